@@ -1,0 +1,270 @@
+/* tallyho: what your code did, in instructions, cycles, cache misses, flops and bytes.
+ *
+ * Unless its comment says otherwise, a function that returns int gives 0 or -errno, and after a
+ * failure tallyho_error() has the cause in words. No function is async-signal-safe unless its
+ * comment says so. Link with `pkg-config --libs tallyho`, or CMake's tallyho::tallyho.
+ */
+#ifndef TALLYHO_H
+#define TALLYHO_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define TALLYHO_VERSION_MAJOR 0
+#define TALLYHO_VERSION_MINOR 1
+#define TALLYHO_VERSION_PATCH 0
+
+#define TALLYHO_API __attribute__((visibility("default")))
+
+/* Calls made inside measured code skip the procedure linkage table and its lazy binding. */
+#if __has_attribute(noplt)
+#define TALLYHO_HOT_API TALLYHO_API __attribute__((noplt))
+#else
+#define TALLYHO_HOT_API TALLYHO_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The version of the library in use, such as "0.1.0". */
+TALLYHO_API const char *tallyho_version(void);
+
+/* The calling thread's last failure: operation, cause and remedy. The library owns the text,
+ * which lasts until the thread's next call into the library. Never NULL. */
+TALLYHO_API const char *tallyho_error(void);
+
+typedef enum tallyho_format {
+    TALLYHO_FORMAT_TABLE,
+    TALLYHO_FORMAT_JSON,
+    TALLYHO_FORMAT_CSV,
+    TALLYHO_FORMAT_MARKDOWN
+} tallyho_format;
+
+/* ---- Clock ------------------------------------------------------------------------------------
+ * Ticks come from the processor's time-stamp counter or, where that is unfit, are the system
+ * clock's nanoseconds. They compare across threads and processes. The first call that needs the
+ * rate takes up to 2 ms to measure it. All are thread-safe, and async-signal-safe once
+ * tallyho_clock_rate_hz() has been called. */
+
+TALLYHO_HOT_API uint64_t tallyho_clock_ticks(void);
+
+/* Nanoseconds since an arbitrary moment. */
+TALLYHO_HOT_API uint64_t tallyho_clock_ns(void);
+
+TALLYHO_API uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks);
+TALLYHO_API uint64_t tallyho_clock_rate_hz(void);
+
+/* "tsc", "cntvct" or "system". */
+TALLYHO_API const char *tallyho_clock_name(void);
+
+/* ---- Counters ---------------------------------------------------------------------------------
+ * A set counts the thread that opened it. Only that thread may use it (others get -EPERM), but
+ * any may close it. After fork() the child's copy goes on from the same totals and counts the
+ * child. */
+
+typedef struct tallyho_counters tallyho_counters;
+
+/* Stands in for a count that is not known: its event is unavailable, or shares the hardware with
+ * others and has not had a turn yet. A missing count is never given as 0. */
+#define TALLYHO_UNAVAILABLE UINT64_MAX
+
+typedef enum tallyho_translate {
+    TALLYHO_TRANSLATE_DEFAULT, /* as $TALLYHO_TRANSLATE says, else auto */
+    TALLYHO_TRANSLATE_AUTO,
+    TALLYHO_TRANSLATE_ALWAYS,
+    TALLYHO_TRANSLATE_NEVER
+} tallyho_translate;
+
+typedef enum tallyho_read_method {
+    TALLYHO_READ_DEFAULT, /* as $TALLYHO_READ says, else whichever a trial shows to be cheaper */
+    TALLYHO_READ_USER,    /* rdpmc or mrs wherever the kernel allows it */
+    TALLYHO_READ_SYSCALL  /* always read(2) */
+} tallyho_read_method;
+
+/* Set `size` to sizeof(tallyho_counters_options). Zero in any other field means the default. */
+typedef struct tallyho_counters_options {
+    size_t size;
+    int allow_unavailable; /* open even if some events cannot be counted here */
+    int start_stopped;     /* count nothing until tallyho_counters_start() */
+    tallyho_translate translate;
+    tallyho_read_method read_method;
+} tallyho_counters_options;
+
+/* Set `size` to sizeof(tallyho_event_info). The strings last until the set is closed. */
+typedef struct tallyho_event_info {
+    size_t size;
+    const char *name;   /* the canonical spelling */
+    const char *source; /* "hardware", "kernel", "clock", "estimated" or "unavailable" */
+    const char *unit;   /* "ns", "bytes", or "" for a plain count */
+    const char *note;   /* why it is unavailable, or what to know about its figure; may be "" */
+    double coverage;    /* the share of the time it was counted; below 1 the count is scaled */
+} tallyho_event_info;
+
+/* Starts counting `events`, a comma-separated list of names and @groups. `options` may be NULL.
+ * Fails with -ENOENT for an unknown name, and with -EOPNOTSUPP for an event that cannot be counted
+ * here. *counters is NULL after a failure. */
+TALLYHO_API int tallyho_counters_open(tallyho_counters **counters, const char *events,
+                                      const tallyho_counters_options *options);
+
+/* NULL is fine. */
+TALLYHO_API void tallyho_counters_close(tallyho_counters *counters);
+
+/* How many values a read gives: one for each name, with groups expanded. */
+TALLYHO_API size_t tallyho_counters_size(const tallyho_counters *counters);
+
+/* Totals since open or reset, in the order asked. Neither allocates nor locks. */
+TALLYHO_HOT_API int tallyho_counters_read(tallyho_counters *counters, uint64_t *values);
+
+/* Counts since the last call of this function, or since open or reset. */
+TALLYHO_HOT_API int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values);
+
+/* Stop freezes the totals and frees the hardware; start goes on from them. Repeats do nothing. */
+TALLYHO_API int tallyho_counters_start(tallyho_counters *counters);
+TALLYHO_API int tallyho_counters_stop(tallyho_counters *counters);
+
+/* Sets the totals to zero, whether the set is running or stopped. */
+TALLYHO_API int tallyho_counters_reset(tallyho_counters *counters);
+
+/* Says where value number `index` comes from. */
+TALLYHO_API int tallyho_counters_describe(tallyho_counters *counters, size_t index,
+                                          tallyho_event_info *info);
+
+/* Works out a derived metric, such as "ipc", from `values` as this set gives them. Fails with
+ * -ENODATA when one of its events is missing or it would divide by zero. */
+TALLYHO_API int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
+                                        const uint64_t *values, double *result);
+
+/* Writes the set's whole state for a person to read. The layout may change. */
+TALLYHO_API int tallyho_counters_dump(tallyho_counters *counters, FILE *stream);
+
+/* ---- Series -----------------------------------------------------------------------------------
+ * Differences of a set's counts, kept in a buffer that is allocated up front. The set must stay
+ * open while samples are taken, on its own thread; everything else works without it. */
+
+typedef struct tallyho_series tallyho_series;
+
+/* Makes room for `capacity` samples. The first covers the time from now. */
+TALLYHO_API int tallyho_series_open(tallyho_series **series, const char *name,
+                                    tallyho_counters *counters, size_t capacity);
+
+/* NULL is fine. The set stays open. */
+TALLYHO_API void tallyho_series_close(tallyho_series *series);
+
+/* Adds the counts since the last sample, without allocation or I/O. When the buffer is full, it
+ * fails with -ENOSPC and the result says how many samples were dropped. */
+TALLYHO_HOT_API int tallyho_series_sample(tallyho_series *series);
+
+/* Leaves what was counted since the last sample out of the next one. */
+TALLYHO_HOT_API int tallyho_series_skip(tallyho_series *series);
+
+TALLYHO_API size_t tallyho_series_length(const tallyho_series *series);
+
+/* Sample number `index`, in the order of the set's events. */
+TALLYHO_API int tallyho_series_get(const tallyho_series *series, size_t index, uint64_t *values);
+
+TALLYHO_API int tallyho_series_write(const tallyho_series *series, FILE *stream,
+                                     tallyho_format format);
+
+/* Saves a result file for `tallyho report`. It appears whole or not at all. */
+TALLYHO_API int tallyho_series_save(const tallyho_series *series, const char *path);
+
+/* ---- Regions ----------------------------------------------------------------------------------
+ * Named stretches of code. They nest and recurse, are kept for each thread, and need no set-up:
+ * their table is printed on stderr at exit, or joins the result of `tallyho stat`. Names are
+ * copied. All calls are thread-safe and leave errno alone. A forked child starts an empty table.
+ *
+ * Define TALLYHO_DISABLE to compile all of this section out. */
+
+/* Remembers which region a place in the code means. Start it at zero, and use it for one name. */
+typedef struct tallyho_site {
+    uint32_t id;
+} tallyho_site;
+
+#ifndef TALLYHO_DISABLE
+
+TALLYHO_HOT_API int tallyho_region_begin(const char *name);
+
+/* Ends the innermost region. If that has another name, the result says so and the call fails with
+ * -EINVAL: when `name` is open further out it ends, with all inside it, and otherwise nothing
+ * changes. */
+TALLYHO_HOT_API int tallyho_region_end(const char *name);
+
+/* The same without a look-up of the name on each call. */
+TALLYHO_HOT_API int tallyho_region_begin_at(tallyho_site *site, const char *name);
+TALLYHO_HOT_API int tallyho_region_end_at(tallyho_site *site, const char *name);
+
+/* Declares work done in the innermost region. The regions around it include it, as they include
+ * its time. Fails with -EINVAL outside any region. */
+TALLYHO_HOT_API int tallyho_region_work(uint64_t flops, uint64_t bytes);
+
+/* Counts `events` in every region, as well as those in $TALLYHO_EVENTS. Fails with -EBUSY after
+ * the first region has begun. */
+TALLYHO_API int tallyho_regions_add_events(const char *events);
+
+/* The figures so far, from all threads, with the time spent in regions that are still open. */
+TALLYHO_API int tallyho_regions_write(FILE *stream, tallyho_format format);
+
+/* Saves them as a result file for `tallyho report`. It appears whole or not at all. */
+TALLYHO_API int tallyho_regions_save(const char *path);
+
+/* Forgets the figures of all threads. Open regions stay open and count from now. */
+TALLYHO_API int tallyho_regions_clear(void);
+
+/* Prints the table whenever the signal arrives, as $TALLYHO_SIGNAL does. The handler is
+ * async-signal-safe: it wakes a thread, started here, that does the printing. */
+TALLYHO_API int tallyho_regions_print_on_signal(int signal_number);
+
+/* For TALLYHO_SCOPE. `site` is NULL for a name made at run time. */
+TALLYHO_HOT_API tallyho_site tallyho_scope_begin(tallyho_site *site, const char *name);
+TALLYHO_HOT_API void tallyho_scope_end(tallyho_site *scope);
+
+/* A string literal gets a site of its own. Any other name may change between calls. */
+#define TALLYHO_PROBE_(probe, name)                                                                \
+    do {                                                                                           \
+        static tallyho_site tallyho_site_;                                                         \
+        (void)(__builtin_constant_p(name) ? probe##_at(&tallyho_site_, name) : probe(name));       \
+    } while (0)
+
+#define TALLYHO_SCOPE_(name, number)                                                               \
+    static tallyho_site tallyho_site_##number;                                                     \
+    __attribute__((cleanup(tallyho_scope_end), unused)) tallyho_site tallyho_scope_##number =      \
+        tallyho_scope_begin(__builtin_constant_p(name) ? &tallyho_site_##number : NULL, name)
+#define TALLYHO_SCOPE_NUMBERED_(name, number) TALLYHO_SCOPE_(name, number)
+
+#define TALLYHO_BEGIN(name) TALLYHO_PROBE_(tallyho_region_begin, name)
+#define TALLYHO_END(name) TALLYHO_PROBE_(tallyho_region_end, name)
+
+/* A region to the end of the enclosing block, however that is left, C++ exceptions included. */
+#define TALLYHO_SCOPE(name) TALLYHO_SCOPE_NUMBERED_(name, __COUNTER__)
+
+#else /* TALLYHO_DISABLE: arguments are type-checked, but not evaluated, and nothing is linked. */
+
+static __inline__ __attribute__((always_inline)) int tallyho_disabled_(size_t unused) {
+    (void)unused;
+    return 0;
+}
+
+#define tallyho_region_begin(name) tallyho_disabled_(sizeof((name)[0]))
+#define tallyho_region_end(name) tallyho_disabled_(sizeof((name)[0]))
+#define tallyho_region_begin_at(site, name) tallyho_disabled_(sizeof(*(site)) + sizeof((name)[0]))
+#define tallyho_region_end_at(site, name) tallyho_disabled_(sizeof(*(site)) + sizeof((name)[0]))
+#define tallyho_region_work(flops, bytes) tallyho_disabled_(sizeof(flops) + sizeof(bytes))
+#define tallyho_regions_add_events(events) tallyho_disabled_(sizeof((events)[0]))
+#define tallyho_regions_write(stream, format) tallyho_disabled_(sizeof(!(stream)) + sizeof(format))
+#define tallyho_regions_save(path) tallyho_disabled_(sizeof((path)[0]))
+#define tallyho_regions_clear() tallyho_disabled_(0)
+#define tallyho_regions_print_on_signal(number) tallyho_disabled_(sizeof(number))
+
+#define TALLYHO_BEGIN(name) ((void)sizeof((name)[0]))
+#define TALLYHO_END(name) ((void)sizeof((name)[0]))
+#define TALLYHO_SCOPE(name) ((void)sizeof((name)[0]))
+
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
