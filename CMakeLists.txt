@@ -7,6 +7,24 @@ list(JOIN version . version)
 project(tallyho VERSION ${version} LANGUAGES C ASM
         DESCRIPTION "Counts of what your code did: instructions, cycles, cache misses, flops, bytes")
 
+include(GNUInstallDirs)
 include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Programs.cmake)
 
-add_subdirectory(src)
+# CMake's own files go under objects/, so that the other folders hold only what runs.
+add_subdirectory(src objects/src)
+add_subdirectory(cli objects/cli)
+
+if(TALLYHO_EXAMPLES)
+  add_subdirectory(examples objects/examples)
+endif()
+if(TALLYHO_BENCHMARKS)
+  add_subdirectory(benchmarks objects/benchmarks)
+endif()
+if(TALLYHO_TESTS)
+  enable_testing()
+  add_subdirectory(tests objects/tests)
+endif()
+
+include(cmake/Install.cmake)

@@ -1,14 +1,59 @@
-# Build options, dependencies and the compiler settings that every target shares.
+# Build options, and the compiler settings that every target shares.
 
-if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR AND NOT CMAKE_BUILD_TYPE)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+
+option(TALLYHO_TESTS "Build the tests, if cmocka and a C++ compiler are there" ${top_level})
+option(TALLYHO_EXAMPLES "Build the examples" ${top_level})
+option(TALLYHO_BENCHMARKS "Build the benchmarks" ${top_level})
+option(TALLYHO_STRICT "Turn on many more warnings, and make them errors" OFF)
+set(TALLYHO_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(top_level AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+# The library is C. Only tests and benchmarks have any use for C++.
+if(TALLYHO_TESTS OR TALLYHO_BENCHMARKS)
+  include(CheckLanguage)
+  check_language(CXX)
+  if(CMAKE_CXX_COMPILER)
+    enable_language(CXX)
+  endif()
 endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
-add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
-add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
+set(CMAKE_CXX_STANDARD 17)
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.12)
+# Tests find the library and each other relative to themselves, so a build tree can be copied.
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+function(tallyho_compile_options languages)
+  add_compile_options("$<$<COMPILE_LANGUAGE:${languages}>:${ARGN}>")
+endfunction()
+
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+add_link_options(LINKER:--as-needed LINKER:-z,noexecstack)
+tallyho_compile_options(ASM -Wa,--noexecstack)
+tallyho_compile_options(C,CXX -Wall -Wextra)
+
+if(TALLYHO_STRICT)
+  tallyho_compile_options(C,CXX -Werror -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings
+    -Wconversion -Wno-sign-conversion -Wimplicit-fallthrough -Wmissing-declarations
+    -Wmissing-format-attribute -Wredundant-decls)
+  tallyho_compile_options(C -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition)
+endif()
+
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # Messages are cut to fit their buffers on purpose.
+  tallyho_compile_options(C -Wno-format-truncation)
+  if(TALLYHO_STRICT)
+    tallyho_compile_options(C -Wduplicated-cond -Wlogical-op)
+  endif()
+endif()
+
+if(TALLYHO_SANITIZE)
+  tallyho_compile_options(C,CXX
+    -fsanitize=${TALLYHO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TALLYHO_SANITIZE})
+endif()

@@ -1,0 +1,36 @@
+# The libraries that tallyho itself needs. CMAKE_PREFIX_PATH adds places to look.
+
+# Defines the target tallyho::NAME if both the header and the library are found.
+function(tallyho_find name header library)
+  string(TOUPPER TALLYHO_${name} prefix)
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name})
+  find_library(${prefix}_LIBRARY ${library})
+  if(${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY)
+    add_library(tallyho::${name} UNKNOWN IMPORTED)
+    set_target_properties(tallyho::${name} PROPERTIES
+      IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
+  endif()
+endfunction()
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+tallyho_find(jansson jansson.h jansson)
+if(NOT TARGET tallyho::jansson)
+  message(FATAL_ERROR "Jansson was not found. Install libjansson-dev or jansson-devel.")
+endif()
+
+set(jansson_minimum 2.12)
+file(STRINGS "${TALLYHO_JANSSON_INCLUDE_DIR}/jansson.h" jansson_version
+     REGEX "define JANSSON_VERSION ")
+string(REGEX MATCH "[0-9.]+" jansson_version "${jansson_version}")
+if(jansson_version VERSION_LESS jansson_minimum)
+  message(FATAL_ERROR "Jansson ${jansson_version} is too old. Install ${jansson_minimum} or later.")
+endif()
+
+# The library loads libpfm4 when it first needs it, so building takes only the headers.
+tallyho_find(pfm perfmon/pfmlib.h pfm)
+if(NOT TALLYHO_PFM_INCLUDE_DIR)
+  message(FATAL_ERROR "libpfm4's headers were not found. Install libpfm4-dev or libpfm-devel.")
+endif()

@@ -1,0 +1,65 @@
+# What `cmake --install` lays down. The packages find the prefix from where they lie, so it can be
+# chosen at install time, and moved afterwards.
+
+include(CMakePackageConfigHelpers)
+
+set(generated "${PROJECT_BINARY_DIR}/objects/install")
+
+install(TARGETS tallyho tallyho_static EXPORT tallyho
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(FILES include/tallyho.h TYPE INCLUDE)
+install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tallyho")
+
+# ---- CMake package
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tallyho")
+write_basic_package_version_file("${generated}/tallyho-config-version.cmake"
+                                 COMPATIBILITY SameMajorVersion)
+install(EXPORT tallyho NAMESPACE tallyho:: FILE tallyho-targets.cmake DESTINATION "${package_dir}")
+install(FILES cmake/tallyho-config.cmake "${generated}/tallyho-config-version.cmake"
+        DESTINATION "${package_dir}")
+
+# ---- pkg-config
+
+if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
+  set(pc_prefix "${CMAKE_INSTALL_PREFIX}")
+else()
+  string(REGEX REPLACE "[^/]+" .. up "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+  set(pc_prefix "\${pcfiledir}/${up}")
+endif()
+foreach(dir LIBDIR INCLUDEDIR)
+  set(pc_${dir} "${CMAKE_INSTALL_${dir}}")
+  if(NOT IS_ABSOLUTE "${pc_${dir}}")
+    string(PREPEND pc_${dir} "\${prefix}/")
+  endif()
+endforeach()
+configure_file(cmake/tallyho.pc.in "${generated}/tallyho.pc" @ONLY)
+install(FILES "${generated}/tallyho.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+# ---- Manual pages
+
+# Lets `man` find a section 3 page by each name in its NAME section.
+function(tallyho_install_aliases page)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
+  get_filename_component(folder "${page}" DIRECTORY)
+  get_filename_component(file "${page}" NAME)
+  file(READ "${page}" text)
+  string(REGEX REPLACE ".*\n\\.S[Hh] \"?NAME\"?\n" "" text "${text}")
+  string(REGEX REPLACE "(\\\\-|\n\\.Nd|\n\\.S[Hh]).*" "" text "${text}")
+  string(REGEX MATCHALL "(tallyho|TALLYHO)_[A-Za-z0-9_]+" names "${text}")
+  foreach(name IN LISTS names)
+    if(NOT EXISTS "${folder}/${name}.3")
+      file(WRITE "${generated}/${name}.3" ".so man3/${file}\n")
+      install(FILES "${generated}/${name}.3" DESTINATION "${CMAKE_INSTALL_MANDIR}/man3")
+    endif()
+  endforeach()
+endfunction()
+
+file(GLOB pages CONFIGURE_DEPENDS docs/man/*.[1357])
+foreach(page IN LISTS pages)
+  string(REGEX MATCH ".$" section "${page}")
+  install(FILES "${page}" DESTINATION "${CMAKE_INSTALL_MANDIR}/man${section}")
+  if(section EQUAL 3)
+    tallyho_install_aliases("${page}")
+  endif()
+endforeach()

@@ -1,0 +1,62 @@
+tallyho_find(cmocka cmocka.h cmocka)
+if(NOT TARGET tallyho::cmocka OR NOT TARGET tallyho::pfm OR NOT CMAKE_CXX_COMPILER)
+  message(STATUS "Tests are not built: they need cmocka, libpfm4 and a C++ compiler")
+  return()
+endif()
+
+if(TALLYHO_SANITIZE)
+  add_compile_definitions(TALLYHO_SANITIZED=1)
+endif()
+
+# Programs for the tests to run. Like a user's, they see only the public header.
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
+foreach(source IN LISTS sources)
+  if(source MATCHES "_static\\.c(pp)?$")
+    tallyho_add_program("${source}" tallyho::static)
+  else()
+    tallyho_add_program("${source}" tallyho::tallyho)
+  endif()
+endforeach()
+
+include_directories(.)
+link_libraries(tallyho_internal tallyho::cmocka)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.c)
+if(sources)
+  add_library(tallyho_test_support STATIC ${sources})
+  link_libraries(tallyho_test_support)
+endif()
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c test_*.cpp pmu/test_*.c)
+
+# The fake kernel takes the place of the functions in wrapped.txt, and emulates x86's rdpmc.
+file(GLOB sources CONFIGURE_DEPENDS fake/*.c)
+file(GLOB wrapped_list CONFIGURE_DEPENDS fake/wrapped.txt)
+if(sources AND wrapped_list AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${wrapped_list}")
+  file(STRINGS "${wrapped_list}" wrapped REGEX "^[A-Za-z_]")
+  list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+  add_library(tallyho_test_fake OBJECT ${sources})
+  target_link_options(tallyho_test_fake INTERFACE ${wrapped})
+else()
+  list(FILTER tests EXCLUDE REGEX "/test_fake_[^/]*$")
+endif()
+
+set(paths "")
+foreach(source IN LISTS tests)
+  tallyho_add_program("${source}")
+  if(target MATCHES "^tests_test_fake_")
+    target_link_libraries(${target} PRIVATE tallyho_test_fake)
+  elseif(target STREQUAL tests_test_cores)
+    target_link_libraries(${target} PRIVATE tallyho::pfm)
+  endif()
+
+  file(RELATIVE_PATH name "${CMAKE_CURRENT_SOURCE_DIR}" "${source}")
+  string(REGEX REPLACE "\\.c(pp)?$" "" name ${name})
+  add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+  string(APPEND paths "tests/${name}\n")
+endforeach()
+
+# For scripts/run-tests, which works where ctest cannot: in a copy of the tree, and in the VM.
+file(WRITE "${PROJECT_BINARY_DIR}/tests/list" "${paths}")
