@@ -1,0 +1,68 @@
+# shellcheck shell=bash disable=SC2154
+# The build trees, one folder under $builds for each configuration.
+
+# configure NAME [CMAKE_OPTION...]
+configure() {
+    mkdir -p "$builds/$1"
+    quietly flock "$builds/$1" cmake -S "$root" -B "$builds/$1" -G Ninja "${@:2}"
+}
+
+# compile NAME [TARGET...]. Shows progress on a terminal, and elsewhere only the diagnostics.
+compile() {
+    local ninja=(flock "$builds/$1" ninja -C "$builds/$1" -k 0 "${@:2}")
+    say "Building $1"
+    if [[ -t 2 ]]; then
+        "${ninja[@]}" >&2
+    else
+        "${ninja[@]}" | sed -E '/^(\[[0-9]+\/[0-9]+\]|ninja: (Entering|no work))/d' >&2
+    fi
+}
+
+# build NAME [CMAKE_OPTION...]
+build() {
+    configure "$@" && compile "$1"
+}
+
+# configure_for ARCH: the tree named ARCH, with strict warnings.
+configure_for() {
+    local options=(-DTALLYHO_STRICT=ON) libraries
+    if [[ $1 != "$host_arch" ]]; then
+        libraries=$(sysroot "$1")
+        # CMake reads a toolchain's settings once, so another sysroot needs a new tree.
+        grep -qsxF "CMAKE_SYSROOT:PATH=$libraries" "$builds/$1/CMakeCache.txt" ||
+            rm -rf "${builds:?}/$1"
+        options+=(-DCMAKE_TOOLCHAIN_FILE="$root/cmake/Cross.cmake"
+            -DCROSS_PROCESSOR="${processor[$1]}" -DCMAKE_SYSROOT:PATH="$libraries")
+    fi
+    configure "$1" "${options[@]}"
+}
+
+# copy_tree NAME FOLDER: all of a build tree that runs, and the test runner, for any user to read.
+copy_tree() {
+    local part
+    mkdir -p "$2"
+    for part in bin lib tests examples benchmarks; do
+        [[ ! -d $builds/$1/$part ]] || flock "$builds/$1" cp -a "$builds/$1/$part" "$2"
+    done
+    cp scripts/run-tests "$2"
+    chmod -R a+rX "$2"
+}
+
+# select_tests NAME FOLDER [PATTERN...]
+# Sets `tests` to the tree's test programs in FOLDER whose names match a pattern, or to all there.
+select_tests() {
+    local list=$builds/$1/tests/list folder=$2 path pattern
+    shift 2
+    [[ -f $list ]] || die "the tests were not built: they need cmocka, libpfm4 and a C++ compiler"
+    tests=()
+    while read -r path; do
+        for pattern in "${@:-*}"; do
+            # shellcheck disable=SC2053
+            if [[ $path == "$folder"/* && ${path##*/} == $pattern ]]; then
+                tests+=("$path")
+                break
+            fi
+        done
+    done <"$list"
+    ((${#tests[@]})) || die "no test program in $folder matches ${*:-*}"
+}

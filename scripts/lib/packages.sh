@@ -1,0 +1,86 @@
+# shellcheck shell=bash disable=SC2154
+# The packages that each job needs, by their Debian names.
+
+os_release() (
+    # shellcheck source=/dev/null
+    source /etc/os-release
+    echo "${!1:-}"
+)
+
+uses_apt() {
+    have apt-get && have dpkg-query
+}
+
+is_ubuntu() {
+    [[ -n $(os_release UBUNTU_CODENAME) ]]
+}
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat '${db:Status-Abbrev}' "$1" 2>/dev/null) == *ii* ]]
+}
+
+# Installs those of the given packages that are missing. Without apt it can only name them.
+need() {
+    if ! uses_apt; then
+        say "This needs your distribution's counterparts of: $*"
+        return
+    fi
+
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        have sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "Installing ${missing[*]}"
+    "${apt[@]}" update >&2 || say "Some package sources failed; going on with the rest"
+    quietly "${apt[@]}" -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends \
+        "${missing[@]}" </dev/null || die "could not install ${missing[*]}"
+}
+
+build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev)
+test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux)
+# The two packages that provide this command conflict in some releases.
+have pkg-config || test_packages+=(pkgconf)
+
+need_to_build() {
+    need "${build_packages[@]}"
+}
+
+need_to_test() {
+    need "${test_packages[@]}"
+}
+
+need_to_lint() {
+    need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc
+}
+
+# need_to_target ARCH [PACKAGE...]
+need_to_target() {
+    local triplet=${processor[$1]/_/-}-linux-gnu
+    if [[ $1 == "$host_arch" ]]; then
+        need "${test_packages[@]}" libpapi-dev "${@:2}"
+    else
+        need cmake ninja-build "gcc-$triplet" "g++-$triplet" "libc6-dev-$1-cross" "${@:2}"
+    fi
+}
+
+need_to_emulate() {
+    need_to_target "$other_arch" qemu-user
+}
+
+need_to_boot() {
+    need_to_target arm64 qemu-system-arm cpio
+}
+
+need_to_bench() {
+    local perf=linux-perf
+    if is_ubuntu; then
+        perf=linux-tools-generic
+    fi
+    need "${build_packages[@]}" g++ libpapi-dev "$perf"
+}
