@@ -1,0 +1,25 @@
+/* The shape of the vendors' tables. docs/cores.md says how to add to them. */
+#pragma once
+
+#include "events/cores.h"
+
+enum { MAX_RECIPE_SETS = 10 };
+
+/* Generations share most of their events, so a core is a list of sets of recipes. A recipe with no
+ * event ends a set. No event is in two sets of one core. */
+struct th_core {
+    const char *name;
+    const struct th_recipe *sets[MAX_RECIPE_SETS];
+};
+
+/* The CPUs that have one kind of core. An entry with no core ends a list. */
+struct th_core_models {
+    uint32_t family;
+    uint32_t first_model, last_model;
+    const char *pmu; /* the name that the PMU must have, or NULL for any */
+    const struct th_core *core;
+};
+
+extern const struct th_core_models th_intel_models[];
+extern const struct th_core_models th_amd_models[];
+extern const struct th_core_models th_arm_models[];
