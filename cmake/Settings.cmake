@@ -14,6 +14,9 @@ endif()
 
 # The library is C. Only tests and benchmarks have any use for C++.
 if(TALLYHO_TESTS OR TALLYHO_BENCHMARKS)
+  if(NOT CMAKE_CXX_COMPILER)
+    unset(CMAKE_CXX_COMPILER CACHE) # one may have been installed since the last look
+  endif()
   include(CheckLanguage)
   check_language(CXX)
   if(CMAKE_CXX_COMPILER)
