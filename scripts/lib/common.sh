@@ -42,6 +42,11 @@ quietly() {
     return 1
 }
 
+# Lists the project's C and C++ files, each ended by a NUL. It works without git, as in a tarball.
+c_files() {
+    find include src cli examples tests benchmarks -type f -regex '.*\.\(c\|cpp\|h\)' -print0
+}
+
 source scripts/lib/packages.sh
 source scripts/lib/sysroot.sh
 source scripts/lib/build.sh
