@@ -5,6 +5,7 @@
 #define EVENT(select, umask) ((select) % 0x100 | (umask) << 8 | (uint64_t)((select) / 0x100) << 32)
 
 static const char dispatched[] = "counts micro-operations dispatched, speculative ones too";
+static const char l1_prefetches[] = "includes L1's prefetches but not L2's own";
 static const char shared_l3[] = "AMD counts L3 on a separate PMU that is shared between cores";
 
 static const struct th_recipe every_zen[] = {
@@ -15,12 +16,8 @@ static const struct th_recipe every_zen[] = {
     {"l1d-misses",
      {{"l2_cache_req_stat.dc_access_in_l2", EVENT(0x64, 0xf8), 1}},
      "counts the data cache's requests to L2, its prefetches too"},
-    {"l2-accesses",
-     {{"l2_cache_req_stat.all", EVENT(0x64, 0xff), 1}},
-     "includes L1's prefetches but not L2's own"},
-    {"l2-misses",
-     {{"l2_cache_req_stat.ic_dc_miss_in_l2", EVENT(0x64, 0x09), 1}},
-     "includes L1's prefetches but not L2's own"},
+    {"l2-accesses", {{"l2_cache_req_stat.all", EVENT(0x64, 0xff), 1}}, l1_prefetches},
+    {"l2-misses", {{"l2_cache_req_stat.ic_dc_miss_in_l2", EVENT(0x64, 0x09), 1}}, l1_prefetches},
     {"llc-accesses", .note = shared_l3},
     {"llc-misses", .note = shared_l3},
     {"dtlb-misses", {{"ls_l1_d_tlb_miss.all_l2_miss", EVENT(0x45, 0xf0), 1}}, NULL},
@@ -118,7 +115,6 @@ static const struct th_core zen5 = {"AMD Zen 5", {every_zen, zen3_l1i, zen2_flop
 const struct th_core_models th_amd_models[] = {
     {0x17, 0x00, 0x2f, NULL, &zen1},
     {0x17, 0x30, 0x4f, NULL, &zen2},
-    {0x17, 0x50, 0x5f, NULL, &zen1},
     {0x17, 0x60, 0x7f, NULL, &zen2},
     {0x17, 0x90, 0x91, NULL, &zen2},
     {0x17, 0xa0, 0xaf, NULL, &zen2},

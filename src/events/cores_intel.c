@@ -21,14 +21,14 @@ static const struct th_recipe haswell_memory[] = {
 static const struct th_recipe skylake_memory[] = {
     {"loads",
      {{"MEM_INST_RETIRED.ALL_LOADS", EVENT(0xd0, 0x81), 1}},
-     "counts instructions that load, so a gather or REP counts once; may include prefetches"},
+     "counts instructions that load, so a gather or REP may count once; may include prefetches"},
     {"stores",
      {{"MEM_INST_RETIRED.ALL_STORES", EVENT(0xd0, 0x82), 1}},
-     "counts instructions that store, so a scatter or REP counts once"},
+     "counts instructions that store, so a scatter or REP may count once"},
     {"l1d-accesses",
      {{"MEM_INST_RETIRED.ALL_LOADS", EVENT(0xd0, 0x81), 1},
       {"MEM_INST_RETIRED.ALL_STORES", EVENT(0xd0, 0x82), 1}},
-     "counts instructions that load and that store, so a gather or REP is undercounted"},
+     "counts instructions that load and that store, so a gather or REP may be undercounted"},
     {0},
 };
 
@@ -101,10 +101,11 @@ static const struct th_recipe gracemont_l1i[] = {
 /* L2 and the last level. */
 
 static const char prefetches[] = "includes the hardware prefetchers' requests";
+static const char l1_prefetches[] = "may include L1's prefetches but not L2's own";
 
 static const struct th_recipe haswell_l2[] = {
-    {"l2-accesses", {{"L2_RQSTS.ALL_DEMAND_REFERENCES", EVENT(0x24, 0xe7), 1}}, NULL},
-    {"l2-misses", {{"L2_RQSTS.ALL_DEMAND_MISS", EVENT(0x24, 0x27), 1}}, NULL},
+    {"l2-accesses", {{"L2_RQSTS.ALL_DEMAND_REFERENCES", EVENT(0x24, 0xe7), 1}}, l1_prefetches},
+    {"l2-misses", {{"L2_RQSTS.ALL_DEMAND_MISS", EVENT(0x24, 0x27), 1}}, l1_prefetches},
     {0},
 };
 
