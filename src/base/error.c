@@ -13,7 +13,8 @@ const char *tallyho_error(void) {
     return last_error;
 }
 
-static void set_error(const char *cause, const char *format, va_list arguments) {
+__attribute__((format(printf, 2, 0))) static void set_error(const char *cause, const char *format,
+                                                            va_list arguments) {
     char text[ERROR_SIZE - 128];
     vsnprintf(text, sizeof text, format, arguments);
     snprintf(last_error, sizeof last_error, "%s%s%s", text, *cause ? ": " : "", cause);

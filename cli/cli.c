@@ -1,0 +1,43 @@
+#include "cli.h"
+
+#include "base/error.h"
+
+#include <string.h>
+#include <tallyho.h>
+
+static void complain_of_unknown(const char *subcommand, const char *word,
+                                const struct option *options) {
+    if (strncmp(word, "--", 2) != 0) {
+        th_complain("%s has no option -%c; see `tallyho %s --help`", subcommand, optopt,
+                    subcommand);
+        return;
+    }
+    char name[64];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    struct th_nearest nearest = {.typed = name};
+    for (; options->name; options++)
+        th_nearest_offer(&nearest, options->name);
+    th_complain("%s has no option %s; the nearest is --%s", subcommand, word, nearest.best);
+}
+
+int next_option(int argc, char **argv, const char *letters, const struct option *options) {
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == ':')
+        th_complain("the option %s needs a value; see `tallyho %s --help`", argv[optind - 1],
+                    argv[0]);
+    else if (option == '?')
+        complain_of_unknown(argv[0], argv[optind - 1], options);
+    return option == ':' ? '?' : option;
+}
+
+int complain(int status) {
+    th_complain("%s", tallyho_error());
+    return status;
+}
+
+int finish_output(int status) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    th_fail_errno("cannot write the output");
+    return complain(STATUS_ERROR);
+}

@@ -1,0 +1,25 @@
+/* The subcommands, and what they share. */
+#pragma once
+
+#include "base/text.h"
+
+#include <getopt.h>
+
+/* For a subcommand that runs no program. 1 is kept for a check that did not pass. */
+enum { STATUS_ERROR = 2 };
+
+/* Each gets its own name as argv[0], and returns the exit status. */
+int stat_main(int argc, char **argv);
+int report_main(int argc, char **argv);
+int list_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+
+/* getopt_long(), with our own message for a bad option, for which it returns '?'. `letters` must
+ * start with ':', after any '+'. */
+int next_option(int argc, char **argv, const char *letters, const struct option *options);
+
+/* Shows tallyho_error(), and returns `status`. */
+int complain(int status);
+
+/* Returns `status`, unless standard output could not be written. */
+int finish_output(int status);

@@ -1,0 +1,195 @@
+/* tallyho doctor */
+#include "base/error.h"
+#include "cli.h"
+#include "doctor_trials.h"
+#include "events/cores.h"
+#include "events/names.h"
+#include "machine/clock.h"
+#include "results/document.h"
+#include "sources/perf/access.h"
+#include "sources/perf/group.h"
+#include "sources/perf/trial.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+static const char help[] =
+    "Usage: tallyho doctor\n\n"
+    "Says what this machine can count, tries each counter on work of known count, and gives the\n"
+    "cause and the remedy for each thing that fails. It changes no setting.\n\n"
+    "It exits with 1 if a counter gave a wrong figure. One that is missing is no failure.\n\n"
+    "  -h, --help  show this help\n\n"
+    "Example:\n"
+    "  tallyho doctor\n";
+
+struct checks {
+    struct th_table table;
+    json_t *problems;
+};
+
+/* `problem` is the cause and the remedy, or NULL. */
+PRINTF(4)
+static void add_check(struct checks *checks, const char *name, const char *problem,
+                      const char *format, ...) {
+    char finding[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(finding, sizeof finding, format, arguments);
+    va_end(arguments);
+    th_table_cell(&checks->table, "%s", name);
+    th_table_cell(&checks->table, "%s", finding);
+    if (problem)
+        th_json_append(checks->problems, problem, json_string(name));
+}
+
+static const char *core_name(const struct th_cpu_id *id) {
+    const struct th_core *core = th_core_find(id);
+    return core ? th_core_name(core) : "a core that tallyho does not know";
+}
+
+static void check_machine(struct checks *checks) {
+    char cpu[64];
+    th_cpu_name(cpu, sizeof cpu);
+    struct th_cpu_id id;
+    th_cpu_identify(0, &id);
+    bool is_hybrid = th_pmus()->count > 1;
+    add_check(checks, "processor", NULL, "%s (%s)%s", cpu, is_hybrid ? "hybrid" : core_name(&id),
+              th_cpu_is_virtual() ? ", under a hypervisor" : "");
+    struct utsname system = {0};
+    uname(&system);
+    add_check(checks, "kernel", NULL, "Linux %s on %s", system.release, system.machine);
+
+    const char *unfit = th_clock_unfit_reason();
+    char problem[256];
+    snprintf(problem, sizeof problem,
+             "%s, so times come from the system clock, which costs more to read; "
+             "`dmesg | grep -i -e tsc -e clocksource` shows the kernel's view",
+             unfit ?: "");
+    add_check(checks, "clock", unfit ? problem : NULL, "%s, at %.3f MHz", tallyho_clock_name(),
+              (double)tallyho_clock_rate_hz() / 1e6);
+}
+
+static void check_access(struct checks *checks) {
+    struct th_perf_counter counter = {
+        {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_DUMMY}}, MODE_USER | MODE_KERNEL, NULL};
+    const char *finding = "allowed, in the program and in the kernel";
+    int verdict = th_trial_counter(&counter);
+    if (verdict < 0) {
+        counter.modes = MODE_USER;
+        verdict = th_trial_counter(&counter);
+        finding = "allowed in the program; :k events need a level of 1 or less";
+    }
+    if (verdict < 0) {
+        th_perf_fail_open(-verdict, &counter, 0);
+        finding = "not allowed";
+    }
+    add_check(checks, "perf_event", verdict < 0 ? tallyho_error() : NULL, "%s", finding);
+    if (th_perf_paranoid() != PARANOID_UNKNOWN)
+        add_check(checks, "paranoid level", NULL, "%ld", th_perf_paranoid());
+}
+
+static void check_pmus(struct checks *checks) {
+    const struct th_pmus *pmus = th_pmus();
+    if (pmus->count == 0) {
+        th_perf_fail_no_pmu();
+        add_check(checks, "PMU", tallyho_error(), "none");
+    }
+    for (const struct th_pmu *pmu = pmus->each; pmu < pmus->each + pmus->count; pmu++)
+        add_check(checks, "PMU", NULL, "%s, for %s", pmu->id.pmu, core_name(&pmu->id));
+}
+
+/* Opening a set makes the library time both ways of reading it. */
+static void check_reads(struct checks *checks) {
+    tallyho_counters *counters;
+    if (tallyho_counters_open(&counters, "instructions", NULL) < 0)
+        return;
+    tallyho_counters_close(counters);
+    struct th_read_costs costs = th_group_read_costs();
+    double user_ns = (double)tallyho_clock_ticks_to_ns(costs.user_ticks);
+    double syscall_ns = (double)tallyho_clock_ticks_to_ns(costs.syscall_ticks);
+    char problem[256];
+    snprintf(problem, sizeof problem, "reads in user space are off; turn them on with %s",
+             th_perf_user_read_remedy()
+                 ?: "a newer kernel (arm64 needs 5.17), with TALLYHO_READ unset");
+    if (!costs.user_ticks)
+        add_check(checks, "reads", problem, "by read(2)");
+    else if (costs.user_ticks <= costs.syscall_ticks)
+        add_check(checks, "reads", NULL, "in user space: %.0f ns, where read(2) takes %.0f ns",
+                  user_ns, syscall_ns);
+    else
+        add_check(checks, "reads", NULL,
+                  "by read(2): %.0f ns, where the hypervisor makes user space take %.0f ns",
+                  syscall_ns, user_ns);
+}
+
+static void count_name(const char *name, const char *meaning, void *count) {
+    (void)name;
+    (void)meaning;
+    ++*(size_t *)count;
+}
+
+static void check_native_names(struct checks *checks) {
+    size_t count = 0;
+    if (th_libpfm_each(count_name, &count) < 0)
+        add_check(checks, "native names", "libpfm.so.4 is missing; `sudo apt install libpfm4`",
+                  "none");
+    else if (count == 0)
+        add_check(checks, "native names",
+                  "this libpfm4 does not know the processor; upgrade it, or use raw codes (rNNNN)",
+                  "none");
+    else
+        add_check(checks, "native names", NULL, "%zu, from libpfm4", count);
+}
+
+static void print_problem(const char *cause, const json_t *names, struct th_sheet *sheet) {
+    char list[1024] = "";
+    for (size_t i = 0, used = 0; i < json_array_size(names); i++, used = strlen(list))
+        snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "",
+                 json_string_value(json_array_get(names, i)));
+    const char *remedy = strrchr(cause, ';');
+    json_auto_t *head = json_stringn(cause, remedy ? (size_t)(remedy - cause) : strlen(cause));
+    th_sheet_paragraph(sheet, "what:   ", list);
+    th_sheet_paragraph(sheet, "cause:  ", json_string_value(head) ?: cause);
+    if (remedy)
+        th_sheet_paragraph(sheet, "remedy: ", remedy + 1);
+    fputc('\n', sheet->stream);
+}
+
+static bool examine(struct th_sheet *sheet) {
+    json_auto_t *problems = json_object();
+    struct checks checks = {.problems = problems};
+    th_sheet_heading(sheet, "This machine");
+    th_table_column(&checks.table, ALIGN_LEFT, "check", "");
+    th_table_column(&checks.table, ALIGN_LEFT, "finding", "");
+    check_machine(&checks);
+    check_access(&checks);
+    check_pmus(&checks);
+    check_reads(&checks);
+    check_native_names(&checks);
+    th_table_print(&checks.table, sheet);
+
+    th_sheet_heading(sheet, "Each event, on work of known count");
+    bool is_all_right = print_trials(sheet, problems);
+
+    if (json_object_size(problems) > 0)
+        th_sheet_heading(sheet, "What is missing, and why");
+    const char *cause;
+    json_t *names;
+    json_object_foreach (problems, cause, names)
+        print_problem(cause, names, sheet);
+    return is_all_right;
+}
+
+int doctor_main(int argc, char **argv) {
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = next_option(argc, argv, ":h", options);
+    if (option != -1)
+        return option == 'h' ? finish_output(fputs(help, stdout) < 0) : STATUS_ERROR;
+    if (optind < argc) {
+        th_complain("doctor takes no arguments, and was given \"%s\"", argv[optind]);
+        return STATUS_ERROR;
+    }
+    struct th_sheet sheet = {.stream = stdout, .has_colour = th_wants_colour(stdout)};
+    return finish_output(!examine(&sheet));
+}

@@ -1,0 +1,170 @@
+#include "doctor_trials.h"
+
+#include "events/catalog.h"
+#include "machine/clock.h"
+#include "machine/known_loop.h"
+#include "results/document.h"
+#include "results/numbers.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <tallyho.h>
+#include <unistd.h>
+
+enum { TURNS = 1000000, PAGES = 1000, NAPS = 20 };
+
+/* A workload returns how many units of its work it did, where it cannot know beforehand. */
+static double run_loop(void) {
+    th_known_loop(TURNS);
+    return TURNS;
+}
+
+static double touch_pages(void) {
+    size_t page = (size_t)getpagesize();
+    volatile char *memory =
+        mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return 0;
+    madvise((void *)memory, PAGES * page, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < PAGES; i++)
+        memory[i * page] = 1;
+    munmap((void *)memory, PAGES * page);
+    return PAGES;
+}
+
+static double take_naps(void) {
+    for (int i = 0; i < NAPS; i++)
+        usleep(500);
+    return NAPS;
+}
+
+static double spin_on(clockid_t clock) {
+    uint64_t start = th_system_ns(clock), ns = 0;
+    while (ns < 20 * NS_PER_MS)
+        ns = th_system_ns(clock) - start;
+    return (double)ns;
+}
+
+static double spin_by_wall(void) {
+    return spin_on(CLOCK_MONOTONIC_RAW);
+}
+
+static double spin_by_ticks(void) {
+    return spin_by_wall() * (double)tallyho_clock_rate_hz() / 1e9;
+}
+
+static double spin_by_cpu(void) {
+    return spin_on(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+static double provoke(void) {
+    for (int i = 0; i < 100; i++)
+        th_provoke_events();
+    return 0;
+}
+
+/* Loads and stores get more room, since most cores count speculative ones too. */
+static const struct trial {
+    const char *event;
+    double (*workload)(void);
+    double per_unit, tolerance;
+} trials[] = {
+    {"instructions", run_loop, LOOP_INSTRUCTIONS, 0.001},
+    {"branches", run_loop, LOOP_BRANCHES, 0.01},
+    {"branches-conditional", run_loop, LOOP_BRANCHES_CONDITIONAL, 0.01},
+    {"branches-taken", run_loop, LOOP_BRANCHES_TAKEN, 0.01},
+    {"loads", run_loop, LOOP_LOADS, 0.05},
+    {"stores", run_loop, LOOP_STORES, 0.05},
+    {"flops", run_loop, LOOP_FLOPS_SINGLE + LOOP_FLOPS_DOUBLE, 0.02},
+    {"flops-single", run_loop, LOOP_FLOPS_SINGLE, 0.02},
+    {"flops-double", run_loop, LOOP_FLOPS_DOUBLE, 0.02},
+    {"wall-time", spin_by_wall, 1, 0.01},
+    {"ticks", spin_by_ticks, 1, 0.01},
+    {"cpu-time", spin_by_cpu, 1, 0.01},
+    {"page-faults", touch_pages, 1, 0.02},
+    {"minor-faults", touch_pages, 1, 0.02},
+    {"context-switches", take_naps, 1, 0.25},
+};
+
+/* For an event with no known answer, it is enough that the set opens: that includes a trial. */
+static struct trial trial_for(const char *event) {
+    for (size_t i = 0; i < LENGTH(trials); i++)
+        if (strcmp(trials[i].event, event) == 0)
+            return trials[i];
+    return (struct trial){event, provoke, 0, 0};
+}
+
+struct outcome {
+    uint64_t counted, expected;
+    bool is_right;
+};
+
+/* A busy machine can spoil any one attempt. */
+static struct outcome attempt(tallyho_counters *counters, const struct trial *trial) {
+    struct outcome outcome = {0};
+    for (int i = 0; i < 5 && !outcome.is_right; i++) {
+        tallyho_counters_reset(counters);
+        double expected = trial->workload() * trial->per_unit;
+        if (tallyho_counters_read(counters, &outcome.counted) < 0)
+            outcome.counted = TALLYHO_UNAVAILABLE;
+        double error = __builtin_fabs((double)outcome.counted - expected);
+        outcome.expected = (uint64_t)expected;
+        outcome.is_right = outcome.counted != TALLYHO_UNAVAILABLE &&
+                           (expected == 0 || error <= trial->tolerance * expected);
+    }
+    return outcome;
+}
+
+static void add_amount(struct th_table *table, bool is_known, uint64_t amount, const char *unit) {
+    json_auto_t *value = is_known ? th_json_number(amount) : NULL;
+    struct th_number number = th_number_format(value, unit);
+    th_table_cell(table, "%s%s%s", number.digits, *number.unit ? " " : "", number.unit);
+}
+
+static bool add_trial(struct th_table *table, const char *event, json_t *problems) {
+    tallyho_counters *counters;
+    tallyho_counters_options options = {.size = sizeof options, .allow_unavailable = 1};
+    tallyho_event_info info = {.size = sizeof info};
+    struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
+    struct trial trial = trial_for(event);
+    int status = tallyho_counters_open(&counters, event, &options)
+                     ?: tallyho_counters_describe(counters, 0, &info);
+    if (status < 0)
+        info = (tallyho_event_info){.source = "unavailable", .note = tallyho_error()};
+    bool is_counted = strcmp(info.source, "unavailable") != 0;
+    if (is_counted)
+        outcome = attempt(counters, &trial);
+
+    th_table_cell(table, "%s", event);
+    th_table_cell(table, "%s", info.source);
+    add_amount(table, outcome.expected > 0, outcome.expected, info.unit);
+    add_amount(table, outcome.counted != TALLYHO_UNAVAILABLE, outcome.counted, info.unit);
+    th_table_cell(table, "%s",
+                  !is_counted         ? "cannot count"
+                  : !outcome.is_right ? "WRONG"
+                  : outcome.expected  ? "right"
+                                      : "no known answer");
+    if (!is_counted || strcmp(info.source, "estimated") == 0)
+        th_json_append(problems, info.note, json_string(event));
+    else if (!outcome.is_right)
+        th_json_append(problems,
+                       "the count is far from the known answer; do not trust it on this machine, "
+                       "and if it stays so when the machine is idle, report this page as a bug",
+                       json_string(event));
+    tallyho_counters_close(counters);
+    return !is_counted || outcome.is_right;
+}
+
+bool print_trials(struct th_sheet *sheet, json_t *problems) {
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_LEFT, "event", "");
+    th_table_column(&table, ALIGN_LEFT, "source", "");
+    th_table_column(&table, ALIGN_RIGHT, "expected", "");
+    th_table_column(&table, ALIGN_RIGHT, "counted", "");
+    th_table_column(&table, ALIGN_LEFT, "verdict", "");
+    bool is_all_right = true;
+    for (const struct th_portable *event = th_portables; event->name; event++)
+        is_all_right &= add_trial(&table, event->name, problems);
+    th_table_print(&table, sheet);
+    return is_all_right;
+}

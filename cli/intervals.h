@@ -1,0 +1,18 @@
+/* The intervals of `tallyho stat -I`: shown as they come, and kept for the result. */
+#pragma once
+
+#include "series/samples.h"
+
+/* Reads "100ms", "0.5s", "2m" or "1h". A bare number is milliseconds, as in perf. */
+int interval_parse(const char *text, uint64_t *ns);
+
+/* Set samples.layout and `shown`, zero the rest, and free samples.rows. */
+struct intervals {
+    struct th_samples samples;
+    size_t room;
+    size_t shown; /* how many of the layout's first events the user asked for */
+};
+
+/* Adds the interval between two readings, and prints its line on stderr. */
+int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_t *later,
+                  const uint64_t *earlier);

@@ -1,0 +1,87 @@
+#include "stat_options.h"
+
+#include "base/error.h"
+#include "base/output.h"
+#include "cli.h"
+#include "intervals.h"
+#include "run/command.h"
+#include "sources/meter.h"
+
+#include <limits.h>
+
+#define DEFAULT_EVENTS "instructions,cycles,branches,branch-misses,cpu-time,page-faults"
+#define FREE_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss"
+
+static const char help[] =
+    "Usage: tallyho stat [OPTIONS] [--] COMMAND...\n"
+    "       tallyho stat [OPTIONS] -p PID [[--] COMMAND...]\n\n"
+    "Counts events in all threads and children of a command, and prints a table on stderr, with\n"
+    "the program's regions if it has any. Exits with the command's status.\n\n"
+    "  -e, --events LIST     events and @groups, as `tallyho list` shows them; may be repeated.\n"
+    "                        Regions count them too. The default is @ipc,@branch for the command\n"
+    "  -I, --interval TIME   also print the counts every TIME, such as 100ms or 2s\n"
+    "  -p, --pid PID         measure a running process, until it or COMMAND ends, or Ctrl-C\n"
+    "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
+    "      --translate WHEN  auto (the default) or never; this version has no translator\n"
+    "  -h, --help            show this help\n\n"
+    "Examples:\n"
+    "  tallyho stat -- gzip -k big.txt\n"
+    "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
+    "  tallyho stat -I 500ms -p 4242 -- sleep 10\n";
+
+static int parse_pid(char *text, pid_t *pid) {
+    uint64_t number;
+    if (*pid)
+        return FAIL(EINVAL, "-p may be given only once");
+    if (!th_parse_number(th_trim(text), &number) || number == 0 || number > INT_MAX)
+        return FAIL(EINVAL, "-p needs one process id, not \"%s\"", text);
+    *pid = (pid_t)number;
+    return 0;
+}
+
+static int take_option(struct stat_options *options, int option) {
+    switch (option) {
+    case 'e':
+        options->events_are_named = true;
+        return th_events_add(&options->events, optarg, false);
+    case 'I':
+        return interval_parse(optarg, &options->interval_ns);
+    case 'p':
+        return parse_pid(optarg, &options->process);
+    case 'o':
+        options->output = optarg;
+        return th_output_check(optarg);
+    default:
+        return th_translate_parse("--translate", optarg, &options->translate);
+    }
+}
+
+static int complete(struct stat_options *options) {
+    if (!options->command && !options->process)
+        return FAIL(EINVAL, "stat needs a command or -p PID, as in `tallyho stat -- ls`");
+    int status =
+        options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
+    options->asked_count = options->events.count;
+    return status ?: th_events_add(&options->events, FREE_EVENTS, false);
+}
+
+int stat_options_parse(struct stat_options *options, int argc, char **argv) {
+    static const struct option known[] = {{"events", required_argument, NULL, 'e'},
+                                          {"interval", required_argument, NULL, 'I'},
+                                          {"pid", required_argument, NULL, 'p'},
+                                          {"output", required_argument, NULL, 'o'},
+                                          {"translate", required_argument, NULL, 'T'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    *options = (struct stat_options){0};
+    for (int option; (option = next_option(argc, argv, "+:e:I:p:o:h", known)) != -1;) {
+        if (option == 'h')
+            return finish_output(fputs(help, stdout) < 0);
+        if (option == '?')
+            return STATUS_OWN_FAILURE;
+        if (take_option(options, option) < 0)
+            return complain(STATUS_OWN_FAILURE);
+    }
+    options->command = optind < argc ? argv + optind : NULL;
+    return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
+}

@@ -1,0 +1,98 @@
+#include "watch.h"
+
+#include "base/error.h"
+#include "base/files.h"
+#include "machine/clock.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int check_process(pid_t pid) {
+    char status[1024];
+    if (!th_read_text(status, sizeof status, "/proc/%d/status", pid))
+        return FAIL(ESRCH, "there is no process %d", pid);
+    pid_t leader = (pid_t)th_status_field(status, "Tgid");
+    if (leader != pid)
+        return FAIL(EINVAL, "%d is a thread; name its process, %d", pid, leader);
+    return pid == getpid() ? FAIL(EINVAL, "process %d is tallyho itself", pid) : 0;
+}
+
+static void choose_signals(sigset_t *signals) {
+    static const int always[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigemptyset(signals);
+    for (size_t i = 0; i < LENGTH(always); i++)
+        sigaddset(signals, always[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(signals, number);
+    struct sigaction on_hangup;
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
+        sigaddset(signals, SIGHUP);
+}
+
+int watch_open(struct watch *watch, pid_t process) {
+    *watch = (struct watch){.process = process, .signals = -1, .process_end = -1};
+    if (process) {
+        int status = check_process(process);
+        if (status < 0)
+            return status;
+        /* Before Linux 5.3 this fails, and we see the end only at the next deadline. */
+        watch->process_end = (int)syscall(SYS_pidfd_open, process, 0);
+    }
+    sigset_t signals;
+    choose_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, &watch->mask_before);
+    watch->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return watch->signals < 0 ? th_fail_errno("cannot wait for signals") : 0;
+}
+
+/* The terminal sends Ctrl-C to the command as well as to us, but a hang-up only to the leader of
+ * the session. A signal from the command itself was not meant to come back. */
+static bool is_for_command(const struct signalfd_siginfo *signal, pid_t command) {
+    if (signal->ssi_code == SI_KERNEL)
+        return signal->ssi_signo == SIGHUP && getsid(0) == getpid();
+    return (pid_t)signal->ssi_pid != command;
+}
+
+/* Returns whether one of them ends the measurement. */
+static bool take_signals(struct watch *watch) {
+    struct signalfd_siginfo signal;
+    while (read(watch->signals, &signal, sizeof signal) == sizeof signal) {
+        int number = (int)signal.ssi_signo;
+        if (number == SIGCHLD)
+            continue;
+        if (!watch->command)
+            return true;
+        if (is_for_command(&signal, watch->command->pid))
+            kill(watch->command->pid, number);
+    }
+    return watch->command && th_command_reap(watch->command);
+}
+
+static bool has_process_ended(const struct watch *watch, const struct pollfd *end) {
+    if (watch->command || !watch->process)
+        return false;
+    return watch->process_end >= 0 ? end->revents != 0 : check_process(watch->process) < 0;
+}
+
+bool watch_wait(struct watch *watch, uint64_t deadline_ns) {
+    for (;;) {
+        uint64_t left_ns = deadline_ns - MIN(deadline_ns, th_system_ns(CLOCK_MONOTONIC));
+        struct timespec left = {(time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND)};
+        struct pollfd events[] = {{watch->signals, POLLIN, 0},
+                                  {watch->command ? -1 : watch->process_end, POLLIN, 0}};
+        int ready = ppoll(events, LENGTH(events), deadline_ns == NO_DEADLINE ? NULL : &left, NULL);
+        if (take_signals(watch) || has_process_ended(watch, &events[1]))
+            return true;
+        if (ready == 0 || left_ns == 0)
+            return false;
+    }
+}
+
+void watch_close(struct watch *watch) {
+    if (watch->signals >= 0)
+        close(watch->signals);
+    if (watch->process_end >= 0)
+        close(watch->process_end);
+}

@@ -1,0 +1,151 @@
+#include "base/output.h"
+
+#include "base/error.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+struct destination {
+    char path[PATH_MAX]; /* with symbolic links followed, so that a rename leaves them alone */
+    FILE *standard;      /* set when it is our own stdout or stderr, which must be added to */
+    bool exists;
+    struct stat status;
+};
+
+static int fail_to_write(const char *path) {
+    return th_fail_errno("cannot write \"%s\"", path);
+}
+
+static bool is_same(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_open_as(const struct stat *file, int descriptor) {
+    struct stat other;
+    return fstat(descriptor, &other) == 0 && is_same(file, &other);
+}
+
+bool th_output_is_file(const char *path, const char *other) {
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) && is_same(&a, &b);
+}
+
+/* Puts into `sibling` the path of `name` in the folder that holds `path`. */
+static bool beside(char *sibling, const char *path, const char *name) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    errno = ENAMETOOLONG;
+    return snprintf(sibling, PATH_MAX, "%s/%s", dirname(folder), name) < PATH_MAX;
+}
+
+/* realpath() would not do: the last link may point to a file that is yet to be made. */
+static bool follow_links(char *path) {
+    char target[PATH_MAX];
+    for (ssize_t length; (length = readlink(path, target, sizeof target - 1)) > 0;) {
+        target[length] = '\0';
+        if (target[0] == '/')
+            memcpy(path, target, (size_t)length + 1);
+        else if (!beside(path, path, target))
+            return false;
+    }
+    return true;
+}
+
+static bool is_replaced(const struct destination *to) {
+    return !to->standard && (!to->exists || S_ISREG(to->status.st_mode));
+}
+
+static int locate(const char *path, struct destination *to) {
+    *to = (struct destination){.standard = strcmp(path, "-") == 0 ? stdout : NULL};
+    if (to->standard)
+        return 0;
+    if (!*path)
+        return FAIL(ENOENT, "cannot write \"\": the file name is empty");
+    to->exists = stat(path, &to->status) == 0;
+    if (!to->exists && errno != ENOENT)
+        return fail_to_write(path);
+    if (path[strlen(path) - 1] == '/' || (to->exists && S_ISDIR(to->status.st_mode)))
+        return FAIL(EISDIR, "cannot write \"%s\": it names a folder, not a file", path);
+    if (to->exists && is_open_as(&to->status, STDOUT_FILENO))
+        to->standard = stdout;
+    else if (to->exists && is_open_as(&to->status, STDERR_FILENO))
+        to->standard = stderr;
+    else if (to->exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
+        return fail_to_write(path);
+    snprintf(to->path, sizeof to->path, "%s", path);
+    return !is_replaced(to) || follow_links(to->path) ? 0 : fail_to_write(path);
+}
+
+/* Not mkstemp(), whose file ignores the umask. */
+static FILE *create_draft(const struct destination *to, char *draft) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char name[64];
+    snprintf(name, sizeof name, ".tallyho-%d-%ld", gettid(), now.tv_nsec);
+    FILE *stream = beside(draft, to->path, name) ? fopen(draft, "wxe") : NULL;
+    if (stream && to->exists)
+        fchmod(fileno(stream), to->status.st_mode & ACCESSPERMS);
+    return stream;
+}
+
+int th_output_check(const char *path) {
+    struct destination to;
+    int status = locate(path, &to);
+    if (status < 0 || !is_replaced(&to))
+        return status;
+    char draft[PATH_MAX];
+    FILE *stream = create_draft(&to, draft);
+    if (!stream)
+        return fail_to_write(path);
+    fclose(stream);
+    unlink(draft);
+    return 0;
+}
+
+/* The measured program must not die of SIGPIPE or SIGXFSZ because of what we write. */
+static bool write_quietly(FILE *stream, const char *bytes, size_t length) {
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &signals, &before);
+    bool written = fwrite(bytes, 1, length, stream) == length && fflush(stream) == 0;
+    int cause = errno;
+    if (!written && (cause == EPIPE || cause == EFBIG))
+        sigtimedwait(&signals, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    return written;
+}
+
+int th_output_send(FILE *stream, const char *bytes, size_t length) {
+    return write_quietly(stream, bytes, length) ? 0 : th_fail_errno("cannot write the output");
+}
+
+int th_output_save(const char *path, const char *bytes, size_t length) {
+    struct destination to;
+    int status = locate(path, &to);
+    if (status < 0)
+        return status;
+    if (to.standard)
+        return th_output_send(to.standard, bytes, length);
+
+    char draft[PATH_MAX];
+    bool replaced = is_replaced(&to);
+    FILE *stream = replaced ? create_draft(&to, draft) : fopen(path, "we");
+    if (!stream)
+        return fail_to_write(path);
+    if (!write_quietly(stream, bytes, length) ||
+        (replaced && (fsync(fileno(stream)) != 0 || rename(draft, to.path) != 0)))
+        status = fail_to_write(path);
+    fclose(stream);
+    if (status < 0 && replaced)
+        unlink(draft);
+    return status;
+}

@@ -1,0 +1,164 @@
+#include "base/text.h"
+
+#include "base/error.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+char th_fold(char letter) {
+    if (letter >= 'A' && letter <= 'Z')
+        return (char)(letter - 'A' + 'a');
+    return (char)(letter == '_' ? '-' : letter);
+}
+
+bool th_starts_with(const char *text, const char *prefix) {
+    while (*prefix && th_fold(*text++) == th_fold(*prefix))
+        prefix++;
+    return !*prefix;
+}
+
+bool th_same_name(const char *a, const char *b) {
+    return th_starts_with(a, b) && !a[strlen(b)];
+}
+
+char *th_trim(char *text) {
+    static const char spaces[] = " \t\r\n";
+    text += strspn(text, spaces);
+    size_t length = strlen(text);
+    while (length > 0 && strchr(spaces, text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+bool th_parse_number(const char *text, uint64_t *number) {
+    if (*text < '0' || *text > '9')
+        return false;
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, text[0] == '0' && th_fold(text[1]) == 'x' ? 16 : 10);
+    return !*end && !errno;
+}
+
+/* Edits between two names, where swapping neighbours is one edit. Only their starts count. */
+static size_t edit_distance(const char *a, const char *b) {
+    enum { LONGEST = 96 };
+    size_t rows = strnlen(a, LONGEST), columns = strnlen(b, LONGEST);
+    uint8_t edits[LONGEST + 1][LONGEST + 1];
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            size_t least = i + j;
+            if (i > 0 && j > 0) {
+                least = edits[i - 1][j - 1] + (th_fold(a[i - 1]) != th_fold(b[j - 1]));
+                least = MIN(least, MIN(edits[i - 1][j], edits[i][j - 1]) + 1U);
+            }
+            if (i > 1 && j > 1 && th_fold(a[i - 1]) == th_fold(b[j - 2]) &&
+                th_fold(a[i - 2]) == th_fold(b[j - 1]))
+                least = MIN(least, edits[i - 2][j - 2] + 1U);
+            edits[i][j] = (uint8_t)least;
+        }
+    }
+    return edits[rows][columns];
+}
+
+void th_nearest_offer(struct th_nearest *nearest, const char *name) {
+    bool is_abbreviated = strlen(nearest->typed) >= 3 && th_starts_with(name, nearest->typed);
+    size_t distance = is_abbreviated ? 1 : edit_distance(nearest->typed, name);
+    if (nearest->best[0] && distance >= nearest->distance)
+        return;
+    snprintf(nearest->best, sizeof nearest->best, "%s", name);
+    nearest->distance = distance;
+}
+
+int th_choose(const char *what, const char *word, const char *const *choices) {
+    char trimmed[64], list[256] = "";
+    snprintf(trimmed, sizeof trimmed, "%s", word);
+    for (int i = 0; choices[i]; i++) {
+        if (th_same_name(th_trim(trimmed), choices[i]))
+            return i;
+        size_t used = strlen(list);
+        const char *joint = choices[i + 1] ? ", " : " or ";
+        snprintf(list + used, sizeof list - used, "%s%s", i ? joint : "", choices[i]);
+    }
+    return FAIL(EINVAL, "%s must be %s, not \"%.64s\"", what, list, word);
+}
+
+/* The bytes in the control character at `text`, or 0: C0, DEL, C1, and the line separators and
+ * direction overrides of Unicode. */
+static size_t control_length(const unsigned char *text) {
+    if (text[0] < 0x20 || text[0] == 0x7f)
+        return 1;
+    if (text[0] == 0xc2 && text[1] >= 0x80 && text[1] <= 0x9f)
+        return 2;
+    if (text[0] == 0xe2 && text[1] == 0x80 && text[2] >= 0xa8 && text[2] <= 0xae)
+        return 3;
+    if (text[0] == 0xe2 && text[1] == 0x81 && text[2] >= 0xa6 && text[2] <= 0xa9)
+        return 3;
+    return 0;
+}
+
+void th_put_visible(const char *text, FILE *stream) {
+    const unsigned char *at = (const unsigned char *)text;
+    while (*at) {
+        size_t length = control_length(at);
+        if (length == 0)
+            fputc(*at++, stream);
+        else if (*at == '\n' || *at == '\t')
+            fputs(*at++ == '\n' ? "\\n" : "\\t", stream);
+        else
+            while (length--)
+                fprintf(stream, "\\x%02x", *at++);
+    }
+}
+
+static bool is_ascii(const char *text) {
+    while (*text && (unsigned char)*text < 0x80)
+        text++;
+    return !*text;
+}
+
+size_t th_text_width(const char *text) {
+    size_t length = strlen(text);
+    if (is_ascii(text))
+        return length;
+    locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (!unicode)
+        return length;
+    locale_t before = uselocale(unicode);
+    size_t width = 0;
+    mbstate_t state = {0};
+    for (size_t at = 0, step; at < length; at += step) {
+        wchar_t letter = L'?';
+        step = mbrtowc(&letter, text + at, length - at, &state);
+        if (step > length)
+            step = 1;
+        width += (size_t)abs(wcwidth(letter));
+    }
+    uselocale(before);
+    freelocale(unicode);
+    return width;
+}
+
+void th_complain(const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    /* One write, so that the line stays whole beside the program's own output. */
+    char line[4 * sizeof message] = "";
+    FILE *stream = fmemopen(line, sizeof line - 1, "w");
+    if (stream) {
+        th_put_visible(message, stream);
+        fclose(stream);
+    }
+    fprintf(stderr, "tallyho: %s\n", line);
+}
+
+const char *th_setting(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}

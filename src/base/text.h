@@ -1,0 +1,44 @@
+/* Words as people type them, and text that is safe to show. Nothing here follows the locale. */
+#pragma once
+
+#include "base/common.h"
+
+#include <stdio.h>
+
+/* Lower case, with '-' for '_'. */
+char th_fold(char letter);
+
+/* Whether two names differ only in letter case, or in '_' for '-'. */
+bool th_same_name(const char *a, const char *b);
+
+/* The same, for the start of `text`. */
+bool th_starts_with(const char *text, const char *prefix);
+
+/* Cuts white space off both ends, in place. */
+char *th_trim(char *text);
+
+/* A whole decimal or 0x number, and nothing else. */
+bool th_parse_number(const char *text, uint64_t *number);
+
+/* Finds, among the names offered, the one nearest to a mistyped one. */
+struct th_nearest {
+    const char *typed;
+    char best[128];
+    size_t distance;
+};
+void th_nearest_offer(struct th_nearest *nearest, const char *name);
+
+/* The index of `word` in `choices`, which ends with NULL. `what` names the setting in the error. */
+int th_choose(const char *what, const char *word, const char *const *choices);
+
+/* Writes `text` with everything that would steer a terminal spelled out, as in \x1b. */
+void th_put_visible(const char *text, FILE *stream);
+
+/* The terminal columns that UTF-8 `text` takes. */
+size_t th_text_width(const char *text);
+
+/* Writes "tallyho: ", the message and a newline on stderr. */
+PRINTF(1) void th_complain(const char *format, ...);
+
+/* The value of one of our environment variables. NULL when it is empty, and in a setuid program. */
+const char *th_setting(const char *name);

@@ -1,0 +1,30 @@
+/* The inside of a set of counters. */
+#pragma once
+
+#include "counters/totals.h"
+#include "sources/meter.h"
+
+#include <sys/queue.h>
+
+struct tallyho_counters {
+    uint64_t quick_owner; /* the owner while every event has a shortcut, else NO_THREAD */
+    const struct th_shortcut *shortcuts_end;
+
+    uint64_t owner;
+    bool is_running;
+    bool may_be_quick; /* every event is just one hardware counter */
+    struct th_meter meter;
+    struct th_totals totals;
+    LIST_ENTRY(tallyho_counters) link;
+
+    /* Arrays of words, in one allocation that starts at `raw`. */
+    uint64_t *raw;      /* as the meter gave them last */
+    uint64_t *origin;   /* raw less progress */
+    uint64_t *progress; /* what was counted while running, since open and across forks */
+    uint64_t *mark;     /* progress at the last difference */
+
+    struct th_shortcut shortcuts[];
+};
+
+/* Brings `progress` up to date. Fails on any thread but the owner's. */
+int th_counters_update(tallyho_counters *counters);

@@ -1,0 +1,98 @@
+/* What a set can say about itself. */
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "counters/counters.h"
+#include "events/metrics.h"
+
+#include <inttypes.h>
+
+size_t tallyho_counters_size(const tallyho_counters *counters) {
+    return counters ? counters->meter.layout->event_count : 0;
+}
+
+int tallyho_counters_describe(tallyho_counters *counters, size_t index, tallyho_event_info *info) {
+    int status = th_counters_update(counters);
+    if (status < 0)
+        return status;
+    if (index >= tallyho_counters_size(counters))
+        return FAIL(ERANGE, "there is no event number %zu in a set of %zu", index,
+                    tallyho_counters_size(counters));
+    struct th_count count = th_totals_count(&counters->totals, counters->progress, index);
+    tallyho_event_info ours = {
+        .name = count.name,
+        .source = th_origin_name(count.origin),
+        .unit = th_unit_name(count.unit),
+        .note = count.note,
+        .coverage = th_count_coverage(&count),
+    };
+    return th_sized_export(info, &ours, sizeof ours);
+}
+
+static int find_metric(const char *name, const struct th_metric **found) {
+    struct th_nearest nearest = {.typed = name};
+    for (*found = th_metrics; (*found)->name; ++*found) {
+        if (th_same_name(name, (*found)->name))
+            return 0;
+        th_nearest_offer(&nearest, (*found)->name);
+    }
+    return FAIL(ENOENT, "unknown metric \"%s\"; the nearest is \"%s\"", name, nearest.best);
+}
+
+int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
+                            const uint64_t *values, double *result) {
+    if (!counters || !metric)
+        return FAIL(EINVAL, "tallyho_counters_metric needs a set and the name of a metric");
+    const struct th_metric *found;
+    int status = find_metric(metric, &found);
+    if (status < 0)
+        return status;
+
+    const struct th_layout *layout = counters->meter.layout;
+    struct th_count counts[MAX_EVENTS];
+    for (size_t i = 0; i < layout->event_count; i++)
+        counts[i] = (struct th_count){
+            .name = layout->formulas[i].name,
+            .origin = values[i] == TALLYHO_UNAVAILABLE ? ORIGIN_UNAVAILABLE : ORIGIN_CLOCK,
+            .value = values[i],
+        };
+    struct th_ratio ratio;
+    if (!th_metric_evaluate(found, counts, layout->event_count, &ratio))
+        return FAIL(ENODATA, "%s needs a count of %s, and one of %s that is above 0", found->name,
+                    found->numerator[0], found->denominator);
+    *result = ratio.value;
+    return 0;
+}
+
+static void dump_event(tallyho_counters *counters, size_t index, FILE *stream) {
+    const struct th_formula *formula = &counters->meter.layout->formulas[index];
+    struct th_count count = th_totals_count(&counters->totals, counters->progress, index);
+    fprintf(stream, "event %zu: ", index);
+    th_put_visible(count.name, stream);
+    fprintf(stream, ", %s", th_origin_name(count.origin));
+    if (count.origin != ORIGIN_UNAVAILABLE)
+        fprintf(stream, ", total %" PRIu64 ", coverage %u%%, from", count.value,
+                (unsigned)(100 * th_count_coverage(&count)));
+    for (size_t i = 0; i < formula->term_count; i++)
+        fprintf(stream, " %+d * word %u", formula->terms[i].weight, formula->terms[i].word);
+    fprintf(stream, "%s%s\n", *count.note ? "; " : "", count.note);
+}
+
+int tallyho_counters_dump(tallyho_counters *counters, FILE *stream) {
+    int status = th_counters_update(counters);
+    if (!counters || status == -EPERM)
+        return status;
+    const struct th_layout *layout = counters->meter.layout;
+    fprintf(stream, "set: %s, %u events, %u words, read %s\n",
+            counters->is_running ? "running" : "stopped", layout->event_count, layout->word_count,
+            counters->quick_owner == counters->owner ? "straight from registers" : "from sources");
+    if (status < 0)
+        fprintf(stream, "failure: %s\n", tallyho_error());
+    for (size_t i = 0; i < layout->event_count; i++)
+        dump_event(counters, i, stream);
+    for (size_t i = 0; i < layout->word_count; i++)
+        fprintf(stream, "word %zu: raw %" PRIu64 ", since open %" PRIu64 ", at reset %" PRIu64 "\n",
+                i, counters->raw[i], counters->progress[i], counters->totals.zero[i]);
+    th_meter_dump(&counters->meter, stream);
+    return ferror(stream) ? FAIL(EIO, "cannot write the dump") : 0;
+}

@@ -1,0 +1,115 @@
+#include "events/catalog.h"
+
+#include <linux/perf_event.h>
+
+// clang-format off
+#define HARDWARE(event) .code = {true, PERF_TYPE_HARDWARE, {PERF_COUNT_HW_##event}}
+#define SOFTWARE(event) .code = {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_##event}}
+#define CACHE_READS(cache, result)                                                                 \
+    .code = {true, PERF_TYPE_HW_CACHE, {PERF_COUNT_HW_CACHE_##cache |                              \
+                                        PERF_COUNT_HW_CACHE_OP_READ << 8 |                         \
+                                        PERF_COUNT_HW_CACHE_RESULT_##result << 16}}
+#define GENERIC_DATA .note = "the kernel's generic event, which on most cores leaves out writes"
+#define NO_CODE .code = {false}
+
+const struct th_portable th_portables[] = {
+    {"instructions", "instructions retired", HARDWARE(INSTRUCTIONS)},
+    {"cycles", "core cycles", HARDWARE(CPU_CYCLES)},
+    {"branches", "jumps, calls and returns", HARDWARE(BRANCH_INSTRUCTIONS)},
+    {"branches-conditional", "conditional jumps", NO_CODE},
+    {"branches-taken", "conditional jumps that were taken", NO_CODE},
+    {"branch-misses", "mispredicted branches", HARDWARE(BRANCH_MISSES)},
+    {"loads", "memory operands read", NO_CODE},
+    {"stores", "memory operands written", NO_CODE},
+    {"load-bytes", "bytes that loads read", .unit = UNIT_BYTES},
+    {"store-bytes", "bytes that stores wrote", .unit = UNIT_BYTES},
+    {"flops", "floating-point operations, per lane; a fused one is two", NO_CODE},
+    {"flops-single", "those in single precision", NO_CODE},
+    {"flops-double", "those in double precision", NO_CODE},
+    {"load-stalls", "cycles spent waiting for data", NO_CODE},
+    {"fetch-stalls", "cycles spent waiting for instructions", NO_CODE},
+    {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},
+    {"l1d-hits", "level 1 data cache hits", NO_CODE},
+    {"l1d-misses", "level 1 data cache misses", CACHE_READS(L1D, MISS), GENERIC_DATA},
+    {"l1i-accesses", "level 1 instruction cache accesses", CACHE_READS(L1I, ACCESS)},
+    {"l1i-hits", "level 1 instruction cache hits", NO_CODE},
+    {"l1i-misses", "level 1 instruction cache misses", CACHE_READS(L1I, MISS)},
+    {"l2-accesses", "level 2 cache accesses", NO_CODE},
+    {"l2-hits", "level 2 cache hits", NO_CODE},
+    {"l2-misses", "level 2 cache misses", NO_CODE},
+    {"llc-accesses", "last-level cache accesses", CACHE_READS(LL, ACCESS), GENERIC_DATA},
+    {"llc-hits", "last-level cache hits", NO_CODE},
+    {"llc-misses", "last-level cache misses", CACHE_READS(LL, MISS), GENERIC_DATA},
+    {"dtlb-misses", "data TLB misses", CACHE_READS(DTLB, MISS), GENERIC_DATA},
+
+    {"wall-time", "elapsed time", .quantity = QUANTITY_WALL_TIME, .unit = UNIT_NS},
+    {"ticks", "elapsed ticks of the time-stamp counter", .quantity = QUANTITY_TICKS},
+    {"cpu-time", "time on a CPU, in the program and in the kernel", SOFTWARE(TASK_CLOCK),
+     .quantity = QUANTITY_CPU_TIME, .unit = UNIT_NS},
+    {"user-time", "the part in the program, as the kernel samples it",
+     .quantity = QUANTITY_USER_TIME, .unit = UNIT_NS},
+    {"system-time", "the part in the kernel, as the kernel samples it",
+     .quantity = QUANTITY_SYSTEM_TIME, .unit = UNIT_NS},
+    {"page-faults", "page faults", SOFTWARE(PAGE_FAULTS), .quantity = QUANTITY_PAGE_FAULTS},
+    {"minor-faults", "those served from memory", SOFTWARE(PAGE_FAULTS_MIN),
+     .quantity = QUANTITY_MINOR_FAULTS},
+    {"major-faults", "those that waited for a disk", SOFTWARE(PAGE_FAULTS_MAJ),
+     .quantity = QUANTITY_MAJOR_FAULTS},
+    {"context-switches", "times that a thread left its CPU", SOFTWARE(CONTEXT_SWITCHES),
+     .quantity = QUANTITY_CONTEXT_SWITCHES},
+    {"max-rss", "peak resident memory of the largest process", .quantity = QUANTITY_MAX_RSS,
+     .unit = UNIT_BYTES},
+    {0},
+};
+
+const struct th_alias th_aliases[] = {
+    {"cpu-cycles", "cycles"},             {"branch-instructions", "branches"},
+    {"task-clock", "cpu-time"},           {"cpu-clock", "cpu-time"},
+    {"duration_time", "wall-time"},       {"faults", "page-faults"},
+    {"cs", "context-switches"},
+
+    {"PAPI_TOT_INS", "instructions"},     {"PAPI_TOT_CYC", "cycles"},
+    {"PAPI_BR_INS", "branches"},          {"PAPI_BR_CN", "branches-conditional"},
+    {"PAPI_BR_TKN", "branches-taken"},    {"PAPI_BR_MSP", "branch-misses"},
+    {"PAPI_LD_INS", "loads"},             {"PAPI_SR_INS", "stores"},
+    {"PAPI_FP_OPS", "flops"},             {"PAPI_SP_OPS", "flops-single"},
+    {"PAPI_DP_OPS", "flops-double"},      {"PAPI_MEM_RCY", "load-stalls"},
+    {"PAPI_STL_ICY", "fetch-stalls"},     {"PAPI_TLB_DM", "dtlb-misses"},
+    {"PAPI_L1_DCA", "l1d-accesses"},      {"PAPI_L1_DCH", "l1d-hits"},
+    {"PAPI_L1_DCM", "l1d-misses"},        {"PAPI_L1_ICA", "l1i-accesses"},
+    {"PAPI_L1_ICH", "l1i-hits"},          {"PAPI_L1_ICM", "l1i-misses"},
+    {"PAPI_L2_TCA", "l2-accesses"},       {"PAPI_L2_TCH", "l2-hits"},
+    {"PAPI_L2_TCM", "l2-misses"},         {"PAPI_L3_TCA", "llc-accesses"},
+    {"PAPI_L3_TCH", "llc-hits"},          {"PAPI_L3_TCM", "llc-misses"},
+    {0},
+};
+// clang-format on
+
+const struct th_group th_groups[] = {
+    {"@ipc", "How busy is the core?", "instructions,cycles"},
+    {"@dcache", "Does the data fit in the level 1 cache?", "l1d-accesses,l1d-misses"},
+    {"@l2", "Does it fit in the level 2 cache?", "l2-accesses,l2-hits,l2-misses"},
+    {"@load-stalls", "How long does the core wait for data?", "load-stalls,cycles"},
+    {"@fetch-stalls", "How long does it wait for instructions?", "fetch-stalls,cycles"},
+    {"@branch", "Are the branches predicted?", "branches,branch-misses"},
+    {"@flops", "How much arithmetic gets done?", "flops,flops-single,flops-double,wall-time"},
+    {"@memory", "How much data moves?", "loads,stores,load-bytes,store-bytes,wall-time"},
+    {0},
+};
+
+const struct th_portable *th_portable_find(const char *name) {
+    for (const struct th_alias *alias = th_aliases; alias->name; alias++)
+        if (th_same_name(name, alias->name))
+            name = alias->portable;
+    for (const struct th_portable *event = th_portables; event->name; event++)
+        if (th_same_name(name, event->name))
+            return event;
+    return NULL;
+}
+
+const struct th_group *th_group_find(const char *name) {
+    for (const struct th_group *group = th_groups; group->name; group++)
+        if (th_same_name(name, group->name))
+            return group;
+    return NULL;
+}

@@ -1,0 +1,49 @@
+/* A figure, with where it came from. */
+#pragma once
+
+#include "events/event.h"
+
+/* From the most direct to the least, so that a ratio takes the greater of its two. */
+enum th_origin {
+    ORIGIN_CLOCK,
+    ORIGIN_KERNEL,
+    ORIGIN_HARDWARE,
+    ORIGIN_DECLARED,
+    ORIGIN_ESTIMATED,
+    ORIGIN_UNAVAILABLE
+};
+
+/* The strings belong to whoever made the count. */
+struct th_count {
+    const char *name;
+    const char *note; /* when unavailable, the cause and the remedy; may be "" */
+    enum th_origin origin;
+    enum th_unit unit;
+    bool is_level; /* a peak, which does not add up */
+    uint64_t value;
+    /* For an event that shares the hardware: how long it was wanted, and how long it counted. */
+    uint64_t enabled_ns, running_ns;
+};
+
+/* The names of a result's "source" and "unit" fields. */
+const char *th_origin_name(enum th_origin origin);
+const char *th_unit_name(enum th_unit unit);
+
+/* The share of the time that it was counted. */
+double th_count_coverage(const struct th_count *count);
+
+/* value * enabled / running, without overflow. `running` must not be 0. */
+uint64_t th_scale(uint64_t value, uint64_t enabled, uint64_t running);
+
+/* Adds up counts of one event. Start it at zero. */
+struct th_sum {
+    struct th_count count;
+    uint64_t counted_ns; /* the enabled time of the parts that had a turn on the hardware */
+    bool is_spoilt;
+};
+
+void th_sum_add(struct th_sum *sum, const struct th_count *part);
+
+/* Parts that never had a turn are filled in at the rate of the others, which lowers the coverage.
+ * Any other unavailable part makes the sum unavailable. */
+struct th_count th_sum_result(const struct th_sum *sum);

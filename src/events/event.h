@@ -1,0 +1,56 @@
+/* An event that the user asked for, and lists of them. */
+#pragma once
+
+#include "base/common.h"
+
+enum { MAX_EVENTS = 128, EVENT_NAME_SIZE = 192 };
+
+enum th_unit { UNIT_NONE, UNIT_NS, UNIT_BYTES };
+
+/* What a clock or the kernel's accounting can tell, with no counter to open. */
+enum th_quantity {
+    QUANTITY_NONE,
+    QUANTITY_WALL_TIME,
+    QUANTITY_TICKS,
+    QUANTITY_CPU_TIME,
+    QUANTITY_USER_TIME,
+    QUANTITY_SYSTEM_TIME,
+    QUANTITY_PAGE_FAULTS,
+    QUANTITY_MINOR_FAULTS,
+    QUANTITY_MAJOR_FAULTS,
+    QUANTITY_CONTEXT_SWITCHES,
+    QUANTITY_MAX_RSS,
+    QUANTITY_COUNT
+};
+
+/* How perf_event_open() knows an event. */
+struct th_perf_code {
+    bool exists;
+    uint32_t type;
+    uint64_t config[3];
+};
+
+enum { MODE_USER = 1, MODE_KERNEL = 2 };
+
+struct th_event {
+    char name[EVENT_NAME_SIZE]; /* the canonical spelling, with its modifier */
+    const char *portable;       /* the portable event that it is, or NULL */
+    enum th_unit unit;
+    enum th_quantity quantity;
+    struct th_perf_code code; /* a core's recipe for the portable event comes before this */
+    bool for_one_pmu;         /* on a hybrid CPU, a raw code that only the PMU of its type knows */
+    unsigned modes;           /* from a :u or :k modifier; 0 without one */
+    const char *note;         /* how `code` departs from the definition; without one, why not */
+};
+
+/* Start it at zero. */
+struct th_events {
+    struct th_event *each;
+    size_t count;
+};
+
+/* Adds the events of a comma-separated list. A group adds those of its events that are not there
+ * yet, and so does a name unless `keep_repeats`. */
+int th_events_add(struct th_events *events, const char *list, bool keep_repeats);
+
+void th_events_free(struct th_events *events);

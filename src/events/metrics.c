@@ -1,0 +1,60 @@
+#include "events/metrics.h"
+
+#include <string.h>
+
+// clang-format off
+const struct th_metric th_metrics[] = {
+    {"ipc", "instructions per cycle", {"instructions"}, "cycles", 1, ""},
+    {"cpus-used", "CPUs busy on average", {"cpu-time"}, "wall-time", 1, ""},
+    {"branch-miss-rate", "of branches were mispredicted", {"branch-misses"}, "branches", 100, "%"},
+    {"l1d-miss-rate", "of level 1 data accesses missed", {"l1d-misses"}, "l1d-accesses", 100, "%"},
+    {"l1i-miss-rate", "of level 1 code accesses missed", {"l1i-misses"}, "l1i-accesses", 100, "%"},
+    {"l2-hit-rate", "of level 2 accesses hit", {"l2-hits"}, "l2-accesses", 100, "%"},
+    {"llc-miss-rate", "of last-level accesses missed", {"llc-misses"}, "llc-accesses", 100, "%"},
+    {"load-stall-share", "of cycles waited for data", {"load-stalls"}, "cycles", 100, "%"},
+    {"fetch-stall-share", "of cycles waited for instructions", {"fetch-stalls"}, "cycles", 100, "%"},
+    {"gflops", "10^9 flops per second", {"flops"}, "wall-time", 1, "GFLOP/s"},
+    {"flops-per-cycle", "flops per cycle", {"flops"}, "cycles", 1, ""},
+    {"flops-per-byte", "flops per declared byte", {"flops"}, "bytes", 1, ""},
+    {"bytes-per-tick", "declared bytes per tick", {"bytes"}, "ticks", 1, ""},
+    {"loads-per-store", "loads per store", {"loads"}, "stores", 1, ""},
+    {"data-rate", "10^9 bytes loaded and stored per second", {"load-bytes", "store-bytes"},
+     "wall-time", 1, "GB/s"},
+    {0},
+};
+// clang-format on
+
+static const struct th_count *find(const char *name, const struct th_count *counts, size_t total) {
+    for (size_t i = 0; i < total; i++)
+        if (strcmp(counts[i].name, name) == 0)
+            return &counts[i];
+    return NULL;
+}
+
+bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,
+                       size_t count_total) {
+    return find(metric->denominator, counts, count_total) &&
+           find(metric->numerator[0], counts, count_total) &&
+           (!metric->numerator[1] || find(metric->numerator[1], counts, count_total));
+}
+
+/* Gives the count's value, and passes its doubts on to `ratio`. */
+static double take(const struct th_count *count, struct th_ratio *ratio) {
+    ratio->origin = count ? MAX(ratio->origin, count->origin) : ORIGIN_UNAVAILABLE;
+    if (!count)
+        return 0;
+    ratio->coverage = MIN(ratio->coverage, th_count_coverage(count));
+    return (double)count->value;
+}
+
+bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
+                        size_t count_total, struct th_ratio *ratio) {
+    *ratio = (struct th_ratio){.origin = ORIGIN_CLOCK, .coverage = 1};
+    double above = 0, below = take(find(metric->denominator, counts, count_total), ratio);
+    for (size_t i = 0; i < LENGTH(metric->numerator) && metric->numerator[i]; i++)
+        above += take(find(metric->numerator[i], counts, count_total), ratio);
+    if (ratio->origin == ORIGIN_UNAVAILABLE || below == 0)
+        return false;
+    ratio->value = above / below * metric->factor;
+    return true;
+}

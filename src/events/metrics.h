@@ -1,0 +1,30 @@
+/* Figures derived from counts. A result has each metric whose events it has. */
+#pragma once
+
+#include "events/count.h"
+
+/* (numerator[0] + numerator[1]) / denominator * factor */
+struct th_metric {
+    const char *name; /* NULL ends the table */
+    const char *meaning;
+    const char *numerator[2];
+    const char *denominator;
+    double factor;
+    const char *unit;
+};
+
+extern const struct th_metric th_metrics[];
+
+struct th_ratio {
+    double value;
+    enum th_origin origin; /* the least direct of its events' */
+    double coverage;       /* the lowest of its events' */
+};
+
+/* Whether all its events are among `counts`, available or not. */
+bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,
+                       size_t count_total);
+
+/* False when one of its events is absent or unavailable, or the denominator is 0. */
+bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
+                        size_t count_total, struct th_ratio *ratio);

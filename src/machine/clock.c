@@ -1,0 +1,173 @@
+#include "machine/clock.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <tallyho.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#define CLOCKSOURCES "/sys/devices/system/clocksource/clocksource0/"
+
+/* The two clocks, read at the same moment. */
+struct moment {
+    uint64_t ticks, ns;
+};
+
+enum kind { KIND_UNKNOWN, KIND_COUNTER, KIND_SYSTEM };
+
+static pthread_once_t chosen = PTHREAD_ONCE_INIT, calibrated = PTHREAD_ONCE_INIT;
+static enum kind kind;
+static const char *unfit_reason;
+static struct moment first_moment;
+static uint64_t rate_hz;
+static uint64_t ns_per_tick; /* fixed point */
+enum { FRACTION_BITS = 48 };
+
+#ifdef __x86_64__
+#define COUNTER_NAME "tsc"
+
+static bool lists_tsc(const char *file) {
+    char names[256], *rest = names;
+    th_read_text(names, sizeof names, CLOCKSOURCES "%s", file);
+    for (const char *name; (name = strsep(&rest, " "));)
+        if (strcmp(name, "tsc") == 0)
+            return true;
+    return false;
+}
+
+/* The kernel checks that the counter is steady and in step across cores, and withdraws it when
+ * it is not. A guest may prefer its hypervisor's clock and still have a sound counter. */
+static const char *counter_fault(void) {
+    if (lists_tsc("current_clocksource"))
+        return NULL;
+    unsigned a, b, c, features = 0;
+    if (!__get_cpuid(0x80000007, &a, &b, &c, &features) || !(features & 1U << 8))
+        return "the CPU does not promise a time-stamp counter of constant rate";
+    if (!lists_tsc("available_clocksource"))
+        return "the kernel does not vouch for the time-stamp counter";
+    return NULL;
+}
+#else
+#define COUNTER_NAME "cntvct"
+
+/* The architecture fixes the rate, and the kernel traps reads on cores with errata. */
+static const char *counter_fault(void) {
+    return NULL;
+}
+#endif
+
+/* Takes the tightest of several tries, since any one may be interrupted. */
+static struct moment take_moment(void) {
+    struct moment best = {0};
+    uint64_t tightest = UINT64_MAX;
+    for (int i = 0; i < 16; i++) {
+        uint64_t before = th_counter_ticks();
+        uint64_t ns = th_system_ns(CLOCK_MONOTONIC_RAW);
+        uint64_t spread = th_counter_ticks() - before;
+        if (spread < tightest) {
+            tightest = spread;
+            best = (struct moment){before + spread / 2, ns};
+        }
+    }
+    return best;
+}
+
+static void choose(void) {
+    int saved_errno = errno;
+    const char *wish = th_setting("TALLYHO_CLOCK");
+    unfit_reason = wish && th_same_name(wish, "system") ? "TALLYHO_CLOCK asks for the system clock"
+                                                        : counter_fault();
+    if (!unfit_reason)
+        first_moment = take_moment();
+    PUBLISH(kind, unfit_reason ? KIND_SYSTEM : KIND_COUNTER);
+    errno = saved_errno;
+}
+
+const char *th_clock_unfit_reason(void) {
+    pthread_once(&chosen, choose);
+    return unfit_reason;
+}
+
+/* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
+ * time since start-up serves as the window, unless the machine could have slept in it. */
+static uint64_t measure_rate(void) {
+    struct moment start = first_moment, end = take_moment();
+    if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
+        end.ns - start.ns > 10 * NS_PER_SECOND)
+        start = end;
+    while (end.ns - start.ns < NS_PER_MS)
+        end = take_moment();
+    return (uint64_t)((__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns));
+}
+
+static void calibrate(void) {
+    rate_hz = th_clock_unfit_reason() ? NS_PER_SECOND : measure_rate();
+    PUBLISH(ns_per_tick, (uint64_t)(((__uint128_t)NS_PER_SECOND << FRACTION_BITS) / rate_hz));
+}
+
+uint64_t tallyho_clock_rate_hz(void) {
+    if (UNLIKELY(!ACQUIRE(ns_per_tick)))
+        pthread_once(&calibrated, calibrate);
+    return rate_hz;
+}
+
+uint64_t tallyho_clock_ticks(void) {
+    if (UNLIKELY(ACQUIRE(kind) == KIND_UNKNOWN))
+        pthread_once(&chosen, choose);
+    return LIKELY(kind == KIND_COUNTER) ? th_counter_ticks() : th_system_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks) {
+    tallyho_clock_rate_hz();
+    __uint128_t half = (__uint128_t)1 << (FRACTION_BITS - 1);
+    return (uint64_t)(((__uint128_t)ticks * ns_per_tick + half) >> FRACTION_BITS);
+}
+
+uint64_t tallyho_clock_ns(void) {
+    /* The rate comes first, so that measuring it is not part of the caller's first interval. */
+    tallyho_clock_rate_hz();
+    return tallyho_clock_ticks_to_ns(tallyho_clock_ticks());
+}
+
+const char *tallyho_clock_name(void) {
+    return th_clock_unfit_reason() ? "system" : COUNTER_NAME;
+}
+
+/* Times a chain of additions, each of which waits one cycle for the last. */
+static double time_additions(void) {
+    enum { ADDITIONS = 20000, UNROLLED = 8 };
+    uint64_t least_ns = UINT64_MAX, sum = 1;
+    for (int attempt = 0; attempt < 20; attempt++) {
+        uint64_t start = th_system_ns(CLOCK_MONOTONIC);
+        for (int i = 0; i < ADDITIONS / UNROLLED; i++) {
+#ifdef __x86_64__
+            __asm__ volatile(".rept 8\n\tadd %0, %0\n\t.endr" : "+r"(sum));
+#else
+            __asm__ volatile(".rept 8\n\tadd %0, %0, %0\n\t.endr" : "+r"(sum));
+#endif
+        }
+        uint64_t ns = th_system_ns(CLOCK_MONOTONIC) - start;
+        least_ns = MIN(least_ns, MAX(ns, 1));
+    }
+    return ADDITIONS / (double)least_ns;
+}
+
+static double core_ghz;
+
+/* The time-stamp counter runs at the core's nominal rate. Arm's counter is unrelated to it. */
+static void find_core_rate(void) {
+    bool nominal = strcmp(tallyho_clock_name(), "tsc") == 0;
+    core_ghz = nominal ? (double)tallyho_clock_rate_hz() / 1e9 : time_additions();
+}
+
+double th_clock_core_ghz(void) {
+    static pthread_once_t found = PTHREAD_ONCE_INIT;
+    pthread_once(&found, find_core_rate);
+    return core_ghz;
+}

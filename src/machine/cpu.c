@@ -1,0 +1,70 @@
+#include "machine/cpu.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+void th_cpu_identify(int cpu, struct th_cpu_id *id) {
+    (void)cpu; /* all cores of an x86 processor give the same family and model */
+    unsigned a, b, c, d;
+    __cpuid(0, a, b, c, d);
+    *id = (struct th_cpu_id){.vendor = VENDOR_OTHER};
+    if (b == signature_INTEL_ebx)
+        id->vendor = VENDOR_INTEL;
+    if (b == signature_AMD_ebx)
+        id->vendor = VENDOR_AMD;
+    __cpuid(1, a, b, c, d);
+    uint32_t family = a >> 8 & 0xf;
+    id->family = family + (family == 0xf ? a >> 20 & 0xff : 0);
+    id->model = (a >> 4 & 0xf) | (family >= 6 ? a >> 12 & 0xf0 : 0);
+}
+
+void th_cpu_name(char *name, size_t size) {
+    unsigned brand[13] = {0};
+    for (unsigned i = 0; i < 3; i++) {
+        unsigned *part = &brand[4 * (size_t)i];
+        __get_cpuid(0x80000002 + i, &part[0], &part[1], &part[2], &part[3]);
+    }
+    snprintf(name, size, "%s", th_trim((char *)brand));
+}
+
+bool th_cpu_is_virtual(void) {
+    unsigned a, b, features, d;
+    __cpuid(1, a, b, features, d);
+    return features >> 31;
+}
+#else
+void th_cpu_identify(int cpu, struct th_cpu_id *id) {
+    char text[32];
+    th_read_text(text, sizeof text, "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1",
+                 cpu);
+    uint64_t midr = strtoull(text, NULL, 16);
+    *id = (struct th_cpu_id){
+        .vendor = VENDOR_ARM64, .family = midr >> 24 & 0xff, .model = midr >> 4 & 0xfff};
+}
+
+void th_cpu_name(char *name, size_t size) {
+    struct th_cpu_id id;
+    th_cpu_identify(0, &id);
+    th_cpu_id_words(&id, name, size);
+}
+
+bool th_cpu_is_virtual(void) {
+    return false;
+}
+#endif
+
+void th_cpu_id_words(const struct th_cpu_id *id, char *words, size_t size) {
+    static const char *const vendors[] = {
+        [VENDOR_OTHER] = "x86", [VENDOR_INTEL] = "Intel", [VENDOR_AMD] = "AMD"};
+    if (id->vendor == VENDOR_ARM64)
+        snprintf(words, size, "Arm implementer %#x part %#x", id->family, id->model);
+    else
+        snprintf(words, size, "%s family %#x model %#x", vendors[id->vendor], id->family,
+                 id->model);
+}

@@ -1,0 +1,36 @@
+/* The processor and its performance-monitoring units (PMUs). */
+#pragma once
+
+#include "base/common.h"
+#include "machine/cpu_id.h"
+
+#include <sched.h>
+
+#define PMU_FOLDER "/sys/bus/event_source/devices"
+
+enum { MAX_PMUS = 4 };
+
+/* The PMU of one kind of core. A hybrid CPU has several. */
+struct th_pmu {
+    uint32_t type; /* for perf_event_attr */
+    cpu_set_t cpus;
+    struct th_cpu_id id;
+};
+
+struct th_pmus {
+    size_t count; /* 0 when the kernel has none */
+    struct th_pmu each[MAX_PMUS];
+};
+
+const struct th_pmus *th_pmus(void);
+
+void th_cpu_identify(int cpu, struct th_cpu_id *id);
+
+/* The maker's name for the processor, or else its numbers. */
+void th_cpu_name(char *name, size_t size);
+
+/* The design's numbers, as in "AMD family 0x19 model 0x1". */
+void th_cpu_id_words(const struct th_cpu_id *id, char *words, size_t size);
+
+/* Whether the processor says that it runs under a hypervisor. Arm cores never do. */
+bool th_cpu_is_virtual(void);

@@ -1,0 +1,42 @@
+/* The memory that `tallyho stat` shares with the programs below it, so that their regions outlive
+ * them. It is a sparse memory file: a header, and then chunks that each belong to one process.
+ *
+ * A program finds it through /proc, among the descriptors of its nearest ancestor named "tallyho".
+ * So it needs no environment variable or descriptor of its own, and leaves no file behind. */
+#pragma once
+
+#include "regions/pages.h"
+
+#include <sys/types.h>
+
+#define BOARD_NAME "tallyho-regions"
+#define BOARD_HOST_NAME "tallyho"
+
+struct th_board_header {
+    uint32_t store_version;
+    uint32_t has_system_clock;
+    uint64_t used_bytes; /* chunks are taken from here on, in multiples of CHUNK_UNIT */
+    uint32_t is_closed;  /* the host has taken its last look */
+    char events[32000];
+};
+
+/* At the start of each chunk. A process's first chunk goes on with its struct th_process_log. */
+struct th_chunk_header {
+    _Alignas(64) uint64_t bytes;
+    uint64_t address;      /* in its process, whose pointers the chunk holds */
+    uint64_t first_offset; /* of that process's first chunk */
+};
+
+/* A program's side. */
+struct th_board {
+    struct th_board_header *header;
+    char path[64];
+    ino_t inode;
+    uint64_t first_offset;
+};
+
+/* False when no `tallyho stat` that we can work with is above this process. */
+bool th_board_join(struct th_board *board);
+
+/* Gives the arena a chunk of the board, with room for `bytes`. */
+bool th_board_grow(struct th_board *board, struct th_arena *arena, size_t bytes);

@@ -1,0 +1,110 @@
+#include "regions/figures.h"
+
+#include <string.h>
+#include <tallyho.h>
+
+struct event_sums {
+    size_t count;
+    struct th_sum sums[MAX_EVENTS];
+    size_t parts[MAX_EVENTS]; /* how many went into each */
+};
+
+static void add_count(struct event_sums *events, const struct th_count *count) {
+    size_t i = 0;
+    while (i < events->count && strcmp(events->sums[i].count.name, count->name) != 0)
+        i++;
+    if (i == MAX_EVENTS)
+        return;
+    if (i == events->count) {
+        events->sums[events->count++] = (struct th_sum){0};
+        events->parts[i] = 0;
+    }
+    th_sum_add(&events->sums[i], count);
+    events->parts[i]++;
+}
+
+static struct th_count unavailable(struct th_count count, const char *reason) {
+    return (struct th_count){count.name, reason, ORIGIN_UNAVAILABLE, .unit = count.unit};
+}
+
+static void add_events(struct event_sums *events, const struct th_thread_copy *thread,
+                       const uint64_t *words) {
+    for (size_t i = 0; thread->layout && i < thread->layout->event_count; i++) {
+        struct th_count count = th_layout_count(thread->layout, i, words);
+        if (thread->failure[0])
+            count = unavailable(count, thread->failure);
+        add_count(events, &count);
+    }
+}
+
+static void put(struct th_figures *figures, const char *name, enum th_origin origin,
+                enum th_unit unit, uint64_t value) {
+    figures->counts[figures->count++] = (struct th_count){name, "", origin, unit, .value = value};
+}
+
+/* Declared flops stand in for counted ones where there are none, and else stand beside them. */
+static void put_declared_flops(struct th_figures *figures, uint64_t flops) {
+    for (struct th_count *count = figures->counts; count < figures->counts + figures->count;
+         count++) {
+        if (strcmp(count->name, "flops") != 0)
+            continue;
+        if (count->origin == ORIGIN_UNAVAILABLE)
+            *count = (struct th_count){"flops", "", ORIGIN_DECLARED, .value = flops};
+        else
+            put(figures, "declared-flops", ORIGIN_DECLARED, UNIT_NONE, flops);
+        return;
+    }
+    put(figures, "flops", ORIGIN_DECLARED, UNIT_NONE, flops);
+}
+
+void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
+                    bool is_inclusive) {
+    struct event_sums events;
+    events.count = 0;
+    struct th_side total = {0};
+    bool has_flops = false, has_bytes = false;
+    for (const struct th_part *part = parts; part < parts + part_count; part++) {
+        const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
+        total.ticks += side->ticks;
+        total.declared.flops += side->declared.flops;
+        total.declared.bytes += side->declared.bytes;
+        has_flops |= part->inclusive.declared.flops > 0;
+        has_bytes |= part->inclusive.declared.bytes > 0;
+        add_events(&events, part->thread, side->words);
+    }
+
+    figures->count = 0;
+    put(figures, "wall-time", ORIGIN_CLOCK, UNIT_NS, tallyho_clock_ticks_to_ns(total.ticks));
+    put(figures, "ticks", ORIGIN_CLOCK, UNIT_NONE, total.ticks);
+    for (size_t i = 0; i < events.count; i++) {
+        struct th_count count = th_sum_result(&events.sums[i]);
+        if (events.parts[i] < part_count)
+            count = unavailable(count, "not every process counted it; give them the same events");
+        figures->counts[figures->count++] = count;
+    }
+    if (has_flops)
+        put_declared_flops(figures, total.declared.flops);
+    if (has_bytes)
+        put(figures, "bytes", ORIGIN_DECLARED, UNIT_BYTES, total.declared.bytes);
+}
+
+void th_figures_percentiles(const struct th_part *parts, size_t part_count, const double *shares,
+                            uint64_t *ticks, size_t share_count) {
+    uint64_t buckets[BUCKET_COUNT] = {0}, calls = 0, shortest = UINT64_MAX, longest = 0;
+    for (const struct th_part *part = parts; part < parts + part_count; part++) {
+        if (!part->finished)
+            continue;
+        for (size_t i = 0; i < part->histogram->span; i++)
+            buckets[part->histogram->low + i] += part->histogram->buckets[i];
+        calls += part->finished;
+        shortest = MIN(shortest, part->shortest);
+        longest = MAX(longest, part->longest);
+    }
+    for (size_t i = 0; i < share_count; i++) {
+        unsigned bucket = 0;
+        uint64_t reached = buckets[0];
+        while ((double)reached < shares[i] * (double)calls && bucket + 1 < BUCKET_COUNT)
+            reached += buckets[++bucket];
+        ticks[i] = shares[i] == 1 ? longest : MIN(MAX(th_bucket_middle(bucket), shortest), longest);
+    }
+}

@@ -1,0 +1,20 @@
+/* Adds up parts of regions, which may be from threads that count different events. */
+#pragma once
+
+#include "regions/snapshot.h"
+
+/* Time in two units, and two kinds of declared work, beside the events. */
+enum { MAX_REGION_COUNTS = MAX_EVENTS + 4 };
+
+struct th_figures {
+    size_t count;
+    struct th_count counts[MAX_REGION_COUNTS];
+};
+
+/* The sum of the inclusive sides of `parts`, or of the exclusive ones. */
+void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
+                    bool is_inclusive);
+
+/* For each of `shares`, the ticks within which that share of the finished calls ran. */
+void th_figures_percentiles(const struct th_part *parts, size_t part_count, const double *shares,
+                            uint64_t *ticks, size_t share_count);

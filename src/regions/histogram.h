@@ -1,0 +1,24 @@
+/* Call durations, in buckets: one for each tick count below 32, and then 16 for each doubling. The
+ * middle of a bucket is thus within 1/32 of anything in it. */
+#pragma once
+
+#include "base/common.h"
+
+enum { BUCKET_BITS = 4, BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS, BUCKET_COUNT = 61 << BUCKET_BITS };
+
+/* Only the range of buckets that a region has needed. */
+struct th_histogram {
+    uint32_t low, span;
+    uint64_t buckets[];
+};
+
+ALWAYS_INLINE unsigned th_bucket_of(uint64_t ticks) {
+    unsigned shift = (63 ^ (unsigned)__builtin_clzll(ticks | BUCKETS_PER_OCTAVE)) - BUCKET_BITS;
+    return (shift << BUCKET_BITS) + (unsigned)(ticks >> shift);
+}
+
+static inline uint64_t th_bucket_middle(unsigned bucket) {
+    unsigned shift = bucket < BUCKETS_PER_OCTAVE ? 0 : (bucket >> BUCKET_BITS) - 1;
+    uint64_t first = (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
+    return first + (((uint64_t)1 << shift) - 1) / 2;
+}

@@ -1,0 +1,157 @@
+#include "regions/host.h"
+
+#include "base/error.h"
+#include "machine/clock.h"
+#include "regions/section.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Only the pages that are written take memory. */
+#define BOARD_BYTES ((rlim_t)1 << 40)
+
+struct chunk {
+    uint64_t first_offset, offset;
+    struct th_mapping mapping;
+};
+
+/* With `ulimit -f` too low for a board, the programs print their own tables. */
+int th_host_open(struct th_host *host, const char *events) {
+    *host = (struct th_host){.file = -1};
+    struct rlimit limit;
+    rlim_t size = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, BOARD_BYTES) : 0;
+    if (size < (rlim_t)2 * CHUNK_UNIT)
+        return 0;
+    host->file = memfd_create(BOARD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *header = MAP_FAILED;
+    if (host->file >= 0 && ftruncate(host->file, (off_t)size) == 0 &&
+        fcntl(host->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
+        header =
+            mmap(NULL, sizeof *host->header, PROT_READ | PROT_WRITE, MAP_SHARED, host->file, 0);
+    if (header == MAP_FAILED)
+        return th_fail_errno("cannot make shared memory for the program's regions");
+    host->header = header;
+    host->header->store_version = STORE_VERSION;
+    host->header->has_system_clock = th_clock_unfit_reason() != NULL;
+    host->header->used_bytes = CHUNK_UNIT;
+    snprintf(host->header->events, sizeof host->header->events, "%s", events);
+    prctl(PR_SET_NAME, BOARD_HOST_NAME);
+    return 0;
+}
+
+void th_host_close(struct th_host *host) {
+    if (host->header)
+        munmap(host->header, sizeof *host->header);
+    if (host->file >= 0)
+        close(host->file);
+}
+
+static int by_process(const void *a, const void *b) {
+    const struct chunk *x = a, *y = b;
+    if (x->first_offset != y->first_offset)
+        return x->first_offset < y->first_offset ? -1 : 1;
+    return (x->offset > y->offset) - (x->offset < y->offset);
+}
+
+/* A process that died just after taking a chunk leaves it blank. */
+static size_t find_chunks(const char *board, size_t used, struct chunk *chunks) {
+    size_t count = 0;
+    for (uint64_t offset = CHUNK_UNIT; offset < used;) {
+        const struct th_chunk_header *header = (const void *)(board + offset);
+        uint64_t bytes = ACQUIRE(header->bytes);
+        bool is_sound = bytes > 0 && bytes % CHUNK_UNIT == 0 && bytes <= used - offset;
+        if (is_sound)
+            chunks[count++] = (struct chunk){
+                header->first_offset, offset, {header->address, bytes, board + offset}};
+        offset += is_sound ? bytes : CHUNK_UNIT;
+    }
+    qsort(chunks, count, sizeof *chunks, by_process);
+    return count;
+}
+
+static const struct th_process_log *log_in(const struct chunk *first) {
+    return (const void *)(first->mapping.here + sizeof(struct th_chunk_header));
+}
+
+struct reading {
+    const struct chunk *chunks;
+    size_t chunk_count;
+    pid_t command;
+    uint64_t end_ticks;
+};
+
+/* After exec the same process starts another store. */
+static bool is_superseded(const struct reading *reading, size_t first) {
+    for (size_t i = first + 1; i < reading->chunk_count; i++)
+        if (reading->chunks[i].offset == reading->chunks[i].first_offset &&
+            log_in(&reading->chunks[i])->pid == log_in(&reading->chunks[first])->pid)
+            return true;
+    return false;
+}
+
+/* We know when the command ended, but not when a process below it was killed. */
+static uint64_t open_until(const struct reading *reading, size_t first) {
+    const struct th_process_log *log = log_in(&reading->chunks[first]);
+    uint64_t ended_at = LOAD(log->ended_at);
+    if (ended_at)
+        return ended_at;
+    if ((pid_t)log->pid == reading->command && !is_superseded(reading, first))
+        return reading->end_ticks;
+    return UNTIL_LAST_PROBE;
+}
+
+static void copy_processes(const struct reading *reading, struct th_mapping *mappings,
+                           struct th_snapshot *snapshot) {
+    const struct chunk *chunks = reading->chunks;
+    for (size_t first = 0, end = 0; first < reading->chunk_count; first = end) {
+        for (; end < reading->chunk_count && chunks[end].first_offset == chunks[first].first_offset;
+             end++)
+            mappings[end - first] = chunks[end].mapping;
+        if (chunks[first].offset != chunks[first].first_offset) {
+            snapshot->is_incomplete = true;
+            continue;
+        }
+        th_snapshot_add(snapshot, &(struct th_view){log_in(&chunks[first]), mappings, end - first,
+                                                    open_until(reading, first)});
+    }
+}
+
+static int read_board(const char *board, size_t used, struct reading *reading, json_t *result) {
+    struct chunk *chunks = calloc(used / CHUNK_UNIT, sizeof *chunks);
+    struct th_mapping *mappings = calloc(used / CHUNK_UNIT, sizeof *mappings);
+    int status = chunks && mappings ? 0 : FAIL_MEMORY();
+    if (status == 0) {
+        struct th_snapshot snapshot = {0};
+        reading->chunks = chunks;
+        reading->chunk_count = find_chunks(board, used, chunks);
+        copy_processes(reading, mappings, &snapshot);
+        if (reading->chunk_count > 0)
+            th_regions_add_to(result, &snapshot);
+        th_snapshot_free(&snapshot);
+    }
+    free(chunks);
+    free(mappings);
+    return status;
+}
+
+int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+    struct stat status;
+    if (!host->header || fstat(host->file, &status) != 0)
+        return 0;
+    STORE(host->header->is_closed, true);
+    size_t used = MIN(LOAD(host->header->used_bytes), (uint64_t)status.st_size);
+    used -= used % CHUNK_UNIT;
+    if (used <= CHUNK_UNIT)
+        return 0;
+    char *board = mmap(NULL, used, PROT_READ, MAP_SHARED, host->file, 0);
+    if (board == MAP_FAILED)
+        return th_fail_errno("cannot read the program's regions");
+    int outcome = read_board(board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
+    munmap(board, used);
+    return outcome;
+}

@@ -1,0 +1,20 @@
+/* The side of `tallyho stat`: offers a board to the programs below it, and reads it. */
+#pragma once
+
+#include "regions/board.h"
+
+#include <jansson.h>
+
+struct th_host {
+    int file;
+    struct th_board_header *header;
+};
+
+/* `events`, which may be "", is what the programs' regions should count. */
+int th_host_open(struct th_host *host, const char *events);
+
+/* Adds the regions of all the programs, if any has had one, and closes the board. Regions that
+ * `command` left open count up to `end_ticks`. */
+int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
+
+void th_host_close(struct th_host *host);

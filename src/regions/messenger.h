@@ -1,0 +1,15 @@
+/* Runs a function when a signal arrives, but outside the handler, on a thread of its own. */
+#pragma once
+
+/* A second call may name another signal. All signals share the last `errand`. */
+int th_messenger_listen(int signal_number, void (*errand)(void));
+
+/* Runs the errand here and now if a signal is waiting for it, or waits while it is being run. */
+void th_messenger_flush(void);
+
+/* The messenger runs only while a thread that has called this does. Otherwise it would keep alive a
+ * process whose own threads have all called pthread_exit(). */
+void th_messenger_hold(void);
+
+/* Reads "USR1", "SIGUSR1", "RTMIN+2" or a number. Returns the signal or -errno. */
+int th_signal_parse(const char *text);

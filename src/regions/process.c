@@ -1,0 +1,256 @@
+#include "regions/process.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Ended threads keep their own rows up to this many. After that, new threads add to the rows of
+ * ended ones, so that a program with a thread for each request does not grow without end. */
+enum { ENDED_THREADS_KEPT = 256 };
+
+struct th_thread th_no_thread = {.quick_since = NEVER_QUICK};
+struct th_thread th_busy_thread = {.quick_since = NEVER_QUICK};
+FAST_THREAD_LOCAL struct th_thread *th_self = &th_no_thread;
+
+/* The ids of the regions that were open when this thread forked. */
+static __thread struct th_pages inherited;
+static __thread size_t inherited_count, count_at_fork;
+
+static pthread_key_t thread_key;
+
+/* Held while events are parsed, which calls malloc(): so never under th_regions_lock(). */
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct th_events events;
+
+/* Under th_regions_lock(). */
+static struct {
+    struct th_process_log *log;
+    struct th_thread_log **threads_end;
+    struct th_thread *spares;
+    size_t ended_threads;
+    const struct th_layout *last_layout;
+} process;
+
+struct th_visit th_visit_begin(void) {
+    struct th_visit visit = {.thread = th_self, .saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+    th_self = &th_busy_thread;
+    return visit;
+}
+
+void th_visit_end(const struct th_visit *visit) {
+    th_self = visit->thread;
+    pthread_setcancelstate(visit->cancel_state, NULL);
+    errno = visit->saved_errno;
+}
+
+struct th_process_log *th_process_log(void) {
+    return ACQUIRE(process.log);
+}
+
+static void release_thread(struct th_thread *thread, bool is_spare) {
+    th_meter_close(&thread->meter);
+    th_pages_free(&thread->frame_pages);
+    if (!is_spare)
+        th_pages_free(&thread->record_pages);
+}
+
+static void end_thread(void *unused) {
+    (void)unused;
+    struct th_visit visit = th_visit_begin();
+    struct th_thread *thread = visit.thread;
+    if (th_thread_is_real(thread)) {
+        th_thread_catch_up(thread);
+        while (th_thread_depth(thread) > 0)
+            th_thread_cut_short(thread);
+        bool is_spare =
+            __atomic_add_fetch(&process.ended_threads, 1, __ATOMIC_RELAXED) > ENDED_THREADS_KEPT;
+        release_thread(thread, is_spare);
+        th_regions_lock();
+        thread->next_spare = process.spares;
+        process.spares = is_spare ? thread : process.spares;
+        th_regions_unlock();
+    }
+    visit.thread = &th_no_thread;
+    th_visit_end(&visit);
+}
+
+/* The child cannot look for itself: under `tallyho stat` its parent is still writing there. */
+static void before_fork(void) {
+    size_t depth = th_thread_is_real(th_self) ? th_thread_depth(th_self) : 0;
+    count_at_fork = inherited_count;
+    if (depth > 0 && th_pages_reserve(&inherited, (inherited_count + depth) * sizeof(uint32_t)))
+        for (const struct th_frame *frame = th_self->top - depth + 1; depth--; frame++)
+            ((uint32_t *)inherited.start)[count_at_fork++] = frame->id;
+    th_regions_lock();
+}
+
+/* The child starts a store of its own at its first probe. */
+static void after_fork_in_child(void) {
+    inherited_count = count_at_fork;
+    th_self = &th_no_thread;
+    memset(&process, 0, sizeof process);
+    pthread_mutex_init(&start_lock, NULL);
+    th_regions_unlock();
+}
+
+bool th_process_has_inherited(void) {
+    return inherited_count > 0;
+}
+
+bool th_process_end_inherited(uint32_t id) {
+    for (size_t i = inherited_count; i-- > 0;) {
+        if (((uint32_t *)inherited.start)[i] == id) {
+            inherited_count = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void set_up_once(void) {
+    pthread_key_create(&thread_key, end_thread);
+    pthread_atfork(before_fork, th_regions_unlock, after_fork_in_child);
+}
+
+/* Every region has its time already. */
+static void drop_clock_events(void) {
+    size_t kept = 0;
+    for (size_t i = 0; i < events.count; i++)
+        if (events.each[i].quantity != QUANTITY_WALL_TIME &&
+            events.each[i].quantity != QUANTITY_TICKS)
+            events.each[kept++] = events.each[i];
+    events.count = kept;
+}
+
+/* A list with a fault in it adds nothing. */
+static int add_events(const char *list) {
+    size_t count_before = events.count;
+    int status = th_events_add(&events, list, false);
+    if (status < 0)
+        events.count = count_before;
+    drop_clock_events();
+    return status;
+}
+
+int th_process_add_events(const char *list) {
+    pthread_mutex_lock(&start_lock);
+    int status = th_process_log()
+                     ? FAIL(EBUSY, "events must be added to regions before the first one begins")
+                     : add_events(list);
+    pthread_mutex_unlock(&start_lock);
+    return status;
+}
+
+/* The variable, even when it is empty, comes before what `tallyho stat` was asked for. */
+static void add_outside_events(struct th_process_log *log) {
+    const char *list = secure_getenv("TALLYHO_EVENTS") ?: th_store_wanted_events();
+    if (*list && add_events(list) < 0)
+        snprintf(log->warning, sizeof log->warning, "TALLYHO_EVENTS is ignored: %s",
+                 tallyho_error());
+}
+
+static int start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up_once);
+    struct th_process_log *log = th_store_open(); /* nobody else uses the store until it is done */
+    if (!log)
+        return FAIL_MEMORY();
+    add_outside_events(log);
+    STORE(th_cleared_at, 0);
+    process.threads_end = &log->threads;
+    PUBLISH(process.log, log);
+    return 1;
+}
+
+int th_process_start(void) {
+    pthread_mutex_lock(&start_lock);
+    int status = th_process_log() ? 0 : start();
+    pthread_mutex_unlock(&start_lock);
+    return status;
+}
+
+/* Threads nearly always have the same layout, and then share one copy. */
+static const struct th_layout *stored_layout(const struct th_layout *layout) {
+    size_t size = th_layout_size(layout->event_count);
+    if (!process.last_layout || memcmp(process.last_layout, layout, size) != 0) {
+        void *copy = th_store_allocate(size);
+        process.last_layout = copy ? memcpy(copy, layout, size) : NULL;
+    }
+    return process.last_layout;
+}
+
+static struct th_thread *take_spare(const struct th_layout *layout) {
+    struct th_thread *thread = process.spares;
+    if (!thread || thread->log.layout != layout)
+        return NULL;
+    process.spares = thread->next_spare;
+    ADD(thread->log.earlier_threads, 1);
+    return thread;
+}
+
+static void open_meter(struct th_meter *meter) {
+    *meter = (struct th_meter){0};
+    if (events.count == 0 ||
+        th_meter_open(meter, &events, &(struct th_target){.kind = TARGET_THREAD}, NULL) == 0)
+        return;
+    th_regions_lock();
+    if (!process.log->warning[0])
+        snprintf(process.log->warning, sizeof process.log->warning,
+                 "regions have only their times: %s", tallyho_error());
+    th_regions_unlock();
+}
+
+static struct th_thread *new_thread(const struct th_layout *layout, bool is_listed) {
+    struct th_thread *thread = th_store_allocate(sizeof *thread);
+    uint64_t *words =
+        th_store_allocate((2 * (layout ? layout->word_count : 0) + 1) * sizeof *words);
+    if (!thread || !words)
+        return NULL;
+    thread->words = words;
+    thread->log.last_words = words + (layout ? layout->word_count : 0);
+    thread->log.layout = layout;
+    thread->log.tid = (uint32_t)gettid();
+    prctl(PR_GET_NAME, thread->log.name);
+    thread->records_end = &thread->log.records;
+    if (is_listed) {
+        PUBLISH(*process.threads_end, &thread->log);
+        process.threads_end = &thread->log.next;
+    }
+    return thread;
+}
+
+static struct th_thread *start_thread(bool is_listed) {
+    struct th_meter meter;
+    open_meter(&meter);
+    th_regions_lock();
+    const struct th_layout *layout = meter.layout ? stored_layout(meter.layout) : NULL;
+    struct th_thread *thread =
+        (is_listed ? take_spare(layout) : NULL) ?: new_thread(layout, is_listed);
+    th_regions_unlock();
+    if (thread)
+        thread->meter = meter;
+    if (thread && th_thread_prepare(thread))
+        return thread;
+    th_meter_close(&meter);
+    return NULL;
+}
+
+struct th_thread *th_process_add_thread(void) {
+    struct th_thread *thread = start_thread(true);
+    pthread_setspecific(thread_key, thread);
+    return thread;
+}
+
+struct th_thread *th_process_scratch_thread(void) {
+    return start_thread(false);
+}
+
+void th_process_drop_scratch_thread(struct th_thread *thread) {
+    release_thread(thread, false);
+}

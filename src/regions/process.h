@@ -1,0 +1,41 @@
+/* Which threads have regions: their arrival, their end, and fork. */
+#pragma once
+
+#include "regions/thread.h"
+
+/* The calling thread's state; never NULL. It is th_no_thread before the first probe, and
+ * th_busy_thread while the library is at work, when probes in code that it calls do nothing. */
+extern FAST_THREAD_LOCAL struct th_thread *th_self __attribute__((visibility("hidden")));
+extern struct th_thread th_no_thread, th_busy_thread;
+
+static inline bool th_thread_is_real(const struct th_thread *thread) {
+    return thread != &th_no_thread && thread != &th_busy_thread;
+}
+
+/* Brackets the library's own work, which also must not change errno or be cancelled. */
+struct th_visit {
+    struct th_thread *thread;
+    int saved_errno, cancel_state;
+};
+struct th_visit th_visit_begin(void);
+void th_visit_end(const struct th_visit *visit);
+
+/* NULL before the first region, also in a forked child. */
+struct th_process_log *th_process_log(void);
+
+/* Starts the log if need be. Returns 1 if it did, else 0 or -errno. */
+int th_process_start(void);
+
+int th_process_add_events(const char *events);
+
+/* State for the calling thread, which ends with it. NULL without memory. */
+struct th_thread *th_process_add_thread(void);
+
+/* State that no report lists, and giving it up. */
+struct th_thread *th_process_scratch_thread(void);
+void th_process_drop_scratch_thread(struct th_thread *thread);
+
+/* In a forked child, a region that was open at the fork is the parent's to count. If region `id` is
+ * one of those, this forgets it and those inside it, and returns true. */
+bool th_process_end_inherited(uint32_t id);
+bool th_process_has_inherited(void);

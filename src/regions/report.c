@@ -1,0 +1,213 @@
+#include "regions/report.h"
+
+#include "base/error.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "regions/messenger.h"
+#include "regions/process.h"
+#include "regions/section.h"
+#include "results/document.h"
+#include "results/write.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Keeps a clearing from starting while a snapshot is being taken. */
+static pthread_mutex_t snapshot_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static pid_t loaded_in; /* differs from getpid() in a forked child */
+static char start_folder[PATH_MAX], output_path[PATH_MAX]; /* or "" */
+
+static bool is_quiet(void) {
+    const char *setting = th_setting("TALLYHO_QUIET");
+    return setting && strcmp(setting, "0") != 0;
+}
+
+/* A forked child must not write over its parent's file, so run.json becomes run.PID.json. */
+static void name_output(const char *pattern, FILE *path) {
+    const char *file = strrchr(pattern, '/') ?: pattern;
+    const char *extension = strrchr(file, '.') ?: file + strlen(file);
+    bool needs_pid = getpid() != loaded_in && !strstr(pattern, "%p") && strcmp(pattern, "-") != 0 &&
+                     strncmp(pattern, "/dev/std", 8) != 0 && strcmp(pattern, "/dev/null") != 0;
+    for (const char *at = pattern;; at++) {
+        if (at == extension && needs_pid)
+            fprintf(path, ".%d", getpid());
+        if (!*at)
+            return;
+        if (at[0] == '%' && at[1] == 'p')
+            fprintf(path, "%d", getpid());
+        else
+            fputc(*at, path);
+        at += at[0] == '%' && at[1] == 'p';
+    }
+}
+
+static void unlock_in_child(void) {
+    pthread_mutex_init(&snapshot_lock, NULL);
+}
+
+/* A path that cannot be written is reported now, while the user can still stop a long run. */
+void th_report_prepare(void) {
+    const char *pattern = th_setting("TALLYHO_OUTPUT");
+    char path[PATH_MAX] = "";
+    FILE *stream = pattern ? fmemopen(path, sizeof path - 1, "w") : NULL;
+    if (stream) {
+        if (*pattern != '/' && *start_folder && strcmp(pattern, "-") != 0)
+            fprintf(stream, "%s/", start_folder);
+        name_output(pattern, stream);
+        fclose(stream);
+        if (th_output_check(path) < 0)
+            th_complain("TALLYHO_OUTPUT: %s", tallyho_error());
+    }
+    pthread_mutex_lock(&snapshot_lock);
+    memcpy(output_path, path, sizeof path);
+    pthread_mutex_unlock(&snapshot_lock);
+}
+
+void th_report_note_thread(void) {
+    th_messenger_hold();
+}
+
+/* The calling thread can bring its own counts up to date. Others have them up to their last probe.
+ */
+static void refresh(struct th_thread *thread) {
+    if (th_thread_is_real(thread)) {
+        th_thread_catch_up(thread);
+        th_thread_read_events(thread);
+    }
+}
+
+static json_t *make_result(struct th_thread *caller) {
+    struct th_snapshot snapshot = {0};
+    const struct th_process_log *log = th_process_log();
+    pthread_mutex_lock(&snapshot_lock);
+    refresh(caller);
+    if (log)
+        th_snapshot_add(&snapshot,
+                        &(struct th_view){log, .open_until = LOAD(log->ended_at) ?: UNTIL_NOW});
+    pthread_mutex_unlock(&snapshot_lock);
+    json_t *result = th_result_of_this_process();
+    th_regions_add_to(result, &snapshot);
+    th_snapshot_free(&snapshot);
+    return result;
+}
+
+/* To the stream if there is one, else to the path. */
+static int deliver(FILE *stream, const char *path, tallyho_format format) {
+    struct th_visit visit = th_visit_begin();
+    json_t *result = make_result(visit.thread);
+    int status =
+        path ? th_result_save(result, path, format) : th_result_write(result, stream, format);
+    json_decref(result);
+    th_visit_end(&visit);
+    return status;
+}
+
+int tallyho_regions_write(FILE *stream, tallyho_format format) {
+    return deliver(stream, NULL, format);
+}
+
+int tallyho_regions_save(const char *path) {
+    return path ? deliver(NULL, path, TALLYHO_FORMAT_JSON) : FAIL(EINVAL, "the path is NULL");
+}
+
+/* Not stderr itself, which the program may have locked, buffered, made wide or closed. */
+static void print_table(json_t *result) {
+    FILE *stream = fdopen(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+    if (!stream)
+        return;
+    th_result_write(result, stream, TALLYHO_FORMAT_TABLE);
+    __fpurge(stream); /* or a failed write would be tried again, with SIGPIPE unblocked */
+    fclose(stream);
+}
+
+/* Figures that could not be saved are printed, so that they are not lost. */
+static void report(struct th_thread *caller, bool wants_table) {
+    char path[PATH_MAX];
+    pthread_mutex_lock(&snapshot_lock);
+    memcpy(path, output_path, sizeof path);
+    pthread_mutex_unlock(&snapshot_lock);
+    if (!th_process_log())
+        *path = '\0';
+    if (!wants_table && !*path)
+        return;
+    json_auto_t *result = make_result(caller);
+    if (*path && th_result_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
+        th_result_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
+        wants_table = true;
+    }
+    if (wants_table)
+        print_table(result);
+}
+
+static void report_for_signal(void) {
+    struct th_visit visit = th_visit_begin();
+    report(visit.thread, true);
+    th_visit_end(&visit);
+}
+
+int tallyho_regions_print_on_signal(int signal_number) {
+    struct th_visit visit = th_visit_begin();
+    int status = th_messenger_listen(signal_number, report_for_signal);
+    th_visit_end(&visit);
+    return status;
+}
+
+int tallyho_regions_add_events(const char *events) {
+    struct th_visit visit = th_visit_begin();
+    int status =
+        events ? th_process_add_events(events) : FAIL(EINVAL, "the list of events is NULL");
+    th_visit_end(&visit);
+    return status;
+}
+
+/* Each thread clears its own records at its next probe. Until then, readers take them as clear. */
+int tallyho_regions_clear(void) {
+    struct th_visit visit = th_visit_begin();
+    th_messenger_flush();
+    struct th_process_log *log = th_process_log();
+    if (log) {
+        pthread_mutex_lock(&snapshot_lock);
+        uint64_t now = tallyho_clock_ticks();
+        now = MAX(now, log->cleared_at + 1); /* a slow counter may not have moved */
+        STORE(log->cleared_at, now);
+        STORE(th_cleared_at, now);
+        refresh(visit.thread);
+        pthread_mutex_unlock(&snapshot_lock);
+    }
+    th_visit_end(&visit);
+    return 0;
+}
+
+/* At load, so that the signal cannot come too early, and the program cannot have changed folder. */
+__attribute__((constructor(101))) static void read_settings(void) {
+    loaded_in = getpid();
+    pthread_atfork(NULL, NULL, unlock_in_child);
+    if (th_setting("TALLYHO_OUTPUT") && !getcwd(start_folder, sizeof start_folder))
+        *start_folder = '\0';
+    const char *signal_name = th_setting("TALLYHO_SIGNAL");
+    int signal_number = signal_name ? th_signal_parse(signal_name) : 0;
+    if (signal_name && (signal_number < 0 || tallyho_regions_print_on_signal(signal_number) < 0))
+        th_complain("TALLYHO_SIGNAL is ignored: %s", tallyho_error());
+}
+
+/* After the program's own exit handlers and destructors, which may have regions too. */
+__attribute__((destructor(101))) static void report_at_exit(void) {
+    struct th_process_log *log = th_process_log();
+    if (!log || (pid_t)log->pid != getpid())
+        return;
+    struct th_visit visit = th_visit_begin();
+    refresh(visit.thread);
+    STORE(log->ended_at, tallyho_clock_ticks());
+    th_messenger_flush();
+    th_regions_lock();
+    bool is_watched = th_store_is_watched();
+    th_regions_unlock();
+    report(&th_no_thread, !is_watched && !is_quiet());
+    th_visit_end(&visit);
+}

@@ -1,0 +1,8 @@
+/* The reports that a process makes of its own regions: on request, on a signal and at exit. */
+#pragma once
+
+/* Called before a process's first region. */
+void th_report_prepare(void);
+
+/* Called before each thread's first region. */
+void th_report_note_thread(void);

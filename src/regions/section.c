@@ -1,0 +1,206 @@
+#include "regions/section.h"
+
+#include "regions/figures.h"
+#include "results/document.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tallyho.h>
+
+enum { MISMATCHES_SHOWN = 20 };
+
+/* The parts of one region. */
+struct row {
+    const struct th_part *parts;
+    size_t count;
+    uint64_t finished, open, inclusive_ticks, exclusive_ticks;
+};
+
+static int by_name(const void *a, const void *b) {
+    const struct th_part *x = a, *y = b;
+    return strcmp(x->name, y->name) ?: (x->order > y->order) - (x->order < y->order);
+}
+
+static int by_time(const void *a, const void *b) {
+    const struct row *x = a, *y = b;
+    return (x->inclusive_ticks < y->inclusive_ticks) - (x->inclusive_ticks > y->inclusive_ticks)
+               ?: by_name(x->parts, y->parts);
+}
+
+static struct row row_of(const struct th_part *parts, size_t count) {
+    struct row row = {.parts = parts, .count = count};
+    for (size_t i = 0; i < count; i++) {
+        row.finished += parts[i].finished;
+        row.open += parts[i].open;
+        row.inclusive_ticks += parts[i].inclusive.ticks;
+        row.exclusive_ticks += parts[i].exclusive.ticks;
+    }
+    return row;
+}
+
+static void set_calls(json_t *object, const struct row *row) {
+    json_object_set_new(object, "calls", th_json_number(row->finished + row->open));
+    if (row->open)
+        json_object_set_new(object, "open", th_json_number(row->open));
+}
+
+static void set_counts(json_t *object, const struct row *row, bool with_metrics) {
+    struct th_figures figures;
+    th_figures_sum(&figures, row->parts, row->count, true);
+    if (with_metrics)
+        th_json_set_figures(object, figures.counts, figures.count);
+    else
+        json_object_set_new(object, "counts", th_json_counts(figures.counts, figures.count));
+    th_figures_sum(&figures, row->parts, row->count, false);
+    json_object_set_new(object, "exclusive", th_json_counts(figures.counts, figures.count));
+}
+
+static json_t *call_times(const struct row *row) {
+    static const char *const names[] = {"min", "p50", "p90", "p99", "max"};
+    static const double shares[] = {0, 0.5, 0.9, 0.99, 1};
+    uint64_t ticks[LENGTH(shares)];
+    th_figures_percentiles(row->parts, row->count, shares, ticks, LENGTH(shares));
+    json_t *times = json_object();
+    for (size_t i = 0; i < LENGTH(shares); i++)
+        json_object_set_new(times, names[i], th_json_number(tallyho_clock_ticks_to_ns(ticks[i])));
+    return times;
+}
+
+static json_t *thread_object(const struct th_part *part) {
+    const struct th_thread_copy *thread = part->thread;
+    json_t *object = json_pack("{s:o, s:o, s:o}", "pid", th_json_number(thread->pid), "tid",
+                               th_json_number(thread->tid), "name", th_json_text(thread->name));
+    if (thread->earlier_threads)
+        json_object_set_new(object, "merged", th_json_number(thread->earlier_threads + 1ULL));
+    struct row row = row_of(part, 1);
+    set_calls(object, &row);
+    set_counts(object, &row, false);
+    return object;
+}
+
+static const char *common_parent(const struct row *row) {
+    const char *parent = row->parts[0].parent;
+    for (size_t i = 1; parent && i < row->count; i++)
+        if (!row->parts[i].parent || strcmp(row->parts[i].parent, parent) != 0)
+            return NULL;
+    return parent;
+}
+
+static json_t *share(uint64_t ticks, uint64_t total) {
+    return json_real(total ? MIN((double)ticks / (double)total, 1) : 0);
+}
+
+static json_t *region_object(const struct row *row, uint64_t total_ticks) {
+    json_t *object = json_pack("{s:o}", "name", th_json_text(row->parts[0].name));
+    if (common_parent(row))
+        json_object_set_new(object, "parent", th_json_text(common_parent(row)));
+    set_calls(object, row);
+    json_object_set_new(object, "share", share(row->exclusive_ticks, total_ticks));
+    json_object_set_new(object, "inclusive_share", share(row->inclusive_ticks, total_ticks));
+    set_counts(object, row, true);
+    if (row->finished)
+        json_object_set_new(object, "call_ns", call_times(row));
+    for (size_t i = 0; i < row->count; i++)
+        th_json_append(object, "threads", thread_object(&row->parts[i]));
+    return object;
+}
+
+/* What all the regions did by themselves adds up to the whole, with nothing counted twice. */
+static json_t *total_object(const struct row *all) {
+    json_t *object =
+        json_pack("{s:o, s:o, s:o}", "calls", th_json_number(all->finished + all->open), "share",
+                  share(1, 1), "inclusive_share", share(1, 1));
+    struct th_figures figures;
+    th_figures_sum(&figures, all->parts, all->count, false);
+    th_json_set_figures(object, figures.counts, figures.count);
+    json_object_set(object, "exclusive", json_object_get(object, "counts"));
+    return object;
+}
+
+/* The cost of one probe pair: its time from `ticks`, and its events as a mean over the part's
+ * calls. The kernel's events are left out, since a rehearsal's few page faults are its own. */
+static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, uint64_t ticks) {
+    struct th_figures figures;
+    th_figures_sum(&figures, part, 1, true);
+    figures.counts[0].value = tallyho_clock_ticks_to_ns(ticks) / pairs_per_call;
+    size_t kept = 1;
+    for (size_t i = 1; i < figures.count; i++) {
+        if (figures.counts[i].origin != ORIGIN_HARDWARE)
+            continue;
+        figures.counts[kept] = figures.counts[i];
+        figures.counts[kept++].value /= part->finished * pairs_per_call;
+    }
+    return th_json_counts(figures.counts, kept);
+}
+
+static void set_probe_cost(json_t *result, const struct th_part *batch,
+                           const struct th_part *empty) {
+    if (!batch->name || !empty->name || !batch->finished || !empty->finished)
+        return;
+    uint64_t median;
+    th_figures_percentiles(empty, 1, (double[]){0.5}, &median, 1);
+    json_object_set_new(result, "probe_cost",
+                        json_pack("{s:o, s:o}", "counts",
+                                  cost_object(batch, PROBES_PER_BATCH, batch->shortest), "inside",
+                                  cost_object(empty, 1, median)));
+}
+
+static void warn_of_mismatches(json_t *result, const struct row *row) {
+    uint64_t stray_ends = 0, cut_short = 0;
+    for (size_t i = 0; i < row->count; i++) {
+        stray_ends += row->parts[i].stray_ends;
+        cut_short += row->parts[i].cut_short;
+    }
+    if (json_array_size(json_object_get(result, "warnings")) >= MISMATCHES_SHOWN) {
+        if (stray_ends || cut_short)
+            th_result_warn(result, "more regions have mismatched ends");
+        return;
+    }
+    if (stray_ends)
+        th_result_warn(result,
+                       "mismatched end: the region \"%.200s\" was ended %" PRIu64
+                       " time%s while it was not open, which changed nothing",
+                       row->parts[0].name, stray_ends, stray_ends == 1 ? "" : "s");
+    if (cut_short)
+        th_result_warn(result,
+                       "mismatched end: the region \"%.200s\" was left open %" PRIu64
+                       " time%s, and ended with the region or thread around it",
+                       row->parts[0].name, cut_short, cut_short == 1 ? "" : "s");
+}
+
+static size_t make_rows(struct th_snapshot *snapshot, struct row *rows) {
+    qsort(snapshot->parts, snapshot->count, sizeof *snapshot->parts, by_name);
+    size_t count = 0;
+    for (size_t first = 0, end = 0; first < snapshot->count; first = end) {
+        const struct th_part *parts = snapshot->parts;
+        while (end < snapshot->count && strcmp(parts[end].name, parts[first].name) == 0)
+            end++;
+        rows[count++] = row_of(parts + first, end - first);
+    }
+    qsort(rows, count, sizeof *rows, by_time);
+    return count;
+}
+
+void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
+    if (snapshot->warning)
+        th_result_warn(result, "%s", snapshot->warning);
+    json_object_set_new(result, "regions", json_array());
+    struct row *rows = snapshot->count ? calloc(snapshot->count, sizeof *rows) : NULL;
+    if (rows) {
+        size_t count = make_rows(snapshot, rows);
+        struct row all = row_of(snapshot->parts, snapshot->count);
+        for (const struct row *row = rows; row < rows + count; row++) {
+            if (row->finished || row->open)
+                th_json_append(result, "regions", region_object(row, all.exclusive_ticks));
+            warn_of_mismatches(result, row);
+        }
+        json_object_set_new(result, "regions_total", total_object(&all));
+        set_probe_cost(result, &snapshot->rehearsal[0], &snapshot->rehearsal[1]);
+    }
+    if (snapshot->is_incomplete || (snapshot->count && !rows))
+        th_result_warn(result,
+                       "the regions are incomplete: the program ran out of memory, lost its "
+                       "way to tallyho's memory, or wrote over it");
+    free(rows);
+}

@@ -1,0 +1,253 @@
+#include "regions/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <tallyho.h>
+
+struct th_block {
+    struct th_block *next;
+    uint64_t data[];
+};
+
+/* The copying of one thread. */
+struct job {
+    struct th_snapshot *snapshot;
+    const struct th_view *view;
+    const struct th_thread_log *log;
+    const struct th_thread_copy *thread;
+    const uint64_t *last_words;
+    uint64_t cleared_at; /* of a clearing that the thread has not carried out yet, or 0 */
+};
+
+static void *allocate(struct th_snapshot *snapshot, size_t bytes) {
+    struct th_block *block = calloc(1, sizeof *block + bytes);
+    snapshot->is_incomplete |= !block;
+    if (!block)
+        return NULL;
+    block->next = snapshot->blocks;
+    snapshot->blocks = block;
+    return block->data;
+}
+
+/* Turns one of the store's pointers into ours. NULL if `bytes` from there are not in the store. */
+static const void *follow(const struct job *job, const void *pointer, size_t bytes,
+                          size_t alignment) {
+    const struct th_view *view = job->view;
+    if (!pointer || !view->mappings)
+        return pointer;
+    for (const struct th_mapping *at = view->mappings; at < view->mappings + view->mapping_count;
+         at++) {
+        uint64_t offset = (uintptr_t)pointer - at->address;
+        if (offset < at->bytes && bytes <= at->bytes - offset && offset % alignment == 0)
+            return at->here + offset;
+    }
+    job->snapshot->is_incomplete = true;
+    return NULL;
+}
+
+#define FOLLOW(job, pointer, bytes)                                                                \
+    ((__typeof__(pointer))follow(job, pointer, bytes, __alignof__(*(pointer))))
+
+static size_t word_count(const struct job *job) {
+    return job->thread->layout ? job->thread->layout->word_count : 0;
+}
+
+static const struct th_record *follow_record(const struct job *job,
+                                             const struct th_record *record) {
+    size_t words_end = offsetof(struct th_record, words) + 2 * word_count(job) * sizeof(th_tally);
+    return FOLLOW(job, record, MAX(sizeof *record, words_end));
+}
+
+static const char *copy_text(struct th_snapshot *snapshot, const char *text, size_t length) {
+    char *copy = text ? allocate(snapshot, length + 1) : NULL;
+    return copy ? memcpy(copy, text, length) : NULL;
+}
+
+static const char *copy_name(const struct job *job, const struct th_record *record) {
+    size_t length = record->name_length;
+    return copy_text(job->snapshot, FOLLOW(job, record->name, length), length);
+}
+
+static const struct th_layout *copy_layout(const struct job *job) {
+    const struct th_layout *stored = job->log->layout,
+                           *layout = FOLLOW(job, stored, sizeof *layout);
+    uint32_t event_count = layout ? MIN(layout->event_count, MAX_EVENTS) : 0;
+    size_t size = th_layout_size(event_count);
+    struct th_layout *copy =
+        layout && FOLLOW(job, stored, size) ? allocate(job->snapshot, size) : NULL;
+    if (!copy)
+        return NULL;
+    memcpy(copy, layout, size);
+    if (copy->event_count == event_count && th_layout_is_sound(copy))
+        return copy;
+    job->snapshot->is_incomplete = true;
+    return NULL;
+}
+
+static uint64_t total_of(th_tally tally, uint64_t now) {
+    int64_t total = (int64_t)(th_tally_is_open(tally) ? TALLY_CLOSED(tally, now) : tally);
+    return (uint64_t)MAX(total, 0);
+}
+
+/* The clock is read after the tally, so that it is no earlier than the tally's opening. */
+static uint64_t ticks_of(const struct job *job, th_tally tally) {
+    if (job->cleared_at)
+        tally = th_tally_is_open(tally) ? TALLY_OPENED(0, job->cleared_at) : 0;
+    uint64_t until = job->view->open_until, last_probe = LOAD(job->log->last_ticks);
+    if (until == UNTIL_NOW)
+        until = th_tally_is_open(tally) ? tallyho_clock_ticks() : 0;
+    return total_of(tally, MAX(until, last_probe));
+}
+
+static struct th_side copy_side(const struct job *job, th_tally ticks, const struct th_work *work,
+                                const th_tally *tallies) {
+    struct th_side side = {.ticks = ticks_of(job, ticks)};
+    uint64_t *words =
+        word_count(job) ? allocate(job->snapshot, word_count(job) * sizeof *words) : NULL;
+    side.words = words;
+    if (job->cleared_at)
+        return side;
+    side.declared = (struct th_work){LOAD(work->flops), LOAD(work->bytes)};
+    for (size_t i = 0; words && i < word_count(job); i++) {
+        th_tally tally = ACQUIRE(tallies[i]);
+        words[i] = total_of(tally, LOAD(job->last_words[i]));
+    }
+    return side;
+}
+
+static void copy_histogram(const struct job *job, const struct th_record *record,
+                           struct th_part *part) {
+    const struct th_histogram *stored = ACQUIRE(record->histogram);
+    const struct th_histogram *histogram = FOLLOW(job, stored, sizeof *histogram);
+    if (!histogram)
+        return;
+    uint32_t low = MIN(histogram->low, BUCKET_COUNT),
+             span = MIN(histogram->span, BUCKET_COUNT - low);
+    size_t size = sizeof *histogram + span * sizeof histogram->buckets[0];
+    struct th_histogram *copy = FOLLOW(job, stored, size) ? allocate(job->snapshot, size) : NULL;
+    if (!copy)
+        return;
+    *copy = (struct th_histogram){low, span};
+    for (size_t i = 0; i < span; i++)
+        part->finished += copy->buckets[i] = LOAD(histogram->buckets[i]);
+    part->histogram = copy;
+}
+
+static const char *copy_parent_name(const struct job *job, const struct th_record *record) {
+    if (LOAD(record->has_other_parents))
+        return NULL;
+    /* The record for the time outside any region is the only one without a parent. */
+    const struct th_record *parent = follow_record(job, record->parent);
+    return parent && parent->parent ? copy_name(job, parent) : NULL;
+}
+
+static struct th_part copy_part(const struct job *job, const struct th_record *record) {
+    struct th_part part = {.name = copy_name(job, record),
+                           .parent = copy_parent_name(job, record),
+                           .thread = job->thread,
+                           .order = job->snapshot->count};
+    if (!job->cleared_at) {
+        copy_histogram(job, record, &part);
+        part.shortest = LOAD(record->shortest);
+        part.longest = LOAD(record->longest);
+        part.stray_ends = LOAD(record->stray_ends);
+        part.cut_short = LOAD(record->cut_short);
+    }
+    part.open = LOAD(record->depth);
+    part.exclusive = copy_side(job, LOAD(record->exclusive), &record->declared_exclusive,
+                               record->words + word_count(job));
+    part.inclusive =
+        copy_side(job, LOAD(record->inclusive), &record->declared_inclusive, record->words);
+    part.exclusive.ticks = MIN(part.exclusive.ticks, part.inclusive.ticks);
+    if (word_count(job) && !(part.inclusive.words && part.exclusive.words))
+        part.name = NULL;
+    return part;
+}
+
+static void keep_part(struct th_snapshot *snapshot, const struct th_part *part) {
+    if (snapshot->count == snapshot->room) {
+        size_t room = 2 * snapshot->room + 16;
+        struct th_part *parts = reallocarray(snapshot->parts, room, sizeof *parts);
+        snapshot->is_incomplete |= !parts;
+        if (!parts)
+            return;
+        snapshot->parts = parts;
+        snapshot->room = room;
+    }
+    snapshot->parts[snapshot->count++] = *part;
+}
+
+static bool start_job(struct job *job, const struct th_thread_log *log) {
+    struct th_thread_copy *thread = allocate(job->snapshot, sizeof *thread);
+    if (!thread)
+        return false;
+    job->log = log;
+    job->thread = thread;
+    thread->pid = job->view->log->pid;
+    thread->tid = log->tid;
+    thread->earlier_threads = LOAD(log->earlier_threads);
+    memcpy(thread->name, log->name, sizeof log->name);
+    if (ACQUIRE(log->has_lost_counts))
+        memcpy(thread->failure, log->failure, sizeof thread->failure - 1);
+    thread->layout = copy_layout(job);
+    job->last_words = FOLLOW(job, log->last_words, word_count(job) * sizeof(uint64_t));
+    return job->last_words;
+}
+
+/* Everything in a list was allocated after what comes before it, so a sound one cannot loop. */
+static bool goes_forward(const struct job *job, const void *from, const void *to) {
+    bool is_sound = !to || !job->view->mappings || (uintptr_t)to > (uintptr_t)from;
+    job->snapshot->is_incomplete |= !is_sound;
+    return is_sound;
+}
+
+static void copy_thread(struct job *job, const struct th_thread_log *log) {
+    uint64_t cleared_at = LOAD(job->view->log->cleared_at);
+    job->cleared_at = ACQUIRE(log->cleared_at) < cleared_at ? cleared_at : 0;
+    if (!start_job(job, log))
+        return;
+    const struct th_record *record = follow_record(job, ACQUIRE(log->records)), *last = NULL;
+    while (record && goes_forward(job, last, record)) {
+        struct th_part part = copy_part(job, record);
+        if (part.name && (part.finished || part.open || part.stray_ends))
+            keep_part(job->snapshot, &part);
+        last = record;
+        record = follow_record(job, ACQUIRE(record->next));
+    }
+}
+
+static void copy_rehearsal(struct job *job) {
+    const struct th_thread_log *log = FOLLOW(job, ACQUIRE(job->view->log->rehearsal), sizeof *log);
+    job->cleared_at = 0;
+    if (!log || job->snapshot->rehearsal[0].name || !start_job(job, log))
+        return;
+    const struct th_record *batch = follow_record(job, log->records);
+    const struct th_record *empty = batch ? follow_record(job, batch->next) : NULL;
+    if (empty) {
+        job->snapshot->rehearsal[0] = copy_part(job, batch);
+        job->snapshot->rehearsal[1] = copy_part(job, empty);
+    }
+}
+
+void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view) {
+    struct job job = {.snapshot = snapshot, .view = view};
+    snapshot->is_incomplete |= LOAD(view->log->has_lost_calls) != 0;
+    if (view->log->warning[0])
+        snapshot->warning = copy_text(snapshot, view->log->warning, sizeof view->log->warning);
+    copy_rehearsal(&job);
+    const struct th_thread_log *log = FOLLOW(&job, ACQUIRE(view->log->threads), sizeof *log);
+    for (const void *last = NULL; log && goes_forward(&job, last, log);) {
+        copy_thread(&job, log);
+        last = log;
+        log = FOLLOW(&job, ACQUIRE(log->next), sizeof *log);
+    }
+}
+
+void th_snapshot_free(struct th_snapshot *snapshot) {
+    while (snapshot->blocks) {
+        struct th_block *block = snapshot->blocks;
+        snapshot->blocks = block->next;
+        free(block);
+    }
+    free(snapshot->parts);
+}

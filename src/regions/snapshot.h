@@ -1,0 +1,62 @@
+/* A copy of the figures in one or more stores, taken while their threads may be running. */
+#pragma once
+
+#include "regions/store.h"
+
+/* Where a piece of another process's store is in ours. */
+struct th_mapping {
+    uint64_t address, bytes;
+    const char *here;
+};
+
+#define UNTIL_NOW UINT64_MAX
+#define UNTIL_LAST_PROBE 0
+
+/* A store to copy from. */
+struct th_view {
+    const struct th_process_log *log;
+    const struct th_mapping *mappings; /* NULL for our own */
+    size_t mapping_count;
+    uint64_t open_until; /* the ticks up to which open regions count, or one of the above */
+};
+
+struct th_thread_copy {
+    uint32_t pid, tid, earlier_threads;
+    char name[sizeof((struct th_thread_log){0}).name + 1];
+    char failure[NOTE_SIZE]; /* why it has no counts, or "" */
+    const struct th_layout *layout;
+};
+
+/* What a region did with everything inside it, or by itself. */
+struct th_side {
+    uint64_t ticks;
+    struct th_work declared;
+    const uint64_t *words;
+};
+
+/* One region on one thread. */
+struct th_part {
+    const char *name;
+    const char *parent; /* the region that it always ran in, or NULL */
+    const struct th_thread_copy *thread;
+    size_t order; /* in which it was copied */
+    uint64_t finished, open, stray_ends, cut_short, shortest, longest;
+    struct th_side inclusive, exclusive;
+    const struct th_histogram *histogram; /* NULL when no call has finished */
+};
+
+/* Start it at zero. */
+struct th_snapshot {
+    struct th_part *parts;
+    size_t count, room;
+    struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
+    const char *warning;
+    bool is_incomplete;
+    struct th_block *blocks; /* the memory behind all these pointers */
+};
+
+/* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the
+ * snapshot says that it is incomplete. */
+void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view);
+
+void th_snapshot_free(struct th_snapshot *snapshot);

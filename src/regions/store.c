@@ -1,0 +1,38 @@
+#include "regions/store.h"
+
+#include "regions/board.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static struct th_arena arena;
+static struct th_board board;
+static bool is_on_board; /* all of it, so far */
+
+void *th_store_allocate(size_t bytes) {
+    void *piece = th_arena_take(&arena, bytes, CACHE_LINE);
+    if (!piece) {
+        is_on_board = is_on_board && th_board_grow(&board, &arena, bytes);
+        if (is_on_board || th_arena_grow(&arena, bytes))
+            piece = th_arena_take(&arena, bytes, CACHE_LINE);
+    }
+    /* It is zero already. This takes its page faults now, before the region starts. */
+    return piece ? memset(piece, 0, bytes) : NULL;
+}
+
+struct th_process_log *th_store_open(void) {
+    arena = (struct th_arena){0};
+    is_on_board = th_board_join(&board);
+    struct th_process_log *log = th_store_allocate(sizeof *log);
+    if (log)
+        log->pid = (uint32_t)getpid();
+    return log;
+}
+
+bool th_store_is_watched(void) {
+    return is_on_board && !LOAD(board.header->is_closed);
+}
+
+const char *th_store_wanted_events(void) {
+    return board.header ? board.header->events : "";
+}

@@ -1,0 +1,92 @@
+/* Where a process keeps its regions' figures.
+ *
+ * Each thread writes only its own records, without locks, and a reader may look at any moment:
+ * another thread, or `tallyho stat` after the process was killed in the middle of a probe. So the
+ * lists only grow, and every figure is one word that makes sense by itself.
+ *
+ * `tallyho stat` may be of another release than the program's library. Any change to these structs,
+ * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
+#pragma once
+
+#include "regions/histogram.h"
+#include "sources/layout.h"
+
+enum { STORE_VERSION = 1, CACHE_LINE = 64 };
+
+/* A running total, which is negative while it is open. Opening takes away the reading and closing
+ * adds the later one, so the word needs no second word to say when it was opened. */
+typedef uint64_t th_tally;
+
+#define TALLY_OPENED(tally, now) ((tally) + ~(uint64_t)(now))
+#define TALLY_CLOSED(tally, now) ((tally) - ~(uint64_t)(now))
+
+static inline bool th_tally_is_open(th_tally tally) {
+    return (int64_t)tally < 0;
+}
+
+struct th_work {
+    uint64_t flops, bytes;
+};
+
+/* One region on one thread. A probe that only times touches just its first cache line. */
+struct th_record {
+    th_tally inclusive; /* ticks; open while the region is, however deep it recurses */
+    th_tally exclusive; /* open while it is the innermost */
+    uint64_t shortest, longest;
+    uint64_t *buckets; /* with `low` and `span`, a copy of what `histogram` has */
+    const struct th_record *parent;
+    uint32_t depth; /* open calls; the finished ones are the sum of the histogram */
+    uint16_t low, span;
+    uint8_t has_other_parents;
+
+    _Alignas(CACHE_LINE) struct th_record *next;
+    const char *name;
+    uint32_t name_length;
+    uint32_t stray_ends; /* ends that came while it was not open */
+    uint32_t cut_short;  /* calls that were ended for it */
+    struct th_histogram *histogram;
+    struct th_work declared_inclusive, declared_exclusive;
+    th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
+};
+
+struct th_thread_log {
+    uint64_t last_ticks; /* at its last probe */
+    uint64_t cleared_at; /* the last clearing that it has carried out */
+    struct th_thread_log *next;
+    struct th_record *records;
+    const struct th_layout *layout; /* NULL when it only times */
+    uint64_t *last_words;
+    uint32_t tid;
+    uint32_t earlier_threads; /* that ended, and whose figures it adds to */
+    uint32_t has_lost_counts;
+    char name[16];
+    char failure[NOTE_SIZE]; /* why it has lost them */
+};
+
+struct th_process_log {
+    uint32_t pid;
+    uint32_t has_lost_calls; /* for want of memory */
+    uint64_t cleared_at, ended_at;
+    struct th_thread_log *threads;
+    /* A rehearsal, to find the probes' cost. Its first record holds PROBES_PER_BATCH calls of its
+     * second, which is empty. */
+    struct th_thread_log *rehearsal;
+    char warning[NOTE_SIZE];
+};
+
+enum { PROBES_PER_BATCH = 32 };
+
+/* The calls below are for the process itself, one thread at a time. */
+
+/* Starts a new store: in the memory of the `tallyho stat` above this process if there is one, and
+ * else in its own. Any earlier store, as after fork, is left untouched. NULL without memory. */
+struct th_process_log *th_store_open(void);
+
+/* Zeroed and aligned to a cache line; never freed. NULL without memory. */
+void *th_store_allocate(size_t bytes);
+
+/* Whether a `tallyho stat` will report everything in the store. */
+bool th_store_is_watched(void);
+
+/* The events that it asks for, or "". */
+const char *th_store_wanted_events(void);

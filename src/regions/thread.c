@@ -1,0 +1,223 @@
+#include "regions/thread.h"
+
+#include "machine/clock.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+uint64_t th_cleared_at;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void th_regions_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void th_regions_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+void *th_regions_allocate(size_t bytes) {
+    th_regions_lock();
+    void *piece = th_store_allocate(bytes);
+    th_regions_unlock();
+    return piece;
+}
+
+static size_t word_count(const struct th_thread *thread) {
+    return thread->log.layout ? thread->log.layout->word_count : 0;
+}
+
+/* Leaves spare buckets on the side that grows, more each time, so that all the outgrown histograms
+ * together are no larger than the last. */
+static struct th_histogram *widened(const struct th_record *record, int bucket) {
+    int low = record->low, high = low + record->span;
+    int spare = MAX(record->span / 2, BUCKETS_PER_OCTAVE);
+    if (!record->histogram || bucket < low)
+        low = MAX(bucket - spare, 0);
+    if (!record->histogram || bucket >= high)
+        high = MIN(bucket + spare, BUCKET_COUNT);
+    struct th_histogram *wider =
+        th_regions_allocate(sizeof *wider + (size_t)(high - low) * sizeof wider->buckets[0]);
+    if (!wider)
+        return NULL;
+    *wider = (struct th_histogram){(uint32_t)low, (uint32_t)(high - low)};
+    if (record->histogram)
+        memcpy(&wider->buckets[record->low - low], record->buckets,
+               record->span * sizeof wider->buckets[0]);
+    return wider;
+}
+
+COLD int th_record_widen(struct th_record *record, unsigned bucket) {
+    int saved_errno = errno;
+    struct th_histogram *wider = widened(record, (int)bucket);
+    errno = saved_errno;
+    if (wider) {
+        wider->buckets[bucket - wider->low]++;
+        record->buckets = wider->buckets;
+        record->low = (uint16_t)wider->low;
+        record->span = (uint16_t)wider->span;
+        PUBLISH(record->histogram, wider);
+    } else if (record->span > 0) { /* the call still counts, as the nearest length that we have */
+        ADD(record->buckets[bucket < record->low ? 0 : record->span - 1], 1);
+    }
+    return 0;
+}
+
+static struct th_record *new_record(const struct th_thread *thread, const char *name) {
+    size_t length = strlen(name), words = 2 * word_count(thread);
+    size_t name_offset = offsetof(struct th_record, words) + words * sizeof(th_tally);
+    struct th_record *record = th_regions_allocate(MAX(sizeof *record, name_offset + length + 1));
+    if (!record)
+        return NULL;
+    record->shortest = UINT64_MAX;
+    record->name = memcpy((char *)record + name_offset, name, length + 1);
+    record->name_length = (uint32_t)length;
+    return record;
+}
+
+static bool reserve_frames(struct th_thread *thread, size_t depth, size_t room) {
+    if (!th_pages_reserve(&thread->frame_pages, room * sizeof(struct th_frame)))
+        return false;
+    struct th_frame *frames = thread->frame_pages.start;
+    thread->top = frames + depth;
+    thread->last_frame = frames + thread->frame_pages.bytes / sizeof *frames - 1;
+    return true;
+}
+
+bool th_thread_prepare(struct th_thread *thread) {
+    thread->outside = thread->outside ?: new_record(thread, "");
+    if (!thread->outside || !reserve_frames(thread, 0, 1))
+        return false;
+    thread->top->record = thread->outside;
+    thread->quick_since = NEVER_QUICK;
+    th_thread_catch_up(thread);
+    return true;
+}
+
+struct th_record *th_thread_record(struct th_thread *thread, uint32_t id, const char *name) {
+    if (id < thread->record_room && thread->records[id])
+        return thread->records[id];
+    if (!th_pages_reserve(&thread->record_pages, (id + (size_t)1) * sizeof(void *)))
+        return NULL;
+    thread->records = thread->record_pages.start;
+    thread->record_room = thread->record_pages.bytes / sizeof(void *);
+    struct th_record *record = thread->records[id] = new_record(thread, name);
+    if (record) {
+        record->parent = thread->top->record;
+        PUBLISH(*thread->records_end, record);
+        thread->records_end = &record->next;
+    }
+    return record;
+}
+
+void th_thread_read_events(struct th_thread *thread) {
+    struct th_thread_log *log = &thread->log;
+    size_t words = word_count(thread);
+    if (words == 0 || log->has_lost_counts)
+        return;
+    if (th_meter_read(&thread->meter, thread->words) < 0) {
+        snprintf(log->failure, sizeof log->failure, "%s", tallyho_error());
+        PUBLISH(log->has_lost_counts, true);
+    }
+    for (size_t i = 0; i < words; i++)
+        STORE(log->last_words[i], thread->words[i]);
+}
+
+enum side { INCLUSIVE, EXCLUSIVE };
+
+/* Opens or closes one side of a record's events at the last reading. A peak is just kept. */
+static void turn_events(struct th_thread *thread, struct th_record *record, enum side side,
+                        bool opens) {
+    size_t words = word_count(thread);
+    th_tally *tallies = record->words + side * words;
+    for (size_t i = 0; i < words; i++) {
+        uint64_t now = thread->words[i];
+        if (i == thread->log.layout->level_word)
+            PUBLISH(tallies[i], now);
+        else
+            PUBLISH(tallies[i],
+                    opens ? TALLY_OPENED(tallies[i], now) : TALLY_CLOSED(tallies[i], now));
+    }
+}
+
+static void clear_record(struct th_thread *thread, struct th_record *record, uint64_t when) {
+    bool is_open = record->depth > 0, is_innermost = record == thread->top->record;
+    STORE(record->inclusive, is_open ? TALLY_OPENED(0, when) : 0);
+    STORE(record->exclusive, is_innermost ? TALLY_OPENED(0, when) : 0);
+    STORE(record->shortest, UINT64_MAX);
+    STORE(record->longest, 0);
+    STORE(record->stray_ends, 0);
+    STORE(record->cut_short, 0);
+    STORE(record->declared_inclusive.flops, 0);
+    STORE(record->declared_inclusive.bytes, 0);
+    STORE(record->declared_exclusive.flops, 0);
+    STORE(record->declared_exclusive.bytes, 0);
+    for (size_t i = 0; i < record->span; i++)
+        STORE(record->buckets[i], 0);
+    for (size_t i = 0; i < 2 * word_count(thread); i++)
+        STORE(record->words[i], 0);
+    if (is_open)
+        turn_events(thread, record, INCLUSIVE, true);
+    if (is_innermost)
+        turn_events(thread, record, EXCLUSIVE, true);
+}
+
+void th_thread_catch_up(struct th_thread *thread) {
+    uint64_t when = LOAD(th_cleared_at);
+    if (thread->log.cleared_at != when) {
+        th_thread_read_events(thread);
+        for (struct th_record *record = thread->log.records; record; record = record->next)
+            clear_record(thread, record, when);
+        for (struct th_frame *frame = thread->frame_pages.start; frame <= thread->top; frame++)
+            frame->start_ticks = when;
+        STORE(thread->log.last_ticks, when);
+        PUBLISH(thread->log.cleared_at, when);
+    }
+    if (thread->quick_since != when && word_count(thread) == 0 && !th_clock_unfit_reason())
+        thread->quick_since = when;
+}
+
+/* The clock is read inside the events, so that a region's time leaves out reading them. */
+bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_t id) {
+    size_t depth = th_thread_depth(thread);
+    if (thread->top == thread->last_frame && !reserve_frames(thread, depth, depth + 2))
+        return false;
+    th_thread_read_events(thread);
+    turn_events(thread, thread->top->record, EXCLUSIVE, false);
+    turn_events(thread, record, EXCLUSIVE, true);
+    if (record->depth == 0)
+        turn_events(thread, record, INCLUSIVE, true);
+    th_thread_push(thread, record, id, tallyho_clock_ticks());
+    return true;
+}
+
+void th_thread_end(struct th_thread *thread) {
+    uint64_t now = tallyho_clock_ticks();
+    struct th_record *record = thread->top->record;
+    th_thread_read_events(thread);
+    turn_events(thread, record, EXCLUSIVE, false);
+    turn_events(thread, thread->top[-1].record, EXCLUSIVE, true);
+    if (record->depth == 1)
+        turn_events(thread, record, INCLUSIVE, false);
+    th_thread_pop(thread, now);
+}
+
+void th_thread_cut_short(struct th_thread *thread) {
+    ADD(thread->top->record->cut_short, 1);
+    th_thread_end(thread);
+}
+
+static void add_work(struct th_work *total, struct th_work work) {
+    ADD(total->flops, work.flops);
+    ADD(total->bytes, work.bytes);
+}
+
+void th_thread_declare(struct th_thread *thread, struct th_work work) {
+    add_work(&thread->top->record->declared_exclusive, work);
+    for (struct th_frame *frame = thread->top; frame->id; frame--) {
+        frame -= frame->to_outermost;
+        add_work(&frame->record->declared_inclusive, work);
+    }
+}

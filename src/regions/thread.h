@@ -1,0 +1,120 @@
+/* A thread's stack of open regions, and what a probe does to it. */
+#pragma once
+
+#include "regions/pages.h"
+#include "regions/store.h"
+#include "sources/meter.h"
+
+struct th_frame {
+    struct th_record *record;
+    uint64_t start_ticks;
+    uint32_t id;
+    /* How far below is the nearest frame that is its region's outermost call. Following these
+     * visits each open region once, however deep the recursion. */
+    uint32_t to_outermost;
+};
+
+#define NEVER_QUICK UINT64_MAX
+
+struct th_thread {
+    /* Probes take the quick path while this equals th_cleared_at. It is NEVER_QUICK on a thread
+     * that has events to read or no time-stamp counter. */
+    uint64_t quick_since;
+    struct th_frame *top; /* the lowest frame stands for the time outside any region */
+    struct th_frame *last_frame;
+    struct th_record **records; /* by id */
+    size_t record_room;
+    struct th_thread_log log;
+
+    struct th_meter meter;
+    uint64_t *words; /* room for a reading */
+    struct th_record *outside;
+    struct th_record **records_end; /* of the log's list */
+    struct th_pages frame_pages, record_pages;
+    struct th_thread *next_spare;
+};
+
+/* The ticks at the last tallyho_regions_clear(), or 0. */
+extern uint64_t th_cleared_at __attribute__((visibility("hidden")));
+
+/* Guards the store, the names and the list of threads. No probe takes it once warm. */
+void th_regions_lock(void);
+void th_regions_unlock(void);
+
+/* th_store_allocate() under that lock. */
+void *th_regions_allocate(size_t bytes);
+
+/* There must be room for the frame. */
+ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *record, uint32_t id,
+                                  uint64_t now) {
+    struct th_frame *below = thread->top, *frame = below + 1;
+    struct th_record *parent = below->record;
+    uint32_t depth = record->depth;
+    *frame = (struct th_frame){record, now, id, 0};
+    thread->top = frame;
+    STORE(thread->log.last_ticks, now);
+    STORE(parent->exclusive, TALLY_CLOSED(parent->exclusive, now));
+    STORE(record->exclusive, TALLY_OPENED(record->exclusive, now));
+    STORE(record->depth, depth + 1);
+    if (UNLIKELY(depth > 0)) {
+        frame->to_outermost = below->to_outermost + 1;
+        return;
+    }
+    STORE(record->inclusive, TALLY_OPENED(record->inclusive, now));
+    if (UNLIKELY(record->parent != parent))
+        STORE(record->has_other_parents, true);
+}
+
+/* Counts a call whose bucket is outside the record's histogram. Returns 0, for the probe to
+ * return. */
+int th_record_widen(struct th_record *record, unsigned bucket);
+
+ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
+    struct th_frame *frame = thread->top;
+    struct th_record *record = frame->record, *parent = frame[-1].record;
+    uint64_t ticks = now - frame->start_ticks;
+    uint32_t depth = record->depth - 1;
+    thread->top = frame - 1;
+    STORE(thread->log.last_ticks, now);
+    STORE(record->exclusive, TALLY_CLOSED(record->exclusive, now));
+    STORE(parent->exclusive, TALLY_OPENED(parent->exclusive, now));
+    if (LIKELY(depth == 0))
+        STORE(record->inclusive, TALLY_CLOSED(record->inclusive, now));
+    STORE(record->depth, depth);
+    if (UNLIKELY((int64_t)ticks < 0)) /* two cores' counters may be a few ticks apart */
+        ticks = 0;
+    if (UNLIKELY(ticks < record->shortest))
+        STORE(record->shortest, ticks);
+    if (UNLIKELY(ticks > record->longest))
+        STORE(record->longest, ticks);
+    unsigned bucket = th_bucket_of(ticks), index = bucket - record->low;
+    if (UNLIKELY(index >= record->span))
+        return th_record_widen(record, bucket);
+    ADD(record->buckets[index], 1);
+    return 0;
+}
+
+/* Gives a new thread, or one whose figures a new thread takes over, an empty stack. */
+bool th_thread_prepare(struct th_thread *thread);
+
+/* The thread's record of a region, made if need be. NULL without memory. */
+struct th_record *th_thread_record(struct th_thread *thread, uint32_t id, const char *name);
+
+/* Carries out a clearing that another thread has asked for. */
+void th_thread_catch_up(struct th_thread *thread);
+
+/* Brings the counts of its open regions up to now. */
+void th_thread_read_events(struct th_thread *thread);
+
+/* The whole of a probe, events included. Only the first can fail, for want of memory. */
+bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_t id);
+void th_thread_end(struct th_thread *thread);
+
+/* Ends the innermost region, which the program has failed to. */
+void th_thread_cut_short(struct th_thread *thread);
+
+void th_thread_declare(struct th_thread *thread, struct th_work work);
+
+static inline size_t th_thread_depth(const struct th_thread *thread) {
+    return (size_t)(thread->top - (struct th_frame *)thread->frame_pages.start);
+}

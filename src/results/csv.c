@@ -1,0 +1,137 @@
+#include "results/csv.h"
+
+#include "base/text.h"
+#include "results/document.h"
+
+#include <string.h>
+
+/* The fields that say what a line's figure is of. */
+struct place {
+    FILE *stream;
+    const char *section, *name;
+    const json_t *thread, *sample;
+};
+
+/* A spreadsheet would run a cell that starts like a formula, so that gets an apostrophe. */
+static void put_text(const char *text, FILE *stream) {
+    char first = text[strspn(text, " ")];
+    bool is_quoted = strpbrk(text, ",;\"");
+    fputs(is_quoted ? "\"" : "", stream);
+    fputs(first && strchr("=+-@", first) ? "'" : "", stream);
+    for (size_t length; *text; text += length) {
+        length = *text == '"' ? 1 : strcspn(text, "\"");
+        json_auto_t *part = json_stringn_nocheck(text, length);
+        th_put_visible(*text == '"' ? "\"\"" : json_string_value(part) ?: "", stream);
+    }
+    fputs(is_quoted ? "\"" : "", stream);
+}
+
+static void put_number(const json_t *number, FILE *stream) {
+    if (json_is_integer(number))
+        fprintf(stream, "%lld", json_integer_value(number));
+    else if (json_is_real(number))
+        fprintf(stream, "%.15g", json_real_value(number));
+}
+
+static void put_line(const struct place *place, const char *event, const json_t *value,
+                     const json_t *figure, const json_t *coverage) {
+    FILE *stream = place->stream;
+    const char *reason = th_json_get_text(figure, "reason");
+    const struct {
+        const char *text;
+        const json_t *number;
+    } fields[] = {
+        {place->section, NULL},
+        {place->name, NULL},
+        {NULL, place->thread},
+        {NULL, place->sample},
+        {event, NULL},
+        {NULL, value},
+        {th_json_get_text(figure, "unit"), NULL},
+        {th_json_get_text(figure, "source"), NULL},
+        {NULL, coverage},
+        {*reason ? reason : th_json_get_text(figure, "note"), NULL},
+    };
+    for (size_t i = 0; i < LENGTH(fields); i++) {
+        put_text(fields[i].text ?: "", stream);
+        put_number(fields[i].number, stream);
+        fputc(i + 1 < LENGTH(fields) ? ',' : '\n', stream);
+    }
+}
+
+static void put_figures(const struct place *place, json_t *figures) {
+    const char *event;
+    json_t *figure;
+    json_object_foreach (figures, event, figure)
+        put_line(place, event, json_object_get(figure, "value"), figure,
+                 json_object_get(figure, "coverage"));
+}
+
+static void put_summary(const struct place *place, const json_t *summary) {
+    static const char *const plain_keys[] = {"calls", "open", "share", "inclusive_share"};
+    for (size_t i = 0; i < LENGTH(plain_keys); i++)
+        if (json_object_get(summary, plain_keys[i]))
+            put_line(place, plain_keys[i], json_object_get(summary, plain_keys[i]), NULL, NULL);
+    put_figures(place, json_object_get(summary, "counts"));
+    put_figures(place, json_object_get(summary, "metrics"));
+}
+
+static void put_region(FILE *stream, const json_t *region, const json_t *clock_ns) {
+    const char *name = th_json_get_text(region, "name"), *key;
+    put_summary(&(struct place){stream, "region", name, NULL, NULL}, region);
+    put_figures(&(struct place){stream, "region-exclusive", name, NULL, NULL},
+                json_object_get(region, "exclusive"));
+    json_t *value;
+    json_object_foreach (json_object_get(region, "call_ns"), key, value)
+        put_line(&(struct place){stream, "region-call", name, NULL, NULL}, key, value, clock_ns,
+                 NULL);
+    const json_t *threads = json_object_get(region, "threads");
+    for (size_t i = 0; i < json_array_size(threads); i++) {
+        const json_t *thread = json_array_get(threads, i), *tid = json_object_get(thread, "tid");
+        put_summary(&(struct place){stream, "thread", name, tid, NULL}, thread);
+        put_figures(&(struct place){stream, "thread-exclusive", name, tid, NULL},
+                    json_object_get(thread, "exclusive"));
+    }
+}
+
+static void put_sample(const struct place *place, json_t *columns, size_t index) {
+    const char *event;
+    json_t *column;
+    json_object_foreach (columns, event, column)
+        put_line(place, event, json_array_get(json_object_get(column, "values"), index), column,
+                 json_array_get(json_object_get(column, "coverages"), index));
+}
+
+static void put_series(FILE *stream, const json_t *series, const json_t *clock_ns) {
+    struct place place = {stream, "series", th_json_get_text(series, "name"), NULL, NULL};
+    if (json_number_value(json_object_get(series, "dropped")) > 0)
+        put_line(&place, "dropped", json_object_get(series, "dropped"), NULL, NULL);
+    const json_t *times = json_object_get(series, "time_ns");
+    for (size_t i = 0; i < json_array_size(times); i++) {
+        json_auto_t *number = th_json_number(i);
+        place.sample = number;
+        put_line(&place, "at", json_array_get(times, i), clock_ns, NULL);
+        put_sample(&place, json_object_get(series, "counts"), i);
+        put_sample(&place, json_object_get(series, "metrics"), i);
+    }
+}
+
+void th_csv_print(json_t *result, FILE *stream) {
+    json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
+    fputs("section,name,thread,sample,event,value,unit,source,coverage,note\n", stream);
+    put_summary(&(struct place){.stream = stream, .section = "total"}, result);
+    size_t i;
+    json_t *item;
+    json_array_foreach (json_object_get(result, "regions"), i, item)
+        put_region(stream, item, clock_ns);
+    put_summary(&(struct place){.stream = stream, .section = "regions-total"},
+                json_object_get(result, "regions_total"));
+    put_summary(&(struct place){.stream = stream, .section = "probe-cost"},
+                json_object_get(result, "probe_cost"));
+    json_array_foreach (json_object_get(result, "series"), i, item)
+        put_series(stream, item, clock_ns);
+    json_array_foreach (json_object_get(result, "warnings"), i, item) {
+        json_auto_t *warning = json_pack("{s:O}", "note", item);
+        put_line(&(struct place){.stream = stream, .section = "warning"}, "", NULL, warning, NULL);
+    }
+}

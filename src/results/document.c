@@ -1,0 +1,143 @@
+#include "results/document.h"
+
+#include "events/cores.h"
+#include "machine/cpu.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <tallyho.h>
+#include <unistd.h>
+
+json_t *th_json_text(const char *text) {
+    json_t *string = json_string(text);
+    if (string)
+        return string;
+    char *spelled = malloc(4 * strlen(text) + 1), *end = spelled;
+    if (!spelled)
+        return NULL;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        end += *at < 0x80 ? snprintf(end, 2, "%c", *at) : snprintf(end, 5, "\\x%02x", *at);
+    string = json_stringn(spelled, (size_t)(end - spelled));
+    free(spelled);
+    return string;
+}
+
+json_t *th_json_number(uint64_t number) {
+    return number <= INT64_MAX ? json_integer((json_int_t)number) : json_real((double)number);
+}
+
+void th_json_set(json_t *object, const char *key, json_t *value) {
+    json_auto_t *text = th_json_text(key);
+    json_object_set_new_nocheck(object, json_string_value(text), value);
+}
+
+bool th_json_append(json_t *object, const char *key, json_t *value) {
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_array());
+    return json_array_append_new(json_object_get(object, key), value) == 0;
+}
+
+const char *th_json_get_text(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static json_t *figure(json_t *value, enum th_origin origin, const char *unit, double coverage) {
+    json_t *object = json_pack("{s:o, s:s}", "value", value, "source", th_origin_name(origin));
+    if (*unit)
+        json_object_set_new(object, "unit", json_string(unit));
+    if (origin != ORIGIN_UNAVAILABLE && coverage < 1)
+        json_object_set_new(object, "coverage", json_real(coverage));
+    return object;
+}
+
+json_t *th_json_count(const struct th_count *count) {
+    bool is_known = count->origin != ORIGIN_UNAVAILABLE;
+    json_t *object = figure(is_known ? th_json_number(count->value) : json_null(), count->origin,
+                            th_unit_name(count->unit), th_count_coverage(count));
+    if (count->note && *count->note)
+        json_object_set_new(object, is_known ? "note" : "reason", th_json_text(count->note));
+    return object;
+}
+
+json_t *th_json_counts(const struct th_count *counts, size_t total) {
+    json_t *object = json_object();
+    for (size_t i = 0; i < total; i++)
+        th_json_set(object, counts[i].name, th_json_count(&counts[i]));
+    return object;
+}
+
+json_t *th_json_metric(const struct th_metric *metric, const struct th_ratio *ratio) {
+    return figure(json_real(ratio->value), ratio->origin, metric->unit, ratio->coverage);
+}
+
+void th_json_set_figures(json_t *object, const struct th_count *counts, size_t total) {
+    json_object_set_new(object, "counts", th_json_counts(counts, total));
+    json_auto_t *metrics = json_object();
+    for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
+        struct th_ratio ratio;
+        if (th_metric_evaluate(metric, counts, total, &ratio))
+            json_object_set_new(metrics, metric->name, th_json_metric(metric, &ratio));
+    }
+    if (json_object_size(metrics) > 0)
+        json_object_set(object, "metrics", metrics);
+}
+
+static json_t *describe_machine(void) {
+    struct utsname system = {0};
+    uname(&system);
+    char cpu[64];
+    th_cpu_name(cpu, sizeof cpu);
+    struct th_cpu_id id;
+    th_cpu_identify(0, &id);
+    const struct th_core *core = th_core_find(&id);
+    return json_pack("{s:o, s:s*, s:s, s:i, s:b, s:o, s:o, s:s, s:o}", "cpu", th_json_text(cpu),
+                     "core", core ? th_core_name(core) : NULL, "architecture", system.machine,
+                     "cpus", (int)sysconf(_SC_NPROCESSORS_ONLN), "pmu", th_pmus()->count > 0,
+                     "kernel", th_json_text(system.release), "host", th_json_text(system.nodename),
+                     "clock", tallyho_clock_name(), "clock_hz",
+                     th_json_number(tallyho_clock_rate_hz()));
+}
+
+json_t *th_result_new(char *const *command) {
+    json_t *result = json_pack("{s:i, s:s, s:o}", "tallyho", RESULT_VERSION, "version",
+                               tallyho_version(), "machine", describe_machine());
+    for (; command && *command; command++)
+        th_json_append(result, "command", th_json_text(*command));
+    return result;
+}
+
+json_t *th_result_of_process(pid_t pid) {
+    json_t *result = th_result_new(NULL);
+    json_object_set_new(result, "pid", json_integer(pid));
+    char path[32], *word = NULL;
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    FILE *words = fopen(path, "re");
+    if (!words)
+        return result;
+    for (size_t size = 0; getdelim(&word, &size, '\0', words) > 0;)
+        th_json_append(result, "command", th_json_text(word));
+    free(word);
+    fclose(words);
+    return result;
+}
+
+json_t *th_result_of_this_process(void) {
+    return th_result_of_process(getpid());
+}
+
+void th_result_warn(json_t *result, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    json_auto_t *warning = th_json_text(text);
+    const json_t *warnings = json_object_get(result, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        if (json_equal(json_array_get(warnings, i), warning))
+            return;
+    th_json_append(result, "warnings", json_incref(warning));
+}

@@ -1,0 +1,38 @@
+/* Building the result document. docs/results.md describes it. */
+#pragma once
+
+#include "events/metrics.h"
+
+#include <jansson.h>
+#include <sys/types.h>
+
+enum { RESULT_VERSION = 1 };
+
+/* A result that so far describes only the machine and the command, whose words end with NULL. */
+json_t *th_result_new(char *const *command);
+
+/* The same, with the command line of a running process. */
+json_t *th_result_of_process(pid_t pid);
+json_t *th_result_of_this_process(void);
+
+/* Adds to the result's "warnings", unless it is there already. */
+PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);
+
+/* Any bytes as a string. Those of text that is not UTF-8 are spelled out, as in \xff. */
+json_t *th_json_text(const char *text);
+
+json_t *th_json_number(uint64_t number);
+
+/* These take over the reference to `value`. The list under `key` is made if it is not there. */
+void th_json_set(json_t *object, const char *key, json_t *value);
+bool th_json_append(json_t *object, const char *key, json_t *value);
+
+json_t *th_json_count(const struct th_count *count);
+json_t *th_json_counts(const struct th_count *counts, size_t total);
+json_t *th_json_metric(const struct th_metric *metric, const struct th_ratio *ratio);
+
+/* Sets the object's "counts", and its "metrics" if there are any. */
+void th_json_set_figures(json_t *object, const struct th_count *counts, size_t total);
+
+/* The string under `key`, or "". */
+const char *th_json_get_text(const json_t *object, const char *key);

@@ -1,0 +1,46 @@
+#include "results/figure_cells.h"
+
+#include "results/document.h"
+#include "results/numbers.h"
+
+/* Rounded down, so that a scaled count never claims 100%. */
+static int percent_of(const json_t *coverage) {
+    return (int)MIN(100 * json_number_value(coverage), 99);
+}
+
+static bool is_scaled(const json_t *coverage) {
+    return json_is_number(coverage) && json_number_value(coverage) < 1;
+}
+
+static struct th_label label_of(const json_t *figure, const json_t *coverage,
+                                struct th_sheet *sheet) {
+    const char *note = th_json_get_text(figure, "reason");
+    note = *note ? note : th_json_get_text(figure, "note");
+    char scaling[32] = "", mark[32] = "";
+    if (is_scaled(coverage))
+        snprintf(scaling, sizeof scaling, ", scaled from %d%%", percent_of(coverage));
+    if (*note)
+        snprintf(mark, sizeof mark, " [%zu]", th_sheet_footnote(sheet, note));
+    struct th_label label;
+    snprintf(label.text, sizeof label.text, "%.32s%s%s", th_json_get_text(figure, "source"),
+             scaling, mark);
+    return label;
+}
+
+struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet) {
+    return label_of(figure, json_object_get(figure, "coverage"), sheet);
+}
+
+void th_figure_column(struct th_table *table, const char *name, const json_t *figure,
+                      struct th_sheet *sheet) {
+    th_table_column(table, ALIGN_RIGHT, name, label_of(figure, NULL, sheet).text);
+}
+
+void th_value_cell(struct th_table *table, const json_t *value, const char *unit,
+                   const json_t *coverage) {
+    if (json_is_number(value) && is_scaled(coverage))
+        th_table_cell(table, "(from %d%%) %s", percent_of(coverage),
+                      th_number_text(value, unit).text);
+    else
+        th_table_cell(table, "%s", th_number_text(value, unit).text);
+}

@@ -1,0 +1,22 @@
+/* Putting a figure, and where it came from, into a table. */
+#pragma once
+
+#include "results/sheet.h"
+
+/* A wide table is printed in parts of this many columns of figures. */
+enum { FIGURES_ACROSS = 6 };
+
+struct th_label {
+    char text[96];
+};
+
+/* The figure's source, with its coverage and the number of its footnote. */
+struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet);
+
+/* Adds a column for figures like this one, with their source under the name. */
+void th_figure_column(struct th_table *table, const char *name, const json_t *figure,
+                      struct th_sheet *sheet);
+
+/* Adds a value, marked when it was scaled up from part of the time. `coverage` may be NULL. */
+void th_value_cell(struct th_table *table, const json_t *value, const char *unit,
+                   const json_t *coverage);

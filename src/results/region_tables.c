@@ -1,0 +1,211 @@
+#include "results/region_tables.h"
+
+#include "results/document.h"
+#include "results/figure_cells.h"
+#include "results/numbers.h"
+#include "results/region_tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEEPEST_INDENT = 12 };
+
+/* The regions in the order shown, and then their total if the result has one. */
+struct rows {
+    struct th_tree_row *each;
+    size_t count;
+    const json_t *total;
+    struct th_sheet *sheet;
+};
+
+static json_t *figure_of(const json_t *region, const char *section, const char *name) {
+    return json_object_get(json_object_get(region, section), name);
+}
+
+static void add_name(struct th_table *table, const struct rows *rows, size_t index) {
+    const struct th_tree_row *row = &rows->each[index];
+    char mark[32] = "";
+    if (json_number_value(json_object_get(row->region, "open")) > 0)
+        snprintf(mark, sizeof mark, " [%zu]",
+                 th_sheet_footnote(rows->sheet, "had not ended: has its time so far, and its other "
+                                                "counts up to its thread's last probe"));
+    th_table_cell(table, "%*s%s%s", 2 * (int)MIN(row->depth, DEEPEST_INDENT), "",
+                  row->region == rows->total ? "total" : th_json_get_text(row->region, "name"),
+                  mark);
+}
+
+/* Blank where the row has no such thing. */
+static void add_value(struct th_table *table, const json_t *value, const char *unit) {
+    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
+}
+
+static void add_time(struct th_table *table, const json_t *region, const char *section,
+                     const char *share_key) {
+    const json_t *share = json_object_get(region, share_key);
+    json_auto_t *percent = share ? json_real(100 * json_number_value(share)) : NULL;
+    add_value(table, json_object_get(figure_of(region, section, "wall-time"), "value"), "ns");
+    add_value(table, percent, "%");
+}
+
+static size_t thread_count(const json_t *region) {
+    const json_t *threads = json_object_get(region, "threads");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(threads); i++)
+        count +=
+            (size_t)json_integer_value(json_object_get(json_array_get(threads, i), "merged")) ?: 1;
+    return count;
+}
+
+static void print_times(const struct rows *rows) {
+    static const char *const spread[] = {"min", "p50", "p99", "max"};
+    bool has_threads = false;
+    for (size_t i = 0; i < rows->count; i++)
+        has_threads |= thread_count(rows->each[i].region) > 1;
+
+    struct th_table table = {.ends_with_total = rows->total};
+    th_table_column(&table, ALIGN_LEFT, "region", "");
+    if (has_threads)
+        th_table_column(&table, ALIGN_RIGHT, "threads", "");
+    th_table_column(&table, ALIGN_RIGHT, "calls", "");
+    th_table_column(&table, ALIGN_RIGHT, "inclusive", "clock");
+    th_table_column(&table, ALIGN_RIGHT, "share", "");
+    th_table_column(&table, ALIGN_RIGHT, "exclusive", "clock");
+    th_table_column(&table, ALIGN_RIGHT, "share", "");
+    for (size_t i = 0; i < LENGTH(spread); i++)
+        th_table_column(&table, ALIGN_RIGHT, spread[i], "per call");
+
+    for (size_t i = 0; i < rows->count; i++) {
+        const json_t *region = rows->each[i].region;
+        json_auto_t *threads = thread_count(region) ? th_json_number(thread_count(region)) : NULL;
+        add_name(&table, rows, i);
+        if (has_threads)
+            add_value(&table, threads, "");
+        add_value(&table, json_object_get(region, "calls"), "");
+        add_time(&table, region, "counts", "inclusive_share");
+        add_time(&table, region, "exclusive", "share");
+        for (size_t j = 0; j < LENGTH(spread); j++)
+            add_value(&table, figure_of(region, "call_ns", spread[j]), "ns");
+    }
+    th_table_print(&table, rows->sheet);
+}
+
+/* A region's counts and metrics share a table. */
+static const json_t *shown_figure(const json_t *region, const char *section, const char *name) {
+    const json_t *figure = figure_of(region, section, name);
+    return figure || strcmp(section, "counts") != 0 ? figure : figure_of(region, "metrics", name);
+}
+
+/* A figure whose source is not its column's says so itself. */
+static void add_figure(struct th_table *table, const json_t *figure, const json_t *column,
+                       struct th_sheet *sheet) {
+    const json_t *value = json_object_get(figure, "value");
+    const char *unit = th_json_get_text(figure, "unit");
+    if (!figure)
+        th_table_cell(table, "%s", "");
+    else if (json_equal(json_object_get(figure, "source"), json_object_get(column, "source")))
+        th_value_cell(table, value, unit, json_object_get(figure, "coverage"));
+    else
+        th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text,
+                      th_number_text(value, unit).text);
+}
+
+/* Prints the columns from `at` on, as many as fit. Returns the next one, or NULL. */
+static void *print_counts_part(const struct rows *rows, const char *section, json_t *columns,
+                               void *at) {
+    struct th_table table = {.ends_with_total = rows->total};
+    th_table_column(&table, ALIGN_LEFT, "region",
+                    strcmp(section, "counts") == 0 ? "inclusive" : section);
+    void *shown[FIGURES_ACROSS];
+    size_t across = 0;
+    for (; at && across < FIGURES_ACROSS; at = json_object_iter_next(columns, at)) {
+        shown[across++] = at;
+        th_figure_column(&table, json_object_iter_key(at), json_object_iter_value(at), rows->sheet);
+    }
+    for (size_t row = 0; row < rows->count; row++) {
+        add_name(&table, rows, row);
+        for (size_t i = 0; i < across; i++)
+            add_figure(
+                &table,
+                shown_figure(rows->each[row].region, section, json_object_iter_key(shown[i])),
+                json_object_iter_value(shown[i]), rows->sheet);
+    }
+    th_table_print(&table, rows->sheet);
+    return at;
+}
+
+/* Adds a figure of each name in the section to `columns`, to stand for the rest. */
+static void find_columns(const struct rows *rows, const char *section, json_t *columns) {
+    for (size_t i = 0; i < rows->count; i++)
+        json_object_update_missing(columns, json_object_get(rows->each[i].region, section));
+    json_object_del(columns, "wall-time");
+}
+
+static void print_counts(const struct rows *rows, const char *section, json_t *columns) {
+    bool has_news = json_object_size(columns) > (json_object_get(columns, "ticks") ? 1 : 0);
+    for (void *at = json_object_iter(columns); at && has_news;)
+        at = print_counts_part(rows, section, columns, at);
+}
+
+/* Exclusive counts earn a table where they were measured and differ from the inclusive ones. */
+static void drop_dull_columns(const struct rows *rows, json_t *columns) {
+    const char *name;
+    json_t *column;
+    void *next;
+    json_object_foreach_safe (columns, next, name, column) {
+        bool differs = false;
+        for (size_t i = 0; i < rows->count; i++)
+            differs |= !json_equal(figure_of(rows->each[i].region, "counts", name),
+                                   figure_of(rows->each[i].region, "exclusive", name)) &&
+                       figure_of(rows->each[i].region, "exclusive", name);
+        if (!differs || strcmp(th_json_get_text(column, "source"), "declared") == 0)
+            json_object_del(columns, name);
+    }
+}
+
+static void put_costs(json_t *costs, FILE *stream) {
+    const char *name, *joint = "";
+    json_t *figure;
+    json_object_foreach (costs, name, figure) {
+        struct th_number number =
+            th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
+        fprintf(stream, "%s%s %s", joint, number.digits, *number.unit ? number.unit : name);
+        joint = ", ";
+    }
+}
+
+static void print_probe_cost(const json_t *cost, struct th_sheet *sheet) {
+    char text[2048] = "";
+    FILE *stream = cost ? fmemopen(text, sizeof text - 1, "w") : NULL;
+    if (!stream)
+        return;
+    fputs("The figures include the probes: ", stream);
+    put_costs(json_object_get(cost, "counts"), stream);
+    fputs(" a call, of which ", stream);
+    put_costs(json_object_get(cost, "inside"), stream);
+    fputs(" in the region itself.", stream);
+    fclose(stream);
+    th_sheet_paragraph(sheet, "", text);
+}
+
+void th_region_tables_print(json_t *result, struct th_sheet *sheet) {
+    const json_t *regions = json_object_get(result, "regions");
+    json_t *total = json_object_get(result, "regions_total");
+    if (regions && json_array_size(regions) == 0)
+        th_sheet_paragraph(sheet, "", "No region has run.");
+    struct rows rows = {th_region_tree(regions), json_array_size(regions), total, sheet};
+    if (rows.each && rows.count > 0) {
+        if (total)
+            rows.each[rows.count++] = (struct th_tree_row){total, 0};
+        json_auto_t *inclusive = json_object();
+        json_auto_t *exclusive = json_object();
+        find_columns(&rows, "counts", inclusive);
+        find_columns(&rows, "metrics", inclusive);
+        find_columns(&rows, "exclusive", exclusive);
+        drop_dull_columns(&rows, exclusive);
+        print_times(&rows);
+        print_counts(&rows, "counts", inclusive);
+        print_counts(&rows, "exclusive", exclusive);
+        print_probe_cost(json_object_get(result, "probe_cost"), sheet);
+    }
+    free(rows.each);
+}

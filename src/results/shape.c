@@ -1,0 +1,117 @@
+#include "results/shape.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+enum type { TEXT, AMOUNT, AMOUNT_OR_NULL, OBJECT };
+enum container { ONE, LIST, MAP };
+
+struct field {
+    const char *key; /* NULL ends the fields */
+    enum container container;
+    enum type type;
+    const struct field *fields; /* of an object */
+    bool is_required;
+};
+
+// clang-format off
+#define FIGURES(key) {key, MAP, OBJECT, figure, false}
+#define OPTIONAL(key, type) {key, ONE, type, NULL, false}
+#define REQUIRED(key, type) {key, ONE, type, NULL, true}
+
+static const struct field figure[] = {
+    REQUIRED("value", AMOUNT_OR_NULL), REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
+    OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT), {0}};
+
+static const struct field column[] = {
+    {"values", LIST, AMOUNT_OR_NULL, NULL, true}, REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
+    {"coverages", LIST, AMOUNT, NULL, false}, {0}};
+
+static const struct field summary[] = {
+    OPTIONAL("calls", AMOUNT), FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"),
+    FIGURES("metrics"), {0}};
+
+static const struct field region[] = {
+    REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
+    OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
+    FIGURES("counts"), FIGURES("exclusive"), FIGURES("metrics"),
+    {"call_ns", MAP, AMOUNT, NULL, false}, {"threads", LIST, OBJECT, summary, false}, {0}};
+
+static const struct field series[] = {
+    REQUIRED("name", TEXT), OPTIONAL("dropped", AMOUNT), {"time_ns", LIST, AMOUNT, NULL, true},
+    {"counts", MAP, OBJECT, column, false}, {"metrics", MAP, OBJECT, column, false}, {0}};
+
+static const struct field document[] = {
+    OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false},
+    OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
+    FIGURES("metrics"), {"regions", LIST, OBJECT, region, false},
+    {"regions_total", ONE, OBJECT, summary, false}, {"probe_cost", ONE, OBJECT, summary, false},
+    {"series", LIST, OBJECT, series, false}, {"warnings", LIST, TEXT, NULL, false}, {0}};
+// clang-format on
+
+/* Where a value is, for the message. */
+struct path {
+    const struct path *above;
+    const char *key; /* NULL in a list */
+    size_t index;
+};
+
+static void spell(const struct path *path, char *text, size_t size) {
+    if (path->above)
+        spell(path->above, text, size);
+    size_t used = strlen(text);
+    if (path->key)
+        snprintf(text + used, size - used, "%s%s", used ? "." : "", path->key);
+    else
+        snprintf(text + used, size - used, "[%zu]", path->index);
+}
+
+static int fail_at(const struct path *path, const char *fault) {
+    char text[256] = "";
+    spell(path, text, sizeof text);
+    return FAIL(EBADMSG, "it is damaged: %s %s", text, fault);
+}
+
+static int check_fields(json_t *object, const struct field *fields, const struct path *above);
+
+static int check_value(json_t *value, const struct field *field, const struct path *path) {
+    if (field->type == TEXT)
+        return json_is_string(value) ? 0 : fail_at(path, "is not text");
+    if (field->type == OBJECT)
+        return json_is_object(value) ? check_fields(value, field->fields, path)
+                                     : fail_at(path, "is not an object");
+    if ((field->type == AMOUNT_OR_NULL && json_is_null(value)) ||
+        (json_is_number(value) && json_number_value(value) >= 0))
+        return 0;
+    return fail_at(path, "is not a number of 0 or more");
+}
+
+static int check_field(json_t *value, const struct field *field, const struct path *path) {
+    if (!value)
+        return field->is_required ? fail_at(path, "is missing") : 0;
+    if (field->container == ONE)
+        return check_value(value, field, path);
+    if (field->container == LIST ? !json_is_array(value) : !json_is_object(value))
+        return fail_at(path, field->container == LIST ? "is not a list" : "is not an object");
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < json_array_size(value); i++)
+        status = check_value(json_array_get(value, i), field, &(struct path){path, NULL, i});
+    for (void *at = json_object_iter(value); status == 0 && at;
+         at = json_object_iter_next(value, at))
+        status = check_value(json_object_iter_value(at), field,
+                             &(struct path){path, json_object_iter_key(at), 0});
+    return status;
+}
+
+static int check_fields(json_t *object, const struct field *fields, const struct path *above) {
+    int status = 0;
+    for (const struct field *field = fields; status == 0 && field && field->key; field++)
+        status = check_field(json_object_get(object, field->key), field,
+                             &(struct path){above, field->key, 0});
+    return status;
+}
+
+int th_result_check_shape(json_t *result) {
+    return check_fields(result, document, NULL);
+}

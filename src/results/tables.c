@@ -1,0 +1,146 @@
+#include "results/tables.h"
+
+#include "results/document.h"
+#include "results/figure_cells.h"
+#include "results/numbers.h"
+#include "results/region_tables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Quoted as a shell would need it, so that the line can be pasted. */
+static void put_word(const char *word, FILE *stream) {
+    static const char harmless[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && !word[strspn(word, harmless)]) {
+        fputs(word, stream);
+        return;
+    }
+    fputc('\'', stream);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*word, stream);
+    fputc('\'', stream);
+}
+
+static void print_heading(const json_t *result, struct th_sheet *sheet) {
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return;
+    fputs("tallyho:", stream);
+    const json_t *command = json_object_get(result, "command");
+    for (size_t i = 0; i < json_array_size(command); i++) {
+        fputc(' ', stream);
+        put_word(json_string_value(json_array_get(command, i)), stream);
+    }
+    double status = json_number_value(json_object_get(result, "exit_status"));
+    if (json_object_get(result, "pid"))
+        fprintf(stream, "  (process %.0f)", json_number_value(json_object_get(result, "pid")));
+    if (json_object_get(result, "signal"))
+        fprintf(stream, "  (killed by %s)", th_json_get_text(result, "signal"));
+    else if (status != 0)
+        fprintf(stream, "  (exit status %.0f)", status);
+    fclose(stream);
+    th_sheet_heading(sheet, text);
+    free(text);
+}
+
+static const char *meaning_of(const char *name) {
+    for (const struct th_metric *metric = th_metrics; metric->name; metric++)
+        if (strcmp(metric->name, name) == 0)
+            return metric->meaning;
+    return "";
+}
+
+static void print_figures(json_t *figures, bool are_metrics, struct th_sheet *sheet) {
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_LEFT, are_metrics ? "metric" : "event", "");
+    th_table_column(&table, ALIGN_RIGHT, "value", "");
+    th_table_column(&table, ALIGN_LEFT, "", "");
+    th_table_column(&table, ALIGN_LEFT, "source", "");
+    if (are_metrics)
+        th_table_column(&table, ALIGN_LEFT, "meaning", "");
+    const char *name;
+    json_t *figure;
+    json_object_foreach (figures, name, figure) {
+        struct th_number number =
+            th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
+        th_table_cell(&table, "%s", name);
+        th_table_cell(&table, "%s", number.digits);
+        th_table_cell(&table, "%s", number.unit);
+        th_table_cell(&table, "%s", th_source_label(figure, sheet).text);
+        if (are_metrics)
+            th_table_cell(&table, "%s", meaning_of(name));
+    }
+    th_table_print(&table, sheet);
+}
+
+/* Prints the columns from `at` on, as many as fit. Returns the next one, or NULL. */
+static void *print_series_part(const json_t *series, json_t *columns, void *at,
+                               struct th_sheet *sheet) {
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_RIGHT,
+                    *th_json_get_text(series, "name") ? th_json_get_text(series, "name") : "sample",
+                    "");
+    th_table_column(&table, ALIGN_RIGHT, "at", "clock");
+    const json_t *shown[FIGURES_ACROSS];
+    size_t across = 0;
+    for (; at && across < FIGURES_ACROSS; at = json_object_iter_next(columns, at)) {
+        shown[across] = json_object_iter_value(at);
+        th_figure_column(&table, json_object_iter_key(at), shown[across++], sheet);
+    }
+    const json_t *times = json_object_get(series, "time_ns");
+    for (size_t row = 0; row < json_array_size(times); row++) {
+        th_table_cell(&table, "%zu", row);
+        th_value_cell(&table, json_array_get(times, row), "ns", NULL);
+        for (size_t i = 0; i < across; i++)
+            th_value_cell(&table, json_array_get(json_object_get(shown[i], "values"), row),
+                          th_json_get_text(shown[i], "unit"),
+                          json_array_get(json_object_get(shown[i], "coverages"), row));
+    }
+    th_table_print(&table, sheet);
+    return at;
+}
+
+static void print_series(const json_t *series, struct th_sheet *sheet) {
+    json_auto_t *columns = json_object();
+    json_object_update(columns, json_object_get(series, "counts"));
+    json_object_update(columns, json_object_get(series, "metrics"));
+    for (void *at = json_object_iter(columns); at;)
+        at = print_series_part(series, columns, at, sheet);
+}
+
+static void print_series_remarks(const json_t *series, struct th_sheet *sheet) {
+    const json_t *dropped = json_object_get(series, "dropped");
+    const char *name = th_json_get_text(series, "name");
+    char text[512];
+    if (json_array_size(json_object_get(series, "time_ns")) == 0)
+        snprintf(text, sizeof text, "the series \"%s\" has no samples", name);
+    else if (json_number_value(dropped) > 0)
+        snprintf(text, sizeof text, "the series \"%s\" was full, and dropped %s later samples",
+                 name, th_number_text(dropped, "").text);
+    else
+        return;
+    th_sheet_paragraph(sheet, "warning: ", text);
+}
+
+void th_tables_print(json_t *result, struct th_sheet *sheet) {
+    const json_t *series = json_object_get(result, "series");
+    const json_t *warnings = json_object_get(result, "warnings");
+    print_heading(result, sheet);
+    print_figures(json_object_get(result, "counts"), false, sheet);
+    print_figures(json_object_get(result, "metrics"), true, sheet);
+    for (size_t i = 0; i < json_array_size(series); i++)
+        print_series(json_array_get(series, i), sheet);
+    th_region_tables_print(result, sheet);
+
+    th_sheet_print_footnotes(sheet);
+    for (size_t i = 0; i < json_array_size(series); i++)
+        print_series_remarks(json_array_get(series, i), sheet);
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        th_sheet_paragraph(sheet, "warning: ", json_string_value(json_array_get(warnings, i)));
+}

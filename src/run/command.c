@@ -1,0 +1,110 @@
+#include "run/command.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static __attribute__((noreturn)) void
+be_child(int channel, char *const *words, const sigset_t *mask, const struct sigaction *on_child) {
+    char go;
+    if (read(channel, &go, 1) == 1) {
+        sigaction(SIGCHLD, on_child, NULL);
+        sigprocmask(SIG_SETMASK, mask, NULL);
+        execvp(words[0], words);
+        int code = errno;
+        send(channel, &code, sizeof code, MSG_NOSIGNAL);
+    }
+    _exit(STATUS_OWN_FAILURE);
+}
+
+/* A shell that has replaced itself with us leaves us its background jobs. */
+static int find_strangers(struct th_ids *strangers) {
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return 0;
+    return th_process_tree(getpid(), NULL, strangers);
+}
+
+/* Not vfork(): the child's peak memory would start from ours. */
+int th_command_prepare(struct th_command *command, char *const *words, const sigset_t *child_mask) {
+    *command = (struct th_command){.channel = -1};
+    struct sigaction on_child;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* an orphan's resource usage comes to whoever reaps it */
+    int channel[2], status = find_strangers(&command->family.strangers);
+    if (status < 0)
+        return status;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0)
+        return th_fail_errno("cannot start the command");
+    command->pid = fork();
+    if (command->pid == 0) {
+        close(channel[0]);
+        be_child(channel[1], words, child_mask, &on_child);
+    }
+    status = command->pid < 0 ? th_fail_errno("cannot start the command") : 0;
+    close(channel[1]);
+    command->channel = channel[0];
+    return status;
+}
+
+/* The channel closes by itself at a successful exec. */
+int th_command_start(struct th_command *command) {
+    int code = 0;
+    if (send(command->channel, "", 1, MSG_NOSIGNAL) != 1 ||
+        recv(command->channel, &code, sizeof code, 0) < 0)
+        code = errno;
+    if (code != 0)
+        return FAIL(code, "%s", th_error_words(code));
+    close(command->channel);
+    command->channel = -1;
+    command->family.is_running = true;
+    return 0;
+}
+
+static void add_usage(struct rusage *total, const struct rusage *more) {
+    timeradd(&total->ru_utime, &more->ru_utime, &total->ru_utime);
+    timeradd(&total->ru_stime, &more->ru_stime, &total->ru_stime);
+    total->ru_minflt += more->ru_minflt;
+    total->ru_majflt += more->ru_majflt;
+    total->ru_nvcsw += more->ru_nvcsw;
+    total->ru_nivcsw += more->ru_nivcsw;
+    total->ru_maxrss = MAX(total->ru_maxrss, more->ru_maxrss);
+}
+
+bool th_command_reap(struct th_command *command) {
+    struct th_family *family = &command->family;
+    struct rusage usage;
+    int status;
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
+        if (WIFSTOPPED(status)) /* one that has asked us to trace it */
+            continue;
+        if (!th_ids_contain(&family->strangers, pid))
+            add_usage(&family->reaped, &usage);
+        if (pid == command->pid) {
+            command->has_ended = true;
+            command->wait_status = status;
+        }
+    }
+    family->is_running = pid == 0;
+    return command->has_ended;
+}
+
+int th_command_exit_status(const struct th_command *command) {
+    int status = command->wait_status;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void th_command_close(struct th_command *command) {
+    if (command->channel >= 0) {
+        close(command->channel);
+        if (command->pid > 0)
+            waitpid(command->pid, NULL, 0);
+    }
+    free(command->family.strangers.ids);
+}

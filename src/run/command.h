@@ -1,0 +1,32 @@
+/* Runs a command as our child, and follows it and its orphans to their end. */
+#pragma once
+
+#include "sources/target.h"
+
+#include <signal.h>
+
+enum { STATUS_OWN_FAILURE = 125, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
+
+struct th_command {
+    pid_t pid;
+    int channel; /* to the child, until it has called exec */
+    struct th_family family;
+    bool has_ended;
+    int wait_status;
+};
+
+/* Forks a child that waits to be started, so that counters can be opened on it first. It gets
+ * `child_mask` as its signal mask, and otherwise all that we were given. */
+int th_command_prepare(struct th_command *command, char *const *words, const sigset_t *child_mask);
+
+/* Lets it call exec. Fails with the errno of that call. */
+int th_command_start(struct th_command *command);
+
+/* Takes note of those that have ended, without waiting. Returns whether the command has. */
+bool th_command_reap(struct th_command *command);
+
+/* As a shell would give it. */
+int th_command_exit_status(const struct th_command *command);
+
+/* A child that was never started ends without running the command. */
+void th_command_close(struct th_command *command);

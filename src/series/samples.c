@@ -1,0 +1,69 @@
+#include "series/samples.h"
+
+#include "base/error.h"
+#include "events/metrics.h"
+#include "results/document.h"
+
+#include <tallyho.h>
+
+/* A column is described like the count of the whole series, with a list in place of the value. */
+static json_t *count_column(const struct th_samples *samples, size_t event) {
+    json_t *values = json_array(), *coverages = json_array();
+    struct th_sum sum = {0};
+    for (size_t i = 0; i < samples->count; i++) {
+        struct th_count count =
+            th_layout_count(samples->layout, event, th_samples_row(samples, i) + 1);
+        bool is_known = count.origin != ORIGIN_UNAVAILABLE;
+        json_array_append_new(values, is_known ? th_json_number(count.value) : json_null());
+        json_array_append_new(coverages, json_real(th_count_coverage(&count)));
+        th_sum_add(&sum, &count);
+    }
+    struct th_count whole = th_sum_result(&sum);
+    json_t *column = th_json_count(&whole);
+    json_object_del(column, "value");
+    json_object_set_new(column, "values", values);
+    if (json_object_get(column, "coverage"))
+        json_object_set(column, "coverages", coverages);
+    json_decref(coverages);
+    return column;
+}
+
+static void add_metric_column(json_t *metrics, const struct th_samples *samples,
+                              const struct th_metric *metric) {
+    const struct th_layout *layout = samples->layout;
+    json_t *values = json_array(), *column = NULL;
+    for (size_t i = 0; i < samples->count; i++) {
+        struct th_count counts[MAX_EVENTS];
+        struct th_ratio ratio;
+        th_layout_counts(layout, th_samples_row(samples, i) + 1, counts);
+        if (i == 0 && !th_metric_applies(metric, counts, layout->event_count))
+            break;
+        bool is_known = th_metric_evaluate(metric, counts, layout->event_count, &ratio);
+        json_array_append_new(values, is_known ? json_real(ratio.value) : json_null());
+        if (is_known && !column)
+            column = th_json_metric(metric, &ratio);
+    }
+    if (column) {
+        json_object_del(column, "value");
+        json_object_del(column, "coverage");
+        json_object_set(column, "values", values);
+        json_object_set_new(metrics, metric->name, column);
+    }
+    json_decref(values);
+}
+
+int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,
+                      uint64_t dropped) {
+    json_t *times = json_array(), *counts = json_object(), *metrics = json_object();
+    for (size_t i = 0; i < samples->count; i++)
+        json_array_append_new(
+            times, th_json_number(tallyho_clock_ticks_to_ns(th_samples_row(samples, i)[0])));
+    for (size_t i = 0; i < samples->layout->event_count && samples->count > 0; i++)
+        th_json_set(counts, samples->layout->formulas[i].name, count_column(samples, i));
+    for (const struct th_metric *metric = th_metrics; metric->name; metric++)
+        add_metric_column(metrics, samples, metric);
+    json_t *series =
+        json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", th_json_text(name), "dropped",
+                  th_json_number(dropped), "time_ns", times, "counts", counts, "metrics", metrics);
+    return th_json_append(result, "series", series) ? 0 : FAIL_MEMORY();
+}

@@ -1,0 +1,24 @@
+/* Differences of words over successive stretches of time, and their place in a result. */
+#pragma once
+
+#include "sources/layout.h"
+
+#include <jansson.h>
+
+struct th_samples {
+    const struct th_layout *layout;
+    size_t count;
+    uint64_t *rows; /* for each: when it ended, in ticks since the start, and then its words */
+};
+
+static inline size_t th_samples_row_words(const struct th_layout *layout) {
+    return 1 + (size_t)layout->word_count;
+}
+
+static inline uint64_t *th_samples_row(const struct th_samples *samples, size_t index) {
+    return samples->rows + index * th_samples_row_words(samples->layout);
+}
+
+/* Adds them to the result's "series". */
+int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,
+                      uint64_t dropped);

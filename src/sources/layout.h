@@ -1,0 +1,56 @@
+/* Sources are read into an array of 64-bit words that only grow. Words can be subtracted and added
+ * without knowing what they mean; a layout then turns such a difference into counts.
+ *
+ * A layout holds no pointers, so that another process can use a copy of it. */
+#pragma once
+
+#include "events/count.h"
+
+enum { MAX_TERMS = 24, NOTE_SIZE = 400, NO_WORD = UINT16_MAX };
+
+/* Hardware that can be shared has two words of time, in ns: counting, and waiting for a turn. */
+enum { TIME_RUNNING, TIME_MISSED, TIME_WORDS };
+
+struct th_term {
+    uint16_t word;
+    uint16_t times; /* the first of its words of time, or NO_WORD */
+    int32_t weight;
+};
+
+/* One event: the weighted sum of its terms, times a factor. */
+struct th_formula {
+    char name[EVENT_NAME_SIZE];
+    char note[NOTE_SIZE];
+    uint8_t origin, unit;
+    uint8_t is_pooled;    /* the terms are on different kinds of core, and count by turns */
+    uint8_t note_on_zero; /* the note matters only beside a count of 0 */
+    uint32_t term_count;
+    double factor; /* 0 for none */
+    struct th_term terms[MAX_TERMS];
+};
+
+struct th_layout {
+    uint32_t event_count, word_count;
+    uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
+    struct th_formula formulas[];
+};
+
+size_t th_layout_size(size_t event_count);
+
+/* Whether a layout from another process is safe to evaluate. */
+bool th_layout_is_sound(const struct th_layout *layout);
+
+/* difference = later - earlier, except that a peak is the later one. The arrays may be the same. */
+void th_words_subtract(const struct th_layout *layout, uint64_t *difference, const uint64_t *later,
+                       const uint64_t *earlier);
+
+/* The count of event number `index` in a difference of words. Its strings are the layout's. */
+struct th_count th_layout_count(const struct th_layout *layout, size_t index,
+                                const uint64_t *difference);
+
+/* All of them. */
+void th_layout_counts(const struct th_layout *layout, const uint64_t *difference,
+                      struct th_count *counts);
+
+/* Their values, with TALLYHO_UNAVAILABLE for those that have none. */
+void th_layout_values(const struct th_layout *layout, const uint64_t *difference, uint64_t *values);

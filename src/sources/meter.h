@@ -1,0 +1,31 @@
+/* A list of events, shared out among the sources that can count them. Everything that measures is
+ * built on this, and need not know which sources it has. */
+#pragma once
+
+#include "sources/source.h"
+
+enum { MAX_SOURCES = 4 };
+
+struct th_meter {
+    struct th_layout *layout;
+    size_t source_count;
+    struct th_source *sources[MAX_SOURCES];
+};
+
+/* An event that nothing can count is no failure: its formula says so, and why. Of `options`, which
+ * may be NULL, this heeds `translate` and `read_method`. */
+int th_meter_open(struct th_meter *meter, const struct th_events *events,
+                  const struct th_target *target, const tallyho_counters_options *options);
+
+/* A zeroed meter is fine. */
+void th_meter_close(struct th_meter *meter);
+
+/* These pass the calls of struct th_source_type on to every source. */
+int th_meter_read(const struct th_meter *meter, uint64_t *words);
+int th_meter_enable(const struct th_meter *meter, bool enabled);
+int th_meter_after_fork(const struct th_meter *meter, bool resume);
+bool th_meter_shortcut(const struct th_meter *meter, size_t word, struct th_shortcut *shortcut);
+void th_meter_dump(const struct th_meter *meter, FILE *stream);
+
+/* Reads "auto", "always" or "never". `what` names the setting in the error. */
+int th_translate_parse(const char *what, const char *word, tallyho_translate *translate);

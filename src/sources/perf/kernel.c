@@ -1,0 +1,78 @@
+#include "sources/perf/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Our descriptors stay out of the program's way: it gets the numbers that it would get alone, and
+ * if it closes ours, its next files do not take their numbers and get read by us. */
+enum { LOWEST_DESCRIPTOR = 256 };
+
+/* A seccomp filter may kill whoever makes the call, so a throwaway child goes first. It sends no
+ * SIGCHLD, runs no fork handlers and leaves no core file, so the program does not notice it. */
+static bool call_is_fatal(void) {
+    pid_t child = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
+    if (child == 0) {
+        const uint64_t all_signals = UINT64_MAX; /* a blocked SIGSYS kills, past any handler */
+        syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, NULL, sizeof all_signals);
+        syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
+        syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0);
+        syscall(SYS_exit_group, 0);
+    }
+    int status = 0;
+    while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
+        continue;
+    return WIFSIGNALED(status);
+}
+
+static bool is_forbidden(void) {
+    static enum { UNTRIED, HARMLESS, FATAL } verdict;
+    if (prctl(PR_GET_SECCOMP) <= 0)
+        return false;
+    if (LOAD(verdict) == UNTRIED)
+        STORE(verdict, call_is_fatal() ? FATAL : HARMLESS);
+    return LOAD(verdict) == FATAL;
+}
+
+int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader) {
+    if (is_forbidden())
+        return -EPERM;
+    int low = (int)syscall(SYS_perf_event_open, attributes, task, -1, leader, PERF_FLAG_FD_CLOEXEC);
+    if (low < 0)
+        return -errno;
+    int high = fcntl(low, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
+    if (high < 0)
+        return low;
+    close(low);
+    return high;
+}
+
+/* Not read(), at which a thread could be cancelled in the middle of a probe. */
+ssize_t th_perf_read(int descriptor, void *buffer, size_t size) {
+    ssize_t length = syscall(SYS_read, descriptor, buffer, size);
+    return length < 0 ? -errno : length;
+}
+
+int th_perf_enable(int descriptor, bool enabled) {
+    unsigned long request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+    return ioctl(descriptor, request, 0) == 0 ? 0 : -errno;
+}
+
+const struct perf_event_mmap_page *th_perf_map(int descriptor) {
+    void *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, descriptor, 0);
+    return page == MAP_FAILED ? NULL : page;
+}
+
+void th_perf_close(int descriptor, const struct perf_event_mmap_page *page) {
+    if (page)
+        munmap((void *)page, (size_t)getpagesize());
+    uint64_t id;
+    if (ioctl(descriptor, PERF_EVENT_IOC_ID, &id) == 0) /* else the number is no longer ours */
+        close(descriptor);
+}

@@ -1,0 +1,21 @@
+/* Our whole boundary with perf_event. Tests put a simulated PMU behind it. */
+#pragma once
+
+#include "base/common.h"
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+/* Returns a descriptor or -errno. */
+int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader);
+
+/* Returns the bytes read or -errno. */
+ssize_t th_perf_read(int descriptor, void *buffer, size_t size);
+
+int th_perf_enable(int descriptor, bool enabled);
+
+/* NULL when the page cannot be mapped, for instance past the limit on locked memory. */
+const struct perf_event_mmap_page *th_perf_map(int descriptor);
+
+/* `page` may be NULL. */
+void th_perf_close(int descriptor, const struct perf_event_mmap_page *page);

@@ -1,0 +1,24 @@
+#include "sources/source.h"
+
+bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum th_quantity last,
+                              enum th_origin origin, uint16_t words[QUANTITY_COUNT]) {
+    struct th_layout *layout = plan->layout;
+    uint32_t words_before = layout->word_count;
+    for (size_t i = 0; i < QUANTITY_COUNT; i++)
+        words[i] = NO_WORD;
+    for (size_t i = 0; i < layout->event_count; i++) {
+        enum th_quantity quantity = plan->events[i].quantity;
+        if (!th_plan_wants(plan, i) || quantity < first || quantity > last)
+            continue;
+        if (words[quantity] == NO_WORD)
+            words[quantity] = (uint16_t)layout->word_count++;
+        if (quantity == QUANTITY_MAX_RSS)
+            layout->level_word = words[quantity];
+        struct th_formula *formula = &layout->formulas[i];
+        formula->origin = (uint8_t)origin;
+        formula->note[0] = '\0';
+        formula->terms[0] = (struct th_term){words[quantity], NO_WORD, 1};
+        formula->term_count = 1;
+    }
+    return layout->word_count > words_before;
+}

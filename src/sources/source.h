@@ -1,0 +1,59 @@
+/* The interface that every source of counts implements. */
+#pragma once
+
+#include "sources/layout.h"
+#include "sources/shortcut.h"
+#include "sources/target.h"
+
+#include <tallyho.h>
+
+/* What is wanted, and how much of it the sources asked so far have taken on. */
+struct th_plan {
+    struct th_target target;
+    tallyho_read_method read_method;
+    struct th_event *events; /* one for each formula */
+    struct th_layout *layout;
+};
+
+/* The start of a source's own state. It is freed with free(). */
+struct th_source {
+    const struct th_source_type *type;
+};
+
+struct th_source_type {
+    const char *name;
+
+    /* Takes on the unclaimed events that it can count: adds words to the layout and fills in their
+     * formulas. It may leave a note on those that it cannot. *source stays NULL if it took none. */
+    int (*open)(struct th_plan *plan, struct th_source **source);
+
+    /* Fills in its own among the layout's words. Must not allocate or lock for a thread. */
+    int (*read)(struct th_source *source, uint64_t *words);
+
+    /* The rest may be NULL. */
+
+    /* Gives up or takes back scarce resources. Its words may go on growing regardless. */
+    int (*enable)(struct th_source *source, bool enabled);
+
+    /* In a forked child: drops what was the parent's and, if `resume`, counts the calling thread.
+     * Its words may start afresh. */
+    int (*after_fork)(struct th_source *source, bool resume);
+
+    /* A quicker way to one of its words, good while none of its time is missed. */
+    bool (*shortcut)(struct th_source *source, size_t word, struct th_shortcut *shortcut);
+
+    void (*dump)(struct th_source *source, FILE *stream);
+    void (*close)(struct th_source *source);
+};
+
+extern const struct th_source_type th_hardware_source, th_software_source, th_clock_source,
+    th_usage_source;
+
+static inline bool th_plan_wants(const struct th_plan *plan, size_t event) {
+    return plan->layout->formulas[event].origin == ORIGIN_UNAVAILABLE;
+}
+
+/* For a source whose events are plain quantities: takes on those from `first` to `last`. Sets
+ * words[quantity] to the word that each has, or NO_WORD. Returns whether it took any. */
+bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum th_quantity last,
+                              enum th_origin origin, uint16_t words[QUANTITY_COUNT]);

@@ -1,0 +1,25 @@
+/* What is being measured. */
+#pragma once
+
+#include "machine/processes.h"
+
+#include <sys/resource.h>
+
+enum th_target_kind {
+    TARGET_THREAD,  /* the calling thread */
+    TARGET_COMMAND, /* our child, from its exec on, with all that it starts */
+    TARGET_PROCESS, /* a process that is already running, with all below it */
+};
+
+/* Whoever waits for a command keeps this up to date. */
+struct th_family {
+    struct rusage reaped;    /* of the command and its orphans, as far as they have ended */
+    bool is_running;         /* some of them have started and not been reaped */
+    struct th_ids strangers; /* children that we had before the command */
+};
+
+struct th_target {
+    enum th_target_kind kind;
+    pid_t pid;
+    const struct th_family *family; /* for a command */
+};

@@ -1,0 +1,135 @@
+/* The source of what the kernel accounts for anyway: CPU time, faults, switches and memory. It
+ * needs no privilege, and costs nothing until it is read. */
+#include "base/error.h"
+#include "machine/clock.h"
+#include "sources/source.h"
+#include "sources/tree_usage.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct usage {
+    struct th_source base;
+    struct th_target target;
+    uint16_t words[QUANTITY_COUNT];
+    bool needs_rusage;
+    uint64_t highest[QUANTITY_COUNT];
+    struct th_switch_memory switches;
+};
+
+static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
+    for (size_t i = 0; i < plan->layout->event_count; i++) {
+        struct th_formula *formula = &plan->layout->formulas[i];
+        enum th_quantity quantity = plan->events[i].quantity;
+        if (!formula->term_count || formula->terms[0].word != words[quantity])
+            continue;
+        snprintf(formula->note, sizeof formula->note, "%s",
+                 quantity == QUANTITY_MAX_RSS
+                     ? "the peak since the process started"
+                     : "polled from /proc, which misses the last moments of what ends meanwhile");
+    }
+}
+
+static int open_usage(struct th_plan *plan, struct th_source **source) {
+    struct usage *usage = calloc(1, sizeof *usage);
+    if (!usage)
+        return FAIL_MEMORY();
+    if (!th_plan_claim_quantities(plan, QUANTITY_CPU_TIME, QUANTITY_MAX_RSS, ORIGIN_KERNEL,
+                                  usage->words)) {
+        free(usage);
+        return 0;
+    }
+    usage->target = plan->target;
+    for (size_t i = QUANTITY_USER_TIME; i <= QUANTITY_MAX_RSS; i++)
+        usage->needs_rusage |= usage->words[i] != NO_WORD;
+    if (plan->target.kind == TARGET_PROCESS)
+        note_limits_of_proc(plan, usage->words);
+    *source = &usage->base;
+    return 0;
+}
+
+static uint64_t to_ns(struct timeval time) {
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * NS_PER_US;
+}
+
+static void from_rusage(const struct rusage *rusage, uint64_t *now) {
+    now[QUANTITY_USER_TIME] = to_ns(rusage->ru_utime);
+    now[QUANTITY_SYSTEM_TIME] = to_ns(rusage->ru_stime);
+    now[QUANTITY_CPU_TIME] = now[QUANTITY_USER_TIME] + now[QUANTITY_SYSTEM_TIME];
+    now[QUANTITY_MINOR_FAULTS] = (uint64_t)rusage->ru_minflt;
+    now[QUANTITY_MAJOR_FAULTS] = (uint64_t)rusage->ru_majflt;
+    now[QUANTITY_PAGE_FAULTS] = (uint64_t)(rusage->ru_minflt + rusage->ru_majflt);
+    now[QUANTITY_CONTEXT_SWITCHES] = (uint64_t)(rusage->ru_nvcsw + rusage->ru_nivcsw);
+    now[QUANTITY_MAX_RSS] = (uint64_t)rusage->ru_maxrss * 1024;
+}
+
+/* The CPU clock comes first, since reading it brings the times in getrusage() up to date. */
+static int read_thread(const struct usage *usage, uint64_t *now) {
+    bool needs_clock = usage->words[QUANTITY_CPU_TIME] != NO_WORD ||
+                       usage->words[QUANTITY_USER_TIME] != NO_WORD ||
+                       usage->words[QUANTITY_SYSTEM_TIME] != NO_WORD;
+    uint64_t cpu_ns = needs_clock ? th_system_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    if (usage->needs_rusage) {
+        struct rusage rusage;
+        if (getrusage(RUSAGE_THREAD, &rusage) != 0)
+            return th_fail_errno("cannot read the thread's resource usage");
+        from_rusage(&rusage, now);
+    }
+    now[QUANTITY_CPU_TIME] = cpu_ns;
+    return 0;
+}
+
+static int read_command(struct usage *usage, uint64_t *now) {
+    const struct th_family *family = usage->target.family;
+    from_rusage(&family->reaped, now);
+    if (!family->is_running)
+        return 0;
+    struct th_ids tree = {0};
+    int status = th_process_tree(getpid(), &family->strangers, &tree);
+    if (status == 0)
+        th_tree_usage_add(tree.ids + 1, tree.count - 1, &usage->switches, now);
+    free(tree.ids);
+    return status;
+}
+
+static int read_process(struct usage *usage, uint64_t *now) {
+    struct th_ids tree = {0}, self = {(pid_t[]){getpid()}, 1};
+    int status = th_process_tree(usage->target.pid, &self, &tree);
+    if (status == 0)
+        th_tree_usage_add(tree.ids, tree.count, &usage->switches, now);
+    now[QUANTITY_CONTEXT_SWITCHES] += usage->switches.departed;
+    free(tree.ids);
+    return status;
+}
+
+static int read_usage(struct th_source *source, uint64_t *words) {
+    struct usage *usage = (struct usage *)source;
+    uint64_t now[QUANTITY_COUNT] = {0};
+    int status = usage->target.kind == TARGET_THREAD    ? read_thread(usage, now)
+                 : usage->target.kind == TARGET_COMMAND ? read_command(usage, now)
+                                                        : read_process(usage, now);
+    /* A reading of /proc can miss a process that is just ending, and words must not shrink. */
+    for (size_t i = QUANTITY_CPU_TIME; i <= QUANTITY_MAX_RSS; i++)
+        if (usage->words[i] != NO_WORD)
+            words[usage->words[i]] = usage->highest[i] = MAX(usage->highest[i], now[i]);
+    return status;
+}
+
+static int start_afresh(struct th_source *source, bool resume) {
+    (void)resume;
+    for (size_t i = 0; i < QUANTITY_COUNT; i++)
+        ((struct usage *)source)->highest[i] = 0;
+    return 0;
+}
+
+static void close_usage(struct th_source *source) {
+    free(((struct usage *)source)->switches.threads);
+}
+
+const struct th_source_type th_usage_source = {
+    .name = "resource usage",
+    .open = open_usage,
+    .read = read_usage,
+    .after_fork = start_afresh,
+    .close = close_usage,
+};
