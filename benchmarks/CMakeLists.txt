@@ -1,25 +1,15 @@
-# A benchmark named after a peer links that peer in place of tallyho, and is left out without it.
+# A benchmark named papi_* links PAPI in place of tallyho, and is left out without it.
 tallyho_find(papi papi.h papi)
-tallyho_find(tracy tracy/TracyC.h TracyClient)
-if(TARGET tallyho::tracy)
-  set_target_properties(tallyho::tracy PROPERTIES INTERFACE_COMPILE_DEFINITIONS TRACY_ENABLE)
-endif()
 
 add_compile_options(-O2)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c tracy_*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
 foreach(source IN LISTS sources)
-  get_filename_component(name "${source}" NAME)
-  set(library tallyho)
-  if(name MATCHES "^(papi|tracy)_")
-    set(library ${CMAKE_MATCH_1})
-  endif()
-
-  if(NOT TARGET tallyho::${library})
-    message(STATUS "benchmarks/${name} is not built: ${library} was not found")
-  elseif(name MATCHES "cpp$" AND NOT CMAKE_CXX_COMPILER)
-    message(STATUS "benchmarks/${name} is not built: it needs a C++ compiler")
+  if(NOT source MATCHES "/papi_[^/]*$")
+    tallyho_add_program("${source}" tallyho::tallyho)
+  elseif(TARGET tallyho::papi)
+    tallyho_add_program("${source}" tallyho::papi)
   else()
-    tallyho_add_program("${source}" tallyho::${library})
+    message(STATUS "${source} is not built: PAPI was not found")
   endif()
 endforeach()

@@ -85,8 +85,9 @@ static int open_meter(struct measurement *measurement) {
 
 static int prepare(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
-    measurement->result =
-        options->process ? th_result_of_process(options->process) : th_result_new(options->command);
+    tallyho_clock_ticks(); /* the clock's rate is measured from here, so it needs no wait later */
+    if (options->process)  /* its command line goes when it does */
+        measurement->result = th_result_of_process(options->process);
     int status = watch_open(&measurement->watch, options->process)
                      ?: prepare_command(measurement)
                      ?: open_meter(measurement)
@@ -152,9 +153,11 @@ static void add_ending(json_t *result, const struct th_command *command) {
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
 static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
+    if (!options->process) {
+        measurement->result = th_result_new(options->command);
+        add_ending(measurement->result, &measurement->command);
+    }
     json_t *result = measurement->result;
-    if (!options->process)
-        add_ending(result, &measurement->command);
     add_counts(measurement);
     if (th_host_finish(&measurement->host, result, measurement->command.pid,
                        measurement->end_ticks) < 0)

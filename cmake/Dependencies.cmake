@@ -1,12 +1,10 @@
 # The libraries that tallyho itself needs. CMAKE_PREFIX_PATH adds places to look.
 
-# Defines the target tallyho::NAME if both the header and the library are found. They are looked for
-# first under TALLYHO_NAME_PREFIX, if that is set.
+# Defines the target tallyho::NAME if both the header and the library are found.
 function(tallyho_find name header library)
   string(TOUPPER TALLYHO_${name} prefix)
-  find_path(${prefix}_INCLUDE_DIR ${header}
-            HINTS ${${prefix}_PREFIX} PATH_SUFFIXES include include/${name} ${name})
-  find_library(${prefix}_LIBRARY ${library} HINTS ${${prefix}_PREFIX} PATH_SUFFIXES lib)
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES ${name})
+  find_library(${prefix}_LIBRARY ${library})
   if(${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY)
     add_library(tallyho::${name} UNKNOWN IMPORTED)
     set_target_properties(tallyho::${name} PROPERTIES

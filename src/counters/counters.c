@@ -115,7 +115,7 @@ static int allocate_words(tallyho_counters *counters) {
     counters->progress = counters->raw + 2 * words;
     counters->mark = counters->raw + 3 * words;
     th_totals_init(&counters->totals, layout, counters->raw + 4 * words);
-    counters->shortcuts_end = counters->shortcuts + layout->event_count;
+    counters->later_shortcuts = layout->event_count - 1;
     counters->may_be_quick = is_one_counter_each(layout);
     return 0;
 }
@@ -199,16 +199,20 @@ static __attribute__((noinline)) int read_sources(tallyho_counters *counters, ui
     return 0;
 }
 
-int tallyho_counters_read(tallyho_counters *counters, uint64_t *values) {
-    if (UNLIKELY(!counters || counters->quick_owner != this_thread))
-        return read_sources(counters, values);
-    const struct th_shortcut *shortcut = counters->shortcuts;
-    uint64_t *value = values;
-    do {
-        if (UNLIKELY(!th_shortcut_read(shortcut++, value++)))
+static __attribute__((noinline)) int read_later_shortcuts(tallyho_counters *counters,
+                                                          uint64_t *values) {
+    for (size_t i = 1; i <= counters->later_shortcuts; i++)
+        if (UNLIKELY(!th_shortcut_read(&counters->shortcuts[i], &values[i])))
             return read_sources(counters, values);
-    } while (shortcut != counters->shortcuts_end);
     return 0;
+}
+
+/* The first event is kept out of the loop, which makes a set of one cheaper to read. */
+int tallyho_counters_read(tallyho_counters *counters, uint64_t *values) {
+    if (UNLIKELY(!counters || counters->quick_owner != this_thread ||
+                 !th_shortcut_read(&counters->shortcuts[0], &values[0])))
+        return read_sources(counters, values);
+    return counters->later_shortcuts ? read_later_shortcuts(counters, values) : 0;
 }
 
 int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values) {

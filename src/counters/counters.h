@@ -7,8 +7,8 @@
 #include <sys/queue.h>
 
 struct tallyho_counters {
-    uint64_t quick_owner; /* the owner while every event has a shortcut, else NO_THREAD */
-    const struct th_shortcut *shortcuts_end;
+    uint64_t quick_owner;   /* the owner while every event has a shortcut, else NO_THREAD */
+    size_t later_shortcuts; /* after the first */
 
     uint64_t owner;
     bool is_running;

@@ -96,18 +96,18 @@ const char *th_clock_unfit_reason(void) {
 
 /* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
  * time since start-up serves as the window, unless the machine could have slept in it. */
-static uint64_t measure_rate(void) {
+static uint64_t measure_rate(uint64_t shortest_window_ns) {
     struct moment start = first_moment, end = take_moment();
     if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
         end.ns - start.ns > 10 * NS_PER_SECOND)
         start = end;
-    while (end.ns - start.ns < NS_PER_MS)
+    while (end.ns - start.ns < shortest_window_ns)
         end = take_moment();
     return (uint64_t)((__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns));
 }
 
 static void calibrate(void) {
-    rate_hz = th_clock_unfit_reason() ? NS_PER_SECOND : measure_rate();
+    rate_hz = th_clock_unfit_reason() ? NS_PER_SECOND : measure_rate(NS_PER_MS);
     PUBLISH(ns_per_tick, (uint64_t)(((__uint128_t)NS_PER_SECOND << FRACTION_BITS) / rate_hz));
 }
 
@@ -163,7 +163,7 @@ static double core_ghz;
 /* The time-stamp counter runs at the core's nominal rate. Arm's counter is unrelated to it. */
 static void find_core_rate(void) {
     bool nominal = strcmp(tallyho_clock_name(), "tsc") == 0;
-    core_ghz = nominal ? (double)tallyho_clock_rate_hz() / 1e9 : time_additions();
+    core_ghz = nominal ? (double)measure_rate(100 * NS_PER_US) / 1e9 : time_additions();
 }
 
 double th_clock_core_ghz(void) {

@@ -33,10 +33,14 @@ void th_cpu_name(char *name, size_t size) {
     snprintf(name, size, "%s", th_trim((char *)brand));
 }
 
+/* Asked only once, since each cpuid leaves the virtual machine for many microseconds. */
 bool th_cpu_is_virtual(void) {
-    unsigned a, b, features, d;
-    __cpuid(1, a, b, features, d);
-    return features >> 31;
+    static unsigned features;
+    unsigned a, b, c = LOAD(features), d;
+    if (!c)
+        __cpuid(1, a, b, c, d);
+    STORE(features, c);
+    return c >> 31;
 }
 #else
 void th_cpu_identify(int cpu, struct th_cpu_id *id) {

@@ -94,7 +94,9 @@ void th_figures_percentiles(const struct th_part *parts, size_t part_count, cons
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         if (!part->finished)
             continue;
-        for (size_t i = 0; i < part->histogram->span; i++)
+        if (part->latest_bucket < BUCKET_COUNT)
+            buckets[part->latest_bucket]++;
+        for (size_t i = 0; part->histogram && i < part->histogram->span; i++)
             buckets[part->histogram->low + i] += part->histogram->buckets[i];
         calls += part->finished;
         shortest = MIN(shortest, part->shortest);

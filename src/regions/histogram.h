@@ -6,6 +6,8 @@
 
 enum { BUCKET_BITS = 4, BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS, BUCKET_COUNT = 61 << BUCKET_BITS };
 
+enum { NO_BUCKET = UINT16_MAX };
+
 /* Only the range of buckets that a region has needed. */
 struct th_histogram {
     uint32_t low, span;

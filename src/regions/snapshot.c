@@ -148,6 +148,8 @@ static struct th_part copy_part(const struct job *job, const struct th_record *r
                            .order = job->snapshot->count};
     if (!job->cleared_at) {
         copy_histogram(job, record, &part);
+        part.latest_bucket = LOAD(record->latest_bucket);
+        part.finished += part.latest_bucket < BUCKET_COUNT;
         part.shortest = LOAD(record->shortest);
         part.longest = LOAD(record->longest);
         part.stray_ends = LOAD(record->stray_ends);

@@ -42,7 +42,8 @@ struct th_part {
     size_t order; /* in which it was copied */
     uint64_t finished, open, stray_ends, cut_short, shortest, longest;
     struct th_side inclusive, exclusive;
-    const struct th_histogram *histogram; /* NULL when no call has finished */
+    const struct th_histogram *histogram; /* of the finished calls but the latest; may be NULL */
+    unsigned latest_bucket;
 };
 
 /* Start it at zero. */

@@ -35,8 +35,12 @@ struct th_record {
     uint64_t shortest, longest;
     uint64_t *buckets; /* with `low` and `span`, a copy of what `histogram` has */
     const struct th_record *parent;
-    uint32_t depth; /* open calls; the finished ones are the sum of the histogram */
+    uint32_t depth; /* open calls; the finished ones are those in the histogram, and the latest */
     uint16_t low, span;
+    /* The latest call enters the histogram only when the next one ends. A store whose address had
+     * to wait for the clock would hold up all later loads on a core that may not speculate past it.
+     */
+    uint16_t latest_bucket;
     uint8_t has_other_parents;
 
     _Alignas(CACHE_LINE) struct th_record *next;

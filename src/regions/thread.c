@@ -50,6 +50,8 @@ static struct th_histogram *widened(const struct th_record *record, int bucket) 
 }
 
 COLD int th_record_widen(struct th_record *record, unsigned bucket) {
+    if (bucket == NO_BUCKET)
+        return 0;
     int saved_errno = errno;
     struct th_histogram *wider = widened(record, (int)bucket);
     errno = saved_errno;
@@ -72,6 +74,7 @@ static struct th_record *new_record(const struct th_thread *thread, const char *
     if (!record)
         return NULL;
     record->shortest = UINT64_MAX;
+    record->latest_bucket = NO_BUCKET;
     record->name = memcpy((char *)record + name_offset, name, length + 1);
     record->name_length = (uint32_t)length;
     return record;
@@ -148,6 +151,7 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
     STORE(record->exclusive, is_innermost ? TALLY_OPENED(0, when) : 0);
     STORE(record->shortest, UINT64_MAX);
     STORE(record->longest, 0);
+    STORE(record->latest_bucket, NO_BUCKET);
     STORE(record->stray_ends, 0);
     STORE(record->cut_short, 0);
     STORE(record->declared_inclusive.flops, 0);

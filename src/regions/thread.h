@@ -52,6 +52,7 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
     uint32_t depth = record->depth;
     *frame = (struct th_frame){record, now, id, 0};
     thread->top = frame;
+    __builtin_prefetch(record->buckets + (record->latest_bucket - record->low), 1);
     STORE(thread->log.last_ticks, now);
     STORE(parent->exclusive, TALLY_CLOSED(parent->exclusive, now));
     STORE(record->exclusive, TALLY_OPENED(record->exclusive, now));
@@ -65,8 +66,8 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
         STORE(record->has_other_parents, true);
 }
 
-/* Counts a call whose bucket is outside the record's histogram. Returns 0, for the probe to
- * return. */
+/* Counts a call whose bucket is outside the record's histogram, or none. Returns 0, for the probe
+ * to return. */
 int th_record_widen(struct th_record *record, unsigned bucket);
 
 ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
@@ -87,7 +88,8 @@ ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
         STORE(record->shortest, ticks);
     if (UNLIKELY(ticks > record->longest))
         STORE(record->longest, ticks);
-    unsigned bucket = th_bucket_of(ticks), index = bucket - record->low;
+    unsigned bucket = record->latest_bucket, index = bucket - record->low;
+    STORE(record->latest_bucket, (uint16_t)th_bucket_of(ticks));
     if (UNLIKELY(index >= record->span))
         return th_record_widen(record, bucket);
     ADD(record->buckets[index], 1);

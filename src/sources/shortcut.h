@@ -6,10 +6,10 @@
 
 struct th_shortcut {
     const volatile uint32_t *lock;
-    uintptr_t selector; /* from th_register_selector() */
-    uint32_t sequence;
-    uint32_t unused_bits; /* 64 less the register's width */
+    uintptr_t selector;   /* from th_register_selector() */
+    uint64_t unused_bits; /* 64 less the register's width */
     uint64_t offset;
+    uint32_t sequence;
 };
 
 #ifdef __x86_64__
@@ -42,12 +42,11 @@ ALWAYS_INLINE uint64_t th_register_read(uintptr_t selector) {
 /* False when the kernel has touched the counter since the shortcut was made. The first check keeps
  * us from a register that is no longer ours, and the second from a value that is not. */
 ALWAYS_INLINE bool th_shortcut_read(const struct th_shortcut *shortcut, uint64_t *value) {
-    const volatile uint32_t *lock = shortcut->lock;
-    uint32_t sequence = shortcut->sequence;
-    if (UNLIKELY(*lock != sequence))
+    const struct th_shortcut copy = *shortcut; /* lets the compiler load the fields in pairs */
+    if (UNLIKELY(*copy.lock != copy.sequence))
         return false;
     /* The kernel starts a counter below zero, so it is a signed number of the register's width. */
-    uint64_t raised = th_register_read(shortcut->selector) << shortcut->unused_bits;
-    *value = shortcut->offset + (uint64_t)((int64_t)raised >> shortcut->unused_bits);
-    return LIKELY(*lock == sequence);
+    uint64_t raised = th_register_read(copy.selector) << copy.unused_bits;
+    *value = copy.offset + (uint64_t)((int64_t)raised >> copy.unused_bits);
+    return LIKELY(*copy.lock == copy.sequence);
 }
