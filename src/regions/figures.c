@@ -88,8 +88,8 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
         put(figures, "bytes", ORIGIN_DECLARED, UNIT_BYTES, total.declared.bytes);
 }
 
-void th_figures_percentiles(const struct th_part *parts, size_t part_count, const double *shares,
-                            uint64_t *ticks, size_t share_count) {
+void th_figures_percentiles(const struct th_part *parts, size_t part_count,
+                            const unsigned *percents, uint64_t *ticks, size_t percent_count) {
     uint64_t buckets[BUCKET_COUNT] = {0}, calls = 0, shortest = UINT64_MAX, longest = 0;
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         if (!part->finished)
@@ -102,11 +102,12 @@ void th_figures_percentiles(const struct th_part *parts, size_t part_count, cons
         shortest = MIN(shortest, part->shortest);
         longest = MAX(longest, part->longest);
     }
-    for (size_t i = 0; i < share_count; i++) {
+    for (size_t i = 0; i < percent_count; i++) {
         unsigned bucket = 0;
         uint64_t reached = buckets[0];
-        while ((double)reached < shares[i] * (double)calls && bucket + 1 < BUCKET_COUNT)
+        while (100 * reached < percents[i] * calls && bucket + 1 < BUCKET_COUNT)
             reached += buckets[++bucket];
-        ticks[i] = shares[i] == 1 ? longest : MIN(MAX(th_bucket_middle(bucket), shortest), longest);
+        ticks[i] =
+            percents[i] == 100 ? longest : MIN(MAX(th_bucket_middle(bucket), shortest), longest);
     }
 }

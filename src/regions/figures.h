@@ -15,6 +15,6 @@ struct th_figures {
 void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
                     bool is_inclusive);
 
-/* For each of `shares`, the ticks within which that share of the finished calls ran. */
-void th_figures_percentiles(const struct th_part *parts, size_t part_count, const double *shares,
-                            uint64_t *ticks, size_t share_count);
+/* For each of `percents`, the ticks within which that share of the finished calls ran. */
+void th_figures_percentiles(const struct th_part *parts, size_t part_count,
+                            const unsigned *percents, uint64_t *ticks, size_t percent_count);

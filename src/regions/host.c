@@ -58,13 +58,23 @@ static int by_process(const void *a, const void *b) {
     return (x->offset > y->offset) - (x->offset < y->offset);
 }
 
+/* Looking at a page that was never written would make the kernel allocate it. */
+static uint64_t skip_blanks(int file, uint64_t offset) {
+    off_t written = lseek(file, (off_t)offset, SEEK_DATA);
+    if (written < 0)
+        return errno == ENXIO ? UINT64_MAX : offset;
+    return roundup((uint64_t)written, CHUNK_UNIT);
+}
+
 /* A process that died just after taking a chunk leaves it blank. */
-static size_t find_chunks(const char *board, size_t used, struct chunk *chunks) {
+static size_t find_chunks(int file, const char *board, size_t used, struct chunk *chunks,
+                          bool *is_damaged) {
     size_t count = 0;
-    for (uint64_t offset = CHUNK_UNIT; offset < used;) {
+    for (uint64_t offset = CHUNK_UNIT; (offset = skip_blanks(file, offset)) < used;) {
         const struct th_chunk_header *header = (const void *)(board + offset);
         uint64_t bytes = ACQUIRE(header->bytes);
         bool is_sound = bytes > 0 && bytes % CHUNK_UNIT == 0 && bytes <= used - offset;
+        *is_damaged |= bytes > 0 && !is_sound;
         if (is_sound)
             chunks[count++] = (struct chunk){
                 header->first_offset, offset, {header->address, bytes, board + offset}};
@@ -121,16 +131,17 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
     }
 }
 
-static int read_board(const char *board, size_t used, struct reading *reading, json_t *result) {
+static int read_board(int file, const char *board, size_t used, struct reading *reading,
+                      json_t *result) {
     struct chunk *chunks = calloc(used / CHUNK_UNIT, sizeof *chunks);
     struct th_mapping *mappings = calloc(used / CHUNK_UNIT, sizeof *mappings);
     int status = chunks && mappings ? 0 : FAIL_MEMORY();
     if (status == 0) {
         struct th_snapshot snapshot = {0};
         reading->chunks = chunks;
-        reading->chunk_count = find_chunks(board, used, chunks);
+        reading->chunk_count = find_chunks(file, board, used, chunks, &snapshot.is_incomplete);
         copy_processes(reading, mappings, &snapshot);
-        if (reading->chunk_count > 0)
+        if (reading->chunk_count > 0 || snapshot.is_incomplete)
             th_regions_add_to(result, &snapshot);
         th_snapshot_free(&snapshot);
     }
@@ -151,7 +162,8 @@ int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t
     char *board = mmap(NULL, used, PROT_READ, MAP_SHARED, host->file, 0);
     if (board == MAP_FAILED)
         return th_fail_errno("cannot read the program's regions");
-    int outcome = read_board(board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
+    int outcome =
+        read_board(host->file, board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
     munmap(board, used);
     return outcome;
 }

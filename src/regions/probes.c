@@ -144,13 +144,29 @@ static int declare(struct th_thread *thread, const struct probe *probe) {
     return 0;
 }
 
-/* These two keep the quick paths from needing a stack frame. */
+/* A forked child that only finishes its parent's regions needs no table of its own. */
+static bool is_finishing_for_parent(void) {
+    return th_self == &th_no_thread && th_process_has_inherited();
+}
+
+static tallyho_site site_of(const char *text) {
+    const struct th_name *name = text ? th_name_find(text) : NULL;
+    return (tallyho_site){name ? name->id : 0};
+}
+
+/* These three keep the quick paths from needing a stack frame. */
 static __attribute__((noinline)) int begin_generally(tallyho_site *site, const char *name) {
     return run_generally(begin, &(struct probe){.site = site, .name = name});
 }
 
 static __attribute__((noinline)) int end_generally(tallyho_site *site, const char *name) {
+    if (is_finishing_for_parent() && th_process_end_inherited(LOAD(site->id) ?: site_of(name).id))
+        return 0;
     return run_generally(end, &(struct probe){.site = site, .name = name});
+}
+
+static __attribute__((noinline)) int declare_generally(struct th_work work) {
+    return is_finishing_for_parent() ? 0 : run_generally(declare, &(struct probe){.work = work});
 }
 
 ALWAYS_INLINE bool is_quick(const struct th_thread *thread) {
@@ -173,11 +189,6 @@ int tallyho_region_end_at(tallyho_site *site, const char *name) {
     if (UNLIKELY(!is_quick(thread) || thread->top->id != id || id == 0))
         return end_generally(site, name);
     return th_thread_pop(thread, th_counter_ticks());
-}
-
-static tallyho_site site_of(const char *text) {
-    const struct th_name *name = text ? th_name_find(text) : NULL;
-    return (tallyho_site){name ? name->id : 0};
 }
 
 int tallyho_region_begin(const char *name) {
@@ -207,7 +218,7 @@ void tallyho_scope_end(tallyho_site *scope) {
 int tallyho_region_work(uint64_t flops, uint64_t bytes) {
     struct th_thread *thread = th_self;
     if (!is_quick(thread) || !thread->top->id)
-        return run_generally(declare, &(struct probe){.work = {flops, bytes}});
+        return declare_generally((struct th_work){flops, bytes});
     th_thread_declare(thread, (struct th_work){flops, bytes});
     return 0;
 }

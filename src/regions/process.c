@@ -190,7 +190,6 @@ static struct th_thread *take_spare(const struct th_layout *layout) {
     if (!thread || thread->log.layout != layout)
         return NULL;
     process.spares = thread->next_spare;
-    ADD(thread->log.earlier_threads, 1);
     return thread;
 }
 

@@ -205,9 +205,6 @@ __attribute__((destructor(101))) static void report_at_exit(void) {
     refresh(visit.thread);
     STORE(log->ended_at, tallyho_clock_ticks());
     th_messenger_flush();
-    th_regions_lock();
-    bool is_watched = th_store_is_watched();
-    th_regions_unlock();
-    report(&th_no_thread, !is_watched && !is_quiet());
+    report(&th_no_thread, !th_store_is_watched() && !is_quiet());
     th_visit_end(&visit);
 }

@@ -58,11 +58,11 @@ static void set_counts(json_t *object, const struct row *row, bool with_metrics)
 
 static json_t *call_times(const struct row *row) {
     static const char *const names[] = {"min", "p50", "p90", "p99", "max"};
-    static const double shares[] = {0, 0.5, 0.9, 0.99, 1};
-    uint64_t ticks[LENGTH(shares)];
-    th_figures_percentiles(row->parts, row->count, shares, ticks, LENGTH(shares));
+    static const unsigned percents[] = {0, 50, 90, 99, 100};
+    uint64_t ticks[LENGTH(percents)];
+    th_figures_percentiles(row->parts, row->count, percents, ticks, LENGTH(percents));
     json_t *times = json_object();
-    for (size_t i = 0; i < LENGTH(shares); i++)
+    for (size_t i = 0; i < LENGTH(percents); i++)
         json_object_set_new(times, names[i], th_json_number(tallyho_clock_ticks_to_ns(ticks[i])));
     return times;
 }
@@ -71,8 +71,8 @@ static json_t *thread_object(const struct th_part *part) {
     const struct th_thread_copy *thread = part->thread;
     json_t *object = json_pack("{s:o, s:o, s:o}", "pid", th_json_number(thread->pid), "tid",
                                th_json_number(thread->tid), "name", th_json_text(thread->name));
-    if (thread->earlier_threads)
-        json_object_set_new(object, "merged", th_json_number(thread->earlier_threads + 1ULL));
+    if (part->threads > 1)
+        json_object_set_new(object, "merged", th_json_number(part->threads));
     struct row row = row_of(part, 1);
     set_calls(object, &row);
     set_counts(object, &row, false);
@@ -102,7 +102,8 @@ static json_t *region_object(const struct row *row, uint64_t total_ticks) {
     if (row->finished)
         json_object_set_new(object, "call_ns", call_times(row));
     for (size_t i = 0; i < row->count; i++)
-        th_json_append(object, "threads", thread_object(&row->parts[i]));
+        if (row->parts[i].threads) /* one that only had stray ends did not run it */
+            th_json_append(object, "threads", thread_object(&row->parts[i]));
     return object;
 }
 
@@ -129,7 +130,7 @@ static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, 
         if (figures.counts[i].origin != ORIGIN_HARDWARE)
             continue;
         figures.counts[kept] = figures.counts[i];
-        figures.counts[kept++].value /= part->finished * pairs_per_call;
+        figures.counts[kept++].value = figures.counts[i].value / part->finished / pairs_per_call;
     }
     return th_json_counts(figures.counts, kept);
 }
@@ -139,7 +140,7 @@ static void set_probe_cost(json_t *result, const struct th_part *batch,
     if (!batch->name || !empty->name || !batch->finished || !empty->finished)
         return;
     uint64_t median;
-    th_figures_percentiles(empty, 1, (double[]){0.5}, &median, 1);
+    th_figures_percentiles(empty, 1, (unsigned[]){50}, &median, 1);
     json_object_set_new(result, "probe_cost",
                         json_pack("{s:o, s:o}", "counts",
                                   cost_object(batch, PROBES_PER_BATCH, batch->shortest), "inside",
@@ -198,6 +199,10 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
         json_object_set_new(result, "regions_total", total_object(&all));
         set_probe_cost(result, &snapshot->rehearsal[0], &snapshot->rehearsal[1]);
     }
+    if (snapshot->lacks_an_end)
+        th_result_warn(result,
+                       "a process was killed, called exec or _exit, or still runs, with "
+                       "regions open; their time counts only up to their thread's last probe");
     if (snapshot->is_incomplete || (snapshot->count && !rows))
         th_result_warn(result,
                        "the regions are incomplete: the program ran out of memory, lost its "

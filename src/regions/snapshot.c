@@ -110,7 +110,7 @@ static struct th_side copy_side(const struct job *job, th_tally ticks, const str
     side.declared = (struct th_work){LOAD(work->flops), LOAD(work->bytes)};
     for (size_t i = 0; words && i < word_count(job); i++) {
         th_tally tally = ACQUIRE(tallies[i]);
-        words[i] = total_of(tally, LOAD(job->last_words[i]));
+        words[i] = total_of(tally, LOAD(job->last_words[i]) + READING_BIAS);
     }
     return side;
 }
@@ -145,7 +145,8 @@ static struct th_part copy_part(const struct job *job, const struct th_record *r
     struct th_part part = {.name = copy_name(job, record),
                            .parent = copy_parent_name(job, record),
                            .thread = job->thread,
-                           .order = job->snapshot->count};
+                           .order = job->snapshot->count,
+                           .latest_bucket = NO_BUCKET};
     if (!job->cleared_at) {
         copy_histogram(job, record, &part);
         part.latest_bucket = LOAD(record->latest_bucket);
@@ -154,8 +155,10 @@ static struct th_part copy_part(const struct job *job, const struct th_record *r
         part.longest = LOAD(record->longest);
         part.stray_ends = LOAD(record->stray_ends);
         part.cut_short = LOAD(record->cut_short);
+        part.threads = LOAD(record->earlier_threads);
     }
     part.open = LOAD(record->depth);
+    part.threads += part.open || part.latest_bucket < BUCKET_COUNT;
     part.exclusive = copy_side(job, LOAD(record->exclusive), &record->declared_exclusive,
                                record->words + word_count(job));
     part.inclusive =
@@ -187,7 +190,6 @@ static bool start_job(struct job *job, const struct th_thread_log *log) {
     job->thread = thread;
     thread->pid = job->view->log->pid;
     thread->tid = log->tid;
-    thread->earlier_threads = LOAD(log->earlier_threads);
     memcpy(thread->name, log->name, sizeof log->name);
     if (ACQUIRE(log->has_lost_counts))
         memcpy(thread->failure, log->failure, sizeof thread->failure - 1);
@@ -211,6 +213,12 @@ static void copy_thread(struct job *job, const struct th_thread_log *log) {
     const struct th_record *record = follow_record(job, ACQUIRE(log->records)), *last = NULL;
     while (record && goes_forward(job, last, record)) {
         struct th_part part = copy_part(job, record);
+        if (job->cleared_at && ACQUIRE(log->cleared_at) >= job->cleared_at) {
+            job->cleared_at =
+                0; /* it has caught up meanwhile, and may have begun the region since */
+            part = copy_part(job, record);
+        }
+        job->snapshot->lacks_an_end |= part.open && job->view->open_until == UNTIL_LAST_PROBE;
         if (part.name && (part.finished || part.open || part.stray_ends))
             keep_part(job->snapshot, &part);
         last = record;

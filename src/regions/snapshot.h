@@ -21,7 +21,7 @@ struct th_view {
 };
 
 struct th_thread_copy {
-    uint32_t pid, tid, earlier_threads;
+    uint32_t pid, tid;
     char name[sizeof((struct th_thread_log){0}).name + 1];
     char failure[NOTE_SIZE]; /* why it has no counts, or "" */
     const struct th_layout *layout;
@@ -39,7 +39,8 @@ struct th_part {
     const char *name;
     const char *parent; /* the region that it always ran in, or NULL */
     const struct th_thread_copy *thread;
-    size_t order; /* in which it was copied */
+    size_t order;     /* in which it was copied */
+    uint64_t threads; /* above 1 when later threads have added to the figures of an ended one */
     uint64_t finished, open, stray_ends, cut_short, shortest, longest;
     struct th_side inclusive, exclusive;
     const struct th_histogram *histogram; /* of the finished calls but the latest; may be NULL */
@@ -53,6 +54,7 @@ struct th_snapshot {
     struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
     const char *warning;
     bool is_incomplete;
+    bool lacks_an_end;       /* a region is open in a process whose end was not seen */
     struct th_block *blocks; /* the memory behind all these pointers */
 };
 

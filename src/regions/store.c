@@ -12,7 +12,7 @@ static bool is_on_board; /* all of it, so far */
 void *th_store_allocate(size_t bytes) {
     void *piece = th_arena_take(&arena, bytes, CACHE_LINE);
     if (!piece) {
-        is_on_board = is_on_board && th_board_grow(&board, &arena, bytes);
+        STORE(is_on_board, is_on_board && th_board_grow(&board, &arena, bytes));
         if (is_on_board || th_arena_grow(&arena, bytes))
             piece = th_arena_take(&arena, bytes, CACHE_LINE);
     }
@@ -30,7 +30,7 @@ struct th_process_log *th_store_open(void) {
 }
 
 bool th_store_is_watched(void) {
-    return is_on_board && !LOAD(board.header->is_closed);
+    return LOAD(is_on_board) && !LOAD(board.header->is_closed);
 }
 
 const char *th_store_wanted_events(void) {

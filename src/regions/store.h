@@ -20,6 +20,10 @@ typedef uint64_t th_tally;
 #define TALLY_OPENED(tally, now) ((tally) + ~(uint64_t)(now))
 #define TALLY_CLOSED(tally, now) ((tally) - ~(uint64_t)(now))
 
+/* Added to a reading of events. A tally must stay below the reading that opens it, and a thread
+ * that adds to an ended one's tallies has readings that start again from 0. */
+#define READING_BIAS (UINT64_C(1) << 62)
+
 static inline bool th_tally_is_open(th_tally tally) {
     return (int64_t)tally < 0;
 }
@@ -46,8 +50,9 @@ struct th_record {
     _Alignas(CACHE_LINE) struct th_record *next;
     const char *name;
     uint32_t name_length;
-    uint32_t stray_ends; /* ends that came while it was not open */
-    uint32_t cut_short;  /* calls that were ended for it */
+    uint32_t stray_ends;      /* ends that came while it was not open */
+    uint32_t cut_short;       /* calls that were ended for it */
+    uint32_t earlier_threads; /* that made calls and ended, before this one took over */
     struct th_histogram *histogram;
     struct th_work declared_inclusive, declared_exclusive;
     th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
@@ -61,7 +66,6 @@ struct th_thread_log {
     const struct th_layout *layout; /* NULL when it only times */
     uint64_t *last_words;
     uint32_t tid;
-    uint32_t earlier_threads; /* that ended, and whose figures it adds to */
     uint32_t has_lost_counts;
     char name[16];
     char failure[NOTE_SIZE]; /* why it has lost them */
@@ -89,7 +93,7 @@ struct th_process_log *th_store_open(void);
 /* Zeroed and aligned to a cache line; never freed. NULL without memory. */
 void *th_store_allocate(size_t bytes);
 
-/* Whether a `tallyho stat` will report everything in the store. */
+/* Whether a `tallyho stat` will report everything in the store. Any thread may ask at any time. */
 bool th_store_is_watched(void);
 
 /* The events that it asks for, or "". */

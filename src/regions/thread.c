@@ -89,6 +89,16 @@ static bool reserve_frames(struct th_thread *thread, size_t depth, size_t room) 
     return true;
 }
 
+/* Without a latest call, a record shows whether its next thread has made one. */
+static void take_over(struct th_record *record) {
+    unsigned bucket = record->latest_bucket;
+    if (bucket == NO_BUCKET)
+        return;
+    STORE(record->latest_bucket, NO_BUCKET);
+    th_record_count(record, bucket);
+    ADD(record->earlier_threads, 1);
+}
+
 bool th_thread_prepare(struct th_thread *thread) {
     thread->outside = thread->outside ?: new_record(thread, "");
     if (!thread->outside || !reserve_frames(thread, 0, 1))
@@ -96,6 +106,8 @@ bool th_thread_prepare(struct th_thread *thread) {
     thread->top->record = thread->outside;
     thread->quick_since = NEVER_QUICK;
     th_thread_catch_up(thread);
+    for (struct th_record *record = thread->log.records; record; record = record->next)
+        take_over(record);
     return true;
 }
 
@@ -136,9 +148,9 @@ static void turn_events(struct th_thread *thread, struct th_record *record, enum
     size_t words = word_count(thread);
     th_tally *tallies = record->words + side * words;
     for (size_t i = 0; i < words; i++) {
-        uint64_t now = thread->words[i];
+        uint64_t now = thread->words[i] + READING_BIAS;
         if (i == thread->log.layout->level_word)
-            PUBLISH(tallies[i], now);
+            PUBLISH(tallies[i], thread->words[i]);
         else
             PUBLISH(tallies[i],
                     opens ? TALLY_OPENED(tallies[i], now) : TALLY_CLOSED(tallies[i], now));
@@ -154,6 +166,7 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
     STORE(record->latest_bucket, NO_BUCKET);
     STORE(record->stray_ends, 0);
     STORE(record->cut_short, 0);
+    STORE(record->earlier_threads, 0);
     STORE(record->declared_inclusive.flops, 0);
     STORE(record->declared_inclusive.bytes, 0);
     STORE(record->declared_exclusive.flops, 0);

@@ -70,6 +70,14 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
  * to return. */
 int th_record_widen(struct th_record *record, unsigned bucket);
 
+ALWAYS_INLINE int th_record_count(struct th_record *record, unsigned bucket) {
+    unsigned index = bucket - record->low;
+    if (UNLIKELY(index >= record->span))
+        return th_record_widen(record, bucket);
+    ADD(record->buckets[index], 1);
+    return 0;
+}
+
 ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
     struct th_frame *frame = thread->top;
     struct th_record *record = frame->record, *parent = frame[-1].record;
@@ -88,12 +96,9 @@ ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
         STORE(record->shortest, ticks);
     if (UNLIKELY(ticks > record->longest))
         STORE(record->longest, ticks);
-    unsigned bucket = record->latest_bucket, index = bucket - record->low;
+    unsigned bucket = record->latest_bucket;
     STORE(record->latest_bucket, (uint16_t)th_bucket_of(ticks));
-    if (UNLIKELY(index >= record->span))
-        return th_record_widen(record, bucket);
-    ADD(record->buckets[index], 1);
-    return 0;
+    return th_record_count(record, bucket);
 }
 
 /* Gives a new thread, or one whose figures a new thread takes over, an empty stack. */
