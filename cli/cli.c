@@ -21,12 +21,13 @@ static void complain_of_unknown(const char *subcommand, const char *word,
 }
 
 int next_option(int argc, char **argv, const char *letters, const struct option *options) {
+    int before = optind; /* it stays put in the middle of a word such as -xa */
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == ':')
         th_complain("the option %s needs a value; see `tallyho %s --help`", argv[optind - 1],
                     argv[0]);
     else if (option == '?')
-        complain_of_unknown(argv[0], argv[optind - 1], options);
+        complain_of_unknown(argv[0], optind > before ? argv[optind - 1] : "", options);
     return option == ':' ? '?' : option;
 }
 

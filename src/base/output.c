@@ -78,6 +78,8 @@ static int locate(const char *path, struct destination *to) {
         to->standard = stderr;
     else if (to->exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
         return fail_to_write(path);
+    else if (to->exists && S_ISSOCK(to->status.st_mode))
+        return FAIL(ENXIO, "cannot write \"%s\": it names a socket, not a file", path);
     snprintf(to->path, sizeof to->path, "%s", path);
     return !is_replaced(to) || follow_links(to->path) ? 0 : fail_to_write(path);
 }
@@ -94,11 +96,28 @@ static FILE *create_draft(const struct destination *to, char *draft) {
     return stream;
 }
 
+/* Why rename() would refuse to replace a file that we may write to, or NULL. */
+static const char *why_irreplaceable(const struct destination *to) {
+    struct statx file;
+    if (statx(AT_FDCWD, to->path, 0, 0, &file) == 0 && file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return "it is a mount point, which cannot be replaced whole; mount its folder instead";
+    char path[PATH_MAX];
+    struct stat folder;
+    uid_t user = geteuid();
+    if (user != 0 && user != to->status.st_uid && beside(path, to->path, ".") &&
+        stat(path, &folder) == 0 && folder.st_mode & S_ISVTX && user != folder.st_uid)
+        return "it is another user's, in a folder where only its owner may replace it";
+    return NULL;
+}
+
 int th_output_check(const char *path) {
     struct destination to;
     int status = locate(path, &to);
     if (status < 0 || !is_replaced(&to))
         return status;
+    const char *obstacle = to.exists ? why_irreplaceable(&to) : NULL;
+    if (obstacle)
+        return FAIL(EPERM, "cannot write \"%s\": %s", path, obstacle);
     char draft[PATH_MAX];
     FILE *stream = create_draft(&to, draft);
     if (!stream)

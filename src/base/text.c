@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +86,22 @@ int th_choose(const char *what, const char *word, const char *const *choices) {
     return FAIL(EINVAL, "%s must be %s, not \"%.64s\"", what, list, word);
 }
 
+/* The limits on the second byte rule out overlong forms, surrogates and more than U+10FFFF. */
+size_t th_utf8_length(const char *text) {
+    const unsigned char *at = (const unsigned char *)text;
+    if (at[0] < 0x80)
+        return 1;
+    unsigned least = at[0] == 0xe0 ? 0xa0 : at[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned most = at[0] == 0xed ? 0x9f : at[0] == 0xf4 ? 0x8f : 0xbf;
+    if (at[0] < 0xc2 || at[0] > 0xf4 || at[1] < least || at[1] > most)
+        return 0;
+    size_t length = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
+    for (size_t i = 2; i < length; i++)
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
 /* The bytes in the control character at `text`, or 0: C0, DEL, C1, and the line separators and
  * direction overrides of Unicode. */
 static size_t control_length(const unsigned char *text) {
@@ -102,9 +119,10 @@ static size_t control_length(const unsigned char *text) {
 void th_put_visible(const char *text, FILE *stream) {
     const unsigned char *at = (const unsigned char *)text;
     while (*at) {
-        size_t length = control_length(at);
+        size_t valid = th_utf8_length((const char *)at), length = valid ? control_length(at) : 1;
         if (length == 0)
-            fputc(*at++, stream);
+            while (valid--)
+                fputc(*at++, stream);
         else if (*at == '\n' || *at == '\t')
             fputs(*at++ == '\n' ? "\\n" : "\\t", stream);
         else
@@ -113,17 +131,25 @@ void th_put_visible(const char *text, FILE *stream) {
     }
 }
 
-static bool is_ascii(const char *text) {
-    while (*text && (unsigned char)*text < 0x80)
+bool th_is_plain(const char *text) {
+    while (*text >= ' ' && *text <= '~')
         text++;
     return !*text;
 }
 
+/* Kept for good, since loading it reads a file. NULL where it is not installed. */
+static locale_t unicode;
+
+static void load_unicode(void) {
+    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
 size_t th_text_width(const char *text) {
     size_t length = strlen(text);
-    if (is_ascii(text))
+    if (th_is_plain(text))
         return length;
-    locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_unicode);
     if (!unicode)
         return length;
     locale_t before = uselocale(unicode);
@@ -137,7 +163,6 @@ size_t th_text_width(const char *text) {
         width += (size_t)abs(wcwidth(letter));
     }
     uselocale(before);
-    freelocale(unicode);
     return width;
 }
 

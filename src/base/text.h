@@ -31,7 +31,13 @@ void th_nearest_offer(struct th_nearest *nearest, const char *name);
 /* The index of `word` in `choices`, which ends with NULL. `what` names the setting in the error. */
 int th_choose(const char *what, const char *word, const char *const *choices);
 
-/* Writes `text` with everything that would steer a terminal spelled out, as in \x1b. */
+/* The bytes in the character at `text`, or 0 if it is not valid UTF-8. */
+size_t th_utf8_length(const char *text);
+
+/* Whether it is all printable ASCII. */
+bool th_is_plain(const char *text);
+
+/* Writes `text` with all that would steer a terminal, or is not UTF-8, spelled out as in \x1b. */
 void th_put_visible(const char *text, FILE *stream);
 
 /* The terminal columns that UTF-8 `text` takes. */

@@ -14,6 +14,8 @@ struct place {
 
 /* A spreadsheet would run a cell that starts like a formula, so that gets an apostrophe. */
 static void put_text(const char *text, FILE *stream) {
+    if (!*text)
+        return;
     char first = text[strspn(text, " ")];
     bool is_quoted = strpbrk(text, ",;\"");
     fputs(is_quoted ? "\"" : "", stream);

@@ -1,5 +1,6 @@
 #include "results/document.h"
 
+#include "base/text.h"
 #include "events/cores.h"
 #include "machine/cpu.h"
 
@@ -17,8 +18,11 @@ json_t *th_json_text(const char *text) {
     char *spelled = malloc(4 * strlen(text) + 1), *end = spelled;
     if (!spelled)
         return NULL;
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        end += *at < 0x80 ? snprintf(end, 2, "%c", *at) : snprintf(end, 5, "\\x%02x", *at);
+    for (size_t length; *text; text += length ?: 1) {
+        length = th_utf8_length(text);
+        end = length ? mempcpy(end, text, length)
+                     : end + snprintf(end, 5, "\\x%02x", (unsigned char)*text);
+    }
     string = json_stringn(spelled, (size_t)(end - spelled));
     free(spelled);
     return string;
@@ -108,11 +112,10 @@ json_t *th_result_new(char *const *command) {
     return result;
 }
 
-json_t *th_result_of_process(pid_t pid) {
+static json_t *result_with_command(pid_t pid, const char *path) {
     json_t *result = th_result_new(NULL);
     json_object_set_new(result, "pid", json_integer(pid));
-    char path[32], *word = NULL;
-    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    char *word = NULL;
     FILE *words = fopen(path, "re");
     if (!words)
         return result;
@@ -123,8 +126,15 @@ json_t *th_result_of_process(pid_t pid) {
     return result;
 }
 
+json_t *th_result_of_process(pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    return result_with_command(pid, path);
+}
+
+/* The process's own entry is empty once its first thread has ended. */
 json_t *th_result_of_this_process(void) {
-    return th_result_of_process(getpid());
+    return result_with_command(getpid(), "/proc/thread-self/cmdline");
 }
 
 void th_result_warn(json_t *result, const char *format, ...) {

@@ -18,7 +18,7 @@ json_t *th_result_of_this_process(void);
 /* Adds to the result's "warnings", unless it is there already. */
 PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);
 
-/* Any bytes as a string. Those of text that is not UTF-8 are spelled out, as in \xff. */
+/* Any bytes as a string. Those that are not UTF-8 are spelled out, as in \xff. */
 json_t *th_json_text(const char *text);
 
 json_t *th_json_number(uint64_t number);

@@ -71,10 +71,9 @@ struct th_number_text th_number_text(const json_t *value, const char *unit) {
     struct th_number number = th_number_format(value, unit);
     int width = strcmp(unit, "ns") == 0 ? 2 : strcmp(unit, "bytes") == 0 ? 3 : 0;
     struct th_number_text joined;
-    if (width && json_is_number(value))
+    if (*number.unit && strcmp(number.unit, "%") != 0)
         snprintf(joined.text, sizeof joined.text, "%s %-*s", number.digits, width, number.unit);
-    else /* other units are in the column's heading */
-        snprintf(joined.text, sizeof joined.text, "%s%s", number.digits,
-                 strcmp(number.unit, "%") == 0 ? "%" : "");
+    else
+        snprintf(joined.text, sizeof joined.text, "%s%s", number.digits, number.unit);
     return joined;
 }

@@ -137,5 +137,5 @@ int th_result_read(const char *path, json_t **result) {
         return 0;
     json_decref(*result);
     *result = NULL;
-    return FAIL(-status, "cannot read \"%s\": %s", path, tallyho_error());
+    return FAIL(-status, "cannot read \"%.200s\": %s", path, tallyho_error());
 }

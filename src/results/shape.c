@@ -26,11 +26,13 @@ static const struct field figure[] = {
 
 static const struct field column[] = {
     {"values", LIST, AMOUNT_OR_NULL, NULL, true}, REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
+    OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT),
     {"coverages", LIST, AMOUNT, NULL, false}, {0}};
 
 static const struct field summary[] = {
-    OPTIONAL("calls", AMOUNT), FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"),
-    FIGURES("metrics"), {0}};
+    OPTIONAL("calls", AMOUNT), OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT),
+    OPTIONAL("inclusive_share", AMOUNT), OPTIONAL("tid", AMOUNT), OPTIONAL("merged", AMOUNT),
+    FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"), FIGURES("metrics"), {0}};
 
 static const struct field region[] = {
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
@@ -43,7 +45,7 @@ static const struct field series[] = {
     {"counts", MAP, OBJECT, column, false}, {"metrics", MAP, OBJECT, column, false}, {0}};
 
 static const struct field document[] = {
-    OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false},
+    OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
     OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
     FIGURES("metrics"), {"regions", LIST, OBJECT, region, false},
     {"regions_total", ONE, OBJECT, summary, false}, {"probe_cost", ONE, OBJECT, summary, false},
@@ -112,6 +114,25 @@ static int check_fields(json_t *object, const struct field *fields, const struct
     return status;
 }
 
+/* A column that had lost a value would show the later ones against the wrong times. */
+static int check_lengths(const json_t *samples, const char *key, const struct path *above) {
+    const char *name;
+    json_t *figures;
+    json_object_foreach (json_object_get(samples, key), name, figures)
+        if (json_array_size(json_object_get(figures, "values")) !=
+            json_array_size(json_object_get(samples, "time_ns")))
+            return fail_at(&(struct path){&(struct path){above, key, 0}, name, 0},
+                           "does not have one value for each time");
+    return 0;
+}
+
 int th_result_check_shape(json_t *result) {
-    return check_fields(result, document, NULL);
+    int status = check_fields(result, document, NULL);
+    const json_t *all = json_object_get(result, "series");
+    for (size_t i = 0; status == 0 && i < json_array_size(all); i++) {
+        struct path list = {NULL, "series", 0}, path = {&list, NULL, i};
+        status = check_lengths(json_array_get(all, i), "counts", &path)
+                     ?: check_lengths(json_array_get(all, i), "metrics", &path);
+    }
+    return status;
 }

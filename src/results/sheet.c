@@ -24,6 +24,8 @@ bool th_wants_colour(FILE *stream) {
 }
 
 static json_t *visible(const char *text) {
+    if (th_is_plain(text))
+        return json_string_nocheck(text);
     char *spelled = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&spelled, &length);
@@ -31,7 +33,7 @@ static json_t *visible(const char *text) {
         return NULL;
     th_put_visible(text, stream);
     fclose(stream);
-    json_t *string = th_json_text(spelled);
+    json_t *string = json_string(spelled);
     free(spelled);
     return string;
 }

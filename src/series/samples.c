@@ -31,7 +31,8 @@ static json_t *count_column(const struct th_samples *samples, size_t event) {
 static void add_metric_column(json_t *metrics, const struct th_samples *samples,
                               const struct th_metric *metric) {
     const struct th_layout *layout = samples->layout;
-    json_t *values = json_array(), *column = NULL;
+    json_t *values = json_array(), *coverages = json_array(), *column = NULL;
+    bool is_scaled = false;
     for (size_t i = 0; i < samples->count; i++) {
         struct th_count counts[MAX_EVENTS];
         struct th_ratio ratio;
@@ -40,6 +41,8 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
             break;
         bool is_known = th_metric_evaluate(metric, counts, layout->event_count, &ratio);
         json_array_append_new(values, is_known ? json_real(ratio.value) : json_null());
+        json_array_append_new(coverages, json_real(is_known ? ratio.coverage : 0));
+        is_scaled |= is_known && ratio.coverage < 1;
         if (is_known && !column)
             column = th_json_metric(metric, &ratio);
     }
@@ -47,9 +50,12 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
         json_object_del(column, "value");
         json_object_del(column, "coverage");
         json_object_set(column, "values", values);
+        if (is_scaled)
+            json_object_set(column, "coverages", coverages);
         json_object_set_new(metrics, metric->name, column);
     }
     json_decref(values);
+    json_decref(coverages);
 }
 
 int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,

@@ -110,6 +110,8 @@ int tallyho_series_get(const tallyho_series *series, size_t index, uint64_t *val
     if (index >= tallyho_series_length(series))
         return FAIL(ERANGE, "there is no sample number %zu in a series of %zu", index,
                     tallyho_series_length(series));
+    if (!values)
+        return FAIL(EINVAL, "the array for the sample's values is NULL");
     th_layout_values(series->samples.layout, th_samples_row(&series->samples, index) + 1, values);
     return 0;
 }
