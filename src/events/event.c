@@ -5,6 +5,7 @@
 #include "events/catalog.h"
 #include "events/names.h"
 
+#include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
@@ -32,6 +33,25 @@ static int fail_unknown(const char *name) {
     }
     return FAIL(ENOENT, "unknown %s \"%s\"; the nearest is \"%s\" (%s)",
                 *name == '@' ? "group" : "event", name, nearest.best, remedy);
+}
+
+/* The kernel's own list of them is for root alone, so these are just the best-known families. */
+static bool names_tracepoint(const char *name) {
+    static const char *const families[] = {
+        "block:",  "exceptions:", "ext4:",      "filemap:",  "irq:",         "kmem:",
+        "kvm:",    "lock:",       "net:",       "power:",    "sched:",       "signal:",
+        "skb:",    "sock:",       "task:",      "tcp:",      "timer:",       "tlb:",
+        "vmscan:", "workqueue:",  "writeback:", "syscalls:", "raw_syscalls:"};
+    for (size_t i = 0; i < LENGTH(families); i++)
+        if (th_starts_with(name, families[i]))
+            return true;
+    return false;
+}
+
+static int fail_tracepoint(const char *name) {
+    return FAIL(ENOENT,
+                "\"%s\" is a kernel tracepoint, which tallyho does not count; use perf for it",
+                name);
 }
 
 static int find_portable(const char *name, struct th_event *event) {
@@ -76,9 +96,15 @@ static int resolve(char *name, struct th_event *event) {
     static int (*const finders[])(const char *, struct th_event *) = {
         find_portable, th_perf_name_find, th_preset_find, th_sysfs_name_find, th_libpfm_find};
     unsigned modes = take_modes(name);
+    if (!*name)
+        return FAIL(EINVAL, "a modifier stands alone; put it after each event, as in cycles:u");
+    if (names_tracepoint(name))
+        return fail_tracepoint(name);
     for (size_t i = 0; i < LENGTH(finders); i++) {
         *event = (struct th_event){0};
         int found = finders[i](name, event);
+        if (found > 0 && event->code.type == PERF_TYPE_TRACEPOINT)
+            return fail_tracepoint(name);
         if (found)
             return found < 0 ? found : apply_modes(event, modes);
     }

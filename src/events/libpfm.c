@@ -32,10 +32,12 @@ static void load(void) {
                 BIND(library, get_event_next) && pfm.initialize() == PFM_SUCCESS;
 }
 
+/* A program that uses libpfm4 itself may have shut it down. Else initialising again does nothing.
+ */
 static bool is_ready(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return pfm.ready;
+    return pfm.ready && pfm.initialize() == PFM_SUCCESS;
 }
 
 static int encode(const char *name, struct th_event *event) {
@@ -46,7 +48,8 @@ static int encode(const char *name, struct th_event *event) {
         return status;
     event->code = (struct th_perf_code){
         true, attributes.type, {attributes.config, attributes.config1, attributes.config2}};
-    event->for_one_pmu = true;
+    event->for_one_pmu =
+        attributes.type != PERF_TYPE_HARDWARE && attributes.type != PERF_TYPE_HW_CACHE;
     if (!attributes.exclude_kernel)
         event->modes = MODE_KERNEL | (attributes.exclude_user ? 0 : MODE_USER);
     return PFM_SUCCESS;

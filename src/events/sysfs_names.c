@@ -10,8 +10,10 @@
 /* Spreads `value` over the bits that a format such as "config:0-7,32-35" names. */
 static bool place_bits(char *format, uint64_t value, struct th_perf_code *code) {
     const char *word = strsep(&format, ":");
+    if (strncmp(word, "config", 6) != 0)
+        return false;
     size_t index = word[6] ? (size_t)(word[6] - '0') : 0;
-    if (strncmp(word, "config", 6) != 0 || index >= LENGTH(code->config))
+    if (index >= LENGTH(code->config))
         return false;
     for (char *range; (range = strsep(&format, ","));) {
         unsigned long low = strtoul(range, &range, 10);
