@@ -15,12 +15,16 @@ static FAST_THREAD_LOCAL uint64_t this_thread;
 static pthread_mutex_t sets_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, tallyho_counters) sets;
 
-static int check_owner(const tallyho_counters *counters) {
-    if (!counters)
+ALWAYS_INLINE int check_owner(const tallyho_counters *counters) {
+    if (UNLIKELY(!counters))
         return FAIL(EINVAL, "the set of counters is NULL");
-    if (counters->owner != this_thread)
+    if (UNLIKELY(counters->owner != this_thread))
         return FAIL(EPERM, "a set of counters is for the thread that opened it; open one on each");
     return 0;
+}
+
+bool th_counters_are_ours(const tallyho_counters *counters) {
+    return counters && counters->owner == this_thread;
 }
 
 int th_counters_update(tallyho_counters *counters) {

@@ -26,5 +26,8 @@ struct tallyho_counters {
     struct th_shortcut shortcuts[];
 };
 
+/* Whether the calling thread opened the set, which may be NULL. */
+bool th_counters_are_ours(const tallyho_counters *counters);
+
 /* Brings `progress` up to date. Fails on any thread but the owner's. */
 int th_counters_update(tallyho_counters *counters);

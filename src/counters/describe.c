@@ -41,8 +41,8 @@ static int find_metric(const char *name, const struct th_metric **found) {
 
 int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
                             const uint64_t *values, double *result) {
-    if (!counters || !metric)
-        return FAIL(EINVAL, "tallyho_counters_metric needs a set and the name of a metric");
+    if (!counters || !metric || !values || !result)
+        return FAIL(EINVAL, "tallyho_counters_metric takes no NULL argument");
     const struct th_metric *found;
     int status = find_metric(metric, &found);
     if (status < 0)
@@ -80,8 +80,10 @@ static void dump_event(tallyho_counters *counters, size_t index, FILE *stream) {
 
 int tallyho_counters_dump(tallyho_counters *counters, FILE *stream) {
     int status = th_counters_update(counters);
-    if (!counters || status == -EPERM)
+    if (!th_counters_are_ours(counters))
         return status;
+    if (!stream)
+        return FAIL(EINVAL, "the stream for the dump is NULL");
     const struct th_layout *layout = counters->meter.layout;
     fprintf(stream, "set: %s, %u events, %u words, read %s\n",
             counters->is_running ? "running" : "stopped", layout->event_count, layout->word_count,

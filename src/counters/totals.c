@@ -62,9 +62,21 @@ static void scale_by_stretch(struct th_totals *totals, const uint64_t *words, ui
     for (size_t i = 0; i < layout->event_count; i++) {
         if (layout->formulas[i].origin != ORIGIN_HARDWARE || values[i] == TALLYHO_UNAVAILABLE)
             continue;
-        uint64_t total = from->totals[i] + th_layout_count(layout, i, totals->difference).value;
-        values[i] = totals->highest[i] = MAX(totals->highest[i], total);
+        values[i] = from->totals[i] + th_layout_count(layout, i, totals->difference).value;
     }
+}
+
+/* An estimate may prove too high, and misses may be counted a moment after their accesses. Returns
+ * whether no total had to be held up. */
+static bool keep_from_falling(struct th_totals *totals, uint64_t *values) {
+    bool is_untouched = true;
+    for (size_t i = 0; i < totals->layout->event_count; i++) {
+        if (values[i] == TALLYHO_UNAVAILABLE)
+            continue;
+        is_untouched &= values[i] >= totals->highest[i];
+        values[i] = totals->highest[i] = MAX(totals->highest[i], values[i]);
+    }
+    return is_untouched;
 }
 
 bool th_totals_update(struct th_totals *totals, const uint64_t *words, uint64_t *values) {
@@ -81,5 +93,5 @@ bool th_totals_update(struct th_totals *totals, const uint64_t *words, uint64_t 
         scale_by_stretch(totals, words, values);
     else if (has_hardware)
         pass_milestone(totals, words);
-    return is_plain;
+    return keep_from_falling(totals, values) && is_plain;
 }

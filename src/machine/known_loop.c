@@ -1,6 +1,6 @@
 #include "machine/known_loop.h"
 
-#include "base/common.h"
+#include "machine/clock.h"
 
 /* The loads and the stores use different words, so that no core can rename them away. */
 void th_known_loop(uint64_t turns) {
@@ -68,8 +68,9 @@ void th_provoke_events(void) {
     for (size_t i = 0; i < LINES; i++)
         evict(lines[i]);
 
-    /* Scattered loads defeat the prefetcher, and loops of random length the branch predictor. */
-    uint32_t random = (uint32_t)(uintptr_t)lines;
+    /* Scattered loads defeat the prefetcher, and loops of random length the branch predictor,
+     * which would learn them if every call had the same ones. */
+    uint32_t random = (uint32_t)th_counter_ticks();
     for (size_t i = 0; i < (size_t)2 * LINES; i++) {
         random = random * 1664525 + 1013904223 + (uint32_t)lines[(random >> 16) % LINES][0];
         th_known_loop(1 + (random >> 28));

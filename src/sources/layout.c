@@ -30,8 +30,12 @@ bool th_layout_is_sound(const struct th_layout *layout) {
 
 void th_words_subtract(const struct th_layout *layout, uint64_t *difference, const uint64_t *later,
                        const uint64_t *earlier) {
-    for (size_t i = 0; i < layout->word_count; i++)
-        difference[i] = later[i] - (i == layout->level_word ? 0 : earlier[i]);
+    size_t count = layout->word_count, level = layout->level_word;
+    uint64_t peak = level < count ? later[level] : 0;
+    for (size_t i = 0; i < count; i++)
+        difference[i] = later[i] - earlier[i];
+    if (level < count)
+        difference[level] = peak;
 }
 
 /* Each term is scaled by its own times. The count takes those of the term that counted least. */
@@ -83,7 +87,8 @@ static __int128_t sum_pooled(const struct th_formula *formula, const uint64_t *w
         is_whole ? count->enabled_ns : (uint64_t)((double)count->enabled_ns * covered);
     if (is_whole || sum <= 0 || !count->running_ns)
         return sum;
-    return th_scale((uint64_t)sum, count->enabled_ns, count->running_ns);
+    return th_scale((uint64_t)MIN(sum, (__int128_t)UINT64_MAX), count->enabled_ns,
+                    count->running_ns);
 }
 
 struct th_count th_layout_count(const struct th_layout *layout, size_t index,
@@ -105,9 +110,10 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
         return count;
     }
     /* Hits are accesses less misses, and the two are not read at the very same moment. */
-    count.value = (uint64_t)MIN(MAX(sum, 0), (__int128_t)UINT64_MAX - 1);
+    sum = MAX(sum, 0);
     if (formula->factor > 0)
-        count.value = (uint64_t)((double)count.value * formula->factor);
+        sum = (__int128_t)((double)sum * formula->factor);
+    count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);
     if (formula->note_on_zero && count.value)
         count.note = "";
     return count;
@@ -119,10 +125,25 @@ void th_layout_counts(const struct th_layout *layout, const uint64_t *difference
         counts[i] = th_layout_count(layout, i, difference);
 }
 
-void th_layout_values(const struct th_layout *layout, const uint64_t *difference,
-                      uint64_t *values) {
+static __attribute__((noinline)) void
+work_out_values(const struct th_layout *layout, const uint64_t *difference, uint64_t *values) {
     for (size_t i = 0; i < layout->event_count; i++) {
         struct th_count count = th_layout_count(layout, i, difference);
         values[i] = count.origin == ORIGIN_UNAVAILABLE ? TALLYHO_UNAVAILABLE : count.value;
+    }
+}
+
+/* This runs inside measured code, where most events are one word that has missed no time. */
+void th_layout_values(const struct th_layout *layout, const uint64_t *difference,
+                      uint64_t *values) {
+    for (size_t i = 0; i < layout->event_count; i++) {
+        const struct th_formula *formula = &layout->formulas[i];
+        const struct th_term *term = &formula->terms[0];
+        if (formula->term_count != 1 || term->weight != 1 || formula->factor > 0 ||
+            (term->times != NO_WORD && difference[term->times + TIME_MISSED])) {
+            work_out_values(layout, difference, values);
+            return;
+        }
+        values[i] = difference[term->word];
     }
 }

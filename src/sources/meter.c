@@ -141,11 +141,18 @@ void th_meter_close(struct th_meter *meter) {
     *meter = (struct th_meter){0};
 }
 
-int th_meter_read(const struct th_meter *meter, uint64_t *words) {
+static __attribute__((noinline)) int read_each(const struct th_meter *meter, uint64_t *words) {
     int status = 0;
     for (size_t i = 0; i < meter->source_count && status == 0; i++)
         status = meter->sources[i]->type->read(meter->sources[i], words);
     return status;
+}
+
+/* A lone source is reached by a jump, with no frame to set up. */
+int th_meter_read(const struct th_meter *meter, uint64_t *words) {
+    if (meter->source_count == 1)
+        return meter->sources[0]->type->read(meter->sources[0], words);
+    return read_each(meter, words);
 }
 
 int th_meter_enable(const struct th_meter *meter, bool enabled) {

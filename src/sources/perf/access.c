@@ -41,7 +41,7 @@ static int fail_denied(int code, const struct th_perf_counter *counter, pid_t ta
 int th_perf_fail_open(int code, const struct th_perf_counter *counter, pid_t task) {
     if (is_filtered(code))
         return FAIL(code, "a seccomp filter blocks perf_event_open; allow it (Docker: --cap-add "
-                          "PERFMON; systemd: add perf_event_open to SystemCallFilter)");
+                          "PERFMON, systemd: SystemCallFilter=perf_event_open)");
     switch (code) {
     case EACCES:
     case EPERM:
@@ -60,7 +60,8 @@ int th_perf_fail_open(int code, const struct th_perf_counter *counter, pid_t tas
         return FAIL(code, "the kernel cannot count this event for a program on this CPU; "
                           "`tallyho list` shows those that it can");
     default:
-        return FAIL(code, "perf_event_open failed: %s", th_error_words(code));
+        return FAIL(code, "perf_event_open failed: %s; see perf_event_open(2) and dmesg",
+                    th_error_words(code));
     }
 }
 

@@ -11,8 +11,8 @@ struct perf_event_attr th_perf_attributes(const struct th_perf_counter *counter)
         .config = counter->code.config[0],
         .config1 = counter->code.config[1],
         .config2 = counter->code.config[2],
-        .read_format =
-            PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        .read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED |
+                       PERF_FORMAT_TOTAL_TIME_RUNNING,
         .exclude_user = !(counter->modes & MODE_USER),
         .exclude_kernel = !(counter->modes & MODE_KERNEL),
         .exclude_hv = !(counter->modes & MODE_KERNEL),

@@ -16,7 +16,9 @@ struct th_perf_counter {
 /* What read(2) gives for a group that was opened with th_perf_attributes(). */
 struct th_group_reading {
     uint64_t count, enabled_ns, running_ns;
-    uint64_t values[MAX_GROUP];
+    struct {
+        uint64_t value, id;
+    } each[MAX_GROUP];
 };
 
 struct perf_event_attr th_perf_attributes(const struct th_perf_counter *counter);

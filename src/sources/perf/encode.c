@@ -61,8 +61,8 @@ static int vet(const struct request *request, size_t first, const char *portable
 static int add_recipe(const struct request *request, const struct th_recipe *recipe, int32_t sign) {
     size_t first = request->encoding->count;
     if (!recipe->terms[0].name)
-        return FAIL(EOPNOTSUPP, "%s cannot count it: %s", th_core_name(request->core),
-                    recipe->note);
+        return FAIL(EOPNOTSUPP, "%s (%s); `tallyho list --all` shows the events that it has",
+                    recipe->note, th_core_name(request->core));
     for (size_t i = 0; i < MAX_NATIVE_TERMS && recipe->terms[i].name; i++)
         add_counter(request, (struct th_perf_code){true, PERF_TYPE_RAW, {recipe->terms[i].config}},
                     sign * recipe->terms[i].weight);
@@ -113,7 +113,7 @@ static int encode_on(const struct th_pmu *pmu, const struct th_event *event,
     if (pmu && event->portable)
         return add_portable(&request, event->portable, 1);
     if (pmu && event->for_one_pmu && th_pmus()->count > 1 && event->code.type != pmu->type)
-        return FAIL(EOPNOTSUPP, "it is an event of another kind of core");
+        return FAIL(EOPNOTSUPP, "it is an event of another kind of core; use a portable name");
     add_counter(&request, event->code, 1);
     return vet(&request, encoding->count - 1, NULL);
 }
@@ -142,9 +142,10 @@ static int encode_on_each(const struct th_pmus *pmus, const struct th_event *eve
     }
     if (status < 0 && encoding->count > 0)
         return FAIL(-status,
-                    "not every kind of core here counts it (%s); keep to the CPUs in " PMU_FOLDER
+                    "not every kind of core here counts it (%.*s); keep to the CPUs in " PMU_FOLDER
                     "/%s/cpus with taskset",
-                    tallyho_error(), encoding->counters[0].pmu->id.pmu);
+                    (int)strcspn(tallyho_error(), ";"), tallyho_error(),
+                    encoding->counters[0].pmu->id.pmu);
     return encoding->count > 0 ? 0 : status ?: -EOPNOTSUPP;
 }
 

@@ -13,29 +13,106 @@ struct th_read_costs th_group_read_costs(void) {
     return (struct th_read_costs){user_ticks, LOAD(read_costs.syscall_ticks)};
 }
 
-/* The best of a few batches, each long enough for a slow clock. 0 if the page cannot be read. */
-static uint64_t time_reads(const struct th_open_group *group, bool from_page) {
-    enum { BATCHES = 3, READS = 8 };
-    uint64_t least = UINT64_MAX;
-    for (int batch = 0; batch < BATCHES; batch++) {
-        struct th_page_reading page_reading;
-        struct th_group_reading reading;
-        uint64_t start = tallyho_clock_ticks();
-        for (int i = 0; i < READS; i++) {
-            if (!from_page)
-                th_perf_read(group->descriptors[0], &reading, sizeof reading);
-            else if (!th_page_read(group->pages[0], true, &page_reading))
-                return 0;
-        }
-        uint64_t ticks = tallyho_clock_ticks() - start;
-        least = MIN(least, ticks);
+/* Running can exceed enabled, and a page can be behind an earlier read(2). */
+ALWAYS_INLINE void put_times(struct th_open_group *group, uint64_t running_ns, int64_t missed_ns,
+                             uint64_t *words) {
+    words[TIME_RUNNING] = group->running_ns = MAX(group->running_ns, running_ns);
+    words[TIME_MISSED] = group->missed_ns = (uint64_t)MAX((int64_t)group->missed_ns, missed_ns);
+}
+
+/* Stale times would make the next shortage of counters look small, and its counts too low. */
+ALWAYS_INLINE bool read_pages(struct th_open_group *group, uint64_t *words) {
+    struct th_page_reading first, page;
+    if (!th_page_read(group->pages[0], group->is_hybrid, true, &first))
+        return false;
+    words[TIME_WORDS] = first.value;
+    for (size_t i = 1; i < group->opened; i++) {
+        if (!th_page_read(group->pages[i], group->is_hybrid, false, &page))
+            return false;
+        words[TIME_WORDS + i] = page.value;
     }
-    return least / READS + 1;
+    if (!first.times_are_current) {
+        first.running_ns = group->anchor.running_less_clock_ns + tallyho_clock_ns();
+        if (!group->anchor.is_set || *first.shortcut.lock != group->anchor.sequence)
+            return false;
+    }
+    put_times(group, first.running_ns, first.missed_ns, words);
+    return true;
+}
+
+/* Since Linux 6.6 an inherited group reads ECHILD while a child is taking it on or leaving it. */
+static int read_descriptor(const struct th_open_group *group, struct th_group_reading *reading) {
+    ssize_t length = th_perf_read(group->descriptors[0], reading, sizeof *reading);
+    for (int tries = 0; length == -ECHILD && tries < 100000; tries++) {
+        sched_yield();
+        length = th_perf_read(group->descriptors[0], reading, sizeof *reading);
+    }
+    if (length == (char *)&reading->each[group->opened] - (char *)reading &&
+        reading->each[0].id == group->ids[0])
+        return 0;
+    if (th_perf_id(group->descriptors[0]) != group->ids[0])
+        return -EBADF;
+    return length < 0 ? (int)length : -ENODATA;
+}
+
+static int fail_to(const char *verb, int code) {
+    const char *cause = code == EBADF     ? "the program has closed their descriptors"
+                        : code == ENODATA ? "the kernel has taken them off the PMU"
+                                          : th_error_words(code);
+    return FAIL(code, "cannot %s the counters: %s", verb, cause);
+}
+
+static __attribute__((noinline)) int read_by_syscall(struct th_open_group *group, uint64_t *words) {
+    const volatile struct perf_event_mmap_page *page = group->reads_pages ? group->pages[0] : NULL;
+    uint32_t sequence = page ? page->lock : 0;
+    struct th_group_reading reading;
+    group->failure = group->failure ?: read_descriptor(group, &reading);
+    if (group->failure) {
+        group->reads_pages = false;
+        return fail_to("read", -group->failure);
+    }
+    if (page && !page->cap_user_time)
+        group->anchor = (struct th_anchor){true, sequence, reading.running_ns - tallyho_clock_ns()};
+    put_times(group, reading.running_ns, (int64_t)(reading.enabled_ns - reading.running_ns), words);
+    for (size_t i = 0; i < group->opened; i++)
+        words[TIME_WORDS + i] = reading.each[i].value;
+    return 0;
+}
+
+int th_group_read(struct th_open_group *group, uint64_t *words) {
+    return LIKELY(group->reads_pages && read_pages(group, words)) ? 0
+                                                                  : read_by_syscall(group, words);
+}
+
+int th_group_enable(struct th_open_group *group, bool enabled) {
+    int status = group->failure;
+    if (status == 0 && th_perf_id(group->descriptors[0]) != group->ids[0])
+        status = -EBADF;
+    status = status ?: th_perf_enable(group->descriptors[0], enabled);
+    return status < 0 ? fail_to(enabled ? "start" : "stop", -status) : 0;
+}
+
+/* The best of a few batches, each long enough for a slow clock. 0 if it cannot be read that way. */
+static uint64_t time_reads(struct th_open_group *group, bool from_pages) {
+    enum { BATCHES = 3, READS = 8 };
+    uint64_t least = UINT64_MAX, words[TIME_WORDS + MAX_GROUP];
+    for (int batch = 0; batch < BATCHES; batch++) {
+        int reads = 0;
+        read_by_syscall(group, words); /* sets the anchor */
+        uint64_t start = tallyho_clock_ticks();
+        while (reads < READS && group->reads_pages &&
+               (from_pages ? read_pages(group, words) : read_by_syscall(group, words) == 0))
+            reads++;
+        uint64_t ticks = tallyho_clock_ticks() - start;
+        if (reads == READS)
+            least = MIN(least, ticks);
+    }
+    return least == UINT64_MAX ? 0 : least / READS + 1;
 }
 
 /* Some hypervisors trap the instruction. A system call reads the registers too, so it traps as
  * often, and the costs for the first group stand for all. */
-static bool pages_are_cheaper(const struct th_open_group *group) {
+static bool pages_are_cheaper(struct th_open_group *group) {
     if (!th_group_read_costs().user_ticks) {
         uint64_t user_ticks = time_reads(group, true);
         if (!user_ticks) /* not on the PMU just now, and each read checks that anyway */
@@ -62,6 +139,7 @@ static int open_counter(struct th_open_group *group, enum th_target_kind kind, p
     if (descriptor < 0)
         return th_perf_fail_open(-descriptor, counter, task);
     group->descriptors[group->opened] = descriptor;
+    group->ids[group->opened] = th_perf_id(descriptor);
     if (group->reads_pages)
         group->reads_pages = (group->pages[group->opened] = th_perf_map(descriptor));
     group->opened++;
@@ -70,80 +148,23 @@ static int open_counter(struct th_open_group *group, enum th_target_kind kind, p
 
 int th_group_open(struct th_open_group *group, enum th_target_kind kind, pid_t task,
                   tallyho_read_method method) {
-    *group = (struct th_open_group){.plan = group->plan, .shares_pmu = group->shares_pmu};
+    *group = (struct th_open_group){.plan = group->plan};
     group->reads_pages =
         kind == TARGET_THREAD && group->plan->counters[0].pmu && method != TALLYHO_READ_SYSCALL;
+    group->is_hybrid = group->reads_pages && th_pmus()->count > 1;
     int status = 0;
     while (status == 0 && group->opened < group->plan->count)
         status = open_counter(group, kind, task);
-    if (status == 0 && kind != TARGET_COMMAND &&
-        (status = th_perf_enable(group->descriptors[0], true)) < 0)
-        th_error_set("cannot start the counters: %s", th_error_words(-status));
+    if (status == 0 && kind != TARGET_COMMAND)
+        status = th_group_enable(group, true);
     if (status < 0) {
         th_group_close(group, false);
         return group->failure = status;
     }
-    if (group->reads_pages && method != TALLYHO_READ_USER)
-        group->reads_pages = pages_are_cheaper(group);
-    return 0;
-}
-
-/* Stale times do no harm while none is missed. Once counts are scaled, they would. */
-static bool read_pages(const struct th_open_group *group, struct th_group_reading *reading) {
-    struct th_page_reading page;
-    if (!th_page_read(group->pages[0], true, &page) ||
-        (!page.times_are_current && (group->shares_pmu || page.enabled_ns > page.running_ns)))
-        return false;
-    reading->enabled_ns = page.enabled_ns;
-    reading->running_ns = page.running_ns;
-    reading->values[0] = page.value;
-    for (size_t i = 1; i < group->opened; i++) {
-        if (!th_page_read(group->pages[i], false, &page))
-            return false;
-        reading->values[i] = page.value;
-    }
-    return true;
-}
-
-/* Since Linux 6.6 an inherited group reads ECHILD while a child is taking it on or leaving it. */
-static ssize_t read_descriptor(const struct th_open_group *group,
-                               struct th_group_reading *reading) {
-    ssize_t length = th_perf_read(group->descriptors[0], reading, sizeof *reading);
-    for (int tries = 0; length == -ECHILD && tries < 100000; tries++) {
-        sched_yield();
-        length = th_perf_read(group->descriptors[0], reading, sizeof *reading);
-    }
-    size_t expected = offsetof(struct th_group_reading, values) + group->opened * sizeof(uint64_t);
-    return length < 0 || (size_t)length == expected ? length : -ENODATA;
-}
-
-static int fail_to_read(int code) {
-    if (code == EBADF)
-        return FAIL(code, "cannot read the counters: the program has closed their descriptors");
-    if (code == ENODATA)
-        return FAIL(code, "cannot read the counters: the kernel has taken them off the PMU");
-    return FAIL(code, "cannot read the counters: %s", th_error_words(code));
-}
-
-int th_group_add_to(struct th_open_group *group, uint64_t *words) {
-    struct th_group_reading reading;
-    if (group->failure)
-        return fail_to_read(-group->failure);
-    if (!group->reads_pages || !read_pages(group, &reading)) {
-        ssize_t length = read_descriptor(group, &reading);
-        if (length < 0)
-            return group->failure = fail_to_read((int)-length);
-    }
-    /* Running can exceed enabled, and a page can be behind an earlier read(2). */
-    if (reading.enabled_ns > reading.running_ns)
-        group->missed_ns = MAX(group->missed_ns, reading.enabled_ns - reading.running_ns);
-    group->running_ns = MAX(group->running_ns, reading.running_ns);
-
-    words += group->plan->first_word;
-    words[TIME_RUNNING] += group->running_ns;
-    words[TIME_MISSED] += group->missed_ns;
-    for (size_t i = 0; i < group->opened; i++)
-        words[TIME_WORDS + i] += reading.values[i];
+    if (group->reads_pages && !group->pages[0]->cap_user_time)
+        tallyho_clock_rate_hz(); /* for the anchor, and not in the middle of a measurement */
+    if (group->reads_pages && method != TALLYHO_READ_USER && !pages_are_cheaper(group))
+        group->reads_pages = false;
     return 0;
 }
 
@@ -152,8 +173,8 @@ bool th_group_shortcut(const struct th_open_group *group, size_t word,
     size_t position = word - group->plan->first_word - TIME_WORDS;
     struct th_page_reading page;
     if (position >= group->opened || !group->reads_pages ||
-        !th_page_read(group->pages[position], false, &page) ||
-        page.enabled_ns > page.running_ns + group->missed_ns)
+        !th_page_read(group->pages[position], group->is_hybrid, false, &page) ||
+        page.missed_ns > (int64_t)group->missed_ns)
         return false;
     *shortcut = page.shortcut;
     return true;
@@ -182,7 +203,10 @@ void th_group_dump(const struct th_open_group *group, FILE *stream) {
 void th_group_close(struct th_open_group *group, bool after_fork) {
     while (group->opened > 0) {
         size_t last = --group->opened;
-        th_perf_close(group->descriptors[last], after_fork ? NULL : group->pages[last]);
+        if (group->pages[last] && !after_fork)
+            th_perf_unmap(group->pages[last]);
+        if (th_perf_id(group->descriptors[last]) == group->ids[last])
+            th_perf_close(group->descriptors[last]);
     }
     group->reads_pages = false;
 }

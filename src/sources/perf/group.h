@@ -4,24 +4,35 @@
 #include "sources/perf/schedule.h"
 #include "sources/source.h"
 
+/* Stands in for a page that cannot tell the time. For as long as its sequence number stays as it
+ * was at a read(2), the group has been counting without a break. */
+struct th_anchor {
+    bool is_set;
+    uint32_t sequence;
+    uint64_t running_less_clock_ns;
+};
+
 struct th_open_group {
     const struct th_perf_group *plan;
     size_t opened;
-    int descriptors[MAX_GROUP];
-    const struct perf_event_mmap_page *pages[MAX_GROUP];
-    bool reads_pages;
-    bool shares_pmu; /* with another group of ours, so that it will surely miss time */
-    int failure;     /* once a read has failed, the descriptors may be somebody else's */
+    bool reads_pages, is_hybrid;
+    int failure; /* once a read has failed, the descriptors may be somebody else's */
     uint64_t running_ns, missed_ns;
+    struct th_anchor anchor;
+    const struct perf_event_mmap_page *pages[MAX_GROUP];
+    int descriptors[MAX_GROUP];
+    uint64_t ids[MAX_GROUP]; /* the program may close a descriptor, and its number be reused */
 };
 
-/* Opens group->plan, which with `shares_pmu` is all that the caller sets. `task` is 0 for the
- * calling thread. It counts from now or, for a command, from its exec. */
+/* Opens group->plan, which is all that the caller sets. `task` is 0 for the calling thread. It
+ * counts from now or, for a command, from its exec. */
 int th_group_open(struct th_open_group *group, enum th_target_kind kind, pid_t task,
                   tallyho_read_method method);
 
-/* Adds its counts to its words. */
-int th_group_add_to(struct th_open_group *group, uint64_t *words);
+/* Fills in `words`, which are the group's own: its two of time, and one for each counter. */
+int th_group_read(struct th_open_group *group, uint64_t *words);
+
+int th_group_enable(struct th_open_group *group, bool enabled);
 
 bool th_group_shortcut(const struct th_open_group *group, size_t word,
                        struct th_shortcut *shortcut);

@@ -1,5 +1,8 @@
 #include "sources/perf/kernel.h"
 
+#include "base/files.h"
+#include "machine/processes.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -31,13 +34,26 @@ static bool call_is_fatal(void) {
     return WIFSIGNALED(status);
 }
 
+/* Before Linux 5.9 the kernel does not say, and this gives 0. */
+static uint64_t count_filters(void) {
+    char status[4096];
+    th_read_text(status, sizeof status, "/proc/thread-self/status");
+    return th_status_field(status, "Seccomp_filters");
+}
+
+/* A program may add a filter to its container's, so a verdict holds for one number of filters. */
 static bool is_forbidden(void) {
-    static enum { UNTRIED, HARMLESS, FATAL } verdict;
+    static uint64_t harmless_filters = UINT64_MAX, fatal_filters = UINT64_MAX;
     if (prctl(PR_GET_SECCOMP) <= 0)
         return false;
-    if (LOAD(verdict) == UNTRIED)
-        STORE(verdict, call_is_fatal() ? FATAL : HARMLESS);
-    return LOAD(verdict) == FATAL;
+    uint64_t filters = count_filters();
+    if (filters == LOAD(fatal_filters))
+        return true;
+    if (filters == LOAD(harmless_filters))
+        return false;
+    bool is_fatal = call_is_fatal();
+    STORE(*(is_fatal ? &fatal_filters : &harmless_filters), filters);
+    return is_fatal;
 }
 
 int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader) {
@@ -64,15 +80,20 @@ int th_perf_enable(int descriptor, bool enabled) {
     return ioctl(descriptor, request, 0) == 0 ? 0 : -errno;
 }
 
+uint64_t th_perf_id(int descriptor) {
+    uint64_t id = 0;
+    return ioctl(descriptor, PERF_EVENT_IOC_ID, &id) == 0 ? id : 0;
+}
+
+void th_perf_close(int descriptor) {
+    close(descriptor);
+}
+
 const struct perf_event_mmap_page *th_perf_map(int descriptor) {
     void *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, descriptor, 0);
     return page == MAP_FAILED ? NULL : page;
 }
 
-void th_perf_close(int descriptor, const struct perf_event_mmap_page *page) {
-    if (page)
-        munmap((void *)page, (size_t)getpagesize());
-    uint64_t id;
-    if (ioctl(descriptor, PERF_EVENT_IOC_ID, &id) == 0) /* else the number is no longer ours */
-        close(descriptor);
+void th_perf_unmap(const struct perf_event_mmap_page *page) {
+    munmap((void *)page, (size_t)getpagesize());
 }

@@ -14,8 +14,11 @@ ssize_t th_perf_read(int descriptor, void *buffer, size_t size);
 
 int th_perf_enable(int descriptor, bool enabled);
 
+/* A number that no other counter has, or 0 if the descriptor is not a counter's. */
+uint64_t th_perf_id(int descriptor);
+
+void th_perf_close(int descriptor);
+
 /* NULL when the page cannot be mapped, for instance past the limit on locked memory. */
 const struct perf_event_mmap_page *th_perf_map(int descriptor);
-
-/* `page` may be NULL. */
-void th_perf_close(int descriptor, const struct perf_event_mmap_page *page);
+void th_perf_unmap(const struct perf_event_mmap_page *page);

@@ -29,13 +29,6 @@ static void close_perf(struct th_source *source) {
     free(perf->schedule.groups);
 }
 
-static bool shares_pmu(const struct th_schedule *schedule, const struct th_perf_group *group) {
-    for (size_t i = 0; i < schedule->count; i++)
-        if (&schedule->groups[i] != group && schedule->groups[i].counters[0].pmu)
-            return true;
-    return false;
-}
-
 static int open_on_tasks(struct perf *perf, enum th_target_kind kind, const struct th_ids *tasks) {
     const struct th_schedule *schedule = &perf->schedule;
     perf->groups = calloc(tasks->count * schedule->count + 1, sizeof *perf->groups);
@@ -44,14 +37,15 @@ static int open_on_tasks(struct perf *perf, enum th_target_kind kind, const stru
     for (size_t i = 0; i < tasks->count * schedule->count; i++) {
         struct th_open_group *group = &perf->groups[perf->group_count];
         group->plan = &schedule->groups[i % schedule->count];
-        group->shares_pmu = shares_pmu(schedule, group->plan);
         int status = th_group_open(group, kind, tasks->ids[i / schedule->count], perf->read_method);
         if (status == 0)
             perf->group_count++;
         else if (status != -ESRCH) /* a thread may end while we attach */
             return status;
     }
-    return perf->group_count > 0 ? 0 : FAIL(ESRCH, "the process has ended");
+    return perf->group_count > 0
+               ? 0
+               : FAIL(ESRCH, "the process has ended; give the id of one that runs");
 }
 
 static int list_threads(pid_t root, struct th_ids *threads) {
@@ -183,25 +177,33 @@ static int open_software(struct th_plan *plan, struct th_source **source) {
     return open_perf(plan, ORIGIN_KERNEL, source);
 }
 
+static __attribute__((noinline)) int add_up_groups(struct perf *perf, uint64_t *words) {
+    memset(words + perf->first_word, 0, perf->word_count * sizeof *words);
+    for (size_t i = 0; i < perf->group_count; i++) {
+        const struct th_perf_group *plan = perf->groups[i].plan;
+        uint64_t part[TIME_WORDS + MAX_GROUP];
+        int status = th_group_read(&perf->groups[i], part);
+        if (status < 0)
+            return status;
+        for (size_t word = 0; word < TIME_WORDS + plan->count; word++)
+            words[plan->first_word + word] += part[word];
+    }
+    return 0;
+}
+
 static int read_perf(struct th_source *source, uint64_t *words) {
     struct perf *perf = (struct perf *)source;
-    memset(words + perf->first_word, 0, perf->word_count * sizeof *words);
-    int status = 0;
-    for (size_t i = 0; i < perf->group_count && status == 0; i++)
-        status = th_group_add_to(&perf->groups[i], words);
-    return status;
+    if (perf->group_count == 1 && perf->schedule.count == 1)
+        return th_group_read(perf->groups, words + perf->first_word);
+    return add_up_groups(perf, words);
 }
 
 static int enable_perf(struct th_source *source, bool enabled) {
     struct perf *perf = (struct perf *)source;
-    for (size_t i = 0; i < perf->group_count; i++) {
-        const struct th_open_group *group = &perf->groups[i];
-        int status = group->failure ?: th_perf_enable(group->descriptors[0], enabled);
-        if (status < 0)
-            return FAIL(-status, "cannot %s the counters: %s", enabled ? "start" : "stop",
-                        th_error_words(-status));
-    }
-    return 0;
+    int status = 0;
+    for (size_t i = 0; i < perf->group_count && status == 0; i++)
+        status = th_group_enable(&perf->groups[i], enabled);
+    return status;
 }
 
 static int reopen_perf(struct th_source *source, bool resume) {

@@ -18,36 +18,43 @@ static int open_pinned(const struct th_perf_counter *counters, size_t count, int
     return 0;
 }
 
-static enum th_trial count_some(int leader) {
+/* A working counter can miss one short round: a predictor may guess right, or a hypervisor be late
+ * in giving it real hardware. So it has several before it is called silent. */
+static enum th_trial count_some(int leader, int rounds) {
     struct th_group_reading reading = {0};
     th_perf_enable(leader, true);
-    th_provoke_events();
-    if (th_perf_read(leader, &reading, sizeof reading) <= 0 || reading.running_ns == 0)
-        return TRIAL_NOT_SCHEDULED;
-    return reading.values[0] ? TRIAL_COUNTED : TRIAL_ZERO;
+    for (int round = 0; round < rounds; round++) {
+        th_provoke_events();
+        if (th_perf_read(leader, &reading, sizeof reading) <= 0)
+            return TRIAL_NOT_SCHEDULED;
+        if (reading.each[0].value)
+            return TRIAL_COUNTED;
+    }
+    return reading.running_ns ? TRIAL_ZERO : TRIAL_NOT_SCHEDULED;
 }
 
 /* On a hybrid CPU the thread visits the right kind of core for as long as the trial takes. */
-static enum th_trial count_on(const struct th_pmu *pmu, int leader) {
+static enum th_trial count_on(const struct th_pmu *pmu, int leader, int rounds) {
     if (!pmu || th_pmus()->count == 1)
-        return count_some(leader);
+        return count_some(leader, rounds);
     cpu_set_t before, during;
     if (sched_getaffinity(0, sizeof before, &before) != 0 || !th_pmu_allowed_cpus(pmu, &during) ||
         sched_setaffinity(0, sizeof during, &during) != 0)
         return TRIAL_NOT_MADE;
-    enum th_trial verdict = count_some(leader);
+    enum th_trial verdict = count_some(leader, rounds);
     sched_setaffinity(0, sizeof before, &before);
     return verdict;
 }
 
 static int try_together(const struct th_perf_counter *counters, size_t count) {
-    int descriptors[MAX_GROUP] = {0};
+    enum { ROUNDS = 8 };
+    int descriptors[MAX_GROUP] = {0}, rounds = count == 1 && counters[0].pmu ? ROUNDS : 1;
     size_t opened;
     int verdict = open_pinned(counters, count, descriptors, &opened);
     if (verdict == 0)
-        verdict = (int)count_on(counters[0].pmu, descriptors[0]);
+        verdict = (int)count_on(counters[0].pmu, descriptors[0], rounds);
     while (opened > 0)
-        th_perf_close(descriptors[--opened], NULL);
+        th_perf_close(descriptors[--opened]);
     return verdict;
 }
 
@@ -86,10 +93,10 @@ bool th_trial_group(const struct th_perf_counter *counters, size_t count) {
 }
 
 bool th_trial_pmu_lies(const struct th_pmu *pmu) {
-    enum { ARM_L1D_CACHE = 0x04 };
+    enum { ARM_L1D_CACHE = 0x04, APPLE = 0x61 /* whose events are not Arm's */ };
     struct th_perf_counter witness = {
         {true, PERF_TYPE_HARDWARE, {PERF_COUNT_HW_BRANCH_INSTRUCTIONS}}, MODE_USER, pmu};
-    if (pmu->id.vendor == VENDOR_ARM64)
+    if (pmu->id.vendor == VENDOR_ARM64 && pmu->id.family != APPLE)
         witness.code = (struct th_perf_code){true, PERF_TYPE_RAW, {ARM_L1D_CACHE}};
     return th_trial_counter(&witness) == TRIAL_ZERO;
 }
