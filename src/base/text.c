@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/error.h"
+#include "base/output.h"
 
 #include <locale.h>
 #include <pthread.h>
@@ -174,13 +175,15 @@ void th_complain(const char *format, ...) {
     va_end(arguments);
 
     /* One write, so that the line stays whole beside the program's own output. */
-    char line[4 * sizeof message] = "";
+    char line[4 * sizeof message + 16] = "";
     FILE *stream = fmemopen(line, sizeof line - 1, "w");
-    if (stream) {
-        th_put_visible(message, stream);
-        fclose(stream);
-    }
-    fprintf(stderr, "tallyho: %s\n", line);
+    if (!stream)
+        return;
+    fputs("tallyho: ", stream);
+    th_put_visible(message, stream);
+    fputc('\n', stream);
+    fclose(stream);
+    th_output_send(stderr, line, strlen(line));
 }
 
 const char *th_setting(const char *name) {
