@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -136,4 +137,61 @@ const char *text_at(json_t *root, const char *path) {
     if (!json_is_string(at(root, path)))
         fail_msg("there is no text at %s", path);
     return json_string_value(at(root, path));
+}
+
+double number_atf(json_t *root, const char *format, ...) {
+    char path[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    return number_at(root, path);
+}
+
+int enter_plain_scratch(void **state) {
+    static const char *const settings[] = {"TALLYHO_EVENTS", "TALLYHO_OUTPUT", "TALLYHO_QUIET",
+                                           "TALLYHO_READ", "TALLYHO_SIGNAL"};
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        unsetenv(settings[i]);
+    setenv("TALLYHO_TRANSLATE", "never", 1);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* some tests crash programs on purpose */
+    return enter_scratch(state);
+}
+
+struct outcome shell_expecting(int status, const char *format, ...) {
+    char line[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    assert_in_range(length, 0, sizeof line - 1);
+    struct outcome outcome = shell("%s", line);
+    if (outcome.status != status)
+        fail_msg("status %d, not %d, from: %s\n%s", outcome.status, status, line, outcome.err);
+    return outcome;
+}
+
+void write_file(const char *path, const void *bytes, size_t length) {
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (file < 0 || write(file, bytes, length) != (ssize_t)length || close(file) != 0)
+        fail_msg("cannot write %s", path);
+}
+
+size_t occurrences(const char *text, const char *part) {
+    size_t count = 0, length = strlen(part);
+    for (; *text; text++)
+        count += *text == *part && strncmp(text, part, length) == 0;
+    return count;
+}
+
+const char *squeezed(const char *text) {
+    static char *copy;
+    free(copy);
+    char *end = copy = strdup(text);
+    for (; end && *text; text++)
+        if (text[0] != ' ' || text[1] != ' ')
+            *end++ = *text;
+    if (end)
+        *end = '\0';
+    return copy;
 }

@@ -29,3 +29,25 @@ json_t *at(json_t *root, const char *path);
 /* These fail the test unless there is a value of the type. */
 double number_at(json_t *root, const char *path);
 const char *text_at(json_t *root, const char *path);
+
+/* The same for a path made from a format. */
+__attribute__((format(printf, 2, 3))) double number_atf(json_t *root, const char *format, ...);
+
+/* enter_scratch(), with none of the caller's TALLYHO_ settings and with translation off. */
+int enter_plain_scratch(void **state);
+
+/* Runs a line of shell, and fails the test, showing its stderr, unless it exits with `status`. */
+__attribute__((format(printf, 2, 3))) struct outcome shell_expecting(int status, const char *format,
+                                                                     ...);
+
+/* Shell text that waits until a condition holds. It gives up, with status 98, after a minute. */
+#define AWAIT(condition)                                                                           \
+    "n=0; until " condition "; do [ $((n += 1)) -lt 6000 ] || exit 98; sleep 0.01; done; "
+
+void write_file(const char *path, const void *bytes, size_t length);
+
+size_t occurrences(const char *text, const char *part);
+
+/* Turns each run of spaces into one, so that a test can quote a table's row. The copy lasts until
+ * the next call. */
+const char *squeezed(const char *text);

@@ -41,3 +41,16 @@ extern "C" {
         if (!(__builtin_fabs(got_ - want_) <= want_ * (tolerance)))                                \
             fail_msg("%.15g is not within %g of %.15g", got_, (double)(tolerance), want_);         \
     } while (0)
+
+#define assert_between(value, least, most)                                                         \
+    do {                                                                                           \
+        double got_ = (double)(value), least_ = (double)(least), most_ = (double)(most);           \
+        if (!(got_ >= least_ && got_ <= most_))                                                    \
+            fail_msg("%s is %.15g, not from %.15g to %.15g", #value, got_, least_, most_);         \
+    } while (0)
+
+/* The same numbers on every run and machine, from 0 to `limit` - 1. */
+static inline uint32_t random_below(uint64_t *seed, uint32_t limit) {
+    *seed = *seed * UINT64_C(6364136223846793005) + 1;
+    return (uint32_t)(*seed >> 33) % limit;
+}
