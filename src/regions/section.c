@@ -45,6 +45,8 @@ static void set_calls(json_t *object, const struct row *row) {
         json_object_set_new(object, "open", th_json_number(row->open));
 }
 
+/* A region that holds no other, or runs on one thread, has the same figures several times over.
+ * Sharing them saves most of the memory that a large table takes. */
 static void set_counts(json_t *object, const struct row *row, bool with_metrics) {
     struct th_figures figures;
     th_figures_sum(&figures, row->parts, row->count, true);
@@ -53,7 +55,9 @@ static void set_counts(json_t *object, const struct row *row, bool with_metrics)
     else
         json_object_set_new(object, "counts", th_json_counts(figures.counts, figures.count));
     th_figures_sum(&figures, row->parts, row->count, false);
-    json_object_set_new(object, "exclusive", th_json_counts(figures.counts, figures.count));
+    json_auto_t *exclusive = th_json_counts(figures.counts, figures.count);
+    json_t *inclusive = json_object_get(object, "counts");
+    json_object_set(object, "exclusive", json_equal(exclusive, inclusive) ? inclusive : exclusive);
 }
 
 static json_t *call_times(const struct row *row) {
@@ -67,7 +71,8 @@ static json_t *call_times(const struct row *row) {
     return times;
 }
 
-static json_t *thread_object(const struct th_part *part) {
+/* `same` is the region's object if it has no other thread, and else NULL. */
+static json_t *thread_object(const struct th_part *part, const json_t *same) {
     const struct th_thread_copy *thread = part->thread;
     json_t *object = json_pack("{s:o, s:o, s:o}", "pid", th_json_number(thread->pid), "tid",
                                th_json_number(thread->tid), "name", th_json_text(thread->name));
@@ -75,7 +80,12 @@ static json_t *thread_object(const struct th_part *part) {
         json_object_set_new(object, "merged", th_json_number(part->threads));
     struct row row = row_of(part, 1);
     set_calls(object, &row);
-    set_counts(object, &row, false);
+    if (same) {
+        json_object_set(object, "counts", json_object_get(same, "counts"));
+        json_object_set(object, "exclusive", json_object_get(same, "exclusive"));
+    } else {
+        set_counts(object, &row, false);
+    }
     return object;
 }
 
@@ -103,7 +113,8 @@ static json_t *region_object(const struct row *row, uint64_t total_ticks) {
         json_object_set_new(object, "call_ns", call_times(row));
     for (size_t i = 0; i < row->count; i++)
         if (row->parts[i].threads) /* one that only had stray ends did not run it */
-            th_json_append(object, "threads", thread_object(&row->parts[i]));
+            th_json_append(object, "threads",
+                           thread_object(&row->parts[i], row->count == 1 ? object : NULL));
     return object;
 }
 
