@@ -5,6 +5,8 @@
 #include "results/read.h"
 #include "results/write.h"
 
+#include <string.h>
+
 static const char help[] =
     "Usage: tallyho report [OPTIONS] RESULT...\n\n"
     "Shows results that were saved by -o, TALLYHO_OUTPUT or the library. - is standard input.\n\n"
@@ -24,7 +26,8 @@ static int report(char **paths, int count, const char *output, tallyho_format fo
     int status = th_output_check(output);
     for (int i = 0; i < count && status == 0; i++) {
         json_t *result;
-        if (format != TALLYHO_FORMAT_JSON && th_output_is_file(output, paths[i]))
+        const char *source = strcmp(paths[i], "-") == 0 ? "/dev/stdin" : paths[i];
+        if (format != TALLYHO_FORMAT_JSON && th_output_is_file(output, source))
             return FAIL(EINVAL, "writing \"%s\" would destroy the result that it comes from",
                         output);
         status = th_result_read(paths[i], &result);

@@ -79,6 +79,16 @@ static bool is_within_depth(json_t *value, int levels) {
     return is_within;
 }
 
+/* A cut inside a word, an escape or a character is some other error to Jansson. It is at the very
+ * end, though, and no closing brace follows. */
+static bool is_cut_short(const struct bytes *text, const json_error_t *error) {
+    size_t tail = MIN(text->length, 3);
+    size_t unread = json_error_code(error) == json_error_invalid_utf8 ? tail : 0;
+    return json_error_code(error) == json_error_premature_end_of_input ||
+           ((size_t)error->position + unread >= text->length &&
+            !memchr(text->start + text->length - tail, '}', tail));
+}
+
 static int fail_to_parse(const struct bytes *text, const json_error_t *error) {
     size_t first = 0;
     while (first < text->length && text->start[first] && strchr(" \t\r\n", text->start[first]))
@@ -89,9 +99,7 @@ static int fail_to_parse(const struct bytes *text, const json_error_t *error) {
         return fail_too_deep();
     if (text->start[first] != '{')
         return FAIL(EBADMSG, "it is not a tallyho result: those are JSON, as -o saves them");
-    if (json_error_code(error) == json_error_premature_end_of_input ||
-        ((size_t)error->position >= text->length &&
-         !memchr(text->start + text->length - MIN(text->length, 3), '}', MIN(text->length, 3))))
+    if (is_cut_short(text, error))
         return FAIL(EBADMSG, "it is cut short at line %d", error->line);
     return FAIL(EBADMSG, "it is damaged at line %d, column %d: %s", error->line, error->column,
                 error->text);

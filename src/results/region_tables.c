@@ -47,13 +47,12 @@ static void add_time(struct th_table *table, const json_t *region, const char *s
     add_value(table, percent, "%");
 }
 
-static size_t thread_count(const json_t *region) {
+static uint64_t thread_count(const json_t *region) {
     const json_t *threads = json_object_get(region, "threads");
-    size_t count = 0;
+    double count = 0;
     for (size_t i = 0; i < json_array_size(threads); i++)
-        count +=
-            (size_t)json_integer_value(json_object_get(json_array_get(threads, i), "merged")) ?: 1;
-    return count;
+        count += MAX(json_number_value(json_object_get(json_array_get(threads, i), "merged")), 1);
+    return (uint64_t)MIN(count, (double)UINT32_MAX);
 }
 
 static void print_times(const struct rows *rows) {
