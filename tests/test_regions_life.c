@@ -114,13 +114,11 @@ static void bad_settings_are_reported_and_ignored(void **state) {
 
 static void a_signal_prints_while_the_program_is_in_malloc_or_stdio(void **state) {
     (void)state;
-    struct outcome
-        outcome =
-            shell_expecting(
-                0, "TALLYHO_SIGNAL=sigusr1 regions_life busy 2>tables & trap ': >stop' "
-                   "EXIT; " AWAIT("[ -e ready ]") "for i in $(seq 20); do kill -USR1 $!; " AWAIT(
-                       "[ $(grep -c '^  total' tables) = $i ]") "done; : >stop; wait $! && cat "
-                                                                "tables >&2");
+    struct outcome outcome = shell_expecting(
+        0, "TALLYHO_SIGNAL=sigusr1 regions_life busy 2>tables & trap ': >stop' "
+           "EXIT; " AWAIT("[ -e ready ]") "for i in $(seq 20); do kill -USR1 $!; " AWAIT(
+               "[ $(grep -c '^  total' tables) = $i ]") "done; : >stop; wait $! && cat "
+                                                        "tables >&2");
     assert_string_equal(outcome.out, "ran on\n");
     assert_int_equal(occurrences(outcome.err, "\n  total "), 21);
     assert_int_equal(occurrences(outcome.err, "\n  busy [1] "), 20);

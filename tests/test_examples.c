@@ -1,0 +1,56 @@
+/* The examples, which must work with and without a PMU. */
+#include "support/shell.h"
+#include "support/testing.h"
+
+#include <stdlib.h>
+
+static void hot_loop_gives_a_series(void **state) {
+    (void)state;
+    struct outcome outcome = shell_expecting(0, "hot_loop r.json");
+    assert_contains(outcome.out, "c[0][0] = 290320\n"); /* the sum of the squares below 96 */
+    assert_contains(squeezed(outcome.out), " multiply at instructions cycles ticks");
+    json_t *series = at(load_result("r.json"), "series/multiply");
+    assert_int_equal(json_array_size(at(series, "time_ns")), 24);
+    assert_int_equal(number_at(series, "dropped"), 0);
+    assert_non_null(at(series, "counts/instructions/values/23"));
+    assert_true(number_at(series, "counts/ticks/values/23") > 0);
+}
+
+static void garbage_collector_times_each_pause(void **state) {
+    (void)state;
+    const char *row = shell_expecting(0, "garbage_collector").out;
+    for (int number = 1; number <= 6; number++) {
+        char *rest;
+        row += strcspn(row, "\n");
+        assert_int_equal(strtol(row, &rest, 10), number);
+        assert_in_range(strtol(rest, &rest, 10), 1, 1 << 18);
+        assert_true(strtod(rest, &rest) > 0);
+        row = rest;
+    }
+    assert_contains(row, "\nl2-hits: ");
+    assert_contains(row, "\nl2-accesses: ");
+}
+
+static void function_table_lists_each_routine(void **state) {
+    (void)state;
+    struct outcome outcome = shell_expecting(0, "TALLYHO_OUTPUT=r.json function_table 2");
+    assert_contains(outcome.out, "squared residual: ");
+    assert_true(strtod(strchr(outcome.out, ':') + 1, NULL) < 1e-9);
+    assert_contains(outcome.err, "bytes-per-tick");
+    json_t *result = load_result("r.json");
+    assert_int_equal(number_at(result, "regions/solve/calls"), 2);
+    assert_int_equal(number_at(result, "regions/gemv/calls"), 40);
+    assert_int_equal(number_at(result, "regions/axpy/calls"), 80);
+    assert_int_equal(number_at(result, "regions/dot/calls"), 82);
+    assert_int_equal(number_at(result, "regions_total/counts/flops/value"),
+                     40 * 2 * 256 * 256 + (80 + 82) * 2 * 256);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hot_loop_gives_a_series),
+        cmocka_unit_test(garbage_collector_times_each_pause),
+        cmocka_unit_test(function_table_lists_each_routine),
+    };
+    return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
+}

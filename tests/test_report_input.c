@@ -1,0 +1,184 @@
+/* Result files as other tools save them, and damaged ones. */
+#include "results/read.h"
+#include "results/write.h"
+#include "support/sample_result.h"
+#include "support/shell.h"
+#include "support/testing.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SAMPLE_BYTES = sizeof sample_result - 1 };
+
+static void other_encodings_and_line_ends_read_the_same(void **state) {
+    (void)state;
+    static const char *const conversions[] = {
+        "printf '\\357\\273\\277'; cat r.json", "sed 's/$/\\r/' r.json",
+        "printf '\\357\\273\\277\\n'; sed 's/$/\\r/' r.json; echo; echo",
+        "printf '\\377\\376'; sed 's/$/\\r/' r.json | iconv -f UTF-8 -t UTF-16LE",
+        "printf '\\376\\377'; iconv -f UTF-8 -t UTF-16BE r.json"};
+    write_file("r.json", sample_result, SAMPLE_BYTES);
+    json_auto_t *original = json_loads(sample_result, 0, NULL);
+    for (size_t i = 0; i < sizeof conversions / sizeof *conversions; i++) {
+        shell_expecting(0, "(%s) | tallyho report -f json -o copy.json -", conversions[i]);
+        assert_true(json_equal(load_result("copy.json"), original));
+    }
+}
+
+/* A new file each time, since some file systems flush one that is truncated and written again. */
+static int read_bytes(const char *bytes, size_t length, json_t **result) {
+    unlink("input.json");
+    write_file("input.json", bytes, length);
+    return th_result_read("input.json", result);
+}
+
+static void every_truncation_is_called_one(void **state) {
+    (void)state;
+    for (size_t length = 1; length < SAMPLE_BYTES; length++) {
+        json_t *result;
+        assert_true(read_bytes(sample_result, length, &result) < 0);
+        assert_null(result);
+        assert_contains(tallyho_error(), "cut short");
+    }
+}
+
+static void check_refused(const char *producer, const char *cause) {
+    struct outcome outcome =
+        shell_expecting(2, "(%s) >bad.json; tallyho report bad.json", producer);
+    assert_contains(outcome.err, "tallyho: cannot read \"bad.json\": ");
+    assert_contains(outcome.err, cause);
+    assert_int_equal(occurrences(outcome.err, "\n"), 1);
+    assert_string_equal(outcome.out, "");
+}
+
+static void a_file_that_is_no_result_gets_its_cause(void **state) {
+    (void)state;
+    check_refused(":", "empty");
+    check_refused("echo event,value", "not a tallyho result");
+    check_refused("cat /bin/sh", "not a tallyho result");
+    check_refused("echo '[1]'", "not a tallyho result");
+    check_refused("echo '{\"benchmarks\": []}'", "not a tallyho result");
+    check_refused("echo '{\"tallyho\": 2, \"counts\": 5}'", "newer");
+    check_refused("echo '{\"tallyho\": 1,}'", "damaged at line 1");
+    check_refused("printf '{\"tallyho\": 1,}'", "damaged at line 1");
+    check_refused("printf '{\"tallyho\": 1}{\"tallyho\": 1}'", "damaged at line 1");
+    check_refused("echo '{\"tallyho\": 1, \"tallyho\": 1}'", "duplicate");
+    assert_contains(shell_expecting(2, "tallyho report .").err, "Is a directory");
+    assert_contains(shell_expecting(2, "tallyho report absent").err, "No such file");
+}
+
+static int read_nested(size_t depth) {
+    static char text[200100];
+    size_t length = (size_t)snprintf(text, sizeof text, "{\"tallyho\": 1, \"x\": ");
+    memset(text + length, '[', depth - 1);
+    memset(text + length + depth - 1, ']', depth - 1);
+    length += 2 * (depth - 1);
+    text[length++] = '}';
+    json_auto_t *result = NULL;
+    return read_bytes(text, length, &result);
+}
+
+static void the_limits_are_stated(void **state) {
+    (void)state;
+    check_refused("truncate -s 513M bad.json", "limit of 512 MiB");
+    assert_int_equal(read_nested(64), 0);
+    assert_true(read_nested(65) < 0);
+    assert_contains(tallyho_error(), "limit of 64 levels");
+    assert_true(read_nested(100000) < 0);
+    assert_contains(tallyho_error(), "limit of 64 levels");
+}
+
+static void a_wrong_type_is_found_by_its_path(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"\"counts\": []", "counts is not an object"},
+        {"\"counts\": {\"x\": {\"value\": \"1,200\", \"source\": \"clock\"}}",
+         "counts.x.value is not a number"},
+        {"\"counts\": {\"x\": {\"value\": -1, \"source\": \"clock\"}}",
+         "counts.x.value is not a number"},
+        {"\"counts\": {\"x\": {\"value\": 1}}", "counts.x.source is missing"},
+        {"\"command\": [\"a\", 1]", "command[1] is not text"},
+        {"\"regions\": [{\"name\": \"a\"}]", "regions[0].calls is missing"},
+        {"\"regions_total\": {\"share\": \"all\"}", "regions_total.share is not a number"},
+        {"\"series\": [{\"name\": \"s\", \"time_ns\": [1, 2], \"counts\": {\"x\": {\"source\": "
+         "\"clock\", \"values\": [1]}}}]",
+         "series[0].counts.x does not have one value for each time"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        char producer[256];
+        snprintf(producer, sizeof producer, "echo '{\"tallyho\": 1, %s}'", cases[i][0]);
+        check_refused(producer, cases[i][1]);
+    }
+}
+
+/* Walks down from `value`, and swaps something on the way for a value of another kind. */
+static void mutate(json_t *value, uint64_t *seed) {
+    static const char *const strangers[] = {
+        "null",           "0",  "-1", "1e308", "1e-300", "9223372036854775807", "\"\"", "\"solve\"",
+        "\"\\u001b[2J\"", "[]", "{}", "[[]]"};
+    uint32_t size = (uint32_t)(json_array_size(value) + json_object_size(value));
+    if (size == 0)
+        return;
+    uint32_t index = random_below(seed, size);
+    void *member = json_object_iter(value);
+    for (uint32_t i = 0; member && i < index; i++)
+        member = json_object_iter_next(value, member);
+    json_t *child = member ? json_object_iter_value(member) : json_array_get(value, index);
+    if (json_array_size(child) + json_object_size(child) > 0 && random_below(seed, 8) > 0) {
+        mutate(child, seed);
+        return;
+    }
+    json_t *stranger = json_loads(
+        strangers[random_below(seed, sizeof strangers / sizeof *strangers)], JSON_DECODE_ANY, NULL);
+    if (member)
+        json_object_iter_set_new(value, member, stranger);
+    else
+        json_array_set_new(value, index, stranger);
+}
+
+static void check_every_format(json_t *result) {
+    for (tallyho_format format = TALLYHO_FORMAT_TABLE; format <= TALLYHO_FORMAT_MARKDOWN;
+         format++) {
+        char *text = NULL;
+        size_t length;
+        FILE *stream = open_memstream(&text, &length);
+        assert_int_equal(th_result_write(result, stream, format), 0);
+        fclose(stream);
+        assert_lacks(text, "\033");
+        free(text);
+    }
+}
+
+static void a_mutated_file_is_shown_or_refused(void **state) {
+    (void)state;
+    enum { ROUNDS = 1500 };
+    uint64_t seed = 1;
+    int shown = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        json_auto_t *document = json_loads(sample_result, 0, NULL);
+        mutate(document, &seed);
+        char *text = json_dumps(document, 0);
+        size_t length = strlen(text);
+        if (round % 3 == 0)
+            text[random_below(&seed, (uint32_t)length)] = (char)random_below(&seed, 256);
+        json_auto_t *result = NULL;
+        if (read_bytes(text, length, &result) == 0)
+            check_every_format(result);
+        else
+            assert_contains(tallyho_error(), "\"input.json\": it ");
+        shown += result != NULL;
+        free(text);
+    }
+    assert_in_range(shown, ROUNDS / 10, ROUNDS - ROUNDS / 10);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(other_encodings_and_line_ends_read_the_same),
+        cmocka_unit_test(every_truncation_is_called_one),
+        cmocka_unit_test(a_file_that_is_no_result_gets_its_cause),
+        cmocka_unit_test(the_limits_are_stated),
+        cmocka_unit_test(a_wrong_type_is_found_by_its_path),
+        cmocka_unit_test(a_mutated_file_is_shown_or_refused),
+    };
+    return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
+}

@@ -1,0 +1,146 @@
+/* Awkward names stay text in every format, and no locale changes the output. */
+#include "base/text.h"
+#include "support/shell.h"
+#include "support/testing.h"
+
+#include <limits.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <tallyho.h>
+#include <unistd.h>
+
+#define WIDE "\xe6\x97\xa5\xe6\x9c\xac" /* two characters of two columns each */
+
+/* A name, and how each format must show it. */
+static const char *const names[][5] = {
+    {"say \"hi\", ok", "say \"hi\", ok", "\"say \\\"hi\\\", ok\"", ",\"say \"\"hi\"\", ok\",",
+     "| say \"hi\", ok |"},
+    {"a\nb\r\tc", "a\\nb\\x0d\\tc", "\"a\\nb\\r\\tc\"", ",a\\nb\\x0d\\tc,",
+     "| a\\\\nb\\\\x0d\\\\tc |"},
+    {"\033[2J", "\\x1b[2J", "\"\\u001B[2J\"", ",\\x1b[2J,", "| \\\\x1b\\[2J |"},
+    {"\xc2\x9bm", "\\xc2\\x9bm", "\"\\u009Bm\"", ",\\xc2\\x9bm,", "| \\\\xc2\\\\x9bm |"},
+    {"\xc3\xa9\xff", "\xc3\xa9\\xff", "\"\\u00E9\\\\xff\"", ",\xc3\xa9\\xff,",
+     "| \xc3\xa9\\\\xff |"},
+    {"=1+1", "=1+1", "\"=1+1\"", ",'=1+1,", "| =1+1 |"},
+    {" @SUM(A1;A2)", " @SUM(A1;A2)", "\" @SUM(A1;A2)\"", ",\"' @SUM(A1;A2)\",",
+     "| &nbsp;\\@SUM(A1;A2) |"},
+    {"a|b*`c`", "a|b*`c`", "\"a|b*`c`\"", ",a|b*`c`,", "| a\\|b\\*\\`c\\` |"},
+    {"<img src=x>&", "<img src=x>&", "\"<img src=x>&\"", ",<img src=x>&,",
+     "| &lt;img src=x&gt;&amp; |"},
+    {"%s%n", "%s%n", "\"%s%n\"", ",%s%n,", "| %s%n |"},
+    {WIDE, WIDE, "\"\\u65E5\\u672C\"", "," WIDE ",", "| " WIDE " |"},
+};
+enum { NAME_COUNT = sizeof names / sizeof *names };
+static const char *const formats[] = {"table", "json", "csv", "markdown"};
+
+static int start(void **state) {
+    for (size_t i = 0; i < NAME_COUNT; i++) {
+        TALLYHO_SCOPE(names[i][0]);
+    }
+    tallyho_region_end("stray\033[2J\n");
+    return enter_plain_scratch(state) ?: setenv("TALLYHO_QUIET", "1", 1) ?: tallyho_regions_save("r.json");
+}
+
+static void assert_harmless(const char *text) {
+    for (const char *at = text; *at; at++)
+        if (((unsigned char)*at < ' ' && *at != '\n') || *at == '\x9b' || *at == '\xff')
+            fail_msg("byte 0x%02x is in:\n%s", (unsigned char)*at, text);
+}
+
+static void names_stay_text_in_every_format(void **state) {
+    (void)state;
+    for (size_t format = 0; format < 4; format++) {
+        const char *text = shell_expecting(0, "tallyho report -f %s r.json", formats[format]).out;
+        assert_harmless(text);
+        for (size_t i = 0; i < NAME_COUNT; i++)
+            assert_contains(text, names[i][1 + format]);
+    }
+}
+
+static void wide_characters_keep_columns_aligned(void **state) {
+    (void)state;
+    locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (!unicode)
+        skip_because("the C.UTF-8 locale is not installed");
+    freelocale(unicode);
+    const char *table = shell_expecting(0, "tallyho report r.json").out;
+    size_t padding = strspn(strstr(table, "=1+1") + 4, " ");
+    assert_int_equal(strspn(strstr(table, WIDE) + strlen(WIDE), " "), padding);
+}
+
+static void commands_and_messages_stay_text(void **state) {
+    (void)state;
+    static const char *const lines[] = {
+        "stat -o s.json true", "stat", "stat -e", "report", "list", ""};
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
+        struct outcome outcome = shell("tallyho %s '\033[2J\x9b\xff'", lines[i]);
+        assert_harmless(outcome.err);
+        assert_contains(outcome.err, "\\x1b[2");
+    }
+    assert_string_equal(text_at(load_result("s.json"), "command/1"), "\033[2J\\x9b\\xff");
+}
+
+static void utf8_is_judged_as_jansson_judges_it(void **state) {
+    (void)state;
+    static const char *const tails[] = {"", "\x80", "\xbf\xbf", "\x80z"};
+    for (int pair = 0x8001; pair <= 0xffff; pair++) {
+        for (size_t i = 0; i < sizeof tails / sizeof *tails; i++) {
+            char text[8];
+            snprintf(text, sizeof text, "%c%c%s", pair >> 8, pair & 0xff, tails[i]);
+            size_t expected = 0;
+            for (size_t length = strlen(text); length > 0; length--) {
+                json_auto_t *string = json_stringn(text, length);
+                expected = string ? length : expected;
+            }
+            assert_int_equal(th_utf8_length(text), expected);
+        }
+    }
+}
+
+/* Only the numbers of German, since the whole of it takes seconds to compile. */
+static void make_comma_locale(void) {
+    static const char source[] =
+        "LC_NUMERIC\ndecimal_point \",\"\nthousands_sep \".\"\ngrouping 3\nEND LC_NUMERIC\n";
+    char folder[PATH_MAX];
+    write_file("comma.source", source, strlen(source));
+    shell("localedef -c -i comma.source ./comma");
+    assert_non_null(getcwd(folder, sizeof folder));
+    setenv("LOCPATH", folder, 1);
+    if (!setlocale(LC_NUMERIC, "comma"))
+        skip_because("localedef or its character maps are not installed");
+    assert_string_equal(localeconv()->decimal_point, ",");
+}
+
+static void the_locale_changes_nothing(void **state) {
+    (void)state;
+    make_comma_locale();
+    for (tallyho_format format = TALLYHO_FORMAT_TABLE; format <= TALLYHO_FORMAT_MARKDOWN;
+         format++) {
+        char *text = NULL;
+        size_t length;
+        FILE *stream = open_memstream(&text, &length);
+        assert_int_equal(tallyho_regions_write(stream, format), 0);
+        fclose(stream);
+        assert_string_equal(
+            text, shell_expecting(0, "LC_ALL=C tallyho report -f %s r.json", formats[format]).out);
+        assert_string_equal(
+            text, shell_expecting(0, "LC_ALL= LC_NUMERIC=comma tallyho report -f %s r.json",
+                                  formats[format])
+                      .out);
+        free(text);
+    }
+    assert_string_equal(localeconv()->decimal_point, ",");
+    shell_expecting(0, "LC_ALL= LC_NUMERIC=comma tallyho stat -I 1.5s true");
+    setlocale(LC_NUMERIC, "C");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_stay_text_in_every_format),
+        cmocka_unit_test(wide_characters_keep_columns_aligned),
+        cmocka_unit_test(commands_and_messages_stay_text),
+        cmocka_unit_test(utf8_is_judged_as_jansson_judges_it),
+        cmocka_unit_test(the_locale_changes_nothing),
+    };
+    return cmocka_run_group_tests(tests, start, leave_scratch);
+}

@@ -1,0 +1,107 @@
+/* Where `tallyho stat -o` puts its result. */
+#include "support/shell.h"
+#include "support/testing.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void check_refused(const char *launcher, const char *path, const char *cause) {
+    struct outcome outcome = shell_expecting(125, "%s stat -o %s -- echo ran", launcher, path);
+    assert_contains(outcome.err, cause);
+    assert_string_equal(outcome.out, "");
+}
+
+static void an_unwritable_path_is_refused_before_the_run(void **state) {
+    (void)state;
+    shell_expecting(0, ": >file; ln -s loop loop; ln -s no/such dangling");
+    check_refused("tallyho", "no/r.json", "No such file or directory");
+    check_refused("tallyho", "dangling", "No such file or directory");
+    check_refused("tallyho", "file/r.json", "Not a directory");
+    check_refused("tallyho", ".", "folder");
+    check_refused("tallyho", "new/", "folder");
+    check_refused("tallyho", "''", "empty");
+    check_refused("tallyho", "loop", "symbolic links");
+    check_refused("tallyho", "$(printf %0300d 1)", "too long");
+}
+
+/* Root may write anywhere, so it borrows another identity, and a copy of tallyho for that. */
+static const char *unprivileged_tallyho(void) {
+    if (geteuid() != 0)
+        return "tallyho";
+    if (shell("setpriv --reuid 65534 true").status != 0)
+        skip_because("root cannot become another user here");
+    shell_expecting(0, "chmod 755 . && install -m 755 \"$(command -v tallyho)\" .");
+    return "setpriv --reuid 65534 --regid 65534 --clear-groups ./tallyho";
+}
+
+static void permissions_are_checked_before_the_run(void **state) {
+    (void)state;
+    const char *tallyho = unprivileged_tallyho();
+    shell_expecting(0, "mkdir -m 555 shut; mkdir -m 777 open; : >open/kept; chmod 444 open/kept");
+    check_refused(tallyho, "shut/r.json", "Permission denied");
+    check_refused(tallyho, "open/kept", "Permission denied");
+}
+
+static void a_file_that_cannot_be_replaced_is_refused(void **state) {
+    (void)state;
+    if (geteuid() != 0)
+        skip_because("only root can make a file for another user");
+    const char *tallyho = unprivileged_tallyho();
+    shell_expecting(0, "mkdir -m 1777 sticky; : >sticky/roots; chmod 666 sticky/roots");
+    check_refused(tallyho, "sticky/roots", "only its owner");
+}
+
+static void the_old_file_stays_until_the_new_one_is_whole(void **state) {
+    (void)state;
+    struct outcome outcome = shell_expecting(
+        0, "mkdir whole; cd whole; echo old >r.json; chmod 640 r.json; exec 7<r.json; "
+           "tallyho stat -o r.json sh -c 'cat r.json; ls -A' && cat <&7 && ls -A");
+    assert_string_equal(outcome.out, "old\nr.json\nold\nr.json\n");
+    assert_int_equal(number_at(load_result("whole/r.json"), "tallyho"), 1);
+    struct stat status;
+    assert_int_equal(stat("whole/r.json", &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0640);
+}
+
+static void a_failed_save_keeps_the_old_file_and_shows_the_table(void **state) {
+    (void)state;
+    struct outcome outcome = shell_expecting(
+        0,
+        "mkdir small; cd small; echo old >r.json; "
+        "(ulimit -f 1; tallyho stat -o r.json true; echo status $?) 2>&1 | cat; cat r.json; ls -A");
+    assert_contains(outcome.out, "wall-time");
+    assert_contains(outcome.out, "File too large\nstatus 125\nold\nr.json\n");
+    assert_lacks(outcome.out, ".tallyho");
+    assert_contains(shell_expecting(125, "tallyho stat -o /dev/full true").err, "No space left");
+}
+
+static void a_link_is_followed_and_kept(void **state) {
+    (void)state;
+    shell_expecting(0, "mkdir links runs; ln -s ../runs/1.json links/latest; "
+                       "tallyho stat -o links/latest true && test -L links/latest");
+    assert_string_equal(text_at(load_result("runs/1.json"), "command/0"), "true");
+}
+
+static void streams_and_pipes_are_written_in_place(void **state) {
+    (void)state;
+    static const char start[] = "first\n{\n  \"tallyho\": 1,";
+    static const char *const lines[] = {
+        "tallyho stat -o - echo first", "tallyho stat -o /dev/stdout echo first",
+        "tallyho stat -o /dev/stdout echo first | cat",
+        "echo first; mkfifo pipe; cat pipe & tallyho stat -o pipe true; wait; test -p pipe"};
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
+        assert_int_equal(strncmp(shell_expecting(0, "%s", lines[i]).out, start, strlen(start)), 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_unwritable_path_is_refused_before_the_run),
+        cmocka_unit_test(permissions_are_checked_before_the_run),
+        cmocka_unit_test(a_file_that_cannot_be_replaced_is_refused),
+        cmocka_unit_test(the_old_file_stays_until_the_new_one_is_whole),
+        cmocka_unit_test(a_failed_save_keeps_the_old_file_and_shows_the_table),
+        cmocka_unit_test(a_link_is_followed_and_kept),
+        cmocka_unit_test(streams_and_pipes_are_written_in_place),
+    };
+    return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
+}
