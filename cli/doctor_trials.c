@@ -124,13 +124,13 @@ static void add_amount(struct th_table *table, bool is_known, uint64_t amount, c
 static bool add_trial(struct th_table *table, const char *event, json_t *problems) {
     tallyho_counters *counters;
     tallyho_counters_options options = {.size = sizeof options, .allow_unavailable = 1};
-    tallyho_event_info info = {.size = sizeof info};
+    tallyho_event_info info = {.size = sizeof info, .source = "unavailable", .unit = ""};
     struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
     struct trial trial = trial_for(event);
     int status = tallyho_counters_open(&counters, event, &options)
                      ?: tallyho_counters_describe(counters, 0, &info);
     if (status < 0)
-        info = (tallyho_event_info){.source = "unavailable", .note = tallyho_error()};
+        info.note = tallyho_error();
     bool is_counted = strcmp(info.source, "unavailable") != 0;
     if (is_counted)
         outcome = attempt(counters, &trial);

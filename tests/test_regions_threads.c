@@ -92,7 +92,7 @@ static void memory_does_not_grow_with_calls(void **state) {
 static void a_hundred_thousand_regions_keep_their_calls(void **state) {
     (void)state;
 #ifdef TALLYHO_SANITIZED
-    skip_because("their table takes gigabytes under a sanitizer");
+    skip_because("their table takes too much memory under a sanitizer");
 #endif
     const char *table = shell_expecting(0, "tallyho stat -- regions_threads many-regions").err;
     size_t rows = 0;

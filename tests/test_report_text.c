@@ -106,10 +106,15 @@ static void make_comma_locale(void) {
     shell("localedef -c -i comma.source ./comma");
     assert_non_null(getcwd(folder, sizeof folder));
     setenv("LOCPATH", folder, 1);
-    if (!setlocale(LC_NUMERIC, "comma"))
+    const char *chosen = setlocale(LC_NUMERIC, "comma");
+    unsetenv("LOCPATH");
+    if (!chosen)
         skip_because("localedef or its character maps are not installed");
     assert_string_equal(localeconv()->decimal_point, ",");
 }
+
+/* With LOCPATH set, glibc's newlocale() leaks. */
+#define IN_COMMA_LOCALE "ASAN_OPTIONS=detect_leaks=0 LOCPATH=$PWD LC_ALL= LC_NUMERIC=comma "
 
 static void the_locale_changes_nothing(void **state) {
     (void)state;
@@ -124,13 +129,12 @@ static void the_locale_changes_nothing(void **state) {
         assert_string_equal(
             text, shell_expecting(0, "LC_ALL=C tallyho report -f %s r.json", formats[format]).out);
         assert_string_equal(
-            text, shell_expecting(0, "LC_ALL= LC_NUMERIC=comma tallyho report -f %s r.json",
-                                  formats[format])
-                      .out);
+            text,
+            shell_expecting(0, IN_COMMA_LOCALE "tallyho report -f %s r.json", formats[format]).out);
         free(text);
     }
     assert_string_equal(localeconv()->decimal_point, ",");
-    shell_expecting(0, "LC_ALL= LC_NUMERIC=comma tallyho stat -I 1.5s true");
+    shell_expecting(0, IN_COMMA_LOCALE "tallyho stat -I 1.5s true");
     setlocale(LC_NUMERIC, "C");
 }
 

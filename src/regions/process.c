@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 /* Ended threads keep their own rows up to this many. After that, new threads add to the rows of
@@ -36,6 +37,14 @@ static struct {
     const struct th_layout *last_layout;
 } process;
 
+/* Leak checkers do not look in the store. Without this list, under th_regions_lock(), they would
+ * fail the measured program for the meters of threads that are still running or did not fork. */
+struct listed_meter {
+    struct th_meter meter;
+    LIST_ENTRY(listed_meter) link;
+};
+static LIST_HEAD(, listed_meter) meters;
+
 struct th_visit th_visit_begin(void) {
     struct th_visit visit = {.thread = th_self, .saved_errno = errno};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
@@ -53,8 +62,39 @@ struct th_process_log *th_process_log(void) {
     return ACQUIRE(process.log);
 }
 
+/* NULL when there are no events, or they cannot be counted. */
+static struct th_meter *open_meter(void) {
+    if (events.count == 0)
+        return NULL;
+    struct listed_meter *listed = calloc(1, sizeof *listed);
+    const struct th_target target = {.kind = TARGET_THREAD};
+    int status = listed ? th_meter_open(&listed->meter, &events, &target, NULL) : FAIL_MEMORY();
+    th_regions_lock();
+    if (status == 0)
+        LIST_INSERT_HEAD(&meters, listed, link);
+    else if (!process.log->warning[0])
+        snprintf(process.log->warning, sizeof process.log->warning,
+                 "regions have only their times: %s", tallyho_error());
+    th_regions_unlock();
+    if (status == 0)
+        return &listed->meter;
+    free(listed);
+    return NULL;
+}
+
+static void close_meter(struct th_meter *meter) {
+    if (!meter)
+        return;
+    struct listed_meter *listed = (struct listed_meter *)meter;
+    th_meter_close(meter);
+    th_regions_lock();
+    LIST_REMOVE(listed, link);
+    th_regions_unlock();
+    free(listed);
+}
+
 static void release_thread(struct th_thread *thread, bool is_spare) {
-    th_meter_close(&thread->meter);
+    close_meter(thread->meter);
     th_pages_free(&thread->frame_pages);
     if (!is_spare)
         th_pages_free(&thread->record_pages);
@@ -193,18 +233,6 @@ static struct th_thread *take_spare(const struct th_layout *layout) {
     return thread;
 }
 
-static void open_meter(struct th_meter *meter) {
-    *meter = (struct th_meter){0};
-    if (events.count == 0 ||
-        th_meter_open(meter, &events, &(struct th_target){.kind = TARGET_THREAD}, NULL) == 0)
-        return;
-    th_regions_lock();
-    if (!process.log->warning[0])
-        snprintf(process.log->warning, sizeof process.log->warning,
-                 "regions have only their times: %s", tallyho_error());
-    th_regions_unlock();
-}
-
 static struct th_thread *new_thread(const struct th_layout *layout, bool is_listed) {
     struct th_thread *thread = th_store_allocate(sizeof *thread);
     uint64_t *words =
@@ -225,10 +253,9 @@ static struct th_thread *new_thread(const struct th_layout *layout, bool is_list
 }
 
 static struct th_thread *start_thread(bool is_listed) {
-    struct th_meter meter;
-    open_meter(&meter);
+    struct th_meter *meter = open_meter();
     th_regions_lock();
-    const struct th_layout *layout = meter.layout ? stored_layout(meter.layout) : NULL;
+    const struct th_layout *layout = meter ? stored_layout(meter->layout) : NULL;
     struct th_thread *thread =
         (is_listed ? take_spare(layout) : NULL) ?: new_thread(layout, is_listed);
     th_regions_unlock();
@@ -236,7 +263,7 @@ static struct th_thread *start_thread(bool is_listed) {
         thread->meter = meter;
     if (thread && th_thread_prepare(thread))
         return thread;
-    th_meter_close(&meter);
+    close_meter(meter);
     return NULL;
 }
 

@@ -26,7 +26,7 @@ struct th_process_log *th_process_log(void);
 /* Starts the log if need be. Returns 1 if it did, else 0 or -errno. */
 int th_process_start(void);
 
-int th_process_add_events(const char *events);
+int th_process_add_events(const char *list);
 
 /* State for the calling thread, which ends with it. NULL without memory. */
 struct th_thread *th_process_add_thread(void);

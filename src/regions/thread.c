@@ -132,7 +132,7 @@ void th_thread_read_events(struct th_thread *thread) {
     size_t words = word_count(thread);
     if (words == 0 || log->has_lost_counts)
         return;
-    if (th_meter_read(&thread->meter, thread->words) < 0) {
+    if (th_meter_read(thread->meter, thread->words) < 0) {
         snprintf(log->failure, sizeof log->failure, "%s", tallyho_error());
         PUBLISH(log->has_lost_counts, true);
     }

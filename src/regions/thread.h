@@ -26,8 +26,8 @@ struct th_thread {
     size_t record_room;
     struct th_thread_log log;
 
-    struct th_meter meter;
-    uint64_t *words; /* room for a reading */
+    struct th_meter *meter; /* NULL when it only times */
+    uint64_t *words;        /* room for a reading */
     struct th_record *outside;
     struct th_record **records_end; /* of the log's list */
     struct th_pages frame_pages, record_pages;
