@@ -410,7 +410,7 @@ static void compare_with_libpfm(enum th_vendor vendor) {
         if (cpu->vendor != vendor || !cpu->libpfm)
             continue;
         if (!libpfm_has_table(cpu->libpfm)) {
-            print_message("skipped %s: this libpfm4 has no table %s\n", cpu->core, cpu->libpfm);
+            print_message("skipped: %s: this libpfm4 has no table %s\n", cpu->core, cpu->libpfm);
             continue;
         }
         tables++;

@@ -133,6 +133,14 @@ TEST(metrics_come_from_the_values_given) {
     tallyho_counters_close(counters);
 }
 
+TEST(a_metric_takes_user_mode_events_but_not_kernel_ones) {
+    tallyho_counters *counters = open_set("instructions:k,instructions:u,cycles:u");
+    double result;
+    assert_ok(tallyho_counters_metric(counters, "ipc", (uint64_t[]){7, 300, 200}, &result));
+    assert_near(result, 1.5, 0);
+    tallyho_counters_close(counters);
+}
+
 TEST(structs_of_other_sizes_are_welcome) {
     tallyho_counters *counters;
     struct {
@@ -229,6 +237,7 @@ int main(void) {
         cmocka_unit_test(sleep_is_switches_and_wall_time_but_not_cpu_time),
         cmocka_unit_test(each_value_says_where_it_came_from),
         cmocka_unit_test(metrics_come_from_the_values_given),
+        cmocka_unit_test(a_metric_takes_user_mode_events_but_not_kernel_ones),
         cmocka_unit_test(structs_of_other_sizes_are_welcome),
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(another_thread_is_neither_served_nor_counted),

@@ -102,6 +102,19 @@ TEST(on_an_honest_pmu_only_an_event_that_must_count_is_refused) {
     tallyho_counters_close(counters);
 }
 
+TEST(doubt_about_a_counter_ends_when_it_counts) {
+    fake_boot(&p_core, NULL);
+    assert_counts("branches", 1); /* which shows that the PMU is honest */
+    fake.speed = 0;
+    tallyho_counters *counters = open_user("l1i-misses");
+    assert_contains(info_of(counters, 0).note, "its counter works; counts requests to L2");
+    fake.speed = 1;
+    fake_run(10);
+    assert_string_equal(info_of(counters, 0).note,
+                        "counts requests to L2 for code, prefetches too");
+    tallyho_counters_close(counters);
+}
+
 TEST(a_counter_that_is_slow_to_start_passes_its_trial) {
     fake_boot(&ice_lake, NULL);
     fake.silent_trials = 3;
@@ -174,6 +187,7 @@ int main(void) {
         cmocka_unit_test(an_unknown_core_has_only_generic_and_raw_events),
         cmocka_unit_test(a_pmu_that_counts_nothing_is_not_believed),
         cmocka_unit_test(on_an_honest_pmu_only_an_event_that_must_count_is_refused),
+        cmocka_unit_test(doubt_about_a_counter_ends_when_it_counts),
         cmocka_unit_test(a_counter_that_is_slow_to_start_passes_its_trial),
         cmocka_unit_test(hybrid_counts_are_added_and_not_scaled),
         cmocka_unit_test(only_time_that_neither_kind_of_core_counted_is_scaled_for),

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-static const struct fake_core core = {.id = {VENDOR_OTHER}, .counters = 4};
+static const struct fake_core core = {.counters = 4};
 
 static tallyho_counters *open_user(const char *events) {
     return open_set_by(events, TALLYHO_READ_USER);

@@ -8,7 +8,7 @@ static uint64_t own_number(uint64_t config) {
     return config;
 }
 
-static const struct fake_core core = {.id = {VENDOR_OTHER}, .counters = 2, .raw_rate = own_number};
+static const struct fake_core core = {.counters = 2, .raw_rate = own_number};
 
 static tallyho_counters *open_user(const char *events) {
     return open_set_by(events, TALLYHO_READ_USER);
@@ -83,6 +83,12 @@ static void check_late_shortage(bool has_no_user_time) {
     assert_ok(tallyho_counters_difference(counters, &value));
     assert_int_equal(value, 100 * MS);
     assert_int_equal(total_of(counters, 0), 1100 * MS);
+
+    /* Our own clock is not trusted for long. */
+    fake.reads = 0;
+    fake_run(UINT64_C(2000) * MS);
+    assert_ok(tallyho_counters_difference(counters, &value));
+    assert_int_equal(fake.reads, has_no_user_time);
     tallyho_counters_close(counters);
 }
 

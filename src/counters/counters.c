@@ -27,7 +27,7 @@ bool th_counters_are_ours(const tallyho_counters *counters) {
     return counters && counters->owner == this_thread;
 }
 
-int th_counters_update(tallyho_counters *counters) {
+ALWAYS_INLINE int update(tallyho_counters *counters) {
     int status = check_owner(counters);
     if (status < 0 || !counters->is_running)
         return status;
@@ -36,6 +36,10 @@ int th_counters_update(tallyho_counters *counters) {
         th_words_subtract(counters->meter.layout, counters->progress, counters->raw,
                           counters->origin);
     return status;
+}
+
+int th_counters_update(tallyho_counters *counters) {
+    return update(counters);
 }
 
 /* Makes progress go on from where it stands, whatever the sources read now. */
@@ -220,7 +224,7 @@ int tallyho_counters_read(tallyho_counters *counters, uint64_t *values) {
 }
 
 int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values) {
-    int status = th_counters_update(counters);
+    int status = update(counters);
     if (status < 0)
         return status;
     const struct th_layout *layout = counters->meter.layout;

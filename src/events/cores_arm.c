@@ -226,7 +226,7 @@ static const struct th_core ampere_one = {"AmpereOne",
 enum { ARM = 0x41, MICROSOFT = 0x6d, AMPERE = 0xc0 };
 
 #define PART(implementer, part, core)                                                              \
-    { implementer, part, part, NULL, &core }
+    { implementer, part, part, NULL, &(core) }
 
 const struct th_core_models th_arm_models[] = {
     PART(ARM, 0xd03, a53),

@@ -334,13 +334,13 @@ static const struct th_core crestmont = {"Intel Crestmont", {CRESTMONT_SETS}};
 static const struct th_core skymont = {"Intel Skymont", {CRESTMONT_SETS}};
 
 #define MODEL(model, core)                                                                         \
-    { 6, model, model, NULL, &core }
+    { 6, model, model, NULL, &(core) }
 
 /* One model number covers both kinds of core, and their event codes clash. Only the PMU's name
  * tells them apart, so under any other name the core is unknown. */
 // clang-format off
 #define HYBRID(model, p_core, e_core) \
-    {6, model, model, "cpu_core", &p_core}, {6, model, model, "cpu_atom", &e_core}
+    {6, model, model, "cpu_core", &(p_core)}, {6, model, model, "cpu_atom", &(e_core)}
 // clang-format on
 
 const struct th_core_models th_intel_models[] = {

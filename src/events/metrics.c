@@ -24,11 +24,18 @@ const struct th_metric th_metrics[] = {
 };
 // clang-format on
 
+/* perf's users write cycles:u for what is plain cycles here. */
 static const struct th_count *find(const char *name, const struct th_count *counts, size_t total) {
-    for (size_t i = 0; i < total; i++)
+    const struct th_count *in_user_mode = NULL;
+    size_t length = strlen(name);
+    for (size_t i = 0; i < total; i++) {
         if (strcmp(counts[i].name, name) == 0)
             return &counts[i];
-    return NULL;
+        if (strncmp(counts[i].name, name, length) == 0 &&
+            strcmp(counts[i].name + length, ":u") == 0)
+            in_user_mode = &counts[i];
+    }
+    return in_user_mode;
 }
 
 bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,

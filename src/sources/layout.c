@@ -10,8 +10,8 @@ size_t th_layout_size(size_t event_count) {
 static bool formula_is_sound(const struct th_formula *formula, uint32_t word_count) {
     if (!memchr(formula->name, 0, sizeof formula->name) ||
         !memchr(formula->note, 0, sizeof formula->note) || formula->origin > ORIGIN_UNAVAILABLE ||
-        formula->unit > UNIT_BYTES || formula->term_count > MAX_TERMS ||
-        !(formula->factor >= 0 && formula->factor < 1e3))
+        formula->zero_note_bytes > strlen(formula->note) || formula->unit > UNIT_BYTES ||
+        formula->term_count > MAX_TERMS || !(formula->factor >= 0 && formula->factor < 1e3))
         return false;
     for (const struct th_term *term = formula->terms; term < formula->terms + formula->term_count;
          term++)
@@ -26,16 +26,6 @@ bool th_layout_is_sound(const struct th_layout *layout) {
         if (!formula_is_sound(&layout->formulas[i], layout->word_count))
             return false;
     return layout->word_count < NO_WORD;
-}
-
-void th_words_subtract(const struct th_layout *layout, uint64_t *difference, const uint64_t *later,
-                       const uint64_t *earlier) {
-    size_t count = layout->word_count, level = layout->level_word;
-    uint64_t peak = level < count ? later[level] : 0;
-    for (size_t i = 0; i < count; i++)
-        difference[i] = later[i] - earlier[i];
-    if (level < count)
-        difference[level] = peak;
 }
 
 /* Each term is scaled by its own times. The count takes those of the term that counted least. */
@@ -114,8 +104,8 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     if (formula->factor > 0)
         sum = (__int128_t)((double)sum * formula->factor);
     count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);
-    if (formula->note_on_zero && count.value)
-        count.note = "";
+    if (count.value)
+        count.note += formula->zero_note_bytes;
     return count;
 }
 

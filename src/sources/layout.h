@@ -22,8 +22,8 @@ struct th_formula {
     char name[EVENT_NAME_SIZE];
     char note[NOTE_SIZE];
     uint8_t origin, unit;
-    uint8_t is_pooled;    /* the terms are on different kinds of core, and count by turns */
-    uint8_t note_on_zero; /* the note matters only beside a count of 0 */
+    uint8_t is_pooled;       /* the terms are on different kinds of core, and count by turns */
+    uint8_t zero_note_bytes; /* so much of the note's start matters only beside a count of 0 */
     uint32_t term_count;
     double factor; /* 0 for none */
     struct th_term terms[MAX_TERMS];
@@ -41,8 +41,12 @@ size_t th_layout_size(size_t event_count);
 bool th_layout_is_sound(const struct th_layout *layout);
 
 /* difference = later - earlier, except that a peak is the later one. The arrays may be the same. */
-void th_words_subtract(const struct th_layout *layout, uint64_t *difference, const uint64_t *later,
-                       const uint64_t *earlier);
+static inline void th_words_subtract(const struct th_layout *layout, uint64_t *difference,
+                                     const uint64_t *later, const uint64_t *earlier) {
+    size_t count = layout->word_count, level = layout->level_word;
+    for (size_t i = 0; i < count; i++)
+        difference[i] = i == level ? later[i] : later[i] - earlier[i];
+}
 
 /* The count of event number `index` in a difference of words. Its strings are the layout's. */
 struct th_count th_layout_count(const struct th_layout *layout, size_t index,

@@ -6,6 +6,9 @@
 
 #include <inttypes.h>
 
+/* Our clock and the kernel's drift apart by up to 0.1 ms in this time. */
+#define ANCHOR_LIFE_NS NS_PER_SECOND
+
 static struct th_read_costs read_costs;
 
 struct th_read_costs th_group_read_costs(void) {
@@ -22,7 +25,7 @@ ALWAYS_INLINE void put_times(struct th_open_group *group, uint64_t running_ns, i
 
 /* Stale times would make the next shortage of counters look small, and its counts too low. */
 ALWAYS_INLINE bool read_pages(struct th_open_group *group, uint64_t *words) {
-    struct th_page_reading first, page;
+    struct th_page_reading first = {0}, page = {0};
     if (!th_page_read(group->pages[0], group->is_hybrid, true, &first))
         return false;
     words[TIME_WORDS] = first.value;
@@ -32,8 +35,10 @@ ALWAYS_INLINE bool read_pages(struct th_open_group *group, uint64_t *words) {
         words[TIME_WORDS + i] = page.value;
     }
     if (!first.times_are_current) {
-        first.running_ns = group->anchor.running_less_clock_ns + tallyho_clock_ns();
-        if (!group->anchor.is_set || *first.shortcut.lock != group->anchor.sequence)
+        const struct th_anchor *anchor = &group->anchor;
+        uint64_t age_ns = tallyho_clock_ns() - anchor->clock_ns;
+        first.running_ns = anchor->running_ns + age_ns;
+        if (!anchor->is_set || *first.shortcut.lock != anchor->sequence || age_ns > ANCHOR_LIFE_NS)
             return false;
     }
     put_times(group, first.running_ns, first.missed_ns, words);
@@ -72,7 +77,7 @@ static __attribute__((noinline)) int read_by_syscall(struct th_open_group *group
         return fail_to("read", -group->failure);
     }
     if (page && !page->cap_user_time)
-        group->anchor = (struct th_anchor){true, sequence, reading.running_ns - tallyho_clock_ns()};
+        group->anchor = (struct th_anchor){true, sequence, reading.running_ns, tallyho_clock_ns()};
     put_times(group, reading.running_ns, (int64_t)(reading.enabled_ns - reading.running_ns), words);
     for (size_t i = 0; i < group->opened; i++)
         words[TIME_WORDS + i] = reading.each[i].value;

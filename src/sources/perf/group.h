@@ -9,7 +9,7 @@
 struct th_anchor {
     bool is_set;
     uint32_t sequence;
-    uint64_t running_less_clock_ns;
+    uint64_t running_ns, clock_ns;
 };
 
 struct th_open_group {

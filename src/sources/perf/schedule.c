@@ -13,18 +13,18 @@ static size_t position_in(const struct th_perf_group *group,
     return position;
 }
 
-/* The first group that has all of `counters`, or NULL. */
-static const struct th_perf_group *holder_of(const struct th_schedule *schedule,
-                                             const struct th_perf_counter *counters, size_t count) {
+/* The number of the first group that has all of `counters`, or else the number of groups. */
+static size_t holder_of(const struct th_schedule *schedule, const struct th_perf_counter *counters,
+                        size_t count) {
     for (size_t i = 0; i < schedule->count; i++) {
         const struct th_perf_group *group = &schedule->groups[i];
         size_t held = 0;
         while (held < count && position_in(group, &counters[held]) < group->count)
             held++;
         if (held == count)
-            return group;
+            return i;
     }
-    return NULL;
+    return schedule->count;
 }
 
 /* Only a trial shows what fits: the kernel accepts a group that needs the watchdog's counter. */
@@ -49,7 +49,7 @@ static bool join(struct th_perf_group *group, const struct th_perf_counter *coun
 /* Returns 1 when `counters`, all of one PMU, are in one group, and 0 when they cannot be. */
 static int place_together(struct th_schedule *schedule, const struct th_perf_counter *counters,
                           size_t count) {
-    if (holder_of(schedule, counters, count))
+    if (holder_of(schedule, counters, count) < schedule->count)
         return 1;
     for (size_t i = 0; i < schedule->count; i++)
         if (join(&schedule->groups[i], counters, count))
@@ -107,10 +107,11 @@ void th_schedule_terms(const struct th_schedule *schedule, const struct th_encod
                        struct th_formula *formula) {
     for (size_t first = 0, count; first < encoding->count; first += count) {
         count = run_length(encoding, first);
-        const struct th_perf_group *whole = holder_of(schedule, &encoding->counters[first], count);
+        size_t whole = holder_of(schedule, &encoding->counters[first], count);
         for (size_t i = first; i < first + count; i++) {
             const struct th_perf_counter *counter = &encoding->counters[i];
-            const struct th_perf_group *group = whole ?: holder_of(schedule, counter, 1);
+            size_t holder = whole < schedule->count ? whole : holder_of(schedule, counter, 1);
+            const struct th_perf_group *group = &schedule->groups[holder];
             formula->terms[i] = (struct th_term){
                 .word = (uint16_t)(group->first_word + TIME_WORDS + position_in(group, counter)),
                 .times = (uint16_t)group->first_word,

@@ -96,10 +96,14 @@ static void claim(const struct perf *perf, const struct th_encoding *encoding,
                   enum th_origin origin, struct th_formula *formula) {
     th_schedule_terms(&perf->schedule, encoding, formula);
     formula->origin = (uint8_t)origin;
-    formula->note_on_zero = encoding->is_unproven && !encoding->note;
-    set_note(formula, formula->note_on_zero ? "a trial counted none of this event either, so "
-                                              "nothing shows that its counter works"
-                                            : encoding->note);
+    set_note(formula, encoding->note);
+    if (!encoding->is_unproven)
+        return;
+    static const char doubt[] =
+        "a trial counted none of this event either, so nothing shows that its counter works";
+    const char *joint = encoding->note ? "; " : "";
+    snprintf(formula->note, sizeof formula->note, "%s%s%s", doubt, joint, encoding->note ?: "");
+    formula->zero_note_bytes = (uint8_t)(strlen(doubt) + strlen(joint));
 }
 
 static bool is_software(const struct th_event *event) {
@@ -155,18 +159,20 @@ static bool start(struct perf *perf, struct th_plan *plan, enum th_origin origin
 static int open_perf(struct th_plan *plan, enum th_origin origin, struct th_source **source) {
     struct perf *perf = calloc(1, sizeof *perf);
     struct th_encoding *encodings = calloc(plan->layout->event_count, sizeof *encodings);
-    int status = perf && encodings ? 0 : FAIL_MEMORY();
-    if (status == 0) {
-        perf->read_method = plan->read_method;
-        if (start(perf, plan, origin, encodings))
-            *source = &perf->base;
-        else
-            close_perf(&perf->base);
-    }
-    if (!*source)
+    if (!perf || !encodings) {
         free(perf);
+        free(encodings);
+        return FAIL_MEMORY();
+    }
+    perf->read_method = plan->read_method;
+    if (start(perf, plan, origin, encodings)) {
+        *source = &perf->base;
+    } else {
+        close_perf(&perf->base);
+        free(perf);
+    }
     free(encodings);
-    return status;
+    return 0;
 }
 
 static int open_hardware(struct th_plan *plan, struct th_source **source) {
