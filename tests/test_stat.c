@@ -88,10 +88,11 @@ static void threads_children_and_orphans_are_counted(void **state) {
 
 static void a_process_left_running_is_counted_and_not_waited_for(void **state) {
     (void)state;
-    shell_expecting(
-        0, "rm -f ready go done stop; trap ': >go; : >stop' EXIT; tallyho stat -o r.json sh -c "
-           "'stat_work attached & " AWAIT("[ -e ready ]") "'; : >go; " AWAIT("[ -e done ]"));
-    json_t *result = load_result("r.json");
+    /* cat holds the test until that process has gone. */
+    shell_expecting(0, "{ tallyho stat -o left.json sh -c 'stat_work attached & " AWAIT(
+                           "[ -e ready ]") "'; "
+                                           ": >go; : >stop; } | cat");
+    json_t *result = load_result("left.json");
     assert_true(count(result, "page-faults") >= PAGES);
     assert_contains(text_at(result, "warnings/0"), "left processes running");
 }

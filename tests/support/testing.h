@@ -18,7 +18,7 @@ extern "C" {
 
 #define skip_because(reason)                                                                       \
     do {                                                                                           \
-        printf("skipped: %s: %s\n", __func__, reason);                                             \
+        printf("skipped: %s\n", reason);                                                           \
         skip();                                                                                    \
     } while (0)
 
