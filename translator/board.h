@@ -1,0 +1,147 @@
+/* What the engine, which runs inside the measured program, shares with its host: the library in
+ * the same process, or `tallyho stat` outside it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum tr_event {
+    TR_INSTRUCTIONS,
+    TR_BRANCHES,
+    TR_BRANCHES_CONDITIONAL,
+    TR_BRANCHES_TAKEN,
+    TR_LOADS,
+    TR_STORES,
+    TR_LOAD_BYTES,
+    TR_STORE_BYTES,
+    TR_FLOPS_HALF,
+    TR_FLOPS_SINGLE,
+    TR_FLOPS_DOUBLE,
+    TR_EVENTS
+};
+
+/* Why some code ran natively, so that the counts are not whole. */
+enum tr_loss {
+    TR_NOTHING_LOST,
+    TR_UNKNOWN_INSTRUCTION,
+    TR_USES_GS,
+    TR_SANDBOXED,
+    TR_TRACED,
+    TR_PRIVILEGED,
+    TR_NOT_64_BIT,
+    TR_CANNOT_TRACE,
+    TR_CANNOT_ENTER,
+    TR_NO_MEMORY,
+    TR_TOO_MANY_THREADS,
+    TR_ADDRESS_CLASH,
+    TR_SHADOW_STACK,
+    TR_ESCAPED,
+    TR_LOSSES
+};
+
+/* A thread's counters come in two kinds. Each event has TR_STRIPES plain ones, so that successive
+ * additions need not wait for each other. The rest count the runs of blocks of one class, so that
+ * one increment stands for all of a block's events. */
+enum {
+    TR_STRIPES = 16,
+    TR_PLAIN_COUNTERS = TR_EVENTS * TR_STRIPES,
+    TR_CLASSES = 3664,
+    TR_MAX_SEATS = 4096,
+};
+
+struct tr_weights {
+    int16_t of[TR_EVENTS];
+};
+
+struct tr_class {
+    struct tr_weights weights;
+    uint16_t stripe;
+};
+
+/* A thread's place. When the thread ends the next one takes it, and adds to the same counters. */
+struct tr_seat {
+    _Alignas(64) char thread[1984]; /* the engine's own */
+    int32_t owner;                  /* a process id, or 0 while it is free */
+    _Alignas(64) uint64_t plain[TR_EVENTS][TR_STRIPES];
+    uint64_t runs[TR_CLASSES];
+};
+
+/* One thread at a time asks the usher, a process of the host's, to see it through exec. */
+enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_REFUSED, TR_EXEC_FAILED };
+
+struct tr_exec_request {
+    int32_t asker; /* a thread id, or 0; whoever sets it owns the rest */
+    uint32_t stage;
+    uint64_t signal_mask; /* for the new program */
+};
+
+struct tr_board {
+    uint32_t wanted;      /* a bit for each event to count */
+    uint32_t cache_bytes; /* the code cache is flushed past this */
+    int32_t usher;        /* 0 when the host is the library */
+    uint32_t is_closed;   /* the host has gone, so new programs run natively */
+    uint64_t pid_namespace;
+
+    uint32_t loss;
+    char loser[16]; /* the name of the program that it befell */
+    struct tr_exec_request exec;
+    uint64_t flushes;
+
+    uint32_t seat_limit;
+    uint32_t class_count, seat_count; /* in use; either may overshoot its limit */
+    uint16_t class_table[4 * 4096];   /* a hash table of class numbers plus one */
+    struct tr_class classes[TR_CLASSES];
+    struct tr_seat seats[];
+};
+
+static inline size_t tr_board_bytes(size_t seat_limit) {
+    return sizeof(struct tr_board) + seat_limit * sizeof(struct tr_seat);
+}
+
+static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_limit) {
+    size_t count = __atomic_load_n(&board->seat_count, __ATOMIC_RELAXED);
+    return count < seat_limit ? count : seat_limit;
+}
+
+/* The file that `tallyho stat` prepares has the engine's image, linked for this address, and then
+ * the board. Sanitizers and language runtimes leave the address free. */
+#define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
+enum { TR_IMAGE_BYTES = 4 << 20 };
+
+/* Translated code talks to the engine through two instructions that natively do nothing. The first
+ * makes the request in rdi, with its argument in rsi. The second puts the thread's seat in rax, as
+ * quickly as any load. */
+#define TR_MARKER_BYTES 0x0f, 0x1f, 0x84, 0x00, 0x74, 0x6c, 0x68, 0x31 /* nopl "tlh1"(%rax,%rax)   \
+                                                                        */
+#define TR_SEAT_MARKER_BYTES 0x66, TR_MARKER_BYTES
+
+enum tr_request {
+    TR_HOLD,    /* counts these events too, on plain counters only */
+    TR_RELEASE, /* undoes a hold; after the last, a thread that the library entered goes native */
+    TR_PAUSE,   /* what runs from here... */
+    TR_RESUME,  /* ...to here is not counted */
+};
+
+/* Modules that stay loaded, so that their code need not be checked for changes. */
+enum { TR_MAX_FIXED = 64 };
+struct tr_range {
+    uint64_t start, end;
+};
+
+/* For the library's way in. */
+struct tr_entry {
+    struct tr_board *board;
+    uint32_t wanted;
+    bool has_other_threads, has_fsgsbase;
+    size_t fixed_count;
+    struct tr_range fixed[TR_MAX_FIXED];
+};
+
+/* The image exports two functions.
+ *
+ * `tr_start` is where the usher sends a new program, with its stack as the kernel made it and all
+ * signals blocked: rdi is the entry point and rsi the signal mask. The board is mapped.
+ *
+ * `tr_enter` returns to its caller under translation, with TR_NOTHING_LOST, or else natively. */
+typedef enum tr_loss tr_enter_function(const struct tr_entry *entry);

@@ -1,0 +1,83 @@
+#include "actions.h"
+
+#include "runtime.h"
+
+#include <signal.h>
+
+enum { MASK_BYTES = 8, HAS_RESTORER = 0x04000000 };
+
+static bool is_handler(const struct action *action) {
+    return action->handler > (uint64_t)SIG_IGN;
+}
+
+/* A fault that will kill a command comes to us first, so that its counts and its core are true. */
+static bool needs_ours(int number, const struct action *action) {
+    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
+    return is_handler(action) ||
+           (is_fault && action->handler == (uint64_t)SIG_DFL && !is_in_library());
+}
+
+static long install(int number, const struct action *action) {
+    struct action ours = {(uint64_t)runtime_signal, action->flags | SA_SIGINFO, action->restorer,
+                          UINT64_MAX};
+    if (!is_handler(action))
+        ours.flags = SA_SIGINFO | SA_ONSTACK | HAS_RESTORER;
+    return KERNEL(rt_sigaction, number, needs_ours(number, action) ? &ours : action, NULL,
+                  MASK_BYTES);
+}
+
+/* A native thread may have changed it since we last looked. */
+static bool is_ours(int number, struct action *in_kernel) {
+    return KERNEL(rt_sigaction, number, NULL, in_kernel, MASK_BYTES) == 0 &&
+           in_kernel->handler == (uint64_t)runtime_signal;
+}
+
+void actions_take_over(struct action *actions) {
+    for (int number = 1; number < SIGNALS; number++) {
+        struct action in_kernel = {0};
+        if (is_ours(number, &in_kernel))
+            continue;
+        actions[number] = in_kernel;
+        if (needs_ours(number, &in_kernel))
+            install(number, &in_kernel);
+    }
+}
+
+void actions_give_back(const struct action *actions) {
+    for (int number = 1; number < SIGNALS; number++) {
+        struct action in_kernel = {0};
+        if (needs_ours(number, &actions[number]) && is_ours(number, &in_kernel))
+            KERNEL(rt_sigaction, number, &actions[number], NULL, MASK_BYTES);
+    }
+}
+
+long actions_change(struct action *actions, long number, uint64_t new, uint64_t old,
+                    long mask_bytes) {
+    if (number < 1 || number >= SIGNALS || mask_bytes != MASK_BYTES)
+        return -EINVAL;
+    if (new && !is_readable(new, sizeof(struct action)))
+        return -EFAULT;
+    struct action before = {0}, wish = new ? *(const struct action *)new : before;
+    if (is_ours((int)number, &before))
+        before = actions[number];
+    /* It can have got ours from a native thread, and be putting it back. */
+    if (wish.handler == (uint64_t)runtime_signal)
+        wish = actions[number];
+    wish.mask &= ~(UINT64_C(1) << (SIGKILL - 1) | UINT64_C(1) << (SIGSTOP - 1));
+    long status = new ? install((int)number, &wish) : 0;
+    if (new &&status == 0)
+        actions[number] = wish;
+    /* The kernel writes there first, to find out whether we can. */
+    if (old && status == 0 && (status = KERNEL(rt_sigaction, number, NULL, old, MASK_BYTES)) == 0)
+        *(struct action *)old = before;
+    return status;
+}
+
+struct action actions_use(struct action *actions, int number) {
+    struct action action = actions[number];
+    if (is_handler(&action) && action.flags & SA_RESETHAND) {
+        actions[number].handler = (uint64_t)SIG_DFL;
+        install(number, &actions[number]);
+    }
+    return action;
+}

@@ -1,0 +1,17 @@
+/* The program's signal handlers. The kernel has ours in their place, with the same flags, so it
+ * builds each frame where the program expects it, and masks and alternate stacks need no help.
+ * Call these under the lock. */
+#pragma once
+
+#include "thread.h"
+
+/* Puts ours in place of those that the kernel has now, and the reverse. */
+void actions_take_over(struct action *actions);
+void actions_give_back(const struct action *actions);
+
+/* rt_sigaction() as the program sees it. */
+long actions_change(struct action *actions, long number, uint64_t new, uint64_t old,
+                    long mask_bytes);
+
+/* The action for a signal that has just arrived. A handler for one use is used up. */
+struct action actions_use(struct action *actions, int number);

@@ -1,0 +1,26 @@
+/* The current generation's blocks, by the program's address. Call these under the lock. */
+#pragma once
+
+#include "thread.h"
+
+/* What we have for one address of the program. */
+struct block {
+    uint64_t pc;
+    uint8_t *code;     /* NULL until it is translated */
+    uint8_t *call;     /* the translation of a call at this address, after its counting */
+    uint32_t waiting;  /* the first of the links that wait for new code, or 0 */
+    uint32_t original; /* for code that may change: where the bytes that it was made from are */
+    uint16_t original_bytes;
+    uint8_t has_landing; /* in the table of indirect branches */
+    uint8_t versions;
+};
+
+/* NULL if there is none. */
+struct block *block_find(uint64_t pc);
+
+/* Finds or adds it. There must be room, and blocks stay where they are until more is made. */
+struct block *block_get(uint64_t pc);
+bool blocks_reserve(size_t more);
+
+size_t blocks_bytes(void);
+void blocks_forget(void);

@@ -1,0 +1,167 @@
+#include "branches.h"
+
+/*     mov rcx, OPERAND
+ *     mov gs:[pc], rcx
+ */
+static void emit_store_target(struct emitter *emitter, const struct instruction *branch) {
+    enum { REX_B_AND_X = 3, MODRM_REG = 0x38 };
+    const uint8_t *modrm = branch->bytes + branch->modrm_offset;
+    int64_t distance = emit_distance(emitter, 7 + branch->uses_fs, branch->target);
+    bool is_far = branch->is_rip_relative && !fits_32_bits(distance);
+    if (is_far)
+        emit_constant(emitter, RCX, branch->target);
+    if (branch->uses_fs)
+        EMIT(emitter, 0x64);
+    if (is_far) {
+        EMIT(emitter, 0x48, 0x8b, 0x09);
+    } else if (branch->is_rip_relative) {
+        EMIT(emitter, 0x48, 0x8b, 0x0d);
+        emit_32(emitter, (uint32_t)distance);
+    } else {
+        if (branch->has_short_addresses)
+            EMIT(emitter, 0x67);
+        EMIT(emitter, 0x48 | (branch->rex & REX_B_AND_X), 0x8b,
+             (uint8_t)((*modrm & ~MODRM_REG) | RCX << 3));
+        emit_bytes(emitter, modrm + 1, branch->length - branch->modrm_offset - 1U);
+    }
+    emit_store(emitter, AT_PC, RCX);
+}
+
+static void note_taken(struct emitter *emitter, const struct tr_weights *weights) {
+    emitter->now.flags |= STATE_PC_IN_THREAD;
+    weights_add(&emitter->now.owed, weights, 1);
+    emit_note(emitter);
+}
+
+/*     movzx ecx, cx */
+static void emit_index(struct emitter *emitter) {
+    EMIT(emitter, 0x0f, 0xb7, 0xc9);
+}
+
+/*     jmp [cache_table + 8 * rcx] */
+static void emit_table_jump(struct emitter *emitter) {
+    emit_bytes(emitter, cache_table_jump, 7);
+}
+
+void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
+                        const struct tally *tally) {
+    emit_spill(emitter, 0, RCX);
+    emit_store_target(emitter, jump);
+    note_taken(emitter, &jump->weights);
+    if (tally) {
+        tally_emit_over_register(emitter, tally, RCX);
+        emit_load(emitter, RCX, AT_PC);
+    }
+    emit_index(emitter);
+    emit_table_jump(emitter);
+}
+
+/*     spill rcx
+ *     mov rcx, [rsp]
+ *     mov gs:[pc], rcx
+ *     movzx ecx, cx
+ *     mov rcx, [cache_table + 8 * rcx]
+ *     mov [rsp], rcx
+ *     ret
+ */
+void emit_return(struct emitter *emitter, const struct instruction *instruction,
+                 const struct tally *tally) {
+    emit_spill(emitter, 0, RCX);
+    if (tally)
+        tally_emit_over_register(emitter, tally, RCX);
+    EMIT(emitter, 0x48, 0x8b, 0x0c, 0x24);
+    emit_store(emitter, AT_PC, RCX);
+    emitter->now.stack_bytes = (int32_t)sizeof(uint64_t) + instruction->released_bytes;
+    note_taken(emitter, &instruction->weights);
+    emit_index(emitter);
+    EMIT(emitter, 0x48, 0x8b, 0x0c, 0xcd);
+    emit_32(emitter, (uint32_t)(uint64_t)cache_table);
+    EMIT(emitter, 0x48, 0x89, 0x0c, 0x24);
+    emit_bytes(emitter, instruction->bytes, instruction->length);
+}
+
+/*     spill rcx
+ *     mov rcx, OPERAND
+ *     mov gs:[pc], rcx      ; all three for an indirect call only
+ *     call TRAMPOLINE
+ */
+void emit_call(struct emitter *emitter, const struct instruction *call,
+               struct trampoline *trampoline) {
+    if (call->is_indirect) {
+        emit_spill(emitter, 0, RCX);
+        emit_store_target(emitter, call);
+    }
+    EMIT(emitter, 0xe8);
+    *trampoline = (struct trampoline){emitter->at, emitter->now, call->weights,
+                                      call->is_indirect ? 0 : call->target, end_of(call)};
+    emit_32(emitter, 0);
+}
+
+/*     mov qword [rsp], RETURN_PC        or, for a high one:       lea rsp, [rsp + 8]
+ *                                                                 push [rip + CONSTANT]
+ *
+ * Two halves stored apart would stall the return that loads them. Returns where the push's offset
+ * ends, or NULL. */
+static uint8_t *emit_swap_return(struct emitter *emitter, uint64_t return_pc) {
+    if (fits_32_bits((int64_t)return_pc)) {
+        EMIT(emitter, 0x48, 0xc7, 0x04, 0x24);
+        emit_32(emitter, (uint32_t)return_pc);
+        return NULL;
+    }
+    emit_advance(emitter, RSP, sizeof(uint64_t));
+    emitter->now.stack_bytes = 0;
+    emit_note(emitter);
+    EMIT(emitter, 0xff, 0x35, 0, 0, 0, 0);
+    return emitter->at;
+}
+
+static void patch_32(uint8_t *after, const uint8_t *target) {
+    int32_t offset = (int32_t)(target - after);
+    memcpy(after - sizeof offset, &offset, sizeof offset);
+}
+
+void emit_trampoline(struct emitter *emitter, const struct trampoline *trampoline) {
+    bool is_indirect = trampoline->before.spilled[0] != NO_REGISTER;
+    patch_32(trampoline->site + sizeof(int32_t), emitter->at);
+    emitter->now = trampoline->before;
+    emitter->now.stack_bytes = sizeof(uint64_t);
+    emit_note(emitter);
+    uint8_t *after_push = emit_swap_return(emitter, trampoline->return_pc);
+    if (is_indirect) {
+        emitter->now.stack_bytes = 0;
+        note_taken(emitter, &trampoline->weights);
+        emit_index(emitter);
+        emit_table_jump(emitter);
+    } else {
+        emit_note_clean(emitter, trampoline->target);
+        emit_branch(emitter, ALWAYS, trampoline->target);
+    }
+    if (after_push) {
+        emit_padding(emitter, -(uint64_t)emitter->at % sizeof(uint64_t));
+        patch_32(after_push, emitter->at);
+        emit_64(emitter, trampoline->return_pc);
+    }
+}
+
+/*         mov ecx, gs:[pc + 2]          ; the low 16 bits chose the chain
+ *         lea ecx, [rcx - EXPECTED]
+ *         jrcxz match
+ *         jmp NEXT_IN_CHAIN
+ *     match:
+ *         unspill rcx
+ */
+uint8_t *emit_landing(struct emitter *emitter, uint64_t pc, const uint8_t *next_in_chain) {
+    uint8_t *landing = emitter->at;
+    emitter->now =
+        (struct situation){.pc = pc, .flags = STATE_PC_IN_THREAD, .spilled = {RCX, NO_REGISTER}};
+    emit_note(emitter);
+    EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC + 2, 0, 0, 0, 0x8d, 0x89);
+    emit_32(emitter, -(uint32_t)(pc >> 16));
+    EMIT(emitter, 0xe3, 0);
+    uint8_t *after_check = emitter->at;
+    emit_jump(emitter, next_in_chain);
+    emit_land_short(emitter, after_check);
+    emit_unspill(emitter, 0);
+    emit_note_clean(emitter, pc);
+    return landing;
+}

@@ -1,0 +1,35 @@
+/* Indirect branches, calls and returns.
+ *
+ * An indirect branch stores its target as the thread's pc, spills rcx, and jumps through the table
+ * by the target's low 16 bits. That leads to a chain of landings, each of which checks for one
+ * address.
+ *
+ * A call is a real call, and a return a real return, so that the processor's prediction of returns
+ * keeps working. But in between, the stack has the program's own return address, so exceptions,
+ * longjmp() and stack walks see nothing of us. */
+#pragma once
+
+#include "counting.h"
+
+/* What a call still needs once the straight-line code is done. */
+struct trampoline {
+    uint8_t *site; /* of the call's offset */
+    struct situation before;
+    struct tr_weights weights;
+    uint64_t target, return_pc; /* the target is 0 for an indirect call */
+};
+
+/* Each emits `tally` too, which may be NULL, since it has a register to spare. */
+void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
+                        const struct tally *tally);
+void emit_return(struct emitter *emitter, const struct instruction *instruction,
+                 const struct tally *tally);
+
+/* The code after it must be the landing for the return. */
+void emit_call(struct emitter *emitter, const struct instruction *call,
+               struct trampoline *trampoline);
+void emit_trampoline(struct emitter *emitter, const struct trampoline *trampoline);
+
+/* Falls through, clean, if the branch was to `pc`. Returns the landing, to be put into the table
+ * once the code after it is whole. */
+uint8_t *emit_landing(struct emitter *emitter, uint64_t pc, const uint8_t *next_in_chain);

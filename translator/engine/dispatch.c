@@ -1,0 +1,96 @@
+#include "dispatch.h"
+
+#include "actions.h"
+#include "cache.h"
+#include "exec_request.h"
+#include "runtime.h"
+#include "totals.h"
+#include "translate.h"
+
+void resume_at(struct thread *thread, const void *destination) {
+    thread->destination = destination;
+    thread->table_jump = cache_table_jump;
+    thread->generation = cache_generation();
+    engine_unlock();
+    runtime_resume();
+}
+
+void dismiss(struct thread *thread) {
+    thread_retire(thread);
+    if (!engine.threads || thread->actions != engine.actions)
+        actions_give_back(thread->actions);
+}
+
+void go_native(struct thread *thread) {
+    struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
+    frame->signal_mask = thread->signal_mask;
+    memcpy(frame->registers, thread->registers, sizeof frame->registers);
+    frame->flags = thread->flags;
+    frame->pc = thread->pc;
+    dismiss(thread);
+    engine.has_native_threads = true;
+    thread_set_self(NULL);
+    engine_unlock();
+    runtime_go_native(thread, frame);
+}
+
+/* In the library the other threads have sets of their own, which need not suffer. */
+void abandon(struct thread *thread, enum tr_loss loss) {
+    tr_note_loss(engine.board, loss, NULL);
+    engine.is_abandoned = !is_in_library() && thread->actions == engine.actions;
+    cache_flush();
+    go_native(thread);
+}
+
+void hold(struct thread *thread, uint32_t wanted) {
+    if (wanted & ~engine.wanted || engine.uses_classes)
+        cache_flush();
+    engine.wanted |= wanted;
+    engine.uses_classes = false;
+    thread->holds++;
+}
+
+/* Takes what was counted during a pause back off the plain counters. */
+static void change_pause(struct thread *thread, bool begins) {
+    thread->pauses += begins ? 1 : -1U;
+    if (thread->pauses != begins)
+        return;
+    uint64_t totals[TR_EVENTS] = {0};
+    tr_add_seat(engine.board, seat_of(thread), totals);
+    for (enum tr_event event = 0; event < TR_EVENTS; event++) {
+        if (!begins)
+            count_event(thread, event, thread->paused_at[event] - totals[event]);
+        thread->paused_at[event] = totals[event];
+    }
+}
+
+static void serve_request(struct thread *thread) {
+    uint64_t request = thread->registers[RDI];
+    thread->pc += sizeof((const uint8_t[]){TR_MARKER_BYTES});
+    if (request == TR_HOLD)
+        hold(thread, (uint32_t)thread->registers[RSI] & ((1U << TR_EVENTS) - 1));
+    if (request == TR_PAUSE || (request == TR_RESUME && thread->pauses > 0))
+        change_pause(thread, request == TR_PAUSE);
+    if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
+        go_native(thread);
+}
+
+void dispatch(struct thread *thread, bool is_indirect) {
+    for (;; is_indirect = false) {
+        thread->generation = 0; /* it is in no code, and holds up no flush */
+        struct translation found = {.obstacle = KIND_UNKNOWN};
+        if (!engine.is_abandoned)
+            found = translate(thread, is_indirect);
+        if (engine.is_abandoned)
+            abandon(thread, TR_UNKNOWN_INSTRUCTION);
+        if (found.code)
+            resume_at(thread, found.code);
+        if (found.obstacle == KIND_CUT_OFF) /* the processor gives the program the right fault */
+            resume_at(thread, (const void *)thread->pc);
+        if (found.obstacle != KIND_MARKER)
+            abandon(thread, found.obstacle == KIND_USES_GS   ? TR_USES_GS
+                            : found.obstacle == KIND_UNKNOWN ? TR_UNKNOWN_INSTRUCTION
+                                                             : TR_NO_MEMORY);
+        serve_request(thread);
+    }
+}

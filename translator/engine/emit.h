@@ -1,0 +1,76 @@
+/* Writing machine code, and the states that go with it. Unless its comment says so, no emitter's
+ * code changes the flags. */
+#pragma once
+
+#include "cache.h"
+#include "instruction.h"
+#include "state.h"
+
+/* A state in the making. */
+struct situation {
+    uint64_t pc;
+    uint8_t flags, per_element;
+    int8_t spilled[2];
+    int32_t stack_bytes;
+    struct tr_weights owed; /* events that have happened, less those that have been counted */
+};
+
+struct emitter {
+    struct arena *arena;
+    uint8_t *at;
+    struct situation now; /* the caller keeps it true, and calls emit_note() after each change */
+};
+
+/* Records that `now` holds from here on. */
+void emit_note(struct emitter *emitter);
+
+/* Nothing is spilled or owed, and the program is at `pc`. */
+void emit_note_clean(struct emitter *emitter, uint64_t pc);
+
+static inline void emit_bytes(struct emitter *emitter, const void *bytes, size_t count) {
+    __builtin_memcpy(emitter->at, bytes, count);
+    emitter->at += count;
+}
+
+#define EMIT(emitter, ...)                                                                         \
+    emit_bytes(emitter, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+void emit_32(struct emitter *emitter, uint32_t value);
+void emit_64(struct emitter *emitter, uint64_t value);
+void emit_padding(struct emitter *emitter, size_t bytes);
+
+/* mov REGISTER, gs:[OFFSET], and the other way */
+void emit_load(struct emitter *emitter, enum reg reg, uint32_t offset);
+void emit_store(struct emitter *emitter, uint32_t offset, enum reg reg);
+
+/* mov REGISTER, VALUE */
+void emit_constant(struct emitter *emitter, enum reg reg, uint64_t value);
+
+/* lea REGISTER, [REGISTER + AMOUNT] */
+void emit_advance(struct emitter *emitter, enum reg reg, int32_t amount);
+
+/* Frees a register by saving it in one of the thread's two spills, and gets it back. */
+void emit_spill(struct emitter *emitter, size_t spill, enum reg reg);
+void emit_unspill(struct emitter *emitter, size_t spill);
+
+/* To translated code or the runtime, however far. */
+void emit_jump(struct emitter *emitter, const void *code);
+
+enum { ALWAYS = -1 };
+
+/* To the program's `pc`, on a condition code or ALWAYS. */
+void emit_branch(struct emitter *emitter, int condition, uint64_t pc);
+
+/* The same, but by way of the engine. Returns the link. */
+uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc);
+
+/* Points the short branch that ends at `after` here. */
+static inline void emit_land_short(const struct emitter *emitter, uint8_t *after) {
+    after[-1] = (uint8_t)(emitter->at - after);
+}
+
+/* The offset of an address from the end of an instruction that starts here. */
+static inline int64_t emit_distance(const struct emitter *emitter, size_t length,
+                                    uint64_t address) {
+    return (int64_t)(address - (uint64_t)(emitter->at + length));
+}

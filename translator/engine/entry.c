@@ -1,0 +1,117 @@
+/* The ways into the engine. */
+#include "actions.h"
+#include "cache.h"
+#include "dispatch.h"
+#include "exec_request.h"
+#include "instruction.h"
+#include "mappings.h"
+#include "runtime.h"
+#include "syscalls.h"
+
+#include <asm/hwcap2.h>
+#include <asm/prctl.h>
+#include <elf.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+enum { MASK_BYTES = 8, FLAGS_AT_START = 0x202 };
+
+void engine_run(struct thread *thread) {
+    engine_lock();
+    if (thread->reason == REASON_SYSCALL)
+        syscall_handle(thread);
+    dispatch(thread, thread->reason == REASON_MISS);
+}
+
+static _Noreturn void run_first(struct thread *thread, void *unused) {
+    (void)unused;
+    dispatch(thread, false);
+}
+
+/* Returns NULL, having noted the loss, or a thread that needs only its registers. */
+static struct thread *admit(uint64_t signal_mask) {
+    if (!cache_set_up()) {
+        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        return NULL;
+    }
+    struct thread *thread = thread_new();
+    if (!thread)
+        return NULL;
+    syscalls_set_up();
+    actions_take_over(engine.actions);
+    thread_set_self(thread);
+    thread->signal_mask = signal_mask;
+    thread->flags = FLAGS_AT_START;
+    return thread;
+}
+
+/* The stack has argc, the arguments, the environment and then the auxiliary vector. */
+static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
+    for (stack += 1 + *stack + 1; *stack++;)
+        continue;
+    while (stack[0] != AT_NULL && stack[0] != type)
+        stack += 2;
+    return stack[1];
+}
+
+void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
+    engine.board = (struct tr_board *)(TR_IMAGE_ADDRESS + TR_IMAGE_BYTES);
+    KERNEL(madvise, engine.board, tr_board_bytes(engine.board->seat_limit), MADV_DONTDUMP);
+    engine.wanted = engine.board->wanted;
+    engine.uses_classes = true;
+    decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
+    threads_free_old_seats();
+    struct thread *thread = admit(signal_mask);
+    if (thread) {
+        thread->pc = entry;
+        thread->registers[RSP] = (uint64_t)stack;
+        engine_lock();
+        runtime_call_on_stack(thread, NULL, run_first);
+    }
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &signal_mask, NULL, MASK_BYTES);
+}
+
+static enum tr_loss obstacle_to_entering(void) {
+    uint64_t gs = 0, shadow_stack = 0;
+    KERNEL(arch_prctl, ARCH_GET_GS, &gs);
+    __asm__ volatile("rdsspq %0" : "+r"(shadow_stack)); /* does nothing without one */
+    return gs ? TR_USES_GS : shadow_stack ? TR_SHADOW_STACK : TR_NOTHING_LOST;
+}
+
+/* Code may have changed in any way while no thread was watching. */
+static void take_stock(const struct tr_entry *entry) {
+    engine.board = entry->board;
+    decoder_set_up(entry->has_fsgsbase);
+    if (engine.threads)
+        return;
+    cache_flush();
+    mappings_forget((struct tr_range){0, UINT64_MAX});
+    engine.wanted = 0;
+    engine.has_native_threads = entry->has_other_threads;
+    engine.fixed_count = entry->fixed_count;
+    memcpy(engine.fixed, entry->fixed, sizeof engine.fixed);
+}
+
+enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_saved) {
+    static const enum reg saved[] = {RBX, RBP, R12, R13, R14, R15};
+    uint64_t all = UINT64_MAX, signal_mask = 0;
+    enum tr_loss obstacle = obstacle_to_entering();
+    if (obstacle)
+        return obstacle;
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &signal_mask, MASK_BYTES);
+    engine_lock();
+    take_stock(entry);
+    struct thread *thread = admit(signal_mask);
+    if (thread) {
+        for (size_t i = 0; i < LENGTH(saved); i++)
+            thread->registers[saved[i]] = callee_saved[i];
+        thread->pc = callee_saved[LENGTH(saved)];
+        thread->registers[RSP] = (uint64_t)&callee_saved[LENGTH(saved) + 1];
+        thread->registers[RAX] = TR_NOTHING_LOST;
+        hold(thread, entry->wanted);
+        runtime_call_on_stack(thread, NULL, run_first);
+    }
+    engine_unlock();
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &signal_mask, NULL, MASK_BYTES);
+    return TR_NO_MEMORY;
+}

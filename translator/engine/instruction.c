@@ -1,0 +1,257 @@
+#include "instruction.h"
+
+#include "shapes.h"
+#include "weigh.h"
+
+#include <asm/prctl.h>
+
+enum { REX_B = 1, REX_X = 2, REX_R = 4 };
+
+static ZydisDecoder decoder;
+static bool can_write_fs;
+
+void decoder_set_up(bool has_fsgsbase) {
+    can_write_fs = has_fsgsbase;
+}
+
+uint64_t decoder_begin(struct thread *thread) {
+    uint64_t program_fs = 0;
+    if (can_write_fs)
+        __asm__ volatile("rdfsbase %0" : "=r"(program_fs));
+    else
+        KERNEL(arch_prctl, ARCH_GET_FS, &program_fs);
+    decoder_end((uint64_t)thread);
+    if (!decoder.stack_width)
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return program_fs;
+}
+
+void decoder_end(uint64_t program_fs) {
+    if (can_write_fs)
+        __asm__ volatile("wrfsbase %0" : : "r"(program_fs) : "memory");
+    else
+        KERNEL(arch_prctl, ARCH_SET_FS, program_fs);
+}
+
+static enum kind kind_of_branch(const ZydisDecodedInstruction *decoded, enum kind kind) {
+    bool is_ordinary =
+        decoded->meta.branch_type != ZYDIS_BRANCH_TYPE_FAR &&
+        (!(decoded->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) || decoded->raw.rex.W);
+    return is_ordinary ? kind : KIND_UNKNOWN;
+}
+
+static enum kind kind_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_JMP:
+        return kind_of_branch(decoded, KIND_JUMP);
+    case ZYDIS_MNEMONIC_CALL:
+        return kind_of_branch(decoded, KIND_CALL);
+    case ZYDIS_MNEMONIC_RET:
+        return kind_of_branch(decoded, KIND_RETURN);
+    case ZYDIS_MNEMONIC_LOOP:
+    case ZYDIS_MNEMONIC_LOOPE:
+    case ZYDIS_MNEMONIC_LOOPNE:
+    case ZYDIS_MNEMONIC_JRCXZ:
+    case ZYDIS_MNEMONIC_JECXZ:
+        return kind_of_branch(decoded, KIND_LOOP);
+    case ZYDIS_MNEMONIC_SYSCALL:
+        return decoded->length == 2 ? KIND_SYSCALL : KIND_UNKNOWN;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT3:
+        return KIND_TRAP;
+    case ZYDIS_MNEMONIC_INT:
+        return decoded->raw.imm[0].value.u == 0x80 ? KIND_UNKNOWN : KIND_TRAP;
+    case ZYDIS_MNEMONIC_XBEGIN:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
+    case ZYDIS_MNEMONIC_ENCLU:
+        return KIND_UNKNOWN;
+    case ZYDIS_MNEMONIC_RDGSBASE:
+    case ZYDIS_MNEMONIC_WRGSBASE:
+        return KIND_USES_GS;
+    case ZYDIS_MNEMONIC_XEND: /* Zydis files it with the conditional branches */
+        return KIND_PLAIN;
+    default:
+        return decoded->meta.category == ZYDIS_CATEGORY_COND_BR
+                   ? kind_of_branch(decoded, KIND_CONDITIONAL)
+                   : KIND_PLAIN;
+    }
+}
+
+/* Only instructions that define all these flags on every processor are here. */
+static enum kills kills_of(ZydisMnemonic mnemonic) {
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_OR:
+    case ZYDIS_MNEMONIC_XOR:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_COMISS:
+    case ZYDIS_MNEMONIC_COMISD:
+    case ZYDIS_MNEMONIC_UCOMISS:
+    case ZYDIS_MNEMONIC_UCOMISD:
+    case ZYDIS_MNEMONIC_VCOMISS:
+    case ZYDIS_MNEMONIC_VCOMISD:
+    case ZYDIS_MNEMONIC_VUCOMISS:
+    case ZYDIS_MNEMONIC_VUCOMISD:
+        return KILLS_ALL;
+    case ZYDIS_MNEMONIC_INC:
+    case ZYDIS_MNEMONIC_DEC:
+        return KILLS_ALL_BUT_CARRY;
+    default:
+        return KILLS_NONE;
+    }
+}
+
+/* The bit of the general register that this is, or is part of; 0 for any other register. */
+static unsigned bit_of(ZydisRegister name) {
+    if (name >= ZYDIS_REGISTER_AX && name <= ZYDIS_REGISTER_R15)
+        return 1U << (name - ZYDIS_REGISTER_AX) % REGISTERS;
+    if (name >= ZYDIS_REGISTER_AL && name <= ZYDIS_REGISTER_BH)
+        return 1U << (name - ZYDIS_REGISTER_AL) % 4;
+    if (name >= ZYDIS_REGISTER_SPL && name <= ZYDIS_REGISTER_R15B)
+        return 1U << (RSP + name - ZYDIS_REGISTER_SPL);
+    return 0;
+}
+
+static unsigned registers_in(const ZydisDecodedOperand *operand) {
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return bit_of(operand->mem.base) | bit_of(operand->mem.index);
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(operand->reg.value) : 0;
+}
+
+static int dead_register_of(const ZydisDecodedInstruction *decoded,
+                            const ZydisDecodedOperand *operands) {
+    bool is_move =
+        decoded->mnemonic == ZYDIS_MNEMONIC_LEA ||
+        (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY);
+    if (!is_move || operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER || operands[0].size < 32)
+        return NO_REGISTER;
+    unsigned dead = registers_in(&operands[0]) & ~registers_in(&operands[1]) & ~(1U << RSP);
+    return dead ? __builtin_ctz(dead) : NO_REGISTER;
+}
+
+static uint8_t rex_of(const ZydisDecodedInstruction *decoded) {
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    switch (decoded->encoding) {
+    case ZYDIS_INSTRUCTION_ENCODING_VEX:
+        return raw->vex.B ? 0 : REX_B;
+    case ZYDIS_INSTRUCTION_ENCODING_XOP:
+        return raw->xop.B ? 0 : REX_B;
+    case ZYDIS_INSTRUCTION_ENCODING_EVEX:
+        return raw->evex.B ? 0 : REX_B;
+    default:
+        return (uint8_t)(raw->rex.B * REX_B | raw->rex.X * REX_X | raw->rex.R * REX_R);
+    }
+}
+
+static void study_operand(struct instruction *instruction, const ZydisDecodedOperand *operand) {
+    instruction->registers_used |= (uint16_t)registers_in(operand);
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+        instruction->target = end_of(instruction) + operand->imm.value.u;
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == ZYDIS_REGISTER_GS &&
+        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        instruction->kind = KIND_USES_GS;
+    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+        return;
+    instruction->writes_memory |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    instruction->uses_fs |= operand->mem.segment == ZYDIS_REGISTER_FS;
+    if (operand->mem.segment == ZYDIS_REGISTER_GS)
+        instruction->kind = KIND_USES_GS;
+    if (operand->mem.base == ZYDIS_REGISTER_EIP)
+        instruction->kind = KIND_UNKNOWN;
+    if (operand->mem.base == ZYDIS_REGISTER_RIP) {
+        instruction->is_rip_relative = true;
+        instruction->target = end_of(instruction) + (uint64_t)operand->mem.disp.value;
+    }
+}
+
+static void study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                  const ZydisDecodedOperand *operands) {
+    instruction->length = decoded->length;
+    instruction->kind = kind_of(decoded);
+    instruction->opcode = decoded->opcode;
+    instruction->modrm_offset = decoded->raw.modrm.offset;
+    instruction->rex = rex_of(decoded);
+    instruction->is_indirect = decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM;
+    instruction->is_lea = decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operand_width == 64;
+    instruction->has_short_addresses = decoded->address_width == 32;
+    instruction->kills = kills_of(decoded->mnemonic);
+    instruction->dead_register = (int8_t)dead_register_of(decoded, operands);
+    if (instruction->kind == KIND_RETURN)
+        instruction->released_bytes = (uint16_t)decoded->raw.imm[0].value.u;
+    for (size_t i = 0; i < decoded->operand_count; i++)
+        study_operand(instruction, &operands[i]);
+    weigh(instruction, decoded, operands);
+    if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
+        instruction->kind = KIND_UNKNOWN;
+}
+
+/* For these the displacement or the immediate changes what they are or weigh. */
+static bool has_telling_operand(const struct instruction *instruction,
+                                const ZydisDecodedInstruction *decoded) {
+    return instruction->kind > KIND_CALL || instruction->kind == KIND_TRAP ||
+           decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F3A ||
+           (decoded->mnemonic == ZYDIS_MNEMONIC_NOP && decoded->raw.disp.size == 32);
+}
+
+static void remember(const struct instruction *instruction,
+                     const ZydisDecodedInstruction *decoded) {
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    struct distance_field distance = {0};
+    if (instruction->is_rip_relative)
+        distance = (struct distance_field){raw->disp.offset, raw->disp.size / 8};
+    else if (raw->imm[0].is_relative)
+        distance = (struct distance_field){raw->imm[0].offset, raw->imm[0].size / 8};
+    size_t shape_bytes = raw->disp.size     ? raw->disp.offset
+                         : raw->imm[0].size ? raw->imm[0].offset
+                                            : decoded->length;
+    if (shape_bytes == decoded->length || !has_telling_operand(instruction, decoded))
+        shape_remember(instruction, shape_bytes, distance);
+}
+
+static bool has_bytes(const struct instruction *instruction, const uint8_t *bytes, size_t count) {
+    return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
+}
+
+static void ask_zydis(struct instruction *instruction, size_t available) {
+    static const uint8_t marker[] = {TR_MARKER_BYTES}, seat_marker[] = {TR_SEAT_MARKER_BYTES};
+    ZydisDecoderContext context;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZyanStatus status =
+        ZydisDecoderDecodeInstruction(&decoder, &context, instruction->bytes, available, &decoded);
+    if (ZYAN_SUCCESS(status))
+        status = ZydisDecoderDecodeOperands(&decoder, &context, &decoded, operands,
+                                            decoded.operand_count);
+    if (!ZYAN_SUCCESS(status)) {
+        instruction->kind = status == ZYDIS_STATUS_NO_MORE_DATA ? KIND_CUT_OFF : KIND_UNKNOWN;
+        return;
+    }
+    study(instruction, &decoded, operands);
+    if (has_bytes(instruction, marker, sizeof marker))
+        instruction->kind = KIND_MARKER;
+    instruction->asks_for_seat = has_bytes(instruction, seat_marker, sizeof seat_marker);
+    remember(instruction, &decoded);
+}
+
+/* The bytes are copied first, since another thread may be changing them. */
+void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
+    *instruction = (struct instruction){.pc = pc};
+    if (limit - pc < sizeof instruction->bytes) {
+        memcpy(instruction->bytes, (const void *)pc, limit - pc);
+        ask_zydis(instruction, limit - pc);
+        return;
+    }
+    __builtin_memcpy(instruction->bytes, (const void *)pc, sizeof instruction->bytes);
+    if (!shape_recall(instruction))
+        ask_zydis(instruction, sizeof instruction->bytes);
+}

@@ -1,0 +1,65 @@
+/* What the translator needs to know of one of the program's instructions. */
+#pragma once
+
+#include "thread.h"
+
+enum kind {
+    KIND_PLAIN,
+    KIND_TRAP, /* plain, but what follows it is seldom code */
+    KIND_CONDITIONAL,
+    KIND_LOOP, /* conditional on rcx, with only a short form */
+    KIND_JUMP,
+    KIND_CALL,
+    KIND_RETURN,
+    KIND_SYSCALL,
+    /* These are never copied. The engine deals with them when the program gets there. */
+    KIND_MARKER,
+    KIND_CUT_OFF, /* it runs into memory that is not executable */
+    KIND_UNKNOWN,
+    KIND_USES_GS,
+};
+
+/* The arithmetic flags that an instruction sets without reading any. */
+enum kills { KILLS_NONE, KILLS_ALL_BUT_CARRY, KILLS_ALL };
+
+/* Where the number of elements comes from, when it depends on data. */
+enum amount { AMOUNT_NONE, AMOUNT_REPEATS, AMOUNT_MASK_REGISTER, AMOUNT_MASK_VECTOR };
+
+enum { NO_REGISTER = -1 };
+
+struct instruction {
+    uint64_t pc;
+    uint64_t target; /* of a direct branch, or the address of a rip-relative operand */
+    uint8_t bytes[15], length;
+    enum kind kind;
+    bool is_indirect, is_rip_relative, writes_memory;
+    bool asks_for_seat;
+    bool is_lea; /* of 64 bits */
+    uint8_t opcode, modrm_offset;
+    uint8_t rex; /* with the bits of VEX and EVEX in the same places */
+    bool uses_fs, has_short_addresses;
+    uint16_t released_bytes; /* by a return */
+    uint16_t registers_used;
+
+    enum kills kills;
+    int8_t dead_register; /* that it overwrites without reading, and cannot fault before it has */
+
+    struct tr_weights weights;
+    enum amount amount;
+    struct tr_weights weights_each; /* for each element */
+    uint8_t mask, lanes, lane_bytes;
+};
+
+/* Reads no further than `limit`. Call it between decoder_begin() and decoder_end(). */
+void decode(struct instruction *instruction, uint64_t pc, uint64_t limit);
+
+/* Zydis reads a stack guard through fs, which is the program's and may point nowhere. */
+uint64_t decoder_begin(struct thread *thread);
+void decoder_end(uint64_t program_fs);
+
+/* Says whether the kernel lets us change fs without a system call. */
+void decoder_set_up(bool has_fsgsbase);
+
+static inline uint64_t end_of(const struct instruction *instruction) {
+    return instruction->pc + instruction->length;
+}

@@ -1,0 +1,123 @@
+#include "mappings.h"
+
+#include <fcntl.h>
+
+struct mapping {
+    struct tr_range range;
+    bool may_change, is_in_use;
+};
+
+static struct buffer known;
+
+#define EACH_MAPPING(at)                                                                           \
+    for (struct mapping *at = (struct mapping *)known.start;                                       \
+         (char *)at < known.start + known.used; at++)
+
+static struct mapping *known_at(uint64_t address) {
+    EACH_MAPPING (at)
+        if (address >= at->range.start && address < at->range.end)
+            return at;
+    return NULL;
+}
+
+void mappings_add(struct tr_range range, bool may_change) {
+    if (buffer_reserve(&known, sizeof(struct mapping)))
+        *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) =
+            (struct mapping){range, may_change, false};
+}
+
+/* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
+bool mappings_forget(struct tr_range changed) {
+    bool was_in_use = false;
+    struct mapping *kept = (struct mapping *)known.start;
+    EACH_MAPPING (at) {
+        if (overlaps(at->range, changed))
+            was_in_use |= at->is_in_use;
+        else
+            *kept++ = *at;
+    }
+    known.used = (size_t)((char *)kept - known.start);
+    return was_in_use;
+}
+
+static uint64_t take_hex(const char **text) {
+    uint64_t number = 0;
+    for (char digit; (digit = *(*text)++) != '-' && digit != ' ';)
+        number = number << 4 | (uint64_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+    return number;
+}
+
+/* A line of /proc/self/maps starts "START-END rwxp". Returns whether later lines could matter. */
+static bool study_line(const char *line, uint64_t address) {
+    uint64_t start = take_hex(&line), end = take_hex(&line);
+    if (address >= start && address < end && line[0] == 'r' && line[2] == 'x')
+        mappings_add((struct tr_range){start, end}, line[1] == 'w' || line[3] == 's');
+    else if (address >= start && address < end && line[2] == 'x')
+        engine.is_abandoned = true; /* code that can be run but not read */
+    return end <= address;
+}
+
+static bool look_in_proc(uint64_t address) {
+    long file = KERNEL(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    char text[1024] = {0}, line[48] = {0};
+    size_t length = 0;
+    bool goes_on = true;
+    for (long got; goes_on && (got = KERNEL(read, file, text, sizeof text)) > 0;) {
+        for (const char *at = text; goes_on && at < text + got; at++) {
+            if (*at == '\n')
+                goes_on = study_line(line, address);
+            else if (length < sizeof line)
+                line[length] = *at;
+            length = *at == '\n' ? 0 : length + 1;
+        }
+    }
+    KERNEL(close, file);
+    return true;
+}
+
+static struct mapping *find(uint64_t address) {
+    if (known_at(address))
+        return known_at(address);
+    /* In a chroot, or with no descriptor free, we must take the program's word that it is code. */
+    uint64_t page = address - address % PAGE_BYTES;
+    if (!look_in_proc(address) && is_readable(address, 1))
+        mappings_add((struct tr_range){page, page + PAGE_BYTES}, true);
+    return known_at(address);
+}
+
+static bool is_fixed(uint64_t address) {
+    for (size_t i = 0; i < engine.fixed_count; i++)
+        if (address >= engine.fixed[i].start && address < engine.fixed[i].end)
+            return true;
+    return false;
+}
+
+/* A native thread can unmap code unseen, so even what we know of it may be out of date. */
+static bool may_vanish(uint64_t address) {
+    return engine.has_native_threads && !is_fixed(address);
+}
+
+bool mappings_find(uint64_t address, struct code_range *found) {
+    enum { LONGEST_INSTRUCTION = 15 };
+    struct mapping *mapping = find(address);
+    if (!mapping)
+        return false;
+    mapping->is_in_use = true;
+    *found = (struct code_range){mapping->range.end, mapping->may_change || may_vanish(address)};
+    if (may_vanish(address)) {
+        uint64_t next_page = address - address % PAGE_BYTES + PAGE_BYTES;
+        if (!is_readable(address, 1))
+            return false;
+        found->end = next_page;
+    }
+    /* The first instruction may reach into the next mapping. */
+    if (found->end - address < LONGEST_INSTRUCTION && (mapping = find(found->end)) &&
+        is_readable(found->end, 1)) {
+        mapping->is_in_use = true;
+        found->may_change |= mapping->may_change;
+        found->end = address + LONGEST_INSTRUCTION;
+    }
+    return true;
+}

@@ -1,0 +1,30 @@
+/* Where things are behind gs, for assembly and for emitted code. thread.c holds these to the
+ * structs. */
+#pragma once
+
+#define AT_PC 0
+#define AT_SPILL 8
+#define AT_SPILL_2 16
+#define AT_AMOUNT 24
+#define AT_SAVED_FLAGS 32
+#define AT_SELF 48
+#define AT_DISPATCH 56
+#define AT_LOOKUP 64
+#define AT_SYSCALL 72
+#define AT_TABLE_JUMP 80
+#define AT_DESTINATION 88
+#define AT_STACK 96
+#define AT_SIGNAL_MASK 104
+#define AT_REASON 112
+#define AT_IN_SYSCALL 116
+#define AT_SYSCALL_NUMBER 120
+#define AT_FLAGS 128
+#define AT_REGISTERS 136
+#define AT_VECTORS 272
+#define AT_OWNER 1984
+#define AT_COUNTERS 2048
+
+/* Why a thread has come to the engine. */
+#define REASON_DISPATCH 0 /* for the code at its pc */
+#define REASON_MISS 1     /* the same, after an indirect branch */
+#define REASON_SYSCALL 2  /* its pc is at a system call that the engine must see */

@@ -1,0 +1,94 @@
+#include "recover.h"
+
+#include "cache.h"
+#include "instruction.h"
+#include "runtime.h"
+#include "state.h"
+
+enum { SYSCALL_BYTES = 2 };
+
+greg_t *context_register(ucontext_t *context, enum reg reg) {
+    static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                              REG_R12, REG_R13, REG_R14, REG_R15};
+    return &context->uc_mcontext.gregs[places[reg]];
+}
+
+static const struct state *state_at(const struct arena *arena, uint64_t address) {
+    size_t bytes = arena->state_bytes, low = 0, high = arena->states.used / bytes;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        const struct state *state = (const struct state *)(arena->states.start + middle * bytes);
+        *((uint64_t)arena->start + state->offset <= address ? &low : &high) = middle;
+    }
+    return (const struct state *)(arena->states.start + low * bytes);
+}
+
+static greg_t with_saved_flags(greg_t flags, uint64_t saved) {
+    enum { FROM_LAHF = 0xd5, OVERFLOW_BIT = 11 };
+    return (flags & ~(greg_t)(FROM_LAHF | 1 << OVERFLOW_BIT)) |
+           (greg_t)((saved >> 8 & FROM_LAHF) | (saved & 1) << OVERFLOW_BIT);
+}
+
+static void settle_counts(struct thread *thread, const struct state *state, uint32_t wanted,
+                          uint64_t rcx) {
+    for (const int16_t *correction = state->corrections; wanted; wanted &= wanted - 1)
+        count_event(thread, (enum tr_event)__builtin_ctz(wanted), (uint64_t)*correction++);
+    uint64_t elements = thread->amount - (state->flags & STATE_REPEATS ? rcx : 0);
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+        count_event(thread, event,
+                    elements * (uint64_t)state_weights(state->per_element)->of[event]);
+}
+
+static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
+                                 const struct arena *arena, uint64_t address) {
+    if (address >= (uint64_t)arena->stubs) {
+        const uint8_t *stub = (const uint8_t *)(address - address % STUB_BYTES);
+        uint32_t low, high;
+        memcpy(&low, stub + STUB_LOW, sizeof low);
+        memcpy(&high, stub + STUB_HIGH, sizeof high);
+        return (uint64_t)high << 32 | low;
+    }
+    const struct state *state = state_at(arena, address);
+    for (size_t i = 0; i < LENGTH(state->spilled); i++)
+        if (state->spilled[i] != NO_REGISTER)
+            *context_register(context, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
+    *context_register(context, RSP) += state->stack_bytes;
+    greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
+    if (state->flags & STATE_FLAGS_SAVED)
+        *flags = with_saved_flags(*flags, thread->saved_flags);
+    settle_counts(thread, state, arena->wanted, (uint64_t)*context_register(context, RCX));
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc : state->pc;
+}
+
+/* A system call that is to be restarted has been wound back by the kernel to before it was made. */
+static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, const char *at) {
+    greg_t *rcx = context_register(context, RCX);
+    if (at < runtime_lookup) {
+        *rcx = (greg_t)thread->pc + SYSCALL_BYTES;
+        *context_register(context, R11) = context->uc_mcontext.gregs[REG_EFL];
+        count_event(thread, TR_INSTRUCTIONS,
+                    at >= runtime_syscall_made && at < runtime_syscall_counted);
+        return thread->pc + (at >= runtime_syscall_made ? SYSCALL_BYTES : 0);
+    }
+    if (at >= runtime_lookup_spilled && at < runtime_dispatch)
+        *rcx = (greg_t)thread->spills[0];
+    for (enum reg reg = RAX; at >= runtime_registers_saved && reg < REGISTERS; reg++)
+        if (reg != RSP)
+            *context_register(context, reg) = (greg_t)thread->registers[reg];
+    return thread->pc;
+}
+
+/* Anywhere else the thread is at an address that we sent it to in order to fault. */
+void recover(struct thread *thread, ucontext_t *context) {
+    greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
+    const char *at = (const char *)*rip;
+    const struct arena *arena = cache_arena_of((uint64_t)at);
+    if (arena)
+        *rip = (greg_t)recover_in_arena(thread, context, arena, (uint64_t)at);
+    else if (at == (const char *)cache_table_jump)
+        *rip = (greg_t)recover_in_runtime(thread, context, runtime_miss);
+    else if (at >= runtime_syscall && at < runtime_end)
+        *rip = (greg_t)recover_in_runtime(thread, context, at);
+    thread->is_in_syscall = false;
+}

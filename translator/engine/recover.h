@@ -1,0 +1,12 @@
+/* From where a signal found a thread, back to the program's own state. */
+#pragma once
+
+#include "thread.h"
+
+#include <ucontext.h>
+
+/* Rewrites the context as the program would have it natively, and makes the thread's counts exact
+ * for that point. Call it under the lock. */
+void recover(struct thread *thread, ucontext_t *context);
+
+greg_t *context_register(ucontext_t *context, enum reg reg);

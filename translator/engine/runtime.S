@@ -1,0 +1,221 @@
+/* The ways between translated code and the engine.
+ *
+ * Up to runtime_end a signal can arrive at any instruction, so this code keeps to the program's
+ * stack pointer without using its stack, and never changes its flags. recover.c relies on the order
+ * of the labels. */
+#include "offsets.h"
+
+#include <sys/syscall.h>
+
+    .intel_syntax noprefix
+
+#define SIG_SETMASK 2
+#define REGISTER(number) qword ptr gs:[AT_REGISTERS + 8 * (number)]
+
+.macro label name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+/* Applies a macro to each register but rsp, and its number. */
+.macro each_register action
+    .set number, 0
+    .irp name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+        .if number != 4
+            \action \name, number
+        .endif
+        .set number, number + 1
+    .endr
+.endm
+
+.macro save name, number
+    mov REGISTER(\number), \name
+.endm
+
+.macro load name, number
+    mov \name, REGISTER(\number)
+.endm
+
+.macro load_from_frame name, number
+    mov \name, [rsp + 8 + 8 * \number]
+.endm
+
+/* The engine and Zydis use plain SSE, which leaves the upper parts of the registers alone. */
+.macro load_vectors base
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps xmm\n, [\base + AT_VECTORS + 16 * \n]
+    .endr
+.endm
+
+/* Sets the signal mask from [rsi], and gives the old one at [rdx]. Changes rax, rcx, rdi, r10, r11. */
+.macro set_signal_mask
+    mov eax, SYS_rt_sigprocmask
+    mov edi, SIG_SETMASK
+    mov r10d, 8
+    syscall
+.endm
+
+    .text
+
+/* pc is at a syscall instruction, which is about to change rcx and r11 anyway. Calls that may block
+ * are made here and not in the cache, so that a sleeping thread never holds up a flush. */
+label runtime_syscall
+    movzx ecx, ax
+    lea r11, [rip + runtime_special_syscalls]
+    movzx ecx, byte ptr [r11 + rcx]
+    jrcxz runtime_plain_syscall
+    mov dword ptr gs:[AT_REASON], REASON_SYSCALL
+    jmp to_engine
+label runtime_plain_syscall
+    mov gs:[AT_SYSCALL_NUMBER], rax
+    mov dword ptr gs:[AT_IN_SYSCALL], 1
+    syscall
+label runtime_syscall_made
+    mov dword ptr gs:[AT_IN_SYSCALL], 0
+    mov rcx, gs:[AT_COUNTERS]
+    lea rcx, [rcx + 1]
+    mov gs:[AT_COUNTERS], rcx
+label runtime_syscall_counted
+    mov rcx, gs:[AT_PC]
+    lea rcx, [rcx + 2]
+    mov gs:[AT_PC], rcx
+
+/* Goes to pc through the table of indirect branches. */
+label runtime_lookup
+    mov gs:[AT_SPILL], rcx
+label runtime_lookup_spilled
+    movzx ecx, word ptr gs:[AT_PC]
+    jmp qword ptr gs:[AT_TABLE_JUMP]
+
+/* The end of every chain in that table. */
+label runtime_miss
+    mov rcx, gs:[AT_SPILL]
+    mov dword ptr gs:[AT_REASON], REASON_MISS
+    jmp to_engine
+
+label runtime_dispatch
+    mov dword ptr gs:[AT_REASON], REASON_DISPATCH
+to_engine:
+    each_register save
+label runtime_registers_saved
+    mov rbx, gs:[AT_SELF]
+    lea rsi, [rip + all_signals]
+    lea rdx, [rbx + AT_SIGNAL_MASK]
+    set_signal_mask
+    mov REGISTER(4), rsp
+    mov rsp, [rbx + AT_STACK]
+    pushfq
+    pop qword ptr [rbx + AT_FLAGS]
+    push 0 /* clears the direction and alignment-check flags */
+    popfq
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps [rbx + AT_VECTORS + 16 * \n], xmm\n
+    .endr
+    mov rdi, rbx
+    call engine_run
+
+label runtime_resume
+    mov rbx, gs:[AT_SELF]
+    load_vectors rbx
+    push qword ptr [rbx + AT_FLAGS]
+    popfq
+    mov rsp, REGISTER(4)
+    lea rsi, [rbx + AT_SIGNAL_MASK]
+    mov edx, 0
+    set_signal_mask
+    each_register load
+    jmp qword ptr gs:[AT_DESTINATION]
+label runtime_end
+
+label runtime_go_native
+    load_vectors rdi
+    mov rsp, rsi
+    mov dword ptr [rdi + AT_OWNER], 0
+    xor edx, edx
+    set_signal_mask
+    each_register load_from_frame
+    lea rsp, [rsp + 8 + 8 * 16]
+    popfq
+    ret 128
+
+label runtime_call_on_stack
+    mov rsp, [rdi + AT_STACK]
+    call rdx
+
+label runtime_clone
+    push rbx
+    push rbp
+    mov rbx, rsi
+    mov rbp, rsp
+    mov rax, [rdi + AT_REGISTERS + 8 * 0]
+    mov rsi, [rdi + AT_REGISTERS + 8 * 6]
+    mov rdx, [rdi + AT_REGISTERS + 8 * 2]
+    mov r10, [rdi + AT_REGISTERS + 8 * 10]
+    mov r8, [rdi + AT_REGISTERS + 8 * 8]
+    mov rdi, [rdi + AT_REGISTERS + 8 * 7]
+    syscall
+    test rax, rax
+    jz 1f
+    pop rbp
+    pop rbx
+    ret
+1:  xor esi, esi /* a child that was given no stack of its own has our stack pointer */
+    cmp rsp, rbp
+    cmovne rsi, rsp
+    mov rdi, rbx
+    mov rsp, [rbx + AT_STACK]
+    call engine_child
+
+label runtime_exit
+    mov dword ptr [rdi + AT_OWNER], 0
+    mov rax, rsi
+    mov rdi, rdx
+    syscall
+
+label runtime_sigreturn
+    mov rsp, rdi
+    mov eax, SYS_rt_sigreturn
+    syscall
+
+label runtime_signal
+    push rdi
+    push rsi
+    push rdx
+    call engine_signal
+    pop rdx
+    pop rsi
+    pop rdi
+    mov r11, rax
+    xor eax, eax
+    jmp r11
+
+/* If the engine cannot start, the program does, with the registers that the kernel would give it. */
+    .globl tr_start
+tr_start:
+    mov rdx, rsp
+    push rdi
+    push rdi
+    call engine_start
+    pop rsi
+    xor edx, edx
+    ret
+
+/* The registers that a caller expects to keep are all that matter at a return. */
+    .globl tr_enter
+tr_enter:
+    .irp name, r15, r14, r13, r12, rbp, rbx
+        push \name
+    .endr
+    mov rsi, rsp
+    push rax
+    call engine_enter
+    add rsp, 56
+    ret
+
+    .section .rodata
+    .balign 8
+all_signals:
+    .quad -1
+
+    .section .note.GNU-stack, "", @progbits

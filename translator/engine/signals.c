@@ -1,0 +1,126 @@
+#include "signals.h"
+
+#include "actions.h"
+#include "dispatch.h"
+#include "recover.h"
+#include "runtime.h"
+
+#include <signal.h>
+
+enum { MASK_BYTES = 8, FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
+
+struct arrival {
+    int number;
+    siginfo_t *info;
+    ucontext_t *context;
+};
+
+static uint64_t mask_in(const ucontext_t *context) {
+    return *(const uint64_t *)&context->uc_sigmask;
+}
+
+static uint64_t mask_for_handler(const struct action *action, int number, uint64_t blocked) {
+    return blocked | action->mask | (action->flags & SA_NODEFER ? 0 : UINT64_C(1) << (number - 1));
+}
+
+/* A call such as sigsuspend() waits under a mask of its own. A handler that interrupts it starts
+ * from that mask, but its context has the one to go back to. */
+static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context) {
+    const greg_t *registers = context->uc_mcontext.gregs;
+    greg_t mask = 0;
+    if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
+        uint64_t number = thread->syscall_number;
+        if (number == SYS_rt_sigsuspend)
+            mask = registers[REG_RDI];
+        if (number == SYS_ppoll)
+            mask = registers[REG_R10];
+        if (number == SYS_epoll_pwait || number == SYS_epoll_pwait2)
+            mask = registers[REG_R8];
+        if (number == SYS_pselect6 && registers[REG_R9])
+            mask = *(const greg_t *)registers[REG_R9];
+    }
+    return mask ? *(const uint64_t *)mask : mask_in(context);
+}
+
+/* With no handler, the signal is sent again, to take its course at the program's own context. */
+static _Noreturn void pass_on(const struct action *action, const struct arrival *arrival) {
+    KERNEL(rt_sigaction, arrival->number, action, NULL, MASK_BYTES);
+    KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), arrival->number, arrival->info);
+    runtime_sigreturn((uint64_t)arrival->context);
+}
+
+static bool gives_own_address(int number) {
+    return number == SIGILL || number == SIGFPE || number == SIGTRAP || number == SIGSYS;
+}
+
+/* Sets the thread up as the kernel does for a handler, on the frame that the kernel has built. */
+static void enter_handler(struct thread *thread, const struct action *action,
+                          const struct arrival *arrival) {
+    ucontext_t *context = arrival->context;
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        thread->registers[reg] = (uint64_t)*context_register(context, reg);
+    thread->registers[RAX] = 0;
+    thread->registers[RDI] = (uint64_t)arrival->number;
+    thread->registers[RSI] = (uint64_t)arrival->info;
+    thread->registers[RDX] = (uint64_t)context;
+    thread->registers[RSP] = (uint64_t)context - sizeof(uint64_t);
+    thread->flags = (uint64_t)context->uc_mcontext.gregs[REG_EFL] &
+                    ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
+    memset(thread->vectors, 0, sizeof thread->vectors);
+    thread->pc = action->handler;
+}
+
+static _Noreturn void deliver(struct thread *thread, void *argument) {
+    struct arrival arrival = *(struct arrival *)argument;
+    greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
+    uint64_t blocked = mask_at_arrival(thread, arrival.context);
+    engine_lock();
+    recover(thread, arrival.context);
+    if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
+        arrival.info->si_addr == (void *)found_at)
+        arrival.info->si_addr = (void *)*rip;
+    struct action action = actions_use(thread->actions, arrival.number);
+    if (action.handler <= (uint64_t)SIG_IGN) {
+        /* If the signal does not kill after all, the thread must come back to us. */
+        if (action.handler == (uint64_t)SIG_IGN || arrival.info->si_code <= 0) {
+            thread->pc = (uint64_t)*rip;
+            *rip = (greg_t)runtime_dispatch;
+        }
+        engine_unlock();
+        pass_on(&action, &arrival);
+    }
+    enter_handler(thread, &action, &arrival);
+    thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
+    dispatch(thread, false);
+}
+
+/* A handler that a native thread installed may call ours as the one before it, with signals
+ * unblocked, so the native path takes no lock. */
+uint64_t engine_signal(int number, void *info, void *context) {
+    struct arrival arrival = {number, info, context};
+    struct thread *thread = thread_find_self();
+    /* The kernel puts the context just above the return address. */
+    bool is_from_kernel = (uint64_t)context - (uint64_t)__builtin_frame_address(0) < 64;
+    if (thread && is_from_kernel)
+        runtime_call_on_stack(thread, &arrival, deliver);
+    struct action action = actions_use(engine.actions, number);
+    if (action.handler <= (uint64_t)SIG_IGN)
+        pass_on(&action, &arrival);
+    if (is_from_kernel) {
+        uint64_t mask = mask_for_handler(&action, number, mask_in(context));
+        KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, MASK_BYTES);
+    }
+    return action.handler;
+}
+
+/* The kernel restores everything, but to the runtime in place of the program's pc. */
+void signal_return(struct thread *thread) {
+    ucontext_t *context = (ucontext_t *)thread->registers[RSP];
+    if (is_readable((uint64_t)context, offsetof(ucontext_t, uc_sigmask))) {
+        greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
+        thread->pc = (uint64_t)*rip;
+        *rip = (greg_t)runtime_dispatch;
+    }
+    engine_unlock();
+    runtime_sigreturn((uint64_t)context);
+}

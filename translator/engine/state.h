@@ -1,0 +1,34 @@
+/* A signal can arrive at any instruction of translated code. So for each, the translator records
+ * how to get from there to the program's own registers, at one of its own instructions, and to
+ * counts that are exact for that point. A state holds until the next one. */
+#pragma once
+
+#include "thread.h"
+
+enum {
+    STATE_PC_IN_THREAD = 1, /* an indirect branch has been taken, to thread->pc */
+    STATE_FLAGS_SAVED = 2,
+    STATE_REPEATS = 4, /* the amount is yet to have rcx taken from it */
+};
+
+struct state {
+    uint32_t offset; /* in its arena */
+    uint8_t flags;
+    int8_t spilled[2];   /* the registers that are in the thread's spills, or NO_REGISTER */
+    uint8_t per_element; /* what is still owed for each element of the amount; see state_intern() */
+    uint64_t pc;
+    int32_t stack_bytes;   /* to add to rsp */
+    int16_t corrections[]; /* to add to each event that is wanted, in order */
+};
+
+static inline size_t state_bytes(uint32_t wanted) {
+    size_t bytes = offsetof(struct state, corrections);
+    for (; wanted; wanted &= wanted - 1)
+        bytes += sizeof(int16_t);
+    return roundup(bytes, _Alignof(struct state));
+}
+
+/* Instructions have only a few different weights for an element, so each gets a number. 0 is
+ * none. */
+uint8_t state_intern(const struct tr_weights *weights);
+const struct tr_weights *state_weights(uint8_t number);

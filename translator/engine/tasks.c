@@ -1,0 +1,174 @@
+#include "tasks.h"
+
+#include "actions.h"
+#include "cache.h"
+#include "dispatch.h"
+#include "exec_request.h"
+#include "runtime.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#define ACTIONS_BYTES (SIGNALS * sizeof(struct action))
+
+void finish_syscall(struct thread *thread, long result) {
+    thread->pc += 2;
+    thread->registers[RAX] = (uint64_t)result;
+    thread->registers[RCX] = thread->pc;
+    thread->registers[R11] = thread->flags;
+}
+
+long forward_syscall(const struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    return KERNEL_((long)r[RAX], r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9], 0);
+}
+
+static uint64_t clone_flags(const struct thread *thread) {
+    uint64_t argument = thread->registers[RDI];
+    switch (thread->registers[RAX]) {
+    case SYS_vfork:
+        return CLONE_VM | CLONE_VFORK;
+    case SYS_clone:
+        return (uint32_t)argument;
+    case SYS_clone3:
+        return is_readable(argument, sizeof argument) ? *(const uint64_t *)argument : 0;
+    default:
+        return 0;
+    }
+}
+
+/* A child that shares our memory but not our handlers, as after vfork, needs its own table. */
+static bool give_actions(const struct thread *parent, struct thread *child) {
+    child->actions = parent->actions;
+    if (!(child->clone_flags & CLONE_VM) || child->clone_flags & CLONE_SIGHAND)
+        return true;
+    struct action *copy = map_pages(0, ACTIONS_BYTES, PROT_READ | PROT_WRITE);
+    if (copy)
+        child->actions = memcpy(copy, parent->actions, ACTIONS_BYTES);
+    return copy;
+}
+
+static struct thread *prepare_child(const struct thread *parent) {
+    struct thread *child = thread_new();
+    if (!child)
+        return NULL;
+    child->clone_flags = clone_flags(parent);
+    child->pc = parent->pc;
+    child->flags = parent->flags;
+    child->signal_mask = parent->signal_mask;
+    child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
+    memcpy(child->registers, parent->registers, sizeof child->registers);
+    memcpy(child->vectors, parent->vectors, sizeof child->vectors);
+    finish_syscall(child, 0);
+    return give_actions(parent, child) ? child : NULL;
+}
+
+/* The lock is held across a fork, so the child finds the cache whole, and holds the lock too. */
+void engine_child(struct thread *child, uint64_t new_stack_pointer) {
+    bool shares_memory = child->clone_flags & CLONE_VM;
+    thread_set_self(child);
+    if (new_stack_pointer)
+        child->registers[RSP] = new_stack_pointer;
+    if (!(child->clone_flags & CLONE_THREAD) && tr_pid_namespace() == engine.board->pid_namespace)
+        seat_of(child)->owner = (int32_t)KERNEL(getpid, 0);
+    if (shares_memory)
+        engine_lock();
+    else
+        threads_forget_others(child);
+    if (child->clone_flags & CLONE_CLEAR_SIGHAND)
+        actions_take_over(child->actions);
+    /* The library counts only the thread that asked. */
+    if (shares_memory && is_in_library())
+        go_native(child);
+    dispatch(child, false);
+}
+
+static bool is_listed(const struct thread *thread, const struct action *actions) {
+    for (const struct thread *at = engine.threads; at; at = at->next)
+        if (at == thread)
+            return at->actions == actions;
+    return false;
+}
+
+/* A child that was killed, or called exec natively, has not unlisted itself. */
+static void unlist_departed(struct thread *child, struct action *actions) {
+    if (is_listed(child, actions))
+        thread_retire(child);
+}
+
+long task_clone(struct thread *thread) {
+    struct thread *child = prepare_child(thread);
+    if (!child)
+        abandon(thread, TR_NO_MEMORY);
+    uint64_t flags = child->clone_flags;
+    struct action *actions = child->actions;
+    if (flags & CLONE_THREAD && is_in_library() && !engine.has_native_threads) {
+        engine.has_native_threads = true;
+        cache_flush();
+    }
+    if (flags & CLONE_VM)
+        engine_unlock();
+    else
+        thread_retire(child); /* it is not in this process */
+    long result = runtime_clone(thread, child);
+    if (flags & CLONE_VM)
+        engine_lock();
+    if (result < 0 || flags & CLONE_VFORK)
+        unlist_departed(child, actions);
+    if ((result < 0 || flags & CLONE_VFORK) && actions != thread->actions)
+        unmap_pages(actions, ACTIONS_BYTES);
+    if (result < 0 || (!(flags & CLONE_VM) && is_in_library()))
+        __atomic_store_n(&seat_of(child)->owner, 0, __ATOMIC_RELEASE);
+    return result;
+}
+
+void task_exit(struct thread *thread) {
+    if (thread->registers[RAX] == SYS_exit && is_in_library())
+        dismiss(thread);
+    else
+        thread_retire(thread);
+    engine_unlock();
+    runtime_exit(thread, (long)thread->registers[RAX], (long)thread->registers[RDI]);
+}
+
+/* Asks the usher to put an engine into the new program. Returns why it cannot. */
+static enum tr_loss arrange_entry(const struct thread *thread, const struct stat *file,
+                                  const char *path) {
+    if (tr_is_privileged(file, path))
+        return TR_PRIVILEGED;
+    return tr_call_usher(engine.board, thread->signal_mask);
+}
+
+/* Signals stay blocked through the call, and the new program gets its mask from the usher. One that
+ * must run natively needs it now, so its call is made by the runtime, like any other. */
+long task_exec(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    bool is_at = r[RAX] == SYS_execveat;
+    const char *path = (const char *)r[is_at ? RSI : RDI];
+    struct stat file = {0};
+    long status = KERNEL(newfstatat, is_at ? (int)r[RDI] : AT_FDCWD, path, &file,
+                         is_at ? r[R8] & AT_EMPTY_PATH : 0);
+    if (status < 0)
+        return status;
+    if (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+        return -EACCES;
+
+    /* Once the call has succeeded, the seat is free for others while vfork's parent still runs. */
+    thread_retire(thread);
+    engine_unlock();
+    enum tr_loss loss = arrange_entry(thread, &file, path);
+    if (!loss) {
+        status = forward_syscall(thread);
+        tr_dismiss_usher(engine.board);
+    }
+    engine_lock();
+    thread->next = engine.threads;
+    engine.threads = thread;
+    if (loss) {
+        tr_note_loss(engine.board, loss, path);
+        resume_at(thread, runtime_plain_syscall);
+    }
+    return status;
+}

@@ -1,0 +1,122 @@
+#include "thread.h"
+
+#include "exec_request.h"
+#include "runtime.h"
+
+#include <asm/prctl.h>
+#include <sys/mman.h>
+
+#define IS_AT(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
+IS_AT(pc, AT_PC);
+IS_AT(spills[0], AT_SPILL);
+IS_AT(spills[1], AT_SPILL_2);
+IS_AT(amount, AT_AMOUNT);
+IS_AT(saved_flags, AT_SAVED_FLAGS);
+IS_AT(stack_guard, 0x28);
+IS_AT(self, AT_SELF);
+IS_AT(dispatch, AT_DISPATCH);
+IS_AT(lookup, AT_LOOKUP);
+IS_AT(syscall, AT_SYSCALL);
+IS_AT(table_jump, AT_TABLE_JUMP);
+IS_AT(destination, AT_DESTINATION);
+IS_AT(stack_top, AT_STACK);
+IS_AT(signal_mask, AT_SIGNAL_MASK);
+IS_AT(reason, AT_REASON);
+IS_AT(is_in_syscall, AT_IN_SYSCALL);
+IS_AT(syscall_number, AT_SYSCALL_NUMBER);
+IS_AT(flags, AT_FLAGS);
+IS_AT(registers, AT_REGISTERS);
+IS_AT(vectors, AT_VECTORS);
+_Static_assert(sizeof(struct thread) <= AT_OWNER, "a thread fits in its seat");
+_Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
+_Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
+
+enum { STACK_BYTES = 64 << 10 };
+
+struct engine engine;
+
+/* A stack stays with its seat's number, for this process's next thread there. */
+static char *stacks[TR_MAX_SEATS];
+
+static size_t seats_in_use(void) {
+    return tr_seats_in_use(engine.board, engine.board->seat_limit);
+}
+
+static bool claim(struct tr_seat *seat, int32_t owner) {
+    return __atomic_compare_exchange_n(&seat->owner, &owner, (int32_t)KERNEL(getpid, 0), false,
+                                       __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+/* A process that is killed, or exits with several threads, leaves its seats taken. */
+static struct tr_seat *reuse_seat(bool from_the_dead) {
+    for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + seats_in_use();
+         seat++) {
+        int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
+        if ((!owner || (from_the_dead && KERNEL(kill, owner, 0) == -ESRCH)) && claim(seat, owner))
+            return seat;
+    }
+    return NULL;
+}
+
+static struct tr_seat *find_seat(void) {
+    enum { FEW = 64 };
+    for (;;) {
+        struct tr_seat *seat = reuse_seat(false);
+        if (!seat && seats_in_use() % FEW == 0 && tr_pid_namespace() == engine.board->pid_namespace)
+            seat = reuse_seat(true);
+        if (seat || __atomic_fetch_add(&engine.board->seat_count, 1, __ATOMIC_RELAXED) >=
+                        engine.board->seat_limit)
+            return seat;
+    }
+}
+
+struct thread *thread_new(void) {
+    struct tr_seat *seat = find_seat();
+    char **stack = seat ? &stacks[seat - engine.board->seats] : NULL;
+    if (!stack || !(*stack = *stack ?: map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE))) {
+        tr_note_loss(engine.board, seat ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
+        return NULL;
+    }
+    struct thread *thread = (struct thread *)seat;
+    *thread = (struct thread){
+        .self = thread,
+        .dispatch = runtime_dispatch,
+        .lookup = runtime_lookup,
+        .syscall = runtime_syscall,
+        .stack_top = *stack + STACK_BYTES,
+        .next = engine.threads,
+        .actions = engine.actions,
+    };
+    return engine.threads = thread;
+}
+
+void thread_retire(struct thread *thread) {
+    struct thread **link = &engine.threads;
+    while (*link != thread)
+        link = &(*link)->next;
+    *link = thread->next;
+}
+
+void threads_forget_others(struct thread *survivor) {
+    survivor->next = NULL;
+    engine.threads = survivor;
+}
+
+void threads_free_old_seats(void) {
+    int32_t self = (int32_t)KERNEL(getpid, 0);
+    for (size_t i = 0; i < seats_in_use(); i++)
+        if (engine.board->seats[i].owner == self)
+            __atomic_store_n(&engine.board->seats[i].owner, 0, __ATOMIC_RELEASE);
+}
+
+struct thread *thread_find_self(void) {
+    uint64_t base = 0;
+    KERNEL(arch_prctl, ARCH_GET_GS, &base);
+    return base - (uint64_t)engine.board->seats < engine.board->seat_limit * sizeof(struct tr_seat)
+               ? (struct thread *)base
+               : NULL;
+}
+
+void thread_set_self(struct thread *thread) {
+    KERNEL(arch_prctl, ARCH_SET_GS, thread);
+}

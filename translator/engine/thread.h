@@ -1,0 +1,104 @@
+/* A translated thread. Its gs register points at this, at the start of its seat on the board. */
+#pragma once
+
+#include "offsets.h"
+#include "support.h"
+
+/* In the order of their numbers in machine code. */
+enum reg {
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    REGISTERS
+};
+
+enum { SIGNALS = 65 };
+
+/* As the kernel has it. */
+struct action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+struct thread {
+    /* Used by translated code. */
+    uint64_t pc; /* the program's own, whenever the thread is between blocks */
+    uint64_t spills[2];
+    uint64_t amount;      /* of an instruction whose counts depend on its data */
+    uint64_t saved_flags; /* as lahf and seto give them */
+    uint64_t stack_guard; /* where Zydis looks for one, behind fs */
+    struct thread *self;
+    const void *dispatch, *lookup, *syscall, *table_jump;
+
+    /* Used on the way into and out of the engine. */
+    const void *destination;
+    char *stack_top;
+    uint64_t signal_mask;
+    uint32_t reason, is_in_syscall;
+    uint64_t syscall_number;
+    uint64_t flags, registers[REGISTERS];
+    _Alignas(16) char vectors[16][16];
+
+    struct thread *next;
+    struct action *actions; /* the program's, by signal; shared as the kernel's are */
+    uint64_t generation;    /* of the newest code that it has been sent to */
+    uint32_t holds, pauses;
+    uint64_t paused_at[TR_EVENTS];
+    uint64_t clone_flags; /* that made it */
+};
+
+/* The state of the engine as a whole. */
+extern struct engine {
+    struct tr_board *board;
+    struct thread *threads;
+    struct action actions[SIGNALS];
+    uint32_t wanted;
+    bool uses_classes;
+    bool has_native_threads; /* whose changes to memory we do not see */
+    bool is_abandoned;       /* every thread goes native when it next comes to the engine */
+    size_t fixed_count;
+    struct tr_range fixed[TR_MAX_FIXED];
+} engine;
+
+static inline bool is_in_library(void) {
+    return engine.board->usher == 0;
+}
+
+static inline struct tr_seat *seat_of(struct thread *thread) {
+    return (struct tr_seat *)thread;
+}
+
+static inline void count_event(struct thread *thread, enum tr_event event, uint64_t amount) {
+    seat_of(thread)->plain[event][0] += amount;
+}
+
+/* The rest are called under the lock. */
+
+/* A listed thread with a seat and a stack, and otherwise zero. NULL after noting the loss. */
+struct thread *thread_new(void);
+
+/* Unlists it. The seat stays taken until the caller clears its owner, and the stack is used again
+ * only after that, so a thread can do this for itself. */
+void thread_retire(struct thread *thread);
+
+/* In the child of a fork, where no other thread exists. */
+void threads_forget_others(struct thread *survivor);
+
+/* Frees the seats that this process had before exec. */
+void threads_free_old_seats(void);
+
+/* The calling thread, or NULL if it runs natively. */
+struct thread *thread_find_self(void);
+void thread_set_self(struct thread *thread);

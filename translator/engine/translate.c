@@ -1,0 +1,334 @@
+/* A block is a run of instructions up to a branch, and is counted as a whole, at the cheapest
+ * place in it. A unit is the blocks that are translated together, each falling into the next. */
+#include "translate.h"
+
+#include "branches.h"
+#include "copy.h"
+#include "mappings.h"
+
+enum {
+    BLOCK_INSTRUCTIONS = 48,
+    BLOCK_WEIGHT = 16000, /* keeps a block's byte counts within 16 bits */
+    UNIT_BLOCKS = 6,
+    UNIT_INSTRUCTIONS = 96,
+    UNROLLED_INSTRUCTIONS = 12,
+    UNROLLED_COPIES = 4,
+    MOST_VERSIONS = 32, /* each older version of changing code is one more check to fail */
+};
+
+struct source_block {
+    size_t count;
+    struct instruction instructions[BLOCK_INSTRUCTIONS];
+    struct tr_weights weights;
+    enum kind obstacle; /* what the next instruction is, when that cannot be copied */
+};
+
+struct unit {
+    struct emitter emitter;
+    struct code_range range;
+    size_t block_count, instruction_count, trampoline_count, landing_count;
+    struct trampoline trampolines[UNIT_BLOCKS];
+    uint32_t way_out; /* the link that code which may change takes once it has, or 0 */
+    /* Other threads may use these only once the unit is whole. */
+    struct entrance {
+        uint64_t pc;
+        uint8_t *code;
+    } blocks[UNIT_BLOCKS], landings[UNIT_BLOCKS + 1];
+};
+
+/* Too large for a thread's stack, and only used under the lock. */
+static struct source_block source;
+
+static bool ends_block(const struct instruction *instruction, const struct unit *unit) {
+    /* Code that may change may do so to the very next instruction. */
+    return instruction->kind != KIND_PLAIN ||
+           (unit->range.may_change && instruction->writes_memory) ||
+           source.weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
+           source.weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
+}
+
+static void read_block(const struct unit *unit, uint64_t pc) {
+    source.count = 0;
+    source.weights = (struct tr_weights){{0}};
+    while (source.count < BLOCK_INSTRUCTIONS) {
+        struct instruction *instruction = &source.instructions[source.count];
+        decode(instruction, pc, unit->range.end);
+        source.obstacle = instruction->kind;
+        if (instruction->kind >= KIND_MARKER)
+            return;
+        source.count++;
+        if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
+            weights_add(&source.weights, &instruction->weights, 1);
+        if (ends_block(instruction, unit))
+            return;
+        pc = end_of(instruction);
+    }
+}
+
+static const struct instruction *last_instruction(void) {
+    return &source.instructions[source.count - 1];
+}
+
+/* Indirect jumps and returns have rcx free anyway. */
+static bool last_takes_tally(void) {
+    const struct instruction *last = last_instruction();
+    return last->kind == KIND_RETURN || (last->kind == KIND_JUMP && last->is_indirect);
+}
+
+/* The instruction before which to count, or source.count if there is no good place. */
+static size_t place_for(const struct tally *tally) {
+    for (size_t i = 0; i < source.count; i++)
+        if (tally_fits_flags(tally, source.instructions[i].kills))
+            return i;
+    size_t place = 0;
+    while (place < source.count && source.instructions[place].dead_register == NO_REGISTER)
+        place++;
+    return place;
+}
+
+/* Emits all but a branch at the end. Returns whether the counting is left to that branch. */
+static bool emit_body(struct emitter *emitter, const struct tally *tally) {
+    size_t place = place_for(tally);
+    bool is_left = place == source.count && last_takes_tally();
+    if (place == source.count && !is_left)
+        tally_emit_spilling(emitter, tally);
+    for (size_t i = 0; i < source.count; i++) {
+        const struct instruction *instruction = &source.instructions[i];
+        if (i == place && tally_fits_flags(tally, instruction->kills))
+            tally_emit_over_flags(emitter, tally);
+        else if (i == place)
+            tally_emit_over_register(emitter, tally, (enum reg)instruction->dead_register);
+        if (instruction->kind <= KIND_TRAP)
+            emit_copy(emitter, instruction);
+    }
+    return is_left;
+}
+
+static unsigned stripe_of(uint64_t pc) {
+    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
+}
+
+static int condition_of(const struct instruction *branch) {
+    return branch->opcode & 0xf;
+}
+
+/* The block counted the branch as taken. */
+static void emit_not_taken(struct emitter *emitter, const struct instruction *branch) {
+    struct tally tally;
+    struct tr_weights correction = {.of[TR_BRANCHES_TAKEN] = -1};
+    tally_plan(&tally, &correction, stripe_of(branch->pc));
+    emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
+                                      .owed = correction};
+    emit_note(emitter);
+    tally_emit_spilling(emitter, &tally);
+    emit_note_clean(emitter, end_of(branch));
+}
+
+/*         loop taken
+ *         jmp not_taken
+ *     taken:
+ *         jmp TARGET
+ *     not_taken:
+ */
+static void emit_loop(struct emitter *emitter, const struct instruction *branch) {
+    emit_bytes(emitter, branch->bytes, branch->length - 1U);
+    EMIT(emitter, 2);
+    emitter->now.pc = end_of(branch);
+    emitter->now.owed = (struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1};
+    emit_note(emitter);
+    EMIT(emitter, 0xeb, 0);
+    uint8_t *after_jump = emitter->at;
+    emit_note_clean(emitter, branch->target);
+    emit_branch(emitter, ALWAYS, branch->target);
+    emit_land_short(emitter, after_jump);
+}
+
+/*     mov rcx, PC
+ *     mov gs:[pc], rcx
+ *     jmp gs:[syscall]
+ */
+static void emit_syscall(struct emitter *emitter, uint64_t pc) {
+    emit_constant(emitter, RCX, pc);
+    emit_store(emitter, AT_PC, RCX);
+    EMIT(emitter, 0x65, 0xff, 0x24, 0x25, AT_SYSCALL, 0, 0, 0);
+}
+
+static void add_landing(struct unit *unit, uint64_t pc) {
+    const uint8_t *chain = cache_table[(uint16_t)pc];
+    for (size_t i = 0; i < unit->landing_count; i++)
+        if ((uint16_t)unit->landings[i].pc == (uint16_t)pc)
+            chain = unit->landings[i].code;
+    unit->landings[unit->landing_count++] =
+        (struct entrance){pc, emit_landing(&unit->emitter, pc, chain)};
+}
+
+/* A return is predicted only if it lands just after the call that was really made, and an address
+ * has one landing in use. So blocks that overlap share their call. */
+static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
+    struct emitter *emitter = &unit->emitter;
+    struct block *block = block_get(call->pc);
+    if (block->call && !unit->range.may_change) {
+        emit_jump(emitter, block->call);
+        return false;
+    }
+    block->call = unit->range.may_change ? NULL : emitter->at;
+    emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
+    add_landing(unit, end_of(call));
+    return true;
+}
+
+/* Returns whether the code goes on to the next instruction. */
+static bool emit_ending(struct unit *unit, const struct tally *tally) {
+    struct emitter *emitter = &unit->emitter;
+    const struct instruction *last = last_instruction();
+    switch (last->kind) {
+    case KIND_CONDITIONAL:
+        emit_branch(emitter, condition_of(last), last->target);
+        emit_not_taken(emitter, last);
+        return true;
+    case KIND_LOOP:
+        emit_loop(emitter, last);
+        emit_not_taken(emitter, last);
+        return true;
+    case KIND_JUMP:
+        if (last->is_indirect)
+            emit_indirect_jump(emitter, last, tally);
+        else
+            emit_branch(emitter, ALWAYS, last->target);
+        return false;
+    case KIND_CALL:
+        return emit_shared_call(unit, last);
+    case KIND_RETURN:
+        emit_return(emitter, last, tally);
+        return false;
+    case KIND_SYSCALL:
+        emit_syscall(emitter, last->pc);
+        return false;
+    default:
+        return true;
+    }
+}
+
+/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
+ * counter for each copy. */
+static bool is_tight_loop(const struct unit *unit) {
+    const struct instruction *last = last_instruction();
+    return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
+           source.count <= UNROLLED_INSTRUCTIONS && !unit->range.may_change &&
+           !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
+}
+
+static bool emit_block(struct unit *unit) {
+    struct emitter *emitter = &unit->emitter;
+    uint64_t pc = source.instructions[0].pc;
+    unsigned stripe = stripe_of(pc);
+    struct tally tally;
+    for (int copy = 1; copy < UNROLLED_COPIES && is_tight_loop(unit); copy++) {
+        tally_plan(&tally, &source.weights, stripe++);
+        emit_body(emitter, &tally);
+        emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
+        emit_note_clean(emitter, pc);
+    }
+    tally_plan(&tally, &source.weights, stripe);
+    return emit_ending(unit, emit_body(emitter, &tally) ? &tally : NULL);
+}
+
+static void guard_block(struct unit *unit, uint64_t pc) {
+    uint8_t bytes[BLOCK_INSTRUCTIONS * sizeof source.instructions[0].bytes];
+    size_t count = 0;
+    for (size_t i = 0; i < source.count; count += source.instructions[i++].length)
+        memcpy(bytes + count, source.instructions[i].bytes, source.instructions[i].length);
+    unit->way_out = emit_check(&unit->emitter, pc, bytes, count);
+    cache_keep_original(block_get(pc), bytes, count);
+}
+
+static bool may_extend(const struct unit *unit, uint64_t pc) {
+    const struct block *block = block_find(pc);
+    return !(block && block->code) && !unit->range.may_change &&
+           last_instruction()->kind != KIND_TRAP && unit->block_count < UNIT_BLOCKS &&
+           unit->instruction_count < UNIT_INSTRUCTIONS;
+}
+
+/* The first block has been read. */
+static void emit_blocks(struct unit *unit, uint64_t pc) {
+    struct emitter *emitter = &unit->emitter;
+    do {
+        emit_note_clean(emitter, pc);
+        unit->blocks[unit->block_count++] = (struct entrance){pc, emitter->at};
+        unit->instruction_count += source.count;
+        if (unit->range.may_change)
+            guard_block(unit, pc);
+        if (!emit_block(unit))
+            return;
+        pc = end_of(last_instruction());
+        if (!may_extend(unit, pc))
+            break;
+        read_block(unit, pc);
+    } while (source.count > 0);
+    emit_branch(emitter, ALWAYS, pc);
+}
+
+static void publish(struct unit *unit) {
+    for (size_t i = 0; i < unit->trampoline_count; i++)
+        emit_trampoline(&unit->emitter, &unit->trampolines[i]);
+    unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
+    for (size_t i = 0; i < unit->block_count; i++)
+        cache_publish(block_get(unit->blocks[i].pc), unit->blocks[i].code);
+    if (unit->way_out)
+        cache_wait(block_get(unit->blocks[0].pc), unit->way_out);
+    for (const struct entrance *at = unit->landings; at < unit->landings + unit->landing_count;
+         at++) {
+        block_get(at->pc)->has_landing = true;
+        __atomic_store_n(&cache_table[(uint16_t)at->pc], at->code, __ATOMIC_RELEASE);
+    }
+}
+
+static struct block *current_block(uint64_t pc) {
+    struct block *block = block_find(pc);
+    return block && block->code && cache_is_current(block) ? block : NULL;
+}
+
+static void retire_version(uint64_t pc) {
+    struct block *block = block_find(pc);
+    if (block && block->code && ++block->versions > MOST_VERSIONS)
+        cache_flush();
+}
+
+static struct translation make(struct thread *thread, struct unit *unit, bool needs_landing) {
+    uint64_t pc = thread->pc;
+    if (current_block(pc)) {
+        add_landing(unit, pc);
+        emit_branch(&unit->emitter, ALWAYS, pc);
+    } else {
+        if (!mappings_find(pc, &unit->range))
+            return (struct translation){.obstacle = KIND_CUT_OFF};
+        uint64_t program_fs = decoder_begin(thread);
+        read_block(unit, pc);
+        bool is_blocked = source.count == 0;
+        if (!is_blocked && needs_landing)
+            add_landing(unit, pc);
+        if (!is_blocked)
+            emit_blocks(unit, pc);
+        decoder_end(program_fs);
+        if (is_blocked)
+            return (struct translation){.obstacle = source.obstacle};
+    }
+    publish(unit);
+    return (struct translation){.code = block_find(pc)->code};
+}
+
+struct translation translate(struct thread *thread, bool is_indirect) {
+    const struct block *block = current_block(thread->pc);
+    if (block && (block->has_landing || !is_indirect))
+        return (struct translation){.code = block->code};
+    if (!block)
+        retire_version(thread->pc);
+    struct arena *arena = cache_make_room(thread->pc);
+    if (!arena)
+        return (struct translation){.obstacle = KIND_PLAIN};
+    static struct unit unit;
+    unit.emitter = (struct emitter){.arena = arena, .at = arena->next};
+    unit.block_count = unit.instruction_count = unit.trampoline_count = unit.landing_count = 0;
+    unit.way_out = 0;
+    return make(thread, &unit, is_indirect);
+}

@@ -1,0 +1,190 @@
+#include "weigh.h"
+
+#define MEMORY_EVENTS                                                                              \
+    (1U << TR_LOADS | 1U << TR_STORES | 1U << TR_LOAD_BYTES | 1U << TR_STORE_BYTES)
+#define FLOP_EVENTS (1U << TR_FLOPS_HALF | 1U << TR_FLOPS_SINGLE | 1U << TR_FLOPS_DOUBLE)
+
+/* Moves `*name` past `prefix`, if it starts with that. */
+static bool skip(const char **name, const char *prefix) {
+    size_t length = 0;
+    while (prefix[length] && (*name)[length] == prefix[length])
+        length++;
+    *name += prefix[length] ? 0 : length;
+    return !prefix[length];
+}
+
+static bool skip_any(const char **name, const char *const *prefixes) {
+    while (*prefixes && !skip(name, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+#define ANY(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool has_mask_register(const ZydisDecodedInstruction *decoded) {
+    return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->raw.evex.aaa != 0;
+}
+
+static void use_mask_register(struct instruction *instruction,
+                              const ZydisDecodedInstruction *decoded, unsigned lanes) {
+    instruction->amount = AMOUNT_MASK_REGISTER;
+    instruction->mask = decoded->raw.evex.aaa;
+    instruction->lanes = (uint8_t)lanes;
+}
+
+static bool is_x87_arithmetic(const char *name) {
+    return skip_any(&name, ANY("fi", "f")) &&
+           skip_any(&name, ANY("add", "sub", "mul", "div", "sqrt"));
+}
+
+/* Operations on each lane, by the stem of the name, which this moves past. */
+static unsigned operations_in(const char **name) {
+    skip(name, "v");
+    if (skip_any(name, ANY("fmaddsub", "fmsubadd", "fmadd", "fmsub", "fnmadd", "fnmsub"))) {
+        skip_any(name, ANY("132", "213", "231"));
+        return 2;
+    }
+    return skip_any(
+        name, ANY("addsub", "add", "sub", "mul", "div", "sqrt", "min", "max", "hadd", "hsub"));
+}
+
+/* A dot product multiplies the lanes that its immediate picks, and then adds all of them up. */
+static bool weigh_dot_product(struct instruction *instruction,
+                              const ZydisDecodedInstruction *decoded, const char *name) {
+    if (!skip_any(&name, ANY("dpp", "vdpp")))
+        return false;
+    unsigned lanes = *name == 's' ? 4 : 2, flops = lanes - 1;
+    for (unsigned lane = 0; lane < lanes; lane++)
+        flops += (decoded->raw.imm[0].value.u >> (4 + lane)) & 1;
+    instruction->weights.of[*name == 's' ? TR_FLOPS_SINGLE : TR_FLOPS_DOUBLE] =
+        (int16_t)(flops * MAX(decoded->avx.vector_length / 128U, 1));
+    return true;
+}
+
+static void weigh_flops(struct instruction *instruction, const ZydisDecodedInstruction *decoded) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    if (is_x87_arithmetic(name)) {
+        instruction->weights.of[TR_FLOPS_DOUBLE] = 1;
+        return;
+    }
+    if (weigh_dot_product(instruction, decoded, name))
+        return;
+    /* What is left of the name is "p" or "s", for packed or scalar, and then the precision. */
+    unsigned operations = operations_in(&name);
+    if (!operations || (name[0] != 'p' && name[0] != 's') || !name[1] || name[2])
+        return;
+    unsigned bits = name[1] == 'd' ? 64 : name[1] == 's' ? 32 : 16;
+    enum tr_event event = bits == 64   ? TR_FLOPS_DOUBLE
+                          : bits == 32 ? TR_FLOPS_SINGLE
+                                       : TR_FLOPS_HALF;
+    unsigned lanes = name[0] == 's' ? 1 : MAX(decoded->avx.vector_length, 128U) / bits;
+    if (has_mask_register(decoded)) {
+        use_mask_register(instruction, decoded, lanes);
+        instruction->weights_each.of[event] = (int16_t)operations;
+    } else {
+        instruction->weights.of[event] = (int16_t)(operations * lanes);
+    }
+}
+
+/* These name an address, but neither load nor store. */
+static bool only_hints(const ZydisDecodedInstruction *decoded) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    return skip_any(
+        &name, ANY("nop", "prefetch", "clflush", "clwb", "cldemote", "vgatherpf", "vscatterpf"));
+}
+
+static void add_access(struct tr_weights *count_to, struct tr_weights *bytes_to,
+                       const ZydisDecodedOperand *operand, unsigned bytes) {
+    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) {
+        count_to->of[TR_LOADS]++;
+        bytes_to->of[TR_LOAD_BYTES] = (int16_t)(bytes_to->of[TR_LOAD_BYTES] + bytes);
+    }
+    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) {
+        count_to->of[TR_STORES]++;
+        bytes_to->of[TR_STORE_BYTES] = (int16_t)(bytes_to->of[TR_STORE_BYTES] + bytes);
+    }
+}
+
+static void use_mask_vector(struct instruction *instruction, const ZydisDecodedOperand *mask,
+                            unsigned lanes, unsigned lane_bytes) {
+    instruction->amount = AMOUNT_MASK_VECTOR;
+    instruction->mask = (uint8_t)ZydisRegisterGetId(mask->reg.value);
+    instruction->lanes = (uint8_t)lanes;
+    instruction->lane_bytes = (uint8_t)lane_bytes;
+}
+
+/* A gather or scatter makes one access for each lane that its mask picks. */
+static void weigh_gather(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands, const ZydisDecodedOperand *memory) {
+    unsigned bytes = memory->size / 8, index_bytes = decoded->opcode & 1 ? 8 : 4;
+    unsigned lanes = decoded->avx.vector_length / 8 / MAX(bytes, index_bytes);
+    if (has_mask_register(decoded))
+        use_mask_register(instruction, decoded, lanes);
+    else
+        use_mask_vector(instruction, &operands[2], lanes, bytes);
+    add_access(&instruction->weights_each, &instruction->weights_each, memory, bytes);
+}
+
+/* A masked move is one access, of the bytes in the lanes that its mask picks. Returns the size of a
+ * lane, or 0 for any other instruction. */
+static unsigned find_move_mask(struct instruction *instruction,
+                               const ZydisDecodedInstruction *decoded,
+                               const ZydisDecodedOperand *operands,
+                               const ZydisDecodedOperand *memory) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    unsigned lane_bytes = memory->element_size / 8;
+    if (skip_any(&name, ANY("maskmovdqu", "vmaskmovdqu"))) {
+        use_mask_vector(instruction, &operands[1], 16, 1);
+        return 1;
+    }
+    if (skip_any(&name, ANY("vmaskmovps", "vpmaskmovd", "vmaskmovpd", "vpmaskmovq"))) {
+        bool is_wide = decoded->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
+                       decoded->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
+        lane_bytes = is_wide ? 8 : 4;
+        use_mask_vector(instruction, &operands[1], memory->size / 8 / lane_bytes, lane_bytes);
+        return lane_bytes;
+    }
+    if (!has_mask_register(decoded) ||
+        !skip_any(&name, ANY("vmovdq", "vmovap", "vmovup", "vmovss", "vmovsd", "vcompress",
+                             "vpcompress", "vexpand", "vpexpand")))
+        return 0;
+    use_mask_register(instruction, decoded, memory->element_count);
+    return lane_bytes;
+}
+
+static void weigh_memory(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands) {
+    struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
+    bool repeats = decoded->meta.category == ZYDIS_CATEGORY_STRINGOP &&
+                   decoded->attributes &
+                       (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+    for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
+        if (at->type != ZYDIS_OPERAND_TYPE_MEMORY || at->mem.type == ZYDIS_MEMOP_TYPE_AGEN ||
+            at->mem.type == ZYDIS_MEMOP_TYPE_MIB || only_hints(decoded))
+            continue;
+        if (repeats) {
+            instruction->amount = AMOUNT_REPEATS;
+            add_access(each, each, at, at->size / 8);
+        } else if (at->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
+            weigh_gather(instruction, decoded, operands, at);
+        } else {
+            unsigned lane_bytes = find_move_mask(instruction, decoded, operands, at);
+            add_access(once, lane_bytes ? each : once, at, lane_bytes ?: at->size / 8U);
+        }
+    }
+}
+
+/* A conditional branch is weighed as taken. The path that falls through takes that back. */
+void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+           const ZydisDecodedOperand *operands) {
+    enum kind kind = instruction->kind;
+    int16_t *weights = instruction->weights.of;
+    weights[TR_INSTRUCTIONS] = 1;
+    weights[TR_BRANCHES] = kind >= KIND_CONDITIONAL && kind <= KIND_RETURN;
+    weights[TR_BRANCHES_CONDITIONAL] = kind == KIND_CONDITIONAL || kind == KIND_LOOP;
+    weights[TR_BRANCHES_TAKEN] = weights[TR_BRANCHES_CONDITIONAL];
+    if (engine.wanted & MEMORY_EVENTS)
+        weigh_memory(instruction, decoded, operands);
+    if (engine.wanted & FLOP_EVENTS)
+        weigh_flops(instruction, decoded);
+}

@@ -1,0 +1,46 @@
+/* Takes the translator's place in a build that has none. */
+#include "translator.h"
+
+#ifdef __x86_64__
+#define REASON                                                                                     \
+    "this tallyho was built without Zydis 4, which translation needs; rebuild it with "            \
+    "libzydis-dev"
+#else
+#define REASON "translation is x86-64 only"
+#endif
+
+const char *th_translator_hold(const struct tr_settings *settings) {
+    (void)settings;
+    return REASON;
+}
+
+bool th_translator_has_run(void) {
+    return false;
+}
+
+const char *th_translator_own_loss(void) {
+    return REASON;
+}
+
+const char *th_translator_prepare(struct tr_command **command, const struct tr_settings *settings,
+                                  pid_t child, const char *program) {
+    (void)settings;
+    (void)child;
+    (void)program;
+    *command = NULL;
+    return REASON;
+}
+
+void th_translator_launch(struct tr_command *command) {
+    (void)command;
+}
+
+const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]) {
+    (void)command;
+    (void)totals;
+    return REASON;
+}
+
+void th_translator_close(struct tr_command *command) {
+    (void)command;
+}

@@ -1,0 +1,45 @@
+#include "host/boards.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+enum { DEFAULT_CACHE_BYTES = 48 << 20 };
+
+size_t th_board_seat_limit(size_t most) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    return MAX(MIN(most, limit.rlim_cur / 32 / sizeof(struct tr_seat)), 16);
+}
+
+void th_board_set_up(struct tr_board *board, size_t seat_limit,
+                     const struct tr_settings *settings) {
+    board->wanted = settings->wanted;
+    board->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
+    board->seat_limit = (uint32_t)seat_limit;
+}
+
+const char *th_loss_words(enum tr_loss loss, const char *name) {
+    static const char *const causes[TR_LOSSES] = {
+        [TR_UNKNOWN_INSTRUCTION] = "it has code that the translator cannot copy",
+        [TR_USES_GS] = "it uses the gs register, which the translator needs",
+        [TR_SANDBOXED] = "it filters its own system calls",
+        [TR_TRACED] = "it asked to be traced",
+        [TR_PRIVILEGED] = "it gains privileges at exec",
+        [TR_NOT_64_BIT] = "it is not a 64-bit program",
+        [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
+        [TR_CANNOT_ENTER] =
+            "it runs as another user, or in another root or namespace, or is short of memory",
+        [TR_NO_MEMORY] = "the translator could not get writable and executable memory",
+        [TR_TOO_MANY_THREADS] = "it has too many threads at once",
+        [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
+        [TR_SHADOW_STACK] = "it has a shadow stack",
+        [TR_ESCAPED] = "a signal handler that another thread installed did not return",
+    };
+    static __thread char words[256];
+    const char *cause = loss < TR_LOSSES ? causes[loss] : NULL;
+    snprintf(words, sizeof words,
+             "%.15s ran without translation, because %s; count it on a machine with a PMU", name,
+             cause ?: "it wrote over the translator's memory");
+    return words;
+}

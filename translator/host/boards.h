@@ -1,0 +1,12 @@
+/* What both ways in need of a board. */
+#pragma once
+
+#include "translator.h"
+
+/* Fewer than `most` under a tight limit on address space. */
+size_t th_board_seat_limit(size_t most);
+
+void th_board_set_up(struct tr_board *board, size_t seat_limit, const struct tr_settings *settings);
+
+/* The cause and the remedy, for the program with this name. */
+const char *th_loss_words(enum tr_loss loss, const char *name);

@@ -1,0 +1,161 @@
+#include "host/image.h"
+
+#include "board.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The engine is built first, as a shared object of its own. */
+__asm__(".pushsection .rodata\n"
+        ".balign 16\n"
+        "engine_file: .incbin \"" TR_ENGINE_FILE "\"\n"
+        ".popsection\n");
+extern const char engine_file[] __attribute__((visibility("hidden")));
+
+enum { ENGINE, ZYDIS, MODULES, PAGE_BYTES = 4096, PACKED_RELOCATIONS = 19 /* SHT_RELR */ };
+
+struct module {
+    const char *file;
+    char *memory;
+    uint64_t address;
+};
+
+static const Elf64_Ehdr *header_of(const struct module *module) {
+    return (const void *)module->file;
+}
+
+static const Elf64_Shdr *section(const struct module *module, size_t index) {
+    return (const Elf64_Shdr *)(module->file + header_of(module)->e_shoff) + index;
+}
+
+static const Elf64_Shdr *section_of_type(const struct module *module, uint32_t type) {
+    for (size_t i = 0; i < header_of(module)->e_shnum; i++)
+        if (section(module, i)->sh_type == type)
+            return section(module, i);
+    return section(module, 0);
+}
+
+static const void *contents(const struct module *module, const Elf64_Shdr *part) {
+    return module->file + part->sh_offset;
+}
+
+static const char *name_at(const struct module *module, uint64_t offset) {
+    const Elf64_Shdr *strings = section(module, section_of_type(module, SHT_DYNSYM)->sh_link);
+    return (const char *)contents(module, strings) + offset;
+}
+
+/* Returns the bytes that it takes, or more than `room`. */
+static size_t load(const struct module *module, size_t room) {
+    const Elf64_Phdr *segments = (const void *)(module->file + header_of(module)->e_phoff);
+    size_t end = 0;
+    for (const Elf64_Phdr *at = segments; at < segments + header_of(module)->e_phnum; at++) {
+        if (at->p_type != PT_LOAD)
+            continue;
+        end = MAX(end, roundup(at->p_vaddr + at->p_memsz, PAGE_BYTES));
+        if (end <= room)
+            memcpy(module->memory + at->p_vaddr, module->file + at->p_offset, at->p_filesz);
+    }
+    return end;
+}
+
+/* 0 if it does not define the name. */
+static uint64_t find_in(const struct module *module, const char *name) {
+    const Elf64_Shdr *table = section_of_type(module, SHT_DYNSYM);
+    const Elf64_Sym *symbols = contents(module, table);
+    const char *names = name_at(module, 0);
+    for (const Elf64_Sym *at = symbols; at < symbols + table->sh_size / sizeof *at; at++)
+        if (at->st_shndx != SHN_UNDEF && strcmp(names + at->st_name, name) == 0)
+            return module->address + at->st_value;
+    return 0;
+}
+
+static bool relocate_one(const struct module *modules, const struct module *module,
+                         const Elf64_Rela *relocation) {
+    const Elf64_Sym *symbol =
+        (const Elf64_Sym *)contents(module, section_of_type(module, SHT_DYNSYM)) +
+        ELF64_R_SYM(relocation->r_info);
+    uint64_t type = ELF64_R_TYPE(relocation->r_info), value = module->address + symbol->st_value;
+    if (type != R_X86_64_RELATIVE && symbol->st_shndx == SHN_UNDEF) {
+        value = find_in(&modules[module == &modules[ENGINE] ? ZYDIS : ENGINE],
+                        name_at(module, symbol->st_name));
+        if (!value && ELF64_ST_BIND(symbol->st_info) != STB_WEAK)
+            return false;
+    }
+    value += (uint64_t)relocation->r_addend;
+    memcpy(module->memory + relocation->r_offset, &value, sizeof value);
+    return type == R_X86_64_RELATIVE || type == R_X86_64_64 || type == R_X86_64_GLOB_DAT ||
+           type == R_X86_64_JUMP_SLOT;
+}
+
+/* An even entry is an offset. An odd one is a bitmap of the 63 words that follow. */
+static void relocate_packed(const struct module *module, const uint64_t *entries, size_t count) {
+    uint64_t *next = (uint64_t *)module->memory;
+    for (const uint64_t *entry = entries; entry < entries + count; entry++) {
+        bool is_bitmap = *entry & 1;
+        next = is_bitmap ? next : (uint64_t *)(module->memory + *entry);
+        for (size_t bit = 1; bit < (is_bitmap ? 64 : 2); bit++, next++)
+            *next += !is_bitmap || *entry >> bit & 1 ? module->address : 0;
+    }
+}
+
+static bool relocate(const struct module *modules, const struct module *module) {
+    bool is_sound = section_of_type(module, SHT_DYNSYM)->sh_size > 0;
+    for (size_t i = 0; is_sound && i < header_of(module)->e_shnum; i++) {
+        const Elf64_Shdr *part = section(module, i);
+        const Elf64_Rela *relocations = contents(module, part);
+        if (part->sh_type == PACKED_RELOCATIONS)
+            relocate_packed(module, contents(module, part), part->sh_size / sizeof(uint64_t));
+        for (size_t j = 0;
+             part->sh_type == SHT_RELA && is_sound && j < part->sh_size / sizeof *relocations; j++)
+            is_sound = relocate_one(modules, module, &relocations[j]);
+    }
+    return is_sound;
+}
+
+/* The dynamic loader knows where the library that the engine names is. */
+static int open_zydis(const struct module *engine) {
+    const Elf64_Dyn *needed = contents(engine, section_of_type(engine, SHT_DYNAMIC));
+    while (needed->d_tag != DT_NEEDED)
+        needed++;
+    void *library = dlopen(name_at(engine, needed->d_un.d_val), RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return -1;
+    struct link_map *map;
+    int file =
+        dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? open(map->l_name, O_RDONLY | O_CLOEXEC) : -1;
+    dlclose(library);
+    return file;
+}
+
+const char *th_image_link(char *memory, uint64_t address, struct tr_image *image) {
+    struct module modules[MODULES] = {{engine_file, memory, address}};
+    int file = open_zydis(&modules[ENGINE]);
+    if (file < 0)
+        return "translation needs the Zydis 4 library, which is missing; `sudo apt install "
+               "libzydis-dev`";
+    struct stat status = {0};
+    fstat(file, &status);
+    char *zydis =
+        mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+    close(file);
+    if (zydis == MAP_FAILED)
+        return "there is not enough memory for the translator";
+
+    size_t used = load(&modules[ENGINE], TR_IMAGE_BYTES);
+    modules[ZYDIS] = (struct module){zydis, memory + used, address + used};
+    *image = (struct tr_image){used + load(&modules[ZYDIS], TR_IMAGE_BYTES - used),
+                               find_in(&modules[ENGINE], "tr_start"),
+                               find_in(&modules[ENGINE], "tr_enter")};
+    bool is_linked = image->bytes <= TR_IMAGE_BYTES && relocate(modules, &modules[ENGINE]) &&
+                     relocate(modules, &modules[ZYDIS]);
+    munmap(zydis, (size_t)status.st_size);
+    return is_linked ? NULL
+                     : "this build of Zydis needs more of the C library than the translator has; "
+                       "use the distribution's";
+}

@@ -1,0 +1,86 @@
+/* The library's way in: the calling thread. */
+#include "host/boards.h"
+#include "host/image.h"
+
+#include <asm/hwcap2.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/single_threaded.h>
+
+enum { SEATS = 1024 };
+
+static struct tr_board *board;
+static tr_enter_function *enter;
+static const char *failure;
+static bool has_run;
+
+static void load_engine(void) {
+    size_t seats = th_board_seat_limit(SEATS), bytes = TR_IMAGE_BYTES + tr_board_bytes(seats);
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    struct tr_image image = {0};
+    failure = memory == MAP_FAILED ? "there is not enough memory for the translator"
+                                   : th_image_link(memory, (uint64_t)memory, &image);
+    if (!failure && mprotect(memory, image.bytes, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+        failure = "a security policy denies the translator writable and executable memory";
+    if (failure) {
+        munmap(memory, bytes);
+        return;
+    }
+    board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
+    th_board_set_up(board, seats, &(struct tr_settings){0});
+    enter = (tr_enter_function *)image.enter;
+}
+
+/* Modules that dlopen() has loaded come after all those of start-up, the loader among them. */
+static int note_fixed_module(struct dl_phdr_info *module, size_t size, void *context) {
+    (void)size;
+    struct tr_entry *entry = context;
+    for (const Elf64_Phdr *at = module->dlpi_phdr; at < module->dlpi_phdr + module->dlpi_phnum;
+         at++) {
+        uint64_t start = module->dlpi_addr + at->p_vaddr;
+        if (at->p_type == PT_LOAD && at->p_flags & PF_X && entry->fixed_count < TR_MAX_FIXED)
+            entry->fixed[entry->fixed_count++] = (struct tr_range){start, start + at->p_memsz};
+    }
+    return module->dlpi_addr == getauxval(AT_BASE) && module->dlpi_addr != 0;
+}
+
+static const char *start_translating(const struct tr_settings *settings) {
+    static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+    pthread_once(&loaded, load_engine);
+    if (failure)
+        return failure;
+    if (settings->cache_bytes)
+        __atomic_store_n(&board->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
+    struct tr_entry entry = {.board = board,
+                             .wanted = settings->wanted,
+                             .has_other_threads = !__libc_single_threaded,
+                             .has_fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE};
+    dl_iterate_phdr(note_fixed_module, &entry);
+    enum tr_loss loss = enter(&entry);
+    return loss ? th_loss_words(loss, program_invocation_short_name) : NULL;
+}
+
+const char *th_translator_hold(const struct tr_settings *settings) {
+    const char *cause = NULL;
+    if (tr_own_seat())
+        tr_ask(TR_HOLD, settings->wanted);
+    else
+        cause = start_translating(settings);
+    if (!cause)
+        __atomic_store_n(&has_run, true, __ATOMIC_RELAXED);
+    return cause;
+}
+
+bool th_translator_has_run(void) {
+    return __atomic_load_n(&has_run, __ATOMIC_RELAXED);
+}
+
+const char *th_translator_own_loss(void) {
+    if (!board)
+        return "the program has left the translation of `tallyho stat`, whose table says why";
+    return th_loss_words(board->loss ?: TR_ESCAPED, program_invocation_short_name);
+}

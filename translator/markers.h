@@ -1,0 +1,42 @@
+/* What code can ask of the engine that may be translating it. Natively these do nothing. */
+#pragma once
+
+#include "board.h"
+
+#ifdef __x86_64__
+#define TR_SPELLED_(...) ".byte " #__VA_ARGS__
+#define TR_SPELLED(...) TR_SPELLED_(__VA_ARGS__)
+
+static inline void tr_ask(enum tr_request request, uint64_t argument) {
+    __asm__ volatile(TR_SPELLED(TR_MARKER_BYTES)
+                     :
+                     : "D"((uint64_t)request), "S"(argument)
+                     : "memory");
+}
+
+/* NULL when the calling thread runs natively. */
+static inline const struct tr_seat *tr_own_seat(void) {
+    const struct tr_seat *seat = NULL;
+    __asm__ volatile(TR_SPELLED(TR_SEAT_MARKER_BYTES) : "+a"(seat));
+    return seat;
+}
+#else
+static inline void tr_ask(enum tr_request request, uint64_t argument) {
+    (void)request;
+    (void)argument;
+}
+
+static inline const struct tr_seat *tr_own_seat(void) {
+    return NULL;
+}
+#endif
+
+/* These go around work of our own whose length depends on the clock, and which would make a
+ * program's counts differ from run to run. They nest. */
+static inline void tr_pause(void) {
+    tr_ask(TR_PAUSE, 0);
+}
+
+static inline void tr_resume(void) {
+    tr_ask(TR_RESUME, 0);
+}

@@ -1,0 +1,39 @@
+/* The translator, as its host sees it. A function that returns text gives NULL on success, and
+ * otherwise the cause and the remedy, which last until the thread's next call. */
+#pragma once
+
+#include "markers.h"
+#include "totals.h"
+
+#include <sys/types.h>
+
+struct tr_settings {
+    uint32_t wanted;      /* a bit for each enum tr_event */
+    uint32_t cache_bytes; /* 0 for the default */
+};
+
+/* Counts the calling thread, translating it from here on if it is not already. Each success needs a
+ * tr_ask(TR_RELEASE). */
+const char *th_translator_hold(const struct tr_settings *settings);
+
+/* Whether th_translator_hold() has ever succeeded in this process. */
+bool th_translator_has_run(void);
+
+/* Why a thread that was held runs natively. */
+const char *th_translator_own_loss(void);
+
+/* The translation of a command and all that it starts. */
+struct tr_command;
+
+/* `child` is ours, and has yet to call exec on `program`, which is looked for on PATH. */
+const char *th_translator_prepare(struct tr_command **command, const struct tr_settings *settings,
+                                  pid_t child, const char *program);
+
+/* Call this once the child has been told to go on. It stops after exec until then. */
+void th_translator_launch(struct tr_command *command);
+
+/* The counts so far, unless some code has run natively. */
+const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]);
+
+/* Programs that are still running stay translated, but those that they start are not. */
+void th_translator_close(struct tr_command *command);
