@@ -13,6 +13,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Programs.cmake)
 
 # CMake's own files go under objects/, so that the other folders hold only what runs.
+add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
 add_subdirectory(cli objects/cli)
 

@@ -2,10 +2,12 @@
 
 #include "events/catalog.h"
 #include "machine/clock.h"
+#include "machine/cpu.h"
 #include "machine/known_loop.h"
 #include "results/document.h"
 #include "results/numbers.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <tallyho.h>
@@ -75,6 +77,8 @@ static const struct trial {
     {"branches-taken", run_loop, LOOP_BRANCHES_TAKEN, 0.01},
     {"loads", run_loop, LOOP_LOADS, 0.05},
     {"stores", run_loop, LOOP_STORES, 0.05},
+    {"load-bytes", run_loop, 8 * LOOP_LOADS, 0.01},
+    {"store-bytes", run_loop, 8 * LOOP_STORES, 0.01},
     {"flops", run_loop, LOOP_FLOPS_SINGLE + LOOP_FLOPS_DOUBLE, 0.02},
     {"flops-single", run_loop, LOOP_FLOPS_SINGLE, 0.02},
     {"flops-double", run_loop, LOOP_FLOPS_DOUBLE, 0.02},
@@ -121,38 +125,83 @@ static void add_amount(struct th_table *table, bool is_known, uint64_t amount, c
     th_table_cell(table, "%s%s%s", number.digits, *number.unit ? " " : "", number.unit);
 }
 
-static bool add_trial(struct th_table *table, const char *event, json_t *problems) {
+static tallyho_counters *open_event(const char *event, tallyho_translate translate,
+                                    tallyho_event_info *info) {
     tallyho_counters *counters;
-    tallyho_counters_options options = {.size = sizeof options, .allow_unavailable = 1};
-    tallyho_event_info info = {.size = sizeof info, .source = "unavailable", .unit = ""};
-    struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
-    struct trial trial = trial_for(event);
-    int status = tallyho_counters_open(&counters, event, &options)
-                     ?: tallyho_counters_describe(counters, 0, &info);
-    if (status < 0)
-        info.note = tallyho_error();
-    bool is_counted = strcmp(info.source, "unavailable") != 0;
-    if (is_counted)
-        outcome = attempt(counters, &trial);
+    tallyho_counters_options options = {
+        .size = sizeof options, .allow_unavailable = 1, .translate = translate};
+    *info = (tallyho_event_info){.size = sizeof *info, .source = "unavailable", .unit = ""};
+    if (tallyho_counters_open(&counters, event, &options) < 0 ||
+        tallyho_counters_describe(counters, 0, info) < 0)
+        info->note = tallyho_error();
+    return counters;
+}
 
+static bool add_outcome(struct th_table *table, const char *event, const tallyho_event_info *info,
+                        struct outcome outcome, json_t *problems) {
+    bool is_counted = strcmp(info->source, "unavailable") != 0;
     th_table_cell(table, "%s", event);
-    th_table_cell(table, "%s", info.source);
-    add_amount(table, outcome.expected > 0, outcome.expected, info.unit);
-    add_amount(table, outcome.counted != TALLYHO_UNAVAILABLE, outcome.counted, info.unit);
+    th_table_cell(table, "%s", info->source);
+    add_amount(table, outcome.expected > 0, outcome.expected, info->unit);
+    add_amount(table, outcome.counted != TALLYHO_UNAVAILABLE, outcome.counted, info->unit);
     th_table_cell(table, "%s",
                   !is_counted         ? "cannot count"
                   : !outcome.is_right ? "WRONG"
                   : outcome.expected  ? "right"
                                       : "no known answer");
-    if (!is_counted || strcmp(info.source, "estimated") == 0)
-        th_json_append(problems, info.note, json_string(event));
+    if (!is_counted || strcmp(info->source, "estimated") == 0)
+        th_json_append(problems, info->note, json_string(event));
     else if (!outcome.is_right)
         th_json_append(problems,
                        "the count is far from the known answer; do not trust it on this machine, "
                        "and if it stays so when the machine is idle, report this page as a bug",
                        json_string(event));
-    tallyho_counters_close(counters);
     return !is_counted || outcome.is_right;
+}
+
+static bool add_trial(struct th_table *table, const char *event, json_t *problems) {
+    tallyho_event_info info;
+    tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_DEFAULT, &info);
+    struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
+    struct trial trial = trial_for(event);
+    if (strcmp(info.source, "unavailable") != 0)
+        outcome = attempt(counters, &trial);
+    bool is_right = add_outcome(table, event, &info, outcome, problems);
+    tallyho_counters_close(counters);
+    return is_right;
+}
+
+static int ascending(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Ordinary code, with calls and branches that are hard to predict. */
+static double sort_numbers(void) {
+    enum { NUMBERS = 100000 };
+    static int numbers[NUMBERS];
+    for (int i = 0; i < NUMBERS; i++)
+        numbers[i] = i * 7919 % 100003;
+    qsort(numbers, NUMBERS, sizeof *numbers, ascending);
+    return 1;
+}
+
+/* Where both can count the event, the translator's count is the known answer for the hardware's. */
+static bool add_comparison(struct th_table *table, const char *event, json_t *problems) {
+    tallyho_event_info info;
+    struct trial trial = {event, sort_numbers, 0, 0.01};
+    tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_ALWAYS, &info);
+    if (strcmp(info.source, "translated") == 0)
+        trial.per_unit = (double)attempt(counters, &trial).counted;
+    tallyho_counters_close(counters);
+
+    bool is_right = true;
+    counters = open_event(event, TALLYHO_TRANSLATE_NEVER, &info);
+    if (trial.per_unit > 0 && strcmp(info.source, "hardware") == 0) {
+        info.source = "hardware against translated";
+        is_right = add_outcome(table, event, &info, attempt(counters, &trial), problems);
+    }
+    tallyho_counters_close(counters);
+    return is_right;
 }
 
 bool print_trials(struct th_sheet *sheet, json_t *problems) {
@@ -165,6 +214,10 @@ bool print_trials(struct th_sheet *sheet, json_t *problems) {
     bool is_all_right = true;
     for (const struct th_portable *event = th_portables; event->name; event++)
         is_all_right &= add_trial(&table, event->name, problems);
+    if (th_pmus()->count > 0) {
+        is_all_right &= add_comparison(&table, "instructions", problems);
+        is_all_right &= add_comparison(&table, "branches", problems);
+    }
     th_table_print(&table, sheet);
     return is_all_right;
 }

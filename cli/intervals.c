@@ -41,8 +41,9 @@ static void put_cell(const struct th_count *count, enum line line, FILE *stream)
     double coverage = th_count_coverage(count);
     char text[EVENT_NAME_SIZE];
     if (line != LINE_VALUES)
-        snprintf(text, sizeof text, "%s",
-                 line == LINE_NAMES ? count->name : th_origin_name(count->origin));
+        snprintf(text, sizeof text, "%s%s",
+                 line == LINE_NAMES ? count->name : th_origin_name(count->origin),
+                 line == LINE_SOURCES && count->is_under_translation ? "*" : "");
     else if (value && coverage < 1)
         snprintf(text, sizeof text, "(from %d%%) %s", (int)(100 * coverage),
                  th_number_text(value, th_unit_name(count->unit)).text);

@@ -28,6 +28,7 @@ struct measurement {
     uint64_t *first, *previous, *latest; /* readings, in one allocation */
     uint64_t start_ticks, end_ticks;
     char failure[NOTE_SIZE]; /* why the latest reading failed, or "" */
+    bool has_fixed_addresses, lacks_fixed_addresses;
     json_t *result;
 };
 
@@ -38,7 +39,7 @@ static int open_host(struct measurement *measurement) {
     for (size_t i = 0, used = 0; options->events_are_named && i < options->asked_count; i++)
         used +=
             (size_t)snprintf(list + used, sizeof list - used, "%s,", options->events.each[i].name);
-    return th_host_open(&measurement->host, list);
+    return th_host_open(&measurement->host, list, options->translate == TALLYHO_TRANSLATE_NEVER);
 }
 
 static int prepare_command(struct measurement *measurement) {
@@ -63,7 +64,8 @@ static void allow_more_files(void) {
 static int open_meter(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
     struct th_target target = {TARGET_COMMAND, measurement->command.pid,
-                               &measurement->command.family};
+                               &measurement->command.family,
+                               options->command ? options->command[0] : NULL};
     if (options->process) {
         target = (struct th_target){.kind = TARGET_PROCESS, .pid = options->process};
         allow_more_files();
@@ -150,12 +152,22 @@ static void add_ending(json_t *result, const struct th_command *command) {
                        "the command left processes running; their counts so far are included");
 }
 
+static void add_addresses(const struct measurement *measurement) {
+    json_object_set_new(measurement->result, "aslr",
+                        json_boolean(!measurement->has_fixed_addresses));
+    if (measurement->lacks_fixed_addresses)
+        th_result_warn(measurement->result,
+                       "address randomisation is on, so counts may differ a little between runs; a "
+                       "seccomp filter, such as Docker's default one, denies turning it off");
+}
+
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
 static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
     if (!options->process) {
         measurement->result = th_result_new(options->command);
         add_ending(measurement->result, &measurement->command);
+        add_addresses(measurement);
     }
     json_t *result = measurement->result;
     add_counts(measurement);
@@ -172,11 +184,23 @@ static int report(struct measurement *measurement) {
     return status ?: th_result_save(result, options->output, TALLYHO_FORMAT_JSON);
 }
 
+/* Addresses change a program's counts a little, so translation fixes them unless told not to. */
+static int start_command(struct measurement *measurement) {
+    enum aslr aslr = measurement->options->aslr;
+    bool wants_fixed = aslr == ASLR_OFF ||
+                       (aslr == ASLR_DEFAULT && measurement->meter.layout->is_under_translation);
+    measurement->has_fixed_addresses = wants_fixed && th_command_can_fix_addresses();
+    measurement->lacks_fixed_addresses = wants_fixed && !measurement->has_fixed_addresses;
+    th_command_start(&measurement->command, measurement->has_fixed_addresses);
+    th_meter_launch(&measurement->meter);
+    return th_command_await_exec(&measurement->command);
+}
+
 static int measure(struct measurement *measurement) {
     char **words = measurement->options->command;
     if (prepare(measurement) < 0)
         return complain(STATUS_OWN_FAILURE);
-    int status = words ? th_command_start(&measurement->command) : 0;
+    int status = words ? start_command(measurement) : 0;
     if (status < 0) {
         th_complain("cannot run \"%s\": %s", words[0], tallyho_error());
         return status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;

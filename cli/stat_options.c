@@ -20,9 +20,11 @@ static const char help[] =
     "  -e, --events LIST     events and @groups, as `tallyho list` shows them; may be repeated.\n"
     "                        Regions count them too. The default is @ipc,@branch for the command\n"
     "  -I, --interval TIME   also print the counts every TIME, such as 100ms or 2s\n"
-    "  -p, --pid PID         measure a running process, until it or COMMAND ends, or Ctrl-C\n"
+    "  -p, --pid PID         measure a running process, for as long as it or else COMMAND runs\n"
     "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
-    "      --translate WHEN  auto (the default) or never; this version has no translator\n"
+    "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
+    "                        hardware counts an event; the default), always or never\n"
+    "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
     "  -h, --help            show this help\n\n"
     "Examples:\n"
     "  tallyho stat -- gzip -k big.txt\n"
@@ -39,6 +41,12 @@ static int parse_pid(char *text, pid_t *pid) {
     return 0;
 }
 
+static int parse_aslr(const char *word, enum aslr *aslr) {
+    int choice = th_choose("--aslr", word, (const char *const[]){"on", "off", NULL});
+    *aslr = choice == 0 ? ASLR_ON : ASLR_OFF;
+    return MIN(choice, 0);
+}
+
 static int take_option(struct stat_options *options, int option) {
     switch (option) {
     case 'e':
@@ -51,6 +59,8 @@ static int take_option(struct stat_options *options, int option) {
     case 'o':
         options->output = optarg;
         return th_output_check(optarg);
+    case 'A':
+        return parse_aslr(optarg, &options->aslr);
     default:
         return th_translate_parse("--translate", optarg, &options->translate);
     }
@@ -62,7 +72,7 @@ static int complete(struct stat_options *options) {
     int status =
         options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
     options->asked_count = options->events.count;
-    return status ?: th_events_add(&options->events, FREE_EVENTS, false);
+    return status ?: th_translate_settle(&options->translate) ?: th_events_add(&options->events, FREE_EVENTS, false);
 }
 
 int stat_options_parse(struct stat_options *options, int argc, char **argv) {
@@ -71,6 +81,7 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
                                           {"pid", required_argument, NULL, 'p'},
                                           {"output", required_argument, NULL, 'o'},
                                           {"translate", required_argument, NULL, 'T'},
+                                          {"aslr", required_argument, NULL, 'A'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     *options = (struct stat_options){0};

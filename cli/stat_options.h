@@ -6,11 +6,14 @@
 #include <sys/types.h>
 #include <tallyho.h>
 
+enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
+
 struct stat_options {
     struct th_events events;
     size_t asked_count; /* the first so many were asked for, or are the default ones */
     bool events_are_named;
     tallyho_translate translate;
+    enum aslr aslr;
     uint64_t interval_ns; /* or 0 */
     pid_t process;        /* or 0 */
     const char *output;   /* or NULL */

@@ -70,6 +70,8 @@ typedef struct tallyho_counters tallyho_counters;
  * others and has not had a turn yet. A missing count is never given as 0. */
 #define TALLYHO_UNAVAILABLE UINT64_MAX
 
+/* Where no hardware counts an event, tallyho translates the thread's code to count it, from the
+ * opening of the first such set to the closing of the last, which that thread must do itself. */
 typedef enum tallyho_translate {
     TALLYHO_TRANSLATE_DEFAULT, /* as $TALLYHO_TRANSLATE says, else auto */
     TALLYHO_TRANSLATE_AUTO,
@@ -95,11 +97,13 @@ typedef struct tallyho_counters_options {
 /* Set `size` to sizeof(tallyho_event_info). The strings last until the set is closed. */
 typedef struct tallyho_event_info {
     size_t size;
-    const char *name;   /* the canonical spelling */
-    const char *source; /* "hardware", "kernel", "clock", "estimated" or "unavailable" */
-    const char *unit;   /* "ns", "bytes", or "" for a plain count */
-    const char *note;   /* why it is unavailable, or what to know about its figure; may be "" */
-    double coverage;    /* the share of the time it was counted; below 1 the count is scaled */
+    const char *name; /* the canonical spelling */
+    const char
+        *source;      /* "hardware", "translated", "kernel", "clock", "estimated", "unavailable" */
+    const char *unit; /* "ns", "bytes", or "" for a plain count */
+    const char *note; /* why it is unavailable, or what to know about its figure; may be "" */
+    double coverage;  /* the share of the time it was counted; below 1 the count is scaled */
+    int under_translation; /* it includes the translator's own time, faults or misses */
 } tallyho_event_info;
 
 /* Starts counting `events`, a comma-separated list of names and @groups. `options` may be NULL.

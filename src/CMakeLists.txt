@@ -5,12 +5,13 @@ add_library(tallyho_objects OBJECT ${sources})
 set_target_properties(tallyho_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
-target_include_directories(tallyho_objects PRIVATE . ../include)
+target_include_directories(tallyho_objects PRIVATE . ../include ../translator)
 target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}")
 target_link_libraries(tallyho_objects PRIVATE tallyho::jansson Threads::Threads)
 
-add_library(tallyho SHARED $<TARGET_OBJECTS:tallyho_objects>)
-add_library(tallyho_static STATIC $<TARGET_OBJECTS:tallyho_objects>)
+set(objects $<TARGET_OBJECTS:tallyho_objects> $<TARGET_OBJECTS:tallyho_translator>)
+add_library(tallyho SHARED ${objects})
+add_library(tallyho_static STATIC ${objects})
 add_library(tallyho::tallyho ALIAS tallyho)
 add_library(tallyho::static ALIAS tallyho_static)
 
@@ -36,6 +37,6 @@ target_link_options(tallyho PRIVATE
 
 # The library with its private headers, for the command-line tool and the tests.
 add_library(tallyho_internal INTERFACE)
-target_include_directories(tallyho_internal INTERFACE .)
+target_include_directories(tallyho_internal INTERFACE . ../translator)
 target_include_directories(tallyho_internal SYSTEM INTERFACE "${TALLYHO_PFM_INCLUDE_DIR}")
 target_link_libraries(tallyho_internal INTERFACE tallyho::static tallyho::jansson)

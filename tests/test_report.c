@@ -71,34 +71,35 @@ static void json_keeps_everything(void **state) {
 
 static void csv_has_a_line_for_each_figure(void **state) {
     (void)state;
-    assert_string_equal(shell_expecting(0, "tallyho report -f csv r.json").out,
-                        "section,name,thread,sample,event,value,unit,source,coverage,note\n"
-                        "total,,,,instructions,9007199254740993,,hardware,,\n"
-                        "total,,,,cycles,1200,,hardware,0.999,\n"
-                        "total,,,,loads,,,unavailable,,\"no, {sorry}\"\n"
-                        "total,,,,wall-time,12345678,ns,clock,,\n"
-                        "total,,,,max-rss,3145728,bytes,kernel,,\n"
-                        "total,,,,ipc,1.5,,hardware,,\n"
-                        "region,solve,,,calls,1000,,,,\n"
-                        "region,solve,,,share,0.25,,,,\n"
-                        "region,solve,,,inclusive_share,1,,,,\n"
-                        "region,solve,,,wall-time,4000,ns,clock,,\n"
-                        "region-call,solve,,,min,1,ns,clock,,\n"
-                        "region-call,solve,,,p50,2,ns,clock,,\n"
-                        "region-call,solve,,,p99,30,ns,clock,,\n"
-                        "region-call,solve,,,max,999,ns,clock,,\n"
-                        "thread,solve,7,,calls,1000,,,,\n"
-                        "region,d\xc3\xa9j\xc3\xa0,,,calls,2,,,,\n"
-                        "region,d\xc3\xa9j\xc3\xa0,,,flops,6000000,,declared,,\n"
-                        "region,d\xc3\xa9j\xc3\xa0,,,gflops,2,GFLOP/s,declared,,\n"
-                        "regions-total,,,,calls,1002,,,,\n"
-                        "regions-total,,,,share,1,,,,\n"
-                        "series,loop,,,dropped,5,,,,\n"
-                        "series,loop,,0,at,1000,ns,clock,,\n"
-                        "series,loop,,0,cycles,10,,hardware,0.5,\n"
-                        "series,loop,,1,at,2000,ns,clock,,\n"
-                        "series,loop,,1,cycles,,,hardware,0,\n"
-                        "warning,,,,,,,,,take care\n");
+    assert_string_equal(
+        shell_expecting(0, "tallyho report -f csv r.json").out,
+        "section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n"
+        "total,,,,instructions,9007199254740993,,hardware,,,\n"
+        "total,,,,cycles,1200,,hardware,0.999,,\n"
+        "total,,,,loads,,,unavailable,,,\"no, {sorry}\"\n"
+        "total,,,,wall-time,12345678,ns,clock,,,\n"
+        "total,,,,max-rss,3145728,bytes,kernel,,,\n"
+        "total,,,,ipc,1.5,,hardware,,,\n"
+        "region,solve,,,calls,1000,,,,,\n"
+        "region,solve,,,share,0.25,,,,,\n"
+        "region,solve,,,inclusive_share,1,,,,,\n"
+        "region,solve,,,wall-time,4000,ns,clock,,,\n"
+        "region-call,solve,,,min,1,ns,clock,,,\n"
+        "region-call,solve,,,p50,2,ns,clock,,,\n"
+        "region-call,solve,,,p99,30,ns,clock,,,\n"
+        "region-call,solve,,,max,999,ns,clock,,,\n"
+        "thread,solve,7,,calls,1000,,,,,\n"
+        "region,d\xc3\xa9j\xc3\xa0,,,calls,2,,,,,\n"
+        "region,d\xc3\xa9j\xc3\xa0,,,flops,6000000,,declared,,,\n"
+        "region,d\xc3\xa9j\xc3\xa0,,,gflops,2,GFLOP/s,declared,,,\n"
+        "regions-total,,,,calls,1002,,,,,\n"
+        "regions-total,,,,share,1,,,,,\n"
+        "series,loop,,,dropped,5,,,,,\n"
+        "series,loop,,0,at,1000,ns,clock,,,\n"
+        "series,loop,,0,cycles,10,,hardware,0.5,,\n"
+        "series,loop,,1,at,2000,ns,clock,,,\n"
+        "series,loop,,1,cycles,,,hardware,0,,\n"
+        "warning,,,,,,,,,,take care\n");
 }
 
 static void markdown_has_the_same_tables(void **state) {

@@ -43,6 +43,10 @@ need() {
 }
 
 build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev)
+# The translator's decoder. Ubuntu has version 4 from 24.04 on; without it there is no translator.
+if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
+    build_packages+=(libzydis-dev)
+fi
 test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux)
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
@@ -82,5 +86,6 @@ need_to_bench() {
     if is_ubuntu; then
         perf=linux-tools-generic
     fi
-    need "${build_packages[@]}" g++ libpapi-dev "$perf"
+    need "${build_packages[@]}" g++ libpapi-dev "$perf" valgrind xz-utils zstd sqlite3 lua5.4 python3 \
+        libopenblas0
 }

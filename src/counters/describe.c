@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "counters/counters.h"
 #include "events/metrics.h"
+#include "markers.h"
 
 #include <inttypes.h>
 
@@ -25,6 +26,8 @@ int tallyho_counters_describe(tallyho_counters *counters, size_t index, tallyho_
         .unit = th_unit_name(count.unit),
         .note = count.note,
         .coverage = th_count_coverage(&count),
+        .under_translation = count.is_under_translation ||
+                             (tr_own_seat() && th_origin_feels_translation(count.origin)),
     };
     return th_sized_export(info, &ours, sizeof ours);
 }

@@ -1,10 +1,13 @@
 #include "events/count.h"
 
 const char *th_origin_name(enum th_origin origin) {
-    static const char *const names[] = {
-        [ORIGIN_CLOCK] = "clock",         [ORIGIN_KERNEL] = "kernel",
-        [ORIGIN_HARDWARE] = "hardware",   [ORIGIN_DECLARED] = "declared",
-        [ORIGIN_ESTIMATED] = "estimated", [ORIGIN_UNAVAILABLE] = "unavailable"};
+    static const char *const names[] = {[ORIGIN_CLOCK] = "clock",
+                                        [ORIGIN_KERNEL] = "kernel",
+                                        [ORIGIN_HARDWARE] = "hardware",
+                                        [ORIGIN_TRANSLATED] = "translated",
+                                        [ORIGIN_DECLARED] = "declared",
+                                        [ORIGIN_ESTIMATED] = "estimated",
+                                        [ORIGIN_UNAVAILABLE] = "unavailable"};
     return names[origin];
 }
 
@@ -37,6 +40,7 @@ void th_sum_add(struct th_sum *sum, const struct th_count *part) {
     if (!was_known || (is_known && part->origin > before.origin))
         sum->count = *part;
     sum->count.value = part->is_level ? MAX(before.value, part->value) : before.value + part->value;
+    sum->count.is_under_translation = before.is_under_translation || part->is_under_translation;
     sum->count.enabled_ns = before.enabled_ns + part->enabled_ns;
     sum->count.running_ns = before.running_ns + part->running_ns;
     sum->counted_ns += is_known ? part->enabled_ns : 0;

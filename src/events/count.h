@@ -8,6 +8,7 @@ enum th_origin {
     ORIGIN_CLOCK,
     ORIGIN_KERNEL,
     ORIGIN_HARDWARE,
+    ORIGIN_TRANSLATED,
     ORIGIN_DECLARED,
     ORIGIN_ESTIMATED,
     ORIGIN_UNAVAILABLE
@@ -19,7 +20,8 @@ struct th_count {
     const char *note; /* when unavailable, the cause and the remedy; may be "" */
     enum th_origin origin;
     enum th_unit unit;
-    bool is_level; /* a peak, which does not add up */
+    bool is_level;             /* a peak, which does not add up */
+    bool is_under_translation; /* it includes the translator's own time, faults or misses */
     uint64_t value;
     /* For an event that shares the hardware: how long it was wanted, and how long it counted. */
     uint64_t enabled_ns, running_ns;
@@ -28,6 +30,11 @@ struct th_count {
 /* The names of a result's "source" and "unit" fields. */
 const char *th_origin_name(enum th_origin origin);
 const char *th_unit_name(enum th_unit unit);
+
+/* Whether translating the program changes figures from this origin. */
+static inline bool th_origin_feels_translation(enum th_origin origin) {
+    return origin < ORIGIN_TRANSLATED || origin == ORIGIN_ESTIMATED;
+}
 
 /* The share of the time that it was counted. */
 double th_count_coverage(const struct th_count *count);

@@ -51,6 +51,7 @@ static double take(const struct th_count *count, struct th_ratio *ratio) {
     if (!count)
         return 0;
     ratio->coverage = MIN(ratio->coverage, th_count_coverage(count));
+    ratio->is_under_translation |= count->is_under_translation;
     return (double)count->value;
 }
 

@@ -19,6 +19,7 @@ struct th_ratio {
     double value;
     enum th_origin origin; /* the least direct of its events' */
     double coverage;       /* the lowest of its events' */
+    bool is_under_translation;
 };
 
 /* Whether all its events are among `counts`, available or not. */

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "markers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -83,8 +84,10 @@ static void choose(void) {
     const char *wish = th_setting("TALLYHO_CLOCK");
     unfit_reason = wish && th_same_name(wish, "system") ? "TALLYHO_CLOCK asks for the system clock"
                                                         : counter_fault();
+    tr_pause();
     if (!unfit_reason)
         first_moment = take_moment();
+    tr_resume();
     PUBLISH(kind, unfit_reason ? KIND_SYSTEM : KIND_COUNTER);
     errno = saved_errno;
 }
@@ -97,13 +100,16 @@ const char *th_clock_unfit_reason(void) {
 /* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
  * time since start-up serves as the window, unless the machine could have slept in it. */
 static uint64_t measure_rate(uint64_t shortest_window_ns) {
+    tr_pause();
     struct moment start = first_moment, end = take_moment();
     if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
         end.ns - start.ns > 10 * NS_PER_SECOND)
         start = end;
     while (end.ns - start.ns < shortest_window_ns)
         end = take_moment();
-    return (uint64_t)((__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns));
+    __uint128_t hz = (__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns);
+    tr_resume();
+    return (uint64_t)hz;
 }
 
 static void calibrate(void) {

@@ -17,6 +17,7 @@ struct th_board_header {
     uint32_t has_system_clock;
     uint64_t used_bytes; /* chunks are taken from here on, in multiples of CHUNK_UNIT */
     uint32_t is_closed;  /* the host has taken its last look */
+    uint32_t never_translates;
     char events[32000];
 };
 

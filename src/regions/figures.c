@@ -62,7 +62,7 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     struct event_sums events;
     events.count = 0;
     struct th_side total = {0};
-    bool has_flops = false, has_bytes = false;
+    bool has_flops = false, has_bytes = false, is_translated = false;
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
         total.ticks += side->ticks;
@@ -70,6 +70,7 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
         total.declared.bytes += side->declared.bytes;
         has_flops |= part->inclusive.declared.flops > 0;
         has_bytes |= part->inclusive.declared.bytes > 0;
+        is_translated |= part->thread->is_translated;
         add_events(&events, part->thread, side->words);
     }
 
@@ -82,6 +83,8 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
             count = unavailable(count, "not every process counted it; give them the same events");
         figures->counts[figures->count++] = count;
     }
+    for (struct th_count *at = figures->counts; at < figures->counts + figures->count; at++)
+        at->is_under_translation = is_translated && th_origin_feels_translation(at->origin);
     if (has_flops)
         put_declared_flops(figures, total.declared.flops);
     if (has_bytes)

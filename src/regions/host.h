@@ -11,7 +11,7 @@ struct th_host {
 };
 
 /* `events`, which may be "", is what the programs' regions should count. */
-int th_host_open(struct th_host *host, const char *events);
+int th_host_open(struct th_host *host, const char *events, bool never_translates);
 
 /* Adds the regions of all the programs, if any has had one, and closes the board. Regions that
  * `command` left open count up to `end_ticks`. */

@@ -2,6 +2,7 @@
  * region before, and a general one. */
 #include "base/error.h"
 #include "machine/clock.h"
+#include "markers.h"
 #include "regions/names.h"
 #include "regions/process.h"
 #include "regions/report.h"
@@ -31,6 +32,7 @@ static void rehearse(struct th_process_log *log) {
 
 static COLD void set_up_thread(void) {
     struct th_visit visit = th_visit_begin();
+    tr_pause();
     int status = th_process_start();
     if (status == 1) {
         th_report_prepare();
@@ -40,6 +42,7 @@ static COLD void set_up_thread(void) {
         th_report_note_thread();
         visit.thread = th_process_add_thread() ?: &th_no_thread;
     }
+    tr_resume();
     th_visit_end(&visit);
 }
 

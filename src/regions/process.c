@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "translator.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -68,7 +69,8 @@ static struct th_meter *open_meter(void) {
         return NULL;
     struct listed_meter *listed = calloc(1, sizeof *listed);
     const struct th_target target = {.kind = TARGET_THREAD};
-    int status = listed ? th_meter_open(&listed->meter, &events, &target, NULL) : FAIL_MEMORY();
+    const tallyho_counters_options options = {.translate = th_store_translate()};
+    int status = listed ? th_meter_open(&listed->meter, &events, &target, &options) : FAIL_MEMORY();
     th_regions_lock();
     if (status == 0)
         LIST_INSERT_HEAD(&meters, listed, link);
@@ -91,6 +93,12 @@ static void close_meter(struct th_meter *meter) {
     LIST_REMOVE(listed, link);
     th_regions_unlock();
     free(listed);
+}
+
+void th_process_note_translation(void) {
+    struct th_process_log *log = th_process_log();
+    if (log && (tr_own_seat() || th_translator_has_run()))
+        STORE(log->is_translated, true);
 }
 
 static void release_thread(struct th_thread *thread, bool is_spare) {
@@ -254,6 +262,7 @@ static struct th_thread *new_thread(const struct th_layout *layout, bool is_list
 
 static struct th_thread *start_thread(bool is_listed) {
     struct th_meter *meter = open_meter();
+    th_process_note_translation();
     th_regions_lock();
     const struct th_layout *layout = meter ? stored_layout(meter->layout) : NULL;
     struct th_thread *thread =

@@ -23,6 +23,9 @@ void th_visit_end(const struct th_visit *visit);
 /* NULL before the first region, also in a forked child. */
 struct th_process_log *th_process_log(void);
 
+/* Marks the log's times, if any thread has been translated by now. */
+void th_process_note_translation(void);
+
 /* Starts the log if need be. Returns 1 if it did, else 0 or -errno. */
 int th_process_start(void);
 

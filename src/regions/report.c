@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "markers.h"
 #include "regions/messenger.h"
 #include "regions/process.h"
 #include "regions/section.h"
@@ -76,17 +77,21 @@ void th_report_note_thread(void) {
 /* The calling thread can bring its own counts up to date. Others have them up to their last probe.
  */
 static void refresh(struct th_thread *thread) {
+    th_process_note_translation();
     if (th_thread_is_real(thread)) {
         th_thread_catch_up(thread);
         th_thread_read_events(thread);
     }
 }
 
+/* What it takes to write figures depends on the figures, so the caller must end the pause that this
+ * begins. */
 static json_t *make_result(struct th_thread *caller) {
     struct th_snapshot snapshot = {0};
     const struct th_process_log *log = th_process_log();
     pthread_mutex_lock(&snapshot_lock);
     refresh(caller);
+    tr_pause();
     if (log)
         th_snapshot_add(&snapshot,
                         &(struct th_view){log, .open_until = LOAD(log->ended_at) ?: UNTIL_NOW});
@@ -104,6 +109,7 @@ static int deliver(FILE *stream, const char *path, tallyho_format format) {
     int status =
         path ? th_result_save(result, path, format) : th_result_write(result, stream, format);
     json_decref(result);
+    tr_resume();
     th_visit_end(&visit);
     return status;
 }
@@ -136,13 +142,15 @@ static void report(struct th_thread *caller, bool wants_table) {
         *path = '\0';
     if (!wants_table && !*path)
         return;
-    json_auto_t *result = make_result(caller);
+    json_t *result = make_result(caller);
     if (*path && th_result_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
         th_result_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
         wants_table = true;
     }
     if (wants_table)
         print_table(result);
+    json_decref(result);
+    tr_resume();
 }
 
 static void report_for_signal(void) {

@@ -138,7 +138,8 @@ static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, 
     figures.counts[0].value = tallyho_clock_ticks_to_ns(ticks) / pairs_per_call;
     size_t kept = 1;
     for (size_t i = 1; i < figures.count; i++) {
-        if (figures.counts[i].origin != ORIGIN_HARDWARE)
+        if (figures.counts[i].origin != ORIGIN_HARDWARE &&
+            figures.counts[i].origin != ORIGIN_TRANSLATED)
             continue;
         figures.counts[kept] = figures.counts[i];
         figures.counts[kept++].value = figures.counts[i].value / part->finished / pairs_per_call;

@@ -190,6 +190,7 @@ static bool start_job(struct job *job, const struct th_thread_log *log) {
     job->thread = thread;
     thread->pid = job->view->log->pid;
     thread->tid = log->tid;
+    thread->is_translated = LOAD(job->view->log->is_translated);
     memcpy(thread->name, log->name, sizeof log->name);
     if (ACQUIRE(log->has_lost_counts))
         memcpy(thread->failure, log->failure, sizeof thread->failure - 1);

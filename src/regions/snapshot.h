@@ -25,6 +25,7 @@ struct th_thread_copy {
     char name[sizeof((struct th_thread_log){0}).name + 1];
     char failure[NOTE_SIZE]; /* why it has no counts, or "" */
     const struct th_layout *layout;
+    bool is_translated;
 };
 
 /* What a region did with everything inside it, or by itself. */

@@ -36,3 +36,8 @@ bool th_store_is_watched(void) {
 const char *th_store_wanted_events(void) {
     return board.header ? board.header->events : "";
 }
+
+tallyho_translate th_store_translate(void) {
+    bool is_off = board.header && board.header->never_translates;
+    return is_off ? TALLYHO_TRANSLATE_NEVER : TALLYHO_TRANSLATE_DEFAULT;
+}

@@ -11,6 +11,8 @@
 #include "regions/histogram.h"
 #include "sources/layout.h"
 
+#include <tallyho.h>
+
 enum { STORE_VERSION = 1, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
@@ -73,6 +75,7 @@ struct th_thread_log {
 
 struct th_process_log {
     uint32_t pid;
+    uint32_t is_translated;  /* some or all of it */
     uint32_t has_lost_calls; /* for want of memory */
     uint64_t cleared_at, ended_at;
     struct th_thread_log *threads;
@@ -95,6 +98,9 @@ void *th_store_allocate(size_t bytes);
 
 /* Whether a `tallyho stat` will report everything in the store. Any thread may ask at any time. */
 bool th_store_is_watched(void);
+
+/* What it was told about translating. */
+tallyho_translate th_store_translate(void);
 
 /* The events that it asks for, or "". */
 const char *th_store_wanted_events(void);

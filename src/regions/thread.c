@@ -1,6 +1,7 @@
 #include "regions/thread.h"
 
 #include "machine/clock.h"
+#include "markers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -34,6 +35,8 @@ static size_t word_count(const struct th_thread *thread) {
 static struct th_histogram *widened(const struct th_record *record, int bucket) {
     int low = record->low, high = low + record->span;
     int spare = MAX(record->span / 2, BUCKETS_PER_OCTAVE);
+    if (tr_own_seat()) /* see new_record() */
+        spare = 40 * BUCKETS_PER_OCTAVE;
     if (!record->histogram || bucket < low)
         low = MAX(bucket - spare, 0);
     if (!record->histogram || bucket >= high)
@@ -49,21 +52,25 @@ static struct th_histogram *widened(const struct th_record *record, int bucket) 
     return wider;
 }
 
-COLD int th_record_widen(struct th_record *record, unsigned bucket) {
-    if (bucket == NO_BUCKET)
-        return 0;
+static void widen(struct th_record *record, unsigned bucket) {
     int saved_errno = errno;
     struct th_histogram *wider = widened(record, (int)bucket);
     errno = saved_errno;
-    if (wider) {
-        wider->buckets[bucket - wider->low]++;
-        record->buckets = wider->buckets;
-        record->low = (uint16_t)wider->low;
-        record->span = (uint16_t)wider->span;
-        PUBLISH(record->histogram, wider);
-    } else if (record->span > 0) { /* the call still counts, as the nearest length that we have */
-        ADD(record->buckets[bucket < record->low ? 0 : record->span - 1], 1);
-    }
+    if (!wider)
+        return;
+    record->buckets = wider->buckets;
+    record->low = (uint16_t)wider->low;
+    record->span = (uint16_t)wider->span;
+    PUBLISH(record->histogram, wider);
+}
+
+/* Without memory the call still counts, as the nearest length that we have. */
+COLD int th_record_widen(struct th_record *record, unsigned bucket) {
+    if (bucket == NO_BUCKET)
+        return 0;
+    widen(record, bucket);
+    if (record->span > 0)
+        ADD(record->buckets[MIN(bucket - MIN(bucket, record->low), record->span - 1U)], 1);
     return 0;
 }
 
@@ -77,6 +84,10 @@ static struct th_record *new_record(const struct th_thread *thread, const char *
     record->latest_bucket = NO_BUCKET;
     record->name = memcpy((char *)record + name_offset, name, length + 1);
     record->name_length = (uint32_t)length;
+    /* Widening later, when a call happens to be slow, would make exact counts differ between runs.
+     */
+    if (tr_own_seat())
+        widen(record, 0);
     return record;
 }
 

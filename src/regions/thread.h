@@ -90,12 +90,12 @@ ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
     if (LIKELY(depth == 0))
         STORE(record->inclusive, TALLY_CLOSED(record->inclusive, now));
     STORE(record->depth, depth);
-    if (UNLIKELY((int64_t)ticks < 0)) /* two cores' counters may be a few ticks apart */
-        ticks = 0;
-    if (UNLIKELY(ticks < record->shortest))
-        STORE(record->shortest, ticks);
-    if (UNLIKELY(ticks > record->longest))
-        STORE(record->longest, ticks);
+    /* Nothing here branches on the time, so that a probe always runs the same instructions. Two
+     * cores' counters may be a few ticks apart. */
+    ticks &= ~(uint64_t)((int64_t)ticks >> 63);
+    uint64_t shortest = record->shortest, longest = record->longest;
+    STORE(record->shortest, MIN(shortest, ticks));
+    STORE(record->longest, MAX(longest, ticks));
     unsigned bucket = record->latest_bucket;
     STORE(record->latest_bucket, (uint16_t)th_bucket_of(ticks));
     return th_record_count(record, bucket);

@@ -52,6 +52,7 @@ static void put_line(const struct place *place, const char *event, const json_t 
         {th_json_get_text(figure, "unit"), NULL},
         {th_json_get_text(figure, "source"), NULL},
         {NULL, coverage},
+        {json_is_true(json_object_get(figure, "under_translation")) ? "true" : "", NULL},
         {*reason ? reason : th_json_get_text(figure, "note"), NULL},
     };
     for (size_t i = 0; i < LENGTH(fields); i++) {
@@ -78,7 +79,8 @@ static void put_summary(const struct place *place, const json_t *summary) {
     put_figures(place, json_object_get(summary, "metrics"));
 }
 
-static void put_region(FILE *stream, const json_t *region, const json_t *clock_ns) {
+static void put_region(FILE *stream, const json_t *region) {
+    const json_t *clock_ns = json_object_get(json_object_get(region, "counts"), "wall-time");
     const char *name = th_json_get_text(region, "name"), *key;
     put_summary(&(struct place){stream, "region", name, NULL, NULL}, region);
     put_figures(&(struct place){stream, "region-exclusive", name, NULL, NULL},
@@ -120,12 +122,13 @@ static void put_series(FILE *stream, const json_t *series, const json_t *clock_n
 
 void th_csv_print(json_t *result, FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
-    fputs("section,name,thread,sample,event,value,unit,source,coverage,note\n", stream);
+    fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
+          stream);
     put_summary(&(struct place){.stream = stream, .section = "total"}, result);
     size_t i;
     json_t *item;
     json_array_foreach (json_object_get(result, "regions"), i, item)
-        put_region(stream, item, clock_ns);
+        put_region(stream, item);
     put_summary(&(struct place){.stream = stream, .section = "regions-total"},
                 json_object_get(result, "regions_total"));
     put_summary(&(struct place){.stream = stream, .section = "probe-cost"},

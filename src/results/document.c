@@ -47,19 +47,24 @@ const char *th_json_get_text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key)) ?: "";
 }
 
-static json_t *figure(json_t *value, enum th_origin origin, const char *unit, double coverage) {
-    json_t *object = json_pack("{s:o, s:s}", "value", value, "source", th_origin_name(origin));
+static json_t *figure(json_t *value, const char *unit, const struct th_ratio *doubts) {
+    json_t *object =
+        json_pack("{s:o, s:s}", "value", value, "source", th_origin_name(doubts->origin));
     if (*unit)
         json_object_set_new(object, "unit", json_string(unit));
-    if (origin != ORIGIN_UNAVAILABLE && coverage < 1)
-        json_object_set_new(object, "coverage", json_real(coverage));
+    if (doubts->origin != ORIGIN_UNAVAILABLE && doubts->coverage < 1)
+        json_object_set_new(object, "coverage", json_real(doubts->coverage));
+    if (doubts->origin != ORIGIN_UNAVAILABLE && doubts->is_under_translation)
+        json_object_set_new(object, "under_translation", json_true());
     return object;
 }
 
 json_t *th_json_count(const struct th_count *count) {
     bool is_known = count->origin != ORIGIN_UNAVAILABLE;
-    json_t *object = figure(is_known ? th_json_number(count->value) : json_null(), count->origin,
-                            th_unit_name(count->unit), th_count_coverage(count));
+    struct th_ratio doubts = {0, count->origin, th_count_coverage(count),
+                              count->is_under_translation};
+    json_t *object = figure(is_known ? th_json_number(count->value) : json_null(),
+                            th_unit_name(count->unit), &doubts);
     if (count->note && *count->note)
         json_object_set_new(object, is_known ? "note" : "reason", th_json_text(count->note));
     return object;
@@ -73,7 +78,7 @@ json_t *th_json_counts(const struct th_count *counts, size_t total) {
 }
 
 json_t *th_json_metric(const struct th_metric *metric, const struct th_ratio *ratio) {
-    return figure(json_real(ratio->value), ratio->origin, metric->unit, ratio->coverage);
+    return figure(json_real(ratio->value), metric->unit, ratio);
 }
 
 void th_json_set_figures(json_t *object, const struct th_count *counts, size_t total) {

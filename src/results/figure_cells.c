@@ -12,6 +12,12 @@ static bool is_scaled(const json_t *coverage) {
     return json_is_number(coverage) && json_number_value(coverage) < 1;
 }
 
+const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet) {
+    bool is_marked = json_is_true(json_object_get(figure, "under_translation"));
+    sheet->has_translation_mark |= is_marked;
+    return is_marked ? "*" : "";
+}
+
 static struct th_label label_of(const json_t *figure, const json_t *coverage,
                                 struct th_sheet *sheet) {
     const char *note = th_json_get_text(figure, "reason");
@@ -22,8 +28,8 @@ static struct th_label label_of(const json_t *figure, const json_t *coverage,
     if (*note)
         snprintf(mark, sizeof mark, " [%zu]", th_sheet_footnote(sheet, note));
     struct th_label label;
-    snprintf(label.text, sizeof label.text, "%.32s%s%s", th_json_get_text(figure, "source"),
-             scaling, mark);
+    snprintf(label.text, sizeof label.text, "%.32s%s%s%s", th_json_get_text(figure, "source"),
+             th_translation_mark(figure, sheet), scaling, mark);
     return label;
 }
 

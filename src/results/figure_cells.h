@@ -10,6 +10,9 @@ struct th_label {
     char text[96];
 };
 
+/* "*" for a figure that translation has changed, and else "". */
+const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet);
+
 /* The figure's source, with its coverage and the number of its footnote. */
 struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet);
 

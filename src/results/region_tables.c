@@ -61,14 +61,16 @@ static void print_times(const struct rows *rows) {
     for (size_t i = 0; i < rows->count; i++)
         has_threads |= thread_count(rows->each[i].region) > 1;
 
+    const json_t *time = figure_of(rows->each[rows->count - 1].region, "counts", "wall-time");
+    const char *source = *th_translation_mark(time, rows->sheet) ? "clock*" : "clock";
     struct th_table table = {.ends_with_total = rows->total};
     th_table_column(&table, ALIGN_LEFT, "region", "");
     if (has_threads)
         th_table_column(&table, ALIGN_RIGHT, "threads", "");
     th_table_column(&table, ALIGN_RIGHT, "calls", "");
-    th_table_column(&table, ALIGN_RIGHT, "inclusive", "clock");
+    th_table_column(&table, ALIGN_RIGHT, "inclusive", source);
     th_table_column(&table, ALIGN_RIGHT, "share", "");
-    th_table_column(&table, ALIGN_RIGHT, "exclusive", "clock");
+    th_table_column(&table, ALIGN_RIGHT, "exclusive", source);
     th_table_column(&table, ALIGN_RIGHT, "share", "");
     for (size_t i = 0; i < LENGTH(spread); i++)
         th_table_column(&table, ALIGN_RIGHT, spread[i], "per call");

@@ -10,7 +10,8 @@
 struct th_sheet {
     FILE *stream;
     bool is_markdown, has_colour;
-    json_t *footnotes; /* text to number, of those not yet printed */
+    bool has_translation_mark; /* which then needs explaining */
+    json_t *footnotes;         /* text to number, of those not yet printed */
     size_t footnotes_printed;
 };
 

@@ -138,6 +138,10 @@ void th_tables_print(json_t *result, struct th_sheet *sheet) {
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
 
+    if (sheet->has_translation_mark)
+        th_sheet_paragraph(sheet, "* ",
+                           "under translation, which slows the program; "
+                           "`--translate never` gives its native figures");
     th_sheet_print_footnotes(sheet);
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series_remarks(json_array_get(series, i), sheet);

@@ -3,16 +3,24 @@
 #include "base/error.h"
 
 #include <stdlib.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+static bool fix_addresses(void) {
+    enum { JUST_ASK = -1 };
+    return personality((unsigned)personality((unsigned)JUST_ASK) | ADDR_NO_RANDOMIZE) >= 0;
+}
+
 static __attribute__((noreturn)) void
 be_child(int channel, char *const *words, const sigset_t *mask, const struct sigaction *on_child) {
-    char go;
-    if (read(channel, &go, 1) == 1) {
+    bool fixes_addresses;
+    if (read(channel, &fixes_addresses, sizeof fixes_addresses) > 0) {
+        if (fixes_addresses)
+            fix_addresses();
         sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, mask, NULL);
         execvp(words[0], words);
@@ -52,11 +60,19 @@ int th_command_prepare(struct th_command *command, char *const *words, const sig
     return status;
 }
 
+/* Some seccomp filters deny it. Trying changes nothing for us, since we call no exec. */
+bool th_command_can_fix_addresses(void) {
+    return fix_addresses();
+}
+
+void th_command_start(struct th_command *command, bool fixes_addresses) {
+    send(command->channel, &fixes_addresses, sizeof fixes_addresses, MSG_NOSIGNAL);
+}
+
 /* The channel closes by itself at a successful exec. */
-int th_command_start(struct th_command *command) {
+int th_command_await_exec(struct th_command *command) {
     int code = 0;
-    if (send(command->channel, "", 1, MSG_NOSIGNAL) != 1 ||
-        recv(command->channel, &code, sizeof code, 0) < 0)
+    if (recv(command->channel, &code, sizeof code, 0) < 0)
         code = errno;
     if (code != 0)
         return FAIL(code, "%s", th_error_words(code));
@@ -81,7 +97,7 @@ bool th_command_reap(struct th_command *command) {
     struct rusage usage;
     int status;
     pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
+    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
         if (WIFSTOPPED(status)) /* one that has asked us to trace it */
             continue;
         if (!th_ids_contain(&family->strangers, pid))

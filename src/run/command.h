@@ -19,8 +19,14 @@ struct th_command {
  * `child_mask` as its signal mask, and otherwise all that we were given. */
 int th_command_prepare(struct th_command *command, char *const *words, const sigset_t *child_mask);
 
-/* Lets it call exec. Fails with the errno of that call. */
-int th_command_start(struct th_command *command);
+/* Whether this machine lets a program turn address randomisation off. */
+bool th_command_can_fix_addresses(void);
+
+/* Lets it call exec. */
+void th_command_start(struct th_command *command, bool fixes_addresses);
+
+/* Waits until it has. Fails with the errno of that call. */
+int th_command_await_exec(struct th_command *command);
 
 /* Takes note of those that have ended, without waiting. Returns whether the command has. */
 bool th_command_reap(struct th_command *command);

@@ -89,6 +89,8 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
         .note = formula->note,
         .origin = formula->origin,
         .unit = formula->unit,
+        .is_under_translation =
+            layout->is_under_translation && th_origin_feels_translation(formula->origin),
         .is_level = formula->term_count > 0 && formula->terms[0].word == layout->level_word,
     };
     __int128_t sum = formula->is_pooled ? sum_pooled(formula, difference, &count)
@@ -101,6 +103,9 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     }
     /* Hits are accesses less misses, and the two are not read at the very same moment. */
     sum = MAX(sum, 0);
+    /* The translator's counters are ahead for moments, so a later reading can be the lower. */
+    if (formula->origin == ORIGIN_TRANSLATED && sum > INT64_MAX)
+        sum = 0;
     if (formula->factor > 0)
         sum = (__int128_t)((double)sum * formula->factor);
     count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);

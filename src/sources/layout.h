@@ -32,6 +32,7 @@ struct th_formula {
 struct th_layout {
     uint32_t event_count, word_count;
     uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
+    uint32_t is_under_translation;
     struct th_formula formulas[];
 };
 

@@ -4,7 +4,7 @@
 
 #include "sources/source.h"
 
-enum { MAX_SOURCES = 4 };
+enum { MAX_SOURCES = 5 };
 
 struct th_meter {
     struct th_layout *layout;
@@ -21,6 +21,7 @@ int th_meter_open(struct th_meter *meter, const struct th_events *events,
 void th_meter_close(struct th_meter *meter);
 
 /* These pass the calls of struct th_source_type on to every source. */
+void th_meter_launch(const struct th_meter *meter);
 int th_meter_read(const struct th_meter *meter, uint64_t *words);
 int th_meter_enable(const struct th_meter *meter, bool enabled);
 int th_meter_after_fork(const struct th_meter *meter, bool resume);
@@ -29,3 +30,6 @@ void th_meter_dump(const struct th_meter *meter, FILE *stream);
 
 /* Reads "auto", "always" or "never". `what` names the setting in the error. */
 int th_translate_parse(const char *what, const char *word, tallyho_translate *translate);
+
+/* Puts $TALLYHO_TRANSLATE, if it is set, in place of the default. */
+int th_translate_settle(tallyho_translate *translate);

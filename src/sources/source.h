@@ -13,6 +13,7 @@ struct th_plan {
     tallyho_read_method read_method;
     struct th_event *events; /* one for each formula */
     struct th_layout *layout;
+    char translator_note[NOTE_SIZE]; /* why the translator, if it was asked, took nothing on */
 };
 
 /* The start of a source's own state. It is freed with free(). */
@@ -32,6 +33,9 @@ struct th_source_type {
 
     /* The rest may be NULL. */
 
+    /* A command has been told to call exec. */
+    void (*launch)(struct th_source *source);
+
     /* Gives up or takes back scarce resources. Its words may go on growing regardless. */
     int (*enable)(struct th_source *source, bool enabled);
 
@@ -46,8 +50,8 @@ struct th_source_type {
     void (*close)(struct th_source *source);
 };
 
-extern const struct th_source_type th_hardware_source, th_software_source, th_clock_source,
-    th_usage_source;
+extern const struct th_source_type th_translated_source, th_hardware_source, th_software_source,
+    th_clock_source, th_usage_source;
 
 static inline bool th_plan_wants(const struct th_plan *plan, size_t event) {
     return plan->layout->formulas[event].origin == ORIGIN_UNAVAILABLE;

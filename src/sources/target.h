@@ -21,5 +21,7 @@ struct th_family {
 struct th_target {
     enum th_target_kind kind;
     pid_t pid;
-    const struct th_family *family; /* for a command */
+    /* For a command. */
+    const struct th_family *family;
+    const char *program;
 };

@@ -72,7 +72,9 @@ static int add_recipe(const struct request *request, const struct th_recipe *rec
 
 static int fail_without_recipe(const struct request *request, const struct th_portable *event) {
     if (event->unit == UNIT_BYTES)
-        return FAIL(EOPNOTSUPP, "no PMU counts bytes; declare them with tallyho_region_work()");
+        return FAIL(
+            EOPNOTSUPP,
+            "no PMU counts bytes; use the translator, or declare them with tallyho_region_work()");
     if (request->core)
         return FAIL(EOPNOTSUPP, "%s has no event for it; `tallyho list --all` shows those it has",
                     th_core_name(request->core));
