@@ -1,0 +1,211 @@
+#include "support/random_code.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#ifdef __x86_64__
+/* rsp is the stack, r15 points at the data, and r14 counts the turns of loops. */
+enum { RCX = 1, RSP = 4, RSI = 6, RDI = 7, R14 = 14, FAR_BYTES = 0x7ff00000 };
+
+struct writer {
+    struct random_code *program;
+    uint8_t *at;
+    uint64_t seed;
+};
+
+static unsigned below(struct writer *writer, unsigned limit) {
+    writer->seed = writer->seed * 6364136223846793005 + 1442695040888963407;
+    return (unsigned)(writer->seed >> 33) % limit;
+}
+
+static void put(struct writer *writer, const int *bytes, size_t count) {
+    writer->program->starts_instruction[writer->at - writer->program->code] = true;
+    for (size_t i = 0; i < count; i++)
+        *writer->at++ = (uint8_t)bytes[i];
+}
+
+#define PUT(writer, ...)                                                                           \
+    put(writer, (const int[]){__VA_ARGS__}, sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
+
+/* Points the 32-bit offset that ends at `end`. */
+static void aim(uint8_t *end, const uint8_t *target) {
+    int32_t offset = (int32_t)(target - end);
+    memcpy(end - sizeof offset, &offset, sizeof offset);
+}
+
+static int any_register(struct writer *writer) {
+    int reg = (int)below(writer, R14 - 1);
+    return reg + (reg >= RSP);
+}
+
+static int rex(struct writer *writer, int reg, int other) {
+    return 0x40 | (int)below(writer, 2) << 3 | (reg >> 3) << 2 | other >> 3;
+}
+
+/* add, or, adc, sbb, and, sub, xor, cmp or mov, in either direction. */
+static int any_opcode(struct writer *writer) {
+    unsigned operation = below(writer, 11);
+    return (int)((operation < 8 ? 8 * operation : 0x88) + 1 + 2 * below(writer, 2));
+}
+
+static void put_plain(struct writer *writer) {
+    int reg = any_register(writer), other = any_register(writer), fields = (reg & 7) << 3;
+    switch (below(writer, 8)) {
+    case 0: /* inc or dec */
+        PUT(writer, rex(writer, 0, other), 0xff, 0xc0 | (int)below(writer, 2) << 3 | (other & 7));
+        break;
+    case 1: /* cmovCC */
+        PUT(writer, rex(writer, reg, other), 0x0f, 0x40 + (int)below(writer, 16),
+            0xc0 | fields | (other & 7));
+        break;
+    case 2: /* [r15 + offset] */
+        PUT(writer, rex(writer, reg, 15), any_opcode(writer), 0x47 | fields,
+            (int)below(writer, 120));
+        break;
+    case 3: /* [rip + offset], or lea of that, with a base bit in the prefix that means nothing */
+        PUT(writer, rex(writer, reg, other), below(writer, 3) ? any_opcode(writer) : 0x8d,
+            5 | fields, 0, 0, 0, 0);
+        aim(writer->at, writer->program->data + below(writer, RANDOM_DATA_BYTES - 8));
+        break;
+    case 4: /* the red zone is the program's too: store there, and load it back */
+        PUT(writer, 0x48 | (reg >> 3) << 2, 0x89, 0x44 | fields, 0x24, -8);
+        PUT(writer, 0x0f, 0x80 + (int)below(writer, 16), 0, 0, 0, 0);
+        PUT(writer, 0x48 | (other >> 3) << 2, 0x8b, 0x44 | (other & 7) << 3, 0x24, -8);
+        break;
+    default:
+        PUT(writer, rex(writer, reg, other), any_opcode(writer), 0xc0 | fields | (other & 7));
+    }
+}
+
+static void put_string(struct writer *writer) {
+    PUT(writer, 0xb8 + RCX, (int)below(writer, 200), 0, 0, 0);
+    PUT(writer, 0x49, 0x8d, 0x47 | RSI << 3, (int)below(writer, 100));
+    PUT(writer, 0x49, 0x8d, 0x47 | RDI << 3, (int)below(writer, 100));
+    PUT(writer, 0xf3, below(writer, 2) ? 0xa4 : 0xa7); /* rep movsb, or repe cmpsd */
+}
+
+static void put_sequence(struct writer *writer, int depth);
+
+/* jmp over a function, and then a call of it: direct, or through a register. */
+static void put_call(struct writer *writer, int depth) {
+    PUT(writer, 0xe9, 0, 0, 0, 0);
+    uint8_t *function = writer->at;
+    put_sequence(writer, depth);
+    bool pops = below(writer, 4) == 0;
+    if (pops)
+        PUT(writer, 0xc2, 8, 0);
+    else
+        PUT(writer, 0xc3);
+    aim(function, writer->at);
+    if (pops)
+        PUT(writer, 0x50);
+    int reg = any_register(writer);
+    bool is_direct = below(writer, 2);
+    if (is_direct)
+        PUT(writer, 0xe8, 0, 0, 0, 0);
+    else
+        PUT(writer, 0x48 | (reg >> 3) << 2, 0x8d, 5 | (reg & 7) << 3, 0, 0, 0, 0);
+    aim(writer->at, function);
+    if (!is_direct)
+        PUT(writer, 0x40 | reg >> 3, 0xff, 0xd0 | (reg & 7));
+}
+
+static void put_loop(struct writer *writer, int depth) {
+    PUT(writer, 0x41, 0x56); /* push r14 */
+    PUT(writer, 0x41, 0xbe, 1 + (int)below(writer, 9), 0, 0, 0);
+    uint8_t *top = writer->at;
+    put_sequence(writer, depth);
+    PUT(writer, 0x41, 0xff, 0xce); /* dec r14d */
+    PUT(writer, 0x0f, 0x85, 0, 0, 0, 0);
+    aim(writer->at, top);
+    PUT(writer, 0x41, 0x5e);
+}
+
+/* A conditional jump, or one through a register, over some code. */
+static void put_skip(struct writer *writer, int depth) {
+    int reg = any_register(writer);
+    bool is_indirect = below(writer, 4) == 0;
+    if (is_indirect)
+        PUT(writer, 0x48 | (reg >> 3) << 2, 0x8d, 5 | (reg & 7) << 3, 0, 0, 0, 0);
+    else
+        PUT(writer, 0x0f, 0x80 + (int)below(writer, 16), 0, 0, 0, 0);
+    uint8_t *end = writer->at;
+    if (is_indirect)
+        PUT(writer, 0x40 | reg >> 3, 0xff, 0xe0 | (reg & 7));
+    put_sequence(writer, depth);
+    aim(end, writer->at);
+}
+
+static void put_sequence(struct writer *writer, int depth) {
+    for (unsigned count = below(writer, depth == 3 ? 40 : 6) + 1; count > 0; count--) {
+        bool has_room = writer->at - writer->program->code < RANDOM_CODE_BYTES - 2048;
+        unsigned choice = depth > 0 && has_room ? below(writer, 12) : 11;
+        if (choice < 2)
+            put_skip(writer, depth - 1);
+        else if (choice < 4)
+            put_call(writer, depth - 1);
+        else if (choice == 4)
+            put_loop(writer, depth - 1);
+        else if (choice == 5)
+            put_string(writer);
+        else
+            put_plain(writer);
+    }
+}
+
+void random_code_make(struct random_code *program, uint64_t seed, bool is_writable,
+                      bool has_far_data) {
+    size_t gap = has_far_data ? FAR_BYTES : RANDOM_CODE_BYTES;
+    uint8_t *code = mmap(NULL, gap + RANDOM_DATA_BYTES, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!code || code == MAP_FAILED)
+        abort();
+    *program = (struct random_code){.code = code, .data = code + gap};
+    mprotect(code, RANDOM_CODE_BYTES, PROT_READ | PROT_WRITE);
+    mprotect(program->data, RANDOM_DATA_BYTES, PROT_READ | PROT_WRITE);
+    struct writer writer = {program, code, seed};
+    put_sequence(&writer, 3);
+    PUT(&writer, 0xc3);
+    mprotect(code, RANDOM_CODE_BYTES, PROT_READ | PROT_EXEC | (is_writable ? PROT_WRITE : 0));
+}
+
+void random_code_free(struct random_code *program) {
+    munmap(program->code, (size_t)(program->data - program->code) + RANDOM_DATA_BYTES);
+}
+
+void run_from_state(struct machine_state *state, const void *code);
+__asm__(
+    ".text\n.intel_syntax noprefix\n"
+    ".macro each_register before\n"
+    "  .set number, 0\n"
+    "  .irp name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15\n"
+    "    .if number != 4 && number != 14\n"
+    "      .if \\before\n mov \\name, [r14 + 8 * number]\n"
+    "      .else\n mov [r14 + 8 * number], \\name\n .endif\n"
+    "    .endif\n"
+    "    .set number, number + 1\n"
+    "  .endr\n"
+    ".endm\n"
+    "run_from_state:\n"
+    "  .irp name, rbx, rbp, r12, r13, r14, r15, rsi\n push \\name\n .endr\n"
+    "  mov r14, rdi\n each_register 1\n push qword ptr [r14 + 128]\n popfq\n"
+    "  call qword ptr [rsp]\n"
+    "  pushfq\n pop qword ptr [r14 + 128]\n push 0\n popfq\n each_register 0\n"
+    "  .irp name, rsi, r15, r14, r13, r12, rbp, rbx\n pop \\name\n .endr\n"
+    "  ret\n.att_syntax\n");
+
+void random_code_run(const struct random_code *program, bool is_stepped,
+                     struct machine_state *state) {
+    enum { TRAP_FLAG = 1 << 8 };
+    for (size_t i = 0; i < RANDOM_DATA_BYTES; i++)
+        program->data[i] = (uint8_t)(i / 64 * 37);
+    for (uint64_t i = 0; i < 16; i++)
+        state->registers[i] = i * i * 0x0123456789abcdef;
+    state->registers[15] = (uint64_t)program->data;
+    state->flags = is_stepped ? TRAP_FLAG : 0;
+    run_from_state(state, program->code);
+    state->flags &= ~(uint64_t)TRAP_FLAG;
+    memcpy(state->data, program->data, RANDOM_DATA_BYTES);
+}
+#endif

@@ -1,0 +1,29 @@
+/* Seeded random x86-64 functions, which always end, and a way to run them from a known state. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RANDOM_CODE_BYTES = 8192, RANDOM_DATA_BYTES = 4096 };
+
+/* All that the code can change. */
+struct machine_state {
+    uint64_t registers[16], flags;
+    uint8_t data[RANDOM_DATA_BYTES];
+};
+
+struct random_code {
+    uint8_t *code, *data; /* the data is within reach of the code's rip-relative operands */
+    bool starts_instruction[RANDOM_CODE_BYTES];
+};
+
+/* Writable code makes the translator check it before each run. Far data lies where the translation
+ * of the code cannot reach it directly. */
+void random_code_make(struct random_code *program, uint64_t seed, bool is_writable,
+                      bool has_far_data);
+void random_code_free(struct random_code *program);
+
+/* With `is_stepped`, the trap flag is set while it runs. */
+void random_code_run(const struct random_code *program, bool is_stepped,
+                     struct machine_state *state);

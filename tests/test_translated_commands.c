@@ -1,0 +1,216 @@
+/* Whole programs under `tallyho stat`: their counts, and that they cannot tell. */
+#include "support/shell.h"
+#include "support/spin.h"
+#include "support/translation.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/personality.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STAT "tallyho stat --translate always -o r.json "
+
+static json_t *result_of(const char *arguments) {
+    shell(STAT "%s", arguments);
+    return load_result("r.json");
+}
+
+#ifdef __x86_64__
+/* Each element of a repeated instruction is a step that stays in place. The last step is the exit,
+ * which counts, or a fault, which does not. */
+static double single_steps(const char *argument) {
+    pid_t child = fork();
+    if (child == 0) {
+        personality(ADDR_NO_RANDOMIZE);
+        dup2(open("stepped.out", O_WRONLY | O_CREAT, 0666), STDOUT_FILENO);
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        execlp("kernels", "kernels", argument, NULL);
+        _exit(127);
+    }
+    double steps = 0;
+    int status;
+    for (long last = 0; waitpid(child, &status, 0) == child && WIFSTOPPED(status);) {
+        long place = ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), 0);
+        steps += place != last;
+        last = place;
+        ptrace(PTRACE_SINGLESTEP, child, 0, WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status));
+    }
+    return steps - WIFSIGNALED(status);
+}
+
+/* Through no shell, which would add to the environment. */
+static double translated_instructions(const char *argument) {
+    pid_t child = fork();
+    if (child == 0) {
+        dup2(open("translated.out", O_WRONLY | O_CREAT, 0666), STDOUT_FILENO);
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+        execlp("tallyho", "tallyho", "stat", "--translate=always", "-or.json", "kernels", argument,
+               NULL);
+        _exit(127);
+    }
+    waitpid(child, NULL, 0);
+    return number_at(load_result("r.json"), "counts/instructions/value");
+}
+
+static void the_count_is_a_single_steppers(void **state) {
+    (void)state;
+    need_translated_commands();
+    if (personality(ADDR_NO_RANDOMIZE) < 0)
+        skip_because("address randomisation cannot be turned off here");
+    personality(0);
+    setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0", 1); /* as under translation */
+    assert_near(translated_instructions(NULL), single_steps(NULL), 0);
+    assert_near(translated_instructions("crash"), single_steps("crash"), 0);
+    unsetenv("GLIBC_TUNABLES");
+}
+#else
+static void the_count_is_a_single_steppers(void **state) {
+    (void)state;
+    need_translated_commands();
+}
+#endif
+
+static void runs_repeat_exactly(void **state) {
+    (void)state;
+    need_translated_commands();
+    static const char *const lines[] = {"-e instructions,@memory -- kernels",
+                                        "-e instructions -- function_table 3",
+                                        "-- function_table 3"};
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
+        double first = number_at(result_of(lines[i]), "counts/instructions/value");
+        if (json_is_true(at(load_result("r.json"), "aslr")))
+            skip_because("address randomisation cannot be turned off here");
+        for (int run = 0; run < 3; run++)
+            assert_near(number_at(result_of(lines[i]), "counts/instructions/value"), first, 0);
+    }
+    assert_true(json_is_true(at(result_of("--aslr on -- kernels"), "aslr")));
+}
+
+static void threads_children_regions_and_intervals_are_counted(void **state) {
+    (void)state;
+    need_translated_commands();
+    const double loop = 20000000.0 * SPIN_INSTRUCTIONS;
+    json_t *result =
+        result_of("-e instructions -I 10ms -- sh -c 'env -i \"$(command -v spinner)\"; true'");
+    double total = number_at(result, "counts/instructions/value"), sum = 0;
+    assert_in_range(total, 4 * loop, 4 * loop + 3e6);
+    assert_in_range(number_at(result, "regions/spin/counts/instructions/value"), loop, loop + 1000);
+    json_t *values = at(result, "series/0/counts/instructions/values");
+    for (size_t i = 0; i < json_array_size(values); i++)
+        sum += json_number_value(json_array_get(values, i));
+    assert_near(sum, total, 0);
+
+    assert_string_equal(text_at(result, "counts/instructions/source"), "translated");
+    assert_null(at(result, "counts/instructions/under_translation"));
+    assert_true(json_is_true(at(result, "counts/wall-time/under_translation")));
+    assert_true(json_is_true(at(result, "metrics/cpus-used/under_translation")));
+    assert_true(json_is_true(at(result, "regions/spin/counts/wall-time/under_translation")));
+    assert_contains(shell("tallyho report r.json").out, "under translation");
+    assert_contains(shell("tallyho report -f csv r.json").out, ",ns,clock,,true,");
+}
+
+/* `prefix` goes before the command, and `suffix` after it. */
+static void assert_same_output(const char *command, const char *prefix, const char *suffix) {
+    struct outcome native = shell("%s", command);
+    char *expected = strdup(native.out);
+    struct outcome translated = shell("%s%s%s", prefix, command, suffix);
+    assert_true(*expected);
+    assert_string_equal(translated.out, expected);
+    assert_int_equal(translated.status, native.status);
+    free(expected);
+}
+
+static void assert_unchanged_and_counted(const char *command) {
+    assert_same_output(command, STAT "-e instructions,branches-taken,@memory,flops -- ", "");
+    assert_string_equal(text_at(load_result("r.json"), "counts/instructions/source"), "translated");
+}
+
+static void signals_look_native(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_unchanged_and_counted("witness_signals");
+    assert_same_output("witness_signals", "TALLYHO_TRANSLATE=always ", " count");
+}
+
+static void tasks_and_changing_code_look_native(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_unchanged_and_counted("witness_tasks");
+    assert_same_output("witness_tasks", "TALLYHO_TRANSLATE=always ", " count");
+}
+
+static void a_full_cache_is_flushed(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_same_output("witness_tasks", "TALLYHO_CODE_CACHE_KIB=512 " STAT, "");
+    shell("env TALLYHO_CODE_CACHE_KIB=256 " STAT "kernels");
+    double tiny = number_at(load_result("r.json"), "counts/instructions/value");
+    shell("env TALLYHO_CODE_CACHE_KIB=999 " STAT "kernels");
+    assert_near(number_at(load_result("r.json"), "counts/instructions/value"), tiny, 0.001);
+}
+
+static void real_programs_give_the_same_output(void **state) {
+    (void)state;
+    need_translated_commands();
+    shell("seq 30000 > numbers; printf 'echo no interpreter line' > script; chmod +x script");
+    static const char *const commands[] = {
+        "env -u _",
+        "ls /proc/self/fd",
+        "readlink /proc/self/exe",
+        "grep -E '^(Name|TracerPid|SigBlk|SigIgn)' /proc/self/status",
+        "sh -c 'gzip < numbers | gzip -d | sort -r | sha256sum; ./script; ./numbers; exit 4'",
+        "awk '{ sum += sqrt($1) } END { printf \"%.9f\\n\", sum }' numbers",
+        "perl -e '$SIG{ALRM} = sub { die 7 }; eval { kill ALRM => $$; sleep 9 }; print $@'",
+        "bash -c 'trap \"echo trapped\" USR1; kill -USR1 $$; (exit 3) & wait $!; echo $?'",
+        "date -u -d @86400",
+    };
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        assert_unchanged_and_counted(commands[i]);
+}
+
+static void assert_native_because(const char *cause) {
+    json_t *result = load_result("r.json");
+    assert_true(json_is_null(at(result, "counts/instructions/value")));
+    assert_contains(text_at(result, "counts/instructions/reason"), cause);
+    assert_true(number_at(result, "counts/wall-time/value") > 0);
+}
+
+static void what_cannot_be_translated_runs_natively(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_same_output("perl -e 'syscall(158, 0x1001, 4096); print 6 * 7'", STAT, "");
+    assert_native_because("perl ran without translation, because it uses the gs register");
+    assert_contains(shell(STAT "-p $$ -- true").err, "already running cannot be translated");
+}
+
+static void a_setuid_program_keeps_its_privileges(void **state) {
+    (void)state;
+    need_translated_commands();
+    if (shell("cp \"$(command -v id)\" as-other && chown 12345 as-other && chmod u+s as-other &&"
+              "test \"$(./as-other -u)\" = 12345")
+            .status != 0)
+        skip_because("it takes root, and a file system that allows setuid");
+    assert_same_output("./as-other -u", STAT, "");
+    assert_native_because("gains privileges");
+    assert_same_output("sh -c './as-other -u; true'", STAT, "");
+    assert_native_because("as-other ran without translation");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_count_is_a_single_steppers),
+        cmocka_unit_test(runs_repeat_exactly),
+        cmocka_unit_test(threads_children_regions_and_intervals_are_counted),
+        cmocka_unit_test(signals_look_native),
+        cmocka_unit_test(tasks_and_changing_code_look_native),
+        cmocka_unit_test(a_full_cache_is_flushed),
+        cmocka_unit_test(real_programs_give_the_same_output),
+        cmocka_unit_test(what_cannot_be_translated_runs_natively),
+        cmocka_unit_test(a_setuid_program_keeps_its_privileges),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
