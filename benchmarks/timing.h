@@ -13,13 +13,16 @@ struct comparison {
     double ns, peer_ns, ratio; /* medians over the rounds; times are for one operation */
 };
 
+static inline double now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
 static inline double time_one(work *run, long count) {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start_ns = now_ns();
     run(count);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
-           (double)count;
+    return (now_ns() - start_ns) / (double)count;
 }
 
 static inline int ascending(const void *a, const void *b) {

@@ -1,0 +1,154 @@
+/* Programs under `tallyho stat --translate always`, beside native runs and Cachegrind. Run it in a
+ * folder that `benchmarks/run` has put the inputs in. */
+#include "timing.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+static const char *const *const native = WORDS(NULL);
+static const char *const *const untranslated =
+    WORDS("tallyho", "stat", "--translate", "never", "--");
+static const char *const *const translated =
+    WORDS("tallyho", "stat", "--translate", "always", "--");
+static const char *const *const cachegrind =
+    WORDS("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null");
+
+static const struct workload {
+    const char *name;
+    const char *const *words;
+    double target;
+} workloads[] = {
+    {"xz -6, 1.5 MB", WORDS("xz", "-6", "-T1", "-c", "small.txt"), 2.2},
+    {"zstd -9, 18 MB", WORDS("zstd", "-9", "--single-thread", "-c", "large.txt"), 2.2},
+    {"gzip -6, 12 MB", WORDS("gzip", "-6", "-c", "medium.txt"), 2.2},
+    {"sqlite3, sorting 600,000 rows",
+     WORDS("sqlite3", ":memory:",
+           "with recursive n(i) as (select 1 union all select i + 1 from n where i < 600000) "
+           "select i from n order by i * 7919 % 600011"),
+     2.2},
+    {"lua, fib(34)",
+     WORDS(
+         "lua5.4", "-e",
+         "local function f(n) if n < 2 then return n end return f(n-1) + f(n-2) end print(f(34))"),
+     2.2},
+    {"python3, arithmetic",
+     WORDS("/usr/bin/python3", "-c", "s = 0\nfor i in range(10000000): s += i * i % 7\nprint(s)"),
+     2.2},
+    {"naive multiply, n = 700", WORDS("matrices", "naive", "700"), 2.2},
+    {"OpenBLAS dgemm, n = 1000", WORDS("matrices", "dgemm", "1000"), 1.05},
+};
+
+/* For the whole tree of processes, tallyho itself included. */
+struct cost {
+    double cpu_ms, wall_ms, resident_mb;
+};
+
+static struct cost run(const char *const *wrapper, const char *const *command) {
+    const char *words[16] = {0}, **next = words;
+    for (; *wrapper; wrapper++)
+        *next++ = *wrapper;
+    for (; *command; command++)
+        *next++ = *command;
+    posix_spawn_file_actions_t quiet;
+    posix_spawn_file_actions_init(&quiet);
+    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
+    struct rusage usage = {0};
+    pid_t pid;
+    int status = 1;
+    double start_ns = now_ns();
+    if (words[0] && posix_spawnp(&pid, words[0], &quiet, NULL, (char *const *)words, environ) == 0)
+        wait4(pid, &status, 0, &usage);
+    double wall_ms = (now_ns() - start_ns) / 1e6;
+    posix_spawn_file_actions_destroy(&quiet);
+    double cpu_ms = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e3 +
+                    (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e3;
+    return status == 0 ? (struct cost){cpu_ms, wall_ms, (double)usage.ru_maxrss / 1024}
+                       : (struct cost){NAN, NAN, NAN};
+}
+
+static struct cost least(struct cost a, struct cost b) {
+    return (struct cost){fmin(a.cpu_ms, b.cpu_ms), fmin(a.wall_ms, b.wall_ms),
+                         fmin(a.resident_mb, b.resident_mb)};
+}
+
+/* The best of several runs of each, taken by turns. */
+static void contest(const char *const *peer_wrapper, const char *const *command, int runs,
+                    struct cost *peer, struct cost *ours) {
+    *peer = *ours = (struct cost){NAN, NAN, NAN};
+    for (int i = 0; i < runs; i++) {
+        *peer = least(*peer, run(peer_wrapper, command));
+        *ours = least(*ours, run(translated, command));
+    }
+}
+
+static void judge(double value, double target) {
+    printf("  target %.2f: %s\n", target,
+           isnan(value)      ? "skipped, as it does not run"
+           : value <= target ? "met"
+                             : "MISSED");
+}
+
+/* Cachegrind would take minutes over the last, so it gets the others only. */
+static void show_workloads(bool with_cachegrind) {
+    double product = 1, most_memory = 0;
+    printf("  %-32s %10s %8s %11s %9s\n", "CPU time", "native", "tallyho", "Cachegrind",
+           "added MB");
+    for (size_t i = 0; i < LENGTH(workloads); i++) {
+        struct cost peer, ours;
+        contest(native, workloads[i].words, 5, &peer, &ours);
+        bool has_peer = with_cachegrind && i + 1 < LENGTH(workloads);
+        double theirs = has_peer ? run(cachegrind, workloads[i].words).cpu_ms : NAN;
+        double ratio = ours.cpu_ms / peer.cpu_ms, memory = ours.resident_mb - peer.resident_mb;
+        printf("  %-32s %7.0f ms %8.2f %11.1f %9.1f", workloads[i].name, peer.cpu_ms, ratio,
+               theirs / peer.cpu_ms, memory);
+        judge(ratio, workloads[i].target);
+        product *= ratio;
+        most_memory = fmax(most_memory, memory);
+    }
+    size_t count = LENGTH(workloads);
+    double mean = pow(product, 1 / (double)count);
+    printf("  %-43s %8.2f", "geometric mean", mean);
+    judge(mean, 1.4);
+    printf("  %-43s %8.1f", "most added memory, MB", most_memory);
+    judge(most_memory, 64);
+}
+
+static void show_scaling(void) {
+    struct cost peer[2], ours[2];
+    contest(native, WORDS("matrices", "naive", "700"), 5, &peer[0], &ours[0]);
+    contest(native, WORDS("matrices", "threads", "700"), 5, &peer[1], &ours[1]);
+    printf("  wall time of two threads over one: %.2f, and natively %.2f\n",
+           ours[1].wall_ms / ours[0].wall_ms, peer[1].wall_ms / peer[0].wall_ms);
+}
+
+static void show_start_up(void) {
+    struct cost peer, ours;
+    contest(untranslated, WORDS("true"), 100, &peer, &ours);
+    printf("  %-43s %8.2f", "ms that translation adds to `true`", ours.wall_ms - peer.wall_ms);
+    judge(ours.wall_ms - peer.wall_ms, 5);
+    contest(native, WORDS("/usr/bin/python3", "-c", "pass"), 20, &peer, &ours);
+    printf("  %-43s %8.2f", "`python3 -c pass`, wall time over native",
+           ours.wall_ms / peer.wall_ms);
+    judge(ours.wall_ms / peer.wall_ms, 6);
+}
+
+int main(int argc, char **argv) {
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (isnan(run(translated, WORDS("true")).cpu_ms))
+        return 1;
+    show_start_up();
+    show_workloads(argc < 2 || strcmp(argv[1], "--alone") != 0);
+    show_scaling();
+    return 0;
+}
