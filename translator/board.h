@@ -109,11 +109,10 @@ static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_l
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
 enum { TR_IMAGE_BYTES = 4 << 20 };
 
-/* Translated code talks to the engine through two instructions that natively do nothing. The first
+/* Translated code talks to the engine through two nops that have "tlh1" for an offset. The first
  * makes the request in rdi, with its argument in rsi. The second puts the thread's seat in rax, as
  * quickly as any load. */
-#define TR_MARKER_BYTES 0x0f, 0x1f, 0x84, 0x00, 0x74, 0x6c, 0x68, 0x31 /* nopl "tlh1"(%rax,%rax)   \
-                                                                        */
+#define TR_MARKER_BYTES 0x0f, 0x1f, 0x84, 0x00, 0x74, 0x6c, 0x68, 0x31
 #define TR_SEAT_MARKER_BYTES 0x66, TR_MARKER_BYTES
 
 enum tr_request {

@@ -26,7 +26,7 @@ const char *th_translator_own_loss(void);
 struct tr_command;
 
 /* `child` is ours, and has yet to call exec on `program`, which is looked for on PATH. */
-const char *th_translator_prepare(struct tr_command **command, const struct tr_settings *settings,
+const char *th_translator_prepare(struct tr_command **result, const struct tr_settings *settings,
                                   pid_t child, const char *program);
 
 /* Call this once the child has been told to go on. It stops after exec until then. */

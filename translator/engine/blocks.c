@@ -12,8 +12,9 @@ static struct block *numbered(uint32_t number) {
     return number ? (struct block *)blocks.start + number - 1 : NULL;
 }
 
+/* Blocks that are close together are looked up together, so they get slots that are too. */
 static uint32_t tag_of(uint64_t pc) {
-    return (uint32_t)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 32);
+    return (uint32_t)(((pc >> 8) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) + (uint8_t)pc / 2;
 }
 
 static struct slot *slot_for(uint64_t pc) {

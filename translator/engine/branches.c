@@ -77,7 +77,7 @@ void emit_return(struct emitter *emitter, const struct instruction *instruction,
     EMIT(emitter, 0x48, 0x8b, 0x0c, 0xcd);
     emit_32(emitter, (uint32_t)(uint64_t)cache_table);
     EMIT(emitter, 0x48, 0x89, 0x0c, 0x24);
-    emit_bytes(emitter, instruction->bytes, instruction->length);
+    emit_original(emitter, instruction);
 }
 
 /*     spill rcx

@@ -14,9 +14,9 @@ static void note_done(struct emitter *emitter, const struct instruction *instruc
 static void emit_readdressed(struct emitter *emitter, const struct instruction *instruction,
                              uint8_t modrm, int32_t displacement) {
     uint8_t *copy = emitter->at + instruction->modrm_offset;
-    emit_bytes(emitter, instruction->bytes, instruction->length);
+    emit_original(emitter, instruction);
     copy[0] = modrm;
-    memcpy(copy + 1, &displacement, sizeof displacement);
+    __builtin_memcpy(copy + 1, &displacement, sizeof displacement);
     note_done(emitter, instruction);
 }
 
@@ -60,7 +60,7 @@ void emit_copy(struct emitter *emitter, const struct instruction *instruction) {
         emit_load(emitter, RAX, AT_SELF);
         note_done(emitter, instruction);
     } else if (!instruction->is_rip_relative) {
-        emit_bytes(emitter, instruction->bytes, instruction->length);
+        emit_original(emitter, instruction);
         note_done(emitter, instruction);
     } else if (fits_32_bits(distance)) {
         emit_readdressed(emitter, instruction, modrm, (int32_t)distance);

@@ -27,6 +27,12 @@ void emit_note(struct emitter *emitter);
 /* Nothing is spilled or owed, and the program is at `pc`. */
 void emit_note_clean(struct emitter *emitter, uint64_t pc);
 
+/* The original, with what follows it; later code covers that. */
+static inline void emit_original(struct emitter *emitter, const struct instruction *instruction) {
+    __builtin_memcpy(emitter->at, instruction->bytes, sizeof instruction->bytes);
+    emitter->at += instruction->length;
+}
+
 static inline void emit_bytes(struct emitter *emitter, const void *bytes, size_t count) {
     __builtin_memcpy(emitter->at, bytes, count);
     emitter->at += count;

@@ -245,13 +245,10 @@ static void ask_zydis(struct instruction *instruction, size_t available) {
 
 /* The bytes are copied first, since another thread may be changing them. */
 void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
-    *instruction = (struct instruction){.pc = pc};
-    if (limit - pc < sizeof instruction->bytes) {
-        memcpy(instruction->bytes, (const void *)pc, limit - pc);
-        ask_zydis(instruction, limit - pc);
+    size_t available = MIN(limit - pc, sizeof instruction->bytes);
+    if (available == sizeof instruction->bytes && shape_recall(instruction, pc))
         return;
-    }
-    __builtin_memcpy(instruction->bytes, (const void *)pc, sizeof instruction->bytes);
-    if (!shape_recall(instruction))
-        ask_zydis(instruction, sizeof instruction->bytes);
+    *instruction = (struct instruction){.pc = pc};
+    memcpy(instruction->bytes, (const void *)pc, available);
+    ask_zydis(instruction, available);
 }

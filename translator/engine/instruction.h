@@ -3,7 +3,7 @@
 
 #include "thread.h"
 
-enum kind {
+enum __attribute__((packed)) kind {
     KIND_PLAIN,
     KIND_TRAP, /* plain, but what follows it is seldom code */
     KIND_CONDITIONAL,
@@ -20,17 +20,22 @@ enum kind {
 };
 
 /* The arithmetic flags that an instruction sets without reading any. */
-enum kills { KILLS_NONE, KILLS_ALL_BUT_CARRY, KILLS_ALL };
+enum __attribute__((packed)) kills { KILLS_NONE, KILLS_ALL_BUT_CARRY, KILLS_ALL };
 
 /* Where the number of elements comes from, when it depends on data. */
-enum amount { AMOUNT_NONE, AMOUNT_REPEATS, AMOUNT_MASK_REGISTER, AMOUNT_MASK_VECTOR };
+enum __attribute__((packed)) amount {
+    AMOUNT_NONE,
+    AMOUNT_REPEATS,
+    AMOUNT_MASK_REGISTER,
+    AMOUNT_MASK_VECTOR
+};
 
 enum { NO_REGISTER = -1 };
 
 struct instruction {
     uint64_t pc;
     uint64_t target; /* of a direct branch, or the address of a rip-relative operand */
-    uint8_t bytes[15], length;
+    uint8_t bytes[16], length;
     enum kind kind;
     bool is_indirect, is_rip_relative, writes_memory;
     bool asks_for_seat;

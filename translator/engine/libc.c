@@ -1,13 +1,11 @@
-/* The functions of the C library that the compiler and the private copy of Zydis call. */
-#include <stdlib.h>
-#include <string.h>
+#include "libc.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define ALSO_NAMED(name, function) __asm__(".globl " #name "\n.set " #name ", " #function)
 
+typedef unsigned long word __attribute__((aligned(1), may_alias));
 typedef char chunk __attribute__((vector_size(16), aligned(1), may_alias));
 
-EXPORTED void *memcpy(void *restrict to, const void *restrict from, size_t bytes) {
+void *memcpy(void *restrict to, const void *restrict from, size_t bytes) {
     size_t at = 0;
     for (; at + sizeof(chunk) <= bytes; at += sizeof(chunk))
         *(chunk *)((char *)to + at) = *(const chunk *)((const char *)from + at);
@@ -16,7 +14,7 @@ EXPORTED void *memcpy(void *restrict to, const void *restrict from, size_t bytes
     return to;
 }
 
-EXPORTED void *memset(void *to, int byte, size_t bytes) {
+void *memset(void *to, int byte, size_t bytes) {
     size_t at = 0;
     for (chunk filler = (chunk){0} + (char)byte; at + sizeof filler <= bytes; at += sizeof filler)
         *(chunk *)((char *)to + at) = filler;
@@ -25,21 +23,25 @@ EXPORTED void *memset(void *to, int byte, size_t bytes) {
     return to;
 }
 
-EXPORTED int memcmp(const void *a, const void *b, size_t bytes) {
+int memcmp(const void *a, const void *b, size_t bytes) {
+    size_t at = 0;
+    while (at + sizeof(word) <= bytes &&
+           *(const word *)((const char *)a + at) == *(const word *)((const char *)b + at))
+        at += sizeof(word);
     int difference = 0;
-    for (size_t at = 0; at < bytes && !difference; at++)
+    for (; at < bytes && !difference; at++)
         difference = ((const unsigned char *)a)[at] - ((const unsigned char *)b)[at];
     return difference;
 }
 
-EXPORTED size_t strlen(const char *text) {
+size_t strlen(const char *text) {
     size_t length = 0;
     while (text[length])
         length++;
     return length;
 }
 
-EXPORTED void abort(void) {
+void abort(void) {
     __builtin_trap();
 }
 

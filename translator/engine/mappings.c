@@ -9,12 +9,16 @@ struct mapping {
 
 static struct buffer known;
 
-#define EACH_MAPPING(at)                                                                           \
-    for (struct mapping *at = (struct mapping *)known.start;                                       \
-         (char *)at < known.start + known.used; at++)
+static struct mapping *first_known(void) {
+    return (struct mapping *)known.start;
+}
+
+static struct mapping *end_of_known(void) {
+    return first_known() + known.used / sizeof(struct mapping);
+}
 
 static struct mapping *known_at(uint64_t address) {
-    EACH_MAPPING (at)
+    for (struct mapping *at = first_known(); at < end_of_known(); at++)
         if (address >= at->range.start && address < at->range.end)
             return at;
     return NULL;
@@ -29,8 +33,8 @@ void mappings_add(struct tr_range range, bool may_change) {
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
     bool was_in_use = false;
-    struct mapping *kept = (struct mapping *)known.start;
-    EACH_MAPPING (at) {
+    struct mapping *kept = first_known();
+    for (struct mapping *at = first_known(); at < end_of_known(); at++) {
         if (overlaps(at->range, changed))
             was_in_use |= at->is_in_use;
         else

@@ -10,8 +10,8 @@ struct distance_field {
     uint8_t offset, bytes;
 };
 
-/* Fills in an instruction of which only pc and all its bytes are set, if its shape is known. */
-bool shape_recall(struct instruction *instruction);
+/* Fills in the instruction at `pc`, if its shape is known. 16 bytes must be readable there. */
+bool shape_recall(struct instruction *instruction, uint64_t pc);
 
 void shape_remember(const struct instruction *instruction, size_t shape_bytes,
                     struct distance_field distance);

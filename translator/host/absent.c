@@ -22,12 +22,12 @@ const char *th_translator_own_loss(void) {
     return REASON;
 }
 
-const char *th_translator_prepare(struct tr_command **command, const struct tr_settings *settings,
+const char *th_translator_prepare(struct tr_command **result, const struct tr_settings *settings,
                                   pid_t child, const char *program) {
     (void)settings;
     (void)child;
     (void)program;
-    *command = NULL;
+    *result = NULL;
     return REASON;
 }
 

@@ -58,8 +58,12 @@ static size_t load(const struct module *module, size_t room) {
         if (at->p_type != PT_LOAD)
             continue;
         end = MAX(end, roundup(at->p_vaddr + at->p_memsz, PAGE_BYTES));
-        if (end <= room)
-            memcpy(module->memory + at->p_vaddr, module->file + at->p_offset, at->p_filesz);
+        if (end > room)
+            break;
+        size_t skew =
+            at->p_vaddr % PAGE_BYTES; /* all its pages at once cost less than a fault each */
+        madvise(module->memory + at->p_vaddr - skew, at->p_filesz + skew, MADV_POPULATE_WRITE);
+        memcpy(module->memory + at->p_vaddr, module->file + at->p_offset, at->p_filesz);
     }
     return end;
 }
