@@ -102,7 +102,9 @@ static void check_pmus(struct checks *checks) {
 /* Opening a set makes the library time both ways of reading it. */
 static void check_reads(struct checks *checks) {
     tallyho_counters *counters;
-    if (tallyho_counters_open(&counters, "instructions", NULL) < 0)
+    tallyho_counters_options options = {.size = sizeof options,
+                                        .translate = TALLYHO_TRANSLATE_NEVER};
+    if (tallyho_counters_open(&counters, "instructions", &options) < 0)
         return;
     tallyho_counters_close(counters);
     struct th_read_costs costs = th_group_read_costs();

@@ -124,8 +124,20 @@ static void a_scribbled_store_does_not_cost_the_result(void **state) {
     assert_true(noticed > 0);
 }
 
+static void the_probes_cpu_time_is_stated_and_makes_no_ratio(void **state) {
+    (void)state;
+    struct outcome outcome =
+        shell_expecting(0, "tallyho stat -e cpu-time -o r.json function_table 1");
+    json_t *result = load_result("r.json");
+    assert_true(number_at(result, "probe_cost/inside/cpu-time/value") > 0);
+    assert_contains(outcome.err, "s cpu-time");
+    assert_non_null(at(result, "regions/dot/counts/cpu-time"));
+    assert_null(at(result, "regions/dot/metrics/cpus-used"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_probes_cpu_time_is_stated_and_makes_no_ratio),
         cmocka_unit_test(regions_join_the_result),
         cmocka_unit_test(named_events_reach_the_regions_of_a_child),
         cmocka_unit_test(a_count_that_one_process_lacks_is_unavailable),

@@ -200,6 +200,15 @@ static void a_setuid_program_keeps_its_privileges(void **state) {
     assert_native_because("as-other ran without translation");
 }
 
+static void doctor_tries_the_translator(void **state) {
+    (void)state;
+    need_translated_commands();
+    const char *page = squeezed(shell("TALLYHO_TRANSLATE=always tallyho doctor").out);
+    assert_contains(page, "\n load-bytes translated 32,000,000 32,00");
+    if (strstr(page, "\n PMU none"))
+        assert_lacks(page, "reads in user space");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_count_is_a_single_steppers),
@@ -210,6 +219,7 @@ int main(void) {
         cmocka_unit_test(a_full_cache_is_flushed),
         cmocka_unit_test(real_programs_give_the_same_output),
         cmocka_unit_test(what_cannot_be_translated_runs_natively),
+        cmocka_unit_test(doctor_tries_the_translator),
         cmocka_unit_test(a_setuid_program_keeps_its_privileges),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

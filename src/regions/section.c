@@ -45,13 +45,22 @@ static void set_calls(json_t *object, const struct row *row) {
         json_object_set_new(object, "open", th_json_number(row->open));
 }
 
+/* A region's CPU time includes reading it, and its wall time does not, so their ratio would be
+ * false. It is one thread's anyway. */
+static void set_figures(json_t *object, const struct th_figures *figures) {
+    th_json_set_figures(object, figures->counts, figures->count);
+    json_t *metrics = json_object_get(object, "metrics");
+    if (json_object_del(metrics, "cpus-used") == 0 && json_object_size(metrics) == 0)
+        json_object_del(object, "metrics");
+}
+
 /* A region that holds no other, or runs on one thread, has the same figures several times over.
  * Sharing them saves most of the memory that a large table takes. */
 static void set_counts(json_t *object, const struct row *row, bool with_metrics) {
     struct th_figures figures;
     th_figures_sum(&figures, row->parts, row->count, true);
     if (with_metrics)
-        th_json_set_figures(object, figures.counts, figures.count);
+        set_figures(object, &figures);
     else
         json_object_set_new(object, "counts", th_json_counts(figures.counts, figures.count));
     th_figures_sum(&figures, row->parts, row->count, false);
@@ -125,21 +134,22 @@ static json_t *total_object(const struct row *all) {
                   share(1, 1), "inclusive_share", share(1, 1));
     struct th_figures figures;
     th_figures_sum(&figures, all->parts, all->count, false);
-    th_json_set_figures(object, figures.counts, figures.count);
+    set_figures(object, &figures);
     json_object_set(object, "exclusive", json_object_get(object, "counts"));
     return object;
 }
 
 /* The cost of one probe pair: its time from `ticks`, and its events as a mean over the part's
- * calls. The kernel's events are left out, since a rehearsal's few page faults are its own. */
+ * calls. Of the kernel's figures only times are kept: a rehearsal's few page faults are its own. */
 static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, uint64_t ticks) {
     struct th_figures figures;
     th_figures_sum(&figures, part, 1, true);
     figures.counts[0].value = tallyho_clock_ticks_to_ns(ticks) / pairs_per_call;
     size_t kept = 1;
     for (size_t i = 1; i < figures.count; i++) {
-        if (figures.counts[i].origin != ORIGIN_HARDWARE &&
-            figures.counts[i].origin != ORIGIN_TRANSLATED)
+        enum th_origin origin = figures.counts[i].origin;
+        if (origin == ORIGIN_CLOCK || origin == ORIGIN_UNAVAILABLE ||
+            (origin == ORIGIN_KERNEL && figures.counts[i].unit != UNIT_NS))
             continue;
         figures.counts[kept] = figures.counts[i];
         figures.counts[kept++].value = figures.counts[i].value / part->finished / pairs_per_call;

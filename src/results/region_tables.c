@@ -169,7 +169,9 @@ static void put_costs(json_t *costs, FILE *stream) {
     json_object_foreach (costs, name, figure) {
         struct th_number number =
             th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
-        fprintf(stream, "%s%s %s", joint, number.digits, *number.unit ? number.unit : name);
+        bool is_named = strcmp(name, "wall-time") != 0;
+        fprintf(stream, "%s%s%s%s%s%s", joint, number.digits, *number.unit ? " " : "", number.unit,
+                is_named ? " " : "", is_named ? name : "");
         joint = ", ";
     }
 }
