@@ -62,7 +62,7 @@ struct tr_class {
 /* A thread's place. When the thread ends the next one takes it, and adds to the same counters. */
 struct tr_seat {
     _Alignas(64) char thread[1984]; /* the engine's own */
-    int32_t owner;                  /* a process id, or 0 while it is free */
+    int32_t owner;                  /* a process id; 0 if free, negative if the id is not known */
     _Alignas(64) uint64_t plain[TR_EVENTS][TR_STRIPES];
     uint64_t runs[TR_CLASSES];
 };

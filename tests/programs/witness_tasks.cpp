@@ -1,6 +1,7 @@
 // Prints what it can observe of threads, processes, exceptions and changing code. Translation must
 // not change a line. With an argument, it counts its own instructions meanwhile.
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
@@ -103,6 +104,31 @@ void witness_processes() {
     print_end("exec from a thread", child);
 }
 
+// The child is stopped, most often before it has run at all, while its parent becomes a shell that
+// has children of its own.
+void witness_late_child() {
+    const pid_t parent = fork();
+    if (parent != 0)
+        return print_end("a child that starts after its parent's exec", parent);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(static_cast<size_t>(sched_getcpu()), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    for (int is_rehearsal = 1;; is_rehearsal--) {
+        const pid_t child = fork();
+        if (child == 0) {
+            usleep(20000);
+            _exit(puts("the late child ran") < 0);
+        }
+        kill(child, SIGSTOP);
+        if (!is_rehearsal)
+            execl("/bin/sh", "sh", "-c", "sleep .1 & sleep .1 & kill -CONT $0; wait",
+                  std::to_string(child).c_str(), nullptr);
+        kill(child, SIGCONT);
+        waitpid(child, nullptr, 0);
+    }
+}
+
 // The module is loaded on another thread, which the library does not translate.
 int ask_module(const char *name) {
     static void *module;
@@ -173,6 +199,7 @@ int main(int argc, char **argv) {
     witness_changing_code();
     witness_threads(argv[1]);
     witness_processes();
+    witness_late_child();
     witness_modules();
     return counters && tallyho_counters_read(counters, &count) < 0;
 }

@@ -34,7 +34,7 @@ static struct thread *admit(uint64_t signal_mask) {
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
-    struct thread *thread = thread_new();
+    struct thread *thread = thread_new((int32_t)KERNEL(getpid, 0));
     if (!thread)
         return NULL;
     syscalls_set_up();

@@ -50,8 +50,8 @@ static bool give_actions(const struct thread *parent, struct thread *child) {
     return copy;
 }
 
-static struct thread *prepare_child(const struct thread *parent) {
-    struct thread *child = thread_new();
+static struct thread *prepare_child(const struct thread *parent, int32_t owner) {
+    struct thread *child = thread_new(owner);
     if (!child)
         return NULL;
     child->clone_flags = clone_flags(parent);
@@ -99,7 +99,10 @@ static void unlist_departed(struct thread *child, struct action *actions) {
 }
 
 long task_clone(struct thread *thread) {
-    struct thread *child = prepare_child(thread);
+    /* A new process's seat is never in our name, since we may exec or exit before it first runs. */
+    int32_t own = seat_of(thread)->owner, unknown = -(int32_t)KERNEL(gettid, 0);
+    struct thread *child =
+        prepare_child(thread, clone_flags(thread) & CLONE_THREAD ? own : unknown);
     if (!child)
         abandon(thread, TR_NO_MEMORY);
     uint64_t flags = child->clone_flags;
@@ -113,6 +116,9 @@ long task_clone(struct thread *thread) {
     else
         thread_retire(child); /* it is not in this process */
     long result = runtime_clone(thread, child);
+    /* In case it is killed before it can put its own id there. */
+    if (result > 0 && own > 0 && !(flags & CLONE_VM))
+        seat_pass(seat_of(child), unknown, (int32_t)result);
     if (flags & CLONE_VM)
         engine_lock();
     if (result < 0 || flags & CLONE_VFORK)

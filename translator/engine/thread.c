@@ -42,36 +42,37 @@ static size_t seats_in_use(void) {
     return tr_seats_in_use(engine.board, engine.board->seat_limit);
 }
 
-static bool claim(struct tr_seat *seat, int32_t owner) {
-    return __atomic_compare_exchange_n(&seat->owner, &owner, (int32_t)KERNEL(getpid, 0), false,
-                                       __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to) {
+    return __atomic_compare_exchange_n(&seat->owner, &from, to, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
 }
 
 /* A process that is killed, or exits with several threads, leaves its seats taken. */
-static struct tr_seat *reuse_seat(bool from_the_dead) {
+static struct tr_seat *reuse_seat(int32_t new_owner, bool from_the_dead) {
     for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + seats_in_use();
          seat++) {
         int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
-        if ((!owner || (from_the_dead && KERNEL(kill, owner, 0) == -ESRCH)) && claim(seat, owner))
+        bool is_free = !owner || (from_the_dead && owner > 0 && KERNEL(kill, owner, 0) == -ESRCH);
+        if (is_free && seat_pass(seat, owner, new_owner))
             return seat;
     }
     return NULL;
 }
 
-static struct tr_seat *find_seat(void) {
+static struct tr_seat *find_seat(int32_t owner) {
     enum { FEW = 64 };
     for (;;) {
-        struct tr_seat *seat = reuse_seat(false);
+        struct tr_seat *seat = reuse_seat(owner, false);
         if (!seat && seats_in_use() % FEW == 0 && tr_pid_namespace() == engine.board->pid_namespace)
-            seat = reuse_seat(true);
+            seat = reuse_seat(owner, true);
         if (seat || __atomic_fetch_add(&engine.board->seat_count, 1, __ATOMIC_RELAXED) >=
                         engine.board->seat_limit)
             return seat;
     }
 }
 
-struct thread *thread_new(void) {
-    struct tr_seat *seat = find_seat();
+struct thread *thread_new(int32_t owner) {
+    struct tr_seat *seat = find_seat(owner);
     char **stack = seat ? &stacks[seat - engine.board->seats] : NULL;
     if (!stack || !(*stack = *stack ?: map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE))) {
         tr_note_loss(engine.board, seat ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);

@@ -87,7 +87,10 @@ static inline void count_event(struct thread *thread, enum tr_event event, uint6
 /* The rest are called under the lock. */
 
 /* A listed thread with a seat and a stack, and otherwise zero. NULL after noting the loss. */
-struct thread *thread_new(void);
+struct thread *thread_new(int32_t owner);
+
+/* False if the seat is not, or no longer, owned by `from`. */
+bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to);
 
 /* Unlists it. The seat stays taken until the caller clears its owner, and the stack is used again
  * only after that, so a thread can do this for itself. */
