@@ -68,7 +68,7 @@ struct tr_seat {
 };
 
 /* One thread at a time asks the usher, a process of the host's, to see it through exec. */
-enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_REFUSED, TR_EXEC_FAILED };
+enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_FAILED };
 
 struct tr_exec_request {
     int32_t asker; /* a thread id, or 0; whoever sets it owns the rest */

@@ -64,13 +64,15 @@ static inline enum tr_loss tr_call_usher(struct tr_board *board, uint64_t signal
     KERNEL(prctl, PR_SET_PTRACER, board->usher); /* it is not our ancestor, which Yama asks for */
     request->signal_mask = signal_mask;
     tr_set_stage(request, TR_EXEC_ASKED);
-    while (__atomic_load_n(&request->stage, __ATOMIC_SEQ_CST) == TR_EXEC_ASKED)
+    while (__atomic_load_n(&request->stage, __ATOMIC_SEQ_CST) == TR_EXEC_ASKED &&
+           __atomic_load_n(&request->asker, __ATOMIC_SEQ_CST) == self)
         if (!tr_await(board, &request->stage, TR_EXEC_ASKED))
             return TR_CANNOT_ENTER;
-    if (request->stage == TR_EXEC_READY)
-        return TR_NOTHING_LOST;
-    tr_end_request(request);
-    return TR_CANNOT_TRACE;
+    /* The usher refuses by ending the request, which may be another thread's by now. */
+    return __atomic_load_n(&request->stage, __ATOMIC_SEQ_CST) == TR_EXEC_READY &&
+                   __atomic_load_n(&request->asker, __ATOMIC_SEQ_CST) == self
+               ? TR_NOTHING_LOST
+               : TR_CANNOT_TRACE;
 }
 
 /* After an exec that failed. Returns once the usher has let go. */

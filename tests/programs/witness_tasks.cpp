@@ -129,6 +129,27 @@ void witness_late_child() {
     }
 }
 
+// They are killed at all stages of exec, and not waited for until the end.
+void witness_killed_children() {
+    std::vector<pid_t> children(100);
+    for (size_t i = 0; i < children.size(); i++) {
+        int ends[2];
+        char byte = 0;
+        if (pipe(ends) != 0)
+            return;
+        if ((children[i] = fork()) == 0)
+            _exit(write(ends[1], &byte, 1) && execl("/bin/sh", "sh", "-c", "", nullptr));
+        if (read(ends[0], &byte, 1) == 1)
+            usleep(static_cast<useconds_t>(i % 40 * 15));
+        kill(children[i], SIGKILL);
+        close(ends[0]);
+        close(ends[1]);
+    }
+    printf("exec after killed children: %#x\n", system("exit 5"));
+    for (const pid_t child : children)
+        waitpid(child, nullptr, 0);
+}
+
 // The module is loaded on another thread, which the library does not translate.
 int ask_module(const char *name) {
     static void *module;
@@ -200,6 +221,7 @@ int main(int argc, char **argv) {
     witness_threads(argv[1]);
     witness_processes();
     witness_late_child();
+    witness_killed_children();
     witness_modules();
     return counters && tallyho_counters_read(counters, &count) < 0;
 }

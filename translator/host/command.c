@@ -21,6 +21,13 @@ struct tr_command {
     pid_t child, usher;
 };
 
+/* Even if nobody has waited for it yet: a zombie has no program. */
+static bool has_ended(pid_t task) {
+    char path[32], first;
+    snprintf(path, sizeof path, "/proc/%d/exe", task);
+    return KERNEL(readlink, path, &first, 1) == -ENOENT;
+}
+
 static void serve(const struct tr_stage *stage) {
     struct tr_exec_request *request = &stage->board->exec;
     uint32_t step = __atomic_load_n(&request->stage, __ATOMIC_SEQ_CST);
@@ -28,15 +35,14 @@ static void serve(const struct tr_stage *stage) {
     if (step != TR_EXEC_ASKED) {
         struct timespec patience = {1, 0};
         long status = KERNEL(futex, &request->stage, FUTEX_WAIT, step, &patience);
-        if (status == -ETIMEDOUT && asker > 0 && asker == request->asker &&
-            KERNEL(kill, asker, 0) == -ESRCH)
+        if (status == -ETIMEDOUT && asker > 0 && asker == request->asker && has_ended(asker))
             tr_end_request(request); /* it was killed with the request in its hands */
     } else if (th_inject_seize(asker)) {
         tr_set_stage(request, TR_EXEC_READY);
         th_inject_follow(stage, asker, request);
         tr_end_request(request);
     } else {
-        tr_set_stage(request, TR_EXEC_REFUSED);
+        tr_end_request(request);
     }
 }
 
