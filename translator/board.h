@@ -80,6 +80,7 @@ struct tr_board {
     uint32_t wanted;      /* a bit for each event to count */
     uint32_t cache_bytes; /* the code cache is flushed past this */
     int32_t usher;        /* 0 when the host is the library */
+    uint32_t usher_life;  /* a robust futex, which the kernel marks when the usher dies */
     uint32_t is_closed;   /* the host has gone, so new programs run natively */
     uint64_t pid_namespace;
 

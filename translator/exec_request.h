@@ -35,7 +35,8 @@ static inline bool tr_await(const struct tr_board *board, const void *word, uint
     if (KERNEL(futex, word, FUTEX_WAIT, value, &patience) == -ETIMEDOUT &&
         KERNEL(kill, board->usher, 0) == -ESRCH)
         return false;
-    return !__atomic_load_n(&board->is_closed, __ATOMIC_RELAXED);
+    return !(__atomic_load_n(&board->usher_life, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) &&
+           !__atomic_load_n(&board->is_closed, __ATOMIC_RELAXED);
 }
 
 static inline void tr_end_request(struct tr_exec_request *request) {

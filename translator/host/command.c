@@ -51,6 +51,9 @@ static pid_t start_usher(const struct tr_stage *stage) {
     long parent = getpid(), usher = KERNEL(clone, 0);
     if (usher != 0)
         return (pid_t)usher;
+    struct robust_list_head held = {{&held.list}, 0, (void *)&stage->board->usher_life};
+    stage->board->usher_life = (uint32_t)KERNEL(getpid, 0);
+    KERNEL(set_robust_list, &held, sizeof held);
     KERNEL(prctl, PR_SET_PDEATHSIG, SIGKILL);
     KERNEL(prctl, PR_SET_NAME, "tallyho-usher");
     KERNEL(rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
