@@ -204,9 +204,20 @@ static void doctor_tries_the_translator(void **state) {
     (void)state;
     need_translated_commands();
     const char *page = squeezed(shell("TALLYHO_TRANSLATE=always tallyho doctor").out);
-    assert_contains(page, "\n load-bytes translated 32,000,000 32,00");
+    assert_contains(page, "\n loads translated 4,000,000 4,000,");
     if (strstr(page, "\n PMU none"))
         assert_lacks(page, "reads in user space");
+}
+
+static void a_memory_limit_gives_the_whole_count_or_none(void **state) {
+    (void)state;
+    need_translated_commands();
+    double whole = number_at(result_of("-e instructions -- kernels"), "counts/instructions/value");
+    for (int kib = 24000; kib < 32000; kib += 200) {
+        shell(STAT "-e instructions -- sh -c 'ulimit -d %d; exec kernels'", kib);
+        json_t *count = at(load_result("r.json"), "counts/instructions/value");
+        assert_true(json_is_null(count) || json_number_value(count) > whole);
+    }
 }
 
 int main(void) {
@@ -216,6 +227,7 @@ int main(void) {
         cmocka_unit_test(threads_children_regions_and_intervals_are_counted),
         cmocka_unit_test(signals_look_native),
         cmocka_unit_test(tasks_and_changing_code_look_native),
+        cmocka_unit_test(a_memory_limit_gives_the_whole_count_or_none),
         cmocka_unit_test(a_full_cache_is_flushed),
         cmocka_unit_test(real_programs_give_the_same_output),
         cmocka_unit_test(what_cannot_be_translated_runs_natively),

@@ -1,5 +1,7 @@
 #include "mappings.h"
 
+#include "exec_request.h"
+
 #include <fcntl.h>
 
 struct mapping {
@@ -25,9 +27,13 @@ static struct mapping *known_at(uint64_t address) {
 }
 
 void mappings_add(struct tr_range range, bool may_change) {
-    if (buffer_reserve(&known, sizeof(struct mapping)))
+    if (buffer_reserve(&known, sizeof(struct mapping))) {
         *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) =
             (struct mapping){range, may_change, false};
+    } else { /* it would be taken for data, and a thread sent there to fault would run natively */
+        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        engine.is_abandoned = true;
+    }
 }
 
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
