@@ -58,6 +58,7 @@ bool cache_set_up(void) {
         memcpy(jump, (const uint8_t[]){0xff, 0x24, 0xcd}, 3);
         memcpy(jump + 3, &memory, sizeof(uint32_t));
         cache_table_jump = jump;
+        buffer_reserve(&retired, sizeof current); /* a flush may be for lack of memory */
     }
     return cache_table;
 }
@@ -141,7 +142,7 @@ static bool may_be_running(uint64_t generation) {
     return false;
 }
 
-static void free_retired(void) {
+void cache_free_retired(void) {
     struct generation *first = (struct generation *)retired.start, *kept = first;
     for (struct generation *old = first; (char *)old < retired.start + retired.used; old++) {
         if (may_be_running(old->number)) {
@@ -217,7 +218,7 @@ struct arena *cache_make_room(uint64_t pc) {
     if (bytes_in_use() > engine.board->cache_bytes)
         cache_flush();
     if (retired.used)
-        free_retired();
+        cache_free_retired();
     struct arena *arena = arena_near(pc);
     if (arena && !has_room(arena)) {
         cache_flush();

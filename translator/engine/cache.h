@@ -63,5 +63,8 @@ bool cache_is_current(const struct block *block);
 
 void cache_flush(void);
 
+/* Gives back the memory of flushed code that no thread can still be in. */
+void cache_free_retired(void);
+
 /* Whether the range holds any of the cache's own memory. */
 bool cache_overlaps(struct tr_range range);

@@ -28,6 +28,7 @@ void go_native(struct thread *thread) {
     frame->flags = thread->flags;
     frame->pc = thread->pc;
     dismiss(thread);
+    cache_free_retired();
     engine.has_native_threads = true;
     thread_set_self(NULL);
     engine_unlock();
