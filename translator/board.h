@@ -37,6 +37,7 @@ enum tr_loss {
     TR_ADDRESS_CLASH,
     TR_SHADOW_STACK,
     TR_ESCAPED,
+    TR_FORKED_MIDWAY,
     TR_LOSSES
 };
 

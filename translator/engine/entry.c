@@ -98,6 +98,11 @@ enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_s
     enum tr_loss obstacle = obstacle_to_entering();
     if (obstacle)
         return obstacle;
+    /* A native thread forks without the lock, and its holder does not exist in the child. */
+    int32_t process = (int32_t)KERNEL(getpid, 0);
+    if (engine_is_locked() && __atomic_load_n(&engine.process, __ATOMIC_SEQ_CST) != process)
+        return TR_FORKED_MIDWAY;
+    __atomic_store_n(&engine.process, process, __ATOMIC_SEQ_CST);
     KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &signal_mask, MASK_BYTES);
     engine_lock();
     take_stock(entry);

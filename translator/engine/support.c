@@ -60,6 +60,10 @@ void engine_lock(void) {
         KERNEL(futex, &lock, FUTEX_WAIT_PRIVATE, WANTED, NULL);
 }
 
+bool engine_is_locked(void) {
+    return __atomic_load_n(&lock, __ATOMIC_SEQ_CST) != FREE;
+}
+
 void engine_unlock(void) {
     if (__atomic_exchange_n(&lock, FREE, __ATOMIC_RELEASE) == WANTED)
         KERNEL(futex, &lock, FUTEX_WAKE_PRIVATE, 1);

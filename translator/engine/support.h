@@ -38,6 +38,7 @@ static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
 /* Guards all that the engine's threads share. The engine runs with all signals blocked. */
 void engine_lock(void);
 void engine_unlock(void);
+bool engine_is_locked(void);
 
 /* Whether the program's memory can be read there, without faulting if it cannot. */
 bool is_readable(uint64_t address, size_t bytes);

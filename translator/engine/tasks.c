@@ -73,10 +73,12 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         child->registers[RSP] = new_stack_pointer;
     if (!(child->clone_flags & CLONE_THREAD) && tr_pid_namespace() == engine.board->pid_namespace)
         seat_of(child)->owner = (int32_t)KERNEL(getpid, 0);
-    if (shares_memory)
+    if (shares_memory) {
         engine_lock();
-    else
+    } else {
+        engine.process = (int32_t)KERNEL(getpid, 0);
         threads_forget_others(child);
+    }
     if (child->clone_flags & CLONE_CLEAR_SIGHAND)
         actions_take_over(child->actions);
     /* The library counts only the thread that asked. */

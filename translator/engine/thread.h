@@ -65,6 +65,7 @@ extern struct engine {
     struct thread *threads;
     struct action actions[SIGNALS];
     uint32_t wanted;
+    int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes;
     bool has_native_threads; /* whose changes to memory we do not see */
     bool is_abandoned;       /* every thread goes native when it next comes to the engine */

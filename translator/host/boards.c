@@ -35,6 +35,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
         [TR_SHADOW_STACK] = "it has a shadow stack",
         [TR_ESCAPED] = "a signal handler that another thread installed did not return",
+        [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
     };
     static __thread char words[256];
     const char *cause = loss < TR_LOSSES ? causes[loss] : NULL;
