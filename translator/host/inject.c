@@ -168,6 +168,10 @@ void th_inject_follow(const struct tr_stage *stage, pid_t task,
     struct tracee tracee = {.pid = task, .is_our_child = !request};
     if (await_exec(&tracee, request) == EXEC_STOP)
         enter(&tracee, stage, request);
-    if (ptrace(PTRACE_DETACH, tracee.pid, 0, 0) == 0 && tracee.was_told_to_stop)
+    bool is_detached = ptrace(PTRACE_DETACH, tracee.pid, 0, 0) == 0;
+    if (is_detached && tracee.was_told_to_stop)
         kill(tracee.pid, SIGSTOP);
+    /* It has been killed. Its parent hears of that only after we have. */
+    while (!is_detached && !tracee.is_our_child && next_stop(&tracee, 0) != ENDED)
+        continue;
 }
