@@ -33,7 +33,7 @@ static void serve(const struct tr_stage *stage) {
     uint32_t step = __atomic_load_n(&request->stage, __ATOMIC_SEQ_CST);
     pid_t asker = __atomic_load_n(&request->asker, __ATOMIC_SEQ_CST);
     if (step != TR_EXEC_ASKED) {
-        struct timespec patience = {1, 0};
+        struct timespec patience = {0, 50000000};
         long status = KERNEL(futex, &request->stage, FUTEX_WAIT, step, &patience);
         if (status == -ETIMEDOUT && asker > 0 && asker == request->asker && has_ended(asker))
             tr_end_request(request); /* it was killed with the request in its hands */
