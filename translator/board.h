@@ -37,6 +37,7 @@ enum tr_loss {
     TR_ADDRESS_CLASH,
     TR_SHADOW_STACK,
     TR_ESCAPED,
+    TR_RAN_DATA,
     TR_FORKED_MIDWAY,
     TR_LOSSES
 };
@@ -46,7 +47,6 @@ enum tr_loss {
  * one increment stands for all of a block's events. */
 enum {
     TR_STRIPES = 16,
-    TR_PLAIN_COUNTERS = TR_EVENTS * TR_STRIPES,
     TR_CLASSES = 3664,
     TR_MAX_SEATS = 4096,
 };
@@ -88,7 +88,7 @@ struct tr_board {
     uint32_t loss;
     char loser[16]; /* the name of the program that it befell */
     struct tr_exec_request exec;
-    uint64_t flushes;
+    int32_t awaited_faults; /* of threads that were sent to an address that should not run */
 
     uint32_t seat_limit;
     uint32_t class_count, seat_count; /* in use; either may overshoot its limit */

@@ -109,8 +109,8 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     if (formula->factor > 0)
         sum = (__int128_t)((double)sum * formula->factor);
     count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);
-    if (count.value)
-        count.note += formula->zero_note_bytes;
+    /* Without a branch, so that a read runs the same instructions whatever it reads. */
+    count.note += formula->zero_note_bytes * (size_t)(count.value != 0);
     return count;
 }
 

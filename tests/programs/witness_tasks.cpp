@@ -6,6 +6,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <fcntl.h>
 #include <filesystem>
 #include <pthread.h>
 #include <spawn.h>
@@ -53,7 +54,7 @@ void *sleep_for_ever(void *counts) {
         pause();
 }
 
-void witness_threads(void *counts) {
+void witness_cancellation(void *counts) {
     pthread_t sleeper;
     void *result;
     pthread_create(&sleeper, nullptr, sleep_for_ever, counts);
@@ -63,7 +64,10 @@ void witness_threads(void *counts) {
     pthread_cancel(sleeper);
     pthread_join(sleeper, &result);
     printf("cancelled: %d, unwound %d\n", result == PTHREAD_CANCELED, unwound.load());
+    unwound = 0;
+}
 
+void witness_threads() {
     std::atomic<long> sum{0};
     std::vector<std::thread> threads(100);
     for (size_t i = 0; i < threads.size(); i++)
@@ -185,6 +189,30 @@ int sum_of_versions(unsigned char *writable, void *runnable, bool toggles) {
     return sum;
 }
 
+// Patches a private mapping of a file, and discards the patch, in two ways.
+void witness_patching() {
+    const unsigned char code[] = {0xb8, 1, 0, 0, 0, 0xc3}, patch = 3;
+    const int file = memfd_create("patched", MFD_CLOEXEC);
+    if (write(file, code, sizeof code) < 0)
+        return;
+    auto *page = static_cast<unsigned char *>(
+        mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0));
+    auto *run = reinterpret_cast<int (*)()>(page);
+    close(file);
+    page[1] = 2;
+    mprotect(page, 4096, PROT_READ | PROT_EXEC);
+    printf("patched: %d\n", run());
+    madvise(page, 4096, MADV_DONTNEED);
+    printf("discarded: %d\n", run());
+    if (fork() == 0) { // only this child need pay for having all its code checked
+        const int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC), before = run();
+        _exit(pwrite(memory, &patch, 1, reinterpret_cast<off_t>(page + 1)) == 1
+                  ? 10 * before + run()
+                  : 0);
+    }
+    print_end("written through /proc", -1);
+}
+
 void witness_changing_code() {
     auto map = [](int protection, int flags, int file) {
         return static_cast<unsigned char *>(mmap(nullptr, 4096, protection, flags, file, 0));
@@ -196,6 +224,7 @@ void witness_changing_code() {
     memcpy(page, rewrites_itself, sizeof rewrites_itself);
     printf("code that rewrites its next instruction: %d\n", reinterpret_cast<int (*)()>(page)());
     printf("toggled code: %d\n", sum_of_versions(page, page, true));
+    witness_patching();
     const int file = memfd_create("code", MFD_CLOEXEC);
     if (ftruncate(file, 4096) == 0)
         printf("code mapped twice: %d\n",
@@ -214,11 +243,13 @@ int main(int argc, char **argv) {
     tallyho_counters *counters = nullptr;
     uint64_t count;
     setvbuf(stdout, nullptr, _IOLBF, 0);
+    witness_cancellation(argv[1]); // from a thread that the library has not translated
     if (argc > 1 && tallyho_counters_open(&counters, "instructions", nullptr) < 0)
         return 1;
     witness_exceptions();
     witness_changing_code();
-    witness_threads(argv[1]);
+    witness_cancellation(argv[1]);
+    witness_threads();
     witness_processes();
     witness_late_child();
     witness_killed_children();

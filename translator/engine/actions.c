@@ -51,21 +51,21 @@ void actions_give_back(const struct action *actions) {
     }
 }
 
-long actions_change(struct action *actions, long number, uint64_t new, uint64_t old,
+long actions_change(struct action *actions, long number, uint64_t given, uint64_t old,
                     long mask_bytes) {
     if (number < 1 || number >= SIGNALS || mask_bytes != MASK_BYTES)
         return -EINVAL;
-    if (new && !is_readable(new, sizeof(struct action)))
+    if (given && !is_readable(given, sizeof(struct action)))
         return -EFAULT;
-    struct action before = {0}, wish = new ? *(const struct action *)new : before;
+    struct action before = {0}, wish = given ? *(const struct action *)given : before;
     if (is_ours((int)number, &before))
         before = actions[number];
     /* It can have got ours from a native thread, and be putting it back. */
     if (wish.handler == (uint64_t)runtime_signal)
         wish = actions[number];
     wish.mask &= ~(UINT64_C(1) << (SIGKILL - 1) | UINT64_C(1) << (SIGSTOP - 1));
-    long status = new ? install((int)number, &wish) : 0;
-    if (new &&status == 0)
+    long status = given ? install((int)number, &wish) : 0;
+    if (given && status == 0)
         actions[number] = wish;
     /* The kernel writes there first, to find out whether we can. */
     if (old && status == 0 && (status = KERNEL(rt_sigaction, number, NULL, old, MASK_BYTES)) == 0)

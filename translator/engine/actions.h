@@ -10,7 +10,7 @@ void actions_take_over(struct action *actions);
 void actions_give_back(const struct action *actions);
 
 /* rt_sigaction() as the program sees it. */
-long actions_change(struct action *actions, long number, uint64_t new, uint64_t old,
+long actions_change(struct action *actions, long number, uint64_t given, uint64_t old,
                     long mask_bytes);
 
 /* The action for a signal that has just arrived. A handler for one use is used up. */

@@ -5,7 +5,10 @@
 static struct buffer blocks;
 
 /* Open addressing, at most half full. The tag saves looking at blocks that cannot match. */
-static struct slot { uint32_t tag, number; /* plus one */ } * slots;
+struct slot {
+    uint32_t tag, number; /* plus one */
+};
+static struct slot *slots;
 static size_t slot_count;
 
 static struct block *numbered(uint32_t number) {

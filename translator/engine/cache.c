@@ -172,7 +172,6 @@ void cache_flush(void) {
     if (buffer_reserve(&retired, sizeof current))
         *(struct generation *)buffer_take(&retired, sizeof current) = current;
     current = (struct generation){.number = current.number + 1};
-    __atomic_add_fetch(&engine.board->flushes, 1, __ATOMIC_RELAXED);
 }
 
 static size_t bytes_in_use(void) {

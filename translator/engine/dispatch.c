@@ -76,6 +76,14 @@ static void serve_request(struct thread *thread) {
         go_native(thread);
 }
 
+/* The processor gives the program the right fault. Should another thread make the address
+ * executable first, the fault never comes, and the host knows that the counts are not whole. */
+static _Noreturn void send_to_fault(struct thread *thread) {
+    thread->awaits_fault = true;
+    __atomic_add_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
+    resume_at(thread, (const void *)thread->pc);
+}
+
 void dispatch(struct thread *thread, bool is_indirect) {
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
@@ -86,8 +94,8 @@ void dispatch(struct thread *thread, bool is_indirect) {
             abandon(thread, TR_UNKNOWN_INSTRUCTION);
         if (found.code)
             resume_at(thread, found.code);
-        if (found.obstacle == KIND_CUT_OFF) /* the processor gives the program the right fault */
-            resume_at(thread, (const void *)thread->pc);
+        if (found.obstacle == KIND_CUT_OFF)
+            send_to_fault(thread);
         if (found.obstacle != KIND_MARKER)
             abandon(thread, found.obstacle == KIND_USES_GS   ? TR_USES_GS
                             : found.obstacle == KIND_UNKNOWN ? TR_UNKNOWN_INSTRUCTION

@@ -36,6 +36,13 @@ void mappings_add(struct tr_range range, bool may_change) {
     }
 }
 
+bool mappings_has_unchecked(struct tr_range range) {
+    for (struct mapping *at = first_known(); at < end_of_known(); at++)
+        if (at->is_in_use && !at->may_change && overlaps(at->range, range))
+            return true;
+    return false;
+}
+
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
     bool was_in_use = false;
@@ -115,7 +122,8 @@ bool mappings_find(uint64_t address, struct code_range *found) {
     if (!mapping)
         return false;
     mapping->is_in_use = true;
-    *found = (struct code_range){mapping->range.end, mapping->may_change || may_vanish(address)};
+    *found = (struct code_range){mapping->range.end, mapping->may_change || may_vanish(address) ||
+                                                         engine.checks_all_code};
     if (may_vanish(address)) {
         uint64_t next_page = address - address % PAGE_BYTES + PAGE_BYTES;
         if (!is_readable(address, 1))

@@ -12,6 +12,9 @@ struct code_range {
 /* False when the address is not executable. */
 bool mappings_find(uint64_t address, struct code_range *found);
 
+/* Whether code from the range is in use without being checked before each run. */
+bool mappings_has_unchecked(struct tr_range range);
+
 /* Forgets what was known of a range that has changed. Returns whether code from it was in use. */
 bool mappings_forget(struct tr_range changed);
 

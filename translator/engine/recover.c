@@ -90,5 +90,8 @@ void recover(struct thread *thread, ucontext_t *context) {
         *rip = (greg_t)recover_in_runtime(thread, context, runtime_miss);
     else if (at >= runtime_syscall && at < runtime_end)
         *rip = (greg_t)recover_in_runtime(thread, context, at);
+    if (thread->awaits_fault && *rip == (greg_t)thread->pc)
+        __atomic_sub_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
+    thread->awaits_fault = false;
     thread->is_in_syscall = false;
 }

@@ -1,9 +1,8 @@
 #include "syscalls.h"
 
 #include "actions.h"
-#include "cache.h"
 #include "dispatch.h"
-#include "mappings.h"
+#include "memory.h"
 #include "runtime.h"
 #include "signals.h"
 #include "tasks.h"
@@ -11,9 +10,7 @@
 #include <asm/prctl.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
-#include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/shm.h>
 
 enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
 
@@ -21,62 +18,13 @@ uint8_t runtime_special_syscalls[1 << 16];
 
 void syscalls_set_up(void) {
     static const uint16_t special[] = {
-        SYS_mmap,  SYS_mprotect,     SYS_pkey_mprotect, SYS_munmap, SYS_mremap,     SYS_shmat,
-        SYS_shmdt, SYS_rt_sigaction, SYS_rt_sigreturn,  SYS_clone,  SYS_clone3,     SYS_fork,
-        SYS_vfork, SYS_execve,       SYS_execveat,      SYS_exit,   SYS_exit_group, SYS_arch_prctl,
-        SYS_prctl, SYS_seccomp,      SYS_ptrace,        SYS_rseq};
+        SYS_mmap,   SYS_mprotect,   SYS_pkey_mprotect, SYS_munmap,       SYS_mremap,
+        SYS_shmat,  SYS_shmdt,      SYS_rt_sigaction,  SYS_rt_sigreturn, SYS_clone,
+        SYS_clone3, SYS_fork,       SYS_vfork,         SYS_execve,       SYS_execveat,
+        SYS_exit,   SYS_exit_group, SYS_arch_prctl,    SYS_prctl,        SYS_seccomp,
+        SYS_ptrace, SYS_rseq,       SYS_madvise,       SYS_open,         SYS_openat};
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = 1;
-}
-
-static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
-    return (struct tr_range){start, start + roundup(bytes, PAGE_BYTES)};
-}
-
-static void invalidate(struct tr_range range) {
-    if (mappings_forget(range))
-        cache_flush();
-}
-
-/* The call itself may take long, so other threads go on meanwhile. Code that they translate from
- * the range in that time is thrown away with the rest. */
-static long change_memory(struct thread *thread, struct tr_range range) {
-    if (cache_overlaps(range))
-        abandon(thread, TR_ADDRESS_CLASH);
-    invalidate(range);
-    engine_unlock();
-    long result = forward_syscall(thread);
-    engine_lock();
-    invalidate(range);
-    return result;
-}
-
-static long map_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (!(r[R10] & MAP_FIXED) && !(r[RDX] & PROT_EXEC))
-        resume_at(thread, runtime_plain_syscall);
-    long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
-    if (!tr_is_error(start) && r[RDX] & PROT_EXEC && r[RDX] & PROT_READ) {
-        invalidate(pages_at((uint64_t)start, r[RSI]));
-        mappings_add(pages_at((uint64_t)start, r[RSI]), r[RDX] & PROT_WRITE || r[R10] & MAP_SHARED);
-    }
-    return start;
-}
-
-static long remap_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    long start = change_memory(thread, pages_at(r[RDI], r[RSI]));
-    if (!tr_is_error(start))
-        invalidate(pages_at((uint64_t)start, r[RDX]));
-    return start;
-}
-
-/* A segment's size is not among the arguments. Code in one is checked before each run anyway. */
-static long change_segment(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (r[RAX] == SYS_shmat && r[RDX] & SHM_REMAP)
-        invalidate((struct tr_range){r[RSI], UINT64_MAX});
-    return change_memory(thread, pages_at(r[RDI], r[RAX] == SYS_shmdt));
 }
 
 /* A filter could forbid the engine's own calls, and a tracer would see our code. */
@@ -96,17 +44,6 @@ static enum tr_loss obstacle_in(const uint64_t *r) {
 static long make_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
     switch (r[RAX]) {
-    case SYS_mmap:
-        return map_memory(thread);
-    case SYS_mprotect:
-    case SYS_pkey_mprotect:
-    case SYS_munmap:
-        return change_memory(thread, pages_at(r[RDI], r[RSI]));
-    case SYS_mremap:
-        return remap_memory(thread);
-    case SYS_shmat:
-    case SYS_shmdt:
-        return change_segment(thread);
     case SYS_rt_sigaction:
         return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
     case SYS_clone:
@@ -119,8 +56,10 @@ static long make_call(struct thread *thread) {
         return task_exec(thread);
     case SYS_rseq: /* the kernel would not know our copy of a restartable sequence */
         return -ENOSYS;
-    default: /* nor would a shadow stack accept our returns */
+    case SYS_arch_prctl: /* nor would a shadow stack accept our returns */
         return -EOPNOTSUPP;
+    default:
+        return memory_call(thread);
     }
 }
 

@@ -55,6 +55,7 @@ struct thread {
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
     uint64_t generation;    /* of the newest code that it has been sent to */
     uint32_t holds, pauses;
+    bool awaits_fault;
     uint64_t paused_at[TR_EVENTS];
     uint64_t clone_flags; /* that made it */
 };
@@ -68,7 +69,8 @@ extern struct engine {
     int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes;
     bool has_native_threads; /* whose changes to memory we do not see */
-    bool is_abandoned;       /* every thread goes native when it next comes to the engine */
+    bool checks_all_code;
+    bool is_abandoned; /* every thread goes native when it next comes to the engine */
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];
 } engine;

@@ -46,7 +46,8 @@ static void serve(const struct tr_stage *stage) {
     }
 }
 
-/* It sends no SIGCHLD, so that the wait for the command and its orphans does not see it. */
+/* It sends no SIGCHLD, so that the wait for the command and its orphans does not see it. If we are
+ * killed, it still finishes with the program in hand. */
 static pid_t start_usher(const struct tr_stage *stage) {
     long parent = getpid(), usher = KERNEL(clone, 0);
     if (usher != 0)
@@ -54,7 +55,6 @@ static pid_t start_usher(const struct tr_stage *stage) {
     struct robust_list_head held = {{&held.list}, 0, (void *)&stage->board->usher_life};
     stage->board->usher_life = (uint32_t)KERNEL(getpid, 0);
     KERNEL(set_robust_list, &held, sizeof held);
-    KERNEL(prctl, PR_SET_PDEATHSIG, SIGKILL);
     KERNEL(prctl, PR_SET_NAME, "tallyho-usher");
     KERNEL(rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     while (getppid() == parent && !__atomic_load_n(&stage->board->is_closed, __ATOMIC_SEQ_CST))
@@ -139,6 +139,8 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     for (size_t i = 0; i < tr_seats_in_use(board, command->seat_limit); i++)
         tr_add_seat(board, &board->seats[i], totals);
     enum tr_loss loss = __atomic_load_n(&board->loss, __ATOMIC_SEQ_CST);
+    if (!loss && __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST) != 0)
+        return th_loss_words(TR_RAN_DATA, "a program");
     return loss ? th_loss_words(loss, board->loser) : NULL;
 }
 

@@ -3,12 +3,15 @@
 #include "host/image.h"
 
 #include <asm/hwcap2.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
+#include <unistd.h>
 
 enum { SEATS = 1024 };
 
@@ -48,11 +51,35 @@ static int note_fixed_module(struct dl_phdr_info *module, size_t size, void *con
     return module->dlpi_addr == getauxval(AT_BASE) && module->dlpi_addr != 0;
 }
 
+static void *wait_for_cancellation(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
+/* The C library installs its handler for cancellation at the first pthread_cancel(). From a native
+ * thread the engine would not see that, and the unwinding would start in code that it does not
+ * know. Without libgcc_s, cancelling aborts. */
+static void install_cancellation_handler(void) {
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (dlopen("libgcc_s.so.1", RTLD_LAZY) &&
+        pthread_create(&thread, NULL, wait_for_cancellation, NULL) == 0) {
+        pthread_cancel(thread);
+        pthread_join(thread, NULL);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static const char *start_translating(const struct tr_settings *settings) {
-    static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+    static pthread_once_t loaded = PTHREAD_ONCE_INIT, cancellable = PTHREAD_ONCE_INIT;
     pthread_once(&loaded, load_engine);
     if (failure)
         return failure;
+    if (!__libc_single_threaded)
+        pthread_once(&cancellable, install_cancellation_handler);
     if (settings->cache_bytes)
         __atomic_store_n(&board->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
     struct tr_entry entry = {.board = board,

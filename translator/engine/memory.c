@@ -1,0 +1,114 @@
+#include "memory.h"
+
+#include "cache.h"
+#include "dispatch.h"
+#include "mappings.h"
+#include "runtime.h"
+#include "tasks.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
+    return (struct tr_range){start, start + roundup(bytes, PAGE_BYTES)};
+}
+
+static void invalidate(struct tr_range range) {
+    if (mappings_forget(range))
+        cache_flush();
+}
+
+/* The call itself may take long, so other threads go on meanwhile. Code that they translate from
+ * the range in that time is thrown away with the rest. */
+static long change_memory(struct thread *thread, struct tr_range range) {
+    if (cache_overlaps(range))
+        abandon(thread, TR_ADDRESS_CLASH);
+    invalidate(range);
+    engine_unlock();
+    long result = forward_syscall(thread);
+    engine_lock();
+    invalidate(range);
+    return result;
+}
+
+static long map_memory(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    if (!(r[R10] & MAP_FIXED) && !(r[RDX] & PROT_EXEC))
+        resume_at(thread, runtime_plain_syscall);
+    long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
+    if (!tr_is_error(start) && r[RDX] & PROT_EXEC && r[RDX] & PROT_READ) {
+        invalidate(pages_at((uint64_t)start, r[RSI]));
+        mappings_add(pages_at((uint64_t)start, r[RSI]), r[RDX] & PROT_WRITE || r[R10] & MAP_SHARED);
+    }
+    return start;
+}
+
+static long remap_memory(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    if (r[R10] & MREMAP_FIXED && cache_overlaps(pages_at(r[R8], r[RDX])))
+        abandon(thread, TR_ADDRESS_CLASH);
+    long start = change_memory(thread, pages_at(r[RDI], r[RSI]));
+    if (!tr_is_error(start))
+        invalidate(pages_at((uint64_t)start, r[RDX]));
+    return start;
+}
+
+/* A segment's size is not among the arguments. Code in one is checked before each run anyway. */
+static long change_segment(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    if (r[RAX] == SYS_shmat && r[RDX] & SHM_REMAP)
+        invalidate((struct tr_range){r[RSI], UINT64_MAX});
+    return change_memory(thread, pages_at(r[RDI], r[RAX] == SYS_shmdt));
+}
+
+/* Discarding a patched page of a file brings the file's own code back. */
+static long advise_memory(struct thread *thread) {
+    enum { DONTNEED_LOCKED = 24 };
+    const uint64_t *r = thread->registers;
+    struct tr_range range = pages_at(r[RDI], r[RSI]);
+    bool discards = r[RDX] == MADV_DONTNEED || r[RDX] == MADV_FREE || r[RDX] == DONTNEED_LOCKED;
+    if (!discards || !mappings_has_unchecked(range))
+        resume_at(thread, runtime_plain_syscall);
+    return change_memory(thread, range);
+}
+
+static bool is_named_mem(uint64_t path) {
+    uint32_t last_four = '/';
+    for (uint64_t at = path; (at != path && at % PAGE_BYTES) || is_readable(at, 1); at++) {
+        if (!*(const uint8_t *)at)
+            return last_four == ('/' << 24 | 'm' << 16 | 'e' << 8 | 'm');
+        last_four = last_four << 8 | *(const uint8_t *)at;
+    }
+    return false;
+}
+
+/* Through /proc/self/mem a program can write to any of its code. */
+static _Noreturn void open_file(struct thread *thread, uint64_t path, uint64_t flags) {
+    if ((flags & O_ACCMODE) != O_RDONLY && !engine.checks_all_code && is_named_mem(path)) {
+        engine.checks_all_code = true;
+        cache_flush();
+    }
+    resume_at(thread, runtime_plain_syscall);
+}
+
+long memory_call(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    switch (r[RAX]) {
+    case SYS_mmap:
+        return map_memory(thread);
+    case SYS_mremap:
+        return remap_memory(thread);
+    case SYS_madvise:
+        return advise_memory(thread);
+    case SYS_shmat:
+    case SYS_shmdt:
+        return change_segment(thread);
+    case SYS_open:
+        open_file(thread, r[RDI], r[RSI]);
+    case SYS_openat:
+        open_file(thread, r[RSI], r[RDX]);
+    default: /* munmap, and both kinds of mprotect */
+        return change_memory(thread, pages_at(r[RDI], r[RSI]));
+    }
+}
