@@ -1,6 +1,6 @@
 /* Three workloads for the translator's benchmark.
  *
- *     matrices naive N | threads N | dgemm N
+ *     matrices naive N | threads N | dgemm N REPEATS
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -25,20 +25,20 @@ static void *multiply(void *product) {
 }
 
 /* Loaded at run time, so that building needs no BLAS. */
-static int multiply_by_openblas(double *c) {
-    enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, REPEATS = 20 };
+static int multiply_by_openblas(double *c, long repeats) {
+    enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111 };
     void *library = dlopen("libopenblas.so.0", RTLD_NOW);
     void (*dgemm)(int, int, int, int, int, int, double, const double *, int, const double *, int,
                   double, double *, int) = library ? dlsym(library, "cblas_dgemm") : NULL;
     int size = (int)n;
-    for (int i = 0; dgemm && i < REPEATS; i++)
+    for (int i = 0; dgemm && i < repeats; i++)
         dgemm(ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, size, size, size, 1, a, size, b, size, 0, c,
               size);
     return !dgemm;
 }
 
 int main(int argc, char **argv) {
-    n = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
+    n = argc >= 3 ? strtoul(argv[2], NULL, 10) : 0;
     a = n ? calloc(4 * n * n, sizeof *a) : NULL;
     if (!a)
         return 2;
@@ -47,7 +47,7 @@ int main(int argc, char **argv) {
         a[i] = (double)(i % 7);
     double *c = b + n * n;
     if (strcmp(argv[1], "dgemm") == 0)
-        return multiply_by_openblas(c);
+        return multiply_by_openblas(c, argc > 3 ? strtol(argv[3], NULL, 10) : 1);
     pthread_t other;
     int has_other =
         strcmp(argv[1], "threads") == 0 && pthread_create(&other, NULL, multiply, c + n * n) == 0;

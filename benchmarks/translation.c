@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <math.h>
 #include <spawn.h>
-#include <stdbool.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,7 +42,7 @@ static const struct workload {
      WORDS("/usr/bin/python3", "-c", "s = 0\nfor i in range(10000000): s += i * i % 7\nprint(s)"),
      2.2},
     {"naive multiply, n = 700", WORDS("matrices", "naive", "700"), 2.2},
-    {"OpenBLAS dgemm, n = 1000", WORDS("matrices", "dgemm", "1000"), 1.05},
+    {"OpenBLAS dgemm, n = 1000", WORDS("matrices", "dgemm", "1000", "20"), 1.05},
 };
 
 /* For the whole tree of processes, tallyho itself included. */
@@ -98,19 +96,24 @@ static void judge(double value, double target) {
                              : "MISSED");
 }
 
-/* Cachegrind would take minutes over the last, so it gets the others only. */
-static void show_workloads(bool with_cachegrind) {
+/* Twenty products would take it minutes, so it gets one. */
+static double cachegrind_ratio(const struct workload *workload, double native_ms) {
+    if (workload != &workloads[LENGTH(workloads) - 1])
+        return run(cachegrind, workload->words).cpu_ms / native_ms;
+    const char *const *once = WORDS("matrices", "dgemm", "1000", "1");
+    return run(cachegrind, once).cpu_ms / run(native, once).cpu_ms;
+}
+
+static void show_workloads(void) {
     double product = 1, most_memory = 0;
     printf("  %-32s %10s %8s %11s %9s\n", "CPU time", "native", "tallyho", "Cachegrind",
            "added MB");
     for (size_t i = 0; i < LENGTH(workloads); i++) {
         struct cost peer, ours;
         contest(native, workloads[i].words, 5, &peer, &ours);
-        bool has_peer = with_cachegrind && i + 1 < LENGTH(workloads);
-        double theirs = has_peer ? run(cachegrind, workloads[i].words).cpu_ms : NAN;
         double ratio = ours.cpu_ms / peer.cpu_ms, memory = ours.resident_mb - peer.resident_mb;
         printf("  %-32s %7.0f ms %8.2f %11.1f %9.1f", workloads[i].name, peer.cpu_ms, ratio,
-               theirs / peer.cpu_ms, memory);
+               cachegrind_ratio(&workloads[i], peer.cpu_ms), memory);
         judge(ratio, workloads[i].target);
         product *= ratio;
         most_memory = fmax(most_memory, memory);
@@ -142,13 +145,13 @@ static void show_start_up(void) {
     judge(ours.wall_ms / peer.wall_ms, 6);
 }
 
-int main(int argc, char **argv) {
+int main(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (isnan(run(translated, WORDS("true")).cpu_ms))
         return 1;
     show_start_up();
-    show_workloads(argc < 2 || strcmp(argv[1], "--alone") != 0);
+    show_workloads();
     show_scaling();
     return 0;
 }

@@ -192,6 +192,27 @@ static void sets_overlap_on_threads_and_across_fork(void **state) {
     assert_int_equal(here, 2 * TURNS);
 }
 
+static void a_series_has_exact_samples(void **state) {
+    (void)state;
+    tallyho_counters *counters = open_translated("instructions,ticks");
+    tallyho_series *series;
+    uint64_t samples[4][2];
+    assert_int_equal(tallyho_series_open(&series, "turns", counters, 4), 0);
+    for (volatile uint64_t i = 1; i <= 4; i++) {
+        empty(i * TURNS, NULL);
+        tallyho_series_sample(series);
+    }
+    tallyho_event_info ticks = {.size = sizeof ticks};
+    tallyho_counters_describe(counters, 1, &ticks);
+    tallyho_counters_close(counters);
+    for (size_t i = 0; i < 4; i++)
+        assert_int_equal(tallyho_series_get(series, i, samples[i]), 0);
+    tallyho_series_close(series);
+    assert_int_equal(samples[2][0] - samples[1][0], 2 * TURNS);
+    assert_int_equal(samples[3][0] - samples[2][0], 2 * TURNS);
+    assert_true(ticks.under_translation);
+}
+
 static void use_of_gs_makes_reads_fail_with_the_reason(void **state) {
     (void)state;
     tallyho_counters *counters = open_translated("instructions");
@@ -217,6 +238,7 @@ int main(void) {
         cmocka_unit_test(avx512_with_masks),
         cmocka_unit_test(other_threads_are_not_counted),
         cmocka_unit_test(sets_overlap_on_threads_and_across_fork),
+        cmocka_unit_test(a_series_has_exact_samples),
         cmocka_unit_test(use_of_gs_makes_reads_fail_with_the_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,7 @@
 #include "support/translation.h"
 
+#include "support/shell.h"
+
 static int open_set(tallyho_counters **counters, const char *events) {
     tallyho_counters_options options = {.size = sizeof options,
                                         .translate = TALLYHO_TRANSLATE_ALWAYS};
@@ -26,6 +28,9 @@ void need_translated_commands(void) {
 #ifdef TALLYHO_SANITIZED
     skip_because("a sanitizer's runtime makes programs differ from run to run");
 #endif
+    const char *table = shell("tallyho stat --translate always -e instructions -- true").err;
+    if (strstr(table, "ptrace"))
+        skip_because("this machine denies ptrace");
 }
 
 tallyho_counters *open_translated(const char *events) {
