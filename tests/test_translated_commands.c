@@ -133,6 +133,8 @@ static void signals_look_native(void **state) {
     (void)state;
     need_translated_commands();
     assert_unchanged_and_counted("witness_signals");
+    assert_unchanged_and_counted("witness_storm");
+    assert_same_output("witness_storm", "TALLYHO_CODE_CACHE_KIB=1024 " STAT, "");
     assert_same_output("witness_signals", "TALLYHO_TRANSLATE=always ", " count");
 }
 
@@ -184,6 +186,8 @@ static void what_cannot_be_translated_runs_natively(void **state) {
     need_translated_commands();
     assert_same_output("perl -e 'syscall(158, 0x1001, 4096); print 6 * 7'", STAT, "");
     assert_native_because("perl ran without translation, because it uses the gs register");
+    assert_same_output("witness_steps", STAT, "");
+    assert_native_because("single-stepped");
     assert_contains(shell(STAT "-p $$ -- true").err, "already running cannot be translated");
 }
 

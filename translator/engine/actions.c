@@ -20,6 +20,9 @@ static bool needs_ours(int number, const struct action *action) {
 static long install(int number, const struct action *action) {
     struct action ours = {(uint64_t)runtime_signal, action->flags | SA_SIGINFO, action->restorer,
                           UINT64_MAX};
+    enum { FIRST_FOR_PROGRAMS = 34 }; /* of the signals that queue */
+    runtime_masks_on_entry |=
+        is_handler(action) && (action->flags & SA_RESETHAND || number >= FIRST_FOR_PROGRAMS);
     if (!is_handler(action))
         ours.flags = SA_SIGINFO | SA_ONSTACK | HAS_RESTORER;
     return KERNEL(rt_sigaction, number, needs_ours(number, action) ? &ours : action, NULL,

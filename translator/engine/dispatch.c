@@ -22,6 +22,7 @@ void dismiss(struct thread *thread) {
 }
 
 void go_native(struct thread *thread) {
+    mask_signals();
     struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
     frame->signal_mask = thread->signal_mask;
     memcpy(frame->registers, thread->registers, sizeof frame->registers);

@@ -81,6 +81,7 @@ static enum tr_loss obstacle_to_entering(void) {
 /* Code may have changed in any way while no thread was watching. */
 static void take_stock(const struct tr_entry *entry) {
     engine.board = entry->board;
+    runtime_masks_on_entry = true; /* native threads may have set up anything */
     decoder_set_up(entry->has_fsgsbase);
     if (engine.threads)
         return;

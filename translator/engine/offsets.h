@@ -18,6 +18,7 @@
 #define AT_REASON 112
 #define AT_IN_SYSCALL 116
 #define AT_SYSCALL_NUMBER 120
+#define AT_IS_MASKED 124
 #define AT_FLAGS 128
 #define AT_REGISTERS 136
 #define AT_VECTORS 272

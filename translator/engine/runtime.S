@@ -68,7 +68,7 @@ label runtime_syscall
     mov dword ptr gs:[AT_REASON], REASON_SYSCALL
     jmp to_engine
 label runtime_plain_syscall
-    mov gs:[AT_SYSCALL_NUMBER], rax
+    mov gs:[AT_SYSCALL_NUMBER], eax
     mov dword ptr gs:[AT_IN_SYSCALL], 1
     syscall
 label runtime_syscall_made
@@ -100,10 +100,14 @@ to_engine:
     each_register save
 label runtime_registers_saved
     mov rbx, gs:[AT_SELF]
+    mov dword ptr [rbx + AT_IS_MASKED], 0
+    mov ecx, [rip + runtime_masks_on_entry]
+    jrcxz 1f
     lea rsi, [rip + all_signals]
     lea rdx, [rbx + AT_SIGNAL_MASK]
     set_signal_mask
-    mov REGISTER(4), rsp
+    mov dword ptr [rbx + AT_IS_MASKED], 1
+1:  mov REGISTER(4), rsp
     mov rsp, [rbx + AT_STACK]
     pushfq
     pop qword ptr [rbx + AT_FLAGS]
@@ -121,10 +125,12 @@ label runtime_resume
     push qword ptr [rbx + AT_FLAGS]
     popfq
     mov rsp, REGISTER(4)
+    mov ecx, [rbx + AT_IS_MASKED]
+    jrcxz 1f
     lea rsi, [rbx + AT_SIGNAL_MASK]
     mov edx, 0
     set_signal_mask
-    each_register load
+1:  each_register load
     jmp qword ptr gs:[AT_DESTINATION]
 label runtime_end
 

@@ -14,6 +14,12 @@ extern const char runtime_signal[];
 /* Nonzero for the system calls that go to the engine, by the low 16 bits of their number. */
 extern uint8_t runtime_special_syscalls[1 << 16];
 
+/* Blocking signals while in the engine takes two system calls, a tenth of a short program's time.
+ * So while this is 0 they are left open, and one that arrives there is sent again, for later. That
+ * will not do once the program has an alternate stack, whose live frames the kernel would write
+ * over, or a handler that is for one use or for signals that queue in order. */
+extern uint32_t runtime_masks_on_entry;
+
 /* Leaves the engine for thread->destination, with the thread's registers and signal mask. */
 _Noreturn void runtime_resume(void);
 

@@ -42,11 +42,27 @@ static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context
     return mask ? *(const uint64_t *)mask : mask_in(context);
 }
 
+static _Noreturn void send_again(const struct arrival *arrival) {
+    KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), arrival->number, arrival->info);
+    runtime_sigreturn((uint64_t)arrival->context);
+}
+
+static bool is_in_engine(const struct thread *thread, ucontext_t *context) {
+    return (uint64_t)thread->stack_top - (uint64_t)*context_register(context, RSP) < STACK_BYTES;
+}
+
+/* The engine goes on with all signals blocked, and this one arrives again as the thread leaves. */
+static _Noreturn void put_off(struct thread *thread, const struct arrival *arrival) {
+    thread->signal_mask = mask_in(arrival->context);
+    thread->is_masked = true;
+    *(uint64_t *)&arrival->context->uc_sigmask = UINT64_MAX;
+    send_again(arrival);
+}
+
 /* With no handler, the signal is sent again, to take its course at the program's own context. */
 static _Noreturn void pass_on(const struct action *action, const struct arrival *arrival) {
     KERNEL(rt_sigaction, arrival->number, action, NULL, MASK_BYTES);
-    KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), arrival->number, arrival->info);
-    runtime_sigreturn((uint64_t)arrival->context);
+    send_again(arrival);
 }
 
 static bool gives_own_address(int number) {
@@ -90,7 +106,11 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
         pass_on(&action, &arrival);
     }
     enter_handler(thread, &action, &arrival);
+    thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
+    if (arrival.number == SIGTRAP &&
+        arrival.info->si_code == TRAP_TRACE) /* it would step our code */
+        abandon(thread, TR_TRACED);
     dispatch(thread, false);
 }
 
@@ -101,6 +121,8 @@ uint64_t engine_signal(int number, void *info, void *context) {
     struct thread *thread = thread_find_self();
     /* The kernel puts the context just above the return address. */
     bool is_from_kernel = (uint64_t)context - (uint64_t)__builtin_frame_address(0) < 64;
+    if (thread && is_from_kernel && is_in_engine(thread, context))
+        put_off(thread, &arrival);
     if (thread && is_from_kernel)
         runtime_call_on_stack(thread, &arrival, deliver);
     struct action action = actions_use(engine.actions, number);

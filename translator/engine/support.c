@@ -1,7 +1,6 @@
 #include "support.h"
 
 #include <linux/futex.h>
-#include <signal.h>
 #include <sys/mman.h>
 
 void *map_pages(uint64_t address, size_t bytes, int protection) {
@@ -67,12 +66,4 @@ bool engine_is_locked(void) {
 void engine_unlock(void) {
     if (__atomic_exchange_n(&lock, FREE, __ATOMIC_RELEASE) == WANTED)
         KERNEL(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
-}
-
-/* Has the kernel read a word from each end, as a set of signals to block: they all are already. */
-bool is_readable(uint64_t address, size_t bytes) {
-    uint64_t first = address & ~UINT64_C(7), last = (address + bytes - 1) & ~UINT64_C(7);
-    return first && KERNEL(rt_sigprocmask, SIG_BLOCK, first, NULL, 8) == 0 &&
-           (first / PAGE_BYTES == last / PAGE_BYTES ||
-            KERNEL(rt_sigprocmask, SIG_BLOCK, last, NULL, 8) == 0);
 }

@@ -35,13 +35,10 @@ static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
     return buffer->start + buffer->used - bytes;
 }
 
-/* Guards all that the engine's threads share. The engine runs with all signals blocked. */
+/* Guards all that the engine's threads share. No handler runs while a thread is in the engine. */
 void engine_lock(void);
 void engine_unlock(void);
 bool engine_is_locked(void);
-
-/* Whether the program's memory can be read there, without faulting if it cannot. */
-bool is_readable(uint64_t address, size_t bytes);
 
 static inline bool fits_32_bits(int64_t value) {
     return value == (int32_t)value;

@@ -15,14 +15,15 @@
 enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
 
 uint8_t runtime_special_syscalls[1 << 16];
+uint32_t runtime_masks_on_entry;
 
 void syscalls_set_up(void) {
     static const uint16_t special[] = {
-        SYS_mmap,   SYS_mprotect,   SYS_pkey_mprotect, SYS_munmap,       SYS_mremap,
-        SYS_shmat,  SYS_shmdt,      SYS_rt_sigaction,  SYS_rt_sigreturn, SYS_clone,
-        SYS_clone3, SYS_fork,       SYS_vfork,         SYS_execve,       SYS_execveat,
-        SYS_exit,   SYS_exit_group, SYS_arch_prctl,    SYS_prctl,        SYS_seccomp,
-        SYS_ptrace, SYS_rseq,       SYS_madvise,       SYS_open,         SYS_openat};
+        SYS_mmap,   SYS_mprotect,     SYS_pkey_mprotect, SYS_munmap, SYS_mremap,     SYS_shmat,
+        SYS_shmdt,  SYS_rt_sigaction, SYS_rt_sigreturn,  SYS_clone,  SYS_clone3,     SYS_fork,
+        SYS_vfork,  SYS_execve,       SYS_execveat,      SYS_exit,   SYS_exit_group, SYS_arch_prctl,
+        SYS_prctl,  SYS_seccomp,      SYS_ptrace,        SYS_rseq,   SYS_madvise,    SYS_open,
+        SYS_openat, SYS_sigaltstack};
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = 1;
 }
@@ -72,8 +73,8 @@ static bool needs_no_help(const uint64_t *r) {
     case SYS_rseq:
         return is_in_library();
     default:
-        return r[RAX] == SYS_prctl || r[RAX] == SYS_seccomp || r[RAX] == SYS_ptrace ||
-               r[RAX] > UINT16_MAX;
+        return r[RAX] == SYS_prctl || r[RAX] == SYS_sigaltstack || r[RAX] == SYS_seccomp ||
+               r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX;
     }
 }
 
@@ -81,10 +82,12 @@ void syscall_handle(struct thread *thread) {
     uint64_t *r = thread->registers;
     r[RAX] = (uint32_t)r[RAX]; /* as the kernel reads it */
     thread->generation = 0;
+    runtime_masks_on_entry |= r[RAX] == SYS_sigaltstack && r[RDI];
     if (engine.is_abandoned || obstacle_in(r))
         abandon(thread, obstacle_in(r));
     if (needs_no_help(r))
         resume_at(thread, runtime_plain_syscall);
+    mask_signals();
 
     /* These never come back to be counted. */
     bool is_exit = r[RAX] == SYS_exit || r[RAX] == SYS_exit_group;

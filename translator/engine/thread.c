@@ -4,6 +4,7 @@
 #include "runtime.h"
 
 #include <asm/prctl.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #define IS_AT(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
@@ -24,14 +25,13 @@ IS_AT(signal_mask, AT_SIGNAL_MASK);
 IS_AT(reason, AT_REASON);
 IS_AT(is_in_syscall, AT_IN_SYSCALL);
 IS_AT(syscall_number, AT_SYSCALL_NUMBER);
+IS_AT(is_masked, AT_IS_MASKED);
 IS_AT(flags, AT_FLAGS);
 IS_AT(registers, AT_REGISTERS);
 IS_AT(vectors, AT_VECTORS);
 _Static_assert(sizeof(struct thread) <= AT_OWNER, "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
-
-enum { STACK_BYTES = 64 << 10 };
 
 struct engine engine;
 
@@ -81,6 +81,7 @@ struct thread *thread_new(int32_t owner) {
     struct thread *thread = (struct thread *)seat;
     *thread = (struct thread){
         .self = thread,
+        .is_masked = true,
         .dispatch = runtime_dispatch,
         .lookup = runtime_lookup,
         .syscall = runtime_syscall,
@@ -120,4 +121,25 @@ struct thread *thread_find_self(void) {
 
 void thread_set_self(struct thread *thread) {
     KERNEL(arch_prctl, ARCH_SET_GS, thread);
+}
+
+/* A signal that arrives meanwhile does it for us. */
+void mask_signals(void) {
+    struct thread *self;
+    __asm__("mov %%gs:%c1, %0" : "=r"(self) : "i"(AT_SELF));
+    uint64_t all = UINT64_MAX, before = 0;
+    if (!self->is_masked)
+        KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+    if (!self->is_masked)
+        self->signal_mask = before;
+    self->is_masked = true;
+}
+
+/* Has the kernel read a word from each end, as a set of signals to block: they all are already. */
+bool is_readable(uint64_t address, size_t bytes) {
+    mask_signals();
+    uint64_t first = address & ~UINT64_C(7), last = (address + bytes - 1) & ~UINT64_C(7);
+    return first && KERNEL(rt_sigprocmask, SIG_BLOCK, first, NULL, 8) == 0 &&
+           (first / PAGE_BYTES == last / PAGE_BYTES ||
+            KERNEL(rt_sigprocmask, SIG_BLOCK, last, NULL, 8) == 0);
 }

@@ -25,7 +25,7 @@ enum reg {
     REGISTERS
 };
 
-enum { SIGNALS = 65 };
+enum { SIGNALS = 65, STACK_BYTES = 64 << 10 };
 
 /* As the kernel has it. */
 struct action {
@@ -47,7 +47,8 @@ struct thread {
     char *stack_top;
     uint64_t signal_mask;
     uint32_t reason, is_in_syscall;
-    uint64_t syscall_number;
+    uint32_t syscall_number;
+    volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
     uint64_t flags, registers[REGISTERS];
     _Alignas(16) char vectors[16][16];
 
@@ -86,6 +87,12 @@ static inline struct tr_seat *seat_of(struct thread *thread) {
 static inline void count_event(struct thread *thread, enum tr_event event, uint64_t amount) {
     seat_of(thread)->plain[event][0] += amount;
 }
+
+/* Blocks all signals until the calling thread leaves the engine. */
+void mask_signals(void);
+
+/* Whether the program's memory can be read there, without faulting if it cannot. */
+bool is_readable(uint64_t address, size_t bytes);
 
 /* The rest are called under the lock. */
 

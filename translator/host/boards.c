@@ -24,7 +24,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_UNKNOWN_INSTRUCTION] = "it has code that the translator cannot copy",
         [TR_USES_GS] = "it uses the gs register, which the translator needs",
         [TR_SANDBOXED] = "it filters its own system calls",
-        [TR_TRACED] = "it asked to be traced",
+        [TR_TRACED] = "it asked to be traced or single-stepped",
         [TR_PRIVILEGED] = "it gains privileges at exec",
         [TR_NOT_64_BIT] = "it is not a 64-bit program",
         [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
