@@ -149,7 +149,10 @@ void witness_killed_children() {
         close(ends[0]);
         close(ends[1]);
     }
-    printf("exec after killed children: %#x\n", system("exit 5"));
+    const pid_t last = fork();
+    if (last == 0)
+        _exit(execl("/bin/sh", "sh", "-c", "exit 5", nullptr));
+    print_end("exec after killed children", last);
     for (const pid_t child : children)
         waitpid(child, nullptr, 0);
 }

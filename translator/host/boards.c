@@ -28,8 +28,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_PRIVILEGED] = "it gains privileges at exec",
         [TR_NOT_64_BIT] = "it is not a 64-bit program",
         [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
-        [TR_CANNOT_ENTER] = "it runs as another user, or in another root or namespace, or lacks "
-                            "memory or descriptors",
+        [TR_CANNOT_ENTER] = "it has another user, root or namespace, or no memory or files left",
         [TR_NO_MEMORY] = "the translator could not get writable and executable memory",
         [TR_TOO_MANY_THREADS] = "it has too many threads at once",
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
