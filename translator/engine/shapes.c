@@ -1,6 +1,6 @@
 #include "shapes.h"
 
-enum { LONGEST_SHAPE = 5, NUMBER_BITS = 14, SHAPES = (1 << NUMBER_BITS) - 1, INDEX_BITS = 15 };
+enum { LONGEST_SHAPE = 5, NUMBER_BITS = 14, SHAPES = (1 << NUMBER_BITS) - 1, INDEX_BITS = 13 };
 
 static struct shape {
     struct instruction model;
