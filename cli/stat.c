@@ -161,6 +161,14 @@ static void add_addresses(const struct measurement *measurement) {
                        "seccomp filter, such as Docker's default one, denies turning it off");
 }
 
+/* A program may translate itself for its regions' events, which slows the whole command. */
+static bool has_translated_regions(json_t *result) {
+    int is_marked = 0;
+    json_unpack(result, "{s:{s:{s:{s:b}}}}", "regions_total", "counts", "wall-time",
+                "under_translation", &is_marked);
+    return is_marked;
+}
+
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
 static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
@@ -170,10 +178,12 @@ static int report(struct measurement *measurement) {
         add_addresses(measurement);
     }
     json_t *result = measurement->result;
-    add_counts(measurement);
+    json_object_set_new(result, "counts", json_null()); /* keeps its place before the regions */
     if (th_host_finish(&measurement->host, result, measurement->command.pid,
                        measurement->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
+    measurement->meter.layout->is_under_translation |= has_translated_regions(result);
+    add_counts(measurement);
     th_output_send(stderr, "\n", 1);
     th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
     if (!options->output)

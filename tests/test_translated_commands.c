@@ -174,6 +174,15 @@ static void real_programs_give_the_same_output(void **state) {
         assert_unchanged_and_counted(commands[i]);
 }
 
+static void a_program_that_translates_itself_marks_the_commands_times(void **state) {
+    (void)state;
+    need_translated_commands();
+    shell("TALLYHO_EVENTS=load-bytes tallyho stat -e page-faults -o r.json function_table 1");
+    assert_true(json_is_true(at(load_result("r.json"), "counts/wall-time/under_translation")));
+    shell("tallyho stat -e page-faults -o r.json function_table 1");
+    assert_null(at(load_result("r.json"), "counts/wall-time/under_translation"));
+}
+
 static void assert_native_because(const char *cause) {
     json_t *result = load_result("r.json");
     assert_true(json_is_null(at(result, "counts/instructions/value")));
@@ -234,6 +243,7 @@ int main(void) {
         cmocka_unit_test(a_memory_limit_gives_the_whole_count_or_none),
         cmocka_unit_test(a_full_cache_is_flushed),
         cmocka_unit_test(real_programs_give_the_same_output),
+        cmocka_unit_test(a_program_that_translates_itself_marks_the_commands_times),
         cmocka_unit_test(what_cannot_be_translated_runs_natively),
         cmocka_unit_test(doctor_tries_the_translator),
         cmocka_unit_test(a_setuid_program_keeps_its_privileges),
