@@ -213,6 +213,15 @@ static void a_setuid_program_keeps_its_privileges(void **state) {
     assert_native_because("as-other ran without translation");
 }
 
+/* Each sample is 32 dot products of length 96, at two instructions or more for each term. */
+static void the_hot_loop_example_has_instructions_with_or_without_a_pmu(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_int_equal(shell("hot_loop r.json").status, 0);
+    assert_in_range(number_at(load_result("r.json"), "series/0/counts/instructions/values/5"),
+                    2 * 32 * 96, 50 * 32 * 96);
+}
+
 static void doctor_tries_the_translator(void **state) {
     (void)state;
     need_translated_commands();
@@ -245,6 +254,7 @@ int main(void) {
         cmocka_unit_test(real_programs_give_the_same_output),
         cmocka_unit_test(a_program_that_translates_itself_marks_the_commands_times),
         cmocka_unit_test(what_cannot_be_translated_runs_natively),
+        cmocka_unit_test(the_hot_loop_example_has_instructions_with_or_without_a_pmu),
         cmocka_unit_test(doctor_tries_the_translator),
         cmocka_unit_test(a_setuid_program_keeps_its_privileges),
     };
