@@ -85,6 +85,16 @@ static void put_string(struct writer *writer) {
     PUT(writer, 0xf3, below(writer, 2) ? 0xa4 : 0xa7); /* rep movsb, or repe cmpsd */
 }
 
+/* As in a procedure linkage table: perhaps endbr64, and a jump through a pointer. */
+static uint8_t *put_linkage(struct writer *writer, const uint8_t *function) {
+    uint8_t *entry = writer->at;
+    if (below(writer, 2))
+        PUT(writer, 0xf3, 0x0f, 0x1e, 0xfa);
+    PUT(writer, 0xff, 0x25, 0, 0, 0, 0);
+    writer->at = mempcpy(writer->at, &function, sizeof function);
+    return entry;
+}
+
 static void put_sequence(struct writer *writer, int depth);
 
 /* jmp over a function, and then a call of it: direct, or through a register. */
@@ -97,7 +107,10 @@ static void put_call(struct writer *writer, int depth) {
         PUT(writer, 0xc2, 8, 0);
     else
         PUT(writer, 0xc3);
-    aim(function, writer->at);
+    uint8_t *after_jump = function;
+    if (below(writer, 3) == 0)
+        function = put_linkage(writer, function);
+    aim(after_jump, writer->at);
     if (pops)
         PUT(writer, 0x50);
     int reg = any_register(writer);

@@ -122,8 +122,9 @@ bool mappings_find(uint64_t address, struct code_range *found) {
     if (!mapping)
         return false;
     mapping->is_in_use = true;
-    *found = (struct code_range){mapping->range.end, mapping->may_change || may_vanish(address) ||
-                                                         engine.checks_all_code};
+    *found =
+        (struct code_range){mapping->range.start, mapping->range.end,
+                            mapping->may_change || may_vanish(address) || engine.checks_all_code};
     if (may_vanish(address)) {
         uint64_t next_page = address - address % PAGE_BYTES + PAGE_BYTES;
         if (!is_readable(address, 1))

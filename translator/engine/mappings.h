@@ -5,6 +5,7 @@
 #include "thread.h"
 
 struct code_range {
+    uint64_t start;  /* of the mapping */
     uint64_t end;    /* of the executable memory that goes on from the address without a gap */
     bool may_change; /* without a system call that we see */
 };

@@ -1,26 +1,17 @@
-/* A block is a run of instructions up to a branch, and is counted as a whole, at the cheapest
- * place in it. A unit is the blocks that are translated together, each falling into the next. */
+/* A block is counted as a whole, at the cheapest place in it. A unit is the blocks that are
+ * translated together, each falling into the next. */
 #include "translate.h"
 
 #include "branches.h"
 #include "copy.h"
-#include "mappings.h"
+#include "reader.h"
 
 enum {
-    BLOCK_INSTRUCTIONS = 48,
-    BLOCK_WEIGHT = 16000, /* keeps a block's byte counts within 16 bits */
     UNIT_BLOCKS = 6,
     UNIT_INSTRUCTIONS = 96,
     UNROLLED_INSTRUCTIONS = 12,
     UNROLLED_COPIES = 4,
     MOST_VERSIONS = 32, /* each older version of changing code is one more check to fail */
-};
-
-struct source_block {
-    size_t count;
-    struct instruction instructions[BLOCK_INSTRUCTIONS];
-    struct tr_weights weights;
-    enum kind obstacle; /* what the next instruction is, when that cannot be copied */
 };
 
 struct unit {
@@ -38,32 +29,6 @@ struct unit {
 
 /* Too large for a thread's stack, and only used under the lock. */
 static struct source_block source;
-
-static bool ends_block(const struct instruction *instruction, const struct unit *unit) {
-    /* Code that may change may do so to the very next instruction. */
-    return instruction->kind != KIND_PLAIN ||
-           (unit->range.may_change && instruction->writes_memory) ||
-           source.weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
-           source.weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
-}
-
-static void read_block(const struct unit *unit, uint64_t pc) {
-    source.count = 0;
-    source.weights = (struct tr_weights){{0}};
-    while (source.count < BLOCK_INSTRUCTIONS) {
-        struct instruction *instruction = &source.instructions[source.count];
-        decode(instruction, pc, unit->range.end);
-        source.obstacle = instruction->kind;
-        if (instruction->kind >= KIND_MARKER)
-            return;
-        source.count++;
-        if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
-            weights_add(&source.weights, &instruction->weights, 1);
-        if (ends_block(instruction, unit))
-            return;
-        pc = end_of(instruction);
-    }
-}
 
 static const struct instruction *last_instruction(void) {
     return &source.instructions[source.count - 1];
@@ -86,6 +51,13 @@ static size_t place_for(const struct tally *tally) {
     return place;
 }
 
+/* The code that the jump leads to comes next, so it needs none of its own. */
+static void pass_jump(struct emitter *emitter, const struct instruction *jump) {
+    emitter->now.pc = jump->target;
+    weights_add(&emitter->now.owed, &jump->weights, 1);
+    emit_note(emitter);
+}
+
 /* Emits all but a branch at the end. Returns whether the counting is left to that branch. */
 static bool emit_body(struct emitter *emitter, const struct tally *tally) {
     size_t place = place_for(tally);
@@ -100,6 +72,8 @@ static bool emit_body(struct emitter *emitter, const struct tally *tally) {
             tally_emit_over_register(emitter, tally, (enum reg)instruction->dead_register);
         if (instruction->kind <= KIND_TRAP)
             emit_copy(emitter, instruction);
+        else if (i + 1 < source.count)
+            pass_jump(emitter, instruction);
     }
     return is_left;
 }
@@ -263,7 +237,7 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
         pc = end_of(last_instruction());
         if (!may_extend(unit, pc))
             break;
-        read_block(unit, pc);
+        read_block(&source, &unit->range, pc);
     } while (source.count > 0);
     emit_branch(emitter, ALWAYS, pc);
 }
@@ -303,7 +277,7 @@ static struct translation make(struct thread *thread, struct unit *unit, bool ne
         if (!mappings_find(pc, &unit->range))
             return (struct translation){.obstacle = KIND_CUT_OFF};
         uint64_t program_fs = decoder_begin(thread);
-        read_block(unit, pc);
+        read_block(&source, &unit->range, pc);
         bool is_blocked = source.count == 0;
         if (!is_blocked && needs_landing)
             add_landing(unit, pc);

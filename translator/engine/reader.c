@@ -1,0 +1,59 @@
+#include "reader.h"
+
+#include "counting.h"
+
+enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
+
+static bool ends_block(const struct source_block *block, const struct instruction *instruction,
+                       const struct code_range *range) {
+    /* Code that may change may do so to the very next instruction. */
+    return instruction->kind != KIND_PLAIN || (range->may_change && instruction->writes_memory) ||
+           block->weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
+           block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
+}
+
+static bool may_follow(const struct code_range *range, const struct instruction *branch) {
+    return !branch->is_indirect && !range->may_change && branch->target >= range->start &&
+           branch->target < range->end;
+}
+
+/* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
+ * which weighs as both. */
+static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    struct instruction next;
+    struct tr_weights weights = {{0}};
+    decode(&next, call->target, range->end);
+    if (next.length == sizeof endbr64 && memcmp(next.bytes, endbr64, sizeof endbr64) == 0) {
+        weights = next.weights;
+        decode(&next, end_of(&next), range->end);
+    }
+    if (next.kind != KIND_JUMP || !next.is_rip_relative || next.uses_fs)
+        return;
+    weights_add(&call->weights, &weights, 1);
+    weights_add(&call->weights, &next.weights, 1);
+    call->is_indirect = call->is_rip_relative = true;
+    call->uses_fs = false;
+    call->target = next.target;
+}
+
+void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    block->count = 0;
+    block->weights = (struct tr_weights){{0}};
+    while (block->count < BLOCK_INSTRUCTIONS) {
+        struct instruction *instruction = &block->instructions[block->count];
+        decode(instruction, pc, range->end);
+        block->obstacle = instruction->kind;
+        if (instruction->kind >= KIND_MARKER)
+            return;
+        block->count++;
+        if (instruction->kind == KIND_CALL && may_follow(range, instruction))
+            skip_linkage_table(range, instruction);
+        if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
+            weights_add(&block->weights, &instruction->weights, 1);
+        bool is_followed = instruction->kind == KIND_JUMP && may_follow(range, instruction);
+        if (!is_followed && ends_block(block, instruction, range))
+            return;
+        pc = is_followed ? instruction->target : end_of(instruction);
+    }
+}

@@ -1,0 +1,18 @@
+/* Reads a block: the program's instructions up to a branch that needs code of its own. */
+#pragma once
+
+#include "instruction.h"
+#include "mappings.h"
+
+enum { BLOCK_INSTRUCTIONS = 48 };
+
+struct source_block {
+    size_t count;
+    struct instruction instructions[BLOCK_INSTRUCTIONS];
+    struct tr_weights weights;
+    enum kind obstacle; /* what the next instruction is, when that cannot be copied */
+};
+
+/* Any branch before the last instruction is a direct jump to the one that comes next. Call it
+ * between decoder_begin() and decoder_end(). */
+void read_block(struct source_block *block, const struct code_range *range, uint64_t pc);
