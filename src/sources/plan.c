@@ -65,12 +65,15 @@ static void label_estimates(struct th_layout *layout, const char *note) {
     }
 }
 
+static bool is_translated_already(const struct th_plan *plan) {
+    return plan->target.kind == TARGET_THREAD && tr_own_seat();
+}
+
 /* On a thread that is translated already, hardware would count the translator's instructions. */
 static bool needs_translator(const struct th_plan *plan, tallyho_translate translate) {
     if (translate == TALLYHO_TRANSLATE_NEVER)
         return false;
-    if (translate == TALLYHO_TRANSLATE_ALWAYS ||
-        (plan->target.kind == TARGET_THREAD && tr_own_seat()))
+    if (translate == TALLYHO_TRANSLATE_ALWAYS || is_translated_already(plan))
         return true;
     struct th_encoding encoding;
     for (const struct th_event *at = plan->events; at < plan->events + plan->layout->event_count;
@@ -108,8 +111,7 @@ static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_trans
         &th_clock_source, &th_software_source, &th_usage_source};
     char estimate_note[NOTE_SIZE] = "";
     int status = needs_translator(plan, translate) ? ask(meter, plan, &th_translated_source) : 0;
-    plan->layout->is_under_translation =
-        meter->source_count > 0 || (plan->target.kind == TARGET_THREAD && tr_own_seat());
+    plan->layout->is_under_translation = meter->source_count > 0 || is_translated_already(plan);
     if (translate == TALLYHO_TRANSLATE_ALWAYS)
         explain_translator(plan, plan->translator_note, true);
     status = status ?: ask(meter, plan, &th_hardware_source);

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-enum { MASK_BYTES = 8, HAS_RESTORER = 0x04000000 };
+enum { HAS_RESTORER = 0x04000000 };
 
 static bool is_handler(const struct action *action) {
     return action->handler > (uint64_t)SIG_IGN;

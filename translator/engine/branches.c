@@ -4,7 +4,6 @@
  *     mov gs:[pc], rcx
  */
 static void emit_store_target(struct emitter *emitter, const struct instruction *branch) {
-    enum { REX_B_AND_X = 3, MODRM_REG = 0x38 };
     const uint8_t *modrm = branch->bytes + branch->modrm_offset;
     int64_t distance = emit_distance(emitter, 7 + branch->uses_fs, branch->target);
     bool is_far = branch->is_rip_relative && !fits_32_bits(distance);
@@ -20,7 +19,7 @@ static void emit_store_target(struct emitter *emitter, const struct instruction 
     } else {
         if (branch->has_short_addresses)
             EMIT(emitter, 0x67);
-        EMIT(emitter, 0x48 | (branch->rex & REX_B_AND_X), 0x8b,
+        EMIT(emitter, 0x48 | (branch->rex & (REX_B | REX_X)), 0x8b,
              (uint8_t)((*modrm & ~MODRM_REG) | RCX << 3));
         emit_bytes(emitter, modrm + 1, branch->length - branch->modrm_offset - 1U);
     }

@@ -1,6 +1,6 @@
 #include "copy.h"
 
-enum { REX_B = 1, REX_R = 4, MODRM_REG = 0x38, MODRM_DISPLACED = 0x80 };
+enum { MODRM_DISPLACED = 0x80 };
 
 static void note_done(struct emitter *emitter, const struct instruction *instruction) {
     emitter->now.pc = end_of(instruction);

@@ -1,6 +1,6 @@
 #include "emit.h"
 
-enum { GS = 0x65, REX_W = 0x48, REX_B = 1, REX_R = 4 };
+enum { GS = 0x65, REX_W = 0x48 };
 
 void emit_note(struct emitter *emitter) {
     struct arena *arena = emitter->arena;

@@ -14,7 +14,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-enum { MASK_BYTES = 8, FLAGS_AT_START = 0x202 };
+enum { FLAGS_AT_START = 0x202 };
 
 void engine_run(struct thread *thread) {
     engine_lock();

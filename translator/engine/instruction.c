@@ -5,8 +5,6 @@
 
 #include <asm/prctl.h>
 
-enum { REX_B = 1, REX_X = 2, REX_R = 4 };
-
 static ZydisDecoder decoder;
 static bool can_write_fs;
 
@@ -216,10 +214,6 @@ static void remember(const struct instruction *instruction,
                                             : decoded->length;
     if (shape_bytes == decoded->length || !has_telling_operand(instruction, decoded))
         shape_remember(instruction, shape_bytes, distance);
-}
-
-static bool has_bytes(const struct instruction *instruction, const uint8_t *bytes, size_t count) {
-    return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
 }
 
 static void ask_zydis(struct instruction *instruction, size_t available) {

@@ -32,6 +32,9 @@ enum __attribute__((packed)) amount {
 
 enum { NO_REGISTER = -1 };
 
+/* Bits of the REX prefix, and the register field of the ModRM byte. */
+enum { REX_B = 1, REX_X = 2, REX_R = 4, MODRM_REG = 0x38 };
+
 struct instruction {
     uint64_t pc;
     uint64_t target; /* of a direct branch, or the address of a rip-relative operand */
@@ -67,4 +70,9 @@ void decoder_set_up(bool has_fsgsbase);
 
 static inline uint64_t end_of(const struct instruction *instruction) {
     return instruction->pc + instruction->length;
+}
+
+static inline bool has_bytes(const struct instruction *instruction, const uint8_t *bytes,
+                             size_t count) {
+    return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
 }

@@ -24,7 +24,7 @@ static void skip_linkage_table(const struct code_range *range, struct instructio
     struct instruction next;
     struct tr_weights weights = {{0}};
     decode(&next, call->target, range->end);
-    if (next.length == sizeof endbr64 && memcmp(next.bytes, endbr64, sizeof endbr64) == 0) {
+    if (has_bytes(&next, endbr64, sizeof endbr64)) {
         weights = next.weights;
         decode(&next, end_of(&next), range->end);
     }

@@ -5,8 +5,6 @@
 #include "runtime.h"
 #include "state.h"
 
-enum { SYSCALL_BYTES = 2 };
-
 greg_t *context_register(ucontext_t *context, enum reg reg) {
     static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,

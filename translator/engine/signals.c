@@ -7,7 +7,7 @@
 
 #include <signal.h>
 
-enum { MASK_BYTES = 8, FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
+enum { FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
 
 struct arrival {
     int number;

@@ -14,7 +14,7 @@
 #define ACTIONS_BYTES (SIGNALS * sizeof(struct action))
 
 void finish_syscall(struct thread *thread, long result) {
-    thread->pc += 2;
+    thread->pc += SYSCALL_BYTES;
     thread->registers[RAX] = (uint64_t)result;
     thread->registers[RCX] = thread->pc;
     thread->registers[R11] = thread->flags;

@@ -25,7 +25,7 @@ enum reg {
     REGISTERS
 };
 
-enum { SIGNALS = 65, STACK_BYTES = 64 << 10 };
+enum { SIGNALS = 65, MASK_BYTES = 8, SYSCALL_BYTES = 2, STACK_BYTES = 64 << 10 };
 
 /* As the kernel has it. */
 struct action {
