@@ -92,14 +92,17 @@ typedef struct tallyho_counters_options {
     int start_stopped;     /* count nothing until tallyho_counters_start() */
     tallyho_translate translate;
     tallyho_read_method read_method;
+    /* Has cache events modelled, with this geometry, as in "l1d=32K/8,l2=512K/8,llc=8M/16". The
+     * default is $TALLYHO_CACHE_MODEL, else hardware counters, else a model of this machine. */
+    const char *cache_model;
 } tallyho_counters_options;
 
 /* Set `size` to sizeof(tallyho_event_info). The strings last until the set is closed. */
 typedef struct tallyho_event_info {
     size_t size;
     const char *name; /* the canonical spelling */
-    const char
-        *source;      /* "hardware", "translated", "kernel", "clock", "estimated", "unavailable" */
+    /* "hardware", "translated", "modelled", "kernel", "clock", "estimated" or "unavailable" */
+    const char *source;
     const char *unit; /* "ns", "bytes", or "" for a plain count */
     const char *note; /* why it is unavailable, or what to know about its figure; may be "" */
     double coverage;  /* the share of the time it was counted; below 1 the count is scaled */
@@ -142,6 +145,17 @@ TALLYHO_API int tallyho_counters_metric(const tallyho_counters *counters, const 
 
 /* Writes the set's whole state for a person to read. The layout may change. */
 TALLYHO_API int tallyho_counters_dump(tallyho_counters *counters, FILE *stream);
+
+/* ---- Caches -----------------------------------------------------------------------------------
+ * Both calls act on the real caches of the calling thread's core, by reading a buffer that the
+ * library keeps, and on that thread's cache model if it has one. Translated and modelled counts
+ * leave out their work; hardware counts and times include it. Both are thread-safe. */
+
+/* Pushes all data out of the caches and the TLB. */
+TALLYHO_API int tallyho_caches_flush(void);
+
+/* Reads each line of a working set of `bytes`, as another task would, which pushes out some. */
+TALLYHO_API int tallyho_caches_pollute(size_t bytes);
 
 /* ---- Series -----------------------------------------------------------------------------------
  * Differences of a set's counts, kept in a buffer that is allocated up front. The set must stay

@@ -1,0 +1,50 @@
+/* The files and other memory that programs had mapped, and the names in them. */
+#pragma once
+
+#include "base/common.h"
+
+/* An address, in terms that do not depend on the process or on where it loaded things. */
+struct th_place {
+    uint32_t module;
+    uint64_t address; /* in an ELF file as it was linked, as objdump shows it; else as it ran */
+};
+
+struct th_modules;
+
+struct th_modules *th_modules_new(void); /* NULL without memory */
+void th_modules_free(struct th_modules *modules);
+
+/* The strings that these give last as long as `modules`. */
+
+/* The file's path, or a name in brackets such as "[heap]", "[vdso]", "[anon]" or "[unknown]". */
+const char *th_module_path(const struct th_modules *modules, uint32_t module);
+
+/* In hexadecimal, or "". */
+const char *th_module_build_id(struct th_modules *modules, uint32_t module);
+
+/* Why names from the module are missing or in doubt, with the remedy; or NULL. */
+const char *th_module_warning(struct th_modules *modules, uint32_t module);
+
+/* A function or a variable. */
+struct th_symbol {
+    const char *name; /* demangled */
+    uint64_t start, bytes;
+};
+
+/* False when no symbol covers the place. Then `name` is NULL, and the rest gives the function's
+ * extent if the unwinding tables have it, or else is the address itself and 0. */
+bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_symbol *symbol);
+
+struct th_source_line {
+    const char *function; /* demangled; may be NULL */
+    const char *file;     /* may be NULL */
+    uint32_t line;        /* or 0 */
+};
+
+/* Where the instruction comes from: the innermost inlined function first, and last the one that
+ * holds the code. Returns how many it wrote, which is 0 without debug information. */
+size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_source_line *lines,
+                   size_t room);
+
+/* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
+size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);
