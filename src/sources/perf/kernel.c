@@ -56,10 +56,11 @@ static bool is_forbidden(void) {
     return is_fatal;
 }
 
-int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader) {
+static int open_event(struct perf_event_attr *attributes, pid_t task, int cpu, int leader) {
     if (is_forbidden())
         return -EPERM;
-    int low = (int)syscall(SYS_perf_event_open, attributes, task, -1, leader, PERF_FLAG_FD_CLOEXEC);
+    int low =
+        (int)syscall(SYS_perf_event_open, attributes, task, cpu, leader, PERF_FLAG_FD_CLOEXEC);
     if (low < 0)
         return -errno;
     int high = fcntl(low, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
@@ -67,6 +68,14 @@ int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader) {
         return low;
     close(low);
     return high;
+}
+
+int th_perf_open(struct perf_event_attr *attributes, pid_t task, int leader) {
+    return open_event(attributes, task, -1, leader);
+}
+
+int th_perf_open_sampling(struct perf_event_attr *attributes, pid_t task, int cpu) {
+    return open_event(attributes, task, cpu, -1);
 }
 
 /* Not read(), at which a thread could be cancelled in the middle of a probe. */
@@ -96,4 +105,19 @@ const struct perf_event_mmap_page *th_perf_map(int descriptor) {
 
 void th_perf_unmap(const struct perf_event_mmap_page *page) {
     munmap((void *)page, (size_t)getpagesize());
+}
+
+/* Being writable tells the kernel not to overwrite what we have yet to read. */
+struct perf_event_mmap_page *th_perf_map_ring(int descriptor, size_t bytes) {
+    void *page = mmap(NULL, (size_t)getpagesize() + bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      descriptor, 0);
+    return page == MAP_FAILED ? NULL : page;
+}
+
+void th_perf_unmap_ring(struct perf_event_mmap_page *page, size_t bytes) {
+    munmap(page, (size_t)getpagesize() + bytes);
+}
+
+int th_perf_share_ring(int descriptor, int owner) {
+    return ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, owner) == 0 ? 0 : -errno;
 }
