@@ -34,7 +34,7 @@ static int report(char **paths, int count, const char *output, tallyho_format fo
         if (status == 0 && json_array_append_new(results, result) != 0)
             status = FAIL_MEMORY();
     }
-    return status ?: th_results_save(results, output, format);
+    return status ?: th_results_save(results, output, format, &(struct th_profile_view){0});
 }
 
 int report_main(int argc, char **argv) {

@@ -3,6 +3,7 @@
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/numbers.h"
+#include "results/profile_tables.h"
 #include "results/region_tables.h"
 
 #include <stdlib.h>
@@ -128,7 +129,7 @@ static void print_series_remarks(const json_t *series, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "warning: ", text);
 }
 
-void th_tables_print(json_t *result, struct th_sheet *sheet) {
+int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet) {
     const json_t *series = json_object_get(result, "series");
     const json_t *warnings = json_object_get(result, "warnings");
     print_heading(result, sheet);
@@ -137,6 +138,7 @@ void th_tables_print(json_t *result, struct th_sheet *sheet) {
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
+    int status = th_profile_tables_print(result, view, sheet);
 
     if (sheet->has_translation_mark)
         th_sheet_paragraph(sheet, "* ",
@@ -147,4 +149,5 @@ void th_tables_print(json_t *result, struct th_sheet *sheet) {
         print_series_remarks(json_array_get(series, i), sheet);
     for (size_t i = 0; i < json_array_size(warnings); i++)
         th_sheet_paragraph(sheet, "warning: ", json_string_value(json_array_get(warnings, i)));
+    return status;
 }

@@ -2,5 +2,6 @@
 #pragma once
 
 #include "results/sheet.h"
+#include "results/view.h"
 
-void th_tables_print(json_t *result, struct th_sheet *sheet);
+int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet);

@@ -14,62 +14,83 @@ struct text {
     size_t length;
 };
 
-static void print(json_t *result, tallyho_format format, struct th_sheet *sheet) {
+static const struct th_profile_view default_view;
+
+static int print(json_t *result, tallyho_format format, const struct th_profile_view *view,
+                 struct th_sheet *sheet) {
     if (format == TALLYHO_FORMAT_JSON) {
         /* ASCII only, so that no name can steer the terminal that shows the file. */
         json_dumpf(result, sheet->stream,
                    JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
         fputc('\n', sheet->stream);
-    } else if (format == TALLYHO_FORMAT_CSV) {
-        th_csv_print(result, sheet->stream);
-    } else {
-        th_tables_print(result, sheet);
+        return 0;
     }
+    if (format == TALLYHO_FORMAT_CSV) {
+        th_csv_print(result, sheet->stream);
+        return 0;
+    }
+    return th_tables_print(result, view, sheet);
 }
 
-static int render(const json_t *results, tallyho_format format, bool has_colour,
-                  struct text *text) {
+static int render(const json_t *results, tallyho_format format, const struct th_profile_view *view,
+                  bool has_colour, struct text *text) {
     if (format > TALLYHO_FORMAT_MARKDOWN)
         return FAIL(EINVAL, "%u is not a format", (unsigned)format);
     FILE *stream = results ? open_memstream(&text->bytes, &text->length) : NULL;
     if (!stream)
         return FAIL_MEMORY();
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
-    for (size_t i = 0; i < json_array_size(results); i++) {
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < json_array_size(results); i++) {
         struct th_sheet sheet = {.stream = stream,
                                  .is_markdown = format == TALLYHO_FORMAT_MARKDOWN,
                                  .has_colour = has_colour && format == TALLYHO_FORMAT_TABLE};
         fputs(i > 0 ? "\n" : "", stream);
-        print(json_array_get(results, i), format, &sheet);
+        status = print(json_array_get(results, i), format, view, &sheet);
     }
     uselocale(before);
     freelocale(plain);
     bool failed = ferror(stream);
-    return fclose(stream) != 0 || failed ? FAIL_MEMORY() : 0;
+    return fclose(stream) != 0 || failed ? FAIL_MEMORY() : status;
 }
 
-int th_result_write(json_t *result, FILE *stream, tallyho_format format) {
+static int write_view(json_t *result, FILE *stream, tallyho_format format,
+                      const struct th_profile_view *view) {
     if (!stream)
         return FAIL(EINVAL, "the stream to write to is NULL");
     json_auto_t *results = json_pack("[O]", result);
     struct text text = {0};
-    int status = render(results, format, th_wants_colour(stream), &text)
+    int status = render(results, format, view, th_wants_colour(stream), &text)
                      ?: th_output_send(stream, text.bytes, text.length);
     free(text.bytes);
     return status;
 }
 
-int th_results_save(const json_t *results, const char *path, tallyho_format format) {
+int th_result_write(json_t *result, FILE *stream, tallyho_format format) {
+    return write_view(result, stream, format, &default_view);
+}
+
+int th_result_show(json_t *result, FILE *stream, const struct th_profile_view *view) {
+    int status = write_view(result, stream, TALLYHO_FORMAT_TABLE, view);
+    if (status != -ENOENT)
+        return status;
+    struct th_profile_view without = {.by = view->by, .top = view->top};
+    return write_view(result, stream, TALLYHO_FORMAT_TABLE, &without) ?: status;
+}
+
+int th_results_save(const json_t *results, const char *path, tallyho_format format,
+                    const struct th_profile_view *view) {
     if (!path)
         return FAIL(EINVAL, "the path to write to is NULL");
     struct text text = {0};
-    int status = render(results, format, strcmp(path, "-") == 0 && th_wants_colour(stdout), &text)
-                     ?: th_output_save(path, text.bytes, text.length);
+    int status =
+        render(results, format, view, strcmp(path, "-") == 0 && th_wants_colour(stdout), &text)
+            ?: th_output_save(path, text.bytes, text.length);
     free(text.bytes);
     return status;
 }
 
 int th_result_save(json_t *result, const char *path, tallyho_format format) {
     json_auto_t *results = json_pack("[O]", result);
-    return th_results_save(results, path, format);
+    return th_results_save(results, path, format, &default_view);
 }

@@ -1,0 +1,74 @@
+#include "base/rows.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The slot that has the key's row, or the free one where it belongs. */
+static uint32_t *slot_for(const struct th_rows *rows, struct th_key key) {
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = (key.high ^ key.high >> 29) * golden_ratio + key.low;
+    hash = (hash ^ hash >> 32) * golden_ratio;
+    for (size_t at = hash >> 32;; at++) {
+        uint32_t *slot = &rows->slots[at & (2 * (size_t)rows->room - 1)];
+        if (*slot == NO_ROW || memcmp(th_row(rows, *slot), &key, sizeof key) == 0)
+            return slot;
+    }
+}
+
+static bool grow(struct th_rows *rows) {
+    size_t room = MAX(2 * (size_t)rows->room, 64), slot_bytes = 2 * room * sizeof *rows->slots;
+    uint32_t *slots = room < NO_ROW ? malloc(slot_bytes) : NULL;
+    char *bytes = slots ? reallocarray(rows->bytes, room, rows->row_bytes) : NULL;
+    if (!bytes) {
+        free(slots);
+        return false;
+    }
+    free(rows->slots);
+    rows->slots = memset(slots, 0xff, slot_bytes);
+    rows->bytes = bytes;
+    rows->room = (uint32_t)room;
+    for (uint32_t i = 0; i < rows->count; i++)
+        *slot_for(rows, *(const struct th_key *)th_row(rows, i)) = i;
+    return true;
+}
+
+uint32_t th_rows_enter(struct th_rows *rows, struct th_key key) {
+    uint32_t *slot = rows->room ? slot_for(rows, key) : NULL;
+    if (slot && *slot != NO_ROW)
+        return *slot;
+    if (!slot || rows->count == rows->room) {
+        if (!grow(rows))
+            return NO_ROW;
+        slot = slot_for(rows, key);
+    }
+    memcpy(memset(th_row(rows, rows->count), 0, rows->row_bytes), &key, sizeof key);
+    return *slot = rows->count++;
+}
+
+void th_rows_free(struct th_rows *rows) {
+    free(rows->bytes);
+    free(rows->slots);
+    *rows = (struct th_rows){.row_bytes = rows->row_bytes};
+}
+
+struct ordering {
+    const struct th_rows *rows;
+    int (*compare)(const void *, const void *);
+};
+
+static int compare_indexes(const void *a, const void *b, void *context) {
+    const struct ordering *ordering = context;
+    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+    return ordering->compare(th_row(ordering->rows, first), th_row(ordering->rows, second))
+               ?: th_compare(first, second);
+}
+
+uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *)) {
+    uint32_t *order = calloc((size_t)rows->count + 1, sizeof *order);
+    if (!order)
+        return NULL;
+    for (uint32_t i = 0; i < rows->count; i++)
+        order[i] = i;
+    qsort_r(order, rows->count, sizeof *order, compare_indexes, &(struct ordering){rows, compare});
+    return order;
+}

@@ -1,0 +1,42 @@
+/* A growing array whose rows are also found by key. Rows keep their indexes, but may move. */
+#pragma once
+
+#include "base/common.h"
+
+#define NO_ROW UINT32_MAX
+
+struct th_key {
+    uint64_t high, low;
+};
+
+/* Start it at zero, but for `row_bytes`. A row is a struct that starts with its key. */
+struct th_rows {
+    size_t row_bytes;
+    uint32_t count, room;
+    char *bytes;
+    uint32_t *slots; /* twice `room` of them, each an index or NO_ROW */
+};
+
+#define ROWS_OF(type) ((struct th_rows){.row_bytes = sizeof(type)})
+
+/* The index of the row with the key, which is added, zeroed, if need be. NO_ROW without memory. */
+uint32_t th_rows_enter(struct th_rows *rows, struct th_key key);
+
+void th_rows_free(struct th_rows *rows);
+
+static inline void *th_row(const struct th_rows *rows, uint32_t index) {
+    return rows->bytes + index * rows->row_bytes;
+}
+
+/* The indexes in the order that `compare` gives their rows, for the caller to free; or NULL. */
+uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *));
+
+/* Two numbers as half of a key. */
+static inline uint64_t th_pair(uint32_t high, uint32_t low) {
+    return (uint64_t)high << 32 | low;
+}
+
+/* For sorting from the least up. */
+static inline int th_compare(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
