@@ -103,9 +103,9 @@ typedef struct tallyho_event_info {
     const char *name; /* the canonical spelling */
     /* "hardware", "translated", "modelled", "kernel", "clock", "estimated" or "unavailable" */
     const char *source;
-    const char *unit; /* "ns", "bytes", or "" for a plain count */
-    const char *note; /* why it is unavailable, or what to know about its figure; may be "" */
-    double coverage;  /* the share of the time it was counted; below 1 the count is scaled */
+    const char *unit;      /* "ns", "bytes", or "" for a plain count */
+    const char *note;      /* why it is unavailable, or what to know about its figure; may be "" */
+    double coverage;       /* the share of the time it was counted; below 1 the count is scaled */
     int under_translation; /* it includes the translator's own time, faults or misses */
 } tallyho_event_info;
 
@@ -187,6 +187,109 @@ TALLYHO_API int tallyho_series_write(const tallyho_series *series, FILE *stream,
 
 /* Saves a result file for `tallyho report`. It appears whole or not at all. */
 TALLYHO_API int tallyho_series_save(const tallyho_series *series, const char *path);
+
+/* ---- Sampling ---------------------------------------------------------------------------------
+ * A sampler takes a sample at every Nth event that the opening thread causes in user mode, and
+ * hands it to a callback, a histogram or both. It does so in a signal handler, on that thread. A
+ * thread may have several samplers, and its sets go on counting. A sampler stops for good when its
+ * thread ends, and so does a forked child's copy. Both can still be described and closed. */
+
+typedef struct tallyho_sampler tallyho_sampler;
+
+/* It lasts until the callback returns. */
+typedef struct tallyho_sample {
+    size_t size;            /* of this struct, which may grow */
+    uintptr_t address;      /* of the instruction */
+    uintptr_t data_address; /* 0 where the source has none */
+    uint64_t count;         /* how many samples this stands for, each of `period` events */
+    /* The signal's ucontext_t, which may be from later than the sample. NULL for a sample that was
+     * still waiting when a call, or the end of the thread, handed it over. */
+    void *context;
+} tallyho_sample;
+
+/* Must be async-signal-safe, and must return. It may start, stop, describe and close samplers.
+ * Its own events are not sampled, and errno is restored after it. */
+typedef void tallyho_sample_callback(tallyho_sampler *sampler, const tallyho_sample *sample,
+                                     void *user_data);
+
+/* The addresses from `start` up to, but not including, `end`. An address belongs to bucket number
+ * (address - start) * scale_buckets / scale_bytes. So 1 and 64 give a bucket to each 64 bytes, and
+ * `scale` and 131072 are profil(3)'s scale. Zero in either means 1. */
+typedef struct tallyho_range {
+    uintptr_t start, end;
+    uint32_t scale_buckets, scale_bytes;
+    void *buckets;       /* must last until the sampler is closed; added to, never cleared */
+    size_t buffer_bytes; /* the size of `buckets` */
+} tallyho_range;
+
+typedef enum tallyho_attribution {
+    TALLYHO_ATTRIBUTION_BEST,   /* the most precise that there is */
+    TALLYHO_ATTRIBUTION_PLAIN,  /* where the interrupt arrives, which may be past the cause */
+    TALLYHO_ATTRIBUTION_PRECISE /* the instruction that caused the event, or the open fails */
+} tallyho_attribution;
+
+/* Set `size` to sizeof(tallyho_sampler_options), and give a callback, ranges or both. Zero in any
+ * other field means the default. */
+typedef struct tallyho_sampler_options {
+    size_t size;
+    uint64_t period; /* events from one sample to the next; the default depends on the event */
+    tallyho_sample_callback *callback;
+    void *user_data;
+    const tallyho_range *ranges; /* in any order, without overlaps; the array is copied */
+    size_t range_count;
+    unsigned bucket_bits; /* 16, 32 or 64; the default is 32. A full bucket stays full. */
+    int by_data_address;  /* the ranges are of data, not of code */
+    tallyho_attribution attribution;
+    int signal_number; /* the default is SIGURG, which is harmless if it outlives an exec */
+    int start_stopped; /* sample nothing until tallyho_sampler_start() */
+    tallyho_translate translate;
+    const char *cache_model; /* as in tallyho_counters_options */
+} tallyho_sampler_options;
+
+/* Set `size` to sizeof(tallyho_sampler_info). The strings last until the sampler is closed. */
+typedef struct tallyho_sampler_info {
+    size_t size;
+    const char *name;        /* the event's canonical spelling */
+    const char *source;      /* as in tallyho_event_info */
+    const char *unit;        /* of the period: "ns", "bytes", or "" for a plain count */
+    const char *attribution; /* "plain", "precise" (by hardware) or "exact" */
+    const char *method;      /* how the addresses are found, in words */
+    const char *note;        /* what else to know; may be "" */
+    uint64_t period;
+    uint64_t samples;   /* handed over so far */
+    uint64_t outside;   /* those of them that fell in no range, if there are ranges */
+    uint64_t saturated; /* those of them that found their bucket full */
+    uint64_t lost;      /* further samples, dropped while the signal was blocked or late */
+    uint64_t throttled; /* times that the kernel held sampling back, missing an unknown number */
+    double coverage;    /* the share of the time, up to the last stop, that it had the hardware */
+    int under_translation; /* it includes the translator's own time, faults or misses */
+} tallyho_sampler_info;
+
+/* Starts sampling one event. Fails with -ENOENT for an unknown name, with -EOPNOTSUPP for an event
+ * that cannot be sampled here, and with -EBUSY if the program handles the signal itself. Our
+ * handler stays installed. *sampler is NULL after a failure. */
+TALLYHO_API int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
+                                     const tallyho_sampler_options *options);
+
+/* Stops it first. Another thread may close it too, which waits for a running callback and drops
+ * the samples that are still waiting. NULL is fine. */
+TALLYHO_API void tallyho_sampler_close(tallyho_sampler *sampler);
+
+/* For the sampler's own thread (others get -EPERM). Stop hands over all waiting samples, so the
+ * histogram and the totals are then complete. Start goes on from there. Repeats do nothing. */
+TALLYHO_API int tallyho_sampler_start(tallyho_sampler *sampler);
+TALLYHO_API int tallyho_sampler_stop(tallyho_sampler *sampler);
+
+/* Any thread may call it. */
+TALLYHO_API int tallyho_sampler_describe(const tallyho_sampler *sampler,
+                                         tallyho_sampler_info *info);
+
+/* The size of the buffer that a range needs, given its addresses and scale, for `bucket_bits` as in
+ * the options. 0 if they are not valid, with the cause in tallyho_error(). */
+TALLYHO_API size_t tallyho_range_buffer_bytes(const tallyho_range *range, unsigned bucket_bits);
+
+/* Sets `start` and `end` to the code of the main program, without its shared libraries. */
+TALLYHO_API int tallyho_range_of_program(tallyho_range *range);
 
 /* ---- Regions ----------------------------------------------------------------------------------
  * Named stretches of code. They nest and recurse, are kept for each thread, and need no set-up:

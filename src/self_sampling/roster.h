@@ -1,0 +1,13 @@
+/* All samplers of the process, and what becomes of them at close, fork and a thread's end. */
+#pragma once
+
+#include "self_sampling/delivery.h"
+
+/* Makes a stopped sampler the calling thread's. Not for a callback. */
+void th_roster_add(tallyho_sampler *sampler);
+
+/* Closes and frees a sampler of any thread. Not for a callback. */
+void th_roster_remove(tallyho_sampler *sampler);
+
+/* The same for one that was never added. */
+void th_sampler_free(tallyho_sampler *sampler);

@@ -1,0 +1,175 @@
+/* The public calls on a sampler. */
+#include "base/error.h"
+#include "base/sized.h"
+#include "self_sampling/handler.h"
+#include "self_sampling/roster.h"
+#include "sources/meter.h"
+
+#include <stdlib.h>
+
+static const struct th_overflow_type *choose_back_end(const struct th_sampling_request *request) {
+    (void)request;
+    return &th_perf_overflow;
+}
+
+static int parse_event(const char *name, struct th_event *event) {
+    struct th_events list = {0};
+    int status = th_events_add(&list, name, true);
+    if (status == 0 && list.count != 1)
+        status = FAIL(EINVAL, "a sampler takes one event, not %zu; open one for each", list.count);
+    if (status == 0)
+        *event = list.each[0];
+    th_events_free(&list);
+    return status;
+}
+
+static int make_request(const char *event, const tallyho_sampler_options *options,
+                        struct th_sampling_request *request) {
+    if (!options->callback && !options->ranges)
+        return FAIL(EINVAL, "a sampler has nowhere to put its samples; "
+                            "give a callback or ranges in its options");
+    if (options->attribution > TALLYHO_ATTRIBUTION_PRECISE)
+        return FAIL(EINVAL, "%u is no value for the attribution option",
+                    (unsigned)options->attribution);
+    *request = (struct th_sampling_request){
+        .period = options->period,
+        .wants_plain = options->attribution == TALLYHO_ATTRIBUTION_PLAIN,
+        .translate = options->translate,
+        .cache_model = options->cache_model,
+    };
+    return th_translate_settle(&request->translate) ?: parse_event(event, &request->event);
+}
+
+static int check_attribution(const struct th_profile_facts *facts,
+                             const tallyho_sampler_options *options) {
+    if (facts->attribution != ATTRIBUTION_PLAIN)
+        return 0;
+    if (options->by_data_address)
+        return FAIL(EOPNOTSUPP,
+                    "cannot sample %s by data address, which plain attribution does not give; "
+                    "sample page-faults, or a data event with precise attribution",
+                    facts->event);
+    if (options->attribution == TALLYHO_ATTRIBUTION_PRECISE)
+        return FAIL(EOPNOTSUPP,
+                    "cannot sample %s precisely: its source here tells only where the interrupt "
+                    "arrived; ask for the best attribution instead",
+                    facts->event);
+    return 0;
+}
+
+/* The handler comes before the back end, which may put this thread under translation. */
+static int set_up(tallyho_sampler *sampler, const char *event,
+                  const tallyho_sampler_options *options) {
+    sampler->callback = options->callback;
+    sampler->user_data = options->user_data;
+    sampler->is_by_data_address = options->by_data_address;
+    sampler->coverage = 1;
+    int signal_number = options->signal_number ?: SIGURG;
+    struct th_sampling_request request;
+    int status = make_request(event, options, &request)
+                     ?: th_histogram_open(&sampler->histogram, options)
+                     ?: th_handler_install(signal_number, th_delivery_on_signal);
+    if (status < 0)
+        return status;
+    const struct th_overflow_type *back_end = choose_back_end(&request);
+    return back_end->open(&request, signal_number, &sampler->facts, &sampler->overflow)
+               ?: check_attribution(&sampler->facts, options);
+}
+
+int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
+                         const tallyho_sampler_options *options) {
+    if (sampler)
+        *sampler = NULL;
+    if (!sampler || !event)
+        return FAIL(EINVAL, "tallyho_sampler_open needs a place for the sampler and an event");
+    if (th_delivery_is_entered())
+        return FAIL(EDEADLK, "a callback cannot open a sampler; open it before, stopped");
+    tallyho_sampler *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return FAIL_MEMORY();
+    tallyho_sampler_options settled;
+    int status =
+        th_sized_import(&settled, sizeof settled, options) ?: set_up(opened, event, &settled);
+    if (status < 0) {
+        th_sampler_free(opened);
+        return status;
+    }
+    th_roster_add(opened);
+    *sampler = opened; /* a callback may look for it there */
+    status = settled.start_stopped ? 0 : tallyho_sampler_start(opened);
+    if (status < 0) {
+        th_roster_remove(opened);
+        *sampler = NULL;
+    }
+    return status;
+}
+
+static bool is_ours(const tallyho_sampler *sampler) {
+    return LOAD(sampler->thread) == th_delivery_thread();
+}
+
+static int run(tallyho_sampler *sampler, bool is_running) {
+    if (!sampler)
+        return FAIL(EINVAL, "the sampler is NULL");
+    if (!is_ours(sampler))
+        return FAIL(EPERM, "a sampler is for the thread that opened it; "
+                           "open one on each thread, and in each forked child");
+    bool is_in_callback = th_delivery_is_entered();
+    if (!is_in_callback)
+        th_delivery_enter();
+    int status = th_delivery_run(sampler, is_running);
+    if (!is_in_callback)
+        th_delivery_leave();
+    if (status < 0)
+        return FAIL(-status, "cannot %s sampling %s: %s", is_running ? "start" : "stop",
+                    sampler->facts.event,
+                    status == -EBADF ? "the program has closed its descriptor; close the sampler"
+                                     : th_error_words(-status));
+    return 0;
+}
+
+int tallyho_sampler_start(tallyho_sampler *sampler) {
+    return run(sampler, true);
+}
+
+int tallyho_sampler_stop(tallyho_sampler *sampler) {
+    return run(sampler, false);
+}
+
+void tallyho_sampler_close(tallyho_sampler *sampler) {
+    if (!sampler)
+        return;
+    if (is_ours(sampler))
+        tallyho_sampler_stop(sampler);
+    if (th_delivery_is_entered())
+        PUBLISH(sampler->is_closed, true);
+    else
+        th_roster_remove(sampler);
+}
+
+int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {
+    static const char *const attributions[] = {[ATTRIBUTION_PLAIN] = "plain",
+                                               [ATTRIBUTION_PRECISE] = "precise",
+                                               [ATTRIBUTION_EXACT] = "exact"};
+    if (!sampler)
+        return FAIL(EINVAL, "the sampler is NULL");
+    const struct th_profile_facts *facts = &sampler->facts;
+    bool is_under_translation = LOAD(sampler->is_under_translation);
+    tallyho_sampler_info ours = {
+        .name = facts->event,
+        .source = th_origin_name(facts->origin),
+        .unit = th_unit_name(facts->unit),
+        .attribution = attributions[is_under_translation ? ATTRIBUTION_PLAIN : facts->attribution],
+        .method = is_under_translation ? "the signal's context" : facts->method,
+        .note = facts->note,
+        .period = facts->period,
+        .samples = LOAD(sampler->samples),
+        .outside = LOAD(sampler->histogram.outside),
+        .saturated = LOAD(sampler->histogram.saturated),
+        .lost = LOAD(sampler->lost),
+        .throttled = LOAD(sampler->throttled),
+        .coverage = sampler->coverage,
+        .under_translation = is_under_translation,
+    };
+    return th_sized_export(info, &ours, sizeof ours);
+}
