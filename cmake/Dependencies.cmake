@@ -34,3 +34,17 @@ tallyho_find(pfm perfmon/pfmlib.h pfm)
 if(NOT TALLYHO_PFM_INCLUDE_DIR)
   message(FATAL_ERROR "libpfm4's headers were not found. Install libpfm4-dev or libpfm-devel.")
 endif()
+
+# elfutils is also loaded on first use.
+tallyho_find(dw elfutils/libdwelf.h dw)
+if(NOT TALLYHO_DW_INCLUDE_DIR)
+  message(FATAL_ERROR "elfutils' headers were not found. Install libdw-dev or elfutils-devel.")
+endif()
+
+# The demanglers come only as a static library. No public function needs them, so a program that
+# links libtallyho.a does not need it.
+find_path(TALLYHO_IBERTY_INCLUDE_DIR demangle.h PATH_SUFFIXES libiberty)
+tallyho_find(iberty demangle.h iberty)
+if(NOT TARGET tallyho::iberty)
+  message(FATAL_ERROR "libiberty was not found. Install libiberty-dev or binutils-devel.")
+endif()

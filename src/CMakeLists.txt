@@ -40,3 +40,28 @@ add_library(tallyho_internal INTERFACE)
 target_include_directories(tallyho_internal INTERFACE . ../translator)
 target_include_directories(tallyho_internal SYSTEM INTERFACE "${TALLYHO_PFM_INCLUDE_DIR}")
 target_link_libraries(tallyho_internal INTERFACE tallyho::static tallyho::jansson)
+
+# What src/symbols/ needs. Its disassembler is optional, and is loaded by the name of its ABI.
+target_include_directories(tallyho_objects SYSTEM PRIVATE
+  "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}")
+target_link_libraries(tallyho PRIVATE tallyho::iberty)
+target_link_libraries(tallyho_internal INTERFACE tallyho::iberty)
+
+if(TARGET tallyho_engine)
+  set(disassembler ZYDIS)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  tallyho_find(capstone capstone/capstone.h capstone)
+  if(TARGET tallyho::capstone)
+    set(disassembler CAPSTONE)
+  endif()
+endif()
+if(disassembler)
+  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${TALLYHO_${disassembler}_LIBRARY}"
+                  OUTPUT_VARIABLE headers)
+  if(headers MATCHES "SONAME +([^\n]+)")
+    set_source_files_properties(symbols/assembly.c PROPERTIES
+      COMPILE_DEFINITIONS "TALLYHO_${disassembler}_FILE=\"${CMAKE_MATCH_1}\"")
+    target_include_directories(tallyho_objects SYSTEM PRIVATE
+      "${TALLYHO_${disassembler}_INCLUDE_DIR}")
+  endif()
+endif()

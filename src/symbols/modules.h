@@ -1,9 +1,11 @@
-/* The files and other memory that programs had mapped, and the names in them. */
+/* The files and other memory that programs had mapped, and the names in them. Files are read on
+ * first use. One thread at a time may use a set of modules and its spaces. */
 #pragma once
 
 #include "base/common.h"
 
-/* An address, in terms that do not depend on the process or on where it loaded things. */
+/* An address, in terms that do not depend on the process or on where it loaded things. In a file
+ * that is gone or cannot be read, it is the offset. */
 struct th_place {
     uint32_t module;
     uint64_t address; /* in an ELF file as it was linked, as objdump shows it; else as it ran */

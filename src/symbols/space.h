@@ -1,16 +1,10 @@
 /* One process's address space, which turns its addresses into places. */
 #pragma once
 
+#include "symbols/area.h"
 #include "symbols/modules.h"
 
 #include <sys/types.h>
-
-/* A mapping, as /proc or perf_event describes it. */
-struct th_area {
-    uint64_t start, end, offset;
-    uint64_t inode;   /* 0 for anonymous memory */
-    const char *path; /* is copied; may be "", "//anon", or a name in brackets */
-};
 
 struct th_space;
 
@@ -27,3 +21,8 @@ int th_space_map_text(struct th_space *space, const char *text);
 
 /* Any address has a place, in "[unknown]" if need be. A module's .bss counts as the module's. */
 struct th_place th_space_place(struct th_space *space, uint64_t address);
+
+/* Whether there can be code at the address, as far as the mappings tell. */
+bool th_space_has_code(struct th_space *space, uint64_t address);
+
+struct th_modules *th_space_modules(const struct th_space *space);

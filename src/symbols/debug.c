@@ -1,0 +1,154 @@
+#include "symbols/debug.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+/* A search for the file with a build id, or with a checksum where there is no id. */
+struct search {
+    const char *build_id;
+    GElf_Word checksum;
+    const struct stat *itself;
+    struct th_elf_file *file;
+    bool met_another_build;
+};
+
+static bool is_wanted(const struct search *search) {
+    char build_id[BUILD_ID_SIZE];
+    th_elf_build_id(search->file->elf, build_id);
+    if (*search->build_id)
+        return strcmp(build_id, search->build_id) == 0;
+    size_t size;
+    const char *bytes = th_dw.elf_rawfile(search->file->elf, &size);
+    return bytes && th_dw.crc32_z(0, (const Bytef *)bytes, size) == search->checksum;
+}
+
+PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    if (th_elf_open(search->file, path))
+        return false;
+    const struct stat *found = &search->file->status;
+    if (found->st_ino != search->itself->st_ino || found->st_dev != search->itself->st_dev) {
+        if (is_wanted(search))
+            return true;
+        search->met_another_build = true;
+    }
+    th_elf_close(search->file);
+    return false;
+}
+
+static bool try_build_id(struct search *search) {
+    const char *id = search->build_id;
+    return *id && try_path(search, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+}
+
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash - path) : 0;
+}
+
+static bool try_link(struct search *search, const struct th_image *image) {
+    const char *name = th_dw.dwelf_elf_gnu_debuglink(image->file.elf, &search->checksum);
+    int folder = folder_length(image->path);
+    return name && (try_path(search, "%.*s/%s", folder, image->path, name) ||
+                    try_path(search, "%.*s/.debug/%s", folder, image->path, name) ||
+                    try_path(search, DEBUG_ROOT "%.*s/%s", folder, image->path, name));
+}
+
+/* MiniDebugInfo is an ELF file, compressed with xz. libdw unpacks those only from a descriptor. */
+static void unpack_symbols(struct th_image *image) {
+    struct th_section section;
+    if (!th_section_named(image->file.elf, ".gnu_debugdata", &section))
+        return;
+    const Elf_Data *data = th_dw.elf_getdata(section.handle, NULL);
+    int descriptor = data ? memfd_create("symbols", MFD_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return;
+    if (write(descriptor, data->d_buf, data->d_size) == (ssize_t)data->d_size)
+        image->debug =
+            (struct th_elf_file){.elf = th_dw.dwelf_elf_begin(descriptor), .descriptor = -1};
+    close(descriptor);
+}
+
+static bool has_section(Elf *elf, const char *name) {
+    char older_name[32]; /* of a compressed one */
+    snprintf(older_name, sizeof older_name, ".z%s", name + 1);
+    struct th_section section;
+    return th_section_named(elf, name, &section) || th_section_named(elf, older_name, &section);
+}
+
+Elf *th_debug_file(struct th_image *image) {
+    if (image->has_sought_debug)
+        return image->debug.elf;
+    image->has_sought_debug = true;
+    if (has_section(image->file.elf, ".debug_info") && has_section(image->file.elf, ".symtab"))
+        return NULL;
+    struct search search = {
+        .build_id = image->build_id, .itself = &image->file.status, .file = &image->debug};
+    if (try_build_id(&search) || try_link(&search, image))
+        return image->debug.elf;
+    if (search.met_another_build)
+        image->warning = "its debug file is from another build, and was ignored; make or install "
+                         "the matching one";
+    unpack_symbols(image);
+    return image->debug.elf;
+}
+
+bool th_debug_has_section(struct th_image *image, const char *name) {
+    return has_section(image->file.elf, name) || has_section(th_debug_file(image), name);
+}
+
+/* dwz moves what several files have in common to a shared one. Left to itself, libdw would take
+ * any file of that name, from whichever build. */
+static bool attach_shared(struct th_image *image, const struct th_elf_file *holder) {
+    const char *name;
+    const void *id;
+    ssize_t length = th_dw.dwelf_dwarf_gnu_debugaltlink(image->dwarf, &name, &id);
+    if (length <= 0)
+        return length == 0;
+    char build_id[BUILD_ID_SIZE], path[PATH_MAX] = "";
+    th_build_id_spell(id, length, build_id);
+    if (*name != '/' && (!holder->path || !realpath(holder->path, path)))
+        *path = '\0';
+    struct search search = {
+        .build_id = build_id, .itself = &holder->status, .file = &image->shared_debug};
+    if (try_build_id(&search) || try_path(&search, "%.*s/%s", folder_length(path), path, name))
+        image->shared_dwarf = th_dw.dwarf_begin_elf(image->shared_debug.elf, DWARF_C_READ, NULL);
+    if (image->shared_dwarf)
+        th_dw.dwarf_setalt(image->dwarf, image->shared_dwarf);
+    return image->shared_dwarf;
+}
+
+static bool has_dwarf(Elf *elf) {
+    return has_section(elf, ".debug_info") || has_section(elf, ".debug_frame");
+}
+
+Dwarf *th_debug_dwarf(struct th_image *image) {
+    if (image->has_sought_dwarf)
+        return image->dwarf;
+    image->has_sought_dwarf = true;
+    const struct th_elf_file *holder =
+        has_dwarf(th_debug_file(image)) ? &image->debug : &image->file;
+    if (!has_dwarf(holder->elf))
+        return NULL;
+    if (!(image->dwarf = th_dw.dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL))) {
+        image->warning = "its debug information is damaged, or too new for this libdw; rebuild it, "
+                         "or install a newer libdw1";
+    } else if (!attach_shared(image, holder)) {
+        image->warning = "the file that dwz shares its debug information with is missing, or from "
+                         "another build; install the matching one for source lines";
+        th_dw.dwarf_end(image->dwarf);
+        image->dwarf = NULL;
+    }
+    return image->dwarf;
+}

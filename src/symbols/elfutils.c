@@ -1,0 +1,41 @@
+#include "symbols/elfutils.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <tallyho.h>
+
+struct th_elfutils th_dw;
+
+static char failure[200];
+
+static void load(void) {
+    if (th_library_load("libdw.so.1", "libdw1", EACH_ELFUTILS_FUNCTION(LIBRARY_NAME), &th_dw))
+        snprintf(failure, sizeof failure, "%s", tallyho_error());
+    else
+        th_dw.elf_version(EV_CURRENT);
+}
+
+const char *th_elfutils_load(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return *failure ? failure : NULL;
+}
+
+bool th_section_next(Elf *elf, struct th_section *section) {
+    size_t names;
+    if (!elf || th_dw.elf_getshdrstrndx(elf, &names) ||
+        !(section->handle = th_dw.elf_nextscn(elf, section->handle)) ||
+        !th_dw.gelf_getshdr(section->handle, &section->header))
+        return false;
+    const char *name = th_dw.elf_strptr(elf, names, section->header.sh_name);
+    section->name = name ? name : "";
+    return true;
+}
+
+bool th_section_named(Elf *elf, const char *name, struct th_section *section) {
+    for (*section = (struct th_section){0}; th_section_next(elf, section);)
+        if (section->header.sh_type != SHT_NOBITS && strcmp(section->name, name) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,133 @@
+#include "symbols/image.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static int read_headers(struct th_image *image) {
+    Elf *elf = image->file.elf;
+    size_t count;
+    if (!elf || !th_dw.gelf_getehdr(elf, &image->header) || th_dw.elf_getphdrnum(elf, &count) ||
+        count == 0 || (image->header.e_type != ET_EXEC && image->header.e_type != ET_DYN))
+        return -ENOEXEC;
+    if (!(image->segments = calloc(count, sizeof *image->segments)))
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++) {
+        GElf_Phdr segment;
+        if (th_dw.gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_LOAD)
+            image->segments[image->segment_count++] = segment;
+    }
+    th_elf_build_id(elf, image->build_id);
+    return 0;
+}
+
+static int finish_opening(int error, struct th_image **image) {
+    if (!error)
+        error = read_headers(*image);
+    if (error) {
+        th_image_close(*image);
+        *image = NULL;
+    }
+    return error;
+}
+
+int th_image_open(const struct th_mapped *mapped, struct th_image **image) {
+    if (!(*image = calloc(1, sizeof **image)))
+        return -ENOMEM;
+    (*image)->path = mapped->path;
+    return finish_opening(th_mapped_open(mapped, &(*image)->file), image);
+}
+
+int th_image_open_vdso(struct th_image **image) {
+    const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+    if (!header)
+        return -ENOEXEC;
+    if (!(*image = calloc(1, sizeof **image)))
+        return -ENOMEM;
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    char *copy = malloc(size); /* libelf may write to it */
+    **image = (struct th_image){.path = "", .copy = copy, .file.descriptor = -1};
+    if (copy)
+        (*image)->file.elf = th_dw.elf_memory(memcpy(copy, header, size), size);
+    return finish_opening(copy ? 0 : -ENOMEM, image);
+}
+
+void th_image_close(struct th_image *image) {
+    if (!image)
+        return;
+    th_dw.dwarf_end(image->dwarf);
+    th_dw.dwarf_end(image->shared_dwarf);
+    th_elf_close(&image->shared_debug);
+    th_elf_close(&image->debug);
+    th_elf_close(&image->file);
+    free(image->segments);
+    free(image->copy);
+    free(image);
+}
+
+bool th_image_is_intact(struct th_image *image) {
+    image->is_spoiled = image->is_spoiled || !th_elf_is_intact(&image->file) ||
+                        !th_elf_is_intact(&image->debug) || !th_elf_is_intact(&image->shared_debug);
+    return !image->is_spoiled;
+}
+
+/* This goes by the byte and not by its mapping: lld and mold put several segments in one page of
+ * the file, which is then mapped once for each. */
+bool th_image_address(const struct th_image *image, uint64_t offset, uint64_t *address) {
+    bool is_found = false;
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const GElf_Phdr *segment = &image->segments[i];
+        uint64_t within = offset - segment->p_offset;
+        if (segment->p_filesz == 0 || within >= segment->p_memsz)
+            continue;
+        *address = segment->p_vaddr + within;
+        is_found = true; /* perhaps in the start of .bss, which shares the last page */
+        if (within < segment->p_filesz)
+            break;
+    }
+    return is_found;
+}
+
+static const GElf_Phdr *segment_at(const struct th_image *image, uint64_t address) {
+    for (size_t i = 0; i < image->segment_count; i++)
+        if (address - image->segments[i].p_vaddr < image->segments[i].p_memsz)
+            return &image->segments[i];
+    return NULL;
+}
+
+bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uint64_t distance,
+                          uint64_t *address) {
+    for (size_t i = image->segment_count; i-- > 0;) {
+        const GElf_Phdr *last = &image->segments[i];
+        if (last->p_filesz == 0 ||
+            end_offset - (last->p_offset + last->p_filesz) >= (uint64_t)getpagesize())
+            continue;
+        *address = last->p_vaddr + (end_offset - last->p_offset) + distance;
+        const GElf_Phdr *holder = segment_at(image, *address);
+        return holder && *address - holder->p_vaddr >= holder->p_filesz;
+    }
+    return false;
+}
+
+bool th_image_has_code(const struct th_image *image, uint64_t address) {
+    const GElf_Phdr *segment = segment_at(image, address);
+    return segment && segment->p_flags & PF_X;
+}
+
+size_t th_image_read_code(const struct th_image *image, uint64_t address, void *bytes,
+                          size_t size) {
+    const GElf_Phdr *segment = segment_at(image, address);
+    size_t file_size;
+    const char *contents = th_dw.elf_rawfile(image->file.elf, &file_size);
+    if (!contents || !segment || !(segment->p_flags & PF_X))
+        return 0;
+    uint64_t within = address - segment->p_vaddr, offset = segment->p_offset + within;
+    if (within >= segment->p_filesz || offset >= file_size)
+        return 0;
+    size = MIN(size, MIN(segment->p_filesz - within, file_size - offset));
+    memcpy(bytes, contents + offset, size);
+    return size;
+}

@@ -1,0 +1,42 @@
+/* A program or a shared library: its segments, and the files that describe it. */
+#pragma once
+
+#include "symbols/mapped.h"
+
+struct th_image {
+    const char *path;
+    struct th_elf_file file;
+    GElf_Ehdr header;
+    GElf_Phdr *segments; /* those that are loaded */
+    size_t segment_count;
+    char build_id[BUILD_ID_SIZE];
+    void *copy;          /* of the vDSO */
+    bool is_spoiled;     /* one of its files was written to */
+    const char *warning; /* about its debug information */
+
+    /* debug.c fills in the rest on first use. */
+    struct th_elf_file debug, shared_debug;
+    Dwarf *dwarf, *shared_dwarf;
+    bool has_sought_debug, has_sought_dwarf;
+};
+
+/* These fail as th_mapped_open() does. The vDSO is our own, which the same kernel supplied. */
+int th_image_open(const struct th_mapped *mapped, struct th_image **image);
+int th_image_open_vdso(struct th_image **image);
+void th_image_close(struct th_image *image);
+
+/* Ask before reading from its files. It costs a system call for each. */
+bool th_image_is_intact(struct th_image *image);
+
+/* The linked address of the byte that is mapped from this offset in the file. */
+bool th_image_address(const struct th_image *image, uint64_t offset, uint64_t *address);
+
+/* The same for a byte of .bss that lies `distance` past a mapping, which ends at `end_offset`. */
+bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uint64_t distance,
+                          uint64_t *address);
+
+/* Whether the address is in an executable segment. This does not read the file. */
+bool th_image_has_code(const struct th_image *image, uint64_t address);
+
+/* Copies up to `size` bytes of code, and returns how many there were. */
+size_t th_image_read_code(const struct th_image *image, uint64_t address, void *bytes, size_t size);

@@ -1,0 +1,224 @@
+/* libdw finds a unit only through .debug_aranges, which Clang leaves out, and searches a whole unit
+ * for each address. So units and their functions get an index here. */
+#include "symbols/lines.h"
+
+#include "symbols/debug.h"
+#include "symbols/ranges.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEEPEST_NESTING = 256 };
+
+struct function {
+    struct function *next;
+    Dwarf_Die entry;
+};
+
+struct unit {
+    struct unit *next;
+    Dwarf_Die entry;
+    Dwarf_Die contents; /* the same, or the entry in its .dwo file */
+    bool is_indexed;
+    struct function *functions;
+    struct th_ranges code; /* to functions */
+    uint64_t discarded_end;
+};
+
+struct th_lines {
+    const struct th_image *image;
+    struct unit *units;
+    struct th_ranges code; /* to units */
+};
+
+/* The linker leaves code that it discarded at address 0 or 1, where a long function reaches into
+ * real code. Returns whether the entry has any other. */
+static bool add_code(const struct th_lines *lines, struct unit *unit, Dwarf_Die *entry,
+                     struct th_ranges *code, void *value) {
+    bool has_code = false;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = th_dw.dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+        if (start <= 1) {
+            unit->discarded_end = MAX(unit->discarded_end, end);
+        } else if (th_image_has_code(lines->image, start)) {
+            has_code = true;
+            /* Of the copies of an inline function, the linker keeps the first. */
+            if (!th_ranges_find(code, start))
+                th_ranges_put(code, (struct th_range){start, end, 0, value});
+        }
+    }
+    return has_code;
+}
+
+struct th_lines *th_lines_open(struct th_image *image) {
+    struct th_lines *lines = calloc(1, sizeof *lines);
+    Dwarf *dwarf = th_debug_dwarf(image);
+    if (!lines || !dwarf)
+        return lines;
+    lines->image = image;
+    Dwarf_Die entry;
+    uint8_t type;
+    for (Dwarf_CU *at = NULL;
+         th_dw.dwarf_get_units(dwarf, at, &at, NULL, &type, &entry, NULL) == 0;) {
+        struct unit *unit =
+            type == DW_UT_compile || type == DW_UT_skeleton ? malloc(sizeof *unit) : NULL;
+        if (!unit)
+            continue;
+        *unit = (struct unit){.next = lines->units, .entry = entry, .contents = entry};
+        lines->units = unit;
+        add_code(lines, unit, &entry, &lines->code, unit);
+    }
+    return lines;
+}
+
+void th_lines_close(struct th_lines *lines) {
+    if (!lines)
+        return;
+    for (struct unit *unit; (unit = lines->units); free(unit)) {
+        lines->units = unit->next;
+        for (struct function *function; (function = unit->functions); free(function))
+            unit->functions = function->next;
+        th_ranges_clear(&unit->code);
+    }
+    th_ranges_clear(&lines->code);
+    free(lines);
+}
+
+static void add_function(const struct th_lines *lines, struct unit *unit, Dwarf_Die *entry) {
+    struct function *function = malloc(sizeof *function);
+    if (function && add_code(lines, unit, entry, &unit->code, function)) {
+        *function = (struct function){unit->functions, *entry};
+        unit->functions = function;
+    } else {
+        free(function);
+    }
+}
+
+/* Functions also lie in namespaces, in types, and in other functions. */
+static void add_functions(const struct th_lines *lines, struct unit *unit, Dwarf_Die *parent,
+                          int depth) {
+    Dwarf_Die child;
+    if (depth == DEEPEST_NESTING || th_dw.dwarf_child(parent, &child))
+        return;
+    do {
+        if (th_dw.dwarf_tag(&child) == DW_TAG_subprogram)
+            add_function(lines, unit, &child);
+        add_functions(lines, unit, &child, depth + 1);
+    } while (th_dw.dwarf_siblingof(&child, &child) == 0);
+}
+
+static const char *text_of(Dwarf_Die *entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    return th_dw.dwarf_formstring(th_dw.dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static bool number_of(Dwarf_Die *entry, unsigned name, Dwarf_Word *number) {
+    Dwarf_Attribute attribute;
+    return th_dw.dwarf_formudata(th_dw.dwarf_attr(entry, name, &attribute), number) == 0;
+}
+
+static const char *full_path(struct unit *unit, struct th_names *names, const char *file) {
+    if (!file)
+        return NULL;
+    const char *folder = *file == '/' ? NULL : text_of(&unit->entry, DW_AT_comp_dir);
+    size_t length = folder ? strlen(folder) : 0;
+    if (length == 0 || (strncmp(file, folder, length) == 0 && file[length] == '/'))
+        return th_names_format(names, "%s", file);
+    return th_names_format(names, "%s/%s", folder, file);
+}
+
+/* With -gsplit-dwarf, the functions are in a file that libdw opens, and would wait on were it a
+ * FIFO. */
+static void find_contents(struct unit *unit, struct th_names *names) {
+    const char *name = text_of(&unit->entry, DW_AT_dwo_name);
+    const char *path =
+        full_path(unit, names, name ? name : text_of(&unit->entry, DW_AT_GNU_dwo_name));
+    struct stat status;
+    Dwarf_Die split = {0};
+    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        th_dw.dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 &&
+        split.addr)
+        unit->contents = split;
+}
+
+static bool find_inner_scope(Dwarf_Die *scope, uint64_t address, Dwarf_Die *inner) {
+    for (int end = th_dw.dwarf_child(scope, inner); !end; end = th_dw.dwarf_siblingof(inner, inner))
+        if (th_dw.dwarf_tag(inner) != DW_TAG_subprogram && th_dw.dwarf_haspc(inner, address) == 1)
+            return true;
+    return false;
+}
+
+/* The function that holds the address, and then each that was inlined there. */
+static size_t find_functions(const struct unit *unit, uint64_t address,
+                             Dwarf_Die functions[DEEPEST_NESTING]) {
+    const struct th_range *code = th_ranges_find(&unit->code, address);
+    if (!code)
+        return 0;
+    Dwarf_Die scope = ((struct function *)code->value)->entry, inner;
+    size_t count = 0;
+    functions[count++] = scope;
+    for (; count < DEEPEST_NESTING && find_inner_scope(&scope, address, &inner); scope = inner)
+        if (th_dw.dwarf_tag(&inner) == DW_TAG_inlined_subroutine)
+            functions[count++] = inner;
+    return count;
+}
+
+static const char *name_of(Dwarf_Die *function, struct th_names *names) {
+    static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    for (size_t i = 0; i < LENGTH(attributes); i++) {
+        const char *name = text_of(function, attributes[i]);
+        if (name)
+            return th_names_demangle(names, name);
+    }
+    return NULL;
+}
+
+/* libdw mixes the lines of discarded code with the real ones at the same addresses. */
+static struct th_source_line line_at(struct unit *unit, struct th_names *names, uint64_t address) {
+    Dwarf_Line *row =
+        address < unit->discarded_end ? NULL : th_dw.dwarf_getsrc_die(&unit->entry, address);
+    int line;
+    if (!row || th_dw.dwarf_lineno(row, &line))
+        return (struct th_source_line){0};
+    return (struct th_source_line){
+        NULL, full_path(unit, names, th_dw.dwarf_linesrc(row, NULL, NULL)), (uint32_t)line};
+}
+
+static struct th_source_line call_of(struct unit *unit, struct th_names *names,
+                                     Dwarf_Die *inlined) {
+    struct th_source_line call = {0};
+    Dwarf_Files *files;
+    Dwarf_Word number;
+    if (number_of(inlined, DW_AT_call_file, &number) &&
+        th_dw.dwarf_getsrcfiles(&unit->entry, &files, NULL) == 0)
+        call.file = full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
+    if (number_of(inlined, DW_AT_call_line, &number))
+        call.line = (uint32_t)number;
+    return call;
+}
+
+size_t th_lines_find(struct th_lines *lines, struct th_names *names, uint64_t address,
+                     struct th_source_line *found, size_t room) {
+    const struct th_range *code = th_ranges_find(&lines->code, address);
+    if (!code || room == 0)
+        return 0;
+    struct unit *unit = code->value;
+    if (!unit->is_indexed) {
+        unit->is_indexed = true;
+        find_contents(unit, names);
+        add_functions(lines, unit, &unit->contents, 0);
+    }
+    Dwarf_Die functions[DEEPEST_NESTING];
+    size_t depth = find_functions(unit, address, functions), count = MIN(depth, room);
+    found[0] = line_at(unit, names, address);
+    if (depth == 0)
+        return found[0].file != NULL;
+    for (size_t i = 0; i < count; i++) {
+        /* Without room for all, the last is still the function that holds the code. */
+        size_t level = i > 0 && i == count - 1 ? 0 : depth - 1 - i;
+        if (i > 0)
+            found[i] = call_of(unit, names, &functions[level + 1]);
+        found[i].function = name_of(&functions[level], names);
+    }
+    return count;
+}
