@@ -1,0 +1,84 @@
+#include "profile/profile.h"
+
+#include "base/error.h"
+#include "profile/stacks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct th_stacks *new_stacks(void) {
+    struct th_stacks *stacks = calloc(1, sizeof *stacks);
+    if (stacks)
+        stacks->nodes = ROWS_OF(struct th_node);
+    return stacks;
+}
+
+static void free_stacks(struct th_stacks *stacks) {
+    if (stacks)
+        th_rows_free(&stacks->nodes);
+    free(stacks);
+}
+
+int th_profile_open(struct th_profile *profile) {
+    *profile = (struct th_profile){
+        .modules = th_modules_new(), .code = new_stacks(), .data = new_stacks()};
+    if (profile->modules && profile->code && profile->data)
+        return 0;
+    th_profile_close(profile);
+    return FAIL_MEMORY();
+}
+
+void th_profile_close(struct th_profile *profile) {
+    if (profile->modules)
+        th_modules_free(profile->modules);
+    free_stacks(profile->code);
+    free_stacks(profile->data);
+    *profile = (struct th_profile){0};
+}
+
+/* The node of the innermost frame, or NULL without memory. */
+static struct th_node *enter(struct th_stacks *stacks, const struct th_place *frames,
+                             size_t depth) {
+    uint32_t node = NO_ROW;
+    for (size_t level = 0; level < depth; level++) {
+        struct th_place place = frames[depth - 1 - level];
+        struct th_key key = {th_pair(node, place.module), place.address};
+        if (level >= stacks->last_depth ||
+            memcmp(th_row(&stacks->nodes, stacks->last[level]), &key, sizeof key) != 0) {
+            if ((node = th_rows_enter(&stacks->nodes, key)) == NO_ROW)
+                return NULL;
+            stacks->last[level] = node;
+            stacks->last_depth = level + 1;
+        }
+        node = stacks->last[level];
+    }
+    return depth > 0 ? th_row(&stacks->nodes, node) : NULL;
+}
+
+void th_profile_add(struct th_profile *profile, enum th_track track, const struct th_place *frames,
+                    size_t depth, uint64_t samples) {
+    if (samples == 0)
+        return;
+    /* Plain samples are compared only by where they landed. */
+    size_t kept = MIN(depth, track == TRACK_BEST ? MAX_STACK_DEPTH : 1);
+    struct th_node *node = enter(profile->code, frames, kept);
+    if (!node) {
+        profile->facts.lost += samples;
+        return;
+    }
+    node->samples[track] += samples;
+    if (track == TRACK_BEST && kept < depth)
+        profile->facts.cut_stacks += samples;
+}
+
+/* One entry for each variable, so that a sweep of a large array takes no memory. What finds no
+ * memory shows as samples without a data address. */
+void th_profile_add_data(struct th_profile *profile, struct th_place data, uint64_t samples) {
+    struct th_symbol symbol;
+    bool is_named = th_module_path(profile->modules, data.module)[0] != '[' &&
+                    th_symbol_at(profile->modules, data, &symbol);
+    data.address = is_named ? symbol.start : NO_VARIABLE;
+    struct th_node *node = samples ? enter(profile->data, &data, 1) : NULL;
+    if (node)
+        node->samples[TRACK_BEST] += samples;
+}

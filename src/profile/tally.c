@@ -1,0 +1,188 @@
+#include "profile/tally.h"
+
+#include "base/error.h"
+#include "results/calls.h"
+
+#include <stdlib.h>
+
+static void add_samples(uint64_t *sums, const uint64_t *samples) {
+    for (size_t track = 0; track < TRACKS; track++)
+        sums[track] += samples[track];
+}
+
+static uint32_t enter_function(struct th_tally *tally, struct th_place place) {
+    struct th_symbol symbol;
+    th_symbol_at(tally->profile->modules, place, &symbol);
+    uint32_t module = th_rows_enter(&tally->modules, (struct th_key){place.module, 0});
+    uint32_t index = th_rows_enter(&tally->functions, (struct th_key){place.module, symbol.start});
+    if (module == NO_ROW || index == NO_ROW)
+        return NO_ROW;
+    ((struct th_module_sums *)th_row(&tally->modules, module))->module = place.module;
+    struct th_function_sums *function = th_row(&tally->functions, index);
+    function->start = (struct th_place){place.module, symbol.start};
+    function->symbol = symbol;
+    function->module = module;
+    function->file = NO_ROW;
+    return index;
+}
+
+static int add_up_addresses(struct th_tally *tally) {
+    const struct th_rows *nodes = &tally->profile->code->nodes;
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, i);
+        struct th_place place = th_node_place(node);
+        uint32_t row =
+            th_rows_enter(&tally->addresses, (struct th_key){place.module, place.address});
+        if (row == NO_ROW)
+            return FAIL_MEMORY();
+        struct th_address_sums *address = th_row(&tally->addresses, row);
+        address->place = place;
+        add_samples(address->sums.samples, node->samples);
+        tally->node_addresses[i] = row;
+    }
+    return 0;
+}
+
+static int add_up_functions(struct th_tally *tally) {
+    for (uint32_t i = 0; i < tally->addresses.count; i++) {
+        struct th_address_sums *address = th_row(&tally->addresses, i);
+        if ((address->function = enter_function(tally, address->place)) == NO_ROW)
+            return FAIL_MEMORY();
+        struct th_function_sums *function = th_row(&tally->functions, address->function);
+        struct th_sums *module = th_row(&tally->modules, function->module);
+        add_samples(function->sums.samples, address->sums.samples);
+        add_samples(module->samples, address->sums.samples);
+        add_samples(tally->samples, address->sums.samples);
+    }
+    return 0;
+}
+
+static int add_up_inclusive(struct th_tally *tally) {
+    const struct th_rows *nodes = &tally->profile->code->nodes;
+    struct th_call *calls = calloc((size_t)nodes->count + 1, sizeof *calls);
+    if (!calls)
+        return FAIL_MEMORY();
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, i);
+        const struct th_address_sums *address = th_row(&tally->addresses, tally->node_addresses[i]);
+        calls[i] = (struct th_call){.caller = th_node_caller(node),
+                                    .function = address->function,
+                                    .samples = node->samples[TRACK_BEST]};
+    }
+    int status = th_calls_include(calls, nodes->count, tally->functions.count);
+    for (uint32_t i = 0; status == 0 && i < nodes->count; i++) {
+        struct th_function_sums *function = th_row(&tally->functions, calls[i].function);
+        function->inclusive += calls[i].samples;
+    }
+    free(calls);
+    return status;
+}
+
+int th_tally_open(struct th_tally *tally, struct th_profile *profile) {
+    *tally = (struct th_tally){
+        .profile = profile,
+        .modules = ROWS_OF(struct th_module_sums),
+        .functions = ROWS_OF(struct th_function_sums),
+        .lines = ROWS_OF(struct th_line_sums),
+        .addresses = ROWS_OF(struct th_address_sums),
+        .node_addresses = calloc((size_t)profile->code->nodes.count + 1, sizeof(uint32_t))};
+    if (!tally->node_addresses)
+        return FAIL_MEMORY();
+    int status = add_up_addresses(tally) ?: add_up_functions(tally);
+    return status == 0 && profile->facts.has_stacks ? add_up_inclusive(tally) : status;
+}
+
+void th_tally_free(struct th_tally *tally) {
+    th_rows_free(&tally->modules);
+    th_rows_free(&tally->functions);
+    th_rows_free(&tally->lines);
+    th_rows_free(&tally->addresses);
+    th_names_free(&tally->inlined_names);
+    th_names_free(&tally->files);
+    free(tally->node_addresses);
+}
+
+static uint32_t enter_file(struct th_tally *tally, const struct th_source_line *source) {
+    return source->file ? th_names_enter(&tally->files, source->file) : NO_ROW;
+}
+
+static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t caller,
+                           const struct th_source_line *source) {
+    bool is_inlined = caller != NO_ROW;
+    uint32_t file = enter_file(tally, source), line = file == NO_ROW ? 0 : source->line;
+    uint32_t name = is_inlined
+                        ? th_names_enter(&tally->inlined_names, source->function ?: "[inlined]")
+                        : NO_ROW;
+    if (is_inlined && name == NO_ROW)
+        return NO_ROW;
+    struct th_key key = {th_pair(name, is_inlined ? caller : function), th_pair(file, line)};
+    uint32_t index = th_rows_enter(&tally->lines, key);
+    if (index != NO_ROW) {
+        struct th_line_sums *row = th_row(&tally->lines, index);
+        *row = (struct th_line_sums){row->sums, function, caller, name, file, line};
+    }
+    return index;
+}
+
+static int find_line(struct th_tally *tally, struct th_address_sums *address) {
+    const struct th_function_sums *function = th_row(&tally->functions, address->function);
+    struct th_source_line sources[MAX_INLINED_DEPTH];
+    size_t depth = function->wants_lines ? th_lines_at(tally->profile->modules, address->place,
+                                                       sources, LENGTH(sources))
+                                         : 0;
+    if (depth == 0)
+        sources[depth++] = (struct th_source_line){0};
+    for (address->line = NO_ROW; depth > 0; depth--) {
+        address->line = enter_line(tally, address->function, address->line, &sources[depth - 1]);
+        if (address->line == NO_ROW)
+            return FAIL_MEMORY();
+    }
+    struct th_sums *line = th_row(&tally->lines, address->line);
+    add_samples(line->samples, address->sums.samples);
+    return 0;
+}
+
+static void find_start(struct th_tally *tally, struct th_function_sums *function) {
+    struct th_source_line sources[MAX_INLINED_DEPTH];
+    size_t depth = th_lines_at(tally->profile->modules, function->start, sources, LENGTH(sources));
+    if (depth > 0) {
+        function->file = enter_file(tally, &sources[depth - 1]);
+        function->line = sources[depth - 1].line;
+    }
+}
+
+int th_tally_find_lines(struct th_tally *tally) {
+    for (uint32_t i = 0; i < tally->functions.count; i++) {
+        struct th_function_sums *function = th_row(&tally->functions, i);
+        if (function->wants_lines)
+            find_start(tally, function);
+    }
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < tally->addresses.count; i++)
+        status = find_line(tally, th_row(&tally->addresses, i));
+    return status;
+}
+
+static int compare_keys(const struct th_sums *a, const struct th_sums *b) {
+    return th_compare(b->samples[TRACK_PLAIN], a->samples[TRACK_PLAIN])
+               ?: th_compare(a->key.high, b->key.high) ?: th_compare(a->key.low, b->key.low);
+}
+
+static int compare_sums(const void *first, const void *second) {
+    const struct th_sums *a = first, *b = second;
+    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST]) ?: compare_keys(a, b);
+}
+
+static int compare_functions(const void *first, const void *second) {
+    const struct th_function_sums *a = first, *b = second;
+    return th_compare(b->sums.samples[TRACK_BEST], a->sums.samples[TRACK_BEST])
+               ?: th_compare(b->inclusive, a->inclusive) ?: compare_keys(&a->sums, &b->sums);
+}
+
+uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows) {
+    uint32_t *order =
+        th_rows_order(rows, rows == &tally->functions ? compare_functions : compare_sums);
+    for (uint32_t rank = 0; order && rank < rows->count; rank++)
+        ((struct th_sums *)th_row(rows, order[rank]))->rank = rank;
+    return order;
+}

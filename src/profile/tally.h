@@ -1,0 +1,59 @@
+/* A profile's samples, added up by address, line, function and module. */
+#pragma once
+
+#include "profile/stacks.h"
+#include "results/names.h"
+
+/* The start of each kind of row. */
+struct th_sums {
+    struct th_key key;
+    uint64_t samples[TRACKS];
+    uint32_t rank; /* its index in the result's list */
+};
+
+struct th_module_sums {
+    struct th_sums sums;
+    uint32_t module;
+};
+
+struct th_function_sums {
+    struct th_sums sums;
+    struct th_place start;
+    struct th_symbol symbol;
+    uint64_t inclusive;
+    uint32_t module;     /* its row */
+    bool wants_lines;    /* looking them up is the slow part, so it is done only when asked */
+    uint32_t file, line; /* of its start */
+};
+
+/* A line of a function, or of something that was inlined at another such line. */
+struct th_line_sums {
+    struct th_sums sums;
+    uint32_t function, caller, inlined_name, file,
+        line; /* all but the first and last may be NO_ROW */
+};
+
+struct th_address_sums {
+    struct th_sums sums;
+    struct th_place place;
+    uint32_t function, line;
+};
+
+struct th_tally {
+    struct th_profile *profile;
+    uint64_t samples[TRACKS];
+    struct th_rows modules, functions, lines, addresses;
+    struct th_names inlined_names, files;
+    uint32_t *node_addresses; /* the address row of each node of the profile's stacks */
+};
+
+/* Fills in all but the lines. Free it also after a failure. */
+int th_tally_open(struct th_tally *tally, struct th_profile *profile);
+void th_tally_free(struct th_tally *tally);
+
+/* Gives each address its line. In functions that do not want them, all share one without a file. */
+int th_tally_find_lines(struct th_tally *tally);
+
+/* Sets each row's rank, from the most samples down. Returns the rows' indexes in that order, for
+ * the caller to free; or NULL. */
+uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows);
