@@ -76,23 +76,24 @@ static bool has_process_ended(const struct watch *watch, const struct pollfd *en
     return watch->process_end >= 0 ? end->revents != 0 : check_process(watch->process) < 0;
 }
 
-bool watch_wait(struct watch *watch, uint64_t deadline_ns) {
+bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
     for (;;) {
         uint64_t left_ns = deadline_ns - MIN(deadline_ns, th_system_ns(CLOCK_MONOTONIC));
         struct timespec left = {(time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND)};
         struct pollfd events[] = {{watch->signals, POLLIN, 0},
-                                  {watch->command ? -1 : watch->process_end, POLLIN, 0}};
+                                  {watch->command ? -1 : watch->process_end, POLLIN, 0},
+                                  {other, POLLIN, 0}};
         int ready = ppoll(events, LENGTH(events), deadline_ns == NO_DEADLINE ? NULL : &left, NULL);
         if (take_signals(watch) || has_process_ended(watch, &events[1]))
             return true;
-        if (ready == 0 || left_ns == 0)
+        if (ready == 0 || left_ns == 0 || events[2].revents)
             return false;
     }
 }
 
 void watch_close(struct watch *watch) {
-    if (watch->signals >= 0)
+    if (watch->signals > STDERR_FILENO)
         close(watch->signals);
-    if (watch->process_end >= 0)
+    if (watch->process_end > STDERR_FILENO)
         close(watch->process_end);
 }

@@ -15,7 +15,9 @@ int watch_open(struct watch *watch, pid_t process);
 
 #define NO_DEADLINE UINT64_MAX
 
-/* Returns true when it is over, and false when CLOCK_MONOTONIC reaches the deadline. */
-bool watch_wait(struct watch *watch, uint64_t deadline_ns);
+/* Returns true when it is over, and false when CLOCK_MONOTONIC reaches the deadline or the
+ * descriptor `other`, which may be -1, is readable. */
+bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other);
 
+/* A zeroed one is fine. */
 void watch_close(struct watch *watch);

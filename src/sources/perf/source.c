@@ -1,13 +1,14 @@
 /* The two sources behind perf_event_open(): PMUs, and the kernel's software events. */
 #include "base/error.h"
+#include "sources/perf/attach.h"
 #include "sources/perf/group.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct perf {
     struct th_source base;
+    enum th_target_kind kind;
     tallyho_read_method read_method;
     struct th_schedule schedule;
     size_t first_word, word_count;
@@ -29,63 +30,24 @@ static void close_perf(struct th_source *source) {
     free(perf->schedule.groups);
 }
 
-static int open_on_tasks(struct perf *perf, enum th_target_kind kind, const struct th_ids *tasks) {
+static int open_on_tasks(void *context, const struct th_ids *tasks) {
+    struct perf *perf = context;
     const struct th_schedule *schedule = &perf->schedule;
+    close_groups(perf);
     perf->groups = calloc(tasks->count * schedule->count + 1, sizeof *perf->groups);
     if (!perf->groups)
         return FAIL_MEMORY();
     for (size_t i = 0; i < tasks->count * schedule->count; i++) {
         struct th_open_group *group = &perf->groups[perf->group_count];
         group->plan = &schedule->groups[i % schedule->count];
-        int status = th_group_open(group, kind, tasks->ids[i / schedule->count], perf->read_method);
+        int status =
+            th_group_open(group, perf->kind, tasks->ids[i / schedule->count], perf->read_method);
         if (status == 0)
             perf->group_count++;
         else if (status != -ESRCH) /* a thread may end while we attach */
             return status;
     }
-    return perf->group_count > 0
-               ? 0
-               : FAIL(ESRCH, "the process has ended; give the id of one that runs");
-}
-
-static int list_threads(pid_t root, struct th_ids *threads) {
-    struct th_ids tree = {0}, self = {(pid_t[]){getpid()}, 1};
-    int status = th_process_tree(root, &self, &tree);
-    for (size_t i = 0; i < tree.count; i++)
-        th_process_threads(tree.ids[i], threads);
-    free(tree.ids);
-    return status;
-}
-
-static bool has_newcomer(const struct th_ids *before, const struct th_ids *after) {
-    for (size_t i = 0; i < after->count; i++)
-        if (!th_ids_contain(before, after->ids[i]))
-            return true;
-    return false;
-}
-
-/* A thread born while we attach may or may not have inherited counters, so then we start over.
- * Returns 1 if threads were still being born at the last try. */
-static int attach(struct perf *perf, pid_t root) {
-    int status = 1;
-    for (int tries = 0; tries < 8 && status == 1; tries++) {
-        struct th_ids before = {0}, after = {0};
-        close_groups(perf);
-        status = list_threads(root, &before)
-                     ?: open_on_tasks(perf, TARGET_PROCESS, &before)
-                     ?: list_threads(root, &after)
-                     ?: has_newcomer(&before, &after);
-        free(before.ids);
-        free(after.ids);
-    }
-    return status;
-}
-
-static int open_on_target(struct perf *perf, const struct th_target *target) {
-    if (target->kind == TARGET_PROCESS)
-        return attach(perf, target->pid);
-    pid_t task = target->kind == TARGET_THREAD ? 0 : target->pid;
-    return open_on_tasks(perf, target->kind, &(struct th_ids){&task, 1});
+    return perf->group_count > 0 ? 0 : FAIL_ENDED();
 }
 
 static void set_note(struct th_formula *formula, const char *note) {
@@ -138,7 +100,7 @@ static bool start(struct perf *perf, struct th_plan *plan, enum th_origin origin
                   struct th_encoding *encodings) {
     struct th_layout *layout = plan->layout;
     schedule_events(perf, plan, origin, encodings);
-    int status = perf->schedule.count > 0 ? open_on_target(perf, &plan->target) : -ENOENT;
+    int status = perf->schedule.count > 0 ? th_attach(&plan->target, open_on_tasks, perf) : -ENOENT;
     if (status >= 0) {
         perf->first_word = layout->word_count;
         th_schedule_finish(&perf->schedule, layout);
@@ -146,8 +108,7 @@ static bool start(struct perf *perf, struct th_plan *plan, enum th_origin origin
     }
     for (size_t i = 0; i < layout->event_count; i++) {
         if (status == 1)
-            encodings[i].note =
-                "threads kept starting while tallyho attached, and it may miss some";
+            encodings[i].note = ATTACH_DOUBT;
         if (encodings[i].count > 0 && status < 0)
             set_note(&layout->formulas[i], tallyho_error());
         else if (encodings[i].count > 0)
@@ -164,6 +125,7 @@ static int open_perf(struct th_plan *plan, enum th_origin origin, struct th_sour
         free(encodings);
         return FAIL_MEMORY();
     }
+    perf->kind = plan->target.kind;
     perf->read_method = plan->read_method;
     if (start(perf, plan, origin, encodings)) {
         *source = &perf->base;

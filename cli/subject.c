@@ -1,0 +1,159 @@
+#include "subject.h"
+
+#include "base/error.h"
+#include "cli.h"
+#include "machine/clock.h"
+#include "results/document.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+int subject_parse_pid(char *text, pid_t *pid) {
+    uint64_t number;
+    if (*pid)
+        return FAIL(EINVAL, "-p may be given only once");
+    if (!th_parse_number(th_trim(text), &number) || number == 0 || number > INT_MAX)
+        return FAIL(EINVAL, "-p needs one process id, not \"%s\"", text);
+    *pid = (pid_t)number;
+    return 0;
+}
+
+int subject_parse_aslr(const char *word, enum aslr *aslr) {
+    int choice = th_choose("--aslr", word, (const char *const[]){"on", "off", NULL});
+    *aslr = choice == 0 ? ASLR_ON : ASLR_OFF;
+    return MIN(choice, 0);
+}
+
+static int prepare_command(struct subject *subject) {
+    if (!subject->words)
+        return 0;
+    subject->watch.command = &subject->command;
+    return th_command_prepare(&subject->command, subject->words, &subject->watch.mask_before);
+}
+
+/* Attaching takes descriptors for every thread, and sampling for every CPU. The command has its own
+ * limit by now. */
+static void allow_more_files(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static int open_meter(struct subject *subject, const struct th_events *events,
+                      tallyho_translate translate) {
+    subject->target = subject->process
+                          ? (struct th_target){.kind = TARGET_PROCESS, .pid = subject->process}
+                          : (struct th_target){TARGET_COMMAND, subject->command.pid,
+                                               &subject->command.family, subject->words[0]};
+    allow_more_files();
+    int status = th_meter_open(&subject->meter, events, &subject->target,
+                               &(tallyho_counters_options){.translate = translate});
+    if (status < 0)
+        return status;
+    size_t words = subject->meter.layout->word_count;
+    subject->first = calloc(2 * words, sizeof *subject->first);
+    if (!subject->first)
+        return FAIL_MEMORY();
+    subject->latest = subject->first + words;
+    return 0;
+}
+
+int subject_open(struct subject *subject, const struct th_events *events,
+                 tallyho_translate translate) {
+    tallyho_clock_ticks(); /* the clock's rate is measured from here, so it needs no wait later */
+    if (subject->process)  /* its command line goes when it does */
+        subject->result = th_result_of_process(subject->process);
+    return watch_open(&subject->watch, subject->process)
+               ?: prepare_command(subject) ?: open_meter(subject, events, translate);
+}
+
+/* Addresses change a program's counts a little, so translation fixes them unless told not to. */
+static void settle_addresses(struct subject *subject) {
+    bool wants_fixed = subject->aslr == ASLR_OFF || (subject->aslr == ASLR_DEFAULT &&
+                                                     subject->meter.layout->is_under_translation);
+    subject->has_fixed_addresses = wants_fixed && th_command_can_fix_addresses();
+    subject->lacks_fixed_addresses = wants_fixed && !subject->has_fixed_addresses;
+}
+
+int subject_start(struct subject *subject, void (*launch)(void *context), void *context) {
+    if (th_meter_read(&subject->meter, subject->first) < 0)
+        return complain(STATUS_OWN_FAILURE);
+    subject->start_ticks = tallyho_clock_ticks();
+    if (!subject->words)
+        return 0;
+    settle_addresses(subject);
+    th_command_start(&subject->command, subject->has_fixed_addresses);
+    th_meter_launch(&subject->meter);
+    if (launch)
+        launch(context);
+    int status = th_command_await_exec(&subject->command);
+    if (status == 0)
+        return 0;
+    th_complain("cannot run \"%s\": %s", subject->words[0], tallyho_error());
+    return status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+}
+
+/* A process that is not our child takes its figures in /proc with it, so we keep recent ones. */
+uint64_t subject_next_reading(const struct subject *subject) {
+    return subject->process ? th_system_ns(CLOCK_MONOTONIC) + 100 * NS_PER_MS : NO_DEADLINE;
+}
+
+bool subject_read(struct subject *subject) {
+    subject->end_ticks = tallyho_clock_ticks();
+    int status = th_meter_read(&subject->meter, subject->latest);
+    snprintf(subject->failure, sizeof subject->failure, "%s", status < 0 ? tallyho_error() : "");
+    return status >= 0;
+}
+
+static void add_ending(json_t *result, const struct th_command *command) {
+    json_object_set_new(result, "exit_status", json_integer(th_command_exit_status(command)));
+    if (WIFSIGNALED(command->wait_status)) {
+        int number = WTERMSIG(command->wait_status);
+        const char *name = sigabbrev_np(number);
+        json_object_set_new(result, "signal",
+                            name ? json_sprintf("SIG%s", name) : json_sprintf("signal %d", number));
+    }
+    if (command->family.is_running && command->family.strangers.count == 0)
+        th_result_warn(result,
+                       "the command left processes running; their counts so far are included");
+}
+
+static void add_addresses(const struct subject *subject) {
+    json_object_set_new(subject->result, "aslr", json_boolean(!subject->has_fixed_addresses));
+    if (subject->lacks_fixed_addresses)
+        th_result_warn(subject->result,
+                       "address randomisation is on, so counts may differ a little between runs; a "
+                       "seccomp filter, such as Docker's default one, denies turning it off");
+}
+
+void subject_describe(struct subject *subject) {
+    if (subject->process)
+        return;
+    subject->result = th_result_new(subject->words);
+    add_ending(subject->result, &subject->command);
+    add_addresses(subject);
+}
+
+void subject_counts(struct subject *subject, struct th_count *counts) {
+    const struct th_layout *layout = subject->meter.layout;
+    th_words_subtract(layout, subject->latest, subject->latest, subject->first);
+    th_layout_counts(layout, subject->latest, counts);
+    for (size_t i = 0; i < layout->event_count && subject->failure[0]; i++)
+        counts[i] = (struct th_count){counts[i].name, subject->failure, ORIGIN_UNAVAILABLE,
+                                      .unit = counts[i].unit};
+}
+
+int subject_exit_status(const struct subject *subject) {
+    return subject->words ? th_command_exit_status(&subject->command) : 0;
+}
+
+void subject_close(struct subject *subject) {
+    th_meter_close(&subject->meter);
+    if (subject->watch.command)
+        th_command_close(&subject->command);
+    watch_close(&subject->watch);
+    free(subject->first);
+    json_decref(subject->result);
+}

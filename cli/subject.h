@@ -1,0 +1,57 @@
+/* What a subcommand measures, a command that it starts or a process that is running, with the
+ * counts for the whole of it. */
+#pragma once
+
+#include "sources/meter.h"
+#include "stat_options.h"
+#include "watch.h"
+
+#include <jansson.h>
+
+/* Those that cost nothing, and are in every result. */
+#define SUBJECT_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss"
+
+/* The caller sets the first three, and zeroes the rest. */
+struct subject {
+    char **words;  /* or NULL. With a process too, the command only sets the duration */
+    pid_t process; /* or 0 */
+    enum aslr aslr;
+
+    struct watch watch;
+    struct th_command command;
+    struct th_target target;
+    struct th_meter meter;
+    uint64_t *first, *latest; /* readings, in one allocation */
+    uint64_t start_ticks, end_ticks;
+    char failure[NOTE_SIZE]; /* why the latest reading failed, or "" */
+    bool has_fixed_addresses, lacks_fixed_addresses;
+    json_t *result;
+};
+
+/* The values of -p and --aslr. */
+int subject_parse_pid(char *text, pid_t *pid);
+int subject_parse_aslr(const char *word, enum aslr *aslr);
+
+/* Fills in `target`, with a command held before its exec, and opens the meter on it. */
+int subject_open(struct subject *subject, const struct th_events *events,
+                 tallyho_translate translate);
+
+/* Takes the first reading, and lets the command go. `launch`, which may be NULL, is called when it
+ * has been told to call exec. Returns 0, or else the exit status, having said why. */
+int subject_start(struct subject *subject, void (*launch)(void *context), void *context);
+
+/* When the next reading is due at the latest, on CLOCK_MONOTONIC. */
+uint64_t subject_next_reading(const struct subject *subject);
+
+/* Takes the latest reading. Returns whether it could. */
+bool subject_read(struct subject *subject);
+
+/* Sets `result`, with the command and how it ended. */
+void subject_describe(struct subject *subject);
+
+/* Gives the count of each event from the first reading to the latest. Call it once. */
+void subject_counts(struct subject *subject, struct th_count *counts);
+
+int subject_exit_status(const struct subject *subject);
+
+void subject_close(struct subject *subject);
