@@ -58,6 +58,7 @@ int th_image_open_vdso(struct th_image **image) {
 void th_image_close(struct th_image *image) {
     if (!image)
         return;
+    th_dw.dwarf_cfi_end(image->frames);
     th_dw.dwarf_end(image->dwarf);
     th_dw.dwarf_end(image->shared_dwarf);
     th_elf_close(&image->shared_debug);
@@ -130,4 +131,10 @@ size_t th_image_read_code(const struct th_image *image, uint64_t address, void *
     size = MIN(size, MIN(segment->p_filesz - within, file_size - offset));
     memcpy(bytes, contents + offset, size);
     return size;
+}
+
+uint32_t th_image_code_word(const struct th_image *image, uint64_t address) {
+    uint32_t word = 0;
+    th_image_read_code(image, address, &word, sizeof word);
+    return word;
 }

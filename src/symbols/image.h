@@ -14,6 +14,8 @@ struct th_image {
     bool is_spoiled;     /* one of its files was written to */
     const char *warning; /* about its debug information */
 
+    Dwarf_CFI *frames; /* .eh_frame, which rule.c opens */
+
     /* debug.c fills in the rest on first use. */
     struct th_elf_file debug, shared_debug;
     Dwarf *dwarf, *shared_dwarf;
@@ -40,3 +42,6 @@ bool th_image_has_code(const struct th_image *image, uint64_t address);
 
 /* Copies up to `size` bytes of code, and returns how many there were. */
 size_t th_image_read_code(const struct th_image *image, uint64_t address, void *bytes, size_t size);
+
+/* Four bytes of code, or 0. */
+uint32_t th_image_code_word(const struct th_image *image, uint64_t address);

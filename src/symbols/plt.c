@@ -32,12 +32,6 @@ static bool decode_x86_64(const struct th_image *image, const GElf_Shdr *section
     return memcmp(code + at, "\xff\x25", 2) == 0;
 }
 
-static uint32_t word_at(const struct th_image *image, uint64_t address) {
-    uint32_t word = 0;
-    th_image_read_code(image, address, &word, sizeof word);
-    return word;
-}
-
 /*     [bti c]
  *     adrp x16, slot
  *     ldr  x17, [x16, :lo12:slot]
@@ -49,13 +43,13 @@ static bool decode_arm64(const struct th_image *image, uint64_t address, struct 
     const uint32_t bti = 0xd503245f, br_x17 = 0xd61f0220, push_x16_x30 = 0xa9bf7bf0;
     const uint32_t adrp_x16 = 0x90000010, adrp_mask = 0x9f00001f;
     const uint32_t ldr_x17 = 0xf9400211, ldr_mask = 0xffc003ff;
-    uint64_t at = (address & ~UINT64_C(3)) + (word_at(image, address) == bti ? 4 : 0);
-    for (int back = 0; back < 4 && (word_at(image, at) & adrp_mask) != adrp_x16; back++)
+    uint64_t at = (address & ~UINT64_C(3)) + (th_image_code_word(image, address) == bti ? 4 : 0);
+    for (int back = 0; back < 4 && (th_image_code_word(image, at) & adrp_mask) != adrp_x16; back++)
         at -= 4;
-    uint32_t before = word_at(image, at - 4), adrp = word_at(image, at),
-             ldr = word_at(image, at + 4);
+    uint32_t before = th_image_code_word(image, at - 4), adrp = th_image_code_word(image, at),
+             ldr = th_image_code_word(image, at + 4);
     stub->start = before == bti ? at - 4 : at;
-    stub->jump = word_at(image, at + 12) == br_x17 ? at + 12 : at + 16;
+    stub->jump = th_image_code_word(image, at + 12) == br_x17 ? at + 12 : at + 16;
     stub->end = stub->jump + 4;
     uint64_t pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), sign = 1 << 20;
     stub->slot = ((at >> 12) + (pages ^ sign) - sign) * 4096 + (ldr >> 10 & 0xfff) * 8;

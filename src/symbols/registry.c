@@ -120,6 +120,7 @@ void th_modules_free(struct th_modules *modules) {
     tdestroy(modules->index, leave_alone);
     for (uint32_t i = 0; i < modules->count; i++)
         free_module(modules->all[i]);
+    th_rules_clear(&modules->rules);
     th_names_clear(&modules->names);
     free(modules->all);
     free(modules);

@@ -4,6 +4,7 @@
 #include "symbols/lines.h"
 #include "symbols/lookup.h"
 #include "symbols/perf_map.h"
+#include "symbols/rule.h"
 
 enum th_module_kind {
     MODULE_MEMORY,    /* has no names, as "[heap]" */
@@ -34,6 +35,7 @@ struct th_modules {
     uint32_t count, room;
     void *index; /* of the latest module for each path, inode and process */
     struct th_names names;
+    struct th_rules rules;
 };
 
 /* Finds or adds the module that `pid` has mapped there. NULL without memory. */

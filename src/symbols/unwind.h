@@ -2,15 +2,7 @@
 #pragma once
 
 #include "symbols/space.h"
-
-enum { UNWIND_REGISTERS = 33 };
-
-struct th_stack_copy {
-    uint64_t pc;
-    uint64_t registers[UNWIND_REGISTERS]; /* by their DWARF numbers */
-    const void *bytes;                    /* from the stack pointer up */
-    size_t length;
-};
+#include "symbols/stack_copy.h"
 
 /* Writes the place of `pc`, and then of each caller: the last byte of its call instruction. Returns
  * how many. `is_cut` tells whether it stopped short of the outermost frame. */

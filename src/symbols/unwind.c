@@ -1,0 +1,179 @@
+/* A step from a frame to its caller follows the unwinding tables. Where there are none it follows
+ * the frame pointer, but only if the result looks like a call. */
+#include "symbols/unwind.h"
+
+#include "symbols/calls.h"
+#include "symbols/plt.h"
+#include "symbols/registry.h"
+
+#include <signal.h>
+
+enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
+
+/* The dynamic loader's entry code has no tables, and is at most this long. */
+enum { ENTRY_CODE_BYTES = 128 };
+
+struct walk {
+    struct th_space *space;
+    struct th_modules *modules;
+    const struct th_stack_copy *copy;
+    struct th_registers now;
+};
+
+static struct th_module *module_of(const struct walk *walk, struct th_place place) {
+    return walk->modules->all[place.module];
+}
+
+static bool lacks_tables(struct walk *walk, struct th_place place) {
+    const struct th_rule *rule =
+        th_rules_find(&walk->modules->rules, module_of(walk, place)->image, place);
+    return rule && th_rule_kind(rule) == RULE_NONE;
+}
+
+/* The tables of the vDSO on arm64 do not describe the kernel's signal frame. */
+static bool is_signal_return(const struct walk *walk) {
+    if (OWN_MACHINE != (int)EM_AARCH64)
+        return false;
+    struct th_place place = th_space_place(walk->space, walk->now.pc);
+    const struct th_module *module = module_of(walk, place);
+    return module->kind == MODULE_VDSO && module->image &&
+           th_is_signal_return(module->image, place.address);
+}
+
+static bool step_by_signal_frame(const struct walk *walk, struct th_registers *caller) {
+#if defined(__aarch64__)
+    uint64_t at, value;
+    if (!th_register_get(&walk->now, REGISTER_SP, &at))
+        return false;
+    at += sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs); /* x0 to x30, sp, pc */
+    *caller = (struct th_registers){.is_interrupted = true};
+    for (unsigned i = 0; i < REGISTER_COUNT && th_stack_word(walk->copy, at + 8 * i, &value); i++)
+        th_register_set(caller, i, value);
+    return th_stack_word(walk->copy, at + 8 * REGISTER_COUNT, &caller->pc);
+#else
+    (void)walk, (void)caller;
+    return false;
+#endif
+}
+
+/* Most linkers give their stubs no tables. All is still as the call left it. */
+static bool step_from_stub(const struct walk *walk, struct th_registers *caller) {
+    *caller = walk->now;
+    caller->is_interrupted = false;
+    caller->known &= PRESERVED_REGISTERS | UINT64_C(1) << REGISTER_SP;
+    if (OWN_MACHINE == (int)EM_AARCH64)
+        return th_register_get(&walk->now, REGISTER_RETURN, &caller->pc);
+    caller->values[REGISTER_SP] += sizeof caller->pc;
+    return th_stack_word(walk->copy, walk->now.values[REGISTER_SP], &caller->pc);
+}
+
+/* Code that keeps no frame pointer leaves there either data, or the record of one of its callers.
+ * The first fails to look like a call. The second shows as a call to a function that has tables,
+ * which is not the one that we are in. */
+static bool could_have_called(struct walk *walk, const struct th_registers *caller,
+                              uint64_t record) {
+    struct th_place place = th_space_place(walk->space, caller->pc - 1);
+    struct th_module *module = module_of(walk, place);
+    if (module->kind == MODULE_ANONYMOUS)
+        return caller->values[REGISTER_FP] > record;
+    if (!module->image || !th_image_is_intact(module->image))
+        return false;
+    enum th_call call = th_call_before(module->image, place.address + 1, &place.address);
+    return call == CALL_INDIRECT || (call == CALL_DIRECT && lacks_tables(walk, place));
+}
+
+static bool step_by_frame_pointer(struct walk *walk, struct th_registers *caller) {
+    uint64_t record, outer;
+    if (!th_register_get(&walk->now, REGISTER_FP, &record) || record % sizeof record ||
+        record < walk->now.values[REGISTER_SP])
+        return false;
+    *caller = (struct th_registers){0};
+    if (!th_stack_word(walk->copy, record, &outer) ||
+        !th_stack_word(walk->copy, record + sizeof record, &caller->pc))
+        return false;
+    caller->pc &= CODE_ADDRESS_BITS;
+    th_register_set(caller, REGISTER_FP, outer);
+    /* On arm64 the record may be anywhere in the frame, so this is only a lower bound. */
+    caller->values[REGISTER_SP] = record + 2 * sizeof record;
+    if (OWN_MACHINE == (int)EM_X86_64)
+        caller->known |= UINT64_C(1) << REGISTER_SP;
+    return could_have_called(walk, caller, record);
+}
+
+static enum step taken_if(bool is_taken) {
+    return is_taken ? STEP_TAKEN : STEP_FAILED;
+}
+
+static enum step step_without_tables(struct walk *walk, struct th_place place,
+                                     struct th_registers *caller) {
+    struct th_image *image = module_of(walk, place)->image;
+    struct th_stub stub;
+    if (walk->now.is_interrupted && th_image_is_intact(image) &&
+        th_stub_at(image, place.address, &stub))
+        return taken_if(place.address <= stub.jump && step_from_stub(walk, caller));
+    struct th_place entry = {place.module, image->header.e_entry};
+    if (place.address - entry.address < ENTRY_CODE_BYTES && !walk->now.values[REGISTER_FP] &&
+        lacks_tables(walk, entry))
+        return STEP_OUTERMOST;
+    return taken_if(step_by_frame_pointer(walk, caller));
+}
+
+/* Also gives the frame's own place. The kernel makes a handler return to the start of the code that
+ * ends a signal, so no call comes before that. */
+static enum step step(struct walk *walk, struct th_place *place, struct th_registers *caller) {
+    if (is_signal_return(walk)) {
+        *place = th_space_place(walk->space, walk->now.pc);
+        return taken_if(step_by_signal_frame(walk, caller));
+    }
+    *place = th_space_place(walk->space, walk->now.pc - !walk->now.is_interrupted);
+    struct th_module *module = module_of(walk, *place);
+    if (module->kind == MODULE_ANONYMOUS)
+        return taken_if(step_by_frame_pointer(walk, caller));
+    const struct th_rule *rule =
+        module->image ? th_rules_find(&walk->modules->rules, module->image, *place) : NULL;
+    if (!rule)
+        return STEP_FAILED;
+    enum th_rule_kind kind = th_rule_kind(rule);
+    if (kind == RULE_NONE)
+        return step_without_tables(walk, *place, caller);
+    if (kind == RULE_OUTERMOST)
+        return STEP_OUTERMOST;
+    if (kind == RULE_SIGNAL)
+        place->address += !walk->now.is_interrupted;
+    if (!th_rule_apply(rule, walk->copy, &walk->now, caller))
+        return STEP_FAILED;
+    return caller->pc == 0 && kind == RULE_CALL ? STEP_OUTERMOST : STEP_TAKEN;
+}
+
+/* The stack grows down, except that a signal may have a stack of its own. Only a function that has
+ * made no call can do without a frame. */
+static bool is_sound(const struct walk *walk, const struct th_registers *caller) {
+    uint64_t inner = walk->now.values[REGISTER_SP], outer = caller->values[REGISTER_SP];
+    bool is_bound = !(walk->now.known >> REGISTER_SP & 1);
+    return th_space_has_code(walk->space, caller->pc - !caller->is_interrupted) &&
+           (outer > inner || caller->is_interrupted ||
+            (outer == inner && (walk->now.is_interrupted || is_bound)));
+}
+
+size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struct th_place *frames,
+                 size_t room, bool *is_cut) {
+    struct walk walk = {
+        .space = space,
+        .modules = th_space_modules(space),
+        .copy = copy,
+        .now = {.pc = copy->pc, .is_interrupted = true, .known = SAMPLED_REGISTERS},
+    };
+    memcpy(walk.now.values, copy->registers, sizeof walk.now.values);
+    size_t count = 0;
+    enum step outcome = STEP_TAKEN;
+    while (outcome == STEP_TAKEN && count < room) {
+        struct th_registers caller;
+        outcome = step(&walk, &frames[count++], &caller);
+        if (outcome == STEP_TAKEN && is_sound(&walk, &caller))
+            walk.now = caller;
+        else if (outcome == STEP_TAKEN)
+            outcome = STEP_FAILED;
+    }
+    *is_cut = outcome != STEP_OUTERMOST;
+    return count;
+}
