@@ -11,6 +11,7 @@ static const struct subcommand {
     const char *summary;
 } subcommands[] = {
     {"stat", stat_main, "count events in a command or a running process"},
+    {"profile", profile_main, "show which functions, lines and instructions cause an event"},
     {"report", report_main, "show a saved result as a table, JSON, CSV or Markdown"},
     {"list", list_main, "show the events, groups and metrics, and which count here"},
     {"doctor", doctor_main, "try each counter, and say how to mend those that fail"},

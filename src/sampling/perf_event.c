@@ -144,6 +144,7 @@ static int plan_software(struct th_sampled_event *event, const struct th_event *
     uint64_t config = asked->code.config[0];
     event->each[event->count++].counter = encoding.counters[0];
     event->is_timer = config == PERF_COUNT_SW_TASK_CLOCK || config == PERF_COUNT_SW_CPU_CLOCK;
+    event->is_user_time = event->is_timer && asked->modes == MODE_USER;
     event->is_all_in_kernel =
         config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS;
     facts->origin = event->cycles_per_ns ? ORIGIN_ESTIMATED : ORIGIN_KERNEL;

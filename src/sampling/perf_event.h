@@ -17,6 +17,7 @@ struct th_sampled_event {
     uint64_t period;      /* in what the kernel counts */
     double cycles_per_ns; /* when CPU time stands in for cycles, else 0 */
     bool is_timer;
+    bool is_user_time; /* a timer that was asked to leave the kernel out, which its count cannot */
     bool is_all_in_kernel;   /* as a context switch is, so only the way there is of interest */
     bool has_data_addresses; /* otherwise that field of a sample means nothing */
     bool counts_lost;        /* a reading has `lost`, as it does since Linux 6.0 */

@@ -8,6 +8,7 @@
 
 #define WRAPPER(function) __typeof__(function) __wrap_##function
 WRAPPER(th_perf_open);
+WRAPPER(th_perf_open_sampling);
 WRAPPER(th_perf_read);
 WRAPPER(th_perf_enable);
 WRAPPER(th_perf_id);
@@ -78,6 +79,20 @@ int __wrap_th_perf_open(struct perf_event_attr *attributes, pid_t task, int lead
     fake.open_count++;
     fake_switch();
     return descriptor;
+}
+
+/* Only the opening is simulated, by the rules of x86's drivers. */
+int __wrap_th_perf_open_sampling(struct perf_event_attr *attributes, pid_t task, int cpu) {
+    (void)cpu;
+    int kind = cpu_for(attributes);
+    if (kind >= 0 && (fake.has_no_interrupt || attributes->precise_ip > fake.most_precise[kind]))
+        return -EOPNOTSUPP;
+    bool is_ibs =
+        kind >= 0 && machine->cores[kind].id.vendor == VENDOR_AMD && attributes->precise_ip;
+    if (is_ibs &&
+        (attributes->exclude_kernel || attributes->exclude_hv || attributes->exclude_guest))
+        return -EINVAL;
+    return __wrap_th_perf_open(attributes, task, -1);
 }
 
 /* Lays the reading out as perf_event_open(2) does for the format that was asked for. */

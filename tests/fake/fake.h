@@ -31,6 +31,8 @@ extern struct fake {
     uint64_t extra_ns;                /* by how much running is said to exceed what it is */
     uint64_t read_ticks, rdpmc_ticks; /* what each costs */
     bool has_no_user_time, has_no_user_reads, cannot_map, counts_nothing, reads_short;
+    bool has_no_interrupt;
+    unsigned most_precise[2];   /* the highest precise_ip of each kind of core */
     void (*before_rdpmc)(void); /* called once, just before the next rdpmc takes effect */
 
     int rdpmcs, reads, open_count;

@@ -1,0 +1,143 @@
+/* tallyho profile */
+#include "base/error.h"
+#include "base/output.h"
+#include "cli.h"
+#include "machine/clock.h"
+#include "profile/section.h"
+#include "profile_options.h"
+#include "results/document.h"
+#include "results/write.h"
+#include "sampling/sampler.h"
+
+#include <string.h>
+
+struct profiling {
+    const struct profile_options *options;
+    struct subject subject;
+    struct th_profile profile;
+    struct th_sampler *sampler;
+};
+
+static const struct th_sampler_type *choose_sampler(const struct th_sampling_request *request) {
+    (void)request;
+    return &th_perf_sampler;
+}
+
+static int open_subject(struct profiling *profiling) {
+    const struct profile_options *options = profiling->options;
+    profiling->subject = (struct subject){
+        .words = options->command, .process = options->process, .aslr = options->aslr};
+    struct th_events events = {0};
+    int status = th_events_add(&events, SUBJECT_EVENTS, false)
+                     ?: subject_open(&profiling->subject, &events, TALLYHO_TRANSLATE_NEVER);
+    th_events_free(&events);
+    return status;
+}
+
+static int prepare(struct profiling *profiling) {
+    const struct th_sampling_request *request = &profiling->options->request;
+    const struct th_sampler_type *type = choose_sampler(request);
+    struct subject *subject = &profiling->subject;
+    int status = open_subject(profiling)
+                     ?: th_profile_open(&profiling->profile)
+                     ?: type->open(request, &subject->target, &profiling->profile, &profiling->sampler);
+    if (status == 0)
+        subject->meter.layout->is_under_translation = type != &th_perf_sampler;
+    return status;
+}
+
+static void launch(void *context) {
+    struct th_sampler *sampler = context;
+    if (sampler->type->launch)
+        sampler->type->launch(sampler);
+}
+
+static void follow(struct profiling *profiling) {
+    struct subject *subject = &profiling->subject;
+    struct th_sampler *sampler = profiling->sampler;
+    uint64_t next_reading = subject_next_reading(subject);
+    while (!watch_wait(&subject->watch, next_reading, sampler->descriptor)) {
+        if (sampler->type->collect)
+            sampler->type->collect(sampler);
+        if (th_system_ns(CLOCK_MONOTONIC) >= next_reading) {
+            subject_read(subject);
+            next_reading = subject_next_reading(subject);
+        }
+    }
+    subject_read(subject);
+}
+
+/* The kernel accounts for what no sampler may see. Starting and ending a process make a gap too. */
+static void warn_of_gap(json_t *result, const struct th_count *sampled,
+                        const struct th_count *accounted) {
+    uint64_t slack = accounted->value / 10 + (sampled->unit == UNIT_NS ? 20 * NS_PER_MS : 1000);
+    if (accounted->origin != ORIGIN_UNAVAILABLE && sampled->value + slack < accounted->value)
+        th_result_warn(result,
+                       "the kernel accounts for %.0f%% more of %s than could be sampled, as "
+                       "in setuid programs, the ends of processes, and the kernel's own work",
+                       100.0 * (double)(accounted->value - sampled->value) /
+                           (double)MAX(sampled->value, 1),
+                       sampled->name);
+}
+
+/* The sampled event comes first. Its own count is the one that its samples add up to, so that
+ * replaces a free one of the same name. */
+static void add_counts(struct subject *subject, const struct th_count *sampled) {
+    struct th_count free_counts[MAX_EVENTS], counts[1 + MAX_EVENTS] = {*sampled};
+    size_t total = 1;
+    subject_counts(subject, free_counts);
+    for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
+        if (strcmp(free_counts[i].name, sampled->name) != 0)
+            counts[total++] = free_counts[i];
+        else if (sampled->origin == ORIGIN_UNAVAILABLE)
+            counts[0] = free_counts[i];
+        else
+            warn_of_gap(subject->result, sampled, &free_counts[i]);
+    }
+    th_json_set_figures(subject->result, counts, total);
+}
+
+/* The table comes first, so that it is seen even if the file cannot be written; and the file is
+ * written even if the function to annotate is not there. */
+static int report(struct profiling *profiling) {
+    const struct profile_options *options = profiling->options;
+    struct subject *subject = &profiling->subject;
+    struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
+    subject_describe(subject);
+    add_counts(subject, &sampled);
+    if (th_profile_add_section(subject->result, &profiling->profile, &options->view,
+                               options->output != NULL) < 0)
+        return complain(STATUS_OWN_FAILURE);
+    int status = subject_exit_status(subject);
+    th_output_send(stderr, "\n", 1);
+    if (th_result_show(subject->result, stderr, &options->view) < 0)
+        complain(0); /* the run itself was good, so the status stays the command's */
+    if (options->output &&
+        th_result_save(subject->result, options->output, TALLYHO_FORMAT_JSON) < 0)
+        status = complain(STATUS_OWN_FAILURE);
+    return status;
+}
+
+static int measure(struct profiling *profiling) {
+    if (prepare(profiling) < 0)
+        return complain(STATUS_OWN_FAILURE);
+    int status = subject_start(&profiling->subject, launch, profiling->sampler);
+    if (status != 0)
+        return status;
+    follow(profiling);
+    return report(profiling);
+}
+
+int profile_main(int argc, char **argv) {
+    struct profile_options options;
+    int status = profile_options_parse(&options, argc, argv);
+    if (status != CARRY_ON)
+        return status;
+    struct profiling profiling = {.options = &options};
+    status = measure(&profiling);
+    if (profiling.sampler)
+        profiling.sampler->type->close(profiling.sampler);
+    subject_close(&profiling.subject);
+    th_profile_close(&profiling.profile);
+    return status;
+}

@@ -1,0 +1,262 @@
+#include "sampling/perf_channels.h"
+
+#include "base/error.h"
+#include "base/files.h"
+#include "sampling/perf_registers.h"
+#include "sources/perf/attach.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CPU_FOLDER "/sys/devices/system/cpu"
+#define KB ((size_t)1024)
+#define MB (KB * KB)
+
+static bool add_if_online(const char *name, void *cpus) {
+    char *end, online[4];
+    unsigned long cpu = strncmp(name, "cpu", 3) == 0 ? strtoul(name + 3, &end, 10) : CPU_SETSIZE;
+    if (cpu >= CPU_SETSIZE || end == name + 3)
+        return true;
+    th_read_text(online, sizeof online, CPU_FOLDER "/%s/online", name); /* absent if it must be */
+    if (*online != '0')
+        CPU_SET(cpu, (cpu_set_t *)cpus);
+    return true;
+}
+
+/* Not just ours: a program may widen its affinity, or be in another cpuset. */
+static void find_cpus(cpu_set_t *cpus) {
+    if (sched_getaffinity(0, sizeof *cpus, cpus) != 0)
+        CPU_ZERO(cpus);
+    th_each_entry(CPU_FOLDER, add_if_online, cpus);
+}
+
+static void add_channels(struct th_channels *channels, enum th_role role, int cpu) {
+    const struct th_sampled_event *event = channels->event;
+    for (size_t i = 0; i < event->count; i++) {
+        const struct th_pmu *pmu = event->each[i].counter.pmu;
+        if (role == ROLE_CHANGES || !pmu || CPU_ISSET(cpu, &pmu->cpus)) {
+            channels->each[channels->count++] =
+                (struct th_channel){.role = role, .cpu = cpu, .counter = i};
+            return;
+        }
+    }
+}
+
+/* Room for what arrives while we wait for a CPU, or read a module's unwinding tables. The kernel
+ * takes time to clear it, so it is no larger than that needs. */
+static size_t choose_ring_bytes(const struct th_channels *channels, size_t cpu_count) {
+    size_t bytes = channels->facts->has_stacks ? 8 * MB
+                   : channels->event->is_timer ? 256 * KB
+                                               : 2 * MB;
+    while (bytes > MB && bytes * cpu_count > 64 * MB)
+        bytes /= 2;
+    return bytes;
+}
+
+static int lay_out(struct th_channels *channels) {
+    cpu_set_t cpus;
+    find_cpus(&cpus);
+    size_t cpu_count = (size_t)CPU_COUNT(&cpus);
+    enum th_role last = channels->facts->has_plain_track ? ROLE_PLAIN : ROLE_BEST;
+    channels->ring_bytes = choose_ring_bytes(channels, cpu_count);
+    channels->each = calloc(cpu_count * (last + 1) + 1, sizeof *channels->each);
+    if (!channels->each)
+        return FAIL_MEMORY();
+    for (enum th_role role = ROLE_CHANGES; role <= last; role++)
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (CPU_ISSET(cpu, &cpus))
+                add_channels(channels, role, cpu);
+    return 0;
+}
+
+static size_t ring_bytes_of(const struct th_channels *channels, enum th_role role) {
+    if (role == ROLE_CHANGES)
+        return MIN(channels->ring_bytes / 2, channels->event->has_data_addresses ? MB : 256 * KB);
+    return role == ROLE_PLAIN ? MIN(channels->ring_bytes, 256 * KB) : channels->ring_bytes;
+}
+
+static void ask_for_changes(struct perf_event_attr *attributes, bool with_data) {
+    *attributes = (struct perf_event_attr){
+        .size = sizeof *attributes,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TIME,
+        .read_format = attributes->read_format,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+        .mmap = true,
+        .mmap2 = true,
+        .mmap_data = with_data,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+    };
+}
+
+/* A sample takes the room of its whole stack copy, so small rings get short copies. */
+static void ask_for_user_state(struct perf_event_attr *attributes,
+                               const struct th_channels *channels) {
+    if (channels->facts->has_stacks || channels->event->is_all_in_kernel) {
+        attributes->sample_type |= PERF_SAMPLE_REGS_USER;
+        attributes->sample_regs_user = SAMPLED_REGISTERS;
+    }
+    if (channels->facts->has_stacks) {
+        attributes->sample_type |= PERF_SAMPLE_STACK_USER;
+        attributes->sample_stack_user =
+            (uint32_t)MIN(MAX(channels->ring_bytes / 64, 8 * KB), 32 * KB);
+    }
+}
+
+static struct perf_event_attr attributes_of(const struct th_channels *channels,
+                                            const struct th_channel *channel) {
+    struct perf_event_attr attributes = th_sampled_attributes(channels->event, channel->counter);
+    if (channel->role == ROLE_CHANGES)
+        ask_for_changes(&attributes, channels->event->has_data_addresses);
+    else if (channel->role == ROLE_BEST)
+        ask_for_user_state(&attributes, channels);
+    else
+        attributes.precise_ip = 0;
+    attributes.inherit = true;
+    attributes.enable_on_exec = channels->kind == TARGET_COMMAND;
+    attributes.sample_id_all = true;
+    attributes.use_clockid = true; /* the kernel's own clock may differ between CPUs */
+    attributes.clockid = CLOCK_MONOTONIC;
+    attributes.watermark = true;
+    attributes.wakeup_watermark = (uint32_t)MIN(ring_bytes_of(channels, channel->role) / 4, MB / 2);
+    return attributes;
+}
+
+/* Edge-triggered, since the owner hangs up for good when its thread ends, while others write on. */
+static int join_ring(struct th_channels *channels, struct th_channel *channel, int descriptor) {
+    if (channel->ring.page) {
+        int status = th_perf_share_ring(descriptor, channel->owner);
+        return status < 0 ? FAIL(-status, "cannot share a buffer: %s", th_error_words(-status)) : 0;
+    }
+    channel->owner = descriptor;
+    int status = th_ring_open(&channel->ring, descriptor, ring_bytes_of(channels, channel->role));
+    if (status == 0 && epoll_ctl(channels->poll, EPOLL_CTL_ADD, descriptor,
+                                 &(struct epoll_event){.events = EPOLLIN | EPOLLET}) != 0)
+        return th_fail_errno("cannot wait for samples");
+    return status;
+}
+
+static size_t descriptor_count(const struct th_channels *channels) {
+    return channels->tasks.count * channels->count;
+}
+
+static void enable_all(const struct th_channels *channels, bool enabled) {
+    for (size_t i = 0; i < descriptor_count(channels); i++)
+        if (channels->descriptors[i] >= 0)
+            th_perf_enable(channels->descriptors[i], enabled);
+}
+
+static void close_events(struct th_channels *channels) {
+    for (size_t i = 0; i < channels->count; i++)
+        th_ring_close(&channels->each[i].ring, false);
+    for (size_t i = 0; i < descriptor_count(channels); i++)
+        if (channels->descriptors[i] >= 0)
+            th_perf_close(channels->descriptors[i]);
+    channels->tasks.count = 0;
+}
+
+static int open_on_task(struct th_channels *channels, pid_t task) {
+    int *descriptors = channels->descriptors + descriptor_count(channels), status = 0;
+    if (!th_ids_add(&channels->tasks, task))
+        return FAIL_MEMORY();
+    memset(descriptors, -1, channels->count * sizeof *descriptors);
+    for (size_t i = 0; i < channels->count && status == 0; i++) {
+        struct th_channel *channel = &channels->each[i];
+        struct perf_event_attr attributes = attributes_of(channels, channel);
+        descriptors[i] = th_sampled_open(&attributes, task, channel->cpu);
+        status = MIN(descriptors[i], 0) ?: join_ring(channels, channel, descriptors[i]);
+    }
+    return status;
+}
+
+static int open_on_tasks(void *context, const struct th_ids *tasks) {
+    struct th_channels *channels = context;
+    close_events(channels);
+    free(channels->descriptors);
+    channels->descriptors = calloc(tasks->count * channels->count + 1, sizeof(int));
+    if (!channels->descriptors)
+        return FAIL_MEMORY();
+    bool has_one = false;
+    for (size_t i = 0; i < tasks->count; i++) {
+        int status = open_on_task(channels, tasks->ids[i]);
+        if (status < 0 && status != -ESRCH) /* a thread may end while we attach */
+            return status;
+        has_one |= status == 0;
+    }
+    if (channels->kind != TARGET_COMMAND)
+        enable_all(channels, true);
+    return has_one ? 0 : FAIL_ENDED();
+}
+
+int th_channels_open(struct th_channels *channels, const struct th_target *target) {
+    channels->poll = epoll_create1(EPOLL_CLOEXEC);
+    int status = channels->poll < 0 ? th_fail_errno("cannot wait for samples") : lay_out(channels);
+    if (status < 0)
+        return status;
+    size_t least_bytes = channels->facts->has_stacks ? 64 * KB : 16 * KB;
+    while ((status = th_attach(target, open_on_tasks, channels)) == -ENOBUFS &&
+           channels->ring_bytes > least_bytes)
+        channels->ring_bytes /= 2;
+    return status;
+}
+
+void th_channels_acknowledge(const struct th_channels *channels) {
+    struct epoll_event ready[64];
+    epoll_wait(channels->poll, ready, LENGTH(ready), 0);
+}
+
+void th_channels_stop(const struct th_channels *channels) {
+    enable_all(channels, false);
+}
+
+/* Each of a task's events is enabled all the time, but runs only on its own CPU. */
+static int read_task(const struct th_channels *channels, enum th_role role, const int *descriptors,
+                     struct th_sampled_reading *total) {
+    uint64_t enabled_ns = 0;
+    for (size_t i = 0; i < channels->count; i++) {
+        struct th_sampled_reading part = {0};
+        if (channels->each[i].role != role || descriptors[i] < 0)
+            continue;
+        ssize_t length = th_perf_read(descriptors[i], &part, sizeof part);
+        if (length <= 0)
+            return FAIL(EIO, "cannot read the counters: %s",
+                        th_error_words((int)-length ?: ENODATA));
+        total->value += part.value;
+        total->running_ns += part.running_ns;
+        total->lost += part.lost;
+        enabled_ns = MAX(enabled_ns, part.enabled_ns);
+    }
+    total->enabled_ns += enabled_ns;
+    return 0;
+}
+
+int th_channels_read(const struct th_channels *channels, enum th_role role,
+                     struct th_sampled_reading *total) {
+    *total = (struct th_sampled_reading){0};
+    int status = 0;
+    for (size_t i = 0; i < descriptor_count(channels) && status == 0; i += channels->count)
+        status = read_task(channels, role, channels->descriptors + i, total);
+    uint64_t told = 0;
+    for (size_t i = 0; i < channels->count; i++)
+        told += channels->each[i].role == role ? channels->each[i].lost : 0;
+    total->lost = MAX(total->lost, told);
+    return status;
+}
+
+void th_channels_close(struct th_channels *channels) {
+    close_events(channels);
+    if (channels->poll > 0)
+        close(channels->poll);
+    free(channels->each);
+    free(channels->descriptors);
+    free(channels->tasks.ids);
+}

@@ -1,0 +1,208 @@
+/* Samples a command or a running process through perf_event. */
+#include "base/error.h"
+#include "sampling/perf_merge.h"
+#include "sampling/perf_outcome.h"
+#include "sampling/perf_registers.h"
+#include "sampling/perf_tasks.h"
+#include "sampling/sampler.h"
+#include "sources/perf/attach.h"
+#include "sources/perf/trial.h"
+
+#include <stdlib.h>
+
+struct perf_sampler {
+    struct th_sampler base;
+    struct th_profile *profile;
+    struct th_sampled_event event;
+    struct th_channels channels;
+    struct th_tasks tasks;
+    struct th_place kernel; /* stands for all of it */
+    struct th_sampling_outcome outcome;
+};
+
+static bool is_in_user_mode(const struct th_sample_record *sample) {
+    return (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+}
+
+/* After the fixed fields come the ABI, the registers, the room for the stack, the stack, and how
+ * much of that is filled. A thread with no user state has an ABI of 0 and no registers. */
+static size_t add_user_frames(struct perf_sampler *sampler, struct th_space *space,
+                              const struct th_sample_record *sample, struct th_place *frames,
+                              size_t room) {
+    struct th_profile_facts *facts = &sampler->profile->facts;
+    const uint64_t abi = sample->more[0], *registers = sample->more + 1;
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
+        return 0;
+    struct th_stack_copy copy = {.pc = registers[SAMPLED_PC]};
+    if (!facts->has_stacks || abi != PERF_SAMPLE_REGS_ABI_64) {
+        facts->cut_stacks += facts->has_stacks;
+        frames[0] = th_space_place(space, copy.pc);
+        return 1;
+    }
+    for (size_t i = 0; i < SAMPLED_REGISTER_COUNT; i++)
+        copy.registers[th_dwarf_number(i)] = registers[i];
+    const uint64_t *stack = registers + SAMPLED_REGISTER_COUNT;
+    copy.bytes = stack + 1;
+    copy.length = stack[0] ? stack[1 + stack[0] / sizeof *stack] : 0;
+    bool is_cut = false;
+    size_t depth = th_unwind(space, &copy, frames, room, &is_cut);
+    facts->cut_stacks += is_cut;
+    return depth;
+}
+
+static struct th_place place_of(const struct perf_sampler *sampler, struct th_space *space,
+                                const struct th_sample_record *sample) {
+    return is_in_user_mode(sample) ? th_space_place(space, sample->address) : sampler->kernel;
+}
+
+/* The registers are those of the interrupt, which comes after a precise sample's own address. So
+ * that address replaces the innermost frame, or goes below it if the thread was in the kernel. */
+static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
+                          const struct th_sample_record *sample, struct th_place *frames) {
+    size_t depth = 0;
+    if (sampler->event.is_all_in_kernel) {
+        depth = add_user_frames(sampler, space, sample, frames, MAX_STACK_DEPTH);
+        if (depth > 0)
+            return depth;
+    } else if (sampler->profile->facts.has_stacks) {
+        size_t first = !is_in_user_mode(sample);
+        depth = first +
+                add_user_frames(sampler, space, sample, frames + first, MAX_STACK_DEPTH - first);
+    }
+    frames[0] = place_of(sampler, space, sample);
+    return MAX(depth, 1);
+}
+
+static void add_sample(struct perf_sampler *sampler, enum th_role role,
+                       const struct th_sample_record *sample) {
+    struct th_profile *profile = sampler->profile;
+    struct th_space *space = th_tasks_space(&sampler->tasks, (pid_t)sample->pid);
+    struct th_place frames[MAX_STACK_DEPTH];
+    if (!space) {
+        profile->facts.lost += role == ROLE_BEST;
+    } else if (role == ROLE_PLAIN) {
+        frames[0] = place_of(sampler, space, sample);
+        th_profile_add(profile, TRACK_PLAIN, frames, 1, 1);
+    } else {
+        th_profile_add(profile, TRACK_BEST, frames, find_frames(sampler, space, sample, frames), 1);
+        if (sampler->event.has_data_addresses && sample->data_address)
+            th_profile_add_data(profile, th_space_place(space, sample->data_address), 1);
+        sampler->outcome.samples++;
+        sampler->outcome.exact_samples += (sample->header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
+    }
+}
+
+static void take_record(void *context, struct th_channel *channel,
+                        const struct perf_event_header *record) {
+    struct perf_sampler *sampler = context;
+    const void *whole = record;
+    if (record->type == PERF_RECORD_SAMPLE)
+        add_sample(sampler, channel->role, whole);
+    else if (record->type == PERF_RECORD_LOST)
+        channel->lost += ((const struct th_lost_record *)whole)->lost;
+    else if (record->type == PERF_RECORD_LOST_SAMPLES) /* by the hardware; the number comes first */
+        sampler->profile->facts.lost +=
+            channel->role == ROLE_BEST ? *(const uint64_t *)(record + 1) : 0;
+    else if (record->type == PERF_RECORD_THROTTLE)
+        sampler->profile->facts.throttled += channel->role == ROLE_BEST;
+    else
+        th_tasks_apply(&sampler->tasks, record);
+}
+
+static void collect(struct th_sampler *base) {
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    th_channels_acknowledge(&sampler->channels);
+    th_channels_drain(&sampler->channels, take_record, sampler);
+}
+
+static struct th_count finish(struct th_sampler *base) {
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    th_channels_stop(&sampler->channels);
+    collect(base);
+    sampler->outcome.threads = sampler->tasks.threads_seen;
+    return th_sampling_conclude(&sampler->outcome, &sampler->channels, &sampler->profile->facts);
+}
+
+static void close_sampler(struct th_sampler *base) {
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    th_channels_close(&sampler->channels);
+    th_tasks_free(&sampler->tasks);
+    free(sampler);
+}
+
+static int find_kernel(struct perf_sampler *sampler) {
+    struct th_space *space = th_space_new(sampler->profile->modules, 0);
+    if (!space)
+        return FAIL_MEMORY();
+    int status = th_space_map(space, &(struct th_area){.end = 1, .path = "[kernel]"});
+    sampler->kernel = th_space_place(space, 0);
+    th_space_free(space);
+    return status;
+}
+
+/* Where perf_event is denied altogether, a command can still be translated. */
+static int offer_translator(int status, const struct th_target *target) {
+#ifdef __x86_64__
+    struct th_perf_counter timer = {
+        {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_TASK_CLOCK}}, MODE_USER, NULL};
+    bool is_denial = status == -EACCES || status == -EPERM || status == -ENOSYS;
+    if (is_denial && target->kind == TARGET_COMMAND && th_trial_counter(&timer) < 0)
+        th_error_set("%s; or profile with -e instructions, which needs only the translator",
+                     tallyho_error());
+#else
+    (void)target;
+#endif
+    return status;
+}
+
+static int start(struct perf_sampler *sampler, const struct th_sampling_request *request,
+                 const struct th_target *target) {
+    struct th_profile_facts *facts = &sampler->profile->facts;
+    int status = th_sampled_event_plan(&sampler->event, request, facts) ?: find_kernel(sampler);
+    if (status < 0)
+        return offer_translator(status, target);
+    facts->has_stacks = request->wants_stacks;
+    facts->has_plain_track = request->wants_both && facts->attribution == ATTRIBUTION_PRECISE;
+    if (request->wants_both && !facts->has_plain_track)
+        th_facts_note(facts,
+                      "this event has only one attribution here, so there are not two to compare");
+    status = th_channels_open(&sampler->channels, target);
+    if (status < 0)
+        return FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error());
+    if (status == 1)
+        th_facts_note(facts, ATTACH_DOUBT);
+    if (target->kind == TARGET_COMMAND) /* what it has mapped so far is ours */
+        sampler->tasks.threads_seen = 1;
+    else
+        for (size_t i = 0; i < sampler->channels.tasks.count; i++)
+            th_tasks_adopt(&sampler->tasks, sampler->channels.tasks.ids[i]);
+    return 0;
+}
+
+static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
+                        struct th_profile *profile, struct th_sampler **opened) {
+    struct perf_sampler *sampler = malloc(sizeof *sampler);
+    if (!sampler)
+        return FAIL_MEMORY();
+    *sampler = (struct perf_sampler){
+        .base.type = &th_perf_sampler,
+        .profile = profile,
+        .channels = {.event = &sampler->event, .facts = &profile->facts, .kind = target->kind},
+        .tasks.modules = profile->modules,
+    };
+    int status = start(sampler, request, target);
+    if (status < 0) {
+        close_sampler(&sampler->base);
+        return status;
+    }
+    sampler->base.descriptor = sampler->channels.poll;
+    *opened = &sampler->base;
+    return 0;
+}
+
+const struct th_sampler_type th_perf_sampler = {
+    .open = open_sampler,
+    .collect = collect,
+    .finish = finish,
+    .close = close_sampler,
+};

@@ -1,0 +1,174 @@
+#include "sampling/perf_tasks.h"
+
+#include "base/files.h"
+#include "machine/processes.h"
+
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+struct th_task_group {
+    pid_t pid; /* first, so that a pid alone is a key */
+    struct th_ids threads;
+    struct th_space *space;
+};
+
+/* The records, as perf_event_open(2) lays them out. */
+struct task_record {
+    struct perf_event_header header;
+    pid_t pid, parent_pid, tid, parent_tid;
+};
+
+struct name_record {
+    struct perf_event_header header;
+    pid_t pid, tid;
+};
+
+struct mapping_record {
+    struct perf_event_header header;
+    pid_t pid, tid;
+    uint64_t start, bytes, offset;
+    uint32_t major, minor;
+    uint64_t inode, generation;
+    uint32_t protection, flags;
+    char path[];
+};
+
+static int by_pid(const void *a, const void *b) {
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static struct th_task_group *find(struct th_tasks *tasks, pid_t pid) {
+    if (!tasks->latest || tasks->latest->pid != pid) {
+        struct th_task_group **node = tfind(&pid, &tasks->tree, by_pid);
+        tasks->latest = node ? *node : NULL;
+    }
+    return tasks->latest;
+}
+
+static void free_group(void *node) {
+    struct th_task_group *group = node;
+    th_space_free(group->space);
+    free(group->threads.ids);
+    free(group);
+}
+
+static void forget(struct th_tasks *tasks, pid_t pid) {
+    struct th_task_group *group = find(tasks, pid);
+    if (!group)
+        return;
+    tdelete(group, &tasks->tree, by_pid);
+    free_group(group);
+    tasks->latest = NULL;
+}
+
+/* Takes over `space`, which may be NULL for lack of memory. */
+static struct th_task_group *begin(struct th_tasks *tasks, pid_t pid, struct th_space *space) {
+    forget(tasks, pid);
+    struct th_task_group *group = space ? malloc(sizeof *group) : NULL;
+    if (group) {
+        *group = (struct th_task_group){.pid = pid, .space = space};
+        if (tsearch(group, &tasks->tree, by_pid))
+            return group;
+    }
+    if (space)
+        th_space_free(space);
+    free(group);
+    return NULL;
+}
+
+static void add_thread(struct th_task_group *group, pid_t thread) {
+    if (group && !th_ids_contain(&group->threads, thread))
+        th_ids_add(&group->threads, thread);
+}
+
+/* Through a thread, since the first one shows nothing once it has ended. */
+static void read_mappings(struct th_space *space, pid_t thread) {
+    char path[32], *text = NULL;
+    size_t size = 0;
+    snprintf(path, sizeof path, "/proc/%d/maps", thread);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    if (getdelim(&text, &size, '\0', file) > 0)
+        th_space_map_text(space, text);
+    free(text);
+    fclose(file);
+}
+
+/* For a process whose start we did not see, /proc is the best there is. */
+static struct th_task_group *find_or_adopt(struct th_tasks *tasks, pid_t pid, pid_t thread) {
+    struct th_task_group *group = find(tasks, pid);
+    if (!group && (group = begin(tasks, pid, th_space_new(tasks->modules, pid))))
+        read_mappings(group->space, thread);
+    return group;
+}
+
+void th_tasks_adopt(struct th_tasks *tasks, pid_t thread) {
+    char status[1024];
+    th_read_text(status, sizeof status, "/proc/%d/status", thread);
+    pid_t pid = (pid_t)th_status_field(status, "Tgid");
+    tasks->threads_seen++;
+    if (pid > 0 && !strstr(status, "\nState:\tZ"))
+        add_thread(find_or_adopt(tasks, pid, thread), thread);
+}
+
+struct th_space *th_tasks_space(struct th_tasks *tasks, pid_t pid) {
+    struct th_task_group *group = find_or_adopt(tasks, pid, pid);
+    return group ? group->space : NULL;
+}
+
+static void apply_fork(struct th_tasks *tasks, const struct task_record *record) {
+    struct th_task_group *group = find_or_adopt(tasks, record->parent_pid, record->parent_tid);
+    if (group && record->pid != record->parent_pid)
+        group = begin(tasks, record->pid, th_space_fork(group->space, record->pid));
+    add_thread(group, record->tid);
+    tasks->threads_seen++;
+}
+
+static void apply_exit(struct th_tasks *tasks, const struct task_record *record) {
+    struct th_task_group *group = find(tasks, record->pid);
+    for (size_t i = 0; group && i < group->threads.count; i++)
+        if (group->threads.ids[i] == record->tid)
+            group->threads.ids[i] = group->threads.ids[--group->threads.count];
+    if (group && group->threads.count == 0)
+        forget(tasks, record->pid);
+}
+
+static void apply_exec(struct th_tasks *tasks, const struct name_record *record) {
+    add_thread(begin(tasks, record->pid, th_space_new(tasks->modules, record->pid)), record->tid);
+}
+
+static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *record) {
+    enum { USUAL_STACK_LIMIT = 8 << 20 };
+    struct th_space *space = th_tasks_space(tasks, record->pid);
+    struct th_area area = {.start = record->start,
+                           .end = record->start + record->bytes,
+                           .offset = record->offset,
+                           .inode = record->inode,
+                           .path = record->path,
+                           .is_data = !(record->protection & PROT_EXEC)};
+    /* The fault that makes the stack grow is sampled before the growth is recorded. */
+    if (strcmp(area.path, "[stack]") == 0 && area.end > USUAL_STACK_LIMIT)
+        area.start = MIN(area.start, area.end - USUAL_STACK_LIMIT);
+    if (space)
+        th_space_map(space, &area);
+}
+
+void th_tasks_apply(struct th_tasks *tasks, const struct perf_event_header *record) {
+    const void *whole = record;
+    if (record->type == PERF_RECORD_MMAP2)
+        apply_mapping(tasks, whole);
+    else if (record->type == PERF_RECORD_FORK)
+        apply_fork(tasks, whole);
+    else if (record->type == PERF_RECORD_EXIT)
+        apply_exit(tasks, whole);
+    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+        apply_exec(tasks, whole);
+}
+
+void th_tasks_free(struct th_tasks *tasks) {
+    tdestroy(tasks->tree, free_group);
+}
