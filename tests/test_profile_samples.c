@@ -117,8 +117,8 @@ TEST(time_in_the_kernel_is_a_row_or_a_note) {
         assert_null(at(result, "profile/modules/[kernel]"));
         return;
     }
-    assert_string_equal(text_at(result, "profile/functions/0/name"), "[kernel]");
-    assert_true(samples_in(result, "[kernel]") > number_at(result, "profile/samples") / 2);
+    assert_string_equal(text_at(result, "profile/functions/0/module"), "[kernel]");
+    assert_true(number_at(result, "profile/functions/0/samples") > number_at(result, "profile/samples") / 2);
     assert_time_adds_up(result);
 }
 

@@ -124,14 +124,18 @@ FUNCTION void stacks(void) {
     __asm__ volatile("");
 }
 
-static char big_table[3 * PAGES * LARGEST_PAGE] __attribute__((aligned(LARGEST_PAGE)));
-static char small_table[PAGES * LARGEST_PAGE] __attribute__((aligned(LARGEST_PAGE)));
+static char big_table[(3 * PAGES + 2) * LARGEST_PAGE], small_table[(PAGES + 2) * LARGEST_PAGE];
+
+/* Keeps off the pages at its ends, which it shares with other variables. */
+INLINED void fault_within(char *table, size_t count) {
+    char *first = table + LARGEST_PAGE - (uintptr_t)table % LARGEST_PAGE;
+    madvise(first, count * LARGEST_PAGE, MADV_NOHUGEPAGE);
+    fault(first, count, LARGEST_PAGE);
+}
 
 FUNCTION void data(void) {
-    madvise(big_table, sizeof big_table, MADV_NOHUGEPAGE);
-    madvise(small_table, sizeof small_table, MADV_NOHUGEPAGE);
-    fault(big_table, sizeof big_table / LARGEST_PAGE, LARGEST_PAGE);
-    fault(small_table, sizeof small_table / LARGEST_PAGE, LARGEST_PAGE);
+    fault_within(big_table, (size_t)3 * PAGES);
+    fault_within(small_table, PAGES);
     char on_stack[20 * LARGEST_PAGE];
     for (size_t i = sizeof on_stack; i > 0; i -= LARGEST_PAGE)
         fault(&on_stack[i - LARGEST_PAGE], 1, 0);
