@@ -7,7 +7,9 @@ enum { DEEPEST_STACK = 16 };
 static bool operand(const struct th_operation *operation, const struct th_expression_input *input,
                     uint64_t *value) {
     if (operation->code == DW_OP_bregx) {
-        if (!th_register_get(input->registers, operation->reg, value))
+        if (operation->reg == REGISTER_PC)
+            *value = input->registers->pc;
+        else if (!th_register_get(input->registers, operation->reg, value))
             return false;
         *value += operation->number;
     } else {

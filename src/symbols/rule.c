@@ -158,9 +158,13 @@ static bool recover(const struct th_rule *rule, const struct recovery *recovery,
         return false;
     if (recovery->is_value)
         return true;
-    /* GCC's tables do not say when an epilogue has popped a register. */
+    /* GCC's tables do not say when an epilogue has popped a register. It shows as a slot below the
+     * stack, or as one that is found through the caller's frame pointer. */
     const struct th_registers *callee = input->registers;
-    if (callee->is_interrupted && *value < callee->values[REGISTER_SP] && !recovery->count)
+    bool is_popped =
+        *value < callee->values[REGISTER_SP] || (recovery->count && *value >= input->frame_address);
+    if (callee->is_interrupted && rule->kind == RULE_CALL && is_popped &&
+        PRESERVED_REGISTERS >> recovery->number & 1)
         return th_register_get(callee, recovery->number, value);
     return th_stack_word(input->copy, *value, value);
 }

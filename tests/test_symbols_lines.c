@@ -1,0 +1,156 @@
+/* Source lines and inlined functions, against addr2line. */
+#include "support/shell.h"
+#include "support/symbols.h"
+#include "support/testing.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const char header[] = "#define INLINE static inline __attribute__((always_inline))\n"
+                             "struct totals { volatile int sum, count, least, most, mean; };\n"
+                             "INLINE void innermost(struct totals *totals, int n) {\n"
+                             "  totals->sum += n;\n"
+                             "}\n";
+
+static const char source[] = "#include \"part/inner.h\"\n"
+                             "INLINE void middle(struct totals *totals, int n) {\n"
+                             "  for (int i = 0; i < n; i++)\n"
+                             "    innermost(totals, i);\n"
+                             "}\n"
+                             "void outer(struct totals *totals, int n) {\n"
+                             "  totals->count++;\n"
+                             "  middle(totals, n);\n"
+                             "}\n";
+
+static void build(const char *compiler) {
+    need_compiler();
+    shell_expecting(0, "mkdir -p part; rm -f lib.so");
+    write_text("part/inner.h", header);
+    write_text("lib.c", source);
+    shell_expecting(0, "%s -O1 -shared -fPIC lib.c -o lib.so", compiler);
+}
+
+/* Compares each byte of outer() in `path` with what addr2line says of lib.so. */
+static void check_lines(const char *path) {
+    struct th_symbol outer = symbol_by_nm("lib.so", "outer");
+    char *text;
+    size_t size, deepest = 0;
+    FILE *stream = open_memstream(&text, &size);
+    struct th_place place = {module_of(path), outer.start};
+    for (; place.address < outer.start + outer.bytes; place.address++) {
+        struct th_source_line lines[8];
+        size_t count = th_lines_at(modules, place, lines, LENGTH(lines));
+        for (size_t i = 0; i < count; i++)
+            fprintf(stream, "%s\n%s:%u\n", lines[i].function, lines[i].file, lines[i].line);
+        deepest = MAX(deepest, count);
+    }
+    fclose(stream);
+    assert_string_equal(text, shell_expecting(0,
+                                              "printf '%%x\\n' $(seq %" PRIu64 " %" PRIu64
+                                              ") | addr2line -fie lib.so | "
+                                              "sed 's/ (discriminator.*//; s/:?$/:0/'",
+                                              outer.start, place.address - 1)
+                                  .out);
+    assert_int_equal(deepest, 3);
+    free(text);
+}
+
+static void reads_what_gcc_writes(void **state) {
+    (void)state;
+    static const char *const compilers[] = {"gcc -gdwarf-4", "gcc -gdwarf-5", "gcc -g -gz"};
+    for (size_t i = 0; i < LENGTH(compilers); i++) {
+        build(compilers[i]);
+        check_lines("lib.so");
+    }
+}
+
+static void needs_no_table_of_ranges(void **state) {
+    (void)state;
+    build("gcc -g");
+    shell_expecting(0, "objcopy --remove-section .debug_aranges lib.so other.so");
+    check_lines("other.so");
+    need_tool("command -v clang", "Clang is not installed");
+    build("clang -gdwarf-4");
+    check_lines("lib.so");
+}
+
+static void reads_separate_and_split_files(void **state) {
+    (void)state;
+    build("gcc -g");
+    shell_expecting(0, "objcopy --only-keep-debug --compress-debug-sections lib.so lib.debug && "
+                       "objcopy --strip-all --add-gnu-debuglink=lib.debug lib.so bare.so && "
+                       "gcc -g -gsplit-dwarf -O1 -shared -fPIC lib.c -o split.so");
+    check_lines("bare.so");
+    check_lines("split.so");
+}
+
+static void reads_what_dwz_shares(void **state) {
+    (void)state;
+    need_tool("command -v dwz", "dwz is not installed");
+    build("gcc -g");
+    shell_expecting(0, "for name in a b c; do cp lib.so $name.so; done; "
+                       "dwz -m part/shared -M part/shared a.so b.so && test -s part/shared");
+    check_lines("a.so");
+    shell_expecting(0, "mv c.so part/shared");
+    struct th_place place = {module_of("b.so"), symbol_by_nm("lib.so", "outer").start};
+    struct th_source_line line;
+    assert_int_equal(th_lines_at(modules, place, &line, 1), 0);
+    assert_contains(th_module_warning(modules, place.module), "dwz");
+}
+
+static void keeps_both_ends_when_there_is_little_room(void **state) {
+    (void)state;
+    build("gcc -g");
+    struct th_place place = {module_of("lib.so"), symbol_by_nm("lib.so", "outer").start};
+    struct th_source_line lines[3];
+    for (size_t count; (count = th_lines_at(modules, place, lines, 3)) < 3; place.address++)
+        assert_true(count > 0);
+    assert_int_equal(th_lines_at(modules, place, lines, 2), 2);
+    assert_true(lines[0].line == 4 && lines[1].line == 8);
+    assert_string_equal(lines[0].function, "innermost");
+    assert_string_equal(lines[1].function, "outer");
+    assert_int_equal(th_lines_at(modules, place, lines, 0), 0);
+}
+
+static void finds_functions_in_namespaces_and_classes(void **state) {
+    (void)state;
+    need_compiler();
+    write_text("lib.cpp", "namespace shapes { struct Box { int area(int); };\n"
+                          "int Box::area(int side) { return side * side; } }\n");
+    shell_expecting(0, "g++ -g -O1 -shared -fPIC lib.cpp -o cpp.so");
+    struct th_place place = {module_of("cpp.so"),
+                             symbol_by_nm("cpp.so", "_ZN6shapes3Box4areaEi").start};
+    struct th_source_line line;
+    assert_int_equal(th_lines_at(modules, place, &line, 1), 1);
+    assert_string_equal(line.function, "shapes::Box::area(int)");
+    assert_int_equal(line.line, 2);
+}
+
+/* The discarded function's lines start at address 0, and run on over the one that is kept. */
+static void discarded_code_lends_no_lines(void **state) {
+    (void)state;
+    need_compiler();
+    shell_expecting(0, "{ echo 'volatile int v; int main(void) { v++; v++; v++; v++; return v; }'; "
+                       "echo 'void unused(void) {'; seq -f 'v += %%g;' 2000; echo '}'; } >gc.c && "
+                       "gcc -g -O1 -ffunction-sections -Wl,--gc-sections -pie -fPIE gc.c -o gc");
+    struct th_symbol kept = symbol_by_nm("gc", "main");
+    struct th_place place = {module_of("gc"), kept.start};
+    for (struct th_source_line line; place.address < kept.start + kept.bytes; place.address++) {
+        assert_int_equal(th_lines_at(modules, place, &line, 1), 1);
+        assert_string_equal(line.function, "main");
+        assert_true(line.line <= 1);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        symbols_test(reads_what_gcc_writes),
+        symbols_test(needs_no_table_of_ranges),
+        symbols_test(reads_separate_and_split_files),
+        symbols_test(reads_what_dwz_shares),
+        symbols_test(keeps_both_ends_when_there_is_little_room),
+        symbols_test(finds_functions_in_namespaces_and_classes),
+        symbols_test(discarded_code_lends_no_lines),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
