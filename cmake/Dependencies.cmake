@@ -48,3 +48,9 @@ tallyho_find(iberty demangle.h iberty)
 if(NOT TARGET tallyho::iberty)
   message(FATAL_ERROR "libiberty was not found. Install libiberty-dev or binutils-devel.")
 endif()
+
+# zlib, for pprof's format, is loaded on first use.
+tallyho_find(zlib zlib.h z)
+if(NOT TALLYHO_ZLIB_INCLUDE_DIR)
+  message(FATAL_ERROR "zlib's headers were not found. Install zlib1g-dev or zlib-devel.")
+endif()

@@ -43,7 +43,7 @@ target_link_libraries(tallyho_internal INTERFACE tallyho::static tallyho::jansso
 
 # What src/symbols/ needs. Its disassembler is optional, and is loaded by the name of its ABI.
 target_include_directories(tallyho_objects SYSTEM PRIVATE
-  "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}")
+  "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")
 target_link_libraries(tallyho PRIVATE tallyho::iberty)
 target_link_libraries(tallyho_internal INTERFACE tallyho::iberty)
 

@@ -1,6 +1,8 @@
 /* Result files as other tools save them, and damaged ones. */
+#include "results/export.h"
 #include "results/read.h"
 #include "results/write.h"
+#include "support/sample_profile.h"
 #include "support/sample_result.h"
 #include "support/shell.h"
 #include "support/testing.h"
@@ -148,13 +150,33 @@ static void check_every_format(json_t *result) {
     }
 }
 
-static void a_mutated_file_is_shown_or_refused(void **state) {
-    (void)state;
+/* What a view or an export refuses, it refuses in words. */
+static void check_every_view(json_t *result) {
+    check_every_format(result);
+    if (!json_object_get(result, "profile"))
+        return;
+    for (enum th_by by = BY_FUNCTION; by <= BY_STACK; by++) {
+        char *text = NULL;
+        size_t length;
+        FILE *stream = open_memstream(&text, &length);
+        assert_int_equal(th_result_show(result, stream, &(struct th_profile_view){.by = by}), 0);
+        if (th_result_show(result, stream, &(struct th_profile_view){by, "top", 0}) < 0)
+            assert_contains(tallyho_error(), "\"top\"");
+        fclose(stream);
+        assert_lacks(text, "\033");
+        free(text);
+    }
+    for (enum th_export format = EXPORT_FOLDED; format <= EXPORT_CALLGRIND; format++)
+        if (th_export_save(result, "/dev/null", format) < 0)
+            assert_contains(tallyho_error(), "do not fit");
+}
+
+static void show_mutants_of(const char *sample) {
     enum { ROUNDS = 1500 };
     uint64_t seed = 1;
     int shown = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        json_auto_t *document = json_loads(sample_result, 0, NULL);
+        json_auto_t *document = json_loads(sample, 0, NULL);
         mutate(document, &seed);
         char *text = json_dumps(document, 0);
         size_t length = strlen(text);
@@ -162,13 +184,64 @@ static void a_mutated_file_is_shown_or_refused(void **state) {
             text[random_below(&seed, (uint32_t)length)] = (char)random_below(&seed, 256);
         json_auto_t *result = NULL;
         if (read_bytes(text, length, &result) == 0)
-            check_every_format(result);
+            check_every_view(result);
         else
             assert_contains(tallyho_error(), "\"input.json\": it ");
         shown += result != NULL;
         free(text);
     }
-    assert_in_range(shown, ROUNDS / 10, ROUNDS - ROUNDS / 10);
+    assert_in_range(shown, ROUNDS / 20, ROUNDS - ROUNDS / 10);
+}
+
+static void a_mutated_file_is_shown_or_refused(void **state) {
+    (void)state;
+    show_mutants_of(sample_result);
+    show_mutants_of(sample_profile);
+}
+
+static void a_damaged_profile_gets_its_cause(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {
+        {"[null, 0]", "[1, 0]", "caller_index[0] is not an earlier node"},
+        {"[null, 0]", "[null, 1]", "caller_index[1] is not an earlier node"},
+        {"[null, 0]", "[null]", "lists of different lengths"},
+        {"[2, 0]", "[3, 0]", "address_index[0] is past the end"},
+        {"[18, 50]", "[18, 51]", "stacks have more samples than their address"},
+        {"[18, 50]", "[18, 0.5]", "stacks.samples[1] is not a whole number"},
+        {"\"caller_index\": 1", "\"caller_index\": 2",
+         "lines[2].caller_index leads round in a cycle"},
+        {"\"caller_index\": 1", "\"caller_index\": 0", "leads to another function"},
+        {"\"line_index\": 2", "\"line_index\": 4294967296", "addresses[2].line_index is past"},
+        {"\"function_index\": 0", "\"function_index\": 3", "lines[0].function_index is past"},
+        {"\"module_index\": 1", "\"module_index\": 2", "functions[1].module_index is past"},
+        {"\"samples\": 100", "\"samples\": 99", "functions have more samples than the profile"},
+        {"\"0x20\"", "\"near\"", "addresses[1].address is not an address"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const char *at = strstr(sample_profile, cases[i][0]);
+        char text[sizeof sample_profile + 32];
+        snprintf(text, sizeof text, "%.*s%s%s", (int)(at - sample_profile), sample_profile,
+                 cases[i][1], at + strlen(cases[i][0]));
+        json_t *result;
+        assert_true(read_bytes(text, strlen(text), &result) < 0);
+        assert_contains(tallyho_error(), cases[i][2]);
+    }
+}
+
+static void a_profile_of_functions_alone_reads_in_every_format(void **state) {
+    (void)state;
+    static const char text[] = "{\"tallyho\": 1, \"profile\": {\"event\": \"instructions\", "
+                               "\"period\": 1e5, \"samples\": 4000,"
+                               "\"lost\": 0, \"functions\": [{\"name\": \"solve\", \"module\": "
+                               "\"solver\", \"samples\": 3000}]}}";
+    json_auto_t *result = NULL;
+    assert_int_equal(read_bytes(text, strlen(text), &result), 0);
+    check_every_view(result);
+    assert_contains(
+        squeezed(shell_expecting(0, "tallyho report input.json").out),
+        "\n 75.0% 3,000 300,000,000 solver solve\n 25.0% 1,000 100,000,000 [unlisted]\n");
+    assert_string_equal(shell_expecting(0, "tallyho report -f folded input.json").out,
+                        "solve 3000\n[unlisted] 1000\n");
 }
 
 int main(void) {
@@ -179,6 +252,8 @@ int main(void) {
         cmocka_unit_test(the_limits_are_stated),
         cmocka_unit_test(a_wrong_type_is_found_by_its_path),
         cmocka_unit_test(a_mutated_file_is_shown_or_refused),
+        cmocka_unit_test(a_damaged_profile_gets_its_cause),
+        cmocka_unit_test(a_profile_of_functions_alone_reads_in_every_format),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

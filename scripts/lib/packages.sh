@@ -42,7 +42,8 @@ need() {
         "${missing[@]}" </dev/null || die "could not install ${missing[*]}"
 }
 
-build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev libdw-dev libiberty-dev)
+build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev libdw-dev libiberty-dev
+    zlib1g-dev)
 [[ $host_arch != arm64 ]] || build_packages+=(libcapstone-dev)
 # The translator's decoder. Ubuntu has version 4 from 24.04 on; without it there is no translator.
 if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
@@ -57,7 +58,8 @@ need_to_build() {
 }
 
 need_to_test() {
-    need "${test_packages[@]}"
+    # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
+    need "${test_packages[@]}" golang-go valgrind
 }
 
 need_to_lint() {

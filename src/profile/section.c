@@ -1,6 +1,7 @@
 #include "profile/section.h"
 
 #include "base/error.h"
+#include "profile/code.h"
 #include "profile/tally.h"
 #include "results/document.h"
 
@@ -224,7 +225,8 @@ static void warn_of_modules(json_t *result, struct th_tally *tally) {
         const struct th_module_sums *module = th_row(&tally->modules, i);
         const char *warning = th_module_warning(tally->profile->modules, module->module);
         if (warning)
-            th_result_warn(result, "%s", warning);
+            th_result_warn(result, "%.500s: %s",
+                           th_module_path(tally->profile->modules, module->module), warning);
     }
 }
 
@@ -275,11 +277,14 @@ static int build(struct builder *builder, const struct th_profile_view *view, bo
     add_files(builder);
     add_list(builder, "lines", &tally->lines, fill_line);
     bool needs_stacks = tally->profile->facts.has_stacks && (is_saved || view->by == BY_STACK);
-    if (is_saved || needs_stacks || view->annotate || view->by == BY_ADDRESS)
+    bool needs_code = is_saved || view->annotate || view->by == BY_ADDRESS;
+    if (needs_stacks || needs_code)
         add_list(builder, "addresses", &tally->addresses, fill_address);
     if (needs_stacks)
         add_stacks(builder);
-    return builder->has_failed ? FAIL_MEMORY() : 0;
+    if (builder->has_failed)
+        return FAIL_MEMORY();
+    return needs_code ? th_code_add(builder->section, tally, view, is_saved) : 0;
 }
 
 int th_profile_add_section(json_t *result, struct th_profile *profile,

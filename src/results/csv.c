@@ -1,8 +1,13 @@
 #include "results/csv.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "results/document.h"
+#include "results/listing.h"
+#include "results/spelling.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The fields that say what a line's figure is of. */
@@ -120,7 +125,90 @@ static void put_series(FILE *stream, const json_t *series, const json_t *clock_n
     }
 }
 
-void th_csv_print(json_t *result, FILE *stream) {
+static void put_profile_facts(FILE *stream, const json_t *section) {
+    static const char *const counts[] = {"samples", "plain_samples", "lost", "throttled",
+                                         "cut_stacks"};
+    static const char *const texts[] = {"attribution", "method", "note"};
+    struct place place = {stream, "profile", th_json_get_text(section, "event"), NULL, NULL};
+    json_auto_t *figure = json_pack("{s:s, s:s}", "unit", th_json_get_text(section, "unit"),
+                                    "source", th_json_get_text(section, "source"));
+    put_line(&place, "period", json_object_get(section, "period"), figure, NULL);
+    json_object_del(figure, "unit");
+    for (size_t i = 0; i < LENGTH(counts); i++)
+        if (json_object_get(section, counts[i]))
+            put_line(&place, counts[i], json_object_get(section, counts[i]), figure, NULL);
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        json_auto_t *note = json_pack("{s:O}", "note", json_object_get(section, texts[i]));
+        if (note)
+            put_line(&place, texts[i], NULL, note, NULL);
+    }
+}
+
+/* The row's name, or NULL without memory. */
+static json_t *name_listed(const struct th_profile_data *data, const struct th_listed *row) {
+    if (row->address && row->address->is_known)
+        return json_sprintf("%s+0x%" PRIx64, row->module, row->address->address);
+    if (row->line && !row->address && row->line->file != NO_ROW)
+        return json_sprintf("%s:%u", th_profile_file(data, row->line->file), row->line->line);
+    if (!row->labels)
+        return json_string(row->line ? "" : row->name);
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    for (size_t i = row->depth; stream && i-- > 0;) {
+        th_put_name(th_profile_label(data, row->labels[i]), ";", stream);
+        fputs(i > 0 ? ";" : "", stream);
+    }
+    json_t *name = stream && fclose(stream) == 0 ? json_string(text) : NULL;
+    free(text);
+    return name;
+}
+
+static void put_samples(const struct place *place, const char *event, uint64_t samples,
+                        const json_t *figure) {
+    json_auto_t *number = th_json_number(samples);
+    put_line(place, event, number, figure, NULL);
+}
+
+static void put_listed(const struct th_profile_data *data, const struct th_listed *row,
+                       void *context) {
+    struct place place = *(const struct place *)context;
+    const char *note = row->line ? row->name : row->module ?: "";
+    if (row->kind != LISTED_ROW)
+        place.section = row->kind == LISTED_INLINED ? "profile-inlined" : "profile-rest";
+    if (row->kind == LISTED_INLINED)
+        note = th_profile_label(data, row->function->label);
+    json_auto_t *name = name_listed(data, row);
+    json_auto_t *figure =
+        json_pack("{s:s, s:s}", "source", th_json_get_text(data->section, "source"), "note", note);
+    place.name = json_string_value(name);
+    put_samples(&place, "samples", row->samples.best, figure);
+    if (data->has_plain && (row->function || row->samples.plain > 0))
+        put_samples(&place, "plain_samples", row->samples.plain, figure);
+    if (data->has_inclusive && row->kind == LISTED_ROW && row->function && !row->line)
+        put_samples(&place, "inclusive_samples", row->function->inclusive, figure);
+}
+
+static int put_profile(FILE *stream, json_t *section, struct th_profile_view view) {
+    static const char *const sections[] = {[BY_FUNCTION] = "profile-function",
+                                           [BY_LINE] = "profile-line",
+                                           [BY_ADDRESS] = "profile-address",
+                                           [BY_DATA] = "profile-data",
+                                           [BY_STACK] = "profile-stack"};
+    put_profile_facts(stream, section);
+    view.top = view.top ?: ALL_ROWS;
+    struct th_profile_data data;
+    int status = th_profile_data_open(&data, section);
+    const char *obstacle = status == 0 ? th_listing_obstacle(&data, view.by) : NULL;
+    if (obstacle)
+        status = FAIL(ENODATA, "%s", obstacle);
+    struct place place = {.stream = stream, .section = sections[view.by]};
+    status = status ?: th_listing_each(&data, &view, put_listed, &place);
+    th_profile_data_free(&data);
+    return status;
+}
+
+int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
     fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
           stream);
@@ -135,8 +223,11 @@ void th_csv_print(json_t *result, FILE *stream) {
                 json_object_get(result, "probe_cost"));
     json_array_foreach (json_object_get(result, "series"), i, item)
         put_series(stream, item, clock_ns);
+    json_t *profile = json_object_get(result, "profile");
+    int status = profile ? put_profile(stream, profile, *view) : 0;
     json_array_foreach (json_object_get(result, "warnings"), i, item) {
         json_auto_t *warning = json_pack("{s:O}", "note", item);
         put_line(&(struct place){.stream = stream, .section = "warning"}, "", NULL, warning, NULL);
     }
+    return status;
 }

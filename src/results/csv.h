@@ -1,6 +1,8 @@
 /* A result as CSV, with one figure on each line. */
 #pragma once
 
+#include "results/view.h"
+
 #include <jansson.h>
 
-void th_csv_print(json_t *result, FILE *stream);
+int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream);

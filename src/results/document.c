@@ -28,6 +28,21 @@ json_t *th_json_text(const char *text) {
     return string;
 }
 
+json_t *th_json_visible(const char *text) {
+    if (th_is_plain(text))
+        return json_string_nocheck(text);
+    char *spelled = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&spelled, &length);
+    if (!stream)
+        return NULL;
+    th_put_visible(text, stream);
+    fclose(stream);
+    json_t *string = json_string(spelled);
+    free(spelled);
+    return string;
+}
+
 json_t *th_json_number(uint64_t number) {
     return number <= INT64_MAX ? json_integer((json_int_t)number) : json_real((double)number);
 }
@@ -45,6 +60,15 @@ bool th_json_append(json_t *object, const char *key, json_t *value) {
 
 const char *th_json_get_text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+uint64_t th_json_whole(const json_t *value) {
+    return json_is_integer(value) ? (uint64_t)json_integer_value(value)
+                                  : (uint64_t)json_real_value(value);
+}
+
+uint64_t th_json_get_whole(const json_t *object, const char *key) {
+    return th_json_whole(json_object_get(object, key));
 }
 
 static json_t *figure(json_t *value, const char *unit, const struct th_ratio *doubts) {

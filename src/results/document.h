@@ -21,6 +21,9 @@ PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);
 /* Any bytes as a string. Those that are not UTF-8 are spelled out, as in \xff. */
 json_t *th_json_text(const char *text);
 
+/* The same, with all that would steer a terminal spelled out too. */
+json_t *th_json_visible(const char *text);
+
 json_t *th_json_number(uint64_t number);
 
 /* These take over the reference to `value`. The list under `key` is made if it is not there. */
@@ -36,3 +39,7 @@ void th_json_set_figures(json_t *object, const struct th_count *counts, size_t t
 
 /* The string under `key`, or "". */
 const char *th_json_get_text(const json_t *object, const char *key);
+
+/* A number that is known to be whole and not negative. Anything but a number gives 0. */
+uint64_t th_json_whole(const json_t *value);
+uint64_t th_json_get_whole(const json_t *object, const char *key);

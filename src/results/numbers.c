@@ -1,6 +1,6 @@
 #include "results/numbers.h"
 
-#include "base/common.h"
+#include "results/document.h"
 
 #include <string.h>
 
@@ -76,4 +76,9 @@ struct th_number_text th_number_text(const json_t *value, const char *unit) {
     else
         snprintf(joined.text, sizeof joined.text, "%s%s", number.digits, number.unit);
     return joined;
+}
+
+struct th_number_text th_whole_text(uint64_t number) {
+    json_auto_t *value = th_json_number(number);
+    return th_number_text(value, "");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 struct th_number {
     char digits[48];
@@ -17,3 +18,4 @@ struct th_number_text {
     char text[80];
 };
 struct th_number_text th_number_text(const json_t *value, const char *unit);
+struct th_number_text th_whole_text(uint64_t number);

@@ -1,21 +1,205 @@
 #include "results/profile_tables.h"
 
+#include "results/annotation.h"
+#include "results/choose_function.h"
 #include "results/document.h"
+#include "results/listing.h"
 #include "results/numbers.h"
+#include "results/sample_cells.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void add_fact(struct th_table *table, const json_t *section, const char *key,
+                     const char *heading, const char *unit) {
+    const json_t *value = json_object_get(section, key);
+    if (!value)
+        return;
+    th_table_column(table, json_is_string(value) ? ALIGN_LEFT : ALIGN_RIGHT, heading, "");
+    th_table_cell(table, "%s", json_string_value(value) ?: th_number_text(value, unit).text);
+}
+
+static void print_facts(const json_t *section, struct th_sheet *sheet) {
+    struct th_table table = {0};
+    add_fact(&table, section, "event", "profile of", "");
+    add_fact(&table, section, "source", "source", "");
+    add_fact(&table, section, "period", "period", th_json_get_text(section, "unit"));
+    add_fact(&table, section, "samples", "samples", "");
+    add_fact(&table, section, "plain_samples", "plain", "");
+    add_fact(&table, section, "lost", "lost", "");
+    add_fact(&table, section, "throttled", "throttled", "");
+    add_fact(&table, section, "cut_stacks", "cut stacks", "");
+    const char *attribution = th_json_get_text(section, "attribution");
+    const char *method = th_json_get_text(section, "method");
+    if (*attribution) {
+        th_table_column(&table, ALIGN_LEFT, "attribution", "");
+        th_table_cell(&table, "%s%s%s", attribution, *method ? ": " : "", method);
+    }
+    th_table_print(&table, sheet);
+}
+
+static void print_emptiness(const struct th_profile_data *data, struct th_sheet *sheet) {
+    const char *text = "the run was too short for the period; give a smaller `--period`, or let "
+                       "the program run longer";
+    if (th_json_get_whole(data->section, "lost") > 0)
+        text = "all were lost";
+    else if (data->period == 1)
+        text = "the event did not occur";
+    th_sheet_paragraph(sheet, "no samples: ", text);
+}
+
+static void print_remarks(const json_t *section, struct th_sheet *sheet) {
+    static const struct {
+        const char *key, *before, *after;
+    } doubts[] = {
+        {"lost", "lost samples (",
+         ") are in no row, so shares may be off; a larger `--period` loses fewer"},
+        {"throttled", "the kernel held sampling back (times: ",
+         "), so samples times period falls short of the count; give a larger `--period`"},
+        {"cut_stacks", "samples with cut stacks (",
+         ") are missing from the inclusive figures of their outer callers"},
+    };
+    if (*th_json_get_text(section, "note"))
+        th_sheet_paragraph(sheet, "note: ", th_json_get_text(section, "note"));
+    for (size_t i = 0; i < LENGTH(doubts); i++) {
+        uint64_t count = th_json_get_whole(section, doubts[i].key);
+        char text[256];
+        snprintf(text, sizeof text, "%s%s%s", doubts[i].before, th_whole_text(count).text,
+                 doubts[i].after);
+        if (count > 0)
+            th_sheet_paragraph(sheet, "warning: ", text);
+    }
+}
+
+struct list {
+    struct th_table table;
+    enum th_by by;
+    bool has_plain, has_amount, has_inclusive;
+};
+
+static void add_columns(struct list *list, const struct th_profile_data *data) {
+    static const char *const headings[][6] = {
+        [BY_FUNCTION] = {"module", "function"},
+        [BY_LINE] = {"module", "line", "function"},
+        [BY_ADDRESS] = {"module", "address", "line", "function", "instruction"},
+        [BY_DATA] = {"size", "module", "data"},
+        [BY_STACK] = {"stack, innermost first"}};
+    th_sample_columns(&list->table, list->has_plain);
+    if (list->has_amount)
+        th_table_column(&list->table, ALIGN_RIGHT, th_json_get_text(data->section, "event"), "");
+    if (list->has_inclusive)
+        th_table_column(&list->table, ALIGN_RIGHT, "inclusive", "");
+    for (const char *const *heading = headings[list->by]; *heading; heading++)
+        th_table_column(&list->table, strcmp(*heading, "size") ? ALIGN_LEFT : ALIGN_RIGHT, *heading,
+                        "");
+}
+
+/* How much of the event the samples stand for. */
+static void add_amount(struct th_table *table, const struct th_profile_data *data,
+                       uint64_t samples) {
+    uint64_t product;
+    json_auto_t *amount = __builtin_mul_overflow(samples, data->period, &product)
+                              ? json_real((double)samples * (double)data->period)
+                              : th_json_number(product);
+    const char *unit = th_json_get_text(data->section, "unit");
+    th_table_cell(table, "%s", samples > 0 ? th_number_text(amount, unit).text : "");
+}
+
+/* A function that calls itself is one line. */
+static void add_stack(struct th_table *table, const struct th_profile_data *data,
+                      const struct th_listed *row) {
+    for (size_t at = 0, run; at < row->depth; at += run) {
+        for (run = 1; at + run < row->depth && row->labels[at + run] == row->labels[at];)
+            run++;
+        const char *indent = at > 0 ? "  " : "", *label = th_profile_label(data, row->labels[at]);
+        th_skip_to_last_cell(table);
+        if (run > 1)
+            th_table_cell(table, "%s%s (%zu frames)", indent, label, run);
+        else
+            th_table_cell(table, "%s%s", indent, label);
+    }
+}
+
+static void add_place(struct th_table *table, const struct th_profile_data *data,
+                      const struct th_listed *row) {
+    const json_t *bytes = json_object_get(row->data, "bytes");
+    if (row->data)
+        th_table_cell(table, "%s", bytes ? th_number_text(bytes, "bytes").text : "");
+    th_table_cell(table, "%s", row->module);
+    if (row->address && row->address->is_known)
+        th_table_cell(table, "0x%" PRIx64, row->address->address);
+    else if (row->address)
+        th_table_cell(table, "-");
+    if (row->line)
+        th_line_cell(table, data, row->line);
+    th_table_cell(table, "%s", row->name);
+    if (row->address)
+        th_table_cell(table, "%s",
+                      th_profile_instruction(data, (uint32_t)(row->address - data->addresses)));
+}
+
+static void add_row(const struct th_profile_data *data, const struct th_listed *row,
+                    void *context) {
+    struct list *list = context;
+    struct th_table *table = &list->table;
+    th_sample_cells(table, list->has_plain, row->samples, data->samples);
+    if (list->has_amount)
+        add_amount(table, data, row->samples.best);
+    if (row->kind != LISTED_ROW) {
+        th_skip_to_last_cell(table);
+        th_table_cell(table, row->kind == LISTED_INLINED ? "  %s (inlined)" : "%s", row->name);
+        return;
+    }
+    if (list->has_inclusive)
+        th_share_cell(table, row->function->inclusive, data->samples.best);
+    if (row->labels)
+        add_stack(table, data, row);
+    else
+        add_place(table, data, row);
+}
+
+static int print_list(const struct th_profile_data *data, struct th_profile_view view,
+                      struct th_sheet *sheet) {
+    const char *obstacle = th_listing_obstacle(data, view.by);
+    if (obstacle)
+        view = (struct th_profile_view){.top = th_view_rows(&view)};
+    struct list list = {.by = view.by,
+                        .has_plain = data->has_plain && view.by != BY_DATA && view.by != BY_STACK,
+                        .has_amount = data->period > 1 && view.by != BY_ADDRESS,
+                        .has_inclusive = data->has_inclusive && view.by == BY_FUNCTION};
+    add_columns(&list, data);
+    int status = th_listing_each(data, &view, add_row, &list);
+    th_table_print(&list.table, sheet);
+    if (obstacle)
+        th_sheet_paragraph(sheet, "warning: ", obstacle);
+    return status;
+}
+
+static int print_view(const struct th_profile_data *data, const struct th_profile_view *view,
+                      struct th_sheet *sheet) {
+    if (!th_samples_any(data->samples)) {
+        print_emptiness(data, sheet);
+        return 0;
+    }
+    if (!view->annotate)
+        return print_list(data, *view, sheet);
+    uint32_t function;
+    int status = th_choose_function(data, view->annotate, &function)
+                     ?: th_annotation_print(data, function, view, sheet);
+    return status == 0 && (view->by == BY_DATA || view->by == BY_STACK)
+               ? print_list(data, *view, sheet)
+               : status;
+}
 
 int th_profile_tables_print(json_t *result, const struct th_profile_view *view,
                             struct th_sheet *sheet) {
-    const json_t *functions = json_object_get(json_object_get(result, "profile"), "functions");
-    struct th_table table = {0};
-    th_table_column(&table, ALIGN_RIGHT, "samples", "");
-    th_table_column(&table, ALIGN_LEFT, "module", "");
-    th_table_column(&table, ALIGN_LEFT, "function", "");
-    for (size_t i = 0; i < MIN(json_array_size(functions), th_view_rows(view)); i++) {
-        const json_t *function = json_array_get(functions, i);
-        th_table_cell(&table, "%s", th_number_text(json_object_get(function, "samples"), "").text);
-        th_table_cell(&table, "%s", th_json_get_text(function, "module"));
-        th_table_cell(&table, "%s", th_json_get_text(function, "name"));
-    }
-    th_table_print(&table, sheet);
-    return 0;
+    json_t *section = json_object_get(result, "profile");
+    if (!section)
+        return 0;
+    print_facts(section, sheet);
+    struct th_profile_data data;
+    int status = th_profile_data_open(&data, section) ?: print_view(&data, view, sheet);
+    print_remarks(section, sheet);
+    th_profile_data_free(&data);
+    return status;
 }

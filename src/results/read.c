@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "results/document.h"
+#include "results/profile_data.h"
 #include "results/shape.h"
 
 #include <fcntl.h>
@@ -117,6 +118,13 @@ static int check_version(const json_t *result) {
     return 0;
 }
 
+static int check_profile(json_t *section) {
+    struct th_profile_data data = {0};
+    int status = section ? th_profile_data_open(&data, section) : 0;
+    th_profile_data_free(&data);
+    return status;
+}
+
 static int parse(struct bytes *bytes, json_t **result) {
     if ((starts_with(bytes, "\xff\xfe") || starts_with(bytes, "\xfe\xff")) &&
         convert_utf16(bytes) < 0)
@@ -129,7 +137,7 @@ static int parse(struct bytes *bytes, json_t **result) {
         return fail_to_parse(&text, &error);
     if (!is_within_depth(*result, RESULT_LIMIT_DEPTH))
         return fail_too_deep();
-    return check_version(*result) ?: th_result_check_shape(*result);
+    return check_version(*result) ?: th_result_check_shape(*result) ?: check_profile(json_object_get(*result, "profile"));
 }
 
 int th_result_read(const char *path, json_t **result) {

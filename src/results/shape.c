@@ -2,9 +2,10 @@
 
 #include "base/error.h"
 
+#include <math.h>
 #include <string.h>
 
-enum type { TEXT, AMOUNT, AMOUNT_OR_NULL, OBJECT };
+enum type { TEXT, AMOUNT, AMOUNT_OR_NULL, WHOLE, WHOLE_OR_NULL, OBJECT };
 enum container { ONE, LIST, MAP };
 
 struct field {
@@ -44,7 +45,47 @@ static const struct field series[] = {
     REQUIRED("name", TEXT), OPTIONAL("dropped", AMOUNT), {"time_ns", LIST, AMOUNT, NULL, true},
     {"counts", MAP, OBJECT, column, false}, {"metrics", MAP, OBJECT, column, false}, {0}};
 
+#define SAMPLES REQUIRED("samples", WHOLE), OPTIONAL("plain_samples", WHOLE)
+#define ROWS(key, fields) {key, LIST, OBJECT, fields, false}
+
+static const struct field module[] = {OPTIONAL("path", TEXT), OPTIONAL("build_id", TEXT), {0}};
+
+static const struct field excerpt[] = {
+    REQUIRED("file_index", WHOLE), REQUIRED("line", WHOLE), {"text", LIST, TEXT, NULL, true}, {0}};
+
+static const struct field instruction[] = {REQUIRED("offset", WHOLE), REQUIRED("text", TEXT), {0}};
+
+static const struct field function[] = {
+    REQUIRED("name", TEXT), OPTIONAL("module", TEXT), SAMPLES, OPTIONAL("inclusive_samples", WHOLE),
+    OPTIONAL("module_index", WHOLE), OPTIONAL("address", TEXT), OPTIONAL("file_index", WHOLE),
+    OPTIONAL("line", WHOLE), ROWS("source", excerpt), ROWS("assembly", instruction),
+    {"notes", LIST, TEXT, NULL, false}, {0}};
+
+static const struct field line[] = {
+    REQUIRED("function_index", WHOLE), OPTIONAL("file_index", WHOLE), OPTIONAL("line", WHOLE),
+    SAMPLES, OPTIONAL("inlined", TEXT), OPTIONAL("caller_index", WHOLE), {0}};
+
+static const struct field address[] = {
+    REQUIRED("address", TEXT), REQUIRED("line_index", WHOLE), SAMPLES, {0}};
+
+static const struct field stacks[] = {
+    {"caller_index", LIST, WHOLE_OR_NULL, NULL, true}, {"address_index", LIST, WHOLE, NULL, true},
+    {"samples", LIST, WHOLE, NULL, true}, {0}};
+
+static const struct field variable[] = {
+    REQUIRED("name", TEXT), OPTIONAL("module", TEXT), REQUIRED("samples", WHOLE),
+    OPTIONAL("address", TEXT), OPTIONAL("bytes", AMOUNT), {0}};
+
+static const struct field profile[] = {
+    REQUIRED("event", TEXT), OPTIONAL("source", TEXT), OPTIONAL("unit", TEXT),
+    REQUIRED("period", WHOLE), OPTIONAL("attribution", TEXT), OPTIONAL("method", TEXT),
+    OPTIONAL("note", TEXT), SAMPLES, OPTIONAL("lost", WHOLE), OPTIONAL("throttled", WHOLE),
+    OPTIONAL("cut_stacks", WHOLE), ROWS("modules", module), ROWS("functions", function),
+    {"files", LIST, TEXT, NULL, false}, ROWS("lines", line), ROWS("addresses", address),
+    {"stacks", ONE, OBJECT, stacks, false}, ROWS("data", variable), {0}};
+
 static const struct field document[] = {
+    {"profile", ONE, OBJECT, profile, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
     OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
     FIGURES("metrics"), {"regions", LIST, OBJECT, region, false},
@@ -77,7 +118,19 @@ static int fail_at(const struct path *path, const char *fault) {
 
 static int check_fields(json_t *object, const struct field *fields, const struct path *above);
 
+/* Some tools write a large whole number as a real. */
+static bool is_whole(const json_t *value) {
+    double real = json_real_value(value);
+    if (json_is_integer(value))
+        return json_integer_value(value) >= 0;
+    return json_is_real(value) && real >= 0 && real < 0x1p64 && real == floor(real);
+}
+
 static int check_value(json_t *value, const struct field *field, const struct path *path) {
+    if (field->type == WHOLE || field->type == WHOLE_OR_NULL)
+        return is_whole(value) || (field->type == WHOLE_OR_NULL && json_is_null(value))
+                   ? 0
+                   : fail_at(path, "is not a whole number of 0 or more");
     if (field->type == TEXT)
         return json_is_string(value) ? 0 : fail_at(path, "is not text");
     if (field->type == OBJECT)

@@ -23,21 +23,6 @@ bool th_wants_colour(FILE *stream) {
            strcmp(terminal, "dumb") != 0;
 }
 
-static json_t *visible(const char *text) {
-    if (th_is_plain(text))
-        return json_string_nocheck(text);
-    char *spelled = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&spelled, &length);
-    if (!stream)
-        return NULL;
-    th_put_visible(text, stream);
-    fclose(stream);
-    json_t *string = json_string(spelled);
-    free(spelled);
-    return string;
-}
-
 static const char *text_at(const json_t *list, size_t index) {
     return json_string_value(json_array_get(list, index)) ?: "";
 }
@@ -59,7 +44,7 @@ static void set_style(const struct th_sheet *sheet, const char *style) {
 }
 
 void th_sheet_heading(struct th_sheet *sheet, const char *text) {
-    json_auto_t *safe = visible(text);
+    json_auto_t *safe = th_json_visible(text);
     text = json_string_value(safe) ?: "";
     if (sheet->is_markdown) {
         fputs("### ", sheet->stream);
@@ -96,7 +81,7 @@ static void put_wrapped(const char *label, const char *text, FILE *stream) {
 }
 
 void th_sheet_paragraph(struct th_sheet *sheet, const char *label, const char *text) {
-    json_auto_t *safe = visible(text);
+    json_auto_t *safe = th_json_visible(text);
     text = json_string_value(safe) ?: "";
     if (sheet->is_markdown) {
         put_markdown(label, sheet->stream);
@@ -135,8 +120,8 @@ void th_table_column(struct th_table *table, enum th_align align, const char *he
         table->cells = json_array();
     }
     table->aligns[table->column_count++] = align;
-    json_array_append_new(table->headings, visible(heading));
-    json_array_append_new(table->subheadings, visible(subheading));
+    json_array_append_new(table->headings, th_json_visible(heading));
+    json_array_append_new(table->subheadings, th_json_visible(subheading));
 }
 
 void th_table_cell(struct th_table *table, const char *format, ...) {
@@ -145,7 +130,7 @@ void th_table_cell(struct th_table *table, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    json_array_append_new(table->cells, length < 0 ? json_null() : visible(text));
+    json_array_append_new(table->cells, length < 0 ? json_null() : th_json_visible(text));
     if (length >= 0)
         free(text);
 }

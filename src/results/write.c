@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "results/csv.h"
+#include "results/json_text.h"
+#include "results/read.h"
 #include "results/tables.h"
 
 #include <locale.h>
@@ -19,16 +21,11 @@ static const struct th_profile_view default_view;
 static int print(json_t *result, tallyho_format format, const struct th_profile_view *view,
                  struct th_sheet *sheet) {
     if (format == TALLYHO_FORMAT_JSON) {
-        /* ASCII only, so that no name can steer the terminal that shows the file. */
-        json_dumpf(result, sheet->stream,
-                   JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-        fputc('\n', sheet->stream);
+        th_json_print(result, sheet->stream);
         return 0;
     }
-    if (format == TALLYHO_FORMAT_CSV) {
-        th_csv_print(result, sheet->stream);
-        return 0;
-    }
+    if (format == TALLYHO_FORMAT_CSV)
+        return th_csv_print(result, view, sheet->stream);
     return th_tables_print(result, view, sheet);
 }
 
@@ -83,9 +80,12 @@ int th_results_save(const json_t *results, const char *path, tallyho_format form
     if (!path)
         return FAIL(EINVAL, "the path to write to is NULL");
     struct text text = {0};
-    int status =
-        render(results, format, view, strcmp(path, "-") == 0 && th_wants_colour(stdout), &text)
-            ?: th_output_save(path, text.bytes, text.length);
+    bool has_colour = strcmp(path, "-") == 0 && th_wants_colour(stdout);
+    int status = format == TALLYHO_FORMAT_JSON
+                     ? th_json_fit(json_array_get(results, 0), (size_t)RESULT_LIMIT_MIB << 20,
+                                   &text.bytes, &text.length)
+                     : render(results, format, view, has_colour, &text);
+    status = status ?: th_output_save(path, text.bytes, text.length);
     free(text.bytes);
     return status;
 }

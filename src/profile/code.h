@@ -1,0 +1,10 @@
+/* Copying functions' source and assembly into the result, so that it reads without the files. */
+#pragma once
+
+#include "profile/tally.h"
+#include "results/view.h"
+
+/* Adds to the section's functions those that the view shows and, if it `is_saved`, the hottest
+ * others within the budget. */
+int th_code_add(json_t *section, struct th_tally *tally, const struct th_profile_view *view,
+                bool is_saved);
