@@ -18,6 +18,23 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+# One of them is also linked in the other ways that this toolchain allows.
+include(CheckCSourceCompiles)
+foreach(flag -no-pie -static)
+  set(CMAKE_REQUIRED_LINK_OPTIONS ${flag})
+  string(MAKE_C_IDENTIFIER "TALLYHO_LINKS${flag}" links)
+  check_c_source_compiles("int main(void) { return 0; }" ${links})
+  unset(CMAKE_REQUIRED_LINK_OPTIONS)
+  if(${links} AND NOT TALLYHO_SANITIZE)
+    add_executable(own_code${flag} programs/own_code.c)
+    set_target_properties(own_code${flag} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/programs")
+    target_include_directories(own_code${flag} PRIVATE ../include)
+    target_link_libraries(own_code${flag} PRIVATE ${flag} $<TARGET_FILE:tallyho_static>)
+    add_dependencies(own_code${flag} tallyho_static)
+  endif()
+endforeach()
+
 include_directories(.)
 link_libraries(tallyho_internal tallyho::cmocka)
 

@@ -46,11 +46,27 @@ static void function_table_lists_each_routine(void **state) {
                      40 * 2 * 256 * 256 + (80 + 82) * 2 * 256);
 }
 
+/* Going down the columns misses the cache at every step, and along the rows once in a line. */
+static void address_histogram_blames_the_columns(void **state) {
+    (void)state;
+    struct outcome outcome = shell("TALLYHO_TRANSLATE=auto address_histogram");
+    if (outcome.status == 1 && strstr(outcome.err, "cannot sample cpu-time"))
+        skip_because(outcome.err);
+    assert_int_equal(outcome.status, 0);
+    assert_contains(outcome.out, " ms unprofiled\n");
+    assert_contains(squeezed(outcome.out), "\naddress plain precise\n");
+    unsigned long by_rows = 0, by_columns = 0;
+    for (const char *row = outcome.out; (row = strstr(row, "by_")); row++)
+        *(row[3] == 'r' ? &by_rows : &by_columns) += strtoul(strchr(row, ' '), NULL, 10);
+    assert_true(by_columns > by_rows);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hot_loop_gives_a_series),
         cmocka_unit_test(garbage_collector_times_each_pause),
         cmocka_unit_test(function_table_lists_each_routine),
+        cmocka_unit_test(address_histogram_blames_the_columns),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }
