@@ -2,24 +2,7 @@
  * the same process, or `tallyho stat` outside it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum tr_event {
-    TR_INSTRUCTIONS,
-    TR_BRANCHES,
-    TR_BRANCHES_CONDITIONAL,
-    TR_BRANCHES_TAKEN,
-    TR_LOADS,
-    TR_STORES,
-    TR_LOAD_BYTES,
-    TR_STORE_BYTES,
-    TR_FLOPS_HALF,
-    TR_FLOPS_SINGLE,
-    TR_FLOPS_DOUBLE,
-    TR_EVENTS
-};
+#include "sampling.h"
 
 /* Why some code ran natively, so that the counts are not whole. */
 enum tr_loss {
@@ -47,12 +30,12 @@ enum tr_loss {
  * one increment stands for all of a block's events. */
 enum {
     TR_STRIPES = 16,
-    TR_CLASSES = 3664,
+    TR_CLASSES = 3624,
     TR_MAX_SEATS = 4096,
 };
 
 struct tr_weights {
-    int16_t of[TR_EVENTS];
+    int16_t of[TR_WEIGHED_EVENTS];
 };
 
 struct tr_class {
@@ -64,7 +47,10 @@ struct tr_class {
 struct tr_seat {
     _Alignas(64) char thread[1984]; /* the engine's own */
     int32_t owner;                  /* a process id; 0 if free, negative if the id is not known */
-    _Alignas(64) uint64_t plain[TR_EVENTS][TR_STRIPES];
+    uint32_t next_line;             /* the first of the ledger's that it has taken and not used */
+    uint64_t until_sample;          /* events, or 0 before it has had any */
+    _Alignas(64) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
+    uint64_t modelled[TR_EVENTS - TR_WEIGHED_EVENTS];
     uint64_t runs[TR_CLASSES];
 };
 
@@ -85,6 +71,10 @@ struct tr_board {
     uint32_t is_closed;   /* the host has gone, so new programs run natively */
     uint64_t pid_namespace;
 
+    struct tr_geometry geometry;
+    struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
+    uint32_t wants_stacks, ledger_lines;
+
     uint32_t loss;
     char loser[16]; /* the name of the program that it befell */
     struct tr_exec_request exec;
@@ -97,8 +87,13 @@ struct tr_board {
     struct tr_seat seats[];
 };
 
-static inline size_t tr_board_bytes(size_t seat_limit) {
-    return sizeof(struct tr_board) + seat_limit * sizeof(struct tr_seat);
+static inline size_t tr_board_bytes(size_t seat_limit, size_t ledger_lines) {
+    return sizeof(struct tr_board) + seat_limit * sizeof(struct tr_seat) +
+           (ledger_lines ? sizeof(struct tr_ledger) + ledger_lines * sizeof(struct tr_line) : 0);
+}
+
+static inline struct tr_ledger *tr_ledger_of(struct tr_board *board, size_t seat_limit) {
+    return (struct tr_ledger *)&board->seats[seat_limit];
 }
 
 static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_limit) {
@@ -122,6 +117,20 @@ enum tr_request {
     TR_RELEASE, /* undoes a hold; after the last, a thread that the library entered goes native */
     TR_PAUSE,   /* what runs from here... */
     TR_RESUME,  /* ...to here is not counted */
+
+    /* The rest are for a thread that is held. */
+    TR_HOLD_MODEL, /* takes a struct tr_model */
+    TR_RELEASE_MODEL,
+    TR_SNAPSHOT, /* writes the total of each event, all as of one moment, to this array */
+    TR_FLUSH_CACHES,
+    TR_POLLUTE_CACHES, /* with so many bytes */
+    TR_START_SAMPLING, /* into this struct tr_inbox */
+    TR_STOP_SAMPLING,
+};
+
+struct tr_model {
+    uint32_t wanted;
+    struct tr_geometry geometry; /* a thread that has a model keeps it, and writes its own here */
 };
 
 /* Modules that stay loaded, so that their code need not be checked for changes. */

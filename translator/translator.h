@@ -9,11 +9,15 @@
 
 struct tr_settings {
     uint32_t wanted;      /* a bit for each enum tr_event */
-    uint32_t cache_bytes; /* 0 for the default */
+    uint32_t cache_bytes; /* for translated code; 0 for the default */
+    struct tr_geometry geometry;
+    /* For a command. */
+    struct tr_sampling sampling; /* its period is 0 for none */
+    bool wants_stacks;
 };
 
 /* Counts the calling thread, translating it from here on if it is not already. Each success needs a
- * tr_ask(TR_RELEASE). */
+ * tr_ask(TR_RELEASE). Modelled events need TR_HOLD_MODEL as well. */
 const char *th_translator_hold(const struct tr_settings *settings);
 
 /* Whether th_translator_hold() has ever succeeded in this process. */
@@ -34,6 +38,10 @@ void th_translator_launch(struct tr_command *command);
 
 /* The counts so far, unless some code has run natively. */
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]);
+
+/* The samples of a command that was prepared with some, and how many lines it has room for. The
+ * program can write over them, so check each number in them. */
+const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit);
 
 /* Programs that are still running stay translated, but those that they start are not. */
 void th_translator_close(struct tr_command *command);

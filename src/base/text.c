@@ -44,6 +44,39 @@ bool th_parse_number(const char *text, uint64_t *number) {
     return !*end && !errno;
 }
 
+/* How many bits the unit shifts a number by, or -1. */
+static int shift_of(const char *unit) {
+    static const char letters[] = "kmgt";
+    const char *letter = *unit ? strchr(letters, th_fold(*unit)) : NULL;
+    const char *rest = unit + (letter != NULL);
+    if (*rest && !th_same_name(rest, "b") && !(letter && th_same_name(rest, "ib")))
+        return -1;
+    return letter ? 10 * (int)(letter - letters + 1) : 0;
+}
+
+bool th_parse_size(const char *text, uint64_t *bytes) {
+    if (th_parse_number(text, bytes))
+        return true;
+    __uint128_t number = 0, divisor = 1;
+    size_t digits = 0;
+    for (bool is_fraction = false; digits < 20; text++) {
+        if (*text == '.' && !is_fraction) {
+            is_fraction = true;
+            continue;
+        }
+        if (*text < '0' || *text > '9')
+            break;
+        number = number * 10 + (unsigned)(*text - '0');
+        divisor *= is_fraction ? 10 : 1;
+        digits++;
+    }
+    int shift = shift_of(text + strspn(text, " "));
+    if (digits == 0 || shift < 0 || (number << shift) / divisor > UINT64_MAX)
+        return false;
+    *bytes = (uint64_t)((number << shift) / divisor);
+    return true;
+}
+
 /* Edits between two names, where swapping neighbours is one edit. Only their starts count. */
 static size_t edit_distance(const char *a, const char *b) {
     enum { LONGEST = 96 };

@@ -20,6 +20,9 @@ char *th_trim(char *text);
 /* A whole decimal or 0x number, and nothing else. */
 bool th_parse_number(const char *text, uint64_t *number);
 
+/* The same, or a size in powers of 1024 such as "32K", "1.25 MiB" or "2gb". */
+bool th_parse_size(const char *text, uint64_t *bytes);
+
 /* Finds, among the names offered, the one nearest to a mistyped one. */
 struct th_nearest {
     const char *typed;

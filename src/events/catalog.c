@@ -12,13 +12,24 @@
 #define GENERIC_DATA .note = "the kernel's generic event, which on most cores leaves out writes"
 #define NO_CODE .code = {false}
 
+/* Cores differ too much in what they count of these, so only the model has them. */
+#define OUTCOMES(prefix, what)                                                                     \
+    {prefix "-accesses", what, NO_CODE},                                                           \
+    {prefix "-hits", what " that hit", NO_CODE},                                                   \
+    {prefix "-misses", what " that missed", NO_CODE}
+#define READS_AND_WRITES(prefix, cache)                                                            \
+    OUTCOMES(prefix "-read", cache " reads"), OUTCOMES(prefix "-write", cache " writes")
+
 const struct th_portable th_portables[] = {
     {"instructions", "instructions retired", HARDWARE(INSTRUCTIONS)},
     {"cycles", "core cycles", HARDWARE(CPU_CYCLES)},
     {"branches", "jumps, calls and returns", HARDWARE(BRANCH_INSTRUCTIONS)},
     {"branches-conditional", "conditional jumps", NO_CODE},
     {"branches-taken", "conditional jumps that were taken", NO_CODE},
+    {"branches-indirect", "jumps and calls through a register or memory", NO_CODE},
     {"branch-misses", "mispredicted branches", HARDWARE(BRANCH_MISSES)},
+    {"branch-conditional-misses", "mispredicted conditional jumps", NO_CODE},
+    {"branch-indirect-misses", "mispredicted indirect jumps and calls", NO_CODE},
     {"loads", "memory operands read", NO_CODE},
     {"stores", "memory operands written", NO_CODE},
     {"load-bytes", "bytes that loads read", .unit = UNIT_BYTES},
@@ -31,16 +42,23 @@ const struct th_portable th_portables[] = {
     {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},
     {"l1d-hits", "level 1 data cache hits", NO_CODE},
     {"l1d-misses", "level 1 data cache misses", CACHE_READS(L1D, MISS), GENERIC_DATA},
+    {"l1d-straddles", "level 1 data cache accesses that span lines", NO_CODE},
+    READS_AND_WRITES("l1d", "level 1 data cache"),
     {"l1i-accesses", "level 1 instruction cache accesses", CACHE_READS(L1I, ACCESS)},
     {"l1i-hits", "level 1 instruction cache hits", NO_CODE},
     {"l1i-misses", "level 1 instruction cache misses", CACHE_READS(L1I, MISS)},
     {"l2-accesses", "level 2 cache accesses", NO_CODE},
     {"l2-hits", "level 2 cache hits", NO_CODE},
     {"l2-misses", "level 2 cache misses", NO_CODE},
+    READS_AND_WRITES("l2", "level 2 cache"),
     {"llc-accesses", "last-level cache accesses", CACHE_READS(LL, ACCESS), GENERIC_DATA},
     {"llc-hits", "last-level cache hits", NO_CODE},
     {"llc-misses", "last-level cache misses", CACHE_READS(LL, MISS), GENERIC_DATA},
+    READS_AND_WRITES("llc", "last-level cache"),
+    {"dtlb-accesses", "data TLB accesses", NO_CODE},
+    {"dtlb-hits", "data TLB hits", NO_CODE},
     {"dtlb-misses", "data TLB misses", CACHE_READS(DTLB, MISS), GENERIC_DATA},
+    READS_AND_WRITES("dtlb", "data TLB"),
 
     {"wall-time", "elapsed time", .quantity = QUANTITY_WALL_TIME, .unit = UNIT_NS},
     {"ticks", "elapsed ticks of the time-stamp counter", .quantity = QUANTITY_TICKS},
@@ -89,8 +107,8 @@ const struct th_group th_groups[] = {
     {"@ipc", "How busy is the core?", "instructions,cycles"},
     {"@dcache", "Does the data fit in the level 1 cache?", "l1d-accesses,l1d-misses"},
     {"@l2", "Does it fit in the level 2 cache?", "l2-accesses,l2-hits,l2-misses"},
-    {"@load-stalls", "How long does the core wait for data?", "load-stalls,cycles"},
-    {"@fetch-stalls", "How long does it wait for instructions?", "fetch-stalls,cycles"},
+    {"@load-stalls", "How long does the core wait for data?", "load-stalls,cycles,instructions"},
+    {"@fetch-stalls", "How long does it wait for instructions?", "fetch-stalls,cycles,instructions"},
     {"@branch", "Are the branches predicted?", "branches,branch-misses"},
     {"@flops", "How much arithmetic gets done?", "flops,flops-single,flops-double,wall-time"},
     {"@memory", "How much data moves?", "loads,stores,load-bytes,store-bytes,wall-time"},

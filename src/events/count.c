@@ -6,7 +6,8 @@ const char *th_origin_name(enum th_origin origin) {
                                         [ORIGIN_HARDWARE] = "hardware",
                                         [ORIGIN_TRANSLATED] = "translated",
                                         [ORIGIN_DECLARED] = "declared",
-                                        [ORIGIN_ESTIMATED] = "estimated",
+                                        [ORIGIN_MODELLED] = "modelled",
+[ORIGIN_ESTIMATED] = "estimated",
                                         [ORIGIN_UNAVAILABLE] = "unavailable"};
     return names[origin];
 }

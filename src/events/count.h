@@ -10,6 +10,7 @@ enum th_origin {
     ORIGIN_HARDWARE,
     ORIGIN_TRANSLATED,
     ORIGIN_DECLARED,
+    ORIGIN_MODELLED,
     ORIGIN_ESTIMATED,
     ORIGIN_UNAVAILABLE
 };
@@ -30,6 +31,10 @@ struct th_count {
 /* The names of a result's "source" and "unit" fields. */
 const char *th_origin_name(enum th_origin origin);
 const char *th_unit_name(enum th_unit unit);
+
+static inline bool th_origin_is_translator(enum th_origin origin) {
+    return origin == ORIGIN_TRANSLATED || origin == ORIGIN_MODELLED;
+}
 
 /* Whether translating the program changes figures from this origin. */
 static inline bool th_origin_feels_translation(enum th_origin origin) {

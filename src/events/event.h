@@ -39,6 +39,7 @@ struct th_event {
     enum th_quantity quantity;
     struct th_perf_code code; /* a core's recipe for the portable event comes before this */
     bool for_one_pmu;         /* on a hybrid CPU, a raw code that only the PMU of its type knows */
+    bool is_never_modelled;   /* it is only a default, and not worth slowing the program for */
     unsigned modes;           /* from a :u or :k modifier; 0 without one */
     const char *note;         /* how `code` departs from the definition; without one, why not */
 };

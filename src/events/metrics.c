@@ -11,6 +11,10 @@ const struct th_metric th_metrics[] = {
     {"l1i-miss-rate", "of level 1 code accesses missed", {"l1i-misses"}, "l1i-accesses", 100, "%"},
     {"l2-hit-rate", "of level 2 accesses hit", {"l2-hits"}, "l2-accesses", 100, "%"},
     {"llc-miss-rate", "of last-level accesses missed", {"llc-misses"}, "llc-accesses", 100, "%"},
+    {"dtlb-miss-rate", "of data accesses missed the TLB", {"dtlb-misses"}, "dtlb-accesses", 100, "%"},
+    {"load-stalls-per-instruction", "cycles of waiting for data", {"load-stalls"}, "instructions", 1, ""},
+    {"fetch-stalls-per-instruction", "cycles of waiting for instructions", {"fetch-stalls"},
+     "instructions", 1, ""},
     {"load-stall-share", "of cycles waited for data", {"load-stalls"}, "cycles", 100, "%"},
     {"fetch-stall-share", "of cycles waited for instructions", {"fetch-stalls"}, "cycles", 100, "%"},
     {"gflops", "10^9 flops per second", {"flops"}, "wall-time", 1, "GFLOP/s"},
@@ -59,6 +63,10 @@ bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *c
                         size_t count_total, struct th_ratio *ratio) {
     *ratio = (struct th_ratio){.origin = ORIGIN_CLOCK, .coverage = 1};
     double above = 0, below = take(find(metric->denominator, counts, count_total), ratio);
+    /* The stalls of a model are no part of the cycles that the translated program took. */
+    const struct th_count *first = find(metric->numerator[0], counts, count_total);
+    if (first && first->origin == ORIGIN_MODELLED && ratio->is_under_translation)
+        return false;
     for (size_t i = 0; i < LENGTH(metric->numerator) && metric->numerator[i]; i++)
         above += take(find(metric->numerator[i], counts, count_total), ratio);
     if (ratio->origin == ORIGIN_UNAVAILABLE || below == 0)

@@ -18,6 +18,7 @@ struct th_board_header {
     uint64_t used_bytes; /* chunks are taken from here on, in multiples of CHUNK_UNIT */
     uint32_t is_closed;  /* the host has taken its last look */
     uint32_t never_translates;
+    char cache_model[160]; /* or "" */
     char events[32000];
 };
 

@@ -21,7 +21,7 @@ struct chunk {
 };
 
 /* With `ulimit -f` too low for a board, the programs print their own tables. */
-int th_host_open(struct th_host *host, const char *events, bool never_translates) {
+int th_host_open(struct th_host *host, const char *events, const tallyho_counters_options *options) {
     *host = (struct th_host){.file = -1};
     struct rlimit limit;
     rlim_t size = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, BOARD_BYTES) : 0;
@@ -38,7 +38,9 @@ int th_host_open(struct th_host *host, const char *events, bool never_translates
     host->header = header;
     host->header->store_version = STORE_VERSION;
     host->header->has_system_clock = th_clock_unfit_reason() != NULL;
-    host->header->never_translates = never_translates;
+    host->header->never_translates = options->translate == TALLYHO_TRANSLATE_NEVER;
+    snprintf(host->header->cache_model, sizeof host->header->cache_model, "%s",
+             options->cache_model ?: "");
     host->header->used_bytes = CHUNK_UNIT;
     snprintf(host->header->events, sizeof host->header->events, "%s", events);
     prctl(PR_SET_NAME, BOARD_HOST_NAME);

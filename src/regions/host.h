@@ -4,14 +4,15 @@
 #include "regions/board.h"
 
 #include <jansson.h>
+#include <tallyho.h>
 
 struct th_host {
     int file;
     struct th_board_header *header;
 };
 
-/* `events`, which may be "", is what the programs' regions should count. */
-int th_host_open(struct th_host *host, const char *events, bool never_translates);
+/* `events`, which may be "", is what the programs' regions should count, and `options` how. */
+int th_host_open(struct th_host *host, const char *events, const tallyho_counters_options *options);
 
 /* Adds the regions of all the programs, if any has had one, and closes the board. Regions that
  * `command` left open count up to `end_ticks`. */

@@ -69,7 +69,7 @@ static struct th_meter *open_meter(void) {
         return NULL;
     struct listed_meter *listed = calloc(1, sizeof *listed);
     const struct th_target target = {.kind = TARGET_THREAD};
-    const tallyho_counters_options options = {.translate = th_store_translate()};
+    const tallyho_counters_options options = th_store_options();
     int status = listed ? th_meter_open(&listed->meter, &events, &target, &options) : FAIL_MEMORY();
     th_regions_lock();
     if (status == 0)

@@ -99,8 +99,8 @@ void *th_store_allocate(size_t bytes);
 /* Whether a `tallyho stat` will report everything in the store. Any thread may ask at any time. */
 bool th_store_is_watched(void);
 
-/* What it was told about translating. */
-tallyho_translate th_store_translate(void);
+/* What it was told about translating and modelling. */
+tallyho_counters_options th_store_options(void);
 
 /* The events that it asks for, or "". */
 const char *th_store_wanted_events(void);

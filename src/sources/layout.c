@@ -104,7 +104,7 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     /* Hits are accesses less misses, and the two are not read at the very same moment. */
     sum = MAX(sum, 0);
     /* The translator's counters are ahead for moments, so a later reading can be the lower. */
-    if (formula->origin == ORIGIN_TRANSLATED && sum > INT64_MAX)
+    if (th_origin_is_translator(formula->origin) && sum > INT64_MAX)
         sum = 0;
     if (formula->factor > 0)
         sum = (__int128_t)((double)sum * formula->factor);

@@ -4,6 +4,7 @@
  * A layout holds no pointers, so that another process can use a copy of it. */
 #pragma once
 
+#include "events.h"
 #include "events/count.h"
 
 enum { MAX_TERMS = 24, NOTE_SIZE = 400, NO_WORD = UINT16_MAX };
@@ -33,6 +34,7 @@ struct th_layout {
     uint32_t event_count, word_count;
     uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
     uint32_t is_under_translation;
+    struct tr_geometry geometry; /* of the cache model, or zero */
     struct th_formula formulas[];
 };
 

@@ -13,7 +13,7 @@ struct th_meter {
 };
 
 /* An event that nothing can count is no failure: its formula says so, and why. Of `options`, which
- * may be NULL, this heeds `translate` and `read_method`. */
+ * may be NULL, this heeds `translate`, `read_method` and `cache_model`. */
 int th_meter_open(struct th_meter *meter, const struct th_events *events,
                   const struct th_target *target, const tallyho_counters_options *options);
 

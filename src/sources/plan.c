@@ -5,7 +5,7 @@
 #include "machine/clock.h"
 #include "markers.h"
 #include "sources/perf/encode.h"
-#include "sources/translated.h"
+#include "sources/definitions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,13 +73,16 @@ static bool is_translated_already(const struct th_plan *plan) {
 static bool needs_translator(const struct th_plan *plan, tallyho_translate translate) {
     if (translate == TALLYHO_TRANSLATE_NEVER)
         return false;
-    if (translate == TALLYHO_TRANSLATE_ALWAYS || is_translated_already(plan))
+    if (is_translated_already(plan))
         return true;
     struct th_encoding encoding;
     for (const struct th_event *at = plan->events; at < plan->events + plan->layout->event_count;
-         at++)
-        if (th_translator_counts(at) && th_encode_hardware(at, &encoding) < 0)
+         at++) {
+        const struct th_definition *definition = th_definition_of(at);
+        if (definition && (th_definition_is_demanded(definition, translate, &plan->model) ||
+                           th_encode_hardware(at, &encoding) < 0))
             return true;
+    }
     return false;
 }
 
@@ -88,7 +91,7 @@ static bool needs_translator(const struct th_plan *plan, tallyho_translate trans
 static void explain_translator(struct th_plan *plan, const char *why, bool is_final) {
     for (size_t i = 0; i < plan->layout->event_count && *why; i++) {
         struct th_formula *formula = &plan->layout->formulas[i];
-        if (!th_plan_wants(plan, i) || !th_translator_counts(&plan->events[i]))
+        if (!th_plan_wants(plan, i) || !th_definition_of(&plan->events[i]))
             continue;
         char cause[NOTE_SIZE];
         const char *remedy = strchr(why, ';') ? strrchr(formula->note, ';') : NULL;
@@ -105,6 +108,14 @@ static void explain_translator(struct th_plan *plan, const char *why, bool is_fi
     }
 }
 
+static void offer_models(struct th_plan *plan) {
+    for (size_t i = 0; i < plan->layout->event_count; i++)
+        if (th_plan_wants(plan, i) && plan->events[i].is_never_modelled)
+            snprintf(plan->layout->formulas[i].note, NOTE_SIZE,
+                     "no hardware counts it here; name it with -e to have it modelled, which "
+                     "slows the program more");
+}
+
 /* Each source gets what those before it could not count. They are read in this order too. */
 static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_translate translate) {
     static const struct th_source_type *const after_hardware[] = {
@@ -119,6 +130,8 @@ static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_trans
                        translate == TALLYHO_TRANSLATE_NEVER ? "translation is turned off"
                                                             : plan->translator_note,
                        false);
+    if (plan->layout->is_under_translation)
+        offer_models(plan);
     ask_cpu_time_for_cycles(plan, estimate_note);
     for (size_t i = 0; i < LENGTH(after_hardware) && status == 0; i++)
         status = ask(meter, plan, after_hardware[i]);
@@ -131,7 +144,9 @@ int th_plan_meter(struct th_meter *meter, const struct th_events *events,
     struct th_plan plan = {.target = *target, .read_method = options->read_method};
     meter->layout = plan.layout = blank_layout(events);
     plan.events = calloc(events->count, sizeof *plan.events);
-    int status = plan.layout && plan.events ? 0 : FAIL_MEMORY();
+    int status = plan.layout && plan.events
+                     ? th_cache_model_choose(&plan.model, "cache_model", options->cache_model)
+                     : FAIL_MEMORY();
     if (status == 0) {
         memcpy(plan.events, events->each, events->count * sizeof *plan.events);
         status = share_out(meter, &plan, options->translate);

@@ -1,6 +1,7 @@
 /* The interface that every source of counts implements. */
 #pragma once
 
+#include "events/cache_model.h"
 #include "sources/layout.h"
 #include "sources/shortcut.h"
 #include "sources/target.h"
@@ -11,6 +12,7 @@
 struct th_plan {
     struct th_target target;
     tallyho_read_method read_method;
+    struct th_cache_model model;
     struct th_event *events; /* one for each formula */
     struct th_layout *layout;
     char translator_note[NOTE_SIZE]; /* why the translator, if it was asked, took nothing on */

@@ -28,8 +28,7 @@ static void emit_store_target(struct emitter *emitter, const struct instruction 
 
 static void note_taken(struct emitter *emitter, const struct tr_weights *weights) {
     emitter->now.flags |= STATE_PC_IN_THREAD;
-    weights_add(&emitter->now.owed, weights, 1);
-    emit_note(emitter);
+    emit_note_done(emitter, weights, emitter->now.pc);
 }
 
 /*     movzx ecx, cx */
@@ -112,11 +111,6 @@ static uint8_t *emit_swap_return(struct emitter *emitter, uint64_t return_pc) {
     emit_note(emitter);
     EMIT(emitter, 0xff, 0x35, 0, 0, 0, 0);
     return emitter->at;
-}
-
-static void patch_32(uint8_t *after, const uint8_t *target) {
-    int32_t offset = (int32_t)(target - after);
-    memcpy(after - sizeof offset, &offset, sizeof offset);
 }
 
 void emit_trampoline(struct emitter *emitter, const struct trampoline *trampoline) {

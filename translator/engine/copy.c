@@ -3,11 +3,9 @@
 enum { MODRM_DISPLACED = 0x80 };
 
 static void note_done(struct emitter *emitter, const struct instruction *instruction) {
-    emitter->now.pc = end_of(instruction);
-    weights_add(&emitter->now.owed, &instruction->weights, 1);
     if (instruction->amount)
         emitter->now.per_element = state_intern(&instruction->weights_each);
-    emit_note(emitter);
+    emit_note_done(emitter, &instruction->weights, end_of(instruction));
 }
 
 /* Copies it, with another ModRM byte and displacement. */

@@ -10,7 +10,7 @@ static uint32_t plain_offset(size_t event, unsigned stripe) {
 static int number_of(const struct tr_class *class) {
     struct tr_board *board = engine.board;
     uint32_t hash = class->stripe;
-    for (size_t i = 0; i < TR_EVENTS; i++)
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
     for (size_t index = hash >> 16;; index++) {
         uint16_t *slot = &board->class_table[index % LENGTH(board->class_table)];
@@ -98,19 +98,19 @@ void tally_emit_spilling(struct emitter *emitter, const struct tally *tally) {
     emit_unspill(emitter, 1);
 }
 
-/*     kmovw eax, K     or     kmovq rax, K     or     vmovmskps eax, V    and its kin */
-static void emit_read_mask(struct emitter *emitter, const struct instruction *instruction) {
-    uint8_t modrm = 0xc0 | (instruction->mask & 7), high = instruction->mask >= 8;
+/*     kmovw TO, K     or     kmovq TO, K     or     vmovmskps TO, V    and its kin */
+void emit_read_mask(struct emitter *emitter, const struct instruction *instruction, enum reg to) {
+    uint8_t modrm = (uint8_t)(0xc0 | (to & 7) << 3 | (instruction->mask & 7));
+    uint8_t rex = (to >= R8 ? REX_R : 0) | (instruction->mask >= 8 ? REX_B : 0);
+    uint8_t vex = (uint8_t)(0xe1 ^ rex << 5);
     bool is_wide = instruction->lanes * instruction->lane_bytes > 16;
-    if (instruction->amount == AMOUNT_MASK_REGISTER && instruction->lanes <= 16)
-        EMIT(emitter, 0xc5, 0xf8, 0x93, modrm);
-    else if (instruction->amount == AMOUNT_MASK_REGISTER)
-        EMIT(emitter, 0xc4, 0xe1, 0xfb, 0x93, modrm);
+    if (instruction->amount == AMOUNT_MASK_REGISTER)
+        EMIT(emitter, 0xc4, vex, instruction->lanes <= 16 ? 0x78 : 0xfb, 0x93, modrm);
     else if (instruction->lane_bytes == 1) /* pmovmskb, as this machine may have no AVX */
-        EMIT(emitter, 0x66, 0x40 | high, 0x0f, 0xd7, modrm);
+        EMIT(emitter, 0x66, 0x40 | rex, 0x0f, 0xd7, modrm);
     else
-        EMIT(emitter, 0xc4, high ? 0xc1 : 0xe1,
-             (uint8_t)(0x78 | is_wide << 2 | (instruction->lane_bytes == 8)), 0x50, modrm);
+        EMIT(emitter, 0xc4, vex, (uint8_t)(0x78 | is_wide << 2 | (instruction->lane_bytes == 8)),
+             0x50, modrm);
 }
 
 /*     spill rax
@@ -132,7 +132,7 @@ static void emit_count_lanes(struct emitter *emitter, const struct instruction *
     emit_store(emitter, AT_SAVED_FLAGS, RAX);
     emitter->now.flags |= STATE_FLAGS_SAVED;
     emit_note(emitter);
-    emit_read_mask(emitter, instruction);
+    emit_read_mask(emitter, instruction, RAX);
     EMIT(emitter, 0x48, 0xc1, 0xe0, (uint8_t)(64 - instruction->lanes), 0xf3, 0x48, 0x0f, 0xb8,
          0xc0);
     emit_store(emitter, AT_AMOUNT, RAX);
@@ -173,7 +173,7 @@ void amount_emit_after(struct emitter *emitter, const struct instruction *instru
     emit_load(emitter, RAX, AT_AMOUNT);
     if (instruction->amount == AMOUNT_REPEATS)
         EMIT(emitter, 0x48, 0xf7, 0xd1, 0x48, 0x8d, 0x44, 0x08, 0x01);
-    for (size_t event = 0; event < TR_EVENTS; event++) {
+    for (size_t event = 0; event < TR_WEIGHED_EVENTS; event++) {
         if (!owed.of[event])
             continue;
         emit_load(emitter, RCX, plain_offset(event, 1));

@@ -10,7 +10,7 @@ struct tally {
         uint32_t offset; /* of the counter, behind gs */
         int32_t amount;
         struct tr_weights weights;
-    } additions[TR_EVENTS];
+    } additions[TR_WEIGHED_EVENTS];
 };
 
 /* Code that runs close together should have different stripes. */
@@ -28,7 +28,10 @@ void tally_emit_spilling(struct emitter *emitter, const struct tally *tally);
 void amount_emit_before(struct emitter *emitter, const struct instruction *instruction);
 void amount_emit_after(struct emitter *emitter, const struct instruction *instruction);
 
-static inline void weights_add(struct tr_weights *to, const struct tr_weights *more, int sign) {
-    for (size_t i = 0; i < TR_EVENTS; i++)
-        to->of[i] = (int16_t)(to->of[i] + sign * more->of[i]);
+/* Puts a bit for each lane that its mask picks into the register, with any others above them. */
+void emit_read_mask(struct emitter *emitter, const struct instruction *instruction, enum reg to);
+
+/* Spreads blocks over counters. */
+static inline unsigned stripe_of(uint64_t pc) {
+    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
 }

@@ -4,7 +4,9 @@
 #include "cache.h"
 #include "exec_request.h"
 #include "runtime.h"
-#include "totals.h"
+#include "requests.h"
+#include "trace/duties.h"
+#include "trace/tracer.h"
 #include "translate.h"
 
 void resume_at(struct thread *thread, const void *destination) {
@@ -17,6 +19,8 @@ void resume_at(struct thread *thread, const void *destination) {
 
 void dismiss(struct thread *thread) {
     thread_retire(thread);
+    tracer_free(thread);
+    duties_update();
     if (!engine.threads || thread->actions != engine.actions)
         actions_give_back(thread->actions);
 }
@@ -44,39 +48,6 @@ void abandon(struct thread *thread, enum tr_loss loss) {
     go_native(thread);
 }
 
-void hold(struct thread *thread, uint32_t wanted) {
-    if (wanted & ~engine.wanted || engine.uses_classes)
-        cache_flush();
-    engine.wanted |= wanted;
-    engine.uses_classes = false;
-    thread->holds++;
-}
-
-/* Takes what was counted during a pause back off the plain counters. */
-static void change_pause(struct thread *thread, bool begins) {
-    thread->pauses += begins ? 1 : -1U;
-    if (thread->pauses != begins)
-        return;
-    uint64_t totals[TR_EVENTS] = {0};
-    tr_add_seat(engine.board, seat_of(thread), totals);
-    for (enum tr_event event = 0; event < TR_EVENTS; event++) {
-        if (!begins)
-            count_event(thread, event, thread->paused_at[event] - totals[event]);
-        thread->paused_at[event] = totals[event];
-    }
-}
-
-static void serve_request(struct thread *thread) {
-    uint64_t request = thread->registers[RDI];
-    thread->pc += sizeof((const uint8_t[]){TR_MARKER_BYTES});
-    if (request == TR_HOLD)
-        hold(thread, (uint32_t)thread->registers[RSI] & ((1U << TR_EVENTS) - 1));
-    if (request == TR_PAUSE || (request == TR_RESUME && thread->pauses > 0))
-        change_pause(thread, request == TR_PAUSE);
-    if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
-        go_native(thread);
-}
-
 /* The processor gives the program the right fault. Should another thread make the address
  * executable first, the fault never comes, and the host knows that the counts are not whole. */
 static _Noreturn void send_to_fault(struct thread *thread) {
@@ -101,6 +72,10 @@ void dispatch(struct thread *thread, bool is_indirect) {
             abandon(thread, found.obstacle == KIND_USES_GS   ? TR_USES_GS
                             : found.obstacle == KIND_UNKNOWN ? TR_UNKNOWN_INSTRUCTION
                                                              : TR_NO_MEMORY);
-        serve_request(thread);
+        enum outcome outcome = request_serve(thread);
+        if (outcome == HAS_NO_MEMORY)
+            abandon(thread, TR_NO_MEMORY);
+        if (outcome == GOES_NATIVE)
+            go_native(thread);
     }
 }

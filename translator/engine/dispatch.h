@@ -17,6 +17,3 @@ _Noreturn void abandon(struct thread *thread, enum tr_loss loss);
 
 /* Unlists a thread that is leaving. After the last one, the program has its handlers back. */
 void dismiss(struct thread *thread);
-
-/* Counts these events too, from now on, and only on plain counters. */
-void hold(struct thread *thread, uint32_t wanted);

@@ -15,11 +15,20 @@ void emit_note(struct emitter *emitter) {
     state->spilled[0] = now->spilled[0];
     state->spilled[1] = now->spilled[1];
     state->per_element = now->per_element;
-    state->pc = now->pc;
+    state->pc_low = (uint32_t)now->pc;
+    state->pc_high = (uint16_t)(now->pc >> 32);
+    state->trace = now->trace;
     state->stack_bytes = now->stack_bytes;
     int16_t *correction = state->corrections;
     for (uint32_t wanted = arena->wanted; wanted; wanted &= wanted - 1)
         *correction++ = now->owed.of[__builtin_ctz(wanted)];
+}
+
+void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc) {
+    emitter->now.pc = pc;
+    emitter->now.trace.words = emitter->traced;
+    weights_add(&emitter->now.owed, weights, 1);
+    emit_note(emitter);
 }
 
 void emit_note_clean(struct emitter *emitter, uint64_t pc) {

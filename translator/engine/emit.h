@@ -11,6 +11,7 @@ struct situation {
     uint64_t pc;
     uint8_t flags, per_element;
     int8_t spilled[2];
+    struct trace_state trace;
     int32_t stack_bytes;
     struct tr_weights owed; /* events that have happened, less those that have been counted */
 };
@@ -18,11 +19,15 @@ struct situation {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
+    int8_t traced;        /* words after the cursor that count once this instruction is done */
     struct situation now; /* the caller keeps it true, and calls emit_note() after each change */
 };
 
 /* Records that `now` holds from here on. */
 void emit_note(struct emitter *emitter);
+
+/* The instruction has run, and the program goes on at `pc`. */
+void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc);
 
 /* Nothing is spilled or owed, and the program is at `pc`. */
 void emit_note_clean(struct emitter *emitter, uint64_t pc);
@@ -69,6 +74,12 @@ void emit_branch(struct emitter *emitter, int condition, uint64_t pc);
 
 /* The same, but by way of the engine. Returns the link. */
 uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc);
+
+/* Points the branch whose 32-bit offset ends at `after` at `target`. */
+static inline void patch_32(uint8_t *after, const uint8_t *target) {
+    int32_t offset = (int32_t)(target - after);
+    __builtin_memcpy(after - sizeof offset, &offset, sizeof offset);
+}
 
 /* Points the short branch that ends at `after` here. */
 static inline void emit_land_short(const struct emitter *emitter, uint8_t *after) {

@@ -3,7 +3,10 @@
 #include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
-#include "instruction.h"
+#include "decoder.h"
+#include "requests.h"
+#include "trace/duties.h"
+#include "trace/visit.h"
 #include "mappings.h"
 #include "runtime.h"
 #include "syscalls.h"
@@ -16,8 +19,20 @@
 
 enum { FLAGS_AT_START = 0x202 };
 
+/* A routine visit needs no lock, since the table of indirect branches leads back to the block. */
 void engine_run(struct thread *thread) {
+    bool is_routine = visit_is_routine(thread), has_memory = visit_catch_up(thread);
+    if (thread->reason == REASON_SYSCALL)
+        visit_announce_later(thread);
+    else
+        visit_announce(thread);
+    if (is_routine && has_memory) {
+        thread->destination = runtime_lookup;
+        runtime_resume();
+    }
     engine_lock();
+    if (!has_memory)
+        abandon(thread, TR_NO_MEMORY);
     if (thread->reason == REASON_SYSCALL)
         syscall_handle(thread);
     dispatch(thread, thread->reason == REASON_MISS);
@@ -56,8 +71,9 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.board = (struct tr_board *)(TR_IMAGE_ADDRESS + TR_IMAGE_BYTES);
-    KERNEL(madvise, engine.board, tr_board_bytes(engine.board->seat_limit), MADV_DONTDUMP);
-    engine.wanted = engine.board->wanted;
+    KERNEL(madvise, engine.board, tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines), MADV_DONTDUMP);
+    engine.wanted = engine.board->wanted & TR_WEIGHED;
+    duties_update();
     engine.uses_classes = true;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
     threads_free_old_seats();
@@ -88,6 +104,7 @@ static void take_stock(const struct tr_entry *entry) {
     cache_flush();
     mappings_forget((struct tr_range){0, UINT64_MAX});
     engine.wanted = 0;
+    engine.duties = (struct duties){0};
     engine.has_native_threads = entry->has_other_threads;
     engine.fixed_count = entry->fixed_count;
     memcpy(engine.fixed, entry->fixed, sizeof engine.fixed);

@@ -3,34 +3,6 @@
 #include "shapes.h"
 #include "weigh.h"
 
-#include <asm/prctl.h>
-
-static ZydisDecoder decoder;
-static bool can_write_fs;
-
-void decoder_set_up(bool has_fsgsbase) {
-    can_write_fs = has_fsgsbase;
-}
-
-uint64_t decoder_begin(struct thread *thread) {
-    uint64_t program_fs = 0;
-    if (can_write_fs)
-        __asm__ volatile("rdfsbase %0" : "=r"(program_fs));
-    else
-        KERNEL(arch_prctl, ARCH_GET_FS, &program_fs);
-    decoder_end((uint64_t)thread);
-    if (!decoder.stack_width)
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return program_fs;
-}
-
-void decoder_end(uint64_t program_fs) {
-    if (can_write_fs)
-        __asm__ volatile("wrfsbase %0" : : "r"(program_fs) : "memory");
-    else
-        KERNEL(arch_prctl, ARCH_SET_FS, program_fs);
-}
-
 static enum kind kind_of_branch(const ZydisDecodedInstruction *decoded, enum kind kind) {
     bool is_ordinary =
         decoded->meta.branch_type != ZYDIS_BRANCH_TYPE_FAR &&
@@ -183,6 +155,7 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     instruction->is_lea = decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operand_width == 64;
     instruction->has_short_addresses = decoded->address_width == 32;
     instruction->kills = kills_of(decoded->mnemonic);
+    instruction->reads_flags = decoded->cpu_flags->tested != 0;
     instruction->dead_register = (int8_t)dead_register_of(decoded, operands);
     if (instruction->kind == KIND_RETURN)
         instruction->released_bytes = (uint16_t)decoded->raw.imm[0].value.u;
@@ -218,14 +191,9 @@ static void remember(const struct instruction *instruction,
 
 static void ask_zydis(struct instruction *instruction, size_t available) {
     static const uint8_t marker[] = {TR_MARKER_BYTES}, seat_marker[] = {TR_SEAT_MARKER_BYTES};
-    ZydisDecoderContext context;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    ZyanStatus status =
-        ZydisDecoderDecodeInstruction(&decoder, &context, instruction->bytes, available, &decoded);
-    if (ZYAN_SUCCESS(status))
-        status = ZydisDecoderDecodeOperands(&decoder, &context, &decoded, operands,
-                                            decoded.operand_count);
+    ZyanStatus status = zydis_decode(instruction->bytes, available, &decoded, operands);
     if (!ZYAN_SUCCESS(status)) {
         instruction->kind = status == ZYDIS_STATUS_NO_MORE_DATA ? KIND_CUT_OFF : KIND_UNKNOWN;
         return;

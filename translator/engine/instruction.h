@@ -50,6 +50,7 @@ struct instruction {
     uint16_t registers_used;
 
     enum kills kills;
+    bool reads_flags;
     int8_t dead_register; /* that it overwrites without reading, and cannot fault before it has */
 
     struct tr_weights weights;
@@ -61,13 +62,6 @@ struct instruction {
 /* Reads no further than `limit`. Call it between decoder_begin() and decoder_end(). */
 void decode(struct instruction *instruction, uint64_t pc, uint64_t limit);
 
-/* Zydis reads a stack guard through fs, which is the program's and may point nowhere. */
-uint64_t decoder_begin(struct thread *thread);
-void decoder_end(uint64_t program_fs);
-
-/* Says whether the kernel lets us change fs without a system call. */
-void decoder_set_up(bool has_fsgsbase);
-
 static inline uint64_t end_of(const struct instruction *instruction) {
     return instruction->pc + instruction->length;
 }
@@ -75,4 +69,9 @@ static inline uint64_t end_of(const struct instruction *instruction) {
 static inline bool has_bytes(const struct instruction *instruction, const uint8_t *bytes,
                              size_t count) {
     return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
+}
+
+static inline void weights_add(struct tr_weights *to, const struct tr_weights *more, int sign) {
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        to->of[i] = (int16_t)(to->of[i] + sign * more->of[i]);
 }

@@ -1,8 +1,7 @@
 #include "mappings.h"
 
 #include "exec_request.h"
-
-#include <fcntl.h>
+#include "maps.h"
 
 struct mapping {
     struct tr_range range;
@@ -57,41 +56,15 @@ bool mappings_forget(struct tr_range changed) {
     return was_in_use;
 }
 
-static uint64_t take_hex(const char **text) {
-    uint64_t number = 0;
-    for (char digit; (digit = *(*text)++) != '-' && digit != ' ';)
-        number = number << 4 | (uint64_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
-    return number;
-}
-
-/* A line of /proc/self/maps starts "START-END rwxp". Returns whether later lines could matter. */
-static bool study_line(const char *line, uint64_t address) {
-    uint64_t start = take_hex(&line), end = take_hex(&line);
-    if (address >= start && address < end && line[0] == 'r' && line[2] == 'x')
-        mappings_add((struct tr_range){start, end}, line[1] == 'w' || line[3] == 's');
-    else if (address >= start && address < end && line[2] == 'x')
+/* Returns whether later lines could matter. */
+static bool study_line(const struct maps_line *line, void *context) {
+    uint64_t address = *(const uint64_t *)context;
+    bool is_code = address >= line->range.start && address < line->range.end && line->is_executable;
+    if (is_code && line->is_readable)
+        mappings_add(line->range, line->is_writable || line->is_shared);
+    else if (is_code)
         engine.is_abandoned = true; /* code that can be run but not read */
-    return end <= address;
-}
-
-static bool look_in_proc(uint64_t address) {
-    long file = KERNEL(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    char text[1024] = {0}, line[48] = {0};
-    size_t length = 0;
-    bool goes_on = true;
-    for (long got; goes_on && (got = KERNEL(read, file, text, sizeof text)) > 0;) {
-        for (const char *at = text; goes_on && at < text + got; at++) {
-            if (*at == '\n')
-                goes_on = study_line(line, address);
-            else if (length < sizeof line)
-                line[length] = *at;
-            length = *at == '\n' ? 0 : length + 1;
-        }
-    }
-    KERNEL(close, file);
-    return true;
+    return line->range.end <= address;
 }
 
 static struct mapping *find(uint64_t address) {
@@ -99,7 +72,7 @@ static struct mapping *find(uint64_t address) {
         return known_at(address);
     /* In a chroot, or with no descriptor free, we must take the program's word that it is code. */
     uint64_t page = address - address % PAGE_BYTES;
-    if (!look_in_proc(address) && is_readable(address, 1))
+    if (!maps_read(study_line, &address) && is_readable(address, 1))
         mappings_add((struct tr_range){page, page + PAGE_BYTES}, true);
     return known_at(address);
 }

@@ -5,6 +5,7 @@
 #include "mappings.h"
 #include "runtime.h"
 #include "tasks.h"
+#include "trace/areas.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@ static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
 }
 
 static void invalidate(struct tr_range range) {
+    areas_forget(range);
     if (mappings_forget(range))
         cache_flush();
 }

@@ -22,6 +22,11 @@
 #define AT_FLAGS 128
 #define AT_REGISTERS 136
 #define AT_VECTORS 272
+#define AT_CURSOR 528
+#define AT_TRACE_SPILLS 536
+#define AT_FS_BASE 552
+#define AT_TRIPPED 560
+#define AT_BUDGETS 568
 #define AT_OWNER 1984
 #define AT_COUNTERS 2048
 

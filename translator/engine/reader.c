@@ -18,7 +18,7 @@ static bool may_follow(const struct code_range *range, const struct instruction 
 }
 
 /* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
- * which weighs as both. */
+ * which weighs as both. Models and samples need to tell the two apart. */
 static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     struct instruction next;
@@ -47,7 +47,7 @@ void read_block(struct source_block *block, const struct code_range *range, uint
         if (instruction->kind >= KIND_MARKER)
             return;
         block->count++;
-        if (instruction->kind == KIND_CALL && may_follow(range, instruction))
+        if (instruction->kind == KIND_CALL && may_follow(range, instruction) && !engine.duties.flags)
             skip_linkage_table(range, instruction);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);

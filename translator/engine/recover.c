@@ -33,9 +33,21 @@ static void settle_counts(struct thread *thread, const struct state *state, uint
     for (const int16_t *correction = state->corrections; wanted; wanted &= wanted - 1)
         count_event(thread, (enum tr_event)__builtin_ctz(wanted), (uint64_t)*correction++);
     uint64_t elements = thread->amount - (state->flags & STATE_REPEATS ? rcx : 0);
-    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+    for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++)
         count_event(thread, event,
                     elements * (uint64_t)state_weights(state->per_element)->of[event]);
+}
+
+static void settle_trace(struct thread *thread, const struct state *state, ucontext_t *context) {
+    for (size_t i = 0; i < LENGTH(thread->trace_spills); i++)
+        if (trace_register(state->trace, i) != RSP)
+            *context_register(context, trace_register(state->trace, i)) =
+                (greg_t)thread->trace_spills[i];
+    thread->cursor += state->trace.words;
+    if (state->flags & STATE_TRACES_REPEATS) {
+        thread->cursor[-2] = (uint64_t)*context_register(context, RSI);
+        thread->cursor[-1] = (uint64_t)*context_register(context, RDI);
+    }
 }
 
 static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
@@ -51,12 +63,13 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
     for (size_t i = 0; i < LENGTH(state->spilled); i++)
         if (state->spilled[i] != NO_REGISTER)
             *context_register(context, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
+    settle_trace(thread, state, context);
     *context_register(context, RSP) += state->stack_bytes;
     greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
     if (state->flags & STATE_FLAGS_SAVED)
         *flags = with_saved_flags(*flags, thread->saved_flags);
     settle_counts(thread, state, arena->wanted, (uint64_t)*context_register(context, RCX));
-    return state->flags & STATE_PC_IN_THREAD ? thread->pc : state->pc;
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc : (uint64_t)state->pc_high << 32 | state->pc_low;
 }
 
 /* A system call that is to be restarted has been wound back by the kernel to before it was made. */

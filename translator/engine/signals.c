@@ -3,7 +3,11 @@
 #include "actions.h"
 #include "dispatch.h"
 #include "recover.h"
+#include "requests.h"
 #include "runtime.h"
+#include "trace/inbox.h"
+#include "trace/tracer.h"
+#include "trace/visit.h"
 
 #include <signal.h>
 
@@ -86,12 +90,36 @@ static void enter_handler(struct thread *thread, const struct action *action,
     thread->pc = action->handler;
 }
 
+/* The signal may be about to kill the thread. */
+static void catch_up(struct thread *thread, const ucontext_t *context) {
+    if (!thread->tracer)
+        return;
+    thread->pc = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+    engine_unlock();
+    visit_catch_up(thread);
+    engine_lock();
+}
+
+/* A handler's stack shows the instruction that it interrupted as its caller. */
+static void trace_handler(struct thread *thread, const struct arrival *arrival) {
+    const ucontext_t *context = arrival->context;
+    uint64_t stack = (uint64_t)context->uc_stack.ss_sp;
+    if (inbox_is_announcement(arrival->info))
+        request_begin_handler(thread, arrival->number, (uint64_t)context);
+    if (!(engine.duties.flags & TRACES_CALLS) || !thread->tracer || thread->pauses)
+        return;
+    thread->tracer->frames.alternate = (struct tr_range){stack, stack + context->uc_stack.ss_size};
+    frames_enter(&thread->tracer->frames, (uint64_t)context->uc_mcontext.gregs[REG_RIP],
+                 (uint64_t)context);
+}
+
 static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
     greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
     uint64_t blocked = mask_at_arrival(thread, arrival.context);
     engine_lock();
     recover(thread, arrival.context);
+    catch_up(thread, arrival.context);
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
         arrival.info->si_addr == (void *)found_at)
         arrival.info->si_addr = (void *)*rip;
@@ -106,6 +134,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
         pass_on(&action, &arrival);
     }
     enter_handler(thread, &action, &arrival);
+    trace_handler(thread, &arrival);
     thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
     if (arrival.number == SIGTRAP &&
@@ -143,6 +172,7 @@ void signal_return(struct thread *thread) {
         thread->pc = (uint64_t)*rip;
         *rip = (greg_t)runtime_dispatch;
     }
+    request_end_handler(thread, (uint64_t)context);
     engine_unlock();
     runtime_sigreturn((uint64_t)context);
 }

@@ -9,14 +9,27 @@ enum {
     STATE_PC_IN_THREAD = 1, /* an indirect branch has been taken, to thread->pc */
     STATE_FLAGS_SAVED = 2,
     STATE_REPEATS = 4, /* the amount is yet to have rcx taken from it */
+    STATE_TRACES_REPEATS = 8, /* the last two words of the trace are yet to get rsi and rdi */
 };
+
+/* How far a block has got with its trace. Zero is for not at all. */
+struct trace_state {
+    int8_t words;      /* to add to the cursor */
+    uint8_t registers; /* those in the thread's trace spills: four bits each, xor RSP for none */
+};
+
+static inline enum reg trace_register(struct trace_state state, size_t spill) {
+    return (enum reg)((state.registers >> 4 * spill & 0xf) ^ RSP);
+}
 
 struct state {
     uint32_t offset; /* in its arena */
     uint8_t flags;
     int8_t spilled[2];   /* the registers that are in the thread's spills, or NO_REGISTER */
     uint8_t per_element; /* what is still owed for each element of the amount; see state_intern() */
-    uint64_t pc;
+    uint32_t pc_low;
+    uint16_t pc_high;
+    struct trace_state trace;
     int32_t stack_bytes;   /* to add to rsp */
     int16_t corrections[]; /* to add to each event that is wanted, in order */
 };

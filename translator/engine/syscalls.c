@@ -12,7 +12,8 @@
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 
-enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
+enum { ARCH_SHADOW_STACK_ENABLE = 0x5001, MOST_SYSCALLS = 1024 };
+enum { NEEDS_HELP = 1, JUST_VISITS };
 
 uint8_t runtime_special_syscalls[1 << 16];
 uint32_t runtime_masks_on_entry;
@@ -24,8 +25,11 @@ void syscalls_set_up(void) {
         SYS_vfork,  SYS_execve,       SYS_execveat,      SYS_exit,   SYS_exit_group, SYS_arch_prctl,
         SYS_prctl,  SYS_seccomp,      SYS_ptrace,        SYS_rseq,   SYS_madvise,    SYS_open,
         SYS_openat, SYS_sigaltstack};
+    /* A command's threads replay their traces first, as they may sleep until they are killed. */
+    if (!is_in_library() && engine.duties.flags & TRACES_ANY & ~(uint32_t)TRACES_CALLS)
+        memset(runtime_special_syscalls, JUST_VISITS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
-        runtime_special_syscalls[special[i]] = 1;
+        runtime_special_syscalls[special[i]] = NEEDS_HELP;
 }
 
 /* A filter could forbid the engine's own calls, and a tracer would see our code. */
@@ -74,7 +78,8 @@ static bool needs_no_help(const uint64_t *r) {
         return is_in_library();
     default:
         return r[RAX] == SYS_prctl || r[RAX] == SYS_sigaltstack || r[RAX] == SYS_seccomp ||
-               r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX;
+               r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
+ runtime_special_syscalls[r[RAX]] == JUST_VISITS;
     }
 }
 
@@ -85,6 +90,8 @@ void syscall_handle(struct thread *thread) {
     runtime_masks_on_entry |= r[RAX] == SYS_sigaltstack && r[RDI];
     if (engine.is_abandoned || obstacle_in(r))
         abandon(thread, obstacle_in(r));
+    if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
+        thread->fs_base = r[RSI];
     if (needs_no_help(r))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

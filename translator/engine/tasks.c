@@ -5,6 +5,7 @@
 #include "dispatch.h"
 #include "exec_request.h"
 #include "runtime.h"
+#include "trace/tracer.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -59,6 +60,10 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     child->flags = parent->flags;
     child->signal_mask = parent->signal_mask;
     child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
+    if (!(child->clone_flags & CLONE_VM)) {
+        child->duties = parent->duties;
+        child->tracer = parent->tracer;
+    }
     memcpy(child->registers, parent->registers, sizeof child->registers);
     memcpy(child->vectors, parent->vectors, sizeof child->vectors);
     finish_syscall(child, 0);
@@ -78,6 +83,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     } else {
         engine.process = (int32_t)KERNEL(getpid, 0);
         threads_forget_others(child);
+        tracer_inherit(child);
     }
     if (child->clone_flags & CLONE_CLEAR_SIGHAND)
         actions_take_over(child->actions);
@@ -137,6 +143,8 @@ void task_exit(struct thread *thread) {
         dismiss(thread);
     else
         thread_retire(thread);
+    if (thread->registers[RAX] == SYS_exit)
+        tracer_free(thread);
     engine_unlock();
     runtime_exit(thread, (long)thread->registers[RAX], (long)thread->registers[RDI]);
 }

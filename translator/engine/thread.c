@@ -29,6 +29,11 @@ IS_AT(is_masked, AT_IS_MASKED);
 IS_AT(flags, AT_FLAGS);
 IS_AT(registers, AT_REGISTERS);
 IS_AT(vectors, AT_VECTORS);
+IS_AT(cursor, AT_CURSOR);
+IS_AT(trace_spills, AT_TRACE_SPILLS);
+IS_AT(fs_base, AT_FS_BASE);
+IS_AT(tripped, AT_TRIPPED);
+IS_AT(budgets, AT_BUDGETS);
 _Static_assert(sizeof(struct thread) <= AT_OWNER, "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
@@ -86,6 +91,7 @@ struct thread *thread_new(int32_t owner) {
         .lookup = runtime_lookup,
         .syscall = runtime_syscall,
         .stack_top = *stack + STACK_BYTES,
+        .cursor = NO_ROOM,
         .next = engine.threads,
         .actions = engine.actions,
     };

@@ -27,6 +27,27 @@ enum reg {
 
 enum { SIGNALS = 65, MASK_BYTES = 8, SYSCALL_BYTES = 2, STACK_BYTES = 64 << 10 };
 
+enum { BUDGETS = 8 };
+
+/* A cursor with no room after it, which brings its thread to the engine. */
+#define NO_ROOM ((uint64_t *)UINT64_MAX)
+
+/* What translated code does besides counting. */
+enum {
+    TRACES_DATA = 1,
+    TRACES_FETCHES = 2,
+    TRACES_BRANCHES = 4,
+    TRACES_SITES = 8, /* which instruction each entry is from */
+    TRACES_CALLS = 16,
+    TRACES_ANY = 31,
+    COUNTS_DOWN = 32,
+};
+
+struct duties {
+    uint32_t flags;
+    uint32_t sampled; /* the events whose weights are traced */
+};
+
 /* As the kernel has it. */
 struct action {
     uint64_t handler, flags, restorer, mask;
@@ -52,13 +73,22 @@ struct thread {
     uint64_t flags, registers[REGISTERS];
     _Alignas(16) char vectors[16][16];
 
+    /* Used by translated code that traces or counts down. */
+    uint64_t *cursor; /* where its next entry goes */
+    uint64_t trace_spills[2];
+    uint64_t fs_base;
+    uint8_t tripped; /* the instructions in the block that found its budget spent, or 0 */
+    int64_t budgets[BUDGETS];
+
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
     uint64_t generation;    /* of the newest code that it has been sent to */
     uint32_t holds, pauses;
     bool awaits_fault;
-    uint64_t paused_at[TR_EVENTS];
-    uint64_t clone_flags; /* that made it */
+    uint64_t paused_at[TR_WEIGHED_EVENTS];
+    uint64_t clone_flags;  /* that made it */
+    struct duties duties; /* that its own models and samplers need */
+    struct tracer *tracer; /* NULL until it needs one */
 };
 
 /* The state of the engine as a whole. */
@@ -66,7 +96,8 @@ extern struct engine {
     struct tr_board *board;
     struct thread *threads;
     struct action actions[SIGNALS];
-    uint32_t wanted;
+    uint32_t wanted; /* of the weighed events */
+    struct duties duties;
     int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes;
     bool has_native_threads; /* whose changes to memory we do not see */

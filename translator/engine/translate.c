@@ -4,7 +4,10 @@
 
 #include "branches.h"
 #include "copy.h"
+#include "decoder.h"
 #include "reader.h"
+#include "trace/record.h"
+#include "trace/trips.h"
 
 enum {
     UNIT_BLOCKS = 6,
@@ -14,11 +17,14 @@ enum {
     MOST_VERSIONS = 32, /* each older version of changing code is one more check to fail */
 };
 
+_Static_assert(UNIT_BLOCKS * UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
+
 struct unit {
     struct emitter emitter;
     struct code_range range;
     size_t block_count, instruction_count, trampoline_count, landing_count;
     struct trampoline trampolines[UNIT_BLOCKS];
+    struct trips trips;
     uint32_t way_out; /* the link that code which may change takes once it has, or 0 */
     /* Other threads may use these only once the unit is whole. */
     struct entrance {
@@ -51,35 +57,29 @@ static size_t place_for(const struct tally *tally) {
     return place;
 }
 
-/* The code that the jump leads to comes next, so it needs none of its own. */
-static void pass_jump(struct emitter *emitter, const struct instruction *jump) {
-    emitter->now.pc = jump->target;
-    weights_add(&emitter->now.owed, &jump->weights, 1);
-    emit_note(emitter);
-}
-
 /* Emits all but a branch at the end. Returns whether the counting is left to that branch. */
 static bool emit_body(struct emitter *emitter, const struct tally *tally) {
+    bool traces = engine.duties.flags & TRACES_ANY;
     size_t place = place_for(tally);
     bool is_left = place == source.count && last_takes_tally();
     if (place == source.count && !is_left)
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < source.count; i++) {
         const struct instruction *instruction = &source.instructions[i];
+        if (traces)
+            record_emit_before(emitter, &source, i);
         if (i == place && tally_fits_flags(tally, instruction->kills))
             tally_emit_over_flags(emitter, tally);
         else if (i == place)
             tally_emit_over_register(emitter, tally, (enum reg)instruction->dead_register);
         if (instruction->kind <= KIND_TRAP)
             emit_copy(emitter, instruction);
-        else if (i + 1 < source.count)
-            pass_jump(emitter, instruction);
+        else if (i + 1 < source.count) /* a jump to the code that comes next */
+            emit_note_done(emitter, &instruction->weights, instruction->target);
+        if (traces)
+            record_emit_after(emitter, &source, i);
     }
     return is_left;
-}
-
-static unsigned stripe_of(uint64_t pc) {
-    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
 }
 
 static int condition_of(const struct instruction *branch) {
@@ -107,9 +107,8 @@ static void emit_not_taken(struct emitter *emitter, const struct instruction *br
 static void emit_loop(struct emitter *emitter, const struct instruction *branch) {
     emit_bytes(emitter, branch->bytes, branch->length - 1U);
     EMIT(emitter, 2);
-    emitter->now.pc = end_of(branch);
-    emitter->now.owed = (struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1};
-    emit_note(emitter);
+    emitter->now.owed = (struct tr_weights){0};
+    emit_note_done(emitter, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1}, end_of(branch));
     EMIT(emitter, 0xeb, 0);
     uint8_t *after_jump = emitter->at;
     emit_note_clean(emitter, branch->target);
@@ -189,7 +188,7 @@ static bool is_tight_loop(const struct unit *unit) {
     const struct instruction *last = last_instruction();
     return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
            source.count <= UNROLLED_INSTRUCTIONS && !unit->range.may_change &&
-           !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
+           !(engine.wanted & 1U << TR_BRANCHES_TAKEN) && !(engine.duties.flags & TRACES_ANY);
 }
 
 static bool emit_block(struct unit *unit) {
@@ -198,11 +197,13 @@ static bool emit_block(struct unit *unit) {
     unsigned stripe = stripe_of(pc);
     struct tally tally;
     for (int copy = 1; copy < UNROLLED_COPIES && is_tight_loop(unit); copy++) {
+        trips_emit(emitter, &unit->trips, &source, stripe);
         tally_plan(&tally, &source.weights, stripe++);
         emit_body(emitter, &tally);
         emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
         emit_note_clean(emitter, pc);
     }
+    trips_emit(emitter, &unit->trips, &source, stripe);
     tally_plan(&tally, &source.weights, stripe);
     return emit_ending(unit, emit_body(emitter, &tally) ? &tally : NULL);
 }
@@ -245,6 +246,7 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
 static void publish(struct unit *unit) {
     for (size_t i = 0; i < unit->trampoline_count; i++)
         emit_trampoline(&unit->emitter, &unit->trampolines[i]);
+    trips_emit_exits(&unit->emitter, &unit->trips);
     unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
     for (size_t i = 0; i < unit->block_count; i++)
         cache_publish(block_get(unit->blocks[i].pc), unit->blocks[i].code);

@@ -1,9 +1,5 @@
 #include "weigh.h"
 
-#define MEMORY_EVENTS                                                                              \
-    (1U << TR_LOADS | 1U << TR_STORES | 1U << TR_LOAD_BYTES | 1U << TR_STORE_BYTES)
-#define FLOP_EVENTS (1U << TR_FLOPS_HALF | 1U << TR_FLOPS_SINGLE | 1U << TR_FLOPS_DOUBLE)
-
 /* Moves `*name` past `prefix`, if it starts with that. */
 static bool skip(const char **name, const char *prefix) {
     size_t length = 0;
@@ -93,6 +89,12 @@ static bool only_hints(const ZydisDecodedInstruction *decoded) {
         &name, ANY("nop", "prefetch", "clflush", "clwb", "cldemote", "vgatherpf", "vscatterpf"));
 }
 
+bool is_accessed(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand) {
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN &&
+           operand->mem.type != ZYDIS_MEMOP_TYPE_MIB && !only_hints(decoded);
+}
+
 static void add_access(struct tr_weights *count_to, struct tr_weights *bytes_to,
                        const ZydisDecodedOperand *operand, unsigned bytes) {
     if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) {
@@ -159,8 +161,7 @@ static void weigh_memory(struct instruction *instruction, const ZydisDecodedInst
                    decoded->attributes &
                        (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
     for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
-        if (at->type != ZYDIS_OPERAND_TYPE_MEMORY || at->mem.type == ZYDIS_MEMOP_TYPE_AGEN ||
-            at->mem.type == ZYDIS_MEMOP_TYPE_MIB || only_hints(decoded))
+        if (!is_accessed(decoded, at))
             continue;
         if (repeats) {
             instruction->amount = AMOUNT_REPEATS;
@@ -183,8 +184,10 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
     weights[TR_BRANCHES] = kind >= KIND_CONDITIONAL && kind <= KIND_RETURN;
     weights[TR_BRANCHES_CONDITIONAL] = kind == KIND_CONDITIONAL || kind == KIND_LOOP;
     weights[TR_BRANCHES_TAKEN] = weights[TR_BRANCHES_CONDITIONAL];
-    if (engine.wanted & MEMORY_EVENTS)
+    weights[TR_BRANCHES_INDIRECT] =
+        instruction->is_indirect && (kind == KIND_JUMP || kind == KIND_CALL);
+    if (engine.wanted & TR_MEMORY_EVENTS)
         weigh_memory(instruction, decoded, operands);
-    if (engine.wanted & FLOP_EVENTS)
+    if (engine.wanted & TR_FLOP_EVENTS)
         weigh_flops(instruction, decoded);
 }

@@ -1,9 +1,11 @@
 /* The definitions of the events: what one instruction counts for. */
 #pragma once
 
+#include "decoder.h"
 #include "instruction.h"
 
-#include <Zydis/Zydis.h>
+/* Whether the operand is memory that the instruction loads or stores. */
+bool is_accessed(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand);
 
 /* Fills in the weights and the amount. The kind must be set. */
 void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,

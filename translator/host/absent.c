@@ -41,6 +41,12 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     return REASON;
 }
 
+const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
+    (void)command;
+    *line_limit = 0;
+    return NULL;
+}
+
 void th_translator_close(struct tr_command *command) {
     (void)command;
 }

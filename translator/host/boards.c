@@ -6,16 +6,29 @@
 
 enum { DEFAULT_CACHE_BYTES = 48 << 20 };
 
-size_t th_board_seat_limit(size_t most) {
+/* A part of the board may have this much of the program's address space. */
+static size_t affordable_bytes(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
-    return MAX(MIN(most, limit.rlim_cur / 32 / sizeof(struct tr_seat)), 16);
+    return limit.rlim_cur / 32;
+}
+
+size_t th_board_seat_limit(size_t most) {
+    return MAX(MIN(most, affordable_bytes() / sizeof(struct tr_seat)), 16);
+}
+
+size_t th_board_ledger_lines(void) {
+    enum { MOST_LINES = 1 << 24 };
+    return MIN(MOST_LINES, affordable_bytes() / sizeof(struct tr_line));
 }
 
 void th_board_set_up(struct tr_board *board, size_t seat_limit,
                      const struct tr_settings *settings) {
     board->wanted = settings->wanted;
     board->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
+    board->geometry = settings->geometry;
+    board->sampling = settings->sampling;
+    board->wants_stacks = settings->wants_stacks;
     board->seat_limit = (uint32_t)seat_limit;
 }
 

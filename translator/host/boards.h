@@ -5,6 +5,7 @@
 
 /* Fewer than `most` under a tight limit on address space. */
 size_t th_board_seat_limit(size_t most);
+size_t th_board_ledger_lines(void);
 
 void th_board_set_up(struct tr_board *board, size_t seat_limit, const struct tr_settings *settings);
 

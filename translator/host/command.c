@@ -17,7 +17,7 @@
 struct tr_command {
     struct tr_stage stage;
     int file;
-    size_t seat_limit;
+    size_t seat_limit, ledger_lines;
     pid_t child, usher;
 };
 
@@ -66,7 +66,8 @@ static pid_t start_usher(const struct tr_stage *stage) {
 static const char *build_stage(struct tr_command *command, const struct tr_settings *settings) {
     struct tr_stage *stage = &command->stage;
     command->seat_limit = th_board_seat_limit(TR_MAX_SEATS);
-    stage->board_bytes = tr_board_bytes(command->seat_limit);
+    command->ledger_lines = settings->sampling.period ? th_board_ledger_lines() : 0;
+    stage->board_bytes = tr_board_bytes(command->seat_limit, command->ledger_lines);
     size_t bytes = TR_IMAGE_BYTES + stage->board_bytes;
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
@@ -79,6 +80,7 @@ static const char *build_stage(struct tr_command *command, const struct tr_setti
         return "there is not enough memory for the translator";
     stage->board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
     th_board_set_up(stage->board, command->seat_limit, settings);
+    stage->board->ledger_lines = (uint32_t)command->ledger_lines;
     stage->board->pid_namespace = tr_pid_namespace();
     snprintf(stage->path, sizeof stage->path, "/proc/%d/fd/%d", getpid(), command->file);
     const char *failure = th_image_link(memory, TR_IMAGE_ADDRESS, &stage->image);
@@ -142,6 +144,11 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     if (!loss && __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST) != 0)
         return th_loss_words(TR_RAN_DATA, "a program");
     return loss ? th_loss_words(loss, board->loser) : NULL;
+}
+
+const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
+    *line_limit = command->ledger_lines;
+    return tr_ledger_of(command->stage.board, command->seat_limit);
 }
 
 /* The usher finishes with a program that it is putting the engine into. Killing it then would leave

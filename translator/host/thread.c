@@ -21,7 +21,7 @@ static const char *failure;
 static bool has_run;
 
 static void load_engine(void) {
-    size_t seats = th_board_seat_limit(SEATS), bytes = TR_IMAGE_BYTES + tr_board_bytes(seats);
+    size_t seats = th_board_seat_limit(SEATS), bytes = TR_IMAGE_BYTES + tr_board_bytes(seats, 0);
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     struct tr_image image = {0};

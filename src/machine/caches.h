@@ -1,0 +1,7 @@
+/* The sizes of this machine's caches. */
+#pragma once
+
+#include "events.h"
+
+/* Those of the first CPU. A level that the machine does not describe has 0 lines. */
+struct tr_geometry th_machine_caches(void);

@@ -1,0 +1,123 @@
+#include "sources/definitions.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define B TR_BIT
+#define MEMORY_USES (B(TR_LOADS) | B(TR_STORES))
+
+/* Fetches count among the reads of the outer caches. */
+#define READS(first) (B(first) | B((first) + 2))
+#define WRITES(first) B((first) + 1)
+#define ALL(first) (READS(first) | WRITES(first))
+
+// clang-format off
+#define OUTCOMES(prefix, accesses, misses)                                                         \
+    {prefix "-accesses", MODEL_CACHES, {accesses, 0}},                                             \
+    {prefix "-hits", MODEL_CACHES, {accesses, misses}},                                            \
+    {prefix "-misses", MODEL_CACHES, {misses, 0}}
+#define DATA_CACHE(name, misses)                                                                   \
+    OUTCOMES(name, MEMORY_USES, B(misses) | WRITES(misses)),                                       \
+    OUTCOMES(name "-read", B(TR_LOADS), B(misses)),                                                \
+    OUTCOMES(name "-write", B(TR_STORES), WRITES(misses))
+#define OUTER_CACHE(name, accesses, misses)                                                        \
+    OUTCOMES(name, ALL(accesses), ALL(misses)),                                                    \
+    OUTCOMES(name "-read", READS(accesses), READS(misses)),                                        \
+    OUTCOMES(name "-write", WRITES(accesses), WRITES(misses))
+
+static const struct th_definition known[] = {
+    {"instructions", MODEL_NONE, {B(TR_INSTRUCTIONS), 0}},
+    {"branches", MODEL_NONE, {B(TR_BRANCHES), 0}},
+    {"branches-conditional", MODEL_NONE, {B(TR_BRANCHES_CONDITIONAL), 0}},
+    {"branches-taken", MODEL_NONE, {B(TR_BRANCHES_TAKEN), 0}},
+    {"branches-indirect", MODEL_NONE, {B(TR_BRANCHES_INDIRECT), 0}},
+    {"loads", MODEL_NONE, {B(TR_LOADS), 0}},
+    {"stores", MODEL_NONE, {B(TR_STORES), 0}},
+    {"load-bytes", MODEL_NONE, {B(TR_LOAD_BYTES), 0}},
+    {"store-bytes", MODEL_NONE, {B(TR_STORE_BYTES), 0}},
+    {"flops", MODEL_NONE, {TR_FLOP_EVENTS, 0}},
+    {"flops-single", MODEL_NONE, {B(TR_FLOPS_SINGLE), 0}},
+    {"flops-double", MODEL_NONE, {B(TR_FLOPS_DOUBLE), 0}},
+
+    {"branch-misses", MODEL_BRANCHES, {TR_BRANCH_MISSES, 0}},
+    {"branch-conditional-misses", MODEL_BRANCHES, {B(TR_CONDITIONAL_MISSES), 0}},
+    {"branch-indirect-misses", MODEL_BRANCHES, {B(TR_INDIRECT_MISSES), 0}},
+    {"load-stalls", MODEL_CACHES, {B(TR_LOAD_STALLS), 0}},
+    {"fetch-stalls", MODEL_CACHES, {B(TR_FETCH_STALLS), 0}},
+    {"l1d-straddles", MODEL_CACHES, {B(TR_STRADDLES), 0}},
+    DATA_CACHE("l1d", TR_L1D_READ_MISSES),
+    OUTCOMES("l1i", B(TR_INSTRUCTIONS), B(TR_L1I_MISSES)),
+    OUTER_CACHE("l2", TR_L2_READS, TR_L2_READ_MISSES),
+    OUTER_CACHE("llc", TR_L2_READ_MISSES, TR_LLC_READ_MISSES),
+    DATA_CACHE("dtlb", TR_DTLB_READ_MISSES),
+};
+
+/* perf's generic events mean something else on each core, so they are no aliases of ours. But a
+ * model has just one meaning for them. */
+static const char *const perf_names[][2] = {
+    {"cache-references", "llc-accesses"},      {"cache-misses", "llc-misses"},
+    {"L1-dcache-loads", "l1d-read-accesses"},  {"L1-dcache-load-misses", "l1d-read-misses"},
+    {"L1-dcache-stores", "l1d-write-accesses"}, {"L1-dcache-store-misses", "l1d-write-misses"},
+    {"L1-icache-loads", "l1i-accesses"},       {"L1-icache-load-misses", "l1i-misses"},
+    {"LLC-loads", "llc-read-accesses"},        {"LLC-load-misses", "llc-read-misses"},
+    {"LLC-stores", "llc-write-accesses"},      {"LLC-store-misses", "llc-write-misses"},
+    {"dTLB-loads", "dtlb-read-accesses"},      {"dTLB-load-misses", "dtlb-read-misses"},
+    {"dTLB-stores", "dtlb-write-accesses"},    {"dTLB-store-misses", "dtlb-write-misses"},
+};
+// clang-format on
+
+static const char *portable_name(const struct th_event *event) {
+    size_t length = strcspn(event->name, ":");
+    for (size_t i = 0; i < LENGTH(perf_names) && !event->portable; i++)
+        if (strncmp(event->name, perf_names[i][0], length) == 0 && !perf_names[i][0][length])
+            return perf_names[i][1];
+    return event->portable;
+}
+
+const struct th_definition *th_definition_of(const struct th_event *event) {
+    const char *name = event->modes & MODE_KERNEL ? NULL : portable_name(event);
+    for (const struct th_definition *at = known; name && at < known + LENGTH(known); at++)
+        if (strcmp(name, at->name) == 0)
+            return at->model && event->is_never_modelled ? NULL : at;
+    return NULL;
+}
+
+void th_definition_note(const struct th_definition *definition, const struct tr_geometry *geometry,
+                        char *note, size_t size) {
+    if (definition->model == MODEL_CACHES)
+        snprintf(note, size, "from a model without prefetching, of %s",
+                 th_geometry_text(geometry).text);
+    else
+        snprintf(note, size, "%s",
+                 definition->model ? "from a model of a predictor, which is not this CPU's" : "");
+}
+
+int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
+                          struct th_cache_model *model, struct tr_settings *settings) {
+    enum { LEAST_KIB = 256, MOST_KIB = 1 << 20 };
+    *settings = (struct tr_settings){0};
+    for (size_t i = 0; i < count; i++) {
+        if (!definitions[i])
+            continue;
+        settings->wanted |= definitions[i]->sum.plus | definitions[i]->sum.minus;
+        if (definitions[i]->model == MODEL_CACHES && !settings->geometry.of[TR_L1D].lines) {
+            th_cache_model_complete(model);
+            settings->geometry = model->geometry;
+        }
+    }
+    const char *text = th_setting("TALLYHO_CODE_CACHE_KIB");
+    uint64_t kib = 0;
+    if (text && (!th_parse_number(text, &kib) || kib < LEAST_KIB || kib > MOST_KIB))
+        return FAIL(EINVAL, "TALLYHO_CODE_CACHE_KIB must be a number from %d to %d, not \"%s\"",
+                    LEAST_KIB, MOST_KIB, text);
+    settings->cache_bytes = (uint32_t)kib * 1024;
+    return 0;
+}
+
+bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
+                               const struct th_cache_model *model) {
+    return translate == TALLYHO_TRANSLATE_ALWAYS ||
+           (definition->model == MODEL_CACHES && model->is_chosen);
+}

@@ -1,0 +1,35 @@
+/* The events that the translator counts or models, in terms of its own. */
+#pragma once
+
+#include "events/cache_model.h"
+#include "events/count.h"
+#include "translator.h"
+
+#include <tallyho.h>
+
+enum th_model { MODEL_NONE, MODEL_CACHES, MODEL_BRANCHES };
+
+struct th_definition {
+    const char *name;
+    enum th_model model;
+    struct tr_sum sum;
+};
+
+/* NULL for an event that it has none of. */
+const struct th_definition *th_definition_of(const struct th_event *event);
+
+static inline enum th_origin th_definition_origin(const struct th_definition *definition) {
+    return definition->model ? ORIGIN_MODELLED : ORIGIN_TRANSLATED;
+}
+
+/* What to know of its figures, which may be nothing. */
+void th_definition_note(const struct th_definition *definition, const struct tr_geometry *geometry,
+                        char *note, size_t size);
+
+/* Settings for counting these, of which any may be NULL. Completes the model if they need it. */
+int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
+                          struct th_cache_model *model, struct tr_settings *settings);
+
+/* Whether the event calls for the translator even where hardware could count it. */
+bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
+                               const struct th_cache_model *model);

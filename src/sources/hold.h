@@ -1,0 +1,32 @@
+/* Keeps the calling thread under translation, with the models that some events need. */
+#pragma once
+
+#include "base/common.h"
+#include "translator.h"
+
+#include <pthread.h>
+
+struct th_hold {
+    pthread_t thread;
+    unsigned stay; /* the thread's, when it was taken; 0 once it is of no use */
+    bool has_model;
+};
+
+/* Counts the times that this thread has begun to be translated. If it had to stop, the counters of
+ * a later stay say nothing of the time between. */
+extern FAST_THREAD_LOCAL unsigned th_current_stay __attribute__((visibility("hidden")));
+
+/* A thread has one cache model. If it has one already, that becomes the geometry in `settings`,
+ * unless that `is_chosen`. Fails with -EOPNOTSUPP if the thread cannot be translated. */
+int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen);
+
+/* The calling thread's seat, unless it has run natively since it took the hold. */
+static inline const struct tr_seat *th_hold_seat(const struct th_hold *hold) {
+    return hold->stay == th_current_stay ? tr_own_seat() : NULL;
+}
+
+/* Whether the calling thread took it, and is still translated. */
+bool th_hold_is_ours(const struct th_hold *hold);
+
+/* Only a thread itself can end its translation, so on any other this does nothing. */
+void th_hold_release(const struct th_hold *hold);

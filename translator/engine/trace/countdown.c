@@ -1,0 +1,78 @@
+#include "trace/countdown.h"
+
+#include "counting.h"
+#include "decoder.h"
+#include "reader.h"
+
+enum { SHARE_BITS = 7 };
+
+static int64_t until_next_sample(const struct thread *thread) {
+    const struct tracer *tracer = thread->tracer;
+    int64_t least = INT64_C(1) << 40;
+    for (size_t i = 0; i < tracer->sampler_count && !thread->pauses; i++)
+        if (tracer->samplers[i].counts_down)
+            least = MIN(least, (int64_t)(tracer->samplers[i].next_at - tracer->counted_down));
+    return least;
+}
+
+/* Most goes by what each has spent lately. In all they get less than would reach the sample. */
+void countdown_share(struct thread *thread) {
+    enum { EVEN_SHARE = 2, EARNED_SHARES = (1 << SHARE_BITS) - BUDGETS * EVEN_SHARE };
+    struct tracer *tracer = thread->tracer;
+    uint64_t spending = 1, amount = (uint64_t)MAX(until_next_sample(thread) - 1, 0);
+    for (size_t i = 0; i < BUDGETS; i++)
+        spending += tracer->recent_spending[i];
+    uint64_t scale = ((uint64_t)EARNED_SHARES << 48) / spending;
+    for (size_t i = 0; i < BUDGETS; i++) {
+        uint64_t shares = EVEN_SHARE + (tracer->recent_spending[i] * scale >> 48);
+        thread->budgets[i] = tracer->budgets_given[i] = (int64_t)(amount * shares >> SHARE_BITS);
+        tracer->recent_spending[i] /= 2;
+    }
+}
+
+static uint64_t address_in_block(struct thread *thread, int64_t index) {
+    static struct source_block block;
+    struct code_range range;
+    uint64_t address = thread->pc;
+    if (index <= 0)
+        return address;
+    engine_lock();
+    if (mappings_find(address, &range)) {
+        uint64_t program_fs = decoder_begin(thread);
+        read_block(&block, &range, address);
+        decoder_end(program_fs);
+        address = (size_t)index < block.count ? block.instructions[index].pc : address;
+    }
+    engine_unlock();
+    return address;
+}
+
+static void take_due_samples(struct thread *thread) {
+    struct tracer *tracer = thread->tracer;
+    for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count;
+         at++) {
+        for (int64_t past;
+             at->counts_down && (past = (int64_t)(tracer->counted_down - at->next_at)) >= 0;) {
+            uint64_t address = address_in_block(thread, thread->tripped - 1 - past);
+            sampler_take(tracer, at, &(struct tr_sample){address, .count = 1});
+        }
+    }
+}
+
+/* The block that has tripped is counted now. It starts again, and spends again, so its budget gets
+ * that much more than it is said to have been given. */
+void countdown_settle(struct thread *thread) {
+    struct tracer *tracer = thread->tracer;
+    for (size_t i = 0; i < BUDGETS; i++) {
+        int64_t spent = tracer->budgets_given[i] - thread->budgets[i];
+        tracer->budgets_given[i] = thread->budgets[i];
+        tracer->counted_down += thread->pauses ? 0 : (uint64_t)spent;
+        tracer->recent_spending[i] += (uint64_t)MAX(spent, 0);
+    }
+    if (!thread->tripped)
+        return;
+    take_due_samples(thread);
+    countdown_share(thread);
+    thread->budgets[stripe_of(thread->pc) % BUDGETS] += thread->tripped;
+    thread->tripped = 0;
+}

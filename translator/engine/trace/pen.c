@@ -1,0 +1,187 @@
+#include "trace/pen.h"
+
+enum { REX = 0x40, REX_W = 0x48, TAG_OFFSET = ADDRESS_BITS / 8 };
+
+static enum reg cursor_of(const struct emitter *emitter) {
+    return trace_register(emitter->now.trace, 0);
+}
+
+static uint8_t rex_for(unsigned reg, const struct address *address) {
+    return (uint8_t)((reg & 8 ? REX_R : 0) | (address->index >= R8 ? REX_X : 0) |
+                     (address->base >= R8 ? REX_B : 0));
+}
+
+/* The ModRM byte and all after it. With `is_long` the displacement is never the 8-bit kind, which
+ * EVEX would scale. */
+static void emit_operand(struct emitter *emitter, unsigned reg, const struct address *address,
+                         bool is_long) {
+    enum { HAS_SIB = 4, NO_INDEX = 4, NO_BASE = 5 };
+    bool has_base = address->base != NO_REGISTER, has_index = address->index != NO_REGISTER;
+    bool is_short = has_base && !is_long && address->displacement == (int8_t)address->displacement;
+    unsigned base = has_base ? address->base & 7U : NO_BASE;
+    unsigned modrm = (is_short ? 0x40 : has_base ? 0x80 : 0) | (reg & 7) << 3;
+    if (has_base && !has_index && base != RSP)
+        EMIT(emitter, (uint8_t)(modrm | base));
+    else
+        EMIT(emitter, (uint8_t)(modrm | HAS_SIB),
+             (uint8_t)((unsigned)__builtin_ctz(address->scale) << 6 |
+                       (has_index ? address->index & 7U : NO_INDEX) << 3 | base));
+    emit_bytes(emitter, &address->displacement, is_short ? 1 : sizeof(int32_t));
+}
+
+/*     OPCODE REGISTER, [ADDRESS]      or the other way round, as the opcode has it */
+static void emit_with_memory(struct emitter *emitter, uint8_t rex, uint8_t opcode, unsigned reg,
+                             struct address address) {
+    EMIT(emitter, rex | rex_for(reg, &address), opcode);
+    emit_operand(emitter, reg, &address, false);
+}
+
+static struct address plus(int base, int64_t displacement) {
+    return (struct address){(int8_t)base, NO_REGISTER, 1, .displacement = displacement};
+}
+
+static struct address next_word(const struct emitter *emitter) {
+    return plus(cursor_of(emitter), emitter->traced * (int64_t)sizeof(uint64_t));
+}
+
+static struct address last_tag(const struct emitter *emitter) {
+    struct address tag = next_word(emitter);
+    tag.displacement += TAG_OFFSET - (int64_t)sizeof(uint64_t);
+    return tag;
+}
+
+static void note_borrowed(struct emitter *emitter, size_t spill, enum reg reg) {
+    uint8_t *registers = &emitter->now.trace.registers;
+    *registers = (uint8_t)((*registers & 0xf0 >> 4 * spill) | (reg ^ RSP) << 4 * spill);
+    emit_note(emitter);
+}
+
+static uint32_t spill_offset(size_t spill) {
+    return (uint32_t)(AT_TRACE_SPILLS + spill * sizeof(uint64_t));
+}
+
+/*     mov gs:[trace_spills], CURSOR
+ *     mov gs:[trace_spills + 8], SCRATCH
+ *     mov CURSOR, gs:[cursor]
+ */
+void pen_down(struct emitter *emitter, unsigned unused) {
+    static const enum reg least_used[] = {R11, R10, R9,  R8,  R15, R14, R13, R12,
+                                          RBP, RBX, RDI, RSI, RDX, RCX, RAX};
+    size_t spill = 0;
+    for (const enum reg *reg = least_used; spill < 2; reg++) {
+        if (unused & 1U << *reg) {
+            emit_store(emitter, spill_offset(spill), *reg);
+            note_borrowed(emitter, spill++, *reg);
+        }
+    }
+    emit_load(emitter, cursor_of(emitter), AT_CURSOR);
+}
+
+/*     lea CURSOR, [CURSOR + 8 * WORDS]
+ *     mov gs:[cursor], CURSOR
+ *     mov CURSOR, gs:[trace_spills]
+ *     mov SCRATCH, gs:[trace_spills + 8]
+ *
+ * A branch that is still to come has its words in the trace already, so a signal takes them back.
+ */
+void pen_up(struct emitter *emitter) {
+    emit_advance(emitter, cursor_of(emitter), emitter->traced * (int32_t)sizeof(uint64_t));
+    emit_store(emitter, AT_CURSOR, cursor_of(emitter));
+    emitter->now.trace.words = (int8_t)(emitter->now.trace.words - emitter->traced);
+    emitter->traced = 0;
+    emit_note(emitter);
+    for (size_t spill = 0; spill < 2; spill++)
+        emit_load(emitter, trace_register(emitter->now.trace, spill), spill_offset(spill));
+    emitter->now.trace.registers = 0;
+    emit_note(emitter);
+}
+
+/*     mov [CURSOR + OFFSET], REGISTER */
+void pen_register(struct emitter *emitter, enum reg reg) {
+    emit_with_memory(emitter, REX_W, 0x89, reg, next_word(emitter));
+    emitter->traced++;
+}
+
+void pen_constant(struct emitter *emitter, uint16_t tag, uint64_t address) {
+    emit_constant(emitter, pen_scratch(emitter),
+                  (uint64_t)tag << ADDRESS_BITS | address_in(address));
+    pen_register(emitter, pen_scratch(emitter));
+}
+
+/*     mov SCRATCH, gs:[fs_base]
+ *     lea SCRATCH, [SCRATCH + SCALE * INDEX + DISPLACEMENT]
+ *     lea SCRATCH, [BASE + SCRATCH]
+ */
+static void emit_thread_local(struct emitter *emitter, struct address address) {
+    int8_t scratch = (int8_t)pen_scratch(emitter), base = address.base;
+    address.base = scratch;
+    emit_load(emitter, (enum reg)scratch, AT_FS_BASE);
+    emit_with_memory(emitter, REX_W, 0x8d, (unsigned)scratch, address);
+    if (base != NO_REGISTER)
+        emit_with_memory(emitter, REX_W, 0x8d, (unsigned)scratch,
+                         (struct address){base, scratch, .scale = 1});
+}
+
+/* Returns the register that has it. */
+static enum reg emit_address(struct emitter *emitter, const struct address *address) {
+    enum reg scratch = pen_scratch(emitter);
+    bool is_simple = address->index == NO_REGISTER && !address->is_short;
+    if (address->uses_fs)
+        emit_thread_local(emitter, *address);
+    else if (is_simple && address->base == NO_REGISTER)
+        emit_constant(emitter, scratch, (uint64_t)address->displacement);
+    else if (is_simple && address->displacement == 0)
+        return (enum reg)address->base;
+    else
+        emit_with_memory(emitter, address->is_short ? REX : REX_W, 0x8d, scratch, *address);
+    return scratch;
+}
+
+void pen_address(struct emitter *emitter, const struct address *address) {
+    pen_register(emitter, emit_address(emitter, address));
+}
+
+/* The real fs is used here, since a stale copy of its base could make the load fault. */
+void pen_loaded(struct emitter *emitter, const struct address *address) {
+    struct address offset = *address;
+    offset.uses_fs = false;
+    enum reg pointer = emit_address(emitter, &offset);
+    if (address->uses_fs)
+        EMIT(emitter, 0x64);
+    emit_with_memory(emitter, REX_W, 0x8b, pen_scratch(emitter), plus(pointer, 0));
+    pen_register(emitter, pen_scratch(emitter));
+}
+
+/*     vmovups [CURSOR + OFFSET], VECTOR        ; with EVEX only where VEX cannot name it */
+void pen_vector(struct emitter *emitter, unsigned vector, size_t words) {
+    struct address to = next_word(emitter);
+    uint8_t extensions = (uint8_t)(0xe1 ^ rex_for(vector, &to) << 5);
+    unsigned length = (unsigned)__builtin_ctzl(words / 2);
+    if (vector < 16 && length < 2)
+        EMIT(emitter, 0xc4, extensions, (uint8_t)(0x78 | length << 2), 0x11);
+    else
+        EMIT(emitter, 0x62, extensions | (vector < 16 ? 0x10 : 0), 0x7c,
+             (uint8_t)(0x08 | length << 5), 0x11);
+    emit_operand(emitter, vector, &to, true);
+    emitter->traced = (int8_t)(emitter->traced + (int)words);
+}
+
+/*     mov word [CURSOR + OFFSET], TAG */
+void pen_tag(struct emitter *emitter, uint16_t tag) {
+    EMIT(emitter, 0x66);
+    emit_with_memory(emitter, REX, 0xc7, 0, last_tag(emitter));
+    emit_bytes(emitter, &tag, sizeof tag);
+}
+
+/*     mov byte [CURSOR + OFFSET], VALUE */
+void pen_tag_byte(struct emitter *emitter, uint8_t value) {
+    emit_with_memory(emitter, REX, 0xc6, 0, last_tag(emitter));
+    EMIT(emitter, value);
+}
+
+/*     setCONDITION [CURSOR + OFFSET] */
+void pen_tag_condition(struct emitter *emitter, int condition) {
+    struct address tag = last_tag(emitter);
+    EMIT(emitter, REX | rex_for(0, &tag), 0x0f, (uint8_t)(0x90 | condition));
+    emit_operand(emitter, 0, &tag, false);
+}

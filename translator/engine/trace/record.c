@@ -1,0 +1,210 @@
+#include "trace/record.h"
+
+#include "counting.h"
+#include "trace/pen.h"
+
+enum { INSTRUCTION_WORDS = 32 }; /* more than any one adds */
+
+/* The replay finds these in other entries, with their addresses or outcomes. */
+#define UNWEIGHED (TR_MEMORY_EVENTS | TR_BIT(TR_BRANCHES_TAKEN))
+
+static bool has_duty(uint32_t duty) {
+    return engine.duties.flags & duty;
+}
+
+/* Those that the block leaves alone for longest, from an instruction on. */
+static unsigned unused_registers(const struct source_block *block, size_t index) {
+    unsigned unused = UINT16_MAX & ~(1U << RSP);
+    for (; index < block->count; index++) {
+        unsigned fewer = unused & ~block->instructions[index].registers_used;
+        if (!(fewer & (fewer - 1)))
+            break;
+        unused = fewer;
+    }
+    return unused;
+}
+
+static uint64_t last_line(const struct instruction *instruction) {
+    return (end_of(instruction) - 1) / TR_LINE_BYTES;
+}
+
+/* A call's code is shared between blocks, so its entries must not depend on what precedes it. */
+static bool fetches(const struct source_block *block, size_t index) {
+    const struct instruction *instruction = &block->instructions[index];
+    if (!has_duty(TRACES_FETCHES))
+        return false;
+    return index == 0 || instruction->kind == KIND_CALL ||
+           last_line(instruction - 1) != last_line(instruction) ||
+           last_line(instruction - 1) != instruction->pc / TR_LINE_BYTES;
+}
+
+static bool is_predicted(const struct instruction *instruction) {
+    const int16_t *weights = instruction->weights.of;
+    return has_duty(TRACES_BRANCHES) &&
+           (weights[TR_BRANCHES_CONDITIONAL] || weights[TR_BRANCHES_INDIRECT]);
+}
+
+/* longjmp() and exceptions end in an indirect jump, with the stack pointer already moved. */
+static bool moves_between_frames(const struct instruction *instruction) {
+    return has_duty(TRACES_CALLS) &&
+           (instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN ||
+            instruction->weights.of[TR_BRANCHES_INDIRECT]);
+}
+
+static uint32_t sampled_in(const struct tr_weights *weights) {
+    uint32_t events = 0;
+    for (uint32_t rest = engine.duties.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
+        events |= weights->of[__builtin_ctz(rest)] ? rest & -rest : 0;
+    return events;
+}
+
+static uint16_t weight_tag(enum entry_kind kind, const struct tr_weights *weights, int event) {
+    return tag_of(kind, (unsigned)(weights->of[event] << EVENT_BITS | event));
+}
+
+static void write_mask(struct emitter *emitter, const struct instruction *instruction) {
+    emit_read_mask(emitter, instruction, pen_scratch(emitter));
+    pen_register(emitter, pen_scratch(emitter));
+}
+
+/* The first entry also tells the replay which instruction it has come to. */
+static void write_weights(struct emitter *emitter, const struct instruction *instruction) {
+    const struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
+    if (!sampled_in(once))
+        pen_constant(emitter, tag_of(ENTRY_WEIGHT, 0), instruction->pc);
+    for (uint32_t events = sampled_in(once); events; events &= events - 1)
+        pen_constant(emitter, weight_tag(ENTRY_WEIGHT, once, __builtin_ctz(events)),
+                     instruction->pc);
+    for (uint32_t events = sampled_in(each); events; events &= events - 1) {
+        pen_constant(emitter, weight_tag(ENTRY_LANE_WEIGHT, each, __builtin_ctz(events)),
+                     instruction->lanes);
+        write_mask(emitter, instruction);
+    }
+}
+
+static void write_access(struct emitter *emitter, const struct instruction *instruction,
+                         const struct access *access) {
+    const struct address *address = &access->address;
+    uint16_t tag = tag_of(access->kind, access_detail(access->use, access->bytes));
+    if (access->lanes.count) {
+        uint64_t lanes = 0;
+        memcpy(&lanes, &access->lanes, sizeof access->lanes);
+        pen_constant(emitter, tag, lanes);
+        pen_address(emitter, address);
+        write_mask(emitter, instruction);
+        if (access->kind == ENTRY_GATHER)
+            pen_vector(emitter, access->index_vector, index_words(access->lanes));
+    } else if (address->base == NO_REGISTER && address->index == NO_REGISTER && !address->uses_fs) {
+        pen_constant(emitter, tag, (uint64_t)address->displacement);
+    } else {
+        pen_address(emitter, address);
+        pen_tag(emitter, tag);
+    }
+}
+
+/* Its last two words are written afterwards, by record_emit_after() or at a signal. */
+static void write_repeats(struct emitter *emitter, const struct accesses *accesses) {
+    unsigned detail = accesses->each[0].bytes << REPEATS_BITS;
+    for (const struct access *at = accesses->each; at < accesses->each + accesses->count; at++)
+        detail |= at->address.base == RSI ? READS_SOURCE
+                  : at->use == USE_READ   ? READS_DESTINATION
+                                          : WRITES_DESTINATION;
+    pen_constant(emitter, tag_of(ENTRY_REPEATS, detail), 0);
+    pen_register(emitter, RSI);
+    pen_register(emitter, RDI);
+    emitter->now.trace.words = emitter->traced += 2;
+    emitter->now.flags |= STATE_TRACES_REPEATS;
+    emit_note(emitter);
+}
+
+/*         spill rcx
+ *         loop taken
+ *         (clear the entry's detail)
+ *     taken:
+ *         unspill rcx
+ */
+static void try_loop(struct emitter *emitter, const struct instruction *branch) {
+    emit_spill(emitter, 0, RCX);
+    emit_original(emitter, branch);
+    uint8_t *after = emitter->at;
+    pen_tag_byte(emitter, false);
+    emit_land_short(emitter, after);
+    emit_unspill(emitter, 0);
+}
+
+static void write_branch(struct emitter *emitter, const struct instruction *branch,
+                         const struct accesses *accesses) {
+    if (branch->weights.of[TR_BRANCHES_CONDITIONAL]) {
+        pen_constant(emitter, tag_of(ENTRY_CONDITIONAL, true), branch->pc);
+        if (branch->kind == KIND_LOOP)
+            try_loop(emitter, branch);
+        else
+            pen_tag_condition(emitter, branch->opcode & 0xf);
+        return;
+    }
+    pen_constant(emitter, tag_of(ENTRY_INDIRECT, 0), branch->pc);
+    if (accesses->target_register != NO_REGISTER)
+        pen_register(emitter, (enum reg)accesses->target_register);
+    else
+        pen_loaded(emitter, &accesses->each[0].address);
+}
+
+static void write_frame(struct emitter *emitter, const struct instruction *branch) {
+    if (branch->kind == KIND_CALL) {
+        pen_constant(emitter, tag_of(ENTRY_CALL, 0), end_of(branch) - 1);
+        pen_register(emitter, RSP);
+        return;
+    }
+    int64_t popped = branch->kind == KIND_RETURN ? sizeof(uint64_t) : 0;
+    pen_address(emitter, &(struct address){RSP, NO_REGISTER, 1, .displacement = popped});
+    pen_tag(emitter, tag_of(ENTRY_STACK, 0));
+}
+
+static bool must_lift_pen(const struct emitter *emitter, const struct instruction *instruction) {
+    unsigned borrowed = 1U << trace_register(emitter->now.trace, 0) | 1U << pen_scratch(emitter);
+    return pen_is_down(emitter) && (instruction->registers_used & borrowed ||
+                                    emitter->traced > INT8_MAX - INSTRUCTION_WORDS);
+}
+
+void record_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
+    const struct instruction *instruction = &block->instructions[index];
+    struct accesses accesses = {0};
+    if (has_duty(TRACES_DATA) || is_predicted(instruction))
+        accesses_find(&accesses, instruction);
+    size_t access_count = has_duty(TRACES_DATA) ? accesses.count : 0;
+    bool has_site = has_duty(TRACES_SITES) &&
+                    (fetches(block, index) || access_count || is_predicted(instruction) ||
+                     sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
+    if (must_lift_pen(emitter, instruction))
+        pen_up(emitter);
+    if (!pen_is_down(emitter) && (fetches(block, index) || has_site || access_count ||
+                                  is_predicted(instruction) || moves_between_frames(instruction)))
+        pen_down(emitter, unused_registers(block, index));
+
+    if (fetches(block, index))
+        pen_constant(emitter, tag_of(ENTRY_ACCESS, access_detail(USE_FETCH, instruction->length)),
+                     instruction->pc | FETCH_MARK);
+    if (has_site)
+        write_weights(emitter, instruction);
+    if (access_count && instruction->amount == AMOUNT_REPEATS)
+        write_repeats(emitter, &accesses);
+    else
+        for (size_t i = 0; i < access_count; i++)
+            write_access(emitter, instruction, &accesses.each[i]);
+    if (is_predicted(instruction))
+        write_branch(emitter, instruction, &accesses);
+    if (moves_between_frames(instruction))
+        write_frame(emitter, instruction);
+}
+
+void record_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
+    if (emitter->now.flags & STATE_TRACES_REPEATS) {
+        emitter->traced -= 2;
+        pen_register(emitter, RSI);
+        pen_register(emitter, RDI);
+        emitter->now.flags &= (uint8_t)~STATE_TRACES_REPEATS;
+        emit_note(emitter);
+    }
+    if (index + 1 == block->count && pen_is_down(emitter))
+        pen_up(emitter);
+}

@@ -1,0 +1,10 @@
+/* Which entries each instruction of a block adds to the trace. */
+#pragma once
+
+#include "emit.h"
+#include "reader.h"
+
+/* These go around instruction number `index`. For a branch that ends the block, both come before
+ * it. */
+void record_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
+void record_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);

@@ -1,0 +1,181 @@
+#include "trace/replay.h"
+
+/* Takes the samples that have come due, at the current instruction. */
+static inline void settle(struct tracer *tracer, uint64_t data_address) {
+    for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count;
+         at++) {
+        int64_t past = (int64_t)(tr_sum_of(at->sampling.event, tracer->totals) - at->next_at);
+        if (past < 0 || at->counts_down)
+            continue;
+        uint64_t count = past ? 1 + (uint64_t)past / at->sampling.period : 1;
+        sampler_take(tracer, at, &(struct tr_sample){tracer->pc, data_address, count});
+    }
+}
+
+/* `count` loads or stores of `moved` bytes in all, which touch no lines but those in the `bytes` at
+ * `address`. */
+struct touch {
+    uint64_t address;
+    unsigned bytes;
+    enum use use;
+    uint64_t count, moved;
+};
+
+/* The write of a modified operand always hits, as its read has just brought the line. */
+static inline void replay_touch(struct tracer *tracer, struct touch touch) {
+    if (tracer->hierarchy && touch.bytes)
+        hierarchy_use(tracer->hierarchy, touch.address, touch.bytes,
+                      touch.use == USE_MODIFY ? USE_READ : touch.use, tracer->totals);
+    if (touch.use == USE_FETCH || tracer->sampler_count == 0)
+        return;
+    if (touch.use != USE_WRITE) {
+        tracer->totals[TR_LOADS] += touch.count;
+        tracer->totals[TR_LOAD_BYTES] += touch.moved;
+    }
+    if (touch.use != USE_READ) {
+        tracer->totals[TR_STORES] += touch.count;
+        tracer->totals[TR_STORE_BYTES] += touch.moved;
+    }
+    settle(tracer, touch.address);
+}
+
+static inline struct touch touch_in(uint64_t entry, uint64_t address) {
+    unsigned bytes = (detail_in(entry) >> USE_BITS) + 1;
+    return (struct touch){address_in(address), bytes, detail_in(entry) % (1 << USE_BITS), 1, bytes};
+}
+
+/* How many elements, from the one at `address` on, stay within its line; at least that one. */
+static uint64_t elements_in_line(uint64_t address, unsigned bytes, bool is_backward) {
+    unsigned offset = address % TR_LINE_BYTES;
+    if (offset + bytes > TR_LINE_BYTES)
+        return 1;
+    return is_backward ? offset / bytes + 1 : (TR_LINE_BYTES - offset) / bytes;
+}
+
+static void replay_repeats(struct tracer *tracer, unsigned detail, const uint64_t *registers) {
+    unsigned bytes = detail >> REPEATS_BITS;
+    size_t first = detail & READS_SOURCE ? 0 : 1;
+    size_t last = detail & (READS_DESTINATION | WRITES_DESTINATION) ? 1 : 0;
+    enum use uses[] = {USE_READ, detail & WRITES_DESTINATION ? USE_WRITE : USE_READ};
+    uint64_t at[] = {registers[0], registers[1]}, distance = registers[2 + first] - at[first];
+    bool is_backward = (int64_t)distance < 0;
+    for (uint64_t left = (is_backward ? -distance : distance) / bytes, run; left; left -= run) {
+        run = MIN(elements_in_line(at[first], bytes, is_backward), left);
+        run = MIN(elements_in_line(at[last], bytes, is_backward), run);
+        for (size_t i = first; i <= last; i++) {
+            replay_touch(tracer, (struct touch){address_in(at[i]), bytes, uses[i], run, run * bytes});
+            at[i] += is_backward ? -run * bytes : run * bytes;
+        }
+    }
+}
+
+static uint64_t active_lanes(uint64_t mask, unsigned count) {
+    return mask << (64 - count) >> (64 - count);
+}
+
+/* This processor may have no popcnt. */
+static unsigned count_bits(uint64_t bits) {
+    unsigned count = 0;
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
+}
+
+static struct lanes lanes_in(const uint64_t *entry) {
+    struct lanes lanes;
+    __builtin_memcpy(&lanes, entry, sizeof lanes);
+    return lanes;
+}
+
+static void replay_masked(struct tracer *tracer, const uint64_t *entry) {
+    struct touch touch = touch_in(entry[0], entry[1]);
+    uint64_t mask = active_lanes(entry[2], lanes_in(entry).count);
+    unsigned first = mask ? (unsigned)__builtin_ctzl(mask) : 0;
+    unsigned end = mask ? 64 - (unsigned)__builtin_clzl(mask) : 0;
+    touch.address += (uint64_t)first * touch.bytes;
+    touch.moved *= count_bits(mask);
+    touch.bytes *= end - first;
+    replay_touch(tracer, touch);
+}
+
+static void replay_gather(struct tracer *tracer, const uint64_t *entry) {
+    struct lanes lanes = lanes_in(entry);
+    for (uint64_t mask = active_lanes(entry[2], lanes.count); mask; mask &= mask - 1) {
+        int lane = __builtin_ctzl(mask);
+        int64_t index = lanes.index_bytes == sizeof(int64_t) ? ((const int64_t *)&entry[3])[lane]
+                                                             : ((const int32_t *)&entry[3])[lane];
+        replay_touch(tracer, touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
+    }
+}
+
+static inline void replay_weight(struct tracer *tracer, unsigned detail, unsigned times) {
+    tracer->totals[detail % (1 << EVENT_BITS)] += (uint64_t)(detail >> EVENT_BITS) * times;
+    settle(tracer, 0);
+}
+
+static inline void replay_branch(struct tracer *tracer, const uint64_t *entry) {
+    uint64_t pc = address_in(*entry), *totals = tracer->totals;
+    bool predicts = tracer->wanted & TR_BRANCH_MISSES, is_taken = detail_in(*entry);
+    totals[TR_BRANCHES_TAKEN] += is_taken;
+    if (predicts && kind_in(*entry) == ENTRY_CONDITIONAL)
+        totals[TR_CONDITIONAL_MISSES] += predictor_conditional(&tracer->predictor, pc, is_taken);
+    else if (predicts)
+        totals[TR_INDIRECT_MISSES] += predictor_indirect(&tracer->predictor, pc, entry[1]);
+    settle(tracer, 0);
+}
+
+/* Returns its length in words. */
+static inline size_t replay_entry(struct tracer *tracer, const uint64_t *entry) {
+    switch (kind_in(*entry)) {
+    case ENTRY_ACCESS:
+        replay_touch(tracer, touch_in(*entry, *entry));
+        return 1;
+    case ENTRY_EVICT:
+        if (tracer->hierarchy)
+            hierarchy_evict(tracer->hierarchy, address_in(*entry));
+        return 1;
+    case ENTRY_REPEATS:
+        replay_repeats(tracer, detail_in(*entry), entry + 1);
+        return 5;
+    case ENTRY_MASKED:
+        replay_masked(tracer, entry);
+        return 3;
+    case ENTRY_GATHER:
+        replay_gather(tracer, entry);
+        return 3 + index_words(lanes_in(entry));
+    case ENTRY_CONDITIONAL:
+    case ENTRY_INDIRECT:
+        replay_branch(tracer, entry);
+        return 1 + (kind_in(*entry) == ENTRY_INDIRECT);
+    case ENTRY_WEIGHT:
+        tracer->pc = address_in(*entry);
+        replay_weight(tracer, detail_in(*entry), 1);
+        return 1;
+    case ENTRY_LANE_WEIGHT:
+        replay_weight(tracer, detail_in(*entry),
+                      count_bits(active_lanes(entry[1], (unsigned)address_in(*entry))));
+        return 2;
+    case ENTRY_CALL:
+        frames_enter(&tracer->frames, address_in(*entry), entry[1]);
+        return 2;
+    default:
+        frames_leave(&tracer->frames, address_in(*entry));
+        return 1;
+    }
+}
+
+static bool samples_hits(const struct tracer *tracer) {
+    for (size_t i = 0; i < tracer->sampler_count; i++)
+        if (tracer->samplers[i].sampling.event.plus & TR_MEMORY_EVENTS)
+            return true;
+    return false;
+}
+
+void replay(struct tracer *tracer, const uint64_t *end) {
+    const struct hierarchy *filter = samples_hits(tracer) ? NULL : tracer->hierarchy;
+    for (const uint64_t *entry = tracer->trace; entry < end; entry += replay_entry(tracer, entry)) {
+        while (filter && hierarchy_can_skip(filter, *entry))
+            if (++entry == end)
+                return;
+    }
+}

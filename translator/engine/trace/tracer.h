@@ -1,0 +1,62 @@
+/* All that a thread has for tracing: its trace, its models and its samplers. */
+#pragma once
+
+#include "trace/hierarchy.h"
+#include "trace/ledger.h"
+#include "trace/predictor.h"
+
+struct sampler {
+    struct tr_sampling sampling;
+    struct tr_inbox *inbox; /* NULL for the ledger */
+    uint64_t next_at;       /* the total of its event that takes the next sample */
+    uint32_t first_new;     /* see inbox_add() */
+    bool counts_down;
+};
+
+struct tracer {
+    uint64_t *trace;
+    uint64_t pc; /* of the instruction whose entries are being replayed, if sites are traced */
+    /* A weighed event's total grows only while a sampler needs it. */
+    uint64_t totals[TR_EVENTS], published[TR_EVENTS];
+
+    uint32_t wanted, model_holds;
+    struct hierarchy *hierarchy; /* or NULL */
+
+    size_t sampler_count;
+    struct sampler samplers[TR_MAX_SAMPLERS + 1];
+    uint64_t handler_context; /* of the signal handler that is taking samples, or 0 */
+
+    uint64_t counted_down;            /* instructions */
+    int64_t budgets_given[BUDGETS];   /* as the thread last left the engine with them */
+    uint64_t recent_spending[BUDGETS];
+
+    struct predictor predictor;
+    struct ledger_memory ledger;
+    struct frames frames;
+};
+
+/* Gives the thread one, with what the board asks for. False without memory. */
+bool tracer_create(struct thread *thread);
+
+/* Frees the one that the thread has, or that an earlier thread left on its seat. */
+void tracer_free(struct thread *thread);
+
+/* In the child of a fork, which goes on with its parent's caches and frames. */
+void tracer_inherit(struct thread *child);
+
+/* Models these events too, in caches of this shape unless it has some. False without memory. */
+bool tracer_model(struct tracer *tracer, uint32_t wanted, const struct tr_geometry *geometry);
+
+/* `until_sample` is 0 for a whole period. */
+void tracer_add_sampler(struct tracer *tracer, const struct tr_sampling *sampling,
+                        struct tr_inbox *inbox, uint64_t until_sample);
+
+/* With instructions and a long period, translated code need not trace: it only counts down. */
+bool sampling_counts_down(const struct tr_sampling *sampling);
+
+static inline uint64_t sampler_total(const struct tracer *tracer, const struct sampler *sampler) {
+    return sampler->counts_down ? tracer->counted_down
+                                : tr_sum_of(sampler->sampling.event, tracer->totals);
+}
+
+void sampler_take(struct tracer *tracer, struct sampler *sampler, const struct tr_sample *sample);

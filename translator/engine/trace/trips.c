@@ -1,0 +1,112 @@
+#include "trace/trips.h"
+
+#include "trace/entries.h"
+
+enum { NOT_ZERO = 5, SIGN = 8 };
+
+static bool has_dead_flags(const struct source_block *block) {
+    for (const struct instruction *at = block->instructions;
+         at < block->instructions + block->count && !at->reads_flags; at++)
+        if (at->kills == KILLS_ALL)
+            return true;
+    return false;
+}
+
+/*     mov byte gs:[tripped], INSTRUCTIONS        ; for a budget
+ *     jmp (the engine)
+ */
+static void emit_way_out(struct emitter *emitter, uint64_t pc, uint8_t instructions) {
+    emit_note_clean(emitter, pc);
+    if (instructions) {
+        EMIT(emitter, 0x65, 0xc6, 0x04, 0x25);
+        emit_32(emitter, AT_TRIPPED);
+        EMIT(emitter, instructions);
+    }
+    emit_exit(emitter, ALWAYS, pc);
+}
+
+/* With rcx spilled:
+ *
+ *         movzx ecx, byte gs:[OFFSET]
+ *         jrcxz fine
+ *         unspill rcx
+ *         (the way out)
+ *     fine:
+ *         unspill rcx
+ */
+static void emit_leave_unless_zero(struct emitter *emitter, uint32_t offset, uint8_t instructions) {
+    struct situation spilled = emitter->now;
+    EMIT(emitter, 0x65, 0x0f, 0xb6, 0x0c, 0x25);
+    emit_32(emitter, offset);
+    EMIT(emitter, 0xe3, 0);
+    uint8_t *after = emitter->at;
+    emit_unspill(emitter, 0);
+    emit_way_out(emitter, spilled.pc, instructions);
+    emit_land_short(emitter, after);
+    emitter->now = spilled;
+    emit_note(emitter);
+    emit_unspill(emitter, 0);
+}
+
+/*     cmp byte gs:[cursor + 2], 0
+ *     jnz (the engine)
+ */
+static void emit_room_check(struct emitter *emitter, bool may_change_flags) {
+    if (may_change_flags) {
+        EMIT(emitter, 0x65, 0x80, 0x3c, 0x25);
+        emit_32(emitter, AT_CURSOR + CURSOR_FULL_BYTE);
+        EMIT(emitter, 0);
+        emit_exit(emitter, NOT_ZERO, emitter->now.pc);
+    } else {
+        emit_spill(emitter, 0, RCX);
+        emit_leave_unless_zero(emitter, AT_CURSOR + CURSOR_FULL_BYTE, 0);
+    }
+}
+
+/*     sub qword gs:[BUDGET], INSTRUCTIONS
+ *     js (the way out)
+ */
+static void emit_spending(struct emitter *emitter, struct trips *trips, uint32_t budget,
+                          uint8_t instructions) {
+    EMIT(emitter, 0x65, 0x48, 0x83, 0x2c, 0x25);
+    emit_32(emitter, budget);
+    EMIT(emitter, instructions, 0x0f, 0x80 | SIGN, 0, 0, 0, 0);
+    trips->each[trips->count++] = (struct trip){emitter->at, emitter->now.pc, instructions};
+}
+
+static void emit_careful_spending(struct emitter *emitter, uint32_t budget, uint8_t instructions) {
+    emit_spill(emitter, 0, RCX);
+    emit_load(emitter, RCX, budget);
+    emit_advance(emitter, RCX, -instructions);
+    emit_store(emitter, budget, RCX);
+    emit_leave_unless_zero(emitter, budget + sizeof(int64_t) - 1, instructions);
+}
+
+/* A block that only counts down writes to the trace just as it calls or returns. */
+static bool may_trace(const struct source_block *block) {
+    const struct instruction *last = &block->instructions[block->count - 1];
+    uint32_t traces = engine.duties.flags & TRACES_ANY;
+    return traces & ~(uint32_t)TRACES_CALLS ||
+           (traces && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN);
+}
+
+void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
+                unsigned stripe) {
+    if (!engine.duties.flags)
+        return;
+    uint32_t budget = AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t);
+    if (may_trace(block))
+        emit_room_check(emitter, has_dead_flags(block));
+    if (engine.duties.flags & COUNTS_DOWN && has_dead_flags(block))
+        emit_spending(emitter, trips, budget, (uint8_t)block->count);
+    else if (engine.duties.flags & COUNTS_DOWN)
+        emit_careful_spending(emitter, budget, (uint8_t)block->count);
+}
+
+void trips_emit_exits(struct emitter *emitter, struct trips *trips) {
+    for (const struct trip *at = trips->each; at < trips->each + trips->count; at++) {
+        patch_32(at->after_branch, emitter->at);
+        emit_way_out(emitter, at->pc, at->instructions);
+    }
+    trips->count = 0;
+}

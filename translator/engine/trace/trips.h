@@ -1,0 +1,25 @@
+/* The checks at the start of a block that bring its thread to the engine: when the trace is full,
+ * and when it has spent a budget of instructions. */
+#pragma once
+
+#include "emit.h"
+#include "reader.h"
+
+enum { MOST_TRIPS = 24 };
+
+/* Ways out that are emitted after a unit's straight-line code. Start it at zero. */
+struct trips {
+    size_t count;
+    struct trip {
+        uint8_t *after_branch;
+        uint64_t pc;
+        uint8_t instructions;
+    } each[MOST_TRIPS];
+};
+
+/* Changes the flags only if the block overwrites them before it reads any. */
+void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
+                unsigned stripe);
+
+/* Leaves `trips` empty. */
+void trips_emit_exits(struct emitter *emitter, struct trips *trips);

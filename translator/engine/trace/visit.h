@@ -1,0 +1,16 @@
+/* What a thread that traces does whenever it comes to the engine. */
+#pragma once
+
+#include "thread.h"
+
+/* Whether the thread may have come only because a check at the start of a block has sent it. */
+bool visit_is_routine(const struct thread *thread);
+
+/* Brings its models, samples and counts up to date. Call it without the lock. False without memory.
+ */
+bool visit_catch_up(struct thread *thread);
+
+/* Sends the library's signal if samples await it. Where that would be awkward, the other brings the
+ * thread back at its next block. */
+void visit_announce(struct thread *thread);
+void visit_announce_later(struct thread *thread);

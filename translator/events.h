@@ -1,0 +1,84 @@
+/* What the translator can count, and the shape of the machine that it models. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum tr_event {
+    /* These are weighed: an instruction adds a known amount to each. */
+    TR_INSTRUCTIONS,
+    TR_BRANCHES,
+    TR_BRANCHES_CONDITIONAL,
+    TR_BRANCHES_TAKEN,
+    TR_BRANCHES_INDIRECT,
+    TR_LOADS,
+    TR_STORES,
+    TR_LOAD_BYTES,
+    TR_STORE_BYTES,
+    TR_FLOPS_HALF,
+    TR_FLOPS_SINGLE,
+    TR_FLOPS_DOUBLE,
+    TR_WEIGHED_EVENTS,
+
+    /* These are modelled. Each cache's come in the order read, write, fetch. */
+    TR_L1D_READ_MISSES = TR_WEIGHED_EVENTS,
+    TR_L1D_WRITE_MISSES,
+    TR_L1I_MISSES,
+    TR_L2_READS,
+    TR_L2_WRITES,
+    TR_L2_FETCHES,
+    TR_L2_READ_MISSES,
+    TR_L2_WRITE_MISSES,
+    TR_L2_FETCH_MISSES,
+    TR_LLC_READ_MISSES,
+    TR_LLC_WRITE_MISSES,
+    TR_LLC_FETCH_MISSES,
+    TR_DTLB_READ_MISSES,
+    TR_DTLB_WRITE_MISSES,
+    TR_STRADDLES,
+    TR_LOAD_STALLS,
+    TR_FETCH_STALLS,
+    TR_CONDITIONAL_MISSES,
+    TR_INDIRECT_MISSES,
+    TR_EVENTS
+};
+
+/* Sets of events. */
+#define TR_BIT(event) (1U << (event))
+#define TR_SPAN(first, last) ((2U << (last)) - TR_BIT(first))
+#define TR_WEIGHED TR_SPAN(TR_INSTRUCTIONS, TR_FLOPS_DOUBLE)
+#define TR_MODELLED TR_SPAN(TR_L1D_READ_MISSES, TR_INDIRECT_MISSES)
+#define TR_MEMORY_EVENTS TR_SPAN(TR_LOADS, TR_STORE_BYTES)
+#define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)
+#define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_FETCH_STALLS)
+#define TR_BRANCH_MISSES TR_SPAN(TR_CONDITIONAL_MISSES, TR_INDIRECT_MISSES)
+
+/* An event as users know it: the sum of some of these, less that of others. */
+struct tr_sum {
+    uint32_t plus, minus;
+};
+
+static inline uint64_t tr_sum_of(struct tr_sum sum, const uint64_t totals[TR_EVENTS]) {
+    uint64_t value = 0;
+    for (; sum.plus; sum.plus &= sum.plus - 1)
+        value += totals[__builtin_ctz(sum.plus)];
+    for (; sum.minus; sum.minus &= sum.minus - 1)
+        value -= totals[__builtin_ctz(sum.minus)];
+    return value;
+}
+
+enum tr_level { TR_L1D, TR_L1I, TR_L2, TR_LLC, TR_DTLB, TR_LEVELS };
+enum { TR_LINE_BYTES = 64, TR_PAGE_BYTES = 4096 };
+
+struct tr_shape {
+    uint32_t lines, ways; /* a TLB's lines are its entries */
+};
+
+struct tr_geometry {
+    struct tr_shape of[TR_LEVELS];
+};
+
+/* The cycles that a load or a fetch waits, beyond those of a level 1 hit, for a line from each
+ * place, and for a page walk. */
+enum { TR_L2_STALL = 10, TR_LLC_STALL = 40, TR_MEMORY_STALL = 200, TR_WALK_STALL = 30 };

@@ -1,0 +1,57 @@
+/* Where the engine puts samples: the ledger of a command, or an inbox of the library's. */
+#pragma once
+
+#include "events.h"
+
+struct tr_sampling {
+    struct tr_sum event;
+    uint64_t period;
+};
+
+/* A line of the ledger is known by its number. 0 is none. */
+enum tr_line_kind {
+    TR_LINE_UNUSED,
+    TR_LINE_AREA, /* a mapping: `value` is where its text starts, and `address` is a hash of that */
+    TR_LINE_CODE, /* an instruction below some calls, or the last byte of one of those */
+    TR_LINE_DATA,
+};
+
+struct tr_line {
+    uint64_t address;
+    uint64_t value; /* the samples */
+    uint32_t area, caller;
+    uint32_t next; /* in its bucket */
+    uint16_t seat, kind;
+};
+
+enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20 };
+
+/* An area's text is a process id or 0, a newline, its lines in /proc/PID/maps, and a null byte. */
+struct tr_ledger {
+    uint32_t line_count, data_line_count, text_bytes; /* each may overshoot its limit */
+    uint64_t lost, lost_data, cut_stacks;             /* samples */
+    uint32_t buckets[TR_BUCKETS];
+    char text[TR_TEXT_BYTES];
+    _Alignas(64) struct tr_line lines[];
+};
+
+struct tr_sample {
+    uint64_t address, data_address, count;
+};
+
+enum { TR_INBOX_SAMPLES = 1 << 15, TR_MAX_SAMPLERS = 8 };
+
+/* The engine fills it as the thread runs, and sends the signal. It counts nothing that the signal's
+ * handler does. */
+struct tr_inbox {
+    struct tr_sampling sampling;
+    int32_t signal;
+    uint32_t is_accepted;  /* the engine has room for it among the thread's samplers */
+    uint32_t is_abandoned; /* another thread has closed it */
+    uint32_t is_announced; /* the signal has been sent, and its handler has not returned */
+    uint32_t is_in_handler;
+    uint32_t added, taken;
+    uint64_t until_sample; /* events, while it is stopped */
+    uint64_t lost;
+    struct tr_sample samples[TR_INBOX_SAMPLES];
+};
