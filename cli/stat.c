@@ -22,13 +22,13 @@ struct measurement {
 };
 
 /* Regions count the events that were named. The default ones would only slow their probes. */
-static int open_host(struct measurement *measurement) {
+static int open_host(struct measurement *measurement, const tallyho_counters_options *how) {
     const struct stat_options *options = measurement->options;
     char list[MAX_EVENTS * (EVENT_NAME_SIZE + 1)] = "";
     for (size_t i = 0, used = 0; options->events_are_named && i < options->asked_count; i++)
         used +=
             (size_t)snprintf(list + used, sizeof list - used, "%s,", options->events.each[i].name);
-    return th_host_open(&measurement->host, list, options->translate == TALLYHO_TRANSLATE_NEVER);
+    return th_host_open(&measurement->host, list, how);
 }
 
 static int prepare(struct measurement *measurement) {
@@ -36,8 +36,11 @@ static int prepare(struct measurement *measurement) {
     struct subject *subject = &measurement->subject;
     *subject = (struct subject){
         .words = options->command, .process = options->process, .aslr = options->aslr};
-    int status = options->process ? 0 : open_host(measurement);
-    status = status ?: subject_open(subject, &options->events, options->translate);
+    tallyho_counters_options how = {
+        .translate = options->translate,
+        .cache_model = *options->cache_model.text ? options->cache_model.text : NULL};
+    int status = options->process ? 0 : open_host(measurement, &how);
+    status = status ?: subject_open(subject, &options->events, &how);
     if (status < 0)
         return status;
     measurement->intervals =
@@ -91,6 +94,8 @@ static int report(struct measurement *measurement) {
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
     subject->meter.layout->is_under_translation |= has_translated_regions(result);
+    if (*options->cache_model.text && !json_object_get(result, "cache_model"))
+        th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     struct th_count counts[MAX_EVENTS];
     subject_counts(subject, counts);
     th_json_set_figures(result, counts, subject->meter.layout->event_count);

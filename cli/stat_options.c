@@ -24,6 +24,9 @@ static const char help[] =
     "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
+    "      --cache-model GEOMETRY\n"
+    "                        model the caches with these sizes and ways, whatever the machine has,\n"
+    "                        as in l1d=32K/8,l2=512K/8,llc=8M/16\n"
     "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
     "  -h, --help            show this help\n\n"
     "Examples:\n"
@@ -59,6 +62,8 @@ static int take_option(struct stat_options *options, int option) {
     case 'o':
         options->output = optarg;
         return th_output_check(optarg);
+    case 'C':
+        return subject_parse_cache_model(optarg, &options->cache_model);
     case 'A':
         return parse_aslr(optarg, &options->aslr);
     default:
@@ -72,6 +77,8 @@ static int complete(struct stat_options *options) {
     int status =
         options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
     options->asked_count = options->events.count;
+    for (size_t i = 0; i < options->asked_count; i++)
+        options->events.each[i].is_never_modelled = !options->events_are_named;
     return status ?: th_translate_settle(&options->translate) ?: th_events_add(&options->events, FREE_EVENTS, false);
 }
 
@@ -81,7 +88,8 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
                                           {"pid", required_argument, NULL, 'p'},
                                           {"output", required_argument, NULL, 'o'},
                                           {"translate", required_argument, NULL, 'T'},
-                                          {"aslr", required_argument, NULL, 'A'},
+                                          {"cache-model", required_argument, NULL, 'C'},
+{"aslr", required_argument, NULL, 'A'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     *options = (struct stat_options){0};

@@ -1,6 +1,7 @@
 /* What `tallyho stat` was asked to do. */
 #pragma once
 
+#include "events/cache_model.h"
 #include "events/event.h"
 
 #include <sys/types.h>
@@ -13,6 +14,7 @@ struct stat_options {
     size_t asked_count; /* the first so many were asked for, or are the default ones */
     bool events_are_named;
     tallyho_translate translate;
+    struct th_geometry_text cache_model; /* or "" */
     enum aslr aslr;
     uint64_t interval_ns; /* or 0 */
     pid_t process;        /* or 0 */

@@ -26,6 +26,13 @@ int subject_parse_aslr(const char *word, enum aslr *aslr) {
     return MIN(choice, 0);
 }
 
+int subject_parse_cache_model(const char *typed, struct th_geometry_text *text) {
+    struct th_cache_model model;
+    int status = th_cache_model_choose(&model, "--cache-model", typed);
+    *text = th_geometry_text(&model.geometry);
+    return status;
+}
+
 static int prepare_command(struct subject *subject) {
     if (!subject->words)
         return 0;
@@ -42,14 +49,14 @@ static void allow_more_files(void) {
 }
 
 static int open_meter(struct subject *subject, const struct th_events *events,
-                      tallyho_translate translate) {
+                      const tallyho_counters_options *options) {
     subject->target = subject->process
                           ? (struct th_target){.kind = TARGET_PROCESS, .pid = subject->process}
                           : (struct th_target){TARGET_COMMAND, subject->command.pid,
                                                &subject->command.family, subject->words[0]};
     allow_more_files();
     int status = th_meter_open(&subject->meter, events, &subject->target,
-                               &(tallyho_counters_options){.translate = translate});
+                               options);
     if (status < 0)
         return status;
     size_t words = subject->meter.layout->word_count;
@@ -61,12 +68,12 @@ static int open_meter(struct subject *subject, const struct th_events *events,
 }
 
 int subject_open(struct subject *subject, const struct th_events *events,
-                 tallyho_translate translate) {
+                 const tallyho_counters_options *options) {
     tallyho_clock_ticks(); /* the clock's rate is measured from here, so it needs no wait later */
     if (subject->process)  /* its command line goes when it does */
         subject->result = th_result_of_process(subject->process);
     return watch_open(&subject->watch, subject->process)
-               ?: prepare_command(subject) ?: open_meter(subject, events, translate);
+               ?: prepare_command(subject) ?: open_meter(subject, events, options);
 }
 
 /* Addresses change a program's counts a little, so translation fixes them unless told not to. */
@@ -134,6 +141,7 @@ void subject_describe(struct subject *subject) {
     subject->result = th_result_new(subject->words);
     add_ending(subject->result, &subject->command);
     add_addresses(subject);
+    th_result_set_model(subject->result, &subject->meter.layout->geometry);
 }
 
 void subject_counts(struct subject *subject, struct th_count *counts) {

@@ -24,11 +24,14 @@ struct tr_line {
     uint16_t seat, kind;
 };
 
+/* A seat takes this many lines at a time, so that threads do not add to neighbouring words. */
+enum { TR_LINE_BATCH = 16 };
+
 enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20 };
 
 /* An area's text is a process id or 0, a newline, its lines in /proc/PID/maps, and a null byte. */
 struct tr_ledger {
-    uint32_t line_count, data_line_count, text_bytes; /* each may overshoot its limit */
+    uint32_t last_batch, data_line_count, text_bytes; /* each may overshoot its limit */
     uint64_t lost, lost_data, cut_stacks;             /* samples */
     uint32_t buckets[TR_BUCKETS];
     char text[TR_TEXT_BYTES];

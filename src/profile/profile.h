@@ -2,6 +2,7 @@
  * different ones. */
 #pragma once
 
+#include "events.h"
 #include "events/count.h"
 #include "symbols/modules.h"
 
@@ -23,6 +24,7 @@ struct th_profile_facts {
     enum th_origin origin;
     enum th_unit unit;
     uint64_t period;
+    struct tr_geometry geometry; /* of the cache model, or zero */
     enum th_attribution attribution; /* of TRACK_BEST */
     char method[96];                 /* in words, as in "PEBS, precise_ip 2" */
     char note[400];                  /* what else to know, or "" */
@@ -31,6 +33,9 @@ struct th_profile_facts {
     uint64_t throttled; /* times that the kernel held sampling back */
     uint64_t cut_stacks; /* samples whose outer frames are missing */
 };
+
+/* Adds a sentence to the facts' note. */
+PRINTF(2) void th_facts_note(struct th_profile_facts *facts, const char *format, ...);
 
 struct th_stacks;
 

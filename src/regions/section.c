@@ -208,6 +208,9 @@ static size_t make_rows(struct th_snapshot *snapshot, struct row *rows) {
 void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
     if (snapshot->warning)
         th_result_warn(result, "%s", snapshot->warning);
+    for (size_t i = 0; i < snapshot->count; i++)
+        if (snapshot->parts[i].thread->layout)
+            th_result_set_model(result, &snapshot->parts[i].thread->layout->geometry);
     json_object_set_new(result, "regions", json_array());
     struct row *rows = snapshot->count ? calloc(snapshot->count, sizeof *rows) : NULL;
     if (rows) {

@@ -37,7 +37,9 @@ const char *th_store_wanted_events(void) {
     return board.header ? board.header->events : "";
 }
 
-tallyho_translate th_store_translate(void) {
-    bool is_off = board.header && board.header->never_translates;
-    return is_off ? TALLYHO_TRANSLATE_NEVER : TALLYHO_TRANSLATE_DEFAULT;
+tallyho_counters_options th_store_options(void) {
+    const struct th_board_header *header = board.header;
+    return (tallyho_counters_options){
+        .translate = header && header->never_translates ? TALLYHO_TRANSLATE_NEVER : TALLYHO_TRANSLATE_DEFAULT,
+        .cache_model = header && *header->cache_model ? header->cache_model : NULL};
 }

@@ -166,6 +166,24 @@ json_t *th_result_of_this_process(void) {
     return result_with_command(getpid(), "/proc/thread-self/cmdline");
 }
 
+void th_result_set_model(json_t *result, const struct tr_geometry *geometry) {
+    if (!geometry->of[TR_L1D].lines || json_object_get(result, "cache_model"))
+        return;
+    json_t *model = json_pack("{s:s, s:i, s:i}", "geometry", th_geometry_text(geometry).text,
+                              "line_bytes", TR_LINE_BYTES, "page_bytes", TR_PAGE_BYTES);
+    for (enum tr_level level = 0; level < TR_LEVELS; level++) {
+        struct tr_shape shape = geometry->of[level];
+        json_int_t size = shape.lines * (json_int_t)(level == TR_DTLB ? 1 : TR_LINE_BYTES);
+        json_object_set_new(model, th_level_names[level],
+                            json_pack("{s:I, s:i}", level == TR_DTLB ? "entries" : "bytes", size,
+                                      "ways", (int)shape.ways));
+    }
+    json_object_set_new(model, "stall_cycles",
+                        json_pack("{s:i, s:i, s:i, s:i}", "l2", TR_L2_STALL, "llc", TR_LLC_STALL,
+                                  "memory", TR_MEMORY_STALL, "page_walk", TR_WALK_STALL));
+    json_object_set_new(result, "cache_model", model);
+}
+
 void th_result_warn(json_t *result, const char *format, ...) {
     char text[1024];
     va_list arguments;

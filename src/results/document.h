@@ -1,6 +1,7 @@
 /* Building the result document. docs/results.md describes it. */
 #pragma once
 
+#include "events/cache_model.h"
 #include "events/metrics.h"
 
 #include <jansson.h>
@@ -14,6 +15,9 @@ json_t *th_result_new(char *const *command);
 /* The same, with the command line of a running process. */
 json_t *th_result_of_process(pid_t pid);
 json_t *th_result_of_this_process(void);
+
+/* Sets its "cache_model", unless the geometry is zero or it has one. */
+void th_result_set_model(json_t *result, const struct tr_geometry *geometry);
 
 /* Adds to the result's "warnings", unless it is there already. */
 PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);

@@ -7,7 +7,6 @@
 #include "sources/perf/encode.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,16 +16,6 @@ enum {
     MOST_PRECISE = 3,
     FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack */
 };
-
-void th_facts_note(struct th_profile_facts *facts, const char *format, ...) {
-    size_t used = strlen(facts->note);
-    if (used > 0 && used + 2 < sizeof facts->note)
-        used += (size_t)snprintf(facts->note + used, sizeof facts->note - used, "; ");
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(facts->note + used, sizeof facts->note - used, format, arguments);
-    va_end(arguments);
-}
 
 struct perf_event_attr th_sampled_attributes(const struct th_sampled_event *event, size_t index) {
     struct perf_event_attr attributes = th_perf_attributes(&event->each[index].counter);

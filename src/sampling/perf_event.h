@@ -57,6 +57,3 @@ struct th_lost_record {
 struct th_sampled_reading {
     uint64_t value, enabled_ns, running_ns, lost;
 };
-
-/* Adds a sentence to the facts' note. */
-PRINTF(2) void th_facts_note(struct th_profile_facts *facts, const char *format, ...);

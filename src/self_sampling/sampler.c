@@ -8,8 +8,7 @@
 #include <stdlib.h>
 
 static const struct th_overflow_type *choose_back_end(const struct th_sampling_request *request) {
-    (void)request;
-    return &th_perf_overflow;
+    return th_sampling_needs_translator(request) ? &th_translated_overflow : &th_perf_overflow;
 }
 
 static int parse_event(const char *name, struct th_event *event) {

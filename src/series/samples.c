@@ -60,6 +60,7 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
 
 int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,
                       uint64_t dropped) {
+    th_result_set_model(result, &samples->layout->geometry);
     json_t *times = json_array(), *counts = json_object(), *metrics = json_object();
     for (size_t i = 0; i < samples->count; i++)
         json_array_append_new(

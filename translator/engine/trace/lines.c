@@ -1,8 +1,5 @@
 #include "trace/lines.h"
 
-/* A seat takes this many at a time, so that threads do not add to neighbouring words. */
-enum { BATCH = 16 };
-
 static uint32_t *bucket_of(const struct tr_line *key) {
     const uint64_t spread = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t hash = ((uint64_t)key->caller << 32 | key->area << 12 | key->seat) * spread;
@@ -23,10 +20,10 @@ uint32_t line_find(const struct tr_line *key) {
 }
 
 static uint32_t take_line(struct tr_seat *seat) {
-    uint32_t *count = &the_ledger()->line_count, limit = engine.board->ledger_lines;
-    if (seat->next_line % BATCH == 0) {
-        uint32_t first = *count < limit ? __atomic_add_fetch(count, BATCH, __ATOMIC_RELAXED) : limit;
-        if (first + BATCH > limit)
+    uint32_t *last = &the_ledger()->last_batch, limit = engine.board->ledger_lines;
+    if (seat->next_line % TR_LINE_BATCH == 0) {
+        uint32_t first = *last < limit ? __atomic_add_fetch(last, TR_LINE_BATCH, __ATOMIC_RELAXED) : limit;
+        if (first + TR_LINE_BATCH > limit)
             return 0;
         seat->next_line = first;
     }

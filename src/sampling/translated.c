@@ -1,0 +1,59 @@
+#include "sampling/translated.h"
+
+#include "base/error.h"
+#include "sources/perf/encode.h"
+
+#include <stdio.h>
+
+/* An event that is a sum of several counters has no one counter to overflow. */
+static bool hardware_samples(const struct th_event *event) {
+    struct th_encoding encoding;
+    return th_encode_hardware(event, &encoding) == 0 && encoding.count <= th_pmus()->count;
+}
+
+/* A bad cache model goes to the translator too, which says what is wrong with it. */
+bool th_sampling_needs_translator(const struct th_sampling_request *request) {
+    const struct th_definition *definition = th_definition_of(&request->event);
+    struct th_cache_model model;
+    if (!definition || request->translate == TALLYHO_TRANSLATE_NEVER)
+        return false;
+    return tr_own_seat() || th_cache_model_choose(&model, "", request->cache_model) < 0 ||
+           th_definition_is_demanded(definition, request->translate, &model) ||
+           !hardware_samples(&request->event);
+}
+
+/* Misses are rare enough to take them all. The others are primes, so that no loop keeps step. */
+static uint64_t default_period(const struct th_definition *definition, bool wants_stacks) {
+    if (definition->sum.plus & TR_WEIGHED)
+        return 100003;
+    return wants_stacks ? 101 : 1;
+}
+
+int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request) {
+    if (request->period > INT64_MAX / 2)
+        return FAIL(ERANGE, "the longest period under translation is %jd", (intmax_t)INT64_MAX / 2);
+    plan->definition = th_definition_of(&request->event);
+    int status = th_cache_model_choose(&plan->model, "cache_model", request->cache_model)
+                     ?: th_definitions_settle(&plan->definition, 1, &plan->model, &plan->settings);
+    plan->settings.wants_stacks = request->wants_stacks;
+    plan->settings.sampling = (struct tr_sampling){
+        plan->definition->sum,
+        request->period ?: default_period(plan->definition, request->wants_stacks)};
+    return status;
+}
+
+void th_translated_facts(const struct th_translated_plan *plan,
+                         const struct th_sampling_request *request,
+                         struct th_profile_facts *facts) {
+    *facts = (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
+                                       .unit = request->event.unit,
+                                       .period = plan->settings.sampling.period,
+                                       .attribution = ATTRIBUTION_EXACT,
+                                       .method = "by translation",
+                                       .has_stacks = request->wants_stacks,
+                                       .geometry = plan->settings.geometry};
+    snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
+    th_definition_note(plan->definition, &facts->geometry, facts->note, sizeof facts->note);
+    if (request->wants_plain || request->wants_both)
+        th_facts_note(facts, "the translator has no plain attribution, since it never skids");
+}

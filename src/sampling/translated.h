@@ -1,0 +1,19 @@
+/* What the translator's two back ends share. */
+#pragma once
+
+#include "profile/profile.h"
+#include "sampling/request.h"
+#include "sources/definitions.h"
+
+struct th_translated_plan {
+    const struct th_definition *definition;
+    struct th_cache_model model;
+    struct tr_settings settings;
+};
+
+/* Fails with the cause and the remedy. */
+int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request);
+
+/* Call it once the geometry in the settings is final. */
+void th_translated_facts(const struct th_translated_plan *plan,
+                         const struct th_sampling_request *request, struct th_profile_facts *facts);

@@ -1,0 +1,154 @@
+/* Samples a command by translating it. The engine adds its samples up in a ledger, which is read
+ * once, at the end. */
+#include "base/error.h"
+#include "sampling/sampler.h"
+#include "sampling/translated.h"
+#include "symbols/space.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct translated_sampler {
+    struct th_sampler base;
+    struct th_profile *profile;
+    struct th_translated_plan plan;
+    struct tr_command *command;
+    char note[sizeof(struct th_profile_facts){0}.note];
+};
+
+struct reading {
+    const struct tr_ledger *ledger;
+    size_t line_count;
+    struct th_profile *profile;
+    struct th_space *nowhere;
+    /* What has been worked out for each line. */
+    struct known_line {
+        struct th_space *space; /* of an area */
+        struct th_place place;
+        bool has_place;
+    } * known;
+};
+
+static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
+                        struct th_profile *profile, struct th_sampler **sampler) {
+    if (target->kind != TARGET_COMMAND)
+        return FAIL(EOPNOTSUPP, "it needs translation here, and a process that is already running "
+                                "cannot be translated; start it under `tallyho profile`, or "
+                                "sample cpu-time");
+    struct translated_sampler *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY();
+    int status = th_translated_plan(&self->plan, request);
+    const char *obstacle = status < 0 ? NULL
+                                      : th_translator_prepare(&self->command, &self->plan.settings,
+                                                              target->pid, target->program);
+    if (status < 0 || obstacle) {
+        free(self);
+        return status ?: FAIL(EOPNOTSUPP, "no hardware samples it here, and %s", obstacle);
+    }
+    th_translated_facts(&self->plan, request, &profile->facts);
+    self->base = (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1};
+    self->profile = profile;
+    *sampler = &self->base;
+    return 0;
+}
+
+static void launch(struct th_sampler *sampler) {
+    th_translator_launch(((struct translated_sampler *)sampler)->command);
+}
+
+static struct th_space *read_area(const struct reading *reading, uint64_t offset) {
+    if (offset >= TR_TEXT_BYTES)
+        return NULL;
+    char *text = strndup(reading->ledger->text + offset, TR_TEXT_BYTES - offset), *maps = NULL;
+    struct th_space *space =
+        text ? th_space_new(reading->profile->modules, (pid_t)strtol(text, &maps, 10)) : NULL;
+    if (space)
+        th_space_map_text(space, maps + (*maps == '\n'));
+    free(text);
+    return space;
+}
+
+static struct th_space *space_of(const struct reading *reading, uint32_t area) {
+    if (area >= reading->line_count || reading->ledger->lines[area].kind != TR_LINE_AREA)
+        return reading->nowhere;
+    struct th_space **space = &reading->known[area].space;
+    *space = *space ?: read_area(reading, reading->ledger->lines[area].value);
+    return *space ?: reading->nowhere;
+}
+
+static struct th_place place_of(const struct reading *reading, size_t number) {
+    const struct tr_line *line = &reading->ledger->lines[number];
+    struct known_line *known = &reading->known[number];
+    if (!known->has_place)
+        known->place = th_space_place(space_of(reading, line->area), line->address);
+    known->has_place = true;
+    return known->place;
+}
+
+static void add_stack(const struct reading *reading, size_t number, uint64_t samples) {
+    struct th_place frames[MAX_STACK_DEPTH];
+    size_t depth = 0;
+    for (; number && number < reading->line_count && depth < LENGTH(frames);
+         number = reading->ledger->lines[number].caller)
+        frames[depth++] = place_of(reading, number);
+    reading->profile->facts.cut_stacks += number ? samples : 0;
+    th_profile_add(reading->profile, TRACK_BEST, frames, depth, samples);
+}
+
+static void read_lines(const struct reading *reading) {
+    for (size_t number = 1; number < reading->line_count; number++) {
+        const struct tr_line *line = &reading->ledger->lines[number];
+        uint64_t samples = LOAD(line->value);
+        if (samples && line->kind == TR_LINE_CODE && reading->known && reading->nowhere)
+            add_stack(reading, number, samples);
+        else if (samples && line->kind == TR_LINE_CODE)
+            reading->profile->facts.lost += samples;
+        else if (samples && line->kind == TR_LINE_DATA && reading->known && reading->nowhere)
+            th_profile_add_data(reading->profile, place_of(reading, number), samples);
+    }
+}
+
+static void read_ledger(const struct translated_sampler *self) {
+    struct th_profile_facts *facts = &self->profile->facts;
+    struct reading reading = {.profile = self->profile};
+    reading.ledger = th_translator_ledger(self->command, &reading.line_count);
+    reading.line_count = MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
+    reading.known = calloc(reading.line_count, sizeof *reading.known);
+    reading.nowhere = th_space_new(self->profile->modules, 0);
+    read_lines(&reading);
+    for (size_t i = 0; reading.known && i < reading.line_count; i++)
+        th_space_free(reading.known[i].space);
+    th_space_free(reading.nowhere);
+    free(reading.known);
+
+    facts->lost += reading.ledger->lost;
+    facts->cut_stacks += reading.ledger->cut_stacks;
+    if (reading.ledger->lost)
+        th_facts_note(facts, "there were too many different stacks to keep; use a longer period");
+    if (reading.ledger->lost_data)
+        th_facts_note(facts, "the data addresses of %ju samples did not fit; use a longer period",
+                      (uintmax_t)reading.ledger->lost_data);
+}
+
+static struct th_count finish(struct th_sampler *sampler) {
+    struct translated_sampler *self = (struct translated_sampler *)sampler;
+    const struct th_profile_facts *facts = &self->profile->facts;
+    uint64_t totals[TR_EVENTS] = {0};
+    const char *loss = th_translator_totals(self->command, totals);
+    read_ledger(self);
+    th_definition_note(self->plan.definition, &facts->geometry, self->note, sizeof self->note);
+    if (!loss)
+        return (struct th_count){facts->event, self->note, facts->origin, facts->unit,
+                                 .value = tr_sum_of(self->plan.definition->sum, totals)};
+    snprintf(self->note, sizeof self->note, "%s", loss);
+    return (struct th_count){facts->event, self->note, ORIGIN_UNAVAILABLE, .unit = facts->unit};
+}
+
+static void close_sampler(struct th_sampler *sampler) {
+    th_translator_close(((struct translated_sampler *)sampler)->command);
+    free(sampler);
+}
+
+const struct th_sampler_type th_translated_sampler = {
+    .open = open_sampler, .launch = launch, .finish = finish, .close = close_sampler};
