@@ -19,8 +19,7 @@ struct profiling {
 };
 
 static const struct th_sampler_type *choose_sampler(const struct th_sampling_request *request) {
-    (void)request;
-    return &th_perf_sampler;
+    return th_sampling_needs_translator(request) ? &th_translated_sampler : &th_perf_sampler;
 }
 
 static int open_subject(struct profiling *profiling) {
@@ -28,8 +27,10 @@ static int open_subject(struct profiling *profiling) {
     profiling->subject = (struct subject){
         .words = options->command, .process = options->process, .aslr = options->aslr};
     struct th_events events = {0};
-    int status = th_events_add(&events, SUBJECT_EVENTS, false)
-                     ?: subject_open(&profiling->subject, &events, TALLYHO_TRANSLATE_NEVER);
+    int status =
+        th_events_add(&events, SUBJECT_EVENTS, false)
+            ?: subject_open(&profiling->subject, &events,
+                            &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
     th_events_free(&events);
     return status;
 }
@@ -104,6 +105,7 @@ static int report(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
     subject_describe(subject);
+    th_result_set_model(subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
     if (th_profile_add_section(subject->result, &profiling->profile, &options->view,
                                options->output != NULL) < 0)

@@ -24,7 +24,10 @@ static const char help[] =
     "                        or both side by side\n"
     "      --translate WHEN  sample by translating the program, which slows it: auto (where no\n"
     "                        hardware counts the event; the default), always or never\n"
-    "      --cache-model SPEC  the caches that the translator models, if not this machine's\n"
+    "      --cache-model GEOMETRY\n"
+    "                        model the caches with these sizes and ways, whatever the machine "
+    "has,\n"
+    "                        as in l1d=32K/8,l2=512K/8,llc=8M/16\n"
     "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
     "  -h, --help            show this help\n\n"
     "Examples:\n"
@@ -121,7 +124,7 @@ static int take_option(struct parser *parser, int option) {
         return th_translate_parse("--translate", optarg, &options->request.translate);
     case 'C':
         options->request.cache_model = optarg;
-        return 0;
+        return th_cache_model_option(optarg, &(struct th_geometry_text){0});
     case 'A':
         return subject_parse_aslr(optarg, &options->aslr);
     default:

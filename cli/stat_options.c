@@ -25,7 +25,8 @@ static const char help[] =
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
     "      --cache-model GEOMETRY\n"
-    "                        model the caches with these sizes and ways, whatever the machine has,\n"
+    "                        model the caches with these sizes and ways, whatever the machine "
+    "has,\n"
     "                        as in l1d=32K/8,l2=512K/8,llc=8M/16\n"
     "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
     "  -h, --help            show this help\n\n"
@@ -63,7 +64,7 @@ static int take_option(struct stat_options *options, int option) {
         options->output = optarg;
         return th_output_check(optarg);
     case 'C':
-        return subject_parse_cache_model(optarg, &options->cache_model);
+        return th_cache_model_option(optarg, &options->cache_model);
     case 'A':
         return parse_aslr(optarg, &options->aslr);
     default:
@@ -89,7 +90,7 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
                                           {"output", required_argument, NULL, 'o'},
                                           {"translate", required_argument, NULL, 'T'},
                                           {"cache-model", required_argument, NULL, 'C'},
-{"aslr", required_argument, NULL, 'A'},
+                                          {"aslr", required_argument, NULL, 'A'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     *options = (struct stat_options){0};

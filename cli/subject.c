@@ -26,13 +26,6 @@ int subject_parse_aslr(const char *word, enum aslr *aslr) {
     return MIN(choice, 0);
 }
 
-int subject_parse_cache_model(const char *typed, struct th_geometry_text *text) {
-    struct th_cache_model model;
-    int status = th_cache_model_choose(&model, "--cache-model", typed);
-    *text = th_geometry_text(&model.geometry);
-    return status;
-}
-
 static int prepare_command(struct subject *subject) {
     if (!subject->words)
         return 0;
@@ -55,8 +48,7 @@ static int open_meter(struct subject *subject, const struct th_events *events,
                           : (struct th_target){TARGET_COMMAND, subject->command.pid,
                                                &subject->command.family, subject->words[0]};
     allow_more_files();
-    int status = th_meter_open(&subject->meter, events, &subject->target,
-                               options);
+    int status = th_meter_open(&subject->meter, events, &subject->target, options);
     if (status < 0)
         return status;
     size_t words = subject->meter.layout->word_count;

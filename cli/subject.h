@@ -28,14 +28,13 @@ struct subject {
     json_t *result;
 };
 
-/* The values of -p, --aslr and --cache-model. The last is kept as `text`, with every level. */
-int subject_parse_cache_model(const char *typed, struct th_geometry_text *text);
+/* The values of -p and --aslr. */
 int subject_parse_pid(char *text, pid_t *pid);
 int subject_parse_aslr(const char *word, enum aslr *aslr);
 
 /* Fills in `target`, with a command held before its exec, and opens the meter on it. */
 int subject_open(struct subject *subject, const struct th_events *events,
-const tallyho_counters_options *options);
+                 const tallyho_counters_options *options);
 
 /* Takes the first reading, and lets the command go. `launch`, which may be NULL, is called when it
  * has been told to call exec. Returns 0, or else the exit status, having said why. */

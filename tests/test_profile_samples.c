@@ -118,7 +118,8 @@ TEST(time_in_the_kernel_is_a_row_or_a_note) {
         return;
     }
     assert_string_equal(text_at(result, "profile/functions/0/module"), "[kernel]");
-    assert_true(number_at(result, "profile/functions/0/samples") > number_at(result, "profile/samples") / 2);
+    assert_true(number_at(result, "profile/functions/0/samples") >
+                number_at(result, "profile/samples") / 2);
     assert_time_adds_up(result);
 }
 

@@ -26,8 +26,10 @@ static void watch_forks(void) {
  * almost as it was. */
 static int grow(size_t bytes) {
     if (bytes > (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / 2)
-        return FAIL(ENOMEM, "cannot sweep the caches with %zu bytes: that is over half of this "
-                            "machine's memory", bytes);
+        return FAIL(ENOMEM,
+                    "cannot sweep the caches with %zu bytes: that is over half of this "
+                    "machine's memory",
+                    bytes);
     char *larger = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (larger == MAP_FAILED)
         return th_fail_errno("cannot get %zu bytes to sweep the caches with", bytes);

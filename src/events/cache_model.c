@@ -50,7 +50,8 @@ static int find_level(const char *name) {
 static int read_level(struct tr_geometry *given, char *rest) {
     char *name = strsep(&rest, "="), *size_text = strsep(&rest, "/");
     uint64_t size, ways;
-    if (!rest || !th_parse_size(th_trim(size_text), &size) || !th_parse_number(th_trim(rest), &ways))
+    if (!rest || !th_parse_size(th_trim(size_text), &size) ||
+        !th_parse_number(th_trim(rest), &ways))
         return FAIL(EINVAL, "write each level as NAME=SIZE/WAYS, as in l1d=32K/8,l2=512K/8");
     int level = find_level(th_trim(name));
     if (level < 0)
@@ -119,7 +120,8 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
     struct th_geometry_text result = {""};
     size_t used = 0;
     for (enum tr_level level = 0; level < TR_LEVELS; level++) {
-        uint64_t size = geometry->of[level].lines * (uint64_t)(level == TR_DTLB ? 1 : TR_LINE_BYTES);
+        uint64_t size =
+            geometry->of[level].lines * (uint64_t)(level == TR_DTLB ? 1 : TR_LINE_BYTES);
         uint64_t unit = level == TR_DTLB || size % KIB ? 1 : size % MIB ? KIB : MIB;
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s=%ju%s/%u",
                                  used ? "," : "", th_level_names[level], (uintmax_t)(size / unit),
@@ -129,4 +131,11 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
                                  geometry->of[level].ways);
     }
     return result;
+}
+
+int th_cache_model_option(const char *typed, struct th_geometry_text *text) {
+    struct th_cache_model model;
+    int status = th_cache_model_choose(&model, "--cache-model", typed);
+    *text = th_geometry_text(&model.geometry);
+    return status;
 }

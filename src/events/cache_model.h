@@ -22,3 +22,6 @@ struct th_geometry_text {
     char text[160];
 };
 struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry);
+
+/* Checks the value of --cache-model, and spells it out. */
+int th_cache_model_option(const char *typed, struct th_geometry_text *text);

@@ -24,13 +24,13 @@ struct th_profile_facts {
     enum th_origin origin;
     enum th_unit unit;
     uint64_t period;
-    struct tr_geometry geometry; /* of the cache model, or zero */
+    struct tr_geometry geometry;     /* of the cache model, or zero */
     enum th_attribution attribution; /* of TRACK_BEST */
     char method[96];                 /* in words, as in "PEBS, precise_ip 2" */
     char note[400];                  /* what else to know, or "" */
     bool has_plain_track, has_stacks;
-    uint64_t lost;      /* samples */
-    uint64_t throttled; /* times that the kernel held sampling back */
+    uint64_t lost;       /* samples */
+    uint64_t throttled;  /* times that the kernel held sampling back */
     uint64_t cut_stacks; /* samples whose outer frames are missing */
 };
 

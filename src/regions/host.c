@@ -21,7 +21,8 @@ struct chunk {
 };
 
 /* With `ulimit -f` too low for a board, the programs print their own tables. */
-int th_host_open(struct th_host *host, const char *events, const tallyho_counters_options *options) {
+int th_host_open(struct th_host *host, const char *events,
+                 const tallyho_counters_options *options) {
     *host = (struct th_host){.file = -1};
     struct rlimit limit;
     rlim_t size = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, BOARD_BYTES) : 0;

@@ -22,8 +22,8 @@ struct th_sampler_type {
     /* Adds what has arrived to the profile. May be NULL. */
     void (*collect)(struct th_sampler *sampler);
 
-    /* Adds the rest, and gives the event's whole count, whose strings last until `close`. If that is
-     * unavailable because some code escaped sampling, its note says so. */
+    /* Adds the rest, and gives the event's whole count, whose strings last until `close`. If that
+     * is unavailable because some code escaped sampling, its note says so. */
     struct th_count (*finish)(struct th_sampler *sampler);
 
     /* Frees it too. */

@@ -47,7 +47,8 @@ static int enable(struct th_overflow *overflow, bool enabled) {
     return !is_translated ? -ENODATA : self->is_enabled == enabled ? 0 : -ENOSPC;
 }
 
-/* Anywhere but in the engine's own signal, taking samples would be sampled too, perhaps for ever. */
+/* Anywhere but in the engine's own signal, taking samples would be sampled too, perhaps for ever.
+ */
 static bool next(struct th_overflow *overflow, struct th_overflow_sample *sample) {
     struct translated_overflow *self = (struct translated_overflow *)overflow;
     struct tr_inbox *inbox = &self->inbox;

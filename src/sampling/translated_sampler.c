@@ -113,7 +113,8 @@ static void read_ledger(const struct translated_sampler *self) {
     struct th_profile_facts *facts = &self->profile->facts;
     struct reading reading = {.profile = self->profile};
     reading.ledger = th_translator_ledger(self->command, &reading.line_count);
-    reading.line_count = MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
+    reading.line_count =
+        MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
     reading.known = calloc(reading.line_count, sizeof *reading.known);
     reading.nowhere = th_space_new(self->profile->modules, 0);
     read_lines(&reading);
@@ -142,6 +143,7 @@ static struct th_count finish(struct th_sampler *sampler) {
         return (struct th_count){facts->event, self->note, facts->origin, facts->unit,
                                  .value = tr_sum_of(self->plan.definition->sum, totals)};
     snprintf(self->note, sizeof self->note, "%s", loss);
+    th_facts_note(&self->profile->facts, "it is incomplete: %s", loss);
     return (struct th_count){facts->event, self->note, ORIGIN_UNAVAILABLE, .unit = facts->unit};
 }
 

@@ -4,8 +4,8 @@
 #include "events/catalog.h"
 #include "machine/clock.h"
 #include "markers.h"
-#include "sources/perf/encode.h"
 #include "sources/definitions.h"
+#include "sources/perf/encode.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -85,7 +85,8 @@ static void give_up_counts(struct th_layout *layout, const char *reason) {
 
 /* A model's events are in the trace until the engine has replayed it, and hits and misses add up
  * only if they are of one moment. */
-static __attribute__((noinline)) int read_at_once(const struct translated *source, uint64_t *words) {
+static __attribute__((noinline)) int read_at_once(const struct translated *source,
+                                                  uint64_t *words) {
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = NULL;
     if (source->command)

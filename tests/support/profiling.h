@@ -7,7 +7,8 @@
 /* Skips the test where perf_event is denied. */
 static inline void need_sampling(void) {
     tallyho_counters *counters;
-    tallyho_counters_options options = {.size = sizeof options, .translate = TALLYHO_TRANSLATE_NEVER};
+    tallyho_counters_options options = {.size = sizeof options,
+                                        .translate = TALLYHO_TRANSLATE_NEVER};
     if (tallyho_counters_open(&counters, "page-faults:u", &options) < 0)
         skip_because(tallyho_error());
     tallyho_counters_close(counters);

@@ -1,15 +1,15 @@
 /* The ways into the engine. */
 #include "actions.h"
 #include "cache.h"
+#include "decoder.h"
 #include "dispatch.h"
 #include "exec_request.h"
-#include "decoder.h"
-#include "requests.h"
-#include "trace/duties.h"
-#include "trace/visit.h"
 #include "mappings.h"
+#include "requests.h"
 #include "runtime.h"
 #include "syscalls.h"
+#include "trace/duties.h"
+#include "trace/visit.h"
 
 #include <asm/hwcap2.h>
 #include <asm/prctl.h>
@@ -71,7 +71,8 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.board = (struct tr_board *)(TR_IMAGE_ADDRESS + TR_IMAGE_BYTES);
-    KERNEL(madvise, engine.board, tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines), MADV_DONTDUMP);
+    KERNEL(madvise, engine.board,
+           tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines), MADV_DONTDUMP);
     engine.wanted = engine.board->wanted & TR_WEIGHED;
     duties_update();
     engine.uses_classes = true;

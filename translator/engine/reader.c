@@ -47,7 +47,8 @@ void read_block(struct source_block *block, const struct code_range *range, uint
         if (instruction->kind >= KIND_MARKER)
             return;
         block->count++;
-        if (instruction->kind == KIND_CALL && may_follow(range, instruction) && !engine.duties.flags)
+        if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
+            !engine.duties.flags)
             skip_linkage_table(range, instruction);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);

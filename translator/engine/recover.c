@@ -69,7 +69,8 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
     if (state->flags & STATE_FLAGS_SAVED)
         *flags = with_saved_flags(*flags, thread->saved_flags);
     settle_counts(thread, state, arena->wanted, (uint64_t)*context_register(context, RCX));
-    return state->flags & STATE_PC_IN_THREAD ? thread->pc : (uint64_t)state->pc_high << 32 | state->pc_low;
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc
+                                             : (uint64_t)state->pc_high << 32 | state->pc_low;
 }
 
 /* A system call that is to be restarted has been wound back by the kernel to before it was made. */

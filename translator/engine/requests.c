@@ -87,7 +87,8 @@ static void stop_sampling(struct tracer *tracer, struct tr_inbox *inbox) {
     for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count;
          at++) {
         if (at->inbox == inbox) {
-            inbox->until_sample = (uint64_t)MAX((int64_t)(at->next_at - sampler_total(tracer, at)), 1);
+            inbox->until_sample =
+                (uint64_t)MAX((int64_t)(at->next_at - sampler_total(tracer, at)), 1);
             *at = tracer->samplers[--tracer->sampler_count];
             return;
         }

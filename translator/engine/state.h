@@ -8,7 +8,7 @@
 enum {
     STATE_PC_IN_THREAD = 1, /* an indirect branch has been taken, to thread->pc */
     STATE_FLAGS_SAVED = 2,
-    STATE_REPEATS = 4, /* the amount is yet to have rcx taken from it */
+    STATE_REPEATS = 4,        /* the amount is yet to have rcx taken from it */
     STATE_TRACES_REPEATS = 8, /* the last two words of the trace are yet to get rsi and rdi */
 };
 

@@ -79,7 +79,7 @@ static bool needs_no_help(const uint64_t *r) {
     default:
         return r[RAX] == SYS_prctl || r[RAX] == SYS_sigaltstack || r[RAX] == SYS_seccomp ||
                r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
- runtime_special_syscalls[r[RAX]] == JUST_VISITS;
+               runtime_special_syscalls[r[RAX]] == JUST_VISITS;
     }
 }
 

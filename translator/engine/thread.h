@@ -87,7 +87,7 @@ struct thread {
     bool awaits_fault;
     uint64_t paused_at[TR_WEIGHED_EVENTS];
     uint64_t clone_flags;  /* that made it */
-    struct duties duties; /* that its own models and samplers need */
+    struct duties duties;  /* that its own models and samplers need */
     struct tracer *tracer; /* NULL until it needs one */
 };
 

@@ -17,7 +17,7 @@ enum {
     MOST_VERSIONS = 32, /* each older version of changing code is one more check to fail */
 };
 
-_Static_assert(UNIT_BLOCKS * UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
+_Static_assert(UNIT_BLOCKS *UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
 
 struct unit {
     struct emitter emitter;

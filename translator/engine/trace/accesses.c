@@ -9,12 +9,10 @@ static int8_t number_of(ZydisRegister name) {
 
 static struct address address_of(const struct instruction *instruction,
                                  const ZydisDecodedOperand *operand) {
-    struct address address = {number_of(operand->mem.base),
-                              number_of(operand->mem.index),
-                              MAX(operand->mem.scale, 1),
-                              operand->mem.segment == ZYDIS_REGISTER_FS,
-                              instruction->has_short_addresses,
-                              operand->mem.disp.value};
+    struct address address = {
+        number_of(operand->mem.base),     number_of(operand->mem.index),
+        MAX(operand->mem.scale, 1),       operand->mem.segment == ZYDIS_REGISTER_FS,
+        instruction->has_short_addresses, operand->mem.disp.value};
     if (operand->mem.base == ZYDIS_REGISTER_RIP)
         address.displacement += (int64_t)end_of(instruction);
     if (operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN && address.base == RSP) {

@@ -62,7 +62,8 @@ static uint32_t line_for(struct tr_seat *seat, const char *text, size_t length) 
     struct tr_ledger *ledger = the_ledger();
     struct tr_line key = {.kind = TR_LINE_AREA};
     for (size_t i = 0; i < length; i++)
-        key.address = (key.address ^ key.address >> 32 ^ (uint8_t)text[i]) * UINT64_C(0x100000001b3);
+        key.address =
+            (key.address ^ key.address >> 32 ^ (uint8_t)text[i]) * UINT64_C(0x100000001b3);
     uint32_t number = line_find(&key);
     if (number || ledger->text_bytes >= TR_TEXT_BYTES)
         return number;

@@ -35,8 +35,8 @@ void duties_update(void) {
         duties.sampled |= thread->duties.sampled;
     }
     /* An instruction's accesses and lanes are found only when they are weighed. */
-    uint32_t wanted = engine.wanted | duties.sampled |
-                      (duties.flags & TRACES_DATA ? TR_BIT(TR_LOADS) : 0);
+    uint32_t wanted =
+        engine.wanted | duties.sampled | (duties.flags & TRACES_DATA ? TR_BIT(TR_LOADS) : 0);
     if (wanted != engine.wanted || memcmp(&duties, &engine.duties, sizeof duties) != 0)
         cache_flush();
     engine.wanted = wanted;

@@ -8,11 +8,11 @@
 #include "thread.h"
 
 enum entry_kind {
-    ENTRY_ACCESS,  /* the detail is a use, and above it the size less one */
-    ENTRY_EVICT,   /* clflush */
-    ENTRY_REPEATS, /* a string instruction: then rsi and rdi before it, and after it */
-    ENTRY_MASKED,  /* the address is a struct lanes: then the real address, and the mask */
-    ENTRY_GATHER,  /* the same, and then the vector of indexes */
+    ENTRY_ACCESS,      /* the detail is a use, and above it the size less one */
+    ENTRY_EVICT,       /* clflush */
+    ENTRY_REPEATS,     /* a string instruction: then rsi and rdi before it, and after it */
+    ENTRY_MASKED,      /* the address is a struct lanes: then the real address, and the mask */
+    ENTRY_GATHER,      /* the same, and then the vector of indexes */
     ENTRY_CONDITIONAL, /* the detail is whether it is taken */
     ENTRY_INDIRECT,    /* then the target */
     ENTRY_WEIGHT,      /* of the instruction at the address: an event, and above it an amount */

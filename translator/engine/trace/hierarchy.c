@@ -2,7 +2,8 @@
 
 #include <sys/mman.h>
 
-#define OUTER_EVENTS (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS))
+#define OUTER_EVENTS                                                                               \
+    (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS))
 #define TLB_EVENTS (TR_SPAN(TR_DTLB_READ_MISSES, TR_DTLB_WRITE_MISSES) | TR_BIT(TR_LOAD_STALLS))
 
 #define HEAD_BYTES roundup(sizeof(struct hierarchy), PAGE_BYTES)
@@ -132,7 +133,8 @@ void hierarchy_evict(struct hierarchy *hierarchy, uint64_t address) {
     uint64_t line = address / TR_LINE_BYTES;
     hierarchy->newest_lines[line % FILTER_SLOTS] = 0;
     for (enum tr_level level = TR_L1D; level <= TR_LLC; level++)
-        remove_line(&hierarchy->levels[level], line | (level == TR_L1I ? FETCH_MARK / TR_LINE_BYTES : 0));
+        remove_line(&hierarchy->levels[level],
+                    line | (level == TR_L1I ? FETCH_MARK / TR_LINE_BYTES : 0));
 }
 
 void hierarchy_flush(struct hierarchy *hierarchy) {

@@ -27,12 +27,12 @@ static const struct area *area_of(struct ledger_memory *memory, uint64_t address
 /* Data may have only a quarter of the lines, so that a large array cannot crowd out the code. */
 static bool has_room_for_data(void) {
     uint32_t *count = &the_ledger()->data_line_count;
-    return *count < engine.board->ledger_lines / 4 && __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
+    return *count < engine.board->ledger_lines / 4 &&
+           __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
 }
 
 static uint32_t look_up(struct ledger_memory *memory, uint64_t address, uint32_t caller) {
-    struct tr_line key = {address,
-                          .area = area_of(memory, address)->line,
+    struct tr_line key = {address, .area = area_of(memory, address)->line,
                           .caller = caller == DATA ? 0 : caller,
                           .seat = (uint16_t)(memory->seat - engine.board->seats),
                           .kind = caller == DATA ? TR_LINE_DATA : TR_LINE_CODE};
@@ -72,7 +72,8 @@ static void add_to(uint32_t line, uint64_t *lost, uint64_t samples) {
 }
 
 /* All of a mapping that has no symbols shares the line of its first address. */
-void ledger_add(struct ledger_memory *memory, struct frames *frames, const struct tr_sample *sample) {
+void ledger_add(struct ledger_memory *memory, struct frames *frames,
+                const struct tr_sample *sample) {
     uint32_t caller = frames->count ? caller_in(memory, frames, sample->count) : 0;
     add_to(line_of(memory, sample->address, caller), &the_ledger()->lost, sample->count);
     if (!sample->data_address)

@@ -22,4 +22,5 @@ struct ledger_memory {
 /* Forgets what may be out of date. */
 void ledger_begin(struct ledger_memory *memory, struct tr_seat *seat);
 
-void ledger_add(struct ledger_memory *memory, struct frames *frames, const struct tr_sample *sample);
+void ledger_add(struct ledger_memory *memory, struct frames *frames,
+                const struct tr_sample *sample);

@@ -22,7 +22,8 @@ uint32_t line_find(const struct tr_line *key) {
 static uint32_t take_line(struct tr_seat *seat) {
     uint32_t *last = &the_ledger()->last_batch, limit = engine.board->ledger_lines;
     if (seat->next_line % TR_LINE_BATCH == 0) {
-        uint32_t first = *last < limit ? __atomic_add_fetch(last, TR_LINE_BATCH, __ATOMIC_RELAXED) : limit;
+        uint32_t first =
+            *last < limit ? __atomic_add_fetch(last, TR_LINE_BATCH, __ATOMIC_RELAXED) : limit;
         if (first + TR_LINE_BATCH > limit)
             return 0;
         seat->next_line = first;

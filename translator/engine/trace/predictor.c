@@ -54,6 +54,7 @@ bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_tak
 
 bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target) {
     bool has_missed = is_wrong(predictor, pc, (uint32_t)target);
-    predictor->history = predictor->history << TARGET_BITS | scrambled(target) >> (64 - TARGET_BITS);
+    predictor->history =
+        predictor->history << TARGET_BITS | scrambled(target) >> (64 - TARGET_BITS);
     return has_missed;
 }

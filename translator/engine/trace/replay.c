@@ -63,7 +63,8 @@ static void replay_repeats(struct tracer *tracer, unsigned detail, const uint64_
         run = MIN(elements_in_line(at[first], bytes, is_backward), left);
         run = MIN(elements_in_line(at[last], bytes, is_backward), run);
         for (size_t i = first; i <= last; i++) {
-            replay_touch(tracer, (struct touch){address_in(at[i]), bytes, uses[i], run, run * bytes});
+            replay_touch(tracer,
+                         (struct touch){address_in(at[i]), bytes, uses[i], run, run * bytes});
             at[i] += is_backward ? -run * bytes : run * bytes;
         }
     }

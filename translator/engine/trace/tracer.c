@@ -61,8 +61,8 @@ void tracer_inherit(struct thread *child) {
     if (!engine.board->sampling.period)
         return;
     struct sampler *sampler = &tracer->samplers[0];
-    sampler->next_at = sampler_total(tracer, sampler) +
-                       (seat_of(child)->until_sample ?: sampler->sampling.period);
+    sampler->next_at =
+        sampler_total(tracer, sampler) + (seat_of(child)->until_sample ?: sampler->sampling.period);
 }
 
 bool tracer_model(struct tracer *tracer, uint32_t wanted, const struct tr_geometry *geometry) {

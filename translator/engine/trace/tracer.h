@@ -26,8 +26,8 @@ struct tracer {
     struct sampler samplers[TR_MAX_SAMPLERS + 1];
     uint64_t handler_context; /* of the signal handler that is taking samples, or 0 */
 
-    uint64_t counted_down;            /* instructions */
-    int64_t budgets_given[BUDGETS];   /* as the thread last left the engine with them */
+    uint64_t counted_down;          /* instructions */
+    int64_t budgets_given[BUDGETS]; /* as the thread last left the engine with them */
     uint64_t recent_spending[BUDGETS];
 
     struct predictor predictor;

@@ -12,12 +12,14 @@ bool visit_is_routine(const struct thread *thread) {
 
 static void publish(struct tr_seat *seat, struct tracer *tracer) {
     for (enum tr_event event = TR_WEIGHED_EVENTS; event < TR_EVENTS; event++) {
-        seat->modelled[event - TR_WEIGHED_EVENTS] += tracer->totals[event] - tracer->published[event];
+        seat->modelled[event - TR_WEIGHED_EVENTS] +=
+            tracer->totals[event] - tracer->published[event];
         tracer->published[event] = tracer->totals[event];
     }
     const struct sampler *first = &tracer->samplers[0];
     if (engine.board->sampling.period)
-        seat->until_sample = (uint64_t)MAX((int64_t)(first->next_at - sampler_total(tracer, first)), 1);
+        seat->until_sample =
+            (uint64_t)MAX((int64_t)(first->next_at - sampler_total(tracer, first)), 1);
 }
 
 static void prepare_samplers(struct thread *thread) {
