@@ -1,18 +1,6 @@
-/* Programs under `tallyho stat --translate always`, beside native runs and Cachegrind. Run it in a
- * folder that `benchmarks/run` has put the inputs in. */
-#include "timing.h"
+/* Programs under `tallyho stat --translate always`, beside native runs and Cachegrind. */
+#include "workloads.h"
 
-#include <fcntl.h>
-#include <math.h>
-#include <spawn.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-
-static const char *const *const native = WORDS(NULL);
 static const char *const *const untranslated =
     WORDS("tallyho", "stat", "--translate", "never", "--");
 static const char *const *const translated =
@@ -20,88 +8,10 @@ static const char *const *const translated =
 static const char *const *const cachegrind =
     WORDS("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null");
 
-static const struct workload {
-    const char *name;
-    const char *const *words;
-    double target;
-} workloads[] = {
-    {"xz -6, 1.5 MB", WORDS("xz", "-6", "-T1", "-c", "small.txt"), 2.2},
-    {"zstd -9, 18 MB", WORDS("zstd", "-9", "--single-thread", "-c", "large.txt"), 2.2},
-    {"gzip -6, 12 MB", WORDS("gzip", "-6", "-c", "medium.txt"), 2.2},
-    {"sqlite3, sorting 600,000 rows",
-     WORDS("sqlite3", ":memory:",
-           "with recursive n(i) as (select 1 union all select i + 1 from n where i < 600000) "
-           "select i from n order by i * 7919 % 600011"),
-     2.2},
-    {"lua, fib(34)",
-     WORDS(
-         "lua5.4", "-e",
-         "local function f(n) if n < 2 then return n end return f(n-1) + f(n-2) end print(f(34))"),
-     2.2},
-    {"python3, arithmetic",
-     WORDS("/usr/bin/python3", "-c", "s = 0\nfor i in range(10000000): s += i * i % 7\nprint(s)"),
-     2.2},
-    {"naive multiply, n = 700", WORDS("matrices", "naive", "700"), 2.2},
-    {"OpenBLAS dgemm, n = 1000", WORDS("matrices", "dgemm", "1000", "20"), 1.05},
-};
-
-/* For the whole tree of processes, tallyho itself included. */
-struct cost {
-    double cpu_ms, wall_ms, resident_mb;
-};
-
-static struct cost run(const char *const *wrapper, const char *const *command) {
-    const char *words[16] = {0}, **next = words;
-    for (; *wrapper; wrapper++)
-        *next++ = *wrapper;
-    for (; *command; command++)
-        *next++ = *command;
-    posix_spawn_file_actions_t quiet;
-    posix_spawn_file_actions_init(&quiet);
-    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
-    struct rusage usage = {0};
-    pid_t pid;
-    int status = 1;
-    double start_ns = now_ns();
-    if (words[0] && posix_spawnp(&pid, words[0], &quiet, NULL, (char *const *)words, environ) == 0)
-        wait4(pid, &status, 0, &usage);
-    double wall_ms = (now_ns() - start_ns) / 1e6;
-    posix_spawn_file_actions_destroy(&quiet);
-    double cpu_ms = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e3 +
-                    (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e3;
-    return status == 0 ? (struct cost){cpu_ms, wall_ms, (double)usage.ru_maxrss / 1024}
-                       : (struct cost){NAN, NAN, NAN};
-}
-
-static struct cost least(struct cost a, struct cost b) {
-    return (struct cost){fmin(a.cpu_ms, b.cpu_ms), fmin(a.wall_ms, b.wall_ms),
-                         fmin(a.resident_mb, b.resident_mb)};
-}
-
-/* The best of several runs of each, taken by turns. */
-static void contest(const char *const *peer_wrapper, const char *const *command, int runs,
-                    struct cost *peer, struct cost *ours) {
-    *peer = *ours = (struct cost){NAN, NAN, NAN};
-    for (int i = 0; i < runs; i++) {
-        *peer = least(*peer, run(peer_wrapper, command));
-        *ours = least(*ours, run(translated, command));
-    }
-}
-
-static void judge(double value, double target) {
-    printf("  target %.2f: %s\n", target,
-           isnan(value)      ? "skipped, as it does not run"
-           : value <= target ? "met"
-                             : "MISSED");
-}
-
-/* Twenty products would take it minutes, so it gets one. */
 static double cachegrind_ratio(const struct workload *workload, double native_ms) {
-    if (workload != &workloads[LENGTH(workloads) - 1])
-        return run(cachegrind, workload->words).cpu_ms / native_ms;
-    const char *const *once = WORDS("matrices", "dgemm", "1000", "1");
-    return run(cachegrind, once).cpu_ms / run(native, once).cpu_ms;
+    const char *const *words = short_form(workload);
+    return run(cachegrind, words).cpu_ms /
+           (words == workload->words ? native_ms : run(native, words).cpu_ms);
 }
 
 static void show_workloads(void) {
@@ -110,7 +20,7 @@ static void show_workloads(void) {
            "added MB");
     for (size_t i = 0; i < LENGTH(workloads); i++) {
         struct cost peer, ours;
-        contest(native, workloads[i].words, 5, &peer, &ours);
+        contest(native, translated, workloads[i].words, 5, &peer, &ours);
         double ratio = ours.cpu_ms / peer.cpu_ms, memory = ours.resident_mb - peer.resident_mb;
         printf("  %-32s %7.0f ms %8.2f %11.1f %9.1f", workloads[i].name, peer.cpu_ms, ratio,
                cachegrind_ratio(&workloads[i], peer.cpu_ms), memory);
@@ -128,26 +38,25 @@ static void show_workloads(void) {
 
 static void show_scaling(void) {
     struct cost peer[2], ours[2];
-    contest(native, WORDS("matrices", "naive", "700"), 5, &peer[0], &ours[0]);
-    contest(native, WORDS("matrices", "threads", "700"), 5, &peer[1], &ours[1]);
+    contest(native, translated, WORDS("matrices", "naive", "700"), 5, &peer[0], &ours[0]);
+    contest(native, translated, WORDS("matrices", "threads", "700"), 5, &peer[1], &ours[1]);
     printf("  wall time of two threads over one: %.2f, and natively %.2f\n",
            ours[1].wall_ms / ours[0].wall_ms, peer[1].wall_ms / peer[0].wall_ms);
 }
 
 static void show_start_up(void) {
     struct cost peer, ours;
-    contest(untranslated, WORDS("true"), 100, &peer, &ours);
+    contest(untranslated, translated, WORDS("true"), 100, &peer, &ours);
     printf("  %-43s %8.2f", "ms that translation adds to `true`", ours.wall_ms - peer.wall_ms);
     judge(ours.wall_ms - peer.wall_ms, 5);
-    contest(native, WORDS("/usr/bin/python3", "-c", "pass"), 20, &peer, &ours);
+    contest(native, translated, WORDS("/usr/bin/python3", "-c", "pass"), 20, &peer, &ours);
     printf("  %-43s %8.2f", "`python3 -c pass`, wall time over native",
            ours.wall_ms / peer.wall_ms);
     judge(ours.wall_ms / peer.wall_ms, 6);
 }
 
 int main(void) {
-    setenv("OPENBLAS_NUM_THREADS", "1", 1);
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    set_up_workloads();
     if (isnan(run(translated, WORDS("true")).cpu_ms))
         return 1;
     show_start_up();

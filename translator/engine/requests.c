@@ -107,7 +107,7 @@ static enum outcome change_tracer(struct thread *thread, enum tr_request request
     if (request == TR_STOP_SAMPLING)
         stop_sampling(thread->tracer, argument);
     countdown_share(thread);
-    duties_update_own(thread);
+    duties_update_own(thread, true);
     return GOES_ON;
 }
 
@@ -124,6 +124,8 @@ enum outcome request_serve(struct thread *thread) {
         hold(thread, (uint32_t)argument);
     if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
         return GOES_NATIVE;
+    if (request == TR_RELEASE && thread->tracer)
+        duties_update_own(thread, false);
     if (request == TR_PAUSE || (request == TR_RESUME && thread->pauses > 0))
         change_pause(thread, request == TR_PAUSE);
     if (request == TR_SNAPSHOT)

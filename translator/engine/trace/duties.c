@@ -43,9 +43,11 @@ void duties_update(void) {
     engine.duties = duties;
 }
 
-void duties_update_own(struct thread *thread) {
+void duties_update_own(struct thread *thread, bool keeps_old) {
     const struct tracer *tracer = thread->tracer;
-    thread->duties = (struct duties){.flags = duties_of_models(tracer->wanted)};
+    if (!keeps_old)
+        thread->duties = (struct duties){0};
+    thread->duties.flags |= duties_of_models(tracer->wanted);
     for (size_t i = 0; i < tracer->sampler_count; i++)
         add_sampling(&thread->duties, &tracer->samplers[i].sampling);
     duties_update();

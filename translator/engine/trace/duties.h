@@ -7,5 +7,6 @@
  * Call it under the lock. */
 void duties_update(void);
 
-/* The same, after a change to the calling thread's tracer. */
-void duties_update_own(struct thread *thread);
+/* The same, after a change to the calling thread's tracer. A sampler stops and starts often, and
+ * keeping its old duties then saves two flushes. */
+void duties_update_own(struct thread *thread, bool keeps_old);

@@ -1,0 +1,67 @@
+/* The cache model beside Cachegrind's, at one geometry: its speed, and its level 1 data misses. */
+#include "workloads.h"
+
+#include <string.h>
+
+static const char every_cache_event[] =
+    "@dcache,l1d-hits,l1i-misses,@l2,llc-misses,dtlb-misses,load-stalls,fetch-stalls";
+static const char *const *const modelled =
+    WORDS("tallyho", "stat", "-e", every_cache_event, "-o", "ours.json", "--cache-model",
+          "l1d=32K/8,l1i=32K/8,l2=512K/8,llc=8M/16", "--");
+static const char *const *const cachegrind =
+    WORDS("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--D1=32768,8,64", "--I1=32768,8,64",
+          "--LL=8388608,16,64", "--cachegrind-out-file=peer.txt");
+
+/* Leaves the file just after the first word that is `word`. */
+static FILE *open_after(const char *path, const char *word) {
+    FILE *file = fopen(path, "re");
+    char found[256] = "";
+    while (file && strcmp(found, word) != 0 && fscanf(file, "%255s", found) == 1)
+        continue;
+    return file;
+}
+
+/* Adds up the words that have a bit in `wanted`, counting from the one after `word`. */
+static double sum_after(const char *path, const char *word, unsigned wanted) {
+    FILE *file = open_after(path, word);
+    double sum = file ? 0 : NAN;
+    for (char text[256]; file && wanted; wanted >>= 1)
+        sum += fscanf(file, "%255s", text) != 1 ? NAN : wanted & 1 ? strtod(text, NULL) : 0;
+    if (file)
+        fclose(file);
+    unlink(path);
+    return sum;
+}
+
+/* Cachegrind's summary has Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw. */
+static double difference_in_misses(void) {
+    double ours = sum_after("ours.json", "\"l1d-misses\":", 1 << 2);
+    return 100 * (ours / sum_after("peer.txt", "summary:", 1 << 4 | 1 << 7) - 1);
+}
+
+int main(void) {
+    double product = 1, slowest = 0, furthest = 0;
+    size_t count = LENGTH(workloads);
+    set_up_workloads();
+    printf("  %-32s %8s %11s %7s %12s\n", "CPU time over native", "tallyho", "Cachegrind", "ratio",
+           "L1D misses");
+    for (const struct workload *at = workloads; at < workloads + count; at++) {
+        struct cost alone, ours;
+        contest(native, modelled, short_form(at), 3, &alone, &ours);
+        double peer_ms = run(cachegrind, short_form(at)).cpu_ms, ratio = ours.cpu_ms / peer_ms;
+        double difference = difference_in_misses();
+        printf("  %-32s %8.1f %11.1f %7.2f %+10.2f %%\n", at->name, ours.cpu_ms / alone.cpu_ms,
+               peer_ms / alone.cpu_ms, ratio, difference);
+        product *= ratio;
+        slowest = fmax(slowest, ratio);
+        furthest = fmax(furthest, fabs(difference));
+    }
+    double mean = pow(product, 1 / (double)count);
+    printf("  %-53s %7.2f", "time over Cachegrind's: geometric mean", mean);
+    judge(mean, 1.0 / 3);
+    printf("  %-53s %7.2f", "time over Cachegrind's: worst", slowest);
+    judge(isnan(mean) ? NAN : slowest, 1);
+    printf("  %-53s %7.2f", "largest difference in misses, %", furthest);
+    judge(isnan(mean) ? NAN : furthest, 2);
+    return 0;
+}
