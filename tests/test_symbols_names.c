@@ -17,11 +17,15 @@ static const char library[] =
     "static int l(int) __attribute__((used, alias(\"__inner_last\")));\n"
     "void *taken(void) { free(malloc(rand())); srand(1); return srand; }\n";
 
-static void build(const char *options) {
+static void build_with(const char *tool_prefix, const char *options) {
     need_compiler();
     write_text("lib.c", library);
-    shell_expecting(0, "rm -f lib.so; gcc -O1 -shared -fPIC -Wl,--build-id %s lib.c -o lib.so",
-                    options);
+    shell_expecting(0, "rm -f lib.so; %sgcc -O1 -shared -fPIC -Wl,--build-id %s lib.c -o lib.so",
+                    tool_prefix, options);
+}
+
+static void build(const char *options) {
+    build_with("", options);
 }
 
 static void prefers_the_public_one_of_several_names(void **state) {
@@ -99,27 +103,34 @@ static size_t check_names(const char *path, const char *listing) {
     return count;
 }
 
-static void check_stubs(const char *options) {
-    build(options);
+static void check_stubs(const char *tool_prefix, const char *options) {
+    build_with(tool_prefix, options);
+    const char *script = "s/^\\([0-9a-f]*\\) <\\(.*@plt\\)>:/\\1 \\2/p";
     const char *listing =
-        shell_expecting(0,
-                        "objdump -d lib.so | sed -n 's/^\\([0-9a-f]*\\) <\\(.*@plt\\)>:/\\1 \\2/p'")
-            .out;
+        shell_expecting(0, "%sobjdump -d lib.so | sed -n '%s'", tool_prefix, script).out;
     assert_contains(listing, "getenv@plt");
     assert_true(check_names("lib.so", listing) >= 3);
 }
 
-static void names_linkage_stubs(void **state) {
+static void names_linkage_stubs_of_x86_64(void **state) {
     (void)state;
-    check_stubs("");
-    check_stubs("-Wl,-z,now");
-#if defined(__x86_64__)
-    check_stubs("-fcf-protection -Wl,-z,ibtplt");
-#else
-    check_stubs("-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt");
-#endif
+    need_tool("command -v x86_64-linux-gnu-gcc", "there is no compiler for x86-64");
+    check_stubs("x86_64-linux-gnu-", "");
+    check_stubs("x86_64-linux-gnu-", "-Wl,-z,now");
+    check_stubs("x86_64-linux-gnu-", "-fcf-protection -Wl,-z,ibtplt");
+}
+
+static void names_linkage_stubs_of_arm64(void **state) {
+    (void)state;
+    need_tool("command -v aarch64-linux-gnu-gcc", "there is no compiler for arm64");
+    check_stubs("aarch64-linux-gnu-", "");
+    check_stubs("aarch64-linux-gnu-", "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt");
+}
+
+static void names_linkage_stubs_of_lld(void **state) {
+    (void)state;
     need_tool("command -v ld.lld", "lld is not installed");
-    check_stubs("-fuse-ld=lld");
+    check_stubs("", "-fuse-ld=lld");
 }
 
 static void demangles_as_cxxfilt_does(void **state) {
@@ -220,6 +231,24 @@ static void disassembles_as_objdump_does(void **state) {
     assert_true(branches >= 2);
 }
 
+/* The same words in both architectures' assembly, for where there is no objdump. */
+__asm__(".pushsection .text\n.balign 4\nknown_code: nop\nret\n.popsection");
+extern const char known_code[] __attribute__((visibility("hidden")));
+
+static void disassembles_its_own_code(void **state) {
+    (void)state;
+    map_self();
+    struct th_place place = th_space_place(space, (uintptr_t)known_code);
+    char text[100];
+    size_t length = th_disassemble(modules, place, text, sizeof text);
+    if (length == 0)
+        skip_because("this build has no disassembler");
+    assert_string_equal(text, "nop");
+    place.address += length;
+    assert_int_equal(th_disassemble(modules, place, text, sizeof text), length);
+    assert_string_equal(text, "ret");
+}
+
 /* Whatever it then says, it must stay within the file. */
 static void survives_damaged_files(void **state) {
     (void)state;
@@ -249,12 +278,15 @@ int main(void) {
         symbols_test(names_the_c_library_and_the_vdso),
         symbols_test(stripped_code_has_extents_and_borrows_no_name),
         symbols_test(assembly_needs_no_sizes),
-        symbols_test(names_linkage_stubs),
+        symbols_test(names_linkage_stubs_of_x86_64),
+        symbols_test(names_linkage_stubs_of_arm64),
+        symbols_test(names_linkage_stubs_of_lld),
         symbols_test(demangles_as_cxxfilt_does),
         symbols_test(finds_only_the_matching_debug_file),
         symbols_test(reads_packed_symbols),
         symbols_test(gives_the_build_id_and_asks_no_server),
         symbols_test(disassembles_as_objdump_does),
+        symbols_test(disassembles_its_own_code),
         symbols_test(survives_damaged_files),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

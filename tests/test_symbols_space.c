@@ -69,6 +69,13 @@ static void places_them_as_lld_links_them(void **state) {
     check_layouts("lld");
 }
 
+static void places_them_as_mold_links_them(void **state) {
+    (void)state;
+    need_tool("gcc -fuse-ld=mold -Wl,--version", "mold is not installed");
+    build("-fuse-ld=mold");
+    check_run("./program");
+}
+
 static void takes_any_path(void **state) {
     (void)state;
     static const char *const paths[] = {"two  words ", "new\nline", "back\\012slash", "\xff\x1b[1m",
@@ -237,6 +244,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         symbols_test(places_code_and_data_as_ld_links_them),
         symbols_test(places_them_as_lld_links_them),
+        symbols_test(places_them_as_mold_links_them),
         symbols_test(takes_any_path),
         symbols_test(later_mappings_take_the_place_of_earlier_ones),
         symbols_test(a_mapping_that_is_split_keeps_its_offsets),

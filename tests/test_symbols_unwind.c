@@ -91,8 +91,14 @@ static int compare(const void *a, const void *b) {
 #define OVERALIGNED _Alignas(64)
 #endif
 
+#if defined(__aarch64__)
+#define SIGNS_ITS_RETURN __attribute__((target("branch-protection=pac-ret")))
+#else
+#define SIGNS_ITS_RETURN
+#endif
+
 /* Its frame is aligned and of varying size, which takes expressions to describe. */
-APART static void sort_words(size_t count) {
+APART SIGNS_ITS_RETURN static void sort_words(size_t count) {
     OVERALIGNED struct timespec now;
     char(*words)[2] = alloca(count * sizeof *words);
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -49,7 +49,7 @@ build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev libdw
 if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
     build_packages+=(libzydis-dev)
 fi
-test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux)
+test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux dwz lld xz-utils)
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 

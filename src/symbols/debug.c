@@ -108,6 +108,22 @@ bool th_debug_has_section(struct th_image *image, const char *name) {
     return has_section(image->file.elf, name) || has_section(th_debug_file(image), name);
 }
 
+/* libdw decompresses every section that it knows, so those about variables and macros are made to
+ * look empty. The mapping is private. */
+static Dwarf *begin_dwarf(Elf *elf) {
+    static const char *const unused[] = {".debug_loc", ".debug_loclists", ".debug_macro",
+                                         ".debug_aranges", ".debug_pubnames"};
+    for (size_t i = 0; i < LENGTH(unused); i++) {
+        struct th_section section;
+        if (th_section_named(elf, unused[i], &section) &&
+            section.header.sh_flags & SHF_COMPRESSED) {
+            section.header.sh_type = SHT_NOBITS;
+            th_dw.gelf_update_shdr(section.handle, &section.header);
+        }
+    }
+    return th_dw.dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+}
+
 /* dwz moves what several files have in common to a shared one. Left to itself, libdw would take
  * any file of that name, from whichever build. */
 static bool attach_shared(struct th_image *image, const struct th_elf_file *holder) {
@@ -123,7 +139,7 @@ static bool attach_shared(struct th_image *image, const struct th_elf_file *hold
     struct search search = {
         .build_id = build_id, .itself = &holder->status, .file = &image->shared_debug};
     if (try_build_id(&search) || try_path(&search, "%.*s/%s", folder_length(path), path, name))
-        image->shared_dwarf = th_dw.dwarf_begin_elf(image->shared_debug.elf, DWARF_C_READ, NULL);
+        image->shared_dwarf = begin_dwarf(image->shared_debug.elf);
     if (image->shared_dwarf)
         th_dw.dwarf_setalt(image->dwarf, image->shared_dwarf);
     return image->shared_dwarf;
@@ -141,7 +157,7 @@ Dwarf *th_debug_dwarf(struct th_image *image) {
         has_dwarf(th_debug_file(image)) ? &image->debug : &image->file;
     if (!has_dwarf(holder->elf))
         return NULL;
-    if (!(image->dwarf = th_dw.dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL))) {
+    if (!(image->dwarf = begin_dwarf(holder->elf))) {
         image->warning = "its debug information is damaged, or too new for this libdw; rebuild it, "
                          "or install a newer libdw1";
     } else if (!attach_shared(image, holder)) {

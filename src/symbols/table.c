@@ -64,6 +64,19 @@ static bool add_tables(struct th_table *table, Elf *elf, GElf_Word type) {
     return true;
 }
 
+static uint64_t count_globals(Elf *elf, const char *name) {
+    struct th_section section;
+    if (!th_section_named(elf, name, &section) || section.header.sh_entsize == 0)
+        return 0;
+    uint64_t count = section.header.sh_size / section.header.sh_entsize;
+    return count - MIN(count, section.header.sh_info);
+}
+
+/* Unless it was partly stripped, the full table repeats the dynamic one, which may be long. */
+static bool needs_dynamic_table(Elf *elf) {
+    return count_globals(elf, ".symtab") < count_globals(elf, ".dynsym");
+}
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* The longer comes first, so that what is inside another follows it. Labels come last. */
@@ -75,7 +88,7 @@ static int by_address(const void *left, const void *right) {
 }
 
 /* Of two names for one thing, prefers the one that a programmer would call: malloc to
- * __libc_malloc. An indirect function's name says what its resolver is for. */
+ * __libc_malloc. */
 static bool is_better_name(const struct th_table_entry *a, const struct th_table_entry *b) {
     const int order[] = {
         COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL),
@@ -123,7 +136,7 @@ struct th_table *th_table_read(struct th_image *image) {
     struct th_table *table = calloc(1, sizeof *table);
     if (!table || !add_tables(table, image->file.elf, SHT_SYMTAB) ||
         !add_tables(table, th_debug_file(image), SHT_SYMTAB) ||
-        !add_tables(table, image->file.elf, SHT_DYNSYM)) {
+        (needs_dynamic_table(image->file.elf) && !add_tables(table, image->file.elf, SHT_DYNSYM))) {
         th_table_free(table);
         return NULL;
     }
