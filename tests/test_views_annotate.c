@@ -218,6 +218,29 @@ static void a_name_may_be_short_but_not_ambiguous(void **state) {
                     "the nearest is \"sweep\"");
 }
 
+static void a_long_name_is_shortened_and_can_be_typed_back(void **state) {
+    (void)state;
+#define LIST "std::vector<std::pair<double, double>, std::allocator<std::pair<double, double> > >"
+    static const char *const names[] = {
+        "void sort<" LIST " >(" LIST "&, Less<int>)",
+        "Table<" LIST " >::operator<<(Column const&, Formatting const&, Destination const&) const",
+        "<alloc::vec::Vec<some_crate::some_module::SomeElement> as core::ops::drop::Drop>::drop"};
+    static const char *const shown[] = {"void sort<...>(std::vector<...>&, Less<int>)",
+                                        "Table<...>::operator<<(...) const",
+                                        "<alloc::vec::Vec<...> as core::ops::drop::Drop>::drop"};
+    struct made_profile made;
+    made_open(&made, names, LENGTH(names));
+    made_add(&made, "012", 10);
+    made_save(&made, "p.json", NULL);
+    made_close(&made);
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        assert_contains(shell_expecting(0, "tallyho report p.json").out, shown[i]);
+        assert_contains(shell_expecting(0, "tallyho report --top all p.json").out, names[i]);
+        assert_contains(shell_expecting(0, "tallyho report --annotate '%s' p.json", shown[i]).out,
+                        names[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(inlined_code_is_under_its_holder_and_in_stacks),
@@ -227,6 +250,7 @@ int main(void) {
         cmocka_unit_test(a_view_that_is_not_saved_is_the_same),
         cmocka_unit_test(beyond_the_budget_only_the_chosen_function_has_code),
         cmocka_unit_test(a_name_may_be_short_but_not_ambiguous),
+        cmocka_unit_test(a_long_name_is_shortened_and_can_be_typed_back),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);
 }

@@ -94,7 +94,11 @@ static void fill_function(struct builder *builder, json_t *row, const void *sums
     const char *module = module_name(builder, function->start.module);
     char stripped[NAME_MAX + 24];
     snprintf(stripped, sizeof stripped, "%.255s+0x%" PRIx64, module, function->start.address);
-    set(builder, row, "name", th_json_text(function->symbol.name ?: stripped));
+    bool is_all_of_it = *module == '[' && function->start.address == 0; /* as the kernel is */
+    set(builder, row, "name",
+        th_json_text(function->symbol.name
+                         ?: is_all_of_it ? module
+                                         : stripped));
     set_text(builder, row, "module", module);
     set_samples(builder, row, function->sums.samples);
     if (builder->tally.profile->facts.has_stacks)

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "results/document.h"
+#include "results/function_names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 enum { LONGEST_NAME = 4096 };
 
 /* From the strictest to the loosest. */
-enum likeness { SAME, SAME_BUT_SPACES, NO_ARGUMENTS, NO_TEMPLATES, NO_SCOPE, UNLIKE };
+enum likeness { SAME, AS_SHOWN, NO_ARGUMENTS, NO_TEMPLATES, NO_SCOPE, UNLIKE };
 
 static bool is_same_but_spaces(const char *a, const char *b) {
     for (;; a++, b++) {
@@ -20,45 +21,6 @@ static bool is_same_but_spaces(const char *a, const char *b) {
         if (*a != *b || !*a)
             return *a == *b;
     }
-}
-
-/* Cuts "f(int) const [clone .cold]" to "f", and likewise C's "f.part.0". */
-static void cut_arguments(char *name) {
-    char *end = strrchr(name, ')');
-    if (!end || strstr(end, "::")) {
-        static const char *const clones[] = {".cold",  ".constprop", ".isra",
-                                             ".llvm.", ".lto_priv",  ".part"};
-        for (size_t i = 0; i < LENGTH(clones); i++)
-            if ((end = strstr(name, clones[i])))
-                *end = '\0';
-        return;
-    }
-    for (size_t depth = 0; end > name; end--) {
-        depth += *end == ')';
-        if (*end == '(' && --depth == 0) {
-            *end = '\0';
-            return;
-        }
-    }
-}
-
-/* Drops template arguments and ABI tags, but not the brackets that name an operator. */
-static void cut_templates(char *name) {
-    const char *operator_name = strstr(name, "operator");
-    char *kept = name;
-    for (size_t depth = 0; *name; name++) {
-        if (name == operator_name && depth == 0) {
-            memmove(kept, name, strlen(name) + 1);
-            return;
-        }
-        if (*name == '<' || th_starts_with(name, "[abi:"))
-            depth++;
-        else if (depth > 0 && (*name == '>' || *name == ']'))
-            depth--;
-        else if (depth == 0)
-            *kept++ = *name;
-    }
-    *kept = '\0';
 }
 
 /* Whether `name` is `typed` behind a scope or a return type. */
@@ -71,15 +33,15 @@ static bool ends_with_word(const char *name, const char *typed) {
 static enum likeness compare(const char *name, const char *typed) {
     if (strcmp(name, typed) == 0)
         return SAME;
-    if (is_same_but_spaces(name, typed))
-        return SAME_BUT_SPACES;
+    if (is_same_but_spaces(name, typed) || is_same_but_spaces(th_short_name(name).text, typed))
+        return AS_SHOWN;
     char cut[LONGEST_NAME];
     snprintf(cut, sizeof cut, "%s", name);
-    cut_arguments(cut);
+    th_cut_arguments(cut);
     if (is_same_but_spaces(cut, typed))
         return NO_ARGUMENTS;
     bool is_scoped = ends_with_word(name, typed) || ends_with_word(cut, typed);
-    cut_templates(cut);
+    th_cut_templates(cut);
     if (is_same_but_spaces(cut, typed))
         return NO_TEMPLATES;
     return is_scoped || ends_with_word(cut, typed) ? NO_SCOPE : UNLIKE;
@@ -120,7 +82,7 @@ static int fail_unknown(const struct th_profile_data *data, const char *typed) {
     for (uint32_t i = 0; i < data->function_count; i++) {
         char name[LONGEST_NAME];
         snprintf(name, sizeof name, "%s", th_json_get_text(data->functions[i].json, "name"));
-        cut_arguments(name);
+        th_cut_arguments(name);
         th_nearest_offer(&nearest, name);
     }
     return FAIL(ENOENT,
@@ -134,7 +96,8 @@ static void describe(const struct th_profile_data *data, const struct th_functio
     const char *file = basename(th_profile_file(data, function->file));
     if (json_object_get(function->json, "address"))
         snprintf(text, size, "%.100s (%.100s%s%.40s)", place_of(function).text,
-                 th_json_get_text(function->json, "name"), *file ? " in " : "", file);
+                 th_short_name(th_json_get_text(function->json, "name")).text, *file ? " in " : "",
+                 file);
     else
         snprintf(text, size, "\"%.200s\"", th_profile_label(data, function->label));
 }

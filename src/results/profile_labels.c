@@ -28,37 +28,46 @@ static const char *name_of(const struct th_function_row *function) {
     return *name ? name : "[unnamed]";
 }
 
-/* Other tools merge functions by name, so no two get the same label. */
-static uint32_t label_namesake(struct th_profile_data *data, uint32_t index) {
-    const struct th_function_row *function = &data->functions[index];
-    const char *name = name_of(function);
-    json_auto_t *label =
-        json_object_get(function->json, "address")
-            ? json_sprintf("%s [%s+0x%" PRIx64 "]", name, function->module_name, function->address)
-            : json_sprintf("%s [%s]", name, function->module_name);
-    if (label && json_object_get(data->labels.indexes, json_string_value(label))) {
-        json_decref(label);
-        label = json_sprintf("%s [%s #%u]", name, function->module_name, index);
+/* What a label has besides the name. */
+enum detail { NAME_ALONE, WITH_MODULE, WITH_ADDRESS, WITH_INDEX, DETAILS };
+
+static json_t *spell_label(const struct th_function_row *function, uint32_t index,
+                           enum detail detail) {
+    const char *name = name_of(function), *module = function->module_name;
+    switch (detail) {
+    case NAME_ALONE:
+        return json_string_nocheck(name);
+    case WITH_MODULE:
+        return json_sprintf("%s [%s]", name, module);
+    case WITH_ADDRESS:
+        return json_sprintf("%s [%s+0x%" PRIx64 "]", name, module, function->address);
+    default:
+        return json_sprintf("%s [%s #%u]", name, module, index);
     }
-    return label ? th_names_enter(&data->labels, json_string_value(label)) : NO_ROW;
 }
 
-static int label_functions(struct th_profile_data *data) {
-    uint32_t *uses = calloc((size_t)data->function_count + 1, sizeof *uses),
-             label = uses ? 0 : NO_ROW;
-    for (uint32_t i = 0; label != NO_ROW && i < data->function_count; i++) {
-        label = th_names_enter(&data->labels, name_of(&data->functions[i]));
-        data->functions[i].label = label;
-        if (label != NO_ROW)
-            uses[label]++;
+/* Gives this much detail to the functions that so far share a label. */
+static int add_detail(struct th_profile_data *data, enum detail detail) {
+    uint32_t *uses = calloc(json_array_size(data->labels.list) + 1, sizeof *uses);
+    bool has_failed = !uses;
+    for (uint32_t i = 0; uses && i < data->function_count; i++)
+        uses[data->functions[i].label]++;
+    for (uint32_t i = 0; !has_failed && i < data->function_count; i++) {
+        struct th_function_row *function = &data->functions[i];
+        if (detail > NAME_ALONE && uses[function->label] == 1)
+            continue;
+        json_auto_t *label = spell_label(function, i, detail);
+        function->label = label ? th_names_enter(&data->labels, json_string_value(label)) : NO_ROW;
+        has_failed = function->label == NO_ROW;
     }
-    for (uint32_t i = 0; label != NO_ROW && i < data->function_count; i++)
-        if (uses[data->functions[i].label] > 1)
-            label = data->functions[i].label = label_namesake(data, i);
     free(uses);
-    return label == NO_ROW ? FAIL_MEMORY() : 0;
+    return has_failed ? FAIL_MEMORY() : 0;
 }
 
+/* Other tools merge functions by name, so no two get the same label. */
 int th_profile_label_functions(struct th_profile_data *data) {
-    return name_modules(data) ?: label_functions(data);
+    int status = name_modules(data);
+    for (enum detail detail = NAME_ALONE; status == 0 && detail < DETAILS; detail++)
+        status = add_detail(data, detail);
+    return status;
 }

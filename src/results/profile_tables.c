@@ -3,6 +3,7 @@
 #include "results/annotation.h"
 #include "results/choose_function.h"
 #include "results/document.h"
+#include "results/function_names.h"
 #include "results/listing.h"
 #include "results/numbers.h"
 #include "results/sample_cells.h"
@@ -66,7 +67,10 @@ static void print_remarks(const json_t *section, struct th_sheet *sheet) {
         char text[256];
         snprintf(text, sizeof text, "%s%s%s", doubts[i].before, th_whole_text(count).text,
                  doubts[i].after);
-        if (count > 0)
+        /* A few stacks are cut in most runs, as a program starts. */
+        bool is_usual = strcmp(doubts[i].key, "cut_stacks") == 0 &&
+                        count < th_json_get_whole(section, "samples") / 100;
+        if (count > 0 && !is_usual)
             th_sheet_paragraph(sheet, "warning: ", text);
     }
 }
@@ -74,8 +78,13 @@ static void print_remarks(const json_t *section, struct th_sheet *sheet) {
 struct list {
     struct th_table table;
     enum th_by by;
-    bool has_plain, has_amount, has_inclusive;
+    bool has_plain, has_amount, has_inclusive, has_whole_names;
 };
+
+static void add_name(struct list *list, const char *before, const char *name, const char *after) {
+    struct th_short_name brief = th_short_name(name);
+    th_table_cell(&list->table, "%s%s%s", before, list->has_whole_names ? name : brief.text, after);
+}
 
 static void add_columns(struct list *list, const struct th_profile_data *data) {
     static const char *const headings[][6] = {
@@ -106,22 +115,22 @@ static void add_amount(struct th_table *table, const struct th_profile_data *dat
 }
 
 /* A function that calls itself is one line. */
-static void add_stack(struct th_table *table, const struct th_profile_data *data,
+static void add_stack(struct list *list, const struct th_profile_data *data,
                       const struct th_listed *row) {
     for (size_t at = 0, run; at < row->depth; at += run) {
         for (run = 1; at + run < row->depth && row->labels[at + run] == row->labels[at];)
             run++;
-        const char *indent = at > 0 ? "  " : "", *label = th_profile_label(data, row->labels[at]);
-        th_skip_to_last_cell(table);
-        if (run > 1)
-            th_table_cell(table, "%s%s (%zu frames)", indent, label, run);
-        else
-            th_table_cell(table, "%s%s", indent, label);
+        char frames[40];
+        snprintf(frames, sizeof frames, " (%zu frames)", run);
+        th_skip_to_last_cell(&list->table);
+        add_name(list, at > 0 ? "  " : "", th_profile_label(data, row->labels[at]),
+                 run > 1 ? frames : "");
     }
 }
 
-static void add_place(struct th_table *table, const struct th_profile_data *data,
+static void add_place(struct list *list, const struct th_profile_data *data,
                       const struct th_listed *row) {
+    struct th_table *table = &list->table;
     const json_t *bytes = json_object_get(row->data, "bytes");
     if (row->data)
         th_table_cell(table, "%s", bytes ? th_number_text(bytes, "bytes").text : "");
@@ -132,7 +141,7 @@ static void add_place(struct th_table *table, const struct th_profile_data *data
         th_table_cell(table, "-");
     if (row->line)
         th_line_cell(table, data, row->line);
-    th_table_cell(table, "%s", row->name);
+    add_name(list, "", row->name, "");
     if (row->address)
         th_table_cell(table, "%s",
                       th_profile_instruction(data, (uint32_t)(row->address - data->addresses)));
@@ -147,15 +156,16 @@ static void add_row(const struct th_profile_data *data, const struct th_listed *
         add_amount(table, data, row->samples.best);
     if (row->kind != LISTED_ROW) {
         th_skip_to_last_cell(table);
-        th_table_cell(table, row->kind == LISTED_INLINED ? "  %s (inlined)" : "%s", row->name);
+        bool is_inlined = row->kind == LISTED_INLINED;
+        add_name(list, is_inlined ? "  " : "", row->name, is_inlined ? " (inlined)" : "");
         return;
     }
     if (list->has_inclusive)
         th_share_cell(table, row->function->inclusive, data->samples.best);
     if (row->labels)
-        add_stack(table, data, row);
+        add_stack(list, data, row);
     else
-        add_place(table, data, row);
+        add_place(list, data, row);
 }
 
 static int print_list(const struct th_profile_data *data, struct th_profile_view view,
@@ -166,7 +176,8 @@ static int print_list(const struct th_profile_data *data, struct th_profile_view
     struct list list = {.by = view.by,
                         .has_plain = data->has_plain && view.by != BY_DATA && view.by != BY_STACK,
                         .has_amount = data->period > 1 && view.by != BY_ADDRESS,
-                        .has_inclusive = data->has_inclusive && view.by == BY_FUNCTION};
+                        .has_inclusive = data->has_inclusive && view.by == BY_FUNCTION,
+                        .has_whole_names = view.top == ALL_ROWS};
     add_columns(&list, data);
     int status = th_listing_each(data, &view, add_row, &list);
     th_table_print(&list.table, sheet);

@@ -1,0 +1,16 @@
+/* Shorter forms of the names that compilers give functions. */
+#pragma once
+
+/* These cut in place. "f(int) const [clone .cold]" becomes "f", as does C's "f.part.0". */
+void th_cut_arguments(char *name);
+
+/* Drops template arguments and ABI tags. */
+void th_cut_templates(char *name);
+
+struct th_short_name {
+    char text[4096];
+};
+
+/* For a table. A long name has "<...>" for its template arguments, and if it is still long "(...)"
+ * for its arguments. */
+struct th_short_name th_short_name(const char *name);
