@@ -58,9 +58,10 @@ static struct run run(const char *tool, const char *self, long turns) {
     return result;
 }
 
-static double middle(double *values) {
+/* The machine's noise only ever adds time, and is larger than the differences that we look for. */
+static double least(double *values) {
     qsort(values, RUNS, sizeof *values, ascending);
-    return values[RUNS / 2];
+    return values[0];
 }
 
 static void compare_times(const char *self, long turns) {
@@ -75,16 +76,16 @@ static void compare_times(const char *self, long turns) {
             works[tool][i] = result.work_ns;
             others[tool][i] = result.whole_ns - result.work_ns;
         }
-    double native_ns = middle(works[NATIVE]) + middle(others[NATIVE]);
-    double own_work = middle(works[OURS]), peer_work = middle(works[PEER]);
-    double added = own_work + middle(others[OURS]) - native_ns;
-    double peer_added = peer_work + middle(others[PEER]) - native_ns;
+    double native_ns = least(works[NATIVE]) + least(others[NATIVE]);
+    double own_work = least(works[OURS]), peer_work = least(works[PEER]);
+    double added = own_work + least(others[OURS]) - native_ns;
+    double peer_added = peer_work + least(others[PEER]) - native_ns;
     printf("  %-44s %12.1f ns\n", "the program alone", native_ns);
     show("the program while sampled at 4 kHz",
          (struct comparison){own_work, peer_work, own_work / peer_work}, 1);
     show("time added, from start to printed table",
          (struct comparison){added, peer_added, added / peer_added}, 0.2);
-    double other = middle(others[OURS]), peer_other = middle(others[PEER]);
+    double other = least(others[OURS]), peer_other = least(others[PEER]);
     show("of that, before and after the program",
          (struct comparison){other, peer_other, other / peer_other}, 0);
 }
@@ -100,8 +101,11 @@ static void compare_memory(const char *self, long turns) {
 int main(int argc, char **argv) {
     if (argc == 3 && strcmp(argv[1], "work") == 0)
         return printf("%.0f\n", work_ns(strtol(argv[2], NULL, 10))) < 0;
-    enum { TRIAL_TURNS = 500000 };
-    long turns_a_second = (long)(TRIAL_TURNS * 1e9 / work_ns(TRIAL_TURNS));
+    enum { TRIAL_TURNS = 200000 };
+    double trials[RUNS];
+    for (int i = 0; i < RUNS; i++)
+        trials[i] = work_ns(TRIAL_TURNS);
+    long turns_a_second = (long)(TRIAL_TURNS * 1e9 / least(trials));
     compare_times(argv[0], turns_a_second);
     compare_memory(argv[0], turns_a_second);
     return 0;

@@ -31,7 +31,7 @@ TEST(cpu_time_reads_three_to_one) {
 
 TEST(cycles_come_from_the_pmu_or_are_called_estimates) {
     need_sampling();
-    json_t *result = profile_of("-e cycles profile_ratio spin 1000000 50");
+    json_t *result = profile_of("-e cycles profile_ratio spin 1000000 100");
     bool has_pmu = strcmp(text_at(result, "profile/source"), "hardware") == 0;
     assert_string_equal(text_at(result, "counts/cycles/source"),
                         has_pmu ? "hardware" : "estimated");
@@ -93,8 +93,6 @@ TEST(faults_name_their_data) {
 TEST(stacks_need_no_frame_pointers) {
     need_sampling();
     json_t *result = profile_of("-g -e page-faults profile_scenes stacks");
-    if (number_at(result, "profile/lost") > 0)
-        result = profile_of("-g -e page-faults profile_scenes stacks");
     if (number_at(result, "profile/lost") > 0)
         skip_because("the rings here are too small for a stack at every fault");
     assert_faults(result, "leaf", 40, 1);

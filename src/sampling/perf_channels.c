@@ -49,9 +49,8 @@ static void add_channels(struct th_channels *channels, enum th_role role, int cp
 /* Room for what arrives while we wait for a CPU, or read a module's unwinding tables. The kernel
  * takes time to clear it, so it is no larger than that needs. */
 static size_t choose_ring_bytes(const struct th_channels *channels, size_t cpu_count) {
-    size_t bytes = channels->facts->has_stacks ? 8 * MB
-                   : channels->event->is_timer ? 256 * KB
-                                               : 2 * MB;
+    bool is_slow = channels->event->is_timer && channels->event->period >= 100 * NS_PER_US;
+    size_t bytes = channels->facts->has_stacks ? 8 * MB : is_slow ? 256 * KB : 2 * MB;
     while (bytes > MB && bytes * cpu_count > 64 * MB)
         bytes /= 2;
     return bytes;
@@ -74,8 +73,10 @@ static int lay_out(struct th_channels *channels) {
 }
 
 static size_t ring_bytes_of(const struct th_channels *channels, enum th_role role) {
+    /* Data mappings make many more changes, but stacks need the locked memory more. */
+    bool has_many_changes = channels->event->has_data_addresses && !channels->facts->has_stacks;
     if (role == ROLE_CHANGES)
-        return MIN(channels->ring_bytes / 2, channels->event->has_data_addresses ? MB : 256 * KB);
+        return MIN(channels->ring_bytes / 2, has_many_changes ? MB : 256 * KB);
     return role == ROLE_PLAIN ? MIN(channels->ring_bytes, 256 * KB) : channels->ring_bytes;
 }
 
@@ -108,7 +109,7 @@ static void ask_for_user_state(struct perf_event_attr *attributes,
     if (channels->facts->has_stacks) {
         attributes->sample_type |= PERF_SAMPLE_STACK_USER;
         attributes->sample_stack_user =
-            (uint32_t)MIN(MAX(channels->ring_bytes / 64, 8 * KB), 32 * KB);
+            (uint32_t)MIN(MAX(channels->ring_bytes / 256, 8 * KB), 32 * KB);
     }
 }
 

@@ -25,7 +25,11 @@ static void explain_shortfall(const struct th_sampling_outcome *outcome,
     if (taken + due / 50 + 2 >= due)
         return;
     const char *cause = "each thread leaves up to a period unsampled on each CPU";
-    if (leaves_out_kernel(event))
+    if (leaves_out_kernel(event) && outcome->threads * 10 > due - taken)
+        cause =
+            "each thread leaves up to a period unsampled on each CPU, and time in the kernel is "
+            "sampled only by root, or with kernel.perf_event_paranoid=1";
+    else if (leaves_out_kernel(event))
         cause = "time in the kernel is sampled only by root, or with kernel.perf_event_paranoid=1";
     else if (taken == 0 && facts->attribution == ATTRIBUTION_PRECISE && due > outcome->threads)
         cause = "a hypervisor may withhold precise samples, so try --attribution plain";

@@ -55,7 +55,7 @@ static struct th_place place_of(const struct perf_sampler *sampler, struct th_sp
     return is_in_user_mode(sample) ? th_space_place(space, sample->address) : sampler->kernel;
 }
 
-/* The registers are those of the interrupt, which comes after a precise sample's own address. So
+/* The registers may be those of the interrupt, which comes after a precise sample's own address. So
  * that address replaces the innermost frame, or goes below it if the thread was in the kernel. */
 static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
                           const struct th_sample_record *sample, struct th_place *frames) {

@@ -1,5 +1,6 @@
 /* `tallyho profile` on a real PMU driver, and under the kernel's settings. */
 #include "pmu/real_pmu.h"
+#include "sources/perf/kernel.h"
 #include "support/profiling.h"
 
 #include <sys/resource.h>
@@ -36,9 +37,23 @@ TEST(cycles_are_the_default_and_read_three_to_one) {
 #endif
 }
 
+/* QEMU looks for an overflow of instructions only when it looks at the PMU for another reason. */
+static int keep_qemu_looking(void) {
+    struct perf_event_attr cycles = {.size = sizeof cycles,
+                                     .type = PERF_TYPE_HARDWARE,
+                                     .config = PERF_COUNT_HW_CPU_CYCLES,
+                                     .sample_period = 50000};
+    int descriptor = th_perf_open_sampling(&cycles, -1, 0);
+    assert_true(descriptor >= 0);
+    return descriptor;
+}
+
 TEST(instructions_read_three_to_one) {
     need_pmu();
+    int companion = is_in_vm() ? keep_qemu_looking() : -1;
     json_t *result = profile_of("-e instructions profile_ratio spin 5000000 3");
+    if (companion >= 0)
+        close(companion);
     assert_hardware_profile(result, "instructions");
     assert_near(samples_in(result, "light") * number_at(result, "profile/period"),
                 3.0 * 5000000 * SPIN_INSTRUCTIONS, 0.05);
@@ -67,10 +82,11 @@ TEST(the_kernels_rate_limit_is_heeded_and_throttling_is_shown) {
     assert_contains(shell_expecting(125, "tallyho profile --period 250us true").err,
                     "perf_event_max_sample_rate allows; give at least 1000000");
     assert_true(number_at(profile_of("-e cpu-time true"), "profile/period") >= 1000000);
-    json_t *result = profile_of("-e instructions --period 20000 profile_ratio spin 2000000");
+    /* Cycles by their raw code, whose rate tallyho cannot know beforehand. */
+    json_t *result = profile_of("-e r11 --period 20000 profile_ratio spin 2000000");
     set_kernel("perf_event_max_sample_rate", 100000);
     assert_true(number_at(result, "profile/throttled") > 0);
-    assert_contains(text_at(result, "counts/instructions/reason"), "throttles");
+    assert_contains(text_at(result, "counts/r11/reason"), "throttles");
 }
 
 static void become_nobody(rlim_t locked_bytes) {
