@@ -63,7 +63,7 @@ static const struct th_source_file *open_file(struct copier *copier, uint32_t fi
     copier->has_failed |= index == NO_ROW;
     struct opened_file *opened = index == NO_ROW ? NULL : th_row(&copier->files, index);
     if (opened && index == known)
-        th_source_file_open(&opened->file, th_name(&copier->tally->files, file));
+        th_source_file_open(&opened->file, th_string_at(&copier->tally->files, file));
     return opened ? &opened->file : NULL;
 }
 
@@ -84,7 +84,7 @@ static void add_excerpt(struct copier *copier, json_t *function, const struct th
 /* `lines` are of one file, in order. */
 static void add_file(struct copier *copier, const struct th_function_row *function,
                      const struct th_key *lines, size_t count) {
-    const char *path = th_name(&copier->tally->files, (uint32_t)lines->high);
+    const char *path = th_string_at(&copier->tally->files, (uint32_t)lines->high);
     const struct th_source_file *file = open_file(copier, (uint32_t)lines->high);
     struct stat module;
     if (!file)
@@ -115,7 +115,7 @@ static void add_source(struct copier *copier, const struct th_function_row *func
     if (function->file != NO_ROW && function->line > 0)
         add_key(copier, &keys, function->file, function->line);
     for (uint32_t i = function->first_line; i != NO_ROW; i = lines[i].next)
-        for (uint32_t at = i; at != NO_ROW && th_samples_any(lines[i].samples);
+        for (uint32_t at = i; at != NO_ROW && th_tracks_any(lines[i].samples);
              at = lines[at].caller)
             if (lines[at].file != NO_ROW && lines[at].line > 0)
                 add_key(copier, &keys, lines[at].file, lines[at].line);
@@ -156,7 +156,7 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
     const struct th_function_sums *sums = th_row(&copier->tally->functions, copier->order[index]);
     struct th_rows keys = ROWS_OF(struct th_key);
     for (uint32_t i = function->first_address; i != NO_ROW; i = data->addresses[i].next)
-        if (data->addresses[i].is_known && th_samples_any(data->addresses[i].samples))
+        if (data->addresses[i].is_known && th_tracks_any(data->addresses[i].samples))
             add_key(copier, &keys, 0, data->addresses[i].address - function->address);
     const struct th_key *sampled = sort_keys(&keys);
     json_t *assembly = json_array();
@@ -182,7 +182,7 @@ static uint64_t bytes_of(const struct copier *copier, uint32_t index) {
 }
 
 static bool lacks_code(const struct th_function_row *function) {
-    return th_samples_any(function->samples) && !json_object_get(function->json, "assembly");
+    return th_tracks_any(function->samples) && !json_object_get(function->json, "assembly");
 }
 
 static void add_function(struct copier *copier, uint32_t index) {

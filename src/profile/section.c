@@ -2,10 +2,12 @@
 
 #include "base/error.h"
 #include "profile/code.h"
+#include "profile/needs.h"
 #include "profile/tally.h"
 #include "results/document.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,7 +122,7 @@ static void fill_line(struct builder *builder, json_t *row, const void *sums) {
     set_samples(builder, row, line->sums.samples);
     if (line->caller != NO_ROW)
         set(builder, row, "inlined",
-            th_json_text(th_name(&tally->inlined_names, line->inlined_name)));
+            th_json_text(th_string_at(&tally->inlined_names, line->inlined_name)));
     set_index(builder, row, "caller_index", rank_of(&tally->lines, line->caller));
 }
 
@@ -149,7 +151,7 @@ static void add_list(struct builder *builder, const char *key, struct th_rows *r
 static void add_files(struct builder *builder) {
     json_t *list = json_array();
     for (uint32_t i = 0; i < json_array_size(builder->tally.files.list); i++)
-        append(builder, list, th_json_text(th_name(&builder->tally.files, i)));
+        append(builder, list, th_json_text(th_string_at(&builder->tally.files, i)));
     set(builder, builder->section, "files", list);
 }
 
@@ -234,44 +236,9 @@ static void warn_of_modules(json_t *result, struct th_tally *tally) {
     }
 }
 
-static bool has_samples(const struct th_sums *sums) {
-    return sums->samples[TRACK_BEST] > 0 || sums->samples[TRACK_PLAIN] > 0;
-}
-
-static bool view_needs_lines(const struct th_profile_view *view, const struct th_tally *tally,
-                             const struct th_function_sums *function) {
-    if (view->annotate || view->by == BY_LINE)
-        return has_samples(&function->sums);
-    if (view->by == BY_STACK && tally->profile->facts.has_stacks)
-        return true;
-    if (view->by == BY_ADDRESS || (view->by == BY_DATA && tally->profile->data->nodes.count > 0))
-        return false;
-    return function->sums.rank < th_view_rows(view) &&
-           th_view_shows_inlined(view, function->sums.samples[TRACK_BEST],
-                                 tally->samples[TRACK_BEST]);
-}
-
-static int choose_lines(struct th_tally *tally, const struct th_profile_view *view, bool is_saved) {
-    uint32_t *functions = th_tally_rank(tally, &tally->functions);
-    uint32_t *addresses = view->by == BY_ADDRESS ? th_tally_rank(tally, &tally->addresses) : NULL;
-    int status = functions && (addresses || view->by != BY_ADDRESS) ? 0 : FAIL_MEMORY();
-    for (uint32_t i = 0; i < tally->functions.count; i++) {
-        struct th_function_sums *function = th_row(&tally->functions, i);
-        function->wants_lines = is_saved || view_needs_lines(view, tally, function);
-    }
-    for (uint32_t i = 0; addresses && i < MIN(tally->addresses.count, th_view_rows(view)); i++) {
-        const struct th_address_sums *address = th_row(&tally->addresses, addresses[i]);
-        struct th_function_sums *function = th_row(&tally->functions, address->function);
-        function->wants_lines = true;
-    }
-    free(functions);
-    free(addresses);
-    return status;
-}
-
 static int build(struct builder *builder, const struct th_profile_view *view, bool is_saved) {
     struct th_tally *tally = &builder->tally;
-    int status = choose_lines(tally, view, is_saved) ?: th_tally_find_lines(tally);
+    int status = th_choose_lines(tally, view, is_saved) ?: th_tally_find_lines(tally);
     if (status < 0)
         return status;
     describe(builder);

@@ -97,13 +97,13 @@ void th_tally_free(struct th_tally *tally) {
     th_rows_free(&tally->functions);
     th_rows_free(&tally->lines);
     th_rows_free(&tally->addresses);
-    th_names_free(&tally->inlined_names);
-    th_names_free(&tally->files);
+    th_strings_free(&tally->inlined_names);
+    th_strings_free(&tally->files);
     free(tally->node_addresses);
 }
 
 static uint32_t enter_file(struct th_tally *tally, const struct th_source_line *source) {
-    return source->file ? th_names_enter(&tally->files, source->file) : NO_ROW;
+    return source->file ? th_strings_enter(&tally->files, source->file) : NO_ROW;
 }
 
 static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t caller,
@@ -111,7 +111,7 @@ static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t c
     bool is_inlined = caller != NO_ROW;
     uint32_t file = enter_file(tally, source), line = file == NO_ROW ? 0 : source->line;
     uint32_t name = is_inlined
-                        ? th_names_enter(&tally->inlined_names, source->function ?: "[inlined]")
+                        ? th_strings_enter(&tally->inlined_names, source->function ?: "[inlined]")
                         : NO_ROW;
     if (is_inlined && name == NO_ROW)
         return NO_ROW;
@@ -119,7 +119,7 @@ static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t c
     uint32_t index = th_rows_enter(&tally->lines, key);
     if (index != NO_ROW) {
         struct th_line_sums *row = th_row(&tally->lines, index);
-        *row = (struct th_line_sums){row->sums, function, caller, name, file, line};
+        *row = (struct th_line_sums){row->sums, function, line, caller, name, file};
     }
     return index;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/stacks.h"
-#include "results/names.h"
+#include "results/strings.h"
 
 /* The start of each kind of row. */
 struct th_sums {
@@ -21,16 +21,16 @@ struct th_function_sums {
     struct th_place start;
     struct th_symbol symbol;
     uint64_t inclusive;
-    uint32_t module;     /* its row */
-    bool wants_lines;    /* looking them up is the slow part, so it is done only when asked */
+    uint32_t module; /* its row */
+    bool wants_lines;
     uint32_t file, line; /* of its start */
 };
 
 /* A line of a function, or of something that was inlined at another such line. */
 struct th_line_sums {
     struct th_sums sums;
-    uint32_t function, caller, inlined_name, file,
-        line; /* all but the first and last may be NO_ROW */
+    uint32_t function, line;
+    uint32_t caller, inlined_name, file; /* or NO_ROW */
 };
 
 struct th_address_sums {
@@ -43,7 +43,7 @@ struct th_tally {
     struct th_profile *profile;
     uint64_t samples[TRACKS];
     struct th_rows modules, functions, lines, addresses;
-    struct th_names inlined_names, files;
+    struct th_strings inlined_names, files;
     uint32_t *node_addresses; /* the address row of each node of the profile's stacks */
 };
 

@@ -13,7 +13,7 @@ enum { INSTRUCTIONS_AROUND = 8 };
 /* A source line or an instruction. */
 struct entry {
     struct th_key key; /* sorts it: a line's file and number, or an instruction's address */
-    struct th_samples samples;
+    struct th_tracks samples;
     uint64_t inlined; /* samples in what was inlined at the line */
     const struct th_line_row
         *line; /* an instruction's; for a line, the last that added to `inlined` */
@@ -50,10 +50,10 @@ static struct entry *enter_line(struct annotator *annotator, uint32_t file, uint
 static void gather_source(struct annotator *annotator) {
     const struct th_line_row *lines = annotator->data->lines;
     for (uint32_t i = annotator->function->first_line; i != NO_ROW; i = lines[i].next) {
-        if (!th_samples_any(lines[i].samples))
+        if (!th_tracks_any(lines[i].samples))
             continue;
         struct entry *entry = enter_line(annotator, lines[i].file, lines[i].line);
-        th_samples_add(&entry->samples, lines[i].samples);
+        th_tracks_add(&entry->samples, lines[i].samples);
         for (uint32_t at = lines[i].caller; at != NO_ROW; at = lines[at].caller) {
             entry = enter_line(annotator, lines[at].file, lines[at].line);
             entry->inlined += entry->line == &lines[i] ? 0 : lines[i].samples.best;
@@ -120,11 +120,11 @@ static void gather_assembly(struct annotator *annotator) {
     const struct th_function_row *function = annotator->function;
     for (uint32_t i = function->first_address; i != NO_ROW; i = data->addresses[i].next) {
         const struct th_address_row *address = &data->addresses[i];
-        if (!th_samples_any(address->samples))
+        if (!th_tracks_any(address->samples))
             continue;
         struct entry *entry =
             enter(annotator, (struct th_key){!address->is_known, address->address});
-        th_samples_add(&entry->samples, address->samples);
+        th_tracks_add(&entry->samples, address->samples);
         entry->line = address->is_known ? &data->lines[address->line] : NULL;
     }
     size_t i;
@@ -138,7 +138,7 @@ static void gather_assembly(struct annotator *annotator) {
 static void show_around_samples(struct annotator *annotator, const uint32_t *order, size_t around) {
     const struct th_rows *entries = &annotator->entries;
     for (size_t i = 0, next = 0; i < entries->count; i++) {
-        if (!th_samples_any(((const struct entry *)th_row(entries, order[i]))->samples))
+        if (!th_tracks_any(((const struct entry *)th_row(entries, order[i]))->samples))
             continue;
         for (next = MAX(next, i - MIN(i, around)); next < MIN(i + around + 1, entries->count);
              next++)
@@ -208,7 +208,7 @@ static void print_notes(const struct th_function_row *function, struct th_sheet 
              "the result lacks this function's source and assembly: it keeps %d MiB of them, for "
              "the hottest functions; `tallyho profile --annotate NAME` keeps any one more",
              CODE_BUDGET_MIB);
-    if (!th_samples_any(function->samples))
+    if (!th_tracks_any(function->samples))
         th_sheet_paragraph(sheet, "note: ", "this function has no samples of its own");
     else if (!json_object_get(function->json, "assembly"))
         th_sheet_paragraph(sheet, "note: ", text);

@@ -24,7 +24,7 @@ struct writer {
     FILE *stream;
     struct th_rows edges;
     uint32_t *first_edges; /* of each address, and then of the outermost frames */
-    struct th_names objects, files, functions;
+    struct th_strings objects, files, functions;
     const char *file; /* that of the lines being written */
     bool has_failed;  /* for want of memory */
 };
@@ -68,15 +68,15 @@ static int find_edges(struct writer *writer) {
 }
 
 /* "(1) name" the first time, and "(1)" later. So a name may itself start with a parenthesis. */
-static void put_name(struct writer *writer, const char *key, struct th_names *names,
+static void put_name(struct writer *writer, const char *key, struct th_strings *names,
                      const char *name) {
     size_t known = json_array_size(names->list);
-    uint32_t index = th_names_enter(names, *name ? name : "???");
+    uint32_t index = th_strings_enter(names, *name ? name : "???");
     writer->has_failed |= index == NO_ROW;
     fprintf(writer->stream, "%s=(%u)", key, index + 1);
     if (index == known) {
         fputc(' ', writer->stream);
-        th_put_name(th_name(names, index), "", writer->stream);
+        th_put_name(th_string_at(names, index), "", writer->stream);
     }
     fputc('\n', writer->stream);
 }
@@ -180,9 +180,9 @@ int th_callgrind_print(const struct th_profile_data *data, const json_t *command
         start_function(&writer, "", "", "[all stacks]");
         put_edges(&writer, writer.first_edges[data->address_count], 0, 0);
     }
-    th_names_free(&writer.objects);
-    th_names_free(&writer.files);
-    th_names_free(&writer.functions);
+    th_strings_free(&writer.objects);
+    th_strings_free(&writer.files);
+    th_strings_free(&writer.functions);
     th_rows_free(&writer.edges);
     free(writer.first_edges);
     return writer.has_failed ? FAIL_MEMORY() : status;

@@ -69,7 +69,7 @@ static unsigned rate(const struct th_profile_data *data, const struct th_functio
         return own;
     for (uint32_t i = function->first_line; i != NO_ROW; i = data->lines[i].next) {
         const struct th_line_row *line = &data->lines[i];
-        if (line->caller != NO_ROW && th_samples_any(function->samples)) {
+        if (line->caller != NO_ROW && th_tracks_any(function->samples)) {
             unsigned rating = compare(th_profile_label(data, line->label), typed);
             inlined = MIN(inlined, rating);
         }

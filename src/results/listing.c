@@ -10,7 +10,7 @@
 /* Rows of the profile that are shown as one. */
 struct group {
     struct th_key key;
-    struct th_samples samples;
+    struct th_tracks samples;
     uint32_t first; /* one of them */
 };
 
@@ -24,14 +24,14 @@ struct lister {
 };
 
 static void gather(struct lister *lister, struct th_rows *groups, struct th_key key, uint32_t row,
-                   struct th_samples samples) {
+                   struct th_tracks samples) {
     uint32_t index = th_rows_enter(groups, key);
     lister->has_failed |= index == NO_ROW;
     if (index == NO_ROW)
         return;
     struct group *group = th_row(groups, index);
     group->first = row;
-    th_samples_add(&group->samples, samples);
+    th_tracks_add(&group->samples, samples);
 }
 
 static int compare_groups(const void *first, const void *second) {
@@ -51,14 +51,14 @@ static void gather_lines(struct lister *lister, struct th_rows *groups) {
         const struct th_line_row *line = &data->lines[i];
         struct th_key key = {th_pair(line->file, line->line),
                              th_pair(data->functions[line->function].module, line->label)};
-        if (th_samples_any(line->samples))
+        if (th_tracks_any(line->samples))
             gather(lister, groups, key, i, line->samples);
     }
 }
 
 static void gather_addresses(struct lister *lister, struct th_rows *groups) {
     for (uint32_t i = 0; i < lister->data->address_count; i++)
-        if (th_samples_any(lister->data->addresses[i].samples))
+        if (th_tracks_any(lister->data->addresses[i].samples))
             gather(lister, groups, (struct th_key){i, 0}, i, lister->data->addresses[i].samples);
 }
 
@@ -66,7 +66,7 @@ static void gather_data(struct lister *lister, struct th_rows *groups) {
     const json_t *list = json_object_get(lister->data->section, "data");
     for (uint32_t i = 0; i < json_array_size(list); i++)
         gather(lister, groups, (struct th_key){i, 0}, i,
-               (struct th_samples){th_json_get_whole(json_array_get(list, i), "samples"), 0});
+               (struct th_tracks){th_json_get_whole(json_array_get(list, i), "samples"), 0});
 }
 
 static void gather_stacks(struct lister *lister, struct th_rows *groups) {
@@ -74,8 +74,7 @@ static void gather_stacks(struct lister *lister, struct th_rows *groups) {
     for (uint32_t i = 0; i < lister->stacks.rows.count; i++) {
         const struct th_named_stack *stack = th_row(&lister->stacks.rows, i);
         if (stack->samples > 0)
-            gather(lister, groups, (struct th_key){i, 0}, i,
-                   (struct th_samples){stack->samples, 0});
+            gather(lister, groups, (struct th_key){i, 0}, i, (struct th_tracks){stack->samples, 0});
     }
 }
 
@@ -131,7 +130,7 @@ static void list_inlined(struct lister *lister, const struct th_function_row *fu
     th_rows_free(&groups);
 }
 
-static void list_rest(struct lister *lister, const char *name, struct th_samples samples) {
+static void list_rest(struct lister *lister, const char *name, struct th_tracks samples) {
     struct th_listed row = {.kind = LISTED_REST, .samples = samples, .name = name};
     lister->visit(lister->data, &row, lister->context);
 }
@@ -139,13 +138,13 @@ static void list_rest(struct lister *lister, const char *name, struct th_samples
 static void list_groups(struct lister *lister, const struct th_rows *groups,
                         const uint32_t *order) {
     size_t shown = MIN(groups->count, th_view_rows(lister->view));
-    struct th_samples rest = {0};
+    struct th_tracks rest = {0};
     uint64_t listed = 0;
     for (uint32_t i = 0; i < groups->count; i++) {
         const struct group *group = th_row(groups, order[i]);
         listed += group->samples.best;
         if (i >= shown) {
-            th_samples_add(&rest, group->samples);
+            th_tracks_add(&rest, group->samples);
             continue;
         }
         struct th_listed row = describe(lister, group);
@@ -159,7 +158,7 @@ static void list_groups(struct lister *lister, const struct th_rows *groups,
         list_rest(lister, more, rest);
     if (listed < lister->data->samples.best)
         list_rest(lister, "(no data address)",
-                  (struct th_samples){lister->data->samples.best - listed, 0});
+                  (struct th_tracks){lister->data->samples.best - listed, 0});
 }
 
 const char *th_listing_obstacle(const struct th_profile_data *data, enum th_by by) {

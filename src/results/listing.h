@@ -13,7 +13,7 @@ enum th_listed_kind {
 /* What does not apply is zero. */
 struct th_listed {
     enum th_listed_kind kind;
-    struct th_samples samples;
+    struct th_tracks samples;
     const char *name, *module;
     const struct th_function_row *function;
     const struct th_line_row *line;

@@ -34,7 +34,7 @@ struct message {
 struct writer {
     const struct th_profile_data *data;
     FILE *stream;
-    struct th_names strings;
+    struct th_strings strings;
     struct th_rows functions; /* by label and file */
     bool has_failed;          /* for want of memory */
 };
@@ -65,7 +65,7 @@ static void add_part(struct message *message, unsigned field, struct message *pa
 
 static void add_string(struct writer *writer, struct message *message, unsigned field,
                        const char *text) {
-    uint32_t index = th_names_enter(&writer->strings, text);
+    uint32_t index = th_strings_enter(&writer->strings, text);
     writer->has_failed |= index == NO_ROW;
     add_number(message, field, index);
 }
@@ -184,7 +184,7 @@ static void put_functions(struct writer *writer) {
 /* pprof prints strings as they are, so control characters are spelled out. */
 static void put_strings(struct writer *writer) {
     for (uint32_t i = 0; i < json_array_size(writer->strings.list); i++) {
-        json_auto_t *text = th_json_visible(th_name(&writer->strings, i));
+        json_auto_t *text = th_json_visible(th_string_at(&writer->strings, i));
         writer->has_failed |= !text;
         put_bytes(writer, PROFILE_STRING_TABLE, json_string_value(text) ?: "",
                   json_string_length(text));
@@ -196,7 +196,7 @@ int th_pprof_print(const struct th_profile_data *data, FILE *stream) {
     int status = th_gzip_open(stream, &writer.stream);
     if (status < 0)
         return status;
-    writer.has_failed = th_names_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
+    writer.has_failed = th_strings_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
     put_facts(&writer);
     put_samples(&writer);
     put_mappings(&writer);
@@ -204,7 +204,7 @@ int th_pprof_print(const struct th_profile_data *data, FILE *stream) {
     put_functions(&writer);
     put_strings(&writer);
     fclose(writer.stream);
-    th_names_free(&writer.strings);
+    th_strings_free(&writer.strings);
     th_rows_free(&writer.functions);
     return writer.has_failed ? FAIL_MEMORY() : 0;
 }

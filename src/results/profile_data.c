@@ -25,9 +25,9 @@ static struct item item_of(const struct th_profile_data *data, const char *list,
     return (struct item){list, index, json_array_get(json_object_get(data->section, list), index)};
 }
 
-static struct th_samples samples_of(const json_t *object) {
-    return (struct th_samples){th_json_get_whole(object, "samples"),
-                               th_json_get_whole(object, "plain_samples")};
+static struct th_tracks samples_of(const json_t *object) {
+    return (struct th_tracks){th_json_get_whole(object, "samples"),
+                              th_json_get_whole(object, "plain_samples")};
 }
 
 static uint32_t line_of(const json_t *object) {
@@ -51,7 +51,7 @@ static int get_address(struct item item, uint64_t *address) {
 }
 
 /* Takes a row's samples from those that the row above it has `left`. */
-static int take(struct th_samples *left, struct th_samples samples, const char *list,
+static int take(struct th_tracks *left, struct th_tracks samples, const char *list,
                 const char *above) {
     if (samples.best > left->best || samples.plain > left->plain)
         return DAMAGED("%s have more samples than %s", list, above);
@@ -68,7 +68,7 @@ static void read_modules(struct th_profile_data *data) {
     }
 }
 
-static int read_function(struct th_profile_data *data, struct item item, struct th_samples *left) {
+static int read_function(struct th_profile_data *data, struct item item, struct th_tracks *left) {
     struct th_function_row *row = &data->functions[data->function_count++];
     *row = (struct th_function_row){.samples = item.json ? samples_of(item.json) : *left,
                                     .inclusive = th_json_get_whole(item.json, "inclusive_samples"),
@@ -93,10 +93,10 @@ static int read_function(struct th_profile_data *data, struct item item, struct 
 }
 
 static int read_functions(struct th_profile_data *data) {
-    struct th_samples left = data->samples;
+    struct th_tracks left = data->samples;
     int status = 0;
     /* The item past the end stands for what is left. */
-    for (uint32_t i = 0; status == 0 && (i < size_of(data, "functions") || th_samples_any(left));
+    for (uint32_t i = 0; status == 0 && (i < size_of(data, "functions") || th_tracks_any(left));
          i++)
         status = read_function(data, item_of(data, "functions", i), &left);
     return status ?: th_profile_label_functions(data);
@@ -108,7 +108,7 @@ static void add_line(struct th_profile_data *data, struct th_line_row row) {
     data->lines[data->line_count++] = row;
 }
 
-static int read_line(struct th_profile_data *data, struct item item, struct th_samples *left) {
+static int read_line(struct th_profile_data *data, struct item item, struct th_tracks *left) {
     struct th_line_row row = {.samples = samples_of(item.json), .line = line_of(item.json)};
     int status = get_index(item, "function_index", size_of(data, "functions"), &row.function)
                      ?: get_index(item, "file_index", size_of(data, "files"), &row.file)
@@ -119,7 +119,7 @@ static int read_line(struct th_profile_data *data, struct item item, struct th_s
     const char *inlined = th_json_get_text(item.json, "inlined");
     row.label = row.caller == NO_ROW
                     ? data->functions[row.function].label
-                    : th_names_enter(&data->labels, *inlined ? inlined : "[inlined]");
+                    : th_strings_enter(&data->labels, *inlined ? inlined : "[inlined]");
     add_line(data, row);
     return row.label == NO_ROW ? FAIL_MEMORY() : 0;
 }
@@ -137,7 +137,7 @@ static int check_callers(const struct th_profile_data *data, uint32_t line) {
     return 0;
 }
 
-static int read_lines(struct th_profile_data *data, struct th_samples *left) {
+static int read_lines(struct th_profile_data *data, struct th_tracks *left) {
     for (uint32_t i = 0; i < data->function_count; i++)
         left[i] = data->functions[i].samples;
     int status = 0;
@@ -146,7 +146,7 @@ static int read_lines(struct th_profile_data *data, struct th_samples *left) {
     for (uint32_t i = 0; status == 0 && i < data->line_count; i++)
         status = check_callers(data, i);
     for (uint32_t i = 0; status == 0 && i < data->function_count; i++)
-        if (th_samples_any(left[i]))
+        if (th_tracks_any(left[i]))
             add_line(data, (struct th_line_row){left[i], i, NO_ROW, 0, NO_ROW,
                                                 data->functions[i].label, NO_ROW});
     return status;
@@ -159,7 +159,7 @@ static void add_address(struct th_profile_data *data, struct th_address_row row)
     data->addresses[data->address_count++] = row;
 }
 
-static int read_addresses(struct th_profile_data *data, struct th_samples *left) {
+static int read_addresses(struct th_profile_data *data, struct th_tracks *left) {
     for (uint32_t i = 0; i < data->line_count; i++)
         left[i] = data->lines[i].samples;
     for (uint32_t i = 0; i < size_of(data, "addresses"); i++) {
@@ -173,7 +173,7 @@ static int read_addresses(struct th_profile_data *data, struct th_samples *left)
         add_address(data, row);
     }
     for (uint32_t i = 0; i < data->line_count; i++)
-        if (th_samples_any(left[i]))
+        if (th_tracks_any(left[i]))
             add_address(data, (struct th_address_row){.samples = left[i], .line = i});
     return 0;
 }
@@ -183,7 +183,7 @@ struct columns {
 };
 
 static int read_node(struct th_profile_data *data, const struct columns *columns, uint16_t *depths,
-                     struct th_samples *left) {
+                     struct th_tracks *left) {
     uint32_t index = data->node_count, caller = NO_ROW;
     const json_t *above = json_array_get(columns->callers, index);
     uint64_t address = th_json_whole(json_array_get(columns->addresses, index));
@@ -196,10 +196,10 @@ static int read_node(struct th_profile_data *data, const struct columns *columns
     if ((depths[index] = caller == NO_ROW ? 1 : (uint16_t)(depths[caller] + 1)) > MAX_READ_DEPTH)
         return FAIL(ELOOP, "a stack in it is deeper than the limit of %d frames", MAX_READ_DEPTH);
     data->nodes[data->node_count++] = (struct th_node_row){samples, caller, (uint32_t)address};
-    return take(&left[address], (struct th_samples){samples, 0}, "stacks", "their address");
+    return take(&left[address], (struct th_tracks){samples, 0}, "stacks", "their address");
 }
 
-static int read_nodes(struct th_profile_data *data, struct th_samples *left) {
+static int read_nodes(struct th_profile_data *data, struct th_tracks *left) {
     const json_t *stacks = json_object_get(data->section, "stacks");
     struct columns columns = {json_object_get(stacks, "caller_index"),
                               json_object_get(stacks, "address_index"),
@@ -222,11 +222,11 @@ static int read_nodes(struct th_profile_data *data, struct th_samples *left) {
 }
 
 static int check_data(const struct th_profile_data *data) {
-    struct th_samples left = {INT64_MAX, 0};
+    struct th_tracks left = {INT64_MAX, 0};
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < size_of(data, "data"); i++) {
         uint64_t samples = th_json_get_whole(item_of(data, "data", i).json, "samples");
-        status = take(&left, (struct th_samples){samples, 0}, "data", "can be counted");
+        status = take(&left, (struct th_tracks){samples, 0}, "data", "can be counted");
     }
     return status;
 }
@@ -244,7 +244,7 @@ int th_profile_data_open(struct th_profile_data *data, json_t *section) {
     data->functions = calloc(functions, sizeof *data->functions);
     data->lines = calloc(lines, sizeof *data->lines);
     data->addresses = calloc(addresses, sizeof *data->addresses);
-    struct th_samples *left = calloc(addresses, sizeof *left);
+    struct th_tracks *left = calloc(addresses, sizeof *left);
     int status = data->modules && data->functions && data->lines && data->addresses && left
                      ? 0
                      : FAIL_MEMORY();
@@ -257,7 +257,7 @@ int th_profile_data_open(struct th_profile_data *data, json_t *section) {
 }
 
 void th_profile_data_free(struct th_profile_data *data) {
-    th_names_free(&data->labels);
+    th_strings_free(&data->labels);
     free(data->modules);
     free(data->functions);
     free(data->lines);

@@ -5,11 +5,12 @@
  * in a profile that has only functions. */
 #pragma once
 
-#include "results/names.h"
+#include "results/strings.h"
 
 enum { MAX_READ_DEPTH = 1024 };
 
-struct th_samples {
+/* Samples, and the plain ones that were taken beside them. */
+struct th_tracks {
     uint64_t best, plain;
 };
 
@@ -18,7 +19,7 @@ struct th_module_row {
 };
 
 struct th_function_row {
-    struct th_samples samples;
+    struct th_tracks samples;
     uint64_t inclusive, address;
     json_t *json;
     const char *module_name;
@@ -28,7 +29,7 @@ struct th_function_row {
 };
 
 struct th_line_row {
-    struct th_samples samples;
+    struct th_tracks samples;
     uint32_t function, file, line; /* `file` may be NO_ROW */
     uint32_t caller;               /* the line that it was inlined at, or NO_ROW */
     uint32_t label;                /* of what was inlined, or else of the function */
@@ -36,7 +37,7 @@ struct th_line_row {
 };
 
 struct th_address_row {
-    struct th_samples samples;
+    struct th_tracks samples;
     uint64_t address;
     bool is_known;
     uint32_t line, next;
@@ -50,10 +51,10 @@ struct th_node_row {
 /* It borrows from the section. */
 struct th_profile_data {
     json_t *section;
-    struct th_samples samples;
+    struct th_tracks samples;
     uint64_t period;
     bool has_plain, has_inclusive, has_stacks;
-    struct th_names labels;
+    struct th_strings labels;
     struct th_module_row *modules;
     struct th_function_row *functions;
     struct th_line_row *lines;
@@ -73,18 +74,18 @@ const char *th_profile_file(const struct th_profile_data *data, uint32_t file);
 const char *th_profile_instruction(const struct th_profile_data *data, uint32_t address);
 
 static inline const char *th_profile_label(const struct th_profile_data *data, uint32_t label) {
-    return th_name(&data->labels, label);
+    return th_string_at(&data->labels, label);
 }
 
 static inline uint32_t th_function_of(const struct th_profile_data *data, uint32_t address) {
     return data->lines[data->addresses[address].line].function;
 }
 
-static inline bool th_samples_any(struct th_samples samples) {
+static inline bool th_tracks_any(struct th_tracks samples) {
     return samples.best > 0 || samples.plain > 0;
 }
 
-static inline void th_samples_add(struct th_samples *sum, struct th_samples part) {
+static inline void th_tracks_add(struct th_tracks *sum, struct th_tracks part) {
     sum->best += part.best;
     sum->plain += part.plain;
 }

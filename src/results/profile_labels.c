@@ -8,18 +8,18 @@
 
 /* Functions that give only their module's name share a module by that name. */
 static int name_modules(struct th_profile_data *data) {
-    struct th_names names = {0};
+    struct th_strings names = {0};
     uint32_t first = data->module_count, index = 0;
     for (uint32_t i = 0; index != NO_ROW && i < data->function_count; i++) {
         struct th_function_row *function = &data->functions[i];
         if (function->module != NO_ROW ||
-            (index = th_names_enter(&names, function->module_name)) == NO_ROW)
+            (index = th_strings_enter(&names, function->module_name)) == NO_ROW)
             continue;
         function->module = first + index;
         data->modules[function->module] = (struct th_module_row){function->module_name, ""};
         data->module_count = MAX(data->module_count, function->module + 1);
     }
-    th_names_free(&names);
+    th_strings_free(&names);
     return index == NO_ROW ? FAIL_MEMORY() : 0;
 }
 
@@ -57,7 +57,8 @@ static int add_detail(struct th_profile_data *data, enum detail detail) {
         if (detail > NAME_ALONE && uses[function->label] == 1)
             continue;
         json_auto_t *label = spell_label(function, i, detail);
-        function->label = label ? th_names_enter(&data->labels, json_string_value(label)) : NO_ROW;
+        function->label =
+            label ? th_strings_enter(&data->labels, json_string_value(label)) : NO_ROW;
         has_failed = function->label == NO_ROW;
     }
     free(uses);

@@ -188,7 +188,7 @@ static int print_list(const struct th_profile_data *data, struct th_profile_view
 
 static int print_view(const struct th_profile_data *data, const struct th_profile_view *view,
                       struct th_sheet *sheet) {
-    if (!th_samples_any(data->samples)) {
+    if (!th_tracks_any(data->samples)) {
         print_emptiness(data, sheet);
         return 0;
     }

@@ -25,8 +25,8 @@ static void add_pair(struct th_table *table, uint64_t samples, uint64_t total) {
     th_table_cell(table, "%s", samples > 0 ? th_whole_text(samples).text : "");
 }
 
-void th_sample_cells(struct th_table *table, bool has_plain, struct th_samples samples,
-                     struct th_samples total) {
+void th_sample_cells(struct th_table *table, bool has_plain, struct th_tracks samples,
+                     struct th_tracks total) {
     add_pair(table, samples.best, total.best);
     if (has_plain)
         add_pair(table, samples.plain, total.plain);

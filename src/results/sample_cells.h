@@ -8,8 +8,8 @@
 void th_sample_columns(struct th_table *table, bool has_plain);
 
 /* Fills those columns, with shares of `total`. Without samples they are blank. */
-void th_sample_cells(struct th_table *table, bool has_plain, struct th_samples samples,
-                     struct th_samples total);
+void th_sample_cells(struct th_table *table, bool has_plain, struct th_tracks samples,
+                     struct th_tracks total);
 
 void th_share_cell(struct th_table *table, uint64_t part, uint64_t total);
 
