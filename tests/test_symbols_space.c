@@ -142,9 +142,10 @@ static void a_child_has_a_copy_and_shares_the_modules(void **state) {
 /* Two libraries with different names at one address, which this returns. */
 static uint64_t build_twins(void) {
     need_compiler();
-    shell_expecting(0, "for name in old new; do echo \"int $name(void) { return 1; }\" | "
-                       "gcc -g -shared -fPIC -xc - -o $name.so; done; "
-                       "rm -f lib.so; cp old.so lib.so; touch -d '1 hour ago' lib.so");
+    shell_expecting(
+        0, "for name in old new; do test -e $name.so || echo \"int $name(void) { return 1; }\" | "
+           "gcc -g -shared -fPIC -xc - -o $name.so; done; "
+           "rm -f lib.so; cp old.so lib.so; touch -d '1 hour ago' lib.so");
     assert_int_equal(symbol_by_nm("old.so", "old").start, symbol_by_nm("new.so", "new").start);
     return symbol_by_nm("old.so", "old").start;
 }

@@ -57,7 +57,7 @@ __attribute__((no_sanitize_address)) static void take_sample(int signal, siginfo
     sample->copy.length = MIN(sizeof sample->stack, stack_top - bottom);
     for (size_t i = 0; i < sample->copy.length / 8; i++)
         sample->stack[i] = ((volatile uint64_t *)bottom)[i];
-    // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): its library has been loaded
+
     sample->depth = wants_trace ? backtrace(sample->trace, MOST_FRAMES) : 0;
 }
 
@@ -72,7 +72,7 @@ static void start_sampling(bool with_traces) {
     pthread_attr_getstack(&attributes, &stack, &size);
     pthread_attr_destroy(&attributes);
     stack_top = (uintptr_t)stack + size;
-    backtrace(&stack, 1);
+    backtrace(&stack, 1); /* loads its library, which a handler may not */
     sample_count = 0;
     wants_trace = with_traces;
     struct sigaction action = {.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART};
@@ -154,7 +154,7 @@ static void unwinds_through_libraries_and_a_signal_handler(void **state) {
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF};
     assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
-    signal(SIGUSR1, sort_until_done);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sort_until_done}, NULL);
     sort_words(word_count);
     timer_settime(timer, 0, &(struct itimerspec){{0, 1000000}, {0, 1000000}}, NULL);
     raise(SIGUSR1);

@@ -9,6 +9,15 @@ struct th_elfutils th_dw;
 
 static char failure[200];
 
+#ifdef __SANITIZE_ADDRESS__
+/* libdw and libelf have thread-local data. If that lands 16 bytes into a page, the AddressSanitizer
+ * of GCC 12 takes it for an old glibc's, and its leak check crashes. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 static void load(void) {
     if (th_library_load("libdw.so.1", "libdw1", EACH_ELFUTILS_FUNCTION(LIBRARY_NAME), &th_dw))
         snprintf(failure, sizeof failure, "%s", tallyho_error());

@@ -49,9 +49,9 @@ static uint8_t add_operations(struct th_rule *rule, const Dwarf_Op *ops, size_t 
     return (uint8_t)count;
 }
 
-static void add_recovery(struct th_rule *rule, uint8_t number, const Dwarf_Op *ops, size_t count) {
+static void add_recovery(struct th_rule *rule, int number, const Dwarf_Op *ops, size_t count) {
     struct recovery *recovery = &rule->recoveries[rule->recovery_count++];
-    *recovery = (struct recovery){.number = number, .first = rule->operation_count};
+    *recovery = (struct recovery){.number = (uint8_t)number, .first = rule->operation_count};
     if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst &&
         (int64_t)ops[1].number == (int32_t)ops[1].number) {
         recovery->offset = (int32_t)ops[1].number;
@@ -74,7 +74,7 @@ static void compile(Dwarf_Frame *frame, struct th_rule *rule) {
     rule->kind = is_signal ? RULE_SIGNAL : RULE_CALL;
     rule->return_register = (uint8_t)return_register;
     rule->frame_operations = add_operations(rule, ops, count);
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++) {
+    for (int number = 0; number < REGISTER_COUNT; number++) {
         if (th_dw.dwarf_frame_register(frame, number, room, &ops, &count))
             add_recovery(rule, number, &(Dwarf_Op){.atom = DW_OP_nop}, 1);
         else if (count > 0)
