@@ -291,6 +291,38 @@ TALLYHO_API size_t tallyho_range_buffer_bytes(const tallyho_range *range, unsign
 /* Sets `start` and `end` to the code of the main program, without its shared libraries. */
 TALLYHO_API int tallyho_range_of_program(tallyho_range *range);
 
+/* ---- Conditions -------------------------------------------------------------------------------
+ * What makes one run like the next: fixed CPUs, caches in a known state, real-time priority, and
+ * other processes held still. They apply to the thread that enters them, and to the threads and
+ * processes that it then starts. Pausing and priority are watched over by forked processes, which
+ * wait() does not see, and which undo both however this process ends. As after any fork(), the
+ * first write to each page then faults, so enter before warming up. */
+
+typedef struct tallyho_conditions tallyho_conditions;
+
+/* Set `size` to sizeof(tallyho_conditions_options). Zero in any other field means "as it is". */
+typedef struct tallyho_conditions_options {
+    size_t size;
+    const char *cpus;     /* pin to these, by the kernel's numbers, as in "2" or "0-3,8" */
+    int cold;             /* flush the caches before each run */
+    size_t pollute_bytes; /* read this much other data before each run */
+    int realtime;         /* run ahead of all ordinary processes */
+    const char *pause;    /* processes to stop, by id or exact name, as in "4312,firefox" */
+} tallyho_conditions_options;
+
+/* Returns once all of them hold. If one cannot be had, it fails, nothing is changed, and
+ * *conditions is NULL. `options` may be NULL. */
+TALLYHO_API int tallyho_conditions_enter(tallyho_conditions **conditions,
+                                         const tallyho_conditions_options *options);
+
+/* Call it just before each run, on the thread that entered (others get -EPERM). It sees that the
+ * conditions still hold, then flushes or pollutes the caches of each CPU that the run may use. */
+TALLYHO_API int tallyho_conditions_prepare(tallyho_conditions *conditions);
+
+/* Puts all back as it was, and frees the handle. Any thread may call it. In a forked child it only
+ * frees the child's copy. NULL is fine. */
+TALLYHO_API void tallyho_conditions_leave(tallyho_conditions *conditions);
+
 /* ---- Regions ----------------------------------------------------------------------------------
  * Named stretches of code. They nest and recurse, are kept for each thread, and need no set-up:
  * their table is printed on stderr at exit, or joins the result of `tallyho stat`. Names are

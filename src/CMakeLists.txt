@@ -6,7 +6,8 @@ set_target_properties(tallyho_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
 target_include_directories(tallyho_objects PRIVATE . ../include ../translator)
-target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}")
+target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}"
+  "${TALLYHO_HWLOC_INCLUDE_DIR}" "${TALLYHO_HWLOC_CONFIG_DIR}")
 target_link_libraries(tallyho_objects PRIVATE tallyho::jansson Threads::Threads)
 
 set(objects $<TARGET_OBJECTS:tallyho_objects> $<TARGET_OBJECTS:tallyho_translator>)

@@ -3,7 +3,7 @@
 # state of our own, so the machine's packages and its list of architectures are left alone.
 
 sysroot_packages=(libc6 libstdc++6 libjansson-dev libcmocka-dev libpfm4-dev libpapi-dev
-    libdw-dev libiberty-dev libcapstone-dev busybox-static)
+    libdw-dev libiberty-dev libcapstone-dev libhwloc-dev busybox-static)
 
 private_apt() {
     "$1" --config-file "$scratch/apt/apt.conf" "${@:2}"

@@ -1,0 +1,33 @@
+/* A watch for what spoils a benchmark: other load, steal time, migrations, preemption and changes
+ * of clock rate. */
+#pragma once
+
+#include "conditions/conditions.h"
+
+#include <sys/types.h>
+
+struct th_noise;
+
+/* Starts watching, before the first run. The conditions must outlast it. */
+int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions);
+
+/* NULL is fine. */
+void th_noise_close(struct th_noise *noise);
+
+/* What one run went through. A figure that is not known is TALLYHO_UNAVAILABLE. */
+struct th_run_noise {
+    uint64_t wall_ns;
+    uint64_t preemptions; /* involuntary switches: ru_nivcsw */
+    uint64_t migrations;
+};
+
+/* It makes no system call. */
+void th_noise_add_run(struct th_noise *noise, struct th_run_noise run);
+
+/* How often a thread has changed CPU, or TALLYHO_UNAVAILABLE. 0 is the calling thread. A child that
+ * has ended can be asked until it is reaped, as after waitid() with WNOWAIT. It reads a file. */
+uint64_t th_noise_migrations(pid_t thread);
+
+/* After the last run, once its process is reaped: sets the result's "conditions" and "noise", and
+ * adds to its "warnings", those of th_conditions_warn() too. */
+void th_noise_report(const struct th_noise *noise, json_t *result);
