@@ -71,7 +71,8 @@ static void compare_times(const char *self, long turns) {
         "perf record -e task-clock -c 250000 -- \"$@\" && exec perf report --stdio"};
     double works[TOOLS][RUNS], others[TOOLS][RUNS];
     for (int i = 0; i < RUNS; i++)
-        for (int tool = 0; tool < TOOLS; tool++) {
+        for (int turn = 0; turn < TOOLS; turn++) {
+            int tool = (i + turn) % TOOLS; /* each has every place in the order */
             struct run result = run(tools[tool], self, turns);
             works[tool][i] = result.work_ns;
             others[tool][i] = result.whole_ns - result.work_ns;

@@ -93,7 +93,8 @@ TEST(faults_name_their_data) {
 TEST(stacks_need_no_frame_pointers) {
     need_sampling();
     json_t *result = profile_of("-g -e page-faults profile_scenes stacks");
-    if (number_at(result, "profile/lost") > 0)
+    if (number_at(result, "profile/lost") > 0 &&
+        json_integer_value(at(result, "profile/functions/leaf/samples")) < 40)
         skip_because("the rings here are too small for a stack at every fault");
     assert_faults(result, "leaf", 40, 1);
     assert_between(number_at(result, "profile/functions/by_left/inclusive_samples"), 30, 38);

@@ -114,14 +114,14 @@ static int check_rate(uint64_t period, double per_ns, bool is_timer, const char 
 }
 
 static int settle_timer(struct th_sampled_event *event, struct th_profile_facts *facts) {
-    double per_ns = event->cycles_per_ns ?: 1;
+    double per_ns = event->cycles_per_ns > 0 ? event->cycles_per_ns : 1;
     uint64_t default_ns = MAX(DEFAULT_TIMER_NS, 2 * NS_PER_SECOND / most_samples_a_second());
     facts->period = facts->period ?: (uint64_t)((double)default_ns * per_ns);
     event->period = facts->period;
-    if (event->cycles_per_ns)
+    if (event->cycles_per_ns > 0)
         event->period = MIN((uint64_t)((double)facts->period / per_ns + 0.5), INT64_MAX);
     snprintf(facts->method, sizeof facts->method, "the kernel's timer");
-    return check_rate(facts->period, per_ns, true, event->cycles_per_ns ? "cycles" : "ns");
+    return check_rate(facts->period, per_ns, true, event->cycles_per_ns > 0 ? "cycles" : "ns");
 }
 
 static int plan_software(struct th_sampled_event *event, const struct th_event *asked,
@@ -136,7 +136,7 @@ static int plan_software(struct th_sampled_event *event, const struct th_event *
     event->is_user_time = event->is_timer && asked->modes == MODE_USER;
     event->is_all_in_kernel =
         config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS;
-    facts->origin = event->cycles_per_ns ? ORIGIN_ESTIMATED : ORIGIN_KERNEL;
+    facts->origin = event->cycles_per_ns > 0 ? ORIGIN_ESTIMATED : ORIGIN_KERNEL;
     if (event->is_timer)
         return settle_timer(event, facts) ?: probe(event, false);
 

@@ -94,7 +94,7 @@ struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
         count.running_ns = reading.running_ns;
         count.value = th_scale(reading.value, reading.enabled_ns, reading.running_ns);
     }
-    if (event->cycles_per_ns)
+    if (event->cycles_per_ns > 0)
         count.value = (uint64_t)((double)count.value * event->cycles_per_ns);
     return count;
 }

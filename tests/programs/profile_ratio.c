@@ -43,9 +43,15 @@ INLINED void branch(uint64_t units) {
     seed = bits;
 }
 
+/* A loop that straddles a cache line takes twice as long on some cores. */
+INLINED void spin_aligned(uint64_t units) {
+    __asm__ volatile(".p2align 5" : "+r"(units));
+    spin(units);
+}
+
 INLINED void work(uint64_t units) {
     if (kind == SPIN)
-        spin(units);
+        spin_aligned(units);
     else if (kind == MISSES)
         miss(units);
     else if (kind == BRANCHES)

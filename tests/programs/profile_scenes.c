@@ -17,11 +17,13 @@ static size_t page_bytes;
 static char own_path[PATH_MAX];
 
 /* Defines a function that takes so many faults. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FAULTER(name, count)                                                                       \
     FUNCTION void *name(void *unused) {                                                            \
         fault(fresh_pages(count), count, (size_t)getpagesize());                                   \
         return unused;                                                                             \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 FAULTER(in_main, PAGES)
 FAULTER(in_thread, PAGES)
@@ -108,19 +110,21 @@ FUNCTION void leaf(char *pages, size_t count) {
 }
 
 /* The empty statements keep the calls from becoming jumps. */
-FUNCTION void by_left(void) {
-    leaf(fresh_pages(30), 30);
+FUNCTION void by_left(char *pages) {
+    leaf(pages, 30);
     __asm__ volatile("");
 }
 
-FUNCTION void by_right(void) {
-    leaf(fresh_pages(10), 10);
+FUNCTION void by_right(char *pages) {
+    leaf(pages, 10);
     __asm__ volatile("");
 }
 
 FUNCTION void stacks(void) {
-    by_left();
-    by_right();
+    char *left = fresh_pages(30), *right = fresh_pages(10);
+    usleep(200000); /* lets the profiler catch up with the faults of our start */
+    by_left(left);
+    by_right(right);
     __asm__ volatile("");
 }
 
@@ -139,6 +143,7 @@ FUNCTION void data(void) {
     char on_stack[20 * LARGEST_PAGE];
     for (size_t i = sizeof on_stack; i > 0; i -= LARGEST_PAGE)
         fault(&on_stack[i - LARGEST_PAGE], 1, 0);
+    _exit(0); /* before a leak checker reads the tables */
 }
 
 /* Waits until the FIFO "gate" has been opened for writing, and closed. */
