@@ -1,0 +1,150 @@
+#include "statistics/comparison.h"
+
+#include "base/error.h"
+#include "statistics/ranks.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* The least differences of interest, as ratios. */
+static const double least_work = 1.001, least_other = 1.01, least_drift = 1.03;
+
+/* Figures that are judged together share a risk of 1%. */
+static double risk_for(struct th_question question) {
+    return 0.01 / (double)MAX(question.figures, 5);
+}
+
+/* A few runs cannot reach that. Their widest interval is still given, if its risk is below this. */
+static double most_risk_for(struct th_question question) {
+    return 0.1 / (double)MAX(question.figures, 10);
+}
+
+/* Zero stands so far below any other number that ratios with it come out as 0 and infinity. */
+static double logarithm(double value) {
+    return value > 0 ? log(value) : -1e4;
+}
+
+static double ratio_of(double new, double old) {
+    return old > 0 ? new / old : new > 0 ? (double)INFINITY : 1;
+}
+
+/* Hodges and Lehmann's estimate, and the interval around it. The sums are logarithms of ratios. */
+static struct th_comparison from_sums(const struct th_sums *sums, struct th_cut cut,
+                                      enum th_method method) {
+    uint64_t count = th_sums_count(sums);
+    double middle = th_sums_select(sums, (count + 1) / 2) + th_sums_select(sums, count / 2 + 1);
+    return (struct th_comparison){.ratio = exp(middle / 2),
+                                  .low = exp(th_sums_select(sums, cut.rank)),
+                                  .high = exp(th_sums_select(sums, count + 1 - cut.rank)),
+                                  .confidence = 1 - cut.risk,
+                                  .method = method};
+}
+
+/* Fills `halves` with half the logarithm of each round's ratio. Returns how many there are. */
+static size_t pair_up(const struct th_sample *old, const struct th_sample *new, double *halves) {
+    size_t count = 0;
+    for (size_t i = 0, j = 0; old->rounds && new->rounds &&i < old->count &&j < new->count;)
+        if (old->rounds[i] < new->rounds[j])
+            i++;
+        else if (old->rounds[i] > new->rounds[j])
+            j++;
+        else
+            halves[count++] = (logarithm(new->values[j++]) - logarithm(old->values[i++])) / 2;
+    th_sort_values(halves, count);
+    return count;
+}
+
+static const double *sorted_logarithms(const struct th_sample *sample, double sign, double *room) {
+    for (size_t i = 0; i < sample->count; i++)
+        room[i] = sign * logarithm(sample->values[i]);
+    th_sort_values(room, sample->count);
+    return room;
+}
+
+/* The method follows from the numbers of runs alone: choosing by the answer would add to the risk.
+ * `room` holds as many numbers as both samples. */
+static void by_ranks(const struct th_sample *old, const struct th_sample *new,
+                     struct th_question question, double *room, struct th_comparison *comparison) {
+    double risk = risk_for(question);
+    size_t pairs = pair_up(old, new, room);
+    struct th_cut cut = th_cut_of_pairs(pairs, risk);
+    if (cut.risk <= risk && 2 * pairs > MIN(old->count, new->count)) {
+        *comparison = from_sums(&(struct th_sums){room, room, pairs, pairs}, cut, METHOD_PAIRED);
+        return;
+    }
+    cut = th_cut_of_samples(old->count, new->count, risk);
+    if (cut.risk > most_risk_for(question) || MIN(old->count, new->count) < 2)
+        return;
+    struct th_sums sums = {sorted_logarithms(old, -1, room),
+                           sorted_logarithms(new, 1, room + old->count), old->count, new->count};
+    *comparison = from_sums(&sums, cut, METHOD_UNPAIRED);
+}
+
+/* With these margins, normal noise of any size raises a false alarm under 3 times in 1,000. */
+static void by_range(const struct th_summary *old, const struct th_summary *new, size_t runs,
+                     struct th_comparison *comparison) {
+    double spread = MAX(ratio_of(old->max, old->min), ratio_of(new->max, new->min));
+    double margin = pow(spread, runs > 2 ? 2 : 12);
+    if (isinf(margin))
+        return;
+    comparison->low = ratio_of(new->min, old->max) / margin;
+    comparison->high = ratio_of(new->max, old->min) * margin;
+    comparison->method = spread > 1 ? METHOD_RANGE : METHOD_EXACT;
+}
+
+static enum th_verdict verdict_of(const struct th_comparison *comparison, double least) {
+    if (comparison->method == METHOD_NONE)
+        return VERDICT_TOO_FEW_RUNS;
+    if (comparison->low > least)
+        return VERDICT_HIGHER;
+    return comparison->high < 1 / least ? VERDICT_LOWER : VERDICT_NO_DIFFERENCE;
+}
+
+int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
+                       struct th_question question, struct th_comparison *comparison) {
+    struct th_summary before, after;
+    int status = th_summarise(old, &before) ?: th_summarise(new, &after);
+    double *room = status ? NULL : calloc(old->count + new->count, sizeof *room);
+    if (!room)
+        return FAIL_MEMORY();
+    *comparison =
+        (struct th_comparison){.ratio = ratio_of(after.median, before.median), .high = INFINITY};
+    size_t runs = MIN(old->count, new->count);
+    bool has_spread = before.min < before.max || after.min < after.max;
+    if (has_spread || !question.is_work)
+        by_ranks(old, new, question, room, comparison);
+    if (comparison->method == METHOD_NONE && question.is_work && runs >= 2)
+        by_range(&before, &after, runs, comparison);
+    comparison->verdict = verdict_of(comparison, question.is_work ? least_work : least_other);
+    free(room);
+    return 0;
+}
+
+bool th_comparison_is_tight(const struct th_comparison *comparison, double precision) {
+    return comparison->method != METHOD_NONE &&
+           comparison->high <= comparison->low * (1 + precision) * (1 + precision);
+}
+
+double th_drift(const struct th_sample *sample) {
+    size_t half = sample->count / 2;
+    struct th_sample early = {sample->values, NULL, half};
+    struct th_sample late = {sample->values + sample->count - half, NULL, half};
+    struct th_comparison halves;
+    if (half == 0 || th_compare_samples(&early, &late, (struct th_question){0}, &halves) < 0)
+        return 1;
+    enum th_verdict verdict = verdict_of(&halves, least_drift);
+    return verdict == VERDICT_HIGHER || verdict == VERDICT_LOWER ? halves.ratio : 1;
+}
+
+const char *th_verdict_words(enum th_verdict verdict, bool is_time) {
+    if (verdict == VERDICT_HIGHER)
+        return is_time ? "slower" : "more";
+    if (verdict == VERDICT_LOWER)
+        return is_time ? "faster" : "fewer";
+    return verdict == VERDICT_NO_DIFFERENCE ? "no difference shown" : "too few runs";
+}
+
+const char *th_method_name(enum th_method method) {
+    static const char *const names[] = {"none", "exact", "range", "paired", "unpaired"};
+    return names[method];
+}

@@ -1,0 +1,46 @@
+/* Whether two sets of runs differ, and by how much. docs/diff.md gives the method. */
+#pragma once
+
+#include "statistics/summary.h"
+
+enum th_verdict { VERDICT_TOO_FEW_RUNS, VERDICT_NO_DIFFERENCE, VERDICT_HIGHER, VERDICT_LOWER };
+
+enum th_method {
+    METHOD_NONE,     /* too few runs for an interval */
+    METHOD_EXACT,    /* a count of work that was the same in every run */
+    METHOD_RANGE,    /* a count of work from too few runs for ranks: its extremes, with a margin */
+    METHOD_PAIRED,   /* ranks of the ratios within each round */
+    METHOD_UNPAIRED, /* ranks of the ratios of every run to every other */
+};
+
+struct th_question {
+    /* The event counts the program's own work, as instructions do, so the machine's noise does not
+     * reach it. Two runs are then enough, and the least difference is 0.1% in place of 1%. */
+    bool is_work;
+    /* How many figures are judged together. They share one small risk of a false alarm. */
+    size_t figures;
+};
+
+/* Ratios are new over old. 0 over 0 is 1, and anything else over 0 is infinity. */
+struct th_comparison {
+    double ratio, low, high;
+    double confidence; /* of an interval from ranks, such as 0.998; else 0 */
+    enum th_method method;
+    enum th_verdict verdict; /* a difference only if the whole interval is past the least one */
+};
+
+/* Neither sample may be empty. Runs of the same round are paired. Fails only for lack of memory. */
+int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
+                       struct th_question question, struct th_comparison *comparison);
+
+/* Whether the ratio is known to within `precision`, such as 0.01, either way. It looks at the
+ * interval's width and never at the verdict, so that stopping on it does not favour a verdict. */
+bool th_comparison_is_tight(const struct th_comparison *comparison, double precision);
+
+/* The later half of the runs over the earlier half, if they surely differ by over 3%; else 1. */
+double th_drift(const struct th_sample *sample);
+
+/* "slower" or "faster" for a time, else "more" or "fewer"; "no difference shown"; "too few runs".
+ */
+const char *th_verdict_words(enum th_verdict verdict, bool is_time);
+const char *th_method_name(enum th_method method);
