@@ -2,6 +2,7 @@
  * counter, and reads the level 2 cache's hits and accesses around it. */
 #include <inttypes.h>
 #include <stdbool.h>
+#include <string.h>
 #include <tallyho.h>
 
 enum { HEAP_CELLS = 1 << 18, LISTS = 64, COLLECTIONS = 6 };
@@ -66,8 +67,11 @@ static int collect_and_measure(tallyho_counters *counters, int number) {
 }
 
 static void print_sources(tallyho_counters *counters) {
-    printf("\npause: %s clock\n", tallyho_clock_name());
     tallyho_event_info info = {.size = sizeof info};
+    bool is_slowed = tallyho_counters_describe(counters, L2_HITS, &info) == 0 &&
+                     strcmp(info.source, "modelled") == 0;
+    printf("\npause: %s clock%s\n", tallyho_clock_name(),
+           is_slowed ? ", slowed by the model; TALLYHO_TRANSLATE=never gives native times" : "");
     for (size_t i = 0; i < EVENTS && tallyho_counters_describe(counters, i, &info) == 0; i++)
         printf("%s: %s%s%s\n", info.name, info.source, *info.note ? ", " : "", info.note);
 }

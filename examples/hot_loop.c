@@ -1,42 +1,42 @@
-/* Reads instructions and cycles every few thousand iterations of a matrix multiply, into a series,
- * to watch the instructions per cycle recover after the caches were polluted.
+/* Reads counters every few thousand iterations of a matrix multiply, into a series, to watch the
+ * misses fall and the instructions per cycle recover after the caches were polluted.
  *
  *     hot_loop [RESULT_FILE]
  */
-#include <stdlib.h>
 #include <tallyho.h>
 
-enum { N = 96, COLUMNS_PER_SAMPLE = 32, SAMPLES = 24, POLLUTION_BYTES = 64 << 20, LINE_BYTES = 64 };
+enum { N = 96, COLUMNS_PER_SAMPLE = 32, SAMPLES = 24, POLLUTED_ROW = 4, POLLUTION_BYTES = 8 << 20 };
 
 static double a[N][N], b[N][N], c[N][N];
 
-/* Pushes the matrices out of the caches. */
-static void pollute(volatile char *memory) {
-    for (size_t i = 0; i < POLLUTION_BYTES; i += LINE_BYTES)
-        memory[i]++;
-}
-
-static void multiply(tallyho_series *series) {
-    for (int i = 0; i < N; i++) {
-        for (int j = 0; j < N; j++) {
-            for (int k = 0; k < N; k++)
-                c[i][j] += a[i][k] * b[k][j];
-            if ((j + 1) % COLUMNS_PER_SAMPLE == 0 && tallyho_series_length(series) < SAMPLES)
-                tallyho_series_sample(series);
-        }
+static void multiply_row(int i, tallyho_series *series) {
+    for (int j = 0; j < N; j++) {
+        for (int k = 0; k < N; k++)
+            c[i][j] += a[i][k] * b[k][j];
+        if ((j + 1) % COLUMNS_PER_SAMPLE == 0 && tallyho_series_length(series) < SAMPLES)
+            tallyho_series_sample(series);
     }
 }
 
-static int measure(tallyho_series *series, const char *path) {
-    char *memory = calloc(1, POLLUTION_BYTES);
-    if (memory)
-        pollute(memory);
-    tallyho_series_skip(series); /* the pollution is not part of the first sample */
-    multiply(series);
-    free(memory);
+/* The first samples start from empty caches, and those of one later row from polluted ones. */
+static int multiply(tallyho_series *series) {
+    int status = 0;
+    for (int i = 0; i < N && status == 0; i++) {
+        if (i == 0 || i == POLLUTED_ROW) {
+            status = i == 0 ? tallyho_caches_flush() : tallyho_caches_pollute(POLLUTION_BYTES);
+            tallyho_series_skip(series); /* that is not part of the next sample */
+        }
+        multiply_row(i, series);
+    }
+    return status;
+}
 
+static int measure(tallyho_series *series, const char *path) {
+    int status = multiply(series);
+    if (status < 0)
+        return status;
     printf("c[0][0] = %g\n", c[0][0]);
-    int status = tallyho_series_write(series, stdout, TALLYHO_FORMAT_TABLE);
+    status = tallyho_series_write(series, stdout, TALLYHO_FORMAT_TABLE);
     return status == 0 && path ? tallyho_series_save(series, path) : status;
 }
 
@@ -45,11 +45,11 @@ int main(int argc, char **argv) {
         for (int j = 0; j < N; j++)
             a[i][j] = b[i][j] = c[i][j] = i + j;
 
-    /* On a machine that cannot count instructions, the table says why and has the rest. */
+    /* On a machine that cannot count one of these, the table says why and has the rest. */
     tallyho_counters_options options = {.size = sizeof options, .allow_unavailable = 1};
     tallyho_counters *counters = NULL;
     tallyho_series *series = NULL;
-    int status = tallyho_counters_open(&counters, "instructions,cycles,ticks", &options);
+    int status = tallyho_counters_open(&counters, "instructions,cycles,l2-misses,ticks", &options);
     if (status == 0)
         status = tallyho_series_open(&series, "multiply", counters, SAMPLES);
     if (status == 0)

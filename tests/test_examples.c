@@ -8,12 +8,26 @@ static void hot_loop_gives_a_series(void **state) {
     (void)state;
     struct outcome outcome = shell_expecting(0, "hot_loop r.json");
     assert_contains(outcome.out, "c[0][0] = 290320\n"); /* the sum of the squares below 96 */
-    assert_contains(squeezed(outcome.out), " multiply at instructions cycles ticks");
+    assert_contains(squeezed(outcome.out), " multiply at instructions cycles l2-misses ticks");
     json_t *series = at(load_result("r.json"), "series/multiply");
     assert_int_equal(json_array_size(at(series, "time_ns")), 24);
     assert_int_equal(number_at(series, "dropped"), 0);
     assert_non_null(at(series, "counts/instructions/values/23"));
     assert_true(number_at(series, "counts/ticks/values/23") > 0);
+}
+
+/* A row of the product reads all of one matrix, which has 96 * 96 * 8 / 64 lines. */
+static void hot_loop_recovers_from_pollution(void **state) {
+    (void)state;
+    shell_expecting(0, "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 hot_loop r.json");
+    json_t *misses = at(load_result("r.json"), "series/multiply/counts/l2-misses");
+    if (json_object_get(misses, "reason"))
+        skip_because(json_string_value(json_object_get(misses, "reason")));
+    json_int_t by_row[8] = {0};
+    for (size_t i = 0; i < 24; i++)
+        by_row[i / 3] += json_integer_value(json_array_get(at(misses, "values"), i));
+    for (size_t row = 0; row < 8; row++)
+        assert_in_range(by_row[row], row % 4 ? 0 : 1152, row % 4 ? 100 : 1400);
 }
 
 static void garbage_collector_times_each_pause(void **state) {
@@ -29,6 +43,24 @@ static void garbage_collector_times_each_pause(void **state) {
     }
     assert_contains(row, "\nl2-hits: ");
     assert_contains(row, "\nl2-accesses: ");
+}
+
+/* The sweep reads a heap of 4 MiB, which the cache cannot hold. */
+static void garbage_collector_has_l2_figures_without_a_pmu(void **state) {
+    (void)state;
+    const char *out =
+        shell_expecting(0, "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 garbage_collector").out;
+    if (strstr(out, "l2-hits: unavailable"))
+        skip_because(strstr(out, "l2-hits: unavailable"));
+    assert_contains(out, "l2-hits: modelled");
+    const char *row = out;
+    for (int number = 1; number <= 6; number++) {
+        double columns[5];
+        row += strcspn(row, "\n");
+        for (size_t i = 0; i < 5; i++)
+            columns[i] = strtod(row, (char **)&row);
+        assert_true(columns[3] > 0 && columns[4] - columns[3] >= (4096 - 512) * 1024 / 64.0);
+    }
 }
 
 static void function_table_lists_each_routine(void **state) {
@@ -64,7 +96,9 @@ static void address_histogram_blames_the_columns(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hot_loop_gives_a_series),
+        cmocka_unit_test(hot_loop_recovers_from_pollution),
         cmocka_unit_test(garbage_collector_times_each_pause),
+        cmocka_unit_test(garbage_collector_has_l2_figures_without_a_pmu),
         cmocka_unit_test(function_table_lists_each_routine),
         cmocka_unit_test(address_histogram_blames_the_columns),
     };

@@ -51,9 +51,8 @@ struct tr_inbox {
     int32_t signal;
     uint32_t is_accepted;  /* the engine has room for it among the thread's samplers */
     uint32_t is_abandoned; /* another thread has closed it */
-    uint32_t is_announced; /* the signal has been sent, and its handler has not returned */
     uint32_t is_in_handler;
-    uint32_t added, taken;
+    uint32_t added, announced, taken;
     uint64_t until_sample; /* events, while it is stopped */
     uint64_t lost;
     struct tr_sample samples[TR_INBOX_SAMPLES];

@@ -34,7 +34,7 @@ static void mark_inboxes(const struct tracer *tracer, int signal_number) {
     for (size_t i = 0; i < tracer->sampler_count; i++) {
         struct tr_inbox *inbox = tracer->samplers[i].inbox;
         if (inbox && (inbox->signal == signal_number || inbox->is_in_handler))
-            inbox->is_announced = inbox->is_in_handler = signal_number != 0;
+            inbox->is_in_handler = signal_number != 0;
     }
 }
 
@@ -77,7 +77,7 @@ static void release_model(struct tracer *tracer) {
 }
 
 static void start_sampling(struct tracer *tracer, struct tr_inbox *inbox) {
-    inbox->is_announced = inbox->is_in_handler = false;
+    inbox->is_in_handler = false;
     inbox->is_accepted = tracer->sampler_count < TR_MAX_SAMPLERS + !!engine.board->sampling.period;
     if (inbox->is_accepted)
         tracer_add_sampler(tracer, &inbox->sampling, inbox, inbox->until_sample);

@@ -20,8 +20,8 @@ void inbox_announce(struct tr_inbox *inbox) {
     siginfo_t info = {.si_signo = inbox->signal, .si_code = SI_QUEUE};
     info.si_value.sival_ptr = &engine;
     mask_signals();
-    inbox->is_announced =
-        KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), inbox->signal, &info) == 0;
+    inbox->announced = inbox->added;
+    KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), inbox->signal, &info);
 }
 
 bool inbox_is_announcement(const siginfo_t *info) {

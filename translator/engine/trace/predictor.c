@@ -8,7 +8,7 @@ static uint64_t scrambled(uint64_t value) {
 
 static void train(struct guess *guess, uint32_t outcome) {
     if (guess->outcome == outcome)
-        guess->confidence += guess->confidence < SURE;
+        guess->confidence = (uint16_t)MIN(guess->confidence + 1, SURE);
     else if (guess->confidence > 0)
         guess->confidence--;
     else

@@ -94,7 +94,7 @@ void trips_emit(struct emitter *emitter, struct trips *trips, const struct sourc
                 unsigned stripe) {
     if (!engine.duties.flags)
         return;
-    uint32_t budget = AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t);
+    uint32_t budget = (uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t));
     if (may_trace(block))
         emit_room_check(emitter, has_dead_flags(block));
     if (engine.duties.flags & COUNTS_DOWN && has_dead_flags(block))
