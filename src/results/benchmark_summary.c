@@ -181,3 +181,19 @@ int th_benchmark_compare(json_t *benchmark, const json_t *first) {
     }
     return status;
 }
+
+json_t *th_benchmarks_completed(const json_t *result) {
+    json_auto_t *completed = json_array();
+    json_t *given;
+    size_t i;
+    json_array_foreach (json_object_get(result, "benchmarks"), i, given) {
+        bool is_whole = json_object_get(given, "statistics");
+        json_t *benchmark = is_whole ? json_incref(given) : json_deep_copy(given);
+        if (json_array_append_new(completed, benchmark) != 0)
+            return NULL;
+        if (!is_whole && (th_benchmark_summarise(benchmark) < 0 ||
+                          (i > 0 && th_benchmark_compare(benchmark, json_array_get(completed, 0)))))
+            return NULL;
+    }
+    return json_incref(completed);
+}

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "results/benchmark_lines.h"
 #include "results/document.h"
 #include "results/listing.h"
 #include "results/spelling.h"
@@ -208,6 +209,11 @@ static int put_profile(FILE *stream, json_t *section, struct th_profile_view vie
     return status;
 }
 
+static void put_benchmark_line(const struct th_benchmark_line *line, void *stream) {
+    put_line(&(struct place){stream, line->section, line->name, NULL, line->run}, line->event,
+             line->value, line->figure, json_object_get(line->figure, "coverage"));
+}
+
 int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
     fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
@@ -225,6 +231,7 @@ int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *strea
         put_series(stream, item, clock_ns);
     json_t *profile = json_object_get(result, "profile");
     int status = profile ? put_profile(stream, profile, *view) : 0;
+    status = status ?: th_benchmark_lines_each(result, put_benchmark_line, stream);
     json_array_foreach (json_object_get(result, "warnings"), i, item) {
         json_auto_t *warning = json_pack("{s:O}", "note", item);
         put_line(&(struct place){.stream = stream, .section = "warning"}, "", NULL, warning, NULL);

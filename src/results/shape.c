@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum type { TEXT, AMOUNT, AMOUNT_OR_NULL, WHOLE, WHOLE_OR_NULL, OBJECT };
+enum type { TEXT, AMOUNT, AMOUNT_OR_NULL, WHOLE, WHOLE_OR_NULL, FLAG, OBJECT };
 enum container { ONE, LIST, MAP };
 
 struct field {
@@ -84,7 +84,34 @@ static const struct field profile[] = {
     {"files", LIST, TEXT, NULL, false}, ROWS("lines", line), ROWS("addresses", address),
     {"stacks", ONE, OBJECT, stacks, false}, ROWS("data", variable), {0}};
 
+static const struct field statistics[] = {
+    REQUIRED("runs", WHOLE), REQUIRED("min", AMOUNT), REQUIRED("max", AMOUNT), OPTIONAL("q1", AMOUNT),
+    OPTIONAL("q3", AMOUNT), OPTIONAL("mad", AMOUNT), OPTIONAL("low", AMOUNT), OPTIONAL("high", AMOUNT),
+    OPTIONAL("outliers", WHOLE), OPTIONAL("drift", AMOUNT), {"histogram", LIST, WHOLE, NULL, false},
+    {0}};
+
+static const struct field comparison[] = {
+    REQUIRED("ratio", AMOUNT_OR_NULL), REQUIRED("verdict", TEXT), OPTIONAL("low", AMOUNT_OR_NULL),
+    OPTIONAL("high", AMOUNT_OR_NULL), OPTIONAL("confidence", AMOUNT), OPTIONAL("method", TEXT), {0}};
+
+#define SUMMARISED FIGURES("counts"), FIGURES("metrics"), \
+    {"statistics", MAP, OBJECT, statistics, false}, {"comparison", MAP, OBJECT, comparison, false}
+#define ENDING OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT)
+
+static const struct field benchmark_region[] = {
+    REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), SUMMARISED, {0}};
+
+static const struct field run[] = {
+    OPTIONAL("round", WHOLE), OPTIONAL("calls", WHOLE), FIGURES("counts"), ENDING,
+    ROWS("regions", benchmark_region), {0}};
+
+static const struct field benchmark[] = {
+    {"command", LIST, TEXT, NULL, false}, OPTIONAL("function", TEXT), OPTIONAL("label", TEXT),
+    OPTIONAL("parameters", OBJECT), SUMMARISED, ENDING, ROWS("regions", benchmark_region),
+    ROWS("runs", run), {0}};
+
 static const struct field document[] = {
+    ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
     {"profile", ONE, OBJECT, profile, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
     OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
@@ -131,6 +158,8 @@ static int check_value(json_t *value, const struct field *field, const struct pa
         return is_whole(value) || (field->type == WHOLE_OR_NULL && json_is_null(value))
                    ? 0
                    : fail_at(path, "is not a whole number of 0 or more");
+    if (field->type == FLAG)
+        return json_is_boolean(value) ? 0 : fail_at(path, "is not true or false");
     if (field->type == TEXT)
         return json_is_string(value) ? 0 : fail_at(path, "is not text");
     if (field->type == OBJECT)

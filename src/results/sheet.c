@@ -135,11 +135,28 @@ void th_table_cell(struct th_table *table, const char *format, ...) {
         free(text);
 }
 
+void th_table_title(struct th_table *table, const char *text) {
+    th_table_cell(table, "%s", text);
+    for (size_t i = 1; i < table->column_count; i++)
+        json_array_append_new(table->cells, json_null());
+}
+
 static void widen(size_t *widths, size_t column_count, const json_t *cells) {
     for (size_t i = 0; i < json_array_size(cells); i++) {
-        size_t width = th_text_width(text_at(cells, i));
+        bool is_title = json_is_null(json_array_get(cells, i + 1));
+        size_t width = is_title ? 0 : th_text_width(text_at(cells, i));
         widths[i % column_count] = MAX(widths[i % column_count], MIN(width, WIDEST_COLUMN));
     }
+}
+
+bool th_table_fits(const struct th_table *table, const struct th_sheet *sheet) {
+    size_t widths[MAX_COLUMNS] = {0}, total = 0;
+    widen(widths, table->column_count, table->headings);
+    widen(widths, table->column_count, table->subheadings);
+    widen(widths, table->column_count, table->cells);
+    for (size_t i = 0; i < table->column_count; i++)
+        total += 2 + widths[i];
+    return sheet->is_markdown || total <= LINE_WIDTH;
 }
 
 /* Padding is owed until there is text to follow it, so that no line ends in spaces. */
@@ -231,6 +248,10 @@ void th_table_print(struct th_table *table, struct th_sheet *sheet) {
             print_aligned(table, sheet);
         fputc('\n', sheet->stream);
     }
+    th_table_discard(table);
+}
+
+void th_table_discard(struct th_table *table) {
     json_decref(table->headings);
     json_decref(table->subheadings);
     json_decref(table->cells);

@@ -42,5 +42,13 @@ void th_table_column(struct th_table *table, enum th_align align, const char *he
                      const char *subheading);
 PRINTF(2) void th_table_cell(struct th_table *table, const char *format, ...);
 
+/* Adds a row that names the rows below it. It runs across the columns, and widens none. */
+void th_table_title(struct th_table *table, const char *text);
+
+/* Whether its rows fit a terminal. Markdown always fits. */
+bool th_table_fits(const struct th_table *table, const struct th_sheet *sheet);
+
+void th_table_discard(struct th_table *table);
+
 /* Prints the table, if it has any rows, and frees it. */
 void th_table_print(struct th_table *table, struct th_sheet *sheet);

@@ -1,5 +1,7 @@
 #include "results/tables.h"
 
+#include "results/benchmark_tables.h"
+#include "results/command_text.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/numbers.h"
@@ -9,23 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Quoted as a shell would need it, so that the line can be pasted. */
-static void put_word(const char *word, FILE *stream) {
-    static const char harmless[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-    if (*word && !word[strspn(word, harmless)]) {
-        fputs(word, stream);
-        return;
-    }
-    fputc('\'', stream);
-    for (; *word; word++)
-        if (*word == '\'')
-            fputs("'\\''", stream);
-        else
-            fputc(*word, stream);
-    fputc('\'', stream);
-}
-
 static void print_heading(const json_t *result, struct th_sheet *sheet) {
     char *text = NULL;
     size_t length;
@@ -34,10 +19,13 @@ static void print_heading(const json_t *result, struct th_sheet *sheet) {
         return;
     fputs("tallyho:", stream);
     const json_t *command = json_object_get(result, "command");
-    for (size_t i = 0; i < json_array_size(command); i++) {
-        fputc(' ', stream);
-        put_word(json_string_value(json_array_get(command, i)), stream);
-    }
+    size_t benchmarks = json_array_size(json_object_get(result, "benchmarks"));
+    fputs(json_array_size(command) > 0 ? " " : "", stream);
+    th_put_command(command, stream);
+    if (!command && benchmarks > 0)
+        fprintf(stream, " %zu benchmark%s", benchmarks, benchmarks == 1 ? "" : "s");
+    if (json_is_true(json_object_get(result, "interrupted")))
+        fputs("  (interrupted)", stream);
     double status = json_number_value(json_object_get(result, "exit_status"));
     if (json_object_get(result, "pid"))
         fprintf(stream, "  (process %.0f)", json_number_value(json_object_get(result, "pid")));
@@ -138,7 +126,8 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
-    int status = th_profile_tables_print(result, view, sheet);
+    int status =
+        th_benchmark_tables_print(result, sheet) ?: th_profile_tables_print(result, view, sheet);
 
     if (sheet->has_translation_mark)
         th_sheet_paragraph(sheet, "* ",
