@@ -320,7 +320,7 @@ TALLYHO_API int tallyho_conditions_enter(tallyho_conditions **conditions,
 TALLYHO_API int tallyho_conditions_prepare(tallyho_conditions *conditions);
 
 /* Puts all back as it was, and frees the handle. Any thread may call it. In a forked child it only
- * frees the child's copy. NULL is fine. */
+ * frees the child's copy. It leaves tallyho_error() alone. NULL is fine. */
 TALLYHO_API void tallyho_conditions_leave(tallyho_conditions *conditions);
 
 /* ---- Regions ----------------------------------------------------------------------------------

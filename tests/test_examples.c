@@ -16,6 +16,16 @@ static void hot_loop_gives_a_series(void **state) {
     assert_true(number_at(series, "counts/ticks/values/23") > 0);
 }
 
+/* The shell's trap shows that it was resumed. */
+static void hot_loop_pauses_a_process(void **state) {
+    (void)state;
+    struct outcome outcome = shell_expecting(
+        0, "sh -c 'trap \"touch resumed; exit\" CONT; touch ready; " AWAIT("false") "' & " AWAIT(
+               "[ -e ready ]") "hot_loop --pause $! && wait $! && ls resumed");
+    assert_contains(outcome.out, "c[0][0] = 290320\n");
+    assert_contains(shell_expecting(1, "hot_loop --pause 99999999").err, "no such process");
+}
+
 /* A row of the product reads all of one matrix, which has 96 * 96 * 8 / 64 lines. */
 static void hot_loop_recovers_from_pollution(void **state) {
     (void)state;
@@ -49,7 +59,9 @@ static void garbage_collector_times_each_pause(void **state) {
 static void garbage_collector_has_l2_figures_without_a_pmu(void **state) {
     (void)state;
     const char *out =
-        shell_expecting(0, "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 garbage_collector").out;
+        shell_expecting(0,
+                        "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 garbage_collector")
+            .out;
     if (strstr(out, "l2-hits: unavailable"))
         skip_because(strstr(out, "l2-hits: unavailable"));
     assert_contains(out, "l2-hits: modelled");
@@ -96,6 +108,7 @@ static void address_histogram_blames_the_columns(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hot_loop_gives_a_series),
+        cmocka_unit_test(hot_loop_pauses_a_process),
         cmocka_unit_test(hot_loop_recovers_from_pollution),
         cmocka_unit_test(garbage_collector_times_each_pause),
         cmocka_unit_test(garbage_collector_has_l2_figures_without_a_pmu),

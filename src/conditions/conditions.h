@@ -6,17 +6,13 @@
 #include <jansson.h>
 #include <tallyho.h>
 
-/* As tallyho_conditions_enter(), but the caller itself is neither pinned nor made real-time. Each
- * child that is to be measured calls th_conditions_apply(). */
+/* As tallyho_conditions_enter(), but the caller itself is neither pinned nor made real-time. */
 int th_conditions_enter_for_children(tallyho_conditions **conditions,
                                      const tallyho_conditions_options *options);
 
-/* For a child that is about to exec, after fork() or vfork(). It makes one system call to pin, two
- * for real-time priority, and otherwise none. It gives 0 or -errno, and writes only errno. */
-int th_conditions_apply(const tallyho_conditions *conditions);
-
-/* Whether th_conditions_apply() has anything to do. */
-bool th_conditions_change_children(const tallyho_conditions *conditions);
+/* Pins and promotes a child that is waiting to exec. That takes one system call to pin, two for
+ * real-time priority, and otherwise none. */
+int th_conditions_apply_to(const tallyho_conditions *conditions, pid_t child);
 
 /* A new object for the result's "conditions". docs/conditions.md describes it. */
 json_t *th_conditions_json(const tallyho_conditions *conditions);
@@ -27,3 +23,4 @@ void th_conditions_warn(const tallyho_conditions *conditions, json_t *result);
 /* The CPUs that a run may use, whether or not it is pinned. */
 const struct th_cpus *th_conditions_cpus(const tallyho_conditions *conditions);
 bool th_conditions_are_pinned(const tallyho_conditions *conditions);
+bool th_conditions_are_for_children(const tallyho_conditions *conditions);

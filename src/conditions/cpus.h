@@ -37,8 +37,7 @@ struct th_cpus_text {
 };
 struct th_cpus_text th_cpus_text(const struct th_cpus *cpus);
 
-/* A thread's affinity; 0 is the calling thread. Each is one system call, and gives 0 or -errno
- * without words, so a child can use it between vfork() and exec. */
+/* A thread's affinity; 0 is the calling thread. These give 0 or -errno, without words. */
 int th_cpus_of_thread(pid_t thread, struct th_cpus *cpus);
 int th_cpus_bind(pid_t thread, const struct th_cpus *cpus);
 

@@ -2,31 +2,81 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "conditions/load.h"
 #include "results/document.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-struct th_noise {
-    const tallyho_conditions *conditions;
-    uint64_t runs;
+#define CPU_FOLDER "%s/sys/devices/system/cpu/"
+
+/* When to warn. /proc/stat counts in ticks, so less than a few of those shows nothing. */
+#define LEAST_NS (80 * NS_PER_MS)
+#define OTHER_CPUS 0.25                /* other load, in CPUs, */
+#define OTHER_SHARE 0.05               /* and as a share of the machine */
+#define CROWDED_SHARE 0.1              /* of the pinned CPUs, or of their siblings */
+#define STOLEN_SHARE 0.02              /* of the time that the CPUs wanted */
+#define DISTURBED_SHARE 0.25           /* of the runs */
+#define PREEMPTION_NS (50 * NS_PER_MS) /* a run may be preempted this often */
+enum { START_UP_ALLOWANCE = 2 }; /* the scheduler places a command at its fork and at its exec */
+
+/* Something that befalls runs. */
+struct mishaps {
+    uint64_t total, runs, disturbed_runs;
 };
 
-int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions) {
-    *noise = calloc(1, sizeof **noise);
-    if (!*noise)
+struct th_noise {
+    const tallyho_conditions *conditions;
+    const char *root;
+    struct th_cpus siblings;
+    struct th_load start;
+    struct th_rows processes;
+    struct mishaps preemptions, migrations;
+};
+
+static struct th_load read_load(const struct th_noise *noise) {
+    return th_load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
+}
+
+int th_noise_open_at(struct th_noise **result, const tallyho_conditions *conditions,
+                     const char *root) {
+    struct th_noise *noise = *result = malloc(sizeof *noise);
+    if (!noise)
         return FAIL_MEMORY();
-    (*noise)->conditions = conditions;
+    *noise = (struct th_noise){
+        .conditions = conditions, .root = root, .processes = th_load_by_process()};
+    th_load_find_siblings(root, th_conditions_cpus(conditions), &noise->siblings);
+    noise->start = read_load(noise);
     return 0;
 }
 
+int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions) {
+    return th_noise_open_at(noise, conditions, "");
+}
+
 void th_noise_close(struct th_noise *noise) {
+    if (noise)
+        th_rows_free(&noise->processes);
     free(noise);
 }
 
+static void add_mishaps(struct mishaps *mishaps, uint64_t count, uint64_t allowed) {
+    if (count == TALLYHO_UNAVAILABLE)
+        return;
+    mishaps->total += count;
+    mishaps->runs++;
+    mishaps->disturbed_runs += count > allowed;
+}
+
 void th_noise_add_run(struct th_noise *noise, struct th_run_noise run) {
-    noise->runs += run.wall_ns > 0;
+    uint64_t allowed = th_conditions_are_for_children(noise->conditions) ? START_UP_ALLOWANCE : 0;
+    add_mishaps(&noise->migrations, run.migrations, allowed);
+    if (run.wall_ns != TALLYHO_UNAVAILABLE)
+        add_mishaps(&noise->preemptions, run.preemptions,
+                    allowed + (run.wall_ns + PREEMPTION_NS / 2) / PREEMPTION_NS);
 }
 
 uint64_t th_noise_migrations(pid_t thread) {
@@ -36,7 +86,133 @@ uint64_t th_noise_migrations(pid_t thread) {
     return colon ? strtoull(colon + 1, NULL, 10) : TALLYHO_UNAVAILABLE;
 }
 
-void th_noise_report(const struct th_noise *noise, json_t *result) {
-    th_json_set(result, "conditions", th_conditions_json(noise->conditions));
+/* Sets a figure of the "noise" object, to two decimals, and returns it. */
+static double record(json_t *figures, const char *key, double part, double whole) {
+    if (whole <= 0)
+        return 0;
+    th_json_set(figures, key, json_real(round(100 * part / whole) / 100));
+    return part / whole;
+}
+
+static uint64_t others_ns(const struct th_load *load, enum th_cpu_group group) {
+    return load->of[group].busy_ns - MIN(load->of[group].busy_ns, load->own_ns);
+}
+
+static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns, json_t *result) {
+    struct th_process busiest;
+    char culprit[64] = "";
+    if (th_load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
+        snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
+    th_result_warn(result,
+                   "other processes kept %.1f CPUs busy%s; stop them, or name them to --pause",
+                   cpus, culprit);
+}
+
+static void judge_others(struct th_noise *noise, const struct th_load *load, json_t *figures,
+                         json_t *result) {
+    const struct th_cpu_time *all = &load->of[ALL_CPUS], *ours = &load->of[RUN_CPUS];
+    uint64_t anywhere = others_ns(load, ALL_CPUS), here = others_ns(load, RUN_CPUS);
+    double cpus = record(figures, "other_cpus", (double)anywhere * all->cpus, (double)all->all_ns);
+    if (anywhere >= LEAST_NS && cpus >= MAX(OTHER_CPUS, OTHER_SHARE * all->cpus))
+        warn_of_others(noise, cpus, anywhere, result);
+    if (th_conditions_are_pinned(noise->conditions) && here >= LEAST_NS &&
+        (double)here >= CROWDED_SHARE * (double)ours->all_ns)
+        th_result_warn(result,
+                       "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs, or "
+                       "use --realtime",
+                       100 * (double)here / (double)ours->all_ns);
+}
+
+static void judge_siblings(const struct th_noise *noise, const struct th_cpu_time *time,
+                           json_t *figures, json_t *result) {
+    double share =
+        record(figures, "sibling_busy_share", (double)time->busy_ns, (double)time->all_ns);
+    if (time->busy_ns >= LEAST_NS && share >= CROWDED_SHARE)
+        th_result_warn(result,
+                       "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
+                       "which slows a run; keep them idle, or choose other cores",
+                       th_cpus_text(&noise->siblings).text, 100 * share);
+}
+
+static void judge_steal(const struct th_cpu_time *time, json_t *figures, json_t *result) {
+    double share = record(figures, "steal_share", (double)time->stolen_ns,
+                          (double)(time->busy_ns + time->stolen_ns));
+    if (time->stolen_ns >= LEAST_NS && share >= STOLEN_SHARE)
+        th_result_warn(result,
+                       "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
+                       "use a dedicated machine, or compare instructions",
+                       100 * share);
+}
+
+static bool are_frequent(const struct mishaps *mishaps, json_t *figures, const char *key) {
+    record(figures, key, (double)mishaps->total, (double)mishaps->runs);
+    return (double)mishaps->disturbed_runs > DISTURBED_SHARE * (double)mishaps->runs;
+}
+
+static void judge_runs(const struct th_noise *noise, json_t *figures, json_t *result) {
+    const struct mishaps *moves = &noise->migrations, *stops = &noise->preemptions;
+    if (are_frequent(moves, figures, "migrations_per_run") &&
+        th_cpus_count(th_conditions_cpus(noise->conditions)) > 1)
+        th_result_warn(
+            result,
+            "%" PRIu64 " of %" PRIu64
+            " runs migrated between CPUs, leaving their caches behind; pin them to one with --cpu",
+            moves->disturbed_runs, moves->runs);
+    if (are_frequent(stops, figures, "preemptions_per_run"))
+        th_result_warn(result,
+                       "%" PRIu64 " of %" PRIu64
+                       " runs were often preempted, by other processes or by their own threads; "
+                       "give them idle CPUs, or use --realtime",
+                       stops->disturbed_runs, stops->runs);
+}
+
+static void judge_governor(const struct th_noise *noise, json_t *figures, json_t *result) {
+    FOR_EACH_CPU (cpu, th_conditions_cpus(noise->conditions)) {
+        char name[32];
+        if (!th_read_text(name, sizeof name, CPU_FOLDER "cpu%d/cpufreq/scaling_governor",
+                          noise->root, cpu))
+            continue;
+        th_json_set(figures, "governor", th_json_visible(name));
+        if (strcmp(name, "performance") != 0 && strcmp(name, "userspace") != 0) {
+            th_result_warn(result,
+                           "frequency scaling may change the clock rate: CPU %d has the %s "
+                           "governor; run `cpupower frequency-set -g performance`",
+                           cpu, name);
+            return;
+        }
+    }
+}
+
+static void judge_turbo(const struct th_noise *noise, json_t *figures, json_t *result) {
+    static const struct {
+        const char *file, *off;
+    } switches[] = {{"intel_pstate/no_turbo", "1"}, {"cpufreq/boost", "0"}};
+    for (size_t i = 0; i < LENGTH(switches); i++) {
+        char value[8];
+        if (!th_read_text(value, sizeof value, CPU_FOLDER "%s", noise->root, switches[i].file))
+            continue;
+        bool is_on = strcmp(value, switches[i].off) != 0;
+        th_json_set(figures, "turbo", json_boolean(is_on));
+        if (is_on)
+            th_result_warn(
+                result,
+                "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
+                "%s",
+                switches[i].off, "", switches[i].file);
+        return;
+    }
+}
+
+void th_noise_report(struct th_noise *noise, json_t *result) {
+    struct th_load load = th_load_since(read_load(noise), &noise->start);
+    json_t *figures = json_object();
     th_conditions_warn(noise->conditions, result);
+    judge_others(noise, &load, figures, result);
+    judge_siblings(noise, &load.of[SIBLING_CPUS], figures, result);
+    judge_steal(&load.of[RUN_CPUS], figures, result);
+    judge_runs(noise, figures, result);
+    judge_governor(noise, figures, result);
+    judge_turbo(noise, figures, result);
+    th_json_set(result, "conditions", th_conditions_json(noise->conditions));
+    th_json_set(result, "noise", figures);
 }

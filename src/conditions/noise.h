@@ -11,6 +11,10 @@ struct th_noise;
 /* Starts watching, before the first run. The conditions must outlast it. */
 int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions);
 
+/* The same, with the /proc/stat and /sys that are under `root`, which must outlast it too. */
+int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditions,
+                     const char *root);
+
 /* NULL is fine. */
 void th_noise_close(struct th_noise *noise);
 
@@ -30,4 +34,4 @@ uint64_t th_noise_migrations(pid_t thread);
 
 /* After the last run, once its process is reaped: sets the result's "conditions" and "noise", and
  * adds to its "warnings", those of th_conditions_warn() too. */
-void th_noise_report(const struct th_noise *noise, json_t *result);
+void th_noise_report(struct th_noise *noise, json_t *result);

@@ -78,8 +78,8 @@ static void add_to_tour(hwloc_obj_t cpu, struct parts *before, struct th_cache_t
     if (parts.core != before->core) {
         th_cpus_add(&tour->cores, (int)cpu->os_index);
         /* Where the sizes are not known, each core counts as having an outer cache of its own. */
-        if (parts.outer != before->outer || private_bytes == 0)
-            th_cpus_add(&tour->outers, (int)cpu->os_index);
+        bool is_first = parts.outer != before->outer || private_bytes == 0;
+        th_cpus_add(is_first ? &tour->outers : &tour->inners, (int)cpu->os_index);
     }
     tour->private_bytes = MAX(tour->private_bytes, private_bytes);
     *before = parts;
@@ -101,8 +101,8 @@ int th_topology_survey(const struct th_cpus *cpus, struct th_cache_tour *tour) {
             add_to_tour(cpu, &before, tour);
     }
     hwloc.hwloc_topology_destroy(topology);
-    FOR_EACH_CPU(cpu, cpus)
-    if (!th_cpus_have(&usable, cpu))
-        return refuse(cpu, &usable);
+    FOR_EACH_CPU (cpu, cpus)
+        if (!th_cpus_have(&usable, cpu))
+            return refuse(cpu, &usable);
     return 0;
 }

@@ -7,6 +7,7 @@
 struct th_cache_tour {
     struct th_cpus cores;  /* one of each core */
     struct th_cpus outers; /* of those, one for each outermost cache */
+    struct th_cpus inners; /* and the rest */
     size_t private_bytes;  /* the most that a core has below that cache */
 };
 

@@ -1,0 +1,198 @@
+/* The kernel may be set to keep no time back for ordinary processes. So an ordinary process, the
+ * canary, visits each CPU in turn. When it is starved, a watchdog of higher priority demotes the
+ * benchmark for one tick, a breather. Nothing is killed, and where the kernel does keep time back
+ * there are no breathers. There are two watchdogs alike, in case one is killed. */
+#include "conditions/realtime.h"
+
+#include "base/error.h"
+#include "conditions/guardian.h"
+#include "conditions/promoted.h"
+#include "conditions/tasks.h"
+#include "results/document.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    WATCHDOG_PRIORITY = PROMOTED_PRIORITY + 1,
+    STARVED_TICKS = 7,   /* well over the second within which the kernel would give it a turn */
+    MAX_RESTORED = 2048, /* threads; any more stay demoted after a breather */
+};
+
+enum { WATCHDOG, DEPUTY, CANARY, GUARDIANS };
+static const char *const names[GUARDIANS] = {"rt-watchdog", "rt-deputy", "rt-canary"};
+
+struct shared {
+    uint64_t heartbeats, breathers;
+};
+
+struct th_realtime {
+    pid_t owner;
+    struct th_cpus cpus;
+    struct th_promoted promoted;
+    struct shared *shared;
+    struct th_guardian guardians[GUARDIANS];
+    struct {
+        pid_t thread; /* 0 if the caller was not promoted */
+        int policy;
+        struct sched_param parameters;
+        struct rlimit limit;
+    } before;
+};
+
+/* A process has room for one mark. This is its id while it carries ours. */
+static pid_t marked_process;
+
+/* ---- In the guardians ---- */
+
+static void be_canary(const struct th_guardian *guardian, void *context) {
+    const struct th_realtime *realtime = context;
+    for (int cpu = -1; th_guardian_await(guardian) != GUARDIAN_DISMISSED;) {
+        ADD(realtime->shared->heartbeats, 1);
+        cpu = th_cpus_next(&realtime->cpus, cpu);
+        if (cpu < 0)
+            cpu = th_cpus_next(&realtime->cpus, cpu);
+        th_cpus_move_to(cpu);
+        ADD(realtime->shared->heartbeats, 1);
+    }
+}
+
+static void be_watchdog(const struct th_guardian *guardian, void *context) {
+    const struct th_realtime *realtime = context;
+    pid_t threads[MAX_RESTORED];
+    struct th_ids demoted = {threads, 0};
+    uint64_t heard = 0;
+    for (unsigned silent_ticks = 0; th_guardian_await(guardian) != GUARDIAN_DISMISSED;) {
+        th_promoted_restore(&realtime->promoted, &demoted);
+        demoted.count = 0;
+        uint64_t heartbeats = LOAD(realtime->shared->heartbeats);
+        silent_ticks = heartbeats == heard ? silent_ticks + 1 : 0;
+        heard = heartbeats;
+        if (silent_ticks < STARVED_TICKS)
+            continue;
+        silent_ticks = 0;
+        demoted.count = th_promoted_demote(&realtime->promoted, threads, MAX_RESTORED);
+        __atomic_fetch_add(&realtime->shared->breathers, demoted.count > 0, __ATOMIC_RELAXED);
+    }
+    th_promoted_demote(&realtime->promoted, NULL, 0);
+}
+
+/* ---- In the owner ---- */
+
+static int fail_to_promote(int code) {
+    if (code != EPERM)
+        return FAIL(code, "cannot get real-time priority: %s", th_error_words(code));
+    return FAIL(EPERM,
+                "cannot get real-time priority: it needs root with CAP_SYS_NICE, or `ulimit -r` of "
+                "%d or more, and a cgroup that allows real-time tasks",
+                WATCHDOG_PRIORITY);
+}
+
+static int start_guardian(struct th_realtime *realtime, int which) {
+    struct th_guardian *guardian = &realtime->guardians[which];
+    struct th_duty duty = {names[which], which == CANARY ? be_canary : be_watchdog, NULL, realtime};
+    int status = th_guardian_start(guardian, &duty);
+    if (status < 0)
+        return status;
+    bool is_set = which == CANARY ? th_set_policy(guardian->pid, SCHED_OTHER, 0)
+                                  : th_set_policy(guardian->pid, SCHED_FIFO, WATCHDOG_PRIORITY);
+    return is_set ? 0 : fail_to_promote(errno);
+}
+
+static int find_spared(struct th_ids *spared) {
+    bool enough_memory = true;
+    struct th_listing threads;
+    th_listing_of_threads(&threads, getpid());
+    for (pid_t thread; th_listing_next(&threads, &thread);)
+        if (thread != gettid() && th_has_promoted_priority(thread))
+            enough_memory &= th_ids_add(spared, thread);
+    return enough_memory ? 0 : FAIL_MEMORY();
+}
+
+static int begin(struct th_realtime *realtime, const struct th_cpus *cpus) {
+    *realtime = (struct th_realtime){
+        .owner = getpid(), .cpus = *cpus, .promoted.mark = th_promoted_new_mark()};
+    struct rlimit *limit = &realtime->before.limit;
+    if (getrlimit(RLIMIT_RTTIME, limit) == 0 && limit->rlim_max != RLIM_INFINITY)
+        return FAIL(EPERM,
+                    "cannot use real-time priority: the kernel would kill a run after %" PRIu64
+                    " microseconds of it; lift the hard limit, `ulimit -HR`",
+                    (uint64_t)limit->rlim_max);
+    realtime->shared = th_guardian_memory(sizeof *realtime->shared);
+    int status = realtime->shared ? th_tasks_check_proc() : FAIL_MEMORY();
+    if (status == 0)
+        status = find_spared(&realtime->promoted.spared);
+    for (int which = 0; status == 0 && which < GUARDIANS; which++)
+        status = start_guardian(realtime, which);
+    return status;
+}
+
+int th_realtime_open(struct th_realtime **realtime, const struct th_cpus *cpus) {
+    *realtime = malloc(sizeof **realtime);
+    int status = *realtime ? begin(*realtime, cpus) : FAIL_MEMORY();
+    if (status < 0) {
+        th_realtime_close(*realtime);
+        *realtime = NULL;
+    }
+    return status;
+}
+
+int th_realtime_promote_caller(struct th_realtime *realtime) {
+    if (__atomic_exchange_n(&marked_process, realtime->owner, __ATOMIC_SEQ_CST) == realtime->owner)
+        return FAIL(EBUSY, "this process is in real-time conditions already; leave those first");
+    realtime->before.thread = gettid();
+    realtime->before.policy = sched_getscheduler(0);
+    sched_getparam(0, &realtime->before.parameters);
+    return th_realtime_promote_child(realtime, 0);
+}
+
+int th_realtime_promote_child(const struct th_realtime *realtime, pid_t child) {
+    return th_promoted_add(&realtime->promoted, child) ? 0 : fail_to_promote(errno);
+}
+
+int th_realtime_check(const struct th_realtime *realtime) {
+    for (int which = 0; which < GUARDIANS; which++)
+        if (!th_guardian_is_alive(&realtime->guardians[which]))
+            return FAIL(ECHILD, "real-time priority is no longer safe, because %s was killed",
+                        names[which]);
+    return 0;
+}
+
+static void restore_caller(const struct th_realtime *realtime) {
+    if (tgkill(realtime->owner, realtime->before.thread, 0) == 0) /* it may have ended */
+        sched_setscheduler(realtime->before.thread, realtime->before.policy,
+                           &realtime->before.parameters);
+    setrlimit(RLIMIT_RTTIME, &realtime->before.limit);
+    __atomic_store_n(&marked_process, 0, __ATOMIC_SEQ_CST);
+}
+
+void th_realtime_close(struct th_realtime *realtime) {
+    if (!realtime)
+        return;
+    bool is_owner = realtime->owner == getpid();
+    th_guardian_close(&realtime->guardians[WATCHDOG]);
+    th_guardian_close(&realtime->guardians[DEPUTY]);
+    if (is_owner && realtime->shared)
+        th_promoted_demote(&realtime->promoted, NULL, 0); /* both may have been killed */
+    th_guardian_close(&realtime->guardians[CANARY]);
+    if (is_owner && realtime->before.thread)
+        restore_caller(realtime);
+    if (realtime->shared)
+        munmap(realtime->shared, sizeof *realtime->shared);
+    free(realtime->promoted.spared.ids);
+    free(realtime);
+}
+
+void th_realtime_warn(const struct th_realtime *realtime, json_t *result) {
+    uint64_t breathers = LOAD(realtime->shared->breathers);
+    if (breathers > 0)
+        th_result_warn(result,
+                       "real-time priority was lifted %" PRIu64
+                       " time%s, for %d ms, because it starved other processes; use runs of under "
+                       "a second, or do without it",
+                       breathers, breathers == 1 ? "" : "s", GUARDIAN_TICK_MS);
+}
