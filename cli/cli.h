@@ -11,6 +11,7 @@ enum { STATUS_ERROR = 2 };
 /* Each gets its own name as argv[0], and returns the exit status. */
 int stat_main(int argc, char **argv);
 int profile_main(int argc, char **argv);
+int bench_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);

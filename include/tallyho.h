@@ -323,6 +323,92 @@ TALLYHO_API int tallyho_conditions_prepare(tallyho_conditions *conditions);
  * frees the child's copy. It leaves tallyho_error() alone. NULL is fine. */
 TALLYHO_API void tallyho_conditions_leave(tallyho_conditions *conditions);
 
+/* ---- Benchmarks -------------------------------------------------------------------------------
+ * Measures and compares functions on the calling thread, as `tallyho bench` does commands. A run is
+ * a batch of calls, and every figure is for one call. Time comes from native runs, and translated
+ * counts from runs of their own. A benchmark is for one thread at a time. */
+
+typedef struct tallyho_bench tallyho_bench;
+
+/* It must return: no exception or longjmp() may leave it. */
+typedef void tallyho_bench_function(void *data);
+
+/* Set `size` to sizeof(tallyho_bench_options). Zero in any other field means the default. */
+typedef struct tallyho_bench_options {
+    size_t size;
+    const char *events; /* besides times, faults and switches; the default is "instructions" */
+    uint64_t runs;      /* of each function; the default is as many as the next two call for */
+    double precision;   /* stop once the time is known to within this share; the default is 0.01 */
+    uint64_t budget_ns; /* or after this long; the default is 3 s a function, but 10 runs of each */
+    int warmup;         /* runs of each that are not kept; the default is 1, and -1 is none */
+    /* In a run. The default is enough to last a millisecond, but just 1 after a set-up function and
+     * with cold or polluted caches, since only the first call would find things that way. */
+    uint64_t calls;
+    tallyho_translate translate;
+    const char *cache_model; /* as in tallyho_counters_options */
+    const tallyho_conditions_options *conditions;
+} tallyho_bench_options;
+
+/* Set `size` to sizeof(tallyho_bench_figure). The strings last until the benchmark is closed. */
+typedef struct tallyho_bench_figure {
+    size_t size;
+    const char *source, *unit; /* as in tallyho_event_info */
+    double median, min, max;   /* for one call, over the runs */
+    double loop_cost;          /* what an empty function shows, which those include */
+    uint64_t runs;             /* that counted the event */
+    /* To the first function's figure, with its confidence interval. For the first, all are 1. */
+    double ratio, ratio_low, ratio_high;
+    /* "slower", "faster", "more", "fewer", "no difference shown", "too few runs", or "" for the
+     * first function */
+    const char *verdict;
+} tallyho_bench_figure;
+
+/* `options`, which is copied with all that it points to, may be NULL. Fails with -ENOENT for an
+ * unknown event. *bench is NULL after a failure. */
+TALLYHO_API int tallyho_bench_open(tallyho_bench **bench, const tallyho_bench_options *options);
+
+/* NULL is fine. */
+TALLYHO_API void tallyho_bench_close(tallyho_bench *bench);
+
+/* `setup`, which may be NULL, is called before each run and is not measured. Both get `data`. The
+ * name is copied. Functions are numbered from 0, and the others are compared with the first. */
+TALLYHO_API int tallyho_bench_add(tallyho_bench *bench, const char *name,
+                                  tallyho_bench_function *function, tallyho_bench_function *setup,
+                                  void *data);
+
+/* Enters the conditions, does all the runs, and leaves them. Call it once, after the last add. */
+TALLYHO_API int tallyho_bench_run(tallyho_bench *bench);
+
+/* Fails with -ENOENT for an event that was not asked for, and with -ENODATA, and the reason, for
+ * one that could not be counted. */
+TALLYHO_API int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *event,
+                                  tallyho_bench_figure *figure);
+
+TALLYHO_API int tallyho_bench_write(const tallyho_bench *bench, FILE *stream,
+                                    tallyho_format format);
+
+/* Saves a result file for `tallyho report` and `tallyho diff`. It appears whole or not at all. */
+TALLYHO_API int tallyho_bench_save(const tallyho_bench *bench, const char *path);
+
+/* Has the compiler work out a value, and finish all stores to what it points to, even though
+ * nothing uses them. It costs a store. C copies the value, so give a large one by its address. */
+#ifdef __cplusplus
+#define TALLYHO_KEEP(...)                                                                          \
+    do {                                                                                           \
+        const auto &tallyho_kept_ = (__VA_ARGS__);                                                 \
+        __asm__ __volatile__("" : : "r"(__builtin_addressof(tallyho_kept_)) : "memory");           \
+    } while (0)
+#else
+#define TALLYHO_KEEP(...)                                                                          \
+    do {                                                                                           \
+        __extension__ __auto_type tallyho_kept_ = (__VA_ARGS__);                                   \
+        __asm__ __volatile__("" : : "r"(&tallyho_kept_) : "memory");                               \
+    } while (0)
+#endif
+
+/* Has it forget what a variable holds, so that work on a constant is not done at compile time. */
+#define TALLYHO_HIDE(variable) __asm__ __volatile__("" : "+m"(variable) : : "memory")
+
 /* ---- Regions ----------------------------------------------------------------------------------
  * Named stretches of code. They nest and recurse, are kept for each thread, and need no set-up:
  * their table is printed on stderr at exit, or joins the result of `tallyho stat`. Names are

@@ -55,6 +55,17 @@ void th_host_close(struct th_host *host) {
         close(host->file);
 }
 
+bool th_host_is_used(const struct th_host *host) {
+    return host->header && LOAD(host->header->used_bytes) != CHUNK_UNIT;
+}
+
+bool th_host_saw_translation(json_t *result) {
+    int is_marked = 0;
+    json_unpack(result, "{s:{s:{s:{s:b}}}}", "regions_total", "counts", "wall-time",
+                "under_translation", &is_marked);
+    return is_marked;
+}
+
 static int by_process(const void *a, const void *b) {
     const struct chunk *x = a, *y = b;
     if (x->first_offset != y->first_offset)

@@ -14,8 +14,14 @@ struct th_host {
 /* `events`, which may be "", is what the programs' regions should count, and `options` how. */
 int th_host_open(struct th_host *host, const char *events, const tallyho_counters_options *options);
 
+/* Whether a program has begun a region on it. If none has, it can serve another command. */
+bool th_host_is_used(const struct th_host *host);
+
 /* Adds the regions of all the programs, if any has had one, and closes the board. Regions that
  * `command` left open count up to `end_ticks`. */
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
+
+/* Whether the regions that it added show that a program translated itself, which slows it. */
+bool th_host_saw_translation(json_t *result);
 
 void th_host_close(struct th_host *host);

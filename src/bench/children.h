@@ -1,0 +1,39 @@
+/* Runs one child after another to its end, or to a time-out or Ctrl-C. */
+#pragma once
+
+#include "bench/launcher.h"
+#include "run/command.h"
+
+struct th_children {
+    struct th_launcher launcher;
+    sigset_t signals; /* SIGCHLD, and those that interrupt */
+    int interruption; /* the one that did, or 0 */
+
+    /* The latest child. */
+    struct th_command command;
+    struct th_launch_outcome outcome;
+    struct th_stamp end;
+    uint64_t migrations;
+    bool had_others; /* we had other children when it started */
+};
+
+/* Call it before allocating much. From here on, signals that would end us interrupt instead. */
+int th_children_open(struct th_children *children);
+
+/* Call it after any th_children_open(). */
+void th_children_close(struct th_children *children);
+
+/* Makes `command` a child that waits to be started. Fails with -EINTR after such a signal. */
+int th_child_prepare(struct th_children *children, const struct th_launch *launch);
+
+void th_child_start(struct th_children *children);
+
+/* Waits for its end. `timeout_ns` may be 0 for none. On -ETIMEDOUT and -EINTR, it has been ended
+ * with all that it started. */
+int th_child_wait(struct th_children *children, uint64_t timeout_ns);
+
+/* Whether it has left processes running. */
+bool th_child_left_others(const struct th_children *children);
+
+/* The end of what it wrote on stderr, for the caller to free; or NULL. */
+char *th_child_errors(const struct th_children *children, size_t *length, bool *is_cut);

@@ -1,0 +1,280 @@
+#include "bench/commands.h"
+
+#include "base/error.h"
+#include "results/document.h"
+#include "sources/meter.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
+
+/* Looking once keeps the search out of every run's time. NULL leaves it to exec. */
+static char *find_program(const char *name) {
+    const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
+    for (size_t length; !strchr(name, '/'); folders += length + 1) {
+        char path[PATH_MAX];
+        struct stat file;
+        length = strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s/%s", (int)(length ?: 1), length ? folders : ".", name);
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
+            return strdup(path);
+        if (!folders[length])
+            break;
+    }
+    return NULL;
+}
+
+static int fail_to_start(struct th_commands *commands, const char *program) {
+    const struct th_launch_outcome *outcome = &commands->children.outcome;
+    const char *cause = th_error_words(outcome->error);
+    if (outcome->bad_file)
+        return FAIL(EIO, "cannot open \"%s\" for the command: %s", outcome->bad_file, cause);
+    bool is_missing = outcome->error == ENOENT;
+    commands->failure_status = is_missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return FAIL(ENOEXEC, "cannot run \"%s\": %s%s", program, cause,
+                is_missing && !strchr(program, '/')
+                    ? " (quote each whole command, and add --shell for a shell's own)"
+                    : "");
+}
+
+static int fail_with_status(struct th_commands *commands, const char *what, const char *text) {
+    const struct th_command *command = &commands->children.command;
+    commands->failure_status = th_command_exit_status(command);
+    if (!WIFSIGNALED(command->wait_status))
+        return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
+                    commands->failure_status);
+    int number = WTERMSIG(command->wait_status);
+    json_t *name = sigabbrev_np(number) ? json_sprintf("SIG%s", sigabbrev_np(number))
+                                        : json_sprintf("signal %d", number);
+    json_object_set_new(commands->runner.result, "signal", name);
+    return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text, json_string_value(name));
+}
+
+struct job {
+    const char *what, *text, *program;
+    uint64_t timeout_ns;
+    bool may_fail;
+};
+
+/* A crash is a failure even of a command whose status is ignored. */
+static int await_job(struct th_commands *commands, const struct job *job) {
+    int status = th_child_wait(&commands->children, job->timeout_ns);
+    if (status == -ETIMEDOUT) {
+        commands->failure_status = STATUS_TIMED_OUT;
+        return FAIL(ETIMEDOUT, "%s \"%.300s\" was ended at its time-out of %g s", job->what,
+                    job->text, (double)job->timeout_ns / 1e9);
+    }
+    if (status < 0)
+        return status;
+    if (commands->children.outcome.error)
+        return fail_to_start(commands, job->program);
+    int ending = commands->children.command.wait_status;
+    if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
+        return fail_with_status(commands, job->what, job->text);
+    if (WEXITSTATUS(ending) != 0)
+        th_result_warn(commands->runner.result,
+                       "\"%.300s\" exited with status %d, which is ignored", job->text,
+                       WEXITSTATUS(ending));
+    return 0;
+}
+
+static int run_preparation(struct th_commands *commands, const struct th_timed_command *command) {
+    const struct th_command_settings *settings = &commands->settings;
+    char **words = command->preparation.each;
+    if (!words)
+        return 0;
+    int status = th_child_prepare(&commands->children,
+                                  &(struct th_launch){words[0], words, "/dev/null",
+                                                      settings->shows_output ? NULL : "/dev/null",
+                                                      .shows_errors = settings->shows_output});
+    if (status < 0)
+        return status;
+    th_child_start(&commands->children);
+    return await_job(commands, &(struct job){"the preparation", command->preparation_text, words[0],
+                                             .timeout_ns = settings->timeout_ns});
+}
+
+static void close_board(struct th_commands *commands) {
+    if (commands->host_pass)
+        th_host_close(&commands->host);
+    commands->host_pass = NULL;
+}
+
+/* A board that no program has used does for the next run too. */
+static int open_board(struct th_commands *commands, const struct th_pass *pass) {
+    if (commands->host_pass == pass && !th_host_is_used(&commands->host))
+        return 0;
+    close_board(commands);
+    char list[MAX_EVENTS * (EVENT_NAME_SIZE + 1)];
+    *list = '\0';
+    bool regions_count = pass->kind == PASS_REGIONS || pass->kind == PASS_TRANSLATED;
+    for (size_t i = 0, used = 0; regions_count && i < pass->events.count; i++)
+        used += (size_t)snprintf(list + used, sizeof list - used, "%s,", pass->events.each[i].name);
+    commands->host_pass = pass;
+    return th_host_open(&commands->host, list, &pass->options);
+}
+
+/* Returns whether the program translated itself, as by opening a set. */
+static bool read_board(struct th_commands *commands, struct th_run *run) {
+    const struct th_children *children = &commands->children;
+    if (!th_host_is_used(&commands->host))
+        return false;
+    json_auto_t *found = json_object();
+    json_t *result = commands->runner.result, *warning;
+    if (th_host_finish(&commands->host, found, children->command.pid, children->end.ticks) < 0)
+        th_result_warn(result, "%s", tallyho_error());
+    size_t i;
+    json_array_foreach (json_object_get(found, "warnings"), i, warning) {
+        th_result_warn(result, "%s", json_string_value(warning));
+    }
+    run->regions = json_incref(json_object_get(found, "regions"));
+    return th_host_saw_translation(found);
+}
+
+static void take_figures(struct th_commands *commands, const struct th_events *events,
+                         struct th_layout *layout, uint64_t *words, struct th_run *run) {
+    const struct th_children *children = &commands->children;
+    uint64_t *first = words, *last = words + layout->word_count;
+    th_stamp_put(children->outcome.start, events, layout, first);
+    th_stamp_put(children->end, events, layout, last);
+    th_words_subtract(layout, last, last, first);
+    layout->is_under_translation |= read_board(commands, run);
+    struct th_count counts[MAX_EVENTS];
+    th_layout_counts(layout, last, counts);
+    run->counts = th_json_counts(counts, layout->event_count);
+    run->noise = (struct th_run_noise){children->end.ns - children->outcome.start.ns,
+                                       (uint64_t)children->command.family.reaped.ru_nivcsw,
+                                       children->migrations};
+    th_result_set_model(commands->runner.result, &layout->geometry);
+    if (th_child_left_others(children))
+        th_result_warn(commands->runner.result,
+                       "a command left processes running, which may have slowed later runs");
+}
+
+static int run_metered(struct th_commands *commands, const struct th_meter *meter,
+                       const struct job *job, uint64_t *words) {
+    int status = th_meter_read(meter, words);
+    if (status < 0)
+        return status;
+    th_child_start(&commands->children);
+    th_meter_launch(meter);
+    return await_job(commands, job) ?: th_meter_read(meter, words + meter->layout->word_count);
+}
+
+/* The child is waiting. A new process's cache model starts empty, so needs no flush. */
+static int measure(struct th_commands *commands, const struct th_timed_command *command,
+                   const struct th_pass *pass, struct th_run *run) {
+    struct th_command *child = &commands->children.command;
+    bool is_translated = pass->kind == PASS_TRANSLATED;
+    struct job job = {is_translated ? "under translation, the command" : "the command",
+                      command->text, command->words.each[0],
+                      commands->settings.timeout_ns * (is_translated ? TRANSLATED_TIMEOUTS : 1),
+                      commands->settings.ignores_failure};
+    struct th_events events = pass->events;
+    events.count = pass->kind == PASS_REGIONS ? 0 : events.count;
+    struct th_target target = {TARGET_COMMAND, child->pid, &child->family, job.program};
+    struct th_meter meter;
+    int status = th_meter_open(&meter, &events, &target, &pass->options);
+    if (status < 0)
+        return status;
+    uint64_t *words = calloc(2 * meter.layout->word_count + 1, sizeof *words);
+    status = words ? 0 : FAIL_MEMORY();
+    if (status == 0 && !is_translated)
+        status = tallyho_conditions_prepare(commands->runner.conditions)
+                     ?: th_conditions_apply_to(commands->runner.conditions, child->pid);
+    status = status ?: run_metered(commands, &meter, &job, words);
+    if (status == 0)
+        take_figures(commands, &events, meter.layout, words, run);
+    free(words);
+    th_meter_close(&meter);
+    return status;
+}
+
+static int run_command(void *context, size_t subject, const struct th_pass *pass,
+                       struct th_run *run) {
+    struct th_commands *commands = context;
+    const struct th_command_settings *settings = &commands->settings;
+    struct th_timed_command *command = &commands->each[subject];
+    int status = command->preparation.each ? open_board(commands, pass) : 0;
+    status = status ?: run_preparation(commands, command) ?: open_board(commands, pass);
+    if (status < 0)
+        return status;
+    command->program = command->program ?: find_program(command->words.each[0]);
+    struct th_launch launch = {.program = command->program ?: command->words.each[0],
+                               .words = command->words.each,
+                               .input = settings->input ?: "/dev/null",
+                               .output = settings->output
+                                             ?: settings->shows_output ? NULL
+                                                                       : "/dev/null",
+                               .shows_errors = settings->shows_output,
+                               .fixes_addresses = pass->kind == PASS_TRANSLATED
+                                                      ? settings->fixes_translated_addresses
+                                                      : settings->fixes_native_addresses};
+    return th_child_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
+}
+
+const struct th_subject_type th_command_subjects = {
+    .free_events = "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss",
+    .runs_in_children = true,
+    .run = run_command,
+};
+
+int th_commands_add(struct th_commands *commands, struct th_timed_command command,
+                    struct th_benchmark_subject subject) {
+    struct th_timed_command *each = reallocarray(commands->each, commands->count + 1, sizeof *each);
+    if (!each) {
+        th_timed_command_free(&command);
+        return FAIL_MEMORY();
+    }
+    each[commands->count++] = command;
+    commands->each = each;
+    subject.command = command.words.each;
+    return th_runner_add(&commands->runner, &subject);
+}
+
+static void settle_addresses(struct th_commands *commands) {
+    struct th_command_settings *settings = &commands->settings;
+    const struct th_passes *passes = &commands->runner.passes;
+    bool translates = passes->each[passes->count - 1].kind == PASS_TRANSLATED;
+    if ((settings->fixes_native_addresses ||
+         (settings->fixes_translated_addresses && translates)) &&
+        !th_command_can_fix_addresses()) {
+        settings->fixes_native_addresses = settings->fixes_translated_addresses = false;
+        th_result_warn(commands->runner.result,
+                       "a seccomp filter, such as Docker's default one, denies turning address "
+                       "randomisation off, so counts may differ a little between runs");
+    }
+    json_object_set_new(commands->runner.result, "aslr",
+                        json_boolean(!settings->fixes_native_addresses));
+}
+
+int th_commands_run(struct th_commands *commands) {
+    settle_addresses(commands);
+    int status = th_runner_run(&commands->runner);
+    if (commands->failure_status)
+        json_object_set_new(commands->runner.result, "exit_status",
+                            json_integer(commands->failure_status));
+    return status;
+}
+
+void th_timed_command_free(struct th_timed_command *command) {
+    th_words_free(&command->words);
+    th_words_free(&command->preparation);
+    free(command->text);
+    free(command->preparation_text);
+    free(command->program);
+}
+
+void th_commands_close(struct th_commands *commands) {
+    close_board(commands);
+    for (size_t i = 0; i < commands->count; i++)
+        th_timed_command_free(&commands->each[i]);
+    free(commands->each);
+    th_runner_close(&commands->runner);
+    th_children_close(&commands->children);
+}

@@ -1,0 +1,47 @@
+/* Commands as the subjects of a benchmark. */
+#pragma once
+
+#include "bench/children.h"
+#include "bench/runner.h"
+#include "bench/words.h"
+#include "regions/host.h"
+
+enum { STATUS_TIMED_OUT = 124 };
+
+struct th_timed_command {
+    struct th_words words, preparation; /* the second may be empty */
+    char *text, *preparation_text;      /* for messages */
+    char *program;                      /* as found on PATH, or NULL */
+};
+
+struct th_command_settings {
+    const char *input, *output; /* files, or NULL for /dev/null */
+    uint64_t timeout_ns;        /* or 0 */
+    bool shows_output, ignores_failure;
+    bool fixes_native_addresses, fixes_translated_addresses;
+};
+
+/* Open `children` and then `runner`, with th_command_subjects and this as its context. */
+struct th_commands {
+    struct th_children children;
+    struct th_runner runner;
+    struct th_command_settings settings;
+    struct th_timed_command *each;
+    size_t count;
+
+    struct th_host host;
+    const struct th_pass *host_pass; /* what the open board is for, or NULL */
+    int failure_status;              /* as a shell would give it, once a command has failed */
+};
+
+extern const struct th_subject_type th_command_subjects;
+
+/* Takes over `command`. `subject` need not have its words. */
+int th_commands_add(struct th_commands *commands, struct th_timed_command command,
+                    struct th_benchmark_subject subject);
+
+/* As th_runner_run(). */
+int th_commands_run(struct th_commands *commands);
+
+void th_timed_command_free(struct th_timed_command *command);
+void th_commands_close(struct th_commands *commands);

@@ -1,0 +1,225 @@
+/* Functions as the subjects of a benchmark: the library's interface. */
+#include "base/sized.h"
+#include "bench/batch.h"
+#include "results/document.h"
+#include "results/write.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { LOOP_CALLS = 4096, LOOP_TRIES = 9 };
+
+struct tallyho_bench {
+    struct th_runner runner;
+    struct th_function *functions;
+    bool has_started, has_result;
+};
+
+static int run_function(void *context, size_t subject, const struct th_pass *pass,
+                        struct th_run *run) {
+    tallyho_bench *bench = context;
+    struct th_function *function = &bench->functions[subject];
+    if (!function->calls)
+        th_batch_calibrate(function);
+    return th_batch_run(function, pass, bench->runner.conditions, bench->runner.result, run);
+}
+
+/* Peak memory is the whole process's, so it is left out. */
+static const struct th_subject_type function_subjects = {
+    .free_events = "wall-time,cpu-time,ticks,page-faults,context-switches",
+    .run = run_function,
+};
+
+int tallyho_bench_open(tallyho_bench **bench, const tallyho_bench_options *options) {
+    if (!bench)
+        return FAIL(EINVAL, "tallyho_bench_open needs a place for the benchmark");
+    if (!(*bench = calloc(1, sizeof **bench)))
+        return FAIL_MEMORY();
+    int status = th_runner_open(&(*bench)->runner, &function_subjects, *bench, options);
+    if (status < 0) {
+        tallyho_bench_close(*bench);
+        *bench = NULL;
+    }
+    return status;
+}
+
+void tallyho_bench_close(tallyho_bench *bench) {
+    if (!bench)
+        return;
+    th_runner_close(&bench->runner);
+    free(bench->functions);
+    free(bench);
+}
+
+static int check_unstarted(const tallyho_bench *bench) {
+    if (!bench)
+        return FAIL(EINVAL, "the benchmark is NULL");
+    return bench->has_started ? FAIL(EBUSY, "the benchmark has been run; open another") : 0;
+}
+
+int tallyho_bench_add(tallyho_bench *bench, const char *name, tallyho_bench_function *function,
+                      tallyho_bench_function *setup, void *data) {
+    int status = check_unstarted(bench);
+    if (status < 0)
+        return status;
+    if (!name || !function)
+        return FAIL(EINVAL, "tallyho_bench_add needs a name and a function");
+    struct th_runner *runner = &bench->runner;
+    struct th_function *each =
+        reallocarray(bench->functions, runner->subject_count + 1, sizeof *each);
+    if (!each)
+        return FAIL_MEMORY();
+    bool first_call_differs =
+        setup || runner->wanted_conditions.cold || runner->wanted_conditions.pollute_bytes;
+    each[runner->subject_count] =
+        (struct th_function){function, setup, data, runner->options.calls ?: first_call_differs};
+    bench->functions = each;
+    return th_runner_add(runner, &(struct th_benchmark_subject){.function = name});
+}
+
+static double value_of(const json_t *counts, const char *event) {
+    return json_number_value(json_object_get(json_object_get(counts, event), "value"));
+}
+
+static void do_nothing(void *data) {
+    __asm__ volatile("" : : "r"(data));
+}
+
+static void keep_least(json_t *least, json_t *counts) {
+    const char *event;
+    json_t *figure;
+    json_object_foreach (counts, event, figure) {
+        double cost = value_of(counts, event) / LOOP_CALLS;
+        if (!json_is_number(json_object_get(figure, "value")) ||
+            (json_object_get(least, event) && value_of(least, event) <= cost))
+            continue;
+        json_object_set_new(figure, "value", json_real(cost));
+        json_object_set(least, event, figure);
+    }
+}
+
+static int measure_loop(struct th_runner *runner, json_t *cost) {
+    const struct th_function empty = {.call = do_nothing, .calls = LOOP_CALLS};
+    int status = 0;
+    for (size_t i = 0; i < runner->passes.count; i++) {
+        const struct th_pass *pass = &runner->passes.each[i];
+        for (int tries = pass->kind == PASS_TRANSLATED ? 1 : LOOP_TRIES; tries && !status;
+             tries--) {
+            struct th_run run = {0};
+            status = th_batch_run(&empty, pass, NULL, runner->result, &run);
+            keep_least(cost, run.counts);
+            json_decref(run.counts);
+        }
+    }
+    return status;
+}
+
+/* It is not taken off the figures, since a CPU does the loop's work alongside the function's. */
+static void note_loop_cost(json_t *result, const json_t *cost) {
+    json_t *benchmark;
+    size_t i;
+    json_array_foreach (json_object_get(result, "benchmarks"), i, benchmark) {
+        json_t *counts = json_object_get(benchmark, "counts");
+        const json_t *figure = json_object_get(counts, "instructions");
+        bool is_empty = json_is_number(json_object_get(figure, "value"))
+                            ? value_of(counts, "instructions") < value_of(cost, "instructions") + 1
+                            : value_of(counts, "wall-time") < 1.1 * value_of(cost, "wall-time");
+        if (is_empty)
+            th_result_warn(result,
+                           "\"%.200s\" does no more than an empty function; if the compiler has "
+                           "removed its work, use TALLYHO_KEEP and TALLYHO_HIDE",
+                           th_json_get_text(benchmark, "function"));
+        uint64_t ps = (uint64_t)(1000 * value_of(cost, "wall-time"));
+        if (value_of(counts, "wall-time") < 100 * value_of(cost, "wall-time"))
+            json_object_set_new(
+                json_object_get(counts, "wall-time"), "note",
+                json_sprintf("includes the loop and the call, which take %u.%02u ns "
+                             "for an empty function",
+                             (unsigned)(ps / 1000), (unsigned)(ps % 1000 / 10)));
+    }
+}
+
+int tallyho_bench_run(tallyho_bench *bench) {
+    int status = check_unstarted(bench);
+    if (status < 0)
+        return status;
+    struct th_runner *runner = &bench->runner;
+    if (runner->subject_count == 0)
+        return FAIL(EINVAL, "the benchmark has no function; call tallyho_bench_add first");
+    bench->has_started = true;
+    status = th_runner_run(runner);
+    json_auto_t *cost = json_object();
+    if (status == 0 && (status = measure_loop(runner, cost)) == 0) {
+        json_object_set_new(runner->result, "loop_cost", json_pack("{s:O}", "counts", cost));
+        note_loop_cost(runner->result, cost);
+    }
+    bench->has_result = runner->runs_kept > 0;
+    return status;
+}
+
+static int check_result(const tallyho_bench *bench) {
+    if (!bench)
+        return FAIL(EINVAL, "the benchmark is NULL");
+    return bench->has_result
+               ? 0
+               : FAIL(ENODATA, "the benchmark has no runs; tallyho_bench_run must succeed first");
+}
+
+/* A result spells an infinite one as null. */
+static double ratio_in(const json_t *comparison, const char *key, double otherwise) {
+    const json_t *ratio = json_object_get(comparison, key);
+    return !ratio ? otherwise : json_is_null(ratio) ? INFINITY : json_number_value(ratio);
+}
+
+static int describe(const json_t *result, size_t function, const char *event,
+                    tallyho_bench_figure *figure) {
+    const json_t *benchmark = json_array_get(json_object_get(result, "benchmarks"), function);
+    const json_t *counts = json_object_get(benchmark, "counts");
+    const json_t *count = json_object_get(counts, event);
+    const json_t *statistics = json_object_get(json_object_get(benchmark, "statistics"), event);
+    const json_t *comparison = json_object_get(json_object_get(benchmark, "comparison"), event);
+    if (!count)
+        return FAIL(ENOENT, "the benchmark did not count %s; add it to its events", event);
+    if (!statistics)
+        return FAIL(ENODATA, "cannot count %s: %s", event, th_json_get_text(count, "reason"));
+    const json_t *loop = json_object_get(json_object_get(result, "loop_cost"), "counts");
+    bool is_first = function == 0;
+    tallyho_bench_figure ours = {
+        .source = th_json_get_text(count, "source"),
+        .unit = th_json_get_text(count, "unit"),
+        .median = value_of(counts, event),
+        .min = json_number_value(json_object_get(statistics, "min")),
+        .max = json_number_value(json_object_get(statistics, "max")),
+        .loop_cost = json_object_get(loop, event) ? value_of(loop, event) : NAN,
+        .runs = th_json_get_whole(statistics, "runs"),
+        .ratio = ratio_in(comparison, "ratio", is_first ? 1 : NAN),
+        .ratio_low = ratio_in(comparison, "low", is_first ? 1 : 0),
+        .ratio_high = ratio_in(comparison, "high", is_first ? 1 : INFINITY),
+        .verdict = th_json_get_text(comparison, "verdict")};
+    return th_sized_export(figure, &ours, sizeof ours);
+}
+
+int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *event,
+                      tallyho_bench_figure *figure) {
+    int status = check_result(bench);
+    if (status < 0)
+        return status;
+    if (function >= bench->runner.subject_count)
+        return FAIL(EINVAL, "there is no function number %zu: the benchmark has %zu, from 0",
+                    function, bench->runner.subject_count);
+    struct th_events named = {0};
+    status = th_events_add(&named, event ?: "", false);
+    if (status == 0 && named.count > 1)
+        status = FAIL(EINVAL, "\"%.200s\" is more than one event", event);
+    status = status ?: describe(bench->runner.result, function, named.each[0].name, figure);
+    th_events_free(&named);
+    return status;
+}
+
+int tallyho_bench_write(const tallyho_bench *bench, FILE *stream, tallyho_format format) {
+    return check_result(bench) ?: th_result_write(bench->runner.result, stream, format);
+}
+
+int tallyho_bench_save(const tallyho_bench *bench, const char *path) {
+    return check_result(bench) ?: th_result_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
+}

@@ -1,0 +1,127 @@
+#include "bench/passes.h"
+
+#include "base/error.h"
+#include "sources/definitions.h"
+#include "sources/perf/schedule.h"
+
+#include <stdlib.h>
+
+#ifdef __x86_64__
+#define CAN_TRANSLATE true
+#else
+#define CAN_TRANSLATE false
+#endif
+
+static int add_event(struct th_pass *pass, const struct th_event *event) {
+    struct th_event *each = reallocarray(pass->events.each, pass->events.count + 1, sizeof *each);
+    if (!each)
+        return FAIL_MEMORY();
+    each[pass->events.count++] = *event;
+    pass->events.each = each;
+    return 0;
+}
+
+/* There is room for it. */
+static struct th_pass *add_pass(struct th_passes *passes, enum th_pass_kind kind) {
+    struct th_pass *pass = &passes->each[passes->count++];
+    *pass = (struct th_pass){kind, .options.translate = TALLYHO_TRANSLATE_NEVER};
+    return pass;
+}
+
+static bool is_on_pmu(const struct th_event *event, struct th_encoding *encoding) {
+    return !event->quantity && (event->portable || event->code.exists) &&
+           !(event->code.exists && event->code.type == PERF_TYPE_SOFTWARE) &&
+           th_encode_hardware(event, encoding) == 0 && encoding->count > 0 &&
+           encoding->counters[0].pmu;
+}
+
+/* Two groups on one PMU would take turns. */
+static bool takes_turns(const struct th_schedule *schedule) {
+    for (size_t i = 0; i < schedule->count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (schedule->groups[i].counters[0].pmu == schedule->groups[j].counters[0].pmu)
+                return true;
+    return false;
+}
+
+/* Schedules them as the pass's meter will. An event that is too large by itself goes alone. */
+static bool has_room(const struct th_pass *pass, const struct th_encoding *wanted) {
+    struct th_schedule schedule = {0};
+    struct th_encoding encoding;
+    for (size_t i = 0; i < pass->events.count; i++)
+        if (is_on_pmu(&pass->events.each[i], &encoding))
+            th_schedule_add(&schedule, &encoding);
+    bool fits =
+        schedule.count == 0 || (th_schedule_add(&schedule, wanted) == 0 && !takes_turns(&schedule));
+    free(schedule.groups);
+    return fits;
+}
+
+/* Puts it in the first pass from `first` on that has room, or else in a new one of `kind`. */
+static int place(struct th_passes *passes, size_t first, enum th_pass_kind kind,
+                 const struct th_event *event) {
+    struct th_encoding encoding;
+    bool needs_room = is_on_pmu(event, &encoding);
+    for (size_t i = first; i < passes->count; i++)
+        if (!needs_room || has_room(&passes->each[i], &encoding))
+            return add_event(&passes->each[i], event);
+    return add_event(add_pass(passes, kind), event);
+}
+
+/* As in `stat`, a translator that is needed counts all that it can. Where there is none, its pass
+ * has just the events that lack it, and says so of them. */
+static void choose_translated(const struct th_events *events, tallyho_translate translate,
+                              const struct th_cache_model *model, bool *is_translated) {
+    bool takes_all = false;
+    for (size_t i = 0; i < events->count && translate != TALLYHO_TRANSLATE_NEVER; i++) {
+        const struct th_definition *definition = th_definition_of(&events->each[i]);
+        struct th_encoding encoding;
+        is_translated[i] = definition && (th_definition_is_demanded(definition, translate, model) ||
+                                          th_encode_hardware(&events->each[i], &encoding) < 0);
+        takes_all |= is_translated[i] && CAN_TRANSLATE;
+    }
+    for (size_t i = 0; i < events->count && takes_all; i++)
+        is_translated[i] = th_definition_of(&events->each[i]);
+}
+
+/* Regions have their clocks anyway. */
+static bool suits_regions(const struct th_event *event) {
+    struct th_encoding encoding;
+    return event->quantity ? event->quantity > QUANTITY_TICKS
+                           : is_on_pmu(event, &encoding) || !th_definition_of(event);
+}
+
+int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
+                   const tallyho_counters_options *options) {
+    struct th_cache_model model;
+    int status = th_cache_model_choose(&model, "cache_model", options->cache_model);
+    if (status < 0)
+        return status;
+    if (!(passes->each = calloc(2 * events->count + 2, sizeof *passes->each)))
+        return FAIL_MEMORY();
+    bool is_translated[MAX_EVENTS] = {0};
+    choose_translated(events, options->translate, &model, is_translated);
+    add_pass(passes, PASS_TIMED);
+    for (size_t i = 0; i < events->count && status == 0; i++)
+        if (!is_translated[i])
+            status = place(passes, 0, PASS_HARDWARE, &events->each[i]);
+    for (size_t i = 0, first = passes->count; i < asked_count && status == 0; i++)
+        if (!is_translated[i] && suits_regions(&events->each[i]))
+            status = place(passes, first, PASS_REGIONS, &events->each[i]);
+    struct th_pass *translated = NULL;
+    for (size_t i = 0; i < events->count && status == 0; i++) {
+        if (!is_translated[i])
+            continue;
+        translated = translated ?: add_pass(passes, PASS_TRANSLATED);
+        translated->options = *options;
+        status = add_event(translated, &events->each[i]);
+    }
+    return status;
+}
+
+void th_passes_free(struct th_passes *passes) {
+    for (size_t i = 0; i < passes->count; i++)
+        th_events_free(&passes->each[i].events);
+    free(passes->each);
+    *passes = (struct th_passes){0};
+}

@@ -1,0 +1,32 @@
+/* Shares events out among kinds of run, so that none spoils the figures of another. */
+#pragma once
+
+#include "events/event.h"
+
+#include <tallyho.h>
+
+enum th_pass_kind {
+    PASS_TIMED,      /* native: clocks, the kernel's figures, and as much as fits on the PMU */
+    PASS_HARDWARE,   /* native: more that fits on the PMU together */
+    PASS_REGIONS,    /* native: the program's regions count, which needs the PMU for themselves */
+    PASS_TRANSLATED, /* what the translator counts or models, for regions too */
+};
+
+struct th_pass {
+    enum th_pass_kind kind;
+    struct th_events events;
+    tallyho_counters_options options;
+};
+
+/* The timed one comes first. Start it at zero. */
+struct th_passes {
+    struct th_pass *each;
+    size_t count;
+};
+
+/* Regions count the first `asked_count` events. Of `options` this heeds `translate`, which must be
+ * settled, and `cache_model`, which must outlast the passes. */
+int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
+                   const tallyho_counters_options *options);
+
+void th_passes_free(struct th_passes *passes);

@@ -1,0 +1,62 @@
+/* The runner behind every benchmark: warm-up, and then rounds in which each subject runs once in
+ * each pass, in a random order, until there are enough. */
+#pragma once
+
+#include "bench/passes.h"
+#include "conditions/noise.h"
+#include "results/benchmarks.h"
+
+enum { MAX_RUNS = 100000 }; /* of all subjects together */
+
+/* What one run gave. The runner takes over the JSON, even after a failure. */
+struct th_run {
+    json_t *counts;  /* as th_json_counts() makes them */
+    json_t *regions; /* or NULL */
+    uint64_t calls;  /* of a function, or 0 */
+    struct th_run_noise noise;
+};
+
+struct th_progress {
+    bool is_warming_up;
+    uint64_t round; /* from 1 */
+    double share;   /* of the whole, at least */
+};
+
+/* A kind of subject: commands, or functions. */
+struct th_subject_type {
+    const char *free_events; /* those that cost nothing, and are in every result */
+    bool runs_in_children;   /* which have to take on the conditions themselves */
+
+    /* Runs that subject once, counting the pass's events, and calls tallyho_conditions_prepare()
+     * just before. A failure ends the benchmark; -EINTR marks it as interrupted. */
+    int (*run)(void *context, size_t subject, const struct th_pass *pass, struct th_run *run);
+};
+
+struct th_runner {
+    const struct th_subject_type *type;
+    void *context;
+    void (*show_progress)(struct th_progress progress); /* before each run; may be set after open */
+
+    tallyho_bench_options options; /* without defaults left to fill in, but for the budget */
+    tallyho_conditions_options wanted_conditions;
+    tallyho_conditions *conditions; /* while it runs */
+    struct th_events events;
+    struct th_passes passes;
+    json_t *result;
+    size_t subject_count;
+    uint64_t runs_kept;
+    char *texts[3]; /* our copies of the options' */
+};
+
+/* `options` is copied, and may be NULL. Close the runner even if this fails. */
+int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
+                   const tallyho_bench_options *options);
+
+/* Subjects are numbered from 0. */
+int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *subject);
+
+/* Call it once. Even after a failure, `result` has the runs so far, with their statistics. */
+int th_runner_run(struct th_runner *runner);
+
+/* A zeroed one is fine. */
+void th_runner_close(struct th_runner *runner);
