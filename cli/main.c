@@ -14,6 +14,7 @@ static const struct subcommand {
     {"profile", profile_main, "show which functions, lines and instructions cause an event"},
     {"bench", bench_main, "time commands over many runs, and compare them"},
     {"report", report_main, "show a saved result as a table, JSON, CSV or Markdown"},
+    {"diff", diff_main, "compare two saved results, and fail if an event rose too far"},
     {"list", list_main, "show the events, groups and metrics, and which count here"},
     {"doctor", doctor_main, "try each counter, and say how to mend those that fail"},
 };

@@ -1,0 +1,124 @@
+/* tallyho diff */
+#include "diff/diff.h"
+#include "base/error.h"
+#include "base/output.h"
+#include "cli.h"
+#include "diff/gates.h"
+#include "diff/tables.h"
+#include "results/json_text.h"
+#include "results/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: tallyho diff [OPTIONS] OLD NEW\n\n"
+    "Compares two saved results by total, region and function. - is standard input.\n\n"
+    "      --fail-over GATES  fail if an event rose by more than a limit; may be repeated\n"
+    "                           EVENT=N%       in the total of the command, or of each benchmark\n"
+    "                           EVENT@NAME=N%  in a region, function, series or benchmark\n"
+    "                           EVENT@region:*=N%  in each region\n"
+    "  -f, --format FORMAT    table (the default), markdown or json\n"
+    "  -o, --output FILE      write to FILE, and not to standard output\n"
+    "  -h, --help             show this help\n\n"
+    "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for figures\n"
+    "that cannot be compared, such as those from different sources.\n\n"
+    "Examples:\n"
+    "  tallyho diff old.json new.json\n"
+    "  tallyho diff --fail-over instructions=1% --format markdown old.json new.json\n"
+    "  tallyho diff --fail-over 'instructions@solve=0.5%, max-rss=10%' old.json new.json\n";
+
+enum { TABLE, MARKDOWN, JSON };
+static const char *const formats[] = {"table", "markdown", "json", NULL};
+
+struct request {
+    const char *output;
+    int format;
+    struct th_gates gates;
+};
+
+static bool is_standard(const char *path) {
+    return strcmp(path, "-") == 0;
+}
+
+static int check(const struct request *request, char **paths, int count) {
+    if (count != 2)
+        return FAIL(EINVAL,
+                    "diff needs two result files, the old and then the new, and was given "
+                    "%d; `tallyho stat -o FILE` saves one",
+                    count);
+    if (is_standard(paths[0]) && is_standard(paths[1]))
+        return FAIL(EINVAL, "only one of the results can come from standard input");
+    for (int i = 0; i < count; i++)
+        if (th_output_is_file(request->output, is_standard(paths[i]) ? "/dev/stdin" : paths[i]))
+            return FAIL(EINVAL, "writing \"%s\" would destroy a result that it comes from",
+                        request->output);
+    return th_output_check(request->output);
+}
+
+static int save(json_t *diff, const struct request *request) {
+    char *bytes = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&bytes, &length);
+    if (!stream)
+        return FAIL_MEMORY();
+    struct th_sheet sheet = {.stream = stream,
+                             .is_markdown = request->format == MARKDOWN,
+                             .has_colour = request->format == TABLE &&
+                                           is_standard(request->output) && th_wants_colour(stdout)};
+    if (request->format == JSON)
+        th_json_print(diff, stream);
+    else
+        th_diff_print(diff, &sheet);
+    bool failed = ferror(stream);
+    int status = fclose(stream) != 0 || failed ? FAIL_MEMORY()
+                                               : th_output_save(request->output, bytes, length);
+    free(bytes);
+    return status;
+}
+
+static int compare(const struct request *request, char **paths, int count) {
+    json_auto_t *old = NULL, *new = NULL, *diff = NULL;
+    if (check(request, paths, count) < 0 || th_result_read(paths[0], &old) < 0 ||
+        th_result_read(paths[1], &new) < 0 || th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
+        return complain(STATUS_ERROR);
+    enum th_outcome outcome = th_gates_apply(diff, &request->gates);
+    int status = save(diff, request);
+    if (status < 0)
+        return status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
+    /* A job's log should say why it failed, wherever the table went. */
+    bool was_seen =
+        request->format == TABLE && is_standard(request->output) && isatty(STDOUT_FILENO);
+    if (!was_seen)
+        th_findings_complain(diff);
+    return (int)outcome;
+}
+
+static int run(int argc, char **argv, struct request *request) {
+    static const struct option options[] = {{"fail-over", required_argument, NULL, 'g'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    for (int option; (option = next_option(argc, argv, ":f:o:h", options)) != -1;) {
+        if (option == 'g' && th_gates_add(&request->gates, optarg) < 0)
+            return complain(STATUS_ERROR);
+        if (option == 'f' && (request->format = th_choose("--format", optarg, formats)) < 0)
+            return complain(STATUS_ERROR);
+        if (option == 'o')
+            request->output = optarg;
+        if (option == 'h')
+            return finish_output(fputs(help, stdout) < 0 ? STATUS_ERROR : 0);
+        if (option == '?')
+            return STATUS_ERROR;
+    }
+    return compare(request, argv + optind, argc - optind);
+}
+
+int diff_main(int argc, char **argv) {
+    struct request request = {.output = "-", .format = TABLE};
+    int status = run(argc, argv, &request);
+    th_gates_free(&request.gates);
+    return status;
+}

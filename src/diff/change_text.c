@@ -1,0 +1,26 @@
+#include "diff/change_text.h"
+
+#include "results/document.h"
+
+#include <math.h>
+
+struct th_number_text th_change_text(const json_t *row) {
+    const json_t *change = json_object_get(row, "change_percent");
+    double percent = json_number_value(change), size = fabs(percent);
+    struct th_number_text words = {"-"};
+    if (json_object_get(row, "only_in"))
+        snprintf(words.text, sizeof words.text, "only in %s", th_json_get_text(row, "only_in"));
+    else if (json_is_null(change))
+        words = (struct th_number_text){"up from 0"};
+    else if (change && size <= 0)
+        words = (struct th_number_text){"same"};
+    else if (change && (size < 0.00005 || size >= 1e6)) /* a change is never rounded to none */
+        snprintf(words.text, sizeof words.text, "%+.1e%%", percent);
+    else if (change)
+        snprintf(words.text, sizeof words.text, "%+.*f%%",
+                 size < 0.01  ? 4
+                 : size < 100 ? 2
+                              : 0,
+                 percent);
+    return words;
+}

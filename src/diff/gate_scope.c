@@ -1,0 +1,130 @@
+#include "diff/gate_scope.h"
+
+#include "base/error.h"
+#include "events/catalog.h"
+#include "results/document.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+bool th_row_is(const json_t *row, const char *key, const char *text) {
+    const char *own = json_string_value(json_object_get(row, key));
+    return own && strcmp(own, text) == 0;
+}
+
+/* The values that `key` has in any row, as the keys of an object. */
+static json_t *values_of(const json_t *diff, const char *key) {
+    json_t *values = json_object(), *subject, *row;
+    size_t i, j;
+    json_array_foreach (json_object_get(diff, "subjects"), i, subject)
+        json_array_foreach (json_object_get(subject, "rows"), j, row)
+            if (json_object_get(row, key))
+                json_object_set_new(values, th_json_get_text(row, key), json_true());
+    return values;
+}
+
+static const char *find_name(json_t *names, const char *typed) {
+    const char *name;
+    json_t *value;
+    if (json_object_get(names, typed))
+        return typed;
+    json_object_foreach (names, name, value)
+        if (th_same_name(name, typed))
+            return name;
+    return NULL;
+}
+
+static int fail_missing(const json_t *diff, json_t *events, const char *typed, bool is_known) {
+    json_auto_t *metrics = values_of(diff, "metric");
+    if (find_name(metrics, typed))
+        return FAIL(EINVAL, "%.80s is a metric, whose rise may be good or bad; gate on its events",
+                    typed);
+    if (is_known || json_object_size(events) == 0)
+        return FAIL(ENODATA, "%.80s is missing from both results; measure them with `-e %.80s`",
+                    typed, typed);
+    struct th_nearest nearest = {.typed = typed};
+    const char *name;
+    json_t *value;
+    json_object_foreach (events, name, value)
+        th_nearest_offer(&nearest, name);
+    return FAIL(ENOENT, "\"%.80s\" is missing from both results; the nearest event in them is %s",
+                typed, nearest.best);
+}
+
+/* The results' own spelling comes first, since they may be from a CPU whose events this one lacks.
+ * perf's users write cycles:u for what is plain cycles here. */
+static int find_event(const json_t *diff, const char *typed, struct th_scope *scope) {
+    json_auto_t *events = values_of(diff, "event");
+    const char *found = find_name(events, typed);
+    struct th_events known = {0};
+    bool is_known = !found && th_events_add(&known, typed, false) == 0 && known.count == 1;
+    char user_mode[EVENT_NAME_SIZE + 2];
+    if (is_known) {
+        const struct th_event *event = known.each;
+        snprintf(user_mode, sizeof user_mode, "%s:u", event->name);
+        found = find_name(events, event->name) ?: find_name(events, user_mode);
+        const struct th_portable *plain =
+            event->portable ? th_portable_find(event->portable) : NULL;
+        if (!found && event->modes == MODE_USER && plain && plain->quantity == QUANTITY_NONE)
+            found = find_name(events, plain->name);
+    }
+    snprintf(scope->event, sizeof scope->event, "%s", found ?: "");
+    th_events_free(&known);
+    return found ? 0 : fail_missing(diff, events, typed, is_known);
+}
+
+static bool names(const struct th_scope *scope, const json_t *name) {
+    const char *text = json_string_value(name);
+    return text &&
+           (scope->is_pattern ? fnmatch(scope->name, text, 0) : strcmp(scope->name, text)) == 0;
+}
+
+bool th_scope_has(const struct th_scope *scope, const json_t *subject, const json_t *row) {
+    bool is_total = th_row_is(row, "kind", "total");
+    if (!scope->name)
+        return is_total;
+    if (th_row_is(row, "kind", "regions-total"))
+        return false;
+    if (scope->kind &&
+        !(is_total ? strcmp(scope->kind, "benchmark") == 0 : th_row_is(row, "kind", scope->kind)))
+        return false;
+    if (is_total)
+        return names(scope, json_object_get(subject, "old")) ||
+               names(scope, json_object_get(subject, "new"));
+    return names(scope, json_object_get(row, "name"));
+}
+
+static bool has_any(const json_t *diff, const struct th_scope *scope) {
+    json_t *subject, *row;
+    size_t i, j;
+    json_array_foreach (json_object_get(diff, "subjects"), i, subject)
+        json_array_foreach (json_object_get(subject, "rows"), j, row)
+            if (th_scope_has(scope, subject, row))
+                return true;
+    return false;
+}
+
+/* A real name wins over any other reading, so that "operator*" and "series::add" can be gated. */
+static void find_place(const json_t *diff, const char *place, struct th_scope *scope) {
+    static const char *const kinds[] = {"region", "function", "series", "benchmark"};
+    scope->name = place;
+    if (has_any(diff, scope))
+        return;
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        const char *rest = th_starts_with(place, kinds[i]) ? place + strlen(kinds[i]) : "";
+        if (rest[0] == ':' && rest[1] != ':') {
+            scope->kind = kinds[i];
+            scope->name = rest + 1 + strspn(rest + 1, " ");
+        }
+    }
+    scope->is_pattern = strchr(scope->name, '*') && !has_any(diff, scope);
+}
+
+int th_scope_find(const json_t *diff, const struct th_gate *gate, struct th_scope *scope) {
+    *scope = (struct th_scope){0};
+    if (gate->place)
+        find_place(diff, gate->place, scope);
+    else if (!has_any(diff, scope))
+        *scope = (struct th_scope){.name = "*", .is_pattern = true, .is_implied = true};
+    return find_event(diff, gate->event, scope);
+}
