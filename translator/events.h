@@ -70,6 +70,7 @@ static inline uint64_t tr_sum_of(struct tr_sum sum, const uint64_t totals[TR_EVE
 
 enum tr_level { TR_L1D, TR_L1I, TR_L2, TR_LLC, TR_DTLB, TR_LEVELS };
 enum { TR_LINE_BYTES = 64, TR_PAGE_BYTES = 4096 };
+enum { TR_MOST_L1_LINES = 1 << 14, TR_MOST_WAYS = 1024 };
 
 struct tr_shape {
     uint32_t lines, ways; /* a TLB's lines are its entries */

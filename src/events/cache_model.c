@@ -6,7 +6,7 @@
 #include <string.h>
 #include <tallyho.h>
 
-enum { KIB = 1024, MIB = KIB * KIB, MOST_WAYS = 1024, MOST_LINES = 1 << 25 };
+enum { KIB = 1024, MIB = KIB * KIB, MOST_LINES = 1 << 25 };
 
 const char *const th_level_names[TR_LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
 
@@ -25,10 +25,12 @@ static int check_shape(enum tr_level level, uint64_t lines, uint64_t ways) {
         return FAIL(EINVAL, "it has %s", lines ? "0 ways" : "a size of 0");
     if (lines > MOST_LINES)
         return FAIL(EINVAL, "the largest size is %s", level == TR_DTLB ? "32M" : "2G");
+    if (level <= TR_L1I && lines > TR_MOST_L1_LINES)
+        return FAIL(EINVAL, "the largest size at level 1 is 1M");
     if (ways > lines)
         return FAIL(EINVAL, "it has more ways than its %ju %s", (uintmax_t)lines, unit);
-    if (ways > MOST_WAYS)
-        return FAIL(EINVAL, "the most ways are %d", MOST_WAYS);
+    if (ways > TR_MOST_WAYS)
+        return FAIL(EINVAL, "the most ways are %d", TR_MOST_WAYS);
     if (lines % ways)
         return FAIL(EINVAL, "its %ju %s do not divide into sets of %ju ways", (uintmax_t)lines,
                     unit, (uintmax_t)ways);

@@ -62,6 +62,10 @@ static inline unsigned detail_in(uint64_t entry) {
     return entry >> ADDRESS_BITS & ((1 << DETAIL_BITS) - 1);
 }
 
+static inline enum use use_in(uint64_t entry) {
+    return (enum use)(detail_in(entry) % (1 << USE_BITS));
+}
+
 static inline enum entry_kind kind_in(uint64_t entry) {
     return (enum entry_kind)(entry >> (ADDRESS_BITS + DETAIL_BITS));
 }

@@ -2,25 +2,34 @@
 
 #include <sys/mman.h>
 
-#define OUTER_EVENTS                                                                               \
-    (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS))
+#define INLINE static inline __attribute__((always_inline))
+
+#define STALLS TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS)
+#define OUTER_EVENTS (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | STALLS)
 #define TLB_EVENTS (TR_SPAN(TR_DTLB_READ_MISSES, TR_DTLB_WRITE_MISSES) | TR_BIT(TR_LOAD_STALLS))
 
-#define HEAD_BYTES roundup(sizeof(struct hierarchy), PAGE_BYTES)
+enum { PAGE_LINES = TR_PAGE_BYTES / TR_LINE_BYTES };
+
+_Static_assert(SLOTS <= UINT16_MAX, "a hint can name any slot");
 
 struct hierarchy *hierarchy_new(const struct tr_geometry *geometry) {
-    size_t bytes = HEAD_BYTES;
-    for (size_t i = 0; i < TR_LEVELS; i++)
+    size_t bytes = sizeof(struct hierarchy);
+    for (enum tr_level i = TR_L2; i < TR_LEVELS; i++)
         bytes += geometry->of[i].lines * sizeof(uint64_t);
     struct hierarchy *hierarchy = map_pages(0, bytes, PROT_READ | PROT_WRITE);
     if (!hierarchy)
         return NULL;
     hierarchy->geometry = *geometry;
     hierarchy->bytes = bytes;
-    uint64_t *lines = (uint64_t *)((char *)hierarchy + HEAD_BYTES);
-    for (size_t i = 0; i < TR_LEVELS; lines += geometry->of[i++].lines) {
+    uint32_t slot = UNUSED_SLOTS;
+    uint64_t *lines = hierarchy->lines;
+    for (enum tr_level i = 0; i < TR_LEVELS; i++) {
         struct tr_shape shape = geometry->of[i];
-        hierarchy->levels[i] = (struct level){lines, shape.lines / shape.ways, shape.ways};
+        hierarchy->levels[i] = (struct level){shape.lines / shape.ways, shape.ways, slot, lines};
+        if (i < TR_L2)
+            slot += shape.lines;
+        else
+            lines += shape.lines;
     }
     return hierarchy;
 }
@@ -32,18 +41,18 @@ void hierarchy_free(struct hierarchy *hierarchy) {
 
 void hierarchy_prepare(struct hierarchy *hierarchy, uint32_t wanted) {
     if (wanted & TLB_EVENTS && !hierarchy->has_tlb)
-        memset(hierarchy->newest_pages, 0, sizeof hierarchy->newest_pages);
+        memset(hierarchy->hints, 0, sizeof hierarchy->hints);
     hierarchy->has_tlb |= (wanted & TLB_EVENTS) != 0;
     hierarchy->has_outer_caches |= (wanted & OUTER_EVENTS) != 0;
 }
 
-static inline uint64_t *set_of(const struct level *level, uint64_t line) {
+INLINE uint64_t *set_of(const struct level *level, uint64_t line) {
     uint64_t sets = level->sets;
     return level->lines + (sets & (sets - 1) ? line % sets : line & (sets - 1)) * level->ways;
 }
 
 /* Makes the line the newest in its set. Returns whether it was there. */
-static inline bool bring(const struct level *level, uint64_t *set, uint64_t line) {
+INLINE bool bring(const struct level *level, uint64_t *set, uint64_t line) {
     uint64_t carried = line;
     for (const uint64_t *end = set + level->ways; set < end; set++) {
         uint64_t found = *set;
@@ -55,68 +64,127 @@ static inline bool bring(const struct level *level, uint64_t *set, uint64_t line
     return false;
 }
 
-static inline bool has_line(const struct level *level, uint64_t line) {
-    return bring(level, set_of(level, line), line);
-}
-
 /* Returns the cycles that it takes. */
-static unsigned fill_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
+INLINE unsigned fill_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
                           uint64_t totals[TR_EVENTS]) {
+    const struct level *l2 = &hierarchy->levels[TR_L2], *llc = &hierarchy->levels[TR_LLC];
     totals[TR_L2_READS + use]++;
-    if (has_line(&hierarchy->levels[TR_L2], line))
+    if (bring(l2, set_of(l2, line), line))
         return TR_L2_STALL;
     totals[TR_L2_READ_MISSES + use]++;
-    if (has_line(&hierarchy->levels[TR_LLC], line))
+    if (bring(llc, set_of(llc, line), line))
         return TR_LLC_STALL;
     totals[TR_LLC_READ_MISSES + use]++;
     return TR_MEMORY_STALL;
 }
 
-static inline bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
-                            uint64_t totals[TR_EVENTS]) {
-    const struct level *level = &hierarchy->levels[use == USE_FETCH ? TR_L1I : TR_L1D];
-    uint64_t *set = set_of(level, line);
-    hierarchy->newest_lines[*set % FILTER_SLOTS] = 0;
-    hierarchy->newest_lines[line % FILTER_SLOTS] = line * TR_LINE_BYTES;
-    if (bring(level, set, line))
-        return true;
-    if (hierarchy->has_outer_caches) {
+INLINE size_t slot_in_set(const struct hierarchy *hierarchy, size_t first, size_t ways,
+                          uint64_t address) {
+    size_t scale = ways <= 8 ? 8 : ways <= 16 ? 16 : TR_MOST_WAYS;
+    uint64_t oldest = UINT64_MAX;
+#pragma GCC unroll 12
+    for (size_t way = 0; way < ways; way++) {
+        if (__builtin_expect(hierarchy->addresses[first + way] == address, false))
+            return first + way;
+        oldest = MIN(oldest, hierarchy->times[first + way] * scale + way);
+    }
+    return first + oldest % scale;
+}
+
+/* The slot that has the line, or else the oldest of its set. The usual ways get unrolled code. */
+INLINE size_t choose_slot(const struct hierarchy *hierarchy, enum tr_level which, uint64_t line) {
+    const struct level *level = &hierarchy->levels[which];
+    size_t first = level->first_slot + (line & (level->sets - 1)) * level->ways;
+    uint64_t address = line * TR_LINE_BYTES;
+    return level->ways == 8    ? slot_in_set(hierarchy, first, 8, address)
+           : level->ways == 12 ? slot_in_set(hierarchy, first, 12, address)
+                               : slot_in_set(hierarchy, first, level->ways, address);
+}
+
+INLINE bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use, uint64_t now,
+                     uint64_t totals[TR_EVENTS]) {
+    size_t slot = choose_slot(hierarchy, use == USE_FETCH ? TR_L1I : TR_L1D, line);
+    bool is_hit = hierarchy->addresses[slot] == line * TR_LINE_BYTES;
+    hierarchy->addresses[slot] = line * TR_LINE_BYTES;
+    hierarchy->times[slot] = now;
+    hierarchy->hints[line % HINTS] = (uint16_t)slot;
+    if (!is_hit && hierarchy->has_outer_caches) {
         unsigned cycles = fill_line(hierarchy, line & ~(FETCH_MARK / TR_LINE_BYTES), use, totals);
         if (use != USE_WRITE)
             totals[use == USE_READ ? TR_LOAD_STALLS : TR_FETCH_STALLS] += cycles;
     }
-    return false;
+    return is_hit;
 }
 
-static inline bool use_page(struct hierarchy *hierarchy, uint64_t page, enum use use) {
-    uint64_t *newest = &hierarchy->newest_pages[page % FILTER_SLOTS];
-    bool is_hit = *newest == page * TR_PAGE_BYTES || use == USE_FETCH || !hierarchy->has_tlb;
-    if (!is_hit) {
-        const struct level *level = &hierarchy->levels[TR_DTLB];
-        uint64_t *set = set_of(level, page);
-        hierarchy->newest_pages[*set % FILTER_SLOTS] = 0;
-        is_hit = bring(level, set, page);
+INLINE bool use_page(struct hierarchy *hierarchy, uint64_t page, enum use use) {
+    if (use == USE_FETCH || !hierarchy->has_tlb)
+        return true;
+    const struct level *level = &hierarchy->levels[TR_DTLB];
+    uint64_t *set = set_of(level, page);
+    if (*set == page)
+        return true;
+    uint16_t *hints = &hierarchy->hints[*set * PAGE_LINES % HINTS];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < PAGE_LINES; i += 8)
+        __builtin_memset(hints + i, 0, 8 * sizeof *hints);
+    return bring(level, set, page);
+}
+
+INLINE void count_misses(bool has_lines, bool has_pages, enum use use, uint64_t totals[TR_EVENTS]) {
+    totals[TR_L1D_READ_MISSES + use] += !has_lines;
+    if (!has_pages) {
+        totals[TR_DTLB_READ_MISSES + use]++;
+        totals[TR_LOAD_STALLS] += use == USE_READ ? TR_WALK_STALL : 0;
     }
-    *newest = page * TR_PAGE_BYTES;
-    return is_hit;
 }
 
 /* An access that straddles lines or pages brings them all, and is one miss if any was missing. */
 void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes, enum use use,
                    uint64_t totals[TR_EVENTS]) {
-    uint64_t last = address + bytes - 1;
-    bool has_lines = true, has_pages = use_page(hierarchy, address / TR_PAGE_BYTES, use);
-    for (uint64_t line = address / TR_LINE_BYTES; line <= last / TR_LINE_BYTES; line++)
-        has_lines &= use_line(hierarchy, line, use, totals);
-    if ((address ^ last) >= TR_LINE_BYTES) {
-        totals[TR_STRADDLES] += use != USE_FETCH;
-        has_pages &= use_page(hierarchy, last / TR_PAGE_BYTES, use);
+    uint64_t first = address / TR_LINE_BYTES, last = (address + bytes - 1) / TR_LINE_BYTES;
+    bool has_lines = true, has_pages = true;
+    for (uint64_t line = first; line <= last; line++) {
+        has_pages &= use_page(hierarchy, line / PAGE_LINES, use);
+        has_lines &= use_line(hierarchy, line, use, ++hierarchy->now, totals);
     }
-    if (!has_lines)
-        totals[TR_L1D_READ_MISSES + use]++;
-    if (!has_pages) {
-        totals[TR_DTLB_READ_MISSES + use]++;
-        totals[TR_LOAD_STALLS] += use == USE_READ ? TR_WALK_STALL : 0;
+    totals[TR_STRADDLES] += first != last;
+    count_misses(has_lines, has_pages, use, totals);
+}
+
+/* Whether it is an access that lies within the line at `start`. Any other kind of entry has a tag
+ * too large to pass. */
+INLINE bool is_within(const uint64_t *entry, uint64_t start) {
+    uint16_t tag = ((const uint16_t *)entry)[ADDRESS_BITS / 16];
+    return ((address_in(*entry) ^ start) << USE_BITS) + tag < TR_LINE_BYTES << USE_BITS;
+}
+
+static __attribute__((noinline)) void use_one_line(struct hierarchy *hierarchy, uint64_t entry,
+                                                   uint64_t now, uint64_t totals[TR_EVENTS]) {
+    enum use use = use_in(entry) == USE_MODIFY ? USE_READ : use_in(entry);
+    bool has_page = use_page(hierarchy, address_in(entry) / TR_PAGE_BYTES, use);
+    bool has_line = use_line(hierarchy, address_in(entry) / TR_LINE_BYTES, use, now, totals);
+    count_misses(has_line, has_page, use, totals);
+}
+
+INLINE bool hits_by_hint(struct hierarchy *hierarchy, const uint64_t *entry, uint64_t now) {
+    size_t slot = hierarchy->hints[*entry / TR_LINE_BYTES % HINTS];
+    if (__builtin_expect(!is_within(entry, hierarchy->addresses[slot]), false))
+        return false;
+    hierarchy->times[slot] = now;
+    return true;
+}
+
+/* The loop takes two entries a turn, as a taken branch costs about as much as a hit. */
+const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry,
+                              bool stops_at_miss, uint64_t totals[TR_EVENTS]) {
+    for (uint64_t now = hierarchy->now;; entry++) {
+        while (hits_by_hint(hierarchy, entry, ++now) && hits_by_hint(hierarchy, ++entry, ++now))
+            entry++;
+        if (stops_at_miss || !is_within(entry, address_in(*entry) & -(uint64_t)TR_LINE_BYTES)) {
+            hierarchy->now = now;
+            return entry;
+        }
+        use_one_line(hierarchy, *entry, now, totals);
     }
 }
 
@@ -129,18 +197,23 @@ static void remove_line(const struct level *level, uint64_t line) {
         *kept = 0;
 }
 
+static void free_slot(struct hierarchy *hierarchy, enum tr_level level, uint64_t line) {
+    size_t slot = choose_slot(hierarchy, level, line);
+    if (hierarchy->addresses[slot] == line * TR_LINE_BYTES)
+        hierarchy->addresses[slot] = hierarchy->times[slot] = 0;
+}
+
 void hierarchy_evict(struct hierarchy *hierarchy, uint64_t address) {
     uint64_t line = address / TR_LINE_BYTES;
-    hierarchy->newest_lines[line % FILTER_SLOTS] = 0;
-    for (enum tr_level level = TR_L1D; level <= TR_LLC; level++)
-        remove_line(&hierarchy->levels[level],
-                    line | (level == TR_L1I ? FETCH_MARK / TR_LINE_BYTES : 0));
+    free_slot(hierarchy, TR_L1D, line);
+    free_slot(hierarchy, TR_L1I, line | FETCH_MARK / TR_LINE_BYTES);
+    remove_line(&hierarchy->levels[TR_L2], line);
+    remove_line(&hierarchy->levels[TR_LLC], line);
 }
 
 void hierarchy_flush(struct hierarchy *hierarchy) {
-    memset(hierarchy->newest_lines, 0, sizeof hierarchy->newest_lines);
-    memset(hierarchy->newest_pages, 0, sizeof hierarchy->newest_pages);
-    memset((char *)hierarchy + HEAD_BYTES, 0, hierarchy->bytes - HEAD_BYTES);
+    memset(hierarchy->addresses, 0, hierarchy->levels[TR_L2].first_slot * sizeof(uint64_t));
+    memset(hierarchy->lines, 0, hierarchy->bytes - sizeof *hierarchy);
 }
 
 void hierarchy_pollute(struct hierarchy *hierarchy, uint64_t bytes) {

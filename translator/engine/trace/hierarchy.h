@@ -3,21 +3,30 @@
 
 #include "trace/entries.h"
 
-enum { FILTER_SLOTS = 4096 };
+enum { HINTS = 1 << 15, UNUSED_SLOTS = 8, SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES };
 
 struct level {
-    uint64_t *lines; /* set by set, each from its newest to its oldest; 0 for none */
     uint32_t sets, ways;
+    uint32_t first_slot; /* at level 1 */
+    uint64_t *lines;     /* at the others: each set in order, from its newest; 0 for none */
 };
 
 struct hierarchy {
-    /* The addresses of lines and pages that are the newest in their sets, so that using them again
-     * changes nothing. */
-    uint64_t newest_lines[FILTER_SLOTS], newest_pages[FILTER_SLOTS];
-    struct tr_geometry geometry;
     struct level levels[TR_LEVELS];
+    struct tr_geometry geometry;
     bool has_outer_caches, has_tlb; /* the rest is skipped until an event needs it */
     size_t bytes;
+
+    /* Nearly all accesses hit at level 1, so there a hit only notes the time in its line's slot, and
+     * a miss looks for the oldest. */
+    uint64_t now;
+    _Alignas(64) uint64_t addresses[SLOTS]; /* 0 for none */
+    _Alignas(64) uint64_t times[SLOTS];
+    /* By the low bits of a line's number, the slot that last had it. The hints of a page are wiped
+     * when it stops being the newest in its set of the TLB, so a hit by a hint leaves that as is. */
+    _Alignas(64) uint16_t hints[HINTS];
+
+    _Alignas(64) uint64_t lines[];
 };
 
 /* Empty. NULL without memory. */
@@ -27,15 +36,10 @@ void hierarchy_free(struct hierarchy *hierarchy);
 /* Turns on the parts that these events need. */
 void hierarchy_prepare(struct hierarchy *hierarchy, uint32_t wanted);
 
-/* Whether the entry is an access that hits and changes nothing. Any other kind has a tag too large
- * to pass. */
-static inline bool hierarchy_can_skip(const struct hierarchy *hierarchy, uint64_t entry) {
-    uint64_t address = address_in(entry);
-    uint64_t in_line = address - hierarchy->newest_lines[entry / TR_LINE_BYTES % FILTER_SLOTS];
-    uint64_t in_page = address - hierarchy->newest_pages[entry / TR_PAGE_BYTES % FILTER_SLOTS];
-    return (in_line << USE_BITS) + (entry >> ADDRESS_BITS) < TR_LINE_BYTES << USE_BITS &&
-           in_page < TR_PAGE_BYTES;
-}
+/* Replays entries while they are plain accesses, and returns the first that is not. One that is not
+ * must come. With `stops_at_miss` it also leaves any access that may miss. */
+const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry,
+                              bool stops_at_miss, uint64_t totals[TR_EVENTS]);
 
 /* Adds what the access causes to `totals`. */
 void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes, enum use use,

@@ -28,14 +28,15 @@ static uint64_t last_line(const struct instruction *instruction) {
     return (end_of(instruction) - 1) / TR_LINE_BYTES;
 }
 
-/* A call's code is shared between blocks, so its entries must not depend on what precedes it. */
-static bool fetches(const struct source_block *block, size_t index) {
+/* The first of its lines that the instruction before it has not fetched, which may be past its
+ * last. A call's code is shared between blocks, so its entries must not depend on what precedes it.
+ */
+static uint64_t first_new_line(const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
+    uint64_t first = instruction->pc / TR_LINE_BYTES;
     if (!has_duty(TRACES_FETCHES))
-        return false;
-    return index == 0 || instruction->kind == KIND_CALL ||
-           last_line(instruction - 1) != last_line(instruction) ||
-           last_line(instruction - 1) != instruction->pc / TR_LINE_BYTES;
+        return UINT64_MAX;
+    return first + (index > 0 && instruction->kind != KIND_CALL && last_line(instruction - 1) == first);
 }
 
 static bool is_predicted(const struct instruction *instruction) {
@@ -172,18 +173,19 @@ void record_emit_before(struct emitter *emitter, const struct source_block *bloc
     if (has_duty(TRACES_DATA) || is_predicted(instruction))
         accesses_find(&accesses, instruction);
     size_t access_count = has_duty(TRACES_DATA) ? accesses.count : 0;
+    uint64_t line = first_new_line(block, index);
+    bool fetches = line <= last_line(instruction);
     bool has_site = has_duty(TRACES_SITES) &&
-                    (fetches(block, index) || access_count || is_predicted(instruction) ||
+                    (fetches || access_count || is_predicted(instruction) ||
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
     if (must_lift_pen(emitter, instruction))
         pen_up(emitter);
-    if (!pen_is_down(emitter) && (fetches(block, index) || has_site || access_count ||
+    if (!pen_is_down(emitter) && (fetches || has_site || access_count ||
                                   is_predicted(instruction) || moves_between_frames(instruction)))
         pen_down(emitter, unused_registers(block, index));
 
-    if (fetches(block, index))
-        pen_constant(emitter, tag_of(ENTRY_ACCESS, access_detail(USE_FETCH, instruction->length)),
-                     instruction->pc | FETCH_MARK);
+    for (; line <= last_line(instruction); line++)
+        pen_constant(emitter, tag_of(ENTRY_ACCESS, USE_FETCH), line * TR_LINE_BYTES | FETCH_MARK);
     if (has_site)
         write_weights(emitter, instruction);
     if (access_count && instruction->amount == AMOUNT_REPEATS)

@@ -41,7 +41,7 @@ static inline void replay_touch(struct tracer *tracer, struct touch touch) {
 
 static inline struct touch touch_in(uint64_t entry, uint64_t address) {
     unsigned bytes = (detail_in(entry) >> USE_BITS) + 1;
-    return (struct touch){address_in(address), bytes, detail_in(entry) % (1 << USE_BITS), 1, bytes};
+    return (struct touch){address_in(address), bytes, use_in(entry), 1, bytes};
 }
 
 /* How many elements, from the one at `address` on, stay within its line; at least that one. */
@@ -172,11 +172,13 @@ static bool samples_hits(const struct tracer *tracer) {
     return false;
 }
 
-void replay(struct tracer *tracer, const uint64_t *end) {
-    const struct hierarchy *filter = samples_hits(tracer) ? NULL : tracer->hierarchy;
+void replay(struct tracer *tracer, uint64_t *end) {
+    struct hierarchy *hierarchy = samples_hits(tracer) ? NULL : tracer->hierarchy;
+    *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
     for (const uint64_t *entry = tracer->trace; entry < end; entry += replay_entry(tracer, entry)) {
-        while (filter && hierarchy_can_skip(filter, *entry))
-            if (++entry == end)
-                return;
+        if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
+            entry = hierarchy_run(hierarchy, entry, tracer->sampler_count > 0, tracer->totals);
+        if (entry == end)
+            return;
     }
 }

@@ -3,4 +3,4 @@
 
 #include "trace/tracer.h"
 
-void replay(struct tracer *tracer, const uint64_t *end);
+void replay(struct tracer *tracer, uint64_t *end);
