@@ -18,6 +18,7 @@
 
 enum {
     PATIENCE_MS = 5000,
+    BLOCKED_LOOKS = 12, /* about 0.1 s of th_pause_renew() */
     DEBUGGED_TICKS = 10 /* a tracer such as strace stops its subject often, but not for long */
 };
 
@@ -27,6 +28,7 @@ struct hold {
     bool is_still;    /* at the last look, all its threads had stopped or ended */
     bool was_stopped; /* before we came */
     bool has_lapsed;  /* it ran again before the end */
+    unsigned blocked_looks;
     int error;
     int spring[2];
 };
@@ -75,23 +77,28 @@ static bool stop(const struct th_listed *process, struct hold *hold) {
     return th_pidfd_signal(process->pidfd, SIGSTOP);
 }
 
+/* A thread may be blocked for good, as one in vfork() is when we have stopped its child. It will
+ * stop before it runs any more of its own code. */
+static bool has_settled(struct hold *hold, struct th_thread_states threads, bool is_stopping) {
+    bool is_blocked = is_stopping && threads.going == threads.blocked;
+    hold->blocked_looks = is_blocked ? hold->blocked_looks + 1 : 0;
+    return threads.going == 0 || hold->blocked_looks >= BLOCKED_LOOKS;
+}
+
 static void keep_still(const struct th_listed *process, struct hold *hold, bool is_first_look) {
     if (hold->is_still && !th_task_main_state(process->pid).going)
         return;
-    bool is_to_stop =
-        th_task_is_to_stop(process->pid); /* first, or it could slip between the two */
+    /* In this order, a signal that arrives meanwhile is seen by one or the other. */
+    bool is_stopping = th_task_is_to_stop(process->pid);
     struct th_thread_states threads = th_task_thread_states(process->pid);
-    if (th_pidfd_has_ended(process->pidfd)) {
-        STORE(hold->is_still, true);
-        return;
-    }
-    bool is_stopping = is_to_stop || threads.stopped > 0;
+    is_stopping |= threads.stopped > 0;
+    bool is_still = th_pidfd_has_ended(process->pidfd) || has_settled(hold, threads, is_stopping);
     if (is_first_look)
         STORE(hold->was_stopped, is_stopping);
-    if (hold->is_still)
+    if (hold->is_still && !is_still)
         STORE(hold->has_lapsed, true);
-    STORE(hold->is_still, threads.going == 0);
-    if (!is_stopping && threads.going > 0 && !stop(process, hold) && errno != ESRCH)
+    STORE(hold->is_still, is_still);
+    if (!is_still && !is_stopping && !stop(process, hold) && errno != ESRCH)
         STORE(hold->error, errno);
 }
 
@@ -174,7 +181,7 @@ int th_pause_renew(const struct th_pause *pause) {
         if (waited_us >= PATIENCE_MS * 1000)
             return FAIL(ETIMEDOUT,
                         "cannot pause process %d (%s): it has not stopped in %d s; it may be "
-                        "frozen, or waiting for a device",
+                        "frozen, or starved of CPU time",
                         process->pid, process->name, PATIENCE_MS / 1000);
         usleep(nap_us);
     }

@@ -77,6 +77,7 @@ static bool count_thread(pid_t pid, pid_t thread, struct th_thread_states *state
     if (!state || state == 'Z' || state == 'X')
         return false;
     ++*(state == 'T' ? &states->stopped : state == 't' ? &states->traced : &states->going);
+    states->blocked += state == 'D';
     return true;
 }
 

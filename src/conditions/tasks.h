@@ -30,6 +30,7 @@ uint64_t th_task_field(pid_t pid, enum th_stat_field field);
 /* How many threads of a process are in each state. Those that have ended are in none. */
 struct th_thread_states {
     unsigned stopped, traced, going;
+    unsigned blocked; /* those of the going that wait in the kernel, deaf to signals */
 };
 struct th_thread_states th_task_thread_states(pid_t pid);
 
