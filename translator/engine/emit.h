@@ -19,8 +19,9 @@ struct situation {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
-    int8_t traced;        /* words after the cursor that count once this instruction is done */
-    struct situation now; /* the caller keeps it true, and calls emit_note() after each change */
+    int8_t traced;           /* words after the cursor that count once this instruction is done */
+    struct tr_range fetched; /* lines of code that the trace has just had, or none at an entrance */
+    struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
 };
 
 /* Records that `now` holds from here on. */

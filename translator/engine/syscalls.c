@@ -26,7 +26,7 @@ void syscalls_set_up(void) {
         SYS_prctl,  SYS_seccomp,      SYS_ptrace,        SYS_rseq,   SYS_madvise,    SYS_open,
         SYS_openat, SYS_sigaltstack};
     /* A command's threads replay their traces first, as they may sleep until they are killed. */
-    if (!is_in_library() && engine.duties.flags & TRACES_ANY & ~(uint32_t)TRACES_CALLS)
+    if (!is_in_library() && traces_all_blocks())
         memset(runtime_special_syscalls, JUST_VISITS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = NEEDS_HELP;

@@ -111,6 +111,10 @@ static inline bool is_in_library(void) {
     return engine.board->usher == 0;
 }
 
+static inline bool traces_all_blocks(void) {
+    return engine.duties.flags & TRACES_ANY & ~(uint32_t)TRACES_CALLS;
+}
+
 static inline struct tr_seat *seat_of(struct thread *thread) {
     return (struct tr_seat *)thread;
 }

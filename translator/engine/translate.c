@@ -29,7 +29,7 @@ struct unit {
     /* Other threads may use these only once the unit is whole. */
     struct entrance {
         uint64_t pc;
-        uint8_t *code;
+        uint8_t *code; /* NULL for a copy */
     } blocks[UNIT_BLOCKS], landings[UNIT_BLOCKS + 1];
 };
 
@@ -188,22 +188,23 @@ static bool is_tight_loop(const struct unit *unit) {
     const struct instruction *last = last_instruction();
     return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
            source.count <= UNROLLED_INSTRUCTIONS && !unit->range.may_change &&
-           !(engine.wanted & 1U << TR_BRANCHES_TAKEN) && !(engine.duties.flags & TRACES_ANY);
+           !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
 }
 
-static bool emit_block(struct unit *unit) {
+static bool emit_block(struct unit *unit, bool is_entrance) {
     struct emitter *emitter = &unit->emitter;
     uint64_t pc = source.instructions[0].pc;
     unsigned stripe = stripe_of(pc);
     struct tally tally;
     for (int copy = 1; copy < UNROLLED_COPIES && is_tight_loop(unit); copy++) {
-        trips_emit(emitter, &unit->trips, &source, stripe);
+        trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
+        is_entrance = false;
         tally_plan(&tally, &source.weights, stripe++);
         emit_body(emitter, &tally);
         emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
         emit_note_clean(emitter, pc);
     }
-    trips_emit(emitter, &unit->trips, &source, stripe);
+    trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
     tally_plan(&tally, &source.weights, stripe);
     return emit_ending(unit, emit_body(emitter, &tally) ? &tally : NULL);
 }
@@ -217,26 +218,31 @@ static void guard_block(struct unit *unit, uint64_t pc) {
     cache_keep_original(block_get(pc), bytes, count);
 }
 
-static bool may_extend(const struct unit *unit, uint64_t pc) {
-    const struct block *block = block_find(pc);
+static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
+    const struct block *block = is_entrance ? block_find(pc) : NULL;
     return !(block && block->code) && !unit->range.may_change &&
            last_instruction()->kind != KIND_TRAP && unit->block_count < UNIT_BLOCKS &&
            unit->instruction_count < UNIT_INSTRUCTIONS;
 }
 
-/* The first block has been read. */
+/* The first block has been read. Traced code is shorter where it is known what ran before, so there
+ * a block that is fallen into is a copy that no other code can enter. */
 static void emit_blocks(struct unit *unit, uint64_t pc) {
     struct emitter *emitter = &unit->emitter;
+    bool is_entrance = true;
     do {
         emit_note_clean(emitter, pc);
-        unit->blocks[unit->block_count++] = (struct entrance){pc, emitter->at};
+        unit->blocks[unit->block_count++] = (struct entrance){pc, is_entrance ? emitter->at : NULL};
+        if (is_entrance)
+            emitter->fetched = (struct tr_range){0};
         unit->instruction_count += source.count;
         if (unit->range.may_change)
             guard_block(unit, pc);
-        if (!emit_block(unit))
+        if (!emit_block(unit, is_entrance))
             return;
         pc = end_of(last_instruction());
-        if (!may_extend(unit, pc))
+        is_entrance = !traces_all_blocks() || last_instruction()->kind == KIND_CALL;
+        if (!may_extend(unit, pc, is_entrance))
             break;
         read_block(&source, &unit->range, pc);
     } while (source.count > 0);
@@ -249,7 +255,8 @@ static void publish(struct unit *unit) {
     trips_emit_exits(&unit->emitter, &unit->trips);
     unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
     for (size_t i = 0; i < unit->block_count; i++)
-        cache_publish(block_get(unit->blocks[i].pc), unit->blocks[i].code);
+        if (unit->blocks[i].code)
+            cache_publish(block_get(unit->blocks[i].pc), unit->blocks[i].code);
     if (unit->way_out)
         cache_wait(block_get(unit->blocks[0].pc), unit->way_out);
     for (const struct entrance *at = unit->landings; at < unit->landings + unit->landing_count;

@@ -38,11 +38,11 @@ struct lanes {
 };
 
 /* The trace is full when this byte of the cursor is not zero, so its buffer starts at a multiple of
- * TRACE_ALIGNMENT. Beyond TRACE_BYTES there is room for the longest block. */
+ * TRACE_ALIGNMENT. Beyond TRACE_BYTES there is room for the longest unit. */
 enum {
     CURSOR_FULL_BYTE = 2,
     TRACE_BYTES = 1 << 16,
-    TRACE_SLACK_BYTES = 1 << 15,
+    TRACE_SLACK_BYTES = 1 << 16,
     TRACE_ALIGNMENT = 1 << 24
 };
 

@@ -1,5 +1,6 @@
 #include "trace/hierarchy.h"
 
+#include <emmintrin.h>
 #include <sys/mman.h>
 
 #define INLINE static inline __attribute__((always_inline))
@@ -7,6 +8,8 @@
 #define STALLS TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS)
 #define OUTER_EVENTS (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | STALLS)
 #define TLB_EVENTS (TR_SPAN(TR_DTLB_READ_MISSES, TR_DTLB_WRITE_MISSES) | TR_BIT(TR_LOAD_STALLS))
+
+#define TICK ((uint64_t)TR_MOST_WAYS)
 
 enum { PAGE_LINES = TR_PAGE_BYTES / TR_LINE_BYTES };
 
@@ -78,33 +81,46 @@ INLINE unsigned fill_line(struct hierarchy *hierarchy, uint64_t line, enum use u
     return TR_MEMORY_STALL;
 }
 
+/* With an exponent, times compare as doubles do, for which SSE2 has a minimum. Their low bits are
+ * free for the way. */
+INLINE size_t oldest_way(const uint64_t *times, size_t ways) {
+    const int64_t exponent = INT64_C(1) << 62;
+    __m128i labels = {exponent, exponent + 1};
+    __m128d oldest = (__m128d)(labels | (int64_t)(UINT64_MAX >> 3 & -TICK));
+#pragma GCC unroll 6
+    for (size_t way = 0; way + 1 < ways; way += 2, labels += 2)
+        oldest =
+            _mm_min_pd(oldest, (__m128d)(_mm_loadu_si128((const __m128i *)&times[way]) | labels));
+    if (ways % 2)
+        oldest = _mm_min_sd(oldest,
+                            (__m128d)(_mm_loadl_epi64((const __m128i *)&times[ways - 1]) | labels));
+    return (uint64_t)((__m128i)_mm_min_sd(oldest, _mm_unpackhi_pd(oldest, oldest)))[0] % TICK;
+}
+
 INLINE size_t slot_in_set(const struct hierarchy *hierarchy, size_t first, size_t ways,
-                          uint64_t address) {
-    size_t scale = ways <= 8 ? 8 : ways <= 16 ? 16 : TR_MOST_WAYS;
-    uint64_t oldest = UINT64_MAX;
+                          uint64_t address, bool *is_hit) {
 #pragma GCC unroll 12
-    for (size_t way = 0; way < ways; way++) {
-        if (__builtin_expect(hierarchy->addresses[first + way] == address, false))
+    for (size_t way = 0; way < ways; way++)
+        if (__builtin_expect(*is_hit = hierarchy->addresses[first + way] == address, false))
             return first + way;
-        oldest = MIN(oldest, hierarchy->times[first + way] * scale + way);
-    }
-    return first + oldest % scale;
+    return first + oldest_way(&hierarchy->times[first], ways);
 }
 
 /* The slot that has the line, or else the oldest of its set. The usual ways get unrolled code. */
-INLINE size_t choose_slot(const struct hierarchy *hierarchy, enum tr_level which, uint64_t line) {
+INLINE size_t choose_slot(const struct hierarchy *hierarchy, enum tr_level which, uint64_t line,
+                          bool *is_hit) {
     const struct level *level = &hierarchy->levels[which];
     size_t first = level->first_slot + (line & (level->sets - 1)) * level->ways;
     uint64_t address = line * TR_LINE_BYTES;
-    return level->ways == 8    ? slot_in_set(hierarchy, first, 8, address)
-           : level->ways == 12 ? slot_in_set(hierarchy, first, 12, address)
-                               : slot_in_set(hierarchy, first, level->ways, address);
+    return level->ways == 8    ? slot_in_set(hierarchy, first, 8, address, is_hit)
+           : level->ways == 12 ? slot_in_set(hierarchy, first, 12, address, is_hit)
+                               : slot_in_set(hierarchy, first, level->ways, address, is_hit);
 }
 
 INLINE bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use, uint64_t now,
                      uint64_t totals[TR_EVENTS]) {
-    size_t slot = choose_slot(hierarchy, use == USE_FETCH ? TR_L1I : TR_L1D, line);
-    bool is_hit = hierarchy->addresses[slot] == line * TR_LINE_BYTES;
+    bool is_hit = false;
+    size_t slot = choose_slot(hierarchy, use == USE_FETCH ? TR_L1I : TR_L1D, line, &is_hit);
     hierarchy->addresses[slot] = line * TR_LINE_BYTES;
     hierarchy->times[slot] = now;
     hierarchy->hints[line % HINTS] = (uint16_t)slot;
@@ -145,7 +161,7 @@ void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes
     bool has_lines = true, has_pages = true;
     for (uint64_t line = first; line <= last; line++) {
         has_pages &= use_page(hierarchy, line / PAGE_LINES, use);
-        has_lines &= use_line(hierarchy, line, use, ++hierarchy->now, totals);
+        has_lines &= use_line(hierarchy, line, use, hierarchy->now += TICK, totals);
     }
     totals[TR_STRADDLES] += first != last;
     count_misses(has_lines, has_pages, use, totals);
@@ -158,12 +174,11 @@ INLINE bool is_within(const uint64_t *entry, uint64_t start) {
     return ((address_in(*entry) ^ start) << USE_BITS) + tag < TR_LINE_BYTES << USE_BITS;
 }
 
-static __attribute__((noinline)) void use_one_line(struct hierarchy *hierarchy, uint64_t entry,
-                                                   uint64_t now, uint64_t totals[TR_EVENTS]) {
-    enum use use = use_in(entry) == USE_MODIFY ? USE_READ : use_in(entry);
-    bool has_page = use_page(hierarchy, address_in(entry) / TR_PAGE_BYTES, use);
-    bool has_line = use_line(hierarchy, address_in(entry) / TR_LINE_BYTES, use, now, totals);
-    count_misses(has_line, has_page, use, totals);
+INLINE void use_one_line(struct hierarchy *hierarchy, uint64_t address, enum use use, uint64_t now,
+                         uint64_t totals[TR_EVENTS]) {
+    bool has_page = use_page(hierarchy, address / TR_PAGE_BYTES, use);
+    count_misses(use_line(hierarchy, address / TR_LINE_BYTES, use, now, totals), has_page, use,
+                 totals);
 }
 
 INLINE bool hits_by_hint(struct hierarchy *hierarchy, const uint64_t *entry, uint64_t now) {
@@ -178,13 +193,19 @@ INLINE bool hits_by_hint(struct hierarchy *hierarchy, const uint64_t *entry, uin
 const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry,
                               bool stops_at_miss, uint64_t totals[TR_EVENTS]) {
     for (uint64_t now = hierarchy->now;; entry++) {
-        while (hits_by_hint(hierarchy, entry, ++now) && hits_by_hint(hierarchy, ++entry, ++now))
+        while (hits_by_hint(hierarchy, entry, now += TICK) &&
+               hits_by_hint(hierarchy, ++entry, now += TICK))
             entry++;
         if (stops_at_miss || !is_within(entry, address_in(*entry) & -(uint64_t)TR_LINE_BYTES)) {
             hierarchy->now = now;
             return entry;
         }
-        use_one_line(hierarchy, *entry, now, totals);
+        if (use_in(*entry) == USE_WRITE) /* each use gets code of its own */
+            use_one_line(hierarchy, address_in(*entry), USE_WRITE, now, totals);
+        else if (use_in(*entry) == USE_FETCH)
+            use_one_line(hierarchy, address_in(*entry), USE_FETCH, now, totals);
+        else
+            use_one_line(hierarchy, address_in(*entry), USE_READ, now, totals);
     }
 }
 
@@ -198,8 +219,9 @@ static void remove_line(const struct level *level, uint64_t line) {
 }
 
 static void free_slot(struct hierarchy *hierarchy, enum tr_level level, uint64_t line) {
-    size_t slot = choose_slot(hierarchy, level, line);
-    if (hierarchy->addresses[slot] == line * TR_LINE_BYTES)
+    bool is_there = false;
+    size_t slot = choose_slot(hierarchy, level, line, &is_there);
+    if (is_there)
         hierarchy->addresses[slot] = hierarchy->times[slot] = 0;
 }
 

@@ -17,13 +17,15 @@ struct hierarchy {
     bool has_outer_caches, has_tlb; /* the rest is skipped until an event needs it */
     size_t bytes;
 
-    /* Nearly all accesses hit at level 1, so there a hit only notes the time in its line's slot, and
-     * a miss looks for the oldest. */
+    /* Nearly all accesses hit at level 1, so there a hit only notes the time in its line's slot,
+     * and a miss looks for the oldest. */
     uint64_t now;
     _Alignas(64) uint64_t addresses[SLOTS]; /* 0 for none */
+    char stagger[2048]; /* keeps a slot's two words from having like addresses, which would stall */
     _Alignas(64) uint64_t times[SLOTS];
     /* By the low bits of a line's number, the slot that last had it. The hints of a page are wiped
-     * when it stops being the newest in its set of the TLB, so a hit by a hint leaves that as is. */
+     * when it stops being the newest in its set of the TLB, so a hit by a hint leaves that as is.
+     */
     _Alignas(64) uint16_t hints[HINTS];
 
     _Alignas(64) uint64_t lines[];

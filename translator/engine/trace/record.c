@@ -28,15 +28,21 @@ static uint64_t last_line(const struct instruction *instruction) {
     return (end_of(instruction) - 1) / TR_LINE_BYTES;
 }
 
-/* The first of its lines that the instruction before it has not fetched, which may be past its
- * last. A call's code is shared between blocks, so its entries must not depend on what precedes it.
- */
-static uint64_t first_new_line(const struct source_block *block, size_t index) {
-    const struct instruction *instruction = &block->instructions[index];
+/* The first of its lines that the trace needs, which may be past its last. A few neighbouring lines
+ * are in different sets, so fetching one of them again changes nothing. A call's code is shared
+ * between blocks, so its entries must not depend on what precedes it. */
+static uint64_t take_new_lines(struct emitter *emitter, const struct instruction *instruction) {
+    enum { NEIGHBOURS = 4 };
+    struct tr_range *fetched = &emitter->fetched;
     uint64_t first = instruction->pc / TR_LINE_BYTES;
     if (!has_duty(TRACES_FETCHES))
         return UINT64_MAX;
-    return first + (index > 0 && instruction->kind != KIND_CALL && last_line(instruction - 1) == first);
+    if (first < fetched->start || first > fetched->end || instruction->kind == KIND_CALL)
+        *fetched = (struct tr_range){first, first};
+    first = fetched->end;
+    fetched->end = MAX(fetched->end, last_line(instruction) + 1);
+    fetched->start = MAX(fetched->start + NEIGHBOURS, fetched->end) - NEIGHBOURS;
+    return first;
 }
 
 static bool is_predicted(const struct instruction *instruction) {
@@ -173,7 +179,7 @@ void record_emit_before(struct emitter *emitter, const struct source_block *bloc
     if (has_duty(TRACES_DATA) || is_predicted(instruction))
         accesses_find(&accesses, instruction);
     size_t access_count = has_duty(TRACES_DATA) ? accesses.count : 0;
-    uint64_t line = first_new_line(block, index);
+    uint64_t line = take_new_lines(emitter, instruction);
     bool fetches = line <= last_line(instruction);
     bool has_site = has_duty(TRACES_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||

@@ -83,19 +83,19 @@ static void emit_careful_spending(struct emitter *emitter, uint32_t budget, uint
 }
 
 /* A block that only counts down writes to the trace just as it calls or returns. */
-static bool may_trace(const struct source_block *block) {
+static bool may_trace(const struct source_block *block, bool is_entrance) {
     const struct instruction *last = &block->instructions[block->count - 1];
     uint32_t traces = engine.duties.flags & TRACES_ANY;
-    return traces & ~(uint32_t)TRACES_CALLS ||
-           (traces && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN);
+    return traces_all_blocks() ? is_entrance
+                               : traces && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN;
 }
 
 void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
-                unsigned stripe) {
+                unsigned stripe, bool is_entrance) {
     if (!engine.duties.flags)
         return;
     uint32_t budget = (uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t));
-    if (may_trace(block))
+    if (may_trace(block, is_entrance))
         emit_room_check(emitter, has_dead_flags(block));
     if (engine.duties.flags & COUNTS_DOWN && has_dead_flags(block))
         emit_spending(emitter, trips, budget, (uint8_t)block->count);

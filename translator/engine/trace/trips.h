@@ -17,9 +17,10 @@ struct trips {
     } each[MOST_TRIPS];
 };
 
-/* Changes the flags only if the block overwrites them before it reads any. */
+/* Changes the flags only if the block overwrites them before it reads any. The trace has room
+ * for a whole unit, so it is checked only where other code can enter. */
 void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
-                unsigned stripe);
+                unsigned stripe, bool is_entrance);
 
 /* Leaves `trips` empty. */
 void trips_emit_exits(struct emitter *emitter, struct trips *trips);
