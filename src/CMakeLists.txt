@@ -10,6 +10,9 @@ target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE
   "${TALLYHO_HWLOC_INCLUDE_DIR}" "${TALLYHO_HWLOC_CONFIG_DIR}")
 target_link_libraries(tallyho_objects PRIVATE tallyho::jansson Threads::Threads)
 
+# Binding a symbol late would page the loader in, and the launcher's size is the least max-rss.
+set_source_files_properties(bench/launcher.c PROPERTIES COMPILE_OPTIONS -fno-plt)
+
 set(objects $<TARGET_OBJECTS:tallyho_objects> $<TARGET_OBJECTS:tallyho_translator>)
 add_library(tallyho SHARED ${objects})
 add_library(tallyho_static STATIC ${objects})

@@ -228,8 +228,7 @@ int th_rounds_run(struct th_runner *runner, struct th_noise *noise) {
                             .order = calloc(count, sizeof *rounds.order),
                             .budget_ns = runner->options.budget_ns ?: count * DEFAULT_BUDGET_NS,
                             .next_look = ENOUGH_TO_JUDGE};
-    uint64_t seed = th_system_ns(CLOCK_REALTIME);
-    memcpy(rounds.random, &seed, sizeof rounds.random);
+    memcpy(rounds.random, &runner->seed, sizeof rounds.random);
     int status = rounds.entries && rounds.order ? run_all(&rounds) : FAIL_MEMORY();
     for (size_t i = 0; rounds.entries && i < count; i++)
         json_decref(rounds.entries[i].first_translated);

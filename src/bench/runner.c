@@ -2,6 +2,7 @@
 
 #include "base/sized.h"
 #include "bench/rounds.h"
+#include "machine/clock.h"
 #include "results/document.h"
 #include "sources/meter.h"
 
@@ -36,7 +37,8 @@ static int settle_options(struct th_runner *runner, const tallyho_bench_options 
 
 int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
                    const tallyho_bench_options *options) {
-    *runner = (struct th_runner){.type = type, .context = context};
+    *runner =
+        (struct th_runner){.type = type, .context = context, .seed = th_system_ns(CLOCK_REALTIME)};
     int status =
         settle_options(runner, options)
             ?: th_events_add(&runner->events, runner->options.events ?: "instructions", false);

@@ -35,7 +35,10 @@ struct th_subject_type {
 struct th_runner {
     const struct th_subject_type *type;
     void *context;
-    void (*show_progress)(struct th_progress progress); /* before each run; may be set after open */
+
+    /* These may be set after open. */
+    void (*show_progress)(struct th_progress progress); /* before each run */
+    uint64_t seed;                                      /* of the order of the runs */
 
     tallyho_bench_options options; /* without defaults left to fill in, but for the budget */
     tallyho_conditions_options wanted_conditions;
