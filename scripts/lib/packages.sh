@@ -90,5 +90,5 @@ need_to_bench() {
         perf=linux-tools-generic
     fi
     need "${build_packages[@]}" g++ libpapi-dev "$perf" valgrind xz-utils zstd sqlite3 lua5.4 python3 \
-        libopenblas0
+        libopenblas0 hyperfine
 }

@@ -12,19 +12,45 @@
 
 enum { EMPTY_BATCHES = 5 };
 
-/* The compiler must not know the number, so that a batch of no calls runs the very instructions
- * that are around any other. */
-static __attribute__((noinline, aligned(64))) void call_many(const struct th_function *function,
-                                                             uint64_t calls) {
-    tallyho_bench_function *call = function->call;
-    void *data = function->data;
-    for (;;) {
-        __asm__ volatile("" : "+r"(calls), "+r"(call), "+r"(data));
-        if (calls-- == 0)
-            return;
-        call(data);
-    }
-}
+/* In assembly, so that each call adds the same four instructions in any build, and a batch of no
+ * calls runs the very instructions that are around any other. */
+void th_call_many(tallyho_bench_function *call, void *data, uint64_t calls);
+// clang-format off
+__asm__(".pushsection .text\n"
+        ".globl th_call_many; .hidden th_call_many; .type th_call_many, %function\n"
+        ".balign 64\n"
+        "th_call_many: .cfi_startproc\n"
+#ifdef __x86_64__
+        "   push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16\n"
+        "   push %r12; .cfi_def_cfa_offset 24; .cfi_offset %r12, -24\n"
+        "   push %r13; .cfi_def_cfa_offset 32; .cfi_offset %r13, -32\n"
+        "   mov %rdi, %rbx; mov %rsi, %r12; mov %rdx, %r13\n"
+        "   jmp 2f\n"
+        "1: mov %r12, %rdi\n"
+        "   call *%rbx\n"
+        "2: sub $1, %r13\n"
+        "   jnc 1b\n"
+        "   pop %r13; .cfi_def_cfa_offset 24\n"
+        "   pop %r12; .cfi_def_cfa_offset 16\n"
+        "   pop %rbx; .cfi_def_cfa_offset 8\n"
+#else
+        "   stp x30, x19, [sp, #-32]!; .cfi_def_cfa_offset 32\n"
+        "   .cfi_offset x30, -32; .cfi_offset x19, -24\n"
+        "   stp x20, x21, [sp, #16]; .cfi_offset x20, -16; .cfi_offset x21, -8\n"
+        "   mov x19, x0; mov x20, x1; mov x21, x2\n"
+        "   b 2f\n"
+        "1: mov x0, x20\n"
+        "   blr x19\n"
+        "2: subs x21, x21, #1\n"
+        "   b.hs 1b\n"
+        "   ldp x20, x21, [sp, #16]\n"
+        "   ldp x30, x19, [sp], #32; .cfi_def_cfa_offset 0\n"
+        "   .cfi_restore x30; .cfi_restore x19; .cfi_restore x20; .cfi_restore x21\n"
+#endif
+        "   ret; .cfi_endproc\n"
+        ".size th_call_many, . - th_call_many\n"
+        ".popsection");
+// clang-format on
 
 static void set_up(const struct th_function *function) {
     if (function->setup)
@@ -33,7 +59,7 @@ static void set_up(const struct th_function *function) {
 
 static bool is_long_enough(const struct th_function *function) {
     uint64_t start_ns = th_system_ns(CLOCK_MONOTONIC);
-    call_many(function, function->calls);
+    th_call_many(function->call, function->data, function->calls);
     return th_system_ns(CLOCK_MONOTONIC) - start_ns >= BATCH_NS;
 }
 
@@ -62,10 +88,10 @@ static __attribute__((noinline)) int measure(struct batch *batch, uint64_t calls
                                              struct th_count *counts) {
     const struct th_layout *layout = batch->meter.layout;
     uint64_t *first = batch->words, *last = first + layout->word_count;
-    __asm__ volatile("" : "+r"(calls));
+    __asm__ volatile("" : "+r"(calls)); /* no copy of this function may be made for 0 */
     int status = th_meter_read(&batch->meter, first);
     struct th_stamp start = stamp_if_timed(batch);
-    call_many(batch->function, calls);
+    th_call_many(batch->function->call, batch->function->data, calls);
     struct th_stamp end = stamp_if_timed(batch);
     status = th_meter_read(&batch->meter, last) ?: status;
     th_stamp_put(start, &batch->pass->events, layout, first);
@@ -125,7 +151,7 @@ static int run_metered(struct batch *batch, tallyho_conditions *conditions, stru
     bool is_translated = batch->pass->kind == PASS_TRANSLATED;
     if (is_translated) { /* the models start empty, where the real caches have had a warm-up */
         set_up(function);
-        call_many(function, function->calls);
+        th_call_many(function->call, function->data, function->calls);
     }
     set_up(function);
     int status = conditions ? tallyho_conditions_prepare(conditions) : 0;
