@@ -64,12 +64,10 @@ static int compare_figures(const struct job *job, json_t *row, const char *event
 
 static int add_row(const struct job *job, const char *event, struct both figures, bool is_metric) {
     const json_t *part = job->parts.new ?: job->parts.old;
-    json_t *name = json_object_get(part, "name");
     json_t *row =
         json_pack("{s:O, s:O*, s:O*, s:s, s:O*, s:O*}", "kind", json_object_get(part, "kind"),
-                  "name", strcmp(th_json_get_text(part, "kind"), "total") != 0 ? name : NULL,
-                  "module", json_object_get(part, "module"), is_metric ? "metric" : "event", event,
-                  "old", figures.old, "new", figures.new);
+                  "name", json_object_get(part, "name"), "module", json_object_get(part, "module"),
+                  is_metric ? "metric" : "event", event, "old", figures.old, "new", figures.new);
     if (json_array_append_new(job->rows, row) != 0)
         return FAIL_MEMORY();
     if (!figures.old || !figures.new) {
@@ -121,6 +119,8 @@ static int add_subject(struct job *job, struct both subjects) {
         json_object_set_new(entry, "old", th_benchmark_name(subjects.old));
     if (subjects.new)
         json_object_set_new(entry, "new", th_benchmark_name(subjects.new));
+    if (th_is_benchmark(subjects.old) || th_is_benchmark(subjects.new))
+        json_object_set_new(entry, "benchmark", json_true());
     if (subjects.old && subjects.new)
         th_note_subjects(job->diff, subjects.old, subjects.new);
     job->rows = json_array();

@@ -40,8 +40,10 @@ static int fail_missing(const json_t *diff, json_t *events, const char *typed, b
         return FAIL(EINVAL, "%.80s is a metric, whose rise may be good or bad; gate on its events",
                     typed);
     if (is_known || json_object_size(events) == 0)
-        return FAIL(ENODATA, "%.80s is missing from both results; measure them with `-e %.80s`",
-                    typed, typed);
+        return FAIL(ENODATA,
+                    "%.80s is missing from both results; ask for it with -e, or with "
+                    "TALLYHO_EVENTS for a program's own regions",
+                    typed);
     struct th_nearest nearest = {.typed = typed};
     const char *name;
     json_t *value;
@@ -80,18 +82,18 @@ static bool names(const struct th_scope *scope, const json_t *name) {
 }
 
 bool th_scope_has(const struct th_scope *scope, const json_t *subject, const json_t *row) {
-    bool is_total = th_row_is(row, "kind", "total");
     if (!scope->name)
-        return is_total;
-    if (th_row_is(row, "kind", "regions-total"))
-        return false;
-    if (scope->kind &&
-        !(is_total ? strcmp(scope->kind, "benchmark") == 0 : th_row_is(row, "kind", scope->kind)))
-        return false;
-    if (is_total)
-        return names(scope, json_object_get(subject, "old")) ||
-               names(scope, json_object_get(subject, "new"));
-    return names(scope, json_object_get(row, "name"));
+        return th_row_is(row, "kind", "total");
+    if (json_object_get(row, "name"))
+        return (!scope->kind || th_row_is(row, "kind", scope->kind)) &&
+               names(scope, json_object_get(row, "name"));
+    /* A bare pattern leaves out totals, or it could pass on them when no region has the event. */
+    bool takes_benchmarks =
+        scope->kind ? strcmp(scope->kind, "benchmark") == 0 : !scope->is_pattern;
+    return takes_benchmarks && json_object_get(subject, "benchmark") &&
+           th_row_is(row, "kind", "total") &&
+           (names(scope, json_object_get(subject, "old")) ||
+            names(scope, json_object_get(subject, "new")));
 }
 
 static bool has_any(const json_t *diff, const struct th_scope *scope) {
@@ -120,11 +122,30 @@ static void find_place(const json_t *diff, const char *place, struct th_scope *s
     scope->is_pattern = strchr(scope->name, '*') && !has_any(diff, scope);
 }
 
+static int fail_no_place(const json_t *diff, const char *place, const char *name) {
+    json_auto_t *all = values_of(diff, "name");
+    if (json_object_size(all) == 0)
+        return FAIL(ENOENT,
+                    "nothing matches \"%.200s\": the results have no regions, series or "
+                    "functions",
+                    place);
+    struct th_nearest nearest = {.typed = name};
+    const char *known;
+    json_t *value;
+    json_object_foreach (all, known, value)
+        th_nearest_offer(&nearest, known);
+    return FAIL(ENOENT, "nothing matches \"%.200s\" in either result; the nearest name is \"%s\"",
+                place, nearest.best);
+}
+
 int th_scope_find(const json_t *diff, const struct th_gate *gate, struct th_scope *scope) {
     *scope = (struct th_scope){0};
     if (gate->place)
         find_place(diff, gate->place, scope);
     else if (!has_any(diff, scope))
         *scope = (struct th_scope){.name = "*", .is_pattern = true, .is_implied = true};
-    return find_event(diff, gate->event, scope);
+    int status = find_event(diff, gate->event, scope);
+    if (status == 0 && gate->place && !has_any(diff, scope))
+        return fail_no_place(diff, gate->place, scope->name);
+    return status;
 }

@@ -12,7 +12,7 @@ struct th_scope {
     bool is_implied; /* a plain gate, on results that have no totals */
 };
 
-/* Fails, with the reason, if neither result has the event. The scope points into the gate. */
+/* Fails if neither result has the event or the place. The scope points into the gate. */
 int th_scope_find(const json_t *diff, const struct th_gate *gate, struct th_scope *scope);
 
 /* Whether the row is of a part in the scope, whatever its event. */

@@ -1,5 +1,6 @@
 #include "diff/match.h"
 
+#include "diff/parts.h"
 #include "results/document.h"
 
 #include <stdlib.h>
@@ -38,7 +39,7 @@ static json_t *feature_of(const json_t *subject, size_t place, enum likeness lik
     switch (likeness) {
     case SAME_NAME_AND_COMMAND:
         return json_pack("[O?, o?, b]", name, words_of(subject, likeness),
-                         json_object_get(subject, "tallyho") != NULL);
+                         th_is_benchmark(subject));
     case SAME_NAME:
         return json_incref(name);
     case SAME_COMMAND:

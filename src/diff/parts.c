@@ -7,19 +7,40 @@
 
 #include <string.h>
 
-json_t *th_subjects_of(json_t *result) {
-    json_t *subjects = th_benchmarks_completed(result);
+/* Only the fields whose shape was checked in such an object. `keys` ends with NULL. */
+static json_t *known_fields(const json_t *object, const char *const *keys) {
+    json_t *subject = json_object();
+    for (; *keys; keys++)
+        json_object_set(subject, *keys, json_object_get(object, *keys));
+    return subject;
+}
+
+json_t *th_subjects_of(const json_t *result) {
+    static const char *const of_benchmark[] = {"command", "function", "label",      "parameters",
+                                               "counts",  "metrics",  "statistics", "regions",
+                                               "runs",    NULL};
+    static const char *const of_result[] = {"tallyho", "command", "counts",
+                                            "metrics", "regions", "regions_total",
+                                            "series",  "profile", NULL};
+    json_auto_t *benchmarks = th_benchmarks_completed(result);
+    json_t *subjects = benchmarks ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(benchmarks); i++)
+        json_array_append_new(subjects, known_fields(json_array_get(benchmarks, i), of_benchmark));
     bool has_own = json_object_size(json_object_get(result, "counts")) > 0 ||
                    json_array_size(json_object_get(result, "regions")) > 0 ||
                    json_array_size(json_object_get(result, "series")) > 0 ||
                    json_object_get(result, "profile");
     if (has_own || json_array_size(subjects) == 0)
-        json_array_append(subjects, result);
+        json_array_append_new(subjects, known_fields(result, of_result));
     return subjects;
 }
 
+bool th_is_benchmark(const json_t *subject) {
+    return subject && !json_object_get(subject, "tallyho");
+}
+
 static json_t *new_part(const char *kind, const char *name) {
-    return json_pack("{s:s, s:s, s:{}}", "kind", kind, "name", name, "counts");
+    return json_pack("{s:s, s:s*, s:{}}", "kind", kind, "name", name, "counts");
 }
 
 static json_t *counts_of(const json_t *owner) {
@@ -28,10 +49,10 @@ static json_t *counts_of(const json_t *owner) {
 
 /* Namesakes are matched in their order. `seen` counts them. */
 static json_t *add_part(json_t *parts, json_t *seen, const char *kind, const char *name) {
-    json_auto_t *base = json_sprintf("%s %s", kind, name);
+    json_auto_t *base = json_sprintf("%s %s", kind, name ?: "");
     uint64_t earlier = th_json_get_whole(seen, json_string_value(base));
     json_object_set_new(seen, json_string_value(base), th_json_number(earlier + 1));
-    json_auto_t *key = json_sprintf("%zu %s %s", (size_t)earlier, kind, name);
+    json_auto_t *key = json_sprintf("%zu %s", (size_t)earlier, json_string_value(base));
     json_object_set_new(parts, json_string_value(key), new_part(kind, name));
     return json_object_get(parts, json_string_value(key));
 }
@@ -145,14 +166,14 @@ json_t *th_parts_of(const json_t *subject, const json_t *other) {
     json_auto_t *region_runs = th_runs_by_region(json_object_get(subject, "runs"));
     size_t i;
     if (subject)
-        fill_total(add_part(parts, seen, "total", ""), subject);
+        fill_total(add_part(parts, seen, "total", NULL), subject);
     json_array_foreach (json_object_get(subject, "regions"), i, item) {
         json_t *part = add_part(parts, seen, "region", th_json_get_text(item, "name"));
         fill_region(part, item);
         json_object_set(part, "runs", json_object_get(region_runs, th_json_get_text(item, "name")));
     }
     if (json_object_get(subject, "regions_total") && json_object_get(other, "regions_total"))
-        add_counts(add_part(parts, seen, "regions-total", ""),
+        add_counts(add_part(parts, seen, "regions-total", NULL),
                    counts_of(json_object_get(subject, "regions_total")), NULL);
     json_array_foreach (json_object_get(subject, "series"), i, item)
         fill_series(add_part(parts, seen, "series", th_json_get_text(item, "name")), item);

@@ -5,6 +5,7 @@
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
 #include "results/benchmark_cells.h"
+#include "results/benchmark_runs.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/function_names.h"
@@ -64,7 +65,9 @@ static void add_values(struct th_table *table, const json_t *row, struct th_shee
 static void add_source(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
     const json_t *old = json_object_get(row, "old"), *new = json_object_get(row, "new");
     const json_t *figure = new ?: old;
-    if (old && new && !is_same_text(old, new, "source"))
+    if (old && new &&
+        (!th_figures_are_alike(old, new) ||
+         !json_object_get(old, "period") != !json_object_get(new, "period")))
         th_table_cell(table, "differs");
     else
         th_table_cell(table, "%s%s%s", th_json_get_text(figure, "source"),

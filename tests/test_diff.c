@@ -1,0 +1,187 @@
+/* `tallyho diff`: what it matches, and how it shows it. */
+#include "base/common.h"
+#include "support/diffing.h"
+
+static json_t *diff_json(void) {
+    shell_expecting(0, "tallyho diff -f json -o diff.json old.json new.json");
+    return load_result("diff.json");
+}
+
+static void totals_regions_and_series(void **state) {
+    (void)state;
+    write_results(WORK(2000000000) ", 'regions': [" REGION("solve", 0) ", " REGION(
+                      "gone", 5) "], "
+                                 "'series': [{'name': 's', 'time_ns': [1, 2], 'counts': {"
+                                 "'x': {'source': 'kernel', 'values': [1, 3]}, "
+                                 "'max-rss': {'source': 'kernel', 'values': [5, 7]}}}]",
+                  WORK(2000000001) ", 'regions': [" REGION("come", 6) ", " REGION(
+                      "solve", 9) "], "
+                                  "'series': [{'name': 's', 'time_ns': [1], 'counts': {"
+                                  "'x': {'source': 'kernel', 'values': [3]}, "
+                                  "'max-rss': {'source': 'kernel', 'values': [7]}}}]");
+    const char *table = diff_table("");
+    assert_contains(table, "\n instructions 2,000,000,000 2,000,000,001 +5.0e-08% translated\n");
+    assert_contains(table, "\n region solve\n calls 1 1 same\n instructions 0 9 up from 0 ");
+    assert_contains(table, "\n region gone\n calls 1 only in old\n instructions 5 only in old ");
+    assert_contains(table, "\n region come\n calls 1 only in new\n");
+    assert_contains(table, "\n series s\n x 4 3 -25.00% kernel\n max-rss 7 7 same kernel\n");
+    assert_lacks(table, "note:");
+    json_t *rows = at(diff_json(), "subjects/0/rows");
+    assert_near(number_at(rows, "0/change_percent"), 5e-8, 1e-9);
+    assert_string_equal(text_at(rows, "gone/only_in"), "old");
+}
+
+static void profiles_compare_samples_times_period(void **state) {
+    (void)state;
+    write_results(
+        PROFILE(1000, 100,
+                FUNCTION("solve", "a.old", 60) ", " FUNCTION("init", "a.old", 10) ", " FUNCTION(
+                    "init", "libc", 20) ", " FUNCTION("gone", "libc", 10)),
+        PROFILE(500, 220,
+                FUNCTION("solve", "a.new", 100) ", " FUNCTION("solve", "a.new", 60) ", " FUNCTION(
+                    "init", "libc", 40) ", " FUNCTION("init", "a.new", 20)));
+    const char *table = diff_table("");
+    assert_contains(table, "\n instructions 100,000 110,000 +10.00% samples\n");
+    assert_contains(table, "-\n 60,000 80,000 +33.33% 60 to 160 solve (a.new)\n"
+                           " 10,000 only in old 10 to 0 gone (libc)\n"
+                           " 10,000 10,000 same 10 to 20 init (a.new)\n"
+                           " 20,000 20,000 same 20 to 40 init (libc)\n");
+    assert_contains(table, "samples times the period");
+    gate(0, "instructions=10, instructions@init=0");
+    gate(1, "instructions@function:solve=33");
+}
+
+#define LABELLED(label, words) "{'label': '" label "', 'command': [" words "]}"
+#define PLAIN(words) "{'command': [" words "]}"
+#define SWEPT(n) "{'command': ['s'], 'parameters': {'n': " #n "}}"
+
+static void benchmarks_find_their_partners(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {
+        {LABELLED("before", "'a'"), LABELLED("after", "'b'"), "before>after "},
+        {LABELLED("x", "'a'") "," LABELLED("y", "'b'"),
+         LABELLED("y", "'a'") "," LABELLED("x", "'b'"), "x>x y>y "},
+        {PLAIN("'old/a'") "," PLAIN("'old/b'"),
+         PLAIN("'new/b'") "," PLAIN("'new/c'") "," PLAIN("'new/a'"),
+         "old/a>new/a old/b>new/b >new/c "},
+        {PLAIN("'v1', 'x'") "," PLAIN("'v1', 'y'"), PLAIN("'v2', 'y'") "," PLAIN("'v2', 'x'"),
+         "v1 x>v2 x v1 y>v2 y "},
+        {PLAIN("'a', '1'") "," PLAIN("'b', '2'"), PLAIN("'c', '3'") "," PLAIN("'d', '4'"),
+         "a 1>c 3 b 2>d 4 "},
+        {PLAIN("'a'") "," PLAIN("'b'"), PLAIN("'c'"), "a> b> >c "},
+        {SWEPT(1) "," SWEPT(2), SWEPT(2) "," SWEPT(4), "s (n=1)> s (n=2)>s (n=2) >s (n=4) "},
+        {"{'function': 'f'}, {'function': 'g'}", "{'function': 'g'}, {'function': 'h'}",
+         "f> g>g >h "}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char old[256], new[256], found[256] = "";
+        snprintf(old, sizeof old, "'benchmarks': [%s]", cases[i][0]);
+        snprintf(new, sizeof new, "'benchmarks': [%s]", cases[i][1]);
+        write_results(old, new);
+        json_t *subjects = at(diff_json(), "subjects"), *subject;
+        size_t j;
+        json_array_foreach (subjects, j, subject)
+            snprintf(found + strlen(found), sizeof found - strlen(found), "%s>%s ",
+                     json_string_value(at(subject, "old")) ?: "",
+                     json_string_value(at(subject, "new")) ?: "");
+        assert_string_equal(found, cases[i][2]);
+    }
+}
+
+#define RUN(ns) "{'counts': {" FIGURE("wall-time", ns, "clock", ", 'unit': 'ns'") "}}"
+#define RUNS(a, b, c, d, e)                                                                        \
+    "'benchmarks': [{'command': ['a'], 'counts': {}, "                                             \
+    "'runs': [" RUN(a) "," RUN(b) "," RUN(c) "," RUN(d) "," RUN(e) "]}]"
+
+static void runs_on_both_sides_give_intervals(void **state) {
+    (void)state;
+    write_results(RUNS(100, 100, 100, 100, 125), RUNS(150, 200, 200, 200, 250));
+    const char *table = diff_table("");
+    assert_contains(table, "\n wall-time 100 ns 200 ns +100% clock\n");
+    assert_contains(table, "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
+    assert_lacks(gate(1, "wall-time=10"), "noisy");
+    assert_contains(gate(1, "wall-time=50"),
+                    "too noisy to be sure, with a ratio from 1.200 to 2.500");
+
+    write_result("new.json", "'counts': {" FIGURE("wall-time", 90, "clock", ", 'unit': 'ns'") "}");
+    table = diff_table("--fail-over wall-time=0");
+    assert_contains(table, "\n wall-time 100 ns 90 ns -10.00% clock\n");
+    assert_lacks(table, "interval");
+}
+
+static void other_differences_are_pointed_out(void **state) {
+    (void)state;
+    write_results("'counts': {" FIGURE("cycles", 5, "hardware",
+                                       ", 'coverage': 0.5") "}, "
+                                                            "'machine': {'cpu': 'One'}, 'command': "
+                                                            "['a'], 'conditions': {'cold': true}",
+                  "'counts': {" FIGURE(
+                      "cycles", 5, "hardware",
+                      "") "}, "
+                          "'machine': {'cpu': 'Two'}, 'command': ['b'], 'warnings': ['take care']");
+    const char *table = diff_table("--fail-over cycles=0");
+    assert_contains(table, "the CPUs differ: One in the old result, and Two in the new");
+    assert_contains(table, "the commands differ: a in the old result, and b in the new");
+    assert_contains(table, "the conditions differ: cold in the old result, and none in the new");
+    assert_contains(table, "cycles is scaled up from part of the time in the old result");
+    assert_contains(table, "the new result warns: take care");
+}
+
+static void names_stay_text(void **state) {
+    (void)state;
+    write_results("'regions': [" REGION("<b>|[x](y)\\u001b\\n#", 1) "], 'command': ['<i>']",
+                  "'regions': [" REGION("<b>|[x](y)\\u001b\\n#", 2) "], 'command': ['\\u001b']");
+    struct outcome outcome =
+        shell_expecting(1, "tallyho diff -f markdown --fail-over instructions=1 old.json new.json");
+    assert_contains(outcome.out, "\n| region &lt;b&gt;\\|\\[x\\](y)\\\\x1b\\\\n\\# | ");
+    assert_contains(outcome.out, "new.json\n\nover: instructions=1%: ");
+    assert_null(strpbrk(outcome.out, "<\033"));
+    assert_contains(outcome.err, "\"<b>|[x](y)\\x1b\\n#\"");
+    assert_lacks(diff_table(""), "\033");
+}
+
+static void every_error_has_status_two(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"old.json", "two result files"},
+        {"old.json new.json old.json", "two result files"},
+        {"old.json none.json", "cannot read \"none.json\""},
+        {"/dev/null new.json", "empty"},
+        {"- - <old.json", "only one"},
+        {"-f csv old.json new.json", "markdown"},
+        {"--fail-ovr x=1 old.json new.json", "the nearest is --fail-over"},
+        {"-o new.json old.json new.json", "would destroy"},
+        {"-o none/x old.json new.json", "none/x"},
+        {"--fail-over instructions=1 old.json new.json >/dev/full", "No space"}};
+    write_results(WORK(1), WORK(2));
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_contains(shell_expecting(2, "tallyho diff %s", cases[i][0]).err, cases[i][1]);
+    shell_expecting(
+        1, "tallyho diff --fail-over instructions=1 -f json -o d.json - new.json <old.json");
+    assert_string_equal(text_at(load_result("d.json"), "outcome"), "over");
+}
+
+static void real_results_of_different_kinds_compare(void **state) {
+    (void)state;
+    shell_expecting(0, "tallyho stat -e wall-time -o old.json -- true && "
+                       "tallyho bench --runs 5 -e wall-time -o new.json true");
+    json_t *rows = at(diff_json(), "subjects/0/rows");
+    assert_string_equal(text_at(rows, "0/event"), "wall-time");
+    assert_non_null(at(rows, "0/change_percent"));
+    shell_expecting(0, "tallyho diff --fail-over wall-time=0 new.json new.json");
+    shell_expecting(1, "tallyho stat -e wall-time -o old.json -- false");
+    assert_contains(gate(2, "wall-time=1000"), "the old run failed");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(totals_regions_and_series),
+        cmocka_unit_test(profiles_compare_samples_times_period),
+        cmocka_unit_test(benchmarks_find_their_partners),
+        cmocka_unit_test(runs_on_both_sides_give_intervals),
+        cmocka_unit_test(other_differences_are_pointed_out),
+        cmocka_unit_test(names_stay_text),
+        cmocka_unit_test(every_error_has_status_two),
+        cmocka_unit_test(real_results_of_different_kinds_compare),
+    };
+    return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
+}
