@@ -213,7 +213,7 @@ bool print_trials(struct th_sheet *sheet, json_t *problems) {
     th_table_column(&table, ALIGN_LEFT, "verdict", "");
     bool is_all_right = true;
     for (const struct th_portable *event = th_portables; event->name; event++)
-        is_all_right &= add_trial(&table, event->name, problems);
+        is_all_right &= event->is_detail || add_trial(&table, event->name, problems);
     if (th_pmus()->count > 0) {
         is_all_right &= add_comparison(&table, "instructions", problems);
         is_all_right &= add_comparison(&table, "branches", problems);

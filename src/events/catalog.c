@@ -11,12 +11,13 @@
                                         PERF_COUNT_HW_CACHE_RESULT_##result << 16}}
 #define GENERIC_DATA .note = "the kernel's generic event, which on most cores leaves out writes"
 #define NO_CODE .code = {false}
+#define DETAIL .is_detail = true
 
 /* Cores differ too much in what they count of these, so only the model has them. */
 #define OUTCOMES(prefix, what)                                                                     \
-    {prefix "-accesses", what, NO_CODE},                                                           \
-    {prefix "-hits", what " that hit", NO_CODE},                                                   \
-    {prefix "-misses", what " that missed", NO_CODE}
+    {prefix "-accesses", what, DETAIL},                                                            \
+    {prefix "-hits", what " that hit", DETAIL},                                                    \
+    {prefix "-misses", what " that missed", DETAIL}
 #define READS_AND_WRITES(prefix, cache)                                                            \
     OUTCOMES(prefix "-read", cache " reads"), OUTCOMES(prefix "-write", cache " writes")
 
@@ -28,8 +29,8 @@ const struct th_portable th_portables[] = {
     {"branches-taken", "conditional jumps that were taken", NO_CODE},
     {"branches-indirect", "jumps and calls through a register or memory", NO_CODE},
     {"branch-misses", "mispredicted branches", HARDWARE(BRANCH_MISSES)},
-    {"branch-conditional-misses", "mispredicted conditional jumps", NO_CODE},
-    {"branch-indirect-misses", "mispredicted indirect jumps and calls", NO_CODE},
+    {"branch-conditional-misses", "mispredicted conditional jumps", DETAIL},
+    {"branch-indirect-misses", "mispredicted indirect jumps and calls", DETAIL},
     {"loads", "memory operands read", NO_CODE},
     {"stores", "memory operands written", NO_CODE},
     {"load-bytes", "bytes that loads read", .unit = UNIT_BYTES},
@@ -42,7 +43,7 @@ const struct th_portable th_portables[] = {
     {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},
     {"l1d-hits", "level 1 data cache hits", NO_CODE},
     {"l1d-misses", "level 1 data cache misses", CACHE_READS(L1D, MISS), GENERIC_DATA},
-    {"l1d-straddles", "level 1 data cache accesses that span lines", NO_CODE},
+    {"l1d-straddles", "level 1 data cache accesses that span lines", DETAIL},
     READS_AND_WRITES("l1d", "level 1 data cache"),
     {"l1i-accesses", "level 1 instruction cache accesses", CACHE_READS(L1I, ACCESS)},
     {"l1i-hits", "level 1 instruction cache hits", NO_CODE},

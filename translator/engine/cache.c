@@ -64,7 +64,7 @@ bool cache_set_up(void) {
 }
 
 uint64_t cache_generation(void) {
-    return current.number;
+    return __atomic_load_n(&current.number, __ATOMIC_RELAXED);
 }
 
 /* A thread that is running the branch sees the old offset or the new one. */

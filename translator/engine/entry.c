@@ -26,7 +26,7 @@ void engine_run(struct thread *thread) {
         visit_announce_later(thread);
     else
         visit_announce(thread);
-    if (is_routine && has_memory) {
+    if (has_memory && (is_routine || request_serve_read(thread))) {
         thread->destination = runtime_lookup;
         runtime_resume();
     }

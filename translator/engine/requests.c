@@ -5,6 +5,8 @@
 #include "trace/countdown.h"
 #include "trace/duties.h"
 
+#define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
+
 void hold(struct thread *thread, uint32_t wanted) {
     wanted &= TR_WEIGHED;
     if (wanted & ~engine.wanted || engine.uses_classes)
@@ -114,12 +116,23 @@ static enum outcome change_tracer(struct thread *thread, enum tr_request request
 static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
         totals[event] = tr_own_total(seat_of(thread), event);
+    thread->snapshot_pc = thread->pc - MARKER_BYTES;
+    thread->snapshot_generation = cache_generation();
+}
+
+bool request_serve_read(struct thread *thread) {
+    if (thread->reason != REASON_DISPATCH || thread->pc != thread->snapshot_pc ||
+        thread->snapshot_generation != cache_generation() || thread->registers[RDI] != TR_SNAPSHOT)
+        return false;
+    thread->pc += MARKER_BYTES;
+    take_snapshot(thread, (uint64_t *)thread->registers[RSI]);
+    return true;
 }
 
 enum outcome request_serve(struct thread *thread) {
     uint64_t request = thread->registers[RDI], argument = thread->registers[RSI];
     struct hierarchy *hierarchy = thread->tracer ? thread->tracer->hierarchy : NULL;
-    thread->pc += sizeof((const uint8_t[]){TR_MARKER_BYTES});
+    thread->pc += MARKER_BYTES;
     if (request == TR_HOLD)
         hold(thread, (uint32_t)argument);
     if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())

@@ -8,6 +8,9 @@ enum outcome { GOES_ON, GOES_NATIVE, HAS_NO_MEMORY };
 /* Serves the marker at the thread's pc, and moves past it. */
 enum outcome request_serve(struct thread *thread);
 
+/* The same without the lock, if it is a snapshot at a marker that the thread knows. */
+bool request_serve_read(struct thread *thread);
+
 /* Counts these events too, from now on, and only on plain counters. */
 void hold(struct thread *thread, uint32_t wanted);
 

@@ -84,6 +84,7 @@ struct thread {
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
     uint64_t generation;    /* of the newest code that it has been sent to */
     uint32_t holds, pauses;
+    uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     bool awaits_fault;
     uint64_t paused_at[TR_WEIGHED_EVENTS];
     uint64_t clone_flags;  /* that made it */
