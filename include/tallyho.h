@@ -421,6 +421,11 @@ typedef struct tallyho_site {
     uint32_t id;
 } tallyho_site;
 
+typedef enum tallyho_precision {
+    TALLYHO_PRECISION_DOUBLE,
+    TALLYHO_PRECISION_SINGLE
+} tallyho_precision;
+
 #ifndef TALLYHO_DISABLE
 
 TALLYHO_HOT_API int tallyho_region_begin(const char *name);
@@ -437,6 +442,12 @@ TALLYHO_HOT_API int tallyho_region_end_at(tallyho_site *site, const char *name);
 /* Declares work done in the innermost region. The regions around it include it, as they include
  * its time. Fails with -EINVAL outside any region. */
 TALLYHO_HOT_API int tallyho_region_work(uint64_t flops, uint64_t bytes);
+
+/* The same, saying which peak to hold the work against: that of its precision, on the `threads`
+ * that shared it while the caller waited or took part (0 means 1). tallyho_region_work() declares
+ * double precision on one thread. Threads that each declare their own share give 1. */
+TALLYHO_HOT_API int tallyho_region_work_as(uint64_t flops, uint64_t bytes,
+                                           tallyho_precision precision, unsigned threads);
 
 /* Counts `events` in every region, as well as those in $TALLYHO_EVENTS. Fails with -EBUSY after
  * the first region has begun. */
@@ -490,6 +501,8 @@ static __inline__ __attribute__((always_inline)) int tallyho_disabled_(size_t un
 #define tallyho_region_begin_at(site, name) tallyho_disabled_(sizeof(*(site)) + sizeof((name)[0]))
 #define tallyho_region_end_at(site, name) tallyho_disabled_(sizeof(*(site)) + sizeof((name)[0]))
 #define tallyho_region_work(flops, bytes) tallyho_disabled_(sizeof(flops) + sizeof(bytes))
+#define tallyho_region_work_as(flops, bytes, precision, threads)                                   \
+    tallyho_disabled_(sizeof(flops) + sizeof(bytes) + sizeof(precision) + sizeof(threads))
 #define tallyho_regions_add_events(events) tallyho_disabled_(sizeof((events)[0]))
 #define tallyho_regions_write(stream, format) tallyho_disabled_(sizeof(!(stream)) + sizeof(format))
 #define tallyho_regions_save(path) tallyho_disabled_(sizeof((path)[0]))

@@ -66,10 +66,10 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
         total.ticks += side->ticks;
-        total.declared.flops += side->declared.flops;
-        total.declared.bytes += side->declared.bytes;
-        has_flops |= part->inclusive.declared.flops > 0;
-        has_bytes |= part->inclusive.declared.bytes > 0;
+        total.declared.all.flops += side->declared.all.flops;
+        total.declared.all.bytes += side->declared.all.bytes;
+        has_flops |= part->inclusive.declared.all.flops > 0;
+        has_bytes |= part->inclusive.declared.all.bytes > 0;
         is_translated |= part->thread->is_translated;
         add_events(&events, part->thread, side->words);
     }
@@ -86,9 +86,9 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     for (struct th_count *at = figures->counts; at < figures->counts + figures->count; at++)
         at->is_under_translation = is_translated && th_origin_feels_translation(at->origin);
     if (has_flops)
-        put_declared_flops(figures, total.declared.flops);
+        put_declared_flops(figures, total.declared.all.flops);
     if (has_bytes)
-        put(figures, "bytes", ORIGIN_DECLARED, UNIT_BYTES, total.declared.bytes);
+        put(figures, "bytes", ORIGIN_DECLARED, UNIT_BYTES, total.declared.all.bytes);
 }
 
 void th_figures_percentiles(const struct th_part *parts, size_t part_count,

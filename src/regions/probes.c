@@ -168,7 +168,9 @@ static __attribute__((noinline)) int end_generally(tallyho_site *site, const cha
     return run_generally(end, &(struct probe){.site = site, .name = name});
 }
 
-static __attribute__((noinline)) int declare_generally(struct th_work work) {
+static __attribute__((noinline)) int declare_generally(uint64_t flops, uint64_t bytes,
+                                                       bool is_single, unsigned threads) {
+    struct th_work work = {flops, bytes, is_single, threads};
     return is_finishing_for_parent() ? 0 : run_generally(declare, &(struct probe){.work = work});
 }
 
@@ -218,10 +220,27 @@ void tallyho_scope_end(tallyho_site *scope) {
         tallyho_region_end_at(scope, NULL);
 }
 
-int tallyho_region_work(uint64_t flops, uint64_t bytes) {
+ALWAYS_INLINE int declare_work(uint64_t flops, uint64_t bytes, bool is_single, unsigned threads) {
     struct th_thread *thread = th_self;
-    if (!is_quick(thread) || !thread->top->id)
-        return declare_generally((struct th_work){flops, bytes});
-    th_thread_declare(thread, (struct th_work){flops, bytes});
+    if (UNLIKELY(!is_quick(thread) || !thread->top->id))
+        return declare_generally(flops, bytes, is_single, threads);
+    th_thread_declare(thread, (struct th_work){flops, bytes, is_single, threads});
     return 0;
+}
+
+int tallyho_region_work(uint64_t flops, uint64_t bytes) {
+    return declare_work(flops, bytes, false, 1);
+}
+
+static COLD int fail_precision(tallyho_precision precision) {
+    return FAIL(EINVAL,
+                "%d is not a precision; use TALLYHO_PRECISION_DOUBLE or TALLYHO_PRECISION_SINGLE",
+                (int)precision);
+}
+
+int tallyho_region_work_as(uint64_t flops, uint64_t bytes, tallyho_precision precision,
+                           unsigned threads) {
+    if (UNLIKELY((unsigned)precision > TALLYHO_PRECISION_SINGLE))
+        return fail_precision(precision);
+    return declare_work(flops, bytes, precision == TALLYHO_PRECISION_SINGLE, threads);
 }

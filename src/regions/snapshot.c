@@ -99,15 +99,21 @@ static uint64_t ticks_of(const struct job *job, th_tally tally) {
     return total_of(tally, MAX(until, last_probe));
 }
 
-static struct th_side copy_side(const struct job *job, th_tally ticks, const struct th_work *work,
-                                const th_tally *tallies) {
+static struct th_amount copy_amount(const struct th_amount *amount) {
+    return (struct th_amount){LOAD(amount->flops), LOAD(amount->bytes), LOAD(amount->single_flops)};
+}
+
+static struct th_side copy_side(const struct job *job, th_tally ticks,
+                                const struct th_declared *work, const th_tally *tallies) {
     struct th_side side = {.ticks = ticks_of(job, ticks)};
     uint64_t *words =
         word_count(job) ? allocate(job->snapshot, word_count(job) * sizeof *words) : NULL;
     side.words = words;
     if (job->cleared_at)
         return side;
-    side.declared = (struct th_work){LOAD(work->flops), LOAD(work->bytes)};
+    side.declared = (struct th_declared){copy_amount(&work->all), LOAD(work->largest_bytes),
+                                         copy_amount(&work->parallel), LOAD(work->per_thread),
+                                         LOAD(work->most_threads)};
     for (size_t i = 0; words && i < word_count(job); i++) {
         th_tally tally = ACQUIRE(tallies[i]);
         words[i] = total_of(tally, LOAD(job->last_words[i]) + READING_BIAS);

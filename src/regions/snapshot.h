@@ -31,7 +31,7 @@ struct th_thread_copy {
 /* What a region did with everything inside it, or by itself. */
 struct th_side {
     uint64_t ticks;
-    struct th_work declared;
+    struct th_declared declared;
     const uint64_t *words;
 };
 

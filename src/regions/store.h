@@ -13,7 +13,7 @@
 
 #include <tallyho.h>
 
-enum { STORE_VERSION = 1, CACHE_LINE = 64 };
+enum { STORE_VERSION = 2, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */
@@ -30,8 +30,25 @@ static inline bool th_tally_is_open(th_tally tally) {
     return (int64_t)tally < 0;
 }
 
+/* One declaration. */
 struct th_work {
     uint64_t flops, bytes;
+    bool is_single;
+    unsigned threads; /* 0 means 1 */
+};
+
+struct th_amount {
+    uint64_t flops, bytes;
+    uint64_t single_flops; /* a part of `flops` */
+};
+
+/* A sum of declarations. It has only integers, since a probe must not add to counted flops. */
+struct th_declared {
+    struct th_amount all;
+    uint64_t largest_bytes;    /* in one declaration */
+    struct th_amount parallel; /* the part of `all` that several threads shared */
+    uint64_t per_thread;       /* that part's flops and bytes, each call's divided by its threads */
+    uint64_t most_threads;
 };
 
 /* One region on one thread. A probe that only times touches just its first cache line. */
@@ -56,7 +73,7 @@ struct th_record {
     uint32_t cut_short;       /* calls that were ended for it */
     uint32_t earlier_threads; /* that made calls and ended, before this one took over */
     struct th_histogram *histogram;
-    struct th_work declared_inclusive, declared_exclusive;
+    struct th_declared declared_inclusive, declared_exclusive;
     th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
 };
 

@@ -168,6 +168,20 @@ static void turn_events(struct th_thread *thread, struct th_record *record, enum
     }
 }
 
+static void clear_amount(struct th_amount *amount) {
+    STORE(amount->flops, 0);
+    STORE(amount->bytes, 0);
+    STORE(amount->single_flops, 0);
+}
+
+static void clear_declared(struct th_declared *declared) {
+    clear_amount(&declared->all);
+    clear_amount(&declared->parallel);
+    STORE(declared->largest_bytes, 0);
+    STORE(declared->per_thread, 0);
+    STORE(declared->most_threads, 0);
+}
+
 static void clear_record(struct th_thread *thread, struct th_record *record, uint64_t when) {
     bool is_open = record->depth > 0, is_innermost = record == thread->top->record;
     STORE(record->inclusive, is_open ? TALLY_OPENED(0, when) : 0);
@@ -178,10 +192,8 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
     STORE(record->stray_ends, 0);
     STORE(record->cut_short, 0);
     STORE(record->earlier_threads, 0);
-    STORE(record->declared_inclusive.flops, 0);
-    STORE(record->declared_inclusive.bytes, 0);
-    STORE(record->declared_exclusive.flops, 0);
-    STORE(record->declared_exclusive.bytes, 0);
+    clear_declared(&record->declared_inclusive);
+    clear_declared(&record->declared_exclusive);
     for (size_t i = 0; i < record->span; i++)
         STORE(record->buckets[i], 0);
     for (size_t i = 0; i < 2 * word_count(thread); i++)
@@ -235,17 +247,4 @@ void th_thread_end(struct th_thread *thread) {
 void th_thread_cut_short(struct th_thread *thread) {
     ADD(thread->top->record->cut_short, 1);
     th_thread_end(thread);
-}
-
-static void add_work(struct th_work *total, struct th_work work) {
-    ADD(total->flops, work.flops);
-    ADD(total->bytes, work.bytes);
-}
-
-void th_thread_declare(struct th_thread *thread, struct th_work work) {
-    add_work(&thread->top->record->declared_exclusive, work);
-    for (struct th_frame *frame = thread->top; frame->id; frame--) {
-        frame -= frame->to_outermost;
-        add_work(&frame->record->declared_inclusive, work);
-    }
 }

@@ -120,7 +120,33 @@ void th_thread_end(struct th_thread *thread);
 /* Ends the innermost region, which the program has failed to. */
 void th_thread_cut_short(struct th_thread *thread);
 
-void th_thread_declare(struct th_thread *thread, struct th_work work);
+ALWAYS_INLINE void th_amount_add(struct th_amount *amount, struct th_work work) {
+    ADD(amount->flops, work.flops);
+    ADD(amount->bytes, work.bytes);
+    if (work.is_single)
+        ADD(amount->single_flops, work.flops);
+}
+
+ALWAYS_INLINE void th_declared_add(struct th_declared *total, struct th_work work) {
+    th_amount_add(&total->all, work);
+    if (UNLIKELY(work.bytes > total->largest_bytes))
+        STORE(total->largest_bytes, work.bytes);
+    if (LIKELY(work.threads <= 1))
+        return;
+    th_amount_add(&total->parallel, work);
+    ADD(total->per_thread, (work.flops + work.bytes) / work.threads);
+    if (work.threads > total->most_threads)
+        STORE(total->most_threads, work.threads);
+}
+
+/* A region must be open. */
+ALWAYS_INLINE void th_thread_declare(struct th_thread *thread, struct th_work work) {
+    th_declared_add(&thread->top->record->declared_exclusive, work);
+    for (struct th_frame *frame = thread->top; frame->id; frame--) {
+        frame -= frame->to_outermost;
+        th_declared_add(&frame->record->declared_inclusive, work);
+    }
+}
 
 static inline size_t th_thread_depth(const struct th_thread *thread) {
     return (size_t)(thread->top - (struct th_frame *)thread->frame_pages.start);

@@ -21,6 +21,7 @@ static int use_everything(const char *only_for_a_region, uint64_t amount, int si
     if (evaluations == 0)
         TALLYHO_END("literal");
     tallyho_region_work(amount, amount);
+    tallyho_region_work_as(amount, amount, TALLYHO_PRECISION_SINGLE, 2);
     tallyho_region_begin(evaluated());
     tallyho_region_begin_at(&site, evaluated());
     return tallyho_region_end_at(&site, "name") + tallyho_region_end("name") +
