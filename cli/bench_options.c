@@ -232,6 +232,8 @@ static int check(const struct bench_options *options) {
         return FAIL(EINVAL, "bench needs a command, as in `tallyho bench 'gzip -kf big.txt'`");
     if (options->runner.runs && (options->runner.budget_ns || options->runner.precision > 0))
         return FAIL(EINVAL, "--runs fixes the number of runs; leave out --budget and --precision");
+    if (options->shell && count > 1 && th_word_is_shell(options->commands[0]))
+        return FAIL(EINVAL, "to choose the shell, write --shell=%s", options->commands[0]);
     if (options->names.count > count)
         return FAIL(EINVAL, "there are more names (%zu) than commands (%zu)", options->names.count,
                     count);

@@ -84,6 +84,7 @@ TEST(a_failure_shows_its_own_errors_and_keeps_the_runs_so_far) {
 
 TEST(failures_have_the_statuses_of_a_shell) {
     assert_contains(shell_expecting(127, "tallyho bench no-such-program").err, "cannot run");
+    assert_contains(shell_expecting(127, "tallyho bench -- touch nothing").err, "quote each");
     assert_contains(shell_expecting(126, "touch plain; tallyho bench ./plain").err, "denied");
     assert_contains(shell_expecting(137, "tallyho bench --ignore-failure --shell 'kill -9 $$'").err,
                     "SIGKILL");
@@ -110,7 +111,8 @@ TEST(bad_options_are_refused_before_any_run) {
                                            {"-o no/r.json", "cannot write"},
                                            {"--cpu 8000", "8000"},
                                            {"'ls | wc'", "--shell"},
-                                           {"--run-count 3", "no option"}};
+                                           {"--run-count 3", "no option"},
+                                           {"--shell bash", "--shell=bash"}};
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_contains(shell_expecting(125, "tallyho bench %s 'touch ran'", cases[i][0]).err,
                         cases[i][1]);

@@ -4,6 +4,7 @@
 #include "support/spin.h"
 #include "support/translation.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 static json_t *bench(const char *arguments) {
@@ -65,6 +66,15 @@ TEST(only_translated_runs_have_fixed_addresses_unless_asked) {
     assert_string_equal(shell_expecting(0, line, "--aslr off").out, "00040000\n00040000\n");
 }
 
+TEST(translated_runs_are_pinned_too) {
+    need_translated_commands();
+    struct outcome outcome = shell_expecting(
+        0, "tallyho bench -r1 -w0 --translate always --show-output --cpu %d 'bench_work cpus'",
+        sched_getcpu());
+    assert_int_equal(occurrences(outcome.out, "priority"), 2);
+    assert_int_equal(occurrences(outcome.out, "cpu "), 2);
+}
+
 TEST(a_chosen_cache_model_is_used_and_recorded) {
     need_translated_commands();
     json_t *result = bench("-r2 --translate auto -e l1d-misses --cache-model l1d=8K/2 true");
@@ -103,6 +113,7 @@ int main(void) {
         cmocka_unit_test(a_missing_count_has_its_reason),
         cmocka_unit_test(translated_counts_are_exact_and_times_stay_native),
         cmocka_unit_test(only_translated_runs_have_fixed_addresses_unless_asked),
+        cmocka_unit_test(translated_runs_are_pinned_too),
         cmocka_unit_test(a_chosen_cache_model_is_used_and_recorded),
         cmocka_unit_test(regions_are_compared_and_print_no_tables_of_their_own),
         cmocka_unit_test(regions_count_in_translated_runs_and_do_not_slow_timed_ones),

@@ -86,13 +86,19 @@ void th_child_start(struct th_children *children) {
     th_launcher_start(&children->launcher);
 }
 
-static bool has_ended(struct th_children *children, uint64_t age_ns) {
+/* The stamp comes after the end is known, since we can be preempted at any point, and before the
+ * work of reaping. */
+static bool has_ended(struct th_children *children, uint64_t start_ns) {
     struct th_command *command = &children->command;
     siginfo_t ending = {0};
     waitid(P_PID, (id_t)command->pid, &ending, WEXITED | WNOHANG | WNOWAIT | __WALL);
-    if (ending.si_pid && age_ns >= LONG_RUN_NS)
+    children->end = th_stamp_now();
+    if (ending.si_pid && children->end.ns - start_ns >= LONG_RUN_NS)
         children->migrations = th_noise_migrations(command->pid);
-    if (!th_command_reap(command) && ending.si_pid) /* it never got as far as exec */
+    bool is_reaped = th_command_reap(command);
+    if (is_reaped && !ending.si_pid)
+        children->end = th_stamp_now();
+    if (!is_reaped && ending.si_pid) /* it never got as far as exec */
         command->has_ended = waitpid(command->pid, &command->wait_status, WNOHANG | __WALL) > 0;
     return command->has_ended;
 }
@@ -109,10 +115,9 @@ static int await_end(struct th_children *children, uint64_t timeout_ns, siginfo_
     for (uint64_t age_ns = 0; age_ns < limit_ns;) {
         if (await_signal(children, MIN(limit_ns - age_ns, TIDY_EVERY_NS), signal))
             return FAIL(EINTR, "interrupted");
-        children->end = th_stamp_now();
-        age_ns = children->end.ns - start_ns;
-        if (has_ended(children, age_ns))
+        if (has_ended(children, start_ns))
             return 0;
+        age_ns = children->end.ns - start_ns;
         drop_old_errors(children->launcher.errors);
     }
     return FAIL(ETIMEDOUT, "timed out");

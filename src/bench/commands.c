@@ -29,8 +29,8 @@ static char *find_program(const char *name) {
     return NULL;
 }
 
-static int fail_to_start(struct th_commands *commands, const char *program) {
-    const struct th_launch_outcome *outcome = &commands->children.outcome;
+static int fail_to_start(struct th_commands *commands, const char *program,
+                         const struct th_launch_outcome *outcome) {
     const char *cause = th_error_words(outcome->error);
     if (outcome->bad_file)
         return FAIL(EIO, "cannot open \"%s\" for the command: %s", outcome->bad_file, cause);
@@ -72,7 +72,7 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     if (status < 0)
         return status;
     if (commands->children.outcome.error)
-        return fail_to_start(commands, job->program);
+        return fail_to_start(commands, job->program, &commands->children.outcome);
     int ending = commands->children.command.wait_status;
     if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
         return fail_with_status(commands, job->what, job->text);
@@ -166,7 +166,8 @@ static int run_metered(struct th_commands *commands, const struct th_meter *mete
     return await_job(commands, job) ?: th_meter_read(meter, words + meter->layout->word_count);
 }
 
-/* The child is waiting. A new process's cache model starts empty, so needs no flush. */
+/* The child is waiting. A new process's cache model starts empty, so needs no flush. But it is
+ * pinned in every pass, since a program may start a thread for each of its CPUs. */
 static int measure(struct th_commands *commands, const struct th_timed_command *command,
                    const struct th_pass *pass, struct th_run *run) {
     struct th_command *child = &commands->children.command;
@@ -185,8 +186,9 @@ static int measure(struct th_commands *commands, const struct th_timed_command *
     uint64_t *words = calloc(2 * meter.layout->word_count + 1, sizeof *words);
     status = words ? 0 : FAIL_MEMORY();
     if (status == 0 && !is_translated)
-        status = tallyho_conditions_prepare(commands->runner.conditions)
-                     ?: th_conditions_apply_to(commands->runner.conditions, child->pid);
+        status = tallyho_conditions_prepare(commands->runner.conditions);
+    if (status == 0)
+        status = th_conditions_apply_to(commands->runner.conditions, child->pid);
     status = status ?: run_metered(commands, &meter, &job, words);
     if (status == 0)
         take_figures(commands, &events, meter.layout, words, run);
@@ -253,9 +255,24 @@ static void settle_addresses(struct th_commands *commands) {
                         json_boolean(!settings->fixes_native_addresses));
 }
 
+/* One command that lacks its quotes looks like several, none of which should run. A preparation
+ * may be what builds the program. */
+static int check_programs(struct th_commands *commands) {
+    for (size_t i = 0; i < commands->count && commands->count > 1; i++) {
+        struct th_timed_command *command = &commands->each[i];
+        const char *name = command->words.each[0];
+        if (command->preparation.each)
+            continue;
+        command->program = find_program(name);
+        if (!command->program && (!strchr(name, '/') || access(name, F_OK) != 0))
+            return fail_to_start(commands, name, &(struct th_launch_outcome){.error = ENOENT});
+    }
+    return 0;
+}
+
 int th_commands_run(struct th_commands *commands) {
     settle_addresses(commands);
-    int status = th_runner_run(&commands->runner);
+    int status = check_programs(commands) ?: th_runner_run(&commands->runner);
     if (commands->failure_status)
         json_object_set_new(commands->runner.result, "exit_status",
                             json_integer(commands->failure_status));

@@ -212,14 +212,12 @@ char *th_sweep_fill(const struct th_sweep *sweep, size_t point, const char *text
 
 /* As in `sh -c SCRIPT` or `env A=1 bash -ec SCRIPT`. */
 static bool is_script(const struct th_words *words, size_t index) {
-    static const char *const shells[] = {"sh", "ash", "bash", "dash", "ksh", "zsh"};
     const char *option = index > 0 ? words->each[index - 1] : "";
     if (option[0] != '-' || option[1] == '-' || !strchr(option, 'c'))
         return false;
     for (size_t i = 0; i < index; i++)
-        for (size_t j = 0; j < LENGTH(shells); j++)
-            if (strcmp(basename(words->each[i]), shells[j]) == 0)
-                return true;
+        if (th_word_is_shell(words->each[i]))
+            return true;
     return false;
 }
 

@@ -109,3 +109,11 @@ int th_words_split(struct th_words *words, const char *text) {
     free(word);
     return status;
 }
+
+bool th_word_is_shell(const char *word) {
+    static const char *const shells[] = {"sh", "ash", "bash", "dash", "ksh", "zsh"};
+    for (size_t i = 0; i < LENGTH(shells) && !strpbrk(word, BLANKS); i++)
+        if (strcmp(basename(word), shells[i]) == 0)
+            return true;
+    return false;
+}

@@ -17,3 +17,6 @@ int th_words_add(struct th_words *words, char *word);
 int th_words_split(struct th_words *words, const char *text);
 
 void th_words_free(struct th_words *words);
+
+/* Whether it is the name or path of sh, or of a well-known shell like it. */
+bool th_word_is_shell(const char *word);
