@@ -19,7 +19,8 @@
 
 enum {
     WATCHDOG_PRIORITY = PROMOTED_PRIORITY + 1,
-    STARVED_TICKS = 7,   /* well over the second within which the kernel would give it a turn */
+    /* The kernel's periods of 1 s are not aligned with a run, so its first gap may take 1.9 s. */
+    STARVED_TICKS = 12,
     MAX_RESTORED = 2048, /* threads; any more stay demoted after a breather */
 };
 

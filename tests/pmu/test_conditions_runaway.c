@@ -56,7 +56,7 @@ static void the_kernels_throttle_needs_no_breather(void **state) {
     need_vm();
     tallyho_conditions *conditions;
     assert_int_equal(tallyho_conditions_enter(&conditions, OPTIONS(.realtime = 1)), 0);
-    for (time_t end = time(NULL) + 4; time(NULL) < end;)
+    for (time_t end = time(NULL) + 5; time(NULL) < end;)
         for (volatile int turns = 0; turns < 1000000; turns++)
             continue;
     json_auto_t *result = json_object();
