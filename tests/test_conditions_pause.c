@@ -1,5 +1,6 @@
 /* Which processes are paused, and which are refused. Guards are tried only on our own children. */
 #include "conditions/conditions.h"
+#include "conditions/tasks.h"
 #include "machine/processes.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
@@ -97,6 +98,8 @@ static void one_that_is_blocked_stops_when_it_wakes(void **state) {
     sleeper = start_child(wait_for_a_child);
     pid_t child = 0;
     assert_soon((child = child_named(sleeper, "test_conditions")) && state_of(sleeper) == 'D');
+    if (th_task_thread_states(sleeper).going > 1)
+        skip_because("a sanitizer has added a thread, which is not blocked");
     enter(text_of("%d", sleeper));
     kill(child, SIGKILL);
     assert_soon(news_of(sleeper) == CLD_STOPPED);

@@ -26,6 +26,7 @@ static inline int th_cpus_count(const struct th_cpus *cpus) {
 /* The first one above `cpu`, or -1. */
 int th_cpus_next(const struct th_cpus *cpus, int cpu);
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `cpu` is a name to declare
 #define FOR_EACH_CPU(cpu, cpus) for (int cpu = -1; ((cpu) = th_cpus_next(cpus, cpu)) >= 0;)
 
 /* Reads a list such as "0-3,8", "0 2" or "0-7:2". */

@@ -41,15 +41,15 @@ static struct th_load read_load(const struct th_noise *noise) {
     return th_load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
 }
 
-int th_noise_open_at(struct th_noise **result, const tallyho_conditions *conditions,
+int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditions,
                      const char *root) {
-    struct th_noise *noise = *result = malloc(sizeof *noise);
-    if (!noise)
+    *noise = malloc(sizeof **noise);
+    if (!*noise)
         return FAIL_MEMORY();
-    *noise = (struct th_noise){
+    **noise = (struct th_noise){
         .conditions = conditions, .root = root, .processes = th_load_by_process()};
-    th_load_find_siblings(root, th_conditions_cpus(conditions), &noise->siblings);
-    noise->start = read_load(noise);
+    th_load_find_siblings(root, th_conditions_cpus(conditions), &(*noise)->siblings);
+    (*noise)->start = read_load(*noise);
     return 0;
 }
 

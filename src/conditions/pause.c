@@ -180,8 +180,8 @@ int th_pause_renew(const struct th_pause *pause) {
                         th_error_words(code));
         if (waited_us >= PATIENCE_MS * 1000)
             return FAIL(ETIMEDOUT,
-                        "cannot pause process %d (%s): it has not stopped in %d s; it may be "
-                        "frozen, or starved of CPU time",
+                        "cannot pause process %d (%s): it has not stopped in %d s; its main thread "
+                        "may be blocked in the kernel, or starved of CPU time",
                         process->pid, process->name, PATIENCE_MS / 1000);
         usleep(nap_us);
     }
