@@ -8,6 +8,8 @@
 
 enum { KIB = 1024, MIB = KIB * KIB, MOST_LINES = 1 << 25 };
 
+#define BETWEEN_LEVELS ",; \t\r\n"
+
 const char *const th_level_names[TR_LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
 
 /* For levels that the user leaves out, which must be the same on every machine. */
@@ -42,9 +44,11 @@ static int check_shape(enum tr_level level, uint64_t lines, uint64_t ways) {
 }
 
 static int find_level(const char *name) {
-    static const char *const synonyms[TR_LEVELS] = {"l1", "i1", "l2", "l3", "tlb"};
+    static const char *const synonyms[TR_LEVELS] = {"l1", "l1i", "l2", "l3", "tlb"};
+    static const char *const cachegrinds[TR_LEVELS] = {"d1", "i1", "l2", "ll", "dtlb"};
     for (int level = 0; level < TR_LEVELS; level++)
-        if (th_same_name(name, th_level_names[level]) || th_same_name(name, synonyms[level]))
+        if (th_same_name(name, th_level_names[level]) || th_same_name(name, synonyms[level]) ||
+            th_same_name(name, cachegrinds[level]))
             return level;
     return FAIL(EINVAL, "the levels are l1d, l1i, l2, llc and dtlb");
 }
@@ -67,32 +71,42 @@ static int read_level(struct tr_geometry *given, char *rest) {
     return check_shape((enum tr_level)level, size / unit, ways);
 }
 
-static int check_order(const struct tr_geometry *given, const char *what) {
+static int fill_in(struct tr_geometry *geometry, const char *what) {
+    const struct tr_geometry given = *geometry;
+    for (enum tr_level level = 0; level < TR_LEVELS; level++)
+        if (!given.of[level].lines)
+            geometry->of[level] = standard.of[level];
     for (enum tr_level outer = TR_L2; outer <= TR_LLC; outer++)
         for (enum tr_level inner = TR_L1D; inner < outer; inner++)
-            if (given->of[outer].lines && given->of[outer].lines < given->of[inner].lines)
-                return FAIL(EINVAL, "%s: %s is smaller than %s, which it lies behind", what,
-                            th_level_names[outer], th_level_names[inner]);
+            if (geometry->of[outer].lines < geometry->of[inner].lines)
+                return FAIL(EINVAL, "%s: %s is smaller than %s, which it lies behind, in %s%s",
+                            what, th_level_names[outer], th_level_names[inner],
+                            th_geometry_text(geometry).text,
+                            given.of[outer].lines && given.of[inner].lines ? "" : "; give both");
     return 0;
 }
 
+/* Spaces may be inside a level, or between two. */
+static size_t level_length(const char *text) {
+    size_t length = strcspn(text, "/,;\n");
+    if (text[length] != '/')
+        return length;
+    length += 1 + strspn(text + length + 1, " \t");
+    return length + strcspn(text + length, BETWEEN_LEVELS);
+}
+
 static int parse(struct tr_geometry *geometry, const char *what, const char *text) {
-    static const char between[] = ", \t\r\n";
-    if (!text[strspn(text, between)])
+    if (!text[strspn(text, BETWEEN_LEVELS)])
         return FAIL(EINVAL, "%s is empty; write it as in l1d=32K/8,l2=512K/8,llc=8M/16", what);
-    for (size_t length; *(text += strspn(text, between)); text += length) {
+    for (size_t length; *(text += strspn(text, BETWEEN_LEVELS)); text += length) {
         char item[64];
-        length = strcspn(text, ",\n");
+        length = level_length(text);
         snprintf(item, sizeof item, "%.*s", (int)MIN(length, sizeof item), text);
         if (length >= sizeof item || read_level(geometry, item) < 0)
             return FAIL(EINVAL, "%s: \"%.*s\" is refused: %s", what, (int)MIN(length, sizeof item),
                         text, length < sizeof item ? tallyho_error() : "it is too long");
     }
-    int status = check_order(geometry, what);
-    for (enum tr_level level = 0; level < TR_LEVELS; level++)
-        if (!geometry->of[level].lines)
-            geometry->of[level] = standard.of[level];
-    return status;
+    return fill_in(geometry, what);
 }
 
 int th_cache_model_choose(struct th_cache_model *model, const char *what, const char *text) {
