@@ -9,11 +9,11 @@ FAST_THREAD_LOCAL unsigned th_current_stay = 1;
 
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen) {
     *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_seat(),
-                             .has_model = settings->wanted & TR_MODELLED};
+                             .modelled = settings->wanted & TR_MODELLED};
     const char *obstacle = th_translator_hold(settings);
     if (obstacle)
         return FAIL(EOPNOTSUPP, "%s", obstacle);
-    if (!hold->has_model)
+    if (!hold->modelled)
         return 0;
     struct tr_model model = {settings->wanted, settings->geometry};
     tr_ask(TR_HOLD_MODEL, (uintptr_t)&model);
@@ -39,7 +39,7 @@ bool th_hold_is_ours(const struct th_hold *hold) {
 void th_hold_release(const struct th_hold *hold) {
     if (!th_hold_is_ours(hold))
         return;
-    if (hold->has_model)
-        tr_ask(TR_RELEASE_MODEL, 0);
+    if (hold->modelled)
+        tr_ask(TR_RELEASE_MODEL, hold->modelled);
     tr_ask(TR_RELEASE, 0);
 }

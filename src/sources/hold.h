@@ -8,8 +8,8 @@
 
 struct th_hold {
     pthread_t thread;
-    unsigned stay; /* the thread's, when it was taken; 0 once it is of no use */
-    bool has_model;
+    unsigned stay;     /* the thread's, when it was taken; 0 once it is of no use */
+    uint32_t modelled; /* the events that it needs a model for */
 };
 
 /* Counts the times that this thread has begun to be translated. If it had to stop, the counters of

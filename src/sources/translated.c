@@ -106,7 +106,7 @@ static int read_translated(struct th_source *base, uint64_t *words) {
     const struct tr_seat *seat = th_hold_seat(&source->hold);
     if (!seat && !source->command)
         return FAIL(ENODATA, "cannot read the counters: %s", th_translator_own_loss());
-    if (source->command || source->hold.has_model)
+    if (source->command || source->hold.modelled)
         return read_at_once(source, words);
     for (size_t i = 0; i < source->word_count; i++) {
         uint64_t total = 0;

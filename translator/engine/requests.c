@@ -59,20 +59,26 @@ void request_end_handler(struct thread *thread, uint64_t context) {
 static bool hold_model(struct tracer *tracer, struct tr_model *model) {
     if (!tracer_model(tracer, model->wanted, &model->geometry))
         return false;
-    tracer->model_holds++;
+    tracer->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
+    tracer->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
     if (tracer->hierarchy)
         model->geometry = tracer->hierarchy->geometry;
     return true;
 }
 
-/* What `tallyho stat` has asked for stays. */
-static void release_model(struct tracer *tracer) {
-    if (tracer->model_holds == 0 || --tracer->model_holds > 0)
-        return;
-    tracer->wanted = engine.board->wanted & TR_MODELLED;
-    if (!(tracer->wanted & TR_BRANCH_MISSES))
+/* Returns whether that was the last hold on a model that `tallyho stat` has not asked for. */
+static bool let_go(struct tracer *tracer, uint32_t *holds, uint32_t events) {
+    if (*holds == 0 || --*holds > 0)
+        return false;
+    tracer->wanted &= ~events | engine.board->wanted;
+    return !(tracer->wanted & events);
+}
+
+/* `held` are the events that the hold was for. */
+static void release_model(struct tracer *tracer, uint32_t held) {
+    if (held & TR_BRANCH_MISSES && let_go(tracer, &tracer->predictor_holds, TR_BRANCH_MISSES))
         memset(&tracer->predictor, 0, sizeof tracer->predictor);
-    if (!(tracer->wanted & TR_CACHE_EVENTS)) {
+    if (held & TR_CACHE_EVENTS && let_go(tracer, &tracer->cache_holds, TR_CACHE_EVENTS)) {
         hierarchy_free(tracer->hierarchy);
         tracer->hierarchy = NULL;
     }
@@ -103,7 +109,7 @@ static enum outcome change_tracer(struct thread *thread, enum tr_request request
     if (request == TR_HOLD_MODEL && !hold_model(thread->tracer, argument))
         return HAS_NO_MEMORY;
     if (request == TR_RELEASE_MODEL)
-        release_model(thread->tracer);
+        release_model(thread->tracer, (uint32_t)(uintptr_t)argument);
     if (request == TR_START_SAMPLING)
         start_sampling(thread->tracer, argument);
     if (request == TR_STOP_SAMPLING)

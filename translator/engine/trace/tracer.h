@@ -19,7 +19,7 @@ struct tracer {
     /* A weighed event's total grows only while a sampler needs it. */
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
-    uint32_t wanted, model_holds;
+    uint32_t wanted, cache_holds, predictor_holds;
     struct hierarchy *hierarchy; /* or NULL */
 
     size_t sampler_count;
