@@ -7,7 +7,7 @@ static int8_t number_of(ZydisRegister name) {
     return (int8_t)(is_general ? (int)(name - ZYDIS_REGISTER_EAX) % REGISTERS : NO_REGISTER);
 }
 
-static struct address address_of(const struct instruction *instruction,
+static struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
                                  const ZydisDecodedOperand *operand) {
     struct address address = {
         number_of(operand->mem.base),     number_of(operand->mem.index),
@@ -19,7 +19,11 @@ static struct address address_of(const struct instruction *instruction,
         address.is_short = false;
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) /* a push */
             address.displacement = -(int64_t)(operand->size / 8);
+    } else if (mnemonic == ZYDIS_MNEMONIC_POP && address.base == RSP) { /* it has moved by then */
+        address.displacement += operand->size / 8;
     }
+    if (address.is_short && address.base == NO_REGISTER && address.index == NO_REGISTER)
+        address.displacement = (uint32_t)address.displacement;
     return address;
 }
 
@@ -77,7 +81,7 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
                 (use_of(at) == USE_WRITE) != stores || accesses->count == LENGTH(accesses->each))
                 continue;
             struct access *access = &accesses->each[accesses->count++];
-            *access = (struct access){address_of(instruction, at),
+            *access = (struct access){address_of(instruction, decoded.mnemonic, at),
                                       evicts(&decoded, at) ? ENTRY_EVICT : ENTRY_ACCESS, use_of(at),
                                       .bytes = MIN(MAX(at->size / 8U, 1), 1024)};
             find_lanes(access, instruction, at);
