@@ -96,10 +96,13 @@ static void add_stack(const struct reading *reading, size_t number, uint64_t sam
     th_profile_add(reading->profile, TRACK_BEST, frames, depth, samples);
 }
 
-static void read_lines(const struct reading *reading) {
+/* Returns all the samples of code. */
+static uint64_t read_lines(const struct reading *reading) {
+    uint64_t total = 0;
     for (size_t number = 1; number < reading->line_count; number++) {
         const struct tr_line *line = &reading->ledger->lines[number];
         uint64_t samples = LOAD(line->value);
+        total += line->kind == TR_LINE_CODE ? samples : 0;
         if (samples && line->kind == TR_LINE_CODE && reading->known && reading->nowhere)
             add_stack(reading, number, samples);
         else if (samples && line->kind == TR_LINE_CODE)
@@ -107,9 +110,11 @@ static void read_lines(const struct reading *reading) {
         else if (samples && line->kind == TR_LINE_DATA && reading->known && reading->nowhere)
             th_profile_add_data(reading->profile, place_of(reading, number), samples);
     }
+    return total;
 }
 
-static void read_ledger(const struct translated_sampler *self) {
+/* Returns the samples that were taken, with those that were lost. */
+static uint64_t read_ledger(const struct translated_sampler *self) {
     struct th_profile_facts *facts = &self->profile->facts;
     struct reading reading = {.profile = self->profile};
     reading.ledger = th_translator_ledger(self->command, &reading.line_count);
@@ -117,7 +122,7 @@ static void read_ledger(const struct translated_sampler *self) {
         MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
     reading.known = calloc(reading.line_count, sizeof *reading.known);
     reading.nowhere = th_space_new(self->profile->modules, 0);
-    read_lines(&reading);
+    uint64_t taken = read_lines(&reading) + reading.ledger->lost;
     for (size_t i = 0; reading.known && i < reading.line_count; i++)
         th_space_free(reading.known[i].space);
     th_space_free(reading.nowhere);
@@ -130,6 +135,15 @@ static void read_ledger(const struct translated_sampler *self) {
     if (reading.ledger->lost_data)
         th_facts_note(facts, "the data addresses of %ju samples did not fit; use a longer period",
                       (uintmax_t)reading.ledger->lost_data);
+    return taken;
+}
+
+/* With a period of 1, the count shows how many were still in the traces of killed threads. */
+static void note_unreplayed(struct th_profile_facts *facts, uint64_t count, uint64_t taken) {
+    if (facts->period != 1 || count <= taken)
+        return;
+    facts->lost += count - taken;
+    th_facts_note(facts, "a thread that is killed as it runs loses its last samples");
 }
 
 static struct th_count finish(struct th_sampler *sampler) {
@@ -137,11 +151,14 @@ static struct th_count finish(struct th_sampler *sampler) {
     const struct th_profile_facts *facts = &self->profile->facts;
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = th_translator_totals(self->command, totals);
-    read_ledger(self);
+    uint64_t taken = read_ledger(self);
     th_definition_note(self->plan.definition, &facts->geometry, self->note, sizeof self->note);
-    if (!loss)
+    if (!loss) {
+        uint64_t count = tr_sum_of(self->plan.definition->sum, totals);
+        note_unreplayed(&self->profile->facts, count, taken);
         return (struct th_count){facts->event, self->note, facts->origin, facts->unit,
-                                 .value = tr_sum_of(self->plan.definition->sum, totals)};
+                                 .value = count};
+    }
     snprintf(self->note, sizeof self->note, "%s", loss);
     th_facts_note(&self->profile->facts, "it is incomplete: %s", loss);
     return (struct th_count){facts->event, self->note, ORIGIN_UNAVAILABLE, .unit = facts->unit};
