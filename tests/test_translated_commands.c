@@ -145,6 +145,31 @@ static void tasks_and_changing_code_look_native(void **state) {
     assert_same_output("witness_tasks", "TALLYHO_TRANSLATE=always ", " count");
 }
 
+/* Traced code is larger, so a cache of this size is flushed often. */
+static void assert_unchanged_when_traced(const char *witness, int cache_kib) {
+    static const char *const modes[][2] = {
+        {"stat -e load-stalls,fetch-stalls,branch-misses,instructions", "instructions"},
+        {"profile -e loads --period 1 -g", "loads"},
+        {"profile -e instructions --period 1009 -g", "instructions"}};
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        char prefix[256];
+        snprintf(prefix, sizeof prefix,
+                 "TALLYHO_CODE_CACHE_KIB=%d tallyho %s --translate always -o r.json ", cache_kib,
+                 modes[i][0]);
+        assert_same_output(witness, prefix, "");
+        assert_true(number_atf(load_result("r.json"), "counts/%s/value", modes[i][1]) > 0);
+    }
+}
+
+static void models_and_samples_cannot_be_seen_either(void **state) {
+    (void)state;
+    need_translated_commands();
+    assert_unchanged_when_traced("witness_signals", 256);
+    assert_unchanged_when_traced("witness_storm", 2048);
+    assert_unchanged_when_traced("witness_tasks", 512);
+    assert_unchanged_when_traced("sh -c 'seq 3000 | gzip | gzip -d | sort -r | sha256sum'", 49152);
+}
+
 static void a_full_cache_is_flushed(void **state) {
     (void)state;
     need_translated_commands();
@@ -250,6 +275,7 @@ int main(void) {
         cmocka_unit_test(signals_look_native),
         cmocka_unit_test(tasks_and_changing_code_look_native),
         cmocka_unit_test(a_memory_limit_gives_the_whole_count_or_none),
+        cmocka_unit_test(models_and_samples_cannot_be_seen_either),
         cmocka_unit_test(a_full_cache_is_flushed),
         cmocka_unit_test(real_programs_give_the_same_output),
         cmocka_unit_test(a_program_that_translates_itself_marks_the_commands_times),

@@ -167,6 +167,9 @@ static void put_sequence(struct writer *writer, int depth) {
     }
 }
 
+/* Copying it is quick, so that most signals find a run in the random code itself. */
+static uint8_t first_data[RANDOM_DATA_BYTES];
+
 void random_code_make(struct random_code *program, uint64_t seed, bool is_writable,
                       bool has_far_data) {
     size_t gap = has_far_data ? FAR_BYTES : RANDOM_CODE_BYTES;
@@ -177,6 +180,8 @@ void random_code_make(struct random_code *program, uint64_t seed, bool is_writab
     *program = (struct random_code){.code = code, .data = code + gap};
     mprotect(code, RANDOM_CODE_BYTES, PROT_READ | PROT_WRITE);
     mprotect(program->data, RANDOM_DATA_BYTES, PROT_READ | PROT_WRITE);
+    for (size_t i = 0; i < RANDOM_DATA_BYTES; i++)
+        first_data[i] = (uint8_t)(i / 64 * 37);
     struct writer writer = {program, code, seed};
     put_sequence(&writer, 3);
     PUT(&writer, 0xc3);
@@ -211,8 +216,7 @@ __asm__(
 void random_code_run(const struct random_code *program, bool is_stepped,
                      struct machine_state *state) {
     enum { TRAP_FLAG = 1 << 8 };
-    for (size_t i = 0; i < RANDOM_DATA_BYTES; i++)
-        program->data[i] = (uint8_t)(i / 64 * 37);
+    memcpy(program->data, first_data, RANDOM_DATA_BYTES);
     for (uint64_t i = 0; i < 16; i++)
         state->registers[i] = i * i * 0x0123456789abcdef;
     state->registers[15] = (uint64_t)program->data;
