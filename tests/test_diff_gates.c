@@ -25,6 +25,10 @@ static void gates_read_as_people_type_them(void **state) {
                   "'counts': {" FIGURE("cpu/event=60,umask=1/", 5, "hardware", "") "}");
     gate(0, "cpu/event=60,umask=1/=25");
     gate(1, "cpu/event=60,umask=1/=24");
+    write_results("'counts': {" FIGURE("cycles:u", 4, "hardware", "") "}",
+                  "'counts': {" FIGURE("cycles:u", 5, "hardware", "") "}");
+    gate(1, "PAPI_TOT_CYC=24");
+    gate(2, "cycles:k=24");
 }
 
 static void a_bad_gate_is_an_error(void **state) {

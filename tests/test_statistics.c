@@ -14,7 +14,7 @@ static void check_cut(struct th_cut cut, const double *chances, size_t numbers, 
     double real = 0;
     for (size_t i = 0; i < cut.rank; i++)
         real += 2 * chances[i];
-    assert_between(cut.rank, 1, (numbers + 1) / 2);
+    assert_between(2 * cut.rank, 2, numbers + 1);
     assert_true(cut.rank == 1 || cut.risk <= risk);
     assert_between(MIN(real, 1), 0, cut.risk * (1 + 1e-9));
     if (!is_exact) {

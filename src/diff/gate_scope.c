@@ -26,8 +26,9 @@ static json_t *values_of(const json_t *diff, const char *key) {
 static const char *find_name(json_t *names, const char *typed) {
     const char *name;
     json_t *value;
-    if (json_object_get(names, typed))
-        return typed;
+    void *exact = json_object_iter_at(names, typed);
+    if (exact)
+        return json_object_iter_key(exact);
     json_object_foreach (names, name, value)
         if (th_same_name(name, typed))
             return name;
@@ -53,23 +54,25 @@ static int fail_missing(const json_t *diff, json_t *events, const char *typed, b
                 typed, nearest.best);
 }
 
-/* The results' own spelling comes first, since they may be from a CPU whose events this one lacks.
- * perf's users write cycles:u for what is plain cycles here. */
+/* perf's users write cycles:u for what is plain cycles here. The kernel's figures are not so. */
+static const char *find_known(json_t *names, const struct th_event *event) {
+    char user_mode[EVENT_NAME_SIZE + 2];
+    snprintf(user_mode, sizeof user_mode, "%s:u", event->name);
+    const struct th_portable *plain = event->portable ? th_portable_find(event->portable) : NULL;
+    const char *found = find_name(names, event->name);
+    if (found || (plain && plain->quantity != QUANTITY_NONE))
+        return found;
+    return find_name(names, plain && event->modes == MODE_USER ? plain->name : user_mode);
+}
+
+/* The results' own spelling comes first: they may be from a CPU whose events this one lacks. */
 static int find_event(const json_t *diff, const char *typed, struct th_scope *scope) {
     json_auto_t *events = values_of(diff, "event");
     const char *found = find_name(events, typed);
     struct th_events known = {0};
     bool is_known = !found && th_events_add(&known, typed, false) == 0 && known.count == 1;
-    char user_mode[EVENT_NAME_SIZE + 2];
-    if (is_known) {
-        const struct th_event *event = known.each;
-        snprintf(user_mode, sizeof user_mode, "%s:u", event->name);
-        found = find_name(events, event->name) ?: find_name(events, user_mode);
-        const struct th_portable *plain =
-            event->portable ? th_portable_find(event->portable) : NULL;
-        if (!found && event->modes == MODE_USER && plain && plain->quantity == QUANTITY_NONE)
-            found = find_name(events, plain->name);
-    }
+    if (is_known && known.each)
+        found = find_known(events, known.each);
     snprintf(scope->event, sizeof scope->event, "%s", found ?: "");
     th_events_free(&known);
     return found ? 0 : fail_missing(diff, events, typed, is_known);

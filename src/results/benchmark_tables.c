@@ -57,8 +57,9 @@ static void add_extreme(struct th_table *table, const json_t *figure, const json
     const char *unit = th_json_get_text(figure, "unit");
     double amount = json_number_value(extreme);
     size_t prefix = 0;
-    for (bool is_long = !*unit && amount >= 1e6; is_long && amount >= 999.95; amount /= 1000)
-        is_long = ++prefix + 1 < LENGTH(prefixes);
+    bool is_long = !*unit && amount >= 1e6;
+    for (; is_long && prefix + 1 < LENGTH(prefixes) && amount >= 999.95; prefix++)
+        amount /= 1000;
     json_auto_t *brief = json_real(amount);
     th_table_cell(table, "%s%s", th_number_text(prefix ? brief : extreme, unit).text,
                   prefixes[prefix]);
