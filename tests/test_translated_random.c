@@ -123,7 +123,7 @@ static void random_code_runs_the_same(void **unused) {
         steps = 0;
         random_code_run(&program, true, &native);
         static const char *const lists[] = {"instructions,loads,branches-taken", "instructions",
-                                            "instructions," MODELS, "instructions",
+                                            ("instructions," MODELS), "instructions",
                                             "instructions,l1d-misses"};
         tallyho_counters *counters = open_translated(lists[seed % (sizeof lists / sizeof *lists)]);
         uint64_t counts[EVENTS], extra = overhead(counters);

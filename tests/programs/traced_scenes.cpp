@@ -198,8 +198,9 @@ static void kills() {
         mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     const pid_t child = fork();
     CHECK(child >= 0);
-    for (; child == 0; *turns = *turns + 1)
-        leaf(1);
+    if (child == 0)
+        for (;; *turns = *turns + 1)
+            leaf(1);
     while (*turns < 20000)
         usleep(1000);
     kill(child, SIGKILL);

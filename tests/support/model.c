@@ -54,7 +54,7 @@ void count_cold(struct cold_run run, const char *events, uint64_t *counts) {
 
 void assert_figures_at(struct cold_run run, const struct figure *figures, int line) {
     char events[2048] = "";
-    uint64_t together[MOST_FIGURES], alone;
+    uint64_t together[MOST_FIGURES] = {0}, alone = 0;
     for (const struct figure *at = figures; at->event; at++)
         sprintf(events + strlen(events), "%s%s", at == figures ? "" : ",", at->event);
     count_cold(run, events, together);
