@@ -161,13 +161,25 @@ static void disturbed_runs_are_counted(void **state) {
     assert_near(number_at(result, "noise/preemptions_per_run"), 46, 1e-9);
 }
 
+static void a_long_realtime_run_may_be_throttled(void **state) {
+    (void)state;
+    need_realtime();
+    assert_int_equal(th_conditions_enter_for_children(&conditions, OPTIONS(.realtime = 1)), 0);
+    assert_int_equal(th_noise_open_at(&noise, conditions, "machine"), 0);
+    th_noise_add_run(noise, (struct th_run_noise){.wall_ns = 900 * NS_PER_MS});
+    assert_int_equal(report((struct ticks){0}, (struct ticks){0}), 0);
+    th_noise_add_run(noise, (struct th_run_noise){.wall_ns = NS_PER_SECOND});
+    assert_int_equal(report((struct ticks){0}, (struct ticks){0}), 1);
+    assert_contains(text_at(result, "warnings/0"), "50 ms of each second");
+}
+
 int main(void) {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, clean_up)
     const struct CMUnitTest tests[] = {
         TEST(a_quiet_machine_gets_no_warning), TEST(other_load_is_measured),
         TEST(our_children_are_not_other_load), TEST(the_busiest_process_is_named),
         TEST(steal_and_siblings_are_measured), TEST(frequency_scaling_is_noticed),
-        TEST(disturbed_runs_are_counted),
+        TEST(disturbed_runs_are_counted),      TEST(a_long_realtime_run_may_be_throttled),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

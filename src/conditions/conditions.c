@@ -132,3 +132,7 @@ bool th_conditions_are_pinned(const tallyho_conditions *conditions) {
 bool th_conditions_are_for_children(const tallyho_conditions *conditions) {
     return conditions->is_for_children;
 }
+
+bool th_conditions_are_realtime(const tallyho_conditions *conditions) {
+    return conditions->realtime;
+}

@@ -24,3 +24,4 @@ void th_conditions_warn(const tallyho_conditions *conditions, json_t *result);
 const struct th_cpus *th_conditions_cpus(const tallyho_conditions *conditions);
 bool th_conditions_are_pinned(const tallyho_conditions *conditions);
 bool th_conditions_are_for_children(const tallyho_conditions *conditions);
+bool th_conditions_are_realtime(const tallyho_conditions *conditions);

@@ -15,12 +15,13 @@
 
 /* When to warn. /proc/stat counts in ticks, so less than a few of those shows nothing. */
 #define LEAST_NS (80 * NS_PER_MS)
-#define OTHER_CPUS 0.25                /* other load, in CPUs, */
-#define OTHER_SHARE 0.05               /* and as a share of the machine */
-#define CROWDED_SHARE 0.1              /* of the pinned CPUs, or of their siblings */
-#define STOLEN_SHARE 0.02              /* of the time that the CPUs wanted */
-#define DISTURBED_SHARE 0.25           /* of the runs */
-#define PREEMPTION_NS (50 * NS_PER_MS) /* a run may be preempted this often */
+#define OTHER_CPUS 0.25                  /* other load, in CPUs, */
+#define OTHER_SHARE 0.05                 /* and as a share of the machine */
+#define CROWDED_SHARE 0.1                /* of the pinned CPUs, or of their siblings */
+#define STOLEN_SHARE 0.02                /* of the time that the CPUs wanted */
+#define DISTURBED_SHARE 0.25             /* of the runs */
+#define PREEMPTION_NS (50 * NS_PER_MS)   /* a run may be preempted this often */
+#define UNTHROTTLED_NS (950 * NS_PER_MS) /* of each second, for real-time threads */
 enum { START_UP_ALLOWANCE = 2 }; /* the scheduler places a command at its fork and at its exec */
 
 /* Something that befalls runs. */
@@ -34,7 +35,7 @@ struct th_noise {
     struct th_cpus siblings;
     struct th_load start;
     struct th_rows processes;
-    struct mishaps preemptions, migrations;
+    struct mishaps preemptions, migrations, lengths;
 };
 
 static struct th_load read_load(const struct th_noise *noise) {
@@ -73,6 +74,7 @@ static void add_mishaps(struct mishaps *mishaps, uint64_t count, uint64_t allowe
 
 void th_noise_add_run(struct th_noise *noise, struct th_run_noise run) {
     uint64_t allowed = th_conditions_are_for_children(noise->conditions) ? START_UP_ALLOWANCE : 0;
+    add_mishaps(&noise->lengths, run.wall_ns, UNTHROTTLED_NS);
     add_mishaps(&noise->migrations, run.migrations, allowed);
     if (run.wall_ns != TALLYHO_UNAVAILABLE)
         add_mishaps(&noise->preemptions, run.preemptions,
@@ -98,6 +100,10 @@ static uint64_t others_ns(const struct th_load *load, enum th_cpu_group group) {
     return load->of[group].busy_ns - MIN(load->of[group].busy_ns, load->own_ns);
 }
 
+static const char *or_realtime(const struct th_noise *noise) {
+    return th_conditions_are_realtime(noise->conditions) ? "" : ", or use --realtime";
+}
+
 static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns, json_t *result) {
     struct th_process busiest;
     char culprit[64] = "";
@@ -118,9 +124,8 @@ static void judge_others(struct th_noise *noise, const struct th_load *load, jso
     if (th_conditions_are_pinned(noise->conditions) && here >= LEAST_NS &&
         (double)here >= CROWDED_SHARE * (double)ours->all_ns)
         th_result_warn(result,
-                       "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs, or "
-                       "use --realtime",
-                       100 * (double)here / (double)ours->all_ns);
+                       "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
+                       100 * (double)here / (double)ours->all_ns, or_realtime(noise));
 }
 
 static void judge_siblings(const struct th_noise *noise, const struct th_cpu_time *time,
@@ -160,10 +165,13 @@ static void judge_runs(const struct th_noise *noise, json_t *figures, json_t *re
             moves->disturbed_runs, moves->runs);
     if (are_frequent(stops, figures, "preemptions_per_run"))
         th_result_warn(result,
-                       "%" PRIu64 " of %" PRIu64
-                       " runs were often preempted, by other processes or by their own threads; "
-                       "give them idle CPUs, or use --realtime",
-                       stops->disturbed_runs, stops->runs);
+                       "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
+                                                 "or by their own threads; give them idle CPUs%s",
+                       stops->disturbed_runs, stops->runs, or_realtime(noise));
+    if (th_conditions_are_realtime(noise->conditions) && noise->lengths.disturbed_runs > 0)
+        th_result_warn(result,
+                       "the kernel may hold a real-time run back for 50 ms of each second, which "
+                       "adds to its wall time; use shorter runs, or compare cpu-time");
 }
 
 static void judge_governor(const struct th_noise *noise, json_t *figures, json_t *result) {
