@@ -24,7 +24,7 @@ TEST(memory_and_faults_are_the_commands_own) {
     json_t *result = bench("-r3 --pollute 64M 'bench_work hold 1' 'bench_work hold 17'");
     assert_between(number_at(result, "benchmarks/0/counts/max-rss/value"), 1 << 20, 8 << 20);
     assert_near(rise(result, "counts/max-rss/value"), 16 << 20, 0.1);
-    assert_near(rise(result, "counts/page-faults/value"), (16 << 20) / getpagesize(), 0.05);
+    assert_near(rise(result, "counts/page-faults/value"), (double)(16 << 20) / getpagesize(), 0.05);
 }
 
 TEST(time_is_the_commands_and_not_its_preparations) {

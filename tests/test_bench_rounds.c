@@ -74,9 +74,10 @@ TEST(each_round_has_each_subject_once_and_all_orders_are_alike) {
         assert_int_equal(1 << round[0] | 1 << round[1] | 1 << round[2], 7);
         seen[round[0]][round[1]]++;
     }
-    for (size_t i = 0; i < 9; i++) /* 200 each, give or take four standard deviations */
-        if (i / 3 != i % 3)
-            assert_between(seen[i / 3][i % 3], 148, 252);
+    for (size_t first = 0; first < 3; first++) /* 200 each, give or take four deviations */
+        for (size_t second = 0; second < 3; second++)
+            if (first != second)
+                assert_between(seen[first][second], 148, 252);
 }
 
 TEST(warm_up_runs_are_not_kept) {

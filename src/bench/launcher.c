@@ -128,13 +128,13 @@ int th_launcher_take(struct th_launcher *launcher, pid_t *child) {
     return *child < 0 ? FAIL(-*child, "cannot start a command: %s", th_error_words(-*child)) : 0;
 }
 
-/* *free becomes NULL if there is no room. */
-static char *copy_text(struct th_launch_board *board, char **free, const char *text) {
-    char *copy = *free;
-    if (!text || !copy)
+/* *used passes TEXT_BYTES if there is no room. */
+static char *copy_text(struct th_launch_board *board, size_t *used, const char *text) {
+    if (!text)
         return NULL;
-    *free = memccpy(copy, text, '\0', (size_t)(board->text + TEXT_BYTES - copy));
-    return copy;
+    size_t start = *used, bytes = strlen(text) + 1;
+    *used += bytes;
+    return *used <= TEXT_BYTES ? memcpy(board->text + start, text, bytes) : NULL;
 }
 
 int th_launcher_load(struct th_launcher *launcher, const struct th_launch *launch) {
@@ -143,16 +143,16 @@ int th_launcher_load(struct th_launcher *launcher, const struct th_launch *launc
     while (launch->words[count])
         count++;
     char **words = (void *)board->text;
-    char *free = count < TEXT_BYTES / sizeof *words ? (char *)(words + count + 1) : NULL;
-    for (size_t i = 0; i <= count && free; i++)
-        words[i] = copy_text(board, &free, launch->words[i]);
+    size_t used = (count + 1) * sizeof *words;
+    for (size_t i = 0; i <= count && used <= TEXT_BYTES; i++)
+        words[i] = copy_text(board, &used, launch->words[i]);
     board->launch = *launch;
     board->launch.words = words;
-    board->launch.program = copy_text(board, &free, launch->program);
-    board->launch.input = copy_text(board, &free, launch->input);
-    board->launch.output = copy_text(board, &free, launch->output);
+    board->launch.program = copy_text(board, &used, launch->program);
+    board->launch.input = copy_text(board, &used, launch->input);
+    board->launch.output = copy_text(board, &used, launch->output);
     board->outcome = (struct th_launch_outcome){0};
-    return free ? 0 : FAIL(E2BIG, "the command is too long");
+    return used <= TEXT_BYTES ? 0 : FAIL(E2BIG, "the command is too long");
 }
 
 void th_launcher_start(struct th_launcher *launcher) {

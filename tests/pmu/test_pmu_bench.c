@@ -23,8 +23,9 @@ TEST(instructions_are_counted_in_the_timed_runs) {
 
 TEST(events_that_do_not_fit_get_runs_of_their_own) {
     need_vm();
-    shell_expecting(0, "tallyho bench -r2 -w0 -e " MANY_EVENTS ",branches -o r.json "
-                       "'bench_work regions 2000000' 'bench_work regions 6000000'");
+    shell_expecting(0,
+                    "tallyho bench -r2 -w0 --translate auto -e " MANY_EVENTS ",branches -o r.json "
+                    "'bench_work regions 2000000' 'bench_work regions 6000000'");
     json_t *result = load_result("r.json");
     assert_int_equal(json_array_size(at(result, "benchmarks/0/runs")), 2);
     assert_int_equal(number_at(result, "benchmarks/0/statistics/r11:k/runs"), 2);
