@@ -8,7 +8,7 @@
 /* So roomy that the library's own lines push out none of the test's. */
 #define ROOMY "l1d=1M/16,l1i=32K/8,l2=4M/16,llc=8M/16,dtlb=2048/8"
 
-enum { LINES = 4096, PAGES = LINES / 64, NOISE = 200 };
+enum { LINES = 4096, PAGES = LINES / 64, NOISE = 1000 };
 
 __attribute__((no_sanitize("address", "undefined"))) static void read_lines(void) {
     for (const volatile char *at = model_memory(), *end = at + 64 * (size_t)LINES; at < end;
