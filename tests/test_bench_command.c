@@ -85,6 +85,8 @@ TEST(a_failure_shows_its_own_errors_and_keeps_the_runs_so_far) {
 TEST(failures_have_the_statuses_of_a_shell) {
     assert_contains(shell_expecting(127, "tallyho bench no-such-program").err, "cannot run");
     assert_contains(shell_expecting(127, "tallyho bench -- touch nothing").err, "quote each");
+    shell_expecting(127, "mkdir -m 0 shut; PATH=$PWD/shut:$PATH tallyho bench no-such-program");
+    shell_expecting(126, "rmdir shut; touch inert; PATH=$PWD:$PATH tallyho bench true inert");
     assert_contains(shell_expecting(126, "touch plain; tallyho bench ./plain").err, "denied");
     assert_contains(shell_expecting(137, "tallyho bench --ignore-failure --shell 'kill -9 $$'").err,
                     "SIGKILL");

@@ -13,15 +13,15 @@
 
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
-/* Looking once keeps the search out of every run's time. NULL leaves it to exec. */
-static char *find_program(const char *name) {
+/* Looking once keeps the search out of every run's time. `mode` is as for access(). */
+static char *find_program(const char *name, int mode) {
     const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
     for (size_t length; !strchr(name, '/'); folders += length + 1) {
         char path[PATH_MAX];
         struct stat file;
         length = strcspn(folders, ":");
         snprintf(path, sizeof path, "%.*s/%s", (int)(length ?: 1), length ? folders : ".", name);
-        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, mode) == 0)
             return strdup(path);
         if (!folders[length])
             break;
@@ -29,16 +29,22 @@ static char *find_program(const char *name) {
     return NULL;
 }
 
-static int fail_to_start(struct th_commands *commands, const char *program,
-                         const struct th_launch_outcome *outcome) {
-    const char *cause = th_error_words(outcome->error);
-    if (outcome->bad_file)
-        return FAIL(EIO, "cannot open \"%s\" for the command: %s", outcome->bad_file, cause);
-    bool is_missing = outcome->error == ENOENT;
-    commands->failure_status = is_missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
-    return FAIL(ENOEXEC, "cannot run \"%s\": %s%s", program, cause,
-                is_missing && !strchr(program, '/')
-                    ? " (quote each whole command, and add --shell for a shell's own)"
+static bool is_missing(const char *name) {
+    if (strchr(name, '/'))
+        return access(name, F_OK) != 0 && errno == ENOENT;
+    char *path = find_program(name, F_OK);
+    bool is_found = path;
+    free(path);
+    return !is_found;
+}
+
+/* exec says "denied" of any missing program if a folder on PATH is closed to us. */
+static int fail_to_start(struct th_commands *commands, const char *program, int error) {
+    error = is_missing(program) ? ENOENT : error;
+    commands->failure_status = error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return FAIL(ENOEXEC, "cannot run \"%s\": %s%s", program, th_error_words(error),
+                error == ENOENT && !strchr(program, '/')
+                    ? " (quote each whole command, and add --shell for a shell's built-ins)"
                     : "");
 }
 
@@ -71,8 +77,12 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     }
     if (status < 0)
         return status;
-    if (commands->children.outcome.error)
-        return fail_to_start(commands, job->program, &commands->children.outcome);
+    const struct th_launch_outcome *outcome = &commands->children.outcome;
+    if (outcome->bad_file)
+        return FAIL(EIO, "cannot open \"%s\" for the command: %s", outcome->bad_file,
+                    th_error_words(outcome->error));
+    if (outcome->error)
+        return fail_to_start(commands, job->program, outcome->error);
     int ending = commands->children.command.wait_status;
     if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
         return fail_with_status(commands, job->what, job->text);
@@ -206,7 +216,7 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
     status = status ?: run_preparation(commands, command) ?: open_board(commands, pass);
     if (status < 0)
         return status;
-    command->program = command->program ?: find_program(command->words.each[0]);
+    command->program = command->program ?: find_program(command->words.each[0], X_OK);
     struct th_launch launch = {.program = command->program ?: command->words.each[0],
                                .words = command->words.each,
                                .input = settings->input ?: "/dev/null",
@@ -259,13 +269,9 @@ static void settle_addresses(struct th_commands *commands) {
  * may be what builds the program. */
 static int check_programs(struct th_commands *commands) {
     for (size_t i = 0; i < commands->count && commands->count > 1; i++) {
-        struct th_timed_command *command = &commands->each[i];
-        const char *name = command->words.each[0];
-        if (command->preparation.each)
-            continue;
-        command->program = find_program(name);
-        if (!command->program && (!strchr(name, '/') || access(name, F_OK) != 0))
-            return fail_to_start(commands, name, &(struct th_launch_outcome){.error = ENOENT});
+        const struct th_timed_command *command = &commands->each[i];
+        if (!command->preparation.each && is_missing(command->words.each[0]))
+            return fail_to_start(commands, command->words.each[0], ENOENT);
     }
     return 0;
 }
