@@ -60,8 +60,9 @@ TEST(a_refused_geometry_runs_nothing) {
     static const char *const lines[][2] = {
         {"tallyho stat --cache-model l1d=32K/7",
          "--cache-model: \"l1d=32K/7\" is refused: its 512"},
-        {"tallyho stat --cache-model l2=64M/16", "--cache-model: llc is smaller than l2"},
-        {"tallyho profile --cache-model l2=64M/16", "--cache-model: llc is smaller than l2"},
+        {"tallyho stat --cache-model l2=64M/16,llc=8M/16", "--cache-model: llc is smaller than l2"},
+        {"tallyho profile --cache-model l2=64M/16,llc=8M/16",
+         "--cache-model: llc is smaller than l2"},
         {"TALLYHO_CACHE_MODEL=big tallyho stat", "TALLYHO_CACHE_MODEL: \"big\" is refused"}};
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
         struct outcome outcome = shell("%s -e l1d-misses echo ran", lines[i][0]);
@@ -71,21 +72,22 @@ TEST(a_refused_geometry_runs_nothing) {
     }
 }
 
-/* The translator's own memory moves the program's libraries, so this one has none. */
+TEST(small_caches_need_no_instruction_cache_to_match) {
+    json_t *result = result_of("--cache-model l1d=4K/2,l2=16K/4,llc=64K/8 -e @l2 true");
+    assert_string_equal(json_string_value(at(result, "cache_model/geometry")),
+                        "l1d=4K/2,l1i=32K/8,l2=16K/4,llc=64K/8,dtlb=2048/8");
+}
+
 TEST(a_figure_does_not_depend_on_the_other_events) {
     char events[] = "l1d-misses,l1i-misses,l2-hits,llc-write-misses,dtlb-misses,l1d-straddles,"
                     "load-stalls,fetch-stalls,branch-misses,l1d-hits,instructions";
     char arguments[512], *rest = events;
-    snprintf(arguments, sizeof arguments, "--cache-model " GEOMETRY " -e %s,flops own_code-static",
-             events);
-    if (shell("command -v own_code-static").status != 0)
-        skip_because("this build has no static program");
+    snprintf(arguments, sizeof arguments, "--cache-model " GEOMETRY " -e %s,flops kernels", events);
     json_t *together = json_incref(result_of(arguments));
     if (json_is_true(at(together, "aslr")))
         skip_because("address randomisation cannot be turned off here");
     for (const char *event; (event = strsep(&rest, ","));) {
-        snprintf(arguments, sizeof arguments, "--cache-model " GEOMETRY " -e %s own_code-static",
-                 event);
+        snprintf(arguments, sizeof arguments, "--cache-model " GEOMETRY " -e %s kernels", event);
         assert_near(count_in(result_of(arguments), event), count_in(together, event), 0);
     }
     json_decref(together);
@@ -158,6 +160,7 @@ int main(void) {
         cmocka_unit_test(the_machines_geometry_can_be_given_back),
         cmocka_unit_test(plain_stat_runs_no_model),
         cmocka_unit_test(a_refused_geometry_runs_nothing),
+        cmocka_unit_test(small_caches_need_no_instruction_cache_to_match),
         cmocka_unit_test(a_figure_does_not_depend_on_the_other_events),
         cmocka_unit_test(threads_and_new_programs_start_cold_and_children_warm),
         cmocka_unit_test(regions_are_modelled_with_or_without_stat),

@@ -195,7 +195,6 @@ TEST(impossible_geometries_are_refused_with_the_cause) {
         {"l1d=2M/16", "the largest size at level 1 is 1M"},
         {"llc=256G/16", "the largest size is 2G"},
         {"l1d=64K/8,l2=32K/8", "l2 is smaller than l1d"},
-        {"l2=64M/16", "llc=32M/16,dtlb=2048/8; give both"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         assert_int_equal(try_geometry(cases[i][0]), -EINVAL);

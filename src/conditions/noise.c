@@ -166,7 +166,7 @@ static void judge_runs(const struct th_noise *noise, json_t *figures, json_t *re
     if (are_frequent(stops, figures, "preemptions_per_run"))
         th_result_warn(result,
                        "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
-                                                 "or by their own threads; give them idle CPUs%s",
+                       "or by their own threads; give them idle CPUs%s",
                        stops->disturbed_runs, stops->runs, or_realtime(noise));
     if (th_conditions_are_realtime(noise->conditions) && noise->lengths.disturbed_runs > 0)
         th_result_warn(result,

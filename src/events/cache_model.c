@@ -71,18 +71,13 @@ static int read_level(struct tr_geometry *given, char *rest) {
     return check_shape((enum tr_level)level, size / unit, ways);
 }
 
-static int fill_in(struct tr_geometry *geometry, const char *what) {
-    const struct tr_geometry given = *geometry;
-    for (enum tr_level level = 0; level < TR_LEVELS; level++)
-        if (!given.of[level].lines)
-            geometry->of[level] = standard.of[level];
+/* A level that was left out is no mistake of the user's, whatever its size. */
+static int check_order(const struct tr_geometry *given, const char *what) {
     for (enum tr_level outer = TR_L2; outer <= TR_LLC; outer++)
         for (enum tr_level inner = TR_L1D; inner < outer; inner++)
-            if (geometry->of[outer].lines < geometry->of[inner].lines)
-                return FAIL(EINVAL, "%s: %s is smaller than %s, which it lies behind, in %s%s",
-                            what, th_level_names[outer], th_level_names[inner],
-                            th_geometry_text(geometry).text,
-                            given.of[outer].lines && given.of[inner].lines ? "" : "; give both");
+            if (given->of[outer].lines && given->of[outer].lines < given->of[inner].lines)
+                return FAIL(EINVAL, "%s: %s is smaller than %s, which it lies behind", what,
+                            th_level_names[outer], th_level_names[inner]);
     return 0;
 }
 
@@ -106,14 +101,18 @@ static int parse(struct tr_geometry *geometry, const char *what, const char *tex
             return FAIL(EINVAL, "%s: \"%.*s\" is refused: %s", what, (int)MIN(length, sizeof item),
                         text, length < sizeof item ? tallyho_error() : "it is too long");
     }
-    return fill_in(geometry, what);
+    return check_order(geometry, what);
 }
 
 int th_cache_model_choose(struct th_cache_model *model, const char *what, const char *text) {
     if (!text)
         text = th_setting(what = "TALLYHO_CACHE_MODEL");
     *model = (struct th_cache_model){.is_chosen = text != NULL};
-    return text ? parse(&model->geometry, what, text) : 0;
+    int status = text ? parse(&model->geometry, what, text) : 0;
+    for (enum tr_level level = 0; text && level < TR_LEVELS; level++)
+        if (!model->geometry.of[level].lines)
+            model->geometry.of[level] = standard.of[level];
+    return status;
 }
 
 /* Hypervisors may describe a cache that cannot exist, or none. */
@@ -138,6 +137,8 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
     for (enum tr_level level = 0; level < TR_LEVELS; level++) {
         uint64_t size =
             geometry->of[level].lines * (uint64_t)(level == TR_DTLB ? 1 : TR_LINE_BYTES);
+        if (size == 0)
+            continue;
         uint64_t unit = level == TR_DTLB || size % KIB ? 1 : size % MIB ? KIB : MIB;
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s=%ju%s/%u",
                                  used ? "," : "", th_level_names[level], (uintmax_t)(size / unit),
@@ -150,8 +151,8 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
 }
 
 int th_cache_model_option(const char *typed, struct th_geometry_text *text) {
-    struct th_cache_model model;
-    int status = th_cache_model_choose(&model, "--cache-model", typed);
-    *text = th_geometry_text(&model.geometry);
+    struct tr_geometry given = {0};
+    int status = parse(&given, "--cache-model", typed);
+    *text = th_geometry_text(&given);
     return status;
 }

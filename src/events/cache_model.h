@@ -17,11 +17,11 @@ void th_cache_model_complete(struct th_cache_model *model);
 
 extern const char *const th_level_names[TR_LEVELS];
 
-/* In the form that is read, with every level. */
+/* In the form that is read, with each level that it has. */
 struct th_geometry_text {
     char text[160];
 };
 struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry);
 
-/* Checks the value of --cache-model, and spells it out. */
+/* Checks the value of --cache-model, and gives it in its plain spelling. */
 int th_cache_model_option(const char *typed, struct th_geometry_text *text);

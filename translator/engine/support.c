@@ -3,8 +3,16 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 
+/* Among the program's mappings ours would move them, and its misses with them, by amounts that
+ * depend on what is counted. So they go round a span of their own, beyond the board. */
+static uint64_t next_own_place(size_t bytes) {
+    static uint64_t used;
+    uint64_t offset = __atomic_fetch_add(&used, roundup(bytes, PAGE_BYTES), __ATOMIC_RELAXED);
+    return TR_IMAGE_ADDRESS + (UINT64_C(4) << 30) + offset % (UINT64_C(256) << 30);
+}
+
 void *map_pages(uint64_t address, size_t bytes, int protection) {
-    long start = KERNEL(mmap, address, bytes, protection,
+    long start = KERNEL(mmap, address ?: next_own_place(bytes), bytes, protection,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (tr_is_error(start))
         return NULL;
@@ -36,11 +44,15 @@ bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
         return true;
     }
     size_t room = roundup(2 * (buffer->used + more_bytes), (size_t)64 * PAGE_BYTES);
-    long start = buffer->start ? KERNEL(mremap, buffer->start, buffer->room, room, MREMAP_MAYMOVE)
-                               : (long)map_pages(0, room, PROT_READ | PROT_WRITE);
-    if (!start || tr_is_error(start))
+    char *start = map_pages(0, room, PROT_READ | PROT_WRITE);
+    if (!start)
         return false;
-    buffer->start = (char *)start;
+    if (buffer->start && tr_is_error(KERNEL(mremap, buffer->start, buffer->room, room,
+                                            MREMAP_MAYMOVE | MREMAP_FIXED, start))) {
+        unmap_pages(start, room);
+        return false;
+    }
+    buffer->start = start;
     buffer->room = room;
     return true;
 }

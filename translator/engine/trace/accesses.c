@@ -84,6 +84,8 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
             *access = (struct access){address_of(instruction, decoded.mnemonic, at),
                                       evicts(&decoded, at) ? ENTRY_EVICT : ENTRY_ACCESS, use_of(at),
                                       .bytes = MIN(MAX(at->size / 8U, 1), 1024)};
+            access->lanes.is_packed = decoded.meta.category == ZYDIS_CATEGORY_COMPRESS ||
+                                      decoded.meta.category == ZYDIS_CATEGORY_EXPAND;
             find_lanes(access, instruction, at);
         }
     }

@@ -35,6 +35,7 @@ enum { READS_SOURCE = 1, READS_DESTINATION = 2, WRITES_DESTINATION = 4, REPEATS_
 /* The detail of the entry is a use, and above it the size of a lane less one. */
 struct lanes {
     uint8_t count, index_bytes, scale;
+    bool is_packed; /* the active ones lie side by side in memory */
 };
 
 /* The trace is full when this byte of the cursor is not zero, so its buffer starts at a multiple of

@@ -91,6 +91,8 @@ static struct lanes lanes_in(const uint64_t *entry) {
 static void replay_masked(struct tracer *tracer, const uint64_t *entry) {
     struct touch touch = touch_in(entry[0], entry[1]);
     uint64_t mask = active_lanes(entry[2], lanes_in(entry).count);
+    if (lanes_in(entry).is_packed && mask)
+        mask = active_lanes(UINT64_MAX, count_bits(mask));
     unsigned first = mask ? (unsigned)__builtin_ctzl(mask) : 0;
     unsigned end = mask ? 64 - (unsigned)__builtin_clzl(mask) : 0;
     touch.address += (uint64_t)first * touch.bytes;
