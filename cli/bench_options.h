@@ -3,7 +3,7 @@
 
 #include "bench/commands.h"
 #include "bench/sweep.h"
-#include "stat_options.h"
+#include "events/cache_model.h"
 
 struct bench_options {
     tallyho_bench_options runner;

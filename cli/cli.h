@@ -8,6 +8,9 @@
 /* For a subcommand that runs no program. 1 is kept for a check that did not pass. */
 enum { STATUS_ERROR = 2 };
 
+/* What a parser of options returns in place of an exit status. */
+enum { CARRY_ON = -1 };
+
 /* Each gets its own name as argv[0], and returns the exit status. */
 int stat_main(int argc, char **argv);
 int profile_main(int argc, char **argv);

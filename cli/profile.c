@@ -2,12 +2,12 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "cli.h"
+#include "command_sampling/sampler.h"
 #include "machine/clock.h"
 #include "profile/section.h"
 #include "profile_options.h"
 #include "results/document.h"
 #include "results/write.h"
-#include "sampling/sampler.h"
 
 #include <string.h>
 

@@ -7,10 +7,7 @@
 #include "run/command.h"
 #include "sources/meter.h"
 
-#include <limits.h>
-
 #define DEFAULT_EVENTS "instructions,cycles,branches,branch-misses,cpu-time,page-faults"
-#define FREE_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss"
 
 static const char help[] =
     "Usage: tallyho stat [OPTIONS] [--] COMMAND...\n"
@@ -35,22 +32,6 @@ static const char help[] =
     "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
     "  tallyho stat -I 500ms -p 4242 -- sleep 10\n";
 
-static int parse_pid(char *text, pid_t *pid) {
-    uint64_t number;
-    if (*pid)
-        return FAIL(EINVAL, "-p may be given only once");
-    if (!th_parse_number(th_trim(text), &number) || number == 0 || number > INT_MAX)
-        return FAIL(EINVAL, "-p needs one process id, not \"%s\"", text);
-    *pid = (pid_t)number;
-    return 0;
-}
-
-static int parse_aslr(const char *word, enum aslr *aslr) {
-    int choice = th_choose("--aslr", word, (const char *const[]){"on", "off", NULL});
-    *aslr = choice == 0 ? ASLR_ON : ASLR_OFF;
-    return MIN(choice, 0);
-}
-
 static int take_option(struct stat_options *options, int option) {
     switch (option) {
     case 'e':
@@ -59,14 +40,14 @@ static int take_option(struct stat_options *options, int option) {
     case 'I':
         return interval_parse(optarg, &options->interval_ns);
     case 'p':
-        return parse_pid(optarg, &options->process);
+        return subject_parse_pid(optarg, &options->process);
     case 'o':
         options->output = optarg;
         return th_output_check(optarg);
     case 'C':
         return th_cache_model_option(optarg, &options->cache_model);
     case 'A':
-        return parse_aslr(optarg, &options->aslr);
+        return subject_parse_aslr(optarg, &options->aslr);
     default:
         return th_translate_parse("--translate", optarg, &options->translate);
     }
@@ -80,7 +61,7 @@ static int complete(struct stat_options *options) {
     options->asked_count = options->events.count;
     for (size_t i = 0; i < options->asked_count; i++)
         options->events.each[i].is_never_modelled = !options->events_are_named;
-    return status ?: th_translate_settle(&options->translate) ?: th_events_add(&options->events, FREE_EVENTS, false);
+    return status ?: th_translate_settle(&options->translate) ?: th_events_add(&options->events, SUBJECT_EVENTS, false);
 }
 
 int stat_options_parse(struct stat_options *options, int argc, char **argv) {

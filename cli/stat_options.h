@@ -3,11 +3,10 @@
 
 #include "events/cache_model.h"
 #include "events/event.h"
+#include "subject.h"
 
 #include <sys/types.h>
 #include <tallyho.h>
-
-enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
 
 struct stat_options {
     struct th_events events;
@@ -21,8 +20,6 @@ struct stat_options {
     const char *output;   /* or NULL */
     char **command;       /* or NULL */
 };
-
-enum { CARRY_ON = -1 };
 
 /* Returns CARRY_ON, or else the exit status, having said why. The caller frees `events`. */
 int stat_options_parse(struct stat_options *options, int argc, char **argv);

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "sources/meter.h"
-#include "stat_options.h"
 #include "watch.h"
 
 #include <jansson.h>
 
 /* Those that cost nothing, and are in every result. */
 #define SUBJECT_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss"
+
+enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
 
 /* The caller sets the first three, and zeroes the rest. */
 struct subject {

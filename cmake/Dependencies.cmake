@@ -41,8 +41,8 @@ if(NOT TALLYHO_DW_INCLUDE_DIR)
   message(FATAL_ERROR "elfutils' headers were not found. Install libdw-dev or elfutils-devel.")
 endif()
 
-# The demanglers come only as a static library. No public function needs them, so a program that
-# links libtallyho.a does not need it.
+# The demanglers come only as a static library. The command-line tool links it, and libtallyho
+# does not.
 find_path(TALLYHO_IBERTY_INCLUDE_DIR demangle.h PATH_SUFFIXES libiberty)
 tallyho_find(iberty demangle.h iberty)
 if(NOT TARGET tallyho::iberty)

@@ -2,9 +2,10 @@
  * bucket for the code address, with plain and precise attribution side by side. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tallyho.h>
 
-enum { N = 1024, ROUNDS = 8, PLAIN = 0, PRECISE = 1 };
+enum { N = 1024, ROUNDS = 4, PLAIN = 0, PRECISE = 1 };
 
 static volatile int matrix[N][N];
 
@@ -102,6 +103,10 @@ int main(void) {
     finish(&profiles[PRECISE]);
     printf("%.1f ms, and %.1f ms unprofiled\n", profiled_ms, unprofiled_ms);
     print_table(profiles);
+    if (strcmp(profiles[PLAIN].info.attribution, "exact") == 0)
+        printf(
+            "\nThe columns agree to a sample, as this source is exact. On a PMU, plain ones land\n"
+            "some instructions after the one that missed.\n");
     for (int i = 0; i < 2; i++) {
         tallyho_sampler_close(profiles[i].sampler);
         free(profiles[i].code.buckets);

@@ -103,6 +103,10 @@ static void address_histogram_blames_the_columns(void **state) {
     for (const char *row = outcome.out; (row = strstr(row, "by_")); row++)
         *(row[3] == 'r' ? &by_rows : &by_columns) += strtoul(strchr(row, ' '), NULL, 10);
     assert_true(by_columns > by_rows);
+    if (strstr(outcome.out, "(modelled), exact")) {
+        assert_contains(outcome.out, "period 1009:");
+        assert_contains(outcome.out, "The columns agree");
+    }
 }
 
 int main(void) {

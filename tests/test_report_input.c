@@ -99,6 +99,8 @@ static void a_wrong_type_is_found_by_its_path(void **state) {
         {"\"counts\": {\"x\": {\"value\": -1, \"source\": \"clock\"}}",
          "counts.x.value is not a number"},
         {"\"counts\": {\"x\": {\"value\": 1}}", "counts.x.source is missing"},
+        {"\"cache_model\": {\"geometry\": \"\", \"l2\": {\"bytes\": \"1M\", \"ways\": 8}}",
+         "cache_model.l2.bytes is not a whole number"},
         {"\"command\": [\"a\", 1]", "command[1] is not text"},
         {"\"regions\": [{\"name\": \"a\"}]", "regions[0].calls is missing"},
         {"\"regions_total\": {\"share\": \"all\"}", "regions_total.share is not a number"},

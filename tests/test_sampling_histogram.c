@@ -56,9 +56,9 @@ TEST(full_buckets_stay_full_and_are_reported) {
     ASSERT_SATURATES(uint64_t, UINT64_MAX);
 }
 
-static struct th_histogram histogram_of(const tallyho_range *range) {
-    struct th_histogram histogram;
-    assert_ok(th_histogram_open(
+static struct th_buckets histogram_of(const tallyho_range *range) {
+    struct th_buckets histogram;
+    assert_ok(th_buckets_open(
         &histogram,
         &(tallyho_sampler_options){.ranges = range, .range_count = 1, .bucket_bits = 16}));
     return histogram;
@@ -66,14 +66,14 @@ static struct th_histogram histogram_of(const tallyho_range *range) {
 
 TEST(a_batch_fills_what_room_there_is) {
     uint16_t bucket = 1;
-    struct th_histogram histogram = histogram_of(&(tallyho_range){100, 101, 0, 0, &bucket, 2});
-    th_histogram_add(&histogram, 100, 1 << 16);
-    th_histogram_add(&histogram, 99, 10);
-    th_histogram_add(&histogram, 101, 20);
+    struct th_buckets histogram = histogram_of(&(tallyho_range){100, 101, 0, 0, &bucket, 2});
+    th_buckets_add(&histogram, 100, 1 << 16);
+    th_buckets_add(&histogram, 99, 10);
+    th_buckets_add(&histogram, 101, 20);
     assert_int_equal(bucket, UINT16_MAX);
     assert_int_equal(histogram.saturated, 2);
     assert_int_equal(histogram.outside, 30);
-    th_histogram_close(&histogram);
+    th_buckets_close(&histogram);
 }
 
 /* The expected bucket is that of PAPI_profil, which for even addresses is also profil(3)'s. */
@@ -84,14 +84,14 @@ TEST(profil_scales_give_its_buckets) {
         uint16_t buckets[BYTES] = {0}, expected[BYTES] = {0};
         tallyho_range range = {START, START + BYTES, scales[i], 131072, buckets, 0};
         range.buffer_bytes = tallyho_range_buffer_bytes(&range, 16);
-        struct th_histogram histogram = histogram_of(&range);
+        struct th_buckets histogram = histogram_of(&range);
         for (uint64_t offset = 0; offset < BYTES; offset++) {
-            th_histogram_add(&histogram, START + offset, 1);
+            th_buckets_add(&histogram, START + offset, 1);
             expected[offset * scales[i] >> 17]++;
         }
         assert_memory_equal(buckets, expected, sizeof buckets);
         assert_int_equal(range.buffer_bytes, 2 * ((((BYTES - 1) * scales[i]) >> 17) + 1));
-        th_histogram_close(&histogram);
+        th_buckets_close(&histogram);
     }
 }
 

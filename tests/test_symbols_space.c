@@ -1,4 +1,5 @@
 /* From a process's addresses to places, and what happens when files change under it. */
+#include "machine/clock.h"
 #include "support/shell.h"
 #include "support/symbols.h"
 #include "support/testing.h"
@@ -162,9 +163,9 @@ static void assert_lost(uint32_t module, uint64_t address) {
 
 static void another_file_at_the_path_lends_no_names(void **state) {
     (void)state;
-    static const char *const changes[] = {"rm lib.so", "cp new.so next; mv next lib.so",
-                                          "cp new.so lib.so", "rm lib.so; cp new.so lib.so",
-                                          "mkfifo next; mv next lib.so"};
+    static const char *const changes[] = {"rm lib.so",           "cp new.so next; mv next lib.so",
+                                          "cp new.so lib.so",    "rm lib.so; cp new.so lib.so",
+                                          "cp -p new.so lib.so", "mkfifo next; mv next lib.so"};
     for (size_t i = 0; i < 2 * LENGTH(changes); i++) {
         close_space(NULL);
         open_space(NULL);
@@ -173,8 +174,8 @@ static void another_file_at_the_path_lends_no_names(void **state) {
         bool is_heard_late = i % 2;
         if (!is_heard_late)
             assert_int_equal(th_space_map(space, &area), 0);
-        shell_expecting(0, "%s", changes[i / 2]);
-        area.age_ns = 60 * NS_PER_SECOND;
+        area.as_of_ns = th_system_ns(CLOCK_REALTIME);
+        shell_expecting(0, "sleep 0.02; %s", changes[i / 2]); /* files' times go by ticks */
         if (is_heard_late)
             assert_int_equal(th_space_map(space, &area), 0);
         assert_lost(th_space_place(space, area.start).module, address);

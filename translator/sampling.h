@@ -29,7 +29,12 @@ enum { TR_LINE_BATCH = 16 };
 
 enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20 };
 
-/* An area's text is a process id or 0, a newline, its lines in /proc/PID/maps, and a null byte. */
+/* An area's text is this, its lines in /proc/PID/maps, and a null byte. */
+struct tr_area_head {
+    uint64_t process;    /* of generated code, for its perf map file; else 0 */
+    uint64_t changed_ns; /* its file's ctime, which sets it apart from later contents; or 0 */
+};
+
 struct tr_ledger {
     uint32_t last_batch, data_line_count, text_bytes; /* each may overshoot its limit */
     uint64_t lost, lost_data, cut_stacks;             /* samples */

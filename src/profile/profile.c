@@ -3,8 +3,6 @@
 #include "base/error.h"
 #include "profile/stacks.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,14 +81,4 @@ void th_profile_add_data(struct th_profile *profile, struct th_place data, uint6
     struct th_node *node = samples ? enter(profile->data, &data, 1) : NULL;
     if (node)
         node->samples[TRACK_BEST] += samples;
-}
-
-void th_facts_note(struct th_profile_facts *facts, const char *format, ...) {
-    size_t used = strlen(facts->note);
-    if (used > 0 && used + 2 < sizeof facts->note)
-        used += (size_t)snprintf(facts->note + used, sizeof facts->note - used, "; ");
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(facts->note + used, sizeof facts->note - used, format, arguments);
-    va_end(arguments);
 }

@@ -63,16 +63,13 @@ static const char *module_name(const struct builder *builder, uint32_t module) {
 }
 
 static void describe(struct builder *builder) {
-    static const char *const attributions[] = {[ATTRIBUTION_PLAIN] = "plain",
-                                               [ATTRIBUTION_PRECISE] = "precise",
-                                               [ATTRIBUTION_EXACT] = "exact"};
     const struct th_profile_facts *facts = &builder->tally.profile->facts;
     json_t *section = builder->section;
     set(builder, section, "event", th_json_text(facts->event));
     set_text(builder, section, "source", th_origin_name(facts->origin));
     set_text(builder, section, "unit", th_unit_name(facts->unit));
     set_number(builder, section, "period", facts->period);
-    set_text(builder, section, "attribution", attributions[facts->attribution]);
+    set_text(builder, section, "attribution", th_attribution_name(facts->attribution));
     set_text(builder, section, "method", facts->method);
     set_text(builder, section, "note", facts->note);
     set_samples(builder, section, builder->tally.samples);

@@ -1,5 +1,6 @@
 #include "results/profile_tables.h"
 
+#include "base/text.h"
 #include "results/annotation.h"
 #include "results/choose_function.h"
 #include "results/document.h"
@@ -49,7 +50,18 @@ static void print_emptiness(const struct th_profile_data *data, struct th_sheet 
     th_sheet_paragraph(sheet, "no samples: ", text);
 }
 
-static void print_remarks(const json_t *section, struct th_sheet *sheet) {
+/* Without its start, if the event's count has that as a footnote, as it does for a model. */
+static const char *own_note(const json_t *result, const json_t *section) {
+    const json_t *count =
+        json_object_get(json_object_get(result, "counts"), th_json_get_text(section, "event"));
+    const char *note = th_json_get_text(section, "note"), *shown = th_json_get_text(count, "note");
+    if (!th_starts_with(note, shown))
+        return note;
+    const char *rest = note + strlen(shown);
+    return th_starts_with(rest, "; ") ? rest + 2 : *rest ? note : "";
+}
+
+static void print_remarks(const json_t *section, const char *note, struct th_sheet *sheet) {
     static const struct {
         const char *key, *before, *after;
     } doubts[] = {
@@ -60,8 +72,8 @@ static void print_remarks(const json_t *section, struct th_sheet *sheet) {
         {"cut_stacks", "samples with cut stacks (",
          ") are missing from the inclusive figures of their outer callers"},
     };
-    if (*th_json_get_text(section, "note"))
-        th_sheet_paragraph(sheet, "note: ", th_json_get_text(section, "note"));
+    if (*note)
+        th_sheet_paragraph(sheet, "note: ", note);
     for (size_t i = 0; i < LENGTH(doubts); i++) {
         uint64_t count = th_json_get_whole(section, doubts[i].key);
         char text[256];
@@ -79,6 +91,7 @@ struct list {
     struct th_table table;
     enum th_by by;
     bool has_plain, has_amount, has_inclusive, has_whole_names;
+    const char *lineless; /* the first listed module whose row has no source line */
 };
 
 static void add_name(struct list *list, const char *before, const char *name, const char *after) {
@@ -141,6 +154,8 @@ static void add_place(struct list *list, const struct th_profile_data *data,
         th_table_cell(table, "-");
     if (row->line)
         th_line_cell(table, data, row->line);
+    if (list->by == BY_LINE && row->line && row->line->file == NO_ROW && *row->module != '[')
+        list->lineless = list->lineless ?: row->module;
     add_name(list, "", row->name, "");
     if (row->address)
         th_table_cell(table, "%s",
@@ -168,6 +183,15 @@ static void add_row(const struct th_profile_data *data, const struct th_listed *
         add_place(list, data, row);
 }
 
+static void print_lack_of_lines(const char *module, struct th_sheet *sheet) {
+    char text[400];
+    snprintf(text, sizeof text,
+             "code in %.255s has no line information; build it with -g, or install its debug "
+             "symbols",
+             module);
+    th_sheet_paragraph(sheet, "note: ", text);
+}
+
 static int print_list(const struct th_profile_data *data, struct th_profile_view view,
                       struct th_sheet *sheet) {
     const char *obstacle = th_listing_obstacle(data, view.by);
@@ -183,6 +207,8 @@ static int print_list(const struct th_profile_data *data, struct th_profile_view
     th_table_print(&list.table, sheet);
     if (obstacle)
         th_sheet_paragraph(sheet, "warning: ", obstacle);
+    if (list.lineless && *list.lineless)
+        print_lack_of_lines(list.lineless, sheet);
     return status;
 }
 
@@ -210,7 +236,7 @@ int th_profile_tables_print(json_t *result, const struct th_profile_view *view,
     print_facts(section, sheet);
     struct th_profile_data data;
     int status = th_profile_data_open(&data, section) ?: print_view(&data, view, sheet);
-    print_remarks(section, sheet);
+    print_remarks(section, own_note(result, section), sheet);
     th_profile_data_free(&data);
     return status;
 }

@@ -110,9 +110,18 @@ static const struct field benchmark[] = {
     OPTIONAL("parameters", OBJECT), SUMMARISED, ENDING, ROWS("regions", benchmark_region),
     ROWS("runs", run), {0}};
 
+static const struct field cache[] = {REQUIRED("bytes", WHOLE), REQUIRED("ways", WHOLE), {0}};
+static const struct field tlb[] = {REQUIRED("entries", WHOLE), REQUIRED("ways", WHOLE), {0}};
+
+static const struct field cache_model[] = {
+    REQUIRED("geometry", TEXT), OPTIONAL("line_bytes", WHOLE), OPTIONAL("page_bytes", WHOLE),
+    {"l1d", ONE, OBJECT, cache, false}, {"l1i", ONE, OBJECT, cache, false},
+    {"l2", ONE, OBJECT, cache, false}, {"llc", ONE, OBJECT, cache, false},
+    {"dtlb", ONE, OBJECT, tlb, false}, {"stall_cycles", MAP, AMOUNT, NULL, false}, {0}};
+
 static const struct field document[] = {
     ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
-    {"profile", ONE, OBJECT, profile, false},
+    {"profile", ONE, OBJECT, profile, false}, {"cache_model", ONE, OBJECT, cache_model, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
     OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
     FIGURES("metrics"), {"regions", LIST, OBJECT, region, false},

@@ -1,7 +1,7 @@
 /* The interface of what samples the calling thread, and tells it by a signal. */
 #pragma once
 
-#include "profile/profile.h"
+#include "sampling/facts.h"
 #include "sampling/request.h"
 
 #include <signal.h>
@@ -30,6 +30,9 @@ struct th_overflow_type {
     /* Takes the oldest sample, and keeps `lost` and `throttled` in the facts up to date. False when
      * there is none. */
     bool (*next)(struct th_overflow *overflow, struct th_overflow_sample *sample);
+
+    /* Brings `coverage` in the facts up to date, which takes system calls. May be NULL. */
+    void (*find_coverage)(struct th_overflow *overflow);
 
     /* Frees it too. With `is_inherited` this is a forked child, and the parent's goes on. */
     void (*close)(struct th_overflow *overflow, bool is_inherited);

@@ -245,7 +245,8 @@ static int plan(struct th_sampled_event *event, const struct th_sampling_request
 int th_sampled_event_plan(struct th_sampled_event *event, const struct th_sampling_request *request,
                           struct th_profile_facts *facts) {
     *event = (struct th_sampled_event){0};
-    *facts = (struct th_profile_facts){.unit = request->event.unit, .period = request->period};
+    *facts = (struct th_profile_facts){
+        .unit = request->event.unit, .period = request->period, .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
     int status = plan(event, request, facts);
     return status < 0 ? FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error()) : 0;

@@ -2,7 +2,7 @@
  * precisely. */
 #pragma once
 
-#include "profile/profile.h"
+#include "sampling/facts.h"
 #include "sampling/request.h"
 #include "sources/perf/counter.h"
 

@@ -3,9 +3,8 @@
  *
  * It samples only user mode. A signal raised there is handled before the next system call, so it
  * cuts no sleep short and does not reach into an exec. */
-#include "sampling/perf_overflow.h"
-
 #include "base/error.h"
+#include "sampling/overflow.h"
 #include "sampling/perf_event.h"
 #include "sampling/perf_ring.h"
 
@@ -202,8 +201,10 @@ static bool next(struct th_overflow *overflow, struct th_overflow_sample *sample
 }
 
 /* On a hybrid CPU each counter runs only on its own kind of core, so their times add up. */
-double th_perf_overflow_coverage(struct th_overflow *overflow) {
+static void find_coverage(struct th_overflow *overflow) {
     struct perf_overflow *self = (struct perf_overflow *)overflow;
+    if (self->facts->origin != ORIGIN_HARDWARE)
+        return;
     uint64_t enabled_ns = UINT64_MAX, running_ns = 0;
     for (size_t i = 0; i < self->opened; i++) {
         struct th_sampled_reading reading;
@@ -211,8 +212,13 @@ double th_perf_overflow_coverage(struct th_overflow *overflow) {
         enabled_ns = MIN(enabled_ns, reading.enabled_ns);
         running_ns += reading.running_ns;
     }
-    return running_ns >= enabled_ns ? 1 : (double)running_ns / (double)enabled_ns;
+    self->facts->coverage = running_ns >= enabled_ns ? 1 : (double)running_ns / (double)enabled_ns;
 }
 
 const struct th_overflow_type th_perf_overflow = {
-    .open = open_overflow, .enable = enable, .next = next, .close = close_overflow};
+    .open = open_overflow,
+    .enable = enable,
+    .next = next,
+    .find_coverage = find_coverage,
+    .close = close_overflow,
+};

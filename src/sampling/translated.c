@@ -22,23 +22,17 @@ bool th_sampling_needs_translator(const struct th_sampling_request *request) {
            !hardware_samples(&request->event);
 }
 
-/* Misses are rare enough to take them all. The others are primes, so that no loop keeps step. */
-static uint64_t default_period(const struct th_definition *definition, bool wants_stacks) {
-    if (definition->sum.plus & TR_WEIGHED)
-        return 100003;
-    return wants_stacks ? 101 : 1;
-}
-
-int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request) {
+int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request,
+                       uint64_t modelled_period) {
+    enum { COUNTED_PERIOD = 100003 }; /* a prime, so that no loop keeps step */
     if (request->period > INT64_MAX / 2)
         return FAIL(ERANGE, "the longest period under translation is %jd", (intmax_t)INT64_MAX / 2);
     plan->definition = th_definition_of(&request->event);
     int status = th_cache_model_choose(&plan->model, "cache_model", request->cache_model)
                      ?: th_definitions_settle(&plan->definition, 1, &plan->model, &plan->settings);
     plan->settings.wants_stacks = request->wants_stacks;
-    plan->settings.sampling = (struct tr_sampling){
-        plan->definition->sum,
-        request->period ?: default_period(plan->definition, request->wants_stacks)};
+    uint64_t usual = plan->definition->sum.plus & TR_WEIGHED ? COUNTED_PERIOD : modelled_period;
+    plan->settings.sampling = (struct tr_sampling){plan->definition->sum, request->period ?: usual};
     return status;
 }
 
@@ -51,7 +45,8 @@ void th_translated_facts(const struct th_translated_plan *plan,
                                        .attribution = ATTRIBUTION_EXACT,
                                        .method = "by translation",
                                        .has_stacks = request->wants_stacks,
-                                       .geometry = plan->settings.geometry};
+                                       .geometry = plan->settings.geometry,
+                                       .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
     th_definition_note(plan->definition, &facts->geometry, facts->note, sizeof facts->note);
     if (request->wants_plain || request->wants_both)

@@ -1,7 +1,7 @@
 /* What the translator's two back ends share. */
 #pragma once
 
-#include "profile/profile.h"
+#include "sampling/facts.h"
 #include "sampling/request.h"
 #include "sources/definitions.h"
 
@@ -11,8 +11,9 @@ struct th_translated_plan {
     struct tr_settings settings;
 };
 
-/* Fails with the cause and the remedy. */
-int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request);
+/* `modelled_period` is the default for a model's events. Fails with the cause and the remedy. */
+int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request,
+                       uint64_t modelled_period);
 
 /* Call it once the geometry in the settings is final. */
 void th_translated_facts(const struct th_translated_plan *plan,

@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+/* Each sample is handed over by translated code, which costs far more than modelling its event. */
+enum { MODELLED_PERIOD = 1009 };
+
 struct translated_overflow {
     struct th_overflow base;
     struct th_profile_facts *facts;
@@ -18,7 +21,7 @@ struct translated_overflow {
 static int open_overflow(const struct th_sampling_request *request, int signal_number,
                          struct th_profile_facts *facts, struct th_overflow **overflow) {
     struct th_translated_plan plan;
-    int status = th_translated_plan(&plan, request);
+    int status = th_translated_plan(&plan, request, MODELLED_PERIOD);
     if (status < 0)
         return status;
     struct translated_overflow *self = calloc(1, sizeof *self);

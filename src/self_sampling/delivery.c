@@ -1,7 +1,6 @@
 #include "self_sampling/delivery.h"
 
 #include "markers.h"
-#include "sampling/perf_overflow.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -57,9 +56,9 @@ static void set_paused(bool paused) {
 static void hand_over(tallyho_sampler *sampler, const struct th_overflow_sample *taken,
                       void *context) {
     ADD(sampler->samples, taken->count);
-    th_histogram_add(&sampler->histogram,
-                     sampler->is_by_data_address ? taken->data_address : taken->address,
-                     taken->count);
+    th_buckets_add(&sampler->histogram,
+                   sampler->is_by_data_address ? taken->data_address : taken->address,
+                   taken->count);
     if (!sampler->callback)
         return;
     set_paused(true);
@@ -157,8 +156,9 @@ int th_delivery_run(tallyho_sampler *sampler, bool is_running) {
         sampler->is_running = sampler->is_enabled = false;
     if (sampler->is_running)
         return 0;
-    if (sampler->facts.origin == ORIGIN_HARDWARE)
-        sampler->coverage = th_perf_overflow_coverage(sampler->overflow);
+    if (sampler->overflow && sampler->overflow->type->find_coverage)
+        sampler->overflow->type->find_coverage(sampler->overflow);
+    sampler->coverage = sampler->facts.coverage;
     is_due = true;
     return status;
 }

@@ -20,7 +20,7 @@ struct tallyho_sampler {
 
     tallyho_sample_callback *callback;
     void *user_data;
-    struct th_histogram histogram;
+    struct th_buckets histogram;
     bool is_by_data_address;
     struct th_profile_facts facts;
 

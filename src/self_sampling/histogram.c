@@ -67,7 +67,7 @@ static int check_range(const tallyho_range *range, unsigned bucket_bytes) {
     return 0;
 }
 
-static int check_ranges(const struct th_histogram *histogram) {
+static int check_ranges(const struct th_buckets *histogram) {
     for (size_t i = 0; i < histogram->range_count; i++) {
         const tallyho_range *range = &histogram->ranges[i];
         int status = check_range(range, histogram->bucket_bytes);
@@ -85,8 +85,8 @@ static int compare_starts(const void *left, const void *right) {
     return (a->start > b->start) - (a->start < b->start);
 }
 
-int th_histogram_open(struct th_histogram *histogram, const tallyho_sampler_options *options) {
-    *histogram = (struct th_histogram){0};
+int th_buckets_open(struct th_buckets *histogram, const tallyho_sampler_options *options) {
+    *histogram = (struct th_buckets){0};
     size_t count = options->range_count;
     int bucket_bytes = bucket_bytes_for(options->bucket_bits);
     if (bucket_bytes < 0)
@@ -111,12 +111,12 @@ int th_histogram_open(struct th_histogram *histogram, const tallyho_sampler_opti
     return check_ranges(histogram);
 }
 
-void th_histogram_close(struct th_histogram *histogram) {
+void th_buckets_close(struct th_buckets *histogram) {
     free(histogram->ranges);
 }
 
 /* Not bsearch(), which is not promised to be async-signal-safe. */
-static const tallyho_range *find_range(const struct th_histogram *histogram, uintptr_t address) {
+static const tallyho_range *find_range(const struct th_buckets *histogram, uintptr_t address) {
     for (size_t low = 0, high = histogram->range_count; low < high;) {
         size_t middle = (low + high) / 2;
         const tallyho_range *range = &histogram->ranges[middle];
@@ -150,7 +150,7 @@ static uint64_t fill(void *buckets, unsigned bucket_bytes, size_t index, uint64_
     return FILL(uint64_t, buckets, index, samples);
 }
 
-void th_histogram_add(struct th_histogram *histogram, uintptr_t address, uint64_t samples) {
+void th_buckets_add(struct th_buckets *histogram, uintptr_t address, uint64_t samples) {
     const tallyho_range *range = find_range(histogram, address);
     if (!range) {
         ADD(histogram->outside, histogram->range_count ? samples : 0);

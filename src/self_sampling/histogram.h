@@ -3,7 +3,7 @@
 
 #include <tallyho.h>
 
-struct th_histogram {
+struct th_buckets {
     tallyho_range *ranges; /* in order of address, with the scales' defaults filled in */
     size_t range_count;
     unsigned bucket_bytes;
@@ -11,9 +11,9 @@ struct th_histogram {
 };
 
 /* Checks and copies the options' ranges. It must be closed even after a failure. */
-int th_histogram_open(struct th_histogram *histogram, const tallyho_sampler_options *options);
+int th_buckets_open(struct th_buckets *histogram, const tallyho_sampler_options *options);
 
-void th_histogram_close(struct th_histogram *histogram);
+void th_buckets_close(struct th_buckets *histogram);
 
 /* Async-signal-safe. Samplers on several threads may share buckets. */
-void th_histogram_add(struct th_histogram *histogram, uintptr_t address, uint64_t samples);
+void th_buckets_add(struct th_buckets *histogram, uintptr_t address, uint64_t samples);

@@ -32,7 +32,7 @@ static void close_back_end(tallyho_sampler *sampler, bool is_inherited) {
 
 void th_sampler_free(tallyho_sampler *sampler) {
     close_back_end(sampler, false);
-    th_histogram_close(&sampler->histogram);
+    th_buckets_close(&sampler->histogram);
     free(sampler);
 }
 

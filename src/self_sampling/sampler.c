@@ -66,7 +66,7 @@ static int set_up(tallyho_sampler *sampler, const char *event,
     int signal_number = options->signal_number ?: SIGURG;
     struct th_sampling_request request;
     int status = make_request(event, options, &request)
-                     ?: th_histogram_open(&sampler->histogram, options)
+                     ?: th_buckets_open(&sampler->histogram, options)
                      ?: th_handler_install(signal_number, th_delivery_on_signal);
     if (status < 0)
         return status;
@@ -147,9 +147,6 @@ void tallyho_sampler_close(tallyho_sampler *sampler) {
 }
 
 int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {
-    static const char *const attributions[] = {[ATTRIBUTION_PLAIN] = "plain",
-                                               [ATTRIBUTION_PRECISE] = "precise",
-                                               [ATTRIBUTION_EXACT] = "exact"};
     if (!sampler)
         return FAIL(EINVAL, "the sampler is NULL");
     const struct th_profile_facts *facts = &sampler->facts;
@@ -158,7 +155,8 @@ int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_inf
         .name = facts->event,
         .source = th_origin_name(facts->origin),
         .unit = th_unit_name(facts->unit),
-        .attribution = attributions[is_under_translation ? ATTRIBUTION_PLAIN : facts->attribution],
+        .attribution =
+            th_attribution_name(is_under_translation ? ATTRIBUTION_PLAIN : facts->attribution),
         .method = is_under_translation ? "the signal's context" : facts->method,
         .note = facts->note,
         .period = facts->period,

@@ -31,6 +31,21 @@ static bool parse(char *line, struct th_area *area) {
     return true;
 }
 
+char *th_maps_read(pid_t thread) {
+    char path[32] = "/proc/thread-self/maps", *text = NULL;
+    if (thread)
+        snprintf(path, sizeof path, "/proc/%d/maps", thread);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    if (getdelim(&text, &(size_t){0}, '\0', file) <= 0) {
+        free(text);
+        text = NULL;
+    }
+    fclose(file);
+    return text;
+}
+
 int th_each_area(const char *text, int (*visit)(const struct th_area *area, void *context),
                  void *context) {
     char *copy = strdup(text), *rest = copy;

@@ -3,13 +3,20 @@
 
 #include "base/common.h"
 
+#include <sys/types.h>
+
 struct th_area {
     uint64_t start, end, offset;
     uint64_t inode;   /* 0 for anonymous memory */
     const char *path; /* is copied; may be "", "//anon", or a name in brackets */
     bool is_data;     /* known not to be executable, so no return address leads there */
-    uint64_t age_ns;  /* since it was mapped, or 0. It exposes a new file with the old inode. */
+    /* On CLOCK_REALTIME, or 0. A file that has changed since then is not the one that was mapped,
+     * even if it has the same inode. */
+    uint64_t as_of_ns;
 };
+
+/* The text of /proc/THREAD/maps, for the caller to free; or NULL. Thread 0 is the caller. */
+char *th_maps_read(pid_t thread);
 
 /* Calls `visit` for each line of `text`, which is as /proc/PID/maps has it, until that returns
  * other than 0. Returns the same, or -errno. */

@@ -99,18 +99,31 @@ static const GElf_Phdr *segment_at(const struct th_image *image, uint64_t addres
     return NULL;
 }
 
-bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uint64_t distance,
-                          uint64_t *address) {
+/* The linked address at which a mapping ends, if .bss may follow it. That is the end of a segment's
+ * bytes in the file, or else of the gap before a .bss whose alignment gave it a segment of its own.
+ * The gap is what is left of a first mapping, with which the loader reserved room for all. */
+static bool end_before_bss(const struct th_image *image, uint64_t end_offset, uint64_t *end) {
+    const GElf_Phdr *first = image->segments;
+    uint64_t page_bytes = (uint64_t)getpagesize();
     for (size_t i = image->segment_count; i-- > 0;) {
-        const GElf_Phdr *last = &image->segments[i];
-        if (last->p_filesz == 0 ||
-            end_offset - (last->p_offset + last->p_filesz) >= (uint64_t)getpagesize())
-            continue;
-        *address = last->p_vaddr + (end_offset - last->p_offset) + distance;
-        const GElf_Phdr *holder = segment_at(image, *address);
-        return holder && *address - holder->p_vaddr >= holder->p_filesz;
+        const GElf_Phdr *segment = &image->segments[i],
+                        *mapped = segment->p_filesz ? segment : first;
+        *end = mapped->p_vaddr + (end_offset - mapped->p_offset);
+        uint64_t slack = segment->p_filesz ? *end - (segment->p_vaddr + segment->p_filesz)
+                                           : segment->p_vaddr - *end;
+        if (slack < page_bytes)
+            return true;
     }
     return false;
+}
+
+bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uint64_t distance,
+                          uint64_t *address) {
+    if (!end_before_bss(image, end_offset, address))
+        return false;
+    *address += distance;
+    const GElf_Phdr *holder = segment_at(image, *address);
+    return holder && *address - holder->p_vaddr >= holder->p_filesz;
 }
 
 bool th_image_has_code(const struct th_image *image, uint64_t address) {

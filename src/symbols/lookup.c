@@ -13,7 +13,7 @@ static const struct th_extent *extent_from(struct th_lookup *lookup, const struc
 
 /* What follows a label may be another function whose symbol was stripped. */
 static uint64_t end_of(struct th_lookup *lookup, const struct th_image *image,
-                       const struct th_table_entry *entry) {
+                       const struct th_symtab_entry *entry) {
     const struct th_extent *next =
         entry->is_label ? extent_from(lookup, image, entry->start) : NULL;
     if (!next)
@@ -25,7 +25,7 @@ static const char *name_stub(const struct th_lookup *lookup, const struct th_ima
                              struct th_names *names, const struct th_stub *stub) {
     uint64_t resolver = 0;
     const char *target = th_stub_target(image, stub, &resolver);
-    const struct th_table_entry *entry = resolver ? th_table_find(lookup->table, resolver) : NULL;
+    const struct th_symtab_entry *entry = resolver ? th_symtab_find(lookup->table, resolver) : NULL;
     if (entry && entry->start == resolver)
         target = entry->name;
     if (!target || !(target = th_names_demangle(names, target)))
@@ -51,9 +51,9 @@ static bool find_stub(struct th_lookup *lookup, const struct th_image *image,
 
 void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct th_names *names,
                       uint64_t address, struct th_symbol *symbol) {
-    if (!lookup->table && (!th_image_is_intact(image) || !(lookup->table = th_table_read(image))))
+    if (!lookup->table && (!th_image_is_intact(image) || !(lookup->table = th_symtab_read(image))))
         return;
-    struct th_table_entry *entry = th_table_find(lookup->table, address);
+    struct th_symtab_entry *entry = th_symtab_find(lookup->table, address);
     bool is_settled = entry && entry->plain_name && !entry->is_label; /* without the file */
     if (!is_settled && !th_image_is_intact(image))
         return;
@@ -73,7 +73,7 @@ void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct t
 }
 
 void th_lookup_clear(struct th_lookup *lookup) {
-    th_table_free(lookup->table);
+    th_symtab_free(lookup->table);
     free(lookup->extents);
     th_ranges_clear(&lookup->stubs);
 }

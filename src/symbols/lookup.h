@@ -9,7 +9,7 @@
 
 /* What has been read so far. It starts zeroed. */
 struct th_lookup {
-    struct th_table *table;
+    struct th_symtab *table;
     struct th_extents *extents;
     struct th_ranges stubs; /* to their names, which may be NULL */
 };

@@ -1,5 +1,7 @@
 #include "symbols/mapped.h"
 
+#include "machine/clock.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -9,7 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
-#include <time.h>
 #include <unistd.h>
 
 struct own_mapping {
@@ -34,12 +35,9 @@ static uint64_t inode_when_mapped(const char *path) {
     if (page == MAP_FAILED)
         return 0;
     struct own_mapping own = {(uintptr_t)page, 0};
-    FILE *maps = fopen("/proc/self/maps", "re");
-    char *text = NULL;
-    if (maps && getdelim(&text, &(size_t){0}, '\0', maps) > 0)
+    char *text = th_maps_read(0);
+    if (text)
         th_each_area(text, find_own, &own);
-    if (maps)
-        fclose(maps);
     free(text);
     munmap(page, 1);
     return own.inode;
@@ -58,15 +56,12 @@ static bool has_inode(const char *path, uint64_t inode, struct stat *status) {
            ((uint32_t)status->st_ino == inode || inode_when_mapped(path) == inode);
 }
 
-static uint64_t in_ns(struct timespec time) {
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
-/* A time in the future comes from another machine's clock, and tells nothing. */
-static bool was_written_within(const struct stat *status, uint64_t age_ns) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return in_ns(now) - in_ns(status->st_mtim) < age_ns;
+/* By ctime, since `cp -p` and tar set mtime back. A time in the future comes from another machine's
+ * clock, and tells nothing. */
+static bool has_changed_since(const struct stat *status, uint64_t time_ns) {
+    uint64_t changed_ns =
+        (uint64_t)status->st_ctim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_ctim.tv_nsec;
+    return time_ns && changed_ns > time_ns && changed_ns <= th_system_ns(CLOCK_REALTIME);
 }
 
 static bool cut_deleted_mark(char *path) {
@@ -82,7 +77,7 @@ void th_mapped_note(struct th_mapped *mapped, const struct th_area *area, char *
     *mapped = (struct th_mapped){
         .path = path, .inode = area->inode, .pid = pid, .start = area->start, .end = area->end};
     if (has_inode(path, area->inode, &mapped->status)) {
-        mapped->is_stale = was_written_within(&mapped->status, area->age_ns);
+        mapped->is_stale = has_changed_since(&mapped->status, area->as_of_ns);
         mapped->is_at_path = !mapped->is_stale;
     } else {
         cut_deleted_mark(path);

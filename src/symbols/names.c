@@ -8,6 +8,20 @@
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <demangle.h>
+#include <safe-ctype.h>
+
+/* Both demanglers may be linked into any program. libiberty's table of characters, which the one
+ * for Rust uses, has no such exception in its licence, so this keeps it out. It has only the
+ * classes that mangled names are parsed by. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+const unsigned short _sch_istable[256] = {
+    ['0' ... '9'] = _sch_isdigit | _sch_isxdigit,
+    ['A' ... 'F'] = _sch_isupper | _sch_isxdigit | _sch_isidst,
+    ['G' ... 'Z'] = _sch_isupper | _sch_isidst,
+    ['_'] = _sch_isidst,
+    ['a' ... 'f'] = _sch_islower | _sch_isxdigit | _sch_isidst,
+    ['g' ... 'z'] = _sch_islower | _sch_isidst,
+};
 
 /* The demangler guards its stack by refusing C++ names of over 1 KiB, which templates often pass.
  * Names of this length still take only a fraction of it. */

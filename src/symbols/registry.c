@@ -9,6 +9,8 @@ static int compare(const void *left, const void *right) {
     const struct th_module *a = left, *b = right;
     if (a->mapped.inode != b->mapped.inode)
         return a->mapped.inode < b->mapped.inode ? -1 : 1;
+    if (a->mapped.is_stale != b->mapped.is_stale)
+        return a->mapped.is_stale ? 1 : -1;
     if (a->perf_map.pid != b->perf_map.pid)
         return a->perf_map.pid < b->perf_map.pid ? -1 : 1;
     return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->path, b->path);
@@ -28,10 +30,8 @@ static bool make_room(struct th_modules *modules) {
 
 /* Whether a later mapping of the same path and inode is of the same contents. */
 static bool is_same_file(struct th_module *known, const struct th_mapped *later) {
-    if (known->kind != MODULE_FILE)
+    if (known->kind != MODULE_FILE || later->is_stale)
         return true;
-    if (later->is_stale || known->mapped.is_stale)
-        return later->is_stale && known->mapped.is_stale;
     if (known->image && !th_image_is_intact(known->image))
         return false;
     return !later->is_at_path || th_same_contents(&later->status, &known->mapped.status);

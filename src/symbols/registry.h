@@ -33,7 +33,7 @@ struct th_module {
 struct th_modules {
     struct th_module **all;
     uint32_t count, room;
-    void *index; /* of the latest module for each path, inode and process */
+    void *index; /* of the latest module for each path, inode and process, stale or not */
     struct th_names names;
     struct th_rules rules;
 };

@@ -1,10 +1,10 @@
 #include "symbols/space.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "symbols/registry.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct th_space {
     struct th_modules *modules;
@@ -45,16 +45,12 @@ struct th_modules *th_space_modules(const struct th_space *space) {
     return space->modules;
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Shared and huge anonymous memory have files of the kernel's own making. */
 static bool is_anonymous(const struct th_area *area) {
     static const char *const prefixes[] = {"//anon", "[anon", "/dev/zero", "/anon_hugepage",
                                            "/SYSV"};
     for (size_t i = 0; i < LENGTH(prefixes); i++)
-        if (starts_with(area->path, prefixes[i]))
+        if (th_starts_with(area->path, prefixes[i]))
             return true;
     return *area->path == '\0';
 }
@@ -99,7 +95,7 @@ static struct th_place file_place(struct th_space *space, const struct th_range 
         return place_in(module, linked);
     if (image) /* outside its segments, where no symbol may claim it */
         return place_in(th_modules_add_memory(space->modules, module->path, 0), address);
-    if (starts_with(module->path, "/memfd:")) /* as JIT compilers use to map their code twice */
+    if (th_starts_with(module->path, "/memfd:")) /* as JIT compilers use to map their code twice */
         return anonymous_place(space, address);
     return place_in(module, module->error == -ENOEXEC ? address : offset);
 }

@@ -1,12 +1,13 @@
 #include "symbols/table.h"
 
+#include "base/rows.h"
 #include "symbols/debug.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct th_table {
-    struct th_table_entry *entries;
+struct th_symtab {
+    struct th_symtab_entry *entries;
     size_t count;
 };
 
@@ -19,7 +20,7 @@ static bool is_real_name(const char *name) {
 /* Stripping leaves gaps among dynamic symbols, so only a full table can have labels, which reach to
  * the next symbol. Among data they are just the linker's marks, such as _edata. */
 static bool describe(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
-                     struct th_table_entry *entry) {
+                     struct th_symtab_entry *entry) {
     uint8_t type = GELF_ST_TYPE(symbol->st_info);
     GElf_Shdr section;
     if ((type != STT_FUNC && type != STT_OBJECT && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
@@ -31,22 +32,22 @@ static bool describe(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
     if (is_label && (table->sh_type == SHT_DYNSYM || !(section.sh_flags & SHF_EXECINSTR) ||
                      symbol->st_value < section.sh_addr))
         return false;
-    *entry = (struct th_table_entry){.start = symbol->st_value,
-                                     .end = is_label ? section.sh_addr + section.sh_size
-                                                     : symbol->st_value + symbol->st_size,
-                                     .name = th_dw.elf_strptr(elf, table->sh_link, symbol->st_name),
-                                     .type = type,
-                                     .binding = GELF_ST_BIND(symbol->st_info),
-                                     .is_label = is_label};
+    *entry = (struct th_symtab_entry){
+        .start = symbol->st_value,
+        .end = is_label ? section.sh_addr + section.sh_size : symbol->st_value + symbol->st_size,
+        .name = th_dw.elf_strptr(elf, table->sh_link, symbol->st_name),
+        .type = type,
+        .binding = GELF_ST_BIND(symbol->st_info),
+        .is_label = is_label};
     return entry->start < entry->end && is_real_name(entry->name);
 }
 
-static bool add_section(struct th_table *table, Elf *elf, const struct th_section *section) {
+static bool add_section(struct th_symtab *table, Elf *elf, const struct th_section *section) {
     Elf_Data *data = th_dw.elf_getdata(section->handle, NULL);
     size_t most = data ? data->d_size / sizeof(Elf32_Sym) : 0;
     if (most == 0)
         return true;
-    struct th_table_entry *entries =
+    struct th_symtab_entry *entries =
         reallocarray(table->entries, table->count + most, sizeof *entries);
     if (!entries)
         return false;
@@ -57,7 +58,7 @@ static bool add_section(struct th_table *table, Elf *elf, const struct th_sectio
     return true;
 }
 
-static bool add_tables(struct th_table *table, Elf *elf, GElf_Word type) {
+static bool add_tables(struct th_symtab *table, Elf *elf, GElf_Word type) {
     for (struct th_section section = {0}; th_section_next(elf, &section);)
         if (section.header.sh_type == type && !add_section(table, elf, &section))
             return false;
@@ -77,25 +78,24 @@ static bool needs_dynamic_table(Elf *elf) {
     return count_globals(elf, ".symtab") < count_globals(elf, ".dynsym");
 }
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 /* The longer comes first, so that what is inside another follows it. Labels come last. */
 static int by_address(const void *left, const void *right) {
-    const struct th_table_entry *a = left, *b = right;
+    const struct th_symtab_entry *a = left, *b = right;
     if (a->start != b->start)
-        return COMPARE(a->start, b->start);
-    return a->is_label != b->is_label ? COMPARE(a->is_label, b->is_label) : COMPARE(b->end, a->end);
+        return th_compare(a->start, b->start);
+    return a->is_label != b->is_label ? th_compare(a->is_label, b->is_label)
+                                      : th_compare(b->end, a->end);
 }
 
 /* Of two names for one thing, prefers the one that a programmer would call: malloc to
  * __libc_malloc. */
-static bool is_better_name(const struct th_table_entry *a, const struct th_table_entry *b) {
+static bool is_better_name(const struct th_symtab_entry *a, const struct th_symtab_entry *b) {
     const int order[] = {
-        COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL),
-        COMPARE(a->type == STT_NOTYPE, b->type == STT_NOTYPE),
-        COMPARE(strspn(a->name, "_"), strspn(b->name, "_")),
-        COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@")),
-        COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK),
+        th_compare(a->binding == STB_LOCAL, b->binding == STB_LOCAL),
+        th_compare(a->type == STT_NOTYPE, b->type == STT_NOTYPE),
+        th_compare(strspn(a->name, "_"), strspn(b->name, "_")),
+        th_compare(strcspn(a->name, "@"), strcspn(b->name, "@")),
+        th_compare(a->binding == STB_WEAK, b->binding == STB_WEAK),
     };
     for (size_t i = 0; i < LENGTH(order); i++)
         if (order[i])
@@ -105,18 +105,18 @@ static bool is_better_name(const struct th_table_entry *a, const struct th_table
 
 /* 1 + the index of the innermost entry that covers the address, starting from `last` of the same
  * form; or 0. */
-static uint32_t covering(const struct th_table_entry *entries, size_t last, uint64_t address) {
+static uint32_t covering(const struct th_symtab_entry *entries, size_t last, uint64_t address) {
     while (last && entries[last - 1].end <= address)
         last = entries[last - 1].outer;
     return (uint32_t)last;
 }
 
 /* Merges aliases, ends each label at the next symbol, and drops the labels inside functions. */
-static void tidy(struct th_table *table) {
-    struct th_table_entry *entries = table->entries;
+static void tidy(struct th_symtab *table) {
+    struct th_symtab_entry *entries = table->entries;
     size_t kept = 0;
     for (size_t i = 0; i < table->count; i++) {
-        struct th_table_entry entry = entries[i], *last = kept ? &entries[kept - 1] : NULL;
+        struct th_symtab_entry entry = entries[i], *last = kept ? &entries[kept - 1] : NULL;
         if (last && by_address(last, &entry) == 0) {
             entry.outer = last->outer;
             if (is_better_name(&entry, last))
@@ -132,12 +132,12 @@ static void tidy(struct th_table *table) {
     table->count = kept;
 }
 
-struct th_table *th_table_read(struct th_image *image) {
-    struct th_table *table = calloc(1, sizeof *table);
+struct th_symtab *th_symtab_read(struct th_image *image) {
+    struct th_symtab *table = calloc(1, sizeof *table);
     if (!table || !add_tables(table, image->file.elf, SHT_SYMTAB) ||
         !add_tables(table, th_debug_file(image), SHT_SYMTAB) ||
         (needs_dynamic_table(image->file.elf) && !add_tables(table, image->file.elf, SHT_DYNSYM))) {
-        th_table_free(table);
+        th_symtab_free(table);
         return NULL;
     }
     if (table->count)
@@ -146,13 +146,13 @@ struct th_table *th_table_read(struct th_image *image) {
     return table;
 }
 
-void th_table_free(struct th_table *table) {
+void th_symtab_free(struct th_symtab *table) {
     if (table)
         free(table->entries);
     free(table);
 }
 
-struct th_table_entry *th_table_find(const struct th_table *table, uint64_t address) {
+struct th_symtab_entry *th_symtab_find(const struct th_symtab *table, uint64_t address) {
     size_t low = 0, high = table->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;

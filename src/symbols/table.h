@@ -3,7 +3,7 @@
 
 #include "symbols/image.h"
 
-struct th_table_entry {
+struct th_symtab_entry {
     uint64_t start, end;
     const char *name;       /* in the file, so mangled */
     const char *plain_name; /* for the caller to keep the demangled one in */
@@ -12,10 +12,10 @@ struct th_table_entry {
     bool is_label; /* it has no size, and `end` is that of its section or the next symbol */
 };
 
-struct th_table;
+struct th_symtab;
 
-struct th_table *th_table_read(struct th_image *image); /* NULL without memory */
-void th_table_free(struct th_table *table);
+struct th_symtab *th_symtab_read(struct th_image *image); /* NULL without memory */
+void th_symtab_free(struct th_symtab *table);
 
 /* The innermost symbol that covers the address, or NULL. */
-struct th_table_entry *th_table_find(const struct th_table *table, uint64_t address);
+struct th_symtab_entry *th_symtab_find(const struct th_symtab *table, uint64_t address);

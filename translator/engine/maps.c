@@ -20,8 +20,10 @@ static struct maps_line parse(const char *text, size_t length) {
     line.is_executable = text[2] == 'x';
     line.is_shared = text[3] == 's';
     text += sizeof "rwxp";
-    for (int field = 0; field < 4; field++)
-        line.has_file = take_hex(&text) != 0;
+    line.offset = take_hex(&text);
+    for (int field = 0; field < 3; field++)
+        line.inode = take_hex(&text);
+    line.has_file = line.inode != 0;
     return line;
 }
 

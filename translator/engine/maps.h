@@ -5,6 +5,7 @@
 
 struct maps_line {
     struct tr_range range;
+    uint64_t offset, inode; /* the second only tells files apart */
     bool is_readable, is_writable, is_executable, is_shared, has_file;
     const char *text; /* all of it, with its newline */
     size_t length;

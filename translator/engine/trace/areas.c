@@ -1,7 +1,11 @@
 #include "trace/areas.h"
 
 #include "maps.h"
+#include "trace/extent.h"
 #include "trace/lines.h"
+
+#include <sys/stat.h>
+#include <time.h>
 
 struct known_area {
     struct area area;
@@ -14,48 +18,84 @@ static uint32_t epoch;
 struct search {
     uint64_t address;
     struct known_area found;
-    uint64_t file_end; /* of the line before, if that maps a file */
+    struct maps_line before; /* the latest line of a file */
+    uint64_t file_start;     /* where that file's first byte is mapped, or 0 */
     size_t length;
-    char text[2 * MAPS_LINE_BYTES + 16];
+    struct {
+        struct tr_area_head head;
+        char lines[2 * MAPS_LINE_BYTES];
+    } text;
 };
 
 static struct known_area *end_of_known(void) {
     return (struct known_area *)known.start + known.used / sizeof(struct known_area);
 }
 
-static void append(struct search *search, const char *text, size_t length) {
-    memcpy(search->text + search->length, text, length);
-    search->length += length;
+static uint64_t end_of_latest_file(const struct search *search) {
+    return search->file_start ? module_end(search->file_start) : UNKNOWN_END;
 }
 
-static void start_text(struct search *search, unsigned process) {
-    char digits[12], *first = digits + sizeof digits;
-    *--first = '\n';
-    do
-        *--first = (char)('0' + process % 10);
-    while (process /= 10);
-    search->length = 0;
-    append(search, first, (size_t)(digits + sizeof digits - first));
+/* What lies past the module's end is an area of its own, whose addresses are not kept apart. */
+static struct area area_after_file(const struct search *search, struct tr_range range) {
+    uint64_t end = end_of_latest_file(search);
+    if (end == UNKNOWN_END)
+        return (struct area){range, .has_symbols = range.start == search->before.range.end};
+    if (search->address < end)
+        return (struct area){{range.start, MIN(range.end, end)}, .has_symbols = true};
+    return (struct area){.range = {MAX(range.start, end), range.end}};
 }
 
-/* A module's .bss is the anonymous mapping just after its file's, so then both lines are kept. Only
- * generated code needs the process id, for its perf map file. */
+static void keep_text(struct search *search, const struct maps_line *line, bool is_added) {
+    search->length = is_added ? search->length : 0;
+    memcpy(search->text.lines + search->length, line->text, line->length);
+    search->length += line->length;
+}
+
+/* Some linkers have the first page mapped several times over. */
+static void note_file(struct search *search, const struct maps_line *line) {
+    bool is_same = line->inode == search->before.inode;
+    if (line->offset == 0 && !(is_same && line->range.start == search->before.range.end))
+        search->file_start = line->range.start;
+    else if (!is_same)
+        search->file_start = 0;
+    search->before = *line;
+    keep_text(search, line, false);
+}
+
+/* A module's .bss is anonymous memory after its file's, so then both lines are kept. */
 static bool study_line(const struct maps_line *line, void *context) {
     struct search *search = context;
     if (line->range.start > search->address)
         return false;
-    bool is_bss = !line->has_file && !line->is_executable && line->range.start == search->file_end;
-    bool is_generated = line->is_executable && (!line->has_file || line->is_shared);
-    if (!is_bss)
-        start_text(search, is_generated ? (unsigned)KERNEL(getpid, 0) : 0);
-    append(search, line->text, line->length);
-    search->file_end = line->has_file && line->is_writable ? line->range.end : 0;
+    if (line->has_file)
+        note_file(search, line);
     if (line->range.end <= search->address)
         return true;
-    search->found = (struct known_area){
-        {line->range, .has_symbols = is_bss || (line->has_file && !line->is_shared)},
-        line->is_executable};
+    struct area area = {.range = line->range};
+    if (line->has_file)
+        area.has_symbols = !line->is_shared && end_of_latest_file(search);
+    else if (search->before.has_file && !line->is_executable)
+        area = area_after_file(search, line->range);
+    keep_text(search, line, area.has_symbols && !line->has_file);
+    bool is_generated = line->is_executable && (!line->has_file || line->is_shared);
+    search->text.head.process = is_generated ? (uint64_t)KERNEL(getpid, 0) : 0;
+    search->found = (struct known_area){area, line->is_executable};
     return false;
+}
+
+/* Of the file in the first line. One that is not at its path has not changed since now. */
+static uint64_t changed_ns(char *lines) {
+    char *path = lines, *end = lines;
+    while (*end != '\n')
+        end++;
+    while (path < end && *path != '/')
+        path++;
+    struct stat file = {0};
+    *end = '\0';
+    if (KERNEL(stat, path, &file) < 0)
+        KERNEL(clock_gettime, CLOCK_REALTIME, &file.st_ctim);
+    *end = '\n';
+    return (uint64_t)file.st_ctim.tv_sec * 1000000000 + (uint64_t)file.st_ctim.tv_nsec;
 }
 
 static uint32_t line_for(struct tr_seat *seat, const char *text, size_t length) {
@@ -81,12 +121,14 @@ static struct area find(struct tr_seat *seat, uint64_t address) {
     static struct search search;
     uint64_t page = address - address % PAGE_BYTES;
     search.address = address;
-    search.file_end = 0;
+    search.before = (struct maps_line){0};
     search.found = (struct known_area){0};
     maps_read(study_line, &search);
     if (!search.found.area.range.end)
         return (struct area){.range = {page, page + PAGE_BYTES}};
-    search.found.area.line = line_for(seat, search.text, search.length);
+    search.text.head.changed_ns = search.found.area.has_symbols ? changed_ns(search.text.lines) : 0;
+    search.found.area.line =
+        line_for(seat, (const char *)&search.text, sizeof search.text.head + search.length);
     if (buffer_reserve(&known, sizeof search.found))
         *(struct known_area *)buffer_take(&known, sizeof search.found) = search.found;
     return search.found.area;

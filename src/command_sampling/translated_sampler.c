@@ -1,7 +1,7 @@
 /* Samples a command by translating it. The engine adds its samples up in a ledger, which is read
  * once, at the end. */
 #include "base/error.h"
-#include "sampling/sampler.h"
+#include "command_sampling/sampler.h"
 #include "sampling/translated.h"
 #include "symbols/space.h"
 
@@ -32,19 +32,25 @@ struct reading {
 static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
                         struct th_profile *profile, struct th_sampler **sampler) {
     if (target->kind != TARGET_COMMAND)
-        return FAIL(EOPNOTSUPP, "it needs translation here, and a process that is already running "
-                                "cannot be translated; start it under `tallyho profile`, or "
-                                "sample cpu-time");
+        return FAIL(
+            EOPNOTSUPP,
+            "cannot sample %s: it needs translation here, and a process that is already running "
+            "cannot be translated; start it under `tallyho profile`, or "
+            "sample cpu-time",
+            request->event.name);
     struct translated_sampler *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY();
-    int status = th_translated_plan(&self->plan, request);
+    /* The ledger can take every miss, but not the stack of each. */
+    int status = th_translated_plan(&self->plan, request, request->wants_stacks ? 101 : 1);
     const char *obstacle = status < 0 ? NULL
                                       : th_translator_prepare(&self->command, &self->plan.settings,
                                                               target->pid, target->program);
     if (status < 0 || obstacle) {
         free(self);
-        return status ?: FAIL(EOPNOTSUPP, "no hardware samples it here, and %s", obstacle);
+        return status
+                   ?: FAIL(EOPNOTSUPP, "cannot sample %s: no hardware samples it here, and %s",
+                           request->event.name, obstacle);
     }
     th_translated_facts(&self->plan, request, &profile->facts);
     self->base = (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1};
@@ -57,16 +63,31 @@ static void launch(struct th_sampler *sampler) {
     th_translator_launch(((struct translated_sampler *)sampler)->command);
 }
 
+struct area_reader {
+    struct th_space *space;
+    uint64_t changed_ns;
+};
+
+static int map_area(const struct th_area *area, void *context) {
+    const struct area_reader *reader = context;
+    struct th_area dated = *area;
+    dated.as_of_ns = reader->changed_ns;
+    return th_space_map(reader->space, &dated);
+}
+
 static struct th_space *read_area(const struct reading *reading, uint64_t offset) {
-    if (offset >= TR_TEXT_BYTES)
+    struct tr_area_head head;
+    if (offset >= TR_TEXT_BYTES - sizeof head)
         return NULL;
-    char *text = strndup(reading->ledger->text + offset, TR_TEXT_BYTES - offset), *maps = NULL;
-    struct th_space *space =
-        text ? th_space_new(reading->profile->modules, (pid_t)strtol(text, &maps, 10)) : NULL;
-    if (space)
-        th_space_map_text(space, maps + (*maps == '\n'));
-    free(text);
-    return space;
+    memcpy(&head, reading->ledger->text + offset, sizeof head);
+    offset += sizeof head;
+    char *maps = strndup(reading->ledger->text + offset, TR_TEXT_BYTES - offset);
+    struct area_reader reader = {th_space_new(reading->profile->modules, (pid_t)head.process),
+                                 head.changed_ns};
+    if (maps && reader.space)
+        th_each_area(maps, map_area, &reader);
+    free(maps);
+    return reader.space;
 }
 
 static struct th_space *space_of(const struct reading *reading, uint32_t area) {

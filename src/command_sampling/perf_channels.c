@@ -1,8 +1,8 @@
-#include "sampling/perf_channels.h"
+#include "command_sampling/perf_channels.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "sampling/perf_registers.h"
+#include "command_sampling/perf_registers.h"
 #include "sources/perf/attach.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "sampling/perf_outcome.h"
+#include "command_sampling/perf_outcome.h"
 
 #include "sources/perf/access.h"
 

@@ -1,10 +1,10 @@
 /* Samples a command or a running process through perf_event. */
 #include "base/error.h"
-#include "sampling/perf_merge.h"
-#include "sampling/perf_outcome.h"
-#include "sampling/perf_registers.h"
-#include "sampling/perf_tasks.h"
-#include "sampling/sampler.h"
+#include "command_sampling/perf_merge.h"
+#include "command_sampling/perf_outcome.h"
+#include "command_sampling/perf_registers.h"
+#include "command_sampling/perf_tasks.h"
+#include "command_sampling/sampler.h"
 #include "sources/perf/attach.h"
 #include "sources/perf/trial.h"
 

@@ -1,7 +1,7 @@
 /* The whole count of a sampled event, and why its samples do not add up to that, if they don't. */
 #pragma once
 
-#include "sampling/perf_channels.h"
+#include "command_sampling/perf_channels.h"
 #include "sources/layout.h"
 
 struct th_sampling_outcome {

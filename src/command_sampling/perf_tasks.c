@@ -1,10 +1,10 @@
-#include "sampling/perf_tasks.h"
+#include "command_sampling/perf_tasks.h"
 
 #include "base/files.h"
+#include "machine/clock.h"
 #include "machine/processes.h"
 
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -86,16 +86,10 @@ static void add_thread(struct th_task_group *group, pid_t thread) {
 
 /* Through a thread, since the first one shows nothing once it has ended. */
 static void read_mappings(struct th_space *space, pid_t thread) {
-    char path[32], *text = NULL;
-    size_t size = 0;
-    snprintf(path, sizeof path, "/proc/%d/maps", thread);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    if (getdelim(&text, &size, '\0', file) > 0)
+    char *text = th_maps_read(thread);
+    if (text)
         th_space_map_text(space, text);
     free(text);
-    fclose(file);
 }
 
 /* For a process whose start we did not see, /proc is the best there is. */
@@ -141,6 +135,13 @@ static void apply_exec(struct th_tasks *tasks, const struct name_record *record)
     add_thread(begin(tasks, record->pid, th_space_new(tasks->modules, record->pid)), record->tid);
 }
 
+/* A record ends with its time, which is on CLOCK_MONOTONIC. */
+static uint64_t real_time_of(const struct perf_event_header *record) {
+    uint64_t time_ns, now_ns = th_system_ns(CLOCK_MONOTONIC);
+    memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
+    return th_system_ns(CLOCK_REALTIME) - (now_ns - time_ns);
+}
+
 static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *record) {
     enum { USUAL_STACK_LIMIT = 8 << 20 };
     struct th_space *space = th_tasks_space(tasks, record->pid);
@@ -149,7 +150,8 @@ static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *r
                            .offset = record->offset,
                            .inode = record->inode,
                            .path = record->path,
-                           .is_data = !(record->protection & PROT_EXEC)};
+                           .is_data = !(record->protection & PROT_EXEC),
+                           .as_of_ns = real_time_of(&record->header)};
     /* The fault that makes the stack grow is sampled before the growth is recorded. */
     if (strcmp(area.path, "[stack]") == 0 && area.end > USUAL_STACK_LIMIT)
         area.start = MIN(area.start, area.end - USUAL_STACK_LIMIT);

@@ -1,0 +1,33 @@
+/* What is known of a run of samples, apart from where they fell. */
+#pragma once
+
+#include "events.h"
+#include "events/count.h"
+
+/* How near to the instruction that caused the event a sample's address is. */
+enum th_attribution {
+    ATTRIBUTION_PLAIN,   /* where the interrupt arrived, which may be well past it */
+    ATTRIBUTION_PRECISE, /* the hardware recorded it */
+    ATTRIBUTION_EXACT,   /* the translator, or a fault */
+};
+
+const char *th_attribution_name(enum th_attribution attribution);
+
+struct th_profile_facts {
+    char event[EVENT_NAME_SIZE];
+    enum th_origin origin;
+    enum th_unit unit;
+    uint64_t period;
+    struct tr_geometry geometry;     /* of the cache model, or zero */
+    enum th_attribution attribution; /* of TRACK_BEST */
+    char method[96];                 /* in words, as in "PEBS, precise_ip 2" */
+    char note[400];                  /* what else to know, or "" */
+    bool has_plain_track, has_stacks;
+    uint64_t lost;       /* samples */
+    uint64_t throttled;  /* times that the kernel held sampling back */
+    uint64_t cut_stacks; /* samples whose outer frames are missing */
+    double coverage; /* of a thread's own sampler: the share of its time that it had a counter */
+};
+
+/* Adds a sentence to the facts' note. */
+PRINTF(2) void th_facts_note(struct th_profile_facts *facts, const char *format, ...);
