@@ -15,6 +15,7 @@ include(cmake/Programs.cmake)
 # CMake's own files go under objects/, so that the other folders hold only what runs.
 add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
+add_subdirectory(papi objects/papi)
 add_subdirectory(cli objects/cli)
 
 if(TALLYHO_EXAMPLES)

@@ -34,7 +34,9 @@ foreach(dir LIBDIR INCLUDEDIR)
   endif()
 endforeach()
 configure_file(cmake/tallyho.pc.in "${generated}/tallyho.pc" @ONLY)
-install(FILES "${generated}/tallyho.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+configure_file(papi/tallyho-papi.pc.in "${generated}/tallyho-papi.pc" @ONLY)
+install(FILES "${generated}/tallyho.pc" "${generated}/tallyho-papi.pc"
+        DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 # ---- Manual pages
 

@@ -44,7 +44,8 @@ quietly() {
 
 # Lists the project's C and C++ files, each ended by a NUL. It works without git, as in a tarball.
 c_files() {
-    find include src translator cli examples tests benchmarks -type f -regex '.*\.\(c\|cpp\|h\)' -print0
+    find include src translator papi cli examples tests benchmarks -type f \
+        -regex '.*\.\(c\|cpp\|h\)' -print0
 }
 
 source scripts/lib/packages.sh

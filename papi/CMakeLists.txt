@@ -1,0 +1,18 @@
+# PAPI's interface, over the shared library, so that a program that uses both has one translator.
+# It lies in folders of its own, in the build tree as in an install, and so shadows nothing.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/papi.map")
+
+add_library(tallyho_papi SHARED ${sources})
+set_target_properties(tallyho_papi PROPERTIES
+  OUTPUT_NAME papi SOVERSION 7.0 C_VISIBILITY_PRESET hidden LINK_DEPENDS "${version_script}"
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tallyho/papi"
+  INSTALL_RPATH "$ORIGIN/../..")
+target_include_directories(tallyho_papi PUBLIC include PRIVATE ../src ../translator)
+target_compile_options(tallyho_papi PRIVATE -fno-semantic-interposition -fno-plt)
+target_link_libraries(tallyho_papi PRIVATE tallyho::tallyho tallyho::jansson Threads::Threads m)
+target_link_options(tallyho_papi PRIVATE "LINKER:--version-script=${version_script}"
+  LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro LINKER:-Bsymbolic-functions)
+
+install(TARGETS tallyho_papi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/papi")
+install(DIRECTORY include/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tallyho/papi")
