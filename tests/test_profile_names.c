@@ -98,6 +98,17 @@ TEST(a_large_heap_or_file_loses_no_data_addresses) {
     assert_int_equal(number_at(result, "profile/data/sparse/samples"), LINES);
 }
 
+TEST(anonymous_memory_is_one_row_for_all_processes) {
+    const char *event = need_faults();
+    build("program", "",
+          "int main(void) {\n"
+          "  char *p = mmap(0, 100 << 16, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n"
+          "  TOUCH(p, 100)\n"
+          "}\n");
+    json_t *result = profile_with(event, "sh -c './program; ./program; ./program'");
+    assert_between(number_at(result, "profile/data/[anon]/samples"), 300, 360);
+}
+
 TEST(the_table_gives_the_model_once) {
     const char *err = shell_expecting(0, "tallyho profile %s true", need_misses()).err;
     assert_contains(err, GEOMETRY);
@@ -124,6 +135,7 @@ int main(void) {
         cmocka_unit_test(an_aligned_array_is_named_by_its_faults),
         cmocka_unit_test(an_aligned_array_is_named_under_translation),
         cmocka_unit_test(a_large_heap_or_file_loses_no_data_addresses),
+        cmocka_unit_test(anonymous_memory_is_one_row_for_all_processes),
         cmocka_unit_test(the_table_gives_the_model_once),
         cmocka_unit_test(a_list_of_lines_says_how_to_get_them),
     };

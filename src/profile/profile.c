@@ -77,7 +77,11 @@ void th_profile_add_data(struct th_profile *profile, struct th_place data, uint6
     struct th_symbol symbol;
     bool is_named = th_module_path(profile->modules, data.module)[0] != '[' &&
                     th_symbol_at(profile->modules, data, &symbol);
-    data.address = is_named ? symbol.start : NO_VARIABLE;
+    if (is_named)
+        data.address = symbol.start;
+    else
+        data =
+            (struct th_place){th_module_by_path_alone(profile->modules, data.module), NO_VARIABLE};
     struct th_node *node = samples ? enter(profile->data, &data, 1) : NULL;
     if (node)
         node->samples[TRACK_BEST] += samples;

@@ -28,5 +28,6 @@ void th_profile_close(struct th_profile *profile);
 void th_profile_add(struct th_profile *profile, enum th_track track, const struct th_place *frames,
                     size_t depth, uint64_t samples);
 
-/* For the data addresses of TRACK_BEST. All of a mapping that has no symbols shares one entry. */
+/* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
+ * name. */
 void th_profile_add_data(struct th_profile *profile, struct th_place data, uint64_t samples);

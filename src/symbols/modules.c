@@ -17,6 +17,12 @@ const char *th_module_path(const struct th_modules *modules, uint32_t module) {
     return numbered(modules, module)->path;
 }
 
+uint32_t th_module_by_path_alone(struct th_modules *modules, uint32_t module) {
+    const struct th_module *found =
+        th_modules_add_memory(modules, th_module_path(modules, module), 0);
+    return found ? found->number : module;
+}
+
 const char *th_module_build_id(struct th_modules *modules, uint32_t module) {
     const struct th_image *image = th_module_image(numbered(modules, module));
     return image ? image->build_id : "";

@@ -21,6 +21,10 @@ void th_modules_free(struct th_modules *modules);
 /* The file's path, or a name in brackets such as "[heap]", "[vdso]", "[anon]" or "[unknown]". */
 const char *th_module_path(const struct th_modules *modules, uint32_t module);
 
+/* One module for all that have this one's path, as each process's "[anon]" does. It has no names.
+ */
+uint32_t th_module_by_path_alone(struct th_modules *modules, uint32_t module);
+
 /* In hexadecimal, or "". */
 const char *th_module_build_id(struct th_modules *modules, uint32_t module);
 
