@@ -5,7 +5,9 @@
 #include "events/cores.h"
 #include "events/names.h"
 #include "machine/clock.h"
+#include "peak/peak.h"
 #include "results/document.h"
+#include "results/peak_tables.h"
 #include "sources/perf/access.h"
 #include "sources/perf/group.h"
 #include "sources/perf/trial.h"
@@ -18,6 +20,8 @@ static const char help[] =
     "Usage: tallyho doctor\n\n"
     "Says what this machine can count, tries each counter on work of known count, and gives the\n"
     "cause and the remedy for each thing that fails. It changes no setting.\n\n"
+    "It also measures the peak flops and bandwidth anew, and caches them for the tables of\n"
+    "regions. TALLYHO_PEAK=cached only shows them, and TALLYHO_PEAK=off leaves them out.\n\n"
     "It exits with 1 if a counter gave a wrong figure. One that is missing is no failure.\n\n"
     "  -h, --help  show this help\n\n"
     "Example:\n"
@@ -144,6 +148,39 @@ static void check_native_names(struct checks *checks) {
         add_check(checks, "native names", NULL, "%zu, from libpfm4", count);
 }
 
+static void add_peak_problem(json_t *problems, const char *cause, const char *remedy) {
+    char problem[1024];
+    snprintf(problem, sizeof problem, "%s%s", cause, remedy);
+    th_json_append(problems, problem, json_string("peak"));
+}
+
+static void show_peak(struct th_sheet *sheet, json_t *problems) {
+    int setting = th_peak_setting();
+    if (setting < 0)
+        add_peak_problem(problems, tallyho_error(), "; correct it, or unset it");
+    if (setting < 0 || setting == PEAK_OFF)
+        return;
+    struct th_peak peak;
+    th_peak_open(&peak);
+    if (setting == PEAK_CACHED && !peak.is_known)
+        add_peak_problem(problems, "none is cached", "; unset TALLYHO_PEAK");
+    else if (setting == PEAK_AUTO && th_peak_measure(&peak, MEASURER_DOCTOR) < 0)
+        add_peak_problem(problems, tallyho_error(), ", by itself and without limits");
+    else if (!peak.is_kept)
+        add_peak_problem(problems, tallyho_error(),
+                         "; set XDG_CACHE_HOME to a folder of your own, to keep the peak");
+    if (!peak.is_known)
+        return;
+    if (peak.rates.was_busy)
+        add_peak_problem(problems, "the machine was busy, so the rates may be too low",
+                         "; run `tallyho doctor` again when it is idle");
+    json_auto_t *object = th_peak_to_json(&peak);
+    th_sheet_heading(sheet, peak.is_fresh ? "The peak, measured now" : "The peak, as cached");
+    th_peak_print(object, sheet);
+    if (peak.is_kept)
+        th_sheet_paragraph(sheet, "cache: ", peak.cache.path);
+}
+
 static void print_problem(const char *cause, const json_t *names, struct th_sheet *sheet) {
     char list[1024] = "";
     for (size_t i = 0, used = 0; i < json_array_size(names); i++, used = strlen(list))
@@ -173,6 +210,7 @@ static bool examine(struct th_sheet *sheet) {
 
     th_sheet_heading(sheet, "Each event, on work of known count");
     bool is_all_right = print_trials(sheet, problems);
+    show_peak(sheet, problems);
 
     if (json_object_size(problems) > 0)
         th_sheet_heading(sheet, "What is missing, and why");

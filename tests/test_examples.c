@@ -87,7 +87,7 @@ static void function_table_lists_each_routine(void **state) {
     assert_int_equal(number_at(result, "regions/axpy/calls"), 80);
     assert_int_equal(number_at(result, "regions/dot/calls"), 82);
     assert_int_equal(number_at(result, "regions_total/counts/flops/value"),
-                     40 * 2 * 256 * 256 + (80 + 82) * 2 * 256);
+                     40 * 2 * 256 * 256 + (80 + 82) * 2 * 256 + 2 * 2 * 64 * 64 * 64);
 }
 
 /* Going down the columns misses the cache at every step, and along the rows once in a line. */

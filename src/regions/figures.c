@@ -57,6 +57,20 @@ static void put_declared_flops(struct th_figures *figures, uint64_t flops) {
     put(figures, "flops", ORIGIN_DECLARED, UNIT_NONE, flops);
 }
 
+static void add_amount(struct th_amount *total, const struct th_amount *part) {
+    total->flops += part->flops;
+    total->bytes += part->bytes;
+    total->single_flops += part->single_flops;
+}
+
+static void add_declared(struct th_declared *total, const struct th_declared *part) {
+    add_amount(&total->all, &part->all);
+    add_amount(&total->parallel, &part->parallel);
+    total->per_thread += part->per_thread;
+    total->largest_bytes = MAX(total->largest_bytes, part->largest_bytes);
+    total->most_threads = MAX(total->most_threads, part->most_threads);
+}
+
 void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
                     bool is_inclusive) {
     struct event_sums events;
@@ -66,8 +80,7 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
         total.ticks += side->ticks;
-        total.declared.all.flops += side->declared.all.flops;
-        total.declared.all.bytes += side->declared.all.bytes;
+        add_declared(&total.declared, &side->declared);
         has_flops |= part->inclusive.declared.all.flops > 0;
         has_bytes |= part->inclusive.declared.all.bytes > 0;
         is_translated |= part->thread->is_translated;
@@ -75,6 +88,7 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     }
 
     figures->count = 0;
+    figures->declared = total.declared;
     put(figures, "wall-time", ORIGIN_CLOCK, UNIT_NS, tallyho_clock_ticks_to_ns(total.ticks));
     put(figures, "ticks", ORIGIN_CLOCK, UNIT_NONE, total.ticks);
     for (size_t i = 0; i < events.count; i++) {

@@ -8,7 +8,8 @@ enum { MAX_REGION_COUNTS = MAX_EVENTS + 4 };
 
 struct th_figures {
     size_t count;
-    struct th_count counts[MAX_REGION_COUNTS];
+    struct th_count counts[MAX_REGION_COUNTS]; /* the first is wall-time */
+    struct th_declared declared;
 };
 
 /* The sum of the inclusive sides of `parts`, or of the exclusive ones. */

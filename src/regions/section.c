@@ -1,6 +1,7 @@
 #include "regions/section.h"
 
 #include "regions/figures.h"
+#include "regions/peak_section.h"
 #include "results/document.h"
 
 #include <inttypes.h>
@@ -205,6 +206,29 @@ static size_t make_rows(struct th_snapshot *snapshot, struct row *rows) {
     return count;
 }
 
+/* A bare object, into which `tallyho bench` gathers one run's regions, describes no machine and so
+ * gets no peak. */
+static void add_peak(json_t *result, const struct th_snapshot *snapshot, const struct row *rows,
+                     size_t count) {
+    const json_t *regions = json_object_get(result, "regions");
+    struct th_peak_row *shown =
+        json_object_get(result, "machine") ? calloc(count + 1, sizeof *shown) : NULL;
+    size_t used = 0;
+    for (const struct row *row = rows; shown && row < rows + count; row++) {
+        if (row->finished || row->open) {
+            shown[used] =
+                (struct th_peak_row){json_array_get(regions, used), row->parts, row->count, true};
+            used++;
+        }
+    }
+    if (shown && used == json_array_size(regions)) {
+        shown[used++] = (struct th_peak_row){json_object_get(result, "regions_total"),
+                                             snapshot->parts, snapshot->count, false};
+        th_peak_add_to(result, snapshot, shown, used);
+    }
+    free(shown);
+}
+
 void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
     if (snapshot->warning)
         th_result_warn(result, "%s", snapshot->warning);
@@ -223,6 +247,7 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
         }
         json_object_set_new(result, "regions_total", total_object(&all));
         set_probe_cost(result, &snapshot->rehearsal[0], &snapshot->rehearsal[1]);
+        add_peak(result, snapshot, rows, count);
     }
     if (snapshot->lacks_an_end)
         th_result_warn(result,

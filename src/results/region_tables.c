@@ -3,6 +3,7 @@
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/numbers.h"
+#include "results/peak_tables.h"
 #include "results/region_tree.h"
 
 #include <stdlib.h>
@@ -139,6 +140,12 @@ static void find_columns(const struct rows *rows, const char *section, json_t *c
     for (size_t i = 0; i < rows->count; i++)
         json_object_update_missing(columns, json_object_get(rows->each[i].region, section));
     json_object_del(columns, "wall-time");
+    const char *name;
+    json_t *column;
+    void *next;
+    json_object_foreach_safe (columns, next, name, column)
+        if (th_is_peak_metric(name))
+            json_object_del(columns, name);
 }
 
 static void print_counts(const struct rows *rows, const char *section, json_t *columns) {
@@ -161,6 +168,27 @@ static void drop_dull_columns(const struct rows *rows, json_t *columns) {
         if (!differs || strcmp(th_json_get_text(column, "source"), "declared") == 0)
             json_object_del(columns, name);
     }
+}
+
+static void print_rooflines(const struct rows *rows, json_t *peak) {
+    const json_t *sample = NULL;
+    bool has_verdict = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        const json_t *region = rows->each[i].region;
+        sample = !sample && figure_of(region, "metrics", "percent-of-peak") ? region : sample;
+        has_verdict |= figure_of(region, "roofline", "verdict") != NULL;
+    }
+    if (sample) {
+        struct th_table table = {.ends_with_total = rows->total};
+        th_table_column(&table, ALIGN_LEFT, "region", "inclusive");
+        th_roofline_columns(&table, sample, has_verdict, rows->sheet);
+        for (size_t i = 0; i < rows->count; i++) {
+            add_name(&table, rows, i);
+            th_roofline_cells(&table, rows->each[i].region, sample, has_verdict, rows->sheet);
+        }
+        th_table_print(&table, rows->sheet);
+    }
+    th_peak_describe(peak, has_verdict, rows->sheet);
 }
 
 static void put_costs(json_t *costs, FILE *stream) {
@@ -208,6 +236,7 @@ void th_region_tables_print(json_t *result, struct th_sheet *sheet) {
         print_times(&rows);
         print_counts(&rows, "counts", inclusive);
         print_counts(&rows, "exclusive", exclusive);
+        print_rooflines(&rows, json_object_get(result, "peak"));
         print_probe_cost(json_object_get(result, "probe_cost"), sheet);
     }
     free(rows.each);

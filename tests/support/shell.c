@@ -34,7 +34,12 @@ static int put_build_on_path(void) {
 int enter_scratch(void **state) {
     (void)state;
     snprintf(scratch, sizeof scratch, "%s/tallyho-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    return put_build_on_path() == 0 && mkdtemp(scratch) ? chdir(scratch) : -1;
+    if (put_build_on_path() != 0 || !mkdtemp(scratch))
+        return -1;
+    /* A test of the peak turns it on. None may write in the real home folder. */
+    setenv("TALLYHO_PEAK", "off", 1);
+    setenv("XDG_CACHE_HOME", scratch, 1);
+    return chdir(scratch);
 }
 
 static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *walk) {

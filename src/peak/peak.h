@@ -1,0 +1,40 @@
+/* This machine's peak, from the cache or measured now. docs/peak.md gives the rules. */
+#pragma once
+
+#include "peak/cache.h"
+
+enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
+
+/* $TALLYHO_PEAK, or -EINVAL. It is off in a setuid program. */
+int th_peak_setting(void);
+
+struct th_peak {
+    struct th_allowance allowance;
+    struct th_peak_cache cache;
+    struct th_rates rates;
+    bool is_known;
+    bool is_fresh; /* this process measured it */
+    bool is_kept;  /* it is in the cache */
+};
+
+/* Looks in the cache, and measures nothing. */
+void th_peak_open(struct th_peak *peak);
+
+enum th_measurer {
+    /* Inside a user's program. It starts no thread, and measures only if that is once for all. */
+    MEASURER_GUEST,
+    MEASURER_TOOL,
+    /* Replaces what was cached, since the machine may have become slower. */
+    MEASURER_DOCTOR
+};
+
+/* Measures and saves, unless another process has just done so. A failure leaves `peak` as it was.
+ * If it succeeds without `is_kept`, tallyho_error() says why. */
+int th_peak_measure(struct th_peak *peak, enum th_measurer measurer);
+
+static inline unsigned th_peak_cores(const struct th_peak *peak) {
+    return (unsigned)th_cpus_count(&peak->allowance.cores);
+}
+
+/* A known peak, as a result's "peak". */
+json_t *th_peak_to_json(const struct th_peak *peak);

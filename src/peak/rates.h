@@ -1,0 +1,32 @@
+/* What a machine can do at best. */
+#pragma once
+
+#include "peak/kernels.h"
+
+#include <jansson.h>
+
+enum th_level { LEVEL_L1D, LEVEL_L2, LEVEL_LLC, LEVEL_MEMORY, LEVELS };
+
+extern const char *const th_peak_level_names[LEVELS];
+
+/* Rates are for one core, and in units of 10^9 a second, which is the same as one a nanosecond. */
+struct th_rates {
+    char kernel[16]; /* the fastest in double precision */
+    double gflops[PRECISIONS];
+    uint64_t bytes[LEVELS];  /* 0 for memory, and for a cache that is not known */
+    double read_gbs[LEVELS]; /* 0 for a cache that is not known */
+    /* From memory, by several cores at once. 0 if that was not measured. */
+    unsigned team_cores;
+    double team_gbs;
+    unsigned tried_cores; /* for that, with or without success; only the cache has it */
+    int64_t measured_at;  /* seconds since 1970 */
+    bool was_busy;        /* the machine had other work, so the rates may be too low */
+};
+
+json_t *th_rates_to_json(const struct th_rates *rates);
+
+/* False unless they are all there, and are rates that a machine could have. */
+bool th_rates_from_json(json_t *object, struct th_rates *rates);
+
+/* Keeps each rate of `old` that is higher. */
+void th_rates_keep_best(struct th_rates *rates, const struct th_rates *old);

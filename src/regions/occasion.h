@@ -1,0 +1,7 @@
+/* Whether this is a moment at which measuring the peak disturbs nothing. */
+#pragma once
+
+#include "regions/snapshot.h"
+
+/* The enum th_measurer to measure as, or -EBUSY with the cause and the remedy. */
+int th_occasion_to_measure(const struct th_snapshot *snapshot);

@@ -1,0 +1,150 @@
+#include "regions/peak_section.h"
+
+#include "base/error.h"
+#include "peak/peak.h"
+#include "regions/occasion.h"
+#include "results/document.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* Whether measuring again could help these rows. Work that is declared too high would have every
+ * run measure, so a peak that was passed, or is from a busy moment, is tried again once a day. */
+static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *rows, size_t count,
+                        bool *lacks_team) {
+    enum { DAY = 24 * 60 * 60 };
+    bool is_passed = false, is_undecided = false;
+    for (size_t i = 0; i < count; i++) {
+        struct th_deed deed;
+        if (!th_deed_of(&rows[i], &deed))
+            continue;
+        struct th_roofline roofline = th_roofline_of(&deed.work, &peak->rates, th_peak_cores(peak));
+        is_passed |= deed.gflops.value > roofline.gflops;
+        is_undecided |= roofline.bound == BOUND_UNDECIDED;
+    }
+    *lacks_team = is_undecided && MAX(peak->rates.tried_cores, 1) < th_peak_cores(peak);
+    return (is_passed || peak->rates.was_busy) && llabs(time(NULL) - peak->rates.measured_at) > DAY;
+}
+
+static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *snapshot,
+                              const struct th_peak_row *rows, size_t count) {
+    bool lacks_team = false;
+    bool is_needed = !peak->is_known || is_in_doubt(peak, rows, count, &lacks_team);
+    if (!is_needed && !lacks_team)
+        return;
+    int measurer = th_occasion_to_measure(snapshot);
+    if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
+        th_peak_measure(peak, (enum th_measurer)measurer);
+}
+
+static void set_metric(json_t *object, const char *name, const char *unit,
+                       const struct th_ratio *ratio, const char *note) {
+    json_t *figure = th_json_metric(&(struct th_metric){.unit = unit}, ratio);
+    if (*note)
+        json_object_set_new(figure, "note", json_string(note));
+    if (!json_object_get(object, "metrics"))
+        json_object_set_new(object, "metrics", json_object());
+    json_object_set_new(json_object_get(object, "metrics"), name, figure);
+}
+
+static const char *why_above_peak(const json_t *object, const struct th_deed *deed) {
+    if (deed->gflops.origin != ORIGIN_DECLARED)
+        return "above the peak: either that is too low (`tallyho doctor` measures it anew), or the "
+               "flops are in a lower precision, or used adders that the peak leaves idle";
+    if (json_object_get(object, "open"))
+        return "above the peak: a call that has not ended may have declared work that it has yet "
+               "to do";
+    return "above the peak: either that is too low (`tallyho doctor` measures it anew), or the "
+           "declared flops are too many, or their precision or threads are wrong";
+}
+
+static const char *why_level(const struct th_roofline *roofline) {
+    if (roofline->is_level_from_rate)
+        return "the bytes moved too fast for the level that holds the largest call's";
+    return roofline->level == LEVEL_MEMORY ? "no cache holds the largest call's bytes"
+                                           : "it is the nearest to hold the largest call's bytes";
+}
+
+static void set_verdict(json_t *object, json_t *facts, const struct th_deed *deed,
+                        const struct th_roofline *roofline) {
+    static const char *const verdicts[] = {[BOUND_MEMORY] = "memory-bound",
+                                           [BOUND_COMPUTE] = "compute-bound",
+                                           [BOUND_UNDECIDED] = "undecided"};
+    const char *verdict = verdicts[roofline->bound], *level = th_peak_level_names[roofline->level];
+    json_object_update_new(
+        facts,
+        json_pack("{s:s, s:s, s:s, s:o, s:f}", "verdict", verdict, "level", level, "level_from",
+                  roofline->is_level_from_rate ? "rate" : "size", "largest_call_bytes",
+                  th_json_number(deed->work.largest_bytes), "gb_per_second", roofline->gbs));
+    char note[160];
+    snprintf(note, sizeof note, "%s, by the bandwidth of %s: %s", verdict, level,
+             why_level(roofline));
+    set_metric(object, "ridge", "",
+               &(struct th_ratio){roofline->gflops / roofline->gbs, ORIGIN_CLOCK, .coverage = 1},
+               note);
+}
+
+static const char *precision_of(const struct th_deed *deed) {
+    const double *flops = deed->work.flops;
+    if (deed->is_precision_assumed)
+        return "unknown";
+    return flops[TALLYHO_PRECISION_SINGLE] <= 0   ? "double"
+           : flops[TALLYHO_PRECISION_DOUBLE] <= 0 ? "single"
+                                                  : "mixed";
+}
+
+static void set_row(json_t *object, const struct th_deed *deed, const struct th_peak *peak) {
+    struct th_roofline roofline = th_roofline_of(&deed->work, &peak->rates, th_peak_cores(peak));
+    struct th_ratio percent = deed->gflops;
+    percent.value *= 100 / roofline.gflops;
+    set_metric(object, "peak-gflops", "GFLOP/s",
+               &(struct th_ratio){roofline.gflops, ORIGIN_CLOCK, .coverage = 1},
+               deed->is_precision_assumed
+                   ? "the precision is not known, so this is the peak for double; declare it with "
+                     "tallyho_region_work_as(), or count `@flops`"
+                   : "");
+    set_metric(object, "percent-of-peak", "%", &percent,
+               percent.value > 100 ? why_above_peak(object, deed) : "");
+    json_t *facts =
+        json_pack("{s:s, s:f}", "precision", precision_of(deed), "cores", roofline.cores);
+    if (roofline.bound != BOUND_UNKNOWN)
+        set_verdict(object, facts, deed, &roofline);
+    json_object_set_new(object, "roofline", facts);
+}
+
+static void set_unavailable(json_t *result, const char *reason) {
+    json_object_set_new(
+        result, "peak",
+        json_pack("{s:s, s:o}", "source", "unavailable", "reason", th_json_text(reason)));
+}
+
+void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
+                    const struct th_peak_row *rows, size_t count) {
+    struct th_deed deed;
+    size_t first = 0;
+    while (first < count && !th_deed_of(&rows[first], &deed))
+        first++;
+    int setting = first < count ? th_peak_setting() : PEAK_OFF;
+    if (setting == PEAK_OFF)
+        return;
+    if (setting < 0) {
+        set_unavailable(result, tallyho_error());
+        return;
+    }
+    struct th_peak peak;
+    th_peak_open(&peak);
+    if (setting == PEAK_AUTO)
+        measure_if_needed(&peak, snapshot, rows, count);
+    if (!peak.is_known) {
+        set_unavailable(
+            result,
+            setting == PEAK_AUTO
+                ? tallyho_error()
+                : "none is cached, and TALLYHO_PEAK is `cached`; run `tallyho doctor` once");
+        return;
+    }
+    json_object_set_new(result, "peak", th_peak_to_json(&peak));
+    for (size_t i = first; i < count; i++)
+        if (th_deed_of(&rows[i], &deed))
+            set_row(rows[i].object, &deed, &peak);
+}

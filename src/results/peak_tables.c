@@ -1,0 +1,175 @@
+#include "results/peak_tables.h"
+
+#include "results/document.h"
+#include "results/figure_cells.h"
+#include "results/numbers.h"
+
+#include <string.h>
+#include <time.h>
+
+bool th_is_peak_metric(const char *name) {
+    return strcmp(name, "peak-gflops") == 0 || strcmp(name, "percent-of-peak") == 0 ||
+           strcmp(name, "ridge") == 0;
+}
+
+static const json_t *metric_of(const json_t *row, const char *name) {
+    return json_object_get(json_object_get(row, "metrics"), name);
+}
+
+/* The figure's source and mark, without the footnote that its own cell has. */
+static struct th_label plain_source(const json_t *figure, struct th_sheet *sheet) {
+    struct th_label label;
+    snprintf(label.text, sizeof label.text, "%.32s%s", th_json_get_text(figure, "source"),
+             th_translation_mark(figure, sheet));
+    return label;
+}
+
+void th_roofline_columns(struct th_table *table, const json_t *sample, bool with_verdict,
+                         struct th_sheet *sheet) {
+    th_table_column(table, ALIGN_LEFT, "precision", "");
+    th_table_column(table, ALIGN_RIGHT, "cores", "");
+    th_table_column(table, ALIGN_RIGHT, "peak", "GFLOP/s");
+    th_table_column(table, ALIGN_RIGHT, "percent-of-peak",
+                    plain_source(metric_of(sample, "percent-of-peak"), sheet).text);
+    if (!with_verdict)
+        return;
+    th_table_column(table, ALIGN_RIGHT, "largest", "call");
+    th_table_column(table, ALIGN_LEFT, "level", "");
+    th_table_column(table, ALIGN_RIGHT, "ridge", "");
+    th_table_column(table, ALIGN_LEFT, "verdict", "");
+}
+
+static struct th_label footnote(const char *note, struct th_sheet *sheet) {
+    struct th_label label = {""};
+    if (*note)
+        snprintf(label.text, sizeof label.text, "[%zu] ", th_sheet_footnote(sheet, note));
+    return label;
+}
+
+static void add_number(struct th_table *table, const json_t *value, const char *unit) {
+    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
+}
+
+static void add_word(struct th_table *table, const char *word, const char *note,
+                     struct th_sheet *sheet) {
+    if (*note)
+        th_table_cell(table, "%s [%zu]", word, th_sheet_footnote(sheet, note));
+    else
+        th_table_cell(table, "%s", word);
+}
+
+/* One that was scaled, or whose source or mark is not its column's, says so itself. */
+static void add_percent(struct th_table *table, const json_t *figure, const json_t *column,
+                        struct th_sheet *sheet) {
+    struct th_number_text number = th_number_text(json_object_get(figure, "value"), "%");
+    if (!figure)
+        th_table_cell(table, "%s", "");
+    else if (json_object_get(figure, "coverage") ||
+             strcmp(plain_source(figure, sheet).text, plain_source(column, sheet).text) != 0)
+        th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text, number.text);
+    else
+        th_table_cell(table, "%s%s", footnote(th_json_get_text(figure, "note"), sheet).text,
+                      number.text);
+}
+
+static void add_verdict(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
+    const json_t *facts = json_object_get(row, "roofline");
+    const char *verdict = th_json_get_text(facts, "verdict");
+    add_number(table, json_object_get(facts, "largest_call_bytes"), "bytes");
+    add_word(table, th_json_get_text(facts, "level"),
+             strcmp(th_json_get_text(facts, "level_from"), "rate") == 0
+                 ? "the bytes moved too fast for the level that holds the largest call's, so they "
+                   "came from a nearer one"
+                 : "",
+             sheet);
+    add_number(table, json_object_get(metric_of(row, "ridge"), "value"), "");
+    add_word(table, verdict,
+             strcmp(verdict, "undecided") == 0
+                 ? "it depends on how much of the memory's bandwidth each thread got"
+                 : "",
+             sheet);
+}
+
+void th_roofline_cells(struct th_table *table, const json_t *row, const json_t *sample,
+                       bool with_verdict, struct th_sheet *sheet) {
+    const json_t *facts = json_object_get(row, "roofline"), *peak = metric_of(row, "peak-gflops");
+    add_word(table, th_json_get_text(facts, "precision"), th_json_get_text(peak, "note"), sheet);
+    if (json_is_number(json_object_get(facts, "cores")))
+        th_table_cell(table, "%.3g", json_number_value(json_object_get(facts, "cores")));
+    else
+        th_table_cell(table, "%s", "");
+    add_number(table, json_object_get(peak, "value"), "");
+    add_percent(table, metric_of(row, "percent-of-peak"), metric_of(sample, "percent-of-peak"),
+                sheet);
+    if (with_verdict)
+        add_verdict(table, row, sheet);
+}
+
+static struct th_label when_measured(const json_t *peak) {
+    struct th_label label = {"measured for this result"};
+    time_t seconds = (time_t)json_integer_value(json_object_get(peak, "measured_at"));
+    struct tm day;
+    if (strcmp(th_json_get_text(peak, "source"), "measured") != 0 &&
+        !(gmtime_r(&seconds, &day) &&
+          strftime(label.text, sizeof label.text, "cached on %F", &day)))
+        snprintf(label.text, sizeof label.text, "cached");
+    return label;
+}
+
+void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet) {
+    const json_t *gflops = json_object_get(peak, "gflops");
+    if (json_object_get(peak, "reason"))
+        th_sheet_paragraph(sheet, "no peak: ", th_json_get_text(peak, "reason"));
+    if (!gflops)
+        return;
+    char text[1024];
+    snprintf(
+        text, sizeof text,
+        "One core's peak is %s GFLOP/s in double precision and %s in single (%.32s, %s).%s%s",
+        th_number_text(json_object_get(gflops, "double"), "").text,
+        th_number_text(json_object_get(gflops, "single"), "").text,
+        th_json_get_text(peak, "kernel"), when_measured(peak).text,
+        json_is_true(json_object_get(peak, "busy"))
+            ? " The machine was busy then, so it may be too low; `tallyho doctor` measures it anew."
+            : "",
+        with_verdict ? " With fewer flops per byte than the ridge, the level's bandwidth cannot "
+                       "feed the peak. The level is the nearest that holds the largest call's "
+                       "bytes, as if they stayed there between calls."
+                     : "");
+    th_sheet_paragraph(sheet, "", text);
+}
+
+static void add_rate(struct th_table *table, const char *what, const json_t *cores,
+                     const json_t *bytes, const json_t *rate, const char *unit) {
+    th_table_cell(table, "%s", what);
+    add_number(table, bytes, "bytes");
+    th_table_cell(table, "%s", cores ? th_number_text(cores, "").text : "1");
+    add_number(table, rate, "");
+    th_table_cell(table, "%s", unit);
+}
+
+void th_peak_print(json_t *peak, struct th_sheet *sheet) {
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_LEFT, "work", "");
+    th_table_column(&table, ALIGN_RIGHT, "size", "");
+    th_table_column(&table, ALIGN_RIGHT, "cores", "");
+    th_table_column(&table, ALIGN_RIGHT, "rate", "");
+    th_table_column(&table, ALIGN_LEFT, "", "");
+    char what[96];
+    const char *name;
+    json_t *item;
+    json_object_foreach (json_object_get(peak, "gflops"), name, item) {
+        snprintf(what, sizeof what, "%s precision, %s", name, th_json_get_text(peak, "kernel"));
+        add_rate(&table, what, NULL, NULL, item, "GFLOP/s");
+    }
+    json_object_foreach (json_object_get(peak, "reads"), name, item) {
+        snprintf(what, sizeof what, "reading %s", name);
+        add_rate(&table, what, NULL, json_object_get(item, "bytes"),
+                 json_object_get(item, "gb_per_second"), "GB/s");
+    }
+    const json_t *team = json_object_get(peak, "shared_memory");
+    if (team)
+        add_rate(&table, "reading memory", json_object_get(team, "cores"), NULL,
+                 json_object_get(team, "gb_per_second"), "GB/s");
+    th_table_print(&table, sheet);
+}

@@ -1,0 +1,141 @@
+/* Regions that declare work, for the tests of the peak. */
+#include "scenarios.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <tallyho.h>
+
+#define DOUBLE TALLYHO_PRECISION_DOUBLE
+#define SINGLE TALLYHO_PRECISION_SINGLE
+
+static void declare(const char *name, uint64_t flops, uint64_t bytes, tallyho_precision precision,
+                    unsigned threads) {
+    TALLYHO_SCOPE(name);
+    CHECK(tallyho_region_work_as(flops, bytes, precision, threads) == 0);
+    usleep(2000);
+}
+
+static void one(void) {
+    declare("work", 1000, 8000, DOUBLE, 0);
+}
+
+static void kinds(void) {
+    declare("streams", 1000, 8000, DOUBLE, 1);
+    declare("computes", 100000, 100, SINGLE, 1);
+    declare("shared", 8000, 8000, DOUBLE, 100000);
+    TALLYHO_BEGIN("mixed");
+    declare("half", 1000, 16, DOUBLE, 1);
+    declare("half", 1000, 16, SINGLE, 1);
+    TALLYHO_END("mixed");
+    TALLYHO_BEGIN("idle");
+    CHECK(tallyho_region_work_as(1, 1, (tallyho_precision)2, 1) < 0);
+    TALLYHO_END("idle");
+}
+
+static void without_bytes(void) {
+    one();
+    declare("bare", 1000, 0, DOUBLE, 1);
+}
+
+static void without_flops(void) {
+    declare("copy", 0, 1000, DOUBLE, 1);
+}
+
+static void too_much(void) {
+    declare("work", UINT64_C(1) << 60, 8, DOUBLE, 1);
+}
+
+static void cleared(void) {
+    declare("work", 1000, 1 << 30, SINGLE, 2);
+    tallyho_regions_clear();
+    one();
+}
+
+static void undeclared(void) {
+    TALLYHO_SCOPE("sum");
+    volatile float sum = 0;
+    for (int i = 0; i < 1000; i++)
+        sum += 1;
+    (void)sum;
+}
+
+static void midway(void) {
+    one();
+    CHECK(tallyho_regions_save("midway.json") == 0);
+}
+
+static void signalled(void) {
+    CHECK(tallyho_regions_print_on_signal(SIGUSR1) == 0);
+    one();
+    raise(SIGUSR1);
+    tallyho_regions_clear(); /* waits for the table */
+    _exit(0);
+}
+
+static void forked(void) {
+    if (fork() == 0)
+        one();
+    else
+        wait(NULL);
+}
+
+static void *run_on(void *unused) {
+    for (;;)
+        usleep(1000);
+    return unused;
+}
+
+static void *wait_for_work(void *unused) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    for (;;)
+        pthread_cond_wait(&has_work, &lock);
+    return unused;
+}
+
+static void beside(void *(*other)(void *)) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, other, NULL) == 0);
+    usleep(100000);
+    one();
+}
+
+static void beside_runner(void) {
+    beside(run_on);
+}
+
+static void beside_pool(void) {
+    beside(wait_for_work);
+}
+
+/* Leaves itself 4 MiB of address space. */
+static void cramped(void) {
+    one();
+    unsigned long pages = 0;
+    FILE *sizes = fopen("/proc/self/statm", "r");
+    CHECK(sizes && fscanf(sizes, "%lu", &pages) == 1);
+    fclose(sizes);
+    rlim_t bytes = pages * (rlim_t)getpagesize() + (4 << 20);
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}) == 0);
+}
+
+int main(int argc, char **argv) {
+    static const struct scenario scenarios[] = {{"one", one},
+                                                {"kinds", kinds},
+                                                {"without-bytes", without_bytes},
+                                                {"without-flops", without_flops},
+                                                {"too-much", too_much},
+                                                {"cleared", cleared},
+                                                {"undeclared", undeclared},
+                                                {"midway", midway},
+                                                {"signalled", signalled},
+                                                {"forked", forked},
+                                                {"beside-runner", beside_runner},
+                                                {"beside-pool", beside_pool},
+                                                {"cramped", cramped},
+                                                {0}};
+    return play(scenarios, argc, argv);
+}
