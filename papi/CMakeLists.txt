@@ -16,3 +16,5 @@ target_link_options(tallyho_papi PRIVATE "LINKER:--version-script=${version_scri
 
 install(TARGETS tallyho_papi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/papi")
 install(DIRECTORY include/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tallyho/papi")
+
+include(upper.cmake)

@@ -1,0 +1,194 @@
+/* The rate calls, and the simplified calls that PAPI 6 removed. */
+#include "high/own_set.h"
+
+#include <papi.h>
+#include <string.h>
+
+enum { MOST_EVENTS = 3 };
+
+struct reading {
+    long long real_ns, process_ns, counts[MOST_EVENTS];
+};
+
+/* What a rate call works from. All are zero at the first call. */
+struct lap {
+    struct reading since_first, since_last;
+};
+
+static FAST_THREAD_LOCAL struct {
+    int code;
+    struct reading first, last;
+} rate;
+
+static int take(struct reading *reading) {
+    *reading = (struct reading){0};
+    int status = PAPI_read(th_papi_own_set().handle, reading->counts);
+    reading->real_ns = PAPI_get_real_nsec();
+    reading->process_ns = PAPI_get_virt_nsec();
+    return status;
+}
+
+static struct reading less(struct reading later, const struct reading *earlier) {
+    later.real_ns -= earlier->real_ns;
+    later.process_ns -= earlier->process_ns;
+    for (int i = 0; i < MOST_EVENTS; i++)
+        later.counts[i] -= earlier->counts[i];
+    return later;
+}
+
+/* Starts counting, or says what has been counted. Another kind of rate starts afresh. */
+static int take_lap(enum th_papi_user user, const int *events, int count, struct lap *lap) {
+    enum th_papi_user current = th_papi_own_set().user;
+    if (current == USER_COUNTERS)
+        return PAPI_EINVAL;
+    bool is_first = current != user || rate.code != events[0];
+    struct reading now;
+    int status = (is_first ? th_papi_own_start(user, events, count, false) : PAPI_OK) ?: take(&now);
+    if (status != PAPI_OK)
+        return status;
+    if (is_first)
+        rate.first = rate.last = now;
+    *lap = (struct lap){less(now, &rate.first), less(now, &rate.last)};
+    rate.code = events[0];
+    rate.last = now;
+    return PAPI_OK;
+}
+
+static float ratio(long long amount, double base) {
+    return base > 0 ? (float)((double)amount / base) : 0;
+}
+
+static void give_times(const struct reading *reading, float *real_time, float *cpu_time) {
+    *real_time = ratio(reading->real_ns, NS_PER_SECOND);
+    *cpu_time = ratio(reading->process_ns, NS_PER_SECOND);
+}
+
+/* The removed calls give totals since the first call. The rate is always since the last. */
+static int millions_a_second(enum th_papi_user user, int code, bool wants_totals, float *real_time,
+                             float *cpu_time, long long *count, float *millions) {
+    if (!real_time || !cpu_time || !count || !millions)
+        return PAPI_EINVAL;
+    struct lap lap;
+    int status = take_lap(user, &code, 1, &lap);
+    if (status != PAPI_OK)
+        return status;
+    const struct reading *shown = wants_totals ? &lap.since_first : &lap.since_last;
+    give_times(shown, real_time, cpu_time);
+    *count = shown->counts[0];
+    *millions = ratio(lap.since_last.counts[0], (double)lap.since_last.process_ns / NS_PER_US);
+    return PAPI_OK;
+}
+
+int PAPI_flips_rate(int code, float *real_time, float *cpu_time, long long *instructions,
+                    float *mflips) {
+    if (code != PAPI_FP_INS && code != PAPI_VEC_SP && code != PAPI_VEC_DP)
+        return PAPI_ENOEVNT;
+    return millions_a_second(USER_FLIPS, code, false, real_time, cpu_time, instructions, mflips);
+}
+
+int PAPI_flops_rate(int code, float *real_time, float *cpu_time, long long *operations,
+                    float *mflops) {
+    if (code != PAPI_FP_OPS && code != PAPI_SP_OPS && code != PAPI_DP_OPS)
+        return PAPI_ENOEVNT;
+    return millions_a_second(USER_FLOPS, code, false, real_time, cpu_time, operations, mflops);
+}
+
+int PAPI_flips(float *real_time, float *cpu_time, long long *instructions, float *mflips) {
+    return millions_a_second(USER_FLIPS, PAPI_FP_INS, true, real_time, cpu_time, instructions,
+                             mflips);
+}
+
+int PAPI_flops(float *real_time, float *cpu_time, long long *operations, float *mflops) {
+    return millions_a_second(USER_FLOPS, PAPI_FP_OPS, true, real_time, cpu_time, operations,
+                             mflops);
+}
+
+int PAPI_ipc(float *real_time, float *cpu_time, long long *instructions, float *ipc) {
+    if (!real_time || !cpu_time || !instructions || !ipc)
+        return PAPI_EINVAL;
+    struct lap lap;
+    int status = take_lap(USER_IPC, (const int[]){PAPI_TOT_INS, PAPI_TOT_CYC}, 2, &lap);
+    if (status != PAPI_OK)
+        return status;
+    give_times(&lap.since_last, real_time, cpu_time);
+    *instructions = lap.since_last.counts[0];
+    *ipc = ratio(*instructions, (double)lap.since_last.counts[1]);
+    return PAPI_OK;
+}
+
+/* A set holds an event once, and the caller's may be one of the two kinds of cycles. */
+static int place_of(int code, int *events, int *count) {
+    for (int i = 0; i < *count; i++)
+        if (events[i] == code)
+            return i;
+    events[*count] = code;
+    return (*count)++;
+}
+
+int PAPI_epc(int code, float *real_time, float *cpu_time, long long *reference_cycles,
+             long long *core_cycles, long long *events, float *epc) {
+    if (!real_time || !cpu_time || !reference_cycles || !core_cycles || !events || !epc)
+        return PAPI_EINVAL;
+    static FAST_THREAD_LOCAL bool has_reference;
+    if (th_papi_own_set().user != USER_EPC)
+        has_reference = th_papi_own_init() == PAPI_OK && PAPI_query_event(PAPI_REF_CYC) == PAPI_OK;
+    int codes[MOST_EVENTS] = {code ?: PAPI_TOT_INS}, count = 1;
+    int core_at = place_of(PAPI_TOT_CYC, codes, &count);
+    int reference_at = has_reference ? place_of(PAPI_REF_CYC, codes, &count) : -1;
+    struct lap lap;
+    int status = take_lap(USER_EPC, codes, count, &lap);
+    if (status != PAPI_OK)
+        return status;
+    give_times(&lap.since_last, real_time, cpu_time);
+    *events = lap.since_last.counts[0];
+    *core_cycles = lap.since_last.counts[core_at];
+    *reference_cycles = has_reference ? lap.since_last.counts[reference_at] : 0;
+    *epc = ratio(*events, (double)*core_cycles);
+    return PAPI_OK;
+}
+
+static bool is_rate(enum th_papi_user user) {
+    return user >= USER_FLIPS;
+}
+
+int PAPI_rate_stop(void) {
+    return is_rate(th_papi_own_set().user) ? th_papi_own_stop(NULL) : PAPI_ENOEVNT;
+}
+
+int PAPI_num_counters(void) {
+    return th_papi_own_init() ?: PAPI_num_cmp_hwctrs(0);
+}
+
+int PAPI_start_counters(int *codes, int count) {
+    enum th_papi_user user = th_papi_own_set().user;
+    if (!codes || count <= 0 || user == USER_COUNTERS || is_rate(user))
+        return PAPI_EINVAL;
+    return th_papi_own_start(USER_COUNTERS, codes, count, false);
+}
+
+static int check_room(const long long *values, int count) {
+    struct th_papi_own_set own = th_papi_own_set();
+    if (own.user != USER_COUNTERS)
+        return PAPI_ENOTRUN;
+    return values && count >= PAPI_num_events(own.handle) ? PAPI_OK : PAPI_EINVAL;
+}
+
+int PAPI_accum_counters(long long *values, int count) {
+    return check_room(values, count) ?: PAPI_accum(th_papi_own_set().handle, values);
+}
+
+/* Like accumulating, it sets the counters to zero. */
+int PAPI_read_counters(long long *values, int count) {
+    int status = check_room(values, count), handle = th_papi_own_set().handle;
+    if (status != PAPI_OK)
+        return status;
+    memset(values, 0, (size_t)PAPI_num_events(handle) * sizeof *values);
+    return PAPI_accum(handle, values);
+}
+
+/* It is also how PAPI_flops and its kin were stopped. */
+int PAPI_stop_counters(long long *values, int count) {
+    if (is_rate(th_papi_own_set().user))
+        return th_papi_own_stop(NULL);
+    return check_room(values, count) ?: th_papi_own_stop(values);
+}

@@ -1,0 +1,167 @@
+#include "watch.h"
+
+#include "errors.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define TICK_NS NS_PER_MS
+
+/* The watch whose handler is being called. The handler may close it, which clears this. */
+static FAST_THREAD_LOCAL struct th_papi_watch *calling;
+
+/* One sample may stand for several overflows. */
+static void call_handler(struct th_papi_watch *watch, uintptr_t address, uint64_t count,
+                         void *context) {
+    for (calling = watch; count > 0 && calling && watch->is_running; count--)
+        watch->handler(watch->handle, (void *)address, (long long)(1ULL << watch->place), context);
+    calling = NULL;
+}
+
+/* Handlers read their context without a check, so a sample that had to wait gets one too. */
+COLD static void call_with_made_context(struct th_papi_watch *watch, uintptr_t address,
+                                        uint64_t count) {
+    ucontext_t context = {0};
+    getcontext(&context);
+#ifdef __x86_64__
+    context.uc_mcontext.gregs[REG_RIP] = (greg_t)address;
+#else
+    context.uc_mcontext.pc = address;
+#endif
+    call_handler(watch, address, count, &context);
+}
+
+static void overflow(struct th_papi_watch *watch, const tallyho_sample *sample, uint64_t count,
+                     double excess) {
+    if (watch->buckets)
+        th_papi_buckets_add(watch->buckets,
+                            watch->is_by_data_address ? sample->data_address : sample->address,
+                            count, excess);
+    else if (sample->context)
+        call_handler(watch, sample->address, count, sample->context);
+    else
+        call_with_made_context(watch, sample->address, count);
+}
+
+static void on_sample(tallyho_sampler *sampler, const tallyho_sample *sample, void *watch) {
+    (void)sampler;
+    overflow(watch, sample, sample->count, 0);
+}
+
+/* However often the threshold was passed since the last tick, that is one overflow. */
+static void on_tick(tallyho_sampler *sampler, const tallyho_sample *sample, void *user_data) {
+    (void)sampler;
+    struct th_papi_watch *watch = user_data;
+    long long values[PAPI_SET_EVENTS];
+    if (!watch->is_running || PAPI_read(watch->handle, values) != PAPI_OK)
+        return;
+    long long excess = values[watch->place] - watch->deadline;
+    if (excess < 0)
+        return;
+    watch->deadline += (excess / watch->threshold + 1) * watch->threshold;
+    overflow(watch, sample, 1, (double)excess / watch->threshold);
+}
+
+/* A sampler sees only its own thread, in user mode. The timer can watch any count. */
+static int name_event(const struct th_papi_watch *watch, const struct th_papi_spec *spec,
+                      char *name) {
+    if (watch->is_by_timer) {
+        snprintf(name, PAPI_EVENT_NAME_SIZE, "cpu-time");
+        return PAPI_OK;
+    }
+    if (spec->attached || spec->inherits || spec->domain & PAPI_DOM_KERNEL)
+        return th_papi_fail_because(PAPI_ENOSUPP, "only the calling thread's user-mode events can "
+                                                  "be sampled; give the FORCE_SW flag");
+    int status = th_papi_event_name(spec->codes[watch->place], spec->domain, name);
+    return status == PAPI_OK ? PAPI_OK : th_papi_fail(status);
+}
+
+static bool touches_data(const char *event) {
+    static const char *const words[] = {"load", "store", "l1d", "l2", "llc", "dtlb", "fault"};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (strcasestr(event, words[i]))
+            return true;
+    return false;
+}
+
+static int open_sampler(struct th_papi_watch *watch, const char *event) {
+    if (watch->is_by_data_address && !touches_data(event))
+        return th_papi_fail_because(
+            PAPI_ENOSUPP, "%s has no data address; profile loads, stores or their misses", event);
+    tallyho_sampler_options options = {
+        .size = sizeof options,
+        .period = watch->is_by_timer ? TICK_NS : (uint64_t)watch->threshold,
+        .callback = watch->is_by_timer ? on_tick : on_sample,
+        .user_data = watch,
+        .by_data_address = watch->is_by_data_address,
+        .attribution = watch->is_precise ? TALLYHO_ATTRIBUTION_PRECISE : TALLYHO_ATTRIBUTION_BEST,
+        .start_stopped = true,
+    };
+    tallyho_sampler *sampler;
+    int status = tallyho_sampler_open(&sampler, event, &options);
+    if (status == -EBUSY) { /* SIGURG is the program's, and PAPI has no way to name another */
+        options.signal_number = SIGWINCH;
+        status = tallyho_sampler_open(&sampler, event, &options);
+    }
+    if (status == -EOPNOTSUPP)
+        return th_papi_fail_because(PAPI_ENOSUPP, "%s", tallyho_error());
+    if (status < 0)
+        return th_papi_status(status);
+    tallyho_sampler_close(watch->sampler);
+    watch->sampler = sampler;
+    snprintf(watch->event, sizeof watch->event, "%s", event);
+    return PAPI_OK;
+}
+
+/* The sampler is opened now, so that a refusal comes at once and a handler can restart its set. */
+int th_papi_watch_open(struct th_papi_watch **watch, const struct th_papi_set *set,
+                       const struct th_papi_watch *asked) {
+    struct th_papi_watch *opened = malloc(sizeof *opened);
+    if (!opened) {
+        free(asked->buckets);
+        return th_papi_fail(PAPI_ENOMEM);
+    }
+    *opened = *asked;
+    opened->handle = set->handle;
+    char event[PAPI_EVENT_NAME_SIZE];
+    int status = name_event(opened, &set->spec, event) ?: open_sampler(opened, event);
+    if (status == PAPI_OK)
+        *watch = opened;
+    else
+        th_papi_watch_close(opened);
+    return status;
+}
+
+/* Since the sampler was opened, the set may have been changed, or gone to another thread. */
+int th_papi_watch_start(struct th_papi_watch *watch, const struct th_papi_set *set) {
+    char event[PAPI_EVENT_NAME_SIZE];
+    int status = name_event(watch, &set->spec, event);
+    if (status != PAPI_OK)
+        return status;
+    watch->deadline = watch->threshold;
+    watch->is_running = true;
+    if (strcmp(event, watch->event) == 0 && tallyho_sampler_start(watch->sampler) == 0)
+        return PAPI_OK;
+    return open_sampler(watch, event) ?: th_papi_status(tallyho_sampler_start(watch->sampler));
+}
+
+void th_papi_watch_stop(struct th_papi_watch *watch) {
+    if (watch->is_by_timer) /* a late tick has no count to look at */
+        watch->is_running = false;
+    tallyho_sampler_stop(watch->sampler);
+    watch->is_running = false;
+}
+
+void th_papi_watch_close(struct th_papi_watch *watch) {
+    if (!watch)
+        return;
+    STORE(watch->is_running, false);
+    tallyho_sampler_close(watch->sampler);
+    if (calling == watch)
+        calling = NULL;
+    free(watch->buckets);
+    free(watch);
+}
