@@ -80,7 +80,9 @@ static int measure_in_turn(struct th_peak *peak, enum th_measurer measurer, int 
 
 int th_peak_measure(struct th_peak *peak, enum th_measurer measurer) {
     if (is_slowed())
-        return FAIL(EBUSY, "it cannot be measured under translation; run `tallyho doctor` once");
+        return FAIL(
+            EBUSY,
+            "it cannot be measured under translation or Valgrind; run `tallyho doctor` once");
     int lock = th_peak_cache_lock(&peak->cache);
     int status = measure_in_turn(peak, measurer, lock);
     if (lock >= 0)

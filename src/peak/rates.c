@@ -69,7 +69,8 @@ bool th_rates_from_json(json_t *object, struct th_rates *rates) {
 }
 
 void th_rates_keep_best(struct th_rates *rates, const struct th_rates *old) {
-    if (old->gflops[TALLYHO_PRECISION_DOUBLE] > rates->gflops[TALLYHO_PRECISION_DOUBLE])
+    if (old->gflops[TALLYHO_PRECISION_DOUBLE] >
+        CLEARLY_FASTER * rates->gflops[TALLYHO_PRECISION_DOUBLE])
         memcpy(rates->kernel, old->kernel, sizeof rates->kernel);
     for (size_t i = 0; i < PRECISIONS; i++)
         rates->gflops[i] = MAX(rates->gflops[i], old->gflops[i]);

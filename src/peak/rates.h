@@ -9,9 +9,12 @@ enum th_level { LEVEL_L1D, LEVEL_L2, LEVEL_LLC, LEVEL_MEMORY, LEVELS };
 
 extern const char *const th_peak_level_names[LEVELS];
 
+/* Two kernels often tie. The one that is named should not change with the noise. */
+#define CLEARLY_FASTER 1.1
+
 /* Rates are for one core, and in units of 10^9 a second, which is the same as one a nanosecond. */
 struct th_rates {
-    char kernel[16]; /* the fastest in double precision */
+    char kernel[16]; /* the widest, unless another was clearly faster in double precision */
     double gflops[PRECISIONS];
     uint64_t bytes[LEVELS];  /* 0 for memory, and for a cache that is not known */
     double read_gbs[LEVELS]; /* 0 for a cache that is not known */

@@ -76,7 +76,7 @@ static double time_kernel(const struct th_kernel *kernel, tallyho_precision prec
 static void try_kernel(const struct th_kernel *kernel, uint64_t ns, struct th_rates *rates) {
     for (tallyho_precision i = 0; (int)i < PRECISIONS; i++) {
         double gflops = time_kernel(kernel, i, ns);
-        if (i == TALLYHO_PRECISION_DOUBLE && gflops > rates->gflops[i])
+        if (i == TALLYHO_PRECISION_DOUBLE && gflops > CLEARLY_FASTER * rates->gflops[i])
             snprintf(rates->kernel, sizeof rates->kernel, "%s", kernel->name);
         rates->gflops[i] = MAX(rates->gflops[i], gflops);
     }
