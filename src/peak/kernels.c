@@ -43,7 +43,7 @@ static bool always(void) {
                          : "cc", "memory", LOW_16("xmm"));                                         \
     }
 
-/* Without fused instructions, 8 chains multiply and 8 add. They alternate, to share out the ports. */
+/* Without fused instructions, 8 chains multiply and 8 add. They alternate, to share the ports. */
 #define FIRST_8 "0,1,2,3,4,5,6,7"
 #define PAIRS(pair)                                                                                \
     pair("0", "8") pair("1", "9") pair("2", "10") pair("3", "11")                                  \
@@ -68,19 +68,18 @@ COMPUTE(avx2_single, "vzeroall\n\t", FMA("vfmadd231ps"), "vzeroupper", LOW_16("x
 #define WITH_AVX512 __attribute__((target("avx512f")))
 #define ZERO_ZMM EACH(FIRST_32, "vpxord %%zmm\\n, %%zmm\\n, %%zmm\\n")
 #define FMA512(operation) EACH(FIRST_30, operation " %%zmm30, %%zmm31, %%zmm\\n")
-WITH_AVX512 COMPUTE(avx512_double, ZERO_ZMM, FMA512("vfmadd231pd"), "vzeroupper", LOW_16("xmm"), HIGH_16("xmm"))
-WITH_AVX512 COMPUTE(avx512_single, ZERO_ZMM, FMA512("vfmadd231ps"), "vzeroupper", LOW_16("xmm"), HIGH_16("xmm"))
+WITH_AVX512
+COMPUTE(avx512_double, ZERO_ZMM, FMA512("vfmadd231pd"), "vzeroupper", LOW_16("xmm"), HIGH_16("xmm"))
+WITH_AVX512
+COMPUTE(avx512_single, ZERO_ZMM, FMA512("vfmadd231ps"), "vzeroupper", LOW_16("xmm"), HIGH_16("xmm"))
 
 READ(sse2_read, EACH(FIRST_32, "movaps \\n*16(%0), %%xmm0"), "")
 READ(avx_read, EACH(FIRST_16, "vmovaps \\n*32(%0), %%ymm\\n"), "vzeroupper")
 READ(avx512_read, EACH(FIRST_8, "vmovaps \\n*64(%0), %%zmm\\n"), "vzeroupper")
-    // clang-format on
+// clang-format on
 
-    /* The registers that the kernel saves, from XCR0. */
-    enum {
-        SAVES_YMM = 0x06,
-        SAVES_ZMM = 0xe6
-    };
+/* The registers that the kernel saves, from XCR0. */
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
 
 /* Asked only once, since each cpuid leaves a virtual machine. Not __builtin_cpu_supports(), which
  * would ask at the start of every program. */

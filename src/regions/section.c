@@ -206,6 +206,15 @@ static size_t make_rows(struct th_snapshot *snapshot, struct row *rows) {
     return count;
 }
 
+/* The program may have written over it, and a result with such a model could not be read back. */
+static void set_model(json_t *result, const struct th_layout *layout) {
+    bool is_sound = layout && layout->geometry.of[TR_L1D].ways > 0;
+    for (enum tr_level level = 0; is_sound && level < TR_LEVELS; level++)
+        is_sound = layout->geometry.of[level].ways <= TR_MOST_WAYS;
+    if (is_sound)
+        th_result_set_model(result, &layout->geometry);
+}
+
 /* A bare object, into which `tallyho bench` gathers one run's regions, describes no machine and so
  * gets no peak. */
 static void add_peak(json_t *result, const struct th_snapshot *snapshot, const struct row *rows,
@@ -233,8 +242,7 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
     if (snapshot->warning)
         th_result_warn(result, "%s", snapshot->warning);
     for (size_t i = 0; i < snapshot->count; i++)
-        if (snapshot->parts[i].thread->layout)
-            th_result_set_model(result, &snapshot->parts[i].thread->layout->geometry);
+        set_model(result, snapshot->parts[i].thread->layout);
     json_object_set_new(result, "regions", json_array());
     struct row *rows = snapshot->count ? calloc(snapshot->count, sizeof *rows) : NULL;
     if (rows) {
