@@ -107,6 +107,14 @@ static bool is_ours(const tallyho_sampler *sampler) {
     return LOAD(sampler->thread) == th_delivery_thread();
 }
 
+static const char *why_not(int status) {
+    if (status == -EBADF)
+        return "the program has closed its descriptor; close the sampler";
+    if (status == -ENOSPC)
+        return "the thread runs as many translated samplers as it can; stop one";
+    return th_error_words(-status);
+}
+
 static int run(tallyho_sampler *sampler, bool is_running) {
     if (!sampler)
         return FAIL(EINVAL, "the sampler is NULL");
@@ -121,9 +129,7 @@ static int run(tallyho_sampler *sampler, bool is_running) {
         th_delivery_leave();
     if (status < 0)
         return FAIL(-status, "cannot %s sampling %s: %s", is_running ? "start" : "stop",
-                    sampler->facts.event,
-                    status == -EBADF ? "the program has closed its descriptor; close the sampler"
-                                     : th_error_words(-status));
+                    sampler->facts.event, why_not(status));
     return 0;
 }
 
