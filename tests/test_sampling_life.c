@@ -1,5 +1,6 @@
 /* Samplers amid callbacks, threads and fork. */
 #include "support/samplers.h"
+#include "support/translation.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -196,6 +197,24 @@ TEST(files_that_take_our_numbers_stay_open) {
     in_child(reuse_the_descriptors, NULL);
 }
 
+static void start_too_many(void *unused) {
+    (void)unused;
+    uint64_t samples = 0;
+    tallyho_sampler_options options = {
+        .callback = count_samples, .user_data = &samples, .translate = TALLYHO_TRANSLATE_ALWAYS};
+    tallyho_sampler *samplers[8];
+    for (size_t i = 0; i < 8; i++)
+        samplers[i] = open_sampler("branches", options);
+    assert_sampler_refused("branches", options, ENOSPC, "as many translated samplers as it can");
+    for (size_t i = 0; i < 8; i++)
+        tallyho_sampler_close(samplers[i]);
+}
+
+TEST(a_ninth_translated_sampler_is_refused) {
+    need_translator();
+    in_child(start_too_many, NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_callbacks_own_events_are_not_sampled),
@@ -205,6 +224,7 @@ int main(void) {
         cmocka_unit_test(another_thread_may_close_it_amid_callbacks),
         cmocka_unit_test(a_forked_child_leaves_the_parents_sampler_alone),
         cmocka_unit_test(files_that_take_our_numbers_stay_open),
+        cmocka_unit_test(a_ninth_translated_sampler_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
