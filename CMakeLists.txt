@@ -17,6 +17,7 @@ add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
 add_subdirectory(papi objects/papi)
 add_subdirectory(cli objects/cli)
+add_subdirectory(blas objects/blas)
 
 if(TALLYHO_EXAMPLES)
   add_subdirectory(examples objects/examples)

@@ -13,6 +13,7 @@ static const struct subcommand {
     {"stat", stat_main, "count events in a command or a running process"},
     {"profile", profile_main, "show which functions, lines and instructions cause an event"},
     {"bench", bench_main, "time commands over many runs, and compare them"},
+    {"blas", blas_main, "show which BLAS and LAPACK routines a command calls, and how fast"},
     {"report", report_main, "show a saved result as a table, JSON, CSV or Markdown"},
     {"diff", diff_main, "compare two saved results, and fail if an event rose too far"},
     {"list", list_main, "show the events, groups and metrics, and which count here"},

@@ -1,20 +1,24 @@
 /* tallyho stat */
+#include "stat.h"
+
 #include "base/error.h"
 #include "base/output.h"
 #include "cli.h"
 #include "intervals.h"
 #include "machine/clock.h"
 #include "regions/host.h"
+#include "regions/messenger.h"
 #include "results/document.h"
 #include "results/write.h"
-#include "stat_options.h"
 #include "subject.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct measurement {
     const struct stat_options *options;
+    const struct stat_extras *extras;
     struct subject subject;
     struct th_host host;
     struct intervals intervals;
@@ -76,12 +80,42 @@ static void follow(struct measurement *measurement) {
     take_reading(measurement, interval_ns > 0);
 }
 
-/* A program may translate itself for its regions' events, which slows the whole command. */
-static bool has_translated_regions(json_t *result) {
-    int is_marked = 0;
-    json_unpack(result, "{s:{s:{s:{s:b}}}}", "regions_total", "counts", "wall-time",
-                "under_translation", &is_marked);
-    return is_marked;
+static const struct measurement *signalled; /* NULL once the command has ended */
+
+static void print_regions_so_far(void) {
+    const struct measurement *measurement = ACQUIRE(signalled);
+    if (!measurement)
+        return;
+    const struct subject *subject = &measurement->subject;
+    json_auto_t *result = th_result_new(subject->words);
+    json_object_set_new(result, "regions", json_array());
+    if (th_host_read(&measurement->host, result, subject->command.pid, tallyho_clock_ticks()) < 0)
+        th_result_warn(result, "%s", tallyho_error());
+    th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
+    const char *output = measurement->options->output;
+    if (output && th_result_save(result, output, TALLYHO_FORMAT_JSON) < 0)
+        complain(0);
+}
+
+/* A signal that is not blocked goes to its handler, and so never reaches the watch. */
+static void listen_for_signal(const struct measurement *measurement) {
+    int number = measurement->extras->table_signal;
+    sigset_t signals;
+    if (!number)
+        return;
+    PUBLISH(signalled, measurement);
+    if (th_messenger_listen(number, print_regions_so_far) < 0) {
+        complain(0);
+        return;
+    }
+    sigemptyset(&signals);
+    sigaddset(&signals, number);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+static void stop_listening(void) {
+    STORE(signalled, NULL);
+    th_messenger_flush();
 }
 
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
@@ -93,9 +127,11 @@ static int report(struct measurement *measurement) {
     json_object_set_new(result, "counts", json_null()); /* keeps its place before the regions */
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
-    subject->meter.layout->is_under_translation |= has_translated_regions(result);
+    subject->meter.layout->is_under_translation |= th_host_saw_translation(result);
     if (*options->cache_model.text && !json_object_get(result, "cache_model"))
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
+    if (measurement->extras->remark)
+        measurement->extras->remark(result, subject->words);
     struct th_count counts[MAX_EVENTS];
     subject_counts(subject, counts);
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
@@ -115,7 +151,9 @@ static int measure(struct measurement *measurement) {
     int status = subject_start(&measurement->subject, NULL, NULL);
     if (status != 0)
         return status;
+    listen_for_signal(measurement);
     follow(measurement);
+    stop_listening();
     if (report(measurement) < 0)
         return complain(STATUS_OWN_FAILURE);
     return subject_exit_status(&measurement->subject);
@@ -128,14 +166,18 @@ static void release(struct measurement *measurement) {
     free(measurement->previous);
 }
 
+int stat_measure(const struct stat_options *options, const struct stat_extras *extras) {
+    struct measurement measurement = {.options = options, .extras = extras, .host.file = -1};
+    int status = measure(&measurement);
+    release(&measurement);
+    return status;
+}
+
 int stat_main(int argc, char **argv) {
     struct stat_options options;
     int status = stat_options_parse(&options, argc, argv);
-    if (status == CARRY_ON) {
-        struct measurement measurement = {.options = &options, .host.file = -1};
-        status = measure(&measurement);
-        release(&measurement);
-    }
+    if (status == CARRY_ON)
+        status = stat_measure(&options, &(struct stat_extras){0});
     th_events_free(&options.events);
     return status;
 }

@@ -37,6 +37,8 @@ foreach(flag -no-pie -static)
   endif()
 endforeach()
 
+add_subdirectory(blas)
+
 include_directories(.)
 link_libraries(tallyho_internal tallyho::cmocka)
 

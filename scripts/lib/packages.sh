@@ -53,13 +53,17 @@ test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux dwz 
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 
+# For `tallyho blas`. Tests and benchmarks name the library that they want, so it does not matter
+# which of these becomes the system's libblas.
+blas_packages=(libblas-test libblas64-test liblapack3 libopenblas0-pthread libblis4-serial python3-numpy)
+
 need_to_build() {
     need "${build_packages[@]}"
 }
 
 need_to_test() {
     # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
-    need "${test_packages[@]}" golang-go valgrind
+    need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind
 }
 
 need_to_lint() {

@@ -15,9 +15,9 @@
 struct th_board_header {
     uint32_t store_version;
     uint32_t has_system_clock;
-    uint64_t used_bytes; /* chunks are taken from here on, in multiples of CHUNK_UNIT */
-    uint32_t is_closed;  /* the host has taken its last look */
-    uint32_t never_translates;
+    uint64_t used_bytes;   /* chunks are taken from here on, in multiples of CHUNK_UNIT */
+    uint32_t is_closed;    /* the host has taken its last look */
+    uint32_t translate;    /* a tallyho_translate */
     char cache_model[160]; /* or "" */
     char events[32000];
 };

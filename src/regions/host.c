@@ -2,7 +2,8 @@
 
 #include "base/error.h"
 #include "machine/clock.h"
-#include "regions/section.h"
+#include "regions/sizes.h"
+#include "results/document.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -39,7 +40,7 @@ int th_host_open(struct th_host *host, const char *events,
     host->header = header;
     host->header->store_version = STORE_VERSION;
     host->header->has_system_clock = th_clock_unfit_reason() != NULL;
-    host->header->never_translates = options->translate == TALLYHO_TRANSLATE_NEVER;
+    host->header->translate = options->translate;
     snprintf(host->header->cache_model, sizeof host->header->cache_model, "%s",
              options->cache_model ?: "");
     host->header->used_bytes = CHUNK_UNIT;
@@ -110,12 +111,24 @@ struct reading {
     uint64_t end_ticks;
 };
 
-/* After exec the same process starts another store. */
-static bool is_superseded(const struct reading *reading, size_t first) {
+/* After exec the same process starts another store. NULL if it has not. */
+static const struct th_process_log *successor(const struct reading *reading, size_t first) {
     for (size_t i = first + 1; i < reading->chunk_count; i++)
         if (reading->chunks[i].offset == reading->chunks[i].first_offset &&
             log_in(&reading->chunks[i])->pid == log_in(&reading->chunks[first])->pid)
+            return log_in(&reading->chunks[i]);
+    return NULL;
+}
+
+/* A store that lasted until the exit was not followed by an exec. So the command has two copies of
+ * the library, as when it is linked with the static one and runs under `tallyho blas`. */
+static bool has_two_libraries(const struct reading *reading) {
+    for (size_t i = 0; i < reading->chunk_count; i++) {
+        const struct chunk *chunk = &reading->chunks[i];
+        if (chunk->offset == chunk->first_offset && (pid_t)log_in(chunk)->pid == reading->command &&
+            LOAD(log_in(chunk)->ended_at) && successor(reading, i))
             return true;
+    }
     return false;
 }
 
@@ -125,7 +138,7 @@ static uint64_t open_until(const struct reading *reading, size_t first) {
     uint64_t ended_at = LOAD(log->ended_at);
     if (ended_at)
         return ended_at;
-    if ((pid_t)log->pid == reading->command && !is_superseded(reading, first))
+    if ((pid_t)log->pid == reading->command && !successor(reading, first))
         return reading->end_ticks;
     return UNTIL_LAST_PROBE;
 }
@@ -157,7 +170,11 @@ static int read_board(int file, const char *board, size_t used, struct reading *
         reading->chunk_count = find_chunks(file, board, used, chunks, &snapshot.is_incomplete);
         copy_processes(reading, mappings, &snapshot);
         if (reading->chunk_count > 0 || snapshot.is_incomplete)
-            th_regions_add_to(result, &snapshot);
+            th_sizes_add_to(result, &snapshot);
+        if (has_two_libraries(reading))
+            th_result_warn(result, "the program has two copies of libtallyho, whose regions do not "
+                                   "nest, so the total may count time twice; link it with the "
+                                   "shared library");
         th_snapshot_free(&snapshot);
     }
     free(chunks);
@@ -165,11 +182,10 @@ static int read_board(int file, const char *board, size_t used, struct reading *
     return status;
 }
 
-int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
     struct stat status;
     if (!host->header || fstat(host->file, &status) != 0)
         return 0;
-    STORE(host->header->is_closed, true);
     size_t used = MIN(LOAD(host->header->used_bytes), (uint64_t)status.st_size);
     used -= used % CHUNK_UNIT;
     if (used <= CHUNK_UNIT)
@@ -181,4 +197,10 @@ int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t
         read_board(host->file, board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
     munmap(board, used);
     return outcome;
+}
+
+int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+    if (host->header)
+        STORE(host->header->is_closed, true);
+    return th_host_read(host, result, command, end_ticks);
 }

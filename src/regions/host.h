@@ -17,8 +17,11 @@ int th_host_open(struct th_host *host, const char *events, const tallyho_counter
 /* Whether a program has begun a region on it. If none has, it can serve another command. */
 bool th_host_is_used(const struct th_host *host);
 
-/* Adds the regions of all the programs, if any has had one, and closes the board. Regions that
- * `command` left open count up to `end_ticks`. */
+/* Adds the regions of all the programs so far, if any has had one. Regions that `command` has open
+ * count up to `end_ticks`. */
+int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
+
+/* The same for the last time: programs that end later print their own tables. */
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
 /* Whether the regions that it added show that a program translated itself, which slows it. */

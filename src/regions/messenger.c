@@ -111,12 +111,19 @@ static bool is_usable(int signal_number) {
     return sigaction(signal_number, NULL, NULL) == 0;
 }
 
-int th_messenger_listen(int signal_number, void (*errand)(void)) {
+int th_messenger_check(int signal_number) {
     if (!is_usable(signal_number))
         return FAIL(EINVAL, "signal %d cannot ask for the table; choose one such as SIGUSR1",
                     signal_number);
+    return 0;
+}
+
+int th_messenger_listen(int signal_number, void (*errand)(void)) {
+    int status = th_messenger_check(signal_number);
+    if (status < 0)
+        return status;
     PUBLISH(the_errand, errand);
-    int status = hold();
+    status = hold();
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
     if (status == 0 && sigaction(signal_number, &action, NULL) != 0)
         return th_fail_errno("cannot handle signal %d", signal_number);

@@ -1,6 +1,9 @@
 /* Runs a function when a signal arrives, but outside the handler, on a thread of its own. */
 #pragma once
 
+/* Fails for a signal that cannot be listened for. */
+int th_messenger_check(int signal_number);
+
 /* A second call may name another signal. All signals share the last `errand`. */
 int th_messenger_listen(int signal_number, void (*errand)(void));
 

@@ -6,7 +6,7 @@
 #include "markers.h"
 #include "regions/messenger.h"
 #include "regions/process.h"
-#include "regions/section.h"
+#include "regions/sizes.h"
 #include "results/document.h"
 #include "results/write.h"
 
@@ -97,7 +97,7 @@ static json_t *make_result(struct th_thread *caller) {
                         &(struct th_view){log, .open_until = LOAD(log->ended_at) ?: UNTIL_NOW});
     pthread_mutex_unlock(&snapshot_lock);
     json_t *result = th_result_of_this_process();
-    th_regions_add_to(result, &snapshot);
+    th_sizes_add_to(result, &snapshot);
     th_snapshot_free(&snapshot);
     return result;
 }

@@ -19,7 +19,7 @@ struct job {
     uint64_t cleared_at; /* of a clearing that the thread has not carried out yet, or 0 */
 };
 
-static void *allocate(struct th_snapshot *snapshot, size_t bytes) {
+void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes) {
     struct th_block *block = calloc(1, sizeof *block + bytes);
     snapshot->is_incomplete |= !block;
     if (!block)
@@ -59,7 +59,7 @@ static const struct th_record *follow_record(const struct job *job,
 }
 
 static const char *copy_text(struct th_snapshot *snapshot, const char *text, size_t length) {
-    char *copy = text ? allocate(snapshot, length + 1) : NULL;
+    char *copy = text ? th_snapshot_allocate(snapshot, length + 1) : NULL;
     return copy ? memcpy(copy, text, length) : NULL;
 }
 
@@ -74,7 +74,7 @@ static const struct th_layout *copy_layout(const struct job *job) {
     uint32_t event_count = layout ? MIN(layout->event_count, MAX_EVENTS) : 0;
     size_t size = th_layout_size(event_count);
     struct th_layout *copy =
-        layout && FOLLOW(job, stored, size) ? allocate(job->snapshot, size) : NULL;
+        layout && FOLLOW(job, stored, size) ? th_snapshot_allocate(job->snapshot, size) : NULL;
     if (!copy)
         return NULL;
     memcpy(copy, layout, size);
@@ -106,8 +106,9 @@ static struct th_amount copy_amount(const struct th_amount *amount) {
 static struct th_side copy_side(const struct job *job, th_tally ticks,
                                 const struct th_declared *work, const th_tally *tallies) {
     struct th_side side = {.ticks = ticks_of(job, ticks)};
-    uint64_t *words =
-        word_count(job) ? allocate(job->snapshot, word_count(job) * sizeof *words) : NULL;
+    uint64_t *words = word_count(job)
+                          ? th_snapshot_allocate(job->snapshot, word_count(job) * sizeof *words)
+                          : NULL;
     side.words = words;
     if (job->cleared_at)
         return side;
@@ -130,7 +131,8 @@ static void copy_histogram(const struct job *job, const struct th_record *record
     uint32_t low = MIN(histogram->low, BUCKET_COUNT),
              span = MIN(histogram->span, BUCKET_COUNT - low);
     size_t size = sizeof *histogram + span * sizeof histogram->buckets[0];
-    struct th_histogram *copy = FOLLOW(job, stored, size) ? allocate(job->snapshot, size) : NULL;
+    struct th_histogram *copy =
+        FOLLOW(job, stored, size) ? th_snapshot_allocate(job->snapshot, size) : NULL;
     if (!copy)
         return;
     *copy = (struct th_histogram){low, span};
@@ -189,7 +191,7 @@ static void keep_part(struct th_snapshot *snapshot, const struct th_part *part) 
 }
 
 static bool start_job(struct job *job, const struct th_thread_log *log) {
-    struct th_thread_copy *thread = allocate(job->snapshot, sizeof *thread);
+    struct th_thread_copy *thread = th_snapshot_allocate(job->snapshot, sizeof *thread);
     if (!thread)
         return false;
     job->log = log;

@@ -48,6 +48,14 @@ struct th_part {
     unsigned latest_bucket;
 };
 
+/* Adds its finished calls to BUCKET_COUNT buckets. */
+static inline void th_part_add_buckets(const struct th_part *part, uint64_t *buckets) {
+    if (part->latest_bucket < BUCKET_COUNT)
+        buckets[part->latest_bucket]++;
+    for (size_t i = 0; part->histogram && i < part->histogram->span; i++)
+        buckets[part->histogram->low + i] += part->histogram->buckets[i];
+}
+
 /* Start it at zero. */
 struct th_snapshot {
     struct th_part *parts;
@@ -62,5 +70,8 @@ struct th_snapshot {
 /* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the
  * snapshot says that it is incomplete. */
 void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view);
+
+/* Zeroed memory that lasts as long as the snapshot. Without any, the snapshot is incomplete. */
+void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes);
 
 void th_snapshot_free(struct th_snapshot *snapshot);

@@ -40,7 +40,6 @@ const char *th_store_wanted_events(void) {
 tallyho_counters_options th_store_options(void) {
     const struct th_board_header *header = board.header;
     return (tallyho_counters_options){
-        .translate = header && header->never_translates ? TALLYHO_TRANSLATE_NEVER
-                                                        : TALLYHO_TRANSLATE_DEFAULT,
+        .translate = header ? (tallyho_translate)header->translate : TALLYHO_TRANSLATE_DEFAULT,
         .cache_model = header && *header->cache_model ? header->cache_model : NULL};
 }

@@ -95,6 +95,11 @@ static void put_region(FILE *stream, const json_t *region) {
     json_object_foreach (json_object_get(region, "call_ns"), key, value)
         put_line(&(struct place){stream, "region-call", name, NULL, NULL}, key, value, clock_ns,
                  NULL);
+    const json_t *sizes = json_object_get(region, "sizes");
+    for (size_t i = 0; i < json_array_size(sizes); i++) {
+        const json_t *size = json_array_get(sizes, i), *from = json_object_get(size, "from");
+        put_summary(&(struct place){stream, "region-size", name, NULL, from}, size);
+    }
     const json_t *threads = json_object_get(region, "threads");
     for (size_t i = 0; i < json_array_size(threads); i++) {
         const json_t *thread = json_array_get(threads, i), *tid = json_object_get(thread, "tid");

@@ -35,7 +35,13 @@ static const struct field summary[] = {
     OPTIONAL("inclusive_share", AMOUNT), OPTIONAL("tid", AMOUNT), OPTIONAL("merged", AMOUNT),
     FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"), FIGURES("metrics"), {0}};
 
+static const struct field size_class[] = {
+    REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), REQUIRED("calls", AMOUNT), OPTIONAL("open", AMOUNT),
+    OPTIONAL("share", AMOUNT), FIGURES("counts"), FIGURES("metrics"),
+    {"call_ns", MAP, AMOUNT, NULL, false}, {0}};
+
 static const struct field region[] = {
+    {"sizes", LIST, OBJECT, size_class, false},
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
     OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
     FIGURES("counts"), FIGURES("exclusive"), FIGURES("metrics"),

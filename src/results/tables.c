@@ -7,6 +7,7 @@
 #include "results/numbers.h"
 #include "results/profile_tables.h"
 #include "results/region_tables.h"
+#include "results/size_tables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -126,6 +127,7 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
+    th_size_tables_print(result, sheet);
     int status =
         th_benchmark_tables_print(result, sheet) ?: th_profile_tables_print(result, view, sheet);
 

@@ -1,0 +1,176 @@
+/* tallyho blas */
+#include "../blas/settings.h"
+#include "base/error.h"
+#include "base/output.h"
+#include "blas_silence.h"
+#include "cli.h"
+#include "regions/messenger.h"
+#include "stat.h"
+#include "subject.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: tallyho blas [OPTIONS] [--] COMMAND...\n\n"
+    "Shows which BLAS and LAPACK routines a command and its children call, with their time, work\n"
+    "and percent of peak, by problem size. The program needs no rebuilding, but its BLAS must be\n"
+    "a shared library. Prints on stderr, and exits with the command's status.\n\n"
+    "  -e, --events LIST     also count these events and @groups in each routine; may be repeated\n"
+    "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
+    "      --log FILE        write a line for each call, with its arguments\n"
+    "      --signal NAME     print the table so far when tallyho gets this signal, such as USR1\n"
+    "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
+    "                        hardware counts an event; the default), always or never\n"
+    "  -h, --help            show this help\n\n"
+    "Examples:\n"
+    "  tallyho blas -- python3 solve.py\n"
+    "  tallyho blas -e flops -o run.json -- ./solver\n"
+    "  tallyho blas --log calls.txt --signal USR1 -- octave model.m\n";
+
+struct blas_options {
+    struct stat_options stat;
+    const char *log, *signal; /* or NULL */
+    int signal_number;        /* or 0 */
+};
+
+static int take_option(struct blas_options *options, int option) {
+    switch (option) {
+    case 'e':
+        options->stat.events_are_named = true;
+        return th_events_add(&options->stat.events, optarg, false);
+    case 'o':
+        options->stat.output = optarg;
+        return th_output_check(optarg);
+    case 'L':
+        options->log = optarg;
+        return 0;
+    case 'S':
+        options->signal = optarg;
+        return 0;
+    default:
+        return th_translate_parse("--translate", optarg, &options->stat.translate);
+    }
+}
+
+static int choose_signal(struct blas_options *options) {
+    int number = options->signal_number = th_signal_parse(options->signal);
+    if (number == SIGCHLD)
+        return FAIL(EINVAL, "SIGCHLD cannot ask for the table; choose one such as SIGUSR1");
+    return number < 0 ? number : th_messenger_check(number);
+}
+
+static int complete(struct blas_options *options) {
+    struct stat_options *stat = &options->stat;
+    if (!stat->command)
+        return FAIL(EINVAL, "blas needs a command, as in `tallyho blas -- python3 solve.py`");
+    stat->asked_count = stat->events.count;
+    int status = options->signal ? choose_signal(options) : 0;
+    status = status ?: th_translate_settle(&stat->translate);
+    return status ?: th_events_add(&stat->events, SUBJECT_EVENTS, false);
+}
+
+static int parse(struct blas_options *options, int argc, char **argv) {
+    static const struct option known[] = {{"events", required_argument, NULL, 'e'},
+                                          {"output", required_argument, NULL, 'o'},
+                                          {"log", required_argument, NULL, 'L'},
+                                          {"signal", required_argument, NULL, 'S'},
+                                          {"translate", required_argument, NULL, 'T'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    *options = (struct blas_options){.signal = th_setting("TALLYHO_SIGNAL")};
+    for (int option; (option = next_option(argc, argv, "+:e:o:h", known)) != -1;) {
+        if (option == 'h')
+            return finish_output(fputs(help, stdout) < 0);
+        if (option == '?')
+            return STATUS_OWN_FAILURE;
+        if (take_option(options, option) < 0)
+            return complain(STATUS_OWN_FAILURE);
+    }
+    options->stat.command = optind < argc ? argv + optind : NULL;
+    return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
+}
+
+/* Where it is installed, or else where it is in a build tree. */
+static int find_hook(char path[PATH_MAX]) {
+    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
+    char tool[PATH_MAX], place[PATH_MAX];
+    if (!realpath("/proc/self/exe", tool))
+        return th_fail_errno("cannot find tallyho's own file through /proc");
+    *strrchr(tool, '/') = '\0';
+    for (size_t i = 0; i < LENGTH(folders); i++) {
+        snprintf(place, sizeof place, "%s/%s/" BLAS_HOOK_FILE, tool, folders[i]);
+        if (realpath(place, path))
+            return strchr(path, ':') ? FAIL(EINVAL,
+                                            "the loader cannot be given %s, because of the colon; "
+                                            "move tallyho to another folder",
+                                            path)
+                                     : 0;
+    }
+    return FAIL(ENOENT, "%s/%s/" BLAS_HOOK_FILE " is missing; install tallyho again", tool,
+                folders[0]);
+}
+
+/* Adds to a list with colons, unless it has `sign` already. */
+static int extend_variable(const char *name, const char *item, const char *sign) {
+    const char *before = getenv(name) ?: "";
+    char *after;
+    if (strstr(before, sign))
+        return 0;
+    if (asprintf(&after, "%s%s%s", before, *before ? ":" : "", item) < 0)
+        return FAIL_MEMORY();
+    int status = setenv(name, after, 1) == 0 ? 0 : FAIL_MEMORY();
+    free(after);
+    return status;
+}
+
+/* With any audit module, the loader sets aside static thread-local storage before it has seen the
+ * program's libraries. This leaves room for ones such as jemalloc, and for ours. */
+static int set_hook(void) {
+    char hook[PATH_MAX];
+    return find_hook(hook)
+               ?: extend_variable("LD_AUDIT", hook, "/" BLAS_HOOK_FILE)
+               ?: extend_variable("GLIBC_TUNABLES", STATIC_TLS_TUNABLE "=5120", STATIC_TLS_TUNABLE);
+}
+
+/* Programs open it by name, from any folder. */
+static int start_log(const struct blas_options *options) {
+    const char *log = options->log, *output = options->stat.output;
+    if (strcmp(log, "-") == 0)
+        return FAIL(EINVAL, "--log needs a file, since standard output is the command's");
+    int file = open(log, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+    struct stat status;
+    char path[PATH_MAX];
+    int outcome = 0;
+    if (file < 0 || fstat(file, &status) != 0)
+        outcome = th_fail_errno("cannot write the log %s", log);
+    else if (output && th_output_is_file(output, log))
+        outcome = FAIL(EINVAL, "-o and --log both name %s; give them different files", log);
+    else if (!realpath(log, path) || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)))
+        outcome = FAIL(EINVAL, "the log %s must be a file or a terminal, not a pipe", log);
+    else if ((S_ISREG(status.st_mode) && ftruncate(file, 0) != 0) ||
+             setenv(BLAS_LOG_SETTING, path, 1) != 0)
+        outcome = th_fail_errno("cannot write the log %s", log);
+    if (file >= 0)
+        close(file);
+    return outcome;
+}
+
+static int measure(const struct blas_options *options) {
+    if (set_hook() < 0 || (options->log && start_log(options) < 0))
+        return complain(STATUS_OWN_FAILURE);
+    return stat_measure(&options->stat,
+                        &(struct stat_extras){options->signal_number, blas_explain_silence});
+}
+
+int blas_main(int argc, char **argv) {
+    struct blas_options options;
+    int status = parse(&options, argc, argv);
+    status = status == CARRY_ON ? measure(&options) : status;
+    th_events_free(&options.stat.events);
+    return status;
+}
