@@ -1,7 +1,7 @@
 /* What `tallyho profile` was asked to do. */
 #pragma once
 
-#include "results/view.h"
+#include "results/profile/view.h"
 #include "sampling/request.h"
 #include "subject.h"
 

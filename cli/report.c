@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "cli.h"
-#include "results/export.h"
+#include "results/profile/export.h"
 #include "results/read.h"
 #include "results/write.h"
 #include "view_options.h"

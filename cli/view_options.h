@@ -1,7 +1,7 @@
 /* The options that choose a view of a profile, which `profile` and `report` share. */
 #pragma once
 
-#include "results/view.h"
+#include "results/profile/view.h"
 
 #include <getopt.h>
 

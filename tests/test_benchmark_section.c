@@ -1,6 +1,6 @@
 /* The "benchmarks" section: building it, and showing it with `tallyho report`. */
 #include "base/text.h"
-#include "results/benchmarks.h"
+#include "results/benchmarks/section.h"
 #include "results/document.h"
 #include "results/write.h"
 #include "support/shell.h"

@@ -1,5 +1,5 @@
 /* Result files as other tools save them, and damaged ones. */
-#include "results/export.h"
+#include "results/profile/export.h"
 #include "results/read.h"
 #include "results/write.h"
 #include "support/sample_profile.h"

@@ -4,7 +4,7 @@
 
 #include "bench/passes.h"
 #include "conditions/noise.h"
-#include "results/benchmarks.h"
+#include "results/benchmarks/section.h"
 
 enum { MAX_RUNS = 100000 }; /* of all subjects together */
 

@@ -6,9 +6,9 @@
 #include "diff/notes.h"
 #include "diff/obstacles.h"
 #include "diff/parts.h"
-#include "results/benchmark_names.h"
-#include "results/benchmark_runs.h"
-#include "results/benchmark_summary.h"
+#include "results/benchmarks/names.h"
+#include "results/benchmarks/runs.h"
+#include "results/benchmarks/summary.h"
 #include "results/document.h"
 
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
 #include "diff/notes.h"
-#include "results/benchmark_cells.h"
+#include "results/benchmarks/cells.h"
 #include "results/document.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "diff/notes.h"
 
-#include "results/benchmark_names.h"
+#include "results/benchmarks/names.h"
 #include "results/document.h"
 
 #include <stdarg.h>

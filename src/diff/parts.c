@@ -1,8 +1,8 @@
 #include "diff/parts.h"
 
 #include "diff/amounts.h"
-#include "results/benchmark_runs.h"
-#include "results/benchmark_summary.h"
+#include "results/benchmarks/runs.h"
+#include "results/benchmarks/summary.h"
 #include "results/document.h"
 
 #include <string.h>

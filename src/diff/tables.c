@@ -4,11 +4,11 @@
 #include "diff/amounts.h"
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
-#include "results/benchmark_cells.h"
-#include "results/benchmark_runs.h"
+#include "results/benchmarks/cells.h"
+#include "results/benchmarks/runs.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
-#include "results/function_names.h"
+#include "results/profile/function_names.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "profile/source_file.h"
-#include "results/annotation.h"
-#include "results/choose_function.h"
 #include "results/document.h"
+#include "results/profile/annotation.h"
+#include "results/profile/choose_function.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "results/view.h"
+#include "results/profile/view.h"
 
 #include <jansson.h>
 

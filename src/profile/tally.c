@@ -1,7 +1,7 @@
 #include "profile/tally.h"
 
 #include "base/error.h"
-#include "results/calls.h"
+#include "results/profile/calls.h"
 
 #include <stdlib.h>
 

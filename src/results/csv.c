@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "results/benchmark_lines.h"
+#include "results/benchmarks/lines.h"
 #include "results/document.h"
-#include "results/listing.h"
+#include "results/profile/listing.h"
 #include "results/spelling.h"
 
 #include <inttypes.h>

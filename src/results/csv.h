@@ -1,7 +1,7 @@
 /* A result as CSV, with one figure on each line. */
 #pragma once
 
-#include "results/view.h"
+#include "results/profile/view.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "results/document.h"
-#include "results/profile_data.h"
+#include "results/profile/data.h"
 #include "results/shape.h"
 
 #include <fcntl.h>

@@ -1,11 +1,11 @@
 #include "results/tables.h"
 
-#include "results/benchmark_tables.h"
+#include "results/benchmarks/tables.h"
 #include "results/command_text.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/numbers.h"
-#include "results/profile_tables.h"
+#include "results/profile/tables.h"
 #include "results/region_tables.h"
 #include "results/size_tables.h"
 

@@ -1,7 +1,7 @@
 /* Writing a result in any format. The bytes do not depend on the locale. */
 #pragma once
 
-#include "results/view.h"
+#include "results/profile/view.h"
 
 #include <jansson.h>
 #include <tallyho.h>

@@ -1,0 +1,13 @@
+/* A function's source and assembly, with the samples of each line and instruction. */
+#pragma once
+
+#include "results/profile/data.h"
+#include "results/profile/view.h"
+#include "results/sheet.h"
+
+/* A saved result holds this much source and assembly, besides that of the chosen function. */
+enum { CODE_BUDGET_MIB = 1 };
+
+/* A view by line has only the source, and one by address only the assembly. */
+int th_annotation_print(const struct th_profile_data *data, uint32_t function,
+                        const struct th_profile_view *view, struct th_sheet *sheet);

@@ -1,0 +1,21 @@
+/* A profile's stacks by their functions' names alone, with inlined functions as frames. */
+#pragma once
+
+#include "results/profile/data.h"
+
+struct th_named_stack {
+    struct th_key key; /* its caller, or NO_ROW; its label */
+    uint64_t samples;
+};
+
+struct th_named_stacks {
+    struct th_rows rows;
+    uint32_t *labels; /* of the stack last asked for */
+};
+
+/* Free them also after a failure. */
+int th_named_stacks_open(struct th_named_stacks *stacks, const struct th_profile_data *data);
+void th_named_stacks_free(struct th_named_stacks *stacks);
+
+/* Fills in `labels`, innermost first, and returns how many there are. */
+size_t th_named_stack_labels(struct th_named_stacks *stacks, uint32_t row);

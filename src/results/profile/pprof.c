@@ -1,0 +1,210 @@
+/* pprof's format: a gzipped protocol buffer. The fields' names and numbers are profile.proto's. */
+#include "base/error.h"
+#include "results/document.h"
+#include "results/profile/calls.h"
+#include "results/profile/exporters.h"
+#include "results/profile/gzip.h"
+#include "results/profile/summary.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// clang-format off
+enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
+       PROFILE_STRING_TABLE, PROFILE_PERIOD_TYPE = 11, PROFILE_PERIOD, PROFILE_COMMENT };
+enum { VALUE_TYPE_TYPE = 1, VALUE_TYPE_UNIT };
+enum { SAMPLE_LOCATION_ID = 1, SAMPLE_VALUE };
+enum { MAPPING_ID = 1, MAPPING_MEMORY_LIMIT = 3, MAPPING_FILENAME = 5, MAPPING_BUILD_ID,
+       MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILENAMES, MAPPING_HAS_LINE_NUMBERS,
+       MAPPING_HAS_INLINE_FRAMES };
+enum { LOCATION_ID = 1, LOCATION_MAPPING_ID, LOCATION_ADDRESS, LOCATION_LINE };
+enum { LINE_FUNCTION_ID = 1, LINE_LINE };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILENAME = 4 };
+// clang-format on
+
+enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, VARINT_BYTES = 10 };
+
+/* With room for the longest: a sample's locations, or a location's lines. Set only `length`, since
+ * zeroing all that room for each would be slow. */
+struct message {
+    size_t length;
+    uint8_t bytes[VARINT_BYTES * (MAX(MAX_READ_DEPTH, 3 * MAX_INLINED_DEPTH) + 8)];
+};
+
+struct writer {
+    const struct th_profile_data *data;
+    FILE *stream;
+    struct th_strings strings;
+    struct th_rows functions; /* by label and file */
+    bool has_failed;          /* for want of memory */
+};
+
+static void add_varint(struct message *message, uint64_t number) {
+    for (; number >= 0x80; number >>= 7)
+        message->bytes[message->length++] = (uint8_t)(number | 0x80);
+    message->bytes[message->length++] = (uint8_t)number;
+}
+
+static void add_number(struct message *message, unsigned field, uint64_t number) {
+    add_varint(message, field << 3 | WIRE_VARINT);
+    add_varint(message, number);
+}
+
+static void add_length(struct message *message, unsigned field, size_t length) {
+    add_varint(message, field << 3 | WIRE_LENGTH);
+    add_varint(message, length);
+}
+
+/* Moves `part` into the message, and leaves it empty. */
+static void add_part(struct message *message, unsigned field, struct message *part) {
+    add_length(message, field, part->length);
+    memcpy(message->bytes + message->length, part->bytes, part->length);
+    message->length += part->length;
+    part->length = 0;
+}
+
+static void add_string(struct writer *writer, struct message *message, unsigned field,
+                       const char *text) {
+    uint32_t index = th_strings_enter(&writer->strings, text);
+    writer->has_failed |= index == NO_ROW;
+    add_number(message, field, index);
+}
+
+static void put_bytes(struct writer *writer, unsigned field, const void *bytes, size_t length) {
+    struct message head;
+    head.length = 0;
+    add_length(&head, field, length);
+    fwrite_unlocked(head.bytes, 1, head.length, writer->stream);
+    fwrite_unlocked(bytes, 1, length, writer->stream);
+}
+
+/* Writes a field of the profile, and leaves `message` empty. */
+static void put(struct writer *writer, unsigned field, struct message *message) {
+    put_bytes(writer, field, message->bytes, message->length);
+    message->length = 0;
+}
+
+static void put_value_type(struct writer *writer, unsigned field, const char *type,
+                           const char *unit) {
+    struct message message = {0};
+    add_string(writer, &message, VALUE_TYPE_TYPE, type);
+    add_string(writer, &message, VALUE_TYPE_UNIT, unit);
+    put(writer, field, &message);
+}
+
+static void put_facts(struct writer *writer) {
+    const json_t *section = writer->data->section;
+    const char *event = th_json_get_text(section, "event"),
+               *unit = th_json_get_text(section, "unit");
+    unit = strcmp(unit, "ns") == 0 ? "nanoseconds" : *unit ? unit : "count";
+    put_value_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+    put_value_type(writer, PROFILE_SAMPLE_TYPE, event, unit);
+    put_value_type(writer, PROFILE_PERIOD_TYPE, event, unit);
+    struct message fields = {0};
+    add_number(&fields, PROFILE_PERIOD, writer->data->period);
+    add_string(writer, &fields, PROFILE_COMMENT, th_profile_summary(section).text);
+    fwrite(fields.bytes, 1, fields.length, writer->stream);
+}
+
+static void put_samples(struct writer *writer) {
+    const struct th_profile_data *data = writer->data;
+    struct message sample = {0}, packed = {0};
+    for (uint32_t i = 0; i < data->node_count; i++) {
+        if (data->nodes[i].samples == 0)
+            continue;
+        for (uint32_t at = i; at != NO_ROW; at = data->nodes[at].caller)
+            add_varint(&packed, data->nodes[at].address + 1);
+        add_part(&sample, SAMPLE_LOCATION_ID, &packed);
+        add_varint(&packed, data->nodes[i].samples);
+        add_varint(&packed, data->nodes[i].samples * data->period);
+        add_part(&sample, SAMPLE_VALUE, &packed);
+        put(writer, PROFILE_SAMPLE, &sample);
+    }
+}
+
+/* A mapping of all memory tells pprof that addresses are already as the file was linked. */
+static void put_mapping(struct writer *writer, uint32_t module) {
+    struct message mapping = {0};
+    add_number(&mapping, MAPPING_ID, module + 1);
+    add_number(&mapping, MAPPING_MEMORY_LIMIT, UINT64_MAX);
+    add_string(writer, &mapping, MAPPING_FILENAME, writer->data->modules[module].path);
+    add_string(writer, &mapping, MAPPING_BUILD_ID, writer->data->modules[module].build_id);
+    for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)
+        add_number(&mapping, field, true);
+    put(writer, PROFILE_MAPPING, &mapping);
+}
+
+static bool is_program(const char *path) {
+    return *path && *path != '[' && !strstr(basename(path), ".so");
+}
+
+/* pprof takes the first for the program. */
+static void put_mappings(struct writer *writer) {
+    for (int programs = true; programs >= false; programs--)
+        for (uint32_t i = 0; i < writer->data->module_count; i++)
+            if (is_program(writer->data->modules[i].path) == programs)
+                put_mapping(writer, i);
+}
+
+static void put_locations(struct writer *writer) {
+    const struct th_profile_data *data = writer->data;
+    struct message location = {0}, part = {0};
+    for (uint32_t i = 0; i < data->address_count; i++) {
+        add_number(&location, LOCATION_ID, i + 1);
+        add_number(&location, LOCATION_MAPPING_ID,
+                   data->functions[th_function_of(data, i)].module + 1);
+        add_number(&location, LOCATION_ADDRESS, data->addresses[i].address);
+        for (uint32_t at = data->addresses[i].line; at != NO_ROW; at = data->lines[at].caller) {
+            const struct th_line_row *line = &data->lines[at];
+            uint32_t function =
+                th_rows_enter(&writer->functions, (struct th_key){line->label, line->file});
+            writer->has_failed |= function == NO_ROW;
+            add_number(&part, LINE_FUNCTION_ID, function + 1);
+            add_number(&part, LINE_LINE, line->line);
+            add_part(&location, LOCATION_LINE, &part);
+        }
+        put(writer, PROFILE_LOCATION, &location);
+    }
+}
+
+/* Without a system_name, pprof leaves the name as it is, and so keeps overloads apart. */
+static void put_functions(struct writer *writer) {
+    struct message function = {0};
+    for (uint32_t i = 0; i < writer->functions.count; i++) {
+        const struct th_key *key = th_row(&writer->functions, i);
+        add_number(&function, FUNCTION_ID, i + 1);
+        add_string(writer, &function, FUNCTION_NAME,
+                   th_profile_label(writer->data, (uint32_t)key->high));
+        add_string(writer, &function, FUNCTION_FILENAME,
+                   th_profile_file(writer->data, (uint32_t)key->low));
+        put(writer, PROFILE_FUNCTION, &function);
+    }
+}
+
+/* pprof prints strings as they are, so control characters are spelled out. */
+static void put_strings(struct writer *writer) {
+    for (uint32_t i = 0; i < json_array_size(writer->strings.list); i++) {
+        json_auto_t *text = th_json_visible(th_string_at(&writer->strings, i));
+        writer->has_failed |= !text;
+        put_bytes(writer, PROFILE_STRING_TABLE, json_string_value(text) ?: "",
+                  json_string_length(text));
+    }
+}
+
+int th_pprof_print(const struct th_profile_data *data, FILE *stream) {
+    struct writer writer = {.data = data, .functions = ROWS_OF(struct th_key)};
+    int status = th_gzip_open(stream, &writer.stream);
+    if (status < 0)
+        return status;
+    writer.has_failed = th_strings_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
+    put_facts(&writer);
+    put_samples(&writer);
+    put_mappings(&writer);
+    put_locations(&writer);
+    put_functions(&writer);
+    put_strings(&writer);
+    fclose(writer.stream);
+    th_strings_free(&writer.strings);
+    th_rows_free(&writer.functions);
+    return writer.has_failed ? FAIL_MEMORY() : 0;
+}

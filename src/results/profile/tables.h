@@ -1,0 +1,9 @@
+/* A result's profile as tables for people. */
+#pragma once
+
+#include "results/profile/view.h"
+#include "results/sheet.h"
+
+/* Fails with -ENOENT if the function to annotate is unknown or ambiguous. */
+int th_profile_tables_print(json_t *result, const struct th_profile_view *view,
+                            struct th_sheet *sheet);
