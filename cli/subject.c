@@ -45,8 +45,10 @@ static int open_meter(struct subject *subject, const struct th_events *events,
                       const tallyho_counters_options *options) {
     subject->target = subject->process
                           ? (struct th_target){.kind = TARGET_PROCESS, .pid = subject->process}
-                          : (struct th_target){TARGET_COMMAND, subject->command.pid,
-                                               &subject->command.family, subject->words[0]};
+                          : (struct th_target){.kind = TARGET_COMMAND,
+                                               .pid = subject->command.pid,
+                                               .family = &subject->command.family,
+                                               .program = subject->words[0]};
     allow_more_files();
     int status = th_meter_open(&subject->meter, events, &subject->target, options);
     if (status < 0)

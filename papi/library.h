@@ -2,9 +2,24 @@
 #pragma once
 
 #include <papi.h>
+#include <stdbool.h>
 
 /* Adds bits, such as PAPI_HIGH_LEVEL_INITED, to what PAPI_is_initialized() returns. */
 void th_papi_add_level(int level);
 
 /* Goes up at each PAPI_shutdown(), so that whoever keeps a set's handle can tell it is stale. */
 unsigned th_papi_generation(void);
+
+/* PAPI_OK, or PAPI_ENOINIT, reported. */
+int th_papi_check_started(void);
+
+/* Guards the tables of sets, threads and events. It is held only for moments, and across fork(). */
+void th_papi_lock(void);
+void th_papi_unlock(void);
+
+/* The domain of sets that are bound from now on. */
+int th_papi_default_domain(void);
+void th_papi_options_reset(void);
+
+/* Whether PAPI_disable_component() has turned all counting off. */
+bool th_papi_is_disabled(void);

@@ -19,6 +19,7 @@ enum tr_event {
     TR_FLOPS_HALF,
     TR_FLOPS_SINGLE,
     TR_FLOPS_DOUBLE,
+    TR_FP_INSTRUCTIONS,
     TR_WEIGHED_EVENTS,
 
     /* These are modelled. Each cache's come in the order read, write, fetch. */
@@ -45,9 +46,10 @@ enum tr_event {
 };
 
 /* Sets of events. */
+_Static_assert(TR_EVENTS <= 32, "a set of events has 32 bits");
 #define TR_BIT(event) (1U << (event))
 #define TR_SPAN(first, last) ((2U << (last)) - TR_BIT(first))
-#define TR_WEIGHED TR_SPAN(TR_INSTRUCTIONS, TR_FLOPS_DOUBLE)
+#define TR_WEIGHED TR_SPAN(TR_INSTRUCTIONS, TR_FP_INSTRUCTIONS)
 #define TR_MODELLED TR_SPAN(TR_L1D_READ_MISSES, TR_INDIRECT_MISSES)
 #define TR_MEMORY_EVENTS TR_SPAN(TR_LOADS, TR_STORE_BYTES)
 #define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)

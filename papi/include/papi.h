@@ -224,7 +224,8 @@ int PAPI_remove_events(int set, int *codes, int count);
 /* Returns the number. */
 int PAPI_num_events(int set);
 
-/* *count is the room in `codes`, and becomes the number of events. */
+/* *count is the room in `codes`, and becomes the number given, or with no room the number of all.
+ */
 int PAPI_list_events(int set, int *codes, int *count);
 
 /* Counts from zero. A thread runs one set at a time, besides those attached to others. */

@@ -5,12 +5,12 @@
 
 /* Reads what fits of the file at the formatted path, without trailing white space. Leaves `text`
  * empty and returns false when it cannot be read. */
-PRINTF(3) bool th_read_text(char *text, size_t size, const char *path_format, ...);
+FOR_PAPI PRINTF(3) bool th_read_text(char *text, size_t size, const char *path_format, ...);
 
 /* The number in the file, or `otherwise`. */
-long th_read_number(const char *path, long otherwise);
+FOR_PAPI long th_read_number(const char *path, long otherwise);
 
 /* Calls `visit` with each name in a folder, until it returns false. Returns false when the folder
  * cannot be read. */
-bool th_each_entry(const char *folder, bool (*visit)(const char *name, void *context),
-                   void *context);
+FOR_PAPI bool th_each_entry(const char *folder, bool (*visit)(const char *name, void *context),
+                            void *context);

@@ -9,16 +9,16 @@
 char th_fold(char letter);
 
 /* Whether two names differ only in letter case, or in '_' for '-'. */
-bool th_same_name(const char *a, const char *b);
+FOR_PAPI bool th_same_name(const char *a, const char *b);
 
 /* The same, for the start of `text`. */
-bool th_starts_with(const char *text, const char *prefix);
+FOR_PAPI bool th_starts_with(const char *text, const char *prefix);
 
 /* Cuts white space off both ends, in place. */
-char *th_trim(char *text);
+FOR_PAPI char *th_trim(char *text);
 
 /* A whole decimal or 0x number, and nothing else. */
-bool th_parse_number(const char *text, uint64_t *number);
+FOR_PAPI bool th_parse_number(const char *text, uint64_t *number);
 
 /* The same, or a size in powers of 1024 such as "32K", "1.25 MiB" or "2gb". */
 bool th_parse_size(const char *text, uint64_t *bytes);
@@ -47,7 +47,7 @@ void th_put_visible(const char *text, FILE *stream);
 size_t th_text_width(const char *text);
 
 /* Writes "tallyho: ", the message and a newline on stderr. */
-PRINTF(1) void th_complain(const char *format, ...);
+FOR_PAPI PRINTF(1) void th_complain(const char *format, ...);
 
 /* The value of one of our environment variables. NULL when it is empty, and in a setuid program. */
-const char *th_setting(const char *name);
+FOR_PAPI const char *th_setting(const char *name);

@@ -188,7 +188,10 @@ static int measure(struct th_commands *commands, const struct th_timed_command *
                       commands->settings.ignores_failure};
     struct th_events events = pass->events;
     events.count = pass->kind == PASS_REGIONS ? 0 : events.count;
-    struct th_target target = {TARGET_COMMAND, child->pid, &child->family, job.program};
+    struct th_target target = {.kind = TARGET_COMMAND,
+                               .pid = child->pid,
+                               .family = &child->family,
+                               .program = job.program};
     struct th_meter meter;
     int status = th_meter_open(&meter, &events, &target, &pass->options);
     if (status < 0)

@@ -129,14 +129,14 @@ static int allocate_words(tallyho_counters *counters) {
 }
 
 static int create(tallyho_counters **result, const struct th_events *events,
-                  const tallyho_counters_options *options) {
+                  const struct th_target *target, const tallyho_counters_options *options) {
     tallyho_counters *counters =
         calloc(1, sizeof *counters + events->count * sizeof(struct th_shortcut));
     if (!counters)
         return FAIL_MEMORY();
     counters->quick_owner = NO_THREAD;
     struct th_meter meter;
-    int status = th_meter_open(&meter, events, &(struct th_target){.kind = TARGET_THREAD}, options);
+    int status = th_meter_open(&meter, events, target, options);
     counters->meter = meter;
     enrol(counters);
     if (status == 0 && !options->allow_unavailable)
@@ -149,8 +149,8 @@ static int create(tallyho_counters **result, const struct th_events *events,
     return status;
 }
 
-int tallyho_counters_open(tallyho_counters **counters, const char *events,
-                          const tallyho_counters_options *options) {
+int th_counters_open_on(tallyho_counters **counters, const char *events,
+                        const struct th_target *target, const tallyho_counters_options *options) {
     if (counters)
         *counters = NULL;
     if (!counters || !events)
@@ -159,7 +159,7 @@ int tallyho_counters_open(tallyho_counters **counters, const char *events,
     struct th_events list = {0};
     int status = th_sized_import(&settled, sizeof settled, options)
                      ?: th_events_add(&list, events, true)
-                     ?: create(counters, &list, &settled);
+                     ?: create(counters, &list, target, &settled);
     th_events_free(&list);
     if (status < 0)
         return status;
@@ -171,6 +171,12 @@ int tallyho_counters_open(tallyho_counters **counters, const char *events,
         *counters = NULL;
     }
     return status;
+}
+
+int tallyho_counters_open(tallyho_counters **counters, const char *events,
+                          const tallyho_counters_options *options) {
+    return th_counters_open_on(counters, events, &(struct th_target){.kind = TARGET_THREAD},
+                               options);
 }
 
 void tallyho_counters_close(tallyho_counters *counters) {

@@ -26,6 +26,12 @@ struct tallyho_counters {
     struct th_shortcut shortcuts[];
 };
 
+/* tallyho_counters_open(), for the calling thread or a task. The set is still the caller's to use.
+ */
+FOR_PAPI int th_counters_open_on(tallyho_counters **counters, const char *events,
+                                 const struct th_target *target,
+                                 const tallyho_counters_options *options);
+
 /* Whether the calling thread opened the set, which may be NULL. */
 bool th_counters_are_ours(const tallyho_counters *counters);
 

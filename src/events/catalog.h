@@ -25,11 +25,11 @@ struct th_group {
     const char *events;
 };
 
-extern const struct th_portable th_portables[];
+FOR_PAPI extern const struct th_portable th_portables[];
 extern const struct th_alias th_aliases[];
 extern const struct th_group th_groups[];
 
 /* By its name or an alias. NULL when there is none. */
-const struct th_portable *th_portable_find(const char *name);
+FOR_PAPI const struct th_portable *th_portable_find(const char *name);
 
 const struct th_group *th_group_find(const char *name);

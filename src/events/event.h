@@ -52,6 +52,6 @@ struct th_events {
 
 /* Adds the events of a comma-separated list. A group adds those of its events that are not there
  * yet, and so does a name unless `keep_repeats`. */
-int th_events_add(struct th_events *events, const char *list, bool keep_repeats);
+FOR_PAPI int th_events_add(struct th_events *events, const char *list, bool keep_repeats);
 
-void th_events_free(struct th_events *events);
+FOR_PAPI void th_events_free(struct th_events *events);

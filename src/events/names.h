@@ -8,7 +8,7 @@ typedef void th_name_visitor(const char *name, const char *meaning, void *contex
 
 /* perf's generic hardware, cache and software names, and rNNNN. */
 int th_perf_name_find(const char *name, struct th_event *event);
-void th_perf_names_each(th_name_visitor *visit, void *context);
+FOR_PAPI void th_perf_names_each(th_name_visitor *visit, void *context);
 
 /* perf's PMU/NAME/ and PMU/FIELD=VALUE,.../, as sysfs describes them. */
 int th_sysfs_name_find(const char *name, struct th_event *event);
@@ -18,4 +18,4 @@ int th_preset_find(const char *name, struct th_event *event);
 
 /* libpfm4's names for this machine's events. The library is loaded on first use. */
 int th_libpfm_find(const char *name, struct th_event *event);
-int th_libpfm_each(th_name_visitor *visit, void *context);
+FOR_PAPI int th_libpfm_each(th_name_visitor *visit, void *context);

@@ -28,4 +28,4 @@ static inline uint64_t th_system_ns(clockid_t clock) {
 const char *th_clock_unfit_reason(void);
 
 /* Cycles that a core runs in a nanosecond, near enough for an estimate. */
-double th_clock_core_ghz(void);
+FOR_PAPI double th_clock_core_ghz(void);

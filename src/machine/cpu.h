@@ -22,15 +22,15 @@ struct th_pmus {
     struct th_pmu each[MAX_PMUS];
 };
 
-const struct th_pmus *th_pmus(void);
+FOR_PAPI const struct th_pmus *th_pmus(void);
 
-void th_cpu_identify(int cpu, struct th_cpu_id *id);
+FOR_PAPI void th_cpu_identify(int cpu, struct th_cpu_id *id);
 
 /* The maker's name for the processor, or else its numbers. */
-void th_cpu_name(char *name, size_t size);
+FOR_PAPI void th_cpu_name(char *name, size_t size);
 
 /* The design's numbers, as in "AMD family 0x19 model 0x1". */
 void th_cpu_id_words(const struct th_cpu_id *id, char *words, size_t size);
 
 /* Whether the processor says that it runs under a hypervisor. Arm cores never do. */
-bool th_cpu_is_virtual(void);
+FOR_PAPI bool th_cpu_is_virtual(void);

@@ -34,4 +34,4 @@ int th_process_tree(pid_t root, const struct th_ids *ignored, struct th_ids *tre
 void th_process_threads(pid_t pid, struct th_ids *threads);
 
 /* The number after "\nKEY:" in the text of a /proc status file, or 0. */
-uint64_t th_status_field(const char *status, const char *key);
+FOR_PAPI uint64_t th_status_field(const char *status, const char *key);

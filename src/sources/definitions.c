@@ -9,8 +9,10 @@
 #define MEMORY_USES (B(TR_LOADS) | B(TR_STORES))
 
 /* Fetches count among the reads of the outer caches. */
-#define READS(first) (B(first) | B((first) + 2))
+#define FETCHES(first) B((first) + 2)
+#define READS(first) (B(first) | FETCHES(first))
 #define WRITES(first) B((first) + 1)
+#define DATA(first) (B(first) | WRITES(first))
 #define ALL(first) (READS(first) | WRITES(first))
 
 // clang-format off
@@ -25,7 +27,10 @@
 #define OUTER_CACHE(name, accesses, misses)                                                        \
     OUTCOMES(name, ALL(accesses), ALL(misses)),                                                    \
     OUTCOMES(name "-read", READS(accesses), READS(misses)),                                        \
-    OUTCOMES(name "-write", WRITES(accesses), WRITES(misses))
+    OUTCOMES(name "-write", WRITES(accesses), WRITES(misses)),                                     \
+    OUTCOMES(name "-load", B(accesses), B(misses)),                                                \
+    OUTCOMES(name "-data", DATA(accesses), DATA(misses)),                                          \
+    OUTCOMES(name "-fetch", FETCHES(accesses), FETCHES(misses))
 
 static const struct th_definition known[] = {
     {"instructions", MODEL_NONE, {B(TR_INSTRUCTIONS), 0}},
@@ -33,6 +38,9 @@ static const struct th_definition known[] = {
     {"branches-conditional", MODEL_NONE, {B(TR_BRANCHES_CONDITIONAL), 0}},
     {"branches-taken", MODEL_NONE, {B(TR_BRANCHES_TAKEN), 0}},
     {"branches-indirect", MODEL_NONE, {B(TR_BRANCHES_INDIRECT), 0}},
+    {"branches-not-taken", MODEL_NONE, {B(TR_BRANCHES_CONDITIONAL), B(TR_BRANCHES_TAKEN)}},
+    {"branches-unconditional", MODEL_NONE, {B(TR_BRANCHES), B(TR_BRANCHES_CONDITIONAL)}},
+    {"loads-and-stores", MODEL_NONE, {MEMORY_USES, 0}},
     {"loads", MODEL_NONE, {B(TR_LOADS), 0}},
     {"stores", MODEL_NONE, {B(TR_STORES), 0}},
     {"load-bytes", MODEL_NONE, {B(TR_LOAD_BYTES), 0}},
@@ -40,15 +48,20 @@ static const struct th_definition known[] = {
     {"flops", MODEL_NONE, {TR_FLOP_EVENTS, 0}},
     {"flops-single", MODEL_NONE, {B(TR_FLOPS_SINGLE), 0}},
     {"flops-double", MODEL_NONE, {B(TR_FLOPS_DOUBLE), 0}},
+    {"flop-instructions", MODEL_NONE, {B(TR_FP_INSTRUCTIONS), 0}},
 
     {"branch-misses", MODEL_BRANCHES, {TR_BRANCH_MISSES, 0}},
     {"branch-conditional-misses", MODEL_BRANCHES, {B(TR_CONDITIONAL_MISSES), 0}},
+    {"branch-conditional-hits", MODEL_BRANCHES,
+     {B(TR_BRANCHES_CONDITIONAL), B(TR_CONDITIONAL_MISSES)}},
     {"branch-indirect-misses", MODEL_BRANCHES, {B(TR_INDIRECT_MISSES), 0}},
     {"load-stalls", MODEL_CACHES, {B(TR_LOAD_STALLS), 0}},
     {"fetch-stalls", MODEL_CACHES, {B(TR_FETCH_STALLS), 0}},
     {"l1d-straddles", MODEL_CACHES, {B(TR_STRADDLES), 0}},
     DATA_CACHE("l1d", TR_L1D_READ_MISSES),
     OUTCOMES("l1i", B(TR_INSTRUCTIONS), B(TR_L1I_MISSES)),
+    OUTCOMES("l1", MEMORY_USES | B(TR_INSTRUCTIONS), ALL(TR_L1D_READ_MISSES)),
+    OUTCOMES("l1-read", B(TR_LOADS) | B(TR_INSTRUCTIONS), READS(TR_L1D_READ_MISSES)),
     OUTER_CACHE("l2", TR_L2_READS, TR_L2_READ_MISSES),
     OUTER_CACHE("llc", TR_L2_READ_MISSES, TR_LLC_READ_MISSES),
     DATA_CACHE("dtlb", TR_DTLB_READ_MISSES),

@@ -9,7 +9,13 @@ enum th_target_kind {
     TARGET_THREAD,  /* the calling thread */
     TARGET_COMMAND, /* our child, from its exec on, with all that it starts */
     TARGET_PROCESS, /* a process that is already running, with all below it */
+    TARGET_TASK,    /* one thread of any process, by its id */
+    TARGET_HEIRS,   /* the same, or the calling thread for 0, with all that it starts from now */
 };
+
+static inline bool th_target_is_task(enum th_target_kind kind) {
+    return kind == TARGET_TASK || kind == TARGET_HEIRS;
+}
 
 /* Whoever waits for a command keeps this up to date. */
 struct th_family {
@@ -24,4 +30,5 @@ struct th_target {
     /* For a command. */
     const struct th_family *family;
     const char *program;
+    bool is_only_asked_about; /* the layout is wanted, and the meter will never be read */
 };

@@ -15,10 +15,20 @@ struct translated {
     struct tr_sum sums[MAX_EVENTS]; /* of each word */
 };
 
+/* An event that the engine was once asked for slows all later code, so this asks for the least. */
+static int try_translating(struct translated *source) {
+    struct tr_settings least = {.wanted = TR_BIT(TR_INSTRUCTIONS)};
+    return th_translator_has_run() ? 0 : th_hold_take(&source->hold, &least, false);
+}
+
 /* Fails with -EOPNOTSUPP if the target cannot be translated. */
 static int begin(struct translated *source, const struct th_plan *plan,
                  struct tr_settings *settings) {
     const struct th_target *target = &plan->target;
+    if (th_target_is_task(target->kind))
+        return FAIL(EOPNOTSUPP, "translation counts only the calling thread, without its children");
+    if (target->kind == TARGET_THREAD && target->is_only_asked_about)
+        return try_translating(source);
     if (target->kind == TARGET_THREAD)
         return th_hold_take(&source->hold, settings, plan->model.is_chosen);
     const char *obstacle =
@@ -112,6 +122,8 @@ static int read_translated(struct th_source *base, uint64_t *words) {
         uint64_t total = 0;
         for (uint32_t parts = source->sums[i].plus; parts; parts &= parts - 1)
             total += tr_plain_total(seat, (enum tr_event)__builtin_ctz(parts));
+        for (uint32_t parts = source->sums[i].minus; parts; parts &= parts - 1)
+            total -= tr_plain_total(seat, (enum tr_event)__builtin_ctz(parts));
         words[i] = total;
     }
     return 0;

@@ -31,6 +31,8 @@ static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
 }
 
 static int open_usage(struct th_plan *plan, struct th_source **source) {
+    if (th_target_is_task(plan->target.kind)) /* the kernel gives a thread's only to itself */
+        return 0;
     struct usage *usage = calloc(1, sizeof *usage);
     if (!usage)
         return FAIL_MEMORY();

@@ -57,18 +57,19 @@ static bool weigh_dot_product(struct instruction *instruction,
     return true;
 }
 
-static void weigh_flops(struct instruction *instruction, const ZydisDecodedInstruction *decoded) {
+/* Returns whether it is floating-point arithmetic. */
+static bool weigh_flops(struct instruction *instruction, const ZydisDecodedInstruction *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->mnemonic);
     if (is_x87_arithmetic(name)) {
         instruction->weights.of[TR_FLOPS_DOUBLE] = 1;
-        return;
+        return true;
     }
     if (weigh_dot_product(instruction, decoded, name))
-        return;
+        return true;
     /* What is left of the name is "p" or "s", for packed or scalar, and then the precision. */
     unsigned operations = operations_in(&name);
     if (!operations || (name[0] != 'p' && name[0] != 's') || !name[1] || name[2])
-        return;
+        return false;
     unsigned bits = name[1] == 'd' ? 64 : name[1] == 's' ? 32 : 16;
     enum tr_event event = bits == 64   ? TR_FLOPS_DOUBLE
                           : bits == 32 ? TR_FLOPS_SINGLE
@@ -80,6 +81,7 @@ static void weigh_flops(struct instruction *instruction, const ZydisDecodedInstr
     } else {
         instruction->weights.of[event] = (int16_t)(operations * lanes);
     }
+    return true;
 }
 
 /* These name an address, but neither load nor store. */
@@ -188,6 +190,7 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
         instruction->is_indirect && (kind == KIND_JUMP || kind == KIND_CALL);
     if (engine.wanted & TR_MEMORY_EVENTS)
         weigh_memory(instruction, decoded, operands);
-    if (engine.wanted & TR_FLOP_EVENTS)
-        weigh_flops(instruction, decoded);
+    if (engine.wanted & (TR_FLOP_EVENTS | TR_BIT(TR_FP_INSTRUCTIONS)) &&
+        weigh_flops(instruction, decoded))
+        weights[TR_FP_INSTRUCTIONS] = 1;
 }

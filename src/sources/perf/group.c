@@ -134,7 +134,7 @@ static int open_counter(struct th_open_group *group, enum th_target_kind kind, p
     bool leads = group->opened == 0;
     struct perf_event_attr attributes = th_perf_attributes(counter);
     attributes.disabled = leads;
-    attributes.inherit = kind != TARGET_THREAD;
+    attributes.inherit = kind != TARGET_THREAD && kind != TARGET_TASK;
     attributes.enable_on_exec = leads && kind == TARGET_COMMAND;
 #ifdef __aarch64__
     enum { ALLOW_USER_READS = 1 << 1 };

@@ -76,7 +76,8 @@ static bool is_software(const struct th_event *event) {
  * that is not our child it has only /proc, which goes blank when the process ends. */
 static bool suits(const struct th_plan *plan, const struct th_event *event, enum th_origin origin) {
     if (origin == ORIGIN_KERNEL)
-        return is_software(event) && (!event->quantity || plan->target.kind == TARGET_PROCESS);
+        return is_software(event) && (!event->quantity || plan->target.kind == TARGET_PROCESS ||
+                                      th_target_is_task(plan->target.kind));
     return !is_software(event) && !event->quantity && (event->portable || event->code.exists);
 }
 
@@ -177,6 +178,8 @@ static int enable_perf(struct th_source *source, bool enabled) {
 static int reopen_perf(struct th_source *source, bool resume) {
     struct perf *perf = (struct perf *)source;
     int status = 0;
+    if (th_target_is_task(perf->kind)) /* the child goes on reading the same counters */
+        return 0;
     for (size_t i = 0; i < perf->group_count; i++) {
         th_group_close(&perf->groups[i], true);
         if (resume)

@@ -1,0 +1,70 @@
+/* Starting and ending the library. */
+#include "library.h"
+
+#include "errors.h"
+#include "set.h"
+#include "threads.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int levels;
+static unsigned generation;
+
+void th_papi_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void th_papi_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void after_fork_in_child(void) {
+    th_papi_threads_forget_others();
+    th_papi_unlock();
+}
+
+static void watch_forks(void) {
+    pthread_atfork(th_papi_lock, th_papi_unlock, after_fork_in_child);
+}
+
+void th_papi_add_level(int level) {
+    __atomic_fetch_or(&levels, level, __ATOMIC_RELEASE);
+}
+
+unsigned th_papi_generation(void) {
+    return ACQUIRE(generation);
+}
+
+int PAPI_is_initialized(void) {
+    return ACQUIRE(levels);
+}
+
+int th_papi_check_started(void) {
+    return PAPI_is_initialized() ? PAPI_OK
+                                 : th_papi_fail_because(PAPI_ENOINIT, "call PAPI_library_init");
+}
+
+/* Other major versions lay their structs out differently. */
+int PAPI_library_init(int version) {
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
+    if (PAPI_VERSION_MAJOR(version) != PAPI_VERSION_MAJOR(PAPI_VERSION))
+        return th_papi_fail_because(PAPI_EINVAL,
+                                    "the program was built for PAPI %d, and this is PAPI 7; "
+                                    "rebuild it with `pkg-config tallyho-papi`",
+                                    PAPI_VERSION_MAJOR(version));
+    pthread_once(&watching, watch_forks);
+    tallyho_clock_rate_hz(); /* now, and not in the middle of a measurement */
+    th_papi_add_level(PAPI_LOW_LEVEL_INITED);
+    th_papi_thread();
+    return version;
+}
+
+void PAPI_shutdown(void) {
+    if (!__atomic_exchange_n(&levels, PAPI_NOT_INITED, __ATOMIC_ACQ_REL))
+        return;
+    __atomic_fetch_add(&generation, 1, __ATOMIC_RELEASE);
+    th_papi_sets_end();
+    th_papi_threads_end();
+    th_papi_options_reset();
+}
