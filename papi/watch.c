@@ -1,5 +1,6 @@
 #include "watch.h"
 
+#include "base/text.h"
 #include "errors.h"
 
 #include <errno.h>
@@ -148,11 +149,24 @@ int th_papi_watch_start(struct th_papi_watch *watch, const struct th_papi_set *s
     return open_sampler(watch, event) ?: th_papi_status(tallyho_sampler_start(watch->sampler));
 }
 
+/* PAPI has no call that could say so. A stray one, at a stop, is not worth a message. */
+static void tell_of_losses(const struct th_papi_watch *watch) {
+    static bool has_told;
+    tallyho_sampler_info info = {.size = sizeof info};
+    if (calling || watch->is_by_timer || tallyho_sampler_describe(watch->sampler, &info) < 0)
+        return;
+    bool has_lost = info.lost > 1 + info.samples / 100;
+    if ((has_lost || info.throttled) && !__atomic_exchange_n(&has_told, true, __ATOMIC_RELAXED))
+        th_complain("overflows of %s were lost, because %s; raise the threshold", info.name,
+                    has_lost ? "their signal was blocked or late" : "the kernel throttled them");
+}
+
 void th_papi_watch_stop(struct th_papi_watch *watch) {
     if (watch->is_by_timer) /* a late tick has no count to look at */
         watch->is_running = false;
     tallyho_sampler_stop(watch->sampler);
     watch->is_running = false;
+    tell_of_losses(watch);
 }
 
 void th_papi_watch_close(struct th_papi_watch *watch) {

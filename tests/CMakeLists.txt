@@ -83,3 +83,6 @@ endforeach()
 
 # For scripts/run-tests, which works where ctest cannot: in a copy of the tree, and in the VM.
 file(WRITE "${PROJECT_BINARY_DIR}/tests/list" "${paths}")
+
+# test_papi_fortran compiles this, where there is a Fortran compiler.
+configure_file(programs/papi_fortran.F "${PROJECT_BINARY_DIR}/tests/programs/" COPYONLY)

@@ -13,14 +13,10 @@ static unsigned long thread_id(void) {
 }
 
 int th_papi_own_init(void) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&lock);
     int status = PAPI_is_initialized() ? PAPI_OK : PAPI_library_init(PAPI_VER_CURRENT);
-    if (status >= 0)
-        status = PAPI_is_initialized() & PAPI_THREAD_LEVEL_INITED ? PAPI_OK
-                                                                  : PAPI_thread_init(thread_id);
-    pthread_mutex_unlock(&lock);
-    return status;
+    if (status < 0)
+        return status;
+    return PAPI_is_initialized() & PAPI_THREAD_LEVEL_INITED ? PAPI_OK : PAPI_thread_init(thread_id);
 }
 
 struct th_papi_own_set th_papi_own_set(void) {

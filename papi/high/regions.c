@@ -45,6 +45,7 @@ static void set_up(void) {
         th_complain("PAPI's regions cannot be counted: %s", PAPI_strerror(set_up_status));
     if (set_up_status != PAPI_OK || settings.is_off)
         return;
+    PAPI_get_real_cyc(); /* the first call measures their rate */
     th_papi_report_prepare();
     th_papi_folder_prepare();
     pthread_atfork(lock_logs, unlock_logs, after_fork_in_child);
