@@ -42,7 +42,8 @@ int main(int argc, char **argv) {
         ours = (struct regions){dlsym(library, "PAPI_hl_region_begin"),
                                 dlsym(library, "PAPI_hl_region_end")};
     if (!ours.begin || !ours.end || run(&ours, 1) != PAPI_OK) {
-        fprintf(stderr, "the regions of %s do not work: %s\n", argv[1], dlerror() ?: "a call failed");
+        fprintf(stderr, "the regions of %s do not work: %s\n", argv[1],
+                dlerror() ?: "a call failed");
         return 1;
     }
     show("the same on our library; the peer is PAPI", compare(our_region, their_region, 100), 1);

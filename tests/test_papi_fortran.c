@@ -24,8 +24,9 @@ static void need_fortran(void) {
 FORTRAN_TEST(a_program_counts_and_passes_strings) {
     need_fortran();
     struct outcome outcome = shell_expecting(
-        0, FOLDERS "gfortran -I\"$inc\" \"$b/tests/programs/papi_fortran.F\" -o bindings -L\"$lib\" -lpapi "
-                   "-Wl,-rpath,\"$lib\" && ./bindings");
+        0, FOLDERS
+        "gfortran -I\"$inc\" \"$b/tests/programs/papi_fortran.F\" -o bindings -L\"$lib\" -lpapi "
+        "-Wl,-rpath,\"$lib\" && ./bindings");
     assert_string_equal(outcome.out, "started T\n[PAPI_TOT_INS  ][PAPI]\ninfo PAPI_TOT_CYC 0\n"
                                      "program bindings T\npages T\nset 1 T\ncounted 0 T\n"
                                      "refused T\nremoved 0\nregion 0\n");
@@ -48,8 +49,8 @@ FORTRAN_TEST(each_header_suits_both_source_forms) {
                  "      print '(i0,1x,i0,1x,i0)', a, b, c\n      end\n",
                  includes[i / 2]);
         write_file(file, text, strlen(text));
-        assert_string_equal(shell_expecting(0, FOLDERS "gfortran -I\"$inc\" %s && ./a.out", file).out,
-                            expected);
+        assert_string_equal(
+            shell_expecting(0, FOLDERS "gfortran -I\"$inc\" %s && ./a.out", file).out, expected);
     }
 }
 

@@ -92,8 +92,9 @@ HIGH_TEST(a_mistake_costs_only_its_own_region) {
 }
 
 HIGH_TEST(names_stay_text) {
-    json_t *report = report_of("n=$(printf 'q\"\\\\ \\n\\033\\303\\251\\360\\237\\246\\212\\377');"
-                               STEPS "\"+$n\" \"-$n\"");
+    json_t *report =
+        report_of("n=$(printf 'q\"\\\\ \\n\\033\\303\\251\\360\\237\\246\\212\\377');" STEPS
+                  "\"+$n\" \"-$n\"");
     assert_string_equal(text_at(report, "threads/0/regions/0/name"),
                         "q\"\\ \n\033\303\251\360\237\246\212\\xff");
 }

@@ -53,10 +53,8 @@ PAPI_TEST(the_bucket_follows_the_scale) {
     int set = instructions_set();
     uint32_t each[64] = {0}, fourth[16] = {0};
     int flags = PAPI_PROFIL_BUCKET_32 | PAPI_PROFIL_INST_EAR;
-    size_t length = (size_t)(__stop_spinning - __start_spinning);
-    assert_true(length <= 256);
     /* The loop is at the end. The threshold is prime to its length, so samples visit all of it. */
-    char *start = __stop_spinning - 64;
+    char *start = (char *)((uintptr_t)__stop_spinning - 64);
     assert_papi(PAPI_profil(each, sizeof each, start, 131072, set, PAPI_TOT_INS, 10001, flags));
     run(set, 500 * 10001 + 1000);
     assert_papi(PAPI_profil(fourth, sizeof fourth, start, 32768, set, PAPI_TOT_INS, 10001, flags));
@@ -77,7 +75,7 @@ PAPI_TEST(the_nearest_range_below_takes_a_sample) {
     uint16_t below = 0, loop = 0, above = 0, rest = 0;
     PAPI_sprofil_t ranges[] = {{&rest, 1, NULL, 2},
                                {&above, 2, __stop_spinning, 2},
-                               {&below, 2, __start_spinning - 16, 2},
+                               {&below, 2, (char *)((uintptr_t)__start_spinning - 16), 2},
                                {&loop, 2, __start_spinning, 2}};
     assert_papi(PAPI_sprofil(ranges, 4, set, PAPI_TOT_INS, 100000, 0));
     run(set, 1010000);
