@@ -1,7 +1,9 @@
-/* A peer: the instructions in one PAPI_read, measured as read_cost.c measures ours. */
+/* The instructions in one PAPI_read, measured as read_cost.c measures a set's. It links PAPI, the
+ * peer, and gets ours under `tallyho papi`. */
 #include "read_cost.h"
 
 #include <papi.h>
+#include <string.h>
 
 #define READ(value) PAPI_read(events, value)
 
@@ -16,6 +18,10 @@ int main(void) {
     }
     uint64_t least = 0;
     LEAST_BETWEEN_READS(least, long long, READ)
+    if (strstr(PAPI_get_component_info(0)->description, "tallyho")) {
+        show_instructions("PAPI_read of tallyho", least, 80);
+        return 0;
+    }
     char name[32];
     snprintf(name, sizeof name, "PAPI_read of PAPI %d.%d", PAPI_VERSION_MAJOR(PAPI_VERSION),
              PAPI_VERSION_MINOR(PAPI_VERSION));

@@ -9,3 +9,4 @@ target_link_libraries(tallyho_cli PRIVATE tallyho_internal)
 set_target_properties(tallyho_cli PROPERTIES
   OUTPUT_NAME tallyho RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 install(TARGETS tallyho_cli)
+add_dependencies(tallyho_cli tallyho_papi) # for `tallyho papi`

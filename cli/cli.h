@@ -16,6 +16,7 @@ int stat_main(int argc, char **argv);
 int profile_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
 int blas_main(int argc, char **argv);
+int papi_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int list_main(int argc, char **argv);

@@ -18,7 +18,7 @@
     DO(elf_getident) DO(elf_getphdrnum) DO(elf_getshdrstrndx) DO(elf_nextscn) DO(elf_getscn) \
     DO(elf_getdata) DO(elf_strptr) \
     DO(gelf_getehdr) DO(gelf_getphdr) DO(gelf_getshdr) DO(gelf_getsym) \
-    DO(gelf_getrela) DO(gelf_update_shdr) \
+    DO(gelf_getdyn) DO(gelf_getrela) DO(gelf_update_shdr) \
     DO(dwelf_elf_begin) DO(dwelf_elf_gnu_build_id) DO(dwelf_elf_gnu_debuglink) \
     DO(dwelf_dwarf_gnu_debugaltlink) \
     DO(dwarf_begin_elf) DO(dwarf_setalt) DO(dwarf_end) \

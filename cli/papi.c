@@ -1,0 +1,162 @@
+/* tallyho papi */
+#include "base/error.h"
+#include "cli.h"
+#include "run/command.h"
+#include "run/program.h"
+#include "symbols/file.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define LIBRARY "libpapi.so.7.0"
+
+static const char help[] =
+    "Usage: tallyho papi [--] COMMAND...\n\n"
+    "Runs a command and its children on tallyho's PAPI library, in place of the PAPI 7 that they\n"
+    "were linked with. Their events then count without a PMU too. To build a program against it,\n"
+    "use `pkg-config --cflags --libs tallyho-papi`.\n\n"
+    "  -h, --help  show this help\n\n"
+    "Examples:\n"
+    "  tallyho papi -- ./solver\n"
+    "  tallyho papi -- papi_avail -a\n"
+    "  TALLYHO_PAPI_QUIET=1 tallyho papi -- make check\n";
+
+/* How a program's file gets its PAPI. */
+struct linkage {
+    bool has_loader, has_own_copy, has_rpath, gains_privileges;
+    char soname[NAME_MAX]; /* "" if it names none */
+};
+
+static void read_dynamic(Elf *elf, const struct th_section *section, struct linkage *linkage) {
+    Elf_Data *data = th_dw.elf_getdata(section->handle, NULL);
+    GElf_Dyn entry;
+    for (int i = 0; data && th_dw.gelf_getdyn(data, i, &entry); i++) {
+        linkage->has_rpath |= entry.d_tag == DT_RPATH;
+        if (entry.d_tag != DT_NEEDED)
+            continue;
+        const char *name = th_dw.elf_strptr(elf, section->header.sh_link, entry.d_un.d_val) ?: "";
+        if (th_starts_with(name, "libpapi.so"))
+            snprintf(linkage->soname, sizeof linkage->soname, "%s", name);
+    }
+}
+
+static bool defines_papi(Elf *elf, const struct th_section *table) {
+    Elf_Data *data = th_dw.elf_getdata(table->handle, NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && th_dw.gelf_getsym(data, i, &symbol); i++)
+        if (symbol.st_shndx != SHN_UNDEF &&
+            strcmp(th_dw.elf_strptr(elf, table->header.sh_link, symbol.st_name) ?: "",
+                   "PAPI_library_init") == 0)
+            return true;
+    return false;
+}
+
+/* False for a script, or any other file that does not show it. */
+static bool read_linkage(const char *path, struct linkage *linkage) {
+    struct th_elf_file file = {0};
+    if (th_elfutils_load() || th_elf_open(&file, path) != 0)
+        return false;
+    GElf_Phdr segment;
+    for (int i = 0; th_dw.gelf_getphdr(file.elf, i, &segment); i++)
+        linkage->has_loader |= segment.p_type == PT_INTERP;
+    for (struct th_section section = {0}; th_section_next(file.elf, &section);) {
+        if (section.header.sh_type == SHT_DYNAMIC)
+            read_dynamic(file.elf, &section, linkage);
+        if (section.header.sh_type == SHT_SYMTAB)
+            linkage->has_own_copy = defines_papi(file.elf, &section);
+    }
+    linkage->gains_privileges = (file.status.st_mode & S_ISUID && file.status.st_uid != getuid()) ||
+                                (file.status.st_mode & S_ISGID && file.status.st_gid != getgid()) ||
+                                (getuid() && getxattr(path, "security.capability", NULL, 0) > 0);
+    th_elf_close(&file);
+    return true;
+}
+
+/* Where it is installed, or else where it is in a build tree. */
+static int find_folder(char folder[PATH_MAX]) {
+    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
+    char tool[PATH_MAX], place[PATH_MAX];
+    if (!realpath("/proc/self/exe", tool))
+        return th_fail_errno("cannot find tallyho's own file through /proc");
+    *strrchr(tool, '/') = '\0';
+    for (size_t i = 0; i < LENGTH(folders); i++) {
+        snprintf(place, sizeof place, "%s/%s/papi/" LIBRARY, tool, folders[i]);
+        if (realpath(place, folder)) {
+            *strrchr(folder, '/') = '\0';
+            return 0;
+        }
+    }
+    return FAIL(ENOENT, "%s/%s/papi/" LIBRARY " is missing; install tallyho again", tool,
+                folders[0]);
+}
+
+/* The loader splits each of its lists at any of `separators`, and has no way to quote them. */
+static int put_first(const char *variable, const char *path, const char *separators) {
+    const char *before = getenv(variable) ?: "", *separator = strpbrk(path, separators);
+    char *after;
+    if (separator)
+        return FAIL(EINVAL,
+                    "the loader cannot be given %s, because of the '%c'; move tallyho to another "
+                    "folder",
+                    path, *separator);
+    if (asprintf(&after, "%s%s%s", path, *before ? ":" : "", before) < 0)
+        return FAIL_MEMORY();
+    int status = setenv(variable, after, 1) == 0 ? 0 : FAIL_MEMORY();
+    free(after);
+    return status;
+}
+
+static int suit_program(const char *program, const char *folder) {
+    static const char rebuild[] = "rebuild it with `pkg-config --cflags --libs tallyho-papi`";
+    struct linkage linkage = {0};
+    char library[PATH_MAX];
+    if (!read_linkage(program, &linkage))
+        return 0;
+    if (linkage.has_own_copy)
+        return FAIL(EINVAL, "%s has PAPI linked into it statically; %s", program, rebuild);
+    if (!linkage.has_loader)
+        th_complain("%s is linked statically, so only programs that it starts get tallyho's PAPI; "
+                    "if it uses PAPI itself, %s",
+                    program, rebuild);
+    if (!*linkage.soname)
+        return 0;
+    if (linkage.gains_privileges)
+        return FAIL(EPERM,
+                    "%s is setuid, setgid or has capabilities, so the loader lets nothing into it; "
+                    "run a plain copy",
+                    program);
+    /* The folder has a link for each version whose programs are safe with ours. */
+    snprintf(library, sizeof library, "%s/%s", folder, linkage.soname);
+    if (access(library, F_OK) != 0)
+        return FAIL(EINVAL, "%s needs %s, whose structs may differ from PAPI 7.0's; %s", program,
+                    linkage.soname, rebuild);
+    /* An RPATH comes before LD_LIBRARY_PATH, but not before a library that is loaded already. */
+    return linkage.has_rpath ? put_first("LD_PRELOAD", library, ": ") : 0;
+}
+
+static int run(char **command) {
+    char folder[PATH_MAX], *found = th_program_find(command[0], X_OK);
+    int status = find_folder(folder)
+                     ?: put_first("LD_LIBRARY_PATH", folder, ":;")
+                     ?: suit_program(found ?: command[0], folder);
+    free(found);
+    if (status < 0)
+        return complain(STATUS_OWN_FAILURE);
+    execvp(command[0], command);
+    status = th_fail_errno("cannot run %s", command[0]);
+    return complain(status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}
+
+int papi_main(int argc, char **argv) {
+    static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = next_option(argc, argv, "+:h", known);
+    if (option != -1)
+        return option == 'h' ? finish_output(fputs(help, stdout) < 0) : STATUS_OWN_FAILURE;
+    if (optind < argc)
+        return run(argv + optind);
+    th_complain("papi needs a command to run, as in `tallyho papi -- ./program`");
+    return STATUS_OWN_FAILURE;
+}
