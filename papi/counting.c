@@ -1,46 +1,13 @@
 /* Starting, reading and stopping a set. */
-#include "base/text.h"
 #include "codes.h"
 #include "errors.h"
 #include "hooks.h"
 #include "markers.h"
+#include "notices.h"
 #include "threads.h"
 
 #include <errno.h>
 #include <string.h>
-
-static bool may_tell(void) {
-    const char *quiet = th_setting("TALLYHO_PAPI_QUIET");
-    return !quiet || strcmp(quiet, "0") == 0;
-}
-
-static bool is_first_time(bool *has_happened) {
-    return !__atomic_exchange_n(has_happened, true, __ATOMIC_RELAXED);
-}
-
-/* PAPI's counts are bare numbers, so what to know about them goes to stderr. Returns whether any
- * comes from the translator. */
-static bool tell_of_sources(struct th_papi_set *set) {
-    static bool has_told_of_translation;
-    bool translates = false;
-    for (int i = 0; i < set->spec.count; i++) {
-        tallyho_event_info info = {.size = sizeof info};
-        if (tallyho_counters_describe(set->counters, (size_t)i, &info) < 0)
-            continue;
-        const char *symbol = th_papi_symbol(set->spec.codes[i]);
-        bool is_modelled = strcmp(info.source, "modelled") == 0;
-        translates |= is_modelled || strcmp(info.source, "translated") == 0;
-        if ((is_modelled || strcmp(info.source, "estimated") == 0) &&
-            th_papi_is_first_use(set->spec.codes[i]) && may_tell())
-            th_complain("%s is %s: %s (TALLYHO_PAPI_QUIET=1 hides this)", symbol, info.source,
-                        info.note);
-        if (info.under_translation && is_first_time(&has_told_of_translation) && may_tell())
-            th_complain("%s and the timers include the cost of translation, which counts other "
-                        "events here; give it a set of its own (TALLYHO_PAPI_QUIET=1 hides this)",
-                        symbol);
-    }
-    return translates;
-}
 
 static void close_counters(struct th_papi_set *set) {
     tallyho_counters *counters = set->counters;
@@ -55,7 +22,7 @@ static int make_ready(struct th_papi_set *set) {
         return PAPI_OK;
     close_counters(set);
     int status = th_papi_open(&set->spec, &set->counters);
-    set->translates = status == PAPI_OK && tell_of_sources(set);
+    set->translates = status == PAPI_OK && th_papi_tell_of_sources(set);
     return status;
 }
 
@@ -92,12 +59,9 @@ int PAPI_start(int handle) {
 
 /* Programs read a multiplexed set before each event has had a turn, and PAPI gives 0 for those. */
 static COLD int give_missing(const struct th_papi_set *set, long long *values, int first) {
-    static bool has_told;
     if (!set->spec.is_multiplexed)
         return th_papi_fail_because(PAPI_ECLOST, "others have held the hardware counters");
-    if (is_first_time(&has_told) && may_tell())
-        th_complain("%s has had no turn on the hardware yet, and reads as 0; measure for longer",
-                    th_papi_symbol(set->spec.codes[first]));
+    th_papi_tell_of_no_turn(set->spec.codes[first]);
     for (int i = first; i < set->spec.count; i++)
         values[i] = set->base[i] + ((uint64_t)values[i] == TALLYHO_UNAVAILABLE ? 0 : values[i]);
     return PAPI_OK;

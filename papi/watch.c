@@ -12,7 +12,7 @@
 #define TICK_NS NS_PER_MS
 
 /* The watch whose handler is being called. The handler may close it, which clears this. */
-static FAST_THREAD_LOCAL struct th_papi_watch *calling;
+static _Thread_local struct th_papi_watch *calling;
 
 /* One sample may stand for several overflows. */
 static void call_handler(struct th_papi_watch *watch, uintptr_t address, uint64_t count,

@@ -112,7 +112,7 @@ SUBROUTINE(set_inherit, SET_INHERIT, const int *inherit, int *check) {
 }
 
 /* A handle does not fit a Fortran integer, so the latest is kept here and is called 0. */
-static FAST_THREAD_LOCAL void *device_type;
+static _Thread_local void *device_type;
 
 SUBROUTINE(enum_dev_type, ENUM_DEV_TYPE, const int *modifier, int *handle, int *check) {
     *check = PAPI_enum_dev_type(*modifier, &device_type);

@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
-static FAST_THREAD_LOCAL struct th_papi_own_set own;
-static FAST_THREAD_LOCAL unsigned generation; /* of the library, when the set was made */
+static _Thread_local struct th_papi_own_set own;
+static _Thread_local unsigned generation; /* of the library, when the set was made */
 static pthread_key_t end_key;
 
 static unsigned long thread_id(void) {

@@ -15,7 +15,7 @@ struct lap {
     struct reading since_first, since_last;
 };
 
-static FAST_THREAD_LOCAL struct {
+static _Thread_local struct {
     int code;
     struct reading first, last;
 } rate;
@@ -129,7 +129,7 @@ int PAPI_epc(int code, float *real_time, float *cpu_time, long long *reference_c
              long long *core_cycles, long long *events, float *epc) {
     if (!real_time || !cpu_time || !reference_cycles || !core_cycles || !events || !epc)
         return PAPI_EINVAL;
-    static FAST_THREAD_LOCAL bool has_reference;
+    static _Thread_local bool has_reference;
     if (th_papi_own_set().user != USER_EPC)
         has_reference = th_papi_own_init() == PAPI_OK && PAPI_query_event(PAPI_REF_CYC) == PAPI_OK;
     int codes[MOST_EVENTS] = {code ?: PAPI_TOT_INS}, count = 1;

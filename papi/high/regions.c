@@ -14,7 +14,7 @@ static int set_up_status;
 
 static pthread_mutex_t logs_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct th_papi_log *logs, **logs_end = &logs;
-static FAST_THREAD_LOCAL struct th_papi_log *own_log;
+static _Thread_local struct th_papi_log *own_log;
 
 static void lock_logs(void) {
     pthread_mutex_lock(&logs_lock);
