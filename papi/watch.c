@@ -1,6 +1,7 @@
 #include "watch.h"
 
 #include "base/text.h"
+#include "codes.h"
 #include "errors.h"
 
 #include <errno.h>
@@ -117,6 +118,16 @@ static int open_sampler(struct th_papi_watch *watch, const char *event) {
     return PAPI_OK;
 }
 
+/* The set's counters put the thread as it will be while they run, translated or not. That decides
+ * where samples come from, and only a translated thread sees the true handlers of other such. */
+static int open_as_if_running(struct th_papi_watch *watch, const struct th_papi_spec *spec,
+                              const char *event) {
+    tallyho_counters *counters = NULL;
+    int status = th_papi_open(spec, &counters) ?: open_sampler(watch, event);
+    tallyho_counters_close(counters);
+    return status;
+}
+
 /* The sampler is opened now, so that a refusal comes at once and a handler can restart its set. */
 int th_papi_watch_open(struct th_papi_watch **watch, const struct th_papi_set *set,
                        const struct th_papi_watch *asked) {
@@ -128,7 +139,8 @@ int th_papi_watch_open(struct th_papi_watch **watch, const struct th_papi_set *s
     *opened = *asked;
     opened->handle = set->handle;
     char event[PAPI_EVENT_NAME_SIZE];
-    int status = name_event(opened, &set->spec, event) ?: open_sampler(opened, event);
+    int status =
+        name_event(opened, &set->spec, event) ?: open_as_if_running(opened, &set->spec, event);
     if (status == PAPI_OK)
         *watch = opened;
     else

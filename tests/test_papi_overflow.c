@@ -116,11 +116,18 @@ struct job {
     long long calls;
 };
 
+static pthread_barrier_t all_started;
+
+/* They start one by one, so that the later ones find the earlier under translation. */
 static void *work(void *argument) {
     struct job *job = argument;
     int set = PAPI_NULL;
-    if (PAPI_create_eventset(&set) || PAPI_add_event(set, PAPI_TOT_INS) ||
-        PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count) || PAPI_start(set))
+    PAPI_lock(PAPI_USR1_LOCK);
+    int failed = PAPI_create_eventset(&set) || PAPI_add_event(set, PAPI_TOT_INS) ||
+                 PAPI_overflow(set, PAPI_TOT_INS, 1000000, 0, count) || PAPI_start(set);
+    PAPI_unlock(PAPI_USR1_LOCK);
+    pthread_barrier_wait(&all_started);
+    if (failed)
         return NULL;
     spin_instructions(job->instructions);
     if (PAPI_stop(set, NULL) == PAPI_OK && seen.set == set)
@@ -135,13 +142,14 @@ static unsigned long thread_id(void) {
 PAPI_TEST(each_thread_gets_its_own) {
     add_event(&(int){PAPI_NULL}, "PAPI_TOT_INS");
     assert_papi(PAPI_thread_init(thread_id));
-    pthread_t threads[3];
-    struct job jobs[3] = {{10100000, 0}, {20100000, 0}, {30100000, 0}};
-    for (int i = 0; i < 3; i++)
+    pthread_t threads[4];
+    struct job jobs[4] = {{10100000, 0}, {20100000, 0}, {30100000, 0}, {40100000, 0}};
+    pthread_barrier_init(&all_started, NULL, 4);
+    for (int i = 0; i < 4; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, work, &jobs[i]), 0);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         pthread_join(threads[i], NULL);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         assert_int_equal(jobs[i].calls, 10 * (i + 1));
 }
 
