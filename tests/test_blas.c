@@ -151,6 +151,22 @@ static void what_a_routine_calls_counts_once_on_any_thread(void **state) {
     assert_routine(measure("blas_scenes bystander"), "ddot", 50, 100);
 }
 
+static void the_peak_is_that_of_the_precision_and_the_threads(void **state) {
+    (void)state;
+    shell_expecting(0, "TALLYHO_PEAK=auto tallyho blas -o run.json "
+                       "sh -c 'blas_scenes sizes && blas_loader clients plain'");
+    json_t *result = load_result("run.json");
+    if (at(result, "peak/reason"))
+        skip_because(text_at(result, "peak/reason"));
+    double cores = number_at(result, "peak/cores"), peak = number_at(result, "peak/gflops/double");
+    json_t *sizes = at(result, "regions/dgemm/sizes");
+    json_t *large = json_array_get(sizes, json_array_size(sizes) - 1);
+    assert_near(number_at(sizes, "1/metrics/peak-gflops/value"), peak, 1e-6);
+    assert_near(number_at(large, "roofline/cores"), cores < 3 ? cores : 3, 1e-3);
+    assert_string_equal(text_at(result, "regions/cdotu/roofline/precision"), "single");
+    assert_string_equal(text_at(result, "regions/zdotu/roofline/precision"), "double");
+}
+
 static void own_regions_share_the_table(void **state) {
     (void)state;
     json_t *result = measure("blas_scenes own-regions");
@@ -218,7 +234,8 @@ static void silence_is_explained(void **state) {
 
 static void the_users_settings_are_kept(void **state) {
     (void)state;
-    const char *out = shell("LD_PRELOAD= LD_AUDIT=/mine.so GLIBC_TUNABLES=glibc.malloc.perturb=1 "
+    const char *out = shell("LD_PRELOAD= LD_AUDIT=/mine.so "
+                            "GLIBC_TUNABLES=glibc.malloc.perturb=1:$GLIBC_TUNABLES "
                             "tallyho blas env")
                           .out;
     assert_contains(out, "LD_PRELOAD=\n");
@@ -253,6 +270,7 @@ int main(void) {
         cmocka_unit_test(threads_and_processes_lose_no_call_and_no_line),
         cmocka_unit_test(the_log_has_each_argument),
         cmocka_unit_test(what_a_routine_calls_counts_once_on_any_thread),
+        cmocka_unit_test(the_peak_is_that_of_the_precision_and_the_threads),
         cmocka_unit_test(own_regions_share_the_table),
         cmocka_unit_test(events_are_counted_in_each_routine),
         cmocka_unit_test(figures_survive_a_kill_and_a_fork),

@@ -91,5 +91,7 @@ static int occasion_in_tool(const struct th_snapshot *snapshot) {
 /* The tool has no regions of its own. */
 int th_occasion_to_measure(const struct th_snapshot *snapshot) {
     const struct th_process_log *log = th_process_log();
+    if (snapshot->is_detail)
+        return NOT_NOW("twice for one result");
     return log ? occasion_in_program(log) : occasion_in_tool(snapshot);
 }

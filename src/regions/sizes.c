@@ -205,7 +205,7 @@ static bool has_classes(const struct th_snapshot *snapshot) {
 }
 
 void th_sizes_add_to(json_t *result, struct th_snapshot *snapshot) {
-    struct th_snapshot classes = {0};
+    struct th_snapshot classes = {.is_detail = true};
     json_auto_t *routines = NULL;
     if (has_classes(snapshot))
         classes.parts = th_snapshot_allocate(snapshot, snapshot->count * sizeof *classes.parts);

@@ -63,7 +63,8 @@ struct th_snapshot {
     struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
     const char *warning;
     bool is_incomplete;
-    bool lacks_an_end;       /* a region is open in a process whose end was not seen */
+    bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
+    bool lacks_an_end; /* a region is open in a process whose end was not seen */
     struct th_block *blocks; /* the memory behind all these pointers */
 };
 

@@ -101,5 +101,6 @@ void th_size_tables_print(const json_t *result, struct th_sheet *sheet) {
     th_sheet_paragraph(
         sheet, "",
         "A call's size is the geometric mean of its m, n and k or nrhs. For routines "
-        "with under 1% of the routines' time, sizes are only in JSON and CSV.");
+        "with under 1% of the routines' time, sizes are only in JSON and CSV. A routine's wrapper "
+        "costs nearly as much again as the probes.");
 }
