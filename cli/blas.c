@@ -138,30 +138,32 @@ static int set_hook(void) {
 }
 
 /* Programs open it by name, from any folder. */
-static int start_log(const struct blas_options *options) {
-    const char *log = options->log, *output = options->stat.output;
+static int claim_log(int file, const char *log, const char *output) {
+    struct stat status;
+    char path[PATH_MAX];
+    if (output && th_output_is_file(output, log))
+        return FAIL(EINVAL, "-o and --log both name %s; give them different files", log);
+    if (fstat(file, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)) ||
+        !realpath(log, path))
+        return FAIL(EINVAL, "the log %s must be a file or a terminal, not a pipe", log);
+    if (S_ISREG(status.st_mode) && ftruncate(file, 0) != 0)
+        return th_fail_errno("cannot empty the log %s", log);
+    return setenv(BLAS_LOG_SETTING, path, 1) == 0 ? 0 : FAIL_MEMORY();
+}
+
+static int start_log(const char *log, const char *output) {
     if (strcmp(log, "-") == 0)
         return FAIL(EINVAL, "--log needs a file, since standard output is the command's");
     int file = open(log, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
-    struct stat status;
-    char path[PATH_MAX];
-    int outcome = 0;
-    if (file < 0 || fstat(file, &status) != 0)
-        outcome = th_fail_errno("cannot write the log %s", log);
-    else if (output && th_output_is_file(output, log))
-        outcome = FAIL(EINVAL, "-o and --log both name %s; give them different files", log);
-    else if (!realpath(log, path) || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)))
-        outcome = FAIL(EINVAL, "the log %s must be a file or a terminal, not a pipe", log);
-    else if ((S_ISREG(status.st_mode) && ftruncate(file, 0) != 0) ||
-             setenv(BLAS_LOG_SETTING, path, 1) != 0)
-        outcome = th_fail_errno("cannot write the log %s", log);
-    if (file >= 0)
-        close(file);
-    return outcome;
+    if (file < 0)
+        return th_fail_errno("cannot write the log %s", log);
+    int status = claim_log(file, log, output);
+    close(file);
+    return status;
 }
 
 static int measure(const struct blas_options *options) {
-    if (set_hook() < 0 || (options->log && start_log(options) < 0))
+    if (set_hook() < 0 || (options->log && start_log(options->log, options->stat.output) < 0))
         return complain(STATUS_OWN_FAILURE);
     return stat_measure(&options->stat,
                         &(struct stat_extras){options->signal_number, blas_explain_silence});
