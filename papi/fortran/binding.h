@@ -7,7 +7,7 @@
 #define FORTRAN_API __attribute__((visibility("default")))
 
 #define FORTRAN_ALIAS(name, other)                                                                 \
-    FORTRAN_API __typeof__(papif_##name) other __attribute__((alias("papif_" #name)))
+    FORTRAN_API __typeof__(papif_##name)(other) __attribute__((alias("papif_" #name)))
 
 /* Starts the definition of a subroutine, under each name that compilers give it. */
 #define SUBROUTINE(name, NAME, ...)                                                                \
