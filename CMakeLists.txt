@@ -16,6 +16,7 @@ include(cmake/Programs.cmake)
 add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
 add_subdirectory(papi objects/papi)
+add_subdirectory(java objects/java)
 add_subdirectory(cli objects/cli)
 add_subdirectory(blas objects/blas)
 

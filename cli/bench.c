@@ -1,11 +1,10 @@
 /* tallyho bench */
 #include "base/error.h"
-#include "base/output.h"
 #include "bench_options.h"
+#include "bench_outcome.h"
 #include "bench_progress.h"
 #include "cli.h"
 #include "results/document.h"
-#include "results/write.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,31 +61,6 @@ static int add_commands(struct th_commands *commands, const struct bench_options
     return status;
 }
 
-/* They are passed on as they are, just as if the command had had our stderr. */
-static void show_errors(const struct th_children *children) {
-    size_t length;
-    bool is_cut;
-    char *text = th_child_errors(children, &length, &is_cut);
-    if (is_cut)
-        th_complain("the command's error output ends as follows");
-    if (length > 0 && th_output_send(stderr, text, length) == 0 && text[length - 1] != '\n')
-        th_output_send(stderr, "\n", 1);
-    free(text);
-}
-
-static int explain(const struct th_commands *commands, int status) {
-    if (status == -EINTR) {
-        if (commands->runner.runs_kept == 0)
-            th_complain("interrupted before the end of the first run");
-        return 128 + commands->children.interruption;
-    }
-    if (commands->failure_status)
-        show_errors(&commands->children);
-    return complain(commands->failure_status ?: STATUS_OWN_FAILURE);
-}
-
-/* The table comes first, so that the figures are seen even if the file cannot be written. A file
- * is never replaced by one without runs. */
 static int run(struct th_commands *commands, const struct bench_options *options) {
     struct th_runner *runner = &commands->runner;
     commands->settings = options->settings;
@@ -95,18 +69,7 @@ static int run(struct th_commands *commands, const struct bench_options *options
         return complain(STATUS_OWN_FAILURE);
     if (!options->settings.shows_output)
         progress_offer(runner);
-    int status = th_commands_run(commands);
-    progress_clear();
-    int exit_status = status < 0 ? explain(commands, status) : 0;
-    if (runner->runs_kept == 0)
-        return exit_status;
-    if (status == 0 || status == -EINTR) {
-        th_output_send(stderr, "\n", 1);
-        th_result_write(runner->result, stderr, TALLYHO_FORMAT_TABLE);
-    }
-    if (options->output && th_result_save(runner->result, options->output, TALLYHO_FORMAT_JSON) < 0)
-        return complain(STATUS_OWN_FAILURE);
-    return exit_status;
+    return bench_conclude(commands, &commands->children, options, th_commands_run(commands));
 }
 
 int bench_main(int argc, char **argv) {
@@ -114,7 +77,7 @@ int bench_main(int argc, char **argv) {
     struct bench_options options = {0};
     int status = th_children_open(&commands.children) < 0
                      ? complain(STATUS_OWN_FAILURE)
-                     : bench_options_parse(&options, argc, argv);
+                     : bench_options_parse(&options, argc, argv, NULL);
     if (status == CARRY_ON)
         status = run(&commands, &options);
     th_commands_close(&commands);

@@ -190,6 +190,9 @@ static int take_option(struct bench_options *options, int option) {
         return parse_time("--timeout", optarg, &options->settings.timeout_ns);
     case 'e':
         return add_to_list(&options->events, optarg);
+    case 'J':
+        options->has_fresh_loaders = true;
+        return 0;
     case 'T':
         return th_translate_parse("--translate", optarg, &options->runner.translate);
     case 'C':
@@ -226,8 +229,8 @@ static int check_files(const struct bench_options *options) {
     return 0;
 }
 
-static int check(const struct bench_options *options) {
-    size_t count = options->command_count;
+static int check(const struct bench_options *options, bool is_for_java) {
+    size_t count = is_for_java ? 1 : options->command_count;
     if (count == 0)
         return FAIL(EINVAL, "bench needs a command, as in `tallyho bench 'gzip -kf big.txt'`");
     if (options->runner.runs && (options->runner.budget_ns || options->runner.precision > 0))
@@ -240,11 +243,14 @@ static int check(const struct bench_options *options) {
     if (options->preparations.count > 1 && options->preparations.count != count)
         return FAIL(EINVAL, "give --prepare once, or once for each command (%zu), not %zu times",
                     count, options->preparations.count);
-    return check_parameters(options) ?: check_files(options);
+    return (is_for_java ? 0 : check_parameters(options)) ?: check_files(options);
 }
 
-int bench_options_parse(struct bench_options *options, int argc, char **argv) {
-    static const struct option known[] = {{"runs", required_argument, NULL, 'r'},
+int bench_options_parse(struct bench_options *options, int argc, char **argv,
+                        const char *java_help) {
+    /* The first is for java alone. */
+    static const struct option known[] = {{"fresh-loader", no_argument, NULL, 'J'},
+                                          {"runs", required_argument, NULL, 'r'},
                                           {"precision", required_argument, NULL, 'P'},
                                           {"budget", required_argument, NULL, 'B'},
                                           {"warmup", required_argument, NULL, 'w'},
@@ -274,9 +280,10 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv) {
         .runner = {sizeof options->runner, .conditions = &options->conditions},
         .conditions.size = sizeof options->conditions,
         .settings.fixes_translated_addresses = true};
-    for (int option; (option = next_option(argc, argv, ":r:w:n:e:o:h", known)) != -1;) {
+    const char *letters = java_help ? "+:r:w:n:e:o:h" : ":r:w:n:e:o:h";
+    for (int option; (option = next_option(argc, argv, letters, known + !java_help)) != -1;) {
         if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0);
+            return finish_output(fputs(java_help ?: help, stdout) < 0);
         if (option == '?')
             return STATUS_OWN_FAILURE;
         if (take_option(options, option) < 0)
@@ -286,7 +293,7 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv) {
     options->conditions.pause = options->paused;
     options->commands = argv + optind;
     options->command_count = (size_t)(argc - optind);
-    return check(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
+    return check(options, java_help) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }
 
 void bench_options_free(struct bench_options *options) {

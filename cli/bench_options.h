@@ -17,9 +17,12 @@ struct bench_options {
     const char *output;    /* or NULL */
     char **commands;
     size_t command_count;
+    bool has_fresh_loaders;
 };
 
-/* Returns CARRY_ON, or else the exit status, having said why. Free the options either way. */
-int bench_options_parse(struct bench_options *options, int argc, char **argv);
+/* Returns CARRY_ON, or else the exit status, having said why. Free the options either way. With
+ * `java_help` they are those of `tallyho java`, and `commands` are the words of its one command. */
+int bench_options_parse(struct bench_options *options, int argc, char **argv,
+                        const char *java_help);
 
 void bench_options_free(struct bench_options *options);

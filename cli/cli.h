@@ -17,6 +17,7 @@ int profile_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
 int blas_main(int argc, char **argv);
 int papi_main(int argc, char **argv);
+int java_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int list_main(int argc, char **argv);

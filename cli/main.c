@@ -15,6 +15,7 @@ static const struct subcommand {
     {"bench", bench_main, "time commands over many runs, and compare them"},
     {"blas", blas_main, "show which BLAS and LAPACK routines a command calls, and how fast"},
     {"papi", papi_main, "run a program that uses PAPI on tallyho's library, also without a PMU"},
+    {"java", java_main, "run a Java program's main many times in one JVM"},
     {"report", report_main, "show a saved result as a table, JSON, CSV or Markdown"},
     {"diff", diff_main, "compare two saved results, and fail if an event rose too far"},
     {"list", list_main, "show the events, groups and metrics, and which count here"},

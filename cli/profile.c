@@ -3,6 +3,7 @@
 #include "base/output.h"
 #include "cli.h"
 #include "command_sampling/sampler.h"
+#include "java_agent.h"
 #include "machine/clock.h"
 #include "profile/section.h"
 #include "profile_options.h"
@@ -16,6 +17,7 @@ struct profiling {
     struct subject subject;
     struct th_profile profile;
     struct th_sampler *sampler;
+    struct th_words java_words; /* the command with our agent, if it starts a JVM */
 };
 
 static const struct th_sampler_type *choose_sampler(const struct th_sampling_request *request) {
@@ -26,12 +28,16 @@ static int open_subject(struct profiling *profiling) {
     const struct profile_options *options = profiling->options;
     profiling->subject = (struct subject){
         .words = options->command, .process = options->process, .aslr = options->aslr};
+    if (!options->process &&
+        java_names_wanted(options->command, options->request.wants_stacks, &profiling->java_words))
+        profiling->subject.words = profiling->java_words.each;
     struct th_events events = {0};
     int status =
         th_events_add(&events, SUBJECT_EVENTS, false)
             ?: subject_open(&profiling->subject, &events,
                             &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
     th_events_free(&events);
+    profiling->subject.words = options->command; /* the result has it as it was typed */
     return status;
 }
 
@@ -139,6 +145,9 @@ int profile_main(int argc, char **argv) {
     status = measure(&profiling);
     if (profiling.sampler)
         profiling.sampler->type->close(profiling.sampler);
+    if (profiling.java_words.each)
+        java_names_remove(profiling.subject.command.pid);
+    th_words_free(&profiling.java_words);
     subject_close(&profiling.subject);
     th_profile_close(&profiling.profile);
     return status;

@@ -67,7 +67,8 @@ need_to_test() {
 }
 
 need_to_lint() {
-    need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc
+    need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
+        default-jdk-headless
 }
 
 # need_to_target ARCH [PACKAGE...]
@@ -94,5 +95,5 @@ need_to_bench() {
         perf=linux-tools-generic
     fi
     need "${build_packages[@]}" g++ libpapi-dev "$perf" valgrind xz-utils zstd sqlite3 lua5.4 python3 \
-        libopenblas0 hyperfine
+        libopenblas0 hyperfine default-jdk-headless
 }

@@ -57,19 +57,24 @@ static void set_up(const struct th_function *function) {
         function->setup(function->data);
 }
 
-static bool is_long_enough(const struct th_function *function) {
-    uint64_t start_ns = th_system_ns(CLOCK_MONOTONIC);
-    th_call_many(function->call, function->data, function->calls);
-    return th_system_ns(CLOCK_MONOTONIC) - start_ns >= BATCH_NS;
+ALWAYS_INLINE int call(const struct th_function *function, uint64_t calls) {
+    if (function->loop)
+        return function->loop(function->data, calls);
+    th_call_many(function->call, function->data, calls);
+    return 0;
 }
 
 /* Twice, since a first call may do more than the rest, and any may be preempted. */
-void th_batch_calibrate(struct th_function *function) {
+int th_batch_calibrate(struct th_function *function) {
+    int status = 0;
     function->calls = 1;
-    for (int long_ones = 0; long_ones < 2;) {
-        long_ones = is_long_enough(function) ? long_ones + 1 : 0;
+    for (int long_ones = 0; long_ones < 2 && status == 0;) {
+        uint64_t start_ns = th_system_ns(CLOCK_MONOTONIC);
+        status = call(function, function->calls);
+        long_ones = th_system_ns(CLOCK_MONOTONIC) - start_ns >= BATCH_NS ? long_ones + 1 : 0;
         function->calls *= long_ones ? 1 : 2;
     }
+    return status;
 }
 
 struct batch {
@@ -91,9 +96,9 @@ static __attribute__((noinline)) int measure(struct batch *batch, uint64_t calls
     __asm__ volatile("" : "+r"(calls)); /* no copy of this function may be made for 0 */
     int status = th_meter_read(&batch->meter, first);
     struct th_stamp start = stamp_if_timed(batch);
-    th_call_many(batch->function->call, batch->function->data, calls);
+    int call_status = call(batch->function, calls);
     struct th_stamp end = stamp_if_timed(batch);
-    status = th_meter_read(&batch->meter, last) ?: status;
+    status = th_meter_read(&batch->meter, last) ?: status ?: call_status;
     th_stamp_put(start, &batch->pass->events, layout, first);
     th_stamp_put(end, &batch->pass->events, layout, last);
     th_words_subtract(layout, last, last, first);
@@ -151,7 +156,7 @@ static int run_metered(struct batch *batch, tallyho_conditions *conditions, stru
     bool is_translated = batch->pass->kind == PASS_TRANSLATED;
     if (is_translated) { /* the models start empty, where the real caches have had a warm-up */
         set_up(function);
-        th_call_many(function->call, function->data, function->calls);
+        call(function, function->calls);
     }
     set_up(function);
     int status = conditions ? tallyho_conditions_prepare(conditions) : 0;

@@ -4,9 +4,11 @@
 #include "conditions/noise.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -169,6 +171,44 @@ int th_child_wait(struct th_children *children, uint64_t timeout_ns) {
     children->outcome = th_launcher_finish(&children->launcher);
     take_off(&command->family.reaped, &children->outcome.usage);
     return status;
+}
+
+static int await_input(struct th_children *children, struct pollfd *both, uint64_t limit_ns) {
+    uint64_t start_ns = th_system_ns(CLOCK_MONOTONIC);
+    for (uint64_t age_ns = 0; age_ns < limit_ns; age_ns = children->end.ns - start_ns) {
+        poll(both, 2, (int)(MIN(limit_ns - age_ns, TIDY_EVERY_NS) / NS_PER_MS) + 1);
+        siginfo_t signal;
+        if (await_signal(children, 0, &signal)) {
+            if (signal.si_code != SI_KERNEL)
+                kill(children->command.pid, signal.si_signo);
+            return FAIL(EINTR, "interrupted");
+        }
+        if (both[0].revents & POLLIN)
+            return 0;
+        if (has_ended(children, start_ns))
+            return FAIL(ECHILD, "the command has ended");
+        drop_old_errors(children->launcher.errors);
+    }
+    return FAIL(ETIMEDOUT, "timed out");
+}
+
+int th_child_await_input(struct th_children *children, int descriptor, uint64_t timeout_ns) {
+    int signals = signalfd(-1, &children->signals, SFD_CLOEXEC);
+    if (signals < 0)
+        return th_fail_errno("cannot wait for the command");
+    struct pollfd both[] = {{descriptor, POLLIN, 0}, {signals, POLLIN, 0}};
+    int status = await_input(children, both, timeout_ns ?: UINT64_MAX);
+    close(signals);
+    return status;
+}
+
+bool th_child_end(struct th_children *children, uint64_t patience_ns) {
+    bool has_gone = children->command.has_ended ||
+                    (patience_ns && await_end(children, patience_ns, &(siginfo_t){0}) == 0);
+    if (!has_gone)
+        end_tree(&children->command);
+    children->outcome = th_launcher_finish(&children->launcher);
+    return has_gone;
 }
 
 bool th_child_left_others(const struct th_children *children) {

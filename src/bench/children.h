@@ -32,6 +32,14 @@ void th_child_start(struct th_children *children);
  * with all that it started. */
 int th_child_wait(struct th_children *children, uint64_t timeout_ns);
 
+/* Waits until the child, which goes on running, has written to `descriptor`. Fails with -ECHILD if
+ * it ends first. After any failure, call th_child_end(). */
+int th_child_await_input(struct th_children *children, int descriptor, uint64_t timeout_ns);
+
+/* Gives it so long to end, and then ends it with all that it started. Returns whether it ended by
+ * itself. */
+bool th_child_end(struct th_children *children, uint64_t patience_ns);
+
 /* Whether it has left processes running. */
 bool th_child_left_others(const struct th_children *children);
 

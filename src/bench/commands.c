@@ -48,8 +48,8 @@ static int fail_to_start(struct th_commands *commands, const char *program, int 
                     : "");
 }
 
-static int fail_with_status(struct th_commands *commands, const char *what, const char *text) {
-    const struct th_command *command = &commands->children.command;
+int th_commands_fail(struct th_commands *commands, const struct th_command *command,
+                     const char *what, const char *text) {
     commands->failure_status = th_command_exit_status(command);
     if (!WIFSIGNALED(command->wait_status))
         return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
@@ -85,7 +85,7 @@ static int await_job(struct th_commands *commands, const struct job *job) {
         return fail_to_start(commands, job->program, outcome->error);
     int ending = commands->children.command.wait_status;
     if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
-        return fail_with_status(commands, job->what, job->text);
+        return th_commands_fail(commands, &commands->children.command, job->what, job->text);
     if (WEXITSTATUS(ending) != 0)
         th_result_warn(commands->runner.result,
                        "\"%.300s\" exited with status %d, which is ignored", job->text,
@@ -93,7 +93,7 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     return 0;
 }
 
-static int run_preparation(struct th_commands *commands, const struct th_timed_command *command) {
+int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command) {
     const struct th_command_settings *settings = &commands->settings;
     char **words = command->preparation.each;
     if (!words)
@@ -216,7 +216,7 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
     const struct th_command_settings *settings = &commands->settings;
     struct th_timed_command *command = &commands->each[subject];
     int status = command->preparation.each ? open_board(commands, pass) : 0;
-    status = status ?: run_preparation(commands, command) ?: open_board(commands, pass);
+    status = status ?: th_commands_prepare(commands, command) ?: open_board(commands, pass);
     if (status < 0)
         return status;
     command->program = command->program ?: find_program(command->words.each[0], X_OK);
@@ -252,7 +252,7 @@ int th_commands_add(struct th_commands *commands, struct th_timed_command comman
     return th_runner_add(&commands->runner, &subject);
 }
 
-static void settle_addresses(struct th_commands *commands) {
+void th_commands_settle_addresses(struct th_commands *commands) {
     struct th_command_settings *settings = &commands->settings;
     const struct th_passes *passes = &commands->runner.passes;
     bool translates = passes->each[passes->count - 1].kind == PASS_TRANSLATED;
@@ -280,7 +280,7 @@ static int check_programs(struct th_commands *commands) {
 }
 
 int th_commands_run(struct th_commands *commands) {
-    settle_addresses(commands);
+    th_commands_settle_addresses(commands);
     int status = check_programs(commands) ?: th_runner_run(&commands->runner);
     if (commands->failure_status)
         json_object_set_new(commands->runner.result, "exit_status",

@@ -43,5 +43,12 @@ int th_commands_add(struct th_commands *commands, struct th_timed_command comman
 /* As th_runner_run(). */
 int th_commands_run(struct th_commands *commands);
 
+/* These are for other kinds of subject that start commands. The first runs a preparation, if there
+ * is one, and the last fails with the way that a command ended. */
+int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command);
+void th_commands_settle_addresses(struct th_commands *commands);
+int th_commands_fail(struct th_commands *commands, const struct th_command *command,
+                     const char *what, const char *text);
+
 void th_timed_command_free(struct th_timed_command *command);
 void th_commands_close(struct th_commands *commands);

@@ -19,9 +19,9 @@ static int run_function(void *context, size_t subject, const struct th_pass *pas
                         struct th_run *run) {
     tallyho_bench *bench = context;
     struct th_function *function = &bench->functions[subject];
-    if (!function->calls)
-        th_batch_calibrate(function);
-    return th_batch_run(function, pass, bench->runner.conditions, bench->runner.result, run);
+    int status = function->calls ? 0 : th_batch_calibrate(function);
+    return status
+               ?: th_batch_run(function, pass, bench->runner.conditions, bench->runner.result, run);
 }
 
 /* Peak memory is the whole process's, so it is left out. */
@@ -57,12 +57,11 @@ static int check_unstarted(const tallyho_bench *bench) {
     return bench->has_started ? FAIL(EBUSY, "the benchmark has been run; open another") : 0;
 }
 
-int tallyho_bench_add(tallyho_bench *bench, const char *name, tallyho_bench_function *function,
-                      tallyho_bench_function *setup, void *data) {
+static int add(tallyho_bench *bench, const char *name, struct th_function function) {
     int status = check_unstarted(bench);
     if (status < 0)
         return status;
-    if (!name || !function)
+    if (!name || !(function.call || function.loop))
         return FAIL(EINVAL, "tallyho_bench_add needs a name and a function");
     struct th_runner *runner = &bench->runner;
     struct th_function *each =
@@ -70,11 +69,21 @@ int tallyho_bench_add(tallyho_bench *bench, const char *name, tallyho_bench_func
     if (!each)
         return FAIL_MEMORY();
     bool first_call_differs =
-        setup || runner->wanted_conditions.cold || runner->wanted_conditions.pollute_bytes;
-    each[runner->subject_count] =
-        (struct th_function){function, setup, data, runner->options.calls ?: first_call_differs};
+        function.setup || runner->wanted_conditions.cold || runner->wanted_conditions.pollute_bytes;
+    function.calls = runner->options.calls ?: first_call_differs;
+    each[runner->subject_count] = function;
     bench->functions = each;
     return th_runner_add(runner, &(struct th_benchmark_subject){.function = name});
+}
+
+int tallyho_bench_add(tallyho_bench *bench, const char *name, tallyho_bench_function *function,
+                      tallyho_bench_function *setup, void *data) {
+    return add(bench, name, (struct th_function){.call = function, .setup = setup, .data = data});
+}
+
+int th_bench_add_loop(tallyho_bench *bench, const char *name, th_bench_loop *loop,
+                      tallyho_bench_function *setup, void *data) {
+    return add(bench, name, (struct th_function){.loop = loop, .setup = setup, .data = data});
 }
 
 static double value_of(const json_t *counts, const char *event) {

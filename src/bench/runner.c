@@ -69,6 +69,8 @@ static int run_in_conditions(struct th_runner *runner) {
     if (status < 0)
         return status;
     status = th_rounds_run(runner, noise);
+    if (runner->type->finish)
+        runner->type->finish(runner->context);
     th_noise_report(noise, runner->result);
     th_noise_close(noise);
     return status;

@@ -30,6 +30,9 @@ struct th_subject_type {
     /* Runs that subject once, counting the pass's events, and calls tallyho_conditions_prepare()
      * just before. A failure ends the benchmark; -EINTR marks it as interrupted. */
     int (*run)(void *context, size_t subject, const struct th_pass *pass, struct th_run *run);
+
+    /* Ends what the runs have shared, after the last one, even if that failed. May be NULL. */
+    void (*finish)(void *context);
 };
 
 struct th_runner {

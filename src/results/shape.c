@@ -107,9 +107,11 @@ static const struct field comparison[] = {
 static const struct field benchmark_region[] = {
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), SUMMARISED, {0}};
 
+static const struct field jvm_threads[] = {REQUIRED("name", TEXT), FIGURES("counts"), {0}};
+
 static const struct field run[] = {
     OPTIONAL("round", WHOLE), OPTIONAL("calls", WHOLE), FIGURES("counts"), ENDING,
-    ROWS("regions", benchmark_region), {0}};
+    ROWS("regions", benchmark_region), ROWS("jvm", jvm_threads), {0}};
 
 static const struct field benchmark[] = {
     {"command", LIST, TEXT, NULL, false}, OPTIONAL("function", TEXT), OPTIONAL("label", TEXT),

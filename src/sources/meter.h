@@ -31,5 +31,10 @@ void th_meter_dump(const struct th_meter *meter, FILE *stream);
 /* Reads "auto", "always" or "never". `what` names the setting in the error. */
 int th_translate_parse(const char *what, const char *word, tallyho_translate *translate);
 
+/* Why this process translates nothing, whatever it is asked; or NULL. Set it before any meter. */
+extern const char *th_translation_ban;
+
+#define JVM_TRANSLATION_BAN "a JVM cannot be translated yet"
+
 /* Puts $TALLYHO_TRANSLATE, if it is set, in place of the default. */
 int th_translate_settle(tallyho_translate *translate);

@@ -31,4 +31,10 @@ struct th_target {
     const struct th_family *family;
     const char *program;
     bool is_only_asked_about; /* the layout is wanted, and the meter will never be read */
+    bool is_sibling;          /* a task is a thread of this process */
 };
+
+/* Whether only perf_event can tell its CPU time, faults and switches. */
+static inline bool th_target_lacks_usage(const struct th_target *target) {
+    return th_target_is_task(target->kind) && !target->is_sibling;
+}

@@ -3,7 +3,11 @@
 #include "base/files.h"
 #include "machine/clock.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { STATUS_BYTES = 16384 };
 
@@ -72,4 +76,25 @@ void th_tree_usage_add(const pid_t *processes, size_t count, struct th_switch_me
     if (seen)
         remember(memory, seen, add_threads(&threads, seen, usage));
     free(threads.ids);
+}
+
+/* Only the files under task/ are about the one thread. Its name may have a ')' of its own. */
+bool th_sibling_usage(pid_t tid, uint64_t usage[QUANTITY_COUNT]) {
+    char text[STATUS_BYTES];
+    uint64_t minor, major, user, system, tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    if (!th_read_text(text, sizeof text, "/proc/self/task/%d/stat", tid) ||
+        sscanf(strrchr(text, ')') ?: "",
+               ") %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %*s %" SCNu64 " %*s %" SCNu64 " %" SCNu64,
+               &minor, &major, &user, &system) != 4 ||
+        !th_read_text(text, sizeof text, "/proc/self/task/%d/status", tid))
+        return false;
+    usage[QUANTITY_USER_TIME] = user * tick_ns;
+    usage[QUANTITY_SYSTEM_TIME] = system * tick_ns;
+    usage[QUANTITY_MINOR_FAULTS] = minor;
+    usage[QUANTITY_MAJOR_FAULTS] = major;
+    usage[QUANTITY_PAGE_FAULTS] = minor + major;
+    usage[QUANTITY_CONTEXT_SWITCHES] = th_status_field(text, "voluntary_ctxt_switches") +
+                                       th_status_field(text, "nonvoluntary_ctxt_switches");
+    usage[QUANTITY_MAX_RSS] = th_status_field(text, "VmHWM") * 1024;
+    return true;
 }

@@ -15,3 +15,6 @@ struct th_switch_memory {
 /* Adds the figures of `processes` to `usage`, which is indexed by quantity. */
 void th_tree_usage_add(const pid_t *processes, size_t count, struct th_switch_memory *memory,
                        uint64_t usage[QUANTITY_COUNT]);
+
+/* Sets all but the CPU time of one thread of this process. False when it is gone. */
+bool th_sibling_usage(pid_t tid, uint64_t usage[QUANTITY_COUNT]);

@@ -31,7 +31,7 @@ static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
 }
 
 static int open_usage(struct th_plan *plan, struct th_source **source) {
-    if (th_target_is_task(plan->target.kind)) /* the kernel gives a thread's only to itself */
+    if (th_target_lacks_usage(&plan->target))
         return 0;
     struct usage *usage = calloc(1, sizeof *usage);
     if (!usage)
@@ -81,6 +81,21 @@ static int read_thread(const struct usage *usage, uint64_t *now) {
     return 0;
 }
 
+/* The kernel has a CPU clock for each thread, which the others in its process may read. */
+static int read_sibling(const struct usage *usage, uint64_t *now) {
+    enum { THREAD_SCHEDULER_CLOCK = 6 };
+    pid_t tid = usage->target.pid;
+    if (tid == gettid())
+        return read_thread(usage, now);
+    struct timespec time;
+    if (clock_gettime((clockid_t)(~(unsigned)tid << 3 | THREAD_SCHEDULER_CLOCK), &time) != 0 ||
+        (usage->needs_rusage && !th_sibling_usage(tid, now)))
+        return FAIL(ESRCH, "cannot read the resource usage of thread %d, which may have ended",
+                    tid);
+    now[QUANTITY_CPU_TIME] = (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+    return 0;
+}
+
 static int read_command(struct usage *usage, uint64_t *now) {
     const struct th_family *family = usage->target.family;
     from_rusage(&family->reaped, now);
@@ -109,7 +124,8 @@ static int read_usage(struct th_source *source, uint64_t *words) {
     uint64_t now[QUANTITY_COUNT] = {0};
     int status = usage->target.kind == TARGET_THREAD    ? read_thread(usage, now)
                  : usage->target.kind == TARGET_COMMAND ? read_command(usage, now)
-                                                        : read_process(usage, now);
+                 : usage->target.kind == TARGET_PROCESS ? read_process(usage, now)
+                                                        : read_sibling(usage, now);
     /* A reading of /proc can miss a process that is just ending, and words must not shrink. */
     for (size_t i = QUANTITY_CPU_TIME; i <= QUANTITY_MAX_RSS; i++)
         if (usage->words[i] != NO_WORD)

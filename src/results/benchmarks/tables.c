@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "results/benchmarks/cells.h"
+#include "results/benchmarks/jvm_tables.h"
 #include "results/benchmarks/names.h"
 #include "results/benchmarks/summary.h"
 #include "results/document.h"
@@ -159,6 +160,7 @@ static void print_benchmark(const json_t *benchmark, size_t number, bool fits,
         table = events_table(benchmark, SHAPES, sheet);
         th_table_print(&table, sheet);
     }
+    th_jvm_tables_print(benchmark, sheet);
 }
 
 static void add_comparisons(struct th_table *table, const json_t *owner, const char *indent) {

@@ -77,7 +77,7 @@ static bool is_software(const struct th_event *event) {
 static bool suits(const struct th_plan *plan, const struct th_event *event, enum th_origin origin) {
     if (origin == ORIGIN_KERNEL)
         return is_software(event) && (!event->quantity || plan->target.kind == TARGET_PROCESS ||
-                                      th_target_is_task(plan->target.kind));
+                                      th_target_lacks_usage(&plan->target));
     return !is_software(event) && !event->quantity && (event->portable || event->code.exists);
 }
 

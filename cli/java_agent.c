@@ -1,0 +1,70 @@
+#include "java_agent.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tallyho.h>
+#include <unistd.h>
+
+bool java_is_launcher(const char *word) {
+    return strcmp(basename(word), "java") == 0;
+}
+
+/* In an install, or else in a build tree. */
+static int find_agent(char *agent) {
+    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
+    char self[PATH_MAX] = "", path[PATH_MAX];
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return th_fail_errno("cannot find tallyho's own folder");
+    *basename(self) = '\0';
+    for (size_t i = 0; i < LENGTH(folders); i++) {
+        snprintf(path, sizeof path, "%s%s/java/libtallyho-agent.so", self, folders[i]);
+        if (!realpath(path, agent))
+            continue;
+        return strchr(agent, '=')
+                   ? FAIL(EINVAL, "a JVM cannot load \"%s\", whose path has a '='; move tallyho",
+                          agent)
+                   : 0;
+    }
+    return FAIL(ENOENT, "this tallyho was built without Java; install a JDK, version 11 or later, "
+                        "and build it again");
+}
+
+int java_command(struct th_words *words, const char *launcher, const char *argument,
+                 const char *option, char *const *rest) {
+    char agent[PATH_MAX], loading[PATH_MAX + 64];
+    int status = find_agent(agent);
+    if (status < 0)
+        return status;
+    snprintf(loading, sizeof loading, "-agentpath:%s=%s", agent, argument);
+    status = th_words_add(words, strdup(launcher)) ?: th_words_add(words, strdup(loading));
+    if (status == 0 && option)
+        status = th_words_add(words, strdup(option));
+    for (; *rest && status == 0; rest++)
+        status = th_words_add(words, strdup(*rest));
+    return status;
+}
+
+bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words *words) {
+    if (!command || !java_is_launcher(command[0]))
+        return false;
+    for (char *const *word = command; *word; word++)
+        if (strcmp(*word, "-XX:+DumpPerfMapAtExit") == 0) /* then the file is the user's */
+            return false;
+    if (java_command(words, command[0], "names", wants_stacks ? "-XX:+PreserveFramePointer" : NULL,
+                     command + 1) == 0)
+        return true;
+    th_complain("Java methods will have no names: %s", tallyho_error());
+    th_words_free(words);
+    *words = (struct th_words){0};
+    return false;
+}
+
+void java_names_remove(pid_t jvm) {
+    char path[32];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", jvm);
+    unlink(path);
+}

@@ -1,0 +1,286 @@
+#include "bench/crew.h"
+
+#include "base/error.h"
+#include "base/files.h"
+#include "bench/stamp.h"
+#include "results/document.h"
+#include "sources/meter.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+enum { PROGRAM = CREW_GROUPS };
+
+struct member {
+    LIST_ENTRY(member) link;
+    pid_t tid;
+    size_t group;
+    struct th_meter meter;
+    uint64_t *words; /* two readings, while it is being counted */
+};
+
+/* A meter's notes go when its thread does. */
+struct total {
+    struct th_sum sum;
+    char note[NOTE_SIZE];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread struct member *self;
+
+static struct {
+    LIST_HEAD(, member) members; /* the program's threads, and during a run the others too */
+    struct th_ids accounted;     /* threads that are not newcomers */
+    const struct th_crew_group *groups;
+    struct th_events events;
+    struct total totals[CREW_GROUPS + 1][MAX_EVENTS];
+    bool has_lost_thread[CREW_GROUPS];
+    bool is_counting, lacks_member;
+    struct th_stamp start, end;
+} crew;
+
+static void add_count(size_t group, size_t event, const struct th_count *count) {
+    struct total *total = &crew.totals[group][event];
+    th_sum_add(&total->sum, count);
+    if (total->sum.count.note != total->note)
+        snprintf(total->note, sizeof total->note, "%s", total->sum.count.note ?: "");
+    total->sum.count.note = total->note;
+    total->sum.count.name = crew.events.each[event].name;
+}
+
+static void spoil(size_t group, const char *reason) {
+    for (size_t i = 0; i < crew.events.count; i++)
+        add_count(group, i,
+                  &(struct th_count){.note = reason, ORIGIN_UNAVAILABLE, crew.events.each[i].unit});
+}
+
+static void close_meter(struct member *member) {
+    th_meter_close(&member->meter);
+    free(member->words);
+    member->words = NULL;
+}
+
+/* A runtime's thread may end at any time, without a word. */
+static void give_up(struct member *member, int status) {
+    if (member->group != PROGRAM && status == -ESRCH)
+        crew.has_lost_thread[member->group] = true;
+    else
+        spoil(member->group, tallyho_error());
+    close_meter(member);
+}
+
+/* A runtime's threads start more of their kind, which then inherit their counters. */
+static void open_meter(struct member *member) {
+    struct th_target target = {.kind = member->group == PROGRAM ? TARGET_TASK : TARGET_HEIRS,
+                               .is_sibling = true,
+                               .pid = member->tid};
+    int status = th_meter_open(&member->meter, &crew.events, &target,
+                               &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
+    if (status == 0 &&
+        !(member->words = calloc(2 * member->meter.layout->word_count + 1, sizeof *member->words)))
+        status = FAIL_MEMORY();
+    if (status < 0)
+        give_up(member, status);
+}
+
+static void take_reading(struct member *member, bool is_last) {
+    if (!member->words)
+        return;
+    size_t offset = is_last ? member->meter.layout->word_count : 0;
+    int status = th_meter_read(&member->meter, member->words + offset);
+    if (status < 0)
+        give_up(member, status);
+}
+
+static void add_up(struct member *member) {
+    if (!member->words)
+        return;
+    const struct th_layout *layout = member->meter.layout;
+    uint64_t *last = member->words + layout->word_count;
+    th_words_subtract(layout, last, last, member->words);
+    for (size_t i = 0; i < layout->event_count; i++) {
+        struct th_count count = th_layout_count(layout, i, last);
+        add_count(member->group, i, &count);
+    }
+    close_meter(member);
+}
+
+static struct member *enrol(pid_t tid, size_t group) {
+    struct member *member = calloc(1, sizeof *member);
+    crew.lacks_member |= !member;
+    if (member) {
+        *member = (struct member){.tid = tid, .group = group};
+        LIST_INSERT_HEAD(&crew.members, member, link);
+    }
+    return member;
+}
+
+static void dismiss(struct member *member) {
+    LIST_REMOVE(member, link);
+    free(member);
+}
+
+/* PROGRAM for one that is gone or in no group. */
+static size_t group_of(pid_t tid) {
+    char name[32];
+    if (!th_read_text(name, sizeof name, "/proc/self/task/%d/comm", tid))
+        return PROGRAM;
+    for (size_t group = 0; group < CREW_GROUPS; group++)
+        for (const char *const *prefix = crew.groups[group].prefixes; *prefix; prefix++)
+            if (strncmp(name, *prefix, strlen(*prefix)) == 0)
+                return group;
+    return PROGRAM;
+}
+
+/* The first reading of a newcomer is zero, which is right for one that was born within the run. */
+static void enrol_newcomers(void) {
+    struct th_ids threads = {0}, known = {0};
+    struct member *member;
+    th_process_threads(getpid(), &threads);
+    LIST_FOREACH (member, &crew.members, link)
+        th_ids_add(&known, member->tid);
+    for (size_t i = 0; i < threads.count; i++) {
+        pid_t tid = threads.ids[i];
+        if (th_ids_contain(&known, tid) || th_ids_contain(&crew.accounted, tid))
+            continue;
+        size_t group = group_of(tid);
+        if (group != PROGRAM && (member = enrol(tid, group)))
+            open_meter(member);
+    }
+    free(threads.ids);
+    free(known.ids);
+}
+
+/* A thread that has left may take a while to go. */
+static void forget_the_gone(void) {
+    size_t kept = 0;
+    for (size_t i = 0; i < crew.accounted.count; i++)
+        if (crew.accounted.ids[i] != gettid() && tgkill(getpid(), crew.accounted.ids[i], 0) == 0)
+            crew.accounted.ids[kept++] = crew.accounted.ids[i];
+    crew.accounted.count = kept;
+}
+
+int th_crew_plan(const char *events, const struct th_crew_group groups[CREW_GROUPS]) {
+    pthread_mutex_lock(&lock);
+    crew.groups = groups;
+    crew.events.count = 0;
+    int status = th_events_add(&crew.events, events, false);
+    for (size_t group = 0; group <= PROGRAM; group++)
+        memset(crew.totals[group], 0, crew.events.count * sizeof **crew.totals);
+    memset(crew.has_lost_thread, 0, sizeof crew.has_lost_thread);
+    forget_the_gone();
+    th_ids_add(&crew.accounted, gettid());
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void th_crew_join(void) {
+    pthread_mutex_lock(&lock);
+    if (!self && (self = enrol(gettid(), PROGRAM)) && crew.is_counting) {
+        open_meter(self);
+        take_reading(self, false);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void th_crew_leave(bool waits_for_it) {
+    if (!self)
+        return;
+    struct th_stamp now = th_stamp_now();
+    pthread_mutex_lock(&lock);
+    take_reading(self, true);
+    if (crew.is_counting && waits_for_it && now.ns > crew.end.ns)
+        crew.end = now;
+    add_up(self);
+    th_ids_add(&crew.accounted, self->tid);
+    dismiss(self);
+    self = NULL;
+    pthread_mutex_unlock(&lock);
+}
+
+/* The caller's own reading is the nearest to the run, so that it leaves out the work of the others.
+ */
+void th_crew_start(void) {
+    struct member *member;
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (member, &crew.members, link)
+        open_meter(member);
+    enrol_newcomers();
+    LIST_FOREACH (member, &crew.members, link)
+        if (member != self)
+            take_reading(member, false);
+    crew.is_counting = true;
+    if (self)
+        take_reading(self, false);
+    crew.start = crew.end = th_stamp_now();
+    pthread_mutex_unlock(&lock);
+}
+
+static void read_last(void) {
+    struct member *member;
+    if (self)
+        take_reading(self, true);
+    LIST_FOREACH (member, &crew.members, link) {
+        if (member != self)
+            take_reading(member, true);
+    }
+    LIST_FOREACH (member, &crew.members, link)
+        add_up(member);
+    enrol_newcomers();
+    for (struct member *next = LIST_FIRST(&crew.members); (member = next);) {
+        next = LIST_NEXT(member, link);
+        take_reading(member, true);
+        add_up(member);
+        if (member->group != PROGRAM)
+            dismiss(member);
+    }
+}
+
+void th_crew_stop(bool is_now) {
+    struct th_stamp now = th_stamp_now();
+    pthread_mutex_lock(&lock);
+    if (crew.is_counting) {
+        crew.end = is_now && now.ns > crew.end.ns ? now : crew.end;
+        read_last();
+        if (crew.lacks_member)
+            spoil(PROGRAM, "there was no memory to count one of the threads");
+    }
+    crew.is_counting = false;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Elapsed time and peak memory are the whole run's, so only the program has them. */
+static json_t *counts_of(size_t group) {
+    struct th_count counts[MAX_EVENTS];
+    size_t total = 0;
+    for (size_t i = 0; i < crew.events.count; i++) {
+        const struct th_event *event = &crew.events.each[i];
+        struct th_count count = th_sum_result(&crew.totals[group][i].sum);
+        bool is_wall = event->quantity == QUANTITY_WALL_TIME;
+        bool is_clock = is_wall || event->quantity == QUANTITY_TICKS;
+        if (!count.name || (group != PROGRAM && (is_clock || count.is_level)))
+            continue;
+        if (is_clock)
+            count = (struct th_count){event->name, "", ORIGIN_CLOCK, event->unit,
+                                      .value = is_wall ? crew.end.ns - crew.start.ns
+                                                       : crew.end.ticks - crew.start.ticks};
+        if (group != PROGRAM && crew.has_lost_thread[group] && !*count.note)
+            count.note = "it leaves out a thread that ended within the run";
+        counts[total++] = count;
+    }
+    return th_json_counts(counts, total);
+}
+
+void th_crew_figures(json_t **program, json_t **groups) {
+    pthread_mutex_lock(&lock);
+    *program = counts_of(PROGRAM);
+    *groups = json_array();
+    for (size_t group = 0; group < CREW_GROUPS; group++)
+        if (crew.totals[group][0].sum.count.name)
+            json_array_append_new(*groups, json_pack("{s:s, s:o}", "name", crew.groups[group].name,
+                                                     "counts", counts_of(group)));
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,35 @@
+/* Counts a run that many threads of this process share, with a meter for each, and adds them up by
+ * group. The program's threads join and leave by themselves. The others are a runtime's own, and
+ * are told apart by name. A process has one crew, and all calls are thread-safe. */
+#pragma once
+
+#include "base/common.h"
+
+#include <jansson.h>
+
+/* A thread belongs to the first group with a prefix of its name. */
+struct th_crew_group {
+    const char *name;
+    const char *const *prefixes; /* ending with NULL */
+};
+
+enum { CREW_GROUPS = 3 };
+
+/* Sets the events of the next run. The calling thread is in no group. `groups` must last. */
+int th_crew_plan(const char *events, const struct th_crew_group groups[CREW_GROUPS]);
+
+/* The calling thread is the program's from now on, in this run and in later ones. */
+void th_crew_join(void);
+
+/* It is so no longer. If the run `waits_for_it`, the run has lasted at least until now. */
+void th_crew_leave(bool waits_for_it);
+
+/* Starts the run, on one of the program's threads. */
+void th_crew_start(void);
+
+/* Ends it, now or else when the last thread that it waited for left. Repeats do nothing. */
+void th_crew_stop(bool is_now);
+
+/* Gives the program's counts, and a list with the "name" and "counts" of each group that has
+ * threads. The caller owns both. */
+void th_crew_figures(json_t **program, json_t **groups);
