@@ -27,6 +27,7 @@ static const char help[] =
 /* How a program's file gets its PAPI. */
 struct linkage {
     bool has_loader, has_own_copy, has_rpath, gains_privileges;
+    bool needs_same_minor; /* it makes calls that differ among versions of PAPI 7 */
     char soname[NAME_MAX]; /* "" if it names none */
 };
 
@@ -43,15 +44,17 @@ static void read_dynamic(Elf *elf, const struct th_section *section, struct link
     }
 }
 
-static bool defines_papi(Elf *elf, const struct th_section *table) {
+static void read_symbols(Elf *elf, const struct th_section *table, struct linkage *linkage) {
     Elf_Data *data = th_dw.elf_getdata(table->handle, NULL);
     GElf_Sym symbol;
-    for (int i = 0; data && th_dw.gelf_getsym(data, i, &symbol); i++)
-        if (symbol.st_shndx != SHN_UNDEF &&
-            strcmp(th_dw.elf_strptr(elf, table->header.sh_link, symbol.st_name) ?: "",
-                   "PAPI_library_init") == 0)
-            return true;
-    return false;
+    for (int i = 0; data && th_dw.gelf_getsym(data, i, &symbol); i++) {
+        const char *name = th_dw.elf_strptr(elf, table->header.sh_link, symbol.st_name) ?: "";
+        linkage->has_own_copy |=
+            symbol.st_shndx != SHN_UNDEF && strcmp(name, "PAPI_library_init") == 0;
+        linkage->needs_same_minor |= strcmp(name, "PAPI_get_component_info") == 0 ||
+                                     strcmp(name, "PAPI_enum_event") == 0 ||
+                                     strcmp(name, "PAPI_enum_cmp_event") == 0;
+    }
 }
 
 /* False for a script, or any other file that does not show it. */
@@ -65,8 +68,8 @@ static bool read_linkage(const char *path, struct linkage *linkage) {
     for (struct th_section section = {0}; th_section_next(file.elf, &section);) {
         if (section.header.sh_type == SHT_DYNAMIC)
             read_dynamic(file.elf, &section, linkage);
-        if (section.header.sh_type == SHT_SYMTAB)
-            linkage->has_own_copy = defines_papi(file.elf, &section);
+        if (section.header.sh_type == SHT_SYMTAB || section.header.sh_type == SHT_DYNSYM)
+            read_symbols(file.elf, &section, linkage);
     }
     linkage->gains_privileges = (file.status.st_mode & S_ISUID && file.status.st_uid != getuid()) ||
                                 (file.status.st_mode & S_ISGID && file.status.st_gid != getgid()) ||
@@ -128,11 +131,12 @@ static int suit_program(const char *program, const char *folder) {
                     "%s is setuid, setgid or has capabilities, so the loader lets nothing into it; "
                     "run a plain copy",
                     program);
-    /* The folder has a link for each version whose programs are safe with ours. */
+    /* The folder has a link for each version whose programs may be safe with ours. */
     snprintf(library, sizeof library, "%s/%s", folder, linkage.soname);
-    if (access(library, F_OK) != 0)
-        return FAIL(EINVAL, "%s needs %s, whose structs may differ from PAPI 7.0's; %s", program,
-                    linkage.soname, rebuild);
+    if (access(library, F_OK) != 0 ||
+        (linkage.needs_same_minor && strcmp(linkage.soname, LIBRARY) != 0))
+        return FAIL(EINVAL, "%s needs %s, whose structs and constants differ from PAPI 7.0's; %s",
+                    program, linkage.soname, rebuild);
     /* An RPATH comes before LD_LIBRARY_PATH, but not before a library that is loaded already. */
     return linkage.has_rpath ? put_first("LD_PRELOAD", library, ": ") : 0;
 }

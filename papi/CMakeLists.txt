@@ -15,6 +15,12 @@ target_link_options(tallyho_papi PRIVATE "LINKER:--version-script=${version_scri
   LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro LINKER:-Bsymbolic-functions)
 
 install(TARGETS tallyho_papi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/papi")
+foreach(later 7.1 7.2) # most programs that were linked with these are safe with ours
+  set(link "${PROJECT_BINARY_DIR}/lib/tallyho/papi/libpapi.so.${later}")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tallyho/papi")
+  file(CREATE_LINK libpapi.so.7.0 "${link}" SYMBOLIC)
+  install(FILES "${link}" DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/papi")
+endforeach()
 install(DIRECTORY include/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tallyho/papi")
 
 include(upper.cmake)

@@ -1,6 +1,7 @@
 /* The one component. It has the name of PAPI's for the CPU, by which programs look that up. */
 #include "errors.h"
 #include "library.h"
+#include "machine/cpu.h"
 #include "sampling.h"
 #include "set.h"
 #include "sources/forecast.h"
@@ -20,7 +21,6 @@ static PAPI_component_info_t info = {
     .hardware_intr_sig = SIGURG,
     .hardware_intr = 1,
     .kernel_multiplex = 1,
-    .fast_counter_read = 1,
     .fast_real_timer = 1,
     .attach = 1,
     .attach_must_ptrace = 1,
@@ -53,6 +53,7 @@ int PAPI_num_hwctrs(void) {
 static void take_stock(void) {
     snprintf(info.version, sizeof info.version, "%s", tallyho_version());
     info.initialized = 1;
+    info.fast_counter_read = th_pmus()->count > 0;
     PAPI_num_hwctrs();
     for (int i = 0; i < PAPI_END_idx; i++)
         info.num_preset_events += PAPI_query_event(PAPI_PRESET_MASK | i) == PAPI_OK;
@@ -64,7 +65,7 @@ static void take_stock(void) {
 
 const PAPI_component_info_t *PAPI_get_component_info(int component) {
     static pthread_once_t taken = PTHREAD_ONCE_INIT;
-    if (component != 0)
+    if (component != 0 || th_papi_check_same_minor() < 0)
         return NULL;
     if (PAPI_is_initialized())
         pthread_once(&taken, take_stock);

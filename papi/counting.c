@@ -1,5 +1,6 @@
 /* Starting, reading and stopping a set. */
 #include "codes.h"
+#include "counters/counters.h"
 #include "errors.h"
 #include "hooks.h"
 #include "markers.h"
@@ -15,24 +16,50 @@ static void close_counters(struct th_papi_set *set) {
     tallyho_counters_close(counters);
 }
 
-/* Those of the last run will do, unless they are another thread's, or hardware would now count the
- * translator's instructions. */
-static int make_ready(struct th_papi_set *set) {
-    if (set->counters && !tr_own_seat() && tallyho_counters_reset(set->counters) == 0)
+/* Each return to translation takes a millisecond or two, since all code is translated anew. So a
+ * set that is restarted in a tight loop stays translated. A model would stay warm, and so change
+ * the counts. */
+enum { QUICK_RESTART_NS = 10 * NS_PER_MS, RESTARTS_TO_LINGER = 8 };
+
+static bool should_linger(const struct th_papi_set *set) {
+    return set->means == MEANS_TRANSLATED && set->quick_restarts >= RESTARTS_TO_LINGER;
+}
+
+static void end_lingering(struct th_papi_thread *thread, const struct th_papi_set *spared) {
+    struct th_papi_set *set = th_papi_set_find(thread->lingering - 1);
+    if (set && set != spared && !set->is_running && th_counters_are_ours(set->counters))
+        close_counters(set);
+    thread->lingering = 0;
+}
+
+/* The counters of the last run will do, unless they are another thread's, or hardware would now
+ * count the translator's instructions. */
+static int make_ready(struct th_papi_set *set, struct th_papi_thread *thread) {
+    bool is_quick = set->means && tallyho_clock_ns() - set->stopped_ns < QUICK_RESTART_NS;
+    set->quick_restarts = is_quick ? MIN(set->quick_restarts + 1, RESTARTS_TO_LINGER) : 0;
+    end_lingering(thread, set);
+    if (set->counters && (set->means || !tr_own_seat()) &&
+        tallyho_counters_reset(set->counters) == 0)
         return PAPI_OK;
     close_counters(set);
     int status = th_papi_open(&set->spec, &set->counters);
-    set->translates = status == PAPI_OK && th_papi_tell_of_sources(set);
+    set->means = status == PAPI_OK ? th_papi_tell_of_sources(set) : MEANS_NATIVE;
     return status;
 }
 
 /* Closing the counters lets the thread run natively again. */
 static void wind_down(struct th_papi_set *set) {
+    struct th_papi_thread *thread = th_papi_thread();
     set->is_running = false;
     if (!set->spec.attached)
-        th_papi_thread()->runs_a_set = false;
-    if (set->translates)
+        thread->runs_a_set = false;
+    if (!set->means)
+        return;
+    if (should_linger(set))
+        thread->lingering = set->handle + 1;
+    else
         close_counters(set);
+    set->stopped_ns = tallyho_clock_ns();
 }
 
 int PAPI_start(int handle) {
@@ -43,7 +70,7 @@ int PAPI_start(int handle) {
     struct th_papi_thread *thread = th_papi_thread();
     if (thread->runs_a_set && !set->spec.attached)
         return th_papi_fail_because(PAPI_EISRUN, "a thread runs one event set at a time");
-    if ((status = make_ready(set)) < 0)
+    if ((status = make_ready(set, thread)) < 0)
         return status;
     memset(set->base, 0, (size_t)set->spec.count * sizeof *set->base);
     thread->runs_a_set |= !set->spec.attached;

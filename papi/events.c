@@ -126,6 +126,8 @@ int PAPI_enum_cmp_event(int *code, int filter, int component) {
     int status = th_papi_check_started();
     if (status < 0 || !code || component != 0)
         return status ?: th_papi_fail(code ? PAPI_ENOCMP : PAPI_EINVAL);
+    if (filter > PAPI_ENUM_FIRST && (status = th_papi_check_same_minor()) < 0)
+        return status;
     if (IS_USER_DEFINED(*code))
         return PAPI_ENOEVNT;
     return IS_PRESET(*code)   ? next_preset(code, filter)
@@ -178,7 +180,7 @@ int PAPI_get_event_info(int code, PAPI_event_info_t *info) {
     }
     const struct th_papi_preset *preset = &th_papi_presets[code & PAPI_UE_AND_MASK];
     describe_counting(&forecast.formula, preset->meaning, info);
-    info->event_type = preset->topics;
+    info->event_type = th_papi_is_same_minor() ? preset->topics : 0;
     PUT(info->derived, "NOT_DERIVED");
     if (counts && th_papi_code(forecast.formula.name, (int *)info->code) == PAPI_OK) {
         info->count = 1;

@@ -10,6 +10,8 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int levels;
 static unsigned generation;
+static bool is_inherited; /* from the parent, across fork() */
+static int program_minor; /* of the header that the program was built with */
 
 void th_papi_lock(void) {
     pthread_mutex_lock(&lock);
@@ -20,6 +22,7 @@ void th_papi_unlock(void) {
 }
 
 static void after_fork_in_child(void) {
+    is_inherited = true;
     th_papi_threads_forget_others();
     th_papi_unlock();
 }
@@ -45,6 +48,19 @@ int th_papi_check_started(void) {
                                  : th_papi_fail_because(PAPI_ENOINIT, "call PAPI_library_init");
 }
 
+bool th_papi_is_same_minor(void) {
+    return LOAD(program_minor) == PAPI_VERSION_MINOR(PAPI_VERSION);
+}
+
+int th_papi_check_same_minor(void) {
+    if (th_papi_is_same_minor())
+        return PAPI_OK;
+    return th_papi_fail_because(PAPI_ENOSUPP,
+                                "this call differs in PAPI 7.%d; rebuild the program with "
+                                "`pkg-config tallyho-papi`",
+                                LOAD(program_minor));
+}
+
 /* Other major versions lay their structs out differently. */
 int PAPI_library_init(int version) {
     static pthread_once_t watching = PTHREAD_ONCE_INIT;
@@ -53,6 +69,9 @@ int PAPI_library_init(int version) {
                                     "the program was built for PAPI %d, and this is PAPI 7; "
                                     "rebuild it with `pkg-config tallyho-papi`",
                                     PAPI_VERSION_MAJOR(version));
+    STORE(program_minor, PAPI_VERSION_MINOR(version));
+    if (__atomic_exchange_n(&is_inherited, false, __ATOMIC_RELAXED))
+        PAPI_shutdown(); /* as in PAPI, a forked child starts afresh */
     pthread_once(&watching, watch_forks);
     tallyho_clock_rate_hz(); /* now, and not in the middle of a measurement */
     th_papi_add_level(PAPI_LOW_LEVEL_INITED);

@@ -23,3 +23,8 @@ void th_papi_options_reset(void);
 
 /* Whether PAPI_disable_component() has turned all counting off. */
 bool th_papi_is_disabled(void);
+
+/* Later versions of PAPI 7 have other filters for enumeration, and another layout of the
+ * component's struct. The second of these reports a failure. */
+bool th_papi_is_same_minor(void);
+int th_papi_check_same_minor(void);

@@ -37,21 +37,24 @@ static void tell_of_translation(int code) {
                     th_papi_symbol(code));
 }
 
-bool th_papi_tell_of_sources(const struct th_papi_set *set) {
+enum th_papi_means th_papi_tell_of_sources(const struct th_papi_set *set) {
     tallyho_event_info infos[PAPI_SET_EVENTS];
-    bool translates = false;
+    enum th_papi_means means = MEANS_NATIVE;
     for (int i = 0; i < set->spec.count; i++) {
         infos[i] = (tallyho_event_info){.size = sizeof *infos, .source = "", .note = ""};
         tallyho_counters_describe(set->counters, (size_t)i, &infos[i]);
     }
     for (int i = 0; i < set->spec.count; i++) {
-        translates |= is_from(&infos[i], "translated") || is_from(&infos[i], "modelled");
+        if (is_from(&infos[i], "translated"))
+            means = MAX(means, MEANS_TRANSLATED);
+        if (is_from(&infos[i], "modelled"))
+            means = MEANS_MODELLED;
         if (is_from(&infos[i], "modelled") || is_from(&infos[i], "estimated"))
             tell_of_doubt(&set->spec, infos, i);
         if (infos[i].under_translation)
             tell_of_translation(set->spec.codes[i]);
     }
-    return translates;
+    return means;
 }
 
 void th_papi_tell_of_no_turn(int code) {

@@ -3,7 +3,7 @@
 
 #include "set.h"
 
-/* For a set whose counters are open. Returns whether any count comes from the translator. */
-bool th_papi_tell_of_sources(const struct th_papi_set *set);
+/* For a set whose counters are open. Returns the most that any of them needs. */
+enum th_papi_means th_papi_tell_of_sources(const struct th_papi_set *set);
 
 void th_papi_tell_of_no_turn(int code);

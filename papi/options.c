@@ -219,7 +219,7 @@ static int get_struct(int option, PAPI_option_t *value) {
         return value->shlib_info ? PAPI_OK : PAPI_ENOMEM;
     case PAPI_COMPONENTINFO:
         value->cmp_info = (PAPI_component_info_t *)PAPI_get_component_info(0);
-        return PAPI_OK;
+        return value->cmp_info ? PAPI_OK : PAPI_ENOSUPP;
     case PAPI_CPU_ATTACH:
     case PAPI_DEF_MPX_NS:
     case PAPI_DEF_ITIMER:

@@ -41,6 +41,7 @@ void th_papi_set_bind(struct th_papi_set *set) {
 static void take_spec(struct th_papi_set *set, const struct th_papi_spec *spec) {
     tallyho_counters_close(set->counters);
     set->counters = NULL;
+    set->quick_restarts = 0;
     set->spec = *spec;
     memset(set->base, 0, sizeof set->base);
 }

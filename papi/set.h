@@ -18,11 +18,15 @@ struct th_papi_spec {
     bool inherits, is_multiplexed;
 };
 
+enum th_papi_means { MEANS_NATIVE, MEANS_TRANSLATED, MEANS_MODELLED };
+
 struct th_papi_set {
     tallyho_counters *counters; /* may be NULL while it is stopped */
     int handle;
     bool has_component, is_running;
-    bool translates; /* its counters keep the thread translated */
+    enum th_papi_means means; /* of its counters */
+    uint64_t stopped_ns;
+    unsigned quick_restarts; /* in a row */
     struct th_papi_spec spec;
     long long base[PAPI_SET_EVENTS];     /* added to the counters; all of a stopped set's counts */
     struct th_papi_overflows *overflows; /* overflow.c's own; NULL at first */

@@ -9,6 +9,7 @@ struct th_papi_thread {
     TAILQ_ENTRY(th_papi_thread) link;
     bool is_known;
     bool runs_a_set; /* of those that count the thread itself */
+    int lingering;   /* 1 + the handle of a stopped set that keeps it translated, or 0 */
     unsigned long id;
     void *pointers[PAPI_NUM_TLS];
 };

@@ -66,6 +66,17 @@ need_to_test() {
     need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran
 }
 
+has_papi_7_0() {
+    uses_apt && [[ $(apt-cache policy papi-examples) == *'Candidate: 7.0.'* ]]
+}
+
+need_to_try_papi() {
+    need libpapi-dev papi-tools papi-examples make
+    # Slim images leave out /usr/share/doc, where the programs are.
+    [[ -d /usr/share/doc/papi-examples/examples/ctests ]] ||
+        die "dpkg left papi-examples' files out; see path-exclude in /etc/dpkg/dpkg.cfg.d"
+}
+
 need_to_lint() {
     need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
         default-jdk-headless

@@ -33,7 +33,7 @@ FOR_PAPI int th_counters_open_on(tallyho_counters **counters, const char *events
                                  const tallyho_counters_options *options);
 
 /* Whether the calling thread opened the set, which may be NULL. */
-bool th_counters_are_ours(const tallyho_counters *counters);
+FOR_PAPI bool th_counters_are_ours(const tallyho_counters *counters);
 
 /* Brings `progress` up to date. Fails on any thread but the owner's. */
 int th_counters_update(tallyho_counters *counters);

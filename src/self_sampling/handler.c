@@ -1,6 +1,7 @@
 #include "self_sampling/handler.h"
 
 #include "base/error.h"
+#include "sources/hold.h"
 
 #include <string.h>
 
@@ -14,18 +15,7 @@ static bool is_fit(int signal_number) {
     return false;
 }
 
-int th_handler_install(int signal_number, void (*handler)(int, siginfo_t *, void *)) {
-    /* When their queue is full the kernel sends SIGIO instead, which kills. */
-    if (signal_number >= SIGRTMIN && signal_number <= SIGRTMAX)
-        return FAIL(EINVAL,
-                    "signal %d cannot deliver samples, because a real-time signal piles up while "
-                    "it is blocked; choose one such as SIGURG or SIGPROF",
-                    signal_number);
-    if (!is_fit(signal_number))
-        return FAIL(EINVAL,
-                    "signal %d cannot deliver samples; choose one such as SIGURG or SIGPROF",
-                    signal_number);
-
+static int install(int signal_number, void (*handler)(int, siginfo_t *, void *)) {
     struct sigaction action;
     sigaction(signal_number, NULL, &action);
     if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
@@ -40,4 +30,27 @@ int th_handler_install(int signal_number, void (*handler)(int, siginfo_t *, void
     if (sigaction(signal_number, &action, NULL) != 0)
         return th_fail_errno("cannot handle SIG%s", sigabbrev_np(signal_number));
     return 0;
+}
+
+int th_handler_install(int signal_number, void (*handler)(int, siginfo_t *, void *)) {
+    /* When their queue is full the kernel sends SIGIO instead, which kills. */
+    if (signal_number >= SIGRTMIN && signal_number <= SIGRTMAX)
+        return FAIL(EINVAL,
+                    "signal %d cannot deliver samples, because a real-time signal piles up while "
+                    "it is blocked; choose one such as SIGURG or SIGPROF",
+                    signal_number);
+    if (!is_fit(signal_number))
+        return FAIL(EINVAL,
+                    "signal %d cannot deliver samples; choose one such as SIGURG or SIGPROF",
+                    signal_number);
+
+    /* While any thread is translated the kernel has the translator's handlers, and only a
+     * translated thread sees and changes the program's. */
+    struct th_hold hold = {0};
+    struct tr_settings least = {.wanted = TR_BIT(TR_INSTRUCTIONS)};
+    if (th_translator_has_run())
+        th_hold_take(&hold, &least, false);
+    int status = install(signal_number, handler);
+    th_hold_release(&hold);
+    return status;
 }
