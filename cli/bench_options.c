@@ -176,7 +176,8 @@ static int take_command_option(struct bench_options *options, int option) {
     }
 }
 
-static int take_option(struct bench_options *options, int option) {
+static int take_option(void *context, int option) {
+    struct bench_options *options = context;
     switch (option) {
     case 'r':
         return parse_count("--runs", optarg, 1, &options->runner.runs);
@@ -281,14 +282,11 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv,
         .conditions.size = sizeof options->conditions,
         .settings.fixes_translated_addresses = true};
     const char *letters = java_help ? "+:r:w:n:e:o:h" : ":r:w:n:e:o:h";
-    for (int option; (option = next_option(argc, argv, letters, known + !java_help)) != -1;) {
-        if (option == 'h')
-            return finish_output(fputs(java_help ?: help, stdout) < 0);
-        if (option == '?')
-            return STATUS_OWN_FAILURE;
-        if (take_option(options, option) < 0)
-            return complain(STATUS_OWN_FAILURE);
-    }
+    int status =
+        take_options(&(struct syntax){java_help ?: help, letters, known + !java_help, take_option},
+                     argc, argv, options);
+    if (status != CARRY_ON)
+        return status;
     options->runner.events = options->events;
     options->conditions.pause = options->paused;
     options->commands = argv + optind;

@@ -38,7 +38,8 @@ struct blas_options {
     int signal_number;        /* or 0 */
 };
 
-static int take_option(struct blas_options *options, int option) {
+static int take_option(void *context, int option) {
+    struct blas_options *options = context;
     switch (option) {
     case 'e':
         options->stat.events_are_named = true;
@@ -83,14 +84,10 @@ static int parse(struct blas_options *options, int argc, char **argv) {
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     *options = (struct blas_options){.signal = th_setting("TALLYHO_SIGNAL")};
-    for (int option; (option = next_option(argc, argv, "+:e:o:h", known)) != -1;) {
-        if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0);
-        if (option == '?')
-            return STATUS_OWN_FAILURE;
-        if (take_option(options, option) < 0)
-            return complain(STATUS_OWN_FAILURE);
-    }
+    int status =
+        take_options(&(struct syntax){help, "+:e:o:h", known, take_option}, argc, argv, options);
+    if (status != CARRY_ON)
+        return status;
     options->stat.command = optind < argc ? argv + optind : NULL;
     return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }

@@ -1,6 +1,7 @@
 #include "cli.h"
 
 #include "base/error.h"
+#include "run/command.h"
 
 #include <string.h>
 #include <tallyho.h>
@@ -29,6 +30,18 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     else if (option == '?')
         complain_of_unknown(argv[0], optind > before ? argv[optind - 1] : "", options);
     return option == ':' ? '?' : option;
+}
+
+int take_options(const struct syntax *syntax, int argc, char **argv, void *context) {
+    for (int option; (option = next_option(argc, argv, syntax->letters, syntax->options)) != -1;) {
+        if (option == 'h')
+            return finish_output(fputs(syntax->help, stdout) < 0);
+        if (option == '?')
+            return STATUS_OWN_FAILURE;
+        if (syntax->take(context, option) < 0)
+            return complain(STATUS_OWN_FAILURE);
+    }
+    return CARRY_ON;
 }
 
 int complain(int status) {

@@ -27,6 +27,16 @@ int doctor_main(int argc, char **argv);
  * start with ':', after any '+'. */
 int next_option(int argc, char **argv, const char *letters, const struct option *options);
 
+/* The options of a subcommand that runs a program. `take` fails like a library call. */
+struct syntax {
+    const char *help, *letters;
+    const struct option *options;
+    int (*take)(void *context, int option);
+};
+
+/* Returns CARRY_ON, or else the exit status, having shown the help or said what is wrong. */
+int take_options(const struct syntax *syntax, int argc, char **argv, void *context);
+
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);
 

@@ -103,7 +103,8 @@ static int parse_attribution(const char *word, struct th_sampling_request *reque
     return MIN(choice, 0);
 }
 
-static int take_option(struct parser *parser, int option) {
+static int take_option(void *context, int option) {
+    struct parser *parser = context;
     struct profile_options *options = parser->options;
     switch (option) {
     case 'e':
@@ -167,14 +168,10 @@ int profile_options_parse(struct profile_options *options, int argc, char **argv
                                           {0}};
     *options = (struct profile_options){0};
     struct parser parser = {.options = options};
-    for (int option; (option = next_option(argc, argv, "+:e:gp:o:h", known)) != -1;) {
-        if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0);
-        if (option == '?')
-            return STATUS_OWN_FAILURE;
-        if (take_option(&parser, option) < 0)
-            return complain(STATUS_OWN_FAILURE);
-    }
+    int status =
+        take_options(&(struct syntax){help, "+:e:gp:o:h", known, take_option}, argc, argv, &parser);
+    if (status != CARRY_ON)
+        return status;
     options->command = optind < argc ? argv + optind : NULL;
     return complete(&parser) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }

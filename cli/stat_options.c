@@ -32,7 +32,8 @@ static const char help[] =
     "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
     "  tallyho stat -I 500ms -p 4242 -- sleep 10\n";
 
-static int take_option(struct stat_options *options, int option) {
+static int take_option(void *context, int option) {
+    struct stat_options *options = context;
     switch (option) {
     case 'e':
         options->events_are_named = true;
@@ -75,14 +76,10 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     *options = (struct stat_options){0};
-    for (int option; (option = next_option(argc, argv, "+:e:I:p:o:h", known)) != -1;) {
-        if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0);
-        if (option == '?')
-            return STATUS_OWN_FAILURE;
-        if (take_option(options, option) < 0)
-            return complain(STATUS_OWN_FAILURE);
-    }
+    int status = take_options(&(struct syntax){help, "+:e:I:p:o:h", known, take_option}, argc, argv,
+                              options);
+    if (status != CARRY_ON)
+        return status;
     options->command = optind < argc ? argv + optind : NULL;
     return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }

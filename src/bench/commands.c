@@ -2,37 +2,20 @@
 
 #include "base/error.h"
 #include "results/document.h"
+#include "run/program.h"
 #include "sources/meter.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
-/* Looking once keeps the search out of every run's time. `mode` is as for access(). */
-static char *find_program(const char *name, int mode) {
-    const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
-    for (size_t length; !strchr(name, '/'); folders += length + 1) {
-        char path[PATH_MAX];
-        struct stat file;
-        length = strcspn(folders, ":");
-        snprintf(path, sizeof path, "%.*s/%s", (int)(length ?: 1), length ? folders : ".", name);
-        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, mode) == 0)
-            return strdup(path);
-        if (!folders[length])
-            break;
-    }
-    return NULL;
-}
-
 static bool is_missing(const char *name) {
     if (strchr(name, '/'))
         return access(name, F_OK) != 0 && errno == ENOENT;
-    char *path = find_program(name, F_OK);
+    char *path = th_program_find(name, F_OK);
     bool is_found = path;
     free(path);
     return !is_found;
@@ -219,7 +202,8 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
     status = status ?: th_commands_prepare(commands, command) ?: open_board(commands, pass);
     if (status < 0)
         return status;
-    command->program = command->program ?: find_program(command->words.each[0], X_OK);
+    /* Looking once keeps the search out of every run's time. */
+    command->program = command->program ?: th_program_find(command->words.each[0], X_OK);
     struct th_launch launch = {.program = command->program ?: command->words.each[0],
                                .words = command->words.each,
                                .input = settings->input ?: "/dev/null",

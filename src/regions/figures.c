@@ -111,10 +111,7 @@ void th_figures_percentiles(const struct th_part *parts, size_t part_count,
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         if (!part->finished)
             continue;
-        if (part->latest_bucket < BUCKET_COUNT)
-            buckets[part->latest_bucket]++;
-        for (size_t i = 0; part->histogram && i < part->histogram->span; i++)
-            buckets[part->histogram->low + i] += part->histogram->buckets[i];
+        th_part_add_buckets(part, buckets);
         calls += part->finished;
         shortest = MIN(shortest, part->shortest);
         longest = MAX(longest, part->longest);
