@@ -19,6 +19,10 @@ void th_papi_unlock(void);
 
 /* The domain of sets that are bound from now on. */
 int th_papi_default_domain(void);
+
+/* The signal and period of the timer behind FORCE_SW. */
+PAPI_itimer_option_t th_papi_timer(void);
+
 void th_papi_options_reset(void);
 
 /* Whether PAPI_disable_component() has turned all counting off. */

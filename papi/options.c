@@ -4,9 +4,13 @@
 #include "set.h"
 
 #include <errno.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+static const PAPI_itimer_option_t usual_timer = {ITIMER_PROF, SIGURG, (int)NS_PER_MS, 0};
+
 static int default_domain = PAPI_DOM_USER;
+static PAPI_itimer_option_t timer; /* zero means the usual */
 
 int th_papi_default_domain(void) {
     return LOAD(default_domain);
@@ -14,6 +18,23 @@ int th_papi_default_domain(void) {
 
 void th_papi_options_reset(void) {
     STORE(default_domain, PAPI_DOM_USER);
+    timer = (PAPI_itimer_option_t){0};
+}
+
+PAPI_itimer_option_t th_papi_timer(void) {
+    PAPI_itimer_option_t settled = usual_timer;
+    settled.itimer_sig = timer.itimer_sig ?: usual_timer.itimer_sig;
+    settled.ns = timer.ns ?: usual_timer.ns;
+    return settled;
+}
+
+/* Programs choose an interval timer to keep PAPI off their own, and ours uses none of them. */
+static int set_timer(int signal_number, int ns) {
+    if (signal_number < 0 || signal_number >= NSIG || ns < 0)
+        return th_papi_fail(PAPI_EINVAL);
+    timer.itimer_sig = signal_number ?: timer.itimer_sig;
+    timer.ns = ns ?: timer.ns;
+    return PAPI_OK;
 }
 
 /* As in PAPI, PAPI_DOM_ALL means all that there are. */
@@ -130,13 +151,15 @@ int PAPI_set_opt(int option, PAPI_option_t *value) {
         if ((status = PAPI_set_debug(value->debug.level)) == PAPI_OK)
             th_papi_debug.handler = value->debug.handler;
         return status;
+    case PAPI_DEF_ITIMER:
+        return set_timer(value->itimer.itimer_sig, value->itimer.ns);
+    case PAPI_DEF_ITIMER_NS:
+        return set_timer(0, value->itimer.ns);
     case PAPI_CPU_ATTACH:
         return th_papi_fail_because(PAPI_ECMP, "sets count threads, not CPUs");
     case PAPI_DATA_ADDRESS:
     case PAPI_INSTR_ADDRESS:
     case PAPI_DEF_MPX_NS:
-    case PAPI_DEF_ITIMER:
-    case PAPI_DEF_ITIMER_NS:
     case PAPI_USER_EVENTS_FILE:
         return th_papi_fail(PAPI_ENOSUPP);
     default:
@@ -220,10 +243,12 @@ static int get_struct(int option, PAPI_option_t *value) {
     case PAPI_COMPONENTINFO:
         value->cmp_info = (PAPI_component_info_t *)PAPI_get_component_info(0);
         return value->cmp_info ? PAPI_OK : PAPI_ENOSUPP;
-    case PAPI_CPU_ATTACH:
-    case PAPI_DEF_MPX_NS:
     case PAPI_DEF_ITIMER:
     case PAPI_DEF_ITIMER_NS:
+        value->itimer = th_papi_timer();
+        return PAPI_OK;
+    case PAPI_CPU_ATTACH:
+    case PAPI_DEF_MPX_NS:
         return th_papi_fail(PAPI_ENOSUPP);
     default:
         return th_papi_fail(PAPI_EINVAL);

@@ -3,14 +3,13 @@
 #include "base/text.h"
 #include "codes.h"
 #include "errors.h"
+#include "library.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
-
-#define TICK_NS NS_PER_MS
 
 /* The watch whose handler is being called. The handler may close it, which clears this. */
 static _Thread_local struct th_papi_watch *calling;
@@ -95,7 +94,8 @@ static int open_sampler(struct th_papi_watch *watch, const char *event) {
             PAPI_ENOSUPP, "%s has no data address; profile loads, stores or their misses", event);
     tallyho_sampler_options options = {
         .size = sizeof options,
-        .period = watch->is_by_timer ? TICK_NS : (uint64_t)watch->threshold,
+        .period = (uint64_t)(watch->is_by_timer ? th_papi_timer().ns : watch->threshold),
+        .signal_number = watch->is_by_timer ? th_papi_timer().itimer_sig : 0,
         .callback = watch->is_by_timer ? on_tick : on_sample,
         .user_data = watch,
         .by_data_address = watch->is_by_data_address,
