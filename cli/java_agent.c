@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "results/document.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -61,6 +62,25 @@ bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words 
     th_words_free(words);
     *words = (struct th_words){0};
     return false;
+}
+
+void java_names_advise(json_t *result) {
+    bool has_jvm = false, has_names = false;
+    size_t i;
+    json_t *function;
+    json_array_foreach (json_object_get(json_object_get(result, "profile"), "functions"), i,
+                        function) {
+        const char *module = th_json_get_text(function, "module");
+        has_jvm |= strcmp(module, "libjvm.so") == 0;
+        has_names |= strcmp(module, "[anon]") == 0 && *th_json_get_text(function, "name") != '[';
+    }
+    char agent[PATH_MAX];
+    if (has_jvm && !has_names && find_agent(agent) == 0)
+        th_result_warn(
+            result,
+            "Java methods have no names, since tallyho did not start `java` itself; give "
+            "the JVM -agentpath:%s, as in JAVA_TOOL_OPTIONS",
+            agent);
 }
 
 void java_names_remove(pid_t jvm) {

@@ -3,6 +3,7 @@
 
 #include "bench/words.h"
 
+#include <jansson.h>
 #include <sys/types.h>
 
 /* Whether it is the name or path of the JDK's launcher. */
@@ -16,5 +17,9 @@ int java_command(struct th_words *words, const char *launcher, const char *argum
 /* If `command` starts a JVM, makes `words` one that names its code in /tmp/perf-PID.map. */
 bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words *words);
 
-/* Removes that file. */
+/* Warns if the result's profile is of a JVM that named none of its code, and says how to have it.
+ */
+void java_names_advise(json_t *result);
+
+/* Removes the file that it wrote. */
 void java_names_remove(pid_t jvm);

@@ -116,6 +116,8 @@ static int report(struct profiling *profiling) {
     if (th_profile_add_section(subject->result, &profiling->profile, &options->view,
                                options->output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
+    if (!profiling->java_words.each)
+        java_names_advise(subject->result);
     int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
     if (th_result_show(subject->result, stderr, &options->view) < 0)

@@ -30,8 +30,8 @@ if(TALLYHO_STRICT)
   list(APPEND javac -Werror)
 endif()
 
-# A library that is loaded late has under 2 KiB of quick thread-local storage to share with all others,
-# and must put all of its own there or none. The error's text is most of ours, so it lies apart.
+# A library that is loaded late has under 2 KiB of quick thread-local storage to share with all
+# others, and puts all of its own there or none. The error's text is most of ours, so it lies apart.
 add_library(tallyho-errors SHARED ../src/base/error.c)
 target_include_directories(tallyho-errors PRIVATE ../src ../include)
 target_link_options(tallyho-errors PRIVATE LINKER:--default-symver)
@@ -44,7 +44,8 @@ function(tallyho_add_jvm_library name)
   target_include_directories(${name} SYSTEM PRIVATE "${jdk}/include" "${jdk}/include/linux")
   target_link_libraries(${name} PRIVATE tallyho-errors tallyho::static tallyho::jansson)
   set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
-  target_link_options(${name} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  target_link_options(${name} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
     LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro LINKER:-z,defs LINKER:--gc-sections)
 endfunction()
 
@@ -90,7 +91,7 @@ if(TALLYHO_JANSSON_LICENSE AND TALLYHO_JANSSON_LIBRARY MATCHES "\\.so$")
   configure_file("${TALLYHO_JANSSON_LIBRARY}" "${native}/libjansson.so.4" COPYONLY)
   string(APPEND names "libjansson.so.4\n")
 else()
-  message(STATUS "tallyho.jar will need Jansson on the machine: its licence is not here to go with it")
+  message(STATUS "tallyho.jar will not carry Jansson, whose licence was not found")
 endif()
 file(GENERATE OUTPUT "${native}/list" CONTENT "${names}")
 file(GENERATE OUTPUT "${work}/manifest"
@@ -101,9 +102,11 @@ file(GLOB sources CONFIGURE_DEPENDS src/tallyho/*.java)
 add_custom_command(OUTPUT "${contents}/tallyho/Native.class" DEPENDS ${sources} VERBATIM
   COMMAND ${javac} -d "${contents}" ${sources})
 add_custom_command(OUTPUT "${jar}" VERBATIM
-  DEPENDS "${contents}/tallyho/Native.class" tallyho-jni tallyho-link "${native}/list" "${work}/manifest"
+  DEPENDS "${contents}/tallyho/Native.class" tallyho-jni tallyho-link
+          "${native}/list" "${work}/manifest"
   COMMAND "${CMAKE_COMMAND}" -E copy $<TARGET_FILE:tallyho-errors> "${native}"
-  COMMAND "${jdk}/bin/jar" --create --file "${jar}" --manifest "${work}/manifest" -C "${contents}" .)
+  COMMAND "${jdk}/bin/jar" --create --file "${jar}" --manifest "${work}/manifest"
+          -C "${contents}" .)
 install(FILES "${jar}" "${output}/pom.xml" DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/java")
 
 # ---- Programs. The classes of FOLDER/*.java are in FOLDER of the build tree.
@@ -112,7 +115,8 @@ set(programs "")
 function(tallyho_add_java_programs folder)
   file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.java")
   string(MAKE_C_IDENTIFIER ${folder} stamp)
-  add_custom_command(OUTPUT ${stamp}.done DEPENDS ${sources} "${contents}/tallyho/Native.class" VERBATIM
+  add_custom_command(OUTPUT ${stamp}.done VERBATIM
+    DEPENDS ${sources} "${contents}/tallyho/Native.class"
     COMMAND ${javac} -cp "${contents}" -d "${PROJECT_BINARY_DIR}/${folder}" ${sources}
     COMMAND "${CMAKE_COMMAND}" -E touch ${stamp}.done)
   set(programs ${programs} ${stamp}.done PARENT_SCOPE)

@@ -37,11 +37,8 @@ TEST(runs_share_a_jvm_and_each_is_shown) {
 
 TEST(the_jvm_is_pinned_from_its_start) {
     need_java();
-    shell_expecting(
-        0, "tallyho java -r 1 --cpu %d --stdout said -- -Xlog:gc -cp \"$CLASSES\" Subject collect",
-        sched_getcpu());
-    assert_contains(shell_expecting(0, "cat said").out, "Pause Full");
-    assert_lacks(shell_expecting(0, "cat said").out, "G1");
+    shell_expecting(0, "tallyho java -r 1 --cpu %d" SUBJECT "cpus", sched_getcpu());
+    assert_log("1 ");
 }
 
 TEST(a_fresh_loader_resets_static_fields) {
@@ -124,6 +121,26 @@ TEST(what_follows_an_exit_is_neither_counted_nor_shown) {
                     "status 3, which is ignored");
 }
 
+TEST(a_virtual_thread_is_counted_and_may_exit) {
+    need_jdk(21, "there are no virtual threads before JDK 21");
+    shell_expecting(0, "tallyho java -r 2" SUBJECT "virtual");
+    assert_true(number_at(load_result("out.json"), "benchmarks/0/runs/1/counts/cpu-time/value") >=
+                40e6);
+}
+
+TEST(catching_every_exit_does_not_hang) {
+    need_java();
+    struct outcome outcome = shell("tallyho java -r 2" SUBJECT "swallow");
+    /* Whether an error that is thrown into the loop lands outside its handlers is up to the JVM. */
+    assert_contains(outcome.err, outcome.status == 0 ? "each run" : "goes on after System.exit");
+}
+
+TEST(threads_that_pile_up_are_warned_of) {
+    need_java();
+    assert_contains(shell_expecting(0, "tallyho java -r 3" SUBJECT "leak").err,
+                    "left threads behind");
+}
+
 TEST(an_exception_keeps_the_runs_so_far) {
     need_java();
     const char *said = shell_expecting(1, "tallyho java -r 5" SUBJECT "throw").err;
@@ -183,6 +200,9 @@ int main(void) {
         cmocka_unit_test(compiler_and_collector_are_apart),
         cmocka_unit_test(every_kind_of_exit_ends_only_its_run),
         cmocka_unit_test(what_follows_an_exit_is_neither_counted_nor_shown),
+        cmocka_unit_test(a_virtual_thread_is_counted_and_may_exit),
+        cmocka_unit_test(catching_every_exit_does_not_hang),
+        cmocka_unit_test(threads_that_pile_up_are_warned_of),
         cmocka_unit_test(an_exception_keeps_the_runs_so_far),
         cmocka_unit_test(so_do_a_signal_and_a_time_out),
         cmocka_unit_test(streams_start_afresh_though_closed),

@@ -87,6 +87,14 @@ TEST(a_profile_names_methods_and_leaves_no_file) {
                 0.9 * number_at(result, "profile/functions/0/samples"));
 }
 
+TEST(a_profile_of_a_script_says_how_to_get_names) {
+    need_java();
+    if (shell("tallyho profile -e cpu-time -- true").status != 0)
+        skip_because("nothing can be sampled here");
+    const char *line = "tallyho profile -e cpu-time -- sh -c '" JVM CHECKED "Subject count'";
+    assert_contains(shell_expecting(0, "%s", line).err, "Java methods have no names");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counters_count_and_refuse_misuse),
@@ -98,6 +106,7 @@ int main(void) {
         cmocka_unit_test(the_jvm_keeps_its_signals),
         cmocka_unit_test(a_library_that_cannot_load_says_why),
         cmocka_unit_test(a_profile_names_methods_and_leaves_no_file),
+        cmocka_unit_test(a_profile_of_a_script_says_how_to_get_names),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -65,8 +65,9 @@ public final class ReadCost {
             });
             added[at] = timeOne(inJava) - inC[at];
         }
-        System.out.printf("  %s: %.1f ns from C; Java adds %.1f ns, %.2f times the peer's %.1f ns%n",
-                event, median(inC), median(added), median(added) / median(empty), median(empty));
+        System.out.printf(
+                "  %s: %.1f ns from C; Java adds %.1f ns, %.2f times the peer's %.1f ns%n", event,
+                median(inC), median(added), median(added) / median(empty), median(empty));
         System.out.printf("  allocated for each read: %.3f bytes at first, %.3f once compiled%n",
                 coldBytes / (double) COUNT, allocatedBy(inJava) / (double) COUNT);
     }

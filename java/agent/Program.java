@@ -86,7 +86,7 @@ final class Program extends ThreadGroup implements Runnable {
 
     /** Called by the agent, if main throws. The thread then ends with that exception. */
     void noteException() {
-        hasThrown = !hasExited;
+        hasThrown |= !hasExited && Thread.currentThread() == mainThread;
     }
 
     /** Called by the agent in place of the JVM's end, on the thread that asked for that. */
@@ -141,8 +141,9 @@ final class Program extends ThreadGroup implements Runnable {
     }
 
     /**
-     * Ends the threads that an exit would have, so that their locks and memory are free for the next
-     * run. Parked ones stay, since a pool that outlives the run may need its idle workers whole.
+     * Ends the threads that an exit would have, so that their locks and memory are free for the
+     * next run. Parked ones stay, since a pool that outlives the run may need its idle workers
+     * whole.
      */
     private String unwind() {
         List<Thread> busy = new ArrayList<>();
@@ -211,7 +212,9 @@ final class Program extends ThreadGroup implements Runnable {
             }
             Configuration modules = ModuleLayer.boot().configuration()
                     .resolveAndBind(finder, ModuleFinder.of(), Set.of(module));
-            return ModuleLayer.boot().defineModulesWithOneLoader(modules, platform).findLoader(module);
+            return ModuleLayer.boot()
+                    .defineModulesWithOneLoader(modules, platform)
+                    .findLoader(module);
         }
         List<URL> places = new ArrayList<>();
         for (Path path : pathsIn("java.class.path")) {

@@ -63,7 +63,8 @@ need_to_build() {
 
 need_to_test() {
     # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
-    need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran
+    need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
+        default-jdk-headless
 }
 
 has_papi_7_0() {

@@ -164,6 +164,7 @@ static void forget_the_gone(void) {
 }
 
 int th_crew_plan(const char *events, const struct th_crew_group groups[CREW_GROUPS]) {
+    th_crew_stop(false); /* a run that was stopped before it started is still counting */
     pthread_mutex_lock(&lock);
     crew.groups = groups;
     crew.events.count = 0;

@@ -36,13 +36,15 @@ public final class Library {
     }
 
     private static void refusedElsewhere(Runnable use) throws Exception {
-        FutureTask<Void> task = new FutureTask<>(() -> refused(IllegalStateException.class, "thread that opened", use), null);
+        FutureTask<Void> task = new FutureTask<>(
+                () -> refused(IllegalStateException.class, "thread that opened", use), null);
         new Thread(task).start();
         task.get();
     }
 
     private static void burn(long ns) {
-        for (long end = CLOCK.getCurrentThreadCpuTime() + ns; CLOCK.getCurrentThreadCpuTime() < end; ) {
+        for (long end = CLOCK.getCurrentThreadCpuTime() + ns;
+                CLOCK.getCurrentThreadCpuTime() < end;) {
             Thread.onSpinWait();
         }
     }
@@ -57,7 +59,8 @@ public final class Library {
         long[] values = set.read();
         check(values[1] >= 30_000_000 && values[1] <= most, values[1]);
         check(set.difference()[1] == values[1] && set.difference()[1] == 0, "difference");
-        check(Math.abs(set.metric("cpus-used", values) - (double) values[1] / values[0]) < 1e-6, "metric");
+        check(Math.abs(set.metric("cpus-used", values) - (double) values[1] / values[0]) < 1e-6,
+                "metric");
         set.start();
         check(set.read()[1] > values[1], "start");
         Counters.Event event = set.describe(1);
@@ -74,7 +77,8 @@ public final class Library {
         refused(IllegalStateException.class, "closed", set::read);
         refused(IllegalStateException.class, "closed", set::stop);
 
-        refused(TallyhoException.class, "JVM cannot be translated", () -> Counters.open("load-bytes"));
+        refused(TallyhoException.class, "JVM cannot be translated",
+                () -> Counters.open("load-bytes"));
         try (Counters lenient = Counters.openAllowingUnavailable("load-bytes")) {
             check(lenient.read()[0] == Counters.UNAVAILABLE, lenient.describe(0).note);
         }
@@ -102,7 +106,8 @@ public final class Library {
         for (int i = 0; i < 20; i++) {
             try (URLClassLoader loader = new URLClassLoader(jar, null)) {
                 Class<?> region = loader.loadClass("tallyho.Region");
-                ((AutoCloseable) region.getMethod("begin", String.class).invoke(null, "shared")).close();
+                ((AutoCloseable) region.getMethod("begin", String.class).invoke(null, "shared"))
+                        .close();
             }
         }
         System.gc();
@@ -111,19 +116,22 @@ public final class Library {
     private static void benchmark() {
         try (Benchmark bench = new Benchmark().runs(12).warmup(Duration.ofMillis(20))) {
             refused(IllegalStateException.class, "no result", () -> bench.report(Format.TABLE));
-            bench.add(NAME, () -> burn(500_000)).add("thrice", () -> burn(1_500_000), () -> burn(2_000_000));
+            bench.add(NAME, () -> burn(500_000))
+                    .add("thrice", () -> burn(1_500_000), () -> burn(2_000_000));
             bench.run().save(Path.of("bench.json"));
             Benchmark.Figure figure = bench.get(1, "cpu-time");
             check(Math.abs(figure.median / 1.5e6 - 1) < 0.2 && figure.runs == 12, figure.median);
             check(Math.abs(figure.ratio / 3 - 1) < 0.2, figure.ratio);
             refused(IllegalStateException.class, "has been run", bench::run);
         }
-        try (Benchmark bench = new Benchmark().runs(5).calls(7).warmup(Duration.ZERO).events("cpu-time")) {
+        try (Benchmark bench =
+                        new Benchmark().runs(5).calls(7).warmup(Duration.ZERO).events("cpu-time")) {
             bench.add("count", () -> calls++).run();
             check(calls == (1 + 5) * 7, calls);
         }
         Benchmark closing = new Benchmark().warmup(Duration.ZERO);
-        refused(IllegalStateException.class, "a task cannot", closing.add("close", closing::close)::run);
+        refused(IllegalStateException.class, "a task cannot",
+                closing.add("close", closing::close)::run);
         closing.close();
         refused(IllegalStateException.class, "closed", () -> closing.get(0, "wall-time"));
     }

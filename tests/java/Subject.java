@@ -14,6 +14,7 @@ import java.util.concurrent.locks.LockSupport;
 
 /** Does what its first argument says, for `tallyho java` to measure. */
 public final class Subject {
+    private static final int CPUS_AT_START = Runtime.getRuntime().availableProcessors();
     private static int runs;
     private static ExecutorService pool;
     private static volatile long sink;
@@ -34,7 +35,8 @@ public final class Subject {
         int pageBytes = Integer.getInteger("page");
         try (RandomAccessFile file = new RandomAccessFile("pages", "rw")) {
             file.setLength((long) pages * pageBytes);
-            MappedByteBuffer memory = file.getChannel().map(FileChannel.MapMode.PRIVATE, 0, file.length());
+            MappedByteBuffer memory =
+                    file.getChannel().map(FileChannel.MapMode.PRIVATE, 0, file.length());
             for (int i = 0; i < pages; i++) {
                 memory.put(i * pageBytes, (byte) 1);
             }
@@ -50,20 +52,24 @@ public final class Subject {
 
     private static void log(String word) {
         try {
-            Files.writeString(Path.of("log"), word + " ", StandardOpenOption.CREATE, StandardOpenOption.APPEND);
+            Files.writeString(Path.of("log"), word + " ", StandardOpenOption.CREATE,
+                    StandardOpenOption.APPEND);
         } catch (IOException failure) {
             throw new IllegalStateException(failure);
         }
     }
 
+    /** Its name is like a collector's, and awkward in /proc. */
+    private static Thread daemon(Runnable task) {
+        Thread thread = new Thread(task, "GC ) look-alike");
+        thread.setDaemon(true);
+        return thread;
+    }
+
     /** Four shares: main's, a short thread's, an old daemon's, and one that outlasts main. */
     private static void useThreads() throws Exception {
         if (pool == null) {
-            pool = Executors.newSingleThreadExecutor(task -> {
-                Thread thread = new Thread(task, "GC ) look-alike");
-                thread.setDaemon(true);
-                return thread;
-            });
+            pool = Executors.newSingleThreadExecutor(Subject::daemon);
         }
         share();
         Thread brief = new Thread(Subject::share);
@@ -99,6 +105,27 @@ public final class Subject {
         new CountDownLatch(1).await();
     }
 
+    /** The JVM has no CPU clock for a virtual thread, so it waits for its carrier's to move on. */
+    private static void exitOnVirtualThread() throws Exception {
+        Runnable task = () -> {
+            for (long end = carrierNs() + 40_000_000; carrierNs() < end; ) {
+                sink++;
+            }
+            System.exit(0);
+        };
+        Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task);
+        Thread.sleep(600_000);
+    }
+
+    @SuppressWarnings("deprecation")
+    private static long carrierNs() {
+        ThreadMXBean clock = ManagementFactory.getThreadMXBean();
+        return Thread.getAllStackTraces().keySet().stream()
+                .filter(thread -> thread.getName().startsWith("ForkJoinPool"))
+                .mapToLong(thread -> clock.getThreadCpuTime(thread.getId()))
+                .sum();
+    }
+
     private static void swallowExits() {
         while (true) {
             try {
@@ -123,7 +150,9 @@ public final class Subject {
         switch (runs) {
             case 1: System.exit(0); break;
             case 2: Runtime.getRuntime().halt(0); break;
-            case 3: Runtime.class.getMethod("exit", int.class).invoke(Runtime.getRuntime(), 0); break;
+            case 3:
+                Runtime.class.getMethod("exit", int.class).invoke(Runtime.getRuntime(), 0);
+                break;
             case 4: exitOnWorker(); break;
             default: Runtime.getRuntime().exit(0);
         }
@@ -149,6 +178,9 @@ public final class Subject {
         arguments[0] = "spoilt";
         switch (act) {
             case "count": log(runs + "/" + Thread.activeCount()); break;
+            case "cpus": log(String.valueOf(CPUS_AT_START)); break;
+            case "virtual": exitOnVirtualThread(); break;
+            case "leak": daemon(() -> LockSupport.parkNanos(Long.MAX_VALUE)).start(); break;
             case "threads": useThreads(); break;
             case "collect": System.gc(); break;
             case "exits": exitEachWay(); break;

@@ -14,7 +14,7 @@ public final class Benchmark implements AutoCloseable {
     // No value equals both, but the compiler cannot know that.
     private static volatile long oneNumber = 1;
     private static volatile long otherNumber = 2;
-    private static volatile Object oneObject = new Object();
+    private static Object kept;
 
     private final List<Task> tasks = new ArrayList<>();
     private Thread owner = Thread.currentThread(); // null once closed
@@ -161,7 +161,7 @@ public final class Benchmark implements AutoCloseable {
     /** Has the JIT compiler work out a value that nothing else uses. */
     public static void keep(long value) {
         if (value == oneNumber & value == otherNumber) {
-            oneObject = new Object();
+            kept = null;
         }
     }
 
@@ -172,7 +172,7 @@ public final class Benchmark implements AutoCloseable {
 
     /** The same for an object, which must then really be made. */
     public static void keep(Object value) {
-        oneObject = value;
+        kept = value;
     }
 
     private void checkIdle() {

@@ -44,7 +44,9 @@ public final class Counters implements AutoCloseable {
         return size;
     }
 
-    /** Fills in and returns the totals since open or reset, in the order asked. Allocates nothing. */
+    /**
+     * Fills in and returns the totals since open or reset, in the order asked. Allocates nothing.
+     */
     public long[] read(long[] values) {
         Native.check(Native.countersRead(setFor(values), bufferAddress));
         return copyTo(values);
@@ -55,7 +57,9 @@ public final class Counters implements AutoCloseable {
         return read(new long[size]);
     }
 
-    /** Fills in and returns the counts since the last difference, open or reset. Allocates nothing. */
+    /**
+     * Fills in and returns the counts since the last difference, open or reset. Allocates nothing.
+     */
     public long[] difference(long[] values) {
         Native.check(Native.countersDifference(setFor(values), bufferAddress));
         return copyTo(values);

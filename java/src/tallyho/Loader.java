@@ -28,7 +28,7 @@ final class Loader {
             }
             load(place, List.of(new String(list.readAllBytes(), "UTF-8").split("\n")), parent);
             return null;
-        } catch (IOException | UnsatisfiedLinkError cause) {
+        } catch (IOException | RuntimeException | UnsatisfiedLinkError cause) {
             return new TallyhoException("cannot load tallyho's native library by way of " + parent
                     + " (" + cause + "); if that folder is missing, read-only or mounted noexec, "
                     + "name another with -Dtallyho.tmpdir=FOLDER", cause);

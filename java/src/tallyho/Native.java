@@ -7,8 +7,8 @@ import java.nio.file.Path;
 import java.util.Arrays;
 
 /**
- * The C library. Text crosses as bytes of real UTF-8, which JNI's own strings are not, and a failure
- * as a negative number or null.
+ * The C library. Text crosses as bytes of real UTF-8, which JNI's own strings are not, and a
+ * failure as a negative number or null.
  */
 final class Native {
     private static final TallyhoException FAILURE = Loader.load();
@@ -61,7 +61,8 @@ final class Native {
     }
 
     static byte[] bytes(Path path) {
-        return bytes(path.toFile().getPath(), Charset.forName(System.getProperty("sun.jnu.encoding", "UTF-8")));
+        return bytes(path.toFile().getPath(),
+                Charset.forName(System.getProperty("sun.jnu.encoding", "UTF-8")));
     }
 
     /** With the NUL that C wants. */

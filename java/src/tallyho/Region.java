@@ -4,8 +4,8 @@ import java.nio.file.Path;
 import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * One call of a named stretch of code, on one platform thread. Regions nest and recurse. Their table
- * is printed on stderr at exit, or joins the result of {@code tallyho stat}.
+ * One call of a named stretch of code, on one platform thread. Regions nest and recurse. Their
+ * table is printed on stderr at exit, or joins the result of {@code tallyho stat}.
  */
 public final class Region implements AutoCloseable {
     private static final ConcurrentHashMap<String, Long> SITES = new ConcurrentHashMap<>();
