@@ -104,7 +104,7 @@ static int open_sampler(struct th_papi_watch *watch, const char *event) {
     };
     tallyho_sampler *sampler;
     int status = tallyho_sampler_open(&sampler, event, &options);
-    if (status == -EBUSY) { /* SIGURG is the program's, and PAPI has no way to name another */
+    if (status == -EBUSY) { /* the program handles that signal itself */
         options.signal_number = SIGWINCH;
         status = tallyho_sampler_open(&sampler, event, &options);
     }

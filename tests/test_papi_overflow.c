@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <ucontext.h>
+#include <sys/time.h>
 
 static __thread struct {
     long long calls, by_place[3], in_loop, without_context;
@@ -111,6 +111,19 @@ PAPI_TEST(the_timer_never_gives_more_than_the_count_allows) {
     assert_between(seen.calls, 10, most);
 }
 
+PAPI_TEST(the_timer_has_the_signal_and_period_chosen) {
+    int set = PAPI_NULL, code = add_event(&set, "perf::TASK-CLOCK");
+    PAPI_option_t option = {.itimer = {ITIMER_PROF, SIGPROF, 20000000, 0}};
+    assert_papi(PAPI_set_opt(PAPI_DEF_ITIMER, &option));
+    need_perf(PAPI_overflow(set, code, 1, PAPI_OVERFLOW_FORCE_SW, count));
+    struct sigaction action;
+    sigaction(SIGPROF, NULL, &action);
+    assert_true(action.sa_handler != SIG_DFL);
+    long long ns;
+    run(set, 1000000000, &ns);
+    assert_true(seen.calls <= ns / 20000000 + 1);
+}
+
 struct job {
     uint64_t instructions;
     long long calls;
@@ -183,6 +196,7 @@ int main(void) {
         papi_test(all_have_arrived_after_the_stop_even_if_the_signal_is_blocked),
         papi_test(a_handler_may_stop_and_start_its_set),
         papi_test(the_timer_never_gives_more_than_the_count_allows),
+        papi_test(the_timer_has_the_signal_and_period_chosen),
         papi_test(each_thread_gets_its_own),
         papi_test(what_cannot_be_had_is_refused),
     };
