@@ -29,7 +29,7 @@ static int cache_number(const char *cache, const char *name) {
 static bool add_cache(const char *name, void *hierarchy) {
     PAPI_mh_info_t *memory = hierarchy;
     int level = cache_number(name, "level");
-    if (level < 1 || level > PAPI_MAX_MEM_HIERARCHY_LEVELS)
+    if (level < 1 || level > PAPI_MAX_MEM_HIERARCHY_LEVELS || cache_number(name, "size") == 0)
         return true;
     char type[16];
     th_read_text(type, sizeof type, CPUS "/cpu0/cache/%s/type", name);

@@ -31,6 +31,20 @@ TEST(each_run_counts_from_zero) {
     }
 }
 
+TEST(every_preset_is_counted_or_refused) {
+    need_pmu();
+    int set = bound_set(), code = PAPI_PRESET_MASK, counted = 0;
+    do {
+        int status = PAPI_add_event(set, code);
+        if (status == PAPI_ENOEVNT || status == PAPI_ECNFLCT)
+            continue;
+        assert_int_equal(status ?: PAPI_start(set) ?: PAPI_stop(set, NULL), PAPI_OK);
+        assert_int_equal(PAPI_cleanup_eventset(set), PAPI_OK);
+        counted++;
+    } while (PAPI_enum_event(&code, PAPI_ENUM_EVENTS) == PAPI_OK);
+    assert_in_range(counted, 1, PAPI_get_component_info(0)->num_preset_events);
+}
+
 TEST(a_child_is_counted_by_attaching_or_inheriting) {
     need_pmu();
     for (int inherits = 0; inherits <= 1; inherits++) {
@@ -83,6 +97,7 @@ TEST(events_that_do_not_fit_need_multiplexing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_run_counts_from_zero),
+        cmocka_unit_test(every_preset_is_counted_or_refused),
         cmocka_unit_test(a_child_is_counted_by_attaching_or_inheriting),
         cmocka_unit_test(events_that_do_not_fit_need_multiplexing),
     };

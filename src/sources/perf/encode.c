@@ -104,6 +104,8 @@ static int add_portable(const struct request *request, const char *name, int32_t
     char accesses[32], misses[32];
     snprintf(accesses, sizeof accesses, "%.*s-accesses", (int)(hits - name), name);
     snprintf(misses, sizeof misses, "%.*s-misses", (int)(hits - name), name);
+    if (!th_portable_find(accesses)) /* hits of something other than a cache */
+        return fail_without_recipe(request, event);
     return add_portable(request, accesses, 1) ?: add_portable(request, misses, -1);
 }
 
