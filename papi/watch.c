@@ -80,18 +80,7 @@ static int name_event(const struct th_papi_watch *watch, const struct th_papi_sp
     return status == PAPI_OK ? PAPI_OK : th_papi_fail(status);
 }
 
-static bool touches_data(const char *event) {
-    static const char *const words[] = {"load", "store", "l1d", "l2", "llc", "dtlb", "fault"};
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (strcasestr(event, words[i]))
-            return true;
-    return false;
-}
-
 static int open_sampler(struct th_papi_watch *watch, const char *event) {
-    if (watch->is_by_data_address && !touches_data(event))
-        return th_papi_fail_because(
-            PAPI_ENOSUPP, "%s has no data address; profile loads, stores or their misses", event);
     tallyho_sampler_options options = {
         .size = sizeof options,
         .period = (uint64_t)(watch->is_by_timer ? th_papi_timer().ns : watch->threshold),

@@ -219,6 +219,17 @@ TEST(a_timer_refuses_what_it_cannot_do) {
     assert_sampler_refused("cpu-time", COUNTING(.by_data_address = 1), EOPNOTSUPP, "data address");
 }
 
+TEST(instructions_have_no_data_address) {
+    tallyho_sampler *sampler;
+    tallyho_sampler_options options = COUNTING(.translate = TALLYHO_TRANSLATE_ALWAYS);
+    options.size = sizeof options;
+    if (tallyho_sampler_open(&sampler, "instructions", &options) < 0)
+        skip_because(tallyho_error());
+    tallyho_sampler_close(sampler);
+    options.by_data_address = 1;
+    assert_sampler_refused("instructions", options, EOPNOTSUPP, "data address");
+}
+
 #define TRIAL(test, trial)                                                                         \
     { #test "/" #trial, test, NULL, NULL, (void *)&(trial) }
 
@@ -242,6 +253,7 @@ int main(void) {
         cmocka_unit_test(a_sampler_says_what_it_does),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(a_timer_refuses_what_it_cannot_do),
+        cmocka_unit_test(instructions_have_no_data_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,7 +22,7 @@ struct th_profile_facts {
     enum th_attribution attribution; /* of TRACK_BEST */
     char method[96];                 /* in words, as in "PEBS, precise_ip 2" */
     char note[400];                  /* what else to know, or "" */
-    bool has_plain_track, has_stacks;
+    bool has_plain_track, has_stacks, has_data_addresses;
     uint64_t lost;       /* samples */
     uint64_t throttled;  /* times that the kernel held sampling back */
     uint64_t cut_stacks; /* samples whose outer frames are missing */

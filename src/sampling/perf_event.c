@@ -249,6 +249,7 @@ int th_sampled_event_plan(struct th_sampled_event *event, const struct th_sampli
         .unit = request->event.unit, .period = request->period, .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
     int status = plan(event, request, facts);
+    facts->has_data_addresses = event->has_data_addresses;
     return status < 0 ? FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error()) : 0;
 }
 

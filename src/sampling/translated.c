@@ -39,12 +39,15 @@ int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling
 void th_translated_facts(const struct th_translated_plan *plan,
                          const struct th_sampling_request *request,
                          struct th_profile_facts *facts) {
+    const uint32_t of_data =
+        (TR_MEMORY_EVENTS | TR_CACHE_EVENTS) & ~(TR_BIT(TR_L1I_MISSES) | TR_BIT(TR_FETCH_STALLS));
     *facts = (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
                                        .unit = request->event.unit,
                                        .period = plan->settings.sampling.period,
                                        .attribution = ATTRIBUTION_EXACT,
                                        .method = "by translation",
                                        .has_stacks = request->wants_stacks,
+                                       .has_data_addresses = plan->definition->sum.plus & of_data,
                                        .geometry = plan->settings.geometry,
                                        .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);

@@ -41,14 +41,13 @@ static int make_request(const char *event, const tallyho_sampler_options *option
 
 static int check_attribution(const struct th_profile_facts *facts,
                              const tallyho_sampler_options *options) {
-    if (facts->attribution != ATTRIBUTION_PLAIN)
-        return 0;
-    if (options->by_data_address)
+    if (options->by_data_address && !facts->has_data_addresses)
         return FAIL(EOPNOTSUPP,
-                    "cannot sample %s by data address, which plain attribution does not give; "
+                    "cannot sample %s by data address, which its samples here do not have; "
                     "sample page-faults, or a data event with precise attribution",
                     facts->event);
-    if (options->attribution == TALLYHO_ATTRIBUTION_PRECISE)
+    if (options->attribution == TALLYHO_ATTRIBUTION_PRECISE &&
+        facts->attribution == ATTRIBUTION_PLAIN)
         return FAIL(EOPNOTSUPP,
                     "cannot sample %s precisely: its source here tells only where the interrupt "
                     "arrived; ask for the best attribution instead",
