@@ -26,7 +26,7 @@ struct th_main {
 };
 
 /* Makes runs until the channel closes, and then ends the JVM. */
-void th_runs_serve(JNIEnv *env, int channel, struct th_main entry);
+void th_runs_serve(JNIEnv *env, int channel, struct th_main found);
 
 /* streams.c: the program's stdin, stdout and stderr. */
 void th_streams_keep(void);

@@ -27,8 +27,8 @@ static int repeat(void *data, uint64_t calls) {
 
 NATIVE(jlong, benchOpen, jbyteArray event_list, jlong runs, jlong budget_ns, jlong calls,
        jbyteArray cpu_list, jboolean is_cold, jlong pollute_bytes) {
-    TEXT(events, event_list);
-    TEXT(cpus, cpu_list);
+    AUTO_TEXT *events = th_jni_text(env, event_list);
+    AUTO_TEXT *cpus = th_jni_text(env, cpu_list);
     tallyho_conditions_options conditions = {sizeof conditions, cpus, is_cold,
                                              .pollute_bytes = (size_t)pollute_bytes};
     tallyho_bench_options options = {sizeof options,           events,
@@ -44,7 +44,7 @@ NATIVE(void, benchClose, jlong bench) {
 
 static int add_task(JNIEnv *env, tallyho_bench *bench, jbyteArray bytes, bool has_setup,
                     struct task *task) {
-    TEXT(name, bytes);
+    AUTO_TEXT *name = th_jni_text(env, bytes);
     jclass class = (*env)->GetObjectClass(env, task->object);
     if (!(task->set_up = (*env)->GetMethodID(env, class, "setUp", "()V")) ||
         !(task->repeat = (*env)->GetMethodID(env, class, "repeat", "(J)V")))
@@ -72,7 +72,7 @@ NATIVE(jint, benchRun, jlong bench, jobjectArray names, jobjectArray objects,
 }
 
 NATIVE(jbyteArray, benchGet, jlong bench, jint task, jbyteArray name, jdoubleArray numbers) {
-    TEXT(event, name);
+    AUTO_TEXT *event = th_jni_text(env, name);
     tallyho_bench_figure figure = {.size = sizeof figure};
     if (tallyho_bench_get(pointer(bench), (size_t)task, event, &figure) < 0)
         return NULL;
@@ -91,6 +91,6 @@ NATIVE(jbyteArray, benchWrite, jlong bench, jint format) {
 }
 
 NATIVE(jint, benchSave, jlong bench, jbyteArray file) {
-    TEXT(path, file);
+    AUTO_TEXT *path = th_jni_text(env, file);
     return tallyho_bench_save(pointer(bench), path);
 }

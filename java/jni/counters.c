@@ -1,7 +1,7 @@
 #include "glue.h"
 
 NATIVE(jlong, countersOpen, jbyteArray list, jboolean allows_unavailable) {
-    TEXT(events, list);
+    AUTO_TEXT *events = th_jni_text(env, list);
     tallyho_counters *set;
     tallyho_counters_options options = {sizeof options, .allow_unavailable = allows_unavailable};
     return tallyho_counters_open(&set, events, &options) ?: (jlong)set;
@@ -44,7 +44,7 @@ NATIVE(jbyteArray, countersDescribe, jlong set, jint index, jdoubleArray coverag
 }
 
 NATIVE(jint, countersMetric, jlong set, jbyteArray metric, jlong values, jdoubleArray result) {
-    TEXT(name, metric);
+    AUTO_TEXT *name = th_jni_text(env, metric);
     double value = 0;
     int status = tallyho_counters_metric(pointer(set), name, pointer(values), &value);
     (*env)->SetDoubleArrayRegion(env, result, 0, 1, &value);

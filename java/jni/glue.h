@@ -21,8 +21,7 @@ static inline void *pointer(jlong handle) {
 char *th_jni_text(JNIEnv *env, jbyteArray bytes);
 
 void th_jni_free_text(char **text);
-#define TEXT(name, bytes)                                                                          \
-    __attribute__((cleanup(th_jni_free_text))) char *name = th_jni_text(env, bytes)
+#define AUTO_TEXT __attribute__((cleanup(th_jni_free_text))) char
 
 /* Gives Java what `write` writes, or NULL if that fails. */
 jbyteArray th_jni_written(JNIEnv *env, int (*write)(const void *what, FILE *, tallyho_format),

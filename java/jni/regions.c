@@ -31,7 +31,7 @@ NATIVE(jint, regionWork, jlong flops, jlong bytes) {
 }
 
 NATIVE(jint, regionsAddEvents, jbyteArray list) {
-    TEXT(events, list);
+    AUTO_TEXT *events = th_jni_text(env, list);
     return tallyho_regions_add_events(events);
 }
 
@@ -45,7 +45,7 @@ NATIVE(jbyteArray, regionsWrite, jint format) {
 }
 
 NATIVE(jint, regionsSave, jbyteArray file) {
-    TEXT(path, file);
+    AUTO_TEXT *path = th_jni_text(env, file);
     return tallyho_regions_save(path);
 }
 

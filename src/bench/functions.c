@@ -158,7 +158,8 @@ int tallyho_bench_run(tallyho_bench *bench) {
     bench->has_started = true;
     status = th_runner_run(runner);
     json_auto_t *cost = json_object();
-    if (status == 0 && (status = measure_loop(runner, cost)) == 0) {
+    bool is_our_loop = !bench->functions[0].loop;
+    if (status == 0 && is_our_loop && (status = measure_loop(runner, cost)) == 0) {
         json_object_set_new(runner->result, "loop_cost", json_pack("{s:O}", "counts", cost));
         note_loop_cost(runner->result, cost);
     }
