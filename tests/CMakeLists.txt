@@ -85,4 +85,5 @@ endforeach()
 file(WRITE "${PROJECT_BINARY_DIR}/tests/list" "${paths}")
 
 # test_papi_fortran compiles this, where there is a Fortran compiler.
-configure_file(programs/papi_fortran.F "${PROJECT_BINARY_DIR}/tests/programs/" COPYONLY)
+configure_file(programs/papi_fortran.F "${PROJECT_BINARY_DIR}/tests/programs/papi_fortran.F"
+               COPYONLY)
