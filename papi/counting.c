@@ -85,25 +85,32 @@ int PAPI_start(int handle) {
 }
 
 /* Programs read a multiplexed set before each event has had a turn, and PAPI gives 0 for those. */
-static COLD int give_missing(const struct th_papi_set *set, long long *values, int first) {
+static COLD int give_missing(const struct th_papi_set *set, long long *values, int place) {
     if (!set->spec.is_multiplexed)
         return th_papi_fail_because(PAPI_ECLOST, "others have held the hardware counters");
-    th_papi_tell_of_no_turn(set->spec.codes[first]);
-    for (int i = first; i < set->spec.count; i++)
-        values[i] = set->base[i] + ((uint64_t)values[i] == TALLYHO_UNAVAILABLE ? 0 : values[i]);
+    th_papi_tell_of_no_turn(set->spec.codes[place]);
+    values[place] = 0;
     return PAPI_OK;
 }
 
+static __attribute__((noinline)) int add_bases(const struct th_papi_set *set, long long *values) {
+    for (int i = 0; i < set->spec.count; i++) {
+        if (UNLIKELY((uint64_t)values[i] == TALLYHO_UNAVAILABLE) &&
+            give_missing(set, values, i) < 0)
+            return PAPI_ECLOST;
+        __builtin_add_overflow(values[i], set->base[i], &values[i]); /* a written count may wrap */
+    }
+    return PAPI_OK;
+}
+
+/* A set of one event, which is the kind that is read in the tightest loops, skips the loop. */
 ALWAYS_INLINE int read_running(const struct th_papi_set *set, long long *values) {
     int status = tallyho_counters_read(set->counters, (uint64_t *)values);
-    if (UNLIKELY(status < 0))
+    if (UNLIKELY(status != 0))
         return th_papi_status(status);
-    int i = 0;
-    do {
-        if (UNLIKELY((uint64_t)values[i] == TALLYHO_UNAVAILABLE))
-            return give_missing(set, values, i);
-        values[i] = (long long)((uint64_t)values[i] + (uint64_t)set->base[i]);
-    } while (++i < set->spec.count);
+    if (set->spec.count > 1 || UNLIKELY(values[0] < 0))
+        return add_bases(set, values);
+    __builtin_add_overflow(values[0], set->base[0], &values[0]);
     return PAPI_OK;
 }
 
@@ -157,7 +164,7 @@ int PAPI_stop(int handle, long long *values) {
 /* Moving the base, and not resetting the counters, loses nothing between a read and a reset. */
 static int rebase(int handle, long long *sums, const long long *new_counts) {
     struct th_papi_set *set;
-    long long counts[PAPI_SET_EVENTS];
+    long long counts[PAPI_SET_EVENTS] = {0};
     int status = th_papi_set_get(handle, &set) ?: PAPI_read(handle, counts);
     if (status < 0)
         return status;

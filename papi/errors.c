@@ -54,29 +54,23 @@ void PAPI_perror(const char *prefix) {
             PAPI_strerror(last_code), *last_cause ? ": " : "", last_cause);
 }
 
-static int report(int code) {
+void th_papi_keep_error(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
     last_code = code;
+    last_cause[0] = '\0';
+    if (format)
+        vsnprintf(last_cause, sizeof last_cause, format, arguments);
+    va_end(arguments);
     if (th_papi_debug.level == PAPI_QUIET)
-        return code;
-    if (th_papi_debug.handler)
-        return th_papi_debug.handler(code);
+        return;
+    if (th_papi_debug.handler) {
+        th_papi_debug.handler(code);
+        return;
+    }
     PAPI_perror("PAPI Error");
     if (th_papi_debug.level == PAPI_VERB_ESTOP)
         exit(-code);
-    return code;
-}
-
-int th_papi_fail(int code) {
-    last_cause[0] = '\0';
-    return report(code);
-}
-
-int th_papi_fail_because(int code, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(last_cause, sizeof last_cause, format, arguments);
-    va_end(arguments);
-    return report(code);
 }
 
 static int nearest_code(int number) {

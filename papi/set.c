@@ -15,10 +15,7 @@ static int handles_used; /* no set has a handle from here up */
 
 int th_papi_set_get(int handle, struct th_papi_set **set) {
     *set = th_papi_set_find(handle);
-    if (*set)
-        return PAPI_OK;
-    th_papi_fail(PAPI_ENOEVST);
-    return PAPI_ENOEVST;
+    return *set ? PAPI_OK : th_papi_fail(PAPI_ENOEVST);
 }
 
 int th_papi_set_get_stopped(int handle, struct th_papi_set **set) {

@@ -206,49 +206,49 @@ int PAPI_get_event_info(int code, PAPI_event_info_t *info);
 #define PAPI_NULL (-1)
 #define PAPI_INIT_SLOTS 64
 
-/* *set must be PAPI_NULL. */
-int PAPI_create_eventset(int *set);
+/* *handle must be PAPI_NULL. */
+int PAPI_create_eventset(int *handle);
 
 /* Cleaning up empties a stopped set and puts its options back. Only an empty one is destroyed. */
-int PAPI_cleanup_eventset(int set);
-int PAPI_destroy_eventset(int *set);
+int PAPI_cleanup_eventset(int handle);
+int PAPI_destroy_eventset(int *handle);
 
 /* The plural calls stop at the first failure, and return how many worked if any did. */
-int PAPI_add_event(int set, int code);
-int PAPI_add_named_event(int set, const char *name);
-int PAPI_add_events(int set, int *codes, int count);
-int PAPI_remove_event(int set, int code);
-int PAPI_remove_named_event(int set, const char *name);
-int PAPI_remove_events(int set, int *codes, int count);
+int PAPI_add_event(int handle, int code);
+int PAPI_add_named_event(int handle, const char *name);
+int PAPI_add_events(int handle, int *codes, int count);
+int PAPI_remove_event(int handle, int code);
+int PAPI_remove_named_event(int handle, const char *name);
+int PAPI_remove_events(int handle, int *codes, int count);
 
 /* Returns the number. */
-int PAPI_num_events(int set);
+int PAPI_num_events(int handle);
 
 /* *count is the room in `codes`, and becomes the number given, or with no room the number of all.
  */
-int PAPI_list_events(int set, int *codes, int *count);
+int PAPI_list_events(int handle, int *codes, int *count);
 
 /* Counts from zero. A thread runs one set at a time, besides those attached to others. */
-int PAPI_start(int set);
+int PAPI_start(int handle);
 
 /* `values` may be NULL. */
-int PAPI_stop(int set, long long *values);
+int PAPI_stop(int handle, long long *values);
 
-int PAPI_read(int set, long long *values);
+int PAPI_read(int handle, long long *values);
 
 /* Also gives PAPI_get_real_cyc(). */
-int PAPI_read_ts(int set, long long *values, long long *cycles);
+int PAPI_read_ts(int handle, long long *values, long long *cycles);
 
 /* Adds the counts to `values`, and resets them. */
-int PAPI_accum(int set, long long *values);
+int PAPI_accum(int handle, long long *values);
 
-int PAPI_reset(int set);
+int PAPI_reset(int handle);
 
 /* Has the counts go on from `values`. */
-int PAPI_write(int set, long long *values);
+int PAPI_write(int handle, long long *values);
 
 /* Gives these bits. */
-int PAPI_state(int set, int *state);
+int PAPI_state(int handle, int *state);
 #define PAPI_STOPPED 0x001
 #define PAPI_RUNNING 0x002
 #define PAPI_PAUSED 0x004
@@ -260,13 +260,13 @@ int PAPI_state(int set, int *state);
 #define PAPI_CPU_ATTACHED 0x100
 
 /* Counts another thread or process, by its kernel id. */
-int PAPI_attach(int set, unsigned long thread);
-int PAPI_detach(int set);
+int PAPI_attach(int handle, unsigned long thread);
+int PAPI_detach(int handle);
 
 /* Lets a set's events take turns on the hardware, and scales their counts. */
 int PAPI_multiplex_init(void);
-int PAPI_set_multiplex(int set);
-int PAPI_get_multiplex(int set);
+int PAPI_set_multiplex(int handle);
+int PAPI_get_multiplex(int handle);
 #define PAPI_MULTIPLEX_DEFAULT 0
 #define PAPI_MULTIPLEX_FORCE_SW 1
 
@@ -442,11 +442,11 @@ int PAPI_num_hwctrs(void);
 int PAPI_num_cmp_hwctrs(int component);
 int PAPI_get_component_index(const char *name);
 int PAPI_get_event_component(int code);
-int PAPI_get_eventset_component(int set);
+int PAPI_get_eventset_component(int handle);
 #define PAPI_COMPONENT_INDEX(code) PAPI_get_event_component(code)
 
 /* An empty set needs this before it takes options. */
-int PAPI_assign_eventset_component(int set, int component);
+int PAPI_assign_eventset_component(int handle, int component);
 
 /* Only before PAPI_library_init(). */
 int PAPI_disable_component(int component);

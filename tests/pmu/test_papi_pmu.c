@@ -49,7 +49,7 @@ TEST(a_child_is_counted_by_attaching_or_inheriting) {
     need_pmu();
     for (int inherits = 0; inherits <= 1; inherits++) {
         int set = bound_set();
-        long long count;
+        long long count = 0;
         assert_int_equal(PAPI_add_event(set, PAPI_TOT_INS), PAPI_OK);
         if (inherits)
             assert_int_equal(PAPI_set_opt(PAPI_INHERIT, &(PAPI_option_t){.inherit = {set, 1}})
