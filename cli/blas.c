@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "blas_silence.h"
 #include "cli.h"
+#include "modules.h"
 #include "regions/messenger.h"
 #include "stat.h"
 #include "subject.h"
@@ -92,26 +93,6 @@ static int parse(struct blas_options *options, int argc, char **argv) {
     return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }
 
-/* Where it is installed, or else where it is in a build tree. */
-static int find_hook(char path[PATH_MAX]) {
-    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
-    char tool[PATH_MAX], place[PATH_MAX];
-    if (!realpath("/proc/self/exe", tool))
-        return th_fail_errno("cannot find tallyho's own file through /proc");
-    *strrchr(tool, '/') = '\0';
-    for (size_t i = 0; i < LENGTH(folders); i++) {
-        snprintf(place, sizeof place, "%s/%s/" BLAS_HOOK_FILE, tool, folders[i]);
-        if (realpath(place, path))
-            return strchr(path, ':') ? FAIL(EINVAL,
-                                            "the loader cannot be given %s, because of the colon; "
-                                            "move tallyho to another folder",
-                                            path)
-                                     : 0;
-    }
-    return FAIL(ENOENT, "%s/%s/" BLAS_HOOK_FILE " is missing; install tallyho again", tool,
-                folders[0]);
-}
-
 /* Adds to a list with colons, unless it has `sign` already. */
 static int extend_variable(const char *name, const char *item, const char *sign) {
     const char *before = getenv(name) ?: "";
@@ -129,7 +110,7 @@ static int extend_variable(const char *name, const char *item, const char *sign)
  * program's libraries. This leaves room for ones such as jemalloc, and for ours. */
 static int set_hook(void) {
     char hook[PATH_MAX];
-    return find_hook(hook)
+    return module_find(BLAS_HOOK_FILE, ":", hook)
                ?: extend_variable("LD_AUDIT", hook, "/" BLAS_HOOK_FILE)
                ?: extend_variable("GLIBC_TUNABLES", STATIC_TLS_TUNABLE "=5120", STATIC_TLS_TUNABLE);
 }

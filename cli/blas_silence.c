@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 struct contents {
@@ -48,17 +47,10 @@ static struct contents read_contents(Elf *elf) {
     return contents;
 }
 
-static bool gains_privileges(const struct th_elf_file *file) {
-    const struct stat *status = &file->status;
-    return (status->st_mode & S_ISUID && status->st_uid != getuid()) ||
-           (status->st_mode & S_ISGID && status->st_gid != getgid()) ||
-           (getuid() != 0 && getxattr(file->path, "security.capability", NULL, 0) > 0);
-}
-
 /* NULL if the file shows no cause. */
 static const char *cause_in(const struct th_elf_file *file) {
     struct contents contents = read_contents(file->elf);
-    if (gains_privileges(file))
+    if (th_program_gains_privileges(file->path))
         return "is setuid, setgid or has capabilities, so the loader lets nothing into it; run a "
                "plain copy";
     if (!contents.has_loader)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "modules.h"
 #include "results/document.h"
 
 #include <limits.h>
@@ -14,22 +15,10 @@ bool java_is_launcher(const char *word) {
     return strcmp(basename(word), "java") == 0;
 }
 
-/* In an install, or else in a build tree. */
 static int find_agent(char *agent) {
-    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
-    char self[PATH_MAX] = "", path[PATH_MAX];
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return th_fail_errno("cannot find tallyho's own folder");
-    *basename(self) = '\0';
-    for (size_t i = 0; i < LENGTH(folders); i++) {
-        snprintf(path, sizeof path, "%s%s/java/libtallyho-agent.so", self, folders[i]);
-        if (!realpath(path, agent))
-            continue;
-        return strchr(agent, '=')
-                   ? FAIL(EINVAL, "a JVM cannot load \"%s\", whose path has a '='; move tallyho",
-                          agent)
-                   : 0;
-    }
+    int status = module_find("java/libtallyho-agent.so", "=", agent);
+    if (status != -ENOENT)
+        return status;
     return FAIL(ENOENT, "this tallyho was built without Java; install a JDK, version 11 or later, "
                         "and build it again");
 }

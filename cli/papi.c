@@ -1,6 +1,7 @@
 /* tallyho papi */
 #include "base/error.h"
 #include "cli.h"
+#include "modules.h"
 #include "run/command.h"
 #include "run/program.h"
 #include "symbols/file.h"
@@ -8,7 +9,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #define LIBRARY "libpapi.so.7.0"
@@ -26,7 +26,7 @@ static const char help[] =
 
 /* How a program's file gets its PAPI. */
 struct linkage {
-    bool has_loader, has_own_copy, has_rpath, gains_privileges;
+    bool has_loader, has_own_copy, has_rpath;
     bool needs_same_minor; /* it makes calls that differ among versions of PAPI 7 */
     char soname[NAME_MAX]; /* "" if it names none */
 };
@@ -71,29 +71,15 @@ static bool read_linkage(const char *path, struct linkage *linkage) {
         if (section.header.sh_type == SHT_SYMTAB || section.header.sh_type == SHT_DYNSYM)
             read_symbols(file.elf, &section, linkage);
     }
-    linkage->gains_privileges = (file.status.st_mode & S_ISUID && file.status.st_uid != getuid()) ||
-                                (file.status.st_mode & S_ISGID && file.status.st_gid != getgid()) ||
-                                (getuid() && getxattr(path, "security.capability", NULL, 0) > 0);
     th_elf_close(&file);
     return true;
 }
 
-/* Where it is installed, or else where it is in a build tree. */
 static int find_folder(char folder[PATH_MAX]) {
-    static const char *const folders[] = {TALLYHO_MODULE_FOLDER, "../lib/tallyho"};
-    char tool[PATH_MAX], place[PATH_MAX];
-    if (!realpath("/proc/self/exe", tool))
-        return th_fail_errno("cannot find tallyho's own file through /proc");
-    *strrchr(tool, '/') = '\0';
-    for (size_t i = 0; i < LENGTH(folders); i++) {
-        snprintf(place, sizeof place, "%s/%s/papi/" LIBRARY, tool, folders[i]);
-        if (realpath(place, folder)) {
-            *strrchr(folder, '/') = '\0';
-            return 0;
-        }
-    }
-    return FAIL(ENOENT, "%s/%s/papi/" LIBRARY " is missing; install tallyho again", tool,
-                folders[0]);
+    int status = module_find("papi/" LIBRARY, "", folder);
+    if (status == 0)
+        *strrchr(folder, '/') = '\0';
+    return status;
 }
 
 /* The loader splits each of its lists at any of `separators`, and has no way to quote them. */
@@ -126,7 +112,7 @@ static int suit_program(const char *program, const char *folder) {
                     program, rebuild);
     if (!*linkage.soname)
         return 0;
-    if (linkage.gains_privileges)
+    if (th_program_gains_privileges(program))
         return FAIL(EPERM,
                     "%s is setuid, setgid or has capabilities, so the loader lets nothing into it; "
                     "run a plain copy",

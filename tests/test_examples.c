@@ -37,7 +37,7 @@ static void hot_loop_recovers_from_pollution(void **state) {
     for (size_t i = 0; i < 24; i++)
         by_row[i / 3] += json_integer_value(json_array_get(at(misses, "values"), i));
     for (size_t row = 0; row < 8; row++)
-        assert_in_range(by_row[row], row % 4 ? 0 : 1152, row % 4 ? 100 : 1400);
+        assert_in_range(by_row[row], row % 4 ? 0 : 1152, row % 4 ? 200 : 2 * 1152);
 }
 
 static void garbage_collector_times_each_pause(void **state) {

@@ -8,9 +8,9 @@ static void need_event(int code) {
 }
 
 static void add_doubles(int count) {
-    volatile double sum = 0;
+    static volatile double sum;
     for (int i = 0; i < count; i++)
-        sum += 1;
+        sum = sum + 1;
 }
 
 PAPI_TEST(a_rate_is_since_the_last_call) {

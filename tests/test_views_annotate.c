@@ -90,8 +90,8 @@ static void source_and_assembly_have_their_samples(void **state) {
 static void source_as_people_save_it_reads_the_same(void **state) {
     (void)state;
     static const char *const variants[] = {
-        "\xef\xbb\xbfone\r\ntwo\r\n\tthree "
-        "caf\xc3\xa9\r\nfour\r\nfive\r\nsix\r\nseven\r\neight\r\nnine\r\n",
+        ("\xef\xbb\xbfone\r\ntwo\r\n\tthree "
+         "caf\xc3\xa9\r\nfour\r\nfive\r\nsix\r\nseven\r\neight\r\nnine\r\n"),
         "one\rtwo\r\tthree caf\xc3\xa9\rfour\rfive\rsix\rseven\reight\rnine\r",
         "one\ntwo\n        three caf\xe9\nfour\nfive\nsix\nseven\neight\nnine"};
     write_source(source);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 char *th_program_find(const char *name, int mode) {
@@ -20,4 +21,12 @@ char *th_program_find(const char *name, int mode) {
             break;
     }
     return NULL;
+}
+
+bool th_program_gains_privileges(const char *path) {
+    struct stat file = {0};
+    stat(path, &file);
+    return (file.st_mode & S_ISUID && file.st_uid != getuid()) ||
+           (file.st_mode & S_ISGID && file.st_gid != getgid()) ||
+           (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }

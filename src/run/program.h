@@ -1,6 +1,11 @@
 /* The file that a command's first word stands for. */
 #pragma once
 
+#include <stdbool.h>
+
 /* The first regular file of that name on PATH that allows `mode`, as for access(). The caller frees
  * it. NULL if there is none, or the name has a slash. */
 char *th_program_find(const char *name, int mode);
+
+/* Then the loader lets nothing of ours into it. */
+bool th_program_gains_privileges(const char *path);

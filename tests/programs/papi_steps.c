@@ -58,7 +58,8 @@ static void *take_steps(void *steps) {
         else if (strcmp(step, "fork") == 0 && fork() > 0)
             wait(NULL);
         else if (strcmp(step, "thread") == 0)
-            status = pthread_create(&thread, NULL, take_steps, at + 1) ?: pthread_join(thread, NULL);
+            status =
+                pthread_create(&thread, NULL, take_steps, at + 1) ?: pthread_join(thread, NULL);
         if (status != PAPI_OK)
             printf("%s: %d\n", step, status);
     }
