@@ -31,8 +31,5 @@ set_target_properties(tallyho_blas_recorder PROPERTIES INSTALL_RPATH "$ORIGIN/..
 install(TARGETS tallyho_blas_hook tallyho_blas_recorder
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho")
 
-# The tool finds the modules from where it lies, so that the prefix can be moved.
-file(RELATIVE_PATH folder "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/tallyho")
-target_compile_definitions(tallyho_cli PRIVATE "TALLYHO_MODULE_FOLDER=\"${folder}\"")
 target_sources(tallyho_cli PRIVATE $<TARGET_OBJECTS:tallyho_blas_table>)
 add_dependencies(tallyho_cli tallyho_blas_hook tallyho_blas_recorder)

@@ -1,7 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(NOT sources)
-  return()
-endif()
 
 # The static library gives the tool the private functions, and one file fewer to load at start-up.
 add_executable(tallyho_cli ${sources})
@@ -10,3 +7,7 @@ set_target_properties(tallyho_cli PROPERTIES
   OUTPUT_NAME tallyho RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 install(TARGETS tallyho_cli)
 add_dependencies(tallyho_cli tallyho_papi) # for `tallyho papi`
+
+# The tool finds the modules from where it lies, so that the prefix can be moved.
+file(RELATIVE_PATH folder "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/tallyho")
+target_compile_definitions(tallyho_cli PRIVATE "TALLYHO_MODULE_FOLDER=\"${folder}\"")

@@ -82,6 +82,10 @@ TEST(a_profile_names_methods_and_leaves_no_file) {
     json_t *result = load_result("out.json");
     assert_string_equal(text_at(result, "profile/functions/0/name"),
                         "Subject.gr\u00f6\u00dfe\U0001D6D1");
+    json_t *functions = at(result, "profile/functions");
+    for (size_t i = 1; i < json_array_size(functions); i++) /* it was compiled more than once */
+        assert_string_not_equal(text_at(json_array_get(functions, i), "name"),
+                                text_at(functions, "0/name"));
     assert_string_equal(text_at(result, "command/1"), "-Xlog:gc:file=pid-%p");
     assert_true(number_at(result, "profile/functions/Interpreter/inclusive_samples") >=
                 0.9 * number_at(result, "profile/functions/0/samples"));

@@ -14,7 +14,8 @@ static uint32_t enter_function(struct th_tally *tally, struct th_place place) {
     struct th_symbol symbol;
     th_symbol_at(tally->profile->modules, place, &symbol);
     uint32_t module = th_rows_enter(&tally->modules, (struct th_key){place.module, 0});
-    uint32_t index = th_rows_enter(&tally->functions, (struct th_key){place.module, symbol.start});
+    uint64_t identity = symbol.is_generated ? (uintptr_t)symbol.name : symbol.start;
+    uint32_t index = th_rows_enter(&tally->functions, (struct th_key){place.module, identity});
     if (module == NO_ROW || index == NO_ROW)
         return NO_ROW;
     ((struct th_module_sums *)th_row(&tally->modules, module))->module = place.module;

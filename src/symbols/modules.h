@@ -35,6 +35,7 @@ const char *th_module_warning(struct th_modules *modules, uint32_t module);
 struct th_symbol {
     const char *name; /* demangled */
     uint64_t start, bytes;
+    bool is_generated; /* by a JIT compiler; all its versions have the same pointer for a name */
 };
 
 /* False when no symbol covers the place. Then `name` is NULL, and the rest gives the function's

@@ -83,7 +83,7 @@ void th_perf_map_update(struct th_perf_map *map, struct th_names *names) {
 void th_perf_map_symbol(const struct th_perf_map *map, uint64_t address, struct th_symbol *symbol) {
     const struct th_range *code = th_ranges_find(&map->code, address);
     if (code)
-        *symbol = (struct th_symbol){code->value, code->start, code->end - code->start};
+        *symbol = (struct th_symbol){code->value, code->start, code->end - code->start, true};
 }
 
 void th_perf_map_clear(struct th_perf_map *map) {
