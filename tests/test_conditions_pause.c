@@ -187,7 +187,7 @@ static void a_refusal_signals_nobody(void **state) {
     sleeper = start_sleeper("sleeper", 0);
     pid_t zombie = start_child(do_nothing), traced = start_child(be_traced);
     await_ready();
-    assert_soon(state_of(zombie) == 'Z');
+    waitid(P_PID, (id_t)zombie, &(siginfo_t){0}, WEXITED | WNOWAIT); /* for all its threads */
     assert_refused(text_of("%d,%d", sleeper, zombie), EINVAL, "it has ended");
     assert_refused(text_of("%d,%d", sleeper, traced), EBUSY, "it is being traced");
     assert_refused(text_of("%d,99999999", sleeper), ESRCH, "99999999: there is no such process");

@@ -29,6 +29,9 @@ static void hot_loop_pauses_a_process(void **state) {
 /* A row of the product reads all of one matrix, which has 96 * 96 * 8 / 64 lines. */
 static void hot_loop_recovers_from_pollution(void **state) {
     (void)state;
+#ifdef TALLYHO_SANITIZED
+    skip_because("a sanitizer's own memory adds to the misses");
+#endif
     shell_expecting(0, "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 hot_loop r.json");
     json_t *misses = at(load_result("r.json"), "series/multiply/counts/l2-misses");
     if (json_object_get(misses, "reason"))
@@ -37,7 +40,7 @@ static void hot_loop_recovers_from_pollution(void **state) {
     for (size_t i = 0; i < 24; i++)
         by_row[i / 3] += json_integer_value(json_array_get(at(misses, "values"), i));
     for (size_t row = 0; row < 8; row++)
-        assert_in_range(by_row[row], row % 4 ? 0 : 1152, row % 4 ? 200 : 2 * 1152);
+        assert_in_range(by_row[row], row % 4 ? 0 : 1152, row % 4 ? 100 : 1400);
 }
 
 static void garbage_collector_times_each_pause(void **state) {
