@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "run/command.h"
+#include "run/program.h"
 
 #include <string.h>
 #include <tallyho.h>
@@ -47,6 +48,12 @@ int take_options(const struct syntax *syntax, int argc, char **argv, void *conte
 int complain(int status) {
     th_complain("%s", tallyho_error());
     return status;
+}
+
+int complain_of_exec(const char *program, int error) {
+    error = th_program_is_missing(program) ? ENOENT : error;
+    th_complain("cannot run \"%s\": %s", program, th_error_words(error));
+    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
 }
 
 int finish_output(int status) {

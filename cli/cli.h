@@ -40,5 +40,8 @@ int take_options(const struct syntax *syntax, int argc, char **argv, void *conte
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);
 
+/* Says why exec failed with `error`, and returns the status that a shell would. */
+int complain_of_exec(const char *program, int error);
+
 /* Returns `status`, unless standard output could not be written. */
 int finish_output(int status);

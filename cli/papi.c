@@ -136,8 +136,7 @@ static int run(char **command) {
     if (status < 0)
         return complain(STATUS_OWN_FAILURE);
     execvp(command[0], command);
-    status = th_fail_errno("cannot run %s", command[0]);
-    return complain(status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+    return complain_of_exec(command[0], errno);
 }
 
 int papi_main(int argc, char **argv) {

@@ -90,10 +90,7 @@ int subject_start(struct subject *subject, void (*launch)(void *context), void *
     if (launch)
         launch(context);
     int status = th_command_await_exec(&subject->command);
-    if (status == 0)
-        return 0;
-    th_complain("cannot run \"%s\": %s", subject->words[0], tallyho_error());
-    return status == -ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return status == 0 ? 0 : complain_of_exec(subject->words[0], -status);
 }
 
 /* A process that is not our child takes its figures in /proc with it, so we keep recent ones. */

@@ -502,7 +502,7 @@ static __inline__ __attribute__((always_inline)) int tallyho_disabled_(size_t un
 #define tallyho_region_end_at(site, name) tallyho_disabled_(sizeof(*(site)) + sizeof((name)[0]))
 #define tallyho_region_work(flops, bytes) tallyho_disabled_(sizeof(flops) + sizeof(bytes))
 #define tallyho_region_work_as(flops, bytes, precision, threads)                                   \
-    tallyho_disabled_(sizeof(flops) + sizeof(bytes) + sizeof(precision) + sizeof(threads))
+    tallyho_disabled_(sizeof(flops) + sizeof(bytes) + sizeof((precision) + (threads)))
 #define tallyho_regions_add_events(events) tallyho_disabled_(sizeof((events)[0]))
 #define tallyho_regions_write(stream, format) tallyho_disabled_(sizeof(!(stream)) + sizeof(format))
 #define tallyho_regions_save(path) tallyho_disabled_(sizeof((path)[0]))

@@ -41,7 +41,7 @@ configure_for() {
 copy_tree() {
     local part
     mkdir -p "$2"
-    for part in bin lib tests examples benchmarks; do
+    for part in bin include lib tests examples benchmarks; do
         [[ ! -d $builds/$1/$part ]] || flock "$builds/$1" cp -a "$builds/$1/$part" "$2"
     done
     cp scripts/run-tests "$2"

@@ -12,18 +12,8 @@
 
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
-static bool is_missing(const char *name) {
-    if (strchr(name, '/'))
-        return access(name, F_OK) != 0 && errno == ENOENT;
-    char *path = th_program_find(name, F_OK);
-    bool is_found = path;
-    free(path);
-    return !is_found;
-}
-
-/* exec says "denied" of any missing program if a folder on PATH is closed to us. */
 static int fail_to_start(struct th_commands *commands, const char *program, int error) {
-    error = is_missing(program) ? ENOENT : error;
+    error = th_program_is_missing(program) ? ENOENT : error;
     commands->failure_status = error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
     return FAIL(ENOEXEC, "cannot run \"%s\": %s%s", program, th_error_words(error),
                 error == ENOENT && !strchr(program, '/')
@@ -257,7 +247,7 @@ void th_commands_settle_addresses(struct th_commands *commands) {
 static int check_programs(struct th_commands *commands) {
     for (size_t i = 0; i < commands->count && commands->count > 1; i++) {
         const struct th_timed_command *command = &commands->each[i];
-        if (!command->preparation.each && is_missing(command->words.each[0]))
+        if (!command->preparation.each && th_program_is_missing(command->words.each[0]))
             return fail_to_start(commands, command->words.each[0], ENOENT);
     }
     return 0;

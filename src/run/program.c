@@ -1,5 +1,6 @@
 #include "run/program.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,4 +30,13 @@ bool th_program_gains_privileges(const char *path) {
     return (file.st_mode & S_ISUID && file.st_uid != getuid()) ||
            (file.st_mode & S_ISGID && file.st_gid != getgid()) ||
            (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
+}
+
+bool th_program_is_missing(const char *name) {
+    if (strchr(name, '/'))
+        return access(name, F_OK) != 0 && errno == ENOENT;
+    char *path = th_program_find(name, F_OK);
+    bool is_found = path;
+    free(path);
+    return !is_found;
 }

@@ -9,3 +9,6 @@ char *th_program_find(const char *name, int mode);
 
 /* Then the loader lets nothing of ours into it. */
 bool th_program_gains_privileges(const char *path);
+
+/* exec cannot be asked: it says "denied" of any missing program if a folder on PATH is closed. */
+bool th_program_is_missing(const char *name);
