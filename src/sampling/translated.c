@@ -24,14 +24,18 @@ bool th_sampling_needs_translator(const struct th_sampling_request *request) {
 
 int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request,
                        uint64_t modelled_period) {
-    enum { COUNTED_PERIOD = 100003 }; /* a prime, so that no loop keeps step */
+    /* Primes, so that no loop keeps step. */
+    enum { INSTRUCTIONS_PERIOD = 1000003, COUNTED_PERIOD = 100003 };
     if (request->period > INT64_MAX / 2)
         return FAIL(ERANGE, "the longest period under translation is %jd", (intmax_t)INT64_MAX / 2);
     plan->definition = th_definition_of(&request->event);
     int status = th_cache_model_choose(&plan->model, "cache_model", request->cache_model)
                      ?: th_definitions_settle(&plan->definition, 1, &plan->model, &plan->settings);
     plan->settings.wants_stacks = request->wants_stacks;
-    uint64_t usual = plan->definition->sum.plus & TR_WEIGHED ? COUNTED_PERIOD : modelled_period;
+    uint32_t parts = plan->definition->sum.plus;
+    uint64_t usual = parts == TR_BIT(TR_INSTRUCTIONS) ? INSTRUCTIONS_PERIOD
+                     : parts & TR_WEIGHED             ? COUNTED_PERIOD
+                                                      : modelled_period;
     plan->settings.sampling = (struct tr_sampling){plan->definition->sum, request->period ?: usual};
     return status;
 }

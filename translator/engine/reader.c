@@ -18,7 +18,7 @@ static bool may_follow(const struct code_range *range, const struct instruction 
 }
 
 /* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
- * which weighs as both. Models and samples need to tell the two apart. */
+ * which weighs as both. A trace needs to tell the two apart. */
 static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     struct instruction next;
@@ -48,7 +48,7 @@ void read_block(struct source_block *block, const struct code_range *range, uint
             return;
         block->count++;
         if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
-            !engine.duties.flags)
+            !(engine.duties.flags & TRACES_ANY))
             skip_linkage_table(range, instruction);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);
@@ -57,4 +57,24 @@ void read_block(struct source_block *block, const struct code_range *range, uint
             return;
         pc = is_followed ? instruction->target : end_of(instruction);
     }
+}
+
+bool has_dead_flags(const struct source_block *block, const struct code_range *range) {
+    enum { LOOK_AHEAD = 16 };
+    const struct instruction *at = block->instructions;
+    struct instruction next;
+    for (size_t i = 1; !at->reads_flags && at->kills != KILLS_ALL; i++) {
+        if (i < block->count) {
+            at = &block->instructions[i];
+            continue;
+        }
+        bool is_followed =
+            (at->kind == KIND_CALL || at->kind == KIND_JUMP) && may_follow(range, at);
+        if (i == block->count + LOOK_AHEAD || range->may_change ||
+            !(is_followed || at->kind == KIND_PLAIN))
+            return false;
+        decode(&next, is_followed ? at->target : end_of(at), range->end);
+        at = &next;
+    }
+    return !at->reads_flags && at->kind < KIND_MARKER;
 }

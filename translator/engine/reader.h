@@ -16,3 +16,6 @@ struct source_block {
 /* Any branch before the last instruction is a direct jump to the one that comes next. Call it
  * between decoder_begin() and decoder_end(). */
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc);
+
+/* Whether the flags are overwritten before any is read, in the block or soon after it. */
+bool has_dead_flags(const struct source_block *block, const struct code_range *range);

@@ -27,7 +27,7 @@ enum reg {
 
 enum { SIGNALS = 65, MASK_BYTES = 8, SYSCALL_BYTES = 2, STACK_BYTES = 64 << 10 };
 
-enum { BUDGETS = 8 };
+enum { BUDGETS = 4 };
 
 /* A cursor with no room after it, which brings its thread to the engine. */
 #define NO_ROOM ((uint64_t *)UINT64_MAX)

@@ -313,5 +313,6 @@ struct translation translate(struct thread *thread, bool is_indirect) {
     unit.emitter = (struct emitter){.arena = arena, .at = arena->next};
     unit.block_count = unit.instruction_count = unit.trampoline_count = unit.landing_count = 0;
     unit.way_out = 0;
+    unit.trips.range = &unit.range;
     return make(thread, &unit, is_indirect);
 }

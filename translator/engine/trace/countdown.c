@@ -17,7 +17,7 @@ static int64_t until_next_sample(const struct thread *thread) {
 
 /* Most goes by what each has spent lately. In all they get less than would reach the sample. */
 void countdown_share(struct thread *thread) {
-    enum { EVEN_SHARE = 2, EARNED_SHARES = (1 << SHARE_BITS) - BUDGETS * EVEN_SHARE };
+    enum { EVEN_SHARE = 6, EARNED_SHARES = (1 << SHARE_BITS) - BUDGETS * EVEN_SHARE };
     struct tracer *tracer = thread->tracer;
     uint64_t spending = 1, amount = (uint64_t)MAX(until_next_sample(thread) - 1, 0);
     for (size_t i = 0; i < BUDGETS; i++)
@@ -30,8 +30,21 @@ void countdown_share(struct thread *thread) {
     }
 }
 
-static uint64_t address_in_block(struct thread *thread, int64_t index) {
+/* The block's last call may weigh for an entry of the linkage table too. */
+static uint64_t find_instruction(const struct code_range *range, uint64_t pc, size_t index) {
     static struct source_block block;
+    read_block(&block, range, pc);
+    if (index < block.count || block.count == 0)
+        return block.count ? block.instructions[index].pc : pc;
+    struct instruction next;
+    decode(&next, block.instructions[block.count - 1].pc, range->end);
+    if (next.kind != KIND_CALL || next.target < range->start || next.target >= range->end)
+        return pc;
+    decode(&next, next.target, range->end);
+    return index == block.count ? next.pc : end_of(&next);
+}
+
+static uint64_t address_in_block(struct thread *thread, int64_t index) {
     struct code_range range;
     uint64_t address = thread->pc;
     if (index <= 0)
@@ -39,9 +52,8 @@ static uint64_t address_in_block(struct thread *thread, int64_t index) {
     engine_lock();
     if (mappings_find(address, &range)) {
         uint64_t program_fs = decoder_begin(thread);
-        read_block(&block, &range, address);
+        address = find_instruction(&range, address, (size_t)index);
         decoder_end(program_fs);
-        address = (size_t)index < block.count ? block.instructions[index].pc : address;
     }
     engine_unlock();
     return address;

@@ -4,14 +4,6 @@
 
 enum { NOT_ZERO = 5, SIGN = 8 };
 
-static bool has_dead_flags(const struct source_block *block) {
-    for (const struct instruction *at = block->instructions;
-         at < block->instructions + block->count && !at->reads_flags; at++)
-        if (at->kills == KILLS_ALL)
-            return true;
-    return false;
-}
-
 /*     mov byte gs:[tripped], INSTRUCTIONS        ; for a budget
  *     jmp (the engine)
  */
@@ -95,12 +87,15 @@ void trips_emit(struct emitter *emitter, struct trips *trips, const struct sourc
     if (!engine.duties.flags)
         return;
     uint32_t budget = (uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t));
+    uint8_t instructions = (uint8_t)(block->weights.of[TR_INSTRUCTIONS] +
+                                     (block->instructions[block->count - 1].kind == KIND_SYSCALL));
+    bool are_flags_dead = has_dead_flags(block, trips->range);
     if (may_trace(block, is_entrance))
-        emit_room_check(emitter, has_dead_flags(block));
-    if (engine.duties.flags & COUNTS_DOWN && has_dead_flags(block))
-        emit_spending(emitter, trips, budget, (uint8_t)block->count);
+        emit_room_check(emitter, are_flags_dead);
+    if (engine.duties.flags & COUNTS_DOWN && are_flags_dead)
+        emit_spending(emitter, trips, budget, instructions);
     else if (engine.duties.flags & COUNTS_DOWN)
-        emit_careful_spending(emitter, budget, (uint8_t)block->count);
+        emit_careful_spending(emitter, budget, instructions);
 }
 
 void trips_emit_exits(struct emitter *emitter, struct trips *trips) {

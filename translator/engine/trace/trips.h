@@ -7,8 +7,9 @@
 
 enum { MOST_TRIPS = 24 };
 
-/* Ways out that are emitted after a unit's straight-line code. Start it at zero. */
+/* Ways out that are emitted after a unit's straight-line code. */
 struct trips {
+    const struct code_range *range; /* of the unit */
     size_t count;
     struct trip {
         uint8_t *after_branch;
@@ -17,7 +18,7 @@ struct trips {
     } each[MOST_TRIPS];
 };
 
-/* Changes the flags only if the block overwrites them before it reads any. The trace has room
+/* Changes the flags only if the program overwrites them before it reads any. The trace has room
  * for a whole unit, so it is checked only where other code can enter. */
 void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
                 unsigned stripe, bool is_entrance);
