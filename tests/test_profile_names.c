@@ -128,6 +128,23 @@ TEST(a_list_of_lines_says_how_to_get_them) {
     assert_null(strstr(err, "no line information"));
 }
 
+TEST(static_functions_of_one_name_stay_apart) {
+    const char *event = need_faults();
+    build("twins", "-DN=300 -c",
+          "static char pages[N << 16];\n"
+          "static __attribute__((noinline)) void helper(void) { TOUCH(pages, N) }\n"
+          "static __attribute__((constructor)) void run(void) { helper(); }\n"
+          "__attribute__((weak)) int main(void) { return 0; }\n");
+    shell_expecting(0,
+                    "mv twins one.o && gcc -O1 -include touch.h -DN=200 one.o program.c -o twins");
+    json_t *functions = at(profile_with(event, "./twins"), "profile/functions");
+    for (int i = 0; i < 2; i++) {
+        assert_string_equal(text_at(json_array_get(functions, i), "name"), "helper");
+        assert_near(number_at(json_array_get(functions, i), "samples"), 300 - 100 * i, 2);
+    }
+    assert_contains(shell_expecting(0, "tallyho report r.json").out, "helper [twins+0x");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rewritten_program_lends_no_names_to_faults),
@@ -136,6 +153,7 @@ int main(void) {
         cmocka_unit_test(an_aligned_array_is_named_under_translation),
         cmocka_unit_test(a_large_heap_or_file_loses_no_data_addresses),
         cmocka_unit_test(anonymous_memory_is_one_row_for_all_processes),
+        cmocka_unit_test(static_functions_of_one_name_stay_apart),
         cmocka_unit_test(the_table_gives_the_model_once),
         cmocka_unit_test(a_list_of_lines_says_how_to_get_them),
     };

@@ -92,11 +92,10 @@ static void functions_have_shares_amounts_and_inclusive_shares(void **state) {
     assert_contains(table, "\n l1d-misses hardware 1,000 1,000 0 0 0 precise: PEBS\n");
     assert_contains(table, "\n 70.0% 700 700,000 70.0% [anon] step\n"
                            " 20.0% 200 200,000 90.0% [anon] solve\n"
-                           " 6.0% 60 60,000 6.0% [anon] helper [[anon]+0x10300]\n"
-                           " 4.0% 40 40,000 4.0% [anon] helper [[anon]+0x10400]\n"
+                           " 10.0% 100 100,000 10.0% [anon] helper\n" /* both its versions */
                            " 100.0% [anon] main\n");
     assert_lacks(table, "warning");
-    assert_contains(report("--top 2"), " solve\n 10.0% 100 100,000 (3 more)\n");
+    assert_contains(report("--top 2"), " solve\n 10.0% 100 100,000 (2 more)\n");
     assert_contains(report("-f markdown"),
                     "| 70.0% | 700 | 700,000 | 70.0% | \\[anon\\] | step |\n");
 }
@@ -107,7 +106,7 @@ static void stacks_and_addresses_are_listed(void **state) {
     const char *table = report("--by=' Stack' --top 3");
     assert_contains(table, "\n 60.0% 600 600,000 step\n solve\n main\n");
     assert_contains(table, "\n 10.0% 100 100,000 step\n solve (3 frames)\n main\n"
-                           " 10.0% 100 100,000 (2 more)\n");
+                           " 10.0% 100 100,000 (1 more)\n");
     assert_contains(report("--by address"), "\n 70.0% 700 [anon] 0x10204 step\n");
     assert_contains(report("--by data"), "has no data addresses");
 }
