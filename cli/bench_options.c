@@ -200,8 +200,7 @@ static int take_option(void *context, int option) {
         options->runner.cache_model = options->cache_model.text;
         return th_cache_model_option(optarg, &options->cache_model);
     case 'o':
-        options->output = optarg;
-        return th_output_check(optarg);
+        return take_output(optarg, &options->output);
     default:
         return take_command_option(options, option);
     }

@@ -2,6 +2,7 @@
 #include "../blas/settings.h"
 #include "base/error.h"
 #include "base/output.h"
+#include "base/output_name.h"
 #include "blas_silence.h"
 #include "cli.h"
 #include "modules.h"
@@ -22,7 +23,8 @@ static const char help[] =
     "and percent of peak, by problem size. The program needs no rebuilding, but its BLAS must be\n"
     "a shared library. Prints on stderr, and exits with the command's status.\n\n"
     "  -e, --events LIST     also count these events and @groups in each routine; may be repeated\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
+    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
+    "                        %h the host and %p the process id\n"
     "      --log FILE        write a line for each call, with its arguments\n"
     "      --signal NAME     print the table so far when tallyho gets this signal, such as USR1\n"
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
@@ -46,8 +48,7 @@ static int take_option(void *context, int option) {
         options->stat.events_are_named = true;
         return th_events_add(&options->stat.events, optarg, false);
     case 'o':
-        options->stat.output = optarg;
-        return th_output_check(optarg);
+        return take_output(optarg, &options->stat.output);
     case 'L':
         options->log = optarg;
         return 0;
@@ -129,7 +130,10 @@ static int claim_log(int file, const char *log, const char *output) {
     return setenv(BLAS_LOG_SETTING, path, 1) == 0 ? 0 : FAIL_MEMORY();
 }
 
-static int start_log(const char *log, const char *output) {
+static int start_log(const char *pattern, const char *output) {
+    char log[PATH_MAX];
+    if (th_output_name(pattern, "", log) < 0)
+        return -ENAMETOOLONG;
     if (strcmp(log, "-") == 0)
         return FAIL(EINVAL, "--log needs a file, since standard output is the command's");
     int file = open(log, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);

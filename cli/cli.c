@@ -1,6 +1,8 @@
 #include "cli.h"
 
 #include "base/error.h"
+#include "base/output.h"
+#include "base/output_name.h"
 #include "run/command.h"
 #include "run/program.h"
 
@@ -43,6 +45,12 @@ int take_options(const struct syntax *syntax, int argc, char **argv, void *conte
             return complain(STATUS_OWN_FAILURE);
     }
     return CARRY_ON;
+}
+
+int take_output(const char *pattern, const char **path) {
+    static char chosen[PATH_MAX];
+    *path = chosen;
+    return th_output_name(pattern, "", chosen) ?: th_output_check(chosen);
 }
 
 int complain(int status) {

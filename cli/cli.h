@@ -37,6 +37,10 @@ struct syntax {
 /* Returns CARRY_ON, or else the exit status, having shown the help or said what is wrong. */
 int take_options(const struct syntax *syntax, int argc, char **argv, void *context);
 
+/* Takes the value of -o in a subcommand that measures. Sets *path to the file's name, with its
+ * placeholders filled in, which lasts until the next call. Fails if that could not be written. */
+int take_output(const char *pattern, const char **path);
+
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);
 

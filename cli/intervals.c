@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/rank.h"
 #include "base/text.h"
 #include "results/document.h"
 #include "results/numbers.h"
@@ -60,6 +61,8 @@ static void put_cell(const struct th_count *count, enum line line, FILE *stream)
 static void put_line(const struct intervals *intervals, const uint64_t *row, enum line line,
                      FILE *stream) {
     const struct th_layout *layout = intervals->samples.layout;
+    if (th_rank())
+        fprintf(stream, "rank %-5u", th_rank()->rank);
     if (line == LINE_VALUES)
         fprintf(stream, "%*.3f s", TIME_WIDTH - 2, (double)tallyho_clock_ticks_to_ns(row[0]) / 1e9);
     else

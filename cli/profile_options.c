@@ -1,7 +1,6 @@
 #include "profile_options.h"
 
 #include "base/error.h"
-#include "base/output.h"
 #include "cli.h"
 #include "sampling/perf_event.h"
 #include "view_options.h"
@@ -19,7 +18,8 @@ static const char help[] =
     "      --period N        events between samples, or for cpu-time a time such as 250us\n"
     "  -g, --stacks          also record call stacks, which needs no frame pointers\n"
     "  -p, --pid PID         sample a running process, for as long as it or else COMMAND runs\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`\n" VIEW_HELP
+    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
+    "                        %h the host and %p the process id\n" VIEW_HELP
     "      --attribution HOW best (the most precise that the hardware has; the default), plain,\n"
     "                        or both side by side\n"
     "      --translate WHEN  sample by translating the program, which slows it: auto (where no\n"
@@ -117,8 +117,7 @@ static int take_option(void *context, int option) {
     case 'p':
         return subject_parse_pid(optarg, &options->process);
     case 'o':
-        options->output = optarg;
-        return th_output_check(optarg);
+        return take_output(optarg, &options->output);
     case 'R':
         return parse_attribution(optarg, &options->request);
     case 'T':

@@ -1,7 +1,6 @@
 #include "stat_options.h"
 
 #include "base/error.h"
-#include "base/output.h"
 #include "cli.h"
 #include "intervals.h"
 #include "run/command.h"
@@ -18,7 +17,8 @@ static const char help[] =
     "                        Regions count them too. The default is @ipc,@branch for the command\n"
     "  -I, --interval TIME   also print the counts every TIME, such as 100ms or 2s\n"
     "  -p, --pid PID         measure a running process, for as long as it or else COMMAND runs\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`\n"
+    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
+    "                        %h the host and %p the process id\n"
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
     "      --cache-model GEOMETRY\n"
@@ -43,8 +43,7 @@ static int take_option(void *context, int option) {
     case 'p':
         return subject_parse_pid(optarg, &options->process);
     case 'o':
-        options->output = optarg;
-        return th_output_check(optarg);
+        return take_output(optarg, &options->output);
     case 'C':
         return th_cache_model_option(optarg, &options->cache_model);
     case 'A':

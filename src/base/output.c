@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -59,6 +60,18 @@ static bool follow_links(char *path) {
 
 static bool is_replaced(const struct destination *to) {
     return !to->standard && (!to->exists || S_ISREG(to->status.st_mode));
+}
+
+static bool names_descriptor(const char *path) {
+    return th_starts_with(path, "/dev/std") || th_starts_with(path, "/dev/fd/") ||
+           th_starts_with(path, "/proc/self/fd/");
+}
+
+bool th_output_is_replaced(const char *path) {
+    struct stat file;
+    if (!*path || path[strlen(path) - 1] == '/' || strcmp(path, "-") == 0 || names_descriptor(path))
+        return false;
+    return stat(path, &file) != 0 || S_ISREG(file.st_mode);
 }
 
 static int locate(const char *path, struct destination *to) {

@@ -10,6 +10,10 @@ int th_output_check(const char *path);
 /* Whether saving to `path` would replace the file `other`. */
 bool th_output_is_file(const char *path, const char *other);
 
+/* Whether a save would put a new file under this name. Not so for a stream, a device, a folder or
+ * the name of a descriptor. */
+bool th_output_is_replaced(const char *path);
+
 /* Makes `bytes` the file's content. A device or pipe is written in place. */
 int th_output_save(const char *path, const char *bytes, size_t length);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/output_name.h"
 #include "base/text.h"
 #include "markers.h"
 #include "regions/messenger.h"
@@ -21,31 +22,11 @@
 /* Keeps a clearing from starting while a snapshot is being taken. */
 static pthread_mutex_t snapshot_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static pid_t loaded_in; /* differs from getpid() in a forked child */
 static char start_folder[PATH_MAX], output_path[PATH_MAX]; /* or "" */
 
 static bool is_quiet(void) {
     const char *setting = th_setting("TALLYHO_QUIET");
     return setting && strcmp(setting, "0") != 0;
-}
-
-/* A forked child must not write over its parent's file, so run.json becomes run.PID.json. */
-static void name_output(const char *pattern, FILE *path) {
-    const char *file = strrchr(pattern, '/') ?: pattern;
-    const char *extension = strrchr(file, '.') ?: file + strlen(file);
-    bool needs_pid = getpid() != loaded_in && !strstr(pattern, "%p") && strcmp(pattern, "-") != 0 &&
-                     strncmp(pattern, "/dev/std", 8) != 0 && strcmp(pattern, "/dev/null") != 0;
-    for (const char *at = pattern;; at++) {
-        if (at == extension && needs_pid)
-            fprintf(path, ".%d", getpid());
-        if (!*at)
-            return;
-        if (at[0] == '%' && at[1] == 'p')
-            fprintf(path, "%d", getpid());
-        else
-            fputc(*at, path);
-        at += at[0] == '%' && at[1] == 'p';
-    }
 }
 
 static void unlock_in_child(void) {
@@ -56,15 +37,8 @@ static void unlock_in_child(void) {
 void th_report_prepare(void) {
     const char *pattern = th_setting("TALLYHO_OUTPUT");
     char path[PATH_MAX] = "";
-    FILE *stream = pattern ? fmemopen(path, sizeof path - 1, "w") : NULL;
-    if (stream) {
-        if (*pattern != '/' && *start_folder && strcmp(pattern, "-") != 0)
-            fprintf(stream, "%s/", start_folder);
-        name_output(pattern, stream);
-        fclose(stream);
-        if (th_output_check(path) < 0)
-            th_complain("TALLYHO_OUTPUT: %s", tallyho_error());
-    }
+    if (pattern && (th_output_name(pattern, start_folder, path) ?: th_output_check(path)) < 0)
+        th_complain("TALLYHO_OUTPUT: %s", tallyho_error());
     pthread_mutex_lock(&snapshot_lock);
     memcpy(output_path, path, sizeof path);
     pthread_mutex_unlock(&snapshot_lock);
@@ -194,7 +168,6 @@ int tallyho_regions_clear(void) {
 
 /* At load, so that the signal cannot come too early, and the program cannot have changed folder. */
 __attribute__((constructor(101))) static void read_settings(void) {
-    loaded_in = getpid();
     pthread_atfork(NULL, NULL, unlock_in_child);
     if (th_setting("TALLYHO_OUTPUT") && !getcwd(start_folder, sizeof start_folder))
         *start_folder = '\0';

@@ -1,5 +1,6 @@
 #include "results/document.h"
 
+#include "base/rank.h"
 #include "base/text.h"
 #include "events/cores.h"
 #include "machine/cpu.h"
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 #include <tallyho.h>
+#include <time.h>
 #include <unistd.h>
 
 json_t *th_json_text(const char *text) {
@@ -133,9 +135,22 @@ static json_t *describe_machine(void) {
                      th_json_number(tallyho_clock_rate_hz()));
 }
 
+/* NULL outside a parallel job. */
+static json_t *describe_job(void) {
+    const struct th_rank *place = th_rank();
+    if (!place)
+        return NULL;
+    return json_pack("{s:o, s:o*, s:s, s:o*, s:I, s:I, s:o*}", "rank", th_json_number(place->rank),
+                     "size", place->size ? th_json_number(place->size) : NULL, "launcher",
+                     place->launcher, "id", *place->job_id ? th_json_text(place->job_id) : NULL,
+                     "started_at", (json_int_t)place->started_at, "ended_at",
+                     (json_int_t)time(NULL), "forked", th_is_forked_child() ? json_true() : NULL);
+}
+
 json_t *th_result_new(char *const *command) {
-    json_t *result = json_pack("{s:i, s:s, s:o}", "tallyho", RESULT_VERSION, "version",
-                               tallyho_version(), "machine", describe_machine());
+    json_t *result =
+        json_pack("{s:i, s:s, s:o, s:o*}", "tallyho", RESULT_VERSION, "version", tallyho_version(),
+                  "machine", describe_machine(), "job", describe_job());
     for (; command && *command; command++)
         th_json_append(result, "command", th_json_text(*command));
     return result;
