@@ -126,6 +126,25 @@ enum tr_request {
     TR_POLLUTE_CACHES, /* with so many bytes */
     TR_START_SAMPLING, /* into this struct tr_inbox */
     TR_STOP_SAMPLING,
+
+    /* These are for a process that is translated as a command. */
+    TR_READ_SIBLING, /* fills in this struct tr_sibling */
+    TR_SWEEP_ALL,    /* does as this struct tr_sweep says to the caches of every thread */
+    TR_SWAP_MODELS,  /* with the process's spare ones, so that a later thread can take these up */
+};
+
+/* A thread of the asker's process. The asker sets the id, and zeroes the rest. */
+struct tr_sibling {
+    int32_t id;
+    bool is_found;
+    uint32_t wanted; /* the events that the command is counted for, or 0 if it is no command */
+    struct tr_geometry geometry;
+    uint64_t totals[TR_EVENTS]; /* since it started */
+};
+
+struct tr_sweep {
+    bool flushes;
+    uint64_t pollute_bytes;
 };
 
 struct tr_model {

@@ -1,6 +1,7 @@
 #include "requests.h"
 
 #include "cache.h"
+#include "siblings.h"
 #include "totals.h"
 #include "trace/countdown.h"
 #include "trace/duties.h"
@@ -153,6 +154,12 @@ enum outcome request_serve(struct thread *thread) {
         hierarchy_flush(hierarchy);
     if (request == TR_POLLUTE_CACHES && hierarchy)
         hierarchy_pollute(hierarchy, argument);
+    if (request == TR_READ_SIBLING)
+        siblings_read((struct tr_sibling *)argument);
+    if (request == TR_SWEEP_ALL)
+        siblings_sweep((const struct tr_sweep *)argument);
+    if (request == TR_SWAP_MODELS && thread->tracer && !siblings_swap_models(thread->tracer))
+        return HAS_NO_MEMORY;
     if (request == TR_HOLD_MODEL || request == TR_RELEASE_MODEL || request == TR_START_SAMPLING ||
         request == TR_STOP_SAMPLING)
         return change_tracer(thread, (enum tr_request)request, (void *)argument);

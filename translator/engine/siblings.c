@@ -1,0 +1,85 @@
+#include "siblings.h"
+
+#include "totals.h"
+#include "trace/tracer.h"
+
+#include <sys/mman.h>
+
+/* By seat: the thread that has it, and the counts of those that had it before. */
+static struct tenant {
+    int32_t id;
+    uint64_t inherited[TR_EVENTS];
+} *tenants;
+
+static struct tenant *tenant_of(struct thread *thread) {
+    return &tenants[seat_of(thread) - engine.board->seats];
+}
+
+void siblings_join(struct thread *thread) {
+    if (is_in_library())
+        return;
+    tenants =
+        tenants ?: map_pages(0, engine.board->seat_limit * sizeof *tenants, PROT_READ | PROT_WRITE);
+    if (!tenants)
+        return;
+    *tenant_of(thread) = (struct tenant){.id = (int32_t)KERNEL(gettid, 0)};
+    tr_add_seat(engine.board, seat_of(thread), tenant_of(thread)->inherited);
+}
+
+void siblings_read(struct tr_sibling *sibling) {
+    if (!tenants)
+        return;
+    sibling->wanted = engine.board->wanted;
+    sibling->geometry = engine.board->geometry;
+    struct thread *thread = engine.threads;
+    while (thread && tenant_of(thread)->id != sibling->id)
+        thread = thread->next;
+    if (!thread)
+        return;
+    sibling->is_found = true;
+    tr_add_seat(engine.board, seat_of(thread), sibling->totals);
+    if (thread->pauses)
+        memcpy(sibling->totals, thread->paused_at, sizeof thread->paused_at);
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+        sibling->totals[event] -= tenant_of(thread)->inherited[event];
+}
+
+/* Threads make their tracers and replay without the lock. One that is replaying meanwhile keeps a
+ * few more lines, and comes to no other harm. */
+void siblings_sweep(const struct tr_sweep *sweep) {
+    for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
+        const struct tracer *tracer = __atomic_load_n(&thread->tracer, __ATOMIC_ACQUIRE);
+        struct hierarchy *hierarchy =
+            tracer ? __atomic_load_n(&tracer->hierarchy, __ATOMIC_ACQUIRE) : NULL;
+        if (hierarchy && sweep->flushes)
+            hierarchy_flush(hierarchy);
+        if (hierarchy)
+            hierarchy_pollute(hierarchy, sweep->pollute_bytes);
+    }
+}
+
+static void swap_predictors(struct predictor *one, struct predictor *other) {
+    for (char *a = (char *)one, *b = (char *)other; a < (char *)(one + 1); a++, b++) {
+        char kept = *a;
+        *a = *b;
+        *b = kept;
+    }
+}
+
+/* The spare models are those of a tracer that has no thread. */
+bool siblings_swap_models(struct tracer *tracer) {
+    static struct tracer *spare;
+    spare = spare ?: map_pages(0, sizeof *spare, PROT_READ | PROT_WRITE);
+    uint32_t wanted = engine.board->wanted;
+    if (!spare || !tracer_model(spare, wanted, &engine.board->geometry))
+        return false;
+    if (wanted & TR_BRANCH_MISSES)
+        swap_predictors(&spare->predictor, &tracer->predictor);
+    if (wanted & TR_CACHE_EVENTS) {
+        struct hierarchy *kept = spare->hierarchy;
+        spare->hierarchy = tracer->hierarchy;
+        tracer->hierarchy = kept;
+        hierarchy_prepare(kept, tracer->wanted); /* the thread's own sets may want more */
+    }
+    return true;
+}

@@ -1,0 +1,15 @@
+/* What a thread of a command can ask about the others of its process. Call these under the lock. */
+#pragma once
+
+#include "thread.h"
+
+/* Each thread calls it for itself, before it runs any of the program. */
+void siblings_join(struct thread *thread);
+
+/* A thread that sleeps has replayed its trace. One that runs is behind in its modelled events. */
+void siblings_read(struct tr_sibling *sibling);
+
+void siblings_sweep(const struct tr_sweep *sweep);
+
+/* False without memory. */
+bool siblings_swap_models(struct tracer *tracer);
