@@ -5,8 +5,8 @@
 #include "cli.h"
 #include "diff/gates.h"
 #include "diff/tables.h"
+#include "merge/merge.h"
 #include "results/json_text.h"
-#include "results/read.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,8 @@
 
 static const char help[] =
     "Usage: tallyho diff [OPTIONS] OLD NEW\n\n"
-    "Compares two saved results by total, region and function. - is standard input.\n\n"
+    "Compares two saved results by total, region and function. - is standard input,\n"
+    "and a folder stands for the merged ranks of an MPI job.\n\n"
     "      --fail-over GATES  fail if an event rose by more than a limit; may be repeated\n"
     "                           EVENT=N%       in the total of the command, or of each benchmark\n"
     "                           EVENT@NAME=N%  in a region, function, series or benchmark\n"
@@ -80,8 +81,10 @@ static int save(json_t *diff, const struct request *request) {
 
 static int compare(const struct request *request, char **paths, int count) {
     json_auto_t *old = NULL, *new = NULL, *diff = NULL;
-    if (check(request, paths, count) < 0 || th_result_read(paths[0], &old) < 0 ||
-        th_result_read(paths[1], &new) < 0 || th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
+    if (check(request, paths, count) < 0 ||
+        th_result_read_merged(paths[0], request->output, &old) < 0 ||
+        th_result_read_merged(paths[1], request->output, &new) < 0 ||
+        th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
         return complain(STATUS_ERROR);
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);
     int status = save(diff, request);

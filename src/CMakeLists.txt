@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
 
 # No public call reaches these, so they are in neither library.
-file(GLOB profiler_sources CONFIGURE_DEPENDS command_sampling/*.c profile/*.c symbols/*.c)
+file(GLOB profiler_sources CONFIGURE_DEPENDS command_sampling/*.c merge/*.c profile/*.c symbols/*.c)
 list(REMOVE_ITEM sources ${profiler_sources})
 
 set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/tallyho.map")

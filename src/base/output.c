@@ -160,6 +160,27 @@ int th_output_send(FILE *stream, const char *bytes, size_t length) {
     return write_quietly(stream, bytes, length) ? 0 : th_fail_errno("cannot write the output");
 }
 
+static bool is_asked_to_end(void) {
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+            sigismember(&pending, SIGHUP) || sigismember(&pending, SIGQUIT));
+}
+
+/* A plain open() would wait for a reader past Ctrl-C, since the tool blocks signals in order to
+ * pass them on to its command. */
+static FILE *open_fifo(const char *path) {
+    int file;
+    while ((file = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) < 0 && errno == ENXIO) {
+        if (is_asked_to_end()) {
+            errno = EINTR;
+            return NULL;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
+    }
+    return file >= 0 && fcntl(file, F_SETFL, 0) == 0 ? fdopen(file, "w") : NULL;
+}
+
 int th_output_save(const char *path, const char *bytes, size_t length) {
     struct destination to;
     int status = locate(path, &to);
@@ -170,7 +191,9 @@ int th_output_save(const char *path, const char *bytes, size_t length) {
 
     char draft[PATH_MAX];
     bool replaced = is_replaced(&to);
-    FILE *stream = replaced ? create_draft(&to, draft) : fopen(path, "we");
+    FILE *stream = replaced                      ? create_draft(&to, draft)
+                   : S_ISFIFO(to.status.st_mode) ? open_fifo(path)
+                                                 : fopen(path, "we");
     if (!stream)
         return fail_to_write(path);
     if (!write_quietly(stream, bytes, length) ||

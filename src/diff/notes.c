@@ -44,6 +44,11 @@ static json_t *aslr_text(const json_t *result) {
     return aslr ? json_string(json_is_true(aslr) ? "on" : "off") : NULL;
 }
 
+static json_t *ranks_text(const json_t *result) {
+    uint64_t count = th_json_get_whole(json_object_get(result, "ranks"), "count");
+    return json_sprintf("%ju", (uintmax_t)MAX(count, 1));
+}
+
 static void note_result(json_t *diff, const json_t *result, const char *side) {
     const json_t *profile = json_object_get(result, "profile");
     if (profile)
@@ -65,6 +70,7 @@ void th_note_results(json_t *diff, const json_t *old, const json_t *new) {
     note_difference(diff, "the architectures", machine_text(old, "architecture"),
                     machine_text(new, "architecture"));
     note_difference(diff, "the settings of address randomisation", aslr_text(old), aslr_text(new));
+    note_difference(diff, "the numbers of ranks", ranks_text(old), ranks_text(new));
     if (!json_equal(before, after))
         note_difference(diff, "the conditions", th_settings_text(before), th_settings_text(after));
     note_result(diff, old, "old");

@@ -102,6 +102,8 @@ json_t *th_result_failure(const json_t *result, const char *side) {
                             th_json_get_text(result, "signal"));
     if (status > 0)
         return json_sprintf("the %s run failed, with exit status %.0f", side, status);
+    if (json_array_size(json_object_get(json_object_get(result, "ranks"), "missing")) > 0)
+        return json_sprintf("the %s run lacks some of its ranks", side);
     json_t *failure = NULL;
     for (size_t list = 0; list < LENGTH(lists); list++) {
         const json_t *items = json_object_get(result, lists[list]);

@@ -5,6 +5,7 @@
 #include "results/benchmarks/lines.h"
 #include "results/document.h"
 #include "results/profile/listing.h"
+#include "results/rank_lines.h"
 #include "results/spelling.h"
 
 #include <inttypes.h>
@@ -219,6 +220,11 @@ static void put_benchmark_line(const struct th_benchmark_line *line, void *strea
              line->value, line->figure, json_object_get(line->figure, "coverage"));
 }
 
+static void put_rank_line(const struct th_rank_line *line, void *stream) {
+    put_line(&(struct place){stream, line->section, line->name, NULL, line->rank}, line->event,
+             line->value, line->figure, json_object_get(line->figure, "coverage"));
+}
+
 int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
     fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
@@ -234,6 +240,7 @@ int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *strea
                 json_object_get(result, "probe_cost"));
     json_array_foreach (json_object_get(result, "series"), i, item)
         put_series(stream, item, clock_ns);
+    th_rank_lines_each(result, put_rank_line, stream);
     json_t *profile = json_object_get(result, "profile");
     int status = profile ? put_profile(stream, profile, *view) : 0;
     status = status ?: th_benchmark_lines_each(result, put_benchmark_line, stream);

@@ -109,6 +109,10 @@ json_t *th_json_metric(const struct th_metric *metric, const struct th_ratio *ra
 
 void th_json_set_figures(json_t *object, const struct th_count *counts, size_t total) {
     json_object_set_new(object, "counts", th_json_counts(counts, total));
+    th_json_set_metrics(object, counts, total);
+}
+
+void th_json_set_metrics(json_t *object, const struct th_count *counts, size_t total) {
     json_auto_t *metrics = json_object();
     for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
         struct th_ratio ratio;

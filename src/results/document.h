@@ -40,6 +40,7 @@ json_t *th_json_metric(const struct th_metric *metric, const struct th_ratio *ra
 
 /* Sets the object's "counts", and its "metrics" if there are any. */
 void th_json_set_figures(json_t *object, const struct th_count *counts, size_t total);
+void th_json_set_metrics(json_t *object, const struct th_count *counts, size_t total);
 
 /* The string under `key`, or "". */
 const char *th_json_get_text(const json_t *object, const char *key);

@@ -125,6 +125,13 @@ static int check_profile(json_t *section) {
     return status;
 }
 
+static int check_rank(const json_t *job) {
+    uint64_t size = json_object_get(job, "size") ? th_json_get_whole(job, "size") : UINT32_MAX;
+    if (size > UINT32_MAX || th_json_get_whole(job, "rank") >= size)
+        return FAIL(EBADMSG, "it is damaged: job.rank and job.size are not those of a job");
+    return 0;
+}
+
 static int parse(struct bytes *bytes, json_t **result) {
     if ((starts_with(bytes, "\xff\xfe") || starts_with(bytes, "\xfe\xff")) &&
         convert_utf16(bytes) < 0)
@@ -137,7 +144,9 @@ static int parse(struct bytes *bytes, json_t **result) {
         return fail_to_parse(&text, &error);
     if (!is_within_depth(*result, RESULT_LIMIT_DEPTH))
         return fail_too_deep();
-    return check_version(*result) ?: th_result_check_shape(*result) ?: check_profile(json_object_get(*result, "profile"));
+    int status = check_version(*result) ?: th_result_check_shape(*result);
+    status = status ?: check_rank(json_object_get(*result, "job"));
+    return status ?: check_profile(json_object_get(*result, "profile"));
 }
 
 int th_result_read(const char *path, json_t **result) {

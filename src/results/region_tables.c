@@ -4,6 +4,7 @@
 #include "results/figure_cells.h"
 #include "results/numbers.h"
 #include "results/peak_tables.h"
+#include "results/rank_tables.h"
 #include "results/region_tree.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@ struct rows {
     size_t count;
     const json_t *total;
     struct th_sheet *sheet;
+    uint64_t ranks; /* that were merged, or 0 */
 };
 
 static json_t *figure_of(const json_t *region, const char *section, const char *name) {
@@ -30,9 +32,14 @@ static void add_name(struct th_table *table, const struct rows *rows, size_t ind
         snprintf(mark, sizeof mark, " [%zu]",
                  th_sheet_footnote(rows->sheet, "had not ended: has its time so far, and its other "
                                                 "counts up to its thread's last probe"));
-    th_table_cell(table, "%*s%s%s", 2 * (int)MIN(row->depth, DEEPEST_INDENT), "",
+    char part[64] = "";
+    uint64_t ranks = th_json_get_whole(json_object_get(row->region, "ranks"), "count");
+    if (ranks > 0 && ranks < rows->ranks)
+        snprintf(part, sizeof part, " (%ju of %ju ranks)", (uintmax_t)ranks,
+                 (uintmax_t)rows->ranks);
+    th_table_cell(table, "%*s%s%s%s", 2 * (int)MIN(row->depth, DEEPEST_INDENT), "",
                   row->region == rows->total ? "total" : th_json_get_text(row->region, "name"),
-                  mark);
+                  part, mark);
 }
 
 /* Blank where the row has no such thing. */
@@ -58,6 +65,7 @@ static uint64_t thread_count(const json_t *region) {
 
 static void print_times(const struct rows *rows) {
     static const char *const spread[] = {"min", "p50", "p99", "max"};
+    size_t step = rows->ranks ? LENGTH(spread) - 1 : 1; /* percentiles do not merge */
     bool has_threads = false;
     for (size_t i = 0; i < rows->count; i++)
         has_threads |= thread_count(rows->each[i].region) > 1;
@@ -73,7 +81,7 @@ static void print_times(const struct rows *rows) {
     th_table_column(&table, ALIGN_RIGHT, "share", "");
     th_table_column(&table, ALIGN_RIGHT, "exclusive", source);
     th_table_column(&table, ALIGN_RIGHT, "share", "");
-    for (size_t i = 0; i < LENGTH(spread); i++)
+    for (size_t i = 0; i < LENGTH(spread); i += step)
         th_table_column(&table, ALIGN_RIGHT, spread[i], "per call");
 
     for (size_t i = 0; i < rows->count; i++) {
@@ -85,7 +93,7 @@ static void print_times(const struct rows *rows) {
         add_value(&table, json_object_get(region, "calls"), "");
         add_time(&table, region, "counts", "inclusive_share");
         add_time(&table, region, "exclusive", "share");
-        for (size_t j = 0; j < LENGTH(spread); j++)
+        for (size_t j = 0; j < LENGTH(spread); j += step)
             add_value(&table, figure_of(region, "call_ns", spread[j]), "ns");
     }
     th_table_print(&table, rows->sheet);
@@ -170,6 +178,47 @@ static void drop_dull_columns(const struct rows *rows, json_t *columns) {
     }
 }
 
+/* One event over the merged ranks. A row whose source is not the column's says so itself. */
+static void print_spreads(const struct rows *rows, const char *section, const char *event) {
+    const json_t *column = NULL;
+    for (size_t i = 0; !column && i < rows->count; i++)
+        if (figure_of(json_object_get(rows->each[i].region, "ranks"), section, event))
+            column = figure_of(rows->each[i].region, section, event);
+    if (!column)
+        return;
+    json_auto_t *title =
+        json_sprintf("%s%s by rank", strcmp(section, "counts") ? "exclusive " : "", event);
+    struct th_table table = {.ends_with_total = rows->total};
+    th_table_column(&table, ALIGN_LEFT, "region", json_string_value(title) ?: "");
+    th_spread_columns(&table, th_source_label(column, rows->sheet).text);
+    th_table_column(&table, ALIGN_LEFT, "", "");
+    for (size_t i = 0; i < rows->count; i++) {
+        const json_t *region = rows->each[i].region, *figure = figure_of(region, section, event);
+        if (!figure && region != rows->total)
+            continue;
+        struct th_label own = th_source_label(figure, rows->sheet);
+        add_name(&table, rows, i);
+        th_spread_cells(&table, figure_of(json_object_get(region, "ranks"), section, event),
+                        th_json_get_text(figure, "unit"));
+        th_table_cell(&table, "%s",
+                      strcmp(own.text, th_source_label(column, rows->sheet).text) ? own.text : "");
+    }
+    th_table_print(&table, rows->sheet);
+}
+
+static void print_all_spreads(const struct rows *rows, json_t *events) {
+    bool is_nested = false;
+    for (size_t i = 0; i < rows->count; i++)
+        is_nested |= !json_equal(figure_of(rows->each[i].region, "counts", "wall-time"),
+                                 figure_of(rows->each[i].region, "exclusive", "wall-time"));
+    print_spreads(rows, "counts", "wall-time");
+    if (is_nested)
+        print_spreads(rows, "exclusive", "wall-time");
+    for (void *at = json_object_iter(events); at; at = json_object_iter_next(events, at))
+        if (strcmp(json_object_iter_key(at), "ticks") != 0)
+            print_spreads(rows, "counts", json_object_iter_key(at));
+}
+
 static void print_rooflines(const struct rows *rows, json_t *peak) {
     const json_t *sample = NULL;
     bool has_verdict = false;
@@ -223,7 +272,8 @@ void th_region_tables_print(json_t *result, struct th_sheet *sheet) {
     json_t *total = json_object_get(result, "regions_total");
     if (regions && json_array_size(regions) == 0)
         th_sheet_paragraph(sheet, "", "No region has run.");
-    struct rows rows = {th_region_tree(regions), json_array_size(regions), total, sheet};
+    struct rows rows = {th_region_tree(regions), json_array_size(regions), total, sheet,
+                        th_json_get_whole(json_object_get(result, "ranks"), "count")};
     if (rows.each && rows.count > 0) {
         if (total)
             rows.each[rows.count++] = (struct th_tree_row){total, 0};
@@ -236,6 +286,8 @@ void th_region_tables_print(json_t *result, struct th_sheet *sheet) {
         print_times(&rows);
         print_counts(&rows, "counts", inclusive);
         print_counts(&rows, "exclusive", exclusive);
+        if (rows.ranks)
+            print_all_spreads(&rows, inclusive);
         print_rooflines(&rows, json_object_get(result, "peak"));
         print_probe_cost(json_object_get(result, "probe_cost"), sheet);
     }

@@ -30,18 +30,48 @@ static const struct field column[] = {
     OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT),
     {"coverages", LIST, AMOUNT, NULL, false}, {0}};
 
+static const struct field spread[] = {
+    OPTIONAL("sum", AMOUNT), REQUIRED("min", AMOUNT), REQUIRED("mean", AMOUNT), REQUIRED("max", AMOUNT),
+    OPTIONAL("min_rank", WHOLE), OPTIONAL("max_rank", WHOLE), REQUIRED("imbalance", AMOUNT), {0}};
+
+static const struct field slowest_rank[] = {
+    REQUIRED("rank", WHOLE), OPTIONAL("host", TEXT), REQUIRED("by", TEXT),
+    {"time_ns", ONE, OBJECT, spread, true}, {0}};
+
+static const struct field one_rank[] = {
+    REQUIRED("rank", WHOLE), OPTIONAL("host", TEXT), OPTIONAL("file", TEXT),
+    OPTIONAL("wall_ns", AMOUNT_OR_NULL), OPTIONAL("regions_ns", AMOUNT), OPTIONAL("exit_status", AMOUNT), {0}};
+
+static const struct field rank_run[] = {REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), {0}};
+
+static const struct field left_out[] = {
+    REQUIRED("file", TEXT), REQUIRED("why", TEXT), OPTIONAL("reason", TEXT), {0}};
+
+static const struct field ranks[] = {
+    REQUIRED("count", WHOLE), OPTIONAL("hosts", WHOLE), {"calls", ONE, OBJECT, spread, false},
+    {"samples", ONE, OBJECT, spread, false}, {"counts", MAP, OBJECT, spread, false},
+    {"exclusive", MAP, OBJECT, spread, false}, {"call_ns", MAP, OBJECT, spread, false},
+    {"slowest", ONE, OBJECT, slowest_rank, false}, {"each", LIST, OBJECT, one_rank, false},
+    {"missing", LIST, OBJECT, rank_run, false}, {"left_out", LIST, OBJECT, left_out, false}, {0}};
+
+#define RANKS {"ranks", ONE, OBJECT, ranks, false}
+
+static const struct field job[] = {
+    OPTIONAL("rank", WHOLE), OPTIONAL("size", WHOLE), OPTIONAL("launcher", TEXT), OPTIONAL("id", TEXT),
+    OPTIONAL("started_at", WHOLE), OPTIONAL("ended_at", WHOLE), OPTIONAL("forked", FLAG), {0}};
+
 static const struct field summary[] = {
     OPTIONAL("calls", AMOUNT), OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT),
     OPTIONAL("inclusive_share", AMOUNT), OPTIONAL("tid", AMOUNT), OPTIONAL("merged", AMOUNT),
-    FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"), FIGURES("metrics"), {0}};
+    FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"), FIGURES("metrics"), RANKS, {0}};
 
 static const struct field size_class[] = {
     REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), REQUIRED("calls", AMOUNT), OPTIONAL("open", AMOUNT),
     OPTIONAL("share", AMOUNT), FIGURES("counts"), FIGURES("metrics"),
-    {"call_ns", MAP, AMOUNT, NULL, false}, {0}};
+    {"call_ns", MAP, AMOUNT, NULL, false}, RANKS, {0}};
 
 static const struct field region[] = {
-    {"sizes", LIST, OBJECT, size_class, false},
+    {"sizes", LIST, OBJECT, size_class, false}, RANKS,
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
     OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
     FIGURES("counts"), FIGURES("exclusive"), FIGURES("metrics"),
@@ -65,7 +95,7 @@ static const struct field function[] = {
     REQUIRED("name", TEXT), OPTIONAL("module", TEXT), SAMPLES, OPTIONAL("inclusive_samples", WHOLE),
     OPTIONAL("module_index", WHOLE), OPTIONAL("address", TEXT), OPTIONAL("file_index", WHOLE),
     OPTIONAL("line", WHOLE), ROWS("source", excerpt), ROWS("assembly", instruction),
-    {"notes", LIST, TEXT, NULL, false}, {0}};
+    {"notes", LIST, TEXT, NULL, false}, RANKS, {0}};
 
 static const struct field line[] = {
     REQUIRED("function_index", WHOLE), OPTIONAL("file_index", WHOLE), OPTIONAL("line", WHOLE),
@@ -128,6 +158,7 @@ static const struct field cache_model[] = {
     {"dtlb", ONE, OBJECT, tlb, false}, {"stall_cycles", MAP, AMOUNT, NULL, false}, {0}};
 
 static const struct field document[] = {
+    {"job", ONE, OBJECT, job, false}, RANKS,
     ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
     {"profile", ONE, OBJECT, profile, false}, {"cache_model", ONE, OBJECT, cache_model, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),

@@ -6,6 +6,7 @@
 #include "results/figure_cells.h"
 #include "results/numbers.h"
 #include "results/profile/tables.h"
+#include "results/rank_tables.h"
 #include "results/region_tables.h"
 #include "results/size_tables.h"
 
@@ -27,6 +28,7 @@ static void print_heading(const json_t *result, struct th_sheet *sheet) {
         fprintf(stream, " %zu benchmark%s", benchmarks, benchmarks == 1 ? "" : "s");
     if (json_is_true(json_object_get(result, "interrupted")))
         fputs("  (interrupted)", stream);
+    th_put_job(result, stream);
     double status = json_number_value(json_object_get(result, "exit_status"));
     if (json_object_get(result, "pid"))
         fprintf(stream, "  (process %.0f)", json_number_value(json_object_get(result, "pid")));
@@ -124,12 +126,14 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     print_heading(result, sheet);
     print_figures(json_object_get(result, "counts"), false, sheet);
     print_figures(json_object_get(result, "metrics"), true, sheet);
+    th_rank_totals_print(result, sheet);
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
     th_size_tables_print(result, sheet);
     int status =
         th_benchmark_tables_print(result, sheet) ?: th_profile_tables_print(result, view, sheet);
+    th_rank_findings_print(result, sheet);
 
     if (sheet->has_translation_mark)
         th_sheet_paragraph(sheet, "* ",

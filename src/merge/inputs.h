@@ -1,0 +1,46 @@
+/* The files that were named, and which of them are the ranks of one job. */
+#pragma once
+
+#include "results/profile/strings.h"
+
+/* Those after INPUT_USED are why a file is left out. */
+enum th_fate {
+    INPUT_USED,
+    INPUT_DAMAGED,
+    INPUT_REPEATED,
+    INPUT_OTHER_JOB,
+    INPUT_NOT_A_RANK,
+    FATE_COUNT
+};
+
+struct th_input {
+    char *path;
+    size_t operand; /* the number of the file or folder that was named */
+    enum th_fate fate;
+    json_t *held;  /* its result, if that is kept */
+    json_t *error; /* why it is damaged */
+    int status;    /* and with what code */
+    uint32_t job;  /* an index into `jobs`, or NO_ROW if it is no rank */
+    uint32_t rank;
+    uint64_t ended_at;
+    bool is_forked, is_merged, is_added;
+    const struct th_input *rival; /* the file that was used in place of a repeated one */
+};
+
+/* Start it at zero. */
+struct th_inputs {
+    struct th_input *each;
+    size_t count, room, folders;
+    struct th_strings jobs; /* each in words */
+};
+
+/* Adds a file, or the results in a folder. */
+int th_inputs_add(struct th_inputs *inputs, const char *path, size_t operand);
+
+/* Notes which rank of which job the result is, if any. */
+int th_input_identify(struct th_inputs *inputs, struct th_input *input, const json_t *result);
+
+/* Settles the fate of each rank's file. */
+int th_inputs_choose(struct th_inputs *inputs);
+
+void th_inputs_free(struct th_inputs *inputs);

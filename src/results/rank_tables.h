@@ -1,0 +1,16 @@
+/* What a result says of its job: a rank's number, or how the figures vary over merged ranks. */
+#pragma once
+
+#include "results/sheet.h"
+
+/* For the heading, as in "  (rank 3 of 4)". Nothing outside a job. */
+void th_put_job(const json_t *result, FILE *stream);
+
+/* The columns of a spread, and its cells, which are dashes if it is NULL. */
+void th_spread_columns(struct th_table *table, const char *subheading);
+void th_spread_cells(struct th_table *table, const json_t *spread, const char *unit);
+
+/* These print nothing unless the result is merged. The first is for the command's counts. The
+ * second is for the profile's functions, and then says who is slowest. */
+void th_rank_totals_print(const json_t *result, struct th_sheet *sheet);
+void th_rank_findings_print(const json_t *result, struct th_sheet *sheet);
