@@ -22,10 +22,11 @@ static void draw(struct th_progress progress) {
     drawn_ns = now_ns;
     char bar[BAR_WIDTH + 1] = "", line[128];
     memset(bar, '#', (size_t)(progress.share * BAR_WIDTH));
-    size_t length =
-        (size_t)snprintf(line, sizeof line, ERASE_LINE "[%-*s] %3d%%  %s %d", BAR_WIDTH, bar,
-                         (int)(100 * progress.share), progress.is_warming_up ? "warm-up" : "round",
-                         (int)progress.round);
+    const char *stage = progress.is_translating  ? "translated run"
+                        : progress.is_warming_up ? "warm-up"
+                                                 : "round";
+    size_t length = (size_t)snprintf(line, sizeof line, ERASE_LINE "[%-*s] %3d%%  %s %d", BAR_WIDTH,
+                                     bar, (int)(100 * progress.share), stage, (int)progress.round);
     struct winsize window; /* a line that wraps could not be erased */
     if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
         length = MIN(length, strlen(ERASE_LINE) + window.ws_col - 1);

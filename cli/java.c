@@ -5,7 +5,6 @@
 #include "bench_progress.h"
 #include "cli.h"
 #include "java_agent.h"
-#include "sources/meter.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -15,19 +14,21 @@ static const char help[] =
     "Usage: tallyho java [OPTIONS] -- [JVM OPTIONS] CLASS|-jar FILE|-m MODULE [ARGS...]\n\n"
     "Runs a program's main many times in one JVM, and prints each run and their statistics on\n"
     "stderr. The JVM's compiler and collector threads are shown apart from the program's.\n"
-    "The JVM is $JAVA_HOME/bin/java or `java`, unless the first word is the path of one.\n\n"
+    "The JVM is $JAVA_HOME/bin/java or `java`, unless the first word is the path of one.\n"
+    "Without a PMU, a second JVM then makes the same runs under translation, for their counts.\n\n"
     "  -r, --runs N          exactly N runs; the default is until the time is known to 1%, or 3s\n"
     "  -w, --warmup N        runs that are not kept; the default is 0, so that warm-up shows\n"
     "  -e, --events LIST     events and @groups besides times and faults; the default is @ipc\n"
     "      --fresh-loader    load the program's classes anew in each run\n"
     "      --cpu LIST        pin the JVM to these CPUs\n"
     "      --cold            flush the caches before each run\n"
+    "      --translate WHEN  auto, always, or never for no second JVM\n"
     "      --show-output     leave the program our stdout and stderr\n"
     "  -o, --output FILE     save the result as JSON, for `tallyho diff` and `tallyho report`\n"
     "  -h, --help            show this help\n\n"
     "These are also as in `tallyho bench --help`: --precision, --budget, --timeout, --prepare,\n"
-    "--shell, --name, --input, --stdout, --ignore-failure, --pollute, --pause, --realtime, "
-    "--aslr.\n\n"
+    "--shell, --name, --input, --stdout, --ignore-failure, --pollute, --pause, --realtime,\n"
+    "--aslr, --cache-model.\n\n"
     "System.exit ends a run. Exits with 0, or with a failing run's status: 1 after an "
     "exception.\n\n"
     "Examples:\n"
@@ -40,8 +41,6 @@ static int check(const struct bench_options *options) {
     if (options->sweep.count > 0)
         return FAIL(EINVAL, "one JVM runs one program, so java has no --param or --range; save a "
                             "result for each value, and compare them with `tallyho diff`");
-    if (options->runner.translate == TALLYHO_TRANSLATE_ALWAYS || options->runner.cache_model)
-        return FAIL(EINVAL, JVM_TRANSLATION_BAN "; leave out --translate and --cache-model");
     return 0;
 }
 
@@ -75,7 +74,6 @@ static int add_program(struct th_jvm *jvm, const struct bench_options *options) 
 
 static int run(struct th_jvm *jvm, struct bench_options *options) {
     struct th_runner *runner = &jvm->commands.runner;
-    th_translation_ban = JVM_TRANSLATION_BAN;
     options->runner.events = options->runner.events ?: "@ipc";
     options->runner.warmup = options->runner.warmup ?: -1;
     jvm->commands.settings = options->settings;

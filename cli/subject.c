@@ -4,6 +4,7 @@
 #include "cli.h"
 #include "machine/clock.h"
 #include "results/document.h"
+#include "results/ending.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -107,12 +108,8 @@ bool subject_read(struct subject *subject) {
 
 static void add_ending(json_t *result, const struct th_command *command) {
     json_object_set_new(result, "exit_status", json_integer(th_command_exit_status(command)));
-    if (WIFSIGNALED(command->wait_status)) {
-        int number = WTERMSIG(command->wait_status);
-        const char *name = sigabbrev_np(number);
-        json_object_set_new(result, "signal",
-                            name ? json_sprintf("SIG%s", name) : json_sprintf("signal %d", number));
-    }
+    if (WIFSIGNALED(command->wait_status))
+        th_result_set_signal(result, WTERMSIG(command->wait_status));
     if (command->family.is_running && command->family.strangers.count == 0)
         th_result_warn(result,
                        "the command left processes running; their counts so far are included");

@@ -7,8 +7,7 @@
 
 #include <jansson.h>
 
-/* Those that cost nothing, and are in every result. */
-#define SUBJECT_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss"
+#define SUBJECT_EVENTS FREE_PROCESS_EVENTS
 
 enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
 

@@ -29,7 +29,7 @@ TEST(runs_share_a_jvm_and_each_is_shown) {
     assert_string_equal(text_at(result, "benchmarks/0/command/1"), "-Xcheck:jni");
     json_t *instructions = at(result, "benchmarks/0/counts/instructions");
     if (json_is_null(at(instructions, "value")))
-        assert_contains(text_at(instructions, "reason"), "a JVM cannot be translated yet, and ");
+        assert_contains(text_at(instructions, "reason"), "translation is turned off, and ");
     else
         assert_string_equal(text_at(instructions, "source"), "hardware");
     assert_contains(shell_expecting(0, "tallyho report out.json").out, "each run");
@@ -180,7 +180,6 @@ TEST(mistakes_are_named) {
         {127, "JAVA_HOME=/nowhere tallyho java -- Main", "install a JDK"},
         {125, "tallyho java", "needs a class"},
         {125, "tallyho java -cp app.jar Main", "put -- before"},
-        {125, "tallyho java --translate always Main", "cannot be translated"},
         {125, "tallyho java --range n=1..2 Main {n}", "no --param or --range"},
         {125, "touch Main.java; tallyho java Main.java", "compile it with javac"},
     };

@@ -4,11 +4,10 @@
 
 #define NAME "gr\u00f6\u00dfe \U0001F600"
 
-/* No setting may get a thread of the JVM translated. */
 static const char *use(const char *part) {
     struct outcome outcome = shell_expecting(
         0,
-        "mkdir -p unpacked; TALLYHO_TRANSLATE=always TALLYHO_EVENTS=instructions,page-faults "
+        "mkdir -p unpacked; TALLYHO_EVENTS=instructions,page-faults "
         "TALLYHO_PEAK=off " JVM CHECKED "-Dtallyho.tmpdir=unpacked Library %s && rmdir unpacked",
         part);
     assert_string_equal(outcome.out, "");

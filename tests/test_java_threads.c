@@ -96,8 +96,10 @@ TEST(each_thread_counts_in_its_group_and_only_within_the_run) {
         start(&brief, "brief");
         give_turn(&standing);
         give_turn(&old);
-        assert_ok(
-            th_crew_plan("wall-time,cpu-time,page-faults,page-faults:u,instructions", groups));
+        assert_ok(th_crew_plan(
+            &(struct th_crew_run){.events =
+                                      "wall-time,cpu-time,page-faults,page-faults:u,instructions"},
+            groups));
         th_crew_start();
         start(&passing, NULL);
         start(&new, "new");

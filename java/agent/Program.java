@@ -27,8 +27,6 @@ import java.util.Set;
  * whose first use would warm up the JVM for the program.
  */
 final class Program extends ThreadGroup implements Runnable {
-    private static final long UNWIND_NS = 5_000_000_000L;
-
     private final Class<?> mainClass;
     private final String[] arguments;
     private final Thread director = Thread.currentThread();
@@ -53,7 +51,7 @@ final class Program extends ThreadGroup implements Runnable {
     }
 
     /** Makes one run. Returns null, or why there can be no more. */
-    String runOnce(boolean wantsFreshLoader) throws IOException {
+    String runOnce(boolean wantsFreshLoader, long unwindNs) throws IOException {
         restoreStreams();
         Set<Thread> before = new HashSet<>(liveThreads());
         mainThread = new Thread(this, this, "main");
@@ -68,7 +66,7 @@ final class Program extends ThreadGroup implements Runnable {
         mainThread.start();
         awaitEnd();
         stopCounting();
-        String failure = hasExited && !hasThrown ? unwind() : null;
+        String failure = hasExited && !hasThrown ? unwind(unwindNs) : null;
         hasLeftThreads = !before.containsAll(liveThreads());
         return failure;
     }
@@ -145,9 +143,9 @@ final class Program extends ThreadGroup implements Runnable {
      * next run. Parked ones stay, since a pool that outlives the run may need its idle workers
      * whole.
      */
-    private String unwind() {
+    private String unwind(long patienceNs) {
         List<Thread> busy = new ArrayList<>();
-        for (long start = System.nanoTime(); System.nanoTime() - start < UNWIND_NS; ) {
+        for (long start = System.nanoTime(); System.nanoTime() - start < patienceNs; ) {
             busy.clear();
             for (Thread thread : awaitedThreads()) {
                 pause(thread);

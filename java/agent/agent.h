@@ -25,7 +25,7 @@ struct th_main {
     jobjectArray arguments;
 };
 
-/* Makes runs until the channel closes, and then ends the JVM. */
+/* Makes runs until it is told to stop, and then ends the JVM. */
 void th_runs_serve(JNIEnv *env, int channel, struct th_main found);
 
 /* streams.c: the program's stdin, stdout and stderr. */

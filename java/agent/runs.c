@@ -3,7 +3,8 @@
 #include "bench/channel.h"
 #include "bench/crew.h"
 #include "results/document.h"
-#include "sources/meter.h"
+
+#include <tallyho.h>
 
 extern const jbyte th_program_class[], th_program_class_end[];
 __asm__(".pushsection .rodata\n"
@@ -112,7 +113,7 @@ static bool make_program(JNIEnv *env) {
     if (!class || (*env)->RegisterNatives(env, class, natives, LENGTH(natives)) != 0 ||
         !(constructor = (*env)->GetMethodID(env, class, "<init>",
                                             "(Ljava/lang/Class;[Ljava/lang/String;)V")) ||
-        !(run_once = (*env)->GetMethodID(env, class, "runOnce", "(Z)Ljava/lang/String;")) ||
+        !(run_once = (*env)->GetMethodID(env, class, "runOnce", "(ZJ)Ljava/lang/String;")) ||
         !(load = (*env)->GetMethodID(env, class, "load",
                                      "(Ljava/lang/ClassLoader;)Ljava/lang/Class;")) ||
         !(note_exception = (*env)->GetMethodID(env, class, "noteException", "()V")) ||
@@ -138,13 +139,22 @@ static bool flag(JNIEnv *env, const char *name) {
     return (*env)->GetBooleanField(env, program, (*env)->GetFieldID(env, program_class, name, "Z"));
 }
 
+static int plan(const json_t *request) {
+    struct th_crew_run wanted = {th_json_get_text(request, "events"),
+                                 json_is_true(json_object_get(request, "translated")),
+                                 {json_is_true(json_object_get(request, "cold")),
+                                  th_json_get_whole(request, "pollute_bytes")}};
+    return th_crew_plan(&wanted, groups);
+}
+
 static json_t *run(JNIEnv *env, const json_t *request) {
-    if (th_crew_plan(th_json_get_text(request, "events"), groups) < 0)
+    if (plan(request) < 0)
         return failure(env, tallyho_error());
     th_streams_restore();
     th_streams_rewind(json_is_true(json_object_get(request, "empties_output")));
     jstring why = (*env)->CallObjectMethod(env, program, run_once,
-                                           json_is_true(json_object_get(request, "fresh_loader")));
+                                           json_is_true(json_object_get(request, "fresh_loader")),
+                                           (jlong)th_json_get_whole(request, "unwind_ns"));
     if ((*env)->ExceptionCheck(env))
         return failure(env, "cannot start a run, because of the exception above");
     if (why)
@@ -162,15 +172,14 @@ static json_t *run(JNIEnv *env, const json_t *request) {
 
 void th_runs_serve(JNIEnv *env, int channel, struct th_main found) {
     entry = found;
-    th_translation_ban = JVM_TRANSLATION_BAN;
     json_t *reply =
         make_program(env) && th_exits_divert(env, on_exit_call)
             ? json_object()
             : failure(
                   env,
                   "cannot run main many times in this JVM; use one based on OpenJDK 11 or later");
-    for (json_t *request;
-         th_channel_send(channel, reply) && (request = th_channel_receive(channel));) {
+    for (json_t *request; th_channel_send(channel, reply) &&
+                          json_object_size(request = th_channel_receive(channel));) {
         reply = run(env, request);
         json_decref(request);
     }

@@ -1,14 +1,8 @@
 #include "glue.h"
 
-#include "sources/meter.h"
-
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-__attribute__((constructor)) static void ban_translation(void) {
-    th_translation_ban = JVM_TRANSLATION_BAN;
-}
 
 /* The linker puts this in the way of $TALLYHO_SIGNAL, so that the JVM keeps its handlers. */
 int __real_th_messenger_listen(int signal_number, void (*errand)(void));

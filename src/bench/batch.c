@@ -165,7 +165,7 @@ static int run_metered(struct batch *batch, tallyho_conditions *conditions, stru
     struct th_count counts[MAX_EVENTS];
     struct th_run_noise before = is_translated ? (struct th_run_noise){0} : noise_so_far();
     status = measure_net(batch, counts);
-    if (status < 0 && !is_translated)
+    if (status < 0 && !(is_translated && status == -ENODATA))
         return status;
     if (status < 0)
         give_up(batch->pass, counts);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "results/document.h"
+#include "results/ending.h"
 #include "run/program.h"
 #include "sources/meter.h"
 
@@ -9,8 +10,6 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
 static int fail_to_start(struct th_commands *commands, const char *program, int error) {
     error = th_program_is_missing(program) ? ENOENT : error;
@@ -27,11 +26,8 @@ int th_commands_fail(struct th_commands *commands, const struct th_command *comm
     if (!WIFSIGNALED(command->wait_status))
         return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
                     commands->failure_status);
-    int number = WTERMSIG(command->wait_status);
-    json_t *name = sigabbrev_np(number) ? json_sprintf("SIG%s", sigabbrev_np(number))
-                                        : json_sprintf("signal %d", number);
-    json_object_set_new(commands->runner.result, "signal", name);
-    return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text, json_string_value(name));
+    return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text,
+                th_result_set_signal(commands->runner.result, WTERMSIG(command->wait_status)));
 }
 
 struct job {
@@ -89,34 +85,28 @@ static void close_board(struct th_commands *commands) {
 }
 
 /* A board that no program has used does for the next run too. */
-static int open_board(struct th_commands *commands, const struct th_pass *pass) {
+int th_commands_open_board(struct th_commands *commands, const struct th_pass *pass) {
     if (commands->host_pass == pass && !th_host_is_used(&commands->host))
         return 0;
     close_board(commands);
-    char list[MAX_EVENTS * (EVENT_NAME_SIZE + 1)];
-    *list = '\0';
+    struct th_pass_list list;
+    th_pass_list(pass, &list);
     bool regions_count = pass->kind == PASS_REGIONS || pass->kind == PASS_TRANSLATED;
-    for (size_t i = 0, used = 0; regions_count && i < pass->events.count; i++)
-        used += (size_t)snprintf(list + used, sizeof list - used, "%s,", pass->events.each[i].name);
     commands->host_pass = pass;
-    return th_host_open(&commands->host, list, &pass->options);
+    return th_host_open(&commands->host, regions_count ? list.text : "", &pass->options);
 }
 
-/* Returns whether the program translated itself, as by opening a set. */
-static bool read_board(struct th_commands *commands, struct th_run *run) {
-    const struct th_children *children = &commands->children;
+json_t *th_commands_read_board(struct th_commands *commands, const struct th_children *children) {
     if (!th_host_is_used(&commands->host))
-        return false;
-    json_auto_t *found = json_object();
-    json_t *result = commands->runner.result, *warning;
+        return NULL;
+    json_t *found = json_object(), *result = commands->runner.result, *warning;
     if (th_host_finish(&commands->host, found, children->command.pid, children->end.ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
     size_t i;
     json_array_foreach (json_object_get(found, "warnings"), i, warning) {
         th_result_warn(result, "%s", json_string_value(warning));
     }
-    run->regions = json_incref(json_object_get(found, "regions"));
-    return th_host_saw_translation(found);
+    return found;
 }
 
 static void take_figures(struct th_commands *commands, const struct th_events *events,
@@ -126,7 +116,9 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_stamp_put(children->outcome.start, events, layout, first);
     th_stamp_put(children->end, events, layout, last);
     th_words_subtract(layout, last, last, first);
-    layout->is_under_translation |= read_board(commands, run);
+    json_auto_t *found = th_commands_read_board(commands, children);
+    run->regions = json_incref(json_object_get(found, "regions"));
+    layout->is_under_translation |= th_host_saw_translation(found); /* as by opening a set */
     struct th_count counts[MAX_EVENTS];
     th_layout_counts(layout, last, counts);
     run->counts = th_json_counts(counts, layout->event_count);
@@ -183,32 +175,38 @@ static int measure(struct th_commands *commands, const struct th_timed_command *
     return status;
 }
 
+struct th_launch th_commands_launch(const struct th_commands *commands, char *const *words,
+                                    const struct th_pass *pass) {
+    const struct th_command_settings *settings = &commands->settings;
+    return (struct th_launch){.program = words[0],
+                              .words = words,
+                              .input = settings->input ?: "/dev/null",
+                              .output = settings->output
+                                            ?: settings->shows_output ? NULL
+                                                                      : "/dev/null",
+                              .shows_errors = settings->shows_output,
+                              .fixes_addresses = pass->kind == PASS_TRANSLATED
+                                                     ? settings->fixes_translated_addresses
+                                                     : settings->fixes_native_addresses};
+}
+
 static int run_command(void *context, size_t subject, const struct th_pass *pass,
                        struct th_run *run) {
     struct th_commands *commands = context;
-    const struct th_command_settings *settings = &commands->settings;
     struct th_timed_command *command = &commands->each[subject];
-    int status = command->preparation.each ? open_board(commands, pass) : 0;
-    status = status ?: th_commands_prepare(commands, command) ?: open_board(commands, pass);
+    int status = command->preparation.each ? th_commands_open_board(commands, pass) : 0;
+    status = status ?: th_commands_prepare(commands, command) ?: th_commands_open_board(commands, pass);
     if (status < 0)
         return status;
     /* Looking once keeps the search out of every run's time. */
     command->program = command->program ?: th_program_find(command->words.each[0], X_OK);
-    struct th_launch launch = {.program = command->program ?: command->words.each[0],
-                               .words = command->words.each,
-                               .input = settings->input ?: "/dev/null",
-                               .output = settings->output
-                                             ?: settings->shows_output ? NULL
-                                                                       : "/dev/null",
-                               .shows_errors = settings->shows_output,
-                               .fixes_addresses = pass->kind == PASS_TRANSLATED
-                                                      ? settings->fixes_translated_addresses
-                                                      : settings->fixes_native_addresses};
+    struct th_launch launch = th_commands_launch(commands, command->words.each, pass);
+    launch.program = command->program ?: launch.program;
     return th_child_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
 }
 
 const struct th_subject_type th_command_subjects = {
-    .free_events = "wall-time,cpu-time,ticks,page-faults,context-switches,max-rss",
+    .free_events = FREE_PROCESS_EVENTS,
     .runs_in_children = true,
     .run = run_command,
 };
@@ -228,8 +226,7 @@ int th_commands_add(struct th_commands *commands, struct th_timed_command comman
 
 void th_commands_settle_addresses(struct th_commands *commands) {
     struct th_command_settings *settings = &commands->settings;
-    const struct th_passes *passes = &commands->runner.passes;
-    bool translates = passes->each[passes->count - 1].kind == PASS_TRANSLATED;
+    bool translates = th_passes_translated(&commands->runner.passes);
     if ((settings->fixes_native_addresses ||
          (settings->fixes_translated_addresses && translates)) &&
         !th_command_can_fix_addresses()) {

@@ -7,6 +7,7 @@
 #include "regions/host.h"
 
 enum { STATUS_TIMED_OUT = 124 };
+enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
 struct th_timed_command {
     struct th_words words, preparation; /* the second may be empty */
@@ -43,10 +44,22 @@ int th_commands_add(struct th_commands *commands, struct th_timed_command comman
 /* As th_runner_run(). */
 int th_commands_run(struct th_commands *commands);
 
-/* These are for other kinds of subject that start commands. The first runs a preparation, if there
- * is one, and the last fails with the way that a command ended. */
-int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command);
+/* The next six are for other kinds of subject that start commands. */
 void th_commands_settle_addresses(struct th_commands *commands);
+
+/* Runs its preparation, if it has one. */
+int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command);
+
+struct th_launch th_commands_launch(const struct th_commands *commands, char *const *words,
+                                    const struct th_pass *pass);
+
+/* Offers a board to the regions of the next command. */
+int th_commands_open_board(struct th_commands *commands, const struct th_pass *pass);
+
+/* Once the child has ended: a new object with the sections of its regions, or NULL without any. */
+json_t *th_commands_read_board(struct th_commands *commands, const struct th_children *children);
+
+/* Fails with the way that a command ended. */
 int th_commands_fail(struct th_commands *commands, const struct th_command *command,
                      const char *what, const char *text);
 

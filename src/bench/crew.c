@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "bench/stamp.h"
+#include "markers.h"
 #include "results/document.h"
 #include "sources/meter.h"
 
@@ -18,6 +19,7 @@ struct member {
     LIST_ENTRY(member) link;
     pid_t tid;
     size_t group;
+    bool has_started_run;
     struct th_meter meter;
     uint64_t *words; /* two readings, while it is being counted */
 };
@@ -36,11 +38,18 @@ static struct {
     struct th_ids accounted;     /* threads that are not newcomers */
     const struct th_crew_group *groups;
     struct th_events events;
+    bool is_translated;
+    struct tr_sweep sweep;
     struct total totals[CREW_GROUPS + 1][MAX_EVENTS];
     bool has_lost_thread[CREW_GROUPS];
     bool is_counting, lacks_member;
     struct th_stamp start, end;
 } crew;
+
+/* Reading the clock takes more instructions at some times than at others. */
+static struct th_stamp stamp_if_timed(void) {
+    return LOAD(crew.is_translated) ? (struct th_stamp){0} : th_stamp_now();
+}
 
 static void add_count(size_t group, size_t event, const struct th_count *count) {
     struct total *total = &crew.totals[group][event];
@@ -77,8 +86,9 @@ static void open_meter(struct member *member) {
     struct th_target target = {.kind = member->group == PROGRAM ? TARGET_TASK : TARGET_HEIRS,
                                .is_sibling = true,
                                .pid = member->tid};
-    int status = th_meter_open(&member->meter, &crew.events, &target,
-                               &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
+    tallyho_counters_options options = {.translate = crew.is_translated ? TALLYHO_TRANSLATE_ALWAYS
+                                                                        : TALLYHO_TRANSLATE_NEVER};
+    int status = th_meter_open(&member->meter, &crew.events, &target, &options);
     if (status == 0 &&
         !(member->words = calloc(2 * member->meter.layout->word_count + 1, sizeof *member->words)))
         status = FAIL_MEMORY();
@@ -163,12 +173,14 @@ static void forget_the_gone(void) {
     crew.accounted.count = kept;
 }
 
-int th_crew_plan(const char *events, const struct th_crew_group groups[CREW_GROUPS]) {
+int th_crew_plan(const struct th_crew_run *run, const struct th_crew_group groups[CREW_GROUPS]) {
     th_crew_stop(false); /* a run that was stopped before it started is still counting */
     pthread_mutex_lock(&lock);
     crew.groups = groups;
+    STORE(crew.is_translated, run->is_translated);
+    crew.sweep = run->sweep;
     crew.events.count = 0;
-    int status = th_events_add(&crew.events, events, false);
+    int status = th_events_add(&crew.events, run->events, false);
     for (size_t group = 0; group <= PROGRAM; group++)
         memset(crew.totals[group], 0, crew.events.count * sizeof **crew.totals);
     memset(crew.has_lost_thread, 0, sizeof crew.has_lost_thread);
@@ -190,9 +202,11 @@ void th_crew_join(void) {
 void th_crew_leave(bool waits_for_it) {
     if (!self)
         return;
-    struct th_stamp now = th_stamp_now();
+    struct th_stamp now = stamp_if_timed();
     pthread_mutex_lock(&lock);
     take_reading(self, true);
+    if (self->has_started_run)
+        tr_ask(TR_SWAP_MODELS, 0);
     if (crew.is_counting && waits_for_it && now.ns > crew.end.ns)
         crew.end = now;
     add_up(self);
@@ -214,9 +228,14 @@ void th_crew_start(void) {
         if (member != self)
             take_reading(member, false);
     crew.is_counting = true;
+    if (self && !self->has_started_run) {
+        self->has_started_run = true;
+        tr_ask(TR_SWAP_MODELS, 0);
+    }
+    tr_ask(TR_SWEEP_ALL, (uintptr_t)&crew.sweep);
     if (self)
         take_reading(self, false);
-    crew.start = crew.end = th_stamp_now();
+    crew.start = crew.end = stamp_if_timed();
     pthread_mutex_unlock(&lock);
 }
 
@@ -241,7 +260,7 @@ static void read_last(void) {
 }
 
 void th_crew_stop(bool is_now) {
-    struct th_stamp now = th_stamp_now();
+    struct th_stamp now = stamp_if_timed();
     pthread_mutex_lock(&lock);
     if (crew.is_counting) {
         crew.end = is_now && now.ns > crew.end.ns ? now : crew.end;

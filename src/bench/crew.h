@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/common.h"
+#include "board.h"
 
 #include <jansson.h>
 
@@ -15,8 +16,14 @@ struct th_crew_group {
 
 enum { CREW_GROUPS = 3 };
 
-/* Sets the events of the next run. The calling thread is in no group. `groups` must last. */
-int th_crew_plan(const char *events, const struct th_crew_group groups[CREW_GROUPS]);
+struct th_crew_run {
+    const char *events;
+    bool is_translated;    /* the process is, as a command, for these events; it is not timed */
+    struct tr_sweep sweep; /* of every thread's modelled caches, at the start */
+};
+
+/* Plans the next run. The calling thread is in no group. `groups` must last. */
+int th_crew_plan(const struct th_crew_run *run, const struct th_crew_group groups[CREW_GROUPS]);
 
 /* The calling thread is the program's from now on, in this run and in later ones. */
 void th_crew_join(void);
@@ -24,7 +31,8 @@ void th_crew_join(void);
 /* It is so no longer. If the run `waits_for_it`, the run has lasted at least until now. */
 void th_crew_leave(bool waits_for_it);
 
-/* Starts the run, on one of the program's threads. */
+/* Starts the run, on one of the program's threads. Its models go on from those that the starter of
+ * the last run left, as a real core's caches would. */
 void th_crew_start(void);
 
 /* Ends it, now or else when the last thread that it waited for left. Repeats do nothing. */

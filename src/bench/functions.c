@@ -3,6 +3,7 @@
 #include "bench/batch.h"
 #include "results/document.h"
 #include "results/write.h"
+#include "sources/meter.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,9 +25,8 @@ static int run_function(void *context, size_t subject, const struct th_pass *pas
                ?: th_batch_run(function, pass, bench->runner.conditions, bench->runner.result, run);
 }
 
-/* Peak memory is the whole process's, so it is left out. */
 static const struct th_subject_type function_subjects = {
-    .free_events = "wall-time,cpu-time,ticks,page-faults,context-switches",
+    .free_events = FREE_EVENTS,
     .run = run_function,
 };
 

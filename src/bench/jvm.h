@@ -1,8 +1,10 @@
 /* A Java program's main as the subject of a benchmark. We hold the conditions and start one JVM,
- * and an agent in it makes each run when asked. */
+ * and an agent in it makes each run when asked. A second JVM then makes the same runs under
+ * translation, if some events need that. */
 #pragma once
 
 #include "bench/commands.h"
+#include "sources/meter.h"
 
 /* After th_jvm_open(), open `commands.runner` with th_jvm_subject and this as its context, add one
  * command as the result should show it, and set the next two. */
@@ -12,11 +14,17 @@ struct th_jvm {
     bool has_fresh_loaders;
 
     int channel, far_end;
-    struct th_children machine;     /* its one child is the JVM */
+    struct th_children machine;     /* its children are the JVMs, one after the other */
     const struct th_children *last; /* whichever of the two ran last */
-    bool is_running;
-    uint64_t patience_ns; /* for it to end */
-    uint64_t runs_done, runs_leaving_threads;
+
+    /* The latest JVM. */
+    bool is_running, is_translated;
+    struct th_meter translation; /* keeps it translated, or is zero */
+    uint64_t patience_ns;        /* for it to end */
+    uint64_t runs_done;
+
+    bool has_endless_hooks;
+    uint64_t runs_leaving_threads;
     json_t *own_threads; /* for each timed run, the figures of the JVM's own */
 };
 

@@ -4,6 +4,7 @@
 #include "sources/definitions.h"
 #include "sources/perf/schedule.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #ifdef __x86_64__
@@ -117,6 +118,18 @@ int th_passes_plan(struct th_passes *passes, const struct th_events *events, siz
         status = add_event(translated, &events->each[i]);
     }
     return status;
+}
+
+const struct th_pass *th_passes_translated(const struct th_passes *passes) {
+    const struct th_pass *last = &passes->each[passes->count - 1];
+    return last->kind == PASS_TRANSLATED ? last : NULL;
+}
+
+void th_pass_list(const struct th_pass *pass, struct th_pass_list *list) {
+    *list->text = '\0';
+    for (size_t i = 0, used = 0; i < pass->events.count; i++)
+        used += (size_t)snprintf(list->text + used, sizeof list->text - used, "%s,",
+                                 pass->events.each[i].name);
 }
 
 void th_passes_free(struct th_passes *passes) {

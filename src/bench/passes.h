@@ -29,4 +29,13 @@ struct th_passes {
 int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
                    const tallyho_counters_options *options);
 
+/* The translated one, or NULL. */
+const struct th_pass *th_passes_translated(const struct th_passes *passes);
+
+/* The names of its events, with commas. */
+struct th_pass_list {
+    char text[MAX_EVENTS * (EVENT_NAME_SIZE + 1)];
+};
+void th_pass_list(const struct th_pass *pass, struct th_pass_list *list);
+
 void th_passes_free(struct th_passes *passes);

@@ -1,6 +1,7 @@
 #include "bench/rounds.h"
 
 #include "base/error.h"
+#include "bench/merge.h"
 #include "machine/clock.h"
 #include "results/document.h"
 
@@ -51,42 +52,6 @@ static void release(struct th_run *run) {
     *run = (struct th_run){0};
 }
 
-static bool is_of_pass(const struct th_pass *pass, const char *event, const json_t *figure) {
-    const char *source = th_json_get_text(figure, "source");
-    if (pass->kind == PASS_TRANSLATED && /* the program may have asked for events of its own */
-        (strcmp(source, th_origin_name(ORIGIN_TRANSLATED)) == 0 ||
-         strcmp(source, th_origin_name(ORIGIN_MODELLED)) == 0))
-        return true;
-    for (size_t i = 0; i < pass->events.count; i++)
-        if (strcmp(pass->events.each[i].name, event) == 0)
-            return true;
-    return false;
-}
-
-static void merge_figures(json_t *region, json_t *other, const char *key,
-                          const struct th_pass *pass) {
-    const char *event;
-    json_t *figure;
-    json_object_foreach (json_object_get(other, key), event, figure) {
-        if (is_of_pass(pass, event, figure))
-            json_object_set(json_object_get(region, key), event, figure);
-    }
-}
-
-/* A region's calls and times stay those of the timed run. */
-static void merge_regions(json_t *regions, const json_t *others, const struct th_pass *pass) {
-    json_auto_t *by_name = json_object();
-    for (size_t i = 0; i < json_array_size(others); i++)
-        json_object_set(by_name, th_json_get_text(json_array_get(others, i), "name"),
-                        json_array_get(others, i));
-    for (size_t i = 0; i < json_array_size(regions); i++) {
-        json_t *region = json_array_get(regions, i);
-        json_t *other = json_object_get(by_name, th_json_get_text(region, "name"));
-        merge_figures(region, other, "counts", pass);
-        merge_figures(region, other, "exclusive", pass);
-    }
-}
-
 /* Differences of under 0.01% could decide nothing. */
 static void note_translated(struct rounds *rounds, struct entry *entry, json_t *counts) {
     entry->first_translated = entry->first_translated ?: json_incref(counts);
@@ -113,7 +78,7 @@ static void take_in(struct rounds *rounds, struct entry *entry, const struct th_
     if (pass->kind == PASS_TRANSLATED)
         note_translated(rounds, entry, run->counts);
     json_object_update(entry->run.counts, run->counts);
-    merge_regions(entry->run.regions, run->regions, pass);
+    th_pass_merge_regions(pass, entry->run.regions, run->regions);
 }
 
 static bool is_due(const struct rounds *rounds, const struct th_pass *pass,
@@ -121,6 +86,8 @@ static bool is_due(const struct rounds *rounds, const struct th_pass *pass,
     uint64_t round = rounds->progress.round;
     if (pass->kind == PASS_REGIONS)
         return entry->has_regions && round <= MOST_COUNTING_RUNS;
+    if (pass->kind == PASS_TRANSLATED && rounds->runner->type->translate_afterwards)
+        return false;
     if (pass->kind != PASS_TRANSLATED || round == 1)
         return true;
     return rounds->has_translated_counts &&

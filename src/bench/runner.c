@@ -73,6 +73,9 @@ static int run_in_conditions(struct th_runner *runner) {
         runner->type->finish(runner->context);
     th_noise_report(noise, runner->result);
     th_noise_close(noise);
+    const struct th_pass *translated = th_passes_translated(&runner->passes);
+    if (status == 0 && translated && runner->type->translate_afterwards)
+        status = runner->type->translate_afterwards(runner->context, translated);
     return status;
 }
 

@@ -17,9 +17,9 @@ struct th_run {
 };
 
 struct th_progress {
-    bool is_warming_up;
-    uint64_t round; /* from 1 */
-    double share;   /* of the whole, at least */
+    bool is_warming_up, is_translating; /* the second is for runs that are made afterwards */
+    uint64_t round;                     /* from 1 */
+    double share;                       /* of the whole, at least */
 };
 
 /* A kind of subject: commands, or functions. */
@@ -33,6 +33,10 @@ struct th_subject_type {
 
     /* Ends what the runs have shared, after the last one, even if that failed. May be NULL. */
     void (*finish)(void *context);
+
+    /* Makes the translated pass for all the runs in the result, once those have succeeded and been
+     * finished. NULL leaves that pass to the rounds. */
+    int (*translate_afterwards)(void *context, const struct th_pass *pass);
 };
 
 struct th_runner {

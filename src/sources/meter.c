@@ -15,11 +15,7 @@ int th_translate_parse(const char *what, const char *word, tallyho_translate *tr
     return 0;
 }
 
-const char *th_translation_ban;
-
 int th_translate_settle(tallyho_translate *translate) {
-    if (th_translation_ban)
-        *translate = TALLYHO_TRANSLATE_NEVER;
     const char *setting = th_setting("TALLYHO_TRANSLATE");
     if (*translate > TALLYHO_TRANSLATE_NEVER)
         return FAIL(EINVAL, "%u is no value for the translate option", (unsigned)*translate);

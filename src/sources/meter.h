@@ -6,6 +6,10 @@
 
 enum { MAX_SOURCES = 5 };
 
+/* Events that cost nothing, and are in every result. Only a whole process has a peak memory. */
+#define FREE_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches"
+#define FREE_PROCESS_EVENTS FREE_EVENTS ",max-rss"
+
 struct th_meter {
     struct th_layout *layout;
     size_t source_count;
@@ -30,11 +34,6 @@ void th_meter_dump(const struct th_meter *meter, FILE *stream);
 
 /* Reads "auto", "always" or "never". `what` names the setting in the error. */
 int th_translate_parse(const char *what, const char *word, tallyho_translate *translate);
-
-/* Why this process translates nothing, whatever it is asked; or NULL. Set it before any meter. */
-extern const char *th_translation_ban;
-
-#define JVM_TRANSLATION_BAN "a JVM cannot be translated yet"
 
 /* Puts $TALLYHO_TRANSLATE, if it is set, in place of the default. */
 int th_translate_settle(tallyho_translate *translate);

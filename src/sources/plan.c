@@ -127,9 +127,8 @@ static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_trans
         explain_translator(plan, plan->translator_note, true);
     status = status ?: ask(meter, plan, &th_hardware_source);
     explain_translator(plan,
-                       translate == TALLYHO_TRANSLATE_NEVER
-                           ? th_translation_ban ?: "translation is turned off"
-                           : plan->translator_note,
+                       translate == TALLYHO_TRANSLATE_NEVER ? "translation is turned off"
+                                                            : plan->translator_note,
                        false);
     if (plan->layout->is_under_translation)
         offer_models(plan);

@@ -9,7 +9,8 @@
 struct translated {
     struct th_source base;
     struct th_layout *layout;
-    struct tr_command *command; /* NULL for a thread */
+    struct tr_command *command; /* or NULL */
+    pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
     struct tr_sum sums[MAX_EVENTS]; /* of each word */
@@ -21,10 +22,31 @@ static int try_translating(struct translated *source) {
     return th_translator_has_run() ? 0 : th_hold_take(&source->hold, &least, false);
 }
 
+static struct tr_sibling ask_about(pid_t id) {
+    struct tr_sibling sibling = {.id = id};
+    tr_ask(TR_READ_SIBLING, (uintptr_t)&sibling);
+    return sibling;
+}
+
+static int fail_without(pid_t sibling) {
+    return FAIL(ESRCH, "thread %d has ended, or runs without translation", sibling);
+}
+
+/* The command's counters and models are there already, so this changes no translated code. */
+static int find_sibling(struct translated *source, pid_t id, uint32_t wanted) {
+    struct tr_sibling sibling = ask_about(id);
+    if (wanted & ~sibling.wanted)
+        return FAIL(EOPNOTSUPP, "this process was not started under translation for these events");
+    source->sibling = id;
+    return sibling.is_found ? 0 : fail_without(id);
+}
+
 /* Fails with -EOPNOTSUPP if the target cannot be translated. */
 static int begin(struct translated *source, const struct th_plan *plan,
                  struct tr_settings *settings) {
     const struct th_target *target = &plan->target;
+    if (target->is_sibling)
+        return find_sibling(source, target->pid, settings->wanted);
     if (th_target_is_task(target->kind))
         return FAIL(EOPNOTSUPP, "translation counts only the calling thread, without its children");
     if (target->kind == TARGET_THREAD && target->is_only_asked_about)
@@ -60,6 +82,9 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
     struct tr_settings settings;
     for (size_t i = 0; i < plan->layout->event_count; i++)
         definitions[i] = th_definition_of(&plan->events[i]);
+    if (plan->target.is_sibling) /* it has the command's model */
+        plan->model = (struct th_cache_model){.geometry = ask_about(plan->target.pid).geometry,
+                                              .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
     if (status < 0 || !settings.wanted)
         return status;
@@ -110,10 +135,20 @@ static __attribute__((noinline)) int read_at_once(const struct translated *sourc
     return 0;
 }
 
+static __attribute__((noinline)) int read_sibling(const struct translated *source,
+                                                  uint64_t *words) {
+    struct tr_sibling sibling = ask_about(source->sibling);
+    for (size_t i = 0; i < source->word_count; i++)
+        words[i] = tr_sum_of(source->sums[i], sibling.totals);
+    return sibling.is_found ? 0 : fail_without(source->sibling);
+}
+
 static int read_translated(struct th_source *base, uint64_t *words) {
     const struct translated *source = (const struct translated *)base;
     words += source->first_word;
     const struct tr_seat *seat = th_hold_seat(&source->hold);
+    if (!seat && source->sibling)
+        return read_sibling(source, words);
     if (!seat && !source->command)
         return FAIL(ENODATA, "cannot read the counters: %s", th_translator_own_loss());
     if (source->command || source->hold.modelled)

@@ -77,7 +77,7 @@ public final class Library {
         refused(IllegalStateException.class, "closed", set::read);
         refused(IllegalStateException.class, "closed", set::stop);
 
-        refused(TallyhoException.class, "JVM cannot be translated",
+        refused(TallyhoException.class, "translation is turned off",
                 () -> Counters.open("load-bytes"));
         try (Counters lenient = Counters.openAllowingUnavailable("load-bytes")) {
             check(lenient.read()[0] == Counters.UNAVAILABLE, lenient.describe(0).note);

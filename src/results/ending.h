@@ -1,0 +1,6 @@
+#pragma once
+
+#include <jansson.h>
+
+/* Names the signal that ended the result's command. Returns the name, which is the result's. */
+const char *th_result_set_signal(json_t *result, int number);
