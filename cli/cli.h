@@ -23,6 +23,9 @@ int diff_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 
+/* Gets the words that follow --complete. */
+int complete_main(int count, char **words);
+
 /* getopt_long(), with our own message for a bad option, for which it returns '?'. `letters` must
  * start with ':', after any '+'. */
 int next_option(int argc, char **argv, const char *letters, const struct option *options);

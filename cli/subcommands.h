@@ -1,0 +1,13 @@
+/* The table of subcommands. */
+#pragma once
+
+struct subcommand {
+    const char *name; /* NULL ends the table */
+    int (*run)(int argc, char **argv);
+    const char *summary;
+};
+
+extern const struct subcommand subcommands[];
+
+/* Runs the one that argv[0] names, and returns the exit status. */
+int run_subcommand(int argc, char **argv);
