@@ -31,4 +31,11 @@ if(TALLYHO_TESTS)
   add_subdirectory(tests objects/tests)
 endif()
 
+include(cmake/tallyho-fortran.cmake)
+tallyho_add_fortran("${PROJECT_SOURCE_DIR}/fortran/tallyho.f90")
+
 include(cmake/Install.cmake)
+# CPack's settings are for a whole build, so those of a project that embeds us stay its own.
+if(top_level)
+  include(cmake/Package.cmake)
+endif()

@@ -57,6 +57,7 @@ endif()
 
 # So is hwloc, for pinning. Debian keeps one of its headers in the architecture's own folder.
 find_path(TALLYHO_HWLOC_INCLUDE_DIR hwloc.h)
+find_library(TALLYHO_HWLOC_LIBRARY hwloc)
 find_path(TALLYHO_HWLOC_CONFIG_DIR hwloc/autogen/config.h)
 if(NOT TALLYHO_HWLOC_INCLUDE_DIR OR NOT TALLYHO_HWLOC_CONFIG_DIR)
   message(FATAL_ERROR "hwloc's headers were not found. Install libhwloc-dev or hwloc-devel.")

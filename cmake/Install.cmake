@@ -7,8 +7,20 @@ set(generated "${PROJECT_BINARY_DIR}/objects/install")
 
 install(TARGETS tallyho tallyho_static EXPORT tallyho
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(FILES include/tallyho.h TYPE INCLUDE)
-install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tallyho")
+install(FILES include/tallyho.h fortran/tallyho.f90 TYPE INCLUDE)
+
+set(doc_dir "${CMAKE_INSTALL_DATAROOTDIR}/doc/tallyho")
+install(FILES LICENSE README.md DESTINATION "${doc_dir}")
+install(DIRECTORY docs DESTINATION "${doc_dir}" PATTERN man EXCLUDE)
+
+# ---- Completions
+
+install(FILES completions/tallyho.bash RENAME tallyho
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+install(FILES completions/tallyho.zsh RENAME _tallyho
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
+install(FILES completions/tallyho.fish
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 
 # ---- CMake package
 
@@ -16,7 +28,8 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tallyho")
 write_basic_package_version_file("${generated}/tallyho-config-version.cmake"
                                  COMPATIBILITY SameMajorVersion)
 install(EXPORT tallyho NAMESPACE tallyho:: FILE tallyho-targets.cmake DESTINATION "${package_dir}")
-install(FILES cmake/tallyho-config.cmake "${generated}/tallyho-config-version.cmake"
+install(FILES cmake/tallyho-config.cmake cmake/tallyho-fortran.cmake
+              "${generated}/tallyho-config-version.cmake"
         DESTINATION "${package_dir}")
 
 # ---- pkg-config

@@ -12,6 +12,17 @@ if(top_level AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
+# A project that embeds us may have no build type, and probes that are not optimised would add to
+# all that it measures. Nor may its settings rename the files that are loaded by name, or join ours.
+if(NOT top_level)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
+    string(APPEND CMAKE_C_FLAGS " -O2 -DNDEBUG")
+  endif()
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+  set(CMAKE_${build_type}_POSTFIX "")
+  set(CMAKE_UNITY_BUILD OFF)
+endif()
+
 # The library is C. Only tests and benchmarks have any use for C++.
 if(TALLYHO_TESTS OR TALLYHO_BENCHMARKS)
   if(NOT CMAKE_CXX_COMPILER)

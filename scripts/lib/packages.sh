@@ -57,6 +57,10 @@ have pkg-config || test_packages+=(pkgconf)
 # which of these becomes the system's libblas.
 blas_packages=(libblas-test libblas64-test liblapack3 libopenblas0-pthread libblis4-serial python3-numpy)
 
+# For building a Debian package, and for trying it and the completions as users would.
+deb_packages=(dpkg-dev file)
+install_test_packages=("${deb_packages[@]}" git bash-completion zsh fish bsdutils)
+
 need_to_build() {
     need "${build_packages[@]}"
 }
@@ -64,6 +68,7 @@ need_to_build() {
 need_to_test() {
     # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
     need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
+        "${install_test_packages[@]}" \
         default-jdk-headless
 }
 
