@@ -6,13 +6,11 @@
 /* What we have for one address of the program. */
 struct block {
     uint64_t pc;
-    uint8_t *code;     /* NULL until it is translated */
-    uint8_t *call;     /* the translation of a call at this address, after its counting */
-    uint32_t waiting;  /* the first of the links that wait for new code, or 0 */
-    uint32_t original; /* for code that may change: where the bytes that it was made from are */
-    uint16_t original_bytes;
-    uint8_t has_landing; /* in the table of indirect branches */
-    uint8_t versions;
+    uint8_t *code;    /* NULL until it is translated */
+    uint8_t *call;    /* the translation of a call at this address, after its counting */
+    uint32_t links;   /* the first of those that lead here, or 0 */
+    uint32_t checker; /* for code that checks itself: its piece */
+    bool has_landing; /* in the table of indirect branches */
 };
 
 /* NULL if there is none. */

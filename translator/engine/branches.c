@@ -135,26 +135,3 @@ void emit_trampoline(struct emitter *emitter, const struct trampoline *trampolin
         emit_64(emitter, trampoline->return_pc);
     }
 }
-
-/*         mov ecx, gs:[pc + 2]          ; the low 16 bits chose the chain
- *         lea ecx, [rcx - EXPECTED]
- *         jrcxz match
- *         jmp NEXT_IN_CHAIN
- *     match:
- *         unspill rcx
- */
-uint8_t *emit_landing(struct emitter *emitter, uint64_t pc, const uint8_t *next_in_chain) {
-    uint8_t *landing = emitter->at;
-    emitter->now =
-        (struct situation){.pc = pc, .flags = STATE_PC_IN_THREAD, .spilled = {RCX, NO_REGISTER}};
-    emit_note(emitter);
-    EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC + 2, 0, 0, 0, 0x8d, 0x89);
-    emit_32(emitter, -(uint32_t)(pc >> 16));
-    EMIT(emitter, 0xe3, 0);
-    uint8_t *after_check = emitter->at;
-    emit_jump(emitter, next_in_chain);
-    emit_land_short(emitter, after_check);
-    emit_unspill(emitter, 0);
-    emit_note_clean(emitter, pc);
-    return landing;
-}

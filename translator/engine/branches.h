@@ -1,8 +1,7 @@
 /* Indirect branches, calls and returns.
  *
  * An indirect branch stores its target as the thread's pc, spills rcx, and jumps through the table
- * by the target's low 16 bits. That leads to a chain of landings, each of which checks for one
- * address.
+ * to a landing (landings.h).
  *
  * A call is a real call, and a return a real return, so that the processor's prediction of returns
  * keeps working. But in between, the stack has the program's own return address, so exceptions,
@@ -29,7 +28,3 @@ void emit_return(struct emitter *emitter, const struct instruction *instruction,
 void emit_call(struct emitter *emitter, const struct instruction *call,
                struct trampoline *trampoline);
 void emit_trampoline(struct emitter *emitter, const struct trampoline *trampoline);
-
-/* Falls through, clean, if the branch was to `pc`. Returns the landing, to be put into the table
- * once the code after it is whole. */
-uint8_t *emit_landing(struct emitter *emitter, uint64_t pc, const uint8_t *next_in_chain);

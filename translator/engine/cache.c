@@ -18,11 +18,6 @@
 
 enum { ARENAS = 12 };
 
-struct link {
-    uint8_t *site, *stub;
-    uint32_t next_waiting;
-};
-
 struct generation {
     uint64_t number;
     size_t arena_count;
@@ -33,7 +28,7 @@ const uint8_t **cache_table;
 const uint8_t *cache_table_jump;
 
 static struct generation current = {.number = 1};
-static struct buffer retired, links, originals;
+static struct buffer retired, keepsakes;
 
 static void clear_table(void) {
     for (size_t i = 0; i < TABLE_ENTRIES; i++)
@@ -67,70 +62,14 @@ uint64_t cache_generation(void) {
     return __atomic_load_n(&current.number, __ATOMIC_RELAXED);
 }
 
-/* A thread that is running the branch sees the old offset or the new one. */
-static void store_32(uint8_t *site, int64_t value) {
-    __asm__ volatile("movl %1, %0" : "=m"(*(uint8_t(*)[4])site) : "r"((int32_t)value) : "memory");
+uint32_t cache_keep(const void *bytes, size_t count) {
+    uint32_t number = (uint32_t)keepsakes.used + 1;
+    memcpy(buffer_take(&keepsakes, roundup(count, sizeof(uint64_t))), bytes, count);
+    return number;
 }
 
-/* Code that is out of the branch's reach is found through the table. */
-static void connect(const struct link *link, const uint8_t *code) {
-    int64_t offset = code - (link->site + sizeof(int32_t));
-    if (fits_32_bits(offset))
-        store_32(link->site, offset);
-    else
-        store_32(link->stub + STUB_WAY, AT_LOOKUP);
-}
-
-uint32_t cache_link(struct arena *arena, uint8_t *site, uint64_t pc) {
-    static const uint8_t stub[STUB_BYTES] = {
-        0x65, 0xc7, 0x04, 0x25, AT_PC,       0, 0, 0, 0, 0, 0, 0, //
-        0x65, 0xc7, 0x04, 0x25, AT_PC + 4,   0, 0, 0, 0, 0, 0, 0, //
-        0x65, 0xff, 0x24, 0x25, AT_DISPATCH, 0, 0, 0};
-    struct link *link = buffer_take(&links, sizeof *link);
-    *link = (struct link){site, arena->next_stub, 0};
-    arena->next_stub += STUB_BYTES;
-    __builtin_memcpy(link->stub, stub, sizeof stub);
-    store_32(link->stub + STUB_LOW, (int64_t)pc);
-    store_32(link->stub + STUB_HIGH, (int64_t)(pc >> 32));
-    connect(link, link->stub);
-    return (uint32_t)(links.used / sizeof *link);
-}
-
-static struct link *link_numbered(uint32_t number) {
-    return (struct link *)links.start + number - 1;
-}
-
-void cache_wait(struct block *block, uint32_t link) {
-    link_numbered(link)->next_waiting = block->waiting;
-    block->waiting = link;
-}
-
-void cache_join(struct block *block, uint32_t link) {
-    if (block->code)
-        connect(link_numbered(link), block->code);
-    else
-        cache_wait(block, link);
-}
-
-void cache_publish(struct block *block, uint8_t *code) {
-    block->code = code;
-    while (block->waiting) {
-        const struct link *link = link_numbered(block->waiting);
-        connect(link, code);
-        block->waiting = link->next_waiting;
-    }
-}
-
-void cache_keep_original(struct block *block, const uint8_t *bytes, size_t count) {
-    block->original = (uint32_t)originals.used;
-    block->original_bytes = (uint16_t)count;
-    memcpy(buffer_take(&originals, count), bytes, count);
-}
-
-bool cache_is_current(const struct block *block) {
-    return !block->original_bytes || (is_readable(block->pc, block->original_bytes) &&
-                                      memcmp(originals.start + block->original,
-                                             (const void *)block->pc, block->original_bytes) == 0);
+void *cache_keepsake(uint32_t number) {
+    return keepsakes.start + number - 1;
 }
 
 /* A thread in a system call comes back through the table, which holds only current code. */
@@ -163,11 +102,8 @@ void cache_flush(void) {
     if (current.arena_count == 0)
         return;
     clear_table();
-    for (const struct link *link = (struct link *)links.start;
-         (char *)link < links.start + links.used; link++)
-        connect(link, link->stub);
-    buffer_free(&links);
-    buffer_free(&originals);
+    links_forget();
+    buffer_free(&keepsakes);
     blocks_forget();
     if (buffer_reserve(&retired, sizeof current))
         *(struct generation *)buffer_take(&retired, sizeof current) = current;
@@ -175,7 +111,7 @@ void cache_flush(void) {
 }
 
 static size_t bytes_in_use(void) {
-    size_t bytes = links.used + originals.used + blocks_bytes();
+    size_t bytes = links_bytes() + keepsakes.used + blocks_bytes();
     for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
         bytes +=
             (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used;
@@ -196,6 +132,7 @@ static struct arena *new_arena(uint64_t pc) {
                             start,
                             start + CODE_BYTES,
                             start + CODE_BYTES,
+                            (const uint8_t **)(start + ARENA_BYTES),
                             .wanted = engine.wanted,
                             .state_bytes = state_bytes(engine.wanted)};
     return arena;
@@ -210,7 +147,7 @@ static struct arena *arena_near(uint64_t pc) {
 
 static bool has_room(const struct arena *arena) {
     return arena->next + UNIT_CODE_BYTES <= arena->stubs &&
-           arena->next_stub + UNIT_CODE_BYTES <= arena->start + ARENA_BYTES;
+           arena->next_stub + UNIT_CODE_BYTES <= (uint8_t *)arena->words;
 }
 
 struct arena *cache_make_room(uint64_t pc) {
@@ -225,8 +162,7 @@ struct arena *cache_make_room(uint64_t pc) {
     }
     bool is_ready = arena && blocks_reserve((size_t)3 * UNIT_LINKS) &&
                     buffer_reserve(&arena->states, UNIT_STATES * arena->state_bytes) &&
-                    buffer_reserve(&links, UNIT_LINKS * sizeof(struct link)) &&
-                    buffer_reserve(&originals, PAGE_BYTES);
+                    links_reserve(UNIT_LINKS) && buffer_reserve(&keepsakes, PAGE_BYTES);
     if (!is_ready)
         return NULL;
     prefault(arena->start, (size_t)(arena->next - arena->start), &arena->code_ready);

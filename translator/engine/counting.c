@@ -114,31 +114,22 @@ void emit_read_mask(struct emitter *emitter, const struct instruction *instructi
 }
 
 /*     spill rax
- *     lahf
- *     seto al
- *     mov gs:[saved_flags], rax
+ *     (save the flags)
  *     (the mask, into rax)
  *     shl rax, 64 - LANES
  *     popcnt rax, rax
  *     mov gs:[amount], rax
- *     mov rax, gs:[saved_flags]
- *     add al, 127           ; overflows if al is 1
- *     sahf
+ *     (restore the flags)
  *     unspill rax
  */
 static void emit_count_lanes(struct emitter *emitter, const struct instruction *instruction) {
     emit_spill(emitter, 0, RAX);
-    EMIT(emitter, 0x9f, 0x0f, 0x90, 0xc0);
-    emit_store(emitter, AT_SAVED_FLAGS, RAX);
-    emitter->now.flags |= STATE_FLAGS_SAVED;
-    emit_note(emitter);
+    emit_save_flags(emitter);
     emit_read_mask(emitter, instruction, RAX);
     EMIT(emitter, 0x48, 0xc1, 0xe0, (uint8_t)(64 - instruction->lanes), 0xf3, 0x48, 0x0f, 0xb8,
          0xc0);
     emit_store(emitter, AT_AMOUNT, RAX);
-    emit_load(emitter, RAX, AT_SAVED_FLAGS);
-    EMIT(emitter, 0x04, 0x7f, 0x9e);
-    emitter->now.flags &= (uint8_t)~STATE_FLAGS_SAVED;
+    emit_restore_flags(emitter);
     emit_unspill(emitter, 0);
 }
 

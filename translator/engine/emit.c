@@ -102,6 +102,28 @@ void emit_unspill(struct emitter *emitter, size_t spill) {
     emit_note(emitter);
 }
 
+/*     lahf
+ *     seto al
+ *     mov gs:[saved_flags], rax
+ */
+void emit_save_flags(struct emitter *emitter) {
+    EMIT(emitter, 0x9f, 0x0f, 0x90, 0xc0);
+    emit_store(emitter, AT_SAVED_FLAGS, RAX);
+    emitter->now.flags |= STATE_FLAGS_SAVED;
+    emit_note(emitter);
+}
+
+/*     mov rax, gs:[saved_flags]
+ *     add al, 127           ; overflows if al is 1
+ *     sahf
+ */
+void emit_restore_flags(struct emitter *emitter) {
+    emit_load(emitter, RAX, AT_SAVED_FLAGS);
+    EMIT(emitter, 0x04, 0x7f, 0x9e);
+    emitter->now.flags &= (uint8_t)~STATE_FLAGS_SAVED;
+    emit_note(emitter);
+}
+
 void emit_jump(struct emitter *emitter, const void *code) {
     int64_t distance = emit_distance(emitter, 5, (uint64_t)code);
     if (fits_32_bits(distance)) {
@@ -124,11 +146,11 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
     else
         EMIT(emitter, 0x0f, (uint8_t)(0x80 | condition));
     emitter->at += sizeof(int32_t);
-    return cache_link(emitter->arena, emitter->at - sizeof(int32_t), pc);
+    return link_new(emitter->arena, emitter->at - sizeof(int32_t), pc);
 }
 
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc) {
     uint32_t link = emit_exit(emitter, condition, pc);
     if (pc) /* a call of a missing weak function */
-        cache_join(block_get(pc), link);
+        link_join(block_get(pc), link);
 }

@@ -65,6 +65,10 @@ void emit_advance(struct emitter *emitter, enum reg reg, int32_t amount);
 void emit_spill(struct emitter *emitter, size_t spill, enum reg reg);
 void emit_unspill(struct emitter *emitter, size_t spill);
 
+/* Code between these may change the arithmetic flags. They need rax spilled. */
+void emit_save_flags(struct emitter *emitter);
+void emit_restore_flags(struct emitter *emitter);
+
 /* To translated code or the runtime, however far. */
 void emit_jump(struct emitter *emitter, const void *code);
 

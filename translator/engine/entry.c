@@ -4,7 +4,9 @@
 #include "decoder.h"
 #include "dispatch.h"
 #include "exec_request.h"
+#include "guards.h"
 #include "mappings.h"
+#include "pages.h"
 #include "requests.h"
 #include "runtime.h"
 #include "syscalls.h"
@@ -28,6 +30,7 @@ void engine_run(struct thread *thread) {
         visit_announce(thread);
     if (has_memory && (is_routine || request_serve_read(thread))) {
         thread->destination = runtime_lookup;
+        guards_prepare(thread);
         runtime_resume();
     }
     engine_lock();
@@ -104,6 +107,7 @@ static void take_stock(const struct tr_entry *entry) {
         return;
     cache_flush();
     mappings_forget((struct tr_range){0, UINT64_MAX});
+    pages_remove(pages_in((struct tr_range){0, UINT64_MAX}));
     engine.wanted = 0;
     engine.duties = (struct duties){0};
     engine.has_native_threads = entry->has_other_threads;

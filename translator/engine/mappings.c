@@ -1,11 +1,12 @@
 #include "mappings.h"
 
 #include "exec_request.h"
-#include "maps.h"
+#include "pages.h"
 
 struct mapping {
     struct tr_range range;
-    bool may_change, is_in_use;
+    bool is_writable, is_shared, has_file;
+    bool has_fixed_code;
 };
 
 static struct buffer known;
@@ -20,96 +21,111 @@ static struct mapping *end_of_known(void) {
 
 static struct mapping *known_at(uint64_t address) {
     for (struct mapping *at = first_known(); at < end_of_known(); at++)
-        if (address >= at->range.start && address < at->range.end)
+        if (is_within(at->range, address))
             return at;
     return NULL;
 }
 
-void mappings_add(struct tr_range range, bool may_change) {
+void mappings_add(const struct maps_line *line) {
     if (buffer_reserve(&known, sizeof(struct mapping))) {
-        *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) =
-            (struct mapping){range, may_change, false};
+        *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) = (struct mapping){
+            line->range, line->is_writable, line->is_shared, line->has_file, false};
     } else { /* it would be taken for data, and a thread sent there to fault would run natively */
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         engine.is_abandoned = true;
     }
 }
 
-bool mappings_has_unchecked(struct tr_range range) {
+bool mappings_has_fixed(struct tr_range range) {
     for (struct mapping *at = first_known(); at < end_of_known(); at++)
-        if (at->is_in_use && !at->may_change && overlaps(at->range, range))
+        if (at->has_fixed_code && overlaps(at->range, range))
             return true;
     return false;
 }
 
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
-    bool was_in_use = false;
+    bool had_fixed_code = false;
     struct mapping *kept = first_known();
     for (struct mapping *at = first_known(); at < end_of_known(); at++) {
         if (overlaps(at->range, changed))
-            was_in_use |= at->is_in_use;
+            had_fixed_code |= at->has_fixed_code;
         else
             *kept++ = *at;
     }
     known.used = (size_t)((char *)kept - known.start);
-    return was_in_use;
+    return had_fixed_code;
 }
 
 /* Returns whether later lines could matter. */
 static bool study_line(const struct maps_line *line, void *context) {
     uint64_t address = *(const uint64_t *)context;
-    bool is_code = address >= line->range.start && address < line->range.end && line->is_executable;
+    bool is_code = is_within(line->range, address) && line->is_executable;
     if (is_code && line->is_readable)
-        mappings_add(line->range, line->is_writable || line->is_shared);
+        mappings_add(line);
     else if (is_code)
         engine.is_abandoned = true; /* code that can be run but not read */
     return line->range.end <= address;
 }
 
 static struct mapping *find(uint64_t address) {
-    if (known_at(address))
-        return known_at(address);
+    struct mapping *mapping = known_at(address);
+    if (mapping)
+        return mapping;
     /* In a chroot, or with no descriptor free, we must take the program's word that it is code. */
-    uint64_t page = address - address % PAGE_BYTES;
+    uint64_t page = page_start(address);
     if (!maps_read(study_line, &address) && is_readable(address, 1))
-        mappings_add((struct tr_range){page, page + PAGE_BYTES}, true);
+        mappings_add(&(struct maps_line){{page, page + PAGE_BYTES}, .is_shared = true});
     return known_at(address);
 }
 
-static bool is_fixed(uint64_t address) {
+static bool is_loaded_for_good(uint64_t address) {
     for (size_t i = 0; i < engine.fixed_count; i++)
-        if (address >= engine.fixed[i].start && address < engine.fixed[i].end)
+        if (is_within(engine.fixed[i], address))
             return true;
     return false;
 }
 
 /* A native thread can unmap code unseen, so even what we know of it may be out of date. */
 static bool may_vanish(uint64_t address) {
-    return engine.has_native_threads && !is_fixed(address);
+    return engine.has_native_threads && !is_loaded_for_good(address);
+}
+
+/* /proc shows a guarded page as read-only, and we may have read it then. */
+static struct code_range range_in(struct mapping *mapping, uint64_t address) {
+    const struct page *page = mapping->has_file ? NULL : page_find(address);
+    bool is_writable =
+        page && page->is_guarded ? false : mapping->is_writable || (page && page->lifts > 0);
+    bool is_exposed = mapping->is_shared || may_vanish(address) || engine.checks_all_code;
+    if (mapping->has_file && !is_writable && !is_exposed && !engine.patches_files) {
+        mapping->has_fixed_code = true;
+        return (struct code_range){.start = mapping->range.start, .end = mapping->range.end};
+    }
+    return (struct code_range){page_start(address), page_start(address) + PAGE_BYTES,
+                               .is_generated = true, .may_change = is_writable || is_exposed,
+                               .can_guard = is_writable && !is_exposed && !mapping->has_file};
 }
 
 bool mappings_find(uint64_t address, struct code_range *found) {
-    enum { LONGEST_INSTRUCTION = 15 };
     struct mapping *mapping = find(address);
-    if (!mapping)
+    if (!mapping || (may_vanish(address) && !is_readable(address, 1)))
         return false;
-    mapping->is_in_use = true;
-    *found =
-        (struct code_range){mapping->range.start, mapping->range.end,
-                            mapping->may_change || may_vanish(address) || engine.checks_all_code};
-    if (may_vanish(address)) {
-        uint64_t next_page = address - address % PAGE_BYTES + PAGE_BYTES;
-        if (!is_readable(address, 1))
-            return false;
-        found->end = next_page;
-    }
-    /* The first instruction may reach into the next mapping. */
+    *found = range_in(mapping, address);
+    /* The first instruction may reach into what comes next. */
     if (found->end - address < LONGEST_INSTRUCTION && (mapping = find(found->end)) &&
         is_readable(found->end, 1)) {
-        mapping->is_in_use = true;
-        found->may_change |= mapping->may_change;
-        found->end = address + LONGEST_INSTRUCTION;
+        struct code_range next = range_in(mapping, found->end);
+        *found = (struct code_range){page_start(address), address + LONGEST_INSTRUCTION,
+                                     found->is_generated || next.is_generated,
+                                     found->may_change || next.may_change,
+                                     found->can_guard || next.can_guard};
     }
     return true;
+}
+
+bool mappings_can_guard(uint64_t page, struct tr_range *mapping) {
+    struct mapping *found = find(page);
+    if (found)
+        *mapping = found->range;
+    return found && range_in(found, page).can_guard;
 }

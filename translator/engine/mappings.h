@@ -1,23 +1,30 @@
-/* Which of the program's memory is code, and whether it can change behind our back. Call these
- * under the lock. */
+/* Which of the program's memory is code, and how it can change. Call these under the lock. */
 #pragma once
 
+#include "maps.h"
 #include "thread.h"
 
+enum { LONGEST_INSTRUCTION = 15 };
+
+/* Memory that one translation may read. */
 struct code_range {
-    uint64_t start;  /* of the mapping */
-    uint64_t end;    /* of the executable memory that goes on from the address without a gap */
-    bool may_change; /* without a system call that we see */
+    uint64_t start, end;
+    bool is_generated; /* it is one page, with at most an instruction of the next */
+    bool may_change;   /* without a system call or a fault that we see */
+    bool can_guard;
 };
 
 /* False when the address is not executable. */
 bool mappings_find(uint64_t address, struct code_range *found);
 
-/* Whether code from the range is in use without being checked before each run. */
-bool mappings_has_unchecked(struct tr_range range);
+/* Whether the page is writable, and only through this mapping. */
+bool mappings_can_guard(uint64_t page, struct tr_range *mapping);
 
-/* Forgets what was known of a range that has changed. Returns whether code from it was in use. */
+/* Whether the range has code in use that is not generated, so that only a flush gets rid of it. */
+bool mappings_has_fixed(struct tr_range range);
+
+/* Forgets what was known of a range that has changed. Returns whether it had such code. */
 bool mappings_forget(struct tr_range changed);
 
 /* Saves a look in /proc for a range that the program has just mapped as code. */
-void mappings_add(struct tr_range range, bool may_change);
+void mappings_add(const struct maps_line *line);

@@ -2,7 +2,9 @@
 
 #include "cache.h"
 #include "dispatch.h"
+#include "guards.h"
 #include "mappings.h"
+#include "pieces.h"
 #include "runtime.h"
 #include "tasks.h"
 #include "trace/areas.h"
@@ -17,6 +19,13 @@ static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
 
 static void invalidate(struct tr_range range) {
     areas_forget(range);
+    guards_lift(range);
+    struct pages pages = pages_in(range);
+    if (range.start < range.end)
+        pieces_drop(page_start(range.start), false); /* for code that reaches in from before */
+    for (const struct page *page = pages.first; page < pages.end; page++)
+        pieces_drop(page->address, false);
+    pages_remove(pages);
     if (mappings_forget(range))
         cache_flush();
 }
@@ -27,9 +36,11 @@ static long change_memory(struct thread *thread, struct tr_range range) {
     if (cache_overlaps(range))
         abandon(thread, TR_ADDRESS_CLASH);
     invalidate(range);
+    thread->is_changing_memory = true;
     engine_unlock();
     long result = forward_syscall(thread);
     engine_lock();
+    thread->is_changing_memory = false;
     invalidate(range);
     return result;
 }
@@ -41,7 +52,9 @@ static long map_memory(struct thread *thread) {
     long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
     if (!tr_is_error(start) && r[RDX] & PROT_EXEC && r[RDX] & PROT_READ) {
         invalidate(pages_at((uint64_t)start, r[RSI]));
-        mappings_add(pages_at((uint64_t)start, r[RSI]), r[RDX] & PROT_WRITE || r[R10] & MAP_SHARED);
+        mappings_add(&(struct maps_line){
+            pages_at((uint64_t)start, r[RSI]), .is_writable = r[RDX] & PROT_WRITE,
+            .is_shared = r[R10] & MAP_SHARED, .has_file = !(r[R10] & MAP_ANONYMOUS)});
     }
     return start;
 }
@@ -50,6 +63,8 @@ static long remap_memory(struct thread *thread) {
     const uint64_t *r = thread->registers;
     if (r[R10] & MREMAP_FIXED && cache_overlaps(pages_at(r[R8], r[RDX])))
         abandon(thread, TR_ADDRESS_CLASH);
+    if (r[R10] & MREMAP_FIXED)
+        invalidate(pages_at(r[R8], r[RDX]));
     long start = change_memory(thread, pages_at(r[RDI], r[RSI]));
     if (!tr_is_error(start))
         invalidate(pages_at((uint64_t)start, r[RDX]));
@@ -70,8 +85,18 @@ static long advise_memory(struct thread *thread) {
     const uint64_t *r = thread->registers;
     struct tr_range range = pages_at(r[RDI], r[RSI]);
     bool discards = r[RDX] == MADV_DONTNEED || r[RDX] == MADV_FREE || r[RDX] == DONTNEED_LOCKED;
-    if (!discards || !mappings_has_unchecked(range))
+    struct pages pages = pages_in(range);
+    if (r[RDX] == MADV_POPULATE_WRITE)
+        guards_lift(range);
+    if (!discards || !(mappings_has_fixed(range) || pages.first < pages.end))
         resume_at(thread, runtime_plain_syscall);
+    return change_memory(thread, range);
+}
+
+/* A program that patches its files' code once is likely to do so again. */
+static long protect_memory(struct thread *thread) {
+    struct tr_range range = pages_at(thread->registers[RDI], thread->registers[RSI]);
+    engine.patches_files |= mappings_has_fixed(range);
     return change_memory(thread, range);
 }
 
@@ -89,6 +114,7 @@ static bool is_named_mem(uint64_t path) {
 static _Noreturn void open_file(struct thread *thread, uint64_t path, uint64_t flags) {
     if ((flags & O_ACCMODE) != O_RDONLY && !engine.checks_all_code && is_named_mem(path)) {
         engine.checks_all_code = true;
+        guards_give_up();
         cache_flush();
     }
     resume_at(thread, runtime_plain_syscall);
@@ -110,7 +136,9 @@ long memory_call(struct thread *thread) {
         open_file(thread, r[RDI], r[RSI]);
     case SYS_openat:
         open_file(thread, r[RSI], r[RDX]);
-    default: /* munmap, and both kinds of mprotect */
+    case SYS_munmap:
         return change_memory(thread, pages_at(r[RDI], r[RSI]));
+    default: /* both kinds of mprotect */
+        return protect_memory(thread);
     }
 }

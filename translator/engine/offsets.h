@@ -17,7 +17,7 @@
 #define AT_SIGNAL_MASK 104
 #define AT_REASON 112
 #define AT_IN_SYSCALL 116
-#define AT_SYSCALL_NUMBER 120
+#define AT_HEAT 120
 #define AT_IS_MASKED 124
 #define AT_FLAGS 128
 #define AT_REGISTERS 136
@@ -27,6 +27,7 @@
 #define AT_FS_BASE 552
 #define AT_TRIPPED 560
 #define AT_BUDGETS 568
+#define AT_LAST_CALL 600
 #define AT_OWNER 1984
 #define AT_COUNTERS 2048
 

@@ -61,6 +61,12 @@
 /* pc is at a syscall instruction, which is about to change rcx and r11 anyway. Calls that may block
  * are made here and not in the cache, so that a sleeping thread never holds up a flush. */
 label runtime_syscall
+    mov gs:[AT_LAST_CALL], eax
+    .set number, 1
+    .irp name, rdi, rsi, rdx, r10, r8, r9
+        mov gs:[AT_LAST_CALL + 8 * number], \name
+        .set number, number + 1
+    .endr
     movzx ecx, ax
     lea r11, [rip + runtime_special_syscalls]
     movzx ecx, byte ptr [r11 + rcx]
@@ -68,7 +74,6 @@ label runtime_syscall
     mov dword ptr gs:[AT_REASON], REASON_SYSCALL
     jmp to_engine
 label runtime_plain_syscall
-    mov gs:[AT_SYSCALL_NUMBER], eax
     mov dword ptr gs:[AT_IN_SYSCALL], 1
     syscall
 label runtime_syscall_made

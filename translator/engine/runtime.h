@@ -11,6 +11,9 @@ extern const char runtime_syscall[], runtime_plain_syscall[], runtime_syscall_ma
 /* The handler of every signal that the program handles. */
 extern const char runtime_signal[];
 
+enum { MOST_SYSCALLS = 1024 };
+enum { SYSCALL_NEEDS_HELP = 1, SYSCALL_JUST_VISITS };
+
 /* Nonzero for the system calls that go to the engine, by the low 16 bits of their number. */
 extern uint8_t runtime_special_syscalls[1 << 16];
 

@@ -44,6 +44,10 @@ static inline bool fits_32_bits(int64_t value) {
     return value == (int32_t)value;
 }
 
+static inline bool is_within(struct tr_range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}
+
 static inline bool overlaps(struct tr_range a, struct tr_range b) {
     return a.start < b.end && b.start < a.end;
 }

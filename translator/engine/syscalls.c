@@ -2,6 +2,7 @@
 
 #include "actions.h"
 #include "dispatch.h"
+#include "guards.h"
 #include "memory.h"
 #include "runtime.h"
 #include "signals.h"
@@ -12,8 +13,7 @@
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 
-enum { ARCH_SHADOW_STACK_ENABLE = 0x5001, MOST_SYSCALLS = 1024 };
-enum { NEEDS_HELP = 1, JUST_VISITS };
+enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
 
 uint8_t runtime_special_syscalls[1 << 16];
 uint32_t runtime_masks_on_entry;
@@ -27,9 +27,9 @@ void syscalls_set_up(void) {
         SYS_openat, SYS_sigaltstack};
     /* A command's threads replay their traces first, as they may sleep until they are killed. */
     if (!is_in_library() && traces_all_blocks())
-        memset(runtime_special_syscalls, JUST_VISITS, MOST_SYSCALLS);
+        memset(runtime_special_syscalls, SYSCALL_JUST_VISITS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
-        runtime_special_syscalls[special[i]] = NEEDS_HELP;
+        runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;
 }
 
 /* A filter could forbid the engine's own calls, and a tracer would see our code. */
@@ -46,11 +46,22 @@ static enum tr_loss obstacle_in(const uint64_t *r) {
     return r[RAX] == SYS_ptrace && request == PTRACE_TRACEME ? TR_TRACED : TR_NOTHING_LOST;
 }
 
+/* A fault whose signal is ignored kills. */
+static long change_action(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    if ((int)r[RDI] == SIGSEGV && r[RSI] && is_readable(r[RSI], sizeof(struct action)) &&
+        ((const struct action *)r[RSI])->handler == (uint64_t)SIG_IGN)
+        guards_give_up();
+    return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
+}
+
 static long make_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
     switch (r[RAX]) {
     case SYS_rt_sigaction:
-        return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
+        return change_action(thread);
+    case SYS_rt_sigprocmask:
+        return signal_change_mask(thread);
     case SYS_clone:
     case SYS_clone3:
     case SYS_fork:
@@ -79,7 +90,7 @@ static bool needs_no_help(const uint64_t *r) {
     default:
         return r[RAX] == SYS_prctl || r[RAX] == SYS_sigaltstack || r[RAX] == SYS_seccomp ||
                r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
-               runtime_special_syscalls[r[RAX]] == JUST_VISITS;
+               runtime_special_syscalls[r[RAX]] == SYSCALL_JUST_VISITS;
     }
 }
 
@@ -92,6 +103,7 @@ void syscall_handle(struct thread *thread) {
         abandon(thread, obstacle_in(r));
     if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
         thread->fs_base = r[RSI];
+    guards_make_way(thread);
     if (needs_no_help(r))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

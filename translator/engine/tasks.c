@@ -4,6 +4,7 @@
 #include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
+#include "guards.h"
 #include "runtime.h"
 #include "trace/tracer.h"
 
@@ -184,6 +185,7 @@ long task_exec(struct thread *thread) {
     engine.threads = thread;
     if (loss) {
         tr_note_loss(engine.board, loss, path);
+        guards_give_up(); /* the new program needs the whole mask */
         resume_at(thread, runtime_plain_syscall);
     }
     return status;

@@ -24,7 +24,7 @@ IS_AT(stack_top, AT_STACK);
 IS_AT(signal_mask, AT_SIGNAL_MASK);
 IS_AT(reason, AT_REASON);
 IS_AT(is_in_syscall, AT_IN_SYSCALL);
-IS_AT(syscall_number, AT_SYSCALL_NUMBER);
+IS_AT(heat, AT_HEAT);
 IS_AT(is_masked, AT_IS_MASKED);
 IS_AT(flags, AT_FLAGS);
 IS_AT(registers, AT_REGISTERS);
@@ -34,6 +34,7 @@ IS_AT(trace_spills, AT_TRACE_SPILLS);
 IS_AT(fs_base, AT_FS_BASE);
 IS_AT(tripped, AT_TRIPPED);
 IS_AT(budgets, AT_BUDGETS);
+IS_AT(last_call, AT_LAST_CALL);
 _Static_assert(sizeof(struct thread) <= AT_OWNER, "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
@@ -139,6 +140,8 @@ void mask_signals(void) {
     if (!self->is_masked)
         self->signal_mask = before;
     self->is_masked = true;
+    self->signal_mask |= self->held_back;
+    self->held_back = 0;
 }
 
 /* Has the kernel read a word from each end, as a set of signals to block: they all are already. */

@@ -53,6 +53,13 @@ struct action {
     uint64_t handler, flags, restorer, mask;
 };
 
+enum { CALL_ARGUMENTS = 6 };
+
+struct call {
+    uint32_t number;
+    uint64_t arguments[CALL_ARGUMENTS];
+};
+
 struct thread {
     /* Used by translated code. */
     uint64_t pc; /* the program's own, whenever the thread is between blocks */
@@ -68,7 +75,7 @@ struct thread {
     char *stack_top;
     uint64_t signal_mask;
     uint32_t reason, is_in_syscall;
-    uint32_t syscall_number;
+    int32_t heat;                /* rises with each check of code that could have a guard */
     volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
     uint64_t flags, registers[REGISTERS];
     _Alignas(16) char vectors[16][16];
@@ -79,6 +86,13 @@ struct thread {
     uint64_t fs_base;
     uint8_t tripped; /* the instructions in the block that found its budget spent, or 0 */
     int64_t budgets[BUDGETS];
+
+    struct call last_call; /* the system call that it is in, or made last */
+
+    /* For guards. */
+    uint64_t held_back; /* the signals that the program blocks and the kernel does not */
+    uint64_t lifts_seen;
+    bool can_fault, is_changing_memory;
 
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
@@ -103,7 +117,8 @@ extern struct engine {
     bool uses_classes;
     bool has_native_threads; /* whose changes to memory we do not see */
     bool checks_all_code;
-    bool is_abandoned; /* every thread goes native when it next comes to the engine */
+    bool patches_files; /* so all code is taken to be generated */
+    bool is_abandoned;  /* every thread goes native when it next comes to the engine */
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];
 } engine;
@@ -124,7 +139,12 @@ static inline void count_event(struct thread *thread, enum tr_event event, uint6
     seat_of(thread)->plain[event][0] += amount;
 }
 
-/* Blocks all signals until the calling thread leaves the engine. */
+static inline uint64_t signal_bit(int number) {
+    return UINT64_C(1) << (number - 1);
+}
+
+/* Blocks all signals until the calling thread leaves the engine. Its signal_mask is then the whole
+ * of the program's. */
 void mask_signals(void);
 
 /* Whether the program's memory can be read there, without faulting if it cannot. */

@@ -3,18 +3,20 @@
 #include "translate.h"
 
 #include "branches.h"
+#include "checks.h"
 #include "copy.h"
 #include "decoder.h"
+#include "guards.h"
+#include "landings.h"
+#include "pieces.h"
 #include "reader.h"
 #include "trace/record.h"
 #include "trace/trips.h"
 
 enum {
-    UNIT_BLOCKS = 6,
     UNIT_INSTRUCTIONS = 96,
     UNROLLED_INSTRUCTIONS = 12,
     UNROLLED_COPIES = 4,
-    MOST_VERSIONS = 32, /* each older version of changing code is one more check to fail */
 };
 
 _Static_assert(UNIT_BLOCKS *UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
@@ -25,7 +27,6 @@ struct unit {
     size_t block_count, instruction_count, trampoline_count, landing_count;
     struct trampoline trampolines[UNIT_BLOCKS];
     struct trips trips;
-    uint32_t way_out; /* the link that code which may change takes once it has, or 0 */
     /* Other threads may use these only once the unit is whole. */
     struct entrance {
         uint64_t pc;
@@ -126,25 +127,31 @@ static void emit_syscall(struct emitter *emitter, uint64_t pc) {
     EMIT(emitter, 0x65, 0xff, 0x24, 0x25, AT_SYSCALL, 0, 0, 0);
 }
 
+static void offer(const struct unit *unit, uint64_t pc) {
+    if (unit->range.is_generated)
+        piece_offer(pc);
+}
+
 static void add_landing(struct unit *unit, uint64_t pc) {
-    const uint8_t *chain = cache_table[(uint16_t)pc];
-    for (size_t i = 0; i < unit->landing_count; i++)
-        if ((uint16_t)unit->landings[i].pc == (uint16_t)pc)
-            chain = unit->landings[i].code;
-    unit->landings[unit->landing_count++] =
-        (struct entrance){pc, emit_landing(&unit->emitter, pc, chain)};
+    unit->landings[unit->landing_count++] = (struct entrance){pc, emit_landing(&unit->emitter, pc)};
+    offer(unit, pc);
 }
 
 /* A return is predicted only if it lands just after the call that was really made, and an address
- * has one landing in use. So blocks that overlap share their call. */
+ * has one landing in use. So blocks that overlap share their call, if they are thrown away
+ * together. */
 static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
     struct emitter *emitter = &unit->emitter;
     struct block *block = block_get(call->pc);
-    if (block->call && !unit->range.may_change) {
+    const struct code_range *range = &unit->range;
+    bool shares =
+        !range->may_change && !(range->is_generated && range->end - range->start > PAGE_BYTES);
+    if (block->call && shares) {
         emit_jump(emitter, block->call);
         return false;
     }
-    block->call = unit->range.may_change ? NULL : emitter->at;
+    block->call = shares ? emitter->at : NULL;
+    offer(unit, call->pc);
     emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
     add_landing(unit, end_of(call));
     return true;
@@ -209,13 +216,13 @@ static bool emit_block(struct unit *unit, bool is_entrance) {
     return emit_ending(unit, emit_body(emitter, &tally) ? &tally : NULL);
 }
 
-static void guard_block(struct unit *unit, uint64_t pc) {
+static void check_block(struct unit *unit, uint64_t pc) {
     uint8_t bytes[BLOCK_INSTRUCTIONS * sizeof source.instructions[0].bytes];
     size_t count = 0;
     for (size_t i = 0; i < source.count; count += source.instructions[i++].length)
         memcpy(bytes + count, source.instructions[i].bytes, source.instructions[i].length);
-    unit->way_out = emit_check(&unit->emitter, pc, bytes, count);
-    cache_keep_original(block_get(pc), bytes, count);
+    emit_check(&unit->emitter, pc, bytes, count, unit->range.can_guard && guards_are_possible());
+    piece_keep_original(block_get(pc), bytes, count);
 }
 
 static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
@@ -233,11 +240,13 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
     do {
         emit_note_clean(emitter, pc);
         unit->blocks[unit->block_count++] = (struct entrance){pc, is_entrance ? emitter->at : NULL};
-        if (is_entrance)
+        if (is_entrance) {
             emitter->fetched = (struct tr_range){0};
+            offer(unit, pc);
+        }
         unit->instruction_count += source.count;
         if (unit->range.may_change)
-            guard_block(unit, pc);
+            check_block(unit, pc);
         if (!emit_block(unit, is_entrance))
             return;
         pc = end_of(last_instruction());
@@ -256,63 +265,59 @@ static void publish(struct unit *unit) {
     unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
     for (size_t i = 0; i < unit->block_count; i++)
         if (unit->blocks[i].code)
-            cache_publish(block_get(unit->blocks[i].pc), unit->blocks[i].code);
-    if (unit->way_out)
-        cache_wait(block_get(unit->blocks[0].pc), unit->way_out);
-    for (const struct entrance *at = unit->landings; at < unit->landings + unit->landing_count;
-         at++) {
-        block_get(at->pc)->has_landing = true;
-        __atomic_store_n(&cache_table[(uint16_t)at->pc], at->code, __ATOMIC_RELEASE);
-    }
+            links_point(block_get(unit->blocks[i].pc), unit->blocks[i].code);
+    for (size_t i = 0; i < unit->landing_count; i++)
+        landing_publish(block_get(unit->landings[i].pc), unit->landings[i].code);
+    if (unit->range.is_generated)
+        piece_end(unit->range.end);
 }
 
-static struct block *current_block(uint64_t pc) {
-    struct block *block = block_find(pc);
-    return block && block->code && cache_is_current(block) ? block : NULL;
-}
-
-static void retire_version(uint64_t pc) {
-    struct block *block = block_find(pc);
-    if (block && block->code && ++block->versions > MOST_VERSIONS)
-        cache_flush();
+/* It jumps to whatever code the block has, so it need never be thrown away. */
+static void emit_lone_landing(struct unit *unit, uint64_t pc) {
+    unit->range.is_generated = false;
+    add_landing(unit, pc);
+    emit_branch(&unit->emitter, ALWAYS, pc);
 }
 
 static struct translation make(struct thread *thread, struct unit *unit, bool needs_landing) {
     uint64_t pc = thread->pc;
-    if (current_block(pc)) {
+    if (!mappings_find(pc, &unit->range))
+        return (struct translation){.obstacle = KIND_CUT_OFF};
+    if (unit->range.is_generated && !page_get(pc))
+        return (struct translation){.obstacle = KIND_PLAIN};
+    uint64_t program_fs = decoder_begin(thread);
+    read_block(&source, &unit->range, pc);
+    bool is_blocked = source.count == 0;
+    if (!is_blocked && unit->range.is_generated)
+        piece_begin(unit->emitter.arena, pc);
+    if (!is_blocked && needs_landing)
         add_landing(unit, pc);
-        emit_branch(&unit->emitter, ALWAYS, pc);
-    } else {
-        if (!mappings_find(pc, &unit->range))
-            return (struct translation){.obstacle = KIND_CUT_OFF};
-        uint64_t program_fs = decoder_begin(thread);
-        read_block(&source, &unit->range, pc);
-        bool is_blocked = source.count == 0;
-        if (!is_blocked && needs_landing)
-            add_landing(unit, pc);
-        if (!is_blocked)
-            emit_blocks(unit, pc);
-        decoder_end(program_fs);
-        if (is_blocked)
-            return (struct translation){.obstacle = source.obstacle};
-    }
+    if (!is_blocked)
+        emit_blocks(unit, pc);
+    decoder_end(program_fs);
+    if (is_blocked)
+        return (struct translation){.obstacle = source.obstacle};
     publish(unit);
     return (struct translation){.code = block_find(pc)->code};
 }
 
 struct translation translate(struct thread *thread, bool is_indirect) {
-    const struct block *block = current_block(thread->pc);
-    if (block && (block->has_landing || !is_indirect))
+    struct block *block = block_find(thread->pc);
+    if (block)
+        piece_drop_if_stale(block);
+    if (block && block->code && (block->has_landing || !is_indirect))
         return (struct translation){.code = block->code};
-    if (!block)
-        retire_version(thread->pc);
     struct arena *arena = cache_make_room(thread->pc);
     if (!arena)
         return (struct translation){.obstacle = KIND_PLAIN};
     static struct unit unit;
     unit.emitter = (struct emitter){.arena = arena, .at = arena->next};
     unit.block_count = unit.instruction_count = unit.trampoline_count = unit.landing_count = 0;
-    unit.way_out = 0;
     unit.trips.range = &unit.range;
-    return make(thread, &unit, is_indirect);
+    block = block ? block_find(thread->pc) : NULL; /* making room moves it, or flushes */
+    if (!block || !block->code)
+        return make(thread, &unit, is_indirect);
+    emit_lone_landing(&unit, thread->pc);
+    publish(&unit);
+    return (struct translation){.code = block->code};
 }

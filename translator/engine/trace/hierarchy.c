@@ -169,7 +169,7 @@ void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes
 
 /* Whether it is an access that lies within the line at `start`. Any other kind of entry has a tag
  * too large to pass. */
-INLINE bool is_within(const uint64_t *entry, uint64_t start) {
+INLINE bool is_in_line(const uint64_t *entry, uint64_t start) {
     uint16_t tag = ((const uint16_t *)entry)[ADDRESS_BITS / 16];
     return ((address_in(*entry) ^ start) << USE_BITS) + tag < TR_LINE_BYTES << USE_BITS;
 }
@@ -183,7 +183,7 @@ INLINE void use_one_line(struct hierarchy *hierarchy, uint64_t address, enum use
 
 INLINE bool hits_by_hint(struct hierarchy *hierarchy, const uint64_t *entry, uint64_t now) {
     size_t slot = hierarchy->hints[*entry / TR_LINE_BYTES % HINTS];
-    if (__builtin_expect(!is_within(entry, hierarchy->addresses[slot]), false))
+    if (__builtin_expect(!is_in_line(entry, hierarchy->addresses[slot]), false))
         return false;
     hierarchy->times[slot] = now;
     return true;
@@ -196,7 +196,7 @@ const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry
         while (hits_by_hint(hierarchy, entry, now += TICK) &&
                hits_by_hint(hierarchy, ++entry, now += TICK))
             entry++;
-        if (stops_at_miss || !is_within(entry, address_in(*entry) & -(uint64_t)TR_LINE_BYTES)) {
+        if (stops_at_miss || !is_in_line(entry, address_in(*entry) & -(uint64_t)TR_LINE_BYTES)) {
             hierarchy->now = now;
             return entry;
         }
