@@ -9,6 +9,7 @@
 #include "pages.h"
 #include "requests.h"
 #include "runtime.h"
+#include "siblings.h"
 #include "syscalls.h"
 #include "trace/duties.h"
 #include "trace/visit.h"
@@ -58,6 +59,7 @@ static struct thread *admit(uint64_t signal_mask) {
     syscalls_set_up();
     actions_take_over(engine.actions);
     thread_set_self(thread);
+    siblings_join(thread);
     thread->signal_mask = signal_mask;
     thread->flags = FLAGS_AT_START;
     return thread;

@@ -6,6 +6,7 @@
 #include "exec_request.h"
 #include "guards.h"
 #include "runtime.h"
+#include "siblings.h"
 #include "trace/tracer.h"
 
 #include <fcntl.h>
@@ -86,6 +87,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         threads_forget_others(child);
         tracer_inherit(child);
     }
+    siblings_join(child);
     if (child->clone_flags & CLONE_CLEAR_SIGHAND)
         actions_take_over(child->actions);
     /* The library counts only the thread that asked. */
