@@ -6,6 +6,7 @@
 #include "diff/gates.h"
 #include "diff/tables.h"
 #include "merge/merge.h"
+#include "page/page.h"
 #include "results/json_text.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@ static const char help[] =
     "                           EVENT=N%       in the total of the command, or of each benchmark\n"
     "                           EVENT@NAME=N%  in a region, function, series or benchmark\n"
     "                           EVENT@region:*=N%  in each region\n"
-    "  -f, --format FORMAT    table (the default), markdown or json\n"
+    "  -f, --format FORMAT    table (the default), markdown, json or html\n"
     "  -o, --output FILE      write to FILE, and not to standard output\n"
     "  -h, --help             show this help\n\n"
     "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for figures\n"
@@ -30,8 +31,8 @@ static const char help[] =
     "  tallyho diff --fail-over instructions=1% --format markdown old.json new.json\n"
     "  tallyho diff --fail-over 'instructions@solve=0.5%, max-rss=10%' old.json new.json\n";
 
-enum { TABLE, MARKDOWN, JSON };
-static const char *const formats[] = {"table", "markdown", "json", NULL};
+enum { TABLE, MARKDOWN, JSON, HTML };
+static const char *const formats[] = {"table", "markdown", "json", "html", NULL};
 
 struct request {
     const char *output;
@@ -87,7 +88,8 @@ static int compare(const struct request *request, char **paths, int count) {
         th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
         return complain(STATUS_ERROR);
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);
-    int status = save(diff, request);
+    int status = request->format == HTML ? page_save(old, new, paths, diff, request->output)
+                                         : save(diff, request);
     if (status < 0)
         return status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
     /* A job's log should say why it failed, wherever the table went. */

@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "diff/diff.h"
+#include "page/page.h"
 #include "results/profile/export.h"
 #include "results/write.h"
 
@@ -23,6 +25,14 @@ static int save_profile(const struct report *report) {
                           (enum th_export)report->format->variant);
 }
 
+/* Two results are an old one and a new one. */
+static int save_page(const struct report *report) {
+    json_t *old = json_array_get(report->results, 0), *new = json_array_get(report->results, 1);
+    json_auto_t *diff = NULL;
+    int status = new ? th_diff_make(old, report->names[0], new, report->names[1], &diff) : 0;
+    return status ?: page_save(old, new, report->names, diff, report->output);
+}
+
 #define PROFILE_ONLY                                                                               \
     .most_results = 1, .needs = "profile", .remedy = profile_remedy, .save = save_profile
 
@@ -33,6 +43,7 @@ static const struct report_format formats[] = {
     {"csv", .most_results = 1, .view = VIEW_LISTS, .save = save_results,
      .variant = TALLYHO_FORMAT_CSV},
     {"markdown", .view = VIEW_ANNOTATION, .save = save_results, .variant = TALLYHO_FORMAT_MARKDOWN},
+    {"html", .most_results = 2, .save = save_page},
     {"folded", PROFILE_ONLY, .variant = EXPORT_FOLDED},
     {"pprof", PROFILE_ONLY, .is_binary = true, .variant = EXPORT_PPROF},
     {"callgrind", PROFILE_ONLY, .variant = EXPORT_CALLGRIND},

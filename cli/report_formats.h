@@ -30,7 +30,8 @@ struct report_format {
 };
 
 #define REPORT_FORMAT_HELP                                                                         \
-    "  -f, --format FORMAT   table (the default), json, csv or markdown; for a profile, also\n"    \
+    "  -f, --format FORMAT   table (the default), json, csv, markdown or html; for a profile, "    \
+    "also\n"                                                                                       \
     "                        folded, pprof or callgrind\n"
 
 int report_format_choose(struct report *report, const char *name);

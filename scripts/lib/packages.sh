@@ -70,6 +70,8 @@ need_to_test() {
     need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
         "${install_test_packages[@]}" \
         default-jdk-headless
+    # For the HTML page. Ubuntu has it only as a snap.
+    is_ubuntu || need chromium
 }
 
 has_papi_7_0() {
@@ -85,7 +87,7 @@ need_to_try_papi() {
 
 need_to_lint() {
     need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
-        default-jdk-headless
+        default-jdk-headless eslint node-typescript
 }
 
 # need_to_target ARCH [PACKAGE...]

@@ -1,0 +1,10 @@
+/* What a page shows. assets/contents.d.ts describes it.
+ *
+ * Whatever the tables also work out is worked out here, by their code. The page only draws. */
+#pragma once
+
+#include <jansson.h>
+
+/* The arguments are those of page_save(). The caller owns *contents, also after a failure. */
+int page_contents(json_t *result, json_t *new, char *const *names, const json_t *diff,
+                  json_t **contents);
