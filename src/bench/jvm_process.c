@@ -5,6 +5,7 @@
 #include "results/document.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -87,8 +88,9 @@ static int check_translation(struct th_jvm *jvm) {
     if (!jvm->is_translated)
         return 0;
     const struct th_layout *layout = jvm->translation.layout;
-    uint64_t words[layout->word_count + 1];
-    int status = th_meter_read(&jvm->translation, words);
+    uint64_t *words = calloc(layout->word_count + 1, sizeof *words);
+    int status = words ? th_meter_read(&jvm->translation, words) : FAIL_MEMORY();
+    free(words);
     for (size_t i = 0; i < layout->event_count && status == 0; i++)
         if (layout->formulas[i].origin == ORIGIN_UNAVAILABLE)
             status = FAIL(EOPNOTSUPP, "%s", layout->formulas[i].note);

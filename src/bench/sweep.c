@@ -213,7 +213,7 @@ char *th_sweep_fill(const struct th_sweep *sweep, size_t point, const char *text
 /* As in `sh -c SCRIPT` or `env A=1 bash -ec SCRIPT`. */
 static bool is_script(const struct th_words *words, size_t index) {
     const char *option = index > 0 ? words->each[index - 1] : "";
-    if (option[0] != '-' || option[1] == '-' || !strchr(option, 'c'))
+    if (!th_starts_with(option, "-") || th_starts_with(option, "--") || !strchr(option, 'c'))
         return false;
     for (size_t i = 0; i < index; i++)
         if (th_word_is_shell(words->each[i]))

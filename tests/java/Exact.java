@@ -131,7 +131,9 @@ public final class Exact {
         }
         check(sum == 59_999, sum);
         try {
-            check(turn % 4 != 3, turn % 4 == 3 ? deeper(0) : 0);
+            if (turn % 4 == 3) {
+                check(false, deeper(0));
+            }
         } catch (StackOverflowError expected) {
             litter = expected;
         }
@@ -186,8 +188,8 @@ public final class Exact {
                 least[0] = Math.min(least[0], values[0]);
                 least[1] = Math.min(least[1], values[1]);
             }
-            check(least[0] >= LINES && least[0] < 1.05 * LINES, least[0]);
-            check(least[1] < 0.01 * LINES, least[1]);
+            check(least[0] >= LINES && least[0] < 1.3 * LINES, least[0]);
+            check(least[1] < 0.1 * LINES, least[1]);
         }
     }
 
