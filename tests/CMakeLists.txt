@@ -38,6 +38,7 @@ foreach(flag -no-pie -static)
 endforeach()
 
 add_subdirectory(blas)
+add_subdirectory(mpi)
 
 include_directories(.)
 link_libraries(tallyho_internal tallyho::cmocka)

@@ -37,14 +37,15 @@ static const struct {
 } metrics[] = {{"gflops", ""}, {"percent-of-peak", "%"}};
 
 static void add_row(struct th_table *table, const char *routine, const json_t *size,
-                    const bool *is_shown) {
+                    bool has_median, const bool *is_shown) {
     json_auto_t *percent = json_real(100 * json_number_value(json_object_get(size, "share")));
     th_table_cell(table, "%s", routine);
     add_range(table, size);
     add_value(table, json_object_get(size, "calls"), "");
     add_value(table, json_object_get(figure_of(size, "counts", "wall-time"), "value"), "ns");
     add_value(table, percent, "%");
-    add_value(table, figure_of(size, "call_ns", "p50"), "ns");
+    if (has_median)
+        add_value(table, figure_of(size, "call_ns", "p50"), "ns");
     for (size_t i = 0; i < LENGTH(metrics); i++)
         if (is_shown[i])
             add_value(table, json_object_get(figure_of(size, "metrics", metrics[i].name), "value"),
@@ -76,7 +77,9 @@ void th_size_tables_print(const json_t *result, struct th_sheet *sheet) {
     th_table_column(&table, ALIGN_RIGHT, "calls", "");
     add_column(&table, "time", time, sheet);
     th_table_column(&table, ALIGN_RIGHT, "share", "");
-    th_table_column(&table, ALIGN_RIGHT, "p50", "per call");
+    bool has_median = !json_object_get(result, "ranks"); /* percentiles do not merge */
+    if (has_median)
+        th_table_column(&table, ALIGN_RIGHT, "p50", "per call");
     bool is_shown[LENGTH(metrics)];
     for (size_t i = 0; i < LENGTH(metrics); i++) {
         const json_t *figure = find_figure(regions, "metrics", metrics[i].name);
@@ -93,7 +96,7 @@ void th_size_tables_print(const json_t *result, struct th_sheet *sheet) {
             continue;
         for (size_t j = 0; j < json_array_size(sizes); j++)
             add_row(&table, j == 0 ? th_json_get_text(region, "name") : "",
-                    json_array_get(sizes, j), is_shown);
+                    json_array_get(sizes, j), has_median, is_shown);
     }
     if (!sheet->is_markdown)
         fputc('\n', sheet->stream);
