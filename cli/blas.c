@@ -26,7 +26,8 @@ static const char help[] =
     "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
     "                        %h the host and %p the process id\n"
     "      --log FILE        write a line for each call, with its arguments\n"
-    "      --signal NAME     print the table so far when tallyho gets this signal, such as USR1\n"
+    "      --signal NAME     print the table so far when tallyho gets this signal, such as "
+    "USR1\n" TRACE_HELP
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
     "  -h, --help            show this help\n\n"
@@ -52,6 +53,8 @@ static int take_option(void *context, int option) {
     case 'L':
         options->log = optarg;
         return 0;
+    case 'R':
+        return stat_options_take_trace(&options->stat, optarg);
     case 'S':
         options->signal = optarg;
         return 0;
@@ -73,18 +76,17 @@ static int complete(struct blas_options *options) {
         return FAIL(EINVAL, "blas needs a command, as in `tallyho blas -- python3 solve.py`");
     stat->asked_count = stat->events.count;
     int status = options->signal ? choose_signal(options) : 0;
+    status = status ?: stat_options_check_trace(stat);
     status = status ?: th_translate_settle(&stat->translate);
     return status ?: th_events_add(&stat->events, SUBJECT_EVENTS, false);
 }
 
 static int parse(struct blas_options *options, int argc, char **argv) {
-    static const struct option known[] = {{"events", required_argument, NULL, 'e'},
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"log", required_argument, NULL, 'L'},
-                                          {"signal", required_argument, NULL, 'S'},
-                                          {"translate", required_argument, NULL, 'T'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"events", required_argument, NULL, 'e'}, {"output", required_argument, NULL, 'o'},
+        {"log", required_argument, NULL, 'L'},    {"signal", required_argument, NULL, 'S'},
+        {"trace", required_argument, NULL, 'R'},  {"translate", required_argument, NULL, 'T'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     *options = (struct blas_options){.signal = th_setting("TALLYHO_SIGNAL")};
     int status =
         take_options(&(struct syntax){help, "+:e:o:h", known, take_option}, argc, argv, options);

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "results/document.h"
 #include "results/numbers.h"
+#include "results/plots.h"
+#include "results/series_plots.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,6 +60,12 @@ static void put_cell(const struct th_count *count, enum line line, FILE *stream)
 }
 
 /* Events that cannot be counted get no column. The table at the end says why. */
+static bool has_column(const struct intervals *intervals, size_t event) {
+    const struct th_formula *formula = &intervals->samples.layout->formulas[event];
+    return formula->origin != ORIGIN_UNAVAILABLE &&
+           (event < intervals->shown || strcmp(formula->name, "cpu-time") == 0);
+}
+
 static void put_line(const struct intervals *intervals, const uint64_t *row, enum line line,
                      FILE *stream) {
     const struct th_layout *layout = intervals->samples.layout;
@@ -68,13 +76,11 @@ static void put_line(const struct intervals *intervals, const uint64_t *row, enu
     else
         fprintf(stream, "%*s", TIME_WIDTH, line == LINE_NAMES ? "at" : "clock");
     for (size_t i = 0; i < layout->event_count; i++) {
-        const struct th_formula *formula = &layout->formulas[i];
-        if (formula->origin == ORIGIN_UNAVAILABLE ||
-            (i >= intervals->shown && strcmp(formula->name, "cpu-time") != 0))
+        if (!has_column(intervals, i))
             continue;
         struct th_count count = th_layout_count(layout, i, row + 1);
         if (line != LINE_VALUES)
-            count.origin = formula->origin;
+            count.origin = layout->formulas[i].origin;
         put_cell(&count, line, stream);
     }
     fputc('\n', stream);
@@ -111,4 +117,35 @@ int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_
     th_words_subtract(samples->layout, row + 1, later, earlier);
     print_row(intervals, row);
     return 0;
+}
+
+/* The series of a result, with only the events that had a column. NULL without memory. */
+static json_t *shown_series(const struct intervals *intervals) {
+    const struct th_layout *layout = intervals->samples.layout;
+    char name[48] = "interval";
+    if (th_rank())
+        snprintf(name, sizeof name, "rank %u", th_rank()->rank);
+    json_auto_t *result = json_object();
+    th_samples_add_to(result, name, &intervals->samples, 0);
+    json_t *series = json_array_get(json_object_get(result, "series"), 0);
+    for (size_t i = 0; i < layout->event_count; i++)
+        if (!has_column(intervals, i))
+            json_object_del(json_object_get(series, "counts"), layout->formulas[i].name);
+    return json_incref(series);
+}
+
+void intervals_plot(const struct intervals *intervals) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = intervals->samples.count > 1 ? open_memstream(&text, &length) : NULL;
+    if (!stream)
+        return;
+    json_auto_t *series = shown_series(intervals);
+    fputc('\n', stream);
+    th_series_plots_print(series, &(struct th_sheet){.stream = stream,
+                                                     .has_colour = th_wants_colour(stderr),
+                                                     .has_blocks = th_wants_blocks(stderr)});
+    fclose(stream);
+    th_output_send(stderr, text, length - (length > 0)); /* the result starts with a blank line */
+    free(text);
 }

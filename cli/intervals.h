@@ -16,3 +16,6 @@ struct intervals {
 /* Adds the interval between two readings, and prints its line on stderr. */
 int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_t *later,
                   const uint64_t *earlier);
+
+/* Prints on stderr a plot of each event that had a column, and of each metric. */
+void intervals_plot(const struct intervals *intervals);

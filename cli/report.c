@@ -45,8 +45,9 @@ static int write_report(struct report *report, bool keeps_ranks_apart, char **pa
     if (count == 0)
         return FAIL(EINVAL, "report needs a result file, such as `tallyho stat -o FILE` saves");
     json_auto_t *results = json_array(), *names = json_array();
-    struct th_reading reading = {report->output, report->format->is_lossless, keeps_ranks_apart,
-                                 results, names};
+    struct th_reading reading = {report->output, report->format->is_lossless,
+                                 keeps_ranks_apart || report->format->keeps_ranks_apart, results,
+                                 names};
     report->results = results;
     int status = report_check(report, 1) ?: th_results_read(&reading, paths, (size_t)count);
     return status ?: save(report, names);

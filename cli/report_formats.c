@@ -6,6 +6,7 @@
 #include "diff/diff.h"
 #include "page/page.h"
 #include "results/profile/export.h"
+#include "results/timeline/trace.h"
 #include "results/write.h"
 
 #include <fcntl.h>
@@ -33,6 +34,14 @@ static int save_page(const struct report *report) {
     return status ?: page_save(old, new, report->names, diff, report->output);
 }
 
+static int save_trace(const struct report *report) {
+    json_auto_t *warnings = json_array();
+    int status = th_trace_save(report->results, report->names, report->output, warnings);
+    for (size_t i = 0; status == 0 && i < json_array_size(warnings); i++)
+        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+    return status;
+}
+
 #define PROFILE_ONLY                                                                               \
     .most_results = 1, .needs = "profile", .remedy = profile_remedy, .save = save_profile
 
@@ -44,6 +53,7 @@ static const struct report_format formats[] = {
      .variant = TALLYHO_FORMAT_CSV},
     {"markdown", .view = VIEW_ANNOTATION, .save = save_results, .variant = TALLYHO_FORMAT_MARKDOWN},
     {"html", .most_results = 2, .save = save_page},
+    {"trace", .keeps_ranks_apart = true, .save = save_trace},
     {"folded", PROFILE_ONLY, .variant = EXPORT_FOLDED},
     {"pprof", PROFILE_ONLY, .is_binary = true, .variant = EXPORT_PPROF},
     {"callgrind", PROFILE_ONLY, .variant = EXPORT_CALLGRIND},

@@ -24,15 +24,15 @@ struct report_format {
     const char *remedy; /* how to get that section */
     enum format_view view;
     bool is_binary;
+    bool keeps_ranks_apart;
     bool is_lossless; /* so it may replace the file that it was read from */
     int (*save)(const struct report *report);
     int variant; /* for a save function that writes several formats */
 };
 
 #define REPORT_FORMAT_HELP                                                                         \
-    "  -f, --format FORMAT   table (the default), json, csv, markdown or html; for a profile, "    \
-    "also\n"                                                                                       \
-    "                        folded, pprof or callgrind\n"
+    "  -f, --format FORMAT   table (the default), json, csv, markdown or html; for a profile,\n"   \
+    "                        also folded, pprof or callgrind; for a timeline or a series, trace\n"
 
 int report_format_choose(struct report *report, const char *name);
 

@@ -32,7 +32,10 @@ static int open_host(struct measurement *measurement, const tallyho_counters_opt
     for (size_t i = 0, used = 0; options->events_are_named && i < options->asked_count; i++)
         used +=
             (size_t)snprintf(list + used, sizeof list - used, "%s,", options->events.each[i].name);
-    return th_host_open(&measurement->host, list, how);
+    int status = th_host_open(&measurement->host, list, how);
+    th_host_set_call_limit(&measurement->host,
+                           options->has_call_limit ? options->call_limit : PROGRAMS_OWN_LIMIT);
+    return status;
 }
 
 static int prepare(struct measurement *measurement) {
@@ -70,6 +73,7 @@ static void follow(struct measurement *measurement) {
     struct subject *subject = &measurement->subject;
     uint64_t interval_ns = measurement->options->interval_ns;
     uint64_t interval_end = interval_ns ? th_system_ns(CLOCK_MONOTONIC) + interval_ns : NO_DEADLINE;
+    measurement->intervals.samples.start_ticks = subject->start_ticks;
     begin_interval(measurement, subject->first);
     while (!watch_wait(&subject->watch, MIN(interval_end, subject_next_reading(subject)), -1)) {
         uint64_t now = th_system_ns(CLOCK_MONOTONIC);
@@ -154,6 +158,7 @@ static int measure(struct measurement *measurement) {
     listen_for_signal(measurement);
     follow(measurement);
     stop_listening();
+    intervals_plot(&measurement->intervals);
     if (report(measurement) < 0)
         return complain(STATUS_OWN_FAILURE);
     return subject_exit_status(&measurement->subject);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli.h"
 #include "intervals.h"
+#include "regions/call_limit.h"
 #include "run/command.h"
 #include "sources/meter.h"
 
@@ -18,7 +19,7 @@ static const char help[] =
     "  -I, --interval TIME   also print the counts every TIME, such as 100ms or 2s\n"
     "  -p, --pid PID         measure a running process, for as long as it or else COMMAND runs\n"
     "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
-    "                        %h the host and %p the process id\n"
+    "                        %h the host and %p the process id\n" TRACE_HELP
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
     "      --cache-model GEOMETRY\n"
@@ -32,6 +33,20 @@ static const char help[] =
     "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
     "  tallyho stat -I 500ms -p 4242 -- sleep 10\n";
 
+int stat_options_take_trace(struct stat_options *options, const char *value) {
+    options->has_call_limit = true;
+    return th_call_limit_parse("--trace", value, &options->call_limit);
+}
+
+int stat_options_check_trace(const struct stat_options *options) {
+    if (options->call_limit && options->process)
+        return FAIL(EINVAL, "--trace cannot reach the regions of a running process; start it with "
+                            "TALLYHO_TRACE=on and TALLYHO_OUTPUT=FILE");
+    if (options->call_limit && !options->output)
+        return FAIL(EINVAL, "--trace needs -o FILE, since the timeline is kept in the result");
+    return 0;
+}
+
 static int take_option(void *context, int option) {
     struct stat_options *options = context;
     switch (option) {
@@ -44,6 +59,8 @@ static int take_option(void *context, int option) {
         return subject_parse_pid(optarg, &options->process);
     case 'o':
         return take_output(optarg, &options->output);
+    case 'R':
+        return stat_options_take_trace(options, optarg);
     case 'C':
         return th_cache_model_option(optarg, &options->cache_model);
     case 'A':
@@ -56,6 +73,8 @@ static int take_option(void *context, int option) {
 static int complete(struct stat_options *options) {
     if (!options->command && !options->process)
         return FAIL(EINVAL, "stat needs a command or -p PID, as in `tallyho stat -- ls`");
+    if (stat_options_check_trace(options) < 0)
+        return -EINVAL;
     int status =
         options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
     options->asked_count = options->events.count;
@@ -69,6 +88,7 @@ int stat_options_parse(struct stat_options *options, int argc, char **argv) {
                                           {"interval", required_argument, NULL, 'I'},
                                           {"pid", required_argument, NULL, 'p'},
                                           {"output", required_argument, NULL, 'o'},
+                                          {"trace", required_argument, NULL, 'R'},
                                           {"translate", required_argument, NULL, 'T'},
                                           {"cache-model", required_argument, NULL, 'C'},
                                           {"aslr", required_argument, NULL, 'A'},

@@ -142,7 +142,7 @@ static void tables_fit_a_terminal(void **state) {
         assert_lacks(table, " \n");
         table = squeezed(table);
         assert_contains(table, "\n wall-time 1.005 ms 0.3% 11 ");
-        assert_contains(table, " 1.000 ms ▅▅▅▅▅▅▅▅▅█ 1.010 ms");
+        assert_contains(table, " 1.000 ms =========# 1.010 ms");
         assert_contains(table, "\n wall-time 2.000 99.8% slower\n");
         assert_contains(table, "\n instructions 1.009 exact more\n");
         assert_contains(table, "\n page-faults inf 99.8% more\n");

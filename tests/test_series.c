@@ -141,7 +141,8 @@ static void a_metric_of_scaled_counts_is_marked(void **state) {
     /* The time, both counts, and how long the first ran and waited. */
     uint64_t rows[] = {1, 300, 100, 40, 0, 2, 50, 100, 10, 30};
     json_auto_t *result = json_object();
-    assert_int_equal(th_samples_add_to(result, "loop", &(struct th_samples){layout, 2, rows}, 0),
+    assert_int_equal(th_samples_add_to(result, "loop",
+                                       &(struct th_samples){layout, .count = 2, .rows = rows}, 0),
                      0);
     free(layout);
     json_t *ipc = at(result, "series/loop/metrics/ipc");

@@ -61,16 +61,26 @@ static void *map(struct th_board *board, uint64_t offset, size_t bytes) {
     return start;
 }
 
+static uint32_t reason_to_refuse(const struct th_board_header *header) {
+    if (header->store_version != STORE_VERSION)
+        return REFUSED_VERSION;
+    return header->has_system_clock != (th_clock_unfit_reason() != NULL) ? REFUSED_CLOCK : 0;
+}
+
 bool th_board_join(struct th_board *board) {
     *board = (struct th_board){0};
     if (getauxval(AT_SECURE) || !find(board))
         return false;
     struct th_board_header *header = map(board, 0, sizeof *header);
-    if (header && header->store_version == STORE_VERSION &&
-        header->has_system_clock == (th_clock_unfit_reason() != NULL))
-        board->header = header;
-    else if (header)
+    if (!header)
+        return false;
+    uint32_t refusal = reason_to_refuse(header);
+    if (refusal && header->store_version >= FIRST_VERSION_WITH_REFUSALS)
+        __atomic_fetch_or(&header->refusals, refusal, __ATOMIC_RELAXED);
+    if (refusal)
         munmap(header, sizeof *header);
+    else
+        board->header = header;
     return board->header;
 }
 

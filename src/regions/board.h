@@ -12,9 +12,20 @@
 #define BOARD_NAME "tallyho-regions"
 #define BOARD_HOST_NAME "tallyho"
 
+/* Why a program that found the board could not use it. */
+enum { REFUSED_VERSION = 1, REFUSED_CLOCK = 2 };
+
+/* From this store version on, the header starts with the same two words. */
+enum { FIRST_VERSION_WITH_REFUSALS = 4 };
+
+/* A `call_limit` that leaves it to each program's TALLYHO_TRACE. */
+#define PROGRAMS_OWN_LIMIT UINT32_MAX
+
 struct th_board_header {
     uint32_t store_version;
+    uint32_t refusals;
     uint32_t has_system_clock;
+    uint32_t call_limit;   /* of each thread's log of calls */
     uint64_t used_bytes;   /* chunks are taken from here on, in multiples of CHUNK_UNIT */
     uint32_t is_closed;    /* the host has taken its last look */
     uint32_t translate;    /* a tallyho_translate */

@@ -105,23 +105,55 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
         put(figures, "bytes", ORIGIN_DECLARED, UNIT_BYTES, total.declared.all.bytes);
 }
 
-void th_figures_percentiles(const struct th_part *parts, size_t part_count,
-                            const unsigned *percents, uint64_t *ticks, size_t percent_count) {
-    uint64_t buckets[BUCKET_COUNT] = {0}, calls = 0, shortest = UINT64_MAX, longest = 0;
+struct lengths {
+    uint64_t buckets[BUCKET_COUNT], calls, shortest, longest;
+};
+
+static void sum_lengths(struct lengths *sum, const struct th_part *parts, size_t part_count) {
+    *sum = (struct lengths){.shortest = UINT64_MAX};
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         if (!part->finished)
             continue;
-        th_part_add_buckets(part, buckets);
-        calls += part->finished;
-        shortest = MIN(shortest, part->shortest);
-        longest = MAX(longest, part->longest);
+        th_part_add_buckets(part, sum->buckets);
+        sum->calls += part->finished;
+        sum->shortest = MIN(sum->shortest, part->shortest);
+        sum->longest = MAX(sum->longest, part->longest);
     }
+}
+
+static uint64_t within_extremes(const struct lengths *sum, uint64_t ticks) {
+    return MIN(MAX(ticks, sum->shortest), sum->longest);
+}
+
+struct th_call_bins th_figures_bins(const struct th_part *parts, size_t part_count) {
+    struct lengths sum;
+    sum_lengths(&sum, parts, part_count);
+    unsigned low = 0, end = BUCKET_COUNT;
+    while (low < end && !sum.buckets[low])
+        low++;
+    while (low < end && !sum.buckets[end - 1])
+        end--;
+    unsigned step = howmany(end - low, MOST_CALL_BINS);
+    struct th_call_bins bins = {0};
+    for (unsigned bucket = low; bucket < end; bucket++) {
+        if ((bucket - low) % step == 0)
+            bins.edge_ticks[bins.count++] = within_extremes(&sum, th_bucket_start(bucket));
+        bins.calls[bins.count - 1] += sum.buckets[bucket];
+    }
+    bins.edge_ticks[bins.count] = sum.longest;
+    return bins;
+}
+
+void th_figures_percentiles(const struct th_part *parts, size_t part_count,
+                            const unsigned *percents, uint64_t *ticks, size_t percent_count) {
+    struct lengths sum;
+    sum_lengths(&sum, parts, part_count);
     for (size_t i = 0; i < percent_count; i++) {
         unsigned bucket = 0;
-        uint64_t reached = buckets[0];
-        while (100 * reached < percents[i] * calls && bucket + 1 < BUCKET_COUNT)
-            reached += buckets[++bucket];
+        uint64_t reached = sum.buckets[0];
+        while (100 * reached < percents[i] * sum.calls && bucket + 1 < BUCKET_COUNT)
+            reached += sum.buckets[++bucket];
         ticks[i] =
-            percents[i] == 100 ? longest : MIN(MAX(th_bucket_middle(bucket), shortest), longest);
+            percents[i] == 100 ? sum.longest : within_extremes(&sum, th_bucket_middle(bucket));
     }
 }

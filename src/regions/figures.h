@@ -16,6 +16,17 @@ struct th_figures {
 void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
                     bool is_inclusive);
 
+enum { MOST_CALL_BINS = 20 };
+
+/* The finished calls by length. Each bin is the same number of buckets, so the scale is
+ * logarithmic. The outer edges are the shortest and the longest call. */
+struct th_call_bins {
+    size_t count;
+    uint64_t edge_ticks[MOST_CALL_BINS + 1], calls[MOST_CALL_BINS];
+};
+
+struct th_call_bins th_figures_bins(const struct th_part *parts, size_t part_count);
+
 /* For each of `percents`, the ticks within which that share of the finished calls ran. */
 void th_figures_percentiles(const struct th_part *parts, size_t part_count,
                             const unsigned *percents, uint64_t *ticks, size_t percent_count);

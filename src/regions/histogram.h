@@ -19,8 +19,13 @@ ALWAYS_INLINE unsigned th_bucket_of(uint64_t ticks) {
     return (shift << BUCKET_BITS) + (unsigned)(ticks >> shift);
 }
 
-static inline uint64_t th_bucket_middle(unsigned bucket) {
+/* The fewest ticks that fall in it. */
+static inline uint64_t th_bucket_start(unsigned bucket) {
     unsigned shift = bucket < BUCKETS_PER_OCTAVE ? 0 : (bucket >> BUCKET_BITS) - 1;
-    uint64_t first = (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
-    return first + (((uint64_t)1 << shift) - 1) / 2;
+    return (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
+}
+
+static inline uint64_t th_bucket_middle(unsigned bucket) {
+    uint64_t start = th_bucket_start(bucket);
+    return start + (th_bucket_start(bucket + 1) - start - 1) / 2;
 }

@@ -45,8 +45,14 @@ int th_host_open(struct th_host *host, const char *events,
              options->cache_model ?: "");
     host->header->used_bytes = CHUNK_UNIT;
     snprintf(host->header->events, sizeof host->header->events, "%s", events);
+    futimens(host->file, (struct timespec[2]){{0}}); /* see was_mapped() */
     prctl(PR_SET_NAME, BOARD_HOST_NAME);
     return 0;
+}
+
+void th_host_set_call_limit(struct th_host *host, uint32_t limit) {
+    if (host->header)
+        host->header->call_limit = limit;
 }
 
 void th_host_close(struct th_host *host) {
@@ -56,8 +62,37 @@ void th_host_close(struct th_host *host) {
         close(host->file);
 }
 
+static bool has_chunks(const struct th_host *host) {
+    return LOAD(host->header->used_bytes) != CHUNK_UNIT;
+}
+
+/* Mapping a file sets its time of access. */
+static bool was_mapped(const struct th_host *host) {
+    struct stat status;
+    return fstat(host->file, &status) == 0 && status.st_atime != 0;
+}
+
+/* A library from before FIRST_VERSION_WITH_REFUSALS reads the header and leaves without a word. */
+static uint32_t refusals(const struct th_host *host) {
+    return LOAD(host->header->refusals)
+               ?: was_mapped(host) && !has_chunks(host) ? REFUSED_VERSION
+                                                        : 0;
+}
+
 bool th_host_is_used(const struct th_host *host) {
-    return host->header && LOAD(host->header->used_bytes) != CHUNK_UNIT;
+    return host->header && (has_chunks(host) || refusals(host));
+}
+
+static void warn_of_refusals(const struct th_host *host, json_t *result) {
+    uint32_t reasons = refusals(host);
+    if (reasons & REFUSED_VERSION)
+        th_result_warn(result,
+                       "a program's regions are left out, since its libtallyho has another version "
+                       "of the region store; link it with the library of tallyho %s",
+                       tallyho_version());
+    if (reasons & REFUSED_CLOCK)
+        th_result_warn(result, "a program's regions are left out, since it uses another clock "
+                               "than tallyho; give both the same TALLYHO_CLOCK");
 }
 
 bool th_host_saw_translation(json_t *result) {
@@ -186,6 +221,7 @@ int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint
     struct stat status;
     if (!host->header || fstat(host->file, &status) != 0)
         return 0;
+    warn_of_refusals(host, result);
     size_t used = MIN(LOAD(host->header->used_bytes), (uint64_t)status.st_size);
     used -= used % CHUNK_UNIT;
     if (used <= CHUNK_UNIT)

@@ -14,11 +14,15 @@ struct th_host {
 /* `events`, which may be "", is what the programs' regions should count, and `options` how. */
 int th_host_open(struct th_host *host, const char *events, const tallyho_counters_options *options);
 
-/* Whether a program has begun a region on it. If none has, it can serve another command. */
+/* How many calls each thread should log for the timeline, or PROGRAMS_OWN_LIMIT. It starts at 0. */
+void th_host_set_call_limit(struct th_host *host, uint32_t limit);
+
+/* Whether a program has begun a region on it, or tried to. If none has, it can serve another
+ * command. */
 bool th_host_is_used(const struct th_host *host);
 
 /* Adds the regions of all the programs so far, if any has had one. Regions that `command` has open
- * count up to `end_ticks`. */
+ * count up to `end_ticks`. Warns of programs that could not use the board. */
 int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
 /* The same for the last time: programs that end later print their own tables. */

@@ -238,6 +238,7 @@ static struct th_thread *take_spare(const struct th_layout *layout) {
     if (!thread || thread->log.layout != layout)
         return NULL;
     process.spares = thread->next_spare;
+    ADD(thread->log.calls.later_threads, 1);
     return thread;
 }
 
@@ -253,6 +254,7 @@ static struct th_thread *new_thread(const struct th_layout *layout, bool is_list
     thread->log.tid = (uint32_t)gettid();
     prctl(PR_GET_NAME, thread->log.name);
     thread->records_end = &thread->log.records;
+    thread->writer.limit = process.log->call_limit;
     if (is_listed) {
         PUBLISH(*process.threads_end, &thread->log);
         process.threads_end = &thread->log.next;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <tallyho.h>
 
-enum { MISMATCHES_SHOWN = 20 };
+enum { MISMATCHES_SHOWN = 20, FEWEST_CALLS_FOR_HISTOGRAM = 10 };
 
 /* The parts of one region. */
 struct row {
@@ -81,6 +81,16 @@ static json_t *call_times(const struct row *row) {
     return times;
 }
 
+static json_t *call_histogram(const struct row *row) {
+    struct th_call_bins bins = th_figures_bins(row->parts, row->count);
+    json_t *edges = json_array(), *calls = json_array();
+    for (size_t i = 0; i <= bins.count; i++)
+        json_array_append_new(edges, th_json_number(tallyho_clock_ticks_to_ns(bins.edge_ticks[i])));
+    for (size_t i = 0; i < bins.count; i++)
+        json_array_append_new(calls, th_json_number(bins.calls[i]));
+    return json_pack("{s:o, s:o}", "edges_ns", edges, "calls", calls);
+}
+
 /* `same` is the region's object if it has no other thread, and else NULL. */
 static json_t *thread_object(const struct th_part *part, const json_t *same) {
     const struct th_thread_copy *thread = part->thread;
@@ -121,6 +131,8 @@ static json_t *region_object(const struct row *row, uint64_t total_ticks) {
     set_counts(object, row, true);
     if (row->finished)
         json_object_set_new(object, "call_ns", call_times(row));
+    if (row->finished >= FEWEST_CALLS_FOR_HISTOGRAM)
+        json_object_set_new(object, "call_histogram", call_histogram(row));
     for (size_t i = 0; i < row->count; i++)
         if (row->parts[i].threads) /* one that only had stray ends did not run it */
             th_json_append(object, "threads",

@@ -3,16 +3,11 @@
 #include "regions/figures.h"
 #include "regions/section.h"
 #include "regions/size_names.h"
+#include "regions/timeline_section.h"
 #include "results/document.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* The length of the routine's name, or 0 if this is not the name of a size class. */
-static size_t routine_length(const char *name) {
-    const char *mark = strstr(name, SIZE_MARK);
-    return mark && strlen(mark) == SIZE_SUFFIX_LENGTH ? (size_t)(mark - name) : 0;
-}
 
 static const char *joined(struct th_snapshot *snapshot, const char *text, size_t length,
                           const char *more) {
@@ -69,7 +64,7 @@ static const struct th_histogram *sum_histograms(struct th_snapshot *snapshot,
 
 static struct th_part sum_parts(struct th_snapshot *snapshot, const struct th_part *parts,
                                 size_t count) {
-    struct th_part sum = {.name = joined(snapshot, parts->name, routine_length(parts->name), ""),
+    struct th_part sum = {.name = joined(snapshot, parts->name, th_routine_length(parts->name), ""),
                           .parent = parts->parent,
                           .thread = parts->thread,
                           .order = parts->order,
@@ -100,7 +95,7 @@ static int by_thread_and_name(const void *a, const void *b) {
 
 static bool belong_together(const struct th_part *a, const struct th_part *b) {
     return a->thread == b->thread &&
-           strncmp(a->name, b->name, routine_length(a->name) + sizeof SIZE_MARK - 1) == 0;
+           strncmp(a->name, b->name, th_routine_length(a->name) + sizeof SIZE_MARK - 1) == 0;
 }
 
 /* The snapshot has room, since the classes were taken out of it. */
@@ -120,8 +115,8 @@ static void add_routines(struct th_snapshot *snapshot, struct th_part *classes, 
 /* A program's own region around dgemm may well be called that. One row for both would count the
  * time twice. */
 static const char *own_name(struct th_snapshot *snapshot, const char *name, json_t *routines) {
-    if (name && routine_length(name))
-        return joined(snapshot, name, routine_length(name), "");
+    if (name && th_routine_length(name))
+        return joined(snapshot, name, th_routine_length(name), "");
     if (name && json_object_get(routines, name))
         return joined(snapshot, name, strlen(name), " (region)") ?: name;
     return name;
@@ -134,7 +129,7 @@ static size_t take_classes(struct th_snapshot *snapshot, struct th_part *classes
     for (size_t i = 0; i < snapshot->count; i++) {
         const struct th_part *part = &snapshot->parts[i];
         const char *routine =
-            routine_length(part->name) ? own_name(snapshot, part->name, NULL) : NULL;
+            th_routine_length(part->name) ? own_name(snapshot, part->name, NULL) : NULL;
         if (routine && json_object_set_new(routines, routine, json_array()) == 0)
             classes[taken++] = *part;
         else
@@ -155,12 +150,11 @@ static double ticks_of(const json_t *row) {
     return json_number_value(json_object_get(ticks, "value"));
 }
 
-static json_t *size_object(json_t *row, unsigned class, double total_ticks) {
-    static const char *const unwanted[] = {"name",  "parent",          "threads",
-                                           "share", "inclusive_share", "exclusive"};
-    uint64_t from = class ? UINT64_C(1) << (MIN(class, SIZE_CLASSES - 1) - 1) : 0;
-    json_t *size = json_pack("{s:o, s:o, s:f}", "from", th_json_number(from), "to",
-                             th_json_number(from ? 2 * from - 1 : 0), "share",
+static json_t *size_object(json_t *row, struct th_size_range range, double total_ticks) {
+    static const char *const unwanted[] = {
+        "name", "parent", "threads", "share", "inclusive_share", "exclusive", "call_histogram"};
+    json_t *size = json_pack("{s:o, s:o, s:f}", "from", th_json_number(range.from), "to",
+                             th_json_number(range.to), "share",
                              total_ticks > 0 ? MIN(ticks_of(row) / total_ticks, 1) : 0);
     for (size_t i = 0; i < LENGTH(unwanted); i++)
         json_object_del(row, unwanted[i]);
@@ -172,12 +166,12 @@ static json_t *size_object(json_t *row, unsigned class, double total_ticks) {
 static void file_size(json_t *routines, json_t *row, double total_ticks) {
     char name[256];
     snprintf(name, sizeof name, "%s", th_json_get_text(row, "name"));
-    size_t length = routine_length(name), at = 0;
+    size_t length = th_routine_length(name), at = 0;
     if (!length)
         return;
-    unsigned class = (unsigned)strtoul(name + length + sizeof SIZE_MARK - 1, NULL, 10);
+    struct th_size_range range = th_size_range_of(name);
     name[length] = '\0';
-    json_t *sizes = json_object_get(routines, name), *size = size_object(row, class, total_ticks);
+    json_t *sizes = json_object_get(routines, name), *size = size_object(row, range, total_ticks);
     while (at < json_array_size(sizes) &&
            th_json_get_whole(json_array_get(sizes, at), "to") < th_json_get_whole(size, "to"))
         at++;
@@ -199,7 +193,7 @@ static void add_sizes(json_t *result, struct th_snapshot *classes, json_t *routi
 
 static bool has_classes(const struct th_snapshot *snapshot) {
     for (size_t i = 0; i < snapshot->count; i++)
-        if (routine_length(snapshot->parts[i].name))
+        if (th_routine_length(snapshot->parts[i].name))
             return true;
     return false;
 }
@@ -217,4 +211,5 @@ void th_sizes_add_to(json_t *result, struct th_snapshot *snapshot) {
     th_regions_add_to(result, snapshot);
     if (classes.count > 0)
         add_sizes(result, &classes, routines);
+    th_timeline_add_to(result, snapshot);
 }

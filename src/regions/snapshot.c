@@ -1,5 +1,7 @@
 #include "regions/snapshot.h"
 
+#include "regions/call_copy.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
@@ -29,10 +31,8 @@ void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes) {
     return block->data;
 }
 
-/* Turns one of the store's pointers into ours. NULL if `bytes` from there are not in the store. */
-static const void *follow(const struct job *job, const void *pointer, size_t bytes,
-                          size_t alignment) {
-    const struct th_view *view = job->view;
+const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_view *view,
+                               const void *pointer, size_t bytes, size_t alignment) {
     if (!pointer || !view->mappings)
         return pointer;
     for (const struct th_mapping *at = view->mappings; at < view->mappings + view->mapping_count;
@@ -41,12 +41,11 @@ static const void *follow(const struct job *job, const void *pointer, size_t byt
         if (offset < at->bytes && bytes <= at->bytes - offset && offset % alignment == 0)
             return at->here + offset;
     }
-    job->snapshot->is_incomplete = true;
+    snapshot->is_incomplete = true;
     return NULL;
 }
 
-#define FOLLOW(job, pointer, bytes)                                                                \
-    ((__typeof__(pointer))follow(job, pointer, bytes, __alignof__(*(pointer))))
+#define FOLLOW(job, pointer, bytes) TH_FOLLOW((job)->snapshot, (job)->view, pointer, bytes)
 
 static size_t word_count(const struct job *job) {
     return job->thread->layout ? job->thread->layout->word_count : 0;
@@ -63,9 +62,10 @@ static const char *copy_text(struct th_snapshot *snapshot, const char *text, siz
     return copy ? memcpy(copy, text, length) : NULL;
 }
 
-static const char *copy_name(const struct job *job, const struct th_record *record) {
+const char *th_snapshot_name(struct th_snapshot *snapshot, const struct th_view *view,
+                             const struct th_record *record) {
     size_t length = record->name_length;
-    return copy_text(job->snapshot, FOLLOW(job, record->name, length), length);
+    return copy_text(snapshot, TH_FOLLOW(snapshot, view, record->name, length), length);
 }
 
 static const struct th_layout *copy_layout(const struct job *job) {
@@ -146,11 +146,11 @@ static const char *copy_parent_name(const struct job *job, const struct th_recor
         return NULL;
     /* The record for the time outside any region is the only one without a parent. */
     const struct th_record *parent = follow_record(job, record->parent);
-    return parent && parent->parent ? copy_name(job, parent) : NULL;
+    return parent && parent->parent ? th_snapshot_name(job->snapshot, job->view, parent) : NULL;
 }
 
 static struct th_part copy_part(const struct job *job, const struct th_record *record) {
-    struct th_part part = {.name = copy_name(job, record),
+    struct th_part part = {.name = th_snapshot_name(job->snapshot, job->view, record),
                            .parent = copy_parent_name(job, record),
                            .thread = job->thread,
                            .order = job->snapshot->count,
@@ -233,6 +233,7 @@ static void copy_thread(struct job *job, const struct th_thread_log *log) {
         last = record;
         record = follow_record(job, ACQUIRE(record->next));
     }
+    th_calls_copy(job->snapshot, job->view, log, job->thread);
 }
 
 static void copy_rehearsal(struct job *job) {

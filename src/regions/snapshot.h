@@ -56,11 +56,32 @@ static inline void th_part_add_buckets(const struct th_part *part, uint64_t *buc
         buckets[part->histogram->low + i] += part->histogram->buckets[i];
 }
 
+struct th_logged_call {
+    const char *name;
+    uint64_t start, end; /* ticks */
+    uint32_t outer;      /* while it is being copied: the call around it */
+    bool is_open;
+};
+
+/* One thread's calls, in the order in which they began. */
+struct th_lane {
+    struct th_lane *next; /* a process's lanes follow one another */
+    const struct th_thread_copy *thread;
+    const void *process; /* only to compare */
+    char program[sizeof((struct th_process_log){0}).program + 1];
+    struct th_logged_call *calls;
+    size_t count;
+    uint64_t dropped;
+    uint32_t limit, later_threads;
+    bool lacks_an_end; /* its open calls end at its last probe */
+};
+
 /* Start it at zero. */
 struct th_snapshot {
     struct th_part *parts;
     size_t count, room;
     struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
+    struct th_lane *lanes, *last_lane;
     const char *warning;
     bool is_incomplete;
     bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
@@ -74,5 +95,18 @@ void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view);
 
 /* Zeroed memory that lasts as long as the snapshot. Without any, the snapshot is incomplete. */
 void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes);
+
+/* Turns one of the store's pointers into ours. NULL if `bytes` from there are not in the store, and
+ * then the snapshot is incomplete. */
+const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_view *view,
+                               const void *pointer, size_t bytes, size_t alignment);
+
+#define TH_FOLLOW(snapshot, view, pointer, bytes)                                                  \
+    ((__typeof__(pointer))th_snapshot_follow(snapshot, view, pointer, bytes,                       \
+                                             __alignof__(*(pointer))))
+
+/* A copy of the name of a record that has been followed, or NULL. */
+const char *th_snapshot_name(struct th_snapshot *snapshot, const struct th_view *view,
+                             const struct th_record *record);
 
 void th_snapshot_free(struct th_snapshot *snapshot);

@@ -1,7 +1,10 @@
 #include "regions/store.h"
 
+#include "base/text.h"
 #include "regions/board.h"
+#include "regions/call_limit.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,12 +23,27 @@ void *th_store_allocate(size_t bytes) {
     return piece ? memset(piece, 0, bytes) : NULL;
 }
 
+/* What `tallyho stat` was asked for comes before the variable. */
+static uint32_t call_limit(void) {
+    uint32_t limit = board.header ? board.header->call_limit : PROGRAMS_OWN_LIMIT;
+    if (limit != PROGRAMS_OWN_LIMIT)
+        return MIN(limit, MOST_LOGGED_CALLS);
+    const char *setting = th_setting("TALLYHO_TRACE");
+    limit = 0;
+    if (setting && th_call_limit_parse("TALLYHO_TRACE", setting, &limit) < 0)
+        th_complain("no timeline is kept: %s", tallyho_error());
+    return limit;
+}
+
 struct th_process_log *th_store_open(void) {
     arena = (struct th_arena){0};
     is_on_board = th_board_join(&board);
     struct th_process_log *log = th_store_allocate(sizeof *log);
-    if (log)
-        log->pid = (uint32_t)getpid();
+    if (!log)
+        return NULL;
+    log->pid = (uint32_t)getpid();
+    log->call_limit = call_limit();
+    snprintf(log->program, sizeof log->program, "%s", program_invocation_short_name);
     return log;
 }
 

@@ -13,7 +13,7 @@
 
 #include <tallyho.h>
 
-enum { STORE_VERSION = 3, CACHE_LINE = 64 };
+enum { STORE_VERSION = 4, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */
@@ -77,6 +77,28 @@ struct th_record {
     th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
 };
 
+/* The begin of a call, or the end of the innermost one that is open. */
+struct th_mark {
+    const struct th_record *record; /* NULL for an end */
+    uint64_t ticks;
+};
+
+enum { MARKS_PER_BLOCK = 1023 };
+
+struct th_mark_block {
+    struct th_mark_block *next;
+    struct th_mark marks[MARKS_PER_BLOCK];
+};
+
+/* A thread's calls in order, for the timeline. Marks are only added, until it is cleared. */
+struct th_call_log {
+    struct th_mark_block *blocks;
+    uint64_t mark_count;
+    uint64_t dropped, dropped_open; /* calls that did not fit, and those of them still open */
+    uint32_t clearings;
+    uint32_t later_threads; /* that took over from an ended one, and went on with its log */
+};
+
 struct th_thread_log {
     uint64_t last_ticks; /* at its last probe */
     uint64_t cleared_at; /* the last clearing that it has carried out */
@@ -88,18 +110,21 @@ struct th_thread_log {
     uint32_t has_lost_counts;
     char name[16];
     char failure[NOTE_SIZE]; /* why it has lost them */
+    struct th_call_log calls;
 };
 
 struct th_process_log {
     uint32_t pid;
     uint32_t is_translated;  /* some or all of it */
     uint32_t has_lost_calls; /* for want of memory */
+    uint32_t call_limit;     /* of each thread's log of calls; 0 if they keep none */
     uint64_t cleared_at, ended_at;
     struct th_thread_log *threads;
     /* A rehearsal, to find the probes' cost. Its first record holds PROBES_PER_BATCH calls of its
      * second, which is empty. */
     struct th_thread_log *rehearsal;
     char warning[NOTE_SIZE];
+    char program[64];
 };
 
 enum { PROBES_PER_BATCH = 32 };

@@ -204,6 +204,18 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
         turn_events(thread, record, EXCLUSIVE, true);
 }
 
+static void restart_call_log(struct th_thread *thread, uint64_t when) {
+    struct th_call_writer *writer = &thread->writer;
+    struct th_call_log *log = &thread->log.calls;
+    th_call_log_clear(writer, log);
+    for (struct th_frame *frame = thread->frame_pages.start; frame++ < thread->top;)
+        th_call_log_begin(writer, log, th_call_log_reserve(writer, log), frame->record, when);
+}
+
+static bool only_times(const struct th_thread *thread) {
+    return word_count(thread) == 0 && !thread->writer.limit;
+}
+
 void th_thread_catch_up(struct th_thread *thread) {
     uint64_t when = LOAD(th_cleared_at);
     if (thread->log.cleared_at != when) {
@@ -212,10 +224,12 @@ void th_thread_catch_up(struct th_thread *thread) {
             clear_record(thread, record, when);
         for (struct th_frame *frame = thread->frame_pages.start; frame <= thread->top; frame++)
             frame->start_ticks = when;
+        if (thread->writer.limit)
+            restart_call_log(thread, when);
         STORE(thread->log.last_ticks, when);
         PUBLISH(thread->log.cleared_at, when);
     }
-    if (thread->quick_since != when && word_count(thread) == 0 && !th_clock_unfit_reason())
+    if (thread->quick_since != when && only_times(thread) && !th_clock_unfit_reason())
         thread->quick_since = when;
 }
 
@@ -224,12 +238,16 @@ bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_
     size_t depth = th_thread_depth(thread);
     if (thread->top == thread->last_frame && !reserve_frames(thread, depth, depth + 2))
         return false;
+    struct th_call_writer *writer = &thread->writer;
+    bool has_room = writer->limit && th_call_log_reserve(writer, &thread->log.calls);
     th_thread_read_events(thread);
     turn_events(thread, thread->top->record, EXCLUSIVE, false);
     turn_events(thread, record, EXCLUSIVE, true);
     if (record->depth == 0)
         turn_events(thread, record, INCLUSIVE, true);
     th_thread_push(thread, record, id, tallyho_clock_ticks());
+    if (writer->limit)
+        th_call_log_begin(writer, &thread->log.calls, has_room, record, thread->top->start_ticks);
     return true;
 }
 
@@ -241,6 +259,8 @@ void th_thread_end(struct th_thread *thread) {
     turn_events(thread, thread->top[-1].record, EXCLUSIVE, true);
     if (record->depth == 1)
         turn_events(thread, record, INCLUSIVE, false);
+    if (thread->writer.limit)
+        th_call_log_end(&thread->writer, &thread->log.calls, now);
     th_thread_pop(thread, now);
 }
 

@@ -1,6 +1,7 @@
 /* A thread's stack of open regions, and what a probe does to it. */
 #pragma once
 
+#include "regions/call_log.h"
 #include "regions/pages.h"
 #include "regions/store.h"
 #include "sources/meter.h"
@@ -18,7 +19,7 @@ struct th_frame {
 
 struct th_thread {
     /* Probes take the quick path while this equals th_cleared_at. It is NEVER_QUICK on a thread
-     * that has events to read or no time-stamp counter. */
+     * that has events to read, calls to log, or no time-stamp counter. */
     uint64_t quick_since;
     struct th_frame *top; /* the lowest frame stands for the time outside any region */
     struct th_frame *last_frame;
@@ -28,6 +29,7 @@ struct th_thread {
 
     struct th_meter *meter; /* NULL when it only times */
     uint64_t *words;        /* room for a reading */
+    struct th_call_writer writer;
     struct th_record *outside;
     struct th_record **records_end; /* of the log's list */
     struct th_pages frame_pages, record_pages;

@@ -50,7 +50,8 @@ static void put_list(const json_t *list, int indent, FILE *stream) {
     fputc(']', stream);
 }
 
-/* The profile is written more tightly than the rest, since it may have a million rows. */
+/* The profile and the timeline are written more tightly than the rest, since they may have a
+ * million rows. */
 static void put_object(json_t *object, int indent, FILE *stream) {
     const char *key, *joint = "";
     json_t *value;
@@ -61,7 +62,7 @@ static void put_object(json_t *object, int indent, FILE *stream) {
         put_compact(name, stream);
         fputs(": ", stream);
         joint = ",";
-        if (indent == 0 && strcmp(key, "profile") != 0)
+        if (indent == 0 && strcmp(key, "profile") != 0 && strcmp(key, "timeline") != 0)
             json_dump_callback(value, put_indented, stream, FLAGS | JSON_INDENT(2));
         else if (json_is_object(value))
             put_object(value, indent + 2, stream);

@@ -4,6 +4,7 @@
 #include "results/figure_cells.h"
 #include "results/numbers.h"
 #include "results/peak_tables.h"
+#include "results/plots.h"
 #include "results/rank_tables.h"
 #include "results/region_tree.h"
 
@@ -95,6 +96,27 @@ static void print_times(const struct rows *rows) {
         add_time(&table, region, "exclusive", "share");
         for (size_t j = 0; j < LENGTH(spread); j += step)
             add_value(&table, figure_of(region, "call_ns", spread[j]), "ns");
+    }
+    th_table_print(&table, rows->sheet);
+}
+
+static void print_histograms(const struct rows *rows) {
+    const json_t *time = figure_of(rows->each[rows->count - 1].region, "counts", "wall-time");
+    const char *source = *th_translation_mark(time, rows->sheet) ? "clock*" : "clock";
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_LEFT, "region", "");
+    th_table_column(&table, ALIGN_RIGHT, "shortest", source);
+    th_table_column(&table, ALIGN_LEFT, "calls by time", "log scale");
+    th_table_column(&table, ALIGN_RIGHT, "longest", source);
+    for (size_t i = 0; i < rows->count; i++) {
+        const json_t *edges = figure_of(rows->each[i].region, "call_histogram", "edges_ns");
+        if (!edges)
+            continue;
+        th_table_cell(&table, "%s", th_json_get_text(rows->each[i].region, "name"));
+        add_value(&table, json_array_get(edges, 0), "ns");
+        th_histogram_cell(&table, figure_of(rows->each[i].region, "call_histogram", "calls"),
+                          rows->sheet);
+        add_value(&table, json_array_get(edges, json_array_size(edges) - 1), "ns");
     }
     th_table_print(&table, rows->sheet);
 }
@@ -284,6 +306,7 @@ void th_region_tables_print(json_t *result, struct th_sheet *sheet) {
         find_columns(&rows, "exclusive", exclusive);
         drop_dull_columns(&rows, exclusive);
         print_times(&rows);
+        print_histograms(&rows);
         print_counts(&rows, "counts", inclusive);
         print_counts(&rows, "exclusive", exclusive);
         if (rows.ranks)

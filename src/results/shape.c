@@ -1,6 +1,8 @@
 #include "results/shape.h"
 
 #include "base/error.h"
+#include "results/plots.h"
+#include "results/timeline/check.h"
 
 #include <math.h>
 #include <string.h>
@@ -70,19 +72,42 @@ static const struct field size_class[] = {
     OPTIONAL("share", AMOUNT), FIGURES("counts"), FIGURES("metrics"),
     {"call_ns", MAP, AMOUNT, NULL, false}, RANKS, {0}};
 
+static const struct field call_histogram[] = {
+    {"edges_ns", LIST, AMOUNT, NULL, true}, {"calls", LIST, AMOUNT, NULL, true}, {0}};
+
 static const struct field region[] = {
     {"sizes", LIST, OBJECT, size_class, false}, RANKS,
+    {"call_histogram", ONE, OBJECT, call_histogram, false},
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
     OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
     FIGURES("counts"), FIGURES("exclusive"), FIGURES("metrics"),
     {"call_ns", MAP, AMOUNT, NULL, false}, {"threads", LIST, OBJECT, summary, false}, {0}};
 
 static const struct field series[] = {
+    OPTIONAL("start_unix_ns", WHOLE),
     REQUIRED("name", TEXT), OPTIONAL("dropped", AMOUNT), {"time_ns", LIST, AMOUNT, NULL, true},
     {"counts", MAP, OBJECT, column, false}, {"metrics", MAP, OBJECT, column, false}, {0}};
 
 #define SAMPLES REQUIRED("samples", WHOLE), OPTIONAL("plain_samples", WHOLE)
 #define ROWS(key, fields) {key, LIST, OBJECT, fields, false}
+
+static const struct field label[] = {
+    REQUIRED("name", TEXT), OPTIONAL("size_from", WHOLE), OPTIONAL("size_to", WHOLE), {0}};
+
+static const struct field timeline_thread[] = {
+    REQUIRED("tid", WHOLE), OPTIONAL("name", TEXT), OPTIONAL("dropped", WHOLE),
+    OPTIONAL("merged", WHOLE), {"label_index", LIST, WHOLE, NULL, true},
+    {"start_ns", LIST, WHOLE, NULL, true}, {"duration_ns", LIST, WHOLE, NULL, true},
+    {"open_index", LIST, WHOLE, NULL, false}, {0}};
+
+static const struct field timeline_process[] = {
+    REQUIRED("pid", WHOLE), OPTIONAL("name", TEXT), OPTIONAL("limit", WHOLE),
+    OPTIONAL("under_translation", FLAG), OPTIONAL("end_unseen", FLAG),
+    {"threads", LIST, OBJECT, timeline_thread, true}, {0}};
+
+static const struct field timeline[] = {
+    OPTIONAL("start_unix_ns", WHOLE), {"labels", LIST, OBJECT, label, true},
+    {"processes", LIST, OBJECT, timeline_process, true}, {0}};
 
 static const struct field module[] = {OPTIONAL("path", TEXT), OPTIONAL("build_id", TEXT), {0}};
 
@@ -159,6 +184,7 @@ static const struct field cache_model[] = {
 
 static const struct field document[] = {
     {"job", ONE, OBJECT, job, false}, RANKS,
+    {"timeline", ONE, OBJECT, timeline, false},
     ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
     {"profile", ONE, OBJECT, profile, false}, {"cache_model", ONE, OBJECT, cache_model, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
@@ -256,8 +282,24 @@ static int check_lengths(const json_t *samples, const char *key, const struct pa
     return 0;
 }
 
+static int check_histograms(const json_t *regions) {
+    for (size_t i = 0; i < json_array_size(regions); i++) {
+        const json_t *histogram = json_object_get(json_array_get(regions, i), "call_histogram");
+        size_t bins = json_array_size(json_object_get(histogram, "calls"));
+        struct path list = {NULL, "regions", 0}, row = {&list, NULL, i};
+        if (histogram && json_array_size(json_object_get(histogram, "edges_ns")) != bins + 1)
+            return fail_at(&(struct path){&row, "call_histogram", 0},
+                           "does not have one more edge than it has bins");
+        if (bins > WIDEST_PLOT)
+            return fail_at(&(struct path){&row, "call_histogram", 0}, "has too many bins");
+    }
+    return 0;
+}
+
 int th_result_check_shape(json_t *result) {
     int status = check_fields(result, document, NULL);
+    status = status ?: check_histograms(json_object_get(result, "regions"));
+    status = status ?: th_timeline_check(json_object_get(result, "timeline"));
     const json_t *all = json_object_get(result, "series");
     for (size_t i = 0; status == 0 && i < json_array_size(all); i++) {
         struct path list = {NULL, "series", 0}, path = {&list, NULL, i};

@@ -10,6 +10,7 @@
 struct th_sheet {
     FILE *stream;
     bool is_markdown, has_colour;
+    bool has_blocks;           /* plots may use block characters, and need not be ASCII */
     bool has_translation_mark; /* which then needs explaining */
     json_t *footnotes;         /* text to number, of those not yet printed */
     size_t footnotes_printed;

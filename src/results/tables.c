@@ -8,6 +8,7 @@
 #include "results/profile/tables.h"
 #include "results/rank_tables.h"
 #include "results/region_tables.h"
+#include "results/series_plots.h"
 #include "results/size_tables.h"
 
 #include <stdlib.h>
@@ -104,6 +105,7 @@ static void print_series(const json_t *series, struct th_sheet *sheet) {
     json_object_update(columns, json_object_get(series, "metrics"));
     for (void *at = json_object_iter(columns); at;)
         at = print_series_part(series, columns, at, sheet);
+    th_series_plots_print(series, sheet);
 }
 
 static void print_series_remarks(const json_t *series, struct th_sheet *sheet) {
@@ -120,6 +122,22 @@ static void print_series_remarks(const json_t *series, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "warning: ", text);
 }
 
+static void print_timeline_remark(const json_t *timeline, struct th_sheet *sheet) {
+    const json_t *processes = json_object_get(timeline, "processes");
+    size_t calls = 0;
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        const json_t *threads = json_object_get(json_array_get(processes, i), "threads");
+        for (size_t j = 0; j < json_array_size(threads); j++)
+            calls += json_array_size(json_object_get(json_array_get(threads, j), "start_ns"));
+    }
+    char text[256];
+    snprintf(text, sizeof text,
+             "The timeline has %s call%s. `tallyho report --format trace` exports a saved one.",
+             th_whole_text(calls).text, calls == 1 ? "" : "s");
+    if (timeline)
+        th_sheet_paragraph(sheet, "", text);
+}
+
 int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet) {
     const json_t *series = json_object_get(result, "series");
     const json_t *warnings = json_object_get(result, "warnings");
@@ -131,6 +149,7 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
         print_series(json_array_get(series, i), sheet);
     th_region_tables_print(result, sheet);
     th_size_tables_print(result, sheet);
+    print_timeline_remark(json_object_get(result, "timeline"), sheet);
     int status =
         th_benchmark_tables_print(result, sheet) ?: th_profile_tables_print(result, view, sheet);
     th_rank_findings_print(result, sheet);

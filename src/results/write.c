@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "results/csv.h"
 #include "results/json_text.h"
+#include "results/plots.h"
 #include "results/read.h"
 #include "results/tables.h"
 
@@ -29,19 +30,24 @@ static int print(json_t *result, tallyho_format format, const struct th_profile_
     return th_tables_print(result, view, sheet);
 }
 
+/* `destination` is the stream that the text will go to, or NULL for a file. */
 static int render(const json_t *results, tallyho_format format, const struct th_profile_view *view,
-                  bool has_colour, struct text *text) {
+                  FILE *destination, struct text *text) {
     if (format > TALLYHO_FORMAT_MARKDOWN)
         return FAIL(EINVAL, "%u is not a format", (unsigned)format);
     FILE *stream = results ? open_memstream(&text->bytes, &text->length) : NULL;
     if (!stream)
         return FAIL_MEMORY();
+    bool is_shown = destination && format == TALLYHO_FORMAT_TABLE;
+    bool has_colour = is_shown && th_wants_colour(destination);
+    bool has_blocks = is_shown && th_wants_blocks(destination);
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
     int status = 0;
     for (size_t i = 0; status == 0 && i < json_array_size(results); i++) {
         struct th_sheet sheet = {.stream = stream,
                                  .is_markdown = format == TALLYHO_FORMAT_MARKDOWN,
-                                 .has_colour = has_colour && format == TALLYHO_FORMAT_TABLE};
+                                 .has_colour = has_colour,
+                                 .has_blocks = has_blocks};
         fputs(i > 0 ? "\n" : "", stream);
         status = print(json_array_get(results, i), format, view, &sheet);
     }
@@ -57,7 +63,7 @@ static int write_view(json_t *result, FILE *stream, tallyho_format format,
         return FAIL(EINVAL, "the stream to write to is NULL");
     json_auto_t *results = json_pack("[O]", result);
     struct text text = {0};
-    int status = render(results, format, view, th_wants_colour(stream), &text)
+    int status = render(results, format, view, stream, &text)
                      ?: th_output_send(stream, text.bytes, text.length);
     free(text.bytes);
     return status;
@@ -80,11 +86,11 @@ int th_results_save(const json_t *results, const char *path, tallyho_format form
     if (!path)
         return FAIL(EINVAL, "the path to write to is NULL");
     struct text text = {0};
-    bool has_colour = strcmp(path, "-") == 0 && th_wants_colour(stdout);
+    FILE *destination = strcmp(path, "-") == 0 ? stdout : NULL;
     int status = format == TALLYHO_FORMAT_JSON
                      ? th_json_fit(json_array_get(results, 0), (size_t)RESULT_LIMIT_MIB << 20,
                                    &text.bytes, &text.length)
-                     : render(results, format, view, has_colour, &text);
+                     : render(results, format, view, destination, &text);
     status = status ?: th_output_save(path, text.bytes, text.length);
     free(text.bytes);
     return status;

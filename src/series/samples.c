@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "events/metrics.h"
+#include "machine/calendar.h"
 #include "results/document.h"
 
 #include <tallyho.h>
@@ -69,8 +70,9 @@ int th_samples_add_to(json_t *result, const char *name, const struct th_samples 
         th_json_set(counts, samples->layout->formulas[i].name, count_column(samples, i));
     for (const struct th_metric *metric = th_metrics; metric->name; metric++)
         add_metric_column(metrics, samples, metric);
-    json_t *series =
-        json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", th_json_text(name), "dropped",
-                  th_json_number(dropped), "time_ns", times, "counts", counts, "metrics", metrics);
+    json_t *series = json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", th_json_text(name),
+                               "dropped", th_json_number(dropped), "start_unix_ns",
+                               th_json_number(th_calendar_ns(samples->start_ticks)), "time_ns",
+                               times, "counts", counts, "metrics", metrics);
     return th_json_append(result, "series", series) ? 0 : FAIL_MEMORY();
 }

@@ -7,6 +7,7 @@
 
 struct th_samples {
     const struct th_layout *layout;
+    uint64_t start_ticks;
     size_t count;
     uint64_t *rows; /* for each: when it ended, in ticks since the start, and then its words */
 };

@@ -12,7 +12,7 @@ struct tallyho_series {
     tallyho_counters *counters;
     struct th_samples samples; /* with a layout of its own, so that it outlives the set */
     size_t capacity, buffer_bytes;
-    uint64_t dropped, start_ticks;
+    uint64_t dropped;
     char *name;
     uint64_t last[]; /* the set's progress when the current sample began */
 };
@@ -51,7 +51,7 @@ int tallyho_series_open(tallyho_series **result, const char *name, tallyho_count
     series->counters = counters;
     series->capacity = capacity;
     int status = allocate(series, name, layout);
-    series->start_ticks = tallyho_clock_ticks();
+    series->samples.start_ticks = tallyho_clock_ticks();
     status = status ?: tallyho_series_skip(series);
     if (status < 0)
         tallyho_series_close(series);
@@ -96,7 +96,7 @@ int tallyho_series_sample(tallyho_series *series) {
         return FAIL(ENOSPC, "the series is full; open it with a larger capacity");
     }
     uint64_t *row = th_samples_row(samples, samples->count++);
-    row[0] = tallyho_clock_ticks() - series->start_ticks;
+    row[0] = tallyho_clock_ticks() - samples->start_ticks;
     th_words_subtract(samples->layout, row + 1, series->counters->progress, series->last);
     begin_sample(series);
     return 0;

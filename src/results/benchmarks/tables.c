@@ -7,9 +7,8 @@
 #include "results/benchmarks/summary.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
-#include "statistics/summary.h"
+#include "results/plots.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The columns of a table of events: the two halves, or both if they fit side by side. */
@@ -25,20 +24,6 @@ static void add_region_title(struct th_table *table, const json_t *region) {
     json_auto_t *title = json_sprintf("region %s (calls: %s)", th_json_get_text(region, "name"),
                                       th_number_text(calls, "").text);
     th_table_title(table, json_string_value(title) ?: "");
-}
-
-/* The lowest bar is for an empty bin alone. */
-static void add_histogram(struct th_table *table, const json_t *bins) {
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    char text[HISTOGRAM_BINS * sizeof "█"] = "", *end = text;
-    size_t count = MIN(json_array_size(bins), HISTOGRAM_BINS);
-    double most = 1;
-    for (size_t i = 0; i < count; i++)
-        most = MAX(most, json_number_value(json_array_get(bins, i)));
-    for (size_t i = 0; i < count; i++)
-        end =
-            stpcpy(end, bars[(size_t)ceil(json_number_value(json_array_get(bins, i)) / most * 7)]);
-    th_table_cell(table, "%s", text);
 }
 
 static void add_spread(struct th_table *table, const json_t *figure, const json_t *statistics) {
@@ -66,7 +51,8 @@ static void add_extreme(struct th_table *table, const json_t *figure, const json
                   prefixes[prefix]);
 }
 
-static void add_shape(struct th_table *table, const json_t *figure, const json_t *statistics) {
+static void add_shape(struct th_table *table, const json_t *figure, const json_t *statistics,
+                      const struct th_sheet *sheet) {
     const json_t *histogram = json_object_get(statistics, "histogram");
     if (!histogram) {
         for (int i = 0; i < 4; i++)
@@ -74,7 +60,7 @@ static void add_shape(struct th_table *table, const json_t *figure, const json_t
         return;
     }
     add_extreme(table, figure, json_object_get(statistics, "min"));
-    add_histogram(table, histogram);
+    th_histogram_cell(table, histogram, sheet);
     add_extreme(table, figure, json_object_get(statistics, "max"));
     uint64_t outliers = th_json_get_whole(statistics, "outliers");
     th_table_cell(table, "%s", outliers ? th_whole_text(outliers).text : "");
@@ -98,7 +84,7 @@ static void add_figures(struct th_table *table, const json_t *owner, const char 
                                      : "");
         }
         if (halves & SHAPES)
-            add_shape(table, figure, statistics);
+            add_shape(table, figure, statistics, sheet);
         if (halves & MEDIANS)
             th_table_cell(table, "%s", th_source_label(figure, sheet).text);
     }
