@@ -77,6 +77,12 @@ module tallyho
             import :: c_ptr, c_size_t
             type(c_ptr), value :: text
         end function
+        subroutine c_copy_bits(bits, number, bytes) bind(c, name="memcpy")
+            import :: c_double, c_int64_t, c_size_t
+            integer(c_int64_t), intent(out) :: bits
+            real(c_double), intent(in) :: number
+            integer(c_size_t), value :: bytes
+        end subroutine
         subroutine c_free(memory) bind(c, name="free")
             import :: c_ptr
             type(c_ptr), value :: memory
@@ -242,7 +248,7 @@ contains
         integer(int64), parameter :: TOO_LARGE = transfer(2.0_real64**63, 0_int64)
         integer(int64) :: bits
 
-        bits = transfer(abs(number), bits)
+        call c_copy_bits(bits, abs(number), c_sizeof(bits)) ! Flang's transfer() allocates
         rounded = -1
         if (bits < TOO_LARGE) rounded = nint(number, int64)
     end function
