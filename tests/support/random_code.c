@@ -1,5 +1,7 @@
 #include "support/random_code.h"
 
+#include "support/testing.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,8 +17,7 @@ struct writer {
 };
 
 static unsigned below(struct writer *writer, unsigned limit) {
-    writer->seed = writer->seed * 6364136223846793005 + 1442695040888963407;
-    return (unsigned)(writer->seed >> 33) % limit;
+    return random_below(&writer->seed, limit);
 }
 
 static void put(struct writer *writer, const int *bytes, size_t count) {
@@ -170,6 +171,20 @@ static void put_sequence(struct writer *writer, int depth) {
 /* Copying it is quick, so that most signals find a run in the random code itself. */
 static uint8_t first_data[RANDOM_DATA_BYTES];
 
+void random_code_write(struct random_code *program, uint64_t seed) {
+    enum { PAGE_BYTES = 4096, NEAR_END = 200 };
+    memset(program->starts_instruction, 0, sizeof program->starts_instruction);
+    struct writer writer = {program, program->code, seed};
+    if (below(&writer, 2)) {
+        PUT(&writer, 0xe9, 0, 0, 0, 0);
+        uint8_t *start = program->code + PAGE_BYTES - below(&writer, NEAR_END);
+        aim(writer.at, start);
+        writer.at = start;
+    }
+    put_sequence(&writer, 3);
+    PUT(&writer, 0xc3);
+}
+
 void random_code_make(struct random_code *program, uint64_t seed, bool is_writable,
                       bool has_far_data) {
     size_t gap = has_far_data ? FAR_BYTES : RANDOM_CODE_BYTES;
@@ -182,9 +197,7 @@ void random_code_make(struct random_code *program, uint64_t seed, bool is_writab
     mprotect(program->data, RANDOM_DATA_BYTES, PROT_READ | PROT_WRITE);
     for (size_t i = 0; i < RANDOM_DATA_BYTES; i++)
         first_data[i] = (uint8_t)(i / 64 * 37);
-    struct writer writer = {program, code, seed};
-    put_sequence(&writer, 3);
-    PUT(&writer, 0xc3);
+    random_code_write(program, seed);
     mprotect(code, RANDOM_CODE_BYTES, PROT_READ | PROT_EXEC | (is_writable ? PROT_WRITE : 0));
 }
 

@@ -22,6 +22,9 @@ struct random_code {
  * of the code cannot reach it directly. */
 void random_code_make(struct random_code *program, uint64_t seed, bool is_writable,
                       bool has_far_data);
+
+/* Puts other code in its place, which must be writable. Half of all seeds cross a page's end. */
+void random_code_write(struct random_code *program, uint64_t seed);
 void random_code_free(struct random_code *program);
 
 /* With `is_stepped`, the trap flag is set while it runs. */

@@ -98,11 +98,16 @@ static unsigned registers_in(const ZydisDecodedOperand *operand) {
     return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(operand->reg.value) : 0;
 }
 
+/* Reading a control or debug register does. */
+static bool cannot_fault(const ZydisDecodedOperand *source) {
+    return source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+           (source->type == ZYDIS_OPERAND_TYPE_REGISTER && bit_of(source->reg.value));
+}
+
 static int dead_register_of(const ZydisDecodedInstruction *decoded,
                             const ZydisDecodedOperand *operands) {
-    bool is_move =
-        decoded->mnemonic == ZYDIS_MNEMONIC_LEA ||
-        (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && operands[1].type != ZYDIS_OPERAND_TYPE_MEMORY);
+    bool is_move = decoded->mnemonic == ZYDIS_MNEMONIC_LEA ||
+                   (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && cannot_fault(&operands[1]));
     if (!is_move || operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER || operands[0].size < 32)
         return NO_REGISTER;
     unsigned dead = registers_in(&operands[0]) & ~registers_in(&operands[1]) & ~(1U << RSP);
@@ -161,6 +166,9 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
         instruction->released_bytes = (uint16_t)decoded->raw.imm[0].value.u;
     for (size_t i = 0; i < decoded->operand_count; i++)
         study_operand(instruction, &operands[i]);
+    /* AMD's processors take `pause` with REX.B for `xchg r8, rax`. */
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE && instruction->rex & REX_B)
+        instruction->registers_used = 1U << RAX | 1U << R8;
     weigh(instruction, decoded, operands);
     if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
         instruction->kind = KIND_UNKNOWN;
