@@ -22,6 +22,7 @@ enum tr_loss {
     TR_ESCAPED,
     TR_RAN_DATA,
     TR_FORKED_MIDWAY,
+    TR_KILLED_MIDWAY,
     TR_LOSSES
 };
 
@@ -87,13 +88,21 @@ struct tr_board {
     struct tr_seat seats[];
 };
 
+/* A command's process maps seats only as they come into use, since all of them would take much of a
+ * limited address space. So the ledger is a mapping of its own, on the page after the last seat. */
+enum { TR_SEATS_AT_ONCE = 16 };
+
+static inline size_t tr_seats_end(size_t seats) {
+    return (sizeof(struct tr_board) + seats * sizeof(struct tr_seat) + 4095) & ~(size_t)4095;
+}
+
 static inline size_t tr_board_bytes(size_t seat_limit, size_t ledger_lines) {
-    return sizeof(struct tr_board) + seat_limit * sizeof(struct tr_seat) +
+    return tr_seats_end(seat_limit) +
            (ledger_lines ? sizeof(struct tr_ledger) + ledger_lines * sizeof(struct tr_line) : 0);
 }
 
 static inline struct tr_ledger *tr_ledger_of(struct tr_board *board, size_t seat_limit) {
-    return (struct tr_ledger *)&board->seats[seat_limit];
+    return (struct tr_ledger *)((char *)board + tr_seats_end(seat_limit));
 }
 
 static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_limit) {

@@ -76,8 +76,8 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.board = (struct tr_board *)(TR_IMAGE_ADDRESS + TR_IMAGE_BYTES);
-    KERNEL(madvise, engine.board,
-           tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines), MADV_DONTDUMP);
+    size_t board_bytes = tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines);
+    KERNEL(madvise, engine.board, board_bytes, MADV_DONTDUMP);
     engine.wanted = engine.board->wanted & TR_WEIGHED;
     duties_update();
     engine.uses_classes = true;
@@ -90,6 +90,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
     }
+    unmap_pages(engine.board, board_bytes); /* the program may need the room */
     KERNEL(rt_sigprocmask, SIG_SETMASK, &signal_mask, NULL, MASK_BYTES);
 }
 

@@ -1,6 +1,5 @@
 #include "support.h"
 
-#include <linux/futex.h>
 #include <sys/mman.h>
 
 /* Among the program's mappings ours would move them, and its misses with them, by amounts that
@@ -60,22 +59,4 @@ bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
 void buffer_free(struct buffer *buffer) {
     unmap_pages(buffer->start, buffer->room);
     *buffer = (struct buffer){0};
-}
-
-static enum { FREE, HELD, WANTED } lock;
-
-void engine_lock(void) {
-    if (__atomic_exchange_n(&lock, HELD, __ATOMIC_ACQUIRE) == FREE)
-        return;
-    while (__atomic_exchange_n(&lock, WANTED, __ATOMIC_ACQUIRE) != FREE)
-        KERNEL(futex, &lock, FUTEX_WAIT_PRIVATE, WANTED, NULL);
-}
-
-bool engine_is_locked(void) {
-    return __atomic_load_n(&lock, __ATOMIC_SEQ_CST) != FREE;
-}
-
-void engine_unlock(void) {
-    if (__atomic_exchange_n(&lock, FREE, __ATOMIC_RELEASE) == WANTED)
-        KERNEL(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }

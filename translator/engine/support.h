@@ -35,11 +35,6 @@ static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
     return buffer->start + buffer->used - bytes;
 }
 
-/* Guards all that the engine's threads share. No handler runs while a thread is in the engine. */
-void engine_lock(void);
-void engine_unlock(void);
-bool engine_is_locked(void);
-
 static inline bool fits_32_bits(int64_t value) {
     return value == (int32_t)value;
 }

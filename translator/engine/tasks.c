@@ -122,6 +122,8 @@ long task_clone(struct thread *thread) {
         engine.has_native_threads = true;
         cache_flush();
     }
+    bool is_sharer = flags & CLONE_VM && !(flags & CLONE_THREAD);
+    lock_count_sharers(is_sharer);
     if (flags & CLONE_VM)
         engine_unlock();
     else
@@ -132,8 +134,10 @@ long task_clone(struct thread *thread) {
         seat_pass(seat_of(child), unknown, (int32_t)result);
     if (flags & CLONE_VM)
         engine_lock();
-    if (result < 0 || flags & CLONE_VFORK)
+    if (result < 0 || flags & CLONE_VFORK) {
+        lock_count_sharers(-is_sharer);
         unlist_departed(child, actions);
+    }
     if ((result < 0 || flags & CLONE_VFORK) && actions != thread->actions)
         unmap_pages(actions, ACTIONS_BYTES);
     if (result < 0 || (!(flags & CLONE_VM) && is_in_library()))

@@ -44,8 +44,18 @@ struct engine engine;
 /* A stack stays with its seat's number, for this process's next thread there. */
 static char *stacks[TR_MAX_SEATS];
 
-static size_t seats_in_use(void) {
-    return tr_seats_in_use(engine.board, engine.board->seat_limit);
+static size_t mapped_seats = TR_SEATS_AT_ONCE;
+
+/* Maps the seats that are in use. Returns how many of them there is memory for. */
+static size_t seats_in_reach(void) {
+    size_t limit = engine.board->seat_limit, count = tr_seats_in_use(engine.board, limit);
+    if (count <= mapped_seats || is_in_library())
+        return count;
+    size_t wanted = MIN(roundup(count, TR_SEATS_AT_ONCE), limit);
+    if (!tr_is_error(
+            KERNEL(mremap, engine.board, tr_seats_end(mapped_seats), tr_seats_end(wanted), 0)))
+        mapped_seats = wanted;
+    return MIN(count, mapped_seats);
 }
 
 bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to) {
@@ -54,9 +64,8 @@ bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to) {
 }
 
 /* A process that is killed, or exits with several threads, leaves its seats taken. */
-static struct tr_seat *reuse_seat(int32_t new_owner, bool from_the_dead) {
-    for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + seats_in_use();
-         seat++) {
+static struct tr_seat *reuse_seat(size_t count, int32_t new_owner, bool from_the_dead) {
+    for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + count; seat++) {
         int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
         bool is_free = !owner || (from_the_dead && owner > 0 && KERNEL(kill, owner, 0) == -ESRCH);
         if (is_free && seat_pass(seat, owner, new_owner))
@@ -65,23 +74,32 @@ static struct tr_seat *reuse_seat(int32_t new_owner, bool from_the_dead) {
     return NULL;
 }
 
+/* NULL after noting the loss. */
 static struct tr_seat *find_seat(int32_t owner) {
     enum { FEW = 64 };
     for (;;) {
-        struct tr_seat *seat = reuse_seat(owner, false);
-        if (!seat && seats_in_use() % FEW == 0 && tr_pid_namespace() == engine.board->pid_namespace)
-            seat = reuse_seat(owner, true);
-        if (seat || __atomic_fetch_add(&engine.board->seat_count, 1, __ATOMIC_RELAXED) >=
-                        engine.board->seat_limit)
+        size_t in_use = tr_seats_in_use(engine.board, engine.board->seat_limit);
+        size_t count = seats_in_reach();
+        bool is_last_try = count < in_use || count == engine.board->seat_limit;
+        struct tr_seat *seat = reuse_seat(count, owner, false);
+        if (!seat && (is_last_try || count % FEW == 0) &&
+            tr_pid_namespace() == engine.board->pid_namespace)
+            seat = reuse_seat(count, owner, true);
+        if (!seat && is_last_try)
+            tr_note_loss(engine.board, count < in_use ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
+        if (seat || is_last_try)
             return seat;
+        __atomic_add_fetch(&engine.board->seat_count, 1, __ATOMIC_RELAXED);
     }
 }
 
 struct thread *thread_new(int32_t owner) {
     struct tr_seat *seat = find_seat(owner);
-    char **stack = seat ? &stacks[seat - engine.board->seats] : NULL;
-    if (!stack || !(*stack = *stack ?: map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE))) {
-        tr_note_loss(engine.board, seat ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
+    if (!seat)
+        return NULL;
+    char **stack = &stacks[seat - engine.board->seats];
+    if (!(*stack = *stack ?: map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE))) {
+        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
     struct thread *thread = (struct thread *)seat;
@@ -113,7 +131,7 @@ void threads_forget_others(struct thread *survivor) {
 
 void threads_free_old_seats(void) {
     int32_t self = (int32_t)KERNEL(getpid, 0);
-    for (size_t i = 0; i < seats_in_use(); i++)
+    for (size_t i = 0, count = seats_in_reach(); i < count; i++)
         if (engine.board->seats[i].owner == self)
             __atomic_store_n(&engine.board->seats[i].owner, 0, __ATOMIC_RELEASE);
 }

@@ -1,6 +1,7 @@
 /* A translated thread. Its gs register points at this, at the start of its seat on the board. */
 #pragma once
 
+#include "lock.h"
 #include "offsets.h"
 #include "support.h"
 

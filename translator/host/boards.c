@@ -14,7 +14,7 @@ static size_t affordable_bytes(void) {
 }
 
 size_t th_board_seat_limit(size_t most) {
-    return MAX(MIN(most, affordable_bytes() / sizeof(struct tr_seat)), 16);
+    return MAX(MIN(most, affordable_bytes() / sizeof(struct tr_seat)), TR_SEATS_AT_ONCE);
 }
 
 size_t th_board_ledger_lines(void) {
@@ -41,7 +41,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_PRIVILEGED] = "it gains privileges at exec",
         [TR_NOT_64_BIT] = "it is not a 64-bit program",
         [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
-        [TR_CANNOT_ENTER] = "it has another user, root or namespace, or no memory or files left",
+        [TR_CANNOT_ENTER] = "it has another user, root or namespace, or no descriptor free",
         [TR_NO_MEMORY] = "the translator could not get writable and executable memory",
         [TR_TOO_MANY_THREADS] = "it has too many threads at once",
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
@@ -49,6 +49,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_RAN_DATA] = "it jumped to memory that was not executable, and no fault was seen",
         [TR_ESCAPED] = "a signal handler that another thread installed did not return",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
+        [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",
     };
     static __thread char words[256];
     const char *cause = loss < TR_LOSSES ? causes[loss] : NULL;

@@ -17,7 +17,7 @@
 struct tr_command {
     struct tr_stage stage;
     int file;
-    size_t seat_limit, ledger_lines;
+    size_t ledger_lines;
     pid_t child, usher;
 };
 
@@ -65,9 +65,9 @@ static pid_t start_usher(const struct tr_stage *stage) {
 
 static const char *build_stage(struct tr_command *command, const struct tr_settings *settings) {
     struct tr_stage *stage = &command->stage;
-    command->seat_limit = th_board_seat_limit(TR_MAX_SEATS);
+    stage->seat_limit = th_board_seat_limit(TR_MAX_SEATS);
     command->ledger_lines = settings->sampling.period ? th_board_ledger_lines() : 0;
-    stage->board_bytes = tr_board_bytes(command->seat_limit, command->ledger_lines);
+    stage->board_bytes = tr_board_bytes(stage->seat_limit, command->ledger_lines);
     size_t bytes = TR_IMAGE_BYTES + stage->board_bytes;
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
@@ -79,7 +79,7 @@ static const char *build_stage(struct tr_command *command, const struct tr_setti
     if (memory == MAP_FAILED)
         return "there is not enough memory for the translator";
     stage->board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
-    th_board_set_up(stage->board, command->seat_limit, settings);
+    th_board_set_up(stage->board, stage->seat_limit, settings);
     stage->board->ledger_lines = (uint32_t)command->ledger_lines;
     stage->board->pid_namespace = tr_pid_namespace();
     snprintf(stage->path, sizeof stage->path, "/proc/%d/fd/%d", getpid(), command->file);
@@ -138,7 +138,7 @@ void th_translator_launch(struct tr_command *command) {
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]) {
     const struct tr_board *board = command->stage.board;
     memset(totals, 0, TR_EVENTS * sizeof *totals);
-    for (size_t i = 0; i < tr_seats_in_use(board, command->seat_limit); i++)
+    for (size_t i = 0; i < tr_seats_in_use(board, command->stage.seat_limit); i++)
         tr_add_seat(board, &board->seats[i], totals);
     enum tr_loss loss = __atomic_load_n(&board->loss, __ATOMIC_SEQ_CST);
     if (!loss && __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST) != 0)
@@ -148,7 +148,7 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
 
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
     *line_limit = command->ledger_lines;
-    return tr_ledger_of(command->stage.board, command->seat_limit);
+    return tr_ledger_of(command->stage.board, command->stage.seat_limit);
 }
 
 /* The usher finishes with a program that it is putting the engine into. Killing it then would leave

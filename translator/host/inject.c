@@ -73,7 +73,32 @@ static long call_in(struct tracee *tracee, long number, const uint64_t arguments
 
 #define CALL_IN(tracee, name, ...) call_in(tracee, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
 
-static bool map_stage(struct tracee *tracee, const struct tr_stage *stage) {
+/* The bytes from `start` to `end` of the file. */
+static bool map_part(struct tracee *tracee, uint64_t file, size_t start, size_t end) {
+    uint64_t address = TR_IMAGE_ADDRESS + start;
+    bool is_image = start == 0;
+    return start >= end || CALL_IN(tracee, mmap, address, end - start,
+                                   PROT_READ | PROT_WRITE | (is_image ? PROT_EXEC : 0),
+                                   MAP_FIXED_NOREPLACE | (is_image ? MAP_PRIVATE : MAP_SHARED),
+                                   file, start) == (long)address;
+}
+
+static bool map_parts(struct tracee *tracee, const struct tr_stage *stage, uint64_t file) {
+    const size_t parts[][2] = {
+        {0, stage->image.bytes},
+        {TR_IMAGE_BYTES, TR_IMAGE_BYTES + tr_seats_end(TR_SEATS_AT_ONCE)},
+        {TR_IMAGE_BYTES + tr_seats_end(stage->seat_limit), TR_IMAGE_BYTES + stage->board_bytes}};
+    size_t count = 0, all = sizeof parts / sizeof *parts;
+    while (count < all && map_part(tracee, file, parts[count][0], parts[count][1]))
+        count++;
+    for (size_t i = 0; count < all && i < count; i++)
+        CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS + parts[i][0], parts[i][1] - parts[i][0]);
+    return count == all;
+}
+
+/* The kernel lets it open the file only if it is trusted as we are. It gets no other way in, since
+ * whoever can write to the board can steer every thread that has a seat there. */
+static enum tr_loss map_stage(struct tracee *tracee, const struct tr_stage *stage) {
     uint64_t path = tracee->registers.rsp - sizeof stage->path;
     for (size_t offset = 0; offset < sizeof stage->path; offset += sizeof(long)) {
         long word;
@@ -82,16 +107,10 @@ static bool map_stage(struct tracee *tracee, const struct tr_stage *stage) {
     }
     long file = CALL_IN(tracee, open, path, O_RDWR | O_CLOEXEC);
     if (file < 0)
-        return false;
-    uint64_t board = TR_IMAGE_ADDRESS + TR_IMAGE_BYTES;
-    bool is_mapped =
-        CALL_IN(tracee, mmap, TR_IMAGE_ADDRESS, stage->image.bytes,
-                PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_FIXED_NOREPLACE,
-                (uint64_t)file, 0) == TR_IMAGE_ADDRESS &&
-        CALL_IN(tracee, mmap, board, stage->board_bytes, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED_NOREPLACE, (uint64_t)file, TR_IMAGE_BYTES) == (long)board;
+        return TR_CANNOT_ENTER;
+    bool is_mapped = map_parts(tracee, stage, (uint64_t)file);
     CALL_IN(tracee, close, (uint64_t)file);
-    return is_mapped;
+    return is_mapped ? TR_NOTHING_LOST : TR_NO_MEMORY;
 }
 
 /* Leaves the registers pointing at the engine, if that could be put in. */
@@ -105,10 +124,10 @@ static enum tr_loss put_engine_in(struct tracee *tracee, const struct tr_stage *
     long first_bytes = ptrace(PTRACE_PEEKTEXT, tracee->pid, registers->rip, 0);
     if (errno || ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, SYSCALL_INSTRUCTION) != 0)
         return TR_CANNOT_TRACE;
-    bool is_mapped = map_stage(tracee, stage);
+    enum tr_loss loss = map_stage(tracee, stage);
     ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, first_bytes);
-    if (!is_mapped)
-        return TR_CANNOT_ENTER;
+    if (loss)
+        return loss;
     registers->rdi = registers->rip;
     registers->rsi = signal_mask;
     registers->rip = stage->image.start;

@@ -8,7 +8,7 @@
 
 struct tr_stage {
     struct tr_board *board;
-    size_t board_bytes;
+    size_t board_bytes, seat_limit;
     struct tr_image image;
     char path[48]; /* by which other processes can open the file with both */
 };
