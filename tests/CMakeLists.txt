@@ -92,3 +92,9 @@ file(WRITE "${PROJECT_BINARY_DIR}/tests/list" "${paths}")
 # test_papi_fortran compiles this, where there is a Fortran compiler.
 configure_file(programs/papi_fortran.F "${PROJECT_BINARY_DIR}/tests/programs/papi_fortran.F"
                COPYONLY)
+
+# Programs in other languages, and C that test_translated_runtimes links in several ways.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" runtimes/*)
+foreach(source IN LISTS sources)
+  configure_file(${source} "${PROJECT_BINARY_DIR}/tests/${source}" COPYONLY)
+endforeach()

@@ -73,6 +73,11 @@ need_to_test() {
         default-jdk-headless
     # For the HTML page. Ubuntu has it only as a snap.
     is_ubuntu || need chromium
+    # Programs for the translator to run.
+    [[ $host_arch == amd64 ]] || return 0
+    need musl-tools luajit
+    have node || need nodejs
+    have rustc || need rustc
 }
 
 has_papi_7_0() {

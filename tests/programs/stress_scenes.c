@@ -1,0 +1,208 @@
+/* Many threads, forks and signals, and code that never stops changing. See tally.h. */
+#ifdef __x86_64__
+#include "tally.h"
+
+#include <spawn.h>
+#include <sys/time.h>
+
+static volatile bool is_over;
+
+static void add(long times) {
+    lanes sum = {0, 0};
+    for (long i = 0; i < times; i++)
+        __asm__ volatile("addpd %1, %0" : "+x"(sum) : "x"(ONES));
+    tally_expecting(sum, times, times);
+}
+
+/* Writes and runs code in each way that a JIT compiler does. A few versions get warm. */
+static void change_code(long changes) {
+    enum { BYTES = 16 * PAGE, SLOT = 8 };
+    uint8_t *heap = map(BYTES, RWX, MAP_PRIVATE, -1);
+    for (long i = 0; i < changes; i++) {
+        uint32_t version = i % 3 == 0 ? NARROW : i % 3 == 1 ? WIDE : NOPS;
+        uint8_t *code = heap + (i % 2 ? 0 : i * SLOT % BYTES);
+        if (i % 1000 == 500)
+            CHECK(mmap(heap, BYTES, RWX, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == heap);
+        write_adder(code, version);
+        CHECK(i % 100 != 50 || mprotect(heap, BYTES, PROT_READ | PROT_EXEC) == 0);
+        run_expecting(code, i % 64 ? 2 : 20000, version);
+        CHECK(i % 100 != 50 || mprotect(heap, BYTES, RWX) == 0);
+    }
+    munmap(heap, BYTES);
+}
+
+static void keep_changing_code(void) {
+    while (!is_over)
+        change_code(60);
+}
+
+/* Neither of these may keep old code from being freed. */
+static void keep_adding(void) {
+    while (!is_over)
+        add(1000);
+}
+
+static void keep_sleeping(void) {
+    while (!is_over)
+        usleep(50000);
+}
+
+static void beside(void (*first)(void), void (*second)(void), void (*scene)(void)) {
+    pthread_t threads[] = {start_thread(counted, (void *)first),
+                           start_thread(counted, (void *)second)};
+    scene();
+    is_over = true;
+    pthread_join(threads[0], NULL);
+    pthread_join(threads[1], NULL);
+}
+
+static void change_much_code(void) {
+    change_code(20000 * size);
+}
+
+static void endless(void) {
+    beside(keep_adding, keep_sleeping, change_much_code);
+}
+
+enum { CROWD = 300 };
+static pthread_barrier_t all_alive;
+
+static void join_crowd(void) {
+    add(1000);
+    pthread_barrier_wait(&all_alive);
+    change_code(4);
+}
+
+static void threads(void) {
+    pthread_t crowd[CROWD];
+    pthread_barrier_init(&all_alive, NULL, CROWD);
+    for (long wave = 0; wave < 2 * size; wave++) {
+        for (int i = 0; i < CROWD; i++)
+            crowd[i] = start_thread(counted, (void *)join_crowd);
+        for (int i = 0; i < CROWD; i++)
+            pthread_join(crowd[i], NULL);
+    }
+}
+
+static void be_a_child(void) {
+    change_code(10);
+}
+
+static void start_children(void) {
+    const char *words[] = {"true", NULL};
+    for (long i = 0; i < 20 * size; i++) {
+        pid_t child = -1;
+        if (i % 4 == 3)
+            posix_spawn(&child, "/bin/true", NULL, NULL, (char **)words, environ);
+        else if ((child = fork()) == 0)
+            _exit(counted((void *)be_a_child) || (i % 4 && execv("/bin/true", (char **)words)));
+        await_success(child);
+    }
+}
+
+static void forks(void) {
+    beside(keep_changing_code, keep_adding, start_children);
+}
+
+static long signals;
+
+static void on_signal(int number) {
+    (void)number;
+    add(3);
+    __atomic_add_fetch(&signals, 1, __ATOMIC_RELAXED);
+}
+
+/* Each signal is sent only after an earlier one has arrived, so the others always get on. */
+static void keep_signalling(void) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    for (long i = 0; !is_over; i++) {
+        long before = __atomic_load_n(&signals, __ATOMIC_RELAXED);
+        kill(getpid(), i % 2 ? SIGUSR1 : SIGRTMIN);
+        do
+            usleep(20);
+        while (!is_over && __atomic_load_n(&signals, __ATOMIC_RELAXED) == before);
+    }
+}
+
+static void weather_signals(void) {
+    while (__atomic_load_n(&signals, __ATOMIC_RELAXED) < 2000 * size)
+        change_code(200);
+}
+
+static void in_storm(void (*scene)(void)) {
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
+    sigaction(SIGRTMIN, &action, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    beside(keep_changing_code, keep_signalling, scene);
+}
+
+static void storm(void) {
+    in_storm(weather_signals);
+}
+
+static void do_everything(void) {
+    threads();
+    start_children();
+    change_code(1000 * size);
+}
+
+static void everything(void) {
+    in_storm(do_everything);
+}
+
+/* Its child shares its memory, and is killed by a timer while it runs code that is always new. */
+static void killed_vfork(void) {
+    for (volatile long i = 0; i < 20 * size; i++) {
+        pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        if (child == 0) {
+            // NOLINTBEGIN(clang-analyzer-unix.Vfork)
+            setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 2000}}, NULL);
+            for (uint8_t *code = map(PAGE, RWX, MAP_PRIVATE, -1);; code[1]++) {
+                code[0] = 0xb0; /* mov al, N */
+                code[2] = RETURN;
+                ((void (*)(void))code)();
+            }
+            // NOLINTEND(clang-analyzer-unix.Vfork)
+        }
+        int status = 0;
+        CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGALRM);
+        change_code(10);
+    }
+}
+
+/* Takes so many MiB of address space, in three ways. */
+static void appetite(void) {
+    size_t third = ((size_t)size << 20) / 3;
+    change_code(10);
+    CHECK(sbrk((intptr_t)third) != (void *)-1);
+    void *start = map(third, PROT_READ | PROT_WRITE, MAP_PRIVATE, -1);
+    CHECK(mremap(start, third, 2 * third, MREMAP_MAYMOVE) != MAP_FAILED);
+    add(1000);
+}
+
+int main(int argc, char **argv) {
+    static const struct scenario scenes[] = {{"endless", endless},
+                                             {"threads", threads},
+                                             {"forks", forks},
+                                             {"storm", storm},
+                                             {"killed-vfork", killed_vfork},
+                                             {"appetite", appetite},
+                                             {"everything", everything},
+                                             {NULL, NULL}};
+    start_tally(argc, argv);
+    const struct scenario *scene = scenes;
+    while (scene->name && strcmp(scene->name, argv[1]) != 0)
+        scene++;
+    CHECK(scene->name != NULL);
+    counted((void *)scene->play);
+    return print_tally();
+}
+#else
+int main(void) {
+    return 0;
+}
+#endif

@@ -1,0 +1,42 @@
+#include "support/tallies.h"
+
+#include <unistd.h>
+
+int length_factor = 1;
+
+void need_plain_stage(void) {
+    enum { NOBODY = 65534 };
+    need_translated_commands();
+    if (geteuid() == NOBODY)
+        skip_because("it is slow, and has run as another user");
+}
+
+void read_length_factor(int argc, char **argv) {
+    if (argc > 1)
+        length_factor = atoi(argv[1]) ?: 1;
+}
+
+const char *last_line(const char *text) {
+    const char *end = memrchr(text, '\n', *text ? strlen(text) - 1 : 0);
+    return end ? end + 1 : text;
+}
+
+double count_of(const char *event) {
+    json_t *count = json_object_get(at(load_result("r.json"), "counts"), event);
+    if (!json_is_number(at(count, "value")))
+        fail_msg("%s is unavailable: %s", event, text_at(count, "reason"));
+    assert_string_equal(text_at(count, "source"), "translated");
+    return number_at(count, "value");
+}
+
+void assert_reason_has(const char *event, const char *cause) {
+    json_t *count = json_object_get(at(load_result("r.json"), "counts"), event);
+    assert_true(json_is_null(at(count, "value")));
+    assert_contains(text_at(count, "reason"), cause);
+}
+
+void assert_tally_of(struct outcome outcome) {
+    double tally = strtod(last_line(outcome.out), NULL);
+    assert_true(tally > 0);
+    assert_near(count_of("flops"), tally, 0);
+}

@@ -1,0 +1,68 @@
+/* Hot code that changes, in every way of programs/changing_code.c. */
+#include "support/sets.h"
+#include "support/stepping.h"
+#include "support/tallies.h"
+
+#ifdef __x86_64__
+enum { HOT = 2000000, WARM = 200000 };
+
+TEST(changes_are_seen_and_counted) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "changing_code all %d", HOT * length_factor);
+    assert_tallied(TIMED COUNTED "changing_code all 1");
+    assert_tallied("TALLYHO_CODE_CACHE_KIB=256 " TIMED COUNTED "changing_code all %d", WARM);
+}
+
+TEST(under_a_model_and_a_profile) {
+    need_plain_stage();
+    assert_tallied(TIMED MODELLED "changing_code all %d", WARM * length_factor);
+    assert_tallied(TIMED PROFILED "changing_code all %d", WARM * length_factor);
+    shell_expecting(
+        0, TIMED "tallyho profile -e instructions --period 10007" TRANSLATED "changing_code all %d",
+        WARM * length_factor);
+}
+
+/* The program checks its own sets against its tally. */
+TEST(in_the_librarys_sets) {
+    need_plain_stage();
+    shell_expecting(0, TIMED "changing_code all %d flops,instructions", HOT * length_factor);
+    shell_expecting(0, TIMED "changing_code all %d flops,l1d-misses", WARM * length_factor);
+    assert_tallied(TIMED COUNTED "changing_code all %d flops", WARM);
+}
+
+static double instructions_at(const char *way, int size) {
+    shell_expecting(0, TIMED "%s changing_code steady %07d", way, size);
+    return count_of("instructions");
+}
+
+/* The work is a straight line in the size, whose slope the stepper finds. */
+TEST(instructions_are_a_single_steppers) {
+    need_plain_stage();
+    need_fixed_addresses();
+    assert_counted_as_stepped((const char *[]){"changing_code", "steady", "16", NULL});
+    double per_run =
+        (stepped_instructions((const char *[]){"changing_code", "steady", "32", NULL}) -
+         count_of("instructions")) /
+        16;
+    assert_near(instructions_at(COUNTED, HOT) - instructions_at(COUNTED, 16), (HOT - 16) * per_run,
+                0);
+    assert_near(instructions_at(MODELLED, WARM) - instructions_at(MODELLED, 16),
+                (WARM - 16) * per_run, 0);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(changes_are_seen_and_counted),
+        cmocka_unit_test(under_a_model_and_a_profile),
+        cmocka_unit_test(in_the_librarys_sets),
+        cmocka_unit_test(instructions_are_a_single_steppers),
+    };
+    read_length_factor(argc, argv);
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
+#else
+int main(void) {
+    puts("skipped: translation is x86-64 only");
+    return 77;
+}
+#endif

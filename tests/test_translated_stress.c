@@ -1,0 +1,90 @@
+/* The scenes of programs/stress_scenes.c. An argument makes them run so many times longer. */
+#include "support/sets.h"
+#include "support/tallies.h"
+
+#define TINY "TALLYHO_CODE_CACHE_KIB=512 "
+
+static void assert_scene(const char *scene) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "stress_scenes %s %d", scene, length_factor);
+    shell_expecting(0, TIMED "stress_scenes %s %d flops", scene, length_factor);
+}
+
+TEST(hundreds_of_threads) {
+    assert_scene("threads");
+}
+
+TEST(forks_from_a_threaded_program) {
+    assert_scene("forks");
+    assert_tallied(TINY TIMED PROFILED "stress_scenes forks %d", length_factor);
+}
+
+TEST(a_storm_of_signals) {
+    assert_scene("storm");
+    assert_tallied(TINY TIMED MODELLED "stress_scenes storm %d", length_factor);
+}
+
+TEST(all_at_once) {
+    need_plain_stage();
+    assert_tallied(TINY TIMED COUNTED "stress_scenes everything %d", length_factor);
+    if (length_factor == 1)
+        return;
+    assert_tallied(TIMED MODELLED "stress_scenes everything %d", length_factor);
+    assert_tallied(TIMED PROFILED "stress_scenes everything %d", length_factor);
+    shell_expecting(0, TINY TIMED "stress_scenes everything %d flops,l1d-misses", length_factor);
+}
+
+static double memory_for_changes(int size) {
+    assert_tallied("TALLYHO_CODE_CACHE_KIB=1024 " TIMED COUNTED "stress_scenes endless %d", size);
+    return number_at(load_result("r.json"), "counts/max-rss/value");
+}
+
+TEST(code_that_changes_without_end_takes_bounded_memory) {
+    need_plain_stage();
+    double at_first = memory_for_changes(1);
+    assert_between(memory_for_changes(5 * length_factor), 0, at_first + (4 << 20));
+}
+
+static void assert_tallied_unless(struct outcome outcome, const char *cause) {
+    if (json_is_null(at(load_result("r.json"), "counts/flops/value")))
+        assert_reason_has("flops", cause);
+    else
+        assert_tally_of(outcome);
+}
+
+TEST(a_vfork_child_that_is_killed_does_not_hang_its_parent) {
+    need_translated_commands();
+    for (int i = 0; i < 3 * length_factor; i++)
+        assert_tallied_unless(shell_expecting(0, TIMED COUNTED "stress_scenes killed-vfork 1"),
+                              "killed inside the translator");
+}
+
+/* The program takes 3 MiB. The limit is on tallyho too, or set inside the command. */
+TEST(a_tight_address_space_gives_the_count_or_the_reason) {
+    need_plain_stage();
+    for (int mib = 16; mib < 100; mib += length_factor == 1 ? 7 : 1) {
+        assert_tallied_unless(
+            shell_expecting(0, "ulimit -v %d; " TIMED COUNTED "stress_scenes appetite 3",
+                            mib << 10),
+            "memory");
+        assert_tallied_unless(
+            shell_expecting(0, TIMED COUNTED "sh -c 'ulimit -v %d; exec stress_scenes appetite 3'",
+                            mib << 10),
+            "memory");
+    }
+    assert_tallied(TIMED COUNTED "sh -c 'ulimit -v 120000; stress_scenes appetite 3; true'");
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hundreds_of_threads),
+        cmocka_unit_test(forks_from_a_threaded_program),
+        cmocka_unit_test(a_storm_of_signals),
+        cmocka_unit_test(all_at_once),
+        cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
+        cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),
+        cmocka_unit_test(a_tight_address_space_gives_the_count_or_the_reason),
+    };
+    read_length_factor(argc, argv);
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
