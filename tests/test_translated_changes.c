@@ -3,6 +3,8 @@
 #include "support/stepping.h"
 #include "support/tallies.h"
 
+#include <signal.h>
+
 #ifdef __x86_64__
 enum { HOT = 2000000, WARM = 200000 };
 
@@ -30,24 +32,27 @@ TEST(in_the_librarys_sets) {
     assert_tallied(TIMED COUNTED "changing_code all %d flops", WARM);
 }
 
-static double instructions_at(const char *way, int size) {
-    shell_expecting(0, TIMED "%s changing_code steady %07d", way, size);
-    return count_of("instructions");
+/* Both of these leave out all but the scenes, by taking off a run whose name matches none. */
+static double steps_at(const char *size) {
+    return stepped_instructions((const char *[]){"changing_code", "steady", size, NULL}, SIGURG) -
+           stepped_instructions((const char *[]){"changing_code", "nought", size, NULL}, SIGURG);
 }
 
-/* The work is a straight line in the size, whose slope the stepper finds. */
+static double instructions_at(const char *way, int size) {
+    shell_expecting(0, TIMED "%s changing_code nought %07d", way, size);
+    double others = count_of("instructions");
+    shell_expecting(0, TIMED "%s changing_code steady %07d", way, size);
+    return count_of("instructions") - others;
+}
+
+/* The work is a straight line in the size, so two small ones give it for any. */
 TEST(instructions_are_a_single_steppers) {
     need_plain_stage();
     need_fixed_addresses();
-    assert_counted_as_stepped((const char *[]){"changing_code", "steady", "16", NULL});
-    double per_run =
-        (stepped_instructions((const char *[]){"changing_code", "steady", "32", NULL}) -
-         count_of("instructions")) /
-        16;
-    assert_near(instructions_at(COUNTED, HOT) - instructions_at(COUNTED, 16), (HOT - 16) * per_run,
-                0);
-    assert_near(instructions_at(MODELLED, WARM) - instructions_at(MODELLED, 16),
-                (WARM - 16) * per_run, 0);
+    double at_16 = steps_at("0000016"), per_run = (steps_at("0000032") - at_16) / 16;
+    assert_near(instructions_at(COUNTED, 16), at_16, 0);
+    assert_near(instructions_at(COUNTED, HOT), at_16 + (HOT - 16) * per_run, 0);
+    assert_near(instructions_at(MODELLED, WARM), at_16 + (WARM - 16) * per_run, 0);
 }
 
 int main(int argc, char **argv) {

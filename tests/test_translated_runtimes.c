@@ -1,4 +1,5 @@
-/* Every kind of program under `tallyho stat`. An argument makes them run so many times longer. */
+/* Every kind of program under `tallyho stat`. An argument makes them run so many times longer,
+ * and under the models as well. */
 #include "support/java.h"
 #include "support/stepping.h"
 #include "support/tallies.h"
@@ -61,7 +62,8 @@ static void assert_runtime(const char *start, const char *event, double slack) {
     char command[512];
     snprintf(command, sizeof command, "%s %d", start, 2 * length_factor);
     assert_native_and_tallied(COUNTED, command, event, slack);
-    assert_native_and_tallied(MODELLED, command, event, slack);
+    if (length_factor > 1)
+        assert_native_and_tallied(MODELLED, command, event, slack);
 }
 
 TEST(go_with_preemption_and_collections) {
@@ -121,7 +123,8 @@ TEST(hotspots_interpreter) {
 TEST(hotspots_compilers_with_patching_faults_and_safepoints) {
     assert_hotspot(COUNTED, "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC", 1000000);
     assert_hotspot(COUNTED, "-XX:-TieredCompilation -XX:+UseG1GC", 1000000);
-    assert_hotspot(MODELLED, "", 200000);
+    if (length_factor > 1)
+        assert_hotspot(MODELLED, "", 200000);
 }
 
 int main(int argc, char **argv) {

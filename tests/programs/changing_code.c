@@ -282,6 +282,7 @@ static void play_wanted(void) {
 int main(int argc, char **argv) {
     start_tally(argc, argv);
     wanted = argv[1];
+    raise(SIGURG); /* tells a single-stepper where to begin */
     counted((void *)play_wanted);
     return print_tally();
 }

@@ -48,7 +48,7 @@ static struct process *find(struct process *processes, size_t most, pid_t pid) {
 
 /* An instruction counts when a process stops before it. Each element of a repeated one is a step
  * that stays in place. One that a signal interrupts has not run, and counts again if it does. */
-double stepped_instructions(const char *const *words) {
+double stepped_instructions(const char *const *words, int first_signal) {
     struct process processes[16] = {0};
     double count = 0;
     int status;
@@ -60,12 +60,17 @@ double stepped_instructions(const char *const *words) {
     for (pid_t pid; (pid = wait(&status)) > 0;) {
         if (!WIFSTOPPED(status))
             continue;
+        if (first_signal && WSTOPSIG(status) != first_signal) {
+            ptrace(PTRACE_CONT, pid, 0, 0);
+            continue;
+        }
+        first_signal = 0;
         struct process *process = find(processes, sizeof processes / sizeof *processes, pid);
         if (!process->place)
             ptrace(PTRACE_SETOPTIONS, pid, 0, PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC);
         long place = ptrace(PTRACE_PEEKUSER, pid, offsetof(struct user, regs.rip), 0);
         int signal = WSTOPSIG(status);
-        if (signal == SIGTRAP || signal == SIGSTOP || signal == SIGCHLD)
+        if (signal == SIGTRAP || signal == SIGSTOP || signal == SIGCHLD || signal == SIGURG)
             signal = 0;
         count += (place != process->place) - (signal != 0);
         process->place = place;
@@ -77,9 +82,10 @@ double stepped_instructions(const char *const *words) {
 
 void assert_counted_as_stepped(const char *const *words) {
     const char *line[16] = {"tallyho", "stat", "--translate=always", "-einstructions", "-or.json"};
-    for (size_t i = 0; words[i]; i++)
+    line[5] = words[0];
+    for (size_t i = 1; words[i]; i++)
         line[5 + i] = words[i];
-    double steps = stepped_instructions(words);
+    double steps = stepped_instructions(words, 0);
     waitpid(start(line, "translated.out", false), NULL, 0);
     shell_expecting(0, "test -s stepped.out && cmp stepped.out translated.out >&2");
     assert_near(count_of("instructions"), steps, 0);

@@ -5,8 +5,9 @@
 void need_fixed_addresses(void);
 
 /* `words` end with NULL, and run through no shell, which would add to
- * the environment. Their children count too, but they may have no threads. */
-double stepped_instructions(const char *const *words);
+ * the environment. Their children count too, but they may have no threads. Unless `first_signal` is
+ * 0, what comes before that signal is left out. */
+double stepped_instructions(const char *const *words, int first_signal);
 
 /* The count and the output under `tallyho stat` must be the same as when it is stepped. */
 void assert_counted_as_stepped(const char *const *words);
