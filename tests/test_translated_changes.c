@@ -24,6 +24,18 @@ TEST(under_a_model_and_a_profile) {
         WARM * length_factor);
 }
 
+TEST(guards_on_hot_pages_cannot_be_seen) {
+    static const char *const scenes[] = {"blocked", "pending",  "one-shot", "ignored",
+                                         "handler", "spinning", "sleeping", "results",
+                                         "across",  "repeated", "moving",   "vfork"};
+    need_plain_stage();
+    for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
+        shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);
+        assert_tallied(TIMED COUNTED "guarded_code %s %d", scenes[i], WARM * length_factor);
+        assert_tallied(TIMED MODELLED "guarded_code %s %d", scenes[i], WARM * length_factor);
+    }
+}
+
 /* The program checks its own sets against its tally. */
 TEST(in_the_librarys_sets) {
     need_plain_stage();
@@ -59,6 +71,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_are_seen_and_counted),
         cmocka_unit_test(under_a_model_and_a_profile),
+        cmocka_unit_test(guards_on_hot_pages_cannot_be_seen),
         cmocka_unit_test(in_the_librarys_sets),
         cmocka_unit_test(instructions_are_a_single_steppers),
     };

@@ -241,7 +241,7 @@ static void by_mapping(void) {
 /* The stack's page is used as a stack again afterwards. */
 static __attribute__((noinline)) void play_on_stack(void (*scene)(void)) {
     _Alignas(PAGE) uint8_t page[PAGE];
-    CHECK(mprotect(page, PAGE, RWX) == 0);
+    CHECK(mprotect(page, PAGE, RWX | PROT_GROWSDOWN) == 0);
     code = writable = page;
     scene();
     code = writable = NULL;

@@ -1,0 +1,317 @@
+/* The translator makes a page of hot code read-only. These are the ways in which a program could
+ * find that out. See tally.h: the size is the runs that make code hot. */
+#ifdef __x86_64__
+#include "tally.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+static uint8_t *code; /* three pages */
+static volatile int stage;
+
+#define DATA (code + PAGE / 2)
+
+static void heat(void) {
+    write_adder(code, NARROW);
+    run_expecting(code, size, NARROW);
+}
+
+static void widen(void) {
+    write_adder(code, WIDE);
+    run_expecting(code, size, WIDE);
+}
+
+static void block_all(void) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+}
+
+static bool blocks_faults(void) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    return sigismember(&mask, SIGSEGV);
+}
+
+static void *report_mask(void *unused) {
+    (void)unused;
+    write_adder(code, WIDE);
+    return blocks_faults() ? code : NULL;
+}
+
+static void with_faults_blocked(void) {
+    void *result;
+    block_all();
+    heat();
+    widen();
+    CHECK(blocks_faults());
+    CHECK(pthread_join(start_thread(report_mask, NULL), &result) == 0 && result);
+    heat();
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK(report_mask(NULL) != NULL);
+        execl("/proc/self/exe", "guarded_code", "still-blocked", "0", NULL);
+    }
+    await_success(child);
+}
+
+static void still_blocked(void) {
+    _exit(!blocks_faults());
+}
+
+static void count_signal(int number) {
+    (void)number;
+    stage++;
+}
+
+static void with_a_fault_pending(void) {
+    sigset_t pending;
+    signal(SIGSEGV, count_signal);
+    block_all();
+    heat();
+    raise(SIGSEGV);
+    widen();
+    CHECK(stage == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGSEGV));
+    pthread_sigmask(SIG_UNBLOCK, &pending, NULL);
+    CHECK(stage == 1);
+}
+
+/* As crash reporters install theirs. */
+static void with_a_handler_for_one_fault(void) {
+    struct sigaction action = {.sa_handler = count_signal, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGSEGV, &action, NULL);
+    heat();
+    widen();
+    heat();
+    CHECK(stage == 0 && sigaction(SIGSEGV, NULL, &action) == 0);
+    CHECK(action.sa_handler == count_signal && action.sa_flags & (int)SA_RESETHAND);
+    raise(SIGSEGV);
+    CHECK(stage == 1 && signal(SIGSEGV, SIG_DFL) == SIG_DFL);
+    widen();
+}
+
+static void with_faults_ignored(void) {
+    heat();
+    signal(SIGSEGV, SIG_IGN);
+    widen();
+    heat();
+}
+
+static void widen_in_handler(int number) {
+    (void)number;
+    widen();
+    heat();
+}
+
+static void from_a_faults_handler(void) {
+    signal(SIGSEGV, widen_in_handler);
+    heat();
+    raise(SIGSEGV);
+    widen();
+}
+
+/* It makes no system call from before the code is hot until it writes. */
+static void *spin_and_write(void *unused) {
+    block_all();
+    for (stage = 1; stage == 1;)
+        continue;
+    write_adder(code, WIDE);
+    return unused;
+}
+
+static void await_stage(int wanted) {
+    while (stage != wanted)
+        sched_yield();
+}
+
+static void from_a_spinning_thread(void) {
+    pthread_t thread = start_thread(spin_and_write, NULL);
+    await_stage(1);
+    heat();
+    stage = 2;
+    pthread_join(thread, NULL);
+    run_expecting(code, size, WIDE);
+}
+
+static void *receive_code(void *file) {
+    block_all();
+    stage = 1;
+    CHECK(recv(*(int *)file, code, 4, 0) == 4);
+    struct msghdr message = {.msg_iov = &(struct iovec){code, 4}, .msg_iovlen = 1};
+    stage = 2;
+    CHECK(recvmsg(*(int *)file, &message, 0) == 4);
+    return NULL;
+}
+
+static void from_a_sleeping_call(void) {
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    pthread_t thread = start_thread(receive_code, ends);
+    await_stage(1);
+    heat();
+    CHECK(write(ends[1], &(uint32_t){WIDE}, 4) == 4);
+    await_stage(2);
+    run_expecting(code, size, WIDE);
+    CHECK(write(ends[1], &(uint32_t){NOPS}, 4) == 4);
+    pthread_join(thread, NULL);
+    run_expecting(code, size, NOPS);
+}
+
+/* A program whose whole heap is executable keeps anything beside its code. */
+static void with_results_beside_it(void) {
+    heat();
+    CHECK(pipe((int *)DATA) == 0);
+    heat();
+    CHECK(syscall(SYS_getcwd, DATA, PAGE) > 0);
+    heat();
+    CHECK(sigaction(SIGUSR1, NULL, (struct sigaction *)DATA) == 0);
+    heat();
+    CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, DATA, 8) == 0);
+    heat();
+    CHECK(syscall(SYS_getrandom, DATA, 16, 0) == 16);
+}
+
+static void with_a_futex_beside_it(void) {
+    heat();
+    CHECK(syscall(SYS_futex, DATA, FUTEX_LOCK_PI_PRIVATE, 0, NULL) == 0);
+    CHECK(*(int *)DATA == gettid());
+    heat();
+    CHECK(syscall(SYS_futex, DATA, FUTEX_WAIT, 0, NULL) < 0 && errno == EAGAIN);
+    CHECK(syscall(SYS_futex, &stage, FUTEX_WAKE_OP_PRIVATE, 1, 1, DATA,
+                  FUTEX_OP(FUTEX_OP_SET, 7, FUTEX_OP_CMP_EQ, 0)) == 0);
+    CHECK(*(int *)DATA == 7);
+}
+
+/* The kernel clears the word as the thread ends. */
+static void *end_late(void *unused) {
+    (void)unused;
+    syscall(SYS_set_tid_address, DATA);
+    stage = 1;
+    await_stage(2);
+    return (void *)syscall(SYS_exit, 0);
+}
+
+static void with_a_threads_id_beside_it(void) {
+    *(volatile int *)DATA = 1;
+    start_thread(end_late, NULL);
+    await_stage(1);
+    heat();
+    stage = 2;
+    while (*(volatile int *)DATA)
+        sched_yield();
+}
+
+static void with_a_signal_stack_beside_it(void) {
+    enum { BYTES = 16 * PAGE };
+    uint8_t *stack = map(BYTES, RWX, MAP_PRIVATE, -1);
+    code = stack + BYTES - PAGE / 2;
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = (size_t)(code - stack)}, NULL) == 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_ONSTACK},
+              NULL);
+    heat();
+    raise(SIGUSR1);
+    CHECK(stage == 1);
+}
+
+static __attribute__((noinline)) void heat_in_frame(void) {
+    _Alignas(PAGE) uint8_t page[PAGE];
+    CHECK(mprotect(page, PAGE, RWX) == 0);
+    code = page;
+    heat();
+    code = NULL;
+}
+
+static __attribute__((noinline)) int use_stack(int depth) {
+    volatile int kept = depth;
+    return depth ? use_stack(depth - 1) + kept : 0;
+}
+
+static void on_one_page_of_the_stack(void) {
+    heat_in_frame();
+    CHECK(use_stack(1000) == 500500);
+}
+
+static void across_pages(void) {
+    for (int before = 1; before <= 4; before++) {
+        uint8_t *site = code + PAGE - before;
+        memcpy(site, &(uint64_t){(uint64_t)RETURN << 32 | NARROW}, 8);
+        run_expecting(site, size, NARROW);
+        site[0] = (uint8_t)WIDE;
+        run_expecting(site, size, WIDE);
+        code[PAGE] = code[PAGE];
+        run_expecting(site, size, WIDE);
+        *(volatile uint32_t *)site = NOPS;
+        run_expecting(site, size, NOPS);
+    }
+}
+
+/* Each is stopped at a guard part of the way through. */
+static void by_a_repeated_store(void) {
+    for (size_t page = 1; page < 3; page++) {
+        write_adder(code + page * PAGE, NARROW);
+        run_expecting(code + page * PAGE, size, NARROW);
+    }
+    void *at = code + 8;
+    size_t count = 3 * PAGE / 8 - 1;
+    __asm__ volatile("rep stosq"
+                     : "+D"(at), "+c"(count)
+                     : "a"((uint64_t)RETURN << 32 | WIDE)
+                     : "memory");
+    CHECK(at == code + 3 * PAGE && count == 0);
+    for (size_t page = 1; page < 3; page++)
+        run_expecting(code + page * PAGE, size, WIDE);
+}
+
+/* The kernel moves only what is all one mapping. */
+static void moving(void) {
+    heat();
+    CHECK((code = mremap(code, 3 * PAGE, 300 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
+    widen();
+    CHECK(madvise(code, PAGE, MADV_DONTNEED) == 0 && code[0] == 0);
+    heat();
+}
+
+static void from_a_vfork_child(void) {
+    heat();
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0) {
+        write_adder(code, WIDE); // NOLINT(clang-analyzer-unix.Vfork)
+        _exit(0);
+    }
+    await_success(child);
+    run_expecting(code, size, WIDE);
+}
+
+static const struct scenario scenes[] = {{"blocked", with_faults_blocked},
+                                         {"still-blocked", still_blocked},
+                                         {"pending", with_a_fault_pending},
+                                         {"one-shot", with_a_handler_for_one_fault},
+                                         {"ignored", with_faults_ignored},
+                                         {"handler", from_a_faults_handler},
+                                         {"spinning", from_a_spinning_thread},
+                                         {"sleeping", from_a_sleeping_call},
+                                         {"results", with_results_beside_it},
+                                         {"futex", with_a_futex_beside_it},
+                                         {"thread-id", with_a_threads_id_beside_it},
+                                         {"signal-stack", with_a_signal_stack_beside_it},
+                                         {"stack", on_one_page_of_the_stack},
+                                         {"across", across_pages},
+                                         {"repeated", by_a_repeated_store},
+                                         {"moving", moving},
+                                         {"vfork", from_a_vfork_child},
+                                         {NULL, NULL}};
+
+int main(int argc, char **argv) {
+    start_tally(argc, argv);
+    code = map(3 * PAGE, RWX, MAP_PRIVATE, -1);
+    play(scenes, argc, argv);
+    return print_tally();
+}
+#else
+int main(void) {
+    return 0;
+}
+#endif
