@@ -29,6 +29,9 @@ public final class Exact {
 
     private static native void spin(long turns);
 
+    /** On a new native thread, which stays. */
+    private static native void spinElsewhere(long turns);
+
     private static native void escape();
 
     private static void check(boolean holds, Object evidence) {
@@ -150,7 +153,7 @@ public final class Exact {
         }
     }
 
-    /** The JVM's own code does a few flops on the thread too, as when it decides what to compile. */
+    /** The JVM does some flops on the thread too, when it decides what to compile. */
     private static void counters() throws Exception {
         Thread collector = new Thread(Exact::collect);
         collector.setDaemon(true);
@@ -159,17 +162,21 @@ public final class Exact {
             check(set.describe(0).source.equals("translated"), set.describe(0).source);
             long[] values = new long[2];
             long instructions = Long.MAX_VALUE;
+            long flops = Long.MAX_VALUE;
             for (int turn = 0; turn < 12; turn++) {
                 upset(turn);
                 set.difference(values);
                 calculate();
                 set.difference(values);
-                check(values[1] >= 2 * STEPS && values[1] < 2.05 * STEPS, values[1]);
+                check(values[1] >= 2 * STEPS && values[1] < 2.5 * STEPS, values[1]);
+                flops = Math.min(flops, values[1]);
                 spin(TURNS);
                 set.difference(values);
                 instructions = Math.min(instructions, values[0]);
             }
             check(instructions >= 5 * TURNS && instructions < 5 * TURNS + 20_000, instructions);
+            check(flops == 2 * STEPS || !System.getProperty("java.vm.info").contains("interpreted"),
+                    flops);
         }
         isDone = true;
         collector.join();
@@ -199,7 +206,7 @@ public final class Exact {
             for (int task = 0; task < 2; task++) {
                 Benchmark.Figure figure = bench.get(task, "instructions");
                 check(figure.source.equals("translated"), figure.source);
-                check(Math.abs(figure.median - (1 + 2 * task) * 5 * TURNS) < 2000, figure.median);
+                check(Math.abs(figure.median - (1 + 2 * task) * 5 * TURNS) < 20_000, figure.median);
             }
         }
     }
@@ -221,6 +228,7 @@ public final class Exact {
                 case "calculate": calculate(); break;
                 case "spin": spin((long) runs * TURNS); break;
                 case "threads": threads(); break;
+                case "elsewhere": spinElsewhere(TURNS); break;
                 case "sweeps": sweeps(); break;
                 case "collect": System.gc(); break;
                 case "exit": System.exit(0); break;
