@@ -102,10 +102,11 @@ export function shareBar(share, kind = "") {
  */
 export function whenSized(element, draw) {
     let drawn = 0;
-    new ResizeObserver(() => {
+    // Drawing changes the element's height, which an observer may not do in its own frame.
+    new ResizeObserver(() => requestAnimationFrame(() => {
         if (element.clientWidth > 0 && element.clientWidth !== drawn)
             draw(drawn = element.clientWidth);
-    }).observe(element);
+    })).observe(element);
 }
 
 /**

@@ -55,7 +55,7 @@ function resultView(result, meanings) {
         rooflineSection, seriesSection, profileSections,
     ].flatMap(build => guarded(() => build(result, meanings)));
     return [
-        resultFacts(result),
+        guarded(() => resultFacts(result)),
         failureText(result) && warning(`The command failed: ${failureText(result)}`),
         result.interrupted && warning("The runs were interrupted."),
         inBatches(result.warnings ?? [], 10, text => warning(text)),
