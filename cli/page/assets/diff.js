@@ -15,13 +15,14 @@ function changeOf({change_percent: percent}) {
 }
 
 /**
- * Runs give a verdict on a change. A metric's rise may be good, so it has no colour.
+ * Runs give a verdict on a change. Without them, one under 1% has no colour, and nor has a
+ * metric, whose rise may be good.
  * @param {DiffRow} row
  */
 function changeKind(row) {
     if (row.comparison)
         return verdictKind(row.comparison.verdict);
-    if (row.metric || !changeOf(row))
+    if (row.metric || !(Math.abs(changeOf(row)) >= 1))
         return "";
     return changeOf(row) > 0 ? "worse" : "better";
 }

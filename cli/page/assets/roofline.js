@@ -72,10 +72,13 @@ function rooflineTable(rows) {
 function peakRemarks(peak, rows) {
     if (!peak?.gflops)
         return warning(`No peak, and so no roof: ${peak?.reason ?? "the result has none"}`);
+    const {flops, reads} = roofsOf(peak);
+    const rates = [...flops.map(([name, rate]) => `${name} ${amountText(rate, "GFLOP/s")}`),
+        ...reads.map(([name, rate]) => `${name} ${amountText(rate, "GB/s")}`)];
     return [
         peak.busy && warning("The machine was busy when its peak was measured, so it may be too " +
             "low; `tallyho doctor` measures it anew."),
-        remark(`The roofs are one core's (${peak.kernel}, ${peak.source}).`,
+        remark(`The roofs are one core's (${peak.kernel}, ${peak.source}): ${rates.join(", ")}.`,
             rows.some(row => plotted(row.roofline?.cores) > 1) && " A row's rate is divided " +
                 "among its cores, which share memory's bandwidth and so may not reach that roof."),
     ];

@@ -40,17 +40,19 @@ function takePlace(taken, places) {
 function roofLines({flops, reads}, x, y, box, leftmost, right) {
     const top = extent(flops.map(([, rate]) => rate)).most;
     const fastest = extent(reads.map(([, rate]) => rate)).most;
-    const slope = Math.atan2(y.at(10) - y.at(1), x.at(10) - x.at(1)) * 180 / Math.PI;
+    const slope = Math.atan2(y.at(10) - y.at(1), x.at(10) - x.at(1));
+    const degrees = slope * 180 / Math.PI;
     /** @param {number} rate */
     const ridgeAt = rate => fastest > 0 ? x.at(rate / fastest) : box.left;
-    let lastLabel = {y: -Infinity, shift: 0};
+    let lastLabel = {y: -Infinity, end: 0};
     const slopes = [...reads].sort((a, b) => b[1] - a[1]).map(([level, rate]) => {
-        const start = y.at(leftmost * rate), label = `${level} ${realText(rate)} GB/s`;
-        const isCrowded = start - lastLabel.y < 12;
-        lastLabel = {y: start, shift: isCrowded ? lastLabel.shift + 105 : 0};
+        const start = y.at(leftmost * rate);
+        const label = right < 600 ? level : `${level} ${realText(rate)} GB/s`;
+        const shift = (start - lastLabel.y) * Math.cos(slope) < 11 ? lastLabel.end : 8;
+        lastLabel = {y: start, end: shift + 6.5 * label.length + 4};
         return [svg("path", {d: `M${box.left} ${start}L${x.at(top / rate)} ${y.at(top)}`}),
-            svg("text", {x: 8 + lastLabel.shift, y: -4,
-                transform: `translate(${box.left} ${start}) rotate(${slope})`}, label)];
+            svg("text", {x: shift, y: -4,
+                transform: `translate(${box.left} ${start}) rotate(${degrees})`}, label)];
     });
     return svg("g", {class: "roofs"}, slopes, flops.map(([precision, rate]) => [
         svg("path", {d: `M${right} ${y.at(rate)}H${ridgeAt(rate)}`}),
@@ -63,15 +65,17 @@ function roofLines({flops, reads}, x, y, box, leftmost, right) {
  * @param {RoofPoint[]} points
  * @param {(point: RoofPoint) => number[]} placeOf
  * @param {number} width
+ * @param {number[][]} reserved the places of other text
  */
-function roofMarks(points, placeOf, width) {
-    const taken = points.slice(0, 60).map(placeOf).map(([x, y]) => [x - 5, y, 10]);
+function roofMarks(points, placeOf, width, reserved) {
+    const taken =
+        [...reserved, ...points.slice(0, 60).map(placeOf).map(([x, y]) => [x - 5, y, 10])];
     const labels = points.slice(0, 30).map(point => {
         const [x, y] = placeOf(point);
         const text = point.label.length > 24 ? `${point.label.slice(0, 23)}…` : point.label;
-        const length = text.length * LETTER_WIDTH;
+        const length = text.length * LETTER_WIDTH + 6;
         const places = [[x + 9, y], [x - 9 - length, y], [x - length / 2, y - 14],
-            [x - length / 2, y + 14]].filter(([left]) => left > 40 && left + length < width);
+            [x - length / 2, y + 18]].filter(([left]) => left > 40 && left + length < width);
         const place = text && takePlace(taken, places.map(at => [...at, length]));
         if (!place)
             return null;
@@ -113,5 +117,6 @@ export function rooflineChart(roofs, points, width) {
             "text-anchor": "middle"}, "GFLOP/s per core"),
         roofLines(roofs, x, y, box, leftmost, box.right + lane),
         roofMarks(points, point =>
-            [point.intensity ? x.at(point.intensity) : middle, y.at(point.rate)], width));
+            [point.intensity ? x.at(point.intensity) : middle, y.at(point.rate)], width,
+        roofs.flops.map(([, peak]) => [width - 95, y.at(peak) - 8, 95])));
 }
