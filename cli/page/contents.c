@@ -91,15 +91,14 @@ static int show_benchmarks(json_t *shown) {
     return status;
 }
 
-/* A copy to change, without the profile. It shares the series, which are large and stay as they
- * are. */
+/* A copy to change. Of the large sections, it shares the series and lacks the others. */
 static json_t *copy_result(json_t *result) {
     json_auto_t *copy = json_object();
     const char *key;
     json_t *value;
     json_object_foreach (result, key, value) {
         bool is_shared = strcmp(key, "series") == 0;
-        if (strcmp(key, "profile") != 0 &&
+        if (strcmp(key, "profile") != 0 && strcmp(key, "timeline") != 0 &&
             set(copy, key, is_shared ? json_incref(value) : json_deep_copy(value)) < 0)
             return NULL;
     }

@@ -119,13 +119,3 @@ export function whenSized(element, draw) {
 export function named(all, name) {
     return all && Object.hasOwn(all, name) ? all[name] : undefined;
 }
-
-/**
- * A list from a part of the result whose shape the reader does not check.
- * @template T
- * @param {T[] | undefined} list
- * @returns {T[]}
- */
-export function listed(list) {
-    return Array.isArray(list) ? list : [];
-}

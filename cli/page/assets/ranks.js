@@ -1,8 +1,7 @@
 // A merged job: how its ranks differ, in total and in each region.
 import {bottomAxis, leftAxis, linearScale} from "./axes.js";
 import {menu, toolbar} from "./controls.js";
-import {factList, fill, html, isolated, listed, named, remark, section, svg,
-    whenSized} from "./dom.js";
+import {factList, fill, html, isolated, named, remark, section, svg, whenSized} from "./dom.js";
 import {amountColumn, namesIn, originText, shareColumn, textColumn,
     translationRemark} from "./figures.js";
 import {amountText, exact, extent, plotted} from "./numbers.js";
@@ -90,8 +89,8 @@ function rankBars(each, times, slowest, width) {
 }
 
 /** @param {Ranks} ranks */
-function eachRank({each: given, slowest}) {
-    const each = listed(given), isByRegions = slowest?.by === "regions";
+function eachRank({each = [], slowest}) {
+    const isByRegions = slowest?.by === "regions";
     const times = each.map(rank => plotted(isByRegions ? rank.regions_ns : rank.wall_ns));
     const chart = html("div", {class: "plot"});
     whenSized(chart, width => fill(chart, rankBars(each, times, slowest?.rank, width)));
