@@ -65,7 +65,7 @@ static void a_file_that_is_no_result_gets_its_cause(void **state) {
     check_refused("printf '{\"tallyho\": 1,}'", "damaged at line 1");
     check_refused("printf '{\"tallyho\": 1}{\"tallyho\": 1}'", "damaged at line 1");
     check_refused("echo '{\"tallyho\": 1, \"tallyho\": 1}'", "duplicate");
-    assert_contains(shell_expecting(2, "tallyho report .").err, "Is a directory");
+    assert_contains(shell_expecting(2, "mkdir none; tallyho report none").err, "has no files");
     assert_contains(shell_expecting(2, "tallyho report absent").err, "No such file");
 }
 

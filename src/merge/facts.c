@@ -1,5 +1,6 @@
 #include "merge/facts.h"
 
+#include "base/error.h"
 #include "diff/amounts.h"
 #include "merge/common_fields.h"
 #include "results/document.h"
@@ -9,6 +10,15 @@
 #include <tallyho.h>
 
 enum { MOST_WARNINGS = 20, CLOCK_SKEW_SECONDS = 5 };
+
+/* Not JSON until the end, so that no small blocks stay behind to splinter the heap that each
+ * file is parsed in. */
+struct one_rank {
+    struct th_key key; /* the rank, and its place in the order of arrival */
+    const char *path;
+    uint32_t host;
+    long double wall_ns, regions_ns, exit_status; /* or -1 */
+};
 
 static const json_t *time_of(const json_t *object) {
     return json_object_get(json_object_get(json_object_get(object, "counts"), "wall-time"),
@@ -49,17 +59,16 @@ static void add_machine(struct th_facts *facts, json_t *result) {
     }
 }
 
-static json_t *add_ending(struct th_facts *facts, const json_t *result, uint32_t rank) {
-    json_t *status = json_object_get(result, "exit_status");
-    if (json_number_value(status) <= 0 && !json_object_get(result, "signal"))
-        return NULL;
+static void add_ending(struct th_facts *facts, const json_t *result, uint32_t rank) {
+    if (json_number_value(json_object_get(result, "exit_status")) <= 0 &&
+        !json_object_get(result, "signal"))
+        return;
     if (facts->failed_count++ == 0 || rank < facts->failed_rank) {
         json_decref(facts->failure);
         facts->failure =
             th_pick_fields(result, (const char *const[]){"exit_status", "signal", NULL});
         facts->failed_rank = rank;
     }
-    return status;
 }
 
 static void add_warnings(struct th_facts *facts, const json_t *warnings, uint32_t rank) {
@@ -81,36 +90,47 @@ static void add_if_known(struct th_spread *spread, const json_t *value, uint32_t
         th_spread_add(spread, th_amount(value), rank);
 }
 
-void th_facts_add(struct th_facts *facts, json_t *result, uint32_t rank, const char *path) {
-    if (!facts->first) {
-        facts->first = th_pick_fields(
-            result, (const char *const[]){"machine", "job", "command", "probe_cost", NULL});
-        facts->each = json_array();
-        facts->hosts = json_object();
-        facts->warnings = json_object();
-    }
-    th_keep_common(&facts->common, result,
-                   (const char *const[]){"command", "exit_status", "aslr", NULL});
-    add_machine(facts, result);
-    add_warnings(facts, json_object_get(result, "warnings"), rank);
-    bool has_regions = json_array_size(json_object_get(result, "regions")) > 0;
-    facts->has_regions |= has_regions;
-    facts->has_series |= json_array_size(json_object_get(result, "series")) > 0;
-
+static int add_times(struct th_facts *facts, const json_t *result, uint32_t rank,
+                     const char *path) {
+    uint32_t host = th_strings_enter(&facts->hosts,
+                                     th_json_get_text(json_object_get(result, "machine"), "host"));
+    uint32_t index = th_rows_enter(&facts->each, (struct th_key){rank, facts->each.count});
+    if (host == NO_ROW || index == NO_ROW)
+        return FAIL_MEMORY();
     const json_t *job = json_object_get(result, "job");
-    const char *host = th_json_get_text(json_object_get(result, "machine"), "host");
-    long double regions_ns = time_in_regions(result);
-    json_object_set_new(facts->hosts, host, json_true());
+    bool has_regions = json_array_size(json_object_get(result, "regions")) > 0;
+    long double regions_ns = time_in_regions(result),
+                status = th_amount(json_object_get(result, "exit_status"));
+    struct one_rank *one = th_row(&facts->each, index);
+    *one = (struct one_rank){one->key,
+                             path,
+                             host,
+                             json_is_number(time_of(result)) ? th_amount(time_of(result)) : -1,
+                             has_regions ? regions_ns : -1,
+                             status > 0 ? status : -1};
     add_if_known(&facts->started_at, json_object_get(job, "started_at"), rank);
     add_if_known(&facts->ended_at, json_object_get(job, "ended_at"), rank);
     add_if_known(&facts->wall_ns, time_of(result), rank);
     th_spread_add(&facts->regions_ns, regions_ns, rank);
-    json_array_append_new(facts->each,
-                          json_pack("{s:o, s:s*, s:o, s:O*, s:o*, s:O*}", "rank",
-                                    th_json_number(rank), "host", *host ? host : NULL, "file",
-                                    th_json_text(path), "wall_ns", time_of(result), "regions_ns",
-                                    has_regions ? th_json_long_amount(regions_ns) : NULL,
-                                    "exit_status", add_ending(facts, result, rank)));
+    return 0;
+}
+
+void th_facts_open(struct th_facts *facts) {
+    *facts = (struct th_facts){.each = ROWS_OF(struct one_rank), .warnings = json_object()};
+}
+
+int th_facts_add(struct th_facts *facts, json_t *result, uint32_t rank, const char *path) {
+    if (!facts->first)
+        facts->first = th_pick_fields(
+            result, (const char *const[]){"machine", "job", "command", "probe_cost", NULL});
+    th_keep_common(&facts->common, result,
+                   (const char *const[]){"command", "exit_status", "aslr", NULL});
+    add_machine(facts, result);
+    add_warnings(facts, json_object_get(result, "warnings"), rank);
+    add_ending(facts, result, rank);
+    facts->has_series |= json_array_size(json_object_get(result, "series")) > 0;
+    facts->has_timeline |= json_object_get(result, "timeline") != NULL;
+    return add_times(facts, result, rank, path);
 }
 
 static json_t *merged_job(const struct th_facts *facts) {
@@ -134,42 +154,52 @@ json_t *th_facts_start_result(const struct th_facts *facts) {
     json_object_update(result, facts->common);
     json_object_update(result, facts->failure);
     json_object_set_new(result, "ranks",
-                        json_pack("{s:o, s:o}", "count",
-                                  th_json_number(json_array_size(facts->each)), "hosts",
-                                  th_json_number(json_object_size(facts->hosts))));
+                        json_pack("{s:o, s:o}", "count", th_json_number(facts->each.count), "hosts",
+                                  th_json_number(json_array_size(facts->hosts.list))));
     return result;
 }
 
 static int by_rank(const void *a, const void *b) {
-    return th_compare(th_json_get_whole(*(json_t *const *)a, "rank"),
-                      th_json_get_whole(*(json_t *const *)b, "rank"));
+    return th_compare(((const struct th_key *)a)->high, ((const struct th_key *)b)->high);
 }
 
-static json_t *in_order(const json_t *each) {
-    size_t count = json_array_size(each);
-    json_t **items = calloc(count + 1, sizeof(json_t *)), *sorted = items ? json_array() : NULL;
-    for (size_t i = 0; sorted && i < count; i++)
-        items[i] = json_array_get(each, i);
-    if (sorted)
-        qsort(items, count, sizeof(json_t *), by_rank);
-    for (size_t i = 0; sorted && i < count; i++)
-        json_array_append(sorted, items[i]);
-    free(items);
-    return sorted;
+static json_t *if_known(long double amount) {
+    return amount < 0 ? NULL : th_json_long_amount(amount);
+}
+
+static const char *host_of(const struct th_facts *facts, const struct one_rank *one) {
+    const char *host = th_string_at(&facts->hosts, one->host);
+    return *host ? host : NULL;
+}
+
+static json_t *each_in_order(const struct th_facts *facts) {
+    uint32_t *order = th_rows_order(&facts->each, by_rank);
+    json_t *list = order ? json_array() : NULL;
+    for (uint32_t i = 0; order && i < facts->each.count; i++) {
+        const struct one_rank *one = th_row(&facts->each, order[i]);
+        json_array_append_new(list, json_pack("{s:o, s:s*, s:o, s:o*, s:o*, s:o*}", "rank",
+                                              th_json_number(one->key.high), "host",
+                                              host_of(facts, one), "file", th_json_text(one->path),
+                                              "wall_ns", if_known(one->wall_ns), "regions_ns",
+                                              if_known(one->regions_ns), "exit_status",
+                                              if_known(one->exit_status)));
+    }
+    free(order);
+    return list;
 }
 
 /* Ranks that wait for each other end together, so time in regions tells more than wall-time. */
 static json_t *slowest(const struct th_facts *facts) {
-    bool by_regions = facts->has_regions && facts->regions_ns.max > 0;
+    bool by_regions = facts->regions_ns.max > 0;
     const struct th_spread *time = by_regions ? &facts->regions_ns : &facts->wall_ns;
-    size_t i;
-    json_t *rank;
-    json_array_foreach (facts->each, i, rank)
-        if (time->count && th_json_get_whole(rank, "rank") == time->max_rank)
-            return json_pack("{s:O, s:O*, s:s, s:o}", "rank", json_object_get(rank, "rank"), "host",
-                             json_object_get(rank, "host"), "by",
+    for (uint32_t i = 0; time->count && i < facts->each.count; i++) {
+        const struct one_rank *one = th_row(&facts->each, i);
+        if (one->key.high == time->max_rank)
+            return json_pack("{s:o, s:s*, s:s, s:o}", "rank", th_json_number(time->max_rank),
+                             "host", host_of(facts, one), "by",
                              by_regions ? "regions" : "wall-time", "time_ns",
                              th_spread_json(time, time->count));
+    }
     return NULL;
 }
 
@@ -202,6 +232,9 @@ static void warn_of_job(const struct th_facts *facts, json_t *result) {
         th_result_warn(result, "the ranks ran on different kinds of CPU");
     if (facts->has_series)
         th_result_warn(result, "series are not merged; they are in each rank's own file");
+    if (facts->has_timeline)
+        th_result_warn(
+            result, "timelines are not merged; `--format trace` shows the ranks' files together");
 }
 
 static void pass_on_warnings(const struct th_facts *facts, json_t *result) {
@@ -210,7 +243,7 @@ static void pass_on_warnings(const struct th_facts *facts, json_t *result) {
     json_object_foreach (facts->warnings, text, who) {
         uintmax_t count = th_json_get_whole(who, "count"), rank = th_json_get_whole(who, "rank");
         json_t *warning = count == 1 ? json_sprintf("rank %ju: %s", rank, text)
-                          : count >= json_array_size(facts->each)
+                          : count >= facts->each.count
                               ? json_sprintf("every rank: %s", text)
                               : json_sprintf("%ju ranks, such as rank %ju: %s", count, rank, text);
         th_json_append(result, "warnings", warning);
@@ -222,7 +255,7 @@ static void pass_on_warnings(const struct th_facts *facts, json_t *result) {
 void th_facts_finish_result(struct th_facts *facts, json_t *result) {
     json_t *ranks = json_object_get(result, "ranks");
     json_object_set_new(ranks, "slowest", slowest(facts));
-    json_object_set_new(ranks, "each", in_order(facts->each));
+    json_object_set_new(ranks, "each", each_in_order(facts));
     if (!facts->differences.in_model)
         json_object_set(result, "cache_model", facts->model);
     if (!has_several_cpus(facts)) {
@@ -234,9 +267,10 @@ void th_facts_finish_result(struct th_facts *facts, json_t *result) {
 }
 
 void th_facts_free(struct th_facts *facts) {
-    json_t *const owned[] = {facts->first, facts->common, facts->machine,
-                             facts->model, facts->peak,   facts->failure,
-                             facts->each,  facts->hosts,  facts->warnings};
+    json_t *const owned[] = {facts->first, facts->common,  facts->machine, facts->model,
+                             facts->peak,  facts->failure, facts->warnings};
     for (size_t i = 0; i < LENGTH(owned); i++)
         json_decref(owned[i]);
+    th_rows_free(&facts->each);
+    th_strings_free(&facts->hosts);
 }

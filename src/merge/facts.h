@@ -3,21 +3,24 @@
 
 #include "merge/sections.h"
 
-/* Start it at zero. */
 struct th_facts {
     json_t *first;            /* fields of the first rank */
     json_t *common, *machine; /* those that all ranks agree on */
     json_t *model, *peak;
     json_t *failure; /* how the lowest rank that failed ended */
-    json_t *each, *hosts;
+    struct th_rows each;
+    struct th_strings hosts;
     json_t *warnings; /* from their text to the first rank that gave it, and how many did */
     struct th_differences differences;
     struct th_spread wall_ns, regions_ns, started_at, ended_at;
     uint32_t failed_count, failed_rank;
-    bool has_regions, has_series, has_more_warnings;
+    bool has_series, has_timeline, has_more_warnings;
 };
 
-void th_facts_add(struct th_facts *facts, json_t *result, uint32_t rank, const char *path);
+void th_facts_open(struct th_facts *facts);
+
+/* The path must last as long as the facts. */
+int th_facts_add(struct th_facts *facts, json_t *result, uint32_t rank, const char *path);
 
 /* A result with the machine, the job, the command and its ending, and the start of "ranks". */
 json_t *th_facts_start_result(const struct th_facts *facts);

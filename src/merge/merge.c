@@ -22,7 +22,7 @@ struct merger {
 
 static void start_sums(struct merger *merger) {
     merger->sums = EMPTY_SUMS;
-    merger->facts = (struct th_facts){0};
+    th_facts_open(&merger->facts);
     th_merged_profile_open(&merger->profile);
 }
 
@@ -35,8 +35,8 @@ static void free_sums(struct merger *merger) {
 static int add_rank(struct merger *merger, struct th_input *input, json_t *result) {
     json_t *profile = json_object_get(result, "profile");
     input->is_added = true;
-    th_facts_add(&merger->facts, result, input->rank, input->path);
-    int status = th_sums_add(&merger->sums, result, input->rank);
+    int status = th_facts_add(&merger->facts, result, input->rank, input->path)
+                     ?: th_sums_add(&merger->sums, result, input->rank);
     return status ?: profile ? th_merged_profile_add(&merger->profile, profile, input->rank) : 0;
 }
 

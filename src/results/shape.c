@@ -42,7 +42,7 @@ static const struct field slowest_rank[] = {
 
 static const struct field one_rank[] = {
     REQUIRED("rank", WHOLE), OPTIONAL("host", TEXT), OPTIONAL("file", TEXT),
-    OPTIONAL("wall_ns", AMOUNT_OR_NULL), OPTIONAL("regions_ns", AMOUNT), OPTIONAL("exit_status", AMOUNT), {0}};
+    OPTIONAL("wall_ns", AMOUNT), OPTIONAL("regions_ns", AMOUNT), OPTIONAL("exit_status", AMOUNT), {0}};
 
 static const struct field rank_run[] = {REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), {0}};
 
