@@ -144,6 +144,57 @@ static void storm(void) {
     in_storm(weather_signals);
 }
 
+static adder *volatile shared_code;
+static long shared_runs;
+
+static void keep_running_shared_code(void) {
+    enum { AT_A_TIME = 1000 };
+    while (!is_over) {
+        lanes sum = {0, 0};
+        for (int i = 0; i < AT_A_TIME; i++)
+            sum = shared_code(sum, ONES);
+        tally(sum);
+        __atomic_add_fetch(&shared_runs, AT_A_TIME, __ATOMIC_RELAXED);
+    }
+}
+
+static void await_shared_runs(long more) {
+    long wanted = __atomic_load_n(&shared_runs, __ATOMIC_RELAXED) + more;
+    while (__atomic_load_n(&shared_runs, __ATOMIC_RELAXED) < wanted)
+        usleep(100);
+}
+
+/* Two threads run each page until it is hot, and go on while it is patched and forked. */
+static void patch_shared_code(void) {
+    enum { PAGES = 16 };
+    uint8_t *heap = map((size_t)PAGES * PAGE, RWX, MAP_PRIVATE, -1);
+    for (size_t page = 0; page < PAGES; page++)
+        write_adder(heap + page * PAGE, NARROW);
+    shared_code = (adder *)heap;
+    pthread_t threads[] = {start_thread(counted, (void *)keep_running_shared_code),
+                           start_thread(counted, (void *)keep_running_shared_code)};
+    for (long i = 0; i < 48 * size; i++) {
+        volatile uint8_t *code = heap + i / 3 % PAGES * PAGE;
+        uint32_t version = *code == (uint8_t)WIDE ? NARROW : WIDE;
+        shared_code = (adder *)code;
+        await_shared_runs(200000);
+        *code = (uint8_t)version;
+        run_expecting((const void *)code, 2, version);
+        pid_t child = i % 8 ? -1 : fork();
+        if (child == 0)
+            _exit(counted((void *)be_a_child) != NULL);
+        if (i % 8 == 0)
+            await_success(child);
+    }
+    is_over = true;
+    pthread_join(threads[0], NULL);
+    pthread_join(threads[1], NULL);
+}
+
+static void patched(void) {
+    in_storm(patch_shared_code);
+}
+
 static void do_everything(void) {
     threads();
     start_children();
@@ -185,14 +236,10 @@ static void appetite(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenes[] = {{"endless", endless},
-                                             {"threads", threads},
-                                             {"forks", forks},
-                                             {"storm", storm},
-                                             {"killed-vfork", killed_vfork},
-                                             {"appetite", appetite},
-                                             {"everything", everything},
-                                             {NULL, NULL}};
+    static const struct scenario scenes[] = {
+        {"endless", endless},       {"threads", threads},           {"forks", forks},
+        {"storm", storm},           {"killed-vfork", killed_vfork}, {"appetite", appetite},
+        {"everything", everything}, {"patched", patched},           {NULL, NULL}};
     start_tally(argc, argv);
     const struct scenario *scene = scenes;
     while (scene->name && strcmp(scene->name, argv[1]) != 0)

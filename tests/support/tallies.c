@@ -12,8 +12,10 @@ void need_plain_stage(void) {
 }
 
 void read_length_factor(int argc, char **argv) {
-    if (argc > 1)
-        length_factor = atoi(argv[1]) ?: 1;
+    if (argc > 1 && atoi(argv[1]) > 0) {
+        length_factor = atoi(argv[1]);
+        setenv("LENGTH_FACTOR", argv[1], 1);
+    }
 }
 
 const char *last_line(const char *text) {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Shell text to go before a command. Each way counts flops into r.json. */
-#define TIMED "timeout -k 5 120 "
+#define TIMED "timeout -k 5 $((120 * ${LENGTH_FACTOR:-1})) "
 #define TRANSLATED " --translate always --cache-model " GEOMETRY " -o r.json -- "
 #define COUNTED "tallyho stat -e flops,flops-single,flops-double,instructions" TRANSLATED
 #define MODELLED                                                                                   \
