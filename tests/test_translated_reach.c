@@ -73,6 +73,17 @@ TEST(a_setuid_bit_that_gives_nothing_is_no_obstacle) {
     assert_counted("./other -g");
 }
 
+TEST(a_script_has_its_interpreters_privileges) {
+    need_to_run("chmod 755 . && cp /bin/sh other && chown 12345 other && chmod u+s other &&"
+                "printf '#! ./other -p\\nid -u\\n' > inner && echo '#!./inner' > outer &&"
+                "printf '#!/bin/sh\\nid -u\\n' > plain && chown 12345 plain &&"
+                "chmod +x inner outer plain && chmod u+s plain && test $(./outer) = 12345 &&",
+                "it takes root, and a file system that allows setuid");
+    assert_native_because("./outer", "gains privileges");
+    assert_native_because("env ./inner", "gains privileges");
+    assert_counted("./plain");
+}
+
 static void assert_sanitizer_finds(const char *sanitizer, const char *finding) {
     need_plain_stage();
     need_fixed_addresses(); /* which older sanitizers need */
@@ -102,6 +113,7 @@ int main(void) {
         cmocka_unit_test(exec_as_another_user),
         cmocka_unit_test(exec_in_other_namespaces),
         cmocka_unit_test(a_setuid_bit_that_gives_nothing_is_no_obstacle),
+        cmocka_unit_test(a_script_has_its_interpreters_privileges),
         cmocka_unit_test(sanitizers_work_and_are_counted),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

@@ -84,13 +84,3 @@ static inline void tr_dismiss_usher(struct tr_board *board) {
            tr_await(board, &board->exec.asker, (uint32_t)self))
         continue;
 }
-
-/* A program that gains privileges at exec would not get them while it is traced. */
-static inline bool tr_is_privileged(const struct stat *file, const char *path) {
-    bool asks =
-        (file->st_mode & S_ISUID && file->st_uid != KERNEL(geteuid, 0)) ||
-        (file->st_mode & S_ISGID && file->st_mode & S_IXGRP &&
-         file->st_gid != KERNEL(getegid, 0)) ||
-        (KERNEL(geteuid, 0) != 0 && KERNEL(getxattr, path, "security.capability", NULL, 0) > 0);
-    return asks && KERNEL(prctl, PR_GET_NO_NEW_PRIVS) != 1;
-}

@@ -107,7 +107,7 @@ static void widen_in_handler(int number) {
 }
 
 static void from_a_faults_handler(void) {
-    signal(SIGSEGV, widen_in_handler);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = widen_in_handler}, NULL);
     heat();
     raise(SIGSEGV);
     widen();

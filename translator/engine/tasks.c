@@ -5,6 +5,7 @@
 #include "dispatch.h"
 #include "exec_request.h"
 #include "guards.h"
+#include "privileges.h"
 #include "runtime.h"
 #include "siblings.h"
 #include "trace/tracer.h"
@@ -156,23 +157,15 @@ void task_exit(struct thread *thread) {
     runtime_exit(thread, (long)thread->registers[RAX], (long)thread->registers[RDI]);
 }
 
-/* Asks the usher to put an engine into the new program. Returns why it cannot. */
-static enum tr_loss arrange_entry(const struct thread *thread, const struct stat *file,
-                                  const char *path) {
-    if (tr_is_privileged(file, path))
-        return TR_PRIVILEGED;
-    return tr_call_usher(engine.board, thread->signal_mask);
-}
-
 /* Signals stay blocked through the call, and the new program gets its mask from the usher. One that
  * must run natively needs it now, so its call is made by the runtime, like any other. */
 long task_exec(struct thread *thread) {
     const uint64_t *r = thread->registers;
     bool is_at = r[RAX] == SYS_execveat;
     const char *path = (const char *)r[is_at ? RSI : RDI];
+    int folder = is_at ? (int)r[RDI] : AT_FDCWD;
     struct stat file = {0};
-    long status = KERNEL(newfstatat, is_at ? (int)r[RDI] : AT_FDCWD, path, &file,
-                         is_at ? r[R8] & AT_EMPTY_PATH : 0);
+    long status = KERNEL(newfstatat, folder, path, &file, is_at ? r[R8] & AT_EMPTY_PATH : 0);
     if (status < 0)
         return status;
     if (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
@@ -181,7 +174,9 @@ long task_exec(struct thread *thread) {
     /* Once the call has succeeded, the seat is free for others while vfork's parent still runs. */
     thread_retire(thread);
     engine_unlock();
-    enum tr_loss loss = arrange_entry(thread, &file, path);
+    enum tr_loss loss = tr_is_privileged(file, folder, path)
+                            ? TR_PRIVILEGED
+                            : tr_call_usher(engine.board, thread->signal_mask);
     if (!loss) {
         status = forward_syscall(thread);
         tr_dismiss_usher(engine.board);

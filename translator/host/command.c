@@ -3,6 +3,7 @@
 #include "exec_request.h"
 #include "host/boards.h"
 #include "host/inject.h"
+#include "privileges.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -97,7 +98,7 @@ static bool is_privileged(const char *program) {
         length = strcspn(folders, ":");
         snprintf(path, sizeof path, "%.*s%s%s", (int)length, folders, length ? "/" : "", program);
         if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
-            return tr_is_privileged(&file, path);
+            return tr_is_privileged(file, AT_FDCWD, path);
         if (!folders[length])
             return false;
     }
