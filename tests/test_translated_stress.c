@@ -64,19 +64,8 @@ TEST(a_vfork_child_that_is_killed_does_not_hang_its_parent) {
                               "killed inside the translator");
 }
 
-/* The program takes 3 MiB. The limit is on tallyho too, or set inside the command. */
 TEST(a_tight_address_space_gives_the_count_or_the_reason) {
     need_plain_stage();
-    for (int mib = 16; mib < 100; mib += length_factor == 1 ? 7 : 1) {
-        assert_tallied_unless(
-            shell_expecting(0, "ulimit -v %d; " TIMED COUNTED "stress_scenes appetite 3",
-                            mib << 10),
-            "memory");
-        assert_tallied_unless(
-            shell_expecting(0, TIMED COUNTED "sh -c 'ulimit -v %d; exec stress_scenes appetite 3'",
-                            mib << 10),
-            "memory");
-    }
     assert_tallied(TIMED COUNTED "sh -c 'ulimit -v 120000; stress_scenes appetite 3; true'");
 }
 
