@@ -51,8 +51,9 @@ static void each_launcher_is_recognised(void **state) {
 
 static void what_is_no_rank_keeps_its_name(void **state) {
     (void)state;
-    static const char *const settings[] = {"", BATCH, "SLURM_JOB_ID=77 SLURM_NTASKS=8", "PMI_RANK=",
-                                           BATCH "SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=1"};
+    static const char *const settings[] = {
+        "", BATCH, "SLURM_JOB_ID=77 SLURM_NTASKS=8",
+        "PMI_RANK=", "SLURM_PROCID=0 SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=1"};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         assert_string_equal(files_from(settings[i], TALLYHO " stat -o run.json true"),
                             "run.json\n");

@@ -162,7 +162,7 @@ static int compare_owners(const void *first, const void *second, void *context) 
 
 static int place_rows(struct writer *writer, json_t *result) {
     const struct th_rows *owners = &writer->sums->owners;
-    uint32_t *order = calloc(owners->count, sizeof *order);
+    uint32_t *order = calloc((size_t)owners->count + 1, sizeof *order);
     if (!order)
         return FAIL_MEMORY();
     for (uint32_t i = 0; i < owners->count; i++)
