@@ -69,6 +69,20 @@ TEST(a_tight_address_space_gives_the_count_or_the_reason) {
     assert_tallied(TIMED COUNTED "sh -c 'ulimit -v 120000; stress_scenes appetite 3; true'");
 }
 
+/* The translator has started by the time that the program takes its 100 MiB. */
+TEST(the_program_gets_the_room_that_the_translator_took) {
+    need_plain_stage();
+    for (int mib = 116; mib < 200; mib += length_factor == 1 ? 12 : 1)
+        assert_tallied_unless(
+            shell_expecting(0, "ulimit -v %d; " TIMED COUNTED "stress_scenes appetite 100",
+                            mib << 10),
+            "memory");
+    assert_tallied_unless(shell_expecting(0, TIMED PROFILED
+                                          "bash -c 'ulimit -v 40000; printf -v x %%9000000s; "
+                                          "stress_scenes appetite 3'"),
+                          "memory");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hundreds_of_threads),
@@ -79,6 +93,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
         cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),
         cmocka_unit_test(a_tight_address_space_gives_the_count_or_the_reason),
+        cmocka_unit_test(the_program_gets_the_room_that_the_translator_took),
     };
     read_length_factor(argc, argv);
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

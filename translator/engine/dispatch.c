@@ -5,6 +5,7 @@
 #include "exec_request.h"
 #include "guards.h"
 #include "requests.h"
+#include "room.h"
 #include "runtime.h"
 #include "trace/duties.h"
 #include "trace/tracer.h"
@@ -37,6 +38,8 @@ void go_native(struct thread *thread) {
     frame->pc = thread->pc;
     dismiss(thread);
     cache_free_retired();
+    if (!engine.threads)
+        room_unmap_ledger();
     engine.has_native_threads = true;
     thread_set_self(NULL);
     engine_unlock();

@@ -45,10 +45,17 @@ static long change_memory(struct thread *thread, struct tr_range range) {
     return result;
 }
 
+static long add_data(struct thread *thread) {
+    engine_unlock();
+    long result = forward_syscall(thread);
+    engine_lock();
+    return result;
+}
+
 static long map_memory(struct thread *thread) {
     const uint64_t *r = thread->registers;
     if (!(r[R10] & MAP_FIXED) && !(r[RDX] & PROT_EXEC))
-        resume_at(thread, runtime_plain_syscall);
+        return add_data(thread);
     long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
     if (!tr_is_error(start) && r[RDX] & PROT_EXEC && r[RDX] & PROT_READ) {
         invalidate(pages_at((uint64_t)start, r[RSI]));
@@ -125,6 +132,8 @@ long memory_call(struct thread *thread) {
     switch (r[RAX]) {
     case SYS_mmap:
         return map_memory(thread);
+    case SYS_brk:
+        return add_data(thread);
     case SYS_mremap:
         return remap_memory(thread);
     case SYS_madvise:

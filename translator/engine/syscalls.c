@@ -4,6 +4,7 @@
 #include "dispatch.h"
 #include "guards.h"
 #include "memory.h"
+#include "room.h"
 #include "runtime.h"
 #include "signals.h"
 #include "tasks.h"
@@ -24,7 +25,7 @@ void syscalls_set_up(void) {
         SYS_shmdt,  SYS_rt_sigaction, SYS_rt_sigreturn,  SYS_clone,  SYS_clone3,     SYS_fork,
         SYS_vfork,  SYS_execve,       SYS_execveat,      SYS_exit,   SYS_exit_group, SYS_arch_prctl,
         SYS_prctl,  SYS_seccomp,      SYS_ptrace,        SYS_rseq,   SYS_madvise,    SYS_open,
-        SYS_openat, SYS_sigaltstack};
+        SYS_openat, SYS_brk,          SYS_sigaltstack};
     /* A command's threads replay their traces first, as they may sleep until they are killed. */
     if (!is_in_library() && traces_all_blocks())
         memset(runtime_special_syscalls, SYSCALL_JUST_VISITS, MOST_SYSCALLS);
@@ -55,6 +56,16 @@ static long change_action(struct thread *thread) {
     return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
 }
 
+/* One that fails for the room that we take is made again natively. */
+static long call_for_memory(struct thread *thread) {
+    long result = memory_call(thread);
+    if (room_is_short(thread, result)) {
+        room_make(thread);
+        abandon(thread, TR_NO_MEMORY);
+    }
+    return result;
+}
+
 static long make_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
     switch (r[RAX]) {
@@ -75,7 +86,7 @@ static long make_call(struct thread *thread) {
     case SYS_arch_prctl: /* nor would a shadow stack accept our returns */
         return -EOPNOTSUPP;
     default:
-        return memory_call(thread);
+        return call_for_memory(thread);
     }
 }
 
