@@ -25,9 +25,10 @@ TEST(under_a_model_and_a_profile) {
 }
 
 TEST(guards_on_hot_pages_cannot_be_seen) {
-    static const char *const scenes[] = {"blocked", "pending",  "one-shot", "ignored",
-                                         "handler", "spinning", "sleeping", "results",
-                                         "across",  "repeated", "moving",   "vfork"};
+    static const char *const scenes[] = {"blocked", "pending",      "one-shot", "ignored",
+                                         "handler", "spinning",     "sleeping", "results",
+                                         "across",  "repeated",     "moving",   "vfork",
+                                         "stack",   "signal-stack", "futex",    "thread-id"};
     need_plain_stage();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);

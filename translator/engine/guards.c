@@ -52,11 +52,20 @@ static bool overlaps_page(struct tr_range range, uint64_t page) {
     return overlaps(range, (struct tr_range){page, page + PAGE_BYTES});
 }
 
+static bool has_stack(struct tr_range mapping) {
+    for (const struct thread *thread = engine.threads; thread; thread = thread->next)
+        if (is_within(mapping, thread->registers[RSP]))
+            return true;
+    return false;
+}
+
 /* The kernel writes signal frames to a stack, and may be about to write for a call that sleeps. */
 static bool may_be_in_the_way(const struct thread *self, uint64_t page, struct tr_range mapping) {
     for (const struct thread *thread = engine.threads; thread; thread = thread->next)
-        if (thread->is_changing_memory || is_within(mapping, thread->registers[RSP]))
+        if (thread->is_changing_memory || overlaps_page(thread->signal_stack, page))
             return true;
+    if (has_stack(mapping))
+        return true;
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
         struct call call = thread->last_call;
         if (thread != self && outputs_find(&call, overlaps_page, page))
@@ -83,7 +92,7 @@ void guards_consider(struct thread *thread) {
     if (page && page->is_guarded && page_start(thread->pc + LONGEST_INSTRUCTION) != page->address)
         page = page_get(page->address + PAGE_BYTES);
     struct tr_range mapping;
-    if (!page || page->is_guarded || ++page->samples < 1 << page->lifts)
+    if (!page || page->is_guarded || page->must_stay_open || ++page->samples < 1 << page->lifts)
         return;
     page->samples = 0;
     if (guards_are_possible() && guard_count < MOST_GUARDS &&
@@ -112,15 +121,36 @@ void guards_give_up(void) {
     stage = GIVEN_UP;
 }
 
-static bool lift_each(struct tr_range range, uint64_t unused) {
-    (void)unused;
+static bool lift_each(struct tr_range range, uint64_t is_for_good) {
     guards_lift(range);
+    for (struct pages pages = pages_in(range); pages.first < pages.end; pages.first++)
+        pages.first->must_stay_open |= is_for_good;
     return false;
 }
 
-void guards_make_way(const struct thread *thread) {
-    if (guard_count > 0)
-        outputs_find(&thread->last_call, lift_each, 0);
+/* A thread that ends is unlisted before the kernel writes for it. */
+void guards_make_way(struct thread *thread) {
+    const struct call *call = &thread->last_call;
+    const stack_t *stack = (const stack_t *)call->arguments[0];
+    if (call->number == SYS_sigaltstack && is_readable((uint64_t)stack, sizeof *stack)) {
+        thread->signal_stack =
+            (struct tr_range){(uint64_t)stack->ss_sp, (uint64_t)stack->ss_sp + stack->ss_size};
+        guards_lift(thread->signal_stack);
+    }
+    if (guard_count > 0 || (call->number == SYS_exit && guards_are_possible()))
+        outputs_find(call, lift_each, call->number == SYS_exit);
+}
+
+static bool look_for_stack(const struct maps_line *line, void *context) {
+    const struct tr_range *range = context;
+    if (overlaps(line->range, *range) && has_stack(line->range))
+        guards_give_up();
+    return line->range.end < range->end;
+}
+
+void guards_watch_for_stack(struct tr_range range) {
+    if (guards_are_possible())
+        maps_read(look_for_stack, &range);
 }
 
 /* Another thread may have lifted the guard first, or spoilt the code. A fault that is the program's

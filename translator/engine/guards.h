@@ -24,7 +24,10 @@ void guards_lift(struct tr_range range);
 void guards_give_up(void);
 
 /* Lifts those that the thread's system call may run into. */
-void guards_make_way(const struct thread *thread);
+void guards_make_way(struct thread *thread);
+
+/* A range is about to become writable and executable, and so a mapping of its own. */
+void guards_watch_for_stack(struct tr_range range);
 
 /* Whether a SIGSEGV may be of our making, so that its instruction is to be tried again. */
 bool guards_take_fault(struct thread *thread, const siginfo_t *info);

@@ -103,6 +103,8 @@ static long advise_memory(struct thread *thread) {
 /* A program that patches its files' code once is likely to do so again. */
 static long protect_memory(struct thread *thread) {
     struct tr_range range = pages_at(thread->registers[RDI], thread->registers[RSI]);
+    if (thread->registers[RDX] & PROT_WRITE && thread->registers[RDX] & PROT_EXEC)
+        guards_watch_for_stack(range);
     engine.patches_files |= mappings_has_fixed(range);
     return change_memory(thread, range);
 }

@@ -1,5 +1,8 @@
 #include "outputs.h"
 
+#include <linux/futex.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -13,10 +16,10 @@ struct search {
 
 bool outputs_are_harmless(uint64_t number) {
     static const uint16_t harmless[] = {
-        SYS_futex,  SYS_write,  SYS_writev,   SYS_pwrite64,    SYS_sendto,     SYS_sendmsg,
-        SYS_close,  SYS_lseek,  SYS_getpid,   SYS_gettid,      SYS_tgkill,     SYS_brk,
-        SYS_mmap,   SYS_munmap, SYS_mprotect, SYS_sched_yield, SYS_madvise,    SYS_openat,
-        SYS_access, SYS_exit,   SYS_pause,    SYS_epoll_ctl,   SYS_membarrier, SYS_rt_sigreturn};
+        SYS_write,  SYS_writev,    SYS_pwrite64,    SYS_sendto,      SYS_sendmsg, SYS_close,
+        SYS_lseek,  SYS_getpid,    SYS_gettid,      SYS_tgkill,      SYS_brk,     SYS_mmap,
+        SYS_munmap, SYS_mprotect,  SYS_sched_yield, SYS_madvise,     SYS_openat,  SYS_access,
+        SYS_pause,  SYS_epoll_ctl, SYS_membarrier,  SYS_rt_sigreturn};
     for (size_t i = 0; i < LENGTH(harmless); i++)
         if (harmless[i] == number)
             return true;
@@ -27,7 +30,6 @@ bool outputs_are_harmless(uint64_t number) {
  * calls that are frequent or that sleep. */
 static size_t arguments_of(uint64_t number) {
     switch (number) {
-    case SYS_futex:
     case SYS_times:
         return 1;
     case SYS_poll:
@@ -90,6 +92,42 @@ static bool in_messages(const struct search *search, uint64_t address, uint64_t 
     return false;
 }
 
+static bool in_word(const struct search *search, uint64_t address) {
+    return in_buffer(search, (const void *)address, sizeof(uint32_t));
+}
+
+static bool in_futexes(const struct search *search, const uint64_t *arguments) {
+    int operation = (int)arguments[1] & FUTEX_CMD_MASK;
+    bool has_second = operation == FUTEX_WAKE_OP || operation == FUTEX_CMP_REQUEUE ||
+                      operation == FUTEX_CMP_REQUEUE_PI || operation == FUTEX_WAIT_REQUEUE_PI;
+    return in_word(search, arguments[0]) || (has_second && in_word(search, arguments[4]));
+}
+
+static bool in_new_ids(const struct search *search, uint64_t address) {
+    const struct clone_args *request = (const struct clone_args *)address;
+    return is_readable(address, CLONE_ARGS_SIZE_VER0) &&
+           (in_word(search, request->pidfd) || in_word(search, request->child_tid) ||
+            in_word(search, request->parent_tid));
+}
+
+/* As the calling thread ends, the kernel clears its id and marks the robust locks that it holds. */
+static bool in_legacy(const struct search *search) {
+    uint64_t id = 0, bytes;
+    const struct robust_list_head *head = NULL;
+    KERNEL(prctl, PR_GET_TID_ADDRESS, &id);
+    KERNEL(get_robust_list, 0, &head, &bytes);
+    uint64_t at = is_readable((uint64_t)head, sizeof *head) ? (uint64_t)head->list.next : 0;
+    for (size_t i = 0; i < ROBUST_LIST_LIMIT && at != (uint64_t)head; i++) {
+        at &= ~UINT64_C(1);
+        if (!is_readable(at, sizeof at))
+            break;
+        if (in_word(search, at + (uint64_t)head->futex_offset))
+            return true;
+        at = *(const uint64_t *)at;
+    }
+    return in_word(search, id);
+}
+
 static bool in_arguments(const struct search *search, const struct call *call) {
     enum { LARGEST_ELEMENT = 12 };
     for (size_t i = 0, count = arguments_of(call->number); i < count; i++) {
@@ -112,6 +150,12 @@ bool outputs_find(const struct call *call, bool (*visit)(struct tr_range range, 
     case SYS_vmsplice:
     case SYS_process_vm_readv:
         return in_vectors(&search, arguments[1], arguments[2]);
+    case SYS_futex:
+        return in_futexes(&search, arguments);
+    case SYS_clone3:
+        return in_new_ids(&search, arguments[0]);
+    case SYS_exit:
+        return in_legacy(&search);
     case SYS_process_vm_writev:
         return in_vectors(&search, arguments[3], arguments[4]);
     case SYS_recvmsg:

@@ -3,7 +3,7 @@
 
 #include "thread.h"
 
-/* Whether it writes nothing, or only a word that the program has just written itself. */
+/* Whether it writes nothing. */
 bool outputs_are_harmless(uint64_t number);
 
 /* Calls `visit` with each range, until that returns true, and says whether it did. The ranges err

@@ -12,7 +12,7 @@ struct page {
     bool reaches_next;   /* one of them ends in the next page */
 
     /* For guards.c. */
-    bool is_guarded;
+    bool is_guarded, must_stay_open;
     uint8_t lifts; /* if there are any, the program can write to it, whatever /proc has said */
     uint8_t samples;
 };

@@ -9,7 +9,7 @@
 static struct tenant {
     int32_t id;
     uint64_t inherited[TR_EVENTS];
-} *tenants;
+} * tenants;
 
 static struct tenant *tenant_of(struct thread *thread) {
     return &tenants[seat_of(thread) - engine.board->seats];

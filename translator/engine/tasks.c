@@ -66,6 +66,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     if (!(child->clone_flags & CLONE_VM)) {
         child->duties = parent->duties;
         child->tracer = parent->tracer;
+        child->signal_stack = parent->signal_stack;
     }
     memcpy(child->registers, parent->registers, sizeof child->registers);
     memcpy(child->vectors, parent->vectors, sizeof child->vectors);
