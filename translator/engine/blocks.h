@@ -10,8 +10,19 @@ struct block {
     uint8_t *call;    /* the translation of a call at this address, after its counting */
     uint32_t links;   /* the first of those that lead here, or 0 */
     uint32_t checker; /* for code that checks itself: its piece */
-    bool has_landing; /* in the table of indirect branches */
+    bool has_landing : 1; /* in the table of indirect branches */
+
+    /* What scouts have found, and what has come of it. */
+    bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */
+    bool is_hot : 1, has_hot_call : 1;
+    uint8_t visits;
+    uint8_t votes[2]; /* for a conditional branch here: how often it was not taken, and taken */
+    uint32_t scout;   /* a keepsake, or 0 */
 };
+
+static inline bool block_is_warm(const struct block *block) {
+    return block->visits >= 2;
+}
 
 /* NULL if there is none. */
 struct block *block_find(uint64_t pc);

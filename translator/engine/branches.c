@@ -1,5 +1,7 @@
 #include "branches.h"
 
+#include "runtime.h"
+
 /*     mov rcx, OPERAND
  *     mov gs:[pc], rcx
  */
@@ -36,22 +38,63 @@ static void emit_index(struct emitter *emitter) {
     EMIT(emitter, 0x0f, 0xb7, 0xc9);
 }
 
-/*     jmp [cache_table + 8 * rcx] */
+/*     movzx ecx, cx
+ *     jmp [cache_table + 8 * rcx]
+ */
 static void emit_table_jump(struct emitter *emitter) {
+    if (emitter->is_unlinked) {
+        emit_jump(emitter, runtime_miss);
+        return;
+    }
+    emit_index(emitter);
     emit_bytes(emitter, cache_table_jump, 7);
 }
 
+/* Leaves the target in rcx. A probe looks at the counter's low 16 bits:
+ *
+ *     movzx ecx, cx
+ *     jrcxz (after the branch)
+ *
+ * Returns where that ends, or NULL. */
+static uint8_t *emit_tally(struct emitter *emitter, const struct tally *tally, bool has_probe) {
+    uint8_t *after_probe = NULL;
+    if (!tally)
+        return NULL;
+    tally_emit_over_register(emitter, tally, RCX);
+    if (has_probe) {
+        emit_index(emitter);
+        EMIT(emitter, 0xe3, 0);
+        after_probe = emitter->at;
+    }
+    emit_load(emitter, RCX, AT_PC);
+    return after_probe;
+}
+
+/* It takes what a return would have from the stack. */
+static void emit_leave_for(struct emitter *emitter, const char *runtime) {
+    if (emitter->now.stack_bytes) {
+        emit_advance(emitter, RSP, emitter->now.stack_bytes);
+        emitter->now.stack_bytes = 0;
+        emit_note(emitter);
+    }
+    emit_jump(emitter, runtime);
+}
+
+static void emit_probe_exit(struct emitter *emitter, uint8_t *after_probe) {
+    if (after_probe) {
+        emit_land_short(emitter, after_probe);
+        emit_leave_for(emitter, runtime_probe);
+    }
+}
+
 void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
-                        const struct tally *tally) {
+                        const struct tally *tally, bool has_probe) {
     emit_spill(emitter, 0, RCX);
     emit_store_target(emitter, jump);
     note_taken(emitter, &jump->weights);
-    if (tally) {
-        tally_emit_over_register(emitter, tally, RCX);
-        emit_load(emitter, RCX, AT_PC);
-    }
-    emit_index(emitter);
+    uint8_t *after_probe = emit_tally(emitter, tally, has_probe);
     emit_table_jump(emitter);
+    emit_probe_exit(emitter, after_probe);
 }
 
 /*     spill rcx
@@ -63,19 +106,25 @@ void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
  *     ret
  */
 void emit_return(struct emitter *emitter, const struct instruction *instruction,
-                 const struct tally *tally) {
+                 const struct tally *tally, bool has_probe) {
     emit_spill(emitter, 0, RCX);
-    if (tally)
+    if (tally && !has_probe)
         tally_emit_over_register(emitter, tally, RCX);
     EMIT(emitter, 0x48, 0x8b, 0x0c, 0x24);
     emit_store(emitter, AT_PC, RCX);
     emitter->now.stack_bytes = (int32_t)sizeof(uint64_t) + instruction->released_bytes;
     note_taken(emitter, &instruction->weights);
+    uint8_t *after_probe = has_probe ? emit_tally(emitter, tally, true) : NULL;
+    if (emitter->is_unlinked) {
+        emit_leave_for(emitter, runtime_miss);
+        return;
+    }
     emit_index(emitter);
     EMIT(emitter, 0x48, 0x8b, 0x0c, 0xcd);
     emit_32(emitter, (uint32_t)(uint64_t)cache_table);
     EMIT(emitter, 0x48, 0x89, 0x0c, 0x24);
     emit_original(emitter, instruction);
+    emit_probe_exit(emitter, after_probe);
 }
 
 /*     spill rcx
@@ -123,7 +172,6 @@ void emit_trampoline(struct emitter *emitter, const struct trampoline *trampolin
     if (is_indirect) {
         emitter->now.stack_bytes = 0;
         note_taken(emitter, &trampoline->weights);
-        emit_index(emitter);
         emit_table_jump(emitter);
     } else {
         emit_note_clean(emitter, trampoline->target);

@@ -18,11 +18,12 @@ struct trampoline {
     uint64_t target, return_pc; /* the target is 0 for an indirect call */
 };
 
-/* Each emits `tally` too, which may be NULL, since it has a register to spare. */
+/* Each emits `tally` too, which may be NULL, since it has a register to spare. A probe (scouts.h)
+ * needs a tally that is not empty. */
 void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
-                        const struct tally *tally);
+                        const struct tally *tally, bool has_probe);
 void emit_return(struct emitter *emitter, const struct instruction *instruction,
-                 const struct tally *tally);
+                 const struct tally *tally, bool has_probe);
 
 /* The code after it must be the landing for the return. */
 void emit_call(struct emitter *emitter, const struct instruction *call,

@@ -9,7 +9,7 @@
 #include "links.h"
 
 /* The most that one translation may add. */
-enum { UNIT_BLOCKS = 6, UNIT_CODE_BYTES = 96 << 10, UNIT_LINKS = 256, UNIT_STATES = 4096 };
+enum { UNIT_BLOCKS = 6, UNIT_CODE_BYTES = 96 << 10, UNIT_LINKS = 256, UNIT_STATES = 8192 };
 
 bool cache_set_up(void);
 

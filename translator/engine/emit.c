@@ -135,9 +135,28 @@ void emit_jump(struct emitter *emitter, const void *code) {
     }
 }
 
-/* The offset is changed while other threads run the branch, so it must be fetched in one piece. */
+/* Code that is changed while other threads run it must be fetched in one piece. */
+enum { FETCH_BYTES = 32, JUMP_BYTES = 5 };
+
+bool can_divert(const uint8_t *code, const uint8_t *near) {
+    enum { SLACK = 1 << 20 };
+    return (uint64_t)code % FETCH_BYTES + JUMP_BYTES <= FETCH_BYTES &&
+           fits_32_bits(near - code + SLACK) && fits_32_bits(near - code - SLACK);
+}
+
+void divert(uint8_t *code, const uint8_t *target) {
+    size_t before = (uint64_t)code % FETCH_BYTES >= sizeof(uint64_t) ? sizeof(uint64_t) - JUMP_BYTES : 0;
+    uint8_t bytes[sizeof(uint64_t)];
+    int32_t offset = (int32_t)(target - code - JUMP_BYTES);
+    uint64_t word;
+    __builtin_memcpy(bytes, code - before, sizeof bytes);
+    bytes[before] = 0xe9;
+    __builtin_memcpy(bytes + before + 1, &offset, sizeof offset);
+    __builtin_memcpy(&word, bytes, sizeof word);
+    __asm__ volatile("movq %1, %0" : "=m"(*(uint8_t(*)[8])(code - before)) : "r"(word) : "memory");
+}
+
 uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
-    enum { FETCH_BYTES = 32 };
     size_t place = ((uint64_t)emitter->at + (condition == ALWAYS ? 1 : 2)) % FETCH_BYTES;
     if (place + sizeof(int32_t) > FETCH_BYTES)
         emit_padding(emitter, FETCH_BYTES - place);
@@ -151,6 +170,6 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
 
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc) {
     uint32_t link = emit_exit(emitter, condition, pc);
-    if (pc) /* a call of a missing weak function */
+    if (pc && !emitter->is_unlinked) /* 0 is a call of a missing weak function */
         link_join(block_get(pc), link);
 }

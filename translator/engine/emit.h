@@ -19,6 +19,7 @@ struct situation {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
+    bool is_unlinked; /* all its branches go to the engine */
     int8_t traced;           /* words after the cursor that count once this instruction is done */
     struct tr_range fetched; /* lines of code that the trace has just had, or none at an entrance */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
@@ -71,6 +72,10 @@ void emit_restore_flags(struct emitter *emitter);
 
 /* To translated code or the runtime, however far. */
 void emit_jump(struct emitter *emitter, const void *code);
+
+/* Writes a jump over an instruction of five bytes or more, which other threads may be running. */
+bool can_divert(const uint8_t *code, const uint8_t *near);
+void divert(uint8_t *code, const uint8_t *target);
 
 enum { ALWAYS = -1 };
 

@@ -9,6 +9,7 @@
 #include "pages.h"
 #include "requests.h"
 #include "runtime.h"
+#include "scouts.h"
 #include "siblings.h"
 #include "syscalls.h"
 #include "trace/duties.h"
@@ -39,6 +40,8 @@ void engine_run(struct thread *thread) {
         abandon(thread, TR_NO_MEMORY);
     if (thread->reason == REASON_SYSCALL)
         syscall_handle(thread);
+    if (thread->reason == REASON_PROBE)
+        scouts_note_probe(thread);
     dispatch(thread, thread->reason == REASON_MISS);
 }
 

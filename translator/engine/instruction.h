@@ -66,6 +66,10 @@ static inline uint64_t end_of(const struct instruction *instruction) {
     return instruction->pc + instruction->length;
 }
 
+static inline int condition_of(const struct instruction *branch) {
+    return branch->opcode & 0xf;
+}
+
 static inline bool has_bytes(const struct instruction *instruction, const uint8_t *bytes,
                              size_t count) {
     return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;

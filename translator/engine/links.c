@@ -1,5 +1,7 @@
 #include "links.h"
 
+enum { STUB_LOW = 8, STUB_HIGH = 20, STUB_WAY = 28 };
+
 struct link {
     uint8_t *site; /* NULL once it is cut */
     uint8_t *stub;
@@ -68,6 +70,17 @@ void links_point(struct block *block, uint8_t *code) {
 
 uint32_t links_made(void) {
     return (uint32_t)(links.used / sizeof(struct link));
+}
+
+uint64_t stub_target(const uint8_t *stub) {
+    uint32_t low, high;
+    __builtin_memcpy(&low, stub + STUB_LOW, sizeof low);
+    __builtin_memcpy(&high, stub + STUB_HIGH, sizeof high);
+    return (uint64_t)high << 32 | low;
+}
+
+uint64_t link_target(uint32_t link) {
+    return stub_target(numbered(link)->stub);
 }
 
 void links_cut(uint32_t before, uint32_t last) {

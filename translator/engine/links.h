@@ -9,7 +9,7 @@
  *     mov dword gs:[pc + 4], HIGH
  *     jmp gs:[dispatch]
  */
-enum { STUB_BYTES = 32, STUB_LOW = 8, STUB_HIGH = 20, STUB_WAY = 28 };
+enum { STUB_BYTES = 32 };
 
 bool links_reserve(size_t more);
 
@@ -24,6 +24,11 @@ void links_point(struct block *block, uint8_t *code);
 
 /* The number of the newest. */
 uint32_t links_made(void);
+
+uint64_t link_target(uint32_t link);
+
+/* The address that a stub is for. */
+uint64_t stub_target(const uint8_t *stub);
 
 /* Those after `before`, up to `last`, go to the engine for good. */
 void links_cut(uint32_t before, uint32_t last);

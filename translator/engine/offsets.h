@@ -35,3 +35,4 @@
 #define REASON_DISPATCH 0 /* for the code at its pc */
 #define REASON_MISS 1     /* the same, after an indirect branch */
 #define REASON_SYSCALL 2  /* its pc is at a system call that the engine must see */
+#define REASON_PROBE 3    /* see scouts.h */

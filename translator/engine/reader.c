@@ -4,12 +4,16 @@
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
 
+static bool is_heavy(const struct source_block *block) {
+    return block->weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
+           block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
+}
+
 static bool ends_block(const struct source_block *block, const struct instruction *instruction,
                        const struct code_range *range) {
     /* Code that may change may do so to the very next instruction. */
     return instruction->kind != KIND_PLAIN || (range->may_change && instruction->writes_memory) ||
-           block->weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
-           block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
+           is_heavy(block);
 }
 
 static bool may_follow(const struct code_range *range, const struct instruction *branch) {
@@ -37,10 +41,9 @@ static void skip_linkage_table(const struct code_range *range, struct instructio
     call->target = next.target;
 }
 
-void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    block->count = 0;
-    block->weights = (struct tr_weights){{0}};
-    while (block->count < BLOCK_INSTRUCTIONS) {
+static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
+                   size_t limit) {
+    while (block->count < limit) {
         struct instruction *instruction = &block->instructions[block->count];
         decode(instruction, pc, range->end);
         block->obstacle = instruction->kind;
@@ -56,6 +59,49 @@ void read_block(struct source_block *block, const struct code_range *range, uint
         if (!is_followed && ends_block(block, instruction, range))
             return;
         pc = is_followed ? instruction->target : end_of(instruction);
+    }
+}
+
+void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    block->count = block->exit_count = 0;
+    block->weights = (struct tr_weights){{0}};
+    append(block, range, pc, BLOCK_INSTRUCTIONS);
+}
+
+static bool is_in(const struct source_block *block, uint64_t pc) {
+    for (size_t i = 0; i < block->count; i++)
+        if (block->instructions[i].pc == pc)
+            return true;
+    return false;
+}
+
+/* Leaving by an exit costs several times what going on saves. 0 if there is no usual way. */
+static uint64_t usual_way(const struct code_range *range, const struct instruction *branch) {
+    enum { ODDS = 4, LEAST_VOTES = 2 };
+    const struct block *block = branch->kind == KIND_CONDITIONAL ? block_find(branch->pc) : NULL;
+    if (!block || branch->target == end_of(branch) || !may_follow(range, branch))
+        return 0;
+    bool is_taken = block->votes[true] > block->votes[false];
+    if (block->votes[is_taken] < MAX(LEAST_VOTES, ODDS * block->votes[!is_taken]))
+        return 0;
+    return is_taken ? branch->target : end_of(branch);
+}
+
+void read_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    read_block(block, range, pc);
+    while (block->count > 0 && block->exit_count < PATH_EXITS && !is_heavy(block)) {
+        size_t count = block->count;
+        struct instruction *branch = &block->instructions[count - 1];
+        pc = usual_way(range, branch);
+        if (!pc || is_in(block, pc))
+            return;
+        append(block, range, pc, PATH_INSTRUCTIONS);
+        if (block->count == count)
+            return;
+        int16_t *taken = &branch->weights.of[TR_BRANCHES_TAKEN];
+        block->weights.of[TR_BRANCHES_TAKEN] += (pc == branch->target) - *taken;
+        *taken = pc == branch->target;
+        block->exit_count++;
     }
 }
 

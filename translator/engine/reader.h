@@ -4,11 +4,11 @@
 #include "instruction.h"
 #include "mappings.h"
 
-enum { BLOCK_INSTRUCTIONS = 48 };
+enum { BLOCK_INSTRUCTIONS = 48, PATH_INSTRUCTIONS = 96, PATH_EXITS = 12 };
 
 struct source_block {
-    size_t count;
-    struct instruction instructions[BLOCK_INSTRUCTIONS];
+    size_t count, exit_count;
+    struct instruction instructions[PATH_INSTRUCTIONS];
     struct tr_weights weights;
     enum kind obstacle; /* what the next instruction is, when that cannot be copied */
 };
@@ -16,6 +16,10 @@ struct source_block {
 /* Any branch before the last instruction is a direct jump to the one that comes next. Call it
  * between decoder_begin() and decoder_end(). */
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc);
+
+/* A path is a block that also goes on through conditional branches, which are its exits, where
+ * scouts found that they mostly go one way. Their weights are for that way. */
+void read_path(struct source_block *block, const struct code_range *range, uint64_t pc);
 
 /* Whether the flags are overwritten before any is read, in the block or soon after it. */
 bool has_dead_flags(const struct source_block *block, const struct code_range *range);

@@ -52,13 +52,8 @@ static void settle_trace(struct thread *thread, const struct state *state, ucont
 
 static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
                                  const struct arena *arena, uint64_t address) {
-    if (address >= (uint64_t)arena->stubs) {
-        const uint8_t *stub = (const uint8_t *)(address - address % STUB_BYTES);
-        uint32_t low, high;
-        memcpy(&low, stub + STUB_LOW, sizeof low);
-        memcpy(&high, stub + STUB_HIGH, sizeof high);
-        return (uint64_t)high << 32 | low;
-    }
+    if (address >= (uint64_t)arena->stubs)
+        return stub_target((const uint8_t *)(address - address % STUB_BYTES));
     const struct state *state = state_at(arena, address);
     for (size_t i = 0; i < LENGTH(state->spilled); i++)
         if (state->spilled[i] != NO_REGISTER)

@@ -93,6 +93,11 @@ label runtime_lookup_spilled
     movzx ecx, word ptr gs:[AT_PC]
     jmp qword ptr gs:[AT_TABLE_JUMP]
 
+label runtime_probe
+    mov rcx, gs:[AT_SPILL]
+    mov dword ptr gs:[AT_REASON], REASON_PROBE
+    jmp to_engine
+
 /* The end of every chain in that table. */
 label runtime_miss
     mov rcx, gs:[AT_SPILL]

@@ -146,7 +146,7 @@ static void write_branch(struct emitter *emitter, const struct instruction *bran
         if (branch->kind == KIND_LOOP)
             try_loop(emitter, branch);
         else
-            pen_tag_condition(emitter, branch->opcode & 0xf);
+            pen_tag_condition(emitter, condition_of(branch));
         return;
     }
     pen_constant(emitter, tag_of(ENTRY_INDIRECT, 0), branch->pc);

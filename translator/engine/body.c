@@ -1,0 +1,86 @@
+#include "body.h"
+
+#include "copy.h"
+#include "trace/record.h"
+
+static bool has_dead_register(const struct instruction *instruction) {
+    return instruction->dead_register != NO_REGISTER;
+}
+
+/* The instruction before which to count, or block->count if there is no good place. Late is best in
+ * a path, since exits after that place have to count a second time. */
+static size_t place_for(const struct source_block *block, const struct tally *tally) {
+    size_t place = block->count;
+    for (size_t step = 0; step < block->count; step++) {
+        size_t i = block->exit_count ? block->count - 1 - step : step;
+        if (tally_fits_flags(tally, block->instructions[i].kills))
+            return i;
+        if (place == block->count && has_dead_register(&block->instructions[i]))
+            place = i;
+    }
+    return place;
+}
+
+static void emit_tally_before(struct emitter *emitter, const struct tally *tally,
+                              const struct instruction *instruction) {
+    if (tally_fits_flags(tally, instruction->kills))
+        tally_emit_over_flags(emitter, tally);
+    else if (has_dead_register(instruction))
+        tally_emit_over_register(emitter, tally, (enum reg)instruction->dead_register);
+    else
+        tally_emit_spilling(emitter, tally);
+}
+
+/* The path goes on at `next`, and so falls through even where the program's branch is taken. */
+static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
+                             uint64_t next, struct exits *exits) {
+    bool is_taken = next == branch->target;
+    EMIT(emitter, 0x0f, (uint8_t)(0x80 | (condition_of(branch) ^ is_taken)), 0, 0, 0, 0);
+    emit_note_done(emitter, &branch->weights, next);
+    struct exit *exit = &exits->each[exits->count++];
+    *exit = (struct exit){emitter->at, emitter->now};
+    exit->situation.pc = is_taken ? end_of(branch) : branch->target;
+    exit->situation.owed.of[TR_BRANCHES_TAKEN] += is_taken ? -1 : 1;
+}
+
+bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
+               struct exits *exits, bool wants_tally) {
+    bool traces = engine.duties.flags & TRACES_ANY;
+    size_t place = wants_tally ? block->count : place_for(block, tally);
+    bool is_left =
+        place == block->count && has_spare_register(&block->instructions[block->count - 1]);
+    if (place == block->count && !is_left)
+        tally_emit_spilling(emitter, tally);
+    for (size_t i = 0; i < block->count; i++) {
+        const struct instruction *instruction = &block->instructions[i];
+        if (traces)
+            record_emit_before(emitter, block, i);
+        if (i == place)
+            emit_tally_before(emitter, tally, instruction);
+        if (instruction->kind <= KIND_TRAP)
+            emit_copy(emitter, instruction);
+        else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
+            emit_exit_branch(emitter, instruction, instruction[1].pc, exits);
+        else if (i + 1 < block->count) /* a jump to the code that comes next */
+            emit_note_done(emitter, &instruction->weights, instruction->target);
+        if (traces)
+            record_emit_after(emitter, block, i);
+    }
+    return is_left;
+}
+
+void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_range *range) {
+    for (const struct exit *at = exits->each; at < exits->each + exits->count; at++) {
+        uint64_t pc = at->situation.pc;
+        struct instruction next;
+        struct tally tally;
+        patch_32(at->after_branch, emitter->at);
+        emitter->now = at->situation;
+        emit_note(emitter);
+        decode(&next, pc, range->end);
+        tally_plan(&tally, &at->situation.owed, stripe_of(pc));
+        emit_tally_before(emitter, &tally, next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});
+        emit_branch(emitter, ALWAYS, pc);
+    }
+    exits->count = 0;
+}

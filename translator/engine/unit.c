@@ -1,0 +1,330 @@
+#include "unit.h"
+
+#include "body.h"
+#include "branches.h"
+#include "checks.h"
+#include "decoder.h"
+#include "guards.h"
+#include "landings.h"
+#include "pieces.h"
+#include "trace/trips.h"
+
+enum {
+    UNIT_INSTRUCTIONS = 96,
+    UNROLLED_INSTRUCTIONS = 12,
+    UNROLLED_COPIES = 4,
+    UNROLLED_EXITS = PATH_EXITS / UNROLLED_COPIES,
+};
+
+_Static_assert(UNIT_BLOCKS *UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
+
+struct unit {
+    struct emitter emitter;
+    struct code_range range;
+    enum tier tier;
+    struct exits exits;
+    size_t block_count, instruction_count, trampoline_count, landing_count;
+    struct trampoline trampolines[UNIT_BLOCKS];
+    struct trips trips;
+    /* Other threads may use these only once the unit is whole. */
+    struct entrance {
+        uint64_t pc;
+        uint8_t *code; /* NULL for a copy */
+    } blocks[UNIT_BLOCKS], landings[UNIT_BLOCKS + 1], calls[UNIT_BLOCKS];
+};
+
+/* Too large for a thread's stack, and only used under the lock. */
+static struct source_block source;
+
+static const struct instruction *last_instruction(void) {
+    return &source.instructions[source.count - 1];
+}
+
+/* The block counted the branch as taken. */
+static void emit_not_taken(struct emitter *emitter, const struct instruction *branch) {
+    struct tally tally;
+    struct tr_weights correction = {.of[TR_BRANCHES_TAKEN] = -1};
+    tally_plan(&tally, &correction, stripe_of(branch->pc));
+    emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
+                                      .owed = correction};
+    emit_note(emitter);
+    tally_emit_spilling(emitter, &tally);
+    emit_note_clean(emitter, end_of(branch));
+}
+
+/*         loop taken
+ *         jmp not_taken
+ *     taken:
+ *         jmp TARGET
+ *     not_taken:
+ */
+static void emit_loop(struct emitter *emitter, const struct instruction *branch) {
+    emit_bytes(emitter, branch->bytes, branch->length - 1U);
+    EMIT(emitter, 2);
+    emitter->now.owed = (struct tr_weights){0};
+    emit_note_done(emitter, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1}, end_of(branch));
+    EMIT(emitter, 0xeb, 0);
+    uint8_t *after_jump = emitter->at;
+    emit_note_clean(emitter, branch->target);
+    emit_branch(emitter, ALWAYS, branch->target);
+    emit_land_short(emitter, after_jump);
+}
+
+/*     mov rcx, PC
+ *     mov gs:[pc], rcx
+ *     jmp gs:[syscall]
+ */
+static void emit_syscall(struct emitter *emitter, uint64_t pc) {
+    emit_constant(emitter, RCX, pc);
+    emit_store(emitter, AT_PC, RCX);
+    EMIT(emitter, 0x65, 0xff, 0x24, 0x25, AT_SYSCALL, 0, 0, 0);
+}
+
+static void offer(const struct unit *unit, uint64_t pc) {
+    if (unit->range.is_generated)
+        piece_offer(pc);
+}
+
+static void add_landing(struct unit *unit, uint64_t pc) {
+    unit->landings[unit->landing_count++] = (struct entrance){pc, emit_landing(&unit->emitter, pc)};
+    offer(unit, pc);
+}
+
+/* A path takes a call over from the first tier, which then jumps to it. */
+static const uint8_t *call_to_share(const struct unit *unit, const struct block *block) {
+    for (size_t i = 0; i < unit->trampoline_count; i++)
+        if (unit->calls[i].pc == block->pc)
+            return unit->calls[i].code;
+    bool takes_over = unit->tier == TIER_HOT && !block->has_hot_call &&
+                      can_divert(block->call, unit->emitter.at);
+    return takes_over ? NULL : block->call;
+}
+
+/* A return is predicted only if it lands just after the call that was really made, and an address
+ * has one landing in use. So blocks that overlap share their call, if they are thrown away
+ * together. */
+static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
+    struct emitter *emitter = &unit->emitter;
+    struct block *block = block_get(call->pc);
+    const struct code_range *range = &unit->range;
+    bool shares =
+        !range->may_change && !(range->is_generated && range->end - range->start > PAGE_BYTES);
+    const uint8_t *shared = shares && unit->tier != TIER_SCOUT ? call_to_share(unit, block) : NULL;
+    if (shared) {
+        emit_jump(emitter, shared);
+        return false;
+    }
+    unit->calls[unit->trampoline_count] = (struct entrance){call->pc, shares ? emitter->at : NULL};
+    offer(unit, call->pc);
+    emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
+    if (unit->tier == TIER_SCOUT)
+        return false;
+    add_landing(unit, end_of(call));
+    return true;
+}
+
+/* Returns whether the code goes on to the next instruction. */
+static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_probe) {
+    struct emitter *emitter = &unit->emitter;
+    const struct instruction *last = last_instruction();
+    switch (last->kind) {
+    case KIND_CONDITIONAL:
+        emit_branch(emitter, condition_of(last), last->target);
+        emit_not_taken(emitter, last);
+        return true;
+    case KIND_LOOP:
+        emit_loop(emitter, last);
+        emit_not_taken(emitter, last);
+        return true;
+    case KIND_JUMP:
+        if (last->is_indirect)
+            emit_indirect_jump(emitter, last, tally, has_probe);
+        else
+            emit_branch(emitter, ALWAYS, last->target);
+        return false;
+    case KIND_CALL:
+        return emit_shared_call(unit, last);
+    case KIND_RETURN:
+        emit_return(emitter, last, tally, has_probe);
+        return false;
+    case KIND_SYSCALL:
+        emit_syscall(emitter, last->pc);
+        return false;
+    default:
+        return true;
+    }
+}
+
+/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
+ * counter for each copy. */
+static bool is_tight_loop(const struct unit *unit) {
+    const struct instruction *last = last_instruction();
+    return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
+           source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS && unit->tier != TIER_SCOUT && !unit->range.may_change &&
+           !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
+}
+
+/* A thread that reads its own counts needs each block counted at the same place every time. */
+static bool can_be_hot(const struct code_range *range) {
+    return engine.uses_classes && !engine.duties.flags && !range->is_generated;
+}
+
+static bool emit_block(struct unit *unit, bool is_entrance) {
+    struct emitter *emitter = &unit->emitter;
+    uint64_t pc = source.instructions[0].pc;
+    unsigned stripe = stripe_of(pc);
+    struct tally tally;
+    for (int copy = 1; copy < UNROLLED_COPIES && is_tight_loop(unit); copy++) {
+        trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
+        is_entrance = false;
+        tally_plan(&tally, &source.weights, stripe++);
+        emit_body(emitter, &source, &tally, &unit->exits, false);
+        emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
+        emit_note_clean(emitter, pc);
+    }
+    trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
+    tally_plan(&tally, &source.weights, stripe);
+    bool has_probe = unit->tier == TIER_FIRST && tally.count > 0 && can_be_hot(&unit->range) &&
+                     has_spare_register(last_instruction());
+    bool is_left = emit_body(emitter, &source, &tally, &unit->exits, has_probe);
+    return emit_ending(unit, is_left ? &tally : NULL, has_probe);
+}
+
+static void check_block(struct unit *unit, uint64_t pc) {
+    uint8_t bytes[BLOCK_INSTRUCTIONS * sizeof source.instructions[0].bytes];
+    size_t count = 0;
+    for (size_t i = 0; i < source.count; count += source.instructions[i++].length)
+        memcpy(bytes + count, source.instructions[i].bytes, source.instructions[i].length);
+    emit_check(&unit->emitter, pc, bytes, count, unit->range.can_guard && guards_are_possible());
+    piece_keep_original(block_get(pc), bytes, count);
+}
+
+static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
+    const struct block *block = is_entrance ? block_find(pc) : NULL;
+    bool is_wanted = unit->tier == TIER_HOT ? block && block_is_warm(block) && !block->is_hot &&
+                                                  !block->is_jumped_to
+                                            : !(block && block->code);
+    for (size_t i = 0; i < unit->block_count; i++)
+        is_wanted &= unit->blocks[i].pc != pc || !is_entrance;
+    return is_wanted && unit->tier != TIER_SCOUT && !unit->range.may_change &&
+           last_instruction()->kind != KIND_TRAP && unit->block_count < UNIT_BLOCKS &&
+           unit->instruction_count < UNIT_INSTRUCTIONS;
+}
+
+static void read_next(const struct unit *unit, uint64_t pc) {
+    (unit->tier == TIER_HOT ? read_path : read_block)(&source, &unit->range, pc);
+}
+
+/* The first block has been read. Traced code is shorter where it is known what ran before, so there
+ * a block that is fallen into is a copy that no other code can enter. */
+static void emit_blocks(struct unit *unit, uint64_t pc) {
+    struct emitter *emitter = &unit->emitter;
+    bool is_entrance = true;
+    do {
+        emit_note_clean(emitter, pc);
+        unit->blocks[unit->block_count++] = (struct entrance){pc, is_entrance ? emitter->at : NULL};
+        if (is_entrance) {
+            emitter->fetched = (struct tr_range){0};
+            offer(unit, pc);
+        }
+        unit->instruction_count += source.count;
+        if (unit->range.may_change)
+            check_block(unit, pc);
+        if (!emit_block(unit, is_entrance))
+            return;
+        pc = end_of(last_instruction());
+        is_entrance = !traces_all_blocks() || last_instruction()->kind == KIND_CALL;
+        if (!may_extend(unit, pc, is_entrance))
+            break;
+        read_next(unit, pc);
+    } while (source.count > 0);
+    emit_branch(emitter, ALWAYS, pc);
+}
+
+static void finish(struct unit *unit) {
+    for (size_t i = 0; i < unit->trampoline_count; i++)
+        emit_trampoline(&unit->emitter, &unit->trampolines[i]);
+    emit_exits(&unit->emitter, &unit->exits, &unit->range);
+    trips_emit_exits(&unit->emitter, &unit->trips);
+    unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
+}
+
+static void publish_call(const struct unit *unit, const struct entrance *call) {
+    struct block *block = block_get(call->pc);
+    if (block->call && unit->tier == TIER_HOT)
+        divert(block->call, call->code);
+    block->call = call->code;
+    block->has_hot_call = unit->tier == TIER_HOT;
+}
+
+static void publish(const struct unit *unit) {
+    for (const struct entrance *at = unit->blocks; at < unit->blocks + unit->block_count; at++) {
+        if (at->code) {
+            struct block *block = block_get(at->pc);
+            links_point(block, at->code);
+            block->is_hot = unit->tier == TIER_HOT;
+        }
+    }
+    for (size_t i = 0; i < unit->landing_count; i++)
+        landing_publish(block_get(unit->landings[i].pc), unit->landings[i].code);
+    for (size_t i = 0; i < unit->trampoline_count; i++)
+        publish_call(unit, &unit->calls[i]);
+    if (unit->range.is_generated)
+        piece_end(unit->range.end);
+}
+
+/* NULL without memory. */
+static struct unit *begin(uint64_t pc, enum tier tier) {
+    static struct unit unit;
+    struct arena *arena = cache_make_room(pc);
+    if (!arena)
+        return NULL;
+    unit.emitter =
+        (struct emitter){.arena = arena, .at = arena->next, .is_unlinked = tier == TIER_SCOUT};
+    unit.range = (struct code_range){0};
+    unit.tier = tier;
+    unit.block_count = unit.instruction_count = unit.trampoline_count = unit.landing_count = 0;
+    unit.trips.range = &unit.range;
+    return &unit;
+}
+
+static struct translation emit_unit(struct unit *unit, uint64_t pc, bool needs_landing) {
+    read_next(unit, pc);
+    if (source.count == 0)
+        return (struct translation){.obstacle = source.obstacle};
+    if (unit->range.is_generated)
+        piece_begin(unit->emitter.arena, pc);
+    if (needs_landing)
+        add_landing(unit, pc);
+    emit_blocks(unit, pc);
+    finish(unit);
+    if (unit->tier != TIER_SCOUT)
+        publish(unit);
+    return (struct translation){.code = unit->blocks[0].code, .last = last_instruction()};
+}
+
+struct translation unit_make(struct thread *thread, uint64_t pc, enum tier tier,
+                             bool needs_landing) {
+    struct unit *unit = begin(pc, tier);
+    if (unit && !mappings_find(pc, &unit->range))
+        return (struct translation){.obstacle = KIND_CUT_OFF};
+    if (!unit || (tier != TIER_FIRST && !can_be_hot(&unit->range)) ||
+        (unit->range.is_generated && !page_get(pc)))
+        return (struct translation){.obstacle = KIND_PLAIN};
+    uint64_t program_fs = decoder_begin(thread);
+    struct translation made = emit_unit(unit, pc, needs_landing);
+    decoder_end(program_fs);
+    return made;
+}
+
+/* It jumps to whatever code the block has, so it need never be thrown away. */
+bool unit_make_landing(uint64_t pc) {
+    struct unit *unit = begin(pc, TIER_FIRST);
+    if (!unit)
+        return false;
+    add_landing(unit, pc);
+    emit_branch(&unit->emitter, ALWAYS, pc);
+    finish(unit);
+    publish(unit);
+    return true;
+}

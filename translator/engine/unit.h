@@ -1,0 +1,26 @@
+/* A block is counted as a whole, at the cheapest place in it. A unit is the blocks that are
+ * translated together, each falling into the next. Call these under the lock. */
+#pragma once
+
+#include "instruction.h"
+
+enum tier {
+    TIER_FIRST,
+    TIER_SCOUT, /* one block, which nothing else can enter, and whose every way out is the engine */
+    TIER_HOT,   /* its blocks are paths, and take the place of earlier code */
+};
+
+struct translation {
+    const uint8_t *code;
+    /* Without code, why: KIND_MARKER or a later kind, or else KIND_PLAIN for want of memory. */
+    enum kind obstacle;
+    /* For a scout: its last instruction, until the next call. */
+    const struct instruction *last;
+};
+
+/* These may flush first. With `needs_landing`, the table of indirect branches will lead there. */
+struct translation unit_make(struct thread *thread, uint64_t pc, enum tier tier,
+                             bool needs_landing);
+
+/* Adds only a landing, for a block that has code. False without memory. */
+bool unit_make_landing(uint64_t pc);
