@@ -8,7 +8,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/time.h>
 #include <ucontext.h>
 
 static uint64_t first_seed = 1, seed_count = 200;
@@ -64,12 +63,8 @@ enum { EVENTS = 4, RUNS = 150, INTERVAL_US = 60 };
 #define TRACED_EVENT_NAMES "instructions,load-bytes,stores,l1d-straddles"
 #define MODELS "load-stalls,fetch-stalls,branch-misses"
 
-static void start_alarms(void) {
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, INTERVAL_US}, {0, INTERVAL_US}}, NULL);
-}
-
 static void stop_alarms(void) {
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    random_code_set_alarms(0);
     mask_alarms(SIG_UNBLOCK);
     mask_alarms(SIG_BLOCK);
 }
@@ -153,7 +148,7 @@ static void check_under_alarms(uint64_t seed, const char *events, uint64_t *each
         if (pass == 0)
             raise(SIGALRM);
         else
-            start_alarms();
+            random_code_set_alarms(INTERVAL_US);
         counter(counters, RUNS, &translated, noisy);
         for (size_t i = 0; i < EVENTS; i++) {
             each[i] = pass == 0 ? noisy[i] - quiet[i] : each[i];
@@ -202,7 +197,7 @@ static int64_t sample_runs(uint64_t seed, const char *event, uint64_t period, bo
                                                       .start_stopped = true,
                                                       .translate = TALLYHO_TRANSLATE_ALWAYS});
     if (has_alarms)
-        start_alarms();
+        random_code_set_alarms(INTERVAL_US);
     tallyho_sampler_start(sampler);
     counter(counters, RUNS, &translated, counts);
     tallyho_sampler_stop(sampler);

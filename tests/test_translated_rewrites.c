@@ -10,8 +10,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/time.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 static unsigned long first_seed = 1, seed_count = 30;
@@ -20,24 +18,9 @@ static unsigned long first_seed = 1, seed_count = 30;
 enum { VERSIONS = 4, HOT_INSTRUCTIONS = 400000 };
 
 static struct random_code program;
-static volatile uint64_t steps;
-
-/* Each element of a repeated instruction traps at the same place. */
-static void on_step(int number, siginfo_t *info, void *context) {
-    (void)number;
-    (void)info;
-    static greg_t last;
-    greg_t pc = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    steps += (uint64_t)pc - (uint64_t)program.code < RANDOM_CODE_BYTES && pc != last;
-    last = pc;
-}
 
 static void on_alarm(int number) {
     (void)number;
-}
-
-static void set_alarms(long interval_us) {
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, interval_us}, {0, interval_us}}, NULL);
 }
 
 static __attribute__((noinline)) uint64_t
@@ -52,9 +35,9 @@ count_run(tallyho_counters *counters, const struct random_code *code, struct mac
 static uint64_t instructions_in_run(tallyho_counters *counters, struct machine_state *state) {
     static struct random_code only_return;
     if (!counters) {
-        steps = 0;
+        uint64_t before = random_code_steps();
         random_code_run(&program, true, state);
-        return steps;
+        return random_code_steps() - before;
     }
     only_return.data = program.data;
     __asm__("lea 1f(%%rip), %0; jmp 2f; 1: ret; 2:" : "=r"(only_return.code));
@@ -77,10 +60,10 @@ static uint64_t describe_run(tallyho_counters *counters) {
 
 static void heat(uint64_t runs) {
     static struct machine_state state;
-    set_alarms(150);
+    random_code_set_alarms(150);
     while (runs-- > 0)
         random_code_run(&program, false, &state);
-    set_alarms(0);
+    random_code_set_alarms(0);
 }
 
 static bool is_guarded(void) {
@@ -119,7 +102,7 @@ static int be_subject(bool is_translated) {
     tallyho_counters_options options = {sizeof options, .translate = TALLYHO_TRANSLATE_ALWAYS};
     if (is_translated && tallyho_counters_open(&counters, "instructions", &options) < 0)
         return 1;
-    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    random_code_count_steps(&program);
     signal(SIGALRM, on_alarm);
     size_t guarded = 0;
     for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {

@@ -29,6 +29,12 @@ TEST(hot_code_is_patched_while_threads_run_it) {
     assert_tallied(TIMED MODELLED "stress_scenes patched %d", length_factor);
 }
 
+TEST(paths_replace_code_that_threads_are_running) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "stress_scenes paths %d", length_factor);
+    assert_tallied(TINY TIMED COUNTED "stress_scenes paths %d", length_factor);
+}
+
 TEST(all_at_once) {
     need_plain_stage();
     assert_tallied(TINY TIMED COUNTED "stress_scenes everything %d", length_factor);
@@ -89,6 +95,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(forks_from_a_threaded_program),
         cmocka_unit_test(a_storm_of_signals),
         cmocka_unit_test(hot_code_is_patched_while_threads_run_it),
+        cmocka_unit_test(paths_replace_code_that_threads_are_running),
         cmocka_unit_test(all_at_once),
         cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
         cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),

@@ -225,6 +225,37 @@ static void killed_vfork(void) {
     }
 }
 
+/* Its calls and returns make it hot, and its branches mostly go one way. */
+static __attribute__((noinline)) lanes descend(lanes sum, uint64_t number, int depth) {
+    if (number % 11 == 0)
+        __asm__ volatile("addsd %1, %0" : "+x"(sum) : "x"(ONES));
+    if (number % 13 != 0)
+        __asm__ volatile("addpd %1, %0" : "+x"(sum) : "x"(ONES));
+    if (depth > 0)
+        sum = descend(descend(sum, 3 * number + 1, depth - 1), number + 7, depth - 1);
+    __asm__ volatile("" : "+x"(sum)); /* no tail call */
+    return sum;
+}
+
+static void descend_often(void) {
+    for (long i = 0; i < 1000 * size; i++)
+        tally(descend((lanes){0, 0}, (uint64_t)i, 9));
+}
+
+static void descend_in_threads(void) {
+    enum { THREADS = 6 };
+    pthread_t all[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        all[i] = start_thread(counted, (void *)descend_often);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(all[i], NULL);
+}
+
+/* One thread has the code translated again while the others are in it. */
+static void paths(void) {
+    beside(keep_sleeping, keep_changing_code, descend_in_threads);
+}
+
 /* Takes so many MiB of address space, in three ways. */
 static void appetite(void) {
     size_t third = ((size_t)size << 20) / 3;
@@ -236,10 +267,16 @@ static void appetite(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenes[] = {
-        {"endless", endless},       {"threads", threads},           {"forks", forks},
-        {"storm", storm},           {"killed-vfork", killed_vfork}, {"appetite", appetite},
-        {"everything", everything}, {"patched", patched},           {NULL, NULL}};
+    static const struct scenario scenes[] = {{"endless", endless},
+                                             {"threads", threads},
+                                             {"forks", forks},
+                                             {"storm", storm},
+                                             {"killed-vfork", killed_vfork},
+                                             {"appetite", appetite},
+                                             {"everything", everything},
+                                             {"patched", patched},
+                                             {"paths", paths},
+                                             {NULL, NULL}};
     start_tally(argc, argv);
     const struct scenario *scene = scenes;
     while (scene->name && strcmp(scene->name, argv[1]) != 0)

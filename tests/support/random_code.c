@@ -2,9 +2,12 @@
 
 #include "support/testing.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
+#include <ucontext.h>
 
 #ifdef __x86_64__
 /* rsp is the stack, r15 points at the data, and r14 counts the turns of loops. */
@@ -231,11 +234,37 @@ void random_code_run(const struct random_code *program, bool is_stepped,
     enum { TRAP_FLAG = 1 << 8 };
     memcpy(program->data, first_data, RANDOM_DATA_BYTES);
     for (uint64_t i = 0; i < 16; i++)
-        state->registers[i] = i * i * 0x0123456789abcdef;
+        state->registers[i] = (i + program->start) * (i + program->start) * 0x0123456789abcdef;
     state->registers[15] = (uint64_t)program->data;
     state->flags = is_stepped ? TRAP_FLAG : 0;
     run_from_state(state, program->code);
     state->flags &= ~(uint64_t)TRAP_FLAG;
     memcpy(state->data, program->data, RANDOM_DATA_BYTES);
+}
+
+static const struct random_code *stepped;
+static volatile uint64_t steps;
+
+/* Each element of a repeated instruction traps at the same place. */
+static void on_step(int number, siginfo_t *info, void *context) {
+    (void)number;
+    (void)info;
+    static greg_t last;
+    greg_t pc = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    steps += (uint64_t)pc - (uint64_t)stepped->code < RANDOM_CODE_BYTES && pc != last;
+    last = pc;
+}
+
+void random_code_count_steps(const struct random_code *program) {
+    stepped = program;
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+}
+
+uint64_t random_code_steps(void) {
+    return steps;
+}
+
+void random_code_set_alarms(long interval_us) {
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, interval_us}, {0, interval_us}}, NULL);
 }
 #endif

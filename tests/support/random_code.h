@@ -15,6 +15,7 @@ struct machine_state {
 
 struct random_code {
     uint8_t *code, *data; /* the data is within reach of the code's rip-relative operands */
+    unsigned start;       /* picks the registers that a run starts with */
     bool starts_instruction[RANDOM_CODE_BYTES];
 };
 
@@ -30,3 +31,10 @@ void random_code_free(struct random_code *program);
 /* With `is_stepped`, the trap flag is set while it runs. */
 void random_code_run(const struct random_code *program, bool is_stepped,
                      struct machine_state *state);
+
+/* From now on, counts the instructions of the program that stepped runs execute. */
+void random_code_count_steps(const struct random_code *program);
+uint64_t random_code_steps(void);
+
+/* Has SIGALRM come again and again, or with 0 no more. */
+void random_code_set_alarms(long interval_us);

@@ -6,10 +6,10 @@
 /* What we have for one address of the program. */
 struct block {
     uint64_t pc;
-    uint8_t *code;    /* NULL until it is translated */
-    uint8_t *call;    /* the translation of a call at this address, after its counting */
-    uint32_t links;   /* the first of those that lead here, or 0 */
-    uint32_t checker; /* for code that checks itself: its piece */
+    uint8_t *code;        /* NULL until it is translated */
+    uint8_t *call;        /* the translation of a call at this address, after its counting */
+    uint32_t links;       /* the first of those that lead here, or 0 */
+    uint32_t checker;     /* for code that checks itself: its piece */
     bool has_landing : 1; /* in the table of indirect branches */
 
     /* What scouts have found, and what has come of it. */

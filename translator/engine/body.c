@@ -79,7 +79,9 @@ void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_
         emit_note(emitter);
         decode(&next, pc, range->end);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
-        emit_tally_before(emitter, &tally, next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});
+        emit_tally_before(
+            emitter, &tally,
+            next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});
         emit_branch(emitter, ALWAYS, pc);
     }
     exits->count = 0;

@@ -145,7 +145,8 @@ bool can_divert(const uint8_t *code, const uint8_t *near) {
 }
 
 void divert(uint8_t *code, const uint8_t *target) {
-    size_t before = (uint64_t)code % FETCH_BYTES >= sizeof(uint64_t) ? sizeof(uint64_t) - JUMP_BYTES : 0;
+    size_t before =
+        (uint64_t)code % FETCH_BYTES >= sizeof(uint64_t) ? sizeof(uint64_t) - JUMP_BYTES : 0;
     uint8_t bytes[sizeof(uint64_t)];
     int32_t offset = (int32_t)(target - code - JUMP_BYTES);
     uint64_t word;

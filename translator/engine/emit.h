@@ -19,7 +19,7 @@ struct situation {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
-    bool is_unlinked; /* all its branches go to the engine */
+    bool is_unlinked;        /* all its branches go to the engine */
     int8_t traced;           /* words after the cursor that count once this instruction is done */
     struct tr_range fetched; /* lines of code that the trace has just had, or none at an entrance */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */

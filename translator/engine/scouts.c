@@ -3,9 +3,12 @@
 #include "cache.h"
 #include "unit.h"
 
-/* A probe comes once in 65,536 runs. An outing and its paths take about a millisecond, which is a
- * fifth of the time between outings at first, and less if they go on being needed. */
-enum { OUTING_BLOCKS = 4096, PROBES_PER_OUTING = 4, OUTINGS_PER_STEP = 16 };
+enum { OUTING_BLOCKS = 8192 };
+
+/* A probe comes once in 65,536 runs, which take a millisecond or two. Each outing is paid for in
+ * probes before the next, so that a program with no hot spots loses only a few percent. */
+enum { PROBES_PER_OUTING = 6, LINKS_PER_PROBE = 64 };
+static int64_t credit;
 
 struct scout {
     const uint8_t *code;
@@ -18,17 +21,17 @@ struct scout {
 static struct {
     const struct thread *thread;
     uint64_t generation;
+    uint32_t links_before;
     struct scout last;
     size_t count;
     uint64_t visited[OUTING_BLOCKS];
 } outing;
 
 void scouts_note_probe(struct thread *thread) {
-    static size_t probes, outings;
-    if (outing.thread == thread || ++probes < PROBES_PER_OUTING + outings / OUTINGS_PER_STEP)
+    if (outing.thread == thread || ++credit < PROBES_PER_OUTING)
         return;
-    probes = 0;
-    outings++;
+    credit = 0;
+    outing.links_before = links_made();
     outing.thread = thread;
     outing.generation = cache_generation();
     outing.last = (struct scout){0};
@@ -103,6 +106,7 @@ const uint8_t *scouts_lead(struct thread *thread) {
     if (!block || !has_not_flushed()) {
         outing.thread = NULL;
         make_paths(thread);
+        credit -= has_not_flushed() ? (links_made() - outing.links_before) / LINKS_PER_PROBE : 0;
         return NULL;
     }
     block->visits += block->visits < UINT8_MAX;

@@ -95,8 +95,8 @@ static const uint8_t *call_to_share(const struct unit *unit, const struct block 
     for (size_t i = 0; i < unit->trampoline_count; i++)
         if (unit->calls[i].pc == block->pc)
             return unit->calls[i].code;
-    bool takes_over = unit->tier == TIER_HOT && !block->has_hot_call &&
-                      can_divert(block->call, unit->emitter.at);
+    bool takes_over =
+        unit->tier == TIER_HOT && !block->has_hot_call && can_divert(block->call, unit->emitter.at);
     return takes_over ? NULL : block->call;
 }
 
@@ -160,7 +160,8 @@ static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_p
 static bool is_tight_loop(const struct unit *unit) {
     const struct instruction *last = last_instruction();
     return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
-           source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS && unit->tier != TIER_SCOUT && !unit->range.may_change &&
+           source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS &&
+           unit->tier != TIER_SCOUT && !unit->range.may_change &&
            !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
 }
 
@@ -201,9 +202,9 @@ static void check_block(struct unit *unit, uint64_t pc) {
 
 static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
     const struct block *block = is_entrance ? block_find(pc) : NULL;
-    bool is_wanted = unit->tier == TIER_HOT ? block && block_is_warm(block) && !block->is_hot &&
-                                                  !block->is_jumped_to
-                                            : !(block && block->code);
+    bool is_wanted = unit->tier == TIER_HOT
+                         ? block && block_is_warm(block) && !block->is_hot && !block->is_jumped_to
+                         : !(block && block->code);
     for (size_t i = 0; i < unit->block_count; i++)
         is_wanted &= unit->blocks[i].pc != pc || !is_entrance;
     return is_wanted && unit->tier != TIER_SCOUT && !unit->range.may_change &&

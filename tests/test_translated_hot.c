@@ -1,0 +1,181 @@
+/* Random code in a file, run until it has been translated again along its paths, under `tallyho
+ * stat` and amid signals. This program is also the subject: it prints the end states and counts of
+ * each seed's runs, which natively come from single-stepping.
+ *
+ * For a longer run, give the first seed and the number of seeds as arguments. */
+#include "markers.h"
+#include "support/random_code.h"
+#include "support/shell.h"
+#include "support/translation.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static unsigned long first_seed = 1, seed_count = 16;
+
+#ifdef __x86_64__
+/* Most runs of a round start from one state, so that branches have a usual way. */
+enum { ROUND = 32, RARE_RUNS = 5, ROUNDS = 3000 };
+
+static struct random_code program;
+static volatile uint64_t signals;
+
+struct sum {
+    uint64_t of[TR_WEIGHED_EVENTS], hash;
+};
+
+static void on_alarm(int number) {
+    (void)number;
+    signals++;
+}
+
+/* Registers hold addresses of the code and the data, so both runs have those at one place. */
+static void place_program(uint64_t seed) {
+    enum { BYTES = RANDOM_CODE_BYTES + RANDOM_DATA_BYTES };
+    void *place = (void *)(seed % 4 ? 0x200000000000 : 0x20000000);
+    program.code =
+        mmap(place, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    program.data = program.code + RANDOM_CODE_BYTES;
+    random_code_write(&program, seed);
+    FILE *file = tmpfile();
+    if (!file || fwrite(program.code, RANDOM_CODE_BYTES, 1, file) != 1 || fflush(file) != 0 ||
+        mmap(place, RANDOM_CODE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fileno(file),
+             0) != place)
+        abort();
+    fclose(file);
+}
+
+/* In as many instructions whatever the code does. Returns a hash of the registers. */
+static __attribute__((noinline)) uint64_t run_rounds(struct random_code *code, int rounds,
+                                                     bool is_stepped) {
+    static struct machine_state state;
+    uint64_t hash = 0;
+    for (int run = 0; run < rounds * ROUND; run++) {
+        code->start = run % ROUND < RARE_RUNS ? (unsigned)run % ROUND + 1 : 0;
+        random_code_run(code, is_stepped, &state);
+        for (size_t i = 0; i < sizeof state.registers / sizeof *state.registers; i++)
+            hash += state.registers[i] * (2 * i + 1);
+    }
+    return hash;
+}
+
+static void mask_alarms(int how) {
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    sigprocmask(how, &alarm, NULL);
+}
+
+static __attribute__((noinline)) struct sum measure(struct random_code *code, int rounds) {
+    struct tr_sibling before = {.id = gettid()}, after = before;
+    tr_ask(TR_READ_SIBLING, (uintptr_t)&before);
+    mask_alarms(SIG_UNBLOCK);
+    struct sum sum = {.hash = run_rounds(code, rounds, false)};
+    mask_alarms(SIG_BLOCK);
+    tr_ask(TR_READ_SIBLING, (uintptr_t)&after);
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        sum.of[i] = after.totals[i] - before.totals[i];
+    return sum;
+}
+
+static void subtract(struct sum *from, const struct sum *part, uint64_t times) {
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        from->of[i] -= part->of[i] * times;
+}
+
+static struct sum of_one_signal(void) {
+    measure(&program, 0); /* binds the functions that it calls */
+    struct sum quiet = measure(&program, 0);
+    raise(SIGALRM);
+    struct sum noisy = measure(&program, 0);
+    subtract(&noisy, &quiet, 1);
+    return noisy;
+}
+
+/* The counts of the code alone, less a return for each run. */
+static struct sum count_rounds(int rounds, long alarm_us) {
+    static struct random_code only_return;
+    only_return.data = program.data;
+    __asm__("lea 1f(%%rip), %0; jmp 2f; 1: ret; 2:" : "=r"(only_return.code));
+    struct sum signal = of_one_signal();
+    measure(&only_return, 1);
+    struct sum overhead = measure(&only_return, rounds);
+    signals = 0;
+    random_code_set_alarms(alarm_us);
+    struct sum sum = measure(&program, rounds);
+    subtract(&sum, &overhead, 1);
+    subtract(&sum, &signal, signals);
+    random_code_set_alarms(0);
+    measure(&program, 0); /* takes a signal that is still pending */
+    return sum;
+}
+
+/* The first round is not yet hot, so all later ones must match it in the events that
+ * single-stepping cannot tell. */
+static void describe_translated(void) {
+    struct sum cold = count_rounds(1, 0), hot = count_rounds(ROUNDS, 150);
+    printf(" %lu %lx", hot.of[TR_INSTRUCTIONS] + (uint64_t)ROUNDS * ROUND, hot.hash);
+    subtract(&hot, &cold, ROUNDS);
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        if (hot.of[i])
+            printf(", and event %zu is off by %ld", i, (long)hot.of[i]);
+}
+
+static void describe_native(void) {
+    uint64_t before = random_code_steps(), hash = run_rounds(&program, 1, true);
+    printf(" %lu %lx", (random_code_steps() - before) * ROUNDS, hash * ROUNDS);
+}
+
+static int be_subject(bool is_translated) {
+    random_code_count_steps(&program);
+    signal(SIGALRM, on_alarm);
+    mask_alarms(SIG_BLOCK);
+    for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
+        place_program(seed);
+        printf("seed %lu:", seed);
+        (is_translated ? describe_translated : describe_native)();
+        printf("\n");
+    }
+    return 0;
+}
+#else
+static int be_subject(bool is_translated) {
+    return is_translated;
+}
+#endif
+
+static void check_against_native(const char *events, unsigned part) {
+    need_translated_commands();
+    unsigned long count = seed_count / 2, first = first_seed + part * count;
+    shell_expecting(0, "/proc/%d/exe %lu %lu native > native.txt", getpid(), first, count);
+    shell_expecting(0,
+                    "tallyho stat --translate always -e %s -- /proc/%d/exe %lu %lu translated "
+                    "> translated.txt",
+                    events, getpid(), first, count);
+    shell_expecting(0, "diff native.txt translated.txt >&2");
+}
+
+static void paths_count_as_their_blocks_did(void **unused) {
+    (void)unused;
+    check_against_native("instructions,branches,loads,store-bytes", 0);
+}
+
+/* Loops are then not unrolled, and each way out of a path has another weight. */
+static void so_they_do_with_taken_branches(void **unused) {
+    (void)unused;
+    check_against_native("instructions,branches-taken,branches-indirect,load-bytes", 1);
+}
+
+int main(int argc, char **argv) {
+    if (argc >= 3) {
+        first_seed = strtoul(argv[1], NULL, 10);
+        seed_count = strtoul(argv[2], NULL, 10);
+    }
+    if (argc == 4)
+        return be_subject(strcmp(argv[3], "translated") == 0);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(paths_count_as_their_blocks_did),
+                                       cmocka_unit_test(so_they_do_with_taken_branches)};
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
