@@ -4,7 +4,8 @@
 #include "base/output.h"
 #include "cli.h"
 #include "intervals.h"
-#include "subject.h"
+#include "sources/meter.h"
+#include "subject_options.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -17,17 +17,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// clang-format off
 static const char help[] =
     "Usage: tallyho blas [OPTIONS] [--] COMMAND...\n\n"
     "Shows which BLAS and LAPACK routines a command and its children call, with their time, work\n"
     "and percent of peak, by problem size. The program needs no rebuilding, but its BLAS must be\n"
     "a shared library. Prints on stderr, and exits with the command's status.\n\n"
-    "  -e, --events LIST     also count these events and @groups in each routine; may be repeated\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
-    "                        %h the host and %p the process id\n"
+    "  -e, --events LIST     also count these events and @groups in each routine; may be "
+    "repeated\n"
+    OUTPUT_HELP
     "      --log FILE        write a line for each call, with its arguments\n"
-    "      --signal NAME     print the table so far when tallyho gets this signal, such as "
-    "USR1\n" TRACE_HELP
+    "      --signal NAME     print the table so far when tallyho gets this signal, such as USR1\n"
+    TRACE_HELP
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
     "  -h, --help            show this help\n\n"
@@ -35,6 +36,7 @@ static const char help[] =
     "  tallyho blas -- python3 solve.py\n"
     "  tallyho blas -e flops -o run.json -- ./solver\n"
     "  tallyho blas --log calls.txt --signal USR1 -- octave model.m\n";
+// clang-format on
 
 struct blas_options {
     struct stat_options stat;
@@ -42,24 +44,18 @@ struct blas_options {
     int signal_number;        /* or 0 */
 };
 
+/* The rest are those of `stat`, under the same letters. */
 static int take_option(void *context, int option) {
     struct blas_options *options = context;
     switch (option) {
-    case 'e':
-        options->stat.events_are_named = true;
-        return th_events_add(&options->stat.events, optarg, false);
-    case 'o':
-        return take_output(optarg, &options->stat.output);
     case 'L':
         options->log = optarg;
         return 0;
-    case 'R':
-        return stat_options_take_trace(&options->stat, optarg);
     case 'S':
         options->signal = optarg;
         return 0;
     default:
-        return th_translate_parse("--translate", optarg, &options->stat.translate);
+        return stat_option_take(&options->stat, option);
     }
 }
 
@@ -72,12 +68,12 @@ static int choose_signal(struct blas_options *options) {
 
 static int complete(struct blas_options *options) {
     struct stat_options *stat = &options->stat;
-    if (!stat->command)
+    if (!stat->subject.command)
         return FAIL(EINVAL, "blas needs a command, as in `tallyho blas -- python3 solve.py`");
     stat->asked_count = stat->events.count;
     int status = options->signal ? choose_signal(options) : 0;
     status = status ?: stat_options_check_trace(stat);
-    status = status ?: th_translate_settle(&stat->translate);
+    status = status ?: th_translate_settle(&stat->subject.translate);
     return status ?: th_events_add(&stat->events, SUBJECT_EVENTS, false);
 }
 
@@ -92,7 +88,7 @@ static int parse(struct blas_options *options, int argc, char **argv) {
         take_options(&(struct syntax){help, "+:e:o:h", known, take_option}, argc, argv, options);
     if (status != CARRY_ON)
         return status;
-    options->stat.command = optind < argc ? argv + optind : NULL;
+    options->stat.subject.command = optind < argc ? argv + optind : NULL;
     return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }
 
@@ -147,7 +143,8 @@ static int start_log(const char *pattern, const char *output) {
 }
 
 static int measure(const struct blas_options *options) {
-    if (set_hook() < 0 || (options->log && start_log(options->log, options->stat.output) < 0))
+    if (set_hook() < 0 ||
+        (options->log && start_log(options->log, options->stat.subject.output) < 0))
         return complain(STATUS_OWN_FAILURE);
     return stat_measure(&options->stat,
                         &(struct stat_extras){options->signal_number, blas_explain_silence});

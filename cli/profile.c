@@ -9,6 +9,7 @@
 #include "profile_options.h"
 #include "results/document.h"
 #include "results/write.h"
+#include "subject.h"
 
 #include <string.h>
 
@@ -26,10 +27,12 @@ static const struct th_sampler_type *choose_sampler(const struct th_sampling_req
 
 static int open_subject(struct profiling *profiling) {
     const struct profile_options *options = profiling->options;
-    profiling->subject = (struct subject){
-        .words = options->command, .process = options->process, .aslr = options->aslr};
-    if (!options->process &&
-        java_names_wanted(options->command, options->request.wants_stacks, &profiling->java_words))
+    profiling->subject = (struct subject){.words = options->subject.command,
+                                          .process = options->subject.process,
+                                          .aslr = options->subject.aslr};
+    if (!options->subject.process &&
+        java_names_wanted(options->subject.command, options->request.wants_stacks,
+                          &profiling->java_words))
         profiling->subject.words = profiling->java_words.each;
     struct th_events events = {0};
     int status =
@@ -37,7 +40,7 @@ static int open_subject(struct profiling *profiling) {
             ?: subject_open(&profiling->subject, &events,
                             &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
     th_events_free(&events);
-    profiling->subject.words = options->command; /* the result has it as it was typed */
+    profiling->subject.words = options->subject.command; /* the result has it as it was typed */
     return status;
 }
 
@@ -114,7 +117,7 @@ static int report(struct profiling *profiling) {
     th_result_set_model(subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
     if (th_profile_add_section(subject->result, &profiling->profile, &options->view,
-                               options->output != NULL) < 0)
+                               options->subject.output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!profiling->java_words.each)
         java_names_advise(subject->result);
@@ -122,8 +125,8 @@ static int report(struct profiling *profiling) {
     th_output_send(stderr, "\n", 1);
     if (th_result_show(subject->result, stderr, &options->view) < 0)
         complain(0); /* the run itself was good, so the status stays the command's */
-    if (options->output &&
-        th_result_save(subject->result, options->output, TALLYHO_FORMAT_JSON) < 0)
+    if (options->subject.output &&
+        th_result_save(subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
         status = complain(STATUS_OWN_FAILURE);
     return status;
 }

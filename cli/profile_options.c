@@ -2,13 +2,16 @@
 
 #include "base/error.h"
 #include "cli.h"
+#include "run/command.h"
 #include "sampling/perf_event.h"
+#include "sources/meter.h"
 #include "view_options.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+// clang-format off
 static const char help[] =
     "Usage: tallyho profile [OPTIONS] [--] COMMAND...\n"
     "       tallyho profile [OPTIONS] -p PID [[--] COMMAND...]\n\n"
@@ -18,23 +21,21 @@ static const char help[] =
     "      --period N        events between samples, or for cpu-time a time such as 250us\n"
     "  -g, --stacks          also record call stacks, which needs no frame pointers\n"
     "  -p, --pid PID         sample a running process, for as long as it or else COMMAND runs\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
-    "                        %h the host and %p the process id\n" VIEW_HELP
+    OUTPUT_HELP
+    VIEW_HELP
     "      --attribution HOW best (the most precise that the hardware has; the default), plain,\n"
     "                        or both side by side\n"
     "      --translate WHEN  sample by translating the program, which slows it: auto (where no\n"
     "                        hardware counts the event; the default), always or never\n"
-    "      --cache-model GEOMETRY\n"
-    "                        model the caches with these sizes and ways, whatever the machine "
-    "has,\n"
-    "                        as in l1d=32K/8,l2=512K/8,llc=8M/16\n"
-    "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
+    CACHE_MODEL_HELP
+    ASLR_HELP
     "  -h, --help            show this help\n\n"
     "Examples:\n"
     "  tallyho profile -- gzip -k big.txt\n"
     "  tallyho profile -e l1d-misses --by line -- ./solver\n"
     "  tallyho profile -e page-faults --by data -- ./solver\n"
     "  tallyho profile -g -o run.json -p 4242 -- sleep 10\n";
+// clang-format on
 
 struct parser {
     struct profile_options *options;
@@ -114,30 +115,22 @@ static int take_option(void *context, int option) {
     case 'g':
         options->request.wants_stacks = true;
         return 0;
-    case 'p':
-        return subject_parse_pid(optarg, &options->process);
-    case 'o':
-        return take_output(optarg, &options->output);
     case 'R':
         return parse_attribution(optarg, &options->request);
-    case 'T':
-        return th_translate_parse("--translate", optarg, &options->request.translate);
-    case 'C':
-        options->request.cache_model = optarg;
-        return th_cache_model_option(optarg, &(struct th_geometry_text){0});
-    case 'A':
-        return subject_parse_aslr(optarg, &options->aslr);
     default:
-        return view_option_take(&options->view, option, optarg);
+        return is_view_option(option) ? view_option_take(&options->view, option, optarg)
+                                      : subject_option_take(&options->subject, option, optarg);
     }
 }
 
 static int complete(const struct parser *parser) {
     struct profile_options *options = parser->options;
     struct th_sampling_request *request = &options->request;
-    if (!options->command && !options->process)
+    if (!options->subject.command && !options->subject.process)
         return FAIL(EINVAL,
                     "profile needs a command or -p PID, as in `tallyho profile -- ./solver`");
+    request->translate = options->subject.translate;
+    request->cache_model = subject_cache_model(&options->subject);
     request->wants_stacks |= options->view.by == BY_STACK;
     int status = th_translate_settle(&request->translate);
     if (status == 0 && !request->event.name[0])
@@ -156,12 +149,8 @@ int profile_options_parse(struct profile_options *options, int argc, char **argv
     static const struct option known[] = {{"event", required_argument, NULL, 'e'},
                                           {"period", required_argument, NULL, 'P'},
                                           {"stacks", no_argument, NULL, 'g'},
-                                          {"pid", required_argument, NULL, 'p'},
-                                          {"output", required_argument, NULL, 'o'},
                                           {"attribution", required_argument, NULL, 'R'},
-                                          {"translate", required_argument, NULL, 'T'},
-                                          {"cache-model", required_argument, NULL, 'C'},
-                                          {"aslr", required_argument, NULL, 'A'},
+                                          SUBJECT_OPTIONS,
                                           {"help", no_argument, NULL, 'h'},
                                           VIEW_OPTIONS,
                                           {0}};
@@ -171,6 +160,6 @@ int profile_options_parse(struct profile_options *options, int argc, char **argv
         take_options(&(struct syntax){help, "+:e:gp:o:h", known, take_option}, argc, argv, &parser);
     if (status != CARRY_ON)
         return status;
-    options->command = optind < argc ? argv + optind : NULL;
+    options->subject.command = optind < argc ? argv + optind : NULL;
     return complete(&parser) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }

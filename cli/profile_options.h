@@ -3,15 +3,12 @@
 
 #include "results/profile/view.h"
 #include "sampling/request.h"
-#include "subject.h"
+#include "subject_options.h"
 
 struct profile_options {
-    struct th_sampling_request request;
+    struct subject_options subject;
+    struct th_sampling_request request; /* points into `subject` */
     struct th_profile_view view;
-    enum aslr aslr;
-    pid_t process;      /* or 0 */
-    const char *output; /* or NULL */
-    char **command;     /* or NULL */
 };
 
 /* Returns CARRY_ON, or else the exit status, having said why. */

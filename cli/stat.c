@@ -41,12 +41,12 @@ static int open_host(struct measurement *measurement, const tallyho_counters_opt
 static int prepare(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
     struct subject *subject = &measurement->subject;
-    *subject = (struct subject){
-        .words = options->command, .process = options->process, .aslr = options->aslr};
-    tallyho_counters_options how = {
-        .translate = options->translate,
-        .cache_model = *options->cache_model.text ? options->cache_model.text : NULL};
-    int status = options->process ? 0 : open_host(measurement, &how);
+    *subject = (struct subject){.words = options->subject.command,
+                                .process = options->subject.process,
+                                .aslr = options->subject.aslr};
+    tallyho_counters_options how = {.translate = options->subject.translate,
+                                    .cache_model = subject_cache_model(&options->subject)};
+    int status = options->subject.process ? 0 : open_host(measurement, &how);
     status = status ?: subject_open(subject, &options->events, &how);
     if (status < 0)
         return status;
@@ -96,7 +96,7 @@ static void print_regions_so_far(void) {
     if (th_host_read(&measurement->host, result, subject->command.pid, tallyho_clock_ticks()) < 0)
         th_result_warn(result, "%s", tallyho_error());
     th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
-    const char *output = measurement->options->output;
+    const char *output = measurement->options->subject.output;
     if (output && th_result_save(result, output, TALLYHO_FORMAT_JSON) < 0)
         complain(0);
 }
@@ -132,7 +132,7 @@ static int report(struct measurement *measurement) {
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
     subject->meter.layout->is_under_translation |= th_host_saw_translation(result);
-    if (*options->cache_model.text && !json_object_get(result, "cache_model"))
+    if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
@@ -141,12 +141,12 @@ static int report(struct measurement *measurement) {
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
     th_output_send(stderr, "\n", 1);
     th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
-    if (!options->output)
+    if (!options->subject.output)
         return 0;
     int status = options->interval_ns
                      ? th_samples_add_to(result, "interval", &measurement->intervals.samples, 0)
                      : 0;
-    return status ?: th_result_save(result, options->output, TALLYHO_FORMAT_JSON);
+    return status ?: th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
 }
 
 static int measure(struct measurement *measurement) {

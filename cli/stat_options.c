@@ -9,6 +9,7 @@
 
 #define DEFAULT_EVENTS "instructions,cycles,branches,branch-misses,cpu-time,page-faults"
 
+// clang-format off
 static const char help[] =
     "Usage: tallyho stat [OPTIONS] [--] COMMAND...\n"
     "       tallyho stat [OPTIONS] -p PID [[--] COMMAND...]\n\n"
@@ -18,36 +19,29 @@ static const char help[] =
     "                        Regions count them too. The default is @ipc,@branch for the command\n"
     "  -I, --interval TIME   also print the counts every TIME, such as 100ms or 2s\n"
     "  -p, --pid PID         measure a running process, for as long as it or else COMMAND runs\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho report`; %r is the MPI rank,\n"
-    "                        %h the host and %p the process id\n" TRACE_HELP
+    OUTPUT_HELP
+    TRACE_HELP
     "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
     "                        hardware counts an event; the default), always or never\n"
-    "      --cache-model GEOMETRY\n"
-    "                        model the caches with these sizes and ways, whatever the machine "
-    "has,\n"
-    "                        as in l1d=32K/8,l2=512K/8,llc=8M/16\n"
-    "      --aslr on|off     address randomisation; off under translation, so that counts repeat\n"
+    CACHE_MODEL_HELP
+    ASLR_HELP
     "  -h, --help            show this help\n\n"
     "Examples:\n"
     "  tallyho stat -- gzip -k big.txt\n"
     "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
     "  tallyho stat -I 500ms -p 4242 -- sleep 10\n";
-
-int stat_options_take_trace(struct stat_options *options, const char *value) {
-    options->has_call_limit = true;
-    return th_call_limit_parse("--trace", value, &options->call_limit);
-}
+// clang-format on
 
 int stat_options_check_trace(const struct stat_options *options) {
-    if (options->call_limit && options->process)
+    if (options->call_limit && options->subject.process)
         return FAIL(EINVAL, "--trace cannot reach the regions of a running process; start it with "
                             "TALLYHO_TRACE=on and TALLYHO_OUTPUT=FILE");
-    if (options->call_limit && !options->output)
+    if (options->call_limit && !options->subject.output)
         return FAIL(EINVAL, "--trace needs -o FILE, since the timeline is kept in the result");
     return 0;
 }
 
-static int take_option(void *context, int option) {
+int stat_option_take(void *context, int option) {
     struct stat_options *options = context;
     switch (option) {
     case 'e':
@@ -55,23 +49,16 @@ static int take_option(void *context, int option) {
         return th_events_add(&options->events, optarg, false);
     case 'I':
         return interval_parse(optarg, &options->interval_ns);
-    case 'p':
-        return subject_parse_pid(optarg, &options->process);
-    case 'o':
-        return take_output(optarg, &options->output);
     case 'R':
-        return stat_options_take_trace(options, optarg);
-    case 'C':
-        return th_cache_model_option(optarg, &options->cache_model);
-    case 'A':
-        return subject_parse_aslr(optarg, &options->aslr);
+        options->has_call_limit = true;
+        return th_call_limit_parse("--trace", optarg, &options->call_limit);
     default:
-        return th_translate_parse("--translate", optarg, &options->translate);
+        return subject_option_take(&options->subject, option, optarg);
     }
 }
 
 static int complete(struct stat_options *options) {
-    if (!options->command && !options->process)
+    if (!options->subject.command && !options->subject.process)
         return FAIL(EINVAL, "stat needs a command or -p PID, as in `tallyho stat -- ls`");
     if (stat_options_check_trace(options) < 0)
         return -EINVAL;
@@ -80,25 +67,20 @@ static int complete(struct stat_options *options) {
     options->asked_count = options->events.count;
     for (size_t i = 0; i < options->asked_count; i++)
         options->events.each[i].is_never_modelled = !options->events_are_named;
-    return status ?: th_translate_settle(&options->translate) ?: th_events_add(&options->events, SUBJECT_EVENTS, false);
+    status = status ?: th_translate_settle(&options->subject.translate);
+    return status ?: th_events_add(&options->events, SUBJECT_EVENTS, false);
 }
 
 int stat_options_parse(struct stat_options *options, int argc, char **argv) {
-    static const struct option known[] = {{"events", required_argument, NULL, 'e'},
-                                          {"interval", required_argument, NULL, 'I'},
-                                          {"pid", required_argument, NULL, 'p'},
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"trace", required_argument, NULL, 'R'},
-                                          {"translate", required_argument, NULL, 'T'},
-                                          {"cache-model", required_argument, NULL, 'C'},
-                                          {"aslr", required_argument, NULL, 'A'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"events", required_argument, NULL, 'e'}, {"interval", required_argument, NULL, 'I'},
+        {"trace", required_argument, NULL, 'R'},  SUBJECT_OPTIONS,
+        {"help", no_argument, NULL, 'h'},         {0}};
     *options = (struct stat_options){0};
-    int status = take_options(&(struct syntax){help, "+:e:I:p:o:h", known, take_option}, argc, argv,
-                              options);
+    int status = take_options(&(struct syntax){help, "+:e:I:p:o:h", known, stat_option_take}, argc,
+                              argv, options);
     if (status != CARRY_ON)
         return status;
-    options->command = optind < argc ? argv + optind : NULL;
+    options->subject.command = optind < argc ? argv + optind : NULL;
     return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }

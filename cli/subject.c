@@ -6,26 +6,9 @@
 #include "results/document.h"
 #include "results/ending.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-
-int subject_parse_pid(char *text, pid_t *pid) {
-    uint64_t number;
-    if (*pid)
-        return FAIL(EINVAL, "-p may be given only once");
-    if (!th_parse_number(th_trim(text), &number) || number == 0 || number > INT_MAX)
-        return FAIL(EINVAL, "-p needs one process id, not \"%s\"", text);
-    *pid = (pid_t)number;
-    return 0;
-}
-
-int subject_parse_aslr(const char *word, enum aslr *aslr) {
-    int choice = th_choose("--aslr", word, (const char *const[]){"on", "off", NULL});
-    *aslr = choice == 0 ? ASLR_ON : ASLR_OFF;
-    return MIN(choice, 0);
-}
 
 static int prepare_command(struct subject *subject) {
     if (!subject->words)

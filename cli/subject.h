@@ -3,13 +3,12 @@
 #pragma once
 
 #include "sources/meter.h"
+#include "subject_options.h"
 #include "watch.h"
 
 #include <jansson.h>
 
 #define SUBJECT_EVENTS FREE_PROCESS_EVENTS
-
-enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
 
 /* The caller sets the first three, and zeroes the rest. */
 struct subject {
@@ -27,10 +26,6 @@ struct subject {
     bool has_fixed_addresses, lacks_fixed_addresses;
     json_t *result;
 };
-
-/* The values of -p and --aslr. */
-int subject_parse_pid(char *text, pid_t *pid);
-int subject_parse_aslr(const char *word, enum aslr *aslr);
 
 /* Fills in `target`, with a command held before its exec, and opens the meter on it. */
 int subject_open(struct subject *subject, const struct th_events *events,
