@@ -1,6 +1,7 @@
 #include "subject.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "cli.h"
 #include "machine/clock.h"
 #include "results/document.h"
@@ -17,14 +18,6 @@ static int prepare_command(struct subject *subject) {
     return th_command_prepare(&subject->command, subject->words, &subject->watch.mask_before);
 }
 
-/* Attaching takes descriptors for every thread, and sampling for every CPU. The command has its own
- * limit by now. */
-static void allow_more_files(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static int open_meter(struct subject *subject, const struct th_events *events,
                       const tallyho_counters_options *options) {
     subject->target = subject->process
@@ -33,7 +26,9 @@ static int open_meter(struct subject *subject, const struct th_events *events,
                                                .pid = subject->command.pid,
                                                .family = &subject->command.family,
                                                .program = subject->words[0]};
-    allow_more_files();
+    /* Attaching takes descriptors for every thread, and sampling for every CPU. The command has its
+     * own limit by now. */
+    th_allow_more_files();
     int status = th_meter_open(&subject->meter, events, &subject->target, options);
     if (status < 0)
         return status;

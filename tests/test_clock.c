@@ -5,12 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-static uint64_t system_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* The system clock is read on both sides of each reading, so a busy machine only widens bounds. */
 static void check_rate(void *setting) {
     setenv("TALLYHO_CLOCK", setting, 1);

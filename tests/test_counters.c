@@ -30,12 +30,6 @@ static void assert_faults(uint64_t value, uint64_t pages) {
 #endif
 }
 
-static uint64_t system_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 TEST(faults_are_counted_across_stop_start_and_reset) {
     tallyho_counters *counters = open_set("page-faults");
     touch_pages(PAGES);

@@ -84,12 +84,6 @@ PAPI_TEST(later_versions_lose_only_the_calls_that_differ) {
     assert_null(PAPI_get_component_info(0));
 }
 
-static long long system_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 PAPI_TEST(timers_agree_with_the_systems) {
     long long outer = system_ns(CLOCK_MONOTONIC), real = PAPI_get_real_nsec();
     usleep(50000);

@@ -30,14 +30,8 @@ static double exclusive(json_t *result, const char *region, const char *event) {
     return number_atf(result, "regions/%s/exclusive/%s/value", region, event);
 }
 
-static uint64_t system_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static void spin_ns(uint64_t ns) {
-    for (uint64_t end = system_ns() + ns; system_ns() < end;)
+    for (uint64_t end = system_ns(CLOCK_MONOTONIC_RAW) + ns; system_ns(CLOCK_MONOTONIC_RAW) < end;)
         continue;
 }
 
@@ -77,11 +71,11 @@ static void nested_times_add_up(void **state) {
 
 static void time_agrees_with_the_system_clock(void **state) {
     (void)state;
-    uint64_t before = system_ns();
+    uint64_t before = system_ns(CLOCK_MONOTONIC_RAW);
     TALLYHO_BEGIN("spin");
     spin_ns(20000000);
     TALLYHO_END("spin");
-    uint64_t elapsed = system_ns() - before;
+    uint64_t elapsed = system_ns(CLOCK_MONOTONIC_RAW) - before;
     json_t *result = figures();
     assert_between(inclusive(result, "spin", "wall-time"), 20000000 * 0.99, (double)elapsed * 1.01);
     assert_string_equal(text_at(result, "regions/spin/counts/wall-time/source"), "clock");

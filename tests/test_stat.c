@@ -17,12 +17,6 @@ static double count(json_t *result, const char *event) {
     return number_atf(result, "counts/%s/value", event);
 }
 
-static double now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 static double to_ns(struct timeval time) {
     return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
 }
@@ -59,9 +53,9 @@ static void the_default_result_is_complete(void **state) {
 
 static void times_lie_within_what_the_kernel_says(void **state) {
     (void)state;
-    double start_ns = now_ns(), start_cpu_ns = childrens_cpu_ns();
+    double start_ns = (double)system_ns(CLOCK_MONOTONIC), start_cpu_ns = childrens_cpu_ns();
     json_t *result = stat_of("sh -c 'stat_work spin; sleep 0.05'");
-    assert_between(count(result, "wall-time"), 99e6, now_ns() - start_ns);
+    assert_between(count(result, "wall-time"), 99e6, (double)system_ns(CLOCK_MONOTONIC) - start_ns);
     assert_between(count(result, "cpu-time"), 49e6, childrens_cpu_ns() - start_cpu_ns + 1e6);
     assert_near(number_at(result, "metrics/cpus-used/value"),
                 count(result, "cpu-time") / count(result, "wall-time"), 1e-9);

@@ -18,18 +18,6 @@ static int set(json_t *object, const char *key, json_t *value) {
     return json_object_set_new(object, key, value) == 0 ? 0 : FAIL_MEMORY();
 }
 
-static json_t *command_line(const json_t *words) {
-    char *text = NULL;
-    size_t length;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream)
-        return NULL;
-    th_put_command(words, stream);
-    json_t *line = fclose(stream) == 0 ? th_json_text(text) : NULL;
-    free(text);
-    return line;
-}
-
 /* Each region follows its parent, and has its "depth". */
 static int order_regions(json_t *shown) {
     const json_t *regions = json_object_get(shown, "regions");
@@ -110,7 +98,8 @@ static int add_result(json_t *contents, json_t *result, const char *name) {
     if (!th_json_append(contents, "results", shown))
         return FAIL_MEMORY();
     int status = set(shown, "path", th_json_text(name))
-                     ?: set(shown, "command", command_line(json_object_get(result, "command")));
+                     ?: set(shown, "command",
+                            th_json_printed(th_put_command, json_object_get(result, "command")));
     status = status ?: order_regions(shown) ?: show_benchmarks(shown);
     if (status < 0 || !profile)
         return status;

@@ -16,4 +16,4 @@ PRINTF(1) void th_error_set(const char *format, ...);
 PRINTF(1) int th_fail_errno(const char *format, ...);
 
 /* strerror() in English, whatever the locale. */
-const char *th_error_words(int code);
+FOR_PAPI const char *th_error_words(int code);

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 bool th_read_text(char *text, size_t size, const char *path_format, ...) {
@@ -43,4 +44,10 @@ bool th_each_entry(const char *folder, bool (*visit)(const char *name, void *con
             break;
     closedir(entries);
     return true;
+}
+
+void th_allow_more_files(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -14,3 +14,6 @@ FOR_PAPI long th_read_number(const char *path, long otherwise);
  * cannot be read. */
 FOR_PAPI bool th_each_entry(const char *folder, bool (*visit)(const char *name, void *context),
                             void *context);
+
+/* Raises the limit on open files as far as it may go. */
+void th_allow_more_files(void);

@@ -1,7 +1,8 @@
 /* Output files that appear whole or not at all. "-" is standard output. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/common.h"
+
 #include <stdio.h>
 
 /* Finds out whether th_output_save() could write `path`, and changes nothing there. */
@@ -15,7 +16,7 @@ bool th_output_is_file(const char *path, const char *other);
 bool th_output_is_replaced(const char *path);
 
 /* Makes `bytes` the file's content. A device or pipe is written in place. */
-int th_output_save(const char *path, const char *bytes, size_t length);
+FOR_PAPI int th_output_save(const char *path, const char *bytes, size_t length);
 
 /* Writes and flushes. A closed pipe or a size limit is an error here, and never a signal. */
-int th_output_send(FILE *stream, const char *bytes, size_t length);
+FOR_PAPI int th_output_send(FILE *stream, const char *bytes, size_t length);

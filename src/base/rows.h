@@ -40,3 +40,9 @@ static inline uint64_t th_pair(uint32_t high, uint32_t low) {
 static inline int th_compare(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
 }
+
+/* The same for keys, and so for the rows that start with them. */
+static inline int th_compare_keys(const void *first, const void *second) {
+    const struct th_key *a = first, *b = second;
+    return th_compare(a->high, b->high) ?: th_compare(a->low, b->low);
+}

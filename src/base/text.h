@@ -35,7 +35,7 @@ void th_nearest_offer(struct th_nearest *nearest, const char *name);
 int th_choose(const char *what, const char *word, const char *const *choices);
 
 /* The bytes in the character at `text`, or 0 if it is not valid UTF-8. */
-size_t th_utf8_length(const char *text);
+FOR_PAPI size_t th_utf8_length(const char *text);
 
 /* Whether it is all printable ASCII. */
 bool th_is_plain(const char *text);

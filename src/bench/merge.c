@@ -9,7 +9,7 @@ static bool is_of_pass(const struct th_pass *pass, const char *event, const json
     const char *source = th_json_get_text(figure, "source");
     if (pass->kind == PASS_TRANSLATED && (strcmp(source, th_origin_name(ORIGIN_TRANSLATED)) == 0 ||
                                           strcmp(source, th_origin_name(ORIGIN_MODELLED)) == 0))
-        return !json_is_true(json_object_get(figure, "under_translation"));
+        return !th_json_is_under_translation(figure);
     for (size_t i = 0; i < pass->events.count; i++)
         if (strcmp(pass->events.each[i].name, event) == 0)
             return true;

@@ -4,6 +4,7 @@
 #include "conditions/pause.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "conditions/guardian.h"
 #include "conditions/pause_list.h"
 #include "conditions/tasks.h"
@@ -120,15 +121,9 @@ static bool is_suspended(pid_t owner, unsigned *traced_ticks) {
     return state.stopped || *traced_ticks >= DEBUGGED_TICKS;
 }
 
-static void allow_more_files(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static void guard(const struct th_guardian *guardian, void *context) {
     const struct th_pause *pause = context;
-    allow_more_files();
+    th_allow_more_files();
     unsigned traced_ticks = 0;
     bool is_first_look = true;
     for (enum th_guardian_event event;

@@ -1,9 +1,8 @@
 #include "diff/amounts.h"
 
-#include <float.h>
-#include <math.h>
+#include "results/document.h"
 
-_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold a count");
+#include <math.h>
 
 /* digits * 2^exponent */
 struct product {
@@ -42,15 +41,4 @@ bool th_is_over(const json_t *old, const json_t *new, struct th_limit limit) {
 
 double th_limit_percent(struct th_limit limit) {
     return 100 * (double)limit.digits / (double)hundred_percent(limit);
-}
-
-long double th_amount(const json_t *number) {
-    return json_is_integer(number) ? (long double)json_integer_value(number)
-                                   : (long double)json_real_value(number);
-}
-
-json_t *th_json_long_amount(long double amount) {
-    if (amount < 0x1p63L && amount <= floorl(amount))
-        return json_integer((json_int_t)amount);
-    return json_real((double)amount) ?: json_null();
 }

@@ -17,7 +17,3 @@ enum { MOST_LIMIT_DECIMALS = 9 };
 bool th_is_over(const json_t *old, const json_t *new, struct th_limit limit);
 
 double th_limit_percent(struct th_limit limit);
-
-/* A long double holds any 64-bit count, on x86-64 and on arm64. */
-long double th_amount(const json_t *number);
-json_t *th_json_long_amount(long double amount);

@@ -1,7 +1,6 @@
 #include "diff/diff.h"
 
 #include "base/error.h"
-#include "diff/amounts.h"
 #include "diff/match.h"
 #include "diff/notes.h"
 #include "diff/obstacles.h"

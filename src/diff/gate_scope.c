@@ -35,6 +35,15 @@ static const char *find_name(json_t *names, const char *typed) {
     return NULL;
 }
 
+static struct th_nearest nearest_name(json_t *names, const char *typed) {
+    struct th_nearest nearest = {.typed = typed};
+    const char *name;
+    json_t *value;
+    json_object_foreach (names, name, value)
+        th_nearest_offer(&nearest, name);
+    return nearest;
+}
+
 static int fail_missing(const json_t *diff, json_t *events, const char *typed, bool is_known) {
     json_auto_t *metrics = values_of(diff, "metric");
     if (find_name(metrics, typed))
@@ -45,13 +54,8 @@ static int fail_missing(const json_t *diff, json_t *events, const char *typed, b
                     "%.80s is missing from both results; ask for it with -e, or with "
                     "TALLYHO_EVENTS for a program's own regions",
                     typed);
-    struct th_nearest nearest = {.typed = typed};
-    const char *name;
-    json_t *value;
-    json_object_foreach (events, name, value)
-        th_nearest_offer(&nearest, name);
     return FAIL(ENOENT, "\"%.80s\" is missing from both results; the nearest event in them is %s",
-                typed, nearest.best);
+                typed, nearest_name(events, typed).best);
 }
 
 /* perf's users write cycles:u for what is plain cycles here. The kernel's figures are not so. */
@@ -132,13 +136,8 @@ static int fail_no_place(const json_t *diff, const char *place, const char *name
                     "nothing matches \"%.200s\": the results have no regions, series or "
                     "functions",
                     place);
-    struct th_nearest nearest = {.typed = name};
-    const char *known;
-    json_t *value;
-    json_object_foreach (all, known, value)
-        th_nearest_offer(&nearest, known);
     return FAIL(ENOENT, "nothing matches \"%.200s\" in either result; the nearest name is \"%s\"",
-                place, nearest.best);
+                place, nearest_name(all, name).best);
 }
 
 int th_scope_find(const json_t *diff, const struct th_gate *gate, struct th_scope *scope) {

@@ -27,20 +27,16 @@ static json_t *difference_in(const char *key, const json_t *old, const json_t *n
                         *before ? before : "not given", *after ? after : "not given", remedy);
 }
 
-static bool is_marked(const json_t *figure) {
-    return json_is_true(json_object_get(figure, "under_translation"));
-}
-
 static json_t *method_obstacle(const json_t *old, const json_t *new) {
     bool old_is_sampled = json_object_get(old, "period");
     if (old_is_sampled != (json_object_get(new, "period") != NULL))
         return json_sprintf("its sources differ: the %s result has it from samples, and the other "
                             "counted it; measure both in the same way",
                             old_is_sampled ? "old" : "new");
-    if (is_marked(old) != is_marked(new))
+    if (th_json_is_under_translation(old) != th_json_is_under_translation(new))
         return json_sprintf("only the %s result has it under translation, which slows the program; "
                             "measure both with the same events and --translate",
-                            is_marked(old) ? "old" : "new");
+                            th_json_is_under_translation(old) ? "old" : "new");
     return NULL;
 }
 
@@ -56,7 +52,8 @@ static json_t *model_obstacle(const char *event, const json_t *figure, const jso
     const json_t *new = json_object_get(new_result, "cache_model");
     bool is_modelled =
         strcmp(th_json_get_text(figure, "source"), th_origin_name(ORIGIN_MODELLED)) == 0;
-    bool is_affected = is_marked(figure) || (is_modelled && !th_starts_with(event, "branch"));
+    bool is_affected =
+        th_json_is_under_translation(figure) || (is_modelled && !th_starts_with(event, "branch"));
     if (!is_affected || (!old && !new) || json_equal(old, new))
         return NULL;
     return json_sprintf("the cache models differ: %s in the old result and %s in the new; measure "
@@ -64,14 +61,10 @@ static json_t *model_obstacle(const char *event, const json_t *figure, const jso
                         geometry_of(old), geometry_of(new));
 }
 
-static double clock_rate(const json_t *result) {
-    return json_number_value(json_object_get(json_object_get(result, "machine"), "clock_hz"));
-}
-
 /* The rate is measured, so it is never quite the same twice. */
 static json_t *clock_obstacle(const char *event, const json_t *old_result,
                               const json_t *new_result) {
-    double old = clock_rate(old_result), new = clock_rate(new_result);
+    double old = th_result_clock_hz(old_result), new = th_result_clock_hz(new_result);
     if (strcmp(event, "ticks") != 0 || old <= 0 || new <= 0 || fabs(new - old) <= old / 200)
         return NULL;
     return json_sprintf("its units differ: the clock ticks at %.4g MHz in the old result and at "

@@ -1,6 +1,5 @@
 #include "diff/parts.h"
 
-#include "diff/amounts.h"
 #include "results/benchmarks/runs.h"
 #include "results/benchmarks/summary.h"
 #include "results/document.h"

@@ -1,7 +1,6 @@
 #include "diff/tables.h"
 
 #include "base/text.h"
-#include "diff/amounts.h"
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
 #include "results/benchmarks/cells.h"

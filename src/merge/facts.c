@@ -1,7 +1,6 @@
 #include "merge/facts.h"
 
 #include "base/error.h"
-#include "diff/amounts.h"
 #include "merge/common_fields.h"
 #include "results/document.h"
 
@@ -35,16 +34,12 @@ static long double time_in_regions(const json_t *result) {
     return sum;
 }
 
-static double clock_rate(const json_t *result) {
-    return json_number_value(json_object_get(json_object_get(result, "machine"), "clock_hz"));
-}
-
 /* The clock's rate is measured, so it is never quite the same twice. */
 static void add_machine(struct th_facts *facts, json_t *result) {
     static const char *const keys[] = {"cpu",    "core", "architecture", "cpus", "pmu",
                                        "kernel", "host", "clock",        NULL};
     th_keep_common(&facts->machine, json_object_get(result, "machine"), keys);
-    double first = clock_rate(facts->first), own = clock_rate(result);
+    double first = th_result_clock_hz(facts->first), own = th_result_clock_hz(result);
     facts->differences.in_clock |= first > 0 && own > 0 && fabs(own - first) > first / 200;
 
     json_t *model = json_object_get(result, "cache_model");

@@ -1,6 +1,5 @@
 #include "merge/figure.h"
 
-#include "diff/amounts.h"
 #include "results/document.h"
 
 #include <math.h>
@@ -58,7 +57,7 @@ void th_figure_add(struct th_figure_sum *sum, json_t *figure, uint32_t rank, dou
     sum->weighted += value * (long double)weight;
     sum->weight += (long double)weight;
     sum->uncovered = MAX(sum->uncovered, 1 - coverage_of(figure));
-    sum->translated_count += json_is_true(json_object_get(figure, "under_translation"));
+    sum->translated_count += th_json_is_under_translation(figure);
     add_note(sum, json_object_get(figure, "note"), rank);
 }
 
@@ -114,7 +113,7 @@ void th_figure_free(struct th_figure_sum *sum) {
 static struct th_count count_of(const char *name, const json_t *figure, int halvings) {
     struct th_count count = {
         .name = name,
-        .is_under_translation = json_is_true(json_object_get(figure, "under_translation")),
+        .is_under_translation = th_json_is_under_translation(figure),
         .value = (uint64_t)ldexpl(th_amount(json_object_get(figure, "value")), -halvings),
         .enabled_ns = NS_PER_SECOND,
         .running_ns = (uint64_t)llround(coverage_of(figure) * 1e9)};

@@ -1,7 +1,6 @@
 #include "merge/profile_section.h"
 
 #include "base/error.h"
-#include "diff/amounts.h"
 #include "results/document.h"
 
 #include <stdlib.h>
@@ -15,11 +14,6 @@ struct writer {
 static int by_samples(const void *first, const void *second) {
     const struct th_merged_row *a = first, *b = second;
     return th_compare(b->samples.best, a->samples.best) ?: th_compare(b->inclusive, a->inclusive);
-}
-
-static int by_key(const void *first, const void *second) {
-    const struct th_key *a = first, *b = second;
-    return th_compare(a->high, b->high) ?: th_compare(a->low, b->low);
 }
 
 static void set_samples(const struct th_merged_profile *profile, json_t *object,
@@ -77,7 +71,7 @@ static int write_list(struct writer *writer, enum th_list list) {
 
 /* Lines that follow each other make one excerpt. */
 static int write_source(const struct th_merged_profile *profile) {
-    uint32_t *order = th_rows_order(&profile->source, by_key);
+    uint32_t *order = th_rows_order(&profile->source, th_compare_keys);
     if (!order)
         return FAIL_MEMORY();
     const struct th_source_line *before = NULL;

@@ -1,6 +1,5 @@
 #include "merge/roofline.h"
 
-#include "diff/amounts.h"
 #include "merge/common_fields.h"
 #include "results/document.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "diff/amounts.h"
 #include "results/document.h"
 
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 #include "merge/spread.h"
 
-#include "diff/amounts.h"
 #include "results/document.h"
 
 /* The lower rank wins a tie, so that the order of the files does not matter. */

@@ -1,7 +1,6 @@
 #include "merge/sums.h"
 
 #include "base/error.h"
-#include "diff/amounts.h"
 #include "merge/common_fields.h"
 #include "results/document.h"
 #include "results/peak_tables.h"

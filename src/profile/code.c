@@ -45,15 +45,10 @@ static void add_key(struct copier *copier, struct th_rows *keys, uint64_t high, 
     copier->has_failed |= th_rows_enter(keys, (struct th_key){high, low}) == NO_ROW;
 }
 
-static int compare_keys(const void *first, const void *second) {
-    const struct th_key *a = first, *b = second;
-    return th_compare(a->high, b->high) ?: th_compare(a->low, b->low);
-}
-
 /* After this they are only an array. */
 static const struct th_key *sort_keys(struct th_rows *keys) {
     if (keys->count > 0)
-        qsort(keys->bytes, keys->count, sizeof(struct th_key), compare_keys);
+        qsort(keys->bytes, keys->count, sizeof(struct th_key), th_compare_keys);
     return (const void *)keys->bytes;
 }
 

@@ -59,7 +59,7 @@ static void put_line(const struct place *place, const char *event, const json_t 
         {th_json_get_text(figure, "unit"), NULL},
         {th_json_get_text(figure, "source"), NULL},
         {NULL, coverage},
-        {json_is_true(json_object_get(figure, "under_translation")) ? "true" : "", NULL},
+        {th_json_is_under_translation(figure) ? "true" : "", NULL},
         {*reason ? reason : th_json_get_text(figure, "note"), NULL},
     };
     for (size_t i = 0; i < LENGTH(fields); i++) {

@@ -5,6 +5,8 @@
 #include "events/cores.h"
 #include "machine/cpu.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +44,18 @@ json_t *th_json_visible(const char *text) {
     fclose(stream);
     json_t *string = json_string(spelled);
     free(spelled);
+    return string;
+}
+
+json_t *th_json_printed(void (*put)(const json_t *, FILE *), const json_t *value) {
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    put(value, stream);
+    json_t *string = fclose(stream) == 0 ? th_json_text(text) : NULL;
+    free(text);
     return string;
 }
 
@@ -216,4 +230,29 @@ void th_result_warn(json_t *result, const char *format, ...) {
         if (json_equal(json_array_get(warnings, i), warning))
             return;
     th_json_append(result, "warnings", json_incref(warning));
+}
+
+json_t *th_json_get_in(const json_t *object, const char *section, const char *key) {
+    return json_object_get(json_object_get(object, section), key);
+}
+
+bool th_json_is_under_translation(const json_t *figure) {
+    return json_is_true(json_object_get(figure, "under_translation"));
+}
+
+double th_result_clock_hz(const json_t *result) {
+    return json_number_value(th_json_get_in(result, "machine", "clock_hz"));
+}
+
+_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold a count");
+
+long double th_amount(const json_t *number) {
+    return json_is_integer(number) ? (long double)json_integer_value(number)
+                                   : (long double)json_real_value(number);
+}
+
+json_t *th_json_long_amount(long double amount) {
+    if (amount < 0x1p63L && amount <= floorl(amount))
+        return json_integer((json_int_t)amount);
+    return json_real((double)amount) ?: json_null();
 }

@@ -1,4 +1,4 @@
-/* Building the result document. docs/results.md describes it. */
+/* Building the result document, and reading its values. docs/results.md describes it. */
 #pragma once
 
 #include "events/cache_model.h"
@@ -28,6 +28,9 @@ json_t *th_json_text(const char *text);
 /* The same, with all that would steer a terminal spelled out too. */
 json_t *th_json_visible(const char *text);
 
+/* What `put` writes for the value, as a string. NULL without memory. */
+json_t *th_json_printed(void (*put)(const json_t *, FILE *), const json_t *value);
+
 json_t *th_json_number(uint64_t number);
 
 /* These take over the reference to `value`. The list under `key` is made if it is not there. */
@@ -48,3 +51,15 @@ const char *th_json_get_text(const json_t *object, const char *key);
 /* A number that is known to be whole and not negative. Anything but a number gives 0. */
 uint64_t th_json_whole(const json_t *value);
 uint64_t th_json_get_whole(const json_t *object, const char *key);
+
+/* What is under `key` in the object's `section`, or NULL. */
+json_t *th_json_get_in(const json_t *object, const char *section, const char *key);
+
+bool th_json_is_under_translation(const json_t *figure);
+
+/* The rate of the result's ticks, or 0. */
+double th_result_clock_hz(const json_t *result);
+
+/* A long double holds any 64-bit count, on x86-64 and on arm64. */
+long double th_amount(const json_t *number);
+json_t *th_json_long_amount(long double amount);

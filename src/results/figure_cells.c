@@ -13,7 +13,7 @@ static bool is_scaled(const json_t *coverage) {
 }
 
 const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet) {
-    bool is_marked = json_is_true(json_object_get(figure, "under_translation"));
+    bool is_marked = th_json_is_under_translation(figure);
     sheet->has_translation_mark |= is_marked;
     return is_marked ? "*" : "";
 }
@@ -49,4 +49,8 @@ void th_value_cell(struct th_table *table, const json_t *value, const char *unit
                       th_number_text(value, unit).text);
     else
         th_table_cell(table, "%s", th_number_text(value, unit).text);
+}
+
+void th_optional_cell(struct th_table *table, const json_t *value, const char *unit) {
+    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
 }

@@ -23,3 +23,6 @@ void th_figure_column(struct th_table *table, const char *name, const json_t *fi
 /* Adds a value, marked when it was scaled up from part of the time. `coverage` may be NULL. */
 void th_value_cell(struct th_table *table, const json_t *value, const char *unit,
                    const json_t *coverage);
+
+/* Adds a value, or a blank if it is NULL. */
+void th_optional_cell(struct th_table *table, const json_t *value, const char *unit);

@@ -46,10 +46,6 @@ static struct th_label footnote(const char *note, struct th_sheet *sheet) {
     return label;
 }
 
-static void add_number(struct th_table *table, const json_t *value, const char *unit) {
-    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
-}
-
 static void add_word(struct th_table *table, const char *word, const char *note,
                      struct th_sheet *sheet) {
     if (*note)
@@ -75,14 +71,14 @@ static void add_percent(struct th_table *table, const json_t *figure, const json
 static void add_verdict(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
     const json_t *facts = json_object_get(row, "roofline");
     const char *verdict = th_json_get_text(facts, "verdict");
-    add_number(table, json_object_get(facts, "largest_call_bytes"), "bytes");
+    th_optional_cell(table, json_object_get(facts, "largest_call_bytes"), "bytes");
     add_word(table, th_json_get_text(facts, "level"),
              strcmp(th_json_get_text(facts, "level_from"), "rate") == 0
                  ? "the bytes moved too fast for the level that holds the largest call's, so they "
                    "came from a nearer one"
                  : "",
              sheet);
-    add_number(table, json_object_get(metric_of(row, "ridge"), "value"), "");
+    th_optional_cell(table, json_object_get(metric_of(row, "ridge"), "value"), "");
     add_word(table, verdict,
              strcmp(verdict, "undecided") == 0
                  ? "it depends on how much of the memory's bandwidth each thread got"
@@ -98,7 +94,7 @@ void th_roofline_cells(struct th_table *table, const json_t *row, const json_t *
         th_table_cell(table, "%.3g", json_number_value(json_object_get(facts, "cores")));
     else
         th_table_cell(table, "%s", "");
-    add_number(table, json_object_get(peak, "value"), "");
+    th_optional_cell(table, json_object_get(peak, "value"), "");
     add_percent(table, metric_of(row, "percent-of-peak"), metric_of(sample, "percent-of-peak"),
                 sheet);
     if (with_verdict)
@@ -142,9 +138,9 @@ void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet) {
 static void add_rate(struct th_table *table, const char *what, const json_t *cores,
                      const json_t *bytes, const json_t *rate, const char *unit) {
     th_table_cell(table, "%s", what);
-    add_number(table, bytes, "bytes");
+    th_optional_cell(table, bytes, "bytes");
     th_table_cell(table, "%s", cores ? th_number_text(cores, "").text : "1");
-    add_number(table, rate, "");
+    th_optional_cell(table, rate, "");
     th_table_cell(table, "%s", unit);
 }
 

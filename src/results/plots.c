@@ -1,5 +1,7 @@
 #include "results/plots.h"
 
+#include "statistics/ranks.h"
+
 #include <langinfo.h>
 #include <locale.h>
 #include <math.h>
@@ -37,11 +39,6 @@ void th_histogram_cell(struct th_table *table, const json_t *bins, const struct 
     th_table_cell(table, "%s", text);
 }
 
-static int by_value(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* Without memory the median is 0, which still keeps the spikes. */
 struct th_extent th_extent_of(const json_t *values) {
     struct th_extent extent = {0};
@@ -61,7 +58,7 @@ struct th_extent th_extent_of(const json_t *values) {
             sorted[known++] = number;
     }
     if (known > 0) {
-        qsort(sorted, known, sizeof *sorted, by_value);
+        th_sort_values(sorted, known);
         extent.median = sorted[known / 2];
     }
     free(sorted);

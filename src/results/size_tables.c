@@ -4,16 +4,12 @@
 #include "results/figure_cells.h"
 #include "results/numbers.h"
 
-static const json_t *figure_of(const json_t *size, const char *section, const char *name) {
-    return json_object_get(json_object_get(size, section), name);
-}
-
 static const json_t *find_figure(const json_t *regions, const char *section, const char *name) {
     for (size_t i = 0; i < json_array_size(regions); i++) {
         const json_t *sizes = json_object_get(json_array_get(regions, i), "sizes");
         for (size_t j = 0; j < json_array_size(sizes); j++)
-            if (figure_of(json_array_get(sizes, j), section, name))
-                return figure_of(json_array_get(sizes, j), section, name);
+            if (th_json_get_in(json_array_get(sizes, j), section, name))
+                return th_json_get_in(json_array_get(sizes, j), section, name);
     }
     return NULL;
 }
@@ -28,10 +24,6 @@ static void add_range(struct th_table *table, const json_t *size) {
         th_table_cell(table, "%s-%s", th_whole_text(from).text, th_whole_text(to).text);
 }
 
-static void add_value(struct th_table *table, const json_t *value, const char *unit) {
-    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
-}
-
 static const struct {
     const char *name, *unit;
 } metrics[] = {{"gflops", ""}, {"percent-of-peak", "%"}};
@@ -41,15 +33,17 @@ static void add_row(struct th_table *table, const char *routine, const json_t *s
     json_auto_t *percent = json_real(100 * json_number_value(json_object_get(size, "share")));
     th_table_cell(table, "%s", routine);
     add_range(table, size);
-    add_value(table, json_object_get(size, "calls"), "");
-    add_value(table, json_object_get(figure_of(size, "counts", "wall-time"), "value"), "ns");
-    add_value(table, percent, "%");
+    th_optional_cell(table, json_object_get(size, "calls"), "");
+    th_optional_cell(table, json_object_get(th_json_get_in(size, "counts", "wall-time"), "value"),
+                     "ns");
+    th_optional_cell(table, percent, "%");
     if (has_median)
-        add_value(table, figure_of(size, "call_ns", "p50"), "ns");
+        th_optional_cell(table, th_json_get_in(size, "call_ns", "p50"), "ns");
     for (size_t i = 0; i < LENGTH(metrics); i++)
         if (is_shown[i])
-            add_value(table, json_object_get(figure_of(size, "metrics", metrics[i].name), "value"),
-                      metrics[i].unit);
+            th_optional_cell(
+                table, json_object_get(th_json_get_in(size, "metrics", metrics[i].name), "value"),
+                metrics[i].unit);
 }
 
 /* Without the figure's footnote, which is about its own row. */

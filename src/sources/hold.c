@@ -32,12 +32,13 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
     return 0;
 }
 
-bool th_hold_is_ours(const struct th_hold *hold) {
+/* Whether the calling thread took it, and is still translated. */
+static bool is_ours(const struct th_hold *hold) {
     return pthread_equal(hold->thread, pthread_self()) && th_hold_seat(hold);
 }
 
 void th_hold_release(const struct th_hold *hold) {
-    if (!th_hold_is_ours(hold))
+    if (!is_ours(hold))
         return;
     if (hold->modelled)
         tr_ask(TR_RELEASE_MODEL, hold->modelled);

@@ -25,8 +25,5 @@ static inline const struct tr_seat *th_hold_seat(const struct th_hold *hold) {
     return hold->stay == th_current_stay ? tr_own_seat() : NULL;
 }
 
-/* Whether the calling thread took it, and is still translated. */
-bool th_hold_is_ours(const struct th_hold *hold);
-
 /* Only a thread itself can end its translation, so on any other this does nothing. */
 void th_hold_release(const struct th_hold *hold);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -48,6 +49,13 @@ extern "C" {
         if (!(got_ >= least_ && got_ <= most_))                                                    \
             fail_msg("%s is %.15g, not from %.15g to %.15g", #value, got_, least_, most_);         \
     } while (0)
+
+/* A clock that owes nothing to the library. */
+static inline uint64_t system_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
 
 /* The same numbers on every run and machine, from 0 to `limit` - 1. */
 static inline uint32_t random_below(uint64_t *seed, uint32_t limit) {

@@ -45,26 +45,14 @@ static void put_name(const json_t *benchmark, FILE *stream) {
     }
 }
 
-static json_t *text_of(void (*put)(const json_t *, FILE *), const json_t *value) {
-    char *text = NULL;
-    size_t length;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream)
-        return NULL;
-    put(value, stream);
-    json_t *string = fclose(stream) == 0 ? th_json_text(text) : NULL;
-    free(text);
-    return string;
-}
-
 json_t *th_benchmark_name(const json_t *benchmark) {
-    return text_of(put_name, benchmark);
+    return th_json_printed(put_name, benchmark);
 }
 
 json_t *th_settings_text(const json_t *settings) {
-    return text_of(put_settings, settings);
+    return th_json_printed(put_settings, settings);
 }
 
 json_t *th_setting_text(const json_t *value) {
-    return text_of(put_value, value);
+    return th_json_printed(put_value, value);
 }

@@ -11,21 +11,18 @@ static bool has_value(const json_t *figure) {
     return json_is_number(json_object_get(figure, "value"));
 }
 
-static bool is_marked(const json_t *figure) {
-    return json_is_true(json_object_get(figure, "under_translation"));
-}
-
 static bool has_text(const json_t *figure, const char *key, const char *text) {
     return strcmp(th_json_get_text(figure, key), text) == 0;
 }
 
 bool th_figures_are_alike(const json_t *a, const json_t *b) {
     return has_text(a, "source", th_json_get_text(b, "source")) &&
-           has_text(a, "unit", th_json_get_text(b, "unit")) && is_marked(a) == is_marked(b);
+           has_text(a, "unit", th_json_get_text(b, "unit")) &&
+           th_json_is_under_translation(a) == th_json_is_under_translation(b);
 }
 
 static int directness(const json_t *figure) {
-    return !figure ? 0 : !has_value(figure) ? 1 : is_marked(figure) ? 2 : 3;
+    return !figure ? 0 : !has_value(figure) ? 1 : th_json_is_under_translation(figure) ? 2 : 3;
 }
 
 json_t *th_runs_events(const json_t *runs) {

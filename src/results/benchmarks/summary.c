@@ -80,7 +80,7 @@ static void set_metrics(json_t *owner, bool is_region) {
             counts[total++] = (struct th_count){
                 .name = event,
                 .origin = origin_of(figure),
-                .is_under_translation = json_is_true(json_object_get(figure, "under_translation")),
+                .is_under_translation = th_json_is_under_translation(figure),
                 .value = (uint64_t)ldexp(value, 62 - ilogb(greatest)),
                 .enabled_ns = WHOLE,
                 .running_ns =

@@ -36,11 +36,6 @@ static struct entry *enter(struct annotator *annotator, struct th_key key) {
     return index == NO_ROW ? &annotator->spare : th_row(&annotator->entries, index);
 }
 
-static int compare_entries(const void *first, const void *second) {
-    const struct entry *a = first, *b = second;
-    return th_compare(a->key.high, b->key.high) ?: th_compare(a->key.low, b->key.low);
-}
-
 /* The function's own file comes first, and lines without a file last. */
 static struct entry *enter_line(struct annotator *annotator, uint32_t file, uint64_t line) {
     bool is_own = file != NO_ROW && file == annotator->function->file;
@@ -173,7 +168,7 @@ static void print_assembly(struct annotator *annotator, const uint32_t *order) {
 
 static void print_part(struct annotator *annotator, enum th_by part, size_t around) {
     (part == BY_LINE ? gather_source : gather_assembly)(annotator);
-    uint32_t *order = th_rows_order(&annotator->entries, compare_entries);
+    uint32_t *order = th_rows_order(&annotator->entries, th_compare_keys);
     annotator->has_failed |= !order;
     if (order && part == BY_LINE) {
         print_source(annotator, order);

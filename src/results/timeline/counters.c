@@ -39,10 +39,10 @@ static void put_column(const struct job *job, const char *event, const json_t *c
     const json_t *values = json_object_get(column, "values");
     const char *unit = th_json_get_text(column, "unit");
     json_auto_t *name = *unit ? json_sprintf("%s (%s)", event, unit) : json_string(event);
-    json_auto_t *source = json_sprintf(
-        "%s%s%s", th_json_get_text(column, "source"),
-        json_object_get(column, "coverages") ? ", scaled" : "",
-        json_is_true(json_object_get(column, "under_translation")) ? ", under translation" : "");
+    json_auto_t *source =
+        json_sprintf("%s%s%s", th_json_get_text(column, "source"),
+                     json_object_get(column, "coverages") ? ", scaled" : "",
+                     th_json_is_under_translation(column) ? ", under translation" : "");
     size_t count = json_array_size(values);
     bool has_gaps = false;
     for (size_t i = 0; count > 0 && i <= count; i++) {
