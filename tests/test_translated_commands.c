@@ -1,15 +1,11 @@
 /* Whole programs under `tallyho stat`: their counts, and that they cannot tell. */
 #include "support/shell.h"
 #include "support/spin.h"
+#include "support/stepping.h"
 #include "support/translation.h"
 
-#include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <sys/personality.h>
-#include <sys/ptrace.h>
-#include <sys/user.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define STAT "tallyho stat --translate always -o r.json "
@@ -19,60 +15,16 @@ static json_t *result_of(const char *arguments) {
     return load_result("r.json");
 }
 
+static void the_count_is_a_single_steppers(void **state) {
+    (void)state;
+    need_translated_commands();
 #ifdef __x86_64__
-/* Each element of a repeated instruction is a step that stays in place. The last step is the exit,
- * which counts, or a fault, which does not. */
-static double single_steps(const char *argument) {
-    pid_t child = fork();
-    if (child == 0) {
-        personality(ADDR_NO_RANDOMIZE);
-        dup2(open("stepped.out", O_WRONLY | O_CREAT, 0666), STDOUT_FILENO);
-        ptrace(PTRACE_TRACEME, 0, 0, 0);
-        execlp("kernels", "kernels", argument, NULL);
-        _exit(127);
-    }
-    double steps = 0;
-    int status;
-    for (long last = 0; waitpid(child, &status, 0) == child && WIFSTOPPED(status);) {
-        long place = ptrace(PTRACE_PEEKUSER, child, offsetof(struct user, regs.rip), 0);
-        steps += place != last;
-        last = place;
-        ptrace(PTRACE_SINGLESTEP, child, 0, WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status));
-    }
-    return steps - WIFSIGNALED(status);
-}
-
-/* Through no shell, which would add to the environment. */
-static double translated_instructions(const char *argument) {
-    pid_t child = fork();
-    if (child == 0) {
-        dup2(open("translated.out", O_WRONLY | O_CREAT, 0666), STDOUT_FILENO);
-        dup2(STDOUT_FILENO, STDERR_FILENO);
-        execlp("tallyho", "tallyho", "stat", "--translate=always", "-or.json", "kernels", argument,
-               NULL);
-        _exit(127);
-    }
-    waitpid(child, NULL, 0);
-    return number_at(load_result("r.json"), "counts/instructions/value");
-}
-
-static void the_count_is_a_single_steppers(void **state) {
-    (void)state;
-    need_translated_commands();
-    if (personality(ADDR_NO_RANDOMIZE) < 0)
-        skip_because("address randomisation cannot be turned off here");
-    personality(0);
-    setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0", 1); /* as under translation */
-    assert_near(translated_instructions(NULL), single_steps(NULL), 0);
-    assert_near(translated_instructions("crash"), single_steps("crash"), 0);
-    unsetenv("GLIBC_TUNABLES");
-}
-#else
-static void the_count_is_a_single_steppers(void **state) {
-    (void)state;
-    need_translated_commands();
-}
+    need_fixed_addresses();
+    static const char *const runs[][3] = {{"kernels"}, {"kernels", "crash"}};
+    for (size_t i = 0; i < sizeof runs / sizeof *runs; i++)
+        assert_near(translated_instructions(runs[i]), stepped_instructions(runs[i], 0), 0);
 #endif
+}
 
 static void runs_repeat_exactly(void **state) {
     (void)state;

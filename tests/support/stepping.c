@@ -80,14 +80,18 @@ double stepped_instructions(const char *const *words, int first_signal) {
     return count;
 }
 
-void assert_counted_as_stepped(const char *const *words) {
+double translated_instructions(const char *const *words) {
     const char *line[16] = {"tallyho", "stat", "--translate=always", "-einstructions", "-or.json"};
     line[5] = words[0];
     for (size_t i = 1; words[i]; i++)
         line[5 + i] = words[i];
-    double steps = stepped_instructions(words, 0);
     waitpid(start(line, "translated.out", false), NULL, 0);
+    return count_of("instructions");
+}
+
+void assert_counted_as_stepped(const char *const *words) {
+    double steps = stepped_instructions(words, 0), counted = translated_instructions(words);
     shell_expecting(0, "test -s stepped.out && cmp stepped.out translated.out >&2");
-    assert_near(count_of("instructions"), steps, 0);
+    assert_near(counted, steps, 0);
 }
 #endif

@@ -9,5 +9,8 @@ void need_fixed_addresses(void);
  * 0, what comes before that signal is left out. */
 double stepped_instructions(const char *const *words, int first_signal);
 
+/* What `tallyho stat` counts for the same command, in the same environment. */
+double translated_instructions(const char *const *words);
+
 /* The count and the output under `tallyho stat` must be the same as when it is stepped. */
 void assert_counted_as_stepped(const char *const *words);
