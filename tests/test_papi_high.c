@@ -116,6 +116,11 @@ HIGH_TEST(ranks_share_a_folder) {
                         "papi_hl_output/rank_000000.json\npapi_hl_output/rank_000001.json\n");
 }
 
+HIGH_TEST(ranks_are_those_of_tallyhos_own_files) {
+    shell_expecting(0, "PMI_PORT=node:1 PMI_ID=5 " STEPS "+a -a");
+    assert_string_equal(shell_expecting(0, "ls papi_hl_output").out, "rank_000005.json\n");
+}
+
 HIGH_TEST(the_report_goes_where_it_is_asked) {
     struct outcome outcome = shell_expecting(
         0, "PAPI_REPORT=1 PAPI_HL_VERBOSE=1 PAPI_OUTPUT_DIRECTORY='out/a b' " STEPS "+a -a cd=/");
@@ -150,6 +155,7 @@ int main(void) {
         cmocka_unit_test_setup(names_stay_text, clear),
         cmocka_unit_test_setup(earlier_results_are_never_lost, clear),
         cmocka_unit_test_setup(ranks_share_a_folder, clear),
+        cmocka_unit_test_setup(ranks_are_those_of_tallyhos_own_files, clear),
         cmocka_unit_test_setup(the_report_goes_where_it_is_asked, clear),
         cmocka_unit_test_setup(the_script_of_papi_reads_it, clear),
     };

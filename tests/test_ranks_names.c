@@ -26,6 +26,7 @@ static void each_launcher_is_recognised(void **state) {
         {"PMI_RANK=5 PMI_SIZE=6", "pmi", NULL, 5, 6},
         {"PMI_PORT=node:1 PMI_ID=2", "pmi", NULL, 2, 0},
         {"PMIX_RANK=7 PMIX_NAMESPACE=prterun@1", "pmix", "prterun@1", 7, 0},
+        {BATCH "ALPS_APP_PE=9 ALPS_APP_ID=41", "alps", "41", 9, 0},
         {STEP, "slurm", "77.2", 1, 2},
         {STEP "SLURM_PROCID=0", "slurm", "77.2", 0, 2},
         {STEP "PMIX_RANK=1 PMIX_NAMESPACE=slurm.pmix.77.2", "slurm", "77.2", 1, 2},

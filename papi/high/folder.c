@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/rank.h"
 #include "base/text.h"
 
 #include <limits.h>
@@ -18,15 +19,6 @@ __attribute__((constructor)) static void note_start(void) {
     clock_gettime(CLOCK_REALTIME_COARSE, &started);
 }
 
-static bool find_rank(uint64_t *rank) {
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "ALPS_APP_PE", "PMI_RANK",
-                                        "PMIX_RANK", "SLURM_PROCID"};
-    for (size_t i = 0; i < LENGTH(names); i++)
-        if (th_setting(names[i]) && th_parse_number(th_setting(names[i]), rank))
-            return true;
-    return false;
-}
-
 /* Whether a file has that name already. */
 static bool name_file(uint64_t number) {
     snprintf(file, sizeof file, "%s/rank_%06ju.json", folder, (uintmax_t)number);
@@ -35,8 +27,7 @@ static bool name_file(uint64_t number) {
 
 /* A folder that has changed since this process started is that of the run's other processes. */
 static bool is_from_earlier_run(const struct stat *status) {
-    uint64_t rank;
-    if (find_rank(&rank) && name_file(rank))
+    if (th_rank() && name_file(th_rank()->rank))
         return true;
     return status->st_mtim.tv_sec != started.tv_sec ? status->st_mtim.tv_sec < started.tv_sec
                                                     : status->st_mtim.tv_nsec <= started.tv_nsec;
@@ -77,8 +68,7 @@ static void make_folders(void) {
 
 const char *th_papi_folder_save(const char *bytes, size_t length) {
     make_folders();
-    uint64_t rank;
-    if (!find_rank(&rank) || name_file(rank))
+    if (!th_rank() || name_file(th_rank()->rank))
         for (uint64_t number = (uint64_t)getpid(); name_file(number);)
             number += 1 << 22; /* past any process id */
     int status = th_output_save(file, bytes, length);

@@ -65,7 +65,8 @@ __attribute__((constructor(101))) static void find_place(void) {
     loaded_in = getpid();
     if (take("open-mpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
              th_setting("PMIX_NAMESPACE")) ||
-        take_pmi() || take_pmix() || take_slurm())
+        take_pmi() || take_pmix() || take("alps", "ALPS_APP_PE", NULL, th_setting("ALPS_APP_ID")) ||
+        take_slurm())
         place.started_at = time(NULL);
 }
 

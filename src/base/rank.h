@@ -12,7 +12,7 @@ struct th_rank {
 
 /* NULL outside a job. It is as things were at load: MPI_Init() sets some of the variables in a
  * program that no launcher started. */
-const struct th_rank *th_rank(void);
+FOR_PAPI const struct th_rank *th_rank(void);
 
 /* Whether this process is a fork of the one that loaded the library, with no exec since. */
 bool th_is_forked_child(void);
