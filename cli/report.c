@@ -44,12 +44,13 @@ static int save(struct report *report, const json_t *names) {
 static int write_report(struct report *report, bool keeps_ranks_apart, char **paths, int count) {
     if (count == 0)
         return FAIL(EINVAL, "report needs a result file, such as `tallyho stat -o FILE` saves");
-    json_auto_t *results = json_array(), *names = json_array();
-    struct th_reading reading = {report->output, report->format->is_lossless,
-                                 keeps_ranks_apart || report->format->keeps_ranks_apart, results,
-                                 names};
+    json_auto_t *results = json_array(), *names = json_array(), *warnings = json_array();
+    keeps_ranks_apart |= report->format->keeps_ranks_apart;
+    struct th_reading reading = {
+        report->output, report->format->is_lossless, keeps_ranks_apart, results, names, warnings};
     report->results = results;
     int status = report_check(report, 1) ?: th_results_read(&reading, paths, (size_t)count);
+    report_warn(warnings);
     return status ?: save(report, names);
 }
 

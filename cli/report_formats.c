@@ -16,14 +16,21 @@
 
 static const char profile_remedy[] = "`tallyho profile -o FILE` saves one";
 
+void report_warn(const json_t *warnings) {
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+}
+
 static int save_results(const struct report *report) {
     return th_results_save(report->results, report->output, (tallyho_format)report->format->variant,
                            &report->view);
 }
 
+/* These formats have no place for a warning, such as that ranks are missing. */
 static int save_profile(const struct report *report) {
-    return th_export_save(json_array_get(report->results, 0), report->output,
-                          (enum th_export)report->format->variant);
+    json_t *result = json_array_get(report->results, 0);
+    report_warn(json_object_get(result, "warnings"));
+    return th_export_save(result, report->output, (enum th_export)report->format->variant);
 }
 
 /* Two results are an old one and a new one. */
@@ -37,8 +44,8 @@ static int save_page(const struct report *report) {
 static int save_trace(const struct report *report) {
     json_auto_t *warnings = json_array();
     int status = th_trace_save(report->results, report->names, report->output, warnings);
-    for (size_t i = 0; status == 0 && i < json_array_size(warnings); i++)
-        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+    if (status == 0)
+        report_warn(warnings);
     return status;
 }
 
@@ -101,9 +108,11 @@ int report_check(const struct report *report, int count) {
 }
 
 static int need(const json_t *result, const char *name, const char *section, const char *remedy) {
-    if (!json_object_get(result, section))
-        return FAIL(ENODATA, "\"%.200s\" has no %s; %s", name, section, remedy);
-    return 0;
+    if (json_object_get(result, section))
+        return 0;
+    if (json_object_get(result, "ranks")) /* the merge may have left it out */
+        report_warn(json_object_get(result, "warnings"));
+    return FAIL(ENODATA, "\"%.200s\" has no %s; %s", name, section, remedy);
 }
 
 int report_check_result(const struct report *report, const json_t *result, const char *name) {

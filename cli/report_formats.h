@@ -41,3 +41,6 @@ int report_check(const struct report *report, int count);
 
 /* Whether the result from `name` has what the format and the options need. */
 int report_check_result(const struct report *report, const json_t *result, const char *name);
+
+/* Prints each on stderr. */
+void report_warn(const json_t *warnings);

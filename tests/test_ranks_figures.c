@@ -244,9 +244,11 @@ static void profiles_add_up_row_by_row(void **state) {
     save_rank(1, 3, "'profile': {'event': 'cpu-time', 'unit': 'ns', 'period': 5, 'samples': 1}");
     assert_null(at(merged("runs"), "profile"));
     assert_contains(merged_table(), "the profile is left out: ranks 0 and 1 differ in its period");
+    assert_contains(shell_expecting(2, REPORT " -f folded runs").err, "differ in its period");
     save_rank(1, 3, "'counts': {}");
     assert_int_equal(number_at(merged("runs"), "profile/samples"), 200);
     assert_contains(merged_table(), "the profile is that of only 2 of 3 ranks");
+    assert_contains(shell_expecting(0, REPORT " -f pprof -o out runs").err, "only 2 of 3 ranks");
 }
 
 static void source_is_joined_and_generated_code_goes_by_name(void **state) {

@@ -26,6 +26,19 @@ static void missing_and_damaged_ranks_are_pointed_out(void **state) {
     assert_contains(merged_table(), "\"runs/5.json\" is left out: it is empty");
     assert_int_equal(number_at(merged("runs/0.json runs/3.json"), "ranks/count"), 1);
     assert_contains(shell_expecting(2, REPORT " runs/3.json runs/5.json").err, "cut short");
+    struct outcome apart = shell_expecting(0, REPORT " --no-merge runs");
+    assert_int_equal(occurrences(apart.out, "tallyho:"), 3);
+    assert_contains(apart.err, "\"runs/3.json\" is left out: it is cut short");
+    assert_lacks(merged_table(), "runs no region");
+}
+
+static void a_rank_may_be_missing_for_want_of_regions(void **state) {
+    (void)state;
+    start_job();
+    shell_expecting(0, "PMI_RANK=1 PMI_SIZE=2 TALLYHO_OUTPUT=runs/%%r.json timeout 60 "
+                       "regions_life simple");
+    merged("runs");
+    assert_contains(merged_table(), "saves nothing for a rank that runs no region");
 }
 
 static void a_vast_or_impossible_job_costs_nothing(void **state) {
@@ -115,6 +128,23 @@ static void folders_are_parts_of_a_job_or_runs_of_their_own(void **state) {
     assert_contains(tables, "(4 ranks)");
 }
 
+static void what_is_named_for_comparison_is_not_left_out(void **state) {
+    (void)state;
+    save_job(2);
+    shell_expecting(0, REPORT " -f json -o old.json runs");
+    save_made("other.json", "{'tallyho': 1, 'job': {'rank': 0, 'size': 2, 'id': 'b'}}");
+    static const char *const cases[][2] = {{"old.json runs", "(2 ranks)"},
+                                           {"runs - <old.json", "(2 ranks)"},
+                                           {"runs/0.json other.json", "(rank 0 of 2)"},
+                                           {"other.json - <runs/0.json", "(rank 0 of 2)"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_int_equal(
+            occurrences(shell_expecting(0, REPORT " %s", cases[i][0]).out, cases[i][1]), 2);
+    assert_contains(shell_expecting(2, REPORT " runs mistyped").err, "cannot read \"mistyped\"");
+    shell_expecting(0, "mv runs/1.json stray.json");
+    assert_int_equal(number_at(merged("runs stray.json"), "counts/loads/value"), 3);
+}
+
 static void a_merge_replaces_no_rank(void **state) {
     (void)state;
     save_job(2);
@@ -139,12 +169,14 @@ static void a_gate_compares_whole_jobs_only(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(missing_and_damaged_ranks_are_pointed_out),
+        cmocka_unit_test(a_rank_may_be_missing_for_want_of_regions),
         cmocka_unit_test(a_vast_or_impossible_job_costs_nothing),
         cmocka_unit_test(strays_are_left_out),
         cmocka_unit_test(without_an_id_times_tell_runs_apart),
         cmocka_unit_test(endings_and_warnings_name_their_ranks),
         cmocka_unit_test(other_results_print_one_after_another),
         cmocka_unit_test(folders_are_parts_of_a_job_or_runs_of_their_own),
+        cmocka_unit_test(what_is_named_for_comparison_is_not_left_out),
         cmocka_unit_test(a_merge_replaces_no_rank),
         cmocka_unit_test(a_gate_compares_whole_jobs_only),
     };

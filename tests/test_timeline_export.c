@@ -95,6 +95,25 @@ static void ranks_are_not_merged(void **state) {
     assert_contains(shell_expecting(2, REPORT "job.json").err, "give the ranks' own files");
 }
 
+/* Rank 0 runs no region, and rank 2's file is cut short. The second trace meets the first. */
+static void strays_in_a_jobs_folder_do_not_stop_its_trace(void **state) {
+    (void)state;
+    shell_expecting(0, "mkdir job; export PMI_SIZE=3 SCRIPT='ab))'; "
+                       "PMI_RANK=0 timeout 60 tallyho stat --trace on -o job/%%r.json true && "
+                       "PMI_RANK=1 timeout 60 tallyho stat --trace on -o job/%%r.json "
+                       "timeline_scenes script && head -c 99 job/1.json >job/2.json && "
+                       "timeout 60 tallyho report -f json -o job/all.json job && " REPORT
+                       "-o job/trace.json job");
+    const char *said = shell_expecting(0, REPORT "-o job/trace.json job").err;
+    assert_contains(said, "\"job/0.json\" is left out: it has no timeline");
+    assert_contains(said, "\"job/2.json\" is left out: it is cut short");
+    assert_contains(said, "\"job/all.json\" is left out: it is a merged result");
+    json_t *events = trace_of("job");
+    assert_contains(name_of_process(events, 0), "rank 1: timeline_scenes");
+    assert_string_equal(script_of(events, 0), "ab))");
+    assert_contains(shell_expecting(2, REPORT "-o job/1.json job").err, "would destroy");
+}
+
 static void a_result_without_a_log_says_how_to_get_one(void **state) {
     (void)state;
     shell_expecting(0, "timeout 60 tallyho stat -o r.json regions_life simple");
@@ -147,6 +166,7 @@ int main(void) {
         cmocka_unit_test(intervals_and_calls_share_the_axis),
         cmocka_unit_test(results_with_the_same_ids_get_their_own_rows),
         cmocka_unit_test(ranks_are_not_merged),
+        cmocka_unit_test(strays_in_a_jobs_folder_do_not_stop_its_trace),
         cmocka_unit_test(a_result_without_a_log_says_how_to_get_one),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(damage_is_named),

@@ -105,9 +105,19 @@ void th_gaps_write(const struct th_inputs *inputs, json_t *result) {
     json_t *ranks = json_object_get(result, "ranks");
     json_auto_t *warned = json_object();
     write_missing(ranks, th_json_get_whole(json_object_get(result, "job"), "size"), warned);
+    if (json_object_get(ranks, "missing") && json_object_get(result, "regions") &&
+        !json_object_get(result, "counts"))
+        th_result_warn(warned, "TALLYHO_OUTPUT saves nothing for a rank that runs no region; "
+                               "`tallyho stat -o FILE` saves every rank");
     for (enum th_fate fate = INPUT_DAMAGED; fate < FATE_COUNT; fate++)
         write_left_out(inputs, fate, ranks, warned);
     json_t *warnings = json_object_get(warned, "warnings");
     json_array_extend(warnings, json_object_get(result, "warnings"));
     json_object_set(result, "warnings", warnings);
+}
+
+void th_gaps_warn_of_damage(const struct th_inputs *inputs, json_t *warnings) {
+    json_auto_t *unused = json_object(), *warned = json_object();
+    write_left_out(inputs, INPUT_DAMAGED, unused, warned);
+    json_array_extend(warnings, json_object_get(warned, "warnings"));
 }

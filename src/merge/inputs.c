@@ -73,6 +73,8 @@ int th_inputs_add(struct th_inputs *inputs, const char *path, size_t operand) {
         status = add_entries(inputs, path, operand, is_visible);
     if (status == 0 && inputs->count == before)
         return FAIL(ENOENT, "cannot read \"%.200s\": the folder has no files", path);
+    for (size_t i = before; i < inputs->count; i++)
+        inputs->each[i].is_in_folder = true;
     return status;
 }
 
@@ -156,6 +158,44 @@ int th_inputs_choose(struct th_inputs *inputs) {
             sorted[i]->fate = INPUT_OTHER_JOB;
     free(sorted);
     return 0;
+}
+
+size_t th_inputs_count(const struct th_inputs *inputs, enum th_fate fate) {
+    size_t count = 0;
+    for (size_t i = 0; i < inputs->count; i++)
+        count += inputs->each[i].fate == fate;
+    return count;
+}
+
+/* Folders may hold parts of one job, as from each host's own disk. They do not if two have the same
+ * rank, or if one would add nothing. */
+static bool are_parts_of_a_job(const struct th_inputs *inputs) {
+    size_t adding = 0, last = SIZE_MAX;
+    for (size_t i = 0; i < inputs->count; i++) {
+        const struct th_input *input = &inputs->each[i];
+        if (input->rival && input->rival->operand != input->operand)
+            return false;
+        if (input->fate == INPUT_USED && input->operand != last) {
+            last = input->operand;
+            adding++;
+        }
+    }
+    return adding == inputs->folders;
+}
+
+static bool names_a_rank(const struct th_inputs *inputs) {
+    for (size_t i = 0; i < inputs->count; i++)
+        if (!inputs->each[i].is_in_folder && inputs->each[i].job != NO_ROW)
+            return true;
+    return false;
+}
+
+bool th_inputs_are_separate_runs(const struct th_inputs *inputs, size_t operands) {
+    if (inputs->folders == operands)
+        return !are_parts_of_a_job(inputs);
+    if (inputs->folders > 0)
+        return inputs->folders == 1 && !names_a_rank(inputs);
+    return th_inputs_count(inputs, INPUT_USED) == 1 && th_inputs_count(inputs, INPUT_DAMAGED) == 0;
 }
 
 void th_inputs_free(struct th_inputs *inputs) {

@@ -23,7 +23,7 @@ struct th_input {
     uint32_t job;  /* an index into `jobs`, or NO_ROW if it is no rank */
     uint32_t rank;
     uint64_t ended_at;
-    bool is_forked, is_merged, is_added;
+    bool is_in_folder, is_forked, is_merged, is_added;
     const struct th_input *rival; /* the file that was used in place of a repeated one */
 };
 
@@ -42,5 +42,12 @@ int th_input_identify(struct th_inputs *inputs, struct th_input *input, const js
 
 /* Settles the fate of each rank's file. */
 int th_inputs_choose(struct th_inputs *inputs);
+
+size_t th_inputs_count(const struct th_inputs *inputs, enum th_fate fate);
+
+/* After that choice: whether what was named is to be shown side by side. So it is with folders that
+ * are not parts of one job, a folder beside files that are no ranks, and files of which no two add
+ * up. */
+bool th_inputs_are_separate_runs(const struct th_inputs *inputs, size_t operands);
 
 void th_inputs_free(struct th_inputs *inputs);

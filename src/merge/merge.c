@@ -47,7 +47,7 @@ static bool can_be_read_again(const char *path) {
 
 /* Nearly always all files are the ranks of one job, so each is added as it is first read. Results
  * are kept only until a second rank shows that they will not be printed one by one. */
-static int survey(struct merger *merger, struct th_input *input, bool may_merge) {
+static int survey(struct merger *merger, struct th_input *input, bool keeps_ranks_apart) {
     json_auto_t *result = NULL;
     input->status = th_result_read(input->path, &result);
     if (input->status < 0) {
@@ -55,11 +55,12 @@ static int survey(struct merger *merger, struct th_input *input, bool may_merge)
         input->error = th_json_text(tallyho_error());
         return input->status == -ENOMEM ? -ENOMEM : 0;
     }
-    int status = may_merge ? th_input_identify(&merger->inputs, input, result) : 0;
+    bool is_alone = merger->inputs.count == 1 && merger->inputs.folders == 0;
+    int status = is_alone ? 0 : th_input_identify(&merger->inputs, input, result);
     merger->rank_files += input->job != NO_ROW;
-    if (merger->rank_files < 2 || !can_be_read_again(input->path))
+    if (keeps_ranks_apart || merger->rank_files < 2 || !can_be_read_again(input->path))
         input->held = json_incref(result);
-    return status ?: input->job == 0 ? add_rank(merger, input, result) : 0;
+    return status ?: input->job == 0 && !keeps_ranks_apart ? add_rank(merger, input, result) : 0;
 }
 
 static bool was_surveyed_right(const struct th_inputs *inputs) {
@@ -127,42 +128,45 @@ static int deliver_merged(struct merger *merger, const struct th_reading *readin
     return deliver(reading, result, name);
 }
 
-static int deliver_each(const struct th_inputs *inputs, const struct th_reading *reading) {
+static int deliver_one(const struct th_input *input, const struct th_reading *reading) {
+    int status = reading->may_rewrite ? 0 : check_output(reading, input->path);
+    if (status == 0 && input->status < 0)
+        return FAIL(-input->status, "%s", json_string_value(input->error) ?: "out of memory");
+    return status ?: deliver(reading, input->held, input->path);
+}
+
+/* A damaged file costs a job only that rank, whether or not the others are merged. */
+static int deliver_each(const struct th_inputs *inputs, const struct th_reading *reading,
+                        bool is_job) {
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < inputs->count; i++)
+        if (!is_job || inputs->each[i].fate != INPUT_DAMAGED)
+            status = deliver_one(&inputs->each[i], reading);
+    if (is_job)
+        th_gaps_warn_of_damage(inputs, reading->warnings);
+    return status;
+}
+
+/* Each file or folder that was named gives its own result. A pipe cannot be read again. */
+static int deliver_operands(const struct th_inputs *inputs, const struct th_reading *reading,
+                            char *const *paths) {
     int status = 0;
     for (size_t i = 0; status == 0 && i < inputs->count; i++) {
         const struct th_input *input = &inputs->each[i];
-        status = reading->may_rewrite ? 0 : check_output(reading, input->path);
-        if (status == 0 && input->status < 0)
-            return FAIL(-input->status, "%s", json_string_value(input->error) ?: "out of memory");
-        status = status ?: deliver(reading, input->held, input->path);
+        if (!input->is_in_folder && (input->held || input->status < 0))
+            status = deliver_one(input, reading);
+        else if (i == 0 || input[-1].operand != input->operand)
+            status = th_results_read(reading, &paths[input->operand], 1);
     }
     return status;
 }
 
 /* One rank's file is a job too if it is all that is left of one. */
 static bool is_job(const struct merger *merger) {
-    size_t damaged = 0;
-    for (size_t i = 0; i < merger->inputs.count; i++)
-        damaged += merger->inputs.each[i].fate == INPUT_DAMAGED;
+    size_t damaged = th_inputs_count(&merger->inputs, INPUT_DAMAGED);
     bool is_what_is_left =
         merger->inputs.folders > 0 || (damaged > 0 && damaged + 1 == merger->inputs.count);
     return merger->rank_files > (is_what_is_left ? 0 : 1);
-}
-
-/* Folders may hold parts of one job, as from each host's own disk. They are separate runs if
- * two have the same rank, or if one would add nothing. */
-static bool are_separate_runs(const struct th_inputs *inputs, size_t operands) {
-    size_t adding = 0, last = SIZE_MAX;
-    bool do_overlap = false;
-    for (size_t i = 0; i < inputs->count; i++) {
-        const struct th_input *input = &inputs->each[i];
-        do_overlap |= input->rival && input->rival->operand != input->operand;
-        if (input->fate == INPUT_USED && input->operand != last) {
-            last = input->operand;
-            adding++;
-        }
-    }
-    return inputs->folders == operands && (do_overlap || adding < operands);
 }
 
 static int read_inputs(struct merger *merger, const struct th_reading *reading, char *const *paths,
@@ -171,17 +175,14 @@ static int read_inputs(struct merger *merger, const struct th_reading *reading, 
     int status = 0;
     for (size_t i = 0; status == 0 && i < count; i++)
         status = th_inputs_add(inputs, paths[i], i);
-    bool may_merge = !reading->keeps_ranks_apart && (inputs->count > 1 || inputs->folders > 0);
     for (size_t i = 0; status == 0 && i < inputs->count; i++)
-        status = survey(merger, &inputs->each[i], may_merge);
-    if (status < 0 || !is_job(merger))
-        return status ?: deliver_each(inputs, reading);
+        status = survey(merger, &inputs->each[i], reading->keeps_ranks_apart);
+    if (status < 0 || reading->keeps_ranks_apart || !is_job(merger))
+        return status ?: deliver_each(inputs, reading, is_job(merger));
     status = th_inputs_choose(inputs);
-    if (status < 0 || !are_separate_runs(inputs, count))
+    if (status < 0 || !th_inputs_are_separate_runs(inputs, count))
         return status ?: deliver_merged(merger, reading, paths[0]);
-    for (size_t i = 0; status == 0 && i < count; i++)
-        status = th_results_read(reading, &paths[i], 1);
-    return status;
+    return deliver_operands(inputs, reading, paths);
 }
 
 int th_results_read(const struct th_reading *reading, char *const *paths, size_t count) {

@@ -9,6 +9,7 @@ struct th_reading {
     bool may_rewrite;   /* unless it is the only result, and is written back whole */
     bool keeps_ranks_apart;
     json_t *results, *names; /* arrays to add to: each result, and where it came from */
+    json_t *warnings;        /* and, if ranks are kept apart, what was left out */
 };
 
 /* Each path is a file, a folder or "-". One rank at a time is in memory. */

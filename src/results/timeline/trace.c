@@ -31,11 +31,21 @@ static void warn(json_t *warnings, const char *name, json_t *text) {
     json_decref(text);
 }
 
+static bool has_events(const json_t *result) {
+    return json_object_get(result, "timeline") ||
+           json_array_size(json_object_get(result, "series")) > 0;
+}
+
 static void warn_of_gaps(const json_t *result, const char *name, json_t *warnings) {
     const json_t *timeline = json_object_get(result, "timeline");
     const json_t *all = json_object_get(result, "series");
     uint64_t dropped = calls_dropped(timeline);
-    if (!timeline && json_array_size(json_object_get(result, "regions")) > 0)
+    if (!has_events(result))
+        warn(warnings, name,
+             json_sprintf("is left out: it %s", json_object_get(result, "ranks")
+                                                    ? "is a merged result"
+                                                    : "has no timeline and no series"));
+    else if (!timeline && json_array_size(json_object_get(result, "regions")) > 0)
         warn(warnings, name,
              json_string("has no timeline, so the trace has only its series; " HOW_TO_LOG));
     if (dropped > 0)
@@ -50,9 +60,7 @@ static void warn_of_gaps(const json_t *result, const char *name, json_t *warning
     }
 }
 
-static int check(const json_t *result, const char *name) {
-    if (json_object_get(result, "timeline") || json_array_size(json_object_get(result, "series")))
-        return 0;
+static int fail_empty(const json_t *result, const char *name) {
     if (json_object_get(result, "ranks"))
         return FAIL(ENODATA,
                     "\"%.200s\" is merged, and so has no timeline; give the ranks' own files",
@@ -123,11 +131,13 @@ static void print(struct th_trace *trace, const json_t *results, char *const *na
 }
 
 int th_trace_save(const json_t *results, char *const *names, const char *path, json_t *warnings) {
+    bool has_any = false;
     for (size_t i = 0; i < json_array_size(results); i++) {
-        if (check(json_array_get(results, i), names[i]) < 0)
-            return -ENODATA;
+        has_any |= has_events(json_array_get(results, i));
         warn_of_gaps(json_array_get(results, i), names[i], warnings);
     }
+    if (!has_any)
+        return fail_empty(json_array_get(results, 0), names[0]);
     char *text = NULL;
     size_t length = 0;
     struct th_trace trace = {open_memstream(&text, &length), .ids = ROWS_OF(struct th_key)};

@@ -4,5 +4,5 @@
 #include <jansson.h>
 
 /* `names` says where each result came from. What the trace lacks is added to `warnings`, an array,
- * in sentences. Fails if a result has neither a timeline nor a series. */
+ * in sentences. Fails if no result has a timeline or a series. */
 int th_trace_save(const json_t *results, char *const *names, const char *path, json_t *warnings);
