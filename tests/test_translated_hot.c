@@ -48,13 +48,12 @@ static void place_program(uint64_t seed) {
 }
 
 /* In as many instructions whatever the code does. Returns a hash of the registers. */
-static __attribute__((noinline)) uint64_t run_rounds(struct random_code *code, int rounds,
-                                                     bool is_stepped) {
+static __attribute__((noinline)) uint64_t run_rounds(struct random_code *code, int rounds) {
     static struct machine_state state;
     uint64_t hash = 0;
     for (int run = 0; run < rounds * ROUND; run++) {
         code->start = run % ROUND < RARE_RUNS ? (unsigned)run % ROUND + 1 : 0;
-        random_code_run(code, is_stepped, &state);
+        random_code_run(code, false, &state);
         for (size_t i = 0; i < sizeof state.registers / sizeof *state.registers; i++)
             hash += state.registers[i] * (2 * i + 1);
     }
@@ -72,7 +71,7 @@ static __attribute__((noinline)) struct sum measure(struct random_code *code, in
     struct tr_sibling before = {.id = gettid()}, after = before;
     tr_ask(TR_READ_SIBLING, (uintptr_t)&before);
     mask_alarms(SIG_UNBLOCK);
-    struct sum sum = {.hash = run_rounds(code, rounds, false)};
+    struct sum sum = {.hash = run_rounds(code, rounds)};
     mask_alarms(SIG_BLOCK);
     tr_ask(TR_READ_SIBLING, (uintptr_t)&after);
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
@@ -124,8 +123,14 @@ static void describe_translated(void) {
 }
 
 static void describe_native(void) {
-    uint64_t before = random_code_steps(), hash = run_rounds(&program, 1, true);
-    printf(" %lu %lx", (random_code_steps() - before) * ROUNDS, hash * ROUNDS);
+    static struct machine_state state;
+    uint64_t steps = 0;
+    for (program.start = 0; program.start <= RARE_RUNS; program.start++) {
+        uint64_t before = random_code_steps();
+        random_code_run(&program, true, &state);
+        steps += (random_code_steps() - before) * (program.start ? 1 : ROUND - RARE_RUNS);
+    }
+    printf(" %lu %lx", steps * ROUNDS, run_rounds(&program, 1) * ROUNDS);
 }
 
 static int be_subject(bool is_translated) {
