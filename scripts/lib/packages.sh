@@ -61,6 +61,9 @@ blas_packages=(libblas-test libblas64-test liblapack3 libopenblas0-pthread libbl
 deb_packages=(dpkg-dev file)
 install_test_packages=("${deb_packages[@]}" git bash-completion zsh fish bsdutils)
 
+# For reading the docs, and for the tools that their examples use.
+docs_test_packages=(python3-markdown-it python3-yaml python3-jsonschema jq make)
+
 need_to_build() {
     need "${build_packages[@]}"
 }
@@ -69,7 +72,7 @@ need_to_test() {
     # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
     need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
         openmpi-bin libopenmpi-dev \
-        "${install_test_packages[@]}" \
+        "${install_test_packages[@]}" "${docs_test_packages[@]}" \
         default-jdk-headless
     # For the HTML page. Ubuntu has it only as a snap.
     is_ubuntu || need chromium
@@ -93,7 +96,8 @@ need_to_try_papi() {
 
 need_to_lint() {
     need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
-        default-jdk-headless eslint node-typescript
+        default-jdk-headless eslint node-typescript \
+        "${docs_test_packages[@]}" flake8 mypy python3-typeshed
 }
 
 # need_to_target ARCH [PACKAGE...]
