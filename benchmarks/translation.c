@@ -3,8 +3,6 @@
 
 static const char *const *const untranslated =
     WORDS("tallyho", "stat", "--translate", "never", "--");
-static const char *const *const translated =
-    WORDS("tallyho", "stat", "--translate", "always", "--");
 static const char *const *const cachegrind =
     WORDS("valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null");
 
@@ -31,7 +29,7 @@ static void show_workloads(void) {
     size_t count = LENGTH(workloads);
     double mean = pow(product, 1 / (double)count);
     printf("  %-43s %8.2f", "geometric mean", mean);
-    judge(mean, 1.4);
+    judge(mean, 1.25);
     printf("  %-43s %8.1f", "most added memory, MB", most_memory);
     judge(most_memory, 64);
 }

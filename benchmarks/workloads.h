@@ -15,6 +15,8 @@
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 static const char *const *const native = WORDS(NULL);
+static const char *const *const translated =
+    WORDS("tallyho", "stat", "--translate", "always", "--");
 
 static const struct workload {
     const char *name;
@@ -46,7 +48,8 @@ struct cost {
     double cpu_ms, wall_ms, resident_mb;
 };
 
-static inline struct cost run(const char *const *wrapper, const char *const *command) {
+static inline struct cost run_into(const char *output, const char *const *wrapper,
+                                   const char *const *command) {
     const char *words[24] = {0}, **next = words;
     for (; *wrapper; wrapper++)
         *next++ = *wrapper;
@@ -54,8 +57,9 @@ static inline struct cost run(const char *const *wrapper, const char *const *com
         *next++ = *command;
     posix_spawn_file_actions_t quiet;
     posix_spawn_file_actions_init(&quiet);
-    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&quiet, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, output, O_WRONLY | O_CREAT | O_TRUNC,
+                                     0600);
+    posix_spawn_file_actions_addopen(&quiet, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     struct rusage usage = {0};
     pid_t pid;
     int status = 1;
@@ -68,6 +72,10 @@ static inline struct cost run(const char *const *wrapper, const char *const *com
                     (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e3;
     return status == 0 ? (struct cost){cpu_ms, wall_ms, (double)usage.ru_maxrss / 1024}
                        : (struct cost){NAN, NAN, NAN};
+}
+
+static inline struct cost run(const char *const *wrapper, const char *const *command) {
+    return run_into("/dev/null", wrapper, command);
 }
 
 static inline struct cost least(struct cost a, struct cost b) {

@@ -125,4 +125,5 @@ need_to_bench() {
     fi
     need "${build_packages[@]}" g++ libpapi-dev "$perf" valgrind xz-utils zstd sqlite3 lua5.4 python3 \
         libopenblas0 hyperfine default-jdk-headless
+    have node || need nodejs
 }
