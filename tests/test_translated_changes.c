@@ -1,4 +1,4 @@
-/* Hot code that changes, in every way of programs/changing_code.c. */
+/* Hot code that changes, in every way of programs/changing_code.c, or lies in awkward places. */
 #include "support/sets.h"
 #include "support/stepping.h"
 #include "support/tallies.h"
@@ -25,10 +25,10 @@ TEST(under_a_model_and_a_profile) {
 }
 
 TEST(guards_on_hot_pages_cannot_be_seen) {
-    static const char *const scenes[] = {"blocked", "pending",      "one-shot", "ignored",
-                                         "handler", "spinning",     "sleeping", "results",
-                                         "across",  "repeated",     "moving",   "vfork",
-                                         "stack",   "signal-stack", "futex",    "thread-id"};
+    static const char *const scenes[] = {
+        "blocked",  "pending",      "one-shot", "ignored",   "handler",    "spinning",
+        "sleeping", "results",      "across",   "repeated",  "moving",     "vfork",
+        "stack",    "signal-stack", "futex",    "thread-id", "left-stack", "ignored-meanwhile"};
     need_plain_stage();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);
@@ -68,6 +68,28 @@ TEST(instructions_are_a_single_steppers) {
     assert_near(instructions_at(MODELLED, WARM), at_16 + (WARM - 16) * per_run, 0);
 }
 
+TEST(code_runs_wherever_it_lies) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "placed_code hints 3");
+    assert_tallied(TIMED COUNTED "placed_code large 3");
+}
+
+static double placed_steps(const char *size) {
+    return stepped_instructions((const char *[]){"placed_code", "end", size, NULL}, SIGURG);
+}
+
+static double placed_instructions(int size) {
+    shell_expecting(0, TIMED COUNTED "placed_code end %07d", size);
+    return count_of("instructions");
+}
+
+TEST(blocks_that_overlap_agree_on_their_call) {
+    need_plain_stage();
+    need_fixed_addresses();
+    double per_run = (placed_steps("0000032") - placed_steps("0000016")) / 16;
+    assert_near(placed_instructions(HOT) - placed_instructions(16), (HOT - 16) * per_run, 0);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_are_seen_and_counted),
@@ -75,6 +97,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(guards_on_hot_pages_cannot_be_seen),
         cmocka_unit_test(in_the_librarys_sets),
         cmocka_unit_test(instructions_are_a_single_steppers),
+        cmocka_unit_test(code_runs_wherever_it_lies),
+        cmocka_unit_test(blocks_that_overlap_agree_on_their_call),
     };
     read_length_factor(argc, argv);
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

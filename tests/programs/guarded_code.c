@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <ucontext.h>
 
 static uint8_t *code; /* three pages */
 static volatile int stage;
@@ -98,6 +99,33 @@ static void with_faults_ignored(void) {
     signal(SIGSEGV, SIG_IGN);
     widen();
     heat();
+}
+
+static volatile long turns;
+
+static void *spin_in_code(void *unused) {
+    static const uint8_t loop[] = {0x48, 0xff, 0x07,    /* inc qword ptr [rdi] */
+                                   0x0f, 0xae, 0xf0,    /* mfence */
+                                   0x83, 0x3e, 0x00,    /* cmp dword ptr [rsi], 0 */
+                                   0x74, 0xf5, RETURN}; /* je (the start) */
+    memcpy(code, loop, sizeof loop);
+    ((void (*)(volatile long *, volatile int *))code)(&turns, &stage);
+    return unused;
+}
+
+/* On one CPU, the other thread is sure to be stopped in the midst of the code. */
+static void with_faults_ignored_meanwhile(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    pthread_t thread = start_thread(spin_in_code, NULL);
+    while (turns < size)
+        usleep(1000);
+    signal(SIGSEGV, SIG_IGN);
+    stage = 1;
+    pthread_join(thread, NULL);
+    widen();
 }
 
 static void widen_in_handler(int number) {
@@ -234,6 +262,36 @@ static void on_one_page_of_the_stack(void) {
     CHECK(use_stack(1000) == 500500);
 }
 
+static __attribute__((noinline)) void heat_from_coroutine(void) {
+    static ucontext_t caller, coroutine;
+    static char stack[16 * PAGE];
+    _Alignas(PAGE) uint8_t page[PAGE];
+    CHECK(getcontext(&coroutine) == 0);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, heat, 0);
+    code = page;
+    CHECK(swapcontext(&caller, &coroutine) == 0);
+    code = NULL;
+}
+
+static void *leave_stack_and_return(void *unused) {
+    heat_from_coroutine();
+    CHECK(use_stack(1000) == 500500);
+    return unused;
+}
+
+/* As with the trampoline of a nested function, which a coroutine calls. */
+static void on_a_stack_that_was_left(void) {
+    enum { BYTES = 256 * PAGE };
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    CHECK(pthread_attr_setstack(&attributes, map(BYTES, RWX, MAP_PRIVATE, -1), BYTES) == 0);
+    CHECK(pthread_create(&thread, &attributes, leave_stack_and_return, NULL) == 0);
+    pthread_join(thread, NULL);
+}
+
 static void across_pages(void) {
     for (int before = 1; before <= 4; before++) {
         uint8_t *site = code + PAGE - before;
@@ -290,6 +348,8 @@ static const struct scenario scenes[] = {{"blocked", with_faults_blocked},
                                          {"pending", with_a_fault_pending},
                                          {"one-shot", with_a_handler_for_one_fault},
                                          {"ignored", with_faults_ignored},
+                                         {"ignored-meanwhile", with_faults_ignored_meanwhile},
+                                         {"left-stack", on_a_stack_that_was_left},
                                          {"handler", from_a_faults_handler},
                                          {"spinning", from_a_spinning_thread},
                                          {"sleeping", from_a_sleeping_call},

@@ -11,6 +11,7 @@ struct block {
     uint32_t links;       /* the first of those that lead here, or 0 */
     uint32_t checker;     /* for code that checks itself: its piece */
     bool has_landing : 1; /* in the table of indirect branches */
+    bool has_indirect_call : 1;
 
     /* What scouts have found, and what has come of it. */
     bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */

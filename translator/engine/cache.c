@@ -110,6 +110,16 @@ void cache_flush(void) {
     current = (struct generation){.number = current.number + 1};
 }
 
+void cache_await_leavers(void) {
+    enum { MOST_MILLISECONDS = 2000 };
+    uint64_t flushed = current.number - 1;
+    for (int i = 0; i < MOST_MILLISECONDS && may_be_running(flushed); i++) {
+        engine_unlock();
+        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
+        engine_lock();
+    }
+}
+
 static size_t bytes_in_use(void) {
     size_t bytes = links_bytes() + keepsakes.used + blocks_bytes();
     for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)

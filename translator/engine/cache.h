@@ -35,6 +35,9 @@ void *cache_keepsake(uint32_t number);
 
 void cache_flush(void);
 
+/* Waits a little, without the lock, for other threads to leave flushed code. */
+void cache_await_leavers(void);
+
 /* Gives back the memory of flushed code that no thread can still be in. */
 void cache_free_retired(void);
 

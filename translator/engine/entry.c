@@ -89,7 +89,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     struct thread *thread = admit(signal_mask);
     if (thread) {
         thread->pc = entry;
-        thread->registers[RSP] = (uint64_t)stack;
+        thread->registers[RSP] = thread->first_stack_pointer = (uint64_t)stack;
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
     }

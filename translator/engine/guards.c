@@ -52,9 +52,12 @@ static bool overlaps_page(struct tr_range range, uint64_t page) {
     return overlaps(range, (struct tr_range){page, page + PAGE_BYTES});
 }
 
+/* A thread may be on another stack for now, or its own may have grown since we read its range. It
+ * may have started at the very end. */
 static bool has_stack(struct tr_range mapping) {
     for (const struct thread *thread = engine.threads; thread; thread = thread->next)
-        if (is_within(mapping, thread->registers[RSP]))
+        if (is_within(mapping, thread->registers[RSP]) ||
+            is_within(mapping, thread->first_stack_pointer - 1))
             return true;
     return false;
 }
@@ -119,6 +122,17 @@ void guards_lift(struct tr_range range) {
 void guards_give_up(void) {
     guards_lift((struct tr_range){0, UINT64_MAX});
     stage = GIVEN_UP;
+}
+
+/* A thread that was stopped in code which has since been spoilt is still to fault. */
+void guards_end_faults(void) {
+    static uint64_t lifts_awaited;
+    guards_give_up();
+    if (lifts_awaited == lift_count)
+        return;
+    cache_flush();
+    cache_await_leavers();
+    lifts_awaited = lift_count;
 }
 
 static bool lift_each(struct tr_range range, uint64_t is_for_good) {

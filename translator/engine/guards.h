@@ -23,6 +23,10 @@ void guards_lift(struct tr_range range);
 /* Lifts them all, for good. */
 void guards_give_up(void);
 
+/* The same, and waits until no fault of our making is to come. It may let go of the lock meanwhile.
+ */
+void guards_end_faults(void);
+
 /* Lifts those that the thread's system call may run into. */
 void guards_make_way(struct thread *thread);
 

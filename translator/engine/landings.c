@@ -23,6 +23,13 @@ uint8_t *emit_landing(struct emitter *emitter, uint64_t pc) {
     return landing;
 }
 
+/* The code may be out of reach, and the table would only lead back here. */
+void emit_landing_exit(struct emitter *emitter, uint64_t pc) {
+    uint32_t link = emit_exit(emitter, ALWAYS, pc);
+    link_avoid_table(link);
+    link_join(block_get(pc), link);
+}
+
 static int32_t field_before(const uint8_t *end) {
     int32_t field;
     __builtin_memcpy(&field, end - sizeof field, sizeof field);

@@ -8,6 +8,9 @@
  * code after it is whole. */
 uint8_t *emit_landing(struct emitter *emitter, uint64_t pc);
 
+/* Follows a landing whose block's code is elsewhere. */
+void emit_landing_exit(struct emitter *emitter, uint64_t pc);
+
 /* Puts it first in its chain, in place of any that the block had. */
 void landing_publish(struct block *block, const uint8_t *landing);
 

@@ -6,6 +6,7 @@ struct link {
     uint8_t *site; /* NULL once it is cut */
     uint8_t *stub;
     uint32_t next; /* to the same block */
+    bool avoids_table;
 };
 
 static struct buffer links;
@@ -19,12 +20,12 @@ static void store_32(uint8_t *site, int64_t value) {
     __asm__ volatile("movl %1, %0" : "=m"(*(uint8_t(*)[4])site) : "r"((int32_t)value) : "memory");
 }
 
-/* Code that is out of the branch's reach is found through the table. */
+/* Code that is out of the branch's reach is found through the table, or else by the engine. */
 static void connect(const struct link *link, const uint8_t *code) {
     int64_t offset = code - (link->site + sizeof(int32_t));
     if (fits_32_bits(offset))
         store_32(link->site, offset);
-    else
+    else if (!link->avoids_table)
         store_32(link->stub + STUB_WAY, AT_LOOKUP);
 }
 
@@ -38,13 +39,17 @@ uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc) {
         0x65, 0xc7, 0x04, 0x25, AT_PC + 4,   0, 0, 0, 0, 0, 0, 0, //
         0x65, 0xff, 0x24, 0x25, AT_DISPATCH, 0, 0, 0};
     struct link *link = buffer_take(&links, sizeof *link);
-    *link = (struct link){site, arena->next_stub, 0};
+    *link = (struct link){.site = site, .stub = arena->next_stub};
     arena->next_stub += STUB_BYTES;
     __builtin_memcpy(link->stub, stub, sizeof stub);
     store_32(link->stub + STUB_LOW, (int64_t)pc);
     store_32(link->stub + STUB_HIGH, (int64_t)(pc >> 32));
     connect(link, link->stub);
     return links_made();
+}
+
+void link_avoid_table(uint32_t link) {
+    numbered(link)->avoids_table = true;
 }
 
 void link_join(struct block *block, uint32_t link) {

@@ -16,6 +16,9 @@ bool links_reserve(size_t more);
 /* Makes the branch whose 32-bit offset is at `site` go to the engine, for `pc`. */
 uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc);
 
+/* For a link that the table of indirect branches leads to. Call it before link_join(). */
+void link_avoid_table(uint32_t link);
+
 /* From now on it goes straight to the block's code, whenever that has some. */
 void link_join(struct block *block, uint32_t link);
 

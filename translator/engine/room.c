@@ -23,24 +23,13 @@ bool room_is_short(const struct thread *thread, long result) {
     return is_limited_above(RLIMIT_AS, bytes) || is_limited_above(RLIMIT_DATA, bytes);
 }
 
-static bool is_any_in_code(void) {
-    for (const struct thread *at = engine.threads; at; at = at->next)
-        if (at->generation && !__atomic_load_n(&at->is_in_syscall, __ATOMIC_RELAXED))
-            return true;
-    return false;
-}
-
 /* The library's other threads would only translate their code again. */
 void room_make(struct thread *thread) {
-    enum { MOST_MILLISECONDS = 2000 };
     tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
     engine.is_abandoned = !is_in_library() && thread->actions == engine.actions;
     cache_flush();
-    for (int i = 0; i < MOST_MILLISECONDS && engine.is_abandoned && is_any_in_code(); i++) {
-        engine_unlock();
-        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
-        engine_lock();
-    }
+    if (engine.is_abandoned)
+        cache_await_leavers();
 }
 
 void room_unmap_ledger(void) {

@@ -43,6 +43,7 @@ static inline bool is_within(struct tr_range range, uint64_t address) {
     return address >= range.start && address < range.end;
 }
 
+/* An empty range overlaps nothing. */
 static inline bool overlaps(struct tr_range a, struct tr_range b) {
-    return a.start < b.end && b.start < a.end;
+    return MAX(a.start, b.start) < MIN(a.end, b.end);
 }

@@ -52,7 +52,7 @@ static long change_action(struct thread *thread) {
     const uint64_t *r = thread->registers;
     if ((int)r[RDI] == SIGSEGV && r[RSI] && is_readable(r[RSI], sizeof(struct action)) &&
         ((const struct action *)r[RSI])->handler == (uint64_t)SIG_IGN)
-        guards_give_up();
+        guards_end_faults();
     return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
 }
 

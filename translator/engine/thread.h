@@ -93,6 +93,7 @@ struct thread {
     /* For guards. */
     uint64_t held_back; /* the signals that the program blocks and the kernel does not */
     uint64_t lifts_seen;
+    uint64_t first_stack_pointer;
     struct tr_range signal_stack;
     bool can_fault, is_changing_memory;
 

@@ -29,7 +29,7 @@ struct unit {
     /* Other threads may use these only once the unit is whole. */
     struct entrance {
         uint64_t pc;
-        uint8_t *code; /* NULL for a copy */
+        uint8_t *code; /* NULL for a copy, or a call that is not shared */
     } blocks[UNIT_BLOCKS], landings[UNIT_BLOCKS + 1], calls[UNIT_BLOCKS];
 };
 
@@ -100,21 +100,28 @@ static const uint8_t *call_to_share(const struct unit *unit, const struct block 
     return takes_over ? NULL : block->call;
 }
 
+/* Blocks must be thrown away together, and weigh their call alike: one that was read from another
+ * range may differ on whether it skips the procedure linkage table. */
+static bool may_share(const struct code_range *range, const struct block *block,
+                      const struct instruction *call) {
+    return !range->may_change && !(range->is_generated && range->end - range->start > PAGE_BYTES) &&
+           (!block->call || block->has_indirect_call == call->is_indirect);
+}
+
 /* A return is predicted only if it lands just after the call that was really made, and an address
- * has one landing in use. So blocks that overlap share their call, if they are thrown away
- * together. */
+ * has one landing in use. So blocks that overlap share their call. */
 static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
     struct emitter *emitter = &unit->emitter;
     struct block *block = block_get(call->pc);
-    const struct code_range *range = &unit->range;
-    bool shares =
-        !range->may_change && !(range->is_generated && range->end - range->start > PAGE_BYTES);
+    bool shares = may_share(&unit->range, block, call);
     const uint8_t *shared = shares && unit->tier != TIER_SCOUT ? call_to_share(unit, block) : NULL;
     if (shared) {
         emit_jump(emitter, shared);
         return false;
     }
     unit->calls[unit->trampoline_count] = (struct entrance){call->pc, shares ? emitter->at : NULL};
+    if (shares)
+        block->has_indirect_call = call->is_indirect;
     offer(unit, call->pc);
     emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
     if (unit->tier == TIER_SCOUT)
@@ -220,7 +227,7 @@ static void read_next(const struct unit *unit, uint64_t pc) {
  * a block that is fallen into is a copy that no other code can enter. */
 static void emit_blocks(struct unit *unit, uint64_t pc) {
     struct emitter *emitter = &unit->emitter;
-    bool is_entrance = true;
+    bool is_entrance = true, follows_landing;
     do {
         emit_note_clean(emitter, pc);
         unit->blocks[unit->block_count++] = (struct entrance){pc, is_entrance ? emitter->at : NULL};
@@ -234,12 +241,16 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
         if (!emit_block(unit, is_entrance))
             return;
         pc = end_of(last_instruction());
-        is_entrance = !traces_all_blocks() || last_instruction()->kind == KIND_CALL;
+        follows_landing = last_instruction()->kind == KIND_CALL;
+        is_entrance = !traces_all_blocks() || follows_landing;
         if (!may_extend(unit, pc, is_entrance))
             break;
         read_next(unit, pc);
     } while (source.count > 0);
-    emit_branch(emitter, ALWAYS, pc);
+    if (follows_landing)
+        emit_landing_exit(emitter, pc);
+    else
+        emit_branch(emitter, ALWAYS, pc);
 }
 
 static void finish(struct unit *unit) {
@@ -269,7 +280,8 @@ static void publish(const struct unit *unit) {
     for (size_t i = 0; i < unit->landing_count; i++)
         landing_publish(block_get(unit->landings[i].pc), unit->landings[i].code);
     for (size_t i = 0; i < unit->trampoline_count; i++)
-        publish_call(unit, &unit->calls[i]);
+        if (unit->calls[i].code)
+            publish_call(unit, &unit->calls[i]);
     if (unit->range.is_generated)
         piece_end(unit->range.end);
 }
@@ -324,7 +336,7 @@ bool unit_make_landing(uint64_t pc) {
     if (!unit)
         return false;
     add_landing(unit, pc);
-    emit_branch(&unit->emitter, ALWAYS, pc);
+    emit_landing_exit(&unit->emitter, pc);
     finish(unit);
     publish(unit);
     return true;
