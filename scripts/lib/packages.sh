@@ -97,7 +97,8 @@ need_to_try_papi() {
 need_to_lint() {
     need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
         default-jdk-headless eslint node-typescript \
-        "${docs_test_packages[@]}" flake8 mypy python3-typeshed
+        "${docs_test_packages[@]}" flake8 mypy python3-typeshed golang-go lua-check
+    have rustc || need rustc
 }
 
 # need_to_target ARCH [PACKAGE...]
