@@ -35,10 +35,10 @@ static void emit_tally_before(struct emitter *emitter, const struct tally *tally
 static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
                              uint64_t next, struct exits *exits) {
     bool is_taken = next == branch->target;
-    EMIT(emitter, 0x0f, (uint8_t)(0x80 | (condition_of(branch) ^ is_taken)), 0, 0, 0, 0);
+    uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
     struct exit *exit = &exits->each[exits->count++];
-    *exit = (struct exit){emitter->at, emitter->now};
+    *exit = (struct exit){after, emitter->now};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     exit->situation.owed.of[TR_BRANCHES_TAKEN] += is_taken ? -1 : 1;
 }

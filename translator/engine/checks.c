@@ -3,12 +3,7 @@
 /* So many checks cost about as much as guarding a page and translating it again. */
 enum { CHECKS_PER_SAMPLE = 1 << 15 };
 
-enum { NOT_ZERO = 5, SIGN = 8, WORD_BYTES = sizeof(uint64_t) };
-
-static void emit_branch_back(struct emitter *emitter, int condition, const uint8_t *target) {
-    EMIT(emitter, 0x0f, (uint8_t)(0x80 | condition), 0, 0, 0, 0);
-    patch_32(emitter->at, target);
-}
+enum { WORD_BYTES = sizeof(uint64_t) };
 
 static void emit_restore(struct emitter *emitter) {
     emit_restore_flags(emitter);
@@ -66,11 +61,11 @@ void emit_check(struct emitter *emitter, uint64_t pc, const uint8_t *bytes, size
         EMIT(emitter, 0x65, 0x81, 0x04, 0x25);
         emit_32(emitter, AT_HEAT);
         emit_32(emitter, (1U << 31) / CHECKS_PER_SAMPLE);
-        emit_branch_back(emitter, SIGN, changed);
+        patch_32(emit_conditional(emitter, SIGN), changed);
     }
     for (uint64_t word = pc - pc % WORD_BYTES; word < pc + count; word += WORD_BYTES) {
         emit_compare(emitter, word, (struct tr_range){pc, pc + count}, bytes);
-        emit_branch_back(emitter, NOT_ZERO, changed);
+        patch_32(emit_conditional(emitter, NOT_ZERO), changed);
     }
     emit_restore(emitter);
 }

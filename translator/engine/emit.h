@@ -77,7 +77,14 @@ void emit_jump(struct emitter *emitter, const void *code);
 bool can_divert(const uint8_t *code, const uint8_t *near);
 void divert(uint8_t *code, const uint8_t *target);
 
-enum { ALWAYS = -1 };
+/* Condition codes. */
+enum { ALWAYS = -1, NOT_ZERO = 5, SIGN = 8 };
+
+/* A conditional branch within the unit. Returns where it ends, for patch_32(). */
+static inline uint8_t *emit_conditional(struct emitter *emitter, int condition) {
+    EMIT(emitter, 0x0f, (uint8_t)(0x80 | condition), 0, 0, 0, 0);
+    return emitter->at;
+}
 
 /* To the program's `pc`, on a condition code or ALWAYS. */
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc);

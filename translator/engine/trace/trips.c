@@ -2,8 +2,6 @@
 
 #include "trace/entries.h"
 
-enum { NOT_ZERO = 5, SIGN = 8 };
-
 /*     mov byte gs:[tripped], INSTRUCTIONS        ; for a budget
  *     jmp (the engine)
  */
@@ -62,8 +60,9 @@ static void emit_spending(struct emitter *emitter, struct trips *trips, uint32_t
                           uint8_t instructions) {
     EMIT(emitter, 0x65, 0x48, 0x83, 0x2c, 0x25);
     emit_32(emitter, budget);
-    EMIT(emitter, instructions, 0x0f, 0x80 | SIGN, 0, 0, 0, 0);
-    trips->each[trips->count++] = (struct trip){emitter->at, emitter->now.pc, instructions};
+    EMIT(emitter, instructions);
+    uint8_t *after = emit_conditional(emitter, SIGN);
+    trips->each[trips->count++] = (struct trip){after, emitter->now.pc, instructions};
 }
 
 static void emit_careful_spending(struct emitter *emitter, uint32_t budget, uint8_t instructions) {
