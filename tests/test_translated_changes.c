@@ -25,10 +25,11 @@ TEST(under_a_model_and_a_profile) {
 }
 
 TEST(guards_on_hot_pages_cannot_be_seen) {
-    static const char *const scenes[] = {
-        "blocked",  "pending",      "one-shot", "ignored",   "handler",    "spinning",
-        "sleeping", "results",      "across",   "repeated",  "moving",     "vfork",
-        "stack",    "signal-stack", "futex",    "thread-id", "left-stack", "ignored-meanwhile"};
+    static const char *const scenes[] = {"blocked",    "pending",           "one-shot", "ignored",
+                                         "handler",    "spinning",          "sleeping", "results",
+                                         "across",     "repeated",          "moving",   "vfork",
+                                         "stack",      "signal-stack",      "futex",    "thread-id",
+                                         "left-stack", "ignored-meanwhile", "coroutine"};
     need_plain_stage();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);

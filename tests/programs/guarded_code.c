@@ -281,15 +281,50 @@ static void *leave_stack_and_return(void *unused) {
     return unused;
 }
 
-/* As with the trampoline of a nested function, which a coroutine calls. */
-static void on_a_stack_that_was_left(void) {
+static void run_on_executable_stack(void *(*function)(void *)) {
     enum { BYTES = 256 * PAGE };
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
     CHECK(pthread_attr_setstack(&attributes, map(BYTES, RWX, MAP_PRIVATE, -1), BYTES) == 0);
-    CHECK(pthread_create(&thread, &attributes, leave_stack_and_return, NULL) == 0);
+    CHECK(pthread_create(&thread, &attributes, function, NULL) == 0);
     pthread_join(thread, NULL);
+}
+
+/* As with the trampoline of a nested function, which a coroutine calls. */
+static void on_a_stack_that_was_left(void) {
+    run_on_executable_stack(leave_stack_and_return);
+}
+
+static ucontext_t resumer, sleeper;
+
+static void lend_stack(void) {
+    _Alignas(PAGE) volatile uint8_t page[PAGE];
+    code = (uint8_t *)page;
+    CHECK(swapcontext(&sleeper, &resumer) == 0);
+}
+
+/* The coroutine's next frames are on the page that is hot. */
+static void sleep_with_code(void) {
+    lend_stack();
+    code = NULL;
+    CHECK(use_stack(1000) == 500500);
+}
+
+static void *heat_sleeping_coroutine(void *unused) {
+    enum { BYTES = 256 * PAGE };
+    CHECK(getcontext(&sleeper) == 0);
+    sleeper.uc_stack = (stack_t){.ss_sp = map(BYTES, RWX, MAP_PRIVATE, -1), .ss_size = BYTES};
+    sleeper.uc_link = &resumer;
+    makecontext(&sleeper, sleep_with_code, 0);
+    CHECK(swapcontext(&resumer, &sleeper) == 0);
+    heat();
+    CHECK(swapcontext(&resumer, &sleeper) == 0);
+    return unused;
+}
+
+static void on_a_coroutines_stack(void) {
+    run_on_executable_stack(heat_sleeping_coroutine);
 }
 
 static void across_pages(void) {
@@ -350,6 +385,7 @@ static const struct scenario scenes[] = {{"blocked", with_faults_blocked},
                                          {"ignored", with_faults_ignored},
                                          {"ignored-meanwhile", with_faults_ignored_meanwhile},
                                          {"left-stack", on_a_stack_that_was_left},
+                                         {"coroutine", on_a_coroutines_stack},
                                          {"handler", from_a_faults_handler},
                                          {"spinning", from_a_spinning_thread},
                                          {"sleeping", from_a_sleeping_call},

@@ -16,7 +16,7 @@
 /* Below the address sanitizer's shadow, and as far as can be above a fixed program's heap. */
 #define LOW_MEMORY_TOP UINT64_C(0x7f000000)
 
-enum { ARENAS = 12 };
+enum { ARENAS = 16 };
 
 struct generation {
     uint64_t number;
@@ -148,35 +148,44 @@ static struct arena *new_arena(uint64_t pc) {
     return arena;
 }
 
-static struct arena *arena_near(uint64_t pc) {
-    for (struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
-        if (pc - at->near + 512 * MIB < 1024 * MIB)
-            return at;
-    return current.arena_count < ARENAS ? new_arena(pc) : &current.arenas[0];
-}
-
 static bool has_room(const struct arena *arena) {
     return arena->next + UNIT_CODE_BYTES <= arena->stubs &&
            arena->next_stub + UNIT_CODE_BYTES <= (uint8_t *)arena->words;
 }
 
-struct arena *cache_make_room(uint64_t pc) {
-    if (bytes_in_use() > engine.board->cache_bytes)
-        cache_flush();
+/* One that is far away will do once there can be no more. */
+static struct arena *arena_for(uint64_t pc) {
+    struct arena *far = NULL;
+    for (struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++) {
+        if (!has_room(at))
+            continue;
+        if (pc - at->near + 512 * MIB < 1024 * MIB)
+            return at;
+        far = at;
+    }
+    return current.arena_count < ARENAS ? new_arena(pc) : far;
+}
+
+static struct arena *try_for_room(uint64_t pc) {
     if (retired.used)
         cache_free_retired();
-    struct arena *arena = arena_near(pc);
-    if (arena && !has_room(arena)) {
-        cache_flush();
-        arena = arena_near(pc);
-    }
+    struct arena *arena = arena_for(pc);
     bool is_ready = arena && blocks_reserve((size_t)3 * UNIT_LINKS) &&
                     buffer_reserve(&arena->states, UNIT_STATES * arena->state_bytes) &&
                     links_reserve(UNIT_LINKS) && buffer_reserve(&keepsakes, PAGE_BYTES);
-    if (!is_ready)
-        return NULL;
-    prefault(arena->start, (size_t)(arena->next - arena->start), &arena->code_ready);
-    prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), &arena->stubs_ready);
+    return is_ready ? arena : NULL;
+}
+
+struct arena *cache_make_room(uint64_t pc) {
+    struct arena *arena = bytes_in_use() <= engine.board->cache_bytes ? try_for_room(pc) : NULL;
+    if (!arena) {
+        cache_flush();
+        arena = try_for_room(pc);
+    }
+    if (arena) {
+        prefault(arena->start, (size_t)(arena->next - arena->start), &arena->code_ready);
+        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), &arena->stubs_ready);
+    }
     return arena;
 }
 

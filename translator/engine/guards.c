@@ -77,7 +77,17 @@ static bool may_be_in_the_way(const struct thread *self, uint64_t page, struct t
     return false;
 }
 
+/* Such a program puts trampolines on its stacks, and we cannot know those of its coroutines. */
+static bool has_executable_stack(const struct thread *thread) {
+    struct code_range unused;
+    return mappings_find(thread->first_stack_pointer - 1, &unused);
+}
+
 static void guard(struct thread *thread, struct page *page, struct tr_range mapping) {
+    if (stage == UNUSED && has_executable_stack(thread)) {
+        guards_give_up();
+        return;
+    }
     if (stage == UNUSED)
         start_using();
     if (can_all_fault(thread) && !may_be_in_the_way(thread, page->address, mapping) &&

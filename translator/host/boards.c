@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-enum { DEFAULT_CACHE_BYTES = 48 << 20 };
+enum { DEFAULT_CACHE_BYTES = 384 << 20 };
 
 /* A part of the board may have this much of the program's address space. */
 static size_t affordable_bytes(void) {
