@@ -8,7 +8,7 @@ static const char *const *const cachegrind =
           "--px-default=allregs-at-mem-access");
 
 static const char *const loop_names[] = {"arithmetic", "recursion", "strings in a map"};
-enum { LOOPS = LENGTH(loop_names), RUNS = 3 };
+enum { LOOPS = LENGTH(loop_names), RUNS = 5 };
 
 /* The program times its own loops, which leaves start-up and warm-up out. */
 static void time_loops(const char *const *wrapper, const char *const *command,
