@@ -17,6 +17,8 @@ static FAST_THREAD_LOCAL struct {
 } self;
 
 static pthread_key_t caller_key;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static const struct th_objects *offered_objects;
 
 static void end_thread(void *caller) {
     self.caller = NULL;
@@ -31,16 +33,14 @@ static void after_fork_in_child(void) {
 }
 
 static void set_up(void) {
+    th_objects = LOAD(offered_objects);
     pthread_key_create(&caller_key, end_thread);
     pthread_atfork(NULL, NULL, after_fork_in_child);
     th_log_set_up();
 }
 
 void *tallyho_blas_start(const struct th_objects *objects) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const struct th_objects *none = NULL;
-    __atomic_compare_exchange_n(&th_objects, &none, objects, false, __ATOMIC_SEQ_CST,
-                                __ATOMIC_SEQ_CST);
+    STORE(offered_objects, objects);
     pthread_once(&once, set_up);
     return (void *)th_wrapper;
 }
@@ -70,6 +70,8 @@ static __attribute__((noinline)) bool is_inside_open_call(const struct th_call *
 static COLD bool prepare(struct th_binding *binding) {
     if (reports_errors(binding))
         return false;
+    /* It has run, but the stubs that order it before us are hidden from ThreadSanitizer. */
+    pthread_once(&once, set_up);
     int saved_errno = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     self.is_busy = true;

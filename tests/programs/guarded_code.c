@@ -298,16 +298,16 @@ static void on_a_stack_that_was_left(void) {
 
 static ucontext_t resumer, sleeper;
 
-static void lend_stack(void) {
+static __attribute__((noinline)) void lend_stack(void) {
     _Alignas(PAGE) volatile uint8_t page[PAGE];
     code = (uint8_t *)page;
     CHECK(swapcontext(&sleeper, &resumer) == 0);
+    code = NULL;
 }
 
 /* The coroutine's next frames are on the page that is hot. */
 static void sleep_with_code(void) {
     lend_stack();
-    code = NULL;
     CHECK(use_stack(1000) == 500500);
 }
 

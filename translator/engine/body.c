@@ -40,7 +40,8 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
     struct exit *exit = &exits->each[exits->count++];
     *exit = (struct exit){after, emitter->now};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
-    exit->situation.owed.of[TR_BRANCHES_TAKEN] += is_taken ? -1 : 1;
+    weights_add(&exit->situation.owed, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = 1},
+                is_taken ? -1 : 1);
 }
 
 bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,

@@ -2,6 +2,54 @@
 
 #include "runtime.h"
 
+/* The block counted the branch as taken. */
+static void emit_not_taken(struct emitter *emitter, const struct instruction *branch) {
+    struct tally tally;
+    struct tr_weights correction = {.of[TR_BRANCHES_TAKEN] = -1};
+    tally_plan(&tally, &correction, stripe_of(branch->pc));
+    emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
+                                      .owed = correction};
+    emit_note(emitter);
+    tally_emit_spilling(emitter, &tally);
+    emit_note_clean(emitter, end_of(branch));
+}
+
+/*         loop taken
+ *         jmp not_taken
+ *     taken:
+ *         jmp TARGET
+ *     not_taken:
+ */
+static void emit_loop(struct emitter *emitter, const struct instruction *branch) {
+    emit_bytes(emitter, branch->bytes, branch->length - 1U);
+    EMIT(emitter, 2);
+    emitter->now.owed = (struct tr_weights){0};
+    emit_note_done(emitter, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1}, end_of(branch));
+    EMIT(emitter, 0xeb, 0);
+    uint8_t *after_jump = emitter->at;
+    emit_note_clean(emitter, branch->target);
+    emit_branch(emitter, ALWAYS, branch->target);
+    emit_land_short(emitter, after_jump);
+}
+
+void emit_two_ways(struct emitter *emitter, const struct instruction *branch) {
+    if (branch->kind == KIND_LOOP)
+        emit_loop(emitter, branch);
+    else
+        emit_branch(emitter, condition_of(branch), branch->target);
+    emit_not_taken(emitter, branch);
+}
+
+/*     mov rcx, PC
+ *     mov gs:[pc], rcx
+ *     jmp gs:[syscall]
+ */
+void emit_syscall(struct emitter *emitter, uint64_t pc) {
+    emit_constant(emitter, RCX, pc);
+    emit_store(emitter, AT_PC, RCX);
+    EMIT(emitter, 0x65, 0xff, 0x24, 0x25, AT_SYSCALL, 0, 0, 0);
+}
+
 /*     mov rcx, OPERAND
  *     mov gs:[pc], rcx
  */

@@ -1,4 +1,4 @@
-/* Indirect branches, calls and returns.
+/* The branches that end a block.
  *
  * An indirect branch stores its target as the thread's pc, spills rcx, and jumps through the table
  * to a landing (landings.h).
@@ -9,6 +9,11 @@
 #pragma once
 
 #include "counting.h"
+
+/* A conditional branch, which the block has counted as taken. If it is not, the code goes on. */
+void emit_two_ways(struct emitter *emitter, const struct instruction *branch);
+
+void emit_syscall(struct emitter *emitter, uint64_t pc);
 
 /* What a call still needs once the straight-line code is done. */
 struct trampoline {

@@ -116,7 +116,7 @@ static bool in_legacy(const struct search *search) {
     const struct robust_list_head *head = NULL;
     KERNEL(prctl, PR_GET_TID_ADDRESS, &id);
     KERNEL(get_robust_list, 0, &head, &bytes);
-    uint64_t at = is_readable((uint64_t)head, sizeof *head) ? (uint64_t)head->list.next : 0;
+    uint64_t at = head && is_readable((uint64_t)head, sizeof *head) ? (uint64_t)head->list.next : 0;
     for (size_t i = 0; i < ROBUST_LIST_LIMIT && at != (uint64_t)head; i++) {
         at &= ~UINT64_C(1);
         if (!is_readable(at, sizeof at))

@@ -98,9 +98,9 @@ void read_path(struct source_block *block, const struct code_range *range, uint6
         append(block, range, pc, PATH_INSTRUCTIONS);
         if (block->count == count)
             return;
-        int16_t *taken = &branch->weights.of[TR_BRANCHES_TAKEN];
-        block->weights.of[TR_BRANCHES_TAKEN] += (pc == branch->target) - *taken;
-        *taken = pc == branch->target;
+        weights_add(&block->weights, &branch->weights, -1);
+        branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target;
+        weights_add(&block->weights, &branch->weights, 1);
         block->exit_count++;
     }
 }

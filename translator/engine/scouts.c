@@ -109,7 +109,7 @@ const uint8_t *scouts_lead(struct thread *thread) {
         credit -= has_not_flushed() ? (links_made() - outing.links_before) / LINKS_PER_PROBE : 0;
         return NULL;
     }
-    block->visits += block->visits < UINT8_MAX;
+    block->visits = (uint8_t)MIN(block->visits + 1, UINT8_MAX);
     block->is_jumped_to |= outing.last.goes_anywhere;
     block->is_head |= outing.last.goes_anywhere || pc == outing.last.head;
     outing.visited[outing.count++] = pc;
