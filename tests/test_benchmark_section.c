@@ -208,6 +208,28 @@ static void a_damaged_section_is_refused_by_name(void **state) {
         assert_contains(report_on(2, cases[i][0], "table").err, cases[i][1]);
 }
 
+static json_t *metrics_of_stalls(enum th_origin origin) {
+    struct th_count counts[] = {time_of(1000),
+                                {"cycles", "", ORIGIN_HARDWARE, .value = 2000},
+                                {"instructions", "", ORIGIN_TRANSLATED, .value = 1000},
+                                {"load-stalls", "", origin, .value = 500},
+                                {"fetch-stalls", "", origin, .value = 250}};
+    json_t *result = th_result_new(NULL);
+    add_run(add_command(result, "./solver", NULL), 1, counts, LENGTH(counts));
+    return at(saved(result), "benchmarks/0/metrics");
+}
+
+static void only_measured_stalls_are_a_share_of_cycles(void **state) {
+    (void)state;
+    json_t *metrics = metrics_of_stalls(ORIGIN_HARDWARE);
+    assert_near(number_at(metrics, "load-stall-share/value"), 25, 1e-9);
+    assert_near(number_at(metrics, "fetch-stall-share/value"), 12.5, 1e-9);
+    metrics = metrics_of_stalls(ORIGIN_MODELLED);
+    assert_null(at(metrics, "load-stall-share"));
+    assert_null(at(metrics, "fetch-stall-share"));
+    assert_near(number_at(metrics, "load-stalls-per-instruction/value"), 0.5, 1e-9);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(medians_come_from_the_runs_that_have_the_event),
@@ -217,6 +239,7 @@ int main(void) {
         cmocka_unit_test(every_format_keeps_names_as_text),
         cmocka_unit_test(a_minimal_section_reads_everywhere),
         cmocka_unit_test(a_damaged_section_is_refused_by_name),
+        cmocka_unit_test(only_measured_stalls_are_a_share_of_cycles),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

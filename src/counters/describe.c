@@ -53,12 +53,20 @@ int tallyho_counters_metric(const tallyho_counters *counters, const char *metric
 
     const struct th_layout *layout = counters->meter.layout;
     struct th_count counts[MAX_EVENTS];
-    for (size_t i = 0; i < layout->event_count; i++)
+    for (size_t i = 0; i < layout->event_count; i++) {
+        const struct th_formula *formula = &layout->formulas[i];
+        /* The caller may have a value from elsewhere for an event that this set lacks. */
+        enum th_origin origin = formula->origin == ORIGIN_MODELLED ? ORIGIN_MODELLED : ORIGIN_CLOCK;
         counts[i] = (struct th_count){
-            .name = layout->formulas[i].name,
-            .origin = values[i] == TALLYHO_UNAVAILABLE ? ORIGIN_UNAVAILABLE : ORIGIN_CLOCK,
+            .name = formula->name,
+            .origin = values[i] == TALLYHO_UNAVAILABLE ? ORIGIN_UNAVAILABLE : origin,
             .value = values[i],
         };
+    }
+    if (th_metric_mixes_model_and_machine(found, counts, layout->event_count))
+        return FAIL(ENODATA,
+                    "there is no %s, because %s is modelled and %s is not; use %s-per-instruction",
+                    found->name, found->numerator[0], found->denominator, found->numerator[0]);
     struct th_ratio ratio;
     if (!th_metric_evaluate(found, counts, layout->event_count, &ratio))
         return FAIL(ENODATA, "%s needs a count of %s, and one of %s that is above 0", found->name,

@@ -49,6 +49,14 @@ bool th_metric_applies(const struct th_metric *metric, const struct th_count *co
            (!metric->numerator[1] || find(metric->numerator[1], counts, count_total));
 }
 
+bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
+                                       const struct th_count *counts, size_t count_total) {
+    const struct th_count *above = find(metric->numerator[0], counts, count_total);
+    const struct th_count *below = find(metric->denominator, counts, count_total);
+    return above && below && above->origin == ORIGIN_MODELLED &&
+           (strcmp(metric->denominator, "cycles") == 0 || below->is_under_translation);
+}
+
 /* Gives the count's value, and passes its doubts on to `ratio`. */
 static double take(const struct th_count *count, struct th_ratio *ratio) {
     ratio->origin = count ? MAX(ratio->origin, count->origin) : ORIGIN_UNAVAILABLE;
@@ -62,11 +70,9 @@ static double take(const struct th_count *count, struct th_ratio *ratio) {
 bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
                         size_t count_total, struct th_ratio *ratio) {
     *ratio = (struct th_ratio){.origin = ORIGIN_CLOCK, .coverage = 1};
-    double above = 0, below = take(find(metric->denominator, counts, count_total), ratio);
-    /* The stalls of a model are no part of the cycles that the translated program took. */
-    const struct th_count *first = find(metric->numerator[0], counts, count_total);
-    if (first && first->origin == ORIGIN_MODELLED && ratio->is_under_translation)
+    if (th_metric_mixes_model_and_machine(metric, counts, count_total))
         return false;
+    double above = 0, below = take(find(metric->denominator, counts, count_total), ratio);
     for (size_t i = 0; i < LENGTH(metric->numerator) && metric->numerator[i]; i++)
         above += take(find(metric->numerator[i], counts, count_total), ratio);
     if (ratio->origin == ORIGIN_UNAVAILABLE || below == 0)

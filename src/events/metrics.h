@@ -26,6 +26,12 @@ struct th_ratio {
 bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,
                        size_t count_total);
 
-/* False when one of its events is absent or unavailable, or the denominator is 0. */
+/* A model's stalls are no part of the cycles that any run took, native or translated. Nor does a
+ * modelled count go with one that includes the translator's own work. */
+bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
+                                       const struct th_count *counts, size_t count_total);
+
+/* False for such a mix, when one of its events is absent or unavailable, or when the denominator
+ * is 0. */
 bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
                         size_t count_total, struct th_ratio *ratio);
