@@ -232,6 +232,35 @@ static void options_that_do_not_fit_are_refused(void **state) {
         assert_contains(shell_expecting(2, "tallyho report %s", cases[i][0]).err, cases[i][1]);
 }
 
+static void ties_do_not_depend_on_the_order_of_samples(void **state) {
+    (void)state;
+    static const char *const made_names[] = {"main", "left", "right", "leaf"};
+    static const char *const stacks[] = {"01", "013", "02", "023"};
+    static char data[1];
+    const uintptr_t real[] = {(uintptr_t)sum_of, (uintptr_t)report, (uintptr_t)json_array,
+                              (uintptr_t)data};
+    for (size_t first = 0; first < LENGTH(stacks); first++) {
+        struct made_profile made;
+        made_open(&made, made_names, LENGTH(made_names));
+        for (size_t i = first; i < first + LENGTH(stacks); i++) {
+            struct th_place place = th_space_place(made.space, real[i % LENGTH(real)]);
+            made_add(&made, stacks[i % LENGTH(stacks)], 10);
+            th_profile_add(&made.profile, TRACK_BEST, &place, 1, 1);
+            th_profile_add_data(&made.profile, place, 1);
+        }
+        made_save(&made, "p.json", NULL);
+        made_close(&made);
+        assert_contains(report("-f folded"),
+                        "main;left 10\nmain;left;leaf 10\nmain;right 10\nmain;right;leaf 10\n");
+        json_t *profile = at(load_result("p.json"), "profile");
+        assert_string_equal(text_at(profile, "functions/1/name"), "left");
+        assert_string_equal(text_at(profile, "functions/2/name"), "right");
+        assert_int_equal(json_dump_file(profile, first ? "later" : "first", JSON_INDENT(1)), 0);
+        if (first)
+            shell_expecting(0, "diff first later >&2");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_stacks_add_up_in_every_list),
@@ -245,6 +274,7 @@ int main(void) {
         cmocka_unit_test(doubts_and_an_empty_run_are_explained),
         cmocka_unit_test(a_result_that_is_too_large_sheds_detail_and_still_reads),
         cmocka_unit_test(options_that_do_not_fit_are_refused),
+        cmocka_unit_test(ties_do_not_depend_on_the_order_of_samples),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -53,22 +53,35 @@ void th_rows_free(struct th_rows *rows) {
 
 struct ordering {
     const struct th_rows *rows;
-    int (*compare)(const void *, const void *);
+    int (*compare)(const void *, const void *, void *);
+    void *context;
 };
 
 static int compare_indexes(const void *a, const void *b, void *context) {
     const struct ordering *ordering = context;
     uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
-    return ordering->compare(th_row(ordering->rows, first), th_row(ordering->rows, second))
+    return ordering->compare(th_row(ordering->rows, first), th_row(ordering->rows, second),
+                             ordering->context)
                ?: th_compare(first, second);
 }
 
-uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *)) {
+uint32_t *th_rows_order_with(const struct th_rows *rows,
+                             int (*compare)(const void *, const void *, void *), void *context) {
     uint32_t *order = calloc((size_t)rows->count + 1, sizeof *order);
     if (!order)
         return NULL;
     for (uint32_t i = 0; i < rows->count; i++)
         order[i] = i;
-    qsort_r(order, rows->count, sizeof *order, compare_indexes, &(struct ordering){rows, compare});
+    qsort_r(order, rows->count, sizeof *order, compare_indexes,
+            &(struct ordering){rows, compare, context});
     return order;
+}
+
+static int compare_plainly(const void *a, const void *b, void *context) {
+    int (**compare)(const void *, const void *) = context;
+    return (*compare)(a, b);
+}
+
+uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *)) {
+    return th_rows_order_with(rows, compare_plainly, (void *)&compare);
 }

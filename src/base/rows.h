@@ -28,8 +28,11 @@ static inline void *th_row(const struct th_rows *rows, uint32_t index) {
     return rows->bytes + index * rows->row_bytes;
 }
 
-/* The indexes in the order that `compare` gives their rows, for the caller to free; or NULL. */
+/* The indexes in the order that `compare` gives their rows, for the caller to free; or NULL. Rows
+ * that are equal stay in the order in which they were entered. */
 uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *));
+uint32_t *th_rows_order_with(const struct th_rows *rows,
+                             int (*compare)(const void *, const void *, void *), void *context);
 
 /* Two numbers as half of a key. */
 static inline uint64_t th_pair(uint32_t high, uint32_t low) {

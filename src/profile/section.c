@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "profile/code.h"
 #include "profile/needs.h"
+#include "profile/order.h"
 #include "profile/tally.h"
 #include "results/document.h"
 
@@ -164,34 +165,44 @@ static json_t *shared_number(json_t **shared, uint64_t number) {
     return json_incref(*slot);
 }
 
+/* `positions` has room for each node's place in `order`. */
+static json_t *stack_columns(struct builder *builder, const uint32_t *order, uint32_t *positions,
+                             json_t **shared) {
+    const struct th_tally *tally = &builder->tally;
+    const struct th_rows *nodes = &tally->profile->code->nodes;
+    json_t *callers = json_array(), *addresses = json_array(), *samples = json_array();
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, order[i]);
+        uint32_t caller = th_node_caller(node), address = tally->node_addresses[order[i]];
+        positions[order[i]] = i;
+        append(builder, callers,
+               caller == NO_ROW ? json_null() : shared_number(shared, positions[caller]));
+        append(builder, addresses, shared_number(shared, rank_of(&tally->addresses, address)));
+        append(builder, samples, shared_number(shared, node->samples[TRACK_BEST]));
+    }
+    return json_pack("{s:o, s:o, s:o}", "caller_index", callers, "address_index", addresses,
+                     "samples", samples);
+}
+
 static void add_stacks(struct builder *builder) {
     const struct th_tally *tally = &builder->tally;
     const struct th_rows *nodes = &tally->profile->code->nodes;
+    uint32_t *order = th_nodes_order(nodes, tally->node_addresses, tally->addresses.count);
+    uint32_t *positions = calloc((size_t)nodes->count + 1, sizeof *positions);
     json_t **shared = calloc(SHARED_NUMBERS, sizeof(json_t *));
-    if (!shared) {
-        builder->has_failed = true;
-        return;
-    }
-    json_t *callers = json_array(), *addresses = json_array(), *samples = json_array();
-    for (uint32_t i = 0; i < nodes->count; i++) {
-        const struct th_node *node = th_row(nodes, i);
-        uint32_t caller = th_node_caller(node);
-        append(builder, callers, caller == NO_ROW ? json_null() : shared_number(shared, caller));
-        append(builder, addresses,
-               shared_number(shared, rank_of(&tally->addresses, tally->node_addresses[i])));
-        append(builder, samples, shared_number(shared, node->samples[TRACK_BEST]));
-    }
     set(builder, builder->section, "stacks",
-        json_pack("{s:o, s:o, s:o}", "caller_index", callers, "address_index", addresses, "samples",
-                  samples));
-    for (size_t i = 0; i < SHARED_NUMBERS; i++)
+        order && positions && shared ? stack_columns(builder, order, positions, shared) : NULL);
+    for (size_t i = 0; shared && i < SHARED_NUMBERS; i++)
         json_decref(shared[i]);
     free(shared);
+    free(positions);
+    free(order);
 }
 
-static int compare_nodes(const void *first, const void *second) {
+static int compare_data(const void *first, const void *second, void *modules) {
     const struct th_node *a = first, *b = second;
-    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST]);
+    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST])
+               ?: th_compare_places(modules, th_node_place(a), th_node_place(b));
 }
 
 static json_t *data_row(struct builder *builder, const struct th_node *node) {
@@ -215,7 +226,7 @@ static void add_data(struct builder *builder) {
     const struct th_rows *nodes = &builder->tally.profile->data->nodes;
     if (nodes->count == 0)
         return;
-    uint32_t *order = th_rows_order(nodes, compare_nodes);
+    uint32_t *order = th_rows_order_with(nodes, compare_data, builder->tally.profile->modules);
     json_t *list = order ? json_array() : NULL;
     for (uint32_t i = 0; order && i < nodes->count; i++)
         append(builder, list, data_row(builder, th_row(nodes, order[i])));

@@ -1,6 +1,7 @@
 #include "profile/tally.h"
 
 #include "base/error.h"
+#include "profile/order.h"
 #include "results/profile/calls.h"
 
 #include <stdlib.h>
@@ -27,21 +28,59 @@ static uint32_t enter_function(struct th_tally *tally, struct th_place place) {
     return index;
 }
 
-static int add_up_addresses(struct th_tally *tally) {
+struct place_row {
+    struct th_key key; /* its module and address */
+    uint32_t address;  /* its row in the tally */
+};
+
+static struct th_place place_of(const struct th_key *key) {
+    return (struct th_place){(uint32_t)key->high, key->low};
+}
+
+static int by_place(const void *a, const void *b, void *modules) {
+    return th_compare_places(modules, place_of(a), place_of(b));
+}
+
+/* Leaves each node's index among `places` in node_addresses. */
+static int gather_places(struct th_tally *tally, struct th_rows *places) {
     const struct th_rows *nodes = &tally->profile->code->nodes;
     for (uint32_t i = 0; i < nodes->count; i++) {
-        const struct th_node *node = th_row(nodes, i);
-        struct th_place place = th_node_place(node);
-        uint32_t row =
-            th_rows_enter(&tally->addresses, (struct th_key){place.module, place.address});
-        if (row == NO_ROW)
+        struct th_place place = th_node_place(th_row(nodes, i));
+        tally->node_addresses[i] =
+            th_rows_enter(places, (struct th_key){place.module, place.address});
+        if (tally->node_addresses[i] == NO_ROW)
             return FAIL_MEMORY();
-        struct th_address_sums *address = th_row(&tally->addresses, row);
-        address->place = place;
-        add_samples(address->sums.samples, node->samples);
-        tally->node_addresses[i] = row;
     }
     return 0;
+}
+
+/* All other rows are entered from the addresses, so this order settles the ties in every list. */
+static int enter_addresses(struct th_tally *tally, const struct th_rows *places) {
+    uint32_t *order = th_rows_order_with(places, by_place, tally->profile->modules);
+    int status = order ? 0 : FAIL_MEMORY();
+    for (uint32_t i = 0; status == 0 && i < places->count; i++) {
+        struct place_row *place = th_row(places, order[i]);
+        if ((place->address = th_rows_enter(&tally->addresses, place->key)) == NO_ROW)
+            status = FAIL_MEMORY();
+    }
+    free(order);
+    return status;
+}
+
+static int add_up_addresses(struct th_tally *tally) {
+    const struct th_rows *nodes = &tally->profile->code->nodes;
+    struct th_rows places = ROWS_OF(struct place_row);
+    int status = gather_places(tally, &places) ?: enter_addresses(tally, &places);
+    for (uint32_t i = 0; status == 0 && i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, i);
+        const struct place_row *place = th_row(&places, tally->node_addresses[i]);
+        struct th_address_sums *address = th_row(&tally->addresses, place->address);
+        address->place = th_node_place(node);
+        add_samples(address->sums.samples, node->samples);
+        tally->node_addresses[i] = place->address;
+    }
+    th_rows_free(&places);
+    return status;
 }
 
 static int add_up_functions(struct th_tally *tally) {
@@ -164,20 +203,16 @@ int th_tally_find_lines(struct th_tally *tally) {
     return status;
 }
 
-static int compare_keys(const struct th_sums *a, const struct th_sums *b) {
-    return th_compare(b->samples[TRACK_PLAIN], a->samples[TRACK_PLAIN])
-               ?: th_compare(a->key.high, b->key.high) ?: th_compare(a->key.low, b->key.low);
-}
-
 static int compare_sums(const void *first, const void *second) {
     const struct th_sums *a = first, *b = second;
-    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST]) ?: compare_keys(a, b);
+    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST])
+               ?: th_compare(b->samples[TRACK_PLAIN], a->samples[TRACK_PLAIN]);
 }
 
 static int compare_functions(const void *first, const void *second) {
     const struct th_function_sums *a = first, *b = second;
     return th_compare(b->sums.samples[TRACK_BEST], a->sums.samples[TRACK_BEST])
-               ?: th_compare(b->inclusive, a->inclusive) ?: compare_keys(&a->sums, &b->sums);
+               ?: th_compare(b->inclusive, a->inclusive) ?: compare_sums(&a->sums, &b->sums);
 }
 
 uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows) {

@@ -54,6 +54,6 @@ void th_tally_free(struct th_tally *tally);
 /* Gives each address its line. In functions that do not want them, all share one without a file. */
 int th_tally_find_lines(struct th_tally *tally);
 
-/* Sets each row's rank, from the most samples down. Returns the rows' indexes in that order, for
- * the caller to free; or NULL. */
+/* Sets each row's rank, from the most samples down, and among equals by module and address. Returns
+ * the rows' indexes in that order, for the caller to free; or NULL. */
 uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows);
