@@ -217,6 +217,15 @@ static void mistakes_are_named_and_destroy_nothing(void **state) {
     assert_string_equal(shell("cat a.json").out, sample_result);
 }
 
+static void a_timeline_stays_out_of_the_page(void **state) {
+    (void)state;
+    write_result("timed.json", "{'tallyho': 1, 'warnings': ['on the page'], 'timeline': "
+                               "{'labels': [{'name': 'only in the timeline'}], 'processes': []}}");
+    shell_expecting(0, TALLYHO
+                    "report -f html -o timed.html timed.json && grep -q 'on the page' timed.html");
+    shell_expecting(1, "grep -q 'only in the timeline' timed.html");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_keep_their_digits_sources_and_reasons),
@@ -228,6 +237,7 @@ int main(void) {
         cmocka_unit_test(two_results_show_their_differences),
         cmocka_unit_test(ranks_show_their_imbalance),
         cmocka_unit_test(mistakes_are_named_and_destroy_nothing),
+        cmocka_unit_test(a_timeline_stays_out_of_the_page),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_browser);
 }

@@ -25,7 +25,7 @@ completion_has_the_real_options() {
         echo "The options of $subcommand (<), and those in its help (>):"
         limited env LD_PRELOAD=./table.so "$prefix/bin/tallyho" "$subcommand" --help >table
         # java shares bench's table, and has no use for these.
-        [[ $subcommand != java ]] || sed -Ei '/^--(param|range|translate|cache-model) /d' table
+        [[ $subcommand != java ]] || sed -Ei '/^--(param|range) /d' table
         cut -d ' ' -f 1,2 table | sort | diff - <(completed_options "$subcommand")
         cut -d ' ' -f 3 table | xargs -n 1 -r | while read -r letter; do
             [[ $(offers "$subcommand" "-$letter") == "-$letter" ]]
@@ -48,6 +48,8 @@ completion_has_the_values() {
     expect_offers 'auto always never' profile --translate ''
     expect_offers 'function line address data stack' profile -g --by ''
     expect_offers 'best plain both' profile --attribution ''
+    expect_offers 'auto always never' java --translate ''
+    expect_offers '--cache-model --translate' java --
     expect_offers 'on off' java --aslr ''
     expect_offers 'instructions flops @ipc @dcache' java -e ''
     expect_offers 'instructions l1d-misses' profile -ge ''
