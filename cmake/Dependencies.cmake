@@ -13,6 +13,19 @@ function(tallyho_find name header library)
   endif()
 endfunction()
 
+# For a library that tallyho_find() found and that is loaded on first use: sets `definitions` to
+# TALLYHO_NAME_FILE, its soname, and TALLYHO_NAME_PACKAGE, which Debian names after that.
+function(tallyho_runtime_names name definitions)
+  string(TOUPPER TALLYHO_${name} prefix)
+  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${${prefix}_LIBRARY}" OUTPUT_VARIABLE headers)
+  if(headers MATCHES "SONAME +([^\n]+)")
+    set(file "${CMAKE_MATCH_1}")
+    string(REPLACE .so. "" package "${file}")
+    string(TOLOWER "${package}" package)
+    set(${definitions} "${prefix}_FILE=\"${file}\"" "${prefix}_PACKAGE=\"${package}\"" PARENT_SCOPE)
+  endif()
+endfunction()
+
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 

@@ -67,12 +67,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   endif()
 endif()
 if(disassembler)
-  execute_process(COMMAND "${CMAKE_OBJDUMP}" -p "${TALLYHO_${disassembler}_LIBRARY}"
-                  OUTPUT_VARIABLE headers)
-  if(headers MATCHES "SONAME +([^\n]+)")
-    set_source_files_properties(symbols/assembly.c PROPERTIES
-      COMPILE_DEFINITIONS "TALLYHO_${disassembler}_FILE=\"${CMAKE_MATCH_1}\"")
-    target_include_directories(tallyho_profiler SYSTEM PRIVATE
-      "${TALLYHO_${disassembler}_INCLUDE_DIR}")
-  endif()
+  tallyho_runtime_names(${disassembler} names)
+  set_source_files_properties(symbols/assembly.c PROPERTIES COMPILE_DEFINITIONS "${names}")
+  target_include_directories(tallyho_profiler SYSTEM PRIVATE
+    "${TALLYHO_${disassembler}_INCLUDE_DIR}")
 endif()

@@ -1,6 +1,6 @@
 /* What `tallyho stat` counts. */
 #include "support/shell.h"
-#include "support/testing.h"
+#include "support/translation.h"
 
 #include <sys/resource.h>
 #include <time.h>
@@ -149,6 +149,40 @@ static void a_signal_ends_the_attachment_and_spares_the_process(void **state) {
     assert_true(count(load_result("r.json"), "wall-time") >= 5e6);
 }
 
+static void only_what_has_a_model_is_offered_one(void **state) {
+    (void)state;
+    need_translated_commands();
+    shell_expecting(0, "tallyho stat --translate auto -o r.json true");
+    json_t *counts = at(load_result("r.json"), "counts");
+    if (strcmp(text_at(counts, "cycles/source"), "estimated") != 0)
+        skip_because("hardware counts cycles here");
+    assert_contains(text_at(counts, "branch-misses/reason"), "to have it modelled");
+    assert_lacks(text_at(counts, "cycles/note"), "modelled");
+}
+
+static void a_missing_decoder_names_its_package(void **state) {
+    (void)state;
+    need_translated_commands();
+    char package[64], file[64];
+    if (sscanf(shell("dpkg-query --search '*/libZydis.so.4.?'").out, "%63[^:]:%*[^Z]%63s", package,
+               file) != 2)
+        skip_because("Zydis is not from a Debian package");
+    shell("mkdir broken && : > broken/lib%s && LD_LIBRARY_PATH=$PWD/broken:$LD_LIBRARY_PATH "
+          "tallyho stat --translate always -e instructions -o missing.json true",
+          file);
+    const char *reason = text_at(load_result("missing.json"), "counts/instructions/reason");
+    assert_contains(reason, package);
+}
+
+static void a_bad_clock_is_reported_and_ignored(void **state) {
+    (void)state;
+#define STAT_WITH(clock) "TALLYHO_CLOCK=" clock " tallyho stat --translate never true"
+    assert_contains(shell_expecting(0, STAT_WITH("sytem")).err,
+                    "TALLYHO_CLOCK must be auto or system, not \"sytem\", so it is ignored\n");
+    assert_lacks(shell_expecting(0, STAT_WITH("auto")).err, "TALLYHO_CLOCK");
+    assert_lacks(shell_expecting(0, STAT_WITH("' System '")).err, "TALLYHO_CLOCK must");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_default_result_is_complete),
@@ -160,6 +194,9 @@ int main(void) {
         cmocka_unit_test(attaching_ends_with_the_process),
         cmocka_unit_test(a_signal_ends_the_attachment_and_spares_the_process),
         cmocka_unit_test(a_process_left_running_is_counted_and_not_waited_for),
+        cmocka_unit_test(only_what_has_a_model_is_offered_one),
+        cmocka_unit_test(a_missing_decoder_names_its_package),
+        cmocka_unit_test(a_bad_clock_is_reported_and_ignored),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

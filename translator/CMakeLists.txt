@@ -27,8 +27,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND is_zydis_4)
   add_library(tallyho_translator OBJECT ${sources})
   add_dependencies(tallyho_translator tallyho_engine)
   set(engine_file "${CMAKE_CURRENT_BINARY_DIR}/engine.so")
+  tallyho_runtime_names(zydis names)
   set_source_files_properties(host/image.c PROPERTIES OBJECT_DEPENDS "${engine_file}"
-    COMPILE_OPTIONS -fno-lto COMPILE_DEFINITIONS "TR_ENGINE_FILE=\"${engine_file}\"")
+    COMPILE_OPTIONS -fno-lto COMPILE_DEFINITIONS "TR_ENGINE_FILE=\"${engine_file}\";${names}")
 else()
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     message(WARNING "Zydis 4 was not found, so there will be no counts without a PMU. "

@@ -79,11 +79,19 @@ static struct moment take_moment(void) {
     return best;
 }
 
+/* Reading the clock cannot fail, so a bad value can only be reported. */
+static bool is_system_asked_for(void) {
+    const char *wish = th_setting("TALLYHO_CLOCK") ?: "auto";
+    int choice = th_choose("TALLYHO_CLOCK", wish, (const char *const[]){"auto", "system", NULL});
+    if (choice < 0)
+        th_complain("%s, so it is ignored", tallyho_error());
+    return choice == 1;
+}
+
 static void choose(void) {
     int saved_errno = errno;
-    const char *wish = th_setting("TALLYHO_CLOCK");
-    unfit_reason = wish && th_same_name(wish, "system") ? "TALLYHO_CLOCK asks for the system clock"
-                                                        : counter_fault();
+    unfit_reason =
+        is_system_asked_for() ? "TALLYHO_CLOCK asks for the system clock" : counter_fault();
     tr_pause();
     if (!unfit_reason)
         first_moment = take_moment();

@@ -108,12 +108,17 @@ static void explain_translator(struct th_plan *plan, const char *why, bool is_fi
     }
 }
 
+/* For the events that the translator left only because they were not asked for by name. */
 static void offer_models(struct th_plan *plan) {
-    for (size_t i = 0; i < plan->layout->event_count; i++)
-        if (th_plan_wants(plan, i) && plan->events[i].is_never_modelled)
+    for (size_t i = 0; i < plan->layout->event_count; i++) {
+        struct th_event named = plan->events[i];
+        named.is_never_modelled = false;
+        if (th_plan_wants(plan, i) && !th_definition_of(&plan->events[i]) &&
+            th_definition_of(&named))
             snprintf(plan->layout->formulas[i].note, NOTE_SIZE,
                      "no hardware counts it here; name it with -e to have it modelled, which "
                      "slows the program more");
+    }
 }
 
 /* Each source gets what those before it could not count. They are read in this order too. */

@@ -23,8 +23,9 @@ static void load(void) {
     static const ZydisFormatterProperty off[] = {
         ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
         ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_FORMATTER_PROP_IMM_PADDING};
-    is_loaded = !th_library_load(TALLYHO_ZYDIS_FILE, "libzydis-dev", EACH(LIBRARY_NAME), &zydis) &&
-                ZYAN_SUCCESS(zydis.ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL));
+    is_loaded =
+        !th_library_load(TALLYHO_ZYDIS_FILE, TALLYHO_ZYDIS_PACKAGE, EACH(LIBRARY_NAME), &zydis) &&
+        ZYAN_SUCCESS(zydis.ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL));
     for (size_t i = 0; is_loaded && i < LENGTH(off); i++)
         zydis.ZydisFormatterSetProperty(&formatter, off[i], 0);
 }
@@ -61,8 +62,8 @@ static struct { EACH(LIBRARY_MEMBER) } capstone;
 static bool is_loaded;
 
 static void load(void) {
-    is_loaded =
-        !th_library_load(TALLYHO_CAPSTONE_FILE, "libcapstone-dev", EACH(LIBRARY_NAME), &capstone);
+    is_loaded = !th_library_load(TALLYHO_CAPSTONE_FILE, TALLYHO_CAPSTONE_PACKAGE,
+                                 EACH(LIBRARY_NAME), &capstone);
 }
 
 /* An instruction that is newer than Capstone is shown as a number, so that a listing can go on. */

@@ -141,8 +141,8 @@ const char *th_image_link(char *memory, uint64_t address, struct tr_image *image
     struct module modules[MODULES] = {{engine_file, memory, address}};
     int file = open_zydis(&modules[ENGINE]);
     if (file < 0)
-        return "translation needs the Zydis 4 library, which is missing; `sudo apt install "
-               "libzydis-dev`";
+        return "translation needs the Zydis 4 library, which is missing; `sudo apt "
+               "install " TALLYHO_ZYDIS_PACKAGE "`";
     struct stat status = {0};
     fstat(file, &status);
     char *zydis =
