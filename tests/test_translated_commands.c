@@ -2,7 +2,7 @@
 #include "support/shell.h"
 #include "support/spin.h"
 #include "support/stepping.h"
-#include "support/translation.h"
+#include "support/tallies.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ static json_t *result_of(const char *arguments) {
 
 static void the_count_is_a_single_steppers(void **state) {
     (void)state;
-    need_translated_commands();
+    need_plain_stage();
 #ifdef __x86_64__
     need_fixed_addresses();
     static const char *const runs[][3] = {{"kernels"}, {"kernels", "crash"}};
@@ -115,7 +115,7 @@ static void assert_unchanged_when_traced(const char *witness, int cache_kib) {
 
 static void models_and_samples_cannot_be_seen_either(void **state) {
     (void)state;
-    need_translated_commands();
+    need_plain_stage();
     assert_unchanged_when_traced("witness_signals", 256);
     assert_unchanged_when_traced("witness_storm", 2048);
     assert_unchanged_when_traced("witness_tasks", 512);
