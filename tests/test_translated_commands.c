@@ -26,6 +26,11 @@ static void the_count_is_a_single_steppers(void **state) {
 #endif
 }
 
+static void skip_if_addresses_were_random(void) {
+    if (json_is_true(at(load_result("r.json"), "aslr")))
+        skip_because("address randomisation cannot be turned off here");
+}
+
 static void runs_repeat_exactly(void **state) {
     (void)state;
     need_translated_commands();
@@ -34,12 +39,41 @@ static void runs_repeat_exactly(void **state) {
                                         "-- function_table 3"};
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
         double first = number_at(result_of(lines[i]), "counts/instructions/value");
-        if (json_is_true(at(load_result("r.json"), "aslr")))
-            skip_because("address randomisation cannot be turned off here");
+        skip_if_addresses_were_random();
         for (int run = 0; run < 3; run++)
             assert_near(number_at(result_of(lines[i]), "counts/instructions/value"), first, 0);
     }
     assert_true(json_is_true(at(result_of("--aslr on -- kernels"), "aslr")));
+}
+
+static double sum_of_series(json_t *result) {
+    json_t *values = at(result, "series/0/counts/instructions/values");
+    double sum = 0;
+    for (size_t i = 0; i < json_array_size(values); i++)
+        sum += json_number_value(json_array_get(values, i));
+    return sum;
+}
+
+/* One flush runs a million instructions or more. The program itself runs some 400,000. */
+static void the_librarys_own_work_is_in_no_interval_and_no_total(void **state) {
+    (void)state;
+    need_translated_commands();
+    json_t *result = result_of("-e instructions -I 10ms -- own_work flush");
+    assert_near(sum_of_series(result), number_at(result, "counts/instructions/value"), 0);
+    double alone = number_at(result, "counts/instructions/value");
+    result = result_of("-e instructions -- own_work killed");
+    assert_in_range(number_at(result, "counts/instructions/value"), alone, alone + 70 * 5000);
+}
+
+static void the_librarys_thread_counts_the_same_however_far_it_gets(void **state) {
+    (void)state;
+    need_translated_commands();
+    const char *path = "counts/instructions/value";
+    double asleep = number_at(result_of("-e instructions -- own_work listen 20000"), path);
+    skip_if_addresses_were_random();
+    for (int run = 0; run < 10; run++)
+        assert_near(number_at(result_of("-e instructions -- own_work listen 00000"), path), asleep,
+                    0);
 }
 
 static void threads_children_regions_and_intervals_are_counted(void **state) {
@@ -48,13 +82,10 @@ static void threads_children_regions_and_intervals_are_counted(void **state) {
     const double loop = 20000000.0 * SPIN_INSTRUCTIONS;
     json_t *result =
         result_of("-e instructions -I 10ms -- sh -c 'env -i \"$(command -v spinner)\"; true'");
-    double total = number_at(result, "counts/instructions/value"), sum = 0;
+    double total = number_at(result, "counts/instructions/value");
     assert_in_range(total, 4 * loop, 4 * loop + 3e6);
     assert_in_range(number_at(result, "regions/spin/counts/instructions/value"), loop, loop + 1000);
-    json_t *values = at(result, "series/0/counts/instructions/values");
-    for (size_t i = 0; i < json_array_size(values); i++)
-        sum += json_number_value(json_array_get(values, i));
-    assert_near(sum, total, 0);
+    assert_near(sum_of_series(result), total, 0);
 
     assert_string_equal(text_at(result, "counts/instructions/source"), "translated");
     assert_null(at(result, "counts/instructions/under_translation"));
@@ -223,6 +254,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_count_is_a_single_steppers),
         cmocka_unit_test(runs_repeat_exactly),
+        cmocka_unit_test(the_librarys_own_work_is_in_no_interval_and_no_total),
+        cmocka_unit_test(the_librarys_thread_counts_the_same_however_far_it_gets),
         cmocka_unit_test(threads_children_regions_and_intervals_are_counted),
         cmocka_unit_test(signals_look_native),
         cmocka_unit_test(tasks_and_changing_code_look_native),

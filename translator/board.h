@@ -46,10 +46,12 @@ struct tr_class {
 
 /* A thread's place. When the thread ends the next one takes it, and adds to the same counters. */
 struct tr_seat {
-    _Alignas(64) char thread[1984]; /* the engine's own */
-    int32_t owner;                  /* a process id; 0 if free, negative if the id is not known */
-    uint32_t next_line;             /* the first of the ledger's that it has taken and not used */
-    uint64_t until_sample;          /* events, or 0 before it has had any */
+    _Alignas(64) char thread[1984 - TR_WEIGHED_EVENTS * sizeof(uint64_t)]; /* the engine's own */
+    uint64_t paused_at[TR_WEIGHED_EVENTS]; /* the totals when the last pause began */
+    int32_t owner;         /* a process id; 0 if free, negative if the id is not known */
+    uint32_t next_line;    /* the first of the ledger's that it has taken and not used */
+    uint64_t until_sample; /* events, or 0 before it has had any */
+    uint64_t pause_edges;  /* starts and ends of pauses, so it is odd during one */
     _Alignas(64) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
     uint64_t modelled[TR_EVENTS - TR_WEIGHED_EVENTS];
     uint64_t runs[TR_CLASSES];

@@ -19,13 +19,28 @@ static inline uint64_t tr_own_total(const struct tr_seat *seat, enum tr_event ev
                : __atomic_load_n(&seat->modelled[event - TR_WEIGHED_EVENTS], __ATOMIC_RELAXED);
 }
 
-static inline void tr_add_seat(const struct tr_board *board, const struct tr_seat *seat,
-                               uint64_t totals[TR_EVENTS]) {
+/* With what has been counted so far in a pause. */
+static inline void tr_read_seat(const struct tr_board *board, const struct tr_seat *seat,
+                                uint64_t totals[TR_EVENTS]) {
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
-        totals[event] += tr_own_total(seat, event);
+        totals[event] = tr_own_total(seat, event);
     for (size_t class = 0; class < TR_CLASSES && class < board->class_count; class ++) {
         uint64_t runs = __atomic_load_n(&seat->runs[class], __ATOMIC_RELAXED);
         for (size_t event = 0; runs && event < TR_WEIGHED_EVENTS; event++)
             totals[event] += runs * (uint64_t)board->classes[class].weights.of[event];
     }
+}
+
+/* A pause's counts are taken back only at its end, which may never come. So if the read met one,
+ * the totals at its start stand in. */
+static inline void tr_add_seat(const struct tr_board *board, const struct tr_seat *seat,
+                               uint64_t totals[TR_EVENTS]) {
+    uint64_t own[TR_EVENTS], edges = __atomic_load_n(&seat->pause_edges, __ATOMIC_ACQUIRE);
+    tr_read_seat(board, seat, own);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* x86-64 keeps loads in order */
+    bool met_pause = edges % 2 || edges != __atomic_load_n(&seat->pause_edges, __ATOMIC_ACQUIRE);
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+        totals[event] += met_pause && event < TR_WEIGHED_EVENTS
+                             ? __atomic_load_n(&seat->paused_at[event], __ATOMIC_RELAXED)
+                             : own[event];
 }

@@ -2,14 +2,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "markers.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 static pthread_key_t holder_key;
-static sem_t doorbell;
+static sem_t doorbell, started;
 static bool is_due;
 
 static pthread_mutex_t errand_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,8 +36,11 @@ void th_messenger_flush(void) {
     pthread_mutex_unlock(&errand_lock);
 }
 
+/* How far it gets before the program ends is a matter of timing, so only its start is counted. */
 static void *run(void *unused) {
+    tr_pause();
     pthread_setname_np(pthread_self(), "tallyho-signal");
+    sem_post(&started);
     for (bool goes_on = true; goes_on;) {
         sem_wait(&doorbell);
         th_messenger_flush();
@@ -44,6 +49,12 @@ static void *run(void *unused) {
         pthread_mutex_unlock(&state_lock);
     }
     return unused;
+}
+
+static void await_start(void) {
+    tr_pause();
+    TEMP_FAILURE_RETRY(sem_wait(&started));
+    tr_resume();
 }
 
 /* With every signal blocked, so that it takes none that are meant for the program's threads. */
@@ -59,6 +70,7 @@ static int start_if_needed(void) {
     if (code != 0)
         return FAIL(code, "cannot start a thread to print the table: %s", th_error_words(code));
     pthread_detach(thread);
+    await_start();
     is_running = true;
     return 0;
 }
@@ -77,6 +89,7 @@ static void start_afresh(void) {
     pthread_mutex_init(&state_lock, NULL);
     pthread_setspecific(holder_key, NULL);
     sem_init(&doorbell, 0, 0);
+    sem_init(&started, 0, 0);
     holders = 0;
     is_running = is_due = false;
 }
@@ -84,6 +97,7 @@ static void start_afresh(void) {
 static void set_up(void) {
     pthread_key_create(&holder_key, release);
     sem_init(&doorbell, 0, 0);
+    sem_init(&started, 0, 0);
     pthread_atfork(NULL, NULL, start_afresh);
 }
 

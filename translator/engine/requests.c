@@ -17,18 +17,11 @@ void hold(struct thread *thread, uint32_t wanted) {
     thread->holds++;
 }
 
-/* Takes what was counted during a pause back off the plain counters. */
 static void change_pause(struct thread *thread, bool begins) {
     thread->pauses += begins ? 1 : -1U;
     if (thread->pauses != begins)
         return;
-    uint64_t totals[TR_EVENTS] = {0};
-    tr_add_seat(engine.board, seat_of(thread), totals);
-    for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++) {
-        if (!begins)
-            count_event(thread, event, thread->paused_at[event] - totals[event]);
-        thread->paused_at[event] = totals[event];
-    }
+    seat_change_pause(seat_of(thread));
     if (thread->tracer)
         countdown_share(thread);
 }

@@ -38,8 +38,6 @@ void siblings_read(struct tr_sibling *sibling) {
         return;
     sibling->is_found = true;
     tr_add_seat(engine.board, seat_of(thread), sibling->totals);
-    if (thread->pauses)
-        memcpy(sibling->totals, thread->paused_at, sizeof thread->paused_at);
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
         sibling->totals[event] -= tenant_of(thread)->inherited[event];
 }

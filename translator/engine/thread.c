@@ -2,6 +2,7 @@
 
 #include "exec_request.h"
 #include "runtime.h"
+#include "totals.h"
 
 #include <asm/prctl.h>
 #include <signal.h>
@@ -35,7 +36,8 @@ IS_AT(fs_base, AT_FS_BASE);
 IS_AT(tripped, AT_TRIPPED);
 IS_AT(budgets, AT_BUDGETS);
 IS_AT(last_call, AT_LAST_CALL);
-_Static_assert(sizeof(struct thread) <= AT_OWNER, "a thread fits in its seat");
+_Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, paused_at),
+               "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
 
@@ -61,6 +63,18 @@ static size_t seats_in_reach(void) {
 bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to) {
     return __atomic_compare_exchange_n(&seat->owner, &from, to, false, __ATOMIC_ACQUIRE,
                                        __ATOMIC_RELAXED);
+}
+
+void seat_change_pause(struct tr_seat *seat) {
+    uint64_t totals[TR_EVENTS];
+    tr_read_seat(engine.board, seat, totals);
+    for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++) {
+        if (seat->pause_edges % 2)
+            seat->plain[event][0] -= totals[event] - seat->paused_at[event];
+        else
+            seat->paused_at[event] = totals[event];
+    }
+    __atomic_store_n(&seat->pause_edges, seat->pause_edges + 1, __ATOMIC_RELEASE);
 }
 
 /* A process that is killed, or exits with several threads, leaves its seats taken. */
@@ -102,6 +116,8 @@ struct thread *thread_new(int32_t owner) {
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
+    if (seat->pause_edges % 2) /* its last thread ended in a pause */
+        seat_change_pause(seat);
     struct thread *thread = (struct thread *)seat;
     *thread = (struct thread){
         .self = thread,

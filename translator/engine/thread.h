@@ -103,7 +103,6 @@ struct thread {
     uint32_t holds, pauses;
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     bool awaits_fault;
-    uint64_t paused_at[TR_WEIGHED_EVENTS];
     uint64_t clone_flags;  /* that made it */
     struct duties duties;  /* that its own models and samplers need */
     struct tracer *tracer; /* NULL until it needs one */
@@ -152,6 +151,9 @@ void mask_signals(void);
 
 /* Whether the program's memory can be read there, without faulting if it cannot. */
 bool is_readable(uint64_t address, size_t bytes);
+
+/* Begins a pause, or ends it and takes what was counted meanwhile back off the plain counters. */
+void seat_change_pause(struct tr_seat *seat);
 
 /* The rest are called under the lock. */
 
