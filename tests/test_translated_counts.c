@@ -53,6 +53,16 @@ KERNEL(wide, "vzeroall; mov eax, 0x107; kmovw k1, eax",
        "vfmadd231ps zmm0, zmm0, zmm0; vaddpd zmm0{k1}, zmm0, zmm0; vmovups zmm0{k1}, [r8];"
        "kmovw k2, k1; vscatterdps [r8 + 4 * zmm3]{k2}, zmm0");
 
+KERNEL(wide_loads, "vzeroall; movabs rax, 0x8000000100000305; kmovq k1, rax",
+       "vmovdqu8 zmm17{k1}{z}, [r8]; vmovdqu16 ymm0{k1}, [r8]; vpmovzxbd zmm0{k1}, [r8];"
+       "vexpandpd zmm0{k1}, [r8]; vmovss xmm0{k1}, [r8]; vpaddd zmm0{k1}, zmm0, [r8];"
+       "vpaddq zmm0, zmm0, qword ptr [r8]{1to8}; kmovq k2, k1; vpgatherqd ymm0{k2}, [r8 + zmm3]");
+KERNEL(wide_flops, "vzeroall; mov eax, 0x8306; kmovw k1, eax",
+       "vaddps zmm0, zmm0, zmm0, {rz-sae}; vmaxpd zmm0, zmm0, zmm0, {sae};"
+       "vaddsd xmm0, xmm0, xmm0, {ru-sae}; vmulss xmm0{k1}, xmm0, xmm0;"
+       "vfmadd213ps zmm0{k1}{z}, zmm0, dword ptr [r8]{1to16}; vsqrtpd xmm20{k1}, xmm0;"
+       "vrcp14ps zmm1, zmm0; vcmpeqps k2, zmm0, zmm0");
+
 static void measure(tallyho_counters *counters, kernel *run, uint64_t turns, uint64_t *counts) {
     static _Alignas(64) char zeros[4096];
     uint64_t before[EVENTS] = {0};
@@ -134,9 +144,13 @@ static void avx2_with_fma_and_masks(void **state) {
 
 static void avx512_with_masks(void **state) {
     (void)state;
-    if (!__builtin_cpu_supports("avx512f"))
+    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw"))
         skip_because("this processor has no AVX-512");
     check(wide, (struct counts){5, .loads = 1, 4, 16, 16, 32 + 3, 32, 3});
+    check(wide_loads,
+          (struct counts){9, .loads = 7 + 2, .load_bytes = 6 + 8 + 4 + 16 + 4 + 64 + 8 + 8});
+    check(wide_flops,
+          (struct counts){8, .loads = 1, .load_bytes = 4, .flops = 36, 16 + 0 + 10, 8 + 1 + 1});
 }
 
 static void *spin_elsewhere(void *unused) {

@@ -17,7 +17,7 @@ enum { SOUP_BYTES = 16384, SOUP_DATA_BYTES = 8192, SOUP_SLOTS = 120 };
 enum { SOUP_ONE_FAULT = 0, SOUP_EMPTY = 2, SOUP_BODY = 16 };
 
 struct soup_state {
-    _Alignas(64) uint8_t vectors[1024]; /* x87, SSE and AVX, as xsave has them */
+    _Alignas(64) uint8_t vectors[3072]; /* x87, SSE, AVX and AVX-512, as xsave has them */
     uint64_t registers[16], flags;
     uint8_t data[SOUP_DATA_BYTES];
 };
@@ -39,8 +39,8 @@ __asm__(
     ".macro soup_registers before\n"
     "  .set number, 0\n"
     "  .irp name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15\n"
-    "    .if \\before\n mov \\name, [r15 + 1024 + 8 * number]\n"
-    "    .else\n mov [r15 + 1024 + 8 * number], \\name\n .endif\n"
+    "    .if \\before\n mov \\name, [r15 + 3072 + 8 * number]\n"
+    "    .else\n mov [r15 + 3072 + 8 * number], \\name\n .endif\n"
     "    .set number, number + 1\n"
     "  .endr\n"
     ".endm\n"
@@ -48,14 +48,14 @@ __asm__(
     "  .irp name, rbx, rbp, r12, r13, r14, r15\n push \\name\n .endr\n"
     "  mov [rip + soup_saved], rsp\n mov [rip + soup_saved + 8], rdi\n"
     "  mov [rip + soup_saved + 16], rsi\n"
-    "  mov eax, 7\n xor edx, edx\n xrstor [rdi]\n"
-    "  mov r15, rdi\n push qword ptr [r15 + 1024 + 128]\n popfq\n soup_registers 1\n"
+    "  mov eax, 0xe7\n xor edx, edx\n xrstor [rdi]\n"
+    "  mov r15, rdi\n push qword ptr [r15 + 3072 + 128]\n popfq\n soup_registers 1\n"
     "  jmp [rip + soup_saved + 16]\n"
     "soup_leave:\n"
     "  mov [rip + soup_saved + 24], r15\n mov r15, [rip + soup_saved + 8]\n soup_registers 0\n"
-    "  mov rsp, [rip + soup_saved]\n pushfq\n pop qword ptr [r15 + 1024 + 128]\n push 0\n popfq\n"
-    "  mov rax, [rip + soup_saved + 24]\n mov [r15 + 1024 + 120], rax\n"
-    "  mov eax, 7\n xor edx, edx\n xsave [r15]\n fninit\n vzeroupper\n"
+    "  mov rsp, [rip + soup_saved]\n pushfq\n pop qword ptr [r15 + 3072 + 128]\n push 0\n popfq\n"
+    "  mov rax, [rip + soup_saved + 24]\n mov [r15 + 3072 + 120], rax\n"
+    "  mov eax, 0xe7\n xor edx, edx\n xsave [r15]\n fninit\n vzeroupper\n"
     "  .irp name, r15, r14, r13, r12, rbp, rbx\n pop \\name\n .endr\n"
     "  ret\n.att_syntax\n");
 
@@ -100,10 +100,18 @@ static inline bool soup_takes(const ZydisDecodedInstruction *decoded,
     for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++)
         if (at->type == ZYDIS_OPERAND_TYPE_REGISTER &&
             (ZydisRegisterGetClass(at->reg.value) == ZYDIS_REGCLASS_SEGMENT ||
-             ZydisRegisterGetClass(at->reg.value) == ZYDIS_REGCLASS_MASK ||
              at->reg.value == ZYDIS_REGISTER_RIP))
             return false;
     return true;
+}
+
+/* Mends random bytes, and returns the prefix's length. Many operations need the field of their
+ * second source to be unused. */
+static inline size_t soup_guess_vector_prefix(struct soup *soup, uint8_t *bytes, bool is_evex) {
+    bytes[0] = is_evex ? 0x62 : 0xc4;
+    bytes[1] = (uint8_t)((bytes[1] & (is_evex ? 0xf0 : 0xe0)) | (1 + random_below(&soup->seed, 3)));
+    bytes[2] |= (random_below(&soup->seed, 2) ? 0x78 : 0) | (is_evex ? 4 : 0);
+    return is_evex ? 4 : 3;
 }
 
 /* Plain random bytes would seldom be a vector instruction, or rip-relative. */
@@ -115,7 +123,7 @@ static inline void soup_guess(struct soup *soup, uint8_t bytes[ZYDIS_MAX_INSTRUC
         memcpy(bytes, soup->favourite, strlen(soup->favourite));
         return;
     }
-    unsigned kind = random_below(&soup->seed, 8);
+    unsigned kind = random_below(&soup->seed, __builtin_cpu_supports("avx512bw") ? 11 : 8);
     if (kind < 5 && random_below(&soup->seed, 2))
         *bytes++ = prefixes[random_below(&soup->seed, sizeof prefixes)];
     if (kind < 5 && random_below(&soup->seed, 2))
@@ -124,11 +132,8 @@ static inline void soup_guess(struct soup *soup, uint8_t bytes[ZYDIS_MAX_INSTRUC
         *bytes++ = 0x0f;
     if (kind == 4)
         *bytes++ = random_below(&soup->seed, 2) ? 0x38 : 0x3a;
-    if (kind >= 5) {
-        bytes[0] = 0xc4;
-        bytes[1] = (uint8_t)((bytes[1] & 0xe0) | (1 + random_below(&soup->seed, 3)));
-        bytes += 3;
-    }
+    if (kind >= 5)
+        bytes += soup_guess_vector_prefix(soup, bytes, kind >= 8);
     if (random_below(&soup->seed, 4) == 0)
         bytes[1] = (bytes[1] & 0x38) | 5;
 }
@@ -137,8 +142,11 @@ static inline void soup_guess(struct soup *soup, uint8_t bytes[ZYDIS_MAX_INSTRUC
 static inline void soup_aim(struct soup *soup, const ZydisDecodedOperand *operand,
                             uint64_t target) {
     ZydisRegister base = operand->mem.base, index = operand->mem.index;
-    if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
-        unsigned number = (unsigned)ZydisRegisterGetId(index);
+    unsigned number = (unsigned)ZydisRegisterGetId(index);
+    if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB && number >= 16) {
+        SOUP_PUT(soup, 0x62, number & 8 ? 0x61 : 0xe1, 0x7d, 0x48, 0xef,
+                 (uint8_t)(0xc0 | (number & 7) << 3)); /* vpxord of zmm0 with itself */
+    } else if (operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
         SOUP_PUT(soup, 0xc4, number >> 3 ? 0x41 : 0xe1, (uint8_t)((~number & 15) << 3 | 1), 0xef,
                  (uint8_t)(0xc0 | (number & 7) * 9)); /* vpxor */
     } else if (index != ZYDIS_REGISTER_NONE) {
@@ -193,6 +201,16 @@ static inline void soup_put_slot(struct soup *soup, const ZydisDecoder *decoder)
         start[-1] = (uint8_t)(soup->at - start);
 }
 
+/* Fills the masks and the vectors from the data. */
+static inline void soup_put_wide_values(struct soup *soup) {
+    soup_set(soup, ZYDIS_REGISTER_RAX, (uint64_t)soup->data);
+    for (uint8_t i = 0; i < 8; i++) /* kmovq */
+        SOUP_PUT(soup, 0xc4, 0xe1, 0xf8, 0x90, (uint8_t)(0x40 | i << 3), (uint8_t)(8 * i));
+    for (uint8_t i = 0; i < 32; i++) /* vmovups */
+        SOUP_PUT(soup, 0x62, (uint8_t)(0xf1 ^ (i & 8) << 4 ^ (i & 16)), 0x7c, 0x48, 0x10,
+                 (uint8_t)(0x40 | (i & 7) << 3), i);
+}
+
 /* Some seeds give writable code, and some far data, as for random_code_make(). */
 static inline void soup_make(struct soup *soup, uint64_t seed, const char *favourite) {
     bool is_writable = seed % 4 == 1, has_far_data = seed % 4 == 2;
@@ -210,6 +228,8 @@ static inline void soup_make(struct soup *soup, uint64_t seed, const char *favou
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     SOUP_PUT(soup, 0x0f, 0x0b);
     soup_put_leave(soup);
+    if (__builtin_cpu_supports("avx512bw"))
+        soup_put_wide_values(soup);
     for (size_t i = 0; i < SOUP_SLOTS; i++)
         soup_put_slot(soup, &decoder);
     soup_put_leave(soup);

@@ -148,9 +148,11 @@ static unsigned find_move_mask(struct instruction *instruction,
         use_mask_vector(instruction, &operands[1], memory->size / 8 / lane_bytes, lane_bytes);
         return lane_bytes;
     }
-    if (!has_mask_register(decoded) ||
-        !skip_any(&name, ANY("vmovdq", "vmovap", "vmovup", "vmovss", "vmovsd", "vcompress",
-                             "vpcompress", "vexpand", "vpexpand")))
+    bool is_move = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ||
+                   decoded->mnemonic == ZYDIS_MNEMONIC_VMOVSH ||
+                   skip_any(&name, ANY("vmovdq", "vmovap", "vmovup", "vmovss", "vmovsd", "vexpand",
+                                       "vpexpand", "vpmovsx", "vpmovzx"));
+    if (!is_move || !has_mask_register(decoded))
         return 0;
     use_mask_register(instruction, decoded, memory->element_count);
     return lane_bytes;
