@@ -1,13 +1,15 @@
 /* Random code in a file, run until it has been translated again along its paths, under `tallyho
- * stat` and amid signals. This program is also the subject: it prints the end states and counts of
- * each seed's runs, which natively come from single-stepping.
+ * stat` amid signals, and under `tallyho profile`. This program is also the subject: it prints the
+ * end states and counts of each seed's runs, which natively come from single-stepping.
  *
  * For a longer run, give the first seed and the number of seeds as arguments. */
 #include "markers.h"
+#include "support/profiling.h"
 #include "support/random_code.h"
 #include "support/shell.h"
 #include "support/translation.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -133,7 +135,20 @@ static void describe_native(void) {
     printf(" %lu %lx", steps * ROUNDS, run_rounds(&program, 1) * ROUNDS);
 }
 
-static int be_subject(bool is_translated) {
+/* Prints the instructions in a round, and then runs many. */
+static int repeat_rounds(int rounds) {
+    place_program(first_seed);
+    measure(&program, 1);
+    struct sum one = measure(&program, 1), two = measure(&program, 2);
+    printf("%lu\n", two.of[TR_INSTRUCTIONS] - one.of[TR_INSTRUCTIONS]);
+    run_rounds(&program, rounds);
+    return 0;
+}
+
+static int be_subject(const char *role) {
+    if (strcmp(role, "once") == 0 || strcmp(role, "often") == 0)
+        return repeat_rounds(strcmp(role, "once") == 0 ? 1 : 2 * ROUNDS);
+    bool is_translated = strcmp(role, "translated") == 0;
     random_code_count_steps(&program);
     signal(SIGALRM, on_alarm);
     mask_alarms(SIG_BLOCK);
@@ -146,8 +161,8 @@ static int be_subject(bool is_translated) {
     return 0;
 }
 #else
-static int be_subject(bool is_translated) {
-    return is_translated;
+static int be_subject(const char *role) {
+    return role != NULL;
 }
 #endif
 
@@ -173,14 +188,48 @@ static void so_they_do_with_taken_branches(void **unused) {
     check_against_native("instructions,branches-taken,branches-indirect,load-bytes", 1);
 }
 
+static double most_samples_at_one_address(json_t *result) {
+    json_t *addresses = at(result, "profile/addresses");
+    double most = 0;
+    for (size_t i = 0; i < json_array_size(addresses); i++)
+        most = fmax(most, number_at(json_array_get(addresses, i), "samples"));
+    return most;
+}
+
+/* With a period of whole rounds, every sample falls where the first did, before there were paths.
+ * The others are of the program's start. */
+static void paths_leave_every_nth_instruction_in_its_place(void **unused) {
+    (void)unused;
+    enum { PERIOD_WITH_PATHS = 50000, MOST_AT_START = 3000000 };
+    need_translated_commands();
+    for (unsigned long seed = first_seed; seed < first_seed + seed_count / 2; seed++) {
+        const char *options = "--translate always -e instructions";
+        long round = strtol(shell_expecting(0, "tallyho stat %s -- /proc/%d/exe %lu 1 once",
+                                            options, getpid(), seed)
+                                .out,
+                            NULL, 10);
+        assert_true(round > 0);
+        long period = (PERIOD_WITH_PATHS / round + 1) * round;
+        shell_expecting(0, "tallyho profile %s --period %ld -o r.json -- /proc/%d/exe %lu 1 often",
+                        options, period, getpid(), seed);
+        json_t *result = load_result("r.json");
+        double astray = whole_count(result) - most_samples_at_one_address(result) * (double)period;
+        if (astray < 0 || astray > MOST_AT_START)
+            fail_msg("seed %lu: %.0f instructions were sampled elsewhere", seed, astray);
+        assert_between(whole_count(result) - sampled_count(result), 0, period - 1);
+    }
+}
+
 int main(int argc, char **argv) {
     if (argc >= 3) {
         first_seed = strtoul(argv[1], NULL, 10);
         seed_count = strtoul(argv[2], NULL, 10);
     }
     if (argc == 4)
-        return be_subject(strcmp(argv[3], "translated") == 0);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(paths_count_as_their_blocks_did),
-                                       cmocka_unit_test(so_they_do_with_taken_branches)};
+        return be_subject(argv[3]);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(paths_count_as_their_blocks_did),
+        cmocka_unit_test(so_they_do_with_taken_branches),
+        cmocka_unit_test(paths_leave_every_nth_instruction_in_its_place)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

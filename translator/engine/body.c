@@ -38,7 +38,7 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
     uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
     struct exit *exit = &exits->each[exits->count++];
-    *exit = (struct exit){after, emitter->now};
+    *exit = (struct exit){after, emitter->now, emitter->unspent};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = 1},
                 is_taken ? -1 : 1);
@@ -58,6 +58,7 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
             record_emit_before(emitter, block, i);
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
+        emitter->unspent.instructions -= instruction->weights.of[TR_INSTRUCTIONS];
         if (instruction->kind <= KIND_TRAP)
             emit_copy(emitter, instruction);
         else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
@@ -80,6 +81,9 @@ void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_
         emit_note(emitter);
         decode(&next, pc, range->end);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
+        if (engine.duties.flags & COUNTS_DOWN)
+            tally.additions[tally.count++] =
+                (struct addition){at->unspent.budget, at->unspent.instructions, {{0}}};
         emit_tally_before(
             emitter, &tally,
             next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});

@@ -10,6 +10,7 @@ struct exits {
     struct exit {
         uint8_t *after_branch;
         struct situation situation;
+        struct spending unspent;
     } each[UNIT_BLOCKS * PATH_EXITS];
 };
 
@@ -23,5 +24,6 @@ static inline bool has_spare_register(const struct instruction *last) {
 bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
                struct exits *exits, bool wants_tally);
 
-/* Each counts what its path has not. Leaves `exits` empty. */
+/* Each counts what its path has not, and gives back what it has spent in vain. Leaves `exits`
+ * empty. */
 void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_range *range);

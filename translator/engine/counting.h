@@ -10,7 +10,7 @@ struct tally {
         uint32_t offset; /* of the counter, behind gs */
         int32_t amount;
         struct tr_weights weights;
-    } additions[TR_WEIGHED_EVENTS];
+    } additions[TR_WEIGHED_EVENTS + 1]; /* the last is for a budget */
 };
 
 /* Code that runs close together should have different stripes. */

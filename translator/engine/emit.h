@@ -16,12 +16,19 @@ struct situation {
     struct tr_weights owed; /* events that have happened, less those that have been counted */
 };
 
+/* What a block that counts down takes from one of its thread's budgets, as it starts. */
+struct spending {
+    uint32_t budget; /* its offset behind gs */
+    int32_t instructions;
+};
+
 struct emitter {
     struct arena *arena;
     uint8_t *at;
     bool is_unlinked;        /* all its branches go to the engine */
     int8_t traced;           /* words after the cursor that count once this instruction is done */
     struct tr_range fetched; /* lines of code that the trace has just had, or none at an entrance */
+    struct spending unspent; /* the part that is for instructions still to come */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
 };
 

@@ -12,6 +12,7 @@
 #include "scouts.h"
 #include "siblings.h"
 #include "syscalls.h"
+#include "trace/countdown.h"
 #include "trace/duties.h"
 #include "trace/visit.h"
 
@@ -23,9 +24,11 @@
 
 enum { FLAGS_AT_START = 0x202 };
 
-/* A routine visit needs no lock, since the table of indirect branches leads back to the block. */
+/* A routine visit needs no lock, since the table of indirect branches leads back to the block.
+ * Near a sample that will not do, as the block may be a path. */
 void engine_run(struct thread *thread) {
     bool is_routine = visit_is_routine(thread), has_memory = visit_catch_up(thread);
+    is_routine = is_routine && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)
         visit_announce_later(thread);
     else

@@ -94,6 +94,11 @@ static void make_paths(struct thread *thread) {
     }
 }
 
+const uint8_t *scout_code(struct thread *thread) {
+    const struct block *block = block_with_scout(thread, thread->pc);
+    return block ? ((const struct scout *)cache_keepsake(block->scout))->code : NULL;
+}
+
 const uint8_t *scouts_lead(struct thread *thread) {
     if (outing.thread != thread)
         return NULL;

@@ -9,5 +9,8 @@
 
 void scouts_note_probe(struct thread *thread);
 
+/* Code that runs just the block at the thread's pc. NULL for code that stays in the first tier. */
+const uint8_t *scout_code(struct thread *thread);
+
 /* The scout for the thread's pc, or NULL if the thread is not scouting, or has just finished. */
 const uint8_t *scouts_lead(struct thread *thread);

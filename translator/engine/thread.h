@@ -28,7 +28,7 @@ enum reg {
 
 enum { SIGNALS = 65, MASK_BYTES = 8, SYSCALL_BYTES = 2, STACK_BYTES = 64 << 10 };
 
-enum { BUDGETS = 4 };
+enum { BUDGETS = 4, TRIPPED_PATH = 0x80 };
 
 /* A cursor with no room after it, which brings its thread to the engine. */
 #define NO_ROOM ((uint64_t *)UINT64_MAX)
@@ -85,7 +85,8 @@ struct thread {
     uint64_t *cursor; /* where its next entry goes */
     uint64_t trace_spills[2];
     uint64_t fs_base;
-    uint8_t tripped; /* the instructions in the block that found its budget spent, or 0 */
+    /* The instructions in the block that found its budget spent, with TRIPPED_PATH; or 0. */
+    uint8_t tripped;
     int64_t budgets[BUDGETS];
 
     struct call last_call; /* the system call that it is in, or made last */
@@ -127,6 +128,15 @@ extern struct engine {
 
 static inline bool is_in_library(void) {
     return engine.board->usher == 0;
+}
+
+/* A thread that reads its own counts needs each block counted at the same place every time, and a
+ * trace has no way to leave a block early. Each sample of a countdown costs more among paths. */
+static inline bool makes_paths(void) {
+    enum { SHORTEST_PERIOD = 50000 };
+    return engine.uses_classes &&
+           (!engine.duties.flags || (engine.duties.flags == COUNTS_DOWN &&
+                                     engine.board->sampling.period >= SHORTEST_PERIOD));
 }
 
 static inline bool traces_all_blocks(void) {

@@ -2,6 +2,7 @@
 
 #include "pieces.h"
 #include "scouts.h"
+#include "trace/countdown.h"
 
 static struct block *block_with_code(uint64_t pc) {
     struct block *block = block_find(pc);
@@ -10,8 +11,13 @@ static struct block *block_with_code(uint64_t pc) {
     return block && block->code ? block : NULL;
 }
 
+static const uint8_t *step_to_sample(struct thread *thread) {
+    const struct block *block = countdown_is_near(thread) ? block_find(thread->pc) : NULL;
+    return block && block->is_hot ? scout_code(thread) : NULL;
+}
+
 struct translation translate(struct thread *thread, bool is_indirect) {
-    const uint8_t *scout = scouts_lead(thread);
+    const uint8_t *scout = scouts_lead(thread) ?: step_to_sample(thread);
     if (scout)
         return (struct translation){.code = scout};
     const struct block *block = block_with_code(thread->pc);

@@ -128,9 +128,8 @@ static bool is_tight_loop(const struct unit *unit) {
            !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
 }
 
-/* A thread that reads its own counts needs each block counted at the same place every time. */
 static bool can_be_hot(const struct code_range *range) {
-    return engine.uses_classes && !engine.duties.flags && !range->is_generated;
+    return makes_paths() && !range->is_generated;
 }
 
 static bool emit_block(struct unit *unit, bool is_entrance) {

@@ -59,20 +59,33 @@ static uint64_t address_in_block(struct thread *thread, int64_t index) {
     return address;
 }
 
-static void take_due_samples(struct thread *thread) {
+static void take_due_samples(struct thread *thread, int64_t instructions) {
     struct tracer *tracer = thread->tracer;
     for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count;
          at++) {
         for (int64_t past;
              at->counts_down && (past = (int64_t)(tracer->counted_down - at->next_at)) >= 0;) {
-            uint64_t address = address_in_block(thread, thread->tripped - 1 - past);
+            uint64_t address = address_in_block(thread, instructions - 1 - past);
             sampler_take(tracer, at, &(struct tr_sample){address, .count = 1});
         }
     }
 }
 
-/* The block that has tripped is counted now. It starts again, and spends again, so its budget gets
- * that much more than it is said to have been given. */
+/* The block is counted now. It starts again, and spends again, so its budget gets that much more
+ * than it is said to have been given. But a path may be left before it reaches a sample, so one
+ * that has a sample in it is not counted, and the thread goes on by blocks. */
+static void settle_trip(struct thread *thread) {
+    int64_t instructions = thread->tripped & ~TRIPPED_PATH;
+    if (thread->tripped & TRIPPED_PATH && until_next_sample(thread) <= 0) {
+        thread->tracer->counted_down -= (uint64_t)instructions;
+        instructions = 0;
+    }
+    take_due_samples(thread, instructions);
+    countdown_share(thread);
+    thread->budgets[stripe_of(thread->pc) % BUDGETS] += instructions;
+    thread->tripped = 0;
+}
+
 void countdown_settle(struct thread *thread) {
     struct tracer *tracer = thread->tracer;
     for (size_t i = 0; i < BUDGETS; i++) {
@@ -81,10 +94,10 @@ void countdown_settle(struct thread *thread) {
         tracer->counted_down += thread->pauses ? 0 : (uint64_t)spent;
         tracer->recent_spending[i] += (uint64_t)MAX(spent, 0);
     }
-    if (!thread->tripped)
-        return;
-    take_due_samples(thread);
-    countdown_share(thread);
-    thread->budgets[stripe_of(thread->pc) % BUDGETS] += thread->tripped;
-    thread->tripped = 0;
+    if (thread->tripped)
+        settle_trip(thread);
+}
+
+bool countdown_is_near(const struct thread *thread) {
+    return thread->tracer && makes_paths() && until_next_sample(thread) < TRIPPED_PATH;
 }

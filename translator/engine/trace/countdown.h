@@ -9,5 +9,8 @@
  * Call it without the lock. */
 void countdown_settle(struct thread *thread);
 
+/* Whether a path could hold the next sample, so that the thread must not be sent to one. */
+bool countdown_is_near(const struct thread *thread);
+
 /* Call it after a change to the samplers, or to whether the thread is paused. */
 void countdown_share(struct thread *thread);

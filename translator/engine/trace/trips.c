@@ -2,15 +2,18 @@
 
 #include "trace/entries.h"
 
-/*     mov byte gs:[tripped], INSTRUCTIONS        ; for a budget
+/* A call through the linkage table weighs as three. */
+_Static_assert(PATH_INSTRUCTIONS + 2 < TRIPPED_PATH, "a path's instructions fit beside its mark");
+
+/*     mov byte gs:[tripped], TRIPPED             ; for a budget
  *     jmp (the engine)
  */
-static void emit_way_out(struct emitter *emitter, uint64_t pc, uint8_t instructions) {
+static void emit_way_out(struct emitter *emitter, uint64_t pc, uint8_t tripped) {
     emit_note_clean(emitter, pc);
-    if (instructions) {
+    if (tripped) {
         EMIT(emitter, 0x65, 0xc6, 0x04, 0x25);
         emit_32(emitter, AT_TRIPPED);
-        EMIT(emitter, instructions);
+        EMIT(emitter, tripped);
     }
     emit_exit(emitter, ALWAYS, pc);
 }
@@ -24,14 +27,14 @@ static void emit_way_out(struct emitter *emitter, uint64_t pc, uint8_t instructi
  *     fine:
  *         unspill rcx
  */
-static void emit_leave_unless_zero(struct emitter *emitter, uint32_t offset, uint8_t instructions) {
+static void emit_leave_unless_zero(struct emitter *emitter, uint32_t offset, uint8_t tripped) {
     struct situation spilled = emitter->now;
     EMIT(emitter, 0x65, 0x0f, 0xb6, 0x0c, 0x25);
     emit_32(emitter, offset);
     EMIT(emitter, 0xe3, 0);
     uint8_t *after = emitter->at;
     emit_unspill(emitter, 0);
-    emit_way_out(emitter, spilled.pc, instructions);
+    emit_way_out(emitter, spilled.pc, tripped);
     emit_land_short(emitter, after);
     emitter->now = spilled;
     emit_note(emitter);
@@ -56,21 +59,21 @@ static void emit_room_check(struct emitter *emitter, bool may_change_flags) {
 /*     sub qword gs:[BUDGET], INSTRUCTIONS
  *     js (the way out)
  */
-static void emit_spending(struct emitter *emitter, struct trips *trips, uint32_t budget,
-                          uint8_t instructions) {
+static void emit_spending(struct emitter *emitter, struct trips *trips, uint8_t tripped) {
     EMIT(emitter, 0x65, 0x48, 0x83, 0x2c, 0x25);
-    emit_32(emitter, budget);
-    EMIT(emitter, instructions);
+    emit_32(emitter, emitter->unspent.budget);
+    EMIT(emitter, (uint8_t)emitter->unspent.instructions);
     uint8_t *after = emit_conditional(emitter, SIGN);
-    trips->each[trips->count++] = (struct trip){after, emitter->now.pc, instructions};
+    trips->each[trips->count++] = (struct trip){after, emitter->now.pc, tripped};
 }
 
-static void emit_careful_spending(struct emitter *emitter, uint32_t budget, uint8_t instructions) {
+static void emit_careful_spending(struct emitter *emitter, uint8_t tripped) {
+    uint32_t budget = emitter->unspent.budget;
     emit_spill(emitter, 0, RCX);
     emit_load(emitter, RCX, budget);
-    emit_advance(emitter, RCX, -instructions);
+    emit_advance(emitter, RCX, -emitter->unspent.instructions);
     emit_store(emitter, budget, RCX);
-    emit_leave_unless_zero(emitter, budget + sizeof(int64_t) - 1, instructions);
+    emit_leave_unless_zero(emitter, budget + sizeof(int64_t) - 1, tripped);
 }
 
 /* A block that only counts down writes to the trace just as it calls or returns. */
@@ -85,22 +88,25 @@ void trips_emit(struct emitter *emitter, struct trips *trips, const struct sourc
                 unsigned stripe, bool is_entrance) {
     if (!engine.duties.flags)
         return;
-    uint32_t budget = (uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t));
-    uint8_t instructions = (uint8_t)(block->weights.of[TR_INSTRUCTIONS] +
-                                     (block->instructions[block->count - 1].kind == KIND_SYSCALL));
+    emitter->unspent =
+        (struct spending){(uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t)),
+                          block->weights.of[TR_INSTRUCTIONS] +
+                              (block->instructions[block->count - 1].kind == KIND_SYSCALL)};
+    uint8_t tripped =
+        (uint8_t)(emitter->unspent.instructions | (block->exit_count ? TRIPPED_PATH : 0));
     bool are_flags_dead = has_dead_flags(block, trips->range);
     if (may_trace(block, is_entrance))
         emit_room_check(emitter, are_flags_dead);
     if (engine.duties.flags & COUNTS_DOWN && are_flags_dead)
-        emit_spending(emitter, trips, budget, instructions);
+        emit_spending(emitter, trips, tripped);
     else if (engine.duties.flags & COUNTS_DOWN)
-        emit_careful_spending(emitter, budget, instructions);
+        emit_careful_spending(emitter, tripped);
 }
 
 void trips_emit_exits(struct emitter *emitter, struct trips *trips) {
     for (const struct trip *at = trips->each; at < trips->each + trips->count; at++) {
         patch_32(at->after_branch, emitter->at);
-        emit_way_out(emitter, at->pc, at->instructions);
+        emit_way_out(emitter, at->pc, at->tripped);
     }
     trips->count = 0;
 }

@@ -14,7 +14,7 @@ struct trips {
     struct trip {
         uint8_t *after_branch;
         uint64_t pc;
-        uint8_t instructions;
+        uint8_t tripped; /* for the thread's field of that name */
     } each[MOST_TRIPS];
 };
 
