@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #ifdef __x86_64__
+#include <cpuid.h>
+
 #define ALL_EVENTS                                                                                 \
     "instructions,branches,branches-conditional,branches-taken,loads,stores,load-bytes,"           \
     "store-bytes,flops,flops-single,flops-double"
@@ -62,6 +64,10 @@ KERNEL(wide_flops, "vzeroall; mov eax, 0x8306; kmovw k1, eax",
        "vaddsd xmm0, xmm0, xmm0, {ru-sae}; vmulss xmm0{k1}, xmm0, xmm0;"
        "vfmadd213ps zmm0{k1}{z}, zmm0, dword ptr [r8]{1to16}; vsqrtpd xmm20{k1}, xmm0;"
        "vrcp14ps zmm1, zmm0; vcmpeqps k2, zmm0, zmm0");
+KERNEL(halves, "vzeroall; mov eax, 0x80000106; kmovd k1, eax",
+       "vfmadd231ph zmm0, zmm0, zmm0; vaddsh xmm0, xmm0, xmm0; vmulph ymm0, ymm0, [r8];"
+       "vsubph zmm0{k1}, zmm0, zmm0; vmaxph xmm0{k1}, xmm0, xmm0; vmovsh xmm0{k1}, [r8];"
+       "vfmaddcph zmm1, zmm0, zmm0; vrcpph zmm1, zmm0; vcvtph2psx zmm1, ymm0");
 
 static void measure(tallyho_counters *counters, kernel *run, uint64_t turns, uint64_t *counts) {
     static _Alignas(64) char zeros[4096];
@@ -151,6 +157,15 @@ static void avx512_with_masks(void **state) {
           (struct counts){9, .loads = 7 + 2, .load_bytes = 6 + 8 + 4 + 16 + 4 + 64 + 8 + 8});
     check(wide_flops,
           (struct counts){8, .loads = 1, .load_bytes = 4, .flops = 36, 16 + 0 + 10, 8 + 1 + 1});
+}
+
+static void half_precision_is_neither_single_nor_double(void **state) {
+    (void)state;
+    unsigned unused, features = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+    if (!__builtin_cpu_supports("avx512vl") || !(features & bit_AVX512FP16))
+        skip_because("this processor has no AVX-512 FP16");
+    check(halves, (struct counts){9, .loads = 2, .load_bytes = 32, .flops = 64 + 1 + 16 + 4 + 2});
 }
 
 static void *spin_elsewhere(void *unused) {
@@ -250,6 +265,7 @@ int main(void) {
         cmocka_unit_test(flops_of_x87_and_sse),
         cmocka_unit_test(avx2_with_fma_and_masks),
         cmocka_unit_test(avx512_with_masks),
+        cmocka_unit_test(half_precision_is_neither_single_nor_double),
         cmocka_unit_test(other_threads_are_not_counted),
         cmocka_unit_test(sets_overlap_on_threads_and_across_fork),
         cmocka_unit_test(a_series_has_exact_samples),
