@@ -34,20 +34,21 @@ static void totals_regions_and_series(void **state) {
 static void profiles_compare_samples_times_period(void **state) {
     (void)state;
     write_results(
-        PROFILE(1000, 100,
-                FUNCTION("solve", "a.old", 60) ", " FUNCTION("init", "a.old", 10) ", " FUNCTION(
-                    "init", "libc", 20) ", " FUNCTION("gone", "libc", 10)),
-        PROFILE(500, 220,
-                FUNCTION("solve", "a.new", 100) ", " FUNCTION("solve", "a.new", 60) ", " FUNCTION(
-                    "init", "libc", 40) ", " FUNCTION("init", "a.new", 20)));
+        PROFILE(10, 10000,
+                FUNCTION("solve", "a.old", 6000) ", " FUNCTION("init", "a.old", 1000) ", " FUNCTION(
+                    "init", "libc", 2000) ", " FUNCTION("gone", "libc", 1000)),
+        PROFILE(
+            5, 22000,
+            FUNCTION("solve", "a.new", 10000) ", " FUNCTION("solve", "a.new", 6000) ", " FUNCTION(
+                "init", "libc", 4000) ", " FUNCTION("init", "a.new", 2000)));
     const char *table = diff_table("");
     assert_contains(table, "\n instructions 100,000 110,000 +10.00% samples\n");
-    assert_contains(table, "-\n 60,000 80,000 +33.33% 60 to 160 solve (a.new)\n"
-                           " 10,000 only in old 10 to 0 gone (libc)\n"
-                           " 10,000 10,000 same 10 to 20 init (a.new)\n"
-                           " 20,000 20,000 same 20 to 40 init (libc)\n");
+    assert_contains(table, "-\n 60,000 80,000 +33.33% 6000 to 16000 solve (a.new)\n"
+                           " 10,000 only in old 1000 to 0 gone (libc)\n"
+                           " 20,000 20,000 same 2000 to 4000 init (libc)\n"
+                           " 10,000 10,000 same 1000 to 2000 init (a.new)\n");
     assert_contains(table, "samples times the period");
-    gate(0, "instructions=10, instructions@init=0");
+    gate(0, "instructions=10, instructions@init=15");
     gate(1, "instructions@function:solve=33");
 }
 

@@ -96,6 +96,7 @@ static void the_limit_is_exact(void **state) {
 #define ONE(event, source, more) "'counts': {" FIGURE(event, 100, source, more) "}"
 #define MODEL(size) ", 'cache_model': {'geometry': 'l1d=" size "/8'}"
 #define MARKED ", 'under_translation': true"
+#define FIXED_RATE ", 'note': 'CPU time at 2450 MHz, because there is no PMU'"
 #define CLOCK(hz) ", 'machine': {'clock_hz': " #hz "}"
 #define SERIES(dropped, values)                                                                    \
     "'series': [{'name': 's', 'dropped': " #dropped ", 'time_ns': [1, 2], "                        \
@@ -119,8 +120,18 @@ static void unlike_figures_are_refused(void **state) {
          "load-stalls=1", "the cache models differ"},
         {ONE("cpu-time", "kernel", MARKED), ONE("cpu-time", "kernel", ""), "cpu-time=1",
          "under translation"},
-        {ONE("cpu-time", "kernel", MARKED) MODEL("32K"), ONE("cpu-time", "kernel", MARKED),
-         "cpu-time=1", "the cache models differ"},
+        {ONE("wall-time", "clock", MARKED), ONE("wall-time", "clock", MARKED), "wall-time=1",
+         "`tallyho stat -r N`, `tallyho bench` or `--translate never`"},
+        {ONE("cycles", "estimated", MARKED), ONE("cycles", "estimated", MARKED), "cycles=1",
+         "under translation"},
+        {ONE("cycles", "estimated", FIXED_RATE), ONE("cycles", "estimated", ", 'note': 'other'"),
+         "cycles=1", "estimated cycles in another way"},
+        {ONE("cycles", "estimated", FIXED_RATE), ONE("cycles:u", "estimated", FIXED_RATE),
+         "cycles=1", "is missing from the"},
+        {ONE("page-faults", "kernel", ""), ONE("page-faults:u", "kernel", ""), "page-faults=1",
+         "is missing from the"},
+        {ONE("cycles", "hardware", ""), ONE("cycles:uk", "hardware", ""), "cycles=1",
+         "is missing from the"},
         {ONE("x", "kernel", ", 'unit': 'ns'"), ONE("x", "kernel", ", 'unit': 'ms'"), "x=1",
          "its unit is"},
         {ONE("ticks", "clock", "") CLOCK(2e9), ONE("ticks", "clock", "") CLOCK(3e9), "ticks=1",
@@ -151,6 +162,40 @@ static void unlike_figures_are_refused(void **state) {
     gate(0, "branch-misses=0");
     write_results(ONE("ticks", "clock", "") CLOCK(2e9), ONE("ticks", "clock", "") CLOCK(2.001e9));
     gate(0, "ticks=0");
+    write_results(ONE("cycles", "estimated", FIXED_RATE), ONE("cycles", "estimated", FIXED_RATE));
+    gate(0, "cycles=0");
+}
+
+#define WITH_IPC(note)                                                                             \
+    ONE("cycles", "estimated", note) ", 'metrics': {" FIGURE("ipc", 2, "estimated", "") "}"
+
+static void a_metric_is_no_better_than_its_cycles(void **state) {
+    (void)state;
+    write_results(WITH_IPC(FIXED_RATE), WITH_IPC(", 'note': 'other'"));
+    assert_contains(diff_table(""), "\n ipc 2 2 - [1] ");
+}
+
+#define COUNTS(event, value) "'counts': {" FIGURE(event, value, "hardware", "") "}"
+#define RUN(event, value)                                                                          \
+    "{" COUNTS(event, value) ", 'regions': [{'name': 'r', 'calls': 1, " COUNTS(event, value) "}]}"
+#define TWO_RUNS(event, value)                                                                     \
+    "'benchmarks': [{'counts': {}, 'runs': [" RUN(event, value) "," RUN(event, value) "]}]"
+
+static void user_mode_is_the_default_for_events_of_the_core(void **state) {
+    (void)state;
+    write_results(COUNTS("cache-misses:u", 100), COUNTS("cache-misses", 110));
+    assert_contains(diff_table(""), "-\n cache-misses 100 110 +10.00% hardware\n");
+    gate(0, "cache-misses=10, cache-misses:u=10");
+    gate(1, "cache-misses:u=9");
+
+    write_results(TWO_RUNS("instructions", 100), TWO_RUNS("instructions:u", 110));
+    assert_contains(diff_table(""), "\n region r\n instructions 1.100 exact more\n");
+    gate(1, "instructions:u@r=9");
+
+    write_results(PROFILE(1, 5, FUNCTION("f", "a", 5)),
+                  "'profile': {'event': 'instructions:u', 'period': 1, 'samples': 6, 'lost': 0, "
+                  "'functions': [" FUNCTION("f", "a", 6) "]}");
+    gate(1, "instructions@f=19");
 }
 
 #define OLD_REGIONS                                                                                \
@@ -206,6 +251,8 @@ int main(void) {
         cmocka_unit_test(a_bad_gate_is_an_error),
         cmocka_unit_test(the_limit_is_exact),
         cmocka_unit_test(unlike_figures_are_refused),
+        cmocka_unit_test(a_metric_is_no_better_than_its_cycles),
+        cmocka_unit_test(user_mode_is_the_default_for_events_of_the_core),
         cmocka_unit_test(a_plain_gate_is_on_totals_and_a_place_narrows_it),
         cmocka_unit_test(a_plain_gate_needs_every_benchmark),
     };

@@ -184,6 +184,22 @@ static void two_results_show_their_differences(void **state) {
     assert_page("texts('.tile .value')", "9,007,199,254,740,993|250|20");
 }
 
+#define SAMPLED(steady, slower, rare)                                                              \
+    "{'tallyho': 1, 'counts': {'cpu-time': {'value': " #slower ", 'source': 'kernel',"             \
+    "'under_translation': true}}, 'profile': {'event': 'loads', 'period': 10, 'samples': 50000,"   \
+    "'lost': 0, 'functions': [{'name': 'steady', 'samples': " #steady "},"                         \
+    "{'name': 'slower', 'samples': " #slower "}, {'name': 'rare', 'samples': " #rare "}]}}"
+
+static void only_real_changes_have_a_colour(void **state) {
+    (void)state;
+    write_result("old.json", SAMPLED(40000, 40, 1));
+    write_result("new.json", SAMPLED(40500, 120, 2));
+    shell_expecting(0, TALLYHO "diff -f html -o page.html old.json new.json");
+    browser_open("page.html");
+    assert_page("column('Changes: Functions', 0)", "slower|steady|rare");
+    assert_page("texts('span.worse:not(.bar), span.better:not(.bar)')", "+200%|more");
+}
+
 #define RANK(rank, ns)                                                                             \
     "{'tallyho': 1, 'job': {'rank': " #rank ", 'size': 4, 'launcher': 'slurm'},"                   \
     "'machine': {'host': 'node" #rank "'}, 'counts': " TIME(                                       \
@@ -235,6 +251,7 @@ int main(void) {
         cmocka_unit_test(the_policy_forbids_the_network_and_other_scripts),
         cmocka_unit_test(it_follows_the_window),
         cmocka_unit_test(two_results_show_their_differences),
+        cmocka_unit_test(only_real_changes_have_a_colour),
         cmocka_unit_test(ranks_show_their_imbalance),
         cmocka_unit_test(mistakes_are_named_and_destroy_nothing),
         cmocka_unit_test(a_timeline_stays_out_of_the_page),

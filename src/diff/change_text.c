@@ -1,5 +1,6 @@
 #include "diff/change_text.h"
 
+#include "diff/sampled.h"
 #include "results/document.h"
 
 #include <math.h>
@@ -8,12 +9,14 @@ struct th_number_text th_change_text(const json_t *row) {
     const json_t *change = json_object_get(row, "change_percent");
     double percent = json_number_value(change), size = fabs(percent);
     struct th_number_text words = {"-"};
-    if (json_object_get(row, "only_in"))
+    if (change && !json_is_null(change) && size <= 0)
+        words = (struct th_number_text){"same"};
+    else if (th_is_within_noise(row))
+        words = (struct th_number_text){"within noise"};
+    else if (json_object_get(row, "only_in"))
         snprintf(words.text, sizeof words.text, "only in %s", th_json_get_text(row, "only_in"));
     else if (json_is_null(change))
         words = (struct th_number_text){"up from 0"};
-    else if (change && size <= 0)
-        words = (struct th_number_text){"same"};
     else if (change && (size < 0.00005 || size >= 1e6)) /* a change is never rounded to none */
         snprintf(words.text, sizeof words.text, "%+.1e%%", percent);
     else if (change)

@@ -3,5 +3,6 @@
 
 #include "results/numbers.h"
 
-/* As in "+1.25%", "same", "up from 0" or "only in old"; "-" if it cannot be compared. */
+/* As in "+1.25%", "same", "within noise", "up from 0" or "only in old"; "-" if it cannot be
+ * compared. */
 struct th_number_text th_change_text(const json_t *row);

@@ -1,10 +1,14 @@
 #include "diff/diff.h"
 
 #include "base/error.h"
+#include "diff/event_names.h"
+#include "diff/function_stem.h"
+#include "diff/gate_scope.h"
 #include "diff/match.h"
 #include "diff/notes.h"
 #include "diff/obstacles.h"
 #include "diff/parts.h"
+#include "diff/sampled.h"
 #include "results/benchmarks/names.h"
 #include "results/benchmarks/runs.h"
 #include "results/benchmarks/summary.h"
@@ -21,8 +25,9 @@ struct both {
 
 struct job {
     json_t *diff, *rows;
-    struct both results, parts;
+    struct both results, subjects, parts;
     size_t figures; /* how many are judged together with this part's */
+    size_t sampled_functions;
 };
 
 static struct both members(struct both owners, const char *key) {
@@ -45,13 +50,20 @@ static json_t *change_percent(struct both values) {
     return json_real((double)(100 * (new - old) / old)) ?: json_null();
 }
 
+static json_t *obstacle_to(const struct job *job, const char *event, struct both figures) {
+    struct both counts = members(job->parts, "counts");
+    return th_figures_obstacle(
+        event, (struct th_placed_figure){figures.old, counts.old, job->results.old},
+        (struct th_placed_figure){figures.new, counts.new, job->results.new});
+}
+
 static int compare_figures(const struct job *job, json_t *row, const char *event,
                            struct both figures) {
-    json_t *obstacle =
-        th_figures_obstacle(event, figures.old, figures.new, job->results.old, job->results.new);
+    json_t *obstacle = obstacle_to(job, event, figures);
     if (obstacle)
         return json_object_set_new(row, "obstacle", obstacle) == 0 ? 0 : FAIL_MEMORY();
     json_object_set_new(row, "change_percent", change_percent(members(figures, "value")));
+    th_compare_by_samples(row, figures.old, figures.new, job->sampled_functions);
     struct both runs = members(job->parts, "runs");
     struct th_runs_pair pair = {runs.old, runs.new, event, figures.old, false, job->figures};
     struct th_comparison comparison;
@@ -61,11 +73,33 @@ static int compare_figures(const struct job *job, json_t *row, const char *event
     return MIN(status, 0);
 }
 
+/* A function that one profile lacks had no samples there, which may be by chance. */
+static void compare_with_none(const struct job *job, json_t *row, const char *event,
+                              struct both figures) {
+    const json_t *profile =
+        json_object_get(figures.old ? job->subjects.new : job->subjects.old, "profile");
+    if (!profile || strcmp(th_json_get_text(profile, "event"), event) != 0)
+        return;
+    json_auto_t *none = th_sampled_figure(profile, 0);
+    figures = (struct both){figures.old ?: none, figures.new ?: none};
+    json_auto_t *obstacle = obstacle_to(job, event, figures);
+    if (!obstacle)
+        th_compare_by_samples(row, figures.old, figures.new, job->sampled_functions);
+}
+
+/* Only functions are matched under different names. */
+static json_t *name_of(struct both parts) {
+    struct both names = members(parts, "name");
+    if (names.old && names.new && !json_equal(names.old, names.new))
+        return th_function_stem(json_string_value(names.new));
+    return json_incref(names.new ?: names.old);
+}
+
 static int add_row(const struct job *job, const char *event, struct both figures, bool is_metric) {
     const json_t *part = job->parts.new ?: job->parts.old;
     json_t *row =
-        json_pack("{s:O, s:O*, s:O*, s:s, s:O*, s:O*}", "kind", json_object_get(part, "kind"),
-                  "name", json_object_get(part, "name"), "module", json_object_get(part, "module"),
+        json_pack("{s:O, s:o*, s:O*, s:s, s:O*, s:O*}", "kind", json_object_get(part, "kind"),
+                  "name", name_of(job->parts), "module", json_object_get(part, "module"),
                   is_metric ? "metric" : "event", event, "old", figures.old, "new", figures.new);
     if (json_array_append_new(job->rows, row) != 0)
         return FAIL_MEMORY();
@@ -73,6 +107,8 @@ static int add_row(const struct job *job, const char *event, struct both figures
         json_object_set_new(row, "only_in", json_string(figures.old ? "old" : "new"));
         if (!job->parts.old || !job->parts.new)
             json_object_set_new(row, "unmatched", json_true());
+        if (th_row_is(row, "kind", "function"))
+            compare_with_none(job, row, event, figures);
         return 0;
     }
     if (!is_metric)
@@ -100,6 +136,9 @@ static int add_parts(struct job *job, struct both subjects) {
     json_array_foreach (json_object_get(subjects.new, "regions"), i, item)
         in_all += th_varying_figures(item);
 
+    job->subjects = subjects;
+    job->sampled_functions = th_well_sampled_functions(old, new);
+
     int status = old && new &&all ? 0 : FAIL_MEMORY();
     const char *key;
     json_object_foreach (all, key, item) {
@@ -107,7 +146,7 @@ static int add_parts(struct job *job, struct both subjects) {
         job->figures = strcmp(th_json_get_text(item, "kind"), "total") == 0 ? in_total : in_all;
         status = status ?: add_rows(job, false) ?: add_rows(job, true);
     }
-    return status;
+    return status ?: th_rank_functions(job->rows);
 }
 
 static int add_subject(struct job *job, struct both subjects) {
@@ -123,8 +162,9 @@ static int add_subject(struct job *job, struct both subjects) {
     if (subjects.old && subjects.new)
         th_note_subjects(job->diff, subjects.old, subjects.new);
     job->rows = json_array();
-    return json_object_set_new(entry, "rows", job->rows) == 0 ? add_parts(job, subjects)
-                                                              : FAIL_MEMORY();
+    if (json_object_set_new(entry, "rows", job->rows) != 0)
+        return FAIL_MEMORY();
+    return th_spell_events_alike(subjects.old, subjects.new) ?: add_parts(job, subjects);
 }
 
 static json_t *side_object(const json_t *result, const char *path, const char *side) {

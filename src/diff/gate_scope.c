@@ -1,7 +1,9 @@
 #include "diff/gate_scope.h"
 
 #include "base/error.h"
-#include "events/catalog.h"
+#include "base/text.h"
+#include "diff/event_names.h"
+#include "diff/function_stem.h"
 #include "results/document.h"
 
 #include <fnmatch.h>
@@ -12,14 +14,14 @@ bool th_row_is(const json_t *row, const char *key, const char *text) {
     return own && strcmp(own, text) == 0;
 }
 
-/* The values that `key` has in any row, as the keys of an object. */
+/* The values that `key` has in any row, as the keys of an object, each with one such row. */
 static json_t *values_of(const json_t *diff, const char *key) {
     json_t *values = json_object(), *subject, *row;
     size_t i, j;
     json_array_foreach (json_object_get(diff, "subjects"), i, subject)
         json_array_foreach (json_object_get(subject, "rows"), j, row)
             if (json_object_get(row, key))
-                json_object_set_new(values, th_json_get_text(row, key), json_true());
+                json_object_set_new(values, th_json_get_text(row, key), json_incref(row));
     return values;
 }
 
@@ -58,25 +60,26 @@ static int fail_missing(const json_t *diff, json_t *events, const char *typed, b
                 typed, nearest_name(events, typed).best);
 }
 
-/* perf's users write cycles:u for what is plain cycles here. The kernel's figures are not so. */
-static const char *find_known(json_t *names, const struct th_event *event) {
-    char user_mode[EVENT_NAME_SIZE + 2];
-    snprintf(user_mode, sizeof user_mode, "%s:u", event->name);
-    const struct th_portable *plain = event->portable ? th_portable_find(event->portable) : NULL;
-    const char *found = find_name(names, event->name);
-    if (found || (plain && plain->quantity != QUANTITY_NONE))
+/* By that name, or by its other spelling if the two are one event. */
+static const char *find_spelling(json_t *events, const char *name) {
+    char other[EVENT_NAME_SIZE];
+    th_other_spelling(name, other);
+    const char *found = find_name(events, name), *twin = find_name(events, other);
+    if (found || !twin)
         return found;
-    return find_name(names, plain && event->modes == MODE_USER ? plain->name : user_mode);
+    const json_t *row = json_object_get(events, twin);
+    return th_counts_user_mode(json_object_get(row, "new") ?: json_object_get(row, "old")) ? twin
+                                                                                           : NULL;
 }
 
 /* The results' own spelling comes first: they may be from a CPU whose events this one lacks. */
 static int find_event(const json_t *diff, const char *typed, struct th_scope *scope) {
     json_auto_t *events = values_of(diff, "event");
-    const char *found = find_name(events, typed);
+    const char *found = find_spelling(events, typed);
     struct th_events known = {0};
     bool is_known = !found && th_events_add(&known, typed, false) == 0 && known.count == 1;
     if (is_known && known.each)
-        found = find_known(events, known.each);
+        found = find_spelling(events, known.each->name);
     snprintf(scope->event, sizeof scope->event, "%s", found ?: "");
     th_events_free(&known);
     return found ? 0 : fail_missing(diff, events, typed, is_known);
@@ -88,12 +91,21 @@ static bool names(const struct th_scope *scope, const json_t *name) {
            (scope->is_pattern ? fnmatch(scope->name, text, 0) : strcmp(scope->name, text)) == 0;
 }
 
+/* A function answers to its name from any build. */
+static bool names_function(const struct th_scope *scope, const json_t *row) {
+    if (scope->is_pattern || !th_row_is(row, "kind", "function"))
+        return false;
+    json_auto_t *typed = th_function_stem(scope->name);
+    json_auto_t *own = th_function_stem(th_json_get_text(row, "name"));
+    return json_equal(typed, own);
+}
+
 bool th_scope_has(const struct th_scope *scope, const json_t *subject, const json_t *row) {
     if (!scope->name)
         return th_row_is(row, "kind", "total");
     if (json_object_get(row, "name"))
         return (!scope->kind || th_row_is(row, "kind", scope->kind)) &&
-               names(scope, json_object_get(row, "name"));
+               (names(scope, json_object_get(row, "name")) || names_function(scope, row));
     /* A bare pattern leaves out totals, or it could pass on them when no region has the event. */
     bool takes_benchmarks =
         scope->kind ? strcmp(scope->kind, "benchmark") == 0 : !scope->is_pattern;

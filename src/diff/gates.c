@@ -4,6 +4,7 @@
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
 #include "diff/notes.h"
+#include "diff/sampled.h"
 #include "results/benchmarks/cells.h"
 #include "results/document.h"
 
@@ -17,7 +18,8 @@ struct trial {
     const struct th_gate *gate;
     struct th_scope scope;
     enum th_outcome outcome;
-    size_t checked, skipped;
+    size_t checked, skipped, too_rare, undersampled;
+    long double all_samples; /* of the subject's functions, in both results */
 };
 
 /* Takes over `text`. */
@@ -50,17 +52,22 @@ static bool is_over(const struct trial *trial, const json_t *row) {
     return th_is_over(value_of(row, "old"), value_of(row, "new"), trial->gate->limit);
 }
 
-/* The gate goes by the medians, so it says when the runs leave room for the other answer. */
+static double limit_ratio(const struct trial *trial) {
+    return 1 + th_limit_percent(trial->gate->limit) / 100;
+}
+
+/* The gate goes by the figures, so it says when their noise leaves room for the other answer. */
 static json_t *doubt_of(const struct trial *trial, const json_t *row) {
     const json_t *comparison = json_object_get(row, "comparison");
     const json_t *low = json_object_get(comparison, "low");
     const json_t *high = json_object_get(comparison, "high");
-    double limit = 1 + th_limit_percent(trial->gate->limit) / 100;
+    double limit = limit_ratio(trial);
     if (!json_is_number(low) || json_equal(low, high) || json_real_value(low) > limit ||
         (json_is_number(high) && json_real_value(high) <= limit))
         return json_string("");
-    return json_sprintf("; the runs are too noisy to be sure, with a ratio from %s to %s",
-                        th_ratio_text(low).text, th_ratio_text(high).text);
+    return json_sprintf("; the %s are too noisy to be sure, with a ratio from %s to %s",
+                        th_has_sampling_noise(row) ? "samples" : "runs", th_ratio_text(low).text,
+                        th_ratio_text(high).text);
 }
 
 static json_t *change_sentence(const struct trial *trial, const json_t *what, const json_t *row) {
@@ -70,6 +77,25 @@ static json_t *change_sentence(const struct trial *trial, const json_t *what, co
     json_auto_t *doubt = doubt_of(trial, row);
     return json_sprintf("%s went from %s to %s (%s)%s", json_string_value(what), th_trim(old.text),
                         th_trim(new.text), th_change_text(row).text, json_string_value(doubt));
+}
+
+/* Any profile has functions with a handful of samples, which must not stop a gate on all of them.
+ */
+static void refuse_few_samples(struct trial *trial, const json_t *what, const json_t *row) {
+    if (trial->scope.is_pattern && 100 * th_row_samples(row) < trial->all_samples) {
+        trial->too_rare++;
+        return;
+    }
+    if (trial->undersampled++ > 0)
+        return;
+    add_finding(trial, OUTCOME_REFUSED,
+                json_sprintf("%s has too few samples for this limit: %.0Lf and %.0Lf allow a ratio "
+                             "from %s to %s; profile with a shorter --period, or for longer",
+                             json_string_value(what),
+                             th_amount(th_json_get_in(row, "old", "samples")),
+                             th_amount(th_json_get_in(row, "new", "samples")),
+                             th_ratio_text(th_json_get_in(row, "comparison", "low")).text,
+                             th_ratio_text(th_json_get_in(row, "comparison", "high")).text));
 }
 
 static void judge_row(struct trial *trial, const json_t *subject, const json_t *row) {
@@ -85,6 +111,8 @@ static void judge_row(struct trial *trial, const json_t *subject, const json_t *
         add_finding(trial, OUTCOME_REFUSED,
                     json_sprintf("%s cannot be compared: %s", json_string_value(what),
                                  th_json_get_text(row, "obstacle")));
+    } else if (th_has_too_few_samples(row, limit_ratio(trial))) {
+        refuse_few_samples(trial, what, row);
     } else {
         trial->checked++;
         if (is_over(trial, row) || !trial->scope.is_pattern)
@@ -113,6 +141,9 @@ static void judge_subject(struct trial *trial, const json_t *subject) {
     bool has_event = false;
     size_t i;
     json_t *row;
+    trial->all_samples = 0;
+    json_array_foreach (json_object_get(subject, "rows"), i, row)
+        trial->all_samples += th_row_is(row, "kind", "function") ? th_row_samples(row) : 0;
     json_array_foreach (json_object_get(subject, "rows"), i, row)
         if (th_row_is(row, "event", trial->scope.event) &&
             th_scope_has(&trial->scope, subject, row)) {
@@ -131,10 +162,14 @@ static void judge_subject(struct trial *trial, const json_t *subject) {
 
 static void sum_up(struct trial *trial) {
     const char *event = trial->scope.event;
+    if (trial->undersampled > 1)
+        add_finding(trial, OUTCOME_REFUSED,
+                    json_sprintf("%zu functions in all have too few samples", trial->undersampled));
     if (trial->checked == 0 && trial->outcome == OUTCOME_WITHIN)
         add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("nothing that matches \"%s\" has %s in both results",
-                                 trial->gate->place ?: "*", event));
+                    json_sprintf("nothing that matches \"%s\" has %s%s in both results",
+                                 trial->gate->place ?: "*",
+                                 trial->too_rare ? "enough samples of " : "", event));
     else if (trial->scope.is_pattern && trial->outcome == OUTCOME_WITHIN)
         add_finding(trial, OUTCOME_WITHIN,
                     json_sprintf("%s is within the limit in %zu place%s", event, trial->checked,
@@ -145,6 +180,11 @@ static void sum_up(struct trial *trial) {
     if (trial->skipped > 0)
         th_diff_note(trial->diff, "the gate on %s@%s passed over %zu that only one result has",
                      event, trial->gate->place ?: "*", trial->skipped);
+    if (trial->too_rare > 0)
+        th_diff_note(
+            trial->diff,
+            "the gate on %s@%s passed over %zu with too few samples, each under 1%% of all", event,
+            trial->gate->place ?: "*", trial->too_rare);
 }
 
 static void judge(struct trial *trial) {

@@ -51,9 +51,10 @@ static json_t *ranks_text(const json_t *result) {
 
 static void note_result(json_t *diff, const json_t *result, const char *side) {
     const json_t *profile = json_object_get(result, "profile");
-    if (profile)
-        th_diff_note(diff, "a profile's figures are samples times the period, and so estimates: "
-                           "N samples vary by about the square root of N from run to run");
+    if (th_json_get_whole(profile, "period") > 1)
+        th_diff_note(diff,
+                     "a profile's figures are samples times the period; \"within noise\" is a "
+                     "change that sampling alone could cause");
     if (th_json_get_whole(profile, "lost") > 0 || th_json_get_whole(profile, "throttled") > 0)
         th_diff_note(diff, "the %s profile lost samples, so its functions' figures are too low",
                      side);

@@ -6,10 +6,13 @@
 #include <math.h>
 #include <string.h>
 
+static bool has_source(const json_t *figure, enum th_origin origin) {
+    return strcmp(th_json_get_text(figure, "source"), th_origin_name(origin)) == 0;
+}
+
 static json_t *own_obstacle(const json_t *figure, const char *side) {
     const char *reason = th_json_get_text(figure, "reason");
-    if (!json_is_number(json_object_get(figure, "value")) ||
-        strcmp(th_json_get_text(figure, "source"), th_origin_name(ORIGIN_UNAVAILABLE)) == 0)
+    if (!json_is_number(json_object_get(figure, "value")) || has_source(figure, ORIGIN_UNAVAILABLE))
         return json_sprintf("it is unavailable in the %s result%s%s", side, *reason ? ": " : "",
                             reason);
     if (json_object_get(figure, "incomplete"))
@@ -33,27 +36,52 @@ static json_t *method_obstacle(const json_t *old, const json_t *new) {
         return json_sprintf("its sources differ: the %s result has it from samples, and the other "
                             "counted it; measure both in the same way",
                             old_is_sampled ? "old" : "new");
-    if (th_json_is_under_translation(old) != th_json_is_under_translation(new))
-        return json_sprintf("only the %s result has it under translation, which slows the program; "
-                            "measure both with the same events and --translate",
-                            th_json_is_under_translation(old) ? "old" : "new");
     return NULL;
+}
+
+static json_t *translation_obstacle(const json_t *old, const json_t *new) {
+    bool in_old = th_json_is_under_translation(old), in_new = th_json_is_under_translation(new);
+    if (!in_old && !in_new)
+        return NULL;
+    return json_sprintf("%s it under translation, whose own cost can hide or fake a change; "
+                        "measure with `tallyho stat -r N`, `tallyho bench` or `--translate never`",
+                        in_old && in_new ? "both results have"
+                        : in_old         ? "the old result has"
+                                         : "the new result has");
+}
+
+bool th_is_fixed_rate_estimate(const json_t *figure) {
+    return has_source(figure, ORIGIN_ESTIMATED) &&
+           th_starts_with(th_json_get_text(figure, "note"), "CPU time at ");
+}
+
+/* A metric has no note of its own, so it goes by the cycles beside it. */
+static bool rests_on_fixed_rate(struct th_placed_figure placed) {
+    const json_t *cycles =
+        json_object_get(placed.counts, "cycles") ?: json_object_get(placed.counts, "cycles:u");
+    return has_source(placed.figure, ORIGIN_ESTIMATED) &&
+           th_is_fixed_rate_estimate(json_object_get(placed.figure, "note") ? placed.figure
+                                                                            : cycles);
+}
+
+static json_t *estimate_obstacle(struct th_placed_figure old, struct th_placed_figure new) {
+    if (rests_on_fixed_rate(old) == rests_on_fixed_rate(new))
+        return NULL;
+    return json_sprintf("the %s result is from a release that estimated cycles in another way, as "
+                        "CPU time at a fixed rate; measure it again",
+                        rests_on_fixed_rate(old) ? "old" : "new");
 }
 
 static const char *geometry_of(const json_t *model) {
     return !model ? "not given" : json_string_value(json_object_get(model, "geometry")) ?: "custom";
 }
 
-/* The branch predictor does not depend on the caches. Times under translation include the model's
- * own work. */
+/* The branch predictor does not depend on the caches. */
 static json_t *model_obstacle(const char *event, const json_t *figure, const json_t *old_result,
                               const json_t *new_result) {
     const json_t *old = json_object_get(old_result, "cache_model");
     const json_t *new = json_object_get(new_result, "cache_model");
-    bool is_modelled =
-        strcmp(th_json_get_text(figure, "source"), th_origin_name(ORIGIN_MODELLED)) == 0;
-    bool is_affected =
-        th_json_is_under_translation(figure) || (is_modelled && !th_starts_with(event, "branch"));
+    bool is_affected = has_source(figure, ORIGIN_MODELLED) && !th_starts_with(event, "branch");
     if (!is_affected || (!old && !new) || json_equal(old, new))
         return NULL;
     return json_sprintf("the cache models differ: %s in the old result and %s in the new; measure "
@@ -72,16 +100,20 @@ static json_t *clock_obstacle(const char *event, const json_t *old_result,
                         old / 1e6, new / 1e6);
 }
 
-json_t *th_figures_obstacle(const char *event, const json_t *old, const json_t *new,
-                            const json_t *old_result, const json_t *new_result) {
-    json_t *found = own_obstacle(old, "old") ?: own_obstacle(new, "new");
+json_t *th_figures_obstacle(const char *event, struct th_placed_figure old,
+                            struct th_placed_figure new) {
+    const json_t *before = old.figure, *after = new.figure;
+    json_t *found = own_obstacle(before, "old") ?: own_obstacle(after, "new");
     found = found
-                ?: difference_in("source", old, new,
+                ?: difference_in("source", before, after,
                                  "measure both on one machine, with the same --translate");
-    found = found ?: difference_in("unit", old, new, "measure both with one release of tallyho");
-    found = found ?: method_obstacle(old, new);
-    found = found ?: model_obstacle(event, old, old_result, new_result);
-    return found ?: clock_obstacle(event, old_result, new_result);
+    found =
+        found ?: difference_in("unit", before, after, "measure both with one release of tallyho");
+    found = found ?: method_obstacle(before, after);
+    found = found ?: translation_obstacle(before, after);
+    found = found ?: estimate_obstacle(old, new);
+    found = found ?: model_obstacle(event, before, old.result, new.result);
+    return found ?: clock_obstacle(event, old.result, new.result);
 }
 
 /* A result, a benchmark and a run all record their ending in the same way. */

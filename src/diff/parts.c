@@ -1,5 +1,6 @@
 #include "diff/parts.h"
 
+#include "diff/function_stem.h"
 #include "results/benchmarks/runs.h"
 #include "results/benchmarks/summary.h"
 #include "results/document.h"
@@ -104,17 +105,23 @@ static void fill_series(json_t *part, const json_t *series) {
     add_counts(part, totals, was_full ? "the series was full, and dropped samples" : NULL);
 }
 
-static void add_samples(json_t *part, const json_t *profile, long double samples) {
-    const char *event = th_json_get_text(profile, "event");
+json_t *th_sampled_figure(const json_t *profile, long double samples) {
     json_t *period = json_object_get(profile, "period");
-    samples += th_amount(json_object_get(json_object_get(counts_of(part), event), "samples"));
     json_t *figure =
         json_pack("{s:o, s:s, s:o, s:O}", "value", th_json_long_amount(samples * th_amount(period)),
                   "source", th_json_get_text(profile, "source"), "samples",
                   th_json_long_amount(samples), "period", period);
     json_object_set(figure, "unit", json_object_get(profile, "unit"));
     json_object_set(figure, "under_translation", json_object_get(profile, "under_translation"));
-    json_object_set_new(counts_of(part), event, figure);
+    if (strcmp(th_json_get_text(profile, "source"), th_origin_name(ORIGIN_ESTIMATED)) == 0)
+        json_object_set(figure, "note", json_object_get(profile, "note"));
+    return figure;
+}
+
+static void add_samples(json_t *part, const json_t *profile, long double samples) {
+    const char *event = th_json_get_text(profile, "event");
+    samples += th_amount(json_object_get(json_object_get(counts_of(part), event), "samples"));
+    json_object_set_new(counts_of(part), event, th_sampled_figure(profile, samples));
 }
 
 static json_t *modules_of(const json_t *subject) {
@@ -127,7 +134,8 @@ static json_t *modules_of(const json_t *subject) {
 }
 
 /* Two builds of a program may have different file names, so a module tells functions apart only if
- * both profiles have it. Namesakes within a module are added up: their addresses do not last. */
+ * both profiles have it. Namesakes within a module are added up: their addresses do not last. So
+ * are the copies and pieces that a compiler makes of a function. */
 static void add_functions(json_t *parts, const json_t *profile, const json_t *other) {
     json_auto_t *other_modules = modules_of(other);
     size_t i;
@@ -139,10 +147,14 @@ static void add_functions(json_t *parts, const json_t *profile, const json_t *ot
         long double samples = th_amount(json_object_get(function, "samples"));
         if (samples <= 0) /* it is only a caller */
             continue;
-        json_auto_t *key = json_sprintf("function %zu %s%s", strlen(shared), shared, name);
+        json_auto_t *stem = th_function_stem(name);
+        json_auto_t *key = json_sprintf("function %zu %s%s", strlen(shared), shared,
+                                        json_string_value(stem) ?: name);
         if (!json_object_get(parts, json_string_value(key)))
             json_object_set_new(parts, json_string_value(key), new_part("function", name));
         json_t *part = json_object_get(parts, json_string_value(key));
+        if (strcmp(th_json_get_text(part, "name"), name) != 0)
+            json_object_set(part, "name", stem);
         json_object_set(part, "module", json_object_get(function, "module"));
         add_samples(part, profile, samples);
     }

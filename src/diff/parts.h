@@ -14,6 +14,9 @@ json_t *th_subjects_of(const json_t *result);
 
 bool th_is_benchmark(const json_t *subject);
 
+/* The figure for so many of a profile's samples. The caller owns it. */
+json_t *th_sampled_figure(const json_t *profile, long double samples);
+
 /* The parts, under keys that are the same for the parts of `other` that they match. The caller owns
  * the object. Either subject may be NULL. */
 json_t *th_parts_of(const json_t *subject, const json_t *other);

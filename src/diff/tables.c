@@ -3,14 +3,13 @@
 #include "base/text.h"
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
+#include "diff/sampled.h"
 #include "results/benchmarks/cells.h"
 #include "results/benchmarks/runs.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/profile/function_names.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_FUNCTIONS = 25, MOST_FINDINGS = 20 };
@@ -101,7 +100,7 @@ static void print_intervals(const json_t *rows, struct th_sheet *sheet) {
     json_t *row, *previous = NULL;
     size_t i;
     json_array_foreach (rows, i, row) {
-        if (!json_object_get(row, "comparison"))
+        if (!json_object_get(row, "comparison") || th_has_sampling_noise(row))
             continue;
         add_label(&table, row, previous);
         th_comparison_cells(&table, json_object_get(row, "comparison"));
@@ -110,69 +109,48 @@ static void print_intervals(const json_t *rows, struct th_sheet *sheet) {
     th_table_print(&table, sheet);
 }
 
-struct function {
-    const json_t *row;
-    long double moved;
-    size_t place;
-};
-
-static int by_movement(const void *a, const void *b) {
-    const struct function *x = a, *y = b;
-    return (x->moved < y->moved) - (x->moved > y->moved) ?: (x->place > y->place ? 1 : -1);
-}
-
-static long double amount_in(const json_t *row, const char *side, const char *key) {
-    return th_amount(json_object_get(json_object_get(row, side), key));
+static long double samples_in(const json_t *row, const char *side) {
+    return th_amount(th_json_get_in(row, side, "samples"));
 }
 
 /* The event that one side sampled. */
-static json_t *sampled_event(const struct function *functions, size_t count, const char *side) {
-    for (size_t i = 0; i < count; i++)
-        if (json_object_get(functions[i].row, side))
-            return json_sprintf("%s", th_json_get_text(functions[i].row, "event"));
-    return json_string("");
+static const char *sampled_event(const json_t *functions, const char *side) {
+    for (size_t i = 0; i < json_array_size(functions); i++)
+        if (json_object_get(json_array_get(functions, i), side))
+            return th_json_get_text(json_array_get(functions, i), "event");
+    return "";
 }
 
-static void print_function_rows(const struct function *functions, size_t count,
-                                struct th_sheet *sheet) {
-    json_auto_t *old = sampled_event(functions, count, "old");
-    json_auto_t *new = sampled_event(functions, count, "new");
+static void print_functions(const json_t *rows, struct th_sheet *sheet) {
+    json_auto_t *functions = json_array();
+    json_t *row;
+    size_t i;
+    json_array_foreach (rows, i, row)
+        if (th_row_is(row, "kind", "function"))
+            json_array_append(functions, row);
     struct th_table table = {0};
-    th_table_column(&table, ALIGN_RIGHT, "old", json_string_value(old) ?: "");
-    th_table_column(&table, ALIGN_RIGHT, "new", json_string_value(new) ?: "");
+    th_table_column(&table, ALIGN_RIGHT, "old", sampled_event(functions, "old"));
+    th_table_column(&table, ALIGN_RIGHT, "new", sampled_event(functions, "new"));
     th_table_column(&table, ALIGN_RIGHT, "change", "");
     th_table_column(&table, ALIGN_RIGHT, "samples", "");
     th_table_column(&table, ALIGN_LEFT, "function", "");
-    for (size_t i = 0; i < MIN(count, MOST_FUNCTIONS); i++) {
-        const json_t *row = functions[i].row;
+    size_t count = json_array_size(functions);
+    for (i = 0; i < MIN(count, MOST_FUNCTIONS); i++) {
+        row = json_array_get(functions, i);
         const char *module = th_json_get_text(row, "module");
         add_values(&table, row, sheet);
-        th_table_cell(&table, "%.0Lf to %.0Lf", amount_in(row, "old", "samples"),
-                      amount_in(row, "new", "samples"));
+        th_table_cell(&table, "%.0Lf to %.0Lf", samples_in(row, "old"), samples_in(row, "new"));
         th_table_cell(&table, "%s%s%s%s", th_short_name(th_json_get_text(row, "name")).text,
                       *module ? " (" : "", module, *module ? ")" : "");
     }
     th_table_print(&table, sheet);
-    if (count > MOST_FUNCTIONS)
-        print_paragraph(sheet, "",
-                        json_sprintf("%zu more functions changed less; `--format json` "
-                                     "has them all",
-                                     count - MOST_FUNCTIONS));
-}
-
-static void print_functions(const json_t *rows, struct th_sheet *sheet) {
-    struct function *functions = calloc(json_array_size(rows) + 1, sizeof *functions);
-    if (!functions)
+    if (count <= MOST_FUNCTIONS)
         return;
-    json_t *row;
-    size_t i, count = 0;
-    json_array_foreach (rows, i, row)
-        if (th_row_is(row, "kind", "function"))
-            functions[count++] = (struct function){
-                row, fabsl(amount_in(row, "new", "value") - amount_in(row, "old", "value")), i};
-    qsort(functions, count, sizeof *functions, by_movement);
-    print_function_rows(functions, count, sheet);
-    free(functions);
+    bool is_noise = th_is_within_noise(json_array_get(functions, MOST_FUNCTIONS));
+    print_paragraph(sheet, "",
+                    json_sprintf("%zu more functions %s; `--format json` has them all",
+                                 count - MOST_FUNCTIONS,
+                                 is_noise ? "are within noise" : "changed less"));
 }
 
 static json_t *subject_title(const json_t *subject) {

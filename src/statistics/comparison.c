@@ -120,6 +120,44 @@ int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
     return 0;
 }
 
+/* Of two Poisson counts with a given sum, each is binomial. This bounds the chance that one is
+ * `count` or more, if its mean is `odds` times the other's. The bound is Zubkov and Serov's, which
+ * is within one sample of the exact tail, and takes no longer for large counts. */
+static double chance_of_as_many(double count, double other, double odds) {
+    double sum = count + other, below = count - 1, rest = other + 1;
+    double expected = sum * odds / (1 + odds), expected_rest = sum / (1 + odds);
+    if (below <= expected)
+        return 1;
+    double divergence = below * log(below / expected) + rest * log(rest / expected_rest);
+    return erfc(sqrt(MAX(divergence, 0))) / 2;
+}
+
+/* The least ratio of the two means that leaves `count` a chance of `risk`. */
+static double least_odds(double count, double other, double risk) {
+    if (count <= 1)
+        return 0;
+    double low = -100, high = log(count / (other + 1)); /* logarithms of it */
+    while (high - low > 1e-10) {
+        double middle = (low + high) / 2;
+        *(chance_of_as_many(count, other, exp(middle)) < risk ? &low : &high) = middle;
+    }
+    return exp(low);
+}
+
+struct th_comparison th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
+                                        size_t figures) {
+    double risk = risk_for((struct th_question){.figures = figures});
+    double scale = ratio_of(new.period, old.period);
+    struct th_comparison comparison = {
+        .ratio = ratio_of(new.samples *new.period, old.samples * old.period),
+        .low = scale * least_odds(new.samples, old.samples, risk / 2),
+        .high = ratio_of(scale, least_odds(old.samples, new.samples, risk / 2)),
+        .confidence = 1 - risk,
+        .method = METHOD_POISSON};
+    comparison.verdict = verdict_of(&comparison, 1);
+    return comparison;
+}
+
 bool th_comparison_is_tight(const struct th_comparison *comparison, double precision) {
     return comparison->method != METHOD_NONE &&
            comparison->high <= comparison->low * (1 + precision) * (1 + precision);
@@ -145,6 +183,6 @@ const char *th_verdict_words(enum th_verdict verdict, bool is_time) {
 }
 
 const char *th_method_name(enum th_method method) {
-    static const char *const names[] = {"none", "exact", "range", "paired", "unpaired"};
+    static const char *const names[] = {"none", "exact", "range", "paired", "unpaired", "poisson"};
     return names[method];
 }

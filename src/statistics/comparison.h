@@ -11,6 +11,7 @@ enum th_method {
     METHOD_RANGE,    /* a count of work from too few runs for ranks: its extremes, with a margin */
     METHOD_PAIRED,   /* ranks of the ratios within each round */
     METHOD_UNPAIRED, /* ranks of the ratios of every run to every other */
+    METHOD_POISSON,  /* two numbers of samples, each with the noise of a Poisson count */
 };
 
 struct th_question {
@@ -24,7 +25,7 @@ struct th_question {
 /* Ratios are new over old. 0 over 0 is 1, and anything else over 0 is infinity. */
 struct th_comparison {
     double ratio, low, high;
-    double confidence; /* of an interval from ranks, such as 0.998; else 0 */
+    double confidence; /* of an interval from ranks or samples, such as 0.998; else 0 */
     enum th_method method;
     enum th_verdict verdict; /* a difference only if the whole interval is past the least one */
 };
@@ -32,6 +33,16 @@ struct th_comparison {
 /* Neither sample may be empty. Runs of the same round are paired. Fails only for lack of memory. */
 int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
                        struct th_question question, struct th_comparison *comparison);
+
+/* An amount that was estimated as `samples` times `period`. */
+struct th_sampled_amount {
+    double samples, period;
+};
+
+/* The verdict is a difference only if the noise of sampling cannot account for it. `figures` is as
+ * in th_question. */
+struct th_comparison th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
+                                        size_t figures);
 
 /* Whether the ratio is known to within `precision`, such as 0.01, either way. It looks at the
  * interval's width and never at the verdict, so that stopping on it does not favour a verdict. */

@@ -7,16 +7,18 @@ import {exact, plotted} from "./numbers.js";
 import {nameColumn, table} from "./table.js";
 
 /**
- * null is a rise from 0.
+ * null is a rise from 0. What the noise of sampling could cause is no change.
  * @param {DiffRow} row
  */
-function changeOf({change_percent: percent}) {
+function changeOf({change_percent: percent, comparison}) {
+    if (comparison?.method === "poisson" && !verdictKind(comparison.verdict))
+        return 0;
     return percent === null ? Infinity : plotted(percent);
 }
 
 /**
- * Runs give a verdict on a change. Without them, one under 1% has no colour, and nor has a
- * metric, whose rise may be good.
+ * Runs and samples give a verdict on a change. Without one, a change under 1% has no colour, and
+ * nor has a metric, whose rise may be good.
  * @param {DiffRow} row
  */
 function changeKind(row) {
@@ -82,13 +84,7 @@ function changesTable(title, rows, before, after = []) {
 
 /** @param {DiffRow[]} rows */
 function subjectTables(rows) {
-    /**
-     * A function that one profile lacks had no samples there.
-     * @param {DiffRow} row
-     */
-    const movement = row => Math.abs(Number(row.new?.value ?? 0) - Number(row.old?.value ?? 0));
-    const functions = rows.filter(row => row.kind === "function")
-        .sort((a, b) => movement(b) - movement(a));
+    const functions = rows.filter(row => row.kind === "function");
     const parts = rows.filter(row => row.kind !== "function" && row.kind !== "total");
     return [
         rows.length === 0 && remark("There are no figures to compare."),
