@@ -117,11 +117,12 @@ static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_l
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
 enum { TR_IMAGE_BYTES = 4 << 20 };
 
-/* Translated code talks to the engine through two nops that have "tlh1" for an offset. The first
+/* Translated code talks to the engine through three nops that have "tlh1" for an offset. The first
  * makes the request in rdi, with its argument in rsi. The second puts the thread's seat in rax, as
- * quickly as any load. */
+ * quickly as any load. After the third, uncounted code's next indirect branch is to the program. */
 #define TR_MARKER_BYTES 0x0f, 0x1f, 0x84, 0x00, 0x74, 0x6c, 0x68, 0x31
 #define TR_SEAT_MARKER_BYTES 0x66, TR_MARKER_BYTES
+#define TR_LEAVE_MARKER_BYTES 0x2e, TR_MARKER_BYTES
 
 enum tr_request {
     TR_HOLD,    /* counts these events too, on plain counters only */
@@ -142,6 +143,8 @@ enum tr_request {
     TR_READ_SIBLING, /* fills in this struct tr_sibling */
     TR_SWEEP_ALL,    /* does as this struct tr_sweep says to the caches of every thread */
     TR_SWAP_MODELS,  /* with the process's spare ones, so that a later thread can take these up */
+
+    TR_UNCOUNT, /* calls into this struct tr_range, and all that they call, are not counted */
 };
 
 /* A thread of the asker's process. The asker sets the id, and zeroes the rest. */

@@ -31,6 +31,10 @@ static inline const struct tr_seat *tr_own_seat(void) {
 }
 #endif
 
+static inline void tr_uncount(struct tr_range range) {
+    tr_ask(TR_UNCOUNT, (uintptr_t)&range);
+}
+
 /* These go around work of our own whose length depends on the clock, and which would make a
  * program's counts differ from run to run. They nest. */
 static inline void tr_pause(void) {

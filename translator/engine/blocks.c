@@ -66,6 +66,13 @@ bool blocks_reserve(size_t more) {
            buffer_reserve(&blocks, more * sizeof(struct block));
 }
 
+bool blocks_any_in(struct tr_range range) {
+    for (uint32_t number = 1; number <= blocks.used / sizeof(struct block); number++)
+        if (numbered(number)->code && is_within(range, numbered(number)->pc))
+            return true;
+    return false;
+}
+
 size_t blocks_bytes(void) {
     return blocks.used + slot_count * sizeof *slots;
 }

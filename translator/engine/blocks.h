@@ -32,5 +32,8 @@ struct block *block_find(uint64_t pc);
 struct block *block_get(uint64_t pc);
 bool blocks_reserve(size_t more);
 
+/* Whether any in the range has code. */
+bool blocks_any_in(struct tr_range range);
+
 size_t blocks_bytes(void);
 void blocks_forget(void);

@@ -40,7 +40,8 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
     struct exit *exit = &exits->each[exits->count++];
     *exit = (struct exit){after, emitter->now, emitter->unspent};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
-    weights_add(&exit->situation.owed, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = 1},
+    weights_add(&exit->situation.owed,
+                &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},
                 is_taken ? -1 : 1);
 }
 
@@ -81,7 +82,7 @@ void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_
         emit_note(emitter);
         decode(&next, pc, range->end);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
-        if (engine.duties.flags & COUNTS_DOWN)
+        if (engine.duties.flags & COUNTS_DOWN && !is_uncounted(pc))
             tally.additions[tally.count++] =
                 (struct addition){at->unspent.budget, at->unspent.instructions, {{0}}};
         emit_tally_before(

@@ -2,10 +2,14 @@
 
 #include "runtime.h"
 
+static struct tr_weights less_taken(const struct instruction *branch) {
+    return (struct tr_weights){.of[TR_BRANCHES_TAKEN] = (int16_t)-weight_if_taken(branch)};
+}
+
 /* The block counted the branch as taken. */
 static void emit_not_taken(struct emitter *emitter, const struct instruction *branch) {
     struct tally tally;
-    struct tr_weights correction = {.of[TR_BRANCHES_TAKEN] = -1};
+    struct tr_weights correction = less_taken(branch);
     tally_plan(&tally, &correction, stripe_of(branch->pc));
     emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
                                       .owed = correction};
@@ -23,8 +27,8 @@ static void emit_not_taken(struct emitter *emitter, const struct instruction *br
 static void emit_loop(struct emitter *emitter, const struct instruction *branch) {
     emit_bytes(emitter, branch->bytes, branch->length - 1U);
     EMIT(emitter, 2);
-    emitter->now.owed = (struct tr_weights){0};
-    emit_note_done(emitter, &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = -1}, end_of(branch));
+    emitter->now.owed = less_taken(branch);
+    emit_note_done(emitter, &(struct tr_weights){{0}}, end_of(branch));
     EMIT(emitter, 0xeb, 0);
     uint8_t *after_jump = emitter->at;
     emit_note_clean(emitter, branch->target);
@@ -40,6 +44,15 @@ void emit_two_ways(struct emitter *emitter, const struct instruction *branch) {
     emit_not_taken(emitter, branch);
 }
 
+/*     mov gs:[uncounted_frame], rsp        ; into uncounted code
+ *     jmp TARGET
+ */
+void emit_direct_jump(struct emitter *emitter, const struct instruction *jump) {
+    if (enters_uncounted(jump))
+        emit_store(emitter, AT_UNCOUNTED_FRAME, RSP);
+    emit_branch(emitter, ALWAYS, jump->target);
+}
+
 /*     mov rcx, PC
  *     mov gs:[pc], rcx
  *     jmp gs:[syscall]
@@ -48,6 +61,41 @@ void emit_syscall(struct emitter *emitter, uint64_t pc) {
     emit_constant(emitter, RCX, pc);
     emit_store(emitter, AT_PC, RCX);
     EMIT(emitter, 0x65, 0xff, 0x24, 0x25, AT_SYSCALL, 0, 0, 0);
+}
+
+/* An indirect branch of uncounted code, whose target is in rcx and the thread's pc, stays uncounted
+ * unless it leaves the stack pointer above the frame. The flags may be live.
+ *
+ *         mov rcx, gs:[uncounted_frame]
+ *         not rcx
+ *         lea rcx, [rsp + rcx + POPPED]
+ *         bswap rcx
+ *         movzx ecx, cl                   ; its sign
+ *         jrcxz above
+ *         mov rcx, gs:[pc]
+ *         bswap rcx
+ *         lea rcx, [rcx + UNCOUNTED_BIT, swapped]
+ *         bswap rcx
+ *         mov gs:[pc], rcx
+ *     above:
+ *         mov rcx, gs:[pc]
+ */
+static void emit_keep_uncounted(struct emitter *emitter, const struct instruction *branch,
+                                uint32_t popped) {
+    if (!is_uncounted(branch->pc))
+        return;
+    emit_load(emitter, RCX, AT_UNCOUNTED_FRAME);
+    EMIT(emitter, 0x48, 0xf7, 0xd1, 0x48, 0x8d, 0x8c, 0x0c);
+    emit_32(emitter, popped);
+    EMIT(emitter, 0x48, 0x0f, 0xc9, 0x0f, 0xb6, 0xc9, 0xe3, 0);
+    uint8_t *after_test = emitter->at;
+    emit_load(emitter, RCX, AT_PC);
+    EMIT(emitter, 0x48, 0x0f, 0xc9);
+    emit_advance(emitter, RCX, (int32_t)__builtin_bswap64(UNCOUNTED_BIT));
+    EMIT(emitter, 0x48, 0x0f, 0xc9);
+    emit_store(emitter, AT_PC, RCX);
+    emit_land_short(emitter, after_test);
+    emit_load(emitter, RCX, AT_PC);
 }
 
 /*     mov rcx, OPERAND
@@ -74,6 +122,7 @@ static void emit_store_target(struct emitter *emitter, const struct instruction 
         emit_bytes(emitter, modrm + 1, branch->length - branch->modrm_offset - 1U);
     }
     emit_store(emitter, AT_PC, RCX);
+    emit_keep_uncounted(emitter, branch, 0);
 }
 
 static void note_taken(struct emitter *emitter, const struct tr_weights *weights) {
@@ -160,6 +209,7 @@ void emit_return(struct emitter *emitter, const struct instruction *instruction,
         tally_emit_over_register(emitter, tally, RCX);
     EMIT(emitter, 0x48, 0x8b, 0x0c, 0x24);
     emit_store(emitter, AT_PC, RCX);
+    emit_keep_uncounted(emitter, instruction, sizeof(uint64_t));
     emitter->now.stack_bytes = (int32_t)sizeof(uint64_t) + instruction->released_bytes;
     note_taken(emitter, &instruction->weights);
     uint8_t *after_probe = has_probe ? emit_tally(emitter, tally, true) : NULL;
@@ -187,8 +237,9 @@ void emit_call(struct emitter *emitter, const struct instruction *call,
         emit_store_target(emitter, call);
     }
     EMIT(emitter, 0xe8);
-    *trampoline = (struct trampoline){emitter->at, emitter->now, call->weights,
-                                      call->is_indirect ? 0 : call->target, end_of(call)};
+    *trampoline =
+        (struct trampoline){emitter->at, emitter->now, call->weights,
+                            call->is_indirect ? 0 : call->target, real_address(end_of(call))};
     emit_32(emitter, 0);
 }
 

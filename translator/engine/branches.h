@@ -13,6 +13,8 @@
 /* A conditional branch, which the block has counted as taken. If it is not, the code goes on. */
 void emit_two_ways(struct emitter *emitter, const struct instruction *branch);
 
+void emit_direct_jump(struct emitter *emitter, const struct instruction *jump);
+
 void emit_syscall(struct emitter *emitter, uint64_t pc);
 
 /* What a call still needs once the straight-line code is done. */

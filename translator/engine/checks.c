@@ -63,8 +63,9 @@ void emit_check(struct emitter *emitter, uint64_t pc, const uint8_t *bytes, size
         emit_32(emitter, (1U << 31) / CHECKS_PER_SAMPLE);
         patch_32(emit_conditional(emitter, SIGN), changed);
     }
-    for (uint64_t word = pc - pc % WORD_BYTES; word < pc + count; word += WORD_BYTES) {
-        emit_compare(emitter, word, (struct tr_range){pc, pc + count}, bytes);
+    struct tr_range block = {real_address(pc), real_address(pc) + count};
+    for (uint64_t word = block.start - pc % WORD_BYTES; word < block.end; word += WORD_BYTES) {
+        emit_compare(emitter, word, block, bytes);
         patch_32(emit_conditional(emitter, NOT_ZERO), changed);
     }
     emit_restore(emitter);

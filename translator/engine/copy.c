@@ -57,6 +57,11 @@ void emit_copy(struct emitter *emitter, const struct instruction *instruction) {
     if (instruction->asks_for_seat) {
         emit_load(emitter, RAX, AT_SELF);
         note_done(emitter, instruction);
+    } else if (instruction->leaves_uncounted) {
+        EMIT(emitter, 0x65, 0x48, 0xc7, 0x04, 0x25); /* mov qword gs:[uncounted_frame], 0 */
+        emit_32(emitter, AT_UNCOUNTED_FRAME);
+        emit_32(emitter, 0);
+        note_done(emitter, instruction);
     } else if (!instruction->is_rip_relative) {
         emit_original(emitter, instruction);
         note_done(emitter, instruction);

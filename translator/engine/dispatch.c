@@ -35,7 +35,7 @@ void go_native(struct thread *thread) {
     frame->signal_mask = thread->signal_mask;
     memcpy(frame->registers, thread->registers, sizeof frame->registers);
     frame->flags = thread->flags;
-    frame->pc = thread->pc;
+    frame->pc = real_address(thread->pc);
     dismiss(thread);
     cache_free_retired();
     if (!engine.threads)
@@ -59,7 +59,7 @@ void abandon(struct thread *thread, enum tr_loss loss) {
 static _Noreturn void send_to_fault(struct thread *thread) {
     thread->awaits_fault = true;
     __atomic_add_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
-    resume_at(thread, (const void *)thread->pc);
+    resume_at(thread, (const void *)real_address(thread->pc));
 }
 
 void dispatch(struct thread *thread, bool is_indirect) {

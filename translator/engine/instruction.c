@@ -198,7 +198,8 @@ static void remember(const struct instruction *instruction,
 }
 
 static void ask_zydis(struct instruction *instruction, size_t available) {
-    static const uint8_t marker[] = {TR_MARKER_BYTES}, seat_marker[] = {TR_SEAT_MARKER_BYTES};
+    static const uint8_t marker[] = {TR_MARKER_BYTES}, seat_marker[] = {TR_SEAT_MARKER_BYTES},
+                         leave_marker[] = {TR_LEAVE_MARKER_BYTES};
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     ZyanStatus status = zydis_decode(instruction->bytes, available, &decoded, operands);
@@ -210,15 +211,35 @@ static void ask_zydis(struct instruction *instruction, size_t available) {
     if (has_bytes(instruction, marker, sizeof marker))
         instruction->kind = KIND_MARKER;
     instruction->asks_for_seat = has_bytes(instruction, seat_marker, sizeof seat_marker);
+    instruction->leaves_uncounted = has_bytes(instruction, leave_marker, sizeof leave_marker);
     remember(instruction, &decoded);
 }
 
 /* The bytes are copied first, since another thread may be changing them. */
-void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
+static void decode_real(struct instruction *instruction, uint64_t pc, uint64_t limit) {
     size_t available = MIN(limit - pc, sizeof instruction->bytes);
     if (available == sizeof instruction->bytes && shape_recall(instruction, pc))
         return;
     *instruction = (struct instruction){.pc = pc};
     memcpy(instruction->bytes, (const void *)pc, available);
     ask_zydis(instruction, available);
+}
+
+static void make_uncounted(struct instruction *instruction) {
+    instruction->pc += UNCOUNTED_BIT;
+    if (!instruction->is_rip_relative)
+        instruction->target += UNCOUNTED_BIT;
+    instruction->weights = instruction->weights_each = (struct tr_weights){{0}};
+    instruction->amount = AMOUNT_NONE;
+}
+
+void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
+    if (uncounted_starts_at(pc)) {
+        *instruction = (struct instruction){pc, pc + UNCOUNTED_BIT, {*(const uint8_t *)pc},
+                                            1,  KIND_JUMP,          .dead_register = NO_REGISTER};
+        return;
+    }
+    decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
+    if (is_uncounted(pc))
+        make_uncounted(instruction);
 }

@@ -41,8 +41,8 @@ struct instruction {
     uint8_t bytes[16], length;
     enum kind kind;
     bool is_indirect, is_rip_relative, writes_memory;
-    bool asks_for_seat;
-    bool is_lea; /* of 64 bits */
+    bool asks_for_seat, leaves_uncounted; /* it is that marker */
+    bool is_lea;                          /* of 64 bits */
     uint8_t opcode, modrm_offset;
     uint8_t rex; /* with the bits of VEX and EVEX in the same places */
     bool uses_fs, has_short_addresses;
@@ -64,6 +64,17 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit);
 
 static inline uint64_t end_of(const struct instruction *instruction) {
     return instruction->pc + instruction->length;
+}
+
+/* Stands for the first instruction of uncounted code, as a jump to its other translation. */
+static inline bool enters_uncounted(const struct instruction *instruction) {
+    return instruction->kind == KIND_JUMP && !instruction->is_indirect &&
+           instruction->target == instruction->pc + UNCOUNTED_BIT;
+}
+
+/* What a conditional branch adds to TR_BRANCHES_TAKEN if it is. */
+static inline int16_t weight_if_taken(const struct instruction *branch) {
+    return branch->weights.of[TR_BRANCHES_CONDITIONAL];
 }
 
 static inline int condition_of(const struct instruction *branch) {

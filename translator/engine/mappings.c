@@ -106,7 +106,8 @@ static struct code_range range_in(struct mapping *mapping, uint64_t address) {
                                .can_guard = is_writable && !is_exposed && !mapping->has_file};
 }
 
-bool mappings_find(uint64_t address, struct code_range *found) {
+bool mappings_find(uint64_t pc, struct code_range *found) {
+    uint64_t address = real_address(pc);
     struct mapping *mapping = find(address);
     if (!mapping || (may_vanish(address) && !is_readable(address, 1)))
         return false;
@@ -120,6 +121,8 @@ bool mappings_find(uint64_t address, struct code_range *found) {
                                      found->may_change || next.may_change,
                                      found->can_guard || next.can_guard};
     }
+    found->start += pc - address;
+    found->end += pc - address;
     return true;
 }
 

@@ -14,8 +14,8 @@ struct code_range {
     bool can_guard;
 };
 
-/* False when the address is not executable. */
-bool mappings_find(uint64_t address, struct code_range *found);
+/* False when the address is not executable. The range has the same UNCOUNTED_BIT as `pc`. */
+bool mappings_find(uint64_t pc, struct code_range *found);
 
 /* Whether the page is writable, and only through this mapping. */
 bool mappings_can_guard(uint64_t page, struct tr_range *mapping);

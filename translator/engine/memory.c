@@ -148,6 +148,7 @@ long memory_call(struct thread *thread) {
     case SYS_openat:
         open_file(thread, r[RSI], r[RDX]);
     case SYS_munmap:
+        uncounted_forget(pages_at(r[RDI], r[RSI]));
         return change_memory(thread, pages_at(r[RDI], r[RSI]));
     default: /* both kinds of mprotect */
         return protect_memory(thread);

@@ -28,6 +28,7 @@
 #define AT_TRIPPED 560
 #define AT_BUDGETS 568
 #define AT_LAST_CALL 600
+#define AT_UNCOUNTED_FRAME 656
 #define AT_OWNER 1984
 #define AT_COUNTERS 2048
 

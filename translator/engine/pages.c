@@ -19,11 +19,13 @@ static struct page *first_from(uint64_t address) {
 }
 
 struct page *page_find(uint64_t address) {
+    address = real_address(address);
     struct page *page = first_from(page_start(address));
     return page < end_of_all() && page->address == page_start(address) ? page : NULL;
 }
 
 struct page *page_get(uint64_t address) {
+    address = real_address(address);
     struct page *page = page_find(address);
     if (page || !buffer_reserve(&sorted, sizeof *page))
         return page;

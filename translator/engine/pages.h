@@ -1,7 +1,7 @@
 /* The pages of generated code that have run. Call these under the lock. */
 #pragma once
 
-#include "support.h"
+#include "uncounted.h"
 
 struct page {
     uint64_t address;
@@ -23,7 +23,7 @@ static inline uint64_t page_start(uint64_t address) {
 
 /* Pages stay where they are until one is added or removed. */
 
-/* NULL if there is none. */
+/* NULL if there is none. This and the next take an uncounted pc too. */
 struct page *page_find(uint64_t address);
 
 /* Finds or adds it. NULL without memory. */

@@ -74,9 +74,9 @@ void piece_drop_if_stale(struct block *block) {
     if (!block->checker)
         return;
     struct piece *piece = numbered(block->checker);
-    if (!is_readable(block->pc, piece->original_bytes) ||
-        memcmp(cache_keepsake(piece->original), (const void *)block->pc, piece->original_bytes) !=
-            0)
+    uint64_t source = real_address(block->pc);
+    if (!is_readable(source, piece->original_bytes) ||
+        memcmp(cache_keepsake(piece->original), (const void *)source, piece->original_bytes) != 0)
         drop(piece);
 }
 

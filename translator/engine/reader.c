@@ -99,7 +99,7 @@ void read_path(struct source_block *block, const struct code_range *range, uint6
         if (block->count == count)
             return;
         weights_add(&block->weights, &branch->weights, -1);
-        branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target;
+        branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target ? weight_if_taken(branch) : 0;
         weights_add(&block->weights, &branch->weights, 1);
         block->exit_count++;
     }

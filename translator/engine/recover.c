@@ -75,7 +75,8 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, c
         *rcx = (greg_t)thread->pc + SYSCALL_BYTES;
         *context_register(context, R11) = context->uc_mcontext.gregs[REG_EFL];
         count_event(thread, TR_INSTRUCTIONS,
-                    at >= runtime_syscall_made && at < runtime_syscall_counted);
+                    at >= runtime_syscall_made && at < runtime_syscall_counted &&
+                        !is_uncounted(thread->pc));
         return thread->pc + (at >= runtime_syscall_made ? SYSCALL_BYTES : 0);
     }
     if (at >= runtime_lookup_spilled && at < runtime_dispatch)
@@ -84,6 +85,26 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, c
         if (reg != RSP)
             *context_register(context, reg) = (greg_t)thread->registers[reg];
     return thread->pc;
+}
+
+/* A signal's context has spare words, which the kernel neither writes nor reads. In them we keep
+ * the pc with its UNCOUNTED_BIT, and the frame, since the handler may make uncounted calls too. */
+enum { KEPT_PC, KEPT_FRAME };
+
+static void set_uncounted_aside(const struct thread *thread, ucontext_t *context) {
+    greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
+    context->uc_mcontext.__reserved1[KEPT_PC] = (uint64_t)*rip;
+    context->uc_mcontext.__reserved1[KEPT_FRAME] = thread->uncounted_frame;
+    *rip = (greg_t)real_address((uint64_t)*rip);
+}
+
+void recover_return(struct thread *thread, const ucontext_t *context) {
+    uint64_t kept_pc = context->uc_mcontext.__reserved1[KEPT_PC];
+    thread->pc = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+    if (kept_pc != thread->pc + UNCOUNTED_BIT)
+        return;
+    thread->pc = kept_pc;
+    thread->uncounted_frame = context->uc_mcontext.__reserved1[KEPT_FRAME];
 }
 
 /* Anywhere else the thread is at an address that we sent it to in order to fault. */
@@ -97,7 +118,8 @@ void recover(struct thread *thread, ucontext_t *context) {
         *rip = (greg_t)recover_in_runtime(thread, context, runtime_miss);
     else if (at >= runtime_syscall && at < runtime_end)
         *rip = (greg_t)recover_in_runtime(thread, context, at);
-    if (thread->awaits_fault && *rip == (greg_t)thread->pc)
+    set_uncounted_aside(thread, context);
+    if (thread->awaits_fault && *rip == (greg_t)real_address(thread->pc))
         __atomic_sub_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
     thread->awaits_fault = false;
     thread->is_in_syscall = false;

@@ -10,3 +10,7 @@
 void recover(struct thread *thread, ucontext_t *context);
 
 greg_t *context_register(ucontext_t *context, enum reg reg);
+
+/* Sets the thread's pc from a context that it returns to. If the signal interrupted uncounted code,
+ * and the handler has not sent the thread elsewhere, it goes on uncounted. */
+void recover_return(struct thread *thread, const ucontext_t *context);

@@ -147,6 +147,8 @@ enum outcome request_serve(struct thread *thread) {
         hierarchy_flush(hierarchy);
     if (request == TR_POLLUTE_CACHES && hierarchy)
         hierarchy_pollute(hierarchy, argument);
+    if (request == TR_UNCOUNT && !uncounted_add(*(const struct tr_range *)argument))
+        return HAS_NO_MEMORY;
     if (request == TR_READ_SIBLING)
         siblings_read((struct tr_sibling *)argument);
     if (request == TR_SWEEP_ALL)

@@ -78,7 +78,11 @@ label runtime_plain_syscall
     syscall
 label runtime_syscall_made
     mov dword ptr gs:[AT_IN_SYSCALL], 0
-    mov rcx, gs:[AT_COUNTERS]
+    movsx ecx, byte ptr gs:[AT_PC + 5] /* its sign is UNCOUNTED_BIT */
+    movzx ecx, ch
+    jrcxz 1f
+    jmp runtime_syscall_counted
+1:  mov rcx, gs:[AT_COUNTERS]
     lea rcx, [rcx + 1]
     mov gs:[AT_COUNTERS], rcx
 label runtime_syscall_counted

@@ -116,9 +116,8 @@ static void trace_handler(struct thread *thread, const struct arrival *arrival) 
 
 /* The kernel is to restore everything, but to the runtime in place of the program's pc. */
 static void come_back_to_engine(struct thread *thread, ucontext_t *context) {
-    greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
-    thread->pc = (uint64_t)*rip;
-    *rip = (greg_t)runtime_dispatch;
+    recover_return(thread, context);
+    context->uc_mcontext.gregs[REG_RIP] = (greg_t)runtime_dispatch;
 }
 
 static _Noreturn void leave_by(struct thread *thread, ucontext_t *context) {

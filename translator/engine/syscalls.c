@@ -123,13 +123,14 @@ void syscall_handle(struct thread *thread) {
     bool is_exit = r[RAX] == SYS_exit || r[RAX] == SYS_exit_group;
     bool is_final =
         is_exit || r[RAX] == SYS_rt_sigreturn || r[RAX] == SYS_execve || r[RAX] == SYS_execveat;
-    count_event(thread, TR_INSTRUCTIONS, is_final);
+    bool is_counted = !is_uncounted(thread->pc);
+    count_event(thread, TR_INSTRUCTIONS, is_counted && is_final);
     if (is_exit)
         task_exit(thread);
     if (r[RAX] == SYS_rt_sigreturn)
         signal_return(thread);
     long result = make_call(thread);
-    count_event(thread, TR_INSTRUCTIONS, !is_final);
+    count_event(thread, TR_INSTRUCTIONS, is_counted && !is_final);
     finish_syscall(thread, result);
     dispatch(thread, false);
 }

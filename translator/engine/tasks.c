@@ -60,6 +60,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
         return NULL;
     child->clone_flags = clone_flags(parent);
     child->pc = parent->pc;
+    child->uncounted_frame = parent->uncounted_frame;
     child->flags = parent->flags;
     child->first_stack_pointer = parent->first_stack_pointer;
     child->signal_mask = parent->signal_mask;
@@ -79,8 +80,10 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
 void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     bool shares_memory = child->clone_flags & CLONE_VM;
     thread_set_self(child);
-    if (new_stack_pointer)
+    if (new_stack_pointer) {
         child->registers[RSP] = child->first_stack_pointer = new_stack_pointer;
+        child->pc = real_address(child->pc); /* it will never return from an uncounted call */
+    }
     if (!(child->clone_flags & CLONE_THREAD) && tr_pid_namespace() == engine.board->pid_namespace)
         seat_of(child)->owner = (int32_t)KERNEL(getpid, 0);
     if (shares_memory) {

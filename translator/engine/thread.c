@@ -36,6 +36,7 @@ IS_AT(fs_base, AT_FS_BASE);
 IS_AT(tripped, AT_TRIPPED);
 IS_AT(budgets, AT_BUDGETS);
 IS_AT(last_call, AT_LAST_CALL);
+IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
 _Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, paused_at),
                "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");

@@ -3,7 +3,7 @@
 
 #include "lock.h"
 #include "offsets.h"
-#include "support.h"
+#include "uncounted.h"
 
 /* In the order of their numbers in machine code. */
 enum reg {
@@ -89,7 +89,8 @@ struct thread {
     uint8_t tripped;
     int64_t budgets[BUDGETS];
 
-    struct call last_call; /* the system call that it is in, or made last */
+    struct call last_call;    /* the system call that it is in, or made last */
+    uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
 
     /* For guards. */
     uint64_t held_back; /* the signals that the program blocks and the kernel does not */

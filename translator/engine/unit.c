@@ -103,7 +103,7 @@ static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_p
         if (last->is_indirect)
             emit_indirect_jump(emitter, last, tally, has_probe);
         else
-            emit_branch(emitter, ALWAYS, last->target);
+            emit_direct_jump(emitter, last);
         return false;
     case KIND_CALL:
         return emit_shared_call(unit, last);

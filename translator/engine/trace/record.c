@@ -55,7 +55,7 @@ static bool is_predicted(const struct instruction *instruction) {
 static bool moves_between_frames(const struct instruction *instruction) {
     return has_duty(TRACES_CALLS) &&
            (instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN ||
-            instruction->weights.of[TR_BRANCHES_INDIRECT]);
+            (instruction->kind == KIND_JUMP && instruction->is_indirect));
 }
 
 static uint32_t sampled_in(const struct tr_weights *weights) {
@@ -158,7 +158,7 @@ static void write_branch(struct emitter *emitter, const struct instruction *bran
 
 static void write_frame(struct emitter *emitter, const struct instruction *branch) {
     if (branch->kind == KIND_CALL) {
-        pen_constant(emitter, tag_of(ENTRY_CALL, 0), end_of(branch) - 1);
+        pen_constant(emitter, tag_of(ENTRY_CALL, 0), real_address(end_of(branch)) - 1);
         pen_register(emitter, RSP);
         return;
     }
@@ -176,10 +176,11 @@ static bool must_lift_pen(const struct emitter *emitter, const struct instructio
 void record_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
     struct accesses accesses = {0};
-    if (has_duty(TRACES_DATA) || is_predicted(instruction))
+    bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
+    if (is_counted && (has_duty(TRACES_DATA) || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
     size_t access_count = has_duty(TRACES_DATA) ? accesses.count : 0;
-    uint64_t line = take_new_lines(emitter, instruction);
+    uint64_t line = is_counted ? take_new_lines(emitter, instruction) : UINT64_MAX;
     bool fetches = line <= last_line(instruction);
     bool has_site = has_duty(TRACES_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||

@@ -76,30 +76,34 @@ static void emit_careful_spending(struct emitter *emitter, uint8_t tripped) {
     emit_leave_unless_zero(emitter, budget + sizeof(int64_t) - 1, tripped);
 }
 
-/* A block that only counts down writes to the trace just as it calls or returns. */
+/* A block that only counts down, or is uncounted, writes to the trace just as it calls or returns.
+ */
 static bool may_trace(const struct source_block *block, bool is_entrance) {
     const struct instruction *last = &block->instructions[block->count - 1];
-    uint32_t traces = engine.duties.flags & TRACES_ANY;
-    return traces_all_blocks() ? is_entrance
-                               : traces && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN;
+    if (traces_all_blocks() && !is_uncounted(last->pc))
+        return is_entrance;
+    return engine.duties.flags & TRACES_CALLS && last->kind >= KIND_JUMP &&
+           last->kind <= KIND_RETURN;
 }
 
 void trips_emit(struct emitter *emitter, struct trips *trips, const struct source_block *block,
                 unsigned stripe, bool is_entrance) {
     if (!engine.duties.flags)
         return;
+    const struct instruction *last = &block->instructions[block->count - 1];
     emitter->unspent =
         (struct spending){(uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t)),
                           block->weights.of[TR_INSTRUCTIONS] +
-                              (block->instructions[block->count - 1].kind == KIND_SYSCALL)};
+                              (last->kind == KIND_SYSCALL && !is_uncounted(last->pc))};
     uint8_t tripped =
         (uint8_t)(emitter->unspent.instructions | (block->exit_count ? TRIPPED_PATH : 0));
     bool are_flags_dead = has_dead_flags(block, trips->range);
     if (may_trace(block, is_entrance))
         emit_room_check(emitter, are_flags_dead);
-    if (engine.duties.flags & COUNTS_DOWN && are_flags_dead)
+    bool spends = engine.duties.flags & COUNTS_DOWN && emitter->unspent.instructions > 0;
+    if (spends && are_flags_dead)
         emit_spending(emitter, trips, tripped);
-    else if (engine.duties.flags & COUNTS_DOWN)
+    else if (spends)
         emit_careful_spending(emitter, tripped);
 }
 
