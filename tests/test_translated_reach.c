@@ -54,15 +54,14 @@ static void need_to_run(const char *command, const char *reason) {
 
 TEST(exec_as_another_user) {
     need_to_run("setpriv --reuid 12345", "it takes root");
-    assert_native_because("setpriv --reuid 12345 id -u", "another user, root or namespace");
+    assert_counted("setpriv --reuid 12345 id -u");
 }
 
 TEST(exec_in_other_namespaces) {
     need_to_run("unshare --mount --net --uts --ipc --pid --fork unshare -r", "it takes root");
     assert_counted("unshare --mount --net --uts --ipc id -u");
-    assert_native_because("unshare -r id -u", "another user, root or namespace");
-    assert_native_because("unshare --pid --fork sh -c 'echo $$'",
-                          "another user, root or namespace");
+    assert_counted("unshare -r id -u");
+    assert_counted("unshare --pid --fork sh -c 'echo $$'");
 }
 
 TEST(a_setuid_bit_that_gives_nothing_is_no_obstacle) {

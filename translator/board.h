@@ -1,8 +1,14 @@
 /* What the engine, which runs inside the measured program, shares with its host: the library in
- * the same process, or `tallyho stat` outside it. */
+ * the same process, or `tallyho stat` outside it.
+ *
+ * All of a command's processes can write to the shared part, those in a sandbox too. So it holds
+ * only counts: nothing there is an address, and whoever takes an index from it checks that. The
+ * rest, at the start of the board and of each seat, is private memory of each process. */
 #pragma once
 
 #include "sampling.h"
+
+#include <linux/filter.h>
 
 /* Why some code ran natively, so that the counts are not whole. */
 enum tr_loss {
@@ -15,6 +21,7 @@ enum tr_loss {
     TR_NOT_64_BIT,
     TR_CANNOT_TRACE,
     TR_CANNOT_ENTER,
+    TR_NO_USHER,
     TR_NO_MEMORY,
     TR_TOO_MANY_THREADS,
     TR_ADDRESS_CLASH,
@@ -44,58 +51,92 @@ struct tr_class {
     uint16_t stripe;
 };
 
+/* A thread asks the usher, a process of the host's, to see it through exec. */
+enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_FAILED };
+
+struct tr_exec_request {
+    uint32_t stage;
+    int32_t id;           /* in the thread's own PID namespace */
+    uint64_t signal_mask; /* for the new program */
+    uint32_t filters;     /* likewise */
+};
+
 /* A thread's place. When the thread ends the next one takes it, and adds to the same counters. */
 struct tr_seat {
-    _Alignas(64) char thread[1984 - TR_WEIGHED_EVENTS * sizeof(uint64_t)]; /* the engine's own */
+    /* Private. */
+    _Alignas(TR_PAGE_BYTES) char thread[2048]; /* the engine's own */
+    uint32_t is_in_use;                        /* by a thread that has this memory */
+    uint32_t filters;                          /* a bit for each that its thread is under */
+    struct tr_exec_request exec;
+
+    /* Shared. */
+    _Alignas(TR_PAGE_BYTES) int32_t asker; /* its thread's id, until the usher answers; or 0 */
     uint64_t paused_at[TR_WEIGHED_EVENTS]; /* the totals when the last pause began */
     int32_t owner;         /* a process id; 0 if free, negative if the id is not known */
     uint32_t next_line;    /* the first of the ledger's that it has taken and not used */
     uint64_t until_sample; /* events, or 0 before it has had any */
     uint64_t pause_edges;  /* starts and ends of pauses, so it is odd during one */
-    _Alignas(64) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
+    /* A load from the thread would wait for a store to the same offset in this page. */
+    _Alignas(1024) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
     uint64_t modelled[TR_EVENTS - TR_WEIGHED_EVENTS];
     uint64_t runs[TR_CLASSES];
 };
 
-/* One thread at a time asks the usher, a process of the host's, to see it through exec. */
-enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_FAILED };
+/* The seccomp filters that a process's threads have installed or inherited under translation. */
+enum { TR_MAX_FILTERS = 32 };
+struct tr_filters {
+    uint32_t count;
+    uint32_t inherited;                  /* a bit for each that its first thread is under */
+    int32_t kept_file;                   /* the board's, if they leave no way to get it; or 0 */
+    uint16_t starts[TR_MAX_FILTERS + 1]; /* in `steps` */
+    struct sock_filter steps[BPF_MAXINSNS];
+};
 
-struct tr_exec_request {
-    int32_t asker; /* a thread id, or 0; whoever sets it owns the rest */
-    uint32_t stage;
-    uint64_t signal_mask; /* for the new program */
+/* A process that has gone native. */
+enum { TR_MAX_LOSERS = 256 };
+struct tr_loser {
+    uint32_t loss;
+    int32_t id; /* in its own PID namespace */
+    char name[16];
 };
 
 struct tr_board {
+    /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
     uint32_t cache_bytes; /* the code cache is flushed past this */
     int32_t usher;        /* 0 when the host is the library */
-    uint32_t usher_life;  /* a robust futex, which the kernel marks when the usher dies */
-    uint32_t is_closed;   /* the host has gone, so new programs run natively */
+    int32_t process;      /* the host's id for the process that last called exec */
     uint64_t pid_namespace;
+    char path[48]; /* by which a process that is trusted as the host is can open the board */
 
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
-    uint32_t wants_stacks, ledger_lines;
+    uint32_t wants_stacks, ledger_lines, seat_limit;
+    struct tr_filters filters; /* last, so that a copy can end with the steps in use */
 
-    uint32_t loss;
-    char loser[16]; /* the name of the program that it befell */
-    struct tr_exec_request exec;
+    /* Shared. The first is a robust futex, which the kernel marks when the usher dies. */
+    _Alignas(TR_PAGE_BYTES) uint32_t usher_life;
+    uint32_t requests;  /* a futex that counts them */
+    uint32_t is_closed; /* the host has gone, so new programs run natively */
+
+    uint32_t loser_count; /* it may overshoot its limit */
+    struct tr_loser losers[TR_MAX_LOSERS];
     int32_t awaited_faults; /* of threads that were sent to an address that should not run */
 
-    uint32_t seat_limit;
     uint32_t class_count, seat_count; /* in use; either may overshoot its limit */
     uint16_t class_table[4 * 4096];   /* a hash table of class numbers plus one */
     struct tr_class classes[TR_CLASSES];
     struct tr_seat seats[];
 };
 
+#define TR_PRIVATE_BYTES offsetof(struct tr_board, usher_life)
+
 /* A command's process maps seats only as they come into use, since all of them would take much of a
  * limited address space. So the ledger is a mapping of its own, on the page after the last seat. */
 enum { TR_SEATS_AT_ONCE = 16 };
 
 static inline size_t tr_seats_end(size_t seats) {
-    return (sizeof(struct tr_board) + seats * sizeof(struct tr_seat) + 4095) & ~(size_t)4095;
+    return sizeof(struct tr_board) + seats * sizeof(struct tr_seat);
 }
 
 static inline size_t tr_board_bytes(size_t seat_limit, size_t ledger_lines) {
@@ -112,10 +153,11 @@ static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_l
     return count < seat_limit ? count : seat_limit;
 }
 
-/* The file that `tallyho stat` prepares has the engine's image, linked for this address, and then
- * the board. Sanitizers and language runtimes leave the address free. */
+/* A command's processes have the engine's image at this address, and then the board. Sanitizers and
+ * language runtimes leave it free. */
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
 enum { TR_IMAGE_BYTES = 4 << 20 };
+#define TR_BOARD_ADDRESS (TR_IMAGE_ADDRESS + TR_IMAGE_BYTES)
 
 /* Translated code talks to the engine through three nops that have "tlh1" for an offset. The first
  * makes the request in rdi, with its argument in rsi. The second puts the thread's seat in rax, as

@@ -12,10 +12,11 @@ static int number_of(const struct tr_class *class) {
     uint32_t hash = class->stripe;
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
-    for (size_t index = hash >> 16;; index++) {
+    for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(board->class_table); index++) {
         uint16_t *slot = &board->class_table[index % LENGTH(board->class_table)];
         uint16_t found = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-        if (found && memcmp(&board->classes[found - 1], class, sizeof *class) == 0)
+        if (found && found <= TR_CLASSES &&
+            memcmp(&board->classes[found - 1], class, sizeof *class) == 0)
             return found - 1;
         if (found)
             continue;
@@ -28,6 +29,7 @@ static int number_of(const struct tr_class *class) {
         __atomic_store_n(slot, (uint16_t)(number + 1), __ATOMIC_RELEASE);
         return (int)number;
     }
+    return NO_CLASS;
 }
 
 void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {

@@ -54,12 +54,12 @@ static _Noreturn void run_first(struct thread *thread, void *unused) {
 }
 
 /* Returns NULL, having noted the loss, or a thread that needs only its registers. */
-static struct thread *admit(uint64_t signal_mask) {
+static struct thread *admit(int32_t process, uint64_t signal_mask) {
     if (!cache_set_up()) {
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
-    struct thread *thread = thread_new((int32_t)KERNEL(getpid, 0));
+    struct thread *thread = thread_new(process);
     if (!thread)
         return NULL;
     syscalls_set_up();
@@ -81,15 +81,14 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 }
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
-    engine.board = (struct tr_board *)(TR_IMAGE_ADDRESS + TR_IMAGE_BYTES);
+    engine.board = (struct tr_board *)TR_BOARD_ADDRESS;
     size_t board_bytes = tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines);
     KERNEL(madvise, engine.board, board_bytes, MADV_DONTDUMP);
     engine.wanted = engine.board->wanted & TR_WEIGHED;
     duties_update();
     engine.uses_classes = true;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
-    threads_free_old_seats();
-    struct thread *thread = admit(signal_mask);
+    struct thread *thread = admit(engine.board->process, signal_mask);
     if (thread) {
         thread->pc = entry;
         thread->registers[RSP] = thread->first_stack_pointer = (uint64_t)stack;
@@ -138,7 +137,7 @@ enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_s
     KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &signal_mask, MASK_BYTES);
     engine_lock();
     take_stock(entry);
-    struct thread *thread = admit(signal_mask);
+    struct thread *thread = admit(process, signal_mask);
     if (thread) {
         for (size_t i = 0; i < LENGTH(saved); i++)
             thread->registers[saved[i]] = callee_saved[i];

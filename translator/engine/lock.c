@@ -24,7 +24,7 @@ static uint32_t own_id(void) {
  * zombie has ended. */
 static bool has_ended(uint32_t id) {
     return id != NAMELESS && KERNEL(futex, &id, FUTEX_TRYLOCK_PI_PRIVATE) == -ESRCH &&
-           tr_pid_namespace() == engine.board->pid_namespace;
+           tr_has_hosts_ids(engine.board);
 }
 
 void engine_lock(void) {

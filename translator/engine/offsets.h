@@ -29,8 +29,9 @@
 #define AT_BUDGETS 568
 #define AT_LAST_CALL 600
 #define AT_UNCOUNTED_FRAME 656
-#define AT_OWNER 1984
-#define AT_COUNTERS 2048
+#define AT_IN_USE 2048
+#define AT_OWNER 4208
+#define AT_COUNTERS 5120
 
 /* Why a thread has come to the engine. */
 #define REASON_DISPATCH 0 /* for the code at its pc */

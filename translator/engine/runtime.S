@@ -151,9 +151,11 @@ label runtime_end
 label runtime_go_native
     load_vectors rdi
     mov rsp, rsi
-    mov dword ptr [rdi + AT_OWNER], 0
+    mov rbx, rdi
+    mov dword ptr [rbx + AT_OWNER], 0
     xor edx, edx
     set_signal_mask
+    mov dword ptr [rbx + AT_IN_USE], 0
     each_register load_from_frame
     lea rsp, [rsp + 8 + 8 * 16]
     popfq
@@ -189,6 +191,7 @@ label runtime_clone
 
 label runtime_exit
     mov dword ptr [rdi + AT_OWNER], 0
+    mov dword ptr [rdi + AT_IN_USE], 0
     mov rax, rsi
     mov rdi, rdx
     syscall

@@ -27,6 +27,11 @@ void unmap_pages(void *start, size_t bytes) {
         KERNEL(munmap, start, bytes);
 }
 
+bool make_page_private(void *page) {
+    return KERNEL(mmap, page, PAGE_BYTES, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == (long)page;
+}
+
 /* Taking pages many at a time costs much less than a fault for each. */
 void prefault(void *start, size_t used, size_t *ready) {
     if (used < PAGE_BYTES || used + PAGE_BYTES / 4 < *ready)

@@ -15,6 +15,9 @@ enum { PAGE_BYTES = 4096 };
 void *map_pages(uint64_t address, size_t bytes, int protection);
 void unmap_pages(void *start, size_t bytes);
 
+/* Puts a zeroed page in place of a shared one. */
+bool make_page_private(void *page);
+
 /* Faults in the next PREFAULT_BYTES of memory that is filled from its start, when they are due. */
 enum { PREFAULT_BYTES = 8 * PAGE_BYTES };
 void prefault(void *start, size_t used, size_t *ready);

@@ -59,6 +59,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     if (!child)
         return NULL;
     child->clone_flags = clone_flags(parent);
+    seat_of(child)->filters = ((const struct tr_seat *)parent)->filters;
     child->pc = parent->pc;
     child->uncounted_frame = parent->uncounted_frame;
     child->flags = parent->flags;
@@ -84,7 +85,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         child->registers[RSP] = child->first_stack_pointer = new_stack_pointer;
         child->pc = real_address(child->pc); /* it will never return from an uncounted call */
     }
-    if (!(child->clone_flags & CLONE_THREAD) && tr_pid_namespace() == engine.board->pid_namespace)
+    if (!(child->clone_flags & CLONE_THREAD) && tr_has_hosts_ids(engine.board))
         seat_of(child)->owner = (int32_t)KERNEL(getpid, 0);
     if (shares_memory) {
         engine_lock();
@@ -113,6 +114,8 @@ static bool is_listed(const struct thread *thread, const struct action *actions)
 static void unlist_departed(struct thread *child, struct action *actions) {
     if (is_listed(child, actions))
         thread_retire(child);
+    if (child->actions == actions) /* or else another thread has the seat by now */
+        seat_of(child)->is_in_use = false;
 }
 
 long task_clone(struct thread *thread) {
@@ -136,7 +139,7 @@ long task_clone(struct thread *thread) {
         thread_retire(child); /* it is not in this process */
     long result = runtime_clone(thread, child);
     /* In case it is killed before it can put its own id there. */
-    if (result > 0 && own > 0 && !(flags & CLONE_VM))
+    if (result > 0 && !(flags & CLONE_VM) && tr_has_hosts_ids(engine.board))
         seat_pass(seat_of(child), unknown, (int32_t)result);
     if (flags & CLONE_VM)
         engine_lock();
@@ -146,6 +149,8 @@ long task_clone(struct thread *thread) {
     }
     if ((result < 0 || flags & CLONE_VFORK) && actions != thread->actions)
         unmap_pages(actions, ACTIONS_BYTES);
+    if (!(flags & CLONE_VM))
+        seat_of(child)->is_in_use = false;
     if (result < 0 || (!(flags & CLONE_VM) && is_in_library()))
         __atomic_store_n(&seat_of(child)->owner, 0, __ATOMIC_RELEASE);
     return result;
@@ -181,10 +186,10 @@ long task_exec(struct thread *thread) {
     engine_unlock();
     enum tr_loss loss = tr_is_privileged(file, folder, path)
                             ? TR_PRIVILEGED
-                            : tr_call_usher(engine.board, thread->signal_mask);
+                            : tr_call_usher(engine.board, seat_of(thread), thread->signal_mask);
     if (!loss) {
         status = forward_syscall(thread);
-        tr_dismiss_usher(engine.board);
+        tr_dismiss_usher(engine.board, seat_of(thread));
     }
     engine_lock();
     thread->next = engine.threads;

@@ -37,15 +37,18 @@ IS_AT(tripped, AT_TRIPPED);
 IS_AT(budgets, AT_BUDGETS);
 IS_AT(last_call, AT_LAST_CALL);
 IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
-_Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, paused_at),
+_Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, is_in_use),
                "a thread fits in its seat");
+_Static_assert(offsetof(struct tr_seat, is_in_use) == AT_IN_USE, "is_in_use");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
 
 struct engine engine;
 
-/* A stack stays with its seat's number, for this process's next thread there. */
+/* A stack stays with its seat's number, for this process's next thread there. Until a seat has one,
+ * its first page is not private. */
 static char *stacks[TR_MAX_SEATS];
+static size_t seats_of_ours; /* none from this one on has a stack */
 
 static size_t mapped_seats = TR_SEATS_AT_ONCE;
 
@@ -55,8 +58,9 @@ static size_t seats_in_reach(void) {
     if (count <= mapped_seats || is_in_library())
         return count;
     size_t wanted = MIN(roundup(count, TR_SEATS_AT_ONCE), limit);
-    if (!tr_is_error(
-            KERNEL(mremap, engine.board, tr_seats_end(mapped_seats), tr_seats_end(wanted), 0)))
+    char *last_page = (char *)&engine.board->seats[mapped_seats] - PAGE_BYTES;
+    size_t more_bytes = (wanted - mapped_seats) * sizeof(struct tr_seat);
+    if (!tr_is_error(KERNEL(mremap, last_page, PAGE_BYTES, PAGE_BYTES + more_bytes, 0)))
         mapped_seats = wanted;
     return MIN(count, mapped_seats);
 }
@@ -78,12 +82,17 @@ void seat_change_pause(struct tr_seat *seat) {
     __atomic_store_n(&seat->pause_edges, seat->pause_edges + 1, __ATOMIC_RELEASE);
 }
 
+static bool is_in_use(const struct tr_seat *seat) {
+    return stacks[seat - engine.board->seats] &&
+           __atomic_load_n(&seat->is_in_use, __ATOMIC_ACQUIRE);
+}
+
 /* A process that is killed, or exits with several threads, leaves its seats taken. */
 static struct tr_seat *reuse_seat(size_t count, int32_t new_owner, bool from_the_dead) {
     for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + count; seat++) {
         int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
         bool is_free = !owner || (from_the_dead && owner > 0 && KERNEL(kill, owner, 0) == -ESRCH);
-        if (is_free && seat_pass(seat, owner, new_owner))
+        if (is_free && !is_in_use(seat) && seat_pass(seat, owner, new_owner))
             return seat;
     }
     return NULL;
@@ -97,8 +106,7 @@ static struct tr_seat *find_seat(int32_t owner) {
         size_t count = seats_in_reach();
         bool is_last_try = count < in_use || count == engine.board->seat_limit;
         struct tr_seat *seat = reuse_seat(count, owner, false);
-        if (!seat && (is_last_try || count % FEW == 0) &&
-            tr_pid_namespace() == engine.board->pid_namespace)
+        if (!seat && (is_last_try || count % FEW == 0) && tr_has_hosts_ids(engine.board))
             seat = reuse_seat(count, owner, true);
         if (!seat && is_last_try)
             tr_note_loss(engine.board, count < in_use ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
@@ -108,15 +116,25 @@ static struct tr_seat *find_seat(int32_t owner) {
     }
 }
 
+/* Gives the seat's stack, or NULL. */
+static char *make_seat_ours(struct tr_seat *seat) {
+    size_t number = (size_t)(seat - engine.board->seats);
+    if (!stacks[number] && (is_in_library() || make_page_private(seat)))
+        stacks[number] = map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE);
+    seats_of_ours = MAX(seats_of_ours, number + 1);
+    return stacks[number];
+}
+
 struct thread *thread_new(int32_t owner) {
     struct tr_seat *seat = find_seat(owner);
     if (!seat)
         return NULL;
-    char **stack = &stacks[seat - engine.board->seats];
-    if (!(*stack = *stack ?: map_pages(0, STACK_BYTES, PROT_READ | PROT_WRITE))) {
+    char *stack = make_seat_ours(seat);
+    if (!stack) {
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
+    seat->is_in_use = true;
     if (seat->pause_edges % 2) /* its last thread ended in a pause */
         seat_change_pause(seat);
     struct thread *thread = (struct thread *)seat;
@@ -126,7 +144,7 @@ struct thread *thread_new(int32_t owner) {
         .dispatch = runtime_dispatch,
         .lookup = runtime_lookup,
         .syscall = runtime_syscall,
-        .stack_top = *stack + STACK_BYTES,
+        .stack_top = stack + STACK_BYTES,
         .cursor = NO_ROOM,
         .next = engine.threads,
         .actions = engine.actions,
@@ -144,13 +162,11 @@ void thread_retire(struct thread *thread) {
 void threads_forget_others(struct thread *survivor) {
     survivor->next = NULL;
     engine.threads = survivor;
-}
-
-void threads_free_old_seats(void) {
-    int32_t self = (int32_t)KERNEL(getpid, 0);
-    for (size_t i = 0, count = seats_in_reach(); i < count; i++)
-        if (engine.board->seats[i].owner == self)
-            __atomic_store_n(&engine.board->seats[i].owner, 0, __ATOMIC_RELEASE);
+    for (size_t i = 0; i < seats_of_ours; i++) {
+        struct tr_seat *seat = &engine.board->seats[i];
+        if (seat != seat_of(survivor) && is_in_use(seat))
+            seat->is_in_use = seat->exec.stage = 0;
+    }
 }
 
 struct thread *thread_find_self(void) {

@@ -181,9 +181,6 @@ void thread_retire(struct thread *thread);
 /* In the child of a fork, where no other thread exists. */
 void threads_forget_others(struct thread *survivor);
 
-/* Frees the seats that this process had before exec. */
-void threads_free_old_seats(void);
-
 /* The calling thread, or NULL if it runs natively. */
 struct thread *thread_find_self(void);
 void thread_set_self(struct thread *thread);

@@ -1,7 +1,5 @@
 #include "host/image.h"
 
-#include "board.h"
-
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -154,6 +152,7 @@ const char *th_image_link(char *memory, uint64_t address, struct tr_image *image
     size_t used = load(&modules[ENGINE], TR_IMAGE_BYTES);
     modules[ZYDIS] = (struct module){zydis, memory + used, address + used};
     *image = (struct tr_image){used + load(&modules[ZYDIS], TR_IMAGE_BYTES - used),
+                               {section_of_type(&modules[ENGINE], SHT_NOBITS)->sh_addr, used},
                                find_in(&modules[ENGINE], "tr_start"),
                                find_in(&modules[ENGINE], "tr_enter")};
     bool is_linked = image->bytes <= TR_IMAGE_BYTES && relocate(modules, &modules[ENGINE]) &&

@@ -3,11 +3,11 @@
  */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "board.h"
 
 struct tr_image {
     size_t bytes;
+    struct tr_range zeros; /* the offsets of the engine's .bss */
     uint64_t start, enter; /* tr_start and tr_enter, at the address that it was linked for */
 };
 

@@ -1,13 +1,17 @@
 #include "host/inject.h"
 
 #include "exec_request.h"
+#include "filters.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,7 +26,18 @@ struct tracee {
     pid_t pid;
     bool is_our_child, was_told_to_stop;
     struct user_regs_struct registers; /* at its first instruction */
+    const struct tr_stage *stage;
 };
+
+bool th_inject_read(pid_t task, uint64_t address, void *to, size_t bytes) {
+    struct iovec ours = {to, bytes}, theirs = {(void *)address, bytes};
+    return KERNEL(process_vm_readv, task, &ours, 1, &theirs, 1, 0) == (long)bytes;
+}
+
+bool th_inject_write(pid_t task, uint64_t address, const void *from, size_t bytes) {
+    struct iovec ours = {(void *)(uintptr_t)from, bytes}, theirs = {(void *)address, bytes};
+    return KERNEL(process_vm_writev, task, &ours, 1, &theirs, 1, 0) == (long)bytes;
+}
 
 bool th_inject_seize(pid_t task) {
     return ptrace(PTRACE_SEIZE, task, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0;
@@ -55,123 +70,243 @@ static bool run_to_syscall(struct tracee *tracee) {
     return stop == SYSCALL_STOP;
 }
 
-/* There must be a syscall instruction at its first instruction. */
-static long call_in(struct tracee *tracee, long number, const uint64_t arguments[6]) {
+/* There must be a syscall instruction at its first instruction. -ENOSYS if a filter forbids it. */
+static long call_in(struct tracee *tracee, const struct tr_call *call) {
+    if (!tr_filters_allow(&tracee->stage->board->filters, UINT32_MAX, call))
+        return -ENOSYS;
     struct user_regs_struct registers = tracee->registers;
-    registers.rax = (uint64_t)number;
-    registers.rdi = arguments[0];
-    registers.rsi = arguments[1];
-    registers.rdx = arguments[2];
-    registers.r10 = arguments[3];
-    registers.r8 = arguments[4];
-    registers.r9 = arguments[5];
+    registers.rax = (uint64_t)call->number;
+    registers.rdi = (uint64_t)call->arguments[0];
+    registers.rsi = (uint64_t)call->arguments[1];
+    registers.rdx = (uint64_t)call->arguments[2];
+    registers.r10 = (uint64_t)call->arguments[3];
+    registers.r8 = (uint64_t)call->arguments[4];
+    registers.r9 = (uint64_t)call->arguments[5];
     bool is_done = ptrace(PTRACE_SETREGS, tracee->pid, 0, &registers) == 0 &&
                    run_to_syscall(tracee) /* in */ && run_to_syscall(tracee) /* out */ &&
                    ptrace(PTRACE_GETREGS, tracee->pid, 0, &registers) == 0;
     return is_done ? (long)registers.rax : -ESRCH;
 }
 
-#define CALL_IN(tracee, name, ...) call_in(tracee, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
+#define CALL_IN(tracee, name, ...) call_in(tracee, &TR_CALL(name, __VA_ARGS__))
 
-/* The bytes from `start` to `end` of the file. */
-static bool map_part(struct tracee *tracee, uint64_t file, size_t start, size_t end) {
-    uint64_t address = TR_IMAGE_ADDRESS + start;
-    bool is_image = start == 0;
-    return start >= end || CALL_IN(tracee, mmap, address, end - start,
-                                   PROT_READ | PROT_WRITE | (is_image ? PROT_EXEC : 0),
-                                   MAP_FIXED_NOREPLACE | (is_image ? MAP_PRIVATE : MAP_SHARED),
-                                   file, start) == (long)address;
+static bool is_board(const struct tracee *tracee, const char *folder, const char *name) {
+    char path[96];
+    struct stat ours, found;
+    snprintf(path, sizeof path, "/proc/%d/%s%s", tracee->pid, folder, name);
+    return fstat(tracee->stage->file, &ours) == 0 && stat(path, &found) == 0 &&
+           found.st_dev == ours.st_dev && found.st_ino == ours.st_ino;
 }
 
-static bool map_parts(struct tracee *tracee, const struct tr_stage *stage, uint64_t file) {
-    const size_t parts[][2] = {
-        {0, stage->image.bytes},
-        {TR_IMAGE_BYTES, TR_IMAGE_BYTES + tr_seats_end(TR_SEATS_AT_ONCE)},
-        {TR_IMAGE_BYTES + tr_seats_end(stage->seat_limit), TR_IMAGE_BYTES + stage->board_bytes}};
-    size_t count = 0, all = sizeof parts / sizeof *parts;
-    while (count < all && map_part(tracee, file, parts[count][0], parts[count][1]))
-        count++;
-    for (size_t i = 0; count < all && i < count; i++)
-        CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS + parts[i][0], parts[i][1] - parts[i][0]);
-    return count == all;
+/* The program may have put another file in its place. */
+static bool has_kept_file(const struct tracee *tracee) {
+    char number[16];
+    int32_t file = tracee->stage->board->filters.kept_file;
+    snprintf(number, sizeof number, "%d", file);
+    return file > 0 && is_board(tracee, "fd/", number);
 }
 
-/* The kernel lets it open the file only if it is trusted as we are. It gets no other way in, since
- * whoever can write to the board can steer every thread that has a seat there. */
-static enum tr_loss map_stage(struct tracee *tracee, const struct tr_stage *stage) {
-    uint64_t path = tracee->registers.rsp - sizeof stage->path;
-    for (size_t offset = 0; offset < sizeof stage->path; offset += sizeof(long)) {
-        long word;
-        memcpy(&word, stage->path + offset, sizeof word);
-        ptrace(PTRACE_POKEDATA, tracee->pid, path + offset, word);
-    }
-    long file = CALL_IN(tracee, open, path, O_RDWR | O_CLOEXEC);
-    if (file < 0)
+/* With another /proc, the path could lead to any file. */
+static long open_board(struct tracee *tracee) {
+    return is_board(tracee, "root", tracee->stage->board->path)
+               ? CALL_IN(tracee, open, TR_BOARD_ADDRESS + offsetof(struct tr_board, path),
+                         O_RDWR | O_CLOEXEC)
+               : -ENOENT;
+}
+
+/* A message with a descriptor, and the sockets that it goes through. */
+struct parcel {
+    int sockets[2];
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static bool send_board(const struct tracee *tracee, struct parcel *parcel) {
+    struct cmsghdr header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(parcel->control, &header, sizeof header);
+    memcpy(parcel->control + CMSG_LEN(0), &tracee->stage->file, sizeof(int));
+    parcel->message =
+        (struct msghdr){.msg_control = parcel->control, .msg_controllen = sizeof parcel->control};
+    long process = KERNEL(pidfd_open, tracee->pid, 0);
+    long socket = KERNEL(pidfd_getfd, process, parcel->sockets[0], 0);
+    bool is_sent = KERNEL(sendmsg, socket, &parcel->message, MSG_DONTWAIT | MSG_NOSIGNAL) == 0;
+    KERNEL(close, socket);
+    KERNEL(close, process);
+    return is_sent;
+}
+
+/* This reaches another user, root or namespace. The place for the image is still free. */
+static long pass_board(struct tracee *tracee) {
+    const uint64_t place = TR_IMAGE_ADDRESS;
+    struct parcel parcel = {0};
+    if (CALL_IN(tracee, socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, place) != 0 ||
+        !th_inject_read(tracee->pid, place, parcel.sockets, sizeof parcel.sockets))
+        return -1;
+    bool is_sent = send_board(tracee, &parcel);
+    CALL_IN(tracee, close, parcel.sockets[0]);
+    parcel.message.msg_control = (void *)(place + offsetof(struct parcel, control));
+    int file = -1;
+    if (is_sent && th_inject_write(tracee->pid, place, &parcel, sizeof parcel) &&
+        CALL_IN(tracee, recvmsg, parcel.sockets[1], place + offsetof(struct parcel, message),
+                MSG_DONTWAIT) == 0 &&
+        th_inject_read(tracee->pid, place, &parcel, sizeof parcel) && parcel.message.msg_controllen)
+        memcpy(&file, parcel.control + CMSG_LEN(0), sizeof file);
+    CALL_IN(tracee, close, parcel.sockets[1]);
+    return file;
+}
+
+/* From `start` to `end` beyond the image's address. `file` is -1 for private memory. */
+static bool map_part(struct tracee *tracee, size_t start, size_t end, long file) {
+    long address = (long)(TR_IMAGE_ADDRESS + start);
+    return start >= end ||
+           CALL_IN(tracee, mmap, address, end - start,
+                   PROT_READ | PROT_WRITE | (start == 0 ? PROT_EXEC : 0),
+                   MAP_FIXED_NOREPLACE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED),
+                   file, file < 0 ? 0 : start - TR_IMAGE_BYTES) == address;
+}
+
+static bool map_shared_parts(struct tracee *tracee, long file) {
+    const struct tr_stage *stage = tracee->stage;
+    return map_part(tracee, TR_IMAGE_BYTES + TR_PRIVATE_BYTES,
+                    TR_IMAGE_BYTES + tr_seats_end(TR_SEATS_AT_ONCE), file) &&
+           map_part(tracee, TR_IMAGE_BYTES + tr_seats_end(stage->board->seat_limit),
+                    TR_IMAGE_BYTES + stage->board_bytes, file);
+}
+
+static bool copy_private_part(const struct tracee *tracee) {
+    struct tr_board *board = tracee->stage->board;
+    board->process = tracee->pid;
+    return th_inject_write(tracee->pid, TR_BOARD_ADDRESS, board,
+                           board->filters.count ? TR_PRIVATE_BYTES
+                                                : offsetof(struct tr_board, filters.steps));
+}
+
+static bool copy_image(const struct tracee *tracee) {
+    const struct tr_stage *stage = tracee->stage;
+    size_t end = stage->image.zeros.start, again = stage->image.zeros.end;
+    return th_inject_write(tracee->pid, TR_IMAGE_ADDRESS, stage->memory, end) &&
+           th_inject_write(tracee->pid, TR_IMAGE_ADDRESS + again, stage->memory + again,
+                           stage->image.bytes - again);
+}
+
+static enum tr_loss map_board(struct tracee *tracee) {
+    int32_t *kept = &tracee->stage->board->filters.kept_file;
+    *kept = has_kept_file(tracee) ? *kept : 0;
+    if (!map_part(tracee, TR_IMAGE_BYTES, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, -1) ||
+        !copy_private_part(tracee))
+        return TR_NO_MEMORY;
+    long file = *kept ?: open_board(tracee);
+    if (file < 0 && (file = pass_board(tracee)) < 0)
         return TR_CANNOT_ENTER;
-    bool is_mapped = map_parts(tracee, stage, (uint64_t)file);
-    CALL_IN(tracee, close, (uint64_t)file);
+    bool is_mapped = map_shared_parts(tracee, file);
+    if (!*kept)
+        CALL_IN(tracee, close, file);
     return is_mapped ? TR_NOTHING_LOST : TR_NO_MEMORY;
 }
 
+/* The image is a copy, since a process that has the board's file can write to all of that. */
+static enum tr_loss map_stage(struct tracee *tracee) {
+    if (!map_part(tracee, 0, tracee->stage->image.bytes, -1))
+        return TR_NO_MEMORY;
+    enum tr_loss loss = map_board(tracee) ?: copy_image(tracee) ? TR_NOTHING_LOST : TR_NO_MEMORY;
+    if (loss)
+        CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS, TR_IMAGE_BYTES + tracee->stage->board_bytes);
+    return loss;
+}
+
+/* Returns the bytes that it has read. */
+static size_t read_entry(pid_t pid, const char *name, void *to, size_t bytes) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, to, bytes);
+    close(file);
+    return (size_t)MAX(length, 0);
+}
+
+/* The thread that asked is not to be trusted with such a program's engine. */
+static bool has_gained_privileges(pid_t pid) {
+    Elf64_auxv_t values[64];
+    size_t count = read_entry(pid, "auxv", values, sizeof values) / sizeof *values;
+    for (size_t i = 0; i < count; i++)
+        if (values[i].a_type == AT_SECURE)
+            return values[i].a_un.a_val;
+    return false;
+}
+
 /* Leaves the registers pointing at the engine, if that could be put in. */
-static enum tr_loss put_engine_in(struct tracee *tracee, const struct tr_stage *stage,
-                                  uint64_t signal_mask) {
+static enum tr_loss put_engine_in(struct tracee *tracee, uint64_t signal_mask) {
     enum { SYSCALL_INSTRUCTION = 0x050f };
     struct user_regs_struct *registers = &tracee->registers;
     if (registers->cs != USER_64_BIT_CODE)
         return TR_NOT_64_BIT;
+    if (!tracee->is_our_child && has_gained_privileges(tracee->pid))
+        return TR_PRIVILEGED;
     errno = 0;
     long first_bytes = ptrace(PTRACE_PEEKTEXT, tracee->pid, registers->rip, 0);
     if (errno || ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, SYSCALL_INSTRUCTION) != 0)
         return TR_CANNOT_TRACE;
-    enum tr_loss loss = map_stage(tracee, stage);
+    enum tr_loss loss = map_stage(tracee);
     ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, first_bytes);
     if (loss)
         return loss;
     registers->rdi = registers->rip;
     registers->rsi = signal_mask;
-    registers->rip = stage->image.start;
+    registers->rip = tracee->stage->image.start;
     return TR_NOTHING_LOST;
 }
 
-static void note_loss(const struct tr_stage *stage, pid_t pid, enum tr_loss loss) {
-    char path[32], name[16] = "";
-    snprintf(path, sizeof path, "/proc/%d/comm", pid);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file >= 0 && read(file, name, sizeof name - 1) > 0)
-        name[strcspn(name, "\n")] = '\0';
-    if (file >= 0)
-        close(file);
-    tr_note_loss(stage->board, loss, name);
+static void note_loss(const struct tracee *tracee, enum tr_loss loss) {
+    char name[17] = "";
+    read_entry(tracee->pid, "comm", name, sizeof name - 1);
+    name[strcspn(name, "\n")] = '\0';
+    tr_note_loss_of(tracee->stage->board, tracee->pid, loss, name);
 }
 
-static void enter(struct tracee *tracee, const struct tr_stage *stage,
-                  const struct tr_exec_request *request) {
-    uint64_t mask = request ? request->signal_mask : 0, all = UINT64_MAX;
-    if (!request)
+/* The old program's threads have all gone. A child in another PID namespace is not on its seat by
+ * name. */
+static void free_old_seats(const struct tracee *tracee, const struct tr_asker *asker) {
+    struct tr_board *board = tracee->stage->board;
+    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++) {
+        int32_t owner = __atomic_load_n(&board->seats[i].owner, __ATOMIC_RELAXED);
+        if (owner == tracee->pid || (i == asker->seat && owner < 0))
+            __atomic_store_n(&board->seats[i].owner, 0, __ATOMIC_RELEASE);
+    }
+}
+
+static void enter(struct tracee *tracee, const struct tr_asker *asker) {
+    uint64_t mask = asker ? asker->request.signal_mask : 0, all = UINT64_MAX;
+    if (asker)
+        free_old_seats(tracee, asker);
+    else
         ptrace(PTRACE_GETSIGMASK, tracee->pid, sizeof mask, &mask);
     ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof all, &all);
     /* The stop for exec is inside that call, which has yet to set its result. */
     if (!run_to_syscall(tracee) || ptrace(PTRACE_GETREGS, tracee->pid, 0, &tracee->registers) != 0)
         return;
-    enum tr_loss loss = put_engine_in(tracee, stage, mask);
+    enum tr_loss loss = put_engine_in(tracee, mask);
     if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &tracee->registers) == 0 && loss) {
-        note_loss(stage, tracee->pid, loss);
+        note_loss(tracee, loss);
         ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof mask, &mask);
     }
 }
 
+static bool has_failed_exec(const struct tracee *tracee, const struct tr_asker *asker) {
+    uint32_t stage = 0;
+    return th_inject_read(tracee->pid, th_request_address(asker->seat), &stage, sizeof stage) &&
+           stage == TR_EXEC_FAILED;
+}
+
 /* The usher has SIGCHLD blocked. An exec that fails causes no stop, so it looks for that too. */
-static int await_exec(struct tracee *tracee, const struct tr_exec_request *request) {
+static int await_exec(struct tracee *tracee, const struct tr_asker *asker) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     for (;;) {
-        bool has_failed =
-            request && __atomic_load_n(&request->stage, __ATOMIC_SEQ_CST) == TR_EXEC_FAILED;
+        bool has_failed = asker && has_failed_exec(tracee, asker);
         if (has_failed)
             ptrace(PTRACE_INTERRUPT, tracee->pid, 0, 0);
-        int stop = next_stop(tracee, request && !has_failed ? WNOHANG : 0);
+        int stop = next_stop(tracee, asker && !has_failed ? WNOHANG : 0);
         tracee->was_told_to_stop |= stop == SIGSTOP;
         if (stop == EXEC_STOP || stop == ENDED || has_failed)
             return stop;
@@ -182,11 +317,14 @@ static int await_exec(struct tracee *tracee, const struct tr_exec_request *reque
     }
 }
 
-void th_inject_follow(const struct tr_stage *stage, pid_t task,
-                      const struct tr_exec_request *request) {
-    struct tracee tracee = {.pid = task, .is_our_child = !request};
-    if (await_exec(&tracee, request) == EXEC_STOP)
-        enter(&tracee, stage, request);
+void th_inject_follow(const struct tr_stage *stage, pid_t task, const struct tr_asker *asker) {
+    struct tracee tracee = {.pid = task, .is_our_child = !asker, .stage = stage};
+    const uint32_t idle = TR_EXEC_IDLE;
+    int stop = await_exec(&tracee, asker);
+    if (stop == EXEC_STOP)
+        enter(&tracee, asker);
+    else if (stop != ENDED && asker)
+        th_inject_write(tracee.pid, th_request_address(asker->seat), &idle, sizeof idle);
     bool is_detached = ptrace(PTRACE_DETACH, tracee.pid, 0, 0) == 0;
     if (is_detached && tracee.was_told_to_stop)
         kill(tracee.pid, SIGSTOP);

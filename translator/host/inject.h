@@ -6,16 +6,31 @@
 #include "host/image.h"
 #include "translator.h"
 
+/* A new program gets a copy of the image and of the board's private part, and maps the rest. */
 struct tr_stage {
+    char *memory; /* with the image, and then the board */
     struct tr_board *board;
-    size_t board_bytes, seat_limit;
+    size_t board_bytes;
+    int file; /* of the board */
     struct tr_image image;
-    char path[48]; /* by which other processes can open the file with both */
 };
+
+/* A thread that has asked to be seen through exec. */
+struct tr_asker {
+    size_t seat;
+    struct tr_exec_request request;
+};
+
+/* These are for the private memory of another task. */
+bool th_inject_read(pid_t task, uint64_t address, void *to, size_t bytes);
+bool th_inject_write(pid_t task, uint64_t address, const void *from, size_t bytes);
+
+static inline uint64_t th_request_address(size_t seat) {
+    return TR_BOARD_ADDRESS + tr_seats_end(seat) + offsetof(struct tr_seat, exec);
+}
 
 bool th_inject_seize(pid_t task);
 
-/* Follows a task that was seized until it has called exec, has failed to, or has ended. `request`
- * is NULL for a child of the caller's, which is then left for it to reap. */
-void th_inject_follow(const struct tr_stage *stage, pid_t task,
-                      const struct tr_exec_request *request);
+/* Follows a task that was seized until it has called exec, has failed to, or has ended. `asker` is
+ * NULL for a child of the caller's, which is then left for it to reap. */
+void th_inject_follow(const struct tr_stage *stage, pid_t task, const struct tr_asker *asker);

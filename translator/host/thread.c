@@ -109,5 +109,5 @@ bool th_translator_has_run(void) {
 const char *th_translator_own_loss(void) {
     if (!board)
         return "the program has left the translation of `tallyho stat`, whose table says why";
-    return th_loss_words(board->loss ?: TR_ESCAPED, program_invocation_short_name);
+    return th_loss_words(board->losers[0].loss ?: TR_ESCAPED, program_invocation_short_name);
 }

@@ -10,25 +10,26 @@ static uint32_t *bucket_of(const struct tr_line *key) {
 
 uint32_t line_find(const struct tr_line *key) {
     uint32_t number = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
-    for (const struct tr_line *line; number; number = line->next) {
-        line = &the_ledger()->lines[number];
+    for (uint32_t limit = engine.board->ledger_lines, steps = 0;
+         number && number < limit && steps < limit; steps++) {
+        const struct tr_line *line = &the_ledger()->lines[number];
         if (line->address == key->address && line->caller == key->caller &&
             line->area == key->area && line->seat == key->seat && line->kind == key->kind)
-            break;
+            return number;
+        number = __atomic_load_n(&line->next, __ATOMIC_RELAXED);
     }
-    return number;
+    return 0;
 }
 
 static uint32_t take_line(struct tr_seat *seat) {
     uint32_t *last = &the_ledger()->last_batch, limit = engine.board->ledger_lines;
-    if (seat->next_line % TR_LINE_BATCH == 0) {
-        uint32_t first =
-            *last < limit ? __atomic_add_fetch(last, TR_LINE_BATCH, __ATOMIC_RELAXED) : limit;
-        if (first + TR_LINE_BATCH > limit)
-            return 0;
-        seat->next_line = first;
-    }
-    return seat->next_line++;
+    uint32_t number = __atomic_load_n(&seat->next_line, __ATOMIC_RELAXED);
+    if (number % TR_LINE_BATCH == 0)
+        number = *last < limit ? __atomic_add_fetch(last, TR_LINE_BATCH, __ATOMIC_RELAXED) : limit;
+    if (number >= limit - limit % TR_LINE_BATCH)
+        return 0;
+    seat->next_line = number + 1;
+    return number;
 }
 
 uint32_t line_add(struct tr_seat *seat, const struct tr_line *key) {
