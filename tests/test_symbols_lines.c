@@ -84,6 +84,46 @@ static void reads_separate_and_split_files(void **state) {
     check_lines("split.so");
 }
 
+/* Another unit comes first, so that nothing of this one is at the start of its section. */
+static void check_package(const char *compiler, const char *packer) {
+    write_text("first.c", "static int twice(int n) { return n ? 2 * twice(n - 1) : 1; }\n"
+                          "int first(int n) { return twice(n) + twice(n + 1); }\n");
+    char whole[100];
+    snprintf(whole, sizeof whole, "%s first.c", compiler);
+    build(whole);
+    shell_expecting(0,
+                    "rm -f packed.so*; %s -gsplit-dwarf -O1 -fPIC -c first.c lib.c && "
+                    "gcc -shared first.o lib.o -o packed.so && "
+                    "%s first.dwo lib.dwo -o packed.so.dwp && rm first.dwo lib.dwo",
+                    compiler, packer);
+    check_lines("packed.so");
+    assert_null(th_module_warning(modules, module_of("packed.so")));
+}
+
+static void reads_a_package_of_split_files(void **state) {
+    (void)state;
+    need_tool("command -v dwp", "dwp is not installed");
+    check_package("gcc -gdwarf-4", "dwp");
+    check_package("gcc -gdwarf-4 -ffunction-sections", "dwp");
+}
+
+static void reads_a_package_of_dwarf_5(void **state) {
+    (void)state;
+    need_tool("command -v llvm-dwp && command -v clang", "LLVM is not installed");
+    check_package("clang -gdwarf-5", "llvm-dwp");
+}
+
+static void says_which_split_file_is_missing(void **state) {
+    (void)state;
+    build("gcc -g -gsplit-dwarf");
+    shell_expecting(0, "rm *.dwo; echo nonsense >lib.so.dwp");
+    struct th_place place = {module_of("lib.so"), symbol_by_nm("lib.so", "outer").start};
+    struct th_source_line line;
+    assert_int_equal(th_lines_at(modules, place, &line, 1), 1);
+    assert_in_range(line.line, 6, 7);
+    assert_contains(th_module_warning(modules, place.module), "lib.dwo is missing");
+}
+
 static void reads_what_dwz_shares(void **state) {
     (void)state;
     need_tool("command -v dwz", "dwz is not installed");
@@ -127,19 +167,29 @@ static void finds_functions_in_namespaces_and_classes(void **state) {
 }
 
 /* The discarded function's lines start at address 0, and run on over the one that is kept. */
-static void discarded_code_lends_no_lines(void **state) {
-    (void)state;
-    need_compiler();
-    shell_expecting(0, "{ echo 'volatile int v; int main(void) { v++; v++; v++; v++; return v; }'; "
-                       "echo 'void unused(void) {'; seq -f 'v += %%g;' 2000; echo '}'; } >gc.c && "
-                       "gcc -g -O1 -ffunction-sections -Wl,--gc-sections -pie -fPIE gc.c -o gc");
+static void check_discarded(const char *options) {
+    shell_expecting(
+        0,
+        "{ echo 'volatile int v; int main(void) { v++; v++; v++; v++; return v; }'; "
+        "echo 'void unused(void) {'; seq -f 'v += %%g;' 2000; echo '}'; } >gc.c && "
+        "rm -f gc; gcc %s -O1 -ffunction-sections -Wl,--gc-sections -pie -fPIE gc.c -o gc",
+        options);
     struct th_symbol kept = symbol_by_nm("gc", "main");
     struct th_place place = {module_of("gc"), kept.start};
     for (struct th_source_line line; place.address < kept.start + kept.bytes; place.address++) {
         assert_int_equal(th_lines_at(modules, place, &line, 1), 1);
         assert_string_equal(line.function, "main");
-        assert_true(line.line <= 1);
+        assert_int_equal(line.line, 1);
     }
+}
+
+static void discarded_code_neither_lends_nor_hides_lines(void **state) {
+    (void)state;
+    need_compiler();
+    check_discarded("-gdwarf-5");
+    check_discarded("-gdwarf-3 -gz=zlib-gnu");
+    need_tool("command -v ld.lld", "lld is not installed");
+    check_discarded("-g -fuse-ld=lld");
 }
 
 int main(void) {
@@ -147,10 +197,13 @@ int main(void) {
         symbols_test(reads_what_gcc_writes),
         symbols_test(needs_no_table_of_ranges),
         symbols_test(reads_separate_and_split_files),
+        symbols_test(reads_a_package_of_split_files),
+        symbols_test(reads_a_package_of_dwarf_5),
+        symbols_test(says_which_split_file_is_missing),
         symbols_test(reads_what_dwz_shares),
         symbols_test(keeps_both_ends_when_there_is_little_room),
         symbols_test(finds_functions_in_namespaces_and_classes),
-        symbols_test(discarded_code_lends_no_lines),
+        symbols_test(discarded_code_neither_lends_nor_hides_lines),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

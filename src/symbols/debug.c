@@ -81,16 +81,22 @@ static void unpack_symbols(struct th_image *image) {
 }
 
 static bool has_section(Elf *elf, const char *name) {
-    char older_name[32]; /* of a compressed one */
-    snprintf(older_name, sizeof older_name, ".z%s", name + 1);
     struct th_section section;
-    return th_section_named(elf, name, &section) || th_section_named(elf, older_name, &section);
+    return th_debug_section_named(elf, name, &section);
+}
+
+/* Each unit in it has an id, so one from another build does no harm. */
+static void open_package(struct th_image *image) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s.dwp", image->path);
+    th_elf_open(&image->package, path);
 }
 
 Elf *th_debug_file(struct th_image *image) {
     if (image->has_sought_debug)
         return image->debug.elf;
     image->has_sought_debug = true;
+    open_package(image);
     if (has_section(image->file.elf, ".debug_info") && has_section(image->file.elf, ".symtab"))
         return NULL;
     struct search search = {

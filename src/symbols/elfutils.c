@@ -48,3 +48,20 @@ bool th_section_named(Elf *elf, const char *name, struct th_section *section) {
             return true;
     return false;
 }
+
+bool th_debug_section_named(Elf *elf, const char *name, struct th_section *section) {
+    char older_name[32];
+    snprintf(older_name, sizeof older_name, ".z%s", name + 1);
+    return th_section_named(elf, name, section) || th_section_named(elf, older_name, section);
+}
+
+/* libdw has decompressed one that has the older kind of name, if it has begun on the file. */
+struct th_bytes th_section_bytes(Elf *elf, const char *name) {
+    struct th_section section;
+    if (!th_debug_section_named(elf, name, &section) ||
+        (section.header.sh_flags & SHF_COMPRESSED && th_dw.elf_compress(section.handle, 0, 0) < 0))
+        return (struct th_bytes){0};
+    const Elf_Data *data = th_dw.elf_getdata(section.handle, NULL);
+    return data && data->d_buf ? (struct th_bytes){data->d_buf, data->d_size}
+                               : (struct th_bytes){0};
+}

@@ -61,17 +61,20 @@ void th_image_close(struct th_image *image) {
     th_dw.dwarf_cfi_end(image->frames);
     th_dw.dwarf_end(image->dwarf);
     th_dw.dwarf_end(image->shared_dwarf);
+    th_elf_close(&image->package);
     th_elf_close(&image->shared_debug);
     th_elf_close(&image->debug);
     th_elf_close(&image->file);
+    free(image->go);
     free(image->segments);
     free(image->copy);
     free(image);
 }
 
 bool th_image_is_intact(struct th_image *image) {
-    image->is_spoiled = image->is_spoiled || !th_elf_is_intact(&image->file) ||
-                        !th_elf_is_intact(&image->debug) || !th_elf_is_intact(&image->shared_debug);
+    image->is_spoiled =
+        image->is_spoiled || !th_elf_is_intact(&image->file) || !th_elf_is_intact(&image->debug) ||
+        !th_elf_is_intact(&image->shared_debug) || !th_elf_is_intact(&image->package);
     return !image->is_spoiled;
 }
 
@@ -131,19 +134,24 @@ bool th_image_has_code(const struct th_image *image, uint64_t address) {
     return segment && segment->p_flags & PF_X;
 }
 
+struct th_bytes th_image_bytes(const struct th_image *image, uint64_t address) {
+    const GElf_Phdr *segment = segment_at(image, address);
+    struct th_bytes file;
+    file.start = (const uint8_t *)th_dw.elf_rawfile(image->file.elf, &file.length);
+    if (!file.start || !segment)
+        return (struct th_bytes){0};
+    file = th_bytes_from(file, segment->p_offset);
+    file.length = MIN(file.length, segment->p_filesz);
+    return th_bytes_from(file, address - segment->p_vaddr);
+}
+
 size_t th_image_read_code(const struct th_image *image, uint64_t address, void *bytes,
                           size_t size) {
-    const GElf_Phdr *segment = segment_at(image, address);
-    size_t file_size;
-    const char *contents = th_dw.elf_rawfile(image->file.elf, &file_size);
-    if (!contents || !segment || !(segment->p_flags & PF_X))
+    struct th_bytes code = th_image_bytes(image, address);
+    if (code.length == 0 || !th_image_has_code(image, address))
         return 0;
-    uint64_t within = address - segment->p_vaddr, offset = segment->p_offset + within;
-    if (within >= segment->p_filesz || offset >= file_size)
-        return 0;
-    size = MIN(size, MIN(segment->p_filesz - within, file_size - offset));
-    memcpy(bytes, contents + offset, size);
-    return size;
+    memcpy(bytes, code.start, MIN(size, code.length));
+    return MIN(size, code.length);
 }
 
 uint32_t th_image_code_word(const struct th_image *image, uint64_t address) {

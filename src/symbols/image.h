@@ -16,8 +16,11 @@ struct th_image {
 
     Dwarf_CFI *frames; /* .eh_frame, which rule.c opens */
 
+    struct th_go_table *go; /* which go.c looks for */
+    bool has_sought_go;
+
     /* debug.c fills in the rest on first use. */
-    struct th_elf_file debug, shared_debug;
+    struct th_elf_file debug, shared_debug, package;
     Dwarf *dwarf, *shared_dwarf;
     bool has_sought_debug, has_sought_dwarf;
 };
@@ -39,6 +42,9 @@ bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uin
 
 /* Whether the address is in an executable segment. This does not read the file. */
 bool th_image_has_code(const struct th_image *image, uint64_t address);
+
+/* What the file has for a segment, from the address on. */
+struct th_bytes th_image_bytes(const struct th_image *image, uint64_t address);
 
 /* Copies up to `size` bytes of code, and returns how many there were. */
 size_t th_image_read_code(const struct th_image *image, uint64_t address, void *bytes, size_t size);

@@ -3,6 +3,8 @@
 #include "symbols/lines.h"
 
 #include "symbols/debug.h"
+#include "symbols/line_table.h"
+#include "symbols/package.h"
 #include "symbols/ranges.h"
 
 #include <stdlib.h>
@@ -18,29 +20,28 @@ struct function {
 struct unit {
     struct unit *next;
     Dwarf_Die entry;
-    Dwarf_Die contents; /* the same, or the entry in its .dwo file */
+    Dwarf_Die contents; /* the same, or the entry in its .dwo or .dwp file */
+    struct th_packed_unit packed;
     bool is_indexed;
     struct function *functions;
     struct th_ranges code; /* to functions */
-    uint64_t discarded_end;
+    struct th_line_table table;
 };
 
 struct th_lines {
-    const struct th_image *image;
+    struct th_image *image;
     struct unit *units;
     struct th_ranges code; /* to units */
 };
 
 /* The linker leaves code that it discarded at address 0 or 1, where a long function reaches into
  * real code. Returns whether the entry has any other. */
-static bool add_code(const struct th_lines *lines, struct unit *unit, Dwarf_Die *entry,
-                     struct th_ranges *code, void *value) {
+static bool add_code(const struct th_lines *lines, Dwarf_Die *entry, struct th_ranges *code,
+                     void *value) {
     bool has_code = false;
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = th_dw.dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
-        if (start <= 1) {
-            unit->discarded_end = MAX(unit->discarded_end, end);
-        } else if (th_image_has_code(lines->image, start)) {
+        if (start > 1 && th_image_has_code(lines->image, start)) {
             has_code = true;
             /* Of the copies of an inline function, the linker keeps the first. */
             if (!th_ranges_find(code, start))
@@ -66,7 +67,7 @@ struct th_lines *th_lines_open(struct th_image *image) {
             continue;
         *unit = (struct unit){.next = lines->units, .entry = entry, .contents = entry};
         lines->units = unit;
-        add_code(lines, unit, &entry, &lines->code, unit);
+        add_code(lines, &entry, &lines->code, unit);
     }
     return lines;
 }
@@ -79,6 +80,8 @@ void th_lines_close(struct th_lines *lines) {
         for (struct function *function; (function = unit->functions); free(function))
             unit->functions = function->next;
         th_ranges_clear(&unit->code);
+        free(unit->table.spans);
+        th_packed_unit_close(&unit->packed);
     }
     th_ranges_clear(&lines->code);
     free(lines);
@@ -86,7 +89,7 @@ void th_lines_close(struct th_lines *lines) {
 
 static void add_function(const struct th_lines *lines, struct unit *unit, Dwarf_Die *entry) {
     struct function *function = malloc(sizeof *function);
-    if (function && add_code(lines, unit, entry, &unit->code, function)) {
+    if (function && add_code(lines, entry, &unit->code, function)) {
         *function = (struct function){unit->functions, *entry};
         unit->functions = function;
     } else {
@@ -127,18 +130,45 @@ static const char *full_path(struct unit *unit, struct th_names *names, const ch
     return th_names_format(names, "%s/%s", folder, file);
 }
 
-/* With -gsplit-dwarf, the functions are in a file that libdw opens, and would wait on were it a
- * FIFO. */
-static void find_contents(struct unit *unit, struct th_names *names) {
+/* libdw opens the file, and would wait on it were it a FIFO. */
+static bool open_dwo(struct unit *unit, const char *path, Dwarf_Die *contents) {
+    struct stat status;
+    *contents = (Dwarf_Die){0};
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           th_dw.dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, contents, NULL, NULL, NULL) == 0 &&
+           contents->addr;
+}
+
+/* With -gsplit-dwarf, the functions are in another file. */
+static void find_contents(struct th_image *image, struct unit *unit, struct th_names *names) {
     const char *name = text_of(&unit->entry, DW_AT_dwo_name);
     const char *path =
         full_path(unit, names, name ? name : text_of(&unit->entry, DW_AT_GNU_dwo_name));
-    struct stat status;
-    Dwarf_Die split = {0};
-    if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        th_dw.dwarf_cu_info(unit->entry.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 &&
-        split.addr)
+    Dwarf_Die split;
+    if (!path)
+        return;
+    if (th_packed_unit_open(&unit->packed, image, &unit->entry, &split) ||
+        open_dwo(unit, path, &split))
         unit->contents = split;
+    else if (!image->warning)
+        image->warning = th_names_format(
+            names,
+            "its inlined functions are not shown, since %.500s is missing or from another build; "
+            "put that back, or put the matching %.255s.dwp beside it",
+            path, basename(image->path));
+}
+
+static void index_unit(struct th_lines *lines, struct unit *unit, struct th_names *names) {
+    struct th_image *image = lines->image;
+    Dwarf_Word offset;
+    unit->is_indexed = true;
+    if (number_of(&unit->entry, DW_AT_stmt_list, &offset)) {
+        struct th_bytes all = th_section_bytes(th_dw.dwarf_getelf(image->dwarf), ".debug_line");
+        if (!th_line_table_read(&unit->table, th_bytes_from(all, offset), image))
+            image->warning = "there was not enough memory for all its source lines";
+    }
+    find_contents(image, unit, names);
+    add_functions(lines, unit, &unit->contents, 0);
 }
 
 static bool find_inner_scope(Dwarf_Die *scope, uint64_t address, Dwarf_Die *inner) {
@@ -173,25 +203,25 @@ static const char *name_of(Dwarf_Die *function, struct th_names *names) {
     return NULL;
 }
 
-/* libdw mixes the lines of discarded code with the real ones at the same addresses. */
+static const char *file_of(struct unit *unit, struct th_names *names, uint64_t number) {
+    Dwarf_Files *files;
+    if (th_dw.dwarf_getsrcfiles(&unit->entry, &files, NULL))
+        return NULL;
+    return full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
+}
+
 static struct th_source_line line_at(struct unit *unit, struct th_names *names, uint64_t address) {
-    Dwarf_Line *row =
-        address < unit->discarded_end ? NULL : th_dw.dwarf_getsrc_die(&unit->entry, address);
-    int line;
-    if (!row || th_dw.dwarf_lineno(row, &line))
-        return (struct th_source_line){0};
-    return (struct th_source_line){
-        NULL, full_path(unit, names, th_dw.dwarf_linesrc(row, NULL, NULL)), (uint32_t)line};
+    const struct th_line_span *span = th_line_table_find(&unit->table, address);
+    return span ? (struct th_source_line){NULL, file_of(unit, names, span->file), span->line}
+                : (struct th_source_line){0};
 }
 
 static struct th_source_line call_of(struct unit *unit, struct th_names *names,
                                      Dwarf_Die *inlined) {
     struct th_source_line call = {0};
-    Dwarf_Files *files;
     Dwarf_Word number;
-    if (number_of(inlined, DW_AT_call_file, &number) &&
-        th_dw.dwarf_getsrcfiles(&unit->entry, &files, NULL) == 0)
-        call.file = full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
+    if (number_of(inlined, DW_AT_call_file, &number))
+        call.file = file_of(unit, names, number);
     if (number_of(inlined, DW_AT_call_line, &number))
         call.line = (uint32_t)number;
     return call;
@@ -203,11 +233,8 @@ size_t th_lines_find(struct th_lines *lines, struct th_names *names, uint64_t ad
     if (!code || room == 0)
         return 0;
     struct unit *unit = code->value;
-    if (!unit->is_indexed) {
-        unit->is_indexed = true;
-        find_contents(unit, names);
-        add_functions(lines, unit, &unit->contents, 0);
-    }
+    if (!unit->is_indexed)
+        index_unit(lines, unit, names);
     Dwarf_Die functions[DEEPEST_NESTING];
     size_t depth = find_functions(unit, address, functions), count = MIN(depth, room);
     found[0] = line_at(unit, names, address);

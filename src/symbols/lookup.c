@@ -1,5 +1,6 @@
 #include "symbols/lookup.h"
 
+#include "symbols/go.h"
 #include "symbols/plt.h"
 
 #include <stdlib.h>
@@ -67,6 +68,8 @@ void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct t
         *symbol = (struct th_symbol){entry->plain_name, entry->start, end - entry->start, false};
         return;
     }
+    if (is_code && th_go_symbol(image, names, address, symbol))
+        return;
     const struct th_extent *extent = is_code ? extent_from(lookup, image, address) : NULL;
     if (extent && extent->start <= address)
         *symbol = (struct th_symbol){NULL, extent->start, extent->end - extent->start, false};

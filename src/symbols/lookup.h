@@ -1,4 +1,4 @@
-/* Names an address in an image, by its symbols, its stubs or its unwinding tables. */
+/* Names an address in an image, by its symbols, its stubs, Go's table or its unwinding tables. */
 #pragma once
 
 #include "symbols/extents.h"

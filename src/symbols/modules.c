@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "symbols/assembly.h"
+#include "symbols/go.h"
 #include "symbols/registry.h"
 
 static struct th_module *numbered(const struct th_modules *modules, uint32_t number) {
@@ -67,7 +68,8 @@ size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_
     struct th_image *image = readable_image(module);
     if (!image || (!module->lines && !(module->lines = th_lines_open(image))))
         return 0;
-    return th_lines_find(module->lines, &modules->names, place.address, lines, room);
+    return th_lines_find(module->lines, &modules->names, place.address, lines, room)
+               ?: th_go_lines(image, &modules->names, place.address, lines, room);
 }
 
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size) {

@@ -2,6 +2,7 @@
 #include "symbols/rule.h"
 
 #include "symbols/debug.h"
+#include "symbols/go.h"
 
 #include <stdlib.h>
 
@@ -96,12 +97,32 @@ static Dwarf_Frame *frame_at(struct th_image *image, uint64_t address) {
     return more && th_dw.dwarf_cfi_addrframe(more, address, &frame) == 0 ? frame : NULL;
 }
 
+/* Go's own table also tells where stacks end and switch, which its .debug_frame does not. The frame
+ * pointer is kept just below the return address. Go preserves no other register. */
+static bool compile_go(struct th_image *image, struct th_rule *rule) {
+    struct th_go_frame frame;
+    if (OWN_MACHINE != (int)EM_X86_64 || !th_go_frame(image, rule->place.address, &frame))
+        return false;
+    Dwarf_Op address = {.atom = DW_OP_breg0 + REGISTER_SP, .number = frame.bytes + 8};
+    if (frame.switches_stacks)
+        address.atom = DW_OP_nop; /* which fails */
+    rule->kind = frame.is_outermost ? RULE_OUTERMOST : RULE_CALL;
+    rule->return_register = REGISTER_RETURN;
+    rule->frame_operations = add_operations(rule, &address, 1);
+    rule->recoveries[rule->recovery_count++] =
+        (struct recovery){.number = REGISTER_RETURN, .offset = -8};
+    if (frame.bytes)
+        rule->recoveries[rule->recovery_count++] =
+            (struct recovery){.number = REGISTER_FP, .offset = -16};
+    return true;
+}
+
 static struct th_rule *read_rule(struct th_image *image, struct th_place place) {
     struct th_rule *rule = malloc(sizeof *rule + MOST_OPERATIONS * sizeof *rule->operations);
     if (!rule)
         return NULL;
     *rule = (struct th_rule){.place = place};
-    Dwarf_Frame *frame = frame_at(image, place.address);
+    Dwarf_Frame *frame = compile_go(image, rule) ? NULL : frame_at(image, place.address);
     if (frame)
         compile(frame, rule);
     free(frame);
