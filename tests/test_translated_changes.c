@@ -24,7 +24,7 @@ TEST(under_a_model_and_a_profile) {
         WARM * length_factor);
 }
 
-TEST(guards_on_hot_pages_cannot_be_seen) {
+TEST(hot_pages_stay_open_to_any_use) {
     static const char *const scenes[] = {"blocked",    "pending",           "one-shot", "ignored",
                                          "handler",    "spinning",          "sleeping", "results",
                                          "across",     "repeated",          "moving",   "vfork",
@@ -95,7 +95,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_are_seen_and_counted),
         cmocka_unit_test(under_a_model_and_a_profile),
-        cmocka_unit_test(guards_on_hot_pages_cannot_be_seen),
+        cmocka_unit_test(hot_pages_stay_open_to_any_use),
         cmocka_unit_test(in_the_librarys_sets),
         cmocka_unit_test(instructions_are_a_single_steppers),
         cmocka_unit_test(code_runs_wherever_it_lies),

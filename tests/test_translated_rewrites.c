@@ -66,7 +66,7 @@ static void heat(uint64_t runs) {
     random_code_set_alarms(0);
 }
 
-static bool is_guarded(void) {
+static bool looks_read_only(void) {
     char *maps = NULL, wanted[64];
     size_t room = 0;
     FILE *file = fopen("/proc/self/maps", "r");
@@ -104,7 +104,7 @@ static int be_subject(bool is_translated) {
         return 1;
     random_code_count_steps(&program);
     signal(SIGALRM, on_alarm);
-    size_t guarded = 0;
+    size_t read_only = 0;
     for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
         place_program();
         printf("seed %lu:", seed);
@@ -112,12 +112,12 @@ static int be_subject(bool is_translated) {
             rewrite(seed * VERSIONS + version);
             uint64_t count = describe_run(counters);
             heat(is_translated ? (HOT_INSTRUCTIONS << version) / (count + 200) : 0);
-            guarded += is_guarded();
+            read_only += looks_read_only();
             describe_run(counters);
         }
         printf("\n");
     }
-    fprintf(stderr, "guarded: %s\n", guarded ? "yes" : "no");
+    fprintf(stderr, "read-only: %s\n", read_only ? "yes" : "no");
     return 0;
 }
 #else
@@ -136,7 +136,7 @@ static void check_against_native(const char *settings, const char *events, unsig
                         "%lu translated > translated.txt",
                         settings, events, getpid(), first, count)
             .err;
-    assert_non_null(strstr(errors, "guarded: yes"));
+    assert_non_null(strstr(errors, "read-only: no"));
     assert_string_equal(text_at(load_result("run.json"), "counts/instructions/source"),
                         "translated");
     shell_expecting(0, "diff native.txt translated.txt >&2");

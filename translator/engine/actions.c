@@ -23,9 +23,6 @@ static long install(int number, const struct action *action) {
     enum { FIRST_FOR_PROGRAMS = 34 }; /* of the signals that queue */
     runtime_masks_on_entry |=
         is_handler(action) && (action->flags & SA_RESETHAND || number >= FIRST_FOR_PROGRAMS);
-    /* A fault on a guard must not use the handler up. actions_use() sees to that. */
-    if (number == SIGSEGV && !is_in_library())
-        ours.flags &= ~(uint64_t)SA_RESETHAND;
     if (!is_handler(action))
         ours.flags = SA_SIGINFO | SA_ONSTACK | HAS_RESTORER;
     return KERNEL(rt_sigaction, number, needs_ours(number, action) ? &ours : action, NULL,

@@ -9,7 +9,8 @@ struct block {
     uint8_t *code;        /* NULL until it is translated */
     uint8_t *call;        /* the translation of a call at this address, after its counting */
     uint32_t links;       /* the first of those that lead here, or 0 */
-    uint32_t checker;     /* for code that checks itself: its piece */
+    uint32_t call_bytes;  /* a keepsake of what `call` was made from, in code that is checked */
+    uint8_t failures;     /* of checks here */
     bool has_landing : 1; /* in the table of indirect branches */
     bool has_indirect_call : 1;
 
@@ -23,6 +24,11 @@ struct block {
 
 static inline bool block_is_warm(const struct block *block) {
     return block->visits >= 2;
+}
+
+/* Its code is translated in small pieces, which cost less to make again and assume nothing. */
+static inline bool block_keeps_failing(const struct block *block) {
+    return block && block->failures >= 4;
 }
 
 /* NULL if there is none. */

@@ -75,12 +75,13 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
 void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_range *range) {
     for (const struct exit *at = exits->each; at < exits->each + exits->count; at++) {
         uint64_t pc = at->situation.pc;
-        struct instruction next;
+        struct instruction next = {.kind = KIND_UNKNOWN};
         struct tally tally;
         patch_32(at->after_branch, emitter->at);
         emitter->now = at->situation;
         emit_note(emitter);
-        decode(&next, pc, range->end);
+        if (!range->may_change)
+            decode(&next, pc, range->end);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
         if (engine.duties.flags & COUNTS_DOWN && !is_uncounted(pc))
             tally.additions[tally.count++] =

@@ -1,9 +1,23 @@
-/* The code before a block that may change unseen. */
+/* The code before a block that may change unseen, which compares the program's bytes with those
+ * that were translated. Nothing in the program's memory is protected or marked, so it does not
+ * matter who writes there, or how. */
 #pragma once
 
 #include "emit.h"
+#include "reader.h"
 
-/* Goes to the engine unless the program still has these bytes at `pc`. If the page
- * `may_be_guarded`, it also goes there now and then, with the thread's heat below zero. */
-void emit_check(struct emitter *emitter, uint64_t pc, const uint8_t *bytes, size_t count,
-                bool may_be_guarded);
+/* The ways out of a unit's checks, which are emitted after its straight-line code. */
+struct checks {
+    size_t count, branch_count;
+    struct check {
+        struct situation situation;
+        size_t branches_end;
+    } each[UNIT_BLOCKS];
+    uint8_t *after_branches[UNIT_BLOCKS * (2 * PATH_INSTRUCTIONS + 4)];
+};
+
+/* The check fails if the bytes differ, or if the block's stack_registers point near them. */
+void emit_check(struct emitter *emitter, struct checks *checks, const struct source_block *block);
+
+/* Each goes to the engine with `piece` as the thread's failed_piece. Leaves `checks` empty. */
+void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t piece);

@@ -3,7 +3,6 @@
 #include "actions.h"
 #include "cache.h"
 #include "exec_request.h"
-#include "guards.h"
 #include "requests.h"
 #include "room.h"
 #include "runtime.h"
@@ -15,7 +14,6 @@ void resume_at(struct thread *thread, const void *destination) {
     thread->destination = destination;
     thread->table_jump = cache_table_jump;
     thread->generation = cache_generation();
-    guards_prepare(thread);
     engine_unlock();
     runtime_resume();
 }
@@ -30,7 +28,6 @@ void dismiss(struct thread *thread) {
 
 void go_native(struct thread *thread) {
     mask_signals();
-    guards_give_up();
     struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
     frame->signal_mask = thread->signal_mask;
     memcpy(frame->registers, thread->registers, sizeof frame->registers);
@@ -65,8 +62,6 @@ static _Noreturn void send_to_fault(struct thread *thread) {
 void dispatch(struct thread *thread, bool is_indirect) {
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
-        if (thread->heat < 0)
-            guards_consider(thread);
         struct translation found = {.obstacle = KIND_UNKNOWN};
         if (!engine.is_abandoned)
             found = translate(thread, is_indirect);

@@ -4,7 +4,6 @@
 #include "decoder.h"
 #include "dispatch.h"
 #include "exec_request.h"
-#include "guards.h"
 #include "mappings.h"
 #include "pages.h"
 #include "requests.h"
@@ -35,7 +34,6 @@ void engine_run(struct thread *thread) {
         visit_announce(thread);
     if (has_memory && (is_routine || request_serve_read(thread))) {
         thread->destination = runtime_lookup;
-        guards_prepare(thread);
         runtime_resume();
     }
     engine_lock();
@@ -91,7 +89,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     struct thread *thread = admit(engine.board->process, signal_mask);
     if (thread) {
         thread->pc = entry;
-        thread->registers[RSP] = thread->first_stack_pointer = (uint64_t)stack;
+        thread->registers[RSP] = (uint64_t)stack;
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
     }

@@ -130,6 +130,9 @@ static uint8_t rex_of(const ZydisDecodedInstruction *decoded) {
 
 static void study_operand(struct instruction *instruction, const ZydisDecodedOperand *operand) {
     instruction->registers_used |= (uint16_t)registers_in(operand);
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        instruction->registers_written |= (uint16_t)registers_in(operand);
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
         instruction->target = end_of(instruction) + operand->imm.value.u;
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == ZYDIS_REGISTER_GS &&

@@ -47,7 +47,7 @@ struct instruction {
     uint8_t rex; /* with the bits of VEX and EVEX in the same places */
     bool uses_fs, has_short_addresses;
     uint16_t released_bytes; /* by a return */
-    uint16_t registers_used;
+    uint16_t registers_used, registers_written;
 
     enum kills kills;
     bool reads_flags;

@@ -91,11 +91,8 @@ static bool may_vanish(uint64_t address) {
     return engine.has_native_threads && !is_loaded_for_good(address);
 }
 
-/* /proc shows a guarded page as read-only, and we may have read it then. */
 static struct code_range range_in(struct mapping *mapping, uint64_t address) {
-    const struct page *page = mapping->has_file ? NULL : page_find(address);
-    bool is_writable =
-        page && page->is_guarded ? false : mapping->is_writable || (page && page->lifts > 0);
+    bool is_writable = mapping->is_writable;
     bool is_exposed = mapping->is_shared || may_vanish(address) || engine.checks_all_code;
     if (mapping->has_file && !is_writable && !is_exposed && !engine.patches_files) {
         mapping->has_fixed_code = true;
@@ -103,7 +100,7 @@ static struct code_range range_in(struct mapping *mapping, uint64_t address) {
     }
     return (struct code_range){page_start(address), page_start(address) + PAGE_BYTES,
                                .is_generated = true, .may_change = is_writable || is_exposed,
-                               .can_guard = is_writable && !is_exposed && !mapping->has_file};
+                               .has_alias = mapping->is_shared || mapping->has_file};
 }
 
 bool mappings_find(uint64_t pc, struct code_range *found) {
@@ -119,16 +116,9 @@ bool mappings_find(uint64_t pc, struct code_range *found) {
         *found = (struct code_range){page_start(address), address + LONGEST_INSTRUCTION,
                                      found->is_generated || next.is_generated,
                                      found->may_change || next.may_change,
-                                     found->can_guard || next.can_guard};
+                                     found->has_alias || next.has_alias};
     }
     found->start += pc - address;
     found->end += pc - address;
     return true;
-}
-
-bool mappings_can_guard(uint64_t page, struct tr_range *mapping) {
-    struct mapping *found = find(page);
-    if (found)
-        *mapping = found->range;
-    return found && range_in(found, page).can_guard;
 }

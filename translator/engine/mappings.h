@@ -10,15 +10,12 @@ enum { LONGEST_INSTRUCTION = 15 };
 struct code_range {
     uint64_t start, end;
     bool is_generated; /* it is one page, with at most an instruction of the next */
-    bool may_change;   /* without a system call or a fault that we see */
-    bool can_guard;
+    bool may_change;   /* without a system call that we see */
+    bool has_alias;    /* a store to some other address may change it */
 };
 
 /* False when the address is not executable. The range has the same UNCOUNTED_BIT as `pc`. */
 bool mappings_find(uint64_t pc, struct code_range *found);
-
-/* Whether the page is writable, and only through this mapping. */
-bool mappings_can_guard(uint64_t page, struct tr_range *mapping);
 
 /* Whether the range has code in use that is not generated, so that only a flush gets rid of it. */
 bool mappings_has_fixed(struct tr_range range);

@@ -2,7 +2,6 @@
 
 #include "cache.h"
 #include "dispatch.h"
-#include "guards.h"
 #include "mappings.h"
 #include "pieces.h"
 #include "runtime.h"
@@ -19,12 +18,11 @@ static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
 
 static void invalidate(struct tr_range range) {
     areas_forget(range);
-    guards_lift(range);
     struct pages pages = pages_in(range);
     if (range.start < range.end)
-        pieces_drop(page_start(range.start), false); /* for code that reaches in from before */
+        pieces_drop(page_start(range.start)); /* for code that reaches in from before */
     for (const struct page *page = pages.first; page < pages.end; page++)
-        pieces_drop(page->address, false);
+        pieces_drop(page->address);
     pages_remove(pages);
     if (mappings_forget(range))
         cache_flush();
@@ -36,11 +34,9 @@ static long change_memory(struct thread *thread, struct tr_range range) {
     if (cache_overlaps(range))
         abandon(thread, TR_ADDRESS_CLASH);
     invalidate(range);
-    thread->is_changing_memory = true;
     engine_unlock();
     long result = forward_syscall(thread);
     engine_lock();
-    thread->is_changing_memory = false;
     invalidate(range);
     return result;
 }
@@ -93,8 +89,6 @@ static long advise_memory(struct thread *thread) {
     struct tr_range range = pages_at(r[RDI], r[RSI]);
     bool discards = r[RDX] == MADV_DONTNEED || r[RDX] == MADV_FREE || r[RDX] == DONTNEED_LOCKED;
     struct pages pages = pages_in(range);
-    if (r[RDX] == MADV_POPULATE_WRITE)
-        guards_lift(range);
     if (!discards || !(mappings_has_fixed(range) || pages.first < pages.end))
         resume_at(thread, runtime_plain_syscall);
     return change_memory(thread, range);
@@ -103,8 +97,6 @@ static long advise_memory(struct thread *thread) {
 /* A program that patches its files' code once is likely to do so again. */
 static long protect_memory(struct thread *thread) {
     struct tr_range range = pages_at(thread->registers[RDI], thread->registers[RSI]);
-    if (thread->registers[RDX] & PROT_WRITE && thread->registers[RDX] & PROT_EXEC)
-        guards_watch_for_stack(range);
     engine.patches_files |= mappings_has_fixed(range);
     return change_memory(thread, range);
 }
@@ -123,7 +115,6 @@ static bool is_named_mem(uint64_t path) {
 static _Noreturn void open_file(struct thread *thread, uint64_t path, uint64_t flags) {
     if ((flags & O_ACCMODE) != O_RDONLY && !engine.checks_all_code && is_named_mem(path)) {
         engine.checks_all_code = true;
-        guards_give_up();
         cache_flush();
     }
     resume_at(thread, runtime_plain_syscall);

@@ -5,16 +5,9 @@
 
 struct page {
     uint64_t address;
-
-    /* For pieces.c. */
     uint64_t generation; /* that its pieces are of */
     uint32_t pieces;     /* the newest, or 0 */
     bool reaches_next;   /* one of them ends in the next page */
-
-    /* For guards.c. */
-    bool is_guarded, must_stay_open;
-    uint8_t lifts; /* if there are any, the program can write to it, whatever /proc has said */
-    uint8_t samples;
 };
 
 static inline uint64_t page_start(uint64_t address) {

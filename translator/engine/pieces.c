@@ -5,12 +5,10 @@
 struct piece {
     uint32_t older; /* of the same page */
     uint32_t links_before, last_link;
-    uint32_t states_start, states_end;
-    uint32_t original; /* a keepsake, for one that checks */
     struct arena *arena;
     uint64_t page;
     struct tr_range code;
-    uint16_t original_bytes;
+    bool lends_call, borrows_call;
     uint16_t offer_count, offers[3 * UNIT_BLOCKS + 1]; /* from the page's start */
 };
 
@@ -20,13 +18,13 @@ static struct piece *numbered(uint32_t keepsake) {
     return cache_keepsake(keepsake);
 }
 
-void piece_begin(struct arena *arena, uint64_t pc) {
+uint32_t piece_begin(struct arena *arena, uint64_t pc) {
     newest = cache_keep(&(struct piece){.links_before = links_made(),
-                                        .states_start = (uint32_t)arena->states.used,
                                         .arena = arena,
                                         .page = page_start(pc),
                                         .code.start = (uint64_t)arena->next},
                         sizeof(struct piece));
+    return newest;
 }
 
 void piece_offer(uint64_t pc) {
@@ -34,10 +32,12 @@ void piece_offer(uint64_t pc) {
     piece->offers[piece->offer_count++] = (uint16_t)(pc - piece->page);
 }
 
-void piece_keep_original(struct block *block, const uint8_t *bytes, size_t count) {
-    block->checker = newest;
-    numbered(newest)->original = cache_keep(bytes, count);
-    numbered(newest)->original_bytes = (uint16_t)count;
+void piece_lend_call(void) {
+    numbered(newest)->lends_call = true;
+}
+
+void piece_borrow_call(void) {
+    numbered(newest)->borrows_call = true;
 }
 
 static bool has_pieces(const struct page *page) {
@@ -48,7 +48,6 @@ void piece_end(uint64_t source_end) {
     struct piece *piece = numbered(newest);
     struct page *page = page_find(piece->page);
     piece->last_link = links_made();
-    piece->states_end = (uint32_t)piece->arena->states.used;
     piece->code.end = (uint64_t)piece->arena->next;
     piece->older = has_pieces(page) ? page->pieces : 0;
     page->generation = cache_generation();
@@ -63,45 +62,59 @@ static void drop(struct piece *piece) {
         landing_withdraw(block, piece->code);
         if (is_within(piece->code, (uint64_t)block->call))
             block->call = NULL;
-        if (is_within(piece->code, (uint64_t)block->code)) {
+        if (is_within(piece->code, (uint64_t)block->code))
             links_point(block, NULL);
-            block->checker = 0;
-        }
     }
 }
 
-void piece_drop_if_stale(struct block *block) {
-    if (!block->checker)
-        return;
-    struct piece *piece = numbered(block->checker);
-    uint64_t source = real_address(block->pc);
-    if (!is_readable(source, piece->original_bytes) ||
-        memcmp(cache_keepsake(piece->original), (const void *)source, piece->original_bytes) != 0)
-        drop(piece);
+static void drop_at(uint32_t *place) {
+    struct piece *piece = numbered(*place);
+    *place = piece->older;
+    drop(piece);
 }
 
-/* Each state starts at an instruction, and one byte can be changed under a running thread. */
-static void spoil(const struct piece *piece) {
-    enum { HLT = 0xf4 };
-    const struct arena *arena = piece->arena;
-    for (size_t at = piece->states_start; at < piece->states_end; at += arena->state_bytes)
-        arena->start[((const struct state *)(arena->states.start + at))->offset] = HLT;
-}
-
-static void drop_all(struct page *page, bool is_urgent) {
-    for (; has_pieces(page) && page->pieces; page->pieces = numbered(page->pieces)->older) {
-        struct piece *piece = numbered(page->pieces);
-        drop(piece);
-        if (is_urgent && !piece->original_bytes)
-            spoil(piece);
+/* They would still run rightly, but through the engine every time. */
+static void drop_borrowers(struct page *page) {
+    for (uint32_t *place = &page->pieces; *place;) {
+        if (numbered(*place)->borrows_call)
+            drop_at(place);
+        else
+            place = &numbered(*place)->older;
     }
+}
+
+/* The number may be of an earlier generation. At worst a sound piece then has to be made again. */
+static bool drop_from(struct page *page, uint32_t number) {
+    if (!has_pieces(page))
+        return false;
+    uint32_t *place = &page->pieces;
+    while (*place && *place != number)
+        place = &numbered(*place)->older;
+    if (!*place)
+        return false;
+    drop_at(place);
+    if (numbered(number)->lends_call)
+        drop_borrowers(page);
+    return true;
+}
+
+void piece_fail(uint32_t number, uint64_t pc) {
+    struct block *block = block_find(pc);
+    if ((drop_from(page_find(pc), number) || drop_from(page_find(pc - PAGE_BYTES), number)) &&
+        block && !block_keeps_failing(block))
+        block->failures++;
+}
+
+static void drop_all(struct page *page) {
+    while (has_pieces(page) && page->pieces)
+        drop_at(&page->pieces);
     if (page)
         page->reaches_next = false;
 }
 
-void pieces_drop(uint64_t page_address, bool is_urgent) {
+void pieces_drop(uint64_t page_address) {
     struct page *before = page_find(page_address - PAGE_BYTES);
     if (before && before->reaches_next)
-        drop_all(before, is_urgent);
-    drop_all(page_find(page_address), is_urgent);
+        drop_all(before);
+    drop_all(page_find(page_address));
 }

@@ -5,22 +5,21 @@
 #include "cache.h"
 #include "pages.h"
 
-/* The page must have been added. Nothing else may be kept in the cache until the piece has ended.
- */
-void piece_begin(struct arena *arena, uint64_t pc);
+/* The page must have been added. Returns the piece's number. */
+uint32_t piece_begin(struct arena *arena, uint64_t pc);
 
 /* The piece has code, a call or a landing for this address. */
 void piece_offer(uint64_t pc);
 
-/* The piece is one block, which checks that the program still has these bytes. */
-void piece_keep_original(struct block *block, const uint8_t *bytes, size_t count);
+/* The piece makes a call that others of its page may share, or jumps to such a call. */
+void piece_lend_call(void);
+void piece_borrow_call(void);
 
 /* `source_end` is where the code that it was made from may end. */
 void piece_end(uint64_t source_end);
 
-/* Throws the block's code away if the program's has changed. */
-void piece_drop_if_stale(struct block *block);
+/* Throws away the piece whose check of the block at `pc` has failed, if it is still in use. */
+void piece_fail(uint32_t number, uint64_t pc);
 
-/* Throws away all code that was made from a page. Threads that are in a piece run to its end,
- * unless it `is_urgent`: they then get SIGSEGV within an instruction or two. */
-void pieces_drop(uint64_t page_address, bool is_urgent);
+/* Throws away all code that was made from a page. Threads that are in a piece run to its end. */
+void pieces_drop(uint64_t page_address);

@@ -9,10 +9,17 @@ static bool is_heavy(const struct source_block *block) {
            block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
 }
 
+/* cpuid and serialize, after which a thread must see what others have done to its code. */
+static bool serializes(const struct instruction *instruction) {
+    return has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2) ||
+           has_bytes(instruction, (const uint8_t[]){0x0f, 0x01, 0xe8}, 3);
+}
+
 static bool ends_block(const struct source_block *block, const struct instruction *instruction,
                        const struct code_range *range) {
     /* Code that may change may do so to the very next instruction. */
-    return instruction->kind != KIND_PLAIN || (range->may_change && instruction->writes_memory) ||
+    return instruction->kind != KIND_PLAIN ||
+           (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
            is_heavy(block);
 }
 
@@ -65,6 +72,7 @@ static void append(struct source_block *block, const struct code_range *range, u
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
     block->count = block->exit_count = 0;
     block->weights = (struct tr_weights){{0}};
+    block->stack_registers = 0;
     append(block, range, pc, BLOCK_INSTRUCTIONS);
 }
 
@@ -87,21 +95,47 @@ static uint64_t usual_way(const struct code_range *range, const struct instructi
     return is_taken ? branch->target : end_of(branch);
 }
 
+/* Makes an exit of the branch at the block's end. False if there is nothing at `pc` to go on with.
+ */
+static bool pass_branch(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    size_t count = block->count;
+    struct instruction *branch = &block->instructions[count - 1];
+    append(block, range, pc, PATH_INSTRUCTIONS);
+    if (block->count == count)
+        return false;
+    weights_add(&block->weights, &branch->weights, -1);
+    branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target ? weight_if_taken(branch) : 0;
+    weights_add(&block->weights, &branch->weights, 1);
+    block->exit_count++;
+    return true;
+}
+
 void read_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
     read_block(block, range, pc);
     while (block->count > 0 && block->exit_count < PATH_EXITS && !is_heavy(block)) {
-        size_t count = block->count;
-        struct instruction *branch = &block->instructions[count - 1];
-        pc = usual_way(range, branch);
-        if (!pc || is_in(block, pc))
+        pc = usual_way(range, &block->instructions[block->count - 1]);
+        if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
             return;
-        append(block, range, pc, PATH_INSTRUCTIONS);
-        if (block->count == count)
+    }
+}
+
+/* Compilers put the usual way of a forward branch straight after it. */
+void read_straight_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    struct stack_stores stores = STACK_STORES_AT_START;
+    read_block(block, range, pc);
+    for (size_t followed = 0; followed < block->count && !is_heavy(block);) {
+        while (followed < block->count)
+            stack_stores_follow(&stores, &block->instructions[followed++]);
+        const struct instruction *last = &block->instructions[block->count - 1];
+        if (block_keeps_failing(block_find(end_of(last))))
             return;
-        weights_add(&block->weights, &branch->weights, -1);
-        branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target ? weight_if_taken(branch) : 0;
-        weights_add(&block->weights, &branch->weights, 1);
-        block->exit_count++;
+        if (last->kind == KIND_CONDITIONAL && last->target > end_of(last) &&
+            block->exit_count < PATH_EXITS) {
+            pass_branch(block, range, end_of(last));
+        } else if (stores.last_base && !range->has_alias) {
+            block->stack_registers |= stores.last_base;
+            append(block, range, end_of(last), PATH_INSTRUCTIONS);
+        }
     }
 }
 

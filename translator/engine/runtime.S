@@ -62,11 +62,6 @@
  * are made here and not in the cache, so that a sleeping thread never holds up a flush. */
 label runtime_syscall
     mov gs:[AT_LAST_CALL], eax
-    .set number, 1
-    .irp name, rdi, rsi, rdx, r10, r8, r9
-        mov gs:[AT_LAST_CALL + 8 * number], \name
-        .set number, number + 1
-    .endr
     movzx ecx, ax
     lea r11, [rip + runtime_special_syscalls]
     movzx ecx, byte ptr [r11 + rcx]

@@ -2,7 +2,6 @@
 
 #include "actions.h"
 #include "dispatch.h"
-#include "guards.h"
 #include "recover.h"
 #include "requests.h"
 #include "runtime.h"
@@ -34,7 +33,7 @@ static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context
     const greg_t *registers = context->uc_mcontext.gregs;
     greg_t mask = 0;
     if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
-        uint64_t number = thread->last_call.number;
+        uint64_t number = thread->last_call;
         if (number == SYS_rt_sigsuspend)
             mask = registers[REG_RDI];
         if (number == SYS_ppoll)
@@ -122,20 +121,8 @@ static void come_back_to_engine(struct thread *thread, ucontext_t *context) {
 
 static _Noreturn void leave_by(struct thread *thread, ucontext_t *context) {
     come_back_to_engine(thread, context);
-    guards_hold_back(thread, mask_in(context));
     engine_unlock();
     runtime_sigreturn((uint64_t)context);
-}
-
-/* SIGSEGV has been sent to a program that blocks it. It must stay pending, which guards rule out.
- */
-static _Noreturn void leave_pending(struct thread *thread, const struct arrival *arrival) {
-    guards_give_up();
-    if (arrival->info->si_code == SI_TKILL)
-        KERNEL(tgkill, KERNEL(getpid, 0), KERNEL(gettid, 0), SIGSEGV);
-    else
-        KERNEL(kill, KERNEL(getpid, 0), SIGSEGV);
-    leave_by(thread, arrival->context);
 }
 
 /* If the signal does not kill after all, the thread must come back to us. */
@@ -143,32 +130,17 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
                                       const struct arrival *arrival) {
     if (action->handler == (uint64_t)SIG_IGN || arrival->info->si_code <= 0)
         come_back_to_engine(thread, arrival->context);
-    guards_hold_back(thread, mask_in(arrival->context));
     engine_unlock();
     pass_on(action, arrival);
-}
-
-/* Deals with a SIGSEGV that the program would not have got natively. */
-static void screen_fault(struct thread *thread, const struct arrival *arrival, bool is_blocked) {
-    if (guards_take_fault(thread, arrival->info))
-        leave_by(thread, arrival->context);
-    if (is_blocked && arrival->info->si_code <= 0)
-        leave_pending(thread, arrival);
-    if (is_blocked)
-        leave_to_kernel(thread, &(struct action){.handler = (uint64_t)SIG_DFL}, arrival);
 }
 
 static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
     greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
-    *mask_in(arrival.context) |= thread->held_back;
-    thread->held_back = 0;
     uint64_t blocked = mask_at_arrival(thread, arrival.context);
     engine_lock();
     recover(thread, arrival.context);
     catch_up(thread, arrival.context);
-    if (arrival.number == SIGSEGV)
-        screen_fault(thread, &arrival, blocked & signal_bit(SIGSEGV));
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
         arrival.info->si_addr == (void *)found_at)
         arrival.info->si_addr = (void *)*rip;
@@ -213,26 +185,4 @@ void signal_return(struct thread *thread) {
         leave_by(thread, context);
     engine_unlock();
     runtime_sigreturn((uint64_t)context);
-}
-
-long signal_change_mask(struct thread *thread) {
-    const uint64_t *r = thread->registers, before = thread->signal_mask;
-    int how = (int)r[RDI];
-    if (r[R10] != MASK_BYTES)
-        return -EINVAL;
-    if (r[RSI] && !is_readable(r[RSI], MASK_BYTES))
-        return -EFAULT;
-    if (r[RSI] && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
-        return -EINVAL;
-    if (r[RSI]) {
-        uint64_t given = *(const uint64_t *)r[RSI] & ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
-        thread->signal_mask = how == SIG_BLOCK     ? before | given
-                              : how == SIG_UNBLOCK ? before & ~given
-                                                   : given;
-    }
-    /* The kernel writes there first, to find out whether we can. */
-    long status = KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, r[RDX], MASK_BYTES);
-    if (r[RDX] && status == 0)
-        *(uint64_t *)r[RDX] = before;
-    return status;
 }

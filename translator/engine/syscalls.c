@@ -2,7 +2,6 @@
 
 #include "actions.h"
 #include "dispatch.h"
-#include "guards.h"
 #include "memory.h"
 #include "room.h"
 #include "runtime.h"
@@ -47,15 +46,6 @@ static enum tr_loss obstacle_in(const uint64_t *r) {
     return r[RAX] == SYS_ptrace && request == PTRACE_TRACEME ? TR_TRACED : TR_NOTHING_LOST;
 }
 
-/* A fault whose signal is ignored kills. */
-static long change_action(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if ((int)r[RDI] == SIGSEGV && r[RSI] && is_readable(r[RSI], sizeof(struct action)) &&
-        ((const struct action *)r[RSI])->handler == (uint64_t)SIG_IGN)
-        guards_end_faults();
-    return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
-}
-
 /* One that fails for the room that we take is made again natively. */
 static long call_for_memory(struct thread *thread) {
     long result = memory_call(thread);
@@ -70,9 +60,7 @@ static long make_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
     switch (r[RAX]) {
     case SYS_rt_sigaction:
-        return change_action(thread);
-    case SYS_rt_sigprocmask:
-        return signal_change_mask(thread);
+        return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
     case SYS_clone:
     case SYS_clone3:
     case SYS_fork:
@@ -114,7 +102,6 @@ void syscall_handle(struct thread *thread) {
         abandon(thread, obstacle_in(r));
     if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
         thread->fs_base = r[RSI];
-    guards_make_way(thread);
     if (needs_no_help(r))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

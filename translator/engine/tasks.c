@@ -4,7 +4,6 @@
 #include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
-#include "guards.h"
 #include "privileges.h"
 #include "runtime.h"
 #include "siblings.h"
@@ -63,13 +62,11 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     child->pc = parent->pc;
     child->uncounted_frame = parent->uncounted_frame;
     child->flags = parent->flags;
-    child->first_stack_pointer = parent->first_stack_pointer;
     child->signal_mask = parent->signal_mask;
     child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
     if (!(child->clone_flags & CLONE_VM)) {
         child->duties = parent->duties;
         child->tracer = parent->tracer;
-        child->signal_stack = parent->signal_stack;
     }
     memcpy(child->registers, parent->registers, sizeof child->registers);
     memcpy(child->vectors, parent->vectors, sizeof child->vectors);
@@ -82,7 +79,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     bool shares_memory = child->clone_flags & CLONE_VM;
     thread_set_self(child);
     if (new_stack_pointer) {
-        child->registers[RSP] = child->first_stack_pointer = new_stack_pointer;
+        child->registers[RSP] = new_stack_pointer;
         child->pc = real_address(child->pc); /* it will never return from an uncounted call */
     }
     if (!(child->clone_flags & CLONE_THREAD) && tr_has_hosts_ids(engine.board))
@@ -196,7 +193,6 @@ long task_exec(struct thread *thread) {
     engine.threads = thread;
     if (loss) {
         tr_note_loss(engine.board, loss, path);
-        guards_give_up(); /* the new program needs the whole mask */
         resume_at(thread, runtime_plain_syscall);
     }
     return status;

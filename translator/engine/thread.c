@@ -25,7 +25,7 @@ IS_AT(stack_top, AT_STACK);
 IS_AT(signal_mask, AT_SIGNAL_MASK);
 IS_AT(reason, AT_REASON);
 IS_AT(is_in_syscall, AT_IN_SYSCALL);
-IS_AT(heat, AT_HEAT);
+IS_AT(failed_piece, AT_FAILED_PIECE);
 IS_AT(is_masked, AT_IS_MASKED);
 IS_AT(flags, AT_FLAGS);
 IS_AT(registers, AT_REGISTERS);
@@ -191,8 +191,6 @@ void mask_signals(void) {
     if (!self->is_masked)
         self->signal_mask = before;
     self->is_masked = true;
-    self->signal_mask |= self->held_back;
-    self->held_back = 0;
 }
 
 /* Has the kernel read a word from each end, as a set of signals to block: they all are already. */

@@ -54,13 +54,6 @@ struct action {
     uint64_t handler, flags, restorer, mask;
 };
 
-enum { CALL_ARGUMENTS = 6 };
-
-struct call {
-    uint32_t number;
-    uint64_t arguments[CALL_ARGUMENTS];
-};
-
 struct thread {
     /* Used by translated code. */
     uint64_t pc; /* the program's own, whenever the thread is between blocks */
@@ -76,7 +69,7 @@ struct thread {
     char *stack_top;
     uint64_t signal_mask;
     uint32_t reason, is_in_syscall;
-    int32_t heat;                /* rises with each check of code that could have a guard */
+    uint32_t failed_piece;       /* whose check has sent it there, or 0 */
     volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
     uint64_t flags, registers[REGISTERS];
     _Alignas(16) char vectors[16][16];
@@ -89,15 +82,8 @@ struct thread {
     uint8_t tripped;
     int64_t budgets[BUDGETS];
 
-    struct call last_call;    /* the system call that it is in, or made last */
+    uint32_t last_call;       /* the number of the system call that it is in, or made last */
     uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
-
-    /* For guards. */
-    uint64_t held_back; /* the signals that the program blocks and the kernel does not */
-    uint64_t lifts_seen;
-    uint64_t first_stack_pointer;
-    struct tr_range signal_stack;
-    bool can_fault, is_changing_memory;
 
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
@@ -156,8 +142,8 @@ static inline uint64_t signal_bit(int number) {
     return UINT64_C(1) << (number - 1);
 }
 
-/* Blocks all signals until the calling thread leaves the engine. Its signal_mask is then the whole
- * of the program's. */
+/* Blocks all signals until the calling thread leaves the engine. Its signal_mask is then the
+ * program's. */
 void mask_signals(void);
 
 /* Whether the program's memory can be read there, without faulting if it cannot. */

@@ -6,8 +6,6 @@
 
 static struct block *block_with_code(uint64_t pc) {
     struct block *block = block_find(pc);
-    if (block)
-        piece_drop_if_stale(block);
     return block && block->code ? block : NULL;
 }
 
@@ -17,6 +15,9 @@ static const uint8_t *step_to_sample(struct thread *thread) {
 }
 
 struct translation translate(struct thread *thread, bool is_indirect) {
+    if (thread->failed_piece)
+        piece_fail(thread->failed_piece, thread->pc);
+    thread->failed_piece = 0;
     const uint8_t *scout = scouts_lead(thread) ?: step_to_sample(thread);
     if (scout)
         return (struct translation){.code = scout};

@@ -4,7 +4,6 @@
 #include "branches.h"
 #include "checks.h"
 #include "decoder.h"
-#include "guards.h"
 #include "landings.h"
 #include "pieces.h"
 #include "trace/trips.h"
@@ -22,7 +21,9 @@ struct unit {
     struct emitter emitter;
     struct code_range range;
     enum tier tier;
+    uint32_t piece;
     struct exits exits;
+    struct checks checks;
     size_t block_count, instruction_count, trampoline_count, landing_count;
     struct trampoline trampolines[UNIT_BLOCKS];
     struct trips trips;
@@ -64,8 +65,14 @@ static const uint8_t *call_to_share(const struct unit *unit, const struct block 
  * range may differ on whether it skips the procedure linkage table. */
 static bool may_share(const struct code_range *range, const struct block *block,
                       const struct instruction *call) {
-    return !range->may_change && !(range->is_generated && range->end - range->start > PAGE_BYTES) &&
+    return !(range->is_generated && range->end - range->start > PAGE_BYTES) &&
            (!block->call || block->has_indirect_call == call->is_indirect);
+}
+
+/* The piece that has the call may not have run since that was changed. */
+static bool has_stale_call(const struct block *block, const struct instruction *call) {
+    return block->call_bytes &&
+           memcmp(cache_keepsake(block->call_bytes), call->bytes, call->length) != 0;
 }
 
 /* A return is predicted only if it lands just after the call that was really made, and an address
@@ -73,15 +80,23 @@ static bool may_share(const struct code_range *range, const struct block *block,
 static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
     struct emitter *emitter = &unit->emitter;
     struct block *block = block_get(call->pc);
+    if (has_stale_call(block, call))
+        block->call = NULL;
     bool shares = may_share(&unit->range, block, call);
     const uint8_t *shared = shares && unit->tier != TIER_SCOUT ? call_to_share(unit, block) : NULL;
     if (shared) {
+        if (unit->range.may_change)
+            piece_borrow_call();
         emit_jump(emitter, shared);
         return false;
     }
     unit->calls[unit->trampoline_count] = (struct entrance){call->pc, shares ? emitter->at : NULL};
     if (shares)
         block->has_indirect_call = call->is_indirect;
+    if (shares && unit->range.may_change) {
+        block->call_bytes = cache_keep(call->bytes, sizeof call->bytes);
+        piece_lend_call();
+    }
     offer(unit, call->pc);
     emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
     if (unit->tier == TIER_SCOUT)
@@ -153,15 +168,6 @@ static bool emit_block(struct unit *unit, bool is_entrance) {
     return emit_ending(unit, is_left ? &tally : NULL, has_probe);
 }
 
-static void check_block(struct unit *unit, uint64_t pc) {
-    uint8_t bytes[BLOCK_INSTRUCTIONS * sizeof source.instructions[0].bytes];
-    size_t count = 0;
-    for (size_t i = 0; i < source.count; count += source.instructions[i++].length)
-        memcpy(bytes + count, source.instructions[i].bytes, source.instructions[i].length);
-    emit_check(&unit->emitter, pc, bytes, count, unit->range.can_guard && guards_are_possible());
-    piece_keep_original(block_get(pc), bytes, count);
-}
-
 static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
     const struct block *block = is_entrance ? block_find(pc) : NULL;
     bool is_wanted = unit->tier == TIER_HOT
@@ -169,13 +175,18 @@ static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
                          : !(block && block->code);
     for (size_t i = 0; i < unit->block_count; i++)
         is_wanted &= unit->blocks[i].pc != pc || !is_entrance;
-    return is_wanted && unit->tier != TIER_SCOUT && !unit->range.may_change &&
-           last_instruction()->kind != KIND_TRAP && unit->block_count < UNIT_BLOCKS &&
-           unit->instruction_count < UNIT_INSTRUCTIONS;
+    return is_wanted && unit->tier != TIER_SCOUT &&
+           !block_keeps_failing(block_find(unit->blocks[0].pc)) &&
+           !block_keeps_failing(block_find(pc)) && last_instruction()->kind != KIND_TRAP &&
+           unit->block_count < UNIT_BLOCKS && unit->instruction_count < UNIT_INSTRUCTIONS;
 }
 
 static void read_next(const struct unit *unit, uint64_t pc) {
-    (unit->tier == TIER_HOT ? read_path : read_block)(&source, &unit->range, pc);
+    if (unit->range.may_change && makes_paths() && !engine.duties.flags &&
+        !block_keeps_failing(block_find(pc)))
+        read_straight_path(&source, &unit->range, pc);
+    else
+        (unit->tier == TIER_HOT ? read_path : read_block)(&source, &unit->range, pc);
 }
 
 /* The first block has been read. Traced code is shorter where it is known what ran before, so there
@@ -192,7 +203,7 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
         }
         unit->instruction_count += source.count;
         if (unit->range.may_change)
-            check_block(unit, pc);
+            emit_check(emitter, &unit->checks, &source);
         if (!emit_block(unit, is_entrance))
             return;
         pc = end_of(last_instruction());
@@ -212,6 +223,7 @@ static void finish(struct unit *unit) {
     for (size_t i = 0; i < unit->trampoline_count; i++)
         emit_trampoline(&unit->emitter, &unit->trampolines[i]);
     emit_exits(&unit->emitter, &unit->exits, &unit->range);
+    emit_check_exits(&unit->emitter, &unit->checks, unit->piece);
     trips_emit_exits(&unit->emitter, &unit->trips);
     unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
 }
@@ -261,7 +273,7 @@ static struct translation emit_unit(struct unit *unit, uint64_t pc, bool needs_l
     if (source.count == 0)
         return (struct translation){.obstacle = source.obstacle};
     if (unit->range.is_generated)
-        piece_begin(unit->emitter.arena, pc);
+        unit->piece = piece_begin(unit->emitter.arena, pc);
     if (needs_landing)
         add_landing(unit, pc);
     emit_blocks(unit, pc);
