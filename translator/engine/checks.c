@@ -12,7 +12,7 @@ enum operation { XOR = 0x33, CMP = 0x3b, TEST = 0x85 };
 static void emit_with_constant(struct emitter *emitter, enum operation operation, uint64_t value) {
     uint64_t *place = (uint64_t *)--emitter->arena->words;
     *place = value;
-    EMIT(emitter, 0x48, operation, 0x05, 0, 0, 0, 0);
+    EMIT(emitter, 0x48, (uint8_t)operation, 0x05, 0, 0, 0, 0);
     patch_32(emitter->at, (const uint8_t *)place);
 }
 
