@@ -8,6 +8,10 @@ set_target_properties(tallyho_cli PROPERTIES
 install(TARGETS tallyho_cli)
 add_dependencies(tallyho_cli tallyho_papi) # for `tallyho papi`
 
+if(TALLYHO_SANITIZE)
+  set_source_files_properties(allocator.c PROPERTIES COMPILE_DEFINITIONS TALLYHO_SANITIZED=1)
+endif()
+
 # The tool finds the modules from where it lies, so that the prefix can be moved.
 file(RELATIVE_PATH folder "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/tallyho")
 target_compile_definitions(tallyho_cli PRIVATE "TALLYHO_MODULE_FOLDER=\"${folder}\"")

@@ -42,7 +42,8 @@ int bench_conclude(const struct th_commands *commands, const struct th_children 
         return exit_status;
     if (status == 0 || status == -EINTR) {
         th_output_send(stderr, "\n", 1);
-        th_result_write(runner->result, stderr, TALLYHO_FORMAT_TABLE);
+        if (th_result_show(runner->result, stderr, NULL) < 0 && !options->output)
+            return complain(STATUS_OWN_FAILURE);
     }
     if (options->output && th_result_save(runner->result, options->output, TALLYHO_FORMAT_JSON) < 0)
         return complain(STATUS_OWN_FAILURE);

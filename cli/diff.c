@@ -2,6 +2,7 @@
 #include "diff/diff.h"
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "cli.h"
 #include "diff/gates.h"
 #include "diff/tables.h"
@@ -62,7 +63,7 @@ static int check(const struct request *request, char **paths, int count) {
 static int save(json_t *diff, const struct request *request) {
     char *bytes = NULL;
     size_t length = 0;
-    FILE *stream = open_memstream(&bytes, &length);
+    FILE *stream = th_memory_stream(&bytes, &length);
     if (!stream)
         return FAIL_MEMORY();
     struct th_sheet sheet = {.stream = stream,
@@ -73,9 +74,8 @@ static int save(json_t *diff, const struct request *request) {
         th_json_print(diff, stream);
     else
         th_diff_print(diff, &sheet);
-    bool failed = ferror(stream);
-    int status = fclose(stream) != 0 || failed ? FAIL_MEMORY()
-                                               : th_output_save(request->output, bytes, length);
+    int status =
+        fclose(stream) != 0 ? FAIL_MEMORY() : th_output_save(request->output, bytes, length);
     free(bytes);
     return status;
 }

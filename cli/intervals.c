@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/rank.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "results/document.h"
 #include "results/numbers.h"
@@ -89,7 +90,7 @@ static void put_line(const struct intervals *intervals, const uint64_t *row, enu
 static void print_row(const struct intervals *intervals, const uint64_t *row) {
     char *text = NULL;
     size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     if (!stream)
         return;
     for (enum line line = intervals->samples.count == 1 ? LINE_NAMES : LINE_VALUES;
@@ -137,7 +138,7 @@ static json_t *shown_series(const struct intervals *intervals) {
 void intervals_plot(const struct intervals *intervals) {
     char *text = NULL;
     size_t length = 0;
-    FILE *stream = intervals->samples.count > 1 ? open_memstream(&text, &length) : NULL;
+    FILE *stream = intervals->samples.count > 1 ? th_memory_stream(&text, &length) : NULL;
     if (!stream)
         return;
     json_auto_t *series = shown_series(intervals);

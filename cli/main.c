@@ -2,6 +2,7 @@
 #include "subcommands.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <tallyho.h>
 #include <unistd.h>
@@ -28,8 +29,21 @@ static void reserve_standard_streams(void) {
             open("/", O_PATH | O_CLOEXEC);
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
+/* So that a write past `ulimit -f` fails and is reported. A command would inherit SIG_IGN, but
+ * does not inherit a handler. */
+static void survive_size_limit(void) {
+    struct sigaction before;
+    if (sigaction(SIGXFSZ, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+        signal(SIGXFSZ, do_nothing);
+}
+
 int main(int argc, char **argv) {
     reserve_standard_streams();
+    survive_size_limit();
     if (argc < 2) {
         print_help(stderr);
         return STATUS_ERROR;

@@ -123,8 +123,11 @@ static int report(struct profiling *profiling) {
         java_names_advise(subject->result);
     int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
-    if (th_result_show(subject->result, stderr, &options->view) < 0)
+    int shown = th_result_show(subject->result, stderr, &options->view);
+    if (shown == -ENOENT)
         complain(0); /* the run itself was good, so the status stays the command's */
+    else if (shown < 0 && !options->subject.output)
+        status = complain(STATUS_OWN_FAILURE);
     if (options->subject.output &&
         th_result_save(subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
         status = complain(STATUS_OWN_FAILURE);

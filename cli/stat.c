@@ -140,9 +140,9 @@ static int report(struct measurement *measurement) {
     subject_counts(subject, counts);
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
     th_output_send(stderr, "\n", 1);
-    th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
+    int shown = th_result_show(result, stderr, NULL);
     if (!options->subject.output)
-        return 0;
+        return shown;
     int status = options->interval_ns
                      ? th_samples_add_to(result, "interval", &measurement->intervals.samples, 0)
                      : 0;

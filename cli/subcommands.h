@@ -1,10 +1,13 @@
 /* The table of subcommands. */
 #pragma once
 
+#include <stdbool.h>
+
 struct subcommand {
     const char *name; /* NULL ends the table */
     int (*run)(int argc, char **argv);
     const char *summary;
+    bool runs_a_program; /* whose exit statuses ours must not be taken for */
 };
 
 extern const struct subcommand subcommands[];

@@ -9,10 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static struct watch *open_watch;
+
 static int check_process(pid_t pid) {
     char status[1024];
     if (!th_read_text(status, sizeof status, "/proc/%d/status", pid))
-        return FAIL(ESRCH, "there is no process %d", pid);
+        return errno == ENOENT || errno == ESRCH ? FAIL(ESRCH, "there is no process %d", pid)
+                                                 : th_fail_errno("cannot look at process %d", pid);
     pid_t leader = (pid_t)th_status_field(status, "Tgid");
     if (leader != pid)
         return FAIL(EINVAL, "%d is a thread; name its process, %d", pid, leader);
@@ -44,6 +47,7 @@ int watch_open(struct watch *watch, pid_t process) {
     choose_signals(&signals);
     sigprocmask(SIG_BLOCK, &signals, &watch->mask_before);
     watch->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    open_watch = watch;
     return watch->signals < 0 ? th_fail_errno("cannot wait for signals") : 0;
 }
 
@@ -73,7 +77,7 @@ static bool take_signals(struct watch *watch) {
 static bool has_process_ended(const struct watch *watch, const struct pollfd *end) {
     if (watch->command || !watch->process)
         return false;
-    return watch->process_end >= 0 ? end->revents != 0 : check_process(watch->process) < 0;
+    return watch->process_end >= 0 ? end->revents != 0 : check_process(watch->process) == -ESRCH;
 }
 
 bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
@@ -91,7 +95,14 @@ bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
     }
 }
 
+void watch_outlast_command(void) {
+    const struct th_command *command = open_watch ? open_watch->command : NULL;
+    if (command && command->family.is_running && !command->has_ended)
+        watch_wait(open_watch, NO_DEADLINE, -1);
+}
+
 void watch_close(struct watch *watch) {
+    open_watch = NULL;
     if (watch->signals > STDERR_FILENO)
         close(watch->signals);
     if (watch->process_end > STDERR_FILENO)

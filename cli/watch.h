@@ -19,5 +19,8 @@ int watch_open(struct watch *watch, pid_t process);
  * descriptor `other`, which may be -1, is readable. */
 bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other);
 
+/* Waits for the command, if one is running, so that giving up does not leave it behind. */
+void watch_outlast_command(void);
+
 /* A zeroed one is fine. */
 void watch_close(struct watch *watch);

@@ -133,7 +133,7 @@ static void names_stay_text(void **state) {
                   "'regions': [" REGION("<b>|[x](y)\\u001b\\n#", 2) "], 'command': ['\\u001b']");
     struct outcome outcome =
         shell_expecting(1, "tallyho diff -f markdown --fail-over instructions=1 old.json new.json");
-    assert_contains(outcome.out, "\n| region &lt;b&gt;\\|\\[x\\](y)\\\\x1b\\\\n\\# | ");
+    assert_contains(outcome.out, "\n| region &lt;b&gt;\\|\\[x\\](y)\\\\x1b\\\\`n#` | ");
     assert_contains(outcome.out, "new.json\n\nover: instructions=1%: ");
     assert_null(strpbrk(outcome.out, "<\033"));
     assert_contains(outcome.err, "\"<b>|[x](y)\\x1b\\n#\"");

@@ -23,7 +23,7 @@ static const char *const names[][5] = {
      "| \xc3\xa9\\\\xff |"},
     {"=1+1", "=1+1", "\"=1+1\"", ",'=1+1,", "| =1+1 |"},
     {" @SUM(A1;A2)", " @SUM(A1;A2)", "\" @SUM(A1;A2)\"", ",\"' @SUM(A1;A2)\",",
-     "| &nbsp;\\@SUM(A1;A2) |"},
+     "| &nbsp;`@SUM(A1;A2)` |"},
     {"a|b*`c`", "a|b*`c`", "\"a|b*`c`\"", ",a|b*`c`,", "| a\\|b\\*\\`c\\` |"},
     {"<img src=x>&", "<img src=x>&", "\"<img src=x>&\"", ",<img src=x>&,",
      "| &lt;img src=x&gt;&amp; |"},

@@ -40,4 +40,4 @@ endif()
 
 set_target_properties(tallyho_translator PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-target_include_directories(tallyho_translator PRIVATE .)
+target_include_directories(tallyho_translator PRIVATE . ../src)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "contents.h"
 #include "script_data.h"
 
@@ -18,15 +19,14 @@ extern const char page_template[] __attribute__((visibility("hidden")));
 static const char contents_mark[] = "{{contents}}";
 
 static int print_page(json_t *contents, char **bytes, size_t *length) {
-    FILE *stream = open_memstream(bytes, length);
+    FILE *stream = th_memory_stream(bytes, length);
     if (!stream)
         return FAIL_MEMORY();
     const char *mark = strstr(page_template, contents_mark);
     fwrite(page_template, 1, (size_t)(mark - page_template), stream);
     int status = script_data_print(contents, stream);
     fputs(mark + strlen(contents_mark), stream);
-    bool failed = ferror(stream);
-    return fclose(stream) != 0 || failed ? FAIL_MEMORY() : status;
+    return fclose(stream) != 0 ? FAIL_MEMORY() : status;
 }
 
 int page_save(json_t *result, json_t *new, char *const *names, const json_t *diff,

@@ -1,5 +1,7 @@
 #include "glue.h"
 
+#include "base/shortage.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +41,7 @@ jbyteArray th_jni_written(JNIEnv *env, int (*write)(const void *, FILE *, tallyh
                           const void *what, jint format) {
     char *text = NULL;
     size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     int status = stream ? write(what, stream, (tallyho_format)format) : FAIL_MEMORY();
     if (stream && (fclose(stream) != 0 || length > INT32_MAX))
         status = FAIL_MEMORY();

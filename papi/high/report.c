@@ -3,6 +3,7 @@
 #include "high/report.h"
 
 #include "base/output.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "high/folder.h"
 
@@ -126,10 +127,10 @@ static void put_report(const struct th_papi_settings *settings, const struct th_
 void th_papi_report(const struct th_papi_settings *settings, const struct th_papi_log *logs) {
     char *text = NULL;
     size_t length;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     if (stream)
         put_report(settings, logs, stream);
-    if (!stream || (ferror(stream) | fclose(stream))) {
+    if (!stream || fclose(stream) != 0) {
         th_complain("cannot write PAPI's report: out of memory");
     } else {
         const char *path = th_papi_folder_save(text, length);

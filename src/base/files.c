@@ -1,5 +1,7 @@
 #include "base/files.h"
 
+#include "base/shortage.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -17,8 +19,10 @@ bool th_read_text(char *text, size_t size, const char *path_format, ...) {
 
     text[0] = '\0';
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    if (file < 0) {
+        th_shortage_note(errno);
         return false;
+    }
     ssize_t length = read(file, text, size - 1);
     close(file);
     if (length < 0)
@@ -37,8 +41,10 @@ long th_read_number(const char *path, long otherwise) {
 bool th_each_entry(const char *folder, bool (*visit)(const char *name, void *context),
                    void *context) {
     DIR *entries = opendir(folder);
-    if (!entries)
+    if (!entries) {
+        th_shortage_note(errno);
         return false;
+    }
     for (const struct dirent *entry; (entry = readdir(entries));)
         if (entry->d_name[0] != '.' && !visit(entry->d_name, context))
             break;

@@ -1,4 +1,5 @@
-/* The small text files of /proc and /sys. */
+/* The small text files of /proc and /sys. A failure for want of descriptors or memory is noted as
+ * a shortage (shortage.h). */
 #pragma once
 
 #include "base/common.h"

@@ -1,15 +1,40 @@
 #include "base/library.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
-int th_library_load(const char *file, const char *package, const char *names, void *table) {
-    void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL), **function = table;
-    if (!library)
+/* dlopen() sets no errno. Its text ends with the words for one, except after a failed mmap(). */
+static int cause_in(const char *text) {
+    static const int causes[] = {ENOENT, ENOMEM, ENFILE, EMFILE};
+    for (size_t i = 0; i < LENGTH(causes); i++)
+        if (strstr(text, strerror(causes[i])))
+            return causes[i];
+    bool is_memory = strstr(text, "memory") || strstr(text, "cannot allocate") ||
+                     (strstr(text, " map ") && th_memory_is_limited());
+    return is_memory ? ENOMEM : ELIBBAD;
+}
+
+int th_library_open(const char *file, const char *package, void **library) {
+    if ((*library = dlopen(file, RTLD_LAZY | RTLD_LOCAL)))
+        return 0;
+    const char *text = dlerror() ?: "out of memory";
+    int cause = cause_in(text);
+    if (th_shortage_note(cause))
+        return FAIL(cause, "cannot load %s: %s", file, th_error_words(cause));
+    if (cause == ENOENT && strncmp(text, file, strlen(file)) == 0)
         return FAIL(ELIBACC, "cannot load %s; install %s", file, package);
+    return FAIL(ELIBACC, "cannot load %s (%s); install %s", file, text, package);
+}
+
+int th_library_load(const char *file, const char *package, const char *names, void *table) {
+    void *library, **function = table;
+    int status = th_library_open(file, package, &library);
+    if (status < 0)
+        return status;
     for (size_t length; (length = strcspn(names, " ")) > 0; names += length + 1) {
         char name[96];
         snprintf(name, sizeof name, "%.*s", (int)length, names);

@@ -12,6 +12,9 @@
 #define LIBRARY_MEMBER(function) __typeof__(function) *(function);
 #define LIBRARY_NAME(function) #function " "
 
-/* Fills in `table` with the functions in `names`, each of which a space follows. The error names
- * the `package` to install. */
+/* dlopen(), with an error that names the `package` to install. If the cause is a lack of memory or
+ * descriptors, it names that instead, and notes the shortage. */
+int th_library_open(const char *file, const char *package, void **library);
+
+/* The same, and fills in `table` with the functions in `names`, each of which a space follows. */
 int th_library_load(const char *file, const char *package, const char *names, void *table);

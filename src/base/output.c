@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -98,15 +100,17 @@ static int locate(const char *path, struct destination *to) {
 }
 
 /* Not mkstemp(), whose file ignores the umask. */
-static FILE *create_draft(const struct destination *to, char *draft) {
+static int create_draft(const struct destination *to, char *draft) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     char name[64];
     snprintf(name, sizeof name, ".tallyho-%d-%ld", gettid(), now.tv_nsec);
-    FILE *stream = beside(draft, to->path, name) ? fopen(draft, "wxe") : NULL;
-    if (stream && to->exists)
-        fchmod(fileno(stream), to->status.st_mode & ACCESSPERMS);
-    return stream;
+    if (!beside(draft, to->path, name))
+        return -1;
+    int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    if (file >= 0 && to->exists)
+        fchmod(file, to->status.st_mode & ACCESSPERMS);
+    return file;
 }
 
 /* Why rename() would refuse to replace a file that we may write to, or NULL. */
@@ -132,32 +136,68 @@ int th_output_check(const char *path) {
     if (obstacle)
         return FAIL(EPERM, "cannot write \"%s\": %s", path, obstacle);
     char draft[PATH_MAX];
-    FILE *stream = create_draft(&to, draft);
-    if (!stream)
+    int file = create_draft(&to, draft);
+    if (file < 0)
         return fail_to_write(path);
-    fclose(stream);
+    close(file);
     unlink(draft);
     return 0;
 }
 
-/* The measured program must not die of SIGPIPE or SIGXFSZ because of what we write. */
-static bool write_quietly(FILE *stream, const char *bytes, size_t length) {
+/* Another program that shares the pipe or terminal may have made it non-blocking. */
+static bool write_all(int file, const char *bytes, size_t length) {
+    for (const char *end = bytes + length; bytes < end;) {
+        errno = ENOSPC; /* for a device that takes nothing */
+        ssize_t written = write(file, bytes, (size_t)(end - bytes));
+        if (written > 0)
+            bytes += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){file, POLLOUT, 0}, 1, -1);
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+/* A stream's descriptor is written directly, since stdio drops text when a write is interrupted. */
+static bool write_stream(FILE *stream, const char *bytes, size_t length) {
+    flockfile(stream);
+    int file = fileno(stream);
+    errno = 0;
+    bool written = file >= 0 ? fflush(stream) == 0 && write_all(file, bytes, length)
+                             : fwrite(bytes, 1, length, stream) == length && fflush(stream) == 0;
+    funlockfile(stream);
+    return written;
+}
+
+/* To `stream` if there is one, else to `file`. The measured program must not die of SIGPIPE or
+ * SIGXFSZ because of what we write, nor be cancelled with the stream locked. */
+static bool write_quietly(FILE *stream, int file, const char *bytes, size_t length) {
     sigset_t signals, before;
+    int cancel_state;
     sigemptyset(&signals);
     sigaddset(&signals, SIGPIPE);
     sigaddset(&signals, SIGXFSZ);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_sigmask(SIG_BLOCK, &signals, &before);
-    bool written = fwrite(bytes, 1, length, stream) == length && fflush(stream) == 0;
+    bool written = stream ? write_stream(stream, bytes, length) : write_all(file, bytes, length);
     int cause = errno;
-    if (!written && (cause == EPIPE || cause == EFBIG))
+    if (!written && (cause == EPIPE || cause == EFBIG)) {
+        sigdelset(&signals, cause == EPIPE ? SIGXFSZ : SIGPIPE);
         sigtimedwait(&signals, NULL, &(struct timespec){0});
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
     errno = cause;
     return written;
 }
 
 int th_output_send(FILE *stream, const char *bytes, size_t length) {
-    return write_quietly(stream, bytes, length) ? 0 : th_fail_errno("cannot write the output");
+    return write_quietly(stream, -1, bytes, length) ? 0 : th_fail_errno("cannot write the output");
+}
+
+int th_output_write(int file, const char *bytes, size_t length) {
+    return write_quietly(NULL, file, bytes, length) ? 0 : -errno;
 }
 
 static bool is_asked_to_end(void) {
@@ -169,16 +209,33 @@ static bool is_asked_to_end(void) {
 
 /* A plain open() would wait for a reader past Ctrl-C, since the tool blocks signals in order to
  * pass them on to its command. */
-static FILE *open_fifo(const char *path) {
+static int open_fifo(const char *path) {
     int file;
     while ((file = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) < 0 && errno == ENXIO) {
         if (is_asked_to_end()) {
             errno = EINTR;
-            return NULL;
+            return -1;
         }
         nanosleep(&(struct timespec){.tv_nsec = 10 * NS_PER_MS}, NULL);
     }
-    return file >= 0 && fcntl(file, F_SETFL, 0) == 0 ? fdopen(file, "w") : NULL;
+    return file;
+}
+
+static bool sync_file(int file) {
+    int status;
+    while ((status = fsync(file)) != 0 && errno == EINTR)
+        continue;
+    return status == 0 || errno == EINVAL; /* some file systems have no such call */
+}
+
+/* A network file system may report a full disk as late as close(). */
+static bool fill_and_close(int file, const char *bytes, size_t length, bool syncs) {
+    bool written = write_quietly(NULL, file, bytes, length) && (!syncs || sync_file(file));
+    int cause = errno;
+    if (close(file) != 0 && errno != EINTR && written)
+        return false;
+    errno = cause;
+    return written;
 }
 
 int th_output_save(const char *path, const char *bytes, size_t length) {
@@ -191,16 +248,15 @@ int th_output_save(const char *path, const char *bytes, size_t length) {
 
     char draft[PATH_MAX];
     bool replaced = is_replaced(&to);
-    FILE *stream = replaced                      ? create_draft(&to, draft)
-                   : S_ISFIFO(to.status.st_mode) ? open_fifo(path)
-                                                 : fopen(path, "we");
-    if (!stream)
+    int file = replaced                      ? create_draft(&to, draft)
+               : S_ISFIFO(to.status.st_mode) ? open_fifo(path)
+                                             : open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    if (file < 0)
         return fail_to_write(path);
-    if (!write_quietly(stream, bytes, length) ||
-        (replaced && (fsync(fileno(stream)) != 0 || rename(draft, to.path) != 0)))
-        status = fail_to_write(path);
-    fclose(stream);
-    if (status < 0 && replaced)
+    if (fill_and_close(file, bytes, length, replaced) && (!replaced || rename(draft, to.path) == 0))
+        return 0;
+    status = fail_to_write(path);
+    if (replaced)
         unlink(draft);
     return status;
 }

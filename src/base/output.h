@@ -15,8 +15,11 @@ bool th_output_is_file(const char *path, const char *other);
  * the name of a descriptor. */
 bool th_output_is_replaced(const char *path);
 
-/* Makes `bytes` the file's content. A device or pipe is written in place. */
+/* Makes `bytes` the file's content. A device or pipe is written in place. Allocates nothing. */
 FOR_PAPI int th_output_save(const char *path, const char *bytes, size_t length);
 
 /* Writes and flushes. A closed pipe or a size limit is an error here, and never a signal. */
 FOR_PAPI int th_output_send(FILE *stream, const char *bytes, size_t length);
+
+/* The same for a descriptor. It leaves the error's text alone. */
+FOR_PAPI int th_output_write(int file, const char *bytes, size_t length);

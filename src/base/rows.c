@@ -1,5 +1,7 @@
 #include "base/rows.h"
 
+#include "base/shortage.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +22,7 @@ static bool grow(struct th_rows *rows) {
     uint32_t *slots = room < NO_ROW ? malloc(slot_bytes) : NULL;
     char *bytes = slots ? reallocarray(rows->bytes, room, rows->row_bytes) : NULL;
     if (!bytes) {
+        th_shortage_note(ENOMEM);
         free(slots);
         return false;
     }
@@ -67,7 +70,7 @@ static int compare_indexes(const void *a, const void *b, void *context) {
 
 uint32_t *th_rows_order_with(const struct th_rows *rows,
                              int (*compare)(const void *, const void *, void *), void *context) {
-    uint32_t *order = calloc((size_t)rows->count + 1, sizeof *order);
+    uint32_t *order = th_needed(calloc((size_t)rows->count + 1, sizeof *order));
     if (!order)
         return NULL;
     for (uint32_t i = 0; i < rows->count; i++)

@@ -150,19 +150,27 @@ static size_t control_length(const unsigned char *text) {
     return 0;
 }
 
+enum { LONGEST_SPELLING = 12 };
+
+/* Copies the character at *text, or its spelling, to `to`. Moves *text past it, and returns the end
+ * of the copy, which has no NUL. */
+static char *copy_visible(char *to, const char **text) {
+    static const char digits[] = "0123456789abcdef";
+    const unsigned char *at = (const unsigned char *)*text;
+    size_t valid = th_utf8_length(*text), spelled = valid ? control_length(at) : 1;
+    *text += valid ?: 1;
+    if (spelled == 0)
+        return mempcpy(to, at, valid);
+    if (*at == '\n' || *at == '\t')
+        return mempcpy(to, *at == '\n' ? "\\n" : "\\t", 2);
+    for (; spelled--; at++)
+        to = mempcpy(to, (char[]){'\\', 'x', digits[*at >> 4], digits[*at & 15]}, 4);
+    return to;
+}
+
 void th_put_visible(const char *text, FILE *stream) {
-    const unsigned char *at = (const unsigned char *)text;
-    while (*at) {
-        size_t valid = th_utf8_length((const char *)at), length = valid ? control_length(at) : 1;
-        if (length == 0)
-            while (valid--)
-                fputc(*at++, stream);
-        else if (*at == '\n' || *at == '\t')
-            fputs(*at++ == '\n' ? "\\n" : "\\t", stream);
-        else
-            while (length--)
-                fprintf(stream, "\\x%02x", *at++);
-    }
+    for (char letter[LONGEST_SPELLING]; *text;)
+        fwrite(letter, 1, (size_t)(copy_visible(letter, &text) - letter), stream);
 }
 
 bool th_is_plain(const char *text) {
@@ -208,15 +216,11 @@ void th_complain(const char *format, ...) {
     va_end(arguments);
 
     /* One write, so that the line stays whole beside the program's own output. */
-    char line[4 * sizeof message + 16] = "";
-    FILE *stream = fmemopen(line, sizeof line - 1, "w");
-    if (!stream)
-        return;
-    fputs("tallyho: ", stream);
-    th_put_visible(message, stream);
-    fputc('\n', stream);
-    fclose(stream);
-    th_output_send(stderr, line, strlen(line));
+    char line[4 * sizeof message + 16], *end = stpcpy(line, "tallyho: ");
+    for (const char *at = message; *at;)
+        end = copy_visible(end, &at);
+    *end++ = '\n';
+    th_output_send(stderr, line, (size_t)(end - line));
 }
 
 const char *th_setting(const char *name) {

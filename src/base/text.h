@@ -46,7 +46,7 @@ void th_put_visible(const char *text, FILE *stream);
 /* The terminal columns that UTF-8 `text` takes. */
 size_t th_text_width(const char *text);
 
-/* Writes "tallyho: ", the message and a newline on stderr. */
+/* Writes "tallyho: ", the message and a newline on stderr. It needs no memory. */
 FOR_PAPI PRINTF(1) void th_complain(const char *format, ...);
 
 /* The value of one of our environment variables. NULL when it is empty, and in a setuid program. */

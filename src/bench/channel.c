@@ -1,5 +1,7 @@
 #include "bench/channel.h"
 
+#include "base/shortage.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +22,7 @@ static bool transfer(int channel, void *bytes, size_t length, bool sends) {
 }
 
 bool th_channel_send(int channel, json_t *message) {
-    char *text = json_dumps(message, JSON_COMPACT);
+    char *text = th_shortage() == ENOMEM ? NULL : json_dumps(message, JSON_COMPACT);
     size_t length = text ? strlen(text) : 0;
     bool is_sent = text && transfer(channel, &length, sizeof length, true) &&
                    transfer(channel, text, length, true);

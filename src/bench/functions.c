@@ -1,4 +1,5 @@
 /* Functions as the subjects of a benchmark: the library's interface. */
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "bench/batch.h"
 #include "results/document.h"
@@ -35,7 +36,9 @@ int tallyho_bench_open(tallyho_bench **bench, const tallyho_bench_options *optio
         return FAIL(EINVAL, "tallyho_bench_open needs a place for the benchmark");
     if (!(*bench = calloc(1, sizeof **bench)))
         return FAIL_MEMORY();
+    th_shortage_forget();
     int status = th_runner_open(&(*bench)->runner, &function_subjects, *bench, options);
+    status = th_shortage_check() ?: status;
     if (status < 0) {
         tallyho_bench_close(*bench);
         *bench = NULL;
@@ -73,6 +76,7 @@ static int add(tallyho_bench *bench, const char *name, struct th_function functi
     function.calls = runner->options.calls ?: first_call_differs;
     each[runner->subject_count] = function;
     bench->functions = each;
+    th_shortage_forget();
     return th_runner_add(runner, &(struct th_benchmark_subject){.function = name});
 }
 
@@ -156,6 +160,7 @@ int tallyho_bench_run(tallyho_bench *bench) {
     if (runner->subject_count == 0)
         return FAIL(EINVAL, "the benchmark has no function; call tallyho_bench_add first");
     bench->has_started = true;
+    th_shortage_forget();
     status = th_runner_run(runner);
     json_auto_t *cost = json_object();
     bool is_our_loop = !bench->functions[0].loop;
@@ -163,6 +168,10 @@ int tallyho_bench_run(tallyho_bench *bench) {
         json_object_set_new(runner->result, "loop_cost", json_pack("{s:O}", "counts", cost));
         note_loop_cost(runner->result, cost);
     }
+    if (th_shortage() == ENOMEM)
+        return th_shortage_check();
+    if (status == 0 && th_shortage_check() < 0)
+        th_result_warn(runner->result, "%s", tallyho_error());
     bench->has_result = runner->runs_kept > 0;
     return status;
 }
@@ -227,9 +236,11 @@ int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *e
 }
 
 int tallyho_bench_write(const tallyho_bench *bench, FILE *stream, tallyho_format format) {
+    th_shortage_forget();
     return check_result(bench) ?: th_result_write(bench->runner.result, stream, format);
 }
 
 int tallyho_bench_save(const tallyho_bench *bench, const char *path) {
+    th_shortage_forget();
     return check_result(bench) ?: th_result_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
 }

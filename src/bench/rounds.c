@@ -1,6 +1,7 @@
 #include "bench/rounds.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "bench/merge.h"
 #include "machine/clock.h"
 #include "results/document.h"
@@ -125,7 +126,9 @@ static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
             continue;
         show_progress(rounds, i);
         struct th_run run = {0};
-        status = runner->type->run(runner->context, rounds->order[i], pass, &run);
+        status = th_shortage() == ENOMEM
+                     ? th_shortage_check()
+                     : runner->type->run(runner->context, rounds->order[i], pass, &run);
         if (status == 0 && !rounds->progress.is_warming_up)
             take_in(rounds, entry, pass, &run);
         release(&run);

@@ -1,6 +1,7 @@
 #include "bench/sweep.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -198,7 +199,7 @@ static void put_script(const struct th_sweep *sweep, size_t point, const char *t
 static char *filled(const struct th_sweep *sweep, size_t point, const char *text, filler *put) {
     char *result = NULL;
     size_t length;
-    FILE *stream = open_memstream(&result, &length);
+    FILE *stream = th_memory_stream(&result, &length);
     if (!stream)
         return NULL;
     put(sweep, point, text, stream);

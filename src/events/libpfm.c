@@ -1,6 +1,8 @@
 /* Linking libpfm4 would add over a millisecond to the start of every program, for relocating its
  * tables, so it is loaded only for a name that nothing else knows. */
 #include "base/error.h"
+#include "base/library.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "events/names.h"
 
@@ -12,6 +14,7 @@
 #include <string.h>
 
 static struct {
+    int load_status;
     bool ready;
     __typeof__(pfm_initialize) *initialize;
     __typeof__(pfm_strerror) *strerror;
@@ -25,7 +28,8 @@ static struct {
 #define BIND(library, function) (pfm.function = dlsym(library, "pfm_" #function))
 
 static void load(void) {
-    void *library = dlopen("libpfm.so.4", RTLD_LAZY | RTLD_LOCAL);
+    void *library;
+    pfm.load_status = th_library_open("libpfm.so.4", "libpfm4", &library);
     pfm.ready = library && BIND(library, initialize) && BIND(library, strerror) &&
                 BIND(library, get_os_event_encoding) && BIND(library, get_pmu_info) &&
                 BIND(library, get_event_info) && BIND(library, get_event_attr_info) &&
@@ -38,6 +42,14 @@ static bool is_ready(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return pfm.ready && pfm.initialize() == PFM_SUCCESS;
+}
+
+/* Fails if libpfm4 may well be installed, and could not be loaded. */
+static int check_shortage(void) {
+    int cause = -pfm.load_status;
+    return th_shortage_note(cause)
+               ? FAIL(cause, "cannot load libpfm.so.4: %s", th_error_words(cause))
+               : 0;
 }
 
 static int encode(const char *name, struct th_event *event) {
@@ -57,7 +69,7 @@ static int encode(const char *name, struct th_event *event) {
 
 int th_libpfm_find(const char *name, struct th_event *event) {
     if (!is_ready())
-        return 0;
+        return check_shortage();
     for (size_t i = 0; name[i]; i++) {
         char letter = th_fold(name[i]);
         if (letter >= 'a' && letter <= 'z')
@@ -96,7 +108,9 @@ static void visit_event(int index, th_name_visitor *visit, void *context) {
 
 int th_libpfm_each(th_name_visitor *visit, void *context) {
     if (!is_ready())
-        return FAIL(ENOENT, "native event names need libpfm4 (libpfm.so.4), which is missing");
+        return check_shortage()
+                   ?: FAIL(ENOENT,
+                           "native event names need libpfm4 (libpfm.so.4), which is missing");
     /* The installed library may know more PMUs than the header that we were built with. */
     for (int number = 0; number < 4 * PFM_PMU_MAX; number++) {
         pfm_pmu_info_t pmu = {.size = sizeof pmu};

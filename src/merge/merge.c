@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "merge/facts.h"
 #include "merge/gaps.h"
 #include "merge/profile_section.h"
@@ -53,7 +54,7 @@ static int survey(struct merger *merger, struct th_input *input, bool keeps_rank
     if (input->status < 0) {
         input->fate = INPUT_DAMAGED;
         input->error = th_json_text(tallyho_error());
-        return input->status == -ENOMEM ? -ENOMEM : 0;
+        return th_shortage_note(-input->status) ? input->status : 0;
     }
     bool is_alone = merger->inputs.count == 1 && merger->inputs.folders == 0;
     int status = is_alone ? 0 : th_input_identify(&merger->inputs, input, result);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "machine/cpu.h"
 #include "peak/trials.h"
@@ -84,7 +85,7 @@ int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates 
     json_object_set_new(object, "tried_cores", json_integer(rates ? rates->tried_cores : 0));
     char text[LARGEST_FILE];
     size_t length = json_dumpb(object, text, sizeof text - 1, JSON_INDENT(2));
-    if (length == 0 || length >= sizeof text)
+    if (length == 0 || length >= sizeof text || th_shortage() == ENOMEM)
         return FAIL_MEMORY();
     text[length++] = '\n';
     /* Saving would follow a link, and wait at a pipe. */

@@ -1,6 +1,7 @@
 #include "regions/host.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "machine/clock.h"
 #include "regions/sizes.h"
 #include "results/document.h"
@@ -227,8 +228,10 @@ int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint
     if (used <= CHUNK_UNIT)
         return 0;
     char *board = mmap(NULL, used, PROT_READ, MAP_SHARED, host->file, 0);
-    if (board == MAP_FAILED)
+    if (board == MAP_FAILED) {
+        th_shortage_note(errno);
         return th_fail_errno("cannot read the program's regions");
+    }
     int outcome =
         read_board(host->file, board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
     munmap(board, used);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/output_name.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "markers.h"
 #include "regions/messenger.h"
@@ -14,7 +15,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -66,6 +66,7 @@ static json_t *make_result(struct th_thread *caller) {
     pthread_mutex_lock(&snapshot_lock);
     refresh(caller);
     tr_pause();
+    th_shortage_forget();
     if (log)
         th_snapshot_add(&snapshot,
                         &(struct th_view){log, .open_until = LOAD(log->ended_at) ?: UNTIL_NOW});
@@ -96,14 +97,19 @@ int tallyho_regions_save(const char *path) {
     return path ? deliver(NULL, path, TALLYHO_FORMAT_JSON) : FAIL(EINVAL, "the path is NULL");
 }
 
-/* Not stderr itself, which the program may have locked, buffered, made wide or closed. */
+/* Not stderr itself, which the program may have locked or closed, unless descriptors have run out.
+ */
 static void print_table(json_t *result) {
-    FILE *stream = fdopen(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "w");
-    if (!stream)
+    int file = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (file < 0 && errno == EBADF)
         return;
-    th_result_write(result, stream, TALLYHO_FORMAT_TABLE);
-    __fpurge(stream); /* or a failed write would be tried again, with SIGPIPE unblocked */
-    fclose(stream);
+    FILE *stream = file >= 0 ? fdopen(file, "w") : NULL;
+    if (th_result_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
+        th_complain("cannot show the regions: %s", tallyho_error());
+    if (stream)
+        fclose(stream);
+    else if (file >= 0)
+        close(file);
 }
 
 /* Figures that could not be saved are printed, so that they are not lost. */

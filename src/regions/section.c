@@ -1,5 +1,6 @@
 #include "regions/section.h"
 
+#include "base/shortage.h"
 #include "regions/figures.h"
 #include "regions/peak_section.h"
 #include "results/document.h"
@@ -233,7 +234,7 @@ static void add_peak(json_t *result, const struct th_snapshot *snapshot, const s
                      size_t count) {
     const json_t *regions = json_object_get(result, "regions");
     struct th_peak_row *shown =
-        json_object_get(result, "machine") ? calloc(count + 1, sizeof *shown) : NULL;
+        json_object_get(result, "machine") ? th_needed(calloc(count + 1, sizeof *shown)) : NULL;
     size_t used = 0;
     for (const struct row *row = rows; shown && row < rows + count; row++) {
         if (row->finished || row->open) {
@@ -256,11 +257,11 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
     for (size_t i = 0; i < snapshot->count; i++)
         set_model(result, snapshot->parts[i].thread->layout);
     json_object_set_new(result, "regions", json_array());
-    struct row *rows = snapshot->count ? calloc(snapshot->count, sizeof *rows) : NULL;
+    struct row *rows = snapshot->count ? th_needed(calloc(snapshot->count, sizeof *rows)) : NULL;
     if (rows) {
         size_t count = make_rows(snapshot, rows);
         struct row all = row_of(snapshot->parts, snapshot->count);
-        for (const struct row *row = rows; row < rows + count; row++) {
+        for (const struct row *row = rows; row < rows + count && th_shortage() != ENOMEM; row++) {
             if (row->finished || row->open)
                 th_json_append(result, "regions", region_object(row, all.exclusive_ticks));
             warn_of_mismatches(result, row);
@@ -273,7 +274,7 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
         th_result_warn(result,
                        "a process was killed, called exec or _exit, or still runs, with "
                        "regions open; their time counts only up to their thread's last probe");
-    if (snapshot->is_incomplete || (snapshot->count && !rows))
+    if (snapshot->is_incomplete)
         th_result_warn(result,
                        "the regions are incomplete: the program ran out of memory, lost its "
                        "way to tallyho's memory, or wrote over it");

@@ -1,5 +1,6 @@
 #include "regions/snapshot.h"
 
+#include "base/shortage.h"
 #include "regions/call_copy.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ struct job {
 };
 
 void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes) {
-    struct th_block *block = calloc(1, sizeof *block + bytes);
+    struct th_block *block = th_needed(calloc(1, sizeof *block + bytes));
     snapshot->is_incomplete |= !block;
     if (!block)
         return NULL;
@@ -180,7 +181,7 @@ static struct th_part copy_part(const struct job *job, const struct th_record *r
 static void keep_part(struct th_snapshot *snapshot, const struct th_part *part) {
     if (snapshot->count == snapshot->room) {
         size_t room = 2 * snapshot->room + 16;
-        struct th_part *parts = reallocarray(snapshot->parts, room, sizeof *parts);
+        struct th_part *parts = th_needed(reallocarray(snapshot->parts, room, sizeof *parts));
         snapshot->is_incomplete |= !parts;
         if (!parts)
             return;

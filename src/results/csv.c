@@ -1,6 +1,7 @@
 #include "results/csv.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "results/benchmarks/lines.h"
 #include "results/document.h"
@@ -161,7 +162,7 @@ static json_t *name_listed(const struct th_profile_data *data, const struct th_l
         return json_string(row->line ? "" : row->name);
     char *text = NULL;
     size_t length;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     for (size_t i = row->depth; stream && i-- > 0;) {
         th_put_name(th_profile_label(data, row->labels[i]), ";", stream);
         fputs(i > 0 ? ";" : "", stream);

@@ -1,6 +1,7 @@
 #include "results/document.h"
 
 #include "base/rank.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "events/cores.h"
 #include "machine/cpu.h"
@@ -19,7 +20,7 @@ json_t *th_json_text(const char *text) {
     json_t *string = json_string(text);
     if (string)
         return string;
-    char *spelled = malloc(4 * strlen(text) + 1), *end = spelled;
+    char *spelled = th_needed(malloc(4 * strlen(text) + 1)), *end = spelled;
     if (!spelled)
         return NULL;
     for (size_t length; *text; text += length ?: 1) {
@@ -37,7 +38,7 @@ json_t *th_json_visible(const char *text) {
         return json_string_nocheck(text);
     char *spelled = NULL;
     size_t length = 0;
-    FILE *stream = open_memstream(&spelled, &length);
+    FILE *stream = th_memory_stream(&spelled, &length);
     if (!stream)
         return NULL;
     th_put_visible(text, stream);
@@ -50,7 +51,7 @@ json_t *th_json_visible(const char *text) {
 json_t *th_json_printed(void (*put)(const json_t *, FILE *), const json_t *value) {
     char *text = NULL;
     size_t length;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     if (!stream)
         return NULL;
     put(value, stream);
@@ -145,11 +146,11 @@ static json_t *describe_machine(void) {
     struct th_cpu_id id;
     th_cpu_identify(0, &id);
     const struct th_core *core = th_core_find(&id);
-    return json_pack("{s:o, s:s*, s:s, s:i, s:b, s:o, s:o, s:s, s:o}", "cpu", th_json_text(cpu),
-                     "core", core ? th_core_name(core) : NULL, "architecture", system.machine,
-                     "cpus", (int)sysconf(_SC_NPROCESSORS_ONLN), "pmu", th_pmus()->count > 0,
-                     "kernel", th_json_text(system.release), "host", th_json_text(system.nodename),
-                     "clock", tallyho_clock_name(), "clock_hz",
+    return json_pack("{s:o, s:o*, s:s, s:i, s:b, s:o, s:o, s:s, s:o}", "cpu", th_json_text(cpu),
+                     "core", core ? json_string(th_core_name(core)) : NULL, "architecture",
+                     system.machine, "cpus", (int)sysconf(_SC_NPROCESSORS_ONLN), "pmu",
+                     th_pmus()->count > 0, "kernel", th_json_text(system.release), "host",
+                     th_json_text(system.nodename), "clock", tallyho_clock_name(), "clock_hz",
                      th_json_number(tallyho_clock_rate_hz()));
 }
 
@@ -179,10 +180,14 @@ static json_t *result_with_command(pid_t pid, const char *path) {
     json_object_set_new(result, "pid", json_integer(pid));
     char *word = NULL;
     FILE *words = fopen(path, "re");
-    if (!words)
+    if (!words) {
+        th_shortage_note(errno);
         return result;
+    }
     for (size_t size = 0; getdelim(&word, &size, '\0', words) > 0;)
         th_json_append(result, "command", th_json_text(word));
+    if (!feof(words))
+        th_shortage_note(errno);
     free(word);
     fclose(words);
     return result;

@@ -1,6 +1,7 @@
 #include "results/json_text.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "results/document.h"
 
 #include <stdlib.h>
@@ -82,12 +83,11 @@ void th_json_print(json_t *result, FILE *stream) {
 static int print_to_text(json_t *result, char **text, size_t *length) {
     free(*text);
     *text = NULL;
-    FILE *stream = result ? open_memstream(text, length) : NULL;
+    FILE *stream = result ? th_memory_stream(text, length) : NULL;
     if (!stream)
         return FAIL_MEMORY();
     th_json_print(result, stream);
-    bool failed = ferror(stream);
-    return fclose(stream) != 0 || failed ? FAIL_MEMORY() : 0;
+    return fclose(stream) != 0 ? FAIL_MEMORY() : 0;
 }
 
 /* The copy of the member that has taken its place, or NULL. */

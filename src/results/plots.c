@@ -1,5 +1,6 @@
 #include "results/plots.h"
 
+#include "base/shortage.h"
 #include "statistics/ranks.h"
 
 #include <langinfo.h>
@@ -42,7 +43,7 @@ void th_histogram_cell(struct th_table *table, const json_t *bins, const struct 
 /* Without memory the median is 0, which still keeps the spikes. */
 struct th_extent th_extent_of(const json_t *values) {
     struct th_extent extent = {0};
-    double *sorted = calloc(json_array_size(values) + 1, sizeof *sorted);
+    double *sorted = th_needed(calloc(json_array_size(values) + 1, sizeof *sorted));
     size_t known = 0;
     for (size_t i = 0; i < json_array_size(values); i++) {
         const json_t *value = json_array_get(values, i);

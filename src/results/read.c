@@ -155,8 +155,9 @@ int th_result_read(const char *path, json_t **result) {
     if (file < 0)
         return th_fail_errno("cannot read \"%s\"", path);
     struct bytes bytes = {0};
-    int status = read_all(file, &bytes) ?: parse(&bytes, result);
+    int status = read_all(file, &bytes);
     close(file);
+    status = status ?: parse(&bytes, result);
     free(bytes.start);
     if (status == 0)
         return 0;

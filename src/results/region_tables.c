@@ -1,5 +1,6 @@
 #include "results/region_tables.h"
 
+#include "base/shortage.h"
 #include "results/document.h"
 #include "results/figure_cells.h"
 #include "results/numbers.h"
@@ -120,7 +121,7 @@ static void put_costs(json_t *costs, FILE *stream) {
 
 static void print_probe_cost(const json_t *cost, struct th_sheet *sheet) {
     char text[2048] = "";
-    FILE *stream = cost ? fmemopen(text, sizeof text - 1, "w") : NULL;
+    FILE *stream = cost ? th_needed(fmemopen(text, sizeof text - 1, "w")) : NULL;
     if (!stream)
         return;
     fputs("The figures include the probes: ", stream);

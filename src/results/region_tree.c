@@ -1,5 +1,6 @@
 #include "results/region_tree.h"
 
+#include "base/shortage.h"
 #include "results/document.h"
 
 #include <stdlib.h>
@@ -45,8 +46,8 @@ static size_t walk(const json_t *regions, struct node *nodes, struct th_tree_row
 
 struct th_tree_row *th_region_tree(const json_t *regions) {
     size_t count = json_array_size(regions);
-    struct node *nodes = calloc(count + 1, sizeof *nodes);
-    struct th_tree_row *rows = nodes ? calloc(count + 1, sizeof *rows) : NULL;
+    struct node *nodes = th_needed(calloc(count + 1, sizeof *nodes));
+    struct th_tree_row *rows = nodes ? th_needed(calloc(count + 1, sizeof *rows)) : NULL;
     if (rows) {
         link_nodes(regions, nodes);
         size_t filled = walk(regions, nodes, rows);

@@ -1,7 +1,9 @@
 #include "results/sheet.h"
 
+#include "base/shortage.h"
 #include "base/text.h"
 #include "results/document.h"
+#include "results/markdown.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -27,17 +29,6 @@ static const char *text_at(const json_t *list, size_t index) {
     return json_string_value(json_array_get(list, index)) ?: "";
 }
 
-static void put_markdown(const char *text, FILE *stream) {
-    for (; *text == ' '; text++)
-        fputs("&nbsp;", stream);
-    for (; *text; text++) {
-        if (*text == '<' || *text == '>' || *text == '&')
-            fputs(*text == '<' ? "&lt;" : *text == '>' ? "&gt;" : "&amp;", stream);
-        else
-            fprintf(stream, "%s%c", strchr("\\`*_[]|~#$@", *text) ? "\\" : "", *text);
-    }
-}
-
 static void set_style(const struct th_sheet *sheet, const char *style) {
     if (sheet->has_colour)
         fputs(style, sheet->stream);
@@ -48,7 +39,7 @@ void th_sheet_heading(struct th_sheet *sheet, const char *text) {
     text = json_string_value(safe) ?: "";
     if (sheet->is_markdown) {
         fputs("### ", sheet->stream);
-        put_markdown(text, sheet->stream);
+        th_put_markdown(text, sheet->stream);
     } else {
         set_style(sheet, BOLD);
         fputs(text, sheet->stream);
@@ -84,8 +75,11 @@ void th_sheet_paragraph(struct th_sheet *sheet, const char *label, const char *t
     json_auto_t *safe = th_json_visible(text);
     text = json_string_value(safe) ?: "";
     if (sheet->is_markdown) {
-        put_markdown(label, sheet->stream);
-        put_markdown(text, sheet->stream);
+        th_put_markdown(label, sheet->stream);
+        if (*label)
+            th_put_markdown(text, sheet->stream);
+        else
+            th_put_markdown_line(text, sheet->stream);
         fputs("\n\n", sheet->stream);
     } else {
         put_wrapped(label, text, sheet->stream);
@@ -130,7 +124,7 @@ void th_table_cell(struct th_table *table, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    json_array_append_new(table->cells, length < 0 ? json_null() : th_json_visible(text));
+    json_array_append_new(table->cells, length < 0 ? th_needed(NULL) : th_json_visible(text));
     if (length >= 0)
         free(text);
 }
@@ -224,9 +218,9 @@ static void print_markdown(const struct th_table *table, FILE *stream) {
     for (size_t i = 0; i < table->column_count; i++) {
         const char *subheading = text_at(table->subheadings, i);
         fputs("| ", stream);
-        put_markdown(text_at(table->headings, i), stream);
+        th_put_markdown(text_at(table->headings, i), stream);
         fputs(*subheading ? " (" : "", stream);
-        put_markdown(subheading, stream);
+        th_put_markdown(subheading, stream);
         fputs(*subheading ? ") " : " ", stream);
     }
     fputs("|\n", stream);
@@ -235,7 +229,7 @@ static void print_markdown(const struct th_table *table, FILE *stream) {
     fputs("|\n", stream);
     for (size_t i = 0; i < json_array_size(table->cells); i++) {
         fputs("| ", stream);
-        put_markdown(text_at(table->cells, i), stream);
+        th_put_markdown(text_at(table->cells, i), stream);
         fputs((i + 1) % table->column_count ? " " : " |\n", stream);
     }
 }

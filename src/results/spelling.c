@@ -1,5 +1,6 @@
 #include "results/spelling.h"
 
+#include "base/shortage.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ void th_put_name(const char *text, const char *separators, FILE *stream) {
 char *th_spell_name(const char *text, const char *separators) {
     char *spelled = NULL;
     size_t length;
-    FILE *stream = open_memstream(&spelled, &length);
+    FILE *stream = th_memory_stream(&spelled, &length);
     if (!stream)
         return NULL;
     th_put_name(text, separators, stream);

@@ -1,5 +1,6 @@
 #include "results/tables.h"
 
+#include "base/shortage.h"
 #include "results/benchmarks/tables.h"
 #include "results/command_text.h"
 #include "results/document.h"
@@ -17,7 +18,7 @@
 static void print_heading(const json_t *result, struct th_sheet *sheet) {
     char *text = NULL;
     size_t length;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = th_memory_stream(&text, &length);
     if (!stream)
         return;
     fputs("tallyho:", stream);

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "results/csv.h"
+#include "results/document.h"
 #include "results/json_text.h"
 #include "results/plots.h"
 #include "results/read.h"
@@ -35,9 +37,9 @@ static int render(const json_t *results, tallyho_format format, const struct th_
                   FILE *destination, struct text *text) {
     if (format > TALLYHO_FORMAT_MARKDOWN)
         return FAIL(EINVAL, "%u is not a format", (unsigned)format);
-    FILE *stream = results ? open_memstream(&text->bytes, &text->length) : NULL;
+    FILE *stream = th_shortage() == ENOMEM ? NULL : th_memory_stream(&text->bytes, &text->length);
     if (!stream)
-        return FAIL_MEMORY();
+        return th_shortage_check();
     bool is_shown = destination && format == TALLYHO_FORMAT_TABLE;
     bool has_colour = is_shown && th_wants_colour(destination);
     bool has_blocks = is_shown && th_wants_blocks(destination);
@@ -53,14 +55,17 @@ static int render(const json_t *results, tallyho_format format, const struct th_
     }
     uselocale(before);
     freelocale(plain);
-    bool failed = ferror(stream);
-    return fclose(stream) != 0 || failed ? FAIL_MEMORY() : status;
+    return fclose(stream) != 0 || th_shortage() == ENOMEM ? th_shortage_check() : status;
 }
 
+/* Too few descriptors cost a result only names and facts about the machine, so it is still worth
+ * showing, with a warning. */
 static int write_view(json_t *result, FILE *stream, tallyho_format format,
                       const struct th_profile_view *view) {
     if (!stream)
         return FAIL(EINVAL, "the stream to write to is NULL");
+    if (th_shortage_check() < 0)
+        th_result_warn(result, "%s", tallyho_error());
     json_auto_t *results = json_pack("[O]", result);
     struct text text = {0};
     int status = render(results, format, view, stream, &text)
@@ -74,24 +79,27 @@ int th_result_write(json_t *result, FILE *stream, tallyho_format format) {
 }
 
 int th_result_show(json_t *result, FILE *stream, const struct th_profile_view *view) {
+    view = view ?: &default_view;
     int status = write_view(result, stream, TALLYHO_FORMAT_TABLE, view);
     if (status != -ENOENT)
-        return status;
+        return status ?: th_shortage_check();
     struct th_profile_view without = {.by = view->by, .top = view->top};
-    return write_view(result, stream, TALLYHO_FORMAT_TABLE, &without) ?: status;
+    return write_view(result, stream, TALLYHO_FORMAT_TABLE, &without) ?: th_shortage_check() ?: status;
 }
 
 int th_results_save(const json_t *results, const char *path, tallyho_format format,
                     const struct th_profile_view *view) {
     if (!path)
         return FAIL(EINVAL, "the path to write to is NULL");
+    if (th_shortage())
+        return th_shortage_check();
     struct text text = {0};
     FILE *destination = strcmp(path, "-") == 0 ? stdout : NULL;
     int status = format == TALLYHO_FORMAT_JSON
                      ? th_json_fit(json_array_get(results, 0), (size_t)RESULT_LIMIT_MIB << 20,
                                    &text.bytes, &text.length)
                      : render(results, format, view, destination, &text);
-    status = status ?: th_output_save(path, text.bytes, text.length);
+    status = th_shortage_check() ?: status ?: th_output_save(path, text.bytes, text.length);
     free(text.bytes);
     return status;
 }

@@ -1,17 +1,23 @@
 #include "series/samples.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "events/metrics.h"
 #include "machine/calendar.h"
 #include "results/document.h"
 
 #include <tallyho.h>
 
+/* There may be millions, and each allocation that fails takes several system calls. */
+static bool has_sample(const struct th_samples *samples, size_t index) {
+    return index < samples->count && th_shortage() != ENOMEM;
+}
+
 /* A column is described like the count of the whole series, with a list in place of the value. */
 static json_t *count_column(const struct th_samples *samples, size_t event) {
     json_t *values = json_array(), *coverages = json_array();
     struct th_sum sum = {0};
-    for (size_t i = 0; i < samples->count; i++) {
+    for (size_t i = 0; has_sample(samples, i); i++) {
         struct th_count count =
             th_layout_count(samples->layout, event, th_samples_row(samples, i) + 1);
         bool is_known = count.origin != ORIGIN_UNAVAILABLE;
@@ -34,7 +40,7 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
     const struct th_layout *layout = samples->layout;
     json_t *values = json_array(), *coverages = json_array(), *column = NULL;
     bool is_scaled = false;
-    for (size_t i = 0; i < samples->count; i++) {
+    for (size_t i = 0; has_sample(samples, i); i++) {
         struct th_count counts[MAX_EVENTS];
         struct th_ratio ratio;
         th_layout_counts(layout, th_samples_row(samples, i) + 1, counts);
@@ -63,7 +69,7 @@ int th_samples_add_to(json_t *result, const char *name, const struct th_samples 
                       uint64_t dropped) {
     th_result_set_model(result, &samples->layout->geometry);
     json_t *times = json_array(), *counts = json_object(), *metrics = json_object();
-    for (size_t i = 0; i < samples->count; i++)
+    for (size_t i = 0; has_sample(samples, i); i++)
         json_array_append_new(
             times, th_json_number(tallyho_clock_ticks_to_ns(th_samples_row(samples, i)[0])));
     for (size_t i = 0; i < samples->layout->event_count && samples->count > 0; i++)

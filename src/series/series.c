@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/shortage.h"
 #include "counters/counters.h"
 #include "results/document.h"
 #include "results/write.h"
@@ -123,11 +124,13 @@ static int fill(json_t *result, const tallyho_series *series) {
 }
 
 int tallyho_series_write(const tallyho_series *series, FILE *stream, tallyho_format format) {
+    th_shortage_forget();
     json_auto_t *result = th_result_of_this_process();
     return fill(result, series) ?: th_result_write(result, stream, format);
 }
 
 int tallyho_series_save(const tallyho_series *series, const char *path) {
+    th_shortage_forget();
     json_auto_t *result = th_result_of_this_process();
     return fill(result, series) ?: th_result_save(result, path, TALLYHO_FORMAT_JSON);
 }

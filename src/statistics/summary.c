@@ -1,6 +1,7 @@
 #include "statistics/summary.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "statistics/ranks.h"
 
 #include <math.h>
@@ -29,7 +30,7 @@ static void count_shape(const double *values, size_t count, struct th_summary *s
 
 int th_summarise(const struct th_sample *sample, struct th_summary *summary) {
     size_t count = sample->count;
-    double *sorted = calloc(count, sizeof *sorted);
+    double *sorted = th_needed(calloc(count, sizeof *sorted));
     if (!sorted)
         return FAIL_MEMORY();
     th_sort_values(memcpy(sorted, sample->values, count * sizeof *sorted), count);

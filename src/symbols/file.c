@@ -1,5 +1,7 @@
 #include "symbols/file.h"
 
+#include "base/shortage.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,8 +17,10 @@ int th_open_regular(const char *path, struct stat *status) {
         return -ENOEXEC;
     /* It may have been swapped in the meantime. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0)
+    if (descriptor < 0) {
+        th_shortage_note(errno);
         return -errno;
+    }
     if (fstat(descriptor, status) == 0 && S_ISREG(status->st_mode))
         return descriptor;
     close(descriptor);

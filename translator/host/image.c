@@ -1,6 +1,10 @@
 #include "host/image.h"
 
+#include "base/library.h"
+#include "board.h"
+
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
@@ -125,19 +129,26 @@ static int open_zydis(const struct module *engine) {
     const Elf64_Dyn *needed = contents(engine, section_of_type(engine, SHT_DYNAMIC));
     while (needed->d_tag != DT_NEEDED)
         needed++;
-    void *library = dlopen(name_at(engine, needed->d_un.d_val), RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        return -1;
+    void *library;
+    int status =
+        th_library_open(name_at(engine, needed->d_un.d_val), TALLYHO_ZYDIS_PACKAGE, &library);
+    if (status < 0)
+        return status;
     struct link_map *map;
     int file =
         dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? open(map->l_name, O_RDONLY | O_CLOEXEC) : -1;
+    status = file < 0 ? -errno : file;
     dlclose(library);
-    return file;
+    return status;
 }
 
 const char *th_image_link(char *memory, uint64_t address, struct tr_image *image) {
     struct module modules[MODULES] = {{engine_file, memory, address}};
     int file = open_zydis(&modules[ENGINE]);
+    if (file == -EMFILE || file == -ENFILE)
+        return "there are too many open files to load the translator; raise `ulimit -n`";
+    if (file == -ENOMEM)
+        return "there is not enough memory for the translator";
     if (file < 0)
         return "translation needs the Zydis 4 library, which is missing; `sudo apt "
                "install " TALLYHO_ZYDIS_PACKAGE "`";

@@ -1,6 +1,7 @@
 #include "results/benchmarks/runs.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "results/document.h"
 
 #include <math.h>
@@ -37,8 +38,8 @@ json_t *th_runs_events(const json_t *runs) {
 
 int th_column_read(const json_t *runs, const char *event, const json_t *figure,
                    struct th_column *column) {
-    double *values = calloc(json_array_size(runs) + 1, sizeof *values);
-    uint64_t *rounds = calloc(json_array_size(runs) + 1, sizeof *rounds);
+    double *values = th_needed(calloc(json_array_size(runs) + 1, sizeof *values));
+    uint64_t *rounds = th_needed(calloc(json_array_size(runs) + 1, sizeof *rounds));
     *column = (struct th_column){{values, rounds, 0}, 1};
     if (!values || !rounds)
         return FAIL_MEMORY();

@@ -1,6 +1,7 @@
 #include "results/benchmarks/summary.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "results/benchmarks/runs.h"
 #include "results/document.h"
 #include "statistics/ranks.h"
@@ -109,7 +110,7 @@ static int summarise_runs(json_t *owner, const json_t *runs, bool is_region) {
 
 static json_t *median_calls(const json_t *runs) {
     size_t count = json_array_size(runs);
-    double *calls = calloc(count, sizeof *calls);
+    double *calls = th_needed(calloc(count, sizeof *calls));
     if (!calls)
         return NULL;
     for (size_t i = 0; i < count; i++)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "results/profile/exporters.h"
 
 #include <stdlib.h>
@@ -22,17 +23,16 @@ static int print(const struct th_profile_data *data, const json_t *result, enum 
 int th_export_save(json_t *result, const char *path, enum th_export format) {
     char *bytes = NULL;
     size_t length;
-    FILE *stream = open_memstream(&bytes, &length);
+    FILE *stream = th_memory_stream(&bytes, &length);
     if (!stream)
         return FAIL_MEMORY();
     struct th_profile_data data;
     int status = th_profile_data_open(&data, json_object_get(result, "profile"))
                      ?: print(&data, result, format, stream);
     th_profile_data_free(&data);
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed)
+    if (fclose(stream) != 0)
         status = FAIL_MEMORY();
-    status = status ?: th_output_save(path, bytes, length);
+    status = status ?: th_shortage_check() ?: th_output_save(path, bytes, length);
     free(bytes);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "results/document.h"
 #include "results/numbers.h"
 #include "results/timeline/parts.h"
@@ -140,14 +141,14 @@ int th_trace_save(const json_t *results, char *const *names, const char *path, j
         return fail_empty(json_array_get(results, 0), names[0]);
     char *text = NULL;
     size_t length = 0;
-    struct th_trace trace = {open_memstream(&text, &length), .ids = ROWS_OF(struct th_key)};
+    struct th_trace trace = {th_memory_stream(&text, &length), .ids = ROWS_OF(struct th_key)};
     if (!trace.stream)
         return FAIL_MEMORY();
     print(&trace, results, names, warnings);
     th_rows_free(&trace.ids);
-    bool has_failed = trace.lacks_memory || ferror(trace.stream);
-    int status = fclose(trace.stream) != 0 || has_failed ? FAIL_MEMORY()
-                                                         : th_output_save(path, text, length);
+    int status = fclose(trace.stream) != 0 || trace.lacks_memory
+                     ? FAIL_MEMORY()
+                     : th_shortage_check() ?: th_output_save(path, text, length);
     free(text);
     return status;
 }
