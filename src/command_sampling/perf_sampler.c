@@ -5,6 +5,7 @@
 #include "command_sampling/perf_registers.h"
 #include "command_sampling/perf_tasks.h"
 #include "command_sampling/sampler.h"
+#include "profile/skid.h"
 #include "sources/perf/attach.h"
 #include "sources/perf/trial.h"
 
@@ -119,6 +120,11 @@ static struct th_count finish(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_stop(&sampler->channels);
     collect(base);
+    if (sampler->profile->facts.has_plain_track)
+        th_profile_undo_skid(sampler->profile, TRACK_PLAIN, sampler->kernel.module);
+    else if (sampler->profile->facts.attribution == ATTRIBUTION_PLAIN &&
+             !sampler->outcome.exact_samples)
+        th_profile_undo_skid(sampler->profile, TRACK_BEST, sampler->kernel.module);
     sampler->outcome.threads = sampler->tasks.threads_seen;
     return th_sampling_conclude(&sampler->outcome, &sampler->channels, &sampler->profile->facts);
 }

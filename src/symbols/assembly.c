@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #if defined(__x86_64__) && defined(TALLYHO_ZYDIS_FILE)
 
@@ -10,7 +11,8 @@
 /* clang-format off */
 #define EACH(DO) \
     DO(ZydisDecoderInit) DO(ZydisDecoderDecodeFull) DO(ZydisFormatterInit) \
-    DO(ZydisFormatterSetProperty) DO(ZydisFormatterFormatInstruction)
+    DO(ZydisFormatterSetProperty) DO(ZydisFormatterFormatInstruction) \
+    DO(ZydisDecoderDecodeInstruction)
 /* clang-format on */
 
 static struct { EACH(LIBRARY_MEMBER) } zydis;
@@ -30,17 +32,21 @@ static void load(void) {
         zydis.ZydisFormatterSetProperty(&formatter, off[i], 0);
 }
 
+static bool start_decoder(ZydisDecoder *decoder, int machine) {
+    bool is_64 = machine == EM_X86_64;
+    return (is_64 || machine == EM_386) &&
+           ZYAN_SUCCESS(zydis.ZydisDecoderInit(
+               decoder, is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
+               is_64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32));
+}
+
 static size_t decode(int machine, const uint8_t *code, size_t length, uint64_t address, char *text,
                      size_t size) {
-    bool is_64 = machine == EM_X86_64;
     ZydisDecoder decoder;
     ZydisDecodedInstruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     char whole[256];
-    if ((!is_64 && machine != EM_386) ||
-        ZYAN_FAILED(zydis.ZydisDecoderInit(
-            &decoder, is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
-            is_64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32)) ||
+    if (!start_decoder(&decoder, machine) ||
         ZYAN_FAILED(zydis.ZydisDecoderDecodeFull(&decoder, code, length, &instruction, operands)) ||
         ZYAN_FAILED(zydis.ZydisFormatterFormatInstruction(&formatter, &instruction, operands,
                                                           instruction.operand_count_visible, whole,
@@ -50,10 +56,57 @@ static size_t decode(int machine, const uint8_t *code, size_t length, uint64_t a
     return instruction.length;
 }
 
+static enum th_flow_kind x86_kind(const ZydisDecodedInstruction *instruction) {
+    const ZydisInstructionAttributes repeats =
+        ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
+    ZydisMnemonic mnemonic = instruction->mnemonic;
+    ZydisInstructionCategory category = instruction->meta.category;
+    bool is_relative = instruction->raw.imm[0].is_relative;
+    if (mnemonic == ZYDIS_MNEMONIC_JMP)
+        return is_relative ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+    if (is_relative && mnemonic != ZYDIS_MNEMONIC_CALL)
+        return FLOW_BRANCH;
+    if (category == ZYDIS_CATEGORY_RET || mnemonic == ZYDIS_MNEMONIC_UD2 ||
+        mnemonic == ZYDIS_MNEMONIC_INT3 || mnemonic == ZYDIS_MNEMONIC_HLT)
+        return FLOW_END;
+    if (category == ZYDIS_CATEGORY_SYSCALL || mnemonic == ZYDIS_MNEMONIC_INT)
+        return FLOW_SYSTEM_CALL;
+    if (instruction->attributes & repeats || category == ZYDIS_CATEGORY_AVX2GATHER ||
+        category == ZYDIS_CATEGORY_GATHER || category == ZYDIS_CATEGORY_SCATTER ||
+        mnemonic == ZYDIS_MNEMONIC_TILELOADD || mnemonic == ZYDIS_MNEMONIC_TILELOADDT1 ||
+        mnemonic == ZYDIS_MNEMONIC_TILESTORED)
+        return FLOW_RESUMABLE;
+    return mnemonic == ZYDIS_MNEMONIC_NOP ? FLOW_NOP : FLOW_PLAIN;
+}
+
+static uint64_t x86_target(const ZydisDecodedInstruction *instruction, uint64_t next) {
+    enum { WITH_SIB = 4, NO_BASE = 5 };
+    const ZydisDecodedInstructionRaw *raw = &instruction->raw;
+    if (raw->imm[0].is_relative)
+        return next + raw->imm[0].value.u;
+    if (instruction->attributes & ZYDIS_ATTRIB_IS_RELATIVE)
+        return next + (uint64_t)raw->disp.value;
+    bool is_table = instruction->attributes & ZYDIS_ATTRIB_HAS_MODRM && raw->modrm.mod == 0 &&
+                    raw->modrm.rm == WITH_SIB && raw->sib.base == NO_BASE;
+    return is_table ? (uint64_t)raw->disp.value : 0;
+}
+
+#define HAS_X86_FLOW
+static bool x86_flow(int machine, const uint8_t *code, size_t length, uint64_t address,
+                     struct th_flow *flow) {
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction instruction;
+    if (!start_decoder(&decoder, machine) || ZYAN_FAILED(zydis.ZydisDecoderDecodeInstruction(
+                                                 &decoder, NULL, code, length, &instruction)))
+        return false;
+    *flow = (struct th_flow){x86_kind(&instruction), instruction.length,
+                             x86_target(&instruction, address + instruction.length)};
+    return true;
+}
+
 #elif defined(__aarch64__) && defined(TALLYHO_CAPSTONE_FILE)
 
 #include <capstone/capstone.h>
-#include <string.h>
 
 #define EACH(DO) DO(cs_open) DO(cs_disasm) DO(cs_free) DO(cs_close)
 
@@ -90,15 +143,66 @@ static size_t decode(int machine, const uint8_t *code, size_t length, uint64_t a
 #define NO_DISASSEMBLER
 #endif
 
+#ifndef NO_DISASSEMBLER
+static bool has_decoder(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return is_loaded;
+}
+#endif
+
 size_t th_assembly_write(const struct th_image *image, uint64_t address, char *text, size_t size) {
 #ifdef NO_DISASSEMBLER
     (void)image, (void)address, (void)text, (void)size;
     return 0;
 #else
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
     uint8_t code[16];
     size_t length = th_image_read_code(image, address, code, sizeof code);
-    return is_loaded ? decode(image->header.e_machine, code, length, address, text, size) : 0;
+    return has_decoder() ? decode(image->header.e_machine, code, length, address, text, size) : 0;
+#endif
+}
+
+static struct th_flow arm64_flow(uint32_t word, uint64_t address) {
+    static const struct {
+        uint32_t mask, value;
+        enum th_flow_kind kind;
+        uint8_t lowest_bit, bits; /* of the distance to its target, in instructions */
+    } forms[] = {
+        {0xfc000000, 0x14000000, FLOW_JUMP, 0, 26},         /* b */
+        {0xff000000, 0x54000000, FLOW_BRANCH, 5, 19},       /* b.cond */
+        {0x7e000000, 0x34000000, FLOW_BRANCH, 5, 19},       /* cbz, cbnz */
+        {0x7e000000, 0x36000000, FLOW_BRANCH, 5, 14},       /* tbz, tbnz */
+        {0xff000000, 0x10000000, FLOW_PLAIN, 5, 19},        /* adr, of a word */
+        {0xfefff000, 0xd61f0000, FLOW_INDIRECT_JUMP, 0, 0}, /* br, and those that authenticate */
+        {0xfffff000, 0xd65f0000, FLOW_END, 0, 0},           /* ret, likewise */
+        {0xffe0001f, 0xd4200000, FLOW_END, 0, 0},           /* brk */
+        {0xffff0000, 0x00000000, FLOW_END, 0, 0},           /* udf */
+        {0xffe0001f, 0xd4000001, FLOW_SYSTEM_CALL, 0, 0},   /* svc */
+        {0xffffffff, 0xd503201f, FLOW_NOP, 0, 0},           /* nop */
+        {0xfb200c00, 0x19000400, FLOW_RESUMABLE, 0, 0},     /* cpy* and set*, which move memory */
+    };
+    for (size_t i = 0; i < LENGTH(forms); i++) {
+        if ((word & forms[i].mask) != forms[i].value)
+            continue;
+        uint64_t range = UINT64_C(1) << forms[i].bits, sign = range / 2;
+        uint64_t distance = ((word >> forms[i].lowest_bit & (range - 1)) ^ sign) - sign;
+        return (struct th_flow){forms[i].kind, sizeof word,
+                                forms[i].bits ? address + sizeof word * distance : 0};
+    }
+    return (struct th_flow){FLOW_PLAIN, sizeof word, 0};
+}
+
+bool th_assembly_flow(int machine, const uint8_t *code, size_t length, uint64_t address,
+                      struct th_flow *flow) {
+    uint32_t word;
+    if (machine == EM_AARCH64 && length >= sizeof word) {
+        memcpy(&word, code, sizeof word);
+        *flow = arm64_flow(word, address);
+        return true;
+    }
+#ifdef HAS_X86_FLOW
+    return has_decoder() && x86_flow(machine, code, length, address, flow);
+#else
+    return false;
 #endif
 }

@@ -1,7 +1,30 @@
-/* Instructions as text: by Zydis on x86-64, and by Capstone on arm64. */
+/* Instructions as text, by Zydis on x86-64 and by Capstone on arm64; and where each leads. */
 #pragma once
 
 #include "symbols/image.h"
 
 /* As th_disassemble(). */
 size_t th_assembly_write(const struct th_image *image, uint64_t address, char *text, size_t size);
+
+enum th_flow_kind {
+    /* These go on to the next instruction. */
+    FLOW_PLAIN, /* a call too */
+    FLOW_NOP,
+    FLOW_SYSTEM_CALL,
+    FLOW_RESUMABLE, /* an interrupt can come in its middle, as for `rep movsb` */
+    FLOW_BRANCH,    /* or to its target */
+    /* These do not. */
+    FLOW_JUMP,
+    FLOW_INDIRECT_JUMP,
+    FLOW_END, /* a return or a trap */
+};
+
+struct th_flow {
+    enum th_flow_kind kind;
+    uint32_t length;
+    uint64_t target; /* of a branch or a jump; else a fixed address that it uses, or 0 */
+};
+
+/* For the instruction at the start of `code`. False if it is not one, or there is no decoder. */
+bool th_assembly_flow(int machine, const uint8_t *code, size_t length, uint64_t address,
+                      struct th_flow *flow);
