@@ -2,6 +2,11 @@
  * the lines that it should have brought, so a wrong address shows as a further miss. */
 #include "support/model.h"
 
+#include <sys/auxv.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 static struct cold_run run_of(cold_code *code, uint64_t a, uint64_t b, uint64_t c) {
     return (struct cold_run){GEOMETRY, code, a, b, c};
 }
@@ -105,6 +110,66 @@ TEST(the_stack_is_memory_too) {
                    {"l1d-write-misses", 2});
 }
 
+/* The old frame is at 1040, and its four pointers lie in two lines. */
+ON_STACK(enters, "mov rdx, rbp; lea rbp, [r8 + 1040]; add rsp, 8; enter 640, 5; mov rbp, rdx;"
+                 "mov rax, [r8 + 1032]; mov rax, [r8 + 1008]; mov rax, [r8 + 4056]");
+ON_STACK(enters_by_halves, "mov rdx, rbp; lea rbp, [r8 + 1026]; data16 enter 0, 3; mov rbp, rdx;"
+                           "mov al, [r8 + 1024]; mov al, [r8 + 1022]");
+
+TEST(enter_copies_the_outer_frames_pointers) {
+    assert_figures(run_of(enters, 0, 0, 0), {"l1d-read-misses", 2}, {"l1d-write-misses", 2},
+                   {"l1d-accesses", 4 + 6 + 3});
+    assert_figures(run_of(enters_by_halves, 0, 0, 0), {"l1d-read-misses", 2},
+                   {"l1d-write-misses", 1}, {"store-bytes", 8});
+}
+
+#define BIT(name, instruction) COLD_CODE(name, "add r8, 8192;" instruction "; mov al, [r8 + r10]")
+
+BIT(tests_a_bit, "bt [r8], r9");
+BIT(clears_a_bit, "lock btr [r8 + 4], r9d");
+BIT(clears_a_bit_of_a_half, "btr [r8], r9w");
+BIT(tests_a_constant_bit, "bt qword ptr [r8 + 56], 200");
+BIT(looks_up, "mov rdx, rbx; mov rbx, r8; mov rax, r9; xlatb; mov rbx, rdx");
+
+static void assert_reaches(cold_code *code, int64_t number, int64_t offset) {
+    assert_figures(run_of(code, (uint64_t)number, (uint64_t)offset, 0), {"l1d-misses", 1},
+                   {"l1d-straddles", 0});
+}
+
+TEST(bit_tests_and_xlat_reach_past_their_base) {
+    assert_reaches(tests_a_bit, 8 * 100000 + 7, 100000);
+    assert_reaches(tests_a_bit, 511, 63);
+    assert_reaches(tests_a_bit, -1, -1);
+    assert_reaches(clears_a_bit, 8 * 60, 64);
+    assert_reaches(clears_a_bit, (uint32_t)-8000, -996);
+    assert_reaches(clears_a_bit_of_a_half, 0x18000, -4096);
+    assert_reaches(tests_a_constant_bit, 0, 56);
+    assert_reaches(looks_up, 0x12f0, 0xf0);
+}
+
+COLD_CODE(zeroes_a_line, "lea rax, [r8 + 127]; clzero; mov al, [r8 + 64]");
+
+TEST(clzero_stores_a_whole_line) {
+#ifdef __x86_64__
+    unsigned unused, features = 0;
+    __get_cpuid(0x80000008, &unused, &features, &unused, &unused);
+    if (!(features & bit_CLZERO))
+        skip_because("this processor has no clzero");
+#endif
+    assert_figures(run_of(zeroes_a_line, 0, 0, 0), {"l1d-misses", 1}, {"l1d-write-misses", 1},
+                   {"store-bytes", 64}, {"l1d-straddles", 0});
+}
+
+COLD_CODE(moves_thread_locals, "rdfsbase rdx; wrfsbase r8; mov rax, fs:[64]; wrfsbase rdx;"
+                               "mov rax, [r8 + 64]");
+
+TEST(the_base_of_fs_can_change_without_a_system_call) {
+    enum { HAS_FSGSBASE = 2 };
+    if (!(getauxval(AT_HWCAP2) & HAS_FSGSBASE))
+        skip_because("this machine does not allow wrfsbase");
+    assert_one_line(moves_thread_locals);
+}
+
 COLD_CODE(prefetches, "prefetcht0 [r8]; prefetchw [r8]; nop dword ptr [r8]; mov eax, [r8]");
 COLD_CODE(evicts, "mov eax, [r8]; mov eax, [r8 + 64]; clflush [r8 + 63]; mov eax, [r8 + 64];"
                   "mov eax, [r8]");
@@ -171,6 +236,7 @@ TEST(gathers_touch_a_line_for_each_lane) {
                     "; mov eax, [r8 + r10]; vzeroupper")
 
 WIDE(wide_scatter, "vpscatterdd [r8 + 4 * zmm25]{k1}, zmm0");
+WIDE(wide_sum, "vaddps zmm0{k1}, zmm0, [r8 + 32]");
 WIDE(wide_load, "vmovups zmm0{k1}, [r8 + 32]");
 
 TEST(avx512_masks_pick_the_lines) {
@@ -180,6 +246,7 @@ TEST(avx512_masks_pick_the_lines) {
 #endif
     assert_figures(run_of(wide_scatter, 0xffff, 256, 0), {"l1d-write-accesses", 16},
                    {"l1d-misses", 8});
+    assert_figures(run_of(wide_sum, 0x8100, 64, 0), {"l1d-misses", 1}, {"l1d-straddles", 0});
     assert_figures(run_of(wide_load, 0x8100, 64, 0), {"l1d-misses", 1}, {"l1d-straddles", 0});
 }
 
@@ -189,6 +256,10 @@ int main(void) {
         cmocka_unit_test(unaligned_elements_straddle),
         cmocka_unit_test(each_way_to_address),
         cmocka_unit_test(the_stack_is_memory_too),
+        cmocka_unit_test(enter_copies_the_outer_frames_pointers),
+        cmocka_unit_test(bit_tests_and_xlat_reach_past_their_base),
+        cmocka_unit_test(clzero_stores_a_whole_line),
+        cmocka_unit_test(the_base_of_fs_can_change_without_a_system_call),
         cmocka_unit_test(prefetches_bring_nothing_and_clflush_evicts),
         cmocka_unit_test(masked_moves_touch_only_their_lanes),
         cmocka_unit_test(gathers_touch_a_line_for_each_lane),

@@ -67,7 +67,16 @@ KERNEL(wide_flops, "vzeroall; mov eax, 0x8306; kmovw k1, eax",
 KERNEL(halves, "vzeroall; mov eax, 0x80000106; kmovd k1, eax",
        "vfmadd231ph zmm0, zmm0, zmm0; vaddsh xmm0, xmm0, xmm0; vmulph ymm0, ymm0, [r8];"
        "vsubph zmm0{k1}, zmm0, zmm0; vmaxph xmm0{k1}, xmm0, xmm0; vmovsh xmm0{k1}, [r8];"
-       "vfmaddcph zmm1, zmm0, zmm0; vrcpph zmm1, zmm0; vcvtph2psx zmm1, ymm0");
+       "vrcpph zmm1, zmm0; vcvtph2psx zmm1, ymm0");
+KERNEL(complex_halves, "vzeroall; mov eax, 0x106; kmovd k1, eax",
+       "vfmaddcph zmm1, zmm0, zmm0; vfcmulcph ymm1{k1}, ymm0, ymm0; vfcmaddcsh xmm1, xmm0, xmm0");
+KERNEL(bfloat16, "vzeroall; mov eax, 0x106; kmovw k1, eax",
+       "vdpbf16ps zmm0, zmm1, zmm1; vdpbf16ps ymm0{k1}, ymm1, [r8]; vcvtneps2bf16 ymm2, zmm1");
+KERNEL(byte_masks, "mov eax, 0x80ff0180; movd mm1, eax; pxor mm0, mm0",
+       "mov rdi, r8; maskmovq mm0, mm1");
+KERNEL(frames, "",
+       "enter 24, 0; leave; enter 8, 32; leave; enter 0, 1; leave; mov rdx, rbp;"
+       "lea rbp, [r8 + 1024]; enter 16, 5; leave; mov rbp, rdx");
 
 static void measure(tallyho_counters *counters, kernel *run, uint64_t turns, uint64_t *counts) {
     static _Alignas(64) char zeros[4096];
@@ -126,6 +135,9 @@ static void loads_and_stores(void **state) {
     (void)state;
     check(memory, (struct counts){9, .loads = 7, 5, 1 + 4 + 8 + 16 + 2 + 8 + 8, 8 + 4 + 8 + 8 + 8});
     check(hints, (struct counts){.instructions = 4});
+    check(frames, (struct counts){11, .loads = 4 + 4, 1 + 1 + 2 + 6, 8 * 8, 10 * 8});
+    check(byte_masks, (struct counts){2, .stores = 1, .store_bytes = 3});
+    __asm__ volatile("emms");
 }
 
 static void repeated_strings(void **state) {
@@ -154,7 +166,7 @@ static void avx512_with_masks(void **state) {
         skip_because("this processor has no AVX-512");
     check(wide, (struct counts){5, .loads = 1, 4, 16, 16, 32 + 3, 32, 3});
     check(wide_loads,
-          (struct counts){9, .loads = 7 + 2, .load_bytes = 6 + 8 + 4 + 16 + 4 + 64 + 8 + 8});
+          (struct counts){9, .loads = 7 + 2, .load_bytes = 6 + 8 + 4 + 16 + 4 + 16 + 8 + 8});
     check(wide_flops,
           (struct counts){8, .loads = 1, .load_bytes = 4, .flops = 36, 16 + 0 + 10, 8 + 1 + 1});
 }
@@ -165,7 +177,15 @@ static void half_precision_is_neither_single_nor_double(void **state) {
     __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
     if (!__builtin_cpu_supports("avx512vl") || !(features & bit_AVX512FP16))
         skip_because("this processor has no AVX-512 FP16");
-    check(halves, (struct counts){9, .loads = 2, .load_bytes = 32, .flops = 64 + 1 + 16 + 4 + 2});
+    check(halves, (struct counts){8, .loads = 2, .load_bytes = 32, .flops = 64 + 1 + 16 + 4 + 2});
+    check(complex_halves, (struct counts){3, .flops = 16 * 8 + 2 * 6 + 8});
+}
+
+static void a_bfloat16_dot_product_is_two_multiply_adds_a_lane(void **state) {
+    (void)state;
+    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bf16"))
+        skip_because("this processor has no AVX-512 BF16");
+    check(bfloat16, (struct counts){3, .loads = 1, .load_bytes = 2 * 4, .flops = (16 + 2) * 4});
 }
 
 static void *spin_elsewhere(void *unused) {
@@ -266,6 +286,7 @@ int main(void) {
         cmocka_unit_test(avx2_with_fma_and_masks),
         cmocka_unit_test(avx512_with_masks),
         cmocka_unit_test(half_precision_is_neither_single_nor_double),
+        cmocka_unit_test(a_bfloat16_dot_product_is_two_multiply_adds_a_lane),
         cmocka_unit_test(other_threads_are_not_counted),
         cmocka_unit_test(sets_overlap_on_threads_and_across_fork),
         cmocka_unit_test(a_series_has_exact_samples),

@@ -100,6 +100,17 @@ struct tr_loser {
     char name[16];
 };
 
+/* Where xsave puts each component of the processor's state. The host asks the processor, since a
+ * program can make cpuid fault. */
+enum { TR_XSAVE_COMPONENTS = 32 };
+struct tr_xsave_layout {
+    uint64_t enabled;
+    struct tr_xsave_component {
+        uint16_t offset, bytes;
+        bool is_aligned; /* to a line, in a compacted area */
+    } components[TR_XSAVE_COMPONENTS];
+};
+
 struct tr_board {
     /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
@@ -109,6 +120,7 @@ struct tr_board {
     uint64_t pid_namespace;
     char path[48]; /* by which a process that is trusted as the host is can open the board */
 
+    struct tr_xsave_layout xsave;
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
     uint32_t wants_stacks, ledger_lines, seat_limit;

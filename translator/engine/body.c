@@ -1,7 +1,9 @@
 #include "body.h"
 
+#include "branches.h"
 #include "copy.h"
 #include "trace/record.h"
+#include "x87.h"
 
 static bool has_dead_register(const struct instruction *instruction) {
     return instruction->dead_register != NO_REGISTER;
@@ -45,6 +47,22 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
                 is_taken ? -1 : 1);
 }
 
+static bool leaves_x87_pointer(const struct source_block *block, size_t index) {
+    const struct instruction *at = &block->instructions[index];
+    if (!at->sets_x87_pointer)
+        return false;
+    while (++at < block->instructions + block->count && at->kind == KIND_PLAIN)
+        if (at->sets_x87_pointer)
+            return false;
+    return true;
+}
+
+static void emit_plain(struct emitter *emitter, const struct source_block *block, size_t index) {
+    const uint8_t *copy = emit_copy(emitter, &block->instructions[index]);
+    if (leaves_x87_pointer(block, index))
+        x87_emit_note(emitter, &block->instructions[index], copy);
+}
+
 bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
                struct exits *exits, bool wants_tally) {
     bool traces = engine.duties.flags & TRACES_ANY;
@@ -60,8 +78,10 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
         emitter->unspent.instructions -= instruction->weights.of[TR_INSTRUCTIONS];
+        if (instruction->begins_transaction)
+            emit_abort(emitter);
         if (instruction->kind <= KIND_TRAP)
-            emit_copy(emitter, instruction);
+            emit_plain(emitter, block, i);
         else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
             emit_exit_branch(emitter, instruction, instruction[1].pc, exits);
         else if (i + 1 < block->count) /* a jump to the code that comes next */

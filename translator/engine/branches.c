@@ -53,6 +53,15 @@ void emit_direct_jump(struct emitter *emitter, const struct instruction *jump) {
     emit_branch(emitter, ALWAYS, jump->target);
 }
 
+/*         xbegin aborted        ; which faults if the program's would
+ *         xend
+ *     aborted:
+ *         mov eax, 0            ; the status: no cause, and not worth another try
+ */
+void emit_abort(struct emitter *emitter) {
+    EMIT(emitter, 0xc7, 0xf8, 3, 0, 0, 0, 0x0f, 0x01, 0xd5, 0xb8, 0, 0, 0, 0);
+}
+
 /*     mov rcx, PC
  *     mov gs:[pc], rcx
  *     jmp gs:[syscall]

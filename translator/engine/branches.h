@@ -15,6 +15,10 @@ void emit_two_ways(struct emitter *emitter, const struct instruction *branch);
 
 void emit_direct_jump(struct emitter *emitter, const struct instruction *jump);
 
+/* What xbegin does before it jumps to its fallback. Our counting would overflow many transactions
+ * and be undone with the rest, so each aborts at once, as the processor may have any do. */
+void emit_abort(struct emitter *emitter);
+
 void emit_syscall(struct emitter *emitter, uint64_t pc);
 
 /* What a call still needs once the straight-line code is done. */

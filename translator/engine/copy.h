@@ -3,4 +3,5 @@
 
 #include "counting.h"
 
-void emit_copy(struct emitter *emitter, const struct instruction *instruction);
+/* Returns where the instruction itself is, among the code around it. */
+const uint8_t *emit_copy(struct emitter *emitter, const struct instruction *instruction);

@@ -108,6 +108,8 @@ void emit_read_mask(struct emitter *emitter, const struct instruction *instructi
     bool is_wide = instruction->lanes * instruction->lane_bytes > 16;
     if (instruction->amount == AMOUNT_MASK_REGISTER)
         EMIT(emitter, 0xc4, vex, instruction->lanes <= 16 ? 0x78 : 0xfb, 0x93, modrm);
+    else if (instruction->amount == AMOUNT_MASK_MMX)
+        EMIT(emitter, 0x40 | rex, 0x0f, 0xd7, modrm);
     else if (instruction->lane_bytes == 1) /* pmovmskb, as this machine may have no AVX */
         EMIT(emitter, 0x66, 0x40 | rex, 0x0f, 0xd7, modrm);
     else

@@ -73,6 +73,15 @@ void emit_store(struct emitter *emitter, uint32_t offset, enum reg reg) {
     emit_thread_move(emitter, 0x89, reg, offset);
 }
 
+void emit_store_constant(struct emitter *emitter, uint32_t offset, const void *bytes,
+                         size_t count) {
+    for (uint32_t done = 0; done < count; done += sizeof(uint32_t)) {
+        EMIT(emitter, GS, 0xc7, 0x04, 0x25);
+        emit_32(emitter, offset + done);
+        emit_bytes(emitter, (const char *)bytes + done, sizeof(uint32_t));
+    }
+}
+
 void emit_constant(struct emitter *emitter, enum reg reg, uint64_t value) {
     EMIT(emitter, REX_W | (reg >= R8 ? REX_B : 0), (uint8_t)(0xb8 | (reg & 7)));
     emit_64(emitter, value);
@@ -130,7 +139,10 @@ void emit_jump(struct emitter *emitter, const void *code) {
         EMIT(emitter, 0xe9);
         emit_32(emitter, (uint32_t)distance);
     } else {
-        EMIT(emitter, 0xff, 0x25, 0, 0, 0, 0); /* jmp [rip] */
+        EMIT(emitter, 0xff, 0x25, 0, 0, 0, 0); /* jmp [rip + PADDING] */
+        uint8_t *after = emitter->at;
+        emit_padding(emitter, -(uint64_t)after % sizeof(uint64_t));
+        patch_32(after, emitter->at);
         emit_64(emitter, (uint64_t)code);
     }
 }

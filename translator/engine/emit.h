@@ -1,5 +1,6 @@
 /* Writing machine code, and the states that go with it. Unless its comment says so, no emitter's
- * code changes the flags. */
+ * code changes the flags. Our own accesses are all aligned, as the program may have set the flag
+ * that checks alignment. */
 #pragma once
 
 #include "cache.h"
@@ -62,6 +63,9 @@ void emit_padding(struct emitter *emitter, size_t bytes);
 /* mov REGISTER, gs:[OFFSET], and the other way */
 void emit_load(struct emitter *emitter, enum reg reg, uint32_t offset);
 void emit_store(struct emitter *emitter, uint32_t offset, enum reg reg);
+
+/* mov dword gs:[OFFSET], VALUE, for each four of the bytes in turn */
+void emit_store_constant(struct emitter *emitter, uint32_t offset, const void *bytes, size_t count);
 
 /* mov REGISTER, VALUE */
 void emit_constant(struct emitter *emitter, enum reg reg, uint64_t value);

@@ -26,7 +26,8 @@ enum { FLAGS_AT_START = 0x202 };
 /* A routine visit needs no lock, since the table of indirect branches leads back to the block.
  * Near a sample that will not do, as the block may be a path. */
 void engine_run(struct thread *thread) {
-    bool is_routine = visit_is_routine(thread), has_memory = visit_catch_up(thread);
+    bool is_routine = irregular_finish(thread, thread->registers) || visit_is_routine(thread);
+    bool has_memory = visit_catch_up(thread);
     is_routine = is_routine && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)
         visit_announce_later(thread);

@@ -13,6 +13,7 @@ static enum kind kind_of_branch(const ZydisDecodedInstruction *decoded, enum kin
 static enum kind kind_of(const ZydisDecodedInstruction *decoded) {
     switch (decoded->mnemonic) {
     case ZYDIS_MNEMONIC_JMP:
+    case ZYDIS_MNEMONIC_XBEGIN:
         return kind_of_branch(decoded, KIND_JUMP);
     case ZYDIS_MNEMONIC_CALL:
         return kind_of_branch(decoded, KIND_CALL);
@@ -34,7 +35,6 @@ static enum kind kind_of(const ZydisDecodedInstruction *decoded) {
         return KIND_TRAP;
     case ZYDIS_MNEMONIC_INT:
         return decoded->raw.imm[0].value.u == 0x80 ? KIND_UNKNOWN : KIND_TRAP;
-    case ZYDIS_MNEMONIC_XBEGIN:
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_IRET:
     case ZYDIS_MNEMONIC_IRETD:
@@ -78,6 +78,28 @@ static enum kills kills_of(ZydisMnemonic mnemonic) {
         return KILLS_ALL_BUT_CARRY;
     default:
         return KILLS_NONE;
+    }
+}
+
+/* All x87 instructions do, but for those that control the unit. */
+static bool sets_x87_pointer(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_FNINIT:
+    case ZYDIS_MNEMONIC_FNCLEX:
+    case ZYDIS_MNEMONIC_FLDCW:
+    case ZYDIS_MNEMONIC_FNSTCW:
+    case ZYDIS_MNEMONIC_FNSTSW:
+    case ZYDIS_MNEMONIC_FLDENV:
+    case ZYDIS_MNEMONIC_FNSTENV:
+    case ZYDIS_MNEMONIC_FRSTOR:
+    case ZYDIS_MNEMONIC_FNSAVE:
+    case ZYDIS_MNEMONIC_FENI8087_NOP:
+    case ZYDIS_MNEMONIC_FDISI8087_NOP:
+    case ZYDIS_MNEMONIC_FSETPM287_NOP:
+        return false;
+    default:
+        return decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode >= 0xd8 &&
+               decoded->opcode <= 0xdf;
     }
 }
 
@@ -159,7 +181,12 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     instruction->opcode = decoded->opcode;
     instruction->modrm_offset = decoded->raw.modrm.offset;
     instruction->rex = rex_of(decoded);
-    instruction->is_indirect = decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM;
+    instruction->begins_transaction = decoded->mnemonic == ZYDIS_MNEMONIC_XBEGIN;
+    instruction->is_indirect =
+        decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM && !instruction->begins_transaction;
+    instruction->sets_x87_pointer = sets_x87_pointer(decoded);
+    instruction->pops_flags =
+        decoded->mnemonic == ZYDIS_MNEMONIC_POPF || decoded->mnemonic == ZYDIS_MNEMONIC_POPFQ;
     instruction->is_lea = decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operand_width == 64;
     instruction->has_short_addresses = decoded->address_width == 32;
     instruction->kills = kills_of(decoded->mnemonic);
@@ -182,6 +209,7 @@ static bool has_telling_operand(const struct instruction *instruction,
                                 const ZydisDecodedInstruction *decoded) {
     return instruction->kind > KIND_CALL || instruction->kind == KIND_TRAP ||
            decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F3A ||
+           decoded->mnemonic == ZYDIS_MNEMONIC_ENTER ||
            (decoded->mnemonic == ZYDIS_MNEMONIC_NOP && decoded->raw.disp.size == 32);
 }
 

@@ -27,10 +27,13 @@ enum __attribute__((packed)) amount {
     AMOUNT_NONE,
     AMOUNT_REPEATS,
     AMOUNT_MASK_REGISTER,
-    AMOUNT_MASK_VECTOR
+    AMOUNT_MASK_VECTOR,
+    AMOUNT_MASK_MMX,
 };
 
 enum { NO_REGISTER = -1 };
+
+enum { ENTER_LEVELS = 32 }; /* the level is taken modulo this */
 
 /* Bits of the REX prefix, and the register field of the ModRM byte. */
 enum { REX_B = 1, REX_X = 2, REX_R = 4, MODRM_REG = 0x38 };
@@ -42,7 +45,10 @@ struct instruction {
     enum kind kind;
     bool is_indirect, is_rip_relative, writes_memory;
     bool asks_for_seat, leaves_uncounted; /* it is that marker */
-    bool is_lea;                          /* of 64 bits */
+    bool sets_x87_pointer, pops_flags;
+    bool begins_transaction; /* and so is a jump to its fallback */
+    enum irregular_kind irregular;
+    bool is_lea; /* of 64 bits */
     uint8_t opcode, modrm_offset;
     uint8_t rex; /* with the bits of VEX and EVEX in the same places */
     bool uses_fs, has_short_addresses;

@@ -1,8 +1,14 @@
 #include "landings.h"
 
-enum { EXPECTED_END = 14, JUMP_END = 22 };
+enum { EXPECTED_END = 23, JUMP_END = 31 };
 
-/*         mov ecx, gs:[pc + 2]          ; the low 16 bits chose the chain
+/* The low 16 bits chose the chain. The next 32 are loaded in two aligned halves, and so swapped. */
+static uint32_t expected_for(uint64_t pc) {
+    return ((uint32_t)pc & 0xffff0000) | (uint16_t)(pc >> 32);
+}
+
+/*         mov ecx, gs:[pc]
+ *         mov cx, gs:[pc + 4]
  *         lea ecx, [rcx - EXPECTED]
  *         jrcxz match
  *         jmp [rip + NEXT_IN_CHAIN]
@@ -14,8 +20,9 @@ uint8_t *emit_landing(struct emitter *emitter, uint64_t pc) {
     emitter->now =
         (struct situation){.pc = pc, .flags = STATE_PC_IN_THREAD, .spilled = {RCX, NO_REGISTER}};
     emit_note(emitter);
-    EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC + 2, 0, 0, 0, 0x8d, 0x89);
-    emit_32(emitter, -(uint32_t)(pc >> 16));
+    EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC, 0, 0, 0);
+    EMIT(emitter, 0x65, 0x66, 0x8b, 0x0c, 0x25, AT_PC + 4, 0, 0, 0, 0x8d, 0x89);
+    emit_32(emitter, -expected_for(pc));
     EMIT(emitter, 0xe3, 6, 0xff, 0x25, 0, 0, 0, 0);
     patch_32(emitter->at, (const uint8_t *)--emitter->arena->words);
     emit_unspill(emitter, 0);
@@ -52,7 +59,7 @@ void landing_withdraw(struct block *block, struct tr_range code) {
     if (!block->has_landing)
         return;
     const uint8_t **place = &cache_table[(uint16_t)block->pc];
-    while ((uint32_t)field_before(*place + EXPECTED_END) != -(uint32_t)(block->pc >> 16))
+    while ((uint32_t)field_before(*place + EXPECTED_END) != -expected_for(block->pc))
         place = next_of(*place);
     if (is_within(code, (uint64_t)*place)) {
         __atomic_store_n(place, *next_of(*place), __ATOMIC_RELEASE);

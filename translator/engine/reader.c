@@ -18,7 +18,7 @@ static bool serializes(const struct instruction *instruction) {
 static bool ends_block(const struct source_block *block, const struct instruction *instruction,
                        const struct code_range *range) {
     /* Code that may change may do so to the very next instruction. */
-    return instruction->kind != KIND_PLAIN ||
+    return instruction->kind != KIND_PLAIN || instruction->irregular ||
            (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
            is_heavy(block);
 }

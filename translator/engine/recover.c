@@ -4,6 +4,7 @@
 #include "instruction.h"
 #include "runtime.h"
 #include "state.h"
+#include "x87.h"
 
 greg_t *context_register(ucontext_t *context, enum reg reg) {
     static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
@@ -50,6 +51,10 @@ static void settle_trace(struct thread *thread, const struct state *state, ucont
     }
 }
 
+static uint64_t pc_in(const struct state *state) {
+    return (uint64_t)state->pc_high << 32 | state->pc_low;
+}
+
 static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
                                  const struct arena *arena, uint64_t address) {
     if (address >= (uint64_t)arena->stubs)
@@ -59,13 +64,13 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
         if (state->spilled[i] != NO_REGISTER)
             *context_register(context, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
     settle_trace(thread, state, context);
+    thread->has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
     *context_register(context, RSP) += state->stack_bytes;
     greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
     if (state->flags & STATE_FLAGS_SAVED)
         *flags = with_saved_flags(*flags, thread->saved_flags);
     settle_counts(thread, state, arena->wanted, (uint64_t)*context_register(context, RCX));
-    return state->flags & STATE_PC_IN_THREAD ? thread->pc
-                                             : (uint64_t)state->pc_high << 32 | state->pc_low;
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc : pc_in(state);
 }
 
 /* A system call that is to be restarted has been wound back by the kernel to before it was made. */
@@ -107,6 +112,22 @@ void recover_return(struct thread *thread, const ucontext_t *context) {
     thread->uncounted_frame = context->uc_mcontext.__reserved1[KEPT_FRAME];
 }
 
+static void settle_irregular(struct thread *thread, ucontext_t *context) {
+    uint64_t registers[REGISTERS];
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        registers[reg] = (uint64_t)*context_register(context, reg);
+    irregular_finish(thread, registers);
+}
+
+/* An instruction that the thread has yet to note is in the block that it is running. */
+static void settle_x87(const struct thread *thread, fpregset_t saved) {
+    if (!saved || x87_mend_pointer(thread, &saved->rip, sizeof saved->rip))
+        return;
+    const struct arena *arena = cache_arena_of(saved->rip);
+    if (arena)
+        saved->rip = real_address(pc_in(state_at(arena, saved->rip)));
+}
+
 /* Anywhere else the thread is at an address that we sent it to in order to fault. */
 void recover(struct thread *thread, ucontext_t *context) {
     greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
@@ -118,6 +139,8 @@ void recover(struct thread *thread, ucontext_t *context) {
         *rip = (greg_t)recover_in_runtime(thread, context, runtime_miss);
     else if (at >= runtime_syscall && at < runtime_end)
         *rip = (greg_t)recover_in_runtime(thread, context, at);
+    settle_irregular(thread, context);
+    settle_x87(thread, context->uc_mcontext.fpregs);
     set_uncounted_aside(thread, context);
     if (thread->awaits_fault && *rip == (greg_t)real_address(thread->pc))
         __atomic_sub_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);

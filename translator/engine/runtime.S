@@ -196,7 +196,12 @@ label runtime_sigreturn
     mov eax, SYS_rt_sigreturn
     syscall
 
+/* The kernel leaves the alignment-check flag set for a handler, and the engine cannot run so. */
 label runtime_signal
+    pushfq
+    push 0
+    popfq
+    push rax /* aligns the stack */
     push rdi
     push rsi
     push rdx
@@ -205,7 +210,8 @@ label runtime_signal
     pop rsi
     pop rdi
     mov r11, rax
-    xor eax, eax
+    pop rax
+    popfq
     jmp r11
 
 /* If the engine cannot start, the program does, with the registers that the kernel would give it. */

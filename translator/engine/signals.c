@@ -134,6 +134,16 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
     pass_on(action, arrival);
 }
 
+/* The program has set the trap flag, and would go on to step our code. The first trap always comes
+ * before any instruction of its own has run, so a native thread returns from it unseen. */
+static _Noreturn void step_natively(struct thread *thread, const struct arrival *arrival) {
+    enter_handler(thread, &(struct action){.handler = (uint64_t)runtime_sigreturn}, arrival);
+    thread->registers[RDI] = (uint64_t)arrival->context;
+    thread->is_masked = true;
+    thread->signal_mask = UINT64_MAX;
+    abandon(thread, TR_TRACED);
+}
+
 static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
     greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
@@ -141,6 +151,8 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
     engine_lock();
     recover(thread, arrival.context);
     catch_up(thread, arrival.context);
+    if (arrival.number == SIGTRAP && arrival.info->si_code == TRAP_TRACE)
+        step_natively(thread, &arrival);
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
         arrival.info->si_addr == (void *)found_at)
         arrival.info->si_addr = (void *)*rip;
@@ -151,9 +163,6 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
     trace_handler(thread, &arrival);
     thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
-    if (arrival.number == SIGTRAP &&
-        arrival.info->si_code == TRAP_TRACE) /* it would step our code */
-        abandon(thread, TR_TRACED);
     dispatch(thread, false);
 }
 
@@ -163,7 +172,7 @@ uint64_t engine_signal(int number, void *info, void *context) {
     struct arrival arrival = {number, info, context};
     struct thread *thread = thread_find_self();
     /* The kernel puts the context just above the return address. */
-    bool is_from_kernel = (uint64_t)context - (uint64_t)__builtin_frame_address(0) < 64;
+    bool is_from_kernel = (uint64_t)context - (uint64_t)__builtin_frame_address(0) < 80;
     if (thread && is_from_kernel && is_in_engine(thread, context))
         put_off(thread, &arrival);
     if (thread && is_from_kernel)

@@ -10,6 +10,7 @@ enum {
     STATE_FLAGS_SAVED = 2,
     STATE_REPEATS = 4,        /* the amount is yet to have rcx taken from it */
     STATE_TRACES_REPEATS = 8, /* the last two words of the trace are yet to get rsi and rdi */
+    STATE_RAN_IRREGULAR = 16, /* thread->has_run_irregular is yet to be set */
 };
 
 /* How far a block has got with its trace. Zero is for not at all. */

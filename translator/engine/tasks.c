@@ -62,6 +62,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     child->pc = parent->pc;
     child->uncounted_frame = parent->uncounted_frame;
     child->flags = parent->flags;
+    child->last_x87 = parent->last_x87;
     child->signal_mask = parent->signal_mask;
     child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
     if (!(child->clone_flags & CLONE_VM)) {

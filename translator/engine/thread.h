@@ -1,6 +1,7 @@
 /* A translated thread. Its gs register points at this, at the start of its seat on the board. */
 #pragma once
 
+#include "irregular.h"
 #include "lock.h"
 #include "offsets.h"
 #include "uncounted.h"
@@ -84,6 +85,18 @@ struct thread {
 
     uint32_t last_call;       /* the number of the system call that it is in, or made last */
     uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
+
+    /* Written by translated code for a few instructions. */
+    struct irregular irregular;
+    uint32_t has_run_irregular; /* and the engine has yet to see to it */
+    struct last_x87 {
+        uint64_t pc;
+        uint32_t code; /* the low half of its copy's address */
+    } last_x87;
+    union {
+        struct tile_config tile_config;
+        _Alignas(64) uint64_t vector_spill[8];
+    };
 
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */

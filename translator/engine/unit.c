@@ -129,7 +129,9 @@ static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_p
         emit_syscall(emitter, last->pc);
         return false;
     default:
-        return true;
+        if (last->irregular)
+            emit_exit(emitter, ALWAYS, end_of(last));
+        return !last->irregular;
     }
 }
 

@@ -57,6 +57,29 @@ static bool weigh_dot_product(struct instruction *instruction,
     return true;
 }
 
+static void weigh_lanes(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        enum tr_event event, unsigned lanes, unsigned operations) {
+    if (has_mask_register(decoded)) {
+        use_mask_register(instruction, decoded, lanes);
+        instruction->weights_each.of[event] = (int16_t)operations;
+    } else {
+        instruction->weights.of[event] = (int16_t)(operations * lanes);
+    }
+}
+
+/* Each lane of these has a pair of 16-bit numbers: two terms of a sum, or a complex number. */
+static bool weigh_pairs(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        const char *name) {
+    unsigned operations = skip(&name, "vdpbf16")                        ? 4
+                          : skip_any(&name, ANY("vfmulc", "vfcmulc"))   ? 6
+                          : skip_any(&name, ANY("vfmaddc", "vfcmaddc")) ? 8
+                                                                        : 0;
+    if (operations)
+        weigh_lanes(instruction, decoded, TR_FLOPS_HALF,
+                    *name == 's' ? 1 : decoded->avx.vector_length / 32U, operations);
+    return operations;
+}
+
 /* Returns whether it is floating-point arithmetic. */
 static bool weigh_flops(struct instruction *instruction, const ZydisDecodedInstruction *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->mnemonic);
@@ -64,7 +87,11 @@ static bool weigh_flops(struct instruction *instruction, const ZydisDecodedInstr
         instruction->weights.of[TR_FLOPS_DOUBLE] = 1;
         return true;
     }
-    if (weigh_dot_product(instruction, decoded, name))
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_TDPBF16PS) {
+        instruction->irregular = IRREGULAR_TILE_PRODUCT;
+        return true;
+    }
+    if (weigh_dot_product(instruction, decoded, name) || weigh_pairs(instruction, decoded, name))
         return true;
     /* What is left of the name is "p" or "s", for packed or scalar, and then the precision. */
     unsigned operations = operations_in(&name);
@@ -75,12 +102,7 @@ static bool weigh_flops(struct instruction *instruction, const ZydisDecodedInstr
                           : bits == 32 ? TR_FLOPS_SINGLE
                                        : TR_FLOPS_HALF;
     unsigned lanes = name[0] == 's' ? 1 : MAX(decoded->avx.vector_length, 128U) / bits;
-    if (has_mask_register(decoded)) {
-        use_mask_register(instruction, decoded, lanes);
-        instruction->weights_each.of[event] = (int16_t)operations;
-    } else {
-        instruction->weights.of[event] = (int16_t)(operations * lanes);
-    }
+    weigh_lanes(instruction, decoded, event, lanes, operations);
     return true;
 }
 
@@ -129,14 +151,42 @@ static void weigh_gather(struct instruction *instruction, const ZydisDecodedInst
     add_access(&instruction->weights_each, &instruction->weights_each, memory, bytes);
 }
 
-/* A masked move is one access, of the bytes in the lanes that its mask picks. Returns the size of a
- * lane, or 0 for any other instruction. */
-static unsigned find_move_mask(struct instruction *instruction,
-                               const ZydisDecodedInstruction *decoded,
-                               const ZydisDecodedOperand *operands,
-                               const ZydisDecodedOperand *memory) {
+/* Whether its mask picks lanes of memory too. It does not where any lane of the result may need any
+ * of the operand, as in a broadcast, or a shuffle, whose class of exceptions is "NF". */
+static bool masks_memory(const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *memory) {
+    if (memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        return true;
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    if (skip_any(&name, ANY("vcvtne2", "vdbpsadbw", "vgf2p8affine"))) /* Zydis lacks their "NF" */
+        return false;
+    switch (decoded->meta.exception_class) {
+    case ZYDIS_EXCEPTION_CLASS_E1:
+    case ZYDIS_EXCEPTION_CLASS_E2:
+    case ZYDIS_EXCEPTION_CLASS_E3:
+    case ZYDIS_EXCEPTION_CLASS_E4:
+    case ZYDIS_EXCEPTION_CLASS_E5:
+    case ZYDIS_EXCEPTION_CLASS_E10:
+    case ZYDIS_EXCEPTION_CLASS_E11:
+        return decoded->avx.broadcast.mode == ZYDIS_BROADCAST_MODE_INVALID;
+    default:
+        return false;
+    }
+}
+
+/* A masked operand is one access, of the bytes in the lanes that its mask picks. Returns the size
+ * of a lane, or 0 for any other operand. */
+static unsigned find_memory_mask(struct instruction *instruction,
+                                 const ZydisDecodedInstruction *decoded,
+                                 const ZydisDecodedOperand *operands,
+                                 const ZydisDecodedOperand *memory) {
     const char *name = ZydisMnemonicGetString(decoded->mnemonic);
     unsigned lane_bytes = memory->element_size / 8;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_MASKMOVQ) {
+        use_mask_vector(instruction, &operands[1], 8, 1);
+        instruction->amount = AMOUNT_MASK_MMX;
+        return 1;
+    }
     if (skip_any(&name, ANY("maskmovdqu", "vmaskmovdqu"))) {
         use_mask_vector(instruction, &operands[1], 16, 1);
         return 1;
@@ -148,11 +198,7 @@ static unsigned find_move_mask(struct instruction *instruction,
         use_mask_vector(instruction, &operands[1], memory->size / 8 / lane_bytes, lane_bytes);
         return lane_bytes;
     }
-    bool is_move = memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ||
-                   decoded->mnemonic == ZYDIS_MNEMONIC_VMOVSH ||
-                   skip_any(&name, ANY("vmovdq", "vmovap", "vmovup", "vmovss", "vmovsd", "vexpand",
-                                       "vpexpand", "vpmovsx", "vpmovzx"));
-    if (!is_move || !has_mask_register(decoded))
+    if (!has_mask_register(decoded) || !masks_memory(decoded, memory))
         return 0;
     use_mask_register(instruction, decoded, memory->element_count);
     return lane_bytes;
@@ -173,9 +219,48 @@ static void weigh_memory(struct instruction *instruction, const ZydisDecodedInst
         } else if (at->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
             weigh_gather(instruction, decoded, operands, at);
         } else {
-            unsigned lane_bytes = find_move_mask(instruction, decoded, operands, at);
+            unsigned lane_bytes = find_memory_mask(instruction, decoded, operands, at);
             add_access(once, lane_bytes ? each : once, at, lane_bytes ?: at->size / 8U);
         }
+    }
+}
+
+static enum irregular_kind irregular_access_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_FNSTENV:
+    case ZYDIS_MNEMONIC_FNSAVE:
+        return IRREGULAR_FNSAVE;
+    case ZYDIS_MNEMONIC_FXSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE64:
+        return IRREGULAR_FXSAVE;
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+        return IRREGULAR_XSAVE;
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64:
+        return IRREGULAR_XSAVEOPT;
+    case ZYDIS_MNEMONIC_XSAVEC:
+    case ZYDIS_MNEMONIC_XSAVEC64:
+        return IRREGULAR_XSAVEC;
+    case ZYDIS_MNEMONIC_FXRSTOR:
+    case ZYDIS_MNEMONIC_FXRSTOR64:
+        return IRREGULAR_FXRSTOR;
+    case ZYDIS_MNEMONIC_XRSTOR:
+    case ZYDIS_MNEMONIC_XRSTOR64:
+        return IRREGULAR_XRSTOR;
+    case ZYDIS_MNEMONIC_ENTER:
+        return decoded->raw.imm[1].value.u % ENTER_LEVELS ? IRREGULAR_ENTER : REGULAR;
+    case ZYDIS_MNEMONIC_CLZERO:
+        return IRREGULAR_CLZERO;
+    case ZYDIS_MNEMONIC_WRFSBASE:
+        return IRREGULAR_WRFSBASE;
+    case ZYDIS_MNEMONIC_TILELOADD:
+    case ZYDIS_MNEMONIC_TILELOADDT1:
+        return IRREGULAR_TILE_LOAD;
+    case ZYDIS_MNEMONIC_TILESTORED:
+        return IRREGULAR_TILE_STORE;
+    default:
+        return REGULAR;
     }
 }
 
@@ -185,12 +270,16 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
     enum kind kind = instruction->kind;
     int16_t *weights = instruction->weights.of;
     weights[TR_INSTRUCTIONS] = 1;
-    weights[TR_BRANCHES] = kind >= KIND_CONDITIONAL && kind <= KIND_RETURN;
+    weights[TR_BRANCHES] =
+        kind >= KIND_CONDITIONAL && kind <= KIND_RETURN && !instruction->begins_transaction;
     weights[TR_BRANCHES_CONDITIONAL] = kind == KIND_CONDITIONAL || kind == KIND_LOOP;
     weights[TR_BRANCHES_TAKEN] = weights[TR_BRANCHES_CONDITIONAL];
     weights[TR_BRANCHES_INDIRECT] =
         instruction->is_indirect && (kind == KIND_JUMP || kind == KIND_CALL);
-    if (engine.wanted & TR_MEMORY_EVENTS)
+    enum irregular_kind irregular = irregular_access_of(decoded);
+    if (engine.wanted & TR_MEMORY_EVENTS || irregular <= IRREGULAR_XSAVEC)
+        instruction->irregular = irregular;
+    if (engine.wanted & TR_MEMORY_EVENTS && !irregular)
         weigh_memory(instruction, decoded, operands);
     if (engine.wanted & (TR_FLOP_EVENTS | TR_BIT(TR_FP_INSTRUCTIONS)) &&
         weigh_flops(instruction, decoded))

@@ -7,6 +7,6 @@
 /* Whether the operand is memory that the instruction loads or stores. */
 bool is_accessed(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand);
 
-/* Fills in the weights and the amount. The kind must be set. */
+/* Fills in the weights and the amount, and whether it is irregular. The kind must be set. */
 void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
            const ZydisDecodedOperand *operands);

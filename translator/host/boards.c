@@ -1,5 +1,6 @@
 #include "host/boards.h"
 
+#include <cpuid.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -22,6 +23,23 @@ size_t th_board_ledger_lines(void) {
     return MIN(MOST_LINES, affordable_bytes() / sizeof(struct tr_line));
 }
 
+static void find_xsave_layout(struct tr_xsave_layout *layout) {
+    enum { XSAVE_LEAF = 0xd, FIRST_EXTENDED = 2, IS_ALIGNED = 2 };
+    unsigned unused, features, enabled, bytes, offset, flags;
+    __cpuid(1, unused, unused, features, unused);
+    if (!(features & bit_OSXSAVE))
+        return;
+    __asm__("xgetbv" : "=a"(enabled), "=d"(unused) : "c"(0));
+    layout->enabled = enabled;
+    for (unsigned i = FIRST_EXTENDED; i < TR_XSAVE_COMPONENTS; i++) {
+        if (!(enabled >> i & 1))
+            continue;
+        __cpuid_count(XSAVE_LEAF, i, bytes, offset, flags, unused);
+        layout->components[i] =
+            (struct tr_xsave_component){(uint16_t)offset, (uint16_t)bytes, flags & IS_ALIGNED};
+    }
+}
+
 void th_board_set_up(struct tr_board *board, size_t seat_limit,
                      const struct tr_settings *settings) {
     board->wanted = settings->wanted;
@@ -30,6 +48,7 @@ void th_board_set_up(struct tr_board *board, size_t seat_limit,
     board->sampling = settings->sampling;
     board->wants_stacks = settings->wants_stacks;
     board->seat_limit = (uint32_t)seat_limit;
+    find_xsave_layout(&board->xsave);
 }
 
 const char *th_loss_words(enum tr_loss loss, const char *name) {

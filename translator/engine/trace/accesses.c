@@ -7,14 +7,14 @@ static int8_t number_of(ZydisRegister name) {
     return (int8_t)(is_general ? (int)(name - ZYDIS_REGISTER_EAX) % REGISTERS : NO_REGISTER);
 }
 
-static struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
-                                 const ZydisDecodedOperand *operand) {
+struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
+                          const ZydisDecodedOperand *operand) {
     struct address address = {
         number_of(operand->mem.base),     number_of(operand->mem.index),
         MAX(operand->mem.scale, 1),       operand->mem.segment == ZYDIS_REGISTER_FS,
         instruction->has_short_addresses, operand->mem.disp.value};
     if (operand->mem.base == ZYDIS_REGISTER_RIP)
-        address.displacement += (int64_t)end_of(instruction);
+        address.displacement += (int64_t)real_address(end_of(instruction));
     if (operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN && address.base == RSP) {
         address.is_short = false;
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) /* a push */
@@ -50,6 +50,21 @@ static void find_lanes(struct access *access, const struct instruction *instruct
     access->index_vector = (uint8_t)ZydisRegisterGetId(operand->mem.index);
 }
 
+/* These reach past the address that they name. */
+static void find_offset(struct access *access, const ZydisDecodedInstruction *decoded,
+                        const ZydisDecodedOperand *operands) {
+    ZydisMnemonic mnemonic = decoded->mnemonic;
+    bool takes_bit = mnemonic == ZYDIS_MNEMONIC_BT || mnemonic == ZYDIS_MNEMONIC_BTC ||
+                     mnemonic == ZYDIS_MNEMONIC_BTR || mnemonic == ZYDIS_MNEMONIC_BTS;
+    if (takes_bit && operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER) {
+        access->kind = ENTRY_BIT;
+        access->offset = (enum reg)ZydisRegisterGetId(operands[1].reg.value);
+    } else if (mnemonic == ZYDIS_MNEMONIC_XLAT) {
+        access->kind = ENTRY_TABLE;
+        access->offset = RAX;
+    }
+}
+
 static bool evicts(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand) {
     return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
            (decoded->mnemonic == ZYDIS_MNEMONIC_CLFLUSH ||
@@ -69,7 +84,7 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     accesses->count = 0;
     accesses->target_register = NO_REGISTER;
-    if (!may_have_any(instruction) ||
+    if (instruction->irregular || !may_have_any(instruction) ||
         !ZYAN_SUCCESS(zydis_decode(instruction->bytes, instruction->length, &decoded, operands)))
         return;
     if (operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER)
@@ -83,10 +98,11 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
             struct access *access = &accesses->each[accesses->count++];
             *access = (struct access){address_of(instruction, decoded.mnemonic, at),
                                       evicts(&decoded, at) ? ENTRY_EVICT : ENTRY_ACCESS, use_of(at),
-                                      .bytes = MIN(MAX(at->size / 8U, 1), 1024)};
+                                      .bytes = MAX(at->size / 8U, 1)};
             access->lanes.is_packed = decoded.meta.category == ZYDIS_CATEGORY_COMPRESS ||
                                       decoded.meta.category == ZYDIS_CATEGORY_EXPAND;
             find_lanes(access, instruction, at);
+            find_offset(access, &decoded, operands);
         }
     }
 }

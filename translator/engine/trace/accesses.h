@@ -1,23 +1,18 @@
 /* The memory that an instruction touches. Only code that is traced needs this much. */
 #pragma once
 
+#include "decoder.h"
 #include "instruction.h"
 #include "trace/entries.h"
 
-struct address {
-    int8_t base, index; /* or NO_REGISTER */
-    uint8_t scale;
-    bool uses_fs, is_short;
-    int64_t displacement;
-};
-
 struct access {
     struct address address;
-    enum entry_kind kind; /* ENTRY_ACCESS, ENTRY_EVICT, ENTRY_MASKED or ENTRY_GATHER */
+    enum entry_kind kind; /* up to ENTRY_GATHER, but never ENTRY_REPEATS */
     enum use use;
     unsigned bytes; /* of a lane, if it has them */
     struct lanes lanes;
     uint8_t index_vector; /* of a gather */
+    enum reg offset;      /* of ENTRY_BIT and ENTRY_TABLE */
 };
 
 struct accesses {
@@ -27,5 +22,8 @@ struct accesses {
     int8_t target_register;
 };
 
-/* Call it between decoder_begin() and decoder_end(). */
+struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
+                          const ZydisDecodedOperand *operand);
+
+/* Finds none for an irregular instruction. Call it between decoder_begin() and decoder_end(). */
 void accesses_find(struct accesses *accesses, const struct instruction *instruction);

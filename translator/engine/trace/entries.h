@@ -10,6 +10,8 @@
 enum entry_kind {
     ENTRY_ACCESS,      /* the detail is a use, and above it the size less one */
     ENTRY_EVICT,       /* clflush */
+    ENTRY_BIT,         /* an access by bt or its kin: then the register with the bit's number */
+    ENTRY_TABLE,       /* an access by xlat: then rax */
     ENTRY_REPEATS,     /* a string instruction: then rsi and rdi before it, and after it */
     ENTRY_MASKED,      /* the address is a struct lanes: then the real address, and the mask */
     ENTRY_GATHER,      /* the same, and then the vector of indexes */

@@ -11,13 +11,11 @@ static uint8_t rex_for(unsigned reg, const struct address *address) {
                      (address->base >= R8 ? REX_B : 0));
 }
 
-/* The ModRM byte and all after it. With `is_long` the displacement is never the 8-bit kind, which
- * EVEX would scale. */
-static void emit_operand(struct emitter *emitter, unsigned reg, const struct address *address,
-                         bool is_long) {
+/* The ModRM byte and all after it. */
+static void emit_operand(struct emitter *emitter, unsigned reg, const struct address *address) {
     enum { HAS_SIB = 4, NO_INDEX = 4, NO_BASE = 5 };
     bool has_base = address->base != NO_REGISTER, has_index = address->index != NO_REGISTER;
-    bool is_short = has_base && !is_long && address->displacement == (int8_t)address->displacement;
+    bool is_short = has_base && address->displacement == (int8_t)address->displacement;
     unsigned base = has_base ? address->base & 7U : NO_BASE;
     unsigned modrm = (is_short ? 0x40 : has_base ? 0x80 : 0) | (reg & 7) << 3;
     if (has_base && !has_index && base != RSP)
@@ -33,7 +31,7 @@ static void emit_operand(struct emitter *emitter, unsigned reg, const struct add
 static void emit_with_memory(struct emitter *emitter, uint8_t rex, uint8_t opcode, unsigned reg,
                              struct address address) {
     EMIT(emitter, rex | rex_for(reg, &address), opcode);
-    emit_operand(emitter, reg, &address, false);
+    emit_operand(emitter, reg, &address);
 }
 
 static struct address plus(int base, int64_t displacement) {
@@ -152,18 +150,26 @@ void pen_loaded(struct emitter *emitter, const struct address *address) {
     pen_register(emitter, pen_scratch(emitter));
 }
 
-/*     vmovups [CURSOR + OFFSET], VECTOR        ; with EVEX only where VEX cannot name it */
+/*     vmovups gs:[vector_spill], VECTOR        ; with EVEX only where VEX cannot name it
+ *     mov SCRATCH, gs:[vector_spill + 8 * N]
+ *     mov [CURSOR + OFFSET], SCRATCH           ; these two for each word
+ *
+ * The trace is not aligned for a vector, which AMD's processors can check. */
 void pen_vector(struct emitter *emitter, unsigned vector, size_t words) {
-    struct address to = next_word(emitter);
+    uint32_t spill = offsetof(struct thread, vector_spill);
+    struct address to = plus(NO_REGISTER, spill);
     uint8_t extensions = (uint8_t)(0xe1 ^ rex_for(vector, &to) << 5);
     unsigned length = (unsigned)__builtin_ctzl(words / 2);
     if (vector < 16 && length < 2)
-        EMIT(emitter, 0xc4, extensions, (uint8_t)(0x78 | length << 2), 0x11);
+        EMIT(emitter, 0x65, 0xc4, extensions, (uint8_t)(0x78 | length << 2), 0x11);
     else
-        EMIT(emitter, 0x62, extensions | (vector < 16 ? 0x10 : 0), 0x7c,
+        EMIT(emitter, 0x65, 0x62, extensions | (vector < 16 ? 0x10 : 0), 0x7c,
              (uint8_t)(0x08 | length << 5), 0x11);
-    emit_operand(emitter, vector, &to, true);
-    emitter->traced = (int8_t)(emitter->traced + (int)words);
+    emit_operand(emitter, vector, &to);
+    for (uint32_t word = 0; word < words; word++) {
+        emit_load(emitter, pen_scratch(emitter), spill + word * (uint32_t)sizeof(uint64_t));
+        pen_register(emitter, pen_scratch(emitter));
+    }
 }
 
 /*     mov word [CURSOR + OFFSET], TAG */
@@ -183,5 +189,5 @@ void pen_tag_byte(struct emitter *emitter, uint8_t value) {
 void pen_tag_condition(struct emitter *emitter, int condition) {
     struct address tag = last_tag(emitter);
     EMIT(emitter, REX | rex_for(0, &tag), 0x0f, (uint8_t)(0x90 | condition));
-    emit_operand(emitter, 0, &tag, false);
+    emit_operand(emitter, 0, &tag);
 }

@@ -107,6 +107,8 @@ static void write_access(struct emitter *emitter, const struct instruction *inst
         pen_address(emitter, address);
         pen_tag(emitter, tag);
     }
+    if (access->kind == ENTRY_BIT || access->kind == ENTRY_TABLE)
+        pen_register(emitter, access->offset);
 }
 
 /* Its last two words are written afterwards, by record_emit_after() or at a signal. */

@@ -111,6 +111,13 @@ static void replay_gather(struct tracer *tracer, const uint64_t *entry) {
     }
 }
 
+/* The bit's number is signed, and as wide as the word that is accessed. */
+static void replay_bit(struct tracer *tracer, const uint64_t *entry) {
+    int64_t bytes = touch_in(entry[0], 0).bytes, unused_bits = 64 - 8 * bytes;
+    int64_t bit = (int64_t)(entry[1] << unused_bits) >> unused_bits;
+    replay_touch(tracer, touch_in(entry[0], entry[0] + (uint64_t)(bit >> 3 & -bytes)));
+}
+
 static inline void replay_weight(struct tracer *tracer, unsigned detail, unsigned times) {
     tracer->totals[detail % (1 << EVENT_BITS)] += (uint64_t)(detail >> EVENT_BITS) * times;
     settle(tracer, 0);
@@ -137,6 +144,12 @@ static inline size_t replay_entry(struct tracer *tracer, const uint64_t *entry) 
         if (tracer->hierarchy)
             hierarchy_evict(tracer->hierarchy, address_in(*entry));
         return 1;
+    case ENTRY_BIT:
+        replay_bit(tracer, entry);
+        return 2;
+    case ENTRY_TABLE:
+        replay_touch(tracer, touch_in(entry[0], entry[0] + (uint8_t)entry[1]));
+        return 2;
     case ENTRY_REPEATS:
         replay_repeats(tracer, detail_in(*entry), entry + 1);
         return 5;

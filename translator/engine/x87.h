@@ -1,0 +1,14 @@
+/* The x87 unit keeps the address of its last instruction, which is that of our copy. Wherever the
+ * program can see it, the engine puts the original's in its place. The copy may have been flushed
+ * by then, so translated code notes both addresses in its thread. */
+#pragma once
+
+#include "emit.h"
+
+/* Goes after an instruction that sets the pointer, unless another will before the code branches. */
+void x87_emit_note(struct emitter *emitter, const struct instruction *instruction,
+                   const uint8_t *copy);
+
+/* `field` has the pointer's low bytes, as the thread has saved them. Returns whether they were
+ * those of the last copy that it noted. */
+bool x87_mend_pointer(const struct thread *thread, void *field, size_t bytes);
