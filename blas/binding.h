@@ -8,6 +8,7 @@
 
 #ifndef __ASSEMBLER__
 
+#include "markers.h"
 #include "recorder/plan.h"
 
 #include <link.h>
@@ -33,6 +34,7 @@ struct th_object {
 
 struct th_objects {
     uintptr_t low, high; /* no library is outside these */
+    struct tr_range hook_code;
     size_t count;
     struct th_object each[MAX_OBJECTS];
 };

@@ -10,10 +10,12 @@
 #define FRAME_BYTES 192 /* above these are the frame pointer, the return address and arguments */
 
 #ifdef __ASSEMBLER__
+#include "marker_bytes.h"
+
 // clang-format off
 
-.macro FUNCTION name
-    .text
+.macro FUNCTION name, section=.text
+    .section \section, "ax", %progbits
     .p2align 4
     .globl \name
     .hidden \name
@@ -62,6 +64,11 @@
     movsd IN_FRAME(FRAME_REALS + 8), %xmm1
     mov IN_FRAME(FRAME_BINDING), %r11
     mov IN_FRAME(FRAME_BINDING + 8), %rax
+.endm
+
+/* Goes before the branch to the real function, which the translator is to count. */
+.macro LEAVE_UNCOUNTED
+    .byte TR_LEAVE_MARKER_BYTES
 .endm
 
 .macro CLOSE_FRAME

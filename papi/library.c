@@ -1,6 +1,7 @@
 /* Starting and ending the library. */
 #include "library.h"
 
+#include "base/uncounted.h"
 #include "errors.h"
 #include "set.h"
 #include "threads.h"
@@ -12,6 +13,10 @@ static int levels;
 static unsigned generation;
 static bool is_inherited; /* from the parent, across fork() */
 static int program_minor; /* of the header that the program was built with */
+
+__attribute__((constructor(101))) static void leave_out_of_counts(void) {
+    th_uncounted_add(tr_module_code());
+}
 
 void th_papi_lock(void) {
     pthread_mutex_lock(&lock);

@@ -11,6 +11,8 @@ set_target_properties(tallyho_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>
   "$<$<COMPILE_LANGUAGE:C>:-include${CMAKE_CURRENT_SOURCE_DIR}/base/watched_json.h>")
+# An uncounted function that was inlined into the program would be counted.
+target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-lto>)
 target_include_directories(tallyho_objects PRIVATE . ../include ../translator)
 target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}"
   "${TALLYHO_HWLOC_INCLUDE_DIR}" "${TALLYHO_HWLOC_CONFIG_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")

@@ -76,7 +76,7 @@ PAPI_TEST(presets_keep_their_meanings) {
     /* Those that need no model are read in another way when they are alone. */
     for (size_t count = 8; count <= 16; count += 8) {
         int set = PAPI_NULL;
-        long long values[16], turns = MILLION, word = 0;
+        long long values[16], turns = MILLION + 1, word = 0; /* the last does not branch back */
         for (size_t i = 0; i < count; i++)
             add_event(&set, presets[i].name);
         assert_papi(PAPI_start(set));

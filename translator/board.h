@@ -6,6 +6,7 @@
  * rest, at the start of the board and of each seat, is private memory of each process. */
 #pragma once
 
+#include "marker_bytes.h"
 #include "sampling.h"
 
 #include <linux/filter.h>
@@ -170,13 +171,6 @@ static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_l
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
 enum { TR_IMAGE_BYTES = 4 << 20 };
 #define TR_BOARD_ADDRESS (TR_IMAGE_ADDRESS + TR_IMAGE_BYTES)
-
-/* Translated code talks to the engine through three nops that have "tlh1" for an offset. The first
- * makes the request in rdi, with its argument in rsi. The second puts the thread's seat in rax, as
- * quickly as any load. After the third, uncounted code's next indirect branch is to the program. */
-#define TR_MARKER_BYTES 0x0f, 0x1f, 0x84, 0x00, 0x74, 0x6c, 0x68, 0x31
-#define TR_SEAT_MARKER_BYTES 0x66, TR_MARKER_BYTES
-#define TR_LEAVE_MARKER_BYTES 0x2e, TR_MARKER_BYTES
 
 enum tr_request {
     TR_HOLD,    /* counts these events too, on plain counters only */

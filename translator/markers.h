@@ -31,12 +31,22 @@ static inline const struct tr_seat *tr_own_seat(void) {
 }
 #endif
 
+/* The linker defines these in each module. */
+#pragma GCC visibility push(hidden)
+extern const char __ehdr_start[], _etext[];
+#pragma GCC visibility pop
+
+/* All the code of the calling module. */
+static inline struct tr_range tr_module_code(void) {
+    return (struct tr_range){(uintptr_t)__ehdr_start, (uintptr_t)_etext};
+}
+
 static inline void tr_uncount(struct tr_range range) {
     tr_ask(TR_UNCOUNT, (uintptr_t)&range);
 }
 
-/* These go around work of our own whose length depends on the clock, and which would make a
- * program's counts differ from run to run. They nest. */
+/* Nothing between these is counted, not even a signal handler. They nest, and each is a visit to
+ * the engine, so the library's own functions are better marked as uncounted. */
 static inline void tr_pause(void) {
     tr_ask(TR_PAUSE, 0);
 }

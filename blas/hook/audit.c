@@ -122,6 +122,8 @@ static bool redirect(struct th_object *object, const struct th_symbols *symbols,
 }
 
 EXPORTED unsigned la_version(unsigned version) {
+    th_hook_objects.hook_code = tr_module_code();
+    tr_uncount(th_hook_objects.hook_code);
     return MIN(version, LAV_CURRENT);
 }
 

@@ -52,6 +52,7 @@ static void *start_recorder(void) {
 }
 
 void th_hook_load(void) {
+    tr_uncount(th_hook_objects.hook_code); /* the thread may have come under translation by now */
     int *(*locate_errno)(void) = find("__errno_location");
     int saved_errno = locate_errno ? *locate_errno() : 0;
     void *entry = start_recorder() ?: (void *)th_hook_pass;

@@ -34,6 +34,7 @@ END first_call
 
 /* The entry when there is no recorder. */
 FUNCTION th_hook_pass
+    LEAVE_UNCOUNTED
     jmp *(%r11)
 END th_hook_pass
 

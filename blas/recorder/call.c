@@ -1,6 +1,7 @@
 /* Makes each call of a routine a region, and declares its work. */
 #include "recorder/call.h"
 
+#include "base/uncounted.h"
 #include "recorder/callers.h"
 #include "recorder/log.h"
 #include "recorder/sizes.h"
@@ -20,20 +21,22 @@ static pthread_key_t caller_key;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static const struct th_objects *offered_objects;
 
-static void end_thread(void *caller) {
+static UNCOUNTED void end_thread(void *caller) {
     self.caller = NULL;
     self.is_quick = false;
     self.open = NULL;
     th_caller_release(caller);
 }
 
-static void after_fork_in_child(void) {
+static UNCOUNTED void after_fork_in_child(void) {
     th_plan_after_fork();
     th_callers_after_fork(self.caller);
 }
 
 static void set_up(void) {
     th_objects = LOAD(offered_objects);
+    th_uncounted_add(th_uncounted_section());
+    th_uncounted_add(th_objects->hook_code);
     pthread_key_create(&caller_key, end_thread);
     pthread_atfork(NULL, NULL, after_fork_in_child);
     th_log_set_up();
@@ -97,7 +100,7 @@ ALWAYS_INLINE void open_call(struct th_call *call, bool is_leading) {
     tallyho_region_begin_at(&class->site, class->name);
 }
 
-static __attribute__((noinline)) void begin_generally(struct th_call *call) {
+static UNCOUNTED __attribute__((noinline)) void begin_generally(struct th_call *call) {
     struct th_binding *binding = call->binding;
     call->stack_words = PASS;
     if (self.is_busy || (self.open && is_inside_open_call(call)))
@@ -114,7 +117,7 @@ static __attribute__((noinline)) void begin_generally(struct th_call *call) {
 }
 
 /* The usual call is straight from the program. It needs no stack frame here. */
-void th_call_begin(struct th_call *call) {
+UNCOUNTED void th_call_begin(struct th_call *call) {
     if (LIKELY(self.is_quick && !self.open && ACQUIRE(call->binding->is_planned) &&
                !th_address_is_in_library(call->return_address)))
         open_call(call, true);

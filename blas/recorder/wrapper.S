@@ -14,7 +14,7 @@
 
 #ifdef __x86_64__
 
-FUNCTION th_wrapper
+FUNCTION th_wrapper, tallyho_uncounted
     OPEN_FRAME
     mov %rsp, %rdi
     call th_call_begin
@@ -27,6 +27,7 @@ FUNCTION th_wrapper
     sub $2, %rax
     jnz 1b
 2:  LOAD_ARGUMENTS
+    LEAVE_UNCOUNTED
     call *(%r11)
 th_wrapper_return:
     mov %rax, IN_FRAME(FRAME_RESULTS)
@@ -45,6 +46,7 @@ th_wrapper_return:
     .cfi_restore_state
 3:  LOAD_ARGUMENTS
     CLOSE_FRAME
+    LEAVE_UNCOUNTED
     jmp *(%r11)
 END th_wrapper
 

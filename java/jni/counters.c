@@ -1,41 +1,41 @@
 #include "glue.h"
 
-NATIVE(jlong, countersOpen, jbyteArray list, jboolean allows_unavailable) {
+UNCOUNTED_NATIVE(jlong, countersOpen, jbyteArray list, jboolean allows_unavailable) {
     AUTO_TEXT *events = th_jni_text(env, list);
     tallyho_counters *set;
     tallyho_counters_options options = {sizeof options, .allow_unavailable = allows_unavailable};
     return tallyho_counters_open(&set, events, &options) ?: (jlong)set;
 }
 
-NATIVE(void, countersClose, jlong set) {
+UNCOUNTED_NATIVE(void, countersClose, jlong set) {
     tallyho_counters_close(pointer(set));
 }
 
-NATIVE(jint, countersSize, jlong set) {
+UNCOUNTED_NATIVE(jint, countersSize, jlong set) {
     return (jint)tallyho_counters_size(pointer(set));
 }
 
-NATIVE(jint, countersRead, jlong set, jlong values) {
+UNCOUNTED_NATIVE(jint, countersRead, jlong set, jlong values) {
     return tallyho_counters_read(pointer(set), pointer(values));
 }
 
-NATIVE(jint, countersDifference, jlong set, jlong values) {
+UNCOUNTED_NATIVE(jint, countersDifference, jlong set, jlong values) {
     return tallyho_counters_difference(pointer(set), pointer(values));
 }
 
-NATIVE(jint, countersStart, jlong set) {
+UNCOUNTED_NATIVE(jint, countersStart, jlong set) {
     return tallyho_counters_start(pointer(set));
 }
 
-NATIVE(jint, countersStop, jlong set) {
+UNCOUNTED_NATIVE(jint, countersStop, jlong set) {
     return tallyho_counters_stop(pointer(set));
 }
 
-NATIVE(jint, countersReset, jlong set) {
+UNCOUNTED_NATIVE(jint, countersReset, jlong set) {
     return tallyho_counters_reset(pointer(set));
 }
 
-NATIVE(jbyteArray, countersDescribe, jlong set, jint index, jdoubleArray coverage) {
+UNCOUNTED_NATIVE(jbyteArray, countersDescribe, jlong set, jint index, jdoubleArray coverage) {
     tallyho_event_info info = {.size = sizeof info};
     if (tallyho_counters_describe(pointer(set), (size_t)index, &info) < 0)
         return NULL;
@@ -43,7 +43,8 @@ NATIVE(jbyteArray, countersDescribe, jlong set, jint index, jdoubleArray coverag
     return th_jni_texts(env, (const char *[]){info.name, info.source, info.unit, info.note, NULL});
 }
 
-NATIVE(jint, countersMetric, jlong set, jbyteArray metric, jlong values, jdoubleArray result) {
+UNCOUNTED_NATIVE(jint, countersMetric, jlong set, jbyteArray metric, jlong values,
+                 jdoubleArray result) {
     AUTO_TEXT *name = th_jni_text(env, metric);
     double value = 0;
     int status = tallyho_counters_metric(pointer(set), name, pointer(values), &value);

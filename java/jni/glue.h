@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/uncounted.h"
 
 #include <jni.h>
 #include <tallyho.h>
@@ -12,6 +13,10 @@
     JNIEXPORT type JNICALL Java_tallyho_Native_##name(JNIEnv *env, jclass caller, ##__VA_ARGS__);  \
     JNIEXPORT type JNICALL Java_tallyho_Native_##name(                                             \
         __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jclass caller, ##__VA_ARGS__)
+
+/* The same for one that runs none of the program's code, and so is left out of translated counts.
+ */
+#define UNCOUNTED_NATIVE(type, ...) NATIVE(UNCOUNTED type, __VA_ARGS__)
 
 static inline void *pointer(jlong handle) {
     return (void *)(uintptr_t)handle;

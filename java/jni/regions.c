@@ -7,7 +7,7 @@ struct site {
     char name[];
 };
 
-NATIVE(jlong, regionSite, jbyteArray name) {
+UNCOUNTED_NATIVE(jlong, regionSite, jbyteArray name) {
     jsize length = (*env)->GetArrayLength(env, name);
     struct site *site = calloc(1, sizeof *site + (size_t)length);
     if (!site)
@@ -16,21 +16,21 @@ NATIVE(jlong, regionSite, jbyteArray name) {
     return (jlong)site;
 }
 
-NATIVE(jint, regionBegin, jlong handle) {
+UNCOUNTED_NATIVE(jint, regionBegin, jlong handle) {
     struct site *site = pointer(handle);
     return tallyho_region_begin_at(&site->site, site->name);
 }
 
-NATIVE(jint, regionEnd, jlong handle) {
+UNCOUNTED_NATIVE(jint, regionEnd, jlong handle) {
     struct site *site = pointer(handle);
     return tallyho_region_end_at(&site->site, site->name);
 }
 
-NATIVE(jint, regionWork, jlong flops, jlong bytes) {
+UNCOUNTED_NATIVE(jint, regionWork, jlong flops, jlong bytes) {
     return tallyho_region_work((uint64_t)flops, (uint64_t)bytes);
 }
 
-NATIVE(jint, regionsAddEvents, jbyteArray list) {
+UNCOUNTED_NATIVE(jint, regionsAddEvents, jbyteArray list) {
     AUTO_TEXT *events = th_jni_text(env, list);
     return tallyho_regions_add_events(events);
 }
@@ -40,15 +40,15 @@ static int write_regions(const void *unused, FILE *stream, tallyho_format format
     return tallyho_regions_write(stream, format);
 }
 
-NATIVE(jbyteArray, regionsWrite, jint format) {
+UNCOUNTED_NATIVE(jbyteArray, regionsWrite, jint format) {
     return th_jni_written(env, write_regions, NULL, format);
 }
 
-NATIVE(jint, regionsSave, jbyteArray file) {
+UNCOUNTED_NATIVE(jint, regionsSave, jbyteArray file) {
     AUTO_TEXT *path = th_jni_text(env, file);
     return tallyho_regions_save(path);
 }
 
-NATIVE(jint, regionsClear) {
+UNCOUNTED_NATIVE(jint, regionsClear) {
     return tallyho_regions_clear();
 }

@@ -104,7 +104,7 @@ static struct th_papi_region *new_region(struct th_papi_log *log, const char *na
     return region;
 }
 
-/* The counters are read last here and first at the end, to count as little of ours as can be. */
+/* The counters are read last here and first at the end, so hardware counts little of ours. */
 int PAPI_hl_region_begin(const char *region) {
     if (!region)
         return PAPI_EINVAL;

@@ -1,5 +1,6 @@
 /* Flushing and polluting the caches, real and modelled. */
 #include "base/error.h"
+#include "base/uncounted.h"
 #include "events/cache_model.h"
 #include "markers.h"
 
@@ -14,7 +15,7 @@ static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static char *buffer;
 static size_t buffer_bytes;
 
-static void reset_lock(void) {
+static UNCOUNTED void reset_lock(void) {
     lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
 }
 
@@ -65,8 +66,7 @@ static int sweep(size_t bytes, int passes) {
 
 /* Caches keep old lines in preference to ones that are read only once, and the outer one may hold
  * what the others do not. Twice their size, read twice, leaves nothing. */
-int tallyho_caches_flush(void) {
-    tr_pause();
+UNCOUNTED int tallyho_caches_flush(void) {
     struct th_cache_model machine = {0};
     th_cache_model_complete(&machine);
     const struct tr_shape *shapes = machine.geometry.of;
@@ -74,15 +74,12 @@ int tallyho_caches_flush(void) {
     int status = sweep(2 * MAX(cached, (size_t)shapes[TR_DTLB].lines * TR_PAGE_BYTES), 2);
     if (status == 0)
         tr_ask(TR_FLUSH_CACHES, 0);
-    tr_resume();
     return status;
 }
 
-int tallyho_caches_pollute(size_t bytes) {
-    tr_pause();
+UNCOUNTED int tallyho_caches_pollute(size_t bytes) {
     int status = sweep(bytes, 1);
     if (status == 0)
         tr_ask(TR_POLLUTE_CACHES, bytes);
-    tr_resume();
     return status;
 }

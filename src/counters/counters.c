@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/uncounted.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -49,7 +50,7 @@ static int resume(tallyho_counters *counters) {
     return status;
 }
 
-static void before_fork(void) {
+static UNCOUNTED void before_fork(void) {
     int saved_errno = errno;
     pthread_mutex_lock(&sets_lock);
     tallyho_counters *counters;
@@ -59,13 +60,13 @@ static void before_fork(void) {
     errno = saved_errno;
 }
 
-static void after_fork_in_parent(void) {
+static UNCOUNTED void after_fork_in_parent(void) {
     pthread_mutex_unlock(&sets_lock);
 }
 
 /* Done at once, so that the child's first read includes all that it has done. A set that cannot be
  * reopened fails at that read. */
-static void after_fork_in_child(void) {
+static UNCOUNTED void after_fork_in_child(void) {
     int saved_errno = errno;
     tallyho_counters *counters;
     LIST_FOREACH (counters, &sets, link) {
@@ -149,8 +150,9 @@ static int create(tallyho_counters **result, const struct th_events *events,
     return status;
 }
 
-int th_counters_open_on(tallyho_counters **counters, const char *events,
-                        const struct th_target *target, const tallyho_counters_options *options) {
+UNCOUNTED int th_counters_open_on(tallyho_counters **counters, const char *events,
+                                  const struct th_target *target,
+                                  const tallyho_counters_options *options) {
     if (counters)
         *counters = NULL;
     if (!counters || !events)
@@ -173,13 +175,13 @@ int th_counters_open_on(tallyho_counters **counters, const char *events,
     return status;
 }
 
-int tallyho_counters_open(tallyho_counters **counters, const char *events,
-                          const tallyho_counters_options *options) {
+UNCOUNTED int tallyho_counters_open(tallyho_counters **counters, const char *events,
+                                    const tallyho_counters_options *options) {
     return th_counters_open_on(counters, events, &(struct th_target){.kind = TARGET_THREAD},
                                options);
 }
 
-void tallyho_counters_close(tallyho_counters *counters) {
+UNCOUNTED void tallyho_counters_close(tallyho_counters *counters) {
     if (!counters)
         return;
     pthread_mutex_lock(&sets_lock);
@@ -222,14 +224,14 @@ static __attribute__((noinline)) int read_later_shortcuts(tallyho_counters *coun
 }
 
 /* The first event is kept out of the loop, which makes a set of one cheaper to read. */
-int tallyho_counters_read(tallyho_counters *counters, uint64_t *values) {
+UNCOUNTED int tallyho_counters_read(tallyho_counters *counters, uint64_t *values) {
     if (UNLIKELY(!counters || counters->quick_owner != this_thread ||
                  !th_shortcut_read(&counters->shortcuts[0], &values[0])))
         return read_sources(counters, values);
     return counters->later_shortcuts ? read_later_shortcuts(counters, values) : 0;
 }
 
-int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values) {
+UNCOUNTED int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values) {
     int status = update(counters);
     if (status < 0)
         return status;
@@ -240,7 +242,7 @@ int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values) {
     return 0;
 }
 
-int tallyho_counters_start(tallyho_counters *counters) {
+UNCOUNTED int tallyho_counters_start(tallyho_counters *counters) {
     int status = check_owner(counters);
     if (status < 0 || counters->is_running)
         return status;
@@ -249,7 +251,7 @@ int tallyho_counters_start(tallyho_counters *counters) {
     return status;
 }
 
-int tallyho_counters_stop(tallyho_counters *counters) {
+UNCOUNTED int tallyho_counters_stop(tallyho_counters *counters) {
     int status = th_counters_update(counters);
     if (status < 0 || !counters->is_running)
         return status;
@@ -258,7 +260,7 @@ int tallyho_counters_stop(tallyho_counters *counters) {
     return th_meter_enable(&counters->meter, false);
 }
 
-int tallyho_counters_reset(tallyho_counters *counters) {
+UNCOUNTED int tallyho_counters_reset(tallyho_counters *counters) {
     int status = th_counters_update(counters);
     if (status < 0)
         return status;

@@ -2,17 +2,19 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "base/uncounted.h"
 #include "counters/counters.h"
 #include "events/metrics.h"
 #include "markers.h"
 
 #include <inttypes.h>
 
-size_t tallyho_counters_size(const tallyho_counters *counters) {
+UNCOUNTED size_t tallyho_counters_size(const tallyho_counters *counters) {
     return counters ? counters->meter.layout->event_count : 0;
 }
 
-int tallyho_counters_describe(tallyho_counters *counters, size_t index, tallyho_event_info *info) {
+UNCOUNTED int tallyho_counters_describe(tallyho_counters *counters, size_t index,
+                                        tallyho_event_info *info) {
     int status = th_counters_update(counters);
     if (status < 0)
         return status;
@@ -42,8 +44,8 @@ static int find_metric(const char *name, const struct th_metric **found) {
     return FAIL(ENOENT, "unknown metric \"%s\"; the nearest is \"%s\"", name, nearest.best);
 }
 
-int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
-                            const uint64_t *values, double *result) {
+UNCOUNTED int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
+                                      const uint64_t *values, double *result) {
     if (!counters || !metric || !values || !result)
         return FAIL(EINVAL, "tallyho_counters_metric takes no NULL argument");
     const struct th_metric *found;
@@ -89,7 +91,7 @@ static void dump_event(tallyho_counters *counters, size_t index, FILE *stream) {
     fprintf(stream, "%s%s\n", *count.note ? "; " : "", count.note);
 }
 
-int tallyho_counters_dump(tallyho_counters *counters, FILE *stream) {
+UNCOUNTED int tallyho_counters_dump(tallyho_counters *counters, FILE *stream) {
     int status = th_counters_update(counters);
     if (!th_counters_are_ours(counters))
         return status;

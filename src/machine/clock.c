@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "markers.h"
+#include "base/uncounted.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -92,10 +92,8 @@ static void choose(void) {
     int saved_errno = errno;
     unfit_reason =
         is_system_asked_for() ? "TALLYHO_CLOCK asks for the system clock" : counter_fault();
-    tr_pause();
     if (!unfit_reason)
         first_moment = take_moment();
-    tr_resume();
     PUBLISH(kind, unfit_reason ? KIND_SYSTEM : KIND_COUNTER);
     errno = saved_errno;
 }
@@ -108,7 +106,6 @@ const char *th_clock_unfit_reason(void) {
 /* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
  * time since start-up serves as the window, unless the machine could have slept in it. */
 static uint64_t measure_rate(uint64_t shortest_window_ns) {
-    tr_pause();
     struct moment start = first_moment, end = take_moment();
     if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
         end.ns - start.ns > 10 * NS_PER_SECOND)
@@ -116,7 +113,6 @@ static uint64_t measure_rate(uint64_t shortest_window_ns) {
     while (end.ns - start.ns < shortest_window_ns)
         end = take_moment();
     __uint128_t hz = (__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns);
-    tr_resume();
     return (uint64_t)hz;
 }
 
@@ -125,31 +121,31 @@ static void calibrate(void) {
     PUBLISH(ns_per_tick, (uint64_t)(((__uint128_t)NS_PER_SECOND << FRACTION_BITS) / rate_hz));
 }
 
-uint64_t tallyho_clock_rate_hz(void) {
+UNCOUNTED uint64_t tallyho_clock_rate_hz(void) {
     if (UNLIKELY(!ACQUIRE(ns_per_tick)))
         pthread_once(&calibrated, calibrate);
     return rate_hz;
 }
 
-uint64_t tallyho_clock_ticks(void) {
+UNCOUNTED uint64_t tallyho_clock_ticks(void) {
     if (UNLIKELY(ACQUIRE(kind) == KIND_UNKNOWN))
         pthread_once(&chosen, choose);
     return LIKELY(kind == KIND_COUNTER) ? th_counter_ticks() : th_system_ns(CLOCK_MONOTONIC);
 }
 
-uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks) {
+UNCOUNTED uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks) {
     tallyho_clock_rate_hz();
     __uint128_t half = (__uint128_t)1 << (FRACTION_BITS - 1);
     return (uint64_t)(((__uint128_t)ticks * ns_per_tick + half) >> FRACTION_BITS);
 }
 
-uint64_t tallyho_clock_ns(void) {
+UNCOUNTED uint64_t tallyho_clock_ns(void) {
     /* The rate comes first, so that measuring it is not part of the caller's first interval. */
     tallyho_clock_rate_hz();
     return tallyho_clock_ticks_to_ns(tallyho_clock_ticks());
 }
 
-const char *tallyho_clock_name(void) {
+UNCOUNTED const char *tallyho_clock_name(void) {
     return th_clock_unfit_reason() ? "system" : COUNTER_NAME;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "markers.h"
+#include "base/uncounted.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -21,7 +21,7 @@ static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t holders;
 static bool is_running;
 
-static void on_signal(int signal_number) {
+static UNCOUNTED void on_signal(int signal_number) {
     (void)signal_number;
     int saved_errno = errno;
     STORE(is_due, true);
@@ -36,9 +36,9 @@ void th_messenger_flush(void) {
     pthread_mutex_unlock(&errand_lock);
 }
 
-/* How far it gets before the program ends is a matter of timing, so only its start is counted. */
-static void *run(void *unused) {
-    tr_pause();
+/* Its start in the C library is counted. Its creator waits for that, so that counts are repeatable.
+ */
+static UNCOUNTED void *run(void *unused) {
     pthread_setname_np(pthread_self(), "tallyho-signal");
     sem_post(&started);
     for (bool goes_on = true; goes_on;) {
@@ -49,12 +49,6 @@ static void *run(void *unused) {
         pthread_mutex_unlock(&state_lock);
     }
     return unused;
-}
-
-static void await_start(void) {
-    tr_pause();
-    TEMP_FAILURE_RETRY(sem_wait(&started));
-    tr_resume();
 }
 
 /* With every signal blocked, so that it takes none that are meant for the program's threads. */
@@ -70,12 +64,12 @@ static int start_if_needed(void) {
     if (code != 0)
         return FAIL(code, "cannot start a thread to print the table: %s", th_error_words(code));
     pthread_detach(thread);
-    await_start();
+    TEMP_FAILURE_RETRY(sem_wait(&started));
     is_running = true;
     return 0;
 }
 
-static void release(void *unused) {
+static UNCOUNTED void release(void *unused) {
     (void)unused;
     pthread_mutex_lock(&state_lock);
     if (--holders == 0 && is_running)
@@ -84,7 +78,7 @@ static void release(void *unused) {
 }
 
 /* The child gets its own messenger at its first hold, so one that only calls exec pays nothing. */
-static void start_afresh(void) {
+static UNCOUNTED void start_afresh(void) {
     pthread_mutex_init(&errand_lock, NULL);
     pthread_mutex_init(&state_lock, NULL);
     pthread_setspecific(holder_key, NULL);

@@ -1,8 +1,8 @@
 /* The calls that mark regions. Each has a quick path, for a thread that only times and has met the
  * region before, and a general one. */
 #include "base/error.h"
+#include "base/uncounted.h"
 #include "machine/clock.h"
-#include "markers.h"
 #include "regions/names.h"
 #include "regions/process.h"
 #include "regions/report.h"
@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Times batches of empty regions, on a thread state that no report lists. */
-static void rehearse(struct th_process_log *log) {
+static UNCOUNTED void rehearse(struct th_process_log *log) {
     enum { BATCHES = 8 };
     static tallyho_site batch, empty;
     struct th_thread *thread = th_process_scratch_thread();
@@ -30,9 +30,8 @@ static void rehearse(struct th_process_log *log) {
     PUBLISH(log->rehearsal, &thread->log);
 }
 
-static COLD void set_up_thread(void) {
+static UNCOUNTED COLD void set_up_thread(void) {
     struct th_visit visit = th_visit_begin();
-    tr_pause();
     int status = th_process_start();
     if (status == 1) {
         th_report_prepare();
@@ -42,7 +41,6 @@ static COLD void set_up_thread(void) {
         th_report_note_thread();
         visit.thread = th_process_add_thread() ?: &th_no_thread;
     }
-    tr_resume();
     th_visit_end(&visit);
 }
 
@@ -75,8 +73,8 @@ struct probe {
     struct th_work work;
 };
 
-static int run_generally(int (*action)(struct th_thread *, const struct probe *),
-                         const struct probe *probe) {
+static UNCOUNTED int run_generally(int (*action)(struct th_thread *, const struct probe *),
+                                   const struct probe *probe) {
     if (th_self == &th_no_thread)
         set_up_thread();
     struct th_thread *thread = th_self;
@@ -158,18 +156,19 @@ static tallyho_site site_of(const char *text) {
 }
 
 /* These three keep the quick paths from needing a stack frame. */
-static __attribute__((noinline)) int begin_generally(tallyho_site *site, const char *name) {
+static UNCOUNTED __attribute__((noinline)) int begin_generally(tallyho_site *site,
+                                                               const char *name) {
     return run_generally(begin, &(struct probe){.site = site, .name = name});
 }
 
-static __attribute__((noinline)) int end_generally(tallyho_site *site, const char *name) {
+static UNCOUNTED __attribute__((noinline)) int end_generally(tallyho_site *site, const char *name) {
     if (is_finishing_for_parent() && th_process_end_inherited(LOAD(site->id) ?: site_of(name).id))
         return 0;
     return run_generally(end, &(struct probe){.site = site, .name = name});
 }
 
-static __attribute__((noinline)) int declare_generally(uint64_t flops, uint64_t bytes,
-                                                       bool is_single, unsigned threads) {
+static UNCOUNTED __attribute__((noinline)) int declare_generally(uint64_t flops, uint64_t bytes,
+                                                                 bool is_single, unsigned threads) {
     struct th_work work = {flops, bytes, is_single, threads};
     return is_finishing_for_parent() ? 0 : run_generally(declare, &(struct probe){.work = work});
 }
@@ -178,7 +177,7 @@ ALWAYS_INLINE bool is_quick(const struct th_thread *thread) {
     return LIKELY(thread->quick_since == LOAD(th_cleared_at));
 }
 
-int tallyho_region_begin_at(tallyho_site *site, const char *name) {
+UNCOUNTED int tallyho_region_begin_at(tallyho_site *site, const char *name) {
     struct th_thread *thread = th_self;
     uint32_t id = LOAD(site->id);
     if (UNLIKELY(!is_quick(thread) || id >= thread->record_room || !thread->records[id] ||
@@ -188,7 +187,7 @@ int tallyho_region_begin_at(tallyho_site *site, const char *name) {
     return 0;
 }
 
-int tallyho_region_end_at(tallyho_site *site, const char *name) {
+UNCOUNTED int tallyho_region_end_at(tallyho_site *site, const char *name) {
     struct th_thread *thread = th_self;
     uint32_t id = LOAD(site->id);
     if (UNLIKELY(!is_quick(thread) || thread->top->id != id || id == 0))
@@ -196,26 +195,26 @@ int tallyho_region_end_at(tallyho_site *site, const char *name) {
     return th_thread_pop(thread, th_counter_ticks());
 }
 
-int tallyho_region_begin(const char *name) {
+UNCOUNTED int tallyho_region_begin(const char *name) {
     tallyho_site site = site_of(name);
     return tallyho_region_begin_at(&site, name);
 }
 
-int tallyho_region_end(const char *name) {
+UNCOUNTED int tallyho_region_end(const char *name) {
     struct th_thread *thread = th_self;
     if (is_quick(thread) && name && thread->top->id && strcmp(name, thread->top->record->name) == 0)
         return th_thread_pop(thread, th_counter_ticks());
     return end_generally(&(tallyho_site){0}, name);
 }
 
-tallyho_site tallyho_scope_begin(tallyho_site *site, const char *name) {
+UNCOUNTED tallyho_site tallyho_scope_begin(tallyho_site *site, const char *name) {
     tallyho_site own = site ? (tallyho_site){0} : site_of(name);
     site = site ?: &own;
     bool is_begun = tallyho_region_begin_at(site, name) == 0;
     return (tallyho_site){is_begun ? LOAD(site->id) : 0};
 }
 
-void tallyho_scope_end(tallyho_site *scope) {
+UNCOUNTED void tallyho_scope_end(tallyho_site *scope) {
     if (scope->id)
         tallyho_region_end_at(scope, NULL);
 }
@@ -228,7 +227,7 @@ ALWAYS_INLINE int declare_work(uint64_t flops, uint64_t bytes, bool is_single, u
     return 0;
 }
 
-int tallyho_region_work(uint64_t flops, uint64_t bytes) {
+UNCOUNTED int tallyho_region_work(uint64_t flops, uint64_t bytes) {
     return declare_work(flops, bytes, false, 1);
 }
 
@@ -238,8 +237,8 @@ static COLD int fail_precision(tallyho_precision precision) {
                 (int)precision);
 }
 
-int tallyho_region_work_as(uint64_t flops, uint64_t bytes, tallyho_precision precision,
-                           unsigned threads) {
+UNCOUNTED int tallyho_region_work_as(uint64_t flops, uint64_t bytes, tallyho_precision precision,
+                                     unsigned threads) {
     if (UNLIKELY((unsigned)precision > TALLYHO_PRECISION_SINGLE))
         return fail_precision(precision);
     return declare_work(flops, bytes, precision == TALLYHO_PRECISION_SINGLE, threads);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/uncounted.h"
 #include "translator.h"
 
 #include <pthread.h>
@@ -108,7 +109,7 @@ static void release_thread(struct th_thread *thread, bool is_spare) {
         th_pages_free(&thread->record_pages);
 }
 
-static void end_thread(void *unused) {
+static UNCOUNTED void end_thread(void *unused) {
     (void)unused;
     struct th_visit visit = th_visit_begin();
     struct th_thread *thread = visit.thread;
@@ -129,7 +130,7 @@ static void end_thread(void *unused) {
 }
 
 /* The child cannot look for itself: under `tallyho stat` its parent is still writing there. */
-static void before_fork(void) {
+static UNCOUNTED void before_fork(void) {
     size_t depth = th_thread_is_real(th_self) ? th_thread_depth(th_self) : 0;
     count_at_fork = inherited_count;
     if (depth > 0 && th_pages_reserve(&inherited, (inherited_count + depth) * sizeof(uint32_t)))
@@ -139,7 +140,7 @@ static void before_fork(void) {
 }
 
 /* The child starts a store of its own at its first probe. */
-static void after_fork_in_child(void) {
+static UNCOUNTED void after_fork_in_child(void) {
     inherited_count = count_at_fork;
     th_self = &th_no_thread;
     memset(&process, 0, sizeof process);

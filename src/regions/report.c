@@ -5,7 +5,7 @@
 #include "base/output_name.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "markers.h"
+#include "base/uncounted.h"
 #include "regions/messenger.h"
 #include "regions/process.h"
 #include "regions/sizes.h"
@@ -29,7 +29,7 @@ static bool is_quiet(void) {
     return setting && strcmp(setting, "0") != 0;
 }
 
-static void unlock_in_child(void) {
+static UNCOUNTED void unlock_in_child(void) {
     pthread_mutex_init(&snapshot_lock, NULL);
 }
 
@@ -58,14 +58,11 @@ static void refresh(struct th_thread *thread) {
     }
 }
 
-/* What it takes to write figures depends on the figures, so the caller must end the pause that this
- * begins. */
 static json_t *make_result(struct th_thread *caller) {
     struct th_snapshot snapshot = {0};
     const struct th_process_log *log = th_process_log();
     pthread_mutex_lock(&snapshot_lock);
     refresh(caller);
-    tr_pause();
     th_shortage_forget();
     if (log)
         th_snapshot_add(&snapshot,
@@ -84,16 +81,15 @@ static int deliver(FILE *stream, const char *path, tallyho_format format) {
     int status =
         path ? th_result_save(result, path, format) : th_result_write(result, stream, format);
     json_decref(result);
-    tr_resume();
     th_visit_end(&visit);
     return status;
 }
 
-int tallyho_regions_write(FILE *stream, tallyho_format format) {
+UNCOUNTED int tallyho_regions_write(FILE *stream, tallyho_format format) {
     return deliver(stream, NULL, format);
 }
 
-int tallyho_regions_save(const char *path) {
+UNCOUNTED int tallyho_regions_save(const char *path) {
     return path ? deliver(NULL, path, TALLYHO_FORMAT_JSON) : FAIL(EINVAL, "the path is NULL");
 }
 
@@ -130,7 +126,6 @@ static void report(struct th_thread *caller, bool wants_table) {
     if (wants_table)
         print_table(result);
     json_decref(result);
-    tr_resume();
 }
 
 static void report_for_signal(void) {
@@ -139,14 +134,14 @@ static void report_for_signal(void) {
     th_visit_end(&visit);
 }
 
-int tallyho_regions_print_on_signal(int signal_number) {
+UNCOUNTED int tallyho_regions_print_on_signal(int signal_number) {
     struct th_visit visit = th_visit_begin();
     int status = th_messenger_listen(signal_number, report_for_signal);
     th_visit_end(&visit);
     return status;
 }
 
-int tallyho_regions_add_events(const char *events) {
+UNCOUNTED int tallyho_regions_add_events(const char *events) {
     struct th_visit visit = th_visit_begin();
     int status =
         events ? th_process_add_events(events) : FAIL(EINVAL, "the list of events is NULL");
@@ -155,7 +150,7 @@ int tallyho_regions_add_events(const char *events) {
 }
 
 /* Each thread clears its own records at its next probe. Until then, readers take them as clear. */
-int tallyho_regions_clear(void) {
+UNCOUNTED int tallyho_regions_clear(void) {
     struct th_visit visit = th_visit_begin();
     th_messenger_flush();
     struct th_process_log *log = th_process_log();
@@ -174,6 +169,7 @@ int tallyho_regions_clear(void) {
 
 /* At load, so that the signal cannot come too early, and the program cannot have changed folder. */
 __attribute__((constructor(101))) static void read_settings(void) {
+    th_uncounted_announce(); /* its own constructor may come later */
     pthread_atfork(NULL, NULL, unlock_in_child);
     if (th_setting("TALLYHO_OUTPUT") && !getcwd(start_folder, sizeof start_folder))
         *start_folder = '\0';
@@ -184,7 +180,7 @@ __attribute__((constructor(101))) static void read_settings(void) {
 }
 
 /* After the program's own exit handlers and destructors, which may have regions too. */
-__attribute__((destructor(101))) static void report_at_exit(void) {
+__attribute__((destructor(101))) static UNCOUNTED void report_at_exit(void) {
     struct th_process_log *log = th_process_log();
     if (!log || (pid_t)log->pid != getpid())
         return;

@@ -1,7 +1,7 @@
 #include "regions/thread.h"
 
+#include "base/uncounted.h"
 #include "machine/clock.h"
-#include "markers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -15,7 +15,7 @@ void th_regions_lock(void) {
     pthread_mutex_lock(&lock);
 }
 
-void th_regions_unlock(void) {
+UNCOUNTED void th_regions_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
@@ -35,8 +35,6 @@ static size_t word_count(const struct th_thread *thread) {
 static struct th_histogram *widened(const struct th_record *record, int bucket) {
     int low = record->low, high = low + record->span;
     int spare = MAX(record->span / 2, BUCKETS_PER_OCTAVE);
-    if (tr_own_seat()) /* see new_record() */
-        spare = 40 * BUCKETS_PER_OCTAVE;
     if (!record->histogram || bucket < low)
         low = MAX(bucket - spare, 0);
     if (!record->histogram || bucket >= high)
@@ -84,10 +82,6 @@ static struct th_record *new_record(const struct th_thread *thread, const char *
     record->latest_bucket = NO_BUCKET;
     record->name = memcpy((char *)record + name_offset, name, length + 1);
     record->name_length = (uint32_t)length;
-    /* Widening later, when a call happens to be slow, would make exact counts differ between runs.
-     */
-    if (tr_own_seat())
-        widen(record, 0);
     return record;
 }
 

@@ -106,10 +106,28 @@ static void print_rooflines(const struct th_region_rows *rows, json_t *peak) {
     th_peak_describe(peak, has_verdict, rows->sheet);
 }
 
+/* The translator leaves the probes out, though a result of an earlier release has them. */
+static bool is_left_out(const json_t *figure) {
+    const char *source = th_json_get_text(figure, "source");
+    return json_number_value(json_object_get(figure, "value")) == 0 &&
+           (strcmp(source, "translated") == 0 || strcmp(source, "modelled") == 0);
+}
+
+static bool any_is_left_out(json_t *costs) {
+    const char *name;
+    json_t *figure;
+    json_object_foreach (costs, name, figure)
+        if (is_left_out(figure))
+            return true;
+    return false;
+}
+
 static void put_costs(json_t *costs, FILE *stream) {
     const char *name, *joint = "";
     json_t *figure;
     json_object_foreach (costs, name, figure) {
+        if (is_left_out(figure))
+            continue;
         struct th_number number =
             th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
         bool is_named = strcmp(name, "wall-time") != 0;
@@ -129,6 +147,8 @@ static void print_probe_cost(const json_t *cost, struct th_sheet *sheet) {
     fputs(" a call, of which ", stream);
     put_costs(json_object_get(cost, "inside"), stream);
     fputs(" in the region itself.", stream);
+    if (any_is_left_out(json_object_get(cost, "counts")))
+        fputs(" Translated and modelled counts leave them out, but for the calls to them.", stream);
     fclose(stream);
     th_sheet_paragraph(sheet, "", text);
 }

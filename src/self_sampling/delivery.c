@@ -1,5 +1,6 @@
 #include "self_sampling/delivery.h"
 
+#include "base/uncounted.h"
 #include "markers.h"
 
 #include <errno.h>
@@ -163,7 +164,7 @@ int th_delivery_run(tallyho_sampler *sampler, bool is_running) {
     return status;
 }
 
-void th_delivery_on_signal(int signal_number, siginfo_t *info, void *context) {
+UNCOUNTED void th_delivery_on_signal(int signal_number, siginfo_t *info, void *context) {
     (void)signal_number;
     (void)info;
     is_due = true;

@@ -1,4 +1,5 @@
 #include "self_sampling/roster.h"
+#include "base/uncounted.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -11,14 +12,14 @@ static pthread_key_t end_key;
 static int cancel_state; /* of the lock's holder */
 
 /* Closing a descriptor is a point of cancellation, which would leave the lock taken. */
-static void lock_roster(void) {
+static UNCOUNTED void lock_roster(void) {
     int state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_mutex_lock(&roster_lock);
     cancel_state = state;
 }
 
-static void unlock_roster(void) {
+static UNCOUNTED void unlock_roster(void) {
     int state = cancel_state;
     pthread_mutex_unlock(&roster_lock);
     pthread_setcancelstate(state, NULL);
@@ -72,7 +73,7 @@ static void sweep(void) {
     }
 }
 
-static void at_thread_end(void *ending) {
+static UNCOUNTED void at_thread_end(void *ending) {
     struct th_sampled_thread *thread = ending;
     if (!th_delivery_is_entered()) /* else it was cancelled in a callback */
         th_delivery_enter();
@@ -88,7 +89,7 @@ static void at_thread_end(void *ending) {
     unlock_roster();
 }
 
-static void after_fork_in_child(void) {
+static UNCOUNTED void after_fork_in_child(void) {
     int saved_errno = errno;
     LIST_INIT(&th_delivery_thread()->samplers);
     tallyho_sampler *sampler;

@@ -1,6 +1,7 @@
 /* The public calls on a sampler. */
 #include "base/error.h"
 #include "base/sized.h"
+#include "base/uncounted.h"
 #include "self_sampling/handler.h"
 #include "self_sampling/roster.h"
 #include "sources/meter.h"
@@ -74,8 +75,8 @@ static int set_up(tallyho_sampler *sampler, const char *event,
                ?: check_attribution(&sampler->facts, options);
 }
 
-int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
-                         const tallyho_sampler_options *options) {
+UNCOUNTED int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
+                                   const tallyho_sampler_options *options) {
     if (sampler)
         *sampler = NULL;
     if (!sampler || !event)
@@ -132,15 +133,15 @@ static int run(tallyho_sampler *sampler, bool is_running) {
     return 0;
 }
 
-int tallyho_sampler_start(tallyho_sampler *sampler) {
+UNCOUNTED int tallyho_sampler_start(tallyho_sampler *sampler) {
     return run(sampler, true);
 }
 
-int tallyho_sampler_stop(tallyho_sampler *sampler) {
+UNCOUNTED int tallyho_sampler_stop(tallyho_sampler *sampler) {
     return run(sampler, false);
 }
 
-void tallyho_sampler_close(tallyho_sampler *sampler) {
+UNCOUNTED void tallyho_sampler_close(tallyho_sampler *sampler) {
     if (!sampler)
         return;
     if (is_ours(sampler))
@@ -151,7 +152,7 @@ void tallyho_sampler_close(tallyho_sampler *sampler) {
         th_roster_remove(sampler);
 }
 
-int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {
+UNCOUNTED int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {
     if (!sampler)
         return FAIL(EINVAL, "the sampler is NULL");
     const struct th_profile_facts *facts = &sampler->facts;

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/shortage.h"
+#include "base/uncounted.h"
 #include "counters/counters.h"
 #include "results/document.h"
 #include "results/write.h"
@@ -39,8 +40,8 @@ static int allocate(tallyho_series *series, const char *name, const struct th_la
     return 0;
 }
 
-int tallyho_series_open(tallyho_series **result, const char *name, tallyho_counters *counters,
-                        size_t capacity) {
+UNCOUNTED int tallyho_series_open(tallyho_series **result, const char *name,
+                                  tallyho_counters *counters, size_t capacity) {
     if (result)
         *result = NULL;
     if (!result || !name || !counters || capacity == 0)
@@ -61,7 +62,7 @@ int tallyho_series_open(tallyho_series **result, const char *name, tallyho_count
     return status;
 }
 
-void tallyho_series_close(tallyho_series *series) {
+UNCOUNTED void tallyho_series_close(tallyho_series *series) {
     if (!series)
         return;
     if (series->samples.rows)
@@ -80,14 +81,14 @@ static void begin_sample(tallyho_series *series) {
            series->samples.layout->word_count * sizeof *series->last);
 }
 
-int tallyho_series_skip(tallyho_series *series) {
+UNCOUNTED int tallyho_series_skip(tallyho_series *series) {
     int status = series ? th_counters_update(series->counters) : fail_null();
     if (status == 0)
         begin_sample(series);
     return status;
 }
 
-int tallyho_series_sample(tallyho_series *series) {
+UNCOUNTED int tallyho_series_sample(tallyho_series *series) {
     int status = series ? th_counters_update(series->counters) : fail_null();
     if (status < 0)
         return status;
@@ -103,11 +104,11 @@ int tallyho_series_sample(tallyho_series *series) {
     return 0;
 }
 
-size_t tallyho_series_length(const tallyho_series *series) {
+UNCOUNTED size_t tallyho_series_length(const tallyho_series *series) {
     return series ? series->samples.count : 0;
 }
 
-int tallyho_series_get(const tallyho_series *series, size_t index, uint64_t *values) {
+UNCOUNTED int tallyho_series_get(const tallyho_series *series, size_t index, uint64_t *values) {
     if (index >= tallyho_series_length(series))
         return FAIL(ERANGE, "there is no sample number %zu in a series of %zu", index,
                     tallyho_series_length(series));
@@ -123,13 +124,14 @@ static int fill(json_t *result, const tallyho_series *series) {
     return th_samples_add_to(result, series->name, &series->samples, series->dropped);
 }
 
-int tallyho_series_write(const tallyho_series *series, FILE *stream, tallyho_format format) {
+UNCOUNTED int tallyho_series_write(const tallyho_series *series, FILE *stream,
+                                   tallyho_format format) {
     th_shortage_forget();
     json_auto_t *result = th_result_of_this_process();
     return fill(result, series) ?: th_result_write(result, stream, format);
 }
 
-int tallyho_series_save(const tallyho_series *series, const char *path) {
+UNCOUNTED int tallyho_series_save(const tallyho_series *series, const char *path) {
     th_shortage_forget();
     json_auto_t *result = th_result_of_this_process();
     return fill(result, series) ?: th_result_save(result, path, TALLYHO_FORMAT_JSON);

@@ -1,7 +1,9 @@
 #include "sources/hold.h"
 
 #include "base/error.h"
+#include "base/uncounted.h"
 #include "events/cache_model.h"
+#include "sources/early_binding.h"
 
 #include <string.h>
 
@@ -10,9 +12,11 @@ FAST_THREAD_LOCAL unsigned th_current_stay = 1;
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen) {
     *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_seat(),
                              .modelled = settings->wanted & TR_MODELLED};
+    th_bind_our_calls();
     const char *obstacle = th_translator_hold(settings);
     if (obstacle)
         return FAIL(EOPNOTSUPP, "%s", obstacle);
+    th_uncounted_announce();
     if (!hold->modelled)
         return 0;
     struct tr_model model = {settings->wanted, settings->geometry};

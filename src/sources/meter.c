@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "markers.h"
+#include "base/uncounted.h"
 #include "sources/plan.h"
 
 #include <stdlib.h>
@@ -36,17 +36,16 @@ static int settle_read_method(tallyho_read_method *method) {
     return MIN(choice, 0);
 }
 
-int th_meter_open(struct th_meter *meter, const struct th_events *events,
-                  const struct th_target *target, const tallyho_counters_options *options) {
+UNCOUNTED int th_meter_open(struct th_meter *meter, const struct th_events *events,
+                            const struct th_target *target,
+                            const tallyho_counters_options *options) {
     *meter = (struct th_meter){0};
     tallyho_counters_options settled = options ? *options : (tallyho_counters_options){0};
     int status =
         th_translate_settle(&settled.translate) ?: settle_read_method(&settled.read_method);
     if (status < 0)
         return status;
-    tr_pause();
     status = th_plan_meter(meter, events, target, &settled);
-    tr_resume();
     if (status < 0)
         th_meter_close(meter);
     return status;
@@ -77,7 +76,7 @@ static __attribute__((noinline)) int read_each(const struct th_meter *meter, uin
 }
 
 /* A lone source is reached by a jump, with no frame to set up. */
-int th_meter_read(const struct th_meter *meter, uint64_t *words) {
+UNCOUNTED int th_meter_read(const struct th_meter *meter, uint64_t *words) {
     if (meter->source_count == 1)
         return meter->sources[0]->type->read(meter->sources[0], words);
     return read_each(meter, words);

@@ -1,0 +1,6 @@
+/* Binds the program's calls of tallyho and PAPI ahead of time. The loader would do it at the first
+ * call of each, and its thousand instructions would be counted as the program's. */
+#pragma once
+
+/* Covers the modules that were loaded at start-up. Only the first call does anything. */
+void th_bind_our_calls(void);

@@ -1,0 +1,1 @@
+#include "probe_scenes.c" /* NOLINT(bugprone-suspicious-include) */
