@@ -57,7 +57,7 @@ static const char help[] =
     "  tallyho bench --range level=1..9:4 --input big.txt 'gzip -{level}'\n"
     "  tallyho bench --runs 5 --prepare 'make clean' make\n";
 
-static int parse_count(const char *option, char *text, uint64_t least, uint64_t *number) {
+int bench_parse_runs(const char *option, char *text, uint64_t least, uint64_t *number) {
     if (!th_parse_number(th_trim(text), number) || *number < least || *number > MAX_RUNS)
         return FAIL(EINVAL, "%s needs a whole number from %d to %d, not \"%s\"", option, (int)least,
                     MAX_RUNS, text);
@@ -66,7 +66,7 @@ static int parse_count(const char *option, char *text, uint64_t least, uint64_t 
 
 static int parse_warmup(char *text, int *warmup) {
     uint64_t runs = 0;
-    int status = parse_count("--warmup", text, 0, &runs);
+    int status = bench_parse_runs("--warmup", text, 0, &runs);
     *warmup = runs ? (int)runs : -1;
     return status;
 }
@@ -181,7 +181,7 @@ static int take_option(void *context, int option) {
     struct bench_options *options = context;
     switch (option) {
     case 'r':
-        return parse_count("--runs", optarg, 1, &options->runner.runs);
+        return bench_parse_runs("--runs", optarg, 1, &options->runner.runs);
     case 'P':
         return parse_precision(optarg, &options->runner.precision);
     case 'B':

@@ -26,3 +26,6 @@ int bench_options_parse(struct bench_options *options, int argc, char **argv,
                         const char *java_help);
 
 void bench_options_free(struct bench_options *options);
+
+/* Reads the value of `option`, a number of runs. */
+int bench_parse_runs(const char *option, char *text, uint64_t least, uint64_t *number);

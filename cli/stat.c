@@ -10,6 +10,7 @@
 #include "regions/messenger.h"
 #include "results/document.h"
 #include "results/write.h"
+#include "stat_repeat.h"
 #include "subject.h"
 
 #include <pthread.h>
@@ -182,7 +183,8 @@ int stat_main(int argc, char **argv) {
     struct stat_options options;
     int status = stat_options_parse(&options, argc, argv);
     if (status == CARRY_ON)
-        status = stat_measure(&options, &(struct stat_extras){0});
+        status =
+            options.runs ? stat_repeat(&options) : stat_measure(&options, &(struct stat_extras){0});
     th_events_free(&options.events);
     return status;
 }

@@ -12,6 +12,7 @@ struct stat_options {
     bool has_call_limit;
     uint32_t call_limit;  /* of each thread, for the timeline */
     uint64_t interval_ns; /* or 0 */
+    uint64_t runs;        /* of -r, or 0 */
 };
 
 #define TRACE_HELP                                                                                 \

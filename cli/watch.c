@@ -23,12 +23,11 @@ static int check_process(pid_t pid) {
 }
 
 static void choose_signals(sigset_t *signals) {
-    static const int always[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    static const int always[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM};
     sigemptyset(signals);
     for (size_t i = 0; i < LENGTH(always); i++)
         sigaddset(signals, always[i]);
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-        sigaddset(signals, number);
+    th_command_add_own_signals(signals);
     struct sigaction on_hangup;
     if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
         sigaddset(signals, SIGHUP);
@@ -51,14 +50,6 @@ int watch_open(struct watch *watch, pid_t process) {
     return watch->signals < 0 ? th_fail_errno("cannot wait for signals") : 0;
 }
 
-/* The terminal sends Ctrl-C to the command as well as to us, but a hang-up only to the leader of
- * the session. A signal from the command itself was not meant to come back. */
-static bool is_for_command(const struct signalfd_siginfo *signal, pid_t command) {
-    if (signal->ssi_code == SI_KERNEL)
-        return signal->ssi_signo == SIGHUP && getsid(0) == getpid();
-    return (pid_t)signal->ssi_pid != command;
-}
-
 /* Returns whether one of them ends the measurement. */
 static bool take_signals(struct watch *watch) {
     struct signalfd_siginfo signal;
@@ -68,8 +59,7 @@ static bool take_signals(struct watch *watch) {
             continue;
         if (!watch->command)
             return true;
-        if (is_for_command(&signal, watch->command->pid))
-            kill(watch->command->pid, number);
+        th_command_pass_on(watch->command, number, signal.ssi_code, (pid_t)signal.ssi_pid);
     }
     return watch->command && th_command_reap(watch->command);
 }

@@ -36,24 +36,44 @@ int th_children_open(struct th_children *children) {
     return status;
 }
 
+void th_children_pass_signals_on(struct th_children *children) {
+    children->passes_signals_on = true;
+    th_command_add_own_signals(&children->signals);
+    sigprocmask(SIG_BLOCK, &children->signals, NULL);
+}
+
 void th_children_close(struct th_children *children) {
     th_launcher_close(&children->launcher);
     free(children->command.family.strangers.ids);
 }
 
-/* Takes one signal, or none. Returns whether it interrupts. */
+/* A script may signal its whole group as it ends, which is no reason to stop. */
+static void pass_on(struct th_children *children, const siginfo_t *signal) {
+    int number = signal->si_signo;
+    if (children->command.pid && !children->command.has_ended)
+        th_command_pass_on(&children->command, number, signal->si_code, signal->si_pid);
+    if ((number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP) &&
+        (signal->si_code == SI_KERNEL || signal->si_pid != children->command.pid))
+        children->interruption = number;
+}
+
+/* Takes one signal, or none. Returns whether it interrupts at once. */
 static bool await_signal(struct th_children *children, uint64_t patience_ns, siginfo_t *signal) {
     struct timespec patience = {(time_t)(patience_ns / NS_PER_SECOND),
                                 (long)(patience_ns % NS_PER_SECOND)};
     int number = sigtimedwait(&children->signals, signal, &patience);
     if (number <= 0 || number == SIGCHLD)
         return false;
-    children->interruption = number;
-    return true;
+    if (children->passes_signals_on)
+        pass_on(children, signal);
+    else
+        children->interruption = number;
+    return !children->passes_signals_on;
 }
 
 static int check_interruption(struct th_children *children) {
-    await_signal(children, 0, NULL); /* the others come before SIGCHLD, which has a higher number */
+    /* The others come before SIGCHLD, which has a higher number. */
+    await_signal(children, 0, &(siginfo_t){0});
     return children->interruption ? FAIL(EINTR, "interrupted") : 0;
 }
 
@@ -166,7 +186,7 @@ int th_child_wait(struct th_children *children, uint64_t timeout_ns) {
     }
     /* Ctrl-C may have ended it, or cut its work short, before we heard of that. */
     status = check_interruption(children) ?: status;
-    if (status < 0)
+    if (status < 0 && !children->passes_signals_on)
         end_tree(command);
     children->outcome = th_launcher_finish(&children->launcher);
     take_off(&command->family.reaped, &children->outcome.usage);

@@ -8,6 +8,7 @@ struct th_children {
     struct th_launcher launcher;
     sigset_t signals; /* SIGCHLD, and those that interrupt */
     int interruption; /* the one that did, or 0 */
+    bool passes_signals_on;
 
     /* The latest child. */
     struct th_command command;
@@ -19,6 +20,10 @@ struct th_children {
 
 /* Call it before allocating much. From here on, signals that would end us interrupt instead. */
 int th_children_open(struct th_children *children);
+
+/* From here on a child gets the signals that we do, and takes its own time to end, as under `stat`.
+ * One that interrupts makes th_child_wait() fail only then. */
+void th_children_pass_signals_on(struct th_children *children);
 
 /* Call it after any th_children_open(). */
 void th_children_close(struct th_children *children);

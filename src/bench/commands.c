@@ -52,6 +52,8 @@ static int await_job(struct th_commands *commands, const struct job *job) {
                     th_error_words(outcome->error));
     if (outcome->error)
         return fail_to_start(commands, job->program, outcome->error);
+    if (commands->settings.takes_any_ending)
+        return 0;
     int ending = commands->children.command.wait_status;
     if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
         return th_commands_fail(commands, &commands->children.command, job->what, job->text);
@@ -90,10 +92,12 @@ int th_commands_open_board(struct th_commands *commands, const struct th_pass *p
         return 0;
     close_board(commands);
     struct th_pass_list list;
-    th_pass_list(pass, &list);
-    bool regions_count = pass->kind == PASS_REGIONS || pass->kind == PASS_TRANSLATED;
+    th_pass_list(pass, pass->region_event_count, &list);
     commands->host_pass = pass;
-    return th_host_open(&commands->host, regions_count ? list.text : "", &pass->options);
+    int status = th_host_open(&commands->host, list.text, &pass->options);
+    if (pass->kind == PASS_TIMED)
+        th_host_set_call_limit(&commands->host, commands->settings.call_limit);
+    return status;
 }
 
 json_t *th_commands_read_board(struct th_commands *commands, const struct th_children *children) {
@@ -133,12 +137,17 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
 
 static int run_metered(struct th_commands *commands, const struct th_meter *meter,
                        const struct job *job, uint64_t *words) {
-    int status = th_meter_read(meter, words);
-    if (status < 0)
-        return status;
-    th_child_start(&commands->children);
-    th_meter_launch(meter);
-    return await_job(commands, job) ?: th_meter_read(meter, words + meter->layout->word_count);
+    struct th_input *input = commands->settings.repeated_input;
+    int status = (input ? th_input_start(input) : 0) ?: th_meter_read(meter, words);
+    if (status == 0) {
+        th_child_start(&commands->children);
+        th_meter_launch(meter);
+        status =
+            await_job(commands, job) ?: th_meter_read(meter, words + meter->layout->word_count);
+    }
+    if (input)
+        th_input_stop(input);
+    return status;
 }
 
 /* The child is waiting. A new process's cache model starts empty, so needs no flush. But it is
@@ -202,7 +211,9 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
     command->program = command->program ?: th_program_find(command->words.each[0], X_OK);
     struct th_launch launch = th_commands_launch(commands, command->words.each, pass);
     launch.program = command->program ?: launch.program;
-    return th_child_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
+    if (commands->settings.repeated_input)
+        status = th_input_prepare(commands->settings.repeated_input, &launch.input);
+    return status ?: th_child_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
 }
 
 const struct th_subject_type th_command_subjects = {

@@ -5,6 +5,7 @@
 #include "bench/runner.h"
 #include "bench/words.h"
 #include "regions/host.h"
+#include "run/input.h"
 
 enum { STATUS_TIMED_OUT = 124 };
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
@@ -16,9 +17,12 @@ struct th_timed_command {
 };
 
 struct th_command_settings {
-    const char *input, *output; /* files, or NULL for /dev/null */
-    uint64_t timeout_ns;        /* or 0 */
+    const char *input, *output;      /* files, or NULL for /dev/null */
+    struct th_input *repeated_input; /* in place of `input`; or NULL */
+    uint64_t timeout_ns;             /* or 0 */
+    uint32_t call_limit;             /* for the timeline of a timed run */
     bool shows_output, ignores_failure;
+    bool takes_any_ending; /* the caller judges how a command ended, even by a signal */
     bool fixes_native_addresses, fixes_translated_addresses;
 };
 

@@ -156,7 +156,7 @@ static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
 static json_t *request_for(const struct th_jvm *jvm, const struct th_pass *pass) {
     const tallyho_conditions_options *conditions = &jvm->commands.runner.wanted_conditions;
     struct th_pass_list list;
-    th_pass_list(pass, &list);
+    th_pass_list(pass, pass->events.count, &list);
     return json_pack(
         "{s:s, s:b, s:b, s:o, s:b, s:b, s:o}", "events", list.text, "fresh_loader",
         jvm->has_fresh_loaders, "empties_output", jvm->commands.settings.output != NULL,

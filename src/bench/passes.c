@@ -62,11 +62,19 @@ static bool has_room(const struct th_pass *pass, const struct th_encoding *wante
 static int place(struct th_passes *passes, size_t first, enum th_pass_kind kind,
                  const struct th_event *event) {
     struct th_encoding encoding;
-    bool needs_room = is_on_pmu(event, &encoding);
+    bool needs_room = !passes->has_one_native && is_on_pmu(event, &encoding);
     for (size_t i = first; i < passes->count; i++)
         if (!needs_room || has_room(&passes->each[i], &encoding))
             return add_event(&passes->each[i], event);
     return add_event(add_pass(passes, kind), event);
+}
+
+/* The translated pass says of such an event how to have it modelled. */
+static bool lacks_its_model(const struct th_event *event) {
+    struct th_event named = *event;
+    struct th_encoding encoding;
+    named.is_never_modelled = false;
+    return th_definition_of(&named) && th_encode_hardware(event, &encoding) < 0;
 }
 
 /* As in `stat`, a translator that is needed counts all that it can. Where there is none, its pass
@@ -82,7 +90,7 @@ static void choose_translated(const struct th_events *events, tallyho_translate 
         takes_all |= is_translated[i] && CAN_TRANSLATE;
     }
     for (size_t i = 0; i < events->count && takes_all; i++)
-        is_translated[i] = th_definition_of(&events->each[i]);
+        is_translated[i] = th_definition_of(&events->each[i]) || lacks_its_model(&events->each[i]);
 }
 
 /* Regions have their clocks anyway. */
@@ -90,6 +98,21 @@ static bool suits_regions(const struct th_event *event) {
     struct th_encoding encoding;
     return event->quantity ? event->quantity > QUANTITY_TICKS
                            : is_on_pmu(event, &encoding) || !th_definition_of(event);
+}
+
+static int place_region_events(struct th_passes *passes, const struct th_event *events,
+                               size_t count, const bool *is_translated) {
+    size_t first = passes->count;
+    int status = 0;
+    for (size_t i = 0; i < count && status == 0; i++) {
+        if (!is_translated[i] && passes->has_one_native)
+            passes->each[0].region_event_count++;
+        else if (!is_translated[i] && suits_regions(&events[i]))
+            status = place(passes, first, PASS_REGIONS, &events[i]);
+    }
+    for (struct th_pass *pass = passes->each + first; pass < passes->each + passes->count; pass++)
+        pass->region_event_count = pass->events.count;
+    return status;
 }
 
 int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
@@ -106,15 +129,13 @@ int th_passes_plan(struct th_passes *passes, const struct th_events *events, siz
     for (size_t i = 0; i < events->count && status == 0; i++)
         if (!is_translated[i])
             status = place(passes, 0, PASS_HARDWARE, &events->each[i]);
-    for (size_t i = 0, first = passes->count; i < asked_count && status == 0; i++)
-        if (!is_translated[i] && suits_regions(&events->each[i]))
-            status = place(passes, first, PASS_REGIONS, &events->each[i]);
-    struct th_pass *translated = NULL;
+    status = status ?: place_region_events(passes, events->each, asked_count, is_translated);
+    passes->translation = *options;
     for (size_t i = 0; i < events->count && status == 0; i++) {
         if (!is_translated[i])
             continue;
-        translated = translated ?: add_pass(passes, PASS_TRANSLATED);
-        translated->options = *options;
+        struct th_pass *translated = th_passes_ensure_translated(passes);
+        translated->region_event_count += i < asked_count;
         status = add_event(translated, &events->each[i]);
     }
     return status;
@@ -125,9 +146,15 @@ const struct th_pass *th_passes_translated(const struct th_passes *passes) {
     return last->kind == PASS_TRANSLATED ? last : NULL;
 }
 
-void th_pass_list(const struct th_pass *pass, struct th_pass_list *list) {
+struct th_pass *th_passes_ensure_translated(struct th_passes *passes) {
+    if (!th_passes_translated(passes))
+        add_pass(passes, PASS_TRANSLATED)->options = passes->translation;
+    return &passes->each[passes->count - 1];
+}
+
+void th_pass_list(const struct th_pass *pass, size_t count, struct th_pass_list *list) {
     *list->text = '\0';
-    for (size_t i = 0, used = 0; i < pass->events.count; i++)
+    for (size_t i = 0, used = 0; i < count; i++)
         used += (size_t)snprintf(list->text + used, sizeof list->text - used, "%s,",
                                  pass->events.each[i].name);
 }

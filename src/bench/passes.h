@@ -15,13 +15,16 @@ enum th_pass_kind {
 struct th_pass {
     enum th_pass_kind kind;
     struct th_events events;
+    size_t region_event_count; /* the program's regions count the first so many */
     tallyho_counters_options options;
 };
 
-/* The timed one comes first. Start it at zero. */
+/* The timed one comes first. Start it at zero, but for the last field. */
 struct th_passes {
     struct th_pass *each;
     size_t count;
+    tallyho_counters_options translation;
+    bool has_one_native; /* the timed one counts all that is native, for regions too */
 };
 
 /* Regions count the first `asked_count` events. Of `options` this heeds `translate`, which must be
@@ -32,10 +35,13 @@ int th_passes_plan(struct th_passes *passes, const struct th_events *events, siz
 /* The translated one, or NULL. */
 const struct th_pass *th_passes_translated(const struct th_passes *passes);
 
-/* The names of its events, with commas. */
+/* The same, but one without events is added if need be, in which regions may translate. */
+struct th_pass *th_passes_ensure_translated(struct th_passes *passes);
+
+/* The names of its first `count` events, with commas. */
 struct th_pass_list {
     char text[MAX_EVENTS * (EVENT_NAME_SIZE + 1)];
 };
-void th_pass_list(const struct th_pass *pass, struct th_pass_list *list);
+void th_pass_list(const struct th_pass *pass, size_t count, struct th_pass_list *list);
 
 void th_passes_free(struct th_passes *passes);

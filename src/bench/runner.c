@@ -35,23 +35,41 @@ static int settle_options(struct th_runner *runner, const tallyho_bench_options 
     return th_translate_settle(&options->translate) ?: copy_texts(runner);
 }
 
-int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
-                   const tallyho_bench_options *options) {
-    *runner =
-        (struct th_runner){.type = type, .context = context, .seed = th_system_ns(CLOCK_REALTIME)};
-    int status =
-        settle_options(runner, options)
-            ?: th_events_add(&runner->events, runner->options.events ?: "instructions", false);
-    runner->options.events = NULL;
-    size_t asked_count = type->runs_in_children ? runner->events.count : 0;
+static int begin(struct th_runner *runner, const struct th_subject_type *type, void *context,
+                 const tallyho_bench_options *options) {
+    *runner = (struct th_runner){.type = type,
+                                 .context = context,
+                                 .seed = th_system_ns(CLOCK_REALTIME),
+                                 .passes.has_one_native = type->is_repeated_stat};
+    return settle_options(runner, options);
+}
+
+static int plan(struct th_runner *runner, const struct th_events *events,
+                size_t region_event_count) {
     tallyho_counters_options how = {.translate = runner->options.translate,
                                     .cache_model = runner->options.cache_model};
-    status = status ?: th_events_add(&runner->events, type->free_events, false)
-                    ?: th_passes_plan(&runner->passes, &runner->events, asked_count, &how);
+    int status = th_passes_plan(&runner->passes, events, region_event_count, &how);
     if (status < 0)
         return status;
     runner->result = th_result_new(NULL);
     return runner->result ? 0 : FAIL_MEMORY();
+}
+
+int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
+                   const tallyho_bench_options *options) {
+    int status =
+        begin(runner, type, context, options)
+            ?: th_events_add(&runner->events, runner->options.events ?: "instructions", false);
+    runner->options.events = NULL;
+    size_t asked_count = type->runs_in_children ? runner->events.count : 0;
+    return status ?: th_events_add(&runner->events, type->free_events, false)
+                  ?: plan(runner, &runner->events, asked_count);
+}
+
+int th_runner_open_for(struct th_runner *runner, const struct th_subject_type *type, void *context,
+                       const tallyho_bench_options *options, const struct th_events *events,
+                       size_t region_event_count) {
+    return begin(runner, type, context, options) ?: plan(runner, events, region_event_count);
 }
 
 int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *subject) {
@@ -71,7 +89,10 @@ static int run_in_conditions(struct th_runner *runner) {
     status = th_rounds_run(runner, noise);
     if (runner->type->finish)
         runner->type->finish(runner->context);
-    th_noise_report(noise, runner->result);
+    if (runner->type->is_repeated_stat)
+        th_noise_report_load(noise, runner->result);
+    else
+        th_noise_report(noise, runner->result);
     th_noise_close(noise);
     const struct th_pass *translated = th_passes_translated(&runner->passes);
     if (status == 0 && translated && runner->type->translate_afterwards)
@@ -92,7 +113,8 @@ int th_runner_run(struct th_runner *runner) {
     if (status == -EINTR)
         json_object_set_new(runner->result, "interrupted", json_true());
     else if (status < 0)
-        th_result_warn(runner->result, "the benchmark stopped early: %s", cause);
+        th_result_warn(runner->result, "the %s stopped early: %s",
+                       runner->type->is_repeated_stat ? "runs" : "benchmark", cause);
     else if (runner->options.cache_model && !json_object_get(runner->result, "cache_model"))
         th_result_warn(runner->result,
                        "the cache model had no effect, since no cache event was modelled");

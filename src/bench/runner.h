@@ -26,6 +26,8 @@ struct th_progress {
 struct th_subject_type {
     const char *free_events; /* those that cost nothing, and are in every result */
     bool runs_in_children;   /* which have to take on the conditions themselves */
+    /* All native events are counted in the timed runs, and the user has no conditions to set. */
+    bool is_repeated_stat;
 
     /* Runs that subject once, counting the pass's events, and calls tallyho_conditions_prepare()
      * just before. A failure ends the benchmark; -EINTR marks it as interrupted. */
@@ -61,6 +63,11 @@ struct th_runner {
 /* `options` is copied, and may be NULL. Close the runner even if this fails. */
 int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
                    const tallyho_bench_options *options);
+
+/* The same with all of its events given, of which regions count the first so many. */
+int th_runner_open_for(struct th_runner *runner, const struct th_subject_type *type, void *context,
+                       const tallyho_bench_options *options, const struct th_events *events,
+                       size_t region_event_count);
 
 /* Subjects are numbered from 0. */
 int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *subject);

@@ -32,6 +32,7 @@ struct mishaps {
 struct th_noise {
     const tallyho_conditions *conditions;
     const char *root;
+    bool can_pause;
     struct th_cpus siblings;
     struct th_load start;
     struct th_rows processes;
@@ -109,9 +110,8 @@ static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns
     char culprit[64] = "";
     if (th_load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
         snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
-    th_result_warn(result,
-                   "other processes kept %.1f CPUs busy%s; stop them, or name them to --pause",
-                   cpus, culprit);
+    th_result_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
+                   noise->can_pause ? ", or name them to --pause" : " for steadier times");
 }
 
 static void judge_others(struct th_noise *noise, const struct th_load *load, json_t *figures,
@@ -214,6 +214,7 @@ static void judge_turbo(const struct th_noise *noise, json_t *figures, json_t *r
 void th_noise_report(struct th_noise *noise, json_t *result) {
     struct th_load load = th_load_since(read_load(noise), &noise->start);
     json_t *figures = json_object();
+    noise->can_pause = true;
     th_conditions_warn(noise->conditions, result);
     judge_others(noise, &load, figures, result);
     judge_siblings(noise, &load.of[SIBLING_CPUS], figures, result);
@@ -222,5 +223,13 @@ void th_noise_report(struct th_noise *noise, json_t *result) {
     judge_governor(noise, figures, result);
     judge_turbo(noise, figures, result);
     th_json_set(result, "conditions", th_conditions_json(noise->conditions));
+    th_json_set(result, "noise", figures);
+}
+
+void th_noise_report_load(struct th_noise *noise, json_t *result) {
+    struct th_load load = th_load_since(read_load(noise), &noise->start);
+    json_t *figures = json_object();
+    judge_others(noise, &load, figures, result);
+    judge_steal(&load.of[RUN_CPUS], figures, result);
     th_json_set(result, "noise", figures);
 }

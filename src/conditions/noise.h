@@ -35,3 +35,6 @@ uint64_t th_noise_migrations(pid_t thread);
 /* After the last run, once its process is reaped: sets the result's "conditions" and "noise", and
  * adds to its "warnings", those of th_conditions_warn() too. */
 void th_noise_report(struct th_noise *noise, json_t *result);
+
+/* The same of other processes and guests alone, for a user who has no conditions to set. */
+void th_noise_report_load(struct th_noise *noise, json_t *result);

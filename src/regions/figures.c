@@ -71,10 +71,47 @@ static void add_declared(struct th_declared *total, const struct th_declared *pa
     total->most_threads = MAX(total->most_threads, part->most_threads);
 }
 
+/* Adds up the events of the parts that give only counts, or of the others. */
+static size_t sum_events(const struct th_part *parts, size_t part_count, bool is_inclusive,
+                         bool only_counts, struct th_count *counts) {
+    struct event_sums events;
+    size_t added = events.count = 0;
+    for (const struct th_part *part = parts; part < parts + part_count; part++) {
+        if (part->thread->gives_only_counts != only_counts)
+            continue;
+        add_events(&events, part->thread,
+                   is_inclusive ? part->inclusive.words : part->exclusive.words);
+        added++;
+    }
+    for (size_t i = 0; i < events.count; i++) {
+        counts[i] = th_sum_result(&events.sums[i]);
+        if (events.parts[i] < added)
+            counts[i] =
+                unavailable(counts[i], "not every process counted it; give them the same events");
+    }
+    return events.count;
+}
+
+/* The counts of a translated run stand in for those that the timed one lacks. */
+static void put_other_run(struct th_figures *figures, const struct th_part *parts,
+                          size_t part_count, bool is_inclusive) {
+    struct th_count counts[MAX_EVENTS];
+    size_t total = sum_events(parts, part_count, is_inclusive, true, counts);
+    for (const struct th_count *count = counts; count < counts + total; count++) {
+        size_t i = 0;
+        while (i < figures->count && strcmp(figures->counts[i].name, count->name) != 0)
+            i++;
+        bool is_lacking = i < figures->count ? figures->counts[i].origin == ORIGIN_UNAVAILABLE
+                                             : i < 2 + MAX_EVENTS;
+        if (!is_lacking || th_origin_feels_translation(count->origin))
+            continue;
+        figures->counts[i] = *count;
+        figures->count += i == figures->count;
+    }
+}
+
 void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
                     bool is_inclusive) {
-    struct event_sums events;
-    events.count = 0;
     struct th_side total = {0};
     bool has_flops = false, has_bytes = false, is_translated = false;
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
@@ -83,20 +120,16 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
         add_declared(&total.declared, &side->declared);
         has_flops |= part->inclusive.declared.all.flops > 0;
         has_bytes |= part->inclusive.declared.all.bytes > 0;
-        is_translated |= part->thread->is_translated;
-        add_events(&events, part->thread, side->words);
+        is_translated |= part->thread->is_translated && !part->thread->gives_only_counts;
     }
 
     figures->count = 0;
     figures->declared = total.declared;
     put(figures, "wall-time", ORIGIN_CLOCK, UNIT_NS, tallyho_clock_ticks_to_ns(total.ticks));
     put(figures, "ticks", ORIGIN_CLOCK, UNIT_NONE, total.ticks);
-    for (size_t i = 0; i < events.count; i++) {
-        struct th_count count = th_sum_result(&events.sums[i]);
-        if (events.parts[i] < part_count)
-            count = unavailable(count, "not every process counted it; give them the same events");
-        figures->counts[figures->count++] = count;
-    }
+    figures->count +=
+        sum_events(parts, part_count, is_inclusive, false, figures->counts + figures->count);
+    put_other_run(figures, parts, part_count, is_inclusive);
     for (struct th_count *at = figures->counts; at < figures->counts + figures->count; at++)
         at->is_under_translation = is_translated && th_origin_feels_translation(at->origin);
     if (has_flops)

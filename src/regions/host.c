@@ -196,29 +196,27 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
 }
 
 static int read_board(int file, const char *board, size_t used, struct reading *reading,
-                      json_t *result) {
+                      struct th_snapshot *snapshot, json_t *result) {
     struct chunk *chunks = calloc(used / CHUNK_UNIT, sizeof *chunks);
     struct th_mapping *mappings = calloc(used / CHUNK_UNIT, sizeof *mappings);
     int status = chunks && mappings ? 0 : FAIL_MEMORY();
     if (status == 0) {
-        struct th_snapshot snapshot = {0};
         reading->chunks = chunks;
-        reading->chunk_count = find_chunks(file, board, used, chunks, &snapshot.is_incomplete);
-        copy_processes(reading, mappings, &snapshot);
-        if (reading->chunk_count > 0 || snapshot.is_incomplete)
-            th_sizes_add_to(result, &snapshot);
+        reading->chunk_count = find_chunks(file, board, used, chunks, &snapshot->is_incomplete);
+        copy_processes(reading, mappings, snapshot);
+        snapshot->has_stores = reading->chunk_count > 0;
         if (has_two_libraries(reading))
             th_result_warn(result, "the program has two copies of libtallyho, whose regions do not "
                                    "nest, so the total may count time twice; link it with the "
                                    "shared library");
-        th_snapshot_free(&snapshot);
     }
     free(chunks);
     free(mappings);
     return status;
 }
 
-int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_t *result,
+                 pid_t command, uint64_t end_ticks) {
     struct stat status;
     if (!host->header || fstat(host->file, &status) != 0)
         return 0;
@@ -232,10 +230,19 @@ int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint
         th_shortage_note(errno);
         return th_fail_errno("cannot read the program's regions");
     }
-    int outcome =
-        read_board(host->file, board, used, &(struct reading){NULL, 0, command, end_ticks}, result);
+    int outcome = read_board(host->file, board, used,
+                             &(struct reading){NULL, 0, command, end_ticks}, snapshot, result);
     munmap(board, used);
     return outcome;
+}
+
+int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+    struct th_snapshot snapshot = {0};
+    int status = th_host_copy(host, &snapshot, result, command, end_ticks);
+    if (snapshot.has_stores || snapshot.is_incomplete)
+        th_sizes_add_to(result, &snapshot);
+    th_snapshot_free(&snapshot);
+    return status;
 }
 
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {

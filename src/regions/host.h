@@ -2,6 +2,7 @@
 #pragma once
 
 #include "regions/board.h"
+#include "regions/snapshot.h"
 
 #include <jansson.h>
 #include <tallyho.h>
@@ -25,7 +26,11 @@ bool th_host_is_used(const struct th_host *host);
  * count up to `end_ticks`. Warns of programs that could not use the board. */
 int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
-/* The same for the last time: programs that end later print their own tables. */
+/* The same, but the regions go in `snapshot`, and only the warnings in `result`. */
+int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_t *result,
+                 pid_t command, uint64_t end_ticks);
+
+/* th_host_read() for the last time: programs that end later print their own tables. */
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
 /* Whether the regions that it added show that a program translated itself, which slows it. */

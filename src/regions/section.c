@@ -134,10 +134,11 @@ static json_t *region_object(const struct row *row, uint64_t total_ticks) {
         json_object_set_new(object, "call_ns", call_times(row));
     if (row->finished >= FEWEST_CALLS_FOR_HISTOGRAM)
         json_object_set_new(object, "call_histogram", call_histogram(row));
+    bool is_alone = row->count == 1 || row->parts[1].thread->gives_only_counts;
     for (size_t i = 0; i < row->count; i++)
         if (row->parts[i].threads) /* one that only had stray ends did not run it */
             th_json_append(object, "threads",
-                           thread_object(&row->parts[i], row->count == 1 ? object : NULL));
+                           thread_object(&row->parts[i], is_alone ? object : NULL));
     return object;
 }
 

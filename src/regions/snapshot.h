@@ -26,6 +26,7 @@ struct th_thread_copy {
     char failure[NOTE_SIZE]; /* why it has no counts, or "" */
     const struct th_layout *layout;
     bool is_translated;
+    bool gives_only_counts; /* it is of another run, and its parts have no calls or times */
 };
 
 /* What a region did with everything inside it, or by itself. */
@@ -83,6 +84,7 @@ struct th_snapshot {
     struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
     struct th_lane *lanes, *last_lane;
     const char *warning;
+    bool has_stores; /* a program has used the board, even if no region is left */
     bool is_incomplete;
     bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
     bool lacks_an_end; /* a region is open in a process whose end was not seen */

@@ -59,8 +59,16 @@ static const struct th_field size_class[] = {
 static const struct th_field call_histogram[] = {
     {"edges_ns", LIST, AMOUNT, NULL, true}, {"calls", LIST, AMOUNT, NULL, true}, {0}};
 
+static const struct th_field statistics[] = {
+    REQUIRED("runs", WHOLE), REQUIRED("min", AMOUNT), REQUIRED("max", AMOUNT), OPTIONAL("q1", AMOUNT),
+    OPTIONAL("q3", AMOUNT), OPTIONAL("mad", AMOUNT), OPTIONAL("low", AMOUNT), OPTIONAL("high", AMOUNT),
+    OPTIONAL("outliers", WHOLE), OPTIONAL("drift", AMOUNT), {"histogram", LIST, WHOLE, NULL, false},
+    {0}};
+
+#define STATISTICS {"statistics", MAP, OBJECT, statistics, false}
+
 static const struct th_field region[] = {
-    {"sizes", LIST, OBJECT, size_class, false}, RANKS,
+    {"sizes", LIST, OBJECT, size_class, false}, RANKS, STATISTICS,
     {"call_histogram", ONE, OBJECT, call_histogram, false},
     REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
     OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
@@ -129,18 +137,12 @@ static const struct th_field profile[] = {
     {"files", LIST, TEXT, NULL, false}, ROWS("lines", line), ROWS("addresses", address),
     {"stacks", ONE, OBJECT, stacks, false}, ROWS("data", variable), {0}};
 
-static const struct th_field statistics[] = {
-    REQUIRED("runs", WHOLE), REQUIRED("min", AMOUNT), REQUIRED("max", AMOUNT), OPTIONAL("q1", AMOUNT),
-    OPTIONAL("q3", AMOUNT), OPTIONAL("mad", AMOUNT), OPTIONAL("low", AMOUNT), OPTIONAL("high", AMOUNT),
-    OPTIONAL("outliers", WHOLE), OPTIONAL("drift", AMOUNT), {"histogram", LIST, WHOLE, NULL, false},
-    {0}};
-
 static const struct th_field comparison[] = {
     REQUIRED("ratio", AMOUNT_OR_NULL), REQUIRED("verdict", TEXT), OPTIONAL("low", AMOUNT_OR_NULL),
     OPTIONAL("high", AMOUNT_OR_NULL), OPTIONAL("confidence", AMOUNT), OPTIONAL("method", TEXT), {0}};
 
 #define SUMMARISED FIGURES("counts"), FIGURES("metrics"), \
-    {"statistics", MAP, OBJECT, statistics, false}, {"comparison", MAP, OBJECT, comparison, false}
+    STATISTICS, {"comparison", MAP, OBJECT, comparison, false}
 #define ENDING OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT)
 
 static const struct th_field benchmark_region[] = {
@@ -168,7 +170,7 @@ static const struct th_field cache_model[] = {
 
 const struct th_field th_result_fields[] = {
     {"job", ONE, OBJECT, job, false}, RANKS,
-    {"timeline", ONE, OBJECT, timeline, false},
+    {"timeline", ONE, OBJECT, timeline, false}, STATISTICS, ROWS("runs", run),
     ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
     {"profile", ONE, OBJECT, profile, false}, {"cache_model", ONE, OBJECT, cache_model, false},
     OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),

@@ -1,6 +1,7 @@
 #include "results/tables.h"
 
 #include "base/shortage.h"
+#include "results/benchmarks/cells.h"
 #include "results/benchmarks/tables.h"
 #include "results/command_text.h"
 #include "results/document.h"
@@ -28,6 +29,9 @@ static void print_heading(const json_t *result, struct th_sheet *sheet) {
     th_put_command(command, stream);
     if (!command && benchmarks > 0)
         fprintf(stream, " %zu benchmark%s", benchmarks, benchmarks == 1 ? "" : "s");
+    size_t runs = json_array_size(json_object_get(result, "runs"));
+    if (runs > 0)
+        fprintf(stream, runs == 1 ? "  (%zu native run)" : "  (median of %zu native runs)", runs);
     if (json_is_true(json_object_get(result, "interrupted")))
         fputs("  (interrupted)", stream);
     th_put_job(result, stream);
@@ -50,11 +54,15 @@ static const char *meaning_of(const char *name) {
     return "";
 }
 
-static void print_figures(json_t *figures, bool are_metrics, struct th_sheet *sheet) {
+/* `statistics` is NULL unless the figures are medians. */
+static void print_figures(json_t *figures, const json_t *statistics, bool are_metrics,
+                          struct th_sheet *sheet) {
     struct th_table table = {0};
     th_table_column(&table, ALIGN_LEFT, are_metrics ? "metric" : "event", "");
     th_table_column(&table, ALIGN_RIGHT, "value", "");
     th_table_column(&table, ALIGN_LEFT, "", "");
+    if (statistics)
+        th_range_columns(&table);
     th_table_column(&table, ALIGN_LEFT, "source", "");
     if (are_metrics)
         th_table_column(&table, ALIGN_LEFT, "meaning", "");
@@ -66,6 +74,8 @@ static void print_figures(json_t *figures, bool are_metrics, struct th_sheet *sh
         th_table_cell(&table, "%s", name);
         th_table_cell(&table, "%s", number.digits);
         th_table_cell(&table, "%s", number.unit);
+        if (statistics)
+            th_range_cells(&table, figure, json_object_get(statistics, name));
         th_table_cell(&table, "%s", th_source_label(figure, sheet).text);
         if (are_metrics)
             th_table_cell(&table, "%s", meaning_of(name));
@@ -143,8 +153,10 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     const json_t *series = json_object_get(result, "series");
     const json_t *warnings = json_object_get(result, "warnings");
     print_heading(result, sheet);
-    print_figures(json_object_get(result, "counts"), false, sheet);
-    print_figures(json_object_get(result, "metrics"), true, sheet);
+    bool has_spread = json_array_size(json_object_get(result, "runs")) > 1;
+    print_figures(json_object_get(result, "counts"),
+                  has_spread ? json_object_get(result, "statistics") : NULL, false, sheet);
+    print_figures(json_object_get(result, "metrics"), NULL, true, sheet);
     th_rank_totals_print(result, sheet);
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series(json_array_get(series, i), sheet);

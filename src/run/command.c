@@ -111,6 +111,20 @@ bool th_command_reap(struct th_command *command) {
     return command->has_ended;
 }
 
+void th_command_add_own_signals(sigset_t *signals) {
+    sigaddset(signals, SIGUSR1);
+    sigaddset(signals, SIGUSR2);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(signals, number);
+}
+
+/* The terminal sends Ctrl-C to the command as well as to us, but a hang-up only to the leader of
+ * the session. A signal from the command itself was not meant to come back. */
+void th_command_pass_on(const struct th_command *command, int number, int code, pid_t sender) {
+    if (code == SI_KERNEL ? number == SIGHUP && getsid(0) == getpid() : sender != command->pid)
+        kill(command->pid, number);
+}
+
 int th_command_exit_status(const struct th_command *command) {
     int status = command->wait_status;
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

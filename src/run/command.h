@@ -31,6 +31,12 @@ int th_command_await_exec(struct th_command *command);
 /* Takes note of those that have ended, without waiting. Returns whether the command has. */
 bool th_command_reap(struct th_command *command);
 
+/* Adds the signals that mean something only to the command: SIGUSR1, SIGUSR2 and real-time ones. */
+void th_command_add_own_signals(sigset_t *signals);
+
+/* Sends it a signal that we got with that si_code from `sender`, unless it has had that too. */
+void th_command_pass_on(const struct th_command *command, int number, int code, pid_t sender);
+
 /* As a shell would give it. */
 int th_command_exit_status(const struct th_command *command);
 

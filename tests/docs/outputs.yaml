@@ -3,6 +3,9 @@
 stat:
   run: tallyho stat -e @ipc,@dcache,@load-stalls,flops -o out.json -- ./solver
   has: ['.counts.instructions', '.regions[].threads', .regions_total, .probe_cost]
+repeated:
+  run: tallyho stat -r 2 -e @ipc,flops -o out.json -- ./solver
+  has: ['.statistics["wall-time"].mad', '.runs[].counts', '.regions[].statistics', .noise]
 unavailable:
   run: tallyho stat --translate never -e r00c0,loads,flops -o out.json -- true
   has: [.counts.loads.source]

@@ -36,6 +36,48 @@ void th_comparison_cells(struct th_table *table, const json_t *comparison) {
     th_table_cell(table, "%s", th_json_get_text(comparison, "verdict"));
 }
 
+void th_run_spread_cell(struct th_table *table, const json_t *figure, const json_t *statistics) {
+    double median = json_number_value(json_object_get(figure, "value"));
+    double mad = json_number_value(json_object_get(statistics, "mad"));
+    if (th_json_get_whole(statistics, "runs") < 2)
+        th_table_cell(table, "%s", "");
+    else if (!json_object_get(statistics, "histogram"))
+        th_table_cell(table, "none");
+    else
+        th_table_cell(table, "%.1f%%", median > 0 ? 100 * mad / median : 0);
+}
+
+/* In brief, since a large count's digits would not fit three times over. */
+void th_extreme_cell(struct th_table *table, const json_t *figure, const json_t *extreme) {
+    static const char *const prefixes[] = {"", " k", " M", " G", " T", " P", " E"};
+    const char *unit = th_json_get_text(figure, "unit");
+    double amount = json_number_value(extreme);
+    size_t prefix = 0;
+    bool is_long = !*unit && amount >= 1e6;
+    for (; is_long && prefix + 1 < LENGTH(prefixes) && amount >= 999.95; prefix++)
+        amount /= 1000;
+    json_auto_t *brief = json_real(amount);
+    th_table_cell(table, "%s%s", th_number_text(prefix ? brief : extreme, unit).text,
+                  prefixes[prefix]);
+}
+
+void th_range_columns(struct th_table *table) {
+    th_table_column(table, ALIGN_RIGHT, "spread", "");
+    th_table_column(table, ALIGN_RIGHT, "min", "");
+    th_table_column(table, ALIGN_RIGHT, "max", "");
+}
+
+void th_range_cells(struct th_table *table, const json_t *figure, const json_t *statistics) {
+    static const char *const extremes[] = {"min", "max"};
+    th_run_spread_cell(table, figure, statistics);
+    for (size_t i = 0; i < LENGTH(extremes); i++) {
+        if (json_object_get(statistics, "histogram"))
+            th_extreme_cell(table, figure, json_object_get(statistics, extremes[i]));
+        else
+            th_table_cell(table, "%s", "");
+    }
+}
+
 static bool continues_character(char byte) {
     return (byte & 0xc0) == 0x80;
 }

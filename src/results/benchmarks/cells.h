@@ -1,8 +1,16 @@
-/* Putting comparisons of runs into a table. */
+/* Putting statistics and comparisons of runs into a table. */
 #pragma once
 
 #include "results/numbers.h"
 #include "results/sheet.h"
+
+/* Of a figure that is a median: its runs' median deviation, and their least or greatest value. */
+void th_run_spread_cell(struct th_table *table, const json_t *figure, const json_t *statistics);
+void th_extreme_cell(struct th_table *table, const json_t *figure, const json_t *extreme);
+
+/* Columns for those three; and the cells, which are blank if `statistics` is NULL. */
+void th_range_columns(struct th_table *table);
+void th_range_cells(struct th_table *table, const json_t *figure, const json_t *statistics);
 
 /* Columns for a ratio, its interval, the confidence and the verdict; and the cells for them. */
 void th_comparison_columns(struct th_table *table);

@@ -9,7 +9,7 @@
 struct place {
     void (*put)(const struct th_benchmark_line *line, void *context);
     void *context;
-    size_t number;
+    size_t number; /* of the benchmark, or 0 */
     const char *section, *name;
     const json_t *run;
 };
@@ -17,7 +17,8 @@ struct place {
 static void put_line(const struct place *place, const char *part, const char *event,
                      const json_t *value, const json_t *figure) {
     json_auto_t *section = json_sprintf("%s%s%s", place->section, *part ? "-" : "", part);
-    json_auto_t *name = json_sprintf("%zu: %s", place->number, place->name);
+    json_auto_t *name = place->number ? json_sprintf("%zu: %s", place->number, place->name)
+                                      : json_string(place->name);
     if (value)
         place->put(&(struct th_benchmark_line){json_string_value(section), json_string_value(name),
                                                event, place->run, value, figure},
@@ -31,13 +32,10 @@ static void put_figures(const struct place *place, const char *part, json_t *fig
         put_line(place, part, event, json_object_get(figure, "value"), figure);
 }
 
-static void put_summary(const struct place *place, const json_t *owner) {
+static void put_statistics(const struct place *place, const json_t *owner) {
     static const char *const amounts[] = {"min", "q1", "q3", "max", "mad"};
     json_t *counts = json_object_get(owner, "counts"), *item;
     const char *event;
-    put_line(place, "", "calls", json_object_get(owner, "calls"), NULL);
-    put_figures(place, "", counts);
-    put_figures(place, "", json_object_get(owner, "metrics"));
     json_object_foreach (json_object_get(owner, "statistics"), event, item) {
         for (size_t i = 0; i < LENGTH(amounts); i++)
             put_line(place, amounts[i], event, json_object_get(item, amounts[i]),
@@ -45,6 +43,15 @@ static void put_summary(const struct place *place, const json_t *owner) {
         put_line(place, "runs", event, json_object_get(item, "runs"), NULL);
         put_line(place, "outliers", event, json_object_get(item, "outliers"), NULL);
     }
+}
+
+static void put_summary(const struct place *place, const json_t *owner) {
+    json_t *counts = json_object_get(owner, "counts"), *item;
+    const char *event;
+    put_line(place, "", "calls", json_object_get(owner, "calls"), NULL);
+    put_figures(place, "", counts);
+    put_figures(place, "", json_object_get(owner, "metrics"));
+    put_statistics(place, owner);
     json_object_foreach (json_object_get(owner, "comparison"), event, item) {
         json_auto_t *figure =
             json_pack("{s:s, s:s}", "note", th_json_get_text(item, "verdict"), "source",
@@ -92,6 +99,10 @@ int th_benchmark_lines_each(const json_t *result,
     json_auto_t *benchmarks = th_benchmarks_completed(result);
     json_t *item;
     size_t i;
+    put_statistics(&(struct place){put, context, 0, "total", "", NULL}, result);
+    json_array_foreach (json_object_get(result, "regions"), i, item)
+        put_statistics(
+            &(struct place){put, context, 0, "region", th_json_get_text(item, "name"), NULL}, item);
     json_array_foreach (benchmarks, i, item)
         put_benchmark((struct place){put, context, i + 1, "benchmark", NULL, NULL}, item);
     const char *key;

@@ -123,7 +123,13 @@ static void drop_all_unused(const json_t *runs) {
 static void warn_of_drift(json_t *result, const json_t *benchmark, size_t number) {
     const json_t *time = json_object_get(json_object_get(benchmark, "statistics"), "wall-time");
     const json_t *drift = json_object_get(time, "drift");
-    if (drift)
+    if (drift && json_object_get(result, "command"))
+        th_result_warn(result,
+                       "the later runs took %.0f%% %s time than the earlier ones; look for other "
+                       "load, heat, or files that the runs leave behind",
+                       100 * fabs(json_real_value(drift) - 1),
+                       json_real_value(drift) > 1 ? "more" : "less");
+    else if (drift)
         th_result_warn(result,
                        "benchmark %zu drifted: its later runs took %.0f%% %s time than its earlier "
                        "ones; warm up for longer, or look for other load, heat, or files that the "

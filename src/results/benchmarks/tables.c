@@ -26,31 +26,6 @@ static void add_region_title(struct th_table *table, const json_t *region) {
     th_table_title(table, json_string_value(title) ?: "");
 }
 
-static void add_spread(struct th_table *table, const json_t *figure, const json_t *statistics) {
-    double median = json_number_value(json_object_get(figure, "value"));
-    double mad = json_number_value(json_object_get(statistics, "mad"));
-    if (th_json_get_whole(statistics, "runs") < 2)
-        th_table_cell(table, "%s", "");
-    else if (!json_object_get(statistics, "histogram"))
-        th_table_cell(table, "none");
-    else
-        th_table_cell(table, "%.1f%%", median > 0 ? 100 * mad / median : 0);
-}
-
-/* In brief, since a large count's digits would not fit three times over. */
-static void add_extreme(struct th_table *table, const json_t *figure, const json_t *extreme) {
-    static const char *const prefixes[] = {"", " k", " M", " G", " T", " P", " E"};
-    const char *unit = th_json_get_text(figure, "unit");
-    double amount = json_number_value(extreme);
-    size_t prefix = 0;
-    bool is_long = !*unit && amount >= 1e6;
-    for (; is_long && prefix + 1 < LENGTH(prefixes) && amount >= 999.95; prefix++)
-        amount /= 1000;
-    json_auto_t *brief = json_real(amount);
-    th_table_cell(table, "%s%s", th_number_text(prefix ? brief : extreme, unit).text,
-                  prefixes[prefix]);
-}
-
 static void add_shape(struct th_table *table, const json_t *figure, const json_t *statistics,
                       const struct th_sheet *sheet) {
     const json_t *histogram = json_object_get(statistics, "histogram");
@@ -59,9 +34,9 @@ static void add_shape(struct th_table *table, const json_t *figure, const json_t
             th_table_cell(table, "%s", "");
         return;
     }
-    add_extreme(table, figure, json_object_get(statistics, "min"));
+    th_extreme_cell(table, figure, json_object_get(statistics, "min"));
     th_histogram_cell(table, histogram, sheet);
-    add_extreme(table, figure, json_object_get(statistics, "max"));
+    th_extreme_cell(table, figure, json_object_get(statistics, "max"));
     uint64_t outliers = th_json_get_whole(statistics, "outliers");
     th_table_cell(table, "%s", outliers ? th_whole_text(outliers).text : "");
 }
@@ -78,7 +53,7 @@ static void add_figures(struct th_table *table, const json_t *owner, const char 
         if (halves & MEDIANS) {
             th_value_cell(table, json_object_get(figure, "value"), th_json_get_text(figure, "unit"),
                           NULL);
-            add_spread(table, figure, statistics);
+            th_run_spread_cell(table, figure, statistics);
             th_table_cell(table, "%s",
                           statistics ? th_whole_text(th_json_get_whole(statistics, "runs")).text
                                      : "");

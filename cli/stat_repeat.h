@@ -1,0 +1,7 @@
+/* tallyho stat -r */
+#pragma once
+
+#include "stat_options.h"
+
+/* Returns the exit status. */
+int stat_repeat(const struct stat_options *options);

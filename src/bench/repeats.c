@@ -1,0 +1,278 @@
+#include "bench/repeats.h"
+
+#include "base/error.h"
+#include "regions/counted_run.h"
+#include "regions/sizes.h"
+#include "results/document.h"
+#include "results/ending.h"
+#include "sources/meter.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/wait.h>
+
+static json_t *benchmark_of(const struct th_repeats *repeats) {
+    return json_array_get(json_object_get(repeats->commands.runner.result, "benchmarks"), 0);
+}
+
+static uint64_t value_of(const json_t *counts, const char *event) {
+    return th_json_whole(th_json_get_in(counts, event, "value"));
+}
+
+static void copy_regions(struct th_repeats *repeats, struct th_snapshot *snapshot) {
+    const struct th_children *children = &repeats->commands.children;
+    json_t *result = repeats->commands.runner.result;
+    if (th_host_copy(&repeats->commands.host, snapshot, result, children->command.pid,
+                     children->end.ticks) < 0)
+        th_result_warn(result, "%s", tallyho_error());
+}
+
+/* A timeline makes a snapshot large, so when there are many the quickest and the slowest go. */
+static void keep_regions(struct th_repeats *repeats, uint64_t wall_ns) {
+    struct th_timed_regions *timed = repeats->timed;
+    if (repeats->timed_count == MOST_KEPT_SNAPSHOTS) {
+        th_snapshot_free(&timed[0].snapshot);
+        th_snapshot_free(&timed[MOST_KEPT_SNAPSHOTS - 1].snapshot);
+        repeats->timed_count -= 2;
+        memmove(timed, timed + 1, repeats->timed_count * sizeof *timed);
+    }
+    size_t place = repeats->timed_count++;
+    for (; place > 0 && timed[place - 1].wall_ns > wall_ns; place--)
+        timed[place] = timed[place - 1];
+    timed[place] = (struct th_timed_regions){.wall_ns = wall_ns};
+    copy_regions(repeats, &timed[place].snapshot);
+}
+
+static bool ended_as_first(const struct th_repeats *repeats) {
+    return th_command_exit_status(&repeats->commands.children.command) ==
+           th_command_exit_status(&repeats->first);
+}
+
+static int run_once(struct th_repeats *repeats, const struct th_pass *pass, struct th_run *run) {
+    int status = th_command_subjects.run(&repeats->commands, 0, pass, run);
+    int ending = repeats->commands.children.command.wait_status;
+    if (status == 0 && repeats->commands.runner.runs_kept == 0)
+        repeats->first.wait_status = ending;
+    if (status == 0 && th_repeats_exit_status(repeats) == 0)
+        repeats->failed.wait_status = ending;
+    return status;
+}
+
+/* ---- The native runs ---- */
+
+/* A run that ends in another way has done other work, as when the first one removed its input. */
+static void stop_early(struct th_repeats *repeats, struct th_run *run) {
+    struct th_runner *runner = &repeats->commands.runner;
+    th_result_warn(runner->result,
+                   "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
+                   "first with %d; the figures are of the runs before it",
+                   runner->runs_kept + 1,
+                   th_command_exit_status(&repeats->commands.children.command),
+                   th_command_exit_status(&repeats->first));
+    repeats->has_stopped = true;
+    runner->options.runs = runner->runs_kept;
+    json_decref(run->counts);
+    run->counts = NULL;
+}
+
+static int run_natively(void *context, size_t subject, const struct th_pass *pass,
+                        struct th_run *run) {
+    struct th_repeats *repeats = context;
+    (void)subject;
+    int status = run_once(repeats, pass, run);
+    if (status < 0)
+        return status;
+    if (!ended_as_first(repeats)) {
+        stop_early(repeats, run);
+        return 0;
+    }
+    repeats->least_cpu_ns = MIN(repeats->least_cpu_ns, value_of(run->counts, "cpu-time"));
+    keep_regions(repeats, value_of(run->counts, "wall-time"));
+    return 0;
+}
+
+/* The program may have asked for events of its own. */
+static void finish_native_runs(void *context) {
+    struct th_repeats *repeats = context;
+    struct th_runner *runner = &repeats->commands.runner;
+    if (runner->options.translate != TALLYHO_TRANSLATE_NEVER && repeats->timed_count > 0 &&
+        th_counted_run_is_wanted(&repeats->timed[0].snapshot))
+        th_passes_ensure_translated(&runner->passes);
+}
+
+/* ---- The translated run ---- */
+
+static void give_up_counts(const struct th_repeats *repeats, const struct th_pass *pass,
+                           const char *reason) {
+    for (const struct th_event *event = pass->events.each;
+         event < pass->events.each + pass->events.count; event++)
+        th_json_set(json_object_get(benchmark_of(repeats), "counts"), event->name,
+                    th_json_count(&(struct th_count){event->name, reason, ORIGIN_UNAVAILABLE,
+                                                     .unit = event->unit}));
+}
+
+/* Translation never speeds a program up, so a run that took far less time found less to do, as a
+ * second `make` does. Returns NULL if the counts go with the native times. */
+static const char *why_unlike(const struct th_repeats *repeats) {
+    const struct rusage *usage = &repeats->commands.children.command.family.reaped;
+    double cpu_ns = 1e9 * (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
+                    1e3 * (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
+    if (!ended_as_first(repeats))
+        return "the translated run ended with another status than the native runs, so it did "
+               "other work; make each run do the same";
+    if (cpu_ns < (double)repeats->least_cpu_ns / 4)
+        return "the translated run did far less work than the native runs; make each run do the "
+               "same";
+    return NULL;
+}
+
+static int run_translated(void *context, const struct th_pass *pass) {
+    struct th_repeats *repeats = context;
+    struct th_run run = {0};
+    if (repeats->has_stopped)
+        return 0;
+    int status = run_once(repeats, pass, &run);
+    const char *reason = status == 0 ? why_unlike(repeats) : NULL;
+    if (reason) {
+        give_up_counts(repeats, pass, reason);
+    } else if (status == 0) {
+        json_object_update(json_object_get(benchmark_of(repeats), "counts"), run.counts);
+        copy_regions(repeats, &repeats->counted);
+    }
+    json_decref(run.counts);
+    json_decref(run.regions);
+    return status;
+}
+
+static const struct th_subject_type repeated_command = {
+    .runs_in_children = true,
+    .is_repeated_stat = true,
+    .run = run_natively,
+    .finish = finish_native_runs,
+    .translate_afterwards = run_translated,
+};
+
+/* ---- The result ---- */
+
+/* In the order in which they were asked for, and whole, as the counts of one run are. */
+static json_t *whole_counts(const json_t *medians, const struct th_events *events) {
+    json_t *counts = json_object();
+    for (const struct th_event *event = events->each; event < events->each + events->count;
+         event++) {
+        json_t *figure = json_copy(json_object_get(medians, event->name));
+        const json_t *value = json_object_get(figure, "value");
+        if (json_is_real(value))
+            json_object_set_new(figure, "value",
+                                th_json_long_amount(round(json_real_value(value))));
+        th_json_set(counts, event->name, figure);
+    }
+    return counts;
+}
+
+/* The regions of one run add up, which those of several would not. */
+static void add_regions(struct th_repeats *repeats, json_t *result) {
+    uint64_t median_ns = value_of(json_object_get(result, "counts"), "wall-time");
+    size_t chosen = repeats->timed_count - 1;
+    while (chosen > 0 && repeats->timed[chosen].wall_ns > median_ns)
+        chosen--;
+    struct th_snapshot *snapshot = &repeats->timed[chosen].snapshot;
+    th_counted_run_join(snapshot, &repeats->counted);
+    if (snapshot->has_stores || snapshot->is_incomplete)
+        th_sizes_add_to(result, snapshot);
+}
+
+static void add_region_statistics(json_t *regions, const json_t *summaries) {
+    json_auto_t *by_name = json_object();
+    json_t *region;
+    size_t i;
+    json_array_foreach (summaries, i, region)
+        json_object_set(by_name, th_json_get_text(region, "name"), region);
+    json_array_foreach (regions, i, region)
+        json_object_set(region, "statistics",
+                        th_json_get_in(by_name, th_json_get_text(region, "name"), "statistics"));
+}
+
+static void add_ending(const struct th_repeats *repeats, json_t *result) {
+    json_object_set_new(result, "exit_status", json_integer(th_repeats_exit_status(repeats)));
+    if (WIFSIGNALED(repeats->failed.wait_status))
+        th_result_set_signal(result, WTERMSIG(repeats->failed.wait_status));
+}
+
+/* Moves the one benchmark's figures to the top of the result. */
+static void reshape(struct th_repeats *repeats, const struct th_events *events) {
+    json_t *result = repeats->commands.runner.result;
+    const struct th_pass *translated = th_passes_translated(&repeats->commands.runner.passes);
+    json_auto_t *benchmark = json_incref(benchmark_of(repeats));
+    if (translated && translated->events.count > 0 &&
+        !th_json_get_in(benchmark, "counts", translated->events.each->name))
+        give_up_counts(repeats, translated,
+                       "the runs were stopped before the translated one, which comes last");
+    json_object_del(result, "benchmarks");
+    add_ending(repeats, result);
+    json_object_set_new(result, "counts",
+                        whole_counts(json_object_get(benchmark, "counts"), events));
+    json_object_set(result, "metrics", json_object_get(benchmark, "metrics"));
+    json_object_set(result, "statistics", json_object_get(benchmark, "statistics"));
+    add_regions(repeats, result);
+    add_region_statistics(json_object_get(result, "regions"),
+                          json_object_get(benchmark, "regions"));
+    json_object_set(result, "runs", json_object_get(benchmark, "runs"));
+    if (th_input_missed_terminal(&repeats->input))
+        th_result_warn(result,
+                       "the command read its standard input, and found it empty in every run, "
+                       "since a terminal's input cannot be repeated; redirect it from a file, a "
+                       "pipe or /dev/null");
+}
+
+static int add_command(struct th_commands *commands, char *const *words) {
+    struct th_timed_command command = {.text = strdup(words[0])};
+    int status = command.text ? 0 : FAIL_MEMORY();
+    for (; *words && status == 0; words++) {
+        status = th_words_add(&command.words, strdup(*words));
+        th_json_append(commands->runner.result, "command", th_json_text(*words));
+    }
+    if (status == 0)
+        return th_commands_add(commands, command, (struct th_benchmark_subject){0});
+    th_timed_command_free(&command);
+    return status;
+}
+
+int th_repeats_run(struct th_repeats *repeats, const struct th_repeat_request *request) {
+    struct th_commands *commands = &repeats->commands;
+    repeats->least_cpu_ns = UINT64_MAX;
+    th_input_open(&repeats->input);
+    th_children_pass_signals_on(&commands->children);
+    commands->settings = (struct th_command_settings){
+        .repeated_input = &repeats->input,
+        .call_limit = request->call_limit,
+        .shows_output = true,
+        .takes_any_ending = true,
+        .fixes_native_addresses = request->fixes_native_addresses,
+        .fixes_translated_addresses = request->fixes_translated_addresses};
+    tallyho_bench_options options = {.size = sizeof options,
+                                     .runs = request->runs,
+                                     .warmup = -1,
+                                     .translate = request->translate,
+                                     .cache_model = request->cache_model};
+    int status = th_runner_open_for(&commands->runner, &repeated_command, repeats, &options,
+                                    request->events, request->region_event_count)
+                     ?: add_command(commands, request->words) ?: th_commands_run(commands);
+    char cause[1024]; /* what follows may set the error's text without failing */
+    snprintf(cause, sizeof cause, "%s", tallyho_error());
+    if (commands->runner.runs_kept > 0)
+        reshape(repeats, request->events);
+    th_input_close(&repeats->input);
+    return status < 0 ? FAIL(-status, "%s", cause) : 0;
+}
+
+int th_repeats_exit_status(const struct th_repeats *repeats) {
+    return th_command_exit_status(&repeats->failed);
+}
+
+void th_repeats_close(struct th_repeats *repeats) {
+    for (size_t i = 0; i < repeats->timed_count; i++)
+        th_snapshot_free(&repeats->timed[i].snapshot);
+    th_snapshot_free(&repeats->counted);
+    th_commands_close(&repeats->commands);
+}
