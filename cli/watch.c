@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "machine/clock.h"
+#include "sources/unreaped.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -72,15 +73,18 @@ static bool has_process_ended(const struct watch *watch, const struct pollfd *en
 
 bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
     for (;;) {
-        uint64_t left_ns = deadline_ns - MIN(deadline_ns, th_system_ns(CLOCK_MONOTONIC));
+        uint64_t poll_ns =
+            th_unreaped_poll(watch->command ? watch->command->family.unreaped : NULL);
+        uint64_t wake_ns = MIN(deadline_ns, poll_ns);
+        uint64_t left_ns = wake_ns - MIN(wake_ns, th_system_ns(CLOCK_MONOTONIC));
         struct timespec left = {(time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND)};
         struct pollfd events[] = {{watch->signals, POLLIN, 0},
                                   {watch->command ? -1 : watch->process_end, POLLIN, 0},
                                   {other, POLLIN, 0}};
-        int ready = ppoll(events, LENGTH(events), deadline_ns == NO_DEADLINE ? NULL : &left, NULL);
+        int ready = ppoll(events, LENGTH(events), wake_ns == NO_DEADLINE ? NULL : &left, NULL);
         if (take_signals(watch) || has_process_ended(watch, &events[1]))
             return true;
-        if (ready == 0 || left_ns == 0 || events[2].revents)
+        if (((ready == 0 || left_ns == 0) && wake_ns == deadline_ns) || events[2].revents)
             return false;
     }
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "conditions/noise.h"
+#include "sources/unreaped.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -135,7 +136,9 @@ static void drop_old_errors(int file) {
 static int await_end(struct th_children *children, uint64_t timeout_ns, siginfo_t *signal) {
     uint64_t start_ns = th_system_ns(CLOCK_MONOTONIC), limit_ns = timeout_ns ?: UINT64_MAX;
     for (uint64_t age_ns = 0; age_ns < limit_ns;) {
-        if (await_signal(children, MIN(limit_ns - age_ns, TIDY_EVERY_NS), signal))
+        uint64_t poll_ns = th_unreaped_poll(children->command.family.unreaped);
+        uint64_t patience_ns = poll_ns - MIN(poll_ns, th_system_ns(CLOCK_MONOTONIC));
+        if (await_signal(children, MIN(patience_ns, MIN(limit_ns - age_ns, TIDY_EVERY_NS)), signal))
             return FAIL(EINTR, "interrupted");
         if (has_ended(children, start_ns))
             return 0;

@@ -129,6 +129,7 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     run->noise = (struct th_run_noise){children->end.ns - children->outcome.start.ns,
                                        (uint64_t)children->command.family.reaped.ru_nivcsw,
                                        children->migrations};
+    run->unreaped_cpu_ns = children->command.family.unreaped_cpu_ns;
     th_result_set_model(commands->runner.result, &layout->geometry);
     if (th_child_left_others(children))
         th_result_warn(commands->runner.result,

@@ -129,6 +129,7 @@ static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
         status = th_shortage() == ENOMEM
                      ? th_shortage_check()
                      : runner->type->run(runner->context, rounds->order[i], pass, &run);
+        th_noise_add_unreaped(rounds->noise, run.unreaped_cpu_ns);
         if (status == 0 && !rounds->progress.is_warming_up)
             take_in(rounds, entry, pass, &run);
         release(&run);

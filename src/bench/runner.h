@@ -14,6 +14,7 @@ struct th_run {
     json_t *regions; /* or NULL */
     uint64_t calls;  /* of a function, or 0 */
     struct th_run_noise noise;
+    uint64_t unreaped_cpu_ns;
 };
 
 struct th_progress {

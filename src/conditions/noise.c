@@ -35,12 +35,16 @@ struct th_noise {
     bool can_pause;
     struct th_cpus siblings;
     struct th_load start;
+    uint64_t unreaped_cpu_ns;
     struct th_rows processes;
     struct mishaps preemptions, migrations, lengths;
 };
 
 static struct th_load read_load(const struct th_noise *noise) {
-    return th_load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
+    struct th_load load =
+        th_load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
+    load.own_ns += noise->unreaped_cpu_ns;
+    return load;
 }
 
 int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditions,
@@ -80,6 +84,10 @@ void th_noise_add_run(struct th_noise *noise, struct th_run_noise run) {
     if (run.wall_ns != TALLYHO_UNAVAILABLE)
         add_mishaps(&noise->preemptions, run.preemptions,
                     allowed + (run.wall_ns + PREEMPTION_NS / 2) / PREEMPTION_NS);
+}
+
+void th_noise_add_unreaped(struct th_noise *noise, uint64_t cpu_ns) {
+    noise->unreaped_cpu_ns += cpu_ns;
 }
 
 uint64_t th_noise_migrations(pid_t thread) {

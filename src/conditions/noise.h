@@ -28,6 +28,9 @@ struct th_run_noise {
 /* It makes no system call. */
 void th_noise_add_run(struct th_noise *noise, struct th_run_noise run);
 
+/* CPU time of a run's processes that nobody waited for, which would pass for that of others. */
+void th_noise_add_unreaped(struct th_noise *noise, uint64_t cpu_ns);
+
 /* How often a thread has changed CPU, or TALLYHO_UNAVAILABLE. 0 is the calling thread. A child that
  * has ended can be asked until it is reaped, as after waitid() with WNOWAIT. It reads a file. */
 uint64_t th_noise_migrations(pid_t thread);

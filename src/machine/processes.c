@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,10 @@
 
 /* Field numbers in /proc/PID/stat, from proc(5). */
 enum { PPID = 4, MINFLT = 10, CMINFLT, MAJFLT, CMAJFLT, UTIME, STIME, CUTIME, CSTIME };
+enum { SIGIGNORE = 33, EXIT_SIGNAL = 38 };
 
 bool th_process_read(pid_t pid, struct th_process *process) {
-    char text[512];
+    char text[1024];
     th_read_text(text, sizeof text, "/proc/%d/stat", pid);
     /* The name is in brackets, and may hold any character, brackets too. */
     char *name = strchr(text, '('), *rest = strrchr(text, ')');
@@ -21,10 +23,10 @@ bool th_process_read(pid_t pid, struct th_process *process) {
     *process = (struct th_process){.pid = pid, .state = rest[2]};
     snprintf(process->name, sizeof process->name, "%.*s", (int)(rest - name - 1), name + 1);
 
-    uint64_t field[CSTIME + 1];
+    uint64_t field[EXIT_SIGNAL + 1];
     rest += 3;
-    for (int i = PPID; i <= CSTIME; i++)
-        field[i] = (uint64_t)strtoll(rest, &rest, 10);
+    for (int i = PPID; i <= EXIT_SIGNAL; i++)
+        field[i] = strtoull(rest, &rest, 10);
     uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
     process->parent = (pid_t)field[PPID];
     process->minor_faults = field[MINFLT] + field[CMINFLT];
@@ -32,6 +34,12 @@ bool th_process_read(pid_t pid, struct th_process *process) {
     process->user_ns = (field[UTIME] + field[CUTIME]) * tick_ns;
     process->system_ns = (field[STIME] + field[CSTIME]) * tick_ns;
     process->children_cpu_ns = (field[CUTIME] + field[CSTIME]) * tick_ns;
+    process->own.minor_faults = field[MINFLT];
+    process->own.major_faults = field[MAJFLT];
+    process->own.user_ns = field[UTIME] * tick_ns;
+    process->own.system_ns = field[STIME] * tick_ns;
+    process->exit_signal = (int)field[EXIT_SIGNAL];
+    process->ignores_sigchld = field[SIGIGNORE] >> (SIGCHLD - 1) & 1;
     return true;
 }
 

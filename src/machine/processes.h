@@ -12,6 +12,11 @@ struct th_process {
     /* These include the children that it has reaped. Times are only as fine as 10 ms. */
     uint64_t minor_faults, major_faults, user_ns, system_ns;
     uint64_t children_cpu_ns;
+    struct {
+        uint64_t minor_faults, major_faults, user_ns, system_ns;
+    } own;           /* the same without them */
+    int exit_signal; /* what its parent gets at its end; -1 if the id is a later thread's */
+    bool ignores_sigchld;
 };
 
 /* False when it is gone or hidden. */

@@ -1,6 +1,7 @@
 #include "run/command.h"
 
 #include "base/error.h"
+#include "sources/unreaped.h"
 
 #include <stdlib.h>
 #include <sys/personality.h>
@@ -97,13 +98,14 @@ bool th_command_reap(struct th_command *command) {
     struct rusage usage;
     int status;
     pid_t pid;
+    th_unreaped_before_reaping(family->unreaped);
     while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
         if (WIFSTOPPED(status)) /* one that has asked us to trace it */
             continue;
         if (!th_ids_contain(&family->strangers, pid))
             add_usage(&family->reaped, &usage);
         if (pid == command->pid) {
-            command->has_ended = true;
+            command->has_ended = family->has_command_ended = true;
             command->wait_status = status;
         }
     }

@@ -22,13 +22,18 @@ struct th_family {
     struct rusage reaped;    /* of the command and its orphans, as far as they have ended */
     bool is_running;         /* some of them have started and not been reaped */
     struct th_ids strangers; /* children that we had before the command */
+    bool has_command_ended;
+
+    /* These two are set by the source of resource usage. Whoever waits must poll the first. */
+    struct th_unreaped *unreaped; /* or NULL */
+    uint64_t unreaped_cpu_ns;
 };
 
 struct th_target {
     enum th_target_kind kind;
     pid_t pid;
     /* For a command. */
-    const struct th_family *family;
+    struct th_family *family;
     const char *program;
     bool is_only_asked_about; /* the layout is wanted, and the meter will never be read */
     bool is_sibling;          /* a task is a thread of this process */

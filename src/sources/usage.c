@@ -1,11 +1,13 @@
 /* The source of what the kernel accounts for anyway: CPU time, faults, switches and memory. It
- * needs no privilege, and costs nothing until it is read. */
+ * needs no privilege, and for a thread costs nothing until it is read. */
 #include "base/error.h"
 #include "machine/clock.h"
 #include "sources/source.h"
 #include "sources/tree_usage.h"
+#include "sources/unreaped.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct usage {
@@ -15,6 +17,7 @@ struct usage {
     bool needs_rusage;
     uint64_t highest[QUANTITY_COUNT];
     struct th_switch_memory switches;
+    struct th_layout *layout;
 };
 
 static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
@@ -28,6 +31,11 @@ static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
                      ? "the peak since the process started"
                      : "polled from /proc, which misses the last moments of what ends meanwhile");
     }
+}
+
+static int watch_for_unreaped(struct usage *usage) {
+    usage->target.family->unreaped = th_unreaped_open(usage->target.pid);
+    return usage->target.family->unreaped ? 0 : FAIL_MEMORY();
 }
 
 static int open_usage(struct th_plan *plan, struct th_source **source) {
@@ -46,8 +54,9 @@ static int open_usage(struct th_plan *plan, struct th_source **source) {
         usage->needs_rusage |= usage->words[i] != NO_WORD;
     if (plan->target.kind == TARGET_PROCESS)
         note_limits_of_proc(plan, usage->words);
+    usage->layout = plan->layout;
     *source = &usage->base;
-    return 0;
+    return plan->target.family ? watch_for_unreaped(usage) : 0;
 }
 
 static uint64_t to_ns(struct timeval time) {
@@ -96,7 +105,7 @@ static int read_sibling(const struct usage *usage, uint64_t *now) {
     return 0;
 }
 
-static int read_command(struct usage *usage, uint64_t *now) {
+static int read_accounted(struct usage *usage, uint64_t *now) {
     const struct th_family *family = usage->target.family;
     from_rusage(&family->reaped, now);
     if (!family->is_running)
@@ -106,6 +115,34 @@ static int read_command(struct usage *usage, uint64_t *now) {
     if (status == 0)
         th_tree_usage_add(tree.ids + 1, tree.count - 1, &usage->switches, now);
     free(tree.ids);
+    return status;
+}
+
+/* Estimated cycles are made from one of our words too, and have a note already. */
+static void note_doubts(const struct usage *usage, enum th_quantity quantity) {
+    const char *doubt = th_unreaped_doubt(usage->target.family->unreaped, quantity);
+    for (size_t i = 0; doubt && i < usage->layout->event_count; i++) {
+        struct th_formula *formula = &usage->layout->formulas[i];
+        size_t used = strlen(formula->note);
+        if (formula->term_count && formula->terms[0].word == usage->words[quantity] &&
+            !strstr(formula->note, doubt))
+            snprintf(formula->note + used, sizeof formula->note - used, "%s%s", used ? "; " : "",
+                     doubt);
+    }
+}
+
+/* While processes come and go, one reading may seem to show a loss, so only the last leaves notes.
+ */
+static int read_command(struct usage *usage, uint64_t *now) {
+    struct th_family *family = usage->target.family;
+    th_unreaped_read(family->unreaped);
+    int status = read_accounted(usage, now);
+    uint64_t accounted_ns = now[QUANTITY_CPU_TIME];
+    if (status == 0 && th_unreaped_make_up(family->unreaped, family->is_running, now) &&
+        family->has_command_ended)
+        for (enum th_quantity i = QUANTITY_CPU_TIME; i <= QUANTITY_MAX_RSS; i++)
+            note_doubts(usage, i);
+    family->unreaped_cpu_ns = now[QUANTITY_CPU_TIME] - accounted_ns;
     return status;
 }
 
@@ -141,7 +178,12 @@ static int start_afresh(struct th_source *source, bool resume) {
 }
 
 static void close_usage(struct th_source *source) {
-    free(((struct usage *)source)->switches.threads);
+    struct usage *usage = (struct usage *)source;
+    free(usage->switches.threads);
+    if (usage->target.family) {
+        th_unreaped_close(usage->target.family->unreaped);
+        usage->target.family->unreaped = NULL;
+    }
 }
 
 const struct th_source_type th_usage_source = {

@@ -22,8 +22,11 @@ bool th_figures_are_alike(const json_t *a, const json_t *b) {
            th_json_is_under_translation(a) == th_json_is_under_translation(b);
 }
 
+/* A doubt about one run is a doubt about their median. */
 static int directness(const json_t *figure) {
-    return !figure ? 0 : !has_value(figure) ? 1 : th_json_is_under_translation(figure) ? 2 : 3;
+    if (!has_value(figure))
+        return figure ? 1 : 0;
+    return th_json_is_under_translation(figure) ? 2 : json_object_get(figure, "note") ? 4 : 3;
 }
 
 json_t *th_runs_events(const json_t *runs) {
