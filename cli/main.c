@@ -3,8 +3,12 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <tallyho.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static void print_help(FILE *stream) {
@@ -41,7 +45,7 @@ static void survive_size_limit(void) {
         signal(SIGXFSZ, do_nothing);
 }
 
-int main(int argc, char **argv) {
+static int run(int argc, char **argv) {
     reserve_standard_streams();
     survive_size_limit();
     if (argc < 2) {
@@ -60,4 +64,30 @@ int main(int argc, char **argv) {
     else
         return run_subcommand(argc - 1, argv + 1);
     return finish_output(0);
+}
+
+static int argument_count;
+static char **arguments;
+
+static void run_and_exit(void) {
+    exit(run(argument_count, arguments));
+}
+
+/* A `ulimit -s` that is enough for the command may not be for us, so then we map a stack. */
+int main(int argc, char **argv) {
+    enum { STACK_BYTES = 256 << 10 };
+    static ucontext_t context;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_STACK, &limit) != 0 || limit.rlim_cur >= STACK_BYTES)
+        return run(argc, argv);
+    argument_count = argc;
+    arguments = argv;
+    getcontext(&context);
+    context.uc_stack.ss_size = STACK_BYTES;
+    context.uc_stack.ss_sp =
+        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (context.uc_stack.ss_sp == MAP_FAILED)
+        return run(argc, argv);
+    makecontext(&context, run_and_exit, 0);
+    return setcontext(&context);
 }

@@ -34,7 +34,7 @@ TEST(gs_far_branches_and_a_debuggers_child) {
 TEST(a_seccomp_filter) {
     need_translated_commands();
     need_seccomp();
-    assert_native_because("out_of_reach seccomp", "it filters its own system calls");
+    assert_counted("out_of_reach seccomp");
 }
 
 TEST(a_32_bit_program) {

@@ -16,10 +16,12 @@ enum { TR_ARGUMENTS = 6 };
 
 struct tr_call {
     long number, arguments[TR_ARGUMENTS];
+    bool is_literal; /* TR_ANY is just a number */
 };
 
 #define TR_CALL_(number, a, b, c, d, e, f, ...)                                                    \
-    ((struct tr_call){number, {(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)}})
+    ((struct tr_call){                                                                             \
+        number, {(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)}, false})
 #define TR_CALL(name, ...) TR_CALL_(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
 /* The word of struct seccomp_data at this offset. False if it is not known. */
@@ -27,14 +29,14 @@ static inline bool tr_call_word(const struct tr_call *call, uint32_t offset, uin
     uint32_t place = offset - (uint32_t)offsetof(struct seccomp_data, args);
     if (place < sizeof call->arguments) {
         *word = (uint32_t)((uint64_t)call->arguments[place / 8] >> place % 8 * 8);
-        return call->arguments[place / 8] != TR_ANY;
+        return call->is_literal || call->arguments[place / 8] != TR_ANY;
     }
     *word =
         offset == offsetof(struct seccomp_data, nr) ? (uint32_t)call->number : AUDIT_ARCH_X86_64;
     return offset < offsetof(struct seccomp_data, instruction_pointer);
 }
 
-/* Also the conditions of jumps. `b` is not 0 for a division. */
+/* Also the conditions of jumps. */
 static inline uint32_t tr_filter_operate(uint16_t code, uint32_t a, uint32_t b) {
     switch (BPF_CLASS(code) | BPF_OP(code)) {
     case BPF_ALU | BPF_ADD:
@@ -44,7 +46,7 @@ static inline uint32_t tr_filter_operate(uint16_t code, uint32_t a, uint32_t b) 
     case BPF_ALU | BPF_MUL:
         return a * b;
     case BPF_ALU | BPF_DIV:
-        return a / b;
+        return b ? a / b : 0;
     case BPF_ALU | BPF_OR:
         return a | b;
     case BPF_ALU | BPF_XOR:

@@ -16,8 +16,15 @@ static inline long tr_system_call(long number, long a, long b, long c, long d, l
     return number;
 }
 
+/* For a call of our own. The engine gives -ENOSYS for one that the program's filters forbid. */
+#if __STDC_HOSTED__
+#define tr_own_call tr_system_call
+#else
+long tr_own_call(long number, long a, long b, long c, long d, long e, long f);
+#endif
+
 #define KERNEL_(number, a, b, c, d, e, f, ...)                                                     \
-    tr_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    tr_own_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define KERNEL(name, ...) KERNEL_(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
 static inline int tr_is_error(long result) {

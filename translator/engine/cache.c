@@ -21,6 +21,7 @@ enum { ARENAS = 16 };
 struct generation {
     uint64_t number;
     size_t arena_count;
+    bool is_short; /* of room for another arena */
     struct arena arenas[ARENAS];
 };
 
@@ -56,6 +57,11 @@ bool cache_set_up(void) {
         buffer_reserve(&retired, sizeof current); /* a flush may be for lack of memory */
     }
     return cache_table;
+}
+
+void cache_take_down(void) {
+    unmap_pages(cache_table, TABLE_BYTES);
+    cache_table = NULL;
 }
 
 uint64_t cache_generation(void) {
@@ -163,7 +169,10 @@ static struct arena *arena_for(uint64_t pc) {
             return at;
         far = at;
     }
-    return current.arena_count < ARENAS ? new_arena(pc) : far;
+    struct arena *near =
+        current.arena_count < ARENAS && !(far && current.is_short) ? new_arena(pc) : NULL;
+    current.is_short |= !near;
+    return near ?: far;
 }
 
 static struct arena *try_for_room(uint64_t pc) {
@@ -176,9 +185,11 @@ static struct arena *try_for_room(uint64_t pc) {
     return is_ready ? arena : NULL;
 }
 
+/* A flush for lack of memory would only be followed by the next. */
 struct arena *cache_make_room(uint64_t pc) {
-    struct arena *arena = bytes_in_use() <= engine.board->cache_bytes ? try_for_room(pc) : NULL;
-    if (!arena) {
+    bool is_full = bytes_in_use() > engine.board->cache_bytes;
+    struct arena *arena = is_full ? NULL : try_for_room(pc);
+    if (is_full || (!arena && current.arena_count == ARENAS)) {
         cache_flush();
         arena = try_for_room(pc);
     }

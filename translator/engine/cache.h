@@ -13,6 +13,9 @@ enum { UNIT_BLOCKS = 6, UNIT_CODE_BYTES = 96 << 10, UNIT_LINKS = 256, UNIT_STATE
 
 bool cache_set_up(void);
 
+/* Unmaps the table, once no thread is translated. */
+void cache_take_down(void);
+
 /* The table of indirect branches has an entry for each value of an address's low 16 bits. It lies
  * in the first 2 GB, where an instruction can index it without a base register. */
 extern const uint8_t **cache_table;

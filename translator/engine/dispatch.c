@@ -34,19 +34,18 @@ void go_native(struct thread *thread) {
     frame->flags = thread->flags;
     frame->pc = real_address(thread->pc);
     dismiss(thread);
-    cache_free_retired();
-    if (!engine.threads)
-        room_unmap_ledger();
+    bool unmaps_engine = room_give_back(thread);
     engine.has_native_threads = true;
     thread_set_self(NULL);
     engine_unlock();
-    runtime_go_native(thread, frame);
+    runtime_go_native(thread, frame, unmaps_engine);
 }
 
 /* In the library the other threads have sets of their own, which need not suffer. */
 void abandon(struct thread *thread, enum tr_loss loss) {
     tr_note_loss(engine.board, loss, NULL);
-    engine.is_abandoned = !is_in_library() && thread->actions == engine.actions;
+    engine.is_abandoned =
+        engine.is_shut_out || (!is_in_library() && thread->actions == engine.actions);
     cache_flush();
     go_native(thread);
 }

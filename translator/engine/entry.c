@@ -7,7 +7,9 @@
 #include "mappings.h"
 #include "pages.h"
 #include "requests.h"
+#include "room.h"
 #include "runtime.h"
+#include "sandbox.h"
 #include "scouts.h"
 #include "siblings.h"
 #include "syscalls.h"
@@ -85,21 +87,25 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     KERNEL(madvise, engine.board, board_bytes, MADV_DONTDUMP);
     engine.wanted = engine.board->wanted & TR_WEIGHED;
     duties_update();
+    room_read_limits();
     engine.uses_classes = true;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
     struct thread *thread = admit(engine.board->process, signal_mask);
     if (thread) {
+        sandbox_inherit(thread);
         thread->pc = entry;
         thread->registers[RSP] = (uint64_t)stack;
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
     }
-    unmap_pages(engine.board, board_bytes); /* the program may need the room */
+    cache_take_down(); /* the program may need the room */
     KERNEL(rt_sigprocmask, SIG_SETMASK, &signal_mask, NULL, MASK_BYTES);
 }
 
 static enum tr_loss obstacle_to_entering(void) {
     uint64_t gs = 0, shadow_stack = 0;
+    if (engine.is_shut_out)
+        return TR_SANDBOXED;
     KERNEL(arch_prctl, ARCH_GET_GS, &gs);
     __asm__ volatile("rdsspq %0" : "+r"(shadow_stack)); /* does nothing without one */
     return gs ? TR_USES_GS : shadow_stack ? TR_SHADOW_STACK : TR_NOTHING_LOST;

@@ -33,6 +33,10 @@
 #define AT_OWNER 4208
 #define AT_COUNTERS 5120
 
+/* What a command's engine keeps to itself: the image, the board, and the memory that it takes. */
+#define OWN_RANGE_START 0x550000000000
+#define OWN_RANGE_END 0x554200000000
+
 /* Why a thread has come to the engine. */
 #define REASON_DISPATCH 0 /* for the code at its pc */
 #define REASON_MISS 1     /* the same, after an indirect branch */

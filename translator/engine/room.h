@@ -1,15 +1,20 @@
-/* Our memory counts against the program's `ulimit -v` and `-d`, and the program comes first. Call
- * these under the lock. */
+/* Our memory counts against the program's resource limits, and the program comes first. Call these
+ * under the lock. */
 #pragma once
 
 #include "thread.h"
 
-/* Whether the thread's call about memory, which gave this result, may have failed for the room that
- * we take. */
-bool room_is_short(const struct thread *thread, long result);
+/* At the start of a command's program, and whenever it has changed its limits. */
+void room_read_limits(void);
 
-/* Throws all translated code away, and waits a little for other threads to leave it. */
-void room_make(struct thread *thread);
+/* After a call about memory or limits. If it may have failed for the room that we take, the thread
+ * goes native to make it again. If it has left the stack no room to grow, the engine is abandoned.
+ */
+void room_check(struct thread *thread, long result);
 
-/* For the last thread that goes native. */
-void room_unmap_ledger(void);
+/* mlockall(), for the program's own memory alone. */
+long room_lock_all(struct thread *thread);
+
+/* For a thread that has been unlisted to go native: frees what nobody needs any more. True if that
+ * is the whole engine, whose own range runtime_go_native() is then to unmap. */
+bool room_give_back(const struct thread *thread);

@@ -10,6 +10,7 @@
     .intel_syntax noprefix
 
 #define SIG_SETMASK 2
+#define READ_AND_EXECUTE 5
 #define REGISTER(number) qword ptr gs:[AT_REGISTERS + 8 * (number)]
 
 .macro label name
@@ -97,6 +98,18 @@ label runtime_probe
     mov dword ptr gs:[AT_REASON], REASON_PROBE
     jmp to_engine
 
+/* In the table's place: goes native with no system call. The thread stays listed, as if asleep. */
+label runtime_leave
+    movsx ecx, byte ptr gs:[AT_PC + 5]
+    movzx ecx, ch
+    jrcxz 1f
+    movzx ecx, byte ptr gs:[AT_PC + 5]
+    lea ecx, [rcx - 0x80] /* UNCOUNTED_BIT */
+    mov gs:[AT_PC + 5], cl
+1:  mov rcx, gs:[AT_SPILL]
+    mov dword ptr gs:[AT_IN_SYSCALL], 1
+    jmp qword ptr gs:[AT_PC]
+
 /* The end of every chain in that table. */
 label runtime_miss
     mov rcx, gs:[AT_SPILL]
@@ -142,19 +155,6 @@ label runtime_resume
 1:  each_register load
     jmp qword ptr gs:[AT_DESTINATION]
 label runtime_end
-
-label runtime_go_native
-    load_vectors rdi
-    mov rsp, rsi
-    mov rbx, rdi
-    mov dword ptr [rbx + AT_OWNER], 0
-    xor edx, edx
-    set_signal_mask
-    mov dword ptr [rbx + AT_IN_USE], 0
-    each_register load_from_frame
-    lea rsp, [rsp + 8 + 8 * 16]
-    popfq
-    ret 128
 
 label runtime_call_on_stack
     mov rsp, [rdi + AT_STACK]
@@ -214,17 +214,6 @@ label runtime_signal
     popfq
     jmp r11
 
-/* If the engine cannot start, the program does, with the registers that the kernel would give it. */
-    .globl tr_start
-tr_start:
-    mov rdx, rsp
-    push rdi
-    push rdi
-    call engine_start
-    pop rsi
-    xor edx, edx
-    ret
-
 /* The registers that a caller expects to keep are all that matter at a return. */
     .globl tr_enter
 tr_enter:
@@ -235,6 +224,59 @@ tr_enter:
     push rax
     call engine_enter
     add rsp, 56
+    ret
+
+/* This page is all that is left of an engine that has unmapped itself. */
+    .balign 4096
+last_page:
+    lea r8, [rip + last_page]
+    mov rdi, OWN_RANGE_START
+    mov rsi, r8
+    sub rsi, rdi
+    mov eax, SYS_munmap
+    syscall
+    lea rdi, [r8 + 4096]
+    mov rsi, OWN_RANGE_END
+    sub rsi, rdi
+    mov eax, SYS_munmap
+    syscall
+    mov rdi, r8
+    mov esi, 4096
+    mov edx, READ_AND_EXECUTE
+    mov eax, SYS_mprotect
+    syscall
+    ret
+
+label runtime_go_native
+    load_vectors rdi
+    mov rsp, rsi
+    mov rbx, rdi
+    mov dword ptr [rbx + AT_OWNER], 0
+    movzx ebp, dl
+    test ebp, ebp
+    jz 1f
+    call last_page
+1:  mov rsi, rsp
+    xor edx, edx
+    set_signal_mask
+    test ebp, ebp
+    jnz 2f
+    mov dword ptr [rbx + AT_IN_USE], 0
+2:  each_register load_from_frame
+    lea rsp, [rsp + 8 + 8 * 16]
+    popfq
+    ret 128
+
+/* If the engine cannot start, the program does, with no function for atexit() in rdx. */
+    .globl tr_start
+tr_start:
+    mov rdx, rsp
+    push rdi
+    push rdi
+    call engine_start
+    call last_page
+    pop rsi
+    xor edx, edx
     ret
 
     .section .rodata

@@ -6,7 +6,7 @@
 /* Places, in the order of their addresses. recover.c says what holds between each and the next. */
 extern const char runtime_syscall[], runtime_plain_syscall[], runtime_syscall_made[],
     runtime_syscall_counted[], runtime_lookup[], runtime_lookup_spilled[], runtime_probe[],
-    runtime_miss[], runtime_dispatch[], runtime_registers_saved[], runtime_end[];
+    runtime_leave[], runtime_miss[], runtime_dispatch[], runtime_registers_saved[], runtime_end[];
 
 /* The handler of every signal that the program handles. */
 extern const char runtime_signal[];
@@ -31,7 +31,8 @@ struct native_frame {
     uint64_t signal_mask, registers[REGISTERS], flags, pc;
     char red_zone[128];
 };
-_Noreturn void runtime_go_native(struct thread *thread, struct native_frame *frame);
+_Noreturn void runtime_go_native(struct thread *thread, struct native_frame *frame,
+                                 bool unmaps_engine);
 
 /* Calls `function` on the thread's own stack. */
 _Noreturn void runtime_call_on_stack(struct thread *thread, void *argument,

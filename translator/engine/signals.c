@@ -47,7 +47,9 @@ static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context
 }
 
 static _Noreturn void send_again(const struct arrival *arrival) {
-    KERNEL(rt_tgsigqueueinfo, KERNEL(getpid, 0), KERNEL(gettid, 0), arrival->number, arrival->info);
+    long process = KERNEL(getpid, 0), self = KERNEL(gettid, 0);
+    if (KERNEL(rt_tgsigqueueinfo, process, self, arrival->number, arrival->info) == -ENOSYS)
+        KERNEL(tgkill, process, self, arrival->number); /* a filter allows one or the other */
     runtime_sigreturn((uint64_t)arrival->context);
 }
 

@@ -11,6 +11,13 @@
 
 enum { PAGE_BYTES = 4096 };
 
+/* The address space to leave free under `ulimit -v`, and whether there is that much. */
+extern size_t headroom_bytes;
+bool has_headroom(void);
+
+/* The program has asked mlockall() to lock new mappings, which must not go for ours. */
+extern bool future_is_locked;
+
 /* Zeroed. `address` is 0 for anywhere. NULL if there is no memory, or the address is taken. */
 void *map_pages(uint64_t address, size_t bytes, int protection);
 void unmap_pages(void *start, size_t bytes);

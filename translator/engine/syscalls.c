@@ -5,12 +5,11 @@
 #include "memory.h"
 #include "room.h"
 #include "runtime.h"
+#include "sandbox.h"
 #include "signals.h"
 #include "tasks.h"
 
 #include <asm/prctl.h>
-#include <linux/prctl.h>
-#include <linux/seccomp.h>
 #include <sys/ptrace.h>
 
 enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
@@ -20,11 +19,12 @@ uint32_t runtime_masks_on_entry;
 
 void syscalls_set_up(void) {
     static const uint16_t special[] = {
-        SYS_mmap,   SYS_mprotect,     SYS_pkey_mprotect, SYS_munmap, SYS_mremap,     SYS_shmat,
-        SYS_shmdt,  SYS_rt_sigaction, SYS_rt_sigreturn,  SYS_clone,  SYS_clone3,     SYS_fork,
-        SYS_vfork,  SYS_execve,       SYS_execveat,      SYS_exit,   SYS_exit_group, SYS_arch_prctl,
-        SYS_prctl,  SYS_seccomp,      SYS_ptrace,        SYS_rseq,   SYS_madvise,    SYS_open,
-        SYS_openat, SYS_brk,          SYS_sigaltstack};
+        SYS_mmap,   SYS_mprotect,    SYS_pkey_mprotect, SYS_munmap,       SYS_mremap,
+        SYS_shmat,  SYS_shmdt,       SYS_rt_sigaction,  SYS_rt_sigreturn, SYS_clone,
+        SYS_clone3, SYS_fork,        SYS_vfork,         SYS_execve,       SYS_execveat,
+        SYS_exit,   SYS_exit_group,  SYS_arch_prctl,    SYS_prctl,        SYS_seccomp,
+        SYS_ptrace, SYS_rseq,        SYS_madvise,       SYS_open,         SYS_openat,
+        SYS_brk,    SYS_sigaltstack, SYS_mlockall,      SYS_setrlimit,    SYS_prlimit64};
     /* A command's threads replay their traces first, as they may sleep until they are killed. */
     if (!is_in_library() && traces_all_blocks())
         memset(runtime_special_syscalls, SYSCALL_JUST_VISITS, MOST_SYSCALLS);
@@ -32,27 +32,24 @@ void syscalls_set_up(void) {
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;
 }
 
-/* A filter could forbid the engine's own calls, and a tracer would see our code. */
+/* A tracer would see our code. */
 static enum tr_loss obstacle_in(const uint64_t *r) {
     int request = (int)r[RDI];
     if (r[RAX] == SYS_arch_prctl && (request == ARCH_SET_GS || request == ARCH_GET_GS))
         return TR_USES_GS;
-    if (r[RAX] == SYS_prctl &&
-        (request == PR_SET_SECCOMP || request == PR_SET_SYSCALL_USER_DISPATCH))
-        return TR_SANDBOXED;
-    if (r[RAX] == SYS_seccomp &&
-        (request == SECCOMP_SET_MODE_STRICT || request == SECCOMP_SET_MODE_FILTER))
-        return TR_SANDBOXED;
     return r[RAX] == SYS_ptrace && request == PTRACE_TRACEME ? TR_TRACED : TR_NOTHING_LOST;
 }
 
-/* One that fails for the room that we take is made again natively. */
 static long call_for_memory(struct thread *thread) {
     long result = memory_call(thread);
-    if (room_is_short(thread, result)) {
-        room_make(thread);
-        abandon(thread, TR_NO_MEMORY);
-    }
+    room_check(thread, result);
+    return result;
+}
+
+static long change_limit(struct thread *thread) {
+    long result = forward_syscall(thread);
+    room_read_limits();
+    room_check(thread, 0);
     return result;
 }
 
@@ -69,6 +66,14 @@ static long make_call(struct thread *thread) {
     case SYS_execve:
     case SYS_execveat:
         return task_exec(thread);
+    case SYS_prctl:
+    case SYS_seccomp:
+        return sandbox_enter(thread);
+    case SYS_mlockall:
+        return room_lock_all(thread);
+    case SYS_setrlimit:
+    case SYS_prlimit64:
+        return change_limit(thread);
     case SYS_rseq: /* the kernel would not know our copy of a restartable sequence */
         return -ENOSYS;
     case SYS_arch_prctl: /* nor would a shadow stack accept our returns */
@@ -78,8 +83,14 @@ static long make_call(struct thread *thread) {
     }
 }
 
-static bool needs_no_help(const uint64_t *r) {
+static bool needs_no_help(const struct thread *thread) {
+    const uint64_t *r = thread->registers;
     switch (r[RAX]) {
+    case SYS_prctl:
+    case SYS_seccomp:
+        return !sandbox_is_entered_by(thread);
+    case SYS_prlimit64:
+        return !r[RDX];
     case SYS_arch_prctl:
         return (int)r[RDI] != ARCH_SHADOW_STACK_ENABLE;
     case SYS_execve:
@@ -87,8 +98,7 @@ static bool needs_no_help(const uint64_t *r) {
     case SYS_rseq:
         return is_in_library();
     default:
-        return r[RAX] == SYS_prctl || r[RAX] == SYS_sigaltstack || r[RAX] == SYS_seccomp ||
-               r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
+        return r[RAX] == SYS_sigaltstack || r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
                runtime_special_syscalls[r[RAX]] == SYSCALL_JUST_VISITS;
     }
 }
@@ -98,11 +108,13 @@ void syscall_handle(struct thread *thread) {
     r[RAX] = (uint32_t)r[RAX]; /* as the kernel reads it */
     thread->generation = 0;
     runtime_masks_on_entry |= r[RAX] == SYS_sigaltstack && r[RDI];
+    if (!engine.is_abandoned && sandbox_forbids(thread))
+        resume_at(thread, runtime_plain_syscall);
     if (engine.is_abandoned || obstacle_in(r))
         abandon(thread, obstacle_in(r));
     if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
         thread->fs_base = r[RSI];
-    if (needs_no_help(r))
+    if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();
 

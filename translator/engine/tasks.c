@@ -25,7 +25,8 @@ void finish_syscall(struct thread *thread, long result) {
 
 long forward_syscall(const struct thread *thread) {
     const uint64_t *r = thread->registers;
-    return KERNEL_((long)r[RAX], r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9], 0);
+    return tr_system_call((long)r[RAX], (long)r[RDI], (long)r[RSI], (long)r[RDX], (long)r[R10],
+                          (long)r[R8], (long)r[R9]);
 }
 
 static uint64_t clone_flags(const struct thread *thread) {
@@ -174,6 +175,8 @@ long task_exec(struct thread *thread) {
     int folder = is_at ? (int)r[RDI] : AT_FDCWD;
     struct stat file = {0};
     long status = KERNEL(newfstatat, folder, path, &file, is_at ? r[R8] & AT_EMPTY_PATH : 0);
+    if (status == -ENOSYS) /* a filter forbids it, and the program may be privileged */
+        abandon(thread, TR_SANDBOXED);
     if (status < 0)
         return status;
     if (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))

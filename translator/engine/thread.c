@@ -89,7 +89,8 @@ static bool is_in_use(const struct tr_seat *seat) {
 
 /* A process that is killed, or exits with several threads, leaves its seats taken. */
 static struct tr_seat *reuse_seat(size_t count, int32_t new_owner, bool from_the_dead) {
-    for (struct tr_seat *seat = engine.board->seats; seat < engine.board->seats + count; seat++) {
+    for (size_t i = 0; i < count; i++) {
+        struct tr_seat *seat = &engine.board->seats[i];
         int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
         bool is_free = !owner || (from_the_dead && owner > 0 && KERNEL(kill, owner, 0) == -ESRCH);
         if (is_free && !is_in_use(seat) && seat_pass(seat, owner, new_owner))
@@ -101,12 +102,13 @@ static struct tr_seat *reuse_seat(size_t count, int32_t new_owner, bool from_the
 /* NULL after noting the loss. */
 static struct tr_seat *find_seat(int32_t owner) {
     enum { FEW = 64 };
+    const struct tr_board *board = engine.board;
     for (;;) {
-        size_t in_use = tr_seats_in_use(engine.board, engine.board->seat_limit);
+        size_t in_use = tr_seats_in_use(board, board->seat_limit);
         size_t count = seats_in_reach();
-        bool is_last_try = count < in_use || count == engine.board->seat_limit;
+        bool is_last_try = count < in_use || count == board->seat_limit;
         struct tr_seat *seat = reuse_seat(count, owner, false);
-        if (!seat && (is_last_try || count % FEW == 0) && tr_has_hosts_ids(engine.board))
+        if (!seat && (is_last_try || count % FEW == 0) && tr_has_hosts_ids(board))
             seat = reuse_seat(count, owner, true);
         if (!seat && is_last_try)
             tr_note_loss(engine.board, count < in_use ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
@@ -157,6 +159,16 @@ void thread_retire(struct thread *thread) {
     while (*link != thread)
         link = &(*link)->next;
     *link = thread->next;
+}
+
+bool threads_any_other(const struct thread *self, bool is_awake) {
+    for (size_t i = 0; i < seats_of_ours; i++) {
+        const struct thread *thread = (const struct thread *)&engine.board->seats[i];
+        if (thread != self && is_in_use(&engine.board->seats[i]) &&
+            !(is_awake && __atomic_load_n(&thread->is_in_syscall, __ATOMIC_SEQ_CST)))
+            return true;
+    }
+    return false;
 }
 
 void threads_forget_others(struct thread *survivor) {

@@ -122,6 +122,7 @@ extern struct engine {
     bool checks_all_code;
     bool patches_files; /* so all code is taken to be generated */
     bool is_abandoned;  /* every thread goes native when it next comes to the engine */
+    bool is_shut_out;   /* for good, by a seccomp filter */
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];
 } engine;
@@ -176,6 +177,10 @@ bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to);
 /* Unlists it. The seat stays taken until the caller clears its owner, and the stack is used again
  * only after that, so a thread can do this for itself. */
 void thread_retire(struct thread *thread);
+
+/* Whether another thread has yet to end or go native. With `is_awake`, one that is in a system call
+ * does not count. */
+bool threads_any_other(const struct thread *self, bool is_awake);
 
 /* In the child of a fork, where no other thread exists. */
 void threads_forget_others(struct thread *survivor);

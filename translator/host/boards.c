@@ -55,14 +55,15 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
     static const char *const causes[TR_LOSSES] = {
         [TR_UNKNOWN_INSTRUCTION] = "it has code that the translator cannot copy",
         [TR_USES_GS] = "it uses the gs register, which the translator needs",
-        [TR_SANDBOXED] = "it filters its own system calls",
+        [TR_SANDBOXED] = "it filters its own system calls in a way that rules the translator out",
         [TR_TRACED] = "it asked to be traced or single-stepped",
         [TR_PRIVILEGED] = "it gains privileges at exec",
         [TR_NOT_64_BIT] = "it is not a 64-bit program",
         [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
         [TR_CANNOT_ENTER] = "its sandbox keeps the translator out, or it has no descriptor free",
         [TR_NO_USHER] = "tallyho-usher, which starts the translator, had ended or was held up",
-        [TR_NO_MEMORY] = "the translator could not get writable and executable memory",
+        [TR_NO_MEMORY] =
+            "its limits or a policy leave the translator too little writable and executable memory",
         [TR_TOO_MANY_THREADS] = "it has too many threads at once",
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
         [TR_SHADOW_STACK] = "it has a shadow stack",
