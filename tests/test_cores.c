@@ -258,8 +258,9 @@ static void check_intel_lanes(const struct th_core *core) {
     }
 }
 
+/* Zen 5's mask has a number for the type, and tests/test_fake_cores.c adds those up. */
 static void check_precision_sum(const struct th_core *core) {
-    if (!th_core_recipe(core, "flops-single")->terms[0].name)
+    if (!th_core_recipe(core, "flops-single")->terms[0].name || strstr(core->name, "Zen 5"))
         return;
     for (unsigned bit = 0; bit < 8; bit++)
         assert_int_equal(weight_of_mask_bit(core, "flops-single", bit) +
@@ -347,8 +348,10 @@ static const struct spelling {
     {"BR_MIS_PRED", "BRANCH_MISPRED"},
 };
 
-/* Events in Arm's list for the Cortex-A53 that libpfm4's lacks. */
-static const char *const not_in_libpfm[] = {"BR_COND", "LD_DEP_STALL", "IC_DEP_STALL"};
+/* Events in Arm's list for the Cortex-A53, and in Intel's lists, that libpfm4's lack. */
+static const char *const not_in_libpfm[] = {"BR_COND", "LD_DEP_STALL", "IC_DEP_STALL",
+                                            "BR_INST_RETIRED.ALL_BRANCHES_PEBS",
+                                            "BR_MISP_RETIRED.ALL_BRANCHES_PEBS"};
 
 static bool libpfm_has_table(const char *name) {
     pfm_pmu_t pmu;
@@ -393,15 +396,20 @@ static bool libpfm_agrees(const struct cpu *cpu, const struct th_native_term *te
     return config == term->config;
 }
 
-static int count_disagreements(const struct cpu *cpu) {
-    const struct th_core *core = identify(cpu->vendor, cpu->word, cpu->pmu);
+static int count_in_sets(const struct cpu *cpu, const struct th_recipe *const *sets, size_t total) {
     int count = 0;
-    for (size_t i = 0; i < LENGTH(core->sets) && core->sets[i]; i++)
-        for (const struct th_recipe *recipe = core->sets[i]; recipe->event; recipe++)
+    for (size_t i = 0; i < total && sets[i]; i++)
+        for (const struct th_recipe *recipe = sets[i]; recipe->event; recipe++)
             for (const struct th_native_term *term = recipe->terms; term < terms_end(recipe);
                  term++)
                 count += !libpfm_agrees(cpu, term);
     return count;
+}
+
+static int count_disagreements(const struct cpu *cpu) {
+    const struct th_core *core = identify(cpu->vendor, cpu->word, cpu->pmu);
+    return count_in_sets(cpu, core->sets, LENGTH(core->sets)) +
+           (core->pebs ? count_in_sets(cpu, core->pebs->sets, LENGTH(core->pebs->sets)) : 0);
 }
 
 static void compare_with_libpfm(enum th_vendor vendor) {

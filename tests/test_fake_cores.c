@@ -27,6 +27,19 @@ static uint64_t amd_rate(uint64_t config) {
     return (config & 0xff) == 0x03 ? add_up_mask(config) : 0;
 }
 
+/* On Zen 5 the mask's top three bits choose a type: 2 and 3 are scalar and packed single, 4 and 5
+ * the same in double, and 0 is all. Here a type's rate is its number, and bfloat16 has none. */
+static uint64_t zen5_rate(uint64_t config) {
+    uint64_t type = config >> 13 & 7;
+    return amd_rate(config & 0xfff) * (type == 0 ? 2 + 3 + 4 + 5 : type == 1 ? 0 : type);
+}
+
+static uint64_t gracemont_rate(uint64_t config) {
+    return config == 0x81d0 ? 10 : config == 0x08d1 ? 3 : 0;
+}
+
+static const struct fake_core zen5 = {{VENDOR_AMD, 0x1a, 2, "cpu"}, 6, zen5_rate},
+                              gracemont = {{VENDOR_INTEL, 6, 0xbe, "cpu"}, 6, gracemont_rate};
 static const struct fake_core ice_lake = {{VENDOR_INTEL, 6, 0x6a, "cpu"}, 8, intel_rate},
                               skylake_x = {{VENDOR_INTEL, 6, 0x55, "cpu"}, 4, intel_rate},
                               p_core = {{VENDOR_INTEL, 6, 0x97, "cpu_core"}, 8, intel_rate},
@@ -69,6 +82,20 @@ TEST(amd_flops_are_one_event) {
     fake_boot(&zen3, NULL);
     assert_counts("flops", 1 + 2 + 3 + 5);
     assert_unavailable("flops-single", "one precision alone (AMD Zen 3); ");
+}
+
+TEST(zen5_tells_the_precisions_apart) {
+    enum { OPERATIONS = 1 + 2 + 3 + 5 };
+    fake_boot(&zen5, NULL);
+    assert_counts("flops-single", OPERATIONS * (2 + 3));
+    assert_counts("flops-double", OPERATIONS * (4 + 5));
+    assert_counts("flops", OPERATIONS * (2 + 3 + 4 + 5));
+}
+
+TEST(gracemont_counts_the_loads_that_miss) {
+    fake_boot(&gracemont, NULL);
+    assert_counts("l1d-misses", 3);
+    assert_counts("l1d-hits", 10 - 3);
 }
 
 TEST(an_unknown_core_has_only_generic_and_raw_events) {
@@ -138,6 +165,54 @@ TEST(hybrid_counts_are_added_and_not_scaled) {
     tallyho_counters_close(counters);
 }
 
+static void run_and_check(tallyho_counters *counters, uint64_t *ns) {
+    fake_run(MS);
+    *ns += MS;
+    assert_int_equal(total_of(counters, 0), *ns * INSTRUCTION_RATE);
+}
+
+TEST(the_idle_kind_of_core_needs_no_system_call) {
+    fake_boot(&p_core, &e_core);
+    tallyho_counters *counters = open_user("instructions");
+    uint64_t ns = 0;
+    for (int move = 0; move < 6; move++) {
+        fake_move_to(move % 2);
+        fake_run(MS);
+        ns += MS;
+        fake_move_to(move / 2 % 2); /* which may be there and back between two reads */
+        run_and_check(counters, &ns);
+        for (int step = 0; step < 8; step++) {
+            int reads = fake.reads, rdpmcs = fake.rdpmcs;
+            fake_switch();
+            run_and_check(counters, &ns);
+            if (fake.rdpmcs > rdpmcs) /* else the counter is one that not every core has */
+                assert_int_equal(fake.reads, reads);
+        }
+    }
+    assert_true(fake.rdpmcs > 6 * 4);
+    assert_true(info_of(counters, 0).coverage == 1);
+
+    fake.held = 8; /* the idle group must have kept the time, or this share would come out wrong */
+    fake_switch();
+    fake_run(ns);
+    assert_int_equal(total_of(counters, 0), 2 * ns * INSTRUCTION_RATE);
+    tallyho_counters_close(counters);
+}
+
+TEST(an_interval_on_one_kind_of_core_is_not_scaled) {
+    fake_boot(&p_core, &e_core);
+    tallyho_counters *counters = open_user("instructions");
+    for (int step = 0; step < 20; step++) {
+        uint64_t value;
+        fake_run(MS / 2);
+        fake_move_to(step / 5 % 2);
+        fake_run(MS / 2);
+        assert_ok(tallyho_counters_difference(counters, &value));
+        assert_int_equal(value, MS * INSTRUCTION_RATE);
+    }
+    tallyho_counters_close(counters);
+}
+
 TEST(only_time_that_neither_kind_of_core_counted_is_scaled_for) {
     fake_boot(&p_core, &e_core);
     tallyho_counters *counters = open_user("instructions");
@@ -184,12 +259,16 @@ int main(void) {
         cmocka_unit_test(intel_flops_are_weighted_by_lanes),
         cmocka_unit_test(flops_that_need_more_counters_than_there_are_take_turns),
         cmocka_unit_test(amd_flops_are_one_event),
+        cmocka_unit_test(zen5_tells_the_precisions_apart),
+        cmocka_unit_test(gracemont_counts_the_loads_that_miss),
         cmocka_unit_test(an_unknown_core_has_only_generic_and_raw_events),
         cmocka_unit_test(a_pmu_that_counts_nothing_is_not_believed),
         cmocka_unit_test(on_an_honest_pmu_only_an_event_that_must_count_is_refused),
         cmocka_unit_test(doubt_about_a_counter_ends_when_it_counts),
         cmocka_unit_test(a_counter_that_is_slow_to_start_passes_its_trial),
         cmocka_unit_test(hybrid_counts_are_added_and_not_scaled),
+        cmocka_unit_test(the_idle_kind_of_core_needs_no_system_call),
+        cmocka_unit_test(an_interval_on_one_kind_of_core_is_not_scaled),
         cmocka_unit_test(only_time_that_neither_kind_of_core_counted_is_scaled_for),
         cmocka_unit_test(an_event_of_one_kind_of_core_needs_a_pinned_thread),
         cmocka_unit_test(a_move_in_mid_read_never_reads_a_register_that_the_core_lacks),

@@ -37,7 +37,7 @@ TEST(cycles_come_from_the_pmu_or_are_called_estimates) {
                         has_pmu ? "hardware" : "estimated");
     if (!has_pmu) {
         assert_string_equal(text_at(result, "profile/source"), "estimated");
-        assert_contains(note_of(result), "CPU time at ");
+        assert_contains(note_of(result), "user time at ");
     }
     assert_string_equal(text_at(result, "profile/functions/0/name"), "heavy");
     assert_time_adds_up(result);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,6 +45,12 @@ static bool take_pmix(void) {
     return !th_starts_with(job_id ?: "", "slurm.") && take("pmix", "PMIX_RANK", NULL, job_id);
 }
 
+/* `srun --mpi=cray_shasta` sets these too, and Slurm's own variables give the size as well. */
+static bool take_pals(void) {
+    return !strstr(th_setting("PALS_SPOOL_DIR") ?: "", "mpi_cray_shasta") &&
+           take("pals", "PALS_RANKID", NULL, th_setting("PALS_APID"));
+}
+
 /* A batch script has SLURM_PROCID=0 and the whole job's SLURM_NTASKS, but no step. */
 static bool take_slurm(void) {
     const char *job = th_setting("SLURM_JOB_ID");
@@ -60,12 +67,13 @@ static bool take_slurm(void) {
 }
 
 /* Slurm comes last. In an allocation, mpirun starts its daemons with srun, and the ranks inherit
- * the daemons' task numbers. */
+ * the daemons' task numbers. Flux can set the variables of PALS, and gives the size too. */
 __attribute__((constructor(101))) static void find_place(void) {
     loaded_in = getpid();
     if (take("open-mpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
              th_setting("PMIX_NAMESPACE")) ||
         take_pmi() || take_pmix() || take("alps", "ALPS_APP_PE", NULL, th_setting("ALPS_APP_ID")) ||
+        take("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", th_setting("FLUX_JOB_ID")) || take_pals() ||
         take_slurm())
         place.started_at = time(NULL);
 }

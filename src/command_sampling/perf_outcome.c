@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum { FEWEST_SAMPLES_TO_ESTIMATE = 20 }; /* for each thread, which leaves a period unsampled */
+
 static unsigned percent(uint64_t part, uint64_t whole) {
     return (unsigned)(100.0 * (double)part / (double)whole + 0.5);
 }
@@ -76,10 +78,16 @@ struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
         return unavailable(outcome, count,
                            "the kernel stops the counter while it throttles "
                            "sampling; give a longer period");
-    if (event->is_user_time)
-        return unavailable(outcome, count,
-                           "the timer counts time in the kernel too; "
-                           "`tallyho stat` estimates it from user-time");
+    if (event->counts_kernel_too) {
+        uint64_t taken = outcome->samples + facts->lost;
+        if (taken < FEWEST_SAMPLES_TO_ESTIMATE * outcome->threads)
+            return unavailable(outcome, count,
+                               "its sampler counts the kernel too, and there are too few samples "
+                               "to estimate it from; count it with `tallyho stat`");
+        snprintf(outcome->note, sizeof outcome->note, "the samples times the period");
+        count.origin = ORIGIN_ESTIMATED;
+        reading.value = taken * event->period;
+    }
     explain_shortfall(outcome, event, reading.value, facts);
     count.value = reading.value;
     if (was_shared(&reading)) {

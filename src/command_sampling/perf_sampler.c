@@ -56,8 +56,7 @@ static struct th_place place_of(const struct perf_sampler *sampler, struct th_sp
     return is_in_user_mode(sample) ? th_space_place(space, sample->address) : sampler->kernel;
 }
 
-/* The registers may be those of the interrupt, which comes after a precise sample's own address. So
- * that address replaces the innermost frame, or goes below it if the thread was in the kernel. */
+/* The kernel is one frame, inside those of the user. */
 static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
                           const struct th_sample_record *sample, struct th_place *frames) {
     size_t depth = 0;
@@ -171,7 +170,9 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
     facts->has_plain_track = request->wants_both && facts->attribution == ATTRIBUTION_PRECISE;
     if (request->wants_both && !facts->has_plain_track)
         th_facts_note(facts,
-                      "this event has only one attribution here, so there are not two to compare");
+                      "this event has only one attribution here%s, so there are not two to "
+                      "compare",
+                      facts->has_stacks ? " with stacks" : "");
     status = th_channels_open(&sampler->channels, target);
     if (status < 0)
         return FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error());

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "results/document.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -52,7 +53,7 @@ static json_t *translation_obstacle(const json_t *old, const json_t *new) {
 
 bool th_is_fixed_rate_estimate(const json_t *figure) {
     return has_source(figure, ORIGIN_ESTIMATED) &&
-           th_starts_with(th_json_get_text(figure, "note"), "CPU time at ");
+           fnmatch("CPU time at [0-9]*", th_json_get_text(figure, "note"), 0) == 0;
 }
 
 /* A metric has no note of its own, so it goes by the cycles beside it. */

@@ -5,11 +5,18 @@
 
 enum { MAX_RECIPE_SETS = 10 };
 
+struct th_pebs {
+    bool has_all_branches;    /* with a unit mask of 0, as the kernel's generic events have it */
+    bool has_data_for_misses; /* and not only for all loads and stores */
+    const struct th_recipe *sets[2];
+};
+
 /* Generations share most of their events, so a core is a list of sets of recipes. A recipe with no
  * event ends a set. No event is in two sets of one core. */
 struct th_core {
     const char *name;
     const struct th_recipe *sets[MAX_RECIPE_SETS];
+    const struct th_pebs *pebs; /* NULL but for Intel */
 };
 
 /* The CPUs that have one kind of core. An entry with no core ends a list. */

@@ -35,10 +35,19 @@ const char *th_core_name(const struct th_core *core) {
     return core->name;
 }
 
-const struct th_recipe *th_core_recipe(const struct th_core *core, const char *event) {
-    for (size_t i = 0; i < LENGTH(core->sets) && core->sets[i]; i++)
-        for (const struct th_recipe *recipe = core->sets[i]; recipe->event; recipe++)
+static const struct th_recipe *find_recipe(const struct th_recipe *const *sets, size_t count,
+                                           const char *event) {
+    for (size_t i = 0; i < count && sets[i]; i++)
+        for (const struct th_recipe *recipe = sets[i]; recipe->event; recipe++)
             if (strcmp(recipe->event, event) == 0)
                 return recipe;
     return NULL;
+}
+
+const struct th_recipe *th_core_recipe(const struct th_core *core, const char *event) {
+    return find_recipe(core->sets, LENGTH(core->sets), event);
+}
+
+const struct th_recipe *th_core_pebs_recipe(const struct th_core *core, const char *event) {
+    return core->pebs ? find_recipe(core->pebs->sets, LENGTH(core->pebs->sets), event) : NULL;
 }

@@ -33,3 +33,13 @@ const char *th_core_name(const struct th_core *core);
 /* NULL when the core has no recipe for this portable event, which leaves it to the kernel's
  * generic event, if there is one. */
 const struct th_recipe *th_core_recipe(const struct th_core *core, const char *event);
+
+/* What Intel's PEBS records of an event. The kernel takes precise_ip for any event; one that PEBS
+ * does not know then gives no samples, or since Ice Lake samples that are not at their cause. */
+enum th_pebs_record { PEBS_NOTHING, PEBS_INSTRUCTION, PEBS_INSTRUCTION_AND_DATA };
+
+/* For a raw code on an Intel core, which may be NULL. On one of another vendor, nothing. */
+enum th_pebs_record th_core_pebs_record(const struct th_core *core, uint64_t config);
+
+/* The event to sample with PEBS in place of the one that counts this portable event, or NULL. */
+const struct th_recipe *th_core_pebs_recipe(const struct th_core *core, const char *event);

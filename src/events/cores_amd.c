@@ -74,11 +74,24 @@ static const struct th_recipe zen1_flops[] = {
     {0},
 };
 
-/* Zen 5 adds a filter by type, but the lists leave open how it combines with these four masks. */
 static const struct th_recipe zen2_flops[] = {
     {"flops", {{"fp_ret_sse_avx_ops.add_sub+mult+div+mac", EVENT(0x03, 0x0f), 1}}, sse_avx},
     {"flops-single", .note = mixed_precision},
     {"flops-double", .note = mixed_precision},
+    {0},
+};
+
+/* The mask's top three bits choose one type, or 0 for all, among the operations in its low four. */
+static const struct th_recipe zen5_flops[] = {
+    {"flops", {{"fp_ret_sse_avx_ops.add_sub+mult+div+mac", EVENT(0x03, 0x0f), 1}}, sse_avx},
+    {"flops-single",
+     {{"fp_ret_sse_avx_ops.scalar_single_flops+all", EVENT(0x03, 0x4f), 1},
+      {"fp_ret_sse_avx_ops.packed_single_flops+all", EVENT(0x03, 0x6f), 1}},
+     sse_avx},
+    {"flops-double",
+     {{"fp_ret_sse_avx_ops.scalar_double_flops+all", EVENT(0x03, 0x8f), 1},
+      {"fp_ret_sse_avx_ops.packed_double_flops+all", EVENT(0x03, 0xaf), 1}},
+     sse_avx},
     {0},
 };
 
@@ -104,11 +117,16 @@ static const struct th_recipe zen4_stalls[] = {
     {0},
 };
 
-static const struct th_core zen1 = {"AMD Zen 1", {every_zen, zen1_l1i, zen1_flops, zen1_stalls}};
-static const struct th_core zen2 = {"AMD Zen 2", {every_zen, zen2_l1i, zen2_flops, zen2_stalls}};
-static const struct th_core zen3 = {"AMD Zen 3", {every_zen, zen3_l1i, zen2_flops, zen2_stalls}};
-static const struct th_core zen4 = {"AMD Zen 4", {every_zen, zen3_l1i, zen2_flops, zen4_stalls}};
-static const struct th_core zen5 = {"AMD Zen 5", {every_zen, zen3_l1i, zen2_flops, zen4_stalls}};
+static const struct th_core zen1 = {"AMD Zen 1",
+                                    .sets = {every_zen, zen1_l1i, zen1_flops, zen1_stalls}};
+static const struct th_core zen2 = {"AMD Zen 2",
+                                    .sets = {every_zen, zen2_l1i, zen2_flops, zen2_stalls}};
+static const struct th_core zen3 = {"AMD Zen 3",
+                                    .sets = {every_zen, zen3_l1i, zen2_flops, zen2_stalls}};
+static const struct th_core zen4 = {"AMD Zen 4",
+                                    .sets = {every_zen, zen3_l1i, zen2_flops, zen4_stalls}};
+static const struct th_core zen5 = {"AMD Zen 5",
+                                    .sets = {every_zen, zen3_l1i, zen5_flops, zen4_stalls}};
 
 /* Generations interleave within a family, and the gaps in 0x1a hold Zen 6. */
 // clang-format off

@@ -198,30 +198,29 @@ static const struct th_recipe ampere_one_stalls[] = {
         a57_stalls, no_flops
 #define A76_SETS speculative_memory, l1, l2, llc, dtlb_walks, retired_branches, no_conditions
 
-static const struct th_core a53 = {"Arm Cortex-A53",
-                                   {retired_memory, l1, l2, no_llc, dtlb_refills,
-                                    speculative_branches, a53_conditions, a53_stalls, no_flops}};
-static const struct th_core a55 = {"Arm Cortex-A55",
-                                   {retired_memory, l1, a55_l2, llc, dtlb_walks, retired_branches,
-                                    a55_conditions, a55_stalls, no_flops}};
-static const struct th_core a57 = {"Arm Cortex-A57", {A57_SETS}};
-static const struct th_core a72 = {"Arm Cortex-A72", {A57_SETS}};
-static const struct th_core a76 = {"Arm Cortex-A76", {A76_SETS, a76_stalls, no_flops}};
-static const struct th_core a77 = {"Arm Cortex-A77", {A76_SETS, a76_stalls, no_flops}};
-static const struct th_core a78 = {"Arm Cortex-A78", {A76_SETS, a78_stalls, no_flops}};
-static const struct th_core a710 = {"Arm Cortex-A710", {A76_SETS, a78_stalls, flops_128}};
-static const struct th_core x1 = {"Arm Cortex-X1", {A76_SETS, a78_stalls, no_flops}};
-static const struct th_core x2 = {"Arm Cortex-X2", {A76_SETS, a78_stalls, flops_128}};
-static const struct th_core n1 = {"Arm Neoverse N1", {A76_SETS, a76_stalls, no_flops}};
-static const struct th_core n2 = {"Arm Neoverse N2", {A76_SETS, a78_stalls, flops_128}};
-static const struct th_core n3 = {"Arm Neoverse N3", {A76_SETS, n3_stalls, flops_128}};
-static const struct th_core v1 = {"Arm Neoverse V1", {A76_SETS, a78_stalls, flops_256}};
-static const struct th_core v2 = {"Arm Neoverse V2", {A76_SETS, a78_stalls, flops_128}};
-static const struct th_core v3 = {"Arm Neoverse V3", {A76_SETS, n3_stalls, flops_128}};
-static const struct th_core ampere_one = {"AmpereOne",
-                                          {retired_memory, l1, l2, no_llc, dtlb_walks,
-                                           retired_branches, no_conditions, ampere_one_stalls,
-                                           no_flops}};
+static const struct th_core a53 = {
+    "Arm Cortex-A53", .sets = {retired_memory, l1, l2, no_llc, dtlb_refills, speculative_branches,
+                               a53_conditions, a53_stalls, no_flops}};
+static const struct th_core a55 = {
+    "Arm Cortex-A55", .sets = {retired_memory, l1, a55_l2, llc, dtlb_walks, retired_branches,
+                               a55_conditions, a55_stalls, no_flops}};
+static const struct th_core a57 = {"Arm Cortex-A57", .sets = {A57_SETS}};
+static const struct th_core a72 = {"Arm Cortex-A72", .sets = {A57_SETS}};
+static const struct th_core a76 = {"Arm Cortex-A76", .sets = {A76_SETS, a76_stalls, no_flops}};
+static const struct th_core a77 = {"Arm Cortex-A77", .sets = {A76_SETS, a76_stalls, no_flops}};
+static const struct th_core a78 = {"Arm Cortex-A78", .sets = {A76_SETS, a78_stalls, no_flops}};
+static const struct th_core a710 = {"Arm Cortex-A710", .sets = {A76_SETS, a78_stalls, flops_128}};
+static const struct th_core x1 = {"Arm Cortex-X1", .sets = {A76_SETS, a78_stalls, no_flops}};
+static const struct th_core x2 = {"Arm Cortex-X2", .sets = {A76_SETS, a78_stalls, flops_128}};
+static const struct th_core n1 = {"Arm Neoverse N1", .sets = {A76_SETS, a76_stalls, no_flops}};
+static const struct th_core n2 = {"Arm Neoverse N2", .sets = {A76_SETS, a78_stalls, flops_128}};
+static const struct th_core n3 = {"Arm Neoverse N3", .sets = {A76_SETS, n3_stalls, flops_128}};
+static const struct th_core v1 = {"Arm Neoverse V1", .sets = {A76_SETS, a78_stalls, flops_256}};
+static const struct th_core v2 = {"Arm Neoverse V2", .sets = {A76_SETS, a78_stalls, flops_128}};
+static const struct th_core v3 = {"Arm Neoverse V3", .sets = {A76_SETS, n3_stalls, flops_128}};
+static const struct th_core ampere_one = {
+    "AmpereOne", .sets = {retired_memory, l1, l2, no_llc, dtlb_walks, retired_branches,
+                          no_conditions, ampere_one_stalls, no_flops}};
 
 enum { ARM = 0x41, MICROSOFT = 0x6d, AMPERE = 0xc0 };
 

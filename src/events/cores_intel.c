@@ -52,8 +52,9 @@ static const struct th_recipe lion_cove_l1d_misses[] = {
     {0},
 };
 
-static const struct th_recipe gracemont_l1d_misses[] = {
-    {"l1d-misses", .note = "no event is known for this core's L1 data misses"},
+static const struct th_recipe gracemont_l1d[] = {
+    {"l1d-accesses", {{"MEM_UOPS_RETIRED.ALL_LOADS", EVENT(0xd0, 0x81), 1}}, "counts loads only"},
+    {"l1d-misses", {{"MEM_LOAD_UOPS_RETIRED.L1_MISS", EVENT(0xd1, 0x08), 1}}, "counts loads only"},
     {0},
 };
 
@@ -294,6 +295,81 @@ static const struct th_recipe crestmont_stalls[] = {
     {0},
 };
 
+/* PEBS. It knows only events that belong to a retired instruction, which a line's fill does not. */
+
+static const char retired_loads[] =
+    "counts only retired loads that missed, since PEBS records no other misses";
+
+#define MISSING_LOADS(event, name, select, umask)                                                  \
+    { event, {{name, EVENT(select, umask), 1}}, retired_loads }
+
+static const struct th_recipe haswell_pebs_misses[] = {
+    MISSING_LOADS("l1d-misses", "MEM_LOAD_UOPS_RETIRED.L1_MISS", 0xd1, 0x08),
+    MISSING_LOADS("l2-misses", "MEM_LOAD_UOPS_RETIRED.L2_MISS", 0xd1, 0x10),
+    MISSING_LOADS("llc-misses", "MEM_LOAD_UOPS_RETIRED.L3_MISS", 0xd1, 0x20),
+    MISSING_LOADS("dtlb-misses", "MEM_UOPS_RETIRED.STLB_MISS_LOADS", 0xd0, 0x11),
+    {0},
+};
+
+static const struct th_recipe skylake_pebs_misses[] = {
+    MISSING_LOADS("l1d-misses", "MEM_LOAD_RETIRED.L1_MISS", 0xd1, 0x08),
+    MISSING_LOADS("l2-misses", "MEM_LOAD_RETIRED.L2_MISS", 0xd1, 0x10),
+    MISSING_LOADS("llc-misses", "MEM_LOAD_RETIRED.L3_MISS", 0xd1, 0x20),
+    MISSING_LOADS("dtlb-misses", "MEM_INST_RETIRED.STLB_MISS_LOADS", 0xd0, 0x11),
+    {0},
+};
+
+static const struct th_recipe gracemont_pebs_misses[] = {
+    MISSING_LOADS("l2-misses", "MEM_LOAD_UOPS_RETIRED.L2_MISS", 0xd1, 0x10),
+    MISSING_LOADS("llc-misses", "MEM_LOAD_UOPS_RETIRED_MISC.L3_MISS", 0xd2, 0x20),
+    MISSING_LOADS("dtlb-misses", "MEM_UOPS_RETIRED.STLB_MISS_LOADS", 0xd0, 0x11),
+    {0},
+};
+
+static const struct th_recipe crestmont_pebs_misses[] = {
+    MISSING_LOADS("l2-misses", "MEM_LOAD_UOPS_RETIRED.L2_MISS", 0xd1, 0x80),
+    MISSING_LOADS("dtlb-misses", "MEM_UOPS_RETIRED.STLB_MISS_LOADS", 0xd0, 0x11),
+    {0},
+};
+
+static const struct th_recipe haswell_pebs_branches[] = {
+    {"branches", {{"BR_INST_RETIRED.ALL_BRANCHES_PEBS", EVENT(0xc4, 0x04), 1}}, NULL},
+    {"branch-misses", {{"BR_MISP_RETIRED.ALL_BRANCHES_PEBS", EVENT(0xc5, 0x04), 1}}, NULL},
+    {0},
+};
+
+static const struct th_pebs haswell_pebs = {.has_data_for_misses = true,
+                                            .sets = {haswell_pebs_misses, haswell_pebs_branches}};
+static const struct th_pebs skylake_pebs = {.has_data_for_misses = true,
+                                            .sets = {skylake_pebs_misses, haswell_pebs_branches}};
+static const struct th_pebs ice_lake_pebs = {
+    .has_all_branches = true, .has_data_for_misses = true, .sets = {skylake_pebs_misses}};
+static const struct th_pebs gracemont_pebs = {
+    .has_all_branches = true, .has_data_for_misses = true, .sets = {gracemont_pebs_misses}};
+static const struct th_pebs crestmont_pebs = {.has_all_branches = true,
+                                              .sets = {crestmont_pebs_misses}};
+
+/* These are the families that Intel's lists mark as precise on every core that has them. Cycles
+ * have no one cause, and PEBS gives the instruction that retires next. */
+enum th_pebs_record th_core_pebs_record(const struct th_core *core, uint64_t config) {
+    enum { CYCLES = 0x3c, INSTRUCTIONS = 0xc0, BRANCHES = 0xc4, BRANCH_MISSES = 0xc5 };
+    enum { FRONT_END = 0xc6, LATENCY = 0xcd, ACCESSES = 0xd0, LAST_OUTCOME = 0xd4 };
+    enum { NOT_TAKEN = 0x10, FAR = 0x40 };
+    const uint64_t qualifiers = 0xffa40000; /* a threshold, inversion, any thread and edges */
+    const struct th_pebs *pebs = core ? core->pebs : &(const struct th_pebs){0};
+    uint64_t select = config & 0xff, umask = config >> 8 & 0xff;
+    if (!pebs || config & qualifiers)
+        return PEBS_NOTHING;
+    if (select == LATENCY || select == ACCESSES)
+        return PEBS_INSTRUCTION_AND_DATA;
+    if (select > ACCESSES && select <= LAST_OUTCOME)
+        return pebs->has_data_for_misses ? PEBS_INSTRUCTION_AND_DATA : PEBS_INSTRUCTION;
+    bool is_known = config == CYCLES || select == INSTRUCTIONS || select == FRONT_END;
+    if (select == BRANCHES || select == BRANCH_MISSES)
+        is_known = pebs->has_all_branches || (umask != 0 && umask != NOT_TAKEN && umask != FAR);
+    return is_known ? PEBS_INSTRUCTION : PEBS_NOTHING;
+}
+
 /* The cores. */
 
 #define HASWELL_SETS                                                                               \
@@ -308,30 +384,39 @@ static const struct th_recipe crestmont_stalls[] = {
     haswell_memory, crestmont_l1d, gracemont_l1i, gracemont_l2, llc, haswell_dtlb,                 \
         gracemont_branches, crestmont_stalls, crestmont_flops
 
-static const struct th_core haswell = {"Intel Haswell", {HASWELL_SETS, no_flops}};
-static const struct th_core broadwell = {"Intel Broadwell", {HASWELL_SETS, flops_256}};
+static const struct th_core haswell = {"Intel Haswell", {HASWELL_SETS, no_flops}, &haswell_pebs};
+static const struct th_core broadwell = {
+    "Intel Broadwell", {HASWELL_SETS, flops_256}, &haswell_pebs};
 static const struct th_core skylake = {
-    "Intel Skylake", {SKYLAKE_CACHES, haswell_branches, skylake_stalls, flops_256}};
+    "Intel Skylake", {SKYLAKE_CACHES, haswell_branches, skylake_stalls, flops_256}, &skylake_pebs};
 static const struct th_core skylake_server = {
-    "Intel Skylake server", {SKYLAKE_CACHES, haswell_branches, skylake_stalls, flops_512}};
+    "Intel Skylake server",
+    {SKYLAKE_CACHES, haswell_branches, skylake_stalls, flops_512},
+    &skylake_pebs};
 static const struct th_core ice_lake = {
-    "Intel Ice Lake", {SKYLAKE_CACHES, ice_lake_branches, ice_lake_stalls, flops_512}};
-static const struct th_core golden_cove = {"Intel Golden Cove", {GOLDEN_COVE_SETS, flops_256}};
-static const struct th_core golden_cove_server = {"Intel Golden Cove server",
-                                                  {GOLDEN_COVE_SETS, flops_512}};
-static const struct th_core redwood_cove = {"Intel Redwood Cove", {GOLDEN_COVE_SETS, flops_256}};
-static const struct th_core redwood_cove_server = {"Intel Redwood Cove server",
-                                                   {GOLDEN_COVE_SETS, flops_512}};
+    "Intel Ice Lake",
+    {SKYLAKE_CACHES, ice_lake_branches, ice_lake_stalls, flops_512},
+    &ice_lake_pebs};
+static const struct th_core golden_cove = {
+    "Intel Golden Cove", {GOLDEN_COVE_SETS, flops_256}, &ice_lake_pebs};
+static const struct th_core golden_cove_server = {
+    "Intel Golden Cove server", {GOLDEN_COVE_SETS, flops_512}, &ice_lake_pebs};
+static const struct th_core redwood_cove = {
+    "Intel Redwood Cove", {GOLDEN_COVE_SETS, flops_256}, &ice_lake_pebs};
+static const struct th_core redwood_cove_server = {
+    "Intel Redwood Cove server", {GOLDEN_COVE_SETS, flops_512}, &ice_lake_pebs};
 static const struct th_core lion_cove = {"Intel Lion Cove",
                                          {skylake_memory, lion_cove_l1d_misses, golden_cove_l1i,
                                           lion_cove_l2, llc, golden_cove_dtlb, lion_cove_branches,
-                                          lion_cove_stalls, flops_256}};
-static const struct th_core gracemont = {
-    "Intel Gracemont",
-    {haswell_memory, haswell_l1d_accesses, gracemont_l1d_misses, gracemont_l1i, gracemont_l2, llc,
-     haswell_dtlb, gracemont_branches, gracemont_stalls, no_flops}};
-static const struct th_core crestmont = {"Intel Crestmont", {CRESTMONT_SETS}};
-static const struct th_core skymont = {"Intel Skymont", {CRESTMONT_SETS}};
+                                          lion_cove_stalls, flops_256},
+                                         &ice_lake_pebs};
+static const struct th_core gracemont = {"Intel Gracemont",
+                                         {haswell_memory, gracemont_l1d, gracemont_l1i,
+                                          gracemont_l2, llc, haswell_dtlb, gracemont_branches,
+                                          gracemont_stalls, no_flops},
+                                         &gracemont_pebs};
+static const struct th_core crestmont = {"Intel Crestmont", {CRESTMONT_SETS}, &crestmont_pebs};
+static const struct th_core skymont = {"Intel Skymont", {CRESTMONT_SETS}, &crestmont_pebs};
 
 #define MODEL(model, core)                                                                         \
     { 6, model, model, NULL, &(core) }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "events/cores.h"
 #include "machine/clock.h"
 #include "sources/perf/access.h"
 #include "sources/perf/encode.h"
@@ -13,21 +14,38 @@
 enum {
     DEFAULT_TIMER_NS = 250000,
     SHORTEST_TIMER_NS = 10000, /* the kernel silently takes this for anything less */
-    MOST_PRECISE = 3,
-    FORMAT_LOST = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack */
+    /* 2 gives the exact address. 3 only spreads samples better, and confines the event to one
+     * counter on many cores, for which two samplers would compete. */
+    MOST_PRECISE = 2,
+    IBS_PERIOD_STEP = 16,
+    IBS_SOFTWARE_FILTER = 1, /* in config2 */
+    FORMAT_LOST = 1 << 4,    /* PERF_FORMAT_LOST, which older headers lack */
 };
+
+static bool is_amd(const struct th_pmu *pmu) {
+    return pmu && pmu->id.vendor == VENDOR_AMD;
+}
+
+static bool is_ibs(const struct th_sampled_counter *sampled) {
+    return sampled->precise_ip > 0 && is_amd(sampled->counter.pmu);
+}
 
 struct perf_event_attr th_sampled_attributes(const struct th_sampled_event *event, size_t index) {
     struct perf_event_attr attributes = th_perf_attributes(&event->each[index].counter);
     attributes.disabled = true;
     attributes.sample_period = event->period;
-    attributes.precise_ip = event->each[index].precise_ip & MOST_PRECISE;
+    attributes.precise_ip = event->each[index].precise_ip & 3;
     /* Never PERF_SAMPLE_PERIOD, with which a software event ignores its period. */
     attributes.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
     attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
                              (event->counts_lost ? FORMAT_LOST : 0);
-    /* AMD's IBS refuses every filter, and this one matters only to a virtual machine's host. */
-    attributes.exclude_guest &= !attributes.precise_ip || attributes.exclude_kernel;
+    /* IBS has no filters, but newer kernels filter by mode for it. The filter of guests matters
+     * only to a virtual machine's host. */
+    if (is_ibs(&event->each[index])) {
+        attributes.exclude_guest = false;
+        if (attributes.exclude_kernel || attributes.exclude_user)
+            attributes.config2 |= IBS_SOFTWARE_FILTER;
+    }
     return attributes;
 }
 
@@ -54,10 +72,25 @@ static int try_counter(const struct th_sampled_event *event, size_t index) {
     return MIN(descriptor, 0);
 }
 
-/* Arm's driver takes any precise_ip and ignores it. IBS silently rounds a period down to 16s. */
-static bool may_be_precise(const struct th_pmu *pmu, uint64_t period) {
-    return pmu &&
-           (pmu->id.vendor == VENDOR_INTEL || (pmu->id.vendor == VENDOR_AMD && period % 16 == 0));
+static enum th_pebs_record pebs_record(const struct th_perf_counter *counter) {
+    static const uint64_t architectural[] = {[PERF_COUNT_HW_CPU_CYCLES] = 0x3c,
+                                             [PERF_COUNT_HW_INSTRUCTIONS] = 0xc0,
+                                             [PERF_COUNT_HW_BRANCH_INSTRUCTIONS] = 0xc4,
+                                             [PERF_COUNT_HW_BRANCH_MISSES] = 0xc5};
+    uint64_t config = counter->code.config[0];
+    if (!counter->pmu || counter->pmu->id.vendor != VENDOR_INTEL ||
+        counter->code.type == PERF_TYPE_HW_CACHE)
+        return PEBS_NOTHING;
+    if (counter->code.type == PERF_TYPE_HARDWARE)
+        config = config < LENGTH(architectural) ? architectural[config] : 0;
+    return th_core_pebs_record(th_core_find(&counter->pmu->id), config);
+}
+
+/* Intel's and Arm's drivers take a precise_ip that they cannot honour, and some kernels silently
+ * round a period down for IBS. AMD's driver refuses the events that IBS lacks. */
+static bool may_be_precise(const struct th_perf_counter *counter, uint64_t period) {
+    return is_amd(counter->pmu) ? period % IBS_PERIOD_STEP == 0
+                                : pebs_record(counter) != PEBS_NOTHING;
 }
 
 /* Finds what the kernel takes, by trying. */
@@ -67,7 +100,7 @@ static int probe(struct th_sampled_event *event, bool wants_precise) {
     int status = 0;
     for (size_t i = 0; i < event->count && status == 0; i++) {
         struct th_sampled_counter *sampled = &event->each[i];
-        if (wants_precise && may_be_precise(sampled->counter.pmu, event->period))
+        if (wants_precise && may_be_precise(&sampled->counter, event->period))
             sampled->precise_ip = MOST_PRECISE;
         while ((status = try_counter(event, i)) < 0 && sampled->precise_ip > 0)
             sampled->precise_ip--;
@@ -79,19 +112,33 @@ static bool is_named(const struct th_event *event, const char *part) {
     return event->portable && strstr(event->portable, part);
 }
 
-/* Some thousands of samples a second. Primes, so as not to keep step with a loop; but IBS needs a
- * multiple of 16, and serves only cycles that are counted in both modes. */
-static uint64_t default_hardware_period(const struct th_event *event) {
-    if (is_named(event, "cycles") && event->modes == (MODE_USER | MODE_KERNEL))
-        return UINT64_C(16) * 62501;
-    if (is_named(event, "cycles") || is_named(event, "instructions") || is_named(event, "stalls"))
-        return 1000003;
-    return is_named(event, "misses") ? 10007 : 200003;
-}
-
 /* Beyond this rate the kernel throttles. It lowers it by itself when samples take it too long. */
 static uint64_t most_samples_a_second(void) {
     return (uint64_t)MAX(th_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000), 1);
+}
+
+static uint64_t prime_from(uint64_t number) {
+    for (uint64_t divisor = 2; divisor * divisor <= number; divisor++)
+        if (number % divisor == 0) {
+            number++;
+            divisor = 1;
+        }
+    return number;
+}
+
+/* Some thousands of samples a second, and no more than the kernel allows even if the event comes as
+ * fast as it can. Primes, so as not to keep step with a loop; for IBS, 16 times a prime. */
+static uint64_t default_hardware_period(const struct th_event *event, const struct th_pmu *pmu) {
+    uint64_t usual = 200000, most_per_ns = 20;
+    if (is_named(event, "misses"))
+        usual = 10000, most_per_ns = 1;
+    else if (is_named(event, "instructions"))
+        usual = 1000000, most_per_ns = 40;
+    else if (is_named(event, "cycles") || is_named(event, "stalls"))
+        usual = 1000000, most_per_ns = 10;
+    uint64_t least = MAX(usual, most_per_ns * NS_PER_SECOND / most_samples_a_second());
+    uint64_t step = is_amd(pmu) && is_named(event, "cycles") ? IBS_PERIOD_STEP : 1;
+    return step * prime_from((least + step - 1) / step);
 }
 
 /* For an event that happens `per_ns` times in a nanosecond. */
@@ -133,7 +180,7 @@ static int plan_software(struct th_sampled_event *event, const struct th_event *
     uint64_t config = asked->code.config[0];
     event->each[event->count++].counter = encoding.counters[0];
     event->is_timer = config == PERF_COUNT_SW_TASK_CLOCK || config == PERF_COUNT_SW_CPU_CLOCK;
-    event->is_user_time = event->is_timer && asked->modes == MODE_USER;
+    event->counts_kernel_too = event->is_timer && asked->modes == MODE_USER;
     event->is_all_in_kernel =
         config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS;
     facts->origin = event->cycles_per_ns > 0 ? ORIGIN_ESTIMATED : ORIGIN_KERNEL;
@@ -165,61 +212,84 @@ static int take_counters(struct th_sampled_event *event, const struct th_encodin
     return 0;
 }
 
-/* PEBS leaves the data address undefined for an event that is not a load's or a store's. */
-static bool is_about_data(const struct th_event *event) {
-    static const char *const parts[] = {"loads", "stores", "l1d-", "l2-", "llc-", "dtlb-"};
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        if (is_named(event, parts[i]))
-            return true;
-    return !event->portable && event->code.type != PERF_TYPE_HARDWARE;
+static unsigned least_precise_ip(const struct th_sampled_event *event) {
+    unsigned least = MOST_PRECISE;
+    for (size_t i = 0; i < event->count; i++)
+        least = MIN(least, event->each[i].precise_ip);
+    return least;
 }
 
-static void describe_hardware(struct th_sampled_event *event, const struct th_event *asked,
-                              struct th_profile_facts *facts) {
-    unsigned least = MOST_PRECISE, most = 0;
+static void describe_hardware(struct th_sampled_event *event, struct th_profile_facts *facts) {
+    unsigned least = least_precise_ip(event), most = 0;
+    bool by_ibs = is_ibs(event->each);
+    event->has_data_addresses = least > 0;
     for (size_t i = 0; i < event->count; i++) {
-        least = MIN(least, event->each[i].precise_ip);
         most = MAX(most, event->each[i].precise_ip);
+        event->has_data_addresses &=
+            by_ibs || pebs_record(&event->each[i].counter) == PEBS_INSTRUCTION_AND_DATA;
     }
-    bool is_ibs = th_pmus()->each[0].id.vendor == VENDOR_AMD;
+    event->counts_kernel_too = by_ibs && event->each[0].counter.modes != (MODE_USER | MODE_KERNEL);
+    facts->period = event->period;
     facts->origin = ORIGIN_HARDWARE;
     facts->attribution = least > 0 ? ATTRIBUTION_PRECISE : ATTRIBUTION_PLAIN;
-    event->has_data_addresses = least > 0 && (is_ibs || is_about_data(asked));
     if (least > 0)
-        snprintf(facts->method, sizeof facts->method, "%s, precise_ip %u", is_ibs ? "IBS" : "PEBS",
+        snprintf(facts->method, sizeof facts->method, "%s, precise_ip %u", by_ibs ? "IBS" : "PEBS",
                  least);
     else
         snprintf(facts->method, sizeof facts->method, "the PMU's interrupt%s",
                  most > 0 ? ", and PEBS on some kinds of core" : "");
 }
 
-static int plan_hardware(struct th_sampled_event *event, const struct th_sampling_request *request,
-                         struct th_profile_facts *facts) {
-    const struct th_event *asked = &request->event;
-    struct th_encoding encoding;
-    event->period = request->period ?: default_hardware_period(asked);
-    int status = th_encode_hardware(asked, &encoding) ?: take_counters(event, &encoding);
-    if (status == 0 && request->period && is_named(asked, "cycles"))
-        status = check_rate(request->period, th_clock_core_ghz(), false, "cycles");
-    status = status ?: probe(event, !request->wants_plain);
+/* A precise sample has the address of one moment, and the registers and stack of a later one, when
+ * the interrupt came. Unwinding the two as one would give false callers. */
+static bool allows_precise(const struct th_sampling_request *request) {
+    return !request->wants_plain && !request->wants_stacks;
+}
+
+static int try_encoding(struct th_sampled_event *event, const struct th_sampling_request *request,
+                        const struct th_encoding *encoding) {
+    *event = (struct th_sampled_event){0};
+    int status = take_counters(event, encoding);
     if (status < 0)
         return status;
-    facts->period = event->period;
-    describe_hardware(event, asked, facts);
+    event->period =
+        request->period ?: default_hardware_period(&request->event, encoding->counters[0].pmu);
+    if (request->period && is_named(&request->event, "cycles"))
+        status = check_rate(request->period, th_clock_core_ghz(), false, "cycles");
+    return status ?: probe(event, allows_precise(request));
+}
+
+/* The event that PEBS has may be narrower, so it is taken only if every core is precise with it. */
+static bool plan_precise(struct th_sampled_event *event, const struct th_sampling_request *request,
+                         struct th_encoding *encoding) {
+    return allows_precise(request) && th_encode_for_pebs(&request->event, encoding) == 0 &&
+           try_encoding(event, request, encoding) == 0 && least_precise_ip(event) > 0;
+}
+
+static int plan_hardware(struct th_sampled_event *event, const struct th_sampling_request *request,
+                         struct th_profile_facts *facts) {
+    struct th_encoding encoding;
+    int status = plan_precise(event, request, &encoding)
+                     ? 0
+                     : th_encode_hardware(&request->event, &encoding)
+                           ?: try_encoding(event, request, &encoding);
+    if (status < 0)
+        return status;
+    describe_hardware(event, facts);
     if (encoding.note)
         th_facts_note(facts, "%s", encoding.note);
     return 0;
 }
 
-static int plan_estimate(struct th_sampled_event *event, const struct th_event *cycles,
-                         struct th_profile_facts *facts) {
-    struct th_event cpu_time = {.code = {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_TASK_CLOCK}},
-                                .modes = cycles->modes};
+/* As a PMU's cycles are, they are those of user mode. */
+static int plan_estimate(struct th_sampled_event *event, struct th_profile_facts *facts) {
+    struct th_event user_time = {.code = {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_TASK_CLOCK}},
+                                 .modes = MODE_USER};
     *event = (struct th_sampled_event){.cycles_per_ns = th_clock_core_ghz()};
-    th_facts_note(facts, "CPU time at %u MHz, because %.*s",
+    th_facts_note(facts, "user time at the measured %u MHz, because %.*s",
                   (unsigned)(event->cycles_per_ns * 1000), (int)strcspn(tallyho_error(), ";"),
                   tallyho_error());
-    return plan_software(event, &cpu_time, facts);
+    return plan_software(event, &user_time, facts);
 }
 
 static int plan(struct th_sampled_event *event, const struct th_sampling_request *request,
@@ -238,7 +308,7 @@ static int plan(struct th_sampled_event *event, const struct th_sampling_request
     int status = plan_hardware(event, request, facts);
     if (status < 0 && status != -ERANGE && is_named(asked, "cycles") &&
         !(asked->modes & MODE_KERNEL))
-        return plan_estimate(event, asked, facts);
+        return plan_estimate(event, facts);
     return status;
 }
 
@@ -258,4 +328,14 @@ bool th_pmu_samples_cycles(void) {
     struct th_sampled_event event = {0};
     struct th_profile_facts facts = {0};
     return plan_hardware(&event, &request, &facts) == 0;
+}
+
+bool th_pmu_samples_precisely(const struct th_sampling_request *request) {
+    struct th_sampled_event event;
+    struct th_encoding encoding;
+    struct th_profile_facts facts;
+    if (!plan_precise(&event, request, &encoding))
+        return false;
+    describe_hardware(&event, &facts);
+    return event.has_data_addresses || !request->needs_data_addresses;
 }

@@ -8,7 +8,7 @@
 
 struct th_sampled_counter {
     struct th_perf_counter counter;
-    unsigned precise_ip; /* the highest that the kernel takes */
+    unsigned precise_ip; /* 0 for plain samples */
 };
 
 struct th_sampled_event {
@@ -17,7 +17,8 @@ struct th_sampled_event {
     uint64_t period;      /* in what the kernel counts */
     double cycles_per_ns; /* when CPU time stands in for cycles, else 0 */
     bool is_timer;
-    bool is_user_time; /* a timer that was asked to leave the kernel out, which its count cannot */
+    /* It was asked to leave the kernel out. A timer and IBS drop those samples, but count on. */
+    bool counts_kernel_too;
     bool is_all_in_kernel;   /* as a context switch is, so only the way there is of interest */
     bool has_data_addresses; /* otherwise that field of a sample means nothing */
     bool counts_lost;        /* a reading has `lost`, as it does since Linux 6.0 */
@@ -30,6 +31,9 @@ int th_sampled_event_plan(struct th_sampled_event *event, const struct th_sampli
 
 /* Whether a PMU here can sample cycles. */
 bool th_pmu_samples_cycles(void);
+
+/* Whether it can sample the event precisely, with data addresses if the request needs them. */
+bool th_pmu_samples_precisely(const struct th_sampling_request *request);
 
 /* For counter number `index`. It starts off disabled, and gives the structs below. */
 struct perf_event_attr th_sampled_attributes(const struct th_sampled_event *event, size_t index);

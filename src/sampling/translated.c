@@ -1,14 +1,18 @@
 #include "sampling/translated.h"
 
 #include "base/error.h"
+#include "sampling/perf_event.h"
 #include "sources/perf/encode.h"
 
 #include <stdio.h>
 
 /* An event that is a sum of several counters has no one counter to overflow. */
-static bool hardware_samples(const struct th_event *event) {
+static bool hardware_samples(const struct th_sampling_request *request) {
     struct th_encoding encoding;
-    return th_encode_hardware(event, &encoding) == 0 && encoding.count <= th_pmus()->count;
+    bool takes_plain = !request->needs_precise && !request->needs_data_addresses;
+    return (takes_plain && th_encode_hardware(&request->event, &encoding) == 0 &&
+            encoding.count <= th_pmus()->count) ||
+           th_pmu_samples_precisely(request);
 }
 
 /* A bad cache model goes to the translator too, which says what is wrong with it. */
@@ -19,7 +23,7 @@ bool th_sampling_needs_translator(const struct th_sampling_request *request) {
         return false;
     return tr_own_seat() || th_cache_model_choose(&model, "", request->cache_model) < 0 ||
            th_definition_is_demanded(definition, request->translate, &model) ||
-           !hardware_samples(&request->event);
+           !hardware_samples(request);
 }
 
 int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling_request *request,

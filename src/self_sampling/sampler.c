@@ -34,6 +34,8 @@ static int make_request(const char *event, const tallyho_sampler_options *option
     *request = (struct th_sampling_request){
         .period = options->period,
         .wants_plain = options->attribution == TALLYHO_ATTRIBUTION_PLAIN,
+        .needs_precise = options->attribution == TALLYHO_ATTRIBUTION_PRECISE,
+        .needs_data_addresses = options->by_data_address,
         .translate = options->translate,
         .cache_model = options->cache_model,
     };

@@ -1,4 +1,5 @@
 /* The simulated system calls: all that wrapped.txt lists. */
+#include "base/files.h"
 #include "fake/machine.h"
 #include "machine/cpu.h"
 #include "machine/known_loop.h"
@@ -16,6 +17,8 @@ WRAPPER(th_perf_close);
 WRAPPER(th_perf_map);
 WRAPPER(th_perf_unmap);
 WRAPPER(th_pmus);
+WRAPPER(th_read_number);
+__typeof__(th_read_number) __real_th_read_number;
 WRAPPER(th_provoke_events);
 WRAPPER(tallyho_clock_ticks);
 WRAPPER(tallyho_clock_ns);
@@ -81,18 +84,18 @@ int __wrap_th_perf_open(struct perf_event_attr *attributes, pid_t task, int lead
     return descriptor;
 }
 
-/* Only the opening is simulated, by the rules of x86's drivers. */
+/* No ring is simulated: fake_samples_of() tells what it would hold. */
 int __wrap_th_perf_open_sampling(struct perf_event_attr *attributes, pid_t task, int cpu) {
     (void)cpu;
     int kind = cpu_for(attributes);
-    if (kind >= 0 && (fake.has_no_interrupt || attributes->precise_ip > fake.most_precise[kind]))
-        return -EOPNOTSUPP;
-    bool is_ibs =
-        kind >= 0 && machine->cores[kind].id.vendor == VENDOR_AMD && attributes->precise_ip;
-    if (is_ibs &&
-        (attributes->exclude_kernel || attributes->exclude_hv || attributes->exclude_guest))
-        return -EINVAL;
-    return __wrap_th_perf_open(attributes, task, -1);
+    int error = kind >= 0 ? fake_sampling_error(attributes, kind) : 0;
+    return error ? -error : __wrap_th_perf_open(attributes, task, -1);
+}
+
+long __wrap_th_read_number(const char *path, long otherwise) {
+    return strcmp(path, "/proc/sys/kernel/perf_event_max_sample_rate") == 0
+               ? fake.most_samples_a_second
+               : __real_th_read_number(path, otherwise);
 }
 
 /* Lays the reading out as perf_event_open(2) does for the format that was asked for. */

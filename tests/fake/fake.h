@@ -32,6 +32,8 @@ extern struct fake {
     uint64_t read_ticks, rdpmc_ticks; /* what each costs */
     bool has_no_user_time, has_no_user_reads, cannot_map, counts_nothing, reads_short;
     bool has_no_interrupt;
+    bool filters_ibs;           /* by mode, as newer kernels can */
+    long most_samples_a_second; /* perf_event_max_sample_rate */
     unsigned most_precise[2];   /* the highest precise_ip of each kind of core */
     void (*before_rdpmc)(void); /* called once, just before the next rdpmc takes effect */
 
@@ -54,3 +56,8 @@ void fake_switch(void);
 void fake_rotate(void);
 
 void fake_move_to(int cpu);
+
+enum fake_samples { SAMPLES_NONE, SAMPLES_LATE, SAMPLES_EXACT, SAMPLES_EXACT_WITH_DATA };
+
+/* What an event that is open for sampling has given so far. */
+enum fake_samples fake_samples_of(int descriptor);

@@ -47,6 +47,7 @@ void fake_boot(const struct fake_core *first, const struct fake_core *second) {
     fake = (struct fake){.speed = 1,
                          .period = REGISTER_MASK / 2,
                          .allowed = 3,
+                         .most_samples_a_second = 100000,
                          .read_ticks = 500,
                          .rdpmc_ticks = 20};
     fake_publish_pmus();
@@ -100,6 +101,7 @@ int fake_group_size(const struct fake_event *leader) {
 }
 
 static void write_page(struct fake_event *event) {
+    event->was_here = event->cpu == machine->cpu;
     event->page = (struct perf_event_mmap_page){
         .lock = event->page.lock + 2,
         .offset = (int64_t)event->count,
@@ -123,7 +125,11 @@ static int place_group(struct fake_event *leader, int used) {
     if (!leader->id || leader->leader != leader || !leader->is_enabled || leader->is_evicted ||
         leader->cpu != machine->cpu)
         return used;
-    if (used + fake_group_size(leader) > counters_here()) {
+    bool is_blocked = false;
+    for (int i = 0; i < MOST_COUNTERS; i++)
+        is_blocked |=
+            users[i] && fake_needs_first_counter(users[i]) && fake_needs_first_counter(leader);
+    if (is_blocked || used + fake_group_size(leader) > counters_here()) {
         leader->is_evicted = leader->attributes.pinned;
         return used;
     }
@@ -143,8 +149,10 @@ void fake_switch(void) {
     struct fake_event *flexible[FAKE_EVENTS];
     int used = fake.held;
     unsigned waiting = 0;
-    for (int i = 0; i < FAKE_EVENTS; i++)
-        write_page(&machine->events[i]);
+    /* The driver leaves alone the page of an event that is on another kind of core, and stays. */
+    for (struct fake_event *event = machine->events; event < machine->events + FAKE_EVENTS; event++)
+        if (event->cpu == machine->cpu || event->was_here || !event->page.lock)
+            write_page(event);
     for (struct fake_event *event = machine->events; event < machine->events + FAKE_EVENTS;
          event++) {
         if (event->id && event->attributes.pinned)

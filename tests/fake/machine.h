@@ -14,6 +14,7 @@ struct fake_event {
     struct fake_event *leader;
     int cpu; /* of its kind of core */
     bool is_enabled, is_evicted;
+    bool was_here; /* the thread was on its kind of core when its page was last written */
     uint64_t count, enabled_ns, running_ns;
 };
 
@@ -26,6 +27,11 @@ extern struct fake_machine {
 } fake_machine;
 
 int fake_group_size(const struct fake_event *leader);
+
+/* The errno with which the driver refuses to sample so on that CPU, or 0. */
+int fake_sampling_error(const struct perf_event_attr *attributes, int cpu);
+
+bool fake_needs_first_counter(const struct fake_event *event);
 
 /* Fills in what th_pmus() gives, at an address that it has not had before. */
 void fake_publish_pmus(void);

@@ -109,11 +109,36 @@ static int add_portable(const struct request *request, const char *name, int32_t
     return add_portable(request, accesses, 1) ?: add_portable(request, misses, -1);
 }
 
-static int encode_on(const struct th_pmu *pmu, const struct th_event *event,
+/* The portable event whose loads or stores one of perf's generic events stands for. */
+static const char *portable_name(const struct th_event *event) {
+    static const char *const names[][2] = {{"L1-dcache-loads", "loads"},
+                                           {"L1-dcache-stores", "stores"},
+                                           {"L1-dcache-load-misses", "l1d-misses"},
+                                           {"LLC-load-misses", "llc-misses"},
+                                           {"dTLB-load-misses", "dtlb-misses"}};
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (th_starts_with(event->name, names[i][0]))
+            return names[i][1];
+    return event->portable;
+}
+
+static const struct th_recipe *pebs_recipe(const struct th_core *core,
+                                           const struct th_event *event) {
+    const char *name = portable_name(event);
+    const struct th_recipe *own = core && name ? th_core_recipe(core, name) : NULL;
+    if (own && own->terms[0].name && th_core_pebs_record(core, own->terms[0].config))
+        return own;
+    return core && name ? th_core_pebs_recipe(core, name) : NULL;
+}
+
+static int encode_on(const struct th_pmu *pmu, const struct th_event *event, bool is_for_pebs,
                      struct th_encoding *encoding) {
     struct request request = {pmu, pmu ? th_core_find(&pmu->id) : NULL, event->modes, encoding};
     if (!request.modes) /* most PMUs outside the core cannot tell the modes apart */
         request.modes = pmu ? MODE_USER : MODE_USER | MODE_KERNEL;
+    const struct th_recipe *recipe = is_for_pebs ? pebs_recipe(request.core, event) : NULL;
+    if (recipe)
+        return add_recipe(&request, recipe, 1);
     if (pmu && event->portable)
         return add_portable(&request, event->portable, 1);
     if (pmu && event->for_one_pmu && th_pmus()->count > 1 && event->code.type != pmu->type)
@@ -133,12 +158,12 @@ static bool is_core_event(const struct th_event *event) {
 
 /* A count that leaves out one kind of core would be wrong, unless we cannot run on that kind. */
 static int encode_on_each(const struct th_pmus *pmus, const struct th_event *event,
-                          struct th_encoding *encoding) {
+                          bool is_for_pebs, struct th_encoding *encoding) {
     int status = 0;
     for (const struct th_pmu *pmu = pmus->each; pmu < pmus->each + pmus->count; pmu++) {
         struct th_encoding extended = *encoding;
         cpu_set_t allowed;
-        int outcome = encode_on(pmu, event, &extended);
+        int outcome = encode_on(pmu, event, is_for_pebs, &extended);
         if (outcome == 0)
             *encoding = extended;
         else if (th_pmu_allowed_cpus(pmu, &allowed))
@@ -153,13 +178,21 @@ static int encode_on_each(const struct th_pmus *pmus, const struct th_event *eve
     return encoding->count > 0 ? 0 : status ?: -EOPNOTSUPP;
 }
 
-int th_encode_hardware(const struct th_event *event, struct th_encoding *encoding) {
+static int encode(const struct th_event *event, bool is_for_pebs, struct th_encoding *encoding) {
     *encoding = (struct th_encoding){0};
     if (!is_core_event(event))
-        return encode_on(NULL, event, encoding);
+        return encode_on(NULL, event, false, encoding);
     if (th_pmus()->count == 0)
         return th_perf_fail_no_pmu();
-    return encode_on_each(th_pmus(), event, encoding);
+    return encode_on_each(th_pmus(), event, is_for_pebs, encoding);
+}
+
+int th_encode_hardware(const struct th_event *event, struct th_encoding *encoding) {
+    return encode(event, false, encoding);
+}
+
+int th_encode_for_pebs(const struct th_event *event, struct th_encoding *encoding) {
+    return encode(event, true, encoding);
 }
 
 int th_encode_software(const struct th_event *event, struct th_encoding *encoding) {

@@ -15,3 +15,7 @@ struct th_encoding {
 /* Both fail with the cause and the remedy. */
 int th_encode_hardware(const struct th_event *event, struct th_encoding *encoding);
 int th_encode_software(const struct th_event *event, struct th_encoding *encoding);
+
+/* As th_encode_hardware(), but with the nearest event that PEBS can sample, where a core has one.
+ */
+int th_encode_for_pebs(const struct th_event *event, struct th_encoding *encoding);

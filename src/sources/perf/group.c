@@ -5,6 +5,7 @@
 #include "sources/perf/page.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Our clock and the kernel's drift apart by up to 0.1 ms in this time. */
 #define ANCHOR_LIFE_NS NS_PER_SECOND
@@ -87,6 +88,45 @@ static __attribute__((noinline)) int read_by_syscall(struct th_open_group *group
 int th_group_read(struct th_open_group *group, uint64_t *words) {
     return LIKELY(group->reads_pages && read_pages(group, words)) ? 0
                                                                   : read_by_syscall(group, words);
+}
+
+/* `live` is a group that is on the PMU, or NULL. An idle group's page does not tell the time, but
+ * it has missed all that `live` has been enabled for since the last reading. */
+static int read_idle(struct th_open_group *group, const struct th_open_group *live,
+                     uint64_t elapsed_ns, uint64_t *words) {
+    struct th_idle_values *idle = &group->idle;
+    const volatile struct perf_event_mmap_page *page = group->reads_pages ? group->pages[0] : NULL;
+    uint32_t sequence = page ? page->lock : 0;
+    size_t bytes = group->opened * sizeof *words;
+    if (page && idle->is_set && idle->sequence == sequence && live &&
+        live->plan->counters[0].pmu != group->plan->counters[0].pmu) {
+        memcpy(words + TIME_WORDS, idle->each, bytes);
+        put_times(group, group->running_ns, (int64_t)(group->missed_ns + elapsed_ns), words);
+        return 0;
+    }
+    int status = read_by_syscall(group, words);
+    idle->is_set = status == 0;
+    idle->sequence = sequence;
+    memcpy(idle->each, words + TIME_WORDS, idle->is_set ? bytes : 0);
+    return status;
+}
+
+int th_hybrid_groups_read(struct th_open_group *groups, size_t count, uint64_t *words) {
+    const struct th_open_group *live = NULL;
+    uint64_t elapsed_ns = 0;
+    for (struct th_open_group *group = groups; group < groups + count; group++) {
+        uint64_t enabled_ns = group->running_ns + group->missed_ns;
+        group->was_read = group->reads_pages && read_pages(group, words + group->plan->first_word);
+        if (group->was_read) {
+            live = group;
+            elapsed_ns = group->running_ns + group->missed_ns - enabled_ns;
+        }
+    }
+    int status = 0;
+    for (struct th_open_group *group = groups; group < groups + count && status == 0; group++)
+        if (!group->was_read)
+            status = read_idle(group, live, elapsed_ns, words + group->plan->first_word);
+    return status;
 }
 
 int th_group_enable(struct th_open_group *group, bool enabled) {

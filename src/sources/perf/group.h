@@ -12,6 +12,14 @@ struct th_anchor {
     uint64_t running_ns, clock_ns;
 };
 
+/* A group's values as of a read(2), which hold while it stays off the PMU. The kernel changes its
+ * page's sequence number whenever it goes on or off. */
+struct th_idle_values {
+    bool is_set;
+    uint32_t sequence;
+    uint64_t each[MAX_GROUP];
+};
+
 struct th_open_group {
     const struct th_perf_group *plan;
     size_t opened;
@@ -19,6 +27,8 @@ struct th_open_group {
     int failure; /* once a read has failed, the descriptors may be somebody else's */
     uint64_t running_ns, missed_ns;
     struct th_anchor anchor;
+    struct th_idle_values idle;
+    bool was_read; /* within th_hybrid_groups_read() */
     const struct perf_event_mmap_page *pages[MAX_GROUP];
     int descriptors[MAX_GROUP];
     uint64_t ids[MAX_GROUP]; /* the program may close a descriptor, and its number be reused */
@@ -31,6 +41,10 @@ int th_group_open(struct th_open_group *group, enum th_target_kind kind, pid_t t
 
 /* Fills in `words`, which are the group's own: its two of time, and one for each counter. */
 int th_group_read(struct th_open_group *group, uint64_t *words);
+
+/* The same for all the groups of a thread on a hybrid CPU, with `words` as in the layout. Those of
+ * the kinds of core that it is not on need no system call. */
+int th_hybrid_groups_read(struct th_open_group *groups, size_t count, uint64_t *words);
 
 int th_group_enable(struct th_open_group *group, bool enabled);
 

@@ -164,6 +164,8 @@ static int read_perf(struct th_source *source, uint64_t *words) {
     struct perf *perf = (struct perf *)source;
     if (perf->group_count == 1 && perf->schedule.count == 1)
         return th_group_read(perf->groups, words + perf->first_word);
+    if (perf->groups[0].is_hybrid)
+        return th_hybrid_groups_read(perf->groups, perf->group_count, words);
     return add_up_groups(perf, words);
 }
 
