@@ -62,6 +62,12 @@ TEST(no_writable_code_is_left_in_a_sandbox_that_forbids_it) {
     assert_native_because("sandboxed no-writable-code 2", "it filters its own system calls");
 }
 
+TEST(data_does_not_run_where_proc_is_hidden) {
+    need_filters();
+    assert_counted("sandboxed run-data 1000");
+    assert_native_because("sandboxed run-data 1", "cannot open /proc/self/maps");
+}
+
 TEST(exec_under_a_filter) {
     need_filters();
     if (atol(shell("ulimit -n").out) < 1024)
@@ -201,6 +207,7 @@ int main(void) {
         cmocka_unit_test(no_call_of_ours_meets_a_filter_that_forbids_it),
         cmocka_unit_test(strict_mode),
         cmocka_unit_test(no_writable_code_is_left_in_a_sandbox_that_forbids_it),
+        cmocka_unit_test(data_does_not_run_where_proc_is_hidden),
         cmocka_unit_test(exec_under_a_filter),
         cmocka_unit_test(a_process_that_overwrites_the_shared_memory_harms_no_other),
         cmocka_unit_test(a_build_in_namespaces),

@@ -29,6 +29,7 @@ enum tr_loss {
     TR_SHADOW_STACK,
     TR_ESCAPED,
     TR_RAN_DATA,
+    TR_CANNOT_FIND_CODE,
     TR_FORKED_MIDWAY,
     TR_KILLED_MIDWAY,
     TR_LOSSES
@@ -112,6 +113,16 @@ struct tr_xsave_layout {
     } components[TR_XSAVE_COMPONENTS];
 };
 
+struct tr_range {
+    uint64_t start, end;
+};
+
+/* The code that the kernel has mapped at exec, for a process that cannot read /proc. */
+struct tr_first_code {
+    struct tr_range read_only[6];
+    bool has_more;
+};
+
 struct tr_board {
     /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
@@ -120,8 +131,9 @@ struct tr_board {
     int32_t process;      /* the host's id for the process that last called exec */
     uint64_t pid_namespace;
     char path[48]; /* by which a process that is trusted as the host is can open the board */
-
     struct tr_xsave_layout xsave;
+    struct tr_first_code first_code;
+
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
     uint32_t wants_stacks, ledger_lines, seat_limit;
@@ -216,9 +228,6 @@ struct tr_model {
 
 /* Modules that stay loaded, so that their code need not be checked for changes. */
 enum { TR_MAX_FIXED = 64 };
-struct tr_range {
-    uint64_t start, end;
-};
 
 /* For the library's way in. */
 struct tr_entry {

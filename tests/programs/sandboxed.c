@@ -202,6 +202,23 @@ static void exec_without_descriptors(void) {
     execlp("sandboxed", "sandboxed", "work", "1000", NULL);
 }
 
+static void leave_at_fault(int number) {
+    (void)number;
+    _exit(print_tally());
+}
+
+/* The translator cannot read /proc to learn what is code. A size of 1 makes the page so. */
+static void run_data(void) {
+    void *page = map(PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, -1);
+    write_adder(page, WIDE);
+    signal(SIGSEGV, leave_at_fault);
+    INSTALL(0, KILL(open), GIVE(ALLOW));
+    CHECK(size != 1 || mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
+    CHECK(time(NULL) > 0); /* the vDSO is new code too */
+    work();
+    run_expecting(page, 1, WIDE);
+}
+
 /* All but the tally. */
 static void fill_shared_memory(int byte) {
     char line[512];
@@ -324,6 +341,7 @@ int main(int argc, char **argv) {
                                              {"no-writable-code", deny_writable_code},
                                              {"exec", exec_without_writing},
                                              {"exec-closed", exec_without_descriptors},
+                                             {"run-data", run_data},
                                              {"overwrite", overwrite_shared_memory},
                                              {"lock", lock_memory},
                                              {"lock-within", lock_memory_within_limit},

@@ -3,6 +3,9 @@
 #include "exec_request.h"
 #include "pages.h"
 
+#include <sys/mman.h>
+#include <sys/shm.h>
+
 struct mapping {
     struct tr_range range;
     bool is_writable, is_shared, has_file;
@@ -10,6 +13,10 @@ struct mapping {
 };
 
 static struct buffer known;
+
+/* There may be code that is neither known nor the first, so that only /proc can tell it from data.
+ */
+static bool has_other_code;
 
 static struct mapping *first_known(void) {
     return (struct mapping *)known.start;
@@ -45,13 +52,23 @@ bool mappings_has_fixed(struct tr_range range) {
 
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
+    struct tr_first_code *first = &engine.board->first_code;
+    for (struct tr_range *at = first->read_only; at < first->read_only + LENGTH(first->read_only);
+         at++) {
+        if (overlaps(*at, changed)) {
+            *at = (struct tr_range){0};
+            has_other_code = true;
+        }
+    }
     bool had_fixed_code = false;
     struct mapping *kept = first_known();
     for (struct mapping *at = first_known(); at < end_of_known(); at++) {
-        if (overlaps(at->range, changed))
+        if (overlaps(at->range, changed)) {
             had_fixed_code |= at->has_fixed_code;
-        else
+            has_other_code |= at->range.start < changed.start || at->range.end > changed.end;
+        } else {
             *kept++ = *at;
+        }
     }
     known.used = (size_t)((char *)kept - known.start);
     return had_fixed_code;
@@ -68,14 +85,38 @@ static bool study_line(const struct maps_line *line, void *context) {
     return line->range.end <= address;
 }
 
-static struct mapping *find(uint64_t address) {
-    struct mapping *mapping = known_at(address);
-    if (mapping)
-        return mapping;
-    /* In a chroot, or with no descriptor free, we must take the program's word that it is code. */
+void mappings_note_call(const uint64_t *r) {
+    bool protects = r[RAX] == SYS_mprotect || r[RAX] == SYS_pkey_mprotect;
+    has_other_code |= (protects && r[RDX] & PROT_EXEC) ||
+                      (r[RAX] == SYS_mmap && (r[RDX] & (PROT_EXEC | PROT_READ)) == PROT_EXEC) ||
+                      (r[RAX] == SYS_shmat && r[RDX] & SHM_EXEC) ||
+                      (r[RAX] == SYS_mremap && known_at(r[RDI]));
+}
+
+/* In a sandbox, or with no descriptor free. To run a command's data could weaken its sandbox, but
+ * the library has not seen its program's mappings made, and must take its word. */
+static void find_without_proc(uint64_t address) {
+    const struct tr_first_code *first = &engine.board->first_code;
     uint64_t page = page_start(address);
-    if (!maps_read(study_line, &address) && is_readable(address, 1))
+    for (size_t i = 0; i < LENGTH(first->read_only); i++) {
+        if (is_within(first->read_only[i], address)) {
+            mappings_add(&(struct maps_line){first->read_only[i], .has_file = true});
+            return;
+        }
+    }
+    if (!is_readable(address, 1))
+        return;
+    if (is_in_library()) {
         mappings_add(&(struct maps_line){{page, page + PAGE_BYTES}, .is_shared = true});
+    } else if (has_other_code || first->has_more) {
+        tr_note_loss(engine.board, TR_CANNOT_FIND_CODE, NULL);
+        engine.is_abandoned = true;
+    }
+}
+
+static struct mapping *find(uint64_t address) {
+    if (!known_at(address) && !maps_read(study_line, &address))
+        find_without_proc(address);
     return known_at(address);
 }
 

@@ -25,3 +25,6 @@ bool mappings_forget(struct tr_range changed);
 
 /* Saves a look in /proc for a range that the program has just mapped as code. */
 void mappings_add(const struct maps_line *line);
+
+/* Call it before each of the program's system calls about memory, with its registers. */
+void mappings_note_call(const uint64_t *r);

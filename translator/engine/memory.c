@@ -122,6 +122,7 @@ static _Noreturn void open_file(struct thread *thread, uint64_t path, uint64_t f
 
 long memory_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
+    mappings_note_call(r);
     switch (r[RAX]) {
     case SYS_mmap:
         return map_memory(thread);

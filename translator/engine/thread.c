@@ -87,34 +87,36 @@ static bool is_in_use(const struct tr_seat *seat) {
            __atomic_load_n(&seat->is_in_use, __ATOMIC_ACQUIRE);
 }
 
-/* A process that is killed, or exits with several threads, leaves its seats taken. */
-static struct tr_seat *reuse_seat(size_t count, int32_t new_owner, bool from_the_dead) {
+/* Returns its number, or `count`. A process that is killed, or exits with several threads, leaves
+ * its seats taken. */
+static size_t reuse_seat(size_t count, int32_t new_owner, bool from_the_dead) {
     for (size_t i = 0; i < count; i++) {
         struct tr_seat *seat = &engine.board->seats[i];
         int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_RELAXED);
         bool is_free = !owner || (from_the_dead && owner > 0 && KERNEL(kill, owner, 0) == -ESRCH);
         if (is_free && !is_in_use(seat) && seat_pass(seat, owner, new_owner))
-            return seat;
+            return i;
     }
-    return NULL;
+    return count;
 }
 
 /* NULL after noting the loss. */
 static struct tr_seat *find_seat(int32_t owner) {
     enum { FEW = 64 };
-    const struct tr_board *board = engine.board;
+    struct tr_board *board = engine.board;
     for (;;) {
-        size_t in_use = tr_seats_in_use(board, board->seat_limit);
-        size_t count = seats_in_reach();
+        size_t in_use = tr_seats_in_use(board, board->seat_limit), count = seats_in_reach();
         bool is_last_try = count < in_use || count == board->seat_limit;
-        struct tr_seat *seat = reuse_seat(count, owner, false);
-        if (!seat && (is_last_try || count % FEW == 0) && tr_has_hosts_ids(board))
-            seat = reuse_seat(count, owner, true);
-        if (!seat && is_last_try)
-            tr_note_loss(engine.board, count < in_use ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
-        if (seat || is_last_try)
-            return seat;
-        __atomic_add_fetch(&engine.board->seat_count, 1, __ATOMIC_RELAXED);
+        size_t found = reuse_seat(count, owner, false);
+        if (found == count && (is_last_try || count % FEW == 0) && tr_has_hosts_ids(board))
+            found = reuse_seat(count, owner, true);
+        if (found < count)
+            return &board->seats[found];
+        if (is_last_try) {
+            tr_note_loss(board, count < in_use ? TR_NO_MEMORY : TR_TOO_MANY_THREADS, NULL);
+            return NULL;
+        }
+        __atomic_add_fetch(&board->seat_count, 1, __ATOMIC_RELAXED);
     }
 }
 

@@ -68,6 +68,7 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
         [TR_SHADOW_STACK] = "it has a shadow stack",
         [TR_RAN_DATA] = "it jumped to memory that was not executable, and no fault was seen",
+        [TR_CANNOT_FIND_CODE] = "it generates code, and cannot open /proc/self/maps to show where",
         [TR_ESCAPED] = "a signal handler that another thread installed did not return",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
         [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",

@@ -5,8 +5,10 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -89,6 +91,32 @@ static long call_in(struct tracee *tracee, const struct tr_call *call) {
 }
 
 #define CALL_IN(tracee, name, ...) call_in(tracee, &TR_CALL(name, __VA_ARGS__))
+
+/* Returns the bytes that it has read. */
+static size_t read_entry(pid_t pid, const char *name, void *to, size_t bytes) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, to, bytes);
+    close(file);
+    return (size_t)MAX(length, 0);
+}
+
+/* Each line is "START-END rwxp ...". The vsyscall page, which cannot be read, is in the kernel. */
+static struct tr_first_code find_first_code(pid_t pid) {
+    char text[8192];
+    size_t length = read_entry(pid, "maps", text, sizeof text - 1), count = 0;
+    struct tr_first_code code = {.has_more = length == 0 || length > sizeof text - PIPE_BUF};
+    text[length] = '\0';
+    for (char *at = text, *end; (end = strchr(at, '\n')); at = end + 1) {
+        uint64_t start = strtoull(at, &at, 16), stop = strtoull(at + 1, &at, 16);
+        if (strncmp(at, " r-xp", 5) == 0 && count < sizeof code.read_only / sizeof *code.read_only)
+            code.read_only[count++] = (struct tr_range){start, stop};
+        else if (at[3] == 'x' && (int64_t)start >= 0)
+            code.has_more = true;
+    }
+    return code;
+}
 
 static bool is_board(const struct tracee *tracee, const char *folder, const char *name) {
     char path[96];
@@ -206,22 +234,13 @@ static enum tr_loss map_board(struct tracee *tracee) {
 
 /* The image is a copy, since a process that has the board's file can write to all of that. */
 static enum tr_loss map_stage(struct tracee *tracee) {
+    tracee->stage->board->first_code = find_first_code(tracee->pid);
     if (!map_part(tracee, 0, tracee->stage->image.bytes, -1))
         return TR_NO_MEMORY;
     enum tr_loss loss = map_board(tracee) ?: copy_image(tracee) ? TR_NOTHING_LOST : TR_NO_MEMORY;
     if (loss)
         CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS, TR_IMAGE_BYTES + tracee->stage->board_bytes);
     return loss;
-}
-
-/* Returns the bytes that it has read. */
-static size_t read_entry(pid_t pid, const char *name, void *to, size_t bytes) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = read(file, to, bytes);
-    close(file);
-    return (size_t)MAX(length, 0);
 }
 
 /* The thread that asked is not to be trusted with such a program's engine. */
