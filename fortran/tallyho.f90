@@ -30,6 +30,8 @@ module tallyho
     ! Work is declared in loops, so only its first failure is printed.
     logical, save :: has_refused_work = .false.
 
+    logical, save :: are_probes_excluded = .false.
+
     interface
         integer(c_int) function c_begin(name) bind(c, name="tallyho_region_begin")
             import :: c_char, c_int
@@ -60,6 +62,10 @@ module tallyho
         end function
         integer(c_int) function c_clear() bind(c, name="tallyho_regions_clear")
             import :: c_int
+        end function
+        integer(c_int) function c_exclude(address) bind(c, name="tallyho_exclude_function")
+            import :: c_funptr, c_int
+            type(c_funptr), value :: address
         end function
         type(c_ptr) function c_error() bind(c, name="tallyho_error")
             import :: c_ptr
@@ -99,6 +105,7 @@ contains
         character(SHORT_NAME + 1, c_char) :: copy
         integer(c_int) :: status
 
+        if (.not. are_probes_excluded) call exclude_probes()
         if (fits(name, copy)) then
             status = c_begin(copy)
         else
@@ -209,6 +216,26 @@ contains
         character(*), intent(inout), optional :: errmsg
 
         call finish(c_clear(), stat, errmsg)
+    end subroutine
+
+    ! Keeps them out of translated counts. In Fortran 2008, c_funloc() takes only what C can call.
+    recursive subroutine exclude_probes()
+        type :: probes
+            procedure(tallyho_begin), pointer, nopass :: begin, end
+            procedure(tallyho_work), pointer, nopass :: work
+        end type
+        type(probes) :: pointers
+        type(c_funptr) :: addresses(3)
+        integer :: i, ignored
+
+        pointers%begin => tallyho_begin
+        pointers%end => tallyho_end
+        pointers%work => tallyho_work
+        addresses = transfer(pointers, addresses)
+        do i = 1, size(addresses)
+            ignored = c_exclude(addresses(i))
+        end do
+        are_probes_excluded = .true.
     end subroutine
 
     ! Makes a C string of a short name. trim() and // would allocate.

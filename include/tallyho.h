@@ -35,6 +35,11 @@ TALLYHO_API const char *tallyho_version(void);
  * which lasts until the thread's next call into the library. Never NULL. */
 TALLYHO_API const char *tallyho_error(void);
 
+/* For bindings to other languages. Translated and modelled counts leave out calls into the library;
+ * from now on they also leave out calls of `function`, with all that it calls. It must stay loaded.
+ * Fails with -ENOSPC after about 60 functions. Thread-safe. */
+TALLYHO_API int tallyho_exclude_function(void (*function)(void));
+
 typedef enum tallyho_format {
     TALLYHO_FORMAT_TABLE,
     TALLYHO_FORMAT_JSON,

@@ -3,9 +3,11 @@
 #include "base/common.h"
 #include "support/sets.h"
 #include "support/shell.h"
+#include "support/spin.h"
 #include "support/stepping.h"
 #include "support/translation.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #define FIVE_EVENTS "instructions,loads,stores,branches,flops"
@@ -155,6 +157,38 @@ TEST(a_profile_has_no_samples_in_probes) {
     }
 }
 
+TEST(a_blas_routine_counts_as_it_does_without_its_wrapper) {
+    need_translated_commands();
+    shell_expecting(0, "tallyho profile --translate always -e instructions --period 1 -o r.json -- "
+                       "blas_loader handle");
+    double alone = strtod(
+        shell_expecting(0, "tallyho report -f folded r.json | sed -n 's/^ddot_ //p'").out, NULL);
+    shell_expecting(0,
+                    "tallyho blas --translate always -e instructions -o r.json blas_loader handle");
+    assert_near(number_at(load_result("r.json"), "regions/ddot/counts/instructions/value"), alone,
+                0);
+}
+
+static __attribute__((noinline)) void wrapper(void) {
+    spin(100000 / SPIN_INSTRUCTIONS);
+}
+
+TEST(a_binding_can_exclude_its_wrapper) {
+    uint64_t counted, excluded;
+    tallyho_counters *counters = open_translated("instructions");
+    wrapper();
+    assert_ok(tallyho_counters_difference(counters, &counted));
+    for (int i = 0; i < 100; i++)
+        assert_ok(tallyho_exclude_function(wrapper));
+    assert_ok(tallyho_counters_reset(counters));
+    wrapper();
+    assert_ok(tallyho_counters_difference(counters, &excluded));
+    tallyho_counters_close(counters);
+    assert_in_range(counted, 100000, 101000);
+    assert_in_range(excluded, 2, 100);
+    assert_int_equal(tallyho_exclude_function(NULL), -EINVAL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(regions_count_only_the_program_whatever_the_events),
@@ -165,6 +199,8 @@ int main(void) {
         cmocka_unit_test(a_handler_that_interrupts_a_probe_is_counted),
         cmocka_unit_test(a_commands_total_has_no_probes_no_set_up_and_no_report),
         cmocka_unit_test(a_profile_has_no_samples_in_probes),
+        cmocka_unit_test(a_blas_routine_counts_as_it_does_without_its_wrapper),
+        cmocka_unit_test(a_binding_can_exclude_its_wrapper),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -21,8 +21,9 @@ static inline struct tr_range th_uncounted_section(void) {
                              (uintptr_t)__stop_tallyho_uncounted};
 }
 
-/* For another of our modules, which must stay loaded: treats a range of its code in that way. */
-FOR_PAPI void th_uncounted_add(struct tr_range range);
+/* For another of our modules, which must stay loaded: treats a range of its code in that way.
+ * False if there are too many. */
+FOR_PAPI bool th_uncounted_add(struct tr_range range);
 
 /* Tells the translator of all such code, if it runs the calling thread. This is done at load. */
 FOR_PAPI void th_uncounted_announce(void);

@@ -53,6 +53,14 @@ fortran_probes_allocate_nothing() {
     [[ $(<out) == '0 T' ]]
 }
 
+# What remains is the caller's passing of arguments, and once the return from tallyho_begin.
+fortran_translated_counts_leave_the_module_out() {
+    [[ $(uname -m) == x86_64 ]] || skip "translation is x86-64 only"
+    TALLYHO_EVENTS=instructions TALLYHO_TRANSLATE=always run_case counts
+    expect run.json 'all(row["counts"]["instructions"]["value"] in range(2, 50)
+        for row in regions.values())'
+}
+
 fortran_reports() {
     local file
     run_case reports

@@ -25,6 +25,8 @@ program regions
         call threads()
     case ("allocations")
         call count_allocations()
+    case ("counts")
+        call counts()
     case ("reports")
         call reports()
     case ("failures")
@@ -52,6 +54,14 @@ contains
             call tallyho_begin(padded)
             call tallyho_end(padded(:length))
         end do
+    end subroutine
+
+    subroutine counts()
+        call tallyho_begin("first")
+        call tallyho_end("first")
+        call tallyho_begin("later")
+        call tallyho_work(1, 2)
+        call tallyho_end("later")
     end subroutine
 
     subroutine work()
