@@ -60,7 +60,7 @@ static void decode(struct reader *reader, const uint8_t *code) {
 
 static void add_way_in(struct instruction *to, uint32_t from) {
     to->from = from;
-    to->ways_in += to->ways_in < SEVERAL;
+    to->ways_in = to->ways_in ? SEVERAL : 1;
 }
 
 /* Takes what is at `table` for a jump table: 4-byte offsets from it, or 8-byte addresses. Nothing
