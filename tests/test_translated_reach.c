@@ -37,6 +37,38 @@ TEST(a_seccomp_filter) {
     assert_counted("out_of_reach seccomp");
 }
 
+/* Two processes go native, and a third does 1,000 flops. */
+#define PARTLY_NATIVE                                                                              \
+    "sh -c 'sandboxed work 500; out_of_reach gs; echo $$ > id; exec out_of_reach far'"
+
+static void assert_partial(const char *table, json_t *owner) {
+    char last[64];
+    assert_contains(squeezed(table), "partial flops 1,000 only what was translated [1]");
+    assert_true(json_is_null(at(owner, "counts/flops/value")));
+    assert_near(number_at(owner, "counts/flops/partial"), 1000, 0);
+    assert_null(at(owner, "metrics/gflops"));
+    const char *reason = text_at(owner, "counts/flops/reason");
+    assert_contains(reason, "out_of_reach ran without translation, because it uses the gs");
+    snprintf(last, sizeof last, "so did out_of_reach (pid %d);", atoi(shell("cat id").out));
+    assert_contains(reason, last);
+}
+
+TEST(the_rest_of_a_command_gives_a_partial_count) {
+    need_translated_commands();
+    static const char *const ways[] = {COUNTED, PROFILED,
+                                       "tallyho stat -I 1ms -e flops" TRANSLATED};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        const char *table = shell_expecting(0, "%s" PARTLY_NATIVE, ways[i]).err;
+        assert_partial(table, load_result("r.json"));
+    }
+    assert_contains(squeezed(shell_expecting(0, "tallyho report r.json").out),
+                    "partial flops 1,000");
+    shell_expecting(0, "cat > script << 'END'\n" PARTLY_NATIVE "\nEND");
+    const char *table =
+        shell_expecting(0, "tallyho bench --runs 1 -e flops" TRANSLATED "'sh script' 2>&1").out;
+    assert_partial(table, at(load_result("r.json"), "benchmarks/0"));
+}
+
 TEST(a_32_bit_program) {
     need_translated_commands();
     if (shell("as --32 -o 32.o " SOURCES "small32.s && ld -m elf_i386 -o small32 32.o && ./small32")
@@ -108,6 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gs_far_branches_and_a_debuggers_child),
         cmocka_unit_test(a_seccomp_filter),
+        cmocka_unit_test(the_rest_of_a_command_gives_a_partial_count),
         cmocka_unit_test(a_32_bit_program),
         cmocka_unit_test(exec_as_another_user),
         cmocka_unit_test(exec_in_other_namespaces),

@@ -82,6 +82,7 @@ TEST(a_process_that_overwrites_the_shared_memory_harms_no_other) {
         char command[64];
         snprintf(command, sizeof command, "sandboxed overwrite %d", byte);
         same_as_native(byte % 2 ? PROFILED : COUNTED, command);
+        assert_reason_has("flops", "wrote over");
     }
 }
 

@@ -28,7 +28,6 @@ enum tr_loss {
     TR_ADDRESS_CLASH,
     TR_SHADOW_STACK,
     TR_ESCAPED,
-    TR_RAN_DATA,
     TR_CANNOT_FIND_CODE,
     TR_FORKED_MIDWAY,
     TR_KILLED_MIDWAY,
@@ -95,7 +94,7 @@ struct tr_filters {
 };
 
 /* A process that has gone native. */
-enum { TR_MAX_LOSERS = 256 };
+enum { TR_MAX_LOSERS = 256, TR_CANARY = 0x746c6862 };
 struct tr_loser {
     uint32_t loss;
     int32_t id; /* in its own PID namespace */
@@ -144,6 +143,7 @@ struct tr_board {
     uint32_t requests;  /* a futex that counts them */
     uint32_t is_closed; /* the host has gone, so new programs run natively */
 
+    uint32_t canary;      /* TR_CANARY, unless a process has written all over the board */
     uint32_t loser_count; /* it may overshoot its limit */
     struct tr_loser losers[TR_MAX_LOSERS];
     int32_t awaited_faults; /* of threads that were sent to an address that should not run */

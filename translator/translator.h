@@ -36,7 +36,8 @@ const char *th_translator_prepare(struct tr_command **result, const struct tr_se
 /* Call this once the child has been told to go on. It stops after exec until then. */
 void th_translator_launch(struct tr_command *command);
 
-/* The counts so far, unless some code has run natively. */
+/* The counts so far. It fails if some code has run natively, and they are then those of the rest.
+ */
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]);
 
 /* The samples of a command that was prepared with some, and how many lines it has room for. The

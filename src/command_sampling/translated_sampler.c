@@ -182,7 +182,12 @@ static struct th_count finish(struct th_sampler *sampler) {
     }
     snprintf(self->note, sizeof self->note, "%s", loss);
     th_facts_note(&self->profile->facts, "it is incomplete: %s", loss);
-    return (struct th_count){facts->event, self->note, ORIGIN_UNAVAILABLE, .unit = facts->unit};
+    return (struct th_count){facts->event,
+                             self->note,
+                             ORIGIN_UNAVAILABLE,
+                             facts->unit,
+                             .value = tr_sum_of(self->plan.definition->sum, totals),
+                             .is_partial = true};
 }
 
 static void close_sampler(struct th_sampler *sampler) {

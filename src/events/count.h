@@ -26,6 +26,7 @@ struct th_count {
     uint64_t value;
     /* For an event that shares the hardware: how long it was wanted, and how long it counted. */
     uint64_t enabled_ns, running_ns;
+    bool is_partial; /* it is unavailable, and `value` is of the part that could be translated */
 };
 
 /* The names of a result's "source" and "unit" fields. */

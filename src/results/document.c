@@ -106,6 +106,8 @@ json_t *th_json_count(const struct th_count *count) {
                               count->is_under_translation};
     json_t *object = figure(is_known ? th_json_number(count->value) : json_null(),
                             th_unit_name(count->unit), &doubts);
+    if (count->is_partial)
+        json_object_set_new(object, "partial", th_json_number(count->value));
     if (count->note && *count->note)
         json_object_set_new(object, is_known ? "note" : "reason", th_json_text(count->note));
     return object;

@@ -54,3 +54,22 @@ void th_value_cell(struct th_table *table, const json_t *value, const char *unit
 void th_optional_cell(struct th_table *table, const json_t *value, const char *unit) {
     th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
 }
+
+void th_partial_counts_print(json_t *counts, struct th_sheet *sheet) {
+    struct th_table table = {0};
+    th_table_column(&table, ALIGN_LEFT, "partial count", "");
+    th_table_column(&table, ALIGN_RIGHT, "value", "");
+    th_table_column(&table, ALIGN_LEFT, "covers", "");
+    const char *name;
+    json_t *figure;
+    json_object_foreach (counts, name, figure) {
+        if (!json_object_get(figure, "partial"))
+            continue;
+        th_table_cell(&table, "partial %s", name);
+        th_value_cell(&table, json_object_get(figure, "partial"), th_json_get_text(figure, "unit"),
+                      NULL);
+        th_table_cell(&table, "only what was translated [%zu]",
+                      th_sheet_footnote(sheet, th_json_get_text(figure, "reason")));
+    }
+    th_table_print(&table, sheet);
+}

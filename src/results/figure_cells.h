@@ -26,3 +26,7 @@ void th_value_cell(struct th_table *table, const json_t *value, const char *unit
 
 /* Adds a value, or a blank if it is NULL. */
 void th_optional_cell(struct th_table *table, const json_t *value, const char *unit);
+
+/* A table of its own, so that nobody takes them for whole. Nothing if no count has a partial one.
+ */
+void th_partial_counts_print(json_t *counts, struct th_sheet *sheet);

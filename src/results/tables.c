@@ -156,6 +156,7 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     bool has_spread = json_array_size(json_object_get(result, "runs")) > 1;
     print_figures(json_object_get(result, "counts"),
                   has_spread ? json_object_get(result, "statistics") : NULL, false, sheet);
+    th_partial_counts_print(json_object_get(result, "counts"), sheet);
     print_figures(json_object_get(result, "metrics"), NULL, true, sheet);
     th_rank_totals_print(result, sheet);
     for (size_t i = 0; i < json_array_size(series); i++)

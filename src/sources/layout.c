@@ -89,6 +89,7 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
         .note = formula->note,
         .origin = formula->origin,
         .unit = formula->unit,
+        .is_partial = th_formula_is_partial(formula),
         .is_under_translation =
             layout->is_under_translation && th_origin_feels_translation(formula->origin),
         .is_level = formula->term_count > 0 && formula->terms[0].word == layout->level_word,

@@ -38,6 +38,11 @@ struct th_layout {
     struct th_formula formulas[];
 };
 
+/* Its source has given up on the whole, and its terms count a part. */
+static inline bool th_formula_is_partial(const struct th_formula *formula) {
+    return formula->origin == ORIGIN_UNAVAILABLE && formula->term_count > 0;
+}
+
 size_t th_layout_size(size_t event_count);
 
 /* Whether a layout from another process is safe to evaluate. */

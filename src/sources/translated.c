@@ -106,13 +106,13 @@ static void launch(struct th_source *base) {
     th_translator_launch(((struct translated *)base)->command);
 }
 
-/* A command's other figures are still good when some of it has run natively. */
+/* A command's other figures are still good when some of it has run natively. The terms stay, for
+ * partial counts. */
 static void give_up_counts(struct th_layout *layout, const char *reason) {
     for (struct th_formula *at = layout->formulas; at < layout->formulas + layout->event_count;
          at++) {
-        if (th_origin_is_translator(at->origin)) {
+        if (th_origin_is_translator(at->origin) || th_formula_is_partial(at)) {
             at->origin = ORIGIN_UNAVAILABLE;
-            at->term_count = 0;
             snprintf(at->note, sizeof at->note, "%s", reason);
         }
     }

@@ -42,6 +42,7 @@ static void find_xsave_layout(struct tr_xsave_layout *layout) {
 
 void th_board_set_up(struct tr_board *board, size_t seat_limit,
                      const struct tr_settings *settings) {
+    board->canary = TR_CANARY;
     board->wanted = settings->wanted;
     board->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
     board->geometry = settings->geometry;
@@ -51,7 +52,7 @@ void th_board_set_up(struct tr_board *board, size_t seat_limit,
     find_xsave_layout(&board->xsave);
 }
 
-const char *th_loss_words(enum tr_loss loss, const char *name) {
+static const char *cause_of(uint32_t loss) {
     static const char *const causes[TR_LOSSES] = {
         [TR_UNKNOWN_INSTRUCTION] = "it has code that the translator cannot copy",
         [TR_USES_GS] = "it uses the gs register, which the translator needs",
@@ -67,16 +68,56 @@ const char *th_loss_words(enum tr_loss loss, const char *name) {
         [TR_TOO_MANY_THREADS] = "it has too many threads at once",
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
         [TR_SHADOW_STACK] = "it has a shadow stack",
-        [TR_RAN_DATA] = "it jumped to memory that was not executable, and no fault was seen",
         [TR_CANNOT_FIND_CODE] = "it generates code, and cannot open /proc/self/maps to show where",
         [TR_ESCAPED] = "a signal handler that another thread installed did not return",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
         [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",
     };
-    static __thread char words[256];
-    const char *cause = loss < TR_LOSSES ? causes[loss] : NULL;
-    snprintf(words, sizeof words,
-             "%.15s ran without translation, because %s; count it on a machine with a PMU", name,
-             cause ?: "it wrote over the translator's memory");
+    return (loss < TR_LOSSES ? causes[loss] : NULL) ?: "it wrote over the translator's memory";
+}
+
+static __thread char words[380];
+
+static const char *loss_words(const struct tr_loser *first, const char *others) {
+    snprintf(
+        words, sizeof words,
+        "%.15s ran without translation, because %s (pid %d)%s; count it on a machine with a PMU",
+        first->name, cause_of(first->loss), first->id, others);
     return words;
+}
+
+const char *th_loss_words(enum tr_loss loss, const char *name, pid_t process) {
+    struct tr_loser loser = {loss, process, ""};
+    snprintf(loser.name, sizeof loser.name, "%s", name);
+    return loss_words(&loser, "");
+}
+
+/* Each of a process's threads may have an entry. */
+static bool is_repeated(const struct tr_loser *losers, size_t index) {
+    for (size_t i = 0; i < index; i++)
+        if (losers[i].id == losers[index].id)
+            return true;
+    return false;
+}
+
+const char *th_losers_words(const struct tr_board *board) {
+    enum { MOST_NAMED = 4 };
+    size_t count = __atomic_load_n(&board->loser_count, __ATOMIC_SEQ_CST), others = 0, used = 0;
+    char list[MOST_NAMED * 48] = "";
+    if (board->canary != TR_CANARY)
+        return "a process of the command wrote over the translator's counts";
+    if (count == 0)
+        return __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST)
+                   ? "a process ran without translation, because it jumped to memory that was not "
+                     "executable, and no fault was seen; count it on a machine with a PMU"
+                   : NULL;
+    for (size_t i = 1; i < MIN(count, TR_MAX_LOSERS); i++)
+        if (!is_repeated(board->losers, i) && ++others <= MOST_NAMED)
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s %.15s (pid %d)",
+                                     others == 1 ? "; so did" : ",", board->losers[i].name,
+                                     board->losers[i].id);
+    if (others > MOST_NAMED)
+        snprintf(list + used, sizeof list - used, " and %s%zu more",
+                 count > TR_MAX_LOSERS ? "over " : "", others - MOST_NAMED);
+    return loss_words(&board->losers[0], list);
 }

@@ -9,5 +9,8 @@ size_t th_board_ledger_lines(void);
 
 void th_board_set_up(struct tr_board *board, size_t seat_limit, const struct tr_settings *settings);
 
-/* The cause and the remedy, for the program with this name. */
-const char *th_loss_words(enum tr_loss loss, const char *name);
+/* The cause and the remedy, for the process with this name. */
+const char *th_loss_words(enum tr_loss loss, const char *name, pid_t process);
+
+/* The same for those of a command's processes that have gone native, or NULL if none has. */
+const char *th_losers_words(const struct tr_board *board);

@@ -71,14 +71,15 @@ static bool is_privileged(const char *program) {
 static const char *set_up(struct tr_command *command, const struct tr_settings *settings,
                           const char *program) {
     if (is_privileged(program))
-        return th_loss_words(TR_PRIVILEGED, basename(program));
+        return th_loss_words(TR_PRIVILEGED, basename(program), command->child);
     const char *failure = build_stage(&command->stage, settings);
     if (failure)
         return failure;
     if ((command->usher = th_usher_start(&command->stage)) < 0)
         return "the translator needs one more process than `ulimit -u` allows";
-    return th_inject_seize(command->child) ? NULL
-                                           : th_loss_words(TR_CANNOT_TRACE, basename(program));
+    return th_inject_seize(command->child)
+               ? NULL
+               : th_loss_words(TR_CANNOT_TRACE, basename(program), command->child);
 }
 
 const char *th_translator_prepare(struct tr_command **result, const struct tr_settings *settings,
@@ -104,10 +105,9 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     memset(totals, 0, TR_EVENTS * sizeof *totals);
     for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
         tr_add_seat(board, &board->seats[i], totals);
-    bool loss = __atomic_load_n(&board->loser_count, __ATOMIC_SEQ_CST);
-    if (!loss && __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST) != 0)
-        return th_loss_words(TR_RAN_DATA, "a program");
-    return loss ? th_loss_words(board->losers[0].loss, board->losers[0].name) : NULL;
+    if (board->canary != TR_CANARY)
+        memset(totals, 0, TR_EVENTS * sizeof *totals);
+    return th_losers_words(board);
 }
 
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {

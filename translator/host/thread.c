@@ -88,7 +88,7 @@ static const char *start_translating(const struct tr_settings *settings) {
                              .has_fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE};
     dl_iterate_phdr(note_fixed_module, &entry);
     enum tr_loss loss = enter(&entry);
-    return loss ? th_loss_words(loss, program_invocation_short_name) : NULL;
+    return loss ? th_loss_words(loss, program_invocation_short_name, getpid()) : NULL;
 }
 
 const char *th_translator_hold(const struct tr_settings *settings) {
@@ -109,5 +109,6 @@ bool th_translator_has_run(void) {
 const char *th_translator_own_loss(void) {
     if (!board)
         return "the program has left the translation of `tallyho stat`, whose table says why";
-    return th_loss_words(board->losers[0].loss ?: TR_ESCAPED, program_invocation_short_name);
+    return th_loss_words(board->losers[0].loss ?: TR_ESCAPED, program_invocation_short_name,
+                         getpid());
 }

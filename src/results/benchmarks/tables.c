@@ -121,6 +121,7 @@ static void print_benchmark(const json_t *benchmark, size_t number, bool fits,
         table = events_table(benchmark, SHAPES, sheet);
         th_table_print(&table, sheet);
     }
+    th_partial_counts_print(json_object_get(benchmark, "counts"), sheet);
     th_jvm_tables_print(benchmark, sheet);
 }
 
