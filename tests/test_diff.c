@@ -107,6 +107,13 @@ static void runs_on_both_sides_give_intervals(void **state) {
     table = diff_table("--fail-over wall-time=0");
     assert_contains(table, "\n wall-time 100 ns 90 ns -10.00% clock\n");
     assert_lacks(table, "interval");
+
+    write_result("new.json",
+                 "'counts': {" FIGURE("wall-time", 200, "clock",
+                                      ", 'unit': 'ns'") "}, "
+                                                        "'runs': [" RUN(150) "," RUN(200) "," RUN(
+                                                            200) "," RUN(200) "," RUN(250) "]");
+    assert_contains(diff_table(""), "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
 }
 
 static void other_differences_are_pointed_out(void **state) {

@@ -19,9 +19,9 @@ json_t *th_subjects_of(const json_t *result) {
     static const char *const of_benchmark[] = {"command", "function", "label",      "parameters",
                                                "counts",  "metrics",  "statistics", "regions",
                                                "runs",    NULL};
-    static const char *const of_result[] = {"tallyho", "command", "counts",
-                                            "metrics", "regions", "regions_total",
-                                            "series",  "profile", NULL};
+    static const char *const of_result[] = {"tallyho", "command",       "counts", "metrics",
+                                            "regions", "regions_total", "series", "profile",
+                                            "runs",    "statistics",    NULL};
     json_auto_t *benchmarks = th_benchmarks_completed(result);
     json_t *subjects = benchmarks ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(benchmarks); i++)
