@@ -1,8 +1,6 @@
 /* The cache model beside Cachegrind's, at one geometry: its speed, and its level 1 data misses. */
 #include "workloads.h"
 
-#include <string.h>
-
 static const char every_cache_event[] =
     "@dcache,l1d-hits,l1i-misses,@l2,llc-misses,dtlb-misses,load-stalls,fetch-stalls";
 static const char *const *const modelled =
@@ -11,27 +9,6 @@ static const char *const *const modelled =
 static const char *const *const cachegrind =
     WORDS("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--D1=32768,8,64", "--I1=32768,8,64",
           "--LL=8388608,16,64", "--cachegrind-out-file=peer.txt");
-
-/* Leaves the file just after the first word that is `word`. */
-static FILE *open_after(const char *path, const char *word) {
-    FILE *file = fopen(path, "re");
-    char found[256] = "";
-    while (file && strcmp(found, word) != 0 && fscanf(file, "%255s", found) == 1)
-        continue;
-    return file;
-}
-
-/* Adds up the words that have a bit in `wanted`, counting from the one after `word`. */
-static double sum_after(const char *path, const char *word, unsigned wanted) {
-    FILE *file = open_after(path, word);
-    double sum = file ? 0 : NAN;
-    for (char text[256]; file && wanted; wanted >>= 1)
-        sum += fscanf(file, "%255s", text) != 1 ? NAN : wanted & 1 ? strtod(text, NULL) : 0;
-    if (file)
-        fclose(file);
-    unlink(path);
-    return sum;
-}
 
 /* Cachegrind's summary has Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw. */
 static double difference_in_misses(void) {

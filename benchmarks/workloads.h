@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,8 +46,14 @@ static const struct workload {
 
 /* For the whole tree of processes, tallyho itself included. */
 struct cost {
-    double cpu_ms, wall_ms, resident_mb;
+    double cpu_ms, wall_ms, resident_mb, user_ms;
 };
+
+static const struct cost no_cost = {NAN, NAN, NAN, NAN};
+
+static inline double to_ms(struct timeval time) {
+    return (double)time.tv_sec * 1e3 + (double)time.tv_usec / 1e3;
+}
 
 static inline struct cost run_into(const char *output, const char *const *wrapper,
                                    const char *const *command) {
@@ -68,10 +75,9 @@ static inline struct cost run_into(const char *output, const char *const *wrappe
         wait4(pid, &status, 0, &usage);
     double wall_ms = (now_ns() - start_ns) / 1e6;
     posix_spawn_file_actions_destroy(&quiet);
-    double cpu_ms = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e3 +
-                    (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e3;
-    return status == 0 ? (struct cost){cpu_ms, wall_ms, (double)usage.ru_maxrss / 1024}
-                       : (struct cost){NAN, NAN, NAN};
+    double user_ms = to_ms(usage.ru_utime), cpu_ms = user_ms + to_ms(usage.ru_stime);
+    return status == 0 ? (struct cost){cpu_ms, wall_ms, (double)usage.ru_maxrss / 1024, user_ms}
+                       : no_cost;
 }
 
 static inline struct cost run(const char *const *wrapper, const char *const *command) {
@@ -80,14 +86,14 @@ static inline struct cost run(const char *const *wrapper, const char *const *com
 
 static inline struct cost least(struct cost a, struct cost b) {
     return (struct cost){fmin(a.cpu_ms, b.cpu_ms), fmin(a.wall_ms, b.wall_ms),
-                         fmin(a.resident_mb, b.resident_mb)};
+                         fmin(a.resident_mb, b.resident_mb), fmin(a.user_ms, b.user_ms)};
 }
 
 /* The best of several runs of each, taken by turns. */
 static inline void contest(const char *const *peer_wrapper, const char *const *our_wrapper,
                            const char *const *command, int runs, struct cost *peer,
                            struct cost *ours) {
-    *peer = *ours = (struct cost){NAN, NAN, NAN};
+    *peer = *ours = no_cost;
     for (int i = 0; i < runs; i++) {
         *peer = least(*peer, run(peer_wrapper, command));
         *ours = least(*ours, run(our_wrapper, command));
@@ -105,6 +111,27 @@ static inline void judge(double value, double target) {
 static inline const char *const *short_form(const struct workload *workload) {
     static const char *const once[] = {"matrices", "dgemm", "1000", "1", NULL};
     return workload == &workloads[LENGTH(workloads) - 1] ? once : workload->words;
+}
+
+/* Leaves the file just after the first word that is `word`. */
+static inline FILE *open_after(const char *path, const char *word) {
+    FILE *file = fopen(path, "re");
+    char found[256] = "";
+    while (file && strcmp(found, word) != 0 && fscanf(file, "%255s", found) == 1)
+        continue;
+    return file;
+}
+
+/* Adds up the words that have a bit in `wanted`, counting from the one after `word`. */
+static inline double sum_after(const char *path, const char *word, unsigned wanted) {
+    FILE *file = open_after(path, word);
+    double sum = file ? 0 : NAN;
+    for (char text[256]; file && wanted; wanted >>= 1)
+        sum += fscanf(file, "%255s", text) != 1 ? NAN : wanted & 1 ? strtod(text, NULL) : 0;
+    if (file)
+        fclose(file);
+    unlink(path);
+    return sum;
 }
 
 static inline void set_up_workloads(void) {

@@ -79,7 +79,8 @@ static void put_line(const struct intervals *intervals, const uint64_t *row, enu
     for (size_t i = 0; i < layout->event_count; i++) {
         if (!has_column(intervals, i))
             continue;
-        struct th_count count = th_layout_count(layout, i, row + 1);
+        struct th_count count =
+            th_samples_count(&intervals->samples, intervals->samples.count - 1, i);
         if (line != LINE_VALUES)
             count.origin = layout->formulas[i].origin;
         put_cell(&count, line, stream);

@@ -51,8 +51,8 @@ static int prepare(struct measurement *measurement) {
     status = status ?: subject_open(subject, &options->events, &how);
     if (status < 0)
         return status;
-    measurement->intervals =
-        (struct intervals){.samples.layout = subject->meter.layout, .shown = options->asked_count};
+    measurement->intervals = (struct intervals){
+        .samples = {subject->meter.layout, .withholds = true}, .shown = options->asked_count};
     measurement->previous = calloc(subject->meter.layout->word_count, sizeof(uint64_t));
     return measurement->previous ? 0 : FAIL_MEMORY();
 }
@@ -123,6 +123,13 @@ static void stop_listening(void) {
     th_messenger_flush();
 }
 
+static uint64_t most_cost_ns(const struct th_count *counts, size_t total) {
+    for (const struct th_count *count = counts; count < counts + total; count++)
+        if (strcmp(count->name, "cpu-time") == 0 && count->has_own_cost)
+            return count->own_cost + count->doubt;
+    return 0;
+}
+
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
 static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
@@ -130,15 +137,15 @@ static int report(struct measurement *measurement) {
     subject_describe(subject);
     json_t *result = subject->result;
     json_object_set_new(result, "counts", json_null()); /* keeps its place before the regions */
+    struct th_count counts[MAX_EVENTS];
+    subject_counts(subject, counts);
+    measurement->host.most_cost_ns = most_cost_ns(counts, subject->meter.layout->event_count);
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
-    subject->meter.layout->is_under_translation |= th_host_saw_translation(result);
     if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
-    struct th_count counts[MAX_EVENTS];
-    subject_counts(subject, counts);
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(result, stderr, NULL);

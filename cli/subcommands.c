@@ -3,6 +3,7 @@
 #include "allocator.h"
 #include "base/error.h"
 #include "cli.h"
+#include "machine/clock.h"
 #include "run/command.h"
 
 #include <string.h>
@@ -26,6 +27,8 @@ const struct subcommand subcommands[] = {
 static int run(const struct subcommand *subcommand, int argc, char **argv) {
     int failure_status = subcommand->runs_a_program ? STATUS_OWN_FAILURE : STATUS_ERROR;
     exit_when_memory_runs_out(failure_status);
+    if (subcommand->runs_a_program && th_clock_check_setting() < 0)
+        return complain(failure_status);
     int status = subcommand->run(argc, argv);
     /* A network file system may report a full disk as late as this. */
     if (status != 0 || close(STDOUT_FILENO) == 0 || errno == EINTR)

@@ -114,6 +114,7 @@ void subject_counts(struct subject *subject, struct th_count *counts) {
     const struct th_layout *layout = subject->meter.layout;
     th_words_subtract(layout, subject->latest, subject->latest, subject->first);
     th_layout_counts(layout, subject->latest, counts);
+    th_counts_withhold(counts, layout->event_count);
     for (size_t i = 0; i < layout->event_count && subject->failure[0]; i++)
         counts[i] = (struct th_count){counts[i].name, subject->failure, ORIGIN_UNAVAILABLE,
                                       .unit = counts[i].unit};

@@ -100,9 +100,6 @@ TEST(a_huge_count_is_never_mistaken_for_a_missing_one) {
     const uint64_t words[WORDS] = {1, 0, UINT64_MAX / 2};
     use_weights(16, 0);
     assert_int_equal(value_of(words), UINT64_MAX - 1);
-    use_weights(1, 0)->factor = 3.5;
-    assert_int_equal(value_of(words), UINT64_MAX - 1);
-    assert_int_equal(value_of((uint64_t[WORDS]){1, 0, 10}), 35);
 }
 
 TEST(words_subtract_across_a_wrap_but_a_peak_stays) {

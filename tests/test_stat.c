@@ -174,11 +174,15 @@ static void a_missing_decoder_names_its_package(void **state) {
     assert_contains(reason, package);
 }
 
-static void a_bad_clock_is_reported_and_ignored(void **state) {
+static void a_bad_clock_is_an_error(void **state) {
     (void)state;
-#define STAT_WITH(clock) "TALLYHO_CLOCK=" clock " tallyho stat --translate never true"
-    assert_contains(shell_expecting(0, STAT_WITH("sytem")).err,
-                    "TALLYHO_CLOCK must be auto or system, not \"sytem\", so it is ignored\n");
+#define STAT_WITH(clock) "TALLYHO_CLOCK=" clock " tallyho stat --translate never echo ran"
+    struct outcome outcome = shell_expecting(125, STAT_WITH("sytem"));
+    assert_string_equal(outcome.out, "");
+    assert_string_equal(outcome.err,
+                        "tallyho: TALLYHO_CLOCK must be auto or system, not \"sytem\"\n");
+    shell_expecting(125, "TALLYHO_CLOCK=sytem tallyho bench --runs 1 true");
+    assert_contains(shell_expecting(1, "TALLYHO_CLOCK=sytem hot_loop").err, "TALLYHO_CLOCK must");
     assert_lacks(shell_expecting(0, STAT_WITH("auto")).err, "TALLYHO_CLOCK");
     assert_lacks(shell_expecting(0, STAT_WITH("' System '")).err, "TALLYHO_CLOCK must");
 }
@@ -196,7 +200,7 @@ int main(void) {
         cmocka_unit_test(a_process_left_running_is_counted_and_not_waited_for),
         cmocka_unit_test(only_what_has_a_model_is_offered_one),
         cmocka_unit_test(a_missing_decoder_names_its_package),
-        cmocka_unit_test(a_bad_clock_is_reported_and_ignored),
+        cmocka_unit_test(a_bad_clock_is_an_error),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -47,9 +47,22 @@ struct tr_weights {
     int16_t of[TR_WEIGHED_EVENTS];
 };
 
+/* What translation adds to the program's code, counted so that its time can be estimated. */
+enum tr_overhead {
+    TR_UPDATES,    /* of counters */
+    TR_OPERATIONS, /* all other added instructions */
+    TR_LOOP_TURNS, /* of short loops that update the same counter each time round */
+    TR_OVERHEADS
+};
+
+/* In a request's set of events: count the overhead too, and time the engine. */
+#define TR_WANTS_OVERHEAD (UINT64_C(1) << 32)
+
+/* Each of its runs is one update. */
 struct tr_class {
     struct tr_weights weights;
-    uint16_t stripe;
+    uint8_t stripe, is_loop_turn;
+    uint16_t operations;
 };
 
 /* A thread asks the usher, a process of the host's, to see it through exec. */
@@ -80,6 +93,9 @@ struct tr_seat {
     /* A load from the thread would wait for a store to the same offset in this page. */
     _Alignas(1024) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
     uint64_t modelled[TR_EVENTS - TR_WEIGHED_EVENTS];
+    uint64_t overhead[TR_OVERHEADS][TR_STRIPES];
+    uint64_t engine_ticks, stalled_ticks; /* of the time-stamp counter; see engine/overhead.h */
+    uint64_t processes;                   /* that have started here, by fork or exec */
     uint64_t runs[TR_CLASSES];
 };
 
@@ -140,8 +156,9 @@ struct tr_board {
 
     /* Shared. The first is a robust futex, which the kernel marks when the usher dies. */
     _Alignas(TR_PAGE_BYTES) uint32_t usher_life;
-    uint32_t requests;  /* a futex that counts them */
-    uint32_t is_closed; /* the host has gone, so new programs run natively */
+    uint32_t requests;   /* a futex that counts them */
+    uint32_t is_closed;  /* the host has gone, so new programs run natively */
+    uint32_t is_untimed; /* a thread has been denied the time-stamp counter */
 
     uint32_t canary;      /* TR_CANARY, unless a process has written all over the board */
     uint32_t loser_count; /* it may overshoot its limit */
@@ -232,7 +249,7 @@ enum { TR_MAX_FIXED = 64 };
 /* For the library's way in. */
 struct tr_entry {
     struct tr_board *board;
-    uint32_t wanted;
+    uint64_t wanted;
     bool has_other_threads, has_fsgsbase;
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];

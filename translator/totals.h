@@ -4,19 +4,22 @@
 #include "board.h"
 
 /* The seat's thread may be running, so each counter is read just once. */
+static inline uint64_t tr_peek(const uint64_t *counter) {
+    return __atomic_load_n(counter, __ATOMIC_RELAXED);
+}
+
 static inline uint64_t tr_plain_total(const struct tr_seat *seat, enum tr_event event) {
     uint64_t total = 0;
 #pragma GCC unroll 16
     for (size_t stripe = 0; stripe < TR_STRIPES; stripe++)
-        total += __atomic_load_n(&seat->plain[event][stripe], __ATOMIC_RELAXED);
+        total += tr_peek(&seat->plain[event][stripe]);
     return total;
 }
 
 /* All but what its classes have counted. */
 static inline uint64_t tr_own_total(const struct tr_seat *seat, enum tr_event event) {
-    return event < TR_WEIGHED_EVENTS
-               ? tr_plain_total(seat, event)
-               : __atomic_load_n(&seat->modelled[event - TR_WEIGHED_EVENTS], __ATOMIC_RELAXED);
+    return event < TR_WEIGHED_EVENTS ? tr_plain_total(seat, event)
+                                     : tr_peek(&seat->modelled[event - TR_WEIGHED_EVENTS]);
 }
 
 /* With what has been counted so far in a pause. */
@@ -25,7 +28,7 @@ static inline void tr_read_seat(const struct tr_board *board, const struct tr_se
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
         totals[event] = tr_own_total(seat, event);
     for (size_t class = 0; class < TR_CLASSES && class < board->class_count; class ++) {
-        uint64_t runs = __atomic_load_n(&seat->runs[class], __ATOMIC_RELAXED);
+        uint64_t runs = tr_peek(&seat->runs[class]);
         for (size_t event = 0; runs && event < TR_WEIGHED_EVENTS; event++)
             totals[event] += runs * (uint64_t)board->classes[class].weights.of[event];
     }
@@ -40,7 +43,36 @@ static inline void tr_add_seat(const struct tr_board *board, const struct tr_sea
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* x86-64 keeps loads in order */
     bool met_pause = edges % 2 || edges != __atomic_load_n(&seat->pause_edges, __ATOMIC_ACQUIRE);
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
-        totals[event] += met_pause && event < TR_WEIGHED_EVENTS
-                             ? __atomic_load_n(&seat->paused_at[event], __ATOMIC_RELAXED)
-                             : own[event];
+        totals[event] +=
+            met_pause && event < TR_WEIGHED_EVENTS ? tr_peek(&seat->paused_at[event]) : own[event];
+}
+
+/* What translation has cost some threads. Start it at zero. */
+struct tr_cost {
+    uint64_t updates, operations;
+    uint64_t loop_turns[TR_STRIPES]; /* by loop, roughly */
+    uint64_t engine_ticks, stalled_ticks, processes;
+};
+
+/* All but what its classes have counted. */
+static inline void tr_add_own_cost(const struct tr_seat *seat, struct tr_cost *cost) {
+    for (size_t stripe = 0; stripe < TR_STRIPES; stripe++) {
+        cost->updates += tr_peek(&seat->overhead[TR_UPDATES][stripe]);
+        cost->operations += tr_peek(&seat->overhead[TR_OPERATIONS][stripe]);
+        cost->loop_turns[stripe] += tr_peek(&seat->overhead[TR_LOOP_TURNS][stripe]);
+    }
+    cost->engine_ticks += tr_peek(&seat->engine_ticks);
+    cost->stalled_ticks += tr_peek(&seat->stalled_ticks);
+    cost->processes += tr_peek(&seat->processes);
+}
+
+static inline void tr_add_cost(const struct tr_board *board, const struct tr_seat *seat,
+                               struct tr_cost *cost) {
+    tr_add_own_cost(seat, cost);
+    for (size_t class = 0; class < TR_CLASSES && class < board->class_count; class ++) {
+        uint64_t runs = tr_peek(&seat->runs[class]);
+        cost->updates += runs;
+        cost->operations += runs * board->classes[class].operations;
+        cost->loop_turns[class % TR_STRIPES] += runs * board->classes[class].is_loop_turn;
+    }
 }

@@ -11,6 +11,7 @@ struct tr_settings {
     uint32_t wanted;      /* a bit for each enum tr_event */
     uint32_t cache_bytes; /* for translated code; 0 for the default */
     struct tr_geometry geometry;
+    bool wants_overhead; /* for a thread; a command always has it counted */
     /* For a command. */
     struct tr_sampling sampling; /* its period is 0 for none */
     bool wants_stacks;
@@ -39,6 +40,9 @@ void th_translator_launch(struct tr_command *command);
 /* The counts so far. It fails if some code has run natively, and they are then those of the rest.
  */
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]);
+
+/* What translating it has cost so far. False if the engine could not be timed. */
+bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
 
 /* The samples of a command that was prepared with some, and how many lines it has room for. The
  * program can write over them, so check each number in them. */

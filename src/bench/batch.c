@@ -127,6 +127,7 @@ static int measure_net(struct batch *batch, struct th_count *counts) {
         if (!counts[i].is_level)
             counts[i].value -= MIN(counts[i].value, empty[i][EMPTY_BATCHES / 2]);
     }
+    th_counts_withhold(counts, status == 0 ? total : 0);
     return status;
 }
 

@@ -122,9 +122,9 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_words_subtract(layout, last, last, first);
     json_auto_t *found = th_commands_read_board(commands, children);
     run->regions = json_incref(json_object_get(found, "regions"));
-    layout->is_under_translation |= th_host_saw_translation(found); /* as by opening a set */
     struct th_count counts[MAX_EVENTS];
     th_layout_counts(layout, last, counts);
+    th_counts_withhold(counts, layout->event_count);
     run->counts = th_json_counts(counts, layout->event_count);
     run->noise = (struct th_run_noise){children->end.ns - children->outcome.start.ns,
                                        (uint64_t)children->command.family.reaped.ru_nivcsw,

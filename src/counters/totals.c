@@ -7,25 +7,27 @@
 #define SHORTEST_STRETCH_NS NS_PER_MS
 
 size_t th_totals_memory(const struct th_layout *layout) {
-    return 4 * (size_t)layout->word_count + 3 * (size_t)layout->event_count;
+    return 5 * (size_t)layout->word_count + 3 * (size_t)layout->event_count;
 }
 
 void th_totals_init(struct th_totals *totals, const struct th_layout *layout, uint64_t *memory) {
     size_t words = layout->word_count, events = layout->event_count;
-    uint64_t *per_event = memory + 4 * words;
+    uint64_t *per_event = memory + 5 * words;
     *totals = (struct th_totals){
         .layout = layout,
         .older = {memory, per_event},
         .recent = {memory + words, per_event + events},
         .zero = memory + 2 * words,
         .difference = memory + 3 * words,
+        .latest = memory + 4 * words,
         .highest = per_event + 2 * events,
     };
 }
 
 void th_totals_reset(struct th_totals *totals, const uint64_t *words) {
     for (size_t i = 0; i < totals->layout->word_count; i++)
-        totals->zero[i] = totals->older.words[i] = totals->recent.words[i] = words[i];
+        totals->zero[i] = totals->latest[i] = totals->older.words[i] = totals->recent.words[i] =
+            words[i];
     for (size_t i = 0; i < totals->layout->event_count; i++)
         totals->highest[i] = totals->older.totals[i] = totals->recent.totals[i] = 0;
 }
@@ -66,6 +68,15 @@ static void scale_by_stretch(struct th_totals *totals, const uint64_t *words, ui
     }
 }
 
+static void estimate_by_stretch(struct th_totals *totals, const uint64_t *words, uint64_t *values) {
+    const struct th_layout *layout = totals->layout;
+    th_words_subtract(layout, totals->difference, words, totals->latest);
+    memcpy(totals->latest, words, layout->word_count * sizeof *words);
+    for (size_t i = 0; i < layout->event_count; i++)
+        if (layout->formulas[i].origin == ORIGIN_ESTIMATED)
+            values[i] = totals->highest[i] + th_layout_count(layout, i, totals->difference).value;
+}
+
 /* An estimate may prove too high, and misses may be counted a moment after their accesses. Returns
  * whether no total had to be held up. */
 static bool keep_from_falling(struct th_totals *totals, uint64_t *values) {
@@ -93,5 +104,7 @@ bool th_totals_update(struct th_totals *totals, const uint64_t *words, uint64_t 
         scale_by_stretch(totals, words, values);
     else if (has_hardware)
         pass_milestone(totals, words);
+    if (layout->timing.cpu != NO_WORD)
+        estimate_by_stretch(totals, words, values);
     return keep_from_falling(totals, values) && is_plain;
 }

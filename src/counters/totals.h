@@ -1,7 +1,8 @@
 /* Running totals of events that may share the hardware.
  *
  * Scaling a whole total by its whole coverage would spread a late shortage over early counts, and
- * could make the total fall. So each stretch is scaled by its own coverage and added on. */
+ * could make the total fall. So each stretch is scaled by its own coverage and added on. Likewise
+ * cycles are estimated for each stretch between two readings. */
 #pragma once
 
 #include "sources/layout.h"
@@ -14,6 +15,7 @@ struct th_milestone {
 struct th_totals {
     const struct th_layout *layout;
     struct th_milestone older, recent;
+    uint64_t *latest;     /* the reading that was given last */
     uint64_t *zero;       /* the reading at the last reset */
     uint64_t *highest;    /* the totals given last */
     uint64_t *difference; /* room to work */

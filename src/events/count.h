@@ -23,6 +23,9 @@ struct th_count {
     enum th_unit unit;
     bool is_level;             /* a peak, which does not add up */
     bool is_under_translation; /* it includes the translator's own time, faults or misses */
+    bool has_own_cost;         /* under translation, the next two fields are known */
+    uint64_t own_cost; /* the part of `value` that is tallyho's, and that ratios leave out */
+    uint64_t doubt;    /* how far the rest may be from a native run's figure */
     uint64_t value;
     /* For an event that shares the hardware: how long it was wanted, and how long it counted. */
     uint64_t enabled_ns, running_ns;
@@ -41,6 +44,17 @@ static inline bool th_origin_is_translator(enum th_origin origin) {
 static inline bool th_origin_feels_translation(enum th_origin origin) {
     return origin < ORIGIN_TRANSLATED || origin == ORIGIN_ESTIMATED;
 }
+
+/* How far from a native run's a figure may be, and still be shown. */
+#define TOLERANCE 0.15
+
+#define REASON_TRANSLATED                                                                          \
+    "translation may have changed it by more than 15%; `tallyho stat -r 3` measures it in native " \
+    "runs"
+
+/* Makes unavailable those that describe tallyho more than the program. Plain times stay. A set or a
+ * series does not call this, since its caller needs the best estimate that there is. */
+void th_counts_withhold(struct th_count *counts, size_t total);
 
 /* The share of the time that it was counted. */
 double th_count_coverage(const struct th_count *count);

@@ -1,5 +1,6 @@
 #include "events/metrics.h"
 
+#include <math.h>
 #include <string.h>
 
 // clang-format off
@@ -57,14 +58,32 @@ bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
            (strcmp(metric->denominator, "cycles") == 0 || below->is_under_translation);
 }
 
-/* Gives the count's value, and passes its doubts on to `ratio`. */
-static double take(const struct th_count *count, struct th_ratio *ratio) {
+/* A count as a native run would have it. */
+struct amount {
+    double value, doubt;
+};
+
+/* Also passes its origin and marks on to `ratio`. */
+static void take(const struct th_count *count, struct amount *amount, struct th_ratio *ratio) {
     ratio->origin = count ? MAX(ratio->origin, count->origin) : ORIGIN_UNAVAILABLE;
     if (!count)
-        return 0;
+        return;
     ratio->coverage = MIN(ratio->coverage, th_count_coverage(count));
     ratio->is_under_translation |= count->is_under_translation;
-    return (double)count->value;
+    ratio->is_in_doubt |= count->is_under_translation && !count->has_own_cost;
+    amount->value += (double)(count->value - MIN(count->own_cost, count->value));
+    amount->doubt += (double)count->doubt;
+}
+
+/* Both doubts are about the same cost, so they err the same way, and may cancel. */
+static bool is_steady(struct amount above, struct amount below) {
+    for (int way = -1; way <= 1; way += 2) {
+        double top = above.value + way * above.doubt, bottom = below.value + way * below.doubt;
+        if (bottom <= 0 ||
+            fabs(above.value / below.value - top / bottom) > TOLERANCE * top / bottom)
+            return false;
+    }
+    return true;
 }
 
 bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
@@ -72,11 +91,13 @@ bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *c
     *ratio = (struct th_ratio){.origin = ORIGIN_CLOCK, .coverage = 1};
     if (th_metric_mixes_model_and_machine(metric, counts, count_total))
         return false;
-    double above = 0, below = take(find(metric->denominator, counts, count_total), ratio);
+    struct amount above = {0}, below = {0};
+    take(find(metric->denominator, counts, count_total), &below, ratio);
     for (size_t i = 0; i < LENGTH(metric->numerator) && metric->numerator[i]; i++)
-        above += take(find(metric->numerator[i], counts, count_total), ratio);
-    if (ratio->origin == ORIGIN_UNAVAILABLE || below == 0)
+        take(find(metric->numerator[i], counts, count_total), &above, ratio);
+    if (ratio->origin == ORIGIN_UNAVAILABLE || below.value <= 0)
         return false;
-    ratio->value = above / below * metric->factor;
+    ratio->value = above.value / below.value * metric->factor;
+    ratio->is_in_doubt |= !is_steady(above, below);
     return true;
 }

@@ -15,17 +15,12 @@
 
 #define CLOCKSOURCES "/sys/devices/system/clocksource/clocksource0/"
 
-/* The two clocks, read at the same moment. */
-struct moment {
-    uint64_t ticks, ns;
-};
-
 enum kind { KIND_UNKNOWN, KIND_COUNTER, KIND_SYSTEM };
 
 static pthread_once_t chosen = PTHREAD_ONCE_INIT, calibrated = PTHREAD_ONCE_INIT;
 static enum kind kind;
 static const char *unfit_reason;
-static struct moment first_moment;
+static struct th_moment first_moment;
 static uint64_t rate_hz;
 static uint64_t ns_per_tick; /* fixed point */
 enum { FRACTION_BITS = 48 };
@@ -64,8 +59,8 @@ static const char *counter_fault(void) {
 #endif
 
 /* Takes the tightest of several tries, since any one may be interrupted. */
-static struct moment take_moment(void) {
-    struct moment best = {0};
+struct th_moment th_clock_moment(void) {
+    struct th_moment best = {0};
     uint64_t tightest = UINT64_MAX;
     for (int i = 0; i < 16; i++) {
         uint64_t before = th_counter_ticks();
@@ -73,18 +68,28 @@ static struct moment take_moment(void) {
         uint64_t spread = th_counter_ticks() - before;
         if (spread < tightest) {
             tightest = spread;
-            best = (struct moment){before + spread / 2, ns};
+            best = (struct th_moment){before + spread / 2, ns};
         }
     }
     return best;
 }
 
-/* Reading the clock cannot fail, so a bad value can only be reported. */
+/* 1 for the system clock, or 0. */
+static int read_setting(void) {
+    return th_choose("TALLYHO_CLOCK", th_setting("TALLYHO_CLOCK") ?: "auto",
+                     (const char *const[]){"auto", "system", NULL});
+}
+
+int th_clock_check_setting(void) {
+    int choice = read_setting();
+    return MIN(choice, 0);
+}
+
+/* Reading the clock cannot fail, so here a bad value can only be reported. */
 static bool is_system_asked_for(void) {
-    const char *wish = th_setting("TALLYHO_CLOCK") ?: "auto";
-    int choice = th_choose("TALLYHO_CLOCK", wish, (const char *const[]){"auto", "system", NULL});
+    int choice = read_setting();
     if (choice < 0)
-        th_complain("%s, so it is ignored", tallyho_error());
+        th_complain("%s", tallyho_error());
     return choice == 1;
 }
 
@@ -93,7 +98,7 @@ static void choose(void) {
     unfit_reason =
         is_system_asked_for() ? "TALLYHO_CLOCK asks for the system clock" : counter_fault();
     if (!unfit_reason)
-        first_moment = take_moment();
+        first_moment = th_clock_moment();
     PUBLISH(kind, unfit_reason ? KIND_SYSTEM : KIND_COUNTER);
     errno = saved_errno;
 }
@@ -105,19 +110,19 @@ const char *th_clock_unfit_reason(void) {
 
 /* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
  * time since start-up serves as the window, unless the machine could have slept in it. */
-static uint64_t measure_rate(uint64_t shortest_window_ns) {
-    struct moment start = first_moment, end = take_moment();
+static uint64_t measure_rate(void) {
+    struct th_moment start = first_moment, end = th_clock_moment();
     if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
         end.ns - start.ns > 10 * NS_PER_SECOND)
         start = end;
-    while (end.ns - start.ns < shortest_window_ns)
-        end = take_moment();
+    while (end.ns - start.ns < NS_PER_MS)
+        end = th_clock_moment();
     __uint128_t hz = (__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns);
     return (uint64_t)hz;
 }
 
 static void calibrate(void) {
-    rate_hz = th_clock_unfit_reason() ? NS_PER_SECOND : measure_rate(NS_PER_MS);
+    rate_hz = th_clock_unfit_reason() ? NS_PER_SECOND : measure_rate();
     PUBLISH(ns_per_tick, (uint64_t)(((__uint128_t)NS_PER_SECOND << FRACTION_BITS) / rate_hz));
 }
 
@@ -147,37 +152,4 @@ UNCOUNTED uint64_t tallyho_clock_ns(void) {
 
 UNCOUNTED const char *tallyho_clock_name(void) {
     return th_clock_unfit_reason() ? "system" : COUNTER_NAME;
-}
-
-/* Times a chain of additions, each of which waits one cycle for the last. */
-static double time_additions(void) {
-    enum { ADDITIONS = 20000, UNROLLED = 8 };
-    uint64_t least_ns = UINT64_MAX, sum = 1;
-    for (int attempt = 0; attempt < 20; attempt++) {
-        uint64_t start = th_system_ns(CLOCK_MONOTONIC);
-        for (int i = 0; i < ADDITIONS / UNROLLED; i++) {
-#ifdef __x86_64__
-            __asm__ volatile(".rept 8\n\tadd %0, %0\n\t.endr" : "+r"(sum));
-#else
-            __asm__ volatile(".rept 8\n\tadd %0, %0, %0\n\t.endr" : "+r"(sum));
-#endif
-        }
-        uint64_t ns = th_system_ns(CLOCK_MONOTONIC) - start;
-        least_ns = MIN(least_ns, MAX(ns, 1));
-    }
-    return ADDITIONS / (double)least_ns;
-}
-
-static double core_ghz;
-
-/* The time-stamp counter runs at the core's nominal rate. Arm's counter is unrelated to it. */
-static void find_core_rate(void) {
-    bool nominal = strcmp(tallyho_clock_name(), "tsc") == 0;
-    core_ghz = nominal ? (double)measure_rate(100 * NS_PER_US) / 1e9 : time_additions();
-}
-
-double th_clock_core_ghz(void) {
-    static pthread_once_t found = PTHREAD_ONCE_INIT;
-    pthread_once(&found, find_core_rate);
-    return core_ghz;
 }

@@ -24,8 +24,33 @@ static inline uint64_t th_system_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* th_counter_ticks() and CLOCK_MONOTONIC_RAW, read together. */
+struct th_moment {
+    uint64_t ticks, ns;
+};
+
+struct th_moment th_clock_moment(void);
+
 /* Why ticks are not th_counter_ticks(), or NULL when they are. */
 const char *th_clock_unfit_reason(void);
 
-/* Cycles that a core runs in a nanosecond, near enough for an estimate. */
+/* Fails if $TALLYHO_CLOCK names no clock. */
+int th_clock_check_setting(void);
+
+/* The period of the kernel's timer interrupt, at which it samples user and system time. */
+static inline uint64_t th_kernel_tick_ns(void) {
+    struct timespec period = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+    return (uint64_t)period.tv_nsec;
+}
+
+struct th_core_speed {
+    double ghz;          /* the core's own clock, which boosts and throttles */
+    double counter_ghz;  /* that of th_counter_ticks() */
+    double operation_ns; /* what one more operation adds to code that fills the core; x86-64 only */
+};
+
+/* Measured once in each process, in about 0.2 ms. */
+const struct th_core_speed *th_core_speed(void);
+
 FOR_PAPI double th_clock_core_ghz(void);

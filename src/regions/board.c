@@ -1,44 +1,12 @@
 #include "regions/board.h"
 
-#include "base/files.h"
 #include "machine/clock.h"
-#include "machine/processes.h"
 #include "regions/store.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-struct search {
-    const char *folder;
-    struct th_board *board;
-};
-
-static bool visit_descriptor(const char *name, void *context) {
-    const struct search *search = context;
-    char path[sizeof search->board->path], target[64] = "";
-    snprintf(path, sizeof path, "%s/%s", search->folder, name);
-    if (readlink(path, target, sizeof target - 1) < 0 ||
-        strcmp(target, "/memfd:" BOARD_NAME " (deleted)") != 0)
-        return true;
-    memcpy(search->board->path, path, sizeof path);
-    return false;
-}
-
-static bool find(struct th_board *board) {
-    struct th_process ancestor = {.parent = getppid()};
-    while (!board->path[0] && ancestor.parent > 0 && th_process_read(ancestor.parent, &ancestor)) {
-        char folder[32];
-        snprintf(folder, sizeof folder, "/proc/%d/fd", ancestor.pid);
-        if (strcmp(ancestor.name, BOARD_HOST_NAME) == 0)
-            th_each_entry(folder, visit_descriptor, &(struct search){folder, board});
-    }
-    return board->path[0];
-}
 
 /* The board will hold our pointers, so it must not be another user's. It is opened anew each time,
  * because the program may close any descriptor that we keep. */
@@ -69,13 +37,13 @@ static uint32_t reason_to_refuse(const struct th_board_header *header) {
 
 bool th_board_join(struct th_board *board) {
     *board = (struct th_board){0};
-    if (getauxval(AT_SECURE) || !find(board))
+    if (!th_host_file_find(BOARD_NAME, board->path))
         return false;
     struct th_board_header *header = map(board, 0, sizeof *header);
     if (!header)
         return false;
     uint32_t refusal = reason_to_refuse(header);
-    if (refusal && header->store_version >= FIRST_VERSION_WITH_REFUSALS)
+    if (refusal)
         __atomic_fetch_or(&header->refusals, refusal, __ATOMIC_RELAXED);
     if (refusal)
         munmap(header, sizeof *header);

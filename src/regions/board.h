@@ -1,26 +1,21 @@
 /* The memory that `tallyho stat` shares with the programs below it, so that their regions outlive
- * them. It is a sparse memory file: a header, and then chunks that each belong to one process.
- *
- * A program finds it through /proc, among the descriptors of its nearest ancestor named "tallyho".
- * So it needs no environment variable or descriptor of its own, and leaves no file behind. */
+ * them. It is a sparse memory file: a header, and then chunks that each belong to one process. */
 #pragma once
 
+#include "machine/host_file.h"
 #include "regions/pages.h"
 
 #include <sys/types.h>
 
 #define BOARD_NAME "tallyho-regions"
-#define BOARD_HOST_NAME "tallyho"
 
 /* Why a program that found the board could not use it. */
 enum { REFUSED_VERSION = 1, REFUSED_CLOCK = 2 };
 
-/* From this store version on, the header starts with the same two words. */
-enum { FIRST_VERSION_WITH_REFUSALS = 4 };
-
 /* A `call_limit` that leaves it to each program's TALLYHO_TRACE. */
 #define PROGRAMS_OWN_LIMIT UINT32_MAX
 
+/* The first two words are the same in every release. */
 struct th_board_header {
     uint32_t store_version;
     uint32_t refusals;
@@ -43,7 +38,7 @@ struct th_chunk_header {
 /* A program's side. */
 struct th_board {
     struct th_board_header *header;
-    char path[64];
+    char path[HOST_PATH_SIZE];
     ino_t inode;
     uint64_t first_offset;
 };

@@ -8,7 +8,8 @@ static bool rate_of(const struct th_figures *figures, const char *event, const c
                     struct th_ratio *rate) {
     const struct th_metric metric = {
         .numerator = {event, other}, .denominator = "wall-time", .factor = 1};
-    return th_metric_evaluate(&metric, figures->counts, figures->count, rate) && rate->value > 0;
+    return th_metric_evaluate(&metric, figures->counts, figures->count, rate) && rate->value > 0 &&
+           !rate->is_in_doubt;
 }
 
 /* Counted flops come first, as in the other metrics. But they are the calling thread's alone, and
@@ -75,7 +76,9 @@ static unsigned count_callers(const struct th_peak_row *row) {
 bool th_deed_of(const struct th_peak_row *row, struct th_deed *deed) {
     struct th_figures figures;
     th_figures_sum(&figures, row->parts, row->count, row->is_inclusive);
-    *deed = (struct th_deed){.work.ns = (double)figures.counts[0].value};
+    *deed = (struct th_deed){.work.ns =
+                                 (double)(figures.counts[0].value - MIN(figures.counts[0].own_cost,
+                                                                        figures.counts[0].value))};
     struct th_workload *work = &deed->work;
     if (find_counted(&figures, &deed->gflops)) {
         double flops = deed->gflops.value * work->ns;

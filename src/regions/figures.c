@@ -1,5 +1,7 @@
 #include "regions/figures.h"
 
+#include "sources/native_time.h"
+
 #include <string.h>
 #include <tallyho.h>
 
@@ -110,6 +112,30 @@ static void put_other_run(struct th_figures *figures, const struct th_part *part
     }
 }
 
+/* A thread that only times its regions counts no costs, but they cannot pass the whole command's.
+ */
+static void find_own_cost(struct th_count *time, double per_ns, const struct th_part *parts,
+                          size_t part_count, bool is_inclusive) {
+    double bound_ns = 0;
+    time->has_own_cost = true;
+    for (const struct th_part *part = parts; part < parts + part_count; part++) {
+        const struct th_thread_copy *thread = part->thread;
+        const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
+        if (!thread->is_translated || thread->gives_only_counts)
+            continue;
+        struct th_count own = {.value = tallyho_clock_ticks_to_ns(side->ticks)};
+        if (thread->layout && !thread->failure[0])
+            th_native_time_apply(&thread->layout->timing, side->words, SPAN_WALL, 1, &own);
+        time->own_cost += (uint64_t)((double)own.own_cost * per_ns);
+        time->doubt += (uint64_t)((double)own.doubt * per_ns);
+        bound_ns = own.has_own_cost ? bound_ns : (double)thread->most_cost_ns;
+        time->has_own_cost &= own.has_own_cost || thread->most_cost_ns;
+    }
+    uint64_t half = (uint64_t)MIN(bound_ns * per_ns, (double)time->value) / 2;
+    time->own_cost += half;
+    time->doubt += half;
+}
+
 void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
                     bool is_inclusive) {
     struct th_side total = {0};
@@ -132,6 +158,12 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
     put_other_run(figures, parts, part_count, is_inclusive);
     for (struct th_count *at = figures->counts; at < figures->counts + figures->count; at++)
         at->is_under_translation = is_translated && th_origin_feels_translation(at->origin);
+    if (is_translated) {
+        find_own_cost(&figures->counts[0], 1, parts, part_count, is_inclusive);
+        find_own_cost(&figures->counts[1], (double)tallyho_clock_rate_hz() / 1e9, parts, part_count,
+                      is_inclusive);
+    }
+    th_counts_withhold(figures->counts, figures->count);
     if (has_flops)
         put_declared_flops(figures, total.declared.all.flops);
     if (has_bytes)

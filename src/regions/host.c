@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,7 +29,7 @@ int th_host_open(struct th_host *host, const char *events,
     rlim_t size = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, BOARD_BYTES) : 0;
     if (size < (rlim_t)2 * CHUNK_UNIT)
         return 0;
-    host->file = memfd_create(BOARD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    host->file = th_host_file_create(BOARD_NAME);
     void *header = MAP_FAILED;
     if (host->file >= 0 && ftruncate(host->file, (off_t)size) == 0 &&
         fcntl(host->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
@@ -46,8 +45,6 @@ int th_host_open(struct th_host *host, const char *events,
              options->cache_model ?: "");
     host->header->used_bytes = CHUNK_UNIT;
     snprintf(host->header->events, sizeof host->header->events, "%s", events);
-    futimens(host->file, (struct timespec[2]){{0}}); /* see was_mapped() */
-    prctl(PR_SET_NAME, BOARD_HOST_NAME);
     return 0;
 }
 
@@ -67,25 +64,12 @@ static bool has_chunks(const struct th_host *host) {
     return LOAD(host->header->used_bytes) != CHUNK_UNIT;
 }
 
-/* Mapping a file sets its time of access. */
-static bool was_mapped(const struct th_host *host) {
-    struct stat status;
-    return fstat(host->file, &status) == 0 && status.st_atime != 0;
-}
-
-/* A library from before FIRST_VERSION_WITH_REFUSALS reads the header and leaves without a word. */
-static uint32_t refusals(const struct th_host *host) {
-    return LOAD(host->header->refusals)
-               ?: was_mapped(host) && !has_chunks(host) ? REFUSED_VERSION
-                                                        : 0;
-}
-
 bool th_host_is_used(const struct th_host *host) {
-    return host->header && (has_chunks(host) || refusals(host));
+    return host->header && (has_chunks(host) || LOAD(host->header->refusals));
 }
 
 static void warn_of_refusals(const struct th_host *host, json_t *result) {
-    uint32_t reasons = refusals(host);
+    uint32_t reasons = LOAD(host->header->refusals);
     if (reasons & REFUSED_VERSION)
         th_result_warn(result,
                        "a program's regions are left out, since its libtallyho has another version "
@@ -94,13 +78,6 @@ static void warn_of_refusals(const struct th_host *host, json_t *result) {
     if (reasons & REFUSED_CLOCK)
         th_result_warn(result, "a program's regions are left out, since it uses another clock "
                                "than tallyho; give both the same TALLYHO_CLOCK");
-}
-
-bool th_host_saw_translation(json_t *result) {
-    int is_marked = 0;
-    json_unpack(result, "{s:{s:{s:{s:b}}}}", "regions_total", "counts", "wall-time",
-                "under_translation", &is_marked);
-    return is_marked;
 }
 
 static int by_process(const void *a, const void *b) {
@@ -144,7 +121,7 @@ struct reading {
     const struct chunk *chunks;
     size_t chunk_count;
     pid_t command;
-    uint64_t end_ticks;
+    uint64_t end_ticks, most_cost_ns;
 };
 
 /* After exec the same process starts another store. NULL if it has not. */
@@ -190,8 +167,9 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
             snapshot->is_incomplete = true;
             continue;
         }
-        th_snapshot_add(snapshot, &(struct th_view){log_in(&chunks[first]), mappings, end - first,
-                                                    open_until(reading, first)});
+        th_snapshot_add(snapshot,
+                        &(struct th_view){log_in(&chunks[first]), mappings, end - first,
+                                          open_until(reading, first), reading->most_cost_ns});
     }
 }
 
@@ -231,7 +209,8 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_
         return th_fail_errno("cannot read the program's regions");
     }
     int outcome = read_board(host->file, board, used,
-                             &(struct reading){NULL, 0, command, end_ticks}, snapshot, result);
+                             &(struct reading){NULL, 0, command, end_ticks, host->most_cost_ns},
+                             snapshot, result);
     munmap(board, used);
     return outcome;
 }

@@ -10,6 +10,7 @@
 struct th_host {
     int file;
     struct th_board_header *header;
+    uint64_t most_cost_ns; /* that translating the command can have cost; its owner sets this */
 };
 
 /* `events`, which may be "", is what the programs' regions should count, and `options` how. */
@@ -32,8 +33,5 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_
 
 /* th_host_read() for the last time: programs that end later print their own tables. */
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
-
-/* Whether the regions that it added show that a program translated itself, which slows it. */
-bool th_host_saw_translation(json_t *result);
 
 void th_host_close(struct th_host *host);

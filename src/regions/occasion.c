@@ -27,7 +27,7 @@ static bool is_forked(void) {
 static bool is_being_measured(void) {
     struct th_process ancestor = {.parent = getppid()};
     while (ancestor.parent > 0 && th_process_read(ancestor.parent, &ancestor))
-        if (strcmp(ancestor.name, BOARD_HOST_NAME) == 0)
+        if (strcmp(ancestor.name, HOST_PROCESS_NAME) == 0)
             return true;
     return false;
 }

@@ -69,7 +69,7 @@ static struct th_meter *open_meter(void) {
     if (events.count == 0)
         return NULL;
     struct listed_meter *listed = calloc(1, sizeof *listed);
-    const struct th_target target = {.kind = TARGET_THREAD};
+    const struct th_target target = {.kind = TARGET_THREAD, .is_timed = true};
     const tallyho_counters_options options = th_store_options();
     int status = listed ? th_meter_open(&listed->meter, &events, &target, &options) : FAIL_MEMORY();
     th_regions_lock();

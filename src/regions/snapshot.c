@@ -199,6 +199,7 @@ static bool start_job(struct job *job, const struct th_thread_log *log) {
     job->thread = thread;
     thread->pid = job->view->log->pid;
     thread->tid = log->tid;
+    thread->most_cost_ns = job->view->most_cost_ns;
     thread->is_translated = LOAD(job->view->log->is_translated);
     memcpy(thread->name, log->name, sizeof log->name);
     if (ACQUIRE(log->has_lost_counts))

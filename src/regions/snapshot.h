@@ -17,7 +17,8 @@ struct th_view {
     const struct th_process_log *log;
     const struct th_mapping *mappings; /* NULL for our own */
     size_t mapping_count;
-    uint64_t open_until; /* the ticks up to which open regions count, or one of the above */
+    uint64_t open_until;   /* the ticks up to which open regions count, or one of the above */
+    uint64_t most_cost_ns; /* that translating the whole command can have cost, or 0 if unknown */
 };
 
 struct th_thread_copy {
@@ -25,6 +26,7 @@ struct th_thread_copy {
     char name[sizeof((struct th_thread_log){0}).name + 1];
     char failure[NOTE_SIZE]; /* why it has no counts, or "" */
     const struct th_layout *layout;
+    uint64_t most_cost_ns; /* from its view */
     bool is_translated;
     bool gives_only_counts; /* it is of another run, and its parts have no calls or times */
 };

@@ -13,7 +13,7 @@
 
 #include <tallyho.h>
 
-enum { STORE_VERSION = 4, CACHE_LINE = 64 };
+enum { STORE_VERSION = 5, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */

@@ -13,19 +13,29 @@ static bool has_sample(const struct th_samples *samples, size_t index) {
     return index < samples->count && th_shortage() != ENOMEM;
 }
 
+struct th_count th_samples_count(const struct th_samples *samples, size_t index, size_t event) {
+    struct th_count count =
+        th_layout_count(samples->layout, event, th_samples_row(samples, index) + 1);
+    th_counts_withhold(&count, samples->withholds);
+    return count;
+}
+
 /* A column is described like the count of the whole series, with a list in place of the value. */
 static json_t *count_column(const struct th_samples *samples, size_t event) {
     json_t *values = json_array(), *coverages = json_array();
     struct th_sum sum = {0};
+    struct th_count missing = {0};
     for (size_t i = 0; has_sample(samples, i); i++) {
-        struct th_count count =
-            th_layout_count(samples->layout, event, th_samples_row(samples, i) + 1);
+        struct th_count count = th_samples_count(samples, i, event);
         bool is_known = count.origin != ORIGIN_UNAVAILABLE;
         json_array_append_new(values, is_known ? th_json_number(count.value) : json_null());
         json_array_append_new(coverages, json_real(th_count_coverage(&count)));
-        th_sum_add(&sum, &count);
+        if (!is_known && !count.enabled_ns)
+            missing = count;
+        else
+            th_sum_add(&sum, &count);
     }
-    struct th_count whole = th_sum_result(&sum);
+    struct th_count whole = sum.count.name ? th_sum_result(&sum) : missing;
     json_t *column = th_json_count(&whole);
     json_object_del(column, "value");
     json_object_del(column, "partial");
@@ -44,10 +54,13 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
     for (size_t i = 0; has_sample(samples, i); i++) {
         struct th_count counts[MAX_EVENTS];
         struct th_ratio ratio;
-        th_layout_counts(layout, th_samples_row(samples, i) + 1, counts);
+        for (size_t event = 0; event < layout->event_count; event++)
+            counts[event] = th_samples_count(samples, i, event);
         if (i == 0 && !th_metric_applies(metric, counts, layout->event_count))
             break;
         bool is_known = th_metric_evaluate(metric, counts, layout->event_count, &ratio);
+        ratio.is_in_doubt &= samples->withholds;
+        is_known &= !ratio.is_in_doubt;
         json_array_append_new(values, is_known ? json_real(ratio.value) : json_null());
         json_array_append_new(coverages, json_real(is_known ? ratio.coverage : 0));
         is_scaled |= is_known && ratio.coverage < 1;

@@ -10,6 +10,7 @@ struct th_samples {
     uint64_t start_ticks;
     size_t count;
     uint64_t *rows; /* for each: when it ended, in ticks since the start, and then its words */
+    bool withholds; /* what is in doubt, as `stat` does; a series has the best estimate */
 };
 
 static inline size_t th_samples_row_words(const struct th_layout *layout) {
@@ -19,6 +20,8 @@ static inline size_t th_samples_row_words(const struct th_layout *layout) {
 static inline uint64_t *th_samples_row(const struct th_samples *samples, size_t index) {
     return samples->rows + index * th_samples_row_words(samples->layout);
 }
+
+struct th_count th_samples_count(const struct th_samples *samples, size_t index, size_t event);
 
 /* Adds them to the result's "series". */
 int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,

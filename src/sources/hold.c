@@ -13,10 +13,13 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
     *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_seat(),
                              .modelled = settings->wanted & TR_MODELLED};
     th_bind_our_calls();
+    bool is_first = !tr_own_seat() && !th_translator_has_run();
     const char *obstacle = th_translator_hold(settings);
     if (obstacle)
         return FAIL(EOPNOTSUPP, "%s", obstacle);
     th_uncounted_announce();
+    if (is_first)
+        th_announce_self_translation();
     if (!hold->modelled)
         return 0;
     struct tr_model model = {settings->wanted, settings->geometry};

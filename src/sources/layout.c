@@ -1,5 +1,7 @@
 #include "sources/layout.h"
 
+#include "sources/native_time.h"
+
 #include <string.h>
 #include <tallyho.h>
 
@@ -11,7 +13,8 @@ static bool formula_is_sound(const struct th_formula *formula, uint32_t word_cou
     if (!memchr(formula->name, 0, sizeof formula->name) ||
         !memchr(formula->note, 0, sizeof formula->note) || formula->origin > ORIGIN_UNAVAILABLE ||
         formula->zero_note_bytes > strlen(formula->note) || formula->unit > UNIT_BYTES ||
-        formula->term_count > MAX_TERMS || !(formula->factor >= 0 && formula->factor < 1e3))
+        formula->term_count > MAX_TERMS || formula->span > SPAN_KERNEL ||
+        !(formula->per_ns >= 0 && formula->per_ns < 1e3))
         return false;
     for (const struct th_term *term = formula->terms; term < formula->terms + formula->term_count;
          term++)
@@ -25,7 +28,13 @@ bool th_layout_is_sound(const struct th_layout *layout) {
     for (size_t i = 0; i < layout->event_count; i++)
         if (!formula_is_sound(&layout->formulas[i], layout->word_count))
             return false;
-    return layout->word_count < NO_WORD;
+    const struct th_timing *timing = &layout->timing;
+    const uint16_t times[] = {timing->cpu, timing->user, timing->system, timing->reading};
+    for (size_t i = 0; i < LENGTH(times); i++)
+        if (times[i] != NO_WORD && times[i] >= layout->word_count)
+            return false;
+    return layout->word_count < NO_WORD &&
+           (timing->costs == NO_WORD || timing->costs + (uint32_t)COST_WORDS <= layout->word_count);
 }
 
 /* Each term is scaled by its own times. The count takes those of the term that counted least. */
@@ -107,9 +116,9 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     /* The translator's counters are ahead for moments, so a later reading can be the lower. */
     if (th_origin_is_translator(formula->origin) && sum > INT64_MAX)
         sum = 0;
-    if (formula->factor > 0)
-        sum = (__int128_t)((double)sum * formula->factor);
     count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);
+    if (formula->span != SPAN_NONE && count.origin != ORIGIN_UNAVAILABLE)
+        th_native_time_apply(&layout->timing, difference, formula->span, formula->per_ns, &count);
     /* Without a branch, so that a read runs the same instructions whatever it reads. */
     count.note += formula->zero_note_bytes * (size_t)(count.value != 0);
     return count;
@@ -135,7 +144,7 @@ void th_layout_values(const struct th_layout *layout, const uint64_t *difference
     for (size_t i = 0; i < layout->event_count; i++) {
         const struct th_formula *formula = &layout->formulas[i];
         const struct th_term *term = &formula->terms[0];
-        if (formula->term_count != 1 || term->weight != 1 || formula->factor > 0 ||
+        if (formula->term_count != 1 || term->weight != 1 || formula->span != SPAN_NONE ||
             (term->times != NO_WORD && difference[term->times + TIME_MISSED])) {
             work_out_values(layout, difference, values);
             return;

@@ -18,22 +18,48 @@ struct th_term {
     int32_t weight;
 };
 
-/* One event: the weighted sum of its terms, times a factor. */
+/* The time that an event measures, if it does. */
+enum th_span { SPAN_NONE, SPAN_WALL, SPAN_CPU, SPAN_USER, SPAN_KERNEL };
+
+/* One event: the weighted sum of its terms. Estimated cycles come from the layout's timing. */
 struct th_formula {
     char name[EVENT_NAME_SIZE];
     char note[NOTE_SIZE];
     uint8_t origin, unit;
     uint8_t is_pooled;       /* the terms are on different kinds of core, and count by turns */
     uint8_t zero_note_bytes; /* so much of the note's start matters only beside a count of 0 */
+    uint8_t span;
     uint32_t term_count;
-    double factor; /* 0 for none */
+    double per_ns; /* how many it counts in a nanosecond of its span */
     struct th_term terms[MAX_TERMS];
+};
+
+/* The words of what translation has cost a thread or a command, all in ns. */
+enum th_cost {
+    COST_COUNTING,   /* the most that the updates of counters can have added */
+    COST_ADDED_CODE, /* the likely time of all other added code */
+    COST_LOOPS,      /* the least in which the tightest loop can have updated its counter */
+    COST_ENGINE,     /* measured, in the engine and its models */
+    COST_STALLED,    /* the rest of long visits to the engine, which may have been off the CPU */
+    COST_STARTS,     /* the kernel's likely time for putting the engine into processes */
+    COST_WORDS
+};
+
+/* The words from which native_time.c tells what the program took by itself. Each may be NO_WORD. */
+struct th_timing {
+    uint16_t cpu;          /* exact */
+    uint16_t user, system; /* as the kernel samples them, so only their ratio is of use */
+    uint16_t reading;      /* the part of `cpu` that went on reading those three */
+    uint16_t costs;        /* the first of COST_WORDS */
+    uint16_t is_command;
+    uint32_t tick_ns; /* the period of the kernel's sampling */
 };
 
 struct th_layout {
     uint32_t event_count, word_count;
     uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
     uint32_t is_under_translation;
+    struct th_timing timing;
     struct tr_geometry geometry; /* of the cache model, or zero */
     struct th_formula formulas[];
 };

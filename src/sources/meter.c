@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/uncounted.h"
+#include "machine/clock.h"
 #include "sources/plan.h"
 
 #include <stdlib.h>
@@ -42,7 +43,7 @@ UNCOUNTED int th_meter_open(struct th_meter *meter, const struct th_events *even
     *meter = (struct th_meter){0};
     tallyho_counters_options settled = options ? *options : (tallyho_counters_options){0};
     int status =
-        th_translate_settle(&settled.translate) ?: settle_read_method(&settled.read_method);
+        th_clock_check_setting() ?: th_translate_settle(&settled.translate) ?: settle_read_method(&settled.read_method);
     if (status < 0)
         return status;
     status = th_plan_meter(meter, events, target, &settled);

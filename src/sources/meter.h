@@ -4,7 +4,7 @@
 
 #include "sources/source.h"
 
-enum { MAX_SOURCES = 5 };
+enum { MAX_SOURCES = 6 };
 
 /* Events that cost nothing, and are in every result. Only a whole process has a peak memory. */
 #define FREE_EVENTS "wall-time,cpu-time,ticks,page-faults,context-switches"

@@ -1,7 +1,6 @@
 #include "sources/plan.h"
 
 #include "base/error.h"
-#include "events/catalog.h"
 #include "machine/clock.h"
 #include "markers.h"
 #include "sources/definitions.h"
@@ -10,12 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The three times that estimated cycles come from are asked for as events, and then dropped. */
+enum { HIDDEN_EVENTS = 3 };
+
 static struct th_layout *blank_layout(const struct th_events *events) {
-    struct th_layout *layout = calloc(1, th_layout_size(events->count));
+    struct th_layout *layout = calloc(1, th_layout_size(events->count + HIDDEN_EVENTS));
     if (!layout)
         return NULL;
     layout->event_count = (uint32_t)events->count;
     layout->level_word = NO_WORD;
+    layout->timing = (struct th_timing){NO_WORD, NO_WORD, NO_WORD,
+                                        NO_WORD, NO_WORD, .tick_ns = (uint32_t)th_kernel_tick_ns()};
     for (size_t i = 0; i < events->count; i++) {
         const struct th_event *event = &events->each[i];
         struct th_formula *formula = &layout->formulas[i];
@@ -37,31 +41,79 @@ static int ask(struct th_meter *meter, struct th_plan *plan, const struct th_sou
     return status;
 }
 
-/* Cycles that no hardware counts are measured as CPU time, and multiplied by the clock rate. This
- * writes the note for them to `note`. */
-static void ask_cpu_time_for_cycles(struct th_plan *plan, char *note) {
-    const struct th_portable *cpu_time = th_portable_find("cpu-time");
-    for (size_t i = 0; i < plan->layout->event_count; i++) {
-        struct th_event *event = &plan->events[i];
-        struct th_formula *formula = &plan->layout->formulas[i];
-        if (!th_plan_wants(plan, i) || event->modes & MODE_KERNEL || !event->portable ||
-            strcmp(event->portable, "cycles") != 0)
-            continue;
-        event->quantity = event->modes ? QUANTITY_USER_TIME : QUANTITY_CPU_TIME;
-        event->code = event->modes ? (struct th_perf_code){0} : cpu_time->code;
-        formula->factor = th_clock_core_ghz();
-        snprintf(note, NOTE_SIZE, "CPU time at %u MHz, because %s",
-                 (unsigned)(formula->factor * 1000), formula->note);
-    }
+static bool lacks_cycles(const struct th_plan *plan) {
+    for (size_t i = 0; i < plan->layout->event_count; i++)
+        if (th_plan_wants(plan, i) && th_is_cycles(&plan->events[i]))
+            return true;
+    return false;
 }
 
-static void label_estimates(struct th_layout *layout, const char *note) {
+static int ask_kernel(struct th_meter *meter, struct th_plan *plan) {
+    return ask(meter, plan, &th_clock_source)
+               ?: ask(meter, plan, &th_software_source) ?: ask(meter, plan, &th_usage_source);
+}
+
+static uint16_t word_of(const struct th_formula *formula) {
+    return formula->term_count ? formula->terms[0].word : NO_WORD;
+}
+
+/* As ask_kernel(), and fills in the layout's timing too. */
+static int ask_kernel_with_times(struct th_meter *meter, struct th_plan *plan) {
+    if (plan->target.kind == TARGET_THREAD || plan->target.is_sibling)
+        return ask_kernel(meter, plan) ?: ask(meter, plan, &th_thread_times_source);
+    struct th_layout *layout = plan->layout;
+    struct th_formula *hidden = &layout->formulas[layout->event_count];
+    struct th_events times = {0};
+    int status = th_events_add(&times, "cpu-time,user-time,system-time", true);
+    for (size_t i = 0; i < times.count; i++) {
+        plan->events[layout->event_count++] = times.each[i];
+        hidden[i].origin = ORIGIN_UNAVAILABLE;
+    }
+    status = status ?: ask_kernel(meter, plan);
+    layout->event_count -= (uint32_t)times.count;
+    layout->timing.cpu = word_of(&hidden[0]);
+    layout->timing.user = word_of(&hidden[1]);
+    layout->timing.system = word_of(&hidden[2]);
+    th_events_free(&times);
+    return status;
+}
+
+static void estimate_cycles(struct th_formula *formula, const struct th_layout *layout) {
+    static const char *const times[] = {
+        [SPAN_CPU] = "CPU", [SPAN_USER] = "user", [SPAN_KERNEL] = "system"};
+    char cause[NOTE_SIZE];
+    memcpy(cause, formula->note, sizeof cause);
+    snprintf(formula->note, sizeof formula->note, "%s time%s at the measured %.0f MHz, because %s",
+             times[layout->timing.system == NO_WORD ? SPAN_CPU : formula->span],
+             layout->timing.costs == NO_WORD ? "" : ", less the cost of translation,",
+             formula->per_ns * 1000, cause);
+    formula->origin = ORIGIN_ESTIMATED;
+    formula->terms[0] = (struct th_term){layout->timing.cpu, NO_WORD, 1};
+    formula->term_count = 1;
+}
+
+/* Marks the events that native_time.c has to work on. */
+static void set_spans(const struct th_plan *plan) {
+    struct th_layout *layout = plan->layout;
+    struct th_timing *timing = &layout->timing;
+    timing->is_command = plan->target.kind == TARGET_COMMAND;
     for (size_t i = 0; i < layout->event_count; i++) {
+        const struct th_event *event = &plan->events[i];
         struct th_formula *formula = &layout->formulas[i];
-        if (formula->factor == 0 || formula->origin == ORIGIN_UNAVAILABLE)
+        bool is_estimated = th_plan_wants(plan, i) && th_is_cycles(event) &&
+                            timing->cpu != NO_WORD &&
+                            (timing->system != NO_WORD || th_span_of(event) != SPAN_KERNEL);
+        if (!is_estimated && (timing->costs == NO_WORD || th_span_of(event) == SPAN_NONE))
             continue;
-        formula->origin = ORIGIN_ESTIMATED;
-        snprintf(formula->note, sizeof formula->note, "%s", note);
+        formula->span = (uint8_t)th_span_of(event);
+        formula->per_ns = th_is_cycles(event) ? th_clock_core_ghz()
+                          : event->quantity == QUANTITY_TICKS
+                              ? (double)tallyho_clock_rate_hz() / 1e9
+                              : 1;
+        if (is_estimated)
+            estimate_cycles(formula, layout);
+        if (event->quantity == QUANTITY_CPU_TIME && timing->cpu == NO_WORD)
+            timing->cpu = word_of(formula);
     }
 }
 
@@ -123,9 +175,6 @@ static void offer_models(struct th_plan *plan) {
 
 /* Each source gets what those before it could not count. They are read in this order too. */
 static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_translate translate) {
-    static const struct th_source_type *const after_hardware[] = {
-        &th_clock_source, &th_software_source, &th_usage_source};
-    char estimate_note[NOTE_SIZE] = "";
     int status = needs_translator(plan, translate) ? ask(meter, plan, &th_translated_source) : 0;
     plan->layout->is_under_translation = meter->source_count > 0 || is_translated_already(plan);
     if (translate == TALLYHO_TRANSLATE_ALWAYS)
@@ -137,18 +186,16 @@ static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_trans
                        false);
     if (plan->layout->is_under_translation)
         offer_models(plan);
-    ask_cpu_time_for_cycles(plan, estimate_note);
-    for (size_t i = 0; i < LENGTH(after_hardware) && status == 0; i++)
-        status = ask(meter, plan, after_hardware[i]);
-    label_estimates(plan->layout, estimate_note);
-    return status;
+    status = status ?: (lacks_cycles(plan) ? ask_kernel_with_times : ask_kernel)(meter, plan);
+    set_spans(plan);
+    return status ?: ask(meter, plan, &th_self_translation_source);
 }
 
 int th_plan_meter(struct th_meter *meter, const struct th_events *events,
                   const struct th_target *target, const tallyho_counters_options *options) {
     struct th_plan plan = {.target = *target, .read_method = options->read_method};
     meter->layout = plan.layout = blank_layout(events);
-    plan.events = calloc(events->count, sizeof *plan.events);
+    plan.events = calloc(events->count + HIDDEN_EVENTS, sizeof *plan.events);
     int status = plan.layout && plan.events
                      ? th_cache_model_choose(&plan.model, "cache_model", options->cache_model)
                      : FAIL_MEMORY();

@@ -1,5 +1,21 @@
 #include "sources/source.h"
 
+#include <string.h>
+
+bool th_is_cycles(const struct th_event *event) {
+    return event->portable && strcmp(event->portable, "cycles") == 0;
+}
+
+enum th_span th_span_of(const struct th_event *event) {
+    if (th_is_cycles(event) && event->modes & MODE_KERNEL)
+        return event->modes & MODE_USER ? SPAN_CPU : SPAN_KERNEL;
+    if (event->quantity == QUANTITY_WALL_TIME || event->quantity == QUANTITY_TICKS)
+        return SPAN_WALL;
+    if (event->quantity == QUANTITY_CPU_TIME)
+        return SPAN_CPU;
+    return th_is_cycles(event) ? SPAN_USER : SPAN_NONE;
+}
+
 bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum th_quantity last,
                               enum th_origin origin, uint16_t words[QUANTITY_COUNT]) {
     struct th_layout *layout = plan->layout;

@@ -53,11 +53,14 @@ struct th_source_type {
 };
 
 extern const struct th_source_type th_translated_source, th_hardware_source, th_software_source,
-    th_clock_source, th_usage_source;
+    th_clock_source, th_usage_source, th_thread_times_source, th_self_translation_source;
 
 static inline bool th_plan_wants(const struct th_plan *plan, size_t event) {
     return plan->layout->formulas[event].origin == ORIGIN_UNAVAILABLE;
 }
+
+bool th_is_cycles(const struct th_event *event);
+enum th_span th_span_of(const struct th_event *event);
 
 /* For a source whose events are plain quantities: takes on those from `first` to `last`. Sets
  * words[quantity] to the word that each has, or NO_WORD. Returns whether it took any. */

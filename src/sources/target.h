@@ -36,6 +36,7 @@ struct th_target {
     struct th_family *family;
     const char *program;
     bool is_only_asked_about; /* the layout is wanted, and the meter will never be read */
+    bool is_timed;            /* its owner times it too, and makes rates of its counts */
     bool is_sibling;          /* a task is a thread of this process */
 };
 

@@ -1,5 +1,6 @@
 /* The source that counts exactly, and models, by translating the program. */
 #include "base/error.h"
+#include "machine/clock.h"
 #include "sources/definitions.h"
 #include "sources/hold.h"
 #include "sources/source.h"
@@ -13,7 +14,9 @@ struct translated {
     pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
-    struct tr_sum sums[MAX_EVENTS]; /* of each word */
+    struct tr_sum sums[MAX_EVENTS];    /* of each word */
+    const struct th_core_speed *speed; /* NULL unless it has words of cost */
+    uint64_t loop_turns[TR_STRIPES], tightest_turns, reads;
 };
 
 /* An event that the engine was once asked for slows all later code, so this asks for the least. */
@@ -77,6 +80,13 @@ static void claim(struct translated *source, struct th_layout *layout,
     }
 }
 
+static bool wants_costs(const struct th_plan *plan) {
+    bool is_timed = plan->target.is_timed;
+    for (size_t i = 0; i < plan->layout->event_count; i++)
+        is_timed |= th_span_of(&plan->events[i]) != SPAN_NONE;
+    return is_timed && !plan->target.is_sibling;
+}
+
 static int open_translated(struct th_plan *plan, struct th_source **result) {
     const struct th_definition *definitions[MAX_EVENTS] = {0};
     struct tr_settings settings;
@@ -86,8 +96,11 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         plan->model = (struct th_cache_model){.geometry = ask_about(plan->target.pid).geometry,
                                               .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
-    if (status < 0 || !settings.wanted)
+    settings.wants_overhead = wants_costs(plan);
+    bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_seat();
+    if (status < 0 || !(settings.wanted || (settings.wants_overhead && is_translated)))
         return status;
+    const struct th_core_speed *speed = settings.wants_overhead ? th_core_speed() : NULL;
     struct translated *source = calloc(1, sizeof *source);
     if (!source)
         return FAIL_MEMORY();
@@ -98,6 +111,10 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
     }
     plan->layout->geometry = settings.geometry;
     claim(source, plan->layout, definitions);
+    if ((source->speed = speed)) {
+        plan->layout->timing.costs = (uint16_t)plan->layout->word_count;
+        plan->layout->word_count += COST_WORDS;
+    }
     *result = &source->base;
     return 0;
 }
@@ -120,8 +137,8 @@ static void give_up_counts(struct th_layout *layout, const char *reason) {
 
 /* A model's events are in the trace until the engine has replayed it, and hits and misses add up
  * only if they are of one moment. */
-static __attribute__((noinline)) int read_at_once(const struct translated *source,
-                                                  uint64_t *words) {
+static __attribute__((noinline)) void read_at_once(const struct translated *source,
+                                                   uint64_t *words) {
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = NULL;
     if (source->command)
@@ -132,7 +149,6 @@ static __attribute__((noinline)) int read_at_once(const struct translated *sourc
         give_up_counts(source->layout, loss);
     for (size_t i = 0; i < source->word_count; i++)
         words[i] = tr_sum_of(source->sums[i], totals);
-    return 0;
 }
 
 static __attribute__((noinline)) int read_sibling(const struct translated *source,
@@ -143,16 +159,42 @@ static __attribute__((noinline)) int read_sibling(const struct translated *sourc
     return sibling.is_found ? 0 : fail_without(source->sibling);
 }
 
-static int read_translated(struct th_source *base, uint64_t *words) {
-    const struct translated *source = (const struct translated *)base;
-    words += source->first_word;
-    const struct tr_seat *seat = th_hold_seat(&source->hold);
-    if (!seat && source->sibling)
-        return read_sibling(source, words);
-    if (!seat && !source->command)
-        return FAIL(ENODATA, "cannot read the counters: %s", th_translator_own_loss());
-    if (source->command || source->hold.modelled)
-        return read_at_once(source, words);
+/* Only a loop that runs for most of a stretch can hold it up, so each stretch adds its busiest. */
+static uint64_t count_tightest_turns(struct translated *source, const struct tr_cost *cost) {
+    int64_t most = 0;
+    for (size_t i = 0; i < TR_STRIPES; i++) {
+        most = MAX(most, (int64_t)(cost->loop_turns[i] - source->loop_turns[i]));
+        source->loop_turns[i] = cost->loop_turns[i];
+    }
+    return source->tightest_turns += (uint64_t)most;
+}
+
+/* Where in a read each clock is taken is not known, so each adds to the doubt. */
+static __attribute__((noinline)) void read_costs(struct translated *source,
+                                                 const struct tr_seat *seat, uint64_t *costs) {
+    const double update_operations = 3.6, added_operations = 1.4, loop_cycles = 6;
+    const double start_ns = 1.5e6, read_ns = seat ? 200 : 0;
+    const struct th_core_speed *speed = source->speed;
+    struct tr_cost cost = {0};
+    if (seat)
+        tr_add_own_cost(seat, &cost);
+    else if (!th_translator_cost(source->command, &cost))
+        cost.stalled_ticks = (uint64_t)INT64_MAX / 4;
+    double ns[COST_WORDS] = {
+        [COST_COUNTING] = (double)cost.updates * update_operations * speed->operation_ns,
+        [COST_ADDED_CODE] = (double)cost.operations * added_operations * speed->operation_ns,
+        [COST_LOOPS] = (double)count_tightest_turns(source, &cost) * loop_cycles / speed->ghz,
+        [COST_ENGINE] = (double)cost.engine_ticks / speed->counter_ghz,
+        [COST_STALLED] =
+            (double)cost.stalled_ticks / speed->counter_ghz + (double)++source->reads * read_ns,
+        [COST_STARTS] = seat ? 0 : (double)cost.processes * start_ns,
+    };
+    for (size_t i = 0; i < COST_WORDS; i++)
+        costs[i] = (uint64_t)MIN(ns[i], 0x1p63);
+}
+
+static void read_plain(const struct translated *source, const struct tr_seat *seat,
+                       uint64_t *words) {
     for (size_t i = 0; i < source->word_count; i++) {
         uint64_t total = 0;
         for (uint32_t parts = source->sums[i].plus; parts; parts &= parts - 1)
@@ -161,6 +203,22 @@ static int read_translated(struct th_source *base, uint64_t *words) {
             total -= tr_plain_total(seat, (enum tr_event)__builtin_ctz(parts));
         words[i] = total;
     }
+}
+
+static int read_translated(struct th_source *base, uint64_t *words) {
+    struct translated *source = (struct translated *)base;
+    words += source->first_word;
+    const struct tr_seat *seat = th_hold_seat(&source->hold);
+    if (!seat && source->sibling)
+        return read_sibling(source, words);
+    if (!seat && !source->command)
+        return FAIL(ENODATA, "cannot read the counters: %s", th_translator_own_loss());
+    if (source->command || source->hold.modelled)
+        read_at_once(source, words);
+    else
+        read_plain(source, seat, words);
+    if (source->speed)
+        read_costs(source, source->command ? NULL : seat, words + source->word_count);
     return 0;
 }
 

@@ -9,7 +9,7 @@ static uint32_t plain_offset(size_t event, unsigned stripe) {
 /* Other processes add classes too, with no lock between us. */
 static int number_of(const struct tr_class *class) {
     struct tr_board *board = engine.board;
-    uint32_t hash = class->stripe;
+    uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8);
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
     for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(board->class_table); index++) {
@@ -32,8 +32,31 @@ static int number_of(const struct tr_class *class) {
     return NO_CLASS;
 }
 
-void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {
-    struct tr_class class = {.stripe = (uint16_t)(stripe % CLASS_STRIPES)};
+static void add_overhead(struct tally *tally, enum tr_overhead kind, unsigned amount,
+                         unsigned stripe) {
+    size_t offset = offsetof(struct tr_seat, overhead) +
+                    (kind * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t);
+    tally->additions[tally->count++] = (struct addition){(uint32_t)offset, (int32_t)amount, {{0}}};
+}
+
+/* Each of these is overhead too, so where there are operations the updates count as more of them.
+ */
+static void plan_plain_overhead(struct tally *tally, struct overhead overhead, unsigned stripe) {
+    unsigned updates = (unsigned)tally->count * overhead.copies + 1 + overhead.is_loop_turn;
+    if (overhead.operations)
+        add_overhead(tally, TR_OPERATIONS, overhead.operations + updates, stripe);
+    else
+        add_overhead(tally, TR_UPDATES, updates, stripe);
+    if (overhead.is_loop_turn)
+        add_overhead(tally, TR_LOOP_TURNS, 1, stripe);
+}
+
+void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
+                      struct overhead overhead, unsigned stripe) {
+    if (!engine.counts_overhead)
+        overhead = (struct overhead){0};
+    struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
+                             .operations = (uint16_t)overhead.operations};
     tally->count = 0;
     for (uint32_t wanted = engine.wanted; wanted; wanted &= wanted - 1) {
         size_t event = (size_t)__builtin_ctz(wanted);
@@ -43,13 +66,22 @@ void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned 
         *addition = (struct addition){plain_offset(event, stripe), weights->of[event], {{0}}};
         addition->weights.of[event] = class.weights.of[event] = weights->of[event];
     }
-    int number = engine.uses_classes && tally->count > 0 ? number_of(&class) : NO_CLASS;
+    if (tally->count == 0 && overhead.operations == 0)
+        return;
+    class.is_loop_turn = overhead.is_loop_turn;
+    int number = engine.uses_classes ? number_of(&class) : NO_CLASS;
+    if (number == NO_CLASS && overhead.copies)
+        plan_plain_overhead(tally, overhead, stripe);
     if (number == NO_CLASS)
         return;
     tally->count = 1;
     tally->additions[0] = (struct addition){
         (uint32_t)(offsetof(struct tr_seat, runs) + (size_t)number * sizeof(uint64_t)), 1,
         class.weights};
+}
+
+void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {
+    tally_plan_block(tally, weights, (struct overhead){0}, stripe);
 }
 
 bool tally_fits_flags(const struct tally *tally, enum kills kills) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emit.h"
+#include "overhead.h"
 
 /* The additions to a thread's counters that stand for some weights. */
 struct tally {
@@ -10,11 +11,15 @@ struct tally {
         uint32_t offset; /* of the counter, behind gs */
         int32_t amount;
         struct tr_weights weights;
-    } additions[TR_WEIGHED_EVENTS + 1]; /* the last is for a budget */
+    } additions[TR_WEIGHED_EVENTS + 2]; /* the last are for the overhead, or for a budget */
 };
 
 /* Code that runs close together should have different stripes. */
 void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe);
+
+/* The same with a block's overhead, if that is wanted. A signal may lose it or repeat it. */
+void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
+                      struct overhead overhead, unsigned stripe);
 
 /* Whether tally_emit_over_flags() may go before an instruction that kills these flags. */
 bool tally_fits_flags(const struct tally *tally, enum kills kills);

@@ -3,6 +3,7 @@
 #include "actions.h"
 #include "cache.h"
 #include "exec_request.h"
+#include "overhead.h"
 #include "requests.h"
 #include "room.h"
 #include "runtime.h"
@@ -15,6 +16,7 @@ void resume_at(struct thread *thread, const void *destination) {
     thread->table_jump = cache_table_jump;
     thread->generation = cache_generation();
     engine_unlock();
+    overhead_stop_clock(thread);
     runtime_resume();
 }
 
@@ -59,6 +61,7 @@ static _Noreturn void send_to_fault(struct thread *thread) {
 }
 
 void dispatch(struct thread *thread, bool is_indirect) {
+    overhead_start_clock(thread);
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
         struct translation found = {.obstacle = KIND_UNKNOWN};

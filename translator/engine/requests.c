@@ -8,11 +8,13 @@
 
 #define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
 
-void hold(struct thread *thread, uint32_t wanted) {
-    wanted &= TR_WEIGHED;
-    if (wanted & ~engine.wanted || engine.uses_classes)
+void hold(struct thread *thread, uint64_t wanted) {
+    uint32_t events = wanted & TR_WEIGHED;
+    bool adds_overhead = wanted & TR_WANTS_OVERHEAD && !engine.counts_overhead;
+    if (events & ~engine.wanted || adds_overhead || engine.uses_classes)
         cache_flush();
-    engine.wanted |= wanted;
+    engine.wanted |= events;
+    engine.counts_overhead |= adds_overhead;
     engine.uses_classes = false;
     thread->holds++;
 }
@@ -134,7 +136,7 @@ enum outcome request_serve(struct thread *thread) {
     struct hierarchy *hierarchy = thread->tracer ? thread->tracer->hierarchy : NULL;
     thread->pc += MARKER_BYTES;
     if (request == TR_HOLD)
-        hold(thread, (uint32_t)argument);
+        hold(thread, argument);
     if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
         return GOES_NATIVE;
     if (request == TR_RELEASE && thread->tracer)

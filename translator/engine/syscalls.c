@@ -3,6 +3,7 @@
 #include "actions.h"
 #include "dispatch.h"
 #include "memory.h"
+#include "overhead.h"
 #include "room.h"
 #include "runtime.h"
 #include "sandbox.h"
@@ -10,6 +11,7 @@
 #include "tasks.h"
 
 #include <asm/prctl.h>
+#include <linux/prctl.h>
 #include <sys/ptrace.h>
 
 enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
@@ -114,9 +116,12 @@ void syscall_handle(struct thread *thread) {
         abandon(thread, obstacle_in(r));
     if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
         thread->fs_base = r[RSI];
+    if (r[RAX] == SYS_prctl && (int)r[RDI] == PR_SET_TSC && (int)r[RSI] != PR_TSC_ENABLE)
+        __atomic_store_n(&engine.board->is_untimed, true, __ATOMIC_RELAXED);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();
+    overhead_stop_clock(thread); /* the call is the program's */
 
     /* These never come back to be counted. */
     bool is_exit = r[RAX] == SYS_exit || r[RAX] == SYS_exit_group;

@@ -90,6 +90,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         engine_lock();
     } else {
         engine.process = (int32_t)KERNEL(getpid, 0);
+        seat_of(child)->processes++;
         threads_forget_others(child);
         tracer_inherit(child);
     }

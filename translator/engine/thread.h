@@ -101,6 +101,7 @@ struct thread {
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
     uint64_t generation;    /* of the newest code that it has been sent to */
+    uint64_t entered_at;    /* the time-stamp counter, while the engine is being timed; or 0 */
     uint32_t holds, pauses;
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     bool awaits_fault;
@@ -117,7 +118,7 @@ extern struct engine {
     uint32_t wanted; /* of the weighed events */
     struct duties duties;
     int32_t process; /* differs from the real id after a fork by a native thread */
-    bool uses_classes;
+    bool uses_classes, counts_overhead;
     bool has_native_threads; /* whose changes to memory we do not see */
     bool checks_all_code;
     bool patches_files; /* so all code is taken to be generated */

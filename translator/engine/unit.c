@@ -154,7 +154,8 @@ static bool emit_block(struct unit *unit, bool is_entrance) {
     uint64_t pc = source.instructions[0].pc;
     unsigned stripe = stripe_of(pc);
     struct tally tally;
-    for (int copy = 1; copy < UNROLLED_COPIES && is_tight_loop(unit); copy++) {
+    unsigned copies = is_tight_loop(unit) ? UNROLLED_COPIES : 1;
+    for (unsigned copy = 1; copy < copies; copy++) {
         trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
         is_entrance = false;
         tally_plan(&tally, &source.weights, stripe++);
@@ -163,9 +164,9 @@ static bool emit_block(struct unit *unit, bool is_entrance) {
         emit_note_clean(emitter, pc);
     }
     trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
-    tally_plan(&tally, &source.weights, stripe);
+    tally_plan_block(&tally, &source.weights, overhead_of(&source, &unit->range, copies), stripe);
     bool has_probe = unit->tier == TIER_FIRST && tally.count > 0 && can_be_hot(&unit->range) &&
-                     has_spare_register(last_instruction());
+                     has_spare_register(last_instruction()) && !is_uncounted(pc);
     bool is_left = emit_body(emitter, &source, &tally, &unit->exits, has_probe);
     return emit_ending(unit, is_left ? &tally : NULL, has_probe);
 }

@@ -41,6 +41,12 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     return REASON;
 }
 
+bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) {
+    (void)command;
+    (void)cost;
+    return false;
+}
+
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
     (void)command;
     *line_limit = 0;

@@ -110,6 +110,13 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     return th_losers_words(board);
 }
 
+bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) {
+    const struct tr_board *board = command->stage.board;
+    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
+        tr_add_cost(board, &board->seats[i], cost);
+    return !__atomic_load_n(&board->is_untimed, __ATOMIC_RELAXED);
+}
+
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
     struct tr_board *board = command->stage.board;
     *line_limit = board->ledger_lines;

@@ -73,6 +73,10 @@ static void install_cancellation_handler(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+static uint64_t wanted_by(const struct tr_settings *settings) {
+    return settings->wanted | (settings->wants_overhead ? TR_WANTS_OVERHEAD : 0);
+}
+
 static const char *start_translating(const struct tr_settings *settings) {
     static pthread_once_t loaded = PTHREAD_ONCE_INIT, cancellable = PTHREAD_ONCE_INIT;
     pthread_once(&loaded, load_engine);
@@ -83,7 +87,7 @@ static const char *start_translating(const struct tr_settings *settings) {
     if (settings->cache_bytes)
         __atomic_store_n(&board->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
     struct tr_entry entry = {.board = board,
-                             .wanted = settings->wanted,
+                             .wanted = wanted_by(settings),
                              .has_other_threads = !__libc_single_threaded,
                              .has_fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE};
     dl_iterate_phdr(note_fixed_module, &entry);
@@ -94,7 +98,7 @@ static const char *start_translating(const struct tr_settings *settings) {
 const char *th_translator_hold(const struct tr_settings *settings) {
     const char *cause = NULL;
     if (tr_own_seat())
-        tr_ask(TR_HOLD, settings->wanted);
+        tr_ask(TR_HOLD, wanted_by(settings));
     else
         cause = start_translating(settings);
     if (!cause)
