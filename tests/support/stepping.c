@@ -2,21 +2,22 @@
 
 #include "support/tallies.h"
 
-#ifdef __x86_64__
-#include <fcntl.h>
-#include <sched.h>
-#include <stdbool.h>
 #include <sys/personality.h>
-#include <sys/ptrace.h>
-#include <sys/user.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 void need_fixed_addresses(void) {
     if (personality(ADDR_NO_RANDOMIZE) < 0)
         skip_because("address randomisation cannot be turned off here");
     personality(0);
 }
+
+#ifdef __x86_64__
+#include <fcntl.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static pid_t start(const char *const *words, const char *output, bool is_stepped) {
     pid_t child = fork();
