@@ -83,7 +83,7 @@ static void build(const char *compiler, const char *code, const char *strip) {
 
 static struct th_place open_profile(void) {
     assert_ok(th_profile_open(&profile));
-    struct th_space *own = th_space_new(profile.modules, 0);
+    struct th_space *own = th_space_new(profile.modules, (struct th_owner){0});
     struct th_area area = area_of("code");
     assert_ok(th_space_map(own, &area));
     struct th_place start = th_space_place(own, area.start);

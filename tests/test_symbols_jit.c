@@ -1,4 +1,5 @@
 /* Names from /tmp/perf-PID.map. */
+#include "machine/clock.h"
 #include "support/shell.h"
 #include "support/symbols.h"
 #include "support/testing.h"
@@ -62,12 +63,70 @@ static void takes_untidy_text_and_skips_the_rest(void **state) {
     assert_string_equal(name_at(module, 0x4000), "%s%n\xff");
 }
 
-static void each_process_has_its_own(void **state) {
+static uint64_t now_ns(void) {
+    return th_system_ns(CLOCK_MONOTONIC);
+}
+
+static const char *name_in(struct th_space *in, uint64_t time_ns, uint64_t address) {
+    th_space_set_time(in, time_ns);
+    return name_at(th_space_place(in, address).module, address);
+}
+
+/* Returns a time at which the file had been seen with the line. */
+static uint64_t add_line(const char *line) {
+    th_space_watch(space);
+    shell_expecting(0, "printf '%s' >>%s", line, path);
+    th_space_watch(space);
+    uint64_t time_ns = now_ns();
+    th_space_watch(space);
+    return time_ns;
+}
+
+static void a_child_has_only_what_was_named_before_the_fork(void **state) {
     (void)state;
-    write_text(path, "1000 10 parent\n");
-    struct th_space *child = th_space_fork(space, INT32_MAX);
-    assert_string_equal(name_at(th_space_place(child, 0x1000).module, 0x1000), "");
+    uint64_t forked_ns = add_line("1000 10 parent\n");
+    struct th_space *child = th_space_fork(space, INT32_MAX, forked_ns);
+    struct th_space *stranger = th_space_new(modules, (struct th_owner){.pid = INT32_MAX});
+    assert_int_equal(th_space_map_text(stranger, "1000-9000 rwxp 00000000 00:00 0\n"), 0);
+    add_line("1000 10 again\n2000 10 later\n");
+    assert_string_equal(name_in(child, now_ns(), 0x1000), "parent");
+    assert_string_equal(name_in(child, now_ns(), 0x2000), "");
+    assert_string_equal(name_in(stranger, now_ns(), 0x1000), "");
     th_space_free(child);
+    th_space_free(stranger);
+}
+
+static void a_sample_between_two_looks_has_a_name_only_if_they_agree(void **state) {
+    (void)state;
+    uint64_t before_ns = add_line("1000 100 old\n"), between_ns = now_ns();
+    shell_expecting(0, "echo 1040 10 new >>%s", path);
+    uint64_t after_ns = add_line("2000 10 late\n");
+    assert_string_equal(name_in(space, before_ns, 0x1040), "old");
+    assert_string_equal(name_in(space, between_ns, 0x1040), "");
+    assert_string_equal(name_in(space, between_ns, 0x1050), "old");
+    assert_string_equal(name_in(space, after_ns, 0x1040), "new");
+    assert_string_equal(name_in(space, before_ns, 0x2000), "late");
+}
+
+/* The second name may have been in the compiler's buffer at the time. */
+static void a_buffered_file_does_not_tell_when(void **state) {
+    (void)state;
+    char lines[4097];
+    snprintf(lines, sizeof lines, "1000 10 old\n%*s", 4096 - 12, "");
+    uint64_t time_ns = add_line(lines);
+    add_line("\n1000 10 new\n");
+    assert_string_equal(name_in(space, time_ns, 0x1000), "");
+}
+
+static void a_file_from_before_the_process_is_not_its_own(void **state) {
+    (void)state;
+    write_text(path, "1000 10 stale\n");
+    usleep(40000); /* files' times go by ticks */
+    struct th_space *later =
+        th_space_new(modules, (struct th_owner){getpid(), .born_ns = now_ns()});
+    assert_int_equal(th_space_map_text(later, "1000-9000 rwxp 00000000 00:00 0\n"), 0);
+    assert_string_equal(name_in(later, now_ns(), 0x1000), "");
+    th_space_free(later);
 }
 
 static void refuses_a_pipe_and_a_huge_file(void **state) {
@@ -101,7 +160,10 @@ int main(void) {
         jit_test(later_lines_override_earlier_ones),
         jit_test(follows_a_file_that_is_being_written),
         jit_test(takes_untidy_text_and_skips_the_rest),
-        jit_test(each_process_has_its_own),
+        jit_test(a_child_has_only_what_was_named_before_the_fork),
+        jit_test(a_sample_between_two_looks_has_a_name_only_if_they_agree),
+        jit_test(a_buffered_file_does_not_tell_when),
+        jit_test(a_file_from_before_the_process_is_not_its_own),
         jit_test(refuses_a_pipe_and_a_huge_file),
         jit_test(only_root_trusts_another_users_file),
     };

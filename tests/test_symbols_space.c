@@ -4,6 +4,7 @@
 #include "support/symbols.h"
 #include "support/testing.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -116,7 +117,8 @@ static void a_mapping_that_is_split_keeps_its_offsets(void **state) {
     map_self();
     uint64_t code = (uintptr_t)check_run;
     struct th_place before = th_space_place(space, code);
-    map(space, code - 2, code - 1, "//anon");
+    struct th_area data = {code - 2, code - 1, .path = "//anon", .is_data = true};
+    assert_int_equal(th_space_map(space, &data), 0);
     assert_string_equal(path_at(space, code - 2), "[anon]");
     assert_int_equal(th_space_place(space, code).address, before.address);
     assert_int_equal(th_space_place(space, code - 3).address, before.address - 3);
@@ -126,7 +128,8 @@ static void a_child_has_a_copy_and_shares_the_modules(void **state) {
     (void)state;
     map_self();
     uint64_t code = (uintptr_t)check_run;
-    struct th_space *child = th_space_fork(space, 1), *other = th_space_new(modules, 2);
+    struct th_space *child = th_space_fork(space, 1, 0),
+                    *other = th_space_new(modules, (struct th_owner){.pid = 2});
     char *maps = read_file("/proc/self/maps");
     assert_int_equal(th_space_map_text(other, maps), 0);
     struct th_place place = th_space_place(space, code);
@@ -178,13 +181,18 @@ static void another_file_at_the_path_lends_no_names(void **state) {
         shell_expecting(0, "sleep 0.02; %s", changes[i / 2]); /* files' times go by ticks */
         if (is_heard_late)
             assert_int_equal(th_space_map(space, &area), 0);
-        assert_lost(th_space_place(space, area.start).module, address);
+        uint32_t module = th_space_place(space, area.start).module;
+        if (is_heard_late)
+            assert_lost(module, address);
+        else
+            assert_string_equal(name_at(module, address), "old");
     }
 }
 
-static void an_open_file_survives_deletion_but_not_writing(void **state) {
+static void a_file_too_large_to_copy_survives_deletion_but_not_writing(void **state) {
     (void)state;
     uint64_t address = build_twins();
+    shell_expecting(0, "truncate -s 65M old.so new.so lib.so");
     uint32_t deleted = module_of("lib.so");
     shell_expecting(0, "rm lib.so; cp -p old.so lib.so");
     uint32_t overwritten = module_of("lib.so");
@@ -196,6 +204,43 @@ static void an_open_file_survives_deletion_but_not_writing(void **state) {
     assert_null(th_module_warning(modules, deleted));
     assert_lost(overwritten, address);
     assert_lost(emptied, address + 4096);
+    shell_expecting(0, "rm old.so new.so");
+}
+
+static int map_if_code(const struct th_area *area, void *context) {
+    struct th_area hidden = *area;
+    hidden.end--; /* which keeps root from finding it through /proc */
+    if (strstr(area->path, context) && !area->is_data)
+        assert_int_equal(th_space_map(space, &hidden), 0);
+    return 0;
+}
+
+static void a_library_that_cannot_be_found_is_read_from_memory(void **state) {
+    (void)state;
+    static const char *const styles[] = {"gnu", "sysv"};
+    need_compiler();
+    write_text("gone.c",
+               "static int inner(int n) { return n * n; }\n"
+               "int first(int n) { return n + 1; }\nvoid *last(void) { return inner; }\n");
+    for (size_t i = 0; i < LENGTH(styles); i++) {
+        char path[32];
+        snprintf(path, sizeof path, "./gone-%s.so", styles[i]);
+        shell_expecting(0, "gcc -shared -fPIC -Wl,--hash-style=%s gone.c -o %s", styles[i], path);
+        struct th_symbol inner = symbol_by_nm(path, "inner"), found;
+        void *library = dlopen(path, RTLD_NOW);
+        assert_true(library && unlink(path) == 0);
+        char *maps = read_file("/proc/self/maps");
+        th_each_area(maps, map_if_code, path + 1);
+        free(maps);
+        struct th_place place = th_space_place(space, (uintptr_t)dlsym(library, "first"));
+        assert_string_equal(name_at(place.module, place.address), "first");
+        place = th_space_place(space, (uintptr_t)dlsym(library, "last"));
+        assert_string_equal(name_at(place.module, place.address), "last");
+        assert_false(
+            th_symbol_at(modules, (struct th_place){place.module, inner.start + 1}, &found));
+        assert_true(found.start == inner.start && found.bytes == inner.bytes);
+        assert_contains(th_module_warning(modules, place.module), "only the names that it exports");
+    }
 }
 
 static void finds_the_deleted_program_of_a_live_process(void **state) {
@@ -252,7 +297,8 @@ int main(void) {
         symbols_test(a_mapping_that_is_split_keeps_its_offsets),
         symbols_test(a_child_has_a_copy_and_shares_the_modules),
         symbols_test(another_file_at_the_path_lends_no_names),
-        symbols_test(an_open_file_survives_deletion_but_not_writing),
+        symbols_test(a_file_too_large_to_copy_survives_deletion_but_not_writing),
+        symbols_test(a_library_that_cannot_be_found_is_read_from_memory),
         symbols_test(finds_the_deleted_program_of_a_live_process),
         symbols_test(other_files_are_plain_memory),
         symbols_test(modules_outnumber_descriptors),

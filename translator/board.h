@@ -7,6 +7,7 @@
 #pragma once
 
 #include "marker_bytes.h"
+#include "question.h"
 #include "sampling.h"
 
 #include <linux/filter.h>
@@ -152,7 +153,8 @@ struct tr_board {
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
     uint32_t wants_stacks, ledger_lines, seat_limit;
-    struct tr_filters filters; /* last, so that a copy can end with the steps in use */
+    struct tr_filters filters; /* late, so that a copy can end with the steps in use */
+    struct tr_question question;
 
     /* Shared. The first is a robust futex, which the kernel marks when the usher dies. */
     _Alignas(TR_PAGE_BYTES) uint32_t usher_life;

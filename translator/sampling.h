@@ -14,6 +14,8 @@ enum tr_line_kind {
     TR_LINE_AREA, /* a mapping: `value` is where its text starts, and `address` is a hash of that */
     TR_LINE_CODE, /* an instruction below some calls, or the last byte of one of those */
     TR_LINE_DATA,
+    TR_LINE_MOMENT, /* stands for its area, when generated code had the names of `address` */
+    TR_LINE_FILE,   /* the host has been shown the file that `address` is a hash of */
 };
 
 struct tr_line {
@@ -27,17 +29,19 @@ struct tr_line {
 /* A seat takes this many lines at a time, so that threads do not add to neighbouring words. */
 enum { TR_LINE_BATCH = 16 };
 
-enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20 };
+enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20, TR_ASKERS = 4096 };
 
 /* An area's text is this, its lines in /proc/PID/maps, and a null byte. */
 struct tr_area_head {
-    uint64_t process;    /* of generated code, for its perf map file; else 0 */
-    uint64_t changed_ns; /* its file's ctime, which sets it apart from later contents; or 0 */
+    uint64_t process, pid; /* of generated code, as its lineage has it, and its id; else 0 */
+    uint64_t changed_ns;   /* its file's ctime, which sets it apart from later contents; or 0 */
 };
 
 struct tr_ledger {
     uint32_t last_batch, data_line_count, text_bytes; /* each may overshoot its limit */
     uint64_t lost, lost_data, cut_stacks;             /* samples */
+    uint32_t is_served, questions;                    /* the second is a futex that counts them */
+    int32_t askers[TR_ASKERS]; /* for each seat, its thread's id until the host answers; or 0 */
     uint32_t buckets[TR_BUCKETS];
     char text[TR_TEXT_BYTES];
     _Alignas(64) struct tr_line lines[];

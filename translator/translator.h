@@ -48,5 +48,12 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
  * program can write over them, so check each number in them. */
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit);
 
+/* Whether the engine of such a command is to ask questions, and wait for the answers. */
+void th_translator_take_questions(struct tr_command *command, bool takes);
+
+/* Answers them, until another thread says to take no more. `thread` is our id for the asker. */
+typedef void tr_answerer(void *context, pid_t thread, struct tr_question *question);
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context);
+
 /* Programs that are still running stay translated, but those that they start are not. */
 void th_translator_close(struct tr_command *command);

@@ -128,7 +128,11 @@ static struct perf_event_attr attributes_of(const struct th_channels *channels,
     attributes.use_clockid = true; /* the kernel's own clock may differ between CPUs */
     attributes.clockid = CLOCK_MONOTONIC;
     attributes.watermark = true;
-    attributes.wakeup_watermark = (uint32_t)MIN(ring_bytes_of(channels, channel->role) / 4, MB / 2);
+    /* Each change is wanted at once, while the file that was mapped is still there. */
+    attributes.wakeup_watermark =
+        channel->role == ROLE_CHANGES
+            ? 1
+            : (uint32_t)MIN(ring_bytes_of(channels, channel->role) / 4, MB / 2);
     return attributes;
 }
 

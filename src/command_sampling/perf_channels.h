@@ -31,7 +31,7 @@ struct th_channels {
     size_t ring_bytes;
     struct th_ids tasks;
     int *descriptors; /* for each task in turn, one for each channel; -1 if it had ended */
-    int poll;         /* readable when a ring is filling up */
+    int poll;         /* readable after a change, or when a ring is filling up */
 };
 
 /* They sample from now or, for a command, from its exec. Returns as th_attach() does. */

@@ -9,7 +9,10 @@
 #include "sources/perf/attach.h"
 #include "sources/perf/trial.h"
 
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct perf_sampler {
     struct th_sampler base;
@@ -80,7 +83,10 @@ static void add_sample(struct perf_sampler *sampler, enum th_role role,
     struct th_place frames[MAX_STACK_DEPTH];
     if (!space) {
         profile->facts.lost += role == ROLE_BEST;
-    } else if (role == ROLE_PLAIN) {
+        return;
+    }
+    th_space_set_time(space, sample->time_ns);
+    if (role == ROLE_PLAIN) {
         frames[0] = place_of(sampler, space, sample);
         th_profile_add(profile, TRACK_PLAIN, frames, 1, 1);
     } else {
@@ -113,6 +119,7 @@ static void collect(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_acknowledge(&sampler->channels);
     th_channels_drain(&sampler->channels, take_record, sampler);
+    base->due_ns = th_tasks_watch(&sampler->tasks);
 }
 
 static struct th_count finish(struct th_sampler *base) {
@@ -136,7 +143,7 @@ static void close_sampler(struct th_sampler *base) {
 }
 
 static int find_kernel(struct perf_sampler *sampler) {
-    struct th_space *space = th_space_new(sampler->profile->modules, 0);
+    struct th_space *space = th_space_new(sampler->profile->modules, (struct th_owner){0});
     if (!space)
         return FAIL_MEMORY();
     int status = th_space_map(space, &(struct th_area){.end = 1, .path = "[kernel]"});
@@ -160,6 +167,23 @@ static int offer_translator(int status, const struct th_target *target) {
     return status;
 }
 
+/* From Linux 6.12, a task with a short slice runs as soon as it wakes, even on a busy CPU. The
+ * command has been forked already, so it keeps its own. */
+static void ask_to_wake_promptly(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.slice_ns = 100 * NS_PER_US;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
 static int start(struct perf_sampler *sampler, const struct th_sampling_request *request,
                  const struct th_target *target) {
     struct th_profile_facts *facts = &sampler->profile->facts;
@@ -178,11 +202,13 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
         return FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error());
     if (status == 1)
         th_facts_note(facts, ATTACH_DOUBT);
-    if (target->kind == TARGET_COMMAND) /* what it has mapped so far is ours */
-        sampler->tasks.threads_seen = 1;
+    if (target->kind == TARGET_COMMAND)
+        th_tasks_expect(&sampler->tasks, target->pid);
     else
         for (size_t i = 0; i < sampler->channels.tasks.count; i++)
             th_tasks_adopt(&sampler->tasks, sampler->channels.tasks.ids[i]);
+    sampler->base.due_ns = th_tasks_watch(&sampler->tasks);
+    ask_to_wake_promptly();
     return 0;
 }
 

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 struct th_task_group {
-    pid_t pid; /* first, so that a pid alone is a key */
+    struct th_owner owner; /* starts with its pid, so that a pid alone is a key */
     struct th_ids threads;
     struct th_space *space;
 };
@@ -41,7 +41,7 @@ static int by_pid(const void *a, const void *b) {
 }
 
 static struct th_task_group *find(struct th_tasks *tasks, pid_t pid) {
-    if (!tasks->latest || tasks->latest->pid != pid) {
+    if (!tasks->latest || tasks->latest->owner.pid != pid) {
         struct th_task_group **node = tfind(&pid, &tasks->tree, by_pid);
         tasks->latest = node ? *node : NULL;
     }
@@ -65,11 +65,12 @@ static void forget(struct th_tasks *tasks, pid_t pid) {
 }
 
 /* Takes over `space`, which may be NULL for lack of memory. */
-static struct th_task_group *begin(struct th_tasks *tasks, pid_t pid, struct th_space *space) {
-    forget(tasks, pid);
+static struct th_task_group *begin(struct th_tasks *tasks, struct th_owner owner,
+                                   struct th_space *space) {
+    forget(tasks, owner.pid);
     struct th_task_group *group = space ? malloc(sizeof *group) : NULL;
     if (group) {
-        *group = (struct th_task_group){.pid = pid, .space = space};
+        *group = (struct th_task_group){.owner = owner, .space = space};
         if (tsearch(group, &tasks->tree, by_pid))
             return group;
     }
@@ -77,6 +78,10 @@ static struct th_task_group *begin(struct th_tasks *tasks, pid_t pid, struct th_
         th_space_free(space);
     free(group);
     return NULL;
+}
+
+static struct th_task_group *begin_empty(struct th_tasks *tasks, struct th_owner owner) {
+    return begin(tasks, owner, th_space_new(tasks->modules, owner));
 }
 
 static void add_thread(struct th_task_group *group, pid_t thread) {
@@ -95,7 +100,7 @@ static void read_mappings(struct th_space *space, pid_t thread) {
 /* For a process whose start we did not see, /proc is the best there is. */
 static struct th_task_group *find_or_adopt(struct th_tasks *tasks, pid_t pid, pid_t thread) {
     struct th_task_group *group = find(tasks, pid);
-    if (!group && (group = begin(tasks, pid, th_space_new(tasks->modules, pid))))
+    if (!group && (group = begin_empty(tasks, (struct th_owner){.pid = pid})))
         read_mappings(group->space, thread);
     return group;
 }
@@ -109,15 +114,42 @@ void th_tasks_adopt(struct th_tasks *tasks, pid_t thread) {
         add_thread(find_or_adopt(tasks, pid, thread), thread);
 }
 
+void th_tasks_expect(struct th_tasks *tasks, pid_t pid) {
+    tasks->threads_seen++;
+    begin_empty(tasks, (struct th_owner){pid, .born_ns = th_system_ns(CLOCK_MONOTONIC)});
+}
+
+static void watch_group(const void *node, VISIT visit, void *context) {
+    uint64_t *least_ns = context;
+    if (visit == postorder || visit == leaf) {
+        uint64_t wait_ns = th_space_watch((*(struct th_task_group *const *)node)->space);
+        *least_ns = MIN(*least_ns, wait_ns ?: UINT64_MAX);
+    }
+}
+
+uint64_t th_tasks_watch(struct th_tasks *tasks) {
+    uint64_t wait_ns = UINT64_MAX;
+    twalk_r(tasks->tree, watch_group, &wait_ns);
+    return wait_ns == UINT64_MAX ? 0 : th_system_ns(CLOCK_MONOTONIC) + wait_ns;
+}
+
 struct th_space *th_tasks_space(struct th_tasks *tasks, pid_t pid) {
     struct th_task_group *group = find_or_adopt(tasks, pid, pid);
     return group ? group->space : NULL;
 }
 
+/* A record ends with its time, which is on CLOCK_MONOTONIC. */
+static uint64_t time_of(const struct perf_event_header *record) {
+    uint64_t time_ns;
+    memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
+    return time_ns;
+}
+
 static void apply_fork(struct th_tasks *tasks, const struct task_record *record) {
     struct th_task_group *group = find_or_adopt(tasks, record->parent_pid, record->parent_tid);
+    struct th_owner owner = {record->pid, record->parent_pid, .born_ns = time_of(&record->header)};
     if (group && record->pid != record->parent_pid)
-        group = begin(tasks, record->pid, th_space_fork(group->space, record->pid));
+        group = begin(tasks, owner, th_space_fork(group->space, owner.pid, owner.born_ns));
     add_thread(group, record->tid);
     tasks->threads_seen++;
 }
@@ -127,19 +159,21 @@ static void apply_exit(struct th_tasks *tasks, const struct task_record *record)
     for (size_t i = 0; group && i < group->threads.count; i++)
         if (group->threads.ids[i] == record->tid)
             group->threads.ids[i] = group->threads.ids[--group->threads.count];
-    if (group && group->threads.count == 0)
+    if (group && group->threads.count == 0) {
+        th_space_watch(group->space);
         forget(tasks, record->pid);
+    }
 }
 
 static void apply_exec(struct th_tasks *tasks, const struct name_record *record) {
-    add_thread(begin(tasks, record->pid, th_space_new(tasks->modules, record->pid)), record->tid);
+    const struct th_task_group *old = find(tasks, record->pid);
+    add_thread(begin_empty(tasks, old ? old->owner : (struct th_owner){.pid = record->pid}),
+               record->tid);
 }
 
-/* A record ends with its time, which is on CLOCK_MONOTONIC. */
 static uint64_t real_time_of(const struct perf_event_header *record) {
-    uint64_t time_ns, now_ns = th_system_ns(CLOCK_MONOTONIC);
-    memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
-    return th_system_ns(CLOCK_REALTIME) - (now_ns - time_ns);
+    uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC);
+    return th_system_ns(CLOCK_REALTIME) - (now_ns - time_of(record));
 }
 
 static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *record) {
@@ -149,6 +183,7 @@ static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *r
                            .end = record->start + record->bytes,
                            .offset = record->offset,
                            .inode = record->inode,
+                           .generation = record->generation,
                            .path = record->path,
                            .is_data = !(record->protection & PROT_EXEC),
                            .as_of_ns = real_time_of(&record->header)};

@@ -8,7 +8,8 @@
 /* The start of a sampler's own state. */
 struct th_sampler {
     const struct th_sampler_type *type;
-    int descriptor; /* becomes readable when `collect` is due; -1 if it never is */
+    int descriptor;  /* becomes readable when `collect` is due; -1 if it never is */
+    uint64_t due_ns; /* when it is due in any case, on CLOCK_MONOTONIC; or 0 */
 };
 
 struct th_sampler_type {

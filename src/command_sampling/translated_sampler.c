@@ -2,17 +2,17 @@
  * once, at the end. */
 #include "base/error.h"
 #include "command_sampling/sampler.h"
+#include "command_sampling/translated_spaces.h"
 #include "sampling/translated.h"
-#include "symbols/space.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct translated_sampler {
     struct th_sampler base;
     struct th_profile *profile;
     struct th_translated_plan plan;
     struct tr_command *command;
+    struct th_translated_spaces spaces;
     char note[sizeof(struct th_profile_facts){0}.note];
 };
 
@@ -20,10 +20,9 @@ struct reading {
     const struct tr_ledger *ledger;
     size_t line_count;
     struct th_profile *profile;
-    struct th_space *nowhere;
+    struct th_translated_spaces *spaces;
     /* What has been worked out for each line. */
     struct known_line {
-        struct th_space *space; /* of an area */
         struct th_place place;
         bool has_place;
     } * known;
@@ -55,6 +54,7 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
     th_translated_facts(&self->plan, request, &profile->facts);
     self->base = (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1};
     self->profile = profile;
+    th_translated_spaces_start(&self->spaces, self->command, profile->modules);
     *sampler = &self->base;
     return 0;
 }
@@ -63,46 +63,12 @@ static void launch(struct th_sampler *sampler) {
     th_translator_launch(((struct translated_sampler *)sampler)->command);
 }
 
-struct area_reader {
-    struct th_space *space;
-    uint64_t changed_ns;
-};
-
-static int map_area(const struct th_area *area, void *context) {
-    const struct area_reader *reader = context;
-    struct th_area dated = *area;
-    dated.as_of_ns = reader->changed_ns;
-    return th_space_map(reader->space, &dated);
-}
-
-static struct th_space *read_area(const struct reading *reading, uint64_t offset) {
-    struct tr_area_head head;
-    if (offset >= TR_TEXT_BYTES - sizeof head)
-        return NULL;
-    memcpy(&head, reading->ledger->text + offset, sizeof head);
-    offset += sizeof head;
-    char *maps = strndup(reading->ledger->text + offset, TR_TEXT_BYTES - offset);
-    struct area_reader reader = {th_space_new(reading->profile->modules, (pid_t)head.process),
-                                 head.changed_ns};
-    if (maps && reader.space)
-        th_each_area(maps, map_area, &reader);
-    free(maps);
-    return reader.space;
-}
-
-static struct th_space *space_of(const struct reading *reading, uint32_t area) {
-    if (area >= reading->line_count || reading->ledger->lines[area].kind != TR_LINE_AREA)
-        return reading->nowhere;
-    struct th_space **space = &reading->known[area].space;
-    *space = *space ?: read_area(reading, reading->ledger->lines[area].value);
-    return *space ?: reading->nowhere;
-}
-
 static struct th_place place_of(const struct reading *reading, size_t number) {
     const struct tr_line *line = &reading->ledger->lines[number];
     struct known_line *known = &reading->known[number];
     if (!known->has_place)
-        known->place = th_space_place(space_of(reading, line->area), line->address);
+        known->place =
+            th_translated_place(reading->spaces, reading->ledger, reading->line_count, line);
     known->has_place = true;
     return known->place;
 }
@@ -124,29 +90,26 @@ static uint64_t read_lines(const struct reading *reading) {
         const struct tr_line *line = &reading->ledger->lines[number];
         uint64_t samples = LOAD(line->value);
         total += line->kind == TR_LINE_CODE ? samples : 0;
-        if (samples && line->kind == TR_LINE_CODE && reading->known && reading->nowhere)
+        if (samples && line->kind == TR_LINE_CODE && reading->known)
             add_stack(reading, number, samples);
         else if (samples && line->kind == TR_LINE_CODE)
             reading->profile->facts.lost += samples;
-        else if (samples && line->kind == TR_LINE_DATA && reading->known && reading->nowhere)
+        else if (samples && line->kind == TR_LINE_DATA && reading->known)
             th_profile_add_data(reading->profile, place_of(reading, number), samples);
     }
     return total;
 }
 
 /* Returns the samples that were taken, with those that were lost. */
-static uint64_t read_ledger(const struct translated_sampler *self) {
+static uint64_t read_ledger(struct translated_sampler *self) {
     struct th_profile_facts *facts = &self->profile->facts;
-    struct reading reading = {.profile = self->profile};
+    struct reading reading = {.profile = self->profile, .spaces = &self->spaces};
+    th_translated_spaces_stop(&self->spaces);
     reading.ledger = th_translator_ledger(self->command, &reading.line_count);
     reading.line_count =
         MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
     reading.known = calloc(reading.line_count, sizeof *reading.known);
-    reading.nowhere = th_space_new(self->profile->modules, 0);
     uint64_t taken = read_lines(&reading) + reading.ledger->lost;
-    for (size_t i = 0; reading.known && i < reading.line_count; i++)
-        th_space_free(reading.known[i].space);
-    th_space_free(reading.nowhere);
     free(reading.known);
 
     facts->lost += reading.ledger->lost;
@@ -191,7 +154,9 @@ static struct th_count finish(struct th_sampler *sampler) {
 }
 
 static void close_sampler(struct th_sampler *sampler) {
-    th_translator_close(((struct translated_sampler *)sampler)->command);
+    struct translated_sampler *self = (struct translated_sampler *)sampler;
+    th_translated_spaces_free(&self->spaces);
+    th_translator_close(self->command);
     free(sampler);
 }
 

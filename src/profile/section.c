@@ -5,6 +5,7 @@
 #include "profile/needs.h"
 #include "profile/order.h"
 #include "profile/tally.h"
+#include "profile/warnings.h"
 #include "results/document.h"
 
 #include <inttypes.h>
@@ -234,16 +235,6 @@ static void add_data(struct builder *builder) {
     free(order);
 }
 
-static void warn_of_modules(json_t *result, struct th_tally *tally) {
-    for (uint32_t i = 0; i < tally->modules.count; i++) {
-        const struct th_module_sums *module = th_row(&tally->modules, i);
-        const char *warning = th_module_warning(tally->profile->modules, module->module);
-        if (warning)
-            th_result_warn(result, "%.500s: %s",
-                           th_module_path(tally->profile->modules, module->module), warning);
-    }
-}
-
 static int build(struct builder *builder, const struct th_profile_view *view, bool is_saved) {
     struct th_tally *tally = &builder->tally;
     int status = th_choose_lines(tally, view, is_saved) ?: th_tally_find_lines(tally);
@@ -274,7 +265,7 @@ int th_profile_add_section(json_t *result, struct th_profile *profile,
     if (status == 0 && json_object_set(result, "profile", section) != 0)
         status = FAIL_MEMORY();
     if (status == 0)
-        warn_of_modules(result, &builder.tally);
+        th_warn_of_names(result, &builder.tally);
     th_tally_free(&builder.tally);
     return status;
 }

@@ -14,14 +14,15 @@ static void add_samples(uint64_t *sums, const uint64_t *samples) {
 static uint32_t enter_function(struct th_tally *tally, struct th_place place) {
     struct th_symbol symbol;
     th_symbol_at(tally->profile->modules, place, &symbol);
-    uint32_t module = th_rows_enter(&tally->modules, (struct th_key){place.module, 0});
+    uint32_t module = th_rows_enter(&tally->modules, (struct th_key){symbol.module, 0});
     uint64_t identity = symbol.is_generated ? (uintptr_t)symbol.name : symbol.start;
-    uint32_t index = th_rows_enter(&tally->functions, (struct th_key){place.module, identity});
+    struct th_key key = {th_pair(symbol.is_in_doubt, symbol.module), identity};
+    uint32_t index = th_rows_enter(&tally->functions, key);
     if (module == NO_ROW || index == NO_ROW)
         return NO_ROW;
-    ((struct th_module_sums *)th_row(&tally->modules, module))->module = place.module;
+    ((struct th_module_sums *)th_row(&tally->modules, module))->module = symbol.module;
     struct th_function_sums *function = th_row(&tally->functions, index);
-    function->start = (struct th_place){place.module, symbol.start};
+    function->start = (struct th_place){symbol.module, symbol.start};
     function->symbol = symbol;
     function->module = module;
     function->file = NO_ROW;
@@ -54,13 +55,27 @@ static int gather_places(struct th_tally *tally, struct th_rows *places) {
     return 0;
 }
 
+/* Generated code has a place for each moment and process, but one row for a function's address. */
+static uint32_t enter_address(struct th_tally *tally, struct th_place place) {
+    uint32_t function = enter_function(tally, place);
+    uint32_t index = function == NO_ROW ? NO_ROW
+                                        : th_rows_enter(&tally->addresses,
+                                                        (struct th_key){function, place.address});
+    if (index != NO_ROW) {
+        struct th_address_sums *address = th_row(&tally->addresses, index);
+        address->place = place;
+        address->function = function;
+    }
+    return index;
+}
+
 /* All other rows are entered from the addresses, so this order settles the ties in every list. */
 static int enter_addresses(struct th_tally *tally, const struct th_rows *places) {
     uint32_t *order = th_rows_order_with(places, by_place, tally->profile->modules);
     int status = order ? 0 : FAIL_MEMORY();
     for (uint32_t i = 0; status == 0 && i < places->count; i++) {
         struct place_row *place = th_row(places, order[i]);
-        if ((place->address = th_rows_enter(&tally->addresses, place->key)) == NO_ROW)
+        if ((place->address = enter_address(tally, place_of(&place->key))) == NO_ROW)
             status = FAIL_MEMORY();
     }
     free(order);
@@ -75,7 +90,6 @@ static int add_up_addresses(struct th_tally *tally) {
         const struct th_node *node = th_row(nodes, i);
         const struct place_row *place = th_row(&places, tally->node_addresses[i]);
         struct th_address_sums *address = th_row(&tally->addresses, place->address);
-        address->place = th_node_place(node);
         add_samples(address->sums.samples, node->samples);
         tally->node_addresses[i] = place->address;
     }
@@ -83,18 +97,15 @@ static int add_up_addresses(struct th_tally *tally) {
     return status;
 }
 
-static int add_up_functions(struct th_tally *tally) {
+static void add_up_functions(struct th_tally *tally) {
     for (uint32_t i = 0; i < tally->addresses.count; i++) {
         struct th_address_sums *address = th_row(&tally->addresses, i);
-        if ((address->function = enter_function(tally, address->place)) == NO_ROW)
-            return FAIL_MEMORY();
         struct th_function_sums *function = th_row(&tally->functions, address->function);
         struct th_sums *module = th_row(&tally->modules, function->module);
         add_samples(function->sums.samples, address->sums.samples);
         add_samples(module->samples, address->sums.samples);
         add_samples(tally->samples, address->sums.samples);
     }
-    return 0;
 }
 
 static int add_up_inclusive(struct th_tally *tally) {
@@ -128,7 +139,9 @@ int th_tally_open(struct th_tally *tally, struct th_profile *profile) {
         .node_addresses = calloc((size_t)profile->code->nodes.count + 1, sizeof(uint32_t))};
     if (!tally->node_addresses)
         return FAIL_MEMORY();
-    int status = add_up_addresses(tally) ?: add_up_functions(tally);
+    int status = add_up_addresses(tally);
+    if (status == 0)
+        add_up_functions(tally);
     return status == 0 && profile->facts.has_stacks ? add_up_inclusive(tally) : status;
 }
 

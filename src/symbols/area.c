@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* The kernel writes a newline as \012, but leaves a backslash as it is. */
@@ -44,6 +45,12 @@ char *th_maps_read(pid_t thread) {
     }
     fclose(file);
     return text;
+}
+
+size_t th_memory_read(pid_t thread, uint64_t address, void *bytes, size_t size) {
+    struct iovec ours = {bytes, size}, theirs = {(void *)address, size};
+    ssize_t length = process_vm_readv(thread, &ours, 1, &theirs, 1, 0);
+    return length < 0 ? 0 : (size_t)length;
 }
 
 int th_each_area(const char *text, int (*visit)(const struct th_area *area, void *context),

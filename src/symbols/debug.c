@@ -14,6 +14,7 @@
 struct search {
     const char *build_id;
     GElf_Word checksum;
+    const char *root; /* of the program, which is tried before ours */
     const struct stat *itself;
     struct th_elf_file *file;
     bool met_another_build;
@@ -29,12 +30,7 @@ static bool is_wanted(const struct search *search) {
     return bytes && th_dw.crc32_z(0, (const Bytef *)bytes, size) == search->checksum;
 }
 
-PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
-    char path[PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
+static bool try_file(struct search *search, const char *path) {
     if (th_elf_open(search->file, path))
         return false;
     const struct stat *found = &search->file->status;
@@ -45,6 +41,15 @@ PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
     }
     th_elf_close(search->file);
     return false;
+}
+
+PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
+    char path[PATH_MAX], *below_root = stpcpy(path, search->root);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(below_root, sizeof path - strlen(search->root), format, arguments);
+    va_end(arguments);
+    return try_file(search, path) || (*search->root && try_file(search, below_root));
 }
 
 static bool try_build_id(struct search *search) {
@@ -88,7 +93,7 @@ static bool has_section(Elf *elf, const char *name) {
 /* Each unit in it has an id, so one from another build does no harm. */
 static void open_package(struct th_image *image) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s.dwp", image->path);
+    snprintf(path, sizeof path, "%s%s.dwp", image->root, image->path);
     th_elf_open(&image->package, path);
 }
 
@@ -99,8 +104,10 @@ Elf *th_debug_file(struct th_image *image) {
     open_package(image);
     if (has_section(image->file.elf, ".debug_info") && has_section(image->file.elf, ".symtab"))
         return NULL;
-    struct search search = {
-        .build_id = image->build_id, .itself = &image->file.status, .file = &image->debug};
+    struct search search = {.build_id = image->build_id,
+                            .root = image->root,
+                            .itself = &image->file.status,
+                            .file = &image->debug};
     if (try_build_id(&search) || try_link(&search, image))
         return image->debug.elf;
     if (search.met_another_build)
@@ -108,6 +115,13 @@ Elf *th_debug_file(struct th_image *image) {
                          "the matching one";
     unpack_symbols(image);
     return image->debug.elf;
+}
+
+void th_debug_hold(struct th_image *image, size_t *budget_bytes) {
+    th_elf_detach(&image->file, budget_bytes);
+    th_debug_file(image);
+    th_elf_detach(&image->debug, budget_bytes);
+    th_elf_detach(&image->package, budget_bytes);
 }
 
 bool th_debug_has_section(struct th_image *image, const char *name) {
@@ -142,8 +156,10 @@ static bool attach_shared(struct th_image *image, const struct th_elf_file *hold
     th_build_id_spell(id, length, build_id);
     if (*name != '/' && (!holder->path || !realpath(holder->path, path)))
         *path = '\0';
-    struct search search = {
-        .build_id = build_id, .itself = &holder->status, .file = &image->shared_debug};
+    struct search search = {.build_id = build_id,
+                            .root = image->root,
+                            .itself = &holder->status,
+                            .file = &image->shared_debug};
     if (try_build_id(&search) || try_path(&search, "%.*s/%s", folder_length(path), path, name))
         image->shared_dwarf = begin_dwarf(image->shared_debug.elf);
     if (image->shared_dwarf)

@@ -6,6 +6,10 @@
 /* The separate debug file, or else the symbols packed in .gnu_debugdata, or NULL. */
 Elf *th_debug_file(struct th_image *image);
 
+/* Opens the files that describe an image that has just been opened, and copies what fits of all of
+ * them, as th_elf_detach() does. */
+void th_debug_hold(struct th_image *image, size_t *budget_bytes);
+
 /* Whether the image or its debug file has the section. This decompresses no DWARF. */
 bool th_debug_has_section(struct th_image *image, const char *name);
 

@@ -37,9 +37,7 @@ static bool starts_as_elf(int descriptor) {
     return pread(descriptor, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-/* A descriptor shows changes to a file that has since lost its name. But there may be thousands of
- * files, so most descriptors are left for others. */
-static bool can_spare(int descriptor) {
+bool th_can_spare(int descriptor) {
     struct rlimit limit;
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)descriptor < limit.rlim_cur / 4;
 }
@@ -60,7 +58,8 @@ int th_elf_open(struct th_elf_file *file, const char *path) {
         th_elf_close(file);
         return -ENOEXEC;
     }
-    if (!can_spare(descriptor)) {
+    /* A descriptor shows changes to a file that has since lost its name. */
+    if (!th_can_spare(descriptor)) {
         close(descriptor);
         file->descriptor = -1;
     }
@@ -74,12 +73,42 @@ void th_elf_close(struct th_elf_file *file) {
     if (file->descriptor >= 0)
         close(file->descriptor);
     free(file->path);
+    free(file->copy);
     *file = (struct th_elf_file){0};
+}
+
+bool th_elf_adopt(struct th_elf_file *file, char *bytes, size_t size) {
+    Elf *elf = th_dw.elf_memory(bytes, size);
+    if (elf)
+        *file = (struct th_elf_file){.elf = elf, .descriptor = -1, .copy = bytes};
+    else
+        free(bytes);
+    return elf;
+}
+
+void th_elf_detach(struct th_elf_file *file, size_t *budget_bytes) {
+    enum { LARGEST_COPY_BYTES = 64 << 20 };
+    size_t size = (size_t)file->status.st_size;
+    if (!file->elf || file->descriptor < 0 || size > MIN(*budget_bytes, LARGEST_COPY_BYTES))
+        return;
+    char *bytes = malloc(size);
+    struct th_elf_file copy;
+    if (!bytes || pread(file->descriptor, bytes, size, 0) != (ssize_t)size ||
+        !th_elf_is_intact(file)) {
+        free(bytes);
+    } else if (th_elf_adopt(&copy, bytes, size)) {
+        copy.status = file->status;
+        copy.path = file->path;
+        file->path = NULL;
+        th_elf_close(file);
+        *file = copy;
+        *budget_bytes -= size;
+    }
 }
 
 bool th_elf_is_intact(const struct th_elf_file *file) {
     struct stat now;
-    if (!file->path ||
+    if (!file->path || file->copy ||
         (file->descriptor >= 0 ? fstat(file->descriptor, &now) : stat(file->path, &now)))
         return true;
     return now.st_ino != file->status.st_ino || now.st_dev != file->status.st_dev ||

@@ -1,5 +1,7 @@
 #include "symbols/image.h"
 
+#include "symbols/salvage.h"
+
 #include <errno.h>
 #include <link.h>
 #include <stdlib.h>
@@ -34,25 +36,37 @@ static int finish_opening(int error, struct th_image **image) {
     return error;
 }
 
+static bool begin(const struct th_mapped *mapped, struct th_image **image) {
+    if ((*image = malloc(sizeof **image)))
+        **image = (struct th_image){.root = mapped && mapped->is_at_path ? mapped->root : "",
+                                    .path = mapped ? mapped->area.path : ""};
+    return *image;
+}
+
 int th_image_open(const struct th_mapped *mapped, struct th_image **image) {
-    if (!(*image = calloc(1, sizeof **image)))
+    return begin(mapped, image) ? finish_opening(th_mapped_open(mapped, &(*image)->file), image)
+                                : -ENOMEM;
+}
+
+int th_image_salvage(const struct th_mapped *mapped, struct th_image **image) {
+    if (!begin(mapped, image))
         return -ENOMEM;
-    (*image)->path = mapped->path;
-    return finish_opening(th_mapped_open(mapped, &(*image)->file), image);
+    (*image)->warning =
+        "it was deleted as soon as the program had mapped it, so only the names that "
+        "it exports are known; keep it for a moment, or profile as root";
+    return finish_opening(th_salvage(mapped, &(*image)->file) ? 0 : -ESTALE, image);
 }
 
 int th_image_open_vdso(struct th_image **image) {
     const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
     if (!header)
         return -ENOEXEC;
-    if (!(*image = calloc(1, sizeof **image)))
+    if (!begin(NULL, image))
         return -ENOMEM;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     char *copy = malloc(size); /* libelf may write to it */
-    **image = (struct th_image){.path = "", .copy = copy, .file.descriptor = -1};
-    if (copy)
-        (*image)->file.elf = th_dw.elf_memory(memcpy(copy, header, size), size);
-    return finish_opening(copy ? 0 : -ENOMEM, image);
+    bool is_open = copy && th_elf_adopt(&(*image)->file, memcpy(copy, header, size), size);
+    return finish_opening(is_open ? 0 : -ENOMEM, image);
 }
 
 void th_image_close(struct th_image *image) {
@@ -67,7 +81,6 @@ void th_image_close(struct th_image *image) {
     th_elf_close(&image->file);
     free(image->go);
     free(image->segments);
-    free(image->copy);
     free(image);
 }
 
@@ -127,6 +140,21 @@ bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uin
     *address += distance;
     const GElf_Phdr *holder = segment_at(image, *address);
     return holder && *address - holder->p_vaddr >= holder->p_filesz;
+}
+
+void th_image_each_code(const struct th_image *image, uint64_t start, uint64_t offset,
+                        th_code_visitor *visit, void *context) {
+    const GElf_Phdr *end = image->segments + image->segment_count;
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    for (const GElf_Phdr *mapped = image->segments; mapped < end; mapped++) {
+        if (offset < mapped->p_offset - mapped->p_offset % page_bytes ||
+            offset >= mapped->p_offset + mapped->p_filesz)
+            continue;
+        uint64_t bias = start - (mapped->p_vaddr + offset - mapped->p_offset);
+        for (const GElf_Phdr *code = image->segments; code < end; code++)
+            if (code->p_flags & PF_X)
+                visit(code, bias + code->p_vaddr, context);
+    }
 }
 
 bool th_image_has_code(const struct th_image *image, uint64_t address) {

@@ -4,13 +4,12 @@
 #include "symbols/mapped.h"
 
 struct th_image {
-    const char *path;
+    const char *root, *path; /* the second is below the first, which is "" for ours */
     struct th_elf_file file;
     GElf_Ehdr header;
     GElf_Phdr *segments; /* those that are loaded */
     size_t segment_count;
     char build_id[BUILD_ID_SIZE];
-    void *copy;          /* of the vDSO */
     bool is_spoiled;     /* one of its files was written to */
     const char *warning; /* about its debug information */
 
@@ -25,8 +24,10 @@ struct th_image {
     bool has_sought_debug, has_sought_dwarf;
 };
 
-/* These fail as th_mapped_open() does. The vDSO is our own, which the same kernel supplied. */
+/* These fail as th_mapped_open() does. `mapped` must outlast the image. The second is for a file
+ * that was not found. The vDSO is our own, which the same kernel supplied. */
 int th_image_open(const struct th_mapped *mapped, struct th_image **image);
+int th_image_salvage(const struct th_mapped *mapped, struct th_image **image);
 int th_image_open_vdso(struct th_image **image);
 void th_image_close(struct th_image *image);
 
@@ -39,6 +40,12 @@ bool th_image_address(const struct th_image *image, uint64_t offset, uint64_t *a
 /* The same for a byte of .bss that lies `distance` past a mapping, which ends at `end_offset`. */
 bool th_image_bss_address(const struct th_image *image, uint64_t end_offset, uint64_t distance,
                           uint64_t *address);
+
+/* For each way in which a mapping from `offset` at `start` can belong to the image, calls `visit`
+ * with where each segment of code would then be. */
+typedef void th_code_visitor(const GElf_Phdr *segment, uint64_t start, void *context);
+void th_image_each_code(const struct th_image *image, uint64_t start, uint64_t offset,
+                        th_code_visitor *visit, void *context);
 
 /* Whether the address is in an executable segment. This does not read the file. */
 bool th_image_has_code(const struct th_image *image, uint64_t address);

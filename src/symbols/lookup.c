@@ -38,14 +38,15 @@ static bool find_stub(struct th_lookup *lookup, const struct th_image *image,
                       struct th_names *names, uint64_t address, struct th_symbol *symbol) {
     const struct th_range *known = th_ranges_find(&lookup->stubs, address);
     if (known) {
-        *symbol = (struct th_symbol){known->value, known->start, known->end - known->start, false};
+        *symbol =
+            (struct th_symbol){known->value, known->start, .bytes = known->end - known->start};
         return true;
     }
     struct th_stub stub;
     if (!th_stub_at(image, address, &stub))
         return false;
     const char *name = name_stub(lookup, image, names, &stub);
-    *symbol = (struct th_symbol){name, stub.start, stub.end - stub.start, false};
+    *symbol = (struct th_symbol){name, stub.start, .bytes = stub.end - stub.start};
     th_ranges_put(&lookup->stubs, (struct th_range){stub.start, stub.end, 0, (char *)name});
     return true;
 }
@@ -65,14 +66,14 @@ void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct t
     if (entry && address < end) {
         if (!entry->plain_name)
             entry->plain_name = th_names_demangle(names, entry->name);
-        *symbol = (struct th_symbol){entry->plain_name, entry->start, end - entry->start, false};
+        *symbol = (struct th_symbol){entry->plain_name, entry->start, .bytes = end - entry->start};
         return;
     }
     if (is_code && th_go_symbol(image, names, address, symbol))
         return;
     const struct th_extent *extent = is_code ? extent_from(lookup, image, address) : NULL;
     if (extent && extent->start <= address)
-        *symbol = (struct th_symbol){NULL, extent->start, extent->end - extent->start, false};
+        *symbol = (struct th_symbol){NULL, extent->start, .bytes = extent->end - extent->start};
 }
 
 void th_lookup_clear(struct th_lookup *lookup) {

@@ -1,11 +1,12 @@
 #include "symbols/mapped.h"
 
+#include "base/files.h"
 #include "machine/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/magic.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,68 +57,129 @@ static bool has_inode(const char *path, uint64_t inode, struct stat *status) {
            ((uint32_t)status->st_ino == inode || inode_when_mapped(path) == inode);
 }
 
-/* By ctime, since `cp -p` and tar set mtime back. A time in the future comes from another machine's
- * clock, and tells nothing. */
+/* By ctime, since `cp -p` and tar set mtime back; but deleting a file changes that too. A time in
+ * the future comes from another machine's clock, and tells nothing. */
 static bool has_changed_since(const struct stat *status, uint64_t time_ns) {
-    uint64_t changed_ns =
-        (uint64_t)status->st_ctim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_ctim.tv_nsec;
+    uint64_t changed_ns = th_timespec_ns(status->st_nlink ? status->st_ctim : status->st_mtim);
     return time_ns && changed_ns > time_ns && changed_ns <= th_system_ns(CLOCK_REALTIME);
 }
 
-static bool cut_deleted_mark(char *path) {
+static void cut_deleted_mark(char *path) {
     static const char mark[] = " (deleted)";
     size_t length = strlen(path);
-    if (length < sizeof mark || strcmp(path + length - strlen(mark), mark))
-        return false;
-    path[length - strlen(mark)] = '\0';
-    return true;
+    if (length >= sizeof mark && strcmp(path + length - strlen(mark), mark) == 0)
+        path[length - strlen(mark)] = '\0';
 }
 
-void th_mapped_note(struct th_mapped *mapped, const struct th_area *area, char *path, pid_t pid) {
-    *mapped = (struct th_mapped){
-        .path = path, .inode = area->inode, .pid = pid, .start = area->start, .end = area->end};
-    if (has_inode(path, area->inode, &mapped->status)) {
-        mapped->is_stale = has_changed_since(&mapped->status, area->as_of_ns);
-        mapped->is_at_path = !mapped->is_stale;
-    } else {
-        cut_deleted_mark(path);
+bool th_mapped_is_at(struct th_mapped *mapped, const char *path) {
+    return has_inode(path, mapped->area.inode, &mapped->status) &&
+           !has_changed_since(&mapped->status, mapped->area.as_of_ns);
+}
+
+struct search {
+    struct th_mapped *mapped;
+    char path[PATH_MAX + 64]; /* the last that was tried */
+    bool is_found;
+};
+
+PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(search->path, sizeof search->path, format, arguments);
+    va_end(arguments);
+    return search->is_found = th_mapped_is_at(search->mapped, search->path);
+}
+
+/* The process may be in a chroot or a container. `pid` is 0 for our own root. */
+static bool try_root(struct search *search, pid_t pid) {
+    struct th_mapped *mapped = search->mapped;
+    *mapped->root = '\0';
+    if (pid)
+        snprintf(mapped->root, sizeof mapped->root, "/proc/%d/root", pid);
+    return mapped->is_at_path = try_path(search, "%s%s", mapped->root, mapped->area.path);
+}
+
+/* A descriptor may be of another file system, so its name must match too. */
+static bool try_descriptor(const char *name, void *context) {
+    struct search *search = context;
+    char target[PATH_MAX] = "";
+    if (try_path(search, "/proc/%d/fd/%s", search->mapped->pid, name) &&
+        readlink(search->path, target, sizeof target - 1) > 0)
+        cut_deleted_mark(target);
+    const char *wanted = basename(search->mapped->area.path);
+    search->is_found = *target && strncmp(basename(target), wanted, strlen(basename(target))) == 0;
+    return !search->is_found;
+}
+
+/* While the process lives, /proc leads to its deleted files. map_files needs privileges. */
+static bool try_process(struct search *search) {
+    const struct th_mapped *mapped = search->mapped;
+    if (try_path(search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapped->pid, mapped->area.start,
+                 mapped->area.end) ||
+        try_path(search, "/proc/%d/exe", mapped->pid))
+        return true;
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d/fd", mapped->pid);
+    if (!mapped->area.is_data)
+        th_each_entry(folder, try_descriptor, search);
+    return search->is_found;
+}
+
+static bool is_same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Our own path is preferred if it leads to the same file, as it outlasts the process. A process
+ * that has gone most likely had its parent's root. */
+static int search_for(struct search *search) {
+    struct th_mapped *mapped = search->mapped;
+    struct stat ours;
+    if (try_root(search, mapped->pid)) {
+        if (stat(mapped->area.path, &ours) == 0 && is_same_inode(&ours, &mapped->status))
+            *mapped->root = '\0';
+        return 0;
     }
+    if (try_root(search, 0) || (mapped->parent && try_root(search, mapped->parent)) ||
+        try_process(search))
+        return 0;
+    return access(mapped->area.path, F_OK) && errno == EACCES ? -EACCES : -ESTALE;
 }
 
-static int open_at(const char *path, const struct th_mapped *mapped, struct th_elf_file *file) {
-    struct stat status;
-    if (!has_inode(path, mapped->inode, &status))
-        return -ESTALE;
-    int error = th_elf_open(file, path);
+int th_mapped_find(struct th_mapped *mapped, char *path) {
+    mapped->area.path = path;
+    int error = search_for(&(struct search){.mapped = mapped});
+    if (!mapped->is_at_path)
+        cut_deleted_mark(path);
+    return error;
+}
+
+bool th_mapped_own_path(const struct th_mapped *mapped, char path[PATH_MAX]) {
+    ssize_t length =
+        mapped->is_at_path && *mapped->root ? readlink(mapped->root, path, PATH_MAX) : 0;
+    if (length <= 1 || (size_t)length + strlen(mapped->area.path) >= PATH_MAX)
+        return false;
+    snprintf(path + length, PATH_MAX - (size_t)length, "%s", mapped->area.path);
+    struct stat ours;
+    return stat(path, &ours) == 0 && is_same_inode(&ours, &mapped->status);
+}
+
+/* The file may lose its name between the search and the opening. */
+int th_mapped_open(const struct th_mapped *mapped, struct th_elf_file *file) {
+    struct th_mapped again = *mapped;
+    struct search search = {.mapped = &again};
+    int error = -ENOENT;
+    for (int tries = 0; error == -ENOENT && tries < 2; tries++) {
+        if ((error = search_for(&search)))
+            return error;
+        if (again.is_at_path)
+            snprintf(search.path, sizeof search.path, "%s%s", again.root, again.area.path);
+        error = th_elf_open(file, search.path);
+    }
     if (error)
-        return error;
-    if (file->status.st_ino == status.st_ino &&
-        (!mapped->is_at_path || th_same_contents(&file->status, &mapped->status)))
+        return error == -ENOENT ? -ESTALE : error;
+    if (is_same_inode(&file->status, &mapped->status) &&
+        th_same_contents(&file->status, &mapped->status))
         return 0;
     th_elf_close(file);
     return -ESTALE;
-}
-
-/* While the process lives, /proc leads to its deleted files and into its container. */
-static int open_through_process(const struct th_mapped *mapped, struct th_elf_file *file) {
-    char paths[3][PATH_MAX];
-    snprintf(paths[0], PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
-             mapped->start, mapped->end);
-    snprintf(paths[1], PATH_MAX, "/proc/%d/exe", mapped->pid);
-    snprintf(paths[2], PATH_MAX, "/proc/%d/root%s", mapped->pid, mapped->path);
-    int error = -ESTALE;
-    for (size_t i = 0; error == -ESTALE && i < LENGTH(paths); i++)
-        error = open_at(paths[i], mapped, file);
-    return error;
-}
-
-int th_mapped_open(const struct th_mapped *mapped, struct th_elf_file *file) {
-    if (mapped->is_stale)
-        return -ESTALE;
-    int error = mapped->is_at_path ? open_at(mapped->path, mapped, file) : -ESTALE;
-    if (error == -ESTALE)
-        error = open_through_process(mapped, file);
-    if (error == -ESTALE && access(mapped->path, F_OK) && errno == EACCES)
-        return -EACCES;
-    return error;
 }

@@ -4,20 +4,28 @@
 #include "symbols/area.h"
 #include "symbols/file.h"
 
-/* What was known of a file when we heard of its mapping. */
+#include <limits.h>
+
+/* A mapping of a file, and what was known of the file when we heard of it. */
 struct th_mapped {
-    const char *path;
-    uint64_t inode;
-    pid_t pid;
-    uint64_t start, end;
-    bool is_at_path;    /* it was still there */
-    bool is_stale;      /* its inode was there, but with newer contents */
-    struct stat status; /* in either case */
+    struct th_area area; /* its path is as the process has it, but for the mark of a deleted file */
+    pid_t pid, parent;   /* the second may be 0 */
+    /* The root folder below which the path leads to the file: "" for ours, or one in /proc. */
+    char root[32];
+    bool is_at_path;
+    struct stat status;
 };
 
-/* Looks at the area's file. `path` is the area's own, and the mark of a deleted file is cut off it.
- * It must last as long as `mapped`. */
-void th_mapped_note(struct th_mapped *mapped, const struct th_area *area, char *path, pid_t pid);
+/* Looks for the file, and fills in the last three. Returns 0, -EACCES, or -ESTALE if it was
+ * deleted, replaced or written to. `path` is the area's own, and may have its mark cut off. It must
+ * last as long as `mapped`. */
+int th_mapped_find(struct th_mapped *mapped, char *path);
 
-/* Fails as th_elf_open() does, or with -ESTALE if the file was deleted, replaced or written to. */
+/* The same, but it looks only at this path of ours. */
+bool th_mapped_is_at(struct th_mapped *mapped, const char *path);
+
+/* Our own path for a file that was found below another root, if we have one. */
+bool th_mapped_own_path(const struct th_mapped *mapped, char path[PATH_MAX]);
+
+/* Opens the file that was found. Fails as th_elf_open() or th_mapped_find() does. */
 int th_mapped_open(const struct th_mapped *mapped, struct th_elf_file *file);

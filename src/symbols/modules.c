@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "symbols/assembly.h"
+#include "symbols/debug.h"
 #include "symbols/go.h"
 #include "symbols/registry.h"
 
@@ -19,8 +20,7 @@ const char *th_module_path(const struct th_modules *modules, uint32_t module) {
 }
 
 uint32_t th_module_by_path_alone(struct th_modules *modules, uint32_t module) {
-    const struct th_module *found =
-        th_modules_add_memory(modules, th_module_path(modules, module), 0);
+    const struct th_module *found = th_modules_add_memory(modules, th_module_path(modules, module));
     return found ? found->number : module;
 }
 
@@ -32,12 +32,12 @@ const char *th_module_build_id(struct th_modules *modules, uint32_t module) {
 const char *th_module_warning(struct th_modules *modules, uint32_t module) {
     struct th_module *found = numbered(modules, module);
     if (found->kind == MODULE_ANONYMOUS) {
-        th_perf_map_update(&found->perf_map, &modules->names);
-        return found->perf_map.warning;
+        th_perf_map_update(found->perf_map, &modules->names);
+        return found->perf_map->warning;
     }
     struct th_image *image = th_module_image(found);
     if (found->error == -ESTALE || (image && !th_image_is_intact(image)))
-        return "it was deleted or changed after the program mapped it, so its names are lost; "
+        return "it was deleted or changed before tallyho could read it, so its names are lost; "
                "leave it in place until tallyho ends";
     if (image)
         return image->warning;
@@ -50,15 +50,26 @@ const char *th_module_warning(struct th_modules *modules, uint32_t module) {
                            found->error == -EACCES ? "; make it readable" : "");
 }
 
+enum th_namelessness th_module_namelessness(struct th_modules *modules, uint32_t module) {
+    struct th_module *found = numbered(modules, module);
+    if (found->kind == MODULE_ANONYMOUS)
+        return NAMELESS_GENERATED;
+    struct th_image *image = found->kind == MODULE_FILE ? readable_image(found) : NULL;
+    return image && !th_debug_has_section(image, ".symtab") ? NAMELESS_STRIPPED : NAMELESS_FOR_GOOD;
+}
+
 bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_symbol *symbol) {
     struct th_module *module = numbered(modules, place.module);
     *symbol = (struct th_symbol){.start = place.address};
     if (module->kind == MODULE_ANONYMOUS) {
-        th_perf_map_update(&module->perf_map, &modules->names);
-        th_perf_map_symbol(&module->perf_map, place.address, symbol);
-    } else if (th_module_image(module)) {
-        th_lookup_symbol(&module->lookup, module->image, &modules->names, place.address, symbol);
+        symbol->module = module->perf_map->module;
+        th_perf_map_symbol(module->perf_map, &modules->names, module->moment_ns, place.address,
+                           symbol);
+        return symbol->name;
     }
+    if (th_module_image(module))
+        th_lookup_symbol(&module->lookup, module->image, &modules->names, place.address, symbol);
+    symbol->module = place.module;
     return symbol->name;
 }
 

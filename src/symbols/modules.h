@@ -1,5 +1,6 @@
-/* The files and other memory that programs had mapped, and the names in them. Files are read on
- * first use. One thread at a time may use a set of modules and its spaces. */
+/* The files and other memory that programs had mapped, and the names in them. A file of code is
+ * opened as soon as its mapping is known, and read on first use. One thread at a time may use a set
+ * of modules and its spaces. */
 #pragma once
 
 #include "base/common.h"
@@ -7,7 +8,7 @@
 /* An address, in terms that do not depend on the process or on where it loaded things. In a file
  * that is gone or cannot be read, it is the offset. */
 struct th_place {
-    uint32_t module;
+    uint32_t module;  /* 0 is "[unknown]" */
     uint64_t address; /* in an ELF file as it was linked, as objdump shows it; else as it ran */
 };
 
@@ -25,6 +26,10 @@ const char *th_module_path(const struct th_modules *modules, uint32_t module);
  */
 uint32_t th_module_by_path_alone(struct th_modules *modules, uint32_t module);
 
+/* Why code in it may have no names. */
+enum th_namelessness { NAMELESS_FOR_GOOD, NAMELESS_GENERATED, NAMELESS_STRIPPED };
+enum th_namelessness th_module_namelessness(struct th_modules *modules, uint32_t module);
+
 /* In hexadecimal, or "". */
 const char *th_module_build_id(struct th_modules *modules, uint32_t module);
 
@@ -35,7 +40,9 @@ const char *th_module_warning(struct th_modules *modules, uint32_t module);
 struct th_symbol {
     const char *name; /* demangled */
     uint64_t start, bytes;
+    uint32_t module;   /* to list it under, which for generated code may not be its place's */
     bool is_generated; /* by a JIT compiler; all its versions have the same pointer for a name */
+    bool is_in_doubt;  /* it has no name because its address had several in turn */
 };
 
 /* False when no symbol covers the place. Then `name` is NULL, and the rest gives the function's

@@ -48,7 +48,7 @@ int th_ranges_put(struct th_ranges *ranges, struct th_range range) {
 
 struct descent {
     uint64_t address;
-    const struct th_range **floor;
+    const struct th_range **nearest;
 };
 
 /* On the way down the tree, the last range that is not above the address is the nearest. */
@@ -57,7 +57,7 @@ static int descend(const void *key, const void *node) {
     const struct th_range *range = node;
     if (descent->address < range->start)
         return -1;
-    *descent->floor = range;
+    *descent->nearest = range;
     return descent->address >= range->end;
 }
 
@@ -65,6 +65,21 @@ const struct th_range *th_ranges_floor(const struct th_ranges *ranges, uint64_t 
     const struct th_range *floor = NULL;
     tfind(&(struct descent){address, &floor}, &ranges->root, descend);
     return floor;
+}
+
+static int descend_above(const void *key, const void *node) {
+    const struct descent *descent = key;
+    const struct th_range *range = node;
+    if (descent->address >= range->start)
+        return 1;
+    *descent->nearest = range;
+    return -1;
+}
+
+const struct th_range *th_ranges_above(const struct th_ranges *ranges, uint64_t address) {
+    const struct th_range *above = NULL;
+    tfind(&(struct descent){address, &above}, &ranges->root, descend_above);
+    return above;
 }
 
 const struct th_range *th_ranges_find(const struct th_ranges *ranges, uint64_t address) {

@@ -22,7 +22,10 @@ int th_ranges_put(struct th_ranges *ranges, struct th_range range);
 /* The last range that starts at or below the address, or NULL. It lasts until the next change. */
 const struct th_range *th_ranges_floor(const struct th_ranges *ranges, uint64_t address);
 
-/* The same, but only if it holds the address. */
+/* The first range that starts above the address, or NULL. */
+const struct th_range *th_ranges_above(const struct th_ranges *ranges, uint64_t address);
+
+/* As th_ranges_floor(), but only if it holds the address. */
 const struct th_range *th_ranges_find(const struct th_ranges *ranges, uint64_t address);
 
 int th_ranges_copy(struct th_ranges *to, const struct th_ranges *from);

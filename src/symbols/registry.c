@@ -1,19 +1,24 @@
 #include "symbols/registry.h"
 
+#include "base/rows.h"
+#include "base/text.h"
+#include "symbols/debug.h"
+
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { COPY_BUDGET_BYTES = 256 << 20 };
+
 static int compare(const void *left, const void *right) {
     const struct th_module *a = left, *b = right;
-    if (a->mapped.inode != b->mapped.inode)
-        return a->mapped.inode < b->mapped.inode ? -1 : 1;
-    if (a->mapped.is_stale != b->mapped.is_stale)
-        return a->mapped.is_stale ? 1 : -1;
-    if (a->perf_map.pid != b->perf_map.pid)
-        return a->perf_map.pid < b->perf_map.pid ? -1 : 1;
-    return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->path, b->path);
+    return th_compare(a->kind, b->kind)
+               ?: th_compare(a->mapped.area.inode, b->mapped.area.inode)
+               ?: th_compare(a->is_lost, b->is_lost)
+               ?: th_compare((uintptr_t)a->perf_map, (uintptr_t)b->perf_map)
+               ?: th_compare(a->moment_ns, b->moment_ns)
+               ?: strcmp(a->mapped.area.path, b->mapped.area.path);
 }
 
 static bool make_room(struct th_modules *modules) {
@@ -28,27 +33,20 @@ static bool make_room(struct th_modules *modules) {
     return all;
 }
 
-/* Whether a later mapping of the same path and inode is of the same contents. */
-static bool is_same_file(struct th_module *known, const struct th_mapped *later) {
-    if (known->kind != MODULE_FILE || later->is_stale)
-        return true;
-    if (known->image && !th_image_is_intact(known->image))
-        return false;
-    return !later->is_at_path || th_same_contents(&later->status, &known->mapped.status);
+static struct th_module *find(struct th_modules *modules, const struct th_module *wanted) {
+    struct th_module **node = tfind(wanted, &modules->index, compare);
+    return node ? *node : NULL;
 }
 
-/* Takes over the path of `wanted`. */
-static struct th_module *find_or_add(struct th_modules *modules, struct th_module *wanted) {
-    struct th_module **node = tfind(wanted, &modules->index, compare);
-    if (node && is_same_file(*node, &wanted->mapped)) {
-        free(wanted->path);
-        return *node;
-    }
-    struct th_module *module = make_room(modules) ? malloc(sizeof *module) : NULL;
-    if (module)
-        *module = *wanted;
-    if (!module || !(node = tsearch(module, &modules->index, compare))) {
-        free(wanted->path);
+/* Copies `wanted`, and its strings. */
+static struct th_module *add(struct th_modules *modules, const struct th_module *wanted) {
+    struct th_module *module = make_room(modules) ? malloc(sizeof *module) : NULL, **node = NULL;
+    if (!module)
+        return NULL;
+    *module = *wanted;
+    module->path = module->mapped.area.path =
+        th_names_format(&modules->names, "%s", wanted->mapped.area.path);
+    if (!module->path || !(node = tsearch(module, &modules->index, compare))) {
         free(module);
         return NULL;
     }
@@ -56,33 +54,43 @@ static struct th_module *find_or_add(struct th_modules *modules, struct th_modul
     return *node = modules->all[module->number] = module;
 }
 
-struct th_module *th_modules_add_memory(struct th_modules *modules, const char *name, pid_t pid) {
-    struct th_module wanted = {
-        .kind = pid ? MODULE_ANONYMOUS : MODULE_MEMORY, .path = strdup(name), .perf_map.pid = pid};
-    return wanted.path ? find_or_add(modules, &wanted) : NULL;
+static struct th_module *find_or_add(struct th_modules *modules, const struct th_module *wanted) {
+    return find(modules, wanted) ?: add(modules, wanted);
 }
 
-/* A 32-bit process has another vDSO than ours. */
-static bool is_our_vdso(const struct th_area *area) {
-    return strcmp(area->path, "[vdso]") == 0 && area->start > UINT32_MAX;
+struct th_module *th_modules_add_memory(struct th_modules *modules, const char *name) {
+    return find_or_add(modules, &(struct th_module){.mapped.area.path = name});
 }
 
-struct th_module *th_modules_add(struct th_modules *modules, const struct th_area *area,
-                                 pid_t pid) {
-    struct th_module wanted = {.kind = area->inode         ? MODULE_FILE
-                                       : is_our_vdso(area) ? MODULE_VDSO
-                                                           : MODULE_MEMORY,
-                               .path = strdup(area->path)};
-    if (!wanted.path)
+struct th_module *th_modules_add_moment(struct th_modules *modules, struct th_perf_map *map,
+                                        uint64_t moment_ns) {
+    return find_or_add(modules, &(struct th_module){.kind = MODULE_ANONYMOUS,
+                                                    .mapped.area.path = "[anon]",
+                                                    .perf_map = map,
+                                                    .moment_ns = moment_ns});
+}
+
+struct th_module *th_modules_add_anonymous(struct th_modules *modules,
+                                           const struct th_perf_map *map) {
+    struct th_perf_map *copy = malloc(sizeof *copy);
+    struct th_module *module = copy ? th_modules_add_moment(modules, copy, LATEST_MOMENT) : NULL;
+    if (!module) {
+        free(copy);
         return NULL;
-    if (wanted.kind == MODULE_FILE)
-        th_mapped_note(&wanted.mapped, area, wanted.path, pid);
-    return find_or_add(modules, &wanted);
+    }
+    *copy = *map;
+    copy->module = module->number;
+    return module;
 }
 
-struct th_image *th_module_image(struct th_module *module) {
-    if (LIKELY(module->was_opened) || (module->kind != MODULE_FILE && module->kind != MODULE_VDSO))
-        return module->image;
+/* The files of the system are seldom written over, and copying them would cost every profile. */
+static bool is_of_the_system(const struct th_module *module) {
+    const struct th_mapped *mapped = &module->mapped;
+    return mapped->is_at_path && !*mapped->root && !th_starts_with(module->path, "/usr/local/") &&
+           (th_starts_with(module->path, "/usr/") || th_starts_with(module->path, "/lib"));
+}
+
+static void open_image(struct th_module *module, size_t *copy_budget_bytes) {
     module->was_opened = true;
     if (th_elfutils_load())
         module->error = -ELIBACC;
@@ -90,13 +98,110 @@ struct th_image *th_module_image(struct th_module *module) {
         module->error = th_image_open_vdso(&module->image);
     else
         module->error = th_image_open(&module->mapped, &module->image);
+    if (module->error == -ESTALE)
+        module->error = th_image_salvage(&module->mapped, &module->image);
+    if (module->image && copy_budget_bytes && !is_of_the_system(module))
+        th_debug_hold(module->image, copy_budget_bytes);
+}
+
+static bool has_same_contents(struct th_module *known, const struct th_mapped *later) {
+    return later->status.st_dev == known->mapped.status.st_dev &&
+           th_same_contents(&later->status, &known->mapped.status) &&
+           (!known->image || th_image_is_intact(known->image));
+}
+
+/* Whether a file that cannot be found is the last one that had its path and inode. An inode is soon
+ * used again, but not while a process has it mapped. A file's data is mapped after its code. */
+static bool is_still_mapped(const struct th_module *known, const struct th_mapped *later) {
+    const struct th_area *area = &later->area;
+    if (!area->as_of_ns)
+        return true;
+    return (known->mapped.pid == later->pid || known->mapped.pid == later->parent) &&
+           known->mapped.area.generation == area->generation && (area->generation || area->is_data);
+}
+
+static struct th_module *add_found(struct th_modules *modules, const struct th_module *wanted) {
+    struct th_module *module = add(modules, wanted);
+    char path[PATH_MAX];
+    if (module && th_mapped_own_path(&module->mapped, path))
+        module->path = th_names_format(&modules->names, "%s", path) ?: module->path;
+    return module;
+}
+
+static struct th_module *add_missing(struct th_modules *modules, struct th_module *wanted,
+                                     int error) {
+    struct th_image *image = NULL;
+    if (!wanted->mapped.area.is_data && !th_elfutils_load())
+        th_image_salvage(&wanted->mapped, &image);
+    wanted->was_opened = true;
+    wanted->is_lost = !image;
+    wanted->error = image ? 0 : error;
+    struct th_module *module = image ? add(modules, wanted) : find_or_add(modules, wanted);
+    if (module && image) {
+        module->image = image;
+        image->path = module->path;
+    } else {
+        th_image_close(image);
+    }
+    return module;
+}
+
+static struct th_module *add_file(struct th_modules *modules, struct th_module *wanted,
+                                  char *path) {
+    struct th_mapped *mapped = &wanted->mapped;
+    int error = th_mapped_find(mapped, path);
+    struct th_module *known = find(modules, wanted);
+    if (known && error && th_mapped_is_at(mapped, known->path)) /* in a chroot that has ended */
+        error = 0;
+    if (known && (error ? is_still_mapped(known, mapped) : has_same_contents(known, mapped))) {
+        known->mapped.pid = mapped->pid;
+        if (!known->was_opened && !mapped->area.is_data) {
+            known->mapped.area = mapped->area;
+            known->mapped.area.path = th_names_format(&modules->names, "%s", path) ?: known->path;
+        }
+        return known;
+    }
+    if (known)
+        known->mapped.pid = -1;
+    return error ? add_missing(modules, wanted, error) : add_found(modules, wanted);
+}
+
+/* A 32-bit process has another vDSO than ours. */
+static bool is_our_vdso(const struct th_area *area) {
+    return strcmp(area->path, "[vdso]") == 0 && area->start > UINT32_MAX;
+}
+
+struct th_module *th_modules_add(struct th_modules *modules, const struct th_area *area, pid_t pid,
+                                 pid_t parent) {
+    struct th_module wanted = {.kind = area->inode         ? MODULE_FILE
+                                       : is_our_vdso(area) ? MODULE_VDSO
+                                                           : MODULE_MEMORY,
+                               .mapped = {*area, pid, .parent = parent}};
+    if (wanted.kind != MODULE_FILE)
+        return find_or_add(modules, &wanted);
+    char *path = strdup(area->path);
+    struct th_module *module = path ? add_file(modules, &wanted, path) : NULL;
+    free(path);
+    if (module && !module->was_opened && !area->is_data)
+        open_image(module, &modules->copy_budget_bytes);
+    return module;
+}
+
+struct th_image *th_module_image(struct th_module *module) {
+    if (UNLIKELY(!module->was_opened) &&
+        (module->kind == MODULE_FILE || module->kind == MODULE_VDSO))
+        open_image(module, NULL);
     return module->image;
 }
 
+/* Loading elfutils takes longer than some processes live. */
 struct th_modules *th_modules_new(void) {
+    th_elfutils_load();
     struct th_modules *modules = calloc(1, sizeof *modules);
-    if (modules && th_modules_add_memory(modules, "[unknown]", 0))
+    if (modules && th_modules_add_memory(modules, "[unknown]")) {
+        modules->copy_budget_bytes = COPY_BUDGET_BYTES;
         return modules;
+    }
     th_modules_free(modules);
     return NULL;
 }
@@ -104,9 +209,11 @@ struct th_modules *th_modules_new(void) {
 static void free_module(struct th_module *module) {
     th_lines_close(module->lines);
     th_lookup_clear(&module->lookup);
-    th_perf_map_clear(&module->perf_map);
+    if (module->moment_ns == LATEST_MOMENT) {
+        th_perf_map_clear(module->perf_map);
+        free(module->perf_map);
+    }
     th_image_close(module->image);
-    free(module->path);
     free(module);
 }
 

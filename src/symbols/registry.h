@@ -8,7 +8,7 @@
 
 enum th_module_kind {
     MODULE_MEMORY,    /* has no names, as "[heap]" */
-    MODULE_ANONYMOUS, /* one process's, which its perf map may name */
+    MODULE_ANONYMOUS, /* one process's at one moment, which its perf map may name */
     MODULE_FILE,
     MODULE_VDSO,
 };
@@ -18,9 +18,11 @@ enum { UNKNOWN_MODULE = 0 };
 struct th_module {
     uint32_t number;
     enum th_module_kind kind;
-    char *path;
+    const char *path; /* ours for it, if we have one */
     struct th_mapped mapped;
-    struct th_perf_map perf_map;
+    bool is_lost; /* it stands for any file of its path and inode that was not found */
+    struct th_perf_map *perf_map; /* belongs to the module of LATEST_MOMENT */
+    uint64_t moment_ns;
 
     /* The rest is filled in on first use. */
     bool was_opened;
@@ -33,16 +35,29 @@ struct th_module {
 struct th_modules {
     struct th_module **all;
     uint32_t count, room;
-    void *index; /* of the latest module for each path, inode and process, stale or not */
+    void *index; /* of the latest module for each file, name or moment */
+    size_t copy_budget_bytes;
     struct th_names names;
     struct th_rules rules;
 };
 
-/* Finds or adds the module that `pid` has mapped there. NULL without memory. */
-struct th_module *th_modules_add(struct th_modules *modules, const struct th_area *area, pid_t pid);
+/* All of these give NULL without memory. */
 
-/* The same for memory that is not a file's. */
-struct th_module *th_modules_add_memory(struct th_modules *modules, const char *name, pid_t pid);
+/* Finds or adds the module that `pid` has mapped there, and takes hold of its file if it is code.
+ */
+struct th_module *th_modules_add(struct th_modules *modules, const struct th_area *area, pid_t pid,
+                                 pid_t parent);
+
+/* The same for memory that is not a file's, and has no names. */
+struct th_module *th_modules_add_memory(struct th_modules *modules, const char *name);
+
+/* Adds a process's anonymous memory, with a copy of the map. */
+struct th_module *th_modules_add_anonymous(struct th_modules *modules,
+                                           const struct th_perf_map *map);
+
+/* Finds or adds the same memory as it was at a moment. */
+struct th_module *th_modules_add_moment(struct th_modules *modules, struct th_perf_map *map,
+                                        uint64_t moment_ns);
 
 /* Opens it on first use. NULL unless it is ELF, and can be read. */
 struct th_image *th_module_image(struct th_module *module);

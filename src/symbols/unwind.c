@@ -118,6 +118,20 @@ static enum step step_without_tables(struct walk *walk, struct th_place place,
     return taken_if(step_by_frame_pointer(walk, caller));
 }
 
+/* makecontext() has a coroutine return to the start of a function, which has not called it. */
+static bool is_end_of_coroutine(struct walk *walk, struct th_place *place) {
+    struct th_place next = {place->module, place->address + 1};
+    struct th_symbol symbol;
+    if (walk->now.is_interrupted || lacks_tables(walk, next))
+        return false;
+    th_symbol_at(walk->modules, next, &symbol);
+    if (symbol.start != next.address || symbol.bytes == 0 ||
+        th_symbol_at(walk->modules, *place, &symbol))
+        return false;
+    *place = next;
+    return true;
+}
+
 /* Also gives the frame's own place. The kernel makes a handler return to the start of the code that
  * ends a signal, so no call comes before that. */
 static enum step step(struct walk *walk, struct th_place *place, struct th_registers *caller) {
@@ -135,7 +149,8 @@ static enum step step(struct walk *walk, struct th_place *place, struct th_regis
         return STEP_FAILED;
     enum th_rule_kind kind = th_rule_kind(rule);
     if (kind == RULE_NONE)
-        return step_without_tables(walk, *place, caller);
+        return is_end_of_coroutine(walk, place) ? STEP_OUTERMOST
+                                                : step_without_tables(walk, *place, caller);
     if (kind == RULE_OUTERMOST)
         return STEP_OUTERMOST;
     if (kind == RULE_SIGNAL)
@@ -155,8 +170,7 @@ static bool is_sound(const struct walk *walk, const struct th_registers *caller)
             (outer == inner && (walk->now.is_interrupted || is_bound)));
 }
 
-size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struct th_place *frames,
-                 size_t room, bool *is_cut) {
+static struct walk begin(struct th_space *space, const struct th_stack_copy *copy) {
     struct walk walk = {
         .space = space,
         .modules = th_space_modules(space),
@@ -164,15 +178,46 @@ size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struc
         .now = {.pc = copy->pc, .is_interrupted = true, .known = SAMPLED_REGISTERS},
     };
     memcpy(walk.now.values, copy->registers, sizeof walk.now.values);
+    return walk;
+}
+
+/* Gives the place of the frame that it leaves. */
+static enum step move_to_caller(struct walk *walk, struct th_place *place) {
+    struct th_registers caller;
+    enum step outcome = step(walk, place, &caller);
+    if (outcome != STEP_TAKEN)
+        return outcome;
+    if (!is_sound(walk, &caller))
+        return STEP_FAILED;
+    walk->now = caller;
+    return STEP_TAKEN;
+}
+
+size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struct th_place *frames,
+                 size_t room, bool *is_cut) {
+    struct walk walk = begin(space, copy);
     size_t count = 0;
     enum step outcome = STEP_TAKEN;
+    while (outcome == STEP_TAKEN && count < room)
+        outcome = move_to_caller(&walk, &frames[count++]);
+    *is_cut = outcome != STEP_OUTERMOST;
+    return count;
+}
+
+size_t th_unwind_raw(struct th_space *space, const struct th_stack_copy *copy,
+                     struct th_raw_frame *callers, size_t room, bool *is_cut) {
+    struct walk walk = begin(space, copy);
+    struct th_place place;
+    size_t count = 0;
+    enum step outcome = move_to_caller(&walk, &place);
     while (outcome == STEP_TAKEN && count < room) {
-        struct th_registers caller;
-        outcome = step(&walk, &frames[count++], &caller);
-        if (outcome == STEP_TAKEN && is_sound(&walk, &caller))
-            walk.now = caller;
-        else if (outcome == STEP_TAKEN)
-            outcome = STEP_FAILED;
+        struct th_registers now = walk.now;
+        uint64_t address = now.pc - !now.is_interrupted;
+        outcome = move_to_caller(&walk, &place);
+        if (outcome == STEP_OUTERMOST) /* which may not have made a call */
+            address += place.address - th_space_place(space, address).address;
+        callers[count++] =
+            (struct th_raw_frame){address, now.values[REGISTER_SP], now.is_interrupted};
     }
     *is_cut = outcome != STEP_OUTERMOST;
     return count;

@@ -27,7 +27,7 @@ void made_open(struct made_profile *made, const char *const *names, size_t count
                                                     .attribution = ATTRIBUTION_PRECISE,
                                                     .method = "PEBS",
                                                     .has_stacks = true};
-    made->space = th_space_new(made->profile.modules, getpid());
+    made->space = th_space_new(made->profile.modules, (struct th_owner){.pid = getpid()});
     char *maps = NULL;
     size_t size = 0;
     FILE *stream = fopen("/proc/self/maps", "r");

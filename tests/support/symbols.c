@@ -14,7 +14,7 @@ struct th_space *space;
 int open_space(void **state) {
     (void)state;
     modules = th_modules_new();
-    space = th_space_new(modules, getpid());
+    space = th_space_new(modules, (struct th_owner){.pid = getpid()});
     return modules && space ? 0 : -1;
 }
 
@@ -66,7 +66,7 @@ struct th_symbol symbol_by_nm(const char *path, const char *name) {
     const char *line = shell_expecting(0, "nm -P '%s' | grep '^%s '", path, name).out;
     char *rest;
     uint64_t start = strtoull(line + strlen(name) + strlen(" T "), &rest, 16);
-    return (struct th_symbol){name, start, strtoull(rest, NULL, 16), false};
+    return (struct th_symbol){name, start, .bytes = strtoull(rest, NULL, 16)};
 }
 
 const char *name_at(uint32_t module, uint64_t address) {

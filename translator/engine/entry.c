@@ -29,7 +29,7 @@ enum { FLAGS_AT_START = 0x202 };
  * Near a sample that will not do, as the block may be a path. */
 void engine_run(struct thread *thread) {
     bool is_routine = irregular_finish(thread, thread->registers) || visit_is_routine(thread);
-    bool has_memory = visit_catch_up(thread);
+    bool has_memory = visit_catch_up(thread, true);
     is_routine = is_routine && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)
         visit_announce_later(thread);

@@ -55,6 +55,8 @@ static long map_memory(struct thread *thread) {
     long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
     if (!tr_is_error(start) && r[RDX] & PROT_EXEC && r[RDX] & PROT_READ) {
         invalidate(pages_at((uint64_t)start, r[RSI]));
+        if (!(r[R10] & MAP_ANONYMOUS))
+            areas_show_file(seat_of(thread), (int)r[R8], (uint64_t)start);
         mappings_add(&(struct maps_line){
             pages_at((uint64_t)start, r[RSI]), .is_writable = r[RDX] & PROT_WRITE,
             .is_shared = r[R10] & MAP_SHARED, .has_file = !(r[R10] & MAP_ANONYMOUS)});

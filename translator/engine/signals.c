@@ -98,21 +98,19 @@ static void catch_up(struct thread *thread, const ucontext_t *context) {
         return;
     thread->pc = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
     engine_unlock();
-    visit_catch_up(thread);
+    visit_catch_up(thread, false);
     engine_lock();
 }
 
-/* A handler's stack shows the instruction that it interrupted as its caller. */
+static bool follows_calls(const struct thread *thread) {
+    return engine.duties.flags & TRACES_CALLS && thread->tracer && !thread->pauses;
+}
+
 static void trace_handler(struct thread *thread, const struct arrival *arrival) {
-    const ucontext_t *context = arrival->context;
-    uint64_t stack = (uint64_t)context->uc_stack.ss_sp;
     if (inbox_is_announcement(arrival->info))
-        request_begin_handler(thread, arrival->number, (uint64_t)context);
-    if (!(engine.duties.flags & TRACES_CALLS) || !thread->tracer || thread->pauses)
-        return;
-    thread->tracer->frames.alternate = (struct tr_range){stack, stack + context->uc_stack.ss_size};
-    frames_enter(&thread->tracer->frames, (uint64_t)context->uc_mcontext.gregs[REG_RIP],
-                 (uint64_t)context);
+        request_begin_handler(thread, arrival->number, (uint64_t)arrival->context);
+    if (follows_calls(thread))
+        frames_begin_handler(&thread->tracer->frames, arrival->context);
 }
 
 /* The kernel is to restore everything, but to the runtime in place of the program's pc. */
@@ -192,8 +190,11 @@ uint64_t engine_signal(int number, void *info, void *context) {
 void signal_return(struct thread *thread) {
     ucontext_t *context = (ucontext_t *)thread->registers[RSP];
     request_end_handler(thread, (uint64_t)context);
-    if (is_readable((uint64_t)context, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES))
+    if (is_readable((uint64_t)context, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
+        if (follows_calls(thread))
+            frames_end_handler(&thread->tracer->frames, context);
         leave_by(thread, context);
+    }
     engine_unlock();
     runtime_sigreturn((uint64_t)context);
 }

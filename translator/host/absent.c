@@ -53,6 +53,17 @@ const struct tr_ledger *th_translator_ledger(const struct tr_command *command, s
     return NULL;
 }
 
+void th_translator_take_questions(struct tr_command *command, bool takes) {
+    (void)command;
+    (void)takes;
+}
+
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context) {
+    (void)command;
+    (void)answer;
+    (void)context;
+}
+
 void th_translator_close(struct tr_command *command) {
     (void)command;
 }

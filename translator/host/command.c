@@ -2,6 +2,7 @@
  * the usher, does so for each later one. */
 #include "exec_request.h"
 #include "host/boards.h"
+#include "host/questions.h"
 #include "host/usher.h"
 #include "privileges.h"
 
@@ -16,6 +17,7 @@
 struct tr_command {
     struct tr_stage stage;
     pid_t child, usher;
+    bool takes_questions;
 };
 
 /* The seals keep one process from taking the memory away from under the others. */
@@ -121,6 +123,18 @@ const struct tr_ledger *th_translator_ledger(const struct tr_command *command, s
     struct tr_board *board = command->stage.board;
     *line_limit = board->ledger_lines;
     return tr_ledger_of(board, board->seat_limit);
+}
+
+void th_translator_take_questions(struct tr_command *command, bool takes) {
+    struct tr_ledger *ledger = tr_ledger_of(command->stage.board, command->stage.board->seat_limit);
+    __atomic_store_n(&command->takes_questions, takes, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&ledger->is_served, takes, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&ledger->questions, 1, __ATOMIC_SEQ_CST);
+    KERNEL(futex, &ledger->questions, FUTEX_WAKE, 1);
+}
+
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context) {
+    th_questions_answer(command->stage.board, &command->takes_questions, answer, context);
 }
 
 void th_translator_close(struct tr_command *command) {

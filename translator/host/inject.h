@@ -18,6 +18,7 @@ struct tr_stage {
 /* A thread that has asked to be seen through exec. */
 struct tr_asker {
     size_t seat;
+    int32_t id; /* as the seat has it */
     struct tr_exec_request request;
 };
 

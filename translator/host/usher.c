@@ -2,76 +2,19 @@
 #include "host/usher.h"
 
 #include "exec_request.h"
+#include "host/tasks.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* Any process can put an id on a seat. Only the thread itself can have written the request. */
-static bool is_asking(pid_t task, int32_t id, struct tr_asker *asker) {
+static bool is_asking(pid_t task, void *context) {
+    struct tr_asker *asker = context;
     return th_inject_read(task, th_request_address(asker->seat), &asker->request,
                           sizeof asker->request) &&
-           asker->request.stage == TR_EXEC_ASKED && asker->request.id == id;
-}
-
-/* The last number on the NSpid line. */
-static int32_t innermost_id(pid_t task) {
-    char path[32], text[4096] = "";
-    snprintf(path, sizeof path, "/proc/%d/status", task);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    char *line = read(file, text, sizeof text - 1) > 0 ? strstr(text, "\nNSpid:") : NULL;
-    close(file);
-    if (!line)
-        return 0;
-    *strchrnul(line + 1, '\n') = '\0';
-    return (int32_t)strtol(strrchr(line, '\t') ?: "", NULL, 10);
-}
-
-static pid_t search_process(pid_t process, int32_t id, struct tr_asker *asker);
-
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static pid_t search_children(pid_t task, int32_t id, struct tr_asker *asker) {
-    char path[64], text[256];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", task, task);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    pid_t found = 0, child = 0;
-    for (ssize_t length; !found && (length = read(file, text, sizeof text)) > 0;) {
-        for (const char *at = text; !found && at < text + length; at++) {
-            found = *at == ' ' ? search_process(child, id, asker) : 0;
-            child = *at == ' ' ? 0 : 10 * child + (*at - '0');
-        }
-    }
-    close(file);
-    return found;
-}
-
-/* Our id for a thread that has `id` in another PID namespace, or 0. A child that was forked during
- * the request has a copy of it. */
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static pid_t search_process(pid_t process, int32_t id, struct tr_asker *asker) {
-    char path[32];
-    struct dirent64 entries[2];
-    snprintf(path, sizeof path, "/proc/%d/task", process);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    pid_t found = 0;
-    for (ssize_t length; !found && (length = getdents64(folder, entries, sizeof entries)) > 0;) {
-        for (ssize_t offset = 0; !found && offset < length;) {
-            const struct dirent64 *entry = (const void *)((const char *)entries + offset);
-            pid_t task = (pid_t)strtol(entry->d_name, NULL, 10);
-            offset += entry->d_reclen;
-            if (task > 0)
-                found = is_asking(task, id, asker) && innermost_id(task) == id
-                            ? task
-                            : search_children(task, id, asker);
-        }
-    }
-    close(folder);
-    return found;
+           asker->request.stage == TR_EXEC_ASKED && asker->request.id == asker->id;
 }
 
 /* The new program's engine, and our calls in it, must heed the same filters. */
@@ -87,11 +30,8 @@ static bool copy_filters(pid_t task, const struct tr_asker *asker, struct tr_fil
 
 static void serve(const struct tr_stage *stage, size_t seat, int32_t id) {
     const uint32_t ready = TR_EXEC_READY;
-    struct tr_asker asker = {.seat = seat};
-    pid_t task = is_asking(id, id, &asker) ? id : 0;
-    /* A list of children can skip one while others end. */
-    for (int tries = 0; !task && tries < 3; tries++)
-        task = search_process(getppid(), id, &asker);
+    struct tr_asker asker = {.seat = seat, .id = id};
+    pid_t task = is_asking(id, &asker) ? id : th_find_task(getppid(), id, is_asking, &asker);
     bool is_seized =
         task && copy_filters(task, &asker, &stage->board->filters) && th_inject_seize(task);
     if (is_seized)

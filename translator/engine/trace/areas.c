@@ -3,6 +3,7 @@
 #include "maps.h"
 #include "trace/extent.h"
 #include "trace/lines.h"
+#include "trace/questions.h"
 
 #include <sys/stat.h>
 #include <time.h>
@@ -13,7 +14,8 @@ struct known_area {
 };
 
 static struct buffer known;
-static uint32_t epoch;
+static uint32_t epoch, changes;
+static bool has_generated;
 
 struct search {
     uint64_t address;
@@ -77,8 +79,8 @@ static bool study_line(const struct maps_line *line, void *context) {
     else if (search->before.has_file && !line->is_executable)
         area = area_after_file(search, line->range);
     keep_text(search, line, area.has_symbols && !line->has_file);
-    bool is_generated = line->is_executable && (!line->has_file || line->is_shared);
-    search->text.head.process = is_generated ? (uint64_t)KERNEL(getpid, 0) : 0;
+    area.is_generated =
+        line->is_executable && (!line->has_file || line->is_shared || !area.has_symbols);
     search->found = (struct known_area){area, line->is_executable};
     return false;
 }
@@ -98,20 +100,58 @@ static uint64_t changed_ns(char *lines) {
     return (uint64_t)file.st_ctim.tv_sec * 1000000000 + (uint64_t)file.st_ctim.tv_nsec;
 }
 
-static uint32_t line_for(struct tr_seat *seat, const char *text, size_t length) {
-    struct tr_ledger *ledger = the_ledger();
-    struct tr_line key = {.kind = TR_LINE_AREA};
+static uint64_t hash_of(const void *bytes, size_t length) {
+    uint64_t hash = 0;
     for (size_t i = 0; i < length; i++)
-        key.address =
-            (key.address ^ key.address >> 32 ^ (uint8_t)text[i]) * UINT64_C(0x100000001b3);
-    uint32_t number = line_find(&key);
-    if (number || ledger->text_bytes >= TR_TEXT_BYTES)
-        return number;
+        hash = (hash ^ hash >> 32 ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+static uint32_t add_line(struct tr_seat *seat, struct tr_line key, const void *text,
+                         size_t length) {
+    struct tr_ledger *ledger = the_ledger();
+    if (ledger->text_bytes >= TR_TEXT_BYTES)
+        return 0;
     key.value = __atomic_fetch_add(&ledger->text_bytes, (uint32_t)length + 1, __ATOMIC_RELAXED);
     if (key.value + length >= TR_TEXT_BYTES)
         return 0;
     memcpy(ledger->text + key.value, text, length);
     return line_add(seat, &key);
+}
+
+/* Without /proc, as in a chroot, the host's answer is all that we know of the area. */
+static void show_host(struct tr_seat *seat, struct search *search) {
+    struct tr_question *question = question_begin(TR_ASK_AREA);
+    question->address = search->address;
+    question->line = search->found.area.line;
+    if (!question_ask(seat) || search->length || !question->end)
+        return;
+    search->found = (struct known_area){{{question->start, question->end},
+                                         question->line,
+                                         question->has_symbols,
+                                         question->is_generated},
+                                        question->is_executable};
+}
+
+static void enter(struct tr_seat *seat, struct search *search) {
+    struct known_area *found = &search->found;
+    struct tr_area_head *head = &search->text.head;
+    *head = (struct tr_area_head){0};
+    if (found->area.is_generated || !search->length) {
+        head->process = question_lineage()->process;
+        head->pid = (uint64_t)KERNEL(getpid, 0);
+    }
+    if (!search->length) /* anything that sets it apart */
+        head->changed_ns = search->address / PAGE_BYTES ^ (uint64_t)changes << 36;
+    else if (found->area.has_symbols)
+        head->changed_ns = changed_ns(search->text.lines);
+    size_t length = sizeof *head + search->length;
+    struct tr_line key = {hash_of(&search->text, length), .kind = TR_LINE_AREA};
+    if ((found->area.line = line_find(&key)))
+        return;
+    found->area.line = add_line(seat, key, &search->text, length);
+    if (found->area.line && (found->is_executable || found->area.has_symbols || !search->length))
+        show_host(seat, search);
 }
 
 static struct area find(struct tr_seat *seat, uint64_t address) {
@@ -123,12 +163,15 @@ static struct area find(struct tr_seat *seat, uint64_t address) {
     search.address = address;
     search.before = (struct maps_line){0};
     search.found = (struct known_area){0};
-    maps_read(study_line, &search);
-    if (!search.found.area.range.end)
+    if (!maps_read(study_line, &search)) {
+        search.length = 0;
+        search.found.area.range = (struct tr_range){page, page + PAGE_BYTES};
+    } else if (!search.found.area.range.end) {
         return (struct area){.range = {page, page + PAGE_BYTES}};
-    search.text.head.changed_ns = search.found.area.has_symbols ? changed_ns(search.text.lines) : 0;
-    search.found.area.line =
-        line_for(seat, (const char *)&search.text, sizeof search.text.head + search.length);
+    }
+    enter(seat, &search);
+    if (search.found.area.is_generated)
+        __atomic_store_n(&has_generated, true, __ATOMIC_RELAXED);
     if (buffer_reserve(&known, sizeof search.found))
         *(struct known_area *)buffer_take(&known, sizeof search.found) = search.found;
     return search.found.area;
@@ -141,7 +184,18 @@ struct area area_at(struct tr_seat *seat, uint64_t address) {
     return area;
 }
 
+void areas_show_file(struct tr_seat *seat, int descriptor, uint64_t address) {
+    struct stat file = {0};
+    if (!engine.board->sampling.period || KERNEL(fstat, descriptor, &file) < 0)
+        return;
+    file.st_atim = (struct timespec){0};
+    struct tr_line key = {hash_of(&file, sizeof file), .kind = TR_LINE_FILE};
+    if (!line_find(&key) && find(seat, address).line)
+        line_add(seat, &key);
+}
+
 void areas_forget(struct tr_range changed) {
+    changes++;
     struct known_area *kept = (struct known_area *)known.start;
     for (const struct known_area *at = kept; at < end_of_known(); at++) {
         if (!overlaps(at->area.range, changed))
@@ -150,6 +204,23 @@ void areas_forget(struct tr_range changed) {
             __atomic_add_fetch(&epoch, 1, __ATOMIC_RELAXED);
     }
     known.used = (size_t)((char *)kept - known.start);
+}
+
+void areas_after_fork(void) {
+    struct known_area *kept = (struct known_area *)known.start;
+    for (const struct known_area *at = kept; at < end_of_known(); at++)
+        if (!at->area.is_generated)
+            *kept++ = *at;
+    known.used = (size_t)((char *)kept - known.start);
+    epoch++;
+}
+
+bool areas_have_generated(void) {
+    return __atomic_load_n(&has_generated, __ATOMIC_RELAXED);
+}
+
+uint32_t areas_changes(void) {
+    return changes;
 }
 
 uint32_t areas_epoch(void) {

@@ -20,8 +20,10 @@ enum entry_kind {
     ENTRY_WEIGHT,      /* of the instruction at the address: an event, and above it an amount */
     ENTRY_LANE_WEIGHT, /* the same for each lane: the address is their number; then the mask */
     ENTRY_CALL,        /* the address is its last byte: then rsp before it */
-    ENTRY_STACK,       /* the address is what rsp is about to be */
+    ENTRY_STACK,       /* the address is a value of rsp, and the detail tells which */
 };
+
+enum stack_detail { AT_JUMP, AFTER_RETURN, BEFORE_LOAD, AFTER_LOAD };
 
 /* The first three are in the order of the modelled events. */
 enum use { USE_READ, USE_WRITE, USE_FETCH, USE_MODIFY };

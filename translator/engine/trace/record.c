@@ -58,6 +58,47 @@ static bool moves_between_frames(const struct instruction *instruction) {
             (instruction->kind == KIND_JUMP && instruction->is_indirect));
 }
 
+enum {
+    XCHG = 0x87,
+    MOV_TO_RM = 0x89,
+    MOV_FROM_RM = 0x8b,
+    LEA = 0x8d,
+    XCHG_RSP = 0x94,
+    POP_RSP = 0x5c
+};
+
+static bool moves_register(const struct instruction *instruction) {
+    return (instruction->opcode == MOV_TO_RM || instruction->opcode == MOV_FROM_RM) &&
+           instruction->bytes[instruction->modrm_offset] >= 0xc0;
+}
+
+static bool is_add_sub_or_and(uint8_t opcode) {
+    return opcode == 0x81 || opcode == 0x83 || opcode <= 0x05 || (opcode >= 0x20 && opcode <= 0x2d);
+}
+
+/* Clang makes room for an array by way of another register. */
+static bool comes_from_rsp(const struct source_block *block, size_t index, unsigned source) {
+    for (const struct instruction *at = &block->instructions[index]; at-- > block->instructions;)
+        if (at->registers_written & source && !is_add_sub_or_and(at->opcode))
+            return moves_register(at) && at->registers_used & 1U << RSP;
+    return false;
+}
+
+/* Whether it may switch stacks. What comes from rsp or the frame pointer is taken not to. */
+static bool loads_rsp(const struct source_block *block, size_t index) {
+    const struct instruction *instruction = &block->instructions[index];
+    unsigned others = instruction->registers_used & ~(1U << RSP | 1U << RBP);
+    if (!has_duty(TRACES_CALLS) || instruction->kind != KIND_PLAIN ||
+        !(instruction->registers_written & 1U << RSP))
+        return false;
+    if (moves_register(instruction))
+        return others && !comes_from_rsp(block, index, others);
+    if (instruction->opcode == LEA)
+        return others || instruction->is_rip_relative;
+    return instruction->opcode == MOV_FROM_RM || instruction->opcode == XCHG ||
+           instruction->opcode == XCHG_RSP || (instruction->opcode == POP_RSP && !others);
+}
+
 static uint32_t sampled_in(const struct tr_weights *weights) {
     uint32_t events = 0;
     for (uint32_t rest = engine.duties.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
@@ -158,15 +199,19 @@ static void write_branch(struct emitter *emitter, const struct instruction *bran
         pen_loaded(emitter, &accesses->each[0].address);
 }
 
+static void write_stack(struct emitter *emitter, enum stack_detail detail) {
+    int64_t popped = detail == AFTER_RETURN ? sizeof(uint64_t) : 0;
+    pen_address(emitter, &(struct address){RSP, NO_REGISTER, 1, .displacement = popped});
+    pen_tag(emitter, tag_of(ENTRY_STACK, detail));
+}
+
 static void write_frame(struct emitter *emitter, const struct instruction *branch) {
     if (branch->kind == KIND_CALL) {
         pen_constant(emitter, tag_of(ENTRY_CALL, 0), real_address(end_of(branch)) - 1);
         pen_register(emitter, RSP);
         return;
     }
-    int64_t popped = branch->kind == KIND_RETURN ? sizeof(uint64_t) : 0;
-    pen_address(emitter, &(struct address){RSP, NO_REGISTER, 1, .displacement = popped});
-    pen_tag(emitter, tag_of(ENTRY_STACK, 0));
+    write_stack(emitter, branch->kind == KIND_RETURN ? AFTER_RETURN : AT_JUMP);
 }
 
 static bool must_lift_pen(const struct emitter *emitter, const struct instruction *instruction) {
@@ -189,8 +234,9 @@ void record_emit_before(struct emitter *emitter, const struct source_block *bloc
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
     if (must_lift_pen(emitter, instruction))
         pen_up(emitter);
-    if (!pen_is_down(emitter) && (fetches || has_site || access_count ||
-                                  is_predicted(instruction) || moves_between_frames(instruction)))
+    if (!pen_is_down(emitter) &&
+        (fetches || has_site || access_count || is_predicted(instruction) ||
+         moves_between_frames(instruction) || loads_rsp(block, index)))
         pen_down(emitter, unused_registers(block, index));
 
     for (; line <= last_line(instruction); line++)
@@ -206,6 +252,8 @@ void record_emit_before(struct emitter *emitter, const struct source_block *bloc
         write_branch(emitter, instruction, &accesses);
     if (moves_between_frames(instruction))
         write_frame(emitter, instruction);
+    if (loads_rsp(block, index))
+        write_stack(emitter, BEFORE_LOAD);
 }
 
 void record_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
@@ -216,6 +264,8 @@ void record_emit_after(struct emitter *emitter, const struct source_block *block
         emitter->now.flags &= (uint8_t)~STATE_TRACES_REPEATS;
         emit_note(emitter);
     }
+    if (loads_rsp(block, index))
+        write_stack(emitter, AFTER_LOAD);
     if (index + 1 == block->count && pen_is_down(emitter))
         pen_up(emitter);
 }

@@ -134,6 +134,17 @@ static inline void replay_branch(struct tracer *tracer, const uint64_t *entry) {
     settle(tracer, 0);
 }
 
+static inline void replay_stack(struct frames *frames, uint64_t entry) {
+    if (detail_in(entry) == AFTER_RETURN)
+        frames_return(frames, address_in(entry));
+    else if (detail_in(entry) == AT_JUMP)
+        frames_leave(frames, address_in(entry));
+    else if (detail_in(entry) == BEFORE_LOAD)
+        frames->loading_at = address_in(entry);
+    else
+        frames_load(frames, address_in(entry));
+}
+
 /* Returns its length in words. */
 static inline size_t replay_entry(struct tracer *tracer, const uint64_t *entry) {
     switch (kind_in(*entry)) {
@@ -175,7 +186,7 @@ static inline size_t replay_entry(struct tracer *tracer, const uint64_t *entry) 
         frames_enter(&tracer->frames, address_in(*entry), entry[1]);
         return 2;
     default:
-        frames_leave(&tracer->frames, address_in(*entry));
+        replay_stack(&tracer->frames, *entry);
         return 1;
     }
 }

@@ -30,6 +30,7 @@ void tracer_free(struct thread *thread) {
     if (!tracer)
         return;
     hierarchy_free(tracer->hierarchy);
+    frames_free(&tracer->frames);
     unmap_pages(tracer->trace, MAPPING_BYTES);
 }
 
@@ -60,6 +61,7 @@ void tracer_inherit(struct thread *child) {
     memset(tracer->budgets_given, 0, sizeof tracer->budgets_given);
     if (!engine.board->sampling.period)
         return;
+    ledger_inherit(&tracer->ledger);
     struct sampler *sampler = &tracer->samplers[0];
     sampler->next_at =
         sampler_total(tracer, sampler) + (seat_of(child)->until_sample ?: sampler->sampling.period);
@@ -93,5 +95,5 @@ void sampler_take(struct tracer *tracer, struct sampler *sampler, const struct t
     if (sampler->inbox)
         inbox_add(sampler->inbox, sampler->first_new, sample);
     else
-        ledger_add(&tracer->ledger, &tracer->frames, sample);
+        ledger_add(&tracer->ledger, &tracer->frames, sample, sampler->counts_down);
 }

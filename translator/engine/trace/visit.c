@@ -22,28 +22,30 @@ static void publish(struct tr_seat *seat, struct tracer *tracer) {
             (uint64_t)MAX((int64_t)(first->next_at - sampler_total(tracer, first)), 1);
 }
 
-static void prepare_samplers(struct thread *thread) {
+static void prepare_samplers(struct thread *thread, bool has_registers) {
     struct tracer *tracer = thread->tracer;
     for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count; at++)
         if (at->inbox)
             at->first_new = at->inbox->added;
         else
-            ledger_begin(&tracer->ledger, seat_of(thread));
+            ledger_begin(&tracer->ledger, thread, has_registers);
 }
 
-bool visit_catch_up(struct thread *thread) {
+bool visit_catch_up(struct thread *thread, bool has_registers) {
     if (!thread->tracer && !__atomic_load_n(&engine.duties.flags, __ATOMIC_RELAXED))
         return true;
     if (!thread->tracer && !tracer_create(thread))
         return false;
     struct tracer *tracer = thread->tracer;
-    prepare_samplers(thread);
+    prepare_samplers(thread, has_registers);
     if (thread->cursor != NO_ROOM && !thread->pauses && (tracer->wanted || tracer->sampler_count))
         replay(tracer, thread->cursor);
     thread->cursor = tracer->trace;
     if (tracer->hierarchy || engine.duties.flags & TRACES_DATA)
         thread->fs_base = program_fs_base();
     countdown_settle(thread);
+    if (engine.board->sampling.period)
+        ledger_end(&tracer->ledger, &tracer->frames);
     publish(seat_of(thread), tracer);
     return true;
 }

@@ -8,7 +8,7 @@ bool visit_is_routine(const struct thread *thread);
 
 /* Brings its models, samples and counts up to date. Call it without the lock. False without memory.
  */
-bool visit_catch_up(struct thread *thread);
+bool visit_catch_up(struct thread *thread, bool has_registers);
 
 /* Sends the library's signal if samples await it. Where that would be awkward, the other brings the
  * thread back at its next block. */
