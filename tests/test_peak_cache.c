@@ -148,6 +148,42 @@ static void an_old_peak_that_is_passed_is_tried_again_once(void **state) {
     assert_string_equal(source_of("", "too-much"), "cached");
 }
 
+static struct th_rates rates_of(double gflops) {
+    struct th_rates rates = made_rates();
+    rates.gflops[TALLYHO_PRECISION_DOUBLE] = gflops;
+    return rates;
+}
+
+static void a_peak_that_is_too_low_is_raised_at_once(void **state) {
+    (void)state;
+    const char *path = plant_peak(rates_of(1e-4));
+    shell_expecting(0, "GFLOPS=1e-3 tallyho stat -o r.json peak_work at-rate-midway");
+    assert_between(
+        number_at(load_result("midway.json"), "regions/work/metrics/percent-of-peak/value"), 0, 99);
+    assert_between(number_at(load_result("r.json"), "regions/work/metrics/percent-of-peak/value"),
+                   0, 99);
+    assert_true(number_at(load_result(path), "gflops/double") > 1e-3);
+}
+
+/* No trial reaches the planted rate, as if the clock had been slower ever since. */
+static void a_row_a_little_above_any_trial_is_its_own_peak(void **state) {
+    (void)state;
+    plant_peak(rates_of(10000));
+    json_t *metrics = at(result_of_scenario("GFLOPS=12000", "at-rate"), "regions/work/metrics");
+    double gflops = number_at(metrics, "gflops/value");
+    assert_near(number_at(metrics, "peak-gflops/value"), MAX(gflops, 10000), 1e-9);
+    assert_near(number_at(metrics, "percent-of-peak/value"), MIN(gflops / 100, 100), 1e-9);
+}
+
+static void a_passed_peak_that_cannot_be_checked_gives_no_percent(void **state) {
+    (void)state;
+    plant_peak(rates_of(1e-4));
+    json_t *result = result_of_scenario("GFLOPS=1 TALLYHO_PEAK=cached", "at-rate");
+    assert_true(json_is_null(at(result, "regions/work/metrics/percent-of-peak/value")));
+    assert_contains(shell("tallyho report r.json").out,
+                    "[1] the row passes a peak that may be too low");
+}
+
 static void doctor_shows_it_and_measures_it_anew(void **state) {
     (void)state;
     struct th_rates rates = made_rates();
@@ -174,6 +210,9 @@ int main(void) {
         FRESH(only_the_tool_measures_what_it_cannot_keep),
         FRESH(a_program_short_of_memory_goes_without),
         FRESH(an_old_peak_that_is_passed_is_tried_again_once),
+        FRESH(a_peak_that_is_too_low_is_raised_at_once),
+        FRESH(a_row_a_little_above_any_trial_is_its_own_peak),
+        FRESH(a_passed_peak_that_cannot_be_checked_gives_no_percent),
         FRESH(doctor_shows_it_and_measures_it_anew),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

@@ -90,6 +90,15 @@ int th_peak_measure(struct th_peak *peak, enum th_measurer measurer) {
     return status;
 }
 
+bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates) {
+    *rates = peak->rates;
+    if (is_slowed())
+        return false;
+    th_trials_raise_flops(rates);
+    rates->was_busy = th_trials_machine_is_busy();
+    return true;
+}
+
 json_t *th_peak_to_json(const struct th_peak *peak) {
     json_t *object = json_pack("{s:s, s:i}", "source", peak->is_fresh ? "measured" : "cached",
                                "cores", (int)th_peak_cores(peak));

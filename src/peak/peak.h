@@ -32,6 +32,10 @@ enum th_measurer {
  * If it succeeds without `is_kept`, tallyho_error() says why. */
 int th_peak_measure(struct th_peak *peak, enum th_measurer measurer);
 
+/* Gives a known peak's rates, with the flops raised to what a quick trial reaches now, and
+ * `was_busy` as of now. It is safe at any moment in a program. False if it cannot be tried. */
+bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates);
+
 static inline unsigned th_peak_cores(const struct th_peak *peak) {
     return (unsigned)th_cpus_count(&peak->allowance.cores);
 }

@@ -91,6 +91,13 @@ static void try_kernels(struct th_rates *rates) {
             try_kernel(kernel, OUTSIDER_NS, rates);
 }
 
+void th_trials_raise_flops(struct th_rates *rates) {
+    const struct th_kernel *best = th_kernel_named(rates->kernel);
+    if (best && best != th_kernel_widest() && best->is_usable())
+        try_kernel(best, OUTSIDER_NS, rates);
+    try_kernel(th_kernel_widest(), OUTSIDER_NS, rates);
+}
+
 /* Evicting a small buffer costs far less than making one that no cache can hold. */
 static double read_memory(const struct th_buffer *buffer) {
     const struct th_kernel *kernel = th_kernel_widest();
@@ -155,8 +162,8 @@ void th_buffer_close(struct th_buffer *buffer) {
         munmap(buffer->mapping, buffer->bytes + HUGE_PAGE);
 }
 
-/* Whether other tasks want a quarter of the CPUs. The fourth field is "runnable/all". */
-static bool is_machine_busy(void) {
+/* The fourth field is "runnable/all". */
+bool th_trials_machine_is_busy(void) {
     char text[128];
     long runnable = 0;
     th_read_text(text, sizeof text, "/proc/loadavg");
@@ -174,7 +181,7 @@ static int run_rounds(struct th_rates *rates) {
     for (int i = 0; i < ROUNDS; i++) {
         try_kernels(rates);
         try_reads(&buffer, rates);
-        rates->was_busy &= is_machine_busy();
+        rates->was_busy &= th_trials_machine_is_busy();
     }
     th_buffer_close(&buffer);
     return 0;

@@ -7,6 +7,12 @@
 /* Measures one of the fastest allowed cores, on the calling thread, in about 0.2 s. */
 int th_trials_run(const struct th_allowance *allowance, struct th_rates *rates);
 
+/* Raises the flop rates to what the calling thread reaches now. It takes 4 ms, and no memory. */
+void th_trials_raise_flops(struct th_rates *rates);
+
+/* Whether other tasks want a quarter of the CPUs. */
+bool th_trials_machine_is_busy(void);
+
 /* The sizes of the caches, by level. */
 void th_trials_cache_bytes(uint64_t bytes[LEVELS]);
 

@@ -8,6 +8,43 @@
 #include <stdlib.h>
 #include <time.h>
 
+/* A core's clock may have run so much faster for the program than for any of our trials. Another
+ * hyperthread that was busy during those can have taken up to half of the core. */
+#define MOST_BOOST 1.25
+#define MOST_SHARING 2.0
+
+static double share_of_peak(const struct th_deed *deed, const struct th_rates *rates,
+                            const struct th_peak *peak) {
+    return deed->gflops.value / th_roofline_of(&deed->work, rates, th_peak_cores(peak)).gflops;
+}
+
+/* What a quick trial says of a peak that some row has passed. */
+struct recheck {
+    bool is_tried, is_done;
+    struct th_rates rates;
+};
+
+/* Takes over the new rates if they explain such a row. Returns whether the old were too low. */
+static bool recheck_if_passed(struct th_peak *peak, const struct th_peak_row *rows, size_t count,
+                              struct recheck *recheck) {
+    for (size_t i = 0; i < count; i++) {
+        struct th_deed deed;
+        double share = th_deed_of(&rows[i], &deed) ? share_of_peak(&deed, &peak->rates, peak) : 0;
+        if (share <= 1)
+            continue;
+        if (!recheck->is_tried)
+            recheck->is_done = th_peak_recheck(peak, &recheck->rates);
+        recheck->is_tried = true;
+        double new_share = share_of_peak(&deed, &recheck->rates, peak);
+        if (new_share < 0.99 * share && new_share <= MOST_SHARING) {
+            peak->rates = recheck->rates;
+            peak->is_fresh = true;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Whether measuring again could help these rows. Work that is declared too high would have every
  * run measure, so a peak that was passed, or is from a busy moment, is tried again once a day. */
 static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *rows, size_t count,
@@ -27,14 +64,18 @@ static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *ro
 }
 
 static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *snapshot,
-                              const struct th_peak_row *rows, size_t count) {
+                              const struct th_peak_row *rows, size_t count,
+                              struct recheck *recheck) {
     bool lacks_team = false;
-    bool is_needed = !peak->is_known || is_in_doubt(peak, rows, count, &lacks_team);
+    bool is_needed = !peak->is_known || recheck_if_passed(peak, rows, count, recheck) ||
+                     is_in_doubt(peak, rows, count, &lacks_team);
     if (!is_needed && !lacks_team)
         return;
     int measurer = th_occasion_to_measure(snapshot);
     if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
         th_peak_measure(peak, (enum th_measurer)measurer);
+    if (peak->is_known) /* another process may have measured in our place */
+        recheck_if_passed(peak, rows, count, recheck);
 }
 
 static void set_metric(json_t *object, const char *name, const char *unit,
@@ -49,13 +90,13 @@ static void set_metric(json_t *object, const char *name, const char *unit,
 
 static const char *why_above_peak(const json_t *object, const struct th_deed *deed) {
     if (deed->gflops.origin != ORIGIN_DECLARED)
-        return "above the peak: either that is too low (`tallyho doctor` measures it anew), or the "
-               "flops are in a lower precision, or used adders that the peak leaves idle";
+        return "above the peak: the flops are in a lower precision, or used units that the peak "
+               "leaves idle";
     if (json_object_get(object, "open"))
         return "above the peak: a call that has not ended may have declared work that it has yet "
                "to do";
-    return "above the peak: either that is too low (`tallyho doctor` measures it anew), or the "
-           "declared flops are too many, or their precision or threads are wrong";
+    return "above the peak: the declared flops are too many, or their precision or threads are "
+           "wrong";
 }
 
 static const char *why_level(const struct th_roofline *roofline) {
@@ -93,18 +134,41 @@ static const char *precision_of(const struct th_deed *deed) {
                                                   : "mixed";
 }
 
-static void set_row(json_t *object, const struct th_deed *deed, const struct th_peak *peak) {
-    struct th_roofline roofline = th_roofline_of(&deed->work, &peak->rates, th_peak_cores(peak));
+/* A row passes 100% only if the peak is beyond doubt. */
+static void set_percent(json_t *object, const struct th_deed *deed, double peak_gflops,
+                        const struct recheck *recheck) {
     struct th_ratio percent = deed->gflops;
-    percent.value *= 100 / roofline.gflops;
+    double share = deed->gflops.value / peak_gflops;
+    const char *note = "";
+    percent.value = 100 * share;
+    if (share > 1 && share <= MOST_BOOST && recheck->is_done) {
+        peak_gflops = deed->gflops.value;
+        percent.value = 100;
+        note = "a little above the measured peak, as when the clock ran faster for the program, so "
+               "the row's own rate is taken as its peak";
+    } else if (share > 1) {
+        note = why_above_peak(object, deed);
+    }
     set_metric(object, "peak-gflops", "GFLOP/s",
-               &(struct th_ratio){roofline.gflops, ORIGIN_CLOCK, .coverage = 1},
+               &(struct th_ratio){peak_gflops, ORIGIN_CLOCK, .coverage = 1},
                deed->is_precision_assumed
                    ? "the precision is not known, so this is the peak for double; declare it with "
                      "tallyho_region_work_as(), or count `@flops`"
                    : "");
-    set_metric(object, "percent-of-peak", "%", &percent,
-               percent.value > 100 ? why_above_peak(object, deed) : "");
+    set_metric(object, "percent-of-peak", "%", &percent, note);
+    if (percent.value > 100 &&
+        (!recheck->is_done || (recheck->rates.was_busy && share <= MOST_SHARING)))
+        json_object_set_new(json_object_get(object, "metrics"), "percent-of-peak",
+                            th_json_count(&(struct th_count){
+                                .note = "the row passes a peak that may be too low; run `tallyho "
+                                        "doctor` on an idle machine",
+                                .origin = ORIGIN_UNAVAILABLE}));
+}
+
+static void set_row(json_t *object, const struct th_deed *deed, const struct th_peak *peak,
+                    const struct recheck *recheck) {
+    struct th_roofline roofline = th_roofline_of(&deed->work, &peak->rates, th_peak_cores(peak));
+    set_percent(object, deed, roofline.gflops, recheck);
     json_t *facts =
         json_pack("{s:s, s:f}", "precision", precision_of(deed), "cores", roofline.cores);
     if (roofline.bound != BOUND_UNKNOWN)
@@ -132,9 +196,10 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
         return;
     }
     struct th_peak peak;
+    struct recheck recheck = {0};
     th_peak_open(&peak);
     if (setting == PEAK_AUTO)
-        measure_if_needed(&peak, snapshot, rows, count);
+        measure_if_needed(&peak, snapshot, rows, count, &recheck);
     if (!peak.is_known) {
         set_unavailable(
             result,
@@ -146,5 +211,5 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
     json_object_set_new(result, "peak", th_peak_to_json(&peak));
     for (size_t i = first; i < count; i++)
         if (th_deed_of(&rows[i], &deed))
-            set_row(rows[i].object, &deed, &peak);
+            set_row(rows[i].object, &deed, &peak, &recheck);
 }

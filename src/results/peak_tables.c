@@ -58,13 +58,15 @@ static void add_word(struct th_table *table, const char *word, const char *note,
 static void add_percent(struct th_table *table, const json_t *figure, const json_t *column,
                         struct th_sheet *sheet) {
     struct th_number_text number = th_number_text(json_object_get(figure, "value"), "%");
+    const char *reason = th_json_get_text(figure, "reason");
     if (!figure)
         th_table_cell(table, "%s", "");
     else if (json_object_get(figure, "coverage") ||
              strcmp(plain_source(figure, sheet).text, plain_source(column, sheet).text) != 0)
         th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text, number.text);
     else
-        th_table_cell(table, "%s%s", footnote(th_json_get_text(figure, "note"), sheet).text,
+        th_table_cell(table, "%s%s",
+                      footnote(*reason ? reason : th_json_get_text(figure, "note"), sheet).text,
                       number.text);
 }
 

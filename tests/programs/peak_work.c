@@ -47,6 +47,20 @@ static void too_much(void) {
     declare("work", UINT64_C(1) << 60, 8, DOUBLE, 1);
 }
 
+/* Declares the flops that make its rate $GFLOPS, or a little less if it is held up. */
+static void at_rate(void) {
+    TALLYHO_SCOPE("work");
+    uint64_t start_ns = tallyho_clock_ns();
+    usleep(50000);
+    double flops = strtod(getenv("GFLOPS") ?: "", NULL) * (double)(tallyho_clock_ns() - start_ns);
+    CHECK(tallyho_region_work((uint64_t)flops, 0) == 0);
+}
+
+static void at_rate_midway(void) {
+    at_rate();
+    CHECK(tallyho_regions_save("midway.json") == 0);
+}
+
 static void cleared(void) {
     declare("work", 1000, 1 << 30, SINGLE, 2);
     tallyho_regions_clear();
@@ -128,6 +142,8 @@ int main(int argc, char **argv) {
                                                 {"without-bytes", without_bytes},
                                                 {"without-flops", without_flops},
                                                 {"too-much", too_much},
+                                                {"at-rate", at_rate},
+                                                {"at-rate-midway", at_rate_midway},
                                                 {"cleared", cleared},
                                                 {"undeclared", undeclared},
                                                 {"midway", midway},
