@@ -159,13 +159,55 @@ static bool add_outcome(struct th_table *table, const char *event, const tallyho
     return !is_counted || outcome.is_right;
 }
 
-static bool add_trial(struct th_table *table, const char *event, json_t *problems) {
+/* A cache's accesses, hits and misses add up only if they are of the same work. */
+enum { OUTCOMES = 3 };
+struct cache_trial {
+    char names[OUTCOMES][EVENT_NAME_SIZE];
+    uint64_t counted[OUTCOMES];
+};
+
+static bool has_source(const char *event, const char *source) {
+    tallyho_event_info info;
+    tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_DEFAULT, &info);
+    bool has_it = strcmp(info.source, source) == 0;
+    tallyho_counters_close(counters);
+    return has_it;
+}
+
+/* Those from another source than the accesses could not be held against them, and get no count. */
+static void try_cache(const char *accesses, const char *source, struct cache_trial *cache) {
+    static const char *const outcomes[OUTCOMES] = {"accesses", "hits", "misses"};
+    char list[sizeof cache->names + 1] = "";
+    for (size_t i = 0, used = 0; i < OUTCOMES; i++) {
+        snprintf(cache->names[i], EVENT_NAME_SIZE, "%.*s-%s", (int)strcspn(accesses, "-"), accesses,
+                 outcomes[i]);
+        if (has_source(cache->names[i], source))
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s,", cache->names[i]);
+    }
+    uint64_t values[OUTCOMES];
+    tallyho_counters *together =
+        open_event(list, TALLYHO_TRANSLATE_DEFAULT, &(tallyho_event_info){0});
+    provoke();
+    bool is_read = tallyho_counters_read(together, values) == 0;
+    tallyho_counters_close(together);
+    for (size_t i = 0, next = 0; i < OUTCOMES; i++)
+        cache->counted[i] =
+            is_read && strstr(list, cache->names[i]) ? values[next++] : TALLYHO_UNAVAILABLE;
+}
+
+static bool add_trial(struct th_table *table, const char *event, struct cache_trial *cache,
+                      json_t *problems) {
     tallyho_event_info info;
     tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_DEFAULT, &info);
     struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
     struct trial trial = trial_for(event);
     if (strcmp(info.source, "unavailable") != 0)
         outcome = attempt(counters, &trial);
+    if (outcome.is_right && strstr(event, "-accesses"))
+        try_cache(event, info.source, cache);
+    for (size_t i = 0; i < OUTCOMES; i++)
+        if (strcmp(cache->names[i], event) == 0)
+            outcome.counted = cache->counted[i];
     bool is_right = add_outcome(table, event, &info, outcome, problems);
     tallyho_counters_close(counters);
     return is_right;
@@ -212,8 +254,9 @@ bool print_trials(struct th_sheet *sheet, json_t *problems) {
     th_table_column(&table, ALIGN_RIGHT, "counted", "");
     th_table_column(&table, ALIGN_LEFT, "verdict", "");
     bool is_all_right = true;
+    struct cache_trial cache = {0};
     for (const struct th_portable *event = th_portables; event->name; event++)
-        is_all_right &= event->is_detail || add_trial(&table, event->name, problems);
+        is_all_right &= event->is_detail || add_trial(&table, event->name, &cache, problems);
     if (th_pmus()->count > 0) {
         is_all_right &= add_comparison(&table, "instructions", problems);
         is_all_right &= add_comparison(&table, "branches", problems);

@@ -230,11 +230,27 @@ static void the_hot_loop_example_has_instructions_with_or_without_a_pmu(void **s
                     2 * 32 * 96, 50 * 32 * 96);
 }
 
+static uint64_t counted_on(const char *page, const char *cache, const char *outcome) {
+    char start[64];
+    int length = snprintf(start, sizeof start, "\n %s-%s modelled - ", cache, outcome);
+    const char *row = strstr(page, start);
+    assert_non_null(row);
+    uint64_t count = 0;
+    for (const char *digit = row + length; *digit != ' '; digit++)
+        count = *digit == ',' ? count : 10 * count + (uint64_t)(*digit - '0');
+    return count;
+}
+
 static void doctor_tries_the_translator(void **state) {
     (void)state;
     need_translated_commands();
     const char *page = squeezed(shell("TALLYHO_TRANSLATE=always tallyho doctor").out);
     assert_contains(page, "\n loads translated 4,000,000 4,000,");
+    static const char *const caches[] = {"l1d", "l1i", "l2", "llc", "dtlb"};
+    for (size_t i = 0; i < sizeof caches / sizeof *caches; i++)
+        assert_int_equal(counted_on(page, caches[i], "hits") +
+                             counted_on(page, caches[i], "misses"),
+                         counted_on(page, caches[i], "accesses"));
     if (strstr(page, "\n PMU none"))
         assert_lacks(page, "reads in user space");
 }
