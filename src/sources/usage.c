@@ -118,14 +118,17 @@ static int read_accounted(struct usage *usage, uint64_t *now) {
     return status;
 }
 
-/* Estimated cycles are made from one of our words too, and have a note already. */
+/* Estimated cycles are made of our times, and have a note already. */
 static void note_doubts(const struct usage *usage, enum th_quantity quantity) {
     const char *doubt = th_unreaped_doubt(usage->target.family->unreaped, quantity);
     for (size_t i = 0; doubt && i < usage->layout->event_count; i++) {
         struct th_formula *formula = &usage->layout->formulas[i];
         size_t used = strlen(formula->note);
-        if (formula->term_count && formula->terms[0].word == usage->words[quantity] &&
-            !strstr(formula->note, doubt))
+        bool is_made_of_it =
+            formula->origin == ORIGIN_ESTIMATED
+                ? quantity == QUANTITY_USER_TIME
+                : formula->term_count && formula->terms[0].word == usage->words[quantity];
+        if (is_made_of_it && !strstr(formula->note, doubt))
             snprintf(formula->note + used, sizeof formula->note - used, "%s%s", used ? "; " : "",
                      doubt);
     }
