@@ -146,8 +146,9 @@ static int measure(const struct blas_options *options) {
     if (set_hook() < 0 ||
         (options->log && start_log(options->log, options->stat.subject.output) < 0))
         return complain(STATUS_OWN_FAILURE);
-    return stat_measure(&options->stat,
-                        &(struct stat_extras){options->signal_number, blas_explain_silence});
+    return stat_measure(
+        &options->stat,
+        &(struct stat_extras){options->signal_number, blas_explain_silence, .warns_of_load = true});
 }
 
 int blas_main(int argc, char **argv) {

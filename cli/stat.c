@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/rank.h"
 #include "cli.h"
+#include "conditions/noise.h"
 #include "intervals.h"
 #include "machine/clock.h"
 #include "regions/host.h"
@@ -24,6 +26,8 @@ struct measurement {
     struct th_host host;
     struct intervals intervals;
     uint64_t *previous; /* the reading that ended the last interval */
+    tallyho_conditions *conditions;
+    struct th_noise *noise; /* or NULL */
 };
 
 /* Regions count the events that were named. The default ones would only slow their probes. */
@@ -39,6 +43,14 @@ static int open_host(struct measurement *measurement, const tallyho_counters_opt
     return status;
 }
 
+/* The other ranks of a job are no noise. */
+static int watch_load(struct measurement *measurement) {
+    if (!measurement->extras->warns_of_load || th_rank())
+        return 0;
+    return th_conditions_enter_for_children(&measurement->conditions, NULL)
+               ?: th_noise_open(&measurement->noise, measurement->conditions);
+}
+
 static int prepare(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
     struct subject *subject = &measurement->subject;
@@ -48,7 +60,7 @@ static int prepare(struct measurement *measurement) {
     tallyho_counters_options how = {.translate = options->subject.translate,
                                     .cache_model = subject_cache_model(&options->subject)};
     int status = options->subject.process ? 0 : open_host(measurement, &how);
-    status = status ?: subject_open(subject, &options->events, &how);
+    status = status ?: subject_open(subject, &options->events, &how) ?: watch_load(measurement);
     if (status < 0)
         return status;
     measurement->intervals = (struct intervals){
@@ -146,6 +158,10 @@ static int report(struct measurement *measurement) {
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
+    if (measurement->noise) {
+        th_noise_add_unreaped(measurement->noise, subject->command.family.unreaped_cpu_ns);
+        th_noise_report_load(measurement->noise, result);
+    }
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(result, stderr, NULL);
@@ -175,6 +191,8 @@ static int measure(struct measurement *measurement) {
 static void release(struct measurement *measurement) {
     subject_close(&measurement->subject);
     th_host_close(&measurement->host);
+    th_noise_close(measurement->noise);
+    tallyho_conditions_leave(measurement->conditions);
     free(measurement->intervals.samples.rows);
     free(measurement->previous);
 }

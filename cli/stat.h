@@ -9,6 +9,7 @@
 struct stat_extras {
     int table_signal; /* prints the regions so far, and is not passed on to the command */
     void (*remark)(json_t *result, char **command); /* may add to the result before it is shown */
+    bool warns_of_load;                             /* of other processes, which lowers the rates */
 };
 
 /* Returns the exit status. */

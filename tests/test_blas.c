@@ -40,7 +40,7 @@ static void assert_clients(json_t *result, double narrow, double wide) {
     assert_routine(result, "dasum", all, 1000 * narrow + 5e9 * wide);
     assert_near(number_at(result, "regions/zdotu/counts/bytes/value"), 2 * 10 * 16 * all, 0);
     assert_near(number_at(result, "regions_total/calls"), 8 * all, 0);
-    assert_null(at(result, "warnings"));
+    assert_no_warnings_but_of_load(result);
 }
 
 static void each_kind_of_build_is_seen_and_unharmed(void **state) {
@@ -79,7 +79,7 @@ static void a_refused_call_declares_nothing_however_xerbla_leaves(void **state) 
     assert_null(at(result, "regions/dgemm/open"));
     assert_routine(result, "ddot", 2, 40);
     assert_null(at(result, "regions/ddot/parent"));
-    assert_null(at(result, "warnings"));
+    assert_no_warnings_but_of_load(result);
 }
 
 static void a_jump_out_of_a_routine_loses_no_later_call(void **state) {
@@ -258,6 +258,19 @@ static void bad_options_are_refused_before_the_command_runs(void **state) {
     shell_expecting(127, "tallyho blas ./missing");
 }
 
+/* A spinner stands for the other load, which on a large machine has to be more. */
+static void a_busy_machine_gets_a_warning(void **state) {
+    (void)state;
+    shell_expecting(0, "timeout 60 sh -c 'while :; do :; done' & "
+                       "tallyho blas -o run.json sleep 0.4; status=$?; kill $!; exit $status");
+    json_t *result = load_result("run.json");
+    double others = number_at(result, "noise/other_cpus");
+    if (others < 0.5 + 0.05 * number_at(result, "machine/cpus"))
+        skip_because("one spinner is little load for this machine");
+    const char *warning = json_string_value(json_array_get(at(result, "warnings"), 1));
+    assert_contains(warning ?: "", "other processes kept");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_build_is_seen_and_unharmed),
@@ -278,6 +291,7 @@ int main(void) {
         cmocka_unit_test(silence_is_explained),
         cmocka_unit_test(the_users_settings_are_kept),
         cmocka_unit_test(bad_options_are_refused_before_the_command_runs),
+        cmocka_unit_test(a_busy_machine_gets_a_warning),
     };
     return cmocka_run_group_tests(tests, set_up, leave_scratch);
 }

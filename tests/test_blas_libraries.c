@@ -45,7 +45,7 @@ static void add_names(json_t *seen, json_t *result) {
     json_t *row;
     json_array_foreach (at(result, "regions"), i, row)
         json_object_set_new(seen, text_at(row, "name"), json_true());
-    assert_null(at(result, "warnings"));
+    assert_no_warnings_but_of_load(result);
 }
 
 static void netlib_tests_pass_unchanged(void **state) {

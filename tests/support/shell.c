@@ -200,3 +200,11 @@ const char *squeezed(const char *text) {
         *end = '\0';
     return copy;
 }
+
+void assert_no_warnings_but_of_load(json_t *result) {
+    size_t i;
+    json_t *warning;
+    json_array_foreach (at(result, "warnings"), i, warning)
+        if (!strstr(json_string_value(warning), "(steal time)"))
+            assert_contains(json_string_value(warning), "other processes kept");
+}

@@ -51,3 +51,6 @@ size_t occurrences(const char *text, const char *part);
 /* Turns each run of spaces into one, so that a test can quote a table's row. The copy lasts until
  * the next call. */
 const char *squeezed(const char *text);
+
+/* Fails the test if the result warns of anything but a busy machine. */
+void assert_no_warnings_but_of_load(json_t *result);
