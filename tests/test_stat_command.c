@@ -143,6 +143,34 @@ static void ctrl_c_reaches_the_command_once(void **state) {
     close(keyboard);
 }
 
+static void a_script_without_an_interpreter_runs_in_a_shell(void **state) {
+    (void)state;
+    assert_string_equal(
+        shell_expecting(0, "echo 'echo ran' >plain; chmod +x plain; tallyho stat ./plain").out,
+        "ran\n");
+    shell_expecting(127, "tallyho stat plain");
+}
+
+/* That event's name loads libpfm4, with 1 MiB of tables. */
+static void peak_memory_is_not_tallyhos(void **state) {
+    (void)state;
+#ifdef TALLYHO_SANITIZED
+    skip_because("a sanitizer's memory is larger than the program's");
+#endif
+    if (getpagesize() != 4096)
+        skip_because("with large pages the kernel's figure moves in steps of several MiB");
+    static const char *const options[] = {"", "-e PERF_COUNT_SW_CPU_CLOCK",
+                                          "-e PERF_COUNT_SW_CPU_CLOCK -r 1"};
+    for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
+        const char *status =
+            shell_expecting(0, "tallyho stat %s -o r.json own_peak", options[i]).out;
+        assert_contains(status, "VmHWM:");
+        double own_kib = strtod(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL);
+        assert_between(number_at(load_result("r.json"), "counts/max-rss/value") / 1024, 1,
+                       own_kib + 256);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_status_is_the_commands),
@@ -153,6 +181,8 @@ int main(void) {
         cmocka_unit_test(a_signal_to_tallyho_goes_to_the_command),
         cmocka_unit_test(ctrl_c_still_gives_results),
         cmocka_unit_test(ctrl_c_reaches_the_command_once),
+        cmocka_unit_test(a_script_without_an_interpreter_runs_in_a_shell),
+        cmocka_unit_test(peak_memory_is_not_tallyhos),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -18,9 +18,21 @@ static int cause_in(const char *text) {
     return is_memory ? ENOMEM : ELIBBAD;
 }
 
+static void *loaded[16];
+static size_t load_count;
+
+void th_library_unload_all(void) {
+    for (size_t i = 0; i < MIN(load_count, LENGTH(loaded)); i++)
+        dlclose(loaded[i]);
+}
+
 int th_library_open(const char *file, const char *package, void **library) {
-    if ((*library = dlopen(file, RTLD_LAZY | RTLD_LOCAL)))
+    if ((*library = dlopen(file, RTLD_LAZY | RTLD_LOCAL))) {
+        size_t place = __atomic_fetch_add(&load_count, 1, __ATOMIC_RELAXED);
+        if (place < LENGTH(loaded))
+            loaded[place] = *library;
         return 0;
+    }
     const char *text = dlerror() ?: "out of memory";
     int cause = cause_in(text);
     if (th_shortage_note(cause))

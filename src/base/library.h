@@ -18,3 +18,6 @@ int th_library_open(const char *file, const char *package, void **library);
 
 /* The same, and fills in `table` with the functions in `names`, each of which a space follows. */
 int th_library_load(const char *file, const char *package, const char *names, void *table);
+
+/* Once, in a forked child that will use none of them. */
+void th_library_unload_all(void);

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -169,15 +168,6 @@ static void end_tree(struct th_command *command) {
     }
 }
 
-static void take_off(struct rusage *total, const struct rusage *part) {
-    timersub(&total->ru_utime, &part->ru_utime, &total->ru_utime);
-    timersub(&total->ru_stime, &part->ru_stime, &total->ru_stime);
-    total->ru_minflt -= part->ru_minflt;
-    total->ru_majflt -= part->ru_majflt;
-    total->ru_nvcsw -= part->ru_nvcsw;
-    total->ru_nivcsw -= part->ru_nivcsw;
-}
-
 int th_child_wait(struct th_children *children, uint64_t timeout_ns) {
     struct th_command *command = &children->command;
     siginfo_t signal = {0};
@@ -192,7 +182,7 @@ int th_child_wait(struct th_children *children, uint64_t timeout_ns) {
     if (status < 0 && !children->passes_signals_on)
         end_tree(command);
     children->outcome = th_launcher_finish(&children->launcher);
-    take_off(&command->family.reaped, &children->outcome.usage);
+    command->family.before_exec = children->outcome.usage;
     return status;
 }
 

@@ -116,6 +116,7 @@ json_t *th_commands_read_board(struct th_commands *commands, const struct th_chi
 static void take_figures(struct th_commands *commands, const struct th_events *events,
                          struct th_layout *layout, uint64_t *words, struct th_run *run) {
     const struct th_children *children = &commands->children;
+    const struct th_family *family = &children->command.family;
     uint64_t *first = words, *last = words + layout->word_count;
     th_stamp_put(children->outcome.start, events, layout, first);
     th_stamp_put(children->end, events, layout, last);
@@ -126,10 +127,10 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_layout_counts(layout, last, counts);
     th_counts_withhold(counts, layout->event_count);
     run->counts = th_json_counts(counts, layout->event_count);
-    run->noise = (struct th_run_noise){children->end.ns - children->outcome.start.ns,
-                                       (uint64_t)children->command.family.reaped.ru_nivcsw,
-                                       children->migrations};
-    run->unreaped_cpu_ns = children->command.family.unreaped_cpu_ns;
+    run->noise = (struct th_run_noise){
+        children->end.ns - children->outcome.start.ns,
+        (uint64_t)(family->reaped.ru_nivcsw - family->before_exec.ru_nivcsw), children->migrations};
+    run->unreaped_cpu_ns = family->unreaped_cpu_ns;
     th_result_set_model(commands->runner.result, &layout->geometry);
     if (th_child_left_others(children))
         th_result_warn(commands->runner.result,

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "run/command.h"
+#include "run/exec.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -26,6 +27,8 @@ struct th_launch_board {
     pid_t parent;
     int errors;
     sigset_t mask;
+    struct th_exec exec;
+    bool has_shed;
     struct th_launch launch;
     struct th_launch_outcome outcome;
     _Alignas(char *) char text[TEXT_BYTES]; /* what `launch` points to */
@@ -56,6 +59,17 @@ UNSEEN static bool redirect(struct th_launch_board *board, int stream, const cha
     return file >= 0 && syscall(SYS_dup3, file, stream, 0) >= 0;
 }
 
+/* Later children run the same few pages of code as the first, and shedding would slow their exec.
+ */
+UNSEEN static void shed_once(struct th_launch_board *board) {
+    if (board->has_shed)
+        return;
+    board->has_shed = true;
+    th_stamp_now(); /* has the loader bind the clock's calls */
+    th_exec_shed(&board->exec);
+    th_stamp_now(); /* brings their code back */
+}
+
 UNSEEN static int be_child(void *argument) {
     enum { JUST_ASK = -1 };
     struct th_launch_board *board = argument;
@@ -69,9 +83,10 @@ UNSEEN static int be_child(void *argument) {
     if (redirect(board, STDIN_FILENO, launch->input, O_RDONLY) &&
         redirect(board, STDOUT_FILENO, launch->output, O_WRONLY | O_CREAT | O_TRUNC)) {
         syscall(SYS_rt_sigprocmask, SIG_SETMASK, &board->mask, NULL, KERNEL_SIGSET_BYTES);
+        shed_once(board);
         syscall(SYS_getrusage, RUSAGE_SELF, &board->outcome.usage);
         board->outcome.start = th_stamp_now();
-        execvp(launch->program, launch->words);
+        th_exec(&board->exec, launch->program, launch->words);
     }
     board->outcome.error = errno;
     syscall(SYS_kill, board->parent, SIGCHLD);
@@ -85,6 +100,7 @@ UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_board 
             KERNEL_SIGSET_BYTES);
     end_with_parent(board);
     syscall(SYS_prctl, PR_SET_NAME, "tallyho-launch");
+    th_exec_prepare(&board->exec);
     for (;;) {
         int child = th_plain_clone(be_child, stack_top, CLONE_VM | CLONE_PARENT, board);
         post(&board->child, child < 0 ? -errno : child);

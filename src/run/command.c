@@ -1,6 +1,8 @@
 #include "run/command.h"
 
 #include "base/error.h"
+#include "run/exec.h"
+#include "run/program.h"
 #include "sources/unreaped.h"
 
 #include <stdlib.h>
@@ -19,12 +21,15 @@ static bool fix_addresses(void) {
 static __attribute__((noreturn)) void
 be_child(int channel, char *const *words, const sigset_t *mask, const struct sigaction *on_child) {
     bool fixes_addresses;
+    struct th_exec exec;
+    const char *path = th_program_find(words[0], X_OK) ?: words[0];
+    th_exec_prepare(&exec);
     if (read(channel, &fixes_addresses, sizeof fixes_addresses) > 0) {
         if (fixes_addresses)
             fix_addresses();
         sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(words[0], words);
+        th_exec_reporting(&exec, path, words, channel);
         int code = errno;
         send(channel, &code, sizeof code, MSG_NOSIGNAL);
     }
@@ -73,7 +78,9 @@ void th_command_start(struct th_command *command, bool fixes_addresses) {
 /* The channel closes by itself at a successful exec. */
 int th_command_await_exec(struct th_command *command) {
     int code = 0;
-    if (recv(command->channel, &code, sizeof code, 0) < 0)
+    struct rusage *usage = &command->family.before_exec;
+    if (recv(command->channel, usage, sizeof *usage, MSG_WAITALL) < 0 ||
+        recv(command->channel, &code, sizeof code, 0) < 0)
         code = errno;
     if (code != 0)
         return FAIL(code, "%s", th_error_words(code));

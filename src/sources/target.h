@@ -19,9 +19,10 @@ static inline bool th_target_is_task(enum th_target_kind kind) {
 
 /* Whoever waits for a command keeps this up to date. */
 struct th_family {
-    struct rusage reaped;    /* of the command and its orphans, as far as they have ended */
-    bool is_running;         /* some of them have started and not been reaped */
-    struct th_ids strangers; /* children that we had before the command */
+    struct rusage reaped;      /* of the command and its orphans, as far as they have ended */
+    struct rusage before_exec; /* the part of the command's that is not its program's */
+    bool is_running;           /* some of them have started and not been reaped */
+    struct th_ids strangers;   /* children that we had before the command */
     bool has_command_ended;
 
     /* These two are set by the source of resource usage. Whoever waits must poll the first. */

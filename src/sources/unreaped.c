@@ -242,12 +242,13 @@ static uint64_t excess(const uint64_t *figures, const uint64_t *usage, enum th_q
     return figures[quantity] - MIN(figures[quantity], usage[quantity]);
 }
 
-/* /proc rounds the times of a live process's reaped children down to 10 ms. The command's figures
- * there include its moments before exec. */
+/* The command's figures in /proc include its moments before exec. */
 static bool polls_show_loss(const struct th_unreaped *unreaped, uint64_t rounding_ns,
-                            const uint64_t *usage) {
-    return excess(unreaped->polled, usage, QUANTITY_CPU_TIME) > NS_PER_MS + rounding_ns ||
-           excess(unreaped->polled, usage, QUANTITY_PAGE_FAULTS) > 100;
+                            const uint64_t *before_exec, const uint64_t *usage) {
+    return excess(unreaped->polled, usage, QUANTITY_CPU_TIME) >
+               before_exec[QUANTITY_CPU_TIME] + NS_PER_MS + rounding_ns ||
+           excess(unreaped->polled, usage, QUANTITY_PAGE_FAULTS) >
+               before_exec[QUANTITY_PAGE_FAULTS];
 }
 
 static bool counters_show_loss(const struct th_unreaped *unreaped, uint64_t rounding_ns,
@@ -270,10 +271,12 @@ static void split_lost_time(const struct th_unreaped *unreaped, uint64_t lost_ns
     usage[QUANTITY_USER_TIME] += lost_ns - system_ns;
 }
 
+/* /proc rounds the times of a live process's reaped children down to 10 ms. */
 bool th_unreaped_make_up(const struct th_unreaped *unreaped, bool is_running,
+                         const uint64_t before_exec[QUANTITY_COUNT],
                          uint64_t usage[QUANTITY_COUNT]) {
     uint64_t rounding_ns = is_running ? MAX(unreaped->process_count, 1) * 20 * NS_PER_MS : 0;
-    if (!polls_show_loss(unreaped, rounding_ns, usage) &&
+    if (!polls_show_loss(unreaped, rounding_ns, before_exec, usage) &&
         !(has_counters(unreaped) ? counters_show_loss(unreaped, rounding_ns, usage)
                                  : unreaped->saw_sigchld_ignored && unreaped->may_have_forked))
         return false;

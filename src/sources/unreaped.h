@@ -29,8 +29,10 @@ void th_unreaped_close(struct th_unreaped *unreaped);
 /* Call it just before reading the kernel's own account. */
 void th_unreaped_read(struct th_unreaped *unreaped);
 
-/* Adds what that account, in `usage`, has lost. Returns whether it has lost anything. */
+/* Adds what that account, in `usage`, has lost. `before_exec` has been taken off it. Returns
+ * whether it has lost anything. */
 bool th_unreaped_make_up(const struct th_unreaped *unreaped, bool is_running,
+                         const uint64_t before_exec[QUANTITY_COUNT],
                          uint64_t usage[QUANTITY_COUNT]);
 
 /* After a loss, why a quantity is not exact even so; or NULL if it is. */

@@ -118,34 +118,44 @@ static int read_accounted(struct usage *usage, uint64_t *now) {
     return status;
 }
 
-/* Estimated cycles are made of our times, and have a note already. */
-static void note_doubts(const struct usage *usage, enum th_quantity quantity) {
-    const char *doubt = th_unreaped_doubt(usage->target.family->unreaped, quantity);
-    for (size_t i = 0; doubt && i < usage->layout->event_count; i++) {
+/* Estimated cycles are made of our times too, and have a note already. */
+static void add_note(const struct usage *usage, enum th_quantity quantity, const char *note) {
+    for (size_t i = 0; note && i < usage->layout->event_count; i++) {
         struct th_formula *formula = &usage->layout->formulas[i];
         size_t used = strlen(formula->note);
         bool is_made_of_it =
             formula->origin == ORIGIN_ESTIMATED
                 ? quantity == QUANTITY_USER_TIME
                 : formula->term_count && formula->terms[0].word == usage->words[quantity];
-        if (is_made_of_it && !strstr(formula->note, doubt))
+        if (is_made_of_it && !strstr(formula->note, note))
             snprintf(formula->note + used, sizeof formula->note - used, "%s%s", used ? "; " : "",
-                     doubt);
+                     note);
     }
 }
 
 /* While processes come and go, one reading may seem to show a loss, so only the last leaves notes.
- */
+ * The kernel's figure for memory moves in steps of 32 pages. */
 static int read_command(struct usage *usage, uint64_t *now) {
     struct th_family *family = usage->target.family;
+    uint64_t before_exec[QUANTITY_COUNT] = {0};
     th_unreaped_read(family->unreaped);
     int status = read_accounted(usage, now);
+    from_rusage(&family->before_exec, before_exec);
+    for (size_t i = QUANTITY_CPU_TIME; i < QUANTITY_MAX_RSS; i++)
+        now[i] -= MIN(now[i], before_exec[i]);
     uint64_t accounted_ns = now[QUANTITY_CPU_TIME];
-    if (status == 0 && th_unreaped_make_up(family->unreaped, family->is_running, now) &&
-        family->has_command_ended)
-        for (enum th_quantity i = QUANTITY_CPU_TIME; i <= QUANTITY_MAX_RSS; i++)
-            note_doubts(usage, i);
+    bool has_loss =
+        status == 0 && th_unreaped_make_up(family->unreaped, family->is_running, before_exec, now);
     family->unreaped_cpu_ns = now[QUANTITY_CPU_TIME] - accounted_ns;
+    if (!family->has_command_ended)
+        return status;
+    for (enum th_quantity i = QUANTITY_CPU_TIME; has_loss && i <= QUANTITY_MAX_RSS; i++)
+        add_note(usage, i, th_unreaped_doubt(family->unreaped, i));
+    if (!has_loss &&
+        now[QUANTITY_MAX_RSS] <= before_exec[QUANTITY_MAX_RSS] + 32 * (uint64_t)getpagesize())
+        add_note(usage, QUANTITY_MAX_RSS,
+                 "at most: the kernel also counts the memory that the process had before its exec, "
+                 "which was about as much");
     return status;
 }
 

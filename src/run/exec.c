@@ -1,0 +1,72 @@
+#include "run/exec.h"
+
+#include "base/library.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void add_range(struct th_exec *exec, uintptr_t start, uintptr_t end) {
+    if (start < end && exec->range_count < MOST_CLEAN_RANGES)
+        exec->ranges[exec->range_count++] = (struct th_clean_range){start, end - start};
+}
+
+/* The pages around this file's code and around syscall() stay, since they run until the exec. */
+static int add_clean_ranges(struct dl_phdr_info *object, size_t size, void *exec) {
+    (void)size;
+    uintptr_t page = (uintptr_t)getpagesize();
+    uintptr_t own = (uintptr_t)th_exec & -page, theirs = (uintptr_t)syscall & -page;
+    const uintptr_t kept[] = {MIN(own, theirs), MAX(own, theirs)};
+    for (const ElfW(Phdr) *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
+         at++) {
+        if (at->p_type != PT_LOAD || at->p_flags & PF_W)
+            continue;
+        uintptr_t start = roundup(object->dlpi_addr + at->p_vaddr, page);
+        uintptr_t end = (object->dlpi_addr + at->p_vaddr + at->p_memsz) & -page;
+        for (size_t i = 0; i < LENGTH(kept); i++) {
+            if (kept[i] >= start && kept[i] < end) {
+                add_range(exec, start, kept[i] - page);
+                start = kept[i] + 2 * page;
+            }
+        }
+        add_range(exec, start, end);
+    }
+    return 0;
+}
+
+void th_exec_prepare(struct th_exec *exec) {
+    *exec = (struct th_exec){syscall,
+                             .peak_reset = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)};
+    th_library_unload_all();
+    dl_iterate_phdr(add_clean_ranges, exec);
+}
+
+void th_exec_shed(const struct th_exec *exec) {
+    char reset_peak = '5';
+    for (size_t i = 0; i < exec->range_count; i++)
+        exec->syscall(SYS_madvise, exec->ranges[i].start, exec->ranges[i].bytes, MADV_DONTNEED);
+    exec->syscall(SYS_write, exec->peak_reset, &reset_peak, sizeof reset_peak);
+}
+
+/* execvp() has the last word on errors, and runs scripts that name no interpreter. */
+void th_exec(const struct th_exec *exec, const char *path, char *const *words) {
+    const char *slash = path;
+    while (*slash && *slash != '/')
+        slash++;
+    if (*slash)
+        exec->syscall(SYS_execve, path, words, environ);
+    execvp(path, words);
+}
+
+void th_exec_reporting(const struct th_exec *exec, const char *path, char *const *words,
+                       int channel) {
+    struct rusage usage;
+    th_exec_shed(exec);
+    exec->syscall(SYS_getrusage, RUSAGE_SELF, &usage);
+    exec->syscall(SYS_sendto, channel, &usage, sizeof usage, MSG_NOSIGNAL, NULL, 0);
+    th_exec(exec, path, words);
+}
