@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <signal.h>
+#include <sys/time.h>
 
 enum { AREA_BYTES = 4096, LINE_BYTES = 64, HEADER_AT = 512, HEADER_BYTES = 64 };
 enum { X87 = 1, SSE = 2, AVX = 4, AVX512 = 0xe0 };
@@ -106,10 +108,38 @@ TEST(a_restore_reads_the_header_and_what_is_both_asked_for_and_there) {
     assert_figures(restore_after(by_xsavec, by_xrstor, AVX), {"load-bytes", HEADER_BYTES + 256});
 }
 
+/* It makes no store. */
+void ignore(int number);
+__asm__(".text\nignore: ret\n");
+
+/* Counts in the image's last word, which is spare, the saves that do not point to the division. The
+ * exception that it leaves pending makes any processor save the pointer. */
+const uint16_t traps_division = 0x37b;
+COLD_CODE(saves_often, "xor edx, edx; 1: fldcw [rip + traps_division]; fldz; fld1;"
+                       "2: fdiv st, st(1); fxsave64 [r8]; fninit; lea rax, [rip + 2b];"
+                       "cmp rax, [r8 + 8]; setne al; movzx eax, al; add rdx, rax; dec r9; jnz 1b;"
+                       "add [r8 + 504], rdx");
+
+TEST(signals_at_any_moment_change_neither_the_count_nor_the_image) {
+    enum { TURNS = 20000 };
+    need_translator();
+#ifdef TALLYHO_SANITIZED
+    skip_because("a sanitizer's own handler makes stores");
+#endif
+    memset(model_memory(), 0, AREA_BYTES);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
+    assert_figures(((struct cold_run){GEOMETRY, saves_often, TURNS, 0, 0}),
+                   {"store-bytes", TURNS * 416 + 8}, {"l1d-write-accesses", TURNS * 7 + 1});
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    assert_int_equal(*(const uint64_t *)(model_memory() + 504), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_save_counts_the_bytes_and_lines_that_it_writes),
         cmocka_unit_test(a_restore_reads_the_header_and_what_is_both_asked_for_and_there),
+        cmocka_unit_test(signals_at_any_moment_change_neither_the_count_nor_the_image),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

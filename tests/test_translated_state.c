@@ -43,6 +43,7 @@ TEST(the_trap_flag_steps_only_the_programs_instructions) {
 TEST(the_x87_unit_points_to_the_programs_instruction) {
     need_translated_commands();
     assert_counted("x87", 0);
+    assert_as_natively("x87-native", 0);
 }
 
 TEST(a_transaction_is_counted_and_is_illegal_where_it_is_natively) {

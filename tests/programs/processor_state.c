@@ -224,6 +224,13 @@ static void x87_pointers(void) {
     CHECK(wait(&status) == child && status == 0);
 }
 
+/* Use of gs sends a thread native. */
+static void x87_pointer_when_going_native(void) {
+    divide_by_zero();
+    __asm__ volatile("cmpl $0, %%gs:(%0)" : : "r"(&zero) : "cc");
+    check_last_division();
+}
+
 void try_transaction(void);
 ASSEMBLY("try_transaction: xbegin 1f; xend; 1: xabort 1; ret");
 
@@ -239,11 +246,15 @@ static void transaction(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {
-        {"alignment", alignment_check},        {"direction", direction},
-        {"rounding", rounding_and_exceptions}, {"popf-steps", steps_from_popf},
-        {"handler-steps", steps_from_handler}, {"x87", x87_pointers},
-        {"transaction", transaction},          {0}};
+    static const struct scenario scenarios[] = {{"alignment", alignment_check},
+                                                {"direction", direction},
+                                                {"rounding", rounding_and_exceptions},
+                                                {"popf-steps", steps_from_popf},
+                                                {"handler-steps", steps_from_handler},
+                                                {"x87", x87_pointers},
+                                                {"x87-native", x87_pointer_when_going_native},
+                                                {"transaction", transaction},
+                                                {0}};
     tallyho_counters *counters = NULL;
     tallyho_counters_options options = {.size = sizeof options,
                                         .translate = TALLYHO_TRANSLATE_ALWAYS};

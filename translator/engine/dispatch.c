@@ -10,6 +10,7 @@
 #include "trace/duties.h"
 #include "trace/tracer.h"
 #include "translate.h"
+#include "x87.h"
 
 void resume_at(struct thread *thread, const void *destination) {
     thread->destination = destination;
@@ -30,6 +31,7 @@ void dismiss(struct thread *thread) {
 
 void go_native(struct thread *thread) {
     mask_signals();
+    x87_mend_unit(thread);
     struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
     frame->signal_mask = thread->signal_mask;
     memcpy(frame->registers, thread->registers, sizeof frame->registers);

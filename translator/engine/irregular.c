@@ -247,7 +247,7 @@ static void count(struct thread *thread, uint64_t address, const uint64_t *regis
 }
 
 static void mend_saved_pointer(struct thread *thread, uint64_t image, const uint64_t *registers) {
-    enum { FNSAVE_POINTER_FIELD = 3, FXSAVE_POINTER_AT = 8 };
+    enum { FXSAVE_POINTER_AT = 8 };
     enum irregular_kind kind = thread->irregular.kind;
     size_t width = thread->irregular.width_bytes;
     if (kind == IRREGULAR_FNSAVE) {

@@ -137,8 +137,8 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
 /* The program has set the trap flag, and would go on to step our code. The first trap always comes
  * before any instruction of its own has run, so a native thread returns from it unseen. */
 static _Noreturn void step_natively(struct thread *thread, const struct arrival *arrival) {
-    enter_handler(thread, &(struct action){.handler = (uint64_t)runtime_sigreturn}, arrival);
-    thread->registers[RDI] = (uint64_t)arrival->context;
+    enter_handler(thread, &(struct action){.handler = thread->actions[SIGTRAP].restorer}, arrival);
+    thread->registers[RSP] = (uint64_t)arrival->context;
     thread->is_masked = true;
     thread->signal_mask = UINT64_MAX;
     abandon(thread, TR_TRACED);

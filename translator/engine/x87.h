@@ -5,6 +5,9 @@
 
 #include "emit.h"
 
+/* Where the pointer is among the fields, of 16 or 32 bits, that fnsave and fnstenv store. */
+enum { FNSAVE_POINTER_FIELD = 3 };
+
 /* Goes after an instruction that sets the pointer, unless another will before the code branches. */
 void x87_emit_note(struct emitter *emitter, const struct instruction *instruction,
                    const uint8_t *copy);
@@ -12,3 +15,6 @@ void x87_emit_note(struct emitter *emitter, const struct instruction *instructio
 /* `field` has the pointer's low bytes, as the thread has saved them. Returns whether they were
  * those of the last copy that it noted. */
 bool x87_mend_pointer(const struct thread *thread, void *field, size_t bytes);
+
+/* Mends the pointer in the unit itself, for a thread that is about to go native. */
+void x87_mend_unit(const struct thread *thread);
