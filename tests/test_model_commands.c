@@ -110,6 +110,28 @@ TEST(threads_and_new_programs_start_cold_and_children_warm) {
     assert_cold_sweeps("sleeper", 1);
 }
 
+#define STRADDLES "--cache-model " GEOMETRY " -e l1d-straddles,loads "
+
+static bool is_marked(const char *arguments) {
+    return strstr(text_at(result_of(arguments), "counts/l1d-straddles/note"), "incomplete");
+}
+
+TEST(a_thread_that_runs_at_exit_or_exec_loses_nothing) {
+    assert_false(is_marked(STRADDLES "model_scenes spinner"));
+    assert_between(count_in(load_result("r.json"), "l1d-straddles"), 3000, 4000);
+    assert_false(is_marked(STRADDLES "model_scenes exec-spinner"));
+    assert_between(count_in(load_result("r.json"), "l1d-straddles"), 3000, 4400);
+}
+
+TEST(only_a_thread_that_is_killed_as_it_runs_marks_the_figures) {
+    assert_true(is_marked(STRADDLES "model_scenes kill-spinner"));
+    assert_null(at(load_result("r.json"), "counts/loads/note"));
+    assert_contains(shell("tallyho report r.json").out, "incomplete");
+    assert_false(is_marked(STRADDLES "model_scenes sleeper"));
+    assert_false(is_marked(STRADDLES "sh -c 'model_scenes faults; true'"));
+    assert_false(is_marked(STRADDLES "sh -c \"sh -c 'kill -9 \\$\\$'; true\""));
+}
+
 static void assert_regions(json_t *result) {
     assert_between(number_at(result, "regions/rows/counts/l1d-misses/value"), 2 * LINES,
                    2 * LINES + 200);
@@ -163,6 +185,8 @@ int main(void) {
         cmocka_unit_test(small_caches_need_no_instruction_cache_to_match),
         cmocka_unit_test(a_figure_does_not_depend_on_the_other_events),
         cmocka_unit_test(threads_and_new_programs_start_cold_and_children_warm),
+        cmocka_unit_test(a_thread_that_runs_at_exit_or_exec_loses_nothing),
+        cmocka_unit_test(only_a_thread_that_is_killed_as_it_runs_marks_the_figures),
         cmocka_unit_test(regions_are_modelled_with_or_without_stat),
         cmocka_unit_test(intervals_add_up),
         cmocka_unit_test(cachegrind_agrees),

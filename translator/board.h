@@ -90,6 +90,7 @@ struct tr_seat {
     int32_t owner;         /* a process id; 0 if free, negative if the id is not known */
     uint32_t next_line;    /* the first of the ledger's that it has taken and not used */
     uint64_t until_sample; /* events, or 0 before it has had any */
+    uint32_t open_traces;  /* of its thread, and of those before it that were killed */
     uint64_t pause_edges;  /* starts and ends of pauses, so it is odd during one */
     /* A load from the thread would wait for a store to the same offset in this page. */
     _Alignas(1024) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];

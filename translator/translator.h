@@ -44,6 +44,9 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
 /* What translating it has cost so far. False if the engine could not be timed. */
 bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
 
+/* The threads that were killed, or are running, with the end of their traces not yet replayed. */
+size_t th_translator_open_traces(const struct tr_command *command);
+
 /* The samples of a command that was prepared with some, and how many lines it has room for. The
  * program can write over them, so check each number in them. */
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit);

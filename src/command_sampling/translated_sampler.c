@@ -123,11 +123,12 @@ static uint64_t read_ledger(struct translated_sampler *self) {
 }
 
 /* With a period of 1, the count shows how many were still in the traces of killed threads. */
-static void note_unreplayed(struct th_profile_facts *facts, uint64_t count, uint64_t taken) {
-    if (facts->period != 1 || count <= taken)
-        return;
-    facts->lost += count - taken;
-    th_facts_note(facts, "a thread that is killed as it runs loses its last samples");
+static void note_unreplayed(struct translated_sampler *self, uint64_t count, uint64_t taken) {
+    struct th_profile_facts *facts = &self->profile->facts;
+    uint64_t lost = facts->period == 1 && count > taken ? count - taken : 0;
+    facts->lost += lost;
+    if (lost || th_translator_open_traces(self->command))
+        th_facts_note(facts, "a thread that is killed as it runs loses its last samples");
 }
 
 static struct th_count finish(struct th_sampler *sampler) {
@@ -139,7 +140,7 @@ static struct th_count finish(struct th_sampler *sampler) {
     th_definition_note(self->plan.definition, &facts->geometry, self->note, sizeof self->note);
     if (!loss) {
         uint64_t count = tr_sum_of(self->plan.definition->sum, totals);
-        note_unreplayed(&self->profile->facts, count, taken);
+        note_unreplayed(self, count, taken);
         return (struct th_count){facts->event, self->note, facts->origin, facts->unit,
                                  .value = count};
     }

@@ -6,6 +6,7 @@
 #include "sources/source.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct translated {
     struct th_source base;
@@ -17,6 +18,8 @@ struct translated {
     struct tr_sum sums[MAX_EVENTS];    /* of each word */
     const struct th_core_speed *speed; /* NULL unless it has words of cost */
     uint64_t loop_turns[TR_STRIPES], tightest_turns, reads;
+    const struct th_definition *definitions[MAX_EVENTS]; /* of each event, or NULL */
+    bool was_behind; /* a reading found a model behind its thread */
 };
 
 /* An event that the engine was once asked for slows all later code, so this asks for the least. */
@@ -72,6 +75,7 @@ static void claim(struct translated *source, struct th_layout *layout,
         struct th_formula *formula = &layout->formulas[i];
         if (!definitions[i])
             continue;
+        source->definitions[i] = definitions[i];
         source->sums[source->word_count++] = definitions[i]->sum;
         formula->origin = (uint8_t)th_definition_origin(definitions[i]);
         th_definition_note(definitions[i], &layout->geometry, formula->note, sizeof formula->note);
@@ -135,10 +139,29 @@ static void give_up_counts(struct th_layout *layout, const char *reason) {
     }
 }
 
+/* The last reading's note stands, for the totals and for any intervals. */
+static void note_open_traces(struct translated *source) {
+    struct th_layout *layout = source->layout;
+    bool is_behind = th_translator_open_traces(source->command) > 0;
+    source->was_behind |= is_behind;
+    const char *lag = is_behind
+                          ? "incomplete: it lacks the last few thousand accesses and branches "
+                            "of a thread that was killed as it ran, or still runs; "
+                          : "an interval's last few thousand accesses and branches may be "
+                            "modelled in a later one; ";
+    for (size_t i = 0; source->was_behind && i < layout->event_count; i++) {
+        struct th_formula *formula = &layout->formulas[i];
+        if (!source->definitions[i] || formula->origin != ORIGIN_MODELLED)
+            continue;
+        char *rest = stpcpy(formula->note, lag);
+        th_definition_note(source->definitions[i], &layout->geometry, rest,
+                           sizeof formula->note - strlen(lag));
+    }
+}
+
 /* A model's events are in the trace until the engine has replayed it, and hits and misses add up
  * only if they are of one moment. */
-static __attribute__((noinline)) void read_at_once(const struct translated *source,
-                                                   uint64_t *words) {
+static __attribute__((noinline)) void read_at_once(struct translated *source, uint64_t *words) {
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = NULL;
     if (source->command)
@@ -147,6 +170,8 @@ static __attribute__((noinline)) void read_at_once(const struct translated *sour
         tr_ask(TR_SNAPSHOT, (uintptr_t)totals);
     if (loss)
         give_up_counts(source->layout, loss);
+    if (source->command)
+        note_open_traces(source);
     for (size_t i = 0; i < source->word_count; i++)
         words[i] = tr_sum_of(source->sums[i], totals);
 }

@@ -7,6 +7,7 @@
 #include "requests.h"
 #include "room.h"
 #include "runtime.h"
+#include "siblings.h"
 #include "trace/duties.h"
 #include "trace/tracer.h"
 #include "translate.h"
@@ -66,6 +67,7 @@ void dispatch(struct thread *thread, bool is_indirect) {
     overhead_start_clock(thread);
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
+        siblings_wait_if_stopped(thread);
         struct translation found = {.obstacle = KIND_UNKNOWN};
         if (!engine.is_abandoned)
             found = translate(thread, is_indirect);

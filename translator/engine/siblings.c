@@ -1,8 +1,11 @@
 #include "siblings.h"
 
+#include "cache.h"
 #include "totals.h"
 #include "trace/tracer.h"
+#include "trace/visit.h"
 
+#include <linux/futex.h>
 #include <sys/mman.h>
 
 /* By seat: the thread that has it, and the counts of those that had it before. */
@@ -40,6 +43,50 @@ void siblings_read(struct tr_sibling *sibling) {
     tr_add_seat(engine.board, seat_of(thread), sibling->totals);
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
         sibling->totals[event] -= tenant_of(thread)->inherited[event];
+}
+
+/* Returns whether there were any. */
+static bool mark_others(struct thread *thread, bool is_stopped) {
+    bool has_any = false;
+    for (struct thread *at = engine.threads; at; at = at->next) {
+        if (at == thread || seat_of(at)->owner != seat_of(thread)->owner)
+            continue;
+        has_any = true;
+        at->is_stopped = is_stopped;
+        if (!is_stopped)
+            KERNEL(futex, &at->is_stopped, FUTEX_WAKE_PRIVATE, 1);
+    }
+    return has_any;
+}
+
+static bool must_stop_others(void) {
+    return !is_in_library() && traces_all_blocks();
+}
+
+void siblings_stop(struct thread *thread) {
+    if (!must_stop_others() || !mark_others(thread, true))
+        return;
+    cache_flush();
+    cache_await_leavers();
+}
+
+void siblings_resume(struct thread *thread) {
+    if (must_stop_others())
+        mark_others(thread, false);
+}
+
+/* The wait is limited, since the call may need this thread, as one that serves a file system. */
+void siblings_wait_if_stopped(struct thread *thread) {
+    const struct timespec patience = {.tv_sec = 5};
+    while (thread->is_stopped) {
+        mask_signals();
+        visit_close_trace(thread);
+        engine_unlock();
+        long status = KERNEL(futex, &thread->is_stopped, FUTEX_WAIT_PRIVATE, true, &patience);
+        engine_lock();
+        if (status == -ETIMEDOUT)
+            thread->is_stopped = false;
+    }
 }
 
 /* Threads make their tracers and replay without the lock. One that is replaying meanwhile keeps a

@@ -130,6 +130,7 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
                                       const struct arrival *arrival) {
     if (action->handler == (uint64_t)SIG_IGN || arrival->info->si_code <= 0)
         come_back_to_engine(thread, arrival->context);
+    visit_close_trace(thread);
     engine_unlock();
     pass_on(action, arrival);
 }

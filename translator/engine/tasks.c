@@ -157,6 +157,8 @@ long task_clone(struct thread *thread) {
 }
 
 void task_exit(struct thread *thread) {
+    if (thread->registers[RAX] == SYS_exit_group)
+        siblings_stop(thread);
     if (thread->registers[RAX] == SYS_exit && is_in_library())
         dismiss(thread);
     else
@@ -183,6 +185,7 @@ long task_exec(struct thread *thread) {
     if (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return -EACCES;
 
+    siblings_stop(thread);
     /* Once the call has succeeded, the seat is free for others while vfork's parent still runs. */
     thread_retire(thread);
     engine_unlock();
@@ -196,6 +199,7 @@ long task_exec(struct thread *thread) {
     engine_lock();
     thread->next = engine.threads;
     engine.threads = thread;
+    siblings_resume(thread);
     if (loss) {
         tr_note_loss(engine.board, loss, path);
         resume_at(thread, runtime_plain_syscall);

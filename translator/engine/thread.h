@@ -105,6 +105,7 @@ struct thread {
     uint32_t holds, pauses;
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     bool awaits_fault;
+    uint32_t is_stopped;   /* a futex: another thread is about to end this one */
     uint64_t clone_flags;  /* that made it */
     struct duties duties;  /* that its own models and samplers need */
     struct tracer *tracer; /* NULL until it needs one */

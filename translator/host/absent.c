@@ -47,6 +47,11 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) 
     return false;
 }
 
+size_t th_translator_open_traces(const struct tr_command *command) {
+    (void)command;
+    return 0;
+}
+
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
     (void)command;
     *line_limit = 0;

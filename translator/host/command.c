@@ -119,6 +119,14 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) 
     return !__atomic_load_n(&board->is_untimed, __ATOMIC_RELAXED);
 }
 
+size_t th_translator_open_traces(const struct tr_command *command) {
+    const struct tr_board *board = command->stage.board;
+    size_t count = 0;
+    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
+        count += __atomic_load_n(&board->seats[i].open_traces, __ATOMIC_RELAXED);
+    return count;
+}
+
 const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
     struct tr_board *board = command->stage.board;
     *line_limit = board->ledger_lines;

@@ -24,8 +24,15 @@ static char *map_aligned(void) {
     return wide + before;
 }
 
+void tracer_set_open(struct thread *thread, bool is_open) {
+    seat_of(thread)->open_traces += (uint32_t)(is_open - thread->tracer->is_open);
+    thread->tracer->is_open = is_open;
+}
+
 void tracer_free(struct thread *thread) {
     struct tracer *tracer = *place_of(thread);
+    if (thread->tracer)
+        tracer_set_open(thread, false);
     *place_of(thread) = thread->tracer = NULL;
     if (!tracer)
         return;

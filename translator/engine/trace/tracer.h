@@ -15,7 +15,8 @@ struct sampler {
 
 struct tracer {
     uint64_t *trace;
-    uint64_t pc; /* of the instruction whose entries are being replayed, if sites are traced */
+    bool is_open; /* it may have entries that are yet to be replayed */
+    uint64_t pc;  /* of the instruction whose entries are being replayed, if sites are traced */
     /* A weighed event's total grows only while a sampler needs it. */
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
@@ -37,6 +38,9 @@ struct tracer {
 
 /* Gives the thread one, with what the board asks for. False without memory. */
 bool tracer_create(struct thread *thread);
+
+/* Tells the host whether the thread's models and samples would be short if it were killed. */
+void tracer_set_open(struct thread *thread, bool is_open);
 
 /* Frees the one that the thread has, or that an earlier thread left on its seat. */
 void tracer_free(struct thread *thread);

@@ -47,7 +47,17 @@ bool visit_catch_up(struct thread *thread, bool has_registers) {
     if (engine.board->sampling.period)
         ledger_end(&tracer->ledger, &tracer->frames);
     publish(seat_of(thread), tracer);
+    tracer_set_open(thread, traces_all_blocks());
+    if (thread->reason == REASON_SYSCALL)
+        visit_close_trace(thread);
     return true;
+}
+
+void visit_close_trace(struct thread *thread) {
+    if (is_in_library() || !thread->tracer || !thread->tracer->is_open)
+        return;
+    thread->cursor = NO_ROOM;
+    tracer_set_open(thread, false);
 }
 
 static struct tr_inbox *inbox_with_news(const struct thread *thread) {

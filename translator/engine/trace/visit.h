@@ -10,6 +10,10 @@ bool visit_is_routine(const struct thread *thread);
  */
 bool visit_catch_up(struct thread *thread, bool has_registers);
 
+/* For a thread that has caught up, and may be killed before it runs again. If it does run, its next
+ * block brings it back to the engine. */
+void visit_close_trace(struct thread *thread);
+
 /* Sends the library's signal if samples await it. Where that would be awkward, the other brings the
  * thread back at its next block. */
 void visit_announce(struct thread *thread);
