@@ -111,7 +111,7 @@ typedef struct tallyho_event_info {
     const char *unit;      /* "ns", "bytes", or "" for a plain count */
     const char *note;      /* why it is unavailable, or what to know about its figure; may be "" */
     double coverage;       /* the share of the time it was counted; below 1 the count is scaled */
-    int under_translation; /* it includes the translator's own time, faults or misses */
+    int under_translation; /* translation affects it; cycles have that taken out, roughly */
 } tallyho_event_info;
 
 /* Starts counting `events`, a comma-separated list of names and @groups. `options` may be NULL.

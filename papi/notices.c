@@ -32,8 +32,8 @@ static void tell_of_doubt(const struct th_papi_spec *spec, const tallyho_event_i
 static void tell_of_translation(int code) {
     static bool has_told;
     if (!__atomic_exchange_n(&has_told, true, __ATOMIC_RELAXED) && may_tell())
-        th_complain("%s and the timers include the cost of translating the program to count other "
-                    "events; count it in a set of its own" HOW_TO_HIDE,
+        th_complain("%s is taken while the program is translated to count other events, which "
+                    "slows it; for a native figure, count it in a set of its own" HOW_TO_HIDE,
                     th_papi_symbol(code));
 }
 

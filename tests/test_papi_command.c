@@ -56,7 +56,7 @@ TEST(a_model_is_told_of_once_unless_that_is_silenced) {
     assert_string_equal(shell_expecting(0, TWICE).err, "");
     const char *told = shell_expecting(0, TWICE " PAPI_L1_DCM PAPI_L2_TCM cpu-time").err;
     assert_int_equal(occurrences(told, "PAPI_L1_DCM, PAPI_L2_TCM are modelled"), 1);
-    assert_int_equal(occurrences(told, "cpu-time and the timers include the cost"), 1);
+    assert_int_equal(occurrences(told, "cpu-time is taken while the program is translated"), 1);
     assert_int_equal(occurrences(told, "\n"), 2);
     assert_string_equal(shell_expecting(0, "TALLYHO_PAPI_QUIET=1 " TWICE " PAPI_L1_DCM").err, "");
     assert_contains(shell_expecting(7, TWICE " PAPI_CA_SNP").err, "cannot count PAPI_CA_SNP");

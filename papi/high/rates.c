@@ -1,6 +1,9 @@
 /* The rate calls, and the simplified calls that PAPI 6 removed. */
 #include "high/own_set.h"
 
+#include "machine/clock.h"
+#include "markers.h"
+
 #include <papi.h>
 #include <string.h>
 
@@ -17,6 +20,7 @@ struct lap {
 
 static _Thread_local struct {
     int code;
+    bool has_cycles; /* second, beside a translated event whose rate is wanted */
     struct reading first, last;
 } rate;
 
@@ -24,7 +28,9 @@ static int take(struct reading *reading) {
     *reading = (struct reading){0};
     int status = PAPI_read(th_papi_own_set().handle, reading->counts);
     reading->real_ns = PAPI_get_real_nsec();
-    reading->process_ns = PAPI_get_virt_nsec();
+    reading->process_ns = rate.has_cycles
+                              ? (long long)((double)reading->counts[1] / th_clock_core_ghz())
+                              : PAPI_get_virt_nsec();
     return status;
 }
 
@@ -36,6 +42,14 @@ static struct reading less(struct reading later, const struct reading *earlier) 
     return later;
 }
 
+/* The timers include the cost of translation, and cycles do not. */
+static int start(enum th_papi_user user, const int *events, int count) {
+    int status = th_papi_own_start(user, events, count, false);
+    rate.has_cycles = status == PAPI_OK && count == 1 && tr_own_seat() &&
+                      th_papi_own_start(user, (int[]){*events, PAPI_TOT_CYC}, 2, false) == PAPI_OK;
+    return status;
+}
+
 /* Starts counting, or says what has been counted. Another kind of rate starts afresh. */
 static int take_lap(enum th_papi_user user, const int *events, int count, struct lap *lap) {
     enum th_papi_user current = th_papi_own_set().user;
@@ -43,7 +57,7 @@ static int take_lap(enum th_papi_user user, const int *events, int count, struct
         return PAPI_EINVAL;
     bool is_first = current != user || rate.code != events[0];
     struct reading now;
-    int status = (is_first ? th_papi_own_start(user, events, count, false) : PAPI_OK) ?: take(&now);
+    int status = (is_first ? start(user, events, count) : PAPI_OK) ?: take(&now);
     if (status != PAPI_OK)
         return status;
     if (is_first)

@@ -44,6 +44,14 @@ static int find_metric(const char *name, const struct th_metric **found) {
     return FAIL(ENOENT, "unknown metric \"%s\"; the nearest is \"%s\"", name, nearest.best);
 }
 
+/* The caller's values may be of any stretch, so all of the set's time stands for that. */
+static double own_share(const tallyho_counters *counters, size_t index) {
+    if (counters->meter.layout->timing.costs == NO_WORD || !th_counters_are_ours(counters))
+        return 0;
+    struct th_count count = th_layout_count(counters->meter.layout, index, counters->progress);
+    return (double)count.own_cost / (double)MAX(count.value, 1);
+}
+
 UNCOUNTED int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
                                       const uint64_t *values, double *result) {
     if (!counters || !metric || !values || !result)
@@ -63,6 +71,7 @@ UNCOUNTED int tallyho_counters_metric(const tallyho_counters *counters, const ch
             .name = formula->name,
             .origin = values[i] == TALLYHO_UNAVAILABLE ? ORIGIN_UNAVAILABLE : origin,
             .value = values[i],
+            .own_cost = (uint64_t)((double)values[i] * own_share(counters, i)),
         };
     }
     if (th_metric_mixes_model_and_machine(found, counts, layout->event_count))
@@ -70,7 +79,7 @@ UNCOUNTED int tallyho_counters_metric(const tallyho_counters *counters, const ch
                     "there is no %s, because %s is modelled and %s is not; use %s-per-instruction",
                     found->name, found->numerator[0], found->denominator, found->numerator[0]);
     struct th_ratio ratio;
-    if (!th_metric_evaluate(found, counts, layout->event_count, &ratio))
+    if (!th_metric_estimate(found, counts, layout->event_count, &ratio))
         return FAIL(ENODATA, "%s needs a count of %s, and one of %s that is above 0", found->name,
                     found->numerator[0], found->denominator);
     *result = ratio.value;

@@ -48,10 +48,6 @@ static inline bool th_origin_feels_translation(enum th_origin origin) {
 /* How far from a native run's a figure may be, and still be shown. */
 #define TOLERANCE 0.15
 
-#define REASON_TRANSLATED                                                                          \
-    "translation may have changed it by more than 15%; `tallyho stat -r 3` measures it in native " \
-    "runs"
-
 /* Makes unavailable those that describe tallyho more than the program. Plain times stay. A set or a
  * series does not call this, since its caller needs the best estimate that there is. */
 void th_counts_withhold(struct th_count *counts, size_t total);

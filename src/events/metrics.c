@@ -61,6 +61,7 @@ bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
 /* A count as a native run would have it. */
 struct amount {
     double value, doubt;
+    bool is_unknown; /* how much of it is tallyho's */
 };
 
 /* Also passes its origin and marks on to `ratio`. */
@@ -70,7 +71,7 @@ static void take(const struct th_count *count, struct amount *amount, struct th_
         return;
     ratio->coverage = MIN(ratio->coverage, th_count_coverage(count));
     ratio->is_under_translation |= count->is_under_translation;
-    ratio->is_in_doubt |= count->is_under_translation && !count->has_own_cost;
+    amount->is_unknown |= count->is_under_translation && !count->has_own_cost;
     amount->value += (double)(count->value - MIN(count->own_cost, count->value));
     amount->doubt += (double)count->doubt;
 }
@@ -83,11 +84,11 @@ static bool is_steady(struct amount above, struct amount below) {
             fabs(above.value / below.value - top / bottom) > TOLERANCE * top / bottom)
             return false;
     }
-    return true;
+    return !above.is_unknown && !below.is_unknown;
 }
 
-bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
-                        size_t count_total, struct th_ratio *ratio) {
+static bool divide(const struct th_metric *metric, const struct th_count *counts,
+                   size_t count_total, bool must_be_steady, struct th_ratio *ratio) {
     *ratio = (struct th_ratio){.origin = ORIGIN_CLOCK, .coverage = 1};
     if (th_metric_mixes_model_and_machine(metric, counts, count_total))
         return false;
@@ -98,6 +99,15 @@ bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *c
     if (ratio->origin == ORIGIN_UNAVAILABLE || below.value <= 0)
         return false;
     ratio->value = above.value / below.value * metric->factor;
-    ratio->is_in_doubt |= !is_steady(above, below);
-    return true;
+    return !must_be_steady || is_steady(above, below);
+}
+
+bool th_metric_estimate(const struct th_metric *metric, const struct th_count *counts,
+                        size_t count_total, struct th_ratio *ratio) {
+    return divide(metric, counts, count_total, false, ratio);
+}
+
+bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
+                        size_t count_total, struct th_ratio *ratio) {
+    return divide(metric, counts, count_total, true, ratio);
 }

@@ -20,7 +20,6 @@ struct th_ratio {
     enum th_origin origin; /* the least direct of its events' */
     double coverage;       /* the lowest of its events' */
     bool is_under_translation;
-    bool is_in_doubt; /* it may be more than 15% from a native run's */
 };
 
 /* Whether all its events are among `counts`, available or not. */
@@ -34,5 +33,9 @@ bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
 
 /* Times count without tallyho's own cost. False for such a mix, when one of its events is absent or
  * unavailable, or when the denominator is 0. */
+bool th_metric_estimate(const struct th_metric *metric, const struct th_count *counts,
+                        size_t count_total, struct th_ratio *ratio);
+
+/* The same, but false too if it may be further than TOLERANCE from a native run's. */
 bool th_metric_evaluate(const struct th_metric *metric, const struct th_count *counts,
                         size_t count_total, struct th_ratio *ratio);

@@ -8,8 +8,7 @@ static bool rate_of(const struct th_figures *figures, const char *event, const c
                     struct th_ratio *rate) {
     const struct th_metric metric = {
         .numerator = {event, other}, .denominator = "wall-time", .factor = 1};
-    return th_metric_evaluate(&metric, figures->counts, figures->count, rate) && rate->value > 0 &&
-           !rate->is_in_doubt;
+    return th_metric_evaluate(&metric, figures->counts, figures->count, rate) && rate->value > 0;
 }
 
 /* Counted flops come first, as in the other metrics. But they are the calling thread's alone, and

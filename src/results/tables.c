@@ -169,9 +169,11 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     th_rank_findings_print(result, sheet);
 
     if (sheet->has_translation_mark)
-        th_sheet_paragraph(sheet, "* ",
-                           "under translation. Times include its cost, and cycles and rates leave "
-                           "that out; `tallyho stat -r 3` measures native runs");
+        th_sheet_paragraph(
+            sheet, "* ",
+            "under translation, which slows the program. Cycles and rates leave that "
+            "out, and are withheld if they may still be 15% off. `tallyho stat -r 3` "
+            "takes them all from native runs.");
     th_sheet_print_footnotes(sheet);
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series_remarks(json_array_get(series, i), sheet);

@@ -58,9 +58,8 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
             counts[event] = th_samples_count(samples, i, event);
         if (i == 0 && !th_metric_applies(metric, counts, layout->event_count))
             break;
-        bool is_known = th_metric_evaluate(metric, counts, layout->event_count, &ratio);
-        ratio.is_in_doubt &= samples->withholds;
-        is_known &= !ratio.is_in_doubt;
+        bool is_known = (samples->withholds ? th_metric_evaluate : th_metric_estimate)(
+            metric, counts, layout->event_count, &ratio);
         json_array_append_new(values, is_known ? json_real(ratio.value) : json_null());
         json_array_append_new(coverages, json_real(is_known ? ratio.coverage : 0));
         is_scaled |= is_known && ratio.coverage < 1;

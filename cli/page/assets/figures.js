@@ -8,8 +8,8 @@ import {amountText, digitsText, exact, plotted, shareText} from "./numbers.js";
  * @typedef {import("./table.js").Column<Row>} Column
  */
 
-const TRANSLATION = "under translation, which slows the program; `--translate never` gives its " +
-    "native figures";
+const TRANSLATION = "under translation, which slows the program; `tallyho stat -r 3` measures " +
+    "native runs";
 
 /**
  * Rounded down, so that a scaled count never claims 100%.
