@@ -29,6 +29,7 @@ enum tr_loss {
     TR_ADDRESS_CLASH,
     TR_SHADOW_STACK,
     TR_ESCAPED,
+    TR_RESTARTABLE,
     TR_CANNOT_FIND_CODE,
     TR_FORKED_MIDWAY,
     TR_KILLED_MIDWAY,
@@ -225,6 +226,8 @@ enum tr_request {
     TR_SWAP_MODELS,  /* with the process's spare ones, so that a later thread can take these up */
 
     TR_UNCOUNT, /* calls into this struct tr_range, and all that they call, are not counted */
+    TR_CHECK_HANDLERS, /* the thread goes native if the kernel has a handler that we have not seen
+                        */
 };
 
 /* A thread of the asker's process. The asker sets the id, and zeroes the rest. */
@@ -254,6 +257,7 @@ struct tr_entry {
     struct tr_board *board;
     uint64_t wanted;
     bool has_other_threads, has_fsgsbase;
+    int64_t rseq_offset; /* of each thread's struct rseq from its fs base; or 0 */
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];
 };

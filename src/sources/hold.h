@@ -10,6 +10,7 @@ struct th_hold {
     pthread_t thread;
     unsigned stay;     /* the thread's, when it was taken; 0 once it is of no use */
     uint32_t modelled; /* the events that it needs a model for */
+    uint64_t reads;
 };
 
 /* Counts the times that this thread has begun to be translated. If it had to stop, the counters of
@@ -26,6 +27,17 @@ void th_announce_self_translation(void);
 /* The calling thread's seat, unless it has run natively since it took the hold. */
 static inline const struct tr_seat *th_hold_seat(const struct th_hold *hold) {
     return hold->stay == th_current_stay ? tr_own_seat() : NULL;
+}
+
+/* The same, for a reading. A handler that another thread installs without the C library would run
+ * uncounted, so the thread goes native if there is one. Looking takes some 60 system calls in a
+ * process that has other threads, so it is done less often as the readings go on. */
+static inline const struct tr_seat *th_hold_seat_to_read(struct th_hold *hold) {
+    enum { FIRST_READS = 32 };
+    uint64_t before = hold->reads++;
+    if (UNLIKELY(before < FIRST_READS || (before & hold->reads) == 0))
+        tr_ask(TR_CHECK_HANDLERS, 0);
+    return th_hold_seat(hold);
 }
 
 /* Only a thread itself can end its translation, so on any other this does nothing. */

@@ -233,7 +233,7 @@ static void read_plain(const struct translated *source, const struct tr_seat *se
 static int read_translated(struct th_source *base, uint64_t *words) {
     struct translated *source = (struct translated *)base;
     words += source->first_word;
-    const struct tr_seat *seat = th_hold_seat(&source->hold);
+    const struct tr_seat *seat = th_hold_seat_to_read(&source->hold);
     if (!seat && source->sibling)
         return read_sibling(source, words);
     if (!seat && !source->command)

@@ -54,26 +54,51 @@ void actions_give_back(const struct action *actions) {
     }
 }
 
+bool actions_any_unseen(void) {
+    for (int number = 1; number < SIGNALS; number++) {
+        struct action in_kernel = {0};
+        if (!is_ours(number, &in_kernel) && is_handler(&in_kernel))
+            return true;
+    }
+    return false;
+}
+
+/* A native thread takes a signal without the lock, and must then find the new action. */
+static long replace(struct action *actions, int number, struct action wish) {
+    struct action kept = actions[number];
+    /* It can have got ours from the kernel, and be putting it back. */
+    if (wish.handler == (uint64_t)runtime_signal)
+        wish = kept;
+    wish.mask &= ~(UINT64_C(1) << (SIGKILL - 1) | UINT64_C(1) << (SIGSTOP - 1));
+    actions[number] = wish;
+    long status = install(number, &wish);
+    if (status != 0)
+        actions[number] = kept;
+    return status;
+}
+
+long actions_replace(struct action *actions, int number, const struct action *given,
+                     struct action *old) {
+    if (number < 1 || number >= SIGNALS)
+        return -EINVAL;
+    struct action before = {0};
+    if (is_ours(number, &before))
+        before = actions[number];
+    long status = given ? replace(actions, number, *given) : 0;
+    /* The kernel writes there first, to find out whether we can. */
+    if (old && status == 0 && (status = KERNEL(rt_sigaction, number, NULL, old, MASK_BYTES)) == 0)
+        *old = before;
+    return status;
+}
+
 long actions_change(struct action *actions, long number, uint64_t given, uint64_t old,
                     long mask_bytes) {
-    if (number < 1 || number >= SIGNALS || mask_bytes != MASK_BYTES)
+    if (mask_bytes != MASK_BYTES)
         return -EINVAL;
     if (given && !is_readable(given, sizeof(struct action)))
         return -EFAULT;
-    struct action before = {0}, wish = given ? *(const struct action *)given : before;
-    if (is_ours((int)number, &before))
-        before = actions[number];
-    /* It can have got ours from a native thread, and be putting it back. */
-    if (wish.handler == (uint64_t)runtime_signal)
-        wish = actions[number];
-    wish.mask &= ~(UINT64_C(1) << (SIGKILL - 1) | UINT64_C(1) << (SIGSTOP - 1));
-    long status = given ? install((int)number, &wish) : 0;
-    if (given && status == 0)
-        actions[number] = wish;
-    /* The kernel writes there first, to find out whether we can. */
-    if (old && status == 0 && (status = KERNEL(rt_sigaction, number, NULL, old, MASK_BYTES)) == 0)
-        *(struct action *)old = before;
-    return status;
+    return actions_replace(actions, (int)number, (const struct action *)given,
+                           (struct action *)old);
 }
 
 struct action actions_use(struct action *actions, int number) {

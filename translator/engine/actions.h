@@ -13,5 +13,12 @@ void actions_give_back(const struct action *actions);
 long actions_change(struct action *actions, long number, uint64_t given, uint64_t old,
                     long mask_bytes);
 
+/* The same, once `given` is known to be readable. A native thread may call it. */
+long actions_replace(struct action *actions, int number, const struct action *given,
+                     struct action *old);
+
+/* Whether the kernel has a handler of the program's, with none of ours before it. */
+bool actions_any_unseen(void);
+
 /* The action for a signal that has just arrived. A handler for one use is used up. */
 struct action actions_use(struct action *actions, int number);

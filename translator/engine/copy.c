@@ -1,5 +1,7 @@
 #include "copy.h"
 
+#include "sigaction_patch.h"
+
 enum { MODRM_DISPLACED = 0x80 };
 
 /* The instruction ends here. Returns where it starts.
@@ -78,6 +80,8 @@ static const uint8_t *emit_itself(struct emitter *emitter, const struct instruct
         emit_load(emitter, RAX, AT_SELF);
     else if (instruction->leaves_uncounted)
         emit_leave_uncounted(emitter);
+    else if (instruction->is_sigaction_patch)
+        EMIT(emitter, SIGACTION_MOVE_BYTES);
     else
         emit_original(emitter, instruction);
     return note_done(emitter, instruction);

@@ -8,6 +8,7 @@
 #include "room.h"
 #include "runtime.h"
 #include "siblings.h"
+#include "sigaction_patch.h"
 #include "trace/duties.h"
 #include "trace/tracer.h"
 #include "translate.h"
@@ -28,6 +29,7 @@ void dismiss(struct thread *thread) {
     duties_update();
     if (!engine.threads || thread->actions != engine.actions)
         actions_give_back(thread->actions);
+    sigaction_patch_update();
 }
 
 void go_native(struct thread *thread) {
@@ -77,6 +79,8 @@ void dispatch(struct thread *thread, bool is_indirect) {
             resume_at(thread, found.code);
         if (found.obstacle == KIND_CUT_OFF)
             send_to_fault(thread);
+        if (found.obstacle == KIND_RESTARTABLE)
+            abandon(thread, TR_RESTARTABLE);
         if (found.obstacle != KIND_MARKER)
             abandon(thread, found.obstacle == KIND_USES_GS   ? TR_USES_GS
                             : found.obstacle == KIND_UNKNOWN ? TR_UNKNOWN_INSTRUCTION
@@ -84,6 +88,8 @@ void dispatch(struct thread *thread, bool is_indirect) {
         enum outcome outcome = request_serve(thread);
         if (outcome == HAS_NO_MEMORY)
             abandon(thread, TR_NO_MEMORY);
+        if (outcome == HAS_UNSEEN_HANDLER)
+            abandon(thread, TR_ESCAPED);
         if (outcome == GOES_NATIVE)
             go_native(thread);
     }

@@ -8,6 +8,7 @@
 #include "pages.h"
 #include "requests.h"
 #include "room.h"
+#include "rseq.h"
 #include "runtime.h"
 #include "sandbox.h"
 #include "scouts.h"
@@ -116,6 +117,7 @@ static void take_stock(const struct tr_entry *entry) {
     engine.board = entry->board;
     runtime_masks_on_entry = true; /* native threads may have set up anything */
     decoder_set_up(entry->has_fsgsbase);
+    rseq_set_up(entry->rseq_offset);
     if (engine.threads)
         return;
     cache_flush();

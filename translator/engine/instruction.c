@@ -1,6 +1,7 @@
 #include "instruction.h"
 
 #include "shapes.h"
+#include "sigaction_patch.h"
 #include "weigh.h"
 
 static enum kind kind_of_branch(const ZydisDecodedInstruction *decoded, enum kind kind) {
@@ -271,6 +272,8 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         return;
     }
     decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
+    if (sigaction_patch_is_at(instruction->pc))
+        sigaction_patch_hide(instruction);
     if (is_uncounted(pc))
         make_uncounted(instruction);
 }

@@ -17,6 +17,7 @@ enum __attribute__((packed)) kind {
     KIND_CUT_OFF, /* it runs into memory that is not executable */
     KIND_UNKNOWN,
     KIND_USES_GS,
+    KIND_RESTARTABLE, /* it leads to a restartable sequence */
 };
 
 /* The arithmetic flags that an instruction sets without reading any. */
@@ -45,6 +46,7 @@ struct instruction {
     enum kind kind;
     bool is_indirect, is_rip_relative, writes_memory;
     bool asks_for_seat, leaves_uncounted; /* it is that marker */
+    bool is_sigaction_patch;
     bool sets_x87_pointer, pops_flags;
     bool begins_transaction; /* and so is a jump to its fallback */
     enum irregular_kind irregular;

@@ -1,6 +1,7 @@
 #include "reader.h"
 
 #include "counting.h"
+#include "rseq.h"
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
 
@@ -53,6 +54,8 @@ static void append(struct source_block *block, const struct code_range *range, u
     while (block->count < limit) {
         struct instruction *instruction = &block->instructions[block->count];
         decode(instruction, pc, range->end);
+        if (rseq_is_started_by(instruction, range->end))
+            instruction->kind = KIND_RESTARTABLE;
         block->obstacle = instruction->kind;
         if (instruction->kind >= KIND_MARKER)
             return;

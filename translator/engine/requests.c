@@ -1,5 +1,6 @@
 #include "requests.h"
 
+#include "actions.h"
 #include "cache.h"
 #include "siblings.h"
 #include "totals.h"
@@ -151,6 +152,9 @@ enum outcome request_serve(struct thread *thread) {
         hierarchy_pollute(hierarchy, argument);
     if (request == TR_UNCOUNT && !uncounted_add(*(const struct tr_range *)argument))
         return HAS_NO_MEMORY;
+    if (request == TR_CHECK_HANDLERS && is_in_library() && engine.has_native_threads &&
+        actions_any_unseen())
+        return HAS_UNSEEN_HANDLER;
     if (request == TR_READ_SIBLING)
         siblings_read((struct tr_sibling *)argument);
     if (request == TR_SWEEP_ALL)

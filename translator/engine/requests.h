@@ -3,7 +3,7 @@
 
 #include "thread.h"
 
-enum outcome { GOES_ON, GOES_NATIVE, HAS_NO_MEMORY };
+enum outcome { GOES_ON, GOES_NATIVE, HAS_NO_MEMORY, HAS_UNSEEN_HANDLER };
 
 /* Serves the marker at the thread's pc, and moves past it. */
 enum outcome request_serve(struct thread *thread);

@@ -7,6 +7,7 @@
 #include "room.h"
 #include "runtime.h"
 #include "sandbox.h"
+#include "sigaction_patch.h"
 #include "signals.h"
 #include "tasks.h"
 
@@ -59,6 +60,7 @@ static long make_call(struct thread *thread) {
     const uint64_t *r = thread->registers;
     switch (r[RAX]) {
     case SYS_rt_sigaction:
+        sigaction_patch_note_call(thread->pc);
         return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
     case SYS_clone:
     case SYS_clone3:

@@ -7,6 +7,7 @@
 #include "privileges.h"
 #include "runtime.h"
 #include "siblings.h"
+#include "sigaction_patch.h"
 #include "trace/tracer.h"
 
 #include <fcntl.h>
@@ -130,6 +131,7 @@ long task_clone(struct thread *thread) {
     if (flags & CLONE_THREAD && is_in_library() && !engine.has_native_threads) {
         engine.has_native_threads = true;
         cache_flush();
+        sigaction_patch_update();
     }
     bool is_sharer = flags & CLONE_VM && !(flags & CLONE_THREAD);
     lock_count_sharers(is_sharer);

@@ -1,6 +1,7 @@
 #include "translate.h"
 
 #include "pieces.h"
+#include "rseq.h"
 #include "scouts.h"
 #include "trace/countdown.h"
 
@@ -15,6 +16,8 @@ static const uint8_t *step_to_sample(struct thread *thread) {
 }
 
 struct translation translate(struct thread *thread, bool is_indirect) {
+    if (rseq_abort_if_begun(thread))
+        return (struct translation){.obstacle = KIND_RESTARTABLE};
     if (thread->failed_piece)
         piece_fail(thread->failed_piece, thread->pc);
     thread->failed_piece = 0;

@@ -69,7 +69,8 @@ static const char *cause_of(uint32_t loss) {
         [TR_ADDRESS_CLASH] = "it maps memory where the translator's is",
         [TR_SHADOW_STACK] = "it has a shadow stack",
         [TR_CANNOT_FIND_CODE] = "it generates code, and cannot open /proc/self/maps to show where",
-        [TR_ESCAPED] = "a signal handler that another thread installed did not return",
+        [TR_ESCAPED] = "another thread installed a signal handler without the C library",
+        [TR_RESTARTABLE] = "it uses restartable sequences (rseq), which `tallyho stat` turns off",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
         [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",
     };

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <linux/rseq.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/auxv.h>
@@ -77,6 +78,17 @@ static uint64_t wanted_by(const struct tr_settings *settings) {
     return settings->wanted | (settings->wants_overhead ? TR_WANTS_OVERHEAD : 0);
 }
 
+/* From glibc 2.35, which registers each thread. */
+extern const ptrdiff_t __rseq_offset __attribute__((weak));
+
+/* The thread is in no restartable sequence, but may still have the descriptor of its last. */
+static int64_t clear_rseq(void) {
+    int64_t offset = &__rseq_offset ? __rseq_offset : 0;
+    if (offset)
+        ((volatile struct rseq *)((char *)__builtin_thread_pointer() + offset))->rseq_cs = 0;
+    return offset;
+}
+
 static const char *start_translating(const struct tr_settings *settings) {
     static pthread_once_t loaded = PTHREAD_ONCE_INIT, cancellable = PTHREAD_ONCE_INIT;
     pthread_once(&loaded, load_engine);
@@ -89,10 +101,14 @@ static const char *start_translating(const struct tr_settings *settings) {
     struct tr_entry entry = {.board = board,
                              .wanted = wanted_by(settings),
                              .has_other_threads = !__libc_single_threaded,
+                             .rseq_offset = clear_rseq(),
                              .has_fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE};
     dl_iterate_phdr(note_fixed_module, &entry);
     enum tr_loss loss = enter(&entry);
-    return loss ? th_loss_words(loss, program_invocation_short_name, getpid()) : NULL;
+    if (loss)
+        return th_loss_words(loss, program_invocation_short_name, getpid());
+    sigaction(SIGURG, NULL, &(struct sigaction){0}); /* shows where the C library does that */
+    return NULL;
 }
 
 const char *th_translator_hold(const struct tr_settings *settings) {

@@ -1,0 +1,106 @@
+#include "sigaction_patch.h"
+
+#include "actions.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+
+static const uint8_t original[] = {SIGACTION_MOVE_BYTES};
+
+static uint64_t site;      /* 0 if it is not as we expect */
+static const uint8_t *hop; /* a jump to the entry, within reach of the site */
+static bool is_patched;
+
+/* For sigaction_entry.S. */
+void sigaction_entry(void);
+long sigaction_for_native_thread(long number, const struct action *given, struct action *old);
+uint64_t sigaction_return;
+
+/* Threads that are running the code must see all of the change or none. */
+static bool is_in_one_line(uint64_t address) {
+    return address % TR_LINE_BYTES + sizeof original <= TR_LINE_BYTES;
+}
+
+void sigaction_patch_note_call(uint64_t pc) {
+    uint64_t move = real_address(pc) - sizeof original;
+    if (!sigaction_return && is_in_library()) {
+        sigaction_return = real_address(pc) + SYSCALL_BYTES;
+        if (is_in_one_line(move) && memcmp((const void *)move, original, sizeof original) == 0)
+            site = move;
+    }
+    sigaction_patch_update();
+}
+
+/*     jmp [rip]
+ *     (the entry's address)
+ *
+ * Far from the site there is most likely a gap. */
+static const uint8_t *make_hop(void) {
+    enum { STEP = 16 << 20, STEPS = 100 };
+    uint64_t entry = (uint64_t)sigaction_entry, near = site - site % STEP;
+    uint8_t *page = NULL;
+    for (uint64_t away = (uint64_t)STEPS * STEP; !page && away; away -= STEP)
+        page = map_pages(near > away ? near - away : near + away, PAGE_BYTES,
+                         PROT_READ | PROT_WRITE | PROT_EXEC);
+    if (page) {
+        memcpy(page, (const uint8_t[]){0xff, 0x25, 0, 0, 0, 0}, 6);
+        memcpy(page + 6, &entry, sizeof entry);
+    }
+    return page;
+}
+
+static bool write_site(const uint8_t bytes[sizeof original]) {
+    uint64_t page = site - site % PAGE_BYTES, word;
+    uint64_t start = MIN(site, (site | (TR_LINE_BYTES - 1)) + 1 - sizeof word);
+    if (KERNEL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+        return false;
+    memcpy(&word, (const void *)start, sizeof word);
+    memcpy((char *)&word + (site - start), bytes, sizeof original);
+    __asm__ volatile("movq %1, %0" : "=m"(*(uint8_t(*)[8])start) : "r"(word) : "memory");
+    KERNEL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_EXEC);
+    return true;
+}
+
+static bool write_jump(void) {
+    uint8_t jump[sizeof original] = {0xe9};
+    if (!(hop = hop ?: make_hop()))
+        return false;
+    int32_t offset = (int32_t)((uint64_t)hop - site - sizeof jump);
+    memcpy(jump + 1, &offset, sizeof offset);
+    return write_site(jump);
+}
+
+void sigaction_patch_update(void) {
+    bool is_needed = engine.threads && engine.has_native_threads;
+    if (!site || is_needed == is_patched)
+        return;
+    is_patched = is_needed ? write_jump() : !write_site(original);
+    if (is_patched)
+        actions_take_over(engine.actions); /* those that came before the jump */
+}
+
+bool sigaction_patch_is_at(uint64_t address) {
+    return is_patched && address == site;
+}
+
+void sigaction_patch_hide(struct instruction *jump) {
+    jump->kind = KIND_PLAIN;
+    jump->weights = (struct tr_weights){.of[TR_INSTRUCTIONS] = 1};
+    jump->registers_used = 1U << RAX;
+    jump->is_sigaction_patch = true;
+}
+
+/* The arguments are the C library's own copies. A child of fork or vfork has handlers of its own,
+ * and may have no thread to release the lock. */
+long sigaction_for_native_thread(long number, const struct action *given, struct action *old) {
+    if (!__atomic_load_n(&engine.threads, __ATOMIC_RELAXED) || KERNEL(getpid, 0) != engine.process)
+        return tr_system_call(SYS_rt_sigaction, number, (long)given, (long)old, MASK_BYTES, 0, 0);
+    uint64_t all = UINT64_MAX, mask = 0;
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &mask, MASK_BYTES);
+    engine_lock();
+    long status = engine.threads ? actions_replace(engine.actions, (int)number, given, old)
+                                 : KERNEL(rt_sigaction, number, given, old, MASK_BYTES);
+    engine_unlock();
+    KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, MASK_BYTES);
+    return status;
+}
