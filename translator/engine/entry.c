@@ -5,6 +5,7 @@
 #include "dispatch.h"
 #include "exec_request.h"
 #include "mappings.h"
+#include "overhead.h"
 #include "pages.h"
 #include "requests.h"
 #include "room.h"
@@ -29,6 +30,7 @@ enum { FLAGS_AT_START = 0x202 };
 /* A routine visit needs no lock, since the table of indirect branches leads back to the block.
  * Near a sample that will not do, as the block may be a path. */
 void engine_run(struct thread *thread) {
+    overhead_start_clock(thread);
     bool is_routine = irregular_finish(thread, thread->registers) || visit_is_routine(thread);
     bool has_memory = visit_catch_up(thread, true);
     is_routine = is_routine && !countdown_is_near(thread);
@@ -38,6 +40,7 @@ void engine_run(struct thread *thread) {
         visit_announce(thread);
     if (has_memory && (is_routine || request_serve_read(thread))) {
         thread->destination = runtime_lookup;
+        overhead_stop_clock(thread);
         runtime_resume();
     }
     engine_lock();
@@ -90,11 +93,13 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     duties_update();
     room_read_limits();
     engine.uses_classes = true;
+    engine.counts_overhead = !engine.board->sampling.period;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
     struct thread *thread = admit(engine.board->process, signal_mask);
     if (thread) {
         sandbox_inherit(thread);
         thread->pc = entry;
+        seat_of(thread)->processes++;
         thread->registers[RSP] = (uint64_t)stack;
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
@@ -124,6 +129,7 @@ static void take_stock(const struct tr_entry *entry) {
     mappings_forget((struct tr_range){0, UINT64_MAX});
     pages_remove(pages_in((struct tr_range){0, UINT64_MAX}));
     engine.wanted = 0;
+    engine.counts_overhead = false;
     engine.duties = (struct duties){0};
     engine.has_native_threads = entry->has_other_threads;
     engine.fixed_count = entry->fixed_count;

@@ -1,0 +1,169 @@
+/* Cycles and rates without a PMU, natively and under translation, against work of known cycles.
+ * They rest on CPU time, which a busy host can stretch, so a figure has a few tries to be right. */
+#include "support/sets.h"
+#include "support/shell.h"
+#include "support/translation.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define CHAIN_CYCLES 600e6
+enum { TRIES = 5 };
+
+static void need_real_cycles(void) {
+#if !defined(__x86_64__)
+    skip_because("the work of known cycles is for x86-64");
+#elif defined(TALLYHO_SANITIZED)
+    skip_because("a sanitizer adds cycles of its own");
+#endif
+}
+
+static json_t *stat_of(const char *arguments) {
+    shell_expecting(0, "tallyho stat -o r.json %s", arguments);
+    return load_result("r.json");
+}
+
+/* NAN if it is withheld. */
+static double shown(json_t *result, const char *path) {
+    return json_is_number(at(result, path)) ? number_at(result, path) : NAN;
+}
+
+static bool is_near(double value, double truth) {
+    return fabs(value - truth) <= 0.15 * truth;
+}
+
+static json_t *await_truth(const char *arguments, const char *path, double truth) {
+    double value = NAN;
+    for (int i = 0; i < TRIES; i++) {
+        json_t *result = stat_of(arguments);
+        if (is_near(value = shown(result, path), truth))
+            return result;
+    }
+    fail_msg("%s of %s is %g, not %g", path, arguments, value, truth);
+    return NULL;
+}
+
+static void assert_withheld(json_t *owner) {
+    assert_true(json_is_null(at(owner, "counts/cycles/value")));
+    assert_string_equal(text_at(owner, "counts/cycles/source"), "unavailable");
+    assert_contains(text_at(owner, "counts/cycles/reason"), "tallyho stat -r");
+    assert_null(at(owner, "metrics/ipc"));
+    assert_null(at(owner, "metrics/gflops"));
+    assert_null(at(owner, "metrics/percent-of-peak"));
+    assert_true(json_is_true(at(owner, "counts/wall-time/under_translation")));
+    assert_true(number_at(owner, "counts/wall-time/value") > 0);
+}
+
+TEST(cycles_go_by_the_cores_own_clock) {
+    need_real_cycles();
+    await_truth("--translate never -e cycles known_cycles chain", "counts/cycles/value",
+                CHAIN_CYCLES);
+}
+
+TEST(cycles_leave_out_the_kernel_unless_asked) {
+    json_t *result = stat_of("--translate never -e cycles,cycles:k,cycles:uk known_cycles kernel");
+    if (strcmp(text_at(result, "counts/cycles/source"), "estimated") != 0)
+        skip_because("hardware counts cycles here");
+    double user = number_at(result, "counts/cycles/value");
+    double both = number_at(result, "counts/cycles:uk/value");
+    assert_between(user, 1, both / 3);
+    assert_near(user + number_at(result, "counts/cycles:k/value"), both, 0.001);
+}
+
+TEST(a_long_translated_run_shows_its_native_cycles_and_rates) {
+    need_real_cycles();
+    need_translated_commands();
+    json_t *result = await_truth("--translate always -e @ipc,flops known_cycles chain",
+                                 "counts/cycles/value", CHAIN_CYCLES);
+    assert_true(json_is_true(at(result, "counts/cycles/under_translation")));
+    assert_near(number_at(result, "metrics/ipc/value"), 62.0 / 60, 0.2);
+    assert_near(number_at(result, "metrics/flops-per-cycle/value"), 2.0 / 3, 0.2);
+}
+
+TEST(a_run_that_is_mostly_ours_shows_none) {
+    need_real_cycles();
+    need_translated_commands();
+    assert_withheld(stat_of("--translate always -e @ipc,flops known_cycles brief"));
+    assert_withheld(stat_of("--translate always -e @ipc known_cycles tight"));
+    const char *table =
+        shell_expecting(0, "tallyho profile -e flops -o r.json known_cycles brief").err;
+    assert_contains(squeezed(table), "stat -r");
+    assert_null(at(load_result("r.json"), "metrics/gflops"));
+}
+
+TEST(intervals_withhold_as_the_total_does) {
+    need_real_cycles();
+    need_translated_commands();
+    json_t *series = at(stat_of("--translate always -I 1h known_cycles brief"), "series/interval");
+    assert_true(json_is_null(at(series, "counts/cycles/values/0")));
+    assert_null(at(series, "metrics/ipc"));
+}
+
+TEST(each_region_is_judged_by_itself) {
+    need_real_cycles();
+    need_translated_commands();
+    json_t *result = await_truth("--translate always -e @ipc known_cycles regions",
+                                 "regions/long/counts/cycles/value", CHAIN_CYCLES);
+    assert_withheld(at(result, "regions/tiny"));
+    result = stat_of("--translate always known_cycles regions");
+    assert_null(at(result, "regions/tiny/metrics/gflops"));
+}
+
+static void await_true_stretches(const char *scene) {
+    double mean = 0, low = 0;
+    for (int i = 0; i < TRIES && !(is_near(mean, 60000) && low < 20); i++) {
+        char *rest;
+        mean =
+            strtod(shell_expecting(0, "TALLYHO_TRANSLATE=auto known_cycles %s", scene).out, &rest);
+        low = strtod(rest, NULL);
+    }
+    assert_near(mean, 60000, 0.15);
+    assert_true(low < 20);
+}
+
+TEST(a_sets_short_stretches_are_true_after_time_in_the_kernel) {
+    need_real_cycles();
+    await_true_stretches("native-set");
+}
+
+TEST(a_set_gets_its_estimate_under_a_model_too) {
+    need_real_cycles();
+    need_translator();
+    setenv("TALLYHO_CACHE_MODEL", "l1i=32K/8", 1);
+    await_true_stretches("modelled-set");
+    unsetenv("TALLYHO_CACHE_MODEL");
+}
+
+TEST(a_program_that_translates_itself_gets_the_marks) {
+    need_translator();
+#define OWN_SET "sh -c 'TALLYHO_TRANSLATE=auto known_cycles own-set; true'"
+    assert_withheld(stat_of("--translate never -e cycles " OWN_SET));
+    assert_withheld(stat_of("--translate never -e cycles -r 2 " OWN_SET));
+    assert_null(
+        at(stat_of("--translate never known_cycles brief"), "counts/wall-time/under_translation"));
+}
+
+TEST(a_program_may_deny_itself_the_time_stamp_counter) {
+    need_real_cycles();
+    need_translated_commands();
+    json_t *result = stat_of("--translate always -e @ipc known_cycles no-counter");
+    assert_near(number_at(result, "counts/instructions/value"), 620e6, 0.05);
+    assert_withheld(result);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cycles_go_by_the_cores_own_clock),
+        cmocka_unit_test(cycles_leave_out_the_kernel_unless_asked),
+        cmocka_unit_test(a_long_translated_run_shows_its_native_cycles_and_rates),
+        cmocka_unit_test(a_run_that_is_mostly_ours_shows_none),
+        cmocka_unit_test(intervals_withhold_as_the_total_does),
+        cmocka_unit_test(each_region_is_judged_by_itself),
+        cmocka_unit_test(a_sets_short_stretches_are_true_after_time_in_the_kernel),
+        cmocka_unit_test(a_set_gets_its_estimate_under_a_model_too),
+        cmocka_unit_test(a_program_that_translates_itself_gets_the_marks),
+        cmocka_unit_test(a_program_may_deny_itself_the_time_stamp_counter),
+    };
+    return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
+}
