@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -114,41 +115,74 @@ static int set_hook(void) {
                ?: extend_variable("GLIBC_TUNABLES", STATIC_TLS_TUNABLE "=5120", STATIC_TLS_TUNABLE);
 }
 
-/* Programs open it by name, from any folder. */
-static int claim_log(int file, const char *log, const char *output) {
-    struct stat status;
-    char path[PATH_MAX];
-    if (output && th_output_is_file(output, log))
-        return FAIL(EINVAL, "-o and --log both name %s; give them different files", log);
-    if (fstat(file, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)) ||
-        !realpath(log, path))
-        return FAIL(EINVAL, "the log %s must be a file or a terminal, not a pipe", log);
-    if (S_ISREG(status.st_mode) && ftruncate(file, 0) != 0)
-        return th_fail_errno("cannot empty the log %s", log);
-    return setenv(BLAS_LOG_SETTING, path, 1) == 0 ? 0 : FAIL_MEMORY();
+struct log {
+    char path[PATH_MAX], old_path[PATH_MAX];
+    bool has_old;
+    int error_file;
+};
+
+static int offer_error_file(struct log *log) {
+    char path[64];
+    log->error_file = memfd_create(BLAS_LOG_ERROR_NAME, MFD_CLOEXEC);
+    if (log->error_file < 0 || futimens(log->error_file, (struct timespec[2]){{0}}) != 0)
+        return th_fail_errno("cannot prepare the log");
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), log->error_file);
+    return setenv(BLAS_LOG_ERROR_SETTING, path, 1) == 0 ? 0 : FAIL_MEMORY();
 }
 
-static int start_log(const char *pattern, const char *output) {
-    char log[PATH_MAX];
-    if (th_output_name(pattern, "", log) < 0)
+/* Programs open it by name, from any folder. */
+static int claim_log(struct log *log, const char *name, const char *output) {
+    struct stat status;
+    if (output && th_output_is_file(output, name))
+        return FAIL(EINVAL, "-o and --log both name %s; give them different files", name);
+    if (stat(name, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)) ||
+        !realpath(name, log->path))
+        return FAIL(EINVAL, "the log %s must be a file or a terminal, not a pipe", name);
+    if (setenv(BLAS_LOG_SETTING, log->path, 1) != 0)
+        return FAIL_MEMORY();
+    log->has_old = th_output_set_aside(log->path, log->old_path);
+    if (S_ISREG(status.st_mode) && truncate(log->path, 0) != 0)
+        return th_fail_errno("cannot empty the log %s", name);
+    return 0;
+}
+
+static int start_log(struct log *log, const char *pattern, const char *output) {
+    char name[PATH_MAX];
+    if (th_output_name(pattern, "", name) < 0)
         return -ENAMETOOLONG;
-    if (strcmp(log, "-") == 0)
+    if (strcmp(name, "-") == 0)
         return FAIL(EINVAL, "--log needs a file, since standard output is the command's");
-    int file = open(log, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+    int file = open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
     if (file < 0)
-        return th_fail_errno("cannot write the log %s", log);
-    int status = claim_log(file, log, output);
+        return th_fail_errno("cannot write the log %s", name);
     close(file);
-    return status;
+    return offer_error_file(log) ?: claim_log(log, name, output);
+}
+
+/* The old log comes back if the new one lacks lines, or is empty after a failure. */
+static int finish_log(const struct log *log, bool has_failed) {
+    struct stat error = {0}, lines = {0};
+    fstat(log->error_file, &error);
+    close(log->error_file);
+    stat(log->path, &lines);
+    int cause = (int)error.st_mtime;
+    if (log->has_old && (cause || (has_failed && lines.st_size == 0)))
+        rename(log->old_path, log->path);
+    else if (log->has_old)
+        unlink(log->old_path);
+    return cause ? FAIL(cause, "cannot write the log %s: %s", log->path, th_error_words(cause)) : 0;
 }
 
 static int measure(const struct blas_options *options) {
+    struct log log = {.error_file = -1};
     if (set_hook() < 0 ||
-        (options->log && start_log(options->log, options->stat.subject.output) < 0))
+        (options->log && start_log(&log, options->log, options->stat.subject.output) < 0))
         return complain(STATUS_OWN_FAILURE);
-    return stat_measure(
+    int status = stat_measure(
         &options->stat,
         &(struct stat_extras){options->signal_number, blas_explain_silence, .warns_of_load = true});
+    bool has_failed = status >= STATUS_OWN_FAILURE && status <= STATUS_NOT_FOUND;
+    return options->log && finish_log(&log, has_failed) < 0 ? complain(STATUS_OWN_FAILURE) : status;
 }
 
 int blas_main(int argc, char **argv) {

@@ -131,6 +131,18 @@ static void threads_and_processes_lose_no_call_and_no_line(void **state) {
     assert_routine(measure("blas_scenes crowd"), "ddot", 2 * 8 * 1000, 2 * 8 * 1000 * 1001);
 }
 
+static void a_log_that_lacks_lines_is_a_failure(void **state) {
+    (void)state;
+    assert_contains(shell_expecting(125, "tallyho blas --log /dev/full blas_scenes sizes").err,
+                    "cannot write the log /dev/full: No space left");
+    const char *out =
+        shell("mkdir small; cd small; echo old >log; "
+              "tallyho blas --log log sh -c '(ulimit -f 1; blas_scenes crowd); echo $?'; "
+              "echo $?; tallyho blas --log log no-such-program; cat log; ls -A")
+            .out;
+    assert_string_equal(out, "0\n125\nold\nlog\n");
+}
+
 static void the_log_has_each_argument(void **state) {
     (void)state;
     shell_expecting(0, "echo old >calls; tallyho blas --log calls blas_loader clients wide");
@@ -157,7 +169,8 @@ static void the_peak_is_that_of_the_precision_and_the_threads(void **state) {
                        "sh -c 'blas_scenes sizes && blas_loader clients plain'");
     json_t *result = load_result("run.json");
     if (at(result, "peak/reason"))
-        skip_because(text_at(result, "peak/reason"));
+        skip_for_known_cause(text_at(result, "peak/reason"), "it is not measured",
+                             "under translation or Valgrind");
     double cores = number_at(result, "peak/cores"), peak = number_at(result, "peak/gflops/double");
     json_t *sizes = at(result, "regions/dgemm/sizes");
     json_t *large = json_array_get(sizes, json_array_size(sizes) - 1);
@@ -281,6 +294,7 @@ int main(void) {
         cmocka_unit_test(a_jump_out_of_a_routine_loses_no_later_call),
         cmocka_unit_test(calls_are_broken_down_by_size),
         cmocka_unit_test(threads_and_processes_lose_no_call_and_no_line),
+        cmocka_unit_test(a_log_that_lacks_lines_is_a_failure),
         cmocka_unit_test(the_log_has_each_argument),
         cmocka_unit_test(what_a_routine_calls_counts_once_on_any_thread),
         cmocka_unit_test(the_peak_is_that_of_the_precision_and_the_threads),

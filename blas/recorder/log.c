@@ -1,5 +1,8 @@
 #include "recorder/log.h"
 
+#include "base/error.h"
+#include "base/output.h"
+#include "base/text.h"
 #include "recorder/arguments.h"
 #include "settings.h"
 
@@ -13,14 +16,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool th_log_is_on;
-static char path[PATH_MAX];
+static char path[PATH_MAX], error_path[64];
 static locale_t plain_locale;
 
 void th_log_set_up(void) {
     snprintf(path, sizeof path, "%s", secure_getenv(BLAS_LOG_SETTING) ?: "");
+    snprintf(error_path, sizeof error_path, "%s", secure_getenv(BLAS_LOG_ERROR_SETTING) ?: "");
     th_log_is_on = *path && (plain_locale = newlocale(LC_ALL_MASK, "C", NULL));
 }
 
@@ -82,17 +87,26 @@ static void describe(struct line *line, const struct th_call *call) {
     add(line, "\n");
 }
 
+/* If the tool has gone, its process id may be another's. */
+static void report_loss(int cause) {
+    char target[64] = "";
+    if (readlink(error_path, target, sizeof target - 1) <= 0 ||
+        !strstr(target, BLAS_LOG_ERROR_NAME) ||
+        utimensat(AT_FDCWD, error_path, (struct timespec[]){{cause, 0}, {cause, 0}}, 0) != 0)
+        th_complain("the log of BLAS calls lacks lines of process %d: %s", getpid(),
+                    th_error_words(cause));
+}
+
 /* One write to a file opened for appending is not mixed with another's. The file is opened each
  * time, because the program may close a descriptor that we keep, and reuse its number. */
 static void append(const struct line *line) {
-    static bool has_complained;
+    static bool has_reported;
     int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-    if ((file < 0 || write(file, line->text, line->length) != (ssize_t)line->length) &&
-        !__atomic_exchange_n(&has_complained, true, __ATOMIC_RELAXED))
-        dprintf(STDERR_FILENO, "tallyho: the log of BLAS calls lacks lines of process %d: %m\n",
-                getpid());
-    if (file >= 0)
-        close(file);
+    int status = file < 0 ? -errno : th_output_write(file, line->text, line->length);
+    if (file >= 0 && close(file) != 0 && errno != EINTR)
+        status = status ?: -errno;
+    if (status < 0 && !__atomic_exchange_n(&has_reported, true, __ATOMIC_RELAXED))
+        report_loss(-status);
 }
 
 void th_log_call(const struct th_call *call) {

@@ -99,13 +99,17 @@ static int locate(const char *path, struct destination *to) {
     return !is_replaced(to) || follow_links(to->path) ? 0 : fail_to_write(path);
 }
 
-/* Not mkstemp(), whose file ignores the umask. */
-static int create_draft(const struct destination *to, char *draft) {
+static bool name_draft(const struct destination *to, char *draft) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     char name[64];
     snprintf(name, sizeof name, ".tallyho-%d-%ld", gettid(), now.tv_nsec);
-    if (!beside(draft, to->path, name))
+    return beside(draft, to->path, name);
+}
+
+/* Not mkstemp(), whose file ignores the umask. */
+static int create_draft(const struct destination *to, char *draft) {
+    if (!name_draft(to, draft))
         return -1;
     int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
     if (file >= 0 && to->exists)
@@ -142,6 +146,24 @@ int th_output_check(const char *path) {
     close(file);
     unlink(draft);
     return 0;
+}
+
+bool th_output_set_aside(const char *path, char *aside) {
+    struct destination to;
+    if (locate(path, &to) < 0 || !to.exists || !is_replaced(&to) || to.status.st_size == 0)
+        return false;
+    char draft[PATH_MAX];
+    int file = create_draft(&to, draft);
+    if (file < 0)
+        return false;
+    close(file);
+    bool is_aside = name_draft(&to, aside) && rename(to.path, aside) == 0;
+    if (is_aside && rename(draft, to.path) == 0)
+        return true;
+    unlink(draft);
+    if (is_aside)
+        rename(aside, to.path);
+    return false;
 }
 
 /* Another program that shares the pipe or terminal may have made it non-blocking. */

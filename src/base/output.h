@@ -18,6 +18,10 @@ bool th_output_is_replaced(const char *path);
 /* Makes `bytes` the file's content. A device or pipe is written in place. Allocates nothing. */
 FOR_PAPI int th_output_save(const char *path, const char *bytes, size_t length);
 
+/* For a file that is to be written in place: puts an empty one there, and keeps the old one under
+ * the name `aside`, of PATH_MAX bytes. False if there is nothing to keep, or no way to. */
+bool th_output_set_aside(const char *path, char *aside);
+
 /* Writes and flushes. A closed pipe or a size limit is an error here, and never a signal. */
 FOR_PAPI int th_output_send(FILE *stream, const char *bytes, size_t length);
 

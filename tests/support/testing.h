@@ -23,6 +23,27 @@ extern "C" {
         skip();                                                                                    \
     } while (0)
 
+static inline int has_any_of(const char *text, const char *const *parts) {
+    while (*parts && !strstr(text, *parts))
+        parts++;
+    return *parts != NULL;
+}
+
+/* For something that has failed with the message `error`. It skips the test if that has one of the
+ * known causes, and else fails it, so that a fault cannot pass for a lack of the machine's. */
+#define skip_for_known_cause(error, ...)                                                           \
+    do {                                                                                           \
+        const char *error_ = (error), *const causes_[] = {__VA_ARGS__, NULL};                      \
+        if (!has_any_of(error_, causes_))                                                          \
+            fail_msg("%s", error_);                                                                \
+        skip_because(error_);                                                                      \
+    } while (0)
+
+#define PERF_DENIED                                                                                \
+    "perf_event_paranoid", "blocks perf_event_open", "denies perf_event_open",                     \
+        "has no perf_event_open"
+#define NO_TRANSLATOR "translation is x86-64 only", "built without Zydis"
+
 #define assert_contains(text, part)                                                                \
     do {                                                                                           \
         if (!strstr(text, part))                                                                   \
