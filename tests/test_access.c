@@ -12,7 +12,7 @@
 static void need_perf_event(void) {
     tallyho_counters *counters;
     if (tallyho_counters_open(&counters, EVENT, NULL) < 0)
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), PERF_DENIED);
     tallyho_counters_close(counters);
 }
 

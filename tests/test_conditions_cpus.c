@@ -188,7 +188,7 @@ static void assert_misses(const tallyho_conditions_options *options, double leas
     tallyho_counters *counters;
     assert_int_equal(tallyho_conditions_enter(&conditions, options), 0);
     if (tallyho_counters_open(&counters, "l2-misses", &model) == -EOPNOTSUPP)
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), NO_TRANSLATOR);
     misses_of_a_run(counters);
     uint64_t misses = misses_of_a_run(counters);
     tallyho_counters_close(counters);

@@ -35,7 +35,7 @@ static void hot_loop_recovers_from_pollution(void **state) {
     shell_expecting(0, "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 hot_loop r.json");
     json_t *misses = at(load_result("r.json"), "series/multiply/counts/l2-misses");
     if (json_object_get(misses, "reason"))
-        skip_because(json_string_value(json_object_get(misses, "reason")));
+        skip_for_known_cause(text_at(misses, "reason"), NO_TRANSLATOR);
     json_int_t by_row[8] = {0};
     for (size_t i = 0; i < 24; i++)
         by_row[i / 3] += json_integer_value(json_array_get(at(misses, "values"), i));
@@ -66,7 +66,7 @@ static void garbage_collector_has_l2_figures_without_a_pmu(void **state) {
                         "TALLYHO_TRANSLATE=always TALLYHO_CACHE_MODEL=l2=512K/8 garbage_collector")
             .out;
     if (strstr(out, "l2-hits: unavailable"))
-        skip_because(strstr(out, "l2-hits: unavailable"));
+        skip_for_known_cause(strstr(out, "l2-hits: unavailable"), NO_TRANSLATOR);
     assert_contains(out, "l2-hits: modelled");
     const char *row = out;
     for (int number = 1; number <= 6; number++) {
@@ -98,7 +98,7 @@ static void address_histogram_blames_the_columns(void **state) {
     (void)state;
     struct outcome outcome = shell("TALLYHO_TRANSLATE=auto address_histogram");
     if (outcome.status == 1 && strstr(outcome.err, "cannot sample cpu-time"))
-        skip_because(outcome.err);
+        skip_for_known_cause(outcome.err, PERF_DENIED);
     assert_int_equal(outcome.status, 0);
     assert_contains(outcome.out, " ms unprofiled\n");
     assert_contains(squeezed(outcome.out), "\naddress plain precise\n");

@@ -1,6 +1,7 @@
 /* The jar, by way of tests/java/Library.java, and Java under `tallyho stat` and `tallyho profile`.
  */
 #include "support/java.h"
+#include "support/profiling.h"
 
 #define NAME "gr\u00f6\u00dfe \U0001F600"
 
@@ -70,8 +71,7 @@ TEST(a_library_that_cannot_load_says_why) {
 
 TEST(a_profile_names_methods_and_leaves_no_file) {
     need_java();
-    if (shell("tallyho profile -e cpu-time -- true").status != 0)
-        skip_because("nothing can be sampled here");
+    need_sampling();
     struct outcome outcome = shell_expecting(
         0, "tallyho profile -g -e cpu-time -o out.json -- " JVM "-Xlog:gc:file=pid-%%p "
            "-XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Subject::*' " CHECKED
@@ -92,8 +92,7 @@ TEST(a_profile_names_methods_and_leaves_no_file) {
 
 TEST(a_profile_of_a_script_says_how_to_get_names) {
     need_java();
-    if (shell("tallyho profile -e cpu-time -- true").status != 0)
-        skip_because("nothing can be sampled here");
+    need_sampling();
     const char *line = "tallyho profile -e cpu-time -- sh -c '" JVM CHECKED "Subject count'";
     assert_contains(shell_expecting(0, "%s", line).err, "Java methods have no names");
 }

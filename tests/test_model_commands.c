@@ -165,10 +165,13 @@ TEST(intervals_add_up) {
 TEST(cachegrind_agrees) {
     json_t *result = result_of("--cache-model " GEOMETRY " -e l1d-read-misses,l1d-write-misses "
                                "model_scenes orders");
-    if (shell("valgrind -q --tool=cachegrind --cache-sim=yes --D1=32768,8,64 --I1=32768,8,64 "
-              "--LL=2097152,16,64 --cachegrind-out-file=peer model_scenes orders")
-            .status != 0)
-        skip_because("Cachegrind is not installed, or cannot run here");
+    if (shell("command -v valgrind").status != 0)
+        skip_because("Valgrind is not installed");
+    struct outcome peer =
+        shell("valgrind --tool=cachegrind --cache-sim=yes --D1=32768,8,64 --I1=32768,8,64 "
+              "--LL=2097152,16,64 --cachegrind-out-file=peer model_scenes orders");
+    if (peer.status != 0) /* a processor or a compiler that is newer than this Valgrind */
+        skip_for_known_cause(peer.err, "unhandled instruction bytes", "unhandled dwarf2 abbrev");
     const char *reads = shell("awk '/^summary:/ { print $6, $9 }' peer").out;
     char *writes;
     assert_near(count_in(result, "l1d-read-misses"), strtod(reads, &writes), 0.02);

@@ -66,7 +66,8 @@ static struct census disassemble(const char *kernel, const char *precision) {
                                    "--disassemble=%.*s_%s '%s'",
                                    triple, (int)strcspn(kernel, "-"), kernel, precision, self);
     if (outcome.status != 0)
-        skip_because("there is no objdump for this architecture");
+        skip_for_known_cause(outcome.err, "not found", "can't disassemble",
+                             "format not recognized");
     struct census census = {0};
     for (const char *line = outcome.out; (line = strstr(line, ":\t")); line += 2)
         count_instruction(line + 2, &census);

@@ -104,7 +104,7 @@ TEST(cpu_time_has_the_programs_addresses_under_translation) {
                                         .translate = TALLYHO_TRANSLATE_ALWAYS};
     if (tallyho_counters_open(&counters, "instructions", &options) < 0) {
         tallyho_sampler_close(sampler);
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), NO_TRANSLATOR);
     }
     run_rounds(&cpu_time);
     tallyho_sampler_info info = finish_sampler(sampler);
@@ -224,7 +224,7 @@ TEST(instructions_have_no_data_address) {
     tallyho_sampler_options options = COUNTING(.translate = TALLYHO_TRANSLATE_ALWAYS);
     options.size = sizeof options;
     if (tallyho_sampler_open(&sampler, "instructions", &options) < 0)
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), NO_TRANSLATOR);
     tallyho_sampler_close(sampler);
     options.by_data_address = 1;
     assert_sampler_refused("instructions", options, EOPNOTSUPP, "data address");

@@ -39,8 +39,10 @@ static inline int add_event(int *set, const char *name) {
     need_plain_threads();
     if (*set == PAPI_NULL)
         assert_papi(PAPI_create_eventset(set));
-    if (PAPI_event_name_to_code(name, &code) != PAPI_OK || PAPI_add_event(*set, code) != PAPI_OK)
+    int status = PAPI_event_name_to_code(name, &code) ?: PAPI_add_event(*set, code);
+    if (status == PAPI_ENOEVNT || status == PAPI_EPERM || status == PAPI_ECNFLCT)
         skip_because("the event cannot be counted here");
+    assert_papi(status);
     return code;
 }
 

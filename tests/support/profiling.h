@@ -10,7 +10,7 @@ static inline void need_sampling(void) {
     tallyho_counters_options options = {.size = sizeof options,
                                         .translate = TALLYHO_TRANSLATE_NEVER};
     if (tallyho_counters_open(&counters, "page-faults:u", &options) < 0)
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), PERF_DENIED);
     tallyho_counters_close(counters);
 }
 

@@ -92,7 +92,8 @@ tallyho_sampler *open_sampler(const char *event, tallyho_sampler_options options
     options.size = sizeof options;
     int status = tallyho_sampler_open(&sampler, event, &options);
     if (status == -EOPNOTSUPP)
-        skip_because(tallyho_error());
+        skip_for_known_cause(tallyho_error(), PERF_DENIED, NO_TRANSLATOR, "hardware counters (PMU)",
+                             "the kernel cannot count this event");
     assert_ok(status);
     return sampler;
 }
