@@ -11,15 +11,48 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 static pid_t main_thread;
 static int failure_status;
 
+static __attribute__((noreturn)) void give_up(void) {
+    STORE(main_thread, 0);
+    th_shortage_note(ENOMEM);
+    th_shortage_check();
+    complain(0);
+    watch_outlast_command();
+    _exit(failure_status);
+}
+
+enum { STACK_BYTES = 512 << 10 }; /* one frame of libdw's takes 150 KiB */
+
+static __attribute__((noinline)) void grow_stack(void) {
+    volatile char bytes[STACK_BYTES];
+    bytes[0] = 0;
+    (void)bytes;
+}
+
+/* A stack that cannot grow for want of address space gives SIGSEGV, so it grows while it can. */
+static void reserve_stack(void) {
+    struct rlimit stack;
+    if (!th_memory_is_limited() || getrlimit(RLIMIT_STACK, &stack) != 0 ||
+        stack.rlim_cur < (rlim_t)2 * STACK_BYTES)
+        return;
+    void *trial = mmap(NULL, STACK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (trial == MAP_FAILED)
+        give_up();
+    munmap(trial, STACK_BYTES);
+    grow_stack();
+}
+
 void exit_when_memory_runs_out(int status) {
     main_thread = gettid();
     failure_status = status;
+    reserve_stack();
 }
 
 #ifndef TALLYHO_SANITIZED /* a sanitizer has its own allocator */
@@ -36,14 +69,9 @@ static bool is_absurd(size_t count, size_t size) {
 static COLD void *run_out(size_t count, size_t size) {
     if (count == 0 || size == 0 || is_absurd(count, size))
         return NULL;
-    th_shortage_note(ENOMEM);
-    if (gettid() != LOAD(main_thread))
-        return NULL;
-    STORE(main_thread, 0);
-    th_shortage_check();
-    complain(0);
-    watch_outlast_command();
-    _exit(failure_status);
+    if (gettid() == LOAD(main_thread))
+        give_up();
+    return th_needed(NULL);
 }
 
 /* The next definition is the C library's, or that of an allocator which the user has preloaded. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 #include "bench_progress.h"
 #include "cli.h"
 #include "results/write.h"
@@ -28,6 +29,8 @@ static int explain(const struct th_commands *commands, const struct th_children 
     }
     if (commands->failure_status)
         show_errors(last);
+    else
+        th_shortage_note(-status);
     return complain(commands->failure_status ?: STATUS_OWN_FAILURE);
 }
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/output_name.h"
+#include "base/shortage.h"
 #include "run/command.h"
 #include "run/program.h"
 
@@ -66,7 +67,7 @@ int complain_of_exec(const char *program, int error) {
 
 int finish_output(int status) {
     if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
+        return th_shortage_check() < 0 ? complain(STATUS_ERROR) : status;
     th_fail_errno("cannot write the output");
     return complain(STATUS_ERROR);
 }

@@ -50,5 +50,5 @@ int complain(int status);
 /* Says why exec failed with `error`, and returns the status that a shell would. */
 int complain_of_exec(const char *program, int error);
 
-/* Returns `status`, unless standard output could not be written. */
+/* Returns `status`, unless standard output could not be written, or its text is incomplete. */
 int finish_output(int status);

@@ -1,5 +1,4 @@
 /* tallyho list */
-#include "base/shortage.h"
 #include "cli.h"
 #include "events/catalog.h"
 #include "events/metrics.h"
@@ -136,5 +135,5 @@ int list_main(int argc, char **argv) {
     th_sheet_print_footnotes(&listing.sheet);
     if (listing.shown == 0)
         th_complain("no event, group or metric has \"%s\" in it", listing.word);
-    return finish_output(th_shortage_check() < 0 ? complain(STATUS_ERROR) : listing.shown == 0);
+    return finish_output(listing.shown == 0);
 }

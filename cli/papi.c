@@ -1,5 +1,6 @@
 /* tallyho papi */
 #include "base/error.h"
+#include "base/shortage.h"
 #include "cli.h"
 #include "modules.h"
 #include "run/command.h"
@@ -103,7 +104,9 @@ static int suit_program(const char *program, const char *folder) {
     struct linkage linkage = {0};
     char library[PATH_MAX];
     if (!read_linkage(program, &linkage))
-        return 0;
+        return th_shortage() ? FAIL(th_shortage(), "cannot see how %s gets its PAPI: %s", program,
+                                    th_error_words(th_shortage()))
+                             : 0;
     if (linkage.has_own_copy)
         return FAIL(EINVAL, "%s has PAPI linked into it statically; %s", program, rebuild);
     if (!linkage.has_loader)

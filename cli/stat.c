@@ -156,7 +156,11 @@ static int report(struct measurement *measurement) {
         th_result_warn(result, "%s", tallyho_error());
     if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
-    if (measurement->extras->remark)
+    if (subject->words && !measurement->host.header)
+        th_result_warn(result,
+                       "any regions are left out, since `ulimit -f` leaves no room for their "
+                       "shared memory; raise it. Programs print their own tables");
+    else if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
         th_noise_add_unreaped(measurement->noise, subject->command.family.unreaped_cpu_ns);

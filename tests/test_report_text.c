@@ -57,6 +57,57 @@ static void names_stay_text_in_every_format(void **state) {
     }
 }
 
+/* GitHub's parser makes the links. The site then looks for the rest in all text that is not code.
+ */
+static void github_makes_nothing_of_a_name(void **state) {
+    (void)state;
+    static const char *const lures[] = {"https://example.com/a_b?c=1&d=2",
+                                        "see WWW.example.com.",
+                                        "(ftp://x.org)",
+                                        "a_b@example.com",
+                                        "mailto:a@example.com",
+                                        "@octocat",
+                                        "owner/repo#123",
+                                        "GH-12",
+                                        "a5c3785ed8d",
+                                        ":tada:",
+                                        "$x^2$",
+                                        "$a + b$",
+                                        "`www.a.org`",
+                                        "http://a.org|b\\",
+                                        "[a](http://b.org)",
+                                        "![a](b)",
+                                        "<http://a.org>",
+                                        "**a@b.org**",
+                                        "~~a~~",
+                                        "&#64;you"};
+    if (shell("command -v cmark-gfm").status != 0)
+        skip_because("cmark-gfm is not installed");
+    for (size_t i = 0; i < sizeof lures / sizeof *lures; i++) {
+        json_auto_t *result = json_pack(
+            "{s:i, s:[s], s:[{s:s, s:i, s:{s:{s:i, s:s, s:s}}}], s:[s]}", "tallyho", 1, "command",
+            lures[i], "regions", "name", lures[i], "calls", 1, "counts", "wall-time", "value", 1,
+            "source", "clock", "unit", "ns", "warnings", lures[i]);
+        assert_int_equal(json_dump_file(result, "lure.json", 0), 0);
+        shell_expecting(
+            0, "(tallyho report -f markdown lure.json && tallyho diff -f markdown lure.json "
+               "lure.json) >lure.md && "
+               "cmark-gfm --unsafe -e autolink -e table -e strikethrough lure.md >lure.html");
+        assert_string_equal(shell("grep -o '<[a-z0-9]*' lure.html | grep -vxE "
+                                  "'<(h3|p|table|thead|tbody|tr|th|td|code)?'")
+                                .out,
+                            "");
+        assert_string_equal(
+            shell(
+                "sed 's|<code>[^<]*</code>||g' lure.html | grep -E '@|#[0-9]|[$]|:tada:|GH-|a5c3'")
+                .out,
+            "");
+        const char *shown =
+            shell("sed 's/<[^>]*>//g; s/&lt;/</g; s/&gt;/>/g; s/&amp;/\\&/g' lure.html").out;
+        assert_true(occurrences(shown, lures[i]) >= 4);
+    }
+}
+
 static void wide_characters_keep_columns_aligned(void **state) {
     (void)state;
     locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
@@ -141,6 +192,7 @@ static void the_locale_changes_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_stay_text_in_every_format),
+        cmocka_unit_test(github_makes_nothing_of_a_name),
         cmocka_unit_test(wide_characters_keep_columns_aligned),
         cmocka_unit_test(commands_and_messages_stay_text),
         cmocka_unit_test(utf8_is_judged_as_jansson_judges_it),

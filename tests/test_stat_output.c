@@ -2,6 +2,7 @@
 #include "support/shell.h"
 #include "support/testing.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,6 +76,62 @@ static void a_failed_save_keeps_the_old_file_and_shows_the_table(void **state) {
     assert_contains(shell_expecting(125, "tallyho stat -o /dev/full true").err, "No space left");
 }
 
+static void a_table_that_is_the_only_result_must_be_written(void **state) {
+    (void)state;
+    static const char *const jobs[] = {"stat true", "blas true", "bench --runs 1 true"};
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+        shell_expecting(125, "tallyho %s 2>/dev/full", jobs[i]);
+        shell_expecting(125, "tallyho %s 2>&-", jobs[i]);
+        shell_expecting(125, "ulimit -f 0; tallyho %s 2>table", jobs[i]);
+        shell_expecting(125, "rm -f gone; mkfifo gone; exec 7<>gone 2>gone 7<&-; tallyho %s",
+                        jobs[i]);
+    }
+    shell_expecting(0, "tallyho stat -o saved.json true 2>/dev/full");
+    assert_string_equal(text_at(load_result("saved.json"), "command/0"), "true");
+}
+
+static void whatever_is_printed_must_be_written(void **state) {
+    (void)state;
+    static const char *const jobs[] = {"--version", "stat --help", "report --help", "list --all"};
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+        assert_contains(shell_expecting(2, "tallyho %s >/dev/full", jobs[i]).err, "No space left");
+        assert_contains(shell_expecting(2, "tallyho %s >&-", jobs[i]).err, "Bad file descriptor");
+        assert_contains(shell("(ulimit -f 0; tallyho %s >text; echo $?) 2>&1 | cat", jobs[i]).out,
+                        "File too large\n2\n");
+    }
+}
+
+/* The reader comes only once the command has run. */
+static void a_named_pipe_does_not_hold_the_command_up(void **state) {
+    (void)state;
+    static const char *const jobs[] = {"stat -o late touch ran", "blas -o late touch ran",
+                                       "bench --runs 1 -o late 'touch ran'"};
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+        shell_expecting(0,
+                        "rm -f ran late; mkfifo late; tallyho %s & " AWAIT(
+                            "[ -e ran ]") "cat late >late.json; wait $!",
+                        jobs[i]);
+        assert_int_equal(number_at(load_result("late.json"), "tallyho"), 1);
+    }
+}
+
+/* As Node.js leaves a pipe that it has shared with us. This one is full to begin with. */
+static void a_non_blocking_pipe_gets_everything(void **state) {
+    (void)state;
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+    size_t filled = 0;
+    while (write(ends[1], "x", 1) == 1)
+        filled++;
+    assert_int_equal(fcntl(ends[0], F_SETFL, 0), 0);
+    shell_expecting(0, "tallyho stat -o - true >&%d 2>shown & " AWAIT("grep -qs wall-time shown"),
+                    ends[1]);
+    close(ends[1]);
+    shell_expecting(0, "tail -c +%zu <&%d >piped.json", filled + 1, ends[0]);
+    close(ends[0]);
+    assert_string_equal(text_at(load_result("piped.json"), "command/0"), "true");
+}
+
 static void a_link_is_followed_and_kept(void **state) {
     (void)state;
     shell_expecting(0, "mkdir links runs; ln -s ../runs/1.json links/latest; "
@@ -100,6 +157,10 @@ int main(void) {
         cmocka_unit_test(a_file_that_cannot_be_replaced_is_refused),
         cmocka_unit_test(the_old_file_stays_until_the_new_one_is_whole),
         cmocka_unit_test(a_failed_save_keeps_the_old_file_and_shows_the_table),
+        cmocka_unit_test(a_table_that_is_the_only_result_must_be_written),
+        cmocka_unit_test(whatever_is_printed_must_be_written),
+        cmocka_unit_test(a_named_pipe_does_not_hold_the_command_up),
+        cmocka_unit_test(a_non_blocking_pipe_gets_everything),
         cmocka_unit_test(a_link_is_followed_and_kept),
         cmocka_unit_test(streams_and_pipes_are_written_in_place),
     };

@@ -2,6 +2,7 @@
  * number is a string, as in PAPI's files. */
 #include "high/report.h"
 
+#include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
 #include "base/text.h"
@@ -136,8 +137,11 @@ void th_papi_report(const struct th_papi_settings *settings, const struct th_pap
         const char *path = th_papi_folder_save(text, length);
         if (path && settings->is_verbose)
             th_complain("PAPI's regions are saved in %s", path);
-        if (settings->wants_report || !path)
-            th_output_send(settings->wants_report ? stdout : stderr, text, length);
+        int status = settings->wants_report || !path
+                         ? th_output_send(settings->wants_report ? stdout : stderr, text, length)
+                         : 0;
+        if (status < 0)
+            th_complain("cannot print PAPI's report: %s", th_error_words(-status));
     }
     free(text);
 }

@@ -69,9 +69,10 @@ need_to_build() {
 }
 
 need_to_test() {
-    # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes.
+    # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes, and
+    # cmark-gfm its Markdown.
     need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
-        openmpi-bin libopenmpi-dev \
+        cmark-gfm openmpi-bin libopenmpi-dev \
         "${install_test_packages[@]}" "${docs_test_packages[@]}" \
         default-jdk-headless
     # For the HTML page. Ubuntu has it only as a snap.

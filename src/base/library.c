@@ -35,7 +35,7 @@ int th_library_open(const char *file, const char *package, void **library) {
     }
     const char *text = dlerror() ?: "out of memory";
     int cause = cause_in(text);
-    if (th_shortage_note(cause))
+    if (cause != ENOENT && cause != ELIBBAD)
         return FAIL(cause, "cannot load %s: %s", file, th_error_words(cause));
     if (cause == ENOENT && strncmp(text, file, strlen(file)) == 0)
         return FAIL(ELIBACC, "cannot load %s; install %s", file, package);
@@ -45,8 +45,10 @@ int th_library_open(const char *file, const char *package, void **library) {
 int th_library_load(const char *file, const char *package, const char *names, void *table) {
     void *library, **function = table;
     int status = th_library_open(file, package, &library);
-    if (status < 0)
+    if (status < 0) {
+        th_shortage_note(-status);
         return status;
+    }
     for (size_t length; (length = strcspn(names, " ")) > 0; names += length + 1) {
         char name[96];
         snprintf(name, sizeof name, "%.*s", (int)length, names);

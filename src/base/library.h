@@ -13,10 +13,11 @@
 #define LIBRARY_NAME(function) #function " "
 
 /* dlopen(), with an error that names the `package` to install. If the cause is a lack of memory or
- * descriptors, it names that instead, and notes the shortage. */
+ * descriptors, it names that instead. */
 int th_library_open(const char *file, const char *package, void **library);
 
-/* The same, and fills in `table` with the functions in `names`, each of which a space follows. */
+/* The same, and fills in `table` with the functions in `names`, each of which a space follows. It
+ * notes a shortage (shortage.h), since its callers may go on without the library. */
 int th_library_load(const char *file, const char *package, const char *names, void *table);
 
 /* Once, in a forked child that will use none of them. */

@@ -115,7 +115,8 @@ int th_launcher_open(struct th_launcher *launcher) {
     struct th_launch_board *board = mmap(NULL, sizeof *board, access, MAP_SHARED | flags, -1, 0);
     launcher->board = board == MAP_FAILED ? NULL : board;
     char *stack = mmap(NULL, STACK_BYTES, access, MAP_PRIVATE | MAP_STACK | flags, -1, 0);
-    if (!launcher->board || stack == MAP_FAILED || fcntl(launcher->errors, F_SETFL, O_APPEND) != 0)
+    if (launcher->errors < 0 || !launcher->board || stack == MAP_FAILED ||
+        fcntl(launcher->errors, F_SETFL, O_APPEND) != 0)
         return th_fail_errno("cannot prepare to start commands");
     madvise(stack, STACK_BYTES, MADV_NOHUGEPAGE);
     board->parent = getpid();

@@ -65,18 +65,30 @@ static bool is_own_file(const struct stat *status) {
     return S_ISREG(status->st_mode) && status->st_uid == geteuid();
 }
 
+static bool parse(const struct th_peak_cache *cache, const char *text, size_t length,
+                  struct th_rates *rates) {
+    json_auto_t *object = json_loadb(text, length, 0, NULL);
+    const char *machine = json_string_value(json_object_get(object, "machine"));
+    return machine && strcmp(machine, cache->machine) == 0 && th_rates_from_json(object, rates);
+}
+
 bool th_peak_cache_load(const struct th_peak_cache *cache, struct th_rates *rates) {
     int file = open(cache->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    if (file < 0)
+    if (file < 0) {
+        th_shortage_note(errno);
         return false;
+    }
     char text[LARGEST_FILE];
     struct stat status;
     ssize_t length =
         fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, sizeof text) : -1;
     close(file);
-    json_auto_t *object = length > 0 ? json_loadb(text, (size_t)length, 0, NULL) : NULL;
-    const char *machine = json_string_value(json_object_get(object, "machine"));
-    return machine && strcmp(machine, cache->machine) == 0 && th_rates_from_json(object, rates);
+    /* To Jansson, an allocation that fails is damage. If memory is still short at the second try,
+     * whatever is made next will note that. */
+    for (int tries = 0; length > 0 && tries < 2; tries++)
+        if (parse(cache, text, (size_t)length, rates))
+            return true;
+    return false;
 }
 
 int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates) {

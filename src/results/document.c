@@ -18,7 +18,7 @@
 
 json_t *th_json_text(const char *text) {
     json_t *string = json_string(text);
-    if (string)
+    if (string || !text)
         return string;
     char *spelled = th_needed(malloc(4 * strlen(text) + 1)), *end = spelled;
     if (!spelled)
@@ -34,8 +34,8 @@ json_t *th_json_text(const char *text) {
 }
 
 json_t *th_json_visible(const char *text) {
-    if (th_is_plain(text))
-        return json_string_nocheck(text);
+    if (!text || th_is_plain(text))
+        return json_string(text);
     char *spelled = NULL;
     size_t length = 0;
     FILE *stream = th_memory_stream(&spelled, &length);

@@ -22,7 +22,8 @@ void th_result_set_model(json_t *result, const struct tr_geometry *geometry);
 /* Adds to the result's "warnings", unless it is there already. */
 PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);
 
-/* Any bytes as a string. Those that are not UTF-8 are spelled out, as in \xff. */
+/* Any bytes as a string. Those that are not UTF-8 are spelled out, as in \xff. NULL, as from a
+ * call that had no memory, gives NULL. */
 json_t *th_json_text(const char *text);
 
 /* The same, with all that would steer a terminal spelled out too. */

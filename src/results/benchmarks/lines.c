@@ -19,7 +19,7 @@ static void put_line(const struct place *place, const char *part, const char *ev
     json_auto_t *section = json_sprintf("%s%s%s", place->section, *part ? "-" : "", part);
     json_auto_t *name = place->number ? json_sprintf("%zu: %s", place->number, place->name)
                                       : json_string(place->name);
-    if (value)
+    if (value && section && name)
         place->put(&(struct th_benchmark_line){json_string_value(section), json_string_value(name),
                                                event, place->run, value, figure},
                    place->context);

@@ -1,6 +1,7 @@
 #include "results/benchmarks/section.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "results/benchmarks/runs.h"
 #include "results/benchmarks/summary.h"
 #include "results/document.h"
@@ -20,6 +21,10 @@ json_t *th_benchmark_add(json_t *result, const struct th_benchmark_subject *subj
         json_object_set_new(benchmark, "parameters", json_deep_copy(subject->parameters));
     json_object_set_new(benchmark, "counts", json_object());
     json_object_set_new(benchmark, "runs", json_array());
+    if (th_shortage() == ENOMEM) { /* the caller may go on without it */
+        json_decref(benchmark);
+        return NULL;
+    }
     return th_json_append(result, "benchmarks", benchmark) ? benchmark : NULL;
 }
 
