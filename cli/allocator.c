@@ -25,7 +25,7 @@ static __attribute__((noreturn)) void give_up(void) {
     th_shortage_check();
     complain(0);
     watch_outlast_command();
-    _exit(failure_status);
+    quick_exit(failure_status);
 }
 
 enum { STACK_BYTES = 512 << 10 }; /* one frame of libdw's takes 150 KiB */

@@ -1,4 +1,5 @@
-/* In the tool, an allocation that fails ends the process, with a message that says so. */
+/* In the tool, an allocation that fails ends the process, with a message that says so.
+ * What must be undone then is registered with at_quick_exit(). */
 #pragma once
 
 /* From here on that holds for the calling thread, and the exit status is `status`. */

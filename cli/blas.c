@@ -173,16 +173,23 @@ static int finish_log(const struct log *log, bool has_failed) {
     return cause ? FAIL(cause, "cannot write the log %s: %s", log->path, th_error_words(cause)) : 0;
 }
 
+static struct log call_log = {.error_file = -1};
+
+static void abandon_log(void) {
+    finish_log(&call_log, true);
+}
+
 static int measure(const struct blas_options *options) {
-    struct log log = {.error_file = -1};
+    at_quick_exit(abandon_log); /* for when memory runs out */
     if (set_hook() < 0 ||
-        (options->log && start_log(&log, options->log, options->stat.subject.output) < 0))
+        (options->log && start_log(&call_log, options->log, options->stat.subject.output) < 0))
         return complain(STATUS_OWN_FAILURE);
     int status = stat_measure(
         &options->stat,
         &(struct stat_extras){options->signal_number, blas_explain_silence, .warns_of_load = true});
     bool has_failed = status >= STATUS_OWN_FAILURE && status <= STATUS_NOT_FOUND;
-    return options->log && finish_log(&log, has_failed) < 0 ? complain(STATUS_OWN_FAILURE) : status;
+    return options->log && finish_log(&call_log, has_failed) < 0 ? complain(STATUS_OWN_FAILURE)
+                                                                 : status;
 }
 
 int blas_main(int argc, char **argv) {

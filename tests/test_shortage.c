@@ -36,7 +36,7 @@ static const struct job readers[] = {
 static const struct job measurers[] = {
     {"stat --trace on -o out -- " UNLIMITED "regions_life simple", 125, "\"label_index\""},
     {"bench --runs 2 -e page-faults -o out true", 125, "\"statistics\""},
-    {"blas -o out -- " UNLIMITED "blas_scenes sizes", 125, "\"sizes\""},
+    {"blas --log log -o out -- " UNLIMITED "blas_scenes sizes", 125, "\"sizes\""},
 };
 
 static const struct job profiler = {"profile -g -e page-faults -o out " UNLIMITED
