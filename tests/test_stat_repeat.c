@@ -81,6 +81,18 @@ static void regions_have_native_times_and_translated_counts(void **state) {
     assert_near(number_at(result, "regions/sum/counts/flops/value"), 200000, 0.02);
 }
 
+static void a_regions_cycles_fit_in_its_time(void **state) {
+    (void)state;
+    shell_expecting(0, NATIVE " -r 1 -e cycles repeat_work empty");
+    json_t *counts = at(load_result("r.json"), "regions/empty/counts");
+    const char *note = json_string_value(at(counts, "cycles/note"));
+    if (strcmp(text_at(counts, "cycles/source"), "estimated") != 0)
+        skip_because("cycles are not estimated here");
+    double ghz = (strtod(strpbrk(note, "123456789"), NULL) + 1) / 1000;
+    assert_between(number_at(counts, "cycles/value"), 0,
+                   ghz * number_at(counts, "wall-time/value"));
+}
+
 static void counts_of_other_work_are_withheld(void **state) {
     (void)state;
     need_translated_commands();
@@ -206,6 +218,7 @@ int main(void) {
         cmocka_unit_test(the_figures_are_the_medians_of_the_runs),
         cmocka_unit_test(translated_counts_take_one_more_run),
         cmocka_unit_test(regions_have_native_times_and_translated_counts),
+        cmocka_unit_test(a_regions_cycles_fit_in_its_time),
         cmocka_unit_test(counts_of_other_work_are_withheld),
         cmocka_unit_test(the_timeline_is_of_one_native_run),
         cmocka_unit_test(each_run_gets_the_same_input),

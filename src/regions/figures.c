@@ -29,10 +29,16 @@ static struct th_count unavailable(struct th_count count, const char *reason) {
     return (struct th_count){count.name, reason, ORIGIN_UNAVAILABLE, .unit = count.unit};
 }
 
+/* A thread cannot use more cycles than went by. Those from its CPU time include some of the
+ * probes', which its ticks do not. */
 static void add_events(struct event_sums *events, const struct th_thread_copy *thread,
-                       const uint64_t *words) {
+                       const struct th_side *side) {
     for (size_t i = 0; thread->layout && i < thread->layout->event_count; i++) {
-        struct th_count count = th_layout_count(thread->layout, i, words);
+        struct th_count count = th_layout_count(thread->layout, i, side->words);
+        if (count.origin == ORIGIN_ESTIMATED)
+            count.value = (uint64_t)MIN((double)count.value,
+                                        thread->layout->formulas[i].per_ns *
+                                            (double)tallyho_clock_ticks_to_ns(side->ticks));
         if (thread->failure[0])
             count = unavailable(count, thread->failure);
         add_count(events, &count);
@@ -81,8 +87,7 @@ static size_t sum_events(const struct th_part *parts, size_t part_count, bool is
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         if (part->thread->gives_only_counts != only_counts)
             continue;
-        add_events(&events, part->thread,
-                   is_inclusive ? part->inclusive.words : part->exclusive.words);
+        add_events(&events, part->thread, is_inclusive ? &part->inclusive : &part->exclusive);
         added++;
     }
     for (size_t i = 0; i < events.count; i++) {

@@ -22,6 +22,12 @@ static void nested(void) {
         add_up(NULL);
 }
 
+static void empty(void) {
+    for (int i = 0; i < 1000; i++) {
+        TALLYHO_SCOPE("empty");
+    }
+}
+
 static void on_two_threads(void) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, add_up, NULL) == 0);
@@ -47,8 +53,11 @@ static void run_on_socket(char **command) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {
-        {"nested", nested}, {"threads", on_two_threads}, {"growing", growing}, {0}};
+    static const struct scenario scenarios[] = {{"nested", nested},
+                                                {"empty", empty},
+                                                {"threads", on_two_threads},
+                                                {"growing", growing},
+                                                {0}};
     if (argc > 2 && strcmp(argv[1], "on-socket") == 0)
         run_on_socket(argv + 2);
     return play(scenarios, argc, argv);
