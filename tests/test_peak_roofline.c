@@ -175,17 +175,21 @@ static void a_row_above_the_peak_says_so_and_is_not_cut_down(void **state) {
     assert_contains(shell("tallyho report r.json").out, "[1] above the peak: ");
 }
 
-static void counted_flops_bring_their_precision_and_the_mark(void **state) {
+/* Under translation the time of so short a region is mostly tallyho's. */
+static void counted_flops_bring_their_precision(void **state) {
     (void)state;
-    need_translator();
+    need_translated_commands();
     plant_peak(made_rates());
     json_t *result =
         result_of_scenario("TALLYHO_TRANSLATE=always TALLYHO_EVENTS=@flops", "undeclared");
     assert_int_equal(number_at(result, "regions/sum/counts/flops/value"), 1000);
+    assert_false(json_is_number(at(result, "regions/sum/metrics/percent-of-peak/value")));
+    result = result_of_scenario("tallyho stat -r 1 --translate always -e @flops -o r.json",
+                                "undeclared");
     assert_peak(result, "regions/sum", 80);
-    assert_true(json_is_true(at(result, "regions/sum/metrics/percent-of-peak/under_translation")));
-    assert_contains(squeezed(shell("tallyho report r.json").out), " GFLOP/s translated*\n");
-    result = result_of_scenario("TALLYHO_TRANSLATE=always TALLYHO_EVENTS=flops", "undeclared");
+    assert_contains(squeezed(shell("tallyho report r.json").out), " GFLOP/s translated\n");
+    result =
+        result_of_scenario("tallyho stat -r 1 --translate always -e flops -o r.json", "undeclared");
     assert_peak(result, "regions/sum", 40);
     assert_string_equal(text_at(result, "regions/sum/roofline/precision"), "unknown");
 }
@@ -215,7 +219,7 @@ int main(void) {
         FRESH(there_is_no_verdict_without_bytes_and_no_peak_without_flops),
         FRESH(clearing_forgets_precision_threads_and_size),
         FRESH(a_row_above_the_peak_says_so_and_is_not_cut_down),
-        FRESH(counted_flops_bring_their_precision_and_the_mark),
+        FRESH(counted_flops_bring_their_precision),
         FRESH(the_function_table_has_both_verdicts),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

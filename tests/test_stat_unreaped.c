@@ -85,6 +85,8 @@ static void and_translated_ones(void **state) {
     (void)state;
     need_translated_commands();
     check_stat("--translate always -e instructions", "ignoring");
+    shell_expecting(0, STAT " --translate always -e instructions -r 1 unreaped_work ignoring");
+    assert_true(number_at(load_result("r.json"), "counts/instructions/value") > 0);
 }
 
 static void intervals_add_up_to_it(void **state) {

@@ -49,6 +49,13 @@ static bool ended_as_first(const struct th_repeats *repeats) {
            th_command_exit_status(&repeats->first);
 }
 
+/* Of the latest run. The translated one has no `cpu-time` among its counts. */
+static uint64_t reaped_cpu_ns(const struct th_repeats *repeats) {
+    const struct rusage *usage = &repeats->commands.children.command.family.reaped;
+    return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SECOND +
+           (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
+}
+
 static int run_once(struct th_repeats *repeats, const struct th_pass *pass, struct th_run *run) {
     int status = th_command_subjects.run(&repeats->commands, 0, pass, run);
     int ending = repeats->commands.children.command.wait_status;
@@ -87,7 +94,7 @@ static int run_natively(void *context, size_t subject, const struct th_pass *pas
         stop_early(repeats, run);
         return 0;
     }
-    repeats->least_cpu_ns = MIN(repeats->least_cpu_ns, value_of(run->counts, "cpu-time"));
+    repeats->least_cpu_ns = MIN(repeats->least_cpu_ns, reaped_cpu_ns(repeats));
     keep_regions(repeats, value_of(run->counts, "wall-time"));
     return 0;
 }
@@ -115,13 +122,10 @@ static void give_up_counts(const struct th_repeats *repeats, const struct th_pas
 /* Translation never speeds a program up, so a run that took far less time found less to do, as a
  * second `make` does. Returns NULL if the counts go with the native times. */
 static const char *why_unlike(const struct th_repeats *repeats) {
-    const struct rusage *usage = &repeats->commands.children.command.family.reaped;
-    double cpu_ns = 1e9 * (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
-                    1e3 * (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
     if (!ended_as_first(repeats))
         return "the translated run ended with another status than the native runs, so it did "
                "other work; make each run do the same";
-    if (cpu_ns < (double)repeats->least_cpu_ns / 4)
+    if (reaped_cpu_ns(repeats) < repeats->least_cpu_ns / 4)
         return "the translated run did far less work than the native runs; make each run do the "
                "same";
     return NULL;
@@ -218,6 +222,10 @@ static void reshape(struct th_repeats *repeats, const struct th_events *events) 
     add_region_statistics(json_object_get(result, "regions"),
                           json_object_get(benchmark, "regions"));
     json_object_set(result, "runs", json_object_get(benchmark, "runs"));
+    if (th_json_is_under_translation(th_json_get_in(result, "counts", "wall-time")))
+        th_result_warn(result,
+                       "the program translated itself in every run, for counters of its own; "
+                       "for native times, start it with `env TALLYHO_TRANSLATE=never`");
     if (th_input_missed_terminal(&repeats->input))
         th_result_warn(result,
                        "the command read its standard input, and found it empty in every run, "
