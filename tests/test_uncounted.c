@@ -102,7 +102,8 @@ static void need_plain_programs(void) {
 /* Binding one function takes the loader several hundred instructions. */
 TEST(a_first_call_is_not_charged_for_its_binding) {
     need_plain_programs();
-    shell_expecting(0, ALONE "TALLYHO_EVENTS=instructions probe_scenes lazy");
+    shell_expecting(0, ALONE "TALLYHO_EVENTS=instructions probe_scenes lazy "
+                             "\"$(dirname \"$(command -v probe_scenes)\")/liblazy_probes.so\"");
     assert_in_range(number_at(load_result("r.json"), "regions/lazy/counts/instructions/value"), 3,
                     20);
 }

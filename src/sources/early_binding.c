@@ -4,28 +4,18 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
+#include <string.h>
 #include <strings.h>
-#include <sys/auxv.h>
 
-enum { MOST_MODULES = 64 };
+enum { MOST_FUNCTIONS = 96, NAME_BYTES = 48 };
 
-struct modules {
+struct functions {
     size_t count;
-    struct dl_phdr_info each[MOST_MODULES];
+    struct function {
+        char name[NAME_BYTES];
+        void *address; /* NULL until it is found */
+    } each[MOST_FUNCTIONS];
 };
-
-/* Those that dlopen() has loaded, and that may go away, come after the loader. */
-static int note_module(struct dl_phdr_info *module, size_t size, void *context) {
-    (void)size;
-    struct modules *modules = context;
-    modules->each[modules->count++] = (struct dl_phdr_info){.dlpi_addr = module->dlpi_addr,
-                                                            .dlpi_phdr = module->dlpi_phdr,
-                                                            .dlpi_phnum = module->dlpi_phnum};
-    return module->dlpi_addr == getauxval(AT_BASE) && module->dlpi_addr != 0
-               ? 1
-               : modules->count == MOST_MODULES;
-}
 
 static bool segment_holds(const struct dl_phdr_info *module, unsigned type, uintptr_t address) {
     for (const ElfW(Phdr) *at = module->dlpi_phdr; at < module->dlpi_phdr + module->dlpi_phnum;
@@ -46,46 +36,79 @@ static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag) {
     return 0;
 }
 
-/* The loader adds the module's address to these only where it can write to them. */
+/* The loader adds the module's address to these only where it can write to them. The BLAS hook
+ * moves a table of symbols out of its module altogether. */
 static const void *dynamic_table(const struct dl_phdr_info *module, long tag) {
     uintptr_t value = dynamic_value(module, tag);
-    return (const void *)(value < module->dlpi_addr ? module->dlpi_addr + value : value);
+    bool is_offset = segment_holds(module, PT_LOAD, module->dlpi_addr + value);
+    return (const void *)(is_offset ? module->dlpi_addr + value : value);
 }
 
-static bool is_ours(const char *name) {
-    return strncasecmp(name, "tallyho_", 8) == 0 || strncasecmp(name, "papi_", 5) == 0 ||
-           strncasecmp(name, "papif_", 6) == 0;
+static bool is_tallyhos(const char *name) {
+    return strncmp(name, "tallyho_", 8) == 0;
+}
+
+static bool is_papis(const char *name) {
+    return strncasecmp(name, "papi_", 5) == 0 || strncasecmp(name, "papif_", 6) == 0;
+}
+
+/* Lists the name if it is new. */
+static void *address_of(struct functions *functions, const char *name) {
+    for (size_t i = 0; i < functions->count; i++)
+        if (strcmp(functions->each[i].name, name) == 0)
+            return functions->each[i].address;
+    if (functions->count < MOST_FUNCTIONS && strlen(name) < NAME_BYTES)
+        memcpy(functions->each[functions->count++].name, name, strlen(name));
+    return NULL;
 }
 
 /* A slot that is not bound yet leads into its own module. A symbol with a value is the module's
  * own, or stands for the very entry of the linkage table that reads the slot. */
-static void bind_module(const struct dl_phdr_info *module) {
+static int bind_module(struct dl_phdr_info *module, size_t size, void *functions) {
+    (void)size;
     const ElfW(Rela) *relocations = dynamic_table(module, DT_JMPREL);
     const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
     const char *names = dynamic_table(module, DT_STRTAB);
     size_t count = dynamic_value(module, DT_PLTRELSZ) / sizeof *relocations;
     for (size_t i = 0; i < count; i++) {
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+        const char *name = names + symbol->st_name;
         void **slot = (void **)(module->dlpi_addr + relocations[i].r_offset);
-        if (symbol->st_value || !is_ours(names + symbol->st_name) ||
+        if (symbol->st_value || !(is_tallyhos(name) || is_papis(name)) ||
             segment_holds(module, PT_GNU_RELRO, (uintptr_t)slot) ||
             !segment_holds(module, PT_LOAD, (uintptr_t)LOAD(*slot)))
             continue;
-        void *function = dlsym(RTLD_DEFAULT, names + symbol->st_name);
-        if (function)
-            STORE(*slot, function);
+        void *address = address_of(functions, name);
+        if (address)
+            STORE(*slot, address);
     }
+    return 0;
 }
 
-/* dlsym() takes a lock that must not be taken inside dl_iterate_phdr(). */
-static void bind_all(void) {
-    static struct modules modules;
-    dl_iterate_phdr(note_module, &modules);
-    for (size_t i = 0; i < modules.count; i++)
-        bind_module(&modules.each[i]);
+/* A module that was opened locally may have a PAPI other than ours. */
+static void *look_up(const char *name) {
+    return dlsym(is_tallyhos(name) ? RTLD_DEFAULT : dlopen(NULL, RTLD_LAZY), name);
 }
 
+static int count_loads(struct dl_phdr_info *module, size_t size, void *loads) {
+    (void)size;
+    *(unsigned long long *)loads = module->dlpi_adds;
+    return 1;
+}
+
+/* dlsym() takes a lock that must not be taken inside dl_iterate_phdr(), so the first pass only
+ * lists the names. */
 void th_bind_our_calls(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, bind_all);
+    static unsigned long long loads_seen;
+    unsigned long long loads = 0;
+    dl_iterate_phdr(count_loads, &loads);
+    if (loads == LOAD(loads_seen))
+        return;
+    struct functions functions = {0};
+    dl_iterate_phdr(bind_module, &functions);
+    for (size_t i = 0; i < functions.count; i++)
+        functions.each[i].address = look_up(functions.each[i].name);
+    if (functions.count > 0)
+        dl_iterate_phdr(bind_module, &functions);
+    STORE(loads_seen, loads);
 }

@@ -2,5 +2,5 @@
  * call of each, and its thousand instructions would be counted as the program's. */
 #pragma once
 
-/* Covers the modules that were loaded at start-up. Only the first call does anything. */
+/* Covers the modules that are loaded now. It is quick if there is no new one. */
 void th_bind_our_calls(void);

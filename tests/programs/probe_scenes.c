@@ -1,9 +1,10 @@
-/* usage: probe_scenes regions | sets EVENTS | signals | lazy | mixed 0|1
+/* usage: probe_scenes regions | sets EVENTS | signals | lazy MODULE | mixed 0|1
  *
  * Calls the library with a known amount of work in between. */
 #ifdef __x86_64__
 #include "call_steps.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -116,12 +117,12 @@ static void signals(void) {
     printf("%ld\n", signal_count);
 }
 
-/* The header has these two called through the linkage table, which the loader binds late. */
-static void lazy(void) {
-    tallyho_region_begin("lazy");
-    tallyho_clock_name();
-    tallyho_clock_ticks_to_ns(1);
-    tallyho_region_end("lazy");
+static void lazy(const char *path) {
+    void *module = dlopen(path, RTLD_LAZY);
+    void (*probes)(void) = module ? (void (*)(void))dlsym(module, "lazy_probes") : NULL;
+    if (!probes)
+        exit(1);
+    probes();
 }
 
 /* Runs the same instructions whether it calls the library or only returns. */
@@ -142,8 +143,8 @@ int main(int argc, char **argv) {
         sets(argv[2]);
     else if (strcmp(scene, "signals") == 0)
         signals();
-    else if (strcmp(scene, "lazy") == 0)
-        lazy();
+    else if (strcmp(scene, "lazy") == 0 && argc == 3)
+        lazy(argv[2]);
     else if (strcmp(scene, "mixed") == 0 && argc == 3)
         mixed(argv[2][0] & 1);
     else
