@@ -125,7 +125,8 @@ static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
 
 bool request_serve_read(struct thread *thread) {
     if (thread->reason != REASON_DISPATCH || thread->pc != thread->snapshot_pc ||
-        thread->snapshot_generation != cache_generation() || thread->registers[RDI] != TR_SNAPSHOT)
+        !thread->generation || thread->snapshot_generation != cache_generation() ||
+        thread->registers[RDI] != TR_SNAPSHOT)
         return false;
     thread->pc += MARKER_BYTES;
     take_snapshot(thread, (uint64_t *)thread->registers[RSI]);

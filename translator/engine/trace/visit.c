@@ -5,9 +5,11 @@
 #include "trace/inbox.h"
 #include "trace/replay.h"
 
+/* A thread that is back from a signal's handler has no generation, and so no hold on any code. */
 bool visit_is_routine(const struct thread *thread) {
     bool is_full = (uint8_t)((uint64_t)thread->cursor >> 8 * CURSOR_FULL_BYTE);
-    return thread->reason == REASON_DISPATCH && thread->tracer && (is_full || thread->tripped);
+    return thread->reason == REASON_DISPATCH && thread->generation && thread->tracer &&
+           (is_full || thread->tripped);
 }
 
 static void publish(struct tr_seat *seat, struct tracer *tracer) {
