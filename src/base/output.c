@@ -157,12 +157,12 @@ bool th_output_set_aside(const char *path, char *aside) {
     if (file < 0)
         return false;
     close(file);
-    bool is_aside = name_draft(&to, aside) && rename(to.path, aside) == 0;
+    bool is_aside = name_draft(&to, aside) && link(to.path, aside) == 0;
     if (is_aside && rename(draft, to.path) == 0)
         return true;
     unlink(draft);
     if (is_aside)
-        rename(aside, to.path);
+        unlink(aside);
     return false;
 }
 
