@@ -184,15 +184,15 @@ static struct frame frame_of(const struct frames *frames, const struct tr_caller
                           .is_interrupted = caller->is_interrupted};
 }
 
-/* The host's callers go outside those that the trace has shown. */
+/* The host's callers go outside those that the trace has shown. By frame pointers it may have
+ * missed those, but it must not contradict them. */
 static void add_outer(struct frames *frames, const struct tr_question *answer) {
     size_t first = 0, end = MIN(answer->caller_count, TR_MOST_CALLERS);
     while (frames->count && first < end &&
            frame_of(frames, &answer->callers[first]).height <= frames->each[0].height)
         first++;
     size_t added = end - first;
-    bool joins = frames->count == 0 ||
-                 (first > 0 && answer->callers[first - 1].address == frames->each[0].address);
+    bool joins = first == 0 || answer->callers[first - 1].address == frames->each[0].address;
     if (!joins || frames->count + added > MOST_FRAMES)
         return;
     for (size_t i = frames->count; i-- > 0;)
