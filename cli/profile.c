@@ -66,8 +66,7 @@ static void follow(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_sampler *sampler = profiling->sampler;
     uint64_t next_reading = subject_next_reading(subject);
-    while (!watch_wait(&subject->watch, MIN(next_reading, sampler->due_ns ?: UINT64_MAX),
-                       sampler->descriptor)) {
+    while (!watch_wait(&subject->watch, MIN(next_reading, sampler->due_ns), sampler->descriptor)) {
         if (sampler->type->collect)
             sampler->type->collect(sampler);
         if (th_system_ns(CLOCK_MONOTONIC) >= next_reading) {

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "command_sampling/perf_registers.h"
+#include "machine/clock.h"
 #include "sources/perf/attach.h"
 
 #include <stdio.h>
@@ -38,7 +39,7 @@ static void add_channels(struct th_channels *channels, enum th_role role, int cp
     const struct th_sampled_event *event = channels->event;
     for (size_t i = 0; i < event->count; i++) {
         const struct th_pmu *pmu = event->each[i].counter.pmu;
-        if (role == ROLE_CHANGES || !pmu || CPU_ISSET(cpu, &pmu->cpus)) {
+        if (role < ROLE_BEST || !pmu || CPU_ISSET(cpu, &pmu->cpus)) {
             channels->each[channels->count++] =
                 (struct th_channel){.role = role, .cpu = cpu, .counter = i};
             return;
@@ -65,7 +66,7 @@ static int lay_out(struct th_channels *channels) {
     channels->each = calloc(cpu_count * (last + 1) + 1, sizeof *channels->each);
     if (!channels->each)
         return FAIL_MEMORY();
-    for (enum th_role role = ROLE_CHANGES; role <= last; role++)
+    for (enum th_role role = ROLE_WAKE; role <= last; role++)
         for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
             if (CPU_ISSET(cpu, &cpus))
                 add_channels(channels, role, cpu);
@@ -75,6 +76,8 @@ static int lay_out(struct th_channels *channels) {
 static size_t ring_bytes_of(const struct th_channels *channels, enum th_role role) {
     /* Data mappings make many more changes, but stacks need the locked memory more. */
     bool has_many_changes = channels->event->has_data_addresses && !channels->facts->has_stacks;
+    if (role == ROLE_WAKE)
+        return 16 * KB;
     if (role == ROLE_CHANGES)
         return MIN(channels->ring_bytes / 2, has_many_changes ? MB : 256 * KB);
     return role == ROLE_PLAIN ? MIN(channels->ring_bytes, 256 * KB) : channels->ring_bytes;
@@ -116,8 +119,9 @@ static void ask_for_user_state(struct perf_event_attr *attributes,
 static struct perf_event_attr attributes_of(const struct th_channels *channels,
                                             const struct th_channel *channel) {
     struct perf_event_attr attributes = th_sampled_attributes(channels->event, channel->counter);
-    if (channel->role == ROLE_CHANGES)
-        ask_for_changes(&attributes, channels->event->has_data_addresses);
+    if (channel->role < ROLE_BEST)
+        ask_for_changes(&attributes,
+                        channel->role == ROLE_CHANGES && channels->event->has_data_addresses);
     else if (channel->role == ROLE_BEST)
         ask_for_user_state(&attributes, channels);
     else
@@ -128,9 +132,8 @@ static struct perf_event_attr attributes_of(const struct th_channels *channels,
     attributes.use_clockid = true; /* the kernel's own clock may differ between CPUs */
     attributes.clockid = CLOCK_MONOTONIC;
     attributes.watermark = true;
-    /* Each change is wanted at once, while the file that was mapped is still there. */
     attributes.wakeup_watermark =
-        channel->role == ROLE_CHANGES
+        channel->role == ROLE_WAKE
             ? 1
             : (uint32_t)MIN(ring_bytes_of(channels, channel->role) / 4, MB / 2);
     return attributes;
@@ -214,9 +217,27 @@ int th_channels_open(struct th_channels *channels, const struct th_target *targe
     return status;
 }
 
-void th_channels_acknowledge(const struct th_channels *channels) {
+/* A record may wake us before its twin is written, and one that finds its ring full does not. */
+uint64_t th_channels_acknowledge(struct th_channels *channels) {
+    const uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC), emptying_ns = 200 * NS_PER_MS;
     struct epoll_event ready[64];
     epoll_wait(channels->poll, ready, LENGTH(ready), 0);
+    bool is_busy = false, empties = now_ns - channels->emptied_ns >= emptying_ns;
+    for (size_t i = 0; i < channels->count && channels->each[i].role == ROLE_WAKE; i++) {
+        struct th_ring *ring = &channels->each[i].ring;
+        uint64_t head = ring->head;
+        if (!ring->page || !th_ring_refresh(ring))
+            continue;
+        is_busy |= ring->head != head || ring->head - ring->tail > ring->bytes * 3 / 4;
+        while (empties && ring->tail != ring->head)
+            th_ring_pop(ring);
+    }
+    channels->emptied_ns = empties ? now_ns : channels->emptied_ns;
+    return is_busy ? now_ns + NS_PER_MS : UINT64_MAX;
+}
+
+void th_channels_stay_alert(struct th_channels *channels) {
+    channels->emptied_ns = 0;
 }
 
 void th_channels_stop(const struct th_channels *channels) {

@@ -6,8 +6,11 @@
 #include "sampling/perf_ring.h"
 #include "sources/target.h"
 
-/* Changes to mappings and tasks have their own ring, so that a flood of samples loses none. */
-enum th_role { ROLE_CHANGES, ROLE_BEST, ROLE_PLAIN, ROLES };
+/* Changes to mappings and tasks have their own ring, so that a flood of samples loses none. Those
+ * to code and tasks also go to a small ring that only wakes us, while a file that was mapped is
+ * still there. Each wake-up costs the program some microseconds, so that ring is left to fill up.
+ */
+enum th_role { ROLE_WAKE, ROLE_CHANGES, ROLE_BEST, ROLE_PLAIN, ROLES };
 
 /* One ring, which the events of all threads share. */
 struct th_channel {
@@ -30,15 +33,20 @@ struct th_channels {
     size_t count;
     size_t ring_bytes;
     struct th_ids tasks;
-    int *descriptors; /* for each task in turn, one for each channel; -1 if it had ended */
-    int poll;         /* readable after a change, or when a ring is filling up */
+    int *descriptors;    /* for each task in turn, one for each channel; -1 if it had ended */
+    int poll;            /* readable after a change, or when a ring is filling up */
+    uint64_t emptied_ns; /* when the rings that wake us last were */
 };
 
 /* They sample from now or, for a command, from its exec. Returns as th_attach() does. */
 int th_channels_open(struct th_channels *channels, const struct th_target *target);
 
-/* Makes `poll` unreadable until there is more. */
-void th_channels_acknowledge(const struct th_channels *channels);
+/* Makes `poll` unreadable until there is more. Returns when to look again in any case, on
+ * CLOCK_MONOTONIC; or UINT64_MAX. */
+uint64_t th_channels_acknowledge(struct th_channels *channels);
+
+/* Allows more wake-ups from the next of those calls on, since the last ones were of use. */
+void th_channels_stay_alert(struct th_channels *channels);
 
 void th_channels_stop(const struct th_channels *channels);
 

@@ -34,14 +34,16 @@ static void sift_down(struct queue *queue, size_t at) {
  * look: all that led up to those was written by then, and is in the second. Returns their bytes. */
 static uint64_t look_twice(struct th_channels *channels, struct queue *queue) {
     uint64_t due_bytes = 0;
-    struct th_channel *end = channels->each + channels->count;
-    for (struct th_channel *channel = channels->each; channel < end; channel++) {
+    struct th_channel *first = channels->each, *end = first + channels->count;
+    while (first < end && first->role == ROLE_WAKE)
+        first++;
+    for (struct th_channel *channel = first; channel < end; channel++) {
         if (channel->ring.page)
             th_ring_refresh(&channel->ring);
         channel->due = channel->ring.head;
         due_bytes += channel->ring.head - channel->ring.tail;
     }
-    for (struct th_channel *channel = channels->each; channel < end; channel++)
+    for (struct th_channel *channel = first; channel < end; channel++)
         if (channel->ring.page && th_ring_refresh(&channel->ring)) {
             channel->next_ns = next_time(&channel->ring);
             queue->each[queue->count++] = channel;

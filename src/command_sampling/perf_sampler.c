@@ -117,9 +117,13 @@ static void take_record(void *context, struct th_channel *channel,
 
 static void collect(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
-    th_channels_acknowledge(&sampler->channels);
+    uint64_t due_ns = th_channels_acknowledge(&sampler->channels);
+    size_t files = th_modules_code_files(sampler->profile->modules);
     th_channels_drain(&sampler->channels, take_record, sampler);
+    if (th_modules_code_files(sampler->profile->modules) > files)
+        th_channels_stay_alert(&sampler->channels);
     base->due_ns = th_tasks_watch(&sampler->tasks);
+    base->due_ns = MIN(base->due_ns, due_ns);
 }
 
 static struct th_count finish(struct th_sampler *base) {

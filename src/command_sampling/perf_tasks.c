@@ -130,7 +130,7 @@ static void watch_group(const void *node, VISIT visit, void *context) {
 uint64_t th_tasks_watch(struct th_tasks *tasks) {
     uint64_t wait_ns = UINT64_MAX;
     twalk_r(tasks->tree, watch_group, &wait_ns);
-    return wait_ns == UINT64_MAX ? 0 : th_system_ns(CLOCK_MONOTONIC) + wait_ns;
+    return wait_ns == UINT64_MAX ? wait_ns : th_system_ns(CLOCK_MONOTONIC) + wait_ns;
 }
 
 struct th_space *th_tasks_space(struct th_tasks *tasks, pid_t pid) {

@@ -20,7 +20,8 @@ void th_tasks_adopt(struct th_tasks *tasks, pid_t thread);
 /* Takes in a command that has yet to call exec. What it has mapped so far is ours. */
 void th_tasks_expect(struct th_tasks *tasks, pid_t pid);
 
-/* Calls th_space_watch() for each. Returns when that is next due, on CLOCK_MONOTONIC; or 0. */
+/* Calls th_space_watch() for each. Returns when that is next due, on CLOCK_MONOTONIC; or
+ * UINT64_MAX. */
 uint64_t th_tasks_watch(struct th_tasks *tasks);
 
 /* Applies a record of a mapping, a fork, an exec or an exit, and ignores any other. They must come

@@ -9,7 +9,7 @@
 struct th_sampler {
     const struct th_sampler_type *type;
     int descriptor;  /* becomes readable when `collect` is due; -1 if it never is */
-    uint64_t due_ns; /* when it is due in any case, on CLOCK_MONOTONIC; or 0 */
+    uint64_t due_ns; /* when it is due in any case, on CLOCK_MONOTONIC; or UINT64_MAX */
 };
 
 struct th_sampler_type {

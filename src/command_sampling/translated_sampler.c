@@ -52,7 +52,8 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
                            request->event.name, obstacle);
     }
     th_translated_facts(&self->plan, request, &profile->facts);
-    self->base = (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1};
+    self->base =
+        (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1, .due_ns = UINT64_MAX};
     self->profile = profile;
     th_translated_spaces_start(&self->spaces, self->command, profile->modules);
     *sampler = &self->base;

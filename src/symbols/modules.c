@@ -15,6 +15,10 @@ static struct th_image *readable_image(struct th_module *module) {
     return image && th_image_is_intact(image) ? image : NULL;
 }
 
+size_t th_modules_code_files(const struct th_modules *modules) {
+    return modules->code_files;
+}
+
 const char *th_module_path(const struct th_modules *modules, uint32_t module) {
     return numbered(modules, module)->path;
 }

@@ -17,6 +17,9 @@ struct th_modules;
 struct th_modules *th_modules_new(void); /* NULL without memory */
 void th_modules_free(struct th_modules *modules);
 
+/* How many different files of code have been mapped so far. */
+size_t th_modules_code_files(const struct th_modules *modules);
+
 /* The strings that these give last as long as `modules`. */
 
 /* The file's path, or a name in brackets such as "[heap]", "[vdso]", "[anon]" or "[unknown]". */

@@ -50,6 +50,7 @@ static struct th_module *add(struct th_modules *modules, const struct th_module 
         free(module);
         return NULL;
     }
+    modules->code_files += module->kind == MODULE_FILE && !module->mapped.area.is_data;
     module->number = modules->count++;
     return *node = modules->all[module->number] = module;
 }

@@ -36,7 +36,7 @@ struct th_modules {
     struct th_module **all;
     uint32_t count, room;
     void *index; /* of the latest module for each file, name or moment */
-    size_t copy_budget_bytes;
+    size_t code_files, copy_budget_bytes;
     struct th_names names;
     struct th_rules rules;
 };
