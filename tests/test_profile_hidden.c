@@ -142,7 +142,8 @@ TEST(code_that_is_moved_in_place_keeps_its_names) {
 }
 
 TEST(an_address_has_the_name_that_it_had_at_the_time) {
-    static const char *const commands[] = {"./x reuse", "./x reuse afresh", "./x inherit"};
+    static const char *const commands[] = {"./x reuse", "./x reuse afresh", "./x inherit",
+                                           "./x twice"};
     for (size_t i = 0; i < LENGTH(commands); i++) {
         json_t *result = profile(commands[i]);
         assert_work(result, "first", 300);

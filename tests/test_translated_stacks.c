@@ -58,6 +58,9 @@ TEST(each_coroutine_has_its_own_callers) {
 TEST(coroutines_that_share_a_stack_have_their_own_too) {
     build_coroutines();
     check_coroutines("copy", 1009);
+    profile_stacks(1, "./coroutines copy");
+    assert_int_equal(samples_of("^((a_body;)?a_step;)?a_work"), 100 * 2002);
+    assert_int_equal(samples_of("^((b_body;)?b_step;)?b_work"), 100 * 2002);
 }
 
 TEST(each_goroutine_has_its_own_callers) {

@@ -6,6 +6,7 @@
 #include "machine/processes.h"
 #include "symbols/unwind.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,6 +187,7 @@ void th_translated_spaces_start(struct th_translated_spaces *spaces, struct tr_c
                                             .began_ns = th_system_ns(CLOCK_MONOTONIC),
                                             .areas = ROWS_OF(struct area_row),
                                             .processes = ROWS_OF(struct process_row)};
+    mallopt(M_ARENA_MAX, 1); /* another would take 64 MiB of a limited address space */
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);

@@ -1,5 +1,6 @@
 #include "profile/warnings.h"
 
+#include "base/shortage.h"
 #include "results/document.h"
 
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 /* The shares from which samples without names are worth a warning. A distribution's libraries are
  * stripped, and have a few in most profiles. */
 enum { GENERATED_PERCENT = 1, STRIPPED_PERCENT = 20, FEWEST_SAMPLES = 10 };
+
+enum { MOST_MODULE_WARNINGS = 10 };
 
 struct nameless {
     uint64_t in_doubt, generated;
@@ -20,7 +23,7 @@ static double percent_of(const struct th_tally *tally, uint64_t samples) {
 
 /* Returns the samples without names in each module's row, for the caller to free; or NULL. */
 static uint64_t *count_nameless(const struct th_tally *tally, uint64_t *in_doubt) {
-    uint64_t *counts = calloc((size_t)tally->modules.count + 1, sizeof *counts);
+    uint64_t *counts = th_needed(calloc((size_t)tally->modules.count + 1, sizeof *counts));
     for (uint32_t i = 0; counts && i < tally->functions.count; i++) {
         const struct th_function_sums *function = th_row(&tally->functions, i);
         if (!function->symbol.name)
@@ -50,6 +53,7 @@ void th_warn_of_names(json_t *result, struct th_tally *tally) {
     struct th_modules *modules = tally->profile->modules;
     struct nameless sums = {0};
     uint64_t *counts = count_nameless(tally, &sums.in_doubt);
+    uint32_t warned = 0;
     bool has_jvm = false; /* which gets advice of its own */
     for (uint32_t i = 0; i < tally->modules.count; i++) {
         uint32_t module = ((const struct th_module_sums *)th_row(&tally->modules, i))->module;
@@ -59,9 +63,10 @@ void th_warn_of_names(json_t *result, struct th_tally *tally) {
         enum th_namelessness cause =
             samples ? th_module_namelessness(modules, module) : NAMELESS_FOR_GOOD;
         has_jvm |= strcmp(basename(path), "libjvm.so") == 0;
-        if (warning)
-            th_result_warn(result, "%.500s: %s", path, warning);
-        else if (cause == NAMELESS_GENERATED)
+        if (warning) {
+            if (++warned <= MOST_MODULE_WARNINGS)
+                th_result_warn(result, "%.500s: %s", path, warning);
+        } else if (cause == NAMELESS_GENERATED)
             sums.generated += samples;
         else if (cause == NAMELESS_STRIPPED && percent_of(tally, samples) >= STRIPPED_PERCENT)
             th_result_warn(
@@ -71,6 +76,9 @@ void th_warn_of_names(json_t *result, struct th_tally *tally) {
                 path, percent_of(tally, samples));
     }
     free(counts);
+    if (warned > MOST_MODULE_WARNINGS)
+        th_result_warn(result, "%u more modules lack names or lines",
+                       warned - MOST_MODULE_WARNINGS);
     sums.generated = has_jvm ? 0 : sums.generated;
     warn_of_generated(result, tally, sums);
 }

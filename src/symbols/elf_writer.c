@@ -1,5 +1,6 @@
 #include "symbols/elf_writer.h"
 
+#include "base/shortage.h"
 #include "symbols/registers.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ bool th_elf_add_sections(char **file, size_t *size, const struct th_new_section 
     size_t headers_at = roundup(MAX(old_size, sizeof bare_header), ALIGNMENT);
     size_t names_at = headers_at + (count + 2) * sizeof(Elf64_Shdr);
     size_t end = roundup(names_at + name_bytes, ALIGNMENT);
-    char *bytes = realloc(*file, end + content_bytes);
+    char *bytes = th_needed(realloc(*file, end + content_bytes));
     if (!bytes)
         return false;
     memset(bytes + old_size, 0, end + content_bytes - old_size);

@@ -1,6 +1,8 @@
 /* The layouts are those of Go's runtime/symtab.go from 1.18 on, for 64-bit machines. */
 #include "symbols/go.h"
 
+#include "base/shortage.h"
+
 #include <stdlib.h>
 
 #define MAGIC_1_18 UINT64_C(0xfffffff0)
@@ -146,7 +148,7 @@ static const struct th_go_table *table_of(struct th_image *image) {
         if (!th_section_named(image->file.elf, ".symtab", &section))
             image->warning = "it is stripped, and its Go tables are in a form that tallyho cannot "
                              "read; build it without -ldflags=-s";
-    } else if ((image->go = malloc(sizeof table))) {
+    } else if ((image->go = th_needed(malloc(sizeof table)))) {
         *image->go = table;
     }
     return image->go;

@@ -2,6 +2,7 @@
  * for each address. So units and their functions get an index here. */
 #include "symbols/lines.h"
 
+#include "base/shortage.h"
 #include "symbols/debug.h"
 #include "symbols/line_table.h"
 #include "symbols/package.h"
@@ -165,7 +166,7 @@ static void index_unit(struct th_lines *lines, struct unit *unit, struct th_name
     if (number_of(&unit->entry, DW_AT_stmt_list, &offset)) {
         struct th_bytes all = th_section_bytes(th_dw.dwarf_getelf(image->dwarf), ".debug_line");
         if (!th_line_table_read(&unit->table, th_bytes_from(all, offset), image))
-            image->warning = "there was not enough memory for all its source lines";
+            th_shortage_note(ENOMEM);
     }
     find_contents(image, unit, names);
     add_functions(lines, unit, &unit->contents, 0);

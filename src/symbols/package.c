@@ -3,6 +3,7 @@
  * DWARF 5 describes packages in section 7.3.5. GNU's, for DWARF 4, have the same index. */
 #include "symbols/package.h"
 
+#include "base/shortage.h"
 #include "symbols/elf_writer.h"
 
 #include <stdio.h>
@@ -55,7 +56,7 @@ static void *take_strings(struct th_bytes *offsets, struct th_bytes *strings, si
     size_t size = offsets->length;
     for (size_t at = header_bytes; at + 4 <= offsets->length; at += 4)
         size += strlen(th_bytes_text_at(*strings, th_bytes_number_at(*offsets, at, 4)) ?: "") + 1;
-    char *memory = offsets->length ? malloc(size) : NULL;
+    char *memory = offsets->length ? th_needed(malloc(size)) : NULL;
     if (!memory)
         return NULL;
     char *first = mempcpy(memory, offsets->start, offsets->length), *next = first;
@@ -86,6 +87,8 @@ static int unpack(Elf *package, struct row row) {
     int descriptor = th_elf_add_sections(&file, &size, parts, LENGTH(parts) - (row.version < 5))
                          ? memfd_create("unit", MFD_CLOEXEC)
                          : -1;
+    if (descriptor < 0 && file)
+        th_shortage_note(errno);
     if (descriptor >= 0 && write(descriptor, file, size) != (ssize_t)size) {
         close(descriptor);
         descriptor = -1;

@@ -2,6 +2,7 @@
 #include "symbols/perf_map.h"
 
 #include "base/files.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "machine/clock.h"
 #include "symbols/file.h"
@@ -47,7 +48,7 @@ static bool parse_line(struct th_map_entry *entry, struct th_names *names, char 
 
 static struct th_map_entry *keep(struct th_perf_map *map, const struct th_map_entry *line,
                                  const struct th_map_entry *earlier) {
-    struct th_map_entry *entry = malloc(sizeof *entry);
+    struct th_map_entry *entry = th_needed(malloc(sizeof *entry));
     if (entry) {
         *entry = *line;
         entry->next = map->entries;
@@ -65,7 +66,8 @@ static bool has_names_in(const struct th_perf_map *map, const struct th_map_entr
 static void note_change(struct th_perf_map *map, struct th_period period) {
     if (map->change_count && map->changes[map->change_count - 1].to_ns == period.to_ns)
         return;
-    struct th_period *changes = reallocarray(map->changes, map->change_count + 1, sizeof *changes);
+    struct th_period *changes =
+        th_needed(reallocarray(map->changes, map->change_count + 1, sizeof *changes));
     if (changes) {
         map->changes = changes;
         changes[map->change_count++] = period;

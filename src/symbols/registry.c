@@ -1,6 +1,7 @@
 #include "symbols/registry.h"
 
 #include "base/rows.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "symbols/debug.h"
 
@@ -9,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COPY_BUDGET_BYTES = 256 << 20 };
+/* Under a limit on memory, the result needs it more. */
+enum { COPY_BUDGET_BYTES = 256 << 20, LIMITED_COPY_BUDGET_BYTES = 1 << 20 };
 
 static int compare(const void *left, const void *right) {
     const struct th_module *a = left, *b = right;
@@ -200,7 +202,8 @@ struct th_modules *th_modules_new(void) {
     th_elfutils_load();
     struct th_modules *modules = calloc(1, sizeof *modules);
     if (modules && th_modules_add_memory(modules, "[unknown]")) {
-        modules->copy_budget_bytes = COPY_BUDGET_BYTES;
+        modules->copy_budget_bytes =
+            th_memory_is_limited() ? LIMITED_COPY_BUDGET_BYTES : COPY_BUDGET_BYTES;
         return modules;
     }
     th_modules_free(modules);

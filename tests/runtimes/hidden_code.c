@@ -132,6 +132,20 @@ static void move_code(const char *way) {
     run(WORK, 300);
 }
 
+/* As compilers do that never let a page be both writable and executable. */
+static void map_twice(void) {
+    FILE *map = open_map();
+    setvbuf(map, NULL, _IONBF, 0);
+    int file = memfd_create("code", 0);
+    check(file >= 0 && ftruncate(file, PAGE) == 0);
+    char *code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, file, 0);
+    generate(mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), NULL, NULL);
+    fprintf(map, "%lx 100 first\n", (unsigned long)code);
+    run((work_function *)code, 300);
+    fprintf(map, "%lx 100 other\n", (unsigned long)code);
+    run((work_function *)code, 100);
+}
+
 static int copy_to_memory(const char *path) {
     int from = open(path, O_RDONLY), to = memfd_create("copy", 0);
     check(from >= 0 && to >= 0 && sendfile(to, from, NULL, 1 << 30) > 0);
@@ -153,6 +167,8 @@ int main(int count, char **words) {
         reuse_address(way);
     else if (strcmp(scene, "inherit") == 0)
         inherit_code();
+    else if (strcmp(scene, "twice") == 0)
+        map_twice();
     else if (strcmp(scene, "unnamed") == 0)
         run(generate(NULL, NULL, NULL), 300);
     else if (strcmp(scene, "move") == 0)

@@ -47,10 +47,24 @@ static struct saved_stack *bucket_of(struct saved_stacks *saved, uint64_t stack_
     return &saved->stacks[(hash >> 40) % SAVED_STACKS];
 }
 
+/* Two that wait at one place must be copies, or else the first has been abandoned. */
+static bool has_other_at(const struct frames *frames, uint64_t stack_pointer) {
+    const struct saved_stack *other = bucket_of(frames->saved, stack_pointer);
+    if (other->left_at != stack_pointer || frames->saved->end - other->first > SAVED_FRAMES)
+        return false;
+    for (size_t i = 1; i <= MIN(other->count, frames->count); i++)
+        if (frames->saved->ring[(other->first + other->count - i) % SAVED_FRAMES].address !=
+            frames->each[frames->count - i].address)
+            return true;
+    return false;
+}
+
 static void save(struct frames *frames, uint64_t stack_pointer) {
     if (!frames->saved && (frames->saved = map_pages(0, SAVED_BYTES, PROT_READ | PROT_WRITE)))
         __atomic_add_fetch(&switching_threads, 1, __ATOMIC_RELAXED);
     struct saved_stacks *saved = frames->saved;
+    if (saved && has_other_at(frames, stack_pointer))
+        __atomic_store_n(&copies_stacks, true, __ATOMIC_RELAXED);
     if (!saved || !can_trust_saved())
         return;
     *bucket_of(saved, stack_pointer) =
