@@ -72,10 +72,15 @@ static const char *name_in(struct th_space *in, uint64_t time_ns, uint64_t addre
     return name_at(th_space_place(in, address).module, address);
 }
 
+static void append(const char *text) {
+    FILE *file = fopen(path, "a");
+    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
 /* Returns a time at which the file had been seen with the line. */
 static uint64_t add_line(const char *line) {
     th_space_watch(space);
-    shell_expecting(0, "printf '%s' >>%s", line, path);
+    append(line);
     th_space_watch(space);
     uint64_t time_ns = now_ns();
     th_space_watch(space);
@@ -99,7 +104,7 @@ static void a_child_has_only_what_was_named_before_the_fork(void **state) {
 static void a_sample_between_two_looks_has_a_name_only_if_they_agree(void **state) {
     (void)state;
     uint64_t before_ns = add_line("1000 100 old\n"), between_ns = now_ns();
-    shell_expecting(0, "echo 1040 10 new >>%s", path);
+    append("1040 10 new\n");
     uint64_t after_ns = add_line("2000 10 late\n");
     assert_string_equal(name_in(space, before_ns, 0x1040), "old");
     assert_string_equal(name_in(space, between_ns, 0x1040), "");
