@@ -47,6 +47,7 @@ TEST(no_call_of_ours_meets_a_filter_that_forbids_it) {
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         assert_native_because(scenes[i], "it filters its own system calls");
     same_as_native(PROFILED, "sandboxed allow-few 1000");
+    assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed allow-few 1000 flops").out), 10000);
 }
 
 TEST(strict_mode) {
@@ -136,7 +137,7 @@ TEST(other_limits) {
     need_translated_commands();
     assert_counted("sandboxed full-queue 1000");
     assert_counted("sh -c 'ulimit -n 4; ulimit -f 1; ulimit -s 32; exec sandboxed work 1000'");
-    assert_tallied("ulimit -s 32; " COUNTED "sandboxed work 1000");
+    assert_tallied("ulimit -s 32; ulimit -f 2048; " COUNTED "sandboxed work 1000");
 }
 
 static uint32_t below(uint32_t limit) {

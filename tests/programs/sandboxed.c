@@ -50,8 +50,15 @@ static void work_at_signal(int number) {
 static int ends[2];
 static int started, is_released;
 
+static void open_own_set(void) {
+    tallyho_counters_options options = {.size = sizeof options,
+                                        .translate = TALLYHO_TRANSLATE_ALWAYS};
+    CHECK(!own_events || tallyho_counters_open(&own_set, own_events, &options) == 0);
+}
+
 static void *sleeper(void *unused) {
     char byte;
+    open_own_set();
     __atomic_add_fetch(&started, 1, __ATOMIC_SEQ_CST);
     CHECK(read(ends[0], &byte, 1) == 1);
     work();
@@ -111,6 +118,7 @@ static void allow_few(void) {
     pid_t process = getpid();
     work();
     start_threads();
+    open_own_set();
     INSTALL(ALL_THREADS, ALLOW(read), ALLOW(write), ALLOW(tgkill), ALLOW(rt_sigreturn),
             ALLOW(futex), ALLOW(madvise), ALLOW(exit), ALLOW(exit_group),
             UNLESS(SYS_rt_sigprocmask, 3), LOAD(args[0]), UNLESS(SIG_BLOCK, 1), GIVE(ALLOW),

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -30,12 +31,19 @@ static bool share_board(struct tr_stage *stage) {
                 TR_PRIVATE_BYTES) != MAP_FAILED;
 }
 
+/* The board is a file. */
+static size_t seats_within(rlim_t file_bytes) {
+    size_t bytes = file_bytes - MIN(file_bytes, sizeof(struct tr_board));
+    return th_board_seat_limit(MIN(TR_MAX_SEATS, bytes / sizeof(struct tr_seat)));
+}
+
 static const char *build_stage(struct tr_stage *stage, const struct tr_settings *settings) {
-    size_t seat_limit = th_board_seat_limit(TR_MAX_SEATS);
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t seat_limit = seats_within(limit.rlim_cur);
     size_t ledger_lines = settings->sampling.period ? th_board_ledger_lines() : 0;
     stage->board_bytes = tr_board_bytes(seat_limit, ledger_lines);
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < stage->board_bytes)
+    if (limit.rlim_cur < stage->board_bytes)
         return "`ulimit -f` leaves no room for the translator's memory; raise it";
     char *memory = mmap(NULL, TR_IMAGE_BYTES + stage->board_bytes, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -43,16 +51,17 @@ static const char *build_stage(struct tr_stage *stage, const struct tr_settings 
         return "there is not enough memory for the translator";
     stage->memory = memory;
     stage->board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
-    if (mprotect(memory, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, PROT_READ | PROT_WRITE) != 0 ||
-        !share_board(stage))
-        return errno == EMFILE ? "`ulimit -n` leaves no descriptor for the translator; raise it"
-                               : "there is not enough memory for the translator";
+    if (mprotect(memory, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, PROT_READ | PROT_WRITE) != 0)
+        return "there is not enough memory for the translator";
+    const char *failure = th_image_link(memory, TR_IMAGE_ADDRESS, &stage->image);
+    if (failure || !share_board(stage))
+        return failure ?: "there is not enough memory for the translator";
     th_board_set_up(stage->board, seat_limit, settings);
     stage->board->ledger_lines = (uint32_t)ledger_lines;
     stage->board->pid_namespace = tr_pid_namespace();
     snprintf(stage->board->path, sizeof stage->board->path, "/proc/%d/fd/%d", getpid(),
              stage->file);
-    return th_image_link(memory, TR_IMAGE_ADDRESS, &stage->image);
+    return NULL;
 }
 
 /* Looks for it as execvp() will. */

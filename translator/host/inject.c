@@ -220,9 +220,10 @@ static bool copy_image(const struct tracee *tracee) {
 static enum tr_loss map_board(struct tracee *tracee) {
     int32_t *kept = &tracee->stage->board->filters.kept_file;
     *kept = has_kept_file(tracee) ? *kept : 0;
-    if (!map_part(tracee, TR_IMAGE_BYTES, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, -1) ||
-        !copy_private_part(tracee))
+    if (!map_part(tracee, TR_IMAGE_BYTES, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, -1))
         return TR_NO_MEMORY;
+    if (!copy_private_part(tracee))
+        return TR_CANNOT_TRACE;
     long file = *kept ?: open_board(tracee);
     if (file < 0 && (file = pass_board(tracee)) < 0)
         return TR_CANNOT_ENTER;
