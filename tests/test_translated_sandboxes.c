@@ -47,6 +47,7 @@ TEST(no_call_of_ours_meets_a_filter_that_forbids_it) {
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         assert_native_because(scenes[i], "it filters its own system calls");
     same_as_native(PROFILED, "sandboxed allow-few 1000");
+    assert_native_because("sandboxed allow-few 1", "it uses the gs register");
     assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed allow-few 1000 flops").out), 10000);
 }
 

@@ -3,6 +3,7 @@
 #ifdef __x86_64__
 #include "tally.h"
 
+#include <asm/prctl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -114,11 +115,13 @@ static void deny_some(void) {
     say(WTERMSIG(status));
 }
 
+/* With a size of 1, it has gone native for another reason by then. */
 static void allow_few(void) {
     pid_t process = getpid();
     work();
     start_threads();
     open_own_set();
+    CHECK(size != 1 || syscall(SYS_arch_prctl, ARCH_SET_GS, 0) == 0);
     INSTALL(ALL_THREADS, ALLOW(read), ALLOW(write), ALLOW(tgkill), ALLOW(rt_sigreturn),
             ALLOW(futex), ALLOW(madvise), ALLOW(exit), ALLOW(exit_group),
             UNLESS(SYS_rt_sigprocmask, 3), LOAD(args[0]), UNLESS(SIG_BLOCK, 1), GIVE(ALLOW),

@@ -48,12 +48,38 @@ void go_native(struct thread *thread) {
     runtime_go_native(thread, frame, unmaps_engine);
 }
 
+static void await_others(const struct thread *self) {
+    enum { MOST_MILLISECONDS = 5000 };
+    int waited = 0;
+    do {
+        for (struct thread *thread = engine.threads; thread; thread = thread->next)
+            thread->table_jump = runtime_leave;
+        engine_unlock();
+        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
+        engine_lock();
+    } while (threads_any_other(self, true) && ++waited < MOST_MILLISECONDS);
+}
+
+/* The second wait is for a thread that had just entered a handler of ours. */
+void release_others(struct thread *thread) {
+    if (engine.is_released || !threads_any_other(thread, false))
+        return;
+    mask_signals();
+    engine.is_abandoned = engine.is_released = true;
+    thread->generation = 0;
+    cache_flush();
+    await_others(thread);
+    actions_give_back(engine.actions);
+    await_others(thread);
+}
+
 /* In the library the other threads have sets of their own, which need not suffer. */
 void abandon(struct thread *thread, enum tr_loss loss) {
     tr_note_loss(engine.board, loss, NULL);
-    engine.is_abandoned =
-        engine.is_shut_out || (!is_in_library() && thread->actions == engine.actions);
+    engine.is_abandoned = engine.is_released || is_in_commands_process(thread);
     cache_flush();
+    if (is_in_commands_process(thread))
+        release_others(thread);
     go_native(thread);
 }
 

@@ -110,7 +110,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
 
 static enum tr_loss obstacle_to_entering(void) {
     uint64_t gs = 0, shadow_stack = 0;
-    if (engine.is_shut_out)
+    if (engine.is_released)
         return TR_SANDBOXED;
     KERNEL(arch_prctl, ARCH_GET_GS, &gs);
     __asm__ volatile("rdsspq %0" : "+r"(shadow_stack)); /* does nothing without one */

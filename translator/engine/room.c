@@ -48,29 +48,19 @@ static bool may_have_failed_for_us(const uint64_t *r, long result) {
     return is_limited_above(RLIMIT_AS, bytes) || is_limited_above(RLIMIT_DATA, bytes);
 }
 
-/* Throws all translated code away, and waits a little for other threads to leave it. The library's
- * other threads would only translate their code again. */
-static void make_room(const struct thread *thread) {
-    tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
-    engine.is_abandoned |= !is_in_library() && thread->actions == engine.actions;
-    cache_flush();
-    if (engine.is_abandoned)
-        cache_await_leavers();
-}
-
 void room_check(struct thread *thread, long result) {
     const uint64_t *r = thread->registers;
-    if (may_have_failed_for_us(r, result)) {
-        make_room(thread);
+    if (may_have_failed_for_us(r, result))
         abandon(thread, TR_NO_MEMORY);
-    }
     if (!tr_is_error(result) && (r[RAX] == SYS_mmap || r[RAX] == SYS_mremap || r[RAX] == SYS_shmat))
         program_maps_in_own_range |=
             overlaps(own_range,
                      (struct tr_range){(uint64_t)result,
                                        (uint64_t)result + r[r[RAX] == SYS_mremap ? RDX : RSI] + 1});
-    if (!has_headroom())
-        make_room(thread);
+    if (!has_headroom()) {
+        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        engine.is_abandoned = true;
+    }
 }
 
 /* The vsyscall page is listed, but is the kernel's. */
@@ -104,10 +94,8 @@ long room_lock_all(struct thread *thread) {
     future_is_locked |= (flags & MCL_FUTURE) != 0;
     if (!(flags & MCL_CURRENT))
         return forward_syscall(thread);
-    if (program_maps_in_own_range || seat_of(thread)->filters || !maps_read(add_bytes, &bytes)) {
-        make_room(thread);
+    if (program_maps_in_own_range || seat_of(thread)->filters || !maps_read(add_bytes, &bytes))
         abandon(thread, TR_NO_MEMORY);
-    }
     long status = KERNEL(mlockall, flags | MCL_ONFAULT);
     if (status < 0 && (status != -ENOMEM || bytes > limit_of(RLIMIT_MEMLOCK)))
         return status;
@@ -120,12 +108,12 @@ long room_lock_all(struct thread *thread) {
 bool room_give_back(const struct thread *thread) {
     struct tr_board *board = engine.board;
     cache_free_retired();
-    if (!engine.threads && board->ledger_lines)
-        unmap_pages(tr_ledger_of(board, board->seat_limit),
-                    tr_board_bytes(0, board->ledger_lines) - tr_seats_end(0));
-    if (is_in_library() || engine.has_native_threads || threads_any_other(thread, false) ||
-        program_maps_in_own_range)
+    if (!is_in_commands_process(thread) || threads_any_other(thread, true))
         return false;
     cache_take_down();
-    return true;
+    if (board->ledger_lines)
+        unmap_pages(tr_ledger_of(board, board->seat_limit),
+                    tr_board_bytes(0, board->ledger_lines) - tr_seats_end(0));
+    return !engine.has_native_threads && !threads_any_other(thread, false) &&
+           !program_maps_in_own_range;
 }

@@ -1,7 +1,5 @@
 #include "sandbox.h"
 
-#include "actions.h"
-#include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
 #include "filters.h"
@@ -98,44 +96,22 @@ bool sandbox_is_entered_by(const struct thread *thread) {
                       request == DENY_WRITE_EXECUTE);
 }
 
-/* A thread that sleeps in a system call will go native with no call of ours. */
-static void await_others(const struct thread *self) {
-    enum { MOST_MILLISECONDS = 5000 };
-    int waited = 0;
-    do {
-        for (struct thread *thread = engine.threads; thread; thread = thread->next)
-            thread->table_jump = runtime_leave;
-        engine_unlock();
-        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
-        engine_lock();
-    } while (threads_any_other(self, true) && ++waited < MOST_MILLISECONDS);
-}
-
 /* The sandbox may be meant to rule out memory that is both writable and executable. */
 static void stop_writing_code(void) {
     extern const char etext[] __attribute__((visibility("hidden")));
     uint64_t end = roundup((uint64_t)etext, PAGE_BYTES);
-    cache_flush();
-    cache_take_down();
     KERNEL(mprotect, TR_IMAGE_ADDRESS, end - TR_IMAGE_ADDRESS, PROT_READ | PROT_EXEC);
     KERNEL(mprotect, end, TR_BOARD_ADDRESS - end, PROT_READ | PROT_WRITE); /* up to the first gap */
 }
 
-/* Our handlers make system calls too, so they go even if the filter is for one thread. The second
- * wait is for a thread that had just entered one. In the library the other threads keep their sets
- * if they can. */
+/* Our handlers make system calls too, so a command's threads all go even if the filter is for one.
+ * In the library the others keep their sets if they can. */
 static _Noreturn void leave_first(struct thread *thread) {
-    bool affects_all =
-        is_in_library() ? is_for_all_threads(thread->registers) : thread->actions == engine.actions;
     tr_note_loss(engine.board, TR_SANDBOXED, NULL);
-    if (affects_all && threads_any_other(thread, false)) {
-        engine.is_abandoned = engine.is_shut_out = true;
-        cache_flush();
-        await_others(thread);
-        actions_give_back(engine.actions);
-        await_others(thread);
-    }
-    if (affects_all && !is_in_library() && !threads_any_other(thread, true))
+    if (is_in_commands_process(thread) ||
+        (is_in_library() && is_for_all_threads(thread->registers)))
+        release_others(thread);
+    if (is_in_commands_process(thread) && !threads_any_other(thread, true))
         stop_writing_code();
     abandon(thread, TR_SANDBOXED);
 }

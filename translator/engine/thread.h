@@ -124,13 +124,18 @@ extern struct engine {
     bool checks_all_code;
     bool patches_files; /* so all code is taken to be generated */
     bool is_abandoned;  /* every thread goes native when it next comes to the engine */
-    bool is_shut_out;   /* for good, by a seccomp filter */
+    bool is_released;   /* for good: see release_others() */
     size_t fixed_count;
     struct tr_range fixed[TR_MAX_FIXED];
 } engine;
 
 static inline bool is_in_library(void) {
     return engine.board->usher == 0;
+}
+
+/* Unlike a child that only shares its memory, as after vfork. */
+static inline bool is_in_commands_process(const struct thread *thread) {
+    return !is_in_library() && thread->actions == engine.actions;
 }
 
 /* A thread that reads its own counts needs each block counted at the same place every time, and a
