@@ -147,6 +147,7 @@ struct tr_board {
     uint32_t cache_bytes; /* the code cache is flushed past this */
     int32_t usher;        /* 0 when the host is the library */
     int32_t process;      /* the host's id for the process that last called exec */
+    char name[17];        /* of the program that it called; a thread may have one of its own */
     uint64_t pid_namespace;
     char path[48]; /* by which a process that is trusted as the host is can open the board */
     struct tr_xsave_layout xsave;

@@ -10,7 +10,7 @@
 #include <linux/prctl.h>
 #include <sys/stat.h>
 
-/* `name` is a path that the process is about to run, or NULL for the caller's own name. A process
+/* `name` is a path that the process is about to run, or NULL for the one that it runs. A process
  * that has the last entry already gets no other. */
 static inline void tr_note_loss_of(struct tr_board *board, int32_t id, enum tr_loss loss,
                                    const char *name) {
@@ -21,9 +21,8 @@ static inline void tr_note_loss_of(struct tr_board *board, int32_t id, enum tr_l
     if (count >= TR_MAX_LOSERS)
         return;
     struct tr_loser loser = {loss, id, ""};
-    if (!name)
-        KERNEL(prctl, PR_GET_NAME, loser.name);
-    for (size_t length = 0; name && *name; name++) {
+    name = name ?: board->name;
+    for (size_t length = 0; *name; name++) {
         if (*name == '/')
             length = 0;
         else if (length + 1 < sizeof loser.name)

@@ -19,6 +19,7 @@
 static void read_through_gs(void) {
     static const long answer = 42;
     long found;
+    CHECK(prctl(PR_SET_NAME, "worker") == 0); /* the reason names the program all the same */
     CHECK(syscall(SYS_arch_prctl, ARCH_SET_GS, &answer) == 0);
     __asm__ volatile("mov %%gs:0, %0" : "=r"(found));
     printf("%ld\n", found);

@@ -203,7 +203,6 @@ static bool map_shared_parts(struct tracee *tracee, long file) {
 
 static bool copy_private_part(const struct tracee *tracee) {
     struct tr_board *board = tracee->stage->board;
-    board->process = tracee->pid;
     return th_inject_write(tracee->pid, TR_BOARD_ADDRESS, board,
                            board->filters.count ? TR_PRIVATE_BYTES
                                                 : offsetof(struct tr_board, filters.steps));
@@ -235,7 +234,6 @@ static enum tr_loss map_board(struct tracee *tracee) {
 
 /* The image is a copy, since a process that has the board's file can write to all of that. */
 static enum tr_loss map_stage(struct tracee *tracee) {
-    tracee->stage->board->first_code = find_first_code(tracee->pid);
     if (!map_part(tracee, 0, tracee->stage->image.bytes, -1))
         return TR_NO_MEMORY;
     enum tr_loss loss = map_board(tracee) ?: copy_image(tracee) ? TR_NOTHING_LOST : TR_NO_MEMORY;
@@ -276,11 +274,12 @@ static enum tr_loss put_engine_in(struct tracee *tracee, uint64_t signal_mask) {
     return TR_NOTHING_LOST;
 }
 
-static void note_loss(const struct tracee *tracee, enum tr_loss loss) {
-    char name[17] = "";
-    read_entry(tracee->pid, "comm", name, sizeof name - 1);
-    name[strcspn(name, "\n")] = '\0';
-    tr_note_loss_of(tracee->stage->board, tracee->pid, loss, name);
+static void describe_process(const struct tracee *tracee) {
+    struct tr_board *board = tracee->stage->board;
+    size_t length = read_entry(tracee->pid, "comm", board->name, sizeof board->name);
+    board->name[length ? length - 1 : 0] = '\0';
+    board->process = tracee->pid;
+    board->first_code = find_first_code(tracee->pid);
 }
 
 /* The old program's threads have all gone. A child in another PID namespace is not on its seat by
@@ -304,9 +303,10 @@ static void enter(struct tracee *tracee, const struct tr_asker *asker) {
     /* The stop for exec is inside that call, which has yet to set its result. */
     if (!run_to_syscall(tracee) || ptrace(PTRACE_GETREGS, tracee->pid, 0, &tracee->registers) != 0)
         return;
+    describe_process(tracee);
     enum tr_loss loss = put_engine_in(tracee, mask);
     if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &tracee->registers) == 0 && loss) {
-        note_loss(tracee, loss);
+        tr_note_loss_of(tracee->stage->board, tracee->pid, loss, NULL);
         ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof mask, &mask);
     }
 }
