@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/rank.h"
+#include "base/shortage.h"
 #include "cli.h"
 #include "conditions/noise.h"
 #include "intervals.h"
@@ -104,6 +105,7 @@ static void print_regions_so_far(void) {
     if (!measurement)
         return;
     const struct subject *subject = &measurement->subject;
+    th_shortage_forget();
     json_auto_t *result = th_result_new(subject->words);
     json_object_set_new(result, "regions", json_array());
     if (th_host_read(&measurement->host, result, subject->command.pid, tallyho_clock_ticks()) < 0)

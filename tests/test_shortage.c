@@ -155,6 +155,7 @@ TEST(so_are_stat_bench_and_blas) {
 
 TEST(a_profile_has_its_names_or_names_the_cause) {
     need_sampling();
+    shell_expecting(125, "tallyho profile -e page-faults true 2>/dev/full");
     sweep_everything(&profiler, 6000);
 }
 

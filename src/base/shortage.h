@@ -22,7 +22,7 @@ int th_shortage(void);
 /* Fails, with the cause and the remedy, if anything was noted. */
 int th_shortage_check(void);
 
-/* A public call does this before it starts on a result. The tool never does. */
+/* A public call does this before it starts on a result. The tool's main thread never does. */
 void th_shortage_forget(void);
 
 /* Whether `ulimit -v` or `ulimit -d` is set. */

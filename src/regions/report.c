@@ -102,7 +102,7 @@ static void print_table(json_t *result) {
         return;
     FILE *stream = file >= 0 ? fdopen(file, "w") : NULL;
     if (th_result_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
-        th_complain("cannot show the regions: %s", tallyho_error());
+        th_complain("cannot report the regions: %s", tallyho_error());
     if (stream)
         fclose(stream);
     else if (file >= 0)
@@ -120,7 +120,10 @@ static void report(struct th_thread *caller, bool wants_table) {
     if (!wants_table && !*path)
         return;
     json_t *result = make_result(caller);
+    bool is_whole = !th_shortage();
     if (*path && th_result_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
+        if (is_whole) /* the table may fit in memory where the JSON text did not */
+            th_shortage_forget();
         th_result_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
         wants_table = true;
     }
