@@ -77,6 +77,7 @@ TEST(a_long_translated_run_shows_its_native_cycles_and_rates) {
     json_t *result = await_truth("--translate always -e @ipc,flops known_cycles chain",
                                  "counts/cycles/value", CHAIN_CYCLES);
     assert_true(json_is_true(at(result, "counts/cycles/under_translation")));
+    assert_true(json_is_true(at(result, "metrics/ipc/under_translation")));
     assert_near(number_at(result, "metrics/ipc/value"), 62.0 / 60, 0.2);
     assert_near(number_at(result, "metrics/flops-per-cycle/value"), 2.0 / 3, 0.2);
 }

@@ -90,7 +90,7 @@ static void threads_children_regions_and_intervals_are_counted(void **state) {
     assert_string_equal(text_at(result, "counts/instructions/source"), "translated");
     assert_null(at(result, "counts/instructions/under_translation"));
     assert_true(json_is_true(at(result, "counts/wall-time/under_translation")));
-    assert_true(json_is_true(at(result, "metrics/cpus-used/under_translation")));
+    assert_true(json_is_true(at(result, "counts/cpu-time/under_translation")));
     assert_true(json_is_true(at(result, "regions/spin/counts/wall-time/under_translation")));
     assert_contains(shell("tallyho report r.json").out, "under translation");
     assert_contains(shell("tallyho report -f csv r.json").out, ",ns,clock,,true,");

@@ -3,7 +3,7 @@
 /* The instructions in branches.c, landings.c, checks.c and trace/, near enough. */
 enum {
     CALL_OPERATIONS = 4,
-    LOOKUP_OPERATIONS = 12,
+    LOOKUP_OPERATIONS = 13,
     CHECK_OPERATIONS = 8,
     TRACED_BLOCK_OPERATIONS = 8,
     ENTRY_OPERATIONS = 3,
