@@ -6,6 +6,7 @@
 #include "library.h"
 #include "presets.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,10 +57,10 @@ static const char *our_spelling(const char *symbol) {
 }
 
 /* A peak, unlike a count, cannot be reset or accumulated. */
-static bool resolve(const char *name, struct native *native) {
+static int resolve(const char *name, struct native *native) {
     struct th_events events = {0};
-    bool is_one = th_events_add(&events, name, true) == 0 && events.count == 1 &&
-                  events.each->quantity != QUANTITY_MAX_RSS;
+    int status = th_events_add(&events, name, true);
+    bool is_one = status == 0 && events.count == 1 && events.each->quantity != QUANTITY_MAX_RSS;
     if (is_one) {
         const struct th_event *event = events.each;
         snprintf(native->name, sizeof native->name, "%s", name);
@@ -67,7 +68,7 @@ static bool resolve(const char *name, struct native *native) {
             event->modes || event->unit == UNIT_NS || (event->quantity && !event->code.exists);
     }
     th_events_free(&events);
-    return is_one;
+    return is_one ? PAPI_OK : status == -ENOMEM ? PAPI_ENOMEM : PAPI_ENOEVNT;
 }
 
 static bool find_native(const char *symbol, int *code) {
@@ -114,9 +115,10 @@ int th_papi_code(const char *symbol, int *code) {
         return PAPI_OK;
     snprintf(native.symbol, sizeof native.symbol, "%s", symbol);
     const char *ours = our_spelling(symbol);
-    if (!resolve(ours, &native) && (ours == symbol || !resolve(symbol, &native)))
-        return PAPI_ENOEVNT;
-    return add_native(&native, code);
+    int status = resolve(ours, &native);
+    if (status == PAPI_ENOEVNT && ours != symbol)
+        status = resolve(symbol, &native);
+    return status ?: add_native(&native, code);
 }
 
 int th_papi_event_name(int code, int domain, char name[PAPI_EVENT_NAME_SIZE]) {
@@ -155,15 +157,18 @@ static int make_request(const struct th_papi_spec *spec, struct request *request
 
 int th_papi_forecast(const struct th_papi_spec *spec, struct th_forecast *forecast) {
     struct request request;
+    int status = 0;
     const char *cause = th_papi_is_disabled() ? "the program has disabled the component"
                         : make_request(spec, &request) < 0 ? "no event has this code"
-                        : th_forecast(request.events, &request.target, forecast) < 0
+                        : (status = th_forecast(request.events, &request.target, forecast)) < 0
                             ? tallyho_error()
                             : NULL;
     if (cause) {
         *forecast = (struct th_forecast){.formula = {.name = "it", .origin = ORIGIN_UNAVAILABLE}};
         snprintf(forecast->formula.note, sizeof forecast->formula.note, "%s", cause);
     }
+    if (status == -ENOMEM)
+        return PAPI_ENOMEM;
     return forecast->formula.origin == ORIGIN_UNAVAILABLE ? PAPI_ENOEVNT : PAPI_OK;
 }
 

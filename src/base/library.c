@@ -14,6 +14,7 @@ static int cause_in(const char *text) {
         if (strstr(text, strerror(causes[i])))
             return causes[i];
     bool is_memory = strstr(text, "memory") || strstr(text, "cannot allocate") ||
+                     strstr(text, "cannot create") ||
                      (strstr(text, " map ") && th_memory_is_limited());
     return is_memory ? ENOMEM : ELIBBAD;
 }
