@@ -25,16 +25,75 @@ TEST(under_a_model_and_a_profile) {
 }
 
 TEST(hot_pages_stay_open_to_any_use) {
-    static const char *const scenes[] = {"blocked",    "pending",           "one-shot", "ignored",
-                                         "handler",    "spinning",          "sleeping", "results",
-                                         "across",     "repeated",          "moving",   "vfork",
-                                         "stack",      "signal-stack",      "futex",    "thread-id",
-                                         "left-stack", "ignored-meanwhile", "coroutine"};
+    static const char *const scenes[] = {
+        "blocked",   "pending",      "one-shot", "ignored",   "handler",    "spinning",
+        "sleeping",  "results",      "across",   "repeated",  "moving",     "vfork",
+        "stack",     "signal-stack", "futex",    "thread-id", "left-stack", "ignored-meanwhile",
+        "coroutine", "aio",          "ring",     "ioctl",     "arena",      "forked"};
     need_plain_stage();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);
         assert_tallied(TIMED COUNTED "guarded_code %s %d", scenes[i], WARM * length_factor);
         assert_tallied(TIMED MODELLED "guarded_code %s %d", scenes[i], WARM * length_factor);
+    }
+}
+
+TEST(changes_through_files_and_by_other_processes) {
+    static const char *const scenes[] = {"descriptors", "inherited", "opened",    "shared",
+                                         "later",       "truncated", "discarded", "own-memory",
+                                         "copied",      "forked",    "child",     "ignored"};
+    enum { IN_ONE_PROCESS = 8 };
+    need_translated_commands();
+    for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
+        const char *opening = strcmp(scenes[i], "inherited") == 0 ? "3<> code.bin" : "";
+        shell_expecting(0, TIMED "patched_code %s 1 %s", scenes[i], opening);
+        assert_tallied(TIMED COUNTED "patched_code %s %d %s", scenes[i], WARM, opening);
+        assert_tallied(TIMED MODELLED "patched_code %s 100 %s", scenes[i], opening);
+        if (i < IN_ONE_PROCESS)
+            shell_expecting(0, TIMED "patched_code %s 100 flops %s", scenes[i], opening);
+    }
+}
+
+TEST(changes_by_a_tracer) {
+    need_translated_commands();
+    if (shell(TIMED "patched_code poked 1").status != 0)
+        skip_because("a process may not attach to its child");
+    assert_tallied(TIMED COUNTED "patched_code poked %d", WARM);
+}
+
+TEST(a_change_that_cannot_be_announced_is_reported) {
+    need_translated_commands();
+    shell_expecting(0, TIMED COUNTED "patched_code deaf 100");
+    assert_reason_has("flops", "changed its code");
+}
+
+static bool has_keys(void) {
+    return shell("keyed_code keys 1").status == 0;
+}
+
+TEST(execute_only_code_runs) {
+    need_translated_commands();
+    bool is_hidden = has_keys();
+    struct outcome outcome = shell_expecting(0, TIMED COUNTED "keyed_code execute-only 100");
+    if (is_hidden)
+        assert_reason_has("flops", "cannot be read");
+    else
+        assert_tally_of(outcome);
+}
+
+TEST(code_under_protection_keys_runs) {
+    static const char *const readable[] = {"toggled", "data"};
+    static const char *const denied[] = {"denied", "denied-later", "handler"};
+    need_translated_commands();
+    if (!has_keys())
+        skip_because("this machine has no protection keys");
+    for (size_t i = 0; i < sizeof readable / sizeof *readable; i++) {
+        assert_tallied(TIMED COUNTED "keyed_code %s %d", readable[i], WARM);
+        assert_tallied(TIMED MODELLED "keyed_code %s 100", readable[i]);
+    }
+    for (size_t i = 0; i < sizeof denied / sizeof *denied; i++) {
+        shell_expecting(0, TIMED COUNTED "keyed_code %s 100", denied[i]);
+        assert_reason_has("flops", "cannot be read");
     }
 }
 
@@ -96,6 +155,11 @@ int main(int argc, char **argv) {
         cmocka_unit_test(changes_are_seen_and_counted),
         cmocka_unit_test(under_a_model_and_a_profile),
         cmocka_unit_test(hot_pages_stay_open_to_any_use),
+        cmocka_unit_test(changes_through_files_and_by_other_processes),
+        cmocka_unit_test(changes_by_a_tracer),
+        cmocka_unit_test(a_change_that_cannot_be_announced_is_reported),
+        cmocka_unit_test(execute_only_code_runs),
+        cmocka_unit_test(code_under_protection_keys_runs),
         cmocka_unit_test(in_the_librarys_sets),
         cmocka_unit_test(instructions_are_a_single_steppers),
         cmocka_unit_test(code_runs_wherever_it_lies),

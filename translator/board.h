@@ -33,6 +33,8 @@ enum tr_loss {
     TR_CANNOT_FIND_CODE,
     TR_FORKED_MIDWAY,
     TR_KILLED_MIDWAY,
+    TR_UNREADABLE_CODE,
+    TR_CHANGED_UNSEEN,
     TR_LOSSES
 };
 
@@ -93,6 +95,9 @@ struct tr_seat {
     uint64_t until_sample; /* events, or 0 before it has had any */
     uint32_t open_traces;  /* of its thread, and of those before it that were killed */
     uint64_t pause_edges;  /* starts and ends of pauses, so it is odd during one */
+    uint32_t notices;      /* see engine/notices.h */
+    uint32_t will_look;    /* at them, before its thread runs more of the program */
+    int32_t thread_id;     /* in its own PID namespace, or 0 */
     /* A load from the thread would wait for a store to the same offset in this page. */
     _Alignas(1024) uint64_t plain[TR_WEIGHED_EVENTS][TR_STRIPES];
     uint64_t modelled[TR_EVENTS - TR_WEIGHED_EVENTS];
@@ -141,6 +146,17 @@ struct tr_first_code {
     bool has_more;
 };
 
+/* The files that the command has opened for writing, and those that it has run code from. */
+enum { TR_FILE_MARKS = 8192, TR_FILE_OPENINGS = 256 };
+struct tr_files {
+    uint32_t has_stock;                  /* the descriptors that it inherited have been noted */
+    uint32_t opening_count;              /* of files that are of both kinds */
+    uint64_t openings[TR_FILE_OPENINGS]; /* the last: each count, above half an inode number */
+    struct tr_file_marks {
+        uint64_t written, mapped; /* words of two Bloom filters */
+    } marks[TR_FILE_MARKS];
+};
+
 struct tr_board {
     /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
@@ -173,6 +189,7 @@ struct tr_board {
     uint32_t class_count, seat_count; /* in use; either may overshoot its limit */
     uint16_t class_table[4 * 4096];   /* a hash table of class numbers plus one */
     struct tr_class classes[TR_CLASSES];
+    struct tr_files files;
     struct tr_seat seats[];
 };
 

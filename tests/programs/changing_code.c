@@ -137,6 +137,71 @@ static void into_next_instruction(void) {
     tally_expecting(sum, size + FEW, FEW);
 }
 
+/* Each stores esi at rdi, in a way that one check of a whole path has to allow for. */
+TEMPLATE(indexed, "xor eax, eax; jmp 1f; int3; 1: cmp eax, 1; je 2f; mov [rdi + 4 * rdx - 8], esi;"
+                  "indexed_site: addsd xmm0, xmm1; 2: ret");
+TEMPLATE(derived, "lea rax, [rdi + 0x1000000]; mov rcx, rax; mov [rcx - 0x1000000], esi;"
+                  "derived_site: addsd xmm0, xmm1; ret");
+TEMPLATE(copied, "mov rax, rdi; mov [rsp - 8], esi; mov [rax], esi;"
+                 "copied_site: addsd xmm0, xmm1; ret");
+TEMPLATE(pushed, "mov rax, rsp; mov ecx, 0x90909090; shl rcx, 32; mov esi, esi; or rsi, rcx;"
+                 "lea rsp, [rdi + 8]; mov [rax - 8], esi; push rsi; mov rsp, rax;"
+                 "pushed_site: addsd xmm0, xmm1; nop; nop; nop; nop; ret");
+
+static void change_ahead(uint8_t *site) {
+    lanes (*run)(lanes, lanes, void *, uint32_t, long) = (void *)code, sum = {0, 0};
+    static uint64_t elsewhere;
+    for (long i = 0; i < size / 4; i++)
+        sum = run(sum, ONES, &elsewhere, WIDE, 2);
+    for (long i = 0; i < 4 * FEW; i++)
+        sum = run(run(sum, ONES, site, WIDE, 2), ONES, site, NOPS, 2);
+    tally_expecting(sum, size / 4 + 4L * FEW, 4L * FEW);
+    CHECK(mprotect(code, PAGE, PROT_READ) == 0 && mprotect(code, PAGE, RWX) == 0);
+}
+
+static void further_along_a_path(void) {
+    change_ahead(INSTALL(indexed));
+    change_ahead(INSTALL(derived));
+    change_ahead(INSTALL(copied));
+    change_ahead(INSTALL(pushed));
+}
+
+/* The site's first version overwrites the flags, and its second reads them. */
+TEMPLATE(flags, "cmp edi, 1; jmp 1f; flags_site: add eax, eax; nop; ret; 1: jmp flags_site");
+
+static void into_reading_flags(void) {
+    uint8_t *site = INSTALL(flags);
+    bool (*run)(int) = (void *)code;
+    for (long i = 0; i < size / 4; i++)
+        run(1);
+    for (int version = 0; version < 4; version++) {
+        memcpy(site, "\x01\xc0\x90", 3);
+        run(1);
+        memcpy(site, version % 2 ? "\x0f\x90\xc0" : "\x0f\x94\xc0", 3); /* seto, sete */
+        CHECK(run(version % 2 ? INT32_MIN : 1));
+    }
+}
+
+/* A loop that is long enough for its check to borrow these registers. It returns k7 + zmm31. */
+TEMPLATE(vectors, "kmovq k7, rsi; vpbroadcastq zmm31, rsi; 1: .fill 80, 1, 0x90; dec rdi; jnz 1b;"
+                  "kmovq rax, k7; vextracti32x4 xmm0, zmm31, 3; vpextrq rcx, xmm0, 1; add rax, rcx;"
+                  "vectors_site: ret");
+
+static void on_alarm(int number) {
+    (void)number;
+}
+
+static void amid_signals(void) {
+    const uint64_t pattern = 0x1234567890abcdef;
+    if (!__builtin_cpu_supports("avx512bw"))
+        return;
+    (void)INSTALL(vectors);
+    signal(SIGALRM, on_alarm);
+    ualarm(100, 100);
+    CHECK(((uint64_t(*)(long, uint64_t))code)(size / 4 + 1, pattern) == 2 * pattern);
+    ualarm(0, 0);
+}
+
 /* Stores to [rdi] until its third turn from the end, and from then on to [rcx]. */
 TEMPLATE(own_loop, "own_loop_site: addsd xmm0, xmm1; cmp rdx, 3; cmove rdi, rcx; mov [rdi], esi;"
                    "dec rdx; jnz own_loop; ret");
@@ -262,14 +327,21 @@ static void play_in_mapping(void (*scene)(void)) {
 static const char *wanted;
 
 static void play_wanted(void) {
-    static const struct scenario scenes[] = {
-        {"store", by_store},     {"read", by_read},
-        {"handler", by_handler}, {"next", into_next_instruction},
-        {"loop", into_own_loop}, {"data", beside_data},
-        {"map", by_mapping},     {"rights", losing_rights},
-        {"child", by_child},     {"thread", by_thread},
-        {"spin", while_spinning}};
-    enum { STEADY = 8 };
+    static const struct scenario scenes[] = {{"store", by_store},
+                                             {"read", by_read},
+                                             {"handler", by_handler},
+                                             {"next", into_next_instruction},
+                                             {"path", further_along_a_path},
+                                             {"flags", into_reading_flags},
+                                             {"loop", into_own_loop},
+                                             {"data", beside_data},
+                                             {"map", by_mapping},
+                                             {"rights", losing_rights},
+                                             {"child", by_child},
+                                             {"thread", by_thread},
+                                             {"spin", while_spinning},
+                                             {"signals", amid_signals}};
+    enum { STEADY = 10 };
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(wanted, scenes[i].name) != 0 && strcmp(wanted, "all") != 0 &&
             (i >= STEADY || strcmp(wanted, "steady") != 0))

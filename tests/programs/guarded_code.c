@@ -1,10 +1,15 @@
-/* The translator makes a page of hot code read-only. These are the ways in which a program could
- * find that out. See tally.h: the size is the runs that make code hot. */
+/* Other uses of a page of hot code, which would go wrong if the translator protected it against
+ * writes. See tally.h: the size is the runs that make code hot. */
 #ifdef __x86_64__
 #include "tally.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <linux/futex.h>
+#include <linux/io_uring.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -341,7 +346,6 @@ static void across_pages(void) {
     }
 }
 
-/* Each is stopped at a guard part of the way through. */
 static void by_a_repeated_store(void) {
     for (size_t page = 1; page < 3; page++) {
         write_adder(code + page * PAGE, NARROW);
@@ -378,6 +382,80 @@ static void from_a_vfork_child(void) {
     run_expecting(code, size, WIDE);
 }
 
+static int file_with(uint32_t version) {
+    int file = memfd_create("code", 0);
+    CHECK(write(file, &version, sizeof version) == sizeof version);
+    return file;
+}
+
+static void by_asynchronous_read(void) {
+    aio_context_t context = 0;
+    struct iocb request = {.aio_fildes = (uint32_t)file_with(WIDE),
+                           .aio_lio_opcode = IOCB_CMD_PREAD,
+                           .aio_buf = (uint64_t)code,
+                           .aio_nbytes = 4};
+    struct io_event event = {0};
+    heat();
+    if (syscall(SYS_io_setup, 1, &context) < 0) /* a kernel or a container may not allow it */
+        return;
+    CHECK(syscall(SYS_io_submit, context, 1, (struct iocb *[]){&request}) == 1);
+    CHECK(syscall(SYS_io_getevents, context, 1, 1, &event, NULL) == 1 && event.res == 4);
+    run_expecting(code, size, WIDE);
+}
+
+static void by_a_ring(void) {
+    struct io_uring_params layout = {0};
+    heat();
+    int ring = (int)syscall(SYS_io_uring_setup, 1, &layout);
+    if (ring < 0) /* likewise */
+        return;
+    char *queues = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring);
+    struct io_uring_sqe *request =
+        mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+    *request = (struct io_uring_sqe){
+        .opcode = IORING_OP_READ, .fd = file_with(WIDE), .addr = (uint64_t)code, .len = 4};
+    __atomic_store_n((uint32_t *)(queues + layout.sq_off.tail), 1, __ATOMIC_RELEASE);
+    CHECK(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
+    CHECK(((struct io_uring_cqe *)(queues + layout.cq_off.cqes))->res == 4);
+    run_expecting(code, size, WIDE);
+}
+
+static void with_a_buffer_behind_a_struct(void) {
+    struct ifconf interfaces = {.ifc_len = PAGE / 4, .ifc_buf = (char *)DATA};
+    heat();
+    CHECK(ioctl(socket(AF_INET, SOCK_DGRAM, 0), SIOCGIFCONF, &interfaces) == 0);
+}
+
+static void take_signal_and_heat(void) {
+    heat();
+    raise(SIGUSR1);
+    CHECK(stage == 1 && use_stack(100) == 5050);
+}
+
+/* The threads' own stacks are not executable. */
+static void above_a_coroutines_stack(void) {
+    enum { BYTES = 16 * PAGE };
+    uint8_t *stack = map(BYTES, RWX, MAP_PRIVATE, -1);
+    code = stack + BYTES - 64;
+    signal(SIGUSR1, count_signal);
+    CHECK(getcontext(&sleeper) == 0);
+    sleeper.uc_stack = (stack_t){.ss_sp = stack, .ss_size = BYTES - 64};
+    sleeper.uc_link = &resumer;
+    makecontext(&sleeper, take_signal_and_heat, 0);
+    heat();
+    CHECK(swapcontext(&resumer, &sleeper) == 0);
+}
+
+static void growing_in_a_child(void) {
+    heat();
+    pid_t child = fork();
+    if (child == 0) {
+        moving();
+        _exit(0);
+    }
+    await_success(child);
+}
+
 static const struct scenario scenes[] = {{"blocked", with_faults_blocked},
                                          {"still-blocked", still_blocked},
                                          {"pending", with_a_fault_pending},
@@ -398,6 +476,11 @@ static const struct scenario scenes[] = {{"blocked", with_faults_blocked},
                                          {"repeated", by_a_repeated_store},
                                          {"moving", moving},
                                          {"vfork", from_a_vfork_child},
+                                         {"aio", by_asynchronous_read},
+                                         {"ring", by_a_ring},
+                                         {"ioctl", with_a_buffer_behind_a_struct},
+                                         {"arena", above_a_coroutines_stack},
+                                         {"forked", growing_in_a_child},
                                          {NULL, NULL}};
 
 int main(int argc, char **argv) {

@@ -1,5 +1,6 @@
 #include "actions.h"
 
+#include "notices.h"
 #include "runtime.h"
 
 #include <signal.h>
@@ -13,8 +14,8 @@ static bool is_handler(const struct action *action) {
 /* A fault that will kill a command comes to us first, so that its counts and its core are true. */
 static bool needs_ours(int number, const struct action *action) {
     bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
-    return is_handler(action) ||
-           (is_fault && action->handler == (uint64_t)SIG_DFL && !is_in_library());
+    return is_handler(action) || ((is_fault || number == NOTICE_SIGNAL) &&
+                                  action->handler == (uint64_t)SIG_DFL && !is_in_library());
 }
 
 static long install(int number, const struct action *action) {
@@ -23,6 +24,9 @@ static long install(int number, const struct action *action) {
     enum { FIRST_FOR_PROGRAMS = 34 }; /* of the signals that queue */
     runtime_masks_on_entry |=
         is_handler(action) && (action->flags & SA_RESETHAND || number >= FIRST_FOR_PROGRAMS);
+    /* A notice must not use the handler up. actions_use() sees to that. */
+    if (number == SIGFPE && !is_in_library())
+        ours.flags &= ~(uint64_t)SA_RESETHAND;
     if (!is_handler(action))
         ours.flags = SA_SIGINFO | SA_ONSTACK | HAS_RESTORER;
     return KERNEL(rt_sigaction, number, needs_ours(number, action) ? &ours : action, NULL,

@@ -77,6 +77,8 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
             record_emit_before(emitter, block, i);
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
+        if (instruction->uses_flags) /* a check may have left them saved until here */
+            emitter->now.flags &= (uint8_t)~STATE_FLAGS_SAVED;
         emitter->unspent.instructions -= instruction->weights.of[TR_INSTRUCTIONS];
         if (instruction->begins_transaction)
             emit_abort(emitter);

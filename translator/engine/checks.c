@@ -1,85 +1,192 @@
 #include "checks.h"
 
-enum { WORD_BYTES = sizeof(uint64_t), BELOW = 2 };
+#include "vectors.h"
 
+enum { WORD_BYTES = sizeof(uint64_t), WORDS_WORTH_VECTORS = 8, BELOW = 2 };
+
+/* Branches share a way out while the same things are spilled. */
 static void emit_failure(struct emitter *emitter, struct checks *checks, int condition) {
+    const struct situation *last =
+        checks->count ? &checks->each[checks->count - 1].situation : NULL;
+    if (!last || last->pc != emitter->now.pc || last->flags != emitter->now.flags)
+        checks->each[checks->count++].situation = emitter->now;
     checks->after_branches[checks->branch_count++] = emit_conditional(emitter, condition);
+    checks->each[checks->count - 1].branches_end = checks->branch_count;
 }
 
-enum operation { XOR = 0x33, CMP = 0x3b, TEST = 0x85 };
+/* From anywhere in the unit, and for any of its code. */
+static bool is_within_reach(const struct emitter *emitter, uint64_t address) {
+    return fits_32_bits(2 * emit_distance(emitter, 0, address));
+}
 
-/*     OPERATION rax, [rip + VALUE] */
-static void emit_with_constant(struct emitter *emitter, enum operation operation, uint64_t value) {
-    uint64_t *place = (uint64_t *)--emitter->arena->words;
-    *place = value;
+enum operation { SUB = 0x2b, XOR = 0x33, CMP = 0x3b, TEST = 0x85 };
+
+/*     OPERATION rax, [rip + PLACE] */
+static void emit_with_memory(struct emitter *emitter, enum operation operation, uint64_t place) {
     EMIT(emitter, 0x48, (uint8_t)operation, 0x05, 0, 0, 0, 0);
     patch_32(emitter->at, (const uint8_t *)place);
 }
 
-/*     mov rax, [WORD]         or, where some bytes are not the block's:       mov rax, [WORD]
- *     cmp rax, EXPECTED                                                       xor rax, EXPECTED
- *                                                                             test rax, MASK
- *
- * Words are aligned, in case the program checks alignment. */
-static void emit_compare(struct emitter *emitter, uint64_t word, struct tr_range block,
-                         const uint8_t *bytes) {
-    uint64_t start = MAX(word, block.start), end = MIN(word + WORD_BYTES, block.end), expected = 0;
-    memcpy((char *)&expected + (start - word), bytes + (start - block.start), end - start);
-    EMIT(emitter, 0x48, 0xa1);
-    emit_64(emitter, word);
-    emit_with_constant(emitter, end - start == WORD_BYTES ? CMP : XOR, expected);
-    if (end - start < WORD_BYTES)
-        emit_with_constant(emitter, TEST,
-                           ((UINT64_C(1) << 8 * (end - start)) - 1) << 8 * (start - word));
+static void emit_with_constant(struct emitter *emitter, enum operation operation, uint64_t value) {
+    emit_with_memory(emitter, operation,
+                     (uint64_t)arena_keep(emitter->arena, &value, sizeof value));
 }
 
-/*     lea eax, [REGISTER - (CODE - STACK_REACH)]
- *     cmp eax, 2 * STACK_REACH
+/* It is aligned, in case the program checks alignment. */
+struct word {
+    uint64_t address, expected, mask;
+};
+
+/* A block's addresses only rise. Returns how many words they touch. */
+static size_t find_words(const struct source_block *block, struct word words[CHECKED_WORDS]) {
+    size_t count = 0;
+    for (const struct instruction *at = block->instructions;
+         at < block->instructions + block->count; at++) {
+        for (size_t i = 0; i < at->length; i++) {
+            uint64_t address = real_address(at->pc) + i, place = address % WORD_BYTES;
+            if (count == 0 || words[count - 1].address != address - place)
+                words[count++] = (struct word){.address = address - place};
+            words[count - 1].expected |= (uint64_t)at->bytes[i] << 8 * place;
+            words[count - 1].mask |= UINT64_C(0xff) << 8 * place;
+        }
+    }
+    return count;
+}
+
+/* It is quicker to compare the block's neighbours too, unless they keep changing. */
+static struct word whole(struct word word) {
+    word.expected |= *(const volatile uint64_t *)word.address & ~word.mask;
+    word.mask = UINT64_MAX;
+    return word;
+}
+
+/*     mov rax, EXPECTED         or, for part of a word or a far one:       mov rax, [WORD]
+ *     cmp rax, [rip + WORD]                                                xor rax, EXPECTED
+ *                                                                          test rax, MASK
+ */
+static void emit_compare(struct emitter *emitter, struct word word) {
+    if (word.mask == UINT64_MAX && is_within_reach(emitter, word.address)) {
+        emit_constant(emitter, RAX, word.expected);
+        emit_with_memory(emitter, CMP, word.address);
+        return;
+    }
+    EMIT(emitter, 0x48, 0xa1);
+    emit_64(emitter, word.address);
+    emit_with_constant(emitter, XOR, word.expected);
+    emit_with_constant(emitter, TEST, word.mask);
+}
+
+static void emit_compare_lines(struct emitter *emitter, struct checks *checks,
+                               const struct word *word, const struct word *end) {
+    vectors_emit_spill(emitter);
+    while (word < end) {
+        uint64_t line = word->address - word->address % VECTOR_BYTES, mask = 0;
+        uint8_t expected[VECTOR_BYTES] = {0};
+        for (; word < end && word->address < line + VECTOR_BYTES; word++) {
+            memcpy(expected + (word->address - line), &word->expected, WORD_BYTES);
+            for (size_t i = 0; i < WORD_BYTES; i++)
+                mask |= (word->mask >> 8 * i & 1) << (word->address - line + i);
+        }
+        vectors_emit_compare(emitter, line, expected, mask);
+        emit_failure(emitter, checks, NOT_ZERO);
+    }
+}
+
+/*     mov rax, gs:[spill]               ; if the address needs it
+ *     lea rax, [BASE + SCALE * INDEX]
+ *     sub rax, CODE - STORE_REACH - DISPLACEMENT
+ *     cmp rax, 2 * STORE_REACH
+ */
+static void emit_store_test(struct emitter *emitter, struct address store, uint64_t code) {
+    int base = store.base == NO_REGISTER ? RBP : store.base;
+    int index = store.index == NO_REGISTER ? RSP : store.index;
+    if (base == RAX || index == RAX)
+        emit_load(emitter, RAX, AT_SPILL);
+    EMIT(emitter, (uint8_t)(0x48 | (base >= R8 ? REX_B : 0) | (index >= R8 ? REX_X : 0)), 0x8d,
+         store.base == NO_REGISTER ? 0x04 : 0x84,
+         (uint8_t)(__builtin_ctz(store.scale) << 6 | (index & 7) << 3 | (base & 7)), 0, 0, 0, 0);
+    emit_with_constant(emitter, SUB, code - STORE_REACH - (uint64_t)store.displacement);
+    EMIT(emitter, 0x48, 0x3d);
+    emit_32(emitter, 2 * STORE_REACH);
+}
+
+/*     (spill rcx and rdx)
+ *     xor ecx, ecx
+ *     rdpkru
+ *     (unspill them)
+ *     test eax, DENIALS
  *
- * Going by the low half alone, it now and then fails for a stack that is far away. */
-static void emit_stack_test(struct emitter *emitter, enum reg reg, uint64_t code) {
-    EMIT(emitter, 0x8d, 0x84, (uint8_t)(0x20 | reg));
-    emit_32(emitter, (uint32_t)(STACK_REACH - code));
-    EMIT(emitter, 0x3d);
-    emit_32(emitter, 2 * STACK_REACH);
+ * No trace has borrowed registers at the start of a block, so rdx can have one of its spills. */
+static void emit_key_test(struct emitter *emitter, uint32_t denials) {
+    emit_spill(emitter, 1, RCX);
+    emit_store(emitter, AT_TRACE_SPILLS, RDX);
+    emitter->now.trace.registers = RDX ^ RSP;
+    emit_note(emitter);
+    EMIT(emitter, 0x31, 0xc9, 0x0f, 0x01, 0xee);
+    emit_load(emitter, RDX, AT_TRACE_SPILLS);
+    emitter->now.trace.registers = 0;
+    emit_unspill(emitter, 1);
+    EMIT(emitter, 0xa9);
+    emit_32(emitter, denials);
 }
 
 /*     spill rax
  *     (save the flags: new code might read any of them)
- *     (test each stack register)
- *     jb failed
- *     (compare each word)
- *     jnz failed
- *     (restore the flags)
- *     unspill rax
+ *     (test the key, each store's address and each word, and leave if that fails)
  */
-void emit_check(struct emitter *emitter, struct checks *checks, const struct source_block *block) {
-    uint8_t bytes[PATH_INSTRUCTIONS * LONGEST_INSTRUCTION];
-    size_t count = 0;
-    for (size_t i = 0; i < block->count; count += block->instructions[i++].length)
-        memcpy(bytes + count, block->instructions[i].bytes, block->instructions[i].length);
-    uint64_t start = real_address(block->instructions[0].pc);
-
+void emit_check(struct emitter *emitter, struct checks *checks, const struct source_block *block,
+                const struct code_range *range) {
+    struct word words[CHECKED_WORDS];
+    uint64_t pc = block->instructions[0].pc;
+    bool is_exact = block_keeps_failing(block_find(pc));
+    size_t count = find_words(block, words);
     emit_spill(emitter, 0, RAX);
     emit_save_flags(emitter);
-    for (enum reg reg = RSP; reg <= RBP; reg++) {
-        if (block->stack_registers & 1U << reg) {
-            emit_stack_test(emitter, reg, start);
-            emit_failure(emitter, checks, BELOW);
-        }
-    }
-    for (uint64_t word = start - start % WORD_BYTES; word < start + count; word += WORD_BYTES) {
-        emit_compare(emitter, word, (struct tr_range){start, start + count}, bytes);
+    if (range->denials) {
+        emit_key_test(emitter, range->denials);
         emit_failure(emitter, checks, NOT_ZERO);
     }
-    checks->each[checks->count++] = (struct check){emitter->now, checks->branch_count};
-    emit_restore_flags(emitter);
+    for (size_t i = 0; i < block->stores.count; i++) {
+        emit_store_test(emitter, block->stores.addresses[i], real_address(pc));
+        emit_failure(emitter, checks, BELOW);
+    }
+    if (count >= WORDS_WORTH_VECTORS && is_within_reach(emitter, words[0].address) &&
+        vectors_exist()) {
+        emit_compare_lines(emitter, checks, words, words + count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        emit_compare(emitter, is_exact ? words[i] : whole(words[i]));
+        emit_failure(emitter, checks, NOT_ZERO);
+    }
+}
+
+/*     (unspill the vector registers, if they were used)
+ *     (restore the flags, if they are needed)
+ *     unspill rax
+ */
+static void emit_restore(struct emitter *emitter, bool needs_flags) {
+    if (emitter->now.flags & STATE_VECTORS_SPILLED)
+        vectors_emit_unspill(emitter);
+    if (needs_flags)
+        emit_restore_flags(emitter);
     emit_unspill(emitter, 0);
 }
 
+/* Until it does, a signal finds them where they were saved, so nothing else may be saved there. */
+static bool overwrites_flags(const struct source_block *block) {
+    const struct instruction *at = block->instructions, *last = at + block->count - 1;
+    while (at < last && at->kind == KIND_PLAIN && !at->uses_flags && !at->amount)
+        at++;
+    return at->kills == KILLS_ALL && !engine.duties.flags;
+}
+
+void emit_check_end(struct emitter *emitter, const struct source_block *block) {
+    emit_restore(emitter, !overwrites_flags(block));
+}
+
 /*     mov dword gs:[failed_piece], PIECE
- *     (restore the flags)
- *     unspill rax
+ *     (restore all)
  *     jmp (the engine)
  */
 void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t piece) {
@@ -92,8 +199,7 @@ void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t p
         EMIT(emitter, 0x65, 0xc7, 0x04, 0x25);
         emit_32(emitter, AT_FAILED_PIECE);
         emit_32(emitter, piece);
-        emit_restore_flags(emitter);
-        emit_unspill(emitter, 0);
+        emit_restore(emitter, true);
         emit_exit(emitter, ALWAYS, at->situation.pc);
     }
     checks->count = checks->branch_count = 0;

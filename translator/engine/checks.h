@@ -6,18 +6,23 @@
 #include "emit.h"
 #include "reader.h"
 
+enum { CHECKED_WORDS = 3 * PATH_INSTRUCTIONS };
+
 /* The ways out of a unit's checks, which are emitted after its straight-line code. */
 struct checks {
     size_t count, branch_count;
     struct check {
         struct situation situation;
         size_t branches_end;
-    } each[UNIT_BLOCKS];
-    uint8_t *after_branches[UNIT_BLOCKS * (2 * PATH_INSTRUCTIONS + 4)];
+    } each[2 * UNIT_BLOCKS];
+    uint8_t *after_branches[UNIT_BLOCKS * (CHECKED_WORDS + STORE_ADDRESSES + 1)];
 };
 
-/* The check fails if the bytes differ, or if the block's stack_registers point near them. */
-void emit_check(struct emitter *emitter, struct checks *checks, const struct source_block *block);
+/* The check fails if the bytes differ, if the block's stores may come near them, or if a protection
+ * key keeps it from reading them. Code between these two may change the arithmetic flags. */
+void emit_check(struct emitter *emitter, struct checks *checks, const struct source_block *block,
+                const struct code_range *range);
+void emit_check_end(struct emitter *emitter, const struct source_block *block);
 
 /* Each goes to the engine with `piece` as the thread's failed_piece. Leaves `checks` empty. */
 void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t piece);

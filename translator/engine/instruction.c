@@ -175,6 +175,27 @@ static void study_operand(struct instruction *instruction, const ZydisDecodedOpe
     }
 }
 
+static int8_t number_of(ZydisRegister name) {
+    return (int8_t)(bit_of(name) ? __builtin_ctz(bit_of(name)) : NO_REGISTER);
+}
+
+/* Others, such as `bts`, `pop` and scatters, can write elsewhere than their address says. */
+static void study_store(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        const ZydisDecodedOperand *first) {
+    ZydisInstructionCategory category = decoded->meta.category;
+    if (instruction->writes_memory && !instruction->uses_fs && !instruction->has_short_addresses &&
+        !instruction->is_rip_relative && decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM &&
+        first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
+        !(decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK) &&
+        decoded->mnemonic != ZYDIS_MNEMONIC_XCHG &&
+        (category == ZYDIS_CATEGORY_DATAXFER || category == ZYDIS_CATEGORY_BINARY ||
+         category == ZYDIS_CATEGORY_LOGICAL)) {
+        instruction->store.base = number_of(first->mem.base);
+        instruction->store.index = number_of(first->mem.index);
+        instruction->store.scale = MAX(first->mem.scale, 1);
+    }
+}
+
 static void study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                   const ZydisDecodedOperand *operands) {
     instruction->length = decoded->length;
@@ -192,14 +213,18 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     instruction->has_short_addresses = decoded->address_width == 32;
     instruction->kills = kills_of(decoded->mnemonic);
     instruction->reads_flags = decoded->cpu_flags->tested != 0;
+    const ZydisAccessedFlags *flags = decoded->cpu_flags;
+    instruction->uses_flags =
+        flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined;
     instruction->dead_register = (int8_t)dead_register_of(decoded, operands);
     if (instruction->kind == KIND_RETURN)
         instruction->released_bytes = (uint16_t)decoded->raw.imm[0].value.u;
     for (size_t i = 0; i < decoded->operand_count; i++)
         study_operand(instruction, &operands[i]);
+    study_store(instruction, decoded, &operands[0]);
     /* AMD's processors take `pause` with REX.B for `xchg r8, rax`. */
     if (decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE && instruction->rex & REX_B)
-        instruction->registers_used = 1U << RAX | 1U << R8;
+        instruction->registers_used = instruction->registers_written = 1U << RAX | 1U << R8;
     weigh(instruction, decoded, operands);
     if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
         instruction->kind = KIND_UNKNOWN;

@@ -56,9 +56,13 @@ struct instruction {
     bool uses_fs, has_short_addresses;
     uint16_t released_bytes; /* by a return */
     uint16_t registers_used, registers_written;
+    struct {
+        int8_t base, index; /* or NO_REGISTER */
+        uint8_t scale;      /* or 0 for an instruction that has none such */
+    } store;                /* a plain one, to the address in its ModRM byte */
 
     enum kills kills;
-    bool reads_flags;
+    bool reads_flags, uses_flags; /* the second, in any way */
     int8_t dead_register; /* that it overwrites without reading, and cannot fault before it has */
 
     struct tr_weights weights;

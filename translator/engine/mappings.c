@@ -1,6 +1,8 @@
 #include "mappings.h"
 
 #include "exec_request.h"
+#include "files.h"
+#include "keys.h"
 #include "pages.h"
 
 #include <sys/mman.h>
@@ -8,8 +10,10 @@
 
 struct mapping {
     struct tr_range range;
+    uint64_t inode;
     bool is_writable, is_shared, has_file;
-    bool has_fixed_code;
+    bool has_fixed_code, has_denial;
+    uint32_t denial; /* see keys.h */
 };
 
 static struct buffer known;
@@ -17,6 +21,14 @@ static struct buffer known;
 /* There may be code that is neither known nor the first, so that only /proc can tell it from data.
  */
 static bool has_other_code;
+
+/* A protection key stays with its memory, which may become code later. */
+static bool has_hidden_code, has_guard_regions;
+
+/* The library has not seen what its program did earlier. */
+static bool may_hide_code(void) {
+    return has_hidden_code || (is_in_library() && keys_exist());
+}
 
 static struct mapping *first_known(void) {
     return (struct mapping *)known.start;
@@ -35,8 +47,9 @@ static struct mapping *known_at(uint64_t address) {
 
 void mappings_add(const struct maps_line *line) {
     if (buffer_reserve(&known, sizeof(struct mapping))) {
-        *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) = (struct mapping){
-            line->range, line->is_writable, line->is_shared, line->has_file, false};
+        *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) =
+            (struct mapping){line->range, line->inode, line->is_writable, line->is_shared,
+                             .has_file = line->has_file};
     } else { /* it would be taken for data, and a thread sent there to fault would run natively */
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         engine.is_abandoned = true;
@@ -74,19 +87,22 @@ bool mappings_forget(struct tr_range changed) {
     return had_fixed_code;
 }
 
-/* Returns whether later lines could matter. */
+/* Returns whether later lines could matter. Without protection keys, execute-only memory can be
+ * read all the same, but for the kernel's vsyscall page. */
 static bool study_line(const struct maps_line *line, void *context) {
     uint64_t address = *(const uint64_t *)context;
-    bool is_code = is_within(line->range, address) && line->is_executable;
-    if (is_code && line->is_readable)
+    if (is_within(line->range, address) && line->is_executable) {
         mappings_add(line);
-    else if (is_code)
-        engine.is_abandoned = true; /* code that can be run but not read */
+        has_hidden_code |= !line->is_readable;
+    }
     return line->range.end <= address;
 }
 
 void mappings_note_call(const uint64_t *r) {
     bool protects = r[RAX] == SYS_mprotect || r[RAX] == SYS_pkey_mprotect;
+    has_hidden_code |= r[RAX] == SYS_pkey_mprotect && (int)r[R10] > 0;
+    has_guard_regions |= (r[RAX] == SYS_madvise && (int)r[RDX] == GUARD_INSTALL) ||
+                         (r[RAX] == SYS_process_madvise && (int)r[R10] == GUARD_INSTALL);
     has_other_code |= (protects && r[RDX] & PROT_EXEC) ||
                       (r[RAX] == SYS_mmap && (r[RDX] & (PROT_EXEC | PROT_READ)) == PROT_EXEC) ||
                       (r[RAX] == SYS_shmat && r[RDX] & SHM_EXEC) ||
@@ -132,31 +148,61 @@ static bool may_vanish(uint64_t address) {
     return engine.has_native_threads && !is_loaded_for_good(address);
 }
 
+static bool has_unsteady_file(const struct mapping *mapping) {
+    return mapping->has_file && !files_is_steady(mapping->inode);
+}
+
+static uint32_t denial_of(struct mapping *mapping, uint64_t address) {
+    if (may_hide_code() && !mapping->has_denial && keys_exist()) {
+        mapping->denial = keys_denial_for(address);
+        mapping->has_denial = true;
+    }
+    return mapping->denial;
+}
+
 static struct code_range range_in(struct mapping *mapping, uint64_t address) {
-    bool is_writable = mapping->is_writable;
-    bool is_exposed = mapping->is_shared || may_vanish(address) || engine.checks_all_code;
-    if (mapping->has_file && !is_writable && !is_exposed && !engine.patches_files) {
+    bool may_change = mapping->is_writable || mapping->is_shared || may_vanish(address) ||
+                      engine.checks_all_code || has_unsteady_file(mapping);
+    if (mapping->has_file && !may_change && !engine.patches_files) {
         mapping->has_fixed_code = true;
         return (struct code_range){.start = mapping->range.start, .end = mapping->range.end};
     }
-    return (struct code_range){page_start(address), page_start(address) + PAGE_BYTES,
-                               .is_generated = true, .may_change = is_writable || is_exposed,
+    return (struct code_range){page_start(address),
+                               page_start(address) + PAGE_BYTES,
+                               .is_generated = true,
+                               .may_change = may_change,
+                               .denials = may_change ? denial_of(mapping, address) : 0,
                                .has_alias = mapping->is_shared || mapping->has_file};
+}
+
+/* A file may have been cut short, and then the program's own fetch faults too. */
+static bool can_read(const struct mapping *mapping, uint64_t address) {
+    bool may_be_gone = may_vanish(address) || mapping->is_shared || has_unsteady_file(mapping) ||
+                       has_guard_regions;
+    if (!(may_be_gone || may_hide_code()) || is_readable(address, 1))
+        return true;
+    if (may_hide_code() && (!may_be_gone || keys_deny(address))) {
+        tr_note_loss(engine.board, TR_UNREADABLE_CODE, NULL);
+        engine.is_abandoned = true;
+    }
+    return false;
 }
 
 bool mappings_find(uint64_t pc, struct code_range *found) {
     uint64_t address = real_address(pc);
     struct mapping *mapping = find(address);
-    if (!mapping || (may_vanish(address) && !is_readable(address, 1)))
+    if (!mapping || !can_read(mapping, address))
         return false;
     *found = range_in(mapping, address);
     /* The first instruction may reach into what comes next. */
     if (found->end - address < LONGEST_INSTRUCTION && (mapping = find(found->end)) &&
-        is_readable(found->end, 1)) {
+        can_read(mapping, found->end) && is_readable(found->end, 1)) {
         struct code_range next = range_in(mapping, found->end);
-        *found = (struct code_range){page_start(address), address + LONGEST_INSTRUCTION,
+        *found = (struct code_range){page_start(address),
+                                     address + LONGEST_INSTRUCTION,
                                      found->is_generated || next.is_generated,
                                      found->may_change || next.may_change,
+                                     found->denials | next.denials,
                                      found->has_alias || next.has_alias};
     }
     found->start += pc - address;

@@ -6,11 +6,15 @@
 
 enum { LONGEST_INSTRUCTION = 15 };
 
+/* Advice by which the program makes any access to a page fault, unseen in /proc. */
+enum { GUARD_INSTALL = 102 };
+
 /* Memory that one translation may read. */
 struct code_range {
     uint64_t start, end;
     bool is_generated; /* it is one page, with at most an instruction of the next */
     bool may_change;   /* without a system call that we see */
+    uint32_t denials;  /* the bits of PKRU that would keep a check from reading it */
     bool has_alias;    /* a store to some other address may change it */
 };
 

@@ -2,8 +2,28 @@
 
 #include <fcntl.h>
 
-/* Moves past the number, and the character after it. */
-static uint64_t take_hex(const char **text) {
+void proc_path(char path[PROC_PATH_BYTES], const char *pattern, const int32_t *numbers) {
+    for (; *pattern; pattern++) {
+        if (*pattern != '#') {
+            *path++ = *pattern;
+            continue;
+        }
+        for (int32_t power = 1000000000; power > 0; power /= 10)
+            if (*numbers >= power || power == 1)
+                *path++ = (char)('0' + *numbers / power % 10);
+        numbers++;
+    }
+    *path = '\0';
+}
+
+uint64_t decimal_at(const char *text) {
+    uint64_t number = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        number = 10 * number + (uint64_t)(*text - '0');
+    return number;
+}
+
+uint64_t take_hex(const char **text) {
     uint64_t number = 0;
     for (char digit; (digit = *(*text)++) != '-' && digit != ' ' && digit != ':' && digit != '\n';)
         number = number << 4 | (uint64_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
@@ -21,14 +41,16 @@ static struct maps_line parse(const char *text, size_t length) {
     line.is_shared = text[3] == 's';
     text += sizeof "rwxp";
     line.offset = take_hex(&text);
-    for (int field = 0; field < 3; field++)
-        line.inode = take_hex(&text);
+    take_hex(&text); /* the device's two numbers */
+    take_hex(&text);
+    line.inode = decimal_at(text);
     line.has_file = line.inode != 0;
     return line;
 }
 
-bool maps_read(bool (*visit)(const struct maps_line *line, void *context), void *context) {
-    long file = KERNEL(open, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+static bool read_lines(const char *path, bool (*visit)(const struct maps_line *line, void *context),
+                       void *context) {
+    long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
     static char text[MAPS_LINE_BYTES];
@@ -48,4 +70,15 @@ bool maps_read(bool (*visit)(const struct maps_line *line, void *context), void 
     }
     KERNEL(close, file);
     return true;
+}
+
+bool maps_read(bool (*visit)(const struct maps_line *line, void *context), void *context) {
+    return read_lines("/proc/thread-self/maps", visit, context);
+}
+
+bool maps_read_of(int32_t process, int32_t id,
+                  bool (*visit)(const struct maps_line *line, void *context), void *context) {
+    char path[PROC_PATH_BYTES];
+    proc_path(path, "/proc/#/task/#/maps", (const int32_t[]){process, id});
+    return read_lines(path, visit, context);
 }

@@ -31,6 +31,8 @@
 #define AT_UNCOUNTED_FRAME 608
 #define AT_IN_USE 2048
 #define AT_OWNER 4208
+#define AT_NOTICES 4240
+#define AT_WILL_LOOK 4244
 #define AT_COUNTERS 5120
 
 /* What a command's engine keeps to itself: the image, the board, and the memory that it takes. */

@@ -75,7 +75,7 @@ static void append(struct source_block *block, const struct code_range *range, u
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
     block->count = block->exit_count = 0;
     block->weights = (struct tr_weights){{0}};
-    block->stack_registers = 0;
+    block->stores.count = 0;
     append(block, range, pc, BLOCK_INSTRUCTIONS);
 }
 
@@ -122,23 +122,32 @@ void read_path(struct source_block *block, const struct code_range *range, uint6
     }
 }
 
+static bool is_forward(const struct code_range *range, const struct instruction *branch) {
+    return !branch->is_indirect && branch->target > end_of(branch) &&
+           (branch->kind == KIND_CONDITIONAL || branch->target < range->end);
+}
+
 /* Compilers put the usual way of a forward branch straight after it. */
+static void go_straight_on(struct source_block *block, const struct code_range *range) {
+    const struct instruction *last = &block->instructions[block->count - 1];
+    uint64_t pc = last->kind == KIND_JUMP ? last->target : end_of(last);
+    if (is_heavy(block) || last->irregular || block_keeps_failing(block_find(pc)))
+        return;
+    if (last->kind == KIND_CONDITIONAL && is_forward(range, last) && block->exit_count < PATH_EXITS)
+        pass_branch(block, range, pc);
+    else if (last->kind == KIND_JUMP ? is_forward(range, last)
+                                     : last->kind == KIND_PLAIN && !range->has_alias &&
+                                           stores_add(&block->stores, last))
+        append(block, range, pc, PATH_INSTRUCTIONS);
+}
+
 void read_straight_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    struct stack_stores stores = STACK_STORES_AT_START;
     read_block(block, range, pc);
-    for (size_t followed = 0; followed < block->count && !is_heavy(block);) {
-        while (followed < block->count)
-            stack_stores_follow(&stores, &block->instructions[followed++]);
-        const struct instruction *last = &block->instructions[block->count - 1];
-        if (block_keeps_failing(block_find(end_of(last))))
-            return;
-        if (last->kind == KIND_CONDITIONAL && last->target > end_of(last) &&
-            block->exit_count < PATH_EXITS) {
-            pass_branch(block, range, end_of(last));
-        } else if (stores.last_base && !range->has_alias) {
-            block->stack_registers |= stores.last_base;
-            append(block, range, end_of(last), PATH_INSTRUCTIONS);
-        }
+    stores_begin(&block->stores);
+    for (size_t i = 0; i < block->count; i++) {
+        if (i + 1 == block->count)
+            go_straight_on(block, range);
+        stores_follow(&block->stores, &block->instructions[i]);
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "instruction.h"
 #include "mappings.h"
-#include "stack_stores.h"
+#include "stores.h"
 
 enum { BLOCK_INSTRUCTIONS = 48, PATH_INSTRUCTIONS = 96, PATH_EXITS = 12 };
 
@@ -11,10 +11,8 @@ struct source_block {
     size_t count, exit_count;
     struct instruction instructions[PATH_INSTRUCTIONS];
     struct tr_weights weights;
-    /* Those of rsp and rbp by which it stores before its end, in code that may change. It is sound
-     * only if they start at least STACK_REACH from its code. */
-    uint16_t stack_registers;
-    enum kind obstacle; /* what the next instruction is, when that cannot be copied */
+    struct stores stores; /* that it goes on after, in code that may change */
+    enum kind obstacle;   /* what the next instruction is, when that cannot be copied */
 };
 
 /* Any branch before the last instruction is a direct jump to the one that comes next. Call it
@@ -25,8 +23,8 @@ void read_block(struct source_block *block, const struct code_range *range, uint
  * scouts found that they mostly go one way. Their weights are for that way. */
 void read_path(struct source_block *block, const struct code_range *range, uint64_t pc);
 
-/* For code that may change, which has no scouts: a path that takes no branch, so that one check can
- * cover it all. */
+/* For code that may change, which has no scouts: a path that one check can cover. It takes forward
+ * jumps, and no conditional branch. */
 void read_straight_path(struct source_block *block, const struct code_range *range, uint64_t pc);
 
 /* Whether the flags are overwritten before any is read, in the block or soon after it. */

@@ -4,6 +4,7 @@
 #include "instruction.h"
 #include "runtime.h"
 #include "state.h"
+#include "vectors.h"
 #include "x87.h"
 
 greg_t *context_register(ucontext_t *context, enum reg reg) {
@@ -63,6 +64,8 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
     for (size_t i = 0; i < LENGTH(state->spilled); i++)
         if (state->spilled[i] != NO_REGISTER)
             *context_register(context, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
+    if (state->flags & STATE_VECTORS_SPILLED)
+        vectors_recover(thread, context->uc_mcontext.fpregs);
     settle_trace(thread, state, context);
     thread->has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
     *context_register(context, RSP) += state->stack_bytes;

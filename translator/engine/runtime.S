@@ -63,6 +63,7 @@
  * are made here and not in the cache, so that a sleeping thread never holds up a flush. */
 label runtime_syscall
     mov gs:[AT_LAST_CALL], eax
+    mov dword ptr gs:[AT_WILL_LOOK], 1
     movzx ecx, ax
     lea r11, [rip + runtime_special_syscalls]
     movzx ecx, byte ptr [r11 + rcx]
@@ -86,11 +87,15 @@ label runtime_syscall_counted
     lea rcx, [rcx + 2]
     mov gs:[AT_PC], rcx
 
-/* Goes to pc through the table of indirect branches. */
+/* Goes to pc through the table of indirect branches, or with a notice through the engine. */
 label runtime_lookup
     mov gs:[AT_SPILL], rcx
 label runtime_lookup_spilled
-    movzx ecx, word ptr gs:[AT_PC]
+    mov dword ptr gs:[AT_WILL_LOOK], 0
+    mov ecx, gs:[AT_NOTICES]
+    jrcxz 1f
+    jmp runtime_miss
+1:  movzx ecx, word ptr gs:[AT_PC]
     jmp qword ptr gs:[AT_TABLE_JUMP]
 
 label runtime_probe

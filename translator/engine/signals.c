@@ -2,6 +2,7 @@
 
 #include "actions.h"
 #include "dispatch.h"
+#include "notices.h"
 #include "recover.h"
 #include "requests.h"
 #include "runtime.h"
@@ -145,8 +146,23 @@ static _Noreturn void step_natively(struct thread *thread, const struct arrival 
     abandon(thread, TR_TRACED);
 }
 
+/* It was meant for a thread in the program's code. A call that has begun since is made again. */
+static _Noreturn void take_notice(struct thread *thread, ucontext_t *context) {
+    greg_t *registers = context->uc_mcontext.gregs;
+    if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
+        registers[REG_RIP] -= SYSCALL_BYTES;
+        registers[REG_RAX] = thread->last_call;
+    }
+    engine_lock();
+    recover(thread, context);
+    catch_up(thread, context);
+    leave_by(thread, context);
+}
+
 static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
+    if (notices_is_signal(arrival.info))
+        take_notice(thread, arrival.context);
     greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
     uint64_t blocked = mask_at_arrival(thread, arrival.context);
     engine_lock();
@@ -178,6 +194,8 @@ uint64_t engine_signal(int number, void *info, void *context) {
         put_off(thread, &arrival);
     if (thread && is_from_kernel)
         runtime_call_on_stack(thread, &arrival, deliver);
+    if (is_from_kernel && notices_is_signal(info))
+        runtime_sigreturn((uint64_t)context);
     struct action action = actions_use(engine.actions, number);
     if (action.handler <= (uint64_t)SIG_IGN)
         pass_on(&action, &arrival);

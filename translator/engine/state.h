@@ -8,9 +8,10 @@
 enum {
     STATE_PC_IN_THREAD = 1, /* an indirect branch has been taken, to thread->pc */
     STATE_FLAGS_SAVED = 2,
-    STATE_REPEATS = 4,        /* the amount is yet to have rcx taken from it */
-    STATE_TRACES_REPEATS = 8, /* the last two words of the trace are yet to get rsi and rdi */
-    STATE_RAN_IRREGULAR = 16, /* thread->has_run_irregular is yet to be set */
+    STATE_REPEATS = 4,          /* the amount is yet to have rcx taken from it */
+    STATE_TRACES_REPEATS = 8,   /* the last two words of the trace are yet to get rsi and rdi */
+    STATE_RAN_IRREGULAR = 16,   /* thread->has_run_irregular is yet to be set */
+    STATE_VECTORS_SPILLED = 32, /* see vectors.h */
 };
 
 /* How far a block has got with its trace. Zero is for not at all. */

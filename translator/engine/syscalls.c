@@ -10,6 +10,7 @@
 #include "sigaction_patch.h"
 #include "signals.h"
 #include "tasks.h"
+#include "writers.h"
 
 #include <asm/prctl.h>
 #include <linux/prctl.h>
@@ -22,17 +23,22 @@ uint32_t runtime_masks_on_entry;
 
 void syscalls_set_up(void) {
     static const uint16_t special[] = {
-        SYS_mmap,   SYS_mprotect,    SYS_pkey_mprotect, SYS_munmap,       SYS_mremap,
-        SYS_shmat,  SYS_shmdt,       SYS_rt_sigaction,  SYS_rt_sigreturn, SYS_clone,
-        SYS_clone3, SYS_fork,        SYS_vfork,         SYS_execve,       SYS_execveat,
-        SYS_exit,   SYS_exit_group,  SYS_arch_prctl,    SYS_prctl,        SYS_seccomp,
-        SYS_ptrace, SYS_rseq,        SYS_madvise,       SYS_open,         SYS_openat,
-        SYS_brk,    SYS_sigaltstack, SYS_mlockall,      SYS_setrlimit,    SYS_prlimit64};
+        SYS_mmap,         SYS_mprotect,   SYS_pkey_mprotect,   SYS_munmap,
+        SYS_mremap,       SYS_shmat,      SYS_shmdt,           SYS_rt_sigaction,
+        SYS_rt_sigreturn, SYS_clone,      SYS_clone3,          SYS_fork,
+        SYS_vfork,        SYS_execve,     SYS_execveat,        SYS_exit,
+        SYS_exit_group,   SYS_arch_prctl, SYS_prctl,           SYS_seccomp,
+        SYS_ptrace,       SYS_rseq,       SYS_madvise,         SYS_open,
+        SYS_openat,       SYS_openat2,    SYS_creat,           SYS_open_by_handle_at,
+        SYS_memfd_create, SYS_truncate,   SYS_process_madvise, SYS_brk,
+        SYS_sigaltstack,  SYS_mlockall,   SYS_setrlimit,       SYS_prlimit64};
     /* A command's threads replay their traces first, as they may sleep until they are killed. */
     if (!is_in_library() && traces_all_blocks())
         memset(runtime_special_syscalls, SYSCALL_JUST_VISITS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;
+    if (!engine.threads->next)
+        writers_take_stock();
 }
 
 /* A tracer would see our code. */
@@ -78,6 +84,15 @@ static long make_call(struct thread *thread) {
     case SYS_setrlimit:
     case SYS_prlimit64:
         return change_limit(thread);
+    case SYS_open:
+    case SYS_openat:
+    case SYS_openat2:
+    case SYS_creat:
+    case SYS_open_by_handle_at:
+    case SYS_memfd_create:
+    case SYS_truncate:
+    case SYS_ptrace:
+        return writers_call(thread);
     case SYS_rseq: /* the kernel would not know our copy of a restartable sequence */
         return -ENOSYS;
     case SYS_arch_prctl: /* nor would a shadow stack accept our returns */
@@ -102,7 +117,7 @@ static bool needs_no_help(const struct thread *thread) {
     case SYS_rseq:
         return is_in_library();
     default:
-        return r[RAX] == SYS_sigaltstack || r[RAX] == SYS_ptrace || r[RAX] > UINT16_MAX ||
+        return r[RAX] == SYS_sigaltstack || r[RAX] > UINT16_MAX ||
                runtime_special_syscalls[r[RAX]] == SYSCALL_JUST_VISITS;
     }
 }

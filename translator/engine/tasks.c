@@ -4,6 +4,7 @@
 #include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
+#include "memory.h"
 #include "privileges.h"
 #include "runtime.h"
 #include "siblings.h"
@@ -93,6 +94,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         engine.process = (int32_t)KERNEL(getpid, 0);
         seat_of(child)->processes++;
         threads_forget_others(child);
+        memory_note_fork();
         tracer_inherit(child);
     }
     siblings_join(child);

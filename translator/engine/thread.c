@@ -41,6 +41,8 @@ _Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, is_in_use),
                "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, is_in_use) == AT_IN_USE, "is_in_use");
 _Static_assert(offsetof(struct tr_seat, owner) == AT_OWNER, "owner");
+_Static_assert(offsetof(struct tr_seat, notices) == AT_NOTICES, "notices");
+_Static_assert(offsetof(struct tr_seat, will_look) == AT_WILL_LOOK, "will_look");
 _Static_assert(offsetof(struct tr_seat, plain) == AT_COUNTERS, "counters");
 
 struct engine engine;
@@ -52,8 +54,7 @@ static size_t seats_of_ours; /* none from this one on has a stack */
 
 static size_t mapped_seats = TR_SEATS_AT_ONCE;
 
-/* Maps the seats that are in use. Returns how many of them there is memory for. */
-static size_t seats_in_reach(void) {
+size_t seats_in_reach(void) {
     size_t limit = engine.board->seat_limit, count = tr_seats_in_use(engine.board, limit);
     if (count <= mapped_seats || is_in_library())
         return count;
@@ -138,7 +139,9 @@ struct thread *thread_new(int32_t owner) {
         tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
         return NULL;
     }
-    seat->is_in_use = true;
+    seat->is_in_use = seat->will_look = true;
+    seat->thread_id = 0;
+    seat->notices = 0;
     if (seat->pause_edges % 2) /* its last thread ended in a pause */
         seat_change_pause(seat);
     struct thread *thread = (struct thread *)seat;

@@ -178,6 +178,9 @@ void seat_change_pause(struct tr_seat *seat);
 /* A listed thread with a seat and a stack, and otherwise zero. NULL after noting the loss. */
 struct thread *thread_new(int32_t owner);
 
+/* Maps the seats that are in use. Returns how many of them there is memory for. */
+size_t seats_in_reach(void);
+
 /* False if the seat is not, or no longer, owned by `from`. */
 bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to);
 

@@ -1,9 +1,11 @@
 #include "translate.h"
 
+#include "exec_request.h"
 #include "pieces.h"
 #include "rseq.h"
 #include "scouts.h"
 #include "trace/countdown.h"
+#include "writers.h"
 
 static struct block *block_with_code(uint64_t pc) {
     struct block *block = block_find(pc);
@@ -16,6 +18,11 @@ static const uint8_t *step_to_sample(struct thread *thread) {
 }
 
 struct translation translate(struct thread *thread, bool is_indirect) {
+    if (!writers_heed(thread)) {
+        tr_note_loss(engine.board, TR_CHANGED_UNSEEN, NULL);
+        engine.is_abandoned = true;
+        return (struct translation){.obstacle = KIND_UNKNOWN};
+    }
     if (rseq_abort_if_begun(thread))
         return (struct translation){.obstacle = KIND_RESTARTABLE};
     if (thread->failed_piece)

@@ -149,6 +149,15 @@ static bool can_be_hot(const struct code_range *range) {
     return makes_paths() && !range->is_generated;
 }
 
+/* Counting is cheapest within the check, but a trip must come before it. Returns whether it did. */
+static bool check_block(struct unit *unit, const struct tally *tally) {
+    emit_check(&unit->emitter, &unit->checks, &source, &unit->range);
+    if (!engine.duties.flags)
+        tally_emit_over_flags(&unit->emitter, tally);
+    emit_check_end(&unit->emitter, &source);
+    return !engine.duties.flags;
+}
+
 static bool emit_block(struct unit *unit, bool is_entrance) {
     struct emitter *emitter = &unit->emitter;
     uint64_t pc = source.instructions[0].pc;
@@ -163,12 +172,14 @@ static bool emit_block(struct unit *unit, bool is_entrance) {
         emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
         emit_note_clean(emitter, pc);
     }
-    trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
     tally_plan_block(&tally, &source.weights, overhead_of(&source, &unit->range, copies), stripe);
+    if (unit->range.may_change && check_block(unit, &tally))
+        tally.count = 0;
+    trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
     bool has_probe = unit->tier == TIER_FIRST && tally.count > 0 && can_be_hot(&unit->range) &&
                      has_spare_register(last_instruction()) && !is_uncounted(pc);
     bool is_left = emit_body(emitter, &source, &tally, &unit->exits, has_probe);
-    return emit_ending(unit, is_left ? &tally : NULL, has_probe);
+    return emit_ending(unit, is_left && tally.count ? &tally : NULL, has_probe);
 }
 
 static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
@@ -205,8 +216,6 @@ static void emit_blocks(struct unit *unit, uint64_t pc) {
             offer(unit, pc);
         }
         unit->instruction_count += source.count;
-        if (unit->range.may_change)
-            emit_check(emitter, &unit->checks, &source);
         if (!emit_block(unit, is_entrance))
             return;
         pc = end_of(last_instruction());

@@ -72,6 +72,9 @@ static const char *cause_of(uint32_t loss) {
         [TR_ESCAPED] = "another thread installed a signal handler without the C library",
         [TR_RESTARTABLE] = "it uses restartable sequences (rseq), which `tallyho stat` turns off",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
+        [TR_UNREADABLE_CODE] = "it runs code that cannot be read, as under a protection key",
+        [TR_CHANGED_UNSEEN] =
+            "another process may have changed its code while no signal could reach it",
         [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",
     };
     return (loss < TR_LOSSES ? causes[loss] : NULL) ?: "it wrote over the translator's memory";

@@ -1,0 +1,136 @@
+#include "notices.h"
+
+#include "exec_request.h"
+#include "maps.h"
+
+#include <fcntl.h>
+
+enum { SIGNAL_VALUE = 0x746c6831 };
+
+/* A thread that has the signal and has not answered by then is stopped, or is waiting for a CPU. It
+ * will take the signal before it runs anything else. */
+enum { MOST_MILLISECONDS = 50 };
+
+bool notices_is_signal(const siginfo_t *info) {
+    return info->si_code == SI_QUEUE && info->si_pid == 0 &&
+           info->si_value.sival_int == SIGNAL_VALUE;
+}
+
+uint32_t notices_take(struct thread *thread) {
+    struct tr_seat *seat = seat_of(thread);
+    seat->thread_id = seat->thread_id ?: (int32_t)KERNEL(gettid, 0);
+    __atomic_store_n(&seat->will_look, false, __ATOMIC_RELAXED);
+    if (!__atomic_load_n(&seat->notices, __ATOMIC_ACQUIRE))
+        return 0;
+    uint32_t notices = __atomic_exchange_n(&seat->notices, 0, __ATOMIC_SEQ_CST);
+    return notices < 2 * NOTICE_LATE ? notices : 0; /* or a program has written over them */
+}
+
+static bool may_miss_notice(const struct tr_seat *seat) {
+    uint32_t notices = __atomic_load_n(&seat->notices, __ATOMIC_SEQ_CST);
+    return notices && !(notices & (NOTICE_SIGNALLED | NOTICE_LATE)) &&
+           !__atomic_load_n(&seat->will_look, __ATOMIC_SEQ_CST);
+}
+
+struct search {
+    uint64_t inode; /* or 0 for any */
+    bool has_board, has_inode;
+};
+
+static bool study_line(const struct maps_line *line, void *context) {
+    struct search *search = context;
+    search->has_board |= line->is_shared && is_within(line->range, (uint64_t)&engine.board->files);
+    search->has_inode |= line->is_executable && (!search->inode || line->inode == search->inode);
+    return !search->has_board || !search->has_inode;
+}
+
+static uint64_t mask_in(const char *status, const char *label, size_t length) {
+    for (const char *at = status; *at; at++) {
+        if (*at == '\n' && memcmp(at + 1, label, length) == 0) {
+            at += 1 + length;
+            return take_hex(&at);
+        }
+    }
+    return 0;
+}
+
+/* One that the thread catches and does not block, or 0. */
+static int signal_for(int32_t process, int32_t id) {
+    static const char caught[] = "SigCgt:\t", blocked[] = "SigBlk:\t";
+    char path[PROC_PATH_BYTES], status[PAGE_BYTES + sizeof caught] = "";
+    proc_path(path, "/proc/#/task/#/status", (const int32_t[]){process, id});
+    long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    long length = KERNEL(read, file, status, PAGE_BYTES - 1);
+    KERNEL(close, file);
+    status[MAX(length, 0)] = '\n';
+    uint64_t open =
+        mask_in(status, caught, sizeof caught - 1) & ~mask_in(status, blocked, sizeof blocked - 1);
+    return open & signal_bit(NOTICE_SIGNAL) ? NOTICE_SIGNAL
+           : open & signal_bit(SIGFPE)      ? SIGFPE
+                                            : 0;
+}
+
+enum reach { NEEDLESS, SIGNALLED, OUT_OF_REACH };
+
+/* A seat can outlast its process, and the signal must not go to a stranger that now has the id. */
+static enum reach interrupt(const struct tr_seat *seat, uint64_t inode) {
+    int32_t process = seat->owner, id = seat->thread_id;
+    struct search search = {.inode = inode};
+    if (process <= 0 || id <= 0 || !tr_has_hosts_ids(engine.board))
+        return OUT_OF_REACH;
+    if (!maps_read_of(process, id, study_line, &search))
+        return KERNEL(kill, process, 0) == -ESRCH ? NEEDLESS : OUT_OF_REACH;
+    if (!search.has_board || !search.has_inode)
+        return NEEDLESS;
+    siginfo_t info = {.si_signo = signal_for(process, id), .si_code = SI_QUEUE};
+    info.si_value.sival_int = SIGNAL_VALUE;
+    bool is_sent = info.si_signo && may_miss_notice(seat) &&
+                   KERNEL(rt_tgsigqueueinfo, process, id, info.si_signo, &info) == 0;
+    return is_sent ? SIGNALLED : OUT_OF_REACH;
+}
+
+/* A thread may be out of reach only for a moment, as when it is in the engine. */
+static void see_through(struct tr_seat *seat, uint64_t inode) {
+    enum reach reach = OUT_OF_REACH;
+    for (int i = 0; i < MOST_MILLISECONDS && may_miss_notice(seat); i++) {
+        if (reach == OUT_OF_REACH && (reach = interrupt(seat, inode)) == NEEDLESS)
+            return;
+        engine_unlock();
+        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
+        engine_lock();
+    }
+    if (reach != NEEDLESS && may_miss_notice(seat))
+        __atomic_or_fetch(&seat->notices, reach == SIGNALLED ? NOTICE_SIGNALLED : NOTICE_LATE,
+                          __ATOMIC_SEQ_CST);
+}
+
+static bool is_addressed(const struct tr_seat *seat, const struct tr_seat *own, int32_t id) {
+    int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_SEQ_CST);
+    return seat != own && owner && (owner != own->owner || owner < 0) &&
+           (!id || owner < 0 || owner == id || seat->thread_id == id);
+}
+
+/* A thread clears `will_look` and then looks, with no fence. The system call between our two passes
+ * takes longer than its store can be held back. */
+static void send(struct thread *self, uint32_t notice, int32_t id, uint64_t inode) {
+    if (is_in_library())
+        return;
+    struct tr_seat *first = engine.board->seats, *end = first + seats_in_reach();
+    for (struct tr_seat *seat = first; seat < end; seat++)
+        if (is_addressed(seat, seat_of(self), id))
+            __atomic_or_fetch(&seat->notices, notice, __ATOMIC_SEQ_CST);
+    KERNEL(getpid, 0);
+    for (struct tr_seat *seat = first; seat < end; seat++)
+        if (is_addressed(seat, seat_of(self), id) && may_miss_notice(seat))
+            see_through(seat, inode);
+}
+
+void notices_send_file(struct thread *self, uint64_t inode) {
+    send(self, NOTICE_FILE, 0, inode);
+}
+
+void notices_send_memory(struct thread *self, int32_t id) {
+    send(self, NOTICE_MEMORY, id, 0);
+}
