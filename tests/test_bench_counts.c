@@ -43,14 +43,14 @@ TEST(a_missing_count_has_its_reason) {
 
 TEST(translated_counts_are_exact_and_times_stay_native) {
     need_translated_commands();
-    json_t *result = bench("-r5 --translate always -e instructions,cycles "
+    json_t *result = bench("-r5 --translate always -e instructions,cycles:uk "
                            "'bench_work loop 1000000' 'bench_work loop 1020000'");
     assert_int_equal(json_array_size(at(result, "benchmarks/0/runs")), 5);
     assert_string_equal(text_at(result, "benchmarks/0/counts/instructions/source"), "translated");
     assert_near(rise(result, "counts/instructions/value"), 20000 * SPIN_INSTRUCTIONS, 1e-3);
     assert_string_equal(text_at(result, "benchmarks/1/comparison/instructions/verdict"), "more");
     assert_int_equal(number_at(result, "benchmarks/0/statistics/wall-time/runs"), 5);
-    assert_int_equal(number_at(result, "benchmarks/0/statistics/cycles/runs"), 5);
+    assert_int_equal(number_at(result, "benchmarks/0/statistics/cycles:uk/runs"), 5);
     assert_lacks(shell("cat r.json").out, "under_translation");
 }
 
