@@ -103,7 +103,7 @@ static json_t *figure(json_t *value, const char *unit, const struct th_ratio *do
 json_t *th_json_count(const struct th_count *count) {
     bool is_known = count->origin != ORIGIN_UNAVAILABLE;
     struct th_ratio doubts = {0, count->origin, th_count_coverage(count),
-                              count->is_under_translation, false};
+                              count->is_under_translation};
     json_t *object = figure(is_known ? th_json_number(count->value) : json_null(),
                             th_unit_name(count->unit), &doubts);
     if (count->is_partial)
