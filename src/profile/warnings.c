@@ -60,8 +60,9 @@ void th_warn_of_names(json_t *result, struct th_tally *tally) {
         const char *path = th_module_path(modules, module);
         const char *warning = th_module_warning(modules, module);
         uint64_t samples = counts ? counts[i] : 0;
+        /* After a shortage, a file that has the names may just not have been opened. */
         enum th_namelessness cause =
-            samples ? th_module_namelessness(modules, module) : NAMELESS_FOR_GOOD;
+            samples && !th_shortage() ? th_module_namelessness(modules, module) : NAMELESS_FOR_GOOD;
         has_jvm |= strcmp(basename(path), "libjvm.so") == 0;
         if (warning) {
             if (++warned <= MOST_MODULE_WARNINGS)
