@@ -3,6 +3,8 @@
 
 #include "events/cores.h"
 
+#include <stdbool.h>
+
 enum { MAX_RECIPE_SETS = 10 };
 
 struct th_pebs {

@@ -37,12 +37,13 @@ TEST(cycles_are_the_default_and_read_three_to_one) {
 #endif
 }
 
-/* QEMU looks for an overflow of instructions only when it looks at the PMU for another reason. */
+/* QEMU looks for an overflow of instructions only when it looks at the PMU for another reason.
+ * It can also lose one at such a time, so it must not look too often. */
 static int keep_qemu_looking(void) {
     struct perf_event_attr cycles = {.size = sizeof cycles,
                                      .type = PERF_TYPE_HARDWARE,
                                      .config = PERF_COUNT_HW_CPU_CYCLES,
-                                     .sample_period = 50000};
+                                     .sample_period = 200000};
     int descriptor = th_perf_open_sampling(&cycles, -1, 0);
     assert_true(descriptor >= 0);
     return descriptor;
