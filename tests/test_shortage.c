@@ -162,8 +162,10 @@ TEST(a_profile_has_its_names_or_names_the_cause) {
 /* Each interval takes memory, so the failure comes while the command runs. */
 TEST(the_command_is_not_left_running) {
     need_plain_build();
-    shell_expecting(125, "FAULT='malloc 300' " FAULTY "tallyho stat -I 10ms -- sh -c '" AWAIT(
-                             "grep -q \"out of memory\" said") "sleep 0.1; : >ended' 2>said");
+    shell_expecting(125,
+                    ": >calm; FAULT='malloc 20' " FAULTY
+                    "tallyho stat -I 10ms -- sh -c '" AWAIT("grep -q clock said") "rm calm; " AWAIT(
+                        "grep -q \"out of memory\" said") "sleep 0.1; : >ended' 2>said");
     assert_int_equal(access("ended", F_OK), 0);
 }
 

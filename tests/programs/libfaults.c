@@ -2,7 +2,8 @@
  *
  *     FAULT="malloc 7"   FAULT="open 3+"   FAULT="write 1"
  *
- * With N = 0 none fails. At exit it writes how many there were to the file `calls`. */
+ * With N = 0 none fails. At exit it writes how many there were to the file `calls`. Calls count
+ * only while the file `calm` is not there. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,7 @@
 
 static char kind[16];
 static long first, calls;
-static bool lasts;
+static bool lasts, may_be_calm;
 static pid_t process;
 
 __attribute__((constructor)) static void read_setting(void) {
@@ -29,6 +30,7 @@ __attribute__((constructor)) static void read_setting(void) {
     first = strtol(setting + length, NULL, 10);
     lasts = strchr(setting, '+');
     process = getpid();
+    may_be_calm = access("calm", F_OK) == 0;
     unsetenv("LD_PRELOAD");
 }
 
@@ -41,8 +43,15 @@ __attribute__((destructor)) static void tell_calls(void) {
     }
 }
 
+static bool is_calm(void) {
+    int before = errno;
+    bool is_there = access("calm", F_OK) == 0;
+    errno = before;
+    return is_there;
+}
+
 static bool fails(const char *call, int error) {
-    if (strcmp(call, kind) != 0 || getpid() != process)
+    if (strcmp(call, kind) != 0 || getpid() != process || (may_be_calm && is_calm()))
         return false;
     long number = __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
     if (first == 0 || number < first || (number > first && !lasts))
