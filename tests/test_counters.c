@@ -101,7 +101,7 @@ TEST(each_value_says_where_it_came_from) {
     assert_true(info_of(counters, 2).coverage == 0);
     if (strcmp(info_of(counters, 3).source, "hardware") != 0) {
         assert_string_equal(info_of(counters, 3).source, "estimated");
-        assert_contains(info_of(counters, 3).note, "CPU time at ");
+        assert_contains(info_of(counters, 3).note, "user time at the measured ");
     }
     tallyho_event_info info = {.size = sizeof info};
     assert_int_equal(tallyho_counters_describe(counters, 4, &info), -ERANGE);

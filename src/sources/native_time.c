@@ -57,7 +57,16 @@ static struct estimate cost_of_added_code(const double *costs, double running_ns
     return (struct estimate){MIN(0.25 * counting + added + waiting, 0.8 * running_ns), doubt};
 }
 
-/* Threads run their added code side by side, but may well take turns in the engine. */
+/* Threads run their added code side by side, but may well take turns in the engine. Time off the
+ * CPU may be sleep, which owes us nothing, or a wait for a busy machine, which grows with our cost.
+ */
+static struct estimate as_elapsed(struct estimate own, double engine_ns, double wall_per_cpu) {
+    if (wall_per_cpu >= 1)
+        return (struct estimate){own.ns, own.doubt_ns + own.ns * (wall_per_cpu - 1)};
+    return (struct estimate){own.ns * wall_per_cpu,
+                             own.doubt_ns * wall_per_cpu + engine_ns * (1 - wall_per_cpu) / 2};
+}
+
 static struct estimate own_cost(const struct th_timing *timing, const uint64_t *words,
                                 enum th_span span, double total_ns) {
     double costs[COST_WORDS];
@@ -68,12 +77,11 @@ static struct estimate own_cost(const struct th_timing *timing, const uint64_t *
     struct estimate engine = cost_of_engine(costs, span, kernel_ns);
     if (span == SPAN_KERNEL)
         return engine;
-    double busy_ns = span == SPAN_WALL ? MAX(word(words, timing->cpu), total_ns) : total_ns;
-    double share = busy_ns > 0 ? total_ns / busy_ns : 1;
+    bool has_cpu_time = span == SPAN_WALL && timing->cpu != NO_WORD;
+    double busy_ns = has_cpu_time ? word(words, timing->cpu) : total_ns;
     struct estimate added = cost_of_added_code(costs, MAX(busy_ns - engine.ns, 0));
-    return (struct estimate){(engine.ns + added.ns) * share,
-                             hypot(engine.doubt_ns, added.doubt_ns) * share +
-                                 engine.ns * (1 - share) / 2};
+    struct estimate own = {engine.ns + added.ns, hypot(engine.doubt_ns, added.doubt_ns)};
+    return has_cpu_time && busy_ns > 0 ? as_elapsed(own, engine.ns, total_ns / busy_ns) : own;
 }
 
 static uint64_t whole(double amount) {
