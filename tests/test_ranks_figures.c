@@ -169,9 +169,10 @@ static void doubts_are_passed_on_and_undeclared_work_is_none(void **state) {
                   "declared") ", "
                               "'cycles': {'value': 10, 'source': 'hardware', 'coverage': 0.25}, "
                               "'wall-time': {'value': 10, 'source': 'clock', 'unit': 'ns', "
-                              "'under_translation': true}}}]");
+                              "'under_translation': true, 'translation_cost': 4, 'doubt': 1}}}]");
     json_t *region = at(merged("runs"), "regions/a");
     assert_int_equal(number_at(region, "open"), 1);
+    assert_near(number_at(region, "metrics/gflops/value"), 80.0 / (10 + 10 - 4), 1e-9);
     assert_near(number_at(region, "metrics/flops-per-cycle/value"), 2, 1e-9);
     assert_near(number_at(region, "metrics/flops-per-cycle/coverage"), 0.25, 1e-9);
     assert_true(json_is_true(at(region, "metrics/gflops/under_translation")));

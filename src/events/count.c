@@ -61,7 +61,8 @@ void th_sum_add(struct th_sum *sum, const struct th_count *part) {
         sum->count = *part;
     sum->count.value = part->is_level ? MAX(before.value, part->value) : before.value + part->value;
     sum->count.is_under_translation = before.is_under_translation || part->is_under_translation;
-    sum->count.has_own_cost = (before.has_own_cost || !before.is_under_translation) &&
+    sum->count.has_own_cost = (before.has_own_cost || part->has_own_cost) &&
+                              (before.has_own_cost || !before.is_under_translation) &&
                               (part->has_own_cost || !part->is_under_translation);
     sum->count.own_cost = before.own_cost + part->own_cost;
     sum->count.doubt = before.doubt + part->doubt;

@@ -58,6 +58,9 @@ void th_figure_add(struct th_figure_sum *sum, json_t *figure, uint32_t rank, dou
     sum->weight += (long double)weight;
     sum->uncovered = MAX(sum->uncovered, 1 - coverage_of(figure));
     sum->translated_count += th_json_is_under_translation(figure);
+    sum->doubt_count += json_object_get(figure, "doubt") != NULL;
+    sum->doubt += th_amount(json_object_get(figure, "doubt"));
+    sum->translation_cost += th_amount(json_object_get(figure, "translation_cost"));
     add_note(sum, json_object_get(figure, "note"), rank);
 }
 
@@ -96,11 +99,15 @@ json_t *th_figure_merged(const struct th_figure_sum *sum, enum th_combining how,
     if (obstacle)
         return json_pack("{s:n, s:s, s:O*, s:O}", "value", "source",
                          th_origin_name(ORIGIN_UNAVAILABLE), "unit", unit, "reason", obstacle);
-    return json_pack("{s:o, s:O, s:O*, s:o*, s:o*, s:o*}", "value",
+    bool has_cost =
+        how == COMBINE_SUM && sum->doubt_count && sum->doubt_count == sum->translated_count;
+    return json_pack("{s:o, s:O, s:O*, s:o*, s:o*, s:o*, s:o*, s:o*}", "value",
                      th_json_long_amount(merged_value(sum, how)), "source",
                      json_object_get(sum->first, "source"), "unit", unit, "coverage",
                      sum->uncovered > 0 ? json_real(1 - sum->uncovered) : NULL, "under_translation",
-                     sum->translated_count ? json_true() : NULL, "note", merged_note(sum));
+                     sum->translated_count ? json_true() : NULL, "translation_cost",
+                     has_cost ? th_json_long_amount(sum->translation_cost) : NULL, "doubt",
+                     has_cost ? th_json_long_amount(sum->doubt) : NULL, "note", merged_note(sum));
 }
 
 void th_figure_free(struct th_figure_sum *sum) {
@@ -110,13 +117,19 @@ void th_figure_free(struct th_figure_sum *sum) {
     json_decref(sum->note);
 }
 
+static uint64_t halved(const json_t *figure, const char *key, int halvings) {
+    return (uint64_t)MIN(ldexpl(th_amount(json_object_get(figure, key)), -halvings), UINT64_MAX);
+}
+
 static struct th_count count_of(const char *name, const json_t *figure, int halvings) {
-    struct th_count count = {
-        .name = name,
-        .is_under_translation = th_json_is_under_translation(figure),
-        .value = (uint64_t)ldexpl(th_amount(json_object_get(figure, "value")), -halvings),
-        .enabled_ns = NS_PER_SECOND,
-        .running_ns = (uint64_t)llround(coverage_of(figure) * 1e9)};
+    struct th_count count = {.name = name,
+                             .is_under_translation = th_json_is_under_translation(figure),
+                             .has_own_cost = json_object_get(figure, "doubt"),
+                             .own_cost = halved(figure, "translation_cost", halvings),
+                             .doubt = halved(figure, "doubt", halvings),
+                             .value = halved(figure, "value", halvings),
+                             .enabled_ns = NS_PER_SECOND,
+                             .running_ns = (uint64_t)llround(coverage_of(figure) * 1e9)};
     while (count.origin < ORIGIN_UNAVAILABLE && !is_from(figure, count.origin))
         count.origin++;
     return count;

@@ -7,13 +7,14 @@
 struct th_figure_sum {
     struct th_spread spread;
     long double weighted, weight;
+    long double translation_cost, doubt;
     json_t *first;    /* the first figure that had a value */
     json_t *absent;   /* the first that had none */
     json_t *clash;    /* why two of them do not add up */
     json_t *note;     /* the first of their notes */
     double uncovered; /* 1 less the lowest coverage */
     uint32_t first_rank, absent_rank, note_rank;
-    uint32_t absent_count, note_count, translated_count;
+    uint32_t absent_count, note_count, translated_count, doubt_count;
 };
 
 enum th_combining { COMBINE_SUM, COMBINE_LARGEST, COMBINE_WEIGHTED };

@@ -106,6 +106,10 @@ json_t *th_json_count(const struct th_count *count) {
                               count->is_under_translation};
     json_t *object = figure(is_known ? th_json_number(count->value) : json_null(),
                             th_unit_name(count->unit), &doubts);
+    if (is_known && count->is_under_translation && count->has_own_cost) {
+        json_object_set_new(object, "translation_cost", th_json_number(count->own_cost));
+        json_object_set_new(object, "doubt", th_json_number(count->doubt));
+    }
     if (count->is_partial)
         json_object_set_new(object, "partial", th_json_number(count->value));
     if (count->note && *count->note)

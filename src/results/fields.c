@@ -10,7 +10,7 @@
 static const struct th_field figure[] = {
     REQUIRED("value", AMOUNT_OR_NULL), REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
     OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT),
-    OPTIONAL("partial", AMOUNT), {0}};
+    OPTIONAL("partial", AMOUNT), OPTIONAL("translation_cost", AMOUNT), OPTIONAL("doubt", AMOUNT), {0}};
 
 static const struct th_field column[] = {
     {"values", LIST, AMOUNT_OR_NULL, NULL, true}, REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),

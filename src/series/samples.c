@@ -39,6 +39,8 @@ static json_t *count_column(const struct th_samples *samples, size_t event) {
     json_t *column = th_json_count(&whole);
     json_object_del(column, "value");
     json_object_del(column, "partial");
+    json_object_del(column, "translation_cost");
+    json_object_del(column, "doubt");
     json_object_set_new(column, "values", values);
     if (json_object_get(column, "coverage"))
         json_object_set(column, "coverages", coverages);
