@@ -6,9 +6,11 @@
 #include "machine/clock.h"
 #include "results/document.h"
 #include "results/ending.h"
+#include "translator.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 static int prepare_command(struct subject *subject) {
@@ -32,6 +34,8 @@ static int open_meter(struct subject *subject, const struct th_events *events,
     int status = th_meter_open(&subject->meter, events, &subject->target, options);
     if (status < 0)
         return status;
+    for (size_t i = 0; i < events->count; i++)
+        subject->quantities[i] = events->each[i].quantity;
     size_t words = subject->meter.layout->word_count;
     subject->first = calloc(2 * words, sizeof *subject->first);
     if (!subject->first)
@@ -110,10 +114,45 @@ void subject_describe(struct subject *subject) {
     th_result_set_model(subject->result, &subject->meter.layout->geometry);
 }
 
+static void note_translators_share(struct th_formula *formula) {
+    size_t used = strlen(formula->note);
+    snprintf(formula->note + used, sizeof formula->note - used,
+             "%sincludes the translator's share in a process that was killed, still runs, went "
+             "native or could not read /proc",
+             used ? "; " : "");
+}
+
+/* A count that is no more than our share must lack some processes, and is left alone. */
+static void take_out_translator(struct subject *subject, const struct tr_command *command,
+                                struct th_count *counts) {
+    struct tr_footprint ours = {0};
+    bool is_whole = th_translator_footprint(command, &ours);
+    for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
+        enum th_quantity quantity = subject->quantities[i];
+        uint64_t *value = &counts[i].value;
+        bool is_faults = quantity == QUANTITY_PAGE_FAULTS || quantity == QUANTITY_MINOR_FAULTS;
+        if (counts[i].origin != ORIGIN_KERNEL)
+            continue;
+        if (is_faults && *value > ours.faults)
+            *value -= ours.faults;
+        if (quantity == QUANTITY_CONTEXT_SWITCHES && *value > ours.switches)
+            *value -= ours.switches;
+        if (quantity == QUANTITY_MAX_RSS && is_whole)
+            *value = MIN(*value, ours.peak_bytes);
+        if (!is_whole && (is_faults || quantity == QUANTITY_MAX_RSS))
+            note_translators_share(&subject->meter.layout->formulas[i]);
+    }
+}
+
 void subject_counts(struct subject *subject, struct th_count *counts) {
     const struct th_layout *layout = subject->meter.layout;
     th_words_subtract(layout, subject->latest, subject->latest, subject->first);
     th_layout_counts(layout, subject->latest, counts);
+    for (size_t i = 0; i < subject->meter.source_count; i++) {
+        const struct tr_command *command = th_translated_command(subject->meter.sources[i]);
+        if (command)
+            take_out_translator(subject, command, counts);
+    }
     th_counts_withhold(counts, layout->event_count);
     for (size_t i = 0; i < layout->event_count && subject->failure[0]; i++)
         counts[i] = (struct th_count){counts[i].name, subject->failure, ORIGIN_UNAVAILABLE,

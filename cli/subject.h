@@ -20,6 +20,7 @@ struct subject {
     struct th_command command;
     struct th_target target;
     struct th_meter meter;
+    enum th_quantity quantities[MAX_EVENTS]; /* of each event */
     uint64_t *first, *latest; /* readings, in one allocation */
     uint64_t start_ticks, end_ticks;
     char failure[NOTE_SIZE]; /* why the latest reading failed, or "" */

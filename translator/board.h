@@ -157,6 +157,13 @@ struct tr_files {
     } marks[TR_FILE_MARKS];
 };
 
+/* Our share of what the kernel accounts to a command. See engine/footprint.h. */
+struct tr_footprint {
+    uint64_t faults, switches;
+    uint64_t peak_bytes; /* of the largest process, without us */
+    uint64_t settled;    /* the processes, as seats count them, that these cover */
+};
+
 struct tr_board {
     /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
@@ -190,6 +197,7 @@ struct tr_board {
     uint16_t class_table[4 * 4096];   /* a hash table of class numbers plus one */
     struct tr_class classes[TR_CLASSES];
     struct tr_files files;
+    struct tr_footprint footprint;
     struct tr_seat seats[];
 };
 

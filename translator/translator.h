@@ -44,6 +44,9 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
 /* What translating it has cost so far. False if the engine could not be timed. */
 bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
 
+/* Our share of its faults, switches and memory. False if that of some process is missing. */
+bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint);
+
 /* The threads that were killed, or are running, with the end of their traces not yet replayed. */
 size_t th_translator_open_traces(const struct tr_command *command);
 

@@ -261,6 +261,11 @@ static void close_translated(struct th_source *base) {
         th_hold_release(&source->hold);
 }
 
+const struct tr_command *th_translated_command(const struct th_source *source) {
+    return source->type == &th_translated_source ? ((const struct translated *)source)->command
+                                                 : NULL;
+}
+
 const struct th_source_type th_translated_source = {
     .name = "translator",
     .open = open_translated,

@@ -4,6 +4,7 @@
 #include "decoder.h"
 #include "dispatch.h"
 #include "exec_request.h"
+#include "footprint.h"
 #include "mappings.h"
 #include "overhead.h"
 #include "pages.h"
@@ -87,6 +88,7 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.board = (struct tr_board *)TR_BOARD_ADDRESS;
+    footprint_start();
     size_t board_bytes = tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines);
     KERNEL(madvise, engine.board, board_bytes, MADV_DONTDUMP);
     engine.wanted = engine.board->wanted & TR_WEIGHED;

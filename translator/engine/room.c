@@ -73,6 +73,10 @@ static bool is_programs(struct tr_range range) {
            !overlaps(range, image_and_board) && !cache_overlaps(range);
 }
 
+bool room_is_ours(struct tr_range range) {
+    return !program_maps_in_own_range && (int64_t)range.start >= 0 && !is_programs(range);
+}
+
 static bool add_bytes(const struct maps_line *line, void *total) {
     *(uint64_t *)total += is_programs(line->range) ? line->range.end - line->range.start : 0;
     return true;

@@ -12,6 +12,9 @@ void room_read_limits(void);
  */
 void room_check(struct thread *thread, long result);
 
+/* Whether a mapping is certainly ours. */
+bool room_is_ours(struct tr_range range);
+
 /* mlockall(), for the program's own memory alone. */
 long room_lock_all(struct thread *thread);
 

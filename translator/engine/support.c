@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "footprint.h"
 #include "offsets.h"
 
 #include <sys/mman.h>
@@ -37,21 +38,26 @@ static void *map_unlocked(uint64_t hint, size_t bytes, int protection, int flags
 bool has_headroom(void) {
     size_t bytes = headroom_bytes;
     void *trial = bytes ? map_unlocked(OWN_RANGE_START + 2 * GIB, bytes, PROT_NONE, 0) : NULL;
-    unmap_pages(trial, bytes);
+    if (trial)
+        KERNEL(munmap, trial, bytes);
     return trial || !bytes;
 }
 
 void *map_pages(uint64_t address, size_t bytes, int protection) {
     void *start = map_unlocked(address ?: next_own_place(bytes), bytes, protection, 0);
-    if (start && (!address || (uint64_t)start == address) && has_headroom())
+    if (start && (!address || (uint64_t)start == address) && has_headroom()) {
+        KERNEL(madvise, start, bytes, MADV_NOHUGEPAGE); /* footprint.c takes a page for a fault */
         return start;
+    }
     unmap_pages(start, bytes);
     return NULL;
 }
 
 void unmap_pages(void *start, size_t bytes) {
-    if (start)
-        KERNEL(munmap, start, bytes);
+    if (!start)
+        return;
+    footprint_note_unmapping(start, bytes);
+    KERNEL(munmap, start, bytes);
 }
 
 bool make_page_private(void *page) {

@@ -2,6 +2,7 @@
 
 #include "actions.h"
 #include "dispatch.h"
+#include "footprint.h"
 #include "memory.h"
 #include "overhead.h"
 #include "room.h"
@@ -50,6 +51,7 @@ static enum tr_loss obstacle_in(const uint64_t *r) {
 }
 
 static long call_for_memory(struct thread *thread) {
+    footprint_note_call(thread->registers);
     long result = memory_call(thread);
     room_check(thread, result);
     return result;

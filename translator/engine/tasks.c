@@ -4,6 +4,7 @@
 #include "cache.h"
 #include "dispatch.h"
 #include "exec_request.h"
+#include "footprint.h"
 #include "memory.h"
 #include "privileges.h"
 #include "runtime.h"
@@ -93,6 +94,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     } else {
         engine.process = (int32_t)KERNEL(getpid, 0);
         seat_of(child)->processes++;
+        footprint_note_fork();
         threads_forget_others(child);
         memory_note_fork();
         tracer_inherit(child);
@@ -163,6 +165,8 @@ long task_clone(struct thread *thread) {
 void task_exit(struct thread *thread) {
     if (thread->registers[RAX] == SYS_exit_group)
         siblings_stop(thread);
+    if (thread->registers[RAX] == SYS_exit_group || !engine.threads->next)
+        footprint_settle();
     if (thread->registers[RAX] == SYS_exit && is_in_library())
         dismiss(thread);
     else
@@ -190,6 +194,7 @@ long task_exec(struct thread *thread) {
         return -EACCES;
 
     siblings_stop(thread);
+    footprint_settle();
     /* Once the call has succeeded, the seat is free for others while vfork's parent still runs. */
     thread_retire(thread);
     engine_unlock();
@@ -203,6 +208,7 @@ long task_exec(struct thread *thread) {
     engine_lock();
     thread->next = engine.threads;
     engine.threads = thread;
+    footprint_reopen();
     siblings_resume(thread);
     if (loss) {
         tr_note_loss(engine.board, loss, path);

@@ -47,6 +47,12 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) 
     return false;
 }
 
+bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint) {
+    (void)command;
+    (void)footprint;
+    return false;
+}
+
 size_t th_translator_open_traces(const struct tr_command *command) {
     (void)command;
     return 0;

@@ -128,6 +128,14 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) 
     return !__atomic_load_n(&board->is_untimed, __ATOMIC_RELAXED);
 }
 
+bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint) {
+    const struct tr_board *board = command->stage.board;
+    struct tr_cost cost = {0};
+    th_translator_cost(command, &cost);
+    *footprint = board->canary == TR_CANARY ? board->footprint : (struct tr_footprint){0};
+    return footprint->settled && footprint->settled == cost.processes && !board->loser_count;
+}
+
 size_t th_translator_open_traces(const struct tr_command *command) {
     const struct tr_board *board = command->stage.board;
     size_t count = 0;

@@ -61,12 +61,18 @@ static int next_stop(struct tracee *tracee, int options) {
     return event.si_code == CLD_TRAPPED || event.si_code == CLD_STOPPED ? event.si_status : ENDED;
 }
 
+/* The tracee leaves its CPU each time that it waits for us. */
+static void count_switches(const struct tracee *tracee, uint64_t count) {
+    __atomic_add_fetch(&tracee->stage->board->footprint.switches, count, __ATOMIC_RELAXED);
+}
+
 /* With all other signals blocked, only SIGSTOP can come between. It is sent again afterwards. */
 static bool run_to_syscall(struct tracee *tracee) {
     int stop;
     do {
         ptrace(PTRACE_SYSCALL, tracee->pid, 0, 0);
         stop = next_stop(tracee, 0);
+        count_switches(tracee, stop != ENDED);
         tracee->was_told_to_stop |= stop == SIGSTOP;
     } while (stop != SYSCALL_STOP && stop != ENDED);
     return stop == SYSCALL_STOP;
@@ -295,6 +301,7 @@ static void free_old_seats(const struct tracee *tracee, const struct tr_asker *a
 
 static void enter(struct tracee *tracee, const struct tr_asker *asker) {
     uint64_t mask = asker ? asker->request.signal_mask : 0, all = UINT64_MAX;
+    count_switches(tracee, asker ? 2 : 1); /* its request, and the stop for exec */
     if (asker)
         free_old_seats(tracee, asker);
     else

@@ -1,0 +1,190 @@
+#include "footprint.h"
+
+#include "maps.h"
+#include "room.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+/* The kernel maps up to so many pages of a file in one fault. */
+enum { GROUP_PAGES = 16 };
+
+/* Our pages that are in memory. */
+struct census {
+    long pagemap; /* a descriptor, or negative if `exclusive` is not wanted */
+    uint64_t pages, groups;
+    uint64_t exclusive; /* those that no other process maps */
+};
+
+static struct {
+    long process; /* 0 in the library */
+    bool is_forked, is_settled;
+    uint64_t given_pages; /* that were there at the start, for no fault of this process's */
+    uint64_t unmapped_pages, reported_faults;
+    uint64_t peak_bytes;       /* the program's */
+    struct rusage when_peaked; /* as of the last look at that */
+} account;
+
+static uint64_t count_exclusive(long pagemap, uint64_t address, size_t pages) {
+    enum { EXCLUSIVE_BIT = 56 };
+    uint64_t entries[GROUP_PAGES] = {0}, count = 0;
+    KERNEL(pread64, pagemap, entries, pages * sizeof *entries,
+           address / PAGE_BYTES * sizeof *entries);
+    for (size_t i = 0; i < pages; i++)
+        count += entries[i] >> EXCLUSIVE_BIT & 1;
+    return count;
+}
+
+/* mincore() fills in its vector as far as the first hole. Returns false if it is forbidden. */
+static bool count_range(struct census *census, uint64_t start, uint64_t end) {
+    enum { STEP_PAGES = 2048 };
+    const uint64_t low_bits = UINT64_MAX / 255;
+    for (; start < end; start += (uint64_t)STEP_PAGES * PAGE_BYTES) {
+        uint64_t vector[STEP_PAGES / 8] = {0};
+        size_t pages = MIN(STEP_PAGES, howmany(end - start, PAGE_BYTES));
+        if (KERNEL(mincore, start, pages * PAGE_BYTES, vector) == -ENOSYS)
+            return false;
+        for (size_t i = 0; i < pages; i += GROUP_PAGES) {
+            uint64_t bytes = (vector[i / 8] & low_bits) + (vector[i / 8 + 1] & low_bits);
+            census->pages += bytes * low_bits >> 56; /* their sum */
+            census->groups += bytes != 0;
+            if (bytes && census->pagemap >= 0)
+                census->exclusive += count_exclusive(census->pagemap, start + i * PAGE_BYTES,
+                                                     MIN(GROUP_PAGES, pages - i));
+        }
+    }
+    return true;
+}
+
+struct survey {
+    struct census private, shared;
+};
+
+static bool count_mapping(const struct maps_line *line, void *context) {
+    struct survey *survey = context;
+    return !room_is_ours(line->range) ||
+           count_range(line->is_shared ? &survey->shared : &survey->private, line->range.start,
+                       line->range.end);
+}
+
+static bool take_survey(struct survey *survey, long pagemap) {
+    *survey = (struct survey){.private.pagemap = pagemap, .shared.pagemap = -1};
+    return maps_read(count_mapping, survey) && survey->private.pages > 0;
+}
+
+/* The lines are "NAME:   NUMBER kB". */
+static uint64_t status_bytes(const char *text, const char *name, size_t length) {
+    for (size_t matched = 0; *text && matched < length; text++)
+        matched = *text == name[matched] ? matched + 1 : 0;
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return decimal_at(text) * 1024;
+}
+
+#define STATUS_BYTES(text, name) status_bytes(text, name, sizeof(name) - 1)
+
+/* getrusage()'s peak will not do, as it survives exec. For the board, mincore() also counts pages
+ * that only other processes map. */
+static bool note_peak(const struct survey *survey) {
+    char text[2048] = {0};
+    long file = KERNEL(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    KERNEL(read, file, text, sizeof text - 1);
+    KERNEL(close, file);
+    uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
+    uint64_t ours = survey->private.pages * PAGE_BYTES +
+                    MIN(survey->shared.pages * PAGE_BYTES, STATUS_BYTES(text, "\nRssShmem:"));
+    account.peak_bytes = MAX(account.peak_bytes, peak - MIN(peak, ours));
+    return peak > 0;
+}
+
+void footprint_start(void) {
+    struct census written = {.pagemap = -1}; /* by the host */
+    count_range(&written, TR_IMAGE_ADDRESS, TR_BOARD_ADDRESS);
+    count_range(&written, TR_BOARD_ADDRESS, TR_BOARD_ADDRESS + TR_PRIVATE_BYTES);
+    account.given_pages = written.pages;
+    account.process = KERNEL(getpid, 0);
+}
+
+void footprint_note_fork(void) {
+    if (account.process)
+        account = (typeof(account)){.process = KERNEL(getpid, 0), .is_forked = true};
+}
+
+void footprint_note_unmapping(void *start, size_t bytes) {
+    struct census census = {.pagemap = -1};
+    if (account.process && !account.is_forked &&
+        count_range(&census, (uint64_t)start, (uint64_t)start + bytes))
+        __atomic_add_fetch(&account.unmapped_pages, census.pages, __ATOMIC_RELAXED);
+}
+
+static bool may_release_much(const uint64_t *r) {
+    enum { MUCH_BYTES = 128 << 10 };
+    return r[RAX] == SYS_brk || r[RAX] == SYS_shmdt ||
+           (r[RSI] >= MUCH_BYTES && (r[RAX] == SYS_munmap || r[RAX] == SYS_madvise ||
+                                     r[RAX] == SYS_mremap || (r[RAX] == SYS_mmap && r[RDI])));
+}
+
+/* We may grow after the program has shrunk, and our later size is no part of its peak. The looks
+ * get rarer as the process grows. Faults stand in while a peak from before exec hides this one. */
+void footprint_note_call(const uint64_t *registers) {
+    enum { LEAST_FAULTS = 1000 };
+    const struct rusage *last = &account.when_peaked;
+    struct rusage now = {0};
+    struct survey survey;
+    if (!account.process || !may_release_much(registers) ||
+        KERNEL(getrusage, RUSAGE_SELF, &now) != 0)
+        return;
+    if (now.ru_minflt < last->ru_minflt + LEAST_FAULTS + last->ru_minflt / 16 &&
+        now.ru_maxrss < MAX(last->ru_maxrss + last->ru_maxrss / 16, 8 << 10))
+        return;
+    account.when_peaked = now;
+    if (take_survey(&survey, -1))
+        note_peak(&survey);
+}
+
+/* Each private page has cost a fault. After a fork, only those have that parent and child no longer
+ * share, which tells nothing once they do not even share our code. */
+static uint64_t count_faults(const struct survey *survey) {
+    const struct census *private = &survey->private;
+    if (account.is_forked)
+        return survey->shared.groups +
+               (count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive);
+    uint64_t touched = private->pages + __atomic_load_n(&account.unmapped_pages, __ATOMIC_RELAXED);
+    return survey->shared.groups + touched - MIN(touched, account.given_pages);
+}
+
+static void report(uint64_t faults) {
+    struct tr_footprint *total = &engine.board->footprint;
+    uint64_t peak = __atomic_load_n(&total->peak_bytes, __ATOMIC_RELAXED);
+    while (peak < account.peak_bytes &&
+           !__atomic_compare_exchange_n(&total->peak_bytes, &peak, account.peak_bytes, true,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+    __atomic_add_fetch(&total->faults, faults, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&total->settled, 1, __ATOMIC_RELAXED);
+    account.reported_faults = faults;
+    account.is_settled = true;
+}
+
+/* A child of vfork leaves the account to its parent, whose memory it has. */
+void footprint_settle(void) {
+    if (!account.process || account.is_settled || account.process != KERNEL(getpid, 0))
+        return;
+    long pagemap =
+        account.is_forked ? KERNEL(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
+    struct survey survey;
+    if (take_survey(&survey, pagemap) && note_peak(&survey))
+        report(count_faults(&survey));
+    if (pagemap >= 0)
+        KERNEL(close, pagemap);
+}
+
+void footprint_reopen(void) {
+    if (!account.is_settled || account.process != KERNEL(getpid, 0))
+        return;
+    __atomic_sub_fetch(&engine.board->footprint.faults, account.reported_faults, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&engine.board->footprint.settled, 1, __ATOMIC_RELAXED);
+    account.is_settled = false;
+}
