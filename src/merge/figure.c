@@ -99,15 +99,16 @@ json_t *th_figure_merged(const struct th_figure_sum *sum, enum th_combining how,
     if (obstacle)
         return json_pack("{s:n, s:s, s:O*, s:O}", "value", "source",
                          th_origin_name(ORIGIN_UNAVAILABLE), "unit", unit, "reason", obstacle);
-    bool has_cost =
-        how == COMBINE_SUM && sum->doubt_count && sum->doubt_count == sum->translated_count;
+    bool has_cost = sum->doubt_count && sum->doubt_count == sum->translated_count;
+    long double share = sum->spread.sum > 0 ? merged_value(sum, how) / sum->spread.sum : 1;
     return json_pack("{s:o, s:O, s:O*, s:o*, s:o*, s:o*, s:o*, s:o*}", "value",
                      th_json_long_amount(merged_value(sum, how)), "source",
                      json_object_get(sum->first, "source"), "unit", unit, "coverage",
                      sum->uncovered > 0 ? json_real(1 - sum->uncovered) : NULL, "under_translation",
                      sum->translated_count ? json_true() : NULL, "translation_cost",
-                     has_cost ? th_json_long_amount(sum->translation_cost) : NULL, "doubt",
-                     has_cost ? th_json_long_amount(sum->doubt) : NULL, "note", merged_note(sum));
+                     has_cost ? th_json_long_amount(sum->translation_cost * share) : NULL, "doubt",
+                     has_cost ? th_json_long_amount(sum->doubt * share) : NULL, "note",
+                     merged_note(sum));
 }
 
 void th_figure_free(struct th_figure_sum *sum) {
