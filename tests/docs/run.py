@@ -13,6 +13,7 @@ import commands
 import exceptions
 import outputs
 import references
+import releases
 import snippets
 from harness import Installed, Tally
 from pages import all_blocks
@@ -41,6 +42,7 @@ def main() -> int:
         check_examples(tally, installed)
         outputs.check(tally, installed)
         references.check(tally, installed)
+        releases.check(tally, installed)
     return 0 if tally.close() else 1
 
 
