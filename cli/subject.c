@@ -123,10 +123,9 @@ static void note_translators_share(struct th_formula *formula) {
 }
 
 /* A count that is no more than our share must lack some processes, and is left alone. */
-static void take_out_translator(struct subject *subject, const struct tr_command *command,
-                                struct th_count *counts) {
+static void take_out_translator(struct subject *subject, struct th_count *counts) {
     struct tr_footprint ours = {0};
-    bool is_whole = th_translator_footprint(command, &ours);
+    bool is_whole = th_translator_footprint(subject->command.family.translation, &ours);
     for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
         enum th_quantity quantity = subject->quantities[i];
         uint64_t *value = &counts[i].value;
@@ -148,11 +147,8 @@ void subject_counts(struct subject *subject, struct th_count *counts) {
     const struct th_layout *layout = subject->meter.layout;
     th_words_subtract(layout, subject->latest, subject->latest, subject->first);
     th_layout_counts(layout, subject->latest, counts);
-    for (size_t i = 0; i < subject->meter.source_count; i++) {
-        const struct tr_command *command = th_translated_command(subject->meter.sources[i]);
-        if (command)
-            take_out_translator(subject, command, counts);
-    }
+    if (subject->command.family.translation)
+        take_out_translator(subject, counts);
     th_counts_withhold(counts, layout->event_count);
     for (size_t i = 0; i < layout->event_count && subject->failure[0]; i++)
         counts[i] = (struct th_count){counts[i].name, subject->failure, ORIGIN_UNAVAILABLE,

@@ -5,18 +5,18 @@
 #define MANY_PROCESSES "sh -c 'for i in 1 2 3 4 5 6 7 8; do cat /dev/null; done'"
 #define LARGE "dd if=/dev/zero of=/dev/null bs=32M count=1"
 
-static json_t *stat_of(int status, const char *options, const char *command) {
-    shell_expecting(status, "tallyho stat -o r.json %s %s", options, command);
+static json_t *result_of(int status, const char *options, const char *command) {
+    shell_expecting(status, "tallyho %s -o r.json %s", options, command);
     return load_result("r.json");
 }
 
 /* The kernel maps a file's pages in groups, so a small program's memory varies with its layout. */
-static void check_against_native(const char *events, const char *command) {
+static void check_against_native(const char *options, const char *command) {
     const double noise_bytes = 512 << 10;
-    json_t *result = stat_of(0, "--translate never", command);
+    json_t *result = result_of(0, "stat --translate never", command);
     double bytes = number_at(result, "counts/max-rss/value");
     double faults = number_at(result, "counts/page-faults/value");
-    result = stat_of(0, events, command);
+    result = result_of(0, options, command);
     assert_true(json_is_true(at(result, "counts/max-rss/under_translation")));
     assert_between(number_at(result, "counts/max-rss/value"), 0.95 * bytes - noise_bytes,
                    1.15 * bytes + noise_bytes);
@@ -28,9 +28,10 @@ static void memory_and_faults_are_the_programs(void **state) {
     need_translated_commands();
     const char *const commands[] = {"cat /dev/null", MANY_PROCESSES, LARGE};
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        check_against_native("--translate always -e instructions", commands[i]);
-        check_against_native("--translate always -e l1d-misses", commands[i]);
+        check_against_native("stat --translate always -e instructions", commands[i]);
+        check_against_native("stat --translate always -e l1d-misses", commands[i]);
     }
+    check_against_native("profile --translate always -e instructions", LARGE);
 }
 
 /* Each exec stops its process more than ten times. Preemption only adds, so the best run counts. */
@@ -39,7 +40,7 @@ static void stops_for_the_translator_are_not_switches(void **state) {
     need_translated_commands();
     double switches = 1000;
     for (int i = 0; i < 50 && switches >= 10; i++)
-        switches = number_at(stat_of(0, "--translate always -e instructions", "true"),
+        switches = number_at(result_of(0, "stat --translate always -e instructions", "true"),
                              "counts/context-switches/value");
     assert_between(switches, 0, 9);
 }
@@ -47,7 +48,8 @@ static void stops_for_the_translator_are_not_switches(void **state) {
 static void a_killed_process_keeps_our_share_and_says_so(void **state) {
     (void)state;
     need_translated_commands();
-    json_t *result = stat_of(137, "--translate always -e instructions", "sh -c 'kill -9 $$'");
+    json_t *result =
+        result_of(137, "stat --translate always -e instructions", "sh -c 'kill -9 $$'");
     assert_contains(text_at(result, "counts/max-rss/note"), "translator's share");
     assert_contains(text_at(result, "counts/page-faults/note"), "translator's share");
 }

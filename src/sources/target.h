@@ -24,6 +24,7 @@ struct th_family {
     bool is_running;           /* some of them have started and not been reaped */
     struct th_ids strangers;   /* children that we had before the command */
     bool has_command_ended;
+    const struct tr_command *translation; /* set by whoever translates them; or NULL */
 
     /* These two are set by the source of resource usage. Whoever waits must poll the first. */
     struct th_unreaped *unreaped; /* or NULL */

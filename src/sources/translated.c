@@ -12,6 +12,7 @@ struct translated {
     struct th_source base;
     struct th_layout *layout;
     struct tr_command *command; /* or NULL */
+    struct th_family *family;   /* the command's, or NULL */
     pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
@@ -113,6 +114,8 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         free(source);
         return status == -EOPNOTSUPP ? 0 : status;
     }
+    if ((source->family = plan->target.family))
+        source->family->translation = source->command;
     plan->layout->geometry = settings.geometry;
     claim(source, plan->layout, definitions);
     if ((source->speed = speed)) {
@@ -255,15 +258,12 @@ static int after_fork(struct th_source *base, bool resume) {
 
 static void close_translated(struct th_source *base) {
     struct translated *source = (struct translated *)base;
+    if (source->family)
+        source->family->translation = NULL;
     if (source->command)
         th_translator_close(source->command);
     else
         th_hold_release(&source->hold);
-}
-
-const struct tr_command *th_translated_command(const struct th_source *source) {
-    return source->type == &th_translated_source ? ((const struct translated *)source)->command
-                                                 : NULL;
 }
 
 const struct th_source_type th_translated_source = {

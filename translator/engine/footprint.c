@@ -84,8 +84,8 @@ static uint64_t status_bytes(const char *text, const char *name, size_t length) 
 #define STATUS_BYTES(text, name) status_bytes(text, name, sizeof(name) - 1)
 
 /* getrusage()'s peak will not do, as it survives exec. For the board, mincore() also counts pages
- * that only other processes map. */
-static bool note_peak(const struct survey *survey) {
+ * that only other processes map, so this trims the survey. */
+static bool note_peak(struct survey *survey) {
     char text[2048] = {0};
     long file = KERNEL(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -93,8 +93,10 @@ static bool note_peak(const struct survey *survey) {
     KERNEL(read, file, text, sizeof text - 1);
     KERNEL(close, file);
     uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
-    uint64_t ours = survey->private.pages * PAGE_BYTES +
-                    MIN(survey->shared.pages * PAGE_BYTES, STATUS_BYTES(text, "\nRssShmem:"));
+    struct census *shared = &survey->shared;
+    shared->pages = MIN(shared->pages, STATUS_BYTES(text, "\nRssShmem:") / PAGE_BYTES);
+    shared->groups = MIN(shared->groups, shared->pages / 2);
+    uint64_t ours = (survey->private.pages + shared->pages) * PAGE_BYTES;
     account.peak_bytes = MAX(account.peak_bytes, peak - MIN(peak, ours));
     return peak > 0;
 }
