@@ -32,7 +32,7 @@ TEST(hot_pages_stay_open_to_any_use) {
         "coroutine", "aio",          "ring",     "ioctl",     "arena",      "forked"};
     need_plain_stage();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
-        shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]);
+        fputs(shell_expecting(0, TIMED "guarded_code %s 1", scenes[i]).err, stdout);
         assert_tallied(TIMED COUNTED "guarded_code %s %d", scenes[i], WARM * length_factor);
         assert_tallied(TIMED MODELLED "guarded_code %s %d", scenes[i], WARM * length_factor);
     }

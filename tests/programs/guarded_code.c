@@ -396,8 +396,10 @@ static void by_asynchronous_read(void) {
                            .aio_nbytes = 4};
     struct io_event event = {0};
     heat();
-    if (syscall(SYS_io_setup, 1, &context) < 0) /* a kernel or a container may not allow it */
+    if (syscall(SYS_io_setup, 1, &context) < 0) {
+        perror("not played: io_setup");
         return;
+    }
     CHECK(syscall(SYS_io_submit, context, 1, (struct iocb *[]){&request}) == 1);
     CHECK(syscall(SYS_io_getevents, context, 1, 1, &event, NULL) == 1 && event.res == 4);
     run_expecting(code, size, WIDE);
@@ -407,8 +409,10 @@ static void by_a_ring(void) {
     struct io_uring_params layout = {0};
     heat();
     int ring = (int)syscall(SYS_io_uring_setup, 1, &layout);
-    if (ring < 0) /* likewise */
+    if (ring < 0) {
+        perror("not played: io_uring_setup");
         return;
+    }
     char *queues = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring);
     struct io_uring_sqe *request =
         mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);

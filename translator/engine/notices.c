@@ -7,9 +7,10 @@
 
 enum { SIGNAL_VALUE = 0x746c6831 };
 
-/* A thread that has the signal and has not answered by then is stopped, or is waiting for a CPU. It
- * will take the signal before it runs anything else. */
-enum { MOST_MILLISECONDS = 50 };
+/* A thread that has the signal and has not answered after so many short waits is stopped, or has no
+ * CPU. It will take the signal before it runs anything else. One that is out of reach gets longer.
+ */
+enum { MOST_WAITS = 50, SHORT_WAIT_NS = 1000000, LONG_WAIT_NS = 20000000 };
 
 bool notices_is_signal(const siginfo_t *info) {
     return info->si_code == SI_QUEUE && info->si_pid == 0 &&
@@ -94,11 +95,13 @@ static enum reach interrupt(const struct tr_seat *seat, uint64_t inode) {
 /* A thread may be out of reach only for a moment, as when it is in the engine. */
 static void see_through(struct tr_seat *seat, uint64_t inode) {
     enum reach reach = OUT_OF_REACH;
-    for (int i = 0; i < MOST_MILLISECONDS && may_miss_notice(seat); i++) {
+    for (int i = 0; i < MOST_WAITS && may_miss_notice(seat); i++) {
         if (reach == OUT_OF_REACH && (reach = interrupt(seat, inode)) == NEEDLESS)
             return;
         engine_unlock();
-        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
+        KERNEL(nanosleep,
+               &((struct timespec){0, reach == SIGNALLED || i == 0 ? SHORT_WAIT_NS : LONG_WAIT_NS}),
+               NULL);
         engine_lock();
     }
     if (reach != NEEDLESS && may_miss_notice(seat))
