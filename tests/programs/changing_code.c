@@ -183,9 +183,10 @@ static void into_reading_flags(void) {
 }
 
 /* A loop that is long enough for its check to borrow these registers. It returns k7 + zmm31. */
-TEMPLATE(vectors, "kmovq k7, rsi; vpbroadcastq zmm31, rsi; 1: .fill 80, 1, 0x90; dec rdi; jnz 1b;"
-                  "kmovq rax, k7; vextracti32x4 xmm0, zmm31, 3; vpextrq rcx, xmm0, 1; add rax, rcx;"
-                  "vectors_site: ret");
+TEMPLATE(vectors,
+         "kmovq k7, rsi; vpbroadcastq zmm31, rsi; 1: .fill 20, 4, 0x00401f0f; dec rdi; jnz 1b;"
+         "kmovq rax, k7; vextracti32x4 xmm0, zmm31, 3; vpextrq rcx, xmm0, 1; add rax, rcx;"
+         "vectors_site: ret");
 
 static void on_alarm(int number) {
     (void)number;
