@@ -76,13 +76,16 @@ static void a_failed_save_keeps_the_old_file_and_shows_the_table(void **state) {
     assert_contains(shell_expecting(125, "tallyho stat -o /dev/full true").err, "No space left");
 }
 
+/* The file `full` may grow no more. A limit of 0 would kill ThreadSanitizer as it starts. */
+#define AT_SIZE_LIMIT "head -c 1024 /dev/zero >full; ulimit -f 1; "
+
 static void a_table_that_is_the_only_result_must_be_written(void **state) {
     (void)state;
     static const char *const jobs[] = {"stat true", "blas true", "bench --runs 1 true"};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
         shell_expecting(125, "tallyho %s 2>/dev/full", jobs[i]);
         shell_expecting(125, "tallyho %s 2>&-", jobs[i]);
-        shell_expecting(125, "ulimit -f 0; tallyho %s 2>table", jobs[i]);
+        shell_expecting(125, AT_SIZE_LIMIT "tallyho %s 2>>full", jobs[i]);
         shell_expecting(125, "rm -f gone; mkfifo gone; exec 7<>gone 2>gone 7<&-; tallyho %s",
                         jobs[i]);
     }
@@ -96,8 +99,9 @@ static void whatever_is_printed_must_be_written(void **state) {
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
         assert_contains(shell_expecting(2, "tallyho %s >/dev/full", jobs[i]).err, "No space left");
         assert_contains(shell_expecting(2, "tallyho %s >&-", jobs[i]).err, "Bad file descriptor");
-        assert_contains(shell("(ulimit -f 0; tallyho %s >text; echo $?) 2>&1 | cat", jobs[i]).out,
-                        "File too large\n2\n");
+        assert_contains(
+            shell("(" AT_SIZE_LIMIT "tallyho %s >>full; echo $?) 2>&1 | cat", jobs[i]).out,
+            "File too large\n2\n");
     }
 }
 
