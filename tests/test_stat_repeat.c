@@ -102,6 +102,10 @@ static void counts_of_other_work_are_withheld(void **state) {
     assert_null(at(result, "regions/sum/metrics/gflops"));
     assert_int_equal(number_at(result, "regions/steady/counts/flops/value"), 0);
 
+    shell_expecting(0, TRANSLATED " -r 1 repeat_work waiting-longer");
+    assert_contains(text_at(load_result("r.json"), "counts/instructions/reason"),
+                    "called its regions");
+
     shell_expecting(1, ": >once; " TRANSLATED " -r 1 rm once");
     result = load_result("r.json");
     assert_contains(text_at(result, "counts/instructions/reason"), "another status");

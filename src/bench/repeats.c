@@ -131,6 +131,16 @@ static const char *why_unlike(const struct th_repeats *repeats) {
     return NULL;
 }
 
+/* The same for a program that works until a deadline. Its other regions keep their counts. */
+static const char *why_regions_unlike(struct th_repeats *repeats) {
+    struct th_timed_regions *median = &repeats->timed[(repeats->timed_count - 1) / 2];
+    uint64_t ticks = th_counted_run_unlike_ticks(&median->snapshot, &repeats->counted);
+    if (tallyho_clock_ticks_to_ns(ticks) > median->wall_ns / 10)
+        return "the translated run called its regions more or less often than the native runs; "
+               "make each run do the same work";
+    return NULL;
+}
+
 static int run_translated(void *context, const struct th_pass *pass) {
     struct th_repeats *repeats = context;
     struct th_run run = {0};
@@ -138,12 +148,14 @@ static int run_translated(void *context, const struct th_pass *pass) {
         return 0;
     int status = run_once(repeats, pass, &run);
     const char *reason = status == 0 ? why_unlike(repeats) : NULL;
-    if (reason) {
-        give_up_counts(repeats, pass, reason);
-    } else if (status == 0) {
-        json_object_update(json_object_get(benchmark_of(repeats), "counts"), run.counts);
+    if (status == 0 && !reason) {
         copy_regions(repeats, &repeats->counted);
+        reason = why_regions_unlike(repeats);
     }
+    if (reason)
+        give_up_counts(repeats, pass, reason);
+    else if (status == 0)
+        json_object_update(json_object_get(benchmark_of(repeats), "counts"), run.counts);
     json_decref(run.counts);
     json_decref(run.regions);
     return status;

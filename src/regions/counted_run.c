@@ -34,6 +34,11 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const struct th_part *)a)->name, ((const struct th_part *)b)->name);
 }
 
+static void sort_by_name(struct th_snapshot *snapshot) {
+    if (snapshot->count > 0)
+        qsort(snapshot->parts, snapshot->count, sizeof *snapshot->parts, by_name);
+}
+
 /* Moves *next past the parts of that name in a sorted list, and gives their calls. */
 static uint64_t take_calls(const struct th_part *parts, size_t count, size_t *next,
                            const char *name) {
@@ -41,6 +46,27 @@ static uint64_t take_calls(const struct th_part *parts, size_t count, size_t *ne
     for (; *next < count && strcmp(parts[*next].name, name) == 0; ++*next)
         calls += parts[*next].finished + parts[*next].open;
     return calls;
+}
+
+static bool are_unlike(uint64_t calls, uint64_t other_calls) {
+    return (double)(MAX(calls, other_calls) - MIN(calls, other_calls)) >
+           CALLS_TOLERANCE * (double)calls;
+}
+
+uint64_t th_counted_run_unlike_ticks(struct th_snapshot *timed, struct th_snapshot *counted) {
+    uint64_t ticks = 0;
+    sort_by_name(timed);
+    sort_by_name(counted);
+    for (size_t own = 0, other = 0; own < timed->count && counted->count > 0;) {
+        const struct th_part *region = &timed->parts[own];
+        while (other < counted->count && by_name(&counted->parts[other], region) < 0)
+            other++;
+        if (are_unlike(take_calls(timed->parts, timed->count, &own, region->name),
+                       take_calls(counted->parts, counted->count, &other, region->name)))
+            for (; region < timed->parts + own; region++)
+                ticks += region->inclusive.ticks;
+    }
+    return ticks;
 }
 
 /* There is room for it. */
@@ -80,8 +106,7 @@ static void join_sorted(struct th_snapshot *timed, const struct th_snapshot *cou
         size_t first = other;
         uint64_t calls = take_calls(timed->parts, own_count, &own, region->name);
         uint64_t other_calls = take_calls(others, counted->count, &other, region->name);
-        if ((double)(MAX(calls, other_calls) - MIN(calls, other_calls)) >
-            CALLS_TOLERANCE * (double)calls)
+        if (are_unlike(calls, other_calls))
             add_mismatch(timed, region, first < other ? &others[first] : others, calls,
                          other_calls);
         else
@@ -102,7 +127,7 @@ void th_counted_run_join(struct th_snapshot *timed, struct th_snapshot *counted)
     timed->room = room;
     for (size_t i = 0; i < counted->count; i++)
         ((struct th_thread_copy *)(uintptr_t)counted->parts[i].thread)->gives_only_counts = true;
-    qsort(timed->parts, timed->count, sizeof *parts, by_name);
-    qsort(counted->parts, counted->count, sizeof *parts, by_name);
+    sort_by_name(timed);
+    sort_by_name(counted);
     join_sorted(timed, counted);
 }

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <tallyho.h>
 
 enum { FLOPS = 100000 };
@@ -45,6 +46,15 @@ static void growing(void) {
     TALLYHO_SCOPE("steady");
 }
 
+/* The first run waits once, and later ones twice. Nothing else takes any time to speak of. */
+static void waiting_longer(void) {
+    int calls = mkdir("waited", 0777) == 0 ? 1 : 2;
+    while (calls-- > 0) {
+        TALLYHO_SCOPE("wait");
+        usleep(300000);
+    }
+}
+
 static void run_on_socket(char **command) {
     int ends[2];
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
@@ -57,6 +67,7 @@ int main(int argc, char **argv) {
                                                 {"empty", empty},
                                                 {"threads", on_two_threads},
                                                 {"growing", growing},
+                                                {"waiting-longer", waiting_longer},
                                                 {0}};
     if (argc > 2 && strcmp(argv[1], "on-socket") == 0)
         run_on_socket(argv + 2);
