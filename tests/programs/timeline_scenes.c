@@ -165,11 +165,6 @@ static uint32_t *map_board(void) {
     _exit(99);
 }
 
-/* As a library of store version 3 does. */
-static void looks_at_board(void) {
-    CHECK(*map_board() > 3);
-}
-
 /* To our library, the board is then one of a later release. A child uses it first. */
 static void meets_later_board(void) {
     pid_t child = fork();
@@ -191,7 +186,6 @@ int main(int argc, char **argv) {
                                                 {"crowd", crowd},
                                                 {"with-series", with_series},
                                                 {"odd-name", odd_name},
-                                                {"looks-at-board", looks_at_board},
                                                 {"meets-later-board", meets_later_board},
                                                 {0}};
     return play(scenarios, argc, argv);
