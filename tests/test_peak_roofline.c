@@ -190,8 +190,44 @@ static void counted_flops_bring_their_precision(void **state) {
     assert_contains(squeezed(shell("tallyho report r.json").out), " GFLOP/s translated\n");
     result =
         result_of_scenario("tallyho stat -r 1 --translate always -e flops -o r.json", "undeclared");
-    assert_peak(result, "regions/sum", 40);
-    assert_string_equal(text_at(result, "regions/sum/roofline/precision"), "unknown");
+    assert_peak(result, "regions/sum", 80);
+    assert_string_equal(text_at(result, "regions/sum/roofline/precision"), "single");
+}
+
+#define COUNT_FLOPS "tallyho stat -r 1 --translate always -e flops -o r.json"
+
+static void assert_no_percent(json_t *row, const char *reason) {
+    assert_true(json_is_null(at(row, "metrics/percent-of-peak/value")));
+    assert_contains(text_at(row, "metrics/percent-of-peak/reason"), reason);
+    assert_contains(squeezed(shell("tallyho report r.json").out), reason);
+}
+
+static void sixteen_bit_flops_have_no_peak(void **state) {
+    (void)state;
+    need_translated_commands();
+    if (shell("grep -qw avx512_bf16 /proc/cpuinfo").status != 0)
+        skip_because("this CPU has no bfloat16 products");
+    plant_peak(made_rates());
+    json_t *row = at(result_of_scenario(COUNT_FLOPS, "half-precision"), "regions/sum");
+    assert_int_equal(number_at(row, "counts/flops/value"), 16);
+    assert_no_percent(row, "no peak for 16-bit flops");
+}
+
+static void an_open_call_does_not_pass_the_peak(void **state) {
+    (void)state;
+    plant_peak(made_rates());
+    assert_no_percent(at(result_of_scenario("", "left-open"), "regions/work"), "an open call");
+}
+
+static void a_shared_calls_rates_are_of_all_its_threads(void **state) {
+    (void)state;
+    need_translated_commands();
+    plant_peak(made_rates());
+    json_t *row = at(result_of_scenario(COUNT_FLOPS, "shared"), "regions/call");
+    assert_int_equal(number_at(row, "counts/flops/value"), 1000);
+    assert_near(number_at(row, "metrics/flops-per-byte/value"), 0.5, 1e-9);
+    assert_near(number_at(row, "metrics/gflops/value"),
+                4000 / number_at(row, "counts/wall-time/value"), 1e-9);
 }
 
 static void the_function_table_has_both_verdicts(void **state) {
@@ -220,6 +256,9 @@ int main(void) {
         FRESH(clearing_forgets_precision_threads_and_size),
         FRESH(a_row_above_the_peak_says_so_and_is_not_cut_down),
         FRESH(counted_flops_bring_their_precision),
+        FRESH(sixteen_bit_flops_have_no_peak),
+        FRESH(an_open_call_does_not_pass_the_peak),
+        FRESH(a_shared_calls_rates_are_of_all_its_threads),
         FRESH(the_function_table_has_both_verdicts),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

@@ -33,7 +33,8 @@ void th_roofline_set(const struct th_roofline_sum *sum, json_t *row) {
     if (!has_verdict)
         json_object_del(metrics, "ridge");
     if (!has_peak) {
-        json_object_del(metrics, "percent-of-peak");
+        if (!json_object_get(json_object_get(metrics, "percent-of-peak"), "reason"))
+            json_object_del(metrics, "percent-of-peak");
         json_object_del(metrics, "peak-gflops");
         return;
     }

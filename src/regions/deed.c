@@ -20,6 +20,14 @@ static bool find_counted(const struct th_figures *figures, struct th_ratio *rate
            rate_of(figures, "flops-single", "flops-double", rate);
 }
 
+/* The part of the translated flops that was in one precision, or -1 if there were none. */
+static double translated_share(const struct th_figures *figures, size_t precision) {
+    double all = 0;
+    for (size_t i = 0; i < PRECISION_WORDS; i++)
+        all += (double)figures->translated_flops[i];
+    return all > 0 ? (double)figures->translated_flops[precision] / all : -1;
+}
+
 /* The part of the counted flops that was in single precision, or -1 if that is not known. */
 static double single_share(const struct th_figures *figures, double gflops) {
     static const struct th_metric singles = {
@@ -28,6 +36,8 @@ static double single_share(const struct th_figures *figures, double gflops) {
         .numerator = {"flops-double"}, .denominator = "wall-time", .factor = 1};
     const struct th_amount *declared = &figures->declared.all;
     struct th_ratio rate;
+    if (translated_share(figures, FLOPS_SINGLE) >= 0)
+        return translated_share(figures, FLOPS_SINGLE);
     if (th_metric_evaluate(&singles, figures->counts, figures->count, &rate))
         return MIN(rate.value / gflops, 1);
     if (th_metric_evaluate(&doubles, figures->counts, figures->count, &rate))
@@ -82,7 +92,11 @@ bool th_deed_of(const struct th_peak_row *row, struct th_deed *deed) {
     if (find_counted(&figures, &deed->gflops)) {
         double flops = deed->gflops.value * work->ns;
         double share = single_share(&figures, deed->gflops.value);
-        deed->is_precision_assumed = share < 0;
+        if (share < 0)
+            deed->why_no_peak = "the precision of the flops is not known; count `@flops`, or "
+                                "declare it with tallyho_region_work_as()";
+        if (translated_share(&figures, FLOPS_HALF) > 0.01)
+            deed->why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
         work->flops[SINGLE] = flops * MAX(share, 0);
         work->flops[DOUBLE] = flops - work->flops[SINGLE];
     } else if (rate_of(&figures, "declared-flops", NULL, &deed->gflops) ||

@@ -16,7 +16,7 @@ struct th_peak_row {
 struct th_deed {
     struct th_workload work;
     struct th_ratio gflops;
-    bool is_precision_assumed;
+    const char *why_no_peak; /* or NULL */
 };
 
 /* False if it has no flops, or took no time. */

@@ -79,6 +79,14 @@ static void add_declared(struct th_declared *total, const struct th_declared *pa
     total->most_threads = MAX(total->most_threads, part->most_threads);
 }
 
+static void add_precisions(uint64_t *flops, const struct th_thread_copy *thread,
+                           const struct th_side *side) {
+    if (!thread->layout || thread->layout->precisions == NO_WORD || thread->failure[0])
+        return;
+    for (size_t i = 0; i < PRECISION_WORDS; i++)
+        flops[i] += side->words[thread->layout->precisions + i];
+}
+
 /* Adds up the events of the parts that give only counts, or of the others. */
 static size_t sum_events(const struct th_part *parts, size_t part_count, bool is_inclusive,
                          bool only_counts, struct th_count *counts) {
@@ -145,10 +153,12 @@ void th_figures_sum(struct th_figures *figures, const struct th_part *parts, siz
                     bool is_inclusive) {
     struct th_side total = {0};
     bool has_flops = false, has_bytes = false, is_translated = false;
+    memset(figures->translated_flops, 0, sizeof figures->translated_flops);
     for (const struct th_part *part = parts; part < parts + part_count; part++) {
         const struct th_side *side = is_inclusive ? &part->inclusive : &part->exclusive;
         total.ticks += side->ticks;
         add_declared(&total.declared, &side->declared);
+        add_precisions(figures->translated_flops, part->thread, side);
         has_flops |= part->inclusive.declared.all.flops > 0;
         has_bytes |= part->inclusive.declared.all.bytes > 0;
         is_translated |= part->thread->is_translated && !part->thread->gives_only_counts;

@@ -10,6 +10,7 @@ struct th_figures {
     size_t count;
     struct th_count counts[MAX_REGION_COUNTS]; /* the first is wall-time */
     struct th_declared declared;
+    uint64_t translated_flops[PRECISION_WORDS];
 };
 
 /* The sum of the inclusive sides of `parts`, or of the exclusive ones. */

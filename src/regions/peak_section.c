@@ -18,6 +18,10 @@ static double share_of_peak(const struct th_deed *deed, const struct th_rates *r
     return deed->gflops.value / th_roofline_of(&deed->work, rates, th_peak_cores(peak)).gflops;
 }
 
+static bool has_peak(const struct th_peak_row *row, struct th_deed *deed) {
+    return th_deed_of(row, deed) && !deed->why_no_peak;
+}
+
 /* What a quick trial says of a peak that some row has passed. */
 struct recheck {
     bool is_tried, is_done;
@@ -29,7 +33,7 @@ static bool recheck_if_passed(struct th_peak *peak, const struct th_peak_row *ro
                               struct recheck *recheck) {
     for (size_t i = 0; i < count; i++) {
         struct th_deed deed;
-        double share = th_deed_of(&rows[i], &deed) ? share_of_peak(&deed, &peak->rates, peak) : 0;
+        double share = has_peak(&rows[i], &deed) ? share_of_peak(&deed, &peak->rates, peak) : 0;
         if (share <= 1)
             continue;
         if (!recheck->is_tried)
@@ -53,7 +57,7 @@ static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *ro
     bool is_passed = false, is_undecided = false;
     for (size_t i = 0; i < count; i++) {
         struct th_deed deed;
-        if (!th_deed_of(&rows[i], &deed))
+        if (!has_peak(&rows[i], &deed))
             continue;
         struct th_roofline roofline = th_roofline_of(&deed.work, &peak->rates, th_peak_cores(peak));
         is_passed |= deed.gflops.value > roofline.gflops;
@@ -78,25 +82,23 @@ static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *sn
         recheck_if_passed(peak, rows, count, recheck);
 }
 
-static void set_metric(json_t *object, const char *name, const char *unit,
-                       const struct th_ratio *ratio, const char *note) {
-    json_t *figure = th_json_metric(&(struct th_metric){.unit = unit}, ratio);
-    if (*note)
-        json_object_set_new(figure, "note", json_string(note));
+static void set_figure(json_t *object, const char *name, json_t *figure) {
     if (!json_object_get(object, "metrics"))
         json_object_set_new(object, "metrics", json_object());
     json_object_set_new(json_object_get(object, "metrics"), name, figure);
 }
 
-static const char *why_above_peak(const json_t *object, const struct th_deed *deed) {
-    if (deed->gflops.origin != ORIGIN_DECLARED)
-        return "above the peak: the flops are in a lower precision, or used units that the peak "
-               "leaves idle";
-    if (json_object_get(object, "open"))
-        return "above the peak: a call that has not ended may have declared work that it has yet "
-               "to do";
-    return "above the peak: the declared flops are too many, or their precision or threads are "
-           "wrong";
+static void withhold_percent(json_t *object, const char *reason) {
+    set_figure(object, "percent-of-peak",
+               th_json_count(&(struct th_count){.note = reason, .origin = ORIGIN_UNAVAILABLE}));
+}
+
+static void set_metric(json_t *object, const char *name, const char *unit,
+                       const struct th_ratio *ratio, const char *note) {
+    json_t *figure = th_json_metric(&(struct th_metric){.unit = unit}, ratio);
+    if (*note)
+        json_object_set_new(figure, "note", json_string(note));
+    set_figure(object, name, figure);
 }
 
 static const char *why_level(const struct th_roofline *roofline) {
@@ -127,19 +129,29 @@ static void set_verdict(json_t *object, json_t *facts, const struct th_deed *dee
 
 static const char *precision_of(const struct th_deed *deed) {
     const double *flops = deed->work.flops;
-    if (deed->is_precision_assumed)
-        return "unknown";
     return flops[TALLYHO_PRECISION_SINGLE] <= 0   ? "double"
            : flops[TALLYHO_PRECISION_DOUBLE] <= 0 ? "single"
                                                   : "mixed";
 }
 
-/* A row passes 100% only if the peak is beyond doubt. */
+/* For a row above the peak. NULL if its percent is what the program declared, which is then at
+ * fault. */
+static const char *reason_to_withhold(const json_t *object, const struct th_deed *deed,
+                                      double share, const struct recheck *recheck) {
+    if (!recheck->is_done || (recheck->rates.was_busy && share <= MOST_SHARING))
+        return "the row passes a peak that may be too low; run `tallyho doctor` on an idle machine";
+    if (deed->gflops.origin != ORIGIN_DECLARED)
+        return "the row passes the peak, with units that the peak leaves idle; compare its gflops";
+    if (json_object_get(object, "open"))
+        return "the row passes the peak, with work that an open call may have yet to do";
+    return NULL;
+}
+
 static void set_percent(json_t *object, const struct th_deed *deed, double peak_gflops,
                         const struct recheck *recheck) {
     struct th_ratio percent = deed->gflops;
     double share = deed->gflops.value / peak_gflops;
-    const char *note = "";
+    const char *note = "", *reason = NULL;
     percent.value = 100 * share;
     if (share > 1 && share <= MOST_BOOST && recheck->is_done) {
         peak_gflops = deed->gflops.value;
@@ -147,26 +159,24 @@ static void set_percent(json_t *object, const struct th_deed *deed, double peak_
         note = "a little above the measured peak, as when the clock ran faster for the program, so "
                "the row's own rate is taken as its peak";
     } else if (share > 1) {
-        note = why_above_peak(object, deed);
+        reason = reason_to_withhold(object, deed, share, recheck);
+        note = "above the peak: the declared flops are too many, or their precision or threads are "
+               "wrong";
     }
     set_metric(object, "peak-gflops", "GFLOP/s",
-               &(struct th_ratio){peak_gflops, ORIGIN_CLOCK, .coverage = 1},
-               deed->is_precision_assumed
-                   ? "the precision is not known, so this is the peak for double; declare it with "
-                     "tallyho_region_work_as(), or count `@flops`"
-                   : "");
-    set_metric(object, "percent-of-peak", "%", &percent, note);
-    if (percent.value > 100 &&
-        (!recheck->is_done || (recheck->rates.was_busy && share <= MOST_SHARING)))
-        json_object_set_new(json_object_get(object, "metrics"), "percent-of-peak",
-                            th_json_count(&(struct th_count){
-                                .note = "the row passes a peak that may be too low; run `tallyho "
-                                        "doctor` on an idle machine",
-                                .origin = ORIGIN_UNAVAILABLE}));
+               &(struct th_ratio){peak_gflops, ORIGIN_CLOCK, .coverage = 1}, "");
+    if (reason)
+        withhold_percent(object, reason);
+    else
+        set_metric(object, "percent-of-peak", "%", &percent, note);
 }
 
 static void set_row(json_t *object, const struct th_deed *deed, const struct th_peak *peak,
                     const struct recheck *recheck) {
+    if (deed->why_no_peak) {
+        withhold_percent(object, deed->why_no_peak);
+        return;
+    }
     struct th_roofline roofline = th_roofline_of(&deed->work, &peak->rates, th_peak_cores(peak));
     set_percent(object, deed, roofline.gflops, recheck);
     json_t *facts =

@@ -47,11 +47,27 @@ static void set_calls(json_t *object, const struct row *row) {
         json_object_set_new(object, "open", th_json_number(row->open));
 }
 
+/* Counted flops are the calling thread's alone, but the time and the bytes of a call that several
+ * threads shared are all of theirs. */
+static void set_rates_of_shared_calls(json_t *metrics, const struct th_figures *figures) {
+    for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
+        if (strcmp(metric->name, "gflops") != 0 && strcmp(metric->name, "flops-per-byte") != 0)
+            continue;
+        struct th_metric declared = *metric;
+        struct th_ratio ratio;
+        declared.numerator[0] = "declared-flops";
+        if (th_metric_evaluate(&declared, figures->counts, figures->count, &ratio))
+            json_object_set_new(metrics, metric->name, th_json_metric(metric, &ratio));
+    }
+}
+
 /* A region's CPU time includes reading it, and its wall time does not, so their ratio would be
  * false. It is one thread's anyway. */
 static void set_figures(json_t *object, const struct th_figures *figures) {
     th_json_set_figures(object, figures->counts, figures->count);
     json_t *metrics = json_object_get(object, "metrics");
+    if (metrics && figures->declared.parallel.flops > 0)
+        set_rates_of_shared_calls(metrics, figures);
     if (json_object_del(metrics, "cpus-used") == 0 && json_object_size(metrics) == 0)
         json_object_del(object, "metrics");
 }

@@ -61,8 +61,9 @@ static void add_percent(struct th_table *table, const json_t *figure, const json
     const char *reason = th_json_get_text(figure, "reason");
     if (!figure)
         th_table_cell(table, "%s", "");
-    else if (json_object_get(figure, "coverage") ||
-             strcmp(plain_source(figure, sheet).text, plain_source(column, sheet).text) != 0)
+    else if (!*reason &&
+             (json_object_get(figure, "coverage") ||
+              strcmp(plain_source(figure, sheet).text, plain_source(column, sheet).text) != 0))
         th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text, number.text);
     else
         th_table_cell(table, "%s%s",

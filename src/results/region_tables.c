@@ -85,12 +85,17 @@ static void print_histograms(const struct th_region_rows *rows) {
     th_table_print(&table, rows->sheet);
 }
 
+static const json_t *percent_of(const json_t *region) {
+    return th_json_get_in(region, "metrics", "percent-of-peak");
+}
+
 static void print_rooflines(const struct th_region_rows *rows, json_t *peak) {
     const json_t *sample = NULL;
     bool has_verdict = false;
     for (size_t i = 0; i < rows->count; i++) {
         const json_t *region = rows->each[i].region;
-        sample = !sample && th_json_get_in(region, "metrics", "percent-of-peak") ? region : sample;
+        if (!json_is_number(json_object_get(percent_of(sample), "value")) && percent_of(region))
+            sample = region;
         has_verdict |= th_json_get_in(region, "roofline", "verdict") != NULL;
     }
     if (sample) {

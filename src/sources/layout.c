@@ -34,6 +34,8 @@ bool th_layout_is_sound(const struct th_layout *layout) {
         if (times[i] != NO_WORD && times[i] >= layout->word_count)
             return false;
     return layout->word_count < NO_WORD &&
+           (layout->precisions == NO_WORD ||
+            (uint64_t)layout->precisions + PRECISION_WORDS <= layout->word_count) &&
            (timing->costs == NO_WORD || timing->costs + (uint32_t)COST_WORDS <= layout->word_count);
 }
 

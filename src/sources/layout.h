@@ -55,9 +55,13 @@ struct th_timing {
     uint32_t tick_ns; /* the period of the kernel's sampling */
 };
 
+/* The words that split translated flops by precision, which chooses a region's peak. */
+enum { FLOPS_HALF, FLOPS_SINGLE, FLOPS_DOUBLE, PRECISION_WORDS };
+
 struct th_layout {
     uint32_t event_count, word_count;
     uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
+    uint32_t precisions; /* the first of PRECISION_WORDS, or NO_WORD */
     uint32_t is_under_translation;
     struct th_timing timing;
     struct tr_geometry geometry; /* of the cache model, or zero */

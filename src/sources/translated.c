@@ -16,8 +16,8 @@ struct translated {
     pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
-    struct tr_sum sums[MAX_EVENTS];    /* of each word */
-    const struct th_core_speed *speed; /* NULL unless it has words of cost */
+    struct tr_sum sums[MAX_EVENTS + PRECISION_WORDS]; /* of each word */
+    const struct th_core_speed *speed;                /* NULL unless it has words of cost */
     uint64_t loop_turns[TR_STRIPES], tightest_turns, reads;
     const struct th_definition *definitions[MAX_EVENTS]; /* of each event, or NULL */
     bool was_behind; /* a reading found a model behind its thread */
@@ -85,6 +85,17 @@ static void claim(struct translated *source, struct th_layout *layout,
     }
 }
 
+/* The engine counts them apart anyway. */
+static void claim_precisions(struct translated *source, struct th_layout *layout) {
+    static const enum tr_event events[PRECISION_WORDS] = {[FLOPS_HALF] = TR_FLOPS_HALF,
+                                                          [FLOPS_SINGLE] = TR_FLOPS_SINGLE,
+                                                          [FLOPS_DOUBLE] = TR_FLOPS_DOUBLE};
+    layout->precisions = layout->word_count;
+    layout->word_count += PRECISION_WORDS;
+    for (size_t i = 0; i < PRECISION_WORDS; i++)
+        source->sums[source->word_count++] = (struct tr_sum){TR_BIT(events[i]), 0};
+}
+
 static bool wants_costs(const struct th_plan *plan) {
     bool is_timed = plan->target.is_timed;
     for (size_t i = 0; i < plan->layout->event_count; i++)
@@ -118,6 +129,8 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         source->family->translation = source->command;
     plan->layout->geometry = settings.geometry;
     claim(source, plan->layout, definitions);
+    if (plan->target.kind == TARGET_THREAD && (settings.wanted & TR_BIT(TR_FLOPS_HALF)))
+        claim_precisions(source, plan->layout);
     if ((source->speed = speed)) {
         plan->layout->timing.costs = (uint16_t)plan->layout->word_count;
         plan->layout->word_count += COST_WORDS;

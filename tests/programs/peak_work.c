@@ -75,6 +75,25 @@ static void undeclared(void) {
     (void)sum;
 }
 
+static void half_precision(void) {
+    TALLYHO_SCOPE("sum");
+#ifdef __x86_64__
+    __asm__ volatile("vdpbf16ps %%xmm0, %%xmm0, %%xmm0" ::: "xmm0");
+#endif
+}
+
+/* As if three other threads did as much as this one. */
+static void shared(void) {
+    TALLYHO_SCOPE("call");
+    undeclared();
+    CHECK(tallyho_region_work_as(4000, 8000, SINGLE, 4) == 0);
+}
+
+static void left_open(void) {
+    TALLYHO_BEGIN("work");
+    CHECK(tallyho_region_work(UINT64_C(1) << 60, 8) == 0);
+}
+
 static void midway(void) {
     one();
     CHECK(tallyho_regions_save("midway.json") == 0);
@@ -146,6 +165,9 @@ int main(int argc, char **argv) {
                                                 {"at-rate-midway", at_rate_midway},
                                                 {"cleared", cleared},
                                                 {"undeclared", undeclared},
+                                                {"half-precision", half_precision},
+                                                {"shared", shared},
+                                                {"left-open", left_open},
                                                 {"midway", midway},
                                                 {"signalled", signalled},
                                                 {"forked", forked},
