@@ -35,6 +35,11 @@ static void counts_keep_their_digits_sources_and_reasons(void **state) {
                  "'ticks': {'value': 1.8446744073709552e19, 'source': 'clock'}}}");
     assert_page("texts('.tile dd')", "5|kernel*|18,446,744,073,709,551,616|clock");
     assert_contains(browser_value("texts('.remark')"), "* under translation");
+
+    browser_show(
+        "{'tallyho': 1, 'counts': {"
+        "'loads': {'value': null, 'source': 'unavailable', 'reason': 'no', 'partial': 7}}}");
+    assert_page("texts('.remark')", "loads: no. The part that was translated had 7.");
 }
 
 static void regions_sort_within_their_parents(void **state) {

@@ -48,7 +48,7 @@ static void the_roofline_puts_each_region_in_its_place(void **state) {
     assert_near(page_number("valueAt(1, named('circle', 'byteless').cy.baseVal.value, true)"), 7,
                 0.01);
     assert_page("named('circle', 'byteless').cx.baseVal.value > one('.lane').getBBox().x", "true");
-    assert_contains(browser_value("texts('.remark')"), "for want of flops or time: idle");
+    assert_contains(browser_value("texts('.remark')"), "have no rate of flops: idle");
 
     /* The slope meets the flat roof at the ridge, which is 40 over 10. */
     browser_value("window.slope = one('.roofs path').getBBox()");

@@ -63,6 +63,8 @@ TEST(the_rest_of_a_command_gives_a_partial_count) {
     }
     assert_contains(squeezed(shell_expecting(0, "tallyho report r.json").out),
                     "partial flops 1,000");
+    assert_contains(shell_expecting(0, "tallyho report --format csv r.json").out,
+                    "\ntotal-partial,,,,flops,1000,");
     shell_expecting(0, "cat > script << 'END'\n" PARTLY_NATIVE "\nEND");
     const char *table =
         shell_expecting(0, "tallyho bench --runs 1 -e flops" TRANSLATED "'sh script' 2>&1").out;

@@ -70,12 +70,24 @@ static void put_line(const struct place *place, const char *event, const json_t 
     }
 }
 
+/* A partial count gets a section of its own, so that nobody takes it for the whole. */
+static void put_figure(const struct place *place, const char *event, const json_t *value,
+                       const json_t *figure) {
+    put_line(place, event, value, figure, json_object_get(figure, "coverage"));
+    if (!json_object_get(figure, "partial"))
+        return;
+    char section[64];
+    snprintf(section, sizeof section, "%s-partial", place->section);
+    struct place apart = *place;
+    apart.section = section;
+    put_line(&apart, event, json_object_get(figure, "partial"), figure, NULL);
+}
+
 static void put_figures(const struct place *place, json_t *figures) {
     const char *event;
     json_t *figure;
     json_object_foreach (figures, event, figure)
-        put_line(place, event, json_object_get(figure, "value"), figure,
-                 json_object_get(figure, "coverage"));
+        put_figure(place, event, json_object_get(figure, "value"), figure);
 }
 
 static void put_summary(const struct place *place, const json_t *summary) {
@@ -217,8 +229,8 @@ static int put_profile(FILE *stream, json_t *section, struct th_profile_view vie
 }
 
 static void put_benchmark_line(const struct th_benchmark_line *line, void *stream) {
-    put_line(&(struct place){stream, line->section, line->name, NULL, line->run}, line->event,
-             line->value, line->figure, json_object_get(line->figure, "coverage"));
+    put_figure(&(struct place){stream, line->section, line->name, NULL, line->run}, line->event,
+               line->value, line->figure);
 }
 
 static void put_rank_line(const struct th_rank_line *line, void *stream) {

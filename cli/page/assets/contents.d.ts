@@ -14,6 +14,8 @@ interface Origin {
     under_translation?: boolean;
     reason?: string;
     note?: string;
+    /** Of an unavailable figure, the count of what was translated. */
+    partial?: Amount;
 }
 
 interface Figure extends Origin {

@@ -8,8 +8,8 @@ import {amountText, digitsText, exact, plotted, shareText} from "./numbers.js";
  * @typedef {import("./table.js").Column<Row>} Column
  */
 
-const TRANSLATION = "under translation, which slows the program; `tallyho stat -r 3` measures " +
-    "native runs";
+const TRANSLATION = "under translation, which slows the program; `tallyho stat -r 3` or " +
+    "TALLYHO_TRANSLATE=never gives native figures";
 
 /**
  * Rounded down, so that a scaled count never claims 100%.
@@ -146,8 +146,9 @@ export function translationRemark(figures) {
 export function footnotes(figures) {
     /** @type {Map<string, Set<string>>} */
     const notes = new Map();
-    for (const [name, {reason, note}] of figures) {
-        const text = reason ?? note;
+    for (const [name, {reason, note, partial, unit}] of figures) {
+        const text = partial === undefined ? reason ?? note
+            : `${reason}. The part that was translated had ${amountText(partial, unit)}.`;
         if (text)
             notes.set(text, (notes.get(text) ?? new Set()).add(name));
     }

@@ -96,7 +96,7 @@ export function rooflineSection({regions = [], peak}) {
     if (sizes.length > 0)
         views.push(["With each class of sizes", () => rooflinePlot(peak, [...points, ...sizes])]);
     return rows.length > 0 && section("Roofline", switcher(views), rooflineTable(rows),
-        others.length > 0 && remark("Not drawn, for want of flops or time: ",
+        others.length > 0 && remark("Not drawn, since they have no rate of flops: ",
             others.slice(0, 10).map((row, index) => [index > 0 && ", ", isolated(row.name)]),
             others.length > 10 && ` and ${amountText(others.length - 10)} more`),
         peakRemarks(peak, rows), footnotes(rows.flatMap(row => Object.entries(row.metrics ?? {})
