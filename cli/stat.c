@@ -158,7 +158,7 @@ static int report(struct measurement *measurement) {
         th_result_warn(result, "%s", tallyho_error());
     if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
-    if (subject->words && !measurement->host.header)
+    if (subject->words && !subject->process && !measurement->host.header)
         th_result_warn(result,
                        "any regions are left out, since `ulimit -f` leaves no room for their "
                        "shared memory; raise it. Programs print their own tables");

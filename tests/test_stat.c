@@ -132,6 +132,7 @@ static void attaching_counts_only_from_then_on(void **state) {
     json_t *result = load_result("r.json");
     assert_between(count(result, "page-faults"), 3 * PAGES, 3.5 * PAGES);
     assert_string_equal(text_at(result, "command/1"), "attached");
+    assert_null(strstr(shell("tallyho report r.json").out, "ulimit"));
 }
 
 #define ATTACH "tallyho stat -I 5 -p $target -o ../r.json 2>rows & " AWAIT("[ -s rows ]")
