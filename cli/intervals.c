@@ -40,21 +40,25 @@ int interval_parse(const char *text, uint64_t *ns) {
 
 enum line { LINE_NAMES, LINE_SOURCES, LINE_VALUES };
 
-static void put_cell(const struct th_count *count, enum line line, FILE *stream) {
+/* Headings and widths go by the layout, since any one count may be withheld. */
+static void put_cell(const struct th_layout *layout, size_t event, const struct th_count *count,
+                     enum line line, FILE *stream) {
+    enum th_origin origin = layout->formulas[event].origin;
+    bool is_marked = layout->is_under_translation && th_origin_feels_translation(origin);
     json_auto_t *value = count->origin == ORIGIN_UNAVAILABLE ? NULL : th_json_number(count->value);
     double coverage = th_count_coverage(count);
     char text[EVENT_NAME_SIZE];
     if (line != LINE_VALUES)
         snprintf(text, sizeof text, "%s%s",
-                 line == LINE_NAMES ? count->name : th_origin_name(count->origin),
-                 line == LINE_SOURCES && count->is_under_translation ? "*" : "");
+                 line == LINE_NAMES ? count->name : th_origin_name(origin),
+                 line == LINE_SOURCES && is_marked ? "*" : "");
     else if (value && coverage < 1)
         snprintf(text, sizeof text, "(from %d%%) %s", (int)(100 * coverage),
                  th_number_text(value, th_unit_name(count->unit)).text);
     else
         snprintf(text, sizeof text, "%s", th_number_text(value, th_unit_name(count->unit)).text);
     size_t width = MAX(strlen(count->name), VALUE_WIDTH);
-    if (count->origin == ORIGIN_HARDWARE || coverage == 0) /* room to say that it was scaled */
+    if (origin == ORIGIN_HARDWARE) /* room to say that it was scaled */
         width = MAX(width, VALUE_WIDTH + sizeof "(from 99%)");
     fprintf(stream, "  %*s", (int)(width - MIN(width, strlen(text))), "");
     th_put_visible(text, stream);
@@ -81,9 +85,7 @@ static void put_line(const struct intervals *intervals, const uint64_t *row, enu
             continue;
         struct th_count count =
             th_samples_count(&intervals->samples, intervals->samples.count - 1, i);
-        if (line != LINE_VALUES)
-            count.origin = layout->formulas[i].origin;
-        put_cell(&count, line, stream);
+        put_cell(layout, i, &count, line, stream);
     }
     fputc('\n', stream);
 }

@@ -88,7 +88,9 @@ TEST(a_run_that_is_mostly_ours_shows_none) {
     assert_withheld(stat_of("--translate always -e @ipc,flops known_cycles brief"));
     assert_withheld(stat_of("--translate always -e @ipc known_cycles tight"));
     const char *table =
-        shell_expecting(0, "tallyho profile --translate always -e flops -o r.json known_cycles brief").err;
+        shell_expecting(0,
+                        "tallyho profile --translate always -e flops -o r.json known_cycles brief")
+            .err;
     assert_contains(squeezed(table), "stat -r");
     assert_null(at(load_result("r.json"), "metrics/gflops"));
 }
@@ -99,6 +101,14 @@ TEST(intervals_withhold_as_the_total_does) {
     json_t *series = at(stat_of("--translate always -I 1h known_cycles brief"), "series/interval");
     assert_true(json_is_null(at(series, "counts/cycles/values/0")));
     assert_null(at(series, "metrics/ipc"));
+}
+
+TEST(the_remedy_is_given_once) {
+    need_real_cycles();
+    need_translated_commands();
+    const char *table = squeezed(shell("tallyho stat --translate always known_cycles brief").err);
+    assert_contains(table, "TALLYHO_TRANSLATE=never");
+    assert_null(strstr(strstr(table, "TALLYHO_TRANSLATE=never") + 1, "TALLYHO_TRANSLATE=never"));
 }
 
 TEST(each_region_is_judged_by_itself) {
@@ -160,6 +170,7 @@ int main(void) {
         cmocka_unit_test(a_long_translated_run_shows_its_native_cycles_and_rates),
         cmocka_unit_test(a_run_that_is_mostly_ours_shows_none),
         cmocka_unit_test(intervals_withhold_as_the_total_does),
+        cmocka_unit_test(the_remedy_is_given_once),
         cmocka_unit_test(each_region_is_judged_by_itself),
         cmocka_unit_test(a_sets_short_stretches_are_true_after_time_in_the_kernel),
         cmocka_unit_test(a_set_gets_its_estimate_under_a_model_too),

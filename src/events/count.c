@@ -26,8 +26,7 @@ static const char *reason_to_withhold(const struct th_count *count) {
     bool is_near =
         (double)count->doubt <= TOLERANCE * ((double)count->value - (double)count->doubt);
     if (count->is_under_translation && !(is_near && count->has_own_cost))
-        return "translation may have changed it by more than 15%; `tallyho stat -r 3` measures it "
-               "in native runs";
+        return "translation may have changed it by more than 15%; " NATIVE_REMEDY;
     return is_near ? NULL
                    : "the run was too short for the kernel to tell user time from its own; "
                      "`cycles:uk` has both";

@@ -48,6 +48,9 @@ static inline bool th_origin_feels_translation(enum th_origin origin) {
 /* How far from a native run's a figure may be, and still be shown. */
 #define TOLERANCE 0.15
 
+/* The variable also reaches `blas`, `java`, and a program that translates itself. */
+#define NATIVE_REMEDY "`tallyho stat -r 3` or TALLYHO_TRANSLATE=never gives native figures"
+
 /* Makes unavailable those that describe tallyho more than the program. Plain times stay. A set or a
  * series does not call this, since its caller needs the best estimate that there is. */
 void th_counts_withhold(struct th_count *counts, size_t total);

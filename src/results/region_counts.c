@@ -24,6 +24,9 @@ static void add_figure(struct th_table *table, const json_t *figure, const json_
         th_table_cell(table, "%s", "");
     else if (json_equal(json_object_get(figure, "source"), json_object_get(column, "source")))
         th_value_cell(table, value, unit, json_object_get(figure, "coverage"));
+    else if (json_object_get(figure, "reason"))
+        th_table_cell(table, "[%zu] -",
+                      th_sheet_footnote(sheet, th_json_get_text(figure, "reason")));
     else
         th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text,
                       th_number_text(value, unit).text);
@@ -53,13 +56,20 @@ static void *print_counts_part(const struct th_region_rows *rows, const char *se
     return at;
 }
 
-/* Adds a figure of each name in the section to `columns`, to stand for the rest. */
+/* Adds a figure of each name in the section to `columns`, to stand for the rest. It is one with a
+ * value, if any has one. */
 static void find_columns(const struct th_region_rows *rows, const char *section, json_t *columns) {
-    for (size_t i = 0; i < rows->count; i++)
-        json_object_update_missing(columns, json_object_get(rows->each[i].region, section));
-    json_object_del(columns, "wall-time");
     const char *name;
     json_t *column;
+    for (size_t i = 0; i < rows->count; i++) {
+        json_t *figures = json_object_get(rows->each[i].region, section);
+        json_object_update_missing(columns, figures);
+        json_object_foreach (figures, name, column)
+            if (json_is_number(json_object_get(column, "value")) &&
+                json_is_null(th_json_get_in(columns, name, "value")))
+                json_object_set(columns, name, column);
+    }
+    json_object_del(columns, "wall-time");
     void *next;
     json_object_foreach_safe (columns, next, name, column)
         if (th_is_peak_metric(name))

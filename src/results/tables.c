@@ -149,6 +149,26 @@ static void print_timeline_remark(const json_t *timeline, struct th_sheet *sheet
         th_sheet_paragraph(sheet, "", text);
 }
 
+static bool footnotes_have_remedy(const struct th_sheet *sheet) {
+    const char *text;
+    json_t *number;
+    json_object_foreach (sheet->footnotes, text, number)
+        if (strstr(text, NATIVE_REMEDY))
+            return true;
+    return false;
+}
+
+/* A program's own series withholds nothing, and `stat -r` does not collect it. */
+static void explain_mark(const json_t *result, struct th_sheet *sheet) {
+#define MARK "under translation, which slows the program. Cycles and rates leave that out"
+#define WITHHELD MARK ", and are withheld if they may still be 15% off"
+    const char *text = footnotes_have_remedy(sheet) ? WITHHELD : WITHHELD "; " NATIVE_REMEDY;
+    if (json_object_get(result, "series") && !json_object_get(result, "counts"))
+        text = MARK " by an estimate, which may be far off; TALLYHO_TRANSLATE=never gives native "
+                    "figures";
+    th_sheet_paragraph(sheet, "* ", text);
+}
+
 int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet) {
     const json_t *series = json_object_get(result, "series");
     const json_t *warnings = json_object_get(result, "warnings");
@@ -169,11 +189,7 @@ int th_tables_print(json_t *result, const struct th_profile_view *view, struct t
     th_rank_findings_print(result, sheet);
 
     if (sheet->has_translation_mark)
-        th_sheet_paragraph(
-            sheet, "* ",
-            "under translation, which slows the program. Cycles and rates leave that "
-            "out, and are withheld if they may still be 15% off. `tallyho stat -r 3` "
-            "takes them all from native runs.");
+        explain_mark(result, sheet);
     th_sheet_print_footnotes(sheet);
     for (size_t i = 0; i < json_array_size(series); i++)
         print_series_remarks(json_array_get(series, i), sheet);

@@ -32,6 +32,12 @@ static double estimate_span(const struct th_timing *timing, const uint64_t *word
     return span == SPAN_USER ? user : span == SPAN_KERNEL ? net - user : net;
 }
 
+/* The standard error of either mode's time, from the samples that split them. */
+static double doubt_of_split(const struct th_timing *timing, const uint64_t *words) {
+    double share = user_share(timing, words);
+    return sqrt(share * (1 - share) * word(words, timing->cpu) * timing->tick_ns);
+}
+
 /* Up to a third of the engine's time is the kernel's, which faults in pages and masks signals. */
 static struct estimate cost_of_engine(const double *costs, enum th_span span, double kernel_ns) {
     double engine = costs[COST_ENGINE], stalled = costs[COST_STALLED], starts = costs[COST_STARTS];
@@ -102,6 +108,8 @@ void th_native_time_apply(const struct th_timing *timing, const uint64_t *differ
     double total_ns = (double)count->value / per_ns;
     struct estimate own = own_cost(timing, difference, span, total_ns);
     uint64_t cost = whole(MIN(own.ns, 0.99 * total_ns) * per_ns);
+    if (count->origin == ORIGIN_ESTIMATED && span != SPAN_CPU)
+        own.doubt_ns = hypot(own.doubt_ns, doubt_of_split(timing, difference));
     count->has_own_cost = true;
     count->doubt += whole(own.doubt_ns * per_ns);
     if (count->origin == ORIGIN_ESTIMATED || count->origin == ORIGIN_HARDWARE)
