@@ -84,7 +84,11 @@ static void so_are_those_that_end_with_their_namespace(void **state) {
 static void and_translated_ones(void **state) {
     (void)state;
     need_translated_commands();
-    check_stat("--translate always -e instructions", "ignoring");
+    /* What a translated child says of itself includes the translator's faults and memory. */
+    struct usage native = sum_of(shell_expecting(0, "unreaped_work ignoring").out);
+    native.faults *= 0.95;
+    shell_expecting(0, STAT " --translate always -e instructions unreaped_work ignoring");
+    check_counts(at(load_result("r.json"), "counts"), native);
     shell_expecting(0, STAT " --translate always -e instructions -r 1 unreaped_work ignoring");
     assert_true(number_at(load_result("r.json"), "counts/instructions/value") > 0);
 }
