@@ -53,28 +53,8 @@ install(FILES "${generated}/tallyho.pc" "${generated}/tallyho-papi.pc"
 
 # ---- Manual pages
 
-# Lets `man` find a section 3 page by each name in its NAME section.
-function(tallyho_install_aliases page)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
-  get_filename_component(folder "${page}" DIRECTORY)
-  get_filename_component(file "${page}" NAME)
-  file(READ "${page}" text)
-  string(REGEX REPLACE ".*\n\\.S[Hh] \"?NAME\"?\n" "" text "${text}")
-  string(REGEX REPLACE "(\\\\-|\n\\.Nd|\n\\.S[Hh]).*" "" text "${text}")
-  string(REGEX MATCHALL "(tallyho|TALLYHO)_[A-Za-z0-9_]+" names "${text}")
-  foreach(name IN LISTS names)
-    if(NOT EXISTS "${folder}/${name}.3")
-      file(WRITE "${generated}/${name}.3" ".so man3/${file}\n")
-      install(FILES "${generated}/${name}.3" DESTINATION "${CMAKE_INSTALL_MANDIR}/man3")
-    endif()
-  endforeach()
-endfunction()
-
-file(GLOB pages CONFIGURE_DEPENDS docs/man/*.[1357])
-foreach(page IN LISTS pages)
-  string(REGEX MATCH ".$" section "${page}")
-  install(FILES "${page}" DESTINATION "${CMAKE_INSTALL_MANDIR}/man${section}")
-  if(section EQUAL 3)
-    tallyho_install_aliases("${page}")
-  endif()
-endforeach()
+set(MANUAL_FOLDER "${generated}")
+include(cmake/Manual.cmake)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/tallyho.h)
+install(DIRECTORY "${generated}/man3" TYPE MAN)
+install(FILES docs/man/tallyho.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")

@@ -1,8 +1,14 @@
 /* tallyho: what your code did, in instructions, cycles, cache misses, flops and bytes.
  *
- * Unless its comment says otherwise, a function that returns int gives 0 or -errno, and after a
- * failure tallyho_error() has the cause in words. No function is async-signal-safe unless its
- * comment says so. Link with `pkg-config --libs tallyho`, or CMake's tallyho::tallyho.
+ * Unless stated otherwise, a function that returns int gives 0 or -errno, and after a
+ * failure tallyho_error() has the cause in words. Any may fail with -EINVAL for an argument that is
+ * malformed, out of range or NULL, with -ENOMEM when memory runs out, and with -E2BIG for options
+ * that set a field which this library does not know. One that writes or saves may fail with the
+ * error of the file operation. A path is used as it is, without the placeholders of
+ * $TALLYHO_OUTPUT, so each rank of a job must give its own.
+ *
+ * The library never exits the program. No function is async-signal-safe unless that is stated.
+ * Link with `pkg-config --libs tallyho`, or CMake's tallyho::tallyho.
  */
 #ifndef TALLYHO_H
 #define TALLYHO_H
@@ -28,18 +34,30 @@
 extern "C" {
 #endif
 
-/* The version of the library in use, such as "0.1.0". */
-TALLYHO_API const char *tallyho_version(void);
+/* ---- Basics: the last failure in words, the version, and support for bindings ------------------
+ * Example:
+ *
+ *     if (tallyho_counters_open(&counters, events, NULL) < 0)
+ *         fprintf(stderr, "%s\n", tallyho_error());
+ */
 
-/* The calling thread's last failure: operation, cause and remedy. The library owns the text,
- * which lasts until the thread's next call into the library. Never NULL. */
+/* The calling thread's last failure: operation, cause and remedy, in English. Read it straight
+ * after the failure, since a call that succeeds may change it too. The library owns the text, which
+ * lasts until the thread's next call into the library. Never NULL. */
 TALLYHO_API const char *tallyho_error(void);
 
-/* For bindings to other languages. Translated and modelled counts leave out calls into the library;
- * from now on they also leave out calls of `function`, with all that it calls. It must stay loaded.
- * Fails with -ENOSPC after about 60 functions. Thread-safe. */
+/* The version of the library in use, such as "0.1.0", as a static string. That of the header is in
+ * TALLYHO_VERSION_MAJOR, TALLYHO_VERSION_MINOR and TALLYHO_VERSION_PATCH. */
+TALLYHO_API const char *tallyho_version(void);
+
+/* For bindings to other languages. Translated and modelled counts and samples leave out calls into
+ * the library. After this they also leave out calls of `function`, with all that it calls, on any
+ * thread. Signal handlers and inlined copies still count, and times, hardware counts and the
+ * kernel's figures include it. It must stay loaded. Call this before the threads that use it begin
+ * to count. Repeats do nothing. Fails with -ENOSPC after about 60 functions. Thread-safe. */
 TALLYHO_API int tallyho_exclude_function(void (*function)(void));
 
+/* For the functions that write a result to a stream. */
 typedef enum tallyho_format {
     TALLYHO_FORMAT_TABLE,
     TALLYHO_FORMAT_JSON,
@@ -47,27 +65,55 @@ typedef enum tallyho_format {
     TALLYHO_FORMAT_MARKDOWN
 } tallyho_format;
 
-/* ---- Clock ------------------------------------------------------------------------------------
- * Ticks come from the processor's time-stamp counter or, where that is unfit, are the system
- * clock's nanoseconds. They compare across threads and processes. The first call that needs the
- * rate takes up to 2 ms to measure it. All are thread-safe, and async-signal-safe once
- * tallyho_clock_rate_hz() has been called. */
+/* ---- Clock: elapsed time from the time-stamp counter -------------------------------------------
+ * Ticks come from the processor's time-stamp counter. Where that is unfit, or $TALLYHO_CLOCK is
+ * "system" at the clock's first use, they are the nanoseconds of CLOCK_MONOTONIC. The first call
+ * that needs the rate takes up to 2 ms to measure it. None of these can fail. All are thread-safe,
+ * and async-signal-safe once tallyho_clock_rate_hz() has been called.
+ *
+ * Example:
+ *
+ *     uint64_t start = tallyho_clock_ticks();
+ *     collect();
+ *     uint64_t ns = tallyho_clock_ticks_to_ns(tallyho_clock_ticks() - start);
+ */
 
+/* Ticks compare across threads, and across processes that use the same clock. */
 TALLYHO_HOT_API uint64_t tallyho_clock_ticks(void);
 
-/* Nanoseconds since an arbitrary moment. */
+/* Nanoseconds since an arbitrary moment. Each process measures the rate for itself, so compare
+ * these only within one. */
 TALLYHO_HOT_API uint64_t tallyho_clock_ns(void);
 
+/* Rounds to the nearest. */
 TALLYHO_API uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks);
+
+/* The ticks in a second. */
 TALLYHO_API uint64_t tallyho_clock_rate_hz(void);
 
-/* "tsc", "cntvct" or "system". */
+/* The static string "tsc", "cntvct" or "system". */
 TALLYHO_API const char *tallyho_clock_name(void);
 
-/* ---- Counters ---------------------------------------------------------------------------------
+/* ---- Counters: count events on the calling thread ----------------------------------------------
  * A set counts the thread that opened it. Only that thread may use it (others get -EPERM), but
  * any may close it. After fork() the child's copy goes on from the same totals and counts the
- * child. */
+ * child. A child of a raw clone() or of _Fork() must not read a set that it inherits.
+ *
+ * Calls on a set fail with -EBADF if the program has closed its descriptors, and with -ENODATA if
+ * the kernel has taken the counters off the hardware for good, or the thread had to leave
+ * translation.
+ *
+ * Example:
+ *
+ *     tallyho_counters *counters;
+ *     uint64_t values[2];
+ *     if (tallyho_counters_open(&counters, "cpu-time,page-faults", NULL) < 0)
+ *         errx(1, "%s", tallyho_error());
+ *     work();
+ *     if (tallyho_counters_read(counters, values) == 0)
+ *         printf("%" PRIu64 " ns, %" PRIu64 " faults\n", values[0], values[1]);
+ *     tallyho_counters_close(counters);
+ */
 
 typedef struct tallyho_counters tallyho_counters;
 
@@ -79,8 +125,8 @@ typedef struct tallyho_counters tallyho_counters;
  * opening of the first such set to the closing of the last, which that thread must do itself. */
 typedef enum tallyho_translate {
     TALLYHO_TRANSLATE_DEFAULT, /* as $TALLYHO_TRANSLATE says, else auto */
-    TALLYHO_TRANSLATE_AUTO,
-    TALLYHO_TRANSLATE_ALWAYS,
+    TALLYHO_TRANSLATE_AUTO,    /* if that counts an event which the hardware cannot */
+    TALLYHO_TRANSLATE_ALWAYS,  /* in place of the hardware */
     TALLYHO_TRANSLATE_NEVER
 } tallyho_translate;
 
@@ -115,21 +161,30 @@ typedef struct tallyho_event_info {
 } tallyho_event_info;
 
 /* Starts counting `events`, a comma-separated list of names and @groups. `options` may be NULL.
- * Fails with -ENOENT for an unknown name, and with -EOPNOTSUPP for an event that cannot be counted
- * here. *counters is NULL after a failure. */
+ * *counters is NULL after a failure:
+ *
+ *     -ENOENT        an event or group is unknown
+ *     -EOPNOTSUPP    an event cannot be counted here
+ *     -EINVAL        a bad list, option or environment variable
+ *     -EBUSY         the thread's cache model has another geometry
+ *     -E2BIG         there are more than 128 events
+ *     -ENAMETOOLONG  an event's name is too long
+ */
 TALLYHO_API int tallyho_counters_open(tallyho_counters **counters, const char *events,
                                       const tallyho_counters_options *options);
 
 /* NULL is fine. */
 TALLYHO_API void tallyho_counters_close(tallyho_counters *counters);
 
-/* How many values a read gives: one for each name, with groups expanded. */
+/* How many values a read gives: one for each name, even if repeated, and for a group one for each
+ * of its events that is not earlier in the list. */
 TALLYHO_API size_t tallyho_counters_size(const tallyho_counters *counters);
 
-/* Totals since open or reset, in the order asked. Neither allocates nor locks. */
+/* Totals since open or reset, in the order asked. A value may be TALLYHO_UNAVAILABLE. max-rss is
+ * always the peak of the process. Neither allocates nor locks. */
 TALLYHO_HOT_API int tallyho_counters_read(tallyho_counters *counters, uint64_t *values);
 
-/* Counts since the last call of this function, or since open or reset. */
+/* The same for the counts since the last call of this function, or since open or reset. */
 TALLYHO_HOT_API int tallyho_counters_difference(tallyho_counters *counters, uint64_t *values);
 
 /* Stop freezes the totals and frees the hardware; start goes on from them. Repeats do nothing. */
@@ -139,36 +194,51 @@ TALLYHO_API int tallyho_counters_stop(tallyho_counters *counters);
 /* Sets the totals to zero, whether the set is running or stopped. */
 TALLYHO_API int tallyho_counters_reset(tallyho_counters *counters);
 
-/* Says where value number `index` comes from. */
+/* Says where value number `index`, from 0, comes from. Fails with -ERANGE past the last. */
 TALLYHO_API int tallyho_counters_describe(tallyho_counters *counters, size_t index,
                                           tallyho_event_info *info);
 
-/* Works out a derived metric, such as "ipc", from `values` as this set gives them. Fails with
- * -ENODATA when one of its events is missing or it would divide by zero. */
+/* Works out a derived metric, such as "ipc", from `values` as this set gives them. `tallyho list`
+ * shows the metrics. Fails with -ENOENT for an unknown one, and with -ENODATA when one of its
+ * events is missing or it would divide by zero. */
 TALLYHO_API int tallyho_counters_metric(const tallyho_counters *counters, const char *metric,
                                         const uint64_t *values, double *result);
 
-/* Writes the set's whole state for a person to read. The layout may change. */
+/* Writes the set's whole state for a person to read. The layout may change. Fails with -EIO if it
+ * cannot be written. */
 TALLYHO_API int tallyho_counters_dump(tallyho_counters *counters, FILE *stream);
 
-/* ---- Caches -----------------------------------------------------------------------------------
+/* ---- Caches: push data out of the real caches and the modelled ones ----------------------------
  * Both calls act on the real caches of the calling thread's core, by reading a buffer that the
  * library keeps, and on that thread's cache model if it has one. Translated and modelled counts
- * leave out their work; hardware counts and times include it. Both are thread-safe. */
+ * leave out their work; hardware counts and times include it, and the buffer counts towards the
+ * program's memory. Both are thread-safe, need no privilege, and fail with -ENOMEM if the buffer
+ * would be over half of the machine's memory.
+ *
+ * Example:
+ *
+ *     tallyho_caches_pollute(8 << 20);
+ *     tallyho_series_skip(series);
+ *     work();
+ *     tallyho_series_sample(series);
+ */
 
-/* Pushes all data out of the caches and the TLB. */
+/* Pushes all data out of the caches and the TLB, by reading twice their size, twice over. */
 TALLYHO_API int tallyho_caches_flush(void);
 
 /* Reads each line of a working set of `bytes`, as another task would, which pushes out some. */
 TALLYHO_API int tallyho_caches_pollute(size_t bytes);
 
-/* ---- Series -----------------------------------------------------------------------------------
- * Differences of a set's counts, kept in a buffer that is allocated up front. The set must stay
- * open while samples are taken, on its own thread; everything else works without it. */
+/* ---- Series: record counter differences in a preallocated buffer -------------------------------
+ * Differences of a set's counts, kept in a buffer that is allocated up front. Open, sample and
+ * skip need the set to be open, must be called on its thread, and can fail as
+ * tallyho_counters_read() does. The others work on any thread and after the set is closed, but not
+ * while a sample is being taken. */
 
 typedef struct tallyho_series tallyho_series;
 
-/* Makes room for `capacity` samples. The first covers the time from now. */
+/* Makes room for `capacity` samples. The first covers the time from now. `name` is copied. *series
+ * is NULL after a failure. */
 TALLYHO_API int tallyho_series_open(tallyho_series **series, const char *name,
                                     tallyho_counters *counters, size_t capacity);
 
@@ -182,22 +252,26 @@ TALLYHO_HOT_API int tallyho_series_sample(tallyho_series *series);
 /* Leaves what was counted since the last sample out of the next one. */
 TALLYHO_HOT_API int tallyho_series_skip(tallyho_series *series);
 
+/* How many samples it holds. */
 TALLYHO_API size_t tallyho_series_length(const tallyho_series *series);
 
-/* Sample number `index`, in the order of the set's events. */
+/* Sample number `index`, from 0, as tallyho_counters_difference() would have given it. Fails with
+ * -ERANGE past the last. */
 TALLYHO_API int tallyho_series_get(const tallyho_series *series, size_t index, uint64_t *values);
 
+/* Writes the series, and flushes the stream. */
 TALLYHO_API int tallyho_series_write(const tallyho_series *series, FILE *stream,
                                      tallyho_format format);
 
 /* Saves a result file for `tallyho report`. It appears whole or not at all. */
 TALLYHO_API int tallyho_series_save(const tallyho_series *series, const char *path);
 
-/* ---- Sampling ---------------------------------------------------------------------------------
+/* ---- Sampling: sample the calling thread at every Nth event ------------------------------------
  * A sampler takes a sample at every Nth event that the opening thread causes in user mode, and
  * hands it to a callback, a histogram or both. It does so in a signal handler, on that thread. A
  * thread may have several samplers, and its sets go on counting. A sampler stops for good when its
- * thread ends, and so does a forked child's copy. Both can still be described and closed. */
+ * thread ends, and so does a forked child's copy. Both can still be described and closed. Calls
+ * fail with -EBADF if the program has closed the sampler's descriptor. */
 
 typedef struct tallyho_sampler tallyho_sampler;
 
@@ -212,25 +286,30 @@ typedef struct tallyho_sample {
     void *context;
 } tallyho_sample;
 
-/* Must be async-signal-safe, and must return. It may start, stop, describe and close samplers.
- * Its own events are not sampled, and errno is restored after it. */
+/* Must be async-signal-safe, and must return. Its own events are not sampled, and errno is restored
+ * after it. Translated and modelled samples come in batches, after their events. It may start,
+ * stop, describe and close samplers, but not open one. A sampler that it closes is freed when that
+ * sampler's thread next opens or closes one, or ends. */
 typedef void tallyho_sample_callback(tallyho_sampler *sampler, const tallyho_sample *sample,
                                      void *user_data);
 
 /* The addresses from `start` up to, but not including, `end`. An address belongs to bucket number
- * (address - start) * scale_buckets / scale_bytes. So 1 and 64 give a bucket to each 64 bytes, and
- * `scale` and 131072 are profil(3)'s scale. Zero in either means 1. */
+ * (address - start) * scale_buckets / scale_bytes, rounded down. So 1 and 64 give a bucket to each
+ * 64 bytes, and `scale` and 131072 are profil(3)'s scale. Zero in either means 1, and the first
+ * must not exceed the second. */
 typedef struct tallyho_range {
     uintptr_t start, end;
     uint32_t scale_buckets, scale_bytes;
-    void *buckets;       /* must last until the sampler is closed; added to, never cleared */
+    /* Unsigned integers, which are added to and never cleared. They must last until the sampler is
+     * closed. Several samplers may share them, on any threads. */
+    void *buckets;
     size_t buffer_bytes; /* the size of `buckets` */
 } tallyho_range;
 
 typedef enum tallyho_attribution {
     TALLYHO_ATTRIBUTION_BEST,   /* the most precise that there is */
     TALLYHO_ATTRIBUTION_PLAIN,  /* where the interrupt arrives, which may be past the cause */
-    TALLYHO_ATTRIBUTION_PRECISE /* the instruction that caused the event, or the open fails */
+    TALLYHO_ATTRIBUTION_PRECISE /* the causing instruction, by translation if need be, or fail */
 } tallyho_attribution;
 
 /* Set `size` to sizeof(tallyho_sampler_options), and give a callback, ranges or both. Zero in any
@@ -241,11 +320,14 @@ typedef struct tallyho_sampler_options {
     tallyho_sample_callback *callback;
     void *user_data;
     const tallyho_range *ranges; /* in any order, without overlaps; the array is copied */
-    size_t range_count;
-    unsigned bucket_bits; /* 16, 32 or 64; the default is 32. A full bucket stays full. */
-    int by_data_address;  /* the ranges are of data, not of code */
+    size_t range_count;          /* at most 1048576 */
+    unsigned bucket_bits;        /* 16, 32 or 64; the default is 32. A full bucket stays full. */
+    int by_data_address;         /* the ranges are of data, not of code */
     tallyho_attribution attribution;
-    int signal_number; /* the default is SIGURG, which is harmless if it outlives an exec */
+    /* SIGURG, the default, or SIGWINCH, SIGPROF, SIGVTALRM, SIGALRM, SIGUSR1, SIGUSR2, SIGIO,
+     * SIGPWR or SIGSTKFLT. All but the first two end a process that has no handler, so with those,
+     * stop the sampler and unblock the signal before an exec. */
+    int signal_number;
     int start_stopped; /* sample nothing until tallyho_sampler_start() */
     tallyho_translate translate;
     const char *cache_model; /* as in tallyho_counters_options */
@@ -266,13 +348,26 @@ typedef struct tallyho_sampler_info {
     uint64_t saturated; /* those of them that found their bucket full */
     uint64_t lost;      /* further samples, dropped while the signal was blocked or late */
     uint64_t throttled; /* times that the kernel held sampling back, missing an unknown number */
-    double coverage;    /* the share of the time, up to the last stop, that it had the hardware */
+    /* The share of the time, up to the last stop, that it had the hardware. Samples are not scaled
+     * by it. */
+    double coverage;
     int under_translation; /* it includes the translator's own time, faults or misses */
 } tallyho_sampler_info;
 
-/* Starts sampling one event. Fails with -ENOENT for an unknown name, with -EOPNOTSUPP for an event
- * that cannot be sampled here, and with -EBUSY if the program handles the signal itself. Our
- * handler stays installed. *sampler is NULL after a failure. */
+/* Starts sampling one event. The signal's handler stays installed after the sampler is closed.
+ * *sampler is NULL after a failure:
+ *
+ *     -ENOENT      the event is unknown
+ *     -EOPNOTSUPP  it cannot be sampled here, or not as precisely as
+ *                  asked, or it happens in the kernel
+ *     -EINVAL      not one event; no callback and no range; a range is
+ *                  empty, overlaps, or has a small or misaligned buffer
+ *     -ERANGE      the period is too short or too long
+ *     -EBUSY       the program has its own handler for the signal
+ *     -EDEADLK     a callback made the call
+ *     -ENOBUFS     the limit on locked memory leaves no room for samples
+ *     -ENOSPC      the thread already runs 8 translated samplers
+ */
 TALLYHO_API int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
                                      const tallyho_sampler_options *options);
 
@@ -280,8 +375,9 @@ TALLYHO_API int tallyho_sampler_open(tallyho_sampler **sampler, const char *even
  * the samples that are still waiting. NULL is fine. */
 TALLYHO_API void tallyho_sampler_close(tallyho_sampler *sampler);
 
-/* For the sampler's own thread (others get -EPERM). Stop hands over all waiting samples, so the
- * histogram and the totals are then complete. Start goes on from there. Repeats do nothing. */
+/* For the sampler's own thread (others, and a forked child, get -EPERM). Stop hands over all
+ * waiting samples, so the histogram and the totals are then complete. Start goes on from there.
+ * Repeats do nothing. */
 TALLYHO_API int tallyho_sampler_start(tallyho_sampler *sampler);
 TALLYHO_API int tallyho_sampler_stop(tallyho_sampler *sampler);
 
@@ -293,45 +389,71 @@ TALLYHO_API int tallyho_sampler_describe(const tallyho_sampler *sampler,
  * the options. 0 if they are not valid, with the cause in tallyho_error(). */
 TALLYHO_API size_t tallyho_range_buffer_bytes(const tallyho_range *range, unsigned bucket_bits);
 
-/* Sets `start` and `end` to the code of the main program, without its shared libraries. */
+/* Sets `start` and `end` to the code of the main program, without its shared libraries, however it
+ * was linked. The other fields are left alone. */
 TALLYHO_API int tallyho_range_of_program(tallyho_range *range);
 
-/* ---- Conditions -------------------------------------------------------------------------------
+/* ---- Conditions: pin, sweep caches, raise priority and pause other processes -------------------
  * What makes one run like the next: fixed CPUs, caches in a known state, real-time priority, and
  * other processes held still. They apply to the thread that enters them, and to the threads and
  * processes that it then starts. Pausing and priority are watched over by forked processes, which
- * wait() does not see, and which undo both however this process ends. As after any fork(), the
- * first write to each page then faults, so enter before warming up. */
+ * wait() does not see, and which undo both if this process ends in any way or calls exec. Paused
+ * processes also resume while this one is suspended, and if their watcher is killed. As after any
+ * fork(), the first write to each page then faults, so enter before allocating and warming up. */
 
 typedef struct tallyho_conditions tallyho_conditions;
 
 /* Set `size` to sizeof(tallyho_conditions_options). Zero in any other field means "as it is". */
 typedef struct tallyho_conditions_options {
     size_t size;
-    const char *cpus;     /* pin to these, by the kernel's numbers, as in "2" or "0-3,8" */
+    /* Pin to these, by the kernel's numbers, as in "2", "0-3,8" or "0-7:2". Memory is not bound. */
+    const char *cpus;
     int cold;             /* flush the caches before each run */
-    size_t pollute_bytes; /* read this much other data before each run */
-    int realtime;         /* run ahead of all ordinary processes */
-    const char *pause;    /* processes to stop, by id or exact name, as in "4312,firefox" */
+    size_t pollute_bytes; /* read this much other data before each run, after any flush */
+    /* Run ahead of all ordinary processes, at SCHED_RR priority 1. A watchdog lifts that for 0.2 s
+     * whenever it has starved them for 2.4 s. */
+    int realtime;
+    /* Up to 500 processes to stop, by id or exact name, between commas or spaces, as in
+     * "4312,firefox". One that was stopped already stays stopped. */
+    const char *pause;
 } tallyho_conditions_options;
 
-/* Returns once all of them hold. If one cannot be had, it fails, nothing is changed, and
- * *conditions is NULL. `options` may be NULL. */
+/* Returns once all of them hold. `options` may be NULL. After a failure nothing is changed, and
+ * *conditions is NULL:
+ *
+ *     -EINVAL     a bad list; a CPU that is absent, offline or outside
+ *                 the cpuset; a process that is init, the caller, an
+ *                 ancestor, a thread, a kernel thread or a zombie
+ *     -ESRCH      no process has that id or name
+ *     -E2BIG      there are too many processes to pause
+ *     -ETIMEDOUT  a process did not stop within 5 s
+ *     -EBUSY      a process is being traced, or this one is in
+ *                 real-time conditions already
+ *     -EPERM      the caller may not signal a process, or may not have
+ *                 real-time priority 2, or has a hard RLIMIT_RTTIME
+ *     -ENOMEM     pollute_bytes is over half of the machine's memory
+ *     -ELIBACC    hwloc, which pinning and sweeps need, is missing
+ *     -ENOENT     /proc is missing, or is another PID namespace's
+ *     -ENOSYS     the kernel is older than Linux 5.3
+ */
 TALLYHO_API int tallyho_conditions_enter(tallyho_conditions **conditions,
                                          const tallyho_conditions_options *options);
 
-/* Call it just before each run, on the thread that entered (others get -EPERM). It sees that the
- * conditions still hold, then flushes or pollutes the caches of each CPU that the run may use. */
+/* Call it just before each run, on the thread that entered (others get -EPERM). It stops again
+ * any paused process that was resumed, then flushes or pollutes the caches of each core that the
+ * run may use. Fails with -ECHILD if a watching process was killed. */
 TALLYHO_API int tallyho_conditions_prepare(tallyho_conditions *conditions);
 
-/* Puts all back as it was, and frees the handle. Any thread may call it. In a forked child it only
- * frees the child's copy. It leaves tallyho_error() alone. NULL is fine. */
+/* Puts all back as it was, and frees the handle. Child processes lose their priority, but stay
+ * pinned. Any thread may call it. In a forked child it only frees the child's copy. It leaves
+ * tallyho_error() alone. NULL is fine. */
 TALLYHO_API void tallyho_conditions_leave(tallyho_conditions *conditions);
 
-/* ---- Benchmarks -------------------------------------------------------------------------------
- * Measures and compares functions on the calling thread, as `tallyho bench` does commands. A run is
- * a batch of calls, and every figure is for one call. Time comes from native runs, and translated
- * counts from runs of their own. A benchmark is for one thread at a time. */
+/* ---- Benchmarks: measure and compare functions -------------------------------------------------
+ * Runs functions by turns, in a random order, as `tallyho bench` does commands, and counts only the
+ * calling thread. A run is a batch of calls, and every figure is for one call. Time comes from
+ * native runs. Translated counts, and events that do not fit on the PMU together, come from runs of
+ * their own. A benchmark is for one thread at a time. */
 
 typedef struct tallyho_bench tallyho_bench;
 
@@ -344,8 +466,10 @@ typedef struct tallyho_bench_options {
     const char *events; /* besides times, faults and switches; the default is "instructions" */
     uint64_t runs;      /* of each function; the default is as many as the next two call for */
     double precision;   /* stop once the time is known to within this share; the default is 0.01 */
-    uint64_t budget_ns; /* or after this long; the default is 3 s a function, but 10 runs of each */
-    int warmup;         /* runs of each that are not kept; the default is 1, and -1 is none */
+    /* Or stop after this long, but not before 2 runs of each. The default is 3 s a function, and 10
+     * runs. */
+    uint64_t budget_ns;
+    int warmup; /* runs of each that are not kept; the default is 1, and -1 is none */
     /* In a run. The default is enough to last a millisecond, but just 1 after a set-up function and
      * with cold or polluted caches, since only the first call would find things that way. */
     uint64_t calls;
@@ -361,7 +485,8 @@ typedef struct tallyho_bench_figure {
     double median, min, max;   /* for one call, over the runs */
     double loop_cost;          /* what an empty function shows, which those include */
     uint64_t runs;             /* that counted the event */
-    /* To the first function's figure, with its confidence interval. For the first, all are 1. */
+    /* To the first function's figure, with its confidence interval. For the first, all are 1. With
+     * too few runs, the interval is from 0 to infinity. */
     double ratio, ratio_low, ratio_high;
     /* "slower", "faster", "more", "fewer", "no difference shown", "too few runs", or "" for the
      * first function */
@@ -381,14 +506,17 @@ TALLYHO_API int tallyho_bench_add(tallyho_bench *bench, const char *name,
                                   tallyho_bench_function *function, tallyho_bench_function *setup,
                                   void *data);
 
-/* Enters the conditions, does all the runs, and leaves them. Call it once, after the last add. */
+/* Enters the conditions, does all the runs, and leaves them. Call it once, after the last add.
+ * Fails as tallyho_conditions_enter() does, with -EINVAL if there is no function, with -EBUSY if it
+ * has been run already, and with -E2BIG for over 100,000 runs in all. */
 TALLYHO_API int tallyho_bench_run(tallyho_bench *bench);
 
-/* Fails with -ENOENT for an event that was not asked for, and with -ENODATA, and the reason, for
- * one that could not be counted. */
+/* One event of one function. Fails with -ENOENT for an event that was not asked for, and with
+ * -ENODATA, and the reason, for one that could not be counted or before the benchmark has run. */
 TALLYHO_API int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *event,
                                   tallyho_bench_figure *figure);
 
+/* Writes the result. */
 TALLYHO_API int tallyho_bench_write(const tallyho_bench *bench, FILE *stream,
                                     tallyho_format format);
 
@@ -414,14 +542,29 @@ TALLYHO_API int tallyho_bench_save(const tallyho_bench *bench, const char *path)
 /* Has it forget what a variable holds, so that work on a constant is not done at compile time. */
 #define TALLYHO_HIDE(variable) __asm__ __volatile__("" : "+m"(variable) : : "memory")
 
-/* ---- Regions ----------------------------------------------------------------------------------
+/* ---- Regions: mark named stretches of code, and report on them ---------------------------------
  * Named stretches of code. They nest and recurse, are kept for each thread, and need no set-up:
  * their table is printed on stderr at exit, or joins the result of `tallyho stat`. Names are
- * copied. All calls are thread-safe and leave errno alone. A forked child starts an empty table.
+ * copied. All calls are thread-safe and leave errno alone. A forked child starts an empty table,
+ * and reports nothing if it only ends its parent's regions. If memory runs out, the result says
+ * that it is incomplete. tallyho(1) describes $TALLYHO_EVENTS, $TALLYHO_OUTPUT, $TALLYHO_PEAK,
+ * $TALLYHO_QUIET and $TALLYHO_SIGNAL.
  *
- * Define TALLYHO_DISABLE to compile all of this section out. */
+ * Define TALLYHO_DISABLE to compile all of this out. The macros then do nothing, the functions give
+ * 0, arguments are not evaluated and nothing is linked. The two scope functions are not declared.
+ *
+ * Example:
+ *
+ *     void scale(double *x, size_t n, double a) {
+ *         TALLYHO_SCOPE("scale");
+ *         tallyho_region_work(n, 2 * n * sizeof *x);
+ *         for (size_t i = 0; i < n; i++)
+ *             x[i] *= a;
+ *     }
+ */
 
-/* Remembers which region a place in the code means. Start it at zero, and use it for one name. */
+/* Remembers which region a place in the code means. Start it at zero, and use it for one name.
+ * Threads may share it. */
 typedef struct tallyho_site {
     uint32_t id;
 } tallyho_site;
@@ -433,6 +576,7 @@ typedef enum tallyho_precision {
 
 #ifndef TALLYHO_DISABLE
 
+/* Begins a call of the region on this thread. */
 TALLYHO_HOT_API int tallyho_region_begin(const char *name);
 
 /* Ends the innermost region. If that has another name, the result says so and the call fails with
@@ -454,11 +598,16 @@ TALLYHO_HOT_API int tallyho_region_work(uint64_t flops, uint64_t bytes);
 TALLYHO_HOT_API int tallyho_region_work_as(uint64_t flops, uint64_t bytes,
                                            tallyho_precision precision, unsigned threads);
 
-/* Counts `events` in every region, as well as those in $TALLYHO_EVENTS. Fails with -EBUSY after
- * the first region has begun. */
+/* Counts `events` in every region, as well as those from $TALLYHO_EVENTS or `tallyho stat -e`.
+ * Fails with -EBUSY after the first region has begun, and with -ENOENT for an unknown name. A list
+ * with a fault adds nothing. An event that cannot be counted here is no fault: the result says why.
+ */
 TALLYHO_API int tallyho_regions_add_events(const char *events);
 
-/* The figures so far, from all threads, with the time spent in regions that are still open. */
+/* Writes the figures so far, from all threads, with the time spent in regions that are still open,
+ * and flushes the stream. It stops no thread and raises no SIGPIPE. Regions with flops get a
+ * percent of peak only if the peak is cached: that is measured at exit and by `tallyho doctor`,
+ * never here or on a signal. */
 TALLYHO_API int tallyho_regions_write(FILE *stream, tallyho_format format);
 
 /* Saves them as a result file for `tallyho report`. It appears whole or not at all. */
@@ -467,15 +616,18 @@ TALLYHO_API int tallyho_regions_save(const char *path);
 /* Forgets the figures of all threads. Open regions stay open and count from now. */
 TALLYHO_API int tallyho_regions_clear(void);
 
-/* Prints the table whenever the signal arrives, as $TALLYHO_SIGNAL does. The handler is
- * async-signal-safe: it wakes a thread, started here, that does the printing. */
+/* Prints the table, and saves $TALLYHO_OUTPUT, whenever the signal arrives, as $TALLYHO_SIGNAL
+ * does. A further call adds another signal. It replaces the handler with one that is
+ * async-signal-safe and has SA_RESTART. That wakes a thread, started here with all signals blocked,
+ * which does the printing. Fails with -EINVAL for SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGILL, SIGFPE
+ * and SIGSYS, and with -EAGAIN if the thread cannot be started. */
 TALLYHO_API int tallyho_regions_print_on_signal(int signal_number);
 
-/* For TALLYHO_SCOPE. `site` is NULL for a name made at run time. */
+/* For TALLYHO_SCOPE. `site` is NULL for a name made at run time. The second takes the address of
+ * the first's result, and ends the region if it began. */
 TALLYHO_HOT_API tallyho_site tallyho_scope_begin(tallyho_site *site, const char *name);
 TALLYHO_HOT_API void tallyho_scope_end(tallyho_site *scope);
 
-/* A string literal gets a site of its own. Any other name may change between calls. */
 #define TALLYHO_PROBE_(probe, name)                                                                \
     do {                                                                                           \
         static tallyho_site tallyho_site_;                                                         \
@@ -488,10 +640,13 @@ TALLYHO_HOT_API void tallyho_scope_end(tallyho_site *scope);
         tallyho_scope_begin(__builtin_constant_p(name) ? &tallyho_site_##number : NULL, name)
 #define TALLYHO_SCOPE_NUMBERED_(name, number) TALLYHO_SCOPE_(name, number)
 
+/* Statements that begin and end a region, and discard the status. A string literal gets a site of
+ * its own. Any other name may change between calls. */
 #define TALLYHO_BEGIN(name) TALLYHO_PROBE_(tallyho_region_begin, name)
 #define TALLYHO_END(name) TALLYHO_PROBE_(tallyho_region_end, name)
 
-/* A region to the end of the enclosing block, however that is left, C++ exceptions included. */
+/* A declaration. It begins a region that ends when the enclosing block is left, by a C++ exception
+ * too, but not by longjmp(). */
 #define TALLYHO_SCOPE(name) TALLYHO_SCOPE_NUMBERED_(name, __COUNTER__)
 
 #else /* TALLYHO_DISABLE: arguments are type-checked, but not evaluated, and nothing is linked. */

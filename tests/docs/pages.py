@@ -1,4 +1,4 @@
-"""Finds the examples in the Markdown pages, the manual pages and the tool's help."""
+"""Finds the examples in the Markdown pages, the manual page, the header and the tool's help."""
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from markdown_it.token import Token
 from harness import ROOT, Installed
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUALS = sorted(ROOT.glob("docs/man/*.[13]"))
+MANUAL = ROOT / "docs/man/tallyho.1"
+HEADER = ROOT / "include/tallyho.h"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def page_blocks(page: Path) -> Iterator[Block]:
             yield Block(name, "console" if prompted else token.info, token.content)
 
 
-def manual_blocks(manual: Path) -> Iterator[Block]:
-    text = manual.read_text()
+def manual_blocks() -> Iterator[Block]:
+    text = MANUAL.read_text()
     section = re.search(r"^\.Sh EXAMPLES\n.*?^\.Sh ", text, re.M | re.S)
     if not section:
         return
@@ -47,7 +48,14 @@ def manual_blocks(manual: Path) -> Iterator[Block]:
     for display in displays.finditer(text, *section.span()):
         line = text.count("\n", 0, display.start()) + 1
         code = (display[1] or display[2]).replace(r"\&", "").replace(r"\e", "\\")
-        yield Block(f"{manual.relative_to(ROOT)}:{line}", "sh" if manual.suffix == ".1" else "c", code)
+        yield Block(f"{MANUAL.relative_to(ROOT)}:{line}", "sh", code)
+
+
+def header_blocks() -> Iterator[Block]:
+    text = HEADER.read_text()
+    for example in re.finditer(r"^ \* Example:\n \*\n((?: \*     .*\n)+)", text, re.M):
+        line = text.count("\n", 0, example.start(1)) + 1
+        yield Block(f"{HEADER.relative_to(ROOT)}:{line}", "c", re.sub(r"(?m)^ \*     ", "", example[1]))
 
 
 @cache
@@ -69,7 +77,7 @@ def help_blocks(installed: Installed) -> Iterator[Block]:
 
 def all_blocks(installed: Installed) -> list[Block]:
     blocks = [block for page in PAGES for block in page_blocks(page)]
-    blocks += [block for manual in MANUALS for block in manual_blocks(manual)]
+    blocks += [*manual_blocks(), *header_blocks()]
     # The help repeats some of those, and once is enough.
     seen = {line.partition("  #")[0].strip() for block in blocks for line in block.text.splitlines()}
     return blocks + [block for block in help_blocks(installed) if block.text not in seen]

@@ -31,10 +31,12 @@ contents_exports_match_the_header() {
 }
 
 contents_functions_have_manual_pages() {
-    local name
-    header_functions | while read -r name; do
-        [[ -f $prefix/share/man/man3/$name.3 ]] || echo "$name"
-    done | expect_none "In the NAME section of no page"
+    local name page
+    for name in $(header_functions) TALLYHO_{BEGIN,END,SCOPE,KEEP,HIDE}; do
+        page=$(sed -n 's/^\.so //p' "$prefix/share/man/man3/$name.3")
+        sed -n '/^\.SH DESCRIPTION/,$p' "$prefix/share/man/${page:-man3/$name.3}" |
+            grep -E "^.fB(.*[ *])?$name\(" >/dev/null || echo "$name"
+    done | expect_none "Not described on the page of that name"
 }
 
 # DW.ref symbols are the compiler's, for unwinding.
