@@ -1,14 +1,244 @@
 /* tallyho bench */
+#include "bench.h"
+
 #include "base/error.h"
-#include "bench_options.h"
+#include "base/output.h"
 #include "bench_outcome.h"
 #include "bench_progress.h"
 #include "cli.h"
+#include "intervals.h"
 #include "results/document.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+/* ---- Options */
+
+static struct bench_options given = {
+    .runner = {sizeof given.runner, .conditions = &given.conditions},
+    .conditions.size = sizeof given.conditions};
+
+static int take_runs(const struct cli_option *option, char *text) {
+    return parse_runs("--runs", text, 1, option->to);
+}
+
+static int take_warmup(const struct cli_option *option, char *text) {
+    uint64_t runs = 0;
+    int status = parse_runs("--warmup", text, 0, &runs);
+    *(int *)option->to = runs ? (int)runs : -1;
+    return status;
+}
+
+/* Unlike in an interval, a bare number is seconds. */
+static int take_time(const struct cli_option *option, char *text) {
+    char with_unit[64];
+    text = th_trim(text);
+    snprintf(with_unit, sizeof with_unit, "%s%s", text,
+             text[strspn(text, ".0123456789")] ? "" : "s");
+    if (interval_parse(with_unit, option->to) < 0)
+        return FAIL(EINVAL, "--%s needs a time from 1ms to 24h, such as 500ms or 2.5s, not \"%s\"",
+                    option->name, text);
+    return 0;
+}
+
+/* Without its sign, 0.5 might be meant as a half. */
+static int take_precision(const struct cli_option *option, char *text) {
+    double *precision = option->to;
+    char *unit;
+    *precision = strtod(text, &unit) / 100;
+    if (strcmp(th_trim(unit), "%") != 0 || !(*precision > 0 && *precision < 1))
+        return FAIL(EINVAL, "--precision needs a percentage such as 0.5%%, not \"%s\"", text);
+    return 0;
+}
+
+static int take_pollution(const struct cli_option *option, char *text) {
+    uint64_t size;
+    if (!th_parse_size(th_trim(text), &size) || size == 0)
+        return FAIL(EINVAL, "--pollute needs a size such as 512K or 8M, not \"%s\"", text);
+    *(size_t *)option->to = size;
+    return 0;
+}
+
+static int take_input(const struct cli_option *option, char *path) {
+    struct stat file;
+    *(const char **)option->to = path;
+    if (strcmp(path, "-") == 0 || (stat(path, &file) == 0 && !S_ISREG(file.st_mode) &&
+                                   !S_ISCHR(file.st_mode) && !S_ISBLK(file.st_mode)))
+        return FAIL(EINVAL,
+                    "--input needs a file that each run can read anew, and \"%s\" is not one",
+                    path);
+    return access(path, R_OK) == 0 ? 0 : th_fail_errno("cannot read the input \"%s\"", path);
+}
+
+static int take_list(const struct cli_option *option, char *more) {
+    char **list = option->to, *longer;
+    if (asprintf(&longer, "%s%s%s", *list ?: "", *list ? "," : "", more) < 0)
+        return FAIL_MEMORY();
+    free(*list);
+    *list = longer;
+    return 0;
+}
+
+static int take_word(const struct cli_option *option, char *text) {
+    return th_words_add(option->to, strdup(text));
+}
+
+static int take_parameter(const struct cli_option *option, char *text) {
+    return th_sweep_add_list(option->to, text);
+}
+
+static int take_range(const struct cli_option *option, char *text) {
+    return th_sweep_add_range(option->to, text);
+}
+
+static int take_shell(const struct cli_option *option, char *shell) {
+    *(const char **)option->to = shell ?: "sh";
+    return 0;
+}
+
+static int take_stdout(const struct cli_option *option, char *path) {
+    struct th_command_settings *settings = option->to;
+    settings->output = strcmp(path, "-") == 0 ? NULL : path;
+    settings->shows_output |= !settings->output;
+    return 0;
+}
+
+/* The library's options have an int for a flag. */
+static int take_int_flag(const struct cli_option *option, char *value) {
+    (void)value;
+    *(int *)option->to = 1;
+    return 0;
+}
+
+static const struct cli_option option_table[] = {
+    {"runs", 'r', "N", .take = take_runs, .to = &given.runner.runs, .heading = "Runs",
+     .help = "exactly N runs of each, in place of the next two"},
+    {"precision", 0, "N%", .take = take_precision, .to = &given.runner.precision,
+     .help = "stop once the time is known this well; the default is 1%"},
+    {"budget", 0, "TIME", .take = take_time, .to = &given.runner.budget_ns,
+     .help = "or after TIME in all; the default is 3s a command, and 10 runs"},
+    {"warmup", 'w', "N", .take = take_warmup, .to = &given.runner.warmup,
+     .help = "runs of each that are not kept; the default is 1"},
+    {"timeout", 0, "TIME", .take = take_time, .to = &given.settings.timeout_ns,
+     .help = "end a run that takes longer, with all that it started, and fail"},
+
+    {"prepare", 0, "COMMAND", VALUE_PROGRAM, .take = take_word, .to = &given.preparations,
+     .heading = "Commands", .help = "run this before each run; give one, or one for each command",
+     .details = "It is not measured."},
+    {"param", 0, "NAME=A,B", .take = take_parameter, .to = &given.sweep,
+     .help = "run with each of these values in place of {NAME}"},
+    {"range", 0, "NAME=1..8", .take = take_range, .to = &given.sweep,
+     .help = "the same for numbers; add :2 for a step, or :x2 for a factor"},
+    {"shell", 0, "SHELL", VALUE_PROGRAM, .is_value_optional = true, .take = take_shell,
+     .to = &given.shell, .help = "have sh, or a shell like it, run the commands"},
+    {"name", 'n', "NAME", .take = take_word, .to = &given.names,
+     .help = "what to call a command; give them in the same order"},
+    {"input", 0, "FILE", VALUE_FILE, .take = take_input, .to = &given.settings.input,
+     .help = "the commands' stdin; the default is /dev/null"},
+    {"stdout", 0, "FILE", VALUE_FILE, .take = take_stdout, .to = &given.settings,
+     .help = "where their stdout goes, anew in each run; the default is /dev/null"},
+    {"show-output", .take = take_flag, .to = &given.settings.shows_output,
+     .help = "leave them our stdout and stderr"},
+    {"ignore-failure", .take = take_flag, .to = &given.settings.ignores_failure,
+     .help = "go on whatever status they exit with"},
+
+    {"cpu", 0, "LIST", .take = take_text, .to = &given.conditions.cpus, .heading = "Conditions",
+     .help = "pin to these CPUs, such as 2 or 0-3,8"},
+    {"cold", .take = take_int_flag, .to = &given.conditions.cold,
+     .help = "flush the caches before each run"},
+    {"pollute", 0, "SIZE", .take = take_pollution, .to = &given.conditions.pollute_bytes,
+     .help = "read this much other data before each run, such as 512K"},
+    {"pause", 0, "PIDS", VALUE_PROCESSES, .take = take_list, .to = &given.paused,
+     .help = "stop these processes, by id or name, until the end",
+     .details = "They resume however tallyho ends."},
+    {"realtime", .take = take_int_flag, .to = &given.conditions.realtime,
+     .help = "run ahead of all ordinary processes",
+     .details = "A watchdog keeps those from starving."},
+    {.like = &aslr_option, .to = &given.aslr},
+
+    {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &given.events,
+     .heading = "Counts",
+     .help = "events and @groups besides times, faults and memory; may be repeated. The default is "
+             "instructions"},
+    {.like = &translate_option,
+     .to = &given.runner.translate,
+     .help = "count in extra, translated runs: auto (where no hardware counts an event; the "
+             "default), always or never"},
+    {.like = &cache_model_option, .to = &given.cache_model},
+    {.like = &output_option, .to = &given.output},
+    {0},
+};
+
+static int check_parameters(const struct bench_options *options) {
+    const struct th_sweep *sweep = &options->sweep;
+    for (size_t parameter = 0; parameter < sweep->count; parameter++) {
+        bool is_used = th_sweep_is_used(sweep, parameter, options->shell);
+        for (size_t i = 0; i < options->command_count; i++)
+            is_used |= th_sweep_is_used(sweep, parameter, options->commands[i]);
+        for (size_t i = 0; i < options->preparations.count; i++)
+            is_used |= th_sweep_is_used(sweep, parameter, options->preparations.each[i]);
+        if (!is_used)
+            return FAIL(EINVAL, "no command has {%s}, so its values would change nothing",
+                        sweep->each[parameter].name);
+    }
+    return 0;
+}
+
+static int check_files(const struct bench_options *options) {
+    const char *input = options->settings.input, *output = options->settings.output;
+    if (input && ((output && th_output_is_file(output, input)) ||
+                  (options->output && th_output_is_file(options->output, input))))
+        return FAIL(EINVAL, "an output would replace the input \"%s\"; name another file", input);
+    return 0;
+}
+
+int bench_options_check(const struct bench_options *options, size_t count) {
+    if (options->runner.runs && (options->runner.budget_ns || options->runner.precision > 0))
+        return FAIL(EINVAL, "--runs fixes the number of runs; leave out --budget and --precision");
+    if (options->shell && count > 1 && th_word_is_shell(options->commands[0]))
+        return FAIL(EINVAL, "to choose the shell, write --shell=%s", options->commands[0]);
+    if (options->names.count > count)
+        return FAIL(EINVAL, "there are more names (%zu) than commands (%zu)", options->names.count,
+                    count);
+    if (options->preparations.count > 1 && options->preparations.count != count)
+        return FAIL(EINVAL, "give --prepare once, or once for each command (%zu), not %zu times",
+                    count, options->preparations.count);
+    return check_files(options);
+}
+
+int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv,
+                        struct bench_options **options) {
+    *options = &given;
+    int status = options_parse(subcommand, argc, argv);
+    given.runner.events = given.events;
+    given.runner.cache_model = *given.cache_model.text ? given.cache_model.text : NULL;
+    given.conditions.pause = given.paused;
+    given.settings.fixes_native_addresses = given.aslr == ASLR_OFF;
+    given.settings.fixes_translated_addresses = given.aslr != ASLR_ON;
+    given.commands = argv + optind;
+    given.command_count = (size_t)(argc - optind);
+    return status;
+}
+
+void bench_options_free(struct bench_options *options) {
+    if (!options)
+        return;
+    th_sweep_free(&options->sweep);
+    th_words_free(&options->names);
+    th_words_free(&options->preparations);
+    free(options->events);
+    free(options->paused);
+}
+
+/* ---- Running */
+
+static int check(const struct bench_options *options) {
+    if (options->command_count == 0)
+        return FAIL(EINVAL, "bench needs a command, as in `tallyho bench 'gzip -kf big.txt'`");
+    return bench_options_check(options, options->command_count) ?: check_parameters(options);
+}
 
 static json_t *parameters_at(const struct th_sweep *sweep, size_t point) {
     json_t *parameters = json_object();
@@ -64,7 +294,8 @@ static int add_commands(struct th_commands *commands, const struct bench_options
 static int run(struct th_commands *commands, const struct bench_options *options) {
     struct th_runner *runner = &commands->runner;
     commands->settings = options->settings;
-    if (th_runner_open(runner, &th_command_subjects, commands, &options->runner) < 0 ||
+    if (check(options) < 0 ||
+        th_runner_open(runner, &th_command_subjects, commands, &options->runner) < 0 ||
         add_commands(commands, options) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!options->settings.shows_output)
@@ -72,15 +303,37 @@ static int run(struct th_commands *commands, const struct bench_options *options
     return bench_conclude(commands, &commands->children, options, th_commands_run(commands));
 }
 
-int bench_main(int argc, char **argv) {
+static int bench_main(int argc, char **argv) {
     struct th_commands commands = {0};
-    struct bench_options options = {0};
+    struct bench_options *options = NULL;
     int status = th_children_open(&commands.children) < 0
                      ? complain(STATUS_OWN_FAILURE)
-                     : bench_options_parse(&options, argc, argv, NULL);
+                     : bench_options_parse(&bench_subcommand, argc, argv, &options);
     if (status == CARRY_ON)
-        status = run(&commands, &options);
+        status = run(&commands, options);
     th_commands_close(&commands);
-    bench_options_free(&options);
+    bench_options_free(options);
     return status;
 }
+
+const struct subcommand bench_subcommand = {
+    .name = "bench",
+    .summary = "time commands over many runs, and compare them",
+    .usage = "[OPTIONS] 'COMMAND'...",
+    .about = "Runs each command many times, taking turns in a random order, and compares the "
+             "others with\n"
+             "the first. Prints a table on stderr. Each COMMAND is one argument, and starts "
+             "without a shell.\n",
+    .epilogue =
+        "Exits with 0, or a failing command's status; 124 after a time-out, and 130 after Ctrl-C.\n"
+        "\n"
+        "Examples:\n"
+        "  tallyho bench './old data.txt' './new data.txt'\n"
+        "  tallyho bench --cpu 1 --cold -e @dcache -o new.json ./solver\n"
+        "  tallyho bench --range level=1..9:4 --input big.txt 'gzip -{level}'\n"
+        "  tallyho bench --runs 5 --prepare 'make clean' make\n",
+    .options = option_table,
+    .operands = VALUE_QUOTED_COMMAND,
+    .runs_a_program = true,
+    .run = bench_main,
+};

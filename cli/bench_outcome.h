@@ -1,7 +1,7 @@
 /* The end of `tallyho bench` and `tallyho java`. */
 #pragma once
 
-#include "bench_options.h"
+#include "bench.h"
 
 /* Explains the runner's `status`, prints and saves the result, and returns the exit status. `last`
  * has the child that failed or was interrupted, if one did. */

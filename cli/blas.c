@@ -18,47 +18,32 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// clang-format off
-static const char help[] =
-    "Usage: tallyho blas [OPTIONS] [--] COMMAND...\n\n"
-    "Shows which BLAS and LAPACK routines a command and its children call, with their time, work\n"
-    "and percent of peak, by problem size. The program needs no rebuilding, but its BLAS must be\n"
-    "a shared library. Prints on stderr, and exits with the command's status.\n\n"
-    "  -e, --events LIST     also count these events and @groups in each routine; may be "
-    "repeated\n"
-    OUTPUT_HELP
-    "      --log FILE        write a line for each call, with its arguments\n"
-    "      --signal NAME     print the table so far when tallyho gets this signal, such as USR1\n"
-    TRACE_HELP
-    "      --translate WHEN  count by translating the program, which slows it: auto (where no\n"
-    "                        hardware counts an event; the default), always or never\n"
-    "  -h, --help            show this help\n\n"
-    "Examples:\n"
-    "  tallyho blas -- python3 solve.py\n"
-    "  tallyho blas -e flops -o run.json -- ./solver\n"
-    "  tallyho blas --log calls.txt --signal USR1 -- octave model.m\n";
-// clang-format on
-
 struct blas_options {
     struct stat_options stat;
     const char *log, *signal; /* or NULL */
     int signal_number;        /* or 0 */
 };
 
-/* The rest are those of `stat`, under the same letters. */
-static int take_option(void *context, int option) {
-    struct blas_options *options = context;
-    switch (option) {
-    case 'L':
-        options->log = optarg;
-        return 0;
-    case 'S':
-        options->signal = optarg;
-        return 0;
-    default:
-        return stat_option_take(&options->stat, option);
-    }
-}
+static struct blas_options given;
+
+static const struct cli_option option_table[] = {
+    {.like = &events_option,
+     .to = &given.stat,
+     .help = "also count these events and @groups in each routine; may be repeated",
+     .details = "They are counted on the calling thread. By default there are none."},
+    {.like = &output_option, .to = &given.stat.subject.output},
+    {"log", 0, "FILE", VALUE_FILE, .take = take_text, .to = &given.log,
+     .help = "write a line for each call, with its arguments",
+     .details = "The line has the call's process, thread, options, sizes and scalars."},
+    {"signal", 0, "NAME", .choices = CHOICES("USR1", "USR2"), .take = take_text,
+     .to = &given.signal,
+     .help = "print the table so far when tallyho gets this signal, such as USR1",
+     .details = "The file from `-o` is saved too. The signal is not passed on to the command. The "
+                "default is `TALLYHO_SIGNAL`."},
+    {.like = &trace_option, .to = &given.stat},
+    {.like = &translate_option, .to = &given.stat.subject.translate},
+    {0},
+};
 
 static int choose_signal(struct blas_options *options) {
     int number = options->signal_number = th_signal_parse(options->signal);
@@ -67,30 +52,16 @@ static int choose_signal(struct blas_options *options) {
     return number < 0 ? number : th_messenger_check(number);
 }
 
-static int complete(struct blas_options *options) {
+static int settle(struct blas_options *options, char **operands) {
     struct stat_options *stat = &options->stat;
-    if (!stat->subject.command)
+    stat->subject.command = operands;
+    if (!*operands)
         return FAIL(EINVAL, "blas needs a command, as in `tallyho blas -- python3 solve.py`");
     stat->asked_count = stat->events.count;
     int status = options->signal ? choose_signal(options) : 0;
     status = status ?: stat_options_check_trace(stat);
     status = status ?: th_translate_settle(&stat->subject.translate);
     return status ?: th_events_add(&stat->events, SUBJECT_EVENTS, false);
-}
-
-static int parse(struct blas_options *options, int argc, char **argv) {
-    static const struct option known[] = {
-        {"events", required_argument, NULL, 'e'}, {"output", required_argument, NULL, 'o'},
-        {"log", required_argument, NULL, 'L'},    {"signal", required_argument, NULL, 'S'},
-        {"trace", required_argument, NULL, 'R'},  {"translate", required_argument, NULL, 'T'},
-        {"help", no_argument, NULL, 'h'},         {0}};
-    *options = (struct blas_options){.signal = th_setting("TALLYHO_SIGNAL")};
-    int status =
-        take_options(&(struct syntax){help, "+:e:o:h", known, take_option}, argc, argv, options);
-    if (status != CARRY_ON)
-        return status;
-    options->stat.subject.command = optind < argc ? argv + optind : NULL;
-    return complete(options) < 0 ? complain(STATUS_OWN_FAILURE) : CARRY_ON;
 }
 
 /* Adds to a list with colons, unless it has `sign` already. */
@@ -192,10 +163,31 @@ static int measure(const struct blas_options *options) {
                                                                  : status;
 }
 
-int blas_main(int argc, char **argv) {
-    struct blas_options options;
-    int status = parse(&options, argc, argv);
-    status = status == CARRY_ON ? measure(&options) : status;
-    th_events_free(&options.stat.events);
+static int blas_main(int argc, char **argv) {
+    given.signal = th_setting("TALLYHO_SIGNAL");
+    int status = options_parse(&blas_subcommand, argc, argv);
+    if (status == CARRY_ON)
+        status = settle(&given, argv + optind) < 0 ? complain(STATUS_OWN_FAILURE) : measure(&given);
+    th_events_free(&given.stat.events);
     return status;
 }
+
+const struct subcommand blas_subcommand = {
+    .name = "blas",
+    .summary = "show which BLAS and LAPACK routines a command calls, and how fast",
+    .usage = "[OPTIONS] [--] COMMAND...",
+    .about = "Shows which BLAS and LAPACK routines a command and its children call, with their "
+             "time, work\n"
+             "and percent of peak, by problem size. The program needs no rebuilding, but its BLAS "
+             "must be\n"
+             "a shared library. Prints on stderr, and exits with the command's status.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho blas -- python3 solve.py\n"
+                "  tallyho blas -e flops -o run.json -- ./solver\n"
+                "  tallyho blas --log calls.txt --signal USR1 -- octave model.m\n",
+    .options = option_table,
+    .operands = VALUE_COMMAND,
+    .ends_at_operand = true,
+    .runs_a_program = true,
+    .run = blas_main,
+};

@@ -13,11 +13,8 @@
 #include "cli.h"
 #include "events/catalog.h"
 #include "events/names.h"
-#include "subcommands.h"
-#include "usage.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The word at the cursor. */
@@ -89,144 +86,117 @@ static bool offer_process(const char *pid, void *answer) {
     return true;
 }
 
-/* Leaves out the names in upper case, such as the N of "N|all". */
-static void offer_choices(struct answer *answer, char *choices) {
-    for (char *choice; (choice = strsep(&choices, ", |"));)
-        if (*choice && !isupper((unsigned char)*choice))
-            offer(choice, "", answer);
-}
-
-static bool is_one_of(const char *word, const char *const *words) {
-    for (; *words; words++)
-        if (strcmp(word, *words) == 0)
-            return true;
-    return false;
-}
-
-#define IS(word, ...) is_one_of(word, (const char *const[]){__VA_ARGS__, NULL})
-
-static void complete_word_value(struct answer *answer, const char *subcommand,
-                                const struct usage_option *option) {
-    begin(answer, "words");
-    if (IS(option->value, "EVENT")) {
+static void offer_words(struct answer *answer, enum value_kind kind) {
+    if (kind == VALUE_EVENT || kind == VALUE_GATES)
         offer_events(answer);
-    } else if (IS(option->value, "PID")) {
-        th_each_entry("/proc", offer_process, answer);
-    } else if (IS(option->name, "signal")) {
-        offer("USR1", "", answer);
-        offer("USR2", "", answer);
-    } else {
-        char *choices =
-            strchr(option->value, '|') ? strdup(option->value) : usage_choices(subcommand, option);
-        offer_choices(answer, choices);
-        free(choices);
-    }
-}
-
-static void complete_value(struct answer *answer, const char *subcommand,
-                           const struct usage_option *option) {
-    if (IS(option->value, "FILE", "FOLDER", "PATH")) {
-        begin(answer, "files");
-    } else if (IS(option->value, "COMMAND", "SHELL")) {
-        begin(answer, "programs");
-    } else if (IS(option->name, "events")) {
-        begin_list(answer);
+    else if (kind == VALUE_EVENT_OR_GROUP || kind == VALUE_EVENTS)
         offer_events_and_groups(answer);
-    } else if (IS(option->value, "GATES")) {
-        begin_list(answer);
-        answer->suffix = "=";
-        offer_events(answer);
-    } else if (IS(option->value, "PIDS")) {
-        begin_list(answer);
+    else if (kind == VALUE_PROCESS || kind == VALUE_PROCESSES)
         th_each_entry("/proc", offer_process, answer);
-    } else {
-        complete_word_value(answer, subcommand, option);
-    }
 }
 
-static void complete_option(struct answer *answer, const struct usage *usage) {
+static void complete_kind(struct answer *answer, enum value_kind kind) {
+    if (kind == VALUE_QUOTED_COMMAND) {
+        const char *space = strrchr(answer->typed, ' ');
+        answer->typed = space ? space + 1 : answer->typed;
+        kind = space ? VALUE_FILE : VALUE_PROGRAM;
+    }
+    if (kind == VALUE_EVENTS || kind == VALUE_GATES || kind == VALUE_PROCESSES)
+        begin_list(answer);
+    else
+        begin(answer, kind == VALUE_FILE ? "files" : kind == VALUE_PROGRAM ? "programs" : "words");
+    answer->suffix = kind == VALUE_GATES ? "=" : NULL;
+    offer_words(answer, kind);
+}
+
+static void complete_value(struct answer *answer, const struct cli_option *option) {
+    complete_kind(answer, option->kind);
+    for (size_t i = 0; option_choice(option, i); i++)
+        offer(option_choice(option, i), "", answer);
+}
+
+static int first_clause_length(const char *text) {
+    const char *at = text;
+    while (*at && !(strchr(";:.", *at) && isspace((unsigned char)at[1])))
+        at++;
+    return (int)(at - text);
+}
+
+static void complete_option(struct answer *answer, const struct option_list *list) {
     begin(answer, "words");
-    for (const struct usage_option *at = usage->options; at < usage->options + usage->count; at++) {
-        char name[sizeof at->name + 2];
+    for (const struct cli_option *at = list->each; at < list->each + list->count; at++) {
+        char name[64], meaning[160];
+        if (at->is_hidden)
+            continue;
         snprintf(name, sizeof name, "--%s", at->name);
-        offer(name, at->meaning, answer);
+        snprintf(meaning, sizeof meaning, "%.*s", first_clause_length(at->help), at->help);
+        offer(name, meaning, answer);
         if (at->letter && strcmp(answer->typed, (char[]){'-', at->letter, '\0'}) == 0)
-            offer(answer->typed, at->meaning, answer);
+            offer(answer->typed, meaning, answer);
     }
 }
 
 /* The option in a word such as "-ge" or "--format=csv" that takes a value, or NULL. Sets *value to
  * the value, or to NULL if that is the next word. */
-static const struct usage_option *option_with_value(const struct usage *usage, const char *word,
-                                                    const char **value) {
-    const struct usage_option *option = NULL;
+static const struct cli_option *option_with_value(const struct option_list *list, const char *word,
+                                                  const char **value) {
+    const struct cli_option *option = NULL;
     if (word[1] == '-') {
         size_t length = strcspn(word, "=");
-        option = usage_find_name(usage, word + 2, length - 2);
+        option = options_find_name(list, word + 2, length - 2);
         *value = word[length] ? word + length + 1 : NULL;
     } else {
         do
-            option = usage_find_letter(usage, *++word);
-        while (*word && option && !*option->value);
-        *value = *word && word[1] ? word + 1 : NULL;
-        option = *word ? option : NULL;
+            option = options_find_letter(list, *++word);
+        while (option && !option->value);
+        *value = option && word[1] ? word + 1 : NULL;
     }
-    return option && *option->value && (*value || !option->is_value_optional) ? option : NULL;
-}
-
-/* Whether all from the first operand on belongs to another program. */
-static bool runs_the_rest(const struct usage *usage) {
-    return strstr(usage->synopsis, "[--] ") || strstr(usage->synopsis, " -- ");
+    return option && option->value && (*value || !option->is_value_optional) ? option : NULL;
 }
 
 /* `first` is the number of the first operand's word. */
-static void complete_operand(struct answer *answer, const struct usage *usage, int first) {
-    if (strstr(usage->synopsis, " COMMAND...")) {
+static void complete_operand(struct answer *answer, const struct subcommand *subcommand,
+                             const struct option_list *list, int first) {
+    if (subcommand->operands == VALUE_COMMAND)
         printf("command %d\n", first);
-    } else if (strstr(usage->synopsis, "'COMMAND'")) {
-        const char *space = strrchr(answer->word, ' ');
-        answer->typed = space ? space + 1 : answer->word;
-        begin(answer, space ? "files" : "programs");
-    } else if (strstr(usage->synopsis, "[WORD]")) {
-        begin(answer, "words");
-        offer_events_and_groups(answer);
-    } else if (strpbrk(usage->synopsis + strlen("Usage:"), "ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
-        begin(answer, "files");
-    } else {
-        complete_option(answer, usage);
-    }
+    else if (subcommand->operands)
+        complete_kind(answer, subcommand->operands);
+    else
+        complete_option(answer, list);
 }
 
-static void complete_argument(struct answer *answer, const struct usage *usage, char **words,
-                              int last) {
-    const struct usage_option *option;
+static void complete_argument(struct answer *answer, const struct subcommand *subcommand,
+                              char **words, int last) {
+    struct option_list list;
+    const struct cli_option *option;
     const char *value;
+    options_list(&list, subcommand);
     for (int i = 1; i < last; i++) {
         bool is_dashes = strcmp(words[i], "--") == 0, is_operand = *words[i] != '-';
-        if (is_dashes || (is_operand && runs_the_rest(usage))) {
-            complete_operand(answer, usage, i + 1 + is_dashes);
+        if (is_dashes || (is_operand && subcommand->ends_at_operand)) {
+            complete_operand(answer, subcommand, &list, i + 1 + is_dashes);
             return;
         }
-        option = is_operand ? NULL : option_with_value(usage, words[i], &value);
+        option = is_operand ? NULL : option_with_value(&list, words[i], &value);
         if (option && !value && ++i == last) {
-            complete_value(answer, words[0], option);
+            complete_value(answer, option);
             return;
         }
     }
     if (*answer->word != '-') {
-        complete_operand(answer, usage, last + 1);
-    } else if ((option = option_with_value(usage, answer->word, &value)) && value) {
+        complete_operand(answer, subcommand, &list, last + 1);
+    } else if ((option = option_with_value(&list, answer->word, &value)) && value) {
         answer->typed = value;
-        complete_value(answer, words[0], option);
+        complete_value(answer, option);
     } else {
-        complete_option(answer, usage);
+        complete_option(answer, &list);
     }
 }
 
 static void complete_subcommand(struct answer *answer) {
     begin(answer, "words");
-    for (const struct subcommand *at = subcommands; at->name; at++)
-        offer(at->name, at->summary, answer);
+    for (const struct subcommand *const *at = subcommands; *at; at++)
+        offer((*at)->name, (*at)->summary, answer);
 }
 
 int complete_main(int count, char **words) {
@@ -235,7 +205,7 @@ int complete_main(int count, char **words) {
         return STATUS_ERROR;
     }
     struct answer answer = {.word = words[count - 1], .typed = words[count - 1]};
-    struct usage usage;
+    const struct subcommand *subcommand = subcommand_find(words[0]);
     if (count == 1) {
         complete_subcommand(&answer);
         offer("help", "show the help of a command", &answer);
@@ -245,8 +215,8 @@ int complete_main(int count, char **words) {
         }
     } else if (count == 2 && strcmp(words[0], "help") == 0) {
         complete_subcommand(&answer);
-    } else if (usage_read(&usage, words[0])) {
-        complete_argument(&answer, &usage, words, count - 1);
+    } else if (subcommand) {
+        complete_argument(&answer, subcommand, words, count - 1);
     } else {
         begin(&answer, "words");
     }

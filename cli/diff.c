@@ -9,28 +9,11 @@
 #include "merge/merge.h"
 #include "page/page.h"
 #include "results/json_text.h"
+#include "shared_options.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static const char help[] =
-    "Usage: tallyho diff [OPTIONS] OLD NEW\n\n"
-    "Compares two saved results by total, region and function. - is standard input,\n"
-    "and a folder stands for the merged ranks of an MPI job.\n\n"
-    "      --fail-over GATES  fail if an event rose by more than a limit; may be repeated\n"
-    "                           EVENT=N%       in the total of the command, or of each benchmark\n"
-    "                           EVENT@NAME=N%  in a region, function, series or benchmark\n"
-    "                           EVENT@region:*=N%  in each region\n"
-    "  -f, --format FORMAT    table (the default), markdown, json or html\n"
-    "  -o, --output FILE      write to FILE, and not to standard output\n"
-    "  -h, --help             show this help\n\n"
-    "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for figures\n"
-    "that cannot be compared, such as those from different sources.\n\n"
-    "Examples:\n"
-    "  tallyho diff old.json new.json\n"
-    "  tallyho diff --fail-over instructions=1% --format markdown old.json new.json\n"
-    "  tallyho diff --fail-over 'instructions@solve=0.5%, max-rss=10%' old.json new.json\n";
 
 enum { TABLE, MARKDOWN, JSON, HTML };
 static const char *const formats[] = {"table", "markdown", "json", "html", NULL};
@@ -100,30 +83,51 @@ static int compare(const struct request *request, char **paths, int count) {
     return (int)outcome;
 }
 
-static int run(int argc, char **argv, struct request *request) {
-    static const struct option options[] = {{"fail-over", required_argument, NULL, 'g'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {"output", required_argument, NULL, 'o'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    for (int option; (option = next_option(argc, argv, ":f:o:h", options)) != -1;) {
-        if (option == 'g' && th_gates_add(&request->gates, optarg) < 0)
-            return complain(STATUS_ERROR);
-        if (option == 'f' && (request->format = th_choose("--format", optarg, formats)) < 0)
-            return complain(STATUS_ERROR);
-        if (option == 'o')
-            request->output = optarg;
-        if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0 ? STATUS_ERROR : 0);
-        if (option == '?')
-            return STATUS_ERROR;
-    }
-    return compare(request, argv + optind, argc - optind);
+static struct request given = {.output = "-", .format = TABLE};
+
+static int take_gates(const struct cli_option *option, char *gates) {
+    return th_gates_add(option->to, gates);
 }
 
-int diff_main(int argc, char **argv) {
-    struct request request = {.output = "-", .format = TABLE};
-    int status = run(argc, argv, &request);
-    th_gates_free(&request.gates);
+static const struct cli_option option_table[] = {
+    {"fail-over", 0, "GATES", VALUE_GATES, .take = take_gates, .to = &given.gates,
+     .help = "fail if an event rose by more than a limit; may be repeated\n"
+             "  EVENT=N% in the total of the command, or of each benchmark\n"
+             "  EVENT@NAME=N% in a region, function, series or benchmark\n"
+             "  EVENT@region:*=N% in each region",
+     .details = "A gate on figures that are missing, or are from different sources or cache "
+                "models, is refused. So is one on a figure that was measured under translation, or "
+                "that has too few samples for the limit."},
+    {"format", 'f', "FORMAT", .choices = formats, .take = take_choice, .to = &given.format,
+     .help = "what to write: table (the default), markdown, json or html"},
+    {.like = &destination_option, .to = &given.output},
+    {0},
+};
+
+static int diff_main(int argc, char **argv) {
+    int status = options_parse(&diff_subcommand, argc, argv);
+    if (status == CARRY_ON)
+        status = compare(&given, argv + optind, argc - optind);
+    th_gates_free(&given.gates);
     return status;
 }
+
+const struct subcommand diff_subcommand = {
+    .name = "diff",
+    .summary = "compare two saved results, and fail if an event rose too far",
+    .usage = "[OPTIONS] OLD NEW",
+    .about = "Compares two saved results by total, region and function. - is standard input,\n"
+             "and a folder stands for the merged ranks of an MPI job.\n",
+    .epilogue =
+        "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for "
+        "figures\n"
+        "that cannot be compared, such as those from different sources.\n"
+        "\n"
+        "Examples:\n"
+        "  tallyho diff old.json new.json\n"
+        "  tallyho diff --fail-over instructions=1% --format markdown old.json new.json\n"
+        "  tallyho diff --fail-over 'instructions@solve=0.5%, max-rss=10%' old.json new.json\n",
+    .options = option_table,
+    .operands = VALUE_FILE,
+    .run = diff_main,
+};

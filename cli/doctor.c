@@ -16,17 +16,6 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-static const char help[] =
-    "Usage: tallyho doctor\n\n"
-    "Says what this machine can count, tries each counter on work of known count, and gives the\n"
-    "cause and the remedy for each thing that fails. It changes no setting.\n\n"
-    "It also measures the peak flops and bandwidth anew, and caches them for the tables of\n"
-    "regions. TALLYHO_PEAK=cached only shows them, and TALLYHO_PEAK=off leaves them out.\n\n"
-    "It exits with 1 if a counter gave a wrong figure. One that is missing is no failure.\n\n"
-    "  -h, --help  show this help\n\n"
-    "Example:\n"
-    "  tallyho doctor\n";
-
 struct checks {
     struct th_table table;
     json_t *problems;
@@ -221,11 +210,10 @@ static bool examine(struct th_sheet *sheet) {
     return is_all_right;
 }
 
-int doctor_main(int argc, char **argv) {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = next_option(argc, argv, ":h", options);
-    if (option != -1)
-        return option == 'h' ? finish_output(fputs(help, stdout) < 0) : STATUS_ERROR;
+static int doctor_main(int argc, char **argv) {
+    int status = options_parse(&doctor_subcommand, argc, argv);
+    if (status != CARRY_ON)
+        return status;
     if (optind < argc) {
         th_complain("doctor takes no arguments, and was given \"%s\"", argv[optind]);
         return STATUS_ERROR;
@@ -233,3 +221,21 @@ int doctor_main(int argc, char **argv) {
     struct th_sheet sheet = {.stream = stdout, .has_colour = th_wants_colour(stdout)};
     return finish_output(!examine(&sheet));
 }
+
+const struct subcommand doctor_subcommand = {
+    .name = "doctor",
+    .summary = "try each counter, and say how to mend those that fail",
+    .usage = "",
+    .about =
+        "Says what this machine can count, tries each counter on work of known count, and gives "
+        "the\n"
+        "cause and the remedy for each thing that fails. It changes no setting.\n"
+        "\n"
+        "It also measures the peak flops and bandwidth anew, and caches them for the tables of\n"
+        "regions. TALLYHO_PEAK=cached only shows them, and TALLYHO_PEAK=off leaves them out.\n"
+        "\n"
+        "It exits with 1 if a counter gave a wrong figure. One that is missing is no failure.\n",
+    .epilogue = "Example:\n"
+                "  tallyho doctor\n",
+    .run = doctor_main,
+};

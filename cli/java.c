@@ -10,30 +10,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
-    "Usage: tallyho java [OPTIONS] -- [JVM OPTIONS] CLASS|-jar FILE|-m MODULE [ARGS...]\n\n"
-    "Runs a program's main many times in one JVM, and prints each run and their statistics on\n"
-    "stderr. The JVM's compiler and collector threads are shown apart from the program's.\n"
-    "The JVM is $JAVA_HOME/bin/java or `java`, unless the first word is the path of one.\n"
-    "Without a PMU, a second JVM then makes the same runs under translation, for their counts.\n\n"
-    "  -r, --runs N          exactly N runs; the default is until the time is known to 1%, or 3s\n"
-    "  -w, --warmup N        runs that are not kept; the default is 0, so that warm-up shows\n"
-    "  -e, --events LIST     events and @groups besides times and faults; the default is @ipc\n"
-    "      --fresh-loader    load the program's classes anew in each run\n"
-    "      --cpu LIST        pin the JVM to these CPUs\n"
-    "      --cold            flush the caches before each run\n"
-    "      --translate WHEN  auto, always, or never for no second JVM\n"
-    "      --show-output     leave the program our stdout and stderr\n"
-    "  -o, --output FILE     save the result as JSON, for `tallyho diff` and `tallyho report`\n"
-    "  -h, --help            show this help\n\n"
-    "These are also as in `tallyho bench --help`: --precision, --budget, --timeout, --prepare,\n"
-    "--shell, --name, --input, --stdout, --ignore-failure, --pollute, --pause, --realtime,\n"
-    "--aslr, --cache-model.\n\n"
-    "System.exit ends a run. Exits with 0, or with a failing run's status: 1 after an "
-    "exception.\n\n"
-    "Examples:\n"
-    "  tallyho java --runs 5 -e @dcache --cpu 1 --cold -- -cp app.jar com.example.Main args\n"
-    "  tallyho java --warmup 20 -o new.json -- -Xmx2g -jar app.jar\n";
+static bool wants_fresh_loaders;
+
+/* The others are bench's. */
+static const struct cli_option option_table[] = {
+    {"runs", .help = "exactly N runs; the default is until the time is known to 1%, or 3s"},
+    {"warmup", .help = "runs that are not kept; the default is 0, so that warm-up shows"},
+    {"events", .help = "events and @groups besides times and faults; the default is @ipc"},
+    {"translate",
+     .help = "when to count in a second, translated JVM: auto (the default), always or never",
+     .details = "If some events need translation, a second JVM makes the same runs after the "
+                "first, for their counts. Whatever the program does is then done again."},
+    {"param", .is_hidden = true},
+    {"range", .is_hidden = true},
+    {"fresh-loader", .take = take_flag, .to = &wants_fresh_loaders, .heading = "Java",
+     .help = "load the program's classes anew in each run",
+     .details = "Static fields and compiled code then start afresh."},
+    {0},
+};
 
 static int check(const struct bench_options *options) {
     if (options->command_count == 0)
@@ -41,7 +35,7 @@ static int check(const struct bench_options *options) {
     if (options->sweep.count > 0)
         return FAIL(EINVAL, "one JVM runs one program, so java has no --param or --range; save a "
                             "result for each value, and compare them with `tallyho diff`");
-    return 0;
+    return bench_options_check(options, 1);
 }
 
 static int add_program(struct th_jvm *jvm, const struct bench_options *options) {
@@ -77,7 +71,7 @@ static int run(struct th_jvm *jvm, struct bench_options *options) {
     options->runner.events = options->runner.events ?: "@ipc";
     options->runner.warmup = options->runner.warmup ?: -1;
     jvm->commands.settings = options->settings;
-    jvm->has_fresh_loaders = options->has_fresh_loaders;
+    jvm->has_fresh_loaders = wants_fresh_loaders;
     if (check(options) < 0 || th_runner_open(runner, &th_jvm_subject, jvm, &options->runner) < 0 ||
         add_program(jvm, options) < 0)
         return complain(STATUS_OWN_FAILURE);
@@ -98,18 +92,44 @@ static bool lacks_dashes(char **words) {
     return has_jvm_option && !*words;
 }
 
-int java_main(int argc, char **argv) {
+static int java_main(int argc, char **argv) {
     if (lacks_dashes(argv)) {
         th_complain("put -- before the JVM's options, as in `tallyho java -- -cp app.jar Main`");
         return STATUS_OWN_FAILURE;
     }
     struct th_jvm jvm;
-    struct bench_options options = {0};
-    int status = th_jvm_open(&jvm) < 0 ? complain(STATUS_OWN_FAILURE)
-                                       : bench_options_parse(&options, argc, argv, help);
+    struct bench_options *options = NULL;
+    int status = th_jvm_open(&jvm) < 0
+                     ? complain(STATUS_OWN_FAILURE)
+                     : bench_options_parse(&java_subcommand, argc, argv, &options);
     if (status == CARRY_ON)
-        status = run(&jvm, &options);
+        status = run(&jvm, options);
     th_jvm_close(&jvm);
-    bench_options_free(&options);
+    bench_options_free(options);
     return status;
 }
+
+const struct subcommand java_subcommand = {
+    .name = "java",
+    .summary = "run a Java program's main many times in one JVM",
+    .usage = "[OPTIONS] -- [JVM OPTIONS] CLASS|-jar FILE|-m MODULE [ARGS...]",
+    .about =
+        "Runs a program's main many times in one JVM, and prints each run and their statistics on\n"
+        "stderr. The JVM's compiler and collector threads are shown apart from the program's.\n"
+        "The JVM is $JAVA_HOME/bin/java or `java`, unless the first word is the path of one.\n"
+        "Without a PMU, a second JVM then makes the same runs under translation, for their "
+        "counts.\n",
+    .epilogue =
+        "System.exit ends a run. Exits with 0, or with a failing run's status: 1 after an "
+        "exception.\n"
+        "\n"
+        "Examples:\n"
+        "  tallyho java --runs 5 -e @dcache --cpu 1 --cold -- -cp app.jar com.example.Main args\n"
+        "  tallyho java --warmup 20 -o new.json -- -Xmx2g -jar app.jar\n",
+    .options = option_table,
+    .base = &bench_subcommand,
+    .operands = VALUE_FILE,
+    .ends_at_operand = true,
+    .runs_a_program = true,
+    .run = java_main,
+};

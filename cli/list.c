@@ -8,16 +8,6 @@
 #include <string.h>
 #include <tallyho.h>
 
-static const char help[] =
-    "Usage: tallyho list [--all] [WORD]\n\n"
-    "Shows the portable events, with where each would come from on this machine, and the groups\n"
-    "and metrics. With WORD, shows every entry that has it, from all the lists.\n\n"
-    "  -a, --all   also show perf's names, PAPI's presets and this CPU's native events\n"
-    "  -h, --help  show this help\n\n"
-    "Examples:\n"
-    "  tallyho list\n"
-    "  tallyho list l2\n";
-
 struct listing {
     struct th_sheet sheet;
     struct th_table table;
@@ -113,15 +103,18 @@ static void list_others(struct listing *listing) {
         th_complain("%s", tallyho_error());
 }
 
-int list_main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"all", no_argument, NULL, 'a'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool wants_all = false;
-    for (int option; (option = next_option(argc, argv, ":ah", options)) != -1;) {
-        if (option != 'a')
-            return option == 'h' ? finish_output(fputs(help, stdout) < 0) : STATUS_ERROR;
-        wants_all = true;
-    }
+static bool wants_all;
+
+static const struct cli_option option_table[] = {
+    {"all", 'a', .take = take_flag, .to = &wants_all,
+     .help = "also show perf's names, PAPI's presets and this CPU's native events"},
+    {0},
+};
+
+static int list_main(int argc, char **argv) {
+    int status = options_parse(&list_subcommand, argc, argv);
+    if (status != CARRY_ON)
+        return status;
     if (argc - optind > 1) {
         th_complain("list takes one word to look for, and %d were given", argc - optind);
         return STATUS_ERROR;
@@ -137,3 +130,18 @@ int list_main(int argc, char **argv) {
         th_complain("no event, group or metric has \"%s\" in it", listing.word);
     return finish_output(listing.shown == 0);
 }
+
+const struct subcommand list_subcommand = {
+    .name = "list",
+    .summary = "show the events, groups and metrics, and which count here",
+    .usage = "[--all] [WORD]",
+    .about = "Shows the portable events, with where each would come from on this machine, and the "
+             "groups\n"
+             "and metrics. With WORD, shows every entry that has it, from all the lists.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho list\n"
+                "  tallyho list l2\n",
+    .options = option_table,
+    .operands = VALUE_EVENT_OR_GROUP,
+    .run = list_main,
+};

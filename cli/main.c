@@ -1,5 +1,9 @@
+/* The way in: the table of subcommands, and the words that may stand in place of one. */
+#include "allocator.h"
+#include "base/error.h"
 #include "cli.h"
-#include "subcommands.h"
+#include "machine/clock.h"
+#include "run/command.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -11,12 +15,24 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+const struct subcommand *const subcommands[] = {&stat_subcommand,
+                                                &profile_subcommand,
+                                                &bench_subcommand,
+                                                &blas_subcommand,
+                                                &papi_subcommand,
+                                                &java_subcommand,
+                                                &report_subcommand,
+                                                &diff_subcommand,
+                                                &list_subcommand,
+                                                &doctor_subcommand,
+                                                NULL};
+
 static void print_help(FILE *stream) {
     fputs("tallyho tells you what your code did, and where each number came from.\n\n"
           "Usage: tallyho COMMAND [OPTIONS]\n\n",
           stream);
-    for (const struct subcommand *at = subcommands; at->name; at++)
-        fprintf(stream, "  %-8s %s\n", at->name, at->summary);
+    for (const struct subcommand *const *at = subcommands; *at; at++)
+        fprintf(stream, "  %-8s %s\n", (*at)->name, (*at)->summary);
     fputs("\nExamples:\n"
           "  tallyho stat -- gzip -k big.txt\n"
           "  tallyho stat -e @ipc,@dcache -o run.json -- ./solver\n"
@@ -45,6 +61,31 @@ static void survive_size_limit(void) {
         signal(SIGXFSZ, do_nothing);
 }
 
+static int complain_of_subcommand(const char *name) {
+    struct th_nearest nearest = {.typed = name};
+    for (const struct subcommand *const *at = subcommands; *at; at++)
+        th_nearest_offer(&nearest, (*at)->name);
+    th_complain("unknown command \"%s\"; the nearest is \"%s\" (`tallyho --help` lists them)", name,
+                nearest.best);
+    return STATUS_ERROR;
+}
+
+static int run_subcommand(int argc, char **argv) {
+    const struct subcommand *subcommand = subcommand_find(argv[0]);
+    if (!subcommand)
+        return complain_of_subcommand(argv[0]);
+    int failure_status = subcommand_failure_status(subcommand);
+    exit_when_memory_runs_out(failure_status);
+    if (subcommand->runs_a_program && th_clock_check_setting() < 0)
+        return complain(failure_status);
+    int status = subcommand->run(argc, argv);
+    /* A network file system may report a full disk as late as this. */
+    if (status != 0 || close(STDOUT_FILENO) == 0 || errno == EINTR)
+        return status;
+    th_fail_errno("cannot write the output");
+    return complain(failure_status);
+}
+
 static int run(int argc, char **argv) {
     reserve_standard_streams();
     survive_size_limit();
@@ -55,6 +96,9 @@ static int run(int argc, char **argv) {
     const char *word = argv[1];
     if (strcmp(word, "--complete") == 0)
         return complete_main(argc - 2, argv + 2);
+    if (strcmp(word, "--refresh-manual") == 0) /* for ./dev manual */
+        return options_refresh_manual(stdin, stdout) < 0 ? complain(STATUS_ERROR)
+                                                         : finish_output(0);
     if (strcmp(word, "help") == 0 && argc > 2)
         return run_subcommand(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
     if (strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)

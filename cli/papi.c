@@ -14,17 +14,6 @@
 
 #define LIBRARY "libpapi.so.7.0"
 
-static const char help[] =
-    "Usage: tallyho papi [--] COMMAND...\n\n"
-    "Runs a command and its children on tallyho's PAPI library, in place of the PAPI 7 that they\n"
-    "were linked with. Their events then count without a PMU too. To build a program against it,\n"
-    "use `pkg-config --cflags --libs tallyho-papi`.\n\n"
-    "  -h, --help  show this help\n\n"
-    "Examples:\n"
-    "  tallyho papi -- ./solver\n"
-    "  tallyho papi -- papi_avail -a\n"
-    "  TALLYHO_PAPI_QUIET=1 tallyho papi -- make check\n";
-
 /* How a program's file gets its PAPI. */
 struct linkage {
     bool has_loader, has_own_copy, has_rpath;
@@ -142,13 +131,31 @@ static int run(char **command) {
     return complain_of_exec(command[0], errno);
 }
 
-int papi_main(int argc, char **argv) {
-    static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = next_option(argc, argv, "+:h", known);
-    if (option != -1)
-        return option == 'h' ? finish_output(fputs(help, stdout) < 0) : STATUS_OWN_FAILURE;
+static int papi_main(int argc, char **argv) {
+    int status = options_parse(&papi_subcommand, argc, argv);
+    if (status != CARRY_ON)
+        return status;
     if (optind < argc)
         return run(argv + optind);
     th_complain("papi needs a command to run, as in `tallyho papi -- ./program`");
     return STATUS_OWN_FAILURE;
 }
+
+const struct subcommand papi_subcommand = {
+    .name = "papi",
+    .summary = "run a program that uses PAPI on tallyho's library, also without a PMU",
+    .usage = "[--] COMMAND...",
+    .about = "Runs a command and its children on tallyho's PAPI library, in place of the PAPI 7 "
+             "that they\n"
+             "were linked with. Their events then count without a PMU too. To build a program "
+             "against it,\n"
+             "use `pkg-config --cflags --libs tallyho-papi`.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho papi -- ./solver\n"
+                "  tallyho papi -- papi_avail -a\n"
+                "  TALLYHO_PAPI_QUIET=1 tallyho papi -- make check\n",
+    .operands = VALUE_COMMAND,
+    .ends_at_operand = true,
+    .runs_a_program = true,
+    .run = papi_main,
+};

@@ -6,12 +6,24 @@
 #include "java_agent.h"
 #include "machine/clock.h"
 #include "profile/section.h"
-#include "profile_options.h"
 #include "results/document.h"
 #include "results/write.h"
+#include "run/command.h"
+#include "sampling/perf_event.h"
+#include "sampling/request.h"
+#include "sources/meter.h"
 #include "subject.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+struct profile_options {
+    struct subject_options subject;
+    struct th_sampling_request request; /* points into `subject` */
+    struct view_options view;
+    bool period_is_time;
+};
 
 struct profiling {
     const struct profile_options *options;
@@ -116,14 +128,14 @@ static int report(struct profiling *profiling) {
     subject_describe(subject);
     th_result_set_model(subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
-    if (th_profile_add_section(subject->result, &profiling->profile, &options->view,
+    if (th_profile_add_section(subject->result, &profiling->profile, &options->view.chosen,
                                options->subject.output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!profiling->java_words.each)
         java_names_advise(subject->result);
     int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(subject->result, stderr, &options->view);
+    int shown = th_result_show(subject->result, stderr, &options->view.chosen);
     if (shown == -ENOENT)
         complain(0); /* the run itself was good, so the status stays the command's */
     else if (shown < 0 && !options->subject.output)
@@ -144,12 +156,135 @@ static int measure(struct profiling *profiling) {
     return report(profiling);
 }
 
-int profile_main(int argc, char **argv) {
-    struct profile_options options;
-    int status = profile_options_parse(&options, argc, argv);
+/* ---- Options */
+
+static struct profile_options given;
+
+/* In ns, or 0 if it is no unit of time. */
+static double unit_of_time(const char *name) {
+    static const struct {
+        const char *name;
+        double ns;
+    } units[] = {{"ns", 1},        {"us", 1e3}, {"\u00b5s", 1e3},
+                 {"\u03bcs", 1e3}, {"ms", 1e6}, {"s", 1e9}};
+    for (size_t i = 0; i < LENGTH(units); i++)
+        if (th_same_name(name, units[i].name))
+            return units[i].ns;
+    return 0;
+}
+
+static int take_period(const struct cli_option *option, char *text) {
+    struct profile_options *options = option->to;
+    text = th_trim(text);
+    char *unit;
+    long double amount = strtold(text, &unit); /* holds any 64-bit number exactly */
+    unit += strspn(unit, " \t");
+    double unit_ns = unit_of_time(unit);
+    options->period_is_time = unit_ns != 0;
+    if (options->period_is_time)
+        amount = roundl(amount * unit_ns);
+    if (unit == text || (*unit && !options->period_is_time) || amount != floorl(amount))
+        return FAIL(EINVAL,
+                    "the period \"%.64s\" is not a whole number such as 100000, or a time "
+                    "such as 250us",
+                    text);
+    if (amount < 1)
+        return FAIL(ERANGE,
+                    "the period must be at least 1%s, not %.64s; leave it out for the "
+                    "event's default",
+                    options->period_is_time ? " ns" : "", text);
+    if (amount > INT64_MAX)
+        return FAIL(ERANGE, "the period %.64s is beyond the kernel's limit of 2^63 - 1", text);
+    options->request.period = (uint64_t)amount;
+    return 0;
+}
+
+static int parse_event(const char *name, struct th_event *event) {
+    struct th_events events = {0};
+    if (event->name[0])
+        return FAIL(EINVAL, "a profile is of one event, so -e may be given only once");
+    int status = th_events_add(&events, name, false);
+    if (status == 0 && events.count > 1)
+        status = FAIL(EINVAL,
+                      "a profile is of one event, and \"%.64s\" has %zu; choose one, such "
+                      "as %s",
+                      name, events.count, events.each[events.count - 1].name);
+    if (status == 0)
+        *event = events.each[0];
+    th_events_free(&events);
+    return status;
+}
+
+static int take_event(const struct cli_option *option, char *name) {
+    return parse_event(name, option->to);
+}
+
+static int take_attribution(const struct cli_option *option, char *word) {
+    struct th_sampling_request *request = option->to;
+    int choice = option_choose(option, word);
+    request->wants_plain = choice == 1;
+    request->wants_both = choice == 2;
+    return MIN(choice, 0);
+}
+
+static const struct cli_option option_table[] = {
+    {"event", 'e', "EVENT", VALUE_EVENT, .take = take_event, .to = &given.request.event,
+     .help = "one event of `tallyho list`; by default cycles with a PMU, else cpu-time"},
+    {"period", 0, "N", .take = take_period, .to = &given,
+     .help = "events between samples, or for cpu-time a time such as 250us",
+     .details =
+         "A number may be written as 100000 or 1e6. The default depends on the event and its "
+         "source. Under translation, a period of 1 gives the exact count of each instruction."},
+    {"stacks", 'g', .take = take_flag, .to = &given.request.wants_stacks,
+     .help = "also record call stacks, which needs no frame pointers",
+     .details = "A stack has up to 256 frames. `--by stack` implies this option."},
+    {.like = &pid_option, .to = &given.subject.process},
+    {.like = &output_option, .to = &given.subject.output},
+    {.like = &by_option, .to = &given.view},
+    {.like = &annotate_option, .to = &given.view},
+    {.like = &top_option, .to = &given.view},
+    {"attribution", 0, "HOW", .choices = CHOICES("best", "plain", "both"), .take = take_attribution,
+     .to = &given.request,
+     .help = "which addresses to take: best (the most precise that the hardware has; the default), "
+             "plain, or both side by side",
+     .details = "A plain address is that of the instruction that ran before the interrupt. With "
+                "`-g`, the hardware's samples are always plain. Page faults and translated samples "
+                "are always exact."},
+    {.like = &translate_option, .to = &given.subject.translate},
+    {.like = &cache_model_option, .to = &given.subject.cache_model},
+    {.like = &aslr_option, .to = &given.subject.aslr},
+    {0},
+};
+
+static int settle(struct profile_options *options, char **operands) {
+    struct th_sampling_request *request = &options->request;
+    options->subject.command = *operands ? operands : NULL;
+    if (!options->subject.command && !options->subject.process)
+        return FAIL(EINVAL,
+                    "profile needs a command or -p PID, as in `tallyho profile -- ./solver`");
+    request->translate = options->subject.translate;
+    request->cache_model = subject_cache_model(&options->subject);
+    request->wants_stacks |= options->view.chosen.by == BY_STACK;
+    int status = th_translate_settle(&request->translate);
+    if (status == 0 && !request->event.name[0])
+        status =
+            parse_event(!options->period_is_time && th_pmu_samples_cycles() ? "cycles" : "cpu-time",
+                        &request->event);
+    if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
+        return FAIL(EINVAL,
+                    "the period of %s is a number of events, not a time; give one such as "
+                    "100000, or sample cpu-time",
+                    request->event.name);
+    return status;
+}
+
+static int profile_main(int argc, char **argv) {
+    int status = options_parse(&profile_subcommand, argc, argv);
     if (status != CARRY_ON)
         return status;
-    struct profiling profiling = {.options = &options};
+    if (settle(&given, argv + optind) < 0)
+        return complain(STATUS_OWN_FAILURE);
+    struct profiling profiling = {.options = &given};
     status = measure(&profiling);
     if (profiling.sampler)
         profiling.sampler->type->close(profiling.sampler);
@@ -160,3 +295,22 @@ int profile_main(int argc, char **argv) {
     th_profile_close(&profiling.profile);
     return status;
 }
+
+const struct subcommand profile_subcommand = {
+    .name = "profile",
+    .summary = "show which functions, lines and instructions cause an event",
+    .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID [[--] COMMAND...]",
+    .about =
+        "Samples an event in all threads and children of a command, and prints on stderr where it\n"
+        "happened. Exits with the command's status.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho profile -- gzip -k big.txt\n"
+                "  tallyho profile -e l1d-misses --by line -- ./solver\n"
+                "  tallyho profile -e page-faults --by data -- ./solver\n"
+                "  tallyho profile -g -o run.json -p 4242 -- sleep 10\n",
+    .options = option_table,
+    .operands = VALUE_COMMAND,
+    .ends_at_operand = true,
+    .runs_a_program = true,
+    .run = profile_main,
+};

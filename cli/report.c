@@ -1,27 +1,147 @@
 /* tallyho report */
 #include "base/error.h"
+#include "base/output.h"
 #include "cli.h"
+#include "diff/diff.h"
 #include "merge/merge.h"
-#include "report_formats.h"
-#include "view_options.h"
+#include "page/page.h"
+#include "results/profile/export.h"
+#include "results/timeline/trace.h"
+#include "results/write.h"
+#include "shared_options.h"
 
+#include <fcntl.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-static const char help[] =
-    "Usage: tallyho report [OPTIONS] RESULT...\n\n"
-    "Shows results that were saved by -o, TALLYHO_OUTPUT or the library.\n"
-    "A RESULT is a file, a folder of them, or - for standard input. The ranks of an MPI job are\n"
-    "merged into one result.\n\n" REPORT_FORMAT_HELP
-    "  -o, --output FILE     write to FILE, and not to standard output\n" VIEW_HELP
-    "      --no-merge        show each rank by itself\n"
-    "  -h, --help            show this help\n\n"
-    "Examples:\n"
-    "  tallyho report run.json\n"
-    "  tallyho report --format csv -o run.csv run.json\n"
-    "  tallyho report --format json -o job.json run.*.json\n"
-    "  tallyho report --annotate solve profile.json\n"
-    "  tallyho report --format pprof -o profile.pb.gz profile.json\n";
+struct report {
+    const struct report_format *format;
+    const char *output;
+    struct view_options view;
+    bool keeps_ranks_apart;
+    json_t *results;    /* an array */
+    char *const *names; /* where each of them came from */
+};
+
+/* How much of a view of a profile a format follows. */
+enum format_view { VIEW_NONE, VIEW_LISTS, VIEW_ANNOTATION };
+
+struct report_format {
+    const char *name;
+    int most_results;   /* 0 for any number */
+    const char *needs;  /* a section that each result must have */
+    const char *remedy; /* how to get that section */
+    enum format_view view;
+    bool is_binary;
+    bool keeps_ranks_apart;
+    bool is_lossless; /* so it may replace the file that it was read from */
+    int (*save)(const struct report *report);
+    int variant; /* for a save function that writes several formats */
+};
+
+static const char profile_remedy[] = "`tallyho profile -o FILE` saves one";
+
+static void report_warn(const json_t *warnings) {
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+}
+
+static int save_results(const struct report *report) {
+    return th_results_save(report->results, report->output, (tallyho_format)report->format->variant,
+                           &report->view.chosen);
+}
+
+/* These formats have no place for a warning, such as that ranks are missing. */
+static int save_profile(const struct report *report) {
+    json_t *result = json_array_get(report->results, 0);
+    report_warn(json_object_get(result, "warnings"));
+    return th_export_save(result, report->output, (enum th_export)report->format->variant);
+}
+
+/* Two results are an old one and a new one. */
+static int save_page(const struct report *report) {
+    json_t *old = json_array_get(report->results, 0), *new = json_array_get(report->results, 1);
+    json_auto_t *diff = NULL;
+    int status = new ? th_diff_make(old, report->names[0], new, report->names[1], &diff) : 0;
+    return status ?: page_save(old, new, report->names, diff, report->output);
+}
+
+static int save_trace(const struct report *report) {
+    json_auto_t *warnings = json_array();
+    int status = th_trace_save(report->results, report->names, report->output, warnings);
+    if (status == 0)
+        report_warn(warnings);
+    return status;
+}
+
+#define PROFILE_ONLY                                                                               \
+    .most_results = 1, .needs = "profile", .remedy = profile_remedy, .save = save_profile
+
+static const struct report_format formats[] = {
+    {"table", .view = VIEW_ANNOTATION, .save = save_results, .variant = TALLYHO_FORMAT_TABLE},
+    {"json", .most_results = 1, .is_lossless = true, .save = save_results,
+     .variant = TALLYHO_FORMAT_JSON},
+    {"csv", .most_results = 1, .view = VIEW_LISTS, .save = save_results,
+     .variant = TALLYHO_FORMAT_CSV},
+    {"markdown", .view = VIEW_ANNOTATION, .save = save_results, .variant = TALLYHO_FORMAT_MARKDOWN},
+    {"html", .most_results = 2, .save = save_page},
+    {"trace", .keeps_ranks_apart = true, .save = save_trace},
+    {"folded", PROFILE_ONLY, .variant = EXPORT_FOLDED},
+    {"pprof", PROFILE_ONLY, .is_binary = true, .variant = EXPORT_PPROF},
+    {"callgrind", PROFILE_ONLY, .variant = EXPORT_CALLGRIND},
+    {0},
+};
+
+static bool is_terminal(const char *path) {
+    if (strcmp(path, "-") == 0)
+        return isatty(STDOUT_FILENO);
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISCHR(status.st_mode))
+        return false;
+    int device = open(path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (device < 0)
+        return false;
+    bool is_one = isatty(device);
+    close(device);
+    return is_one;
+}
+
+/* Whether the format, the options and the output suit `count` results, before any is read. */
+static int report_check(const struct report *report, int count) {
+    const struct report_format *format = report->format;
+    if (format->most_results && count > format->most_results)
+        return FAIL(EINVAL, "the %s format can hold %s, and %d were given", format->name,
+                    format->most_results == 1 ? "one result" : "one result or two", count);
+    if (report->view.chosen.annotate && format->view != VIEW_ANNOTATION)
+        return FAIL(EINVAL, "--annotate needs the table or markdown format");
+    if (report->view.is_given && format->view == VIEW_NONE)
+        return FAIL(EINVAL, "the %s format holds the whole profile, so leave out --by and --top",
+                    format->name);
+    if (format->is_binary && is_terminal(report->output))
+        return FAIL(EINVAL, "%s is a binary format, which a terminal cannot show; give -o FILE",
+                    format->name);
+    return th_output_check(report->output);
+}
+
+static int need(const json_t *result, const char *name, const char *section, const char *remedy) {
+    if (json_object_get(result, section))
+        return 0;
+    if (json_object_get(result, "ranks")) /* the merge may have left it out */
+        report_warn(json_object_get(result, "warnings"));
+    return FAIL(ENODATA, "\"%.200s\" has no %s; %s", name, section, remedy);
+}
+
+/* Whether the result from `name` has what the format and the options need. */
+static int report_check_result(const struct report *report, const json_t *result,
+                               const char *name) {
+    if (report->view.is_given)
+        return need(result, name, "profile", profile_remedy);
+    const struct report_format *format = report->format;
+    return format->needs ? need(result, name, format->needs, format->remedy) : 0;
+}
 
 static int save(struct report *report, const json_t *names) {
     size_t count = json_array_size(names);
@@ -41,11 +161,11 @@ static int save(struct report *report, const json_t *names) {
 }
 
 /* How many results there are is known only after merging, but the options are checked before. */
-static int write_report(struct report *report, bool keeps_ranks_apart, char **paths, int count) {
+static int write_report(struct report *report, char **paths, int count) {
     if (count == 0)
         return FAIL(EINVAL, "report needs a result file, such as `tallyho stat -o FILE` saves");
     json_auto_t *results = json_array(), *names = json_array(), *warnings = json_array();
-    keeps_ranks_apart |= report->format->keeps_ranks_apart;
+    bool keeps_ranks_apart = report->keeps_ranks_apart || report->format->keeps_ranks_apart;
     struct th_reading reading = {
         report->output, report->format->is_lossless, keeps_ranks_apart, results, names, warnings};
     report->results = results;
@@ -54,28 +174,58 @@ static int write_report(struct report *report, bool keeps_ranks_apart, char **pa
     return status ?: save(report, names);
 }
 
-int report_main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
-        {"no-merge", no_argument, NULL, 'M'},     VIEW_OPTIONS,
-        {"help", no_argument, NULL, 'h'},         {0}};
-    struct report report = {.output = "-"};
-    bool keeps_ranks_apart = false;
-    report_format_choose(&report, "table");
-    for (int option; (option = next_option(argc, argv, ":f:o:h", options)) != -1;) {
-        if (option == 'f' && report_format_choose(&report, optarg) < 0)
-            return complain(STATUS_ERROR);
-        if (is_view_option(option) && view_option_take(&report.view, option, optarg) < 0)
-            return complain(STATUS_ERROR);
-        report.has_view |= is_view_option(option);
-        keeps_ranks_apart |= option == 'M';
-        if (option == 'o')
-            report.output = optarg;
-        if (option == 'h')
-            return finish_output(fputs(help, stdout) < 0);
-        if (option == '?')
-            return STATUS_ERROR;
-    }
-    int status = write_report(&report, keeps_ranks_apart, argv + optind, argc - optind);
+/* ---- Options */
+
+static struct report given = {.format = formats, .output = "-"};
+
+static int take_format(const struct cli_option *option, char *name) {
+    int choice = option_choose(option, name);
+    *(const struct report_format **)option->to = &formats[MAX(choice, 0)];
+    return MIN(choice, 0);
+}
+
+static const struct cli_option option_table[] = {
+    {"format", 'f', "FORMAT", .choices = &formats[0].name, .choice_stride = sizeof *formats,
+     .take = take_format, .to = &given.format,
+     .help = "what to write: table (the default), json, csv, markdown or html; for a profile, also "
+             "folded, pprof "
+             "or callgrind; for a timeline or a series, trace",
+     .details = "`html` is one page that needs no network. `trace` is the Trace Event Format, for "
+                "Perfetto, and `folded` stacks are for flame graphs. `table`, `markdown` and "
+                "`trace` take any number of results, `html` one, or an old and a new one to "
+                "compare, and the others one. pprof is not written to a terminal."},
+    {.like = &destination_option, .to = &given.output},
+    {.like = &by_option, .to = &given.view},
+    {.like = &annotate_option, .to = &given.view},
+    {.like = &top_option, .to = &given.view},
+    {"no-merge", .take = take_flag, .to = &given.keeps_ranks_apart,
+     .help = "show each rank by itself", .details = "The `trace` format always does."},
+    {0},
+};
+
+static int report_main(int argc, char **argv) {
+    int status = options_parse(&report_subcommand, argc, argv);
+    if (status != CARRY_ON)
+        return status;
+    status = write_report(&given, argv + optind, argc - optind);
     return status == 0 ? 0 : status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
 }
+
+const struct subcommand report_subcommand = {
+    .name = "report",
+    .summary = "show a saved result as a table, JSON, CSV or Markdown",
+    .usage = "[OPTIONS] RESULT...",
+    .about = "Shows results that were saved by -o, TALLYHO_OUTPUT or the library.\n"
+             "A RESULT is a file, a folder of them, or - for standard input. The ranks of an MPI "
+             "job are\n"
+             "merged into one result.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho report run.json\n"
+                "  tallyho report --format csv -o run.csv run.json\n"
+                "  tallyho report --format json -o job.json run.*.json\n"
+                "  tallyho report --annotate solve profile.json\n"
+                "  tallyho report --format pprof -o profile.pb.gz profile.json\n",
+    .options = option_table,
+    .operands = VALUE_FILE,
+    .run = report_main,
+};

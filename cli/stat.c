@@ -9,16 +9,21 @@
 #include "conditions/noise.h"
 #include "intervals.h"
 #include "machine/clock.h"
+#include "regions/call_limit.h"
 #include "regions/host.h"
 #include "regions/messenger.h"
 #include "results/document.h"
 #include "results/write.h"
+#include "run/command.h"
+#include "sources/meter.h"
 #include "stat_repeat.h"
 #include "subject.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define DEFAULT_EVENTS "instructions,cycles,branches,branch-misses,cpu-time,page-faults"
 
 struct measurement {
     const struct stat_options *options;
@@ -210,12 +215,131 @@ int stat_measure(const struct stat_options *options, const struct stat_extras *e
     return status;
 }
 
-int stat_main(int argc, char **argv) {
-    struct stat_options options;
-    int status = stat_options_parse(&options, argc, argv);
+/* ---- Options */
+
+static struct stat_options given;
+
+static int take_events(const struct cli_option *option, char *list) {
+    struct stat_options *options = option->to;
+    options->events_are_named = true;
+    return th_events_add(&options->events, list, false);
+}
+
+const struct cli_option events_option = {
+    "events",
+    'e',
+    "LIST",
+    VALUE_EVENTS,
+    .take = take_events,
+    .help = "events and @groups, as `tallyho list` shows them; may be repeated. Regions count them "
+            "too. The default is @ipc,@branch for the command",
+    .details = "See EVENTS. `wall-time`, `cpu-time`, `ticks`, `page-faults`, `context-switches` "
+               "and `max-rss` are always added. Regions count on counters of their own, and follow "
+               "`TALLYHO_EVENTS` instead if that is set."};
+
+static int take_trace(const struct cli_option *option, char *calls) {
+    struct stat_options *options = option->to;
+    options->has_call_limit = true;
+    return th_call_limit_parse("--trace", calls, &options->call_limit);
+}
+
+const struct cli_option trace_option = {
+    "trace",
+    0,
+    "CALLS",
+    .take = take_trace,
+    .help = "log so many calls on each thread, such as 500k, or on for 100k. Then `tallyho report "
+            "--format trace` makes a timeline of the file from -o",
+    .details = "These are the calls of regions, and the most is 2M. This needs `-o`, and does not "
+               "work with `-p`."};
+
+static int take_repeat(const struct cli_option *option, char *text) {
+    return parse_runs("-r", text, 1, option->to);
+}
+
+static int take_interval(const struct cli_option *option, char *text) {
+    return interval_parse(text, option->to);
+}
+
+static const struct cli_option option_table[] = {
+    {.like = &events_option, .to = &given},
+    {"repeat", 'r', "N", .take = take_repeat, .to = &given.runs,
+     .help = "run it N times natively, for median times and their spread, and once more for any "
+             "translated counts; IPC and rates are then true",
+     .details = "Regions have the times of the median run. Each run gets the same standard input: "
+                "a file is wound back, a pipe is recorded and replayed, and an empty file stands "
+                "in for a terminal. The runs stop if one ends with another status than the first. "
+                "The exit status is that of the first run that failed. Not with `-I` or `-p`."},
+    {"interval", 'I', "TIME", .take = take_interval, .to = &given.interval_ns,
+     .help = "also print the counts every TIME, such as 100ms or 2s",
+     .details = "It may be from 1ms to 24h. The units are `us`, `ms`, `s`, `min` and `h`, and a "
+                "bare number is milliseconds. A plot of each event follows the last row."},
+    {.like = &pid_option, .to = &given.subject.process},
+    {.like = &output_option, .to = &given.subject.output},
+    {.like = &trace_option, .to = &given},
+    {.like = &translate_option, .to = &given.subject.translate},
+    {.like = &cache_model_option, .to = &given.subject.cache_model},
+    {.like = &aslr_option, .to = &given.subject.aslr},
+    {0},
+};
+
+int stat_options_check_trace(const struct stat_options *options) {
+    if (options->call_limit && options->subject.process)
+        return FAIL(EINVAL, "--trace cannot reach the regions of a running process; start it with "
+                            "TALLYHO_TRACE=on and TALLYHO_OUTPUT=FILE");
+    if (options->call_limit && !options->subject.output)
+        return FAIL(EINVAL, "--trace needs -o FILE, since the timeline is kept in the result");
+    return 0;
+}
+
+static int check_repeat(const struct stat_options *options) {
+    if (options->runs && options->subject.process)
+        return FAIL(EINVAL, "-r cannot repeat a process that is already running; leave out -p");
+    if (options->runs && options->interval_ns)
+        return FAIL(EINVAL, "-r and -I do not go together, since intervals are those of one run");
+    return 0;
+}
+
+static int settle(struct stat_options *options, char **operands) {
+    options->subject.command = *operands ? operands : NULL;
+    if (!options->subject.command && !options->subject.process)
+        return FAIL(EINVAL, "stat needs a command or -p PID, as in `tallyho stat -- ls`");
+    if (check_repeat(options) < 0 || stat_options_check_trace(options) < 0)
+        return -EINVAL;
+    int status =
+        options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
+    options->asked_count = options->events.count;
+    for (size_t i = 0; i < options->asked_count; i++)
+        options->events.each[i].is_never_modelled = !options->events_are_named;
+    status = status ?: th_translate_settle(&options->subject.translate);
+    return status ?: th_events_add(&options->events, SUBJECT_EVENTS, false);
+}
+
+static int stat_main(int argc, char **argv) {
+    int status = options_parse(&stat_subcommand, argc, argv);
+    if (status == CARRY_ON && settle(&given, argv + optind) < 0)
+        status = complain(STATUS_OWN_FAILURE);
     if (status == CARRY_ON)
-        status =
-            options.runs ? stat_repeat(&options) : stat_measure(&options, &(struct stat_extras){0});
-    th_events_free(&options.events);
+        status = given.runs ? stat_repeat(&given) : stat_measure(&given, &(struct stat_extras){0});
+    th_events_free(&given.events);
     return status;
 }
+
+const struct subcommand stat_subcommand = {
+    .name = "stat",
+    .summary = "count events in a command or a running process",
+    .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID [[--] COMMAND...]",
+    .about = "Counts events in all threads and children of a command, and prints a table on "
+             "stderr, with\n"
+             "the program's regions if it has any. Exits with the command's status.\n",
+    .epilogue = "Examples:\n"
+                "  tallyho stat -- gzip -k big.txt\n"
+                "  tallyho stat -r 5 -e @ipc,flops -- ./solver\n"
+                "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
+                "  tallyho stat -I 500ms -p 4242 -- sleep 10\n",
+    .options = option_table,
+    .operands = VALUE_COMMAND,
+    .ends_at_operand = true,
+    .runs_a_program = true,
+    .run = stat_main,
+};

@@ -1,7 +1,7 @@
 /* tallyho stat -r */
 #pragma once
 
-#include "stat_options.h"
+#include "stat.h"
 
 /* Returns the exit status. */
 int stat_repeat(const struct stat_options *options);

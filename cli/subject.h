@@ -2,8 +2,8 @@
  * counts for the whole of it. */
 #pragma once
 
+#include "shared_options.h"
 #include "sources/meter.h"
-#include "subject_options.h"
 #include "watch.h"
 
 #include <jansson.h>
@@ -21,7 +21,7 @@ struct subject {
     struct th_target target;
     struct th_meter meter;
     enum th_quantity quantities[MAX_EVENTS]; /* of each event */
-    uint64_t *first, *latest; /* readings, in one allocation */
+    uint64_t *first, *latest;                /* readings, in one allocation */
     uint64_t start_ticks, end_ticks;
     char failure[NOTE_SIZE]; /* why the latest reading failed, or "" */
     bool has_fixed_addresses, lacks_fixed_addresses;

@@ -10,7 +10,8 @@
 
 static void every_subcommand_has_help_with_an_example(void **state) {
     (void)state;
-    static const char *const subcommands[] = {"stat", "report", "list", "doctor"};
+    static const char *const subcommands[] = {"stat", "profile", "bench", "blas", "papi",
+                                              "java", "report",  "diff",  "list", "doctor"};
     for (size_t i = 0; i < sizeof subcommands / sizeof *subcommands; i++) {
         char usage[64];
         snprintf(usage, sizeof usage, "Usage: tallyho %s", subcommands[i]);
@@ -39,6 +40,32 @@ static void a_mistake_names_the_nearest_right_thing(void **state) {
     assert_contains(shell_expecting(2, "tallyho list a b").err, "one word");
     assert_contains(shell_expecting(2, "tallyho doctor now").err, "no arguments");
     assert_contains(shell_expecting(2, "tallyho --help >/dev/full").err, "No space left");
+}
+
+static void an_option_has_its_usual_forms(void **state) {
+    (void)state;
+    static const char *const forms[] = {"--format json", "--format=json", "--fo JSON",
+                                        "--f=json",      "-f json",       "-fjson"};
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++)
+        assert_contains(
+            shell_expecting(0, "echo '{\"tallyho\": 1}' | tallyho report - %s", forms[i]).out,
+            "\"tallyho\": 1");
+    assert_contains(shell_expecting(125, "tallyho stat --tra on true").err,
+                    "--tra could be --trace or --translate");
+    assert_contains(shell_expecting(2, "tallyho list --all=1").err, "--all takes no value");
+    assert_contains(shell_expecting(2, "tallyho list -ax").err, "no option -x");
+    assert_contains(shell_expecting(2, "tallyho diff --format csv").err,
+                    "must be table, markdown, json or html");
+}
+
+static void java_has_the_options_of_bench_in_its_own_words(void **state) {
+    (void)state;
+    const char *help = shell_expecting(0, "tallyho java --help").out;
+    assert_contains(help, "--pollute SIZE");
+    assert_contains(help, "so that warm-up shows");
+    assert_int_equal(occurrences(help, "-w, --warmup"), 1);
+    assert_lacks(help, "--param");
+    assert_contains(shell_expecting(125, "tallyho bench --fresh-loader true").err, "no option");
 }
 
 static void list_shows_events_groups_and_metrics(void **state) {
@@ -109,6 +136,8 @@ int main(void) {
         cmocka_unit_test(every_subcommand_has_help_with_an_example),
         cmocka_unit_test(the_version_is_the_headers),
         cmocka_unit_test(a_mistake_names_the_nearest_right_thing),
+        cmocka_unit_test(an_option_has_its_usual_forms),
+        cmocka_unit_test(java_has_the_options_of_bench_in_its_own_words),
         cmocka_unit_test(list_shows_events_groups_and_metrics),
         cmocka_unit_test(list_finds_a_word),
         cmocka_unit_test(doctor_tries_each_counter_and_gives_remedies),

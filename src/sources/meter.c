@@ -8,8 +8,10 @@
 
 #include <stdlib.h>
 
+const char *const th_translate_names[] = {"auto", "always", "never", NULL};
+
 int th_translate_parse(const char *what, const char *word, tallyho_translate *translate) {
-    int choice = th_choose(what, word, (const char *const[]){"auto", "always", "never", NULL});
+    int choice = th_choose(what, word, th_translate_names);
     if (choice < 0)
         return choice;
     *translate = (tallyho_translate)(TALLYHO_TRANSLATE_AUTO + choice);

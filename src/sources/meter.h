@@ -35,5 +35,8 @@ void th_meter_dump(const struct th_meter *meter, FILE *stream);
 /* Reads "auto", "always" or "never". `what` names the setting in the error. */
 int th_translate_parse(const char *what, const char *word, tallyho_translate *translate);
 
+/* The words that it takes, ended by NULL. */
+extern const char *const th_translate_names[];
+
 /* Puts $TALLYHO_TRANSLATE, if it is set, in place of the default. */
 int th_translate_settle(tallyho_translate *translate);

@@ -1,5 +1,7 @@
 """Checks that what the docs point to exists, and that what exists is in the docs."""
+import difflib
 import re
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -7,7 +9,7 @@ from typing import Any
 
 import schema
 from harness import ROOT, Installed, Tally, expect_none
-from pages import PAGES, helps, inline_tokens, tokens
+from pages import MANUAL, PAGES, helps, inline_tokens, tokens
 
 PRODUCT = ("src", "cli", "blas", "java", "papi", "translator")
 
@@ -70,11 +72,16 @@ def absent(names: set[str], text: str) -> list[str]:
 
 def check_options(installed: Installed) -> None:
     offered = set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", "".join(helps(installed).values()), re.M))
-    manual = (ROOT / "docs/man/tallyho.1").read_text()
-    manual = re.sub(r"(?<= )-(?=[a-z][a-z-]+)", "--", manual)
+    manual = re.sub(r"(?<= )-(?=[a-z][a-z-]+)", "--", MANUAL.read_text())
     examples = "".join(token.content for page in PAGES for token in tokens(page) if token.info)
     expect_none("Not in tallyho.1", absent(offered, manual))
     expect_none("Not in the pages", absent(offered - {"--help", "--version"}, code_in_pages() + examples))
+
+
+def check_manual(installed: Installed) -> None:
+    fresh = installed.run(f"tallyho --refresh-manual <{shlex.quote(str(MANUAL))}", installed.scratch)
+    changes = difflib.unified_diff(MANUAL.read_text().splitlines(), fresh.splitlines(), n=0, lineterm="")
+    expect_none("tallyho.1 is out of date; run ./dev manual", list(changes))
 
 
 def check_variables() -> None:
@@ -84,7 +91,7 @@ def check_variables() -> None:
     read = set(re.findall(r'"(TALLYHO_\w+)"', sources))
     expect_none("Not in the code", absent(listed, sources))
     expect_none("Not in environment.md", absent(read, page))
-    expect_none("Not in tallyho.1", absent(listed, (ROOT / "docs/man/tallyho.1").read_text()))
+    expect_none("Not in tallyho.1", absent(listed, MANUAL.read_text()))
 
 
 def fields(node: Any) -> Iterator[str]:
@@ -121,6 +128,7 @@ def check(tally: Tally, installed: Installed) -> None:
     tally.check("references/index", check_index)
     tally.check("references/source-files", check_source_files)
     tally.check("references/options", partial(check_options, installed))
+    tally.check("references/manual", partial(check_manual, installed))
     tally.check("references/variables", check_variables)
     tally.check("references/fields", partial(check_fields, installed))
     tally.check("references/folders", check_folders)

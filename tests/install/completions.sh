@@ -1,34 +1,30 @@
 # shellcheck shell=bash disable=SC2154
-# The completions: against the tool's tables of options, and in each real shell.
+# The completions: against the tool's help and its parser, and in each real shell.
 
 offers() {
     tallyho --complete "$@" | sed '1d; s/\t.*//'
 }
 
-# Prints what completion knows of a subcommand's options, as option_table.c does.
-completed_options() {
-    local name needs_value
-    for name in $(offers "$1" --); do
-        needs_value=1
-        [[ $(offers "$1" "$name" --hel) != --help ]] || needs_value=0
-        echo "$name $needs_value"
-    done | sort
-}
-
 completion_has_the_real_options() {
-    local subcommand letter
-    cc -shared -fPIC -o table.so "$here/option_table.c"
+    local subcommand name said
     tallyho --help | sed -En 's/^  ([a-z]+)  .*/\1/p' >subcommands
     grep -x stat subcommands
     offers help '' | diff subcommands -
     while read -r subcommand; do
-        echo "The options of $subcommand (<), and those in its help (>):"
-        limited env LD_PRELOAD=./table.so "$prefix/bin/tallyho" "$subcommand" --help >table
-        # java shares bench's table, and has no use for these.
-        [[ $subcommand != java ]] || sed -Ei '/^--(param|range) /d' table
-        cut -d ' ' -f 1,2 table | sort | diff - <(completed_options "$subcommand")
-        cut -d ' ' -f 3 table | xargs -n 1 -r | while read -r letter; do
-            [[ $(offers "$subcommand" "-$letter") == "-$letter" ]]
+        tallyho "$subcommand" --help >usage
+        echo "The options in the help of $subcommand (<), and those offered (>):"
+        sed -En 's/^  (-., |    )(--[a-z-]+).*/\2/p' usage | diff - <(offers "$subcommand" --)
+        sed -En 's/^  (-.), --.*/\1/p' usage | while read -r name; do
+            [[ $(offers "$subcommand" "$name") == "$name" ]]
+        done
+        # An option follows another just if the parser wants no value there.
+        for name in $(offers "$subcommand" --); do
+            said=$(tallyho "$subcommand" "$name" 2>&1 </dev/null || true)
+            if [[ $said == *"$name needs a value"* ]]; then
+                [[ $(offers "$subcommand" "$name" --hel) != --help ]]
+            else
+                [[ $(offers "$subcommand" "$name" --hel) == --help ]]
+            fi
         done
     done <subcommands
 }
@@ -41,7 +37,7 @@ expect_offers() {
 
 completion_has_the_values() {
     expect_offers 'table json csv markdown folded pprof callgrind' report --format ''
-    [[ $(offers diff -f '' | sort | xargs) == 'json markdown table' ]]
+    [[ $(offers diff -f '' | sort | xargs) == 'html json markdown table' ]]
     expect_offers 'auto always never' stat --translate ''
     expect_offers 'auto always never' bench --tran ''
     expect_offers 'auto always never' blas --translate=

@@ -1,0 +1,31 @@
+/* The options of `tallyho bench`, which `tallyho java` takes too. */
+#pragma once
+
+#include "bench/commands.h"
+#include "bench/sweep.h"
+#include "shared_options.h"
+
+struct bench_options {
+    tallyho_bench_options runner;
+    tallyho_conditions_options conditions;
+    struct th_command_settings settings;
+    struct th_sweep sweep;
+    struct th_words names, preparations;
+    struct th_geometry_text cache_model;
+    enum aslr aslr;
+    char *events, *paused; /* of all the options that name some */
+    const char *shell;     /* or NULL */
+    const char *output;    /* or NULL */
+    char **commands;
+    size_t command_count;
+};
+
+/* Parses the options of bench, or of a subcommand that has it as its base. Returns CARRY_ON, or
+ * else the exit status, having said why. Sets *options, which are to be freed, either way. */
+int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv,
+                        struct bench_options **options);
+
+/* Whether they suit `count` commands. */
+int bench_options_check(const struct bench_options *options, size_t count);
+
+void bench_options_free(struct bench_options *options);

@@ -1,0 +1,171 @@
+#include "shared_options.h"
+
+#include "base/error.h"
+#include "base/output.h"
+#include "base/output_name.h"
+#include "base/text.h"
+#include "bench/commands.h"
+#include "sources/meter.h"
+
+#include <limits.h>
+
+int parse_runs(const char *flag, char *text, uint64_t least, uint64_t *number) {
+    if (!th_parse_number(th_trim(text), number) || *number < least || *number > MAX_RUNS)
+        return FAIL(EINVAL, "%s needs a whole number from %d to %d, not \"%s\"", flag, (int)least,
+                    MAX_RUNS, text);
+    return 0;
+}
+
+/* ---- What to measure, and where to save it */
+
+static int take_pid(const struct cli_option *option, char *text) {
+    pid_t *pid = option->to;
+    uint64_t number;
+    if (*pid)
+        return FAIL(EINVAL, "-p may be given only once");
+    if (!th_parse_number(th_trim(text), &number) || number == 0 || number > INT_MAX)
+        return FAIL(EINVAL, "-p needs one process id, not \"%s\"", text);
+    *pid = (pid_t)number;
+    return 0;
+}
+
+const struct cli_option pid_option = {
+    "pid",
+    'p',
+    "PID",
+    VALUE_PROCESS,
+    .take = take_pid,
+    .help = "measure a running process, for as long as it or else COMMAND runs",
+    .details = "Its threads and descendants count too, and COMMAND does not. Without a command, a "
+               "signal also ends the measurement. The process is not translated, and its regions "
+               "are not collected."};
+
+static int take_output(const struct cli_option *option, char *pattern) {
+    static char path[PATH_MAX];
+    *(const char **)option->to = path;
+    return th_output_name(pattern, "", path) ?: th_output_check(path);
+}
+
+const struct cli_option output_option = {
+    "output",
+    'o',
+    "FILE",
+    VALUE_FILE,
+    .take = take_output,
+    .help = "save the result as JSON, for `tallyho report` and `tallyho diff`; %r is the MPI rank, "
+            "%h the host and %p the process id",
+    .details = "`-` is standard output. The path is checked before the command starts, and the "
+               "file appears whole or not at all. See MPI JOBS."};
+
+const struct cli_option destination_option = {"output",
+                                              'o',
+                                              "FILE",
+                                              VALUE_FILE,
+                                              .take = take_text,
+                                              .help = "write to FILE, and not to standard output"};
+
+static int take_translate(const struct cli_option *option, char *word) {
+    return th_translate_parse("--translate", word, option->to);
+}
+
+const struct cli_option translate_option = {
+    "translate",
+    0,
+    "WHEN",
+    .choices = th_translate_names,
+    .take = take_translate,
+    .help = "measure by translating the program, which slows it: auto (where no hardware counts an "
+            "event; the default), always or never",
+    .details = "`always` uses it in place of the hardware. `never` holds for the command's regions "
+               "too. See TRANSLATION."};
+
+static int take_cache_model(const struct cli_option *option, char *geometry) {
+    return th_cache_model_option(geometry, option->to);
+}
+
+const struct cli_option cache_model_option = {
+    "cache-model",
+    0,
+    "GEOMETRY",
+    .take = take_cache_model,
+    .help = "model the caches with these sizes and ways, whatever the machine has, as in "
+            "l1d=32K/8,l2=512K/8,llc=8M/16",
+    .details = "Cache events are then modelled even where hardware could count them. The levels "
+               "are `l1d`, `l1i`, `l2`, `llc` and `dtlb`, whose size is in entries. One that is "
+               "left out has the same size on every machine."};
+
+static int take_aslr(const struct cli_option *option, char *word) {
+    int choice = option_choose(option, word);
+    *(enum aslr *)option->to = choice == 0 ? ASLR_ON : ASLR_OFF;
+    return MIN(choice, 0);
+}
+
+const struct cli_option aslr_option = {
+    "aslr",
+    0,
+    "on|off",
+    .choices = CHOICES("on", "off"),
+    .take = take_aslr,
+    .help = "address randomisation; by default off under translation, so that counts repeat"};
+
+/* ---- The view of a profile */
+
+static struct th_profile_view *view_of(const struct cli_option *option) {
+    struct view_options *options = option->to;
+    options->is_given = true;
+    return &options->chosen;
+}
+
+static int take_by(const struct cli_option *option, char *word) {
+    struct th_profile_view *view = view_of(option);
+    int choice = option_choose(option, th_trim(word));
+    view->by = (enum th_by)MAX(choice, 0);
+    return MIN(choice, 0);
+}
+
+const struct cli_option by_option = {
+    "by",
+    0,
+    "WHAT",
+    .take = take_by,
+    .choices = CHOICES([BY_FUNCTION] = "function", [BY_LINE] = "line", [BY_ADDRESS] = "address",
+                       [BY_DATA] = "data", [BY_STACK] = "stack"),
+    .help = "list samples by function (the default), line, address, data or stack"};
+
+static int take_annotate(const struct cli_option *option, char *name) {
+    struct th_profile_view *view = view_of(option);
+    if (view->annotate)
+        return FAIL(EINVAL, "--annotate may be given only once");
+    view->annotate = th_trim(name);
+    return *view->annotate ? 0 : FAIL(EINVAL, "--annotate needs the name of a function");
+}
+
+const struct cli_option annotate_option = {
+    "annotate",
+    0,
+    "NAME",
+    .take = take_annotate,
+    .help = "show a function's source and assembly, with their samples",
+    .details = "A saved result has all that this needs. With `--by line` it shows only the source, "
+               "and with `--by address` only the assembly. The name may lack its arguments and "
+               "namespaces, or be MODULE+0xADDRESS."};
+
+static int take_top(const struct cli_option *option, char *text) {
+    struct th_profile_view *view = view_of(option);
+    uint64_t number = ALL_ROWS;
+    text = th_trim(text);
+    if (!th_same_name(text, "all") && (!th_parse_number(text, &number) || number == 0))
+        return FAIL(EINVAL, "--top must be a whole number from 1 up, or all, not \"%.64s\"", text);
+    view->top = number;
+    return 0;
+}
+
+const struct cli_option top_option = {"top",
+                                      0,
+                                      "N|all",
+                                      .choices = CHOICES("all"),
+                                      .take = take_top,
+                                      .help = "how many rows to list; 25 by default, or 10 stacks",
+                                      .details =
+                                          "CSV has all of them by default. `all` also shows whole "
+                                          "names, all inlined code and every instruction."};

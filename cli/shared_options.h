@@ -1,0 +1,46 @@
+/* The options that several subcommands have. A table takes one as {.like = &OPTION, .to = &FIELD},
+ * where the field has the type that is named here. */
+#pragma once
+
+#include "events/cache_model.h"
+#include "options.h"
+#include "results/profile/view.h"
+
+#include <sys/types.h>
+#include <tallyho.h>
+
+enum aslr { ASLR_DEFAULT, ASLR_ON, ASLR_OFF };
+
+/* What to measure, and where to save it. Start it at zero. */
+struct subject_options {
+    char **command;     /* or NULL */
+    pid_t process;      /* or 0 */
+    const char *output; /* or NULL */
+    tallyho_translate translate;
+    struct th_geometry_text cache_model; /* or "" */
+    enum aslr aslr;
+};
+
+/* Each for its field of a struct subject_options. The output has its placeholders filled in. */
+extern const struct cli_option pid_option, output_option, translate_option, cache_model_option,
+    aslr_option;
+
+/* A const char *, for a subcommand that prints on standard output. */
+extern const struct cli_option destination_option;
+
+/* Start it at zero. */
+struct view_options {
+    struct th_profile_view chosen;
+    bool is_given;
+};
+
+/* Each for the whole of a struct view_options. */
+extern const struct cli_option by_option, annotate_option, top_option;
+
+/* The geometry, or NULL if none was given. */
+static inline const char *subject_cache_model(const struct subject_options *options) {
+    return *options->cache_model.text ? options->cache_model.text : NULL;
+}
+
+/* Reads a number of runs. `flag` names the option in the error. */
+int parse_runs(const char *flag, char *text, uint64_t least, uint64_t *number);
