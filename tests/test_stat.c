@@ -155,10 +155,10 @@ static void only_what_has_a_model_is_offered_one(void **state) {
     need_translated_commands();
     shell_expecting(0, "tallyho stat --translate auto -o r.json true");
     json_t *counts = at(load_result("r.json"), "counts");
-    if (strcmp(text_at(counts, "cycles/source"), "estimated") != 0)
-        skip_because("hardware counts cycles here");
+    if (strcmp(text_at(counts, "instructions/source"), "translated") != 0)
+        skip_because("hardware counts the default events here");
     assert_contains(text_at(counts, "branch-misses/reason"), "to have it modelled");
-    assert_lacks(text_at(counts, "cycles/note"), "modelled");
+    assert_lacks(text_at(counts, "cycles/reason"), "modelled");
 }
 
 static void a_missing_decoder_names_its_package(void **state) {
