@@ -49,6 +49,7 @@ TEST(no_call_of_ours_meets_a_filter_that_forbids_it) {
     same_as_native(PROFILED, "sandboxed allow-few 1000");
     assert_native_because("sandboxed allow-few 1", "it uses the gs register");
     assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed allow-few 1000 flops").out), 10000);
+    assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed one-thread 1000 flops").out), 8000);
 }
 
 TEST(strict_mode) {

@@ -65,7 +65,7 @@ static void *install_handlers(void *unused) {
     sigaction(SIGILL, &(struct sigaction){.sa_sigaction = jump_if_at_fault, .sa_flags = SA_SIGINFO},
               NULL);
     if (fork() == 0) /* a child's handlers are its own */
-        _exit(signal(SIGUSR1, SIG_IGN) == SIG_ERR);
+        _exit(signal(SIGUSR1, SIG_IGN) != run_a_million);
     int status;
     CHECK(wait(&status) > 0 && status == 0);
     CHECK(system("true") == 0); /* NOLINT(cert-env33-c): its child shares our memory */

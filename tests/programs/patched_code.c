@@ -14,7 +14,7 @@
 #define PATH "code.bin"
 
 static uint8_t *code;
-static struct { volatile int stage; } * shared;
+static struct { volatile int stage, sleeper; } * shared;
 
 /* On a page of its own, in the program's file. */
 extern uint8_t own_adder[];
@@ -209,6 +209,17 @@ static void write_to_process(pid_t id) {
     CHECK(process_vm_writev(id, &from, 1, &to, 1, 0) == 4);
 }
 
+static void patch_through_sleeper(pid_t id) {
+    (void)id;
+    patch_memory(shared->sleeper);
+}
+
+static void *sleep_for_good(void *unused) {
+    shared->sleeper = gettid();
+    pause();
+    return unused;
+}
+
 enum waiting { SLEEPS, SPINS, SPINS_MASKED, SPINS_DEAF };
 
 /* A spinning child makes no system call between its two runs. */
@@ -225,6 +236,12 @@ static void patch_child(void (*patch)(pid_t id), enum waiting waiting) {
         CHECK(waiting != SPINS_MASKED || sigprocmask(SIG_SETMASK, &all, NULL) == 0);
         CHECK(waiting != SPINS_DEAF ||
               syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){-1}, NULL, 8) == 0);
+        if (patch == patch_through_sleeper) {
+            shared->sleeper = 0;
+            start_thread(sleep_for_good, NULL);
+            while (!shared->sleeper)
+                usleep(10000);
+        }
         run_expecting(code, size, NARROW);
         shared->stage = 1;
         CHECK(waiting != SLEEPS || read(ends[0], &all, 1) == 1);
@@ -247,6 +264,7 @@ static void in_a_child(void) {
         code = own_adder;
         patch_child(patch_memory, waiting);
         patch_child(patch_while_stopped, waiting);
+        patch_child(patch_through_sleeper, waiting);
         make_file();
         map_path(PATH, RX);
         patch_child(patch_file, waiting);

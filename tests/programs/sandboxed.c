@@ -115,17 +115,29 @@ static void deny_some(void) {
     say(WTERMSIG(status));
 }
 
+/* The translator tells the sleeping threads of that when they wake. */
+static void have_code_file_opened(void) {
+    int file = open("code.bin", O_RDONLY | O_CREAT, 0600);
+    map(PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(open("code.bin", O_WRONLY) < 0);
+    await_success(child);
+}
+
 /* With a size of 1, it has gone native for another reason by then. */
 static void allow_few(void) {
     pid_t process = getpid();
     work();
     start_threads();
+    have_code_file_opened();
     open_own_set();
     CHECK(size != 1 || syscall(SYS_arch_prctl, ARCH_SET_GS, 0) == 0);
     INSTALL(ALL_THREADS, ALLOW(read), ALLOW(write), ALLOW(tgkill), ALLOW(rt_sigreturn),
-            ALLOW(futex), ALLOW(madvise), ALLOW(exit), ALLOW(exit_group),
+            ALLOW(futex), ALLOW(madvise), ALLOW(exit), ALLOW(exit_group), ALLOW(rt_sigaction),
             UNLESS(SYS_rt_sigprocmask, 3), LOAD(args[0]), UNLESS(SIG_BLOCK, 1), GIVE(ALLOW),
             GIVE(KILL_PROCESS));
+    CHECK(signal(SIGUSR1, work_at_signal) == work_at_signal);
     finish_threads(process);
 }
 
@@ -133,6 +145,7 @@ static void allow_few(void) {
 static void allow_few_to_one_thread(void) {
     pid_t process = getpid();
     start_threads();
+    open_own_set();
     INSTALL(0, ALLOW(write), ALLOW(tgkill), ALLOW(rt_sigreturn), ALLOW(futex), ALLOW(exit_group),
             GIVE(KILL_PROCESS));
     finish_threads(process);

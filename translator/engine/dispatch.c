@@ -53,7 +53,7 @@ static void await_others(const struct thread *self) {
     int waited = 0;
     do {
         for (struct thread *thread = engine.threads; thread; thread = thread->next)
-            thread->table_jump = runtime_leave;
+            thread->table_jump = thread->on_notice = runtime_leave;
         engine_unlock();
         KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
         engine_lock();
@@ -68,6 +68,7 @@ void release_others(struct thread *thread) {
     engine.is_abandoned = engine.is_released = true;
     thread->generation = 0;
     cache_flush();
+    sigaction_patch_update();
     await_others(thread);
     actions_give_back(engine.actions);
     await_others(thread);

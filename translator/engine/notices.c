@@ -112,7 +112,7 @@ static void see_through(struct tr_seat *seat, uint64_t inode) {
 static bool is_addressed(const struct tr_seat *seat, const struct tr_seat *own, int32_t id) {
     int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_SEQ_CST);
     return seat != own && owner && (owner != own->owner || owner < 0) &&
-           (!id || owner < 0 || owner == id || seat->thread_id == id);
+           (!id || owner < 0 || owner == id);
 }
 
 /* A thread clears `will_look` and then looks, with no fence. The system call between our two passes
@@ -134,6 +134,18 @@ void notices_send_file(struct thread *self, uint64_t inode) {
     send(self, NOTICE_FILE, 0, inode);
 }
 
+/* A thread's memory is that of its whole process. A seat may have outlasted an earlier thread with
+ * the same id. */
+static int32_t process_of(int32_t id) {
+    for (size_t i = 0, count = seats_in_reach(); id && i < count; i++) {
+        const struct tr_seat *seat = &engine.board->seats[i];
+        int32_t owner = seat->owner;
+        if (owner > 0 && seat->thread_id == id && KERNEL(tgkill, owner, id, 0) != -ESRCH)
+            return owner;
+    }
+    return id;
+}
+
 void notices_send_memory(struct thread *self, int32_t id) {
-    send(self, NOTICE_MEMORY, id, 0);
+    send(self, NOTICE_MEMORY, process_of(id), 0);
 }

@@ -29,6 +29,7 @@
 #define AT_BUDGETS 568
 #define AT_LAST_CALL 600
 #define AT_UNCOUNTED_FRAME 608
+#define AT_ON_NOTICE 616
 #define AT_IN_USE 2048
 #define AT_OWNER 4208
 #define AT_NOTICES 4240

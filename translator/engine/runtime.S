@@ -94,7 +94,7 @@ label runtime_lookup_spilled
     mov dword ptr gs:[AT_WILL_LOOK], 0
     mov ecx, gs:[AT_NOTICES]
     jrcxz 1f
-    jmp runtime_miss
+    jmp qword ptr gs:[AT_ON_NOTICE]
 1:  movzx ecx, word ptr gs:[AT_PC]
     jmp qword ptr gs:[AT_TABLE_JUMP]
 
@@ -103,8 +103,10 @@ label runtime_probe
     mov dword ptr gs:[AT_REASON], REASON_PROBE
     jmp to_engine
 
-/* In the table's place: goes native with no system call. The thread stays listed, as if asleep. */
+/* In the table's place: goes native with no system call. The thread stays listed, as if asleep,
+ * so that no notice's signal is sent to it. */
 label runtime_leave
+    mov dword ptr gs:[AT_WILL_LOOK], 1
     movsx ecx, byte ptr gs:[AT_PC + 5]
     movzx ecx, ch
     jrcxz 1f

@@ -27,16 +27,20 @@ static bool allows_mapping(struct filter filter, int protection) {
            ALLOWS(filter, mprotect, TR_ANY, TR_ANY, protection);
 }
 
-static bool allows_engine(struct filter filter) {
+/* A native thread makes these too, in our handlers and in the patch of sigaction(). */
+static bool allows_signal_handling(struct filter filter) {
     return ALWAYS_ALLOWS(filter, rt_sigprocmask) && ALWAYS_ALLOWS(filter, rt_sigaction) &&
            ALWAYS_ALLOWS(filter, rt_sigreturn) && ALWAYS_ALLOWS(filter, arch_prctl) &&
            ALWAYS_ALLOWS(filter, getpid) && ALWAYS_ALLOWS(filter, gettid) &&
            (ALWAYS_ALLOWS(filter, rt_tgsigqueueinfo) || ALWAYS_ALLOWS(filter, tgkill)) &&
-           ALWAYS_ALLOWS(filter, read) && ALWAYS_ALLOWS(filter, close) &&
            ALLOWS(filter, futex, TR_ANY, FUTEX_WAIT_PRIVATE, TR_ANY, TR_ANY) &&
-           ALLOWS(filter, futex, TR_ANY, FUTEX_WAKE_PRIVATE, TR_ANY) &&
-           ALWAYS_ALLOWS(filter, munmap) && ALWAYS_ALLOWS(filter, mremap) &&
-           allows_mapping(filter, PROT_READ | PROT_WRITE) &&
+           ALLOWS(filter, futex, TR_ANY, FUTEX_WAKE_PRIVATE, TR_ANY);
+}
+
+static bool allows_engine(struct filter filter) {
+    return allows_signal_handling(filter) && ALWAYS_ALLOWS(filter, read) &&
+           ALWAYS_ALLOWS(filter, close) && ALWAYS_ALLOWS(filter, munmap) &&
+           ALWAYS_ALLOWS(filter, mremap) && allows_mapping(filter, PROT_READ | PROT_WRITE) &&
            allows_mapping(filter, PROT_READ | PROT_EXEC) &&
            allows_mapping(filter, PROT_READ | PROT_WRITE | PROT_EXEC);
 }
@@ -106,10 +110,10 @@ static void stop_writing_code(void) {
 
 /* Our handlers make system calls too, so a command's threads all go even if the filter is for one.
  * In the library the others keep their sets if they can. */
-static _Noreturn void leave_first(struct thread *thread) {
+static _Noreturn void leave_first(struct thread *thread, struct filter filter) {
     tr_note_loss(engine.board, TR_SANDBOXED, NULL);
-    if (is_in_commands_process(thread) ||
-        (is_in_library() && is_for_all_threads(thread->registers)))
+    if (is_in_library() ? is_for_all_threads(thread->registers) || !allows_signal_handling(filter)
+                        : is_in_commands_process(thread))
         release_others(thread);
     if (is_in_commands_process(thread) && !threads_any_other(thread, true))
         stop_writing_code();
@@ -160,10 +164,10 @@ static long install(struct thread *thread, struct tr_filters *filters, struct fi
 long sandbox_enter(struct thread *thread) {
     struct tr_filters *filters = &engine.board->filters;
     struct filter filter = {0};
-    if (!is_in_library() && sets_filter(thread->registers))
+    if (sets_filter(thread->registers))
         filter = copy_filter(filters, thread->registers[RDX]);
-    if (!allows_engine(filter) || can_tell_us_apart(filter))
-        leave_first(thread);
+    if (is_in_library() || !allows_engine(filter) || can_tell_us_apart(filter))
+        leave_first(thread, filter);
     if (!filters->kept_file && would_keep_usher_out(filter))
         filters->kept_file = keep_board_file();
     runtime_masks_on_entry |= !ALWAYS_ALLOWS(filter, rt_tgsigqueueinfo);

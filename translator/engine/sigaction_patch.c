@@ -1,6 +1,7 @@
 #include "sigaction_patch.h"
 
 #include "actions.h"
+#include "runtime.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -71,7 +72,7 @@ static bool write_jump(void) {
 }
 
 void sigaction_patch_update(void) {
-    bool is_needed = engine.threads && engine.has_native_threads;
+    bool is_needed = engine.threads && engine.has_native_threads && !engine.is_released;
     if (!site || is_needed == is_patched)
         return;
     is_patched = is_needed ? write_jump() : !write_site(original);
@@ -90,16 +91,25 @@ void sigaction_patch_hide(struct instruction *jump) {
     jump->is_sigaction_patch = true;
 }
 
-/* The arguments are the C library's own copies. A child of fork or vfork has handlers of its own,
- * and may have no thread to release the lock. */
+/* A child of fork or vfork has handlers of its own, and may have no thread to release the lock. It
+ * starts with ours. */
+static long change_in_kernel(long number, const struct action *given, struct action *old) {
+    long status = KERNEL(rt_sigaction, number, given, old, MASK_BYTES);
+    if (status == 0 && old && old->handler == (uint64_t)runtime_signal)
+        *old = engine.actions[(int)number];
+    return status;
+}
+
+/* The arguments are the C library's own copies. */
 long sigaction_for_native_thread(long number, const struct action *given, struct action *old) {
     if (!__atomic_load_n(&engine.threads, __ATOMIC_RELAXED) || KERNEL(getpid, 0) != engine.process)
-        return tr_system_call(SYS_rt_sigaction, number, (long)given, (long)old, MASK_BYTES, 0, 0);
+        return change_in_kernel(number, given, old);
     uint64_t all = UINT64_MAX, mask = 0;
     KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &mask, MASK_BYTES);
     engine_lock();
-    long status = engine.threads ? actions_replace(engine.actions, (int)number, given, old)
-                                 : KERNEL(rt_sigaction, number, given, old, MASK_BYTES);
+    long status = engine.threads && !engine.is_released
+                      ? actions_replace(engine.actions, (int)number, given, old)
+                      : change_in_kernel(number, given, old);
     engine_unlock();
     KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, MASK_BYTES);
     return status;

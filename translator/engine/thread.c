@@ -37,6 +37,7 @@ IS_AT(tripped, AT_TRIPPED);
 IS_AT(budgets, AT_BUDGETS);
 IS_AT(last_call, AT_LAST_CALL);
 IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
+IS_AT(on_notice, AT_ON_NOTICE);
 _Static_assert(sizeof(struct thread) <= offsetof(struct tr_seat, is_in_use),
                "a thread fits in its seat");
 _Static_assert(offsetof(struct tr_seat, is_in_use) == AT_IN_USE, "is_in_use");
@@ -151,6 +152,7 @@ struct thread *thread_new(int32_t owner) {
         .dispatch = runtime_dispatch,
         .lookup = runtime_lookup,
         .syscall = runtime_syscall,
+        .on_notice = runtime_miss,
         .stack_top = stack + STACK_BYTES,
         .cursor = NO_ROOM,
         .next = engine.threads,

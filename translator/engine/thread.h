@@ -85,6 +85,7 @@ struct thread {
 
     uint32_t last_call;       /* the number of the system call that it is in, or made last */
     uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
+    const void *on_notice;    /* takes the place of `table_jump` while it has one */
 
     /* Written by translated code for a few instructions. */
     struct irregular irregular;
