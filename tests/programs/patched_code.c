@@ -91,6 +91,29 @@ static void by_opening_later(void) {
     }
 }
 
+static int leased;
+
+static void give_up_lease(int number) {
+    (void)number;
+    fcntl(leased, F_SETLEASE, F_UNLCK);
+}
+
+/* The call that opens the file waits for the handler. The kernel itself waits 45 seconds. */
+static void by_breaking_a_lease(void) {
+    make_file();
+    leased = open(PATH, O_RDONLY);
+    CHECK(fcntl(leased, F_SETOWN, getpid()) == 0);
+    map(PAGE, RX, MAP_PRIVATE, leased);
+    CHECK(fcntl(leased, F_GETOWN) == getpid());
+    run_file();
+    signal(SIGIO, give_up_lease);
+    fcntl(leased, F_SETLEASE, F_RDLCK); /* some file systems have none */
+    time_t start = time(NULL);
+    rewrite_file();
+    CHECK(time(NULL) - start < 40);
+    run_expecting(code, size, WIDE);
+}
+
 static void by_shared_mapping(void) {
     make_file();
     int file = open(PATH, O_RDWR);
@@ -297,6 +320,7 @@ static void in_a_deaf_child(void) {
 static const struct scenario scenes[] = {{"descriptors", by_descriptors},
                                          {"inherited", by_inherited_descriptor},
                                          {"opened", by_opening_later},
+                                         {"leased", by_breaking_a_lease},
                                          {"shared", by_shared_mapping},
                                          {"later", when_made_executable_later},
                                          {"truncated", by_truncating},

@@ -110,7 +110,7 @@ bool is_on_file_system(int descriptor, long magic) {
  * not do, since closing that would release the program's locks. */
 static bool can_lease(int descriptor) {
     if (KERNEL(fcntl, descriptor, F_GETLEASE) != F_UNLCK ||
-        KERNEL(fcntl, descriptor, F_GETSIG) != 0 ||
+        KERNEL(fcntl, descriptor, F_GETSIG) != 0 || KERNEL(fcntl, descriptor, F_GETOWN) != 0 ||
         KERNEL(fcntl, descriptor, F_SETSIG, SIGURG) != 0)
         return false;
     bool is_granted = KERNEL(fcntl, descriptor, F_SETLEASE, F_RDLCK) == 0;

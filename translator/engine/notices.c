@@ -120,6 +120,7 @@ static bool is_addressed(const struct tr_seat *seat, const struct tr_seat *own, 
 static void send(struct thread *self, uint32_t notice, int32_t id, uint64_t inode) {
     if (is_in_library())
         return;
+    __atomic_store_n(&seat_of(self)->will_look, true, __ATOMIC_SEQ_CST); /* two may send at once */
     struct tr_seat *first = engine.board->seats, *end = first + seats_in_reach();
     for (struct tr_seat *seat = first; seat < end; seat++)
         if (is_addressed(seat, seat_of(self), id))
@@ -134,14 +135,13 @@ void notices_send_file(struct thread *self, uint64_t inode) {
     send(self, NOTICE_FILE, 0, inode);
 }
 
-/* A thread's memory is that of its whole process. A seat may have outlasted an earlier thread with
- * the same id. */
+/* A thread's memory is that of its whole process. */
 static int32_t process_of(int32_t id) {
     for (size_t i = 0, count = seats_in_reach(); id && i < count; i++) {
-        const struct tr_seat *seat = &engine.board->seats[i];
-        int32_t owner = seat->owner;
-        if (owner > 0 && seat->thread_id == id && KERNEL(tgkill, owner, id, 0) != -ESRCH)
-            return owner;
+        int32_t owner = engine.board->seats[i].owner;
+        long status = owner > 0 ? KERNEL(tgkill, owner, id, 0) : -ESRCH;
+        if (status != -ESRCH)
+            return status == -ENOSYS ? 0 : owner;
     }
     return id;
 }

@@ -9,6 +9,7 @@
 #include "trace/inbox.h"
 #include "trace/tracer.h"
 #include "trace/visit.h"
+#include "writers.h"
 
 #include <signal.h>
 
@@ -103,6 +104,15 @@ static void catch_up(struct thread *thread, const ucontext_t *context) {
     engine_lock();
 }
 
+/* Takes the lock, and makes the context the program's own. */
+static void interrupt(struct thread *thread, ucontext_t *context) {
+    const greg_t *registers = context->uc_mcontext.gregs;
+    engine_lock();
+    recover(thread, context);
+    writers_note_result(thread, (uint64_t)registers[REG_RIP], registers[REG_RAX]);
+    catch_up(thread, context);
+}
+
 static bool follows_calls(const struct thread *thread) {
     return engine.duties.flags & TRACES_CALLS && thread->tracer && !thread->pauses;
 }
@@ -153,9 +163,7 @@ static _Noreturn void take_notice(struct thread *thread, ucontext_t *context) {
         registers[REG_RIP] -= SYSCALL_BYTES;
         registers[REG_RAX] = thread->last_call;
     }
-    engine_lock();
-    recover(thread, context);
-    catch_up(thread, context);
+    interrupt(thread, context);
     leave_by(thread, context);
 }
 
@@ -165,9 +173,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
         take_notice(thread, arrival.context);
     greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
     uint64_t blocked = mask_at_arrival(thread, arrival.context);
-    engine_lock();
-    recover(thread, arrival.context);
-    catch_up(thread, arrival.context);
+    interrupt(thread, arrival.context);
     if (arrival.number == SIGTRAP && arrival.info->si_code == TRAP_TRACE)
         step_natively(thread, &arrival);
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&

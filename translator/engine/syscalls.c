@@ -94,7 +94,7 @@ static long make_call(struct thread *thread) {
     case SYS_memfd_create:
     case SYS_truncate:
     case SYS_ptrace:
-        return writers_call(thread);
+        writers_call(thread);
     case SYS_rseq: /* the kernel would not know our copy of a restartable sequence */
         return -ENOSYS;
     case SYS_arch_prctl: /* nor would a shadow stack accept our returns */

@@ -105,6 +105,7 @@ struct thread {
     uint64_t entered_at;    /* the time-stamp counter, while the engine is being timed; or 0 */
     uint32_t holds, pauses;
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
+    uint64_t after_opening; /* the address after its call that may open a file for writing, or 0 */
     bool awaits_fault;
     uint32_t is_stopped;   /* a futex: another thread is about to end this one */
     uint64_t clone_flags;  /* that made it */

@@ -7,7 +7,6 @@
 #include "maps.h"
 #include "notices.h"
 #include "runtime.h"
-#include "tasks.h"
 
 #include <dirent.h>
 #include <linux/magic.h>
@@ -20,14 +19,6 @@ static bool check_own_code(void) {
         return false;
     cache_flush();
     return engine.checks_all_code = true;
-}
-
-bool writers_heed(struct thread *thread) {
-    uint32_t notices = notices_take(thread);
-    bool is_news = files_catch_up();
-    if (notices & NOTICE_MEMORY)
-        is_news |= check_own_code();
-    return !is_news || !(notices & NOTICE_LATE);
 }
 
 /* `self` is NULL while no other process can have started. */
@@ -100,57 +91,53 @@ void writers_take_stock(void) {
     KERNEL(close, folder);
 }
 
-static long make_writer(struct thread *thread) {
-    engine_unlock();
-    long descriptor = forward_syscall(thread);
-    engine_lock();
-    if (descriptor >= 0)
-        note_writer(thread, (int)descriptor);
-    return descriptor;
+void writers_note_result(struct thread *thread, uint64_t pc, long result) {
+    bool is_made = thread->after_opening && thread->after_opening == real_address(pc);
+    thread->after_opening = 0;
+    if (is_made && result >= 0)
+        note_writer(thread, (int)result);
 }
 
-static bool opens_for_writing(uint64_t flags) {
+bool writers_heed(struct thread *thread) {
+    writers_note_result(thread, thread->pc, (long)thread->registers[RAX]);
+    uint32_t notices = notices_take(thread);
+    bool is_news = files_catch_up();
+    if (notices & NOTICE_MEMORY)
+        is_news |= check_own_code();
+    return !is_news || !(notices & NOTICE_LATE);
+}
+
+static bool is_for_writing(uint64_t flags) {
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
 }
 
-/* Opening a FIFO or a device can wait for good, and must stay open to signals. */
-static long open_file(struct thread *thread, int folder, uint64_t path, uint64_t flags) {
-    struct stat status = {0};
-    if (!opens_for_writing(flags) || (KERNEL(newfstatat, folder, path, &status, 0) == 0 &&
-                                      !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
-        resume_at(thread, runtime_plain_syscall);
-    return make_writer(thread);
-}
-
-static uint64_t flags_in(uint64_t how) {
-    return is_readable(how, sizeof(uint64_t)) ? ((const struct open_how *)how)->flags : O_RDONLY;
-}
-
-long writers_call(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    struct stat status = {0};
+static bool opens_for_writing(const uint64_t *r) {
     switch (r[RAX]) {
     case SYS_open:
-        return open_file(thread, AT_FDCWD, r[RDI], r[RSI]);
-    case SYS_creat:
-        return open_file(thread, AT_FDCWD, r[RDI], O_WRONLY);
+        return is_for_writing(r[RSI]);
     case SYS_openat:
-        return open_file(thread, (int)r[RDI], r[RSI], r[RDX]);
-    case SYS_openat2:
-        return open_file(thread, (int)r[RDI], r[RSI], flags_in(r[RDX]));
     case SYS_open_by_handle_at:
-        if (opens_for_writing(r[RDX]))
-            return make_writer(thread);
-        break;
-    case SYS_memfd_create:
-        return make_writer(thread);
-    case SYS_truncate:
-        if (KERNEL(newfstatat, AT_FDCWD, r[RDI], &status, 0) == 0)
-            note_file_writer(thread, status.st_ino);
-        break;
+        return is_for_writing(r[RDX]);
+    case SYS_openat2:
+        return is_readable(r[RDX], sizeof(uint64_t)) &&
+               is_for_writing(((const struct open_how *)r[RDX])->flags);
     default:
-        if (r[RDI] == PTRACE_POKETEXT || r[RDI] == PTRACE_POKEDATA)
-            note_memory_writer(thread, (int32_t)r[RSI]);
+        return r[RAX] == SYS_creat || r[RAX] == SYS_memfd_create;
     }
+}
+
+/* Opening can wait for a FIFO's reader or a lease's holder, and must stay open to signals. So the
+ * runtime makes the call, and a notice to itself brings the thread back with the result. */
+void writers_call(struct thread *thread) {
+    const uint64_t *r = thread->registers;
+    struct stat status = {0};
+    if (opens_for_writing(r)) {
+        thread->after_opening = real_address(thread->pc) + SYSCALL_BYTES;
+        __atomic_or_fetch(&seat_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
+    }
+    if (r[RAX] == SYS_truncate && KERNEL(newfstatat, AT_FDCWD, r[RDI], &status, 0) == 0)
+        note_file_writer(thread, status.st_ino);
+    if (r[RAX] == SYS_ptrace && (r[RDI] == PTRACE_POKETEXT || r[RDI] == PTRACE_POKEDATA))
+        note_memory_writer(thread, (int32_t)r[RSI]);
     resume_at(thread, runtime_plain_syscall);
 }

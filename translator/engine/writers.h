@@ -5,8 +5,12 @@
 
 #include "thread.h"
 
-/* Makes the call and returns its result, or else releases the lock and leaves it to the runtime. */
-long writers_call(struct thread *thread);
+/* Releases the lock and leaves the call to the runtime. */
+_Noreturn void writers_call(struct thread *thread);
+
+/* For a thread that comes back at `pc`, with `result` in rax, perhaps without having made that
+ * call. It may release the lock for a while. */
+void writers_note_result(struct thread *thread, uint64_t pc, long result);
 
 /* Notes the descriptors that were opened before the engine was there. In a command, only the first
  * program has any. */
