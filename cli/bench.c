@@ -16,9 +16,9 @@
 
 /* ---- Options */
 
-static struct bench_options given = {
-    .runner = {sizeof given.runner, .conditions = &given.conditions},
-    .conditions.size = sizeof given.conditions};
+struct bench_options bench_given = {
+    .runner = {sizeof bench_given.runner, .conditions = &bench_given.conditions},
+    .conditions.size = sizeof bench_given.conditions};
 
 static int take_runs(const struct cli_option *option, char *text) {
     return parse_runs("--runs", text, 1, option->to);
@@ -113,61 +113,61 @@ static int take_int_flag(const struct cli_option *option, char *value) {
 }
 
 static const struct cli_option option_table[] = {
-    {"runs", 'r', "N", .take = take_runs, .to = &given.runner.runs, .heading = "Runs",
+    {"runs", 'r', "N", .take = take_runs, .to = &bench_given.runner.runs, .heading = "Runs",
      .help = "exactly N runs of each, in place of the next two"},
-    {"precision", 0, "N%", .take = take_precision, .to = &given.runner.precision,
+    {"precision", 0, "N%", .take = take_precision, .to = &bench_given.runner.precision,
      .help = "stop once the time is known this well; the default is 1%"},
-    {"budget", 0, "TIME", .take = take_time, .to = &given.runner.budget_ns,
+    {"budget", 0, "TIME", .take = take_time, .to = &bench_given.runner.budget_ns,
      .help = "or after TIME in all; the default is 3s a command, and 10 runs"},
-    {"warmup", 'w', "N", .take = take_warmup, .to = &given.runner.warmup,
+    {"warmup", 'w', "N", .take = take_warmup, .to = &bench_given.runner.warmup,
      .help = "runs of each that are not kept; the default is 1"},
-    {"timeout", 0, "TIME", .take = take_time, .to = &given.settings.timeout_ns,
+    {"timeout", 0, "TIME", .take = take_time, .to = &bench_given.settings.timeout_ns,
      .help = "end a run that takes longer, with all that it started, and fail"},
 
-    {"prepare", 0, "COMMAND", VALUE_PROGRAM, .take = take_word, .to = &given.preparations,
+    {"prepare", 0, "COMMAND", VALUE_PROGRAM, .take = take_word, .to = &bench_given.preparations,
      .heading = "Commands", .help = "run this before each run; give one, or one for each command",
      .details = "It is not measured."},
-    {"param", 0, "NAME=A,B", .take = take_parameter, .to = &given.sweep,
+    {"param", 0, "NAME=A,B", .take = take_parameter, .to = &bench_given.sweep,
      .help = "run with each of these values in place of {NAME}"},
-    {"range", 0, "NAME=1..8", .take = take_range, .to = &given.sweep,
+    {"range", 0, "NAME=1..8", .take = take_range, .to = &bench_given.sweep,
      .help = "the same for numbers; add :2 for a step, or :x2 for a factor"},
     {"shell", 0, "SHELL", VALUE_PROGRAM, .is_value_optional = true, .take = take_shell,
-     .to = &given.shell, .help = "have sh, or a shell like it, run the commands"},
-    {"name", 'n', "NAME", .take = take_word, .to = &given.names,
+     .to = &bench_given.shell, .help = "have sh, or a shell like it, run the commands"},
+    {"name", 'n', "NAME", .take = take_word, .to = &bench_given.names,
      .help = "what to call a command; give them in the same order"},
-    {"input", 0, "FILE", VALUE_FILE, .take = take_input, .to = &given.settings.input,
+    {"input", 0, "FILE", VALUE_FILE, .take = take_input, .to = &bench_given.settings.input,
      .help = "the commands' stdin; the default is /dev/null"},
-    {"stdout", 0, "FILE", VALUE_FILE, .take = take_stdout, .to = &given.settings,
+    {"stdout", 0, "FILE", VALUE_FILE, .take = take_stdout, .to = &bench_given.settings,
      .help = "where their stdout goes, anew in each run; the default is /dev/null"},
-    {"show-output", .take = take_flag, .to = &given.settings.shows_output,
+    {"show-output", .take = take_flag, .to = &bench_given.settings.shows_output,
      .help = "leave them our stdout and stderr"},
-    {"ignore-failure", .take = take_flag, .to = &given.settings.ignores_failure,
+    {"ignore-failure", .take = take_flag, .to = &bench_given.settings.ignores_failure,
      .help = "go on whatever status they exit with"},
 
-    {"cpu", 0, "LIST", .take = take_text, .to = &given.conditions.cpus, .heading = "Conditions",
-     .help = "pin to these CPUs, such as 2 or 0-3,8"},
-    {"cold", .take = take_int_flag, .to = &given.conditions.cold,
+    {"cpu", 0, "LIST", .take = take_text, .to = &bench_given.conditions.cpus,
+     .heading = "Conditions", .help = "pin to these CPUs, such as 2 or 0-3,8"},
+    {"cold", .take = take_int_flag, .to = &bench_given.conditions.cold,
      .help = "flush the caches before each run"},
-    {"pollute", 0, "SIZE", .take = take_pollution, .to = &given.conditions.pollute_bytes,
+    {"pollute", 0, "SIZE", .take = take_pollution, .to = &bench_given.conditions.pollute_bytes,
      .help = "read this much other data before each run, such as 512K"},
-    {"pause", 0, "PIDS", VALUE_PROCESSES, .take = take_list, .to = &given.paused,
+    {"pause", 0, "PIDS", VALUE_PROCESSES, .take = take_list, .to = &bench_given.paused,
      .help = "stop these processes, by id or name, until the end",
      .details = "They resume however tallyho ends."},
-    {"realtime", .take = take_int_flag, .to = &given.conditions.realtime,
+    {"realtime", .take = take_int_flag, .to = &bench_given.conditions.realtime,
      .help = "run ahead of all ordinary processes",
      .details = "A watchdog keeps those from starving."},
-    {.like = &aslr_option, .to = &given.aslr},
+    {.like = &aslr_option, .to = &bench_given.aslr},
 
-    {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &given.events,
+    {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &bench_given.events,
      .heading = "Counts",
      .help = "events and @groups besides times, faults and memory; may be repeated. The default is "
              "instructions"},
     {.like = &translate_option,
-     .to = &given.runner.translate,
+     .to = &bench_given.runner.translate,
      .help = "count in extra, translated runs: auto (where no hardware counts an event; the "
              "default), always or never"},
-    {.like = &cache_model_option, .to = &given.cache_model},
-    {.like = &output_option, .to = &given.output},
+    {.like = &cache_model_option, .to = &bench_given.cache_model},
+    {.like = &output_option, .to = &bench_given.output},
     {0},
 };
 
@@ -208,23 +208,20 @@ int bench_options_check(const struct bench_options *options, size_t count) {
     return check_files(options);
 }
 
-int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv,
-                        struct bench_options **options) {
-    *options = &given;
+int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv) {
     int status = options_parse(subcommand, argc, argv);
-    given.runner.events = given.events;
-    given.runner.cache_model = *given.cache_model.text ? given.cache_model.text : NULL;
-    given.conditions.pause = given.paused;
-    given.settings.fixes_native_addresses = given.aslr == ASLR_OFF;
-    given.settings.fixes_translated_addresses = given.aslr != ASLR_ON;
-    given.commands = argv + optind;
-    given.command_count = (size_t)(argc - optind);
+    bench_given.runner.events = bench_given.events;
+    bench_given.runner.cache_model =
+        *bench_given.cache_model.text ? bench_given.cache_model.text : NULL;
+    bench_given.conditions.pause = bench_given.paused;
+    bench_given.settings.fixes_native_addresses = bench_given.aslr == ASLR_OFF;
+    bench_given.settings.fixes_translated_addresses = bench_given.aslr != ASLR_ON;
+    bench_given.commands = argv + optind;
+    bench_given.command_count = (size_t)(argc - optind);
     return status;
 }
 
 void bench_options_free(struct bench_options *options) {
-    if (!options)
-        return;
     th_sweep_free(&options->sweep);
     th_words_free(&options->names);
     th_words_free(&options->preparations);
@@ -305,14 +302,13 @@ static int run(struct th_commands *commands, const struct bench_options *options
 
 static int bench_main(int argc, char **argv) {
     struct th_commands commands = {0};
-    struct bench_options *options = NULL;
     int status = th_children_open(&commands.children) < 0
                      ? complain(STATUS_OWN_FAILURE)
-                     : bench_options_parse(&bench_subcommand, argc, argv, &options);
+                     : bench_options_parse(&bench_subcommand, argc, argv);
     if (status == CARRY_ON)
-        status = run(&commands, options);
+        status = run(&commands, &bench_given);
     th_commands_close(&commands);
-    bench_options_free(options);
+    bench_options_free(&bench_given);
     return status;
 }
 

@@ -20,10 +20,12 @@ struct bench_options {
     size_t command_count;
 };
 
-/* Parses the options of bench, or of a subcommand that has it as its base. Returns CARRY_ON, or
- * else the exit status, having said why. Sets *options, which are to be freed, either way. */
-int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv,
-                        struct bench_options **options);
+/* What the command line gave. */
+extern struct bench_options bench_given;
+
+/* Fills in bench_given, for bench or a subcommand that has it as its base. Returns CARRY_ON, or
+ * else the exit status, having said why. Free the options either way. */
+int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv);
 
 /* Whether they suit `count` commands. */
 int bench_options_check(const struct bench_options *options, size_t count);

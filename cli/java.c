@@ -98,14 +98,12 @@ static int java_main(int argc, char **argv) {
         return STATUS_OWN_FAILURE;
     }
     struct th_jvm jvm;
-    struct bench_options *options = NULL;
-    int status = th_jvm_open(&jvm) < 0
-                     ? complain(STATUS_OWN_FAILURE)
-                     : bench_options_parse(&java_subcommand, argc, argv, &options);
+    int status = th_jvm_open(&jvm) < 0 ? complain(STATUS_OWN_FAILURE)
+                                       : bench_options_parse(&java_subcommand, argc, argv);
     if (status == CARRY_ON)
-        status = run(&jvm, options);
+        status = run(&jvm, &bench_given);
     th_jvm_close(&jvm);
-    bench_options_free(options);
+    bench_options_free(&bench_given);
     return status;
 }
 
