@@ -9,6 +9,10 @@
 
 cmake_policy(VERSION 3.16)
 
+if(NOT MANUAL_FOLDER)
+  message(FATAL_ERROR "Set MANUAL_FOLDER to the folder that is to hold man3/")
+endif()
+
 # Stand-ins for line breaks, and for the characters that would split or join CMake's lists.
 string(ASCII 1 newline)
 string(ASCII 2 semicolon)
