@@ -136,8 +136,12 @@ static void take_out_translator(struct subject *subject, struct th_count *counts
             *value -= ours.faults;
         if (quantity == QUANTITY_CONTEXT_SWITCHES && *value > ours.switches)
             *value -= ours.switches;
-        if (quantity == QUANTITY_MAX_RSS && is_whole)
+        if (quantity == QUANTITY_MAX_RSS && is_whole) {
+            enum { PEAK_DOUBT_BYTES = 512 << 10 };
             *value = MIN(*value, ours.peak_bytes);
+            counts[i].has_own_cost = true;
+            counts[i].doubt = PEAK_DOUBT_BYTES;
+        }
         if (!is_whole && (is_faults || quantity == QUANTITY_MAX_RSS))
             note_translators_share(&subject->meter.layout->formulas[i]);
     }

@@ -54,8 +54,19 @@ static void a_killed_process_keeps_our_share_and_says_so(void **state) {
     assert_contains(text_at(result, "counts/page-faults/note"), "translator's share");
 }
 
+static void a_gate_takes_the_programs_own_peak(void **state) {
+    (void)state;
+    need_translated_commands();
+#define BUFFER_OF(size, file)                                                                      \
+    "tallyho stat --translate always -o " file " dd if=/dev/zero of=/dev/null count=1 bs=" size
+    shell_expecting(0, BUFFER_OF("10M", "old.json") " && " BUFFER_OF("14M", "new.json"));
+    shell_expecting(0, "tallyho diff --fail-over max-rss=60%% old.json new.json");
+    shell_expecting(1, "tallyho diff --fail-over max-rss=28%% old.json new.json");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_gate_takes_the_programs_own_peak),
         cmocka_unit_test(memory_and_faults_are_the_programs),
         cmocka_unit_test(stops_for_the_translator_are_not_switches),
         cmocka_unit_test(a_killed_process_keeps_our_share_and_says_so),

@@ -40,8 +40,14 @@ static json_t *method_obstacle(const json_t *old, const json_t *new) {
     return NULL;
 }
 
-static json_t *translation_obstacle(const json_t *old, const json_t *new) {
-    bool in_old = th_json_is_under_translation(old), in_new = th_json_is_under_translation(new);
+/* The translator's memory is measured, so a peak that has a doubt is the program's own. */
+static bool has_translation_in_it(const char *event, const json_t *figure) {
+    return th_json_is_under_translation(figure) &&
+           !(strcmp(event, "max-rss") == 0 && json_object_get(figure, "doubt"));
+}
+
+static json_t *translation_obstacle(const char *event, const json_t *old, const json_t *new) {
+    bool in_old = has_translation_in_it(event, old), in_new = has_translation_in_it(event, new);
     if (!in_old && !in_new)
         return NULL;
     return json_sprintf("%s it under translation, whose own cost can hide or fake a change; "
@@ -111,7 +117,7 @@ json_t *th_figures_obstacle(const char *event, struct th_placed_figure old,
     found =
         found ?: difference_in("unit", before, after, "measure both with one release of tallyho");
     found = found ?: method_obstacle(before, after);
-    found = found ?: translation_obstacle(before, after);
+    found = found ?: translation_obstacle(event, before, after);
     found = found ?: estimate_obstacle(old, new);
     found = found ?: model_obstacle(event, before, old.result, new.result);
     return found ?: clock_obstacle(event, old.result, new.result);
