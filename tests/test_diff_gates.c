@@ -123,7 +123,7 @@ static void unlike_figures_are_refused(void **state) {
         {ONE("wall-time", "clock", MARKED), ONE("wall-time", "clock", MARKED), "wall-time=1",
          "`tallyho stat -r N`, `tallyho bench` or `--translate never`"},
         {ONE("max-rss", "kernel", MARKED), ONE("max-rss", "kernel", MARKED ", 'doubt': 1"),
-         "max-rss=1", "the old result has it under translation"},
+         "max-rss=1", "result has it under translation"},
         {ONE("cycles", "estimated", MARKED), ONE("cycles", "estimated", MARKED), "cycles=1",
          "under translation"},
         {ONE("cycles", "estimated", FIXED_RATE), ONE("cycles", "estimated", ", 'note': 'other'"),
