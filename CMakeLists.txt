@@ -15,10 +15,10 @@ include(cmake/Programs.cmake)
 # CMake's own files go under objects/, so that the other folders hold only what runs.
 add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
-add_subdirectory(papi objects/papi)
-add_subdirectory(java objects/java)
-add_subdirectory(cli objects/cli)
-add_subdirectory(blas objects/blas)
+add_subdirectory(bindings/papi objects/papi)
+add_subdirectory(bindings/java objects/java)
+add_subdirectory(tool objects/tool)
+add_subdirectory(bindings/blas objects/blas)
 
 if(TALLYHO_EXAMPLES)
   add_subdirectory(examples objects/examples)
@@ -32,7 +32,7 @@ if(TALLYHO_TESTS)
 endif()
 
 include(cmake/tallyho-fortran.cmake)
-tallyho_add_fortran("${PROJECT_SOURCE_DIR}/fortran/tallyho.f90")
+tallyho_add_fortran("${PROJECT_SOURCE_DIR}/bindings/fortran/tallyho.f90")
 
 include(cmake/Install.cmake)
 # CPack's settings are for a whole build, so those of a project that embeds us stay its own.

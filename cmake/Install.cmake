@@ -7,7 +7,7 @@ set(generated "${PROJECT_BINARY_DIR}/objects/install")
 
 install(TARGETS tallyho tallyho_static EXPORT tallyho
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(FILES include/tallyho.h fortran/tallyho.f90 TYPE INCLUDE)
+install(FILES include/tallyho.h bindings/fortran/tallyho.f90 TYPE INCLUDE)
 
 set(doc_dir "${CMAKE_INSTALL_DATAROOTDIR}/doc/tallyho")
 install(FILES LICENSE README.md DESTINATION "${doc_dir}")
@@ -47,7 +47,7 @@ foreach(dir LIBDIR INCLUDEDIR)
   endif()
 endforeach()
 configure_file(cmake/tallyho.pc.in "${generated}/tallyho.pc" @ONLY)
-configure_file(papi/tallyho-papi.pc.in "${generated}/tallyho-papi.pc" @ONLY)
+configure_file(bindings/papi/tallyho-papi.pc.in "${generated}/tallyho-papi.pc" @ONLY)
 install(FILES "${generated}/tallyho.pc" "${generated}/tallyho-papi.pc"
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for tallyho, on top of bash-completion. The tool says what fits; see cli/complete.c.
+# Completion for tallyho, on top of bash-completion. The tool says what fits; see tool/cli/complete.c.
 
 # Completes the command line that starts at words[$1]. Bash itself splits words at = and : too.
 _tallyho_command() {

@@ -1,4 +1,4 @@
-# Completion for tallyho. The tool says what fits; see cli/complete.c.
+# Completion for tallyho. The tool says what fits; see tool/cli/complete.c.
 
 function __tallyho_complete
     set -l words (commandline --current-process --tokenize --cut-at-cursor)

@@ -1,5 +1,5 @@
 #compdef tallyho
-# The tool says what fits; see cli/complete.c.
+# The tool says what fits; see tool/cli/complete.c.
 
 local program=${${(Q)words[1]}/#\~\//$HOME/} line
 local -a answer offers options

@@ -49,7 +49,7 @@ if(sources)
   link_libraries(tallyho_test_support)
 endif()
 
-file(GLOB tests CONFIGURE_DEPENDS test_*.c test_*.cpp pmu/test_*.c)
+file(GLOB tests CONFIGURE_DEPENDS */test_*.c */test_*.cpp)
 
 # The fake kernel takes the place of the functions in wrapped.txt, and emulates x86's rdpmc.
 file(GLOB sources CONFIGURE_DEPENDS fake/*.c)
@@ -79,11 +79,10 @@ foreach(source IN LISTS tests)
     target_link_libraries(${target} PRIVATE tallyho_papi)
   endif()
 
-  file(RELATIVE_PATH name "${CMAKE_CURRENT_SOURCE_DIR}" "${source}")
-  string(REGEX REPLACE "\\.c(pp)?$" "" name ${name})
+  string(REGEX REPLACE "^tests/" "" name ${program})
   add_test(NAME ${name} COMMAND ${target})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
-  string(APPEND paths "tests/${name}\n")
+  string(APPEND paths "${program}\n")
 endforeach()
 
 # For scripts/run-tests, which works where ctest cannot: in a copy of the tree, and in the VM.

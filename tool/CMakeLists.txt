@@ -1,4 +1,40 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c page/*.c)
+# ---- The parts that tests link too. No public call reaches them, so they are in neither library.
+
+file(GLOB sources CONFIGURE_DEPENDS bench/*.c diff/*.c merge/*.c profile/*.c symbols/*.c)
+add_library(tallyho_tool STATIC ${sources})
+target_include_directories(tallyho_tool PRIVATE . ../src ../translator)
+target_include_directories(tallyho_tool SYSTEM PRIVATE
+  "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")
+target_link_libraries(tallyho_tool PRIVATE tallyho::static tallyho::jansson tallyho::iberty)
+
+# Binding a symbol late would page the loader in, and the launcher's size is the least max-rss.
+set_source_files_properties(bench/launcher.c PROPERTIES COMPILE_OPTIONS "-fno-plt;-fno-lto")
+
+# The disassembler is optional, and is loaded by the name of its ABI.
+if(TARGET tallyho_engine)
+  set(disassembler ZYDIS)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  tallyho_find(capstone capstone/capstone.h capstone)
+  if(TARGET tallyho::capstone)
+    set(disassembler CAPSTONE)
+  endif()
+endif()
+if(disassembler)
+  tallyho_runtime_names(${disassembler} names)
+  set_source_files_properties(symbols/assembly.c PROPERTIES COMPILE_DEFINITIONS "${names}")
+  target_include_directories(tallyho_tool SYSTEM PRIVATE
+    "${TALLYHO_${disassembler}_INCLUDE_DIR}")
+endif()
+
+# Those parts and the library, with their private headers.
+add_library(tallyho_internal INTERFACE)
+target_include_directories(tallyho_internal INTERFACE . ../src ../translator)
+target_include_directories(tallyho_internal SYSTEM INTERFACE "${TALLYHO_PFM_INCLUDE_DIR}")
+target_link_libraries(tallyho_internal INTERFACE tallyho_tool tallyho::static tallyho::jansson)
+
+# ---- The command
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.c page/*.c)
 
 # The static library gives the tool the private functions, and one file fewer to load at start-up.
 add_executable(tallyho_cli ${sources})
@@ -9,7 +45,7 @@ install(TARGETS tallyho_cli)
 add_dependencies(tallyho_cli tallyho_papi) # for `tallyho papi`
 
 if(TALLYHO_SANITIZE)
-  set_source_files_properties(allocator.c PROPERTIES COMPILE_DEFINITIONS TALLYHO_SANITIZED=1)
+  set_source_files_properties(cli/allocator.c PROPERTIES COMPILE_DEFINITIONS TALLYHO_SANITIZED=1)
 endif()
 
 # The tool finds the modules from where it lies, so that the prefix can be moved.

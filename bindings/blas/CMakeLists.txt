@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS recorder/*.c recorder/*.S)
 add_library(tallyho_blas_recorder MODULE ${sources})
 
 foreach(part table hook recorder)
-  target_include_directories(tallyho_blas_${part} PRIVATE . ../src ../include ../translator)
+  target_include_directories(tallyho_blas_${part} PRIVATE . ../../src ../../include ../../translator)
   set_target_properties(tallyho_blas_${part} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF
     PREFIX "" OUTPUT_NAME blas-${part} LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tallyho")

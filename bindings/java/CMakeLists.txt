@@ -32,15 +32,15 @@ endif()
 
 # A library that is loaded late has under 2 KiB of quick thread-local storage to share with all
 # others, and puts all of its own there or none. The error's text is most of ours, so it lies apart.
-add_library(tallyho-errors SHARED ../src/base/error.c)
-target_include_directories(tallyho-errors PRIVATE ../src ../include)
+add_library(tallyho-errors SHARED ../../src/base/error.c)
+target_include_directories(tallyho-errors PRIVATE ../../src ../../include)
 target_link_options(tallyho-errors PRIVATE LINKER:--default-symver)
 set_target_properties(tallyho-errors PROPERTIES
   OUTPUT_NAME tallyho-errors-${PROJECT_VERSION} LIBRARY_OUTPUT_DIRECTORY "${output}")
 
 function(tallyho_add_jvm_library name)
   add_library(${name} SHARED ${ARGN})
-  target_include_directories(${name} PRIVATE ../src ../translator)
+  target_include_directories(${name} PRIVATE ../../src ../../translator)
   target_include_directories(${name} SYSTEM PRIVATE "${jdk}/include" "${jdk}/include/linux")
   target_link_libraries(${name} PRIVATE tallyho-errors tallyho::static tallyho::jansson)
   set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
@@ -83,7 +83,7 @@ set_target_properties(tallyho-jni tallyho-link PROPERTIES LIBRARY_OUTPUT_DIRECTO
 
 set(names "libtallyho-link.so\nlibtallyho-jni-${PROJECT_VERSION}.so\n")
 string(APPEND names "libtallyho-errors-${PROJECT_VERSION}.so\n")
-configure_file(../LICENSE "${contents}/META-INF/LICENSE" COPYONLY)
+configure_file(../../LICENSE "${contents}/META-INF/LICENSE" COPYONLY)
 find_file(TALLYHO_JANSSON_LICENSE NAMES copyright LICENSE NO_DEFAULT_PATH
           PATHS /usr/share/doc/libjansson4 /usr/share/licenses/jansson)
 if(TALLYHO_JANSSON_LICENSE AND TALLYHO_JANSSON_LIBRARY MATCHES "\\.so$")
@@ -128,7 +128,7 @@ endif()
 if(TALLYHO_TESTS)
   tallyho_add_java_programs(tests/java)
   tallyho_add_program("${PROJECT_SOURCE_DIR}/tests/java/libexact.c")
-  target_include_directories(${target} PRIVATE ../tests)
+  target_include_directories(${target} PRIVATE ../../tests)
   target_include_directories(${target} SYSTEM PRIVATE "${jdk}/include" "${jdk}/include/linux")
   list(APPEND programs ${target})
 endif()

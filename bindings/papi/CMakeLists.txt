@@ -8,7 +8,7 @@ set_target_properties(tallyho_papi PROPERTIES
   OUTPUT_NAME papi SOVERSION 7.0 C_VISIBILITY_PRESET hidden LINK_DEPENDS "${version_script}"
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tallyho/papi"
   INSTALL_RPATH "$ORIGIN/../..")
-target_include_directories(tallyho_papi PUBLIC include PRIVATE . ../src ../translator)
+target_include_directories(tallyho_papi PUBLIC include PRIVATE . ../../src ../../translator)
 target_compile_options(tallyho_papi PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(tallyho_papi PRIVATE tallyho::tallyho tallyho::jansson Threads::Threads m)
 target_link_options(tallyho_papi PRIVATE "LINKER:--version-script=${version_script}"

@@ -1,7 +1,7 @@
 #include "codes.h"
 
 #include "base/text.h"
-#include "counters/counters.h"
+#include "count/counters.h"
 #include "errors.h"
 #include "library.h"
 #include "presets.h"

@@ -1,8 +1,8 @@
 /* Events' codes. A native event gets the next free one when it is first named, and keeps it. */
 #pragma once
 
+#include "count/sources/forecast.h"
 #include "set.h"
-#include "sources/forecast.h"
 
 /* The name that PAPI knows it by, or NULL if the code is no event's. */
 const char *th_papi_symbol(int code);

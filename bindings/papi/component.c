@@ -1,10 +1,10 @@
 /* The one component. It has the name of PAPI's for the CPU, by which programs look that up. */
+#include "count/sources/forecast.h"
 #include "errors.h"
 #include "library.h"
 #include "machine/cpu.h"
 #include "sampling.h"
 #include "set.h"
-#include "sources/forecast.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Starting, reading and stopping a set. */
 #include "codes.h"
-#include "counters/counters.h"
+#include "count/counters.h"
 #include "errors.h"
 #include "hooks.h"
 #include "markers.h"

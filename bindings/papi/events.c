@@ -1,9 +1,9 @@
 /* Naming, listing and describing events. */
 #include "base/text.h"
 #include "codes.h"
+#include "count/events/catalog.h"
+#include "count/events/names.h"
 #include "errors.h"
-#include "events/catalog.h"
-#include "events/names.h"
 #include "library.h"
 #include "machine/cpu.h"
 #include "presets.h"

@@ -44,7 +44,7 @@ quietly() {
 
 # Lists the project's C and C++ files, each ended by a NUL. It works without git, as in a tarball.
 c_files() {
-    find include src translator papi java cli blas examples tests benchmarks -type f \
+    find include src tool translator bindings examples tests benchmarks -type f \
         -regex '.*\.\(c\|cpp\|h\)' -print0
 }
 

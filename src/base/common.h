@@ -15,7 +15,7 @@
 #define COLD __attribute__((cold, noinline))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-/* A private function that papi/ needs from the shared library. It goes in src/tallyho.map too. */
+/* A private function that bindings/papi needs from the shared library. List it in tallyho.map. */
 #define FOR_PAPI __attribute__((visibility("default")))
 
 /* One load from the thread pointer, where the default model in a shared library makes a call. */

@@ -1,4 +1,4 @@
-#include "run/exec.h"
+#include "base/exec.h"
 
 #include "base/library.h"
 

@@ -1,4 +1,4 @@
-#include "run/input.h"
+#include "base/input.h"
 
 #include "base/error.h"
 

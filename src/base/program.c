@@ -1,4 +1,4 @@
-#include "run/program.h"
+#include "base/program.h"
 
 #include <errno.h>
 #include <limits.h>

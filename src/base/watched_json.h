@@ -1,7 +1,7 @@
 /* Jansson's calls that allocate, with a failure for want of memory noted as a shortage
  * (shortage.h). The build includes this at the top of each file of the library, so that no call is
  * missed. json_set_alloc_funcs() would be simpler, but the allocator is the whole program's, and
- * the program may use Jansson too. The tool watches malloc() itself, in cli/allocator.c. */
+ * the program may use Jansson too. The tool watches malloc() itself, in tool/cli/allocator.c. */
 #pragma once
 
 #include "base/shortage.h"

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/rows.h"
 #include "bench/stamp.h"
-#include "results/document.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "bench/stamp.h"
+#include "count/sources/meter.h"
 #include "markers.h"
-#include "results/document.h"
-#include "sources/meter.h"
+#include "result/document.h"
 
 #include <pthread.h>
 #include <stdlib.h>

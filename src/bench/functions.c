@@ -2,9 +2,9 @@
 #include "base/shortage.h"
 #include "base/sized.h"
 #include "bench/batch.h"
-#include "results/document.h"
-#include "results/write.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
+#include "report/write.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "bench/merge.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <string.h>
 

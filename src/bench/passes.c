@@ -1,8 +1,8 @@
 #include "bench/passes.h"
 
 #include "base/error.h"
-#include "sources/definitions.h"
-#include "sources/perf/schedule.h"
+#include "count/sources/definitions.h"
+#include "count/sources/perf/schedule.h"
 
 #include <stdio.h>
 #include <stdlib.h>

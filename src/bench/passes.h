@@ -1,7 +1,7 @@
 /* Shares events out among kinds of run, so that none spoils the figures of another. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 #include <tallyho.h>
 

@@ -4,7 +4,7 @@
 #include "base/shortage.h"
 #include "bench/merge.h"
 #include "machine/clock.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 
 #include "base/sized.h"
 #include "bench/rounds.h"
+#include "count/sources/meter.h"
 #include "machine/clock.h"
-#include "results/document.h"
-#include "sources/meter.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "bench/passes.h"
-#include "conditions/noise.h"
-#include "results/benchmarks/section.h"
+#include "machine/conditions/noise.h"
+#include "result/benchmarks/section.h"
 
 enum { MAX_RUNS = 100000 }; /* of all subjects together */
 

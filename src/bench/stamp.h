@@ -2,8 +2,8 @@
  * would add those to a short run's time. */
 #pragma once
 
+#include "count/sources/layout.h"
 #include "machine/clock.h"
-#include "sources/layout.h"
 
 #include <tallyho.h>
 

@@ -1,9 +1,9 @@
-#include "run/command.h"
+#include "count/command.h"
 
 #include "base/error.h"
-#include "run/exec.h"
-#include "run/program.h"
-#include "sources/unreaped.h"
+#include "base/exec.h"
+#include "base/program.h"
+#include "count/sources/unreaped.h"
 
 #include <stdlib.h>
 #include <sys/personality.h>

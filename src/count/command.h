@@ -1,7 +1,7 @@
 /* Runs a command as our child, and follows it and its orphans to their end. */
 #pragma once
 
-#include "sources/target.h"
+#include "count/sources/target.h"
 
 #include <signal.h>
 

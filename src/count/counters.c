@@ -1,5 +1,5 @@
 /* A set's life, and reading it. */
-#include "counters/counters.h"
+#include "count/counters.h"
 
 #include "base/error.h"
 #include "base/sized.h"

@@ -1,8 +1,8 @@
 /* The inside of a set of counters. */
 #pragma once
 
-#include "counters/totals.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
+#include "count/totals.h"
 
 #include <sys/queue.h>
 

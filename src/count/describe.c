@@ -3,8 +3,8 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "base/uncounted.h"
-#include "counters/counters.h"
-#include "events/metrics.h"
+#include "count/counters.h"
+#include "count/events/metrics.h"
 #include "markers.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "counters/totals.h"
+#include "count/totals.h"
 
 #include <string.h>
 #include <tallyho.h>

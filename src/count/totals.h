@@ -5,7 +5,7 @@
  * cycles are estimated for each stretch between two readings. */
 #pragma once
 
-#include "sources/layout.h"
+#include "count/sources/layout.h"
 
 struct th_milestone {
     uint64_t *words;  /* a reading */

@@ -1,4 +1,4 @@
-#include "events/cache_model.h"
+#include "machine/cache_model.h"
 
 #include "base/error.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* Flushing and polluting the caches, real and modelled. */
 #include "base/error.h"
 #include "base/uncounted.h"
-#include "events/cache_model.h"
+#include "machine/cache_model.h"
 #include "markers.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 #include "regions/counted_run.h"
 
 #include "base/shortage.h"
-#include "sources/definitions.h"
+#include "count/sources/definitions.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* What a row of regions did, in the terms of the roofline. */
 #pragma once
 
-#include "events/metrics.h"
-#include "peak/roofline.h"
+#include "count/events/metrics.h"
+#include "machine/peak/roofline.h"
 #include "regions/snapshot.h"
 
 /* A region's object or the total's, and what it was made from. */

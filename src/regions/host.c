@@ -4,7 +4,7 @@
 #include "base/shortage.h"
 #include "machine/clock.h"
 #include "regions/sizes.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

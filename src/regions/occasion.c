@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
+#include "machine/peak/peak.h"
 #include "machine/processes.h"
-#include "peak/peak.h"
 #include "regions/board.h"
 #include "regions/process.h"
 

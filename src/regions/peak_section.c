@@ -1,9 +1,9 @@
 #include "regions/peak_section.h"
 
 #include "base/error.h"
-#include "peak/peak.h"
+#include "machine/peak/peak.h"
 #include "regions/occasion.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <time.h>

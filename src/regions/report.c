@@ -9,8 +9,8 @@
 #include "regions/messenger.h"
 #include "regions/process.h"
 #include "regions/sizes.h"
-#include "results/document.h"
-#include "results/write.h"
+#include "report/write.h"
+#include "result/document.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #include "base/shortage.h"
 #include "regions/figures.h"
 #include "regions/peak_section.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

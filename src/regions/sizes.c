@@ -4,7 +4,7 @@
 #include "regions/section.h"
 #include "regions/size_names.h"
 #include "regions/timeline_section.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

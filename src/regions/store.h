@@ -8,8 +8,8 @@
  * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
 #pragma once
 
+#include "count/sources/layout.h"
 #include "regions/histogram.h"
-#include "sources/layout.h"
 
 #include <tallyho.h>
 

@@ -1,10 +1,10 @@
 /* A thread's stack of open regions, and what a probe does to it. */
 #pragma once
 
+#include "count/sources/meter.h"
 #include "regions/call_log.h"
 #include "regions/pages.h"
 #include "regions/store.h"
-#include "sources/meter.h"
 
 struct th_frame {
     struct th_record *record;

@@ -3,8 +3,8 @@
 #include "machine/calendar.h"
 #include "regions/call_limit.h"
 #include "regions/size_names.h"
-#include "results/document.h"
-#include "results/numbers.h"
+#include "report/numbers.h"
+#include "result/document.h"
 
 #include <tallyho.h>
 

@@ -1,4 +1,4 @@
-#include "results/command_text.h"
+#include "report/command_text.h"
 
 #include <string.h>
 

@@ -1,13 +1,13 @@
-#include "results/csv.h"
+#include "report/csv.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "results/benchmarks/lines.h"
-#include "results/document.h"
-#include "results/profile/listing.h"
-#include "results/rank_lines.h"
-#include "results/spelling.h"
+#include "report/benchmarks/lines.h"
+#include "report/profile/listing.h"
+#include "report/rank_lines.h"
+#include "report/spelling.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

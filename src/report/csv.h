@@ -1,7 +1,7 @@
 /* A result as CSV, with one figure on each line. */
 #pragma once
 
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 #include <jansson.h>
 

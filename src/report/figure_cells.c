@@ -1,7 +1,7 @@
-#include "results/figure_cells.h"
+#include "report/figure_cells.h"
 
-#include "results/document.h"
-#include "results/numbers.h"
+#include "report/numbers.h"
+#include "result/document.h"
 
 /* Rounded down, so that a scaled count never claims 100%. */
 static int percent_of(const json_t *coverage) {

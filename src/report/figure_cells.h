@@ -1,7 +1,7 @@
 /* Putting a figure, and where it came from, into a table. */
 #pragma once
 
-#include "results/sheet.h"
+#include "report/sheet.h"
 
 /* A wide table is printed in parts of this many columns of figures. */
 enum { FIGURES_ACROSS = 6 };

@@ -1,6 +1,6 @@
-#include "results/numbers.h"
+#include "report/numbers.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The cells and words that show a result's peak, and its rows' rooflines. */
 #pragma once
 
-#include "results/sheet.h"
+#include "report/sheet.h"
 
 /* Whether it is one of the metrics that the cells below show. */
 bool th_is_peak_metric(const char *name);

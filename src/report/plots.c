@@ -1,7 +1,7 @@
-#include "results/plots.h"
+#include "report/plots.h"
 
 #include "base/shortage.h"
-#include "statistics/ranks.h"
+#include "result/statistics/ranks.h"
 
 #include <langinfo.h>
 #include <locale.h>

@@ -2,9 +2,8 @@
  */
 #pragma once
 
-#include "results/sheet.h"
-
-enum { WIDEST_PLOT = 40 };
+#include "report/sheet.h"
+#include "result/document.h"
 
 /* Whether `stream` is a terminal whose locale has block characters. */
 bool th_wants_blocks(FILE *stream);

@@ -1,6 +1,6 @@
-#include "results/rank_lines.h"
+#include "report/rank_lines.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "results/rank_tables.h"
+#include "report/rank_tables.h"
 
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/numbers.h"
+#include "report/figure_cells.h"
+#include "report/numbers.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What a result says of its job: a rank's number, or how the figures vary over merged ranks. */
 #pragma once
 
-#include "results/sheet.h"
+#include "report/sheet.h"
 
 /* For the heading, as in "  (rank 3 of 4)". Nothing outside a job. */
 void th_put_job(const json_t *result, FILE *stream);

@@ -1,10 +1,10 @@
-#include "results/region_counts.h"
+#include "report/region_counts.h"
 
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/numbers.h"
-#include "results/peak_tables.h"
-#include "results/rank_tables.h"
+#include "report/figure_cells.h"
+#include "report/numbers.h"
+#include "report/peak_tables.h"
+#include "report/rank_tables.h"
+#include "result/document.h"
 
 #include <string.h>
 

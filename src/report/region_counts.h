@@ -1,6 +1,6 @@
 /* The tables of regions' counts and metrics, and of their spread over merged ranks. */
 #pragma once
 
-#include "results/region_rows.h"
+#include "report/region_rows.h"
 
 void th_region_counts_print(const struct th_region_rows *rows);

@@ -1,6 +1,6 @@
-#include "results/region_rows.h"
+#include "report/region_rows.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 enum { DEEPEST_INDENT = 12 };
 

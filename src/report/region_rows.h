@@ -1,8 +1,8 @@
 /* What every table of regions shares: its rows, and their names. */
 #pragma once
 
-#include "results/region_tree.h"
-#include "results/sheet.h"
+#include "report/region_tree.h"
+#include "report/sheet.h"
 
 /* The regions in the order shown, and then their total if the result has one. */
 struct th_region_rows {

@@ -1,12 +1,12 @@
-#include "results/region_tables.h"
+#include "report/region_tables.h"
 
 #include "base/shortage.h"
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/numbers.h"
-#include "results/peak_tables.h"
-#include "results/plots.h"
-#include "results/region_counts.h"
+#include "report/figure_cells.h"
+#include "report/numbers.h"
+#include "report/peak_tables.h"
+#include "report/plots.h"
+#include "report/region_counts.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "results/region_tree.h"
+#include "report/region_tree.h"
 
 #include "base/shortage.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

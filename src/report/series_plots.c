@@ -1,9 +1,9 @@
-#include "results/series_plots.h"
+#include "report/series_plots.h"
 
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/numbers.h"
-#include "results/plots.h"
+#include "report/figure_cells.h"
+#include "report/numbers.h"
+#include "report/plots.h"
+#include "result/document.h"
 
 enum { NARROWEST_PLOT = 16, PLOT_STEP = 8 };
 

@@ -1,9 +1,9 @@
-#include "results/sheet.h"
+#include "report/sheet.h"
 
 #include "base/shortage.h"
 #include "base/text.h"
-#include "results/document.h"
-#include "results/markdown.h"
+#include "report/markdown.h"
+#include "result/document.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "results/size_tables.h"
+#include "report/size_tables.h"
 
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/numbers.h"
+#include "report/figure_cells.h"
+#include "report/numbers.h"
+#include "result/document.h"
 
 static const json_t *find_figure(const json_t *regions, const char *section, const char *name) {
     for (size_t i = 0; i < json_array_size(regions); i++) {

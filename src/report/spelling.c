@@ -1,4 +1,4 @@
-#include "results/spelling.h"
+#include "report/spelling.h"
 
 #include "base/shortage.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* A result as tables for people. */
 #pragma once
 
-#include "results/profile/view.h"
-#include "results/sheet.h"
+#include "report/profile/view.h"
+#include "report/sheet.h"
 
 int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet);

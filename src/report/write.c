@@ -1,14 +1,14 @@
-#include "results/write.h"
+#include "report/write.h"
 
 #include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
-#include "results/csv.h"
-#include "results/document.h"
-#include "results/json_text.h"
-#include "results/plots.h"
-#include "results/read.h"
-#include "results/tables.h"
+#include "report/csv.h"
+#include "report/plots.h"
+#include "report/tables.h"
+#include "result/document.h"
+#include "result/json_text.h"
+#include "result/read.h"
 
 #include <locale.h>
 #include <stdlib.h>

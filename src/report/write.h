@@ -2,7 +2,7 @@
  * Each call fails, and writes nothing, if memory ran out while the result was made (shortage.h). */
 #pragma once
 
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 #include <jansson.h>
 #include <tallyho.h>

@@ -1,9 +1,9 @@
-#include "results/document.h"
+#include "result/document.h"
 
 #include "base/rank.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "events/cores.h"
+#include "count/events/cores.h"
 #include "machine/cpu.h"
 
 #include <float.h>

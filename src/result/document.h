@@ -1,13 +1,15 @@
 /* Building the result document, and reading its values. docs/results.md describes it. */
 #pragma once
 
-#include "events/cache_model.h"
-#include "events/metrics.h"
+#include "count/events/metrics.h"
+#include "machine/cache_model.h"
 
 #include <jansson.h>
 #include <sys/types.h>
 
 enum { RESULT_VERSION = 1 };
+
+enum { WIDEST_PLOT = 40 }; /* in bars, and so the most bins that a histogram may have */
 
 /* A result that so far describes only the machine and the command, whose words end with NULL. */
 json_t *th_result_new(char *const *command);

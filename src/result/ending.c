@@ -1,6 +1,6 @@
-#include "results/ending.h"
+#include "result/ending.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "results/fields.h"
+#include "result/fields.h"
 
 #include <stddef.h>
 

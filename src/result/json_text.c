@@ -1,8 +1,8 @@
-#include "results/json_text.h"
+#include "result/json_text.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

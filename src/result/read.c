@@ -1,9 +1,9 @@
-#include "results/read.h"
+#include "result/read.h"
 
 #include "base/error.h"
-#include "results/document.h"
-#include "results/profile/data.h"
-#include "results/shape.h"
+#include "result/document.h"
+#include "result/profile/data.h"
+#include "result/shape.h"
 
 #include <fcntl.h>
 #include <iconv.h>

@@ -1,9 +1,9 @@
-#include "results/shape.h"
+#include "result/shape.h"
 
 #include "base/error.h"
-#include "results/fields.h"
-#include "results/plots.h"
-#include "results/timeline/check.h"
+#include "result/document.h"
+#include "result/fields.h"
+#include "result/timeline/check.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "self_sampling/delivery.h"
+#include "sample/delivery.h"
 
 #include "base/uncounted.h"
 #include "markers.h"

@@ -1,8 +1,8 @@
 /* Hands a thread's samples to its histograms and callbacks. All of this is async-signal-safe. */
 #pragma once
 
-#include "sampling/overflow.h"
-#include "self_sampling/histogram.h"
+#include "sample/histogram.h"
+#include "sample/overflow.h"
 
 #include <sys/queue.h>
 

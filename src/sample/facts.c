@@ -1,4 +1,4 @@
-#include "sampling/facts.h"
+#include "sample/facts.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* What is known of a run of samples, apart from where they fell. */
 #pragma once
 
+#include "count/events/count.h"
 #include "events.h"
-#include "events/count.h"
 
 /* How near to the instruction that caused the event a sample's address is. */
 enum th_attribution {

@@ -1,7 +1,7 @@
-#include "self_sampling/handler.h"
+#include "sample/handler.h"
 
 #include "base/error.h"
-#include "sources/hold.h"
+#include "count/sources/hold.h"
 
 #include <string.h>
 

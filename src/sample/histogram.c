@@ -1,4 +1,4 @@
-#include "self_sampling/histogram.h"
+#include "sample/histogram.h"
 
 #include "base/error.h"
 

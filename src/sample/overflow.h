@@ -1,8 +1,8 @@
 /* The interface of what samples the calling thread, and tells it by a signal. */
 #pragma once
 
-#include "sampling/facts.h"
-#include "sampling/request.h"
+#include "sample/facts.h"
+#include "sample/request.h"
 
 #include <signal.h>
 

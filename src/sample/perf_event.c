@@ -1,11 +1,11 @@
-#include "sampling/perf_event.h"
+#include "sample/perf_event.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "events/cores.h"
+#include "count/events/cores.h"
+#include "count/sources/perf/access.h"
+#include "count/sources/perf/encode.h"
 #include "machine/clock.h"
-#include "sources/perf/access.h"
-#include "sources/perf/encode.h"
 
 #include <inttypes.h>
 #include <stdio.h>

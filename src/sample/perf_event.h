@@ -2,9 +2,9 @@
  * precisely. */
 #pragma once
 
-#include "sampling/facts.h"
-#include "sampling/request.h"
-#include "sources/perf/counter.h"
+#include "count/sources/perf/counter.h"
+#include "sample/facts.h"
+#include "sample/request.h"
 
 struct th_sampled_counter {
     struct th_perf_counter counter;

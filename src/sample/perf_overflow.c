@@ -4,9 +4,9 @@
  * It samples only user mode. A signal raised there is handled before the next system call, so it
  * cuts no sleep short and does not reach into an exec. */
 #include "base/error.h"
-#include "sampling/overflow.h"
-#include "sampling/perf_event.h"
-#include "sampling/perf_ring.h"
+#include "sample/overflow.h"
+#include "sample/perf_event.h"
+#include "sample/perf_ring.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

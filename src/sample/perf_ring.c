@@ -1,4 +1,4 @@
-#include "sampling/perf_ring.h"
+#include "sample/perf_ring.h"
 
 #include "base/error.h"
 

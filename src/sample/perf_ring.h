@@ -2,7 +2,7 @@
  * async-signal-safe, and allocates nothing. */
 #pragma once
 
-#include "sources/perf/kernel.h"
+#include "count/sources/perf/kernel.h"
 
 struct th_ring {
     struct perf_event_mmap_page *page;

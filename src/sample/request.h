@@ -1,7 +1,7 @@
 /* What is to be sampled, and how. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 #include <tallyho.h>
 

@@ -1,4 +1,4 @@
-#include "self_sampling/roster.h"
+#include "sample/roster.h"
 #include "base/uncounted.h"
 
 #include <errno.h>

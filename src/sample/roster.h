@@ -1,7 +1,7 @@
 /* All samplers of the process, and what becomes of them at close, fork and a thread's end. */
 #pragma once
 
-#include "self_sampling/delivery.h"
+#include "sample/delivery.h"
 
 /* Makes a stopped sampler the calling thread's. Not for a callback. */
 void th_roster_add(tallyho_sampler *sampler);

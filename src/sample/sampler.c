@@ -2,9 +2,9 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/uncounted.h"
-#include "self_sampling/handler.h"
-#include "self_sampling/roster.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
+#include "sample/handler.h"
+#include "sample/roster.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
-#include "sampling/translated.h"
+#include "sample/translated.h"
 
 #include "base/error.h"
-#include "sampling/perf_event.h"
-#include "sources/perf/encode.h"
+#include "count/sources/perf/encode.h"
+#include "sample/perf_event.h"
 
 #include <stdio.h>
 

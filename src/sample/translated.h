@@ -1,9 +1,9 @@
 /* What the translator's two back ends share. */
 #pragma once
 
-#include "sampling/facts.h"
-#include "sampling/request.h"
-#include "sources/definitions.h"
+#include "count/sources/definitions.h"
+#include "sample/facts.h"
+#include "sample/request.h"
 
 struct th_translated_plan {
     const struct th_definition *definition;

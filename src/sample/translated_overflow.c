@@ -1,9 +1,9 @@
 /* Samples the calling thread by translating it. The engine fills an inbox, and sends the signal for
  * a batch of samples at a time. */
 #include "base/error.h"
-#include "sampling/overflow.h"
-#include "sampling/translated.h"
-#include "sources/hold.h"
+#include "count/sources/hold.h"
+#include "sample/overflow.h"
+#include "sample/translated.h"
 
 #include <stdlib.h>
 

@@ -10,7 +10,7 @@
 
 static void check_compiler(const char *compiler) {
     setenv("TESTS", __FILE__, 1);
-    setenv("TESTS", shell("printf %%s \"${TESTS%%/*}\"").out, 1);
+    setenv("TESTS", shell("printf %%s \"${TESTS%%/*/*}\"").out, 1);
     if (shell("test -r \"$TESTS/programs/bench_guard.c\"").status != 0)
         skip_because("the source tree cannot be read from here");
     if (shell("echo 'int main(void) { return 0; }' | %s -flto - && ./a.out", compiler).status != 0)

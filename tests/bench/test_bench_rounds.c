@@ -1,6 +1,6 @@
 /* The order of runs and the stopping rule, on subjects whose times are made up. */
 #include "bench/runner.h"
-#include "results/document.h"
+#include "result/document.h"
 #include "support/sets.h"
 #include "support/shell.h"
 

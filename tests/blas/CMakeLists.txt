@@ -33,5 +33,5 @@ add_executable(blas_built_in client.c toy.c)
 target_compile_definitions(blas_built_in PRIVATE "TOY_NAME=\"built in\"" CLIENT_IS_PROGRAM)
 
 add_executable(blas_every every.c)
-target_include_directories(blas_every PRIVATE ../../blas ../../src)
+target_include_directories(blas_every PRIVATE ../../bindings/blas ../../src)
 target_link_libraries(blas_every PRIVATE tallyho_blas_table)

@@ -1,6 +1,6 @@
 /* The tables of native events: identification, invariants, and libpfm4 as a second opinion. */
 #include "base/common.h"
-#include "events/core_tables.h"
+#include "count/events/core_tables.h"
 
 #include <inttypes.h>
 #include <perfmon/pfmlib.h>

@@ -1,6 +1,6 @@
 /* Event names in every vocabulary. Expected codes are those of perf_event_open(2). */
-#include "events/catalog.h"
-#include "events/metrics.h"
+#include "count/events/catalog.h"
+#include "count/events/metrics.h"
 #include "support/sets.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Reading a counter by rdpmc and by read(2), on the simulated PMU. */
+#include "count/sources/perf/page.h"
 #include "fake/fake.h"
-#include "sources/perf/page.h"
 
 #include <errno.h>
 

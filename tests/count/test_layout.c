@@ -1,5 +1,5 @@
 /* The arithmetic from words to counts, against long double and on seeded random figures. */
-#include "sources/layout.h"
+#include "count/sources/layout.h"
 #include "support/sets.h"
 
 #include <stdlib.h>

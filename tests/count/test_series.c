@@ -1,6 +1,6 @@
 /* Series of counter differences. */
+#include "count/series/samples.h"
 #include "programs/scenarios.h"
-#include "series/samples.h"
 #include "support/shell.h"
 #include "support/testing.h"
 

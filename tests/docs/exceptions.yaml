@@ -62,7 +62,7 @@
   before: for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 TALLYHO_OUTPUT=run.%r.json ./solver; done
   why: a job has run
 - match: ^cmake -S \. -B build
-  before: mkdir source && cd source && ln -s "$SOURCE_DIR"/{CMakeLists.txt,LICENSE,README.md,blas,cli,cmake,completions,docs,fortran,include,java,papi,src,translator} .
+  before: mkdir source && cd source && ln -s "$SOURCE_DIR"/{CMakeLists.txt,LICENSE,README.md,bindings,cmake,completions,docs,include,src,tool,translator} .
   why: it is run in the source tree
 - match: ^git -C head worktree
   before: '"$FIXTURES/prepare-repository" && GITHUB_STEP_SUMMARY=summary.md'

@@ -2,7 +2,7 @@
 import difflib
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import schema
 from harness import ROOT, Installed, Tally, expect_none
 from pages import MANUAL, PAGES, helps, inline_tokens, tokens
 
-PRODUCT = ("src", "cli", "blas", "java", "papi", "translator")
+PRODUCT = ("src", "tool", "bindings", "translator")
 
 
 def anchors(page: Path) -> set[str]:
@@ -107,17 +107,35 @@ def check_fields(installed: Installed) -> None:
     expect_none("In the schema, but in no page", absent(described, code_in_pages() + examples))
 
 
+def module_of(path: Path, modules: Collection[str]) -> str:
+    """The innermost of `modules` that holds a file, or else its folder."""
+    folders = [str(folder) for folder in path.relative_to(ROOT).parents]
+    return next((folder for folder in folders if folder in modules), folders[0])
+
+
+def imports(modules: Collection[str]) -> dict[str, set[str]]:
+    """For each module of src/ and tool/, those whose headers it includes."""
+    found: dict[str, set[str]] = {}
+    roots = (ROOT / "src", ROOT / "tool")
+    for path in (path for root in roots for path in root.rglob("*.[chS]")):
+        names = re.findall(r'^#include "(\w+/[\w/.]+)"', path.read_text(), re.M)
+        headers = (root / name for name in names for root in roots if (root / name).exists())
+        found.setdefault(module_of(path, modules), set()).update(module_of(h, modules) for h in headers)
+    return found
+
+
 def check_folders() -> None:
-    """The table in architecture.md has each folder of src/, with just the folders that it includes."""
+    """The table in architecture.md has each folder of src/ and tool/, with just those that it includes."""
     page = (ROOT / "docs/architecture.md").read_text()
-    rows = dict(re.findall(r"^\| `src/(\w+)/` \|.*\|(.*)\|$", page, re.M))
-    folders = {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}
-    expect_none("In only one of the table and src/", sorted(folders ^ rows.keys()))
+    rows = dict(re.findall(r"^\| `((?:src|tool)/[\w/]+)/` \|.*\|(.*)\|$", page, re.M))
+    found = imports(rows)
+    expect_none("In only one of the table and the tree", sorted(found.keys() ^ rows.keys()))
     faults, above = [], set[str]()
     for folder, cell in rows.items():
-        code = "".join(path.read_text() for path in (ROOT / "src" / folder).rglob("*.[chS]"))
-        included = set(re.findall(r'^#include "(\w+)/', code, re.M)) & folders - {folder, "base"}
-        if included != set(re.findall(r"\w+", cell)) or not included <= above:
+        included = found[folder] - {folder, "src/base"}
+        names = {Path(module).name for module in included}
+        is_listed = cell.strip() == "any of these" or names == set(re.findall(r"\w+", cell))
+        if not is_listed or not included <= above:
             faults.append(f"{folder} includes {', '.join(sorted(included))}")
         above.add(folder)
     expect_none("Not as in the table", faults)

@@ -1,9 +1,9 @@
 /* The simulated system calls: all that wrapped.txt lists. */
 #include "base/files.h"
+#include "count/sources/perf/kernel.h"
 #include "fake/machine.h"
 #include "machine/cpu.h"
 #include "machine/known_loop.h"
-#include "sources/perf/kernel.h"
 
 #include <errno.h>
 

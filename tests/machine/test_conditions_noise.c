@@ -1,5 +1,5 @@
 /* The watch for noise, on a made-up /proc/stat and /sys. */
-#include "conditions/noise.h"
+#include "machine/conditions/noise.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
 #include "support/testing.h"

@@ -1,5 +1,5 @@
 /* Real-time priority comes and goes. Nothing here spins: real runaways are tried in the VM. */
-#include "conditions/conditions.h"
+#include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
 #include "support/testing.h"

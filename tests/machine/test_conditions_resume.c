@@ -1,5 +1,5 @@
 /* Paused processes resume, whatever becomes of the process that paused them. */
-#include "conditions/conditions.h"
+#include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
 #include "support/testing.h"

@@ -1,5 +1,5 @@
 /* Each kernel does the work that it claims. The oracles are the translator and a disassembler. */
-#include "peak/kernels.h"
+#include "machine/peak/kernels.h"
 #include "support/shell.h"
 #include "support/translation.h"
 

@@ -1,5 +1,5 @@
 /* What only a machine of our own can take: a real-time runaway, and aiming at init. */
-#include "conditions/conditions.h"
+#include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
 #include "support/testing.h"

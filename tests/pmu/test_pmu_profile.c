@@ -1,6 +1,6 @@
 /* `tallyho profile` on a real PMU driver, and under the kernel's settings. */
+#include "count/sources/perf/kernel.h"
 #include "pmu/real_pmu.h"
-#include "sources/perf/kernel.h"
 #include "support/profiling.h"
 
 #include <sys/resource.h>

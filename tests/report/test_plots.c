@@ -1,5 +1,5 @@
 /* The small plots of series and of the times of a region's calls. */
-#include "results/plots.h"
+#include "report/plots.h"
 #include "support/shell.h"
 #include "support/testing.h"
 

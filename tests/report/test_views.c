@@ -1,6 +1,6 @@
 /* From samples to a result's profile, and its lists as tables and CSV. */
 #include "profile/stacks.h"
-#include "results/json_text.h"
+#include "result/json_text.h"
 #include "support/made_profile.h"
 #include "support/shell.h"
 #include "support/testing.h"

@@ -1,8 +1,8 @@
 /* The "benchmarks" section: building it, and showing it with `tallyho report`. */
 #include "base/text.h"
-#include "results/benchmarks/section.h"
-#include "results/document.h"
-#include "results/write.h"
+#include "report/write.h"
+#include "result/benchmarks/section.h"
+#include "result/document.h"
 #include "support/shell.h"
 #include "support/testing.h"
 

@@ -1,7 +1,7 @@
 /* Result files as other tools save them, and damaged ones. */
-#include "results/profile/export.h"
-#include "results/read.h"
-#include "results/write.h"
+#include "report/profile/export.h"
+#include "report/write.h"
+#include "result/read.h"
 #include "support/sample_profile.h"
 #include "support/sample_result.h"
 #include "support/shell.h"

@@ -1,6 +1,6 @@
 /* The formulas against enumeration and sorting, and the error rates on seeded noise. */
-#include "statistics/comparison.h"
-#include "statistics/ranks.h"
+#include "result/statistics/comparison.h"
+#include "result/statistics/ranks.h"
 #include "support/testing.h"
 
 #include <math.h>

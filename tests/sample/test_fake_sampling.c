@@ -1,7 +1,7 @@
 /* How sampling is planned on particular processors, on the simulated PMU. */
+#include "count/sources/perf/kernel.h"
 #include "fake/fake.h"
-#include "sampling/perf_event.h"
-#include "sources/perf/kernel.h"
+#include "sample/perf_event.h"
 
 static const struct fake_core ice_lake = {{VENDOR_INTEL, 6, 0x6a, "cpu"}, 8, NULL},
                               p_core = {{VENDOR_INTEL, 6, 0x97, "cpu_core"}, 8, NULL},

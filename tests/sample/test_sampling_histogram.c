@@ -1,6 +1,6 @@
 /* Ranges, scales and buckets. Page faults by data address put samples exactly where a test wants.
  */
-#include "self_sampling/histogram.h"
+#include "sample/histogram.h"
 #include "support/samplers.h"
 #include "support/shell.h"
 

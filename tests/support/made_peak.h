@@ -1,7 +1,7 @@
 /* A made-up machine, whose round rates let a test work out what it should see. */
 #pragma once
 
-#include "peak/peak.h"
+#include "machine/peak/peak.h"
 #include "support/shell.h"
 #include "support/testing.h"
 

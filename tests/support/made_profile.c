@@ -1,7 +1,7 @@
 #include "support/made_profile.h"
 
-#include "results/document.h"
-#include "results/write.h"
+#include "report/write.h"
+#include "result/document.h"
 #include "support/testing.h"
 
 #include <stdlib.h>

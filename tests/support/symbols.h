@@ -1,4 +1,4 @@
-/* For the tests of src/symbols/, which build programs in many ways and compare with binutils. */
+/* For the tests of tool/symbols/, which build programs in many ways and compare with binutils. */
 #pragma once
 
 #include "symbols/space.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/launcher.h"
-#include "run/command.h"
+#include "count/command.h"
 
 struct th_children {
     struct th_launcher launcher;

@@ -1,10 +1,10 @@
 #include "bench/commands.h"
 
 #include "base/error.h"
-#include "results/document.h"
-#include "results/ending.h"
-#include "run/program.h"
-#include "sources/meter.h"
+#include "base/program.h"
+#include "count/sources/meter.h"
+#include "result/document.h"
+#include "result/ending.h"
 
 #include <stdlib.h>
 #include <string.h>

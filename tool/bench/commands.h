@@ -1,11 +1,11 @@
 /* Commands as the subjects of a benchmark. */
 #pragma once
 
+#include "base/input.h"
 #include "bench/children.h"
 #include "bench/runner.h"
 #include "bench/words.h"
 #include "regions/host.h"
-#include "run/input.h"
 
 enum { STATUS_TIMED_OUT = 124 };
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "bench/jvm_process.h"
 #include "bench/merge.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "bench/commands.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
 
 /* After th_jvm_open(), open `commands.runner` with th_jvm_subject and this as its context, add one
  * command as the result should show it, and set the next two. */

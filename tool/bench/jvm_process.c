@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "bench/channel.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

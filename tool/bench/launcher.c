@@ -1,8 +1,8 @@
 #include "bench/launcher.h"
 
 #include "base/error.h"
-#include "run/command.h"
-#include "run/exec.h"
+#include "base/exec.h"
+#include "count/command.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>

@@ -1,11 +1,11 @@
 #include "bench/repeats.h"
 
 #include "base/error.h"
+#include "count/sources/meter.h"
 #include "regions/counted_run.h"
 #include "regions/sizes.h"
-#include "results/document.h"
-#include "results/ending.h"
-#include "sources/meter.h"
+#include "result/document.h"
+#include "result/ending.h"
 
 #include <inttypes.h>
 #include <math.h>

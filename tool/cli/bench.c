@@ -7,7 +7,7 @@
 #include "bench_progress.h"
 #include "cli.h"
 #include "intervals.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "base/shortage.h"
 #include "bench_progress.h"
 #include "cli.h"
-#include "results/write.h"
+#include "report/write.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* tallyho blas */
-#include "../blas/settings.h"
+#include "../../bindings/blas/settings.h"
 #include "base/error.h"
 #include "base/output.h"
 #include "base/output_name.h"

@@ -1,9 +1,9 @@
 #include "blas_silence.h"
 
-#include "../blas/routines.h"
-#include "results/document.h"
-#include "run/command.h"
-#include "run/program.h"
+#include "../../bindings/blas/routines.h"
+#include "base/program.h"
+#include "count/command.h"
+#include "result/document.h"
 #include "symbols/file.h"
 
 #include <stdlib.h>

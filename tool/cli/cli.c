@@ -1,9 +1,9 @@
 #include "cli.h"
 
 #include "base/error.h"
+#include "base/program.h"
 #include "base/shortage.h"
-#include "run/command.h"
-#include "run/program.h"
+#include "count/command.h"
 
 #include <tallyho.h>
 

@@ -11,8 +11,8 @@
  */
 #include "base/files.h"
 #include "cli.h"
-#include "events/catalog.h"
-#include "events/names.h"
+#include "count/events/catalog.h"
+#include "count/events/names.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -8,7 +8,7 @@
 #include "diff/tables.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "results/json_text.h"
+#include "result/json_text.h"
 #include "shared_options.h"
 
 #include <stdlib.h>

@@ -1,16 +1,16 @@
 /* tallyho doctor */
 #include "base/error.h"
 #include "cli.h"
+#include "count/events/cores.h"
+#include "count/events/names.h"
+#include "count/sources/perf/access.h"
+#include "count/sources/perf/group.h"
+#include "count/sources/perf/trial.h"
 #include "doctor_trials.h"
-#include "events/cores.h"
-#include "events/names.h"
 #include "machine/clock.h"
-#include "peak/peak.h"
-#include "results/document.h"
-#include "results/peak_tables.h"
-#include "sources/perf/access.h"
-#include "sources/perf/group.h"
-#include "sources/perf/trial.h"
+#include "machine/peak/peak.h"
+#include "report/peak_tables.h"
+#include "result/document.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 #include "doctor_trials.h"
 
-#include "events/catalog.h"
+#include "count/events/catalog.h"
 #include "machine/clock.h"
 #include "machine/cpu.h"
 #include "machine/known_loop.h"
-#include "results/document.h"
-#include "results/numbers.h"
+#include "report/numbers.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

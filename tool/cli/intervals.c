@@ -5,10 +5,10 @@
 #include "base/rank.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/plots.h"
-#include "results/series_plots.h"
+#include "report/numbers.h"
+#include "report/plots.h"
+#include "report/series_plots.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

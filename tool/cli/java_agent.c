@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "modules.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <limits.h>
 #include <stdlib.h>

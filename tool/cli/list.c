@@ -1,9 +1,9 @@
 /* tallyho list */
 #include "cli.h"
-#include "events/catalog.h"
-#include "events/metrics.h"
-#include "events/names.h"
-#include "results/sheet.h"
+#include "count/events/catalog.h"
+#include "count/events/metrics.h"
+#include "count/events/names.h"
+#include "report/sheet.h"
 
 #include <string.h>
 #include <tallyho.h>

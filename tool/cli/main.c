@@ -2,8 +2,8 @@
 #include "allocator.h"
 #include "base/error.h"
 #include "cli.h"
+#include "count/command.h"
 #include "machine/clock.h"
-#include "run/command.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "cli.h"
-#include "run/command.h"
+#include "count/command.h"
 
 #include <assert.h>
 #include <ctype.h>

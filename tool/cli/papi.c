@@ -1,10 +1,10 @@
 /* tallyho papi */
 #include "base/error.h"
+#include "base/program.h"
 #include "base/shortage.h"
 #include "cli.h"
+#include "count/command.h"
 #include "modules.h"
-#include "run/command.h"
-#include "run/program.h"
 #include "symbols/file.h"
 
 #include <limits.h>

@@ -5,9 +5,9 @@
 #include "diff/diff.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "results/profile/export.h"
-#include "results/timeline/trace.h"
-#include "results/write.h"
+#include "report/profile/export.h"
+#include "report/timeline/trace.h"
+#include "report/write.h"
 #include "shared_options.h"
 
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #include "base/output_name.h"
 #include "base/text.h"
 #include "bench/commands.h"
-#include "sources/meter.h"
+#include "count/sources/meter.h"
 
 #include <limits.h>
 

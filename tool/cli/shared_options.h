@@ -2,9 +2,9 @@
  * where the field has the type that is named here. */
 #pragma once
 
-#include "events/cache_model.h"
+#include "machine/cache_model.h"
 #include "options.h"
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 #include <sys/types.h>
 #include <tallyho.h>

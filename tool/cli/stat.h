@@ -1,7 +1,7 @@
 /* Measuring a command with its regions, which `stat` and `blas` both do. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 #include "subject.h"
 
 #include <jansson.h>

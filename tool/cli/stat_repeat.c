@@ -4,7 +4,7 @@
 #include "base/output.h"
 #include "bench/repeats.h"
 #include "cli.h"
-#include "results/write.h"
+#include "report/write.h"
 
 static struct th_repeat_request request_of(const struct stat_options *options) {
     const struct subject_options *subject = &options->subject;

@@ -4,8 +4,8 @@
 #include "base/files.h"
 #include "cli.h"
 #include "machine/clock.h"
-#include "results/document.h"
-#include "results/ending.h"
+#include "result/document.h"
+#include "result/ending.h"
 #include "translator.h"
 
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * counts for the whole of it. */
 #pragma once
 
+#include "count/sources/meter.h"
 #include "shared_options.h"
-#include "sources/meter.h"
 #include "watch.h"
 
 #include <jansson.h>

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "count/sources/unreaped.h"
 #include "machine/clock.h"
-#include "sources/unreaped.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>

@@ -1,7 +1,7 @@
 /* Waits for a measurement to be over: for the command or the process to end, or for Ctrl-C. */
 #pragma once
 
-#include "run/command.h"
+#include "count/command.h"
 
 struct watch {
     struct th_command *command; /* may be NULL */

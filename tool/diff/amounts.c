@@ -1,6 +1,6 @@
 #include "diff/amounts.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "diff/change_text.h"
 
 #include "diff/sampled.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 

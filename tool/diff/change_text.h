@@ -1,7 +1,7 @@
 /* A row's change in words. */
 #pragma once
 
-#include "results/numbers.h"
+#include "report/numbers.h"
 
 /* As in "+1.25%", "same", "within noise", "up from 0" or "only in old"; "-" if it cannot be
  * compared. */

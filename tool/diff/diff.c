@@ -9,10 +9,10 @@
 #include "diff/obstacles.h"
 #include "diff/parts.h"
 #include "diff/sampled.h"
-#include "results/benchmarks/names.h"
-#include "results/benchmarks/runs.h"
-#include "results/benchmarks/summary.h"
-#include "results/document.h"
+#include "report/benchmarks/names.h"
+#include "result/benchmarks/runs.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "diff/obstacles.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdio.h>
 #include <string.h>

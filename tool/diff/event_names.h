@@ -2,7 +2,7 @@
  * perf's "cycles:u" is plain "cycles" here. The kernel's own events count both modes. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

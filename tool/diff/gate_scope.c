@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "diff/event_names.h"
 #include "diff/function_stem.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <fnmatch.h>
 #include <string.h>

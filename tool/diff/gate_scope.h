@@ -1,8 +1,8 @@
 /* Which rows of a diff a gate is about. */
 #pragma once
 
+#include "count/events/event.h"
 #include "diff/gate_list.h"
-#include "events/event.h"
 
 struct th_scope {
     char event[EVENT_NAME_SIZE]; /* as the results spell it */

@@ -5,8 +5,8 @@
 #include "diff/gate_scope.h"
 #include "diff/notes.h"
 #include "diff/sampled.h"
-#include "results/benchmarks/cells.h"
-#include "results/document.h"
+#include "report/benchmarks/cells.h"
+#include "result/document.h"
 
 #include <string.h>
 #include <tallyho.h>

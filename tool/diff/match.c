@@ -1,7 +1,7 @@
 #include "diff/match.h"
 
 #include "diff/parts.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "diff/notes.h"
 
-#include "results/benchmarks/names.h"
-#include "results/document.h"
+#include "report/benchmarks/names.h"
+#include "result/document.h"
 
 #include <stdarg.h>
 #include <string.h>

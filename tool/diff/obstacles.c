@@ -1,7 +1,7 @@
 #include "diff/obstacles.h"
 
 #include "base/text.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <fnmatch.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "diff/parts.h"
 
 #include "diff/function_stem.h"
-#include "results/benchmarks/runs.h"
-#include "results/benchmarks/summary.h"
-#include "results/document.h"
+#include "result/benchmarks/runs.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "diff/gate_scope.h"
-#include "results/benchmarks/runs.h"
-#include "results/document.h"
+#include "result/benchmarks/runs.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

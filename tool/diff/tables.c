@@ -4,11 +4,11 @@
 #include "diff/change_text.h"
 #include "diff/gate_scope.h"
 #include "diff/sampled.h"
-#include "results/benchmarks/cells.h"
-#include "results/benchmarks/runs.h"
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/profile/function_names.h"
+#include "report/benchmarks/cells.h"
+#include "report/figure_cells.h"
+#include "report/profile/function_names.h"
+#include "result/benchmarks/runs.h"
+#include "result/document.h"
 
 #include <string.h>
 

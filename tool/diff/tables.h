@@ -1,7 +1,7 @@
 /* A diff as tables for people. Call these in the C locale. */
 #pragma once
 
-#include "results/sheet.h"
+#include "report/sheet.h"
 
 void th_diff_print(const json_t *diff, struct th_sheet *sheet);
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "merge/common_fields.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "merge/figure.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "merge/gaps.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The files that were named, and which of them are the ranks of one job. */
 #pragma once
 
-#include "results/profile/strings.h"
+#include "result/profile/strings.h"
 
 /* Those after INPUT_USED are why a file is left out. */
 enum th_fate {

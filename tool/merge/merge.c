@@ -6,8 +6,8 @@
 #include "merge/facts.h"
 #include "merge/gaps.h"
 #include "merge/profile_section.h"
-#include "results/document.h"
-#include "results/read.h"
+#include "result/document.h"
+#include "result/read.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "merge/common_fields.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "merge/spread.h"
-#include "results/profile/data.h"
+#include "result/profile/data.h"
 
 enum th_list { LIST_MODULES, LIST_FUNCTIONS, LIST_LINES, LIST_ADDRESSES, LIST_DATA, LIST_COUNT };
 

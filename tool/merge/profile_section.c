@@ -1,7 +1,7 @@
 #include "merge/profile_section.h"
 
 #include "base/error.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

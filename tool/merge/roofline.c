@@ -1,7 +1,7 @@
 #include "merge/roofline.h"
 
 #include "merge/common_fields.h"
-#include "results/document.h"
+#include "result/document.h"
 
 static double number_in(const json_t *facts, const char *key) {
     return json_number_value(json_object_get(facts, key));

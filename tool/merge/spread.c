@@ -1,6 +1,6 @@
 #include "merge/spread.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 /* The lower rank wins a tie, so that the order of the files does not matter. */
 void th_spread_add(struct th_spread *spread, long double value, uint32_t rank) {

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "merge/common_fields.h"
-#include "results/document.h"
-#include "results/peak_tables.h"
+#include "report/peak_tables.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 
 #include "merge/figure.h"
 #include "merge/roofline.h"
-#include "results/profile/strings.h"
+#include "result/profile/strings.h"
 
 /* Whatever has figures: the command, the regions' total, a region, or a class of sizes. */
 struct th_owner {

@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "diff/change_text.h"
 #include "profile_contents.h"
-#include "results/benchmarks/names.h"
-#include "results/benchmarks/runs.h"
-#include "results/benchmarks/summary.h"
-#include "results/command_text.h"
-#include "results/document.h"
-#include "results/region_tree.h"
+#include "report/benchmarks/names.h"
+#include "report/command_text.h"
+#include "report/region_tree.h"
+#include "result/benchmarks/runs.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

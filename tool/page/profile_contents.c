@@ -1,10 +1,10 @@
 #include "profile_contents.h"
 
 #include "base/error.h"
-#include "results/document.h"
-#include "results/profile/function_names.h"
-#include "results/profile/listing.h"
-#include "results/profile/named_stacks.h"
+#include "report/profile/function_names.h"
+#include "report/profile/listing.h"
+#include "report/profile/named_stacks.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

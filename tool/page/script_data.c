@@ -1,7 +1,7 @@
 #include "script_data.h"
 
 #include "base/error.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #define LARGEST_EXACT ((json_int_t)1 << 53)
 

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "profile/source_file.h"
-#include "results/document.h"
-#include "results/profile/annotation.h"
-#include "results/profile/choose_function.h"
+#include "report/profile/annotation.h"
+#include "report/profile/choose_function.h"
+#include "result/document.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

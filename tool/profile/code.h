@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/tally.h"
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 /* Adds to the section's functions those that the view shows and, if it `is_saved`, the hottest
  * others within the budget. */

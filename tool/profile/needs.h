@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/tally.h"
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 /* Sets `wants_lines`: for all if the result `is_saved`, and else for those that the view shows. */
 int th_choose_lines(struct th_tally *tally, const struct th_profile_view *view, bool is_saved);

@@ -1,10 +1,10 @@
-#include "command_sampling/perf_channels.h"
+#include "profile/perf_channels.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "command_sampling/perf_registers.h"
+#include "count/sources/perf/attach.h"
 #include "machine/clock.h"
-#include "sources/perf/attach.h"
+#include "profile/perf_registers.h"
 
 #include <stdio.h>
 #include <stdlib.h>

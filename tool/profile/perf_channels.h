@@ -2,9 +2,9 @@
  * only if it is bound to one CPU, so each CPU has its own. */
 #pragma once
 
-#include "sampling/perf_event.h"
-#include "sampling/perf_ring.h"
-#include "sources/target.h"
+#include "count/sources/target.h"
+#include "sample/perf_event.h"
+#include "sample/perf_ring.h"
 
 /* Changes to mappings and tasks have their own ring, so that a flood of samples loses none. Those
  * to code and tasks also go to a small ring that only wakes us, while a file that was mapped is

@@ -1,4 +1,4 @@
-#include "command_sampling/perf_merge.h"
+#include "profile/perf_merge.h"
 
 /* With the sample_type that we ask for, any record but a sample ends with its time. */
 static uint64_t next_time(const struct th_ring *ring) {

@@ -1,7 +1,7 @@
 /* Reads the rings of all CPUs as one, in the order in which things happened. */
 #pragma once
 
-#include "command_sampling/perf_channels.h"
+#include "profile/perf_channels.h"
 
 typedef void th_record_visitor(void *context, struct th_channel *channel,
                                const struct perf_event_header *record);

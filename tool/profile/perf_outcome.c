@@ -1,6 +1,6 @@
-#include "command_sampling/perf_outcome.h"
+#include "profile/perf_outcome.h"
 
-#include "sources/perf/access.h"
+#include "count/sources/perf/access.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The whole count of a sampled event, and why its samples do not add up to that, if they don't. */
 #pragma once
 
-#include "command_sampling/perf_channels.h"
-#include "sources/layout.h"
+#include "count/sources/layout.h"
+#include "profile/perf_channels.h"
 
 struct th_sampling_outcome {
     uint64_t samples, exact_samples; /* of the best track */

@@ -1,13 +1,13 @@
 /* Samples a command or a running process through perf_event. */
 #include "base/error.h"
-#include "command_sampling/perf_merge.h"
-#include "command_sampling/perf_outcome.h"
-#include "command_sampling/perf_registers.h"
-#include "command_sampling/perf_tasks.h"
-#include "command_sampling/sampler.h"
+#include "count/sources/perf/attach.h"
+#include "count/sources/perf/trial.h"
+#include "profile/perf_merge.h"
+#include "profile/perf_outcome.h"
+#include "profile/perf_registers.h"
+#include "profile/perf_tasks.h"
+#include "profile/sampler.h"
 #include "profile/skid.h"
-#include "sources/perf/attach.h"
-#include "sources/perf/trial.h"
 
 #include <sched.h>
 #include <stdlib.h>

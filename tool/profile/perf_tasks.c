@@ -1,4 +1,4 @@
-#include "command_sampling/perf_tasks.h"
+#include "profile/perf_tasks.h"
 
 #include "base/files.h"
 #include "machine/clock.h"

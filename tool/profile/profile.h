@@ -2,7 +2,7 @@
  * different ones. */
 #pragma once
 
-#include "sampling/facts.h"
+#include "sample/facts.h"
 #include "symbols/modules.h"
 
 enum { MAX_STACK_DEPTH = 256 };

@@ -1,9 +1,9 @@
 /* The interface of what samples a command or a running process, with all below it. */
 #pragma once
 
+#include "count/sources/target.h"
 #include "profile/profile.h"
-#include "sampling/request.h"
-#include "sources/target.h"
+#include "sample/request.h"
 
 /* The start of a sampler's own state. */
 struct th_sampler {

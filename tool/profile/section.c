@@ -6,7 +6,7 @@
 #include "profile/order.h"
 #include "profile/tally.h"
 #include "profile/warnings.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <limits.h>

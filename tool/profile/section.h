@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "results/profile/view.h"
+#include "report/profile/view.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "profile/order.h"
-#include "results/profile/calls.h"
+#include "result/profile/calls.h"
 
 #include <stdlib.h>
 

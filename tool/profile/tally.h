@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/stacks.h"
-#include "results/profile/strings.h"
+#include "result/profile/strings.h"
 
 /* The start of each kind of row. */
 struct th_sums {

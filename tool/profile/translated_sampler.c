@@ -1,9 +1,9 @@
 /* Samples a command by translating it. The engine adds its samples up in a ledger, which is read
  * once, at the end. */
 #include "base/error.h"
-#include "command_sampling/sampler.h"
-#include "command_sampling/translated_spaces.h"
-#include "sampling/translated.h"
+#include "profile/sampler.h"
+#include "profile/translated_spaces.h"
+#include "sample/translated.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "command_sampling/translated_spaces.h"
+#include "profile/translated_spaces.h"
 
 #include "base/files.h"
 #include "base/shortage.h"

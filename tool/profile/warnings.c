@@ -1,7 +1,7 @@
 #include "profile/warnings.h"
 
 #include "base/shortage.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "agent.h"
 #include "bench/channel.h"
 #include "bench/crew.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <tallyho.h>
 

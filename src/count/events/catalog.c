@@ -1,4 +1,4 @@
-#include "events/catalog.h"
+#include "count/events/catalog.h"
 
 #include <linux/perf_event.h>
 

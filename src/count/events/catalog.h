@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "events/event.h"
+#include "count/events/event.h"
 
 struct th_portable {
     const char *name; /* NULL ends the table */

@@ -1,7 +1,7 @@
 /* The shape of the vendors' tables. docs/cores.md says how to add to them. */
 #pragma once
 
-#include "events/cores.h"
+#include "count/events/cores.h"
 
 #include <stdbool.h>
 

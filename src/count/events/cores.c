@@ -1,7 +1,7 @@
-#include "events/cores.h"
+#include "count/events/cores.h"
 
 #include "base/common.h"
-#include "events/core_tables.h"
+#include "count/events/core_tables.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* AMD's cores. A set of recipes is named for the first core that has it. */
-#include "events/core_tables.h"
+#include "count/events/core_tables.h"
 
 /* The fields of PERF_CTL. The event select's top four bits are at bit 32. */
 #define EVENT(select, umask) ((select) % 0x100 | (umask) << 8 | (uint64_t)((select) / 0x100) << 32)

@@ -1,5 +1,5 @@
 /* Intel's cores. A set of recipes is named for the first core that has it. */
-#include "events/core_tables.h"
+#include "count/events/core_tables.h"
 
 /* The fields of IA32_PERFEVTSELx. A unit mask's second byte, new in Lion Cove, is at bit 40. */
 #define EVENT(select, umask) ((select) | ((umask) % 0x100) << 8 | (uint64_t)((umask) / 0x100) << 40)

@@ -1,4 +1,4 @@
-#include "events/count.h"
+#include "count/events/count.h"
 
 const char *th_origin_name(enum th_origin origin) {
     static const char *const names[] = {

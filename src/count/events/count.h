@@ -1,7 +1,7 @@
 /* A figure, with where it came from. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 /* From the most direct to the least, so that a ratio takes the greater of its two. */
 enum th_origin {

@@ -1,9 +1,9 @@
 /* Turns a list as the user typed it into events. */
-#include "events/event.h"
+#include "count/events/event.h"
 
 #include "base/error.h"
-#include "events/catalog.h"
-#include "events/names.h"
+#include "count/events/catalog.h"
+#include "count/events/names.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>

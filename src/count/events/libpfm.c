@@ -4,7 +4,7 @@
 #include "base/library.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "events/names.h"
+#include "count/events/names.h"
 
 #include <linux/perf_event.h> /* before libpfm4's copy of it, which then stands aside */
 

@@ -1,4 +1,4 @@
-#include "events/metrics.h"
+#include "count/events/metrics.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Figures derived from counts. A result has each metric whose events it has. */
 #pragma once
 
-#include "events/count.h"
+#include "count/events/count.h"
 
 /* (numerator[0] + numerator[1]) / denominator * factor */
 struct th_metric {

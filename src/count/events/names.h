@@ -2,7 +2,7 @@
  * 0 for a name that is not its own, or fails for one of its own that is malformed. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 typedef void th_name_visitor(const char *name, const char *meaning, void *context);
 

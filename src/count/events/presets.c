@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "events/names.h"
+#include "count/events/names.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "events/names.h"
+#include "count/events/names.h"
 #include "machine/cpu.h"
 
 #include <stdlib.h>

@@ -1,10 +1,10 @@
-#include "series/samples.h"
+#include "count/series/samples.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "events/metrics.h"
+#include "count/events/metrics.h"
 #include "machine/calendar.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <tallyho.h>
 

@@ -1,7 +1,7 @@
 /* Differences of words over successive stretches of time, and their place in a result. */
 #pragma once
 
-#include "sources/layout.h"
+#include "count/sources/layout.h"
 
 #include <jansson.h>
 

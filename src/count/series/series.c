@@ -1,10 +1,10 @@
 #include "base/error.h"
 #include "base/shortage.h"
 #include "base/uncounted.h"
-#include "counters/counters.h"
-#include "results/document.h"
-#include "results/write.h"
-#include "series/samples.h"
+#include "count/counters.h"
+#include "count/series/samples.h"
+#include "report/write.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The source of elapsed time. */
 #include "base/error.h"
+#include "count/sources/source.h"
 #include "machine/clock.h"
-#include "sources/source.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "sources/definitions.h"
+#include "count/sources/definitions.h"
 
 #include "base/error.h"
 #include "base/text.h"

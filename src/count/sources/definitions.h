@@ -1,8 +1,8 @@
 /* The events that the translator counts or models, in terms of its own. */
 #pragma once
 
-#include "events/cache_model.h"
-#include "events/count.h"
+#include "count/events/count.h"
+#include "machine/cache_model.h"
 #include "translator.h"
 
 #include <tallyho.h>

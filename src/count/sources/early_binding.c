@@ -1,4 +1,4 @@
-#include "sources/early_binding.h"
+#include "count/sources/early_binding.h"
 
 #include "base/common.h"
 

@@ -1,8 +1,8 @@
-#include "sources/forecast.h"
+#include "count/sources/forecast.h"
 
-#include "sources/meter.h"
-#include "sources/perf/encode.h"
-#include "sources/perf/trial.h"
+#include "count/sources/meter.h"
+#include "count/sources/perf/encode.h"
+#include "count/sources/perf/trial.h"
 
 /* Each group has its own words of time, and each kind of core runs one group at a time. */
 static bool takes_turns(const struct th_layout *layout) {

@@ -1,8 +1,8 @@
 /* How events would be counted, found without keeping anything open. */
 #pragma once
 
-#include "sources/layout.h"
-#include "sources/target.h"
+#include "count/sources/layout.h"
+#include "count/sources/target.h"
 
 struct th_forecast {
     struct th_formula formula; /* of the first event that is unavailable, or else of the last */

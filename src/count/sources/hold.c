@@ -1,9 +1,9 @@
-#include "sources/hold.h"
+#include "count/sources/hold.h"
 
 #include "base/error.h"
 #include "base/uncounted.h"
-#include "events/cache_model.h"
-#include "sources/early_binding.h"
+#include "count/sources/early_binding.h"
+#include "machine/cache_model.h"
 
 #include <string.h>
 

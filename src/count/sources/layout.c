@@ -1,6 +1,6 @@
-#include "sources/layout.h"
+#include "count/sources/layout.h"
 
-#include "sources/native_time.h"
+#include "count/sources/native_time.h"
 
 #include <string.h>
 #include <tallyho.h>

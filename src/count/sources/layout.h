@@ -4,8 +4,8 @@
  * A layout holds no pointers, so that another process can use a copy of it. */
 #pragma once
 
+#include "count/events/count.h"
 #include "events.h"
-#include "events/count.h"
 
 enum { MAX_TERMS = 24, NOTE_SIZE = 400, NO_WORD = UINT16_MAX };
 

@@ -1,10 +1,10 @@
-#include "sources/meter.h"
+#include "count/sources/meter.h"
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/uncounted.h"
+#include "count/sources/plan.h"
 #include "machine/clock.h"
-#include "sources/plan.h"
 
 #include <stdlib.h>
 

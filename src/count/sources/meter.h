@@ -2,7 +2,7 @@
  * built on this, and need not know which sources it has. */
 #pragma once
 
-#include "sources/source.h"
+#include "count/sources/source.h"
 
 enum { MAX_SOURCES = 6 };
 

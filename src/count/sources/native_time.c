@@ -2,7 +2,7 @@
  * beside the program's own: it is free while the program waits for memory or for a result, and
  * costs in full when the program fills the core. So it is estimated from counts, with a doubt that
  * spans both cases. `./dev bench truth` holds the outcome against native runs. */
-#include "sources/native_time.h"
+#include "count/sources/native_time.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The time that a program would take by itself: in user mode, and without translation. */
 #pragma once
 
-#include "sources/layout.h"
+#include "count/sources/layout.h"
 
 /* For a count of `span`, at `per_ns`, over a difference of words. Estimated cycles get their value.
  * Cycles lose tallyho's own cost, and a plain time only has it stated. Both get their doubt. */

@@ -1,10 +1,10 @@
-#include "sources/plan.h"
+#include "count/sources/plan.h"
 
 #include "base/error.h"
+#include "count/sources/definitions.h"
+#include "count/sources/perf/encode.h"
 #include "machine/clock.h"
 #include "markers.h"
-#include "sources/definitions.h"
-#include "sources/perf/encode.h"
 
 #include <stdlib.h>
 #include <string.h>

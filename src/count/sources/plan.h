@@ -1,7 +1,7 @@
 /* Decides which source counts each event. */
 #pragma once
 
-#include "sources/meter.h"
+#include "count/sources/meter.h"
 
 /* Fills in a zeroed meter, which must be closed even after a failure. */
 int th_plan_meter(struct th_meter *meter, const struct th_events *events,

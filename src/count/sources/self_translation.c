@@ -2,9 +2,9 @@
  * the times, faults and memory of the whole command. The program touches a file of the tool's.
  * This source counts nothing: it only marks the layout. */
 #include "base/error.h"
+#include "count/sources/hold.h"
+#include "count/sources/source.h"
 #include "machine/host_file.h"
-#include "sources/hold.h"
-#include "sources/source.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

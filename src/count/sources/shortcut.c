@@ -1,4 +1,4 @@
-#include "sources/shortcut.h"
+#include "count/sources/shortcut.h"
 
 #ifdef __aarch64__
 /* One stub for each counter register: event counters 0 to 30, the cycle counter, and Armv9.4's

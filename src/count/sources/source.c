@@ -1,4 +1,4 @@
-#include "sources/source.h"
+#include "count/sources/source.h"
 
 #include <string.h>
 

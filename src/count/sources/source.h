@@ -1,10 +1,10 @@
 /* The interface that every source of counts implements. */
 #pragma once
 
-#include "events/cache_model.h"
-#include "sources/layout.h"
-#include "sources/shortcut.h"
-#include "sources/target.h"
+#include "count/sources/layout.h"
+#include "count/sources/shortcut.h"
+#include "count/sources/target.h"
+#include "machine/cache_model.h"
 
 #include <tallyho.h>
 

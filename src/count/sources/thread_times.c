@@ -4,8 +4,8 @@
  * thread's samples so far, and holds user time still for a tick after each sample in the kernel.
  * The thread's CPU clocks give the samples as they are. */
 #include "base/error.h"
+#include "count/sources/source.h"
 #include "machine/clock.h"
-#include "sources/source.h"
 
 #include <stdlib.h>
 

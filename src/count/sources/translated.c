@@ -1,9 +1,9 @@
 /* The source that counts exactly, and models, by translating the program. */
 #include "base/error.h"
+#include "count/sources/definitions.h"
+#include "count/sources/hold.h"
+#include "count/sources/source.h"
 #include "machine/clock.h"
-#include "sources/definitions.h"
-#include "sources/hold.h"
-#include "sources/source.h"
 
 #include <stdlib.h>
 #include <string.h>

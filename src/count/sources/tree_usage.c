@@ -1,4 +1,4 @@
-#include "sources/tree_usage.h"
+#include "count/sources/tree_usage.h"
 
 #include "base/files.h"
 #include "machine/clock.h"

@@ -1,7 +1,7 @@
 /* The kernel's accounting for processes that are still running, from /proc. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 #include "machine/processes.h"
 
 /* /proc forgets the context switches of a thread that ends, so we remember them between readings.

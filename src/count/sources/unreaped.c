@@ -1,9 +1,9 @@
-#include "sources/unreaped.h"
+#include "count/sources/unreaped.h"
 
 #include "base/files.h"
+#include "count/sources/perf/kernel.h"
 #include "machine/clock.h"
 #include "machine/processes.h"
-#include "sources/perf/kernel.h"
 
 #include <errno.h>
 #include <inttypes.h>

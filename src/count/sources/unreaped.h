@@ -9,7 +9,7 @@
  *   and the split of CPU time. It is all that there is where perf_event is denied. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
 
 #include <sys/types.h>
 

@@ -1,10 +1,10 @@
 /* The source of what the kernel accounts for anyway: CPU time, faults, switches and memory. It
  * needs no privilege, and for a thread costs nothing until it is read. */
 #include "base/error.h"
+#include "count/sources/source.h"
+#include "count/sources/tree_usage.h"
+#include "count/sources/unreaped.h"
 #include "machine/clock.h"
-#include "sources/source.h"
-#include "sources/tree_usage.h"
-#include "sources/unreaped.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
-#include "conditions/conditions.h"
+#include "machine/conditions/conditions.h"
 
 #include "base/sized.h"
-#include "conditions/pause.h"
-#include "conditions/placement.h"
-#include "conditions/realtime.h"
-#include "results/document.h"
+#include "machine/conditions/pause.h"
+#include "machine/conditions/placement.h"
+#include "machine/conditions/realtime.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 #include <unistd.h>

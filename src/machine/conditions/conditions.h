@@ -1,7 +1,7 @@
 /* The conditions of a benchmark, beyond what tallyho.h has. */
 #pragma once
 
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 
 #include <jansson.h>
 #include <tallyho.h>

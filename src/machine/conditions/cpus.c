@@ -1,4 +1,4 @@
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 
 #include "base/error.h"
 

@@ -1,7 +1,7 @@
-#include "conditions/guardian.h"
+#include "machine/conditions/guardian.h"
 
 #include "base/error.h"
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
 
 #include <fcntl.h>
 #include <poll.h>

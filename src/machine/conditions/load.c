@@ -1,7 +1,7 @@
-#include "conditions/load.h"
+#include "machine/conditions/load.h"
 
 #include "base/files.h"
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
 
 #include <limits.h>
 #include <stdio.h>

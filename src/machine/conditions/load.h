@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/rows.h"
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 #include "machine/processes.h"
 
 /* From /proc/stat, and so only as fine as 10 ms. */

@@ -1,9 +1,9 @@
-#include "conditions/noise.h"
+#include "machine/conditions/noise.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "conditions/load.h"
-#include "results/document.h"
+#include "machine/conditions/load.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <math.h>

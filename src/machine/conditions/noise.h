@@ -2,7 +2,7 @@
  * of clock rate. */
 #pragma once
 
-#include "conditions/conditions.h"
+#include "machine/conditions/conditions.h"
 
 #include <sys/types.h>
 

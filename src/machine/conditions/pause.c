@@ -1,14 +1,14 @@
 /* Only the guardian sends SIGSTOP, and it follows each with a SIGCONT in the end. So however many
  * guardians share a process, the last signal that it gets is a SIGCONT. If the guardian is killed,
  * the kernel sends that: see set_spring(). */
-#include "conditions/pause.h"
+#include "machine/conditions/pause.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "conditions/guardian.h"
-#include "conditions/pause_list.h"
-#include "conditions/tasks.h"
-#include "results/document.h"
+#include "machine/conditions/guardian.h"
+#include "machine/conditions/pause_list.h"
+#include "machine/conditions/tasks.h"
+#include "result/document.h"
 
 #include <fcntl.h>
 #include <signal.h>

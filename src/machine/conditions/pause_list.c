@@ -1,9 +1,9 @@
-#include "conditions/pause_list.h"
+#include "machine/conditions/pause_list.h"
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
 #include "machine/processes.h"
 
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "conditions/placement.h"
+#include "machine/conditions/placement.h"
 
 #include "base/error.h"
 

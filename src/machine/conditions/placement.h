@@ -1,7 +1,7 @@
 /* Where runs take place: their CPUs, and the state of those CPUs' caches. */
 #pragma once
 
-#include "conditions/topology.h"
+#include "machine/conditions/topology.h"
 #include "machine/processes.h"
 
 #include <tallyho.h>

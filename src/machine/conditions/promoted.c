@@ -1,7 +1,7 @@
-#include "conditions/promoted.h"
+#include "machine/conditions/promoted.h"
 
 #include "base/files.h"
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,13 +2,13 @@
  * canary, visits each CPU in turn. When it is starved, a watchdog of higher priority demotes the
  * benchmark for one tick, a breather. Nothing is killed, and where the kernel does keep time back
  * there are no breathers. There are two watchdogs alike, in case one is killed. */
-#include "conditions/realtime.h"
+#include "machine/conditions/realtime.h"
 
 #include "base/error.h"
-#include "conditions/guardian.h"
-#include "conditions/promoted.h"
-#include "conditions/tasks.h"
-#include "results/document.h"
+#include "machine/conditions/guardian.h"
+#include "machine/conditions/promoted.h"
+#include "machine/conditions/tasks.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Real-time priority that cannot lock up the machine. */
 #pragma once
 
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "conditions/tasks.h"
+#include "machine/conditions/tasks.h"
 
 #include "base/error.h"
 #include "base/files.h"

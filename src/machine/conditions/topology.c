@@ -1,4 +1,4 @@
-#include "conditions/topology.h"
+#include "machine/conditions/topology.h"
 
 #include "base/error.h"
 #include "base/files.h"

@@ -1,7 +1,7 @@
 /* Which CPUs may be used, and which of them share caches, from hwloc. */
 #pragma once
 
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 
 /* The CPUs to visit so as to reach every cache of a set of CPUs. */
 struct th_cache_tour {

@@ -1,4 +1,4 @@
-#include "peak/allowance.h"
+#include "machine/peak/allowance.h"
 
 #include "base/files.h"
 #include "machine/processes.h"

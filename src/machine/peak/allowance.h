@@ -1,7 +1,7 @@
 /* The cores that this process may use. */
 #pragma once
 
-#include "conditions/cpus.h"
+#include "machine/conditions/cpus.h"
 
 struct th_allowance {
     struct th_cpus cores;   /* one CPU of each, since hyperthreads share a core's pipes */

@@ -1,11 +1,11 @@
-#include "peak/cache.h"
+#include "machine/peak/cache.h"
 
 #include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "machine/cpu.h"
-#include "peak/trials.h"
+#include "machine/peak/trials.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

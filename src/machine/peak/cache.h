@@ -1,8 +1,8 @@
 /* The file that keeps a machine's rates between runs. */
 #pragma once
 
-#include "peak/allowance.h"
-#include "peak/rates.h"
+#include "machine/peak/allowance.h"
+#include "machine/peak/rates.h"
 
 #include <limits.h>
 

@@ -3,7 +3,7 @@
  * A core is kept full by as many independent chains as its pipes times their latency: at most 10 on
  * x86-64 and 24 on arm64. Every operand is zero, which is never denormal, raises no exception and
  * draws the least power, so that no real code runs at a higher clock rate. */
-#include "peak/kernels.h"
+#include "machine/peak/kernels.h"
 
 #include <pthread.h>
 #include <string.h>

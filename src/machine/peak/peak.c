@@ -1,10 +1,10 @@
-#include "peak/peak.h"
+#include "machine/peak/peak.h"
 
 #include "base/error.h"
 #include "base/text.h"
+#include "machine/peak/team.h"
+#include "machine/peak/trials.h"
 #include "markers.h"
-#include "peak/team.h"
-#include "peak/trials.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* This machine's peak, from the cache or measured now. docs/peak.md gives the rules. */
 #pragma once
 
-#include "peak/cache.h"
+#include "machine/peak/cache.h"
 
 enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
 

@@ -1,4 +1,4 @@
-#include "peak/rates.h"
+#include "machine/peak/rates.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* What a machine can do at best. */
 #pragma once
 
-#include "peak/kernels.h"
+#include "machine/peak/kernels.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "peak/roofline.h"
+#include "machine/peak/roofline.h"
 
 struct range {
     double low, high;

@@ -1,7 +1,7 @@
 /* Holds some work against a machine's rates. Plain arithmetic. */
 #pragma once
 
-#include "peak/rates.h"
+#include "machine/peak/rates.h"
 
 struct th_workload {
     double ns;

@@ -1,7 +1,7 @@
-#include "peak/team.h"
+#include "machine/peak/team.h"
 
 #include "machine/clock.h"
-#include "peak/trials.h"
+#include "machine/peak/trials.h"
 
 #include <pthread.h>
 #include <signal.h>

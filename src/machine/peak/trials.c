@@ -1,4 +1,4 @@
-#include "peak/trials.h"
+#include "machine/peak/trials.h"
 
 #include "base/error.h"
 #include "base/files.h"

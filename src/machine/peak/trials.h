@@ -1,8 +1,8 @@
 /* Times the kernels. Each rate is the best of many short trials: noise can only slow one down. */
 #pragma once
 
-#include "peak/allowance.h"
-#include "peak/rates.h"
+#include "machine/peak/allowance.h"
+#include "machine/peak/rates.h"
 
 /* Measures one of the fastest allowed cores, on the calling thread, in about 0.2 s. */
 int th_trials_run(const struct th_allowance *allowance, struct th_rates *rates);

@@ -1,6 +1,6 @@
-#include "results/benchmarks/cells.h"
+#include "report/benchmarks/cells.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <string.h>

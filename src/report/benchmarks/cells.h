@@ -1,8 +1,8 @@
 /* Putting statistics and comparisons of runs into a table. */
 #pragma once
 
-#include "results/numbers.h"
-#include "results/sheet.h"
+#include "report/numbers.h"
+#include "report/sheet.h"
 
 /* Of a figure that is a median: its runs' median deviation, and their least or greatest value. */
 void th_run_spread_cell(struct th_table *table, const json_t *figure, const json_t *statistics);

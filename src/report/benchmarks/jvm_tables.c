@@ -1,8 +1,8 @@
-#include "results/benchmarks/jvm_tables.h"
+#include "report/benchmarks/jvm_tables.h"
 
-#include "results/benchmarks/runs.h"
-#include "results/document.h"
-#include "results/figure_cells.h"
+#include "report/figure_cells.h"
+#include "result/benchmarks/runs.h"
+#include "result/document.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "results/benchmarks/lines.h"
+#include "report/benchmarks/lines.h"
 
 #include "base/error.h"
-#include "results/benchmarks/names.h"
-#include "results/benchmarks/summary.h"
-#include "results/document.h"
+#include "report/benchmarks/names.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 /* Where lines go, and what they are of. */
 struct place {

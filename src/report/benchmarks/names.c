@@ -1,7 +1,7 @@
-#include "results/benchmarks/names.h"
+#include "report/benchmarks/names.h"
 
-#include "results/command_text.h"
-#include "results/document.h"
+#include "report/command_text.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

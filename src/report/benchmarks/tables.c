@@ -1,13 +1,13 @@
-#include "results/benchmarks/tables.h"
+#include "report/benchmarks/tables.h"
 
 #include "base/error.h"
-#include "results/benchmarks/cells.h"
-#include "results/benchmarks/jvm_tables.h"
-#include "results/benchmarks/names.h"
-#include "results/benchmarks/summary.h"
-#include "results/document.h"
-#include "results/figure_cells.h"
-#include "results/plots.h"
+#include "report/benchmarks/cells.h"
+#include "report/benchmarks/jvm_tables.h"
+#include "report/benchmarks/names.h"
+#include "report/figure_cells.h"
+#include "report/plots.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 #include <string.h>
 

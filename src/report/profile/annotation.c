@@ -1,9 +1,9 @@
-#include "results/profile/annotation.h"
+#include "report/profile/annotation.h"
 
 #include "base/error.h"
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/profile/sample_cells.h"
+#include "report/numbers.h"
+#include "report/profile/sample_cells.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

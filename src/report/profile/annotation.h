@@ -1,9 +1,9 @@
 /* A function's source and assembly, with the samples of each line and instruction. */
 #pragma once
 
-#include "results/profile/data.h"
-#include "results/profile/view.h"
-#include "results/sheet.h"
+#include "report/profile/view.h"
+#include "report/sheet.h"
+#include "result/profile/data.h"
 
 /* A saved result holds this much source and assembly, besides that of the chosen function. */
 enum { CODE_BUDGET_MIB = 1 };

@@ -1,11 +1,11 @@
 /* Callgrind's format, version 1, for callgrind_annotate and KCachegrind. */
 #include "base/error.h"
 #include "base/text.h"
-#include "results/document.h"
-#include "results/profile/calls.h"
-#include "results/profile/exporters.h"
-#include "results/profile/summary.h"
-#include "results/spelling.h"
+#include "report/profile/exporters.h"
+#include "report/profile/summary.h"
+#include "report/spelling.h"
+#include "result/document.h"
+#include "result/profile/calls.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

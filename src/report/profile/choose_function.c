@@ -1,9 +1,9 @@
-#include "results/profile/choose_function.h"
+#include "report/profile/choose_function.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "results/document.h"
-#include "results/profile/function_names.h"
+#include "report/profile/function_names.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

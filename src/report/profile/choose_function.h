@@ -1,7 +1,7 @@
 /* Finding the function of a profile that someone named. */
 #pragma once
 
-#include "results/profile/data.h"
+#include "result/profile/data.h"
 
 /* `typed` is a name, which may lack its arguments, template arguments, namespaces or the compiler's
  * suffix; or module+0xaddress. An inlined function stands for the one that holds it. Fails with

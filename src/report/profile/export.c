@@ -1,9 +1,9 @@
-#include "results/profile/export.h"
+#include "report/profile/export.h"
 
 #include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
-#include "results/profile/exporters.h"
+#include "report/profile/exporters.h"
 
 #include <stdlib.h>
 

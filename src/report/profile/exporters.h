@@ -1,7 +1,7 @@
 /* The writers behind export.h. */
 #pragma once
 
-#include "results/profile/data.h"
+#include "result/profile/data.h"
 
 /* The last two need samples times period to fit in 63 bits. */
 int th_folded_print(const struct th_profile_data *data, FILE *stream);

@@ -1,8 +1,8 @@
 /* Folded stacks, as flame graphs take them: "main;solve;step 120". */
 #include "base/error.h"
-#include "results/profile/exporters.h"
-#include "results/profile/named_stacks.h"
-#include "results/spelling.h"
+#include "report/profile/exporters.h"
+#include "report/profile/named_stacks.h"
+#include "report/spelling.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

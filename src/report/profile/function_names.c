@@ -1,4 +1,4 @@
-#include "results/profile/function_names.h"
+#include "report/profile/function_names.h"
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "results/profile/gzip.h"
+#include "report/profile/gzip.h"
 
 #include "base/error.h"
 #include "base/library.h"

@@ -1,9 +1,9 @@
-#include "results/profile/listing.h"
+#include "report/profile/listing.h"
 
 #include "base/error.h"
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/profile/named_stacks.h"
+#include "report/numbers.h"
+#include "report/profile/named_stacks.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The rows of a view of a profile, from the most samples down, for tables and CSV to print. */
 #pragma once
 
-#include "results/profile/data.h"
-#include "results/profile/view.h"
+#include "report/profile/view.h"
+#include "result/profile/data.h"
 
 enum th_listed_kind {
     LISTED_ROW,

@@ -1,7 +1,7 @@
-#include "results/profile/named_stacks.h"
+#include "report/profile/named_stacks.h"
 
 #include "base/error.h"
-#include "results/profile/calls.h"
+#include "result/profile/calls.h"
 
 #include <stdlib.h>
 

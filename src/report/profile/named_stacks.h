@@ -1,7 +1,7 @@
 /* A profile's stacks by their functions' names alone, with inlined functions as frames. */
 #pragma once
 
-#include "results/profile/data.h"
+#include "result/profile/data.h"
 
 struct th_named_stack {
     struct th_key key; /* its caller, or NO_ROW; its label */

@@ -1,10 +1,10 @@
 /* pprof's format: a gzipped protocol buffer. The fields' names and numbers are profile.proto's. */
 #include "base/error.h"
-#include "results/document.h"
-#include "results/profile/calls.h"
-#include "results/profile/exporters.h"
-#include "results/profile/gzip.h"
-#include "results/profile/summary.h"
+#include "report/profile/exporters.h"
+#include "report/profile/gzip.h"
+#include "report/profile/summary.h"
+#include "result/document.h"
+#include "result/profile/calls.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "results/profile/sample_cells.h"
+#include "report/profile/sample_cells.h"
 
-#include "results/numbers.h"
+#include "report/numbers.h"
 
 #include <string.h>
 

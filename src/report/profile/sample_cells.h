@@ -1,8 +1,8 @@
 /* Putting samples, and the places that they are in, into a table. */
 #pragma once
 
-#include "results/profile/data.h"
-#include "results/sheet.h"
+#include "report/sheet.h"
+#include "result/profile/data.h"
 
 /* Columns for a share and a number of samples, and the same for the plain ones beside them. */
 void th_sample_columns(struct th_table *table, bool has_plain);

@@ -1,6 +1,6 @@
-#include "results/profile/summary.h"
+#include "report/profile/summary.h"
 
-#include "results/document.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <string.h>

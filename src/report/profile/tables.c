@@ -1,13 +1,13 @@
-#include "results/profile/tables.h"
+#include "report/profile/tables.h"
 
 #include "base/text.h"
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/profile/annotation.h"
-#include "results/profile/choose_function.h"
-#include "results/profile/function_names.h"
-#include "results/profile/listing.h"
-#include "results/profile/sample_cells.h"
+#include "report/numbers.h"
+#include "report/profile/annotation.h"
+#include "report/profile/choose_function.h"
+#include "report/profile/function_names.h"
+#include "report/profile/listing.h"
+#include "report/profile/sample_cells.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <string.h>

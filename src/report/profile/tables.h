@@ -1,8 +1,8 @@
 /* A result's profile as tables for people. */
 #pragma once
 
-#include "results/profile/view.h"
-#include "results/sheet.h"
+#include "report/profile/view.h"
+#include "report/sheet.h"
 
 /* Fails with -ENOENT if the function to annotate is unknown or ambiguous. */
 int th_profile_tables_print(json_t *result, const struct th_profile_view *view,

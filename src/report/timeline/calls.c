@@ -1,7 +1,7 @@
 /* A timeline's calls, as complete events on their threads. */
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/timeline/parts.h"
+#include "report/numbers.h"
+#include "report/timeline/parts.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

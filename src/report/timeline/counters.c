@@ -1,8 +1,8 @@
 /* A series, as counter events. A viewer holds a counter's value until its next event, so a sample
  * goes at the end of the one before, and the last is given again where it ends. */
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/timeline/parts.h"
+#include "report/numbers.h"
+#include "report/timeline/parts.h"
+#include "result/document.h"
 
 struct job {
     struct th_trace *trace;

@@ -1,4 +1,4 @@
-#include "results/timeline/events.h"
+#include "report/timeline/events.h"
 
 #include <inttypes.h>
 

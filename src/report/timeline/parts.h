@@ -2,7 +2,7 @@
  * time 0 is at `offset_ns` in the trace. */
 #pragma once
 
-#include "results/timeline/events.h"
+#include "report/timeline/events.h"
 
 void th_trace_add_calls(struct th_trace *trace, const json_t *timeline, const char *prefix,
                         uint64_t offset_ns);

@@ -1,11 +1,11 @@
-#include "results/timeline/trace.h"
+#include "report/timeline/trace.h"
 
 #include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
-#include "results/document.h"
-#include "results/numbers.h"
-#include "results/timeline/parts.h"
+#include "report/numbers.h"
+#include "report/timeline/parts.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "results/benchmarks/runs.h"
+#include "result/benchmarks/runs.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <stdlib.h>

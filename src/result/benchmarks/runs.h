@@ -1,7 +1,7 @@
 /* Reading one event out of a list of runs, each of which has "counts" and maybe a "round". */
 #pragma once
 
-#include "statistics/comparison.h"
+#include "result/statistics/comparison.h"
 
 #include <jansson.h>
 

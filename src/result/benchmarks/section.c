@@ -1,10 +1,10 @@
-#include "results/benchmarks/section.h"
+#include "result/benchmarks/section.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "results/benchmarks/runs.h"
-#include "results/benchmarks/summary.h"
-#include "results/document.h"
+#include "result/benchmarks/runs.h"
+#include "result/benchmarks/summary.h"
+#include "result/document.h"
 
 #include <math.h>
 #include <string.h>

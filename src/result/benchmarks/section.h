@@ -7,7 +7,7 @@
  *   "cache_model"  with th_result_set_model(), if any count is modelled */
 #pragma once
 
-#include "events/count.h"
+#include "count/events/count.h"
 
 #include <jansson.h>
 

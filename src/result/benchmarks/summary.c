@@ -1,10 +1,10 @@
-#include "results/benchmarks/summary.h"
+#include "result/benchmarks/summary.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "results/benchmarks/runs.h"
-#include "results/document.h"
-#include "statistics/ranks.h"
+#include "result/benchmarks/runs.h"
+#include "result/document.h"
+#include "result/statistics/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>

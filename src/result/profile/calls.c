@@ -1,4 +1,4 @@
-#include "results/profile/calls.h"
+#include "result/profile/calls.h"
 
 #include "base/error.h"
 

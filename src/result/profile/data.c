@@ -1,10 +1,10 @@
-#include "results/profile/data.h"
+#include "result/profile/data.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "results/document.h"
-#include "results/profile/calls.h"
-#include "results/profile/labels.h"
+#include "result/document.h"
+#include "result/profile/calls.h"
+#include "result/profile/labels.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
  * in a profile that has only functions. */
 #pragma once
 
-#include "results/profile/strings.h"
+#include "result/profile/strings.h"
 
 enum { MAX_READ_DEPTH = 1024 };
 

@@ -1,7 +1,7 @@
-#include "results/profile/labels.h"
+#include "result/profile/labels.h"
 
 #include "base/error.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "results/profile/strings.h"
+#include "result/profile/strings.h"
 
 uint32_t th_strings_enter(struct th_strings *strings, const char *text) {
     const json_t *known = json_object_get(strings->indexes, text);

@@ -1,7 +1,7 @@
-#include "statistics/comparison.h"
+#include "result/statistics/comparison.h"
 
 #include "base/error.h"
-#include "statistics/ranks.h"
+#include "result/statistics/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>

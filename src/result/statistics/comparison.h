@@ -1,7 +1,7 @@
 /* Whether two sets of runs differ, and by how much. docs/diff.md gives the method. */
 #pragma once
 
-#include "statistics/summary.h"
+#include "result/statistics/summary.h"
 
 enum th_verdict { VERDICT_TOO_FEW_RUNS, VERDICT_NO_DIFFERENCE, VERDICT_HIGHER, VERDICT_LOWER };
 

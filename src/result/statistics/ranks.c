@@ -1,4 +1,4 @@
-#include "statistics/ranks.h"
+#include "result/statistics/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>

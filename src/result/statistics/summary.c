@@ -1,8 +1,8 @@
-#include "statistics/summary.h"
+#include "result/statistics/summary.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
-#include "statistics/ranks.h"
+#include "result/statistics/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>

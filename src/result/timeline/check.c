@@ -1,7 +1,7 @@
-#include "results/timeline/check.h"
+#include "result/timeline/check.h"
 
 #include "base/error.h"
-#include "results/document.h"
+#include "result/document.h"
 
 #include <stdlib.h>
 

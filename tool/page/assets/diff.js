@@ -1,4 +1,4 @@
-// The differences between two results, as src/diff found them.
+// The differences between two results, as tool/diff found them.
 import {comparisonColumns, verdictKind} from "./comparisons.js";
 import {inBatches} from "./controls.js";
 import {html, isolated, remark, section, shareBar, warning} from "./dom.js";

@@ -1,4 +1,4 @@
-#include "sources/perf/access.h"
+#include "count/sources/perf/access.h"
 
 #include "base/error.h"
 #include "base/files.h"

@@ -1,7 +1,7 @@
 /* Why perf_event says no, and what the user can do about it. */
 #pragma once
 
-#include "sources/perf/counter.h"
+#include "count/sources/perf/counter.h"
 
 enum { PARANOID_UNKNOWN = -99 };
 

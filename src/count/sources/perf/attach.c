@@ -1,4 +1,4 @@
-#include "sources/perf/attach.h"
+#include "count/sources/perf/attach.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Opens events on every thread of a process that is running, and of those below it. */
 #pragma once
 
-#include "sources/target.h"
+#include "count/sources/target.h"
 
 /* Must first close whatever an earlier call opened. A thread may have ended by now. */
 typedef int th_task_opener(void *context, const struct th_ids *tasks);

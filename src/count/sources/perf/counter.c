@@ -1,4 +1,4 @@
-#include "sources/perf/counter.h"
+#include "count/sources/perf/counter.h"
 
 #include <string.h>
 

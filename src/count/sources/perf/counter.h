@@ -1,9 +1,9 @@
 /* One counter, as the kernel is asked for it. */
 #pragma once
 
-#include "events/event.h"
+#include "count/events/event.h"
+#include "count/sources/perf/kernel.h"
 #include "machine/cpu.h"
-#include "sources/perf/kernel.h"
 
 enum { MAX_GROUP = 16 };
 

@@ -1,10 +1,10 @@
-#include "sources/perf/encode.h"
+#include "count/sources/perf/encode.h"
 
 #include "base/error.h"
-#include "events/catalog.h"
-#include "events/cores.h"
-#include "sources/perf/access.h"
-#include "sources/perf/trial.h"
+#include "count/events/catalog.h"
+#include "count/events/cores.h"
+#include "count/sources/perf/access.h"
+#include "count/sources/perf/trial.h"
 
 #include <string.h>
 #include <tallyho.h>

@@ -1,8 +1,8 @@
 /* Finds the counters that an event needs on this machine, and makes sure that they work. */
 #pragma once
 
-#include "sources/layout.h"
-#include "sources/perf/counter.h"
+#include "count/sources/layout.h"
+#include "count/sources/perf/counter.h"
 
 struct th_encoding {
     size_t count;

@@ -1,8 +1,8 @@
-#include "sources/perf/group.h"
+#include "count/sources/perf/group.h"
 
 #include "base/error.h"
-#include "sources/perf/access.h"
-#include "sources/perf/page.h"
+#include "count/sources/perf/access.h"
+#include "count/sources/perf/page.h"
 
 #include <inttypes.h>
 #include <string.h>

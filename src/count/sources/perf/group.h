@@ -1,8 +1,8 @@
 /* A group of counters that is open on one task. */
 #pragma once
 
-#include "sources/perf/schedule.h"
-#include "sources/source.h"
+#include "count/sources/perf/schedule.h"
+#include "count/sources/source.h"
 
 /* Stands in for a page that cannot tell the time. For as long as its sequence number stays as it
  * was at a read(2), the group has been counting without a break. */

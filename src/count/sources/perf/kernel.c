@@ -1,4 +1,4 @@
-#include "sources/perf/kernel.h"
+#include "count/sources/perf/kernel.h"
 
 #include "base/files.h"
 #include "machine/processes.h"

@@ -1,9 +1,9 @@
 /* Reads a counter through its mapped page, without a system call. Only the measured thread may. */
 #pragma once
 
+#include "count/sources/perf/kernel.h"
+#include "count/sources/shortcut.h"
 #include "machine/clock.h"
-#include "sources/perf/kernel.h"
-#include "sources/shortcut.h"
 
 struct th_page_reading {
     uint64_t value, running_ns;

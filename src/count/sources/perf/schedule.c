@@ -1,7 +1,7 @@
-#include "sources/perf/schedule.h"
+#include "count/sources/perf/schedule.h"
 
 #include "base/error.h"
-#include "sources/perf/trial.h"
+#include "count/sources/perf/trial.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * the groups when they do not all fit at once. */
 #pragma once
 
-#include "sources/perf/encode.h"
+#include "count/sources/perf/encode.h"
 
 /* Its words are its two of time, and then one for each counter. */
 struct th_perf_group {

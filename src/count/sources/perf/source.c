@@ -1,7 +1,7 @@
 /* The two sources behind perf_event_open(): PMUs, and the kernel's software events. */
 #include "base/error.h"
-#include "sources/perf/attach.h"
-#include "sources/perf/group.h"
+#include "count/sources/perf/attach.h"
+#include "count/sources/perf/group.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "sources/perf/trial.h"
+#include "count/sources/perf/trial.h"
 
 #include "machine/known_loop.h"
 

@@ -2,7 +2,7 @@
  * count 0 for ever, and a group may never get on the PMU. */
 #pragma once
 
-#include "sources/perf/counter.h"
+#include "count/sources/perf/counter.h"
 
 enum th_trial {
     TRIAL_COUNTED,
