@@ -76,9 +76,9 @@ static uint64_t least_squares(const struct th_problem *p) {
 }
 
 #define FORMULA(name, flops, elements)                                                             \
-    struct th_cost th_##name(const struct th_problem *p) {                                         \
+    struct th_blas_cost th_##name(const struct th_problem *p) {                                    \
         __attribute__((unused)) uint64_t m = p->m, n = p->n, k = p->k;                             \
-        return (struct th_cost){flops, elements};                                                  \
+        return (struct th_blas_cost){flops, elements};                                             \
     }
 
 // clang-format off

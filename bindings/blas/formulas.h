@@ -12,12 +12,12 @@ struct th_problem {
     bool is_other_way; /* on the right side, or else transposed */
 };
 
-struct th_cost {
+struct th_blas_cost {
     uint64_t flops;
     uint64_t elements; /* read once and written once */
 };
 
-typedef struct th_cost th_formula(const struct th_problem *problem);
+typedef struct th_blas_cost th_formula(const struct th_problem *problem);
 
 th_formula th_axpy, th_axpby, th_copy, th_swap, th_scal, th_real_scal, th_dot, th_nrm2, th_asum,
     th_iamax, th_rot;

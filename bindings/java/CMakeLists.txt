@@ -71,7 +71,7 @@ set(native "${contents}/tallyho/native/${platform}")
 
 file(GLOB sources CONFIGURE_DEPENDS jni/*.c)
 tallyho_add_jvm_library(tallyho-jni ${sources})
-target_link_options(tallyho-jni PRIVATE LINKER:--wrap=th_messenger_listen LINKER:--strip-debug)
+target_link_options(tallyho-jni PRIVATE LINKER:--wrap=th_signal_thread_listen LINKER:--strip-debug)
 
 add_library(tallyho-link MODULE link.c)
 target_include_directories(tallyho-link SYSTEM PRIVATE "${jdk}/include" "${jdk}/include/linux")

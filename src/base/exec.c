@@ -45,7 +45,7 @@ void th_exec_prepare(struct th_exec *exec) {
     dl_iterate_phdr(add_clean_ranges, exec);
 }
 
-void th_exec_shed(const struct th_exec *exec) {
+void th_exec_drop_pages(const struct th_exec *exec) {
     char reset_peak = '5';
     for (size_t i = 0; i < exec->range_count; i++)
         exec->syscall(SYS_madvise, exec->ranges[i].start, exec->ranges[i].bytes, MADV_DONTNEED);
@@ -65,7 +65,7 @@ void th_exec(const struct th_exec *exec, const char *path, char *const *words) {
 void th_exec_reporting(const struct th_exec *exec, const char *path, char *const *words,
                        int channel) {
     struct rusage usage;
-    th_exec_shed(exec);
+    th_exec_drop_pages(exec);
     exec->syscall(SYS_getrusage, RUSAGE_SELF, &usage);
     exec->syscall(SYS_sendto, channel, &usage, sizeof usage, MSG_NOSIGNAL, NULL, 0);
     th_exec(exec, path, words);

@@ -19,7 +19,7 @@ struct th_exec {
 void th_exec_prepare(struct th_exec *exec);
 
 /* Gives up those pages, and forgets the peak so far. Each fault brings back 16 of them. */
-void th_exec_shed(const struct th_exec *exec);
+void th_exec_drop_pages(const struct th_exec *exec);
 
 /* As execvp(), but if `path` has a slash it brings none back. */
 void th_exec(const struct th_exec *exec, const char *path, char *const *words);

@@ -86,7 +86,7 @@ static void watch_forks(void) {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static void enrol(tallyho_counters *counters) {
+static void add_to_list(tallyho_counters *counters) {
     static pthread_once_t watching = PTHREAD_ONCE_INIT;
     static uint64_t threads_seen;
     pthread_once(&watching, watch_forks);
@@ -139,7 +139,7 @@ static int create(tallyho_counters **result, const struct th_events *events,
     struct th_meter meter;
     int status = th_meter_open(&meter, events, target, options);
     counters->meter = meter;
-    enrol(counters);
+    add_to_list(counters);
     if (status == 0 && !options->allow_unavailable)
         status = check_available(meter.layout);
     status = status ?: allocate_words(counters);

@@ -14,22 +14,23 @@
 #include <unistd.h>
 
 /* Only the pages that are written take memory. */
-#define BOARD_BYTES ((rlim_t)1 << 40)
+#define SHARED_STORE_BYTES ((rlim_t)1 << 40)
 
 struct chunk {
     uint64_t first_offset, offset;
     struct th_mapping mapping;
 };
 
-/* With `ulimit -f` too low for a board, the programs print their own tables. */
+/* With `ulimit -f` too low for a shared store, the programs print their own tables. */
 int th_host_open(struct th_host *host, const char *events,
                  const tallyho_counters_options *options) {
     *host = (struct th_host){.file = -1};
     struct rlimit limit;
-    rlim_t size = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, BOARD_BYTES) : 0;
+    rlim_t size =
+        getrlimit(RLIMIT_FSIZE, &limit) == 0 ? MIN(limit.rlim_cur, SHARED_STORE_BYTES) : 0;
     if (size < (rlim_t)2 * CHUNK_UNIT)
         return 0;
-    host->file = th_host_file_create(BOARD_NAME);
+    host->file = th_host_file_create(SHARED_STORE_NAME);
     void *header = MAP_FAILED;
     if (host->file >= 0 && ftruncate(host->file, (off_t)size) == 0 &&
         fcntl(host->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
@@ -96,17 +97,17 @@ static uint64_t skip_blanks(int file, uint64_t offset) {
 }
 
 /* A process that died just after taking a chunk leaves it blank. */
-static size_t find_chunks(int file, const char *board, size_t used, struct chunk *chunks,
+static size_t find_chunks(int file, const char *shared, size_t used, struct chunk *chunks,
                           bool *is_damaged) {
     size_t count = 0;
     for (uint64_t offset = CHUNK_UNIT; (offset = skip_blanks(file, offset)) < used;) {
-        const struct th_chunk_header *header = (const void *)(board + offset);
+        const struct th_chunk_header *header = (const void *)(shared + offset);
         uint64_t bytes = ACQUIRE(header->bytes);
         bool is_sound = bytes > 0 && bytes % CHUNK_UNIT == 0 && bytes <= used - offset;
         *is_damaged |= bytes > 0 && !is_sound;
         if (is_sound)
             chunks[count++] = (struct chunk){
-                header->first_offset, offset, {header->address, bytes, board + offset}};
+                header->first_offset, offset, {header->address, bytes, shared + offset}};
         offset += is_sound ? bytes : CHUNK_UNIT;
     }
     qsort(chunks, count, sizeof *chunks, by_process);
@@ -173,14 +174,14 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
     }
 }
 
-static int read_board(int file, const char *board, size_t used, struct reading *reading,
+static int read_store(int file, const char *shared, size_t used, struct reading *reading,
                       struct th_snapshot *snapshot, json_t *result) {
     struct chunk *chunks = calloc(used / CHUNK_UNIT, sizeof *chunks);
     struct th_mapping *mappings = calloc(used / CHUNK_UNIT, sizeof *mappings);
     int status = chunks && mappings ? 0 : FAIL_MEMORY();
     if (status == 0) {
         reading->chunks = chunks;
-        reading->chunk_count = find_chunks(file, board, used, chunks, &snapshot->is_incomplete);
+        reading->chunk_count = find_chunks(file, shared, used, chunks, &snapshot->is_incomplete);
         copy_processes(reading, mappings, snapshot);
         snapshot->has_stores = reading->chunk_count > 0;
         if (has_two_libraries(reading))
@@ -203,15 +204,15 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_
     used -= used % CHUNK_UNIT;
     if (used <= CHUNK_UNIT)
         return 0;
-    char *board = mmap(NULL, used, PROT_READ, MAP_SHARED, host->file, 0);
-    if (board == MAP_FAILED) {
+    char *shared = mmap(NULL, used, PROT_READ, MAP_SHARED, host->file, 0);
+    if (shared == MAP_FAILED) {
         th_shortage_note(errno);
         return th_fail_errno("cannot read the program's regions");
     }
-    int outcome = read_board(host->file, board, used,
+    int outcome = read_store(host->file, shared, used,
                              &(struct reading){NULL, 0, command, end_ticks, host->most_cost_ns},
                              snapshot, result);
-    munmap(board, used);
+    munmap(shared, used);
     return outcome;
 }
 

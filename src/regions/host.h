@@ -1,7 +1,7 @@
-/* The side of `tallyho stat`: offers a board to the programs below it, and reads it. */
+/* The side of `tallyho stat`: offers a shared store to the programs below it, and reads it. */
 #pragma once
 
-#include "regions/board.h"
+#include "regions/shared_store.h"
 #include "regions/snapshot.h"
 
 #include <jansson.h>
@@ -9,7 +9,7 @@
 
 struct th_host {
     int file;
-    struct th_board_header *header;
+    struct th_shared_header *header;
     uint64_t most_cost_ns; /* that translating the command can have cost; its owner sets this */
 };
 
@@ -24,7 +24,7 @@ void th_host_set_call_limit(struct th_host *host, uint32_t limit);
 bool th_host_is_used(const struct th_host *host);
 
 /* Adds the regions of all the programs so far, if any has had one. Regions that `command` has open
- * count up to `end_ticks`. Warns of programs that could not use the board. */
+ * count up to `end_ticks`. Warns of programs that could not use the shared store. */
 int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
 /* The same, but the regions go in `snapshot`, and only the warnings in `result`. */

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "machine/peak/peak.h"
-#include "regions/occasion.h"
+#include "regions/measurer.h"
 #include "result/document.h"
 
 #include <stdlib.h>
@@ -13,13 +13,14 @@
 #define MOST_BOOST 1.25
 #define MOST_SHARING 2.0
 
-static double share_of_peak(const struct th_deed *deed, const struct th_rates *rates,
+static double share_of_peak(const struct th_achieved *achieved, const struct th_rates *rates,
                             const struct th_peak *peak) {
-    return deed->gflops.value / th_roofline_of(&deed->work, rates, th_peak_cores(peak)).gflops;
+    return achieved->gflops.value /
+           th_roofline_of(&achieved->work, rates, th_peak_cores(peak)).gflops;
 }
 
-static bool has_peak(const struct th_peak_row *row, struct th_deed *deed) {
-    return th_deed_of(row, deed) && !deed->why_no_peak;
+static bool has_peak(const struct th_peak_row *row, struct th_achieved *achieved) {
+    return th_achieved_of(row, achieved) && !achieved->why_no_peak;
 }
 
 /* What a quick trial says of a peak that some row has passed. */
@@ -32,14 +33,15 @@ struct recheck {
 static bool recheck_if_passed(struct th_peak *peak, const struct th_peak_row *rows, size_t count,
                               struct recheck *recheck) {
     for (size_t i = 0; i < count; i++) {
-        struct th_deed deed;
-        double share = has_peak(&rows[i], &deed) ? share_of_peak(&deed, &peak->rates, peak) : 0;
+        struct th_achieved achieved;
+        double share =
+            has_peak(&rows[i], &achieved) ? share_of_peak(&achieved, &peak->rates, peak) : 0;
         if (share <= 1)
             continue;
         if (!recheck->is_tried)
             recheck->is_done = th_peak_recheck(peak, &recheck->rates);
         recheck->is_tried = true;
-        double new_share = share_of_peak(&deed, &recheck->rates, peak);
+        double new_share = share_of_peak(&achieved, &recheck->rates, peak);
         if (new_share < 0.99 * share && new_share <= MOST_SHARING) {
             peak->rates = recheck->rates;
             peak->is_fresh = true;
@@ -56,11 +58,12 @@ static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *ro
     enum { DAY = 24 * 60 * 60 };
     bool is_passed = false, is_undecided = false;
     for (size_t i = 0; i < count; i++) {
-        struct th_deed deed;
-        if (!has_peak(&rows[i], &deed))
+        struct th_achieved achieved;
+        if (!has_peak(&rows[i], &achieved))
             continue;
-        struct th_roofline roofline = th_roofline_of(&deed.work, &peak->rates, th_peak_cores(peak));
-        is_passed |= deed.gflops.value > roofline.gflops;
+        struct th_roofline roofline =
+            th_roofline_of(&achieved.work, &peak->rates, th_peak_cores(peak));
+        is_passed |= achieved.gflops.value > roofline.gflops;
         is_undecided |= roofline.bound == BOUND_UNDECIDED;
     }
     *lacks_team = is_undecided && MAX(peak->rates.tried_cores, 1) < th_peak_cores(peak);
@@ -75,7 +78,7 @@ static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *sn
                      is_in_doubt(peak, rows, count, &lacks_team);
     if (!is_needed && !lacks_team)
         return;
-    int measurer = th_occasion_to_measure(snapshot);
+    int measurer = th_choose_measurer(snapshot);
     if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
         th_peak_measure(peak, (enum th_measurer)measurer);
     if (peak->is_known) /* another process may have measured in our place */
@@ -108,7 +111,7 @@ static const char *why_level(const struct th_roofline *roofline) {
                                            : "it is the nearest to hold the largest call's bytes";
 }
 
-static void set_verdict(json_t *object, json_t *facts, const struct th_deed *deed,
+static void set_verdict(json_t *object, json_t *facts, const struct th_achieved *achieved,
                         const struct th_roofline *roofline) {
     static const char *const verdicts[] = {[BOUND_MEMORY] = "memory-bound",
                                            [BOUND_COMPUTE] = "compute-bound",
@@ -118,7 +121,7 @@ static void set_verdict(json_t *object, json_t *facts, const struct th_deed *dee
         facts,
         json_pack("{s:s, s:s, s:s, s:o, s:f}", "verdict", verdict, "level", level, "level_from",
                   roofline->is_level_from_rate ? "rate" : "size", "largest_call_bytes",
-                  th_json_number(deed->work.largest_bytes), "gb_per_second", roofline->gbs));
+                  th_json_number(achieved->work.largest_bytes), "gb_per_second", roofline->gbs));
     char note[160];
     snprintf(note, sizeof note, "%s, by the bandwidth of %s: %s", verdict, level,
              why_level(roofline));
@@ -127,8 +130,8 @@ static void set_verdict(json_t *object, json_t *facts, const struct th_deed *dee
                note);
 }
 
-static const char *precision_of(const struct th_deed *deed) {
-    const double *flops = deed->work.flops;
+static const char *precision_of(const struct th_achieved *achieved) {
+    const double *flops = achieved->work.flops;
     return flops[TALLYHO_PRECISION_SINGLE] <= 0   ? "double"
            : flops[TALLYHO_PRECISION_DOUBLE] <= 0 ? "single"
                                                   : "mixed";
@@ -136,30 +139,30 @@ static const char *precision_of(const struct th_deed *deed) {
 
 /* For a row above the peak. NULL if its percent is what the program declared, which is then at
  * fault. */
-static const char *reason_to_withhold(const json_t *object, const struct th_deed *deed,
+static const char *reason_to_withhold(const json_t *object, const struct th_achieved *achieved,
                                       double share, const struct recheck *recheck) {
     if (!recheck->is_done || (recheck->rates.was_busy && share <= MOST_SHARING))
         return "the row passes a peak that may be too low; run `tallyho doctor` on an idle machine";
-    if (deed->gflops.origin != ORIGIN_DECLARED)
+    if (achieved->gflops.origin != ORIGIN_DECLARED)
         return "the row passes the peak, with units that the peak leaves idle; compare its gflops";
     if (json_object_get(object, "open"))
         return "the row passes the peak, with work that an open call may have yet to do";
     return NULL;
 }
 
-static void set_percent(json_t *object, const struct th_deed *deed, double peak_gflops,
+static void set_percent(json_t *object, const struct th_achieved *achieved, double peak_gflops,
                         const struct recheck *recheck) {
-    struct th_ratio percent = deed->gflops;
-    double share = deed->gflops.value / peak_gflops;
+    struct th_ratio percent = achieved->gflops;
+    double share = achieved->gflops.value / peak_gflops;
     const char *note = "", *reason = NULL;
     percent.value = 100 * share;
     if (share > 1 && share <= MOST_BOOST && recheck->is_done) {
-        peak_gflops = deed->gflops.value;
+        peak_gflops = achieved->gflops.value;
         percent.value = 100;
         note = "a little above the measured peak, as when the clock ran faster for the program, so "
                "the row's own rate is taken as its peak";
     } else if (share > 1) {
-        reason = reason_to_withhold(object, deed, share, recheck);
+        reason = reason_to_withhold(object, achieved, share, recheck);
         note = "above the peak: the declared flops are too many, or their precision or threads are "
                "wrong";
     }
@@ -171,18 +174,19 @@ static void set_percent(json_t *object, const struct th_deed *deed, double peak_
         set_metric(object, "percent-of-peak", "%", &percent, note);
 }
 
-static void set_row(json_t *object, const struct th_deed *deed, const struct th_peak *peak,
+static void set_row(json_t *object, const struct th_achieved *achieved, const struct th_peak *peak,
                     const struct recheck *recheck) {
-    if (deed->why_no_peak) {
-        withhold_percent(object, deed->why_no_peak);
+    if (achieved->why_no_peak) {
+        withhold_percent(object, achieved->why_no_peak);
         return;
     }
-    struct th_roofline roofline = th_roofline_of(&deed->work, &peak->rates, th_peak_cores(peak));
-    set_percent(object, deed, roofline.gflops, recheck);
+    struct th_roofline roofline =
+        th_roofline_of(&achieved->work, &peak->rates, th_peak_cores(peak));
+    set_percent(object, achieved, roofline.gflops, recheck);
     json_t *facts =
-        json_pack("{s:s, s:f}", "precision", precision_of(deed), "cores", roofline.cores);
+        json_pack("{s:s, s:f}", "precision", precision_of(achieved), "cores", roofline.cores);
     if (roofline.bound != BOUND_UNKNOWN)
-        set_verdict(object, facts, deed, &roofline);
+        set_verdict(object, facts, achieved, &roofline);
     json_object_set_new(object, "roofline", facts);
 }
 
@@ -194,9 +198,9 @@ static void set_unavailable(json_t *result, const char *reason) {
 
 void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
                     const struct th_peak_row *rows, size_t count) {
-    struct th_deed deed;
+    struct th_achieved achieved;
     size_t first = 0;
-    while (first < count && !th_deed_of(&rows[first], &deed))
+    while (first < count && !th_achieved_of(&rows[first], &achieved))
         first++;
     int setting = first < count ? th_peak_setting() : PEAK_OFF;
     if (setting == PEAK_OFF)
@@ -220,6 +224,6 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
     }
     json_object_set_new(result, "peak", th_peak_to_json(&peak));
     for (size_t i = first; i < count; i++)
-        if (th_deed_of(&rows[i], &deed))
-            set_row(rows[i].object, &deed, &peak, &recheck);
+        if (th_achieved_of(&rows[i], &achieved))
+            set_row(rows[i].object, &achieved, &peak, &recheck);
 }

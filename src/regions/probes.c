@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Times batches of empty regions, on a thread state that no report lists. */
-static UNCOUNTED void rehearse(struct th_process_log *log) {
+static UNCOUNTED void calibrate(struct th_process_log *log) {
     enum { BATCHES = 8 };
     static tallyho_site batch, empty;
     struct th_thread *thread = th_process_scratch_thread();
@@ -27,7 +27,7 @@ static UNCOUNTED void rehearse(struct th_process_log *log) {
     }
     th_self = &th_busy_thread;
     th_process_drop_scratch_thread(thread);
-    PUBLISH(log->rehearsal, &thread->log);
+    PUBLISH(log->calibration, &thread->log);
 }
 
 static UNCOUNTED COLD void set_up_thread(void) {
@@ -35,7 +35,7 @@ static UNCOUNTED COLD void set_up_thread(void) {
     int status = th_process_start();
     if (status == 1) {
         th_report_prepare();
-        rehearse(th_process_log());
+        calibrate(th_process_log());
     }
     if (status >= 0) {
         th_report_note_thread();

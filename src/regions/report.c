@@ -6,8 +6,8 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "base/uncounted.h"
-#include "regions/messenger.h"
 #include "regions/process.h"
+#include "regions/signal_thread.h"
 #include "regions/sizes.h"
 #include "report/write.h"
 #include "result/document.h"
@@ -45,7 +45,7 @@ void th_report_prepare(void) {
 }
 
 void th_report_note_thread(void) {
-    th_messenger_hold();
+    th_signal_thread_hold();
 }
 
 /* The calling thread can bring its own counts up to date. Others have them up to their last probe.
@@ -140,7 +140,7 @@ static void report_for_signal(void) {
 
 UNCOUNTED int tallyho_regions_print_on_signal(int signal_number) {
     struct th_visit visit = th_visit_begin();
-    int status = th_messenger_listen(signal_number, report_for_signal);
+    int status = th_signal_thread_listen(signal_number, report_for_signal);
     th_visit_end(&visit);
     return status;
 }
@@ -156,7 +156,7 @@ UNCOUNTED int tallyho_regions_add_events(const char *events) {
 /* Each thread clears its own records at its next probe. Until then, readers take them as clear. */
 UNCOUNTED int tallyho_regions_clear(void) {
     struct th_visit visit = th_visit_begin();
-    th_messenger_flush();
+    th_signal_thread_flush();
     struct th_process_log *log = th_process_log();
     if (log) {
         pthread_mutex_lock(&snapshot_lock);
@@ -191,7 +191,7 @@ __attribute__((destructor(101))) static UNCOUNTED void report_at_exit(void) {
     struct th_visit visit = th_visit_begin();
     refresh(visit.thread);
     STORE(log->ended_at, tallyho_clock_ticks());
-    th_messenger_flush();
+    th_signal_thread_flush();
     report(&th_no_thread, !th_store_is_watched() && !is_quiet());
     th_visit_end(&visit);
 }

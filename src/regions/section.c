@@ -171,7 +171,8 @@ static json_t *total_object(const struct row *all) {
 }
 
 /* The cost of one probe pair: its time from `ticks`, and its events as a mean over the part's
- * calls. Of the kernel's figures only times are kept: a rehearsal's few page faults are its own. */
+ * calls. Of the kernel's figures only times are kept: the calibration's few page faults are its
+ * own. */
 static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, uint64_t ticks) {
     struct th_figures figures;
     th_figures_sum(&figures, part, 1, true);
@@ -284,7 +285,7 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
             warn_of_mismatches(result, row);
         }
         json_object_set_new(result, "regions_total", total_object(&all));
-        set_probe_cost(result, &snapshot->rehearsal[0], &snapshot->rehearsal[1]);
+        set_probe_cost(result, &snapshot->calibration[0], &snapshot->calibration[1]);
         add_peak(result, snapshot, rows, count);
     }
     if (snapshot->lacks_an_end)

@@ -238,16 +238,17 @@ static void copy_thread(struct job *job, const struct th_thread_log *log) {
     th_calls_copy(job->snapshot, job->view, log, job->thread);
 }
 
-static void copy_rehearsal(struct job *job) {
-    const struct th_thread_log *log = FOLLOW(job, ACQUIRE(job->view->log->rehearsal), sizeof *log);
+static void copy_calibration(struct job *job) {
+    const struct th_thread_log *log =
+        FOLLOW(job, ACQUIRE(job->view->log->calibration), sizeof *log);
     job->cleared_at = 0;
-    if (!log || job->snapshot->rehearsal[0].name || !start_job(job, log))
+    if (!log || job->snapshot->calibration[0].name || !start_job(job, log))
         return;
     const struct th_record *batch = follow_record(job, log->records);
     const struct th_record *empty = batch ? follow_record(job, batch->next) : NULL;
     if (empty) {
-        job->snapshot->rehearsal[0] = copy_part(job, batch);
-        job->snapshot->rehearsal[1] = copy_part(job, empty);
+        job->snapshot->calibration[0] = copy_part(job, batch);
+        job->snapshot->calibration[1] = copy_part(job, empty);
     }
 }
 
@@ -256,7 +257,7 @@ void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view) {
     snapshot->is_incomplete |= LOAD(view->log->has_lost_calls) != 0;
     if (view->log->warning[0])
         snapshot->warning = copy_text(snapshot, view->log->warning, sizeof view->log->warning);
-    copy_rehearsal(&job);
+    copy_calibration(&job);
     const struct th_thread_log *log = FOLLOW(&job, ACQUIRE(view->log->threads), sizeof *log);
     for (const void *last = NULL; log && goes_forward(&job, last, log);) {
         copy_thread(&job, log);

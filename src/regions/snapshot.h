@@ -83,10 +83,10 @@ struct th_lane {
 struct th_snapshot {
     struct th_part *parts;
     size_t count, room;
-    struct th_part rehearsal[2]; /* the first store's; `name` is NULL if there is none */
+    struct th_part calibration[2]; /* the first store's; `name` is NULL if there is none */
     struct th_lane *lanes, *last_lane;
     const char *warning;
-    bool has_stores; /* a program has used the board, even if no region is left */
+    bool has_stores; /* a program has used the shared store, even if no region is left */
     bool is_incomplete;
     bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
     bool lacks_an_end; /* a region is open in a process whose end was not seen */

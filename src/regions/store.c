@@ -1,22 +1,22 @@
 #include "regions/store.h"
 
 #include "base/text.h"
-#include "regions/board.h"
 #include "regions/call_limit.h"
+#include "regions/shared_store.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 static struct th_arena arena;
-static struct th_board board;
-static bool is_on_board; /* all of it, so far */
+static struct th_shared_store shared;
+static bool is_shared; /* all of it, so far */
 
 void *th_store_allocate(size_t bytes) {
     void *piece = th_arena_take(&arena, bytes, CACHE_LINE);
     if (!piece) {
-        STORE(is_on_board, is_on_board && th_board_grow(&board, &arena, bytes));
-        if (is_on_board || th_arena_grow(&arena, bytes))
+        STORE(is_shared, is_shared && th_shared_store_grow(&shared, &arena, bytes));
+        if (is_shared || th_arena_grow(&arena, bytes))
             piece = th_arena_take(&arena, bytes, CACHE_LINE);
     }
     /* It is zero already. This takes its page faults now, before the region starts. */
@@ -25,7 +25,7 @@ void *th_store_allocate(size_t bytes) {
 
 /* What `tallyho stat` was asked for comes before the variable. */
 static uint32_t call_limit(void) {
-    uint32_t limit = board.header ? board.header->call_limit : PROGRAMS_OWN_LIMIT;
+    uint32_t limit = shared.header ? shared.header->call_limit : PROGRAMS_OWN_LIMIT;
     if (limit != PROGRAMS_OWN_LIMIT)
         return MIN(limit, MOST_LOGGED_CALLS);
     const char *setting = th_setting("TALLYHO_TRACE");
@@ -37,7 +37,7 @@ static uint32_t call_limit(void) {
 
 struct th_process_log *th_store_open(void) {
     arena = (struct th_arena){0};
-    is_on_board = th_board_join(&board);
+    is_shared = th_shared_store_join(&shared);
     struct th_process_log *log = th_store_allocate(sizeof *log);
     if (!log)
         return NULL;
@@ -48,15 +48,15 @@ struct th_process_log *th_store_open(void) {
 }
 
 bool th_store_is_watched(void) {
-    return LOAD(is_on_board) && !LOAD(board.header->is_closed);
+    return LOAD(is_shared) && !LOAD(shared.header->is_closed);
 }
 
 const char *th_store_wanted_events(void) {
-    return board.header ? board.header->events : "";
+    return shared.header ? shared.header->events : "";
 }
 
 tallyho_counters_options th_store_options(void) {
-    const struct th_board_header *header = board.header;
+    const struct th_shared_header *header = shared.header;
     return (tallyho_counters_options){
         .translate = header ? (tallyho_translate)header->translate : TALLYHO_TRANSLATE_DEFAULT,
         .cache_model = header && *header->cache_model ? header->cache_model : NULL};

@@ -120,9 +120,9 @@ struct th_process_log {
     uint32_t call_limit;     /* of each thread's log of calls; 0 if they keep none */
     uint64_t cleared_at, ended_at;
     struct th_thread_log *threads;
-    /* A rehearsal, to find the probes' cost. Its first record holds PROBES_PER_BATCH calls of its
-     * second, which is empty. */
-    struct th_thread_log *rehearsal;
+    /* A calibration run, to find the probes' cost. Its first record holds PROBES_PER_BATCH calls of
+     * its second, which is empty. */
+    struct th_thread_log *calibration;
     char warning[NOTE_SIZE];
     char program[64];
 };

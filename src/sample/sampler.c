@@ -4,7 +4,7 @@
 #include "base/uncounted.h"
 #include "count/sources/meter.h"
 #include "sample/handler.h"
-#include "sample/roster.h"
+#include "sample/registry.h"
 
 #include <stdlib.h>
 
@@ -95,11 +95,11 @@ UNCOUNTED int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
         th_sampler_free(opened);
         return status;
     }
-    th_roster_add(opened);
+    th_sampler_register(opened);
     *sampler = opened; /* a callback may look for it there */
     status = settled.start_stopped ? 0 : tallyho_sampler_start(opened);
     if (status < 0) {
-        th_roster_remove(opened);
+        th_sampler_unregister(opened);
         *sampler = NULL;
     }
     return status;
@@ -151,7 +151,7 @@ UNCOUNTED void tallyho_sampler_close(tallyho_sampler *sampler) {
     if (th_delivery_is_entered())
         PUBLISH(sampler->is_closed, true);
     else
-        th_roster_remove(sampler);
+        th_sampler_unregister(sampler);
 }
 
 UNCOUNTED int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {

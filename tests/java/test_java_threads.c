@@ -1,5 +1,5 @@
 /* The sums over threads behind `tallyho java`, without a JVM, so that sanitizers see them too. */
-#include "bench/crew.h"
+#include "bench/thread_meters.h"
 #include "support/samplers.h"
 #include "support/shell.h"
 #include "support/spin.h"
@@ -11,7 +11,7 @@
 
 enum { PAGES = 3000, TURNS = 2000000 };
 
-static const struct th_crew_group groups[CREW_GROUPS] = {
+static const struct th_thread_group groups[THREAD_GROUPS] = {
     {"old", (const char *const[]){"old", NULL}},
     {"new", (const char *const[]){"new", NULL}},
     {"brief", (const char *const[]){"brief", NULL}},
@@ -39,10 +39,10 @@ static void *serve(void *context) {
     if (worker->name)
         prctl(PR_SET_NAME, worker->name);
     else
-        th_crew_join();
+        th_thread_meters_join();
     while (sem_post(&worker->done) == 0 && sem_wait(&worker->turn) == 0 && !worker->must_end)
         do_share();
-    th_crew_leave(true);
+    th_thread_meters_leave(true);
     return NULL;
 }
 
@@ -96,11 +96,11 @@ TEST(each_thread_counts_in_its_group_and_only_within_the_run) {
         start(&brief, "brief");
         give_turn(&standing);
         give_turn(&old);
-        assert_ok(th_crew_plan(
-            &(struct th_crew_run){.events =
-                                      "wall-time,cpu-time,page-faults,page-faults:u,instructions"},
+        assert_ok(th_thread_meters_plan(
+            &(struct th_thread_meters_run){
+                .events = "wall-time,cpu-time,page-faults,page-faults:u,instructions"},
             groups));
-        th_crew_start();
+        th_thread_meters_start();
         start(&passing, NULL);
         start(&new, "new");
         give_turn(&standing);
@@ -111,12 +111,12 @@ TEST(each_thread_counts_in_its_group_and_only_within_the_run) {
         end(&passing);
         end(&brief);
         do_share();
-        th_crew_stop(true);
+        th_thread_meters_stop(true);
         give_turn(&standing);
         end(&new);
 
         json_t *program, *others;
-        th_crew_figures(&program, &others);
+        th_thread_meters_figures(&program, &others);
         assert_shares(program, 3);
         assert_shares(at(others, "old/counts"), 1);
         assert_true(number_at(others, "new/counts/page-faults/value") >= PAGES);

@@ -21,7 +21,7 @@ static tallyho_conditions *conditions;
 static pid_t sleeper;
 
 static void enter(const char *list) {
-    need_guardians();
+    need_helpers();
     if (tallyho_conditions_enter(&conditions, OPTIONS(.pause = list)) < 0)
         fail_msg("%s", tallyho_error());
 }
@@ -94,7 +94,7 @@ static void wait_for_a_child(void) {
 
 static void one_that_is_blocked_stops_when_it_wakes(void **state) {
     (void)state;
-    need_guardians();
+    need_helpers();
     sleeper = start_child(wait_for_a_child);
     pid_t child = 0;
     assert_soon((child = child_named(sleeper, "test_conditions")) && state_of(sleeper) == 'D');
@@ -183,7 +183,7 @@ static void be_traced(void) {
 
 static void a_refusal_signals_nobody(void **state) {
     (void)state;
-    need_guardians();
+    need_helpers();
     sleeper = start_sleeper("sleeper", 0);
     pid_t zombie = start_child(do_nothing), traced = start_child(be_traced);
     await_ready();
@@ -203,7 +203,7 @@ static void try_as_nobody(void) {
 
 static void refuses_another_users(void **state) {
     (void)state;
-    need_guardians();
+    need_helpers();
     if (geteuid() != 0)
         skip_because("it takes root to be two users");
     sleeper = start_sleeper("sleeper", 0);
@@ -237,7 +237,7 @@ static void be_grandparent(void) {
 
 static void refuses_itself_and_its_ancestors(void **state) {
     (void)state;
-    need_guardians();
+    need_helpers();
     assert_int_equal(status_of(start_child(be_grandparent)), 0);
 }
 
@@ -251,7 +251,7 @@ static void try_init_and_groups(void) {
     REQUIRE(is_refused("pause-guardian", EINVAL, "to resume other"));
 }
 
-static void refuses_init_groups_and_guardians(void **state) {
+static void refuses_init_groups_and_helpers(void **state) {
     (void)state;
     run_in_namespace(try_init_and_groups);
 }
@@ -267,7 +267,7 @@ static void start_with_id(pid_t pid) {
 
 /* The newcomer gets neither the next SIGSTOP, nor a SIGCONT from us or from the kernel. */
 static void reuse_an_id(void) {
-    for (int kills_guardian = 0; kills_guardian < 2; kills_guardian++) {
+    for (int kills_helper = 0; kills_helper < 2; kills_helper++) {
         sleeper = start_sleeper("sleeper", 0);
         REQUIRE(tallyho_conditions_enter(&conditions, OPTIONS(.pause = text_of("%d", sleeper))) ==
                 0);
@@ -277,7 +277,7 @@ static void reuse_an_id(void) {
         REQUIRE(state_of(sleeper) != 'T');
         kill(sleeper, SIGSTOP);
         REQUIRE(waitpid(sleeper, NULL, WUNTRACED) == sleeper);
-        if (kills_guardian)
+        if (kills_helper)
             kill(child_named(getpid(), "pause-guardian"), SIGKILL);
         leave();
         REQUIRE(news_of(sleeper) == 0 && state_of(sleeper) == 'T');
@@ -302,7 +302,7 @@ int main(void) {
         TEST(a_refusal_signals_nobody),
         TEST(refuses_another_users),
         TEST(refuses_itself_and_its_ancestors),
-        TEST(refuses_init_groups_and_guardians),
+        TEST(refuses_init_groups_and_helpers),
         TEST(never_signals_a_reused_id),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

@@ -24,7 +24,7 @@ static int clean_up(void **state) {
     return end_children(state);
 }
 
-static pid_t guardian(pid_t owner, const char *name) {
+static pid_t helper(pid_t owner, const char *name) {
     pid_t pid = child_named(owner, name);
     assert_true(pid > 0);
     return pid;
@@ -99,12 +99,12 @@ static bool has_warning(json_t *result) {
 }
 
 /* To the watchdogs, a stopped canary is a starved one. */
-static void starvation_brings_a_breather(void **state) {
+static void starvation_brings_a_demotion(void **state) {
     (void)state;
     pid_t child = promote_sleeper();
     json_auto_t *result = json_object();
     assert_false(has_warning(result));
-    kill(guardian(getpid(), "rt-canary"), SIGSTOP);
+    kill(helper(getpid(), "rt-canary"), SIGSTOP);
     assert_soon(sched_getscheduler(child) == SCHED_OTHER);
     assert_soon(sched_getscheduler(child) == SCHED_RR);
     assert_true(has_warning(result));
@@ -115,8 +115,8 @@ static void a_killed_watchdog_fails_the_next_run(void **state) {
     (void)state;
     pid_t child = promote_sleeper();
     assert_int_equal(tallyho_conditions_prepare(conditions), 0);
-    kill(guardian(getpid(), "rt-watchdog"), SIGKILL);
-    kill(guardian(getpid(), "rt-deputy"), SIGKILL);
+    kill(helper(getpid(), "rt-watchdog"), SIGKILL);
+    kill(helper(getpid(), "rt-deputy"), SIGKILL);
     assert_soon(tallyho_conditions_prepare(conditions) == -ECHILD);
     assert_contains(tallyho_error(), "was killed");
     leave();
@@ -148,7 +148,7 @@ static void orphans_are_demoted_after_a_kill(void **state) {
     pid_t owner = start_child(leave_an_orphan);
     await_ready();
     assert_int_equal(sched_getscheduler(*orphan), SCHED_RR);
-    kill(guardian(owner, "rt-watchdog"), SIGKILL);
+    kill(helper(owner, "rt-watchdog"), SIGKILL);
     kill(owner, SIGKILL);
     assert_soon(sched_getscheduler(*orphan) == SCHED_OTHER);
 }
@@ -169,7 +169,7 @@ static void try_with_a_time_limit(void) {
 
 static void refusals_say_why(void **state) {
     (void)state;
-    need_guardians();
+    need_helpers();
     assert_int_equal(status_of(start_child(try_without_permission)), 0);
     assert_int_equal(status_of(start_child(try_with_a_time_limit)), 0);
 }
@@ -179,7 +179,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(leaving_puts_all_back),
         TEST(for_children_the_caller_stays_ordinary),
-        TEST(starvation_brings_a_breather),
+        TEST(starvation_brings_a_demotion),
         TEST(a_killed_watchdog_fails_the_next_run),
         TEST(orphans_are_demoted_after_a_kill),
         TEST(refusals_say_why),

@@ -45,7 +45,7 @@ static pid_t start_owner(void (*its_ending)(void)) {
 }
 
 static void start_bystander(void) {
-    need_guardians();
+    need_helpers();
     sleeper = start_sleeper("sleeper", 0);
 }
 
@@ -53,10 +53,10 @@ static void assert_resumes(void) {
     assert_soon(state_of(sleeper) == 'S');
 }
 
-static pid_t guardian_of(pid_t owner) {
-    pid_t guardian = child_named(owner, "pause-guardian");
-    assert_true(guardian > 0);
-    return guardian;
+static pid_t helper_of(pid_t owner) {
+    pid_t helper = child_named(owner, "pause-guardian");
+    assert_true(helper > 0);
+    return helper;
 }
 
 static void just_exit(void) {
@@ -106,23 +106,23 @@ static void after_signals_to_the_whole_group(void **state) {
     }
 }
 
-static void when_the_guardian_is_killed_too(void **state) {
+static void when_the_helper_is_killed_too(void **state) {
     (void)state;
     start_bystander();
-    pid_t owner = start_owner(leave), guardian = guardian_of(owner);
+    pid_t owner = start_owner(leave), helper = helper_of(owner);
     kill(owner, SIGSTOP); /* so that neither can act on the other's death */
-    kill(guardian, SIGSTOP);
-    kill(guardian, SIGKILL);
+    kill(helper, SIGSTOP);
+    kill(helper, SIGKILL);
     kill(owner, SIGKILL);
     assert_resumes();
 }
 
-static void when_the_guardian_was_stopped(void **state) {
+static void when_the_helper_was_stopped(void **state) {
     (void)state;
     start_bystander();
-    pid_t owner = start_owner(leave), guardian = guardian_of(owner);
-    kill(guardian, SIGSTOP);
-    assert_soon(state_of(guardian) == 'T');
+    pid_t owner = start_owner(leave), helper = helper_of(owner);
+    kill(helper, SIGSTOP);
+    assert_soon(state_of(helper) == 'T');
     kill(owner, SIGKILL);
     assert_resumes();
 }
@@ -152,7 +152,7 @@ static void after_a_kill_at_any_moment(void **state) {
         }
         assert_resumes();
     }
-    usleep(300000); /* no guardian stops it late */
+    usleep(300000); /* no helper stops it late */
     assert_resumes();
 }
 
@@ -196,11 +196,11 @@ static void the_second_owner_takes_over(void **state) {
     assert_resumes();
 }
 
-static void a_killed_guardian_fails_the_next_run(void **state) {
+static void a_killed_helper_fails_the_next_run(void **state) {
     (void)state;
     start_bystander();
     enter();
-    kill(guardian_of(getpid()), SIGKILL);
+    kill(helper_of(getpid()), SIGKILL);
     assert_resumes();
     assert_int_equal(tallyho_conditions_prepare(conditions), -ECHILD);
     assert_contains(tallyho_error(), "pause-guardian was killed");
@@ -227,19 +227,19 @@ static void enter_unnoticed(void) {
     REQUIRE(pipe2(ends, O_NONBLOCK) == 0);
     enter();
     close(ends[1]);
-    REQUIRE(read(ends[0], &(char){0}, 1) == 0); /* the guardian has no copy */
+    REQUIRE(read(ends[0], &(char){0}, 1) == 0); /* the helper has no copy */
     REQUIRE(wait(NULL) < 0 && errno == ECHILD);
     leave();
     REQUIRE(waitpid(-1, NULL, __WALL | WNOHANG) < 0 && errno == ECHILD);
 }
 
-static void the_guardian_keeps_apart(void **state) {
+static void the_helper_keeps_apart(void **state) {
     (void)state;
     start_bystander();
     assert_int_equal(status_of(start_child(enter_unnoticed)), 0);
-    pid_t guardian = guardian_of(start_owner(leave));
-    assert_int_equal(getsid(guardian), guardian);
-    char *words = read_file(text_of("/proc/%d/cmdline", guardian));
+    pid_t helper = helper_of(start_owner(leave));
+    assert_int_equal(getsid(helper), helper);
+    char *words = read_file(text_of("/proc/%d/cmdline", helper));
     assert_string_equal(words, "pause-guardian");
     free(words);
 }
@@ -248,10 +248,10 @@ int main(void) {
 #define TEST(function) cmocka_unit_test_teardown(function, end_children)
     const struct CMUnitTest tests[] = {
         TEST(after_each_way_of_ending),          TEST(after_signals_to_the_whole_group),
-        TEST(when_the_guardian_is_killed_too),   TEST(when_the_guardian_was_stopped),
+        TEST(when_the_helper_is_killed_too),     TEST(when_the_helper_was_stopped),
         TEST(after_a_kill_at_any_moment),        TEST(while_the_owner_is_suspended),
-        TEST(the_second_owner_takes_over),       TEST(a_killed_guardian_fails_the_next_run),
-        TEST(a_forked_child_cannot_resume_them), TEST(the_guardian_keeps_apart),
+        TEST(the_second_owner_takes_over),       TEST(a_killed_helper_fails_the_next_run),
+        TEST(a_forked_child_cannot_resume_them), TEST(the_helper_keeps_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -92,11 +92,11 @@ static void hyperthreads_are_one_core_and_the_fastest_kind_is_found(void **state
                                     {"7-8", "7-8", "7-8"}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         struct th_cpus cpus;
-        struct th_allowance allowance;
+        struct th_allowed_cores allowed;
         th_cpus_parse(cases[i][0], &cpus);
-        th_allowance_of(".", &cpus, &allowance);
-        struct th_cpus_text cores = th_cpus_text(&allowance.cores);
-        struct th_cpus_text fastest = th_cpus_text(&allowance.fastest);
+        th_allowed_cores_of(".", &cpus, &allowed);
+        struct th_cpus_text cores = th_cpus_text(&allowed.cores);
+        struct th_cpus_text fastest = th_cpus_text(&allowed.fastest);
         assert_string_equal(cores.text, cases[i][1]);
         assert_string_equal(fastest.text, cases[i][2]);
     }

@@ -51,7 +51,7 @@ static void a_runaway_can_be_ended_without_the_throttle(void **state) {
                 sched_getscheduler(heir) == SCHED_OTHER);
 }
 
-static void the_kernels_throttle_needs_no_breather(void **state) {
+static void the_kernels_throttle_needs_no_demotion(void **state) {
     (void)state;
     need_vm();
     tallyho_conditions *conditions;
@@ -78,7 +78,7 @@ static void init_and_kernel_threads_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_runaway_can_be_ended_without_the_throttle, clean_up),
-        cmocka_unit_test(the_kernels_throttle_needs_no_breather),
+        cmocka_unit_test(the_kernels_throttle_needs_no_demotion),
         cmocka_unit_test(init_and_kernel_threads_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

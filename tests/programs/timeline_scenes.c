@@ -149,31 +149,32 @@ static void odd_name(void) {
     call("\"\\\n\033[1m\xff\xc3\xa9");
 }
 
-/* The start of the board of the tallyho that is our parent. Its first word is the store's version.
+/* The start of the shared store of the tallyho that is our parent. Its first word is the store's
+ * version.
  */
-static uint32_t *map_board(void) {
+static uint32_t *map_store(void) {
     for (int number = 0; number < 256; number++) {
         char path[64], target[64] = "";
         snprintf(path, sizeof path, "/proc/%d/fd/%d", getppid(), number);
         if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, "tallyho-regions"))
             continue;
         int file = open(path, O_RDWR | O_CLOEXEC);
-        void *board = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-        CHECK(board != MAP_FAILED && close(file) == 0);
-        return board;
+        void *shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        CHECK(shared != MAP_FAILED && close(file) == 0);
+        return shared;
     }
     _exit(99);
 }
 
-/* To our library, the board is then one of a later release. A child uses it first. */
-static void meets_later_board(void) {
+/* To our library, the shared store is then one of a later release. A child uses it first. */
+static void meets_later_store(void) {
     pid_t child = fork();
     if (child == 0) {
         call("a");
         _exit(0);
     }
     CHECK(waitpid(child, NULL, 0) == child);
-    ++*map_board();
+    ++*map_store();
     call("b");
 }
 
@@ -186,7 +187,7 @@ int main(int argc, char **argv) {
                                                 {"crowd", crowd},
                                                 {"with-series", with_series},
                                                 {"odd-name", odd_name},
-                                                {"meets-later-board", meets_later_board},
+                                                {"meets-later-store", meets_later_store},
                                                 {0}};
     return play(scenarios, argc, argv);
 }

@@ -89,13 +89,13 @@ static void selection_agrees_with_sorting(void **state) {
     for (int trial = 0; trial < 200; trial++) {
         double a[12], b[12], all[144];
         uint32_t kinds = trial % 2 ? 4 : 100000;
-        struct th_sums sums = {a, b, 1 + random_below(&seed, 12), 1 + random_below(&seed, 12)};
+        struct th_pair_sums sums = {a, b, 1 + random_below(&seed, 12), 1 + random_below(&seed, 12)};
         for (size_t i = 0; i < LENGTH(a); i++) {
             a[i] = random_below(&seed, kinds) / 7.0 - 3;
             b[i] = random_below(&seed, kinds) / 3.0;
         }
         if (trial % 4 < 2)
-            sums = (struct th_sums){a, a, sums.a_count, sums.a_count};
+            sums = (struct th_pair_sums){a, a, sums.a_count, sums.a_count};
         th_sort_values(a, sums.a_count);
         th_sort_values(b, sums.b_count);
         size_t count = 0;
@@ -103,9 +103,9 @@ static void selection_agrees_with_sorting(void **state) {
             for (size_t j = sums.b == a ? i : 0; j < sums.b_count; j++)
                 all[count++] = a[i] + sums.b[j];
         th_sort_values(all, count);
-        assert_int_equal(th_sums_count(&sums), count);
+        assert_int_equal(th_pair_sums_count(&sums), count);
         for (size_t i = 0; i < count; i++)
-            assert_between(th_sums_select(&sums, i + 1), all[i], all[i]);
+            assert_between(th_pair_sums_select(&sums, i + 1), all[i], all[i]);
     }
 }
 

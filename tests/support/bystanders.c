@@ -129,7 +129,7 @@ const char *text_of(const char *format, ...) {
     return text;
 }
 
-void need_guardians(void) {
+void need_helpers(void) {
     if (getenv("TALLYHO_TEST_EMULATOR"))
         skip_because("qemu-user cannot start a child that sends no SIGCHLD");
 }
@@ -139,7 +139,7 @@ static void try_realtime(void) {
 }
 
 void need_realtime(void) {
-    need_guardians();
+    need_helpers();
     if (status_of(start_child(try_realtime)) != 0)
         skip_because("this user cannot have real-time priority");
 }
@@ -166,7 +166,7 @@ static void make_namespace(void) {
 }
 
 void run_in_namespace(void (*part)(void)) {
-    need_guardians();
+    need_helpers();
     namespace_part = part;
     int status = status_of(start_child(make_namespace));
     if (status == CANNOT)

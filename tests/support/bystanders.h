@@ -46,8 +46,8 @@ __attribute__((format(printf, 1, 2))) const char *text_of(const char *format, ..
 #define OPTIONS(...)                                                                               \
     (&(tallyho_conditions_options){sizeof(tallyho_conditions_options), __VA_ARGS__})
 
-/* Skips the test under qemu-user, which cannot start a guardian. */
-void need_guardians(void);
+/* Skips the test under qemu-user, which cannot start a helper. */
+void need_helpers(void);
 
 /* Skips the test unless a child can have real-time priority 2. */
 void need_realtime(void);

@@ -80,17 +80,17 @@ int th_commands_prepare(struct th_commands *commands, const struct th_timed_comm
                                              .timeout_ns = settings->timeout_ns});
 }
 
-static void close_board(struct th_commands *commands) {
+static void close_store(struct th_commands *commands) {
     if (commands->host_pass)
         th_host_close(&commands->host);
     commands->host_pass = NULL;
 }
 
-/* A board that no program has used does for the next run too. */
-int th_commands_open_board(struct th_commands *commands, const struct th_pass *pass) {
+/* A shared store that no program has used does for the next run too. */
+int th_commands_open_store(struct th_commands *commands, const struct th_pass *pass) {
     if (commands->host_pass == pass && !th_host_is_used(&commands->host))
         return 0;
-    close_board(commands);
+    close_store(commands);
     struct th_pass_list list;
     th_pass_list(pass, pass->region_event_count, &list);
     commands->host_pass = pass;
@@ -100,7 +100,7 @@ int th_commands_open_board(struct th_commands *commands, const struct th_pass *p
     return status;
 }
 
-json_t *th_commands_read_board(struct th_commands *commands, const struct th_children *children) {
+json_t *th_commands_read_store(struct th_commands *commands, const struct th_children *children) {
     if (!th_host_is_used(&commands->host))
         return NULL;
     json_t *found = json_object(), *result = commands->runner.result, *warning;
@@ -121,7 +121,7 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_stamp_put(children->outcome.start, events, layout, first);
     th_stamp_put(children->end, events, layout, last);
     th_words_subtract(layout, last, last, first);
-    json_auto_t *found = th_commands_read_board(commands, children);
+    json_auto_t *found = th_commands_read_store(commands, children);
     run->regions = json_incref(json_object_get(found, "regions"));
     struct th_count counts[MAX_EVENTS];
     th_layout_counts(layout, last, counts);
@@ -205,8 +205,8 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
                        struct th_run *run) {
     struct th_commands *commands = context;
     struct th_timed_command *command = &commands->each[subject];
-    int status = command->preparation.each ? th_commands_open_board(commands, pass) : 0;
-    status = status ?: th_commands_prepare(commands, command) ?: th_commands_open_board(commands, pass);
+    int status = command->preparation.each ? th_commands_open_store(commands, pass) : 0;
+    status = status ?: th_commands_prepare(commands, command) ?: th_commands_open_store(commands, pass);
     if (status < 0)
         return status;
     /* Looking once keeps the search out of every run's time. */
@@ -281,7 +281,7 @@ void th_timed_command_free(struct th_timed_command *command) {
 }
 
 void th_commands_close(struct th_commands *commands) {
-    close_board(commands);
+    close_store(commands);
     for (size_t i = 0; i < commands->count; i++)
         th_timed_command_free(&commands->each[i]);
     free(commands->each);

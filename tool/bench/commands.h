@@ -35,7 +35,7 @@ struct th_commands {
     size_t count;
 
     struct th_host host;
-    const struct th_pass *host_pass; /* what the open board is for, or NULL */
+    const struct th_pass *host_pass; /* what the open shared store is for, or NULL */
     int failure_status;              /* as a shell would give it, once a command has failed */
 };
 
@@ -57,11 +57,11 @@ int th_commands_prepare(struct th_commands *commands, const struct th_timed_comm
 struct th_launch th_commands_launch(const struct th_commands *commands, char *const *words,
                                     const struct th_pass *pass);
 
-/* Offers a board to the regions of the next command. */
-int th_commands_open_board(struct th_commands *commands, const struct th_pass *pass);
+/* Offers a shared store to the regions of the next command. */
+int th_commands_open_store(struct th_commands *commands, const struct th_pass *pass);
 
 /* Once the child has ended: a new object with the sections of its regions, or NULL without any. */
-json_t *th_commands_read_board(struct th_commands *commands, const struct th_children *children);
+json_t *th_commands_read_store(struct th_commands *commands, const struct th_children *children);
 
 /* Fails with the way that a command ended. */
 int th_commands_fail(struct th_commands *commands, const struct th_command *command,

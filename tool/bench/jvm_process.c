@@ -121,7 +121,7 @@ static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
     jvm->is_translated = pass->kind == PASS_TRANSLATED;
     jvm->runs_done = 0;
     empty_channel(jvm);
-    int status = th_commands_open_board(commands, pass)
+    int status = th_commands_open_store(commands, pass)
                      ?: th_child_prepare(&jvm->machine, &launch)
                      ?: th_conditions_apply_to(commands->runner.conditions, jvm->machine.command.pid);
     if (status == 0 && jvm->is_translated)
@@ -212,7 +212,7 @@ json_t *th_jvm_end(struct th_jvm *jvm) {
                        "the JVM was killed before the program's shutdown hooks had ended");
     }
     th_meter_close(&jvm->translation);
-    json_t *found = th_commands_read_board(&jvm->commands, &jvm->machine);
+    json_t *found = th_commands_read_store(&jvm->commands, &jvm->machine);
     th_error_set("%s", cause);
     return found;
 }

@@ -9,5 +9,5 @@
 int th_jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, json_t **reply);
 
 /* Ends the JVM, if one is running, after its shutdown hooks. Leaves the error's text as it is.
- * Returns what th_commands_read_board() does. */
+ * Returns what th_commands_read_store() does. */
 json_t *th_jvm_end(struct th_jvm *jvm);

@@ -22,13 +22,13 @@ int th_plain_clone(int (*start)(void *), void *stack, int flags, void *argument)
 enum { TEXT_BYTES = 8 << 20, STACK_BYTES = 8 << 20, KERNEL_SIGSET_BYTES = 8 };
 
 /* Shared by all three, at the same address. */
-struct th_launch_board {
+struct th_launch_shared {
     int is_wanted, child, may_start; /* futexes; `child` is a process id or -errno */
     pid_t parent;
     int errors;
     sigset_t mask;
     struct th_exec exec;
-    bool has_shed;
+    bool has_dropped_pages;
     struct th_launch launch;
     struct th_launch_outcome outcome;
     _Alignas(char *) char text[TEXT_BYTES]; /* what `launch` points to */
@@ -44,67 +44,68 @@ UNSEEN static void consume(int *word) {
         syscall(SYS_futex, word, FUTEX_WAIT, 0, NULL);
 }
 
-UNSEEN static void end_with_parent(const struct th_launch_board *board) {
+UNSEEN static void end_with_parent(const struct th_launch_shared *shared) {
     syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-    if (syscall(SYS_getppid) != board->parent)
+    if (syscall(SYS_getppid) != shared->parent)
         syscall(SYS_exit_group, STATUS_OWN_FAILURE);
 }
 
-UNSEEN static bool redirect(struct th_launch_board *board, int stream, const char *path,
+UNSEEN static bool redirect(struct th_launch_shared *shared, int stream, const char *path,
                             int flags) {
     if (!path)
         return true;
     long file = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, 0666);
-    board->outcome.bad_file = file < 0 ? path : NULL;
+    shared->outcome.bad_file = file < 0 ? path : NULL;
     return file >= 0 && syscall(SYS_dup3, file, stream, 0) >= 0;
 }
 
-/* Later children run the same few pages of code as the first, and shedding would slow their exec.
+/* Later children run the same few pages of code as the first, and dropping them would slow their
+ * exec.
  */
-UNSEEN static void shed_once(struct th_launch_board *board) {
-    if (board->has_shed)
+UNSEEN static void drop_pages_once(struct th_launch_shared *shared) {
+    if (shared->has_dropped_pages)
         return;
-    board->has_shed = true;
+    shared->has_dropped_pages = true;
     th_stamp_now(); /* has the loader bind the clock's calls */
-    th_exec_shed(&board->exec);
+    th_exec_drop_pages(&shared->exec);
     th_stamp_now(); /* brings their code back */
 }
 
 UNSEEN static int be_child(void *argument) {
     enum { JUST_ASK = -1 };
-    struct th_launch_board *board = argument;
-    const struct th_launch *launch = &board->launch;
-    end_with_parent(board);
-    consume(&board->may_start);
+    struct th_launch_shared *shared = argument;
+    const struct th_launch *launch = &shared->launch;
+    end_with_parent(shared);
+    consume(&shared->may_start);
     if (launch->fixes_addresses)
         personality((unsigned)personality((unsigned)JUST_ASK) | ADDR_NO_RANDOMIZE);
     if (!launch->shows_errors)
-        syscall(SYS_dup3, board->errors, STDERR_FILENO, 0);
-    if (redirect(board, STDIN_FILENO, launch->input, O_RDONLY) &&
-        redirect(board, STDOUT_FILENO, launch->output, O_WRONLY | O_CREAT | O_TRUNC)) {
-        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &board->mask, NULL, KERNEL_SIGSET_BYTES);
-        shed_once(board);
-        syscall(SYS_getrusage, RUSAGE_SELF, &board->outcome.usage);
-        board->outcome.start = th_stamp_now();
-        th_exec(&board->exec, launch->program, launch->words);
+        syscall(SYS_dup3, shared->errors, STDERR_FILENO, 0);
+    if (redirect(shared, STDIN_FILENO, launch->input, O_RDONLY) &&
+        redirect(shared, STDOUT_FILENO, launch->output, O_WRONLY | O_CREAT | O_TRUNC)) {
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &shared->mask, NULL, KERNEL_SIGSET_BYTES);
+        drop_pages_once(shared);
+        syscall(SYS_getrusage, RUSAGE_SELF, &shared->outcome.usage);
+        shared->outcome.start = th_stamp_now();
+        th_exec(&shared->exec, launch->program, launch->words);
     }
-    board->outcome.error = errno;
-    syscall(SYS_kill, board->parent, SIGCHLD);
+    shared->outcome.error = errno;
+    syscall(SYS_kill, shared->parent, SIGCHLD);
     return STATUS_OWN_FAILURE;
 }
 
 /* One stack does for all children, since the next is wanted only after the last has ended. */
-UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_board *board,
+UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_shared *shared,
                                                          char *stack_top) {
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, &board->mask,
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, &shared->mask,
             KERNEL_SIGSET_BYTES);
-    end_with_parent(board);
+    end_with_parent(shared);
     syscall(SYS_prctl, PR_SET_NAME, "tallyho-launch");
-    th_exec_prepare(&board->exec);
+    th_exec_prepare(&shared->exec);
     for (;;) {
-        int child = th_plain_clone(be_child, stack_top, CLONE_VM | CLONE_PARENT, board);
-        post(&board->child, child < 0 ? -errno : child);
-        consume(&board->is_wanted);
+        int child = th_plain_clone(be_child, stack_top, CLONE_VM | CLONE_PARENT, shared);
+        post(&shared->child, child < 0 ? -errno : child);
+        consume(&shared->is_wanted);
     }
 }
 
@@ -112,19 +113,19 @@ UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_board 
 int th_launcher_open(struct th_launcher *launcher) {
     *launcher = (struct th_launcher){.errors = memfd_create("tallyho-errors", MFD_CLOEXEC)};
     int flags = MAP_ANONYMOUS | MAP_NORESERVE, access = PROT_READ | PROT_WRITE;
-    struct th_launch_board *board = mmap(NULL, sizeof *board, access, MAP_SHARED | flags, -1, 0);
-    launcher->board = board == MAP_FAILED ? NULL : board;
+    struct th_launch_shared *shared = mmap(NULL, sizeof *shared, access, MAP_SHARED | flags, -1, 0);
+    launcher->shared = shared == MAP_FAILED ? NULL : shared;
     char *stack = mmap(NULL, STACK_BYTES, access, MAP_PRIVATE | MAP_STACK | flags, -1, 0);
-    if (launcher->errors < 0 || !launcher->board || stack == MAP_FAILED ||
+    if (launcher->errors < 0 || !launcher->shared || stack == MAP_FAILED ||
         fcntl(launcher->errors, F_SETFL, O_APPEND) != 0)
         return th_fail_errno("cannot prepare to start commands");
     madvise(stack, STACK_BYTES, MADV_NOHUGEPAGE);
-    board->parent = getpid();
-    board->errors = launcher->errors;
+    shared->parent = getpid();
+    shared->errors = launcher->errors;
     th_stamp_now(); /* chooses the clock */
     launcher->pid = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
     if (launcher->pid == 0)
-        be_launcher(board, stack + STACK_BYTES);
+        be_launcher(shared, stack + STACK_BYTES);
     int status = launcher->pid < 0 ? th_fail_errno("cannot prepare to start commands") : 0;
     munmap(stack, STACK_BYTES);
     return status;
@@ -137,7 +138,7 @@ static bool has_ended(pid_t pid) {
 }
 
 int th_launcher_take(struct th_launcher *launcher, pid_t *child) {
-    int *word = &launcher->board->child;
+    int *word = &launcher->shared->child;
     while (!(*child = ACQUIRE(*word)))
         if (syscall(SYS_futex, word, FUTEX_WAIT, 0, &(struct timespec){1, 0}) != 0 &&
             errno == ETIMEDOUT && has_ended(launcher->pid))
@@ -146,41 +147,41 @@ int th_launcher_take(struct th_launcher *launcher, pid_t *child) {
 }
 
 /* *used passes TEXT_BYTES if there is no room. */
-static char *copy_text(struct th_launch_board *board, size_t *used, const char *text) {
+static char *copy_text(struct th_launch_shared *shared, size_t *used, const char *text) {
     if (!text)
         return NULL;
     size_t start = *used, bytes = strlen(text) + 1;
     *used += bytes;
-    return *used <= TEXT_BYTES ? memcpy(board->text + start, text, bytes) : NULL;
+    return *used <= TEXT_BYTES ? memcpy(shared->text + start, text, bytes) : NULL;
 }
 
 int th_launcher_load(struct th_launcher *launcher, const struct th_launch *launch) {
-    struct th_launch_board *board = launcher->board;
+    struct th_launch_shared *shared = launcher->shared;
     size_t count = 0;
     while (launch->words[count])
         count++;
-    char **words = (void *)board->text;
+    char **words = (void *)shared->text;
     size_t used = (count + 1) * sizeof *words;
     for (size_t i = 0; i <= count && used <= TEXT_BYTES; i++)
-        words[i] = copy_text(board, &used, launch->words[i]);
-    board->launch = *launch;
-    board->launch.words = words;
-    board->launch.program = copy_text(board, &used, launch->program);
-    board->launch.input = copy_text(board, &used, launch->input);
-    board->launch.output = copy_text(board, &used, launch->output);
-    board->outcome = (struct th_launch_outcome){0};
+        words[i] = copy_text(shared, &used, launch->words[i]);
+    shared->launch = *launch;
+    shared->launch.words = words;
+    shared->launch.program = copy_text(shared, &used, launch->program);
+    shared->launch.input = copy_text(shared, &used, launch->input);
+    shared->launch.output = copy_text(shared, &used, launch->output);
+    shared->outcome = (struct th_launch_outcome){0};
     return used <= TEXT_BYTES ? 0 : FAIL(E2BIG, "the command is too long");
 }
 
 void th_launcher_start(struct th_launcher *launcher) {
-    post(&launcher->board->may_start, true);
+    post(&launcher->shared->may_start, true);
 }
 
 struct th_launch_outcome th_launcher_finish(struct th_launcher *launcher) {
-    struct th_launch_board *board = launcher->board;
-    board->child = board->may_start = 0;
-    post(&board->is_wanted, true);
-    return board->outcome;
+    struct th_launch_shared *shared = launcher->shared;
+    shared->child = shared->may_start = 0;
+    post(&shared->is_wanted, true);
+    return shared->outcome;
 }
 
 static void end_child(pid_t pid) {
@@ -196,8 +197,8 @@ void th_launcher_close(struct th_launcher *launcher) {
             end_child(spare);
         end_child(launcher->pid);
     }
-    if (launcher->board)
-        munmap(launcher->board, sizeof *launcher->board);
+    if (launcher->shared)
+        munmap(launcher->shared, sizeof *launcher->shared);
     if (launcher->errors >= 0)
         close(launcher->errors);
 }

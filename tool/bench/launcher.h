@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 
 struct th_launcher {
-    struct th_launch_board *board;
+    struct th_launch_shared *shared;
     pid_t pid;
     int errors; /* a memory file for the children's stderr */
 };

@@ -6,7 +6,7 @@
 #include "blas_silence.h"
 #include "cli.h"
 #include "modules.h"
-#include "regions/messenger.h"
+#include "regions/signal_thread.h"
 #include "stat.h"
 #include "subject.h"
 
@@ -49,7 +49,7 @@ static int choose_signal(struct blas_options *options) {
     int number = options->signal_number = th_signal_parse(options->signal);
     if (number == SIGCHLD)
         return FAIL(EINVAL, "SIGCHLD cannot ask for the table; choose one such as SIGUSR1");
-    return number < 0 ? number : th_messenger_check(number);
+    return number < 0 ? number : th_signal_thread_check(number);
 }
 
 static int settle(struct blas_options *options, char **operands) {

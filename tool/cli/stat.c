@@ -13,7 +13,7 @@
 #include "machine/conditions/noise.h"
 #include "regions/call_limit.h"
 #include "regions/host.h"
-#include "regions/messenger.h"
+#include "regions/signal_thread.h"
 #include "report/write.h"
 #include "result/document.h"
 #include "stat_repeat.h"
@@ -128,7 +128,7 @@ static void listen_for_signal(const struct measurement *measurement) {
     if (!number)
         return;
     PUBLISH(signalled, measurement);
-    if (th_messenger_listen(number, print_regions_so_far) < 0) {
+    if (th_signal_thread_listen(number, print_regions_so_far) < 0) {
         complain(0);
         return;
     }
@@ -139,7 +139,7 @@ static void listen_for_signal(const struct measurement *measurement) {
 
 static void stop_listening(void) {
     STORE(signalled, NULL);
-    th_messenger_flush();
+    th_signal_thread_flush();
 }
 
 static uint64_t most_cost_ns(const struct th_count *counts, size_t total) {

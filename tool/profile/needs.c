@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static bool has_samples(const struct th_sums *sums) {
+static bool has_samples(const struct th_row_sums *sums) {
     return sums->samples[TRACK_BEST] > 0 || sums->samples[TRACK_PLAIN] > 0;
 }
 

@@ -56,7 +56,7 @@ static void append(struct builder *builder, json_t *list, json_t *value) {
 }
 
 static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
-    return index == NO_ROW ? NO_ROW : ((const struct th_sums *)th_row(rows, index))->rank;
+    return index == NO_ROW ? NO_ROW : ((const struct th_row_sums *)th_row(rows, index))->rank;
 }
 
 static const char *module_name(const struct builder *builder, uint32_t module) {

@@ -101,7 +101,7 @@ static void add_up_functions(struct th_tally *tally) {
     for (uint32_t i = 0; i < tally->addresses.count; i++) {
         struct th_address_sums *address = th_row(&tally->addresses, i);
         struct th_function_sums *function = th_row(&tally->functions, address->function);
-        struct th_sums *module = th_row(&tally->modules, function->module);
+        struct th_row_sums *module = th_row(&tally->modules, function->module);
         add_samples(function->sums.samples, address->sums.samples);
         add_samples(module->samples, address->sums.samples);
         add_samples(tally->samples, address->sums.samples);
@@ -190,7 +190,7 @@ static int find_line(struct th_tally *tally, struct th_address_sums *address) {
         if (address->line == NO_ROW)
             return FAIL_MEMORY();
     }
-    struct th_sums *line = th_row(&tally->lines, address->line);
+    struct th_row_sums *line = th_row(&tally->lines, address->line);
     add_samples(line->samples, address->sums.samples);
     return 0;
 }
@@ -217,7 +217,7 @@ int th_tally_find_lines(struct th_tally *tally) {
 }
 
 static int compare_sums(const void *first, const void *second) {
-    const struct th_sums *a = first, *b = second;
+    const struct th_row_sums *a = first, *b = second;
     return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST])
                ?: th_compare(b->samples[TRACK_PLAIN], a->samples[TRACK_PLAIN]);
 }
@@ -232,6 +232,6 @@ uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows) {
     uint32_t *order =
         th_rows_order(rows, rows == &tally->functions ? compare_functions : compare_sums);
     for (uint32_t rank = 0; order && rank < rows->count; rank++)
-        ((struct th_sums *)th_row(rows, order[rank]))->rank = rank;
+        ((struct th_row_sums *)th_row(rows, order[rank]))->rank = rank;
     return order;
 }

@@ -5,19 +5,19 @@
 #include "result/profile/strings.h"
 
 /* The start of each kind of row. */
-struct th_sums {
+struct th_row_sums {
     struct th_key key;
     uint64_t samples[TRACKS];
     uint32_t rank; /* its index in the result's list */
 };
 
 struct th_module_sums {
-    struct th_sums sums;
+    struct th_row_sums sums;
     uint32_t module;
 };
 
 struct th_function_sums {
-    struct th_sums sums;
+    struct th_row_sums sums;
     struct th_place start;
     struct th_symbol symbol;
     uint64_t inclusive;
@@ -28,13 +28,13 @@ struct th_function_sums {
 
 /* A line of a function, or of something that was inlined at another such line. */
 struct th_line_sums {
-    struct th_sums sums;
+    struct th_row_sums sums;
     uint32_t function, line;
     uint32_t caller, inlined_name, file; /* or NO_ROW */
 };
 
 struct th_address_sums {
-    struct th_sums sums;
+    struct th_row_sums sums;
     struct th_place place;
     uint32_t function, line;
 };

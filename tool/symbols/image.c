@@ -1,6 +1,6 @@
 #include "symbols/image.h"
 
-#include "symbols/salvage.h"
+#include "symbols/from_memory.h"
 
 #include <errno.h>
 #include <link.h>
@@ -48,13 +48,13 @@ int th_image_open(const struct th_mapped *mapped, struct th_image **image) {
                                 : -ENOMEM;
 }
 
-int th_image_salvage(const struct th_mapped *mapped, struct th_image **image) {
+int th_image_open_from_memory(const struct th_mapped *mapped, struct th_image **image) {
     if (!begin(mapped, image))
         return -ENOMEM;
     (*image)->warning =
         "it was deleted as soon as the program had mapped it, so only the names that "
         "it exports are known; keep it for a moment, or profile as root";
-    return finish_opening(th_salvage(mapped, &(*image)->file) ? 0 : -ESTALE, image);
+    return finish_opening(th_elf_from_memory(mapped, &(*image)->file) ? 0 : -ESTALE, image);
 }
 
 int th_image_open_vdso(struct th_image **image) {

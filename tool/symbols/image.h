@@ -27,7 +27,7 @@ struct th_image {
 /* These fail as th_mapped_open() does. `mapped` must outlast the image. The second is for a file
  * that was not found. The vDSO is our own, which the same kernel supplied. */
 int th_image_open(const struct th_mapped *mapped, struct th_image **image);
-int th_image_salvage(const struct th_mapped *mapped, struct th_image **image);
+int th_image_open_from_memory(const struct th_mapped *mapped, struct th_image **image);
 int th_image_open_vdso(struct th_image **image);
 void th_image_close(struct th_image *image);
 

@@ -102,7 +102,7 @@ static void open_image(struct th_module *module, size_t *copy_budget_bytes) {
     else
         module->error = th_image_open(&module->mapped, &module->image);
     if (module->error == -ESTALE)
-        module->error = th_image_salvage(&module->mapped, &module->image);
+        module->error = th_image_open_from_memory(&module->mapped, &module->image);
     if (module->image && copy_budget_bytes && !is_of_the_system(module))
         th_debug_hold(module->image, copy_budget_bytes);
 }
@@ -135,7 +135,7 @@ static struct th_module *add_missing(struct th_modules *modules, struct th_modul
                                      int error) {
     struct th_image *image = NULL;
     if (!wanted->mapped.area.is_data && !th_elfutils_load())
-        th_image_salvage(&wanted->mapped, &image);
+        th_image_open_from_memory(&wanted->mapped, &image);
     wanted->was_opened = true;
     wanted->is_lost = !image;
     wanted->error = image ? 0 : error;

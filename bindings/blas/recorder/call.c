@@ -142,7 +142,7 @@ void th_call_end(struct th_call *call) {
     if (UNLIKELY(self.open != call))
         return;
     if (call->has_work && (!plan->info || has_finished(call))) {
-        struct th_cost cost = plan->formula(&call->problem);
+        struct th_blas_cost cost = plan->formula(&call->problem);
         tallyho_region_work_as(cost.flops, cost.elements * plan->element_bytes, plan->precision,
                                cost.flops >= plan->shared_from ? count_threads(call->binding) : 1);
     }

@@ -2,7 +2,7 @@
  * it cannot. It then calls main through JNI's table of functions, where we wait for it. */
 #include "agent.h"
 #include "bench/channel.h"
-#include "bench/crew.h"
+#include "bench/thread_meters.h"
 
 #include <classfile_constants.h>
 #include <fcntl.h>
@@ -59,13 +59,13 @@ static void JNICALL call_instance(JNIEnv *env, jobject object, jmethodID method,
 
 static void JNICALL on_thread_start(UNUSED jvmtiEnv *jvmti, JNIEnv *env, UNUSED jthread thread) {
     if (env != launcher)
-        th_crew_join();
+        th_thread_meters_join();
 }
 
 static void JNICALL on_thread_end(jvmtiEnv *jvmti, UNUSED JNIEnv *env, jthread thread) {
     jvmtiThreadInfo info = {0};
     (*jvmti)->GetThreadInfo(jvmti, thread, &info);
-    th_crew_leave(!info.is_daemon);
+    th_thread_meters_leave(!info.is_daemon);
     (*jvmti)->Deallocate(jvmti, (unsigned char *)info.name);
 }
 

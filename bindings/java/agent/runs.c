@@ -1,7 +1,7 @@
 /* Makes the runs that tallyho asks for, with Program.java. */
 #include "agent.h"
 #include "bench/channel.h"
-#include "bench/crew.h"
+#include "bench/thread_meters.h"
 #include "result/document.h"
 
 #include <tallyho.h>
@@ -14,7 +14,7 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 
 /* By the names that HotSpot gives them. The serial collector works on the VM thread. */
-static const struct th_crew_group groups[CREW_GROUPS] = {
+static const struct th_thread_group groups[THREAD_GROUPS] = {
     {"compiler",
      (const char *const[]){"C1 Compiler", "C2 Compiler", "JVMCI", "Sweeper thread", NULL}},
     {"collector", (const char *const[]){"GC ", "G1 ", "VM Thread", "ZWorker", "ZDriver",
@@ -45,11 +45,11 @@ static void invoke(JNIEnv *env, jclass class, jobjectArray arguments) {
 
 static void JNICALL call_main(JNIEnv *env, UNUSED jclass caller, jobject loader,
                               jobjectArray arguments) {
-    th_crew_start();
+    th_thread_meters_start();
     jclass class = loader ? (*env)->CallObjectMethod(env, program, load, loader) : entry.class;
     if (!(*env)->ExceptionCheck(env))
         invoke(env, class, arguments);
-    th_crew_leave(true);
+    th_thread_meters_leave(true);
     jthrowable exception = (*env)->ExceptionOccurred(env);
     if (!exception)
         return;
@@ -60,7 +60,7 @@ static void JNICALL call_main(JNIEnv *env, UNUSED jclass caller, jobject loader,
 }
 
 static void JNICALL stop_counting(UNUSED JNIEnv *env, UNUSED jclass caller) {
-    th_crew_stop(false);
+    th_thread_meters_stop(false);
 }
 
 static void JNICALL reopen(JNIEnv *env, UNUSED jclass caller, jobject descriptor, jint number) {
@@ -92,7 +92,7 @@ static jboolean JNICALL throw_in(UNUSED JNIEnv *env, UNUSED jclass caller, jthre
 /* The program would have done no more, so what it does from here on is neither counted nor shown.
  */
 static void on_exit_call(JNIEnv *env, jint status) {
-    th_crew_stop(true);
+    th_thread_meters_stop(true);
     th_streams_mute();
     (*env)->CallVoidMethod(env, program, exit_run, status);
 }
@@ -140,11 +140,11 @@ static bool flag(JNIEnv *env, const char *name) {
 }
 
 static int plan(const json_t *request) {
-    struct th_crew_run wanted = {th_json_get_text(request, "events"),
-                                 json_is_true(json_object_get(request, "translated")),
-                                 {json_is_true(json_object_get(request, "cold")),
-                                  th_json_get_whole(request, "pollute_bytes")}};
-    return th_crew_plan(&wanted, groups);
+    struct th_thread_meters_run wanted = {th_json_get_text(request, "events"),
+                                          json_is_true(json_object_get(request, "translated")),
+                                          {json_is_true(json_object_get(request, "cold")),
+                                           th_json_get_whole(request, "pollute_bytes")}};
+    return th_thread_meters_plan(&wanted, groups);
 }
 
 static json_t *run(JNIEnv *env, const json_t *request) {
@@ -161,7 +161,7 @@ static json_t *run(JNIEnv *env, const json_t *request) {
         return failure(env, (*env)->GetStringUTFChars(env, why, NULL));
     th_exits_reset(env);
     json_t *counts, *own_threads;
-    th_crew_figures(&counts, &own_threads);
+    th_thread_meters_figures(&counts, &own_threads);
     jint status =
         (*env)->GetIntField(env, program, (*env)->GetFieldID(env, program_class, "status", "I"));
     return json_pack("{s:i, s:b, s:b, s:b, s:o, s:o}", "status", status, "threw",

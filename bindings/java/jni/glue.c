@@ -7,15 +7,15 @@
 #include <string.h>
 
 /* The linker puts this in the way of $TALLYHO_SIGNAL, so that the JVM keeps its handlers. */
-int __real_th_messenger_listen(int signal_number, void (*errand)(void));
-int __wrap_th_messenger_listen(int signal_number, void (*errand)(void));
-int __wrap_th_messenger_listen(int signal_number, void (*errand)(void)) {
+int __real_th_signal_thread_listen(int signal_number, void (*callback)(void));
+int __wrap_th_signal_thread_listen(int signal_number, void (*callback)(void));
+int __wrap_th_signal_thread_listen(int signal_number, void (*callback)(void)) {
     struct sigaction now;
     if (sigaction(signal_number, NULL, &now) == 0 && now.sa_handler != SIG_DFL &&
         now.sa_handler != SIG_IGN)
         return FAIL(EBUSY, "the JVM handles signal %d itself; choose one such as USR1",
                     signal_number);
-    return __real_th_messenger_listen(signal_number, errand);
+    return __real_th_signal_thread_listen(signal_number, callback);
 }
 
 char *th_jni_text(JNIEnv *env, jbyteArray bytes) {

@@ -17,7 +17,7 @@ struct tallyho_conditions {
     struct th_pause *pause;
 };
 
-/* What others would notice comes after all that can be tried without them. Guardians are started
+/* What others would notice comes after all that can be tried without them. Helpers are started
  * before the caller changes, so that they do not inherit the change. */
 static int establish(tallyho_conditions *conditions, const tallyho_conditions_options *options) {
     struct th_placement *placement = &conditions->placement;
@@ -78,7 +78,7 @@ int tallyho_conditions_prepare(tallyho_conditions *conditions) {
     return status < 0 ? status : th_placement_sweep(&conditions->placement);
 }
 
-/* Priority goes first, since it may be keeping the guardian of the paused from running. */
+/* Priority goes first, since it may be keeping the helper of the paused from running. */
 void tallyho_conditions_leave(tallyho_conditions *conditions) {
     if (!conditions)
         return;

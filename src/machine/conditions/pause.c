@@ -1,11 +1,11 @@
-/* Only the guardian sends SIGSTOP, and it follows each with a SIGCONT in the end. So however many
- * guardians share a process, the last signal that it gets is a SIGCONT. If the guardian is killed,
- * the kernel sends that: see set_spring(). */
+/* Only the helper sends SIGSTOP, and it follows each with a SIGCONT in the end. So however many
+ * helpers share a process, the last signal that it gets is a SIGCONT. If the helper is killed,
+ * the kernel sends that: see open_resume_pipe(). */
 #include "machine/conditions/pause.h"
 
 #include "base/error.h"
 #include "base/files.h"
-#include "machine/conditions/guardian.h"
+#include "machine/conditions/helper.h"
 #include "machine/conditions/pause_list.h"
 #include "machine/conditions/tasks.h"
 #include "result/document.h"
@@ -23,7 +23,7 @@ enum {
     DEBUGGED_TICKS = 10 /* a tracer such as strace stops its subject often, but not for long */
 };
 
-/* What the guardian knows of a process. The owner reads it between an answer and the next ask. */
+/* What the helper knows of a process. The owner reads it between an answer and the next ask. */
 struct hold {
     bool is_ours;     /* we have stopped it, and owe it a SIGCONT */
     bool is_still;    /* at the last look, all its threads had stopped or ended */
@@ -31,45 +31,47 @@ struct hold {
     bool has_lapsed;  /* it ran again before the end */
     unsigned blocked_looks;
     int error;
-    int spring[2];
+    int resume_pipe[2];
 };
 
 struct th_pause {
     struct th_pause_list list;
-    struct hold *holds; /* shared with the guardian */
-    struct th_guardian guardian;
+    struct hold *holds; /* shared with the helper */
+    struct th_helper helper;
 };
 
-/* ---- In the guardian ---- */
+/* ---- In the helper ---- */
 
 /* When one end of a pipe closes, the kernel signals the owner of the other (fcntl(2), F_SETOWN).
  * Here both ends belong to the paused process and their signal is SIGCONT, so our death resumes it.
  * Like a pidfd, an owner is a process and not a number. */
-static bool set_spring(int spring[2], pid_t pid) {
-    if (pipe2(spring, O_CLOEXEC) != 0)
+static bool open_resume_pipe(int resume_pipe[2], pid_t pid) {
+    if (pipe2(resume_pipe, O_CLOEXEC) != 0)
         return false;
-    fcntl(spring[0], F_SETPIPE_SZ, 1); /* a user's pipes share a quota */
+    fcntl(resume_pipe[0], F_SETPIPE_SZ, 1); /* a user's pipes share a quota */
     for (int end = 0; end < 2; end++)
-        if (fcntl(spring[end], F_SETSIG, SIGCONT) != 0 || fcntl(spring[end], F_SETOWN, pid) != 0 ||
-            fcntl(spring[end], F_SETFL, O_ASYNC) != 0)
+        if (fcntl(resume_pipe[end], F_SETSIG, SIGCONT) != 0 ||
+            fcntl(resume_pipe[end], F_SETOWN, pid) != 0 ||
+            fcntl(resume_pipe[end], F_SETFL, O_ASYNC) != 0)
             return false;
     return true;
 }
 
-static void remove_spring(const int spring[2]) {
+static void close_resume_pipe(const int resume_pipe[2]) {
     for (int end = 0; end < 2; end++)
-        fcntl(spring[end], F_SETFL, 0);
+        fcntl(resume_pipe[end], F_SETFL, 0);
     for (int end = 0; end < 2; end++)
-        close(spring[end]);
+        close(resume_pipe[end]);
 }
 
-/* The spring is set by number. If the process is still there afterwards, that was its number. */
+/* The pipe is aimed by process id. If the process is still there afterwards, that was its id. */
 static bool stop(const struct th_listed *process, struct hold *hold) {
     if (!hold->is_ours) {
-        hold->spring[0] = hold->spring[1] = -1;
-        if (!set_spring(hold->spring, process->pid) || !th_pidfd_signal(process->pidfd, 0)) {
+        hold->resume_pipe[0] = hold->resume_pipe[1] = -1;
+        if (!open_resume_pipe(hold->resume_pipe, process->pid) ||
+            !th_pidfd_signal(process->pidfd, 0)) {
             int code = errno;
-            remove_spring(hold->spring);
+            close_resume_pipe(hold->resume_pipe);
             errno = code;
             return false;
         }
@@ -110,7 +112,7 @@ static void resume_all(const struct th_pause *pause) {
             continue;
         th_pidfd_signal(pause->list.processes[i].pidfd, SIGCONT);
         STORE(hold->is_ours, false);
-        remove_spring(hold->spring);
+        close_resume_pipe(hold->resume_pipe);
     }
 }
 
@@ -121,22 +123,21 @@ static bool is_suspended(pid_t owner, unsigned *traced_ticks) {
     return state.stopped || *traced_ticks >= DEBUGGED_TICKS;
 }
 
-static void guard(const struct th_guardian *guardian, void *context) {
+static void keep_paused(const struct th_helper *helper, void *context) {
     const struct th_pause *pause = context;
     th_allow_more_files();
     unsigned traced_ticks = 0;
     bool is_first_look = true;
-    for (enum th_guardian_event event;
-         (event = th_guardian_await(guardian)) != GUARDIAN_DISMISSED;) {
-        if (event == GUARDIAN_TICK && is_suspended(guardian->owner, &traced_ticks)) {
+    for (enum th_helper_event event; (event = th_helper_await(helper)) != HELPER_CLOSED;) {
+        if (event == HELPER_TICK && is_suspended(helper->owner, &traced_ticks)) {
             resume_all(pause);
             continue;
         }
         for (size_t i = 0; i < pause->list.count; i++)
             keep_still(&pause->list.processes[i], &pause->holds[i], is_first_look);
         is_first_look = false;
-        if (event == GUARDIAN_ASKED)
-            th_guardian_answer(guardian);
+        if (event == HELPER_ASKED)
+            th_helper_answer(helper);
     }
     resume_all(pause);
 }
@@ -162,8 +163,8 @@ static size_t find_moving(const struct th_pause *pause) {
 int th_pause_renew(const struct th_pause *pause) {
     for (unsigned waited_us = 0, nap_us = 100;;
          waited_us += nap_us, nap_us = MIN(2 * nap_us, 20000)) {
-        if (!th_guardian_ask(&pause->guardian))
-            return FAIL(ECHILD, "the paused processes have resumed, because " PAUSE_GUARDIAN_NAME
+        if (!th_helper_ask(&pause->helper))
+            return FAIL(ECHILD, "the paused processes have resumed, because " PAUSE_HELPER_NAME
                                 " was killed");
         size_t i = find_moving(pause);
         if (i == pause->list.count)
@@ -183,13 +184,14 @@ int th_pause_renew(const struct th_pause *pause) {
 }
 
 static int begin(struct th_pause *pause, const char *list) {
-    pause->holds = th_guardian_memory(MAX_PAUSED * sizeof *pause->holds);
+    pause->holds = th_helper_memory(MAX_PAUSED * sizeof *pause->holds);
     int status = pause->holds ? th_tasks_check_proc() : FAIL_MEMORY();
     if (status == 0)
         status = th_pause_list_read(&pause->list, list);
     if (status == 0)
-        status = th_guardian_start(&pause->guardian,
-                                   &(struct th_duty){PAUSE_GUARDIAN_NAME, guard, is_pidfd, pause});
+        status =
+            th_helper_start(&pause->helper, &(struct th_helper_job){PAUSE_HELPER_NAME, keep_paused,
+                                                                    is_pidfd, pause});
     return status < 0 ? status : th_pause_renew(pause);
 }
 
@@ -206,9 +208,9 @@ int th_pause_open(struct th_pause **pause, const char *list) {
 void th_pause_close(struct th_pause *pause) {
     if (!pause)
         return;
-    bool is_owner = pause->guardian.owner == getpid();
-    th_guardian_close(&pause->guardian);
-    /* Any that is still ours lost its guardian. A spring has no effect where only a capability let
+    bool is_owner = pause->helper.owner == getpid();
+    th_helper_close(&pause->helper);
+    /* Any that is still ours lost its helper. Its pipe has no effect where only a capability let
      * us signal the process. */
     for (size_t i = 0; is_owner && i < pause->list.count; i++)
         if (pause->holds[i].is_ours)
@@ -230,8 +232,8 @@ void th_pause_describe(const struct th_pause *pause, json_t *conditions) {
 }
 
 void th_pause_warn(const struct th_pause *pause, json_t *result) {
-    if (!th_guardian_ask(&pause->guardian))
-        th_result_warn(result, "the paused processes resumed early, because " PAUSE_GUARDIAN_NAME
+    if (!th_helper_ask(&pause->helper))
+        th_result_warn(result, "the paused processes resumed early, because " PAUSE_HELPER_NAME
                                " was killed; run again");
     size_t lapsed = 0;
     const struct th_listed *first = NULL;

@@ -31,7 +31,7 @@ static const char *why_never(const struct th_process *process) {
         return "it is an ancestor of this process";
     if (th_task_field(process->pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)
         return "it is a kernel thread";
-    if (strcmp(process->name, PAUSE_GUARDIAN_NAME) == 0)
+    if (strcmp(process->name, PAUSE_HELPER_NAME) == 0)
         return "it is there to resume other paused processes";
     struct th_thread_states threads = th_task_main_state(process->pid);
     return threads.going + threads.stopped + threads.traced == 0 ? "it has ended" : NULL;

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#define PAUSE_GUARDIAN_NAME "pause-guardian"
+#define PAUSE_HELPER_NAME "pause-guardian"
 
 enum { MAX_PAUSED = 500 };
 

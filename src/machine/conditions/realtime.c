@@ -1,11 +1,11 @@
 /* The kernel may be set to keep no time back for ordinary processes. So an ordinary process, the
  * canary, visits each CPU in turn. When it is starved, a watchdog of higher priority demotes the
- * benchmark for one tick, a breather. Nothing is killed, and where the kernel does keep time back
- * there are no breathers. There are two watchdogs alike, in case one is killed. */
+ * benchmark for one tick. Nothing is killed, and where the kernel does keep time back
+ * nothing is demoted. There are two watchdogs alike, in case one is killed. */
 #include "machine/conditions/realtime.h"
 
 #include "base/error.h"
-#include "machine/conditions/guardian.h"
+#include "machine/conditions/helper.h"
 #include "machine/conditions/promoted.h"
 #include "machine/conditions/tasks.h"
 #include "result/document.h"
@@ -21,14 +21,14 @@ enum {
     WATCHDOG_PRIORITY = PROMOTED_PRIORITY + 1,
     /* The kernel's periods of 1 s are not aligned with a run, so its first gap may take 1.9 s. */
     STARVED_TICKS = 12,
-    MAX_RESTORED = 2048, /* threads; any more stay demoted after a breather */
+    MAX_RESTORED = 2048, /* threads; any more stay demoted for good */
 };
 
-enum { WATCHDOG, DEPUTY, CANARY, GUARDIANS };
-static const char *const names[GUARDIANS] = {"rt-watchdog", "rt-deputy", "rt-canary"};
+enum { WATCHDOG, SECOND_WATCHDOG, CANARY, HELPERS };
+static const char *const names[HELPERS] = {"rt-watchdog", "rt-deputy", "rt-canary"};
 
 struct shared {
-    uint64_t heartbeats, breathers;
+    uint64_t heartbeats, demotions;
 };
 
 struct th_realtime {
@@ -36,7 +36,7 @@ struct th_realtime {
     struct th_cpus cpus;
     struct th_promoted promoted;
     struct shared *shared;
-    struct th_guardian guardians[GUARDIANS];
+    struct th_helper helpers[HELPERS];
     struct {
         pid_t thread; /* 0 if the caller was not promoted */
         int policy;
@@ -48,11 +48,11 @@ struct th_realtime {
 /* A process has room for one mark. This is its id while it carries ours. */
 static pid_t marked_process;
 
-/* ---- In the guardians ---- */
+/* ---- In the helpers ---- */
 
-static void be_canary(const struct th_guardian *guardian, void *context) {
+static void be_canary(const struct th_helper *helper, void *context) {
     const struct th_realtime *realtime = context;
-    for (int cpu = -1; th_guardian_await(guardian) != GUARDIAN_DISMISSED;) {
+    for (int cpu = -1; th_helper_await(helper) != HELPER_CLOSED;) {
         ADD(realtime->shared->heartbeats, 1);
         cpu = th_cpus_next(&realtime->cpus, cpu);
         if (cpu < 0)
@@ -62,12 +62,12 @@ static void be_canary(const struct th_guardian *guardian, void *context) {
     }
 }
 
-static void be_watchdog(const struct th_guardian *guardian, void *context) {
+static void be_watchdog(const struct th_helper *helper, void *context) {
     const struct th_realtime *realtime = context;
     pid_t threads[MAX_RESTORED];
     struct th_ids demoted = {threads, 0};
     uint64_t heard = 0;
-    for (unsigned silent_ticks = 0; th_guardian_await(guardian) != GUARDIAN_DISMISSED;) {
+    for (unsigned silent_ticks = 0; th_helper_await(helper) != HELPER_CLOSED;) {
         th_promoted_restore(&realtime->promoted, &demoted);
         demoted.count = 0;
         uint64_t heartbeats = LOAD(realtime->shared->heartbeats);
@@ -77,7 +77,7 @@ static void be_watchdog(const struct th_guardian *guardian, void *context) {
             continue;
         silent_ticks = 0;
         demoted.count = th_promoted_demote(&realtime->promoted, threads, MAX_RESTORED);
-        __atomic_fetch_add(&realtime->shared->breathers, demoted.count > 0, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&realtime->shared->demotions, demoted.count > 0, __ATOMIC_RELAXED);
     }
     th_promoted_demote(&realtime->promoted, NULL, 0);
 }
@@ -93,14 +93,15 @@ static int fail_to_promote(int code) {
                 WATCHDOG_PRIORITY);
 }
 
-static int start_guardian(struct th_realtime *realtime, int which) {
-    struct th_guardian *guardian = &realtime->guardians[which];
-    struct th_duty duty = {names[which], which == CANARY ? be_canary : be_watchdog, NULL, realtime};
-    int status = th_guardian_start(guardian, &duty);
+static int start_helper(struct th_realtime *realtime, int which) {
+    struct th_helper *helper = &realtime->helpers[which];
+    struct th_helper_job job = {names[which], which == CANARY ? be_canary : be_watchdog, NULL,
+                                realtime};
+    int status = th_helper_start(helper, &job);
     if (status < 0)
         return status;
-    bool is_set = which == CANARY ? th_set_policy(guardian->pid, SCHED_OTHER, 0)
-                                  : th_set_policy(guardian->pid, SCHED_FIFO, WATCHDOG_PRIORITY);
+    bool is_set = which == CANARY ? th_set_policy(helper->pid, SCHED_OTHER, 0)
+                                  : th_set_policy(helper->pid, SCHED_FIFO, WATCHDOG_PRIORITY);
     return is_set ? 0 : fail_to_promote(errno);
 }
 
@@ -123,12 +124,12 @@ static int begin(struct th_realtime *realtime, const struct th_cpus *cpus) {
                     "cannot use real-time priority: the kernel would kill a run after %" PRIu64
                     " microseconds of it; lift the hard limit, `ulimit -HR`",
                     (uint64_t)limit->rlim_max);
-    realtime->shared = th_guardian_memory(sizeof *realtime->shared);
+    realtime->shared = th_helper_memory(sizeof *realtime->shared);
     int status = realtime->shared ? th_tasks_check_proc() : FAIL_MEMORY();
     if (status == 0)
         status = find_spared(&realtime->promoted.spared);
-    for (int which = 0; status == 0 && which < GUARDIANS; which++)
-        status = start_guardian(realtime, which);
+    for (int which = 0; status == 0 && which < HELPERS; which++)
+        status = start_helper(realtime, which);
     return status;
 }
 
@@ -156,8 +157,8 @@ int th_realtime_promote_child(const struct th_realtime *realtime, pid_t child) {
 }
 
 int th_realtime_check(const struct th_realtime *realtime) {
-    for (int which = 0; which < GUARDIANS; which++)
-        if (!th_guardian_is_alive(&realtime->guardians[which]))
+    for (int which = 0; which < HELPERS; which++)
+        if (!th_helper_is_alive(&realtime->helpers[which]))
             return FAIL(ECHILD, "real-time priority is no longer safe, because %s was killed",
                         names[which]);
     return 0;
@@ -175,11 +176,11 @@ void th_realtime_close(struct th_realtime *realtime) {
     if (!realtime)
         return;
     bool is_owner = realtime->owner == getpid();
-    th_guardian_close(&realtime->guardians[WATCHDOG]);
-    th_guardian_close(&realtime->guardians[DEPUTY]);
+    th_helper_close(&realtime->helpers[WATCHDOG]);
+    th_helper_close(&realtime->helpers[SECOND_WATCHDOG]);
     if (is_owner && realtime->shared)
         th_promoted_demote(&realtime->promoted, NULL, 0); /* both may have been killed */
-    th_guardian_close(&realtime->guardians[CANARY]);
+    th_helper_close(&realtime->helpers[CANARY]);
     if (is_owner && realtime->before.thread)
         restore_caller(realtime);
     if (realtime->shared)
@@ -189,11 +190,11 @@ void th_realtime_close(struct th_realtime *realtime) {
 }
 
 void th_realtime_warn(const struct th_realtime *realtime, json_t *result) {
-    uint64_t breathers = LOAD(realtime->shared->breathers);
-    if (breathers > 0)
+    uint64_t demotions = LOAD(realtime->shared->demotions);
+    if (demotions > 0)
         th_result_warn(result,
                        "real-time priority was lifted %" PRIu64
                        " time%s, for %d ms, because it starved other processes; use runs of under "
                        "a second, or do without it",
-                       breathers, breathers == 1 ? "" : "s", GUARDIAN_TICK_MS);
+                       demotions, demotions == 1 ? "" : "s", HELPER_TICK_MS);
 }

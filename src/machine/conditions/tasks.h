@@ -1,4 +1,4 @@
-/* Processes and threads in /proc, read without allocating or locking, as a guardian must. */
+/* Processes and threads in /proc, read without allocating or locking, as a helper must. */
 #pragma once
 
 #include "base/common.h"

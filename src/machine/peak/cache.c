@@ -23,19 +23,19 @@ enum { METHOD = 1 };
 enum { LARGEST_FILE = 4096 };
 
 /* Not the host's name, so that like machines with one home folder share a file. */
-static void describe(const struct th_allowance *allowance, char *text, size_t size) {
+static void describe(const struct th_allowed_cores *allowed, char *text, size_t size) {
     char name[64], design[64];
     struct th_cpu_id id;
     uint64_t bytes[LEVELS];
     th_cpu_name(name, sizeof name);
-    th_cpu_identify(th_cpus_next(&allowance->fastest, -1), &id);
+    th_cpu_identify(th_cpus_next(&allowed->fastest, -1), &id);
     th_cpu_id_words(&id, design, sizeof design);
     th_trials_cache_bytes(bytes);
     snprintf(text, size,
              "%s, %s, %s, %ld CPUs, %" PRIu64 " kHz, caches %" PRIu64 " %" PRIu64 " %" PRIu64
              ", method %d",
              th_is_plain(name) ? name : "", design, th_kernel_widest()->name,
-             sysconf(_SC_NPROCESSORS_ONLN), allowance->top_khz, bytes[LEVEL_L1D], bytes[LEVEL_L2],
+             sysconf(_SC_NPROCESSORS_ONLN), allowed->top_khz, bytes[LEVEL_L1D], bytes[LEVEL_L2],
              bytes[LEVEL_LLC], METHOD);
 }
 
@@ -53,8 +53,8 @@ static const char *folder_in(const char *variable) {
     return path && *path == '/' ? path : NULL;
 }
 
-void th_peak_cache_locate(struct th_peak_cache *cache, const struct th_allowance *allowance) {
-    describe(allowance, cache->machine, sizeof cache->machine);
+void th_peak_cache_locate(struct th_peak_cache *cache, const struct th_allowed_cores *allowed) {
+    describe(allowed, cache->machine, sizeof cache->machine);
     const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
     if (!base || snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/peak-%016" PRIx64 ".json",
                           base, own ? "" : "/.cache", hash_of(cache->machine)) >= PATH_MAX)

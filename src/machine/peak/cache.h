@@ -1,7 +1,7 @@
 /* The file that keeps a machine's rates between runs. */
 #pragma once
 
-#include "machine/peak/allowance.h"
+#include "machine/peak/allowed_cores.h"
 #include "machine/peak/rates.h"
 
 #include <limits.h>
@@ -11,7 +11,7 @@ struct th_peak_cache {
     char path[PATH_MAX]; /* "" if there is no cache folder */
 };
 
-void th_peak_cache_locate(struct th_peak_cache *cache, const struct th_allowance *allowance);
+void th_peak_cache_locate(struct th_peak_cache *cache, const struct th_allowed_cores *allowed);
 
 /* False if the file is missing, damaged, another user's or about another machine. */
 bool th_peak_cache_load(const struct th_peak_cache *cache, struct th_rates *rates);

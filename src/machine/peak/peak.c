@@ -21,8 +21,8 @@ int th_peak_setting(void) {
 }
 
 void th_peak_open(struct th_peak *peak) {
-    th_allowance_find(&peak->allowance);
-    th_peak_cache_locate(&peak->cache, &peak->allowance);
+    th_allowed_cores_find(&peak->allowed);
+    th_peak_cache_locate(&peak->cache, &peak->allowed);
     peak->is_known = peak->is_kept = th_peak_cache_load(&peak->cache, &peak->rates);
     peak->is_fresh = false;
 }
@@ -45,11 +45,11 @@ static bool take_newer(struct th_peak *peak) {
 
 static int measure(struct th_peak *peak, enum th_measurer measurer) {
     struct th_rates rates;
-    int status = th_trials_run(&peak->allowance, &rates);
+    int status = th_trials_run(&peak->allowed, &rates);
     if (status < 0)
         return status;
     if (measurer != MEASURER_GUEST)
-        th_team_run(&peak->allowance, &rates);
+        th_team_run(&peak->allowed, &rates);
     if (peak->is_known && (measurer != MEASURER_DOCTOR || rates.was_busy))
         th_rates_keep_best(&rates, &peak->rates);
     peak->rates = rates;

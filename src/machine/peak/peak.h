@@ -9,7 +9,7 @@ enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
 int th_peak_setting(void);
 
 struct th_peak {
-    struct th_allowance allowance;
+    struct th_allowed_cores allowed;
     struct th_peak_cache cache;
     struct th_rates rates;
     bool is_known;
@@ -37,7 +37,7 @@ int th_peak_measure(struct th_peak *peak, enum th_measurer measurer);
 bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates);
 
 static inline unsigned th_peak_cores(const struct th_peak *peak) {
-    return (unsigned)th_cpus_count(&peak->allowance.cores);
+    return (unsigned)th_cpus_count(&peak->allowed.cores);
 }
 
 /* A known peak, as a result's "peak". */

@@ -90,8 +90,8 @@ static unsigned start_members(struct team *team, struct member *members,
     return started;
 }
 
-void th_team_run(const struct th_allowance *allowance, struct th_rates *rates) {
-    unsigned size = (unsigned)th_cpus_count(&allowance->cores);
+void th_team_run(const struct th_allowed_cores *allowed, struct th_rates *rates) {
+    unsigned size = (unsigned)th_cpus_count(&allowed->cores);
     struct member *members = size > 1 ? calloc(size, sizeof *members) : NULL;
     if (!members)
         return;
@@ -99,7 +99,7 @@ void th_team_run(const struct th_allowance *allowance, struct th_rates *rates) {
                         .bytes_each = MIN(MAX(128 / size, 2), 16) * MIB,
                         .deadline = th_system_ns(CLOCK_MONOTONIC_RAW) + TEAM_NS,
                         .last_round = MOST_ROUNDS - 1};
-    for (unsigned i = start_members(&team, members, &allowance->cores); i-- > 0;)
+    for (unsigned i = start_members(&team, members, &allowed->cores); i-- > 0;)
         pthread_join(members[i].thread, NULL);
     /* Well under one core's rate, they never all ran at once, and the figure says nothing. */
     double gbs = team.has_failed ? 0 : best_round(&team, members);

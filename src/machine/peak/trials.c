@@ -187,11 +187,11 @@ static int run_rounds(struct th_rates *rates) {
     return 0;
 }
 
-int th_trials_run(const struct th_allowance *allowance, struct th_rates *rates) {
+int th_trials_run(const struct th_allowed_cores *allowed, struct th_rates *rates) {
     struct th_cpus before;
     bool has_moved = th_cpus_of_thread(0, &before) == 0 &&
-                     !CPU_EQUAL_S(sizeof before, before.sets, allowance->fastest.sets) &&
-                     th_cpus_bind(0, &allowance->fastest) == 0;
+                     !CPU_EQUAL_S(sizeof before, before.sets, allowed->fastest.sets) &&
+                     th_cpus_bind(0, &allowed->fastest) == 0;
     int status = run_rounds(rates);
     if (has_moved)
         th_cpus_bind(0, &before);

@@ -1,11 +1,11 @@
 /* Times the kernels. Each rate is the best of many short trials: noise can only slow one down. */
 #pragma once
 
-#include "machine/peak/allowance.h"
+#include "machine/peak/allowed_cores.h"
 #include "machine/peak/rates.h"
 
 /* Measures one of the fastest allowed cores, on the calling thread, in about 0.2 s. */
-int th_trials_run(const struct th_allowance *allowance, struct th_rates *rates);
+int th_trials_run(const struct th_allowed_cores *allowed, struct th_rates *rates);
 
 /* Raises the flop rates to what the calling thread reaches now. It takes 4 ms, and no memory. */
 void th_trials_raise_flops(struct th_rates *rates);

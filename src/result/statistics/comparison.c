@@ -29,13 +29,14 @@ static double ratio_of(double new, double old) {
 }
 
 /* Hodges and Lehmann's estimate, and the interval around it. The sums are logarithms of ratios. */
-static struct th_comparison from_sums(const struct th_sums *sums, struct th_cut cut,
+static struct th_comparison from_sums(const struct th_pair_sums *sums, struct th_cut cut,
                                       enum th_method method) {
-    uint64_t count = th_sums_count(sums);
-    double middle = th_sums_select(sums, (count + 1) / 2) + th_sums_select(sums, count / 2 + 1);
+    uint64_t count = th_pair_sums_count(sums);
+    double middle =
+        th_pair_sums_select(sums, (count + 1) / 2) + th_pair_sums_select(sums, count / 2 + 1);
     return (struct th_comparison){.ratio = exp(middle / 2),
-                                  .low = exp(th_sums_select(sums, cut.rank)),
-                                  .high = exp(th_sums_select(sums, count + 1 - cut.rank)),
+                                  .low = exp(th_pair_sums_select(sums, cut.rank)),
+                                  .high = exp(th_pair_sums_select(sums, count + 1 - cut.rank)),
                                   .confidence = 1 - cut.risk,
                                   .method = method};
 }
@@ -69,14 +70,16 @@ static void by_ranks(const struct th_sample *old, const struct th_sample *new,
     size_t pairs = pair_up(old, new, room);
     struct th_cut cut = th_cut_of_pairs(pairs, risk);
     if (cut.risk <= risk && 2 * pairs > MIN(old->count, new->count)) {
-        *comparison = from_sums(&(struct th_sums){room, room, pairs, pairs}, cut, METHOD_PAIRED);
+        *comparison =
+            from_sums(&(struct th_pair_sums){room, room, pairs, pairs}, cut, METHOD_PAIRED);
         return;
     }
     cut = th_cut_of_samples(old->count, new->count, risk);
     if (cut.risk > most_risk_for(question) || MIN(old->count, new->count) < 2)
         return;
-    struct th_sums sums = {sorted_logarithms(old, -1, room),
-                           sorted_logarithms(new, 1, room + old->count), old->count, new->count};
+    struct th_pair_sums sums = {sorted_logarithms(old, -1, room),
+                                sorted_logarithms(new, 1, room + old->count), old->count,
+                                new->count};
     *comparison = from_sums(&sums, cut, METHOD_UNPAIRED);
 }
 

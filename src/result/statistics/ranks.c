@@ -69,7 +69,7 @@ struct th_cut th_cut_of_samples(size_t old_count, size_t new_count, double risk)
     return exact_cut(ways, numbers, all_ways, risk);
 }
 
-uint64_t th_sums_count(const struct th_sums *sums) {
+uint64_t th_pair_sums_count(const struct th_pair_sums *sums) {
     uint64_t rows = sums->a_count;
     return sums->a == sums->b ? rows * (rows + 1) / 2 : rows * sums->b_count;
 }
@@ -80,7 +80,7 @@ struct split {
     double below, above;
 };
 
-static struct split split_at(const struct th_sums *sums, double bound) {
+static struct split split_at(const struct th_pair_sums *sums, double bound) {
     struct split split = {0, -INFINITY, INFINITY};
     size_t end = sums->b_count;
     for (size_t i = 0; i < sums->a_count; i++) {
@@ -96,7 +96,7 @@ static struct split split_at(const struct th_sums *sums, double bound) {
     return split;
 }
 
-double th_sums_select(const struct th_sums *sums, uint64_t rank) {
+double th_pair_sums_select(const struct th_pair_sums *sums, uint64_t rank) {
     double low = sums->a[0] + sums->b[0];
     double high = sums->a[sums->a_count - 1] + sums->b[sums->b_count - 1];
     while (low < high) {

@@ -17,14 +17,14 @@ struct th_cut th_cut_of_pairs(size_t count, double risk);
 struct th_cut th_cut_of_samples(size_t old_count, size_t new_count, double risk);
 
 /* Every a[i] + b[j] of two sorted lists, never stored. If they are one list, only for j >= i. */
-struct th_sums {
+struct th_pair_sums {
     const double *a, *b;
     size_t a_count, b_count;
 };
 
-uint64_t th_sums_count(const struct th_sums *sums);
+uint64_t th_pair_sums_count(const struct th_pair_sums *sums);
 
 /* The `rank`th least, from 1. */
-double th_sums_select(const struct th_sums *sums, uint64_t rank);
+double th_pair_sums_select(const struct th_pair_sums *sums, uint64_t rank);
 
 void th_sort_values(double *values, size_t count);

@@ -13,11 +13,11 @@ struct th_peak_row {
     bool is_inclusive;
 };
 
-struct th_deed {
+struct th_achieved {
     struct th_workload work;
     struct th_ratio gflops;
     const char *why_no_peak; /* or NULL */
 };
 
 /* False if it has no flops, or took no time. */
-bool th_deed_of(const struct th_peak_row *row, struct th_deed *deed);
+bool th_achieved_of(const struct th_peak_row *row, struct th_achieved *achieved);

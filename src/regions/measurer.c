@@ -1,12 +1,12 @@
-#include "regions/occasion.h"
+#include "regions/measurer.h"
 
 #include "base/error.h"
 #include "base/files.h"
 #include "machine/conditions/tasks.h"
 #include "machine/peak/peak.h"
 #include "machine/processes.h"
-#include "regions/board.h"
 #include "regions/process.h"
+#include "regions/shared_store.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -66,7 +66,7 @@ static bool is_alone(void) {
     return true;
 }
 
-static int occasion_in_program(const struct th_process_log *log) {
+static int measurer_in_program(const struct th_process_log *log) {
     if (!LOAD(log->ended_at))
         return NOT_NOW("until the program exits");
     if (is_forked())
@@ -76,7 +76,7 @@ static int occasion_in_program(const struct th_process_log *log) {
     return is_alone() ? MEASURER_GUEST : NOT_NOW("while other threads of the program run");
 }
 
-static int occasion_in_tool(const struct th_snapshot *snapshot) {
+static int measurer_in_tool(const struct th_snapshot *snapshot) {
     pid_t last = 0;
     for (size_t i = 0; i < snapshot->count; i++) {
         pid_t pid = (pid_t)snapshot->parts[i].thread->pid;
@@ -89,9 +89,9 @@ static int occasion_in_tool(const struct th_snapshot *snapshot) {
 }
 
 /* The tool has no regions of its own. */
-int th_occasion_to_measure(const struct th_snapshot *snapshot) {
+int th_choose_measurer(const struct th_snapshot *snapshot) {
     const struct th_process_log *log = th_process_log();
     if (snapshot->is_detail)
         return NOT_NOW("twice for one result");
-    return log ? occasion_in_program(log) : occasion_in_tool(snapshot);
+    return log ? measurer_in_program(log) : measurer_in_tool(snapshot);
 }

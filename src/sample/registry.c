@@ -1,4 +1,4 @@
-#include "sample/roster.h"
+#include "sample/registry.h"
 #include "base/uncounted.h"
 
 #include <errno.h>
@@ -6,22 +6,22 @@
 #include <stdlib.h>
 
 /* Taken before a thread's own lock. It keeps that thread from ending. */
-static pthread_mutex_t roster_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, tallyho_sampler) roster;
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, tallyho_sampler) all_samplers;
 static pthread_key_t end_key;
 static int cancel_state; /* of the lock's holder */
 
 /* Closing a descriptor is a point of cancellation, which would leave the lock taken. */
-static UNCOUNTED void lock_roster(void) {
+static UNCOUNTED void lock_registry(void) {
     int state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    pthread_mutex_lock(&roster_lock);
+    pthread_mutex_lock(&registry_lock);
     cancel_state = state;
 }
 
-static UNCOUNTED void unlock_roster(void) {
+static UNCOUNTED void unlock_registry(void) {
     int state = cancel_state;
-    pthread_mutex_unlock(&roster_lock);
+    pthread_mutex_unlock(&registry_lock);
     pthread_setcancelstate(state, NULL);
 }
 
@@ -65,7 +65,7 @@ static void discard(tallyho_sampler *sampler) {
 /* Frees what callbacks have closed. A living thread does its own, since only it can leave the
  * translator. */
 static void sweep(void) {
-    for (tallyho_sampler *sampler = LIST_FIRST(&roster), *next; sampler; sampler = next) {
+    for (tallyho_sampler *sampler = LIST_FIRST(&all_samplers), *next; sampler; sampler = next) {
         next = LIST_NEXT(sampler, in_process);
         if (ACQUIRE(sampler->is_closed) &&
             (!sampler->thread || sampler->thread == th_delivery_thread()))
@@ -82,31 +82,31 @@ static UNCOUNTED void at_thread_end(void *ending) {
         th_delivery_run(sampler, false);
     th_delivery_leave();
 
-    lock_roster();
+    lock_registry();
     while (!LIST_EMPTY(&thread->samplers))
         retire(LIST_FIRST(&thread->samplers));
     sweep();
-    unlock_roster();
+    unlock_registry();
 }
 
 static UNCOUNTED void after_fork_in_child(void) {
     int saved_errno = errno;
     LIST_INIT(&th_delivery_thread()->samplers);
     tallyho_sampler *sampler;
-    LIST_FOREACH (sampler, &roster, in_process) {
+    LIST_FOREACH (sampler, &all_samplers, in_process) {
         sampler->thread = NULL;
         close_back_end(sampler, true);
     }
-    unlock_roster();
+    unlock_registry();
     errno = saved_errno;
 }
 
 static void watch_threads_and_forks(void) {
     pthread_key_create(&end_key, at_thread_end);
-    pthread_atfork(lock_roster, unlock_roster, after_fork_in_child);
+    pthread_atfork(lock_registry, unlock_registry, after_fork_in_child);
 }
 
-void th_roster_add(tallyho_sampler *sampler) {
+void th_sampler_register(tallyho_sampler *sampler) {
     static pthread_once_t watching = PTHREAD_ONCE_INIT;
     pthread_once(&watching, watch_threads_and_forks);
     struct th_sampled_thread *thread = sampler->thread = th_delivery_thread();
@@ -116,15 +116,15 @@ void th_roster_add(tallyho_sampler *sampler) {
     LIST_INSERT_HEAD(&thread->samplers, sampler, in_thread);
     th_delivery_leave();
 
-    lock_roster();
-    LIST_INSERT_HEAD(&roster, sampler, in_process);
+    lock_registry();
+    LIST_INSERT_HEAD(&all_samplers, sampler, in_process);
     sweep();
-    unlock_roster();
+    unlock_registry();
 }
 
-void th_roster_remove(tallyho_sampler *sampler) {
-    lock_roster();
+void th_sampler_unregister(tallyho_sampler *sampler) {
+    lock_registry();
     discard(sampler);
     sweep();
-    unlock_roster();
+    unlock_registry();
 }

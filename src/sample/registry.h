@@ -4,10 +4,10 @@
 #include "sample/delivery.h"
 
 /* Makes a stopped sampler the calling thread's. Not for a callback. */
-void th_roster_add(tallyho_sampler *sampler);
+void th_sampler_register(tallyho_sampler *sampler);
 
 /* Closes and frees a sampler of any thread. Not for a callback. */
-void th_roster_remove(tallyho_sampler *sampler);
+void th_sampler_unregister(tallyho_sampler *sampler);
 
-/* The same for one that was never added. */
+/* The same for one that was never registered. */
 void th_sampler_free(tallyho_sampler *sampler);

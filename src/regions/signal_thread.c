@@ -1,4 +1,4 @@
-#include "regions/messenger.h"
+#include "regions/signal_thread.h"
 
 #include "base/error.h"
 #include "base/text.h"
@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 static pthread_key_t holder_key;
-static sem_t doorbell, started;
+static sem_t wakeup, started;
 static bool is_due;
 
-static pthread_mutex_t errand_lock = PTHREAD_MUTEX_INITIALIZER;
-static void (*the_errand)(void);
+static pthread_mutex_t callback_lock = PTHREAD_MUTEX_INITIALIZER;
+static void (*the_callback)(void);
 
 static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t holders;
@@ -25,15 +25,15 @@ static UNCOUNTED void on_signal(int signal_number) {
     (void)signal_number;
     int saved_errno = errno;
     STORE(is_due, true);
-    sem_post(&doorbell);
+    sem_post(&wakeup);
     errno = saved_errno;
 }
 
-void th_messenger_flush(void) {
-    pthread_mutex_lock(&errand_lock);
+void th_signal_thread_flush(void) {
+    pthread_mutex_lock(&callback_lock);
     if (__atomic_exchange_n(&is_due, false, __ATOMIC_RELAXED))
-        ACQUIRE(the_errand)();
-    pthread_mutex_unlock(&errand_lock);
+        ACQUIRE(the_callback)();
+    pthread_mutex_unlock(&callback_lock);
 }
 
 /* Its start in the C library is counted. Its creator waits for that, so that counts are repeatable.
@@ -42,8 +42,8 @@ static UNCOUNTED void *run(void *unused) {
     pthread_setname_np(pthread_self(), "tallyho-signal");
     sem_post(&started);
     for (bool goes_on = true; goes_on;) {
-        sem_wait(&doorbell);
-        th_messenger_flush();
+        sem_wait(&wakeup);
+        th_signal_thread_flush();
         pthread_mutex_lock(&state_lock);
         goes_on = is_running = holders > 0;
         pthread_mutex_unlock(&state_lock);
@@ -53,7 +53,7 @@ static UNCOUNTED void *run(void *unused) {
 
 /* With every signal blocked, so that it takes none that are meant for the program's threads. */
 static int start_if_needed(void) {
-    if (is_running || !LOAD(the_errand))
+    if (is_running || !LOAD(the_callback))
         return 0;
     sigset_t all, before;
     sigfillset(&all);
@@ -73,16 +73,17 @@ static UNCOUNTED void release(void *unused) {
     (void)unused;
     pthread_mutex_lock(&state_lock);
     if (--holders == 0 && is_running)
-        sem_post(&doorbell);
+        sem_post(&wakeup);
     pthread_mutex_unlock(&state_lock);
 }
 
-/* The child gets its own messenger at its first hold, so one that only calls exec pays nothing. */
+/* The child gets its own signal thread at its first hold, so one that only calls exec pays nothing.
+ */
 static UNCOUNTED void start_afresh(void) {
-    pthread_mutex_init(&errand_lock, NULL);
+    pthread_mutex_init(&callback_lock, NULL);
     pthread_mutex_init(&state_lock, NULL);
     pthread_setspecific(holder_key, NULL);
-    sem_init(&doorbell, 0, 0);
+    sem_init(&wakeup, 0, 0);
     sem_init(&started, 0, 0);
     holders = 0;
     is_running = is_due = false;
@@ -90,7 +91,7 @@ static UNCOUNTED void start_afresh(void) {
 
 static void set_up(void) {
     pthread_key_create(&holder_key, release);
-    sem_init(&doorbell, 0, 0);
+    sem_init(&wakeup, 0, 0);
     sem_init(&started, 0, 0);
     pthread_atfork(NULL, NULL, start_afresh);
 }
@@ -106,7 +107,7 @@ static int hold(void) {
     return status;
 }
 
-void th_messenger_hold(void) {
+void th_signal_thread_hold(void) {
     hold();
 }
 
@@ -119,18 +120,18 @@ static bool is_usable(int signal_number) {
     return sigaction(signal_number, NULL, NULL) == 0;
 }
 
-int th_messenger_check(int signal_number) {
+int th_signal_thread_check(int signal_number) {
     if (!is_usable(signal_number))
         return FAIL(EINVAL, "signal %d cannot ask for the table; choose one such as SIGUSR1",
                     signal_number);
     return 0;
 }
 
-int th_messenger_listen(int signal_number, void (*errand)(void)) {
-    int status = th_messenger_check(signal_number);
+int th_signal_thread_listen(int signal_number, void (*callback)(void)) {
+    int status = th_signal_thread_check(signal_number);
     if (status < 0)
         return status;
-    PUBLISH(the_errand, errand);
+    PUBLISH(the_callback, callback);
     status = hold();
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
     if (status == 0 && sigaction(signal_number, &action, NULL) != 0)

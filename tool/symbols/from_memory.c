@@ -1,4 +1,4 @@
-#include "symbols/salvage.h"
+#include "symbols/from_memory.h"
 
 #include "symbols/elf_writer.h"
 
@@ -156,7 +156,7 @@ static bool make_file(const struct loaded *loaded, struct th_elf_file *file) {
     return false;
 }
 
-bool th_salvage(const struct th_mapped *mapped, struct th_elf_file *file) {
+bool th_elf_from_memory(const struct th_mapped *mapped, struct th_elf_file *file) {
     struct loaded loaded = {.mapped = mapped};
     bool is_made = read_headers(&loaded) && read_segments(&loaded) && make_file(&loaded, file);
     free(loaded.file);

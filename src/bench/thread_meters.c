@@ -1,4 +1,4 @@
-#include "bench/crew.h"
+#include "bench/thread_meters.h"
 
 #include "base/error.h"
 #include "base/files.h"
@@ -13,7 +13,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-enum { PROGRAM = CREW_GROUPS };
+enum { PROGRAM = THREAD_GROUPS };
 
 struct member {
     LIST_ENTRY(member) link;
@@ -36,34 +36,35 @@ static __thread struct member *self;
 static struct {
     LIST_HEAD(, member) members; /* the program's threads, and during a run the others too */
     struct th_ids accounted;     /* threads that are not newcomers */
-    const struct th_crew_group *groups;
+    const struct th_thread_group *groups;
     struct th_events events;
     bool is_translated;
     struct tr_sweep sweep;
-    struct total totals[CREW_GROUPS + 1][MAX_EVENTS];
-    bool has_lost_thread[CREW_GROUPS];
+    struct total totals[THREAD_GROUPS + 1][MAX_EVENTS];
+    bool has_lost_thread[THREAD_GROUPS];
     bool is_counting, lacks_member;
     struct th_stamp start, end;
-} crew;
+} meters;
 
 /* Reading the clock takes more instructions at some times than at others. */
 static struct th_stamp stamp_if_timed(void) {
-    return LOAD(crew.is_translated) ? (struct th_stamp){0} : th_stamp_now();
+    return LOAD(meters.is_translated) ? (struct th_stamp){0} : th_stamp_now();
 }
 
 static void add_count(size_t group, size_t event, const struct th_count *count) {
-    struct total *total = &crew.totals[group][event];
+    struct total *total = &meters.totals[group][event];
     th_sum_add(&total->sum, count);
     if (total->sum.count.note != total->note)
         snprintf(total->note, sizeof total->note, "%s", total->sum.count.note ?: "");
     total->sum.count.note = total->note;
-    total->sum.count.name = crew.events.each[event].name;
+    total->sum.count.name = meters.events.each[event].name;
 }
 
 static void spoil(size_t group, const char *reason) {
-    for (size_t i = 0; i < crew.events.count; i++)
-        add_count(group, i,
-                  &(struct th_count){.note = reason, ORIGIN_UNAVAILABLE, crew.events.each[i].unit});
+    for (size_t i = 0; i < meters.events.count; i++)
+        add_count(
+            group, i,
+            &(struct th_count){.note = reason, ORIGIN_UNAVAILABLE, meters.events.each[i].unit});
 }
 
 static void close_meter(struct member *member) {
@@ -75,7 +76,7 @@ static void close_meter(struct member *member) {
 /* A runtime's thread may end at any time, without a word. */
 static void give_up(struct member *member, int status) {
     if (member->group != PROGRAM && status == -ESRCH)
-        crew.has_lost_thread[member->group] = true;
+        meters.has_lost_thread[member->group] = true;
     else
         spoil(member->group, tallyho_error());
     close_meter(member);
@@ -86,9 +87,9 @@ static void open_meter(struct member *member) {
     struct th_target target = {.kind = member->group == PROGRAM ? TARGET_TASK : TARGET_HEIRS,
                                .is_sibling = true,
                                .pid = member->tid};
-    tallyho_counters_options options = {.translate = crew.is_translated ? TALLYHO_TRANSLATE_ALWAYS
-                                                                        : TALLYHO_TRANSLATE_NEVER};
-    int status = th_meter_open(&member->meter, &crew.events, &target, &options);
+    tallyho_counters_options options = {
+        .translate = meters.is_translated ? TALLYHO_TRANSLATE_ALWAYS : TALLYHO_TRANSLATE_NEVER};
+    int status = th_meter_open(&member->meter, &meters.events, &target, &options);
     if (status == 0 &&
         !(member->words = calloc(2 * member->meter.layout->word_count + 1, sizeof *member->words)))
         status = FAIL_MEMORY();
@@ -118,17 +119,17 @@ static void add_up(struct member *member) {
     close_meter(member);
 }
 
-static struct member *enrol(pid_t tid, size_t group) {
+static struct member *add_member(pid_t tid, size_t group) {
     struct member *member = calloc(1, sizeof *member);
-    crew.lacks_member |= !member;
+    meters.lacks_member |= !member;
     if (member) {
         *member = (struct member){.tid = tid, .group = group};
-        LIST_INSERT_HEAD(&crew.members, member, link);
+        LIST_INSERT_HEAD(&meters.members, member, link);
     }
     return member;
 }
 
-static void dismiss(struct member *member) {
+static void remove_member(struct member *member) {
     LIST_REMOVE(member, link);
     free(member);
 }
@@ -138,26 +139,26 @@ static size_t group_of(pid_t tid) {
     char name[32];
     if (!th_read_text(name, sizeof name, "/proc/self/task/%d/comm", tid))
         return PROGRAM;
-    for (size_t group = 0; group < CREW_GROUPS; group++)
-        for (const char *const *prefix = crew.groups[group].prefixes; *prefix; prefix++)
+    for (size_t group = 0; group < THREAD_GROUPS; group++)
+        for (const char *const *prefix = meters.groups[group].prefixes; *prefix; prefix++)
             if (strncmp(name, *prefix, strlen(*prefix)) == 0)
                 return group;
     return PROGRAM;
 }
 
 /* The first reading of a newcomer is zero, which is right for one that was born within the run. */
-static void enrol_newcomers(void) {
+static void add_new_threads(void) {
     struct th_ids threads = {0}, known = {0};
     struct member *member;
     th_process_threads(getpid(), &threads);
-    LIST_FOREACH (member, &crew.members, link)
+    LIST_FOREACH (member, &meters.members, link)
         th_ids_add(&known, member->tid);
     for (size_t i = 0; i < threads.count; i++) {
         pid_t tid = threads.ids[i];
-        if (th_ids_contain(&known, tid) || th_ids_contain(&crew.accounted, tid))
+        if (th_ids_contain(&known, tid) || th_ids_contain(&meters.accounted, tid))
             continue;
         size_t group = group_of(tid);
-        if (group != PROGRAM && (member = enrol(tid, group)))
+        if (group != PROGRAM && (member = add_member(tid, group)))
             open_meter(member);
     }
     free(threads.ids);
@@ -167,39 +168,41 @@ static void enrol_newcomers(void) {
 /* A thread that has left may take a while to go. */
 static void forget_the_gone(void) {
     size_t kept = 0;
-    for (size_t i = 0; i < crew.accounted.count; i++)
-        if (crew.accounted.ids[i] != gettid() && tgkill(getpid(), crew.accounted.ids[i], 0) == 0)
-            crew.accounted.ids[kept++] = crew.accounted.ids[i];
-    crew.accounted.count = kept;
+    for (size_t i = 0; i < meters.accounted.count; i++)
+        if (meters.accounted.ids[i] != gettid() &&
+            tgkill(getpid(), meters.accounted.ids[i], 0) == 0)
+            meters.accounted.ids[kept++] = meters.accounted.ids[i];
+    meters.accounted.count = kept;
 }
 
-int th_crew_plan(const struct th_crew_run *run, const struct th_crew_group groups[CREW_GROUPS]) {
-    th_crew_stop(false); /* a run that was stopped before it started is still counting */
+int th_thread_meters_plan(const struct th_thread_meters_run *run,
+                          const struct th_thread_group groups[THREAD_GROUPS]) {
+    th_thread_meters_stop(false); /* a run that was stopped before it started is still counting */
     pthread_mutex_lock(&lock);
-    crew.groups = groups;
-    STORE(crew.is_translated, run->is_translated);
-    crew.sweep = run->sweep;
-    crew.events.count = 0;
-    int status = th_events_add(&crew.events, run->events, false);
+    meters.groups = groups;
+    STORE(meters.is_translated, run->is_translated);
+    meters.sweep = run->sweep;
+    meters.events.count = 0;
+    int status = th_events_add(&meters.events, run->events, false);
     for (size_t group = 0; group <= PROGRAM; group++)
-        memset(crew.totals[group], 0, crew.events.count * sizeof **crew.totals);
-    memset(crew.has_lost_thread, 0, sizeof crew.has_lost_thread);
+        memset(meters.totals[group], 0, meters.events.count * sizeof **meters.totals);
+    memset(meters.has_lost_thread, 0, sizeof meters.has_lost_thread);
     forget_the_gone();
-    th_ids_add(&crew.accounted, gettid());
+    th_ids_add(&meters.accounted, gettid());
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-void th_crew_join(void) {
+void th_thread_meters_join(void) {
     pthread_mutex_lock(&lock);
-    if (!self && (self = enrol(gettid(), PROGRAM)) && crew.is_counting) {
+    if (!self && (self = add_member(gettid(), PROGRAM)) && meters.is_counting) {
         open_meter(self);
         take_reading(self, false);
     }
     pthread_mutex_unlock(&lock);
 }
 
-void th_crew_leave(bool waits_for_it) {
+void th_thread_meters_leave(bool waits_for_it) {
     if (!self)
         return;
     struct th_stamp now = stamp_if_timed();
@@ -207,35 +210,35 @@ void th_crew_leave(bool waits_for_it) {
     take_reading(self, true);
     if (self->has_started_run)
         tr_ask(TR_SWAP_MODELS, 0);
-    if (crew.is_counting && waits_for_it && now.ns > crew.end.ns)
-        crew.end = now;
+    if (meters.is_counting && waits_for_it && now.ns > meters.end.ns)
+        meters.end = now;
     add_up(self);
-    th_ids_add(&crew.accounted, self->tid);
-    dismiss(self);
+    th_ids_add(&meters.accounted, self->tid);
+    remove_member(self);
     self = NULL;
     pthread_mutex_unlock(&lock);
 }
 
 /* The caller's own reading is the nearest to the run, so that it leaves out the work of the others.
  */
-void th_crew_start(void) {
+void th_thread_meters_start(void) {
     struct member *member;
     pthread_mutex_lock(&lock);
-    LIST_FOREACH (member, &crew.members, link)
+    LIST_FOREACH (member, &meters.members, link)
         open_meter(member);
-    enrol_newcomers();
-    LIST_FOREACH (member, &crew.members, link)
+    add_new_threads();
+    LIST_FOREACH (member, &meters.members, link)
         if (member != self)
             take_reading(member, false);
-    crew.is_counting = true;
+    meters.is_counting = true;
     if (self && !self->has_started_run) {
         self->has_started_run = true;
         tr_ask(TR_SWAP_MODELS, 0);
     }
-    tr_ask(TR_SWEEP_ALL, (uintptr_t)&crew.sweep);
+    tr_ask(TR_SWEEP_ALL, (uintptr_t)&meters.sweep);
     if (self)
         take_reading(self, false);
-    crew.start = crew.end = stamp_if_timed();
+    meters.start = meters.end = stamp_if_timed();
     pthread_mutex_unlock(&lock);
 }
 
@@ -243,32 +246,32 @@ static void read_last(void) {
     struct member *member;
     if (self)
         take_reading(self, true);
-    LIST_FOREACH (member, &crew.members, link) {
+    LIST_FOREACH (member, &meters.members, link) {
         if (member != self)
             take_reading(member, true);
     }
-    LIST_FOREACH (member, &crew.members, link)
+    LIST_FOREACH (member, &meters.members, link)
         add_up(member);
-    enrol_newcomers();
-    for (struct member *next = LIST_FIRST(&crew.members); (member = next);) {
+    add_new_threads();
+    for (struct member *next = LIST_FIRST(&meters.members); (member = next);) {
         next = LIST_NEXT(member, link);
         take_reading(member, true);
         add_up(member);
         if (member->group != PROGRAM)
-            dismiss(member);
+            remove_member(member);
     }
 }
 
-void th_crew_stop(bool is_now) {
+void th_thread_meters_stop(bool is_now) {
     struct th_stamp now = stamp_if_timed();
     pthread_mutex_lock(&lock);
-    if (crew.is_counting) {
-        crew.end = is_now && now.ns > crew.end.ns ? now : crew.end;
+    if (meters.is_counting) {
+        meters.end = is_now && now.ns > meters.end.ns ? now : meters.end;
         read_last();
-        if (crew.lacks_member)
+        if (meters.lacks_member)
             spoil(PROGRAM, "there was no memory to count one of the threads");
     }
-    crew.is_counting = false;
+    meters.is_counting = false;
     pthread_mutex_unlock(&lock);
 }
 
@@ -276,31 +279,32 @@ void th_crew_stop(bool is_now) {
 static json_t *counts_of(size_t group) {
     struct th_count counts[MAX_EVENTS];
     size_t total = 0;
-    for (size_t i = 0; i < crew.events.count; i++) {
-        const struct th_event *event = &crew.events.each[i];
-        struct th_count count = th_sum_result(&crew.totals[group][i].sum);
+    for (size_t i = 0; i < meters.events.count; i++) {
+        const struct th_event *event = &meters.events.each[i];
+        struct th_count count = th_sum_result(&meters.totals[group][i].sum);
         bool is_wall = event->quantity == QUANTITY_WALL_TIME;
         bool is_clock = is_wall || event->quantity == QUANTITY_TICKS;
         if (!count.name || (group != PROGRAM && (is_clock || count.is_level)))
             continue;
         if (is_clock)
             count = (struct th_count){event->name, "", ORIGIN_CLOCK, event->unit,
-                                      .value = is_wall ? crew.end.ns - crew.start.ns
-                                                       : crew.end.ticks - crew.start.ticks};
-        if (group != PROGRAM && crew.has_lost_thread[group] && !*count.note)
+                                      .value = is_wall ? meters.end.ns - meters.start.ns
+                                                       : meters.end.ticks - meters.start.ticks};
+        if (group != PROGRAM && meters.has_lost_thread[group] && !*count.note)
             count.note = "it leaves out a thread that ended within the run";
         counts[total++] = count;
     }
     return th_json_counts(counts, total);
 }
 
-void th_crew_figures(json_t **program, json_t **groups) {
+void th_thread_meters_figures(json_t **program, json_t **groups) {
     pthread_mutex_lock(&lock);
     *program = counts_of(PROGRAM);
     *groups = json_array();
-    for (size_t group = 0; group < CREW_GROUPS; group++)
-        if (crew.totals[group][0].sum.count.name)
-            json_array_append_new(*groups, json_pack("{s:s, s:o}", "name", crew.groups[group].name,
-                                                     "counts", counts_of(group)));
+    for (size_t group = 0; group < THREAD_GROUPS; group++)
+        if (meters.totals[group][0].sum.count.name)
+            json_array_append_new(*groups,
+                                  json_pack("{s:s, s:o}", "name", meters.groups[group].name,
+                                            "counts", counts_of(group)));
     pthread_mutex_unlock(&lock);
 }

@@ -1,5 +1,6 @@
-/* The memory that `tallyho stat` shares with the programs below it, so that their regions outlive
- * them. It is a sparse memory file: a header, and then chunks that each belong to one process. */
+/* The shared store: memory that `tallyho stat` shares with the programs below it, so that their
+ * regions outlive them. It is a sparse memory file: a header, and then chunks that each belong to
+ * one process. */
 #pragma once
 
 #include "machine/host_file.h"
@@ -7,16 +8,16 @@
 
 #include <sys/types.h>
 
-#define BOARD_NAME "tallyho-regions"
+#define SHARED_STORE_NAME "tallyho-regions"
 
-/* Why a program that found the board could not use it. */
+/* Why a program that found the shared store could not use it. */
 enum { REFUSED_VERSION = 1, REFUSED_CLOCK = 2 };
 
 /* A `call_limit` that leaves it to each program's TALLYHO_TRACE. */
 #define PROGRAMS_OWN_LIMIT UINT32_MAX
 
 /* The first two words are the same in every release. */
-struct th_board_header {
+struct th_shared_header {
     uint32_t store_version;
     uint32_t refusals;
     uint32_t has_system_clock;
@@ -36,15 +37,15 @@ struct th_chunk_header {
 };
 
 /* A program's side. */
-struct th_board {
-    struct th_board_header *header;
+struct th_shared_store {
+    struct th_shared_header *header;
     char path[HOST_PATH_SIZE];
     ino_t inode;
     uint64_t first_offset;
 };
 
 /* False when no `tallyho stat` that we can work with is above this process. */
-bool th_board_join(struct th_board *board);
+bool th_shared_store_join(struct th_shared_store *shared);
 
-/* Gives the arena a chunk of the board, with room for `bytes`. */
-bool th_board_grow(struct th_board *board, struct th_arena *arena, size_t bytes);
+/* Gives the arena a chunk of the shared store, with room for `bytes`. */
+bool th_shared_store_grow(struct th_shared_store *shared, struct th_arena *arena, size_t bytes);

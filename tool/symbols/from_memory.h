@@ -5,4 +5,4 @@
 #include "symbols/mapped.h"
 
 /* Makes an ELF file of it. False if the process has gone, or its memory may not be read. */
-bool th_salvage(const struct th_mapped *mapped, struct th_elf_file *file);
+bool th_elf_from_memory(const struct th_mapped *mapped, struct th_elf_file *file);

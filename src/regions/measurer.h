@@ -4,4 +4,4 @@
 #include "regions/snapshot.h"
 
 /* The enum th_measurer to measure as, or -EBUSY with the cause and the remedy. */
-int th_occasion_to_measure(const struct th_snapshot *snapshot);
+int th_choose_measurer(const struct th_snapshot *snapshot);

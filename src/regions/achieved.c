@@ -1,4 +1,4 @@
-#include "regions/deed.h"
+#include "regions/achieved.h"
 
 #include "regions/figures.h"
 
@@ -82,25 +82,25 @@ static unsigned count_callers(const struct th_peak_row *row) {
     return count;
 }
 
-bool th_deed_of(const struct th_peak_row *row, struct th_deed *deed) {
+bool th_achieved_of(const struct th_peak_row *row, struct th_achieved *achieved) {
     struct th_figures figures;
     th_figures_sum(&figures, row->parts, row->count, row->is_inclusive);
-    *deed = (struct th_deed){.work.ns =
-                                 (double)(figures.counts[0].value - MIN(figures.counts[0].own_cost,
-                                                                        figures.counts[0].value))};
-    struct th_workload *work = &deed->work;
-    if (find_counted(&figures, &deed->gflops)) {
-        double flops = deed->gflops.value * work->ns;
-        double share = single_share(&figures, deed->gflops.value);
+    *achieved = (struct th_achieved){
+        .work.ns = (double)(figures.counts[0].value -
+                            MIN(figures.counts[0].own_cost, figures.counts[0].value))};
+    struct th_workload *work = &achieved->work;
+    if (find_counted(&figures, &achieved->gflops)) {
+        double flops = achieved->gflops.value * work->ns;
+        double share = single_share(&figures, achieved->gflops.value);
         if (share < 0)
-            deed->why_no_peak = "the precision of the flops is not known; count `@flops`, or "
-                                "declare it with tallyho_region_work_as()";
+            achieved->why_no_peak = "the precision of the flops is not known; count `@flops`, or "
+                                    "declare it with tallyho_region_work_as()";
         if (translated_share(&figures, FLOPS_HALF) > 0.01)
-            deed->why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
+            achieved->why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
         work->flops[SINGLE] = flops * MAX(share, 0);
         work->flops[DOUBLE] = flops - work->flops[SINGLE];
-    } else if (rate_of(&figures, "declared-flops", NULL, &deed->gflops) ||
-               rate_of(&figures, "flops", NULL, &deed->gflops)) {
+    } else if (rate_of(&figures, "declared-flops", NULL, &achieved->gflops) ||
+               rate_of(&figures, "flops", NULL, &achieved->gflops)) {
         take_declared(&figures.declared, work);
     } else {
         return false;
