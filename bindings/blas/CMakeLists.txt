@@ -1,6 +1,6 @@
-# The two modules that `tallyho blas` puts into programs. hook/hook.h says how they get there.
+# The two modules that `tallyho blas` puts into programs. hook/hook.c says how they get there.
 
-add_library(tallyho_blas_table OBJECT routines.c formulas.c names.c)
+add_library(tallyho_blas_table OBJECT routines.c)
 file(GLOB sources CONFIGURE_DEPENDS hook/*.c hook/*.S)
 add_library(tallyho_blas_hook MODULE ${sources})
 file(GLOB sources CONFIGURE_DEPENDS recorder/*.c recorder/*.S)

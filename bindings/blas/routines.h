@@ -1,8 +1,37 @@
-/* The routines that are measured, and the names that libraries give them. This code uses no C
- * library, since the hook has none. */
+/* The routines that are measured: their formulas, their table and their names. */
 #pragma once
 
-#include "formulas.h"
+#include "base/common.h"
+
+/* ---- Formulas ----
+ * The work of a call, from its sizes. docs/blas.md lists the formulas. They use only integers, so
+ * that they add nothing to counted flops. */
+
+/* Sizes are at least 1, and are 1 where the routine has no such argument. */
+struct th_problem {
+    uint64_t m, n, k;  /* k is also the number of right-hand sides */
+    uint64_t bands[2]; /* below and above the diagonal; just the first for a triangle */
+    bool is_complex;
+    bool is_other_way; /* on the right side, or else transposed */
+};
+
+struct th_blas_cost {
+    uint64_t flops;
+    uint64_t elements; /* read once and written once */
+};
+
+typedef struct th_blas_cost th_formula(const struct th_problem *problem);
+
+th_formula th_axpy, th_axpby, th_copy, th_swap, th_scal, th_real_scal, th_dot, th_nrm2, th_asum,
+    th_iamax, th_rot;
+th_formula th_gemv, th_gbmv, th_symv, th_sbmv, th_trmv, th_tbmv, th_ger, th_syr, th_syr2;
+th_formula th_gemm, th_gemm3m, th_gemmt, th_symm, th_syrk, th_syr2k, th_trmm;
+th_formula th_getrf, th_getrs, th_getri, th_gesv, th_potrf, th_potrs, th_potri, th_posv, th_geqrf,
+    th_orgqr, th_gels;
+
+/* ---- Routines ----
+ * The routines that are measured, and the names that libraries give them. This code uses no C
+ * library, since the hook has none. */
 
 enum th_type { TYPE_SINGLE, TYPE_DOUBLE, TYPE_COMPLEX, TYPE_DOUBLE_COMPLEX, TYPE_COUNT };
 

@@ -7,15 +7,9 @@
 /* The name that PAPI knows it by, or NULL if the code is no event's. */
 const char *th_papi_symbol(int code);
 
-/* This and the next two fail unreported. */
-int th_papi_code(const char *symbol, int *code);
-
 /* How a set like this would be counted. PAPI_ENOEVNT if it cannot be, with the cause in the
  * forecast's note. */
 int th_papi_forecast(const struct th_papi_spec *spec, struct th_forecast *forecast);
-
-/* The same for one event, on the calling thread and in the default domain. */
-int th_papi_forecast_event(int code, struct th_forecast *forecast);
 
 /* Opens stopped counters for a spec. A failure is reported. */
 int th_papi_open(const struct th_papi_spec *spec, tallyho_counters **counters);

@@ -1,11 +1,54 @@
-/* The library's own state. */
+/* The library's own state: errors, threads, starting and ending, and timers. */
 #pragma once
 
 #include <papi.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <sys/queue.h>
 
-/* Adds bits, such as PAPI_HIGH_LEVEL_INITED, to what PAPI_is_initialized() returns. */
-void th_papi_add_level(int level);
+/* ---- Errors ----
+ * Failing as PAPI does. Each of these returns the PAPI_E... code, after keeping it for
+ * PAPI_perror() and doing what PAPI_set_debug() asked. */
+
+/* The PAPI_DEBUG option. */
+extern PAPI_debug_option_t th_papi_debug;
+
+/* NULL for no cause. */
+__attribute__((format(printf, 2, 3))) void th_papi_keep_error(int code, const char *format, ...);
+
+static inline int th_papi_fail(int code) {
+    th_papi_keep_error(code, NULL);
+    return code;
+}
+
+/* With the cause and the remedy in words. */
+#define th_papi_fail_because(code, ...)                                                            \
+    ({                                                                                             \
+        int code_ = (code);                                                                        \
+        th_papi_keep_error(code_, __VA_ARGS__);                                                    \
+        code_;                                                                                     \
+    })
+
+/* For what a tallyho_ call returned: PAPI_OK for 0, else the nearest code, with tallyho_error(). */
+int th_papi_status(int status);
+
+/* ---- Threads ----
+ * The threads that the library knows. */
+
+struct th_papi_thread {
+    TAILQ_ENTRY(th_papi_thread) link;
+    bool is_known;
+    bool runs_a_set; /* of those that count the thread itself */
+    int lingering;   /* 1 + the handle of a stopped set that keeps it translated, or 0 */
+    unsigned long id;
+    void *pointers[PAPI_NUM_TLS];
+};
+
+/* The calling thread, which this makes known. */
+struct th_papi_thread *th_papi_thread(void);
+
+/* ---- Starting and ending ----
+ * The library's own state. */
 
 /* Goes up at each PAPI_shutdown(), so that whoever keeps a set's handle can tell it is stale. */
 unsigned th_papi_generation(void);

@@ -1,5 +1,4 @@
 /* The options of sets and of the library. */
-#include "errors.h"
 #include "library.h"
 #include "set.h"
 

@@ -1,8 +1,26 @@
-/* At exec the kernel counts the memory that a process leaves behind towards the new program's peak.
- * These calls keep that small. They are for a forked child that shares no memory with us. */
+/* Finding a command's program, and starting it without our own memory counted as its. */
 #pragma once
 
 #include "base/common.h"
+
+#include <stdbool.h>
+
+/* ---- Finding the program ----
+ * The file that a command's first word stands for. */
+
+/* The first regular file of that name on PATH that allows `mode`, as for access(). The caller frees
+ * it. NULL if there is none, or the name has a slash. */
+char *th_program_find(const char *name, int mode);
+
+/* Then the loader lets nothing of ours into it. */
+bool th_program_gains_privileges(const char *path);
+
+/* exec cannot be asked: it says "denied" of any missing program if a folder on PATH is closed. */
+bool th_program_is_missing(const char *name);
+
+/* ---- Starting it ----
+ * At exec the kernel counts the memory that a process leaves behind towards the new program's peak.
+ * These calls keep that small. They are for a forked child that shares no memory with us. */
 
 enum { MOST_CLEAN_RANGES = 64 };
 

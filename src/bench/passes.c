@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "count/sources/definitions.h"
-#include "count/sources/perf/schedule.h"
+#include "count/sources/perf/group.h"
 
 #include <stdio.h>
 #include <stdlib.h>

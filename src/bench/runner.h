@@ -1,10 +1,24 @@
-/* The runner behind every benchmark: warm-up, and then rounds in which each subject runs once in
- * each pass, in a random order, until there are enough. */
+/* The runner behind every benchmark, and the order of its runs. */
 #pragma once
 
 #include "bench/passes.h"
 #include "machine/conditions/noise.h"
 #include "result/benchmarks/section.h"
+
+#include <jansson.h>
+
+/* ---- Merging passes ----
+ * Gives the regions of a timed run the figures that another pass is there for. Their calls and
+ * times stay as they are. */
+
+void th_pass_merge_region(const struct th_pass *pass, json_t *region, const json_t *other);
+
+/* The same for two lists, by name. */
+void th_pass_merge_regions(const struct th_pass *pass, json_t *regions, const json_t *others);
+
+/* ---- The runner ----
+ * The runner behind every benchmark: warm-up, and then rounds in which each subject runs once in
+ * each pass, in a random order, until there are enough. */
 
 enum { MAX_RUNS = 100000 }; /* of all subjects together */
 

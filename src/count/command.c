@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/exec.h"
-#include "base/program.h"
 #include "count/sources/unreaped.h"
 
 #include <stdlib.h>

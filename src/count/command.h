@@ -1,7 +1,7 @@
 /* Runs a command as our child, and follows it and its orphans to their end. */
 #pragma once
 
-#include "count/sources/target.h"
+#include "count/sources/source.h"
 
 #include <signal.h>
 

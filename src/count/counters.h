@@ -1,10 +1,34 @@
-/* The inside of a set of counters. */
+/* Sets of counters. */
 #pragma once
 
+#include "count/sources/layout.h"
 #include "count/sources/meter.h"
-#include "count/totals.h"
 
 #include <sys/queue.h>
+
+/* ---- Totals ----
+ * Running totals of events that may share the hardware.
+ *
+ * Scaling a whole total by its whole coverage would spread a late shortage over early counts, and
+ * could make the total fall. So each stretch is scaled by its own coverage and added on. Likewise
+ * cycles are estimated for each stretch between two readings. */
+
+struct th_milestone {
+    uint64_t *words;  /* a reading */
+    uint64_t *totals; /* the events' totals at that reading */
+};
+
+struct th_totals {
+    const struct th_layout *layout;
+    struct th_milestone older, recent;
+    uint64_t *latest;     /* the reading that was given last */
+    uint64_t *zero;       /* the reading at the last reset */
+    uint64_t *highest;    /* the totals given last */
+    uint64_t *difference; /* room to work */
+};
+
+/* ---- Sets ----
+ * The inside of a set of counters. */
 
 struct tallyho_counters {
     uint64_t quick_owner;   /* the owner while every event has a shortcut, else NO_THREAD */

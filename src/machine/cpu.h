@@ -1,10 +1,27 @@
-/* The processor and its performance-monitoring units (PMUs). */
+/* The processor: which design it is, and its performance-monitoring units (PMUs). */
 #pragma once
 
 #include "base/common.h"
-#include "machine/cpu_id.h"
 
 #include <sched.h>
+#include <stdint.h>
+
+/* ---- Designs ----
+ * Which design a core is. */
+
+enum th_vendor { VENDOR_OTHER, VENDOR_INTEL, VENDOR_AMD, VENDOR_ARM64 };
+
+struct th_cpu_id {
+    enum th_vendor vendor;
+    uint32_t family; /* x86: the displayed family. arm64: MIDR_EL1's implementer */
+    uint32_t model;  /* x86: the displayed model. arm64: MIDR_EL1's part number */
+    /* On an Intel hybrid CPU, the kernel's name for this kind of core's PMU: "cpu_core",
+     * "cpu_atom" or "cpu_lowpower". Elsewhere any other name, or "". */
+    char pmu[32];
+};
+
+/* ---- This machine's ----
+ * The processor and its performance-monitoring units (PMUs). */
 
 #define PMU_FOLDER "/sys/bus/event_source/devices"
 

@@ -1,6 +1,6 @@
 #include "regions/figures.h"
 
-#include "count/sources/native_time.h"
+#include "count/sources/layout.h"
 
 #include <string.h>
 #include <tallyho.h>

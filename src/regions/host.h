@@ -1,11 +1,14 @@
-/* The side of `tallyho stat`: offers a shared store to the programs below it, and reads it. */
+/* Regions as `tallyho stat` sees them, from outside the programs that have them. */
 #pragma once
 
-#include "regions/shared_store.h"
 #include "regions/snapshot.h"
+#include "regions/store.h"
 
 #include <jansson.h>
 #include <tallyho.h>
+
+/* ---- Reading the shared store ----
+ * The side of `tallyho stat`: offers a shared store to the programs below it, and reads it. */
 
 struct th_host {
     int file;
@@ -35,3 +38,17 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_
 int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
 
 void th_host_close(struct th_host *host);
+
+/* ---- Joining two runs ----
+ * Joins the regions of two runs of one command: the times of a native run, and the counts of a
+ * translated one. */
+
+/* Whether the program asked its regions to count an event that only translation could. */
+bool th_counted_run_is_wanted(const struct th_snapshot *timed);
+
+/* The time in those regions of `timed` that did other work in `counted`. It reorders both. */
+uint64_t th_counted_run_unlike_ticks(struct th_snapshot *timed, struct th_snapshot *counted);
+
+/* Adds the parts of `counted` to `timed`, as ones that give only counts. `counted` is changed, and
+ * must outlast `timed`. A region that did other work in the two runs gets no counts. */
+void th_counted_run_join(struct th_snapshot *timed, struct th_snapshot *counted);

@@ -1,12 +1,225 @@
 #include "regions/peak_section.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "machine/peak/peak.h"
-#include "regions/measurer.h"
+#include "machine/processes.h"
+#include "regions/figures.h"
+#include "regions/process.h"
+#include "regions/store.h"
 #include "result/document.h"
 
+#include <inttypes.h>
+#include <linux/futex.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
+
+/* ---- What a row achieved ---- */
+
+struct th_achieved {
+    struct th_workload work;
+    struct th_ratio gflops;
+    const char *why_no_peak; /* or NULL */
+};
+
+enum { DOUBLE = TALLYHO_PRECISION_DOUBLE, SINGLE = TALLYHO_PRECISION_SINGLE };
+
+static bool rate_of(const struct th_figures *figures, const char *event, const char *other,
+                    struct th_ratio *rate) {
+    const struct th_metric metric = {
+        .numerator = {event, other}, .denominator = "wall-time", .factor = 1};
+    return th_metric_evaluate(&metric, figures->counts, figures->count, rate) && rate->value > 0;
+}
+
+/* Counted flops come first, as in the other metrics. But they are the calling thread's alone, and
+ * so miss most of a call that several threads shared. */
+static bool find_counted(const struct th_figures *figures, struct th_ratio *rate) {
+    if (figures->declared.parallel.flops > 0)
+        return false;
+    return (rate_of(figures, "flops", NULL, rate) && rate->origin != ORIGIN_DECLARED) ||
+           rate_of(figures, "flops-single", "flops-double", rate);
+}
+
+/* The part of the translated flops that was in one precision, or -1 if there were none. */
+static double translated_share(const struct th_figures *figures, size_t precision) {
+    double all = 0;
+    for (size_t i = 0; i < PRECISION_WORDS; i++)
+        all += (double)figures->translated_flops[i];
+    return all > 0 ? (double)figures->translated_flops[precision] / all : -1;
+}
+
+/* The part of the counted flops that was in single precision, or -1 if that is not known. */
+static double single_share(const struct th_figures *figures, double gflops) {
+    static const struct th_metric singles = {
+        .numerator = {"flops-single"}, .denominator = "wall-time", .factor = 1};
+    static const struct th_metric doubles = {
+        .numerator = {"flops-double"}, .denominator = "wall-time", .factor = 1};
+    const struct th_amount *declared = &figures->declared.all;
+    struct th_ratio rate;
+    if (translated_share(figures, FLOPS_SINGLE) >= 0)
+        return translated_share(figures, FLOPS_SINGLE);
+    if (th_metric_evaluate(&singles, figures->counts, figures->count, &rate))
+        return MIN(rate.value / gflops, 1);
+    if (th_metric_evaluate(&doubles, figures->counts, figures->count, &rate))
+        return MAX(1 - rate.value / gflops, 0);
+    return declared->flops ? MIN((double)declared->single_flops / (double)declared->flops, 1) : -1;
+}
+
+/* A snapshot may catch a declaration halfway. */
+static void split(const struct th_amount *amount, double *flops) {
+    flops[SINGLE] = (double)MIN(amount->single_flops, amount->flops);
+    flops[DOUBLE] = (double)amount->flops - flops[SINGLE];
+}
+
+static void take_declared(const struct th_declared *declared, struct th_workload *work) {
+    const struct th_amount *parallel = &declared->parallel;
+    split(&declared->all, work->flops);
+    split(parallel, work->parallel_flops);
+    work->threads = MIN(((double)parallel->flops + (double)parallel->bytes) /
+                            (double)MAX(declared->per_thread, 1),
+                        (double)declared->most_threads);
+}
+
+/* Flops for which no bytes were declared would make the others seem to need less data. */
+static bool lacks_some_bytes(const struct th_peak_row *row) {
+    for (const struct th_part *part = row->parts; part < row->parts + row->count; part++)
+        if (part->exclusive.declared.all.flops > 0 && part->exclusive.declared.all.bytes == 0)
+            return true;
+    return false;
+}
+
+/* The total has several parts for each thread, so this stops at the most that could matter. */
+static unsigned count_callers(const struct th_peak_row *row) {
+    const struct th_thread_copy *seen[512];
+    unsigned count = 0;
+    for (size_t i = 0; i < row->count && count < LENGTH(seen); i++) {
+        unsigned at = 0;
+        while (at < count && seen[at] != row->parts[i].thread)
+            at++;
+        if (at == count && row->parts[i].inclusive.declared.all.bytes > 0)
+            seen[count++] = row->parts[i].thread;
+    }
+    return count;
+}
+
+/* False if it has no flops, or took no time. */
+static bool achieved_of(const struct th_peak_row *row, struct th_achieved *achieved) {
+    struct th_figures figures;
+    th_figures_sum(&figures, row->parts, row->count, row->is_inclusive);
+    *achieved = (struct th_achieved){
+        .work.ns = (double)(figures.counts[0].value -
+                            MIN(figures.counts[0].own_cost, figures.counts[0].value))};
+    struct th_workload *work = &achieved->work;
+    if (find_counted(&figures, &achieved->gflops)) {
+        double flops = achieved->gflops.value * work->ns;
+        double share = single_share(&figures, achieved->gflops.value);
+        if (share < 0)
+            achieved->why_no_peak = "the precision of the flops is not known; count `@flops`, or "
+                                    "declare it with tallyho_region_work_as()";
+        if (translated_share(&figures, FLOPS_HALF) > 0.01)
+            achieved->why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
+        work->flops[SINGLE] = flops * MAX(share, 0);
+        work->flops[DOUBLE] = flops - work->flops[SINGLE];
+    } else if (rate_of(&figures, "declared-flops", NULL, &achieved->gflops) ||
+               rate_of(&figures, "flops", NULL, &achieved->gflops)) {
+        take_declared(&figures.declared, work);
+    } else {
+        return false;
+    }
+    work->bytes = lacks_some_bytes(row) ? 0 : (double)figures.declared.all.bytes;
+    work->largest_bytes = figures.declared.largest_bytes;
+    work->callers = count_callers(row);
+    return true;
+}
+
+/* ---- When to measure ----
+ * Whether this is a moment at which measuring the peak disturbs nothing. */
+
+#define NOT_NOW(when) FAIL(EBUSY, "it is not measured " when "; run `tallyho doctor` once")
+
+static bool is_forked(void) {
+    enum { PF_FORKNOEXEC = 0x40 };
+    return th_task_field(getpid(), STAT_FLAGS) & PF_FORKNOEXEC;
+}
+
+/* As under `tallyho profile`, which would take the kernels for the program's. */
+static bool is_being_measured(void) {
+    struct th_process ancestor = {.parent = getppid()};
+    while (ancestor.parent > 0 && th_process_read(ancestor.parent, &ancestor))
+        if (strcmp(ancestor.name, HOST_PROCESS_NAME) == 0)
+            return true;
+    return false;
+}
+
+/* Waits on a futex with no time limit, as the idle threads of a pool do. */
+static bool is_parked(pid_t thread) {
+    char text[256];
+    long call;
+    uint64_t operation, timeout;
+    th_read_text(text, sizeof text, "/proc/self/task/%d/syscall", thread);
+    if (sscanf(text, "%ld %*x %" SCNx64 " %*x %" SCNx64, &call, &operation, &timeout) != 3)
+        return false;
+    operation &= FUTEX_CMD_MASK & INT_MAX;
+    return call == SYS_futex && !timeout &&
+           (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+}
+
+static bool are_others_parked(void) {
+    struct th_ids threads = {0};
+    th_process_threads(getpid(), &threads);
+    bool are_parked = threads.count > 0;
+    for (size_t i = 0; are_parked && i < threads.count; i++)
+        are_parked = threads.ids[i] == gettid() || is_parked(threads.ids[i]);
+    free(threads.ids);
+    return are_parked;
+}
+
+/* The program's destructors have run. A thread that went on while we held up the exit could crash
+ * on what they freed. A pool's threads spin for a moment before they park. */
+static bool is_alone(void) {
+    for (int naps = 0; !are_others_parked(); naps++) {
+        if (naps == 10)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
+    }
+    return true;
+}
+
+static int measurer_in_program(const struct th_process_log *log) {
+    if (!LOAD(log->ended_at))
+        return NOT_NOW("until the program exits");
+    if (is_forked())
+        return NOT_NOW("in a forked child");
+    if (is_being_measured())
+        return NOT_NOW("in a program that tallyho is measuring");
+    return is_alone() ? MEASURER_GUEST : NOT_NOW("while other threads of the program run");
+}
+
+static int measurer_in_tool(const struct th_snapshot *snapshot) {
+    pid_t last = 0;
+    for (size_t i = 0; i < snapshot->count; i++) {
+        pid_t pid = (pid_t)snapshot->parts[i].thread->pid;
+        struct th_process process;
+        if (pid != last && th_process_read(pid, &process) && process.state != 'Z')
+            return NOT_NOW("while a process with regions still runs");
+        last = pid;
+    }
+    return is_being_measured() ? NOT_NOW("in a program that tallyho is measuring") : MEASURER_TOOL;
+}
+
+/* The enum th_measurer to measure as, or -EBUSY with the cause and the remedy.
+ * The tool has no regions of its own. */
+static int choose_measurer(const struct th_snapshot *snapshot) {
+    const struct th_process_log *log = th_process_log();
+    if (snapshot->is_detail)
+        return NOT_NOW("twice for one result");
+    return log ? measurer_in_program(log) : measurer_in_tool(snapshot);
+}
+
+/* ---- The section ---- */
 
 /* A core's clock may have run so much faster for the program than for any of our trials. Another
  * hyperthread that was busy during those can have taken up to half of the core. */
@@ -20,7 +233,7 @@ static double share_of_peak(const struct th_achieved *achieved, const struct th_
 }
 
 static bool has_peak(const struct th_peak_row *row, struct th_achieved *achieved) {
-    return th_achieved_of(row, achieved) && !achieved->why_no_peak;
+    return achieved_of(row, achieved) && !achieved->why_no_peak;
 }
 
 /* What a quick trial says of a peak that some row has passed. */
@@ -78,7 +291,7 @@ static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *sn
                      is_in_doubt(peak, rows, count, &lacks_team);
     if (!is_needed && !lacks_team)
         return;
-    int measurer = th_choose_measurer(snapshot);
+    int measurer = choose_measurer(snapshot);
     if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
         th_peak_measure(peak, (enum th_measurer)measurer);
     if (peak->is_known) /* another process may have measured in our place */
@@ -200,7 +413,7 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
                     const struct th_peak_row *rows, size_t count) {
     struct th_achieved achieved;
     size_t first = 0;
-    while (first < count && !th_achieved_of(&rows[first], &achieved))
+    while (first < count && !achieved_of(&rows[first], &achieved))
         first++;
     int setting = first < count ? th_peak_setting() : PEAK_OFF;
     if (setting == PEAK_OFF)
@@ -224,6 +437,6 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
     }
     json_object_set_new(result, "peak", th_peak_to_json(&peak));
     for (size_t i = first; i < count; i++)
-        if (th_achieved_of(&rows[i], &achieved))
+        if (achieved_of(&rows[i], &achieved))
             set_row(rows[i].object, &achieved, &peak, &recheck);
 }

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/uncounted.h"
 #include "machine/clock.h"
-#include "regions/names.h"
 #include "regions/process.h"
 #include "regions/report.h"
 

@@ -1,7 +1,27 @@
-/* Which threads have regions: their arrival, their end, and fork. */
+/* What a process knows of regions: their names, and the threads that have them. */
 #pragma once
 
+#include "base/common.h"
 #include "regions/thread.h"
+
+/* ---- Names ----
+ * Gives each region name a small number, which stays good across fork. */
+
+struct th_name {
+    uint64_t hash;
+    uint32_t id; /* from 1 */
+    uint32_t length;
+    char text[];
+};
+
+/* NULL for a name that has no number yet. Takes no lock. */
+const struct th_name *th_name_find(const char *text);
+
+/* Finds or adds it, under th_regions_lock(). NULL without memory. */
+const struct th_name *th_name_add(const char *text);
+
+/* ---- Threads ----
+ * Which threads have regions: their arrival, their end, and fork. */
 
 /* The calling thread's state; never NULL. It is th_no_thread before the first probe, and
  * th_busy_thread while the library is at work, when probes in code that it calls do nothing. */

@@ -109,8 +109,4 @@ const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_vie
     ((__typeof__(pointer))th_snapshot_follow(snapshot, view, pointer, bytes,                       \
                                              __alignof__(*(pointer))))
 
-/* A copy of the name of a record that has been followed, or NULL. */
-const char *th_snapshot_name(struct th_snapshot *snapshot, const struct th_view *view,
-                             const struct th_record *record);
-
 void th_snapshot_free(struct th_snapshot *snapshot);

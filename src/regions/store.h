@@ -1,4 +1,115 @@
-/* Where a process keeps its regions' figures.
+/* The store of regions: its memory, its records, and sharing it with `tallyho stat`. */
+#pragma once
+
+#include "base/common.h"
+#include "count/sources/layout.h"
+#include "machine/processes.h"
+
+#include <sys/types.h>
+#include <tallyho.h>
+
+/* ---- Memory ----
+ * Memory straight from the kernel. Probes avoid malloc(), which may be what they are measuring. */
+
+/* An array that can grow, and may move when it does. Start it at zero. */
+struct th_pages {
+    void *start;
+    size_t bytes;
+};
+
+/* New space is zeroed. */
+bool th_pages_reserve(struct th_pages *pages, size_t bytes);
+void th_pages_free(struct th_pages *pages);
+
+/* Memory that is handed out piece by piece, and never given back. Start it at zero. */
+struct th_arena {
+    char *next, *end;
+    size_t chunk_bytes; /* of the last chunk */
+};
+
+/* NULL when the arena needs a new chunk. `alignment` is a power of two. */
+void *th_arena_take(struct th_arena *arena, size_t bytes, size_t alignment);
+
+enum { CHUNK_UNIT = 1 << 20 };
+
+/* Gives the arena a chunk of the process's own memory, with room for `bytes`. */
+bool th_arena_grow(struct th_arena *arena, size_t bytes);
+
+/* ---- Histograms ----
+ * Call durations, in buckets: one for each tick count below 32, and then 16 for each doubling. The
+ * middle of a bucket is thus within 1/32 of anything in it. */
+
+enum { BUCKET_BITS = 4, BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS, BUCKET_COUNT = 61 << BUCKET_BITS };
+
+enum { NO_BUCKET = UINT16_MAX };
+
+/* Only the range of buckets that a region has needed. */
+struct th_histogram {
+    uint32_t low, span;
+    uint64_t buckets[];
+};
+
+ALWAYS_INLINE unsigned th_bucket_of(uint64_t ticks) {
+    unsigned shift = (63 ^ (unsigned)__builtin_clzll(ticks | BUCKETS_PER_OCTAVE)) - BUCKET_BITS;
+    return (shift << BUCKET_BITS) + (unsigned)(ticks >> shift);
+}
+
+/* The fewest ticks that fall in it. */
+static inline uint64_t th_bucket_start(unsigned bucket) {
+    unsigned shift = bucket < BUCKETS_PER_OCTAVE ? 0 : (bucket >> BUCKET_BITS) - 1;
+    return (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
+}
+
+static inline uint64_t th_bucket_middle(unsigned bucket) {
+    uint64_t start = th_bucket_start(bucket);
+    return start + (th_bucket_start(bucket + 1) - start - 1) / 2;
+}
+
+/* ---- The limit on logged calls ----
+ * How many calls each thread logs for the timeline. */
+
+/* The most is also that for all of a result's threads together. It keeps the result, the memory to
+ * read it and the exported trace to a few hundred MB. */
+enum { USUAL_CALL_LIMIT = 100000, MOST_LOGGED_CALLS = 2000000 };
+
+/* Reads "5000", "100,000", "100k", "1.5M", "on" or "off". `what` names the setting in the error. */
+int th_call_limit_parse(const char *what, const char *text, uint32_t *limit);
+
+/* ---- The shared store ----
+ * The shared store: memory that `tallyho stat` shares with the programs below it, so that their
+ * regions outlive them. It is a sparse memory file: a header, and then chunks that each belong to
+ * one process. */
+
+#define SHARED_STORE_NAME "tallyho-regions"
+
+/* Why a program that found the shared store could not use it. */
+enum { REFUSED_VERSION = 1, REFUSED_CLOCK = 2 };
+
+/* A `call_limit` that leaves it to each program's TALLYHO_TRACE. */
+#define PROGRAMS_OWN_LIMIT UINT32_MAX
+
+/* The first two words are the same in every release. */
+struct th_shared_header {
+    uint32_t store_version;
+    uint32_t refusals;
+    uint32_t has_system_clock;
+    uint32_t call_limit;   /* of each thread's log of calls */
+    uint64_t used_bytes;   /* chunks are taken from here on, in multiples of CHUNK_UNIT */
+    uint32_t is_closed;    /* the host has taken its last look */
+    uint32_t translate;    /* a tallyho_translate */
+    char cache_model[160]; /* or "" */
+    char events[32000];
+};
+
+/* At the start of each chunk. A process's first chunk goes on with its struct th_process_log. */
+struct th_chunk_header {
+    _Alignas(64) uint64_t bytes;
+    uint64_t address;      /* in its process, whose pointers the chunk holds */
+    uint64_t first_offset; /* of that process's first chunk */
+};
+
+/* ---- The store ----
+ * Where a process keeps its regions' figures.
  *
  * Each thread writes only its own records, without locks, and a reader may look at any moment:
  * another thread, or `tallyho stat` after the process was killed in the middle of a probe. So the
@@ -6,12 +117,6 @@
  *
  * `tallyho stat` may be of another release than the program's library. Any change to these structs,
  * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
-#pragma once
-
-#include "count/sources/layout.h"
-#include "regions/histogram.h"
-
-#include <tallyho.h>
 
 enum { STORE_VERSION = 5, CACHE_LINE = 64 };
 

@@ -7,6 +7,70 @@
 #include <pthread.h>
 #include <string.h>
 
+/* ---- The log of calls ---- */
+
+static void *regions_allocate(size_t bytes);
+
+static bool add_block(struct th_call_writer *writer, struct th_call_log *log) {
+    struct th_mark_block *block = regions_allocate(sizeof *block);
+    if (!block)
+        return false;
+    PUBLISH(*(writer->last ? &writer->last->next : &log->blocks), block);
+    writer->last = block;
+    writer->room += MARKS_PER_BLOCK;
+    return true;
+}
+
+/* Whether another call can be logged, with its end and those of all the open calls. This may take
+ * memory, so it comes before the call's first reading.
+ * After one call is dropped all are, even if memory turns up, so that the log has no holes. */
+static bool call_log_reserve(struct th_call_writer *writer, struct th_call_log *log) {
+    if (log->dropped > 0 || writer->begun >= writer->limit)
+        return false;
+    return 2 * (writer->begun + UINT64_C(1)) <= writer->room || add_block(writer, log);
+}
+
+/* Whoever sees a mark that replaced an older one must also see that the log was cleared. */
+static void add_mark(struct th_call_writer *writer, struct th_call_log *log,
+                     const struct th_record *record, uint64_t ticks) {
+    size_t index = log->mark_count % MARKS_PER_BLOCK;
+    if (index == 0)
+        writer->current = log->mark_count ? writer->current->next : log->blocks;
+    PUBLISH(writer->current->marks[index].record, record);
+    PUBLISH(writer->current->marks[index].ticks, ticks);
+    PUBLISH(log->mark_count, log->mark_count + 1);
+}
+
+static void call_log_begin(struct th_call_writer *writer, struct th_call_log *log, bool has_room,
+                           const struct th_record *record, uint64_t ticks) {
+    if (has_room) {
+        writer->begun++;
+        add_mark(writer, log, record, ticks);
+    } else {
+        ADD(log->dropped, 1);
+        ADD(log->dropped_open, 1);
+    }
+}
+
+/* `has_room` is the answer of call_log_reserve(). */
+static void call_log_end(struct th_call_writer *writer, struct th_call_log *log, uint64_t ticks) {
+    if (log->dropped_open > 0)
+        STORE(log->dropped_open, log->dropped_open - 1);
+    else
+        add_mark(writer, log, NULL, ticks);
+}
+
+/* Empties the log, and keeps its memory. The caller then begins the open calls again. */
+static void call_log_clear(struct th_call_writer *writer, struct th_call_log *log) {
+    writer->begun = 0;
+    STORE(log->mark_count, 0);
+    STORE(log->dropped, 0);
+    STORE(log->dropped_open, 0);
+    PUBLISH(log->clearings, log->clearings + 1);
+}
+
+/* ---- Open regions ---- */
+
 uint64_t th_cleared_at;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -19,7 +83,8 @@ UNCOUNTED void th_regions_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
-void *th_regions_allocate(size_t bytes) {
+/* th_store_allocate() under that lock. */
+static void *regions_allocate(size_t bytes) {
     th_regions_lock();
     void *piece = th_store_allocate(bytes);
     th_regions_unlock();
@@ -40,7 +105,7 @@ static struct th_histogram *widened(const struct th_record *record, int bucket) 
     if (!record->histogram || bucket >= high)
         high = MIN(bucket + spare, BUCKET_COUNT);
     struct th_histogram *wider =
-        th_regions_allocate(sizeof *wider + (size_t)(high - low) * sizeof wider->buckets[0]);
+        regions_allocate(sizeof *wider + (size_t)(high - low) * sizeof wider->buckets[0]);
     if (!wider)
         return NULL;
     *wider = (struct th_histogram){(uint32_t)low, (uint32_t)(high - low)};
@@ -75,7 +140,7 @@ COLD int th_record_widen(struct th_record *record, unsigned bucket) {
 static struct th_record *new_record(const struct th_thread *thread, const char *name) {
     size_t length = strlen(name), words = 2 * word_count(thread);
     size_t name_offset = offsetof(struct th_record, words) + words * sizeof(th_tally);
-    struct th_record *record = th_regions_allocate(MAX(sizeof *record, name_offset + length + 1));
+    struct th_record *record = regions_allocate(MAX(sizeof *record, name_offset + length + 1));
     if (!record)
         return NULL;
     record->shortest = UINT64_MAX;
@@ -201,9 +266,9 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
 static void restart_call_log(struct th_thread *thread, uint64_t when) {
     struct th_call_writer *writer = &thread->writer;
     struct th_call_log *log = &thread->log.calls;
-    th_call_log_clear(writer, log);
+    call_log_clear(writer, log);
     for (struct th_frame *frame = thread->frame_pages.start; frame++ < thread->top;)
-        th_call_log_begin(writer, log, th_call_log_reserve(writer, log), frame->record, when);
+        call_log_begin(writer, log, call_log_reserve(writer, log), frame->record, when);
 }
 
 static bool only_times(const struct th_thread *thread) {
@@ -233,7 +298,7 @@ bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_
     if (thread->top == thread->last_frame && !reserve_frames(thread, depth, depth + 2))
         return false;
     struct th_call_writer *writer = &thread->writer;
-    bool has_room = writer->limit && th_call_log_reserve(writer, &thread->log.calls);
+    bool has_room = writer->limit && call_log_reserve(writer, &thread->log.calls);
     th_thread_read_events(thread);
     turn_events(thread, thread->top->record, EXCLUSIVE, false);
     turn_events(thread, record, EXCLUSIVE, true);
@@ -241,7 +306,7 @@ bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_
         turn_events(thread, record, INCLUSIVE, true);
     th_thread_push(thread, record, id, tallyho_clock_ticks());
     if (writer->limit)
-        th_call_log_begin(writer, &thread->log.calls, has_room, record, thread->top->start_ticks);
+        call_log_begin(writer, &thread->log.calls, has_room, record, thread->top->start_ticks);
     return true;
 }
 
@@ -254,7 +319,7 @@ void th_thread_end(struct th_thread *thread) {
     if (record->depth == 1)
         turn_events(thread, record, INCLUSIVE, false);
     if (thread->writer.limit)
-        th_call_log_end(&thread->writer, &thread->log.calls, now);
+        call_log_end(&thread->writer, &thread->log.calls, now);
     th_thread_pop(thread, now);
 }
 

@@ -1,10 +1,24 @@
-/* A thread's stack of open regions, and what a probe does to it. */
+/* A thread's open regions, and its log of calls. */
 #pragma once
 
 #include "count/sources/meter.h"
-#include "regions/call_log.h"
-#include "regions/pages.h"
 #include "regions/store.h"
+
+/* ---- The log of calls ----
+ * Writing a thread's log of calls. It keeps the first calls and counts the rest, so every call in
+ * it has the calls around it there too. */
+
+/* What only the thread itself needs. Set `limit`, and zero the rest. */
+struct th_call_writer {
+    uint32_t limit;             /* 0 when it keeps no log */
+    uint32_t begun;             /* calls in the log */
+    uint64_t room;              /* for marks, in all blocks */
+    struct th_mark_block *last; /* it may be ahead of `current` */
+    struct th_mark_block *current;
+};
+
+/* ---- Open regions ----
+ * A thread's stack of open regions, and what a probe does to it. */
 
 struct th_frame {
     struct th_record *record;
@@ -42,9 +56,6 @@ extern uint64_t th_cleared_at __attribute__((visibility("hidden")));
 /* Guards the store, the names and the list of threads. No probe takes it once warm. */
 void th_regions_lock(void);
 void th_regions_unlock(void);
-
-/* th_store_allocate() under that lock. */
-void *th_regions_allocate(size_t bytes);
 
 /* There must be room for the frame. */
 ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *record, uint32_t id,

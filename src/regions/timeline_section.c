@@ -1,8 +1,8 @@
 #include "regions/timeline_section.h"
 
 #include "machine/calendar.h"
-#include "regions/call_limit.h"
 #include "regions/size_names.h"
+#include "regions/store.h"
 #include "report/numbers.h"
 #include "result/document.h"
 

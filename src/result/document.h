@@ -1,8 +1,8 @@
 /* Building the result document, and reading its values. docs/results.md describes it. */
 #pragma once
 
-#include "count/events/metrics.h"
-#include "machine/cache_model.h"
+#include "count/events/count.h"
+#include "machine/caches.h"
 
 #include <jansson.h>
 #include <sys/types.h>

@@ -1,10 +1,21 @@
-/* Hands a thread's samples to its histograms and callbacks. All of this is async-signal-safe. */
+/* From the sampling signal to a thread's histograms and callbacks. */
 #pragma once
 
 #include "sample/histogram.h"
 #include "sample/overflow.h"
 
+#include <signal.h>
 #include <sys/queue.h>
+
+/* ---- The signal ----
+ * Which signal may tell a thread of its samples. */
+
+/* Installs `handler` for good, so that a late signal does no harm. Fails if the signal is unfit, or
+ * if the program has a handler of its own for it. */
+int th_handler_install(int signal_number, void (*handler)(int, siginfo_t *, void *));
+
+/* ---- Delivery ----
+ * Hands a thread's samples to its histograms and callbacks. All of this is async-signal-safe. */
 
 /* A thread's samplers. The list and their back ends belong to whoever holds `is_locked`. */
 struct th_sampled_thread {

@@ -3,7 +3,10 @@
 #include "base/error.h"
 
 #include <inttypes.h>
+#include <link.h>
 #include <stdlib.h>
+
+/* ---- Histograms ---- */
 
 #define RANGE_FORMAT "the range from %#" PRIxPTR " to %#" PRIxPTR
 
@@ -159,4 +162,30 @@ void th_buckets_add(struct th_buckets *histogram, uintptr_t address, uint64_t sa
     size_t index = bucket_of(range, address);
     uint64_t added = fill(range->buckets, histogram->bucket_bytes, index, samples);
     ADD(histogram->saturated, samples - added);
+}
+
+/* ---- The program's range ----
+ * Where the main program's code is. */
+
+static int take_code_segments(struct dl_phdr_info *object, size_t size, void *result) {
+    (void)size;
+    tallyho_range *range = result;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        range->start = MIN(range->start, start);
+        range->end = MAX(range->end, start + segment->p_memsz);
+    }
+    return 1; /* the first object is the main program */
+}
+
+int tallyho_range_of_program(tallyho_range *range) {
+    if (!range)
+        return FAIL(EINVAL, "the range is NULL");
+    range->start = UINTPTR_MAX;
+    range->end = 0;
+    dl_iterate_phdr(take_code_segments, range);
+    return 0;
 }

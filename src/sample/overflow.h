@@ -1,7 +1,6 @@
 /* The interface of what samples the calling thread, and tells it by a signal. */
 #pragma once
 
-#include "sample/facts.h"
 #include "sample/request.h"
 
 #include <signal.h>

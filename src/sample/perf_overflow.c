@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "sample/overflow.h"
 #include "sample/perf_event.h"
-#include "sample/perf_ring.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

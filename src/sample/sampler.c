@@ -1,12 +1,146 @@
-/* The public calls on a sampler. */
+/* The life of a sampler, and the public calls on it. */
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/uncounted.h"
 #include "count/sources/meter.h"
-#include "sample/handler.h"
-#include "sample/registry.h"
+#include "sample/delivery.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
+
+/* ---- The registry ----
+ * All samplers of the process, and what becomes of them at close, fork and a thread's end. */
+
+/* Taken before a thread's own lock. It keeps that thread from ending. */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, tallyho_sampler) all_samplers;
+static pthread_key_t end_key;
+static int cancel_state; /* of the lock's holder */
+
+/* Closing a descriptor is a point of cancellation, which would leave the lock taken. */
+static UNCOUNTED void lock_registry(void) {
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    pthread_mutex_lock(&registry_lock);
+    cancel_state = state;
+}
+
+static UNCOUNTED void unlock_registry(void) {
+    int state = cancel_state;
+    pthread_mutex_unlock(&registry_lock);
+    pthread_setcancelstate(state, NULL);
+}
+
+static void close_back_end(tallyho_sampler *sampler, bool is_inherited) {
+    if (sampler->overflow)
+        sampler->overflow->type->close(sampler->overflow, is_inherited);
+    sampler->overflow = NULL;
+}
+
+/* The same for one that was never registered. */
+static void sampler_free(tallyho_sampler *sampler) {
+    close_back_end(sampler, false);
+    th_buckets_close(&sampler->histogram);
+    free(sampler);
+}
+
+/* Takes it from its thread for good, and leaves what describe needs. */
+static void retire(tallyho_sampler *sampler) {
+    struct th_sampled_thread *thread = sampler->thread;
+    if (!thread)
+        return;
+    bool is_ours = thread == th_delivery_thread();
+    if (is_ours)
+        th_delivery_enter();
+    else
+        th_delivery_lock(thread);
+    LIST_REMOVE(sampler, in_thread);
+    STORE(sampler->thread, NULL);
+    if (is_ours)
+        th_delivery_leave();
+    else
+        th_delivery_unlock(thread);
+    close_back_end(sampler, false);
+}
+
+static void discard(tallyho_sampler *sampler) {
+    retire(sampler);
+    LIST_REMOVE(sampler, in_process);
+    sampler_free(sampler);
+}
+
+/* Frees what callbacks have closed. A living thread does its own, since only it can leave the
+ * translator. */
+static void sweep(void) {
+    for (tallyho_sampler *sampler = LIST_FIRST(&all_samplers), *next; sampler; sampler = next) {
+        next = LIST_NEXT(sampler, in_process);
+        if (ACQUIRE(sampler->is_closed) &&
+            (!sampler->thread || sampler->thread == th_delivery_thread()))
+            discard(sampler);
+    }
+}
+
+static UNCOUNTED void at_thread_end(void *ending) {
+    struct th_sampled_thread *thread = ending;
+    if (!th_delivery_is_entered()) /* else it was cancelled in a callback */
+        th_delivery_enter();
+    tallyho_sampler *sampler;
+    LIST_FOREACH (sampler, &thread->samplers, in_thread)
+        th_delivery_run(sampler, false);
+    th_delivery_leave();
+
+    lock_registry();
+    while (!LIST_EMPTY(&thread->samplers))
+        retire(LIST_FIRST(&thread->samplers));
+    sweep();
+    unlock_registry();
+}
+
+static UNCOUNTED void after_fork_in_child(void) {
+    int saved_errno = errno;
+    LIST_INIT(&th_delivery_thread()->samplers);
+    tallyho_sampler *sampler;
+    LIST_FOREACH (sampler, &all_samplers, in_process) {
+        sampler->thread = NULL;
+        close_back_end(sampler, true);
+    }
+    unlock_registry();
+    errno = saved_errno;
+}
+
+static void watch_threads_and_forks(void) {
+    pthread_key_create(&end_key, at_thread_end);
+    pthread_atfork(lock_registry, unlock_registry, after_fork_in_child);
+}
+
+/* Makes a stopped sampler the calling thread's. Not for a callback. */
+static void sampler_register(tallyho_sampler *sampler) {
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
+    pthread_once(&watching, watch_threads_and_forks);
+    struct th_sampled_thread *thread = sampler->thread = th_delivery_thread();
+    pthread_setspecific(end_key, thread);
+
+    th_delivery_enter();
+    LIST_INSERT_HEAD(&thread->samplers, sampler, in_thread);
+    th_delivery_leave();
+
+    lock_registry();
+    LIST_INSERT_HEAD(&all_samplers, sampler, in_process);
+    sweep();
+    unlock_registry();
+}
+
+/* Closes and frees a sampler of any thread. Not for a callback. */
+static void sampler_unregister(tallyho_sampler *sampler) {
+    lock_registry();
+    discard(sampler);
+    sweep();
+    unlock_registry();
+}
+
+/* ---- The public calls ----
+ * The public calls on a sampler. */
 
 static const struct th_overflow_type *choose_back_end(const struct th_sampling_request *request) {
     return th_sampling_needs_translator(request) ? &th_translated_overflow : &th_perf_overflow;
@@ -92,14 +226,14 @@ UNCOUNTED int tallyho_sampler_open(tallyho_sampler **sampler, const char *event,
     int status =
         th_sized_import(&settled, sizeof settled, options) ?: set_up(opened, event, &settled);
     if (status < 0) {
-        th_sampler_free(opened);
+        sampler_free(opened);
         return status;
     }
-    th_sampler_register(opened);
+    sampler_register(opened);
     *sampler = opened; /* a callback may look for it there */
     status = settled.start_stopped ? 0 : tallyho_sampler_start(opened);
     if (status < 0) {
-        th_sampler_unregister(opened);
+        sampler_unregister(opened);
         *sampler = NULL;
     }
     return status;
@@ -151,7 +285,7 @@ UNCOUNTED void tallyho_sampler_close(tallyho_sampler *sampler) {
     if (th_delivery_is_entered())
         PUBLISH(sampler->is_closed, true);
     else
-        th_sampler_unregister(sampler);
+        sampler_unregister(sampler);
 }
 
 UNCOUNTED int tallyho_sampler_describe(const tallyho_sampler *sampler, tallyho_sampler_info *info) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "count/sources/definitions.h"
-#include "sample/facts.h"
 #include "sample/request.h"
 
 struct th_translated_plan {

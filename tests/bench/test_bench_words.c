@@ -1,5 +1,5 @@
 /* Commands as words, and parameters in them. The shell is the oracle. */
-#include "bench/sweep.h"
+#include "bench/words.h"
 #include "support/sets.h"
 #include "support/shell.h"
 

@@ -1,6 +1,6 @@
 /* Event names in every vocabulary. Expected codes are those of perf_event_open(2). */
 #include "count/events/catalog.h"
-#include "count/events/metrics.h"
+#include "count/events/count.h"
 #include "support/sets.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Reading a counter by rdpmc and by read(2), on the simulated PMU. */
-#include "count/sources/perf/page.h"
+#include "count/sources/perf/group.h"
 #include "fake/fake.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Series of counter differences. */
-#include "count/series/samples.h"
+#include "count/series/series.h"
 #include "programs/scenarios.h"
 #include "support/shell.h"
 #include "support/testing.h"

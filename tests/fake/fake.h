@@ -2,7 +2,7 @@
  * a test says so, which makes every expected value exact. */
 #pragma once
 
-#include "machine/cpu_id.h"
+#include "machine/cpu.h"
 #include "support/sets.h"
 
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Lists of CPUs, pinning, and the sweeps before a run. */
+#include "machine/conditions/conditions.h"
 #include "machine/conditions/noise.h"
-#include "machine/conditions/topology.h"
 #include "support/bystanders.h"
 #include "support/shell.h"
 #include "support/testing.h"

@@ -1,6 +1,5 @@
 /* Which processes are paused, and which are refused. Guards are tried only on our own children. */
 #include "machine/conditions/conditions.h"
-#include "machine/conditions/tasks.h"
 #include "machine/processes.h"
 #include "support/bystanders.h"
 #include "support/shell.h"

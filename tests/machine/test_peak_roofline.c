@@ -1,5 +1,5 @@
 /* Work against a made-up machine: 40 and 80 GFLOP/s, and 200, 100, 50 and 10 GB/s. */
-#include "machine/peak/roofline.h"
+#include "machine/peak/rates.h"
 #include "support/made_peak.h"
 #include "support/translation.h"
 

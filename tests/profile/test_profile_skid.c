@@ -2,8 +2,7 @@
  *
  * In the programs here, a thread that stops at `X_to` came from `X_from`. Where there is no such
  * label, the sample must stay. */
-#include "profile/skid.h"
-#include "profile/stacks.h"
+#include "profile/profile.h"
 #include "support/profiling.h"
 #include "support/symbols.h"
 #include "symbols/assembly.h"

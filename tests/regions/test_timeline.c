@@ -1,5 +1,5 @@
 /* The log of calls, from a program's probes to the trace. */
-#include "regions/call_limit.h"
+#include "regions/store.h"
 #include "support/tracing.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* From samples to a result's profile, and its lists as tables and CSV. */
-#include "profile/stacks.h"
+#include "profile/profile.h"
 #include "result/json_text.h"
 #include "support/made_profile.h"
 #include "support/shell.h"

@@ -1,7 +1,7 @@
 #include "bench/commands.h"
 
 #include "base/error.h"
-#include "base/program.h"
+#include "base/exec.h"
 #include "count/sources/meter.h"
 #include "result/document.h"
 #include "result/ending.h"

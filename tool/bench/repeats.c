@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "count/sources/meter.h"
-#include "regions/counted_run.h"
+#include "regions/host.h"
 #include "regions/sizes.h"
 #include "result/document.h"
 #include "result/ending.h"

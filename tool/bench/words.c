@@ -1,9 +1,14 @@
 #include "bench/words.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
+#include "base/text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* ---- Words ---- */
 
 #define BLANKS " \t\r\n"
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -116,4 +121,241 @@ bool th_word_is_shell(const char *word) {
         if (strcmp(basename(word), shells[i]) == 0)
             return true;
     return false;
+}
+
+/* ---- Parameters ---- */
+
+size_t th_sweep_points(const struct th_sweep *sweep) {
+    size_t points = 1;
+    for (size_t i = 0; i < sweep->count; i++)
+        points *= sweep->each[i].values.count;
+    return points;
+}
+
+const char *th_sweep_value(const struct th_sweep *sweep, size_t point, size_t parameter) {
+    for (size_t i = sweep->count - 1; i > parameter; i--)
+        point /= sweep->each[i].values.count;
+    const struct th_words *values = &sweep->each[parameter].values;
+    return values->each[point % values->count];
+}
+
+void th_sweep_free(struct th_sweep *sweep) {
+    while (sweep->count > 0)
+        th_words_free(&sweep->each[--sweep->count].values);
+}
+
+/* Takes over `value`. */
+static int add_value(struct th_sweep *sweep, char *value) {
+    int status = th_words_add(&sweep->each[sweep->count - 1].values, value);
+    if (status == 0 && th_sweep_points(sweep) > MAX_POINTS)
+        return FAIL(E2BIG, "the parameters have more than %d combinations of values", MAX_POINTS);
+    return status;
+}
+
+static int add_parameter(struct th_sweep *sweep, const char *text, const char *example,
+                         int (*add_values)(struct th_sweep *, char *)) {
+    if (sweep->count == MAX_PARAMETERS)
+        return FAIL(E2BIG, "there are more than %d parameters", MAX_PARAMETERS);
+    char *name = sweep->each[sweep->count].name;
+    int used = 0;
+    sscanf(text, " %63[A-Za-z0-9_-] = %n", name, &used);
+    if (!used || !text[used])
+        return FAIL(EINVAL, "\"%.200s\" is not a name with its values, such as %s", text, example);
+    for (size_t i = 0; i < sweep->count; i++)
+        if (strcmp(sweep->each[i].name, name) == 0)
+            return FAIL(EINVAL, "the parameter %s is given twice", name);
+    sweep->count++;
+    char *values = strdup(text + used);
+    int status = values ? add_values(sweep, values) : FAIL_MEMORY();
+    free(values);
+    return status;
+}
+
+static int add_listed(struct th_sweep *sweep, char *list) {
+    int status = 0;
+    for (bool has_more = true; has_more && status == 0; list++) {
+        char *value = list, *end = list;
+        for (; *list && *list != ','; list++) {
+            list += list[0] == '\\' && list[1] == ',';
+            *end++ = *list;
+        }
+        has_more = *list;
+        *end = '\0';
+        status = add_value(sweep, strdup(th_trim(value)));
+    }
+    return status;
+}
+
+int th_sweep_add_list(struct th_sweep *sweep, const char *text) {
+    return add_parameter(sweep, text, "threads=1,2,4", add_listed);
+}
+
+/* Raises *decimals to the number of its digits after the point. */
+static bool parse_decimal(char *text, double *number, int *decimals) {
+    char *end;
+    text = th_trim(text);
+    *number = strtod(text, &end);
+    const char *point = strchr(text, '.');
+    *decimals = MAX(*decimals, point ? (int)strlen(point + 1) : 0);
+    return end > text && !*end && !text[strspn(text, "+-.0123456789")] && strlen(text) <= 15;
+}
+
+static int add_stepped(struct th_sweep *sweep, char *range) {
+    char *dots = strstr(range, ".."), *step_text = dots ? strchr(dots, ':') : NULL;
+    if (step_text) {
+        *step_text = '\0';
+        step_text = th_trim(step_text + 1);
+    }
+    if (dots)
+        *dots = '\0';
+    bool multiplies = step_text && th_fold(*step_text) == 'x';
+    double first, last, step = 1;
+    int decimals = 0, status = 0;
+    if (!dots || !parse_decimal(range, &first, &decimals) ||
+        !parse_decimal(dots + 2, &last, &decimals) ||
+        (step_text && !parse_decimal(step_text + multiplies, &step, &decimals)))
+        return FAIL(EINVAL, "a range is two numbers and perhaps a step, as in n=1..8, "
+                            "n=0..1:0.25 or n=1..64:x2");
+    if (last < first || step <= multiplies || (multiplies && first <= 0))
+        return FAIL(EINVAL, "the range of %s does not rise from %g to %g",
+                    sweep->each[sweep->count - 1].name, first, last);
+    double scale = pow(10, decimals); /* in whole numbers, 0.1 + 0.2 reaches 0.3 */
+    for (int i = 0; status == 0; i++) {
+        double value = round(scale * (multiplies ? first * pow(step, i) : first + step * i));
+        if (value > round(scale * last))
+            break;
+        char text[48];
+        snprintf(text, sizeof text, "%.*f", decimals, value == 0 ? 0 : value / scale);
+        status = add_value(sweep, strdup(text));
+    }
+    return status;
+}
+
+int th_sweep_add_range(struct th_sweep *sweep, const char *text) {
+    return add_parameter(sweep, text, "threads=1..8", add_stepped);
+}
+
+/* The parameter whose {NAME} starts at `at`, or else the number of parameters. */
+static size_t parameter_at(const struct th_sweep *sweep, const char *at) {
+    for (size_t i = 0; *at == '{' && i < sweep->count; i++) {
+        size_t length = strlen(sweep->each[i].name);
+        if (strncmp(at + 1, sweep->each[i].name, length) == 0 && at[length + 1] == '}')
+            return i;
+    }
+    return sweep->count;
+}
+
+bool th_sweep_is_used(const struct th_sweep *sweep, size_t parameter, const char *text) {
+    for (; text && *text; text++)
+        if (parameter_at(sweep, text) == parameter)
+            return true;
+    return false;
+}
+
+typedef void filler(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream);
+
+static void put_plain(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream) {
+    for (; *text; text++) {
+        size_t parameter = parameter_at(sweep, text);
+        if (parameter == sweep->count) {
+            fputc(*text, stream);
+        } else {
+            fputs(th_sweep_value(sweep, point, parameter), stream);
+            text = strchr(text, '}');
+        }
+    }
+}
+
+static void put_assignment(size_t parameter, const char *value, FILE *stream) {
+    fprintf(stream, "tallyho_%zu='", parameter);
+    for (; *value; value++)
+        fprintf(stream, *value == '\'' ? "%c\\''" : "%c", *value);
+    fputs("'; ", stream);
+}
+
+/* Where a shell would be in a script. Within $( ) its quotes start afresh. */
+struct quoting {
+    char quote;
+    uint64_t outer; /* a bit for each open bracket: whether double quotes are around it */
+};
+
+static void follow_quotes(struct quoting *state, char before, char letter) {
+    if (letter == state->quote) {
+        state->quote = 0;
+    } else if (!state->quote && (letter == '\'' || letter == '"')) {
+        state->quote = letter;
+    } else if (letter == '(' && (!state->quote || (state->quote == '"' && before == '$'))) {
+        *state = (struct quoting){0, state->outer << 1 | (state->quote == '"')};
+    } else if (letter == ')' && !state->quote) {
+        *state = (struct quoting){state->outer & 1 ? '"' : 0, state->outer >> 1};
+    }
+}
+
+/* ${v+"$v"} is one word both inside double quotes and outside them. */
+static void put_script(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream) {
+    for (size_t i = 0; i < sweep->count; i++)
+        if (th_sweep_is_used(sweep, i, text))
+            put_assignment(i, th_sweep_value(sweep, point, i), stream);
+    struct quoting state = {0};
+    for (char before = 0; *text; before = *text++) {
+        size_t parameter = parameter_at(sweep, text);
+        const char *gap = state.quote == '\'' ? "'" : "";
+        if (parameter < sweep->count && (before != '$' || *gap)) {
+            fprintf(stream, "%s${tallyho_%zu+\"$tallyho_%zu\"}%s", gap, parameter, parameter, gap);
+            text = strchr(text, '}');
+            continue;
+        }
+        fputc(*text, stream);
+        if (*text == '\\' && text[1] && !*gap)
+            fputc(*++text, stream);
+        else
+            follow_quotes(&state, before, *text);
+    }
+}
+
+static char *filled(const struct th_sweep *sweep, size_t point, const char *text, filler *put) {
+    char *result = NULL;
+    size_t length;
+    FILE *stream = th_memory_stream(&result, &length);
+    if (!stream)
+        return NULL;
+    put(sweep, point, text, stream);
+    fclose(stream);
+    return result;
+}
+
+char *th_sweep_fill(const struct th_sweep *sweep, size_t point, const char *text) {
+    return filled(sweep, point, text, put_plain);
+}
+
+/* As in `sh -c SCRIPT` or `env A=1 bash -ec SCRIPT`. */
+static bool is_script(const struct th_words *words, size_t index) {
+    const char *option = index > 0 ? words->each[index - 1] : "";
+    if (!th_starts_with(option, "-") || th_starts_with(option, "--") || !strchr(option, 'c'))
+        return false;
+    for (size_t i = 0; i < index; i++)
+        if (th_word_is_shell(words->each[i]))
+            return true;
+    return false;
+}
+
+bool th_sweep_has_script(const struct th_words *words) {
+    for (size_t i = 0; i < words->count; i++)
+        if (is_script(words, i) && th_starts_with(words->each[i], "tallyho_"))
+            return true;
+    return false;
+}
+
+int th_sweep_command(const struct th_sweep *sweep, size_t point, const char *shell,
+                     const char *text, struct th_words *words) {
+    struct th_words typed = {0};
+    int status = th_words_split(&typed, shell ?: text);
+    for (size_t i = 0; i < typed.count && status == 0; i++)
+        status = th_words_add(words, filled(sweep, point, typed.each[i],
+                                            is_script(&typed, i) ? put_script : put_plain));
+    th_words_free(&typed);
+    if (status < 0 || !shell)
+        return status;
+    return th_words_add(words, strdup("-c"))
+               ?: th_words_add(words, filled(sweep, point, text, put_script));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/commands.h"
-#include "bench/sweep.h"
+#include "bench/words.h"
 #include "shared_options.h"
 
 struct bench_options {

@@ -1,7 +1,7 @@
 #include "cli.h"
 
 #include "base/error.h"
-#include "base/program.h"
+#include "base/exec.h"
 #include "base/shortage.h"
 #include "count/command.h"
 

@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "cli.h"
 #include "count/events/catalog.h"
-#include "count/events/names.h"
+#include "count/events/event.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The intervals of `tallyho stat -I`: shown as they come, and kept for the result. */
 #pragma once
 
-#include "count/series/samples.h"
+#include "count/series/series.h"
 
 /* Reads "100ms", "0.5s", "2m" or "1h". A bare number is milliseconds, as in perf. */
 int interval_parse(const char *text, uint64_t *ns);

@@ -1,8 +1,8 @@
 /* tallyho list */
 #include "cli.h"
 #include "count/events/catalog.h"
-#include "count/events/metrics.h"
-#include "count/events/names.h"
+#include "count/events/count.h"
+#include "count/events/event.h"
 #include "report/sheet.h"
 
 #include <string.h>

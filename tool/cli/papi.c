@@ -1,6 +1,6 @@
 /* tallyho papi */
 #include "base/error.h"
-#include "base/program.h"
+#include "base/exec.h"
 #include "base/shortage.h"
 #include "cli.h"
 #include "count/command.h"

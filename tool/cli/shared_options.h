@@ -2,7 +2,7 @@
  * where the field has the type that is named here. */
 #pragma once
 
-#include "machine/cache_model.h"
+#include "machine/caches.h"
 #include "options.h"
 #include "report/profile/view.h"
 

@@ -1,15 +1,108 @@
 #include "profile/code.h"
 
+#include "base/common.h"
 #include "base/error.h"
-#include "profile/source_file.h"
+#include "base/text.h"
 #include "report/profile/annotation.h"
 #include "report/profile/choose_function.h"
 #include "result/document.h"
 
+#include <fcntl.h>
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* ---- Source files ----
+ * Reading the source files that debug information names. They may be anything, or not be there. */
+
+struct th_source_file {
+    const char *obstacle; /* why it has no lines, or NULL */
+    time_t changed;
+    char *bytes;
+    uint32_t *starts; /* of each line */
+    uint32_t line_count;
+};
+
+enum { LIMIT_BYTES = 32 << 20, WIDEST_LINE = 200, TAB_WIDTH = 8 };
+
+/* Opening a device can have effects, and reading a pipe can wait for ever. So this looks first, and
+ * reads no more than the size that it saw, which is 0 for the files of /proc. */
+static const char *load(struct th_source_file *file, const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return th_error_words(errno);
+    if (!S_ISREG(status.st_mode))
+        return "it is not a regular file";
+    if (status.st_size > LIMIT_BYTES)
+        return "it is larger than the limit of 32 MiB";
+    size_t size = (size_t)status.st_size;
+    file->changed = status.st_mtime;
+    file->bytes = calloc(size + 1, 1);
+    int descriptor = file->bytes ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return th_error_words(errno);
+    ssize_t got = read(descriptor, file->bytes, size);
+    const char *obstacle = got < 0 ? th_error_words(errno) : NULL;
+    close(descriptor);
+    return obstacle ?: strlen(file->bytes) < (size_t)got ? "it is not text" : NULL;
+}
+
+/* As for a compiler, a line ends with LF, CRLF or CR. */
+static const char *next_line(const char *text) {
+    text += strcspn(text, "\r\n");
+    return text + (text[0] == '\r' && text[1] == '\n' ? 2 : text[0] != '\0');
+}
+
+static const char *find_lines(struct th_source_file *file) {
+    const char *text = file->bytes + (th_starts_with(file->bytes, "\xef\xbb\xbf") ? 3 : 0);
+    size_t count = 0;
+    for (const char *at = text; *at; at = next_line(at))
+        count++;
+    if (!(file->starts = calloc(count + 1, sizeof *file->starts)))
+        return th_error_words(ENOMEM);
+    for (; *text; text = next_line(text))
+        file->starts[file->line_count++] = (uint32_t)(text - file->bytes);
+    return NULL;
+}
+
+static void source_file_open(struct th_source_file *file, const char *path) {
+    *file = (struct th_source_file){0};
+    file->obstacle = load(file, path) ?: find_lines(file);
+}
+
+static void source_file_close(struct th_source_file *file) {
+    free(file->bytes);
+    free(file->starts);
+}
+
+/* A line, counted from 1, as UTF-8 with spaces for tabs. A very long one is cut. */
+static json_t *source_file_line(const struct th_source_file *file, uint32_t line) {
+    char text[4 * WIDEST_LINE + TAB_WIDTH + sizeof "..."], *end = text;
+    const char *at = file->bytes + file->starts[line - 1];
+    for (size_t column = 0; !strchr("\r\n", *at) && column < WIDEST_LINE;) {
+        size_t length = th_utf8_length(at), width = 1;
+        if (*at == '\t') {
+            width = TAB_WIDTH - column % TAB_WIDTH;
+            end = (char *)memset(end, ' ', width) + width;
+        } else if (length > 0) {
+            end = mempcpy(end, at, length);
+        } else { /* what is not UTF-8 is taken for Latin-1 */
+            *end++ = (char)(0xc0 | (unsigned char)*at >> 6);
+            *end++ = (char)(0x80 | (*at & 0x3f));
+        }
+        at += length ?: 1;
+        column += width;
+    }
+    if (!strchr("\r\n", *at))
+        end = stpcpy(end, "...");
+    return json_stringn(text, (size_t)(end - text));
+}
+
+/* ---- Copying ---- */
 
 enum {
     LINES_AROUND = 4,
@@ -58,7 +151,7 @@ static const struct th_source_file *open_file(struct copier *copier, uint32_t fi
     copier->has_failed |= index == NO_ROW;
     struct opened_file *opened = index == NO_ROW ? NULL : th_row(&copier->files, index);
     if (opened && index == known)
-        th_source_file_open(&opened->file, th_string_at(&copier->tally->files, file));
+        source_file_open(&opened->file, th_string_at(&copier->tally->files, file));
     return opened ? &opened->file : NULL;
 }
 
@@ -67,7 +160,7 @@ static void add_excerpt(struct copier *copier, json_t *function, const struct th
     uint32_t line = (uint32_t)(first.low - MIN(first.low - 1, LINES_AROUND));
     json_t *text = json_array();
     for (uint32_t i = line; i <= MIN(last + LINES_AROUND, file->line_count); i++) {
-        json_t *copy = th_source_file_line(file, i);
+        json_t *copy = source_file_line(file, i);
         copier->used_bytes += json_string_length(copy) + ROW_BYTES;
         copier->has_failed |= json_array_append_new(text, copy) != 0;
     }
@@ -216,7 +309,7 @@ int th_code_add(json_t *section, struct th_tally *tally, const struct th_profile
     if (status == 0)
         add_functions(&copier, view, is_saved);
     for (uint32_t i = 0; i < copier.files.count; i++)
-        th_source_file_close(&((struct opened_file *)th_row(&copier.files, i))->file);
+        source_file_close(&((struct opened_file *)th_row(&copier.files, i))->file);
     th_rows_free(&copier.files);
     th_profile_data_free(&copier.data);
     free(copier.order);

@@ -2,16 +2,18 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "count/sources/perf/attach.h"
+#include "count/sources/perf/counter.h"
 #include "machine/clock.h"
-#include "profile/perf_registers.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <time.h>
 #include <unistd.h>
+
+/* ---- Channels ---- */
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define KB ((size_t)1024)
@@ -265,8 +267,9 @@ static int read_task(const struct th_channels *channels, enum th_role role, cons
     return 0;
 }
 
-int th_channels_read(const struct th_channels *channels, enum th_role role,
-                     struct th_sampled_reading *total) {
+/* Adds up the events of one role, over all CPUs and threads. */
+static int channels_read(const struct th_channels *channels, enum th_role role,
+                         struct th_sampled_reading *total) {
     *total = (struct th_sampled_reading){0};
     int status = 0;
     for (size_t i = 0; i < descriptor_count(channels) && status == 0; i += channels->count)
@@ -285,4 +288,181 @@ void th_channels_close(struct th_channels *channels) {
     free(channels->each);
     free(channels->descriptors);
     free(channels->tasks.ids);
+}
+
+/* ---- Reading in order ---- */
+
+/* With the sample_type that we ask for, any record but a sample ends with its time. */
+static uint64_t next_time(const struct th_ring *ring) {
+    union {
+        uint64_t word;
+        struct perf_event_header header;
+    } first = {th_ring_word(ring, 0)};
+    return th_ring_word(ring, first.header.type == PERF_RECORD_SAMPLE
+                                  ? offsetof(struct th_sample_record, time_ns)
+                                  : first.header.size - sizeof(uint64_t));
+}
+
+/* The channels that have records, as a heap with the oldest record first. */
+struct queue {
+    struct th_channel **each;
+    size_t count;
+};
+
+static void sift_down(struct queue *queue, size_t at) {
+    struct th_channel **each = queue->each, *moving = each[at];
+    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
+        if (child + 1 < queue->count && each[child + 1]->next_ns < each[child]->next_ns)
+            child++;
+        if (each[child]->next_ns >= moving->next_ns)
+            break;
+        each[at] = each[child];
+    }
+    each[at] = moving;
+}
+
+/* While we look at one ring, a thread may map code on a CPU that we have passed, and be sampled in
+ * it on one that we have yet to reach. So we look twice, and stop after the records of the first
+ * look: all that led up to those was written by then, and is in the second. Returns their bytes. */
+static uint64_t look_twice(struct th_channels *channels, struct queue *queue) {
+    uint64_t due_bytes = 0;
+    struct th_channel *first = channels->each, *end = first + channels->count;
+    while (first < end && first->role == ROLE_WAKE)
+        first++;
+    for (struct th_channel *channel = first; channel < end; channel++) {
+        if (channel->ring.page)
+            th_ring_refresh(&channel->ring);
+        channel->due = channel->ring.head;
+        due_bytes += channel->ring.head - channel->ring.tail;
+    }
+    for (struct th_channel *channel = first; channel < end; channel++)
+        if (channel->ring.page && th_ring_refresh(&channel->ring)) {
+            channel->next_ns = next_time(&channel->ring);
+            queue->each[queue->count++] = channel;
+        }
+    for (size_t i = queue->count / 2; i-- > 0;)
+        sift_down(queue, i);
+    return due_bytes;
+}
+
+void th_channels_drain(struct th_channels *channels, th_record_visitor *visit, void *context) {
+    struct th_channel *busy[ROLES * CPU_SETSIZE];
+    struct queue queue = {busy, 0};
+    for (uint64_t due_bytes = look_twice(channels, &queue); due_bytes > 0 && queue.count > 0;) {
+        struct th_channel *oldest = busy[0];
+        struct th_ring *ring = &oldest->ring;
+        const struct perf_event_header *record = th_ring_peek(ring);
+        due_bytes -= ring->tail < oldest->due ? record->size : 0;
+        visit(context, oldest, record);
+        th_ring_pop(ring);
+        if (ring->tail == ring->head)
+            busy[0] = busy[--queue.count];
+        else
+            oldest->next_ns = next_time(ring);
+        sift_down(&queue, 0);
+    }
+}
+
+/* ---- Totals ---- */
+
+enum { FEWEST_SAMPLES_TO_ESTIMATE = 20 }; /* for each thread, which leaves a period unsampled */
+
+static unsigned percent(uint64_t part, uint64_t whole) {
+    return (unsigned)(100.0 * (double)part / (double)whole + 0.5);
+}
+
+/* The events of different CPUs start and stop at slightly different times. */
+static bool was_shared(const struct th_sampled_reading *reading) {
+    return reading->running_ns + reading->enabled_ns / 100 + NS_PER_MS < reading->enabled_ns;
+}
+
+static bool leaves_out_kernel(const struct th_sampled_event *event) {
+    return event->is_timer && !(event->each[0].counter.modes & MODE_KERNEL);
+}
+
+static void explain_shortfall(const struct th_sampling_outcome *outcome,
+                              const struct th_sampled_event *event, uint64_t value,
+                              struct th_profile_facts *facts) {
+    uint64_t due = value / event->period, taken = outcome->samples + facts->lost;
+    if (taken + due / 50 + 2 >= due)
+        return;
+    const char *cause = "each thread leaves up to a period unsampled on each CPU";
+    if (leaves_out_kernel(event) && outcome->threads * 10 > due - taken)
+        cause =
+            "each thread leaves up to a period unsampled on each CPU, and time in the kernel is "
+            "sampled only by root, or with kernel.perf_event_paranoid=1";
+    else if (leaves_out_kernel(event))
+        cause = "time in the kernel is sampled only by root, or with kernel.perf_event_paranoid=1";
+    else if (taken == 0 && facts->attribution == ATTRIBUTION_PRECISE && due > outcome->threads)
+        cause = "a hypervisor may withhold precise samples, so try --attribution plain";
+    else if (event->is_timer && outcome->threads * 2 < due - taken)
+        cause = "the timer fired late, as it does while a hypervisor has the CPU";
+    else if (outcome->threads * 2 < due - taken)
+        cause = "interrupts came late, or just after the thread had entered the kernel";
+    th_facts_note(facts, "%u%% of the count has no samples: %s", percent(due - taken, due), cause);
+}
+
+static void note_doubts(const struct th_sampling_outcome *outcome,
+                        const struct th_channels *channels, struct th_profile_facts *facts) {
+    struct th_sampled_reading changes;
+    if (channels_read(channels, ROLE_CHANGES, &changes) == 0 && changes.lost > 0)
+        th_facts_note(facts,
+                      "%" PRIu64 " records of mappings and threads were lost, so some names "
+                      "may be missing or wrong",
+                      changes.lost);
+    if (facts->attribution == ATTRIBUTION_PRECISE && outcome->exact_samples < outcome->samples)
+        th_facts_note(facts,
+                      "%" PRIu64 " samples are not marked exact, and may be an instruction "
+                      "late",
+                      outcome->samples - outcome->exact_samples);
+}
+
+static struct th_count unavailable(struct th_sampling_outcome *outcome, struct th_count count,
+                                   const char *reason) {
+    snprintf(outcome->note, sizeof outcome->note, "%s", reason);
+    count.origin = ORIGIN_UNAVAILABLE;
+    return count;
+}
+
+struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
+                                     const struct th_channels *channels,
+                                     struct th_profile_facts *facts) {
+    const struct th_sampled_event *event = channels->event;
+    struct th_count count = {facts->event, outcome->note, facts->origin, .unit = facts->unit};
+    struct th_sampled_reading reading;
+    if (channels_read(channels, ROLE_BEST, &reading) < 0)
+        return unavailable(outcome, count, tallyho_error());
+    facts->lost += reading.lost;
+    note_doubts(outcome, channels, facts);
+    if (facts->throttled)
+        return unavailable(outcome, count,
+                           "the kernel stops the counter while it throttles "
+                           "sampling; give a longer period");
+    if (event->counts_kernel_too) {
+        uint64_t taken = outcome->samples + facts->lost;
+        if (taken < FEWEST_SAMPLES_TO_ESTIMATE * outcome->threads)
+            return unavailable(outcome, count,
+                               "its sampler counts the kernel too, and there are too few samples "
+                               "to estimate it from; count it with `tallyho stat`");
+        snprintf(outcome->note, sizeof outcome->note, "the samples times the period");
+        count.origin = ORIGIN_ESTIMATED;
+        reading.value = taken * event->period;
+    }
+    explain_shortfall(outcome, event, reading.value, facts);
+    count.value = reading.value;
+    if (was_shared(&reading)) {
+        if (reading.running_ns == 0)
+            return unavailable(outcome, count,
+                               "it never had a turn on a counter; stop their other users");
+        th_facts_note(facts,
+                      "it had a counter for only %u%% of the time, and was not sampled in "
+                      "the rest",
+                      percent(reading.running_ns, reading.enabled_ns));
+        count.enabled_ns = reading.enabled_ns;
+        count.running_ns = reading.running_ns;
+        count.value = th_scale(reading.value, reading.enabled_ns, reading.running_ns);
+    }
+    if (event->cycles_per_ns > 0)
+        count.value = (uint64_t)((double)count.value * event->cycles_per_ns);
+    return count;
 }

@@ -1,10 +1,36 @@
-/* The events that sample a whole process tree, and their rings. The kernel maps an inherited event
- * only if it is bound to one CPU, so each CPU has its own. */
+/* perf_event's rings for a process tree: opening them, reading them, and their totals. */
 #pragma once
 
-#include "count/sources/target.h"
+#include "count/sources/layout.h"
+#include "count/sources/source.h"
 #include "sample/perf_event.h"
-#include "sample/perf_ring.h"
+#include "symbols/unwind.h"
+
+/* ---- Registers ----
+ * The user registers in a sample. They come in the order of their bits, from asm/perf_regs.h. */
+
+#ifdef __x86_64__
+/* ax, bx, cx, dx, si, di, bp, sp and ip; then r8 to r15. */
+#define SAMPLED_REGISTERS UINT64_C(0xff01ff)
+enum { SAMPLED_REGISTER_COUNT = 17, SAMPLED_PC = 8 };
+
+static inline size_t th_dwarf_number(size_t position) {
+    static const uint8_t numbers[] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15};
+    return numbers[position];
+}
+#else
+/* x0 to x30, sp and pc. */
+#define SAMPLED_REGISTERS UINT64_C(0x1ffffffff)
+enum { SAMPLED_REGISTER_COUNT = 33, SAMPLED_PC = 32 };
+
+static inline size_t th_dwarf_number(size_t position) {
+    return position;
+}
+#endif
+
+/* ---- Channels ----
+ * The events that sample a whole process tree, and their rings. The kernel maps an inherited event
+ * only if it is bound to one CPU, so each CPU has its own. */
 
 /* Changes to mappings and tasks have their own ring, so that a flood of samples loses none. Those
  * to code and tasks also go to a small ring that only wakes us, while a file that was mapped is
@@ -50,9 +76,28 @@ void th_channels_stay_alert(struct th_channels *channels);
 
 void th_channels_stop(const struct th_channels *channels);
 
-/* Adds up the events of one role, over all CPUs and threads. */
-int th_channels_read(const struct th_channels *channels, enum th_role role,
-                     struct th_sampled_reading *total);
-
 /* Needed after a failure too. */
 void th_channels_close(struct th_channels *channels);
+
+/* ---- Reading in order ----
+ * Reads the rings of all CPUs as one, in the order in which things happened. */
+
+typedef void th_record_visitor(void *context, struct th_channel *channel,
+                               const struct perf_event_header *record);
+
+/* Visits all records that were there at the call, and may visit later ones. */
+void th_channels_drain(struct th_channels *channels, th_record_visitor *visit, void *context);
+
+/* ---- Totals ----
+ * The whole count of a sampled event, and why its samples do not add up to that, if they don't. */
+
+struct th_sampling_outcome {
+    uint64_t samples, exact_samples; /* of the best track */
+    uint64_t threads;
+    char note[NOTE_SIZE]; /* the count's */
+};
+
+/* For channels that are stopped and drained. Completes the facts. */
+struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
+                                     const struct th_channels *channels,
+                                     struct th_profile_facts *facts);

@@ -1,18 +1,246 @@
-/* Samples a command or a running process through perf_event. */
+/* The sampler of `tallyho profile` that uses perf_event. */
 #include "base/error.h"
-#include "count/sources/perf/attach.h"
-#include "count/sources/perf/trial.h"
-#include "profile/perf_merge.h"
-#include "profile/perf_outcome.h"
-#include "profile/perf_registers.h"
-#include "profile/perf_tasks.h"
+#include "base/files.h"
+#include "count/sources/perf/counter.h"
+#include "count/sources/perf/encode.h"
+#include "machine/clock.h"
+#include "machine/processes.h"
+#include "profile/perf_channels.h"
+#include "profile/profile.h"
 #include "profile/sampler.h"
-#include "profile/skid.h"
+#include "symbols/space.h"
 
+#include <linux/perf_event.h>
 #include <sched.h>
+#include <search.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* ---- Address spaces ----
+ * The address space of each process that is being sampled, as perf_event's records tell it. A
+ * process is forgotten when its last thread ends. */
+
+/* Start it at zero, but for `modules`. */
+struct th_tasks {
+    struct th_modules *modules;
+    void *tree;
+    struct th_task_group *latest;
+    uint64_t threads_seen;
+};
+
+struct th_task_group {
+    struct th_owner owner; /* starts with its pid, so that a pid alone is a key */
+    struct th_ids threads;
+    struct th_space *space;
+};
+
+/* The records, as perf_event_open(2) lays them out. */
+struct task_record {
+    struct perf_event_header header;
+    pid_t pid, parent_pid, tid, parent_tid;
+};
+
+struct name_record {
+    struct perf_event_header header;
+    pid_t pid, tid;
+};
+
+struct mapping_record {
+    struct perf_event_header header;
+    pid_t pid, tid;
+    uint64_t start, bytes, offset;
+    uint32_t major, minor;
+    uint64_t inode, generation;
+    uint32_t protection, flags;
+    char path[];
+};
+
+static int by_pid(const void *a, const void *b) {
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static struct th_task_group *find(struct th_tasks *tasks, pid_t pid) {
+    if (!tasks->latest || tasks->latest->owner.pid != pid) {
+        struct th_task_group **node = tfind(&pid, &tasks->tree, by_pid);
+        tasks->latest = node ? *node : NULL;
+    }
+    return tasks->latest;
+}
+
+static void free_group(void *node) {
+    struct th_task_group *group = node;
+    th_space_free(group->space);
+    free(group->threads.ids);
+    free(group);
+}
+
+static void forget(struct th_tasks *tasks, pid_t pid) {
+    struct th_task_group *group = find(tasks, pid);
+    if (!group)
+        return;
+    tdelete(group, &tasks->tree, by_pid);
+    free_group(group);
+    tasks->latest = NULL;
+}
+
+/* Takes over `space`, which may be NULL for lack of memory. */
+static struct th_task_group *begin(struct th_tasks *tasks, struct th_owner owner,
+                                   struct th_space *space) {
+    forget(tasks, owner.pid);
+    struct th_task_group *group = space ? malloc(sizeof *group) : NULL;
+    if (group) {
+        *group = (struct th_task_group){.owner = owner, .space = space};
+        if (tsearch(group, &tasks->tree, by_pid))
+            return group;
+    }
+    if (space)
+        th_space_free(space);
+    free(group);
+    return NULL;
+}
+
+static struct th_task_group *begin_empty(struct th_tasks *tasks, struct th_owner owner) {
+    return begin(tasks, owner, th_space_new(tasks->modules, owner));
+}
+
+static void add_thread(struct th_task_group *group, pid_t thread) {
+    if (group && !th_ids_contain(&group->threads, thread))
+        th_ids_add(&group->threads, thread);
+}
+
+/* Through a thread, since the first one shows nothing once it has ended. */
+static void read_mappings(struct th_space *space, pid_t thread) {
+    char *text = th_maps_read(thread);
+    if (text)
+        th_space_map_text(space, text);
+    free(text);
+}
+
+/* For a process whose start we did not see, /proc is the best there is. */
+static struct th_task_group *find_or_adopt(struct th_tasks *tasks, pid_t pid, pid_t thread) {
+    struct th_task_group *group = find(tasks, pid);
+    if (!group && (group = begin_empty(tasks, (struct th_owner){.pid = pid})))
+        read_mappings(group->space, thread);
+    return group;
+}
+
+/* Takes in a thread that was there before the records began, with what its process has mapped. */
+static void tasks_adopt(struct th_tasks *tasks, pid_t thread) {
+    char status[1024];
+    th_read_text(status, sizeof status, "/proc/%d/status", thread);
+    pid_t pid = (pid_t)th_status_field(status, "Tgid");
+    tasks->threads_seen++;
+    if (pid > 0 && !strstr(status, "\nState:\tZ"))
+        add_thread(find_or_adopt(tasks, pid, thread), thread);
+}
+
+/* Takes in a command that has yet to call exec. What it has mapped so far is ours. */
+static void tasks_expect(struct th_tasks *tasks, pid_t pid) {
+    tasks->threads_seen++;
+    begin_empty(tasks, (struct th_owner){pid, .born_ns = th_system_ns(CLOCK_MONOTONIC)});
+}
+
+static void watch_group(const void *node, VISIT visit, void *context) {
+    uint64_t *least_ns = context;
+    if (visit == postorder || visit == leaf) {
+        uint64_t wait_ns = th_space_watch((*(struct th_task_group *const *)node)->space);
+        *least_ns = MIN(*least_ns, wait_ns ?: UINT64_MAX);
+    }
+}
+
+/* Calls th_space_watch() for each. Returns when that is next due, on CLOCK_MONOTONIC; or
+ * UINT64_MAX. */
+static uint64_t tasks_watch(struct th_tasks *tasks) {
+    uint64_t wait_ns = UINT64_MAX;
+    twalk_r(tasks->tree, watch_group, &wait_ns);
+    return wait_ns == UINT64_MAX ? wait_ns : th_system_ns(CLOCK_MONOTONIC) + wait_ns;
+}
+
+/* NULL without memory. */
+static struct th_space *tasks_space(struct th_tasks *tasks, pid_t pid) {
+    struct th_task_group *group = find_or_adopt(tasks, pid, pid);
+    return group ? group->space : NULL;
+}
+
+/* A record ends with its time, which is on CLOCK_MONOTONIC. */
+static uint64_t time_of(const struct perf_event_header *record) {
+    uint64_t time_ns;
+    memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
+    return time_ns;
+}
+
+static void apply_fork(struct th_tasks *tasks, const struct task_record *record) {
+    struct th_task_group *group = find_or_adopt(tasks, record->parent_pid, record->parent_tid);
+    struct th_owner owner = {record->pid, record->parent_pid, .born_ns = time_of(&record->header)};
+    if (group && record->pid != record->parent_pid)
+        group = begin(tasks, owner, th_space_fork(group->space, owner.pid, owner.born_ns));
+    add_thread(group, record->tid);
+    tasks->threads_seen++;
+}
+
+static void apply_exit(struct th_tasks *tasks, const struct task_record *record) {
+    struct th_task_group *group = find(tasks, record->pid);
+    for (size_t i = 0; group && i < group->threads.count; i++)
+        if (group->threads.ids[i] == record->tid)
+            group->threads.ids[i] = group->threads.ids[--group->threads.count];
+    if (group && group->threads.count == 0) {
+        th_space_watch(group->space);
+        forget(tasks, record->pid);
+    }
+}
+
+static void apply_exec(struct th_tasks *tasks, const struct name_record *record) {
+    const struct th_task_group *old = find(tasks, record->pid);
+    add_thread(begin_empty(tasks, old ? old->owner : (struct th_owner){.pid = record->pid}),
+               record->tid);
+}
+
+static uint64_t real_time_of(const struct perf_event_header *record) {
+    uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC);
+    return th_system_ns(CLOCK_REALTIME) - (now_ns - time_of(record));
+}
+
+static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *record) {
+    enum { USUAL_STACK_LIMIT = 8 << 20 };
+    struct th_space *space = tasks_space(tasks, record->pid);
+    struct th_area area = {.start = record->start,
+                           .end = record->start + record->bytes,
+                           .offset = record->offset,
+                           .inode = record->inode,
+                           .generation = record->generation,
+                           .path = record->path,
+                           .is_data = !(record->protection & PROT_EXEC),
+                           .as_of_ns = real_time_of(&record->header)};
+    /* The fault that makes the stack grow is sampled before the growth is recorded. */
+    if (strcmp(area.path, "[stack]") == 0 && area.end > USUAL_STACK_LIMIT)
+        area.start = MIN(area.start, area.end - USUAL_STACK_LIMIT);
+    if (space)
+        th_space_map(space, &area);
+}
+
+/* Applies a record of a mapping, a fork, an exec or an exit, and ignores any other. They must come
+ * in the order of their times. */
+static void tasks_apply(struct th_tasks *tasks, const struct perf_event_header *record) {
+    const void *whole = record;
+    if (record->type == PERF_RECORD_MMAP2)
+        apply_mapping(tasks, whole);
+    else if (record->type == PERF_RECORD_FORK)
+        apply_fork(tasks, whole);
+    else if (record->type == PERF_RECORD_EXIT)
+        apply_exit(tasks, whole);
+    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+        apply_exec(tasks, whole);
+}
+
+static void tasks_free(struct th_tasks *tasks) {
+    tdestroy(tasks->tree, free_group);
+}
+
+/* ---- The sampler ----
+ * Samples a command or a running process through perf_event. */
 
 struct perf_sampler {
     struct th_sampler base;
@@ -79,7 +307,7 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
 static void add_sample(struct perf_sampler *sampler, enum th_role role,
                        const struct th_sample_record *sample) {
     struct th_profile *profile = sampler->profile;
-    struct th_space *space = th_tasks_space(&sampler->tasks, (pid_t)sample->pid);
+    struct th_space *space = tasks_space(&sampler->tasks, (pid_t)sample->pid);
     struct th_place frames[MAX_STACK_DEPTH];
     if (!space) {
         profile->facts.lost += role == ROLE_BEST;
@@ -112,7 +340,7 @@ static void take_record(void *context, struct th_channel *channel,
     else if (record->type == PERF_RECORD_THROTTLE)
         sampler->profile->facts.throttled += channel->role == ROLE_BEST;
     else
-        th_tasks_apply(&sampler->tasks, record);
+        tasks_apply(&sampler->tasks, record);
 }
 
 static void collect(struct th_sampler *base) {
@@ -122,7 +350,7 @@ static void collect(struct th_sampler *base) {
     th_channels_drain(&sampler->channels, take_record, sampler);
     if (th_modules_code_files(sampler->profile->modules) > files)
         th_channels_stay_alert(&sampler->channels);
-    base->due_ns = th_tasks_watch(&sampler->tasks);
+    base->due_ns = tasks_watch(&sampler->tasks);
     base->due_ns = MIN(base->due_ns, due_ns);
 }
 
@@ -142,7 +370,7 @@ static struct th_count finish(struct th_sampler *base) {
 static void close_sampler(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_close(&sampler->channels);
-    th_tasks_free(&sampler->tasks);
+    tasks_free(&sampler->tasks);
     free(sampler);
 }
 
@@ -207,11 +435,11 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
     if (status == 1)
         th_facts_note(facts, ATTACH_DOUBT);
     if (target->kind == TARGET_COMMAND)
-        th_tasks_expect(&sampler->tasks, target->pid);
+        tasks_expect(&sampler->tasks, target->pid);
     else
         for (size_t i = 0; i < sampler->channels.tasks.count; i++)
-            th_tasks_adopt(&sampler->tasks, sampler->channels.tasks.ids[i]);
-    sampler->base.due_ns = th_tasks_watch(&sampler->tasks);
+            tasks_adopt(&sampler->tasks, sampler->channels.tasks.ids[i]);
+    sampler->base.due_ns = tasks_watch(&sampler->tasks);
     ask_to_wake_promptly();
     return 0;
 }

@@ -1,9 +1,13 @@
-/* Samples of one event, added up by stack and by data address. Its memory follows the number of
- * different ones. */
+/* Collects the samples of one event. */
 #pragma once
 
-#include "sample/facts.h"
+#include "base/rows.h"
+#include "sample/request.h"
 #include "symbols/modules.h"
+
+/* ---- Profiles ----
+ * Samples of one event, added up by stack and by data address. Its memory follows the number of
+ * different ones. */
 
 enum { MAX_STACK_DEPTH = 256 };
 
@@ -31,3 +35,39 @@ void th_profile_add(struct th_profile *profile, enum th_track track, const struc
 /* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
  * name. */
 void th_profile_add_data(struct th_profile *profile, struct th_place data, uint64_t samples);
+
+/* ---- The tree of stacks ----
+ * How a profile keeps its samples: a tree, in which stacks share their outer frames. */
+
+/* The address of the data entry for all of a mapping that is in no variable. */
+#define NO_VARIABLE UINT64_MAX
+
+struct th_node {
+    struct th_key key; /* its caller and module; its address */
+    uint64_t samples[TRACKS];
+};
+
+struct th_stacks {
+    struct th_rows nodes; /* each after its caller */
+    /* The last stack's nodes, outermost first. The next one mostly starts alike. */
+    uint32_t last[MAX_STACK_DEPTH];
+    size_t last_depth;
+};
+
+/* NO_ROW for an outermost frame. */
+static inline uint32_t th_node_caller(const struct th_node *node) {
+    return (uint32_t)(node->key.high >> 32);
+}
+
+static inline struct th_place th_node_place(const struct th_node *node) {
+    return (struct th_place){(uint32_t)node->key.high, node->key.low};
+}
+
+/* ---- Skid ----
+ * An interrupt waits for the instruction that is running to end, and its sample has the address of
+ * the next. So the samples of a slow instruction arrive just after it. */
+
+/* Moves each sample of the track to the instruction that ran before, wherever that is known. No
+ * sample leaves its function. Those in the module `kernel` stay, and have their system call for a
+ * caller. Call it once, when all samples are in. */
+void th_profile_undo_skid(struct th_profile *profile, enum th_track track, uint32_t kernel);

@@ -1,7 +1,7 @@
 /* The interface of what samples a command or a running process, with all below it. */
 #pragma once
 
-#include "count/sources/target.h"
+#include "count/sources/source.h"
 #include "profile/profile.h"
 #include "sample/request.h"
 

@@ -1,8 +1,21 @@
-/* A profile's samples, added up by address, line, function and module. */
+/* Adds a profile's samples up, and puts the sums in order. */
 #pragma once
 
-#include "profile/stacks.h"
+#include "profile/profile.h"
 #include "result/profile/strings.h"
+
+/* ---- Order ----
+ * Orders that depend only on what was sampled, and not on when each sample came. */
+
+/* By the module's path, and then by address. */
+int th_compare_places(const struct th_modules *modules, struct th_place a, struct th_place b);
+
+/* The nodes' indexes, depth first, for the caller to free; or NULL. The callees of a node come in
+ * the order of their `keys`, each of which is below `key_count`. */
+uint32_t *th_nodes_order(const struct th_rows *nodes, const uint32_t *keys, uint32_t key_count);
+
+/* ---- Sums ----
+ * A profile's samples, added up by address, line, function and module. */
 
 /* The start of each kind of row. */
 struct th_row_sums {

@@ -1,14 +1,81 @@
 #include "symbols/file.h"
 
 #include "base/shortage.h"
+#include "symbols/registers.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
+#include <tallyho.h>
 #include <unistd.h>
+
+/* ---- elfutils ---- */
+
+struct th_elfutils th_dw;
+
+static char failure[200];
+
+#ifdef __SANITIZE_ADDRESS__
+/* libdw and libelf have thread-local data. If that lands 16 bytes into a page, the AddressSanitizer
+ * of GCC 12 takes it for an old glibc's, and its leak check crashes. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
+static void load(void) {
+    if (th_library_load("libdw.so.1", "libdw1", EACH_ELFUTILS_FUNCTION(LIBRARY_NAME), &th_dw))
+        snprintf(failure, sizeof failure, "%s", tallyho_error());
+    else
+        th_dw.elf_version(EV_CURRENT);
+}
+
+const char *th_elfutils_load(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return *failure ? failure : NULL;
+}
+
+bool th_section_next(Elf *elf, struct th_section *section) {
+    size_t names;
+    if (!elf || th_dw.elf_getshdrstrndx(elf, &names) ||
+        !(section->handle = th_dw.elf_nextscn(elf, section->handle)) ||
+        !th_dw.gelf_getshdr(section->handle, &section->header))
+        return false;
+    const char *name = th_dw.elf_strptr(elf, names, section->header.sh_name);
+    section->name = name ? name : "";
+    return true;
+}
+
+bool th_section_named(Elf *elf, const char *name, struct th_section *section) {
+    for (*section = (struct th_section){0}; th_section_next(elf, section);)
+        if (section->header.sh_type != SHT_NOBITS && strcmp(section->name, name) == 0)
+            return true;
+    return false;
+}
+
+bool th_debug_section_named(Elf *elf, const char *name, struct th_section *section) {
+    char older_name[32];
+    snprintf(older_name, sizeof older_name, ".z%s", name + 1);
+    return th_section_named(elf, name, section) || th_section_named(elf, older_name, section);
+}
+
+/* libdw has decompressed one that has the older kind of name, if it has begun on the file. */
+struct th_bytes th_section_bytes(Elf *elf, const char *name) {
+    struct th_section section;
+    if (!th_debug_section_named(elf, name, &section) ||
+        (section.header.sh_flags & SHF_COMPRESSED && th_dw.elf_compress(section.handle, 0, 0) < 0))
+        return (struct th_bytes){0};
+    const Elf_Data *data = th_dw.elf_getdata(section.handle, NULL);
+    return data && data->d_buf ? (struct th_bytes){data->d_buf, data->d_size}
+                               : (struct th_bytes){0};
+}
+
+/* ---- Reading ---- */
 
 int th_open_regular(const char *path, struct stat *status) {
     if (stat(path, status))
@@ -125,4 +192,59 @@ void th_elf_build_id(Elf *elf, char text[BUILD_ID_SIZE]) {
     const void *bytes = NULL;
     ssize_t length = th_dw.dwelf_elf_gnu_build_id(elf, &bytes);
     th_build_id_spell(bytes, length, text);
+}
+
+/* ---- Writing ---- */
+
+enum { ALIGNMENT = 8 };
+
+static const Elf64_Ehdr bare_header = {
+    .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+    .e_type = ET_DYN,
+    .e_machine = OWN_MACHINE,
+    .e_version = EV_CURRENT,
+    .e_ehsize = sizeof(Elf64_Ehdr)};
+
+/* After the old bytes come the sections' headers, their names, and their contents. */
+bool th_elf_add_sections(char **file, size_t *size, const struct th_new_section *sections,
+                         size_t count) {
+    size_t old_size = *file ? *size : 0, name_bytes = 1, content_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        name_bytes += strlen(sections[i].name) + 1;
+        content_bytes += roundup(sections[i].contents.length, ALIGNMENT);
+    }
+    size_t headers_at = roundup(MAX(old_size, sizeof bare_header), ALIGNMENT);
+    size_t names_at = headers_at + (count + 2) * sizeof(Elf64_Shdr);
+    size_t end = roundup(names_at + name_bytes, ALIGNMENT);
+    char *bytes = th_needed(realloc(*file, end + content_bytes));
+    if (!bytes)
+        return false;
+    memset(bytes + old_size, 0, end + content_bytes - old_size);
+    Elf64_Ehdr *header = (void *)bytes;
+    if (old_size == 0)
+        *header = bare_header;
+    header->e_shoff = headers_at;
+    header->e_shentsize = sizeof(Elf64_Shdr);
+    header->e_shnum = (Elf64_Half)(count + 2);
+    header->e_shstrndx = (Elf64_Half)(count + 1);
+
+    Elf64_Shdr *headers = (void *)(bytes + headers_at);
+    char *name = bytes + names_at + 1;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Shdr *section = &headers[i + 1];
+        *section = sections[i].header;
+        section->sh_type = section->sh_type ?: SHT_PROGBITS;
+        section->sh_name = (Elf64_Word)(name - (bytes + names_at));
+        section->sh_offset = end;
+        section->sh_size = sections[i].contents.length;
+        name = stpcpy(name, sections[i].name) + 1;
+        if (section->sh_size)
+            memcpy(bytes + end, sections[i].contents.start, section->sh_size);
+        end += roundup(section->sh_size, ALIGNMENT);
+    }
+    headers[count + 1] =
+        (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = names_at, .sh_size = name_bytes};
+    *file = bytes;
+    *size = end;
+    return true;
 }

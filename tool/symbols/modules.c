@@ -6,6 +6,11 @@
 #include "symbols/go.h"
 #include "symbols/registry.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Modules ---- */
+
 static struct th_module *numbered(const struct th_modules *modules, uint32_t number) {
     return modules->all[number < modules->count ? number : UNKNOWN_MODULE];
 }
@@ -90,4 +95,178 @@ size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size) {
     struct th_image *image = readable_image(numbered(modules, place.module));
     return image && size ? th_assembly_write(image, place.address, text, size) : 0;
+}
+
+/* ---- The cost of lines ---- */
+
+enum { QUICK_TO_UNPACK_BYTES = 256 << 10 };
+
+bool th_lines_are_slow(struct th_modules *modules, uint32_t module) {
+    struct th_image *image = module < modules->count ? th_module_image(modules->all[module]) : NULL;
+    struct th_section section;
+    if (!image || !th_image_is_intact(image))
+        return false;
+    bool has_lines =
+        th_section_named(image->file.elf, ".debug_info", &section) ||
+        (th_debug_file(image) && th_section_named(th_debug_file(image), ".debug_info", &section));
+    return has_lines && section.header.sh_flags & SHF_COMPRESSED &&
+           section.header.sh_size > QUICK_TO_UNPACK_BYTES;
+}
+
+/* ---- Predecessors ----
+ * A function is decoded from its start, and each way into each instruction is counted: from the one
+ * above it, by a branch, or through an address that the code takes, as a jump table does. */
+
+enum { LONGEST_FUNCTION = 16 << 20, LONGEST_TABLE = 4096, SEVERAL = 2 };
+
+struct instruction {
+    uint32_t offset; /* in the function */
+    uint32_t from;   /* the index of one that leads to it */
+    uint8_t ways_in; /* up to SEVERAL, which also stands for one from an unknown place */
+    uint8_t kind;
+};
+
+struct function {
+    struct th_key key; /* its module and start */
+    struct instruction *each;
+    uint32_t count;
+    bool was_read;
+};
+
+struct reader {
+    const struct th_image *image;
+    struct function *function;
+    uint64_t start, bytes;
+    uint64_t *targets; /* of each instruction */
+    bool has_indirect_jump;
+};
+
+static int by_offset(const void *offset, const void *instruction) {
+    return th_compare(*(const uint64_t *)offset, ((const struct instruction *)instruction)->offset);
+}
+
+static struct instruction *find(const struct function *function, uint64_t address) {
+    uint64_t offset = address - function->key.low;
+    if (function->count == 0 || offset > function->each[function->count - 1].offset)
+        return NULL;
+    return bsearch(&offset, function->each, function->count, sizeof *function->each, by_offset);
+}
+
+/* A byte that is no instruction may be data, and leads nowhere. */
+static void decode(struct reader *reader, const uint8_t *code) {
+    struct function *function = reader->function;
+    struct th_flow flow;
+    for (uint32_t offset = 0; offset < reader->bytes; offset += flow.length) {
+        if (!th_assembly_flow(reader->image->header.e_machine, code + offset,
+                              reader->bytes - offset, reader->start + offset, &flow))
+            flow = (struct th_flow){.kind = FLOW_END, .length = 1};
+        reader->has_indirect_jump |= flow.kind == FLOW_INDIRECT_JUMP;
+        reader->targets[function->count] = flow.target;
+        function->each[function->count++] =
+            (struct instruction){offset, .kind = (uint8_t)flow.kind};
+    }
+}
+
+static void add_way_in(struct instruction *to, uint32_t from) {
+    to->from = from;
+    to->ways_in = to->ways_in ? SEVERAL : 1;
+}
+
+/* Takes what is at `table` for a jump table: 4-byte offsets from it, or 8-byte addresses. Nothing
+ * gives its length, so it ends where it stops making sense. Reading too far only adds doubt. */
+static void mark_table(const struct reader *reader, uint64_t table, size_t entry_bytes) {
+    struct th_bytes entries = th_image_bytes(reader->image, table);
+    for (size_t i = 0; i < MIN(entries.length / entry_bytes, LONGEST_TABLE); i++) {
+        uint64_t entry = 0;
+        memcpy(&entry, entries.start + i * entry_bytes, entry_bytes);
+        uint64_t address = entry_bytes == sizeof entry ? entry : table + (uint64_t)(int32_t)entry;
+        struct instruction *to = find(reader->function, address);
+        if (to)
+            to->ways_in = SEVERAL;
+        else if (address - reader->start < reader->bytes ||
+                 !th_image_has_code(reader->image, address))
+            return;
+    }
+}
+
+static void follow_target(const struct reader *reader, uint32_t index) {
+    uint64_t target = reader->targets[index];
+    uint8_t kind = reader->function->each[index].kind;
+    struct instruction *to = target ? find(reader->function, target) : NULL;
+    if (kind == FLOW_BRANCH || kind == FLOW_JUMP) {
+        if (to)
+            add_way_in(to, index);
+    } else if (to) {
+        to->ways_in = SEVERAL;
+    } else if (target && reader->has_indirect_jump) {
+        mark_table(reader, target, sizeof(int32_t));
+        mark_table(reader, target, sizeof(uint64_t));
+    }
+}
+
+/* The padding after a jump never runs, so it is no way into the code below it. */
+static void count_ways_in(const struct reader *reader) {
+    struct instruction *each = reader->function->each;
+    each[0].ways_in = SEVERAL;
+    for (uint32_t i = 0; i < reader->function->count; i++)
+        follow_target(reader, i);
+    for (uint32_t i = 0; i + 1 < reader->function->count; i++)
+        if (each[i].kind < FLOW_JUMP && (each[i].kind != FLOW_NOP || each[i].ways_in > 0))
+            add_way_in(&each[i + 1], i);
+}
+
+/* Without memory or code, the function is left with no instructions. */
+static void read_function(struct th_image *image, const struct th_symbol *symbol,
+                          struct function *function) {
+    if (!th_image_is_intact(image) || !th_image_has_code(image, symbol->start))
+        return;
+    struct th_bytes code = th_image_bytes(image, symbol->start);
+    struct reader reader = {image, function, symbol->start,
+                            .bytes = MIN(symbol->bytes, code.length)};
+    if (reader.bytes == 0 || reader.bytes > LONGEST_FUNCTION)
+        return;
+    function->each = calloc(reader.bytes, sizeof *function->each);
+    reader.targets = malloc(reader.bytes * sizeof *reader.targets);
+    if (function->each && reader.targets)
+        decode(&reader, code.start);
+    if (function->each && reader.targets && function->count > 0) {
+        count_ways_in(&reader);
+        function->each =
+            realloc(function->each, function->count * sizeof *function->each) ?: function->each;
+    }
+    free(reader.targets);
+}
+
+static const struct function *function_at(struct th_predecessors *known, struct th_place place) {
+    struct th_image *image = th_module_image(known->modules->all[place.module]);
+    struct th_symbol symbol;
+    if (!image)
+        return NULL;
+    th_symbol_at(known->modules, place, &symbol);
+    known->functions.row_bytes = sizeof(struct function);
+    uint32_t row = th_rows_enter(&known->functions, (struct th_key){place.module, symbol.start});
+    struct function *function = row == NO_ROW ? NULL : th_row(&known->functions, row);
+    if (function && !function->was_read) {
+        function->was_read = true;
+        read_function(image, &symbol, function);
+    }
+    return function;
+}
+
+bool th_predecessor_of(struct th_predecessors *known, struct th_place place,
+                       struct th_predecessor *predecessor) {
+    const struct function *function = function_at(known, place);
+    const struct instruction *stopped = function ? find(function, place.address) : NULL;
+    if (!stopped || stopped->ways_in != 1 || stopped->kind == FLOW_RESUMABLE)
+        return false;
+    const struct instruction *before = &function->each[stopped->from];
+    *predecessor = (struct th_predecessor){{place.module, function->key.low + before->offset},
+                                           before->kind == FLOW_SYSTEM_CALL};
+    return true;
+}
+
+void th_predecessors_free(struct th_predecessors *known) {
+    for (uint32_t i = 0; i < known->functions.count; i++)
+        free(((struct function *)th_row(&known->functions, i))->each);
+    th_rows_free(&known->functions);
 }

@@ -1,9 +1,13 @@
-/* The files and other memory that programs had mapped, and the names in them. A file of code is
- * opened as soon as its mapping is known, and read on first use. One thread at a time may use a set
- * of modules and its spaces. */
+/* What can be asked about the modules that programs had mapped. */
 #pragma once
 
 #include "base/common.h"
+#include "base/rows.h"
+
+/* ---- Modules ----
+ * The files and other memory that programs had mapped, and the names in them. A file of code is
+ * opened as soon as its mapping is known, and read on first use. One thread at a time may use a set
+ * of modules and its spaces. */
 
 /* An address, in terms that do not depend on the process or on where it loaded things. In a file
  * that is gone or cannot be read, it is the offset. */
@@ -65,3 +69,31 @@ size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_
 
 /* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);
+
+/* ---- The cost of lines ----
+ * What it would take to look up a module's lines. */
+
+/* Whether they are in much compressed debug information, as distributions ship it. The first lookup
+ * then unpacks all of it, which for the C library takes longer than all the rest of a profile. */
+bool th_lines_are_slow(struct th_modules *modules, uint32_t module);
+
+/* ---- Predecessors ----
+ * Which instruction ran just before another, as far as the code of their function tells. */
+
+/* Keeps what it has found out about each function. Start it at zero, but for `modules`. */
+struct th_predecessors {
+    struct th_modules *modules;
+    struct th_rows functions;
+};
+
+struct th_predecessor {
+    struct th_place place; /* in the same function; a call stands for its callee's return */
+    bool is_system_call;
+};
+
+/* For a thread that was stopped at `place`. False if several instructions lead there, if it may
+ * have been in the middle of that one, or if the function's bounds or code cannot be had. */
+bool th_predecessor_of(struct th_predecessors *known, struct th_place place,
+                       struct th_predecessor *predecessor);
+
+void th_predecessors_free(struct th_predecessors *known);

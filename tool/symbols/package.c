@@ -4,7 +4,7 @@
 #include "symbols/package.h"
 
 #include "base/shortage.h"
-#include "symbols/elf_writer.h"
+#include "symbols/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,22 +1,37 @@
-/* A frame's registers while a stack is unwound, and what the ABI says about them. */
+/* The registers and the stack from which unwinding starts. */
 #pragma once
 
-#include "symbols/stack_copy.h"
+#include "base/common.h"
 
 #include <elf.h>
 #include <string.h>
+
+/* ---- Copies ----
+ * A copy of a thread's registers and stack. */
+
+enum { UNWIND_REGISTERS = 33 };
+
+struct th_stack_copy {
+    uint64_t pc;
+    uint64_t registers[UNWIND_REGISTERS]; /* by their DWARF numbers */
+    const void *bytes;                    /* from the stack pointer up */
+    size_t length;
+};
+
+/* ---- A frame's registers ----
+ * A frame's registers while a stack is unwound, and what the ABI says about them. */
 
 /* DWARF numbers. REGISTER_RETURN holds the return address; on x86-64 it is only a notion. */
 #if defined(__x86_64__)
 enum { OWN_MACHINE = EM_X86_64, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16 };
 enum { REGISTER_PC = 16, REGISTER_COUNT = 17 };
-#define SAMPLED_REGISTERS UINT64_C(0xffff)
+#define COPIED_REGISTERS UINT64_C(0xffff)
 #define PRESERVED_REGISTERS UINT64_C(0xf048) /* rbx, rbp, r12 to r15 */
 #define CODE_ADDRESS_BITS UINT64_MAX
 #else
 enum { OWN_MACHINE = EM_AARCH64, REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_RETURN = 30 };
 enum { REGISTER_PC = 32, REGISTER_COUNT = 32 };
-#define SAMPLED_REGISTERS UINT64_C(0xffffffff)
+#define COPIED_REGISTERS UINT64_C(0xffffffff)
 #define PRESERVED_REGISTERS UINT64_C(0x3ff80000)   /* x19 to x29 */
 #define CODE_ADDRESS_BITS UINT64_C(0xffffffffffff) /* the rest may hold a signature */
 #endif

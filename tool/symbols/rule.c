@@ -1,10 +1,110 @@
-/* libdw runs a function's whole table program for each question, so its answers are kept. */
 #include "symbols/rule.h"
 
 #include "symbols/debug.h"
 #include "symbols/go.h"
 
+#include <dwarf.h>
 #include <stdlib.h>
+
+/* ---- Expressions ----
+ * The DWARF expressions that unwinding tables use. */
+
+struct th_operation {
+    uint8_t code;
+    uint8_t reg; /* for DW_OP_bregx, which stands for all that read a register */
+    uint64_t number;
+};
+
+struct th_expression_input {
+    const struct th_stack_copy *copy;
+    const struct th_registers *registers;
+    uint64_t frame_address;
+};
+
+enum { DEEPEST_STACK = 16 };
+
+static bool operand(const struct th_operation *operation, const struct th_expression_input *input,
+                    uint64_t *value) {
+    if (operation->code == DW_OP_bregx) {
+        if (operation->reg == REGISTER_PC)
+            *value = input->registers->pc;
+        else if (!th_register_get(input->registers, operation->reg, value))
+            return false;
+        *value += operation->number;
+    } else {
+        *value = operation->code == DW_OP_call_frame_cfa ? input->frame_address : operation->number;
+    }
+    return true;
+}
+
+static bool combine(uint8_t code, uint64_t *left, uint64_t right) {
+    switch (code) {
+    case DW_OP_plus:
+        *left += right;
+        return true;
+    case DW_OP_minus:
+        *left -= right;
+        return true;
+    case DW_OP_mul:
+        *left *= right;
+        return true;
+    case DW_OP_and:
+        *left &= right;
+        return true;
+    case DW_OP_or:
+        *left |= right;
+        return true;
+    case DW_OP_shl:
+        *left = right < 64 ? *left << right : 0;
+        return true;
+    case DW_OP_shr:
+        *left = right < 64 ? *left >> right : 0;
+        return true;
+    case DW_OP_ge:
+        *left = (int64_t)*left >= (int64_t)right;
+        return true;
+    case DW_OP_drop:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* False when it needs a register or memory that is unknown, or an operation that we lack. */
+static bool expression_evaluate(const struct th_operation *operations, size_t count,
+                                const struct th_expression_input *input, uint64_t *result) {
+    uint64_t stack[DEEPEST_STACK];
+    size_t depth = 0;
+    for (const struct th_operation *next = operations; next < operations + count; next++) {
+        switch (next->code) {
+        case DW_OP_bregx:
+        case DW_OP_constu:
+        case DW_OP_call_frame_cfa:
+            if (depth == DEEPEST_STACK || !operand(next, input, &stack[depth++]))
+                return false;
+            break;
+        case DW_OP_plus_uconst:
+            if (depth == 0)
+                return false;
+            stack[depth - 1] += next->number;
+            break;
+        case DW_OP_deref:
+            if (depth == 0 || !th_stack_word(input->copy, stack[depth - 1], &stack[depth - 1]))
+                return false;
+            break;
+        default:
+            if (depth < 2 || !combine(next->code, &stack[depth - 2], stack[depth - 1]))
+                return false;
+            depth--;
+        }
+    }
+    if (depth > 0)
+        *result = stack[depth - 1];
+    return depth > 0;
+}
+
+/* ---- Rules ----
+ * libdw runs a function's whole table program for each question, so its answers are kept. */
 
 enum { SLOT_BITS = 15, MOST_OPERATIONS = 255 };
 
@@ -175,7 +275,7 @@ static bool recover(const struct th_rule *rule, const struct recovery *recovery,
                     const struct th_expression_input *input, uint64_t *value) {
     *value = input->frame_address + recovery->offset;
     if (recovery->count &&
-        !th_expression_evaluate(rule->operations + recovery->first, recovery->count, input, value))
+        !expression_evaluate(rule->operations + recovery->first, recovery->count, input, value))
         return false;
     if (recovery->is_value)
         return true;
@@ -194,8 +294,8 @@ bool th_rule_apply(const struct th_rule *rule, const struct th_stack_copy *copy,
                    const struct th_registers *callee, struct th_registers *caller) {
     struct th_expression_input input = {copy, callee, 0};
     bool has_sp = callee->known >> REGISTER_SP & 1;
-    if (!th_expression_evaluate(rule->operations, rule->frame_operations, &input,
-                                &input.frame_address) &&
+    if (!expression_evaluate(rule->operations, rule->frame_operations, &input,
+                             &input.frame_address) &&
         (has_sp || !frame_address_by_record(rule, callee, &input.frame_address)))
         return false;
     *caller = *callee;

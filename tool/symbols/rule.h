@@ -1,9 +1,9 @@
-/* What an image's unwinding tables say about one address: how to get the caller's registers. */
+/* An image's unwinding tables, and their expressions. */
 #pragma once
 
-#include "symbols/expression.h"
 #include "symbols/image.h"
 #include "symbols/modules.h"
+#include "symbols/registers.h"
 
 enum th_rule_kind {
     RULE_NONE, /* no table covers the address */

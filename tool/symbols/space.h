@@ -1,7 +1,7 @@
 /* One process's address space, which turns its addresses into places. */
 #pragma once
 
-#include "symbols/area.h"
+#include "symbols/mapped.h"
 #include "symbols/modules.h"
 
 #include <sys/types.h>

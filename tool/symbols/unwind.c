@@ -1,12 +1,74 @@
-/* A step from a frame to its caller follows the unwinding tables. Where there are none it follows
- * the frame pointer, but only if the result looks like a call. */
 #include "symbols/unwind.h"
 
-#include "symbols/calls.h"
+#include "symbols/image.h"
 #include "symbols/plt.h"
 #include "symbols/registry.h"
 
 #include <signal.h>
+
+/* ---- Calls in machine code ----
+ * What machine code tells about calls, for where there are no unwinding tables. */
+
+enum th_call { CALL_NONE, CALL_INDIRECT, CALL_DIRECT };
+
+/* The length of `call *operand`, by its ModRM and SIB bytes; or 0 for another instruction. */
+static size_t indirect_call_length(const uint8_t *code) {
+    unsigned mode = code[1] >> 6, base = code[1] & 7;
+    if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
+        return 0;
+    bool has_sib = mode != 3 && base == 4;
+    bool is_absolute = mode == 0 && (has_sib ? code[2] & 7 : base) == 5;
+    return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+}
+
+static enum th_call x86_call_before(const struct th_image *image, uint64_t address,
+                                    uint64_t *target) {
+    enum { LONGEST = 7, DIRECT_BYTES = 5, DIRECT = 0xe8 };
+    uint8_t code[LONGEST + 1] = {0};
+    if (th_image_read_code(image, address - LONGEST, code, LONGEST) != LONGEST)
+        return CALL_NONE;
+    *target = address + (int32_t)th_image_code_word(image, address - 4);
+    if (code[LONGEST - DIRECT_BYTES] == DIRECT && th_image_has_code(image, *target))
+        return CALL_DIRECT;
+    for (size_t length = 2; length <= LONGEST; length++)
+        if (indirect_call_length(code + LONGEST - length) == length)
+            return CALL_INDIRECT;
+    return CALL_NONE;
+}
+
+static enum th_call arm64_call_before(const struct th_image *image, uint64_t address,
+                                      uint64_t *target) {
+    const uint32_t bl = 0x94000000, bl_mask = 0xfc000000;
+    const uint32_t blr = 0xd63f0000, blr_mask = 0xfefff000; /* and those that authenticate */
+    uint32_t word = address % 4 ? 0 : th_image_code_word(image, address - 4);
+    uint64_t sign = 1 << 25;
+    *target = address - 4 + 4 * (((word & ~bl_mask) ^ sign) - sign);
+    return (word & bl_mask) == bl     ? CALL_DIRECT
+           : (word & blr_mask) == blr ? CALL_INDIRECT
+                                      : CALL_NONE;
+}
+
+/* The call instruction that ends just before `address`. A direct one sets `target`. */
+static enum th_call call_before(const struct th_image *image, uint64_t address, uint64_t *target) {
+    return image->header.e_machine == EM_AARCH64 ? arm64_call_before(image, address, target)
+                                                 : x86_call_before(image, address, target);
+}
+
+/* Whether the address is in the code that returns from a signal handler on arm64.
+ *     mov x8, #SYS_rt_sigreturn
+ *     svc #0
+ */
+static bool is_signal_return_code(const struct th_image *image, uint64_t address) {
+    const uint32_t mov = 0xd2801168, svc = 0xd4000001;
+    if (image->header.e_machine != EM_AARCH64)
+        return false;
+    uint64_t start = th_image_code_word(image, address) == svc ? address - 4 : address;
+    return th_image_code_word(image, start) == mov && th_image_code_word(image, start + 4) == svc;
+}
+
+/* ---- Unwinding ----
+ * A step from a frame to its caller follows the unwinding tables. Where there are none it follows
+ * the frame pointer, but only if the result looks like a call. */
 
 enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
 
@@ -37,7 +99,7 @@ static bool is_signal_return(const struct walk *walk) {
     struct th_place place = th_space_place(walk->space, walk->now.pc);
     const struct th_module *module = module_of(walk, place);
     return module->kind == MODULE_VDSO && module->image &&
-           th_is_signal_return(module->image, place.address);
+           is_signal_return_code(module->image, place.address);
 }
 
 static bool step_by_signal_frame(const struct walk *walk, struct th_registers *caller) {
@@ -78,7 +140,7 @@ static bool could_have_called(struct walk *walk, const struct th_registers *call
         return caller->values[REGISTER_FP] > record;
     if (!module->image || !th_image_is_intact(module->image))
         return false;
-    enum th_call call = th_call_before(module->image, place.address + 1, &place.address);
+    enum th_call call = call_before(module->image, place.address + 1, &place.address);
     return call == CALL_INDIRECT || (call == CALL_DIRECT && lacks_tables(walk, place));
 }
 
@@ -175,7 +237,7 @@ static struct walk begin(struct th_space *space, const struct th_stack_copy *cop
         .space = space,
         .modules = th_space_modules(space),
         .copy = copy,
-        .now = {.pc = copy->pc, .is_interrupted = true, .known = SAMPLED_REGISTERS},
+        .now = {.pc = copy->pc, .is_interrupted = true, .known = COPIED_REGISTERS},
     };
     memcpy(walk.now.values, copy->registers, sizeof walk.now.values);
     return walk;

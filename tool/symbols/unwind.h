@@ -1,8 +1,8 @@
 /* Call stacks from a copy of a thread's registers and stack. */
 #pragma once
 
+#include "symbols/registers.h"
 #include "symbols/space.h"
-#include "symbols/stack_copy.h"
 
 /* A caller, as the stack has it. */
 struct th_raw_frame {

@@ -1,10 +1,69 @@
 #include "recorder/plan.h"
 
+#include "binding.h"
 #include "recorder/arguments.h"
 #include "recorder/call.h"
-#include "recorder/library.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
+
+/* ---- The library ----
+ * Finds out how a library was built, by making calls that do no work. */
+
+static void *find(void *library, const char *const *names, size_t count) {
+    void *function = NULL;
+    for (size_t i = 0; !function && i < count; i++)
+        function = dlsym(library, names[i]);
+    return function;
+}
+
+/* Read as 32 bits this length is 1, and the first element is the largest. Read as 64 bits it is
+ * negative, and the answer is 0. */
+static bool has_wide_integers(void *library, bool has_prefix) {
+    const int64_t length = INT64_MIN + 1, step = 1;
+    const float vector[] = {1};
+    int (*fortran)(const int64_t *, const float *, const int64_t *) =
+        dlsym(library, has_prefix ? BLAS_PREFIX "isamax_" : "isamax_");
+    return fortran && fortran(&length, vector, &step) == 0;
+}
+
+/* Takes the loader's lock, so the caller must hold no lock.
+ * A handle also finds what the library's own dependencies define, which is where a LAPACK has its
+ * BLAS, and where Debian's libblas.so.3 has its OpenBLAS. */
+static struct th_findings library_examine(const struct th_binding *binding) {
+    static const char *const counters[] = {
+        "openblas_get_num_threads",
+        "openblas_get_num_threads64_",
+        BLAS_PREFIX "openblas_get_num_threads",
+        BLAS_PREFIX "openblas_get_num_threads64_",
+        "MKL_Get_Max_Threads",
+        "flexiblas_get_num_threads",
+        "bli_thread_get_num_threads",
+    };
+    const struct th_object *object = binding->object;
+    const char *path = *object->map->l_name ? object->map->l_name : NULL;
+    void *library = dlmopen(object->space, path, RTLD_LAZY | RTLD_NOLOAD);
+    struct th_findings findings = {.is_known = true};
+    if (library) {
+        findings.is_wide = has_wide_integers(library, binding->name.has_prefix);
+        findings.count_threads = find(library, counters, LENGTH(counters));
+        dlclose(library);
+    }
+    dlerror(); /* or the program would find our errors there */
+    return findings;
+}
+
+/* For a Fortran routine with a complex result: whether that comes back through a hidden first
+ * argument, as f2c and Intel's compilers have it, and not in registers.
+ * The first argument is either a negative length or the place for a result of 0. */
+static bool library_has_result_argument(const struct th_binding *binding) {
+    int64_t first[2] = {-1, -1}, zero[2] = {0};
+    void (*dot)(void *, void *, void *, void *, void *, void *) = binding->target;
+    dot(first, zero, zero, zero, zero, zero);
+    return first[0] != -1;
+}
+
+/* ---- Plans ---- */
 
 /* About where OpenBLAS starts to use its threads. */
 enum { SHARED_VECTOR_FLOPS = 20000, SHARED_MATRIX_FLOPS = 1 << 19 };
@@ -77,7 +136,7 @@ static struct th_plan plan_for(const struct th_binding *binding,
         .is_wide = name.is_wide || findings->is_wide,
         .is_complex = name.type >= TYPE_COMPLEX,
         .has_result_argument = routine->traits & RETURNS_COMPLEX && !name.is_cblas &&
-                               th_library_has_result_argument(binding)};
+                               library_has_result_argument(binding)};
     place_arguments(&plan, name);
     return plan;
 }
@@ -93,7 +152,7 @@ static struct th_findings findings_for(const struct th_binding *binding) {
     pthread_mutex_lock(&lock);
     struct th_findings findings = binding->object->findings;
     pthread_mutex_unlock(&lock);
-    return findings.is_known ? findings : th_library_examine(binding);
+    return findings.is_known ? findings : library_examine(binding);
 }
 
 /* Several threads may work out the same plan. The first to finish keeps its own. */

@@ -1,10 +1,147 @@
-/* Makes the runs that tallyho asks for, with Program.java. */
+/* Runs a Java program's main again and again in one JVM. */
 #include "agent.h"
 #include "bench/channel.h"
 #include "bench/thread_meters.h"
 #include "result/document.h"
 
+#include <classfile_constants.h>
+#include <fcntl.h>
+#include <string.h>
 #include <tallyho.h>
+#include <unistd.h>
+
+/* ---- Standard streams ---- */
+
+static int kept[3];
+
+static void streams_keep(void) {
+    for (int stream = 0; stream < 3; stream++)
+        kept[stream] = fcntl(stream, F_DUPFD_CLOEXEC, 3);
+}
+
+static void streams_restore(void) {
+    for (int stream = 0; stream < 3; stream++)
+        dup2(kept[stream], stream);
+}
+
+/* A device can be neither rewound nor emptied, and needs neither. */
+static void streams_rewind(bool empties_output) {
+    lseek(kept[STDIN_FILENO], 0, SEEK_SET);
+    if (empties_output && ftruncate(kept[STDOUT_FILENO], 0) == 0)
+        lseek(kept[STDOUT_FILENO], 0, SEEK_SET);
+}
+
+static void streams_mute(void) {
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+    close(nowhere);
+}
+
+/* ---- Exits ----
+ * Every way to exit from Java leads through two native methods of java.lang.Shutdown, which we bind
+ * to our own: beforeHalt(), and then halt0(status). Between them come the shutdown hooks, unless
+ * the JDK's VM.initLevel says that they have run already. So we have it say that for a while. */
+
+enum { SHUT_DOWN_LEVEL = 5 };
+
+static void(JNICALL *real_before_halt)(JNIEnv *, jclass);
+static void(JNICALL *real_halt)(JNIEnv *, jclass, jint);
+static void (*exit_handler)(JNIEnv *env, jint status); /* NULL while exits are real */
+
+static jclass vm;
+static jfieldID level;
+static jint running_level;
+
+/* The JVM's handlers of SIGINT and SIGTERM call Shutdown directly. */
+static bool comes_from_runtime(JNIEnv *env) {
+    jvmtiFrameInfo frames[2];
+    jint count = 0;
+    (*th_jvmti)->GetStackTrace(th_jvmti, NULL, 1, LENGTH(frames), frames, &count);
+    for (jint i = 0; i < count; i++)
+        if (th_method_is_of(env, frames[i].method, "Ljava/lang/Runtime;"))
+            return true;
+    return false;
+}
+
+static void exits_reset(JNIEnv *env);
+
+static void stop_diverting(JNIEnv *env) {
+    if (__atomic_exchange_n(&exit_handler, NULL, __ATOMIC_ACQ_REL))
+        exits_reset(env);
+    streams_restore();
+}
+
+static void JNICALL before_halt(JNIEnv *env, jclass class) {
+    if (ACQUIRE(exit_handler) && comes_from_runtime(env)) {
+        (*env)->SetStaticIntField(env, vm, level, SHUT_DOWN_LEVEL);
+        return;
+    }
+    stop_diverting(env);
+    real_before_halt(env, class);
+}
+
+static void JNICALL halt(JNIEnv *env, jclass class, jint status) {
+    void (*handler)(JNIEnv *, jint) = ACQUIRE(exit_handler);
+    if (handler)
+        handler(env, status);
+    else
+        real_halt(env, class, status);
+}
+
+static void JNICALL exits_on_bind(UNUSED jvmtiEnv *jvmti, JNIEnv *env, UNUSED jthread thread,
+                                  jmethodID method, void *address, void **new_address) {
+    if (!env)
+        return;
+    bool is_halt = th_method_is_named(method, "halt0");
+    if (!(is_halt || th_method_is_named(method, "beforeHalt")) ||
+        !th_method_is_of(env, method, "Ljava/lang/Shutdown;"))
+        return;
+    if (is_halt)
+        real_halt = address;
+    else
+        real_before_halt = address;
+    *new_address = is_halt ? (void *)halt : (void *)before_halt;
+}
+
+/* From now on, the program's exits call `handler`, which must throw. False if this JDK's insides
+ * are not as we know them, with an exception pending. */
+static bool exits_divert(JNIEnv *env, void (*handler)(JNIEnv *env, jint status)) {
+    jclass shutdown = (*env)->FindClass(env, "java/lang/Shutdown");
+    if (!shutdown || !(*env)->GetStaticMethodID(env, shutdown, "beforeHalt", "()V") ||
+        !(*env)->GetStaticMethodID(env, shutdown, "halt0", "(I)V") ||
+        !(vm = (*env)->FindClass(env, "jdk/internal/misc/VM")) ||
+        !(level = (*env)->GetStaticFieldID(env, vm, "initLevel", "I")))
+        return false;
+    vm = (*env)->NewGlobalRef(env, vm);
+    running_level = (*env)->GetStaticIntField(env, vm, level);
+    PUBLISH(exit_handler, handler);
+    return true;
+}
+
+/* Undoes what a diverted exit has changed in the JVM. */
+static void exits_reset(JNIEnv *env) {
+    (*env)->SetStaticIntField(env, vm, level, running_level);
+}
+
+/* Runs the shutdown hooks, and ends the JVM. */
+static void exits_really(JNIEnv *env) {
+    stop_diverting(env);
+    jclass system = (*env)->FindClass(env, "java/lang/System");
+    jmethodID method = system ? (*env)->GetStaticMethodID(env, system, "exit", "(I)V") : NULL;
+    if (method)
+        (*env)->CallStaticVoidMethod(env, system, method, 0);
+}
+
+/* ---- Runs ----
+ * Makes the runs that tallyho asks for, with Program.java. */
+
+struct th_main {
+    jclass class;
+    const char *signature;
+    bool is_static;
+    jobjectArray arguments;
+};
 
 extern const jbyte th_program_class[], th_program_class_end[];
 __asm__(".pushsection .rodata\n"
@@ -93,7 +230,7 @@ static jboolean JNICALL throw_in(UNUSED JNIEnv *env, UNUSED jclass caller, jthre
  */
 static void on_exit_call(JNIEnv *env, jint status) {
     th_thread_meters_stop(true);
-    th_streams_mute();
+    streams_mute();
     (*env)->CallVoidMethod(env, program, exit_run, status);
 }
 
@@ -129,7 +266,7 @@ static bool make_program(JNIEnv *env) {
 }
 
 static json_t *failure(JNIEnv *env, const char *text) {
-    th_streams_restore();
+    streams_restore();
     if ((*env)->ExceptionCheck(env))
         (*env)->ExceptionDescribe(env);
     return json_pack("{s:o}", "error", th_json_text(text ?: "out of memory"));
@@ -150,8 +287,8 @@ static int plan(const json_t *request) {
 static json_t *run(JNIEnv *env, const json_t *request) {
     if (plan(request) < 0)
         return failure(env, tallyho_error());
-    th_streams_restore();
-    th_streams_rewind(json_is_true(json_object_get(request, "empties_output")));
+    streams_restore();
+    streams_rewind(json_is_true(json_object_get(request, "empties_output")));
     jstring why = (*env)->CallObjectMethod(env, program, run_once,
                                            json_is_true(json_object_get(request, "fresh_loader")),
                                            (jlong)th_json_get_whole(request, "unwind_ns"));
@@ -159,7 +296,7 @@ static json_t *run(JNIEnv *env, const json_t *request) {
         return failure(env, "cannot start a run, because of the exception above");
     if (why)
         return failure(env, (*env)->GetStringUTFChars(env, why, NULL));
-    th_exits_reset(env);
+    exits_reset(env);
     json_t *counts, *own_threads;
     th_thread_meters_figures(&counts, &own_threads);
     jint status =
@@ -170,10 +307,11 @@ static json_t *run(JNIEnv *env, const json_t *request) {
                      own_threads);
 }
 
-void th_runs_serve(JNIEnv *env, int channel, struct th_main found) {
+/* Makes runs until it is told to stop, and then ends the JVM. */
+static void runs_serve(JNIEnv *env, int channel, struct th_main found) {
     entry = found;
     json_t *reply =
-        make_program(env) && th_exits_divert(env, on_exit_call)
+        make_program(env) && exits_divert(env, on_exit_call)
             ? json_object()
             : failure(
                   env,
@@ -183,5 +321,101 @@ void th_runs_serve(JNIEnv *env, int channel, struct th_main found) {
         reply = run(env, request);
         json_decref(request);
     }
-    th_exits_really(env);
+    exits_really(env);
+}
+
+/* ---- The launch ----
+ * The JDK's own launcher reads the options, the manifest or the module, and finds main, or says why
+ * it cannot. It then calls main through JNI's table of functions, where we wait for it. */
+
+static int channel;
+static JNIEnv *launcher; /* its thread's */
+static jniNativeInterface *originals;
+
+static bool is_main(JNIEnv *env, jmethodID method) {
+    jint depth;
+    return env == launcher && !(*th_jvmti)->GetFrameCount(th_jvmti, NULL, &depth) && depth == 0 &&
+           th_method_is_named(method, "main");
+}
+
+static void take_over(JNIEnv *env, jclass class, jmethodID method, va_list arguments) {
+    (*th_jvmti)->SetJNIFunctionTable(th_jvmti, originals);
+    if (th_method_is_of(env, method, "Lcom/sun/tools/javac/launcher/")) {
+        th_channel_send(channel, json_pack("{s:s}", "error",
+                                           "each run of a source file would compile it; compile it "
+                                           "with javac, and name its class"));
+        return;
+    }
+    char *signature;
+    jint modifiers;
+    if ((*th_jvmti)->GetMethodName(th_jvmti, method, NULL, &signature, NULL) ||
+        (*th_jvmti)->GetMethodModifiers(th_jvmti, method, &modifiers))
+        return;
+    jobjectArray words = strcmp(signature, "()V") == 0 ? NULL : va_arg(arguments, jobjectArray);
+    runs_serve(env, channel, (struct th_main){class, signature, modifiers & JVM_ACC_STATIC, words});
+}
+
+static void JNICALL call_static(JNIEnv *env, jclass class, jmethodID method, ...) {
+    va_list arguments;
+    va_start(arguments, method);
+    if (is_main(env, method))
+        take_over(env, class, method, arguments);
+    else
+        originals->CallStaticVoidMethodV(env, class, method, arguments);
+    va_end(arguments);
+}
+
+/* Since JDK 25, main need not be static. */
+static void JNICALL call_instance(JNIEnv *env, jobject object, jmethodID method, ...) {
+    va_list arguments;
+    va_start(arguments, method);
+    if (is_main(env, method))
+        take_over(env, (*env)->GetObjectClass(env, object), method, arguments);
+    else
+        originals->CallVoidMethodV(env, object, method, arguments);
+    va_end(arguments);
+}
+
+static void JNICALL on_thread_start(UNUSED jvmtiEnv *jvmti, JNIEnv *env, UNUSED jthread thread) {
+    if (env != launcher)
+        th_thread_meters_join();
+}
+
+static void JNICALL on_thread_end(jvmtiEnv *jvmti, UNUSED JNIEnv *env, jthread thread) {
+    jvmtiThreadInfo info = {0};
+    (*jvmti)->GetThreadInfo(jvmti, thread, &info);
+    th_thread_meters_leave(!info.is_daemon);
+    (*jvmti)->Deallocate(jvmti, (unsigned char *)info.name);
+}
+
+/* The Java threads from before now are the JVM's. */
+static void JNICALL on_start(jvmtiEnv *jvmti, JNIEnv *env, UNUSED jthread thread) {
+    static const jvmtiEvent events[] = {JVMTI_EVENT_THREAD_START, JVMTI_EVENT_THREAD_END};
+    jniNativeInterface *table; /* which may be longer than our header knows */
+    launcher = env;
+    if (!th_agent_listen(events, LENGTH(events)) ||
+        (*jvmti)->GetJNIFunctionTable(jvmti, &originals) ||
+        (*jvmti)->GetJNIFunctionTable(jvmti, &table))
+        (*env)->FatalError(env, "tallyho cannot watch this JVM's threads and calls");
+    else {
+        table->CallStaticVoidMethod = call_static;
+        table->CallVoidMethod = call_instance;
+        (*jvmti)->SetJNIFunctionTable(jvmti, table);
+        (*jvmti)->Deallocate(jvmti, (unsigned char *)table);
+    }
+}
+
+bool th_launch_start(int descriptor) {
+    static const jvmtiEvent events[] = {JVMTI_EVENT_VM_INIT, JVMTI_EVENT_NATIVE_METHOD_BIND};
+    jvmtiCapabilities needs = {.can_generate_native_method_bind_events = 1, .can_signal_thread = 1};
+    jvmtiEventCallbacks callbacks = {.VMInit = on_start,
+                                     .ThreadStart = on_thread_start,
+                                     .ThreadEnd = on_thread_end,
+                                     .NativeMethodBind = exits_on_bind};
+    channel = descriptor;
+    streams_keep();
+    return fcntl(channel, F_SETFD, FD_CLOEXEC) == 0 &&
+           !(*th_jvmti)->AddCapabilities(th_jvmti, &needs) &&
+           !(*th_jvmti)->SetEventCallbacks(th_jvmti, &callbacks, sizeof callbacks) &&
+           th_agent_listen(events, LENGTH(events));
 }

@@ -1,7 +1,7 @@
 /* How each core that we know counts the portable events. */
 #pragma once
 
-#include "machine/cpu_id.h"
+#include "machine/cpu.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,10 @@
-/* An event that the user asked for, and lists of them. */
+/* Events, and the names by which users ask for them. */
 #pragma once
 
 #include "base/common.h"
+
+/* ---- Events ----
+ * An event that the user asked for, and lists of them. */
 
 enum { MAX_EVENTS = 128, EVENT_NAME_SIZE = 192 };
 
@@ -55,3 +58,15 @@ struct th_events {
 FOR_PAPI int th_events_add(struct th_events *events, const char *list, bool keep_repeats);
 
 FOR_PAPI void th_events_free(struct th_events *events);
+
+/* ---- Other vocabularies ----
+ * The vocabularies beyond the portable names. Each `find` fills in the event and returns 1, returns
+ * 0 for a name that is not its own, or fails for one of its own that is malformed. */
+
+typedef void th_name_visitor(const char *name, const char *meaning, void *context);
+
+/* perf's generic hardware, cache and software names, and rNNNN. */
+FOR_PAPI void th_perf_names_each(th_name_visitor *visit, void *context);
+
+/* libpfm4's names for this machine's events. The library is loaded on first use. */
+FOR_PAPI int th_libpfm_each(th_name_visitor *visit, void *context);

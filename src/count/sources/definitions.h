@@ -2,7 +2,7 @@
 #pragma once
 
 #include "count/events/count.h"
-#include "machine/cache_model.h"
+#include "machine/caches.h"
 #include "translator.h"
 
 #include <tallyho.h>

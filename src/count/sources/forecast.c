@@ -2,7 +2,6 @@
 
 #include "count/sources/meter.h"
 #include "count/sources/perf/encode.h"
-#include "count/sources/perf/trial.h"
 
 /* Each group has its own words of time, and each kind of core runs one group at a time. */
 static bool takes_turns(const struct th_layout *layout) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "count/sources/layout.h"
-#include "count/sources/target.h"
+#include "count/sources/source.h"
 
 struct th_forecast {
     struct th_formula formula; /* of the first event that is unavailable, or else of the last */

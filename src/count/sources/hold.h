@@ -21,9 +21,6 @@ extern FAST_THREAD_LOCAL unsigned th_current_stay __attribute__((visibility("hid
  * unless that `is_chosen`. Fails with -EOPNOTSUPP if the thread cannot be translated. */
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen);
 
-/* Lets `tallyho stat` above this process know that its figures are not of a native run. */
-void th_announce_self_translation(void);
-
 /* The calling thread's seat, unless it has run natively since it took the hold. */
 static inline const struct tr_seat *th_hold_seat(const struct th_hold *hold) {
     return hold->stay == th_current_stay ? tr_own_seat() : NULL;

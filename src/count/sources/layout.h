@@ -1,11 +1,14 @@
-/* Sources are read into an array of 64-bit words that only grow. Words can be subtracted and added
- * without knowing what they mean; a layout then turns such a difference into counts.
- *
- * A layout holds no pointers, so that another process can use a copy of it. */
+/* From the words that sources read to counts and native time. */
 #pragma once
 
 #include "count/events/count.h"
 #include "events.h"
+
+/* ---- Layouts ----
+ * Sources are read into an array of 64-bit words that only grow. Words can be subtracted and added
+ * without knowing what they mean; a layout then turns such a difference into counts.
+ *
+ * A layout holds no pointers, so that another process can use a copy of it. */
 
 enum { MAX_TERMS = 24, NOTE_SIZE = 400, NO_WORD = UINT16_MAX };
 
@@ -45,7 +48,7 @@ enum th_cost {
     COST_WORDS
 };
 
-/* The words from which native_time.c tells what the program took by itself. Each may be NO_WORD. */
+/* The words that tell what the program took by itself. Each may be NO_WORD. */
 struct th_timing {
     uint16_t cpu;          /* exact */
     uint16_t user, system; /* as the kernel samples them, so only their ratio is of use */
@@ -96,3 +99,11 @@ void th_layout_counts(const struct th_layout *layout, const uint64_t *difference
 
 /* Their values, with TALLYHO_UNAVAILABLE for those that have none. */
 void th_layout_values(const struct th_layout *layout, const uint64_t *difference, uint64_t *values);
+
+/* ---- Native time ----
+ * The time that a program would take by itself: in user mode, and without translation. */
+
+/* For a count of `span`, at `per_ns`, over a difference of words. Estimated cycles get their value.
+ * Cycles lose tallyho's own cost, and a plain time only has it stated. Both get their doubt. */
+void th_native_time_apply(const struct th_timing *timing, const uint64_t *difference,
+                          enum th_span span, double per_ns, struct th_count *count);

@@ -1,14 +1,124 @@
-/* The source of what the kernel accounts for anyway: CPU time, faults, switches and memory. It
- * needs no privilege, and for a thread costs nothing until it is read. */
+/* The source of resource usage, for a thread or for a tree of processes. */
 #include "base/error.h"
+#include "base/files.h"
+#include "count/events/event.h"
 #include "count/sources/source.h"
-#include "count/sources/tree_usage.h"
 #include "count/sources/unreaped.h"
 #include "machine/clock.h"
+#include "machine/processes.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* ---- Running processes ----
+ * The kernel's accounting for processes that are still running, from /proc. */
+
+/* /proc forgets the context switches of a thread that ends, so we remember them between readings.
+ * Start it at zero, and free `threads`. */
+struct th_switch_memory {
+    struct th_thread_switches *threads;
+    size_t count;
+    uint64_t departed; /* the last figures seen of threads that have since ended */
+};
+
+enum { STATUS_BYTES = 16384 };
+
+struct th_thread_switches {
+    pid_t tid;
+    uint64_t switches;
+};
+
+static int by_tid(const void *a, const void *b) {
+    return ((const struct th_thread_switches *)a)->tid -
+           ((const struct th_thread_switches *)b)->tid;
+}
+
+static void add_process(pid_t pid, uint64_t *usage) {
+    struct th_process process;
+    clockid_t clock;
+    if (!th_process_read(pid, &process) || clock_getcpuclockid(pid, &clock) != 0)
+        return;
+    usage[QUANTITY_CPU_TIME] += th_system_ns(clock) + process.children_cpu_ns;
+    usage[QUANTITY_USER_TIME] += process.user_ns;
+    usage[QUANTITY_SYSTEM_TIME] += process.system_ns;
+    usage[QUANTITY_MINOR_FAULTS] += process.minor_faults;
+    usage[QUANTITY_MAJOR_FAULTS] += process.major_faults;
+    usage[QUANTITY_PAGE_FAULTS] += process.minor_faults + process.major_faults;
+}
+
+/* Adds what the threads' status files have, and notes each one's switches in `seen`. */
+static size_t add_threads(const struct th_ids *threads, struct th_thread_switches *seen,
+                          uint64_t *usage) {
+    size_t count = 0;
+    for (size_t i = 0; i < threads->count; i++) {
+        char status[STATUS_BYTES];
+        if (!th_read_text(status, sizeof status, "/proc/%d/status", threads->ids[i]))
+            continue;
+        uint64_t switches = th_status_field(status, "voluntary_ctxt_switches") +
+                            th_status_field(status, "nonvoluntary_ctxt_switches");
+        uint64_t peak_bytes = th_status_field(status, "VmHWM") * 1024;
+        usage[QUANTITY_CONTEXT_SWITCHES] += switches;
+        usage[QUANTITY_MAX_RSS] = MAX(usage[QUANTITY_MAX_RSS], peak_bytes);
+        seen[count++] = (struct th_thread_switches){threads->ids[i], switches};
+    }
+    return count;
+}
+
+static void remember(struct th_switch_memory *memory, struct th_thread_switches *seen,
+                     size_t count) {
+    qsort(seen, count, sizeof *seen, by_tid);
+    for (size_t i = 0; i < memory->count; i++)
+        if (!bsearch(&memory->threads[i], seen, count, sizeof *seen, by_tid))
+            memory->departed += memory->threads[i].switches;
+    free(memory->threads);
+    memory->threads = seen;
+    memory->count = count;
+}
+
+/* Adds the figures of `processes` to `usage`, which is indexed by quantity. */
+static void tree_usage_add(const pid_t *processes, size_t count, struct th_switch_memory *memory,
+                           uint64_t usage[QUANTITY_COUNT]) {
+    /* Parents come first, so a child that is reaped meanwhile is missed for one reading and is
+     * never counted twice. */
+    struct th_ids threads = {0};
+    for (size_t i = 0; i < count; i++) {
+        add_process(processes[i], usage);
+        th_process_threads(processes[i], &threads);
+    }
+    struct th_thread_switches *seen = calloc(threads.count + 1, sizeof *seen);
+    if (seen)
+        remember(memory, seen, add_threads(&threads, seen, usage));
+    free(threads.ids);
+}
+
+/* Sets all but the CPU time of one thread of this process. False when it is gone.
+ * Only the files under task/ are about the one thread. Its name may have a ')' of its own. */
+static bool sibling_usage(pid_t tid, uint64_t usage[QUANTITY_COUNT]) {
+    char text[STATUS_BYTES];
+    uint64_t minor, major, user, system, tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    if (!th_read_text(text, sizeof text, "/proc/self/task/%d/stat", tid) ||
+        sscanf(strrchr(text, ')') ?: "",
+               ") %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %*s %" SCNu64 " %*s %" SCNu64 " %" SCNu64,
+               &minor, &major, &user, &system) != 4 ||
+        !th_read_text(text, sizeof text, "/proc/self/task/%d/status", tid))
+        return false;
+    usage[QUANTITY_USER_TIME] = user * tick_ns;
+    usage[QUANTITY_SYSTEM_TIME] = system * tick_ns;
+    usage[QUANTITY_MINOR_FAULTS] = minor;
+    usage[QUANTITY_MAJOR_FAULTS] = major;
+    usage[QUANTITY_PAGE_FAULTS] = minor + major;
+    usage[QUANTITY_CONTEXT_SWITCHES] = th_status_field(text, "voluntary_ctxt_switches") +
+                                       th_status_field(text, "nonvoluntary_ctxt_switches");
+    usage[QUANTITY_MAX_RSS] = th_status_field(text, "VmHWM") * 1024;
+    return true;
+}
+
+/* ---- The source ----
+ * The source of what the kernel accounts for anyway: CPU time, faults, switches and memory. It
+ * needs no privilege, and for a thread costs nothing until it is read. */
 
 struct usage {
     struct th_source base;
@@ -98,7 +208,7 @@ static int read_sibling(const struct usage *usage, uint64_t *now) {
         return read_thread(usage, now);
     struct timespec time;
     if (clock_gettime((clockid_t)(~(unsigned)tid << 3 | THREAD_SCHEDULER_CLOCK), &time) != 0 ||
-        (usage->needs_rusage && !th_sibling_usage(tid, now)))
+        (usage->needs_rusage && !sibling_usage(tid, now)))
         return FAIL(ESRCH, "cannot read the resource usage of thread %d, which may have ended",
                     tid);
     now[QUANTITY_CPU_TIME] = (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
@@ -113,7 +223,7 @@ static int read_accounted(struct usage *usage, uint64_t *now) {
     struct th_ids tree = {0};
     int status = th_process_tree(getpid(), &family->strangers, &tree);
     if (status == 0)
-        th_tree_usage_add(tree.ids + 1, tree.count - 1, &usage->switches, now);
+        tree_usage_add(tree.ids + 1, tree.count - 1, &usage->switches, now);
     free(tree.ids);
     return status;
 }
@@ -163,7 +273,7 @@ static int read_process(struct usage *usage, uint64_t *now) {
     struct th_ids tree = {0}, self = {(pid_t[]){getpid()}, 1};
     int status = th_process_tree(usage->target.pid, &self, &tree);
     if (status == 0)
-        th_tree_usage_add(tree.ids, tree.count, &usage->switches, now);
+        tree_usage_add(tree.ids, tree.count, &usage->switches, now);
     now[QUANTITY_CONTEXT_SWITCHES] += usage->switches.departed;
     free(tree.ids);
     return status;

@@ -1,7 +1,7 @@
 #include "machine/conditions/helper.h"
 
 #include "base/error.h"
-#include "machine/conditions/tasks.h"
+#include "machine/processes.h"
 
 #include <fcntl.h>
 #include <poll.h>

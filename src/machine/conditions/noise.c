@@ -2,14 +2,160 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "machine/conditions/load.h"
+#include "base/rows.h"
+#include "machine/conditions/cpus.h"
+#include "machine/processes.h"
 #include "result/document.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+/* ---- Load ----
+ * How the CPUs' time has been spent, and by whom. */
+
+/* From /proc/stat, and so only as fine as 10 ms. */
+struct th_cpu_time {
+    uint64_t busy_ns, stolen_ns, all_ns;
+    unsigned cpus;
+};
+
+enum th_cpu_group { ALL_CPUS, RUN_CPUS, SIBLING_CPUS, CPU_GROUPS };
+
+struct th_load {
+    struct th_cpu_time of[CPU_GROUPS];
+    uint64_t own_ns; /* of this process and the children that it has reaped */
+};
+
+/* The columns of /proc/stat. Those after these are already part of USER and NICE. */
+enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, COLUMNS };
+
+/* `root` goes in front of /proc and /sys. The siblings share a core with one of `cpus`. */
+static void load_find_siblings(const char *root, const struct th_cpus *cpus,
+                               struct th_cpus *siblings) {
+    *siblings = (struct th_cpus){0};
+    FOR_EACH_CPU (cpu, cpus) {
+        char list[128];
+        struct th_cpus core;
+        if (!th_read_text(list, sizeof list,
+                          "%s/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", root,
+                          cpu) ||
+            th_cpus_parse(list, &core) < 0)
+            continue;
+        FOR_EACH_CPU (sibling, &core)
+            if (!th_cpus_have(cpus, sibling))
+                th_cpus_add(siblings, sibling);
+    }
+}
+
+static void add_line(struct th_cpu_time *time, char *numbers) {
+    uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    for (int column = 0; column < COLUMNS; column++) {
+        uint64_t ns = strtoull(numbers, &numbers, 10) * tick_ns;
+        time->all_ns += ns;
+        if (column == STEAL)
+            time->stolen_ns += ns;
+        else if (column != IDLE && column != IOWAIT)
+            time->busy_ns += ns;
+    }
+    time->cpus++;
+}
+
+static uint64_t used_ns(int who) {
+    struct rusage usage;
+    getrusage(who, &usage);
+    return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+}
+
+static struct th_load load_read(const char *root, const struct th_cpus *cpus,
+                                const struct th_cpus *siblings) {
+    struct th_load load = {.own_ns = used_ns(RUSAGE_SELF) + used_ns(RUSAGE_CHILDREN)};
+    char path[PATH_MAX], line[512];
+    snprintf(path, sizeof path, "%s/proc/stat", root);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return load;
+    while (fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0) {
+        if (line[3] == ' ') /* the sum */
+            continue;
+        char *numbers;
+        int cpu = (int)strtol(line + 3, &numbers, 10);
+        add_line(&load.of[ALL_CPUS], numbers);
+        if (th_cpus_have(cpus, cpu))
+            add_line(&load.of[RUN_CPUS], numbers);
+        if (th_cpus_have(siblings, cpu))
+            add_line(&load.of[SIBLING_CPUS], numbers);
+    }
+    fclose(file);
+    return load;
+}
+
+/* Totals fall when a CPU goes offline. */
+static void subtract(uint64_t *now, uint64_t then) {
+    *now -= MIN(*now, then);
+}
+
+static struct th_load load_since(struct th_load now, const struct th_load *then) {
+    subtract(&now.own_ns, then->own_ns);
+    for (int group = 0; group < CPU_GROUPS; group++) {
+        struct th_cpu_time *time = &now.of[group];
+        subtract(&time->busy_ns, then->of[group].busy_ns);
+        subtract(&time->stolen_ns, then->of[group].stolen_ns);
+        subtract(&time->all_ns, then->of[group].all_ns);
+        if (time->cpus != then->of[group].cpus)
+            *time = (struct th_cpu_time){0};
+    }
+    return now;
+}
+
+struct process_time {
+    struct th_key key;
+    uint64_t ns;
+};
+
+/* Updates the process's row, and returns by how much its own time has grown. */
+static uint64_t note_process(struct th_rows *rows, pid_t pid, struct th_process *process) {
+    if (pid == getpid() || !th_process_read(pid, process))
+        return 0;
+    uint32_t index = th_rows_enter(rows, (struct th_key){.low = (uint64_t)pid});
+    if (index == NO_ROW)
+        return 0;
+    struct process_time *row = th_row(rows, index);
+    uint64_t before = row->ns;
+    row->ns = process->user_ns + process->system_ns - process->children_cpu_ns;
+    return row->ns - MIN(row->ns, before);
+}
+
+/* Finds the process, other than this one, that has used the most since, and returns how much. */
+static uint64_t load_find_busiest(struct th_rows *then, struct th_process *busiest) {
+    uint64_t most = 0;
+    struct th_listing all;
+    th_listing_open(&all, "/proc");
+    for (pid_t pid; th_listing_next(&all, &pid);) {
+        struct th_process process;
+        uint64_t ns = note_process(then, pid, &process);
+        if (ns > most) {
+            most = ns;
+            *busiest = process;
+        }
+    }
+    return most;
+}
+
+/* Notes the CPU time of each process, in rows for the caller to free. */
+static struct th_rows load_by_process(void) {
+    struct th_rows rows = ROWS_OF(struct process_time);
+    load_find_busiest(&rows, &(struct th_process){0});
+    return rows;
+}
+
+/* ---- The watch ---- */
 
 #define CPU_FOLDER "%s/sys/devices/system/cpu/"
 
@@ -42,7 +188,7 @@ struct th_noise {
 
 static struct th_load read_load(const struct th_noise *noise) {
     struct th_load load =
-        th_load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
+        load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
     load.own_ns += noise->unreaped_cpu_ns;
     return load;
 }
@@ -52,9 +198,9 @@ int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditio
     *noise = malloc(sizeof **noise);
     if (!*noise)
         return FAIL_MEMORY();
-    **noise = (struct th_noise){
-        .conditions = conditions, .root = root, .processes = th_load_by_process()};
-    th_load_find_siblings(root, th_conditions_cpus(conditions), &(*noise)->siblings);
+    **noise =
+        (struct th_noise){.conditions = conditions, .root = root, .processes = load_by_process()};
+    load_find_siblings(root, th_conditions_cpus(conditions), &(*noise)->siblings);
     (*noise)->start = read_load(*noise);
     return 0;
 }
@@ -116,7 +262,7 @@ static const char *or_realtime(const struct th_noise *noise) {
 static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns, json_t *result) {
     struct th_process busiest;
     char culprit[64] = "";
-    if (th_load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
+    if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
         snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
     th_result_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
                    noise->can_pause ? ", or name them to --pause" : " for steadier times");
@@ -220,7 +366,7 @@ static void judge_turbo(const struct th_noise *noise, json_t *figures, json_t *r
 }
 
 void th_noise_report(struct th_noise *noise, json_t *result) {
-    struct th_load load = th_load_since(read_load(noise), &noise->start);
+    struct th_load load = load_since(read_load(noise), &noise->start);
     json_t *figures = json_object();
     noise->can_pause = true;
     th_conditions_warn(noise->conditions, result);
@@ -235,7 +381,7 @@ void th_noise_report(struct th_noise *noise, json_t *result) {
 }
 
 void th_noise_report_load(struct th_noise *noise, json_t *result) {
-    struct th_load load = th_load_since(read_load(noise), &noise->start);
+    struct th_load load = load_since(read_load(noise), &noise->start);
     json_t *figures = json_object();
     judge_others(noise, &load, figures, result);
     judge_steal(&load.of[RUN_CPUS], figures, result);

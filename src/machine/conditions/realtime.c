@@ -1,21 +1,116 @@
-/* The kernel may be set to keep no time back for ordinary processes. So an ordinary process, the
- * canary, visits each CPU in turn. When it is starved, a watchdog of higher priority demotes the
- * benchmark for one tick. Nothing is killed, and where the kernel does keep time back
- * nothing is demoted. There are two watchdogs alike, in case one is killed. */
 #include "machine/conditions/realtime.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "machine/conditions/helper.h"
-#include "machine/conditions/promoted.h"
-#include "machine/conditions/tasks.h"
+#include "machine/processes.h"
 #include "result/document.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
+
+/* ---- Promoted threads ----
+ * The threads that have our real-time priority, wherever inheritance has taken it. Nothing here
+ * allocates or locks. */
+
+/* With SCHED_FIFO, a thread that spins until another on its CPU is done would spin for ever. */
+enum { PROMOTED_POLICY = SCHED_RR, PROMOTED_PRIORITY = 1 };
+
+/* Their processes are known by a mark that passes through fork(), exec, setsid() and orphaning, and
+ * that anyone can read: a soft RLIMIT_RTTIME of centuries, which no others have. */
+struct th_promoted {
+    uint64_t mark;
+    struct th_ids spared; /* threads that had the same priority without us */
+};
+
+/* In microseconds. The upper bits make it 570 years or more; the rest tell benchmarks apart. */
+static uint64_t promoted_new_mark(void) {
+    enum { PID_BITS = 22, TIME_BITS = 32 };
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint32_t time = (uint32_t)((uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec);
+    return (UINT64_C(1) << TIME_BITS | time) << PID_BITS | (uint64_t)getpid();
+}
+
+/* Sets errno. 0 is the calling thread. */
+static bool set_policy(pid_t thread, int policy, int priority) {
+    return sched_setscheduler(thread, policy, &(struct sched_param){priority}) == 0;
+}
+
+/* Marks a process, then promotes its main thread; or, for 0, the calling thread. Sets errno. */
+static bool promoted_add(const struct th_promoted *promoted, pid_t pid) {
+    return prlimit(pid, RLIMIT_RTTIME, &(struct rlimit){promoted->mark, RLIM_INFINITY}, NULL) ==
+               0 &&
+           set_policy(pid, PROMOTED_POLICY, PROMOTED_PRIORITY);
+}
+
+static bool has_promoted_priority(pid_t thread) {
+    struct sched_param parameters;
+    return sched_getscheduler(thread) == PROMOTED_POLICY &&
+           sched_getparam(thread, &parameters) == 0 &&
+           parameters.sched_priority == PROMOTED_PRIORITY;
+}
+
+/* prlimit() would not tell us of another user's process. A thread's id will do as well. */
+static bool is_marked(const struct th_promoted *promoted, pid_t pid) {
+    static const char label[] = "\nMax realtime timeout";
+    char limits[2048];
+    th_read_text(limits, sizeof limits, "/proc/%d/limits", pid);
+    const char *line = strstr(limits, label);
+    return line && strtoull(line + strlen(label), NULL, 10) == promoted->mark;
+}
+
+static bool demote(const struct th_promoted *promoted, pid_t thread) {
+    return has_promoted_priority(thread) && !th_ids_contain(&promoted->spared, thread) &&
+           set_policy(thread, SCHED_OTHER, 0);
+}
+
+/* Demotes them all. It notes the first `room` in `demoted`, and returns how many it noted.
+ * One that has not been reached yet may start another behind us. So it takes a pass that finds
+ * none, within reason: a program may be promoting itself as fast. */
+static size_t promoted_demote(const struct th_promoted *promoted, pid_t *demoted, size_t room) {
+    enum { MAX_PASSES = 100 };
+    size_t noted = 0;
+    bool found_any = true;
+    for (int pass = 0; found_any && pass < MAX_PASSES; pass++) {
+        found_any = false;
+        struct th_listing processes, threads;
+        th_listing_open(&processes, "/proc");
+        for (pid_t pid, thread; th_listing_next(&processes, &pid);) {
+            if (!is_marked(promoted, pid))
+                continue;
+            for (th_listing_of_threads(&threads, pid); th_listing_next(&threads, &thread);) {
+                if (!demote(promoted, thread))
+                    continue;
+                found_any = true;
+                if (noted < room)
+                    demoted[noted++] = thread;
+            }
+        }
+    }
+    return noted;
+}
+
+/* Promotes again those of `demoted` that are still there. */
+static void promoted_restore(const struct th_promoted *promoted, const struct th_ids *demoted) {
+    for (size_t i = 0; i < demoted->count; i++)
+        if (is_marked(promoted, demoted->ids[i]) &&
+            sched_getscheduler(demoted->ids[i]) == SCHED_OTHER)
+            set_policy(demoted->ids[i], PROMOTED_POLICY, PROMOTED_PRIORITY);
+}
+
+/* ---- Real-time priority ----
+ * The kernel may be set to keep no time back for ordinary processes. So an ordinary process, the
+ * canary, visits each CPU in turn. When it is starved, a watchdog of higher priority demotes the
+ * benchmark for one tick. Nothing is killed, and where the kernel does keep time back
+ * nothing is demoted. There are two watchdogs alike, in case one is killed. */
 
 enum {
     WATCHDOG_PRIORITY = PROMOTED_PRIORITY + 1,
@@ -68,7 +163,7 @@ static void be_watchdog(const struct th_helper *helper, void *context) {
     struct th_ids demoted = {threads, 0};
     uint64_t heard = 0;
     for (unsigned silent_ticks = 0; th_helper_await(helper) != HELPER_CLOSED;) {
-        th_promoted_restore(&realtime->promoted, &demoted);
+        promoted_restore(&realtime->promoted, &demoted);
         demoted.count = 0;
         uint64_t heartbeats = LOAD(realtime->shared->heartbeats);
         silent_ticks = heartbeats == heard ? silent_ticks + 1 : 0;
@@ -76,10 +171,10 @@ static void be_watchdog(const struct th_helper *helper, void *context) {
         if (silent_ticks < STARVED_TICKS)
             continue;
         silent_ticks = 0;
-        demoted.count = th_promoted_demote(&realtime->promoted, threads, MAX_RESTORED);
+        demoted.count = promoted_demote(&realtime->promoted, threads, MAX_RESTORED);
         __atomic_fetch_add(&realtime->shared->demotions, demoted.count > 0, __ATOMIC_RELAXED);
     }
-    th_promoted_demote(&realtime->promoted, NULL, 0);
+    promoted_demote(&realtime->promoted, NULL, 0);
 }
 
 /* ---- In the owner ---- */
@@ -100,8 +195,8 @@ static int start_helper(struct th_realtime *realtime, int which) {
     int status = th_helper_start(helper, &job);
     if (status < 0)
         return status;
-    bool is_set = which == CANARY ? th_set_policy(helper->pid, SCHED_OTHER, 0)
-                                  : th_set_policy(helper->pid, SCHED_FIFO, WATCHDOG_PRIORITY);
+    bool is_set = which == CANARY ? set_policy(helper->pid, SCHED_OTHER, 0)
+                                  : set_policy(helper->pid, SCHED_FIFO, WATCHDOG_PRIORITY);
     return is_set ? 0 : fail_to_promote(errno);
 }
 
@@ -110,14 +205,14 @@ static int find_spared(struct th_ids *spared) {
     struct th_listing threads;
     th_listing_of_threads(&threads, getpid());
     for (pid_t thread; th_listing_next(&threads, &thread);)
-        if (thread != gettid() && th_has_promoted_priority(thread))
+        if (thread != gettid() && has_promoted_priority(thread))
             enough_memory &= th_ids_add(spared, thread);
     return enough_memory ? 0 : FAIL_MEMORY();
 }
 
 static int begin(struct th_realtime *realtime, const struct th_cpus *cpus) {
     *realtime = (struct th_realtime){
-        .owner = getpid(), .cpus = *cpus, .promoted.mark = th_promoted_new_mark()};
+        .owner = getpid(), .cpus = *cpus, .promoted.mark = promoted_new_mark()};
     struct rlimit *limit = &realtime->before.limit;
     if (getrlimit(RLIMIT_RTTIME, limit) == 0 && limit->rlim_max != RLIM_INFINITY)
         return FAIL(EPERM,
@@ -153,7 +248,7 @@ int th_realtime_promote_caller(struct th_realtime *realtime) {
 }
 
 int th_realtime_promote_child(const struct th_realtime *realtime, pid_t child) {
-    return th_promoted_add(&realtime->promoted, child) ? 0 : fail_to_promote(errno);
+    return promoted_add(&realtime->promoted, child) ? 0 : fail_to_promote(errno);
 }
 
 int th_realtime_check(const struct th_realtime *realtime) {
@@ -179,7 +274,7 @@ void th_realtime_close(struct th_realtime *realtime) {
     th_helper_close(&realtime->helpers[WATCHDOG]);
     th_helper_close(&realtime->helpers[SECOND_WATCHDOG]);
     if (is_owner && realtime->shared)
-        th_promoted_demote(&realtime->promoted, NULL, 0); /* both may have been killed */
+        promoted_demote(&realtime->promoted, NULL, 0); /* both may have been killed */
     th_helper_close(&realtime->helpers[CANARY]);
     if (is_owner && realtime->before.thread)
         restore_caller(realtime);

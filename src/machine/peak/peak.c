@@ -1,15 +1,163 @@
 #include "machine/peak/peak.h"
 
 #include "base/error.h"
+#include "base/output.h"
+#include "base/shortage.h"
 #include "base/text.h"
-#include "machine/peak/team.h"
-#include "machine/peak/trials.h"
+#include "machine/cpu.h"
 #include "markers.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+
+/* ---- The cache ---- */
+
+/* Raise this when the way of measuring changes. */
+enum { METHOD = 1 };
+
+enum { LARGEST_FILE = 4096 };
+
+/* Not the host's name, so that like machines with one home folder share a file. */
+static void describe(const struct th_allowed_cores *allowed, char *text, size_t size) {
+    char name[64], design[64];
+    struct th_cpu_id id;
+    uint64_t bytes[LEVELS];
+    th_cpu_name(name, sizeof name);
+    th_cpu_identify(th_cpus_next(&allowed->fastest, -1), &id);
+    th_cpu_id_words(&id, design, sizeof design);
+    th_trials_cache_bytes(bytes);
+    snprintf(text, size,
+             "%s, %s, %s, %ld CPUs, %" PRIu64 " kHz, caches %" PRIu64 " %" PRIu64 " %" PRIu64
+             ", method %d",
+             th_is_plain(name) ? name : "", design, th_kernel_widest()->name,
+             sysconf(_SC_NPROCESSORS_ONLN), allowed->top_khz, bytes[LEVEL_L1D], bytes[LEVEL_L2],
+             bytes[LEVEL_LLC], METHOD);
+}
+
+/* FNV-1a. */
+static uint64_t hash_of(const char *text) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+/* The XDG specification says to ignore a relative path. */
+static const char *folder_in(const char *variable) {
+    const char *path = th_setting(variable);
+    return path && *path == '/' ? path : NULL;
+}
+
+static void peak_cache_locate(struct th_peak_cache *cache, const struct th_allowed_cores *allowed) {
+    describe(allowed, cache->machine, sizeof cache->machine);
+    const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
+    if (!base || snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/peak-%016" PRIx64 ".json",
+                          base, own ? "" : "/.cache", hash_of(cache->machine)) >= PATH_MAX)
+        *cache->path = '\0';
+}
+
+static bool is_own_file(const struct stat *status) {
+    return S_ISREG(status->st_mode) && status->st_uid == geteuid();
+}
+
+static bool parse(const struct th_peak_cache *cache, const char *text, size_t length,
+                  struct th_rates *rates) {
+    json_auto_t *object = json_loadb(text, length, 0, NULL);
+    const char *machine = json_string_value(json_object_get(object, "machine"));
+    return machine && strcmp(machine, cache->machine) == 0 && th_rates_from_json(object, rates);
+}
+
+/* False if the file is missing, damaged, another user's or about another machine. */
+static bool peak_cache_load(const struct th_peak_cache *cache, struct th_rates *rates) {
+    int file = open(cache->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (file < 0) {
+        th_shortage_note(errno);
+        return false;
+    }
+    char text[LARGEST_FILE];
+    struct stat status;
+    ssize_t length =
+        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, sizeof text) : -1;
+    close(file);
+    /* To Jansson, an allocation that fails is damage. If memory is still short at the second try,
+     * whatever is made next will note that. */
+    for (int tries = 0; length > 0 && tries < 2; tries++)
+        if (parse(cache, text, (size_t)length, rates))
+            return true;
+    return false;
+}
+
+int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates) {
+    json_auto_t *object = rates ? th_rates_to_json(rates) : json_object();
+    json_object_set_new(object, "machine", json_string(cache->machine));
+    json_object_set_new(object, "tried_cores", json_integer(rates ? rates->tried_cores : 0));
+    char text[LARGEST_FILE];
+    size_t length = json_dumpb(object, text, sizeof text - 1, JSON_INDENT(2));
+    if (length == 0 || length >= sizeof text || th_shortage() == ENOMEM)
+        return FAIL_MEMORY();
+    text[length++] = '\n';
+    /* Saving would follow a link, and wait at a pipe. */
+    struct stat status;
+    if (lstat(cache->path, &status) == 0 && !is_own_file(&status) && unlink(cache->path) != 0)
+        return th_fail_errno("cannot replace \"%s\"", cache->path);
+    return th_output_save(cache->path, text, length);
+}
+
+/* Makes up to `depth` folders above `path`. Under sudo, root must not leave its own in a user's
+ * home, where the user could then not write. */
+static int make_folders(const char *path, int depth) {
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *folder = dirname(copy);
+    struct stat status;
+    if (stat(folder, &status) == 0)
+        return geteuid() == 0 && status.st_uid != 0
+                   ? FAIL(EPERM, "\"%s\" is another user's", folder)
+                   : 0;
+    int outcome =
+        depth > 0 ? make_folders(folder, depth - 1) : th_fail_errno("cannot use \"%s\"", folder);
+    if (outcome == 0 && mkdir(folder, 0700) != 0 && errno != EEXIST)
+        return th_fail_errno("cannot make \"%s\"", folder);
+    return outcome;
+}
+
+static int wait_for_turn(int file) {
+    enum { NAPS = 100 };
+    for (int naps = 0; flock(file, LOCK_EX | LOCK_NB) != 0; naps++) {
+        if (errno != EWOULDBLOCK || naps == NAPS)
+            return -1;
+        nanosleep(&(struct timespec){.tv_nsec = 20 * NS_PER_MS}, NULL);
+    }
+    return 0;
+}
+
+int th_peak_cache_lock(const struct th_peak_cache *cache) {
+    if (!*cache->path)
+        return FAIL(ENOENT, "neither XDG_CACHE_HOME nor HOME names a folder");
+    int status = make_folders(cache->path, 2);
+    if (status < 0)
+        return status;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s.lock", (int)(strlen(cache->path) - strlen(".json")),
+             cache->path);
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
+    if (file >= 0 && wait_for_turn(file) == 0)
+        return file;
+    status = th_fail_errno("cannot lock \"%s\"", path);
+    if (file >= 0)
+        close(file);
+    return status;
+}
+
+/* ---- The peak ---- */
 
 int th_peak_setting(void) {
     if (getauxval(AT_SECURE))
@@ -22,8 +170,8 @@ int th_peak_setting(void) {
 
 void th_peak_open(struct th_peak *peak) {
     th_allowed_cores_find(&peak->allowed);
-    th_peak_cache_locate(&peak->cache, &peak->allowed);
-    peak->is_known = peak->is_kept = th_peak_cache_load(&peak->cache, &peak->rates);
+    peak_cache_locate(&peak->cache, &peak->allowed);
+    peak->is_known = peak->is_kept = peak_cache_load(&peak->cache, &peak->rates);
     peak->is_fresh = false;
 }
 
@@ -35,7 +183,7 @@ static bool is_slowed(void) {
 /* While we waited for our turn, as all but one of many MPI ranks do. */
 static bool take_newer(struct th_peak *peak) {
     struct th_rates rates;
-    if (!th_peak_cache_load(&peak->cache, &rates) ||
+    if (!peak_cache_load(&peak->cache, &rates) ||
         (peak->is_known && rates.measured_at == peak->rates.measured_at))
         return false;
     peak->rates = rates;

@@ -1,7 +1,28 @@
-/* This machine's peak, from the cache or measured now. docs/peak.md gives the rules. */
+/* This machine's peak, and the file that keeps it between runs. */
 #pragma once
 
-#include "machine/peak/cache.h"
+#include "machine/peak/rates.h"
+#include "machine/peak/trials.h"
+
+#include <limits.h>
+
+/* ---- The cache ----
+ * The file that keeps a machine's rates between runs. */
+
+struct th_peak_cache {
+    char machine[256];   /* all that sets this machine's rates apart from another's */
+    char path[PATH_MAX]; /* "" if there is no cache folder */
+};
+
+/* The file appears whole or not at all. NULL saves no rates, to find out whether saving works. */
+int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates);
+
+/* Makes the folder, and waits up to 2 s for the turn to measure. Gives a descriptor to close
+ * afterwards, or -errno: -EWOULDBLOCK if another process kept the turn. */
+int th_peak_cache_lock(const struct th_peak_cache *cache);
+
+/* ---- The peak ----
+ * This machine's peak, from the cache or measured now. docs/peak.md gives the rules. */
 
 enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
 

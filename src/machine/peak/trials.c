@@ -4,11 +4,81 @@
 #include "base/files.h"
 #include "machine/caches.h"
 #include "machine/clock.h"
+#include "machine/processes.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* ---- Allowed cores ---- */
+
+#define CPU_FILE "%s/sys/devices/system/cpu/cpu%d/%s"
+
+static uint64_t number_of(const char *root, int cpu, const char *file) {
+    char text[32];
+    th_read_text(text, sizeof text, CPU_FILE, root, cpu, file);
+    return strtoull(text, NULL, 10);
+}
+
+static void add_all(struct th_cpus *to, const struct th_cpus *more) {
+    CPU_OR_S(sizeof *to, to->sets, to->sets, more->sets);
+}
+
+/* Arm kernels rank cores by capacity. On x86-64 the faster kind has the higher clock rate. */
+static void rank(const char *root, int cpu, uint64_t *top_capacity,
+                 struct th_allowed_cores *allowed) {
+    uint64_t capacity = number_of(root, cpu, "cpu_capacity");
+    uint64_t khz = number_of(root, cpu, "cpufreq/cpuinfo_max_freq");
+    if (capacity > *top_capacity || (capacity == *top_capacity && khz > allowed->top_khz)) {
+        *top_capacity = capacity;
+        allowed->top_khz = khz;
+        allowed->fastest = (struct th_cpus){0};
+    }
+    if (capacity == *top_capacity && khz == allowed->top_khz)
+        th_cpus_add(&allowed->fastest, cpu);
+}
+
+void th_allowed_cores_of(const char *root, const struct th_cpus *cpus,
+                         struct th_allowed_cores *allowed) {
+    *allowed = (struct th_allowed_cores){0};
+    struct th_cpus seen = {0}, siblings;
+    uint64_t top_capacity = 0;
+    FOR_EACH_CPU (cpu, cpus) {
+        rank(root, cpu, &top_capacity, allowed);
+        if (th_cpus_have(&seen, cpu))
+            continue;
+        th_cpus_add(&allowed->cores, cpu);
+        char list[128];
+        if (th_read_text(list, sizeof list, CPU_FILE, root, cpu, "topology/thread_siblings_list") &&
+            th_cpus_parse(list, &siblings) == 0)
+            add_all(&seen, &siblings);
+    }
+}
+
+void th_allowed_cores_find(struct th_allowed_cores *allowed) {
+    struct th_cpus cpus = {0}, more;
+    if (th_cpus_of_thread(0, &cpus) < 0)
+        th_cpus_add(&cpus, 0);
+    struct th_ids threads = {0};
+    th_process_threads(getpid(), &threads);
+    for (size_t i = 0; i < threads.count; i++)
+        if (th_cpus_of_thread(threads.ids[i], &more) == 0)
+            add_all(&cpus, &more);
+    free(threads.ids);
+    th_allowed_cores_of("", &cpus, allowed);
+}
+
+/* ---- One core ---- */
+
+/* Memory to read, on the calling thread's node and in huge pages if it can be. */
+struct th_buffer {
+    void *mapping;
+    char *start;
+    size_t bytes;
+};
 
 #define HUGE_PAGE ((size_t)2 << 20)
 #define BUFFER_BYTES ((size_t)16 << 20)
@@ -144,7 +214,7 @@ void th_trials_cache_bytes(uint64_t bytes[LEVELS]) {
 }
 
 /* Pages that are never written, or are all alike, may be one page. */
-int th_buffer_open(struct th_buffer *buffer, size_t bytes) {
+static int buffer_open(struct th_buffer *buffer, size_t bytes) {
     void *mapping =
         mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *buffer = (struct th_buffer){0};
@@ -157,7 +227,7 @@ int th_buffer_open(struct th_buffer *buffer, size_t bytes) {
     return 0;
 }
 
-void th_buffer_close(struct th_buffer *buffer) {
+static void buffer_close(struct th_buffer *buffer) {
     if (buffer->mapping)
         munmap(buffer->mapping, buffer->bytes + HUGE_PAGE);
 }
@@ -173,7 +243,7 @@ bool th_trials_machine_is_busy(void) {
 
 static int run_rounds(struct th_rates *rates) {
     struct th_buffer buffer;
-    int status = th_buffer_open(&buffer, BUFFER_BYTES);
+    int status = buffer_open(&buffer, BUFFER_BYTES);
     if (status < 0)
         return status;
     *rates = (struct th_rates){.measured_at = time(NULL), .was_busy = true};
@@ -183,7 +253,7 @@ static int run_rounds(struct th_rates *rates) {
         try_reads(&buffer, rates);
         rates->was_busy &= th_trials_machine_is_busy();
     }
-    th_buffer_close(&buffer);
+    buffer_close(&buffer);
     return 0;
 }
 
@@ -196,4 +266,110 @@ int th_trials_run(const struct th_allowed_cores *allowed, struct th_rates *rates
     if (has_moved)
         th_cpus_bind(0, &before);
     return status;
+}
+
+/* ---- All cores ---- */
+
+enum { MOST_ROUNDS = 24 };
+#define TEAM_NS (60 * NS_PER_MS)
+#define MIB ((size_t)1 << 20)
+
+struct team {
+    unsigned size;
+    size_t bytes_each;
+    uint64_t deadline;
+    unsigned arrivals, last_round;
+    bool has_failed;
+};
+
+struct member {
+    struct team *team;
+    pthread_t thread;
+    int cpu;
+    uint64_t start_ns[MOST_ROUNDS], end_ns[MOST_ROUNDS];
+};
+
+/* Waking from a sleep would take as long as a round. */
+static bool meet(struct team *team, unsigned *meetings) {
+    unsigned all = ++*meetings * team->size;
+    __atomic_add_fetch(&team->arrivals, 1, __ATOMIC_ACQ_REL);
+    while (ACQUIRE(team->arrivals) < all && !LOAD(team->has_failed))
+        continue;
+    return !LOAD(team->has_failed);
+}
+
+static void *take_part(void *argument) {
+    struct member *member = argument;
+    struct team *team = member->team;
+    const struct th_kernel *kernel = th_kernel_widest();
+    struct th_buffer buffer = {0};
+    if (th_cpus_move_to(member->cpu) < 0 || buffer_open(&buffer, team->bytes_each) < 0)
+        STORE(team->has_failed, true);
+    unsigned meetings = 0;
+    for (unsigned round = 0; meet(team, &meetings) && round <= LOAD(team->last_round); round++) {
+        th_evict(buffer.start, buffer.bytes);
+        meet(team, &meetings);
+        member->start_ns[round] = th_system_ns(CLOCK_MONOTONIC_RAW);
+        kernel->read(buffer.start, buffer.bytes);
+        member->end_ns[round] = th_system_ns(CLOCK_MONOTONIC_RAW);
+        if (member->end_ns[round] > team->deadline && round > 0)
+            STORE(team->last_round, round);
+    }
+    buffer_close(&buffer);
+    return NULL;
+}
+
+/* From the first start to the last end, so that members who took turns do not seem to overlap. */
+static double best_round(const struct team *team, const struct member *members) {
+    double best = 0;
+    for (unsigned round = 0; round <= team->last_round; round++) {
+        uint64_t start = UINT64_MAX, end = 0;
+        for (unsigned i = 0; i < team->size; i++) {
+            start = MIN(start, members[i].start_ns[round]);
+            end = MAX(end, members[i].end_ns[round]);
+        }
+        best = MAX(best, (double)team->bytes_each * team->size / (double)MAX(end - start, 1));
+    }
+    return best;
+}
+
+/* With every signal blocked, so that they take none that are meant for the caller. */
+static unsigned start_members(struct team *team, struct member *members,
+                              const struct th_cpus *cores) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    unsigned started = 0;
+    FOR_EACH_CPU (cpu, cores) {
+        struct member *member = &members[started];
+        *member = (struct member){.team = team, .cpu = cpu};
+        if (pthread_create(&member->thread, NULL, take_part, member) != 0) {
+            STORE(team->has_failed, true);
+            break;
+        }
+        started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+void th_team_run(const struct th_allowed_cores *allowed, struct th_rates *rates) {
+    unsigned size = (unsigned)th_cpus_count(&allowed->cores);
+    struct member *members = size > 1 ? calloc(size, sizeof *members) : NULL;
+    if (!members)
+        return;
+    struct team team = {.size = size,
+                        .bytes_each = MIN(MAX(128 / size, 2), 16) * MIB,
+                        .deadline = th_system_ns(CLOCK_MONOTONIC_RAW) + TEAM_NS,
+                        .last_round = MOST_ROUNDS - 1};
+    for (unsigned i = start_members(&team, members, &allowed->cores); i-- > 0;)
+        pthread_join(members[i].thread, NULL);
+    /* Well under one core's rate, they never all ran at once, and the figure says nothing. */
+    double gbs = team.has_failed ? 0 : best_round(&team, members);
+    rates->tried_cores = size;
+    if (gbs > 0.95 * rates->read_gbs[LEVEL_MEMORY]) {
+        rates->team_cores = size;
+        rates->team_gbs = MAX(gbs, rates->read_gbs[LEVEL_MEMORY]);
+    }
+    free(members);
 }

@@ -1,8 +1,28 @@
-/* Finds the counters that an event needs on this machine, and makes sure that they work. */
+/* Turns events into counters that are known to work. */
 #pragma once
 
 #include "count/sources/layout.h"
 #include "count/sources/perf/counter.h"
+
+/* ---- Trials ----
+ * Short runs on the calling thread. That a counter opens proves nothing: under a hypervisor it may
+ * count 0 for ever, and a group may never get on the PMU. */
+
+enum th_trial {
+    TRIAL_COUNTED,
+    TRIAL_ZERO,
+    TRIAL_NOT_SCHEDULED,
+    TRIAL_NOT_MADE, /* this thread may not run on the PMU's cores */
+};
+
+/* Returns an enum th_trial, or -errno if the counter does not open. Verdicts are remembered. */
+int th_trial_counter(const struct th_perf_counter *counter);
+
+/* Whether these counters, all of one PMU, can count at the same time. */
+bool th_trial_group(const struct th_perf_counter *counters, size_t count);
+
+/* ---- Encoding ----
+ * Finds the counters that an event needs on this machine, and makes sure that they work. */
 
 struct th_encoding {
     size_t count;

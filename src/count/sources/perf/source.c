@@ -1,6 +1,6 @@
 /* The two sources behind perf_event_open(): PMUs, and the kernel's software events. */
 #include "base/error.h"
-#include "count/sources/perf/attach.h"
+#include "count/sources/perf/counter.h"
 #include "count/sources/perf/group.h"
 
 #include <stdlib.h>

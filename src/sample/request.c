@@ -1,4 +1,4 @@
-#include "sample/facts.h"
+#include "sample/request.h"
 
 #include <stdarg.h>
 #include <stdio.h>
