@@ -1,9 +1,10 @@
-/* What the engine, which runs inside the measured program, shares with its host: the library in
- * the same process, or `tallyho stat` outside it.
+/* The control segment: what the engine, which runs inside the measured program, shares with its
+ * host, the library in the same process, or `tallyho stat` outside it.
  *
  * All of a command's processes can write to the shared part, those in a sandbox too. So it holds
  * only counts: nothing there is an address, and whoever takes an index from it checks that. The
- * rest, at the start of the board and of each seat, is private memory of each process. */
+ * rest, at the start of the control segment and of each context, is private memory of each
+ * process. */
 #pragma once
 
 #include "marker_bytes.h"
@@ -23,7 +24,7 @@ enum tr_loss {
     TR_NOT_64_BIT,
     TR_CANNOT_TRACE,
     TR_CANNOT_ENTER,
-    TR_NO_USHER,
+    TR_NO_INJECTOR,
     TR_NO_MEMORY,
     TR_TOO_MANY_THREADS,
     TR_ADDRESS_CLASH,
@@ -44,7 +45,7 @@ enum tr_loss {
 enum {
     TR_STRIPES = 16,
     TR_CLASSES = 3624,
-    TR_MAX_SEATS = 4096,
+    TR_MAX_CONTEXTS = 4096,
 };
 
 struct tr_weights {
@@ -69,7 +70,7 @@ struct tr_class {
     uint16_t operations;
 };
 
-/* A thread asks the usher, a process of the host's, to see it through exec. */
+/* A thread asks the injector, a process of the host's, to see it through exec. */
 enum tr_exec_stage { TR_EXEC_IDLE, TR_EXEC_ASKED, TR_EXEC_READY, TR_EXEC_FAILED };
 
 struct tr_exec_request {
@@ -79,8 +80,9 @@ struct tr_exec_request {
     uint32_t filters;     /* likewise */
 };
 
-/* A thread's place. When the thread ends the next one takes it, and adds to the same counters. */
-struct tr_seat {
+/* A thread context, which the thread's gs register points at. When the thread ends the next one
+ * takes it, and adds to the same counters. */
+struct tr_context {
     /* Private. */
     _Alignas(TR_PAGE_BYTES) char thread[2048]; /* the engine's own */
     uint32_t is_in_use;                        /* by a thread that has this memory */
@@ -88,12 +90,12 @@ struct tr_seat {
     struct tr_exec_request exec;
 
     /* Shared. */
-    _Alignas(TR_PAGE_BYTES) int32_t asker; /* its thread's id, until the usher answers; or 0 */
+    _Alignas(TR_PAGE_BYTES) int32_t asker; /* its thread's id, until the injector answers; or 0 */
     uint64_t paused_at[TR_WEIGHED_EVENTS]; /* the totals when the last pause began */
     int32_t owner;         /* a process id; 0 if free, negative if the id is not known */
-    uint32_t next_line;    /* the first of the ledger's that it has taken and not used */
+    uint32_t next_node;    /* the first tree node that it has taken and not used */
     uint64_t until_sample; /* events, or 0 before it has had any */
-    uint32_t open_traces;  /* of its thread, and of those before it that were killed */
+    uint32_t open_buffers; /* of its thread, and of those before it that were killed */
     uint64_t pause_edges;  /* starts and ends of pauses, so it is odd during one */
     uint32_t notices;      /* see engine/notices.h */
     uint32_t will_look;    /* at them, before its thread runs more of the program */
@@ -111,15 +113,15 @@ struct tr_seat {
 enum { TR_MAX_FILTERS = 32 };
 struct tr_filters {
     uint32_t count;
-    uint32_t inherited;                  /* a bit for each that its first thread is under */
-    int32_t kept_file;                   /* the board's, if they leave no way to get it; or 0 */
+    uint32_t inherited; /* a bit for each that its first thread is under */
+    int32_t kept_file;  /* the control segment's, if they leave no way to get it; or 0 */
     uint16_t starts[TR_MAX_FILTERS + 1]; /* in `steps` */
     struct sock_filter steps[BPF_MAXINSNS];
 };
 
 /* A process that has gone native. */
-enum { TR_MAX_LOSERS = 256, TR_CANARY = 0x746c6862 };
-struct tr_loser {
+enum { TR_MAX_NATIVE_PROCESSES = 256, TR_CANARY = 0x746c6862 };
+struct tr_native_process {
     uint32_t loss;
     int32_t id; /* in its own PID namespace */
     char name[16];
@@ -149,7 +151,7 @@ struct tr_first_code {
 /* The files that the command has opened for writing, and those that it has run code from. */
 enum { TR_FILE_MARKS = 8192, TR_FILE_OPENINGS = 256 };
 struct tr_files {
-    uint32_t has_stock;                  /* the descriptors that it inherited have been noted */
+    uint32_t has_noted_inherited;        /* the descriptors that it inherited have been noted */
     uint32_t opening_count;              /* of files that are of both kinds */
     uint64_t openings[TR_FILE_OPENINGS]; /* the last: each count, above half an inode number */
     struct tr_file_marks {
@@ -161,75 +163,78 @@ struct tr_files {
 struct tr_footprint {
     uint64_t faults, switches;
     uint64_t peak_bytes; /* of the largest process, without us */
-    uint64_t settled;    /* the processes, as seats count them, that these cover */
+    uint64_t settled;    /* the processes, as contexts count them, that these cover */
 };
 
-struct tr_board {
+struct tr_control {
     /* Private. */
     uint32_t wanted;      /* a bit for each event to count */
     uint32_t cache_bytes; /* the code cache is flushed past this */
-    int32_t usher;        /* 0 when the host is the library */
+    int32_t injector;     /* 0 when the host is the library */
     int32_t process;      /* the host's id for the process that last called exec */
     char name[17];        /* of the program that it called; a thread may have one of its own */
     uint64_t pid_namespace;
-    char path[48]; /* by which a process that is trusted as the host is can open the board */
+    char path[48]; /* by which a process that is trusted as the host is can open the control segment
+                    */
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;
 
     struct tr_geometry geometry;
-    struct tr_sampling sampling; /* for the ledger, which follows the seats; or its period is 0 */
-    uint32_t wants_stacks, ledger_lines, seat_limit;
+    struct tr_sampling sampling; /* for the calling-context tree; or its period is 0 */
+    uint32_t wants_stacks, tree_nodes, context_limit;
     struct tr_filters filters; /* late, so that a copy can end with the steps in use */
     struct tr_question question;
 
-    /* Shared. The first is a robust futex, which the kernel marks when the usher dies. */
-    _Alignas(TR_PAGE_BYTES) uint32_t usher_life;
+    /* Shared. The first is a robust futex, which the kernel marks when the injector dies. */
+    _Alignas(TR_PAGE_BYTES) uint32_t injector_life;
     uint32_t requests;   /* a futex that counts them */
     uint32_t is_closed;  /* the host has gone, so new programs run natively */
     uint32_t is_untimed; /* a thread has been denied the time-stamp counter */
 
-    uint32_t canary;      /* TR_CANARY, unless a process has written all over the board */
-    uint32_t loser_count; /* it may overshoot its limit */
-    struct tr_loser losers[TR_MAX_LOSERS];
+    uint32_t canary; /* TR_CANARY, unless a process has written all over the control segment */
+    uint32_t native_count; /* it may overshoot its limit */
+    struct tr_native_process native_processes[TR_MAX_NATIVE_PROCESSES];
     int32_t awaited_faults; /* of threads that were sent to an address that should not run */
 
-    uint32_t class_count, seat_count; /* in use; either may overshoot its limit */
-    uint16_t class_table[4 * 4096];   /* a hash table of class numbers plus one */
+    uint32_t class_count, context_count; /* in use; either may overshoot its limit */
+    uint16_t class_table[4 * 4096];      /* a hash table of class numbers plus one */
     struct tr_class classes[TR_CLASSES];
     struct tr_files files;
     struct tr_footprint footprint;
-    struct tr_seat seats[];
+    struct tr_context contexts[];
 };
 
-#define TR_PRIVATE_BYTES offsetof(struct tr_board, usher_life)
+#define TR_PRIVATE_BYTES offsetof(struct tr_control, injector_life)
 
-/* A command's process maps seats only as they come into use, since all of them would take much of a
- * limited address space. So the ledger is a mapping of its own, on the page after the last seat. */
-enum { TR_SEATS_AT_ONCE = 16 };
+/* A command's process maps contexts only as they come into use, since all of them would take much
+ * of a limited address space. So the calling-context tree is a mapping of its own, on the page
+ * after the last context. */
+enum { TR_CONTEXTS_AT_ONCE = 16 };
 
-static inline size_t tr_seats_end(size_t seats) {
-    return sizeof(struct tr_board) + seats * sizeof(struct tr_seat);
+static inline size_t tr_contexts_end(size_t contexts) {
+    return sizeof(struct tr_control) + contexts * sizeof(struct tr_context);
 }
 
-static inline size_t tr_board_bytes(size_t seat_limit, size_t ledger_lines) {
-    return tr_seats_end(seat_limit) +
-           (ledger_lines ? sizeof(struct tr_ledger) + ledger_lines * sizeof(struct tr_line) : 0);
+static inline size_t tr_control_bytes(size_t context_limit, size_t tree_nodes) {
+    return tr_contexts_end(context_limit) +
+           (tree_nodes ? sizeof(struct tr_call_tree) + tree_nodes * sizeof(struct tr_node) : 0);
 }
 
-static inline struct tr_ledger *tr_ledger_of(struct tr_board *board, size_t seat_limit) {
-    return (struct tr_ledger *)((char *)board + tr_seats_end(seat_limit));
+static inline struct tr_call_tree *tr_call_tree_of(struct tr_control *control,
+                                                   size_t context_limit) {
+    return (struct tr_call_tree *)((char *)control + tr_contexts_end(context_limit));
 }
 
-static inline size_t tr_seats_in_use(const struct tr_board *board, size_t seat_limit) {
-    size_t count = __atomic_load_n(&board->seat_count, __ATOMIC_RELAXED);
-    return count < seat_limit ? count : seat_limit;
+static inline size_t tr_contexts_in_use(const struct tr_control *control, size_t context_limit) {
+    size_t count = __atomic_load_n(&control->context_count, __ATOMIC_RELAXED);
+    return count < context_limit ? count : context_limit;
 }
 
-/* A command's processes have the engine's image at this address, and then the board. Sanitizers and
- * language runtimes leave it free. */
+/* A command's processes have the engine's image at this address, and then the control segment.
+ * Sanitizers and language runtimes leave it free. */
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
 enum { TR_IMAGE_BYTES = 4 << 20 };
-#define TR_BOARD_ADDRESS (TR_IMAGE_ADDRESS + TR_IMAGE_BYTES)
+#define TR_CONTROL_ADDRESS (TR_IMAGE_ADDRESS + TR_IMAGE_BYTES)
 
 enum tr_request {
     TR_HOLD,    /* counts these events too, on plain counters only */
@@ -243,7 +248,7 @@ enum tr_request {
     TR_SNAPSHOT, /* writes the total of each event, all as of one moment, to this array */
     TR_FLUSH_CACHES,
     TR_POLLUTE_CACHES, /* with so many bytes */
-    TR_START_SAMPLING, /* into this struct tr_inbox */
+    TR_START_SAMPLING, /* into this struct tr_sample_queue */
     TR_STOP_SAMPLING,
 
     /* These are for a process that is translated as a command. */
@@ -280,7 +285,7 @@ enum { TR_MAX_FIXED = 64 };
 
 /* For the library's way in. */
 struct tr_entry {
-    struct tr_board *board;
+    struct tr_control *control;
     uint64_t wanted;
     bool has_other_threads, has_fsgsbase;
     int64_t rseq_offset; /* of each thread's struct rseq from its fs base; or 0 */
@@ -290,8 +295,9 @@ struct tr_entry {
 
 /* The image exports two functions.
  *
- * `tr_start` is where the usher sends a new program, with its stack as the kernel made it and all
- * signals blocked: rdi is the entry point and rsi the signal mask. The board is mapped.
+ * `tr_start` is where the injector sends a new program, with its stack as the kernel made it and
+ * all signals blocked: rdi is the entry point and rsi the signal mask. The control segment is
+ * mapped.
  *
  * `tr_enter` returns to its caller under translation, with TR_NOTHING_LOST, or else natively. */
 typedef enum tr_loss tr_enter_function(const struct tr_entry *entry);

@@ -1,6 +1,6 @@
-/* The exchange between a thread that is about to call exec and the usher. Shared memory only wakes
- * them. The request and its answer are in the thread's private memory, where no other process can
- * forge them. */
+/* The exchange between a thread that is about to call exec and the injector. Shared memory only
+ * wakes them. The request and its answer are in the thread's private memory, where no other process
+ * can forge them. */
 #pragma once
 
 #include "board.h"
@@ -12,28 +12,28 @@
 
 /* `name` is a path that the process is about to run, or NULL for the one that it runs. A process
  * that has the last entry already gets no other. */
-static inline void tr_note_loss_of(struct tr_board *board, int32_t id, enum tr_loss loss,
+static inline void tr_note_loss_of(struct tr_control *control, int32_t id, enum tr_loss loss,
                                    const char *name) {
-    uint32_t count = __atomic_load_n(&board->loser_count, __ATOMIC_SEQ_CST);
-    if (count - 1 < TR_MAX_LOSERS && board->losers[count - 1].id == id)
+    uint32_t count = __atomic_load_n(&control->native_count, __ATOMIC_SEQ_CST);
+    if (count - 1 < TR_MAX_NATIVE_PROCESSES && control->native_processes[count - 1].id == id)
         return;
-    count = __atomic_fetch_add(&board->loser_count, 1, __ATOMIC_SEQ_CST);
-    if (count >= TR_MAX_LOSERS)
+    count = __atomic_fetch_add(&control->native_count, 1, __ATOMIC_SEQ_CST);
+    if (count >= TR_MAX_NATIVE_PROCESSES)
         return;
-    struct tr_loser loser = {loss, id, ""};
-    name = name ?: board->name;
+    struct tr_native_process process = {loss, id, ""};
+    name = name ?: control->name;
     for (size_t length = 0; *name; name++) {
         if (*name == '/')
             length = 0;
-        else if (length + 1 < sizeof loser.name)
-            loser.name[length++] = *name;
-        loser.name[length] = '\0';
+        else if (length + 1 < sizeof process.name)
+            process.name[length++] = *name;
+        process.name[length] = '\0';
     }
-    board->losers[count] = loser;
+    control->native_processes[count] = process;
 }
 
-static inline void tr_note_loss(struct tr_board *board, enum tr_loss loss, const char *name) {
-    tr_note_loss_of(board, (int32_t)KERNEL(getpid, 0), loss, name);
+static inline void tr_note_loss(struct tr_control *control, enum tr_loss loss, const char *name) {
+    tr_note_loss_of(control, (int32_t)KERNEL(getpid, 0), loss, name);
 }
 
 static inline uint64_t tr_pid_namespace(void) {
@@ -43,44 +43,44 @@ static inline uint64_t tr_pid_namespace(void) {
 }
 
 /* Whether a process id is known to mean the same to the caller as to the host. */
-static inline bool tr_has_hosts_ids(const struct tr_board *board) {
-    return tr_pid_namespace() == board->pid_namespace;
+static inline bool tr_has_hosts_ids(const struct tr_control *control) {
+    return tr_pid_namespace() == control->pid_namespace;
 }
 
-/* Waits for a word to change. False if the usher has gone, or is held up for half a minute. */
-static inline bool tr_await(const struct tr_board *board, const void *word, uint32_t value) {
+/* Waits for a word to change. False if the injector has gone, or is held up for half a minute. */
+static inline bool tr_await(const struct tr_control *control, const void *word, uint32_t value) {
     const struct timespec patience = {0, 20000000};
     for (int tries = 0; __atomic_load_n((const uint32_t *)word, __ATOMIC_SEQ_CST) == value;
          tries++) {
         if (tries == 1500 ||
-            __atomic_load_n(&board->usher_life, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED ||
-            __atomic_load_n(&board->is_closed, __ATOMIC_RELAXED))
+            __atomic_load_n(&control->injector_life, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED ||
+            __atomic_load_n(&control->is_closed, __ATOMIC_RELAXED))
             return false;
         KERNEL(futex, word, FUTEX_WAIT, value, &patience);
     }
     return true;
 }
 
-/* Returns once the usher is tracing the calling thread, or with the reason why it will not. */
-static inline enum tr_loss tr_call_usher(struct tr_board *board, struct tr_seat *seat,
-                                         uint64_t signal_mask) {
+/* Returns once the injector is tracing the calling thread, or with the reason why it will not. */
+static inline enum tr_loss tr_call_injector(struct tr_control *control, struct tr_context *context,
+                                            uint64_t signal_mask) {
     int32_t self = (int32_t)KERNEL(gettid, 0);
-    if (tr_has_hosts_ids(board))
-        KERNEL(prctl, PR_SET_PTRACER, board->usher); /* Yama would ask for an ancestor */
-    seat->exec = (struct tr_exec_request){TR_EXEC_ASKED, self, signal_mask, seat->filters};
-    __atomic_store_n(&seat->asker, self, __ATOMIC_SEQ_CST);
-    __atomic_add_fetch(&board->requests, 1, __ATOMIC_SEQ_CST);
-    KERNEL(futex, &board->requests, FUTEX_WAKE, 1);
-    bool is_answered = tr_await(board, &seat->asker, (uint32_t)self);
+    if (tr_has_hosts_ids(control))
+        KERNEL(prctl, PR_SET_PTRACER, control->injector); /* Yama would ask for an ancestor */
+    context->exec = (struct tr_exec_request){TR_EXEC_ASKED, self, signal_mask, context->filters};
+    __atomic_store_n(&context->asker, self, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&control->requests, 1, __ATOMIC_SEQ_CST);
+    KERNEL(futex, &control->requests, FUTEX_WAKE, 1);
+    bool is_answered = tr_await(control, &context->asker, (uint32_t)self);
     uint32_t stage = TR_EXEC_ASKED;
-    if (!__atomic_compare_exchange_n(&seat->exec.stage, &stage, TR_EXEC_IDLE, false,
+    if (!__atomic_compare_exchange_n(&context->exec.stage, &stage, TR_EXEC_IDLE, false,
                                      __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         return TR_NOTHING_LOST;
-    return is_answered ? TR_CANNOT_TRACE : TR_NO_USHER;
+    return is_answered ? TR_CANNOT_TRACE : TR_NO_INJECTOR;
 }
 
-/* After an exec that failed. Returns once the usher has let go. */
-static inline void tr_dismiss_usher(struct tr_board *board, struct tr_seat *seat) {
-    __atomic_store_n(&seat->exec.stage, TR_EXEC_FAILED, __ATOMIC_SEQ_CST);
-    tr_await(board, &seat->exec.stage, TR_EXEC_FAILED);
+/* After an exec that failed. Returns once the injector has let go. */
+static inline void tr_dismiss_injector(struct tr_control *control, struct tr_context *context) {
+    __atomic_store_n(&context->exec.stage, TR_EXEC_FAILED, __ATOMIC_SEQ_CST);
+    tr_await(control, &context->exec.stage, TR_EXEC_FAILED);
 }

@@ -15,10 +15,10 @@ static inline void tr_ask(enum tr_request request, uint64_t argument) {
 }
 
 /* NULL when the calling thread runs natively. */
-static inline const struct tr_seat *tr_own_seat(void) {
-    const struct tr_seat *seat = NULL;
-    __asm__ volatile(TR_SPELLED(TR_SEAT_MARKER_BYTES) : "+a"(seat));
-    return seat;
+static inline const struct tr_context *tr_own_context(void) {
+    const struct tr_context *context = NULL;
+    __asm__ volatile(TR_SPELLED(TR_CONTEXT_MARKER_BYTES) : "+a"(context));
+    return context;
 }
 #else
 static inline void tr_ask(enum tr_request request, uint64_t argument) {
@@ -26,7 +26,7 @@ static inline void tr_ask(enum tr_request request, uint64_t argument) {
     (void)argument;
 }
 
-static inline const struct tr_seat *tr_own_seat(void) {
+static inline const struct tr_context *tr_own_context(void) {
     return NULL;
 }
 #endif
@@ -45,8 +45,8 @@ static inline void tr_uncount(struct tr_range range) {
     tr_ask(TR_UNCOUNT, (uintptr_t)&range);
 }
 
-/* Nothing between these is counted, not even a signal handler. They nest, and each is a visit to
- * the engine, so the library's own functions are better marked as uncounted. */
+/* Nothing between these is counted, not even a signal handler. They nest, and each is a context
+ * switch to the engine, so the library's own functions are better marked as uncounted. */
 static inline void tr_pause(void) {
     tr_ask(TR_PAUSE, 0);
 }

@@ -8,7 +8,7 @@
 
 enum tr_topic {
     TR_ANSWERED,
-    TR_ASK_AREA,    /* take hold of what is mapped at `address`, for this `line` of the ledger */
+    TR_ASK_AREA,    /* take hold of what is mapped at `address`, for this `node` of the tree */
     TR_ASK_MOMENT,  /* the perf map file has changed */
     TR_ASK_CALLERS, /* unwind the stack, from `address` and `registers` */
 };
@@ -30,10 +30,10 @@ struct tr_lineage {
 struct tr_question {
     uint32_t topic;
     int32_t id; /* of the thread, in its own PID namespace */
-    uint32_t seat;
+    uint32_t context_index;
     struct tr_lineage lineage;
     uint64_t address;
-    uint32_t line;
+    uint32_t node;
     uint32_t mapping_changes; /* so far */
     uint64_t registers[16];   /* in the order of their numbers in machine code */
 

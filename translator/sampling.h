@@ -1,4 +1,5 @@
-/* Where the engine puts samples: the ledger of a command, or an inbox of the library's. */
+/* Where the engine puts samples: the calling-context tree of a command, or a sample queue of the
+ * library's. */
 #pragma once
 
 #include "events.h"
@@ -8,26 +9,27 @@ struct tr_sampling {
     uint64_t period;
 };
 
-/* A line of the ledger is known by its number. 0 is none. */
-enum tr_line_kind {
-    TR_LINE_UNUSED,
-    TR_LINE_AREA, /* a mapping: `value` is where its text starts, and `address` is a hash of that */
-    TR_LINE_CODE, /* an instruction below some calls, or the last byte of one of those */
-    TR_LINE_DATA,
-    TR_LINE_MOMENT, /* stands for its area, when generated code had the names of `address` */
-    TR_LINE_FILE,   /* the host has been shown the file that `address` is a hash of */
+/* A node of the calling-context tree is known by its number. 0 is none. */
+enum tr_node_kind {
+    TR_NODE_UNUSED,
+    TR_NODE_AREA, /* a mapping: `value` is where its text starts, and `address` is a hash of that */
+    TR_NODE_CODE, /* an instruction below some calls, or the last byte of one of those */
+    TR_NODE_DATA,
+    TR_NODE_MOMENT, /* stands for its area, when generated code had the names of `address` */
+    TR_NODE_FILE,   /* the host has been shown the file that `address` is a hash of */
 };
 
-struct tr_line {
+struct tr_node {
     uint64_t address;
     uint64_t value; /* the samples */
     uint32_t area, caller;
     uint32_t next; /* in its bucket */
-    uint16_t seat, kind;
+    uint16_t context_index, kind;
 };
 
-/* A seat takes this many lines at a time, so that threads do not add to neighbouring words. */
-enum { TR_LINE_BATCH = 16 };
+/* A thread context takes this many nodes at a time, so that threads do not add to neighbouring
+ * words. */
+enum { TR_NODE_BATCH = 16 };
 
 enum { TR_BUCKETS = 1 << 20, TR_TEXT_BYTES = 16 << 20, TR_ASKERS = 4096 };
 
@@ -37,25 +39,25 @@ struct tr_area_head {
     uint64_t changed_ns;   /* its file's ctime, which sets it apart from later contents; or 0 */
 };
 
-struct tr_ledger {
-    uint32_t last_batch, data_line_count, text_bytes; /* each may overshoot its limit */
+struct tr_call_tree {
+    uint32_t last_batch, data_node_count, text_bytes; /* each may overshoot its limit */
     uint64_t lost, lost_data, cut_stacks;             /* samples */
     uint32_t is_served, questions;                    /* the second is a futex that counts them */
-    int32_t askers[TR_ASKERS]; /* for each seat, its thread's id until the host answers; or 0 */
+    int32_t askers[TR_ASKERS]; /* for each context, its thread's id until the host answers; or 0 */
     uint32_t buckets[TR_BUCKETS];
     char text[TR_TEXT_BYTES];
-    _Alignas(64) struct tr_line lines[];
+    _Alignas(64) struct tr_node nodes[];
 };
 
 struct tr_sample {
     uint64_t address, data_address, count;
 };
 
-enum { TR_INBOX_SAMPLES = 1 << 15, TR_MAX_SAMPLERS = 8 };
+enum { TR_QUEUED_SAMPLES = 1 << 15, TR_MAX_SAMPLERS = 8 };
 
 /* The engine fills it as the thread runs, and sends the signal. It counts nothing that the signal's
  * handler does. */
-struct tr_inbox {
+struct tr_sample_queue {
     struct tr_sampling sampling;
     int32_t signal;
     uint32_t is_accepted;  /* the engine has room for it among the thread's samplers */
@@ -64,5 +66,5 @@ struct tr_inbox {
     uint32_t added, announced, taken;
     uint64_t until_sample; /* events, while it is stopped */
     uint64_t lost;
-    struct tr_sample samples[TR_INBOX_SAMPLES];
+    struct tr_sample samples[TR_QUEUED_SAMPLES];
 };

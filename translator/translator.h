@@ -47,19 +47,21 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
 /* Our share of its faults, switches and memory. False if that of some process is missing. */
 bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint);
 
-/* The threads that were killed, or are running, with the end of their traces not yet replayed. */
-size_t th_translator_open_traces(const struct tr_command *command);
+/* The threads that were killed, or are running, with the end of their event buffers not yet
+ * replayed. */
+size_t th_translator_open_buffers(const struct tr_command *command);
 
 /* The samples of a command that was prepared with some, and how many lines it has room for. The
  * program can write over them, so check each number in them. */
-const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit);
+const struct tr_call_tree *th_translator_call_tree(const struct tr_command *command,
+                                                   size_t *node_limit);
 
 /* Whether the engine of such a command is to ask questions, and wait for the answers. */
 void th_translator_take_questions(struct tr_command *command, bool takes);
 
 /* Answers them, until another thread says to take no more. `thread` is our id for the asker. */
-typedef void tr_answerer(void *context, pid_t thread, struct tr_question *question);
-void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context);
+typedef void tr_answerer(void *user_data, pid_t thread, struct tr_question *question);
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *user_data);
 
 /* Programs that are still running stay translated, but those that they start are not. */
 void th_translator_close(struct tr_command *command);

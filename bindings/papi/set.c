@@ -308,7 +308,7 @@ static int make_ready(struct th_papi_set *set, struct th_papi_thread *thread) {
     bool is_quick = set->means && tallyho_clock_ns() - set->stopped_ns < QUICK_RESTART_NS;
     set->quick_restarts = is_quick ? MIN(set->quick_restarts + 1, RESTARTS_TO_LINGER) : 0;
     end_lingering(thread, set);
-    if (set->counters && (set->means || !tr_own_seat()) &&
+    if (set->counters && (set->means || !tr_own_context()) &&
         tallyho_counters_reset(set->counters) == 0)
         return PAPI_OK;
     close_counters(set);

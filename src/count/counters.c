@@ -414,7 +414,7 @@ UNCOUNTED int tallyho_counters_describe(tallyho_counters *counters, size_t index
         .note = count.note,
         .coverage = th_count_coverage(&count),
         .under_translation = count.is_under_translation ||
-                             (tr_own_seat() && th_origin_feels_translation(count.origin)),
+                             (tr_own_context() && th_origin_feels_translation(count.origin)),
     };
     return th_sized_export(info, &ours, sizeof ours);
 }

@@ -186,7 +186,7 @@ static void close_meter(struct th_meter *meter) {
 
 void th_process_note_translation(void) {
     struct th_process_log *log = th_process_log();
-    if (log && (tr_own_seat() || th_translator_has_run()))
+    if (log && (tr_own_context() || th_translator_has_run()))
         STORE(log->is_translated, true);
 }
 

@@ -53,7 +53,7 @@ void th_report_note_thread(void) {
 static void refresh(struct th_thread *thread) {
     th_process_note_translation();
     if (th_thread_is_real(thread)) {
-        tr_ask(TR_CHECK_HANDLERS, 0); /* see th_hold_seat_to_read() */
+        tr_ask(TR_CHECK_HANDLERS, 0); /* see th_hold_context_to_read() */
         th_thread_catch_up(thread);
         th_thread_read_events(thread);
     }

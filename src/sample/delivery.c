@@ -159,7 +159,7 @@ static void hand_over_newest(tallyho_sampler *sampler, void *context) {
 }
 
 static void drain(tallyho_sampler *sampler, void *context) {
-    if (th_origin_feels_translation(sampler->facts.origin) && tr_own_seat())
+    if (th_origin_feels_translation(sampler->facts.origin) && tr_own_context())
         hand_over_newest(sampler, context);
     else
         for (struct th_overflow_sample taken; take(sampler, &taken);)

@@ -26,7 +26,7 @@ bool th_sampling_needs_translator(const struct th_sampling_request *request) {
     struct th_cache_model model;
     if (!definition || request->translate == TALLYHO_TRANSLATE_NEVER)
         return false;
-    return tr_own_seat() || th_cache_model_choose(&model, "", request->cache_model) < 0 ||
+    return tr_own_context() || th_cache_model_choose(&model, "", request->cache_model) < 0 ||
            th_definition_is_demanded(definition, request->translate, &model) ||
            !hardware_samples(request);
 }
@@ -81,7 +81,7 @@ struct translated_overflow {
     struct th_profile_facts *facts;
     struct th_hold hold;
     bool is_enabled;
-    struct tr_inbox inbox;
+    struct tr_sample_queue queue;
 };
 
 static int open_overflow(const struct th_sampling_request *request, int signal_number,
@@ -100,8 +100,8 @@ static int open_overflow(const struct th_sampling_request *request, int signal_n
     th_translated_facts(&plan, request, facts);
     self->base.type = &th_translated_overflow;
     self->facts = facts;
-    self->inbox.sampling = plan.settings.sampling;
-    self->inbox.signal = signal_number;
+    self->queue.sampling = plan.settings.sampling;
+    self->queue.signal = signal_number;
     *overflow = &self->base;
     return 0;
 }
@@ -110,9 +110,9 @@ static int enable(struct th_overflow *overflow, bool enabled) {
     struct translated_overflow *self = (struct translated_overflow *)overflow;
     if (enabled == self->is_enabled)
         return 0;
-    tr_ask(enabled ? TR_START_SAMPLING : TR_STOP_SAMPLING, (uintptr_t)&self->inbox);
-    bool is_translated = th_hold_seat(&self->hold);
-    self->is_enabled = enabled && is_translated && self->inbox.is_accepted;
+    tr_ask(enabled ? TR_START_SAMPLING : TR_STOP_SAMPLING, (uintptr_t)&self->queue);
+    bool is_translated = th_hold_context(&self->hold);
+    self->is_enabled = enabled && is_translated && self->queue.is_accepted;
     return !is_translated ? -ENODATA : self->is_enabled == enabled ? 0 : -ENOSPC;
 }
 
@@ -120,21 +120,21 @@ static int enable(struct th_overflow *overflow, bool enabled) {
  */
 static bool next(struct th_overflow *overflow, struct th_overflow_sample *sample) {
     struct translated_overflow *self = (struct translated_overflow *)overflow;
-    struct tr_inbox *inbox = &self->inbox;
-    self->facts->lost = LOAD(inbox->lost);
-    if ((self->is_enabled && !LOAD(inbox->is_in_handler)) || inbox->taken == ACQUIRE(inbox->added))
+    struct tr_sample_queue *queue = &self->queue;
+    self->facts->lost = LOAD(queue->lost);
+    if ((self->is_enabled && !LOAD(queue->is_in_handler)) || queue->taken == ACQUIRE(queue->added))
         return false;
-    const struct tr_sample *oldest = &inbox->samples[inbox->taken % TR_INBOX_SAMPLES];
+    const struct tr_sample *oldest = &queue->samples[queue->taken % TR_QUEUED_SAMPLES];
     *sample = (struct th_overflow_sample){oldest->address, oldest->data_address, oldest->count};
-    PUBLISH(inbox->taken, inbox->taken + 1);
+    PUBLISH(queue->taken, queue->taken + 1);
     return true;
 }
 
-/* Only its own thread can take the inbox from the engine, so after any other it must stay. */
+/* Only its own thread can take the queue from the engine, so after any other it must stay. */
 static void close_overflow(struct th_overflow *overflow, bool is_inherited) {
     (void)is_inherited;
     struct translated_overflow *self = (struct translated_overflow *)overflow;
-    STORE(self->inbox.is_abandoned, true);
+    STORE(self->queue.is_abandoned, true);
     if (self->is_enabled && !pthread_equal(self->hold.thread, pthread_self()))
         return;
     enable(overflow, false);

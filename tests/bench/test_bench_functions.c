@@ -72,7 +72,7 @@ TEST(counts_are_exact_for_one_call_and_times_are_native) {
     assert_string_equal(second.verdict, "more");
     assert_near(second.ratio, second.median / first.median, 1e-9);
     assert_int_equal(figure_of(0, "wall-time").runs, 4);
-    assert_null(tr_own_seat());
+    assert_null(tr_own_context());
     json_t *result = saved();
     assert_true(number_at(result, "benchmarks/0/runs/0/calls") > 1);
     const char *text = shell("cat r.json").out;

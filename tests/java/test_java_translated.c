@@ -41,7 +41,7 @@ TEST(each_run_has_its_exact_count_and_a_native_time) {
     assert_null(at(run_at(0), "counts/wall-time/under_translation"));
 }
 
-/* The native thread takes the seat of one that has spun and ended, but none of its counts. */
+/* The native thread takes the context of one that has spun and ended, but none of its counts. */
 TEST(threads_and_regions_are_counted_up_to_an_exit) {
     need_both();
     shell_expecting(0, RUNNER "-r 2 -w 1 -- -XX:+UseSerialGC " EXACT

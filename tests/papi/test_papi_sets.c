@@ -121,11 +121,11 @@ PAPI_TEST(outer_caches_tell_loads_stores_and_code_apart) {
 
 PAPI_TEST(translation_lasts_from_start_to_stop) {
     int set = set_of("PAPI_FP_INS"), other = set_of("page-faults");
-    assert_null(tr_own_seat());
+    assert_null(tr_own_context());
     assert_papi(PAPI_start(set));
-    assert_non_null(tr_own_seat());
+    assert_non_null(tr_own_context());
     assert_papi(PAPI_stop(set, NULL));
-    assert_null(tr_own_seat());
+    assert_null(tr_own_context());
 
     /* It may linger after these, but not into another set's run. */
     add_event(&set, "PAPI_TOT_INS");
@@ -138,7 +138,7 @@ PAPI_TEST(translation_lasts_from_start_to_stop) {
         spin_instructions(MILLION);
     }
     assert_papi(PAPI_start(other));
-    assert_null(tr_own_seat());
+    assert_null(tr_own_context());
 }
 
 PAPI_TEST(misuse_gets_papis_errors) {

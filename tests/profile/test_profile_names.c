@@ -80,8 +80,8 @@ TEST(an_aligned_array_is_named_under_translation) {
     check_aligned_bss(need_misses());
 }
 
-/* Each has more cache lines than the ledger has room for addresses. Without randomisation the heap
- * follows .bss directly. */
+/* Each has more cache lines than the call tree has room for addresses. Without randomisation the
+ * heap follows .bss directly. */
 TEST(a_large_heap_or_file_loses_no_data_addresses) {
     enum { LINES = 4400000 };
     const char *event = need_misses();

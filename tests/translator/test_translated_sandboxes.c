@@ -97,7 +97,7 @@ TEST(a_build_in_namespaces) {
     shell_expecting(0, TIMED COUNTED "sh -c 'for i in 1 2 3 4; do unshare -rpfn --mount-proc sh -c "
                                      "\"sandboxed work 3000000; sandboxed work 5\" & done; wait'");
     assert_near(count_of("flops"), 4 * 2 * 3000005, 0);
-    /* This limit leaves some fifty seats. */
+    /* This limit leaves some fifty contexts. */
     shell_expecting(0, "ulimit -v 64000; ulimit -s 256; " TIMED COUNTED "unshare -rpf sh -c "
                        "'for i in $(seq 70); do /bin/true; done; sandboxed work 5'");
     assert_near(count_of("flops"), 10, 0);

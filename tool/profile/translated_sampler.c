@@ -35,7 +35,7 @@ struct th_translated_spaces {
 enum { SHORT_STACK_BYTES = 16 << 10, LONG_STACK_BYTES = 512 << 10, THREAD_STACK_BYTES = 1 << 20 };
 
 struct area_row {
-    struct th_key key; /* its line */
+    struct th_key key; /* its node */
     struct th_space *space;
 };
 
@@ -107,7 +107,7 @@ static void describe(const struct neighbours *found, struct tr_question *questio
 static void answer_area(struct th_translated_spaces *spaces, pid_t thread,
                         struct tr_question *question) {
     struct th_space *names = names_of(spaces, thread, &question->lineage);
-    struct area_row *area = row_of(&spaces->areas, question->line);
+    struct area_row *area = row_of(&spaces->areas, question->node);
     struct neighbours found = {.address = question->address};
     char *maps = names && area && !area->space ? th_maps_read(thread) : NULL;
     if (maps)
@@ -201,7 +201,7 @@ static void *serve(void *context) {
     return NULL;
 }
 
-/* Without a thread, the areas are found at the end, from what the ledger says of them. */
+/* Without a thread, the areas are found at the end, from what the tree says of them. */
 static void translated_spaces_start(struct th_translated_spaces *spaces, struct tr_command *command,
                                     struct th_modules *modules) {
     *spaces = (struct th_translated_spaces){.command = command,
@@ -247,13 +247,13 @@ static int map_dated(const struct th_area *area, void *context) {
 
 /* For an area that the engine did not ask about, or got no answer for. */
 static struct th_space *read_area(struct th_translated_spaces *spaces,
-                                  const struct tr_ledger *ledger, uint64_t offset) {
+                                  const struct tr_call_tree *tree, uint64_t offset) {
     struct tr_area_head head = {0};
     char *maps = NULL;
     if (offset < TR_TEXT_BYTES - sizeof head) {
-        memcpy(&head, ledger->text + offset, sizeof head);
+        memcpy(&head, tree->text + offset, sizeof head);
         offset += sizeof head;
-        maps = th_needed(strndup(ledger->text + offset, TR_TEXT_BYTES - offset));
+        maps = th_needed(strndup(tree->text + offset, TR_TEXT_BYTES - offset));
     }
     struct process_row *process = row_of(&spaces->processes, head.process);
     if (process && !process->names)
@@ -266,25 +266,25 @@ static struct th_space *read_area(struct th_translated_spaces *spaces,
     return reader.space;
 }
 
-/* Once stopped: the place of the address on a line of the ledger, which has `line_count`. */
+/* Once stopped: the place of the address on a node of the tree, which has `node_count`. */
 static struct th_place translated_place(struct th_translated_spaces *spaces,
                                         const struct tr_ledger *ledger, size_t line_count,
                                         const struct tr_line *line) {
     uint32_t number = line->area;
     uint64_t moment_ns = 0;
-    if (number < line_count && ledger->lines[number].kind == TR_LINE_MOMENT) {
-        moment_ns = ledger->lines[number].address;
-        number = ledger->lines[number].area;
+    if (number < node_count && tree->nodes[number].kind == TR_NODE_MOMENT) {
+        moment_ns = tree->nodes[number].address;
+        number = tree->nodes[number].area;
     }
-    struct area_row *area = number < line_count && ledger->lines[number].kind == TR_LINE_AREA
+    struct area_row *area = number < node_count && tree->nodes[number].kind == TR_NODE_AREA
                                 ? row_of(&spaces->areas, number)
                                 : NULL;
     if (area && !area->space)
-        area->space = read_area(spaces, ledger, ledger->lines[number].value);
+        area->space = read_area(spaces, tree, tree->nodes[number].value);
     if (!area || !area->space)
-        return (struct th_place){.address = line->address};
+        return (struct th_place){.address = node->address};
     th_space_set_time(area->space, moment_ns);
-    return th_space_place(area->space, line->address);
+    return th_space_place(area->space, node->address);
 }
 
 /* Stops it too. */
@@ -316,11 +316,11 @@ struct translated_sampler {
 };
 
 struct reading {
-    const struct tr_ledger *ledger;
-    size_t line_count;
+    const struct tr_call_tree *tree;
+    size_t node_count;
     struct th_profile *profile;
     struct th_translated_spaces *spaces;
-    /* What has been worked out for each line. */
+    /* What has been worked out for each node. */
     struct known_line {
         struct th_place place;
         bool has_place;
@@ -339,7 +339,7 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
     struct translated_sampler *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY();
-    /* The ledger can take every miss, but not the stack of each. */
+    /* The tree can take every miss, but not the stack of each. */
     int status = th_translated_plan(&self->plan, request, request->wants_stacks ? 101 : 1);
     const char *obstacle = status < 0 ? NULL
                                       : th_translator_prepare(&self->command, &self->plan.settings,
@@ -366,7 +366,7 @@ static void launch(struct th_sampler *sampler) {
 }
 
 static struct th_place place_of(const struct reading *reading, size_t number) {
-    const struct tr_line *line = &reading->ledger->lines[number];
+    const struct tr_node *node = &reading->tree->nodes[number];
     struct known_line *known = &reading->known[number];
     if (!known->has_place)
         known->place =
@@ -378,49 +378,48 @@ static struct th_place place_of(const struct reading *reading, size_t number) {
 static void add_stack(const struct reading *reading, size_t number, uint64_t samples) {
     struct th_place frames[MAX_STACK_DEPTH];
     size_t depth = 0;
-    for (; number && number < reading->line_count && depth < LENGTH(frames);
-         number = reading->ledger->lines[number].caller)
+    for (; number && number < reading->node_count && depth < LENGTH(frames);
+         number = reading->tree->nodes[number].caller)
         frames[depth++] = place_of(reading, number);
     reading->profile->facts.cut_stacks += number ? samples : 0;
     th_profile_add(reading->profile, TRACK_BEST, frames, depth, samples);
 }
 
 /* Returns all the samples of code. */
-static uint64_t read_lines(const struct reading *reading) {
+static uint64_t read_nodes(const struct reading *reading) {
     uint64_t total = 0;
-    for (size_t number = 1; number < reading->line_count; number++) {
-        const struct tr_line *line = &reading->ledger->lines[number];
-        uint64_t samples = LOAD(line->value);
-        total += line->kind == TR_LINE_CODE ? samples : 0;
-        if (samples && line->kind == TR_LINE_CODE && reading->known)
+    for (size_t number = 1; number < reading->node_count; number++) {
+        const struct tr_node *node = &reading->tree->nodes[number];
+        uint64_t samples = LOAD(node->value);
+        total += node->kind == TR_NODE_CODE ? samples : 0;
+        if (samples && node->kind == TR_NODE_CODE && reading->known)
             add_stack(reading, number, samples);
-        else if (samples && line->kind == TR_LINE_CODE)
+        else if (samples && node->kind == TR_NODE_CODE)
             reading->profile->facts.lost += samples;
-        else if (samples && line->kind == TR_LINE_DATA && reading->known)
+        else if (samples && node->kind == TR_NODE_DATA && reading->known)
             th_profile_add_data(reading->profile, place_of(reading, number), samples);
     }
     return total;
 }
 
 /* Returns the samples that were taken, with those that were lost. */
-static uint64_t read_ledger(struct translated_sampler *self) {
+static uint64_t read_call_tree(struct translated_sampler *self) {
     struct th_profile_facts *facts = &self->profile->facts;
     struct reading reading = {.profile = self->profile, .spaces = &self->spaces};
     translated_spaces_stop(&self->spaces);
-    reading.ledger = th_translator_ledger(self->command, &reading.line_count);
-    reading.line_count =
-        MIN(reading.line_count, (size_t)reading.ledger->last_batch + TR_LINE_BATCH);
-    reading.known = calloc(reading.line_count, sizeof *reading.known);
-    uint64_t taken = read_lines(&reading) + reading.ledger->lost;
+    reading.tree = th_translator_call_tree(self->command, &reading.node_count);
+    reading.node_count = MIN(reading.node_count, (size_t)reading.tree->last_batch + TR_NODE_BATCH);
+    reading.known = calloc(reading.node_count, sizeof *reading.known);
+    uint64_t taken = read_nodes(&reading) + reading.tree->lost;
     free(reading.known);
 
-    facts->lost += reading.ledger->lost;
-    facts->cut_stacks += reading.ledger->cut_stacks;
-    if (reading.ledger->lost)
+    facts->lost += reading.tree->lost;
+    facts->cut_stacks += reading.tree->cut_stacks;
+    if (reading.tree->lost)
         th_facts_note(facts, "there were too many different stacks to keep; use a longer period");
-    if (reading.ledger->lost_data)
+    if (reading.tree->lost_data)
         th_facts_note(facts, "the data addresses of %ju samples did not fit; use a longer period",
-                      (uintmax_t)reading.ledger->lost_data);
+                      (uintmax_t)reading.tree->lost_data);
     return taken;
 }
 
@@ -429,7 +428,7 @@ static void note_unreplayed(struct translated_sampler *self, uint64_t count, uin
     struct th_profile_facts *facts = &self->profile->facts;
     uint64_t lost = facts->period == 1 && count > taken ? count - taken : 0;
     facts->lost += lost;
-    if (lost || th_translator_open_traces(self->command))
+    if (lost || th_translator_open_buffers(self->command))
         th_facts_note(facts, "a thread that is killed as it runs loses its last samples");
 }
 
@@ -438,7 +437,7 @@ static struct th_count finish(struct th_sampler *sampler) {
     const struct th_profile_facts *facts = &self->profile->facts;
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = th_translator_totals(self->command, totals);
-    uint64_t taken = read_ledger(self);
+    uint64_t taken = read_call_tree(self);
     th_definition_note(self->plan.definition, &facts->geometry, self->note, sizeof self->note);
     if (!loss) {
         uint64_t count = tr_sum_of(self->plan.definition->sum, totals);

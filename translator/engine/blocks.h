@@ -6,27 +6,27 @@
 /* What we have for one address of the program. */
 struct block {
     uint64_t pc;
-    uint8_t *code;        /* NULL until it is translated */
-    uint8_t *call;        /* the translation of a call at this address, after its counting */
-    uint32_t links;       /* the first of those that lead here, or 0 */
-    uint32_t call_bytes;  /* a keepsake of what `call` was made from, in code that is checked */
-    uint8_t failures;     /* of checks here */
-    bool has_landing : 1; /* in the table of indirect branches */
+    uint8_t *code;             /* NULL until it is translated */
+    uint8_t *call;             /* the translation of a call at this address, after its counting */
+    uint32_t links;            /* the first of those that lead here, or 0 */
+    uint32_t call_bytes;       /* metadata: what `call` was made from, in checked code */
+    uint8_t failures;          /* of checks here */
+    bool has_lookup_entry : 1; /* in the table of indirect branches */
     bool has_indirect_call : 1;
 
-    /* What scouts have found, and what has come of it. */
+    /* What trace recording has found, and what has come of it. */
     bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */
     bool is_hot : 1, has_hot_call : 1;
-    uint8_t visits;
-    uint8_t votes[2]; /* for a conditional branch here: how often it was not taken, and taken */
-    uint32_t scout;   /* a keepsake, or 0 */
+    uint8_t runs;
+    uint8_t outcomes[2]; /* for a conditional branch here: how often it was not taken, and taken */
+    uint32_t recorded;   /* metadata: its struct recorded_block, or 0 */
 };
 
 static inline bool block_is_warm(const struct block *block) {
-    return block->visits >= 2;
+    return block->runs >= 2;
 }
 
-/* Its code is translated in small pieces, which cost less to make again and assume nothing. */
+/* Its code is translated in small fragments, which cost less to make again and assume nothing. */
 static inline bool block_keeps_failing(const struct block *block) {
     return block && block->failures >= 4;
 }

@@ -10,7 +10,7 @@ static bool has_dead_register(const struct instruction *instruction) {
 }
 
 /* The instruction before which to count, or block->count if there is no good place. Late is best in
- * a path, since exits after that place have to count a second time. */
+ * a trace, since exits after that place have to count a second time. */
 static size_t place_for(const struct source_block *block, const struct tally *tally) {
     size_t place = block->count;
     for (size_t step = 0; step < block->count; step++) {
@@ -33,7 +33,7 @@ static void emit_tally_before(struct emitter *emitter, const struct tally *tally
         tally_emit_spilling(emitter, tally);
 }
 
-/* The path goes on at `next`, and so falls through even where the program's branch is taken. */
+/* The trace goes on at `next`, and so falls through even where the program's branch is taken. */
 static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
                              uint64_t next, struct exits *exits) {
     bool is_taken = next == branch->target;
@@ -65,7 +65,7 @@ static void emit_plain(struct emitter *emitter, const struct source_block *block
 
 bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
                struct exits *exits, bool wants_tally) {
-    bool traces = engine.duties.flags & TRACES_ANY;
+    bool logs = engine.mode.flags & LOGS_ANY;
     size_t place = wants_tally ? block->count : place_for(block, tally);
     bool is_left =
         place == block->count && has_spare_register(&block->instructions[block->count - 1]);
@@ -73,8 +73,8 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
-        if (traces)
-            record_emit_before(emitter, block, i);
+        if (logs)
+            log_emit_before(emitter, block, i);
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
         if (instruction->uses_flags) /* a check may have left them saved until here */
@@ -88,8 +88,8 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
             emit_exit_branch(emitter, instruction, instruction[1].pc, exits);
         else if (i + 1 < block->count) /* a jump to the code that comes next */
             emit_note_done(emitter, &instruction->weights, instruction->target);
-        if (traces)
-            record_emit_after(emitter, block, i);
+        if (logs)
+            log_emit_after(emitter, block, i);
     }
     return is_left;
 }
@@ -105,7 +105,7 @@ void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_
         if (!range->may_change)
             decode(&next, pc, range->end);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
-        if (engine.duties.flags & COUNTS_DOWN && !is_uncounted(pc))
+        if (engine.mode.flags & COUNTS_DOWN && !is_uncounted(pc))
             tally.additions[tally.count++] =
                 (struct addition){at->unspent.budget, at->unspent.instructions, {{0}}};
         emit_tally_before(

@@ -4,14 +4,14 @@
 #include "counting.h"
 #include "reader.h"
 
-/* The ways out of a unit's paths, which are emitted after its straight-line code. */
+/* The ways out of a fragment's traces, which are emitted after its straight-line code. */
 struct exits {
     size_t count;
     struct exit {
         uint8_t *after_branch;
         struct situation situation;
         struct spending unspent;
-    } each[UNIT_BLOCKS * PATH_EXITS];
+    } each[FRAGMENT_BLOCKS * TRACE_EXITS];
 };
 
 /* Indirect jumps and returns have rcx free anyway. */
@@ -24,6 +24,6 @@ static inline bool has_spare_register(const struct instruction *last) {
 bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
                struct exits *exits, bool wants_tally);
 
-/* Each counts what its path has not, and gives back what it has spent in vain. Leaves `exits`
+/* Each counts what its trace has not, and gives back what it has spent in vain. Leaves `exits`
  * empty. */
 void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_range *range);

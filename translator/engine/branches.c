@@ -33,7 +33,7 @@ static void emit_loop(struct emitter *emitter, const struct instruction *branch)
     uint8_t *after_jump = emitter->at;
     emit_note_clean(emitter, branch->target);
     emit_branch(emitter, ALWAYS, branch->target);
-    emit_land_short(emitter, after_jump);
+    patch_short(emitter, after_jump);
 }
 
 void emit_two_ways(struct emitter *emitter, const struct instruction *branch) {
@@ -103,7 +103,7 @@ static void emit_keep_uncounted(struct emitter *emitter, const struct instructio
     emit_advance(emitter, RCX, (int32_t)__builtin_bswap64(UNCOUNTED_BIT));
     EMIT(emitter, 0x48, 0x0f, 0xc9);
     emit_store(emitter, AT_PC, RCX);
-    emit_land_short(emitter, after_test);
+    patch_short(emitter, after_test);
     emit_load(emitter, RCX, AT_PC);
 }
 
@@ -188,7 +188,7 @@ static void emit_leave_for(struct emitter *emitter, const char *runtime) {
 
 static void emit_probe_exit(struct emitter *emitter, uint8_t *after_probe) {
     if (after_probe) {
-        emit_land_short(emitter, after_probe);
+        patch_short(emitter, after_probe);
         emit_leave_for(emitter, runtime_probe);
     }
 }

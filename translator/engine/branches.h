@@ -1,7 +1,7 @@
 /* The branches that end a block.
  *
  * An indirect branch stores its target as the thread's pc, spills rcx, and jumps through the table
- * to a landing (landings.h).
+ * to a lookup entry (landings.h).
  *
  * A call is a real call, and a return a real return, so that the processor's prediction of returns
  * keeps working. But in between, the stack has the program's own return address, so exceptions,
@@ -36,7 +36,7 @@ void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
 void emit_return(struct emitter *emitter, const struct instruction *instruction,
                  const struct tally *tally, bool has_probe);
 
-/* The code after it must be the landing for the return. */
+/* The code after it must be the lookup entry for the return. */
 void emit_call(struct emitter *emitter, const struct instruction *call,
                struct trampoline *trampoline);
 void emit_trampoline(struct emitter *emitter, const struct trampoline *trampoline);

@@ -29,7 +29,7 @@ const uint8_t **cache_table;
 const uint8_t *cache_table_jump;
 
 static struct generation current = {.number = 1};
-static struct buffer retired, keepsakes;
+static struct buffer retired, metadata;
 
 static void clear_table(void) {
     for (size_t i = 0; i < TABLE_ENTRIES; i++)
@@ -68,14 +68,14 @@ uint64_t cache_generation(void) {
     return __atomic_load_n(&current.number, __ATOMIC_RELAXED);
 }
 
-uint32_t cache_keep(const void *bytes, size_t count) {
-    uint32_t number = (uint32_t)keepsakes.used + 1;
-    memcpy(buffer_take(&keepsakes, roundup(count, sizeof(uint64_t))), bytes, count);
+uint32_t cache_add_metadata(const void *bytes, size_t count) {
+    uint32_t number = (uint32_t)metadata.used + 1;
+    memcpy(buffer_take(&metadata, roundup(count, sizeof(uint64_t))), bytes, count);
     return number;
 }
 
-void *cache_keepsake(uint32_t number) {
-    return keepsakes.start + number - 1;
+void *cache_metadata(uint32_t number) {
+    return metadata.start + number - 1;
 }
 
 /* A thread in a system call comes back through the table, which holds only current code. */
@@ -109,7 +109,7 @@ void cache_flush(void) {
         return;
     clear_table();
     links_forget();
-    buffer_free(&keepsakes);
+    buffer_free(&metadata);
     blocks_forget();
     if (buffer_reserve(&retired, sizeof current))
         *(struct generation *)buffer_take(&retired, sizeof current) = current;
@@ -127,7 +127,7 @@ void cache_await_leavers(void) {
 }
 
 static size_t bytes_in_use(void) {
-    size_t bytes = links_bytes() + keepsakes.used + blocks_bytes();
+    size_t bytes = links_bytes() + metadata.used + blocks_bytes();
     for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
         bytes +=
             (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used;
@@ -155,8 +155,8 @@ static struct arena *new_arena(uint64_t pc) {
 }
 
 static bool has_room(const struct arena *arena) {
-    return arena->next + UNIT_CODE_BYTES <= arena->stubs &&
-           arena->next_stub + UNIT_CODE_BYTES <= (uint8_t *)arena->words;
+    return arena->next + FRAGMENT_CODE_BYTES <= arena->stubs &&
+           arena->next_stub + FRAGMENT_CODE_BYTES <= (uint8_t *)arena->words;
 }
 
 /* One that is far away will do once there can be no more. */
@@ -179,15 +179,15 @@ static struct arena *try_for_room(uint64_t pc) {
     if (retired.used)
         cache_free_retired();
     struct arena *arena = arena_for(pc);
-    bool is_ready = arena && blocks_reserve((size_t)3 * UNIT_LINKS) &&
-                    buffer_reserve(&arena->states, UNIT_STATES * arena->state_bytes) &&
-                    links_reserve(UNIT_LINKS) && buffer_reserve(&keepsakes, PAGE_BYTES);
+    bool is_ready = arena && blocks_reserve((size_t)3 * FRAGMENT_LINKS) &&
+                    buffer_reserve(&arena->states, FRAGMENT_STATES * arena->state_bytes) &&
+                    links_reserve(FRAGMENT_LINKS) && buffer_reserve(&metadata, PAGE_BYTES);
     return is_ready ? arena : NULL;
 }
 
 /* A flush for lack of memory would only be followed by the next. */
 struct arena *cache_make_room(uint64_t pc) {
-    bool is_full = bytes_in_use() > engine.board->cache_bytes;
+    bool is_full = bytes_in_use() > engine.control->cache_bytes;
     struct arena *arena = is_full ? NULL : try_for_room(pc);
     if (is_full || (!arena && current.arena_count == ARENAS)) {
         cache_flush();

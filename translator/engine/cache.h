@@ -1,15 +1,20 @@
 /* The code cache: translated code, how to find it, and how to get rid of it. Call these under the
  * lock.
  *
- * But for pieces (pieces.h), code is thrown away all at once, by a flush, which ends a generation.
- * The old code is unlinked, so that threads in it soon come to the engine, and is freed when they
- * all have. */
+ * But for JIT fragments (pieces.h), code is thrown away all at once, by a flush, which ends a
+ * generation. The old code is unlinked, so that threads in it soon come to the engine, and is freed
+ * when they all have. */
 #pragma once
 
 #include "links.h"
 
 /* The most that one translation may add. */
-enum { UNIT_BLOCKS = 6, UNIT_CODE_BYTES = 96 << 10, UNIT_LINKS = 256, UNIT_STATES = 8192 };
+enum {
+    FRAGMENT_BLOCKS = 6,
+    FRAGMENT_CODE_BYTES = 96 << 10,
+    FRAGMENT_LINKS = 256,
+    FRAGMENT_STATES = 8192
+};
 
 bool cache_set_up(void);
 
@@ -31,10 +36,10 @@ struct arena *cache_make_room(uint64_t pc);
 /* Finds the arena, of any generation, that holds an address. */
 const struct arena *cache_arena_of(uint64_t address);
 
-/* A keepsake is a copy of some bytes that lasts until the next flush. Its number is never 0. One
- * translation may keep a page. */
-uint32_t cache_keep(const void *bytes, size_t count);
-void *cache_keepsake(uint32_t number);
+/* Copies metadata, which lasts until the next flush, and returns its number, which is never 0. One
+ * translation may add a page. */
+uint32_t cache_add_metadata(const void *bytes, size_t count);
+void *cache_metadata(uint32_t number);
 
 void cache_flush(void);
 

@@ -14,7 +14,7 @@ static void emit_failure(struct emitter *emitter, struct checks *checks, int con
     checks->each[checks->count - 1].branches_end = checks->branch_count;
 }
 
-/* From anywhere in the unit, and for any of its code. */
+/* From anywhere in the fragment, and for any of its code. */
 static bool is_within_reach(const struct emitter *emitter, uint64_t address) {
     return fits_32_bits(2 * emit_distance(emitter, 0, address));
 }
@@ -116,15 +116,16 @@ static void emit_store_test(struct emitter *emitter, struct address store, uint6
  *     (unspill them)
  *     test eax, DENIALS
  *
- * No trace has borrowed registers at the start of a block, so rdx can have one of its spills. */
+ * Logging has not borrowed any registers at the start of a block, so rdx can have one of its
+ * spills. */
 static void emit_key_test(struct emitter *emitter, uint32_t denials) {
     emit_spill(emitter, 1, RCX);
-    emit_store(emitter, AT_TRACE_SPILLS, RDX);
-    emitter->now.trace.registers = RDX ^ RSP;
+    emit_store(emitter, AT_BUFFER_SPILLS, RDX);
+    emitter->now.buffer.registers = RDX ^ RSP;
     emit_note(emitter);
     EMIT(emitter, 0x31, 0xc9, 0x0f, 0x01, 0xee);
-    emit_load(emitter, RDX, AT_TRACE_SPILLS);
-    emitter->now.trace.registers = 0;
+    emit_load(emitter, RDX, AT_BUFFER_SPILLS);
+    emitter->now.buffer.registers = 0;
     emit_unspill(emitter, 1);
     EMIT(emitter, 0xa9);
     emit_32(emitter, denials);
@@ -178,18 +179,18 @@ static bool overwrites_flags(const struct source_block *block) {
     const struct instruction *at = block->instructions, *last = at + block->count - 1;
     while (at < last && at->kind == KIND_PLAIN && !at->uses_flags && !at->amount)
         at++;
-    return at->kills == KILLS_ALL && !engine.duties.flags;
+    return at->kills == KILLS_ALL && !engine.mode.flags;
 }
 
 void emit_check_end(struct emitter *emitter, const struct source_block *block) {
     emit_restore(emitter, !overwrites_flags(block));
 }
 
-/*     mov dword gs:[failed_piece], PIECE
+/*     mov dword gs:[failed_fragment], JIT_NUMBER
  *     (restore all)
  *     jmp (the engine)
  */
-void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t piece) {
+void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t jit_number) {
     size_t branch = 0;
     for (const struct check *at = checks->each; at < checks->each + checks->count; at++) {
         while (branch < at->branches_end)
@@ -197,8 +198,8 @@ void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t p
         emitter->now = at->situation;
         emit_note(emitter);
         EMIT(emitter, 0x65, 0xc7, 0x04, 0x25);
-        emit_32(emitter, AT_FAILED_PIECE);
-        emit_32(emitter, piece);
+        emit_32(emitter, AT_FAILED_FRAGMENT);
+        emit_32(emitter, jit_number);
         emit_restore(emitter, true);
         emit_exit(emitter, ALWAYS, at->situation.pc);
     }

@@ -6,16 +6,16 @@
 #include "emit.h"
 #include "reader.h"
 
-enum { CHECKED_WORDS = 3 * PATH_INSTRUCTIONS };
+enum { CHECKED_WORDS = 3 * TRACE_INSTRUCTIONS };
 
-/* The ways out of a unit's checks, which are emitted after its straight-line code. */
+/* The ways out of a fragment's checks, which are emitted after its straight-line code. */
 struct checks {
     size_t count, branch_count;
     struct check {
         struct situation situation;
         size_t branches_end;
-    } each[2 * UNIT_BLOCKS];
-    uint8_t *after_branches[UNIT_BLOCKS * (CHECKED_WORDS + STORE_ADDRESSES + 1)];
+    } each[2 * FRAGMENT_BLOCKS];
+    uint8_t *after_branches[FRAGMENT_BLOCKS * (CHECKED_WORDS + STORE_ADDRESSES + 1)];
 };
 
 /* The check fails if the bytes differ, if the block's stores may come near them, or if a protection
@@ -24,5 +24,6 @@ void emit_check(struct emitter *emitter, struct checks *checks, const struct sou
                 const struct code_range *range);
 void emit_check_end(struct emitter *emitter, const struct source_block *block);
 
-/* Each goes to the engine with `piece` as the thread's failed_piece. Leaves `checks` empty. */
-void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t piece);
+/* Each goes to the engine with `jit_number` as the thread's failed_fragment. Leaves `checks`
+ * empty. */
+void emit_check_exits(struct emitter *emitter, struct checks *checks, uint32_t jit_number);

@@ -76,7 +76,7 @@ static const uint8_t *emit_itself(struct emitter *emitter, const struct instruct
         return emit_readdressed(emitter, instruction, modrm, (int32_t)distance);
     if (instruction->is_rip_relative)
         return emit_far(emitter, instruction, modrm);
-    if (instruction->asks_for_seat)
+    if (instruction->asks_for_context)
         emit_load(emitter, RAX, AT_SELF);
     else if (instruction->leaves_uncounted)
         emit_leave_uncounted(emitter);

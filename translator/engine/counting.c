@@ -8,24 +8,24 @@ static uint32_t plain_offset(size_t event, unsigned stripe) {
 
 /* Other processes add classes too, with no lock between us. */
 static int number_of(const struct tr_class *class) {
-    struct tr_board *board = engine.board;
+    struct tr_control *control = engine.control;
     uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8);
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
-    for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(board->class_table); index++) {
-        uint16_t *slot = &board->class_table[index % LENGTH(board->class_table)];
+    for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(control->class_table); index++) {
+        uint16_t *slot = &control->class_table[index % LENGTH(control->class_table)];
         uint16_t found = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
         if (found && found <= TR_CLASSES &&
-            memcmp(&board->classes[found - 1], class, sizeof *class) == 0)
+            memcmp(&control->classes[found - 1], class, sizeof *class) == 0)
             return found - 1;
         if (found)
             continue;
-        uint32_t number = board->class_count < TR_CLASSES
-                              ? __atomic_fetch_add(&board->class_count, 1, __ATOMIC_RELAXED)
+        uint32_t number = control->class_count < TR_CLASSES
+                              ? __atomic_fetch_add(&control->class_count, 1, __ATOMIC_RELAXED)
                               : TR_CLASSES;
         if (number >= TR_CLASSES)
             return NO_CLASS;
-        board->classes[number] = *class;
+        control->classes[number] = *class;
         __atomic_store_n(slot, (uint16_t)(number + 1), __ATOMIC_RELEASE);
         return (int)number;
     }
@@ -34,7 +34,7 @@ static int number_of(const struct tr_class *class) {
 
 static void add_overhead(struct tally *tally, enum tr_overhead kind, unsigned amount,
                          unsigned stripe) {
-    size_t offset = offsetof(struct tr_seat, overhead) +
+    size_t offset = offsetof(struct tr_context, overhead) +
                     (kind * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t);
     tally->additions[tally->count++] = (struct addition){(uint32_t)offset, (int32_t)amount, {{0}}};
 }
@@ -76,7 +76,7 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
         return;
     tally->count = 1;
     tally->additions[0] = (struct addition){
-        (uint32_t)(offsetof(struct tr_seat, runs) + (size_t)number * sizeof(uint64_t)), 1,
+        (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t)), 1,
         class.weights};
 }
 

@@ -25,8 +25,8 @@ void resume_at(struct thread *thread, const void *destination) {
 
 void dismiss(struct thread *thread) {
     thread_retire(thread);
-    tracer_free(thread);
-    duties_update();
+    analysis_free(thread);
+    mode_update();
     if (!engine.threads || thread->actions != engine.actions)
         actions_give_back(thread->actions);
     sigaction_patch_update();
@@ -34,14 +34,14 @@ void dismiss(struct thread *thread) {
 
 void go_native(struct thread *thread) {
     mask_signals();
-    x87_mend_unit(thread);
+    x87_fix_fpu(thread);
     struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
     frame->signal_mask = thread->signal_mask;
     memcpy(frame->registers, thread->registers, sizeof frame->registers);
     frame->flags = thread->flags;
     frame->pc = real_address(thread->pc);
     dismiss(thread);
-    bool unmaps_engine = room_give_back(thread);
+    bool unmaps_engine = give_memory_back(thread);
     engine.has_native_threads = true;
     thread_set_self(NULL);
     engine_unlock();
@@ -76,7 +76,7 @@ void release_others(struct thread *thread) {
 
 /* In the library the other threads have sets of their own, which need not suffer. */
 void abandon(struct thread *thread, enum tr_loss loss) {
-    tr_note_loss(engine.board, loss, NULL);
+    tr_note_loss(engine.control, loss, NULL);
     engine.is_abandoned = engine.is_released || is_in_commands_process(thread);
     cache_flush();
     if (is_in_commands_process(thread))
@@ -88,7 +88,7 @@ void abandon(struct thread *thread, enum tr_loss loss) {
  * executable first, the fault never comes, and the host knows that the counts are not whole. */
 static _Noreturn void send_to_fault(struct thread *thread) {
     thread->awaits_fault = true;
-    __atomic_add_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&engine.control->awaited_faults, 1, __ATOMIC_SEQ_CST);
     resume_at(thread, (const void *)real_address(thread->pc));
 }
 

@@ -17,7 +17,7 @@ void emit_note(struct emitter *emitter) {
     state->per_element = now->per_element;
     state->pc_low = (uint32_t)now->pc;
     state->pc_high = (uint16_t)(now->pc >> 32);
-    state->trace = now->trace;
+    state->buffer = now->buffer;
     state->stack_bytes = now->stack_bytes;
     int16_t *correction = state->corrections;
     for (uint32_t wanted = arena->wanted; wanted; wanted &= wanted - 1)
@@ -26,7 +26,7 @@ void emit_note(struct emitter *emitter) {
 
 void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc) {
     emitter->now.pc = pc;
-    emitter->now.trace.words = emitter->traced;
+    emitter->now.buffer.words = emitter->logged;
     weights_add(&emitter->now.owed, weights, 1);
     emit_note(emitter);
 }

@@ -12,7 +12,7 @@ struct situation {
     uint64_t pc;
     uint8_t flags, per_element;
     int8_t spilled[2];
-    struct trace_state trace;
+    struct buffer_state buffer;
     int32_t stack_bytes;
     struct tr_weights owed; /* events that have happened, less those that have been counted */
 };
@@ -26,9 +26,10 @@ struct spending {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
-    bool is_unlinked;        /* all its branches go to the engine */
-    int8_t traced;           /* words after the cursor that count once this instruction is done */
-    struct tr_range fetched; /* lines of code that the trace has just had, or none at an entrance */
+    bool is_unlinked; /* all its branches go to the engine */
+    int8_t logged;    /* words after the cursor that count once this instruction is done */
+    struct tr_range
+        fetched; /* lines of code that the event buffer has just had, or none at an entrance */
     struct spending unspent; /* the part that is for instructions still to come */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
 };
@@ -91,7 +92,7 @@ void divert(uint8_t *code, const uint8_t *target);
 /* Condition codes. */
 enum { ALWAYS = -1, NOT_ZERO = 5, SIGN = 8 };
 
-/* A conditional branch within the unit. Returns where it ends, for patch_32(). */
+/* A conditional branch within the fragment. Returns where it ends, for patch_32(). */
 static inline uint8_t *emit_conditional(struct emitter *emitter, int condition) {
     EMIT(emitter, 0x0f, (uint8_t)(0x80 | condition), 0, 0, 0, 0);
     return emitter->at;
@@ -110,7 +111,7 @@ static inline void patch_32(uint8_t *after, const uint8_t *target) {
 }
 
 /* Points the short branch that ends at `after` here. */
-static inline void emit_land_short(const struct emitter *emitter, uint8_t *after) {
+static inline void patch_short(const struct emitter *emitter, uint8_t *after) {
     after[-1] = (uint8_t)(emitter->at - after);
 }
 

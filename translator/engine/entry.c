@@ -28,17 +28,17 @@
 
 enum { FLAGS_AT_START = 0x202 };
 
-/* A routine visit needs no lock, since the table of indirect branches leads back to the block.
- * Near a sample that will not do, as the block may be a path. */
+/* A routine entry to the engine needs no lock, since the table of indirect branches leads back to
+ * the block. Near a sample that will not do, as the block may be a trace. */
 void engine_run(struct thread *thread) {
     overhead_start_clock(thread);
-    bool is_routine = irregular_finish(thread, thread->registers) || visit_is_routine(thread);
-    bool has_memory = visit_catch_up(thread, true);
+    bool is_routine = irregular_finish(thread, thread->registers) || analysis_is_routine(thread);
+    bool has_memory = analysis_catch_up(thread, true);
     is_routine = is_routine && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)
-        visit_announce_later(thread);
+        analysis_announce_later(thread);
     else
-        visit_announce(thread);
+        analysis_announce(thread);
     if (has_memory && (is_routine || request_serve_read(thread))) {
         thread->destination = runtime_lookup;
         overhead_stop_clock(thread);
@@ -50,7 +50,7 @@ void engine_run(struct thread *thread) {
     if (thread->reason == REASON_SYSCALL)
         syscall_handle(thread);
     if (thread->reason == REASON_PROBE)
-        scouts_note_probe(thread);
+        recording_note_probe(thread);
     dispatch(thread, thread->reason == REASON_MISS);
 }
 
@@ -62,7 +62,7 @@ static _Noreturn void run_first(struct thread *thread, void *unused) {
 /* Returns NULL, having noted the loss, or a thread that needs only its registers. */
 static struct thread *admit(int32_t process, uint64_t signal_mask) {
     if (!cache_set_up()) {
-        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
         return NULL;
     }
     struct thread *thread = thread_new(process);
@@ -87,21 +87,22 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 }
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
-    engine.board = (struct tr_board *)TR_BOARD_ADDRESS;
+    engine.control = (struct tr_control *)TR_CONTROL_ADDRESS;
     footprint_start();
-    size_t board_bytes = tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines);
-    KERNEL(madvise, engine.board, board_bytes, MADV_DONTDUMP);
-    engine.wanted = engine.board->wanted & TR_WEIGHED;
-    duties_update();
-    room_read_limits();
+    size_t control_bytes =
+        tr_control_bytes(engine.control->context_limit, engine.control->tree_nodes);
+    KERNEL(madvise, engine.control, control_bytes, MADV_DONTDUMP);
+    engine.wanted = engine.control->wanted & TR_WEIGHED;
+    mode_update();
+    limits_read();
     engine.uses_classes = true;
-    engine.counts_overhead = !engine.board->sampling.period;
+    engine.counts_overhead = !engine.control->sampling.period;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
-    struct thread *thread = admit(engine.board->process, signal_mask);
+    struct thread *thread = admit(engine.control->process, signal_mask);
     if (thread) {
         sandbox_inherit(thread);
         thread->pc = entry;
-        seat_of(thread)->processes++;
+        context_of(thread)->processes++;
         thread->registers[RSP] = (uint64_t)stack;
         engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
@@ -120,8 +121,8 @@ static enum tr_loss obstacle_to_entering(void) {
 }
 
 /* Code may have changed in any way while no thread was watching. */
-static void take_stock(const struct tr_entry *entry) {
-    engine.board = entry->board;
+static void reset_for_entry(const struct tr_entry *entry) {
+    engine.control = entry->control;
     runtime_masks_on_entry = true; /* native threads may have set up anything */
     decoder_set_up(entry->has_fsgsbase);
     rseq_set_up(entry->rseq_offset);
@@ -132,7 +133,7 @@ static void take_stock(const struct tr_entry *entry) {
     pages_remove(pages_in((struct tr_range){0, UINT64_MAX}));
     engine.wanted = 0;
     engine.counts_overhead = false;
-    engine.duties = (struct duties){0};
+    engine.mode = (struct mode){0};
     engine.has_native_threads = entry->has_other_threads;
     engine.fixed_count = entry->fixed_count;
     memcpy(engine.fixed, entry->fixed, sizeof engine.fixed);
@@ -151,7 +152,7 @@ enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_s
     __atomic_store_n(&engine.process, process, __ATOMIC_SEQ_CST);
     KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &signal_mask, MASK_BYTES);
     engine_lock();
-    take_stock(entry);
+    reset_for_entry(entry);
     struct thread *thread = admit(process, signal_mask);
     if (thread) {
         for (size_t i = 0; i < LENGTH(saved); i++)

@@ -31,7 +31,7 @@ static uint64_t hash_of(uint64_t inode) {
 }
 
 static struct tr_file_marks *marks_for(uint64_t inode) {
-    return &engine.board->files.marks[(hash_of(inode) >> 48) % TR_FILE_MARKS];
+    return &engine.control->files.marks[(hash_of(inode) >> 48) % TR_FILE_MARKS];
 }
 
 static uint64_t bits_for(uint64_t inode) {
@@ -47,7 +47,7 @@ static bool has_mark(const uint64_t *word, uint64_t inode) {
 
 /* A writer and a mapper each set their own mark and then look for the other's, so one finds it. */
 bool files_note_writer(uint64_t inode) {
-    struct tr_files *files = &engine.board->files;
+    struct tr_files *files = &engine.control->files;
     __atomic_or_fetch(&marks_for(inode)->written, bits_for(inode), __ATOMIC_SEQ_CST);
     if (!has_mark(&marks_for(inode)->mapped, inode))
         return false;
@@ -65,7 +65,7 @@ static bool was_written(uint64_t inode) {
 /* An entry that is not there, yet or any more, could be for any file that has been written. */
 static bool was_opened(uint64_t inode, uint32_t from, uint32_t to) {
     for (uint32_t number = from; number != to; number++) {
-        uint64_t entry = __atomic_load_n(&engine.board->files.openings[number % TR_FILE_OPENINGS],
+        uint64_t entry = __atomic_load_n(&engine.control->files.openings[number % TR_FILE_OPENINGS],
                                          __ATOMIC_SEQ_CST);
         if (entry >> 32 != number + 1)
             return was_written(inode);
@@ -76,7 +76,7 @@ static bool was_opened(uint64_t inode, uint32_t from, uint32_t to) {
 }
 
 bool files_catch_up(void) {
-    uint32_t count = __atomic_load_n(&engine.board->files.opening_count, __ATOMIC_SEQ_CST);
+    uint32_t count = __atomic_load_n(&engine.control->files.opening_count, __ATOMIC_SEQ_CST);
     bool has_lost_one = false;
     for (struct file *at = (struct file *)known.start;
          count != openings_seen && at < end_of_known(); at++) {
@@ -125,8 +125,8 @@ struct search {
     bool is_found;
 };
 
-static bool look_for_sharing(const struct maps_line *line, void *context) {
-    struct search *search = context;
+static bool look_for_sharing(const struct maps_line *line, void *user_data) {
+    struct search *search = user_data;
     search->is_found |= line->is_shared && line->inode == search->inode;
     return !search->is_found;
 }
@@ -136,8 +136,8 @@ static bool is_mapped_shared(uint64_t inode) {
     struct search search = {.inode = inode};
     int32_t last = 0;
     maps_read(look_for_sharing, &search);
-    for (size_t i = 0, count = is_in_library() ? 0 : seats_in_reach(); i < count; i++) {
-        int32_t owner = engine.board->seats[i].owner;
+    for (size_t i = 0, count = is_in_library() ? 0 : contexts_in_reach(); i < count; i++) {
+        int32_t owner = engine.control->contexts[i].owner;
         if (owner > 0 && owner != last)
             maps_read_of(last = owner, owner, look_for_sharing, &search);
     }

@@ -10,7 +10,7 @@
 enum { GROUP_PAGES = 16 };
 
 /* Our pages that are in memory. */
-struct census {
+struct page_counts {
     long pagemap; /* a descriptor, or negative if `exclusive` is not wanted */
     uint64_t pages, groups;
     uint64_t exclusive; /* those that no other process maps */
@@ -36,7 +36,7 @@ static uint64_t count_exclusive(long pagemap, uint64_t address, size_t pages) {
 }
 
 /* mincore() fills in its vector as far as the first hole. Returns false if it is forbidden. */
-static bool count_range(struct census *census, uint64_t start, uint64_t end) {
+static bool count_range(struct page_counts *page_counts, uint64_t start, uint64_t end) {
     enum { STEP_PAGES = 2048 };
     const uint64_t low_bits = UINT64_MAX / 255;
     for (; start < end; start += (uint64_t)STEP_PAGES * PAGE_BYTES) {
@@ -46,30 +46,30 @@ static bool count_range(struct census *census, uint64_t start, uint64_t end) {
             return false;
         for (size_t i = 0; i < pages; i += GROUP_PAGES) {
             uint64_t bytes = (vector[i / 8] & low_bits) + (vector[i / 8 + 1] & low_bits);
-            census->pages += bytes * low_bits >> 56; /* their sum */
-            census->groups += bytes != 0;
-            if (bytes && census->pagemap >= 0)
-                census->exclusive += count_exclusive(census->pagemap, start + i * PAGE_BYTES,
-                                                     MIN(GROUP_PAGES, pages - i));
+            page_counts->pages += bytes * low_bits >> 56; /* their sum */
+            page_counts->groups += bytes != 0;
+            if (bytes && page_counts->pagemap >= 0)
+                page_counts->exclusive += count_exclusive(
+                    page_counts->pagemap, start + i * PAGE_BYTES, MIN(GROUP_PAGES, pages - i));
         }
     }
     return true;
 }
 
-struct survey {
-    struct census private, shared;
+struct residency {
+    struct page_counts private, shared;
 };
 
-static bool count_mapping(const struct maps_line *line, void *context) {
-    struct survey *survey = context;
-    return !room_is_ours(line->range) ||
-           count_range(line->is_shared ? &survey->shared : &survey->private, line->range.start,
-                       line->range.end);
+static bool count_mapping(const struct maps_line *line, void *user_data) {
+    struct residency *residency = user_data;
+    return !is_our_mapping(line->range) ||
+           count_range(line->is_shared ? &residency->shared : &residency->private,
+                       line->range.start, line->range.end);
 }
 
-static bool take_survey(struct survey *survey, long pagemap) {
-    *survey = (struct survey){.private.pagemap = pagemap, .shared.pagemap = -1};
-    return maps_read(count_mapping, survey) && survey->private.pages > 0;
+static bool measure_residency(struct residency *residency, long pagemap) {
+    *residency = (struct residency){.private.pagemap = pagemap, .shared.pagemap = -1};
+    return maps_read(count_mapping, residency) && residency->private.pages > 0;
 }
 
 /* The lines are "NAME:   NUMBER kB". */
@@ -83,9 +83,9 @@ static uint64_t status_bytes(const char *text, const char *name, size_t length) 
 
 #define STATUS_BYTES(text, name) status_bytes(text, name, sizeof(name) - 1)
 
-/* getrusage()'s peak will not do, as it survives exec. For the board, mincore() also counts pages
- * that only other processes map, so this trims the survey. */
-static bool note_peak(struct survey *survey) {
+/* getrusage()'s peak will not do, as it survives exec. For the control segment, mincore() also
+ * counts pages that only other processes map, so this trims `residency`. */
+static bool note_peak(struct residency *residency) {
     char text[2048] = {0};
     long file = KERNEL(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -93,18 +93,18 @@ static bool note_peak(struct survey *survey) {
     KERNEL(read, file, text, sizeof text - 1);
     KERNEL(close, file);
     uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
-    struct census *shared = &survey->shared;
+    struct page_counts *shared = &residency->shared;
     shared->pages = MIN(shared->pages, STATUS_BYTES(text, "\nRssShmem:") / PAGE_BYTES);
     shared->groups = MIN(shared->groups, shared->pages / 2);
-    uint64_t ours = (survey->private.pages + shared->pages) * PAGE_BYTES;
+    uint64_t ours = (residency->private.pages + shared->pages) * PAGE_BYTES;
     account.peak_bytes = MAX(account.peak_bytes, peak - MIN(peak, ours));
     return peak > 0;
 }
 
 void footprint_start(void) {
-    struct census written = {.pagemap = -1}; /* by the host */
-    count_range(&written, TR_IMAGE_ADDRESS, TR_BOARD_ADDRESS);
-    count_range(&written, TR_BOARD_ADDRESS, TR_BOARD_ADDRESS + TR_PRIVATE_BYTES);
+    struct page_counts written = {.pagemap = -1}; /* by the host */
+    count_range(&written, TR_IMAGE_ADDRESS, TR_CONTROL_ADDRESS);
+    count_range(&written, TR_CONTROL_ADDRESS, TR_CONTROL_ADDRESS + TR_PRIVATE_BYTES);
     account.given_pages = written.pages;
     account.process = KERNEL(getpid, 0);
 }
@@ -115,10 +115,10 @@ void footprint_note_fork(void) {
 }
 
 void footprint_note_unmapping(void *start, size_t bytes) {
-    struct census census = {.pagemap = -1};
+    struct page_counts page_counts = {.pagemap = -1};
     if (account.process && !account.is_forked &&
-        count_range(&census, (uint64_t)start, (uint64_t)start + bytes))
-        __atomic_add_fetch(&account.unmapped_pages, census.pages, __ATOMIC_RELAXED);
+        count_range(&page_counts, (uint64_t)start, (uint64_t)start + bytes))
+        __atomic_add_fetch(&account.unmapped_pages, page_counts.pages, __ATOMIC_RELAXED);
 }
 
 static bool may_release_much(const uint64_t *r) {
@@ -134,7 +134,7 @@ void footprint_note_call(const uint64_t *registers) {
     enum { LEAST_FAULTS = 1000 };
     const struct rusage *last = &account.when_peaked;
     struct rusage now = {0};
-    struct survey survey;
+    struct residency residency;
     if (!account.process || !may_release_much(registers) ||
         KERNEL(getrusage, RUSAGE_SELF, &now) != 0)
         return;
@@ -142,23 +142,23 @@ void footprint_note_call(const uint64_t *registers) {
         now.ru_maxrss < MAX(last->ru_maxrss + last->ru_maxrss / 16, 8 << 10))
         return;
     account.when_peaked = now;
-    if (take_survey(&survey, -1))
-        note_peak(&survey);
+    if (measure_residency(&residency, -1))
+        note_peak(&residency);
 }
 
 /* Each private page has cost a fault. After a fork, only those have that parent and child no longer
  * share, which tells nothing once they do not even share our code. */
-static uint64_t count_faults(const struct survey *survey) {
-    const struct census *private = &survey->private;
+static uint64_t count_faults(const struct residency *residency) {
+    const struct page_counts *private = &residency->private;
     if (account.is_forked)
-        return survey->shared.groups +
+        return residency->shared.groups +
                (count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive);
     uint64_t touched = private->pages + __atomic_load_n(&account.unmapped_pages, __ATOMIC_RELAXED);
-    return survey->shared.groups + touched - MIN(touched, account.given_pages);
+    return residency->shared.groups + touched - MIN(touched, account.given_pages);
 }
 
 static void report(uint64_t faults) {
-    struct tr_footprint *total = &engine.board->footprint;
+    struct tr_footprint *total = &engine.control->footprint;
     uint64_t peak = __atomic_load_n(&total->peak_bytes, __ATOMIC_RELAXED);
     while (peak < account.peak_bytes &&
            !__atomic_compare_exchange_n(&total->peak_bytes, &peak, account.peak_bytes, true,
@@ -176,9 +176,9 @@ void footprint_settle(void) {
         return;
     long pagemap =
         account.is_forked ? KERNEL(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
-    struct survey survey;
-    if (take_survey(&survey, pagemap) && note_peak(&survey))
-        report(count_faults(&survey));
+    struct residency residency;
+    if (measure_residency(&residency, pagemap) && note_peak(&residency))
+        report(count_faults(&residency));
     if (pagemap >= 0)
         KERNEL(close, pagemap);
 }
@@ -186,7 +186,8 @@ void footprint_settle(void) {
 void footprint_reopen(void) {
     if (!account.is_settled || account.process != KERNEL(getpid, 0))
         return;
-    __atomic_sub_fetch(&engine.board->footprint.faults, account.reported_faults, __ATOMIC_RELAXED);
-    __atomic_sub_fetch(&engine.board->footprint.settled, 1, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&engine.control->footprint.faults, account.reported_faults,
+                       __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&engine.control->footprint.settled, 1, __ATOMIC_RELAXED);
     account.is_settled = false;
 }

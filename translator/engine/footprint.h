@@ -14,6 +14,7 @@ void footprint_note_unmapping(void *start, size_t bytes);
 /* Before a call of the program's about memory, which may end its peak. */
 void footprint_note_call(const uint64_t *registers);
 
-/* Adds the process's account to the board, before exit or exec. If exec fails, it is reopened. */
+/* Adds the process's account to the control segment, before exit or exec. If exec fails, it is
+ * reopened. */
 void footprint_settle(void);
 void footprint_reopen(void);

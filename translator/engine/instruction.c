@@ -255,7 +255,7 @@ static void remember(const struct instruction *instruction,
 }
 
 static void ask_zydis(struct instruction *instruction, size_t available) {
-    static const uint8_t marker[] = {TR_MARKER_BYTES}, seat_marker[] = {TR_SEAT_MARKER_BYTES},
+    static const uint8_t marker[] = {TR_MARKER_BYTES}, context_marker[] = {TR_CONTEXT_MARKER_BYTES},
                          leave_marker[] = {TR_LEAVE_MARKER_BYTES};
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -267,7 +267,7 @@ static void ask_zydis(struct instruction *instruction, size_t available) {
     study(instruction, &decoded, operands);
     if (has_bytes(instruction, marker, sizeof marker))
         instruction->kind = KIND_MARKER;
-    instruction->asks_for_seat = has_bytes(instruction, seat_marker, sizeof seat_marker);
+    instruction->asks_for_context = has_bytes(instruction, context_marker, sizeof context_marker);
     instruction->leaves_uncounted = has_bytes(instruction, leave_marker, sizeof leave_marker);
     remember(instruction, &decoded);
 }

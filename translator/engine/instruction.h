@@ -45,7 +45,7 @@ struct instruction {
     uint8_t bytes[16], length;
     enum kind kind;
     bool is_indirect, is_rip_relative, writes_memory;
-    bool asks_for_seat, leaves_uncounted; /* it is that marker */
+    bool asks_for_context, leaves_uncounted; /* it is that marker */
     bool is_sigaction_patch;
     bool sets_x87_pointer, pops_flags;
     bool begins_transaction; /* and so is a jump to its fallback */

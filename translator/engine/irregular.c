@@ -56,8 +56,9 @@ void irregular_emit_after(struct emitter *emitter) {
     emit_note(emitter);
 }
 
-/* The instruction ended its block, so its entries are the last. The trace's slack has room. */
-static void trace(struct thread *thread, uint16_t tag, uint64_t address) {
+/* The instruction ended its block, so its entries are the last. The event buffer's slack has
+ * room. */
+static void log_entry(struct thread *thread, uint16_t tag, uint64_t address) {
     if (thread->cursor != NO_ROOM)
         *thread->cursor++ = (uint64_t)tag << ADDRESS_BITS | address_in(address);
 }
@@ -65,8 +66,8 @@ static void trace(struct thread *thread, uint16_t tag, uint64_t address) {
 static void count_access(struct thread *thread, enum use use, uint64_t address, unsigned bytes) {
     count_event(thread, use == USE_READ ? TR_LOADS : TR_STORES, 1);
     count_event(thread, use == USE_READ ? TR_LOAD_BYTES : TR_STORE_BYTES, bytes);
-    if (engine.duties.flags & TRACES_DATA)
-        trace(thread, tag_of(ENTRY_ACCESS, access_detail(use, bytes)), address);
+    if (engine.mode.flags & LOGS_DATA)
+        log_entry(thread, tag_of(ENTRY_ACCESS, access_detail(use, bytes)), address);
 }
 
 /* The address of its operand, or of a row of its tile, for which the index is the stride. */
@@ -96,9 +97,10 @@ static void count_tile_product(struct thread *thread) {
     unsigned columns = config->row_bytes[product->tile] / sizeof(float);
     unsigned flops_each = 4U * config->rows[product->right_tile];
     count_event(thread, TR_FLOPS_HALF, (uint64_t)rows * columns * flops_each);
-    for (unsigned row = 0; row < rows && engine.duties.sampled & TR_BIT(TR_FLOPS_HALF); row++) {
-        trace(thread, tag_of(ENTRY_LANE_WEIGHT, flops_each << EVENT_BITS | TR_FLOPS_HALF), columns);
-        trace(thread, 0, UINT64_MAX);
+    for (unsigned row = 0; row < rows && engine.mode.sampled & TR_BIT(TR_FLOPS_HALF); row++) {
+        log_entry(thread, tag_of(ENTRY_LANE_WEIGHT, flops_each << EVENT_BITS | TR_FLOPS_HALF),
+                  columns);
+        log_entry(thread, 0, UINT64_MAX);
     }
 }
 
@@ -162,7 +164,7 @@ static void walk_legacy(struct area_walk *walk, uint64_t moved, bool moves_mxcsr
 static void walk_extended(struct area_walk *walk, uint64_t moved, uint64_t layout) {
     unsigned next = HEADER_AT + HEADER_BYTES;
     for (unsigned i = FIRST_EXTENDED; i < TR_XSAVE_COMPONENTS; i++) {
-        const struct tr_xsave_component *component = &engine.board->xsave.components[i];
+        const struct tr_xsave_component *component = &engine.control->xsave.components[i];
         unsigned start = !layout                 ? component->offset
                          : component->is_aligned ? roundup(next, TR_LINE_BYTES)
                                                  : next;
@@ -174,7 +176,7 @@ static void walk_extended(struct area_walk *walk, uint64_t moved, uint64_t layou
 }
 
 static uint64_t requested_components(const uint64_t *registers) {
-    return (registers[RDX] << 32 | (uint32_t)registers[RAX]) & engine.board->xsave.enabled;
+    return (registers[RDX] << 32 | (uint32_t)registers[RAX]) & engine.control->xsave.enabled;
 }
 
 /* Only plain xsave moves a component that is in its initial state. */
@@ -238,23 +240,23 @@ static void count_accesses(struct thread *thread, uint64_t address, const uint64
 }
 
 static void count(struct thread *thread, uint64_t address, const uint64_t *registers) {
-    if (engine.duties.flags & TRACES_SITES)
-        trace(thread, tag_of(ENTRY_WEIGHT, 0), thread->irregular.pc);
+    if (engine.mode.flags & LOGS_SITES)
+        log_entry(thread, tag_of(ENTRY_WEIGHT, 0), thread->irregular.pc);
     if (thread->irregular.kind == IRREGULAR_TILE_PRODUCT)
         count_tile_product(thread);
     else if (engine.wanted & TR_MEMORY_EVENTS)
         count_accesses(thread, address, registers);
 }
 
-static void mend_saved_pointer(struct thread *thread, uint64_t image, const uint64_t *registers) {
+static void fix_saved_pointer(struct thread *thread, uint64_t image, const uint64_t *registers) {
     enum { FXSAVE_POINTER_AT = 8 };
     enum irregular_kind kind = thread->irregular.kind;
     size_t width = thread->irregular.width_bytes;
     if (kind == IRREGULAR_FNSAVE) {
         width = MIN(width, sizeof(uint32_t)); /* it has no 64-bit form */
-        x87_mend_pointer(thread, (void *)(image + FNSAVE_POINTER_FIELD * width), width);
+        x87_fix_pointer(thread, (void *)(image + FNSAVE_POINTER_FIELD * width), width);
     } else if (kind == IRREGULAR_FXSAVE || moved_components(kind, image, registers) & X87) {
-        x87_mend_pointer(thread, (void *)(image + FXSAVE_POINTER_AT), width);
+        x87_fix_pointer(thread, (void *)(image + FXSAVE_POINTER_AT), width);
     }
 }
 
@@ -267,6 +269,6 @@ bool irregular_finish(struct thread *thread, const uint64_t *registers) {
     if (!is_uncounted(irregular->pc))
         count(thread, address, registers);
     if (irregular->kind <= IRREGULAR_XSAVEC && thread->last_x87.code)
-        mend_saved_pointer(thread, address, registers);
+        fix_saved_pointer(thread, address, registers);
     return true;
 }

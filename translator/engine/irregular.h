@@ -21,7 +21,7 @@ enum __attribute__((packed)) irregular_kind {
     IRREGULAR_XRSTOR,
     IRREGULAR_ENTER, /* of a nested frame */
     IRREGULAR_CLZERO,
-    IRREGULAR_WRFSBASE, /* any visit refreshes the trace's copy of the base */
+    IRREGULAR_WRFSBASE, /* the engine refreshes thread->fs_base at each entry */
     IRREGULAR_TILE_LOAD,
     IRREGULAR_TILE_STORE,
 
@@ -62,6 +62,6 @@ struct thread;
 void irregular_emit_before(struct emitter *emitter, const struct instruction *instruction);
 void irregular_emit_after(struct emitter *emitter);
 
-/* Counts and traces the one that the thread has just run, if any, and returns whether there was
+/* Counts and logs the one that the thread has just run, if any, and returns whether there was
  * one. `registers` are the program's. */
 bool irregular_finish(struct thread *thread, const uint64_t *registers);

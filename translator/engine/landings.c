@@ -15,8 +15,8 @@ static uint32_t expected_for(uint64_t pc) {
  *     match:
  *         unspill rcx
  */
-uint8_t *emit_landing(struct emitter *emitter, uint64_t pc) {
-    uint8_t *landing = emitter->at;
+uint8_t *emit_lookup_entry(struct emitter *emitter, uint64_t pc) {
+    uint8_t *lookup_entry = emitter->at;
     emitter->now =
         (struct situation){.pc = pc, .flags = STATE_PC_IN_THREAD, .spilled = {RCX, NO_REGISTER}};
     emit_note(emitter);
@@ -27,11 +27,11 @@ uint8_t *emit_landing(struct emitter *emitter, uint64_t pc) {
     patch_32(emitter->at, (const uint8_t *)--emitter->arena->words);
     emit_unspill(emitter, 0);
     emit_note_clean(emitter, pc);
-    return landing;
+    return lookup_entry;
 }
 
 /* The code may be out of reach, and the table would only lead back here. */
-void emit_landing_exit(struct emitter *emitter, uint64_t pc) {
+void emit_lookup_entry_exit(struct emitter *emitter, uint64_t pc) {
     uint32_t link = emit_exit(emitter, ALWAYS, pc);
     link_avoid_table(link);
     link_join(block_get(pc), link);
@@ -43,26 +43,26 @@ static int32_t field_before(const uint8_t *end) {
     return field;
 }
 
-static const uint8_t **next_of(const uint8_t *landing) {
-    return (const uint8_t **)(landing + JUMP_END + field_before(landing + JUMP_END));
+static const uint8_t **next_of(const uint8_t *lookup_entry) {
+    return (const uint8_t **)(lookup_entry + JUMP_END + field_before(lookup_entry + JUMP_END));
 }
 
-void landing_publish(struct block *block, const uint8_t *landing) {
+void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry) {
     const uint8_t **first = &cache_table[(uint16_t)block->pc];
-    landing_withdraw(block, (struct tr_range){0, UINT64_MAX});
-    *next_of(landing) = *first;
-    __atomic_store_n(first, landing, __ATOMIC_RELEASE);
-    block->has_landing = true;
+    lookup_entry_withdraw(block, (struct tr_range){0, UINT64_MAX});
+    *next_of(lookup_entry) = *first;
+    __atomic_store_n(first, lookup_entry, __ATOMIC_RELEASE);
+    block->has_lookup_entry = true;
 }
 
-void landing_withdraw(struct block *block, struct tr_range code) {
-    if (!block->has_landing)
+void lookup_entry_withdraw(struct block *block, struct tr_range code) {
+    if (!block->has_lookup_entry)
         return;
     const uint8_t **place = &cache_table[(uint16_t)block->pc];
     while ((uint32_t)field_before(*place + EXPECTED_END) != -expected_for(block->pc))
         place = next_of(*place);
     if (is_within(code, (uint64_t)*place)) {
         __atomic_store_n(place, *next_of(*place), __ATOMIC_RELEASE);
-        block->has_landing = false;
+        block->has_lookup_entry = false;
     }
 }

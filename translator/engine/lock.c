@@ -24,7 +24,7 @@ static uint32_t own_id(void) {
  * zombie has ended. */
 static bool has_ended(uint32_t id) {
     return id != NAMELESS && KERNEL(futex, &id, FUTEX_TRYLOCK_PI_PRIVATE) == -ESRCH &&
-           tr_has_hosts_ids(engine.board);
+           tr_has_hosts_ids(engine.control);
 }
 
 void engine_lock(void) {
@@ -41,7 +41,7 @@ void engine_lock(void) {
             break;
     }
     /* What it was doing is half done. */
-    tr_note_loss(engine.board, TR_KILLED_MIDWAY, NULL);
+    tr_note_loss(engine.control, TR_KILLED_MIDWAY, NULL);
     engine.is_abandoned = true;
 }
 

@@ -51,7 +51,7 @@ void mappings_add(const struct maps_line *line) {
             (struct mapping){line->range, line->inode, line->is_writable, line->is_shared,
                              .has_file = line->has_file};
     } else { /* it would be taken for data, and a thread sent there to fault would run natively */
-        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
         engine.is_abandoned = true;
     }
 }
@@ -65,7 +65,7 @@ bool mappings_has_fixed(struct tr_range range) {
 
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
-    struct tr_first_code *first = &engine.board->first_code;
+    struct tr_first_code *first = &engine.control->first_code;
     for (struct tr_range *at = first->read_only; at < first->read_only + LENGTH(first->read_only);
          at++) {
         if (overlaps(*at, changed)) {
@@ -89,8 +89,8 @@ bool mappings_forget(struct tr_range changed) {
 
 /* Returns whether later lines could matter. Without protection keys, execute-only memory can be
  * read all the same, but for the kernel's vsyscall page. */
-static bool study_line(const struct maps_line *line, void *context) {
-    uint64_t address = *(const uint64_t *)context;
+static bool study_line(const struct maps_line *line, void *user_data) {
+    uint64_t address = *(const uint64_t *)user_data;
     if (is_within(line->range, address) && line->is_executable) {
         mappings_add(line);
         has_hidden_code |= !line->is_readable;
@@ -112,7 +112,7 @@ void mappings_note_call(const uint64_t *r) {
 /* In a sandbox, or with no descriptor free. To run a command's data could weaken its sandbox, but
  * the library has not seen its program's mappings made, and must take its word. */
 static void find_without_proc(uint64_t address) {
-    const struct tr_first_code *first = &engine.board->first_code;
+    const struct tr_first_code *first = &engine.control->first_code;
     uint64_t page = page_start(address);
     for (size_t i = 0; i < LENGTH(first->read_only); i++) {
         if (is_within(first->read_only[i], address)) {
@@ -125,7 +125,7 @@ static void find_without_proc(uint64_t address) {
     if (is_in_library()) {
         mappings_add(&(struct maps_line){{page, page + PAGE_BYTES}, .is_shared = true});
     } else if (has_other_code || first->has_more) {
-        tr_note_loss(engine.board, TR_CANNOT_FIND_CODE, NULL);
+        tr_note_loss(engine.control, TR_CANNOT_FIND_CODE, NULL);
         engine.is_abandoned = true;
     }
 }
@@ -182,7 +182,7 @@ static bool can_read(const struct mapping *mapping, uint64_t address) {
     if (!(may_be_gone || may_hide_code()) || is_readable(address, 1))
         return true;
     if (may_hide_code() && (!may_be_gone || keys_deny(address))) {
-        tr_note_loss(engine.board, TR_UNREADABLE_CODE, NULL);
+        tr_note_loss(engine.control, TR_UNREADABLE_CODE, NULL);
         engine.is_abandoned = true;
     }
     return false;

@@ -48,8 +48,9 @@ static struct maps_line parse(const char *text, size_t length) {
     return line;
 }
 
-static bool read_lines(const char *path, bool (*visit)(const struct maps_line *line, void *context),
-                       void *context) {
+static bool read_lines(const char *path,
+                       bool (*visit)(const struct maps_line *line, void *user_data),
+                       void *user_data) {
     long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
@@ -63,7 +64,7 @@ static bool read_lines(const char *path, bool (*visit)(const struct maps_line *l
                 text[length++] = *at;
             if (*at == '\n') {
                 struct maps_line line = parse(text, length);
-                goes_on = visit(&line, context);
+                goes_on = visit(&line, user_data);
                 length = 0;
             }
         }
@@ -72,13 +73,13 @@ static bool read_lines(const char *path, bool (*visit)(const struct maps_line *l
     return true;
 }
 
-bool maps_read(bool (*visit)(const struct maps_line *line, void *context), void *context) {
-    return read_lines("/proc/thread-self/maps", visit, context);
+bool maps_read(bool (*visit)(const struct maps_line *line, void *user_data), void *user_data) {
+    return read_lines("/proc/thread-self/maps", visit, user_data);
 }
 
 bool maps_read_of(int32_t process, int32_t id,
-                  bool (*visit)(const struct maps_line *line, void *context), void *context) {
+                  bool (*visit)(const struct maps_line *line, void *user_data), void *user_data) {
     char path[PROC_PATH_BYTES];
     proc_path(path, "/proc/#/task/#/maps", (const int32_t[]){process, id});
-    return read_lines(path, visit, context);
+    return read_lines(path, visit, user_data);
 }

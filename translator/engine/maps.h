@@ -15,11 +15,11 @@ enum { MAPS_LINE_BYTES = PAGE_BYTES + 128 };
 
 /* Calls `visit` with each line until it returns false. Returns false if the file cannot be opened,
  * as in a chroot or with no descriptor free. */
-bool maps_read(bool (*visit)(const struct maps_line *line, void *context), void *context);
+bool maps_read(bool (*visit)(const struct maps_line *line, void *user_data), void *user_data);
 
 /* The same for a thread of another process, which we may not be allowed to see into. */
 bool maps_read_of(int32_t process, int32_t id,
-                  bool (*visit)(const struct maps_line *line, void *context), void *context);
+                  bool (*visit)(const struct maps_line *line, void *user_data), void *user_data);
 
 /* Writes the pattern with the next of the numbers, which are not negative, for each '#'. */
 enum { PROC_PATH_BYTES = 64 };

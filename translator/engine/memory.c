@@ -21,9 +21,9 @@ static void invalidate(struct tr_range range) {
     areas_forget(range);
     struct pages pages = pages_in(range);
     if (range.start < range.end)
-        pieces_drop(page_start(range.start)); /* for code that reaches in from before */
+        jit_drop_page(page_start(range.start)); /* for code that reaches in from before */
     for (const struct page *page = pages.first; page < pages.end; page++)
-        pieces_drop(page->address);
+        jit_drop_page(page->address);
     pages_remove(pages);
     if (mappings_forget(range))
         cache_flush();
@@ -61,7 +61,7 @@ static long map_memory(struct thread *thread) {
                              .has_file = !(r[R10] & MAP_ANONYMOUS)};
     invalidate(line.range);
     if (line.has_file) {
-        areas_show_file(seat_of(thread), (int)r[R8], (uint64_t)start);
+        areas_show_file(context_of(thread), (int)r[R8], (uint64_t)start);
         line.inode = files_note_mapping((int)r[R8]);
         line.is_shared |= !line.inode; /* so that code from an unknown file is checked */
     }

@@ -18,31 +18,32 @@ bool notices_is_signal(const siginfo_t *info) {
 }
 
 uint32_t notices_take(struct thread *thread) {
-    struct tr_seat *seat = seat_of(thread);
-    seat->thread_id = seat->thread_id ?: (int32_t)KERNEL(gettid, 0);
-    __atomic_store_n(&seat->will_look, false, __ATOMIC_RELAXED);
-    if (!__atomic_load_n(&seat->notices, __ATOMIC_ACQUIRE))
+    struct tr_context *context = context_of(thread);
+    context->thread_id = context->thread_id ?: (int32_t)KERNEL(gettid, 0);
+    __atomic_store_n(&context->will_look, false, __ATOMIC_RELAXED);
+    if (!__atomic_load_n(&context->notices, __ATOMIC_ACQUIRE))
         return 0;
-    uint32_t notices = __atomic_exchange_n(&seat->notices, 0, __ATOMIC_SEQ_CST);
+    uint32_t notices = __atomic_exchange_n(&context->notices, 0, __ATOMIC_SEQ_CST);
     return notices < 2 * NOTICE_LATE ? notices : 0; /* or a program has written over them */
 }
 
-static bool may_miss_notice(const struct tr_seat *seat) {
-    uint32_t notices = __atomic_load_n(&seat->notices, __ATOMIC_SEQ_CST);
+static bool may_miss_notice(const struct tr_context *context) {
+    uint32_t notices = __atomic_load_n(&context->notices, __ATOMIC_SEQ_CST);
     return notices && !(notices & (NOTICE_SIGNALLED | NOTICE_LATE)) &&
-           !__atomic_load_n(&seat->will_look, __ATOMIC_SEQ_CST);
+           !__atomic_load_n(&context->will_look, __ATOMIC_SEQ_CST);
 }
 
 struct search {
     uint64_t inode; /* or 0 for any */
-    bool has_board, has_inode;
+    bool has_control, has_inode;
 };
 
-static bool study_line(const struct maps_line *line, void *context) {
-    struct search *search = context;
-    search->has_board |= line->is_shared && is_within(line->range, (uint64_t)&engine.board->files);
+static bool study_line(const struct maps_line *line, void *user_data) {
+    struct search *search = user_data;
+    search->has_control |=
+        line->is_shared && is_within(line->range, (uint64_t)&engine.control->files);
     search->has_inode |= line->is_executable && (!search->inode || line->inode == search->inode);
-    return !search->has_board || !search->has_inode;
+    return !search->has_control || !search->has_inode;
 }
 
 static uint64_t mask_in(const char *status, const char *label, size_t length) {
@@ -75,28 +76,29 @@ static int signal_for(int32_t process, int32_t id) {
 
 enum reach { NEEDLESS, SIGNALLED, OUT_OF_REACH };
 
-/* A seat can outlast its process, and the signal must not go to a stranger that now has the id. */
-static enum reach interrupt(const struct tr_seat *seat, uint64_t inode) {
-    int32_t process = seat->owner, id = seat->thread_id;
+/* A thread context can outlast its process, and the signal must not go to a stranger that now has
+ * the id. */
+static enum reach interrupt(const struct tr_context *context, uint64_t inode) {
+    int32_t process = context->owner, id = context->thread_id;
     struct search search = {.inode = inode};
-    if (process <= 0 || id <= 0 || !tr_has_hosts_ids(engine.board))
+    if (process <= 0 || id <= 0 || !tr_has_hosts_ids(engine.control))
         return OUT_OF_REACH;
     if (!maps_read_of(process, id, study_line, &search))
         return KERNEL(kill, process, 0) == -ESRCH ? NEEDLESS : OUT_OF_REACH;
-    if (!search.has_board || !search.has_inode)
+    if (!search.has_control || !search.has_inode)
         return NEEDLESS;
     siginfo_t info = {.si_signo = signal_for(process, id), .si_code = SI_QUEUE};
     info.si_value.sival_int = SIGNAL_VALUE;
-    bool is_sent = info.si_signo && may_miss_notice(seat) &&
+    bool is_sent = info.si_signo && may_miss_notice(context) &&
                    KERNEL(rt_tgsigqueueinfo, process, id, info.si_signo, &info) == 0;
     return is_sent ? SIGNALLED : OUT_OF_REACH;
 }
 
 /* A thread may be out of reach only for a moment, as when it is in the engine. */
-static void see_through(struct tr_seat *seat, uint64_t inode) {
+static void see_through(struct tr_context *context, uint64_t inode) {
     enum reach reach = OUT_OF_REACH;
-    for (int i = 0; i < MOST_WAITS && may_miss_notice(seat); i++) {
-        if (reach == OUT_OF_REACH && (reach = interrupt(seat, inode)) == NEEDLESS)
+    for (int i = 0; i < MOST_WAITS && may_miss_notice(context); i++) {
+        if (reach == OUT_OF_REACH && (reach = interrupt(context, inode)) == NEEDLESS)
             return;
         engine_unlock();
         KERNEL(nanosleep,
@@ -104,14 +106,15 @@ static void see_through(struct tr_seat *seat, uint64_t inode) {
                NULL);
         engine_lock();
     }
-    if (reach != NEEDLESS && may_miss_notice(seat))
-        __atomic_or_fetch(&seat->notices, reach == SIGNALLED ? NOTICE_SIGNALLED : NOTICE_LATE,
+    if (reach != NEEDLESS && may_miss_notice(context))
+        __atomic_or_fetch(&context->notices, reach == SIGNALLED ? NOTICE_SIGNALLED : NOTICE_LATE,
                           __ATOMIC_SEQ_CST);
 }
 
-static bool is_addressed(const struct tr_seat *seat, const struct tr_seat *own, int32_t id) {
-    int32_t owner = __atomic_load_n(&seat->owner, __ATOMIC_SEQ_CST);
-    return seat != own && owner && (owner != own->owner || owner < 0) &&
+static bool is_addressed(const struct tr_context *context, const struct tr_context *own,
+                         int32_t id) {
+    int32_t owner = __atomic_load_n(&context->owner, __ATOMIC_SEQ_CST);
+    return context != own && owner && (owner != own->owner || owner < 0) &&
            (!id || owner < 0 || owner == id);
 }
 
@@ -120,15 +123,16 @@ static bool is_addressed(const struct tr_seat *seat, const struct tr_seat *own, 
 static void send(struct thread *self, uint32_t notice, int32_t id, uint64_t inode) {
     if (is_in_library())
         return;
-    __atomic_store_n(&seat_of(self)->will_look, true, __ATOMIC_SEQ_CST); /* two may send at once */
-    struct tr_seat *first = engine.board->seats, *end = first + seats_in_reach();
-    for (struct tr_seat *seat = first; seat < end; seat++)
-        if (is_addressed(seat, seat_of(self), id))
-            __atomic_or_fetch(&seat->notices, notice, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&context_of(self)->will_look, true,
+                     __ATOMIC_SEQ_CST); /* two may send at once */
+    struct tr_context *first = engine.control->contexts, *end = first + contexts_in_reach();
+    for (struct tr_context *context = first; context < end; context++)
+        if (is_addressed(context, context_of(self), id))
+            __atomic_or_fetch(&context->notices, notice, __ATOMIC_SEQ_CST);
     KERNEL(getpid, 0);
-    for (struct tr_seat *seat = first; seat < end; seat++)
-        if (is_addressed(seat, seat_of(self), id) && may_miss_notice(seat))
-            see_through(seat, inode);
+    for (struct tr_context *context = first; context < end; context++)
+        if (is_addressed(context, context_of(self), id) && may_miss_notice(context))
+            see_through(context, inode);
 }
 
 void notices_send_file(struct thread *self, uint64_t inode) {
@@ -137,8 +141,8 @@ void notices_send_file(struct thread *self, uint64_t inode) {
 
 /* A thread's memory is that of its whole process. */
 static int32_t process_of(int32_t id) {
-    for (size_t i = 0, count = seats_in_reach(); id && i < count; i++) {
-        int32_t owner = engine.board->seats[i].owner;
+    for (size_t i = 0, count = contexts_in_reach(); id && i < count; i++) {
+        int32_t owner = engine.control->contexts[i].owner;
         long status = owner > 0 ? KERNEL(tgkill, owner, id, 0) : -ESRCH;
         if (status != -ESRCH)
             return status == -ENOSYS ? 0 : owner;

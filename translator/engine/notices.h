@@ -1,7 +1,7 @@
 /* How one process of a command tells the others that their code may be about to change.
  *
- * It marks their threads' seats. A thread looks there after each system call, and whenever it is in
- * the engine. One that is running the program's code is sent a signal as well, which the program
+ * It marks their threads' contexts. A thread looks there after each system call, and whenever it is
+ * in the engine. One that is running the program's code is sent a signal as well, which the program
  * never sees. Unless they say otherwise, call these under the lock. */
 #pragma once
 

@@ -17,15 +17,15 @@
 #define AT_SIGNAL_MASK 104
 #define AT_REASON 112
 #define AT_IN_SYSCALL 116
-#define AT_FAILED_PIECE 120
+#define AT_FAILED_FRAGMENT 120
 #define AT_IS_MASKED 124
 #define AT_FLAGS 128
 #define AT_REGISTERS 136
 #define AT_VECTORS 272
 #define AT_CURSOR 528
-#define AT_TRACE_SPILLS 536
+#define AT_BUFFER_SPILLS 536
 #define AT_FS_BASE 552
-#define AT_TRIPPED 560
+#define AT_EXPIRED 560
 #define AT_BUDGETS 568
 #define AT_LAST_CALL 600
 #define AT_UNCOUNTED_FRAME 608
@@ -36,7 +36,8 @@
 #define AT_WILL_LOOK 4244
 #define AT_COUNTERS 5120
 
-/* What a command's engine keeps to itself: the image, the board, and the memory that it takes. */
+/* What a command's engine keeps to itself: the image, the control segment, and the memory that it
+ * takes. */
 #define OWN_RANGE_START 0x550000000000
 #define OWN_RANGE_END 0x554200000000
 

@@ -5,7 +5,7 @@ enum {
     CALL_OPERATIONS = 4,
     LOOKUP_OPERATIONS = 13,
     CHECK_OPERATIONS = 8,
-    TRACED_BLOCK_OPERATIONS = 8,
+    LOGGED_BLOCK_OPERATIONS = 8,
     ENTRY_OPERATIONS = 3,
 };
 
@@ -16,15 +16,15 @@ static unsigned ending_operations(const struct instruction *last) {
     return (last->kind == KIND_CALL ? CALL_OPERATIONS : 0) + (looks_up ? LOOKUP_OPERATIONS : 0);
 }
 
-static unsigned tracing_operations(const struct source_block *block) {
+static unsigned logging_operations(const struct source_block *block) {
     const int16_t *weights = block->weights.of;
-    uint32_t duties = engine.duties.flags;
-    int entries = (duties & TRACES_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
-                  (duties & TRACES_BRANCHES ? weights[TR_BRANCHES] : 0) +
-                  (duties & TRACES_SITES ? (int)block->count : 0);
-    if (!traces_all_blocks())
-        return duties ? ENTRY_OPERATIONS : 0;
-    return TRACED_BLOCK_OPERATIONS + ENTRY_OPERATIONS * (unsigned)entries;
+    uint32_t mode = engine.mode.flags;
+    int entries = (mode & LOGS_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
+                  (mode & LOGS_BRANCHES ? weights[TR_BRANCHES] : 0) +
+                  (mode & LOGS_SITES ? (int)block->count : 0);
+    if (!logs_all_blocks())
+        return mode ? ENTRY_OPERATIONS : 0;
+    return LOGGED_BLOCK_OPERATIONS + ENTRY_OPERATIONS * (unsigned)entries;
 }
 
 /* A longer loop takes more cycles than an update of its counter does, on any core. */
@@ -46,13 +46,14 @@ struct overhead overhead_of(const struct source_block *block, const struct code_
     bool is_ours = is_uncounted(block->instructions[0].pc);
     unsigned operations = ending_operations(&block->instructions[count - 1]) +
                           (range->may_change ? CHECK_OPERATIONS + count : 0) +
-                          (is_ours ? 2 * count : tracing_operations(block));
+                          (is_ours ? 2 * count : logging_operations(block));
     return (struct overhead){(operations * copies + ROUNDED / 2) / ROUNDED * ROUNDED,
                              copies == 1 && !is_ours && closes_short_loop(block), copies};
 }
 
 static bool has_clock(void) {
-    return engine.counts_overhead && !__atomic_load_n(&engine.board->is_untimed, __ATOMIC_RELAXED);
+    return engine.counts_overhead &&
+           !__atomic_load_n(&engine.control->is_untimed, __ATOMIC_RELAXED);
 }
 
 void overhead_start_clock(struct thread *thread) {
@@ -65,10 +66,10 @@ void overhead_stop_clock(struct thread *thread) {
     enum { LONG_TICKS = 500000, PASSAGE_TICKS = 200, MASKING_TICKS = 600 };
     if (thread->entered_at && has_clock()) {
         int64_t ticks = (int64_t)(__builtin_ia32_rdtsc() - thread->entered_at);
-        struct tr_seat *seat = seat_of(thread);
-        seat->engine_ticks += (uint64_t)MIN(MAX(ticks, 0), LONG_TICKS) + PASSAGE_TICKS +
-                              (thread->is_masked ? MASKING_TICKS : 0);
-        seat->stalled_ticks += (uint64_t)MAX(ticks - LONG_TICKS, 0);
+        struct tr_context *context = context_of(thread);
+        context->engine_ticks += (uint64_t)MIN(MAX(ticks, 0), LONG_TICKS) + PASSAGE_TICKS +
+                                 (thread->is_masked ? MASKING_TICKS : 0);
+        context->stalled_ticks += (uint64_t)MAX(ticks - LONG_TICKS, 0);
     }
     thread->entered_at = 0;
 }

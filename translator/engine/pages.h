@@ -5,8 +5,8 @@
 
 struct page {
     uint64_t address;
-    uint64_t generation; /* that its pieces are of */
-    uint32_t pieces;     /* the newest, or 0 */
+    uint64_t generation; /* that its JIT fragments are of */
+    uint32_t fragments;  /* the newest, or 0 */
     bool reaches_next;   /* one of them ends in the next page */
 };
 

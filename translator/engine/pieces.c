@@ -2,80 +2,81 @@
 
 #include "landings.h"
 
-struct piece {
+struct jit_fragment {
     uint32_t older; /* of the same page */
     uint32_t links_before, last_link;
     struct arena *arena;
     uint64_t page;
     struct tr_range code;
     bool lends_call, borrows_call;
-    uint16_t offer_count, offers[3 * UNIT_BLOCKS + 1]; /* from the page's start */
+    uint16_t offer_count, offers[3 * FRAGMENT_BLOCKS + 1]; /* from the page's start */
 };
 
 static uint32_t newest;
 
-static struct piece *numbered(uint32_t keepsake) {
-    return cache_keepsake(keepsake);
+static struct jit_fragment *numbered(uint32_t number) {
+    return cache_metadata(number);
 }
 
-uint32_t piece_begin(struct arena *arena, uint64_t pc) {
-    newest = cache_keep(&(struct piece){.links_before = links_made(),
-                                        .arena = arena,
-                                        .page = page_start(pc),
-                                        .code.start = (uint64_t)arena->next},
-                        sizeof(struct piece));
+uint32_t jit_begin(struct arena *arena, uint64_t pc) {
+    newest = cache_add_metadata(&(struct jit_fragment){.links_before = links_made(),
+                                                       .arena = arena,
+                                                       .page = page_start(pc),
+                                                       .code.start = (uint64_t)arena->next},
+                                sizeof(struct jit_fragment));
     return newest;
 }
 
-void piece_offer(uint64_t pc) {
-    struct piece *piece = numbered(newest);
-    piece->offers[piece->offer_count++] = (uint16_t)(pc - piece->page);
+void jit_offer(uint64_t pc) {
+    struct jit_fragment *fragment = numbered(newest);
+    fragment->offers[fragment->offer_count++] = (uint16_t)(pc - fragment->page);
 }
 
-void piece_lend_call(void) {
+void jit_lend_call(void) {
     numbered(newest)->lends_call = true;
 }
 
-void piece_borrow_call(void) {
+void jit_borrow_call(void) {
     numbered(newest)->borrows_call = true;
 }
 
-static bool has_pieces(const struct page *page) {
+static bool has_fragments(const struct page *page) {
     return page && page->generation == cache_generation();
 }
 
-void piece_end(uint64_t source_end) {
-    struct piece *piece = numbered(newest);
-    struct page *page = page_find(piece->page);
-    piece->last_link = links_made();
-    piece->code.end = (uint64_t)piece->arena->next;
-    piece->older = has_pieces(page) ? page->pieces : 0;
+void jit_end(uint64_t source_end) {
+    struct jit_fragment *fragment = numbered(newest);
+    struct page *page = page_find(fragment->page);
+    fragment->last_link = links_made();
+    fragment->code.end = (uint64_t)fragment->arena->next;
+    fragment->older = has_fragments(page) ? page->fragments : 0;
     page->generation = cache_generation();
-    page->pieces = newest;
-    page->reaches_next |= source_end > piece->page + PAGE_BYTES;
+    page->fragments = newest;
+    page->reaches_next |= source_end > fragment->page + PAGE_BYTES;
 }
 
-static void drop(struct piece *piece) {
-    links_cut(piece->links_before, piece->last_link);
-    while (piece->offer_count > 0) {
-        struct block *block = block_find(piece->page + piece->offers[--piece->offer_count]);
-        landing_withdraw(block, piece->code);
-        if (is_within(piece->code, (uint64_t)block->call))
+static void drop(struct jit_fragment *fragment) {
+    links_cut(fragment->links_before, fragment->last_link);
+    while (fragment->offer_count > 0) {
+        struct block *block =
+            block_find(fragment->page + fragment->offers[--fragment->offer_count]);
+        lookup_entry_withdraw(block, fragment->code);
+        if (is_within(fragment->code, (uint64_t)block->call))
             block->call = NULL;
-        if (is_within(piece->code, (uint64_t)block->code))
+        if (is_within(fragment->code, (uint64_t)block->code))
             links_point(block, NULL);
     }
 }
 
 static void drop_at(uint32_t *place) {
-    struct piece *piece = numbered(*place);
-    *place = piece->older;
-    drop(piece);
+    struct jit_fragment *fragment = numbered(*place);
+    *place = fragment->older;
+    drop(fragment);
 }
 
 /* They would still run rightly, but through the engine every time. */
 static void drop_borrowers(struct page *page) {
-    for (uint32_t *place = &page->pieces; *place;) {
+    for (uint32_t *place = &page->fragments; *place;) {
         if (numbered(*place)->borrows_call)
             drop_at(place);
         else
@@ -83,11 +84,12 @@ static void drop_borrowers(struct page *page) {
     }
 }
 
-/* The number may be of an earlier generation. At worst a sound piece then has to be made again. */
+/* The number may be of an earlier generation. At worst a sound JIT fragment then has to be made
+ * again. */
 static bool drop_from(struct page *page, uint32_t number) {
-    if (!has_pieces(page))
+    if (!has_fragments(page))
         return false;
-    uint32_t *place = &page->pieces;
+    uint32_t *place = &page->fragments;
     while (*place && *place != number)
         place = &numbered(*place)->older;
     if (!*place)
@@ -98,7 +100,7 @@ static bool drop_from(struct page *page, uint32_t number) {
     return true;
 }
 
-void piece_fail(uint32_t number, uint64_t pc) {
+void jit_fail(uint32_t number, uint64_t pc) {
     struct block *block = block_find(pc);
     if ((drop_from(page_find(pc), number) || drop_from(page_find(pc - PAGE_BYTES), number)) &&
         block && !block_keeps_failing(block))
@@ -106,13 +108,13 @@ void piece_fail(uint32_t number, uint64_t pc) {
 }
 
 static void drop_all(struct page *page) {
-    while (has_pieces(page) && page->pieces)
-        drop_at(&page->pieces);
+    while (has_fragments(page) && page->fragments)
+        drop_at(&page->fragments);
     if (page)
         page->reaches_next = false;
 }
 
-void pieces_drop(uint64_t page_address) {
+void jit_drop_page(uint64_t page_address) {
     struct page *before = page_find(page_address - PAGE_BYTES);
     if (before && before->reaches_next)
         drop_all(before);

@@ -30,7 +30,7 @@ static bool may_follow(const struct code_range *range, const struct instruction 
 }
 
 /* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
- * which weighs as both. A trace needs to tell the two apart. */
+ * which weighs as both. An event buffer needs to tell the two apart. */
 static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     struct instruction next;
@@ -61,7 +61,7 @@ static void append(struct source_block *block, const struct code_range *range, u
             return;
         block->count++;
         if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
-            !(engine.duties.flags & TRACES_ANY))
+            !(engine.mode.flags & LOGS_ANY))
             skip_linkage_table(range, instruction);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);
@@ -88,12 +88,12 @@ static bool is_in(const struct source_block *block, uint64_t pc) {
 
 /* Leaving by an exit costs several times what going on saves. 0 if there is no usual way. */
 static uint64_t usual_way(const struct code_range *range, const struct instruction *branch) {
-    enum { ODDS = 4, LEAST_VOTES = 2 };
+    enum { ODDS = 4, LEAST_OUTCOMES = 2 };
     const struct block *block = branch->kind == KIND_CONDITIONAL ? block_find(branch->pc) : NULL;
     if (!block || branch->target == end_of(branch) || !may_follow(range, branch))
         return 0;
-    bool is_taken = block->votes[true] > block->votes[false];
-    if (block->votes[is_taken] < MAX(LEAST_VOTES, ODDS * block->votes[!is_taken]))
+    bool is_taken = block->outcomes[true] > block->outcomes[false];
+    if (block->outcomes[is_taken] < MAX(LEAST_OUTCOMES, ODDS * block->outcomes[!is_taken]))
         return 0;
     return is_taken ? branch->target : end_of(branch);
 }
@@ -103,7 +103,7 @@ static uint64_t usual_way(const struct code_range *range, const struct instructi
 static bool pass_branch(struct source_block *block, const struct code_range *range, uint64_t pc) {
     size_t count = block->count;
     struct instruction *branch = &block->instructions[count - 1];
-    append(block, range, pc, PATH_INSTRUCTIONS);
+    append(block, range, pc, TRACE_INSTRUCTIONS);
     if (block->count == count)
         return false;
     weights_add(&block->weights, &branch->weights, -1);
@@ -113,9 +113,9 @@ static bool pass_branch(struct source_block *block, const struct code_range *ran
     return true;
 }
 
-void read_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
+void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
     read_block(block, range, pc);
-    while (block->count > 0 && block->exit_count < PATH_EXITS && !is_heavy(block)) {
+    while (block->count > 0 && block->exit_count < TRACE_EXITS && !is_heavy(block)) {
         pc = usual_way(range, &block->instructions[block->count - 1]);
         if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
             return;
@@ -133,15 +133,16 @@ static void go_straight_on(struct source_block *block, const struct code_range *
     uint64_t pc = last->kind == KIND_JUMP ? last->target : end_of(last);
     if (is_heavy(block) || last->irregular || block_keeps_failing(block_find(pc)))
         return;
-    if (last->kind == KIND_CONDITIONAL && is_forward(range, last) && block->exit_count < PATH_EXITS)
+    if (last->kind == KIND_CONDITIONAL && is_forward(range, last) &&
+        block->exit_count < TRACE_EXITS)
         pass_branch(block, range, pc);
     else if (last->kind == KIND_JUMP ? is_forward(range, last)
                                      : last->kind == KIND_PLAIN && !range->has_alias &&
                                            stores_add(&block->stores, last))
-        append(block, range, pc, PATH_INSTRUCTIONS);
+        append(block, range, pc, TRACE_INSTRUCTIONS);
 }
 
-void read_straight_path(struct source_block *block, const struct code_range *range, uint64_t pc) {
+void read_straight_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
     read_block(block, range, pc);
     stores_begin(&block->stores);
     for (size_t i = 0; i < block->count; i++) {

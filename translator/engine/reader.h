@@ -5,11 +5,11 @@
 #include "mappings.h"
 #include "stores.h"
 
-enum { BLOCK_INSTRUCTIONS = 48, PATH_INSTRUCTIONS = 96, PATH_EXITS = 12 };
+enum { BLOCK_INSTRUCTIONS = 48, TRACE_INSTRUCTIONS = 96, TRACE_EXITS = 12 };
 
 struct source_block {
     size_t count, exit_count;
-    struct instruction instructions[PATH_INSTRUCTIONS];
+    struct instruction instructions[TRACE_INSTRUCTIONS];
     struct tr_weights weights;
     struct stores stores; /* that it goes on after, in code that may change */
     enum kind obstacle;   /* what the next instruction is, when that cannot be copied */
@@ -19,13 +19,13 @@ struct source_block {
  * between decoder_begin() and decoder_end(). */
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc);
 
-/* A path is a block that also goes on through conditional branches, which are its exits, where
- * scouts found that they mostly go one way. Their weights are for that way. */
-void read_path(struct source_block *block, const struct code_range *range, uint64_t pc);
+/* A trace is a block that also goes on through conditional branches, which are its exits, where
+ * recording found that they mostly go one way. Their weights are for that way. */
+void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc);
 
-/* For code that may change, which has no scouts: a path that one check can cover. It takes forward
- * jumps, and no conditional branch. */
-void read_straight_path(struct source_block *block, const struct code_range *range, uint64_t pc);
+/* For code that may change, which is never recorded: a trace that one check can cover. It takes
+ * forward jumps, and no conditional branch. */
+void read_straight_trace(struct source_block *block, const struct code_range *range, uint64_t pc);
 
 /* Whether the flags are overwritten before any is read, in the block or soon after it. */
 bool has_dead_flags(const struct source_block *block, const struct code_range *range);

@@ -7,11 +7,11 @@
 #include "vectors.h"
 #include "x87.h"
 
-greg_t *context_register(ucontext_t *context, enum reg reg) {
+greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
     static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                               REG_R12, REG_R13, REG_R14, REG_R15};
-    return &context->uc_mcontext.gregs[places[reg]];
+    return &ucontext->uc_mcontext.gregs[places[reg]];
 }
 
 static const struct state *state_at(const struct arena *arena, uint64_t address) {
@@ -40,15 +40,15 @@ static void settle_counts(struct thread *thread, const struct state *state, uint
                     elements * (uint64_t)state_weights(state->per_element)->of[event]);
 }
 
-static void settle_trace(struct thread *thread, const struct state *state, ucontext_t *context) {
-    for (size_t i = 0; i < LENGTH(thread->trace_spills); i++)
-        if (trace_register(state->trace, i) != RSP)
-            *context_register(context, trace_register(state->trace, i)) =
-                (greg_t)thread->trace_spills[i];
-    thread->cursor += state->trace.words;
-    if (state->flags & STATE_TRACES_REPEATS) {
-        thread->cursor[-2] = (uint64_t)*context_register(context, RSI);
-        thread->cursor[-1] = (uint64_t)*context_register(context, RDI);
+static void settle_buffer(struct thread *thread, const struct state *state, ucontext_t *ucontext) {
+    for (size_t i = 0; i < LENGTH(thread->buffer_spills); i++)
+        if (borrowed_register(state->buffer, i) != RSP)
+            *ucontext_register(ucontext, borrowed_register(state->buffer, i)) =
+                (greg_t)thread->buffer_spills[i];
+    thread->cursor += state->buffer.words;
+    if (state->flags & STATE_LOGS_REPEATS) {
+        thread->cursor[-2] = (uint64_t)*ucontext_register(ucontext, RSI);
+        thread->cursor[-1] = (uint64_t)*ucontext_register(ucontext, RDI);
     }
 }
 
@@ -56,32 +56,32 @@ static uint64_t pc_in(const struct state *state) {
     return (uint64_t)state->pc_high << 32 | state->pc_low;
 }
 
-static uint64_t recover_in_arena(struct thread *thread, ucontext_t *context,
+static uint64_t recover_in_arena(struct thread *thread, ucontext_t *ucontext,
                                  const struct arena *arena, uint64_t address) {
     if (address >= (uint64_t)arena->stubs)
         return stub_target((const uint8_t *)(address - address % STUB_BYTES));
     const struct state *state = state_at(arena, address);
     for (size_t i = 0; i < LENGTH(state->spilled); i++)
         if (state->spilled[i] != NO_REGISTER)
-            *context_register(context, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
+            *ucontext_register(ucontext, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
     if (state->flags & STATE_VECTORS_SPILLED)
-        vectors_recover(thread, context->uc_mcontext.fpregs);
-    settle_trace(thread, state, context);
+        vectors_recover(thread, ucontext->uc_mcontext.fpregs);
+    settle_buffer(thread, state, ucontext);
     thread->has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
-    *context_register(context, RSP) += state->stack_bytes;
-    greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
+    *ucontext_register(ucontext, RSP) += state->stack_bytes;
+    greg_t *flags = &ucontext->uc_mcontext.gregs[REG_EFL];
     if (state->flags & STATE_FLAGS_SAVED)
         *flags = with_saved_flags(*flags, thread->saved_flags);
-    settle_counts(thread, state, arena->wanted, (uint64_t)*context_register(context, RCX));
+    settle_counts(thread, state, arena->wanted, (uint64_t)*ucontext_register(ucontext, RCX));
     return state->flags & STATE_PC_IN_THREAD ? thread->pc : pc_in(state);
 }
 
 /* A system call that is to be restarted has been wound back by the kernel to before it was made. */
-static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, const char *at) {
-    greg_t *rcx = context_register(context, RCX);
+static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, const char *at) {
+    greg_t *rcx = ucontext_register(ucontext, RCX);
     if (at < runtime_lookup) {
         *rcx = (greg_t)thread->pc + SYSCALL_BYTES;
-        *context_register(context, R11) = context->uc_mcontext.gregs[REG_EFL];
+        *ucontext_register(ucontext, R11) = ucontext->uc_mcontext.gregs[REG_EFL];
         count_event(thread, TR_INSTRUCTIONS,
                     at >= runtime_syscall_made && at < runtime_syscall_counted &&
                         !is_uncounted(thread->pc));
@@ -91,7 +91,7 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, c
         *rcx = (greg_t)thread->spills[0];
     for (enum reg reg = RAX; at >= runtime_registers_saved && reg < REGISTERS; reg++)
         if (reg != RSP)
-            *context_register(context, reg) = (greg_t)thread->registers[reg];
+            *ucontext_register(ucontext, reg) = (greg_t)thread->registers[reg];
     return thread->pc;
 }
 
@@ -99,32 +99,32 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *context, c
  * the pc with its UNCOUNTED_BIT, and the frame, since the handler may make uncounted calls too. */
 enum { KEPT_PC, KEPT_FRAME };
 
-static void set_uncounted_aside(const struct thread *thread, ucontext_t *context) {
-    greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
-    context->uc_mcontext.__reserved1[KEPT_PC] = (uint64_t)*rip;
-    context->uc_mcontext.__reserved1[KEPT_FRAME] = thread->uncounted_frame;
+static void set_uncounted_aside(const struct thread *thread, ucontext_t *ucontext) {
+    greg_t *rip = &ucontext->uc_mcontext.gregs[REG_RIP];
+    ucontext->uc_mcontext.__reserved1[KEPT_PC] = (uint64_t)*rip;
+    ucontext->uc_mcontext.__reserved1[KEPT_FRAME] = thread->uncounted_frame;
     *rip = (greg_t)real_address((uint64_t)*rip);
 }
 
-void recover_return(struct thread *thread, const ucontext_t *context) {
-    uint64_t kept_pc = context->uc_mcontext.__reserved1[KEPT_PC];
-    thread->pc = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+void recover_return(struct thread *thread, const ucontext_t *ucontext) {
+    uint64_t kept_pc = ucontext->uc_mcontext.__reserved1[KEPT_PC];
+    thread->pc = (uint64_t)ucontext->uc_mcontext.gregs[REG_RIP];
     if (kept_pc != thread->pc + UNCOUNTED_BIT)
         return;
     thread->pc = kept_pc;
-    thread->uncounted_frame = context->uc_mcontext.__reserved1[KEPT_FRAME];
+    thread->uncounted_frame = ucontext->uc_mcontext.__reserved1[KEPT_FRAME];
 }
 
-static void settle_irregular(struct thread *thread, ucontext_t *context) {
+static void settle_irregular(struct thread *thread, ucontext_t *ucontext) {
     uint64_t registers[REGISTERS];
     for (enum reg reg = RAX; reg < REGISTERS; reg++)
-        registers[reg] = (uint64_t)*context_register(context, reg);
+        registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
     irregular_finish(thread, registers);
 }
 
 /* An instruction that the thread has yet to note is in the block that it is running. */
 static void settle_x87(const struct thread *thread, fpregset_t saved) {
-    if (!saved || x87_mend_pointer(thread, &saved->rip, sizeof saved->rip))
+    if (!saved || x87_fix_pointer(thread, &saved->rip, sizeof saved->rip))
         return;
     const struct arena *arena = cache_arena_of(saved->rip);
     if (arena)
@@ -132,21 +132,21 @@ static void settle_x87(const struct thread *thread, fpregset_t saved) {
 }
 
 /* Anywhere else the thread is at an address that we sent it to in order to fault. */
-void recover(struct thread *thread, ucontext_t *context) {
-    greg_t *rip = &context->uc_mcontext.gregs[REG_RIP];
+void recover(struct thread *thread, ucontext_t *ucontext) {
+    greg_t *rip = &ucontext->uc_mcontext.gregs[REG_RIP];
     const char *at = (const char *)*rip;
     const struct arena *arena = cache_arena_of((uint64_t)at);
     if (arena)
-        *rip = (greg_t)recover_in_arena(thread, context, arena, (uint64_t)at);
+        *rip = (greg_t)recover_in_arena(thread, ucontext, arena, (uint64_t)at);
     else if (at == (const char *)cache_table_jump)
-        *rip = (greg_t)recover_in_runtime(thread, context, runtime_miss);
+        *rip = (greg_t)recover_in_runtime(thread, ucontext, runtime_miss);
     else if (at >= runtime_syscall && at < runtime_end)
-        *rip = (greg_t)recover_in_runtime(thread, context, at);
-    settle_irregular(thread, context);
-    settle_x87(thread, context->uc_mcontext.fpregs);
-    set_uncounted_aside(thread, context);
+        *rip = (greg_t)recover_in_runtime(thread, ucontext, at);
+    settle_irregular(thread, ucontext);
+    settle_x87(thread, ucontext->uc_mcontext.fpregs);
+    set_uncounted_aside(thread, ucontext);
     if (thread->awaits_fault && *rip == (greg_t)real_address(thread->pc))
-        __atomic_sub_fetch(&engine.board->awaited_faults, 1, __ATOMIC_SEQ_CST);
+        __atomic_sub_fetch(&engine.control->awaited_faults, 1, __ATOMIC_SEQ_CST);
     thread->awaits_fault = false;
     thread->is_in_syscall = false;
 }

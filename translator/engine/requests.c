@@ -24,101 +24,103 @@ static void change_pause(struct thread *thread, bool begins) {
     thread->pauses += begins ? 1 : -1U;
     if (thread->pauses != begins)
         return;
-    seat_change_pause(seat_of(thread));
-    if (thread->tracer)
+    context_change_pause(context_of(thread));
+    if (thread->analysis)
         countdown_share(thread);
 }
 
-static void mark_inboxes(const struct tracer *tracer, int signal_number) {
-    for (size_t i = 0; i < tracer->sampler_count; i++) {
-        struct tr_inbox *inbox = tracer->samplers[i].inbox;
-        if (inbox && (inbox->signal == signal_number || inbox->is_in_handler))
-            inbox->is_in_handler = signal_number != 0;
+static void mark_queues(const struct analysis *analysis, int signal_number) {
+    for (size_t i = 0; i < analysis->sampler_count; i++) {
+        struct tr_sample_queue *queue = analysis->samplers[i].queue;
+        if (queue && (queue->signal == signal_number || queue->is_in_handler))
+            queue->is_in_handler = signal_number != 0;
     }
 }
 
-void request_begin_handler(struct thread *thread, int signal_number, uint64_t context) {
-    if (!thread->tracer || thread->tracer->handler_context)
+void request_begin_handler(struct thread *thread, int signal_number, uint64_t ucontext) {
+    if (!thread->analysis || thread->analysis->handler_ucontext)
         return;
-    thread->tracer->handler_context = context;
-    mark_inboxes(thread->tracer, signal_number);
+    thread->analysis->handler_ucontext = ucontext;
+    mark_queues(thread->analysis, signal_number);
     change_pause(thread, true);
 }
 
-void request_end_handler(struct thread *thread, uint64_t context) {
-    if (!thread->tracer || thread->tracer->handler_context != context)
+void request_end_handler(struct thread *thread, uint64_t ucontext) {
+    if (!thread->analysis || thread->analysis->handler_ucontext != ucontext)
         return;
-    thread->tracer->handler_context = 0;
-    mark_inboxes(thread->tracer, 0);
+    thread->analysis->handler_ucontext = 0;
+    mark_queues(thread->analysis, 0);
     change_pause(thread, false);
 }
 
-static bool hold_model(struct tracer *tracer, struct tr_model *model) {
-    if (!tracer_model(tracer, model->wanted, &model->geometry))
+static bool hold_model(struct analysis *analysis, struct tr_model *model) {
+    if (!analysis_model(analysis, model->wanted, &model->geometry))
         return false;
-    tracer->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
-    tracer->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
-    if (tracer->hierarchy)
-        model->geometry = tracer->hierarchy->geometry;
+    analysis->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
+    analysis->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
+    if (analysis->hierarchy)
+        model->geometry = analysis->hierarchy->geometry;
     return true;
 }
 
 /* Returns whether that was the last hold on a model that `tallyho stat` has not asked for. */
-static bool let_go(struct tracer *tracer, uint32_t *holds, uint32_t events) {
+static bool let_go(struct analysis *analysis, uint32_t *holds, uint32_t events) {
     if (*holds == 0 || --*holds > 0)
         return false;
-    tracer->wanted &= ~events | engine.board->wanted;
-    return !(tracer->wanted & events);
+    analysis->wanted &= ~events | engine.control->wanted;
+    return !(analysis->wanted & events);
 }
 
 /* `held` are the events that the hold was for. */
-static void release_model(struct tracer *tracer, uint32_t held) {
-    if (held & TR_BRANCH_MISSES && let_go(tracer, &tracer->predictor_holds, TR_BRANCH_MISSES))
-        memset(&tracer->predictor, 0, sizeof tracer->predictor);
-    if (held & TR_CACHE_EVENTS && let_go(tracer, &tracer->cache_holds, TR_CACHE_EVENTS)) {
-        hierarchy_free(tracer->hierarchy);
-        tracer->hierarchy = NULL;
+static void release_model(struct analysis *analysis, uint32_t held) {
+    if (held & TR_BRANCH_MISSES && let_go(analysis, &analysis->predictor_holds, TR_BRANCH_MISSES))
+        memset(&analysis->predictor, 0, sizeof analysis->predictor);
+    if (held & TR_CACHE_EVENTS && let_go(analysis, &analysis->cache_holds, TR_CACHE_EVENTS)) {
+        hierarchy_free(analysis->hierarchy);
+        analysis->hierarchy = NULL;
     }
 }
 
-static void start_sampling(struct tracer *tracer, struct tr_inbox *inbox) {
-    inbox->is_in_handler = false;
-    inbox->is_accepted = tracer->sampler_count < TR_MAX_SAMPLERS + !!engine.board->sampling.period;
-    if (inbox->is_accepted)
-        tracer_add_sampler(tracer, &inbox->sampling, inbox, inbox->until_sample);
+static void start_sampling(struct analysis *analysis, struct tr_sample_queue *queue) {
+    queue->is_in_handler = false;
+    queue->is_accepted =
+        analysis->sampler_count < TR_MAX_SAMPLERS + !!engine.control->sampling.period;
+    if (queue->is_accepted)
+        analysis_add_sampler(analysis, &queue->sampling, queue, queue->until_sample);
 }
 
-static void stop_sampling(struct tracer *tracer, struct tr_inbox *inbox) {
-    for (struct sampler *at = tracer->samplers; at < tracer->samplers + tracer->sampler_count;
+static void stop_sampling(struct analysis *analysis, struct tr_sample_queue *queue) {
+    for (struct sampler *at = analysis->samplers; at < analysis->samplers + analysis->sampler_count;
          at++) {
-        if (at->inbox == inbox) {
-            inbox->until_sample =
-                (uint64_t)MAX((int64_t)(at->next_at - sampler_total(tracer, at)), 1);
-            *at = tracer->samplers[--tracer->sampler_count];
+        if (at->queue == queue) {
+            queue->until_sample =
+                (uint64_t)MAX((int64_t)(at->next_at - sampler_total(analysis, at)), 1);
+            *at = analysis->samplers[--analysis->sampler_count];
             return;
         }
     }
 }
 
-static enum outcome change_tracer(struct thread *thread, enum tr_request request, void *argument) {
-    if (!thread->tracer && !tracer_create(thread))
+static enum outcome change_analysis(struct thread *thread, enum tr_request request,
+                                    void *argument) {
+    if (!thread->analysis && !analysis_create(thread))
         return HAS_NO_MEMORY;
-    if (request == TR_HOLD_MODEL && !hold_model(thread->tracer, argument))
+    if (request == TR_HOLD_MODEL && !hold_model(thread->analysis, argument))
         return HAS_NO_MEMORY;
     if (request == TR_RELEASE_MODEL)
-        release_model(thread->tracer, (uint32_t)(uintptr_t)argument);
+        release_model(thread->analysis, (uint32_t)(uintptr_t)argument);
     if (request == TR_START_SAMPLING)
-        start_sampling(thread->tracer, argument);
+        start_sampling(thread->analysis, argument);
     if (request == TR_STOP_SAMPLING)
-        stop_sampling(thread->tracer, argument);
+        stop_sampling(thread->analysis, argument);
     countdown_share(thread);
-    duties_update_own(thread, true);
+    mode_update_own(thread, true);
     return GOES_ON;
 }
 
 static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
-        totals[event] = tr_own_total(seat_of(thread), event);
+        totals[event] = tr_own_total(context_of(thread), event);
     thread->snapshot_pc = thread->pc - MARKER_BYTES;
     thread->snapshot_generation = cache_generation();
 }
@@ -135,14 +137,14 @@ bool request_serve_read(struct thread *thread) {
 
 enum outcome request_serve(struct thread *thread) {
     uint64_t request = thread->registers[RDI], argument = thread->registers[RSI];
-    struct hierarchy *hierarchy = thread->tracer ? thread->tracer->hierarchy : NULL;
+    struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
     thread->pc += MARKER_BYTES;
     if (request == TR_HOLD)
         hold(thread, argument);
     if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
         return GOES_NATIVE;
-    if (request == TR_RELEASE && thread->tracer)
-        duties_update_own(thread, false);
+    if (request == TR_RELEASE && thread->analysis)
+        mode_update_own(thread, false);
     if (request == TR_PAUSE || (request == TR_RESUME && thread->pauses > 0))
         change_pause(thread, request == TR_PAUSE);
     if (request == TR_SNAPSHOT)
@@ -160,10 +162,10 @@ enum outcome request_serve(struct thread *thread) {
         siblings_read((struct tr_sibling *)argument);
     if (request == TR_SWEEP_ALL)
         siblings_sweep((const struct tr_sweep *)argument);
-    if (request == TR_SWAP_MODELS && thread->tracer && !siblings_swap_models(thread->tracer))
+    if (request == TR_SWAP_MODELS && thread->analysis && !siblings_swap_models(thread->analysis))
         return HAS_NO_MEMORY;
     if (request == TR_HOLD_MODEL || request == TR_RELEASE_MODEL || request == TR_START_SAMPLING ||
         request == TR_STOP_SAMPLING)
-        return change_tracer(thread, (enum tr_request)request, (void *)argument);
+        return change_analysis(thread, (enum tr_request)request, (void *)argument);
     return GOES_ON;
 }

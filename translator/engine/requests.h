@@ -16,5 +16,5 @@ void hold(struct thread *thread, uint64_t wanted);
 
 /* Nothing is counted from the arrival of a signal that announces samples until its handler, with
  * this context, returns. Otherwise each sample would cause more. */
-void request_begin_handler(struct thread *thread, int signal_number, uint64_t context);
-void request_end_handler(struct thread *thread, uint64_t context);
+void request_begin_handler(struct thread *thread, int signal_number, uint64_t ucontext);
+void request_end_handler(struct thread *thread, uint64_t ucontext);

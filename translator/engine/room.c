@@ -24,7 +24,7 @@ static uint64_t limit_of(int resource) {
 
 /* A stack that cannot grow kills the program, with no call that could be made again. And a signal
  * that we send again needs a place in the queue. */
-void room_read_limits(void) {
+void limits_read(void) {
     enum { MOST_STACK_BYTES = 1 << 30, FEW_SIGNALS = 1024 };
     bool is_limited = !is_in_library() && limit_of(RLIMIT_AS) != RLIM_INFINITY;
     uint64_t stack_bytes = is_limited ? limit_of(RLIMIT_STACK) : 0;
@@ -48,7 +48,7 @@ static bool may_have_failed_for_us(const uint64_t *r, long result) {
     return is_limited_above(RLIMIT_AS, bytes) || is_limited_above(RLIMIT_DATA, bytes);
 }
 
-void room_check(struct thread *thread, long result) {
+void limits_check(struct thread *thread, long result) {
     const uint64_t *r = thread->registers;
     if (may_have_failed_for_us(r, result))
         abandon(thread, TR_NO_MEMORY);
@@ -58,22 +58,22 @@ void room_check(struct thread *thread, long result) {
                      (struct tr_range){(uint64_t)result,
                                        (uint64_t)result + r[r[RAX] == SYS_mremap ? RDX : RSI] + 1});
     if (!has_headroom()) {
-        tr_note_loss(engine.board, TR_NO_MEMORY, NULL);
+        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
         engine.is_abandoned = true;
     }
 }
 
 /* The vsyscall page is listed, but is the kernel's. */
 static bool is_programs(struct tr_range range) {
-    uint64_t board = (uint64_t)engine.board;
-    struct tr_range image_and_board = {
-        board - TR_IMAGE_BYTES,
-        board + tr_board_bytes(engine.board->seat_limit, engine.board->ledger_lines)};
+    uint64_t control = (uint64_t)engine.control;
+    struct tr_range image_and_control = {
+        control - TR_IMAGE_BYTES,
+        control + tr_control_bytes(engine.control->context_limit, engine.control->tree_nodes)};
     return (int64_t)range.start >= 0 && !overlaps(range, own_range) &&
-           !overlaps(range, image_and_board) && !cache_overlaps(range);
+           !overlaps(range, image_and_control) && !cache_overlaps(range);
 }
 
-bool room_is_ours(struct tr_range range) {
+bool is_our_mapping(struct tr_range range) {
     return !program_maps_in_own_range && (int64_t)range.start >= 0 && !is_programs(range);
 }
 
@@ -92,13 +92,13 @@ static bool lock_mapping(const struct maps_line *line, void *flags) {
 
 /* The kernel holds all that is mapped against the limit, and would fault in all of ours. So that
  * call is made only to check the flags and the privilege. A filter might forbid the others. */
-long room_lock_all(struct thread *thread) {
+long lock_programs_memory(struct thread *thread) {
     int flags = (int)thread->registers[RDI];
     uint64_t bytes = 0;
     future_is_locked |= (flags & MCL_FUTURE) != 0;
     if (!(flags & MCL_CURRENT))
         return forward_syscall(thread);
-    if (program_maps_in_own_range || seat_of(thread)->filters || !maps_read(add_bytes, &bytes))
+    if (program_maps_in_own_range || context_of(thread)->filters || !maps_read(add_bytes, &bytes))
         abandon(thread, TR_NO_MEMORY);
     long status = KERNEL(mlockall, flags | MCL_ONFAULT);
     if (status < 0 && (status != -ENOMEM || bytes > limit_of(RLIMIT_MEMLOCK)))
@@ -109,15 +109,15 @@ long room_lock_all(struct thread *thread) {
 }
 
 /* A native thread may be in our signal handler. */
-bool room_give_back(const struct thread *thread) {
-    struct tr_board *board = engine.board;
+bool give_memory_back(const struct thread *thread) {
+    struct tr_control *control = engine.control;
     cache_free_retired();
     if (!is_in_commands_process(thread) || threads_any_other(thread, true))
         return false;
     cache_take_down();
-    if (board->ledger_lines)
-        unmap_pages(tr_ledger_of(board, board->seat_limit),
-                    tr_board_bytes(0, board->ledger_lines) - tr_seats_end(0));
+    if (control->tree_nodes)
+        unmap_pages(tr_call_tree_of(control, control->context_limit),
+                    tr_control_bytes(0, control->tree_nodes) - tr_contexts_end(0));
     return !engine.has_native_threads && !threads_any_other(thread, false) &&
            !program_maps_in_own_range;
 }

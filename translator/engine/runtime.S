@@ -49,7 +49,8 @@
     .endr
 .endm
 
-/* Sets the signal mask from [rsi], and gives the old one at [rdx]. Changes rax, rcx, rdi, r10, r11. */
+/* Sets the signal mask from [rsi], and gives the old one at [rdx]. Changes rax, rcx, rdi, r10,
+ * r11. */
 .macro set_signal_mask
     mov eax, SYS_rt_sigprocmask
     mov edi, SIG_SETMASK

@@ -12,7 +12,7 @@ extern const char runtime_syscall[], runtime_plain_syscall[], runtime_syscall_ma
 extern const char runtime_signal[];
 
 enum { MOST_SYSCALLS = 1024 };
-enum { SYSCALL_NEEDS_HELP = 1, SYSCALL_JUST_VISITS };
+enum { SYSCALL_NEEDS_HELP = 1, SYSCALL_ONLY_REPLAYS };
 
 /* Nonzero for the system calls that go to the engine, by the low 16 bits of their number. */
 extern uint8_t runtime_special_syscalls[1 << 16];
@@ -42,7 +42,7 @@ _Noreturn void runtime_call_on_stack(struct thread *thread, void *argument,
  * engine_child() on the stack of `child`. */
 long runtime_clone(struct thread *thread, struct thread *child);
 
-/* Frees the thread's seat, and then makes a system call that ends it. */
+/* Frees the thread's context, and then makes a system call that ends it. */
 _Noreturn void runtime_exit(struct thread *thread, long number, long status);
 
 _Noreturn void runtime_sigreturn(uint64_t stack_pointer);
@@ -54,4 +54,4 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack);
 enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_saved);
 
 /* Returns, with the program's handler, only on a thread that runs natively. */
-uint64_t engine_signal(int number, void *info, void *context);
+uint64_t engine_signal(int number, void *info, void *ucontext);

@@ -60,18 +60,20 @@ static bool can_tell_us_apart(struct filter filter) {
     return false;
 }
 
-/* It allows exec, but neither of the usher's ways to give the new program the board. */
-static bool would_keep_usher_out(struct filter filter) {
+/* It allows exec, but neither of the injector's ways to give the new program the control
+ * segment. */
+static bool would_keep_injector_out(struct filter filter) {
     return ALWAYS_ALLOWS(filter, execve) && !ALLOWS(filter, open, TR_ANY, O_RDWR | O_CLOEXEC) &&
            !(ALLOWS(filter, socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, TR_ANY) &&
              ALWAYS_ALLOWS(filter, recvmsg));
 }
 
 /* Its number is one that the program will reach last, if at all. 0 if there can be none. */
-static int32_t keep_board_file(void) {
+static int32_t keep_control_file(void) {
     enum { USUAL_LIMIT = 1024 };
-    long file =
-        tr_has_hosts_ids(engine.board) ? KERNEL(open, engine.board->path, O_RDWR | O_CLOEXEC) : -1;
+    long file = tr_has_hosts_ids(engine.control)
+                    ? KERNEL(open, engine.control->path, O_RDWR | O_CLOEXEC)
+                    : -1;
     if (file < 0)
         return 0;
     long kept = KERNEL(fcntl, file, F_DUPFD, USUAL_LIMIT - 1);
@@ -105,13 +107,14 @@ static void stop_writing_code(void) {
     extern const char etext[] __attribute__((visibility("hidden")));
     uint64_t end = roundup((uint64_t)etext, PAGE_BYTES);
     KERNEL(mprotect, TR_IMAGE_ADDRESS, end - TR_IMAGE_ADDRESS, PROT_READ | PROT_EXEC);
-    KERNEL(mprotect, end, TR_BOARD_ADDRESS - end, PROT_READ | PROT_WRITE); /* up to the first gap */
+    KERNEL(mprotect, end, TR_CONTROL_ADDRESS - end,
+           PROT_READ | PROT_WRITE); /* up to the first gap */
 }
 
 /* Our handlers make system calls too, so a command's threads all go even if the filter is for one.
  * In the library the others keep their sets if they can. */
 static _Noreturn void leave_first(struct thread *thread, struct filter filter) {
-    tr_note_loss(engine.board, TR_SANDBOXED, NULL);
+    tr_note_loss(engine.control, TR_SANDBOXED, NULL);
     if (is_in_library() ? is_for_all_threads(thread->registers) || !allows_signal_handling(filter)
                         : is_in_commands_process(thread))
         release_others(thread);
@@ -138,11 +141,11 @@ static struct filter copy_filter(struct tr_filters *filters, uint64_t address) {
 }
 
 static void give_filter(struct thread *self, uint32_t number) {
-    seat_of(self)->filters |= 1U << number;
+    context_of(self)->filters |= 1U << number;
     for (struct thread *at = engine.threads; at && is_for_all_threads(self->registers);
          at = at->next)
         if (at->actions == self->actions)
-            seat_of(at)->filters = seat_of(self)->filters;
+            context_of(at)->filters = context_of(self)->filters;
 }
 
 /* The other threads' engines heed it from just before it is in force. */
@@ -162,14 +165,14 @@ static long install(struct thread *thread, struct tr_filters *filters, struct fi
 }
 
 long sandbox_enter(struct thread *thread) {
-    struct tr_filters *filters = &engine.board->filters;
+    struct tr_filters *filters = &engine.control->filters;
     struct filter filter = {0};
     if (sets_filter(thread->registers))
         filter = copy_filter(filters, thread->registers[RDX]);
     if (is_in_library() || !allows_engine(filter) || can_tell_us_apart(filter))
         leave_first(thread, filter);
-    if (!filters->kept_file && would_keep_usher_out(filter))
-        filters->kept_file = keep_board_file();
+    if (!filters->kept_file && would_keep_injector_out(filter))
+        filters->kept_file = keep_control_file();
     runtime_masks_on_entry |= !ALWAYS_ALLOWS(filter, rt_tgsigqueueinfo);
     return install(thread, filters, filter);
 }
@@ -178,19 +181,19 @@ bool sandbox_forbids(struct thread *thread) {
     const uint64_t *r = thread->registers;
     struct tr_call call = TR_CALL_((long)r[RAX], r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9], 0);
     call.is_literal = true;
-    return !tr_filters_allow(&engine.board->filters, seat_of(thread)->filters, &call);
+    return !tr_filters_allow(&engine.control->filters, context_of(thread)->filters, &call);
 }
 
 void sandbox_inherit(struct thread *thread) {
-    const struct tr_filters *filters = &engine.board->filters;
-    seat_of(thread)->filters = filters->inherited;
+    const struct tr_filters *filters = &engine.control->filters;
+    context_of(thread)->filters = filters->inherited;
     runtime_masks_on_entry |= !tr_filters_allow(
         filters, UINT32_MAX, &TR_CALL(rt_tgsigqueueinfo, TR_ANY, TR_ANY, TR_ANY, TR_ANY));
 }
 
 long tr_own_call(long number, long a, long b, long c, long d, long e, long f) {
-    if (engine.board && !tr_filters_allow(&engine.board->filters, UINT32_MAX,
-                                          &TR_CALL_(number, a, b, c, d, e, f, 0)))
+    if (engine.control && !tr_filters_allow(&engine.control->filters, UINT32_MAX,
+                                            &TR_CALL_(number, a, b, c, d, e, f, 0)))
         return -ENOSYS;
     return tr_system_call(number, a, b, c, d, e, f);
 }

@@ -8,48 +8,49 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 
-/* By seat: the thread that has it, and the counts of those that had it before. */
-static struct tenant {
+/* By context: the thread that has it, and the counts of those that had it before. */
+static struct baseline {
     int32_t id;
     uint64_t inherited[TR_EVENTS];
-} * tenants;
+} * baselines;
 
-static struct tenant *tenant_of(struct thread *thread) {
-    return &tenants[seat_of(thread) - engine.board->seats];
+static struct baseline *baseline_of(struct thread *thread) {
+    return &baselines[context_of(thread) - engine.control->contexts];
 }
 
 void siblings_join(struct thread *thread) {
     if (is_in_library())
         return;
-    tenants =
-        tenants ?: map_pages(0, engine.board->seat_limit * sizeof *tenants, PROT_READ | PROT_WRITE);
-    if (!tenants)
+    baselines = baselines
+                    ?: map_pages(0, engine.control->context_limit * sizeof *baselines,
+                                 PROT_READ | PROT_WRITE);
+    if (!baselines)
         return;
-    *tenant_of(thread) = (struct tenant){.id = (int32_t)KERNEL(gettid, 0)};
-    tr_add_seat(engine.board, seat_of(thread), tenant_of(thread)->inherited);
+    *baseline_of(thread) = (struct baseline){.id = (int32_t)KERNEL(gettid, 0)};
+    tr_add_context(engine.control, context_of(thread), baseline_of(thread)->inherited);
 }
 
 void siblings_read(struct tr_sibling *sibling) {
-    if (!tenants)
+    if (!baselines)
         return;
-    sibling->wanted = engine.board->wanted;
-    sibling->geometry = engine.board->geometry;
+    sibling->wanted = engine.control->wanted;
+    sibling->geometry = engine.control->geometry;
     struct thread *thread = engine.threads;
-    while (thread && tenant_of(thread)->id != sibling->id)
+    while (thread && baseline_of(thread)->id != sibling->id)
         thread = thread->next;
     if (!thread)
         return;
     sibling->is_found = true;
-    tr_add_seat(engine.board, seat_of(thread), sibling->totals);
+    tr_add_context(engine.control, context_of(thread), sibling->totals);
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
-        sibling->totals[event] -= tenant_of(thread)->inherited[event];
+        sibling->totals[event] -= baseline_of(thread)->inherited[event];
 }
 
 /* Returns whether there were any. */
 static bool mark_others(struct thread *thread, bool is_stopped) {
     bool has_any = false;
     for (struct thread *at = engine.threads; at; at = at->next) {
-        if (at == thread || seat_of(at)->owner != seat_of(thread)->owner)
+        if (at == thread || context_of(at)->owner != context_of(thread)->owner)
             continue;
         has_any = true;
         at->is_stopped = is_stopped;
@@ -60,7 +61,7 @@ static bool mark_others(struct thread *thread, bool is_stopped) {
 }
 
 static bool must_stop_others(void) {
-    return !is_in_library() && traces_all_blocks();
+    return !is_in_library() && logs_all_blocks();
 }
 
 void siblings_stop(struct thread *thread) {
@@ -80,7 +81,7 @@ void siblings_wait_if_stopped(struct thread *thread) {
     const struct timespec patience = {.tv_sec = 5};
     while (thread->is_stopped) {
         mask_signals();
-        visit_close_trace(thread);
+        analysis_close_buffer(thread);
         engine_unlock();
         long status = KERNEL(futex, &thread->is_stopped, FUTEX_WAIT_PRIVATE, true, &patience);
         engine_lock();
@@ -89,13 +90,13 @@ void siblings_wait_if_stopped(struct thread *thread) {
     }
 }
 
-/* Threads make their tracers and replay without the lock. One that is replaying meanwhile keeps a
+/* Threads set up their models and replay without the lock. One that is replaying meanwhile keeps a
  * few more lines, and comes to no other harm. */
 void siblings_sweep(const struct tr_sweep *sweep) {
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
-        const struct tracer *tracer = __atomic_load_n(&thread->tracer, __ATOMIC_ACQUIRE);
+        const struct analysis *analysis = __atomic_load_n(&thread->analysis, __ATOMIC_ACQUIRE);
         struct hierarchy *hierarchy =
-            tracer ? __atomic_load_n(&tracer->hierarchy, __ATOMIC_ACQUIRE) : NULL;
+            analysis ? __atomic_load_n(&analysis->hierarchy, __ATOMIC_ACQUIRE) : NULL;
         if (hierarchy && sweep->flushes)
             hierarchy_flush(hierarchy);
         if (hierarchy)
@@ -111,20 +112,20 @@ static void swap_predictors(struct predictor *one, struct predictor *other) {
     }
 }
 
-/* The spare models are those of a tracer that has no thread. */
-bool siblings_swap_models(struct tracer *tracer) {
-    static struct tracer *spare;
+/* The spare models are those of an analysis that has no thread. */
+bool siblings_swap_models(struct analysis *analysis) {
+    static struct analysis *spare;
     spare = spare ?: map_pages(0, sizeof *spare, PROT_READ | PROT_WRITE);
-    uint32_t wanted = engine.board->wanted;
-    if (!spare || !tracer_model(spare, wanted, &engine.board->geometry))
+    uint32_t wanted = engine.control->wanted;
+    if (!spare || !analysis_model(spare, wanted, &engine.control->geometry))
         return false;
     if (wanted & TR_BRANCH_MISSES)
-        swap_predictors(&spare->predictor, &tracer->predictor);
+        swap_predictors(&spare->predictor, &analysis->predictor);
     if (wanted & TR_CACHE_EVENTS) {
         struct hierarchy *kept = spare->hierarchy;
-        spare->hierarchy = tracer->hierarchy;
-        tracer->hierarchy = kept;
-        hierarchy_prepare(kept, tracer->wanted); /* the thread's own sets may want more */
+        spare->hierarchy = analysis->hierarchy;
+        analysis->hierarchy = kept;
+        hierarchy_prepare(kept, analysis->wanted); /* the thread's own sets may want more */
     }
     return true;
 }

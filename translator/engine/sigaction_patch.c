@@ -8,8 +8,8 @@
 
 static const uint8_t original[] = {SIGACTION_MOVE_BYTES};
 
-static uint64_t site;      /* 0 if it is not as we expect */
-static const uint8_t *hop; /* a jump to the entry, within reach of the site */
+static uint64_t site;           /* 0 if it is not as we expect */
+static const uint8_t *far_jump; /* a jump to the entry, within reach of the site */
 static bool is_patched;
 
 /* For sigaction_entry.S. */
@@ -36,7 +36,7 @@ void sigaction_patch_note_call(uint64_t pc) {
  *     (the entry's address)
  *
  * Far from the site there is most likely a gap. */
-static const uint8_t *make_hop(void) {
+static const uint8_t *make_far_jump(void) {
     enum { STEP = 16 << 20, STEPS = 100 };
     uint64_t entry = (uint64_t)sigaction_entry, near = site - site % STEP;
     uint8_t *page = NULL;
@@ -64,9 +64,9 @@ static bool write_site(const uint8_t bytes[sizeof original]) {
 
 static bool write_jump(void) {
     uint8_t jump[sizeof original] = {0xe9};
-    if (!(hop = hop ?: make_hop()))
+    if (!(far_jump = far_jump ?: make_far_jump()))
         return false;
-    int32_t offset = (int32_t)((uint64_t)hop - site - sizeof jump);
+    int32_t offset = (int32_t)((uint64_t)far_jump - site - sizeof jump);
     memcpy(jump + 1, &offset, sizeof offset);
     return write_site(jump);
 }

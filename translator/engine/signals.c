@@ -18,11 +18,11 @@ enum { FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
 struct arrival {
     int number;
     siginfo_t *info;
-    ucontext_t *context;
+    ucontext_t *ucontext;
 };
 
-static uint64_t *mask_in(ucontext_t *context) {
-    return (uint64_t *)&context->uc_sigmask;
+static uint64_t *mask_in(ucontext_t *ucontext) {
+    return (uint64_t *)&ucontext->uc_sigmask;
 }
 
 static uint64_t mask_for_handler(const struct action *action, int number, uint64_t blocked) {
@@ -31,8 +31,8 @@ static uint64_t mask_for_handler(const struct action *action, int number, uint64
 
 /* A call such as sigsuspend() waits under a mask of its own. A handler that interrupts it starts
  * from that mask, but its context has the one to go back to. */
-static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context) {
-    const greg_t *registers = context->uc_mcontext.gregs;
+static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *ucontext) {
+    const greg_t *registers = ucontext->uc_mcontext.gregs;
     greg_t mask = 0;
     if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
         uint64_t number = thread->last_call;
@@ -45,25 +45,25 @@ static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *context
         if (number == SYS_pselect6 && registers[REG_R9])
             mask = *(const greg_t *)registers[REG_R9];
     }
-    return mask ? *(const uint64_t *)mask : *mask_in(context);
+    return mask ? *(const uint64_t *)mask : *mask_in(ucontext);
 }
 
 static _Noreturn void send_again(const struct arrival *arrival) {
     long process = KERNEL(getpid, 0), self = KERNEL(gettid, 0);
     if (KERNEL(rt_tgsigqueueinfo, process, self, arrival->number, arrival->info) == -ENOSYS)
         KERNEL(tgkill, process, self, arrival->number); /* a filter allows one or the other */
-    runtime_sigreturn((uint64_t)arrival->context);
+    runtime_sigreturn((uint64_t)arrival->ucontext);
 }
 
-static bool is_in_engine(const struct thread *thread, ucontext_t *context) {
-    return (uint64_t)thread->stack_top - (uint64_t)*context_register(context, RSP) < STACK_BYTES;
+static bool is_in_engine(const struct thread *thread, ucontext_t *ucontext) {
+    return (uint64_t)thread->stack_top - (uint64_t)*ucontext_register(ucontext, RSP) < STACK_BYTES;
 }
 
 /* The engine goes on with all signals blocked, and this one arrives again as the thread leaves. */
 static _Noreturn void put_off(struct thread *thread, const struct arrival *arrival) {
-    thread->signal_mask = *mask_in(arrival->context);
+    thread->signal_mask = *mask_in(arrival->ucontext);
     thread->is_masked = true;
-    *mask_in(arrival->context) = UINT64_MAX;
+    *mask_in(arrival->ucontext) = UINT64_MAX;
     send_again(arrival);
 }
 
@@ -80,68 +80,68 @@ static bool gives_own_address(int number) {
 /* Sets the thread up as the kernel does for a handler, on the frame that the kernel has built. */
 static void enter_handler(struct thread *thread, const struct action *action,
                           const struct arrival *arrival) {
-    ucontext_t *context = arrival->context;
+    ucontext_t *ucontext = arrival->ucontext;
     for (enum reg reg = RAX; reg < REGISTERS; reg++)
-        thread->registers[reg] = (uint64_t)*context_register(context, reg);
+        thread->registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
     thread->registers[RAX] = 0;
     thread->registers[RDI] = (uint64_t)arrival->number;
     thread->registers[RSI] = (uint64_t)arrival->info;
-    thread->registers[RDX] = (uint64_t)context;
-    thread->registers[RSP] = (uint64_t)context - sizeof(uint64_t);
-    thread->flags = (uint64_t)context->uc_mcontext.gregs[REG_EFL] &
+    thread->registers[RDX] = (uint64_t)ucontext;
+    thread->registers[RSP] = (uint64_t)ucontext - sizeof(uint64_t);
+    thread->flags = (uint64_t)ucontext->uc_mcontext.gregs[REG_EFL] &
                     ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
     memset(thread->vectors, 0, sizeof thread->vectors);
     thread->pc = action->handler;
 }
 
 /* The signal may be about to kill the thread. */
-static void catch_up(struct thread *thread, const ucontext_t *context) {
-    if (!thread->tracer)
+static void catch_up(struct thread *thread, const ucontext_t *ucontext) {
+    if (!thread->analysis)
         return;
-    thread->pc = (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+    thread->pc = (uint64_t)ucontext->uc_mcontext.gregs[REG_RIP];
     engine_unlock();
-    visit_catch_up(thread, false);
+    analysis_catch_up(thread, false);
     engine_lock();
 }
 
 /* Takes the lock, and makes the context the program's own. */
-static void interrupt(struct thread *thread, ucontext_t *context) {
-    const greg_t *registers = context->uc_mcontext.gregs;
+static void interrupt(struct thread *thread, ucontext_t *ucontext) {
+    const greg_t *registers = ucontext->uc_mcontext.gregs;
     engine_lock();
-    recover(thread, context);
+    recover(thread, ucontext);
     writers_note_result(thread, (uint64_t)registers[REG_RIP], registers[REG_RAX]);
-    catch_up(thread, context);
+    catch_up(thread, ucontext);
 }
 
 static bool follows_calls(const struct thread *thread) {
-    return engine.duties.flags & TRACES_CALLS && thread->tracer && !thread->pauses;
+    return engine.mode.flags & LOGS_CALLS && thread->analysis && !thread->pauses;
 }
 
-static void trace_handler(struct thread *thread, const struct arrival *arrival) {
-    if (inbox_is_announcement(arrival->info))
-        request_begin_handler(thread, arrival->number, (uint64_t)arrival->context);
+static void log_handler(struct thread *thread, const struct arrival *arrival) {
+    if (queue_is_announcement(arrival->info))
+        request_begin_handler(thread, arrival->number, (uint64_t)arrival->ucontext);
     if (follows_calls(thread))
-        frames_begin_handler(&thread->tracer->frames, arrival->context);
+        frames_begin_handler(&thread->analysis->frames, arrival->ucontext);
 }
 
 /* The kernel is to restore everything, but to the runtime in place of the program's pc. */
-static void come_back_to_engine(struct thread *thread, ucontext_t *context) {
-    recover_return(thread, context);
-    context->uc_mcontext.gregs[REG_RIP] = (greg_t)runtime_dispatch;
+static void come_back_to_engine(struct thread *thread, ucontext_t *ucontext) {
+    recover_return(thread, ucontext);
+    ucontext->uc_mcontext.gregs[REG_RIP] = (greg_t)runtime_dispatch;
 }
 
-static _Noreturn void leave_by(struct thread *thread, ucontext_t *context) {
-    come_back_to_engine(thread, context);
+static _Noreturn void leave_by(struct thread *thread, ucontext_t *ucontext) {
+    come_back_to_engine(thread, ucontext);
     engine_unlock();
-    runtime_sigreturn((uint64_t)context);
+    runtime_sigreturn((uint64_t)ucontext);
 }
 
 /* If the signal does not kill after all, the thread must come back to us. */
 static _Noreturn void leave_to_kernel(struct thread *thread, const struct action *action,
                                       const struct arrival *arrival) {
     if (action->handler == (uint64_t)SIG_IGN || arrival->info->si_code <= 0)
-        come_back_to_engine(thread, arrival->context);
-    visit_close_trace(thread);
+        come_back_to_engine(thread, arrival->ucontext);
+    analysis_close_buffer(thread);
     engine_unlock();
     pass_on(action, arrival);
 }
@@ -150,30 +150,30 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
  * before any instruction of its own has run, so a native thread returns from it unseen. */
 static _Noreturn void step_natively(struct thread *thread, const struct arrival *arrival) {
     enter_handler(thread, &(struct action){.handler = thread->actions[SIGTRAP].restorer}, arrival);
-    thread->registers[RSP] = (uint64_t)arrival->context;
+    thread->registers[RSP] = (uint64_t)arrival->ucontext;
     thread->is_masked = true;
     thread->signal_mask = UINT64_MAX;
     abandon(thread, TR_TRACED);
 }
 
 /* It was meant for a thread in the program's code. A call that has begun since is made again. */
-static _Noreturn void take_notice(struct thread *thread, ucontext_t *context) {
-    greg_t *registers = context->uc_mcontext.gregs;
+static _Noreturn void take_notice(struct thread *thread, ucontext_t *ucontext) {
+    greg_t *registers = ucontext->uc_mcontext.gregs;
     if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
         registers[REG_RIP] -= SYSCALL_BYTES;
         registers[REG_RAX] = thread->last_call;
     }
-    interrupt(thread, context);
-    leave_by(thread, context);
+    interrupt(thread, ucontext);
+    leave_by(thread, ucontext);
 }
 
 static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
     if (notices_is_signal(arrival.info))
-        take_notice(thread, arrival.context);
-    greg_t *rip = &arrival.context->uc_mcontext.gregs[REG_RIP], found_at = *rip;
-    uint64_t blocked = mask_at_arrival(thread, arrival.context);
-    interrupt(thread, arrival.context);
+        take_notice(thread, arrival.ucontext);
+    greg_t *rip = &arrival.ucontext->uc_mcontext.gregs[REG_RIP], found_at = *rip;
+    uint64_t blocked = mask_at_arrival(thread, arrival.ucontext);
+    interrupt(thread, arrival.ucontext);
     if (arrival.number == SIGTRAP && arrival.info->si_code == TRAP_TRACE)
         step_natively(thread, &arrival);
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
@@ -183,7 +183,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
     if (action.handler <= (uint64_t)SIG_IGN)
         leave_to_kernel(thread, &action, &arrival);
     enter_handler(thread, &action, &arrival);
-    trace_handler(thread, &arrival);
+    log_handler(thread, &arrival);
     thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
     dispatch(thread, false);
@@ -191,35 +191,35 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
 
 /* A handler that a native thread installed may call ours as the one before it, with signals
  * unblocked, so the native path takes no lock. */
-uint64_t engine_signal(int number, void *info, void *context) {
-    struct arrival arrival = {number, info, context};
+uint64_t engine_signal(int number, void *info, void *ucontext) {
+    struct arrival arrival = {number, info, ucontext};
     struct thread *thread = thread_find_self();
     /* The kernel puts the context just above the return address. */
-    bool is_from_kernel = (uint64_t)context - (uint64_t)__builtin_frame_address(0) < 80;
-    if (thread && is_from_kernel && is_in_engine(thread, context))
+    bool is_from_kernel = (uint64_t)ucontext - (uint64_t)__builtin_frame_address(0) < 80;
+    if (thread && is_from_kernel && is_in_engine(thread, ucontext))
         put_off(thread, &arrival);
     if (thread && is_from_kernel)
         runtime_call_on_stack(thread, &arrival, deliver);
     if (is_from_kernel && notices_is_signal(info))
-        runtime_sigreturn((uint64_t)context);
+        runtime_sigreturn((uint64_t)ucontext);
     struct action action = actions_use(engine.actions, number);
     if (action.handler <= (uint64_t)SIG_IGN)
         pass_on(&action, &arrival);
     if (is_from_kernel) {
-        uint64_t mask = mask_for_handler(&action, number, *mask_in(context));
+        uint64_t mask = mask_for_handler(&action, number, *mask_in(ucontext));
         KERNEL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, MASK_BYTES);
     }
     return action.handler;
 }
 
 void signal_return(struct thread *thread) {
-    ucontext_t *context = (ucontext_t *)thread->registers[RSP];
-    request_end_handler(thread, (uint64_t)context);
-    if (is_readable((uint64_t)context, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
+    ucontext_t *ucontext = (ucontext_t *)thread->registers[RSP];
+    request_end_handler(thread, (uint64_t)ucontext);
+    if (is_readable((uint64_t)ucontext, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
         if (follows_calls(thread))
-            frames_end_handler(&thread->tracer->frames, context);
-        leave_by(thread, context);
+            frames_end_handler(&thread->analysis->frames, ucontext);
+        leave_by(thread, ucontext);
     }
     engine_unlock();
-    runtime_sigreturn((uint64_t)context);
+    runtime_sigreturn((uint64_t)ucontext);
 }

@@ -8,19 +8,19 @@
 enum {
     STATE_PC_IN_THREAD = 1, /* an indirect branch has been taken, to thread->pc */
     STATE_FLAGS_SAVED = 2,
-    STATE_REPEATS = 4,          /* the amount is yet to have rcx taken from it */
-    STATE_TRACES_REPEATS = 8,   /* the last two words of the trace are yet to get rsi and rdi */
+    STATE_REPEATS = 4,      /* the amount is yet to have rcx taken from it */
+    STATE_LOGS_REPEATS = 8, /* the last two words of the event buffer are yet to get rsi and rdi */
     STATE_RAN_IRREGULAR = 16,   /* thread->has_run_irregular is yet to be set */
     STATE_VECTORS_SPILLED = 32, /* see vectors.h */
 };
 
-/* How far a block has got with its trace. Zero is for not at all. */
-struct trace_state {
+/* How far a block has got with its event buffer. Zero is for not at all. */
+struct buffer_state {
     int8_t words;      /* to add to the cursor */
-    uint8_t registers; /* those in the thread's trace spills: four bits each, xor RSP for none */
+    uint8_t registers; /* those in the thread's buffer spills: four bits each, xor RSP for none */
 };
 
-static inline enum reg trace_register(struct trace_state state, size_t spill) {
+static inline enum reg borrowed_register(struct buffer_state state, size_t spill) {
     return (enum reg)((state.registers >> 4 * spill & 0xf) ^ RSP);
 }
 
@@ -31,7 +31,7 @@ struct state {
     uint8_t per_element; /* what is still owed for each element of the amount; see state_intern() */
     uint32_t pc_low;
     uint16_t pc_high;
-    struct trace_state trace;
+    struct buffer_state buffer;
     int32_t stack_bytes;   /* to add to rsp */
     int16_t corrections[]; /* to add to each event that is wanted, in order */
 };

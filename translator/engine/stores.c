@@ -63,7 +63,7 @@ static int64_t displacement_of(const struct instruction *store) {
     return is_long ? field_at(modrm + 1 + ((*modrm & 7) == RSP)) : 0;
 }
 
-static bool trace_back(const struct stores *stores, int8_t *reg) {
+static bool to_first_value(const struct stores *stores, int8_t *reg) {
     return *reg == NO_REGISTER || (*reg = stores->origins[*reg]) != NO_REGISTER;
 }
 
@@ -74,7 +74,7 @@ bool stores_add(struct stores *stores, const struct instruction *store) {
     if (!is_push(store))
         address = (struct address){store->store.base, store->store.index, store->store.scale,
                                    .displacement = displacement_of(store)};
-    if (!trace_back(stores, &address.base) || !trace_back(stores, &address.index) ||
+    if (!to_first_value(stores, &address.base) || !to_first_value(stores, &address.index) ||
         address.index == RSP)
         return false;
     for (const struct address *at = stores->addresses; at < stores->addresses + stores->count; at++)

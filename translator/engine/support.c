@@ -12,7 +12,7 @@ size_t headroom_bytes;
 bool future_is_locked;
 
 /* Among the program's mappings ours would move them, and its misses with them, by amounts that
- * depend on what is counted. So they go round a span of their own, beyond the board. */
+ * depend on what is counted. So they go round a span of their own, beyond the control segment. */
 static uint64_t next_own_place(size_t bytes) {
     static uint64_t used;
     const uint64_t start = OWN_RANGE_START + 4 * GIB;

@@ -33,13 +33,14 @@ void syscalls_set_up(void) {
         SYS_openat,       SYS_openat2,    SYS_creat,           SYS_open_by_handle_at,
         SYS_memfd_create, SYS_truncate,   SYS_process_madvise, SYS_brk,
         SYS_sigaltstack,  SYS_mlockall,   SYS_setrlimit,       SYS_prlimit64};
-    /* A command's threads replay their traces first, as they may sleep until they are killed. */
-    if (!is_in_library() && traces_all_blocks())
-        memset(runtime_special_syscalls, SYSCALL_JUST_VISITS, MOST_SYSCALLS);
+    /* A command's threads replay their event buffers first, as they may sleep until they are
+     * killed. */
+    if (!is_in_library() && logs_all_blocks())
+        memset(runtime_special_syscalls, SYSCALL_ONLY_REPLAYS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;
     if (!engine.threads->next)
-        writers_take_stock();
+        writers_note_inherited();
 }
 
 /* A tracer would see our code. */
@@ -53,14 +54,14 @@ static enum tr_loss obstacle_in(const uint64_t *r) {
 static long call_for_memory(struct thread *thread) {
     footprint_note_call(thread->registers);
     long result = memory_call(thread);
-    room_check(thread, result);
+    limits_check(thread, result);
     return result;
 }
 
 static long change_limit(struct thread *thread) {
     long result = forward_syscall(thread);
-    room_read_limits();
-    room_check(thread, 0);
+    limits_read();
+    limits_check(thread, 0);
     return result;
 }
 
@@ -82,7 +83,7 @@ static long make_call(struct thread *thread) {
     case SYS_seccomp:
         return sandbox_enter(thread);
     case SYS_mlockall:
-        return room_lock_all(thread);
+        return lock_programs_memory(thread);
     case SYS_setrlimit:
     case SYS_prlimit64:
         return change_limit(thread);
@@ -120,7 +121,7 @@ static bool needs_no_help(const struct thread *thread) {
         return is_in_library();
     default:
         return r[RAX] == SYS_sigaltstack || r[RAX] > UINT16_MAX ||
-               runtime_special_syscalls[r[RAX]] == SYSCALL_JUST_VISITS;
+               runtime_special_syscalls[r[RAX]] == SYSCALL_ONLY_REPLAYS;
     }
 }
 
@@ -136,7 +137,7 @@ void syscall_handle(struct thread *thread) {
     if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
         thread->fs_base = r[RSI];
     if (r[RAX] == SYS_prctl && (int)r[RDI] == PR_SET_TSC && (int)r[RSI] != PR_TSC_ENABLE)
-        __atomic_store_n(&engine.board->is_untimed, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&engine.control->is_untimed, true, __ATOMIC_RELAXED);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

@@ -62,7 +62,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     if (!child)
         return NULL;
     child->clone_flags = clone_flags(parent);
-    seat_of(child)->filters = ((const struct tr_seat *)parent)->filters;
+    context_of(child)->filters = ((const struct tr_context *)parent)->filters;
     child->pc = parent->pc;
     child->uncounted_frame = parent->uncounted_frame;
     child->flags = parent->flags;
@@ -70,8 +70,8 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     child->signal_mask = parent->signal_mask;
     child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
     if (!(child->clone_flags & CLONE_VM)) {
-        child->duties = parent->duties;
-        child->tracer = parent->tracer;
+        child->mode = parent->mode;
+        child->analysis = parent->analysis;
     }
     memcpy(child->registers, parent->registers, sizeof child->registers);
     memcpy(child->vectors, parent->vectors, sizeof child->vectors);
@@ -87,17 +87,17 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         child->registers[RSP] = new_stack_pointer;
         child->pc = real_address(child->pc); /* it will never return from an uncounted call */
     }
-    if (!(child->clone_flags & CLONE_THREAD) && tr_has_hosts_ids(engine.board))
-        seat_of(child)->owner = (int32_t)KERNEL(getpid, 0);
+    if (!(child->clone_flags & CLONE_THREAD) && tr_has_hosts_ids(engine.control))
+        context_of(child)->owner = (int32_t)KERNEL(getpid, 0);
     if (shares_memory) {
         engine_lock();
     } else {
         engine.process = (int32_t)KERNEL(getpid, 0);
-        seat_of(child)->processes++;
+        context_of(child)->processes++;
         footprint_note_fork();
         threads_forget_others(child);
         memory_note_fork();
-        tracer_inherit(child);
+        analysis_inherit(child);
     }
     siblings_join(child);
     if (child->clone_flags & CLONE_CLEAR_SIGHAND)
@@ -119,13 +119,14 @@ static bool is_listed(const struct thread *thread, const struct action *actions)
 static void unlist_departed(struct thread *child, struct action *actions) {
     if (is_listed(child, actions))
         thread_retire(child);
-    if (child->actions == actions) /* or else another thread has the seat by now */
-        seat_of(child)->is_in_use = false;
+    if (child->actions == actions) /* or else another thread has the context by now */
+        context_of(child)->is_in_use = false;
 }
 
 long task_clone(struct thread *thread) {
-    /* A new process's seat is never in our name, since we may exec or exit before it first runs. */
-    int32_t own = seat_of(thread)->owner, unknown = -(int32_t)KERNEL(gettid, 0);
+    /* A new process's context is never in our name, since we may exec or exit before it first
+     * runs. */
+    int32_t own = context_of(thread)->owner, unknown = -(int32_t)KERNEL(gettid, 0);
     struct thread *child =
         prepare_child(thread, clone_flags(thread) & CLONE_THREAD ? own : unknown);
     if (!child)
@@ -145,8 +146,8 @@ long task_clone(struct thread *thread) {
         thread_retire(child); /* it is not in this process */
     long result = runtime_clone(thread, child);
     /* In case it is killed before it can put its own id there. */
-    if (result > 0 && !(flags & CLONE_VM) && tr_has_hosts_ids(engine.board))
-        seat_pass(seat_of(child), unknown, (int32_t)result);
+    if (result > 0 && !(flags & CLONE_VM) && tr_has_hosts_ids(engine.control))
+        context_pass(context_of(child), unknown, (int32_t)result);
     if (flags & CLONE_VM)
         engine_lock();
     if (result < 0 || flags & CLONE_VFORK) {
@@ -156,9 +157,9 @@ long task_clone(struct thread *thread) {
     if ((result < 0 || flags & CLONE_VFORK) && actions != thread->actions)
         unmap_pages(actions, ACTIONS_BYTES);
     if (!(flags & CLONE_VM))
-        seat_of(child)->is_in_use = false;
+        context_of(child)->is_in_use = false;
     if (result < 0 || (!(flags & CLONE_VM) && is_in_library()))
-        __atomic_store_n(&seat_of(child)->owner, 0, __ATOMIC_RELEASE);
+        __atomic_store_n(&context_of(child)->owner, 0, __ATOMIC_RELEASE);
     return result;
 }
 
@@ -172,13 +173,13 @@ void task_exit(struct thread *thread) {
     else
         thread_retire(thread);
     if (thread->registers[RAX] == SYS_exit)
-        tracer_free(thread);
+        analysis_free(thread);
     engine_unlock();
     runtime_exit(thread, (long)thread->registers[RAX], (long)thread->registers[RDI]);
 }
 
-/* Signals stay blocked through the call, and the new program gets its mask from the usher. One that
- * must run natively needs it now, so its call is made by the runtime, like any other. */
+/* Signals stay blocked through the call, and the new program gets its mask from the injector. One
+ * that must run natively needs it now, so its call is made by the runtime, like any other. */
 long task_exec(struct thread *thread) {
     const uint64_t *r = thread->registers;
     bool is_at = r[RAX] == SYS_execveat;
@@ -195,15 +196,17 @@ long task_exec(struct thread *thread) {
 
     siblings_stop(thread);
     footprint_settle();
-    /* Once the call has succeeded, the seat is free for others while vfork's parent still runs. */
+    /* Once the call has succeeded, the context is free for others while vfork's parent still
+     * runs. */
     thread_retire(thread);
     engine_unlock();
-    enum tr_loss loss = tr_is_privileged(file, folder, path)
-                            ? TR_PRIVILEGED
-                            : tr_call_usher(engine.board, seat_of(thread), thread->signal_mask);
+    enum tr_loss loss =
+        tr_is_privileged(file, folder, path)
+            ? TR_PRIVILEGED
+            : tr_call_injector(engine.control, context_of(thread), thread->signal_mask);
     if (!loss) {
         status = forward_syscall(thread);
-        tr_dismiss_usher(engine.board, seat_of(thread));
+        tr_dismiss_injector(engine.control, context_of(thread));
     }
     engine_lock();
     thread->next = engine.threads;
@@ -211,7 +214,7 @@ long task_exec(struct thread *thread) {
     footprint_reopen();
     siblings_resume(thread);
     if (loss) {
-        tr_note_loss(engine.board, loss, path);
+        tr_note_loss(engine.control, loss, path);
         resume_at(thread, runtime_plain_syscall);
     }
     return status;

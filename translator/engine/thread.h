@@ -1,4 +1,5 @@
-/* A translated thread. Its gs register points at this, at the start of its seat on the board. */
+/* A translated thread. Its gs register points at this, at the start of its context on the control
+ * segment. */
 #pragma once
 
 #include "irregular.h"
@@ -29,25 +30,25 @@ enum reg {
 
 enum { SIGNALS = 65, MASK_BYTES = 8, SYSCALL_BYTES = 2, STACK_BYTES = 64 << 10 };
 
-enum { BUDGETS = 4, TRIPPED_PATH = 0x80 };
+enum { BUDGETS = 4, EXPIRED_IN_TRACE = 0x80 };
 
 /* A cursor with no room after it, which brings its thread to the engine. */
 #define NO_ROOM ((uint64_t *)UINT64_MAX)
 
-/* What translated code does besides counting. */
+/* The instrumentation mode: what translated code logs to the event buffer, besides counting. */
 enum {
-    TRACES_DATA = 1,
-    TRACES_FETCHES = 2,
-    TRACES_BRANCHES = 4,
-    TRACES_SITES = 8, /* which instruction each entry is from */
-    TRACES_CALLS = 16,
-    TRACES_ANY = 31,
+    LOGS_DATA = 1,
+    LOGS_FETCHES = 2,
+    LOGS_BRANCHES = 4,
+    LOGS_SITES = 8, /* which instruction each entry is from */
+    LOGS_CALLS = 16,
+    LOGS_ANY = 31,
     COUNTS_DOWN = 32,
 };
 
-struct duties {
+struct mode {
     uint32_t flags;
-    uint32_t sampled; /* the events whose weights are traced */
+    uint32_t sampled; /* the events whose weights are logged */
 };
 
 /* As the kernel has it. */
@@ -70,17 +71,17 @@ struct thread {
     char *stack_top;
     uint64_t signal_mask;
     uint32_t reason, is_in_syscall;
-    uint32_t failed_piece;       /* whose check has sent it there, or 0 */
+    uint32_t failed_fragment;    /* whose check has sent it there, or 0 */
     volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
     uint64_t flags, registers[REGISTERS];
     _Alignas(16) char vectors[16][16];
 
-    /* Used by translated code that traces or counts down. */
+    /* Used by translated code that logs or counts down. */
     uint64_t *cursor; /* where its next entry goes */
-    uint64_t trace_spills[2];
+    uint64_t buffer_spills[2];
     uint64_t fs_base;
-    /* The instructions in the block that found its budget spent, with TRIPPED_PATH; or 0. */
-    uint8_t tripped;
+    /* The instructions in the block that found its budget spent, with EXPIRED_IN_TRACE; or 0. */
+    uint8_t expired;
     int64_t budgets[BUDGETS];
 
     uint32_t last_call;       /* the number of the system call that it is in, or made last */
@@ -107,19 +108,19 @@ struct thread {
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     uint64_t after_opening; /* the address after its call that may open a file for writing, or 0 */
     bool awaits_fault;
-    uint32_t is_stopped;   /* a futex: another thread is about to end this one */
-    uint64_t clone_flags;  /* that made it */
-    struct duties duties;  /* that its own models and samplers need */
-    struct tracer *tracer; /* NULL until it needs one */
+    uint32_t is_stopped;       /* a futex: another thread is about to end this one */
+    uint64_t clone_flags;      /* that made it */
+    struct mode mode;          /* that its own models and samplers need */
+    struct analysis *analysis; /* NULL until it needs one */
 };
 
 /* The state of the engine as a whole. */
 extern struct engine {
-    struct tr_board *board;
+    struct tr_control *control;
     struct thread *threads;
     struct action actions[SIGNALS];
     uint32_t wanted; /* of the weighed events */
-    struct duties duties;
+    struct mode mode;
     int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes, counts_overhead;
     bool has_native_threads; /* whose changes to memory we do not see */
@@ -132,7 +133,7 @@ extern struct engine {
 } engine;
 
 static inline bool is_in_library(void) {
-    return engine.board->usher == 0;
+    return engine.control->injector == 0;
 }
 
 /* Unlike a child that only shares its memory, as after vfork. */
@@ -140,25 +141,26 @@ static inline bool is_in_commands_process(const struct thread *thread) {
     return !is_in_library() && thread->actions == engine.actions;
 }
 
-/* A thread that reads its own counts needs each block counted at the same place every time, and a
- * trace has no way to leave a block early. Each sample of a countdown costs more among paths. */
-static inline bool makes_paths(void) {
+/* A thread that reads its own counts needs each block counted at the same place every time, and an
+ * event buffer has no way to leave a block early. Each sample of a countdown costs more among
+ * traces. */
+static inline bool makes_traces(void) {
     enum { SHORTEST_PERIOD = 50000 };
     return engine.uses_classes &&
-           (!engine.duties.flags || (engine.duties.flags == COUNTS_DOWN &&
-                                     engine.board->sampling.period >= SHORTEST_PERIOD));
+           (!engine.mode.flags || (engine.mode.flags == COUNTS_DOWN &&
+                                   engine.control->sampling.period >= SHORTEST_PERIOD));
 }
 
-static inline bool traces_all_blocks(void) {
-    return engine.duties.flags & TRACES_ANY & ~(uint32_t)TRACES_CALLS;
+static inline bool logs_all_blocks(void) {
+    return engine.mode.flags & LOGS_ANY & ~(uint32_t)LOGS_CALLS;
 }
 
-static inline struct tr_seat *seat_of(struct thread *thread) {
-    return (struct tr_seat *)thread;
+static inline struct tr_context *context_of(struct thread *thread) {
+    return (struct tr_context *)thread;
 }
 
 static inline void count_event(struct thread *thread, enum tr_event event, uint64_t amount) {
-    seat_of(thread)->plain[event][0] += amount;
+    context_of(thread)->plain[event][0] += amount;
 }
 
 static inline uint64_t signal_bit(int number) {
@@ -173,21 +175,22 @@ void mask_signals(void);
 bool is_readable(uint64_t address, size_t bytes);
 
 /* Begins a pause, or ends it and takes what was counted meanwhile back off the plain counters. */
-void seat_change_pause(struct tr_seat *seat);
+void context_change_pause(struct tr_context *context);
 
 /* The rest are called under the lock. */
 
-/* A listed thread with a seat and a stack, and otherwise zero. NULL after noting the loss. */
+/* A listed thread with a thread context and a stack, and otherwise zero. NULL after noting the
+ * loss. */
 struct thread *thread_new(int32_t owner);
 
-/* Maps the seats that are in use. Returns how many of them there is memory for. */
-size_t seats_in_reach(void);
+/* Maps the contexts that are in use. Returns how many of them there is memory for. */
+size_t contexts_in_reach(void);
 
-/* False if the seat is not, or no longer, owned by `from`. */
-bool seat_pass(struct tr_seat *seat, int32_t from, int32_t to);
+/* False if the context is not, or no longer, owned by `from`. */
+bool context_pass(struct tr_context *context, int32_t from, int32_t to);
 
-/* Unlists it. The seat stays taken until the caller clears its owner, and the stack is used again
- * only after that, so a thread can do this for itself. */
+/* Unlists it. The context stays taken until the caller clears its owner, and the stack is used
+ * again only after that, so a thread can do this for itself. */
 void thread_retire(struct thread *thread);
 
 /* Whether another thread has yet to end or go native. With `is_awake`, one that is in a system call

@@ -1,9 +1,9 @@
-/* tallyho's own code in the measured program, which is translated without counting or tracing.
+/* tallyho's own code in the measured program, which is translated without counting or logging.
  *
  * The library says where its public functions are. A thread that arrives there notes its stack
  * pointer, and runs uncounted until it returns or jumps above that. So what those functions call,
  * in the C library for instance, is uncounted too, and has a second translation. That one goes by
- * the program's address with UNCOUNTED_BIT added, in blocks, links, landings, states and the
+ * the program's address with UNCOUNTED_BIT added, in blocks, links, lookup entries, states and the
  * thread's pc alike. */
 #pragma once
 

@@ -9,29 +9,30 @@
 #include "trace/trips.h"
 
 enum {
-    UNIT_INSTRUCTIONS = 96,
+    FRAGMENT_INSTRUCTIONS = 96,
     UNROLLED_INSTRUCTIONS = 12,
     UNROLLED_COPIES = 4,
-    UNROLLED_EXITS = PATH_EXITS / UNROLLED_COPIES,
+    UNROLLED_EXITS = TRACE_EXITS / UNROLLED_COPIES,
 };
 
-_Static_assert(UNIT_BLOCKS *UNROLLED_COPIES <= MOST_TRIPS, "room for a unit's trips");
+_Static_assert(FRAGMENT_BLOCKS *UNROLLED_COPIES <= MOST_LIMIT_EXITS,
+               "room for a fragment's limit exits");
 
-struct unit {
+struct fragment {
     struct emitter emitter;
     struct code_range range;
     enum tier tier;
-    uint32_t piece;
+    uint32_t jit_number;
     struct exits exits;
     struct checks checks;
-    size_t block_count, instruction_count, trampoline_count, landing_count;
-    struct trampoline trampolines[UNIT_BLOCKS];
-    struct trips trips;
-    /* Other threads may use these only once the unit is whole. */
+    size_t block_count, instruction_count, trampoline_count, lookup_entry_count;
+    struct trampoline trampolines[FRAGMENT_BLOCKS];
+    struct limit_checks limit_checks;
+    /* Other threads may use these only once the fragment is whole. */
     struct entrance {
         uint64_t pc;
         uint8_t *code; /* NULL for a copy, or a call that is not shared */
-    } blocks[UNIT_BLOCKS], landings[UNIT_BLOCKS + 1], calls[UNIT_BLOCKS];
+    } blocks[FRAGMENT_BLOCKS], lookup_entries[FRAGMENT_BLOCKS + 1], calls[FRAGMENT_BLOCKS];
 };
 
 /* Too large for a thread's stack, and only used under the lock. */
@@ -41,23 +42,24 @@ static const struct instruction *last_instruction(void) {
     return &source.instructions[source.count - 1];
 }
 
-static void offer(const struct unit *unit, uint64_t pc) {
-    if (unit->range.is_generated)
-        piece_offer(pc);
+static void offer(const struct fragment *fragment, uint64_t pc) {
+    if (fragment->range.is_generated)
+        jit_offer(pc);
 }
 
-static void add_landing(struct unit *unit, uint64_t pc) {
-    unit->landings[unit->landing_count++] = (struct entrance){pc, emit_landing(&unit->emitter, pc)};
-    offer(unit, pc);
+static void add_lookup_entry(struct fragment *fragment, uint64_t pc) {
+    fragment->lookup_entries[fragment->lookup_entry_count++] =
+        (struct entrance){pc, emit_lookup_entry(&fragment->emitter, pc)};
+    offer(fragment, pc);
 }
 
-/* A path takes a call over from the first tier, which then jumps to it. */
-static const uint8_t *call_to_share(const struct unit *unit, const struct block *block) {
-    for (size_t i = 0; i < unit->trampoline_count; i++)
-        if (unit->calls[i].pc == block->pc)
-            return unit->calls[i].code;
-    bool takes_over =
-        unit->tier == TIER_HOT && !block->has_hot_call && can_divert(block->call, unit->emitter.at);
+/* A trace takes a call over from the first tier, which then jumps to it. */
+static const uint8_t *call_to_share(const struct fragment *fragment, const struct block *block) {
+    for (size_t i = 0; i < fragment->trampoline_count; i++)
+        if (fragment->calls[i].pc == block->pc)
+            return fragment->calls[i].code;
+    bool takes_over = fragment->tier == TIER_HOT && !block->has_hot_call &&
+                      can_divert(block->call, fragment->emitter.at);
     return takes_over ? NULL : block->call;
 }
 
@@ -69,45 +71,47 @@ static bool may_share(const struct code_range *range, const struct block *block,
            (!block->call || block->has_indirect_call == call->is_indirect);
 }
 
-/* The piece that has the call may not have run since that was changed. */
+/* The JIT fragment that has the call may not have run since that was changed. */
 static bool has_stale_call(const struct block *block, const struct instruction *call) {
     return block->call_bytes &&
-           memcmp(cache_keepsake(block->call_bytes), call->bytes, call->length) != 0;
+           memcmp(cache_metadata(block->call_bytes), call->bytes, call->length) != 0;
 }
 
 /* A return is predicted only if it lands just after the call that was really made, and an address
- * has one landing in use. So blocks that overlap share their call. */
-static bool emit_shared_call(struct unit *unit, const struct instruction *call) {
-    struct emitter *emitter = &unit->emitter;
+ * has one lookup entry in use. So blocks that overlap share their call. */
+static bool emit_shared_call(struct fragment *fragment, const struct instruction *call) {
+    struct emitter *emitter = &fragment->emitter;
     struct block *block = block_get(call->pc);
     if (has_stale_call(block, call))
         block->call = NULL;
-    bool shares = may_share(&unit->range, block, call);
-    const uint8_t *shared = shares && unit->tier != TIER_SCOUT ? call_to_share(unit, block) : NULL;
+    bool shares = may_share(&fragment->range, block, call);
+    const uint8_t *shared =
+        shares && fragment->tier != TIER_RECORDING ? call_to_share(fragment, block) : NULL;
     if (shared) {
-        if (unit->range.may_change)
-            piece_borrow_call();
+        if (fragment->range.may_change)
+            jit_borrow_call();
         emit_jump(emitter, shared);
         return false;
     }
-    unit->calls[unit->trampoline_count] = (struct entrance){call->pc, shares ? emitter->at : NULL};
+    fragment->calls[fragment->trampoline_count] =
+        (struct entrance){call->pc, shares ? emitter->at : NULL};
     if (shares)
         block->has_indirect_call = call->is_indirect;
-    if (shares && unit->range.may_change) {
-        block->call_bytes = cache_keep(call->bytes, sizeof call->bytes);
-        piece_lend_call();
+    if (shares && fragment->range.may_change) {
+        block->call_bytes = cache_add_metadata(call->bytes, sizeof call->bytes);
+        jit_lend_call();
     }
-    offer(unit, call->pc);
-    emit_call(emitter, call, &unit->trampolines[unit->trampoline_count++]);
-    if (unit->tier == TIER_SCOUT)
+    offer(fragment, call->pc);
+    emit_call(emitter, call, &fragment->trampolines[fragment->trampoline_count++]);
+    if (fragment->tier == TIER_RECORDING)
         return false;
-    add_landing(unit, end_of(call));
+    add_lookup_entry(fragment, end_of(call));
     return true;
 }
 
 /* Returns whether the code goes on to the next instruction. */
-static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_probe) {
-    struct emitter *emitter = &unit->emitter;
+static bool emit_ending(struct fragment *fragment, const struct tally *tally, bool has_probe) {
+    struct emitter *emitter = &fragment->emitter;
     const struct instruction *last = last_instruction();
     switch (last->kind) {
     case KIND_CONDITIONAL:
@@ -121,7 +125,7 @@ static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_p
             emit_direct_jump(emitter, last);
         return false;
     case KIND_CALL:
-        return emit_shared_call(unit, last);
+        return emit_shared_call(fragment, last);
     case KIND_RETURN:
         emit_return(emitter, last, tally, has_probe);
         return false;
@@ -137,186 +141,195 @@ static bool emit_ending(struct unit *unit, const struct tally *tally, bool has_p
 
 /* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
  * counter for each copy. */
-static bool is_tight_loop(const struct unit *unit) {
+static bool is_tight_loop(const struct fragment *fragment) {
     const struct instruction *last = last_instruction();
     return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
            source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS &&
-           unit->tier != TIER_SCOUT && !unit->range.may_change &&
+           fragment->tier != TIER_RECORDING && !fragment->range.may_change &&
            !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
 }
 
 static bool can_be_hot(const struct code_range *range) {
-    return makes_paths() && !range->is_generated;
+    return makes_traces() && !range->is_generated;
 }
 
-/* Counting is cheapest within the check, but a trip must come before it. Returns whether it did. */
-static bool check_block(struct unit *unit, const struct tally *tally) {
-    emit_check(&unit->emitter, &unit->checks, &source, &unit->range);
-    if (!engine.duties.flags)
-        tally_emit_over_flags(&unit->emitter, tally);
-    emit_check_end(&unit->emitter, &source);
-    return !engine.duties.flags;
+/* Counting is cheapest within the check, but a limit check must come before it. Returns whether it
+ * did. */
+static bool check_block(struct fragment *fragment, const struct tally *tally) {
+    emit_check(&fragment->emitter, &fragment->checks, &source, &fragment->range);
+    if (!engine.mode.flags)
+        tally_emit_over_flags(&fragment->emitter, tally);
+    emit_check_end(&fragment->emitter, &source);
+    return !engine.mode.flags;
 }
 
-static bool emit_block(struct unit *unit, bool is_entrance) {
-    struct emitter *emitter = &unit->emitter;
+static bool emit_block(struct fragment *fragment, bool is_entrance) {
+    struct emitter *emitter = &fragment->emitter;
     uint64_t pc = source.instructions[0].pc;
     unsigned stripe = stripe_of(pc);
     struct tally tally;
-    unsigned copies = is_tight_loop(unit) ? UNROLLED_COPIES : 1;
+    unsigned copies = is_tight_loop(fragment) ? UNROLLED_COPIES : 1;
     for (unsigned copy = 1; copy < copies; copy++) {
-        trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
+        emit_limit_checks(emitter, &fragment->limit_checks, &source, stripe, is_entrance);
         is_entrance = false;
         tally_plan(&tally, &source.weights, stripe++);
-        emit_body(emitter, &source, &tally, &unit->exits, false);
+        emit_body(emitter, &source, &tally, &fragment->exits, false);
         emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
         emit_note_clean(emitter, pc);
     }
-    tally_plan_block(&tally, &source.weights, overhead_of(&source, &unit->range, copies), stripe);
-    if (unit->range.may_change && check_block(unit, &tally))
+    tally_plan_block(&tally, &source.weights, overhead_of(&source, &fragment->range, copies),
+                     stripe);
+    if (fragment->range.may_change && check_block(fragment, &tally))
         tally.count = 0;
-    trips_emit(emitter, &unit->trips, &source, stripe, is_entrance);
-    bool has_probe = unit->tier == TIER_FIRST && tally.count > 0 && can_be_hot(&unit->range) &&
-                     has_spare_register(last_instruction()) && !is_uncounted(pc);
-    bool is_left = emit_body(emitter, &source, &tally, &unit->exits, has_probe);
-    return emit_ending(unit, is_left && tally.count ? &tally : NULL, has_probe);
+    emit_limit_checks(emitter, &fragment->limit_checks, &source, stripe, is_entrance);
+    bool has_probe = fragment->tier == TIER_FIRST && tally.count > 0 &&
+                     can_be_hot(&fragment->range) && has_spare_register(last_instruction()) &&
+                     !is_uncounted(pc);
+    bool is_left = emit_body(emitter, &source, &tally, &fragment->exits, has_probe);
+    return emit_ending(fragment, is_left && tally.count ? &tally : NULL, has_probe);
 }
 
-static bool may_extend(const struct unit *unit, uint64_t pc, bool is_entrance) {
+static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_entrance) {
     const struct block *block = is_entrance ? block_find(pc) : NULL;
-    bool is_wanted = unit->tier == TIER_HOT
+    bool is_wanted = fragment->tier == TIER_HOT
                          ? block && block_is_warm(block) && !block->is_hot && !block->is_jumped_to
                          : !(block && block->code);
-    for (size_t i = 0; i < unit->block_count; i++)
-        is_wanted &= unit->blocks[i].pc != pc || !is_entrance;
-    return is_wanted && unit->tier != TIER_SCOUT &&
-           !block_keeps_failing(block_find(unit->blocks[0].pc)) &&
+    for (size_t i = 0; i < fragment->block_count; i++)
+        is_wanted &= fragment->blocks[i].pc != pc || !is_entrance;
+    return is_wanted && fragment->tier != TIER_RECORDING &&
+           !block_keeps_failing(block_find(fragment->blocks[0].pc)) &&
            !block_keeps_failing(block_find(pc)) && last_instruction()->kind != KIND_TRAP &&
-           unit->block_count < UNIT_BLOCKS && unit->instruction_count < UNIT_INSTRUCTIONS;
+           fragment->block_count < FRAGMENT_BLOCKS &&
+           fragment->instruction_count < FRAGMENT_INSTRUCTIONS;
 }
 
-static void read_next(const struct unit *unit, uint64_t pc) {
-    if (unit->range.may_change && makes_paths() && !engine.duties.flags &&
+static void read_next(const struct fragment *fragment, uint64_t pc) {
+    if (fragment->range.may_change && makes_traces() && !engine.mode.flags &&
         !block_keeps_failing(block_find(pc)))
-        read_straight_path(&source, &unit->range, pc);
+        read_straight_trace(&source, &fragment->range, pc);
     else
-        (unit->tier == TIER_HOT ? read_path : read_block)(&source, &unit->range, pc);
+        (fragment->tier == TIER_HOT ? read_trace : read_block)(&source, &fragment->range, pc);
 }
 
-/* The first block has been read. Traced code is shorter where it is known what ran before, so there
- * a block that is fallen into is a copy that no other code can enter. */
-static void emit_blocks(struct unit *unit, uint64_t pc) {
-    struct emitter *emitter = &unit->emitter;
-    bool is_entrance = true, follows_landing;
+/* The first block has been read. Code that logs is shorter where it is known what ran before, so
+ * there a block that is fallen into is a copy that no other code can enter. */
+static void emit_blocks(struct fragment *fragment, uint64_t pc) {
+    struct emitter *emitter = &fragment->emitter;
+    bool is_entrance = true, follows_lookup_entry;
     do {
         emit_note_clean(emitter, pc);
-        unit->blocks[unit->block_count++] = (struct entrance){pc, is_entrance ? emitter->at : NULL};
+        fragment->blocks[fragment->block_count++] =
+            (struct entrance){pc, is_entrance ? emitter->at : NULL};
         if (is_entrance) {
             emitter->fetched = (struct tr_range){0};
-            offer(unit, pc);
+            offer(fragment, pc);
         }
-        unit->instruction_count += source.count;
-        if (!emit_block(unit, is_entrance))
+        fragment->instruction_count += source.count;
+        if (!emit_block(fragment, is_entrance))
             return;
         pc = end_of(last_instruction());
-        follows_landing = last_instruction()->kind == KIND_CALL;
-        is_entrance = !traces_all_blocks() || follows_landing;
-        if (!may_extend(unit, pc, is_entrance))
+        follows_lookup_entry = last_instruction()->kind == KIND_CALL;
+        is_entrance = !logs_all_blocks() || follows_lookup_entry;
+        if (!may_extend(fragment, pc, is_entrance))
             break;
-        read_next(unit, pc);
+        read_next(fragment, pc);
     } while (source.count > 0);
-    if (follows_landing)
-        emit_landing_exit(emitter, pc);
+    if (follows_lookup_entry)
+        emit_lookup_entry_exit(emitter, pc);
     else
         emit_branch(emitter, ALWAYS, pc);
 }
 
-static void finish(struct unit *unit) {
-    for (size_t i = 0; i < unit->trampoline_count; i++)
-        emit_trampoline(&unit->emitter, &unit->trampolines[i]);
-    emit_exits(&unit->emitter, &unit->exits, &unit->range);
-    emit_check_exits(&unit->emitter, &unit->checks, unit->piece);
-    trips_emit_exits(&unit->emitter, &unit->trips);
-    unit->emitter.arena->next = (uint8_t *)roundup((uint64_t)unit->emitter.at, 16);
+static void finish(struct fragment *fragment) {
+    for (size_t i = 0; i < fragment->trampoline_count; i++)
+        emit_trampoline(&fragment->emitter, &fragment->trampolines[i]);
+    emit_exits(&fragment->emitter, &fragment->exits, &fragment->range);
+    emit_check_exits(&fragment->emitter, &fragment->checks, fragment->jit_number);
+    emit_limit_exits(&fragment->emitter, &fragment->limit_checks);
+    fragment->emitter.arena->next = (uint8_t *)roundup((uint64_t)fragment->emitter.at, 16);
 }
 
-static void publish_call(const struct unit *unit, const struct entrance *call) {
+static void publish_call(const struct fragment *fragment, const struct entrance *call) {
     struct block *block = block_get(call->pc);
-    if (block->call && unit->tier == TIER_HOT)
+    if (block->call && fragment->tier == TIER_HOT)
         divert(block->call, call->code);
     block->call = call->code;
-    block->has_hot_call = unit->tier == TIER_HOT;
+    block->has_hot_call = fragment->tier == TIER_HOT;
 }
 
-static void publish(const struct unit *unit) {
-    for (const struct entrance *at = unit->blocks; at < unit->blocks + unit->block_count; at++) {
+static void publish(const struct fragment *fragment) {
+    for (const struct entrance *at = fragment->blocks;
+         at < fragment->blocks + fragment->block_count; at++) {
         if (at->code) {
             struct block *block = block_get(at->pc);
             links_point(block, at->code);
-            block->is_hot = unit->tier == TIER_HOT;
+            block->is_hot = fragment->tier == TIER_HOT;
         }
     }
-    for (size_t i = 0; i < unit->landing_count; i++)
-        landing_publish(block_get(unit->landings[i].pc), unit->landings[i].code);
-    for (size_t i = 0; i < unit->trampoline_count; i++)
-        if (unit->calls[i].code)
-            publish_call(unit, &unit->calls[i]);
-    if (unit->range.is_generated)
-        piece_end(unit->range.end);
+    for (size_t i = 0; i < fragment->lookup_entry_count; i++)
+        lookup_entry_publish(block_get(fragment->lookup_entries[i].pc),
+                             fragment->lookup_entries[i].code);
+    for (size_t i = 0; i < fragment->trampoline_count; i++)
+        if (fragment->calls[i].code)
+            publish_call(fragment, &fragment->calls[i]);
+    if (fragment->range.is_generated)
+        jit_end(fragment->range.end);
 }
 
 /* NULL without memory. */
-static struct unit *begin(uint64_t pc, enum tier tier) {
-    static struct unit unit;
+static struct fragment *begin(uint64_t pc, enum tier tier) {
+    static struct fragment fragment;
     struct arena *arena = cache_make_room(pc);
     if (!arena)
         return NULL;
-    unit.emitter =
-        (struct emitter){.arena = arena, .at = arena->next, .is_unlinked = tier == TIER_SCOUT};
-    unit.range = (struct code_range){0};
-    unit.tier = tier;
-    unit.block_count = unit.instruction_count = unit.trampoline_count = unit.landing_count = 0;
-    unit.trips.range = &unit.range;
-    return &unit;
+    fragment.emitter =
+        (struct emitter){.arena = arena, .at = arena->next, .is_unlinked = tier == TIER_RECORDING};
+    fragment.range = (struct code_range){0};
+    fragment.tier = tier;
+    fragment.block_count = fragment.instruction_count = fragment.trampoline_count =
+        fragment.lookup_entry_count = 0;
+    fragment.limit_checks.range = &fragment.range;
+    return &fragment;
 }
 
-static struct translation emit_unit(struct unit *unit, uint64_t pc, bool needs_landing) {
-    read_next(unit, pc);
+static struct translation emit_fragment(struct fragment *fragment, uint64_t pc,
+                                        bool needs_lookup_entry) {
+    read_next(fragment, pc);
     if (source.count == 0)
         return (struct translation){.obstacle = source.obstacle};
-    if (unit->range.is_generated)
-        unit->piece = piece_begin(unit->emitter.arena, pc);
-    if (needs_landing)
-        add_landing(unit, pc);
-    emit_blocks(unit, pc);
-    finish(unit);
-    if (unit->tier != TIER_SCOUT)
-        publish(unit);
-    return (struct translation){.code = unit->blocks[0].code, .last = last_instruction()};
+    if (fragment->range.is_generated)
+        fragment->jit_number = jit_begin(fragment->emitter.arena, pc);
+    if (needs_lookup_entry)
+        add_lookup_entry(fragment, pc);
+    emit_blocks(fragment, pc);
+    finish(fragment);
+    if (fragment->tier != TIER_RECORDING)
+        publish(fragment);
+    return (struct translation){.code = fragment->blocks[0].code, .last = last_instruction()};
 }
 
-struct translation unit_make(struct thread *thread, uint64_t pc, enum tier tier,
-                             bool needs_landing) {
-    struct unit *unit = begin(pc, tier);
-    if (unit && !mappings_find(pc, &unit->range))
+struct translation fragment_make(struct thread *thread, uint64_t pc, enum tier tier,
+                                 bool needs_lookup_entry) {
+    struct fragment *fragment = begin(pc, tier);
+    if (fragment && !mappings_find(pc, &fragment->range))
         return (struct translation){.obstacle = KIND_CUT_OFF};
-    if (!unit || (tier != TIER_FIRST && !can_be_hot(&unit->range)) ||
-        (unit->range.is_generated && !page_get(pc)))
+    if (!fragment || (tier != TIER_FIRST && !can_be_hot(&fragment->range)) ||
+        (fragment->range.is_generated && !page_get(pc)))
         return (struct translation){.obstacle = KIND_PLAIN};
     uint64_t program_fs = decoder_begin(thread);
-    struct translation made = emit_unit(unit, pc, needs_landing);
+    struct translation made = emit_fragment(fragment, pc, needs_lookup_entry);
     decoder_end(program_fs);
     return made;
 }
 
 /* It jumps to whatever code the block has, so it need never be thrown away. */
-bool unit_make_landing(uint64_t pc) {
-    struct unit *unit = begin(pc, TIER_FIRST);
-    if (!unit)
+bool fragment_make_lookup_entry(uint64_t pc) {
+    struct fragment *fragment = begin(pc, TIER_FIRST);
+    if (!fragment)
         return false;
-    add_landing(unit, pc);
-    emit_landing_exit(&unit->emitter, pc);
-    finish(unit);
-    publish(unit);
+    add_lookup_entry(fragment, pc);
+    emit_lookup_entry_exit(&fragment->emitter, pc);
+    finish(fragment);
+    publish(fragment);
     return true;
 }

@@ -1,4 +1,4 @@
-/* A block is counted as a whole, at the cheapest place in it. A unit is the blocks that are
+/* A block is counted as a whole, at the cheapest place in it. A fragment is the blocks that are
  * translated together, each falling into the next. Call these under the lock. */
 #pragma once
 
@@ -6,21 +6,23 @@
 
 enum tier {
     TIER_FIRST,
-    TIER_SCOUT, /* one block, which nothing else can enter, and whose every way out is the engine */
-    TIER_HOT,   /* its blocks are paths, and take the place of earlier code */
+    TIER_RECORDING, /* one block, which nothing else can enter, and whose every way out is the
+                       engine */
+    TIER_HOT,       /* its blocks are traces, and take the place of earlier code */
 };
 
 struct translation {
     const uint8_t *code;
     /* Without code, why: KIND_MARKER or a later kind, or else KIND_PLAIN for want of memory. */
     enum kind obstacle;
-    /* For a scout: its last instruction, until the next call. */
+    /* For TIER_RECORDING: its last instruction, until the next call. */
     const struct instruction *last;
 };
 
-/* These may flush first. With `needs_landing`, the table of indirect branches will lead there. */
-struct translation unit_make(struct thread *thread, uint64_t pc, enum tier tier,
-                             bool needs_landing);
+/* These may flush first. With `needs_lookup_entry`, the table of indirect branches will lead
+ * there. */
+struct translation fragment_make(struct thread *thread, uint64_t pc, enum tier tier,
+                                 bool needs_lookup_entry);
 
-/* Adds only a landing, for a block that has code. False without memory. */
-bool unit_make_landing(uint64_t pc);
+/* Adds only a lookup entry, for a block that has code. False without memory. */
+bool fragment_make_lookup_entry(uint64_t pc);

@@ -23,7 +23,7 @@ static bool check_own_code(void) {
 
 /* `self` is NULL while no other process can have started. */
 static void note_memory_writer(struct thread *self, int32_t id) {
-    if (!tr_has_hosts_ids(engine.board))
+    if (!tr_has_hosts_ids(engine.control))
         id = 0;
     if (!id || KERNEL(tgkill, KERNEL(getpid, 0), id, 0) != -ESRCH)
         check_own_code();
@@ -70,9 +70,9 @@ static void note_writer(struct thread *self, int descriptor) {
     }
 }
 
-void writers_take_stock(void) {
+void writers_note_inherited(void) {
     if (!is_in_library() &&
-        __atomic_exchange_n(&engine.board->files.has_stock, true, __ATOMIC_SEQ_CST))
+        __atomic_exchange_n(&engine.control->files.has_noted_inherited, true, __ATOMIC_SEQ_CST))
         return;
     files_forget();
     long folder = KERNEL(open, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -133,7 +133,7 @@ void writers_call(struct thread *thread) {
     struct stat status = {0};
     if (opens_for_writing(r)) {
         thread->after_opening = real_address(thread->pc) + SYSCALL_BYTES;
-        __atomic_or_fetch(&seat_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
+        __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
     }
     if (r[RAX] == SYS_truncate && KERNEL(newfstatat, AT_FDCWD, r[RDI], &status, 0) == 0)
         note_file_writer(thread, status.st_ino);

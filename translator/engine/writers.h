@@ -14,7 +14,7 @@ void writers_note_result(struct thread *thread, uint64_t pc, long result);
 
 /* Notes the descriptors that were opened before the engine was there. In a command, only the first
  * program has any. */
-void writers_take_stock(void);
+void writers_note_inherited(void);
 
 /* Throws away code that has come to need checks. False if the news has come too late for that. */
 bool writers_heed(struct thread *thread);

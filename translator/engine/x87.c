@@ -13,7 +13,7 @@ void x87_emit_note(struct emitter *emitter, const struct instruction *instructio
                         &(uint32_t){(uint32_t)(uintptr_t)copy}, sizeof(uint32_t));
 }
 
-bool x87_mend_pointer(const struct thread *thread, void *field, size_t bytes) {
+bool x87_fix_pointer(const struct thread *thread, void *field, size_t bytes) {
     const struct last_x87 *last = &thread->last_x87;
     bool is_ours = last->code && memcmp(field, &last->code, MIN(bytes, sizeof last->code)) == 0;
     if (is_ours)
@@ -22,13 +22,13 @@ bool x87_mend_pointer(const struct thread *thread, void *field, size_t bytes) {
 }
 
 /* Only fxsave has the whole pointer, but on AMD's processors only while an exception is pending. */
-void x87_mend_unit(const struct thread *thread) {
+void x87_fix_fpu(const struct thread *thread) {
     _Alignas(16) struct _libc_fpstate state;
     uint32_t environment[7];
     if (!thread->last_x87.code)
         return;
     __asm__ volatile("fxsave64 %0" : "=m"(state));
-    if (x87_mend_pointer(thread, &state.rip, sizeof state.rip)) {
+    if (x87_fix_pointer(thread, &state.rip, sizeof state.rip)) {
         __asm__ volatile("fxrstor64 %0"
                          :
                          : "m"(state)
@@ -36,7 +36,7 @@ void x87_mend_unit(const struct thread *thread) {
                            "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
     } else if (!state.rip) {
         __asm__ volatile("fnstenv %0" : "=m"(environment));
-        x87_mend_pointer(thread, &environment[FNSAVE_POINTER_FIELD], sizeof *environment);
+        x87_fix_pointer(thread, &environment[FNSAVE_POINTER_FIELD], sizeof *environment);
         __asm__ volatile("fldenv %0" : : "m"(environment));
     }
 }

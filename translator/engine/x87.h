@@ -14,7 +14,7 @@ void x87_emit_note(struct emitter *emitter, const struct instruction *instructio
 
 /* `field` has the pointer's low bytes, as the thread has saved them. Returns whether they were
  * those of the last copy that it noted. */
-bool x87_mend_pointer(const struct thread *thread, void *field, size_t bytes);
+bool x87_fix_pointer(const struct thread *thread, void *field, size_t bytes);
 
-/* Mends the pointer in the unit itself, for a thread that is about to go native. */
-void x87_mend_unit(const struct thread *thread);
+/* Fixes the pointer in the unit itself, for a thread that is about to go native. */
+void x87_fix_fpu(const struct thread *thread);

@@ -53,14 +53,15 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
     return false;
 }
 
-size_t th_translator_open_traces(const struct tr_command *command) {
+size_t th_translator_open_buffers(const struct tr_command *command) {
     (void)command;
     return 0;
 }
 
-const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
+const struct tr_call_tree *th_translator_call_tree(const struct tr_command *command,
+                                                   size_t *node_limit) {
     (void)command;
-    *line_limit = 0;
+    *node_limit = 0;
     return NULL;
 }
 
@@ -69,10 +70,10 @@ void th_translator_take_questions(struct tr_command *command, bool takes) {
     (void)takes;
 }
 
-void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context) {
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *user_data) {
     (void)command;
     (void)answer;
-    (void)context;
+    (void)user_data;
 }
 
 void th_translator_close(struct tr_command *command) {

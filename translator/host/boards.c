@@ -7,20 +7,20 @@
 
 enum { DEFAULT_CACHE_BYTES = 384 << 20 };
 
-/* A part of the board may have this much of the program's address space. */
+/* A part of the control segment may have this much of the program's address space. */
 static size_t affordable_bytes(void) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
     return limit.rlim_cur / 32;
 }
 
-size_t th_board_seat_limit(size_t most) {
-    return MAX(MIN(most, affordable_bytes() / sizeof(struct tr_seat)), TR_SEATS_AT_ONCE);
+size_t th_control_context_limit(size_t most) {
+    return MAX(MIN(most, affordable_bytes() / sizeof(struct tr_context)), TR_CONTEXTS_AT_ONCE);
 }
 
-size_t th_board_ledger_lines(void) {
-    enum { MOST_LINES = 1 << 24 };
-    return MIN(MOST_LINES, affordable_bytes() / sizeof(struct tr_line));
+size_t th_control_tree_nodes(void) {
+    enum { MOST_NODES = 1 << 24 };
+    return MIN(MOST_NODES, affordable_bytes() / sizeof(struct tr_node));
 }
 
 static void find_xsave_layout(struct tr_xsave_layout *layout) {
@@ -40,16 +40,16 @@ static void find_xsave_layout(struct tr_xsave_layout *layout) {
     }
 }
 
-void th_board_set_up(struct tr_board *board, size_t seat_limit,
-                     const struct tr_settings *settings) {
-    board->canary = TR_CANARY;
-    board->wanted = settings->wanted;
-    board->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
-    board->geometry = settings->geometry;
-    board->sampling = settings->sampling;
-    board->wants_stacks = settings->wants_stacks;
-    board->seat_limit = (uint32_t)seat_limit;
-    find_xsave_layout(&board->xsave);
+void th_control_set_up(struct tr_control *control, size_t context_limit,
+                       const struct tr_settings *settings) {
+    control->canary = TR_CANARY;
+    control->wanted = settings->wanted;
+    control->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
+    control->geometry = settings->geometry;
+    control->sampling = settings->sampling;
+    control->wants_stacks = settings->wants_stacks;
+    control->context_limit = (uint32_t)context_limit;
+    find_xsave_layout(&control->xsave);
 }
 
 static const char *cause_of(uint32_t loss) {
@@ -62,7 +62,7 @@ static const char *cause_of(uint32_t loss) {
         [TR_NOT_64_BIT] = "it is not a 64-bit program",
         [TR_CANNOT_TRACE] = "ptrace, which starts the translator, is denied, or a debugger has it",
         [TR_CANNOT_ENTER] = "its sandbox keeps the translator out, or it has no descriptor free",
-        [TR_NO_USHER] = "tallyho-usher, which starts the translator, had ended or was held up",
+        [TR_NO_INJECTOR] = "tallyho-inject, which starts the translator, had ended or was held up",
         [TR_NO_MEMORY] =
             "its limits or a policy leave the translator too little writable and executable memory",
         [TR_TOO_MANY_THREADS] = "it has too many threads at once",
@@ -82,7 +82,7 @@ static const char *cause_of(uint32_t loss) {
 
 static __thread char words[380];
 
-static const char *loss_words(const struct tr_loser *first, const char *others) {
+static const char *loss_words(const struct tr_native_process *first, const char *others) {
     snprintf(
         words, sizeof words,
         "%.15s ran without translation, because %s (pid %d)%s; count it on a machine with a PMU",
@@ -90,38 +90,39 @@ static const char *loss_words(const struct tr_loser *first, const char *others) 
     return words;
 }
 
-const char *th_loss_words(enum tr_loss loss, const char *name, pid_t process) {
-    struct tr_loser loser = {loss, process, ""};
-    snprintf(loser.name, sizeof loser.name, "%s", name);
-    return loss_words(&loser, "");
+const char *th_loss_words(enum tr_loss loss, const char *name, pid_t id) {
+    struct tr_native_process process = {loss, id, ""};
+    snprintf(process.name, sizeof process.name, "%s", name);
+    return loss_words(&process, "");
 }
 
 /* Each of a process's threads may have an entry. */
-static bool is_repeated(const struct tr_loser *losers, size_t index) {
+static bool is_repeated(const struct tr_native_process *native_processes, size_t index) {
     for (size_t i = 0; i < index; i++)
-        if (losers[i].id == losers[index].id)
+        if (native_processes[i].id == native_processes[index].id)
             return true;
     return false;
 }
 
-const char *th_losers_words(const struct tr_board *board) {
+const char *th_control_loss_words(const struct tr_control *control) {
     enum { MOST_NAMED = 4 };
-    size_t count = __atomic_load_n(&board->loser_count, __ATOMIC_SEQ_CST), others = 0, used = 0;
+    size_t count = __atomic_load_n(&control->native_count, __ATOMIC_SEQ_CST), others = 0, used = 0;
     char list[MOST_NAMED * 48] = "";
-    if (board->canary != TR_CANARY)
+    if (control->canary != TR_CANARY)
         return "a process of the command wrote over the translator's counts";
     if (count == 0)
-        return __atomic_load_n(&board->awaited_faults, __ATOMIC_SEQ_CST)
+        return __atomic_load_n(&control->awaited_faults, __ATOMIC_SEQ_CST)
                    ? "a process ran without translation, because it jumped to memory that was not "
                      "executable, and no fault was seen; count it on a machine with a PMU"
                    : NULL;
-    for (size_t i = 1; i < MIN(count, TR_MAX_LOSERS); i++)
-        if (!is_repeated(board->losers, i) && ++others <= MOST_NAMED)
-            used += (size_t)snprintf(list + used, sizeof list - used, "%s %.15s (pid %d)",
-                                     others == 1 ? "; so did" : ",", board->losers[i].name,
-                                     board->losers[i].id);
+    for (size_t i = 1; i < MIN(count, TR_MAX_NATIVE_PROCESSES); i++)
+        if (!is_repeated(control->native_processes, i) && ++others <= MOST_NAMED)
+            used +=
+                (size_t)snprintf(list + used, sizeof list - used, "%s %.15s (pid %d)",
+                                 others == 1 ? "; so did" : ",", control->native_processes[i].name,
+                                 control->native_processes[i].id);
     if (others > MOST_NAMED)
         snprintf(list + used, sizeof list - used, " and %s%zu more",
-                 count > TR_MAX_LOSERS ? "over " : "", others - MOST_NAMED);
-    return loss_words(&board->losers[0], list);
+                 count > TR_MAX_NATIVE_PROCESSES ? "over " : "", others - MOST_NAMED);
+    return loss_words(&control->native_processes[0], list);
 }

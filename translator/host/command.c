@@ -1,5 +1,5 @@
 /* The way in for a command. We see its first program through exec ourselves, and a process of ours,
- * the usher, does so for each later one. */
+ * the injector, does so for each later one. */
 #include "exec_request.h"
 #include "host/boards.h"
 #include "host/questions.h"
@@ -16,51 +16,51 @@
 #include <unistd.h>
 
 struct tr_command {
-    struct tr_stage stage;
-    pid_t child, usher;
+    struct tr_payload payload;
+    pid_t child, injector;
     bool takes_questions;
 };
 
 /* The seals keep one process from taking the memory away from under the others. */
-static bool share_board(struct tr_stage *stage) {
-    stage->file = memfd_create("tallyho-translator", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return stage->file >= 0 && ftruncate(stage->file, (off_t)stage->board_bytes) == 0 &&
-           fcntl(stage->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
-           mmap((char *)stage->board + TR_PRIVATE_BYTES, stage->board_bytes - TR_PRIVATE_BYTES,
-                PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, stage->file,
-                TR_PRIVATE_BYTES) != MAP_FAILED;
+static bool share_control(struct tr_payload *payload) {
+    payload->file = memfd_create("tallyho-translator", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return payload->file >= 0 && ftruncate(payload->file, (off_t)payload->control_bytes) == 0 &&
+           fcntl(payload->file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+           mmap((char *)payload->control + TR_PRIVATE_BYTES,
+                payload->control_bytes - TR_PRIVATE_BYTES, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, payload->file, TR_PRIVATE_BYTES) != MAP_FAILED;
 }
 
-/* The board is a file. */
-static size_t seats_within(rlim_t file_bytes) {
-    size_t bytes = file_bytes - MIN(file_bytes, sizeof(struct tr_board));
-    return th_board_seat_limit(MIN(TR_MAX_SEATS, bytes / sizeof(struct tr_seat)));
+/* The control segment is a file. */
+static size_t contexts_within(rlim_t file_bytes) {
+    size_t bytes = file_bytes - MIN(file_bytes, sizeof(struct tr_control));
+    return th_control_context_limit(MIN(TR_MAX_CONTEXTS, bytes / sizeof(struct tr_context)));
 }
 
-static const char *build_stage(struct tr_stage *stage, const struct tr_settings *settings) {
+static const char *build_payload(struct tr_payload *payload, const struct tr_settings *settings) {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &limit);
-    size_t seat_limit = seats_within(limit.rlim_cur);
-    size_t ledger_lines = settings->sampling.period ? th_board_ledger_lines() : 0;
-    stage->board_bytes = tr_board_bytes(seat_limit, ledger_lines);
-    if (limit.rlim_cur < stage->board_bytes)
+    size_t context_limit = contexts_within(limit.rlim_cur);
+    size_t tree_nodes = settings->sampling.period ? th_control_tree_nodes() : 0;
+    payload->control_bytes = tr_control_bytes(context_limit, tree_nodes);
+    if (limit.rlim_cur < payload->control_bytes)
         return "`ulimit -f` leaves no room for the translator's memory; raise it";
-    char *memory = mmap(NULL, TR_IMAGE_BYTES + stage->board_bytes, PROT_NONE,
+    char *memory = mmap(NULL, TR_IMAGE_BYTES + payload->control_bytes, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return "there is not enough memory for the translator";
-    stage->memory = memory;
-    stage->board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
+    payload->memory = memory;
+    payload->control = (struct tr_control *)(memory + TR_IMAGE_BYTES);
     if (mprotect(memory, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, PROT_READ | PROT_WRITE) != 0)
         return "there is not enough memory for the translator";
-    const char *failure = th_image_link(memory, TR_IMAGE_ADDRESS, &stage->image);
-    if (failure || !share_board(stage))
+    const char *failure = th_image_link(memory, TR_IMAGE_ADDRESS, &payload->image);
+    if (failure || !share_control(payload))
         return failure ?: "there is not enough memory for the translator";
-    th_board_set_up(stage->board, seat_limit, settings);
-    stage->board->ledger_lines = (uint32_t)ledger_lines;
-    stage->board->pid_namespace = tr_pid_namespace();
-    snprintf(stage->board->path, sizeof stage->board->path, "/proc/%d/fd/%d", getpid(),
-             stage->file);
+    th_control_set_up(payload->control, context_limit, settings);
+    payload->control->tree_nodes = (uint32_t)tree_nodes;
+    payload->control->pid_namespace = tr_pid_namespace();
+    snprintf(payload->control->path, sizeof payload->control->path, "/proc/%d/fd/%d", getpid(),
+             payload->file);
     return NULL;
 }
 
@@ -83,10 +83,10 @@ static const char *set_up(struct tr_command *command, const struct tr_settings *
                           const char *program) {
     if (is_privileged(program))
         return th_loss_words(TR_PRIVILEGED, basename(program), command->child);
-    const char *failure = build_stage(&command->stage, settings);
+    const char *failure = build_payload(&command->payload, settings);
     if (failure)
         return failure;
-    if ((command->usher = th_usher_start(&command->stage)) < 0)
+    if ((command->injector = th_injector_start(&command->payload)) < 0)
         return "the translator needs one more process than `ulimit -u` allows";
     return th_inject_seize(command->child)
                ? NULL
@@ -98,7 +98,7 @@ const char *th_translator_prepare(struct tr_command **result, const struct tr_se
     struct tr_command *command = *result = malloc(sizeof *command);
     if (!command)
         return "there is not enough memory for the translator";
-    *command = (struct tr_command){.stage.file = -1, .child = child};
+    *command = (struct tr_command){.payload.file = -1, .child = child};
     const char *failure = set_up(command, settings, program);
     if (failure) {
         th_translator_close(command);
@@ -108,69 +108,71 @@ const char *th_translator_prepare(struct tr_command **result, const struct tr_se
 }
 
 void th_translator_launch(struct tr_command *command) {
-    th_inject_follow(&command->stage, command->child, NULL);
+    th_inject_follow(&command->payload, command->child, NULL);
 }
 
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]) {
-    const struct tr_board *board = command->stage.board;
+    const struct tr_control *control = command->payload.control;
     memset(totals, 0, TR_EVENTS * sizeof *totals);
-    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
-        tr_add_seat(board, &board->seats[i], totals);
-    if (board->canary != TR_CANARY)
+    for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++)
+        tr_add_context(control, &control->contexts[i], totals);
+    if (control->canary != TR_CANARY)
         memset(totals, 0, TR_EVENTS * sizeof *totals);
-    return th_losers_words(board);
+    return th_control_loss_words(control);
 }
 
 bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) {
-    const struct tr_board *board = command->stage.board;
-    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
-        tr_add_cost(board, &board->seats[i], cost);
-    return !__atomic_load_n(&board->is_untimed, __ATOMIC_RELAXED);
+    const struct tr_control *control = command->payload.control;
+    for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++)
+        tr_add_cost(control, &control->contexts[i], cost);
+    return !__atomic_load_n(&control->is_untimed, __ATOMIC_RELAXED);
 }
 
 bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint) {
-    const struct tr_board *board = command->stage.board;
+    const struct tr_control *control = command->payload.control;
     struct tr_cost cost = {0};
     th_translator_cost(command, &cost);
-    *footprint = board->canary == TR_CANARY ? board->footprint : (struct tr_footprint){0};
-    return footprint->settled && footprint->settled == cost.processes && !board->loser_count;
+    *footprint = control->canary == TR_CANARY ? control->footprint : (struct tr_footprint){0};
+    return footprint->settled && footprint->settled == cost.processes && !control->native_count;
 }
 
-size_t th_translator_open_traces(const struct tr_command *command) {
-    const struct tr_board *board = command->stage.board;
+size_t th_translator_open_buffers(const struct tr_command *command) {
+    const struct tr_control *control = command->payload.control;
     size_t count = 0;
-    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++)
-        count += __atomic_load_n(&board->seats[i].open_traces, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++)
+        count += __atomic_load_n(&control->contexts[i].open_buffers, __ATOMIC_RELAXED);
     return count;
 }
 
-const struct tr_ledger *th_translator_ledger(const struct tr_command *command, size_t *line_limit) {
-    struct tr_board *board = command->stage.board;
-    *line_limit = board->ledger_lines;
-    return tr_ledger_of(board, board->seat_limit);
+const struct tr_call_tree *th_translator_call_tree(const struct tr_command *command,
+                                                   size_t *node_limit) {
+    struct tr_control *control = command->payload.control;
+    *node_limit = control->tree_nodes;
+    return tr_call_tree_of(control, control->context_limit);
 }
 
 void th_translator_take_questions(struct tr_command *command, bool takes) {
-    struct tr_ledger *ledger = tr_ledger_of(command->stage.board, command->stage.board->seat_limit);
+    struct tr_call_tree *tree =
+        tr_call_tree_of(command->payload.control, command->payload.control->context_limit);
     __atomic_store_n(&command->takes_questions, takes, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&ledger->is_served, takes, __ATOMIC_SEQ_CST);
-    __atomic_add_fetch(&ledger->questions, 1, __ATOMIC_SEQ_CST);
-    KERNEL(futex, &ledger->questions, FUTEX_WAKE, 1);
+    __atomic_store_n(&tree->is_served, takes, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&tree->questions, 1, __ATOMIC_SEQ_CST);
+    KERNEL(futex, &tree->questions, FUTEX_WAKE, 1);
 }
 
-void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *context) {
-    th_questions_answer(command->stage.board, &command->takes_questions, answer, context);
+void th_translator_answer(struct tr_command *command, tr_answerer *answer, void *user_data) {
+    th_questions_answer(command->payload.control, &command->takes_questions, answer, user_data);
 }
 
 void th_translator_close(struct tr_command *command) {
     if (!command)
         return;
-    struct tr_stage *stage = &command->stage;
-    if (command->usher > 0)
-        th_usher_stop(stage->board);
-    if (stage->memory)
-        munmap(stage->memory, TR_IMAGE_BYTES + stage->board_bytes);
-    if (stage->file >= 0)
-        close(stage->file);
+    struct tr_payload *payload = &command->payload;
+    if (command->injector > 0)
+        th_injector_stop(payload->control);
+    if (payload->memory)
+        munmap(payload->memory, TR_IMAGE_BYTES + payload->control_bytes);
+    if (payload->file >= 0)
+        close(payload->file);
     free(command);
 }

@@ -28,7 +28,7 @@ struct tracee {
     pid_t pid;
     bool is_our_child, was_told_to_stop;
     struct user_regs_struct registers; /* at its first instruction */
-    const struct tr_stage *stage;
+    const struct tr_payload *payload;
 };
 
 bool th_inject_read(pid_t task, uint64_t address, void *to, size_t bytes) {
@@ -63,7 +63,7 @@ static int next_stop(struct tracee *tracee, int options) {
 
 /* The tracee leaves its CPU each time that it waits for us. */
 static void count_switches(const struct tracee *tracee, uint64_t count) {
-    __atomic_add_fetch(&tracee->stage->board->footprint.switches, count, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&tracee->payload->control->footprint.switches, count, __ATOMIC_RELAXED);
 }
 
 /* With all other signals blocked, only SIGSTOP can come between. It is sent again afterwards. */
@@ -80,7 +80,7 @@ static bool run_to_syscall(struct tracee *tracee) {
 
 /* There must be a syscall instruction at its first instruction. -ENOSYS if a filter forbids it. */
 static long call_in(struct tracee *tracee, const struct tr_call *call) {
-    if (!tr_filters_allow(&tracee->stage->board->filters, UINT32_MAX, call))
+    if (!tr_filters_allow(&tracee->payload->control->filters, UINT32_MAX, call))
         return -ENOSYS;
     struct user_regs_struct registers = tracee->registers;
     registers.rax = (uint64_t)call->number;
@@ -124,68 +124,69 @@ static struct tr_first_code find_first_code(pid_t pid) {
     return code;
 }
 
-static bool is_board(const struct tracee *tracee, const char *folder, const char *name) {
+static bool is_control(const struct tracee *tracee, const char *folder, const char *name) {
     char path[96];
     struct stat ours, found;
     snprintf(path, sizeof path, "/proc/%d/%s%s", tracee->pid, folder, name);
-    return fstat(tracee->stage->file, &ours) == 0 && stat(path, &found) == 0 &&
+    return fstat(tracee->payload->file, &ours) == 0 && stat(path, &found) == 0 &&
            found.st_dev == ours.st_dev && found.st_ino == ours.st_ino;
 }
 
 /* The program may have put another file in its place. */
 static bool has_kept_file(const struct tracee *tracee) {
     char number[16];
-    int32_t file = tracee->stage->board->filters.kept_file;
+    int32_t file = tracee->payload->control->filters.kept_file;
     snprintf(number, sizeof number, "%d", file);
-    return file > 0 && is_board(tracee, "fd/", number);
+    return file > 0 && is_control(tracee, "fd/", number);
 }
 
 /* With another /proc, the path could lead to any file. */
-static long open_board(struct tracee *tracee) {
-    return is_board(tracee, "root", tracee->stage->board->path)
-               ? CALL_IN(tracee, open, TR_BOARD_ADDRESS + offsetof(struct tr_board, path),
+static long open_control(struct tracee *tracee) {
+    return is_control(tracee, "root", tracee->payload->control->path)
+               ? CALL_IN(tracee, open, TR_CONTROL_ADDRESS + offsetof(struct tr_control, path),
                          O_RDWR | O_CLOEXEC)
                : -ENOENT;
 }
 
 /* A message with a descriptor, and the sockets that it goes through. */
-struct parcel {
+struct transfer {
     int sockets[2];
     struct msghdr message;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static bool send_board(const struct tracee *tracee, struct parcel *parcel) {
+static bool send_control(const struct tracee *tracee, struct transfer *transfer) {
     struct cmsghdr header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(parcel->control, &header, sizeof header);
-    memcpy(parcel->control + CMSG_LEN(0), &tracee->stage->file, sizeof(int));
-    parcel->message =
-        (struct msghdr){.msg_control = parcel->control, .msg_controllen = sizeof parcel->control};
+    memcpy(transfer->control, &header, sizeof header);
+    memcpy(transfer->control + CMSG_LEN(0), &tracee->payload->file, sizeof(int));
+    transfer->message = (struct msghdr){.msg_control = transfer->control,
+                                        .msg_controllen = sizeof transfer->control};
     long process = KERNEL(pidfd_open, tracee->pid, 0);
-    long socket = KERNEL(pidfd_getfd, process, parcel->sockets[0], 0);
-    bool is_sent = KERNEL(sendmsg, socket, &parcel->message, MSG_DONTWAIT | MSG_NOSIGNAL) == 0;
+    long socket = KERNEL(pidfd_getfd, process, transfer->sockets[0], 0);
+    bool is_sent = KERNEL(sendmsg, socket, &transfer->message, MSG_DONTWAIT | MSG_NOSIGNAL) == 0;
     KERNEL(close, socket);
     KERNEL(close, process);
     return is_sent;
 }
 
 /* This reaches another user, root or namespace. The place for the image is still free. */
-static long pass_board(struct tracee *tracee) {
+static long pass_control(struct tracee *tracee) {
     const uint64_t place = TR_IMAGE_ADDRESS;
-    struct parcel parcel = {0};
+    struct transfer transfer = {0};
     if (CALL_IN(tracee, socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, place) != 0 ||
-        !th_inject_read(tracee->pid, place, parcel.sockets, sizeof parcel.sockets))
+        !th_inject_read(tracee->pid, place, transfer.sockets, sizeof transfer.sockets))
         return -1;
-    bool is_sent = send_board(tracee, &parcel);
-    CALL_IN(tracee, close, parcel.sockets[0]);
-    parcel.message.msg_control = (void *)(place + offsetof(struct parcel, control));
+    bool is_sent = send_control(tracee, &transfer);
+    CALL_IN(tracee, close, transfer.sockets[0]);
+    transfer.message.msg_control = (void *)(place + offsetof(struct transfer, control));
     int file = -1;
-    if (is_sent && th_inject_write(tracee->pid, place, &parcel, sizeof parcel) &&
-        CALL_IN(tracee, recvmsg, parcel.sockets[1], place + offsetof(struct parcel, message),
+    if (is_sent && th_inject_write(tracee->pid, place, &transfer, sizeof transfer) &&
+        CALL_IN(tracee, recvmsg, transfer.sockets[1], place + offsetof(struct transfer, message),
                 MSG_DONTWAIT) == 0 &&
-        th_inject_read(tracee->pid, place, &parcel, sizeof parcel) && parcel.message.msg_controllen)
-        memcpy(&file, parcel.control + CMSG_LEN(0), sizeof file);
-    CALL_IN(tracee, close, parcel.sockets[1]);
+        th_inject_read(tracee->pid, place, &transfer, sizeof transfer) &&
+        transfer.message.msg_controllen)
+        memcpy(&file, transfer.control + CMSG_LEN(0), sizeof file);
+    CALL_IN(tracee, close, transfer.sockets[1]);
     return file;
 }
 
@@ -200,37 +201,37 @@ static bool map_part(struct tracee *tracee, size_t start, size_t end, long file)
 }
 
 static bool map_shared_parts(struct tracee *tracee, long file) {
-    const struct tr_stage *stage = tracee->stage;
+    const struct tr_payload *payload = tracee->payload;
     return map_part(tracee, TR_IMAGE_BYTES + TR_PRIVATE_BYTES,
-                    TR_IMAGE_BYTES + tr_seats_end(TR_SEATS_AT_ONCE), file) &&
-           map_part(tracee, TR_IMAGE_BYTES + tr_seats_end(stage->board->seat_limit),
-                    TR_IMAGE_BYTES + stage->board_bytes, file);
+                    TR_IMAGE_BYTES + tr_contexts_end(TR_CONTEXTS_AT_ONCE), file) &&
+           map_part(tracee, TR_IMAGE_BYTES + tr_contexts_end(payload->control->context_limit),
+                    TR_IMAGE_BYTES + payload->control_bytes, file);
 }
 
 static bool copy_private_part(const struct tracee *tracee) {
-    struct tr_board *board = tracee->stage->board;
-    return th_inject_write(tracee->pid, TR_BOARD_ADDRESS, board,
-                           board->filters.count ? TR_PRIVATE_BYTES
-                                                : offsetof(struct tr_board, filters.steps));
+    struct tr_control *control = tracee->payload->control;
+    return th_inject_write(tracee->pid, TR_CONTROL_ADDRESS, control,
+                           control->filters.count ? TR_PRIVATE_BYTES
+                                                  : offsetof(struct tr_control, filters.steps));
 }
 
 static bool copy_image(const struct tracee *tracee) {
-    const struct tr_stage *stage = tracee->stage;
-    size_t end = stage->image.zeros.start, again = stage->image.zeros.end;
-    return th_inject_write(tracee->pid, TR_IMAGE_ADDRESS, stage->memory, end) &&
-           th_inject_write(tracee->pid, TR_IMAGE_ADDRESS + again, stage->memory + again,
-                           stage->image.bytes - again);
+    const struct tr_payload *payload = tracee->payload;
+    size_t end = payload->image.zeros.start, again = payload->image.zeros.end;
+    return th_inject_write(tracee->pid, TR_IMAGE_ADDRESS, payload->memory, end) &&
+           th_inject_write(tracee->pid, TR_IMAGE_ADDRESS + again, payload->memory + again,
+                           payload->image.bytes - again);
 }
 
-static enum tr_loss map_board(struct tracee *tracee) {
-    int32_t *kept = &tracee->stage->board->filters.kept_file;
+static enum tr_loss map_control(struct tracee *tracee) {
+    int32_t *kept = &tracee->payload->control->filters.kept_file;
     *kept = has_kept_file(tracee) ? *kept : 0;
     if (!map_part(tracee, TR_IMAGE_BYTES, TR_IMAGE_BYTES + TR_PRIVATE_BYTES, -1))
         return TR_NO_MEMORY;
     if (!copy_private_part(tracee))
         return TR_CANNOT_TRACE;
-    long file = *kept ?: open_board(tracee);
-    if (file < 0 && (file = pass_board(tracee)) < 0)
+    long file = *kept ?: open_control(tracee);
+    if (file < 0 && (file = pass_control(tracee)) < 0)
         return TR_CANNOT_ENTER;
     bool is_mapped = map_shared_parts(tracee, file);
     if (!*kept)
@@ -238,13 +239,14 @@ static enum tr_loss map_board(struct tracee *tracee) {
     return is_mapped ? TR_NOTHING_LOST : TR_NO_MEMORY;
 }
 
-/* The image is a copy, since a process that has the board's file can write to all of that. */
-static enum tr_loss map_stage(struct tracee *tracee) {
-    if (!map_part(tracee, 0, tracee->stage->image.bytes, -1))
+/* The image is a copy, since a process that has the control segment's file can write to all of
+ * that. */
+static enum tr_loss map_payload(struct tracee *tracee) {
+    if (!map_part(tracee, 0, tracee->payload->image.bytes, -1))
         return TR_NO_MEMORY;
-    enum tr_loss loss = map_board(tracee) ?: copy_image(tracee) ? TR_NOTHING_LOST : TR_NO_MEMORY;
+    enum tr_loss loss = map_control(tracee) ?: copy_image(tracee) ? TR_NOTHING_LOST : TR_NO_MEMORY;
     if (loss)
-        CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS, TR_IMAGE_BYTES + tracee->stage->board_bytes);
+        CALL_IN(tracee, munmap, TR_IMAGE_ADDRESS, TR_IMAGE_BYTES + tracee->payload->control_bytes);
     return loss;
 }
 
@@ -270,32 +272,32 @@ static enum tr_loss put_engine_in(struct tracee *tracee, uint64_t signal_mask) {
     long first_bytes = ptrace(PTRACE_PEEKTEXT, tracee->pid, registers->rip, 0);
     if (errno || ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, SYSCALL_INSTRUCTION) != 0)
         return TR_CANNOT_TRACE;
-    enum tr_loss loss = map_stage(tracee);
+    enum tr_loss loss = map_payload(tracee);
     ptrace(PTRACE_POKETEXT, tracee->pid, registers->rip, first_bytes);
     if (loss)
         return loss;
     registers->rdi = registers->rip;
     registers->rsi = signal_mask;
-    registers->rip = tracee->stage->image.start;
+    registers->rip = tracee->payload->image.start;
     return TR_NOTHING_LOST;
 }
 
 static void describe_process(const struct tracee *tracee) {
-    struct tr_board *board = tracee->stage->board;
-    size_t length = read_entry(tracee->pid, "comm", board->name, sizeof board->name);
-    board->name[length ? length - 1 : 0] = '\0';
-    board->process = tracee->pid;
-    board->first_code = find_first_code(tracee->pid);
+    struct tr_control *control = tracee->payload->control;
+    size_t length = read_entry(tracee->pid, "comm", control->name, sizeof control->name);
+    control->name[length ? length - 1 : 0] = '\0';
+    control->process = tracee->pid;
+    control->first_code = find_first_code(tracee->pid);
 }
 
-/* The old program's threads have all gone. A child in another PID namespace is not on its seat by
- * name. */
-static void free_old_seats(const struct tracee *tracee, const struct tr_asker *asker) {
-    struct tr_board *board = tracee->stage->board;
-    for (size_t i = 0; i < tr_seats_in_use(board, board->seat_limit); i++) {
-        int32_t owner = __atomic_load_n(&board->seats[i].owner, __ATOMIC_RELAXED);
-        if (owner == tracee->pid || (i == asker->seat && owner < 0))
-            __atomic_store_n(&board->seats[i].owner, 0, __ATOMIC_RELEASE);
+/* The old program's threads have all gone. A child in another PID namespace is not on its context
+ * by name. */
+static void free_old_contexts(const struct tracee *tracee, const struct tr_asker *asker) {
+    struct tr_control *control = tracee->payload->control;
+    for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++) {
+        int32_t owner = __atomic_load_n(&control->contexts[i].owner, __ATOMIC_RELAXED);
+        if (owner == tracee->pid || (i == asker->context_index && owner < 0))
+            __atomic_store_n(&control->contexts[i].owner, 0, __ATOMIC_RELEASE);
     }
 }
 
@@ -303,7 +305,7 @@ static void enter(struct tracee *tracee, const struct tr_asker *asker) {
     uint64_t mask = asker ? asker->request.signal_mask : 0, all = UINT64_MAX;
     count_switches(tracee, asker ? 2 : 1); /* its request, and the stop for exec */
     if (asker)
-        free_old_seats(tracee, asker);
+        free_old_contexts(tracee, asker);
     else
         ptrace(PTRACE_GETSIGMASK, tracee->pid, sizeof mask, &mask);
     ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof all, &all);
@@ -313,18 +315,19 @@ static void enter(struct tracee *tracee, const struct tr_asker *asker) {
     describe_process(tracee);
     enum tr_loss loss = put_engine_in(tracee, mask);
     if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &tracee->registers) == 0 && loss) {
-        tr_note_loss_of(tracee->stage->board, tracee->pid, loss, NULL);
+        tr_note_loss_of(tracee->payload->control, tracee->pid, loss, NULL);
         ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof mask, &mask);
     }
 }
 
 static bool has_failed_exec(const struct tracee *tracee, const struct tr_asker *asker) {
-    uint32_t stage = 0;
-    return th_inject_read(tracee->pid, th_request_address(asker->seat), &stage, sizeof stage) &&
-           stage == TR_EXEC_FAILED;
+    uint32_t step = 0;
+    return th_inject_read(tracee->pid, th_request_address(asker->context_index), &step,
+                          sizeof step) &&
+           step == TR_EXEC_FAILED;
 }
 
-/* The usher has SIGCHLD blocked. An exec that fails causes no stop, so it looks for that too. */
+/* The injector has SIGCHLD blocked. An exec that fails causes no stop, so it looks for that too. */
 static int await_exec(struct tracee *tracee, const struct tr_asker *asker) {
     sigset_t child;
     sigemptyset(&child);
@@ -344,14 +347,14 @@ static int await_exec(struct tracee *tracee, const struct tr_asker *asker) {
     }
 }
 
-void th_inject_follow(const struct tr_stage *stage, pid_t task, const struct tr_asker *asker) {
-    struct tracee tracee = {.pid = task, .is_our_child = !asker, .stage = stage};
+void th_inject_follow(const struct tr_payload *payload, pid_t task, const struct tr_asker *asker) {
+    struct tracee tracee = {.pid = task, .is_our_child = !asker, .payload = payload};
     const uint32_t idle = TR_EXEC_IDLE;
     int stop = await_exec(&tracee, asker);
     if (stop == EXEC_STOP)
         enter(&tracee, asker);
     else if (stop != ENDED && asker)
-        th_inject_write(tracee.pid, th_request_address(asker->seat), &idle, sizeof idle);
+        th_inject_write(tracee.pid, th_request_address(asker->context_index), &idle, sizeof idle);
     bool is_detached = ptrace(PTRACE_DETACH, tracee.pid, 0, 0) == 0;
     if (is_detached && tracee.was_told_to_stop)
         kill(tracee.pid, SIGSTOP);

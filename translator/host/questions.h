@@ -5,5 +5,5 @@
 
 /* Answers for as long as `*goes_on`. Whoever clears that must then count a question, and wake us.
  */
-void th_questions_answer(struct tr_board *board, const bool *goes_on, tr_answerer *answer,
-                         void *context);
+void th_questions_answer(struct tr_control *control, const bool *goes_on, tr_answerer *answer,
+                         void *user_data);

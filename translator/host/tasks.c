@@ -9,8 +9,8 @@
 
 struct wanted {
     int32_t id;
-    bool (*is_it)(pid_t task, void *context);
-    void *context;
+    bool (*is_it)(pid_t task, void *user_data);
+    void *user_data;
 };
 
 /* The last number on the NSpid line. */
@@ -58,7 +58,7 @@ static pid_t search_process(pid_t process, const struct wanted *wanted) {
             pid_t task = (pid_t)strtol(entry->d_name, NULL, 10);
             offset += entry->d_reclen;
             if (task > 0)
-                found = wanted->is_it(task, wanted->context) && innermost_id(task) == wanted->id
+                found = wanted->is_it(task, wanted->user_data) && innermost_id(task) == wanted->id
                             ? task
                             : search_children(task, wanted);
         }
@@ -68,10 +68,10 @@ static pid_t search_process(pid_t process, const struct wanted *wanted) {
 }
 
 /* A list of children can skip one while others end. */
-pid_t th_find_task(pid_t root, int32_t id, bool (*is_it)(pid_t task, void *context),
-                   void *context) {
+pid_t th_find_task(pid_t root, int32_t id, bool (*is_it)(pid_t task, void *user_data),
+                   void *user_data) {
     pid_t task = 0;
     for (int tries = 0; !task && tries < 3; tries++)
-        task = search_process(root, &(struct wanted){id, is_it, context});
+        task = search_process(root, &(struct wanted){id, is_it, user_data});
     return task;
 }

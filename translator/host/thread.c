@@ -14,15 +14,16 @@
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
-enum { SEATS = 1024 };
+enum { CONTEXTS = 1024 };
 
-static struct tr_board *board;
+static struct tr_control *control;
 static tr_enter_function *enter;
 static const char *failure;
 static bool has_run;
 
 static void load_engine(void) {
-    size_t seats = th_board_seat_limit(SEATS), bytes = TR_IMAGE_BYTES + tr_board_bytes(seats, 0);
+    size_t contexts = th_control_context_limit(CONTEXTS),
+           bytes = TR_IMAGE_BYTES + tr_control_bytes(contexts, 0);
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     struct tr_image image = {0};
@@ -34,15 +35,15 @@ static void load_engine(void) {
         munmap(memory, bytes);
         return;
     }
-    board = (struct tr_board *)(memory + TR_IMAGE_BYTES);
-    th_board_set_up(board, seats, &(struct tr_settings){0});
+    control = (struct tr_control *)(memory + TR_IMAGE_BYTES);
+    th_control_set_up(control, contexts, &(struct tr_settings){0});
     enter = (tr_enter_function *)image.enter;
 }
 
 /* Modules that dlopen() has loaded come after all those of start-up, the loader among them. */
-static int note_fixed_module(struct dl_phdr_info *module, size_t size, void *context) {
+static int note_fixed_module(struct dl_phdr_info *module, size_t size, void *user_data) {
     (void)size;
-    struct tr_entry *entry = context;
+    struct tr_entry *entry = user_data;
     for (const Elf64_Phdr *at = module->dlpi_phdr; at < module->dlpi_phdr + module->dlpi_phnum;
          at++) {
         uint64_t start = module->dlpi_addr + at->p_vaddr;
@@ -97,8 +98,8 @@ static const char *start_translating(const struct tr_settings *settings) {
     if (!__libc_single_threaded)
         pthread_once(&cancellable, install_cancellation_handler);
     if (settings->cache_bytes)
-        __atomic_store_n(&board->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
-    struct tr_entry entry = {.board = board,
+        __atomic_store_n(&control->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
+    struct tr_entry entry = {.control = control,
                              .wanted = wanted_by(settings),
                              .has_other_threads = !__libc_single_threaded,
                              .rseq_offset = clear_rseq(),
@@ -113,7 +114,7 @@ static const char *start_translating(const struct tr_settings *settings) {
 
 const char *th_translator_hold(const struct tr_settings *settings) {
     const char *cause = NULL;
-    if (tr_own_seat())
+    if (tr_own_context())
         tr_ask(TR_HOLD, wanted_by(settings));
     else
         cause = start_translating(settings);
@@ -127,8 +128,8 @@ bool th_translator_has_run(void) {
 }
 
 const char *th_translator_own_loss(void) {
-    if (!board)
+    if (!control)
         return "the program has left the translation of `tallyho stat`, whose table says why";
-    return th_loss_words(board->losers[0].loss ?: TR_ESCAPED, program_invocation_short_name,
-                         getpid());
+    return th_loss_words(control->native_processes[0].loss ?: TR_ESCAPED,
+                         program_invocation_short_name, getpid());
 }

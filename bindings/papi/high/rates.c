@@ -129,7 +129,7 @@ static struct reading less(struct reading later, const struct reading *earlier) 
 /* The timers include the cost of translation, and cycles do not. */
 static int start(enum th_papi_user user, const int *events, int count) {
     int status = th_papi_own_start(user, events, count, false);
-    rate.has_cycles = status == PAPI_OK && count == 1 && tr_own_seat() &&
+    rate.has_cycles = status == PAPI_OK && count == 1 && tr_own_context() &&
                       th_papi_own_start(user, (int[]){*events, PAPI_TOT_CYC}, 2, false) == PAPI_OK;
     return status;
 }

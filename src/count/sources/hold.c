@@ -185,10 +185,10 @@ const struct th_source_type th_self_translation_source = {
 FAST_THREAD_LOCAL unsigned th_current_stay = 1;
 
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen) {
-    *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_seat(),
+    *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_context(),
                              .modelled = settings->wanted & TR_MODELLED};
     bind_our_calls();
-    bool is_first = !tr_own_seat() && !th_translator_has_run();
+    bool is_first = !tr_own_context() && !th_translator_has_run();
     const char *obstacle = th_translator_hold(settings);
     if (obstacle)
         return FAIL(EOPNOTSUPP, "%s", obstacle);
@@ -199,7 +199,7 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
         return 0;
     struct tr_model model = {settings->wanted, settings->geometry};
     tr_ask(TR_HOLD_MODEL, (uintptr_t)&model);
-    if (!tr_own_seat())
+    if (!tr_own_context())
         return FAIL(EOPNOTSUPP, "%s", th_translator_own_loss());
     if (!settings->geometry.of[TR_L1D].lines)
         return 0;
@@ -216,7 +216,7 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
 
 /* Whether the calling thread took it, and is still translated. */
 static bool is_ours(const struct th_hold *hold) {
-    return pthread_equal(hold->thread, pthread_self()) && th_hold_seat(hold);
+    return pthread_equal(hold->thread, pthread_self()) && th_hold_context(hold);
 }
 
 void th_hold_release(const struct th_hold *hold) {

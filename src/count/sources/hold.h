@@ -21,20 +21,20 @@ extern FAST_THREAD_LOCAL unsigned th_current_stay __attribute__((visibility("hid
  * unless that `is_chosen`. Fails with -EOPNOTSUPP if the thread cannot be translated. */
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen);
 
-/* The calling thread's seat, unless it has run natively since it took the hold. */
-static inline const struct tr_seat *th_hold_seat(const struct th_hold *hold) {
-    return hold->stay == th_current_stay ? tr_own_seat() : NULL;
+/* The calling thread's context, unless it has run natively since it took the hold. */
+static inline const struct tr_context *th_hold_context(const struct th_hold *hold) {
+    return hold->stay == th_current_stay ? tr_own_context() : NULL;
 }
 
 /* The same, for a reading. A handler that another thread installs without the C library would run
  * uncounted, so the thread goes native if there is one. Looking takes some 60 system calls in a
  * process that has other threads, so it is done less often as the readings go on. */
-static inline const struct tr_seat *th_hold_seat_to_read(struct th_hold *hold) {
+static inline const struct tr_context *th_hold_context_to_read(struct th_hold *hold) {
     enum { FIRST_READS = 32 };
     uint64_t before = hold->reads++;
     if (UNLIKELY(before < FIRST_READS || (before & hold->reads) == 0))
         tr_ask(TR_CHECK_HANDLERS, 0);
-    return th_hold_seat(hold);
+    return th_hold_context(hold);
 }
 
 /* Only a thread itself can end its translation, so on any other this does nothing. */

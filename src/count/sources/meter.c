@@ -123,7 +123,7 @@ static void set_spans(const struct th_plan *plan) {
 }
 
 static bool is_translated_already(const struct th_plan *plan) {
-    return plan->target.kind == TARGET_THREAD && tr_own_seat();
+    return plan->target.kind == TARGET_THREAD && tr_own_context();
 }
 
 /* On a thread that is translated already, hardware would count the translator's instructions. */

@@ -113,7 +113,7 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
                                               .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
     settings.wants_overhead = wants_costs(plan);
-    bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_seat();
+    bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_context();
     if (status < 0 || !(settings.wanted || (settings.wants_overhead && is_translated)))
         return status;
     const struct th_core_speed *speed = settings.wants_overhead ? th_core_speed() : NULL;
@@ -156,9 +156,9 @@ static void give_up_counts(struct th_layout *layout, const char *reason) {
 }
 
 /* The last reading's note stands, for the totals and for any intervals. */
-static void note_open_traces(struct translated *source) {
+static void note_open_buffers(struct translated *source) {
     struct th_layout *layout = source->layout;
-    bool is_behind = th_translator_open_traces(source->command) > 0;
+    bool is_behind = th_translator_open_buffers(source->command) > 0;
     source->was_behind |= is_behind;
     const char *lag = is_behind
                           ? "incomplete: it lacks the last few thousand accesses and branches "
@@ -187,7 +187,7 @@ static __attribute__((noinline)) void read_at_once(struct translated *source, ui
     if (loss)
         give_up_counts(source->layout, loss);
     if (source->command)
-        note_open_traces(source);
+        note_open_buffers(source);
     for (size_t i = 0; i < source->word_count; i++)
         words[i] = tr_sum_of(source->sums[i], totals);
 }
@@ -211,14 +211,14 @@ static uint64_t count_tightest_turns(struct translated *source, const struct tr_
 }
 
 /* Where in a read each clock is taken is not known, so each adds to the doubt. */
-static __attribute__((noinline)) void read_costs(struct translated *source,
-                                                 const struct tr_seat *seat, uint64_t *costs) {
+static __attribute__((noinline)) void
+read_costs(struct translated *source, const struct tr_context *context, uint64_t *costs) {
     const double update_operations = 3.6, added_operations = 1.4, loop_cycles = 6;
-    const double start_ns = 1.5e6, read_ns = seat ? 200 : 0;
+    const double start_ns = 1.5e6, read_ns = context ? 200 : 0;
     const struct th_core_speed *speed = source->speed;
     struct tr_cost cost = {0};
-    if (seat)
-        tr_add_own_cost(seat, &cost);
+    if (context)
+        tr_add_own_cost(context, &cost);
     else if (!th_translator_cost(source->command, &cost))
         cost.stalled_ticks = (uint64_t)INT64_MAX / 4;
     double ns[COST_WORDS] = {
@@ -228,20 +228,20 @@ static __attribute__((noinline)) void read_costs(struct translated *source,
         [COST_ENGINE] = (double)cost.engine_ticks / speed->counter_ghz,
         [COST_STALLED] =
             (double)cost.stalled_ticks / speed->counter_ghz + (double)++source->reads * read_ns,
-        [COST_STARTS] = seat ? 0 : (double)cost.processes * start_ns,
+        [COST_STARTS] = context ? 0 : (double)cost.processes * start_ns,
     };
     for (size_t i = 0; i < COST_WORDS; i++)
         costs[i] = (uint64_t)MIN(ns[i], 0x1p63);
 }
 
-static void read_plain(const struct translated *source, const struct tr_seat *seat,
+static void read_plain(const struct translated *source, const struct tr_context *context,
                        uint64_t *words) {
     for (size_t i = 0; i < source->word_count; i++) {
         uint64_t total = 0;
         for (uint32_t parts = source->sums[i].plus; parts; parts &= parts - 1)
-            total += tr_plain_total(seat, (enum tr_event)__builtin_ctz(parts));
+            total += tr_plain_total(context, (enum tr_event)__builtin_ctz(parts));
         for (uint32_t parts = source->sums[i].minus; parts; parts &= parts - 1)
-            total -= tr_plain_total(seat, (enum tr_event)__builtin_ctz(parts));
+            total -= tr_plain_total(context, (enum tr_event)__builtin_ctz(parts));
         words[i] = total;
     }
 }
@@ -249,17 +249,17 @@ static void read_plain(const struct translated *source, const struct tr_seat *se
 static int read_translated(struct th_source *base, uint64_t *words) {
     struct translated *source = (struct translated *)base;
     words += source->first_word;
-    const struct tr_seat *seat = th_hold_seat_to_read(&source->hold);
-    if (!seat && source->sibling)
+    const struct tr_context *context = th_hold_context_to_read(&source->hold);
+    if (!context && source->sibling)
         return read_sibling(source, words);
-    if (!seat && !source->command)
+    if (!context && !source->command)
         return FAIL(ENODATA, "cannot read the counters: %s", th_translator_own_loss());
     if (source->command || source->hold.modelled)
         read_at_once(source, words);
     else
-        read_plain(source, seat, words);
+        read_plain(source, context, words);
     if (source->speed)
-        read_costs(source, source->command ? NULL : seat, words + source->word_count);
+        read_costs(source, source->command ? NULL : context, words + source->word_count);
     return 0;
 }
 

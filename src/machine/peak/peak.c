@@ -177,7 +177,7 @@ void th_peak_open(struct th_peak *peak) {
 
 /* Valgrind preloads its own libraries. Sanitizers do not touch the kernels. */
 static bool is_slowed(void) {
-    return tr_own_seat() || strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
+    return tr_own_context() || strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
 }
 
 /* While we waited for our turn, as all but one of many MPI ranks do. */

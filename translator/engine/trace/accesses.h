@@ -1,4 +1,4 @@
-/* The memory that an instruction touches. Only code that is traced needs this much. */
+/* The memory that an instruction touches. Only code that logs events needs this much. */
 #pragma once
 
 #include "decoder.h"

@@ -65,8 +65,8 @@ static void note_file(struct search *search, const struct maps_line *line) {
 }
 
 /* A module's .bss is anonymous memory after its file's, so then both lines are kept. */
-static bool study_line(const struct maps_line *line, void *context) {
-    struct search *search = context;
+static bool study_line(const struct maps_line *line, void *user_data) {
+    struct search *search = user_data;
     if (line->range.start > search->address)
         return false;
     if (line->has_file)
@@ -107,33 +107,33 @@ static uint64_t hash_of(const void *bytes, size_t length) {
     return hash;
 }
 
-static uint32_t add_line(struct tr_seat *seat, struct tr_line key, const void *text,
+static uint32_t add_node(struct tr_context *context, struct tr_node key, const void *text,
                          size_t length) {
-    struct tr_ledger *ledger = the_ledger();
-    if (ledger->text_bytes >= TR_TEXT_BYTES)
+    struct tr_call_tree *tree = call_tree();
+    if (tree->text_bytes >= TR_TEXT_BYTES)
         return 0;
-    key.value = __atomic_fetch_add(&ledger->text_bytes, (uint32_t)length + 1, __ATOMIC_RELAXED);
+    key.value = __atomic_fetch_add(&tree->text_bytes, (uint32_t)length + 1, __ATOMIC_RELAXED);
     if (key.value + length >= TR_TEXT_BYTES)
         return 0;
-    memcpy(ledger->text + key.value, text, length);
-    return line_add(seat, &key);
+    memcpy(tree->text + key.value, text, length);
+    return node_add(context, &key);
 }
 
 /* Without /proc, as in a chroot, the host's answer is all that we know of the area. */
-static void show_host(struct tr_seat *seat, struct search *search) {
+static void show_host(struct tr_context *context, struct search *search) {
     struct tr_question *question = question_begin(TR_ASK_AREA);
     question->address = search->address;
-    question->line = search->found.area.line;
-    if (!question_ask(seat) || search->length || !question->end)
+    question->node = search->found.area.node;
+    if (!question_ask(context) || search->length || !question->end)
         return;
     search->found = (struct known_area){{{question->start, question->end},
-                                         question->line,
+                                         question->node,
                                          question->has_symbols,
                                          question->is_generated},
                                         question->is_executable};
 }
 
-static void enter(struct tr_seat *seat, struct search *search) {
+static void enter(struct tr_context *context, struct search *search) {
     struct known_area *found = &search->found;
     struct tr_area_head *head = &search->text.head;
     *head = (struct tr_area_head){0};
@@ -146,15 +146,15 @@ static void enter(struct tr_seat *seat, struct search *search) {
     else if (found->area.has_symbols)
         head->changed_ns = changed_ns(search->text.lines);
     size_t length = sizeof *head + search->length;
-    struct tr_line key = {hash_of(&search->text, length), .kind = TR_LINE_AREA};
-    if ((found->area.line = line_find(&key)))
+    struct tr_node key = {hash_of(&search->text, length), .kind = TR_NODE_AREA};
+    if ((found->area.node = node_find(&key)))
         return;
-    found->area.line = add_line(seat, key, &search->text, length);
-    if (found->area.line && (found->is_executable || found->area.has_symbols || !search->length))
-        show_host(seat, search);
+    found->area.node = add_node(context, key, &search->text, length);
+    if (found->area.node && (found->is_executable || found->area.has_symbols || !search->length))
+        show_host(context, search);
 }
 
-static struct area find(struct tr_seat *seat, uint64_t address) {
+static struct area find(struct tr_context *context, uint64_t address) {
     for (const struct known_area *at = end_of_known(); (const char *)at > known.start; at--)
         if (address >= at[-1].area.range.start && address < at[-1].area.range.end)
             return at[-1].area;
@@ -169,7 +169,7 @@ static struct area find(struct tr_seat *seat, uint64_t address) {
     } else if (!search.found.area.range.end) {
         return (struct area){.range = {page, page + PAGE_BYTES}};
     }
-    enter(seat, &search);
+    enter(context, &search);
     if (search.found.area.is_generated)
         __atomic_store_n(&has_generated, true, __ATOMIC_RELAXED);
     if (buffer_reserve(&known, sizeof search.found))
@@ -177,21 +177,21 @@ static struct area find(struct tr_seat *seat, uint64_t address) {
     return search.found.area;
 }
 
-struct area area_at(struct tr_seat *seat, uint64_t address) {
+struct area area_at(struct tr_context *context, uint64_t address) {
     engine_lock();
-    struct area area = find(seat, address);
+    struct area area = find(context, address);
     engine_unlock();
     return area;
 }
 
-void areas_show_file(struct tr_seat *seat, int descriptor, uint64_t address) {
+void areas_show_file(struct tr_context *context, int descriptor, uint64_t address) {
     struct stat file = {0};
-    if (!engine.board->sampling.period || KERNEL(fstat, descriptor, &file) < 0)
+    if (!engine.control->sampling.period || KERNEL(fstat, descriptor, &file) < 0)
         return;
     file.st_atim = (struct timespec){0};
-    struct tr_line key = {hash_of(&file, sizeof file), .kind = TR_LINE_FILE};
-    if (!line_find(&key) && find(seat, address).line)
-        line_add(seat, &key);
+    struct tr_node key = {hash_of(&file, sizeof file), .kind = TR_NODE_FILE};
+    if (!node_find(&key) && find(context, address).node)
+        node_add(context, &key);
 }
 
 void areas_forget(struct tr_range changed) {

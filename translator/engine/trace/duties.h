@@ -1,12 +1,13 @@
-/* What translated code must do for the models and samplers that are in use. */
+/* The instrumentation mode: what translated code must do for the models and samplers that are in
+ * use. */
 #pragma once
 
 #include "thread.h"
 
-/* Works out engine.duties from the board and the threads, and flushes code that has other ones.
- * Call it under the lock. */
-void duties_update(void);
+/* Works out engine.mode from the control segment and the threads, and flushes code that was made
+ * for another. Call it under the lock. */
+void mode_update(void);
 
-/* The same, after a change to the calling thread's tracer. A sampler stops and starts often, and
- * keeping its old duties then saves two flushes. */
-void duties_update_own(struct thread *thread, bool keeps_old);
+/* The same, after a change to the calling thread's analysis. A sampler stops and starts often, and
+ * keeping its old mode then saves two flushes. */
+void mode_update_own(struct thread *thread, bool keeps_old);

@@ -1,4 +1,5 @@
-/* The trace: what translated code writes down as it runs, for the engine to replay later in bulk.
+/* The event buffer: what translated code writes down as it runs, for the engine to replay later in
+ * bulk.
  *
  * An entry is a word with an address in its low 48 bits, then 12 bits of detail, then its kind.
  * Some kinds are followed by words of their own. Entries point to nothing of ours, so they outlive
@@ -42,13 +43,14 @@ struct lanes {
     bool is_packed; /* the active ones lie side by side in memory */
 };
 
-/* The trace is full when this byte of the cursor is not zero, so its buffer starts at a multiple of
- * TRACE_ALIGNMENT. Beyond TRACE_BYTES there is room for the longest unit. */
+/* The event buffer is full when this byte of the cursor is not zero, so its buffer starts at a
+ * multiple of EVENT_BUFFER_ALIGNMENT. Beyond EVENT_BUFFER_BYTES there is room for the longest
+ * fragment. */
 enum {
     CURSOR_FULL_BYTE = 2,
-    TRACE_BYTES = 1 << 16,
-    TRACE_SLACK_BYTES = 1 << 16,
-    TRACE_ALIGNMENT = 1 << 24
+    EVENT_BUFFER_BYTES = 1 << 16,
+    EVENT_BUFFER_SLACK_BYTES = 1 << 16,
+    EVENT_BUFFER_ALIGNMENT = 1 << 24
 };
 
 static inline uint16_t tag_of(enum entry_kind kind, unsigned detail) {

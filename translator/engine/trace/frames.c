@@ -27,8 +27,8 @@ struct saved_stacks {
 
 #define SAVED_BYTES roundup(sizeof(struct saved_stacks), PAGE_BYTES)
 
-/* A thread sees only its own trace. So what it has saved is in doubt if another may have run on
- * that stack since, or if the program has been seen to copy stacks. */
+/* A thread sees only its own event buffer. So what it has saved is in doubt if another may have run
+ * on that stack since, or if the program has been seen to copy stacks. */
 static uint32_t switching_threads;
 static bool copies_stacks;
 
@@ -136,7 +136,7 @@ void frames_load(struct frames *frames, uint64_t to) {
 }
 
 /* Some code pushes an address to return to, or drops its arguments. A return from much further off
- * comes after a switch that the trace does not show. */
+ * comes after a switch that the event buffer does not show. */
 void frames_return_elsewhere(struct frames *frames, uint64_t stack_pointer) {
     int64_t height = frames_height(frames, stack_pointer);
     size_t kept = frames_above(frames, height);
@@ -155,21 +155,21 @@ void frames_return_elsewhere(struct frames *frames, uint64_t stack_pointer) {
 }
 
 /* A handler's stack shows the instruction that it interrupted as its caller. */
-void frames_begin_handler(struct frames *frames, const void *context) {
-    const ucontext_t *state = context;
+void frames_begin_handler(struct frames *frames, const void *ucontext) {
+    const ucontext_t *state = ucontext;
     uint64_t stack = (uint64_t)state->uc_stack.ss_sp;
     frames->alternate = (struct tr_range){stack, stack + state->uc_stack.ss_size};
     frames->interrupted_at = (uint64_t)state->uc_mcontext.gregs[REG_RSP];
     if (frames->loading_at) /* the signal has come before the entry that follows the load */
         frames_load(frames, frames->interrupted_at);
-    frames_enter(frames, (uint64_t)state->uc_mcontext.gregs[REG_RIP], (uint64_t)context);
+    frames_enter(frames, (uint64_t)state->uc_mcontext.gregs[REG_RIP], (uint64_t)ucontext);
     frames->each[frames->count - 1].is_interrupted = true;
 }
 
 /* Go preempts a goroutine by making it seem to have called the scheduler. After handlers within
  * handlers it cannot be told, and the frames are found anew. */
-void frames_end_handler(struct frames *frames, const void *context) {
-    const ucontext_t *state = context;
+void frames_end_handler(struct frames *frames, const void *ucontext) {
+    const ucontext_t *state = ucontext;
     if ((uint64_t)state->uc_mcontext.gregs[REG_RSP] != frames->interrupted_at)
         forget(frames);
 }
@@ -198,8 +198,8 @@ static struct frame frame_of(const struct frames *frames, const struct tr_caller
                           .is_interrupted = caller->is_interrupted};
 }
 
-/* The host's callers go outside those that the trace has shown. By frame pointers it may have
- * missed those, but it must not contradict them. */
+/* The host's callers go outside those that the event buffer has shown. By frame pointers it may
+ * have missed those, but it must not contradict them. */
 static void add_outer(struct frames *frames, const struct tr_question *answer) {
     size_t first = 0, end = MIN(answer->caller_count, TR_MOST_CALLERS);
     while (frames->count && first < end &&
@@ -232,7 +232,7 @@ void frames_complete(struct frames *frames, struct thread *thread) {
     question->address = thread->pc;
     question->mapping_changes = areas_changes();
     memcpy(question->registers, thread->registers, sizeof question->registers);
-    if (question_ask(seat_of(thread)))
+    if (question_ask(context_of(thread)))
         add_outer(frames, question);
     engine_unlock();
 }

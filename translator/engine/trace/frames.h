@@ -1,5 +1,5 @@
-/* The calls that a thread is inside, as the trace shows them. It needs no unwinding tables: a frame
- * ends when the stack pointer passes its return address. Start it at zero.
+/* The calls that a thread is inside, as the event buffer shows them. It needs no unwinding tables:
+ * a frame ends when the stack pointer passes its return address. Start it at zero.
  *
  * A thread that switches stacks, as coroutines do, has its frames saved until it comes back. On a
  * stack that it does not know it starts with none, and the host is asked for the rest. */
@@ -14,7 +14,7 @@ enum outer_frames { OUTER_NONE, OUTER_UNKNOWN, OUTER_UNKNOWABLE };
 
 struct frames {
     size_t count;
-    size_t named_count;    /* the first so many have their lines */
+    size_t named_count;    /* the first so many have their nodes */
     size_t restored_count; /* the first so many were saved, and have not been checked since */
     enum outer_frames outer;
     bool has_just_switched;
@@ -25,7 +25,7 @@ struct frames {
     struct frame {
         int64_t height; /* of its return address */
         uint64_t address;
-        uint32_t line; /* in the ledger */
+        uint32_t node; /* in the calling-context tree */
         bool is_interrupted;
     } each[MOST_FRAMES];
 };
@@ -81,11 +81,11 @@ static inline void frames_return(struct frames *frames, uint64_t stack_pointer) 
 void frames_load(struct frames *frames, uint64_t to);
 
 /* A handler starts with this context, or returns to it. It may have changed it meanwhile. */
-void frames_begin_handler(struct frames *frames, const void *context);
-void frames_end_handler(struct frames *frames, const void *context);
+void frames_begin_handler(struct frames *frames, const void *ucontext);
+void frames_end_handler(struct frames *frames, const void *ucontext);
 
 /* Checks restored frames against the stack, and has the host find those that are not known. The
- * trace must have been replayed up to the thread's registers. Takes the lock. */
+ * event buffer must have been replayed up to the thread's registers. Takes the lock. */
 void frames_complete(struct frames *frames, struct thread *thread);
 
 void frames_free(struct frames *frames);

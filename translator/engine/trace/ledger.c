@@ -6,18 +6,18 @@
 
 #include <sys/stat.h>
 
-/* Stands for the caller of a data address among the recent lines. */
+/* Stands for the caller of a data address among the recent nodes. */
 #define DATA UINT32_MAX
 
-void ledger_begin(struct ledger_memory *memory, struct thread *thread, bool has_registers) {
+void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_registers) {
     uint32_t epoch = areas_epoch();
-    if (memory->thread && (memory->thread != thread || memory->epoch != epoch))
-        memset(memory->lines, 0, sizeof memory->lines);
-    memory->thread = thread;
-    memory->has_registers = has_registers;
-    memory->has_samples = false;
-    memory->epoch = epoch;
-    memory->areas_seen = 0;
+    if (cache->thread && (cache->thread != thread || cache->epoch != epoch))
+        memset(cache->nodes, 0, sizeof cache->nodes);
+    cache->thread = thread;
+    cache->has_registers = has_registers;
+    cache->has_samples = false;
+    cache->epoch = epoch;
+    cache->areas_seen = 0;
 }
 
 static void spell_path(char *path) {
@@ -33,8 +33,8 @@ static void spell_path(char *path) {
 
 /* A JIT compiler may give an address to another function. So the host reads its perf map file as
  * that changes, and samples in generated code are kept apart by the moment that it answers with. */
-static void follow_perf_map(struct ledger_memory *memory) {
-    struct perf_map *map = &memory->perf_map;
+static void follow_perf_map(struct tree_cache *cache) {
+    struct perf_map *map = &cache->perf_map;
     struct stat file = {0};
     if (!*map->path)
         spell_path(map->path);
@@ -46,9 +46,9 @@ static void follow_perf_map(struct ledger_memory *memory) {
     map->signature = signature;
     engine_lock();
     const struct tr_question *question = question_begin(TR_ASK_MOMENT);
-    if (question_ask(seat_of(memory->thread))) {
+    if (question_ask(context_of(cache->thread))) {
         if (question->moment_ns != map->moment_ns)
-            memset(memory->lines, 0, sizeof memory->lines);
+            memset(cache->nodes, 0, sizeof cache->nodes);
         map->moment_ns = question->moment_ns;
         map->read_ns = question->now_ns;
     }
@@ -56,100 +56,100 @@ static void follow_perf_map(struct ledger_memory *memory) {
 }
 
 /* A countdown looks at each sample, so here only for a fork or an exit. */
-void ledger_end(struct ledger_memory *memory, struct frames *frames) {
-    if (!sampling_counts_down(&engine.board->sampling) || memory->thread->reason == REASON_SYSCALL)
-        follow_perf_map(memory);
-    if (memory->has_samples && memory->has_registers)
-        frames_complete(frames, memory->thread);
+void call_tree_end(struct tree_cache *cache, struct frames *frames) {
+    if (!sampling_counts_down(&engine.control->sampling) || cache->thread->reason == REASON_SYSCALL)
+        follow_perf_map(cache);
+    if (cache->has_samples && cache->has_registers)
+        frames_complete(frames, cache->thread);
 }
 
-void ledger_inherit(struct ledger_memory *memory) {
-    questions_after_fork(memory->perf_map.read_ns);
+void call_tree_inherit(struct tree_cache *cache) {
+    questions_after_fork(cache->perf_map.read_ns);
     areas_after_fork();
-    memory->perf_map = (struct perf_map){0};
+    cache->perf_map = (struct perf_map){0};
 }
 
-static const struct area *area_of(struct ledger_memory *memory, uint64_t address) {
-    for (const struct area *at = memory->areas;
-         at < memory->areas + MIN(memory->areas_seen, RECENT_AREAS); at++)
+static const struct area *area_of(struct tree_cache *cache, uint64_t address) {
+    for (const struct area *at = cache->areas;
+         at < cache->areas + MIN(cache->areas_seen, RECENT_AREAS); at++)
         if (address >= at->range.start && address < at->range.end)
             return at;
-    struct area *area = &memory->areas[memory->areas_seen++ % RECENT_AREAS];
-    *area = area_at(seat_of(memory->thread), address);
+    struct area *area = &cache->areas[cache->areas_seen++ % RECENT_AREAS];
+    *area = area_at(context_of(cache->thread), address);
     return area;
 }
 
-/* Data may have only a quarter of the lines, so that a large array cannot crowd out the code. */
+/* Data may have only a quarter of the nodes, so that a large array cannot crowd out the code. */
 static bool has_room_for_data(void) {
-    uint32_t *count = &the_ledger()->data_line_count;
-    return *count < engine.board->ledger_lines / 4 &&
+    uint32_t *count = &call_tree()->data_node_count;
+    return *count < engine.control->tree_nodes / 4 &&
            __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
 }
 
-static uint32_t line_of_area(struct ledger_memory *memory, uint64_t address) {
-    const struct area *area = area_of(memory, address);
-    struct tr_line key = {memory->perf_map.moment_ns, .area = area->line, .kind = TR_LINE_MOMENT};
+static uint32_t node_of_area(struct tree_cache *cache, uint64_t address) {
+    const struct area *area = area_of(cache, address);
+    struct tr_node key = {cache->perf_map.moment_ns, .area = area->node, .kind = TR_NODE_MOMENT};
     if (!area->is_generated || !key.address)
-        return area->line;
-    return line_find(&key) ?: line_add(seat_of(memory->thread), &key);
+        return area->node;
+    return node_find(&key) ?: node_add(context_of(cache->thread), &key);
 }
 
-static uint32_t look_up(struct ledger_memory *memory, uint64_t address, uint32_t caller) {
-    struct tr_line key = {address, .area = line_of_area(memory, address),
-                          .caller = caller == DATA ? 0 : caller,
-                          .seat = (uint16_t)(seat_of(memory->thread) - engine.board->seats),
-                          .kind = caller == DATA ? TR_LINE_DATA : TR_LINE_CODE};
-    uint32_t number = line_find(&key);
+static uint32_t look_up(struct tree_cache *cache, uint64_t address, uint32_t caller) {
+    struct tr_node key = {
+        address, .area = node_of_area(cache, address), .caller = caller == DATA ? 0 : caller,
+        .context_index = (uint16_t)(context_of(cache->thread) - engine.control->contexts),
+        .kind = caller == DATA ? TR_NODE_DATA : TR_NODE_CODE};
+    uint32_t number = node_find(&key);
     return number || (caller == DATA && !has_room_for_data())
                ? number
-               : line_add(seat_of(memory->thread), &key);
+               : node_add(context_of(cache->thread), &key);
 }
 
-static inline uint32_t line_of(struct ledger_memory *memory, uint64_t address, uint32_t caller) {
-    struct recent_line *recent =
-        &memory->lines[(address + (address >> 12) + caller * UINT64_C(61)) % RECENT_LINES];
+static inline uint32_t node_of(struct tree_cache *cache, uint64_t address, uint32_t caller) {
+    struct recent_node *recent =
+        &cache->nodes[(address + (address >> 12) + caller * UINT64_C(61)) % RECENT_NODES];
     if (recent->address != address || recent->caller != caller)
-        *recent = (struct recent_line){address, caller, look_up(memory, address, caller)};
-    return recent->line;
+        *recent = (struct recent_node){address, caller, look_up(cache, address, caller)};
+    return recent->node;
 }
 
-/* The line of the innermost call. A stack that does not fit is left out. That is noted as cut, like
+/* The node of the innermost call. A stack that does not fit is left out. That is noted as cut, like
  * one that lacks its outer frames, unless the host will cut it anyway. */
-static uint32_t caller_in(struct ledger_memory *memory, struct frames *frames, uint64_t samples) {
-    uint32_t line = frames->named_count ? frames->each[frames->named_count - 1].line : 0;
+static uint32_t caller_in(struct tree_cache *cache, struct frames *frames, uint64_t samples) {
+    uint32_t node = frames->named_count ? frames->each[frames->named_count - 1].node : 0;
     while (frames->named_count < frames->count) {
         struct frame *frame = &frames->each[frames->named_count];
-        if (!(line = frame->line = line_of(memory, frame->address, line)))
+        if (!(node = frame->node = node_of(cache, frame->address, node)))
             break;
         frames->named_count++;
     }
     bool fits = frames->named_count == frames->count && frames->count < MOST_FRAMES;
     if (!fits || (frames->outer != OUTER_NONE && frames->count < TR_MOST_CALLERS + 1))
-        __atomic_add_fetch(&the_ledger()->cut_stacks, samples, __ATOMIC_RELAXED);
-    return fits ? line : 0;
+        __atomic_add_fetch(&call_tree()->cut_stacks, samples, __ATOMIC_RELAXED);
+    return fits ? node : 0;
 }
 
-static void add_to(uint32_t line, uint64_t *lost, uint64_t samples) {
-    if (line)
-        the_ledger()->lines[line].value += samples;
+static void add_to(uint32_t node, uint64_t *lost, uint64_t samples) {
+    if (node)
+        call_tree()->nodes[node].value += samples;
     else
         __atomic_add_fetch(lost, samples, __ATOMIC_RELAXED);
 }
 
-/* All of a mapping that has no symbols shares the line of its first address. */
-void ledger_add(struct ledger_memory *memory, struct frames *frames, const struct tr_sample *sample,
-                bool is_current) {
-    memory->has_samples = true;
-    if (is_current && (area_of(memory, sample->address)->is_generated || areas_have_generated()))
-        follow_perf_map(memory);
-    if (is_current && memory->has_registers)
-        frames_complete(frames, memory->thread);
+/* All of a mapping that has no symbols shares the node of its first address. */
+void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct tr_sample *sample,
+                   bool is_current) {
+    cache->has_samples = true;
+    if (is_current && (area_of(cache, sample->address)->is_generated || areas_have_generated()))
+        follow_perf_map(cache);
+    if (is_current && cache->has_registers)
+        frames_complete(frames, cache->thread);
     uint32_t caller =
-        frames->count || frames->outer != OUTER_NONE ? caller_in(memory, frames, sample->count) : 0;
-    add_to(line_of(memory, sample->address, caller), &the_ledger()->lost, sample->count);
+        frames->count || frames->outer != OUTER_NONE ? caller_in(cache, frames, sample->count) : 0;
+    add_to(node_of(cache, sample->address, caller), &call_tree()->lost, sample->count);
     if (!sample->data_address)
         return;
-    const struct area *area = area_of(memory, sample->data_address);
+    const struct area *area = area_of(cache, sample->data_address);
     uint64_t address = area->has_symbols ? sample->data_address : area->range.start;
-    add_to(line_of(memory, address, DATA), &the_ledger()->lost_data, sample->count);
+    add_to(node_of(cache, address, DATA), &call_tree()->lost_data, sample->count);
 }

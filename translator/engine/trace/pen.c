@@ -3,7 +3,7 @@
 enum { REX = 0x40, REX_W = 0x48, TAG_OFFSET = ADDRESS_BITS / 8 };
 
 static enum reg cursor_of(const struct emitter *emitter) {
-    return trace_register(emitter->now.trace, 0);
+    return borrowed_register(emitter->now.buffer, 0);
 }
 
 static uint8_t rex_for(unsigned reg, const struct address *address) {
@@ -39,7 +39,7 @@ static struct address plus(int base, int64_t displacement) {
 }
 
 static struct address next_word(const struct emitter *emitter) {
-    return plus(cursor_of(emitter), emitter->traced * (int64_t)sizeof(uint64_t));
+    return plus(cursor_of(emitter), emitter->logged * (int64_t)sizeof(uint64_t));
 }
 
 static struct address last_tag(const struct emitter *emitter) {
@@ -49,20 +49,20 @@ static struct address last_tag(const struct emitter *emitter) {
 }
 
 static void note_borrowed(struct emitter *emitter, size_t spill, enum reg reg) {
-    uint8_t *registers = &emitter->now.trace.registers;
+    uint8_t *registers = &emitter->now.buffer.registers;
     *registers = (uint8_t)((*registers & 0xf0 >> 4 * spill) | (reg ^ RSP) << 4 * spill);
     emit_note(emitter);
 }
 
 static uint32_t spill_offset(size_t spill) {
-    return (uint32_t)(AT_TRACE_SPILLS + spill * sizeof(uint64_t));
+    return (uint32_t)(AT_BUFFER_SPILLS + spill * sizeof(uint64_t));
 }
 
-/*     mov gs:[trace_spills], CURSOR
- *     mov gs:[trace_spills + 8], SCRATCH
+/*     mov gs:[buffer_spills], CURSOR
+ *     mov gs:[buffer_spills + 8], SCRATCH
  *     mov CURSOR, gs:[cursor]
  */
-void pen_down(struct emitter *emitter, unsigned unused) {
+void cursor_acquire(struct emitter *emitter, unsigned unused) {
     static const enum reg least_used[] = {R11, R10, R9,  R8,  R15, R14, R13, R12,
                                           RBP, RBX, RDI, RSI, RDX, RCX, RAX};
     size_t spill = 0;
@@ -77,33 +77,34 @@ void pen_down(struct emitter *emitter, unsigned unused) {
 
 /*     lea CURSOR, [CURSOR + 8 * WORDS]
  *     mov gs:[cursor], CURSOR
- *     mov CURSOR, gs:[trace_spills]
- *     mov SCRATCH, gs:[trace_spills + 8]
+ *     mov CURSOR, gs:[buffer_spills]
+ *     mov SCRATCH, gs:[buffer_spills + 8]
  *
- * A branch that is still to come has its words in the trace already, so a signal takes them back.
- */
-void pen_up(struct emitter *emitter) {
-    emit_advance(emitter, cursor_of(emitter), emitter->traced * (int32_t)sizeof(uint64_t));
+ * A branch that is still to come has its words in the event buffer already, so a signal takes them
+ * back.
+ * */
+void cursor_release(struct emitter *emitter) {
+    emit_advance(emitter, cursor_of(emitter), emitter->logged * (int32_t)sizeof(uint64_t));
     emit_store(emitter, AT_CURSOR, cursor_of(emitter));
-    emitter->now.trace.words = (int8_t)(emitter->now.trace.words - emitter->traced);
-    emitter->traced = 0;
+    emitter->now.buffer.words = (int8_t)(emitter->now.buffer.words - emitter->logged);
+    emitter->logged = 0;
     emit_note(emitter);
     for (size_t spill = 0; spill < 2; spill++)
-        emit_load(emitter, trace_register(emitter->now.trace, spill), spill_offset(spill));
-    emitter->now.trace.registers = 0;
+        emit_load(emitter, borrowed_register(emitter->now.buffer, spill), spill_offset(spill));
+    emitter->now.buffer.registers = 0;
     emit_note(emitter);
 }
 
 /*     mov [CURSOR + OFFSET], REGISTER */
-void pen_register(struct emitter *emitter, enum reg reg) {
+void append_register(struct emitter *emitter, enum reg reg) {
     emit_with_memory(emitter, REX_W, 0x89, reg, next_word(emitter));
-    emitter->traced++;
+    emitter->logged++;
 }
 
-void pen_constant(struct emitter *emitter, uint16_t tag, uint64_t address) {
-    emit_constant(emitter, pen_scratch(emitter),
+void append_constant(struct emitter *emitter, uint16_t tag, uint64_t address) {
+    emit_constant(emitter, cursor_scratch(emitter),
                   (uint64_t)tag << ADDRESS_BITS | address_in(address));
-    pen_register(emitter, pen_scratch(emitter));
+    append_register(emitter, cursor_scratch(emitter));
 }
 
 /*     mov SCRATCH, gs:[fs_base]
@@ -111,7 +112,7 @@ void pen_constant(struct emitter *emitter, uint16_t tag, uint64_t address) {
  *     lea SCRATCH, [BASE + SCRATCH]
  */
 static void emit_thread_local(struct emitter *emitter, struct address address) {
-    int8_t scratch = (int8_t)pen_scratch(emitter), base = address.base;
+    int8_t scratch = (int8_t)cursor_scratch(emitter), base = address.base;
     address.base = scratch;
     emit_load(emitter, (enum reg)scratch, AT_FS_BASE);
     emit_with_memory(emitter, REX_W, 0x8d, (unsigned)scratch, address);
@@ -122,7 +123,7 @@ static void emit_thread_local(struct emitter *emitter, struct address address) {
 
 /* Returns the register that has it. */
 static enum reg emit_address(struct emitter *emitter, const struct address *address) {
-    enum reg scratch = pen_scratch(emitter);
+    enum reg scratch = cursor_scratch(emitter);
     bool is_simple = address->index == NO_REGISTER && !address->is_short;
     if (address->uses_fs)
         emit_thread_local(emitter, *address);
@@ -135,27 +136,27 @@ static enum reg emit_address(struct emitter *emitter, const struct address *addr
     return scratch;
 }
 
-void pen_address(struct emitter *emitter, const struct address *address) {
-    pen_register(emitter, emit_address(emitter, address));
+void append_address(struct emitter *emitter, const struct address *address) {
+    append_register(emitter, emit_address(emitter, address));
 }
 
 /* The real fs is used here, since a stale copy of its base could make the load fault. */
-void pen_loaded(struct emitter *emitter, const struct address *address) {
+void append_loaded(struct emitter *emitter, const struct address *address) {
     struct address offset = *address;
     offset.uses_fs = false;
     enum reg pointer = emit_address(emitter, &offset);
     if (address->uses_fs)
         EMIT(emitter, 0x64);
-    emit_with_memory(emitter, REX_W, 0x8b, pen_scratch(emitter), plus(pointer, 0));
-    pen_register(emitter, pen_scratch(emitter));
+    emit_with_memory(emitter, REX_W, 0x8b, cursor_scratch(emitter), plus(pointer, 0));
+    append_register(emitter, cursor_scratch(emitter));
 }
 
 /*     vmovups gs:[vector_spill], VECTOR        ; with EVEX only where VEX cannot name it
  *     mov SCRATCH, gs:[vector_spill + 8 * N]
  *     mov [CURSOR + OFFSET], SCRATCH           ; these two for each word
  *
- * The trace is not aligned for a vector, which AMD's processors can check. */
-void pen_vector(struct emitter *emitter, unsigned vector, size_t words) {
+ * The event buffer is not aligned for a vector, which AMD's processors can check. */
+void append_vector(struct emitter *emitter, unsigned vector, size_t words) {
     uint32_t spill = offsetof(struct thread, vector_spill);
     struct address to = plus(NO_REGISTER, spill);
     uint8_t extensions = (uint8_t)(0xe1 ^ rex_for(vector, &to) << 5);
@@ -167,26 +168,26 @@ void pen_vector(struct emitter *emitter, unsigned vector, size_t words) {
              (uint8_t)(0x08 | length << 5), 0x11);
     emit_operand(emitter, vector, &to);
     for (uint32_t word = 0; word < words; word++) {
-        emit_load(emitter, pen_scratch(emitter), spill + word * (uint32_t)sizeof(uint64_t));
-        pen_register(emitter, pen_scratch(emitter));
+        emit_load(emitter, cursor_scratch(emitter), spill + word * (uint32_t)sizeof(uint64_t));
+        append_register(emitter, cursor_scratch(emitter));
     }
 }
 
 /*     mov word [CURSOR + OFFSET], TAG */
-void pen_tag(struct emitter *emitter, uint16_t tag) {
+void set_tag(struct emitter *emitter, uint16_t tag) {
     EMIT(emitter, 0x66);
     emit_with_memory(emitter, REX, 0xc7, 0, last_tag(emitter));
     emit_bytes(emitter, &tag, sizeof tag);
 }
 
 /*     mov byte [CURSOR + OFFSET], VALUE */
-void pen_tag_byte(struct emitter *emitter, uint8_t value) {
+void set_tag_byte(struct emitter *emitter, uint8_t value) {
     emit_with_memory(emitter, REX, 0xc6, 0, last_tag(emitter));
     EMIT(emitter, value);
 }
 
 /*     setCONDITION [CURSOR + OFFSET] */
-void pen_tag_condition(struct emitter *emitter, int condition) {
+void set_tag_condition(struct emitter *emitter, int condition) {
     struct address tag = last_tag(emitter);
     EMIT(emitter, REX | rex_for(0, &tag), 0x0f, (uint8_t)(0x90 | condition));
     emit_operand(emitter, 0, &tag);

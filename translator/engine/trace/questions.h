@@ -7,7 +7,7 @@
 struct tr_question *question_begin(enum tr_topic topic);
 
 /* Waits for the host. False if it does not answer, as for a process that it may not read. */
-bool question_ask(struct tr_seat *seat);
+bool question_ask(struct tr_context *context);
 
 struct tr_lineage *question_lineage(void);
 

@@ -8,8 +8,8 @@ enum { INSTRUCTION_WORDS = 32 }; /* more than any one adds */
 /* The replay finds these in other entries, with their addresses or outcomes. */
 #define UNWEIGHED (TR_MEMORY_EVENTS | TR_BIT(TR_BRANCHES_TAKEN))
 
-static bool has_duty(uint32_t duty) {
-    return engine.duties.flags & duty;
+static bool mode_has(uint32_t flag) {
+    return engine.mode.flags & flag;
 }
 
 /* Those that the block leaves alone for longest, from an instruction on. */
@@ -28,14 +28,14 @@ static uint64_t last_line(const struct instruction *instruction) {
     return (end_of(instruction) - 1) / TR_LINE_BYTES;
 }
 
-/* The first of its lines that the trace needs, which may be past its last. A few neighbouring lines
- * are in different sets, so fetching one of them again changes nothing. A call's code is shared
- * between blocks, so its entries must not depend on what precedes it. */
+/* The first of its lines that the event buffer needs, which may be past its last. A few
+ * neighbouring lines are in different sets, so fetching one of them again changes nothing. A call's
+ * code is shared between blocks, so its entries must not depend on what precedes it. */
 static uint64_t take_new_lines(struct emitter *emitter, const struct instruction *instruction) {
     enum { NEIGHBOURS = 4 };
     struct tr_range *fetched = &emitter->fetched;
     uint64_t first = instruction->pc / TR_LINE_BYTES;
-    if (!has_duty(TRACES_FETCHES))
+    if (!mode_has(LOGS_FETCHES))
         return UINT64_MAX;
     if (first < fetched->start || first > fetched->end || instruction->kind == KIND_CALL)
         *fetched = (struct tr_range){first, first};
@@ -47,13 +47,13 @@ static uint64_t take_new_lines(struct emitter *emitter, const struct instruction
 
 static bool is_predicted(const struct instruction *instruction) {
     const int16_t *weights = instruction->weights.of;
-    return has_duty(TRACES_BRANCHES) &&
+    return mode_has(LOGS_BRANCHES) &&
            (weights[TR_BRANCHES_CONDITIONAL] || weights[TR_BRANCHES_INDIRECT]);
 }
 
 /* longjmp() and exceptions end in an indirect jump, with the stack pointer already moved. */
 static bool moves_between_frames(const struct instruction *instruction) {
-    return has_duty(TRACES_CALLS) &&
+    return mode_has(LOGS_CALLS) &&
            (instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN ||
             (instruction->kind == KIND_JUMP && instruction->is_indirect));
 }
@@ -88,7 +88,7 @@ static bool comes_from_rsp(const struct source_block *block, size_t index, unsig
 static bool loads_rsp(const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
     unsigned others = instruction->registers_used & ~(1U << RSP | 1U << RBP);
-    if (!has_duty(TRACES_CALLS) || instruction->kind != KIND_PLAIN ||
+    if (!mode_has(LOGS_CALLS) || instruction->kind != KIND_PLAIN ||
         !(instruction->registers_written & 1U << RSP))
         return false;
     if (moves_register(instruction))
@@ -101,7 +101,7 @@ static bool loads_rsp(const struct source_block *block, size_t index) {
 
 static uint32_t sampled_in(const struct tr_weights *weights) {
     uint32_t events = 0;
-    for (uint32_t rest = engine.duties.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
+    for (uint32_t rest = engine.mode.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
         events |= weights->of[__builtin_ctz(rest)] ? rest & -rest : 0;
     return events;
 }
@@ -111,21 +111,21 @@ static uint16_t weight_tag(enum entry_kind kind, const struct tr_weights *weight
 }
 
 static void write_mask(struct emitter *emitter, const struct instruction *instruction) {
-    emit_read_mask(emitter, instruction, pen_scratch(emitter));
-    pen_register(emitter, pen_scratch(emitter));
+    emit_read_mask(emitter, instruction, cursor_scratch(emitter));
+    append_register(emitter, cursor_scratch(emitter));
 }
 
 /* The first entry also tells the replay which instruction it has come to. */
 static void write_weights(struct emitter *emitter, const struct instruction *instruction) {
     const struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
     if (!sampled_in(once))
-        pen_constant(emitter, tag_of(ENTRY_WEIGHT, 0), instruction->pc);
+        append_constant(emitter, tag_of(ENTRY_WEIGHT, 0), instruction->pc);
     for (uint32_t events = sampled_in(once); events; events &= events - 1)
-        pen_constant(emitter, weight_tag(ENTRY_WEIGHT, once, __builtin_ctz(events)),
-                     instruction->pc);
+        append_constant(emitter, weight_tag(ENTRY_WEIGHT, once, __builtin_ctz(events)),
+                        instruction->pc);
     for (uint32_t events = sampled_in(each); events; events &= events - 1) {
-        pen_constant(emitter, weight_tag(ENTRY_LANE_WEIGHT, each, __builtin_ctz(events)),
-                     instruction->lanes);
+        append_constant(emitter, weight_tag(ENTRY_LANE_WEIGHT, each, __builtin_ctz(events)),
+                        instruction->lanes);
         write_mask(emitter, instruction);
     }
 }
@@ -137,33 +137,33 @@ static void write_access(struct emitter *emitter, const struct instruction *inst
     if (access->lanes.count) {
         uint64_t lanes = 0;
         memcpy(&lanes, &access->lanes, sizeof access->lanes);
-        pen_constant(emitter, tag, lanes);
-        pen_address(emitter, address);
+        append_constant(emitter, tag, lanes);
+        append_address(emitter, address);
         write_mask(emitter, instruction);
         if (access->kind == ENTRY_GATHER)
-            pen_vector(emitter, access->index_vector, index_words(access->lanes));
+            append_vector(emitter, access->index_vector, index_words(access->lanes));
     } else if (address->base == NO_REGISTER && address->index == NO_REGISTER && !address->uses_fs) {
-        pen_constant(emitter, tag, (uint64_t)address->displacement);
+        append_constant(emitter, tag, (uint64_t)address->displacement);
     } else {
-        pen_address(emitter, address);
-        pen_tag(emitter, tag);
+        append_address(emitter, address);
+        set_tag(emitter, tag);
     }
     if (access->kind == ENTRY_BIT || access->kind == ENTRY_TABLE)
-        pen_register(emitter, access->offset);
+        append_register(emitter, access->offset);
 }
 
-/* Its last two words are written afterwards, by record_emit_after() or at a signal. */
+/* Its last two words are written afterwards, by log_emit_after() or at a signal. */
 static void write_repeats(struct emitter *emitter, const struct accesses *accesses) {
     unsigned detail = accesses->each[0].bytes << REPEATS_BITS;
     for (const struct access *at = accesses->each; at < accesses->each + accesses->count; at++)
         detail |= at->address.base == RSI ? READS_SOURCE
                   : at->use == USE_READ   ? READS_DESTINATION
                                           : WRITES_DESTINATION;
-    pen_constant(emitter, tag_of(ENTRY_REPEATS, detail), 0);
-    pen_register(emitter, RSI);
-    pen_register(emitter, RDI);
-    emitter->now.trace.words = emitter->traced += 2;
-    emitter->now.flags |= STATE_TRACES_REPEATS;
+    append_constant(emitter, tag_of(ENTRY_REPEATS, detail), 0);
+    append_register(emitter, RSI);
+    append_register(emitter, RDI);
+    emitter->now.buffer.words = emitter->logged += 2;
+    emitter->now.flags |= STATE_LOGS_REPEATS;
     emit_note(emitter);
 }
 
@@ -177,70 +177,73 @@ static void try_loop(struct emitter *emitter, const struct instruction *branch) 
     emit_spill(emitter, 0, RCX);
     emit_original(emitter, branch);
     uint8_t *after = emitter->at;
-    pen_tag_byte(emitter, false);
-    emit_land_short(emitter, after);
+    set_tag_byte(emitter, false);
+    patch_short(emitter, after);
     emit_unspill(emitter, 0);
 }
 
 static void write_branch(struct emitter *emitter, const struct instruction *branch,
                          const struct accesses *accesses) {
     if (branch->weights.of[TR_BRANCHES_CONDITIONAL]) {
-        pen_constant(emitter, tag_of(ENTRY_CONDITIONAL, true), branch->pc);
+        append_constant(emitter, tag_of(ENTRY_CONDITIONAL, true), branch->pc);
         if (branch->kind == KIND_LOOP)
             try_loop(emitter, branch);
         else
-            pen_tag_condition(emitter, condition_of(branch));
+            set_tag_condition(emitter, condition_of(branch));
         return;
     }
-    pen_constant(emitter, tag_of(ENTRY_INDIRECT, 0), branch->pc);
+    append_constant(emitter, tag_of(ENTRY_INDIRECT, 0), branch->pc);
     if (accesses->target_register != NO_REGISTER)
-        pen_register(emitter, (enum reg)accesses->target_register);
+        append_register(emitter, (enum reg)accesses->target_register);
     else
-        pen_loaded(emitter, &accesses->each[0].address);
+        append_loaded(emitter, &accesses->each[0].address);
 }
 
 static void write_stack(struct emitter *emitter, enum stack_detail detail) {
     int64_t popped = detail == AFTER_RETURN ? sizeof(uint64_t) : 0;
-    pen_address(emitter, &(struct address){RSP, NO_REGISTER, 1, .displacement = popped});
-    pen_tag(emitter, tag_of(ENTRY_STACK, detail));
+    append_address(emitter, &(struct address){RSP, NO_REGISTER, 1, .displacement = popped});
+    set_tag(emitter, tag_of(ENTRY_STACK, detail));
 }
 
 static void write_frame(struct emitter *emitter, const struct instruction *branch) {
     if (branch->kind == KIND_CALL) {
-        pen_constant(emitter, tag_of(ENTRY_CALL, 0), real_address(end_of(branch)) - 1);
-        pen_register(emitter, RSP);
+        append_constant(emitter, tag_of(ENTRY_CALL, 0), real_address(end_of(branch)) - 1);
+        append_register(emitter, RSP);
         return;
     }
     write_stack(emitter, branch->kind == KIND_RETURN ? AFTER_RETURN : AT_JUMP);
 }
 
-static bool must_lift_pen(const struct emitter *emitter, const struct instruction *instruction) {
-    unsigned borrowed = 1U << trace_register(emitter->now.trace, 0) | 1U << pen_scratch(emitter);
-    return pen_is_down(emitter) && (instruction->registers_used & borrowed ||
-                                    emitter->traced > INT8_MAX - INSTRUCTION_WORDS);
+static bool must_release_cursor(const struct emitter *emitter,
+                                const struct instruction *instruction) {
+    unsigned borrowed =
+        1U << borrowed_register(emitter->now.buffer, 0) | 1U << cursor_scratch(emitter);
+    return cursor_is_held(emitter) && (instruction->registers_used & borrowed ||
+                                       emitter->logged > INT8_MAX - INSTRUCTION_WORDS);
 }
 
-void record_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
+void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
     struct accesses accesses = {0};
     bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
-    if (is_counted && (has_duty(TRACES_DATA) || is_predicted(instruction)))
+    if (is_counted && (mode_has(LOGS_DATA) || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
-    size_t access_count = has_duty(TRACES_DATA) ? accesses.count : 0;
+    size_t access_count = mode_has(LOGS_DATA) ? accesses.count : 0;
     uint64_t line = is_counted ? take_new_lines(emitter, instruction) : UINT64_MAX;
     bool fetches = line <= last_line(instruction);
-    bool has_site = has_duty(TRACES_SITES) &&
+    bool has_site = mode_has(LOGS_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
-    if (must_lift_pen(emitter, instruction))
-        pen_up(emitter);
-    if (!pen_is_down(emitter) &&
+    if (must_release_cursor(emitter, instruction))
+        cursor_release(emitter);
+    if (!cursor_is_held(emitter) &&
         (fetches || has_site || access_count || is_predicted(instruction) ||
          moves_between_frames(instruction) || loads_rsp(block, index)))
-        pen_down(emitter, unused_registers(block, index));
+        cursor_acquire(emitter, unused_registers(block, index));
 
     for (; line <= last_line(instruction); line++)
-        pen_constant(emitter, tag_of(ENTRY_ACCESS, USE_FETCH), line * TR_LINE_BYTES | FETCH_MARK);
+        append_constant(emitter, tag_of(ENTRY_ACCESS, USE_FETCH),
+                        line * TR_LINE_BYTES | FETCH_MARK);
     if (has_site)
         write_weights(emitter, instruction);
     if (access_count && instruction->amount == AMOUNT_REPEATS)
@@ -256,16 +259,16 @@ void record_emit_before(struct emitter *emitter, const struct source_block *bloc
         write_stack(emitter, BEFORE_LOAD);
 }
 
-void record_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
-    if (emitter->now.flags & STATE_TRACES_REPEATS) {
-        emitter->traced -= 2;
-        pen_register(emitter, RSI);
-        pen_register(emitter, RDI);
-        emitter->now.flags &= (uint8_t)~STATE_TRACES_REPEATS;
+void log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
+    if (emitter->now.flags & STATE_LOGS_REPEATS) {
+        emitter->logged -= 2;
+        append_register(emitter, RSI);
+        append_register(emitter, RDI);
+        emitter->now.flags &= (uint8_t)~STATE_LOGS_REPEATS;
         emit_note(emitter);
     }
     if (loads_rsp(block, index))
         write_stack(emitter, AFTER_LOAD);
-    if (index + 1 == block->count && pen_is_down(emitter))
-        pen_up(emitter);
+    if (index + 1 == block->count && cursor_is_held(emitter))
+        cursor_release(emitter);
 }

@@ -1,4 +1,4 @@
-/* Which entries each instruction of a block adds to the trace. */
+/* Which entries each instruction of a block adds to the event buffer. */
 #pragma once
 
 #include "emit.h"
@@ -6,5 +6,5 @@
 
 /* These go around instruction number `index`. For a branch that ends the block, both come before
  * it. */
-void record_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
-void record_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);
+void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
+void log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);

@@ -1,6 +1,6 @@
-/* Runs a thread's trace through its models and samplers. Call it without the lock. */
+/* Runs a thread's event buffer through its models and samplers. Call it without the lock. */
 #pragma once
 
 #include "trace/tracer.h"
 
-void replay(struct tracer *tracer, uint64_t *end);
+void replay(struct analysis *analysis, uint64_t *end);

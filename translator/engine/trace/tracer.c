@@ -4,83 +4,84 @@
 
 #include <sys/mman.h>
 
-#define TRACER_OFFSET (TRACE_BYTES + TRACE_SLACK_BYTES)
-#define MAPPING_BYTES roundup(TRACER_OFFSET + sizeof(struct tracer), PAGE_BYTES)
+#define ANALYSIS_OFFSET (EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES)
+#define MAPPING_BYTES roundup(ANALYSIS_OFFSET + sizeof(struct analysis), PAGE_BYTES)
 
 /* A thread that is killed, or calls exec in our memory, cannot free its own. */
-static struct tracer *by_seat[TR_MAX_SEATS];
+static struct analysis *by_context[TR_MAX_CONTEXTS];
 
-static struct tracer **place_of(struct thread *thread) {
-    return &by_seat[seat_of(thread) - engine.board->seats];
+static struct analysis **place_of(struct thread *thread) {
+    return &by_context[context_of(thread) - engine.control->contexts];
 }
 
 static char *map_aligned(void) {
-    char *wide = map_pages(0, MAPPING_BYTES + TRACE_ALIGNMENT, PROT_READ | PROT_WRITE);
+    char *wide = map_pages(0, MAPPING_BYTES + EVENT_BUFFER_ALIGNMENT, PROT_READ | PROT_WRITE);
     if (!wide)
         return NULL;
-    size_t before = -(uint64_t)wide % TRACE_ALIGNMENT;
+    size_t before = -(uint64_t)wide % EVENT_BUFFER_ALIGNMENT;
     unmap_pages(wide, before);
-    unmap_pages(wide + before + MAPPING_BYTES, TRACE_ALIGNMENT - before);
+    unmap_pages(wide + before + MAPPING_BYTES, EVENT_BUFFER_ALIGNMENT - before);
     return wide + before;
 }
 
-void tracer_set_open(struct thread *thread, bool is_open) {
-    seat_of(thread)->open_traces += (uint32_t)(is_open - thread->tracer->is_open);
-    thread->tracer->is_open = is_open;
+void analysis_set_open(struct thread *thread, bool is_open) {
+    context_of(thread)->open_buffers += (uint32_t)(is_open - thread->analysis->is_open);
+    thread->analysis->is_open = is_open;
 }
 
-void tracer_free(struct thread *thread) {
-    struct tracer *tracer = *place_of(thread);
-    if (thread->tracer)
-        tracer_set_open(thread, false);
-    *place_of(thread) = thread->tracer = NULL;
-    if (!tracer)
+void analysis_free(struct thread *thread) {
+    struct analysis *analysis = *place_of(thread);
+    if (thread->analysis)
+        analysis_set_open(thread, false);
+    *place_of(thread) = thread->analysis = NULL;
+    if (!analysis)
         return;
-    hierarchy_free(tracer->hierarchy);
-    frames_free(&tracer->frames);
-    unmap_pages(tracer->trace, MAPPING_BYTES);
+    hierarchy_free(analysis->hierarchy);
+    frames_free(&analysis->frames);
+    unmap_pages(analysis->buffer, MAPPING_BYTES);
 }
 
-bool tracer_create(struct thread *thread) {
-    const struct tr_board *board = engine.board;
-    tracer_free(thread);
+bool analysis_create(struct thread *thread) {
+    const struct tr_control *control = engine.control;
+    analysis_free(thread);
     char *memory = map_aligned();
     if (!memory)
         return false;
-    struct tracer *tracer = (struct tracer *)(memory + TRACER_OFFSET);
-    *place_of(thread) = thread->tracer = tracer;
-    tracer->trace = (uint64_t *)memory;
-    if (board->sampling.period)
-        tracer_add_sampler(tracer, &board->sampling, NULL, seat_of(thread)->until_sample);
-    return tracer_model(tracer, board->wanted, &board->geometry);
+    struct analysis *analysis = (struct analysis *)(memory + ANALYSIS_OFFSET);
+    *place_of(thread) = thread->analysis = analysis;
+    analysis->buffer = (uint64_t *)memory;
+    if (control->sampling.period)
+        analysis_add_sampler(analysis, &control->sampling, NULL, context_of(thread)->until_sample);
+    return analysis_model(analysis, control->wanted, &control->geometry);
 }
 
-/* The ledger's sampler goes on from where the seat's last thread stopped. */
-void tracer_inherit(struct thread *child) {
-    struct tracer *tracer = child->tracer;
-    for (size_t i = 0; i < LENGTH(by_seat) && i < engine.board->seat_count; i++)
-        if (by_seat[i] == tracer)
-            by_seat[i] = NULL;
-    tracer_free(child);
-    *place_of(child) = child->tracer = tracer;
-    if (!tracer)
+/* The calling-context tree's sampler goes on from where the context's last thread stopped. */
+void analysis_inherit(struct thread *child) {
+    struct analysis *analysis = child->analysis;
+    for (size_t i = 0; i < LENGTH(by_context) && i < engine.control->context_count; i++)
+        if (by_context[i] == analysis)
+            by_context[i] = NULL;
+    analysis_free(child);
+    *place_of(child) = child->analysis = analysis;
+    if (!analysis)
         return;
-    memset(tracer->budgets_given, 0, sizeof tracer->budgets_given);
-    if (!engine.board->sampling.period)
+    memset(analysis->budgets_given, 0, sizeof analysis->budgets_given);
+    if (!engine.control->sampling.period)
         return;
-    ledger_inherit(&tracer->ledger);
-    struct sampler *sampler = &tracer->samplers[0];
-    sampler->next_at =
-        sampler_total(tracer, sampler) + (seat_of(child)->until_sample ?: sampler->sampling.period);
+    call_tree_inherit(&analysis->tree);
+    struct sampler *sampler = &analysis->samplers[0];
+    sampler->next_at = sampler_total(analysis, sampler) +
+                       (context_of(child)->until_sample ?: sampler->sampling.period);
 }
 
-bool tracer_model(struct tracer *tracer, uint32_t wanted, const struct tr_geometry *geometry) {
+bool analysis_model(struct analysis *analysis, uint32_t wanted,
+                    const struct tr_geometry *geometry) {
     if (wanted & TR_CACHE_EVENTS) {
-        if (!(tracer->hierarchy = tracer->hierarchy ?: hierarchy_new(geometry)))
+        if (!(analysis->hierarchy = analysis->hierarchy ?: hierarchy_new(geometry)))
             return false;
-        hierarchy_prepare(tracer->hierarchy, wanted);
+        hierarchy_prepare(analysis->hierarchy, wanted);
     }
-    tracer->wanted |= wanted & TR_MODELLED;
+    analysis->wanted |= wanted & TR_MODELLED;
     return true;
 }
 
@@ -90,17 +91,18 @@ bool sampling_counts_down(const struct tr_sampling *sampling) {
            sampling->period >= SHORTEST_PERIOD;
 }
 
-void tracer_add_sampler(struct tracer *tracer, const struct tr_sampling *sampling,
-                        struct tr_inbox *inbox, uint64_t until_sample) {
-    struct sampler *sampler = &tracer->samplers[tracer->sampler_count++];
-    *sampler = (struct sampler){*sampling, inbox, .counts_down = sampling_counts_down(sampling)};
-    sampler->next_at = sampler_total(tracer, sampler) + (until_sample ?: sampling->period);
+void analysis_add_sampler(struct analysis *analysis, const struct tr_sampling *sampling,
+                          struct tr_sample_queue *queue, uint64_t until_sample) {
+    struct sampler *sampler = &analysis->samplers[analysis->sampler_count++];
+    *sampler = (struct sampler){*sampling, queue, .counts_down = sampling_counts_down(sampling)};
+    sampler->next_at = sampler_total(analysis, sampler) + (until_sample ?: sampling->period);
 }
 
-void sampler_take(struct tracer *tracer, struct sampler *sampler, const struct tr_sample *sample) {
+void sampler_take(struct analysis *analysis, struct sampler *sampler,
+                  const struct tr_sample *sample) {
     sampler->next_at += sample->count * sampler->sampling.period;
-    if (sampler->inbox)
-        inbox_add(sampler->inbox, sampler->first_new, sample);
+    if (sampler->queue)
+        queue_add(sampler->queue, sampler->first_new, sample);
     else
-        ledger_add(&tracer->ledger, &tracer->frames, sample, sampler->counts_down);
+        call_tree_add(&analysis->tree, &analysis->frames, sample, sampler->counts_down);
 }
