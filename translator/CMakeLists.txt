@@ -8,12 +8,12 @@ if(TARGET tallyho::zydis)
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND is_zydis_4)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS engine/*.c engine/*.S)
+  file(GLOB sources CONFIGURE_DEPENDS core/*.c models/*.c x86/*.c x86/*.S)
   add_library(tallyho_engine MODULE ${sources})
   set_target_properties(tallyho_engine PROPERTIES
     PREFIX "" OUTPUT_NAME engine C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF
     LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-  target_include_directories(tallyho_engine PRIVATE . engine)
+  target_include_directories(tallyho_engine PRIVATE .)
   # Whatever CFLAGS say: it saves only the SSE registers, and can call nothing outside itself.
   target_compile_options(tallyho_engine PRIVATE
     "$<$<COMPILE_LANGUAGE:C>:-O2;-ffreestanding;-mno-avx;-fno-sanitize=all;-fno-lto;-U_FORTIFY_SOURCE>"

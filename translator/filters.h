@@ -2,7 +2,7 @@
  * one that they forbid. The program may have written over them, so no step is trusted. */
 #pragma once
 
-#include "board.h"
+#include "control.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>

@@ -1,7 +1,7 @@
 /* What code can ask of the engine that may be translating it. Natively these do nothing. */
 #pragma once
 
-#include "board.h"
+#include "control.h"
 
 #ifdef __x86_64__
 #define TR_SPELLED_(...) ".byte " #__VA_ARGS__

@@ -2,8 +2,8 @@
  * otherwise the cause and the remedy, which last until the thread's next call. */
 #pragma once
 
+#include "control.h"
 #include "markers.h"
-#include "totals.h"
 
 #include <sys/types.h>
 

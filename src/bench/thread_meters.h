@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/common.h"
-#include "board.h"
+#include "control.h"
 
 #include <jansson.h>
 

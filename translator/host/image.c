@@ -1,7 +1,7 @@
 #include "host/image.h"
 
 #include "base/library.h"
-#include "board.h"
+#include "control.h"
 
 #include <dlfcn.h>
 #include <errno.h>

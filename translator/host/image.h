@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "board.h"
+#include "control.h"
 
 struct tr_image {
     size_t bytes;

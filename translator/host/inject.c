@@ -1,6 +1,6 @@
 #include "host/inject.h"
 
-#include "exec_request.h"
+#include "exec.h"
 #include "filters.h"
 
 #include <elf.h>

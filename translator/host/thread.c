@@ -1,5 +1,5 @@
 /* The library's way in: the calling thread. */
-#include "host/boards.h"
+#include "host/control.h"
 #include "host/image.h"
 
 #include <asm/hwcap2.h>

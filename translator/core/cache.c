@@ -1,0 +1,320 @@
+/* The code cache, and the table of the blocks in it.
+ *
+ * Fragments are written one after another into arenas, which lie near the code that they translate.
+ * A hash table leads from the program's address to its block. A flush empties the tables and
+ * retires the arenas as one generation, which is unmapped when no thread can still be running in
+ * it. */
+#include "core/cache.h"
+
+#include "x86/emit.h"
+#include "x86/links.h"
+#include "x86/runtime.h"
+
+#include <sys/mman.h>
+
+/* --- Blocks ----------------------------------------------------------------------------------- */
+
+static struct buffer blocks;
+
+/* Open addressing, at most half full. The tag saves looking at blocks that cannot match. */
+struct slot {
+    uint32_t tag, number; /* plus one */
+};
+static struct slot *slots;
+static size_t slot_count;
+
+static struct block *numbered(uint32_t number) {
+    return number ? (struct block *)blocks.start + number - 1 : NULL;
+}
+
+/* Blocks that are close together are looked up together, so they get slots that are too. */
+static uint32_t tag_of(uint64_t pc) {
+    return (uint32_t)(((pc >> 8) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) + (uint8_t)pc / 2;
+}
+
+static struct slot *slot_for(uint64_t pc) {
+    uint32_t tag = tag_of(pc);
+    for (size_t index = tag;; index++) {
+        struct slot *slot = &slots[index & (slot_count - 1)];
+        if (!slot->number || (slot->tag == tag && numbered(slot->number)->pc == pc))
+            return slot;
+    }
+}
+
+struct block *block_find(uint64_t pc) {
+    return slots ? numbered(slot_for(pc)->number) : NULL;
+}
+
+struct block *block_get(uint64_t pc) {
+    struct slot *slot = slot_for(pc);
+    if (!slot->number) {
+        *(struct block *)buffer_take(&blocks, sizeof(struct block)) = (struct block){.pc = pc};
+        *slot = (struct slot){tag_of(pc), (uint32_t)(blocks.used / sizeof(struct block))};
+    }
+    return numbered(slot->number);
+}
+
+static bool grow_slots(void) {
+    size_t count = MAX(4 * slot_count, 8192);
+    struct slot *larger = map_pages(0, count * sizeof *larger, PROT_READ | PROT_WRITE);
+    if (!larger)
+        return false;
+    KERNEL(madvise, larger, count * sizeof *larger, MADV_POPULATE_WRITE);
+    for (size_t i = 0; i < slot_count; i++) {
+        size_t index = slots[i].tag;
+        while (slots[i].number && larger[index & (count - 1)].number)
+            index++;
+        if (slots[i].number)
+            larger[index & (count - 1)] = slots[i];
+    }
+    unmap_pages(slots, slot_count * sizeof *slots);
+    slots = larger;
+    slot_count = count;
+    return true;
+}
+
+static bool blocks_reserve(size_t more) {
+    return (2 * (blocks.used / sizeof(struct block) + more) <= slot_count || grow_slots()) &&
+           buffer_reserve(&blocks, more * sizeof(struct block));
+}
+
+bool blocks_any_in(struct tr_range range) {
+    for (uint32_t number = 1; number <= blocks.used / sizeof(struct block); number++)
+        if (numbered(number)->code && is_within(range, numbered(number)->pc))
+            return true;
+    return false;
+}
+
+static size_t blocks_bytes(void) {
+    return blocks.used + slot_count * sizeof *slots;
+}
+
+static void blocks_forget(void) {
+    buffer_free(&blocks);
+    unmap_pages(slots, slot_count * sizeof *slots);
+    slots = NULL;
+    slot_count = 0;
+}
+
+/* --- Arenas and generations ------------------------------------------------------------------- */
+
+#define MIB (UINT64_C(1) << 20)
+#define RWX (PROT_READ | PROT_WRITE | PROT_EXEC)
+
+#define CODE_BYTES (16 * MIB)
+#define ARENA_BYTES (CODE_BYTES + 8 * MIB)
+#define TABLE_ENTRIES (1 << 16)
+#define TABLE_BYTES (TABLE_ENTRIES * sizeof *cache_table + PAGE_BYTES)
+
+/* Below the address sanitizer's shadow, and as far as can be above a fixed program's heap. */
+#define LOW_MEMORY_TOP UINT64_C(0x7f000000)
+
+enum { ARENAS = 16 };
+
+struct generation {
+    uint64_t number;
+    size_t arena_count;
+    bool is_short; /* of room for another arena */
+    struct arena arenas[ARENAS];
+};
+
+const uint8_t **cache_table;
+const uint8_t *cache_table_jump;
+
+static struct generation current = {.number = 1};
+static struct buffer retired, metadata;
+
+static void clear_table(void) {
+    for (size_t i = 0; i < TABLE_ENTRIES; i++)
+        __atomic_store_n(&cache_table[i], (const uint8_t *)runtime_miss, __ATOMIC_RELAXED);
+}
+
+/* Tries places from `top` down. */
+static void *map_below(uint64_t top, uint64_t bottom, size_t bytes) {
+    void *start = NULL;
+    for (uint64_t step = roundup(bytes, 8 * MIB); !start && top >= bottom + step; top -= step)
+        start = map_pages(top - step, bytes, RWX);
+    return start;
+}
+
+bool cache_set_up(void) {
+    uint8_t *memory = cache_table ? NULL : map_below(LOW_MEMORY_TOP, 16 * MIB, TABLE_BYTES);
+    if (memory) {
+        cache_table = (const uint8_t **)memory;
+        KERNEL(madvise, memory, TABLE_BYTES, MADV_POPULATE_WRITE);
+        clear_table();
+        uint8_t *jump = memory + TABLE_BYTES - PAGE_BYTES;
+        memcpy(jump, (const uint8_t[]){0xff, 0x24, 0xcd}, 3);
+        memcpy(jump + 3, &memory, sizeof(uint32_t));
+        cache_table_jump = jump;
+        buffer_reserve(&retired, sizeof current); /* a flush may be for lack of memory */
+    }
+    return cache_table;
+}
+
+void cache_take_down(void) {
+    unmap_pages(cache_table, TABLE_BYTES);
+    cache_table = NULL;
+}
+
+uint64_t cache_generation(void) {
+    return __atomic_load_n(&current.number, __ATOMIC_RELAXED);
+}
+
+uint32_t cache_add_metadata(const void *bytes, size_t count) {
+    uint32_t number = (uint32_t)metadata.used + 1;
+    memcpy(buffer_take(&metadata, roundup(count, sizeof(uint64_t))), bytes, count);
+    return number;
+}
+
+void *cache_metadata(uint32_t number) {
+    return metadata.start + number - 1;
+}
+
+/* A thread in a system call comes back through the table, which holds only current code. */
+static bool may_be_running(uint64_t generation) {
+    for (const struct thread *thread = engine.threads; thread; thread = thread->next)
+        if (thread->generation && thread->generation <= generation &&
+            !__atomic_load_n(&thread->is_in_syscall, __ATOMIC_RELAXED))
+            return true;
+    return false;
+}
+
+void cache_free_retired(void) {
+    struct generation *first = (struct generation *)retired.start, *kept = first;
+    for (struct generation *old = first; (char *)old < retired.start + retired.used; old++) {
+        if (may_be_running(old->number)) {
+            if (kept != old)
+                *kept = *old;
+            kept++;
+            continue;
+        }
+        for (size_t i = 0; i < old->arena_count; i++) {
+            unmap_pages(old->arenas[i].start, ARENA_BYTES);
+            buffer_free(&old->arenas[i].states);
+        }
+    }
+    retired.used = (size_t)(kept - first) * sizeof *kept;
+}
+
+void cache_flush(void) {
+    if (current.arena_count == 0)
+        return;
+    clear_table();
+    links_forget();
+    buffer_free(&metadata);
+    blocks_forget();
+    if (buffer_reserve(&retired, sizeof current))
+        *(struct generation *)buffer_take(&retired, sizeof current) = current;
+    current = (struct generation){.number = current.number + 1};
+}
+
+void cache_await_leavers(void) {
+    enum { MOST_MILLISECONDS = 2000 };
+    uint64_t flushed = current.number - 1;
+    for (int i = 0; i < MOST_MILLISECONDS && may_be_running(flushed); i++) {
+        engine_unlock();
+        KERNEL(nanosleep, &((struct timespec){0, 1000000}), NULL);
+        engine_lock();
+    }
+}
+
+static size_t bytes_in_use(void) {
+    size_t bytes = links_bytes() + metadata.used + blocks_bytes();
+    for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
+        bytes +=
+            (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used;
+    return bytes;
+}
+
+/* Below the code there is usually a gap, where above it the heap or the stack will grow. */
+static struct arena *new_arena(uint64_t pc) {
+    uint64_t top = (pc - 128 * MIB) & ~(8 * MIB - 1);
+    uint8_t *start = pc < LOW_MEMORY_TOP ? map_below(LOW_MEMORY_TOP, 256 * MIB, ARENA_BYTES)
+                                         : map_below(top, top - 1024 * MIB, ARENA_BYTES);
+    start = start ?: map_pages(0, ARENA_BYTES, RWX);
+    if (!start)
+        return NULL;
+    struct arena *arena = &current.arenas[current.arena_count++];
+    *arena = (struct arena){pc,
+                            start,
+                            start,
+                            start + CODE_BYTES,
+                            start + CODE_BYTES,
+                            (const uint8_t **)(start + ARENA_BYTES),
+                            .wanted = engine.wanted,
+                            .state_bytes = state_bytes(engine.wanted)};
+    return arena;
+}
+
+static bool has_room(const struct arena *arena) {
+    return arena->next + FRAGMENT_CODE_BYTES <= arena->stubs &&
+           arena->next_stub + FRAGMENT_CODE_BYTES <= (uint8_t *)arena->words;
+}
+
+/* One that is far away will do once there can be no more. */
+static struct arena *arena_for(uint64_t pc) {
+    struct arena *far = NULL;
+    for (struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++) {
+        if (!has_room(at))
+            continue;
+        if (pc - at->near + 512 * MIB < 1024 * MIB)
+            return at;
+        far = at;
+    }
+    struct arena *near =
+        current.arena_count < ARENAS && !(far && current.is_short) ? new_arena(pc) : NULL;
+    current.is_short |= !near;
+    return near ?: far;
+}
+
+static struct arena *try_for_room(uint64_t pc) {
+    if (retired.used)
+        cache_free_retired();
+    struct arena *arena = arena_for(pc);
+    bool is_ready = arena && blocks_reserve((size_t)3 * FRAGMENT_LINKS) &&
+                    buffer_reserve(&arena->states, FRAGMENT_STATES * arena->state_bytes) &&
+                    links_reserve(FRAGMENT_LINKS) && buffer_reserve(&metadata, PAGE_BYTES);
+    return is_ready ? arena : NULL;
+}
+
+/* A flush for lack of memory would only be followed by the next. */
+struct arena *cache_make_room(uint64_t pc) {
+    bool is_full = bytes_in_use() > engine.control->cache_bytes;
+    struct arena *arena = is_full ? NULL : try_for_room(pc);
+    if (is_full || (!arena && current.arena_count == ARENAS)) {
+        cache_flush();
+        arena = try_for_room(pc);
+    }
+    if (arena) {
+        prefault(arena->start, (size_t)(arena->next - arena->start), &arena->code_ready);
+        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), &arena->stubs_ready);
+    }
+    return arena;
+}
+
+static const struct arena *arena_in(const struct generation *generation, struct tr_range range) {
+    for (const struct arena *at = generation->arenas;
+         at < generation->arenas + generation->arena_count; at++)
+        if (overlaps(range,
+                     (struct tr_range){(uint64_t)at->start, (uint64_t)at->start + ARENA_BYTES}))
+            return at;
+    return NULL;
+}
+
+static const struct arena *arena_overlapping(struct tr_range range) {
+    const struct arena *arena = arena_in(&current, range);
+    for (size_t offset = 0; !arena && offset < retired.used; offset += sizeof current)
+        arena = arena_in((const struct generation *)(retired.start + offset), range);
+    return arena;
+}
+
+const struct arena *cache_arena_of(uint64_t address) {
+    return arena_overlapping((struct tr_range){address, address + 1});
+}
+
+bool cache_overlaps(struct tr_range range) {
+    return arena_overlapping(range) ||
+           overlaps(range,
+                    (struct tr_range){(uint64_t)cache_table, (uint64_t)cache_table + TABLE_BYTES});
+}

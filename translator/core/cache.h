@@ -1,0 +1,122 @@
+/* The code cache, and the table of the blocks in it. */
+#pragma once
+
+#include "core/support.h"
+#include "core/thread.h"
+
+/* --- Arenas ----------------------------------------------------------------------------------- */
+
+/* A part of the code cache. Translated code lies within 2 GB of its original, so that rip-relative
+ * operands still reach. */
+
+struct arena {
+    uint64_t near;
+    uint8_t *start, *next; /* code, up to `stubs` */
+    uint8_t *stubs, *next_stub;
+    const uint8_t **words; /* that code reads or jumps through, from the arena's end down */
+    struct buffer states;  /* in the order of the code */
+    uint32_t wanted;       /* the events that its states have corrections for */
+    size_t state_bytes;
+    size_t code_ready, stubs_ready; /* how far its pages have been faulted in */
+};
+
+/* Puts a constant among the words, aligned to its size. */
+static inline const uint8_t *arena_keep(struct arena *arena, const void *bytes, size_t count) {
+    uint64_t place = (uint64_t)arena->words - count;
+    arena->words = (const uint8_t **)(place - place % count);
+    return memcpy(arena->words, bytes, count);
+}
+
+/* --- Blocks ----------------------------------------------------------------------------------- */
+
+/* The current generation's blocks, by the program's address. Call these under the lock. */
+
+/* What we have for one address of the program. */
+struct block {
+    uint64_t pc;
+    uint8_t *code;             /* NULL until it is translated */
+    uint8_t *call;             /* the translation of a call at this address, after its counting */
+    uint32_t links;            /* the first of those that lead here, or 0 */
+    uint32_t call_bytes;       /* metadata: what `call` was made from, in checked code */
+    uint8_t failures;          /* of checks here */
+    bool has_lookup_entry : 1; /* in the table of indirect branches */
+    bool has_indirect_call : 1;
+
+    /* What trace recording has found, and what has come of it. */
+    bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */
+    bool is_hot : 1, has_hot_call : 1;
+    uint8_t runs;
+    uint8_t outcomes[2]; /* for a conditional branch here: how often it was not taken, and taken */
+    uint32_t recorded;   /* metadata: its struct recorded_block, or 0 */
+};
+
+static inline bool block_is_warm(const struct block *block) {
+    return block->runs >= 2;
+}
+
+/* Its code is translated in small fragments, which cost less to make again and assume nothing. */
+static inline bool block_keeps_failing(const struct block *block) {
+    return block && block->failures >= 4;
+}
+
+/* NULL if there is none. */
+struct block *block_find(uint64_t pc);
+
+/* Finds or adds it. There must be room, and blocks stay where they are until more is made. */
+struct block *block_get(uint64_t pc);
+
+/* Whether any in the range has code. */
+bool blocks_any_in(struct tr_range range);
+
+/* --- Arenas and generations ------------------------------------------------------------------- */
+
+/* The code cache: translated code, how to find it, and how to get rid of it. Call these under the
+ * lock.
+ *
+ * But for JIT fragments (core/jit.h), code is thrown away all at once, by a flush, which ends a
+ * generation. The old code is unlinked, so that threads in it soon come to the engine, and is freed
+ * when they all have. */
+
+/* The most that one translation may add. */
+enum {
+    FRAGMENT_BLOCKS = 6,
+    FRAGMENT_CODE_BYTES = 96 << 10,
+    FRAGMENT_LINKS = 256,
+    FRAGMENT_STATES = 8192
+};
+
+bool cache_set_up(void);
+
+/* Unmaps the table, once no thread is translated. */
+void cache_take_down(void);
+
+/* The table of indirect branches has an entry for each value of an address's low 16 bits. It lies
+ * in the first 2 GB, where an instruction can index it without a base register. */
+extern const uint8_t **cache_table;
+
+/* jmp [cache_table + 8 * rcx] */
+extern const uint8_t *cache_table_jump;
+
+uint64_t cache_generation(void);
+
+/* An arena for code at `pc`, with room for a translation; this may flush. NULL without memory. */
+struct arena *cache_make_room(uint64_t pc);
+
+/* Finds the arena, of any generation, that holds an address. */
+const struct arena *cache_arena_of(uint64_t address);
+
+/* Copies metadata, which lasts until the next flush, and returns its number, which is never 0. One
+ * translation may add a page. */
+uint32_t cache_add_metadata(const void *bytes, size_t count);
+void *cache_metadata(uint32_t number);
+
+void cache_flush(void);
+
+/* Waits a little, without the lock, for other threads to leave flushed code. */
+void cache_await_leavers(void);
+
+/* Gives back the memory of flushed code that no thread can still be in. */
+void cache_free_retired(void);
+
+/* Whether the range holds any of the cache's own memory. */
+bool cache_overlaps(struct tr_range range);

@@ -1,0 +1,276 @@
+/* What translation costs in time, memory and page faults, for the host to take out of its figures.
+ *
+ * Time in the engine is read from the time-stamp counter, and added instructions are counted along
+ * with their blocks. Our pages are counted with mincore() when the program's memory may have
+ * peaked, and again before it exits. */
+#include "core/overhead.h"
+
+#include "core/sandbox.h"
+#include "core/support.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+/* --- Time ------------------------------------------------------------------------------------- */
+
+/* The instructions in x86/branches.c, x86/links.c, x86/checks.c and trace/, near enough. */
+enum {
+    CALL_OPERATIONS = 4,
+    LOOKUP_OPERATIONS = 13,
+    CHECK_OPERATIONS = 8,
+    LOGGED_BLOCK_OPERATIONS = 8,
+    ENTRY_OPERATIONS = 3,
+};
+
+static unsigned ending_operations(const struct instruction *last) {
+    if (last->kind < KIND_JUMP)
+        return 0;
+    bool looks_up = last->is_indirect || last->kind >= KIND_RETURN;
+    return (last->kind == KIND_CALL ? CALL_OPERATIONS : 0) + (looks_up ? LOOKUP_OPERATIONS : 0);
+}
+
+static unsigned logging_operations(const struct source_block *block) {
+    const int16_t *weights = block->weights.of;
+    uint32_t mode = engine.mode.flags;
+    int entries = (mode & LOGS_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
+                  (mode & LOGS_BRANCHES ? weights[TR_BRANCHES] : 0) +
+                  (mode & LOGS_SITES ? (int)block->count : 0);
+    if (!logs_all_blocks())
+        return mode ? ENTRY_OPERATIONS : 0;
+    return LOGGED_BLOCK_OPERATIONS + ENTRY_OPERATIONS * (unsigned)entries;
+}
+
+/* A longer loop takes more cycles than an update of its counter does, on any core. */
+static bool closes_short_loop(const struct source_block *block) {
+    enum { SHORT_LOOP_BYTES = 160 };
+    for (const struct instruction *at = block->instructions;
+         at < block->instructions + block->count; at++)
+        if (at->kind >= KIND_CONDITIONAL && at->kind <= KIND_JUMP && !at->is_indirect &&
+            at->pc - at->target <= SHORT_LOOP_BYTES)
+            return true;
+    return false;
+}
+
+/* All of an uncounted block is ours. Rounding keeps the classes few. */
+struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
+                            unsigned copies) {
+    enum { ROUNDED = 4 };
+    unsigned count = (unsigned)block->count;
+    bool is_ours = is_uncounted(block->instructions[0].pc);
+    unsigned operations = ending_operations(&block->instructions[count - 1]) +
+                          (range->may_change ? CHECK_OPERATIONS + count : 0) +
+                          (is_ours ? 2 * count : logging_operations(block));
+    return (struct overhead){(operations * copies + ROUNDED / 2) / ROUNDED * ROUNDED,
+                             copies == 1 && !is_ours && closes_short_loop(block), copies};
+}
+
+static bool has_clock(void) {
+    return engine.counts_overhead &&
+           !__atomic_load_n(&engine.control->is_untimed, __ATOMIC_RELAXED);
+}
+
+void overhead_start_clock(struct thread *thread) {
+    if (!thread->entered_at && has_clock())
+        thread->entered_at = __builtin_ia32_rdtsc();
+}
+
+/* The ways in and out are not timed. They save the registers, and may mask signals. */
+void overhead_stop_clock(struct thread *thread) {
+    enum { LONG_TICKS = 500000, PASSAGE_TICKS = 200, MASKING_TICKS = 600 };
+    if (thread->entered_at && has_clock()) {
+        int64_t ticks = (int64_t)(__builtin_ia32_rdtsc() - thread->entered_at);
+        struct tr_context *context = context_of(thread);
+        context->engine_ticks += (uint64_t)MIN(MAX(ticks, 0), LONG_TICKS) + PASSAGE_TICKS +
+                                 (thread->is_masked ? MASKING_TICKS : 0);
+        context->stalled_ticks += (uint64_t)MAX(ticks - LONG_TICKS, 0);
+    }
+    thread->entered_at = 0;
+}
+
+/* --- Memory and faults ------------------------------------------------------------------------ */
+
+/* The kernel maps up to so many pages of a file in one fault. */
+enum { GROUP_PAGES = 16 };
+
+/* Our pages that are in memory. */
+struct page_counts {
+    long pagemap; /* a descriptor, or negative if `exclusive` is not wanted */
+    uint64_t pages, groups;
+    uint64_t exclusive; /* those that no other process maps */
+};
+
+static struct {
+    long process; /* 0 in the library */
+    bool is_forked, is_settled;
+    uint64_t given_pages; /* that were there at the start, for no fault of this process's */
+    uint64_t unmapped_pages, reported_faults;
+    uint64_t peak_bytes;       /* the program's */
+    struct rusage when_peaked; /* as of the last look at that */
+} account;
+
+static uint64_t count_exclusive(long pagemap, uint64_t address, size_t pages) {
+    enum { EXCLUSIVE_BIT = 56 };
+    uint64_t entries[GROUP_PAGES] = {0}, count = 0;
+    KERNEL(pread64, pagemap, entries, pages * sizeof *entries,
+           address / PAGE_BYTES * sizeof *entries);
+    for (size_t i = 0; i < pages; i++)
+        count += entries[i] >> EXCLUSIVE_BIT & 1;
+    return count;
+}
+
+/* mincore() fills in its vector as far as the first hole. Returns false if it is forbidden. */
+static bool count_range(struct page_counts *page_counts, uint64_t start, uint64_t end) {
+    enum { STEP_PAGES = 2048 };
+    const uint64_t low_bits = UINT64_MAX / 255;
+    for (; start < end; start += (uint64_t)STEP_PAGES * PAGE_BYTES) {
+        uint64_t vector[STEP_PAGES / 8] = {0};
+        size_t pages = MIN(STEP_PAGES, howmany(end - start, PAGE_BYTES));
+        if (KERNEL(mincore, start, pages * PAGE_BYTES, vector) == -ENOSYS)
+            return false;
+        for (size_t i = 0; i < pages; i += GROUP_PAGES) {
+            uint64_t bytes = (vector[i / 8] & low_bits) + (vector[i / 8 + 1] & low_bits);
+            page_counts->pages += bytes * low_bits >> 56; /* their sum */
+            page_counts->groups += bytes != 0;
+            if (bytes && page_counts->pagemap >= 0)
+                page_counts->exclusive += count_exclusive(
+                    page_counts->pagemap, start + i * PAGE_BYTES, MIN(GROUP_PAGES, pages - i));
+        }
+    }
+    return true;
+}
+
+struct residency {
+    struct page_counts private, shared;
+};
+
+static bool count_mapping(const struct maps_line *line, void *user_data) {
+    struct residency *residency = user_data;
+    return !is_our_mapping(line->range) ||
+           count_range(line->is_shared ? &residency->shared : &residency->private,
+                       line->range.start, line->range.end);
+}
+
+static bool measure_residency(struct residency *residency, long pagemap) {
+    *residency = (struct residency){.private.pagemap = pagemap, .shared.pagemap = -1};
+    return maps_read(count_mapping, residency) && residency->private.pages > 0;
+}
+
+/* The lines are "NAME:   NUMBER kB". */
+static uint64_t status_bytes(const char *text, const char *name, size_t length) {
+    for (size_t matched = 0; *text && matched < length; text++)
+        matched = *text == name[matched] ? matched + 1 : 0;
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return decimal_at(text) * 1024;
+}
+
+#define STATUS_BYTES(text, name) status_bytes(text, name, sizeof(name) - 1)
+
+/* getrusage()'s peak will not do, as it survives exec. For the control segment, mincore() also
+ * counts pages that only other processes map, so this trims `residency`. */
+static bool note_peak(struct residency *residency) {
+    char text[2048] = {0};
+    long file = KERNEL(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    KERNEL(read, file, text, sizeof text - 1);
+    KERNEL(close, file);
+    uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
+    struct page_counts *shared = &residency->shared;
+    shared->pages = MIN(shared->pages, STATUS_BYTES(text, "\nRssShmem:") / PAGE_BYTES);
+    shared->groups = MIN(shared->groups, shared->pages / 2);
+    uint64_t ours = (residency->private.pages + shared->pages) * PAGE_BYTES;
+    account.peak_bytes = MAX(account.peak_bytes, peak - MIN(peak, ours));
+    return peak > 0;
+}
+
+void footprint_start(void) {
+    struct page_counts written = {.pagemap = -1}; /* by the host */
+    count_range(&written, TR_IMAGE_ADDRESS, TR_CONTROL_ADDRESS);
+    count_range(&written, TR_CONTROL_ADDRESS, TR_CONTROL_ADDRESS + TR_PRIVATE_BYTES);
+    account.given_pages = written.pages;
+    account.process = KERNEL(getpid, 0);
+}
+
+void footprint_note_fork(void) {
+    if (account.process)
+        account = (typeof(account)){.process = KERNEL(getpid, 0), .is_forked = true};
+}
+
+void footprint_note_unmapping(void *start, size_t bytes) {
+    struct page_counts page_counts = {.pagemap = -1};
+    if (account.process && !account.is_forked &&
+        count_range(&page_counts, (uint64_t)start, (uint64_t)start + bytes))
+        __atomic_add_fetch(&account.unmapped_pages, page_counts.pages, __ATOMIC_RELAXED);
+}
+
+static bool may_release_much(const uint64_t *r) {
+    enum { MUCH_BYTES = 128 << 10 };
+    return r[RAX] == SYS_brk || r[RAX] == SYS_shmdt ||
+           (r[RSI] >= MUCH_BYTES && (r[RAX] == SYS_munmap || r[RAX] == SYS_madvise ||
+                                     r[RAX] == SYS_mremap || (r[RAX] == SYS_mmap && r[RDI])));
+}
+
+/* We may grow after the program has shrunk, and our later size is no part of its peak. The looks
+ * get rarer as the process grows. Faults stand in while a peak from before exec hides this one. */
+void footprint_note_call(const uint64_t *registers) {
+    enum { LEAST_FAULTS = 1000 };
+    const struct rusage *last = &account.when_peaked;
+    struct rusage now = {0};
+    struct residency residency;
+    if (!account.process || !may_release_much(registers) ||
+        KERNEL(getrusage, RUSAGE_SELF, &now) != 0)
+        return;
+    if (now.ru_minflt < last->ru_minflt + LEAST_FAULTS + last->ru_minflt / 16 &&
+        now.ru_maxrss < MAX(last->ru_maxrss + last->ru_maxrss / 16, 8 << 10))
+        return;
+    account.when_peaked = now;
+    if (measure_residency(&residency, -1))
+        note_peak(&residency);
+}
+
+/* Each private page has cost a fault. After a fork, only those have that parent and child no longer
+ * share, which tells nothing once they do not even share our code. */
+static uint64_t count_faults(const struct residency *residency) {
+    const struct page_counts *private = &residency->private;
+    if (account.is_forked)
+        return residency->shared.groups +
+               (count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive);
+    uint64_t touched = private->pages + __atomic_load_n(&account.unmapped_pages, __ATOMIC_RELAXED);
+    return residency->shared.groups + touched - MIN(touched, account.given_pages);
+}
+
+static void report(uint64_t faults) {
+    struct tr_footprint *total = &engine.control->footprint;
+    uint64_t peak = __atomic_load_n(&total->peak_bytes, __ATOMIC_RELAXED);
+    while (peak < account.peak_bytes &&
+           !__atomic_compare_exchange_n(&total->peak_bytes, &peak, account.peak_bytes, true,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+    __atomic_add_fetch(&total->faults, faults, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&total->settled, 1, __ATOMIC_RELAXED);
+    account.reported_faults = faults;
+    account.is_settled = true;
+}
+
+/* A child of vfork leaves the account to its parent, whose memory it has. */
+void footprint_settle(void) {
+    if (!account.process || account.is_settled || account.process != KERNEL(getpid, 0))
+        return;
+    long pagemap =
+        account.is_forked ? KERNEL(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
+    struct residency residency;
+    if (measure_residency(&residency, pagemap) && note_peak(&residency))
+        report(count_faults(&residency));
+    if (pagemap >= 0)
+        KERNEL(close, pagemap);
+}
+
+void footprint_reopen(void) {
+    if (!account.is_settled || account.process != KERNEL(getpid, 0))
+        return;
+    __atomic_sub_fetch(&engine.control->footprint.faults, account.reported_faults,
+                       __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&engine.control->footprint.settled, 1, __ATOMIC_RELAXED);
+    account.is_settled = false;
+}

@@ -1,0 +1,46 @@
+/* What translation costs in time, memory and page faults, for the host to take out of its
+ * figures. */
+#pragma once
+
+#include "core/reader.h"
+#include "core/thread.h"
+
+/* --- Time ------------------------------------------------------------------------------------- */
+
+/* Keeps account of what translation costs, so that the host can take it out of cycles and rates.
+ * Time in the engine is measured. Added code is too short to time, so it is counted. */
+
+struct overhead {
+    unsigned operations;
+    bool is_loop_turn;
+    unsigned copies; /* of an unrolled block, which all go to this one's account */
+};
+
+/* That of a block, apart from the updates of its counters. */
+struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
+                            unsigned copies);
+
+/* These go around the engine's own work, and may be repeated. Past a fifth of a millisecond the
+ * thread has probably lost its CPU, so the rest goes to stalled_ticks. */
+void overhead_start_clock(struct thread *thread);
+void overhead_stop_clock(struct thread *thread);
+
+/* --- Memory and faults ------------------------------------------------------------------------ */
+
+/* Keeps account of our memory and page faults in a command's process, so that the host can take
+ * them out of the kernel's figures. What is in doubt is left as the program's. */
+
+/* At the start of a command's program, and in the child of a fork. */
+void footprint_start(void);
+void footprint_note_fork(void);
+
+/* Before we unmap memory of ours. This alone needs no lock. */
+void footprint_note_unmapping(void *start, size_t bytes);
+
+/* Before a call of the program's about memory, which may end its peak. */
+void footprint_note_call(const uint64_t *registers);
+
+/* Adds the process's account to the control segment, before exit or exec. If exec fails, it is
+ * reopened. */
+void footprint_settle(void);
+void footprint_reopen(void);

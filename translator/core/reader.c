@@ -1,0 +1,178 @@
+/* Reads a block or a trace: the program's instructions up to a branch that needs code of its own.
+ *
+ * A block goes on through direct jumps, and through calls of the linkage table. A trace goes on
+ * through conditional branches too: the usual way for hot code, and straight on for code that may
+ * change. The weights of its instructions are added up, so that it can be counted once. */
+#include "core/reader.h"
+
+#include "x86/counting.h"
+#include "x86/native.h"
+
+enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
+
+static bool is_heavy(const struct source_block *block) {
+    return block->weights.of[TR_LOAD_BYTES] > BLOCK_WEIGHT ||
+           block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
+}
+
+/* cpuid and serialize, after which a thread must see what others have done to its code. */
+static bool serializes(const struct instruction *instruction) {
+    return has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2) ||
+           has_bytes(instruction, (const uint8_t[]){0x0f, 0x01, 0xe8}, 3);
+}
+
+static bool ends_block(const struct source_block *block, const struct instruction *instruction,
+                       const struct code_range *range) {
+    /* Code that may change may do so to the very next instruction. */
+    return instruction->kind != KIND_PLAIN || instruction->irregular ||
+           (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
+           is_heavy(block);
+}
+
+static bool may_follow(const struct code_range *range, const struct instruction *branch) {
+    return !branch->is_indirect && !range->may_change && branch->target >= range->start &&
+           branch->target < range->end;
+}
+
+/* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
+ * which weighs as both. An event buffer needs to tell the two apart. */
+static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    struct instruction next;
+    struct tr_weights weights = {{0}};
+    decode(&next, call->target, range->end);
+    if (has_bytes(&next, endbr64, sizeof endbr64)) {
+        weights = next.weights;
+        decode(&next, end_of(&next), range->end);
+    }
+    if (next.kind != KIND_JUMP || !next.is_rip_relative || next.uses_fs)
+        return;
+    weights_add(&call->weights, &weights, 1);
+    weights_add(&call->weights, &next.weights, 1);
+    call->is_indirect = call->is_rip_relative = true;
+    call->uses_fs = false;
+    call->target = next.target;
+}
+
+static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
+                   size_t limit) {
+    while (block->count < limit) {
+        struct instruction *instruction = &block->instructions[block->count];
+        decode(instruction, pc, range->end);
+        if (rseq_is_started_by(instruction, range->end))
+            instruction->kind = KIND_RESTARTABLE;
+        block->obstacle = instruction->kind;
+        if (instruction->kind >= KIND_MARKER)
+            return;
+        block->count++;
+        if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
+            !(engine.mode.flags & LOGS_ANY))
+            skip_linkage_table(range, instruction);
+        if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
+            weights_add(&block->weights, &instruction->weights, 1);
+        bool is_followed = instruction->kind == KIND_JUMP && may_follow(range, instruction);
+        if (!is_followed && ends_block(block, instruction, range))
+            return;
+        pc = is_followed ? instruction->target : end_of(instruction);
+    }
+}
+
+void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    block->count = block->exit_count = 0;
+    block->weights = (struct tr_weights){{0}};
+    block->stores.count = 0;
+    append(block, range, pc, BLOCK_INSTRUCTIONS);
+}
+
+static bool is_in(const struct source_block *block, uint64_t pc) {
+    for (size_t i = 0; i < block->count; i++)
+        if (block->instructions[i].pc == pc)
+            return true;
+    return false;
+}
+
+/* Leaving by an exit costs several times what going on saves. 0 if there is no usual way. */
+static uint64_t usual_way(const struct code_range *range, const struct instruction *branch) {
+    enum { ODDS = 4, LEAST_OUTCOMES = 2 };
+    const struct block *block = branch->kind == KIND_CONDITIONAL ? block_find(branch->pc) : NULL;
+    if (!block || branch->target == end_of(branch) || !may_follow(range, branch))
+        return 0;
+    bool is_taken = block->outcomes[true] > block->outcomes[false];
+    if (block->outcomes[is_taken] < MAX(LEAST_OUTCOMES, ODDS * block->outcomes[!is_taken]))
+        return 0;
+    return is_taken ? branch->target : end_of(branch);
+}
+
+/* Makes an exit of the branch at the block's end. False if there is nothing at `pc` to go on with.
+ */
+static bool pass_branch(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    size_t count = block->count;
+    struct instruction *branch = &block->instructions[count - 1];
+    append(block, range, pc, TRACE_INSTRUCTIONS);
+    if (block->count == count)
+        return false;
+    weights_add(&block->weights, &branch->weights, -1);
+    branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target ? weight_if_taken(branch) : 0;
+    weights_add(&block->weights, &branch->weights, 1);
+    block->exit_count++;
+    return true;
+}
+
+void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    read_block(block, range, pc);
+    while (block->count > 0 && block->exit_count < TRACE_EXITS && !is_heavy(block)) {
+        pc = usual_way(range, &block->instructions[block->count - 1]);
+        if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
+            return;
+    }
+}
+
+static bool is_forward(const struct code_range *range, const struct instruction *branch) {
+    return !branch->is_indirect && branch->target > end_of(branch) &&
+           (branch->kind == KIND_CONDITIONAL || branch->target < range->end);
+}
+
+/* Compilers put the usual way of a forward branch straight after it. */
+static void go_straight_on(struct source_block *block, const struct code_range *range) {
+    const struct instruction *last = &block->instructions[block->count - 1];
+    uint64_t pc = last->kind == KIND_JUMP ? last->target : end_of(last);
+    if (is_heavy(block) || last->irregular || block_keeps_failing(block_find(pc)))
+        return;
+    if (last->kind == KIND_CONDITIONAL && is_forward(range, last) &&
+        block->exit_count < TRACE_EXITS)
+        pass_branch(block, range, pc);
+    else if (last->kind == KIND_JUMP ? is_forward(range, last)
+                                     : last->kind == KIND_PLAIN && !range->has_alias &&
+                                           stores_add(&block->stores, last))
+        append(block, range, pc, TRACE_INSTRUCTIONS);
+}
+
+void read_straight_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    read_block(block, range, pc);
+    stores_begin(&block->stores);
+    for (size_t i = 0; i < block->count; i++) {
+        if (i + 1 == block->count)
+            go_straight_on(block, range);
+        stores_follow(&block->stores, &block->instructions[i]);
+    }
+}
+
+bool has_dead_flags(const struct source_block *block, const struct code_range *range) {
+    enum { LOOK_AHEAD = 16 };
+    const struct instruction *at = block->instructions;
+    struct instruction next;
+    for (size_t i = 1; !at->reads_flags && at->kills != KILLS_ALL; i++) {
+        if (i < block->count) {
+            at = &block->instructions[i];
+            continue;
+        }
+        bool is_followed =
+            (at->kind == KIND_CALL || at->kind == KIND_JUMP) && may_follow(range, at);
+        if (i == block->count + LOOK_AHEAD || range->may_change ||
+            !(is_followed || at->kind == KIND_PLAIN))
+            return false;
+        decode(&next, is_followed ? at->target : end_of(at), range->end);
+        at = &next;
+    }
+    return !at->reads_flags && at->kind < KIND_MARKER;
+}

@@ -1,0 +1,346 @@
+/* What the library asks of the engine, through markers.
+ *
+ * A marker is a nop that is never copied, so its thread comes to the dispatcher with a request in
+ * its registers. Requests start and stop counting, models and samplers, mark code as uncounted, and
+ * read or stop the other threads of the process. */
+#include "core/requests.h"
+
+#include "control.h"
+#include "core/cache.h"
+#include "core/signals.h"
+#include "models/analysis.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+
+/* --- Uncounted code --------------------------------------------------------------------------- */
+
+static struct buffer ranges;
+
+static struct tr_range *first_range(void) {
+    return (struct tr_range *)ranges.start;
+}
+
+static struct tr_range *end_of_ranges(void) {
+    return first_range() + ranges.used / sizeof(struct tr_range);
+}
+
+bool uncounted_starts_at(uint64_t pc) {
+    for (const struct tr_range *at = first_range(); at < end_of_ranges(); at++)
+        if (is_within(*at, pc))
+            return true;
+    return false;
+}
+
+/* May flush. False without memory. */
+static bool uncounted_add(struct tr_range range) {
+    if (range.start >= range.end || uncounted_starts_at(range.start))
+        return true;
+    if (!buffer_reserve(&ranges, sizeof range))
+        return false;
+    *(struct tr_range *)buffer_take(&ranges, sizeof range) = range;
+    if (blocks_any_in(range))
+        cache_flush();
+    return true;
+}
+
+void uncounted_forget(struct tr_range range) {
+    struct tr_range *kept = first_range();
+    for (const struct tr_range *at = first_range(); at < end_of_ranges(); at++)
+        if (!overlaps(*at, range))
+            *kept++ = *at;
+    ranges.used = (size_t)((char *)kept - ranges.start);
+}
+
+/* --- The other threads of a process ----------------------------------------------------------- */
+
+/* By context: the thread that has it, and the counts of those that had it before. */
+static struct baseline {
+    int32_t id;
+    uint64_t inherited[TR_EVENTS];
+} * baselines;
+
+static struct baseline *baseline_of(struct thread *thread) {
+    return &baselines[context_of(thread) - engine.control->contexts];
+}
+
+void siblings_join(struct thread *thread) {
+    if (is_in_library())
+        return;
+    baselines = baselines
+                    ?: map_pages(0, engine.control->context_limit * sizeof *baselines,
+                                 PROT_READ | PROT_WRITE);
+    if (!baselines)
+        return;
+    *baseline_of(thread) = (struct baseline){.id = (int32_t)KERNEL(gettid, 0)};
+    tr_add_context(engine.control, context_of(thread), baseline_of(thread)->inherited);
+}
+
+/* A thread that sleeps has replayed its event buffer. One that runs is behind in its modelled
+ * events. */
+static void siblings_read(struct tr_sibling *sibling) {
+    if (!baselines)
+        return;
+    sibling->wanted = engine.control->wanted;
+    sibling->geometry = engine.control->geometry;
+    struct thread *thread = engine.threads;
+    while (thread && baseline_of(thread)->id != sibling->id)
+        thread = thread->next;
+    if (!thread)
+        return;
+    sibling->is_found = true;
+    tr_add_context(engine.control, context_of(thread), sibling->totals);
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+        sibling->totals[event] -= baseline_of(thread)->inherited[event];
+}
+
+/* Returns whether there were any. */
+static bool mark_others(struct thread *thread, bool is_stopped) {
+    bool has_any = false;
+    for (struct thread *at = engine.threads; at; at = at->next) {
+        if (at == thread || context_of(at)->owner != context_of(thread)->owner)
+            continue;
+        has_any = true;
+        at->is_stopped = is_stopped;
+        if (!is_stopped)
+            KERNEL(futex, &at->is_stopped, FUTEX_WAKE_PRIVATE, 1);
+    }
+    return has_any;
+}
+
+static bool must_stop_others(void) {
+    return !is_in_library() && logs_all_blocks();
+}
+
+void siblings_stop(struct thread *thread) {
+    if (!must_stop_others() || !mark_others(thread, true))
+        return;
+    cache_flush();
+    cache_await_leavers();
+}
+
+void siblings_resume(struct thread *thread) {
+    if (must_stop_others())
+        mark_others(thread, false);
+}
+
+/* The wait is limited, since the call may need this thread, as one that serves a file system. */
+void siblings_wait_if_stopped(struct thread *thread) {
+    const struct timespec patience = {.tv_sec = 5};
+    while (thread->is_stopped) {
+        mask_signals();
+        analysis_close_buffer(thread);
+        engine_unlock();
+        long status = KERNEL(futex, &thread->is_stopped, FUTEX_WAIT_PRIVATE, true, &patience);
+        engine_lock();
+        if (status == -ETIMEDOUT)
+            thread->is_stopped = false;
+    }
+}
+
+/* Threads set up their models and replay without the lock. One that is replaying meanwhile keeps a
+ * few more lines, and comes to no other harm. */
+static void siblings_sweep(const struct tr_sweep *sweep) {
+    for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
+        const struct analysis *analysis = __atomic_load_n(&thread->analysis, __ATOMIC_ACQUIRE);
+        struct hierarchy *hierarchy =
+            analysis ? __atomic_load_n(&analysis->hierarchy, __ATOMIC_ACQUIRE) : NULL;
+        if (hierarchy && sweep->flushes)
+            hierarchy_flush(hierarchy);
+        if (hierarchy)
+            hierarchy_pollute(hierarchy, sweep->pollute_bytes);
+    }
+}
+
+static void swap_predictors(struct predictor *one, struct predictor *other) {
+    for (char *a = (char *)one, *b = (char *)other; a < (char *)(one + 1); a++, b++) {
+        char kept = *a;
+        *a = *b;
+        *b = kept;
+    }
+}
+
+/* False without memory.
+ *
+ * The spare models are those of an analysis that has no thread. */
+static bool siblings_swap_models(struct analysis *analysis) {
+    static struct analysis *spare;
+    spare = spare ?: map_pages(0, sizeof *spare, PROT_READ | PROT_WRITE);
+    uint32_t wanted = engine.control->wanted;
+    if (!spare || !analysis_model(spare, wanted, &engine.control->geometry))
+        return false;
+    if (wanted & TR_BRANCH_MISSES)
+        swap_predictors(&spare->predictor, &analysis->predictor);
+    if (wanted & TR_CACHE_EVENTS) {
+        struct hierarchy *kept = spare->hierarchy;
+        spare->hierarchy = analysis->hierarchy;
+        analysis->hierarchy = kept;
+        hierarchy_prepare(kept, analysis->wanted); /* the thread's own sets may want more */
+    }
+    return true;
+}
+
+/* --- Serving requests ------------------------------------------------------------------------- */
+
+#define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
+
+void hold(struct thread *thread, uint64_t wanted) {
+    uint32_t events = wanted & TR_WEIGHED;
+    bool adds_overhead = wanted & TR_WANTS_OVERHEAD && !engine.counts_overhead;
+    if (events & ~engine.wanted || adds_overhead || engine.uses_classes)
+        cache_flush();
+    engine.wanted |= events;
+    engine.counts_overhead |= adds_overhead;
+    engine.uses_classes = false;
+    thread->holds++;
+}
+
+static void change_pause(struct thread *thread, bool begins) {
+    thread->pauses += begins ? 1 : -1U;
+    if (thread->pauses != begins)
+        return;
+    context_change_pause(context_of(thread));
+    if (thread->analysis)
+        countdown_share(thread);
+}
+
+static void mark_queues(const struct analysis *analysis, int signal_number) {
+    for (size_t i = 0; i < analysis->sampler_count; i++) {
+        struct tr_sample_queue *queue = analysis->samplers[i].queue;
+        if (queue && (queue->signal == signal_number || queue->is_in_handler))
+            queue->is_in_handler = signal_number != 0;
+    }
+}
+
+void request_begin_handler(struct thread *thread, int signal_number, uint64_t ucontext) {
+    if (!thread->analysis || thread->analysis->handler_ucontext)
+        return;
+    thread->analysis->handler_ucontext = ucontext;
+    mark_queues(thread->analysis, signal_number);
+    change_pause(thread, true);
+}
+
+void request_end_handler(struct thread *thread, uint64_t ucontext) {
+    if (!thread->analysis || thread->analysis->handler_ucontext != ucontext)
+        return;
+    thread->analysis->handler_ucontext = 0;
+    mark_queues(thread->analysis, 0);
+    change_pause(thread, false);
+}
+
+static bool hold_model(struct analysis *analysis, struct tr_model *model) {
+    if (!analysis_model(analysis, model->wanted, &model->geometry))
+        return false;
+    analysis->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
+    analysis->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
+    if (analysis->hierarchy)
+        model->geometry = analysis->hierarchy->geometry;
+    return true;
+}
+
+/* Returns whether that was the last hold on a model that `tallyho stat` has not asked for. */
+static bool let_go(struct analysis *analysis, uint32_t *holds, uint32_t events) {
+    if (*holds == 0 || --*holds > 0)
+        return false;
+    analysis->wanted &= ~events | engine.control->wanted;
+    return !(analysis->wanted & events);
+}
+
+/* `held` are the events that the hold was for. */
+static void release_model(struct analysis *analysis, uint32_t held) {
+    if (held & TR_BRANCH_MISSES && let_go(analysis, &analysis->predictor_holds, TR_BRANCH_MISSES))
+        memset(&analysis->predictor, 0, sizeof analysis->predictor);
+    if (held & TR_CACHE_EVENTS && let_go(analysis, &analysis->cache_holds, TR_CACHE_EVENTS)) {
+        hierarchy_free(analysis->hierarchy);
+        analysis->hierarchy = NULL;
+    }
+}
+
+static void start_sampling(struct analysis *analysis, struct tr_sample_queue *queue) {
+    queue->is_in_handler = false;
+    queue->is_accepted =
+        analysis->sampler_count < TR_MAX_SAMPLERS + !!engine.control->sampling.period;
+    if (queue->is_accepted)
+        analysis_add_sampler(analysis, &queue->sampling, queue, queue->until_sample);
+}
+
+static void stop_sampling(struct analysis *analysis, struct tr_sample_queue *queue) {
+    for (struct sampler *at = analysis->samplers; at < analysis->samplers + analysis->sampler_count;
+         at++) {
+        if (at->queue == queue) {
+            queue->until_sample =
+                (uint64_t)MAX((int64_t)(at->next_at - sampler_total(analysis, at)), 1);
+            *at = analysis->samplers[--analysis->sampler_count];
+            return;
+        }
+    }
+}
+
+static enum outcome change_analysis(struct thread *thread, enum tr_request request,
+                                    void *argument) {
+    if (!thread->analysis && !analysis_create(thread))
+        return HAS_NO_MEMORY;
+    if (request == TR_HOLD_MODEL && !hold_model(thread->analysis, argument))
+        return HAS_NO_MEMORY;
+    if (request == TR_RELEASE_MODEL)
+        release_model(thread->analysis, (uint32_t)(uintptr_t)argument);
+    if (request == TR_START_SAMPLING)
+        start_sampling(thread->analysis, argument);
+    if (request == TR_STOP_SAMPLING)
+        stop_sampling(thread->analysis, argument);
+    countdown_share(thread);
+    mode_update_own(thread, true);
+    return GOES_ON;
+}
+
+static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
+        totals[event] = tr_own_total(context_of(thread), event);
+    thread->snapshot_pc = thread->pc - MARKER_BYTES;
+    thread->snapshot_generation = cache_generation();
+}
+
+bool request_serve_read(struct thread *thread) {
+    if (thread->reason != REASON_DISPATCH || thread->pc != thread->snapshot_pc ||
+        !thread->generation || thread->snapshot_generation != cache_generation() ||
+        thread->registers[RDI] != TR_SNAPSHOT)
+        return false;
+    thread->pc += MARKER_BYTES;
+    take_snapshot(thread, (uint64_t *)thread->registers[RSI]);
+    return true;
+}
+
+enum outcome request_serve(struct thread *thread) {
+    uint64_t request = thread->registers[RDI], argument = thread->registers[RSI];
+    struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
+    thread->pc += MARKER_BYTES;
+    if (request == TR_HOLD)
+        hold(thread, argument);
+    if (request == TR_RELEASE && thread->holds > 0 && --thread->holds == 0 && is_in_library())
+        return GOES_NATIVE;
+    if (request == TR_RELEASE && thread->analysis)
+        mode_update_own(thread, false);
+    if (request == TR_PAUSE || (request == TR_RESUME && thread->pauses > 0))
+        change_pause(thread, request == TR_PAUSE);
+    if (request == TR_SNAPSHOT)
+        take_snapshot(thread, (uint64_t *)argument);
+    if (request == TR_FLUSH_CACHES && hierarchy)
+        hierarchy_flush(hierarchy);
+    if (request == TR_POLLUTE_CACHES && hierarchy)
+        hierarchy_pollute(hierarchy, argument);
+    if (request == TR_UNCOUNT && !uncounted_add(*(const struct tr_range *)argument))
+        return HAS_NO_MEMORY;
+    if (request == TR_CHECK_HANDLERS && is_in_library() && engine.has_native_threads &&
+        actions_any_unseen())
+        return HAS_UNSEEN_HANDLER;
+    if (request == TR_READ_SIBLING)
+        siblings_read((struct tr_sibling *)argument);
+    if (request == TR_SWEEP_ALL)
+        siblings_sweep((const struct tr_sweep *)argument);
+    if (request == TR_SWAP_MODELS && thread->analysis && !siblings_swap_models(thread->analysis))
+        return HAS_NO_MEMORY;
+    if (request == TR_HOLD_MODEL || request == TR_RELEASE_MODEL || request == TR_START_SAMPLING ||
+        request == TR_STOP_SAMPLING)
+        return change_analysis(thread, (enum tr_request)request, (void *)argument);
+    return GOES_ON;
+}

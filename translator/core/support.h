@@ -1,0 +1,94 @@
+/* What the engine has in place of a C library: memory, growing arrays, and /proc's maps. */
+#pragma once
+
+#include "control.h"
+#include "x86/kernel.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* --- Memory ----------------------------------------------------------------------------------- */
+
+/* The little that the engine needs of a C library. It cannot use the program's. */
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { PAGE_BYTES = 4096 };
+
+/* The address space to leave free under `ulimit -v`, and whether there is that much. */
+extern size_t headroom_bytes;
+bool has_headroom(void);
+
+/* The program has asked mlockall() to lock new mappings, which must not go for ours. */
+extern bool future_is_locked;
+
+/* Zeroed. `address` is 0 for anywhere. NULL if there is no memory, or the address is taken. */
+void *map_pages(uint64_t address, size_t bytes, int protection);
+void unmap_pages(void *start, size_t bytes);
+
+/* Puts a zeroed page in place of a shared one. */
+bool make_page_private(void *page);
+
+/* Faults in the next PREFAULT_BYTES of memory that is filled from its start, when they are due. */
+enum { PREFAULT_BYTES = 8 * PAGE_BYTES };
+void prefault(void *start, size_t used, size_t *ready);
+
+/* An array that can grow, and may move when it does. Start it at zero. */
+struct buffer {
+    char *start;
+    size_t used, room;
+    size_t ready; /* how far its pages have been faulted in */
+};
+
+bool buffer_reserve(struct buffer *buffer, size_t more_bytes);
+void buffer_free(struct buffer *buffer);
+
+/* There must be room. */
+static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
+    buffer->used += bytes;
+    return buffer->start + buffer->used - bytes;
+}
+
+static inline bool fits_32_bits(int64_t value) {
+    return value == (int32_t)value;
+}
+
+static inline bool is_within(struct tr_range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}
+
+/* An empty range overlaps nothing. */
+static inline bool overlaps(struct tr_range a, struct tr_range b) {
+    return MAX(a.start, b.start) < MIN(a.end, b.end);
+}
+
+/* --- Reading /proc ---------------------------------------------------------------------------- */
+
+/* The lines of /proc/PID/maps. Call these under the lock. */
+
+struct maps_line {
+    struct tr_range range;
+    uint64_t offset, inode;
+    bool is_readable, is_writable, is_executable, is_shared, has_file;
+    const char *text; /* all of it, with its newline */
+    size_t length;
+};
+
+enum { MAPS_LINE_BYTES = PAGE_BYTES + 128 };
+
+/* Calls `visit` with each line until it returns false. Returns false if the file cannot be opened,
+ * as in a chroot or with no descriptor free. */
+bool maps_read(bool (*visit)(const struct maps_line *line, void *user_data), void *user_data);
+
+/* The same for a thread of another process, which we may not be allowed to see into. */
+bool maps_read_of(int32_t process, int32_t id,
+                  bool (*visit)(const struct maps_line *line, void *user_data), void *user_data);
+
+/* Writes the pattern with the next of the numbers, which are not negative, for each '#'. */
+enum { PROC_PATH_BYTES = 64 };
+void proc_path(char path[PROC_PATH_BYTES], const char *pattern, const int32_t *numbers);
+
+uint64_t decimal_at(const char *text);
+
+/* Moves past the number, and the character after it. */
+uint64_t take_hex(const char **text);

@@ -1,0 +1,219 @@
+/* Thread contexts, the state of the engine as a whole, and the lock that guards it. */
+#pragma once
+
+#include "core/support.h"
+#include "x86/machine.h"
+#include "x86/offsets.h"
+
+#include <stdbool.h>
+
+/* --- The lock --------------------------------------------------------------------------------- */
+
+/* Guards all that the engine's threads share. No handler runs while a thread is in the engine. */
+
+/* If its holder has been killed, the caller gets it, and the engine is abandoned. */
+void engine_lock(void);
+void engine_unlock(void);
+bool engine_is_locked(void);
+
+/* Call it under the lock, with 1 before another process starts to share our memory, and with -1
+ * once that has gone. */
+void lock_count_sharers(int change);
+
+/* --- Thread contexts -------------------------------------------------------------------------- */
+
+/* A translated thread. Its gs register points at this, at the start of its context on the control
+ * segment. */
+
+/* tallyho's own code in the measured program, which is translated without counting or logging.
+ *
+ * The library says where its public functions are. A thread that arrives there notes its stack
+ * pointer, and runs uncounted until it returns or jumps above that. So what those functions call,
+ * in the C library for instance, is uncounted too, and has a second translation. That one goes by
+ * the program's address with UNCOUNTED_BIT added, in blocks, links, lookup entries, states and the
+ * thread's pc alike. */
+#define UNCOUNTED_BIT (UINT64_C(1) << 47)
+
+static inline bool is_uncounted(uint64_t pc) {
+    return pc / UNCOUNTED_BIT == 1;
+}
+
+static inline uint64_t real_address(uint64_t pc) {
+    return is_uncounted(pc) ? pc - UNCOUNTED_BIT : pc;
+}
+
+enum { SIGNALS = 65, MASK_BYTES = 8, STACK_BYTES = 64 << 10 };
+
+enum { BUDGETS = 4, EXPIRED_IN_TRACE = 0x80 };
+
+/* A cursor with no room after it, which brings its thread to the engine. */
+#define NO_ROOM ((uint64_t *)UINT64_MAX)
+
+/* The instrumentation mode: what translated code logs to the event buffer, besides counting. */
+enum {
+    LOGS_DATA = 1,
+    LOGS_FETCHES = 2,
+    LOGS_BRANCHES = 4,
+    LOGS_SITES = 8, /* which instruction each entry is from */
+    LOGS_CALLS = 16,
+    LOGS_ANY = 31,
+    COUNTS_DOWN = 32,
+};
+
+struct mode {
+    uint32_t flags;
+    uint32_t sampled; /* the events whose weights are logged */
+};
+
+/* As the kernel has it. */
+struct action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+struct thread {
+    /* Used by translated code. */
+    uint64_t pc; /* the program's own, whenever the thread is between blocks */
+    uint64_t spills[2];
+    uint64_t amount;      /* of an instruction whose counts depend on its data */
+    uint64_t saved_flags; /* as lahf and seto give them */
+    uint64_t stack_guard; /* where Zydis looks for one, behind fs */
+    struct thread *self;
+    const void *dispatch, *lookup, *syscall, *table_jump;
+
+    /* Used on the way into and out of the engine. */
+    const void *destination;
+    char *stack_top;
+    uint64_t signal_mask;
+    uint32_t reason, is_in_syscall;
+    uint32_t failed_fragment;    /* whose check has sent it there, or 0 */
+    volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
+    uint64_t flags, registers[REGISTERS];
+    _Alignas(16) char vectors[16][16];
+
+    /* Used by translated code that logs or counts down. */
+    uint64_t *cursor; /* where its next entry goes */
+    uint64_t buffer_spills[2];
+    uint64_t fs_base;
+    /* The instructions in the block that found its budget spent, with EXPIRED_IN_TRACE; or 0. */
+    uint8_t expired;
+    int64_t budgets[BUDGETS];
+
+    uint32_t last_call;       /* the number of the system call that it is in, or made last */
+    uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
+    const void *on_notice;    /* takes the place of `table_jump` while it has one */
+
+    /* Written by translated code for a few instructions. */
+    struct irregular irregular;
+    uint32_t has_run_irregular; /* and the engine has yet to see to it */
+    struct last_x87 {
+        uint64_t pc;
+        uint32_t code; /* the low half of its copy's address */
+    } last_x87;
+    union {
+        struct tile_config tile_config;
+        _Alignas(64) uint64_t vector_spill[8];
+    };
+
+    struct thread *next;
+    struct action *actions; /* the program's, by signal; shared as the kernel's are */
+    uint64_t generation;    /* of the newest code that it has been sent to */
+    uint64_t entered_at;    /* the time-stamp counter, while the engine is being timed; or 0 */
+    uint32_t holds, pauses;
+    uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
+    uint64_t after_opening; /* the address after its call that may open a file for writing, or 0 */
+    bool awaits_fault;
+    uint32_t is_stopped;       /* a futex: another thread is about to end this one */
+    uint64_t clone_flags;      /* that made it */
+    struct mode mode;          /* that its own models and samplers need */
+    struct analysis *analysis; /* NULL until it needs one */
+};
+
+/* The state of the engine as a whole. */
+extern struct engine {
+    struct tr_control *control;
+    struct thread *threads;
+    struct action actions[SIGNALS];
+    uint32_t wanted; /* of the weighed events */
+    struct mode mode;
+    int32_t process; /* differs from the real id after a fork by a native thread */
+    bool uses_classes, counts_overhead;
+    bool has_native_threads; /* whose changes to memory we do not see */
+    bool checks_all_code;
+    bool patches_files; /* so all code is taken to be generated */
+    bool is_abandoned;  /* every thread goes native when it next comes to the engine */
+    bool is_released;   /* for good: see release_others() */
+    size_t fixed_count;
+    struct tr_range fixed[TR_MAX_FIXED];
+} engine;
+
+static inline bool is_in_library(void) {
+    return engine.control->injector == 0;
+}
+
+/* Unlike a child that only shares its memory, as after vfork. */
+static inline bool is_in_commands_process(const struct thread *thread) {
+    return !is_in_library() && thread->actions == engine.actions;
+}
+
+/* A thread that reads its own counts needs each block counted at the same place every time, and an
+ * event buffer has no way to leave a block early. Each sample of a countdown costs more among
+ * traces. */
+static inline bool makes_traces(void) {
+    enum { SHORTEST_PERIOD = 50000 };
+    return engine.uses_classes &&
+           (!engine.mode.flags || (engine.mode.flags == COUNTS_DOWN &&
+                                   engine.control->sampling.period >= SHORTEST_PERIOD));
+}
+
+static inline bool logs_all_blocks(void) {
+    return engine.mode.flags & LOGS_ANY & ~(uint32_t)LOGS_CALLS;
+}
+
+static inline struct tr_context *context_of(struct thread *thread) {
+    return (struct tr_context *)thread;
+}
+
+static inline void count_event(struct thread *thread, enum tr_event event, uint64_t amount) {
+    context_of(thread)->plain[event][0] += amount;
+}
+
+static inline uint64_t signal_bit(int number) {
+    return UINT64_C(1) << (number - 1);
+}
+
+/* Blocks all signals until the calling thread leaves the engine. Its signal_mask is then the
+ * program's. */
+void mask_signals(void);
+
+/* Whether the program's memory can be read there, without faulting if it cannot. */
+bool is_readable(uint64_t address, size_t bytes);
+
+/* Begins a pause, or ends it and takes what was counted meanwhile back off the plain counters. */
+void context_change_pause(struct tr_context *context);
+
+/* The rest are called under the lock. */
+
+/* A listed thread with a thread context and a stack, and otherwise zero. NULL after noting the
+ * loss. */
+struct thread *thread_new(int32_t owner);
+
+/* Maps the contexts that are in use. Returns how many of them there is memory for. */
+size_t contexts_in_reach(void);
+
+/* False if the context is not, or no longer, owned by `from`. */
+bool context_pass(struct tr_context *context, int32_t from, int32_t to);
+
+/* Unlists it. The context stays taken until the caller clears its owner, and the stack is used
+ * again only after that, so a thread can do this for itself. */
+void thread_retire(struct thread *thread);
+
+/* Whether another thread has yet to end or go native. With `is_awake`, one that is in a system call
+ * does not count. */
+bool threads_any_other(const struct thread *self, bool is_awake);
+
+/* In the child of a fork, where no other thread exists. */
+void threads_forget_others(struct thread *survivor);
+
+/* The calling thread, or NULL if it runs natively. */
+struct thread *thread_find_self(void);
+void thread_set_self(struct thread *thread);

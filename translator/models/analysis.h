@@ -1,0 +1,128 @@
+/* A thread's models and samplers, and the instrumentation mode that they need. */
+#pragma once
+
+#include "core/thread.h"
+#include "models/caches.h"
+#include "models/call_tree.h"
+#include "models/predictor.h"
+
+#include <signal.h>
+
+/* --- Sample queues ---------------------------------------------------------------------------- */
+
+/* Hands a thread's samples to the library, with a signal. */
+
+/* Samples are announced once. A handler may leave them, and asking again would never end. */
+static inline bool queue_has_news(const struct tr_sample_queue *queue) {
+    return queue->added != queue->announced && queue->added != queue->taken && !queue->is_abandoned;
+}
+
+bool queue_is_announcement(const siginfo_t *info);
+
+/* --- A thread's analysis ---------------------------------------------------------------------- */
+
+/* All that a thread has for analysis: its event buffer, its models and its samplers. */
+
+struct sampler {
+    struct tr_sampling sampling;
+    struct tr_sample_queue *queue; /* NULL for the calling-context tree */
+    uint64_t next_at;              /* the total of its event that takes the next sample */
+    uint32_t first_new;            /* see queue_add() */
+    bool counts_down;
+};
+
+struct analysis {
+    uint64_t *buffer;
+    bool is_open; /* it may have entries that are yet to be replayed */
+    uint64_t pc;  /* of the instruction whose entries are being replayed, if sites are logged */
+    /* A weighed event's total grows only while a sampler needs it. */
+    uint64_t totals[TR_EVENTS], published[TR_EVENTS];
+
+    uint32_t wanted, cache_holds, predictor_holds;
+    struct hierarchy *hierarchy; /* or NULL */
+
+    size_t sampler_count;
+    struct sampler samplers[TR_MAX_SAMPLERS + 1];
+    uint64_t handler_ucontext; /* of the signal handler that is taking samples, or 0 */
+
+    uint64_t counted_down;          /* instructions */
+    int64_t budgets_given[BUDGETS]; /* as the thread last left the engine with them */
+    uint64_t recent_spending[BUDGETS];
+
+    struct predictor predictor;
+    struct tree_cache tree;
+    struct frames frames;
+};
+
+/* Gives the thread one, with what the control segment asks for. False without memory. */
+bool analysis_create(struct thread *thread);
+
+/* Frees the one that the thread has, or that an earlier thread left on its context. */
+void analysis_free(struct thread *thread);
+
+/* In the child of a fork, which goes on with its parent's caches and frames. */
+void analysis_inherit(struct thread *child);
+
+/* Models these events too, in caches of this shape unless it has some. False without memory. */
+bool analysis_model(struct analysis *analysis, uint32_t wanted, const struct tr_geometry *geometry);
+
+/* `until_sample` is 0 for a whole period. */
+void analysis_add_sampler(struct analysis *analysis, const struct tr_sampling *sampling,
+                          struct tr_sample_queue *queue, uint64_t until_sample);
+
+/* With instructions and a long period, translated code need not log: it only counts down. */
+bool sampling_counts_down(const struct tr_sampling *sampling);
+
+static inline uint64_t sampler_total(const struct analysis *analysis,
+                                     const struct sampler *sampler) {
+    return sampler->counts_down ? analysis->counted_down
+                                : tr_sum_of(sampler->sampling.event, analysis->totals);
+}
+
+void sampler_take(struct analysis *analysis, struct sampler *sampler,
+                  const struct tr_sample *sample);
+
+/* --- Counting down to a sample ---------------------------------------------------------------- */
+
+/* Sampling every Nth instruction without an event buffer. One counter would make each block wait
+ * for the last, so the instructions until the next sample are shared out among several budgets. A
+ * block that finds its own spent comes here, where what is left is shared out again. */
+
+/* Whether a trace could hold the next sample, so that the thread must not be sent to one. */
+bool countdown_is_near(const struct thread *thread);
+
+/* Call it after a change to the samplers, or to whether the thread is paused. */
+void countdown_share(struct thread *thread);
+
+/* --- The instrumentation mode ----------------------------------------------------------------- */
+
+/* The instrumentation mode: what translated code must do for the models and samplers that are in
+ * use. */
+
+/* Works out engine.mode from the control segment and the threads, and flushes code that was made
+ * for another. Call it under the lock. */
+void mode_update(void);
+
+/* The same, after a change to the calling thread's analysis. A sampler stops and starts often, and
+ * keeping its old mode then saves two flushes. */
+void mode_update_own(struct thread *thread, bool keeps_old);
+
+/* --- Catching up ------------------------------------------------------------------------------ */
+
+/* What a thread that logs does whenever it comes to the engine. */
+
+/* Whether the thread may have come only because a check at the start of a block has sent it. */
+bool analysis_is_routine(const struct thread *thread);
+
+/* Brings its models, samples and counts up to date. Call it without the lock. False without memory.
+ */
+bool analysis_catch_up(struct thread *thread, bool has_registers);
+
+/* For a thread that has caught up, and may be killed before it runs again. If it does run, its next
+ * block brings it back to the engine. */
+void analysis_close_buffer(struct thread *thread);
+
+/* Sends the library's signal if samples await it. Where that would be awkward, the other brings the
+ * thread back at its next block. */
+void analysis_announce(struct thread *thread);
+void analysis_announce_later(struct thread *thread);

@@ -1,0 +1,257 @@
+/* The calling-context tree, where a command's samples add up.
+ *
+ * A node is an address below a caller's node, found through a hash table that all processes share
+ * without a lock. Each thread caches the nodes that it has used lately. What only the host can find
+ * out, a thread asks it, and waits. */
+#include "models/call_tree.h"
+
+#include "exec.h"
+#include "models/analysis.h"
+
+#include <sys/stat.h>
+
+/* --- Nodes ------------------------------------------------------------------------------------ */
+
+static uint32_t *bucket_of(const struct tr_node *key) {
+    const uint64_t spread = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = ((uint64_t)key->caller << 32 | key->area << 12 | key->context_index) * spread;
+    hash = ((hash >> 32) + key->address / PAGE_BYTES) * spread;
+    /* Neighbours get buckets that are close, which touches fewer pages. */
+    return &call_tree()->buckets[((hash >> 40) + key->address % PAGE_BYTES) % TR_BUCKETS];
+}
+
+uint32_t node_find(const struct tr_node *key) {
+    uint32_t number = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
+    for (uint32_t limit = engine.control->tree_nodes, steps = 0;
+         number && number < limit && steps < limit; steps++) {
+        const struct tr_node *node = &call_tree()->nodes[number];
+        if (node->address == key->address && node->caller == key->caller &&
+            node->area == key->area && node->context_index == key->context_index &&
+            node->kind == key->kind)
+            return number;
+        number = __atomic_load_n(&node->next, __ATOMIC_RELAXED);
+    }
+    return 0;
+}
+
+static uint32_t take_node(struct tr_context *context) {
+    uint32_t *last = &call_tree()->last_batch, limit = engine.control->tree_nodes;
+    uint32_t number = __atomic_load_n(&context->next_node, __ATOMIC_RELAXED);
+    if (number % TR_NODE_BATCH == 0)
+        number = *last < limit ? __atomic_add_fetch(last, TR_NODE_BATCH, __ATOMIC_RELAXED) : limit;
+    if (number >= limit - limit % TR_NODE_BATCH)
+        return 0;
+    context->next_node = number + 1;
+    return number;
+}
+
+uint32_t node_add(struct tr_context *context, const struct tr_node *key) {
+    uint32_t number = take_node(context), *bucket = bucket_of(key);
+    if (!number)
+        return 0;
+    struct tr_node *node = &call_tree()->nodes[number];
+    *node = *key;
+    while (!__atomic_compare_exchange_n(bucket, &node->next, number, false, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+        continue;
+    return number;
+}
+
+/* --- Questions for the host ------------------------------------------------------------------- */
+
+static struct tr_lineage lineage;
+
+struct tr_lineage *question_lineage(void) {
+    if (!lineage.process) {
+        struct timespec now = {0};
+        KERNEL(clock_gettime, CLOCK_MONOTONIC, &now);
+        lineage.process = ((uint64_t)KERNEL(getpid, 0) << 41) + (uint64_t)now.tv_sec * 1000000000 +
+                          (uint64_t)now.tv_nsec;
+    }
+    return &lineage;
+}
+
+/* In the child. `parent_ns` is when the host read the parent's perf map file, or 0 without one. */
+static void questions_after_fork(uint64_t parent_ns) {
+    if (parent_ns) {
+        lineage.parent = lineage.process;
+        lineage.forked_ns = parent_ns;
+    }
+    lineage.process = 0;
+}
+
+struct tr_question *question_begin(enum tr_topic topic) {
+    struct tr_question *question = &engine.control->question;
+    memset(question, 0, offsetof(struct tr_question, callers));
+    question->topic = topic;
+    question->lineage = *question_lineage();
+    return question;
+}
+
+/* A host that has once kept us waiting too long is not asked again. */
+bool question_ask(struct tr_context *context) {
+    static bool has_given_up;
+    struct tr_call_tree *tree = call_tree();
+    struct tr_question *question = &engine.control->question;
+    if (has_given_up || !__atomic_load_n(&tree->is_served, __ATOMIC_SEQ_CST))
+        return false;
+    question->id = (int32_t)KERNEL(gettid, 0);
+    question->context_index = (uint32_t)(context - engine.control->contexts);
+    int32_t *asker = &tree->askers[question->context_index], id = question->id;
+    __atomic_store_n(asker, id, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&tree->questions, 1, __ATOMIC_SEQ_CST);
+    has_given_up = id <= 0 || KERNEL(futex, &tree->questions, FUTEX_WAKE, 1) < 0 ||
+                   !tr_await(engine.control, asker, (uint32_t)id) ||
+                   __atomic_load_n(&question->topic, __ATOMIC_SEQ_CST) != TR_ANSWERED;
+    return !has_given_up;
+}
+
+/* --- Adding samples --------------------------------------------------------------------------- */
+
+/* Stands for the caller of a data address among the recent nodes. */
+#define DATA UINT32_MAX
+
+void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_registers) {
+    uint32_t epoch = areas_epoch();
+    if (cache->thread && (cache->thread != thread || cache->epoch != epoch))
+        memset(cache->nodes, 0, sizeof cache->nodes);
+    cache->thread = thread;
+    cache->has_registers = has_registers;
+    cache->has_samples = false;
+    cache->epoch = epoch;
+    cache->areas_seen = 0;
+}
+
+static void spell_path(char *path) {
+    static const char start[] = "/tmp/perf-", end[] = ".map";
+    char digits[16], *first = digits + sizeof digits;
+    for (uint32_t pid = (uint32_t)KERNEL(getpid, 0); pid; pid /= 10)
+        *--first = (char)('0' + pid % 10);
+    size_t count = (size_t)(digits + sizeof digits - first);
+    memcpy(path, start, sizeof start - 1);
+    memcpy(path + sizeof start - 1, first, count);
+    memcpy(path + sizeof start - 1 + count, end, sizeof end);
+}
+
+/* A JIT compiler may give an address to another function. So the host reads its perf map file as
+ * that changes, and samples in generated code are kept apart by the moment that it answers with. */
+static void follow_perf_map(struct tree_cache *cache) {
+    struct perf_map *map = &cache->perf_map;
+    struct stat file = {0};
+    if (!*map->path)
+        spell_path(map->path);
+    if (KERNEL(stat, map->path, &file) < 0)
+        return;
+    uint64_t signature = ((uint64_t)file.st_size << 32 ^ (uint64_t)file.st_mtim.tv_nsec << 1) | 1;
+    if (signature == map->signature)
+        return;
+    map->signature = signature;
+    engine_lock();
+    const struct tr_question *question = question_begin(TR_ASK_MOMENT);
+    if (question_ask(context_of(cache->thread))) {
+        if (question->moment_ns != map->moment_ns)
+            memset(cache->nodes, 0, sizeof cache->nodes);
+        map->moment_ns = question->moment_ns;
+        map->read_ns = question->now_ns;
+    }
+    engine_unlock();
+}
+
+/* A countdown looks at each sample, so here only for a fork or an exit. */
+void call_tree_end(struct tree_cache *cache, struct frames *frames) {
+    if (!sampling_counts_down(&engine.control->sampling) || cache->thread->reason == REASON_SYSCALL)
+        follow_perf_map(cache);
+    if (cache->has_samples && cache->has_registers)
+        frames_complete(frames, cache->thread);
+}
+
+void call_tree_inherit(struct tree_cache *cache) {
+    questions_after_fork(cache->perf_map.read_ns);
+    areas_after_fork();
+    cache->perf_map = (struct perf_map){0};
+}
+
+static const struct area *area_of(struct tree_cache *cache, uint64_t address) {
+    for (const struct area *at = cache->areas;
+         at < cache->areas + MIN(cache->areas_seen, RECENT_AREAS); at++)
+        if (address >= at->range.start && address < at->range.end)
+            return at;
+    struct area *area = &cache->areas[cache->areas_seen++ % RECENT_AREAS];
+    *area = area_at(context_of(cache->thread), address);
+    return area;
+}
+
+/* Data may have only a quarter of the nodes, so that a large array cannot crowd out the code. */
+static bool has_room_for_data(void) {
+    uint32_t *count = &call_tree()->data_node_count;
+    return *count < engine.control->tree_nodes / 4 &&
+           __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
+}
+
+static uint32_t node_of_area(struct tree_cache *cache, uint64_t address) {
+    const struct area *area = area_of(cache, address);
+    struct tr_node key = {cache->perf_map.moment_ns, .area = area->node, .kind = TR_NODE_MOMENT};
+    if (!area->is_generated || !key.address)
+        return area->node;
+    return node_find(&key) ?: node_add(context_of(cache->thread), &key);
+}
+
+static uint32_t look_up(struct tree_cache *cache, uint64_t address, uint32_t caller) {
+    struct tr_node key = {
+        address, .area = node_of_area(cache, address), .caller = caller == DATA ? 0 : caller,
+        .context_index = (uint16_t)(context_of(cache->thread) - engine.control->contexts),
+        .kind = caller == DATA ? TR_NODE_DATA : TR_NODE_CODE};
+    uint32_t number = node_find(&key);
+    return number || (caller == DATA && !has_room_for_data())
+               ? number
+               : node_add(context_of(cache->thread), &key);
+}
+
+static inline uint32_t node_of(struct tree_cache *cache, uint64_t address, uint32_t caller) {
+    struct recent_node *recent =
+        &cache->nodes[(address + (address >> 12) + caller * UINT64_C(61)) % RECENT_NODES];
+    if (recent->address != address || recent->caller != caller)
+        *recent = (struct recent_node){address, caller, look_up(cache, address, caller)};
+    return recent->node;
+}
+
+/* The node of the innermost call. A stack that does not fit is left out. That is noted as cut, like
+ * one that lacks its outer frames, unless the host will cut it anyway. */
+static uint32_t caller_in(struct tree_cache *cache, struct frames *frames, uint64_t samples) {
+    uint32_t node = frames->named_count ? frames->each[frames->named_count - 1].node : 0;
+    while (frames->named_count < frames->count) {
+        struct frame *frame = &frames->each[frames->named_count];
+        if (!(node = frame->node = node_of(cache, frame->address, node)))
+            break;
+        frames->named_count++;
+    }
+    bool fits = frames->named_count == frames->count && frames->count < MOST_FRAMES;
+    if (!fits || (frames->outer != OUTER_NONE && frames->count < TR_MOST_CALLERS + 1))
+        __atomic_add_fetch(&call_tree()->cut_stacks, samples, __ATOMIC_RELAXED);
+    return fits ? node : 0;
+}
+
+static void add_to(uint32_t node, uint64_t *lost, uint64_t samples) {
+    if (node)
+        call_tree()->nodes[node].value += samples;
+    else
+        __atomic_add_fetch(lost, samples, __ATOMIC_RELAXED);
+}
+
+/* All of a mapping that has no symbols shares the node of its first address. */
+void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct tr_sample *sample,
+                   bool is_current) {
+    cache->has_samples = true;
+    if (is_current && (area_of(cache, sample->address)->is_generated || areas_have_generated()))
+        follow_perf_map(cache);
+    if (is_current && cache->has_registers)
+        frames_complete(frames, cache->thread);
+    uint32_t caller =
+        frames->count || frames->outer != OUTER_NONE ? caller_in(cache, frames, sample->count) : 0;
+    add_to(node_of(cache, sample->address, caller), &call_tree()->lost, sample->count);
+    if (!sample->data_address)
+        return;
+    const struct area *area = area_of(cache, sample->data_address);
+    uint64_t address = area->has_symbols ? sample->data_address : area->range.start;
+    add_to(node_of(cache, address, DATA), &call_tree()->lost_data, sample->count);
+}

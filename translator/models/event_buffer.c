@@ -1,0 +1,217 @@
+/* The event buffer's entries, and their replay.
+ *
+ * The replay takes each entry in turn to the caches, the predictor or the frames, and takes the
+ * samples that come due. Runs of plain accesses go to the caches in bulk. */
+#include "models/event_buffer.h"
+
+#include "models/analysis.h"
+
+/* Takes the samples that have come due, at the current instruction. */
+static inline void settle(struct analysis *analysis, uint64_t data_address) {
+    for (struct sampler *at = analysis->samplers; at < analysis->samplers + analysis->sampler_count;
+         at++) {
+        int64_t past = (int64_t)(tr_sum_of(at->sampling.event, analysis->totals) - at->next_at);
+        if (past < 0 || at->counts_down)
+            continue;
+        uint64_t count = past ? 1 + (uint64_t)past / at->sampling.period : 1;
+        sampler_take(analysis, at, &(struct tr_sample){analysis->pc, data_address, count});
+    }
+}
+
+/* `count` loads or stores of `moved` bytes in all, which touch no lines but those in the `bytes` at
+ * `address`. */
+struct touch {
+    uint64_t address;
+    unsigned bytes;
+    enum use use;
+    uint64_t count, moved;
+};
+
+/* The write of a modified operand always hits, as its read has just brought the line. */
+static inline void replay_touch(struct analysis *analysis, struct touch touch) {
+    if (analysis->hierarchy && touch.bytes)
+        hierarchy_use(analysis->hierarchy, touch.address, touch.bytes,
+                      touch.use == USE_MODIFY ? USE_READ : touch.use, analysis->totals);
+    if (touch.use == USE_FETCH || analysis->sampler_count == 0)
+        return;
+    if (touch.use != USE_WRITE) {
+        analysis->totals[TR_LOADS] += touch.count;
+        analysis->totals[TR_LOAD_BYTES] += touch.moved;
+    }
+    if (touch.use != USE_READ) {
+        analysis->totals[TR_STORES] += touch.count;
+        analysis->totals[TR_STORE_BYTES] += touch.moved;
+    }
+    settle(analysis, touch.address);
+}
+
+static inline struct touch touch_in(uint64_t entry, uint64_t address) {
+    unsigned bytes = (detail_in(entry) >> USE_BITS) + 1;
+    return (struct touch){address_in(address), bytes, use_in(entry), 1, bytes};
+}
+
+/* How many elements, from the one at `address` on, stay within its line; at least that one. */
+static uint64_t elements_in_line(uint64_t address, unsigned bytes, bool is_backward) {
+    unsigned offset = address % TR_LINE_BYTES;
+    if (offset + bytes > TR_LINE_BYTES)
+        return 1;
+    return is_backward ? offset / bytes + 1 : (TR_LINE_BYTES - offset) / bytes;
+}
+
+static void replay_repeats(struct analysis *analysis, unsigned detail, const uint64_t *registers) {
+    unsigned bytes = detail >> REPEATS_BITS;
+    size_t first = detail & READS_SOURCE ? 0 : 1;
+    size_t last = detail & (READS_DESTINATION | WRITES_DESTINATION) ? 1 : 0;
+    enum use uses[] = {USE_READ, detail & WRITES_DESTINATION ? USE_WRITE : USE_READ};
+    uint64_t at[] = {registers[0], registers[1]}, distance = registers[2 + first] - at[first];
+    bool is_backward = (int64_t)distance < 0;
+    for (uint64_t left = (is_backward ? -distance : distance) / bytes, run; left; left -= run) {
+        run = MIN(elements_in_line(at[first], bytes, is_backward), left);
+        run = MIN(elements_in_line(at[last], bytes, is_backward), run);
+        for (size_t i = first; i <= last; i++) {
+            replay_touch(analysis,
+                         (struct touch){address_in(at[i]), bytes, uses[i], run, run * bytes});
+            at[i] += is_backward ? -run * bytes : run * bytes;
+        }
+    }
+}
+
+static uint64_t active_lanes(uint64_t mask, unsigned count) {
+    return mask << (64 - count) >> (64 - count);
+}
+
+/* This processor may have no popcnt. */
+static unsigned count_bits(uint64_t bits) {
+    unsigned count = 0;
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
+}
+
+static struct lanes lanes_in(const uint64_t *entry) {
+    struct lanes lanes;
+    __builtin_memcpy(&lanes, entry, sizeof lanes);
+    return lanes;
+}
+
+static void replay_masked(struct analysis *analysis, const uint64_t *entry) {
+    struct touch touch = touch_in(entry[0], entry[1]);
+    uint64_t mask = active_lanes(entry[2], lanes_in(entry).count);
+    if (lanes_in(entry).is_packed && mask)
+        mask = active_lanes(UINT64_MAX, count_bits(mask));
+    unsigned first = mask ? (unsigned)__builtin_ctzl(mask) : 0;
+    unsigned end = mask ? 64 - (unsigned)__builtin_clzl(mask) : 0;
+    touch.address += (uint64_t)first * touch.bytes;
+    touch.moved *= count_bits(mask);
+    touch.bytes *= end - first;
+    replay_touch(analysis, touch);
+}
+
+static void replay_gather(struct analysis *analysis, const uint64_t *entry) {
+    struct lanes lanes = lanes_in(entry);
+    for (uint64_t mask = active_lanes(entry[2], lanes.count); mask; mask &= mask - 1) {
+        int lane = __builtin_ctzl(mask);
+        int64_t index = lanes.index_bytes == sizeof(int64_t) ? ((const int64_t *)&entry[3])[lane]
+                                                             : ((const int32_t *)&entry[3])[lane];
+        replay_touch(analysis, touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
+    }
+}
+
+/* The bit's number is signed, and as wide as the word that is accessed. */
+static void replay_bit(struct analysis *analysis, const uint64_t *entry) {
+    int64_t bytes = touch_in(entry[0], 0).bytes, unused_bits = 64 - 8 * bytes;
+    int64_t bit = (int64_t)(entry[1] << unused_bits) >> unused_bits;
+    replay_touch(analysis, touch_in(entry[0], entry[0] + (uint64_t)(bit >> 3 & -bytes)));
+}
+
+static inline void replay_weight(struct analysis *analysis, unsigned detail, unsigned times) {
+    analysis->totals[detail % (1 << EVENT_BITS)] += (uint64_t)(detail >> EVENT_BITS) * times;
+    settle(analysis, 0);
+}
+
+static inline void replay_branch(struct analysis *analysis, const uint64_t *entry) {
+    uint64_t pc = address_in(*entry), *totals = analysis->totals;
+    bool predicts = analysis->wanted & TR_BRANCH_MISSES, is_taken = detail_in(*entry);
+    totals[TR_BRANCHES_TAKEN] += is_taken;
+    if (predicts && kind_in(*entry) == ENTRY_CONDITIONAL)
+        totals[TR_CONDITIONAL_MISSES] += predictor_conditional(&analysis->predictor, pc, is_taken);
+    else if (predicts)
+        totals[TR_INDIRECT_MISSES] += predictor_indirect(&analysis->predictor, pc, entry[1]);
+    settle(analysis, 0);
+}
+
+static inline void replay_stack(struct frames *frames, uint64_t entry) {
+    if (detail_in(entry) == AFTER_RETURN)
+        frames_return(frames, address_in(entry));
+    else if (detail_in(entry) == AT_JUMP)
+        frames_leave(frames, address_in(entry));
+    else if (detail_in(entry) == BEFORE_LOAD)
+        frames->loading_at = address_in(entry);
+    else
+        frames_load(frames, address_in(entry));
+}
+
+/* Returns its length in words. */
+static inline size_t replay_entry(struct analysis *analysis, const uint64_t *entry) {
+    switch (kind_in(*entry)) {
+    case ENTRY_ACCESS:
+        replay_touch(analysis, touch_in(*entry, *entry));
+        return 1;
+    case ENTRY_EVICT:
+        if (analysis->hierarchy)
+            hierarchy_evict(analysis->hierarchy, address_in(*entry));
+        return 1;
+    case ENTRY_BIT:
+        replay_bit(analysis, entry);
+        return 2;
+    case ENTRY_TABLE:
+        replay_touch(analysis, touch_in(entry[0], entry[0] + (uint8_t)entry[1]));
+        return 2;
+    case ENTRY_REPEATS:
+        replay_repeats(analysis, detail_in(*entry), entry + 1);
+        return 5;
+    case ENTRY_MASKED:
+        replay_masked(analysis, entry);
+        return 3;
+    case ENTRY_GATHER:
+        replay_gather(analysis, entry);
+        return 3 + index_words(lanes_in(entry));
+    case ENTRY_CONDITIONAL:
+    case ENTRY_INDIRECT:
+        replay_branch(analysis, entry);
+        return 1 + (kind_in(*entry) == ENTRY_INDIRECT);
+    case ENTRY_WEIGHT:
+        analysis->pc = address_in(*entry);
+        replay_weight(analysis, detail_in(*entry), 1);
+        return 1;
+    case ENTRY_LANE_WEIGHT:
+        replay_weight(analysis, detail_in(*entry),
+                      count_bits(active_lanes(entry[1], (unsigned)address_in(*entry))));
+        return 2;
+    case ENTRY_CALL:
+        frames_enter(&analysis->frames, address_in(*entry), entry[1]);
+        return 2;
+    default:
+        replay_stack(&analysis->frames, *entry);
+        return 1;
+    }
+}
+
+static bool samples_hits(const struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->sampler_count; i++)
+        if (analysis->samplers[i].sampling.event.plus & TR_MEMORY_EVENTS)
+            return true;
+    return false;
+}
+
+void replay(struct analysis *analysis, uint64_t *end) {
+    struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
+    *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
+    for (const uint64_t *entry = analysis->buffer; entry < end;
+         entry += replay_entry(analysis, entry)) {
+        if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
+            entry = hierarchy_run(hierarchy, entry, analysis->sampler_count > 0, analysis->totals);
+        if (entry == end)
+            return;
+    }
+}

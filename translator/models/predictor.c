@@ -1,0 +1,63 @@
+/* The model of one thread's branch predictor.
+ *
+ * It is of the TAGE kind: a wrong guess claims a slot in the table with the next longer history. */
+#include "models/predictor.h"
+
+enum { SURE = 3, TARGET_BITS = 4 };
+
+static uint64_t scrambled(uint64_t value) {
+    return (value ^ value >> 29) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static void train(struct guess *guess, uint32_t outcome) {
+    if (guess->outcome == outcome)
+        guess->confidence = (uint16_t)MIN(guess->confidence + 1, SURE);
+    else if (guess->confidence > 0)
+        guess->confidence--;
+    else
+        guess->outcome = outcome;
+}
+
+/* A slot that serves another branch well is worn down, not taken at once. */
+static void claim(struct guess *slot, uint16_t tag, uint32_t outcome) {
+    if (slot->confidence > 0)
+        slot->confidence--;
+    else
+        *slot = (struct guess){outcome, tag, 0};
+}
+
+/* The first table, with no history, has a guess for any branch. */
+static inline bool is_wrong(struct predictor *predictor, uint64_t pc, uint32_t outcome) {
+    static const uint64_t remembered[PREDICTOR_TABLES] = {0, 0xff, 0xffffff, UINT64_MAX};
+    struct guess *slots[PREDICTOR_TABLES];
+    uint16_t tags[PREDICTOR_TABLES];
+    size_t longest = 0, trusted = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < PREDICTOR_TABLES; i++) {
+        uint64_t hash = scrambled(scrambled(pc) + (predictor->history & remembered[i]));
+        slots[i] = &predictor->tables[i][hash >> (64 - PREDICTOR_BITS)];
+        tags[i] = (uint16_t)(hash >> 32);
+        longest = slots[i]->tag == tags[i] ? i : longest;
+        trusted = longest == i && slots[i]->confidence > 0 ? i : trusted;
+    }
+    bool has_missed = slots[trusted]->outcome != outcome;
+    if (has_missed && slots[longest]->outcome != outcome && longest + 1 < PREDICTOR_TABLES)
+        claim(slots[longest + 1], tags[longest + 1], outcome);
+    train(slots[trusted], outcome);
+    if (longest != trusted)
+        train(slots[longest], outcome);
+    return has_missed;
+}
+
+bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken) {
+    bool has_missed = is_wrong(predictor, pc, is_taken);
+    predictor->history = predictor->history << 1 | is_taken;
+    return has_missed;
+}
+
+bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target) {
+    bool has_missed = is_wrong(predictor, pc, (uint32_t)target);
+    predictor->history =
+        predictor->history << TARGET_BITS | scrambled(target) >> (64 - TARGET_BITS);
+    return has_missed;
+}

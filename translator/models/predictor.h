@@ -1,0 +1,20 @@
+/* The model of one thread's branch predictor. A branch's outcome is whether it was taken, or where
+ * it went. Tables remember the outcomes that followed histories of several lengths, and the longest
+ * history that has proved itself gives the guess. Start it at zero. */
+#pragma once
+
+#include "core/support.h"
+
+enum { PREDICTOR_TABLES = 4, PREDICTOR_BITS = 12 };
+
+struct predictor {
+    uint64_t history; /* of the latest outcomes, from the low bits up */
+    struct guess {
+        uint32_t outcome;
+        uint16_t tag, confidence;
+    } tables[PREDICTOR_TABLES][1 << PREDICTOR_BITS];
+};
+
+/* Both return whether the guess was wrong. */
+bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken);
+bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target);

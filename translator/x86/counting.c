@@ -1,0 +1,223 @@
+/* The code that counts.
+ *
+ * A block's weights become a tally: one increment of its class's counter, or else an addition for
+ * each event. The tally is emitted where the program is about to overwrite the flags or a register,
+ * and spills only if there is no such place. */
+#include "x86/counting.h"
+
+enum { CLASS_STRIPES = 4, NO_CLASS = -1 };
+
+static uint32_t plain_offset(size_t event, unsigned stripe) {
+    return (uint32_t)(AT_COUNTERS + (event * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t));
+}
+
+/* Other processes add classes too, with no lock between us. */
+static int number_of(const struct tr_class *class) {
+    struct tr_control *control = engine.control;
+    uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8);
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
+    for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(control->class_table); index++) {
+        uint16_t *slot = &control->class_table[index % LENGTH(control->class_table)];
+        uint16_t found = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+        if (found && found <= TR_CLASSES &&
+            memcmp(&control->classes[found - 1], class, sizeof *class) == 0)
+            return found - 1;
+        if (found)
+            continue;
+        uint32_t number = control->class_count < TR_CLASSES
+                              ? __atomic_fetch_add(&control->class_count, 1, __ATOMIC_RELAXED)
+                              : TR_CLASSES;
+        if (number >= TR_CLASSES)
+            return NO_CLASS;
+        control->classes[number] = *class;
+        __atomic_store_n(slot, (uint16_t)(number + 1), __ATOMIC_RELEASE);
+        return (int)number;
+    }
+    return NO_CLASS;
+}
+
+static void add_overhead(struct tally *tally, enum tr_overhead kind, unsigned amount,
+                         unsigned stripe) {
+    size_t offset = offsetof(struct tr_context, overhead) +
+                    (kind * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t);
+    tally->additions[tally->count++] = (struct addition){(uint32_t)offset, (int32_t)amount, {{0}}};
+}
+
+/* Each of these is overhead too, so where there are operations the updates count as more of them.
+ */
+static void plan_plain_overhead(struct tally *tally, struct overhead overhead, unsigned stripe) {
+    unsigned updates = (unsigned)tally->count * overhead.copies + 1 + overhead.is_loop_turn;
+    if (overhead.operations)
+        add_overhead(tally, TR_OPERATIONS, overhead.operations + updates, stripe);
+    else
+        add_overhead(tally, TR_UPDATES, updates, stripe);
+    if (overhead.is_loop_turn)
+        add_overhead(tally, TR_LOOP_TURNS, 1, stripe);
+}
+
+void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
+                      struct overhead overhead, unsigned stripe) {
+    if (!engine.counts_overhead)
+        overhead = (struct overhead){0};
+    struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
+                             .operations = (uint16_t)overhead.operations};
+    tally->count = 0;
+    for (uint32_t wanted = engine.wanted; wanted; wanted &= wanted - 1) {
+        size_t event = (size_t)__builtin_ctz(wanted);
+        if (!weights->of[event])
+            continue;
+        struct addition *addition = &tally->additions[tally->count++];
+        *addition = (struct addition){plain_offset(event, stripe), weights->of[event], {{0}}};
+        addition->weights.of[event] = class.weights.of[event] = weights->of[event];
+    }
+    if (tally->count == 0 && overhead.operations == 0)
+        return;
+    class.is_loop_turn = overhead.is_loop_turn;
+    int number = engine.uses_classes ? number_of(&class) : NO_CLASS;
+    if (number == NO_CLASS && overhead.copies)
+        plan_plain_overhead(tally, overhead, stripe);
+    if (number == NO_CLASS)
+        return;
+    tally->count = 1;
+    tally->additions[0] = (struct addition){
+        (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t)), 1,
+        class.weights};
+}
+
+void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {
+    tally_plan_block(tally, weights, (struct overhead){0}, stripe);
+}
+
+bool tally_fits_flags(const struct tally *tally, enum kills kills) {
+    bool only_increments = true;
+    for (size_t i = 0; i < tally->count; i++)
+        only_increments &= tally->additions[i].amount == 1;
+    return kills == KILLS_ALL || (kills == KILLS_ALL_BUT_CARRY && only_increments);
+}
+
+static void note_added(struct emitter *emitter, const struct addition *addition) {
+    weights_add(&emitter->now.owed, &addition->weights, -1);
+    emit_note(emitter);
+}
+
+/*     inc qword gs:[COUNTER]      or      add qword gs:[COUNTER], AMOUNT
+ *
+ * Changes the arithmetic flags; inc leaves the carry. */
+void tally_emit_over_flags(struct emitter *emitter, const struct tally *tally) {
+    for (const struct addition *at = tally->additions; at < tally->additions + tally->count; at++) {
+        bool is_short = at->amount == (int8_t)at->amount;
+        EMIT(emitter, 0x65, 0x48, at->amount == 1 ? 0xff : is_short ? 0x83 : 0x81, 0x04, 0x25);
+        emit_32(emitter, at->offset);
+        if (at->amount != 1)
+            emit_bytes(emitter, &at->amount, is_short ? 1 : sizeof at->amount);
+        note_added(emitter, at);
+    }
+}
+
+/*     mov REGISTER, gs:[COUNTER]
+ *     lea REGISTER, [REGISTER + AMOUNT]
+ *     mov gs:[COUNTER], REGISTER
+ */
+void tally_emit_over_register(struct emitter *emitter, const struct tally *tally, enum reg reg) {
+    for (const struct addition *at = tally->additions; at < tally->additions + tally->count; at++) {
+        emit_load(emitter, reg, at->offset);
+        emit_advance(emitter, reg, at->amount);
+        emit_store(emitter, at->offset, reg);
+        note_added(emitter, at);
+    }
+}
+
+/* r11 seldom holds anything that the next instructions are waiting for. */
+void tally_emit_spilling(struct emitter *emitter, const struct tally *tally) {
+    if (tally->count == 0)
+        return;
+    emit_spill(emitter, 1, R11);
+    tally_emit_over_register(emitter, tally, R11);
+    emit_unspill(emitter, 1);
+}
+
+/*     kmovw TO, K     or     kmovq TO, K     or     vmovmskps TO, V    and its kin */
+void emit_read_mask(struct emitter *emitter, const struct instruction *instruction, enum reg to) {
+    uint8_t modrm = (uint8_t)(0xc0 | (to & 7) << 3 | (instruction->mask & 7));
+    uint8_t rex = (to >= R8 ? REX_R : 0) | (instruction->mask >= 8 ? REX_B : 0);
+    uint8_t vex = (uint8_t)(0xe1 ^ rex << 5);
+    bool is_wide = instruction->lanes * instruction->lane_bytes > 16;
+    if (instruction->amount == AMOUNT_MASK_REGISTER)
+        EMIT(emitter, 0xc4, vex, instruction->lanes <= 16 ? 0x78 : 0xfb, 0x93, modrm);
+    else if (instruction->amount == AMOUNT_MASK_MMX)
+        EMIT(emitter, 0x40 | rex, 0x0f, 0xd7, modrm);
+    else if (instruction->lane_bytes == 1) /* pmovmskb, as this machine may have no AVX */
+        EMIT(emitter, 0x66, 0x40 | rex, 0x0f, 0xd7, modrm);
+    else
+        EMIT(emitter, 0xc4, vex, (uint8_t)(0x78 | is_wide << 2 | (instruction->lane_bytes == 8)),
+             0x50, modrm);
+}
+
+/*     spill rax
+ *     (save the flags)
+ *     (the mask, into rax)
+ *     shl rax, 64 - LANES
+ *     popcnt rax, rax
+ *     mov gs:[amount], rax
+ *     (restore the flags)
+ *     unspill rax
+ */
+static void emit_count_lanes(struct emitter *emitter, const struct instruction *instruction) {
+    emit_spill(emitter, 0, RAX);
+    emit_save_flags(emitter);
+    emit_read_mask(emitter, instruction, RAX);
+    EMIT(emitter, 0x48, 0xc1, 0xe0, (uint8_t)(64 - instruction->lanes), 0xf3, 0x48, 0x0f, 0xb8,
+         0xc0);
+    emit_store(emitter, AT_AMOUNT, RAX);
+    emit_restore_flags(emitter);
+    emit_unspill(emitter, 0);
+}
+
+/* A string instruction can be interrupted part-way, and then owes for the elements that are done.
+ */
+void amount_emit_before(struct emitter *emitter, const struct instruction *instruction) {
+    if (instruction->amount != AMOUNT_REPEATS) {
+        emit_count_lanes(emitter, instruction);
+        return;
+    }
+    emit_store(emitter, AT_AMOUNT, RCX);
+    emitter->now.flags |= STATE_REPEATS;
+    emitter->now.per_element = state_intern(&instruction->weights_each);
+    emit_note(emitter);
+}
+
+/*     not rcx
+ *     lea rax, [rax + rcx + 1]          ; these two only after a string instruction
+ *
+ * and then, for each event:
+ *
+ *     mov rcx, gs:[COUNTER]
+ *     lea rcx, [rcx + SCALE * rax]      ; as often as it takes
+ *     mov gs:[COUNTER], rcx
+ */
+void amount_emit_after(struct emitter *emitter, const struct instruction *instruction) {
+    struct tr_weights owed = instruction->weights_each;
+    emitter->now.per_element = state_intern(&owed);
+    emit_note(emitter);
+    emit_spill(emitter, 0, RAX);
+    emit_spill(emitter, 1, RCX);
+    emit_load(emitter, RAX, AT_AMOUNT);
+    if (instruction->amount == AMOUNT_REPEATS)
+        EMIT(emitter, 0x48, 0xf7, 0xd1, 0x48, 0x8d, 0x44, 0x08, 0x01);
+    for (size_t event = 0; event < TR_WEIGHED_EVENTS; event++) {
+        if (!owed.of[event])
+            continue;
+        emit_load(emitter, RCX, plain_offset(event, 1));
+        for (int power; owed.of[event]; owed.of[event] = (int16_t)(owed.of[event] - (1 << power))) {
+            power = MIN(31 - __builtin_clz((unsigned)owed.of[event]), 3);
+            EMIT(emitter, 0x48, 0x8d, 0x0c, (uint8_t)(power << 6 | RCX));
+        }
+        emit_store(emitter, plain_offset(event, 1), RCX);
+        emitter->now.per_element = state_intern(&owed);
+        emit_note(emitter);
+    }
+    emitter->now.flags &= (uint8_t)~STATE_REPEATS;
+    emit_unspill(emitter, 1);
+    emit_unspill(emitter, 0);
+}

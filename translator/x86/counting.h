@@ -1,0 +1,42 @@
+/* The code that counts. */
+#pragma once
+
+#include "core/overhead.h"
+#include "x86/emit.h"
+
+/* The additions to a thread's counters that stand for some weights. */
+struct tally {
+    size_t count;
+    struct addition {
+        uint32_t offset; /* of the counter, behind gs */
+        int32_t amount;
+        struct tr_weights weights;
+    } additions[TR_WEIGHED_EVENTS + 2]; /* the last are for the overhead, or for a budget */
+};
+
+/* Code that runs close together should have different stripes. */
+void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe);
+
+/* The same with a block's overhead, if that is wanted. A signal may lose it or repeat it. */
+void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
+                      struct overhead overhead, unsigned stripe);
+
+/* Whether tally_emit_over_flags() may go before an instruction that kills these flags. */
+bool tally_fits_flags(const struct tally *tally, enum kills kills);
+
+/* Three ways to make the additions, from the cheapest to the one that needs nothing. */
+void tally_emit_over_flags(struct emitter *emitter, const struct tally *tally);
+void tally_emit_over_register(struct emitter *emitter, const struct tally *tally, enum reg reg);
+void tally_emit_spilling(struct emitter *emitter, const struct tally *tally);
+
+/* These go around an instruction whose counts depend on its data. */
+void amount_emit_before(struct emitter *emitter, const struct instruction *instruction);
+void amount_emit_after(struct emitter *emitter, const struct instruction *instruction);
+
+/* Puts a bit for each lane that its mask picks into the register, with any others above them. */
+void emit_read_mask(struct emitter *emitter, const struct instruction *instruction, enum reg to);
+
+/* Spreads blocks over counters. */
+static inline unsigned stripe_of(uint64_t pc) {
+    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
+}

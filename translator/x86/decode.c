@@ -1,0 +1,456 @@
+/* Decoding x86-64 instructions.
+ *
+ * Zydis decodes an instruction, and what the translator needs of the answer goes in a struct
+ * instruction. That is remembered by the instruction's first bytes, so most instructions are never
+ * shown to Zydis. */
+#include "x86/decode.h"
+
+#include "core/requests.h"
+#include "x86/native.h"
+#include "x86/weigh.h"
+
+#include <asm/prctl.h>
+
+/* --- Running Zydis ---------------------------------------------------------------------------- */
+
+static ZydisDecoder decoder;
+static bool can_write_fs;
+
+void decoder_set_up(bool has_fsgsbase) {
+    can_write_fs = has_fsgsbase;
+}
+
+uint64_t program_fs_base(void) {
+    uint64_t base = 0;
+    if (can_write_fs)
+        __asm__ volatile("rdfsbase %0" : "=r"(base));
+    else
+        KERNEL(arch_prctl, ARCH_GET_FS, &base);
+    return base;
+}
+
+uint64_t decoder_begin(struct thread *thread) {
+    uint64_t program_fs = program_fs_base();
+    decoder_end((uint64_t)thread);
+    if (!decoder.stack_width)
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return program_fs;
+}
+
+void decoder_end(uint64_t program_fs) {
+    if (can_write_fs)
+        __asm__ volatile("wrfsbase %0" : : "r"(program_fs) : "memory");
+    else
+        KERNEL(arch_prctl, ARCH_SET_FS, program_fs);
+}
+
+/* Zydis 4 knows none of tdpfp16ps, tcmmimfp16ps and tcmmrlfp16ps. They have the operands and the
+ * flops of tdpbf16ps, so it is shown that. */
+static const uint8_t *with_known_opcode(const uint8_t *bytes, size_t available, uint8_t *copy) {
+    enum { VEX = 0xc4, MAP_0F38 = 2, PREFIX_BITS = 3, NO_PREFIX = 0, P66 = 1, PF3 = 2, PF2 = 3 };
+    if (available < 5 || bytes[0] != VEX || (bytes[1] & 0x1f) != MAP_0F38)
+        return bytes;
+    unsigned prefix = bytes[2] & PREFIX_BITS;
+    if (!(bytes[3] == 0x5c && prefix == PF2) &&
+        !(bytes[3] == 0x6c && (prefix == NO_PREFIX || prefix == P66)))
+        return bytes;
+    memcpy(copy, bytes, available);
+    copy[2] = (uint8_t)((bytes[2] & ~PREFIX_BITS) | PF3);
+    copy[3] = 0x5c;
+    return copy;
+}
+
+ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
+                        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]) {
+    ZydisDecoderContext context;
+    uint8_t copy[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    available = MIN(available, sizeof copy);
+    bytes = with_known_opcode(bytes, available, copy);
+    ZyanStatus status =
+        ZydisDecoderDecodeInstruction(&decoder, &context, bytes, available, decoded);
+    if (!ZYAN_SUCCESS(status))
+        return status;
+    return ZydisDecoderDecodeOperands(&decoder, &context, decoded, operands,
+                                      decoded->operand_count);
+}
+
+/* --- The cache of shapes ---------------------------------------------------------------------- */
+
+/* A memory of what Zydis has said, since asking it takes most of the time of a translation. An
+ * instruction's shape is its bytes up to any displacement or immediate, and those few bytes decide
+ * all that we need to know but the address that it names. */
+
+/* Where the signed distance to the instruction's target is among its bytes; 0 bytes for none. */
+struct distance_field {
+    uint8_t offset, bytes;
+};
+
+enum { LONGEST_SHAPE = 5, NUMBER_BITS = 14, SHAPES = (1 << NUMBER_BITS) - 1, INDEX_BITS = 13 };
+
+static struct shape {
+    struct instruction model;
+    struct distance_field distance;
+} shapes[SHAPES];
+
+/* Each has a key, with a shape's number in its low bits. A clash forgets the older. */
+static uint64_t slots[1 << INDEX_BITS];
+static uint8_t lengths_seen[256]; /* by first byte, a bit for each length of shape */
+static size_t shape_count;
+static uint32_t weighed_for; /* the weights cover only the events that were wanted */
+
+/* No shape is the start of another, so at most one length can match. */
+static uint64_t key_of(uint64_t first_bytes, size_t length) {
+    return first_bytes << (64 - 8 * length) | length << NUMBER_BITS;
+}
+
+static uint64_t *slot_for(uint64_t key) {
+    return &slots[((key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - INDEX_BITS)];
+}
+
+static const struct shape *find(uint64_t first_bytes) {
+    for (unsigned lengths = lengths_seen[(uint8_t)first_bytes]; lengths; lengths &= lengths - 1) {
+        uint64_t key = key_of(first_bytes, (size_t)__builtin_ctz(lengths));
+        uint64_t number = *slot_for(key) ^ key;
+        if (number < SHAPES)
+            return &shapes[number];
+    }
+    return NULL;
+}
+
+/* Fills in the instruction at `pc`, if its shape is known. 16 bytes must be readable there. */
+static bool shape_recall(struct instruction *instruction, uint64_t pc) {
+    uint64_t words[2];
+    __builtin_memcpy(words, (const void *)pc, sizeof words);
+    const struct shape *shape = weighed_for == engine.wanted ? find(words[0]) : NULL;
+    if (!shape)
+        return false;
+    *instruction = shape->model;
+    instruction->pc = pc;
+    __builtin_memcpy(instruction->bytes, words, sizeof words);
+    if (shape->distance.bytes == 0)
+        return true;
+    uint32_t field;
+    __builtin_memcpy(&field, instruction->bytes + shape->distance.offset, sizeof field);
+    unsigned unused_bits = 32 - 8U * shape->distance.bytes;
+    instruction->target =
+        end_of(instruction) + (uint64_t)((int32_t)(field << unused_bits) >> unused_bits);
+    return true;
+}
+
+static void shape_remember(const struct instruction *instruction, size_t shape_bytes,
+                           struct distance_field distance) {
+    if (shape_count > 0 && (weighed_for != engine.wanted || shape_count == SHAPES)) {
+        memset(slots, 0, sizeof slots);
+        shape_count = 0;
+    }
+    weighed_for = engine.wanted;
+    if (shape_bytes > LONGEST_SHAPE)
+        return;
+    uint64_t first_bytes;
+    __builtin_memcpy(&first_bytes, instruction->bytes, sizeof first_bytes);
+    uint64_t key = key_of(first_bytes, shape_bytes);
+    shapes[shape_count] = (struct shape){*instruction, distance};
+    *slot_for(key) = key | shape_count++;
+    lengths_seen[instruction->bytes[0]] |= (uint8_t)(1U << shape_bytes);
+}
+
+/* --- Instructions ----------------------------------------------------------------------------- */
+
+static enum kind kind_of_branch(const ZydisDecodedInstruction *decoded, enum kind kind) {
+    bool is_ordinary =
+        decoded->meta.branch_type != ZYDIS_BRANCH_TYPE_FAR &&
+        (!(decoded->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) || decoded->raw.rex.W);
+    return is_ordinary ? kind : KIND_UNKNOWN;
+}
+
+static enum kind kind_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_JMP:
+    case ZYDIS_MNEMONIC_XBEGIN:
+        return kind_of_branch(decoded, KIND_JUMP);
+    case ZYDIS_MNEMONIC_CALL:
+        return kind_of_branch(decoded, KIND_CALL);
+    case ZYDIS_MNEMONIC_RET:
+        return kind_of_branch(decoded, KIND_RETURN);
+    case ZYDIS_MNEMONIC_LOOP:
+    case ZYDIS_MNEMONIC_LOOPE:
+    case ZYDIS_MNEMONIC_LOOPNE:
+    case ZYDIS_MNEMONIC_JRCXZ:
+    case ZYDIS_MNEMONIC_JECXZ:
+        return kind_of_branch(decoded, KIND_LOOP);
+    case ZYDIS_MNEMONIC_SYSCALL:
+        return decoded->length == 2 ? KIND_SYSCALL : KIND_UNKNOWN;
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT3:
+        return KIND_TRAP;
+    case ZYDIS_MNEMONIC_INT:
+        return decoded->raw.imm[0].value.u == 0x80 ? KIND_UNKNOWN : KIND_TRAP;
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
+    case ZYDIS_MNEMONIC_ENCLU:
+        return KIND_UNKNOWN;
+    case ZYDIS_MNEMONIC_RDGSBASE:
+    case ZYDIS_MNEMONIC_WRGSBASE:
+        return KIND_USES_GS;
+    case ZYDIS_MNEMONIC_XEND: /* Zydis files it with the conditional branches */
+        return KIND_PLAIN;
+    default:
+        return decoded->meta.category == ZYDIS_CATEGORY_COND_BR
+                   ? kind_of_branch(decoded, KIND_CONDITIONAL)
+                   : KIND_PLAIN;
+    }
+}
+
+/* Only instructions that define all these flags on every processor are here. */
+static enum kills kills_of(ZydisMnemonic mnemonic) {
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_OR:
+    case ZYDIS_MNEMONIC_XOR:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_COMISS:
+    case ZYDIS_MNEMONIC_COMISD:
+    case ZYDIS_MNEMONIC_UCOMISS:
+    case ZYDIS_MNEMONIC_UCOMISD:
+    case ZYDIS_MNEMONIC_VCOMISS:
+    case ZYDIS_MNEMONIC_VCOMISD:
+    case ZYDIS_MNEMONIC_VUCOMISS:
+    case ZYDIS_MNEMONIC_VUCOMISD:
+        return KILLS_ALL;
+    case ZYDIS_MNEMONIC_INC:
+    case ZYDIS_MNEMONIC_DEC:
+        return KILLS_ALL_BUT_CARRY;
+    default:
+        return KILLS_NONE;
+    }
+}
+
+/* All x87 instructions do, but for those that control the unit. */
+static bool sets_x87_pointer(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_FNINIT:
+    case ZYDIS_MNEMONIC_FNCLEX:
+    case ZYDIS_MNEMONIC_FLDCW:
+    case ZYDIS_MNEMONIC_FNSTCW:
+    case ZYDIS_MNEMONIC_FNSTSW:
+    case ZYDIS_MNEMONIC_FLDENV:
+    case ZYDIS_MNEMONIC_FNSTENV:
+    case ZYDIS_MNEMONIC_FRSTOR:
+    case ZYDIS_MNEMONIC_FNSAVE:
+    case ZYDIS_MNEMONIC_FENI8087_NOP:
+    case ZYDIS_MNEMONIC_FDISI8087_NOP:
+    case ZYDIS_MNEMONIC_FSETPM287_NOP:
+        return false;
+    default:
+        return decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode >= 0xd8 &&
+               decoded->opcode <= 0xdf;
+    }
+}
+
+/* The bit of the general register that this is, or is part of; 0 for any other register. */
+static unsigned bit_of(ZydisRegister name) {
+    if (name >= ZYDIS_REGISTER_AX && name <= ZYDIS_REGISTER_R15)
+        return 1U << (name - ZYDIS_REGISTER_AX) % REGISTERS;
+    if (name >= ZYDIS_REGISTER_AL && name <= ZYDIS_REGISTER_BH)
+        return 1U << (name - ZYDIS_REGISTER_AL) % 4;
+    if (name >= ZYDIS_REGISTER_SPL && name <= ZYDIS_REGISTER_R15B)
+        return 1U << (RSP + name - ZYDIS_REGISTER_SPL);
+    return 0;
+}
+
+static unsigned registers_in(const ZydisDecodedOperand *operand) {
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return bit_of(operand->mem.base) | bit_of(operand->mem.index);
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(operand->reg.value) : 0;
+}
+
+/* Reading a control or debug register does. */
+static bool cannot_fault(const ZydisDecodedOperand *source) {
+    return source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+           (source->type == ZYDIS_OPERAND_TYPE_REGISTER && bit_of(source->reg.value));
+}
+
+static int dead_register_of(const ZydisDecodedInstruction *decoded,
+                            const ZydisDecodedOperand *operands) {
+    bool is_move = decoded->mnemonic == ZYDIS_MNEMONIC_LEA ||
+                   (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && cannot_fault(&operands[1]));
+    if (!is_move || operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER || operands[0].size < 32)
+        return NO_REGISTER;
+    unsigned dead = registers_in(&operands[0]) & ~registers_in(&operands[1]) & ~(1U << RSP);
+    return dead ? __builtin_ctz(dead) : NO_REGISTER;
+}
+
+static uint8_t rex_of(const ZydisDecodedInstruction *decoded) {
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    switch (decoded->encoding) {
+    case ZYDIS_INSTRUCTION_ENCODING_VEX:
+        return raw->vex.B ? 0 : REX_B;
+    case ZYDIS_INSTRUCTION_ENCODING_XOP:
+        return raw->xop.B ? 0 : REX_B;
+    case ZYDIS_INSTRUCTION_ENCODING_EVEX:
+        return raw->evex.B ? 0 : REX_B;
+    default:
+        return (uint8_t)(raw->rex.B * REX_B | raw->rex.X * REX_X | raw->rex.R * REX_R);
+    }
+}
+
+static void study_operand(struct instruction *instruction, const ZydisDecodedOperand *operand) {
+    instruction->registers_used |= (uint16_t)registers_in(operand);
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        instruction->registers_written |= (uint16_t)registers_in(operand);
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+        instruction->target = end_of(instruction) + operand->imm.value.u;
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == ZYDIS_REGISTER_GS &&
+        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        instruction->kind = KIND_USES_GS;
+    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+        return;
+    instruction->writes_memory |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    instruction->uses_fs |= operand->mem.segment == ZYDIS_REGISTER_FS;
+    if (operand->mem.segment == ZYDIS_REGISTER_GS)
+        instruction->kind = KIND_USES_GS;
+    if (operand->mem.base == ZYDIS_REGISTER_EIP)
+        instruction->kind = KIND_UNKNOWN;
+    if (operand->mem.base == ZYDIS_REGISTER_RIP) {
+        instruction->is_rip_relative = true;
+        instruction->target = end_of(instruction) + (uint64_t)operand->mem.disp.value;
+    }
+}
+
+static int8_t number_of(ZydisRegister name) {
+    return (int8_t)(bit_of(name) ? __builtin_ctz(bit_of(name)) : NO_REGISTER);
+}
+
+/* Others, such as `bts`, `pop` and scatters, can write elsewhere than their address says. */
+static void study_store(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        const ZydisDecodedOperand *first) {
+    ZydisInstructionCategory category = decoded->meta.category;
+    if (instruction->writes_memory && !instruction->uses_fs && !instruction->has_short_addresses &&
+        !instruction->is_rip_relative && decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM &&
+        first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
+        !(decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK) &&
+        decoded->mnemonic != ZYDIS_MNEMONIC_XCHG &&
+        (category == ZYDIS_CATEGORY_DATAXFER || category == ZYDIS_CATEGORY_BINARY ||
+         category == ZYDIS_CATEGORY_LOGICAL)) {
+        instruction->store.base = number_of(first->mem.base);
+        instruction->store.index = number_of(first->mem.index);
+        instruction->store.scale = MAX(first->mem.scale, 1);
+    }
+}
+
+static void study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                  const ZydisDecodedOperand *operands) {
+    instruction->length = decoded->length;
+    instruction->kind = kind_of(decoded);
+    instruction->opcode = decoded->opcode;
+    instruction->modrm_offset = decoded->raw.modrm.offset;
+    instruction->rex = rex_of(decoded);
+    instruction->begins_transaction = decoded->mnemonic == ZYDIS_MNEMONIC_XBEGIN;
+    instruction->is_indirect =
+        decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM && !instruction->begins_transaction;
+    instruction->sets_x87_pointer = sets_x87_pointer(decoded);
+    instruction->pops_flags =
+        decoded->mnemonic == ZYDIS_MNEMONIC_POPF || decoded->mnemonic == ZYDIS_MNEMONIC_POPFQ;
+    instruction->is_lea = decoded->mnemonic == ZYDIS_MNEMONIC_LEA && decoded->operand_width == 64;
+    instruction->has_short_addresses = decoded->address_width == 32;
+    instruction->kills = kills_of(decoded->mnemonic);
+    instruction->reads_flags = decoded->cpu_flags->tested != 0;
+    const ZydisAccessedFlags *flags = decoded->cpu_flags;
+    instruction->uses_flags =
+        flags->tested | flags->modified | flags->set_0 | flags->set_1 | flags->undefined;
+    instruction->dead_register = (int8_t)dead_register_of(decoded, operands);
+    if (instruction->kind == KIND_RETURN)
+        instruction->released_bytes = (uint16_t)decoded->raw.imm[0].value.u;
+    for (size_t i = 0; i < decoded->operand_count; i++)
+        study_operand(instruction, &operands[i]);
+    study_store(instruction, decoded, &operands[0]);
+    /* AMD's processors take `pause` with REX.B for `xchg r8, rax`. */
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE && instruction->rex & REX_B)
+        instruction->registers_used = instruction->registers_written = 1U << RAX | 1U << R8;
+    weigh(instruction, decoded, operands);
+    if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
+        instruction->kind = KIND_UNKNOWN;
+}
+
+/* For these the displacement or the immediate changes what they are or weigh. */
+static bool has_telling_operand(const struct instruction *instruction,
+                                const ZydisDecodedInstruction *decoded) {
+    return instruction->kind > KIND_CALL || instruction->kind == KIND_TRAP ||
+           decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F3A ||
+           decoded->mnemonic == ZYDIS_MNEMONIC_ENTER ||
+           (decoded->mnemonic == ZYDIS_MNEMONIC_NOP && decoded->raw.disp.size == 32);
+}
+
+static void remember(const struct instruction *instruction,
+                     const ZydisDecodedInstruction *decoded) {
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    struct distance_field distance = {0};
+    if (instruction->is_rip_relative)
+        distance = (struct distance_field){raw->disp.offset, raw->disp.size / 8};
+    else if (raw->imm[0].is_relative)
+        distance = (struct distance_field){raw->imm[0].offset, raw->imm[0].size / 8};
+    size_t shape_bytes = raw->disp.size     ? raw->disp.offset
+                         : raw->imm[0].size ? raw->imm[0].offset
+                                            : decoded->length;
+    if (shape_bytes == decoded->length || !has_telling_operand(instruction, decoded))
+        shape_remember(instruction, shape_bytes, distance);
+}
+
+static void ask_zydis(struct instruction *instruction, size_t available) {
+    static const uint8_t marker[] = {TR_MARKER_BYTES}, context_marker[] = {TR_CONTEXT_MARKER_BYTES},
+                         leave_marker[] = {TR_LEAVE_MARKER_BYTES};
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZyanStatus status = zydis_decode(instruction->bytes, available, &decoded, operands);
+    if (!ZYAN_SUCCESS(status)) {
+        instruction->kind = status == ZYDIS_STATUS_NO_MORE_DATA ? KIND_CUT_OFF : KIND_UNKNOWN;
+        return;
+    }
+    study(instruction, &decoded, operands);
+    if (has_bytes(instruction, marker, sizeof marker))
+        instruction->kind = KIND_MARKER;
+    instruction->asks_for_context = has_bytes(instruction, context_marker, sizeof context_marker);
+    instruction->leaves_uncounted = has_bytes(instruction, leave_marker, sizeof leave_marker);
+    remember(instruction, &decoded);
+}
+
+/* The bytes are copied first, since another thread may be changing them. */
+static void decode_real(struct instruction *instruction, uint64_t pc, uint64_t limit) {
+    size_t available = MIN(limit - pc, sizeof instruction->bytes);
+    if (available == sizeof instruction->bytes && shape_recall(instruction, pc))
+        return;
+    *instruction = (struct instruction){.pc = pc};
+    memcpy(instruction->bytes, (const void *)pc, available);
+    ask_zydis(instruction, available);
+}
+
+static void make_uncounted(struct instruction *instruction) {
+    instruction->pc += UNCOUNTED_BIT;
+    if (!instruction->is_rip_relative)
+        instruction->target += UNCOUNTED_BIT;
+    instruction->weights = instruction->weights_each = (struct tr_weights){{0}};
+    instruction->amount = AMOUNT_NONE;
+}
+
+void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
+    if (uncounted_starts_at(pc)) {
+        *instruction = (struct instruction){pc, pc + UNCOUNTED_BIT, {*(const uint8_t *)pc},
+                                            1,  KIND_JUMP,          .dead_register = NO_REGISTER};
+        return;
+    }
+    decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
+    if (sigaction_patch_is_at(instruction->pc))
+        sigaction_patch_hide(instruction);
+    if (is_uncounted(pc))
+        make_uncounted(instruction);
+}

@@ -1,0 +1,125 @@
+/* Decoding x86-64 instructions. */
+#pragma once
+
+#include "core/thread.h"
+
+#include <Zydis/Zydis.h>
+
+/* --- Running Zydis ---------------------------------------------------------------------------- */
+
+/* Running Zydis inside the program. */
+
+uint64_t program_fs_base(void);
+
+/* Zydis reads a stack guard through fs, which is the program's and may point nowhere. */
+uint64_t decoder_begin(struct thread *thread);
+void decoder_end(uint64_t program_fs);
+
+/* Says whether the kernel lets us change fs without a system call. */
+void decoder_set_up(bool has_fsgsbase);
+
+/* Call it between decoder_begin() and decoder_end(). */
+ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
+                        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
+
+/* --- Instructions ----------------------------------------------------------------------------- */
+
+/* What the translator needs to know of one of the program's instructions. */
+
+enum __attribute__((packed)) kind {
+    KIND_PLAIN,
+    KIND_TRAP, /* plain, but what follows it is seldom code */
+    KIND_CONDITIONAL,
+    KIND_LOOP, /* conditional on rcx, with only a short form */
+    KIND_JUMP,
+    KIND_CALL,
+    KIND_RETURN,
+    KIND_SYSCALL,
+    /* These are never copied. The engine deals with them when the program gets there. */
+    KIND_MARKER,
+    KIND_CUT_OFF, /* it runs into memory that is not executable */
+    KIND_UNKNOWN,
+    KIND_USES_GS,
+    KIND_RESTARTABLE, /* it leads to a restartable sequence */
+};
+
+/* The arithmetic flags that an instruction sets without reading any. */
+enum __attribute__((packed)) kills { KILLS_NONE, KILLS_ALL_BUT_CARRY, KILLS_ALL };
+
+/* Where the number of elements comes from, when it depends on data. */
+enum __attribute__((packed)) amount {
+    AMOUNT_NONE,
+    AMOUNT_REPEATS,
+    AMOUNT_MASK_REGISTER,
+    AMOUNT_MASK_VECTOR,
+    AMOUNT_MASK_MMX,
+};
+
+enum { ENTER_LEVELS = 32 }; /* the level is taken modulo this */
+
+/* Bits of the REX prefix, and the register field of the ModRM byte. */
+enum { REX_B = 1, REX_X = 2, REX_R = 4, MODRM_REG = 0x38 };
+
+struct instruction {
+    uint64_t pc;
+    uint64_t target; /* of a direct branch, or the address of a rip-relative operand */
+    uint8_t bytes[16], length;
+    enum kind kind;
+    bool is_indirect, is_rip_relative, writes_memory;
+    bool asks_for_context, leaves_uncounted; /* it is that marker */
+    bool is_sigaction_patch;
+    bool sets_x87_pointer, pops_flags;
+    bool begins_transaction; /* and so is a jump to its fallback */
+    enum irregular_kind irregular;
+    bool is_lea; /* of 64 bits */
+    uint8_t opcode, modrm_offset;
+    uint8_t rex; /* with the bits of VEX and EVEX in the same places */
+    bool uses_fs, has_short_addresses;
+    uint16_t released_bytes; /* by a return */
+    uint16_t registers_used, registers_written;
+    struct {
+        int8_t base, index; /* or NO_REGISTER */
+        uint8_t scale;      /* or 0 for an instruction that has none such */
+    } store;                /* a plain one, to the address in its ModRM byte */
+
+    enum kills kills;
+    bool reads_flags, uses_flags; /* the second, in any way */
+    int8_t dead_register; /* that it overwrites without reading, and cannot fault before it has */
+
+    struct tr_weights weights;
+    enum amount amount;
+    struct tr_weights weights_each; /* for each element */
+    uint8_t mask, lanes, lane_bytes;
+};
+
+/* Reads no further than `limit`. Call it between decoder_begin() and decoder_end(). */
+void decode(struct instruction *instruction, uint64_t pc, uint64_t limit);
+
+static inline uint64_t end_of(const struct instruction *instruction) {
+    return instruction->pc + instruction->length;
+}
+
+/* Stands for the first instruction of uncounted code, as a jump to its other translation. */
+static inline bool enters_uncounted(const struct instruction *instruction) {
+    return instruction->kind == KIND_JUMP && !instruction->is_indirect &&
+           instruction->target == instruction->pc + UNCOUNTED_BIT;
+}
+
+/* What a conditional branch adds to TR_BRANCHES_TAKEN if it is. */
+static inline int16_t weight_if_taken(const struct instruction *branch) {
+    return branch->weights.of[TR_BRANCHES_CONDITIONAL];
+}
+
+static inline int condition_of(const struct instruction *branch) {
+    return branch->opcode & 0xf;
+}
+
+static inline bool has_bytes(const struct instruction *instruction, const uint8_t *bytes,
+                             size_t count) {
+    return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
+}
+
+static inline void weights_add(struct tr_weights *to, const struct tr_weights *more, int sign) {
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        to->of[i] = (int16_t)(to->of[i] + sign * more->of[i]);
+}

@@ -1,0 +1,196 @@
+/* From where a signal found a thread, back to the program's own state.
+ *
+ * In an arena, the last state at or before the address says which registers to restore and what is
+ * yet to be counted. In runtime.S, the order of the labels says the same. */
+#include "x86/recover.h"
+
+#include "core/cache.h"
+#include "x86/checks.h"
+#include "x86/decode.h"
+#include "x86/emit.h"
+#include "x86/irregular.h"
+#include "x86/links.h"
+#include "x86/runtime.h"
+
+/* Assembly and emitted code reach these through x86/offsets.h. */
+#define IS_AT(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
+IS_AT(pc, AT_PC);
+IS_AT(spills[0], AT_SPILL);
+IS_AT(spills[1], AT_SPILL_2);
+IS_AT(amount, AT_AMOUNT);
+IS_AT(saved_flags, AT_SAVED_FLAGS);
+IS_AT(stack_guard, 0x28);
+IS_AT(self, AT_SELF);
+IS_AT(dispatch, AT_DISPATCH);
+IS_AT(lookup, AT_LOOKUP);
+IS_AT(syscall, AT_SYSCALL);
+IS_AT(table_jump, AT_TABLE_JUMP);
+IS_AT(destination, AT_DESTINATION);
+IS_AT(stack_top, AT_STACK);
+IS_AT(signal_mask, AT_SIGNAL_MASK);
+IS_AT(reason, AT_REASON);
+IS_AT(is_in_syscall, AT_IN_SYSCALL);
+IS_AT(failed_fragment, AT_FAILED_FRAGMENT);
+IS_AT(is_masked, AT_IS_MASKED);
+IS_AT(flags, AT_FLAGS);
+IS_AT(registers, AT_REGISTERS);
+IS_AT(vectors, AT_VECTORS);
+IS_AT(cursor, AT_CURSOR);
+IS_AT(buffer_spills, AT_BUFFER_SPILLS);
+IS_AT(fs_base, AT_FS_BASE);
+IS_AT(expired, AT_EXPIRED);
+IS_AT(budgets, AT_BUDGETS);
+IS_AT(last_call, AT_LAST_CALL);
+IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
+IS_AT(on_notice, AT_ON_NOTICE);
+_Static_assert(sizeof(struct thread) <= offsetof(struct tr_context, is_in_use),
+               "a thread fits in its context");
+_Static_assert(offsetof(struct tr_context, is_in_use) == AT_IN_USE, "is_in_use");
+_Static_assert(offsetof(struct tr_context, owner) == AT_OWNER, "owner");
+_Static_assert(offsetof(struct tr_context, notices) == AT_NOTICES, "notices");
+_Static_assert(offsetof(struct tr_context, will_look) == AT_WILL_LOOK, "will_look");
+_Static_assert(offsetof(struct tr_context, plain) == AT_COUNTERS, "counters");
+
+greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
+    static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                                              REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                              REG_R12, REG_R13, REG_R14, REG_R15};
+    return &ucontext->uc_mcontext.gregs[places[reg]];
+}
+
+static const struct state *state_at(const struct arena *arena, uint64_t address) {
+    size_t bytes = arena->state_bytes, low = 0, high = arena->states.used / bytes;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        const struct state *state = (const struct state *)(arena->states.start + middle * bytes);
+        *((uint64_t)arena->start + state->offset <= address ? &low : &high) = middle;
+    }
+    return (const struct state *)(arena->states.start + low * bytes);
+}
+
+static greg_t with_saved_flags(greg_t flags, uint64_t saved) {
+    enum { FROM_LAHF = 0xd5, OVERFLOW_BIT = 11 };
+    return (flags & ~(greg_t)(FROM_LAHF | 1 << OVERFLOW_BIT)) |
+           (greg_t)((saved >> 8 & FROM_LAHF) | (saved & 1) << OVERFLOW_BIT);
+}
+
+static void settle_counts(struct thread *thread, const struct state *state, uint32_t wanted,
+                          uint64_t rcx) {
+    for (const int16_t *correction = state->corrections; wanted; wanted &= wanted - 1)
+        count_event(thread, (enum tr_event)__builtin_ctz(wanted), (uint64_t)*correction++);
+    uint64_t elements = thread->amount - (state->flags & STATE_REPEATS ? rcx : 0);
+    for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++)
+        count_event(thread, event,
+                    elements * (uint64_t)state_weights(state->per_element)->of[event]);
+}
+
+static void settle_buffer(struct thread *thread, const struct state *state, ucontext_t *ucontext) {
+    for (size_t i = 0; i < LENGTH(thread->buffer_spills); i++)
+        if (borrowed_register(state->buffer, i) != RSP)
+            *ucontext_register(ucontext, borrowed_register(state->buffer, i)) =
+                (greg_t)thread->buffer_spills[i];
+    thread->cursor += state->buffer.words;
+    if (state->flags & STATE_LOGS_REPEATS) {
+        thread->cursor[-2] = (uint64_t)*ucontext_register(ucontext, RSI);
+        thread->cursor[-1] = (uint64_t)*ucontext_register(ucontext, RDI);
+    }
+}
+
+static uint64_t pc_in(const struct state *state) {
+    return (uint64_t)state->pc_high << 32 | state->pc_low;
+}
+
+static uint64_t recover_in_arena(struct thread *thread, ucontext_t *ucontext,
+                                 const struct arena *arena, uint64_t address) {
+    if (address >= (uint64_t)arena->stubs)
+        return stub_target((const uint8_t *)(address - address % STUB_BYTES));
+    const struct state *state = state_at(arena, address);
+    for (size_t i = 0; i < LENGTH(state->spilled); i++)
+        if (state->spilled[i] != NO_REGISTER)
+            *ucontext_register(ucontext, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
+    if (state->flags & STATE_VECTORS_SPILLED)
+        vectors_recover(thread, ucontext->uc_mcontext.fpregs);
+    settle_buffer(thread, state, ucontext);
+    thread->has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
+    *ucontext_register(ucontext, RSP) += state->stack_bytes;
+    greg_t *flags = &ucontext->uc_mcontext.gregs[REG_EFL];
+    if (state->flags & STATE_FLAGS_SAVED)
+        *flags = with_saved_flags(*flags, thread->saved_flags);
+    settle_counts(thread, state, arena->wanted, (uint64_t)*ucontext_register(ucontext, RCX));
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc : pc_in(state);
+}
+
+/* A system call that is to be restarted has been wound back by the kernel to before it was made. */
+static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, const char *at) {
+    greg_t *rcx = ucontext_register(ucontext, RCX);
+    if (at < runtime_lookup) {
+        *rcx = (greg_t)thread->pc + SYSCALL_BYTES;
+        *ucontext_register(ucontext, R11) = ucontext->uc_mcontext.gregs[REG_EFL];
+        count_event(thread, TR_INSTRUCTIONS,
+                    at >= runtime_syscall_made && at < runtime_syscall_counted &&
+                        !is_uncounted(thread->pc));
+        return thread->pc + (at >= runtime_syscall_made ? SYSCALL_BYTES : 0);
+    }
+    if (at >= runtime_lookup_spilled && at < runtime_dispatch)
+        *rcx = (greg_t)thread->spills[0];
+    for (enum reg reg = RAX; at >= runtime_registers_saved && reg < REGISTERS; reg++)
+        if (reg != RSP)
+            *ucontext_register(ucontext, reg) = (greg_t)thread->registers[reg];
+    return thread->pc;
+}
+
+/* A signal's context has spare words, which the kernel neither writes nor reads. In them we keep
+ * the pc with its UNCOUNTED_BIT, and the frame, since the handler may make uncounted calls too. */
+enum { KEPT_PC, KEPT_FRAME };
+
+static void set_uncounted_aside(const struct thread *thread, ucontext_t *ucontext) {
+    greg_t *rip = &ucontext->uc_mcontext.gregs[REG_RIP];
+    ucontext->uc_mcontext.__reserved1[KEPT_PC] = (uint64_t)*rip;
+    ucontext->uc_mcontext.__reserved1[KEPT_FRAME] = thread->uncounted_frame;
+    *rip = (greg_t)real_address((uint64_t)*rip);
+}
+
+void recover_return(struct thread *thread, const ucontext_t *ucontext) {
+    uint64_t kept_pc = ucontext->uc_mcontext.__reserved1[KEPT_PC];
+    thread->pc = (uint64_t)ucontext->uc_mcontext.gregs[REG_RIP];
+    if (kept_pc != thread->pc + UNCOUNTED_BIT)
+        return;
+    thread->pc = kept_pc;
+    thread->uncounted_frame = ucontext->uc_mcontext.__reserved1[KEPT_FRAME];
+}
+
+static void settle_irregular(struct thread *thread, ucontext_t *ucontext) {
+    uint64_t registers[REGISTERS];
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
+    irregular_finish(thread, registers);
+}
+
+/* An instruction that the thread has yet to note is in the block that it is running. */
+static void settle_x87(const struct thread *thread, fpregset_t saved) {
+    if (!saved || x87_fix_pointer(thread, &saved->rip, sizeof saved->rip))
+        return;
+    const struct arena *arena = cache_arena_of(saved->rip);
+    if (arena)
+        saved->rip = real_address(pc_in(state_at(arena, saved->rip)));
+}
+
+/* Anywhere else the thread is at an address that we sent it to in order to fault. */
+void recover(struct thread *thread, ucontext_t *ucontext) {
+    greg_t *rip = &ucontext->uc_mcontext.gregs[REG_RIP];
+    const char *at = (const char *)*rip;
+    const struct arena *arena = cache_arena_of((uint64_t)at);
+    if (arena)
+        *rip = (greg_t)recover_in_arena(thread, ucontext, arena, (uint64_t)at);
+    else if (at == (const char *)cache_table_jump)
+        *rip = (greg_t)recover_in_runtime(thread, ucontext, runtime_miss);
+    else if (at >= runtime_syscall && at < runtime_end)
+        *rip = (greg_t)recover_in_runtime(thread, ucontext, at);
+    settle_irregular(thread, ucontext);
+    settle_x87(thread, ucontext->uc_mcontext.fpregs);
+    set_uncounted_aside(thread, ucontext);
+    if (thread->awaits_fault && *rip == (greg_t)real_address(thread->pc))
+        __atomic_sub_fetch(&engine.control->awaited_faults, 1, __ATOMIC_SEQ_CST);
+    thread->awaits_fault = false;
+    thread->is_in_syscall = false;
+}

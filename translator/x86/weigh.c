@@ -1,0 +1,292 @@
+/* The definitions of the events: what one instruction counts for.
+ *
+ * Flops go by the stem and the suffix of the mnemonic, and loads and stores by Zydis's operands.
+ * Where a mask or a repeat count decides, the weight is for each element, and the instruction notes
+ * where their number is. */
+#include "x86/weigh.h"
+
+/* Moves `*name` past `prefix`, if it starts with that. */
+static bool skip(const char **name, const char *prefix) {
+    size_t length = 0;
+    while (prefix[length] && (*name)[length] == prefix[length])
+        length++;
+    *name += prefix[length] ? 0 : length;
+    return !prefix[length];
+}
+
+static bool skip_any(const char **name, const char *const *prefixes) {
+    while (*prefixes && !skip(name, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+#define ANY(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool has_mask_register(const ZydisDecodedInstruction *decoded) {
+    return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->raw.evex.aaa != 0;
+}
+
+static void use_mask_register(struct instruction *instruction,
+                              const ZydisDecodedInstruction *decoded, unsigned lanes) {
+    instruction->amount = AMOUNT_MASK_REGISTER;
+    instruction->mask = decoded->raw.evex.aaa;
+    instruction->lanes = (uint8_t)lanes;
+}
+
+static bool is_x87_arithmetic(const char *name) {
+    return skip_any(&name, ANY("fi", "f")) &&
+           skip_any(&name, ANY("add", "sub", "mul", "div", "sqrt"));
+}
+
+/* Operations on each lane, by the stem of the name, which this moves past. */
+static unsigned operations_in(const char **name) {
+    skip(name, "v");
+    if (skip_any(name, ANY("fmaddsub", "fmsubadd", "fmadd", "fmsub", "fnmadd", "fnmsub"))) {
+        skip_any(name, ANY("132", "213", "231"));
+        return 2;
+    }
+    return skip_any(
+        name, ANY("addsub", "add", "sub", "mul", "div", "sqrt", "min", "max", "hadd", "hsub"));
+}
+
+/* A dot product multiplies the lanes that its immediate picks, and then adds all of them up. */
+static bool weigh_dot_product(struct instruction *instruction,
+                              const ZydisDecodedInstruction *decoded, const char *name) {
+    if (!skip_any(&name, ANY("dpp", "vdpp")))
+        return false;
+    unsigned lanes = *name == 's' ? 4 : 2, flops = lanes - 1;
+    for (unsigned lane = 0; lane < lanes; lane++)
+        flops += (decoded->raw.imm[0].value.u >> (4 + lane)) & 1;
+    instruction->weights.of[*name == 's' ? TR_FLOPS_SINGLE : TR_FLOPS_DOUBLE] =
+        (int16_t)(flops * MAX(decoded->avx.vector_length / 128U, 1));
+    return true;
+}
+
+static void weigh_lanes(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        enum tr_event event, unsigned lanes, unsigned operations) {
+    if (has_mask_register(decoded)) {
+        use_mask_register(instruction, decoded, lanes);
+        instruction->weights_each.of[event] = (int16_t)operations;
+    } else {
+        instruction->weights.of[event] = (int16_t)(operations * lanes);
+    }
+}
+
+/* Each lane of these has a pair of 16-bit numbers: two terms of a sum, or a complex number. */
+static bool weigh_pairs(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        const char *name) {
+    unsigned operations = skip(&name, "vdpbf16")                        ? 4
+                          : skip_any(&name, ANY("vfmulc", "vfcmulc"))   ? 6
+                          : skip_any(&name, ANY("vfmaddc", "vfcmaddc")) ? 8
+                                                                        : 0;
+    if (operations)
+        weigh_lanes(instruction, decoded, TR_FLOPS_HALF,
+                    *name == 's' ? 1 : decoded->avx.vector_length / 32U, operations);
+    return operations;
+}
+
+/* Returns whether it is floating-point arithmetic. */
+static bool weigh_flops(struct instruction *instruction, const ZydisDecodedInstruction *decoded) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    if (is_x87_arithmetic(name)) {
+        instruction->weights.of[TR_FLOPS_DOUBLE] = 1;
+        return true;
+    }
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_TDPBF16PS) {
+        instruction->irregular = IRREGULAR_TILE_PRODUCT;
+        return true;
+    }
+    if (weigh_dot_product(instruction, decoded, name) || weigh_pairs(instruction, decoded, name))
+        return true;
+    /* What is left of the name is "p" or "s", for packed or scalar, and then the precision. */
+    unsigned operations = operations_in(&name);
+    if (!operations || (name[0] != 'p' && name[0] != 's') || !name[1] || name[2])
+        return false;
+    unsigned bits = name[1] == 'd' ? 64 : name[1] == 's' ? 32 : 16;
+    enum tr_event event = bits == 64   ? TR_FLOPS_DOUBLE
+                          : bits == 32 ? TR_FLOPS_SINGLE
+                                       : TR_FLOPS_HALF;
+    unsigned lanes = name[0] == 's' ? 1 : MAX(decoded->avx.vector_length, 128U) / bits;
+    weigh_lanes(instruction, decoded, event, lanes, operations);
+    return true;
+}
+
+/* These name an address, but neither load nor store. */
+static bool only_hints(const ZydisDecodedInstruction *decoded) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    return skip_any(
+        &name, ANY("nop", "prefetch", "clflush", "clwb", "cldemote", "vgatherpf", "vscatterpf"));
+}
+
+bool is_accessed(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand) {
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN &&
+           operand->mem.type != ZYDIS_MEMOP_TYPE_MIB && !only_hints(decoded);
+}
+
+static void add_access(struct tr_weights *count_to, struct tr_weights *bytes_to,
+                       const ZydisDecodedOperand *operand, unsigned bytes) {
+    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ) {
+        count_to->of[TR_LOADS]++;
+        bytes_to->of[TR_LOAD_BYTES] = (int16_t)(bytes_to->of[TR_LOAD_BYTES] + bytes);
+    }
+    if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) {
+        count_to->of[TR_STORES]++;
+        bytes_to->of[TR_STORE_BYTES] = (int16_t)(bytes_to->of[TR_STORE_BYTES] + bytes);
+    }
+}
+
+static void use_mask_vector(struct instruction *instruction, const ZydisDecodedOperand *mask,
+                            unsigned lanes, unsigned lane_bytes) {
+    instruction->amount = AMOUNT_MASK_VECTOR;
+    instruction->mask = (uint8_t)ZydisRegisterGetId(mask->reg.value);
+    instruction->lanes = (uint8_t)lanes;
+    instruction->lane_bytes = (uint8_t)lane_bytes;
+}
+
+/* A gather or scatter makes one access for each lane that its mask picks. */
+static void weigh_gather(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands, const ZydisDecodedOperand *memory) {
+    unsigned bytes = memory->size / 8, index_bytes = decoded->opcode & 1 ? 8 : 4;
+    unsigned lanes = decoded->avx.vector_length / 8 / MAX(bytes, index_bytes);
+    if (has_mask_register(decoded))
+        use_mask_register(instruction, decoded, lanes);
+    else
+        use_mask_vector(instruction, &operands[2], lanes, bytes);
+    add_access(&instruction->weights_each, &instruction->weights_each, memory, bytes);
+}
+
+/* Whether its mask picks lanes of memory too. It does not where any lane of the result may need any
+ * of the operand, as in a broadcast, or a shuffle, whose class of exceptions is "NF". */
+static bool masks_memory(const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *memory) {
+    if (memory->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        return true;
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    if (skip_any(&name, ANY("vcvtne2", "vdbpsadbw", "vgf2p8affine"))) /* Zydis lacks their "NF" */
+        return false;
+    switch (decoded->meta.exception_class) {
+    case ZYDIS_EXCEPTION_CLASS_E1:
+    case ZYDIS_EXCEPTION_CLASS_E2:
+    case ZYDIS_EXCEPTION_CLASS_E3:
+    case ZYDIS_EXCEPTION_CLASS_E4:
+    case ZYDIS_EXCEPTION_CLASS_E5:
+    case ZYDIS_EXCEPTION_CLASS_E10:
+    case ZYDIS_EXCEPTION_CLASS_E11:
+        return decoded->avx.broadcast.mode == ZYDIS_BROADCAST_MODE_INVALID;
+    default:
+        return false;
+    }
+}
+
+/* A masked operand is one access, of the bytes in the lanes that its mask picks. Returns the size
+ * of a lane, or 0 for any other operand. */
+static unsigned find_memory_mask(struct instruction *instruction,
+                                 const ZydisDecodedInstruction *decoded,
+                                 const ZydisDecodedOperand *operands,
+                                 const ZydisDecodedOperand *memory) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    unsigned lane_bytes = memory->element_size / 8;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_MASKMOVQ) {
+        use_mask_vector(instruction, &operands[1], 8, 1);
+        instruction->amount = AMOUNT_MASK_MMX;
+        return 1;
+    }
+    if (skip_any(&name, ANY("maskmovdqu", "vmaskmovdqu"))) {
+        use_mask_vector(instruction, &operands[1], 16, 1);
+        return 1;
+    }
+    if (skip_any(&name, ANY("vmaskmovps", "vpmaskmovd", "vmaskmovpd", "vpmaskmovq"))) {
+        bool is_wide = decoded->mnemonic == ZYDIS_MNEMONIC_VMASKMOVPD ||
+                       decoded->mnemonic == ZYDIS_MNEMONIC_VPMASKMOVQ;
+        lane_bytes = is_wide ? 8 : 4;
+        use_mask_vector(instruction, &operands[1], memory->size / 8 / lane_bytes, lane_bytes);
+        return lane_bytes;
+    }
+    if (!has_mask_register(decoded) || !masks_memory(decoded, memory))
+        return 0;
+    use_mask_register(instruction, decoded, memory->element_count);
+    return lane_bytes;
+}
+
+static void weigh_memory(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands) {
+    struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
+    bool repeats = decoded->meta.category == ZYDIS_CATEGORY_STRINGOP &&
+                   decoded->attributes &
+                       (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+    for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
+        if (!is_accessed(decoded, at))
+            continue;
+        if (repeats) {
+            instruction->amount = AMOUNT_REPEATS;
+            add_access(each, each, at, at->size / 8);
+        } else if (at->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
+            weigh_gather(instruction, decoded, operands, at);
+        } else {
+            unsigned lane_bytes = find_memory_mask(instruction, decoded, operands, at);
+            add_access(once, lane_bytes ? each : once, at, lane_bytes ?: at->size / 8U);
+        }
+    }
+}
+
+static enum irregular_kind irregular_access_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_FNSTENV:
+    case ZYDIS_MNEMONIC_FNSAVE:
+        return IRREGULAR_FNSAVE;
+    case ZYDIS_MNEMONIC_FXSAVE:
+    case ZYDIS_MNEMONIC_FXSAVE64:
+        return IRREGULAR_FXSAVE;
+    case ZYDIS_MNEMONIC_XSAVE:
+    case ZYDIS_MNEMONIC_XSAVE64:
+        return IRREGULAR_XSAVE;
+    case ZYDIS_MNEMONIC_XSAVEOPT:
+    case ZYDIS_MNEMONIC_XSAVEOPT64:
+        return IRREGULAR_XSAVEOPT;
+    case ZYDIS_MNEMONIC_XSAVEC:
+    case ZYDIS_MNEMONIC_XSAVEC64:
+        return IRREGULAR_XSAVEC;
+    case ZYDIS_MNEMONIC_FXRSTOR:
+    case ZYDIS_MNEMONIC_FXRSTOR64:
+        return IRREGULAR_FXRSTOR;
+    case ZYDIS_MNEMONIC_XRSTOR:
+    case ZYDIS_MNEMONIC_XRSTOR64:
+        return IRREGULAR_XRSTOR;
+    case ZYDIS_MNEMONIC_ENTER:
+        return decoded->raw.imm[1].value.u % ENTER_LEVELS ? IRREGULAR_ENTER : REGULAR;
+    case ZYDIS_MNEMONIC_CLZERO:
+        return IRREGULAR_CLZERO;
+    case ZYDIS_MNEMONIC_WRFSBASE:
+        return IRREGULAR_WRFSBASE;
+    case ZYDIS_MNEMONIC_TILELOADD:
+    case ZYDIS_MNEMONIC_TILELOADDT1:
+        return IRREGULAR_TILE_LOAD;
+    case ZYDIS_MNEMONIC_TILESTORED:
+        return IRREGULAR_TILE_STORE;
+    default:
+        return REGULAR;
+    }
+}
+
+/* A conditional branch is weighed as taken. The path that falls through takes that back. */
+void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+           const ZydisDecodedOperand *operands) {
+    enum kind kind = instruction->kind;
+    int16_t *weights = instruction->weights.of;
+    weights[TR_INSTRUCTIONS] = 1;
+    weights[TR_BRANCHES] =
+        kind >= KIND_CONDITIONAL && kind <= KIND_RETURN && !instruction->begins_transaction;
+    weights[TR_BRANCHES_CONDITIONAL] = kind == KIND_CONDITIONAL || kind == KIND_LOOP;
+    weights[TR_BRANCHES_TAKEN] = weights[TR_BRANCHES_CONDITIONAL];
+    weights[TR_BRANCHES_INDIRECT] =
+        instruction->is_indirect && (kind == KIND_JUMP || kind == KIND_CALL);
+    enum irregular_kind irregular = irregular_access_of(decoded);
+    if (engine.wanted & TR_MEMORY_EVENTS || irregular <= IRREGULAR_XSAVEC)
+        instruction->irregular = irregular;
+    if (engine.wanted & TR_MEMORY_EVENTS && !irregular)
+        weigh_memory(instruction, decoded, operands);
+    if (engine.wanted & (TR_FLOP_EVENTS | TR_BIT(TR_FP_INSTRUCTIONS)) &&
+        weigh_flops(instruction, decoded))
+        weights[TR_FP_INSTRUCTIONS] = 1;
+}
