@@ -59,9 +59,6 @@ enum tr_overhead {
     TR_OVERHEADS
 };
 
-/* In a request's set of events: count the overhead too, and time the engine. */
-#define TR_WANTS_OVERHEAD (UINT64_C(1) << 32)
-
 /* Each of its runs is one update. */
 struct tr_class {
     struct tr_weights weights;
@@ -167,7 +164,7 @@ struct tr_footprint {
 
 struct tr_control {
     /* Private. */
-    uint32_t wanted;      /* a bit for each event to count */
+    tr_event_set wanted;  /* the events to count */
     uint32_t cache_bytes; /* the code cache is flushed past this */
     int32_t injector;     /* 0 when the host is the library */
     int32_t process;      /* the host's id for the process that last called exec */
@@ -264,7 +261,7 @@ enum tr_request {
 struct tr_sibling {
     int32_t id;
     bool is_found;
-    uint32_t wanted; /* the events that the command is counted for, or 0 if it is no command */
+    tr_event_set wanted; /* the events that the command is counted for, or 0 if it is no command */
     struct tr_geometry geometry;
     uint64_t totals[TR_EVENTS]; /* since it started */
 };
@@ -275,7 +272,7 @@ struct tr_sweep {
 };
 
 struct tr_model {
-    uint32_t wanted;
+    tr_event_set wanted;
     struct tr_geometry geometry; /* a thread that has a model keeps it, and writes its own here */
 };
 
@@ -285,7 +282,7 @@ enum { TR_MAX_FIXED = 64 };
 /* For the library's way in. */
 struct tr_entry {
     struct tr_control *control;
-    uint64_t wanted;
+    tr_event_set wanted;
     bool has_other_threads, has_fsgsbase;
     int64_t rseq_offset; /* of each thread's struct rseq from its fs base; or 0 */
     size_t fixed_count;

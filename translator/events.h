@@ -45,12 +45,23 @@ enum tr_event {
     TR_EVENTS
 };
 
-/* Sets of events. */
-_Static_assert(TR_EVENTS <= 32, "a set of events has 32 bits");
-#define TR_BIT(event) (1U << (event))
-#define TR_SPAN(first, last) ((2U << (last)) - TR_BIT(first))
-#define TR_WEIGHED TR_SPAN(TR_INSTRUCTIONS, TR_FP_INSTRUCTIONS)
-#define TR_MODELLED TR_SPAN(TR_L1D_READ_MISSES, TR_INDIRECT_MISSES)
+/* A set of events has a bit for each. */
+typedef uint64_t tr_event_set;
+#define TR_BIT(event) ((tr_event_set)1 << (event))
+#define TR_SPAN(first, last) (2 * TR_BIT(last) - TR_BIT(first))
+
+/* The last bit is no event's. In a set that is wanted, it asks for translation's own cost too. */
+#define TR_WANTS_OVERHEAD TR_BIT(63)
+_Static_assert(TR_EVENTS <= 63, "each event has a bit in a set");
+
+/* The set must not be empty. `set &= set - 1` goes on to the next. */
+static inline enum tr_event tr_first_event(tr_event_set set) {
+    return (enum tr_event)__builtin_ctzll(set);
+}
+
+#define TR_ALL_EVENTS TR_SPAN(0, TR_EVENTS - 1)
+#define TR_WEIGHED TR_SPAN(0, TR_WEIGHED_EVENTS - 1)
+#define TR_MODELLED TR_SPAN(TR_WEIGHED_EVENTS, TR_EVENTS - 1)
 #define TR_MEMORY_EVENTS TR_SPAN(TR_LOADS, TR_STORE_BYTES)
 #define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)
 #define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_FETCH_STALLS)
@@ -58,15 +69,15 @@ _Static_assert(TR_EVENTS <= 32, "a set of events has 32 bits");
 
 /* An event as users know it: the sum of some of these, less that of others. */
 struct tr_sum {
-    uint32_t plus, minus;
+    tr_event_set plus, minus;
 };
 
 static inline uint64_t tr_sum_of(struct tr_sum sum, const uint64_t totals[TR_EVENTS]) {
     uint64_t value = 0;
     for (; sum.plus; sum.plus &= sum.plus - 1)
-        value += totals[__builtin_ctz(sum.plus)];
+        value += totals[tr_first_event(sum.plus)];
     for (; sum.minus; sum.minus &= sum.minus - 1)
-        value -= totals[__builtin_ctz(sum.minus)];
+        value -= totals[tr_first_event(sum.minus)];
     return value;
 }
 

@@ -8,10 +8,9 @@
 #include <sys/types.h>
 
 struct tr_settings {
-    uint32_t wanted;      /* a bit for each enum tr_event */
+    tr_event_set wanted;  /* a command's overhead is counted without TR_WANTS_OVERHEAD */
     uint32_t cache_bytes; /* for translated code; 0 for the default */
     struct tr_geometry geometry;
-    bool wants_overhead; /* for a thread; a command always has it counted */
     /* For a command. */
     struct tr_sampling sampling; /* its period is 0 for none */
     bool wants_stacks;

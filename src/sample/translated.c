@@ -41,7 +41,7 @@ int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling
     int status = th_cache_model_choose(&plan->model, "cache_model", request->cache_model)
                      ?: th_definitions_settle(&plan->definition, 1, &plan->model, &plan->settings);
     plan->settings.wants_stacks = request->wants_stacks;
-    uint32_t parts = plan->definition->sum.plus;
+    tr_event_set parts = plan->definition->sum.plus;
     uint64_t usual = parts == TR_BIT(TR_INSTRUCTIONS) ? INSTRUCTIONS_PERIOD
                      : parts & TR_WEIGHED             ? COUNTED_PERIOD
                                                       : modelled_period;
@@ -52,7 +52,7 @@ int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling
 void th_translated_facts(const struct th_translated_plan *plan,
                          const struct th_sampling_request *request,
                          struct th_profile_facts *facts) {
-    const uint32_t of_data =
+    const tr_event_set of_data =
         (TR_MEMORY_EVENTS | TR_CACHE_EVENTS) & ~(TR_BIT(TR_L1I_MISSES) | TR_BIT(TR_FETCH_STALLS));
     *facts = (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
                                        .unit = request->event.unit,

@@ -153,7 +153,7 @@ static bool is_tight_loop(const struct fragment *fragment) {
     return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
            source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS &&
            fragment->tier != TIER_RECORDING && !fragment->range.may_change &&
-           !(engine.wanted & 1U << TR_BRANCHES_TAKEN);
+           !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
 }
 
 static bool can_be_hot(const struct code_range *range) {

@@ -166,7 +166,7 @@ static void swap_predictors(struct predictor *one, struct predictor *other) {
 static bool siblings_swap_models(struct analysis *analysis) {
     static struct analysis *spare;
     spare = spare ?: map_pages(0, sizeof *spare, PROT_READ | PROT_WRITE);
-    uint32_t wanted = engine.control->wanted;
+    tr_event_set wanted = engine.control->wanted;
     if (!spare || !analysis_model(spare, wanted, &engine.control->geometry))
         return false;
     if (wanted & TR_BRANCH_MISSES)
@@ -184,8 +184,8 @@ static bool siblings_swap_models(struct analysis *analysis) {
 
 #define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
 
-void hold(struct thread *thread, uint64_t wanted) {
-    uint32_t events = wanted & TR_WEIGHED;
+void hold(struct thread *thread, tr_event_set wanted) {
+    tr_event_set events = wanted & TR_WEIGHED;
     bool adds_overhead = wanted & TR_WANTS_OVERHEAD && !engine.counts_overhead;
     if (events & ~engine.wanted || adds_overhead || engine.uses_classes)
         cache_flush();
@@ -239,7 +239,7 @@ static bool hold_model(struct analysis *analysis, struct tr_model *model) {
 }
 
 /* Returns whether that was the last hold on a model that `tallyho stat` has not asked for. */
-static bool let_go(struct analysis *analysis, uint32_t *holds, uint32_t events) {
+static bool let_go(struct analysis *analysis, uint32_t *holds, tr_event_set events) {
     if (*holds == 0 || --*holds > 0)
         return false;
     analysis->wanted &= ~events | engine.control->wanted;
@@ -247,7 +247,7 @@ static bool let_go(struct analysis *analysis, uint32_t *holds, uint32_t events) 
 }
 
 /* `held` are the events that the hold was for. */
-static void release_model(struct analysis *analysis, uint32_t held) {
+static void release_model(struct analysis *analysis, tr_event_set held) {
     if (held & TR_BRANCH_MISSES && let_go(analysis, &analysis->predictor_holds, TR_BRANCH_MISSES))
         memset(&analysis->predictor, 0, sizeof analysis->predictor);
     if (held & TR_CACHE_EVENTS && let_go(analysis, &analysis->cache_holds, TR_CACHE_EVENTS)) {
@@ -283,7 +283,7 @@ static enum outcome change_analysis(struct thread *thread, enum tr_request reque
     if (request == TR_HOLD_MODEL && !hold_model(thread->analysis, argument))
         return HAS_NO_MEMORY;
     if (request == TR_RELEASE_MODEL)
-        release_model(thread->analysis, (uint32_t)(uintptr_t)argument);
+        release_model(thread->analysis, (uintptr_t)argument);
     if (request == TR_START_SAMPLING)
         start_sampling(thread->analysis, argument);
     if (request == TR_STOP_SAMPLING)

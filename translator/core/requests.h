@@ -42,7 +42,7 @@ enum outcome request_serve(struct thread *thread);
 bool request_serve_read(struct thread *thread);
 
 /* Counts these events too, from now on, and only on plain counters. */
-void hold(struct thread *thread, uint64_t wanted);
+void hold(struct thread *thread, tr_event_set wanted);
 
 /* Nothing is counted from the arrival of a signal that announces samples until its handler, with
  * this context, returns. Otherwise each sample would cause more. */

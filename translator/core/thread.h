@@ -62,7 +62,7 @@ enum {
 
 struct mode {
     uint32_t flags;
-    uint32_t sampled; /* the events whose weights are logged */
+    tr_event_set sampled; /* the events whose weights are logged */
 };
 
 /* As the kernel has it. */
@@ -133,7 +133,7 @@ extern struct engine {
     struct tr_control *control;
     struct thread *threads;
     struct action actions[SIGNALS];
-    uint32_t wanted; /* of the weighed events */
+    tr_event_set wanted; /* of the weighed events */
     struct mode mode;
     int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes, counts_overhead;

@@ -44,7 +44,7 @@ static void find_xsave_layout(struct tr_xsave_layout *layout) {
 void th_control_set_up(struct tr_control *control, size_t context_limit,
                        const struct tr_settings *settings) {
     control->canary = TR_CANARY;
-    control->wanted = settings->wanted;
+    control->wanted = settings->wanted & TR_ALL_EVENTS;
     control->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
     control->geometry = settings->geometry;
     control->sampling = settings->sampling;

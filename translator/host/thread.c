@@ -75,10 +75,6 @@ static void install_cancellation_handler(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static uint64_t wanted_by(const struct tr_settings *settings) {
-    return settings->wanted | (settings->wants_overhead ? TR_WANTS_OVERHEAD : 0);
-}
-
 /* From glibc 2.35, which registers each thread. */
 extern const ptrdiff_t __rseq_offset __attribute__((weak));
 
@@ -100,7 +96,7 @@ static const char *start_translating(const struct tr_settings *settings) {
     if (settings->cache_bytes)
         __atomic_store_n(&control->cache_bytes, settings->cache_bytes, __ATOMIC_RELAXED);
     struct tr_entry entry = {.control = control,
-                             .wanted = wanted_by(settings),
+                             .wanted = settings->wanted,
                              .has_other_threads = !__libc_single_threaded,
                              .rseq_offset = clear_rseq(),
                              .has_fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE};
@@ -115,7 +111,7 @@ static const char *start_translating(const struct tr_settings *settings) {
 const char *th_translator_hold(const struct tr_settings *settings) {
     const char *cause = NULL;
     if (tr_own_context())
-        tr_ask(TR_HOLD, wanted_by(settings));
+        tr_ask(TR_HOLD, settings->wanted);
     else
         cause = start_translating(settings);
     if (!cause)

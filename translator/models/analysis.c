@@ -121,7 +121,7 @@ void analysis_inherit(struct thread *child) {
                        (context_of(child)->until_sample ?: sampler->sampling.period);
 }
 
-bool analysis_model(struct analysis *analysis, uint32_t wanted,
+bool analysis_model(struct analysis *analysis, tr_event_set wanted,
                     const struct tr_geometry *geometry) {
     if (wanted & TR_CACHE_EVENTS) {
         if (!(analysis->hierarchy = analysis->hierarchy ?: hierarchy_new(geometry)))
@@ -259,17 +259,17 @@ bool countdown_is_near(const struct thread *thread) {
 /* --- The instrumentation mode ----------------------------------------------------------------- */
 
 /* The outer caches hold code and data alike, so any of their events needs both. */
-static uint32_t mode_for_models(uint32_t wanted) {
-    const uint32_t only_data = TR_SPAN(TR_L1D_READ_MISSES, TR_L1D_WRITE_MISSES) |
-                               TR_SPAN(TR_DTLB_READ_MISSES, TR_STRADDLES);
-    uint32_t caches = wanted & TR_CACHE_EVENTS;
+static uint32_t mode_for_models(tr_event_set wanted) {
+    const tr_event_set only_data = TR_SPAN(TR_L1D_READ_MISSES, TR_L1D_WRITE_MISSES) |
+                                   TR_SPAN(TR_DTLB_READ_MISSES, TR_STRADDLES);
+    tr_event_set caches = wanted & TR_CACHE_EVENTS;
     return (caches & ~TR_BIT(TR_L1I_MISSES) ? LOGS_DATA : 0) |
            (caches & ~only_data ? LOGS_FETCHES : 0) |
            (wanted & TR_BRANCH_MISSES ? LOGS_BRANCHES : 0);
 }
 
 static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) {
-    uint32_t weighed = sampling->event.plus & TR_WEIGHED;
+    tr_event_set weighed = sampling->event.plus & TR_WEIGHED;
     if (sampling_counts_down(sampling)) {
         mode->flags |= COUNTS_DOWN;
         return;
@@ -290,9 +290,10 @@ void mode_update(void) {
         mode.sampled |= thread->mode.sampled;
     }
     /* An instruction's accesses and lanes are found only when they are weighed. */
-    uint32_t wanted =
+    tr_event_set wanted =
         engine.wanted | mode.sampled | (mode.flags & LOGS_DATA ? TR_BIT(TR_LOADS) : 0);
-    if (wanted != engine.wanted || memcmp(&mode, &engine.mode, sizeof mode) != 0)
+    if (wanted != engine.wanted || mode.flags != engine.mode.flags ||
+        mode.sampled != engine.mode.sampled)
         cache_flush();
     engine.wanted = wanted;
     engine.mode = mode;

@@ -38,7 +38,8 @@ struct analysis {
     /* A weighed event's total grows only while a sampler needs it. */
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
-    uint32_t wanted, cache_holds, predictor_holds;
+    tr_event_set wanted;
+    uint32_t cache_holds, predictor_holds;
     struct hierarchy *hierarchy; /* or NULL */
 
     size_t sampler_count;
@@ -64,7 +65,8 @@ void analysis_free(struct thread *thread);
 void analysis_inherit(struct thread *child);
 
 /* Models these events too, in caches of this shape unless it has some. False without memory. */
-bool analysis_model(struct analysis *analysis, uint32_t wanted, const struct tr_geometry *geometry);
+bool analysis_model(struct analysis *analysis, tr_event_set wanted,
+                    const struct tr_geometry *geometry);
 
 /* `until_sample` is 0 for a whole period. */
 void analysis_add_sampler(struct analysis *analysis, const struct tr_sampling *sampling,

@@ -46,7 +46,7 @@ void hierarchy_free(struct hierarchy *hierarchy) {
         unmap_pages(hierarchy, hierarchy->bytes);
 }
 
-void hierarchy_prepare(struct hierarchy *hierarchy, uint32_t wanted) {
+void hierarchy_prepare(struct hierarchy *hierarchy, tr_event_set wanted) {
     if (wanted & TLB_EVENTS && !hierarchy->has_tlb)
         memset(hierarchy->hints, 0, sizeof hierarchy->hints);
     hierarchy->has_tlb |= (wanted & TLB_EVENTS) != 0;

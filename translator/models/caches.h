@@ -36,7 +36,7 @@ struct hierarchy *hierarchy_new(const struct tr_geometry *geometry);
 void hierarchy_free(struct hierarchy *hierarchy);
 
 /* Turns on the parts that these events need. */
-void hierarchy_prepare(struct hierarchy *hierarchy, uint32_t wanted);
+void hierarchy_prepare(struct hierarchy *hierarchy, tr_event_set wanted);
 
 /* Replays entries while they are plain accesses, and returns the first that is not. One that is not
  * must come. With `stops_at_miss` it also leaves any access that may miss. */

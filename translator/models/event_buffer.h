@@ -34,6 +34,7 @@ enum stack_detail { AT_JUMP, AFTER_RETURN, BEFORE_LOAD, AFTER_LOAD };
 enum use { USE_READ, USE_WRITE, USE_FETCH, USE_MODIFY };
 
 enum { ADDRESS_BITS = 48, DETAIL_BITS = 12, USE_BITS = 2, EVENT_BITS = 4 };
+_Static_assert(TR_WEIGHED_EVENTS <= 1 << EVENT_BITS, "an entry can name any weighed event");
 
 /* In a fetch's address, so that the quick test for a hit need not look at its use. */
 #define FETCH_MARK (UINT64_C(1) << 47)

@@ -63,8 +63,8 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
                              .operations = (uint16_t)overhead.operations};
     tally->count = 0;
-    for (uint32_t wanted = engine.wanted; wanted; wanted &= wanted - 1) {
-        size_t event = (size_t)__builtin_ctz(wanted);
+    for (tr_event_set wanted = engine.wanted; wanted; wanted &= wanted - 1) {
+        enum tr_event event = tr_first_event(wanted);
         if (!weights->of[event])
             continue;
         struct addition *addition = &tally->additions[tally->count++];

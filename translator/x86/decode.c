@@ -96,7 +96,7 @@ static struct shape {
 static uint64_t slots[1 << INDEX_BITS];
 static uint8_t lengths_seen[256]; /* by first byte, a bit for each length of shape */
 static size_t shape_count;
-static uint32_t weighed_for; /* the weights cover only the events that were wanted */
+static tr_event_set weighed_for; /* the weights cover only the events that were wanted */
 
 /* No shape is the start of another, so at most one length can match. */
 static uint64_t key_of(uint64_t first_bytes, size_t length) {

@@ -47,8 +47,8 @@ void emit_note(struct emitter *emitter) {
     state->buffer = now->buffer;
     state->stack_bytes = now->stack_bytes;
     int16_t *correction = state->corrections;
-    for (uint32_t wanted = arena->wanted; wanted; wanted &= wanted - 1)
-        *correction++ = now->owed.of[__builtin_ctz(wanted)];
+    for (tr_event_set wanted = arena->wanted; wanted; wanted &= wanted - 1)
+        *correction++ = now->owed.of[tr_first_event(wanted)];
 }
 
 void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc) {

@@ -42,7 +42,7 @@ struct state {
     int16_t corrections[]; /* to add to each event that is wanted, in order */
 };
 
-static inline size_t state_bytes(uint32_t wanted) {
+static inline size_t state_bytes(tr_event_set wanted) {
     size_t bytes = offsetof(struct state, corrections);
     for (; wanted; wanted &= wanted - 1)
         bytes += sizeof(int16_t);

@@ -321,15 +321,16 @@ static bool loads_rsp(const struct source_block *block, size_t index) {
            instruction->opcode == XCHG_RSP || (instruction->opcode == POP_RSP && !others);
 }
 
-static uint32_t sampled_in(const struct tr_weights *weights) {
-    uint32_t events = 0;
-    for (uint32_t rest = engine.mode.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
-        events |= weights->of[__builtin_ctz(rest)] ? rest & -rest : 0;
+static tr_event_set sampled_in(const struct tr_weights *weights) {
+    tr_event_set events = 0;
+    for (tr_event_set rest = engine.mode.sampled & ~UNWEIGHED; rest; rest &= rest - 1)
+        events |= weights->of[tr_first_event(rest)] ? rest & -rest : 0;
     return events;
 }
 
-static uint16_t weight_tag(enum entry_kind kind, const struct tr_weights *weights, int event) {
-    return tag_of(kind, (unsigned)(weights->of[event] << EVENT_BITS | event));
+static uint16_t weight_tag(enum entry_kind kind, const struct tr_weights *weights,
+                           enum tr_event event) {
+    return tag_of(kind, (unsigned)weights->of[event] << EVENT_BITS | event);
 }
 
 static void write_mask(struct emitter *emitter, const struct instruction *instruction) {
@@ -342,11 +343,11 @@ static void write_weights(struct emitter *emitter, const struct instruction *ins
     const struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
     if (!sampled_in(once))
         append_constant(emitter, tag_of(ENTRY_WEIGHT, 0), instruction->pc);
-    for (uint32_t events = sampled_in(once); events; events &= events - 1)
-        append_constant(emitter, weight_tag(ENTRY_WEIGHT, once, __builtin_ctz(events)),
+    for (tr_event_set events = sampled_in(once); events; events &= events - 1)
+        append_constant(emitter, weight_tag(ENTRY_WEIGHT, once, tr_first_event(events)),
                         instruction->pc);
-    for (uint32_t events = sampled_in(each); events; events &= events - 1) {
-        append_constant(emitter, weight_tag(ENTRY_LANE_WEIGHT, each, __builtin_ctz(events)),
+    for (tr_event_set events = sampled_in(each); events; events &= events - 1) {
+        append_constant(emitter, weight_tag(ENTRY_LANE_WEIGHT, each, tr_first_event(events)),
                         instruction->lanes);
         write_mask(emitter, instruction);
     }

@@ -74,10 +74,10 @@ static greg_t with_saved_flags(greg_t flags, uint64_t saved) {
            (greg_t)((saved >> 8 & FROM_LAHF) | (saved & 1) << OVERFLOW_BIT);
 }
 
-static void settle_counts(struct thread *thread, const struct state *state, uint32_t wanted,
+static void settle_counts(struct thread *thread, const struct state *state, tr_event_set wanted,
                           uint64_t rcx) {
     for (const int16_t *correction = state->corrections; wanted; wanted &= wanted - 1)
-        count_event(thread, (enum tr_event)__builtin_ctz(wanted), (uint64_t)*correction++);
+        count_event(thread, tr_first_event(wanted), (uint64_t)*correction++);
     uint64_t elements = thread->amount - (state->flags & STATE_REPEATS ? rcx : 0);
     for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++)
         count_event(thread, event,

@@ -8,8 +8,8 @@
 
 struct th_hold {
     pthread_t thread;
-    unsigned stay;     /* the thread's, when it was taken; 0 once it is of no use */
-    uint32_t modelled; /* the events that it needs a model for */
+    unsigned stay;         /* the thread's, when it was taken; 0 once it is of no use */
+    tr_event_set modelled; /* the events that it needs a model for */
     uint64_t reads;
 };
 

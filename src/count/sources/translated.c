@@ -40,7 +40,7 @@ static int fail_without(pid_t sibling) {
 }
 
 /* The command's counters and models are there already, so this changes no translated code. */
-static int find_sibling(struct translated *source, pid_t id, uint32_t wanted) {
+static int find_sibling(struct translated *source, pid_t id, tr_event_set wanted) {
     struct tr_sibling sibling = ask_about(id);
     if (wanted & ~sibling.wanted)
         return FAIL(EOPNOTSUPP, "this process was not started under translation for these events");
@@ -53,7 +53,7 @@ static int begin(struct translated *source, const struct th_plan *plan,
                  struct tr_settings *settings) {
     const struct th_target *target = &plan->target;
     if (target->is_sibling)
-        return find_sibling(source, target->pid, settings->wanted);
+        return find_sibling(source, target->pid, settings->wanted & TR_ALL_EVENTS);
     if (th_target_is_task(target->kind))
         return FAIL(EOPNOTSUPP, "translation counts only the calling thread, without its children");
     if (target->kind == TARGET_THREAD && target->is_only_asked_about)
@@ -112,11 +112,12 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         plan->model = (struct th_cache_model){.geometry = ask_about(plan->target.pid).geometry,
                                               .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
-    settings.wants_overhead = wants_costs(plan);
+    settings.wanted |= wants_costs(plan) ? TR_WANTS_OVERHEAD : 0;
     bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_context();
-    if (status < 0 || !(settings.wanted || (settings.wants_overhead && is_translated)))
+    if (status < 0 || !(settings.wanted & TR_ALL_EVENTS || (settings.wanted && is_translated)))
         return status;
-    const struct th_core_speed *speed = settings.wants_overhead ? th_core_speed() : NULL;
+    const struct th_core_speed *speed =
+        settings.wanted & TR_WANTS_OVERHEAD ? th_core_speed() : NULL;
     struct translated *source = calloc(1, sizeof *source);
     if (!source)
         return FAIL_MEMORY();
@@ -238,10 +239,10 @@ static void read_plain(const struct translated *source, const struct tr_context 
                        uint64_t *words) {
     for (size_t i = 0; i < source->word_count; i++) {
         uint64_t total = 0;
-        for (uint32_t parts = source->sums[i].plus; parts; parts &= parts - 1)
-            total += tr_plain_total(context, (enum tr_event)__builtin_ctz(parts));
-        for (uint32_t parts = source->sums[i].minus; parts; parts &= parts - 1)
-            total -= tr_plain_total(context, (enum tr_event)__builtin_ctz(parts));
+        for (tr_event_set parts = source->sums[i].plus; parts; parts &= parts - 1)
+            total += tr_plain_total(context, tr_first_event(parts));
+        for (tr_event_set parts = source->sums[i].minus; parts; parts &= parts - 1)
+            total -= tr_plain_total(context, tr_first_event(parts));
         words[i] = total;
     }
 }
