@@ -42,12 +42,15 @@ static struct slot *slot_for(uint64_t pc) {
 }
 
 struct block *block_find(uint64_t pc) {
+    ASSERT(engine_is_locked());
     return slots ? numbered(slot_for(pc)->number) : NULL;
 }
 
 struct block *block_get(uint64_t pc) {
+    ASSERT(engine_is_locked());
     struct slot *slot = slot_for(pc);
     if (!slot->number) {
+        ASSERT(blocks.used / sizeof(struct block) < slot_count / 2);
         *(struct block *)buffer_take(&blocks, sizeof(struct block)) = (struct block){.pc = pc};
         *slot = (struct slot){tag_of(pc), (uint32_t)(blocks.used / sizeof(struct block))};
     }
@@ -162,12 +165,14 @@ uint64_t cache_generation(void) {
 }
 
 uint32_t cache_add_metadata(const void *bytes, size_t count) {
+    ASSERT(engine_is_locked());
     uint32_t number = (uint32_t)metadata.used + 1;
     memcpy(buffer_take(&metadata, roundup(count, sizeof(uint64_t))), bytes, count);
     return number;
 }
 
 void *cache_metadata(uint32_t number) {
+    ASSERT(number > 0 && number <= metadata.used);
     return metadata.start + number - 1;
 }
 
@@ -181,8 +186,10 @@ static bool may_be_running(uint64_t generation) {
 }
 
 void cache_free_retired(void) {
+    ASSERT(engine_is_locked());
     struct generation *first = (struct generation *)retired.start, *kept = first;
     for (struct generation *old = first; (char *)old < retired.start + retired.used; old++) {
+        ASSERT(old->number < current.number);
         if (may_be_running(old->number)) {
             if (kept != old)
                 *kept = *old;
@@ -198,6 +205,7 @@ void cache_free_retired(void) {
 }
 
 void cache_flush(void) {
+    ASSERT(engine_is_locked());
     if (current.arena_count == 0)
         return;
     clear_table();
@@ -280,6 +288,7 @@ static struct arena *try_for_room(uint64_t pc) {
 
 /* A flush for lack of memory would only be followed by the next. */
 struct arena *cache_make_room(uint64_t pc) {
+    ASSERT(engine_is_locked());
     bool is_full = bytes_in_use() > engine.control->cache_bytes;
     struct arena *arena = is_full ? NULL : try_for_room(pc);
     if (is_full || (!arena && current.arena_count == ARENAS)) {
@@ -309,7 +318,12 @@ static const struct arena *arena_overlapping(struct tr_range range) {
     return arena;
 }
 
+bool cache_is_current(const void *code) {
+    return arena_in(&current, (struct tr_range){(uint64_t)code, (uint64_t)code + 1});
+}
+
 const struct arena *cache_arena_of(uint64_t address) {
+    ASSERT(engine_is_locked());
     return arena_overlapping((struct tr_range){address, address + 1});
 }
 

@@ -24,6 +24,7 @@ struct arena {
 static inline const uint8_t *arena_keep(struct arena *arena, const void *bytes, size_t count) {
     uint64_t place = (uint64_t)arena->words - count;
     arena->words = (const uint8_t **)(place - place % count);
+    ASSERT((uint8_t *)arena->words >= arena->next_stub);
     return memcpy(arena->words, bytes, count);
 }
 
@@ -101,6 +102,9 @@ uint64_t cache_generation(void);
 
 /* An arena for code at `pc`, with room for a translation; this may flush. NULL without memory. */
 struct arena *cache_make_room(uint64_t pc);
+
+/* Whether it is in an arena that has not been retired. */
+bool cache_is_current(const void *code);
 
 /* Finds the arena, of any generation, that holds an address. */
 const struct arena *cache_arena_of(uint64_t address);

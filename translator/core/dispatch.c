@@ -71,6 +71,8 @@ static struct translation translate(struct thread *thread, bool is_indirect) {
 /* --- Leaving the engine ----------------------------------------------------------------------- */
 
 void resume_at(struct thread *thread, const void *destination) {
+    ASSERT(engine_is_locked());
+    ASSERT(is_running_as(thread));
     thread->destination = destination;
     thread->table_jump = cache_table_jump;
     thread->generation = cache_generation();
@@ -89,6 +91,8 @@ void dismiss(struct thread *thread) {
 }
 
 void go_native(struct thread *thread) {
+    ASSERT(engine_is_locked());
+    ASSERT(is_running_as(thread));
     mask_signals();
     x87_fix_fpu(thread);
     struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
@@ -118,6 +122,7 @@ static void await_others(const struct thread *self) {
 
 /* The second wait is for a thread that had just entered a handler of ours. */
 void release_others(struct thread *thread) {
+    ASSERT(engine_is_locked());
     if (engine.is_released || !threads_any_other(thread, false))
         return;
     mask_signals();
@@ -149,6 +154,8 @@ static _Noreturn void send_to_fault(struct thread *thread) {
 }
 
 void dispatch(struct thread *thread, bool is_indirect) {
+    ASSERT(engine_is_locked());
+    ASSERT(is_running_as(thread));
     overhead_start_clock(thread);
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
@@ -158,6 +165,7 @@ void dispatch(struct thread *thread, bool is_indirect) {
             found = translate(thread, is_indirect);
         if (engine.is_abandoned)
             abandon(thread, TR_UNKNOWN_INSTRUCTION);
+        ASSERT(!found.code || cache_is_current(found.code));
         if (found.code)
             resume_at(thread, found.code);
         if (found.obstacle == KIND_CUT_OFF)
@@ -187,6 +195,7 @@ enum { FLAGS_AT_START = 0x202 };
 /* A routine entry to the engine needs no lock, since the table of indirect branches leads back to
  * the block. Near a sample that will not do, as the block may be a trace. */
 void engine_run(struct thread *thread) {
+    ASSERT(is_running_as(thread));
     overhead_start_clock(thread);
     bool is_routine = irregular_finish(thread, thread->registers) || analysis_is_routine(thread);
     bool has_memory = analysis_catch_up(thread, true);
@@ -244,6 +253,7 @@ static uint64_t auxiliary_value(const uint64_t *stack, uint64_t type) {
 
 void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.control = (struct tr_control *)TR_CONTROL_ADDRESS;
+    engine_lock();
     footprint_start();
     size_t control_bytes =
         tr_control_bytes(engine.control->context_limit, engine.control->tree_nodes);
@@ -260,7 +270,6 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
         thread->pc = entry;
         context_of(thread)->processes++;
         thread->registers[RSP] = (uint64_t)stack;
-        engine_lock();
         runtime_call_on_stack(thread, NULL, run_first);
     }
     cache_take_down(); /* the program may need the room */

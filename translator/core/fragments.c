@@ -55,6 +55,7 @@ static void offer(const struct fragment *fragment, uint64_t pc) {
 }
 
 static void add_lookup_entry(struct fragment *fragment, uint64_t pc) {
+    ASSERT(fragment->lookup_entry_count < LENGTH(fragment->lookup_entries));
     fragment->lookup_entries[fragment->lookup_entry_count++] =
         (struct entrance){pc, emit_lookup_entry(&fragment->emitter, pc)};
     offer(fragment, pc);
@@ -225,6 +226,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
     bool is_entrance = true, follows_lookup_entry;
     do {
         emit_note_clean(emitter, pc);
+        ASSERT(fragment->block_count < FRAGMENT_BLOCKS && source.count > 0);
         fragment->blocks[fragment->block_count++] =
             (struct entrance){pc, is_entrance ? emitter->at : NULL};
         if (is_entrance) {
@@ -253,7 +255,10 @@ static void finish(struct fragment *fragment) {
     emit_exits(&fragment->emitter, &fragment->exits, &fragment->range);
     emit_check_exits(&fragment->emitter, &fragment->checks, fragment->jit_number);
     emit_limit_exits(&fragment->emitter, &fragment->limit_checks);
-    fragment->emitter.arena->next = (uint8_t *)roundup((uint64_t)fragment->emitter.at, 16);
+    struct arena *arena = fragment->emitter.arena;
+    ASSERT(fragment->emitter.at <= arena->next + FRAGMENT_CODE_BYTES);
+    arena->next = (uint8_t *)roundup((uint64_t)fragment->emitter.at, 16);
+    ASSERT(arena->next <= arena->stubs);
 }
 
 static void publish_call(const struct fragment *fragment, const struct entrance *call) {
@@ -317,6 +322,7 @@ static struct translation emit_fragment(struct fragment *fragment, uint64_t pc,
 
 struct translation fragment_make(struct thread *thread, uint64_t pc, enum tier tier,
                                  bool needs_lookup_entry) {
+    ASSERT(engine_is_locked());
     struct fragment *fragment = begin(pc, tier);
     if (fragment && !mappings_find(pc, &fragment->range))
         return (struct translation){.obstacle = KIND_CUT_OFF};
@@ -442,6 +448,7 @@ const uint8_t *recording_code(struct thread *thread) {
 }
 
 const uint8_t *recording_next(struct thread *thread) {
+    ASSERT(engine_is_locked());
     if (recording.thread != thread)
         return NULL;
     uint64_t pc = thread->pc;

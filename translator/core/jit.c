@@ -35,6 +35,7 @@ static struct page *page_find(uint64_t address) {
 }
 
 struct page *page_get(uint64_t address) {
+    ASSERT(engine_is_locked());
     address = real_address(address);
     struct page *page = page_find(address);
     if (page || !buffer_reserve(&sorted, sizeof *page))
@@ -78,6 +79,7 @@ static struct jit_fragment *numbered(uint32_t number) {
 }
 
 uint32_t jit_begin(struct arena *arena, uint64_t pc) {
+    ASSERT(engine_is_locked());
     newest = cache_add_metadata(&(struct jit_fragment){.links_before = links_made(),
                                                        .arena = arena,
                                                        .page = page_start(pc),
@@ -88,6 +90,8 @@ uint32_t jit_begin(struct arena *arena, uint64_t pc) {
 
 void jit_offer(uint64_t pc) {
     struct jit_fragment *fragment = numbered(newest);
+    ASSERT(fragment->offer_count < LENGTH(fragment->offers));
+    ASSERT(pc - fragment->page <= UINT16_MAX);
     fragment->offers[fragment->offer_count++] = (uint16_t)(pc - fragment->page);
 }
 
@@ -174,6 +178,7 @@ static void drop_all(struct page *page) {
 }
 
 void jit_drop_page(uint64_t page_address) {
+    ASSERT(engine_is_locked());
     struct page *before = page_find(page_address - PAGE_BYTES);
     if (before && before->reaches_next)
         drop_all(before);

@@ -82,6 +82,7 @@ static bool mappings_has_fixed(struct tr_range range) {
 
 /* All of a mapping goes when any of it changes. What is left is found again when it is needed. */
 bool mappings_forget(struct tr_range changed) {
+    ASSERT(engine_is_locked());
     struct tr_first_code *first = &engine.control->first_code;
     for (struct tr_range *at = first->read_only; at < first->read_only + LENGTH(first->read_only);
          at++) {
@@ -207,6 +208,7 @@ static bool can_read(const struct mapping *mapping, uint64_t address) {
 }
 
 bool mappings_find(uint64_t pc, struct code_range *found) {
+    ASSERT(engine_is_locked());
     uint64_t address = real_address(pc);
     struct mapping *mapping = find(address);
     if (!mapping || !can_read(mapping, address))
@@ -366,6 +368,7 @@ static long protect_memory(struct thread *thread) {
 }
 
 long memory_call(struct thread *thread) {
+    ASSERT(engine_is_locked());
     const uint64_t *r = thread->registers;
     mappings_note_call(r);
     switch (r[RAX]) {

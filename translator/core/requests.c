@@ -185,6 +185,7 @@ static bool siblings_swap_models(struct analysis *analysis) {
 #define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
 
 void hold(struct thread *thread, tr_event_set wanted) {
+    ASSERT(engine_is_locked());
     tr_event_set events = wanted & TR_WEIGHED;
     bool adds_overhead = wanted & TR_WANTS_OVERHEAD && !engine.counts_overhead;
     if (events & ~engine.wanted || adds_overhead || engine.uses_classes)
@@ -311,6 +312,7 @@ bool request_serve_read(struct thread *thread) {
 }
 
 enum outcome request_serve(struct thread *thread) {
+    ASSERT(engine_is_locked());
     uint64_t request = thread->registers[RDI], argument = thread->registers[RSI];
     struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
     thread->pc += MARKER_BYTES;

@@ -52,6 +52,7 @@ static bool is_ours(int number, struct action *in_kernel) {
 }
 
 void actions_take_over(struct action *actions) {
+    ASSERT(engine_is_locked());
     for (int number = 1; number < SIGNALS; number++) {
         struct action in_kernel = {0};
         if (is_ours(number, &in_kernel))
@@ -63,6 +64,7 @@ void actions_take_over(struct action *actions) {
 }
 
 void actions_give_back(const struct action *actions) {
+    ASSERT(engine_is_locked());
     for (int number = 1; number < SIGNALS; number++) {
         struct action in_kernel = {0};
         if (needs_ours(number, &actions[number]) && is_ours(number, &in_kernel))
@@ -95,6 +97,7 @@ static long replace(struct action *actions, int number, struct action wish) {
 
 long actions_replace(struct action *actions, int number, const struct action *given,
                      struct action *old) {
+    ASSERT(engine_is_locked());
     if (number < 1 || number >= SIGNALS)
         return -EINVAL;
     struct action before = {0};

@@ -9,7 +9,18 @@
 #include "x86/offsets.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef NDEBUG
+/* With every signal blocked, the trap reaches no handler, ours or the program's. */
+void assertion_fail(const char *message) {
+    KERNEL(rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
+    KERNEL(write, STDERR_FILENO, message, strlen(message));
+    __builtin_trap();
+}
+#endif
 
 /* --- Memory ----------------------------------------------------------------------------------- */
 
@@ -158,6 +169,7 @@ static struct maps_line parse(const char *text, size_t length) {
 static bool read_lines(const char *path,
                        bool (*visit)(const struct maps_line *line, void *user_data),
                        void *user_data) {
+    ASSERT(engine_is_locked());
     long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;

@@ -15,6 +15,20 @@
 
 enum { PAGE_BYTES = 4096 };
 
+/* States an invariant of the engine. Without NDEBUG, one that is broken is named on standard error,
+ * and kills the process. Never assert what the program, or the shared memory, could make false. */
+#ifdef NDEBUG
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#else
+#define ASSERT(condition)                                                                          \
+    ((condition)                                                                                   \
+         ? (void)0                                                                                 \
+         : assertion_fail(__FILE__ ":" SPELLED(__LINE__) ": assertion failed: " #condition "\n"))
+#define SPELLED(number) SPELLED_(number)
+#define SPELLED_(number) #number
+_Noreturn void assertion_fail(const char *message);
+#endif
+
 /* The address space to leave free under `ulimit -v`, and whether there is that much. */
 extern size_t headroom_bytes;
 bool has_headroom(void);
@@ -45,6 +59,7 @@ void buffer_free(struct buffer *buffer);
 
 /* There must be room. */
 static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
+    ASSERT(buffer->used + bytes <= buffer->room);
     buffer->used += bytes;
     return buffer->start + buffer->used - bytes;
 }

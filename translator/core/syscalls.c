@@ -96,6 +96,7 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
 void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     bool shares_memory = child->clone_flags & CLONE_VM;
     thread_set_self(child);
+    ASSERT(is_running_as(child));
     if (new_stack_pointer) {
         child->registers[RSP] = new_stack_pointer;
         child->pc = real_address(child->pc); /* it will never return from an uncounted call */
@@ -348,6 +349,8 @@ static bool needs_no_help(const struct thread *thread) {
 }
 
 void syscall_handle(struct thread *thread) {
+    ASSERT(engine_is_locked());
+    ASSERT(is_running_as(thread));
     uint64_t *r = thread->registers;
     r[RAX] = (uint32_t)r[RAX]; /* as the kernel reads it */
     thread->generation = 0;

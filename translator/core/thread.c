@@ -65,6 +65,7 @@ bool engine_is_locked(void) {
 }
 
 void engine_unlock(void) {
+    ASSERT(engine_is_locked());
     if (__atomic_exchange_n(&lock, FREE, __ATOMIC_RELEASE) & FUTEX_WAITERS)
         KERNEL(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }
@@ -81,6 +82,7 @@ static size_t contexts_of_ours; /* none from this one on has a stack */
 static size_t mapped_contexts = TR_CONTEXTS_AT_ONCE;
 
 size_t contexts_in_reach(void) {
+    ASSERT(engine_is_locked());
     size_t limit = engine.control->context_limit, count = tr_contexts_in_use(engine.control, limit);
     if (count <= mapped_contexts || is_in_library())
         return count;
@@ -158,6 +160,7 @@ static char *make_context_ours(struct tr_context *context) {
 }
 
 struct thread *thread_new(int32_t owner) {
+    ASSERT(engine_is_locked());
     struct tr_context *context = find_context(owner);
     if (!context)
         return NULL;
@@ -188,9 +191,12 @@ struct thread *thread_new(int32_t owner) {
 }
 
 void thread_retire(struct thread *thread) {
+    ASSERT(engine_is_locked());
     struct thread **link = &engine.threads;
-    while (*link != thread)
+    while (*link != thread) {
+        ASSERT(*link); /* it is listed */
         link = &(*link)->next;
+    }
     *link = thread->next;
 }
 
@@ -229,8 +235,7 @@ void thread_set_self(struct thread *thread) {
 
 /* A signal that arrives meanwhile does it for us. */
 void mask_signals(void) {
-    struct thread *self;
-    __asm__("mov %%gs:%c1, %0" : "=r"(self) : "i"(AT_SELF));
+    struct thread *self = own_thread();
     uint64_t all = UINT64_MAX, before = 0;
     if (!self->is_masked)
         KERNEL(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);

@@ -173,6 +173,12 @@ static inline struct tr_context *context_of(struct thread *thread) {
     return (struct tr_context *)thread;
 }
 
+/* Whether the caller is that thread, and is on the stack that the engine has for it. */
+static inline bool is_running_as(const struct thread *thread) {
+    return thread == own_thread() &&
+           (uint64_t)thread->stack_top - (uint64_t)__builtin_frame_address(0) < STACK_BYTES;
+}
+
 static inline void count_event(struct thread *thread, enum tr_event event, uint64_t amount) {
     context_of(thread)->plain[event][0] += amount;
 }

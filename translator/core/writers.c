@@ -93,6 +93,7 @@ static bool was_opened(uint64_t inode, uint32_t from, uint32_t to) {
 /* Takes in what all processes have noted. Flushes, and returns true, if a file has stopped being
  * steady. */
 static bool files_catch_up(void) {
+    ASSERT(engine_is_locked());
     uint32_t count = __atomic_load_n(&engine.control->files.opening_count, __ATOMIC_SEQ_CST);
     bool has_lost_one = false;
     for (struct file *at = (struct file *)known.start;
@@ -447,6 +448,7 @@ void writers_note_result(struct thread *thread, uint64_t pc, long result) {
 }
 
 bool writers_heed(struct thread *thread) {
+    ASSERT(engine_is_locked());
     writers_note_result(thread, thread->pc, (long)thread->registers[RAX]);
     uint32_t notices = notices_take(thread);
     bool is_news = files_catch_up();

@@ -97,6 +97,7 @@ bool analysis_create(struct thread *thread) {
     struct analysis *analysis = (struct analysis *)(memory + ANALYSIS_OFFSET);
     *place_of(thread) = thread->analysis = analysis;
     analysis->buffer = (uint64_t *)memory;
+    ASSERT((uint64_t)memory % EVENT_BUFFER_ALIGNMENT == 0);
     if (control->sampling.period)
         analysis_add_sampler(analysis, &control->sampling, NULL, context_of(thread)->until_sample);
     return analysis_model(analysis, control->wanted, &control->geometry);
@@ -140,6 +141,7 @@ bool sampling_counts_down(const struct tr_sampling *sampling) {
 
 void analysis_add_sampler(struct analysis *analysis, const struct tr_sampling *sampling,
                           struct tr_sample_queue *queue, uint64_t until_sample) {
+    ASSERT(analysis->sampler_count < LENGTH(analysis->samplers));
     struct sampler *sampler = &analysis->samplers[analysis->sampler_count++];
     *sampler = (struct sampler){*sampling, queue, .counts_down = sampling_counts_down(sampling)};
     sampler->next_at = sampler_total(analysis, sampler) + (until_sample ?: sampling->period);
@@ -280,6 +282,7 @@ static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) 
 }
 
 void mode_update(void) {
+    ASSERT(engine_is_locked());
     const struct tr_control *control = engine.control;
     struct mode mode = {.flags = mode_for_models(control->wanted) |
                                  (control->wants_stacks ? LOGS_CALLS : 0)};
@@ -341,6 +344,7 @@ static void prepare_samplers(struct thread *thread, bool has_registers) {
 }
 
 bool analysis_catch_up(struct thread *thread, bool has_registers) {
+    ASSERT(is_running_as(thread));
     if (!thread->analysis && !__atomic_load_n(&engine.mode.flags, __ATOMIC_RELAXED))
         return true;
     if (!thread->analysis && !analysis_create(thread))

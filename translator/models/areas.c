@@ -194,6 +194,7 @@ static void enter(struct tr_context *context, struct search *search) {
 }
 
 static struct area find(struct tr_context *context, uint64_t address) {
+    ASSERT(engine_is_locked());
     for (const struct known_area *at = end_of_known(); (const char *)at > known.start; at--)
         if (address >= at[-1].area.range.start && address < at[-1].area.range.end)
             return at[-1].area;
@@ -234,6 +235,7 @@ void areas_show_file(struct tr_context *context, int descriptor, uint64_t addres
 }
 
 void areas_forget(struct tr_range changed) {
+    ASSERT(engine_is_locked());
     changes++;
     struct known_area *kept = (struct known_area *)known.start;
     for (const struct known_area *at = kept; at < end_of_known(); at++) {

@@ -38,6 +38,7 @@ struct hierarchy *hierarchy_new(const struct tr_geometry *geometry) {
         else
             lines += shape.lines;
     }
+    ASSERT(slot <= SLOTS);
     return hierarchy;
 }
 

@@ -81,6 +81,7 @@ static void questions_after_fork(uint64_t parent_ns) {
 }
 
 struct tr_question *question_begin(enum tr_topic topic) {
+    ASSERT(engine_is_locked());
     struct tr_question *question = &engine.control->question;
     memset(question, 0, offsetof(struct tr_question, callers));
     question->topic = topic;

@@ -205,6 +205,8 @@ static bool samples_hits(const struct analysis *analysis) {
 }
 
 void replay(struct analysis *analysis, uint64_t *end) {
+    ASSERT((uint64_t)end - (uint64_t)analysis->buffer <
+           EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES);
     struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
     *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
     for (const uint64_t *entry = analysis->buffer; entry < end;

@@ -59,6 +59,7 @@ enum {
 };
 
 static inline uint16_t tag_of(enum entry_kind kind, unsigned detail) {
+    ASSERT(detail < 1 << DETAIL_BITS);
     return (uint16_t)(kind << DETAIL_BITS | detail);
 }
 

@@ -38,6 +38,7 @@ static inline int64_t frames_height(const struct frames *frames, uint64_t stack_
 }
 
 static inline void frames_keep(struct frames *frames, size_t count) {
+    ASSERT(count <= frames->count);
     if (count == 0 && frames->count > 0 && frames->outer == OUTER_UNKNOWABLE)
         frames->outer = OUTER_UNKNOWN; /* the host may get further from here */
     frames->count = count;

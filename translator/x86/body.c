@@ -73,6 +73,8 @@ static void emit_room_check(struct emitter *emitter, bool may_change_flags) {
  */
 static void emit_spending(struct emitter *emitter, struct limit_checks *limit_checks,
                           uint8_t expired) {
+    ASSERT(limit_checks->count < MOST_LIMIT_EXITS);
+    ASSERT(emitter->unspent.instructions <= INT8_MAX);
     EMIT(emitter, 0x65, 0x48, 0x83, 0x2c, 0x25);
     emit_32(emitter, emitter->unspent.budget);
     EMIT(emitter, (uint8_t)emitter->unspent.instructions);
@@ -267,6 +269,7 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
     bool is_taken = next == branch->target;
     uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
+    ASSERT(exits->count < LENGTH(exits->each));
     struct exit *exit = &exits->each[exits->count++];
     *exit = (struct exit){after, emitter->now, emitter->unspent};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;

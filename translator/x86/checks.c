@@ -135,10 +135,12 @@ enum { WORD_BYTES = sizeof(uint64_t), WORDS_WORTH_VECTORS = 8, BELOW = 2 };
 
 /* Branches share a way out while the same things are spilled. */
 static void emit_failure(struct emitter *emitter, struct checks *checks, int condition) {
+    ASSERT(checks->branch_count < LENGTH(checks->after_branches));
     const struct situation *last =
         checks->count ? &checks->each[checks->count - 1].situation : NULL;
     if (!last || last->pc != emitter->now.pc || last->flags != emitter->now.flags)
         checks->each[checks->count++].situation = emitter->now;
+    ASSERT(checks->count <= LENGTH(checks->each));
     checks->after_branches[checks->branch_count++] = emit_conditional(emitter, condition);
     checks->each[checks->count - 1].branches_end = checks->branch_count;
 }

@@ -39,6 +39,7 @@ static int number_of(const struct tr_class *class) {
 
 static void add_overhead(struct tally *tally, enum tr_overhead kind, unsigned amount,
                          unsigned stripe) {
+    ASSERT(tally->count < LENGTH(tally->additions));
     size_t offset = offsetof(struct tr_context, overhead) +
                     (kind * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t);
     tally->additions[tally->count++] = (struct addition){(uint32_t)offset, (int32_t)amount, {{0}}};

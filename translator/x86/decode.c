@@ -30,6 +30,7 @@ uint64_t program_fs_base(void) {
 }
 
 uint64_t decoder_begin(struct thread *thread) {
+    ASSERT(engine_is_locked());
     uint64_t program_fs = program_fs_base();
     decoder_end((uint64_t)thread);
     if (!decoder.stack_width)

@@ -120,6 +120,9 @@ static inline bool has_bytes(const struct instruction *instruction, const uint8_
 }
 
 static inline void weights_add(struct tr_weights *to, const struct tr_weights *more, int sign) {
-    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
-        to->of[i] = (int16_t)(to->of[i] + sign * more->of[i]);
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++) {
+        int sum = to->of[i] + sign * more->of[i];
+        ASSERT(sum == (int16_t)sum);
+        to->of[i] = (int16_t)sum;
+    }
 }

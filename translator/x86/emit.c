@@ -18,6 +18,7 @@ uint8_t state_intern(const struct tr_weights *weights) {
         number++;
     if (number == interned_count && number < LENGTH(interned))
         interned[interned_count++] = *weights;
+    ASSERT(number < LENGTH(interned));
     return (uint8_t)number;
 }
 
@@ -35,6 +36,7 @@ void emit_note(struct emitter *emitter) {
     size_t bytes = arena->state_bytes;
     uint32_t offset = (uint32_t)(emitter->at - arena->start);
     struct state *state = (struct state *)(arena->states.start + arena->states.used - bytes);
+    ASSERT(arena->states.used == 0 || state->offset <= offset); /* a signal bisects them */
     if (arena->states.used == 0 || state->offset != offset)
         state = buffer_take(&arena->states, bytes);
     state->offset = offset;
@@ -127,12 +129,14 @@ void emit_advance(struct emitter *emitter, enum reg reg, int32_t amount) {
 }
 
 void emit_spill(struct emitter *emitter, size_t spill, enum reg reg) {
+    ASSERT(emitter->now.spilled[spill] == NO_REGISTER);
     emit_store(emitter, spill ? AT_SPILL_2 : AT_SPILL, reg);
     emitter->now.spilled[spill] = (int8_t)reg;
     emit_note(emitter);
 }
 
 void emit_unspill(struct emitter *emitter, size_t spill) {
+    ASSERT(emitter->now.spilled[spill] != NO_REGISTER);
     emit_load(emitter, (enum reg)emitter->now.spilled[spill], spill ? AT_SPILL_2 : AT_SPILL);
     emitter->now.spilled[spill] = NO_REGISTER;
     emit_note(emitter);
@@ -143,6 +147,7 @@ void emit_unspill(struct emitter *emitter, size_t spill) {
  *     mov gs:[saved_flags], rax
  */
 void emit_save_flags(struct emitter *emitter) {
+    ASSERT(emitter->now.spilled[0] == RAX);
     EMIT(emitter, 0x9f, 0x0f, 0x90, 0xc0);
     emit_store(emitter, AT_SAVED_FLAGS, RAX);
     emitter->now.flags |= STATE_FLAGS_SAVED;
@@ -154,6 +159,7 @@ void emit_save_flags(struct emitter *emitter) {
  *     sahf
  */
 void emit_restore_flags(struct emitter *emitter) {
+    ASSERT(emitter->now.spilled[0] == RAX && emitter->now.flags & STATE_FLAGS_SAVED);
     emit_load(emitter, RAX, AT_SAVED_FLAGS);
     EMIT(emitter, 0x04, 0x7f, 0x9e);
     emitter->now.flags &= (uint8_t)~STATE_FLAGS_SAVED;
@@ -184,6 +190,8 @@ bool can_divert(const uint8_t *code, const uint8_t *near) {
 }
 
 void divert(uint8_t *code, const uint8_t *target) {
+    ASSERT((uint64_t)code % FETCH_BYTES + JUMP_BYTES <= FETCH_BYTES);
+    ASSERT(fits_32_bits(target - code - JUMP_BYTES));
     size_t before =
         (uint64_t)code % FETCH_BYTES >= sizeof(uint64_t) ? sizeof(uint64_t) - JUMP_BYTES : 0;
     uint8_t bytes[sizeof(uint64_t)];
@@ -196,7 +204,10 @@ void divert(uint8_t *code, const uint8_t *target) {
     __asm__ volatile("movq %1, %0" : "=m"(*(uint8_t(*)[8])(code - before)) : "r"(word) : "memory");
 }
 
+/* A stub has no state of its own, so the registers must be the program's by then. */
 uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
+    ASSERT(emitter->now.spilled[0] == NO_REGISTER && emitter->now.spilled[1] == NO_REGISTER);
+    ASSERT(!emitter->now.buffer.registers && !emitter->now.stack_bytes);
     size_t place = ((uint64_t)emitter->at + (condition == ALWAYS ? 1 : 2)) % FETCH_BYTES;
     if (place + sizeof(int32_t) > FETCH_BYTES)
         emit_padding(emitter, FETCH_BYTES - place);
@@ -204,6 +215,7 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
         EMIT(emitter, 0xe9);
     else
         EMIT(emitter, 0x0f, (uint8_t)(0x80 | condition));
+    ASSERT((uint64_t)emitter->at % FETCH_BYTES + sizeof(int32_t) <= FETCH_BYTES);
     emitter->at += sizeof(int32_t);
     return link_new(emitter->arena, emitter->at - sizeof(int32_t), pc);
 }

@@ -159,12 +159,14 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc);
 
 /* Points the branch whose 32-bit offset ends at `after` at `target`. */
 static inline void patch_32(uint8_t *after, const uint8_t *target) {
+    ASSERT(fits_32_bits(target - after));
     int32_t offset = (int32_t)(target - after);
     __builtin_memcpy(after - sizeof offset, &offset, sizeof offset);
 }
 
 /* Points the short branch that ends at `after` here. */
 static inline void patch_short(const struct emitter *emitter, uint8_t *after) {
+    ASSERT(emitter->at >= after && emitter->at - after <= INT8_MAX);
     after[-1] = (uint8_t)(emitter->at - after);
 }
 

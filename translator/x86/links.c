@@ -19,6 +19,7 @@ struct link {
 static struct buffer links;
 
 static struct link *numbered(uint32_t number) {
+    ASSERT(number > 0 && number <= links_made());
     return (struct link *)links.start + number - 1;
 }
 
@@ -41,12 +42,14 @@ bool links_reserve(size_t more) {
 }
 
 uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc) {
+    ASSERT(engine_is_locked());
     static const uint8_t stub[STUB_BYTES] = {
         0x65, 0xc7, 0x04, 0x25, AT_PC,       0, 0, 0, 0, 0, 0, 0, //
         0x65, 0xc7, 0x04, 0x25, AT_PC + 4,   0, 0, 0, 0, 0, 0, 0, //
         0x65, 0xff, 0x24, 0x25, AT_DISPATCH, 0, 0, 0};
     struct link *link = buffer_take(&links, sizeof *link);
     *link = (struct link){.site = site, .stub = arena->next_stub};
+    ASSERT(arena->next_stub + STUB_BYTES <= (uint8_t *)arena->words);
     arena->next_stub += STUB_BYTES;
     __builtin_memcpy(link->stub, stub, sizeof stub);
     store_32(link->stub + STUB_LOW, (int64_t)pc);
@@ -69,6 +72,8 @@ void link_join(struct block *block, uint32_t link) {
 
 /* Cut links are dropped here, so that code which changes without end keeps its list short. */
 void links_point(struct block *block, uint8_t *code) {
+    ASSERT(!code || cache_is_current(code));
+    ASSERT(engine_is_locked());
     block->code = code;
     for (uint32_t *place = &block->links; *place;) {
         struct link *link = numbered(*place);
@@ -140,6 +145,7 @@ uint8_t *emit_lookup_entry(struct emitter *emitter, uint64_t pc) {
     EMIT(emitter, 0x65, 0x66, 0x8b, 0x0c, 0x25, AT_PC + 4, 0, 0, 0, 0x8d, 0x89);
     emit_32(emitter, -expected_for(pc));
     EMIT(emitter, 0xe3, 6, 0xff, 0x25, 0, 0, 0, 0);
+    ASSERT(emitter->at == lookup_entry + JUMP_END);
     patch_32(emitter->at, (const uint8_t *)--emitter->arena->words);
     emit_unspill(emitter, 0);
     emit_note_clean(emitter, pc);
@@ -164,6 +170,8 @@ static const uint8_t **next_of(const uint8_t *lookup_entry) {
 }
 
 void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry) {
+    ASSERT(cache_is_current(lookup_entry));
+    ASSERT(engine_is_locked());
     const uint8_t **first = &cache_table[(uint16_t)block->pc];
     lookup_entry_withdraw(block, (struct tr_range){0, UINT64_MAX});
     *next_of(lookup_entry) = *first;

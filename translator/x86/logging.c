@@ -86,6 +86,8 @@ static uint32_t spill_offset(size_t spill) {
  *     mov CURSOR, gs:[cursor]
  */
 static void cursor_acquire(struct emitter *emitter, unsigned unused) {
+    ASSERT(!cursor_is_held(emitter));
+    ASSERT(unused & (unused - 1) && !(unused & 1U << RSP));
     static const enum reg least_used[] = {R11, R10, R9,  R8,  R15, R14, R13, R12,
                                           RBP, RBX, RDI, RSI, RDX, RCX, RAX};
     size_t spill = 0;
@@ -109,6 +111,7 @@ static void cursor_acquire(struct emitter *emitter, unsigned unused) {
  * back.
  * */
 static void cursor_release(struct emitter *emitter) {
+    ASSERT(cursor_is_held(emitter));
     emit_advance(emitter, cursor_of(emitter), emitter->logged * (int32_t)sizeof(uint64_t));
     emit_store(emitter, AT_CURSOR, cursor_of(emitter));
     emitter->now.buffer.words = (int8_t)(emitter->now.buffer.words - emitter->logged);
@@ -122,6 +125,7 @@ static void cursor_release(struct emitter *emitter) {
 
 /*     mov [CURSOR + OFFSET], REGISTER */
 static void append_register(struct emitter *emitter, enum reg reg) {
+    ASSERT(cursor_is_held(emitter) && emitter->logged < INT8_MAX);
     emit_with_memory(emitter, REX_W, 0x89, reg, next_word(emitter));
     emitter->logged++;
 }

@@ -2,6 +2,8 @@
  * translated code keeps in a thread context for a few of its instructions. */
 #pragma once
 
+#include "x86/offsets.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -29,6 +31,13 @@ enum reg {
 enum { NO_REGISTER = -1 };
 
 enum { SYSCALL_BYTES = 2, LONGEST_INSTRUCTION = 15 };
+
+/* The calling thread, which must be translated. */
+static inline struct thread *own_thread(void) {
+    struct thread *self;
+    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(self) : "i"(AT_SELF));
+    return self;
+}
 
 /* How an instruction forms the address of a memory operand. */
 struct address {

@@ -177,6 +177,8 @@ static void settle_x87(const struct thread *thread, fpregset_t saved) {
 
 /* Anywhere else the thread is at an address that we sent it to in order to fault. */
 void recover(struct thread *thread, ucontext_t *ucontext) {
+    ASSERT(engine_is_locked());
+    ASSERT(is_running_as(thread));
     greg_t *rip = &ucontext->uc_mcontext.gregs[REG_RIP];
     const char *at = (const char *)*rip;
     const struct arena *arena = cache_arena_of((uint64_t)at);
