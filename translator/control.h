@@ -11,6 +11,7 @@
 #include "x86/marker_bytes.h"
 
 #include <linux/filter.h>
+#include <sys/stat.h>
 
 /* Why some code ran natively, so that the counts are not whole. */
 enum tr_loss {
@@ -35,6 +36,7 @@ enum tr_loss {
     TR_KILLED_MIDWAY,
     TR_UNREADABLE_CODE,
     TR_CHANGED_UNSEEN,
+    TR_CALLS_VSYSCALL,
     TR_LOSSES
 };
 
@@ -172,6 +174,7 @@ struct tr_control {
     uint64_t pid_namespace;
     char path[48]; /* by which a process that is trusted as the host is can open the control segment
                     */
+    uint64_t device, inode; /* of that file */
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;
 
@@ -199,6 +202,11 @@ struct tr_control {
     struct tr_footprint footprint;
     struct tr_context contexts[];
 };
+
+/* With another /proc, or after the host has gone, `path` could lead to any file. */
+static inline bool tr_is_control_file(const struct tr_control *control, const struct stat *file) {
+    return file->st_dev == control->device && file->st_ino == control->inode;
+}
 
 #define TR_PRIVATE_BYTES offsetof(struct tr_control, injector_life)
 

@@ -211,6 +211,11 @@ bool mappings_find(uint64_t pc, struct code_range *found) {
     ASSERT(engine_is_locked());
     uint64_t address = real_address(pc);
     struct mapping *mapping = find(address);
+    if (mapping && is_kernel_address(address)) {
+        tr_note_loss(engine.control, TR_CALLS_VSYSCALL, NULL);
+        engine.is_abandoned = true;
+        return false;
+    }
     if (!mapping || !can_read(mapping, address))
         return false;
     *found = range_in(mapping, address);

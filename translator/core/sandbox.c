@@ -73,18 +73,17 @@ void limits_check(struct thread *thread, long result) {
     }
 }
 
-/* The vsyscall page is listed, but is the kernel's. */
 static bool is_programs(struct tr_range range) {
     uint64_t control = (uint64_t)engine.control;
     struct tr_range image_and_control = {
         control - TR_IMAGE_BYTES,
         control + tr_control_bytes(engine.control->context_limit, engine.control->tree_nodes)};
-    return (int64_t)range.start >= 0 && !overlaps(range, own_range) &&
+    return !is_kernel_address(range.start) && !overlaps(range, own_range) &&
            !overlaps(range, image_and_control) && !cache_overlaps(range);
 }
 
 bool is_our_mapping(struct tr_range range) {
-    return !program_maps_in_own_range && (int64_t)range.start >= 0 && !is_programs(range);
+    return !program_maps_in_own_range && !is_kernel_address(range.start) && !is_programs(range);
 }
 
 static bool add_bytes(const struct maps_line *line, void *total) {
@@ -201,7 +200,10 @@ static int32_t keep_control_file(void) {
                     : -1;
     if (file < 0)
         return 0;
-    long kept = KERNEL(fcntl, file, F_DUPFD, USUAL_LIMIT - 1);
+    struct stat status = {0};
+    bool is_ours =
+        stat_descriptor((int)file, &status) && tr_is_control_file(engine.control, &status);
+    long kept = is_ours ? KERNEL(fcntl, file, F_DUPFD, USUAL_LIMIT - 1) : 0;
     KERNEL(close, file);
     return (int32_t)MAX(kept, 0);
 }

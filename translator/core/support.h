@@ -4,6 +4,7 @@
 #include "control.h"
 #include "x86/kernel.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -62,6 +63,10 @@ static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
     ASSERT(buffer->used + bytes <= buffer->room);
     buffer->used += bytes;
     return buffer->start + buffer->used - bytes;
+}
+
+static inline bool stat_descriptor(int descriptor, struct stat *status) {
+    return KERNEL(newfstatat, descriptor, "", status, AT_EMPTY_PATH) == 0;
 }
 
 static inline bool fits_32_bits(int64_t value) {

@@ -4,9 +4,7 @@
 
 #include "core/thread.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
 
 /* --- Files ------------------------------------------------------------------------------------ */
 
@@ -23,10 +21,6 @@ uint64_t files_note_mapping(int descriptor);
 
 /* Whether the file's code needs no checks, until files_catch_up() says otherwise. */
 bool files_is_steady(uint64_t inode);
-
-static inline bool stat_descriptor(int descriptor, struct stat *status) {
-    return KERNEL(newfstatat, descriptor, "", status, AT_EMPTY_PATH) == 0;
-}
 
 /* --- Notices ---------------------------------------------------------------------------------- */
 

@@ -130,6 +130,10 @@ static const char *build_payload(struct tr_payload *payload, const struct tr_set
     th_control_set_up(payload->control, context_limit, settings);
     payload->control->tree_nodes = (uint32_t)tree_nodes;
     payload->control->pid_namespace = tr_pid_namespace();
+    struct stat file = {0};
+    fstat(payload->file, &file);
+    payload->control->device = file.st_dev;
+    payload->control->inode = file.st_ino;
     snprintf(payload->control->path, sizeof payload->control->path, "/proc/%d/fd/%d", getpid(),
              payload->file);
     return NULL;

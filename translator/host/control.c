@@ -74,6 +74,7 @@ static const char *cause_of(uint32_t loss) {
         [TR_RESTARTABLE] = "it uses restartable sequences (rseq), which `tallyho stat` turns off",
         [TR_FORKED_MIDWAY] = "it was forked while another thread was inside the translator",
         [TR_UNREADABLE_CODE] = "it runs code that cannot be read, as under a protection key",
+        [TR_CALLS_VSYSCALL] = "it calls the kernel's old vsyscall page, which cannot be copied",
         [TR_CHANGED_UNSEEN] =
             "another process may have changed its code while no signal could reach it",
         [TR_KILLED_MIDWAY] = "a process that shared its memory was killed inside the translator",

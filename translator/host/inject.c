@@ -126,10 +126,9 @@ static struct tr_first_code find_first_code(pid_t pid) {
 
 static bool is_control(const struct tracee *tracee, const char *folder, const char *name) {
     char path[96];
-    struct stat ours, found;
+    struct stat found;
     snprintf(path, sizeof path, "/proc/%d/%s%s", tracee->pid, folder, name);
-    return fstat(tracee->payload->file, &ours) == 0 && stat(path, &found) == 0 &&
-           found.st_dev == ours.st_dev && found.st_ino == ours.st_ino;
+    return stat(path, &found) == 0 && tr_is_control_file(tracee->payload->control, &found);
 }
 
 /* The program may have put another file in its place. */
@@ -140,7 +139,6 @@ static bool has_kept_file(const struct tracee *tracee) {
     return file > 0 && is_control(tracee, "fd/", number);
 }
 
-/* With another /proc, the path could lead to any file. */
 static long open_control(struct tracee *tracee) {
     return is_control(tracee, "root", tracee->payload->control->path)
                ? CALL_IN(tracee, open, TR_CONTROL_ADDRESS + offsetof(struct tr_control, path),

@@ -32,6 +32,11 @@ enum { NO_REGISTER = -1 };
 
 enum { SYSCALL_BYTES = 2, LONGEST_INSTRUCTION = 15 };
 
+/* The only mapping there that /proc lists is the vsyscall page, whose calls the kernel emulates. */
+static inline bool is_kernel_address(uint64_t address) {
+    return (int64_t)address < 0;
+}
+
 /* The calling thread, which must be translated. */
 static inline struct thread *own_thread(void) {
     struct thread *self;
