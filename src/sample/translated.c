@@ -70,7 +70,7 @@ void th_translated_facts(const struct th_translated_plan *plan,
 }
 
 /* ---- The calling thread ----
- * Samples the calling thread by translating it. The engine fills an inbox, and sends the signal for
+ * Samples the calling thread by translating it. The engine fills a queue, and sends the signal for
  * a batch of samples at a time. */
 
 /* Each sample is handed over by translated code, which costs far more than modelling its event. */

@@ -18,8 +18,9 @@
 #include <string.h>
 
 /* ---- Address spaces ----
- * What the areas in the translator's ledger had mapped. A thread of ours answers the engine's
- * questions as the command runs, and so takes hold of files and names while they are there. */
+ * What the areas in the translator's calling-context tree had mapped. A thread of ours answers the
+ * engine's questions as the command runs, and so takes hold of files and names while they are
+ * there. */
 
 struct th_translated_spaces {
     struct tr_command *command;
@@ -268,9 +269,9 @@ static struct th_space *read_area(struct th_translated_spaces *spaces,
 
 /* Once stopped: the place of the address on a node of the tree, which has `node_count`. */
 static struct th_place translated_place(struct th_translated_spaces *spaces,
-                                        const struct tr_ledger *ledger, size_t line_count,
-                                        const struct tr_line *line) {
-    uint32_t number = line->area;
+                                        const struct tr_call_tree *tree, size_t node_count,
+                                        const struct tr_node *node) {
+    uint32_t number = node->area;
     uint64_t moment_ns = 0;
     if (number < node_count && tree->nodes[number].kind == TR_NODE_MOMENT) {
         moment_ns = tree->nodes[number].address;
@@ -303,8 +304,8 @@ static void translated_spaces_free(struct th_translated_spaces *spaces) {
 }
 
 /* ---- The sampler ----
- * Samples a command by translating it. The engine adds its samples up in a ledger, which is read
- * once, at the end. */
+ * Samples a command by translating it. The engine adds its samples up in a calling-context tree,
+ * which is read once, at the end. */
 
 struct translated_sampler {
     struct th_sampler base;
@@ -369,8 +370,7 @@ static struct th_place place_of(const struct reading *reading, size_t number) {
     const struct tr_node *node = &reading->tree->nodes[number];
     struct known_line *known = &reading->known[number];
     if (!known->has_place)
-        known->place =
-            translated_place(reading->spaces, reading->ledger, reading->line_count, line);
+        known->place = translated_place(reading->spaces, reading->tree, reading->node_count, node);
     known->has_place = true;
     return known->place;
 }
