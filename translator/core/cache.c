@@ -146,10 +146,7 @@ bool cache_set_up(void) {
         cache_table = (const uint8_t **)memory;
         KERNEL(madvise, memory, TABLE_BYTES, MADV_POPULATE_WRITE);
         clear_table();
-        uint8_t *jump = memory + TABLE_BYTES - PAGE_BYTES;
-        memcpy(jump, (const uint8_t[]){0xff, 0x24, 0xcd}, 3);
-        memcpy(jump + 3, &memory, sizeof(uint32_t));
-        cache_table_jump = jump;
+        cache_table_jump = write_table_jump(memory + TABLE_BYTES - PAGE_BYTES);
         buffer_reserve(&retired, sizeof current); /* a flush may be for lack of memory */
     }
     return cache_table;

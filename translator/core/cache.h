@@ -1,7 +1,6 @@
 /* The code cache, and the table of the blocks in it. */
 #pragma once
 
-#include "core/support.h"
 #include "core/thread.h"
 
 /* --- Arenas ----------------------------------------------------------------------------------- */

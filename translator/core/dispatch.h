@@ -3,9 +3,7 @@
 
 #include "core/thread.h"
 
-/* --- Leaving the engine ----------------------------------------------------------------------- */
-
-/* The ways out of the engine. Each is called with the lock held, and releases it. */
+/* Each of the ways out is called with the lock held, and releases it. */
 
 /* Runs the program from the thread's pc. */
 _Noreturn void dispatch(struct thread *thread, bool is_indirect);

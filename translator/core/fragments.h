@@ -34,7 +34,7 @@ bool fragment_make_lookup_entry(uint64_t pc);
 
 /* --- Trace recording -------------------------------------------------------------------------- */
 
-/* Trace recording. Hot code is translated again as traces, along the ways that its branches go.
+/* Hot code is translated again as traces, along the ways that its branches go.
  *
  * Returns and indirect jumps of the first tier have a probe, which now and then brings their thread
  * to the engine. It then runs some thousands of blocks one at a time, each of which comes back to

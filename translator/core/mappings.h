@@ -1,7 +1,6 @@
 /* Which of the program's memory is code, and the system calls that change that. */
 #pragma once
 
-#include "core/support.h"
 #include "core/thread.h"
 
 /* --- Known mappings --------------------------------------------------------------------------- */

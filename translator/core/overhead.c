@@ -13,7 +13,7 @@
 
 /* --- Time ------------------------------------------------------------------------------------- */
 
-/* The instructions in x86/branches.c, x86/links.c, x86/checks.c and trace/, near enough. */
+/* The instructions in x86/branches.c, x86/links.c, x86/checks.c and x86/logging.c, near enough. */
 enum {
     CALL_OPERATIONS = 4,
     LOOKUP_OPERATIONS = 13,
@@ -71,14 +71,14 @@ static bool has_clock(void) {
 
 void overhead_start_clock(struct thread *thread) {
     if (!thread->entered_at && has_clock())
-        thread->entered_at = __builtin_ia32_rdtsc();
+        thread->entered_at = read_ticks();
 }
 
 /* The ways in and out are not timed. They save the registers, and may mask signals. */
 void overhead_stop_clock(struct thread *thread) {
     enum { LONG_TICKS = 500000, PASSAGE_TICKS = 200, MASKING_TICKS = 600 };
     if (thread->entered_at && has_clock()) {
-        int64_t ticks = (int64_t)(__builtin_ia32_rdtsc() - thread->entered_at);
+        int64_t ticks = (int64_t)(read_ticks() - thread->entered_at);
         struct tr_context *context = context_of(thread);
         context->engine_ticks += (uint64_t)MIN(MAX(ticks, 0), LONG_TICKS) + PASSAGE_TICKS +
                                  (thread->is_masked ? MASKING_TICKS : 0);

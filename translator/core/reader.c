@@ -15,12 +15,6 @@ static bool is_heavy(const struct source_block *block) {
            block->weights.of[TR_STORE_BYTES] > BLOCK_WEIGHT;
 }
 
-/* cpuid and serialize, after which a thread must see what others have done to its code. */
-static bool serializes(const struct instruction *instruction) {
-    return has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2) ||
-           has_bytes(instruction, (const uint8_t[]){0x0f, 0x01, 0xe8}, 3);
-}
-
 static bool ends_block(const struct source_block *block, const struct instruction *instruction,
                        const struct code_range *range) {
     /* Code that may change may do so to the very next instruction. */
@@ -35,13 +29,12 @@ static bool may_follow(const struct code_range *range, const struct instruction 
 }
 
 /* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
- * which weighs as both. An event buffer needs to tell the two apart. */
+ * which weighs as both. Code that logs events needs to tell the two apart. */
 static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     struct instruction next;
     struct tr_weights weights = {{0}};
     decode(&next, call->target, range->end);
-    if (has_bytes(&next, endbr64, sizeof endbr64)) {
+    if (is_branch_target_mark(&next)) {
         weights = next.weights;
         decode(&next, end_of(&next), range->end);
     }

@@ -1,7 +1,6 @@
 /* What the library asks of the engine, through markers. */
 #pragma once
 
-#include "core/support.h"
 #include "core/thread.h"
 
 /* --- Uncounted code --------------------------------------------------------------------------- */
@@ -31,7 +30,7 @@ void siblings_wait_if_stopped(struct thread *thread);
 
 /* --- Serving requests ------------------------------------------------------------------------- */
 
-/* What the library asks of the engine, through markers. Call these under the lock. */
+/* Call these under the lock. */
 
 enum outcome { GOES_ON, GOES_NATIVE, HAS_NO_MEMORY, HAS_UNSEEN_HANDLER };
 
@@ -45,6 +44,6 @@ bool request_serve_read(struct thread *thread);
 void hold(struct thread *thread, tr_event_set wanted);
 
 /* Nothing is counted from the arrival of a signal that announces samples until its handler, with
- * this context, returns. Otherwise each sample would cause more. */
+ * this ucontext, returns. Otherwise each sample would cause more. */
 void request_begin_handler(struct thread *thread, int signal_number, uint64_t ucontext);
 void request_end_handler(struct thread *thread, uint64_t ucontext);

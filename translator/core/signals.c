@@ -132,8 +132,6 @@ static struct action actions_use(struct action *actions, int number) {
 
 /* --- Delivery --------------------------------------------------------------------------------- */
 
-enum { FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
-
 struct arrival {
     int number;
     siginfo_t *info;
@@ -148,25 +146,6 @@ static uint64_t mask_for_handler(const struct action *action, int number, uint64
     return blocked | action->mask | (action->flags & SA_NODEFER ? 0 : signal_bit(number));
 }
 
-/* A call such as sigsuspend() waits under a mask of its own. A handler that interrupts it starts
- * from that mask, but its context has the one to go back to. */
-static uint64_t mask_at_arrival(const struct thread *thread, ucontext_t *ucontext) {
-    const greg_t *registers = ucontext->uc_mcontext.gregs;
-    greg_t mask = 0;
-    if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
-        uint64_t number = thread->last_call;
-        if (number == SYS_rt_sigsuspend)
-            mask = registers[REG_RDI];
-        if (number == SYS_ppoll)
-            mask = registers[REG_R10];
-        if (number == SYS_epoll_pwait || number == SYS_epoll_pwait2)
-            mask = registers[REG_R8];
-        if (number == SYS_pselect6 && registers[REG_R9])
-            mask = *(const greg_t *)registers[REG_R9];
-    }
-    return mask ? *(const uint64_t *)mask : *mask_in(ucontext);
-}
-
 static _Noreturn void send_again(const struct arrival *arrival) {
     long process = KERNEL(getpid, 0), self = KERNEL(gettid, 0);
     if (KERNEL(rt_tgsigqueueinfo, process, self, arrival->number, arrival->info) == -ENOSYS)
@@ -175,7 +154,7 @@ static _Noreturn void send_again(const struct arrival *arrival) {
 }
 
 static bool is_in_engine(const struct thread *thread, ucontext_t *ucontext) {
-    return (uint64_t)thread->stack_top - (uint64_t)*ucontext_register(ucontext, RSP) < STACK_BYTES;
+    return (uint64_t)thread->stack_top - ucontext_stack_pointer(ucontext) < STACK_BYTES;
 }
 
 /* The engine goes on with all signals blocked, and this one arrives again as the thread leaves. */
@@ -186,7 +165,7 @@ static _Noreturn void put_off(struct thread *thread, const struct arrival *arriv
     send_again(arrival);
 }
 
-/* With no handler, the signal is sent again, to take its course at the program's own context. */
+/* With no handler, the signal is sent again, to take its course at the program's own ucontext. */
 static _Noreturn void pass_on(const struct action *action, const struct arrival *arrival) {
     KERNEL(rt_sigaction, arrival->number, action, NULL, MASK_BYTES);
     send_again(arrival);
@@ -196,39 +175,21 @@ static bool gives_own_address(int number) {
     return number == SIGILL || number == SIGFPE || number == SIGTRAP || number == SIGSYS;
 }
 
-/* Sets the thread up as the kernel does for a handler, on the frame that the kernel has built. */
-static void enter_handler(struct thread *thread, const struct action *action,
-                          const struct arrival *arrival) {
-    ucontext_t *ucontext = arrival->ucontext;
-    for (enum reg reg = RAX; reg < REGISTERS; reg++)
-        thread->registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
-    thread->registers[RAX] = 0;
-    thread->registers[RDI] = (uint64_t)arrival->number;
-    thread->registers[RSI] = (uint64_t)arrival->info;
-    thread->registers[RDX] = (uint64_t)ucontext;
-    thread->registers[RSP] = (uint64_t)ucontext - sizeof(uint64_t);
-    thread->flags = (uint64_t)ucontext->uc_mcontext.gregs[REG_EFL] &
-                    ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
-    memset(thread->vectors, 0, sizeof thread->vectors);
-    thread->pc = action->handler;
-}
-
 /* The signal may be about to kill the thread. */
 static void catch_up(struct thread *thread, const ucontext_t *ucontext) {
     if (!thread->analysis)
         return;
-    thread->pc = (uint64_t)ucontext->uc_mcontext.gregs[REG_RIP];
+    thread->pc = ucontext_pc(ucontext);
     engine_unlock();
     analysis_catch_up(thread, false);
     engine_lock();
 }
 
-/* Takes the lock, and makes the context the program's own. */
+/* Takes the lock, and makes the ucontext the program's own. */
 static void interrupt(struct thread *thread, ucontext_t *ucontext) {
-    const greg_t *registers = ucontext->uc_mcontext.gregs;
     engine_lock();
     recover(thread, ucontext);
-    writers_note_result(thread, (uint64_t)registers[REG_RIP], registers[REG_RAX]);
+    writers_note_result(thread, ucontext_pc(ucontext), ucontext_result(ucontext));
     catch_up(thread, ucontext);
 }
 
@@ -246,7 +207,7 @@ static void log_handler(struct thread *thread, const struct arrival *arrival) {
 /* The kernel is to restore everything, but to the runtime in place of the program's pc. */
 static void come_back_to_engine(struct thread *thread, ucontext_t *ucontext) {
     recover_return(thread, ucontext);
-    ucontext->uc_mcontext.gregs[REG_RIP] = (greg_t)runtime_dispatch;
+    ucontext_set_pc(ucontext, runtime_dispatch);
 }
 
 static _Noreturn void leave_by(struct thread *thread, ucontext_t *ucontext) {
@@ -268,7 +229,8 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
 /* The program has set the trap flag, and would go on to step our code. The first trap always comes
  * before any instruction of its own has run, so a native thread returns from it unseen. */
 static _Noreturn void step_natively(struct thread *thread, const struct arrival *arrival) {
-    enter_handler(thread, &(struct action){.handler = thread->actions[SIGTRAP].restorer}, arrival);
+    ucontext_enter_handler(thread, thread->actions[SIGTRAP].restorer, arrival->number,
+                           arrival->info, arrival->ucontext);
     thread->registers[RSP] = (uint64_t)arrival->ucontext;
     thread->is_masked = true;
     thread->signal_mask = UINT64_MAX;
@@ -277,11 +239,7 @@ static _Noreturn void step_natively(struct thread *thread, const struct arrival 
 
 /* It was meant for a thread in the program's code. A call that has begun since is made again. */
 static _Noreturn void take_notice(struct thread *thread, ucontext_t *ucontext) {
-    greg_t *registers = ucontext->uc_mcontext.gregs;
-    if (registers[REG_RIP] == (greg_t)runtime_syscall_made && registers[REG_RAX] == -EINTR) {
-        registers[REG_RIP] -= SYSCALL_BYTES;
-        registers[REG_RAX] = thread->last_call;
-    }
+    ucontext_restart_call(thread, ucontext);
     interrupt(thread, ucontext);
     leave_by(thread, ucontext);
 }
@@ -290,18 +248,19 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
     struct arrival arrival = *(struct arrival *)argument;
     if (notices_is_signal(arrival.info))
         take_notice(thread, arrival.ucontext);
-    greg_t *rip = &arrival.ucontext->uc_mcontext.gregs[REG_RIP], found_at = *rip;
-    uint64_t blocked = mask_at_arrival(thread, arrival.ucontext);
+    uint64_t found_at = ucontext_pc(arrival.ucontext);
+    uint64_t blocked =
+        *(ucontext_waiting_mask(thread, arrival.ucontext) ?: mask_in(arrival.ucontext));
     interrupt(thread, arrival.ucontext);
     if (arrival.number == SIGTRAP && arrival.info->si_code == TRAP_TRACE)
         step_natively(thread, &arrival);
     if (gives_own_address(arrival.number) && arrival.info->si_code > 0 &&
         arrival.info->si_addr == (void *)found_at)
-        arrival.info->si_addr = (void *)*rip;
+        arrival.info->si_addr = (void *)ucontext_pc(arrival.ucontext);
     struct action action = actions_use(thread->actions, arrival.number);
     if (action.handler <= (uint64_t)SIG_IGN)
         leave_to_kernel(thread, &action, &arrival);
-    enter_handler(thread, &action, &arrival);
+    ucontext_enter_handler(thread, action.handler, arrival.number, arrival.info, arrival.ucontext);
     log_handler(thread, &arrival);
     thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
@@ -313,7 +272,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
 uint64_t engine_signal(int number, void *info, void *ucontext) {
     struct arrival arrival = {number, info, ucontext};
     struct thread *thread = thread_find_self();
-    /* The kernel puts the context just above the return address. */
+    /* The kernel puts the ucontext just above the return address. */
     bool is_from_kernel = (uint64_t)ucontext - (uint64_t)__builtin_frame_address(0) < 80;
     if (thread && is_from_kernel && is_in_engine(thread, ucontext))
         put_off(thread, &arrival);

@@ -65,8 +65,7 @@ bool has_headroom(void) {
 void *map_pages(uint64_t address, size_t bytes, int protection) {
     void *start = map_unlocked(address ?: next_own_place(bytes), bytes, protection, 0);
     if (start && (!address || (uint64_t)start == address) && has_headroom()) {
-        KERNEL(madvise, start, bytes,
-               MADV_NOHUGEPAGE); /* core/overhead.c takes a page for a fault */
+        KERNEL(madvise, start, bytes, MADV_NOHUGEPAGE); /* so that each page is one fault */
         return start;
     }
     unmap_pages(start, bytes);

@@ -9,7 +9,6 @@
 #include "exec.h"
 #include "x86/runtime.h"
 
-#include <asm/prctl.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -74,8 +73,8 @@ void engine_unlock(void) {
 
 struct engine engine;
 
-/* A stack stays with its context's number, for this process's next thread there. Until a thread
- * context has one, its first page is not private. */
+/* A stack stays with its context's number, for this process's next thread there. Until a context
+ * has one, its first page is not private. */
 static char *stacks[TR_MAX_CONTEXTS];
 static size_t contexts_of_ours; /* none from this one on has a stack */
 
@@ -218,19 +217,6 @@ void threads_forget_others(struct thread *survivor) {
         if (context != context_of(survivor) && is_in_use(context))
             context->is_in_use = context->exec.stage = 0;
     }
-}
-
-struct thread *thread_find_self(void) {
-    uint64_t base = 0;
-    KERNEL(arch_prctl, ARCH_GET_GS, &base);
-    return base - (uint64_t)engine.control->contexts <
-                   engine.control->context_limit * sizeof(struct tr_context)
-               ? (struct thread *)base
-               : NULL;
-}
-
-void thread_set_self(struct thread *thread) {
-    KERNEL(arch_prctl, ARCH_SET_GS, thread);
 }
 
 /* A signal that arrives meanwhile does it for us. */

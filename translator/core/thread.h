@@ -22,7 +22,7 @@ void lock_count_sharers(int change);
 
 /* --- Thread contexts -------------------------------------------------------------------------- */
 
-/* A translated thread. Its gs register points at this, at the start of its context on the control
+/* A translated thread. Its gs register points at this, at the start of its context in the control
  * segment. */
 
 /* tallyho's own code in the measured program, which is translated without counting or logging.
@@ -155,9 +155,9 @@ static inline bool is_in_commands_process(const struct thread *thread) {
     return !is_in_library() && thread->actions == engine.actions;
 }
 
-/* A thread that reads its own counts needs each block counted at the same place every time, and an
- * event buffer has no way to leave a block early. Each sample of a countdown costs more among
- * traces. */
+/* A thread that reads its own counts needs each block counted at the same place every time, and
+ * code that logs events has no way to leave a block early. Each sample of a countdown costs more
+ * among traces. */
 static inline bool makes_traces(void) {
     enum { SHORTEST_PERIOD = 50000 };
     return engine.uses_classes &&
@@ -199,7 +199,7 @@ void context_change_pause(struct tr_context *context);
 
 /* The rest are called under the lock. */
 
-/* A listed thread with a thread context and a stack, and otherwise zero. NULL after noting the
+/* A listed thread with a context and a stack, and otherwise zero. NULL after noting the
  * loss. */
 struct thread *thread_new(int32_t owner);
 

@@ -19,8 +19,6 @@
 
 /* --- Answering the engine's questions --------------------------------------------------------- */
 
-/* The host's side of sampling.h. */
-
 _Static_assert((int)TR_ASKERS >= (int)TR_MAX_CONTEXTS, "each context has an asker");
 
 #define QUESTION_ADDRESS (TR_CONTROL_ADDRESS + offsetof(struct tr_control, question))

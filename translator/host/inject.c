@@ -288,8 +288,8 @@ static void describe_process(const struct tracee *tracee) {
     control->first_code = find_first_code(tracee->pid);
 }
 
-/* The old program's threads have all gone. A child in another PID namespace is not on its context
- * by name. */
+/* The old program's threads have all gone. A child in another PID namespace does not own its
+ * context by id. */
 static void free_old_contexts(const struct tracee *tracee, const struct tr_asker *asker) {
     struct tr_control *control = tracee->payload->control;
     for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++) {

@@ -91,7 +91,7 @@ pid_t th_find_task(pid_t root, int32_t id, bool (*is_it)(pid_t task, void *user_
 
 /* It is a raw clone of a process that may have threads, so it does not allocate. */
 
-/* Any process can put an id on a thread context. Only the thread itself can have written the
+/* Any process can put an id in a thread context. Only the thread itself can have written the
  * request. */
 static bool is_asking(pid_t task, void *user_data) {
     struct tr_asker *asker = user_data;

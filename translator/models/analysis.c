@@ -35,6 +35,11 @@ static void queue_add(struct tr_sample_queue *queue, uint32_t first_new,
     }
 }
 
+/* Samples are announced once. A handler may leave them, and asking again would never end. */
+static bool queue_has_news(const struct tr_sample_queue *queue) {
+    return queue->added != queue->announced && queue->added != queue->taken && !queue->is_abandoned;
+}
+
 /* The signal arrives as the thread leaves the engine. */
 static void queue_announce(struct tr_sample_queue *queue) {
     siginfo_t info = {.si_signo = queue->signal, .si_code = SI_QUEUE};

@@ -12,11 +12,6 @@
 
 /* Hands a thread's samples to the library, with a signal. */
 
-/* Samples are announced once. A handler may leave them, and asking again would never end. */
-static inline bool queue_has_news(const struct tr_sample_queue *queue) {
-    return queue->added != queue->announced && queue->added != queue->taken && !queue->is_abandoned;
-}
-
 bool queue_is_announcement(const siginfo_t *info);
 
 /* --- A thread's analysis ---------------------------------------------------------------------- */
@@ -58,7 +53,7 @@ struct analysis {
 /* Gives the thread one, with what the control segment asks for. False without memory. */
 bool analysis_create(struct thread *thread);
 
-/* Frees the one that the thread has, or that an earlier thread left on its context. */
+/* Frees the one that the thread has, or that an earlier thread left in its context. */
 void analysis_free(struct thread *thread);
 
 /* In the child of a fork, which goes on with its parent's caches and frames. */
@@ -86,7 +81,7 @@ void sampler_take(struct analysis *analysis, struct sampler *sampler,
 
 /* --- Counting down to a sample ---------------------------------------------------------------- */
 
-/* Sampling every Nth instruction without an event buffer. One counter would make each block wait
+/* Sampling every Nth instruction without logging events. One counter would make each block wait
  * for the last, so the instructions until the next sample are shared out among several budgets. A
  * block that finds its own spent comes here, where what is left is shared out again. */
 
@@ -98,7 +93,7 @@ void countdown_share(struct thread *thread);
 
 /* --- The instrumentation mode ----------------------------------------------------------------- */
 
-/* The instrumentation mode: what translated code must do for the models and samplers that are in
+/* What translated code must do for the models and samplers that are in
  * use. */
 
 /* Works out engine.mode from the control segment and the threads, and flushes code that was made

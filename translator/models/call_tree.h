@@ -22,7 +22,7 @@ uint32_t node_add(struct tr_context *context, const struct tr_node *key);
 
 /* --- Questions for the host ------------------------------------------------------------------- */
 
-/* The engine's side of sampling.h. Call these under the lock. */
+/* The engine's side of the questions in sampling.h. Call these under the lock. */
 
 /* The process's one question, cleared for a topic. */
 struct tr_question *question_begin(enum tr_topic topic);

@@ -48,7 +48,7 @@ struct lanes {
     bool is_packed; /* the active ones lie side by side in memory */
 };
 
-/* The event buffer is full when this byte of the cursor is not zero, so its buffer starts at a
+/* The event buffer is full when this byte of the cursor is not zero, so it starts at a
  * multiple of EVENT_BUFFER_ALIGNMENT. Beyond EVENT_BUFFER_BYTES there is room for the longest
  * fragment. */
 enum {

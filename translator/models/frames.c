@@ -7,9 +7,9 @@
 
 #include "models/areas.h"
 #include "models/call_tree.h"
+#include "x86/recover.h"
 
 #include <sys/mman.h>
-#include <sys/ucontext.h>
 #include <sys/uio.h>
 
 enum { SLOT = sizeof(uint64_t) };
@@ -164,10 +164,10 @@ void frames_begin_handler(struct frames *frames, const void *ucontext) {
     const ucontext_t *state = ucontext;
     uint64_t stack = (uint64_t)state->uc_stack.ss_sp;
     frames->alternate = (struct tr_range){stack, stack + state->uc_stack.ss_size};
-    frames->interrupted_at = (uint64_t)state->uc_mcontext.gregs[REG_RSP];
+    frames->interrupted_at = ucontext_stack_pointer(state);
     if (frames->loading_at) /* the signal has come before the entry that follows the load */
         frames_load(frames, frames->interrupted_at);
-    frames_enter(frames, (uint64_t)state->uc_mcontext.gregs[REG_RIP], (uint64_t)ucontext);
+    frames_enter(frames, ucontext_pc(state), (uint64_t)ucontext);
     frames->each[frames->count - 1].is_interrupted = true;
 }
 
@@ -175,7 +175,7 @@ void frames_begin_handler(struct frames *frames, const void *ucontext) {
  * handlers it cannot be told, and the frames are found anew. */
 void frames_end_handler(struct frames *frames, const void *ucontext) {
     const ucontext_t *state = ucontext;
-    if ((uint64_t)state->uc_mcontext.gregs[REG_RSP] != frames->interrupted_at)
+    if (ucontext_stack_pointer(state) != frames->interrupted_at)
         forget(frames);
 }
 

@@ -81,7 +81,7 @@ static inline void frames_return(struct frames *frames, uint64_t stack_pointer) 
 /* The stack pointer has been loaded with a value that may be on another stack. */
 void frames_load(struct frames *frames, uint64_t to);
 
-/* A handler starts with this context, or returns to it. It may have changed it meanwhile. */
+/* A handler starts with this ucontext, or returns to it. It may have changed it meanwhile. */
 void frames_begin_handler(struct frames *frames, const void *ucontext);
 void frames_end_handler(struct frames *frames, const void *ucontext);
 

@@ -126,3 +126,14 @@ static inline void weights_add(struct tr_weights *to, const struct tr_weights *m
         to->of[i] = (int16_t)sum;
     }
 }
+
+/* cpuid and serialize, after which a thread must see what others have done to its code. */
+static inline bool serializes(const struct instruction *instruction) {
+    return has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2) ||
+           has_bytes(instruction, (const uint8_t[]){0x0f, 0x01, 0xe8}, 3);
+}
+
+/* endbr64, which marks where an indirect branch may go. */
+static inline bool is_branch_target_mark(const struct instruction *instruction) {
+    return has_bytes(instruction, (const uint8_t[]){0xf3, 0x0f, 0x1e, 0xfa}, 4);
+}

@@ -20,7 +20,7 @@ enum {
     STATE_VECTORS_SPILLED = 32, /* see x86/checks.h */
 };
 
-/* How far a block has got with its event buffer. Zero is for not at all. */
+/* How far a block has got with logging its events. Zero is for not at all. */
 struct buffer_state {
     int8_t words;      /* to add to the cursor */
     uint8_t registers; /* those in the thread's buffer spills: four bits each, xor RSP for none */
@@ -79,10 +79,9 @@ struct spending {
 struct emitter {
     struct arena *arena;
     uint8_t *at;
-    bool is_unlinked; /* all its branches go to the engine */
-    int8_t logged;    /* words after the cursor that count once this instruction is done */
-    struct tr_range
-        fetched; /* lines of code that the event buffer has just had, or none at an entrance */
+    bool is_unlinked;        /* all its branches go to the engine */
+    int8_t logged;           /* words after the cursor that count once this instruction is done */
+    struct tr_range fetched; /* lines of code that were just logged, or none at an entrance */
     struct spending unspent; /* the part that is for instructions still to come */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
 };

@@ -190,3 +190,10 @@ void lookup_entry_withdraw(struct block *block, struct tr_range code) {
         block->has_lookup_entry = false;
     }
 }
+
+/*     jmp [cache_table + 8 * rcx] */
+const uint8_t *write_table_jump(uint8_t *place) {
+    memcpy(place, (const uint8_t[]){0xff, 0x24, 0xcd}, 3);
+    memcpy(place + 3, &cache_table, sizeof(uint32_t));
+    return place;
+}

@@ -42,7 +42,7 @@ void links_forget(void);
 
 /* --- Indirect-branch lookup ------------------------------------------------------------------- */
 
-/* The indirect-branch lookup. The table, by the target's low 16 bits, leads to a chain of
+/* The table, by the target's low 16 bits, leads to a chain of
  * lookup entries, each of which checks for one address. Call these under the lock. */
 
 /* Falls through, clean, if the branch was to `pc`. Returns the lookup entry, to be published once
@@ -57,3 +57,6 @@ void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry);
 
 /* Takes the block's lookup entry out of its chain, if it is within this code. */
 void lookup_entry_withdraw(struct block *block, struct tr_range code);
+
+/* Writes the code for cache_table_jump, and returns `place`. */
+const uint8_t *write_table_jump(uint8_t *place);

@@ -4,10 +4,6 @@
 #include "core/reader.h"
 #include "x86/emit.h"
 
-/* --- The entries of each instruction ---------------------------------------------------------- */
-
-/* Which entries each instruction of a block adds to the event buffer. */
-
 /* These go around instruction number `index`. For a branch that ends the block, both come before
  * it. */
 void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);

@@ -37,6 +37,11 @@ static inline bool is_kernel_address(uint64_t address) {
     return (int64_t)address < 0;
 }
 
+/* The time-stamp counter. */
+static inline uint64_t read_ticks(void) {
+    return __builtin_ia32_rdtsc();
+}
+
 /* The calling thread, which must be translated. */
 static inline struct thread *own_thread(void) {
     struct thread *self;

@@ -51,7 +51,7 @@ _Static_assert(offsetof(struct tr_context, notices) == AT_NOTICES, "notices");
 _Static_assert(offsetof(struct tr_context, will_look) == AT_WILL_LOOK, "will_look");
 _Static_assert(offsetof(struct tr_context, plain) == AT_COUNTERS, "counters");
 
-greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
+static greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
     static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                               REG_R12, REG_R13, REG_R14, REG_R15};
@@ -139,7 +139,7 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
     return thread->pc;
 }
 
-/* A signal's context has spare words, which the kernel neither writes nor reads. In them we keep
+/* A ucontext has spare words, which the kernel neither writes nor reads. In them we keep
  * the pc with its UNCOUNTED_BIT, and the frame, since the handler may make uncounted calls too. */
 enum { KEPT_PC, KEPT_FRAME };
 
@@ -195,4 +195,51 @@ void recover(struct thread *thread, ucontext_t *ucontext) {
         __atomic_sub_fetch(&engine.control->awaited_faults, 1, __ATOMIC_SEQ_CST);
     thread->awaits_fault = false;
     thread->is_in_syscall = false;
+}
+
+void ucontext_enter_handler(struct thread *thread, uint64_t handler, int number, void *info,
+                            ucontext_t *ucontext) {
+    enum { FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        thread->registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
+    thread->registers[RAX] = 0;
+    thread->registers[RDI] = (uint64_t)number;
+    thread->registers[RSI] = (uint64_t)info;
+    thread->registers[RDX] = (uint64_t)ucontext;
+    thread->registers[RSP] = (uint64_t)ucontext - sizeof(uint64_t);
+    thread->flags = (uint64_t)ucontext->uc_mcontext.gregs[REG_EFL] &
+                    ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
+    memset(thread->vectors, 0, sizeof thread->vectors);
+    thread->pc = handler;
+}
+
+static bool is_in_interrupted_call(const ucontext_t *ucontext) {
+    return ucontext_pc(ucontext) == (uint64_t)runtime_syscall_made &&
+           ucontext_result(ucontext) == -EINTR;
+}
+
+const uint64_t *ucontext_waiting_mask(const struct thread *thread, const ucontext_t *ucontext) {
+    const greg_t *registers = ucontext->uc_mcontext.gregs;
+    if (!is_in_interrupted_call(ucontext))
+        return NULL;
+    switch (thread->last_call) {
+    case SYS_rt_sigsuspend:
+        return (const uint64_t *)registers[REG_RDI];
+    case SYS_ppoll:
+        return (const uint64_t *)registers[REG_R10];
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+        return (const uint64_t *)registers[REG_R8];
+    case SYS_pselect6:
+        return registers[REG_R9] ? *(const uint64_t *const *)registers[REG_R9] : NULL;
+    default:
+        return NULL;
+    }
+}
+
+void ucontext_restart_call(const struct thread *thread, ucontext_t *ucontext) {
+    if (is_in_interrupted_call(ucontext)) {
+        ucontext->uc_mcontext.gregs[REG_RIP] -= SYSCALL_BYTES;
+        ucontext->uc_mcontext.gregs[REG_RAX] = thread->last_call;
+    }
 }

@@ -234,8 +234,9 @@ tr_enter:
     add rsp, 56
     ret
 
-/* Where the jump of x86/native.h leads. Like the system call that it stands for, it changes
- * only rax, rcx and r11, and leaves the red zone alone. The C library does not need the flags. */
+/* Where the patch of sigaction() (x86/native.h) leads. Like the system call that it stands for, it
+ * changes only rax, rcx and r11, and leaves the red zone alone. The C library does not need the
+ * flags. */
 
 #define RED_ZONE 128
 #define VECTORS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
