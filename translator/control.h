@@ -8,7 +8,6 @@
 #pragma once
 
 #include "sampling.h"
-#include "x86/marker_bytes.h"
 
 #include <linux/filter.h>
 #include <sys/stat.h>
@@ -172,8 +171,7 @@ struct tr_control {
     int32_t process;      /* the host's id for the process that last called exec */
     char name[17];        /* of the program that it called; a thread may have one of its own */
     uint64_t pid_namespace;
-    char path[48];          /* by which a process with the host's rights can open this segment
-                             */
+    char path[48];          /* by which a process with the host's rights can open this */
     uint64_t device, inode; /* of that file */
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;

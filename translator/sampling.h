@@ -76,7 +76,11 @@ struct tr_sample_queue {
 
 /* What the engine asks the host of a profile, which only a living process can answer. Shared memory
  * only wakes the two. The question and its answer are in the process's private memory, where no
- * other process can read or forge them. */
+ * other process can read or forge them.
+ *
+ * The process waits while the host opens a file that it has mapped, reads its perf map, or unwinds
+ * a stack that it has switched to. Without an answer, the host goes by the tree's notes at the
+ * end. */
 
 enum tr_topic {
     TR_ANSWERED,

@@ -10,7 +10,7 @@
 #define FRAME_BYTES 192 /* above these are the frame pointer, the return address and arguments */
 
 #ifdef __ASSEMBLER__
-#include "x86/marker_bytes.h"
+#include "markers.h"
 
 // clang-format off
 

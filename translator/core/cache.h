@@ -5,8 +5,8 @@
 
 /* --- Arenas ----------------------------------------------------------------------------------- */
 
-/* A part of the code cache. Translated code lies within 2 GB of its original, so that rip-relative
- * operands still reach. */
+/* A part of the code cache. Translated code lies within 2 GB of its original, so that
+ * operands that are relative to the pc still reach. */
 
 struct arena {
     uint64_t near;
@@ -49,6 +49,11 @@ struct block {
     uint8_t outcomes[2]; /* for a conditional branch here: how often it was not taken, and taken */
     uint32_t recorded;   /* metadata: its struct recorded_block, or 0 */
 };
+
+/* Spreads blocks over counters. */
+static inline unsigned stripe_of(uint64_t pc) {
+    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
+}
 
 static inline bool block_is_warm(const struct block *block) {
     return block->runs >= 2;
@@ -94,7 +99,7 @@ void cache_take_down(void);
  * in the first 2 GB, where an instruction can index it without a base register. */
 extern const uint8_t **cache_table;
 
-/* jmp [cache_table + 8 * rcx] */
+/* Code that jumps through it. */
 extern const uint8_t *cache_table_jump;
 
 uint64_t cache_generation(void);

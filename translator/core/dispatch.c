@@ -17,7 +17,6 @@
 #include "exec.h"
 #include "models/analysis.h"
 #include "x86/decode.h"
-#include "x86/irregular.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
 
@@ -87,12 +86,7 @@ void go_native(struct thread *thread) {
     ASSERT(engine_is_locked());
     ASSERT(is_running_as(thread));
     mask_signals();
-    x87_fix_fpu(thread);
-    struct native_frame *frame = (struct native_frame *)thread->registers[RSP] - 1;
-    frame->signal_mask = thread->signal_mask;
-    memcpy(frame->registers, thread->registers, sizeof frame->registers);
-    frame->flags = thread->flags;
-    frame->pc = real_address(thread->pc);
+    struct native_frame *frame = native_frame_make(thread);
     dismiss(thread);
     bool unmaps_engine = give_memory_back(thread);
     engine.has_native_threads = true;
@@ -163,12 +157,8 @@ void dispatch(struct thread *thread, bool is_indirect) {
             resume_at(thread, found.code);
         if (found.obstacle == KIND_CUT_OFF)
             send_to_fault(thread);
-        if (found.obstacle == KIND_RESTARTABLE)
-            abandon(thread, TR_RESTARTABLE);
         if (found.obstacle != KIND_MARKER)
-            abandon(thread, found.obstacle == KIND_USES_GS   ? TR_USES_GS
-                            : found.obstacle == KIND_UNKNOWN ? TR_UNKNOWN_INSTRUCTION
-                                                             : TR_NO_MEMORY);
+            abandon(thread, found.obstacle == KIND_PLAIN ? TR_NO_MEMORY : loss_for(found.obstacle));
         enum outcome outcome = request_serve(thread);
         if (outcome == HAS_NO_MEMORY)
             abandon(thread, TR_NO_MEMORY);
@@ -186,7 +176,7 @@ void dispatch(struct thread *thread, bool is_indirect) {
 void engine_run(struct thread *thread) {
     ASSERT(is_running_as(thread));
     overhead_start_clock(thread);
-    bool is_routine = irregular_finish(thread, thread->registers) || analysis_is_routine(thread);
+    bool is_routine = irregular_catch_up(thread) || analysis_is_routine(thread);
     bool has_memory = analysis_catch_up(thread, true);
     is_routine = is_routine && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)

@@ -9,32 +9,18 @@
 #include "core/cache.h"
 #include "core/jit.h"
 #include "x86/body.h"
-#include "x86/branches.h"
-#include "x86/checks.h"
 #include "x86/links.h"
 
 /* --- Building --------------------------------------------------------------------------------- */
 
-enum {
-    FRAGMENT_INSTRUCTIONS = 96,
-    UNROLLED_INSTRUCTIONS = 12,
-    UNROLLED_COPIES = 4,
-    UNROLLED_EXITS = TRACE_EXITS / UNROLLED_COPIES,
-};
-
-_Static_assert(FRAGMENT_BLOCKS *UNROLLED_COPIES <= MOST_LIMIT_EXITS,
-               "room for a fragment's limit exits");
+enum { FRAGMENT_INSTRUCTIONS = 96 };
 
 struct fragment {
     struct emitter emitter;
     struct code_range range;
     enum tier tier;
     uint32_t jit_number;
-    struct exits exits;
-    struct checks checks;
-    size_t block_count, instruction_count, trampoline_count, lookup_entry_count;
-    struct trampoline trampolines[FRAGMENT_BLOCKS];
-    struct limit_checks limit_checks;
+    size_t block_count, instruction_count, call_count, lookup_entry_count;
     /* Other threads may use these only once the fragment is whole. */
     struct entrance {
         uint64_t pc;
@@ -63,7 +49,7 @@ static void add_lookup_entry(struct fragment *fragment, uint64_t pc) {
 
 /* A trace takes a call over from the first tier, which then jumps to it. */
 static const uint8_t *call_to_share(const struct fragment *fragment, const struct block *block) {
-    for (size_t i = 0; i < fragment->trampoline_count; i++)
+    for (size_t i = 0; i < fragment->call_count; i++)
         if (fragment->calls[i].pc == block->pc)
             return fragment->calls[i].code;
     bool takes_over = fragment->tier == TIER_HOT && !block->has_hot_call &&
@@ -101,7 +87,7 @@ static bool emit_shared_call(struct fragment *fragment, const struct instruction
         emit_jump(emitter, shared);
         return false;
     }
-    fragment->calls[fragment->trampoline_count] =
+    fragment->calls[fragment->call_count++] =
         (struct entrance){call->pc, shares ? emitter->at : NULL};
     if (shares)
         block->has_indirect_call = call->is_indirect;
@@ -110,91 +96,28 @@ static bool emit_shared_call(struct fragment *fragment, const struct instruction
         jit_lend_call();
     }
     offer(fragment, call->pc);
-    emit_call(emitter, call, &fragment->trampolines[fragment->trampoline_count++]);
+    emit_block_call(emitter, call);
     if (fragment->tier == TIER_RECORDING)
         return false;
     add_lookup_entry(fragment, end_of(call));
     return true;
 }
 
-/* Returns whether the code goes on to the next instruction. */
-static bool emit_ending(struct fragment *fragment, const struct tally *tally, bool has_probe) {
-    struct emitter *emitter = &fragment->emitter;
-    const struct instruction *last = last_instruction();
-    switch (last->kind) {
-    case KIND_CONDITIONAL:
-    case KIND_LOOP:
-        emit_two_ways(emitter, last);
-        return true;
-    case KIND_JUMP:
-        if (last->is_indirect)
-            emit_indirect_jump(emitter, last, tally, has_probe);
-        else
-            emit_direct_jump(emitter, last);
-        return false;
-    case KIND_CALL:
-        return emit_shared_call(fragment, last);
-    case KIND_RETURN:
-        emit_return(emitter, last, tally, has_probe);
-        return false;
-    case KIND_SYSCALL:
-        emit_syscall(emitter, last->pc);
-        return false;
-    default:
-        if (last->irregular)
-            emit_exit(emitter, ALWAYS, end_of(last));
-        return !last->irregular;
-    }
-}
-
-/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
- * counter for each copy. */
-static bool is_tight_loop(const struct fragment *fragment) {
-    const struct instruction *last = last_instruction();
-    return last->kind == KIND_CONDITIONAL && last->target == source.instructions[0].pc &&
-           source.count <= UNROLLED_INSTRUCTIONS && source.exit_count <= UNROLLED_EXITS &&
-           fragment->tier != TIER_RECORDING && !fragment->range.may_change &&
-           !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
-}
-
 static bool can_be_hot(const struct code_range *range) {
     return makes_traces() && !range->is_generated;
 }
 
-/* Counting is cheapest within the check, but a limit check must come before it. Returns whether it
- * did. */
-static bool check_block(struct fragment *fragment, const struct tally *tally) {
-    emit_check(&fragment->emitter, &fragment->checks, &source, &fragment->range);
-    if (!engine.mode.flags)
-        tally_emit_over_flags(&fragment->emitter, tally);
-    emit_check_end(&fragment->emitter, &source);
-    return !engine.mode.flags;
-}
-
-static bool emit_block(struct fragment *fragment, bool is_entrance) {
-    struct emitter *emitter = &fragment->emitter;
-    uint64_t pc = source.instructions[0].pc;
-    unsigned stripe = stripe_of(pc);
-    struct tally tally;
-    unsigned copies = is_tight_loop(fragment) ? UNROLLED_COPIES : 1;
-    for (unsigned copy = 1; copy < copies; copy++) {
-        emit_limit_checks(emitter, &fragment->limit_checks, &source, stripe, is_entrance);
-        is_entrance = false;
-        tally_plan(&tally, &source.weights, stripe++);
-        emit_body(emitter, &source, &tally, &fragment->exits, false);
-        emit_branch(emitter, condition_of(last_instruction()) ^ 1, end_of(last_instruction()));
-        emit_note_clean(emitter, pc);
-    }
-    tally_plan_block(&tally, &source.weights, overhead_of(&source, &fragment->range, copies),
-                     stripe);
-    if (fragment->range.may_change && check_block(fragment, &tally))
-        tally.count = 0;
-    emit_limit_checks(emitter, &fragment->limit_checks, &source, stripe, is_entrance);
-    bool has_probe = fragment->tier == TIER_FIRST && tally.count > 0 &&
-                     can_be_hot(&fragment->range) && has_spare_register(last_instruction()) &&
-                     !is_uncounted(pc);
-    bool is_left = emit_body(emitter, &source, &tally, &fragment->exits, has_probe);
-    return emit_ending(fragment, is_left && tally.count ? &tally : NULL, has_probe);
+/* Returns whether the code goes on to the next instruction. */
+static bool add_block(struct fragment *fragment, uint64_t pc, bool is_entrance) {
+    struct block_options options = {
+        .is_entrance = is_entrance,
+        .may_unroll = fragment->tier != TIER_RECORDING && !fragment->range.may_change,
+        .may_probe =
+            fragment->tier == TIER_FIRST && can_be_hot(&fragment->range) && !is_uncounted(pc),
+    };
+    bool goes_on = emit_block(&fragment->emitter, &source, &fragment->range, options);
+    return last_instruction()->kind == KIND_CALL ? emit_shared_call(fragment, last_instruction())
+                                                 : goes_on;
 }
 
 static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_entrance) {
@@ -234,7 +157,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
             offer(fragment, pc);
         }
         fragment->instruction_count += source.count;
-        if (!emit_block(fragment, is_entrance))
+        if (!add_block(fragment, pc, is_entrance))
             return;
         pc = end_of(last_instruction());
         follows_lookup_entry = last_instruction()->kind == KIND_CALL;
@@ -250,11 +173,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
 }
 
 static void finish(struct fragment *fragment) {
-    for (size_t i = 0; i < fragment->trampoline_count; i++)
-        emit_trampoline(&fragment->emitter, &fragment->trampolines[i]);
-    emit_exits(&fragment->emitter, &fragment->exits, &fragment->range);
-    emit_check_exits(&fragment->emitter, &fragment->checks, fragment->jit_number);
-    emit_limit_exits(&fragment->emitter, &fragment->limit_checks);
+    emit_deferred(&fragment->emitter, &fragment->range, fragment->jit_number);
     struct arena *arena = fragment->emitter.arena;
     ASSERT(fragment->emitter.at <= arena->next + FRAGMENT_CODE_BYTES);
     arena->next = (uint8_t *)roundup((uint64_t)fragment->emitter.at, 16);
@@ -281,7 +200,7 @@ static void publish(const struct fragment *fragment) {
     for (size_t i = 0; i < fragment->lookup_entry_count; i++)
         lookup_entry_publish(block_get(fragment->lookup_entries[i].pc),
                              fragment->lookup_entries[i].code);
-    for (size_t i = 0; i < fragment->trampoline_count; i++)
+    for (size_t i = 0; i < fragment->call_count; i++)
         if (fragment->calls[i].code)
             publish_call(fragment, &fragment->calls[i]);
     if (fragment->range.is_generated)
@@ -298,9 +217,8 @@ static struct fragment *begin(uint64_t pc, enum tier tier) {
         (struct emitter){.arena = arena, .at = arena->next, .is_unlinked = tier == TIER_RECORDING};
     fragment.range = (struct code_range){0};
     fragment.tier = tier;
-    fragment.block_count = fragment.instruction_count = fragment.trampoline_count =
+    fragment.block_count = fragment.instruction_count = fragment.call_count =
         fragment.lookup_entry_count = 0;
-    fragment.limit_checks.range = &fragment.range;
     return &fragment;
 }
 
@@ -329,9 +247,9 @@ struct translation fragment_make(struct thread *thread, uint64_t pc, enum tier t
     if (!fragment || (tier != TIER_FIRST && !can_be_hot(&fragment->range)) ||
         (fragment->range.is_generated && !page_get(pc)))
         return (struct translation){.obstacle = KIND_PLAIN};
-    uint64_t program_fs = decoder_begin(thread);
+    uint64_t thread_pointer = decoder_begin(thread);
     struct translation made = emit_fragment(fragment, pc, needs_lookup_entry);
-    decoder_end(program_fs);
+    decoder_end(thread_pointer);
     return made;
 }
 

@@ -14,7 +14,6 @@
 #include "core/writers.h"
 #include "exec.h"
 #include "models/areas.h"
-#include "x86/checks.h"
 #include "x86/runtime.h"
 
 #include <sys/mman.h>
@@ -28,7 +27,7 @@ struct mapping {
     uint64_t inode;
     bool is_writable, is_shared, has_file;
     bool has_fixed_code, has_denial;
-    uint32_t denial; /* see x86/checks.h */
+    uint32_t denial; /* from keys_denial_for() */
 };
 
 static struct buffer known;
@@ -116,16 +115,18 @@ static bool study_line(const struct maps_line *line, void *user_data) {
     return line->range.end <= address;
 }
 
-/* Call it before each of the program's system calls about memory, with its registers. */
-static void mappings_note_call(const uint64_t *r) {
-    bool protects = r[RAX] == SYS_mprotect || r[RAX] == SYS_pkey_mprotect;
-    has_hidden_code |= r[RAX] == SYS_pkey_mprotect && (int)r[R10] > 0;
-    has_guard_regions |= (r[RAX] == SYS_madvise && (int)r[RDX] == GUARD_INSTALL) ||
-                         (r[RAX] == SYS_process_madvise && (int)r[R10] == GUARD_INSTALL);
-    has_other_code |= (protects && r[RDX] & PROT_EXEC) ||
-                      (r[RAX] == SYS_mmap && (r[RDX] & (PROT_EXEC | PROT_READ)) == PROT_EXEC) ||
-                      (r[RAX] == SYS_shmat && r[RDX] & SHM_EXEC) ||
-                      (r[RAX] == SYS_mremap && known_at(r[RDI]));
+/* Call it before each of the program's system calls about memory. */
+static void mappings_note_call(const struct syscall *call) {
+    bool protects = call->number == SYS_mprotect || call->number == SYS_pkey_mprotect;
+    has_hidden_code |= call->number == SYS_pkey_mprotect && (int)call->args[3] > 0;
+    has_guard_regions |=
+        (call->number == SYS_madvise && (int)call->args[2] == GUARD_INSTALL) ||
+        (call->number == SYS_process_madvise && (int)call->args[3] == GUARD_INSTALL);
+    has_other_code |=
+        (protects && call->args[2] & PROT_EXEC) ||
+        (call->number == SYS_mmap && (call->args[2] & (PROT_EXEC | PROT_READ)) == PROT_EXEC) ||
+        (call->number == SYS_shmat && call->args[2] & SHM_EXEC) ||
+        (call->number == SYS_mremap && known_at(call->args[0]));
 }
 
 /* In a sandbox, or with no descriptor free. To run a command's data could weaken its sandbox, but
@@ -274,22 +275,23 @@ static long add_data(struct thread *thread) {
 }
 
 static long map_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (!(r[R10] & MAP_FIXED) && !(r[RDX] & PROT_EXEC))
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (!(call.args[3] & MAP_FIXED) && !(call.args[2] & PROT_EXEC))
         return add_data(thread);
-    long start = change_memory(thread, pages_at(r[RDI], r[R10] & MAP_FIXED ? r[RSI] : 0));
-    if (tr_is_error(start) || !(r[RDX] & PROT_EXEC))
+    long start =
+        change_memory(thread, pages_at(call.args[0], call.args[3] & MAP_FIXED ? call.args[1] : 0));
+    if (tr_is_error(start) || !(call.args[2] & PROT_EXEC))
         return start;
-    struct maps_line line = {pages_at((uint64_t)start, r[RSI]), .is_writable = r[RDX] & PROT_WRITE,
-                             .is_shared = r[R10] & MAP_SHARED,
-                             .has_file = !(r[R10] & MAP_ANONYMOUS)};
+    struct maps_line line = {
+        pages_at((uint64_t)start, call.args[1]), .is_writable = call.args[2] & PROT_WRITE,
+        .is_shared = call.args[3] & MAP_SHARED, .has_file = !(call.args[3] & MAP_ANONYMOUS)};
     invalidate(line.range);
     if (line.has_file) {
-        areas_show_file(context_of(thread), (int)r[R8], (uint64_t)start);
-        line.inode = files_note_mapping((int)r[R8]);
+        areas_show_file(context_of(thread), (int)call.args[4], (uint64_t)start);
+        line.inode = files_note_mapping((int)call.args[4]);
         line.is_shared |= !line.inode; /* so that code from an unknown file is checked */
     }
-    if (r[RDX] & PROT_READ)
+    if (call.args[2] & PROT_READ)
         mappings_add(&line);
     return start;
 }
@@ -305,23 +307,23 @@ static long move_break(struct thread *thread) {
 }
 
 static long remap_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (r[R10] & MREMAP_FIXED && cache_overlaps(pages_at(r[R8], r[RDX])))
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (call.args[3] & MREMAP_FIXED && cache_overlaps(pages_at(call.args[4], call.args[2])))
         abandon(thread, TR_ADDRESS_CLASH);
-    if (r[R10] & MREMAP_FIXED)
-        invalidate(pages_at(r[R8], r[RDX]));
-    long start = change_memory(thread, pages_at(r[RDI], r[RSI]));
+    if (call.args[3] & MREMAP_FIXED)
+        invalidate(pages_at(call.args[4], call.args[2]));
+    long start = change_memory(thread, pages_at(call.args[0], call.args[1]));
     if (!tr_is_error(start))
-        invalidate(pages_at((uint64_t)start, r[RDX]));
+        invalidate(pages_at((uint64_t)start, call.args[2]));
     return start;
 }
 
 /* A segment's size is not among the arguments. Code in one is checked before each run anyway. */
 static long change_segment(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (r[RAX] == SYS_shmat && r[RDX] & SHM_REMAP)
-        invalidate((struct tr_range){r[RSI], UINT64_MAX});
-    return change_memory(thread, pages_at(r[RDI], r[RAX] == SYS_shmdt));
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (call.number == SYS_shmat && call.args[2] & SHM_REMAP)
+        invalidate((struct tr_range){call.args[1], UINT64_MAX});
+    return change_memory(thread, pages_at(call.args[0], call.number == SYS_shmdt));
 }
 
 /* Discarding a patched page of a file brings the file's own code back. */
@@ -340,43 +342,43 @@ void memory_note_fork(void) {
 }
 
 static long advise_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    struct tr_range range = pages_at(r[RDI], r[RSI]);
+    const struct syscall call = syscall_in(&thread->cpu);
+    struct tr_range range = pages_at(call.args[0], call.args[1]);
     struct pages pages = pages_in(range);
-    if ((int)r[RDX] == MADV_DONTFORK || (int)r[RDX] == MADV_WIPEONFORK)
+    if ((int)call.args[2] == MADV_DONTFORK || (int)call.args[2] == MADV_WIPEONFORK)
         not_inherited = (struct tr_range){MIN(not_inherited.start, range.start),
                                           MAX(not_inherited.end, range.end)};
-    if (!discards((int)r[RDX]) || !(mappings_has_fixed(range) || pages.first < pages.end))
+    if (!discards((int)call.args[2]) || !(mappings_has_fixed(range) || pages.first < pages.end))
         resume_at(thread, runtime_plain_syscall);
     return change_memory(thread, range);
 }
 
 /* The kernel discards memory only for a process that advises itself. */
 static long advise_process(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    if (!discards((int)r[R10]))
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (!discards((int)call.args[3]))
         resume_at(thread, runtime_plain_syscall);
     long result = add_data(thread);
-    const struct iovec *ranges = (const struct iovec *)r[RSI];
+    const struct iovec *ranges = (const struct iovec *)call.args[1];
     for (size_t i = 0;
-         result > 0 && i < r[RDX] && is_readable((uint64_t)&ranges[i], sizeof *ranges); i++)
+         result > 0 && i < call.args[2] && is_readable((uint64_t)&ranges[i], sizeof *ranges); i++)
         invalidate(pages_at((uint64_t)ranges[i].iov_base, ranges[i].iov_len));
     return result;
 }
 
 /* A program that patches its files' code once is likely to do so again. */
 static long protect_memory(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    struct tr_range range = pages_at(r[RDI], r[RSI]);
+    const struct syscall call = syscall_in(&thread->cpu);
+    struct tr_range range = pages_at(call.args[0], call.args[1]);
     engine.patches_files |= mappings_has_fixed(range);
     return change_memory(thread, range);
 }
 
 long memory_call(struct thread *thread) {
     ASSERT(engine_is_locked());
-    const uint64_t *r = thread->registers;
-    mappings_note_call(r);
-    switch (r[RAX]) {
+    const struct syscall call = syscall_in(&thread->cpu);
+    mappings_note_call(&call);
+    switch (call.number) {
     case SYS_mmap:
         return map_memory(thread);
     case SYS_brk:
@@ -391,8 +393,8 @@ long memory_call(struct thread *thread) {
     case SYS_shmdt:
         return change_segment(thread);
     case SYS_munmap:
-        uncounted_forget(pages_at(r[RDI], r[RSI]));
-        return change_memory(thread, pages_at(r[RDI], r[RSI]));
+        uncounted_forget(pages_at(call.args[0], call.args[1]));
+        return change_memory(thread, pages_at(call.args[0], call.args[1]));
     default: /* both kinds of mprotect */
         return protect_memory(thread);
     }

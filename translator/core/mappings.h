@@ -15,7 +15,7 @@ struct code_range {
     uint64_t start, end;
     bool is_generated; /* it is one page, with at most an instruction of the next */
     bool may_change;   /* without a system call that we see */
-    uint32_t denials;  /* the bits of PKRU that would keep a check from reading it */
+    uint32_t denials;  /* the protection keys that would keep a check from reading it */
     bool has_alias;    /* a store to some other address may change it */
 };
 

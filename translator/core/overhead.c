@@ -1,6 +1,6 @@
 /* What translation costs in time, memory and page faults, for the host to take out of its figures.
  *
- * Time in the engine is read from the time-stamp counter, and added instructions are counted along
+ * Time in the engine is read from the processor's clock, and added instructions are counted along
  * with their blocks. Our pages are counted with mincore() when the program's memory may have
  * peaked, and again before it exits. */
 #include "core/overhead.h"
@@ -12,57 +12,6 @@
 #include <sys/resource.h>
 
 /* --- Time ------------------------------------------------------------------------------------- */
-
-/* The instructions in x86/branches.c, x86/links.c, x86/checks.c and x86/logging.c, near enough. */
-enum {
-    CALL_OPERATIONS = 4,
-    LOOKUP_OPERATIONS = 13,
-    CHECK_OPERATIONS = 8,
-    LOGGED_BLOCK_OPERATIONS = 8,
-    ENTRY_OPERATIONS = 3,
-};
-
-static unsigned ending_operations(const struct instruction *last) {
-    if (last->kind < KIND_JUMP)
-        return 0;
-    bool looks_up = last->is_indirect || last->kind >= KIND_RETURN;
-    return (last->kind == KIND_CALL ? CALL_OPERATIONS : 0) + (looks_up ? LOOKUP_OPERATIONS : 0);
-}
-
-static unsigned logging_operations(const struct source_block *block) {
-    const int16_t *weights = block->weights.of;
-    uint32_t mode = engine.mode.flags;
-    int entries = (mode & LOGS_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
-                  (mode & LOGS_BRANCHES ? weights[TR_BRANCHES] : 0) +
-                  (mode & LOGS_SITES ? (int)block->count : 0);
-    if (!logs_all_blocks())
-        return mode ? ENTRY_OPERATIONS : 0;
-    return LOGGED_BLOCK_OPERATIONS + ENTRY_OPERATIONS * (unsigned)entries;
-}
-
-/* A longer loop takes more cycles than an update of its counter does, on any core. */
-static bool closes_short_loop(const struct source_block *block) {
-    enum { SHORT_LOOP_BYTES = 160 };
-    for (const struct instruction *at = block->instructions;
-         at < block->instructions + block->count; at++)
-        if (at->kind >= KIND_CONDITIONAL && at->kind <= KIND_JUMP && !at->is_indirect &&
-            at->pc - at->target <= SHORT_LOOP_BYTES)
-            return true;
-    return false;
-}
-
-/* All of an uncounted block is ours. Rounding keeps the classes few. */
-struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
-                            unsigned copies) {
-    enum { ROUNDED = 4 };
-    unsigned count = (unsigned)block->count;
-    bool is_ours = is_uncounted(block->instructions[0].pc);
-    unsigned operations = ending_operations(&block->instructions[count - 1]) +
-                          (range->may_change ? CHECK_OPERATIONS + count : 0) +
-                          (is_ours ? 2 * count : logging_operations(block));
-    return (struct overhead){(operations * copies + ROUNDED / 2) / ROUNDED * ROUNDED,
-                             copies == 1 && !is_ours && closes_short_loop(block), copies};
-}
 
 static bool has_clock(void) {
     return engine.counts_overhead &&
@@ -204,22 +153,22 @@ void footprint_note_unmapping(void *start, size_t bytes) {
         __atomic_add_fetch(&account.unmapped_pages, page_counts.pages, __ATOMIC_RELAXED);
 }
 
-static bool may_release_much(const uint64_t *r) {
+static bool may_release_much(const struct syscall *call) {
     enum { MUCH_BYTES = 128 << 10 };
-    return r[RAX] == SYS_brk || r[RAX] == SYS_shmdt ||
-           (r[RSI] >= MUCH_BYTES && (r[RAX] == SYS_munmap || r[RAX] == SYS_madvise ||
-                                     r[RAX] == SYS_mremap || (r[RAX] == SYS_mmap && r[RDI])));
+    return call->number == SYS_brk || call->number == SYS_shmdt ||
+           (call->args[1] >= MUCH_BYTES &&
+            (call->number == SYS_munmap || call->number == SYS_madvise ||
+             call->number == SYS_mremap || (call->number == SYS_mmap && call->args[0])));
 }
 
 /* We may grow after the program has shrunk, and our later size is no part of its peak. The looks
  * get rarer as the process grows. Faults stand in while a peak from before exec hides this one. */
-void footprint_note_call(const uint64_t *registers) {
+void footprint_note_call(const struct syscall *call) {
     enum { LEAST_FAULTS = 1000 };
     const struct rusage *last = &account.when_peaked;
     struct rusage now = {0};
     struct residency residency;
-    if (!account.process || !may_release_much(registers) ||
-        KERNEL(getrusage, RUSAGE_SELF, &now) != 0)
+    if (!account.process || !may_release_much(call) || KERNEL(getrusage, RUSAGE_SELF, &now) != 0)
         return;
     if (now.ru_minflt < last->ru_minflt + LEAST_FAULTS + last->ru_minflt / 16 &&
         now.ru_maxrss < MAX(last->ru_maxrss + last->ru_maxrss / 16, 8 << 10))

@@ -2,23 +2,13 @@
  * figures. */
 #pragma once
 
-#include "core/reader.h"
 #include "core/thread.h"
 
 /* --- Time ------------------------------------------------------------------------------------- */
 
 /* Keeps account of what translation costs, so that the host can take it out of cycles and rates.
- * Time in the engine is measured. Added code is too short to time, so it is counted. */
-
-struct overhead {
-    unsigned operations;
-    bool is_loop_turn;
-    unsigned copies; /* of an unrolled block, which all go to this one's account */
-};
-
-/* That of a block, apart from the updates of its counters. */
-struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
-                            unsigned copies);
+ * Time in the engine is measured. Added code is too short to time, so each block
+ * counts it. */
 
 /* These go around the engine's own work, and may be repeated. Past a fifth of a millisecond the
  * thread has probably lost its CPU, so the rest goes to stalled_ticks. */
@@ -38,7 +28,7 @@ void footprint_note_fork(void);
 void footprint_note_unmapping(void *start, size_t bytes);
 
 /* Before a call of the program's about memory, which may end its peak. */
-void footprint_note_call(const uint64_t *registers);
+void footprint_note_call(const struct syscall *call);
 
 /* Adds the process's account to the control segment, before exit or exec. If exec fails, it is
  * reopened. */

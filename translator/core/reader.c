@@ -5,7 +5,7 @@
  * change. The weights of its instructions are added up, so that it can be counted once. */
 #include "core/reader.h"
 
-#include "x86/counting.h"
+#include "core/cache.h"
 #include "x86/native.h"
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
@@ -23,30 +23,6 @@ static bool ends_block(const struct source_block *block, const struct instructio
            is_heavy(block);
 }
 
-static bool may_follow(const struct code_range *range, const struct instruction *branch) {
-    return !branch->is_indirect && !range->may_change && branch->target >= range->start &&
-           branch->target < range->end;
-}
-
-/* A call of an entry in the procedure linkage table becomes a call through that entry's pointer,
- * which weighs as both. Code that logs events needs to tell the two apart. */
-static void skip_linkage_table(const struct code_range *range, struct instruction *call) {
-    struct instruction next;
-    struct tr_weights weights = {{0}};
-    decode(&next, call->target, range->end);
-    if (is_branch_target_mark(&next)) {
-        weights = next.weights;
-        decode(&next, end_of(&next), range->end);
-    }
-    if (next.kind != KIND_JUMP || !next.is_rip_relative || next.uses_fs)
-        return;
-    weights_add(&call->weights, &weights, 1);
-    weights_add(&call->weights, &next.weights, 1);
-    call->is_indirect = call->is_rip_relative = true;
-    call->uses_fs = false;
-    call->target = next.target;
-}
-
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
                    size_t limit) {
     while (block->count < limit) {
@@ -58,9 +34,10 @@ static void append(struct source_block *block, const struct code_range *range, u
         if (instruction->kind >= KIND_MARKER)
             return;
         block->count++;
+        /* Code that logs events needs to tell a call from the entry that it goes through. */
         if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
             !(engine.mode.flags & LOGS_ANY))
-            skip_linkage_table(range, instruction);
+            skip_linkage_table(instruction, range->end);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);
         bool is_followed = instruction->kind == KIND_JUMP && may_follow(range, instruction);
@@ -148,24 +125,4 @@ void read_straight_trace(struct source_block *block, const struct code_range *ra
             go_straight_on(block, range);
         stores_follow(&block->stores, &block->instructions[i]);
     }
-}
-
-bool has_dead_flags(const struct source_block *block, const struct code_range *range) {
-    enum { LOOK_AHEAD = 16 };
-    const struct instruction *at = block->instructions;
-    struct instruction next;
-    for (size_t i = 1; !at->reads_flags && at->kills != KILLS_ALL; i++) {
-        if (i < block->count) {
-            at = &block->instructions[i];
-            continue;
-        }
-        bool is_followed =
-            (at->kind == KIND_CALL || at->kind == KIND_JUMP) && may_follow(range, at);
-        if (i == block->count + LOOK_AHEAD || range->may_change ||
-            !(is_followed || at->kind == KIND_PLAIN))
-            return false;
-        decode(&next, is_followed ? at->target : end_of(at), range->end);
-        at = &next;
-    }
-    return !at->reads_flags && at->kind < KIND_MARKER;
 }

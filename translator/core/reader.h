@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/mappings.h"
-#include "x86/accesses.h"
 #include "x86/decode.h"
 
 enum { BLOCK_INSTRUCTIONS = 48, TRACE_INSTRUCTIONS = 96, TRACE_EXITS = 12 };
@@ -27,5 +26,8 @@ void read_trace(struct source_block *block, const struct code_range *range, uint
  * forward jumps, and no conditional branch. */
 void read_straight_trace(struct source_block *block, const struct code_range *range, uint64_t pc);
 
-/* Whether the flags are overwritten before any is read, in the block or soon after it. */
-bool has_dead_flags(const struct source_block *block, const struct code_range *range);
+/* Whether the code at a branch's target can be read along with the branch. */
+static inline bool may_follow(const struct code_range *range, const struct instruction *branch) {
+    return !branch->is_indirect && !range->may_change && branch->target >= range->start &&
+           branch->target < range->end;
+}

@@ -182,8 +182,6 @@ static bool siblings_swap_models(struct analysis *analysis) {
 
 /* --- Serving requests ------------------------------------------------------------------------- */
 
-#define MARKER_BYTES sizeof((const uint8_t[]){TR_MARKER_BYTES})
-
 void hold(struct thread *thread, tr_event_set wanted) {
     ASSERT(engine_is_locked());
     tr_event_set events = wanted & TR_WEIGHED;
@@ -304,16 +302,16 @@ static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
 bool request_serve_read(struct thread *thread) {
     if (thread->reason != REASON_DISPATCH || thread->pc != thread->snapshot_pc ||
         !thread->generation || thread->snapshot_generation != cache_generation() ||
-        thread->registers[RDI] != TR_SNAPSHOT)
+        marker_request(&thread->cpu) != TR_SNAPSHOT)
         return false;
     thread->pc += MARKER_BYTES;
-    take_snapshot(thread, (uint64_t *)thread->registers[RSI]);
+    take_snapshot(thread, (uint64_t *)marker_argument(&thread->cpu));
     return true;
 }
 
 enum outcome request_serve(struct thread *thread) {
     ASSERT(engine_is_locked());
-    uint64_t request = thread->registers[RDI], argument = thread->registers[RSI];
+    uint64_t request = marker_request(&thread->cpu), argument = marker_argument(&thread->cpu);
     struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
     thread->pc += MARKER_BYTES;
     if (request == TR_HOLD)

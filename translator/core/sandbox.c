@@ -2,7 +2,8 @@
  *
  * The kernel holds our system calls and our memory against the program. So each call of our own is
  * first run through copies of its filters, and a call of its own that may have failed for the
- * memory that we take is made again natively. Where both cannot be had, the program comes first. */
+ * memory that we take is made again natively. Where both cannot be had, the program comes first
+ * and goes native. Its sleeping threads then leave as they wake, with no system call. */
 #include "core/sandbox.h"
 
 #include "core/cache.h"
@@ -48,25 +49,26 @@ static bool is_limited_above(int resource, uint64_t bytes) {
 }
 
 /* brk fails by returning the old end. */
-static bool may_have_failed_for_us(const uint64_t *r, long result) {
-    if (r[RAX] == SYS_brk ? r[RDI] <= (uint64_t)result : result != -ENOMEM)
+static bool may_have_failed_for_us(const struct syscall *call, long result) {
+    if (call->number == SYS_brk ? call->args[0] <= (uint64_t)result : result != -ENOMEM)
         return false;
-    uint64_t bytes = r[RAX] == SYS_brk      ? r[RDI] - (uint64_t)result
-                     : r[RAX] == SYS_mremap ? r[RDX] - r[RSI]
-                     : r[RAX] == SYS_shmat  ? 0
-                                            : r[RSI];
+    uint64_t bytes = call->number == SYS_brk      ? call->args[0] - (uint64_t)result
+                     : call->number == SYS_mremap ? call->args[2] - call->args[1]
+                     : call->number == SYS_shmat  ? 0
+                                                  : call->args[1];
     return is_limited_above(RLIMIT_AS, bytes) || is_limited_above(RLIMIT_DATA, bytes);
 }
 
 void limits_check(struct thread *thread, long result) {
-    const uint64_t *r = thread->registers;
-    if (may_have_failed_for_us(r, result))
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (may_have_failed_for_us(&call, result))
         abandon(thread, TR_NO_MEMORY);
-    if (!tr_is_error(result) && (r[RAX] == SYS_mmap || r[RAX] == SYS_mremap || r[RAX] == SYS_shmat))
-        program_maps_in_own_range |=
-            overlaps(own_range,
-                     (struct tr_range){(uint64_t)result,
-                                       (uint64_t)result + r[r[RAX] == SYS_mremap ? RDX : RSI] + 1});
+    if (!tr_is_error(result) &&
+        (call.number == SYS_mmap || call.number == SYS_mremap || call.number == SYS_shmat))
+        program_maps_in_own_range |= overlaps(
+            own_range,
+            (struct tr_range){(uint64_t)result,
+                              (uint64_t)result + call.args[call.number == SYS_mremap ? 2 : 1] + 1});
     if (!has_headroom()) {
         tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
         engine.is_abandoned = true;
@@ -102,7 +104,7 @@ static bool lock_mapping(const struct maps_line *line, void *flags) {
 /* The kernel holds all that is mapped against the limit, and would fault in all of ours. So that
  * call is made only to check the flags and the privilege. A filter might forbid the others. */
 long lock_programs_memory(struct thread *thread) {
-    int flags = (int)thread->registers[RDI];
+    int flags = (int)syscall_in(&thread->cpu).args[0];
     uint64_t bytes = 0;
     future_is_locked |= (flags & MCL_FUTURE) != 0;
     if (!(flags & MCL_CURRENT))
@@ -208,25 +210,27 @@ static int32_t keep_control_file(void) {
     return (int32_t)MAX(kept, 0);
 }
 
-static bool sets_filter(const uint64_t *r) {
-    return r[RAX] == SYS_seccomp ? (uint32_t)r[RDI] == SECCOMP_SET_MODE_FILTER
-                                 : (int)r[RDI] == PR_SET_SECCOMP && r[RSI] == SECCOMP_MODE_FILTER;
+static bool sets_filter(const struct syscall *call) {
+    return call->number == SYS_seccomp
+               ? (uint32_t)call->args[0] == SECCOMP_SET_MODE_FILTER
+               : (int)call->args[0] == PR_SET_SECCOMP && call->args[1] == SECCOMP_MODE_FILTER;
 }
 
-static bool is_for_all_threads(const uint64_t *r) {
-    return r[RAX] == SYS_seccomp && r[RSI] & SECCOMP_FILTER_FLAG_TSYNC;
+static bool is_for_all_threads(const struct thread *thread) {
+    const struct syscall call = syscall_in(&thread->cpu);
+    return call.number == SYS_seccomp && call.args[1] & SECCOMP_FILTER_FLAG_TSYNC;
 }
 
 /* Libraries look for the kernel's features with calls that must fail. */
 bool sandbox_is_entered_by(const struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    int request = (int)r[RDI];
-    if (sets_filter(r))
-        return r[RDX];
-    if (r[RAX] == SYS_seccomp)
-        return request == SECCOMP_SET_MODE_STRICT && !(uint32_t)r[RSI] && !r[RDX];
-    return r[RSI] && (request == PR_SET_SECCOMP || request == PR_SET_SYSCALL_USER_DISPATCH ||
-                      request == DENY_WRITE_EXECUTE);
+    const struct syscall call = syscall_in(&thread->cpu);
+    int request = (int)call.args[0];
+    if (sets_filter(&call))
+        return call.args[2];
+    if (call.number == SYS_seccomp)
+        return request == SECCOMP_SET_MODE_STRICT && !(uint32_t)call.args[1] && !call.args[2];
+    return call.args[1] && (request == PR_SET_SECCOMP || request == PR_SET_SYSCALL_USER_DISPATCH ||
+                            request == DENY_WRITE_EXECUTE);
 }
 
 /* The sandbox may be meant to rule out memory that is both writable and executable. */
@@ -242,7 +246,7 @@ static void stop_writing_code(void) {
  * In the library the others keep their sets if they can. */
 static _Noreturn void leave_first(struct thread *thread, struct filter filter) {
     tr_note_loss(engine.control, TR_SANDBOXED, NULL);
-    if (is_in_library() ? is_for_all_threads(thread->registers) || !allows_signal_handling(filter)
+    if (is_in_library() ? is_for_all_threads(thread) || !allows_signal_handling(filter)
                         : is_in_commands_process(thread))
         release_others(thread);
     if (is_in_commands_process(thread) && !threads_any_other(thread, true))
@@ -269,21 +273,22 @@ static struct filter copy_filter(struct tr_filters *filters, uint64_t address) {
 
 static void give_filter(struct thread *self, uint32_t number) {
     context_of(self)->filters |= 1U << number;
-    for (struct thread *at = engine.threads; at && is_for_all_threads(self->registers);
-         at = at->next)
+    for (struct thread *at = engine.threads; at && is_for_all_threads(self); at = at->next)
         if (at->actions == self->actions)
             context_of(at)->filters = context_of(self)->filters;
 }
 
 /* The other threads' engines heed it from just before it is in force. */
 static long install(struct thread *thread, struct tr_filters *filters, struct filter filter) {
-    const uint64_t *r = thread->registers;
+    const struct syscall call = syscall_in(&thread->cpu);
     struct sock_fprog program = {(uint16_t)filter.count, (void *)(uintptr_t)filter.steps};
     uint32_t number = __atomic_fetch_add(&filters->count, 1, __ATOMIC_SEQ_CST);
-    long result = tr_system_call((long)r[RAX], (long)r[RDI], (long)r[RSI], (long)&program,
-                                 (long)r[R10], (long)r[R8], (long)r[R9]);
+    long result =
+        tr_system_call((long)call.number, (long)call.args[0], (long)call.args[1], (long)&program,
+                       (long)call.args[3], (long)call.args[4], (long)call.args[5]);
     /* Otherwise a positive result is a thread that could not be given it. */
-    bool gives_listener = r[RAX] == SYS_seccomp && r[RSI] & SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    bool gives_listener =
+        call.number == SYS_seccomp && call.args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER;
     if (result == 0 || (result > 0 && gives_listener))
         give_filter(thread, number);
     else
@@ -293,9 +298,10 @@ static long install(struct thread *thread, struct tr_filters *filters, struct fi
 
 long sandbox_enter(struct thread *thread) {
     struct tr_filters *filters = &engine.control->filters;
+    const struct syscall call = syscall_in(&thread->cpu);
     struct filter filter = {0};
-    if (sets_filter(thread->registers))
-        filter = copy_filter(filters, thread->registers[RDX]);
+    if (sets_filter(&call))
+        filter = copy_filter(filters, call.args[2]);
     if (is_in_library() || !allows_engine(filter) || can_tell_us_apart(filter))
         leave_first(thread, filter);
     if (!filters->kept_file && would_keep_injector_out(filter))
@@ -305,10 +311,11 @@ long sandbox_enter(struct thread *thread) {
 }
 
 bool sandbox_forbids(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    struct tr_call call = TR_CALL_((long)r[RAX], r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9], 0);
-    call.is_literal = true;
-    return !tr_filters_allow(&engine.control->filters, context_of(thread)->filters, &call);
+    const struct syscall call = syscall_in(&thread->cpu);
+    struct tr_call asked = TR_CALL_((long)call.number, call.args[0], call.args[1], call.args[2],
+                                    call.args[3], call.args[4], call.args[5], 0);
+    asked.is_literal = true;
+    return !tr_filters_allow(&engine.control->filters, context_of(thread)->filters, &asked);
 }
 
 void sandbox_inherit(struct thread *thread) {

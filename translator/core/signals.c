@@ -231,7 +231,7 @@ static _Noreturn void leave_to_kernel(struct thread *thread, const struct action
 static _Noreturn void step_natively(struct thread *thread, const struct arrival *arrival) {
     ucontext_enter_handler(thread, thread->actions[SIGTRAP].restorer, arrival->number,
                            arrival->info, arrival->ucontext);
-    thread->registers[RSP] = (uint64_t)arrival->ucontext;
+    ucontext_pop_restorer(thread, arrival->ucontext);
     thread->is_masked = true;
     thread->signal_mask = UINT64_MAX;
     abandon(thread, TR_TRACED);
@@ -272,8 +272,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
 uint64_t engine_signal(int number, void *info, void *ucontext) {
     struct arrival arrival = {number, info, ucontext};
     struct thread *thread = thread_find_self();
-    /* The kernel puts the ucontext just above the return address. */
-    bool is_from_kernel = (uint64_t)ucontext - (uint64_t)__builtin_frame_address(0) < 80;
+    bool is_from_kernel = ucontext_is_from_kernel(ucontext, __builtin_frame_address(0));
     if (thread && is_from_kernel && is_in_engine(thread, ucontext))
         put_off(thread, &arrival);
     if (thread && is_from_kernel)
@@ -291,7 +290,7 @@ uint64_t engine_signal(int number, void *info, void *ucontext) {
 }
 
 void signal_return(struct thread *thread) {
-    ucontext_t *ucontext = (ucontext_t *)thread->registers[RSP];
+    ucontext_t *ucontext = ucontext_at_sigreturn(thread);
     request_end_handler(thread, (uint64_t)ucontext);
     if (is_readable((uint64_t)ucontext, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
         if (follows_calls(thread))

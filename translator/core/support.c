@@ -6,7 +6,6 @@
 #include "core/support.h"
 
 #include "core/overhead.h"
-#include "x86/offsets.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control.h"
-#include "x86/kernel.h"
+#include "x86/machine.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -19,7 +19,6 @@
 #include "x86/native.h"
 #include "x86/runtime.h"
 
-#include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/prctl.h>
 #include <linux/sched.h>
@@ -31,23 +30,17 @@
 
 #define ACTIONS_BYTES (SIGNALS * sizeof(struct action))
 
-/* Sets the registers as a system call leaves them, with the pc after it. */
-static void finish_syscall(struct thread *thread, long result) {
-    thread->pc += SYSCALL_BYTES;
-    thread->registers[RAX] = (uint64_t)result;
-    thread->registers[RCX] = thread->pc;
-    thread->registers[R11] = thread->flags;
-}
-
 long forward_syscall(const struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    return tr_system_call((long)r[RAX], (long)r[RDI], (long)r[RSI], (long)r[RDX], (long)r[R10],
-                          (long)r[R8], (long)r[R9]);
+    const struct syscall call = syscall_in(&thread->cpu);
+    return tr_system_call((long)call.number, (long)call.args[0], (long)call.args[1],
+                          (long)call.args[2], (long)call.args[3], (long)call.args[4],
+                          (long)call.args[5]);
 }
 
 static uint64_t clone_flags(const struct thread *thread) {
-    uint64_t argument = thread->registers[RDI];
-    switch (thread->registers[RAX]) {
+    const struct syscall call = syscall_in(&thread->cpu);
+    uint64_t argument = call.args[0];
+    switch (call.number) {
     case SYS_vfork:
         return CLONE_VM | CLONE_VFORK;
     case SYS_clone:
@@ -78,17 +71,14 @@ static struct thread *prepare_child(const struct thread *parent, int32_t owner) 
     context_of(child)->filters = ((const struct tr_context *)parent)->filters;
     child->pc = parent->pc;
     child->uncounted_frame = parent->uncounted_frame;
-    child->flags = parent->flags;
-    child->last_x87 = parent->last_x87;
     child->signal_mask = parent->signal_mask;
     child->holds = child->clone_flags & CLONE_VM ? 0 : parent->holds;
     if (!(child->clone_flags & CLONE_VM)) {
         child->mode = parent->mode;
         child->analysis = parent->analysis;
     }
-    memcpy(child->registers, parent->registers, sizeof child->registers);
-    memcpy(child->vectors, parent->vectors, sizeof child->vectors);
-    finish_syscall(child, 0);
+    machine_inherit(child, parent);
+    syscall_finish(child, 0);
     return give_actions(parent, child) ? child : NULL;
 }
 
@@ -98,7 +88,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
     thread_set_self(child);
     ASSERT(is_running_as(child));
     if (new_stack_pointer) {
-        child->registers[RSP] = new_stack_pointer;
+        set_stack_pointer(&child->cpu, new_stack_pointer);
         child->pc = real_address(child->pc); /* it will never return from an uncounted call */
     }
     if (!(child->clone_flags & CLONE_THREAD) && tr_has_hosts_ids(engine.control))
@@ -180,18 +170,19 @@ static long task_clone(struct thread *thread) {
 
 /* exit and exit_group. */
 static void task_exit(struct thread *thread) {
-    if (thread->registers[RAX] == SYS_exit_group)
+    const struct syscall call = syscall_in(&thread->cpu);
+    if (call.number == SYS_exit_group)
         siblings_stop(thread);
-    if (thread->registers[RAX] == SYS_exit_group || !engine.threads->next)
+    if (call.number == SYS_exit_group || !engine.threads->next)
         footprint_settle();
-    if (thread->registers[RAX] == SYS_exit && is_in_library())
+    if (call.number == SYS_exit && is_in_library())
         dismiss(thread);
     else
         thread_retire(thread);
-    if (thread->registers[RAX] == SYS_exit)
+    if (call.number == SYS_exit)
         analysis_free(thread);
     engine_unlock();
-    runtime_exit(thread, (long)thread->registers[RAX], (long)thread->registers[RDI]);
+    runtime_exit(thread, (long)call.number, (long)call.args[0]);
 }
 
 /* execve and execveat.
@@ -199,12 +190,12 @@ static void task_exit(struct thread *thread) {
  * Signals stay blocked through the call, and the new program gets its mask from the injector. One
  * that must run natively needs it now, so its call is made by the runtime, like any other. */
 static long task_exec(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    bool is_at = r[RAX] == SYS_execveat;
-    const char *path = (const char *)r[is_at ? RSI : RDI];
-    int folder = is_at ? (int)r[RDI] : AT_FDCWD;
+    const struct syscall call = syscall_in(&thread->cpu);
+    bool is_at = call.number == SYS_execveat;
+    const char *path = (const char *)call.args[is_at ? 1 : 0];
+    int folder = is_at ? (int)call.args[0] : AT_FDCWD;
     struct stat file = {0};
-    long status = KERNEL(newfstatat, folder, path, &file, is_at ? r[R8] & AT_EMPTY_PATH : 0);
+    long status = KERNEL(newfstatat, folder, path, &file, is_at ? call.args[4] & AT_EMPTY_PATH : 0);
     if (status == -ENOSYS) /* a filter forbids it, and the program may be privileged */
         abandon(thread, TR_SANDBOXED);
     if (status < 0)
@@ -240,8 +231,6 @@ static long task_exec(struct thread *thread) {
 
 /* --- Sorting the calls ------------------------------------------------------------------------ */
 
-enum { ARCH_SHADOW_STACK_ENABLE = 0x5001 };
-
 uint8_t runtime_special_syscalls[1 << 16];
 uint32_t runtime_masks_on_entry;
 
@@ -267,15 +256,16 @@ void syscalls_set_up(void) {
 }
 
 /* A tracer would see our code. */
-static enum tr_loss obstacle_in(const uint64_t *r) {
-    int request = (int)r[RDI];
-    if (r[RAX] == SYS_arch_prctl && (request == ARCH_SET_GS || request == ARCH_GET_GS))
-        return TR_USES_GS;
-    return r[RAX] == SYS_ptrace && request == PTRACE_TRACEME ? TR_TRACED : TR_NOTHING_LOST;
+static enum tr_loss obstacle_in(const struct syscall *call) {
+    if (call->number == SYS_arch_prctl)
+        return machine_obstacle_in(call);
+    return call->number == SYS_ptrace && (int)call->args[0] == PTRACE_TRACEME ? TR_TRACED
+                                                                              : TR_NOTHING_LOST;
 }
 
 static long call_for_memory(struct thread *thread) {
-    footprint_note_call(thread->registers);
+    const struct syscall call = syscall_in(&thread->cpu);
+    footprint_note_call(&call);
     long result = memory_call(thread);
     limits_check(thread, result);
     return result;
@@ -289,11 +279,12 @@ static long change_limit(struct thread *thread) {
 }
 
 static long make_call(struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    switch (r[RAX]) {
+    const struct syscall call = syscall_in(&thread->cpu);
+    switch (call.number) {
     case SYS_rt_sigaction:
         sigaction_patch_note_call(thread->pc);
-        return actions_change(thread->actions, (int)r[RDI], r[RSI], r[RDX], (long)r[R10]);
+        return actions_change(thread->actions, (int)call.args[0], call.args[1], call.args[2],
+                              (long)call.args[3]);
     case SYS_clone:
     case SYS_clone3:
     case SYS_fork:
@@ -321,7 +312,7 @@ static long make_call(struct thread *thread) {
         writers_call(thread);
     case SYS_rseq: /* the kernel would not know our copy of a restartable sequence */
         return -ENOSYS;
-    case SYS_arch_prctl: /* nor would a shadow stack accept our returns */
+    case SYS_arch_prctl:
         return -EOPNOTSUPP;
     default:
         return call_for_memory(thread);
@@ -329,57 +320,53 @@ static long make_call(struct thread *thread) {
 }
 
 static bool needs_no_help(const struct thread *thread) {
-    const uint64_t *r = thread->registers;
-    switch (r[RAX]) {
+    const struct syscall call = syscall_in(&thread->cpu);
+    switch (call.number) {
     case SYS_prctl:
     case SYS_seccomp:
         return !sandbox_is_entered_by(thread);
     case SYS_prlimit64:
-        return !r[RDX];
+        return !call.args[2];
     case SYS_arch_prctl:
-        return (int)r[RDI] != ARCH_SHADOW_STACK_ENABLE;
+        return !machine_refuses(&call);
     case SYS_execve:
     case SYS_execveat:
     case SYS_rseq:
         return is_in_library();
     default:
-        return r[RAX] == SYS_sigaltstack || r[RAX] > UINT16_MAX ||
-               runtime_special_syscalls[r[RAX]] == SYSCALL_ONLY_REPLAYS;
+        return call.number == SYS_sigaltstack || call.number > UINT16_MAX ||
+               runtime_special_syscalls[call.number] == SYSCALL_ONLY_REPLAYS;
     }
 }
 
 void syscall_handle(struct thread *thread) {
     ASSERT(engine_is_locked());
     ASSERT(is_running_as(thread));
-    uint64_t *r = thread->registers;
-    r[RAX] = (uint32_t)r[RAX]; /* as the kernel reads it */
+    const struct syscall call = syscall_begin(&thread->cpu);
     thread->generation = 0;
-    runtime_masks_on_entry |= r[RAX] == SYS_sigaltstack && r[RDI];
+    runtime_masks_on_entry |= call.number == SYS_sigaltstack && call.args[0];
     if (!engine.is_abandoned && sandbox_forbids(thread))
         resume_at(thread, runtime_plain_syscall);
-    if (engine.is_abandoned || obstacle_in(r))
-        abandon(thread, obstacle_in(r));
-    if (r[RAX] == SYS_arch_prctl && r[RDI] == ARCH_SET_FS)
-        thread->fs_base = r[RSI];
-    if (r[RAX] == SYS_prctl && (int)r[RDI] == PR_SET_TSC && (int)r[RSI] != PR_TSC_ENABLE)
-        __atomic_store_n(&engine.control->is_untimed, true, __ATOMIC_RELAXED);
+    if (engine.is_abandoned || obstacle_in(&call))
+        abandon(thread, obstacle_in(&call));
+    machine_note_syscall(thread, &call);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();
     overhead_stop_clock(thread); /* the call is the program's */
 
     /* These never come back to be counted. */
-    bool is_exit = r[RAX] == SYS_exit || r[RAX] == SYS_exit_group;
-    bool is_final =
-        is_exit || r[RAX] == SYS_rt_sigreturn || r[RAX] == SYS_execve || r[RAX] == SYS_execveat;
+    bool is_exit = call.number == SYS_exit || call.number == SYS_exit_group;
+    bool is_final = is_exit || call.number == SYS_rt_sigreturn || call.number == SYS_execve ||
+                    call.number == SYS_execveat;
     bool is_counted = !is_uncounted(thread->pc);
     count_event(thread, TR_INSTRUCTIONS, is_counted && is_final);
     if (is_exit)
         task_exit(thread);
-    if (r[RAX] == SYS_rt_sigreturn)
+    if (call.number == SYS_rt_sigreturn)
         signal_return(thread);
     long result = make_call(thread);
     count_event(thread, TR_INSTRUCTIONS, is_counted && !is_final);
-    finish_syscall(thread, result);
+    syscall_finish(thread, result);
     dispatch(thread, false);
 }

@@ -1,8 +1,9 @@
 /* Thread contexts, the state of the engine as a whole, and the lock that guards it.
  *
- * A thread takes a free context in the control segment, makes its first page private, and points gs
- * there. Contexts are taken by compare-and-swap, since other processes take them too. Within a
- * process, one futex lock guards all that threads share; translated code never takes it. */
+ * A thread takes a free context in the control segment, makes its first page private, and makes it
+ * its own_thread(). Contexts are taken by compare-and-swap, since other processes take them too.
+ * Within a process, one futex lock guards all that threads share; translated code never takes it.
+ */
 #include "core/thread.h"
 
 #include "control.h"

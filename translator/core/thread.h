@@ -2,8 +2,6 @@
 #pragma once
 
 #include "core/support.h"
-#include "x86/machine.h"
-#include "x86/offsets.h"
 
 #include <stdbool.h>
 
@@ -21,9 +19,6 @@ bool engine_is_locked(void);
 void lock_count_sharers(int change);
 
 /* --- Thread contexts -------------------------------------------------------------------------- */
-
-/* A translated thread. Its gs register points at this, at the start of its context in the control
- * segment. */
 
 /* tallyho's own code in the measured program, which is translated without counting or logging.
  *
@@ -70,13 +65,15 @@ struct action {
     uint64_t handler, flags, restorer, mask;
 };
 
+/* A translated thread. own_thread() finds it, at the start of its context in the control segment.
+ * Translated code reaches its fields by their offsets, so they must stay where they are. */
 struct thread {
     /* Used by translated code. */
     uint64_t pc; /* the program's own, whenever the thread is between blocks */
     uint64_t spills[2];
     uint64_t amount;      /* of an instruction whose counts depend on its data */
-    uint64_t saved_flags; /* as lahf and seto give them */
-    uint64_t stack_guard; /* where Zydis looks for one, behind fs */
+    uint64_t saved_flags; /* while added code changes them */
+    uint64_t stack_guard; /* where the decoder looks for one */
     struct thread *self;
     const void *dispatch, *lookup, *syscall, *table_jump;
 
@@ -87,13 +84,12 @@ struct thread {
     uint32_t reason, is_in_syscall;
     uint32_t failed_fragment;    /* whose check has sent it there, or 0 */
     volatile uint32_t is_masked; /* all signals are blocked, and signal_mask is the program's */
-    uint64_t flags, registers[REGISTERS];
-    _Alignas(16) char vectors[16][16];
+    struct cpu_state cpu;
 
     /* Used by translated code that logs or counts down. */
     uint64_t *cursor; /* where its next entry goes */
     uint64_t buffer_spills[2];
-    uint64_t fs_base;
+    uint64_t thread_pointer; /* the program's */
     /* The instructions in the block that found its budget spent, with EXPIRED_IN_TRACE; or 0. */
     uint8_t expired;
     int64_t budgets[BUDGETS];
@@ -103,21 +99,13 @@ struct thread {
     const void *on_notice;    /* takes the place of `table_jump` while it has one */
 
     /* Written by translated code for a few instructions. */
-    struct irregular irregular;
-    uint32_t has_run_irregular; /* and the engine has yet to see to it */
-    struct last_x87 {
-        uint64_t pc;
-        uint32_t code; /* the low half of its copy's address */
-    } last_x87;
-    union {
-        struct tile_config tile_config;
-        _Alignas(64) uint64_t vector_spill[8];
-    };
+    struct instruction_notes notes;
+    union wide_spill wide;
 
     struct thread *next;
     struct action *actions; /* the program's, by signal; shared as the kernel's are */
     uint64_t generation;    /* of the newest code that it has been sent to */
-    uint64_t entered_at;    /* the time-stamp counter, while the engine is being timed; or 0 */
+    uint64_t entered_at;    /* read_ticks(), while the engine is being timed; or 0 */
     uint32_t holds, pauses;
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     uint64_t after_opening; /* the address after its call that may open a file for writing, or 0 */
@@ -219,7 +207,3 @@ bool threads_any_other(const struct thread *self, bool is_awake);
 
 /* In the child of a fork, where no other thread exists. */
 void threads_forget_others(struct thread *survivor);
-
-/* The calling thread, or NULL if it runs natively. */
-struct thread *thread_find_self(void);
-void thread_set_self(struct thread *thread);

@@ -449,7 +449,7 @@ void writers_note_result(struct thread *thread, uint64_t pc, long result) {
 
 bool writers_heed(struct thread *thread) {
     ASSERT(engine_is_locked());
-    writers_note_result(thread, thread->pc, (long)thread->registers[RAX]);
+    writers_note_result(thread, thread->pc, syscall_result(&thread->cpu));
     uint32_t notices = notices_take(thread);
     bool is_news = files_catch_up();
     if (notices & NOTICE_MEMORY)
@@ -461,33 +461,34 @@ static bool is_for_writing(uint64_t flags) {
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
 }
 
-static bool opens_for_writing(const uint64_t *r) {
-    switch (r[RAX]) {
+static bool opens_for_writing(const struct syscall *call) {
+    switch (call->number) {
     case SYS_open:
-        return is_for_writing(r[RSI]);
+        return is_for_writing(call->args[1]);
     case SYS_openat:
     case SYS_open_by_handle_at:
-        return is_for_writing(r[RDX]);
+        return is_for_writing(call->args[2]);
     case SYS_openat2:
-        return is_readable(r[RDX], sizeof(uint64_t)) &&
-               is_for_writing(((const struct open_how *)r[RDX])->flags);
+        return is_readable(call->args[2], sizeof(uint64_t)) &&
+               is_for_writing(((const struct open_how *)call->args[2])->flags);
     default:
-        return r[RAX] == SYS_creat || r[RAX] == SYS_memfd_create;
+        return call->number == SYS_creat || call->number == SYS_memfd_create;
     }
 }
 
 /* Opening can wait for a FIFO's reader or a lease's holder, and must stay open to signals. So the
  * runtime makes the call, and a notice to itself brings the thread back with the result. */
 void writers_call(struct thread *thread) {
-    const uint64_t *r = thread->registers;
+    const struct syscall call = syscall_in(&thread->cpu);
     struct stat status = {0};
-    if (opens_for_writing(r)) {
+    if (opens_for_writing(&call)) {
         thread->after_opening = real_address(thread->pc) + SYSCALL_BYTES;
         __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
     }
-    if (r[RAX] == SYS_truncate && KERNEL(newfstatat, AT_FDCWD, r[RDI], &status, 0) == 0)
+    if (call.number == SYS_truncate && KERNEL(newfstatat, AT_FDCWD, call.args[0], &status, 0) == 0)
         note_file_writer(thread, status.st_ino);
-    if (r[RAX] == SYS_ptrace && (r[RDI] == PTRACE_POKETEXT || r[RDI] == PTRACE_POKEDATA))
-        note_memory_writer(thread, (int32_t)r[RSI]);
+    if (call.number == SYS_ptrace &&
+        (call.args[0] == PTRACE_POKETEXT || call.args[0] == PTRACE_POKEDATA))
+        note_memory_writer(thread, (int32_t)call.args[1]);
     resume_at(thread, runtime_plain_syscall);
 }

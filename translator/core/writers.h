@@ -53,7 +53,7 @@ bool notices_is_signal(const siginfo_t *info);
 /* Releases the lock and leaves the call to the runtime. */
 _Noreturn void writers_call(struct thread *thread);
 
-/* For a thread that comes back at `pc`, with `result` in rax, perhaps without having made that
+/* For a thread that comes back at `pc`, with `result`, perhaps without having made that
  * call. It may release the lock for a while. */
 void writers_note_result(struct thread *thread, uint64_t pc, long result);
 

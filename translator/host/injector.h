@@ -26,5 +26,5 @@ pid_t th_find_task(pid_t root, int32_t id, bool (*is_it)(pid_t task, void *user_
 pid_t th_injector_start(const struct tr_payload *payload);
 
 /* It finishes with a program that it is putting the engine into. Killing it then would leave that
- * program in pieces. */
+ * program half changed. */
 void th_injector_stop(struct tr_control *control);

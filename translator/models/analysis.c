@@ -9,7 +9,6 @@
 #include "core/cache.h"
 #include "core/reader.h"
 #include "models/event_buffer.h"
-#include "x86/counting.h"
 #include "x86/decode.h"
 
 #include <sys/mman.h>
@@ -163,6 +162,10 @@ void sampler_take(struct analysis *analysis, struct sampler *sampler,
 
 /* --- Counting down to a sample ---------------------------------------------------------------- */
 
+/* To sample every Nth instruction, nothing need be logged. Each block spends its instructions from
+ * one of several budgets, and goes to the engine when that runs out. A trace gives back what it
+ * does not run, and a thread that is near a sample goes by single blocks. */
+
 enum { SHARE_BITS = 7 };
 
 static int64_t until_next_sample(const struct thread *thread) {
@@ -210,9 +213,9 @@ static uint64_t address_in_block(struct thread *thread, int64_t index) {
         return address;
     engine_lock();
     if (mappings_find(address, &range)) {
-        uint64_t program_fs = decoder_begin(thread);
+        uint64_t thread_pointer = decoder_begin(thread);
         address = find_instruction(&range, address, (size_t)index);
-        decoder_end(program_fs);
+        decoder_end(thread_pointer);
     }
     engine_unlock();
     return address;
@@ -361,7 +364,7 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
         replay(analysis, thread->cursor);
     thread->cursor = analysis->buffer;
     if (analysis->hierarchy || engine.mode.flags & LOGS_DATA)
-        thread->fs_base = program_fs_base();
+        thread->thread_pointer = program_thread_pointer();
     countdown_settle(thread);
     if (engine.control->sampling.period)
         call_tree_end(&analysis->tree, &analysis->frames);

@@ -236,7 +236,7 @@ void frames_complete(struct frames *frames, struct thread *thread) {
     struct tr_question *question = question_begin(TR_ASK_CALLERS);
     question->address = thread->pc;
     question->mapping_changes = areas_changes();
-    memcpy(question->registers, thread->registers, sizeof question->registers);
+    memcpy(question->registers, thread->cpu.registers, sizeof question->registers);
     if (question_ask(context_of(thread)))
         add_outer(frames, question);
     engine_unlock();

@@ -1,17 +1,48 @@
-/* A block's limit checks, its instructions and its counting, but for the branch at its end.
+/* The code for one block: its checks, its instructions, its counting and the branch at its end.
  *
  * Most instructions are copied as they are, and a rip-relative operand is aimed again. The counting
  * goes before the instruction that makes it cheapest. A trace's conditional branches become exits,
- * which count only the part that has run. */
+ * which count only the part that has run. What seldom runs is put off until the fragment's
+ * straight-line code is done. */
 #include "x86/body.h"
+#include "x86/checks.h"
 
 #include "models/event_buffer.h"
 #include "x86/branches.h"
 #include "x86/irregular.h"
-#include "x86/logging.h"
 #include "x86/native.h"
 
+enum {
+    UNROLLED_INSTRUCTIONS = 12,
+    UNROLLED_COPIES = 4,
+    UNROLLED_EXITS = TRACE_EXITS / UNROLLED_COPIES,
+};
+
+/* What the fragment in the making has put off. It is only used under the lock. */
+static struct {
+    size_t exit_count, limit_exit_count, trampoline_count;
+    struct exit {
+        uint8_t *after_branch;
+        struct situation situation;
+        struct spending unspent;
+    } exits[FRAGMENT_BLOCKS * TRACE_EXITS];
+    struct limit_exit {
+        uint8_t *after_branch;
+        uint64_t pc;
+        uint8_t expired; /* for the thread's field of that name */
+    } limit_exits[FRAGMENT_BLOCKS * UNROLLED_COPIES];
+    struct trampoline trampolines[FRAGMENT_BLOCKS];
+    struct checks checks;
+} deferred;
+
+static const struct instruction *last_of(const struct source_block *block) {
+    return &block->instructions[block->count - 1];
+}
+
 /* --- Limit checks ----------------------------------------------------------------------------- */
+
+/* Limit checks, at the start of a block, bring its thread to the engine: when the event buffer is
+ * full, and when it has spent a budget of instructions. */
 
 /* A call through the linkage table weighs as three. */
 _Static_assert(TRACE_INSTRUCTIONS + 2 < EXPIRED_IN_TRACE,
@@ -71,15 +102,14 @@ static void emit_room_check(struct emitter *emitter, bool may_change_flags) {
 /*     sub qword gs:[BUDGET], INSTRUCTIONS
  *     js (the way out)
  */
-static void emit_spending(struct emitter *emitter, struct limit_checks *limit_checks,
-                          uint8_t expired) {
-    ASSERT(limit_checks->count < MOST_LIMIT_EXITS);
+static void emit_spending(struct emitter *emitter, uint8_t expired) {
+    ASSERT(deferred.limit_exit_count < LENGTH(deferred.limit_exits));
     ASSERT(emitter->unspent.instructions <= INT8_MAX);
     EMIT(emitter, 0x65, 0x48, 0x83, 0x2c, 0x25);
     emit_32(emitter, emitter->unspent.budget);
     EMIT(emitter, (uint8_t)emitter->unspent.instructions);
     uint8_t *after = emit_conditional(emitter, SIGN);
-    limit_checks->each[limit_checks->count++] =
+    deferred.limit_exits[deferred.limit_exit_count++] =
         (struct limit_exit){after, emitter->now.pc, expired};
 }
 
@@ -93,43 +123,65 @@ static void emit_careful_spending(struct emitter *emitter, uint8_t expired) {
 }
 
 /* A block that only counts down, or is uncounted, writes to the event buffer just as it calls or
- * returns.
- * */
+ * returns. */
 static bool may_log(const struct source_block *block, bool is_entrance) {
-    const struct instruction *last = &block->instructions[block->count - 1];
+    const struct instruction *last = last_of(block);
     if (logs_all_blocks() && !is_uncounted(last->pc))
         return is_entrance;
     return engine.mode.flags & LOGS_CALLS && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN;
 }
 
-void emit_limit_checks(struct emitter *emitter, struct limit_checks *limit_checks,
-                       const struct source_block *block, unsigned stripe, bool is_entrance) {
+/* Whether the flags are overwritten before any is read, in the block or soon after it. */
+static bool has_dead_flags(const struct source_block *block, const struct code_range *range) {
+    enum { LOOK_AHEAD = 16 };
+    const struct instruction *at = block->instructions;
+    struct instruction next;
+    for (size_t i = 1; !at->reads_flags && at->kills != KILLS_ALL; i++) {
+        if (i < block->count) {
+            at = &block->instructions[i];
+            continue;
+        }
+        bool is_followed =
+            (at->kind == KIND_CALL || at->kind == KIND_JUMP) && may_follow(range, at);
+        if (i == block->count + LOOK_AHEAD || range->may_change ||
+            !(is_followed || at->kind == KIND_PLAIN))
+            return false;
+        decode(&next, is_followed ? at->target : end_of(at), range->end);
+        at = &next;
+    }
+    return !at->reads_flags && at->kind < KIND_MARKER;
+}
+
+/* Changes the flags only if the program overwrites them before it reads any. The event buffer has
+ * room for a whole fragment, so it is checked only where other code can enter. */
+static void emit_limit_checks(struct emitter *emitter, const struct source_block *block,
+                              const struct code_range *range, unsigned stripe, bool is_entrance) {
     if (!engine.mode.flags)
         return;
-    const struct instruction *last = &block->instructions[block->count - 1];
+    const struct instruction *last = last_of(block);
     emitter->unspent =
         (struct spending){(uint32_t)(AT_BUDGETS + stripe % BUDGETS * sizeof(int64_t)),
                           block->weights.of[TR_INSTRUCTIONS] +
                               (last->kind == KIND_SYSCALL && !is_uncounted(last->pc))};
     uint8_t expired =
         (uint8_t)(emitter->unspent.instructions | (block->exit_count ? EXPIRED_IN_TRACE : 0));
-    bool are_flags_dead = has_dead_flags(block, limit_checks->range);
+    bool are_flags_dead = has_dead_flags(block, range);
     if (may_log(block, is_entrance))
         emit_room_check(emitter, are_flags_dead);
     bool spends = engine.mode.flags & COUNTS_DOWN && emitter->unspent.instructions > 0;
     if (spends && are_flags_dead)
-        emit_spending(emitter, limit_checks, expired);
+        emit_spending(emitter, expired);
     else if (spends)
         emit_careful_spending(emitter, expired);
 }
 
-void emit_limit_exits(struct emitter *emitter, struct limit_checks *limit_checks) {
-    for (const struct limit_exit *at = limit_checks->each;
-         at < limit_checks->each + limit_checks->count; at++) {
+static void emit_limit_exits(struct emitter *emitter) {
+    for (const struct limit_exit *at = deferred.limit_exits;
+         at < deferred.limit_exits + deferred.limit_exit_count; at++) {
         patch_32(at->after_branch, emitter->at);
         emit_way_out(emitter, at->pc, at->expired);
     }
-    limit_checks->count = 0;
+    deferred.limit_exit_count = 0;
 }
 
 /* --- Copying one instruction ------------------------------------------------------------------ */
@@ -235,6 +287,11 @@ static const uint8_t *emit_copy(struct emitter *emitter, const struct instructio
 
 /* --- Blocks and traces ------------------------------------------------------------------------ */
 
+/* Indirect jumps and returns have rcx free anyway. */
+static bool has_spare_register(const struct instruction *last) {
+    return last->kind == KIND_RETURN || (last->kind == KIND_JUMP && last->is_indirect);
+}
+
 static bool has_dead_register(const struct instruction *instruction) {
     return instruction->dead_register != NO_REGISTER;
 }
@@ -265,12 +322,12 @@ static void emit_tally_before(struct emitter *emitter, const struct tally *tally
 
 /* The trace goes on at `next`, and so falls through even where the program's branch is taken. */
 static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
-                             uint64_t next, struct exits *exits) {
+                             uint64_t next) {
     bool is_taken = next == branch->target;
     uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
-    ASSERT(exits->count < LENGTH(exits->each));
-    struct exit *exit = &exits->each[exits->count++];
+    ASSERT(deferred.exit_count < LENGTH(deferred.exits));
+    struct exit *exit = &deferred.exits[deferred.exit_count++];
     *exit = (struct exit){after, emitter->now, emitter->unspent};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
@@ -294,12 +351,13 @@ static void emit_plain(struct emitter *emitter, const struct source_block *block
         x87_emit_note(emitter, &block->instructions[index], copy);
 }
 
-bool emit_body(struct emitter *emitter, const struct source_block *block, const struct tally *tally,
-               struct exits *exits, bool wants_tally) {
+/* Returns whether the counting is left to a last instruction with a spare register, as it is if
+ * that `wants_tally`. */
+static bool emit_body(struct emitter *emitter, const struct source_block *block,
+                      const struct tally *tally, bool wants_tally) {
     bool logs = engine.mode.flags & LOGS_ANY;
     size_t place = wants_tally ? block->count : place_for(block, tally);
-    bool is_left =
-        place == block->count && has_spare_register(&block->instructions[block->count - 1]);
+    bool is_left = place == block->count && has_spare_register(last_of(block));
     if (place == block->count && !is_left)
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < block->count; i++) {
@@ -316,7 +374,7 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
         if (instruction->kind <= KIND_TRAP)
             emit_plain(emitter, block, i);
         else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
-            emit_exit_branch(emitter, instruction, instruction[1].pc, exits);
+            emit_exit_branch(emitter, instruction, instruction[1].pc);
         else if (i + 1 < block->count) /* a jump to the code that comes next */
             emit_note_done(emitter, &instruction->weights, instruction->target);
         if (logs)
@@ -325,8 +383,9 @@ bool emit_body(struct emitter *emitter, const struct source_block *block, const 
     return is_left;
 }
 
-void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_range *range) {
-    for (const struct exit *at = exits->each; at < exits->each + exits->count; at++) {
+/* Each counts what its trace has not, and gives back what it has spent in vain. */
+static void emit_exits(struct emitter *emitter, const struct code_range *range) {
+    for (const struct exit *at = deferred.exits; at < deferred.exits + deferred.exit_count; at++) {
         uint64_t pc = at->situation.pc;
         struct instruction next = {.kind = KIND_UNKNOWN};
         struct tally tally;
@@ -344,5 +403,92 @@ void emit_exits(struct emitter *emitter, struct exits *exits, const struct code_
             next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});
         emit_branch(emitter, ALWAYS, pc);
     }
-    exits->count = 0;
+    deferred.exit_count = 0;
+}
+
+/* Returns whether the code goes on to the next instruction. */
+static bool emit_ending(struct emitter *emitter, const struct instruction *last,
+                        const struct tally *tally, bool has_probe) {
+    switch (last->kind) {
+    case KIND_CONDITIONAL:
+    case KIND_LOOP:
+        emit_two_ways(emitter, last);
+        return true;
+    case KIND_JUMP:
+        if (last->is_indirect)
+            emit_indirect_jump(emitter, last, tally, has_probe);
+        else
+            emit_direct_jump(emitter, last);
+        return false;
+    case KIND_CALL:
+        return false;
+    case KIND_RETURN:
+        emit_return(emitter, last, tally, has_probe);
+        return false;
+    case KIND_SYSCALL:
+        emit_syscall(emitter, last->pc);
+        return false;
+    default:
+        if (last->irregular)
+            emit_exit(emitter, ALWAYS, end_of(last));
+        return !last->irregular;
+    }
+}
+
+/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
+ * counter for each copy. */
+static bool is_tight_loop(const struct source_block *block) {
+    const struct instruction *last = last_of(block);
+    return last->kind == KIND_CONDITIONAL && last->target == block->instructions[0].pc &&
+           block->count <= UNROLLED_INSTRUCTIONS && block->exit_count <= UNROLLED_EXITS &&
+           !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
+}
+
+/* Counting is cheapest within the check, but a limit check must come before it. Returns whether it
+ * has counted. */
+static bool check_block(struct emitter *emitter, const struct source_block *block,
+                        const struct code_range *range, const struct tally *tally) {
+    emit_check(emitter, &deferred.checks, block, range);
+    if (!engine.mode.flags)
+        tally_emit_over_flags(emitter, tally);
+    emit_check_end(emitter, block);
+    return !engine.mode.flags;
+}
+
+bool emit_block(struct emitter *emitter, const struct source_block *block,
+                const struct code_range *range, struct block_options options) {
+    const struct instruction *last = last_of(block);
+    uint64_t pc = block->instructions[0].pc;
+    unsigned stripe = stripe_of(pc);
+    struct tally tally;
+    unsigned copies = options.may_unroll && is_tight_loop(block) ? UNROLLED_COPIES : 1;
+    for (unsigned copy = 1; copy < copies; copy++) {
+        emit_limit_checks(emitter, block, range, stripe, options.is_entrance);
+        options.is_entrance = false;
+        tally_plan(&tally, &block->weights, stripe++);
+        emit_body(emitter, block, &tally, false);
+        emit_branch(emitter, condition_of(last) ^ 1, end_of(last));
+        emit_note_clean(emitter, pc);
+    }
+    tally_plan_block(&tally, &block->weights, overhead_of(block, range, copies), stripe);
+    if (range->may_change && check_block(emitter, block, range, &tally))
+        tally.count = 0;
+    emit_limit_checks(emitter, block, range, stripe, options.is_entrance);
+    bool has_probe = options.may_probe && tally.count > 0 && has_spare_register(last);
+    bool is_left = emit_body(emitter, block, &tally, has_probe);
+    return emit_ending(emitter, last, is_left && tally.count ? &tally : NULL, has_probe);
+}
+
+void emit_block_call(struct emitter *emitter, const struct instruction *call) {
+    ASSERT(deferred.trampoline_count < LENGTH(deferred.trampolines));
+    emit_call(emitter, call, &deferred.trampolines[deferred.trampoline_count++]);
+}
+
+void emit_deferred(struct emitter *emitter, const struct code_range *range, uint32_t jit_number) {
+    for (size_t i = 0; i < deferred.trampoline_count; i++)
+        emit_trampoline(emitter, &deferred.trampolines[i]);
+    deferred.trampoline_count = 0;
+    emit_exits(emitter, range);
+    emit_check_exits(emitter, &deferred.checks, jit_number);
+    emit_limit_exits(emitter);
 }

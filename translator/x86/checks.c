@@ -7,43 +7,6 @@
 
 #include <cpuid.h>
 
-/* --- Protection keys -------------------------------------------------------------------------- */
-
-#define ALL_DENIALS UINT32_C(0x55555554) /* but for the default key, which our memory has */
-
-/* A hypervisor takes long over cpuid. */
-bool keys_exist(void) {
-    static enum { UNKNOWN, NO, YES } answer;
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    if (answer == UNKNOWN)
-        answer = __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_OSPKE ? YES : NO;
-    return answer == YES;
-}
-
-static bool is_readable_under(uint32_t denials, uint64_t address) {
-    uint32_t own;
-    mask_signals();
-    __asm__ volatile("rdpkru" : "=a"(own) : "c"(0) : "rdx");
-    __asm__ volatile("wrpkru" : : "a"(denials), "c"(0), "d"(0) : "memory");
-    bool is_allowed = is_readable(address, 1);
-    __asm__ volatile("wrpkru" : : "a"(own), "c"(0), "d"(0) : "memory");
-    return is_allowed;
-}
-
-/* The kernel heeds the register too. Only /proc/self/smaps would tell us the key outright. */
-uint32_t keys_denial_for(uint64_t address) {
-    if (is_readable_under(ALL_DENIALS, address))
-        return 0;
-    uint32_t denial = 1 << 2;
-    while (denial && is_readable_under(denial, address))
-        denial <<= 2;
-    return denial;
-}
-
-bool keys_deny(uint64_t address) {
-    return keys_exist() && is_readable_under(0, address);
-}
-
 /* --- Comparing with AVX-512 ------------------------------------------------------------------- */
 
 enum { VECTOR_BYTES = 64 };
@@ -80,7 +43,7 @@ static bool vectors_exist(void) {
  */
 static void vectors_emit_spill(struct emitter *emitter) {
     EMIT(emitter, 0x65, 0x62, 0x61, 0xfd, 0x48, 0x7f, 0x3c, 0x25);
-    emit_32(emitter, offsetof(struct thread, vector_spill));
+    emit_32(emitter, offsetof(struct thread, wide.vector_spill));
     EMIT(emitter, 0xc4, 0xe1, 0xfb, 0x93, 0xc7);
     emit_store(emitter, AT_AMOUNT, RAX);
     emitter->now.flags |= STATE_VECTORS_SPILLED;
@@ -92,7 +55,7 @@ static void vectors_emit_spill(struct emitter *emitter) {
  */
 static void vectors_emit_unspill(struct emitter *emitter) {
     EMIT(emitter, 0x65, 0x62, 0x61, 0xfd, 0x48, 0x6f, 0x3c, 0x25);
-    emit_32(emitter, offsetof(struct thread, vector_spill));
+    emit_32(emitter, offsetof(struct thread, wide.vector_spill));
     EMIT(emitter, 0xc4, 0xe1, 0xfb, 0x92, 0xf8);
     emitter->now.flags &= (uint8_t)~STATE_VECTORS_SPILLED;
     emit_note(emitter);
@@ -124,7 +87,7 @@ static void vectors_emit_compare(struct emitter *emitter, uint64_t line,
 void vectors_recover(const struct thread *thread, fpregset_t saved) {
     char *state = (char *)saved;
     memcpy(state + masks_offset + 7 * sizeof(uint64_t), &thread->amount, sizeof(uint64_t));
-    memcpy(state + high_vectors_offset + (size_t)15 * VECTOR_BYTES, thread->vector_spill,
+    memcpy(state + high_vectors_offset + (size_t)15 * VECTOR_BYTES, thread->wide.vector_spill,
            VECTOR_BYTES);
     *(uint64_t *)(state + PARTS_IN_USE_OFFSET) |= 1 << MASKS | 1 << HIGH_VECTORS;
 }

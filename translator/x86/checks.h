@@ -7,22 +7,6 @@
 
 #include <signal.h>
 
-/* --- Protection keys -------------------------------------------------------------------------- */
-
-/* Protection keys, which can keep a thread from reading code that it can run. The kernel makes
- * execute-only memory with one. The engine reads code with the rights of the thread that it is on.
- */
-
-/* Whether the CPU and the kernel have them. */
-bool keys_exist(void);
-
-/* The bit of the PKRU register that denies access to this address, which must be readable; or 0 for
- * the default key. There must be keys. */
-uint32_t keys_denial_for(uint64_t address);
-
-/* Whether it is a key that keeps the thread from reading there. */
-bool keys_deny(uint64_t address);
-
 /* --- Comparing with AVX-512 ------------------------------------------------------------------- */
 
 /* With AVX-512, a check compares a cache line at a time. It borrows zmm31 and k7, which unlike the

@@ -2,8 +2,66 @@
  *
  * A block's weights become a tally: one increment of its class's counter, or else an addition for
  * each event. The tally is emitted where the program is about to overwrite the flags or a register,
- * and spills only if there is no such place. */
+ * and spills only if there is no such place.
+ *
+ * Under `stat`, blocks of equal weights form a class, so one increment counts all their events. A
+ * thread that reads its own counts has a plain counter for each event, which is quick to read. */
 #include "x86/counting.h"
+
+/* --- Overhead --------------------------------------------------------------------------------- */
+
+/* The instructions that branches.c, links.c, checks.c and logging.c emit, near enough. */
+enum {
+    CALL_OPERATIONS = 4,
+    LOOKUP_OPERATIONS = 13,
+    CHECK_OPERATIONS = 8,
+    LOGGED_BLOCK_OPERATIONS = 8,
+    ENTRY_OPERATIONS = 3,
+};
+
+static unsigned ending_operations(const struct instruction *last) {
+    if (last->kind < KIND_JUMP)
+        return 0;
+    bool looks_up = last->is_indirect || last->kind >= KIND_RETURN;
+    return (last->kind == KIND_CALL ? CALL_OPERATIONS : 0) + (looks_up ? LOOKUP_OPERATIONS : 0);
+}
+
+static unsigned logging_operations(const struct source_block *block) {
+    const int16_t *weights = block->weights.of;
+    uint32_t mode = engine.mode.flags;
+    int entries = (mode & LOGS_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
+                  (mode & LOGS_BRANCHES ? weights[TR_BRANCHES] : 0) +
+                  (mode & LOGS_SITES ? (int)block->count : 0);
+    if (!logs_all_blocks())
+        return mode ? ENTRY_OPERATIONS : 0;
+    return LOGGED_BLOCK_OPERATIONS + ENTRY_OPERATIONS * (unsigned)entries;
+}
+
+/* A longer loop takes more cycles than an update of its counter does, on any core. */
+static bool closes_short_loop(const struct source_block *block) {
+    enum { SHORT_LOOP_BYTES = 160 };
+    for (const struct instruction *at = block->instructions;
+         at < block->instructions + block->count; at++)
+        if (at->kind >= KIND_CONDITIONAL && at->kind <= KIND_JUMP && !at->is_indirect &&
+            at->pc - at->target <= SHORT_LOOP_BYTES)
+            return true;
+    return false;
+}
+
+/* All of an uncounted block is ours. Rounding keeps the classes few. */
+struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
+                            unsigned copies) {
+    enum { ROUNDED = 4 };
+    unsigned count = (unsigned)block->count;
+    bool is_ours = is_uncounted(block->instructions[0].pc);
+    unsigned operations = ending_operations(&block->instructions[count - 1]) +
+                          (range->may_change ? CHECK_OPERATIONS + count : 0) +
+                          (is_ours ? 2 * count : logging_operations(block));
+    return (struct overhead){(operations * copies + ROUNDED / 2) / ROUNDED * ROUNDED,
+                             copies == 1 && !is_ours && closes_short_loop(block), copies};
+}
+
+/* --- Tallies ---------------------------------------------------------------------------------- */
 
 enum { CLASS_STRIPES = 4, NO_CLASS = -1 };
 

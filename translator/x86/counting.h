@@ -1,8 +1,21 @@
-/* The code that counts. */
+/* The code that counts, in counting.c, and that logs to the event buffer, in logging.c. */
 #pragma once
 
-#include "core/overhead.h"
+#include "core/reader.h"
 #include "x86/emit.h"
+
+/* --- Counting --------------------------------------------------------------------------------- */
+
+/* What translation adds to a block, for the host to take out of its figures. */
+struct overhead {
+    unsigned operations;
+    bool is_loop_turn;
+    unsigned copies; /* of an unrolled block, which all go to this one's account */
+};
+
+/* That of a block, apart from the updates of its counters. */
+struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
+                            unsigned copies);
 
 /* The additions to a thread's counters that stand for some weights. */
 struct tally {
@@ -36,7 +49,9 @@ void amount_emit_after(struct emitter *emitter, const struct instruction *instru
 /* Puts a bit for each lane that its mask picks into the register, with any others above them. */
 void emit_read_mask(struct emitter *emitter, const struct instruction *instruction, enum reg to);
 
-/* Spreads blocks over counters. */
-static inline unsigned stripe_of(uint64_t pc) {
-    return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
-}
+/* --- Logging ---------------------------------------------------------------------------------- */
+
+/* These go around instruction number `index`. For a branch that ends the block, both come before
+ * it. */
+void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
+void log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);

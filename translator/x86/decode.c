@@ -4,10 +4,11 @@
  * instruction. That is remembered by the instruction's first bytes, so most instructions are never
  * shown to Zydis. */
 #include "x86/decode.h"
+#include "markers.h"
 
 #include "core/requests.h"
 #include "x86/native.h"
-#include "x86/weigh.h"
+#include "x86/operands.h"
 
 #include <asm/prctl.h>
 
@@ -20,7 +21,7 @@ void decoder_set_up(bool has_fsgsbase) {
     can_write_fs = has_fsgsbase;
 }
 
-uint64_t program_fs_base(void) {
+uint64_t program_thread_pointer(void) {
     uint64_t base = 0;
     if (can_write_fs)
         __asm__ volatile("rdfsbase %0" : "=r"(base));
@@ -31,18 +32,18 @@ uint64_t program_fs_base(void) {
 
 uint64_t decoder_begin(struct thread *thread) {
     ASSERT(engine_is_locked());
-    uint64_t program_fs = program_fs_base();
+    uint64_t thread_pointer = program_thread_pointer();
     decoder_end((uint64_t)thread);
     if (!decoder.stack_width)
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return program_fs;
+    return thread_pointer;
 }
 
-void decoder_end(uint64_t program_fs) {
+void decoder_end(uint64_t thread_pointer) {
     if (can_write_fs)
-        __asm__ volatile("wrfsbase %0" : : "r"(program_fs) : "memory");
+        __asm__ volatile("wrfsbase %0" : : "r"(thread_pointer) : "memory");
     else
-        KERNEL(arch_prctl, ARCH_SET_FS, program_fs);
+        KERNEL(arch_prctl, ARCH_SET_FS, thread_pointer);
 }
 
 /* Zydis 4 knows none of tdpfp16ps, tcmmimfp16ps and tcmmrlfp16ps. They have the operands and the
@@ -410,6 +411,7 @@ static void remember(const struct instruction *instruction,
 static void ask_zydis(struct instruction *instruction, size_t available) {
     static const uint8_t marker[] = {TR_MARKER_BYTES}, context_marker[] = {TR_CONTEXT_MARKER_BYTES},
                          leave_marker[] = {TR_LEAVE_MARKER_BYTES};
+    _Static_assert(sizeof marker == MARKER_BYTES, "the engine steps over a whole marker");
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     ZyanStatus status = zydis_decode(instruction->bytes, available, &decoded, operands);
@@ -454,4 +456,111 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         sigaction_patch_hide(instruction);
     if (is_uncounted(pc))
         make_uncounted(instruction);
+}
+
+void skip_linkage_table(struct instruction *call, uint64_t limit) {
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    struct instruction next;
+    struct tr_weights weights = {{0}};
+    decode(&next, call->target, limit);
+    if (has_bytes(&next, endbr64, sizeof endbr64)) {
+        weights = next.weights;
+        decode(&next, end_of(&next), limit);
+    }
+    if (next.kind != KIND_JUMP || !next.is_rip_relative || next.uses_fs)
+        return;
+    weights_add(&call->weights, &weights, 1);
+    weights_add(&call->weights, &next.weights, 1);
+    call->is_indirect = call->is_rip_relative = true;
+    call->uses_fs = false;
+    call->target = next.target;
+}
+
+/* --- Stores in code that may change ----------------------------------------------------------- */
+
+/* Pushes and small steps leave rsp near enough to its first value. */
+enum { LONGEST_STEP = 256, FURTHEST_APART = STORE_REACH / 2 - 128 * LONGEST_STEP };
+
+void stores_begin(struct stores *stores) {
+    stores->count = 0;
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        stores->origins[reg] = (int8_t)reg;
+}
+
+static int32_t field_at(const uint8_t *bytes) {
+    int32_t value;
+    __builtin_memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+static bool is_near(int64_t distance, int64_t limit) {
+    return distance >= -limit && distance <= limit;
+}
+
+/* An instruction with any other prefix is none of those that we look for. */
+static const uint8_t *after_rex(const struct instruction *instruction) {
+    return instruction->bytes + ((instruction->bytes[0] & 0xf0) == 0x40);
+}
+
+static bool is_push(const struct instruction *instruction) {
+    const uint8_t *code = after_rex(instruction);
+    return (code[0] & 0xf8) == 0x50 || code[0] == 0x68 || code[0] == 0x6a ||
+           (code[0] == 0xff && (code[1] & MODRM_REG) == 6 << 3);
+}
+
+/* add rsp, STEP     or     sub rsp, STEP */
+static bool is_step(const uint8_t *bytes) {
+    return bytes[0] == 0x48 && (bytes[2] == 0xc4 || bytes[2] == 0xec) &&
+           (bytes[1] == 0x83 || (bytes[1] == 0x81 && is_near(field_at(bytes + 3), LONGEST_STEP)));
+}
+
+/* The source of a `mov` between whole registers, or NO_REGISTER. */
+static int copied_register(const struct instruction *instruction) {
+    const uint8_t *bytes = instruction->bytes;
+    if ((bytes[0] & 0xf8) != 0x48 || bytes[2] < 0xc0)
+        return NO_REGISTER;
+    if (bytes[1] == 0x89)
+        return (bytes[2] >> 3 & 7) + (bytes[0] & REX_R ? R8 : 0);
+    return bytes[1] == 0x8b ? (bytes[2] & 7) + (bytes[0] & REX_B ? R8 : 0) : NO_REGISTER;
+}
+
+void stores_follow(struct stores *stores, const struct instruction *instruction) {
+    if (is_push(instruction) || is_step(instruction->bytes))
+        return;
+    int source = copied_register(instruction);
+    int8_t origin = source == NO_REGISTER ? NO_REGISTER : stores->origins[source];
+    for (unsigned written = instruction->registers_written; written; written &= written - 1)
+        stores->origins[__builtin_ctz(written)] = origin;
+}
+
+/* EVEX scales a short displacement, but not by enough to matter. */
+static int64_t displacement_of(const struct instruction *store) {
+    enum { SHORT = 1, LONG };
+    const uint8_t *modrm = store->bytes + store->modrm_offset;
+    bool is_long = *modrm >> 6 == LONG || store->store.base == NO_REGISTER;
+    return is_long ? field_at(modrm + 1 + ((*modrm & 7) == RSP)) : 0;
+}
+
+static bool to_first_value(const struct stores *stores, int8_t *reg) {
+    return *reg == NO_REGISTER || (*reg = stores->origins[*reg]) != NO_REGISTER;
+}
+
+bool stores_add(struct stores *stores, const struct instruction *store) {
+    struct address address = {RSP, NO_REGISTER, .scale = 1};
+    if (!is_push(store) && !store->store.scale)
+        return false;
+    if (!is_push(store))
+        address = (struct address){store->store.base, store->store.index, store->store.scale,
+                                   .displacement = displacement_of(store)};
+    if (!to_first_value(stores, &address.base) || !to_first_value(stores, &address.index) ||
+        address.index == RSP)
+        return false;
+    for (const struct address *at = stores->addresses; at < stores->addresses + stores->count; at++)
+        if (at->base == address.base && at->index == address.index && at->scale == address.scale &&
+            is_near(at->displacement - address.displacement, FURTHEST_APART))
+            return true;
+    if (stores->count == STORE_ADDRESSES)
+        return false;
+    stores->addresses[stores->count++] = address;
+    return true;
 }

@@ -1,26 +1,22 @@
-/* Decoding x86-64 instructions. */
+/* Part of the seam: reading the program's instructions.
+ *
+ * Outside x86/, a struct instruction is known by its pc, target, bytes, length, kind and weights,
+ * and by whether it is indirect, irregular or writes memory. */
 #pragma once
 
 #include "core/thread.h"
 
-#include <Zydis/Zydis.h>
+/* --- Running the decoder ---------------------------------------------------------------------- */
 
-/* --- Running Zydis ---------------------------------------------------------------------------- */
-
-/* Running Zydis inside the program. */
-
-uint64_t program_fs_base(void);
-
-/* Zydis reads a stack guard through fs, which is the program's and may point nowhere. */
+/* Zydis reads a stack guard through the thread pointer, which is the program's and may point
+ * nowhere. The first of these returns what the second puts back. */
 uint64_t decoder_begin(struct thread *thread);
-void decoder_end(uint64_t program_fs);
+void decoder_end(uint64_t thread_pointer);
+
+uint64_t program_thread_pointer(void);
 
 /* Says whether the kernel lets us change fs without a system call. */
 void decoder_set_up(bool has_fsgsbase);
-
-/* Call it between decoder_begin() and decoder_end(). */
-ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
-                        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
 
 /* --- Instructions ----------------------------------------------------------------------------- */
 
@@ -133,7 +129,36 @@ static inline bool serializes(const struct instruction *instruction) {
            has_bytes(instruction, (const uint8_t[]){0x0f, 0x01, 0xe8}, 3);
 }
 
-/* endbr64, which marks where an indirect branch may go. */
-static inline bool is_branch_target_mark(const struct instruction *instruction) {
-    return has_bytes(instruction, (const uint8_t[]){0xf3, 0x0f, 0x1e, 0xfa}, 4);
+/* What a thread loses that cannot go on for an instruction of this kind. */
+static inline enum tr_loss loss_for(enum kind kind) {
+    return kind == KIND_USES_GS       ? TR_USES_GS
+           : kind == KIND_RESTARTABLE ? TR_RESTARTABLE
+                                      : TR_UNKNOWN_INSTRUCTION;
 }
+
+/* A direct call of an entry in the procedure linkage table becomes a call through that entry's
+ * pointer, which weighs as both. Any other is left alone. It decodes, no further than `limit`. */
+void skip_linkage_table(struct instruction *call, uint64_t limit);
+
+/* --- Stores in code that may change ----------------------------------------------------------- */
+
+/* Code that may change may do so to its very next instruction, so a check covers it only up to a
+ * store. But most stores go to an address that follows from the registers at the block's start. The
+ * check can test that address instead, and so cover what comes after. */
+
+/* No store is further than half of this from its address, and a block is shorter than the rest. */
+enum { STORE_REACH = 256 << 10, STORE_ADDRESSES = 4 };
+
+struct stores {
+    size_t count;
+    struct address addresses[STORE_ADDRESSES];
+    int8_t origins[REGISTERS]; /* the register whose first value each has, or NO_REGISTER */
+};
+
+void stores_begin(struct stores *stores);
+
+/* Takes a block's instructions in order, and no more than a hundred of them. */
+void stores_follow(struct stores *stores, const struct instruction *instruction);
+
+/* Adds the address of a store that is to be followed next. False if it cannot be told. */
+bool stores_add(struct stores *stores, const struct instruction *store);

@@ -1,4 +1,8 @@
-/* Writing machine code, and the states that a signal recovers from. */
+/* Part of the seam: writing machine code, and the states that a signal recovers from.
+ *
+ * The rest of the engine starts an emitter and reads where it is. It uses state_bytes(),
+ * emit_note_clean(), emit_jump(), emit_branch() with ALWAYS, can_divert() and divert(). All else
+ * here is for x86/. */
 #pragma once
 
 #include "core/cache.h"
@@ -16,7 +20,7 @@ enum {
     STATE_FLAGS_SAVED = 2,
     STATE_REPEATS = 4,      /* the amount is yet to have rcx taken from it */
     STATE_LOGS_REPEATS = 8, /* the last two words of the event buffer are yet to get rsi and rdi */
-    STATE_RAN_IRREGULAR = 16,   /* thread->has_run_irregular is yet to be set */
+    STATE_RAN_IRREGULAR = 16,   /* thread->notes.has_run_irregular is yet to be set */
     STATE_VECTORS_SPILLED = 32, /* see x86/checks.h */
 };
 

@@ -1,5 +1,5 @@
-/* How a thread first comes under translation. These are declared in x86/runtime.h and
- * core/thread.h.
+/* How a thread first comes under translation. runtime.S calls these, and x86/runtime.h
+ * declares them.
  *
  * A command's first thread arrives with the stack that the kernel made, and a thread of the
  * library's with the registers that a call preserves. Either gets a context, has gs pointed at it,
@@ -27,19 +27,6 @@
 
 enum { FLAGS_AT_START = 0x202 };
 
-struct thread *thread_find_self(void) {
-    uint64_t base = 0;
-    KERNEL(arch_prctl, ARCH_GET_GS, &base);
-    return base - (uint64_t)engine.control->contexts <
-                   engine.control->context_limit * sizeof(struct tr_context)
-               ? (struct thread *)base
-               : NULL;
-}
-
-void thread_set_self(struct thread *thread) {
-    KERNEL(arch_prctl, ARCH_SET_GS, thread);
-}
-
 static _Noreturn void run_first(struct thread *thread, void *unused) {
     (void)unused;
     dispatch(thread, false);
@@ -59,7 +46,7 @@ static struct thread *admit(int32_t process, uint64_t signal_mask) {
     thread_set_self(thread);
     siblings_join(thread);
     thread->signal_mask = signal_mask;
-    thread->flags = FLAGS_AT_START;
+    thread->cpu.flags = FLAGS_AT_START;
     return thread;
 }
 
@@ -90,7 +77,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
         sandbox_inherit(thread);
         thread->pc = entry;
         context_of(thread)->processes++;
-        thread->registers[RSP] = (uint64_t)stack;
+        thread->cpu.registers[RSP] = (uint64_t)stack;
         runtime_call_on_stack(thread, NULL, run_first);
     }
     cache_take_down(); /* the program may need the room */
@@ -142,10 +129,10 @@ enum tr_loss engine_enter(const struct tr_entry *entry, const uint64_t *callee_s
     struct thread *thread = admit(process, signal_mask);
     if (thread) {
         for (size_t i = 0; i < LENGTH(saved); i++)
-            thread->registers[saved[i]] = callee_saved[i];
+            thread->cpu.registers[saved[i]] = callee_saved[i];
         thread->pc = callee_saved[LENGTH(saved)];
-        thread->registers[RSP] = (uint64_t)&callee_saved[LENGTH(saved) + 1];
-        thread->registers[RAX] = TR_NOTHING_LOST;
+        thread->cpu.registers[RSP] = (uint64_t)&callee_saved[LENGTH(saved) + 1];
+        thread->cpu.registers[RAX] = TR_NOTHING_LOST;
         hold(thread, entry->wanted);
         runtime_call_on_stack(thread, NULL, run_first);
     }

@@ -5,8 +5,8 @@
  * has saved that of an x87 instruction. */
 #include "x86/irregular.h"
 
-#include "x86/accesses.h"
 #include "x86/decode.h"
+#include "x86/operands.h"
 
 #include <ucontext.h>
 
@@ -17,14 +17,14 @@
  */
 void x87_emit_note(struct emitter *emitter, const struct instruction *instruction,
                    const uint8_t *copy) {
-    emit_store_constant(emitter, offsetof(struct thread, last_x87.pc),
+    emit_store_constant(emitter, offsetof(struct thread, notes.last_x87.pc),
                         &(uint64_t){real_address(instruction->pc)}, sizeof(uint64_t));
-    emit_store_constant(emitter, offsetof(struct thread, last_x87.code),
+    emit_store_constant(emitter, offsetof(struct thread, notes.last_x87.code),
                         &(uint32_t){(uint32_t)(uintptr_t)copy}, sizeof(uint32_t));
 }
 
 bool x87_fix_pointer(const struct thread *thread, void *field, size_t bytes) {
-    const struct last_x87 *last = &thread->last_x87;
+    const struct last_x87 *last = &thread->notes.last_x87;
     bool is_ours = last->code && memcmp(field, &last->code, MIN(bytes, sizeof last->code)) == 0;
     if (is_ours)
         memcpy(field, &last->pc, bytes);
@@ -35,7 +35,7 @@ bool x87_fix_pointer(const struct thread *thread, void *field, size_t bytes) {
 void x87_fix_fpu(const struct thread *thread) {
     _Alignas(16) struct _libc_fpstate state;
     uint32_t environment[7];
-    if (!thread->last_x87.code)
+    if (!thread->notes.last_x87.code)
         return;
     __asm__ volatile("fxsave64 %0" : "=m"(state));
     if (x87_fix_pointer(thread, &state.rip, sizeof state.rip)) {
@@ -88,10 +88,10 @@ static struct irregular describe(const struct instruction *instruction) {
  * Without AMX, sttilecfg gives the SIGILL that the instruction would. */
 void irregular_emit_before(struct emitter *emitter, const struct instruction *instruction) {
     struct irregular irregular = describe(instruction);
-    emit_store_constant(emitter, AT(irregular), &irregular, sizeof irregular);
+    emit_store_constant(emitter, AT(notes.irregular), &irregular, sizeof irregular);
     if (irregular.kind >= IRREGULAR_TILE_LOAD) {
         EMIT(emitter, 0x65, 0xc4, 0xe2, 0x79, 0x49, 0x04, 0x25);
-        emit_32(emitter, AT(tile_config));
+        emit_32(emitter, AT(wide.tile_config));
     }
 }
 
@@ -99,7 +99,7 @@ void irregular_emit_before(struct emitter *emitter, const struct instruction *in
 void irregular_emit_after(struct emitter *emitter) {
     emitter->now.flags |= STATE_RAN_IRREGULAR;
     emit_note(emitter);
-    emit_store_constant(emitter, AT(has_run_irregular), &(uint32_t){true}, sizeof(uint32_t));
+    emit_store_constant(emitter, AT(notes.has_run_irregular), &(uint32_t){true}, sizeof(uint32_t));
     emitter->now.flags &= (uint8_t)~STATE_RAN_IRREGULAR;
     emit_note(emitter);
 }
@@ -126,21 +126,22 @@ static uint64_t address_at(const struct address *address, const uint64_t *regist
         sum += registers[address->base];
     if (address->index != NO_REGISTER)
         sum += strides * registers[address->index] * address->scale;
-    return (address->is_short ? (uint32_t)sum : sum) + (address->uses_fs ? program_fs_base() : 0);
+    return (address->is_short ? (uint32_t)sum : sum) +
+           (address->uses_fs ? program_thread_pointer() : 0);
 }
 
 /* A signal may have come between rows, but then they were not counted. */
 static void count_tile_rows(struct thread *thread, enum use use, const uint64_t *registers) {
-    const struct irregular *move = &thread->irregular;
-    for (unsigned row = 0; row < thread->tile_config.rows[move->tile]; row++)
+    const struct irregular *move = &thread->notes.irregular;
+    for (unsigned row = 0; row < thread->wide.tile_config.rows[move->tile]; row++)
         count_access(thread, use, address_at(&move->address, registers, row),
-                     thread->tile_config.row_bytes[move->tile]);
+                     thread->wide.tile_config.row_bytes[move->tile]);
 }
 
 /* Each element of the result takes two multiply-adds for each row of the right tile. */
 static void count_tile_product(struct thread *thread) {
-    const struct irregular *product = &thread->irregular;
-    const struct tile_config *config = &thread->tile_config;
+    const struct irregular *product = &thread->notes.irregular;
+    const struct tile_config *config = &thread->wide.tile_config;
     unsigned rows = config->rows[product->tile];
     unsigned columns = config->row_bytes[product->tile] / sizeof(float);
     unsigned flops_each = 4U * config->rows[product->right_tile];
@@ -154,7 +155,7 @@ static void count_tile_product(struct thread *thread) {
 
 /* It has pushed the old frame pointer, copies of the outer frames' pointers, and its own. */
 static void count_enter(struct thread *thread, const uint64_t *registers) {
-    const struct irregular *enter = &thread->irregular;
+    const struct irregular *enter = &thread->notes.irregular;
     uint64_t width = enter->width_bytes, outer = registers[RBP];
     uint64_t frame = registers[RSP] + enter->local_bytes + enter->level * width;
     memcpy(&outer, (const void *)frame, width);
@@ -236,7 +237,7 @@ static uint64_t moved_components(enum irregular_kind kind, uint64_t area,
 }
 
 static void count_xsave(struct thread *thread, uint64_t area, const uint64_t *registers) {
-    enum irregular_kind kind = thread->irregular.kind;
+    enum irregular_kind kind = thread->notes.irregular.kind;
     const struct xsave_header *header = (const struct xsave_header *)(area + HEADER_AT);
     bool updates_header = kind == IRREGULAR_XSAVE || kind == IRREGULAR_XSAVEOPT;
     uint64_t layout = updates_header ? 0 : header->layout;
@@ -254,9 +255,9 @@ static void count_xsave(struct thread *thread, uint64_t area, const uint64_t *re
 }
 
 static void count_accesses(struct thread *thread, uint64_t address, const uint64_t *registers) {
-    switch (thread->irregular.kind) {
+    switch (thread->notes.irregular.kind) {
     case IRREGULAR_FNSAVE:
-        count_access(thread, USE_WRITE, address, thread->irregular.image_bytes);
+        count_access(thread, USE_WRITE, address, thread->notes.irregular.image_bytes);
         break;
     case IRREGULAR_FXSAVE:
         end_walk(&(struct area_walk){thread, USE_WRITE, address, 0, LEGACY_END});
@@ -289,8 +290,8 @@ static void count_accesses(struct thread *thread, uint64_t address, const uint64
 
 static void count(struct thread *thread, uint64_t address, const uint64_t *registers) {
     if (engine.mode.flags & LOGS_SITES)
-        log_entry(thread, tag_of(ENTRY_WEIGHT, 0), thread->irregular.pc);
-    if (thread->irregular.kind == IRREGULAR_TILE_PRODUCT)
+        log_entry(thread, tag_of(ENTRY_WEIGHT, 0), thread->notes.irregular.pc);
+    if (thread->notes.irregular.kind == IRREGULAR_TILE_PRODUCT)
         count_tile_product(thread);
     else if (engine.wanted & TR_MEMORY_EVENTS)
         count_accesses(thread, address, registers);
@@ -298,8 +299,8 @@ static void count(struct thread *thread, uint64_t address, const uint64_t *regis
 
 static void fix_saved_pointer(struct thread *thread, uint64_t image, const uint64_t *registers) {
     enum { FXSAVE_POINTER_AT = 8 };
-    enum irregular_kind kind = thread->irregular.kind;
-    size_t width = thread->irregular.width_bytes;
+    enum irregular_kind kind = thread->notes.irregular.kind;
+    size_t width = thread->notes.irregular.width_bytes;
     if (kind == IRREGULAR_FNSAVE) {
         width = MIN(width, sizeof(uint32_t)); /* it has no 64-bit form */
         x87_fix_pointer(thread, (void *)(image + FNSAVE_POINTER_FIELD * width), width);
@@ -309,14 +310,14 @@ static void fix_saved_pointer(struct thread *thread, uint64_t image, const uint6
 }
 
 bool irregular_finish(struct thread *thread, const uint64_t *registers) {
-    const struct irregular *irregular = &thread->irregular;
-    if (!thread->has_run_irregular)
+    const struct irregular *irregular = &thread->notes.irregular;
+    if (!thread->notes.has_run_irregular)
         return false;
-    thread->has_run_irregular = false;
+    thread->notes.has_run_irregular = false;
     uint64_t address = address_at(&irregular->address, registers, 1);
     if (!is_uncounted(irregular->pc))
         count(thread, address, registers);
-    if (irregular->kind <= IRREGULAR_XSAVEC && thread->last_x87.code)
+    if (irregular->kind <= IRREGULAR_XSAVEC && thread->notes.last_x87.code)
         fix_saved_pointer(thread, address, registers);
     return true;
 }

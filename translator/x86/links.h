@@ -1,4 +1,5 @@
-/* How one fragment reaches another: links for direct branches, and the lookup for indirect ones. */
+/* Part of the seam: how one fragment reaches another, by links for direct branches and by the
+ * lookup for indirect ones. */
 #pragma once
 
 #include "core/cache.h"
@@ -42,8 +43,8 @@ void links_forget(void);
 
 /* --- Indirect-branch lookup ------------------------------------------------------------------- */
 
-/* The table, by the target's low 16 bits, leads to a chain of
- * lookup entries, each of which checks for one address. Call these under the lock. */
+/* The table, by the target's low 16 bits, leads to a chain of lookup entries, each of which
+ * checks for one address. Call these under the lock. */
 
 /* Falls through, clean, if the branch was to `pc`. Returns the lookup entry, to be published once
  * the code after it is whole. */

@@ -3,10 +3,9 @@
  * A block borrows two registers that it does not use, and writes its entries at offsets from the
  * cursor, which it moves only as it gives them back. Its states say how many words count so far, so
  * a signal leaves the buffer exact. */
-#include "x86/logging.h"
 
-#include "x86/accesses.h"
 #include "x86/counting.h"
+#include "x86/operands.h"
 
 /* --- The cursor ------------------------------------------------------------------------------- */
 
@@ -144,7 +143,7 @@ static void append_constant(struct emitter *emitter, uint16_t tag, uint64_t addr
 static void emit_thread_local(struct emitter *emitter, struct address address) {
     int8_t scratch = (int8_t)cursor_scratch(emitter), base = address.base;
     address.base = scratch;
-    emit_load(emitter, (enum reg)scratch, AT_FS_BASE);
+    emit_load(emitter, (enum reg)scratch, AT_THREAD_POINTER);
     emit_with_memory(emitter, REX_W, 0x8d, (unsigned)scratch, address);
     if (base != NO_REGISTER)
         emit_with_memory(emitter, REX_W, 0x8d, (unsigned)scratch,
@@ -189,7 +188,7 @@ static void append_loaded(struct emitter *emitter, const struct address *address
  *
  * The event buffer is not aligned for a vector, which AMD's processors can check. */
 static void append_vector(struct emitter *emitter, unsigned vector, size_t words) {
-    uint32_t spill = offsetof(struct thread, vector_spill);
+    uint32_t spill = offsetof(struct thread, wide.vector_spill);
     struct address to = plus(NO_REGISTER, spill);
     uint8_t extensions = (uint8_t)(0xe1 ^ rex_for(vector, &to) << 5);
     unsigned length = (unsigned)__builtin_ctzl(words / 2);

@@ -1,11 +1,18 @@
-/* What the rest of the engine knows of x86-64: its registers, how it forms addresses, and what
- * translated code keeps in a thread context for a few of its instructions. */
+/* Part of the seam: registers, system calls and protection keys, and what a thread context keeps
+ * for this architecture. The rest of the engine reaches registers only through the functions
+ * here. */
 #pragma once
 
+#include "control.h"
+#include "x86/kernel.h"
 #include "x86/offsets.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+
+struct thread;
+
+/* --- Registers -------------------------------------------------------------------------------- */
 
 /* In the order of their numbers in machine code. */
 enum reg {
@@ -30,7 +37,30 @@ enum reg {
 
 enum { NO_REGISTER = -1 };
 
-enum { SYSCALL_BYTES = 2, LONGEST_INSTRUCTION = 15 };
+enum { SYSCALL_BYTES = 2, MARKER_BYTES = 8, LONGEST_INSTRUCTION = 15 };
+
+/* The program's, while its thread is in the engine. */
+struct cpu_state {
+    uint64_t flags, registers[REGISTERS];
+    _Alignas(16) char vectors[16][16];
+};
+
+static inline uint64_t stack_pointer_in(const struct cpu_state *cpu) {
+    return cpu->registers[RSP];
+}
+
+static inline void set_stack_pointer(struct cpu_state *cpu, uint64_t value) {
+    cpu->registers[RSP] = value;
+}
+
+/* For a thread at a marker (markers.h). */
+static inline uint64_t marker_request(const struct cpu_state *cpu) {
+    return cpu->registers[RDI];
+}
+
+static inline uint64_t marker_argument(const struct cpu_state *cpu) {
+    return cpu->registers[RSI];
+}
 
 /* The only mapping there that /proc lists is the vsyscall page, whose calls the kernel emulates. */
 static inline bool is_kernel_address(uint64_t address) {
@@ -42,12 +72,79 @@ static inline uint64_t read_ticks(void) {
     return __builtin_ia32_rdtsc();
 }
 
-/* The calling thread, which must be translated. */
+/* The calling thread, which must be translated. Its gs register points there. */
 static inline struct thread *own_thread(void) {
     struct thread *self;
     __asm__ volatile("mov %%gs:%c1, %0" : "=r"(self) : "i"(AT_SELF));
     return self;
 }
+
+/* The calling thread, or NULL if it runs natively. */
+struct thread *thread_find_self(void);
+void thread_set_self(struct thread *thread);
+
+/* Counts and logs an irregular instruction (x86/irregular.h), if that is why the thread has come to
+ * the engine. Returns whether it is. */
+bool irregular_catch_up(struct thread *thread);
+
+/* Puts what runtime_go_native() needs on the program's stack. Signals must be blocked. */
+struct native_frame *native_frame_make(const struct thread *thread);
+
+/* Gives a new task the registers of the one that makes it. */
+void machine_inherit(struct thread *child, const struct thread *parent);
+
+/* --- System calls ----------------------------------------------------------------------------- */
+
+struct syscall {
+    uint64_t number, args[6];
+};
+
+/* The one that the thread is at. */
+static inline struct syscall syscall_in(const struct cpu_state *cpu) {
+    const uint64_t *r = cpu->registers;
+    return (struct syscall){r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}};
+}
+
+/* The same, once its number has been cut to the bits that the kernel reads. */
+static inline struct syscall syscall_begin(struct cpu_state *cpu) {
+    cpu->registers[RAX] = (uint32_t)cpu->registers[RAX];
+    return syscall_in(cpu);
+}
+
+/* Of the one that it has just made. */
+static inline long syscall_result(const struct cpu_state *cpu) {
+    return (long)cpu->registers[RAX];
+}
+
+/* Sets the registers as a system call leaves them, with the pc after it. */
+void syscall_finish(struct thread *thread, long result);
+
+/* Why a thread cannot stay translated through this arch_prctl(), if it cannot. */
+enum tr_loss machine_obstacle_in(const struct syscall *call);
+
+/* Whether this arch_prctl() is to fail, for asking what translated code cannot live with. */
+bool machine_refuses(const struct syscall *call);
+
+/* Call it before any system call of the program's that the engine sees. */
+void machine_note_syscall(struct thread *thread, const struct syscall *call);
+
+/* --- Protection keys -------------------------------------------------------------------------- */
+
+/* Protection keys, which can keep a thread from reading code that it can run. The kernel makes
+ * execute-only memory with one. The engine reads code with the rights of the thread that it is on.
+ */
+
+/* Whether the CPU and the kernel have them. */
+bool keys_exist(void);
+
+/* The bit of PKRU that denies access to this address, which must be readable; or 0 for
+ * the default key. There must be keys. */
+uint32_t keys_denial_for(uint64_t address);
+
+/* Whether it is a key that keeps the thread from reading there. */
+bool keys_deny(uint64_t address);
+
+/* --- What translated code notes in a thread context ------------------------------------------- */
 
 /* How an instruction forms the address of a memory operand. */
 struct address {
@@ -73,7 +170,7 @@ enum __attribute__((packed)) irregular_kind {
     IRREGULAR_XRSTOR,
     IRREGULAR_ENTER, /* of a nested frame */
     IRREGULAR_CLZERO,
-    IRREGULAR_WRFSBASE, /* the engine refreshes thread->fs_base at each entry */
+    IRREGULAR_WRFSBASE, /* the engine refreshes thread->thread_pointer at each entry */
     IRREGULAR_TILE_LOAD,
     IRREGULAR_TILE_STORE,
 
@@ -103,4 +200,18 @@ struct tile_config {
     uint8_t palette, start_row, reserved[14];
     uint16_t row_bytes[16];
     uint8_t rows[16];
+};
+
+struct instruction_notes {
+    struct irregular irregular;
+    uint32_t has_run_irregular; /* and the engine has yet to see to it */
+    struct last_x87 {
+        uint64_t pc;
+        uint32_t code; /* the low half of its copy's address */
+    } last_x87;
+};
+
+union wide_spill {
+    struct tile_config tile_config;
+    _Alignas(64) uint64_t vector_spill[8];
 };

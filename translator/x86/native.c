@@ -196,7 +196,8 @@ bool rseq_is_started_by(const struct instruction *instruction, uint64_t limit) {
 bool rseq_abort_if_begun(struct thread *thread) {
     if (!area_offset)
         return false;
-    const struct rseq *area = (const struct rseq *)(program_fs_base() + (uint64_t)area_offset);
+    const struct rseq *area =
+        (const struct rseq *)(program_thread_pointer() + (uint64_t)area_offset);
     const struct rseq_cs *sequence =
         descriptor_at(__atomic_load_n(&area->rseq_cs, __ATOMIC_RELAXED));
     if (sequence && real_address(thread->pc) - sequence->start_ip < sequence->post_commit_offset)

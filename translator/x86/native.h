@@ -1,4 +1,4 @@
-/* What the library's threads need in order to run beside native ones. */
+/* Part of the seam: what the library's threads need in order to run beside native ones. */
 #pragma once
 
 #include "x86/decode.h"

@@ -1,4 +1,4 @@
-/* Where things are behind gs, for assembly and for emitted code. x86/recover.c holds these to the
+/* Where things are behind gs, for assembly and for emitted code. x86/machine.c holds these to the
  * structs. */
 #pragma once
 
@@ -24,7 +24,7 @@
 #define AT_VECTORS 272
 #define AT_CURSOR 528
 #define AT_BUFFER_SPILLS 536
-#define AT_FS_BASE 552
+#define AT_THREAD_POINTER 552
 #define AT_EXPIRED 560
 #define AT_BUDGETS 568
 #define AT_LAST_CALL 600

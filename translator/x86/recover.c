@@ -12,45 +12,6 @@
 #include "x86/links.h"
 #include "x86/runtime.h"
 
-/* Assembly and emitted code reach these through x86/offsets.h. */
-#define IS_AT(field, offset) _Static_assert(offsetof(struct thread, field) == (offset), #field)
-IS_AT(pc, AT_PC);
-IS_AT(spills[0], AT_SPILL);
-IS_AT(spills[1], AT_SPILL_2);
-IS_AT(amount, AT_AMOUNT);
-IS_AT(saved_flags, AT_SAVED_FLAGS);
-IS_AT(stack_guard, 0x28);
-IS_AT(self, AT_SELF);
-IS_AT(dispatch, AT_DISPATCH);
-IS_AT(lookup, AT_LOOKUP);
-IS_AT(syscall, AT_SYSCALL);
-IS_AT(table_jump, AT_TABLE_JUMP);
-IS_AT(destination, AT_DESTINATION);
-IS_AT(stack_top, AT_STACK);
-IS_AT(signal_mask, AT_SIGNAL_MASK);
-IS_AT(reason, AT_REASON);
-IS_AT(is_in_syscall, AT_IN_SYSCALL);
-IS_AT(failed_fragment, AT_FAILED_FRAGMENT);
-IS_AT(is_masked, AT_IS_MASKED);
-IS_AT(flags, AT_FLAGS);
-IS_AT(registers, AT_REGISTERS);
-IS_AT(vectors, AT_VECTORS);
-IS_AT(cursor, AT_CURSOR);
-IS_AT(buffer_spills, AT_BUFFER_SPILLS);
-IS_AT(fs_base, AT_FS_BASE);
-IS_AT(expired, AT_EXPIRED);
-IS_AT(budgets, AT_BUDGETS);
-IS_AT(last_call, AT_LAST_CALL);
-IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
-IS_AT(on_notice, AT_ON_NOTICE);
-_Static_assert(sizeof(struct thread) <= offsetof(struct tr_context, is_in_use),
-               "a thread fits in its context");
-_Static_assert(offsetof(struct tr_context, is_in_use) == AT_IN_USE, "is_in_use");
-_Static_assert(offsetof(struct tr_context, owner) == AT_OWNER, "owner");
-_Static_assert(offsetof(struct tr_context, notices) == AT_NOTICES, "notices");
-_Static_assert(offsetof(struct tr_context, will_look) == AT_WILL_LOOK, "will_look");
-_Static_assert(offsetof(struct tr_context, plain) == AT_COUNTERS, "counters");
-
 static greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
     static const uint8_t places[REGISTERS] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
@@ -111,7 +72,7 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *ucontext,
     if (state->flags & STATE_VECTORS_SPILLED)
         vectors_recover(thread, ucontext->uc_mcontext.fpregs);
     settle_buffer(thread, state, ucontext);
-    thread->has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
+    thread->notes.has_run_irregular |= (state->flags & STATE_RAN_IRREGULAR) != 0;
     *ucontext_register(ucontext, RSP) += state->stack_bytes;
     greg_t *flags = &ucontext->uc_mcontext.gregs[REG_EFL];
     if (state->flags & STATE_FLAGS_SAVED)
@@ -135,7 +96,7 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
         *rcx = (greg_t)thread->spills[0];
     for (enum reg reg = RAX; at >= runtime_registers_saved && reg < REGISTERS; reg++)
         if (reg != RSP)
-            *ucontext_register(ucontext, reg) = (greg_t)thread->registers[reg];
+            *ucontext_register(ucontext, reg) = (greg_t)thread->cpu.registers[reg];
     return thread->pc;
 }
 
@@ -201,15 +162,15 @@ void ucontext_enter_handler(struct thread *thread, uint64_t handler, int number,
                             ucontext_t *ucontext) {
     enum { FLAG_TRAP = 1 << 8, FLAG_DIRECTION = 1 << 10, FLAG_RESUME = 1 << 16 };
     for (enum reg reg = RAX; reg < REGISTERS; reg++)
-        thread->registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
-    thread->registers[RAX] = 0;
-    thread->registers[RDI] = (uint64_t)number;
-    thread->registers[RSI] = (uint64_t)info;
-    thread->registers[RDX] = (uint64_t)ucontext;
-    thread->registers[RSP] = (uint64_t)ucontext - sizeof(uint64_t);
-    thread->flags = (uint64_t)ucontext->uc_mcontext.gregs[REG_EFL] &
-                    ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
-    memset(thread->vectors, 0, sizeof thread->vectors);
+        thread->cpu.registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
+    thread->cpu.registers[RAX] = 0;
+    thread->cpu.registers[RDI] = (uint64_t)number;
+    thread->cpu.registers[RSI] = (uint64_t)info;
+    thread->cpu.registers[RDX] = (uint64_t)ucontext;
+    thread->cpu.registers[RSP] = (uint64_t)ucontext - sizeof(uint64_t);
+    thread->cpu.flags = (uint64_t)ucontext->uc_mcontext.gregs[REG_EFL] &
+                        ~(uint64_t)(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
+    memset(thread->cpu.vectors, 0, sizeof thread->cpu.vectors);
     thread->pc = handler;
 }
 

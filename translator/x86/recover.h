@@ -1,4 +1,5 @@
-/* Signal frames: from where a signal found a thread, back to the program's own state. */
+/* Part of the seam: signal frames, and the way from where a signal found a thread back to the
+ * program's own state. */
 #pragma once
 
 #include "core/thread.h"
@@ -33,6 +34,22 @@ static inline long ucontext_result(const ucontext_t *ucontext) {
 /* Sets the thread up as the kernel does for a handler, on the frame that the kernel has built. */
 void ucontext_enter_handler(struct thread *thread, uint64_t handler, int number, void *info,
                             ucontext_t *ucontext);
+
+/* Then sets it up as that handler's return would. */
+static inline void ucontext_pop_restorer(struct thread *thread, const ucontext_t *ucontext) {
+    set_stack_pointer(&thread->cpu, (uint64_t)ucontext);
+}
+
+/* The one that a thread at rt_sigreturn() is about to restore. */
+static inline ucontext_t *ucontext_at_sigreturn(const struct thread *thread) {
+    return (ucontext_t *)stack_pointer_in(&thread->cpu);
+}
+
+/* Whether it was the kernel that called runtime_signal, given the frame of engine_signal(). The
+ * kernel puts the ucontext just above the return address. */
+static inline bool ucontext_is_from_kernel(const void *ucontext, const void *frame) {
+    return (uint64_t)ucontext - (uint64_t)frame < 80;
+}
 
 /* A call such as sigsuspend() waits under a mask of its own. A handler that interrupts it starts
  * from that mask, but its ucontext has the one to go back to. NULL if there is no such call. */

@@ -1,4 +1,4 @@
-/* The fixed code in runtime.S, between translated code and the engine. */
+/* Part of the seam: the fixed code in runtime.S, between translated code and the engine. */
 #pragma once
 
 #include "core/thread.h"
@@ -26,11 +26,8 @@ extern uint32_t runtime_masks_on_entry;
 /* Leaves the engine for thread->destination, with the thread's registers and signal mask. */
 _Noreturn void runtime_resume(void);
 
-/* The same, for the thread's own pc and for good. `frame` is on the program's stack. */
-struct native_frame {
-    uint64_t signal_mask, registers[REGISTERS], flags, pc;
-    char red_zone[128];
-};
+/* The same, for the thread's own pc and for good. */
+struct native_frame;
 _Noreturn void runtime_go_native(struct thread *thread, struct native_frame *frame,
                                  bool unmaps_engine);
 

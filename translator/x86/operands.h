@@ -1,0 +1,45 @@
+/* What an instruction counts for, and which memory it touches, from Zydis's operands. No other
+ * header has Zydis's types. */
+#pragma once
+
+#include "models/event_buffer.h"
+#include "x86/decode.h"
+
+#include <Zydis/Zydis.h>
+
+/* In decode.c. Call it between decoder_begin() and decoder_end(). */
+ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
+                        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
+
+/* --- Weights ---------------------------------------------------------------------------------- */
+
+/* Fills in the weights and the amount, and whether it is irregular. The kind must be set. */
+void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+           const ZydisDecodedOperand *operands);
+
+/* --- Accesses --------------------------------------------------------------------------------- */
+
+/* The memory that an instruction touches. Only code that logs events needs this much. */
+
+struct access {
+    struct address address;
+    enum entry_kind kind; /* up to ENTRY_GATHER, but never ENTRY_REPEATS */
+    enum use use;
+    unsigned bytes; /* of a lane, if it has them */
+    struct lanes lanes;
+    uint8_t index_vector; /* of a gather */
+    enum reg offset;      /* of ENTRY_BIT and ENTRY_TABLE */
+};
+
+struct accesses {
+    size_t count;
+    struct access each[3]; /* loads before stores */
+    /* An indirect branch takes its target from this register, or else from its first access. */
+    int8_t target_register;
+};
+
+struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
+                          const ZydisDecodedOperand *operand);
+
+/* Finds none for an irregular instruction. Call it between decoder_begin() and decoder_end(). */
+void accesses_find(struct accesses *accesses, const struct instruction *instruction);
