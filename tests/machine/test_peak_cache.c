@@ -72,6 +72,7 @@ static void stat_measures_after_the_command(void **state) {
 static void it_is_never_measured_under_translation(void **state) {
     (void)state;
     need_translator();
+    need_quiet_exit();
     assert_not_measured(
         result_of_scenario("TALLYHO_TRANSLATE=always TALLYHO_EVENTS=instructions", "one"),
         "under translation");
