@@ -43,14 +43,14 @@ static void do_nothing(int number) {
     (void)number;
 }
 
-static sigjmp_buf landing;
+static sigjmp_buf after_fault;
 extern const char faulting_instruction[];
 
 static void jump_if_at_fault(int number, siginfo_t *info, void *context) {
     (void)info;
     CHECK(((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] == (greg_t)faulting_instruction);
     run_a_million(number);
-    siglongjmp(landing, 1);
+    siglongjmp(after_fault, 1);
 }
 
 static sem_t go;
@@ -77,7 +77,7 @@ static __attribute__((noinline)) void take_signals(pthread_t installer) {
     pthread_join(installer, NULL);
     raise(SIGUSR1);
     raise(SIGUSR2);
-    if (!sigsetjmp(landing, 1))
+    if (!sigsetjmp(after_fault, 1))
         __asm__ volatile("faulting_instruction: ud2");
     CHECK(signal(SIGUSR2, SIG_DFL) == run_a_million);
     print_millions();
