@@ -9,6 +9,8 @@ target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-sema
   "$<$<COMPILE_LANGUAGE:C>:-include${CMAKE_CURRENT_SOURCE_DIR}/base/watched_json.h>")
 # An uncounted function that was inlined into the program would be counted.
 target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-lto>)
+# Only the tool starts commands, so the shared library can drop most of this file.
+set_source_files_properties(base/process.c PROPERTIES COMPILE_OPTIONS -ffunction-sections)
 target_include_directories(tallyho_objects PRIVATE . ../include ../translator)
 target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}"
   "${TALLYHO_HWLOC_INCLUDE_DIR}" "${TALLYHO_HWLOC_CONFIG_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")

@@ -246,7 +246,7 @@ static int make_request(const struct th_papi_spec *spec, struct request *request
     }
     *end = '\0';
     request->target = (struct th_target){
-        .kind = spec->inherits   ? TARGET_HEIRS
+        .kind = spec->inherits   ? TARGET_TASK_TREE
                 : spec->attached ? TARGET_TASK
                                  : TARGET_THREAD,
         .pid = spec->attached,

@@ -84,7 +84,7 @@ static void give_up(struct member *member, int status) {
 
 /* A runtime's threads start more of their kind, which then inherit their counters. */
 static void open_meter(struct member *member) {
-    struct th_target target = {.kind = member->group == PROGRAM ? TARGET_TASK : TARGET_HEIRS,
+    struct th_target target = {.kind = member->group == PROGRAM ? TARGET_TASK : TARGET_TASK_TREE,
                                .is_sibling = true,
                                .pid = member->tid};
     tallyho_counters_options options = {

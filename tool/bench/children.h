@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/launcher.h"
-#include "count/command.h"
+#include "count/sources/source.h"
 
 struct th_children {
     struct th_launcher launcher;
@@ -22,31 +22,31 @@ struct th_children {
 int th_children_open(struct th_children *children);
 
 /* From here on a child gets the signals that we do, and takes its own time to end, as under `stat`.
- * One that interrupts makes th_child_wait() fail only then. */
+ * One that interrupts makes th_children_wait() fail only then. */
 void th_children_pass_signals_on(struct th_children *children);
 
 /* Call it after any th_children_open(). */
 void th_children_close(struct th_children *children);
 
 /* Makes `command` a child that waits to be started. Fails with -EINTR after such a signal. */
-int th_child_prepare(struct th_children *children, const struct th_launch *launch);
+int th_children_prepare(struct th_children *children, const struct th_launch *launch);
 
-void th_child_start(struct th_children *children);
+void th_children_start(struct th_children *children);
 
 /* Waits for its end. `timeout_ns` may be 0 for none. On -ETIMEDOUT and -EINTR, it has been ended
  * with all that it started. */
-int th_child_wait(struct th_children *children, uint64_t timeout_ns);
+int th_children_wait(struct th_children *children, uint64_t timeout_ns);
 
 /* Waits until the child, which goes on running, has written to `descriptor`. Fails with -ECHILD if
- * it ends first. After any failure, call th_child_end(). */
-int th_child_await_input(struct th_children *children, int descriptor, uint64_t timeout_ns);
+ * it ends first. After any failure, call th_children_end(). */
+int th_children_await_input(struct th_children *children, int descriptor, uint64_t timeout_ns);
 
 /* Gives it so long to end, and then ends it with all that it started. Returns whether it ended by
  * itself. */
-bool th_child_end(struct th_children *children, uint64_t patience_ns);
+bool th_children_end(struct th_children *children, uint64_t patience_ns);
 
 /* Whether it has left processes running. */
-bool th_child_left_others(const struct th_children *children);
+bool th_children_left_others(const struct th_children *children);
 
 /* The end of what it wrote on stderr, for the caller to free; or NULL. */
-char *th_child_errors(const struct th_children *children, size_t *length, bool *is_cut);
+char *th_children_errors(const struct th_children *children, size_t *length, bool *is_cut);

@@ -1,19 +1,16 @@
 #include "bench/commands.h"
 
 #include "base/error.h"
-#include "base/exec.h"
 #include "count/sources/meter.h"
 #include "result/document.h"
 #include "result/ending.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static int fail_to_start(struct th_commands *commands, const char *program, int error) {
-    error = th_program_is_missing(program) ? ENOENT : error;
-    commands->failure_status = error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    commands->failure_status = th_exec_failure_status(program, &error);
     return FAIL(ENOEXEC, "cannot run \"%s\": %s%s", program, th_error_words(error),
                 error == ENOENT && !strchr(program, '/')
                     ? " (quote each whole command, and add --shell for a shell's built-ins)"
@@ -22,12 +19,12 @@ static int fail_to_start(struct th_commands *commands, const char *program, int 
 
 int th_commands_fail(struct th_commands *commands, const struct th_command *command,
                      const char *what, const char *text) {
-    commands->failure_status = th_command_exit_status(command);
-    if (!WIFSIGNALED(command->wait_status))
+    commands->failure_status = command->ending.status;
+    if (!command->ending.signal_number)
         return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
                     commands->failure_status);
     return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text,
-                th_result_set_signal(commands->runner.result, WTERMSIG(command->wait_status)));
+                th_result_set_signal(commands->runner.result, command->ending.signal_number));
 }
 
 struct job {
@@ -38,7 +35,7 @@ struct job {
 
 /* A crash is a failure even of a command whose status is ignored. */
 static int await_job(struct th_commands *commands, const struct job *job) {
-    int status = th_child_wait(&commands->children, job->timeout_ns);
+    int status = th_children_wait(&commands->children, job->timeout_ns);
     if (status == -ETIMEDOUT) {
         commands->failure_status = STATUS_TIMED_OUT;
         return FAIL(ETIMEDOUT, "%s \"%.300s\" was ended at its time-out of %g s", job->what,
@@ -54,13 +51,13 @@ static int await_job(struct th_commands *commands, const struct job *job) {
         return fail_to_start(commands, job->program, outcome->error);
     if (commands->settings.takes_any_ending)
         return 0;
-    int ending = commands->children.command.wait_status;
-    if (WIFSIGNALED(ending) || (WEXITSTATUS(ending) != 0 && !job->may_fail))
+    struct th_exit ending = commands->children.command.ending;
+    if (ending.signal_number || (ending.status != 0 && !job->may_fail))
         return th_commands_fail(commands, &commands->children.command, job->what, job->text);
-    if (WEXITSTATUS(ending) != 0)
+    if (ending.status != 0)
         th_result_warn(commands->runner.result,
                        "\"%.300s\" exited with status %d, which is ignored", job->text,
-                       WEXITSTATUS(ending));
+                       ending.status);
     return 0;
 }
 
@@ -69,13 +66,13 @@ int th_commands_prepare(struct th_commands *commands, const struct th_timed_comm
     char **words = command->preparation.each;
     if (!words)
         return 0;
-    int status = th_child_prepare(&commands->children,
-                                  &(struct th_launch){words[0], words, "/dev/null",
-                                                      settings->shows_output ? NULL : "/dev/null",
-                                                      .shows_errors = settings->shows_output});
+    int status = th_children_prepare(
+        &commands->children, &(struct th_launch){words[0], words, "/dev/null",
+                                                 settings->shows_output ? NULL : "/dev/null",
+                                                 .shows_errors = settings->shows_output});
     if (status < 0)
         return status;
-    th_child_start(&commands->children);
+    th_children_start(&commands->children);
     return await_job(commands, &(struct job){"the preparation", command->preparation_text, words[0],
                                              .timeout_ns = settings->timeout_ns});
 }
@@ -116,7 +113,7 @@ json_t *th_commands_read_store(struct th_commands *commands, const struct th_chi
 static void take_figures(struct th_commands *commands, const struct th_events *events,
                          struct th_layout *layout, uint64_t *words, struct th_run *run) {
     const struct th_children *children = &commands->children;
-    const struct th_family *family = &children->command.family;
+    const struct th_command *command = &children->command;
     uint64_t *first = words, *last = words + layout->word_count;
     th_stamp_put(children->outcome.start, events, layout, first);
     th_stamp_put(children->end, events, layout, last);
@@ -129,10 +126,11 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     run->counts = th_json_counts(counts, layout->event_count);
     run->noise = (struct th_run_noise){
         children->end.ns - children->outcome.start.ns,
-        (uint64_t)(family->reaped.ru_nivcsw - family->before_exec.ru_nivcsw), children->migrations};
-    run->unreaped_cpu_ns = family->unreaped_cpu_ns;
+        (uint64_t)(command->reaped.ru_nivcsw - command->before_exec.ru_nivcsw),
+        children->migrations};
+    run->unreaped_cpu_ns = command->unreaped_cpu_ns;
     th_result_set_model(commands->runner.result, &layout->geometry);
-    if (th_child_left_others(children))
+    if (th_children_left_others(children))
         th_result_warn(commands->runner.result,
                        "a command left processes running, which may have slowed later runs");
 }
@@ -142,7 +140,7 @@ static int run_metered(struct th_commands *commands, const struct th_meter *mete
     struct th_input *input = commands->settings.repeated_input;
     int status = (input ? th_input_start(input) : 0) ?: th_meter_read(meter, words);
     if (status == 0) {
-        th_child_start(&commands->children);
+        th_children_start(&commands->children);
         th_meter_launch(meter);
         status =
             await_job(commands, job) ?: th_meter_read(meter, words + meter->layout->word_count);
@@ -164,10 +162,7 @@ static int measure(struct th_commands *commands, const struct th_timed_command *
                       commands->settings.ignores_failure};
     struct th_events events = pass->events;
     events.count = pass->kind == PASS_REGIONS ? 0 : events.count;
-    struct th_target target = {.kind = TARGET_COMMAND,
-                               .pid = child->pid,
-                               .family = &child->family,
-                               .program = job.program};
+    struct th_target target = th_command_target(child, job.program);
     struct th_meter meter;
     int status = th_meter_open(&meter, &events, &target, &pass->options);
     if (status < 0)
@@ -215,7 +210,7 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
     launch.program = command->program ?: launch.program;
     if (commands->settings.repeated_input)
         status = th_input_prepare(commands->settings.repeated_input, &launch.input);
-    return status ?: th_child_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
+    return status ?: th_children_prepare(&commands->children, &launch) ?: measure(commands, command, pass, run);
 }
 
 const struct th_subject_type th_command_subjects = {
@@ -242,7 +237,7 @@ void th_commands_settle_addresses(struct th_commands *commands) {
     bool translates = th_passes_translated(&commands->runner.passes);
     if ((settings->fixes_native_addresses ||
          (settings->fixes_translated_addresses && translates)) &&
-        !th_command_can_fix_addresses()) {
+        !th_exec_fix_addresses()) {
         settings->fixes_native_addresses = settings->fixes_translated_addresses = false;
         th_result_warn(commands->runner.result,
                        "a seccomp filter, such as Docker's default one, denies turning address "

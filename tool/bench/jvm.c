@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* ---- One JVM ----
@@ -30,7 +29,7 @@ static const char *name_of(const struct th_jvm *jvm) {
 static bool end_machine(struct th_jvm *jvm) {
     jvm->is_running = false;
     th_channel_send(jvm->channel, json_object());
-    return th_child_end(&jvm->machine, jvm->patience_ns);
+    return th_children_end(&jvm->machine, jvm->patience_ns);
 }
 
 /* The launcher has said what is wrong with a class or an option, on the JVM's stderr. */
@@ -42,16 +41,16 @@ static int fail_with_ending(struct th_jvm *jvm, bool has_found_main) {
         return FAIL(EIO, "cannot open \"%s\" for the program: %s", outcome->bad_file,
                     th_error_words(outcome->error));
     if (outcome->error) {
-        jvm->commands.failure_status =
-            outcome->error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+        int error = outcome->error;
+        jvm->commands.failure_status = th_exec_failure_status(jvm->words.each[0], &error);
         return FAIL(ENOEXEC,
                     "cannot run \"%s\": %s; install a JDK, version 11 or later, and put its "
                     "java on PATH or set JAVA_HOME",
-                    jvm->words.each[0], th_error_words(outcome->error));
+                    jvm->words.each[0], th_error_words(error));
     }
-    if (WIFSIGNALED(command->wait_status))
+    if (command->ending.signal_number)
         return th_commands_fail(&jvm->commands, command, name_of(jvm), jvm->words.each[0]);
-    int status = WEXITSTATUS(command->wait_status);
+    int status = command->ending.status;
     jvm->commands.failure_status = status ?: STATUS_OWN_FAILURE;
     return FAIL(ECANCELED, "%s ended with status %d %s", name_of(jvm), status,
                 has_found_main
@@ -68,7 +67,7 @@ static void set_patience(struct th_jvm *jvm, int status) {
 static int hear(struct th_jvm *jvm, bool has_found_main, json_t **reply) {
     uint64_t timeout_ns = stretched(jvm, jvm->commands.settings.timeout_ns);
     timeout_ns = has_found_main || !timeout_ns ? timeout_ns : MAX(timeout_ns, START_NS);
-    int status = th_child_await_input(&jvm->machine, jvm->channel, timeout_ns);
+    int status = th_children_await_input(&jvm->machine, jvm->channel, timeout_ns);
     if (status == -ECHILD)
         return fail_with_ending(jvm, has_found_main);
     set_patience(jvm, status);
@@ -103,11 +102,7 @@ static int check_translation(struct th_jvm *jvm) {
 }
 
 static int translate(struct th_jvm *jvm, const struct th_pass *pass) {
-    struct th_command *child = &jvm->machine.command;
-    struct th_target target = {.kind = TARGET_COMMAND,
-                               .pid = child->pid,
-                               .family = &child->family,
-                               .program = jvm->words.each[0]};
+    struct th_target target = th_command_target(&jvm->machine.command, jvm->words.each[0]);
     return th_meter_open(&jvm->translation, &pass->events, &target, &pass->options)
                ?: check_translation(jvm);
 }
@@ -127,13 +122,13 @@ static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
     jvm->runs_done = 0;
     empty_channel(jvm);
     int status = th_commands_open_store(commands, pass)
-                     ?: th_child_prepare(&jvm->machine, &launch)
+                     ?: th_children_prepare(&jvm->machine, &launch)
                      ?: th_conditions_apply_to(commands->runner.conditions, jvm->machine.command.pid);
     if (status == 0 && jvm->is_translated)
         status = translate(jvm, pass);
     if (status < 0)
         return status;
-    th_child_start(&jvm->machine);
+    th_children_start(&jvm->machine);
     th_meter_launch(&jvm->translation);
     jvm->is_running = true;
     json_auto_t *greeting = NULL;
@@ -151,8 +146,7 @@ static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
     if (ftruncate(jvm->machine.launcher.errors, 0) != 0)
         return th_fail_errno("cannot empty the file for the program's errors");
     /* Waiting for a preparation reaps any child. */
-    siginfo_t ending;
-    if (waitid(P_PID, (id_t)jvm->machine.command.pid, &ending, WEXITED | WNOHANG | WNOWAIT) == 0)
+    if (th_child_state(jvm->machine.command.pid) != CHILD_NONE)
         return 0;
     jvm->machine.command.has_ended = true;
     return FAIL(ECHILD, "%s ended between two runs", name_of(jvm));

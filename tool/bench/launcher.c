@@ -1,22 +1,19 @@
 #include "bench/launcher.h"
 
 #include "base/error.h"
-#include "base/exec.h"
-#include "count/command.h"
+#include "base/process.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* A sanitizer knows nothing of these processes, so they keep clear of it and of what it wraps. */
-#define UNSEEN __attribute__((no_sanitize("address", "thread", "undefined")))
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
 int th_plain_clone(int (*start)(void *), void *stack, int flags, void *argument) __asm__("__clone");
 
 enum { TEXT_BYTES = 8 << 20, STACK_BYTES = 8 << 20, KERNEL_SIGSET_BYTES = 8 };
@@ -34,24 +31,24 @@ struct th_launch_shared {
     _Alignas(char *) char text[TEXT_BYTES]; /* what `launch` points to */
 };
 
-UNSEEN static void post(int *word, int value) {
+UNSANITIZED static void post(int *word, int value) {
     PUBLISH(*word, value);
     syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
-UNSEEN static void consume(int *word) {
+UNSANITIZED static void consume(int *word) {
     while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
         syscall(SYS_futex, word, FUTEX_WAIT, 0, NULL);
 }
 
-UNSEEN static void end_with_parent(const struct th_launch_shared *shared) {
+UNSANITIZED static void end_with_parent(const struct th_launch_shared *shared) {
     syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
     if (syscall(SYS_getppid) != shared->parent)
         syscall(SYS_exit_group, STATUS_OWN_FAILURE);
 }
 
-UNSEEN static bool redirect(struct th_launch_shared *shared, int stream, const char *path,
-                            int flags) {
+UNSANITIZED static bool redirect(struct th_launch_shared *shared, int stream, const char *path,
+                                 int flags) {
     if (!path)
         return true;
     long file = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, 0666);
@@ -60,9 +57,8 @@ UNSEEN static bool redirect(struct th_launch_shared *shared, int stream, const c
 }
 
 /* Later children run the same few pages of code as the first, and dropping them would slow their
- * exec.
- */
-UNSEEN static void drop_pages_once(struct th_launch_shared *shared) {
+ * exec. */
+UNSANITIZED static void drop_pages_once(struct th_launch_shared *shared) {
     if (shared->has_dropped_pages)
         return;
     shared->has_dropped_pages = true;
@@ -71,14 +67,13 @@ UNSEEN static void drop_pages_once(struct th_launch_shared *shared) {
     th_stamp_now(); /* brings their code back */
 }
 
-UNSEEN static int be_child(void *argument) {
-    enum { JUST_ASK = -1 };
+UNSANITIZED static int be_child(void *argument) {
     struct th_launch_shared *shared = argument;
     const struct th_launch *launch = &shared->launch;
     end_with_parent(shared);
     consume(&shared->may_start);
     if (launch->fixes_addresses)
-        personality((unsigned)personality((unsigned)JUST_ASK) | ADDR_NO_RANDOMIZE);
+        th_exec_fix_addresses();
     if (!launch->shows_errors)
         syscall(SYS_dup3, shared->errors, STDERR_FILENO, 0);
     if (redirect(shared, STDIN_FILENO, launch->input, O_RDONLY) &&
@@ -95,10 +90,8 @@ UNSEEN static int be_child(void *argument) {
 }
 
 /* One stack does for all children, since the next is wanted only after the last has ended. */
-UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_shared *shared,
-                                                         char *stack_top) {
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, &shared->mask,
-            KERNEL_SIGSET_BYTES);
+UNSANITIZED static __attribute__((noreturn)) void be_launcher(struct th_launch_shared *shared,
+                                                              char *stack_top) {
     end_with_parent(shared);
     syscall(SYS_prctl, PR_SET_NAME, "tallyho-launch");
     th_exec_prepare(&shared->exec);
@@ -109,7 +102,7 @@ UNSEEN static __attribute__((noreturn)) void be_launcher(struct th_launch_shared
     }
 }
 
-/* It sends no SIGCHLD, so that the wait for a command and its orphans does not see it. */
+/* It is hidden, so that the wait for a command and its orphans does not see it. */
 int th_launcher_open(struct th_launcher *launcher) {
     *launcher = (struct th_launcher){.errors = memfd_create("tallyho-errors", MFD_CLOEXEC)};
     int flags = MAP_ANONYMOUS | MAP_NORESERVE, access = PROT_READ | PROT_WRITE;
@@ -123,7 +116,8 @@ int th_launcher_open(struct th_launcher *launcher) {
     shared->parent = getpid();
     shared->errors = launcher->errors;
     th_stamp_now(); /* chooses the clock */
-    launcher->pid = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
+    sigprocmask(SIG_BLOCK, NULL, &shared->mask);
+    launcher->pid = th_fork_hidden();
     if (launcher->pid == 0)
         be_launcher(shared, stack + STACK_BYTES);
     int status = launcher->pid < 0 ? th_fail_errno("cannot prepare to start commands") : 0;
@@ -131,17 +125,15 @@ int th_launcher_open(struct th_launcher *launcher) {
     return status;
 }
 
-static bool has_ended(pid_t pid) {
-    siginfo_t ending = {0};
-    return waitid(P_PID, (id_t)pid, &ending, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 ||
-           ending.si_pid != 0;
+static bool is_running(const struct th_launcher *launcher) {
+    return th_child_state(launcher->pid) == CHILD_RUNNING;
 }
 
 int th_launcher_take(struct th_launcher *launcher, pid_t *child) {
     int *word = &launcher->shared->child;
     while (!(*child = ACQUIRE(*word)))
         if (syscall(SYS_futex, word, FUTEX_WAIT, 0, &(struct timespec){1, 0}) != 0 &&
-            errno == ETIMEDOUT && has_ended(launcher->pid))
+            errno == ETIMEDOUT && !is_running(launcher))
             return FAIL(ECHILD, "the process that starts commands for tallyho was killed");
     return *child < 0 ? FAIL(-*child, "cannot start a command: %s", th_error_words(-*child)) : 0;
 }
@@ -184,18 +176,12 @@ struct th_launch_outcome th_launcher_finish(struct th_launcher *launcher) {
     return shared->outcome;
 }
 
-static void end_child(pid_t pid) {
-    if (!has_ended(pid))
-        kill(pid, SIGKILL);
-    waitpid(pid, NULL, __WALL);
-}
-
 void th_launcher_close(struct th_launcher *launcher) {
     if (launcher->pid > 0) {
         pid_t spare;
-        if (!has_ended(launcher->pid) && th_launcher_take(launcher, &spare) == 0)
-            end_child(spare);
-        end_child(launcher->pid);
+        if (is_running(launcher) && th_launcher_take(launcher, &spare) == 0)
+            th_child_kill(spare, true);
+        th_child_kill(launcher->pid, true);
     }
     if (launcher->shared)
         munmap(launcher->shared, sizeof *launcher->shared);

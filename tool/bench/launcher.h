@@ -2,7 +2,8 @@
  *
  * At exec the kernel counts the memory that a process leaves behind towards its peak, and ours
  * grows with results and cache buffers. So a process that is forked while we are still small, the
- * launcher, makes the children. They borrow its memory, as after vfork(), but they are ours. */
+ * launcher, makes the children. They borrow its memory, as after vfork(), but they are ours.
+ * For a single command th_child_hold() is quicker, since it saves the launcher's own start. */
 #pragma once
 
 #include "bench/stamp.h"
@@ -31,7 +32,7 @@ struct th_launch {
 };
 
 /* Gives a child that waits to be started, so that counters can be opened on it first. Until its
- * exec, it is seen only by a wait with __WALL, and it blocks all signals. */
+ * exec, it is hidden, as by th_fork_hidden(). */
 int th_launcher_take(struct th_launcher *launcher, pid_t *child);
 
 /* Tells it what to run, and then lets it go. If it cannot, it sends SIGCHLD and ends. */

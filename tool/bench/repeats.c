@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/wait.h>
 
 static json_t *benchmark_of(const struct th_repeats *repeats) {
     return json_array_get(json_object_get(repeats->commands.runner.result, "benchmarks"), 0);
@@ -45,24 +44,23 @@ static void keep_regions(struct th_repeats *repeats, uint64_t wall_ns) {
 }
 
 static bool ended_as_first(const struct th_repeats *repeats) {
-    return th_command_exit_status(&repeats->commands.children.command) ==
-           th_command_exit_status(&repeats->first);
+    return repeats->commands.children.command.ending.status == repeats->first.status;
 }
 
 /* Of the latest run. The translated one has no `cpu-time` among its counts. */
 static uint64_t reaped_cpu_ns(const struct th_repeats *repeats) {
-    const struct rusage *usage = &repeats->commands.children.command.family.reaped;
+    const struct rusage *usage = &repeats->commands.children.command.reaped;
     return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SECOND +
            (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
 }
 
 static int run_once(struct th_repeats *repeats, const struct th_pass *pass, struct th_run *run) {
     int status = th_command_subjects.run(&repeats->commands, 0, pass, run);
-    int ending = repeats->commands.children.command.wait_status;
+    struct th_exit ending = repeats->commands.children.command.ending;
     if (status == 0 && repeats->commands.runner.runs_kept == 0)
-        repeats->first.wait_status = ending;
+        repeats->first = ending;
     if (status == 0 && th_repeats_exit_status(repeats) == 0)
-        repeats->failed.wait_status = ending;
+        repeats->failed = ending;
     return status;
 }
 
@@ -74,9 +72,8 @@ static void stop_early(struct th_repeats *repeats, struct th_run *run) {
     th_result_warn(runner->result,
                    "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
                    "first with %d; the figures are of the runs before it",
-                   runner->runs_kept + 1,
-                   th_command_exit_status(&repeats->commands.children.command),
-                   th_command_exit_status(&repeats->first));
+                   runner->runs_kept + 1, repeats->commands.children.command.ending.status,
+                   repeats->first.status);
     repeats->has_stopped = true;
     runner->options.runs = runner->runs_kept;
     json_decref(run->counts);
@@ -211,8 +208,8 @@ static void add_region_statistics(json_t *regions, const json_t *summaries) {
 
 static void add_ending(const struct th_repeats *repeats, json_t *result) {
     json_object_set_new(result, "exit_status", json_integer(th_repeats_exit_status(repeats)));
-    if (WIFSIGNALED(repeats->failed.wait_status))
-        th_result_set_signal(result, WTERMSIG(repeats->failed.wait_status));
+    if (repeats->failed.signal_number)
+        th_result_set_signal(result, repeats->failed.signal_number);
 }
 
 /* Moves the one benchmark's figures to the top of the result. */
@@ -287,7 +284,7 @@ int th_repeats_run(struct th_repeats *repeats, const struct th_repeat_request *r
 }
 
 int th_repeats_exit_status(const struct th_repeats *repeats) {
-    return th_command_exit_status(&repeats->failed);
+    return repeats->failed.status;
 }
 
 void th_repeats_close(struct th_repeats *repeats) {

@@ -30,7 +30,7 @@ struct th_repeats {
     } timed[MOST_KEPT_SNAPSHOTS];
     size_t timed_count;
     struct th_snapshot counted;
-    struct th_command first, failed; /* only for the way that they ended */
+    struct th_exit first, failed; /* of the first run, and of the first that failed */
     uint64_t least_cpu_ns;
     bool has_stopped;
 };

@@ -13,7 +13,7 @@
 static void show_errors(const struct th_children *children) {
     size_t length;
     bool is_cut;
-    char *text = th_child_errors(children, &length, &is_cut);
+    char *text = th_children_errors(children, &length, &is_cut);
     if (is_cut)
         th_complain("the command's error output ends as follows");
     if (length > 0 && th_output_send(stderr, text, length) == 0 && text[length - 1] != '\n')
@@ -25,7 +25,7 @@ static int explain(const struct th_commands *commands, const struct th_children 
     if (status == -EINTR) {
         if (commands->runner.runs_kept == 0)
             th_complain("interrupted before the end of the first run");
-        return 128 + last->interruption;
+        return STATUS_SIGNAL_BASE + last->interruption;
     }
     if (commands->failure_status)
         show_errors(last);

@@ -1,8 +1,7 @@
 #include "blas_silence.h"
 
 #include "../../bindings/blas/routines.h"
-#include "base/exec.h"
-#include "count/command.h"
+#include "base/process.h"
 #include "result/document.h"
 #include "symbols/file.h"
 

@@ -1,9 +1,8 @@
 #include "cli.h"
 
 #include "base/error.h"
-#include "base/exec.h"
+#include "base/process.h"
 #include "base/shortage.h"
-#include "count/command.h"
 
 #include <tallyho.h>
 
@@ -13,9 +12,9 @@ int complain(int status) {
 }
 
 int complain_of_exec(const char *program, int error) {
-    error = th_program_is_missing(program) ? ENOENT : error;
+    int status = th_exec_failure_status(program, &error);
     th_complain("cannot run \"%s\": %s", program, th_error_words(error));
-    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return status;
 }
 
 int finish_output(int status) {

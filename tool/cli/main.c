@@ -1,8 +1,8 @@
 /* The way in: the table of subcommands, and the words that may stand in place of one. */
 #include "allocator.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "cli.h"
-#include "count/command.h"
 #include "machine/clock.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "options.h"
 
 #include "base/error.h"
+#include "base/process.h"
 #include "cli.h"
-#include "count/command.h"
 
 #include <assert.h>
 #include <ctype.h>

@@ -1,9 +1,8 @@
 /* tallyho papi */
 #include "base/error.h"
-#include "base/exec.h"
+#include "base/process.h"
 #include "base/shortage.h"
 #include "cli.h"
-#include "count/command.h"
 #include "modules.h"
 #include "symbols/file.h"
 

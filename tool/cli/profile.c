@@ -1,8 +1,8 @@
 /* tallyho profile */
 #include "base/error.h"
 #include "base/output.h"
+#include "base/process.h"
 #include "cli.h"
-#include "count/command.h"
 #include "count/sources/meter.h"
 #include "java_agent.h"
 #include "machine/clock.h"

@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/process.h"
 #include "base/rank.h"
 #include "base/shortage.h"
 #include "cli.h"
-#include "count/command.h"
 #include "count/sources/meter.h"
 #include "intervals.h"
 #include "machine/clock.h"
@@ -170,7 +170,7 @@ static int report(struct measurement *measurement) {
     else if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
-        th_noise_add_unreaped(measurement->noise, subject->command.family.unreaped_cpu_ns);
+        th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
         th_noise_report_load(measurement->noise, result);
     }
     th_json_set_figures(result, counts, subject->meter.layout->event_count);

@@ -27,7 +27,7 @@ static int explain(const struct th_commands *commands, const char *program, int 
     if (status == -EINTR && !has_result)
         th_complain("interrupted before the end of the first run");
     if (status == -EINTR)
-        return 128 + commands->children.interruption;
+        return STATUS_SIGNAL_BASE + commands->children.interruption;
     if (has_result)
         return commands->failure_status ?: STATUS_OWN_FAILURE;
     return commands->failure_status ? complain_of_exec(program, commands->children.outcome.error)

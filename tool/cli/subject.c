@@ -11,23 +11,24 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
+/* A shell that has replaced itself with us leaves us its background jobs. */
 static int prepare_command(struct subject *subject) {
     if (!subject->words)
         return 0;
-    subject->watch.command = &subject->command;
-    return th_command_prepare(&subject->command, subject->words, &subject->watch.mask_before);
+    struct th_command *command = subject->watch.command = &subject->command;
+    int status = th_has_children() ? th_process_tree(getpid(), NULL, &command->other_children) : 0;
+    status = status ?: th_child_hold(&subject->child, subject->words, &subject->watch.mask_before);
+    command->pid = subject->child.pid;
+    return status;
 }
 
 static int open_meter(struct subject *subject, const struct th_events *events,
                       const tallyho_counters_options *options) {
     subject->target = subject->process
                           ? (struct th_target){.kind = TARGET_PROCESS, .pid = subject->process}
-                          : (struct th_target){.kind = TARGET_COMMAND,
-                                               .pid = subject->command.pid,
-                                               .family = &subject->command.family,
-                                               .program = subject->words[0]};
+                          : th_command_target(&subject->command, subject->words[0]);
     /* Attaching takes descriptors for every thread, and sampling for every CPU. The command has its
      * own limit by now. */
     th_allow_more_files();
@@ -57,7 +58,7 @@ int subject_open(struct subject *subject, const struct th_events *events,
 static void settle_addresses(struct subject *subject) {
     bool wants_fixed = subject->aslr == ASLR_OFF || (subject->aslr == ASLR_DEFAULT &&
                                                      subject->meter.layout->is_under_translation);
-    subject->has_fixed_addresses = wants_fixed && th_command_can_fix_addresses();
+    subject->has_fixed_addresses = wants_fixed && th_exec_fix_addresses();
     subject->lacks_fixed_addresses = wants_fixed && !subject->has_fixed_addresses;
 }
 
@@ -68,11 +69,12 @@ int subject_start(struct subject *subject, void (*launch)(void *context), void *
     if (!subject->words)
         return 0;
     settle_addresses(subject);
-    th_command_start(&subject->command, subject->has_fixed_addresses);
+    th_child_release(&subject->child, subject->has_fixed_addresses);
     th_meter_launch(&subject->meter);
     if (launch)
         launch(context);
-    int status = th_command_await_exec(&subject->command);
+    int status = th_child_await_exec(&subject->child, &subject->command.before_exec);
+    subject->command.has_processes = status == 0;
     return status == 0 ? 0 : complain_of_exec(subject->words[0], -status);
 }
 
@@ -89,10 +91,10 @@ bool subject_read(struct subject *subject) {
 }
 
 static void add_ending(json_t *result, const struct th_command *command) {
-    json_object_set_new(result, "exit_status", json_integer(th_command_exit_status(command)));
-    if (WIFSIGNALED(command->wait_status))
-        th_result_set_signal(result, WTERMSIG(command->wait_status));
-    if (command->family.is_running && command->family.strangers.count == 0)
+    json_object_set_new(result, "exit_status", json_integer(command->ending.status));
+    if (command->ending.signal_number)
+        th_result_set_signal(result, command->ending.signal_number);
+    if (command->has_processes && command->other_children.count == 0)
         th_result_warn(result,
                        "the command left processes running; their counts so far are included");
 }
@@ -125,7 +127,7 @@ static void note_translators_share(struct th_formula *formula) {
 /* A count that is no more than our share must lack some processes, and is left alone. */
 static void take_out_translator(struct subject *subject, struct th_count *counts) {
     struct tr_footprint ours = {0};
-    bool is_whole = th_translator_footprint(subject->command.family.translation, &ours);
+    bool is_whole = th_translator_footprint(subject->command.translation, &ours);
     for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
         enum th_quantity quantity = subject->quantities[i];
         uint64_t *value = &counts[i].value;
@@ -151,7 +153,7 @@ void subject_counts(struct subject *subject, struct th_count *counts) {
     const struct th_layout *layout = subject->meter.layout;
     th_words_subtract(layout, subject->latest, subject->latest, subject->first);
     th_layout_counts(layout, subject->latest, counts);
-    if (subject->command.family.translation)
+    if (subject->command.translation)
         take_out_translator(subject, counts);
     th_counts_withhold(counts, layout->event_count);
     for (size_t i = 0; i < layout->event_count && subject->failure[0]; i++)
@@ -160,13 +162,13 @@ void subject_counts(struct subject *subject, struct th_count *counts) {
 }
 
 int subject_exit_status(const struct subject *subject) {
-    return subject->words ? th_command_exit_status(&subject->command) : 0;
+    return subject->command.ending.status;
 }
 
 void subject_close(struct subject *subject) {
     th_meter_close(&subject->meter);
-    if (subject->watch.command)
-        th_command_close(&subject->command);
+    th_child_close(&subject->child);
+    free(subject->command.other_children.ids);
     watch_close(&subject->watch);
     free(subject->first);
     json_decref(subject->result);

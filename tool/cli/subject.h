@@ -17,6 +17,7 @@ struct subject {
     enum aslr aslr;
 
     struct watch watch;
+    struct th_held_child child;
     struct th_command command;
     struct th_target target;
     struct th_meter meter;

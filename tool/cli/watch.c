@@ -7,7 +7,6 @@
 
 #include <poll.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static struct watch *open_watch;
@@ -23,17 +22,6 @@ static int check_process(pid_t pid) {
     return pid == getpid() ? FAIL(EINVAL, "process %d is tallyho itself", pid) : 0;
 }
 
-static void choose_signals(sigset_t *signals) {
-    static const int always[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM};
-    sigemptyset(signals);
-    for (size_t i = 0; i < LENGTH(always); i++)
-        sigaddset(signals, always[i]);
-    th_command_add_own_signals(signals);
-    struct sigaction on_hangup;
-    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
-        sigaddset(signals, SIGHUP);
-}
-
 int watch_open(struct watch *watch, pid_t process) {
     *watch = (struct watch){.process = process, .signals = -1, .process_end = -1};
     if (process) {
@@ -41,11 +29,10 @@ int watch_open(struct watch *watch, pid_t process) {
         if (status < 0)
             return status;
         /* Before Linux 5.3 this fails, and we see the end only at the next deadline. */
-        watch->process_end = (int)syscall(SYS_pidfd_open, process, 0);
+        watch->process_end = th_pidfd_open(process);
     }
     sigset_t signals;
-    choose_signals(&signals);
-    sigprocmask(SIG_BLOCK, &signals, &watch->mask_before);
+    th_signals_block(&signals, true, &watch->mask_before);
     watch->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     open_watch = watch;
     return watch->signals < 0 ? th_fail_errno("cannot wait for signals") : 0;
@@ -60,7 +47,7 @@ static bool take_signals(struct watch *watch) {
             continue;
         if (!watch->command)
             return true;
-        th_command_pass_on(watch->command, number, signal.ssi_code, (pid_t)signal.ssi_pid);
+        th_signal_pass_on(watch->command->pid, number, signal.ssi_code, (pid_t)signal.ssi_pid);
     }
     return watch->command && th_command_reap(watch->command);
 }
@@ -73,8 +60,7 @@ static bool has_process_ended(const struct watch *watch, const struct pollfd *en
 
 bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
     for (;;) {
-        uint64_t poll_ns =
-            th_unreaped_poll(watch->command ? watch->command->family.unreaped : NULL);
+        uint64_t poll_ns = th_unreaped_poll(watch->command ? watch->command->unreaped : NULL);
         uint64_t wake_ns = MIN(deadline_ns, poll_ns);
         uint64_t left_ns = wake_ns - MIN(wake_ns, th_system_ns(CLOCK_MONOTONIC));
         struct timespec left = {(time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND)};
@@ -91,7 +77,7 @@ bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other) {
 
 void watch_outlast_command(void) {
     const struct th_command *command = open_watch ? open_watch->command : NULL;
-    if (command && command->family.is_running && !command->has_ended)
+    if (command && command->has_processes && !command->has_ended)
         watch_wait(open_watch, NO_DEADLINE, -1);
 }
 

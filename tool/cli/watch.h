@@ -1,7 +1,7 @@
 /* Waits for a measurement to be over: for the command or the process to end, or for Ctrl-C. */
 #pragma once
 
-#include "count/command.h"
+#include "count/sources/source.h"
 
 struct watch {
     struct th_command *command; /* may be NULL */

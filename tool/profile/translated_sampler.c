@@ -351,8 +351,8 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
                    ?: FAIL(EOPNOTSUPP, "cannot sample %s: no hardware samples it here, and %s",
                            request->event.name, obstacle);
     }
-    if (target->family)
-        target->family->translation = self->command;
+    if (target->command)
+        target->command->translation = self->command;
     th_translated_facts(&self->plan, request, &profile->facts);
     self->base =
         (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1, .due_ns = UINT64_MAX};

@@ -1,6 +1,40 @@
 #include "count/sources/source.h"
 
+#include "count/sources/unreaped.h"
+
 #include <string.h>
+#include <sys/time.h>
+
+/* ---- Targets ---- */
+
+static void add_usage(struct rusage *total, const struct rusage *more) {
+    timeradd(&total->ru_utime, &more->ru_utime, &total->ru_utime);
+    timeradd(&total->ru_stime, &more->ru_stime, &total->ru_stime);
+    total->ru_minflt += more->ru_minflt;
+    total->ru_majflt += more->ru_majflt;
+    total->ru_nvcsw += more->ru_nvcsw;
+    total->ru_nivcsw += more->ru_nivcsw;
+    total->ru_maxrss = MAX(total->ru_maxrss, more->ru_maxrss);
+}
+
+bool th_command_reap(struct th_command *command) {
+    struct rusage usage;
+    struct th_exit ending;
+    pid_t pid;
+    th_unreaped_before_reaping(command->unreaped);
+    while ((pid = th_child_reap_any(&ending, &usage)) > 0) {
+        if (!th_ids_contain(&command->other_children, pid))
+            add_usage(&command->reaped, &usage);
+        if (pid == command->pid) {
+            command->has_ended = true;
+            command->ending = ending;
+        }
+    }
+    command->has_processes = pid == 0;
+    return command->has_ended;
+}
+
+/* ---- Sources ---- */
 
 bool th_is_cycles(const struct th_event *event) {
     return event->portable && strcmp(event->portable, "cycles") == 0;

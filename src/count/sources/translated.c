@@ -12,7 +12,7 @@ struct translated {
     struct th_source base;
     struct th_layout *layout;
     struct tr_command *command; /* or NULL */
-    struct th_family *family;   /* the command's, or NULL */
+    struct th_command *target;  /* or NULL */
     pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
@@ -126,8 +126,8 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         free(source);
         return status == -EOPNOTSUPP ? 0 : status;
     }
-    if ((source->family = plan->target.family))
-        source->family->translation = source->command;
+    if ((source->target = plan->target.command))
+        source->target->translation = source->command;
     plan->layout->geometry = settings.geometry;
     claim(source, plan->layout, definitions);
     if (plan->target.kind == TARGET_THREAD && (settings.wanted & TR_BIT(TR_FLOPS_HALF)))
@@ -272,8 +272,8 @@ static int after_fork(struct th_source *base, bool resume) {
 
 static void close_translated(struct th_source *base) {
     struct translated *source = (struct translated *)base;
-    if (source->family)
-        source->family->translation = NULL;
+    if (source->target)
+        source->target->translation = NULL;
     if (source->command)
         th_translator_close(source->command);
     else

@@ -1,6 +1,7 @@
 #include "count/sources/unreaped.h"
 
 #include "base/files.h"
+#include "base/process.h"
 #include "count/sources/perf/kernel.h"
 #include "machine/clock.h"
 #include "machine/processes.h"
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* A live process, with its own figures at the last poll. */
@@ -209,10 +209,7 @@ uint64_t th_unreaped_poll(struct th_unreaped *unreaped) {
 
 /* A zombie still shows which signals it ignored. */
 void th_unreaped_before_reaping(struct th_unreaped *unreaped) {
-    siginfo_t ending = {0};
-    if (unreaped && !has_counters(unreaped) &&
-        waitid(P_PID, (id_t)unreaped->command, &ending, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-        ending.si_pid)
+    if (unreaped && !has_counters(unreaped) && th_child_state(unreaped->command) == CHILD_ENDED)
         poll_now(unreaped);
 }
 

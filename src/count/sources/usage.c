@@ -144,8 +144,8 @@ static void note_limits_of_proc(struct th_plan *plan, const uint16_t *words) {
 }
 
 static int watch_for_unreaped(struct usage *usage) {
-    usage->target.family->unreaped = th_unreaped_open(usage->target.pid);
-    return usage->target.family->unreaped ? 0 : FAIL_MEMORY();
+    usage->target.command->unreaped = th_unreaped_open(usage->target.pid);
+    return usage->target.command->unreaped ? 0 : FAIL_MEMORY();
 }
 
 static int open_usage(struct th_plan *plan, struct th_source **source) {
@@ -166,7 +166,7 @@ static int open_usage(struct th_plan *plan, struct th_source **source) {
         note_limits_of_proc(plan, usage->words);
     usage->layout = plan->layout;
     *source = &usage->base;
-    return plan->target.family ? watch_for_unreaped(usage) : 0;
+    return plan->target.command ? watch_for_unreaped(usage) : 0;
 }
 
 static uint64_t to_ns(struct timeval time) {
@@ -216,12 +216,12 @@ static int read_sibling(const struct usage *usage, uint64_t *now) {
 }
 
 static int read_accounted(struct usage *usage, uint64_t *now) {
-    const struct th_family *family = usage->target.family;
-    from_rusage(&family->reaped, now);
-    if (!family->is_running)
+    const struct th_command *command = usage->target.command;
+    from_rusage(&command->reaped, now);
+    if (!command->has_processes)
         return 0;
     struct th_ids tree = {0};
-    int status = th_process_tree(getpid(), &family->strangers, &tree);
+    int status = th_process_tree(getpid(), &command->other_children, &tree);
     if (status == 0)
         tree_usage_add(tree.ids + 1, tree.count - 1, &usage->switches, now);
     free(tree.ids);
@@ -246,21 +246,21 @@ static void add_note(const struct usage *usage, enum th_quantity quantity, const
 /* While processes come and go, one reading may seem to show a loss, so only the last leaves notes.
  * The kernel's figure for memory moves in steps of 32 pages. */
 static int read_command(struct usage *usage, uint64_t *now) {
-    struct th_family *family = usage->target.family;
+    struct th_command *command = usage->target.command;
     uint64_t before_exec[QUANTITY_COUNT] = {0};
-    th_unreaped_read(family->unreaped);
+    th_unreaped_read(command->unreaped);
     int status = read_accounted(usage, now);
-    from_rusage(&family->before_exec, before_exec);
+    from_rusage(&command->before_exec, before_exec);
     for (size_t i = QUANTITY_CPU_TIME; i < QUANTITY_MAX_RSS; i++)
         now[i] -= MIN(now[i], before_exec[i]);
     uint64_t accounted_ns = now[QUANTITY_CPU_TIME];
-    bool has_loss =
-        status == 0 && th_unreaped_make_up(family->unreaped, family->is_running, before_exec, now);
-    family->unreaped_cpu_ns = now[QUANTITY_CPU_TIME] - accounted_ns;
-    if (!family->has_command_ended)
+    bool has_loss = status == 0 && th_unreaped_make_up(command->unreaped, command->has_processes,
+                                                       before_exec, now);
+    command->unreaped_cpu_ns = now[QUANTITY_CPU_TIME] - accounted_ns;
+    if (!command->has_ended)
         return status;
     for (enum th_quantity i = QUANTITY_CPU_TIME; has_loss && i <= QUANTITY_MAX_RSS; i++)
-        add_note(usage, i, th_unreaped_doubt(family->unreaped, i));
+        add_note(usage, i, th_unreaped_doubt(command->unreaped, i));
     if (!has_loss &&
         now[QUANTITY_MAX_RSS] <= before_exec[QUANTITY_MAX_RSS] + 32 * (uint64_t)getpagesize())
         add_note(usage, QUANTITY_MAX_RSS,
@@ -303,9 +303,9 @@ static int start_afresh(struct th_source *source, bool resume) {
 static void close_usage(struct th_source *source) {
     struct usage *usage = (struct usage *)source;
     free(usage->switches.threads);
-    if (usage->target.family) {
-        th_unreaped_close(usage->target.family->unreaped);
-        usage->target.family->unreaped = NULL;
+    if (usage->target.command) {
+        th_unreaped_close(usage->target.command->unreaped);
+        usage->target.command->unreaped = NULL;
     }
 }
 

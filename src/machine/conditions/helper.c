@@ -1,6 +1,7 @@
 #include "machine/conditions/helper.h"
 
 #include "base/error.h"
+#include "base/process.h"
 #include "machine/processes.h"
 
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* The channel closes when the owner ends or calls exec, unless a forked child still has a copy. So
@@ -86,23 +86,12 @@ static __attribute__((noreturn)) void be_helper(const struct th_helper *helper,
     __builtin_unreachable();
 }
 
-/* Unlike fork(), this runs none of the program's handlers, and its child sends no SIGCHLD. */
-static pid_t fork_unseen(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t pid = (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
-    if (pid != 0)
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return pid;
-}
-
 static int spawn(struct th_helper *helper, const struct th_helper_job *job) {
     int ends[2];
     helper->lock_file = take_owner_lock();
     if (helper->lock_file < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return th_fail_errno("cannot start %s", job->name);
-    helper->pid = fork_unseen();
+    helper->pid = th_fork_hidden();
     helper->channel = ends[helper->pid == 0];
     if (helper->pid == 0) {
         close(ends[0]);
@@ -139,8 +128,7 @@ void th_helper_close(struct th_helper *helper) {
     if (helper->owner == getpid() && helper->pid > 0) {
         shutdown(helper->channel, SHUT_RDWR);
         th_pidfd_signal(helper->pidfd, SIGCONT);
-        while (waitpid(helper->pid, NULL, (int)__WCLONE) < 0 && errno == EINTR)
-            continue;
+        th_child_reap(helper->pid);
     }
     const int files[] = {helper->pidfd, helper->channel, helper->lock_file};
     for (size_t i = 0; i < LENGTH(files); i++)

@@ -1,37 +1,31 @@
 #include "count/sources/perf/kernel.h"
 
 #include "base/files.h"
+#include "base/process.h"
 #include "machine/processes.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Our descriptors stay out of the program's way: it gets the numbers that it would get alone, and
  * if it closes ours, its next files do not take their numbers and get read by us. */
 enum { LOWEST_DESCRIPTOR = 256 };
 
-/* A seccomp filter may kill whoever makes the call, so a throwaway child goes first. It sends no
- * SIGCHLD, runs no fork handlers and leaves no core file, so the program does not notice it. */
+/* A seccomp filter may kill whoever makes the call, so a throwaway child goes first. It has SIGSYS
+ * blocked, which then kills past any handler, and it leaves no core file. */
 static bool call_is_fatal(void) {
-    pid_t child = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
+    pid_t child = th_fork_hidden();
     if (child == 0) {
-        const uint64_t all_signals = UINT64_MAX; /* a blocked SIGSYS kills, past any handler */
-        syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, NULL, sizeof all_signals);
         syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
         syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0);
         syscall(SYS_exit_group, 0);
     }
-    int status = 0;
-    while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
-        continue;
-    return WIFSIGNALED(status);
+    return child > 0 && th_child_reap(child).signal_number != 0;
 }
 
 /* Before Linux 5.9 the kernel does not say, and this gives 0. */
