@@ -1,7 +1,7 @@
 /* Events' codes. A native event gets the next free one when it is first named, and keeps it. */
 #pragma once
 
-#include "count/sources/forecast.h"
+#include "count/sources/meter.h"
 #include "set.h"
 
 /* The name that PAPI knows it by, or NULL if the code is no event's. */

@@ -1,6 +1,6 @@
 /* Descriptions of the component, the machine and the process. */
 #include "base/files.h"
-#include "count/sources/forecast.h"
+#include "count/sources/meter.h"
 #include "library.h"
 #include "machine/caches.h"
 #include "machine/clock.h"

@@ -44,6 +44,10 @@ static inline uint64_t th_kernel_tick_ns(void) {
     return (uint64_t)period.tv_nsec;
 }
 
+/* Ticks as nanoseconds since 1970. A process ties the two clocks together only once, so the
+ * distances between its answers are those of the ticks, even if the time of day is then set. */
+uint64_t th_calendar_ns(uint64_t ticks);
+
 struct th_core_speed {
     double ghz;          /* the core's own clock, which boosts and throttles */
     double counter_ghz;  /* that of th_counter_ticks() */

@@ -1,6 +1,6 @@
 #include "regions/timeline_section.h"
 
-#include "machine/calendar.h"
+#include "machine/clock.h"
 #include "regions/size_names.h"
 #include "regions/store.h"
 #include "report/numbers.h"

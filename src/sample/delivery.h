@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sample/histogram.h"
-#include "sample/overflow.h"
+#include "sample/request.h"
 
 #include <signal.h>
 #include <sys/queue.h>

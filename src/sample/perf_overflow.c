@@ -4,8 +4,8 @@
  * It samples only user mode. A signal raised there is handled before the next system call, so it
  * cuts no sleep short and does not reach into an exec. */
 #include "base/error.h"
-#include "sample/overflow.h"
 #include "sample/perf_event.h"
+#include "sample/request.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

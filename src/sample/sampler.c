@@ -5,6 +5,7 @@
 #include "count/sources/meter.h"
 #include "sample/delivery.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -38,8 +39,9 @@ static void close_back_end(tallyho_sampler *sampler, bool is_inherited) {
     sampler->overflow = NULL;
 }
 
-/* The same for one that was never registered. */
+/* For one that is retired, or was never registered. */
 static void sampler_free(tallyho_sampler *sampler) {
+    assert(!sampler->thread); /* no signal can reach it */
     close_back_end(sampler, false);
     th_buckets_close(&sampler->histogram);
     free(sampler);
@@ -51,6 +53,7 @@ static void retire(tallyho_sampler *sampler) {
     if (!thread)
         return;
     bool is_ours = thread == th_delivery_thread();
+    assert(!is_ours || !th_delivery_is_entered()); /* it would wait for its own lock */
     if (is_ours)
         th_delivery_enter();
     else
@@ -116,6 +119,8 @@ static void watch_threads_and_forks(void) {
 
 /* Makes a stopped sampler the calling thread's. Not for a callback. */
 static void sampler_register(tallyho_sampler *sampler) {
+    assert(sampler->overflow && sampler->facts.period > 0);
+    assert(!sampler->is_running && !sampler->is_enabled && !th_delivery_is_entered());
     static pthread_once_t watching = PTHREAD_ONCE_INIT;
     pthread_once(&watching, watch_threads_and_forks);
     struct th_sampled_thread *thread = sampler->thread = th_delivery_thread();

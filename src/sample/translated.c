@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "count/sources/hold.h"
 #include "count/sources/perf/encode.h"
-#include "sample/overflow.h"
 #include "sample/perf_event.h"
+#include "sample/request.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "base/uncounted.h"
 #include "count/counters.h"
 #include "count/events/count.h"
-#include "machine/calendar.h"
+#include "machine/clock.h"
 #include "report/write.h"
 #include "result/document.h"
 

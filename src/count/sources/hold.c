@@ -182,10 +182,10 @@ const struct th_source_type th_self_translation_source = {
 
 /* ---- Holding ---- */
 
-FAST_THREAD_LOCAL unsigned th_current_stay = 1;
+FAST_THREAD_LOCAL unsigned th_translation_epoch = 1;
 
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen) {
-    *hold = (struct th_hold){pthread_self(), th_current_stay += !tr_own_context(),
+    *hold = (struct th_hold){pthread_self(), th_translation_epoch += !tr_own_context(),
                              .modelled = settings->wanted & TR_MODELLED};
     bind_our_calls();
     bool is_first = !tr_own_context() && !th_translator_has_run();

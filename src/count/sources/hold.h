@@ -8,14 +8,14 @@
 
 struct th_hold {
     pthread_t thread;
-    unsigned stay;         /* the thread's, when it was taken; 0 once it is of no use */
+    unsigned epoch;        /* the thread's, when it was taken; 0 once it is of no use */
     tr_event_set modelled; /* the events that it needs a model for */
     uint64_t reads;
 };
 
 /* Counts the times that this thread has begun to be translated. If it had to stop, the counters of
- * a later stay say nothing of the time between. */
-extern FAST_THREAD_LOCAL unsigned th_current_stay __attribute__((visibility("hidden")));
+ * a later epoch say nothing of the time between. */
+extern FAST_THREAD_LOCAL unsigned th_translation_epoch __attribute__((visibility("hidden")));
 
 /* A thread has one cache model. If it has one already, that becomes the geometry in `settings`,
  * unless that `is_chosen`. Fails with -EOPNOTSUPP if the thread cannot be translated. */
@@ -23,7 +23,7 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
 
 /* The calling thread's context, unless it has run natively since it took the hold. */
 static inline const struct tr_context *th_hold_context(const struct th_hold *hold) {
-    return hold->stay == th_current_stay ? tr_own_context() : NULL;
+    return hold->epoch == th_translation_epoch ? tr_own_context() : NULL;
 }
 
 /* The same, for a reading. A handler that another thread installs without the C library would run

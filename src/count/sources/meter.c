@@ -8,6 +8,7 @@
 #include "machine/clock.h"
 #include "markers.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,6 +41,7 @@ static int ask(struct th_meter *meter, struct th_plan *plan, const struct th_sou
     struct th_source *source = NULL;
     int status = type->open(plan, &source);
     if (source) {
+        assert(meter->source_count < MAX_SOURCES);
         source->type = type;
         meter->sources[meter->source_count++] = source;
     }
@@ -70,6 +72,7 @@ static int ask_kernel_with_times(struct th_meter *meter, struct th_plan *plan) {
     struct th_formula *hidden = &layout->formulas[layout->event_count];
     struct th_events times = {0};
     int status = th_events_add(&times, "cpu-time,user-time,system-time", true);
+    assert(times.count <= HIDDEN_EVENTS);
     for (size_t i = 0; i < times.count; i++) {
         plan->events[layout->event_count++] = times.each[i];
         hidden[i].origin = ORIGIN_UNAVAILABLE;
@@ -86,6 +89,7 @@ static int ask_kernel_with_times(struct th_meter *meter, struct th_plan *plan) {
 static void estimate_cycles(struct th_formula *formula, const struct th_layout *layout) {
     static const char *const times[] = {
         [SPAN_CPU] = "CPU", [SPAN_USER] = "user", [SPAN_KERNEL] = "system"};
+    assert(formula->span >= SPAN_CPU && layout->timing.cpu != NO_WORD);
     char cause[NOTE_SIZE];
     memcpy(cause, formula->note, sizeof cause);
     snprintf(formula->note, sizeof formula->note, "%s time%s at the measured %.0f MHz, because %s",
@@ -179,7 +183,8 @@ static void offer_models(struct th_plan *plan) {
 }
 
 /* Each source gets what those before it could not count. They are read in this order too. */
-static int share_out(struct th_meter *meter, struct th_plan *plan, tallyho_translate translate) {
+static int assign_events(struct th_meter *meter, struct th_plan *plan,
+                         tallyho_translate translate) {
     int status = needs_translator(plan, translate) ? ask(meter, plan, &th_translated_source) : 0;
     plan->layout->is_under_translation = meter->source_count > 0 || is_translated_already(plan);
     if (translate == TALLYHO_TRANSLATE_ALWAYS)
@@ -207,8 +212,10 @@ static int plan_meter(struct th_meter *meter, const struct th_events *events,
                      : FAIL_MEMORY();
     if (status == 0) {
         memcpy(plan.events, events->each, events->count * sizeof *plan.events);
-        status = share_out(meter, &plan, options->translate);
+        status = assign_events(meter, &plan, options->translate);
     }
+    assert(status < 0 || plan.layout->event_count == events->count);
+    assert(status < 0 || th_layout_is_sound(plan.layout));
     free(plan.events);
     return status;
 }
@@ -323,4 +330,55 @@ void th_meter_dump(const struct th_meter *meter, FILE *stream) {
         if (meter->sources[i]->type->dump)
             meter->sources[i]->type->dump(meter->sources[i], stream);
     }
+}
+
+/* ---- Forecasts ---- */
+
+/* Each group has its own words of time, and each kind of core runs one group at a time. */
+static bool takes_turns(const struct th_layout *layout) {
+    uint16_t seen[MAX_PMUS + 1];
+    size_t groups = 0;
+    for (size_t i = 0; i < layout->event_count; i++) {
+        const struct th_formula *formula = &layout->formulas[i];
+        for (size_t j = 0; j < formula->term_count && formula->origin == ORIGIN_HARDWARE; j++) {
+            size_t group = 0;
+            for (seen[groups] = formula->terms[j].times; seen[group] != seen[groups];)
+                group++;
+            if (group == groups && ++groups > MAX(th_pmus()->count, 1))
+                return true;
+        }
+    }
+    return false;
+}
+
+int th_forecast(const char *events, const struct th_target *target, struct th_forecast *forecast) {
+    struct th_events list = {0};
+    struct th_meter meter = {0};
+    struct th_target asked = *target;
+    asked.is_only_asked_about = true;
+    int status = th_events_add(&list, events, true) ?: th_meter_open(&meter, &list, &asked, NULL);
+    if (status == 0) {
+        size_t shown = 0;
+        while (shown + 1 < list.count && meter.layout->formulas[shown].origin != ORIGIN_UNAVAILABLE)
+            shown++;
+        *forecast = (struct th_forecast){meter.layout->formulas[shown], takes_turns(meter.layout)};
+    }
+    th_meter_close(&meter);
+    th_events_free(&list);
+    return status;
+}
+
+/* Tries mispredicted branches first, since no core has a counter set aside for them. */
+size_t th_forecast_hardware_counters(void) {
+    struct th_encoding encoding;
+    struct th_perf_counter copies[MAX_GROUP];
+    if (th_encode_hardware(&(struct th_event){.portable = "branch-misses"}, &encoding) < 0 &&
+        th_encode_hardware(&(struct th_event){.portable = "instructions"}, &encoding) < 0)
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < MAX_GROUP; i++)
+        copies[i] = encoding.counters[0];
+    while (count < MAX_GROUP && th_trial_group(copies, count + 1))
+        count++;
+    return count;
 }

@@ -2,6 +2,7 @@
 
 #include "count/sources/unreaped.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/time.h>
 
@@ -53,6 +54,7 @@ enum th_span th_span_of(const struct th_event *event) {
 bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum th_quantity last,
                               enum th_origin origin, uint16_t words[QUANTITY_COUNT]) {
     struct th_layout *layout = plan->layout;
+    assert(first <= last && last < QUANTITY_COUNT);
     uint32_t words_before = layout->word_count;
     for (size_t i = 0; i < QUANTITY_COUNT; i++)
         words[i] = NO_WORD;
@@ -62,8 +64,10 @@ bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum
             continue;
         if (words[quantity] == NO_WORD)
             words[quantity] = (uint16_t)layout->word_count++;
-        if (quantity == QUANTITY_MAX_RSS)
+        if (quantity == QUANTITY_MAX_RSS) {
+            assert(layout->level_word == NO_WORD || layout->level_word == words[quantity]);
             layout->level_word = words[quantity];
+        }
         struct th_formula *formula = &layout->formulas[i];
         formula->origin = (uint8_t)origin;
         formula->note[0] = '\0';
@@ -72,3 +76,32 @@ bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum
     }
     return layout->word_count > words_before;
 }
+
+/* ---- Shortcuts ---- */
+
+#ifdef __aarch64__
+/* One stub for each counter register: event counters 0 to 30, the cycle counter, and Armv9.4's
+ * instruction counter, by number since older assemblers lack its name. Each is
+ *
+ *     bti c
+ *     mrs x16, REGISTER
+ *     ret
+ */
+__asm__(
+    ".macro register_stub name\n"
+    "    hint #34\n"
+    "    mrs x16, \\name\n"
+    "    ret\n"
+    ".endm\n"
+    ".pushsection .text\n"
+    ".balign 4\n"
+    ".globl th_register_stubs\n"
+    ".hidden th_register_stubs\n"
+    "th_register_stubs:\n"
+    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30\n"
+    "    register_stub pmevcntr\\n\\()_el0\n"
+    ".endr\n"
+    "    register_stub pmccntr_el0\n"
+    "    register_stub s3_3_c9_c4_0\n"
+    ".popsection\n");
+#endif

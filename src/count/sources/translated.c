@@ -266,7 +266,7 @@ static int read_translated(struct th_source *base, uint64_t *words) {
 
 static int after_fork(struct th_source *base, bool resume) {
     if (!resume)
-        ((struct translated *)base)->hold.stay = 0;
+        ((struct translated *)base)->hold.epoch = 0;
     return 0;
 }
 

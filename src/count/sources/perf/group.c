@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "count/sources/perf/counter.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,7 @@ static bool join(struct th_perf_group *group, const struct th_perf_counter *coun
 /* Returns 1 when `counters`, all of one PMU, are in one group, and 0 when they cannot be. */
 static int place_together(struct th_schedule *schedule, const struct th_perf_counter *counters,
                           size_t count) {
+    assert(count > 0 && counters[count - 1].pmu == counters[0].pmu);
     if (holder_of(schedule, counters, count) < schedule->count)
         return 1;
     for (size_t i = 0; i < schedule->count; i++)
@@ -105,16 +107,19 @@ void th_schedule_finish(struct th_schedule *schedule, struct th_layout *layout) 
         schedule->groups[i].first_word = layout->word_count;
         layout->word_count += (uint32_t)(TIME_WORDS + schedule->groups[i].count);
     }
+    assert(layout->word_count < NO_WORD);
 }
 
 void th_schedule_terms(const struct th_schedule *schedule, const struct th_encoding *encoding,
                        struct th_formula *formula) {
+    assert(encoding->count <= MAX_TERMS);
     for (size_t first = 0, count; first < encoding->count; first += count) {
         count = run_length(encoding, first);
         size_t whole = holder_of(schedule, &encoding->counters[first], count);
         for (size_t i = first; i < first + count; i++) {
             const struct th_perf_counter *counter = &encoding->counters[i];
             size_t holder = whole < schedule->count ? whole : holder_of(schedule, counter, 1);
+            assert(holder < schedule->count);
             const struct th_perf_group *group = &schedule->groups[holder];
             formula->terms[i] = (struct th_term){
                 .word = (uint16_t)(group->first_word + TIME_WORDS + position_in(group, counter)),
@@ -262,6 +267,7 @@ int th_group_enable(struct th_open_group *group, bool enabled) {
 /* The best of a few batches, each long enough for a slow clock. 0 if it cannot be read that way. */
 static uint64_t time_reads(struct th_open_group *group, bool from_pages) {
     enum { BATCHES = 3, READS = 8 };
+    assert(group->opened == group->plan->count);
     uint64_t least = UINT64_MAX, words[TIME_WORDS + MAX_GROUP];
     for (int batch = 0; batch < BATCHES; batch++) {
         int reads = 0;
@@ -315,6 +321,7 @@ static int open_counter(struct th_open_group *group, enum th_target_kind kind, p
 
 int th_group_open(struct th_open_group *group, enum th_target_kind kind, pid_t task,
                   tallyho_read_method method) {
+    assert(group->plan->count > 0 && group->plan->count <= MAX_GROUP);
     *group = (struct th_open_group){.plan = group->plan};
     group->reads_pages =
         kind == TARGET_THREAD && group->plan->counters[0].pmu && method != TALLYHO_READ_SYSCALL;

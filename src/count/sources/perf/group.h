@@ -3,7 +3,6 @@
 
 #include "count/sources/perf/encode.h"
 #include "count/sources/perf/kernel.h"
-#include "count/sources/shortcut.h"
 #include "count/sources/source.h"
 #include "machine/clock.h"
 
