@@ -60,20 +60,28 @@ static const char *counter_fault(void) {
 }
 #endif
 
+ALWAYS_INLINE uint64_t read_ticks(bool from_counter) {
+    return LIKELY(from_counter) ? th_counter_ticks() : th_system_ns(CLOCK_MONOTONIC);
+}
+
 /* Takes the tightest of several tries, since any one may be interrupted. */
-struct th_moment th_clock_moment(void) {
+static struct th_moment read_together(clockid_t clock, bool with_counter) {
     struct th_moment best = {0};
     uint64_t tightest = UINT64_MAX;
     for (int i = 0; i < 16; i++) {
-        uint64_t before = th_counter_ticks();
-        uint64_t ns = th_system_ns(CLOCK_MONOTONIC_RAW);
-        uint64_t spread = th_counter_ticks() - before;
+        uint64_t before = read_ticks(with_counter);
+        uint64_t ns = th_system_ns(clock);
+        uint64_t spread = read_ticks(with_counter) - before;
         if (spread < tightest) {
             tightest = spread;
             best = (struct th_moment){before + spread / 2, ns};
         }
     }
     return best;
+}
+
+struct th_moment th_clock_moment(void) {
+    return read_together(CLOCK_MONOTONIC_RAW, true);
 }
 
 /* 1 for the system clock, or 0. */
@@ -137,7 +145,7 @@ UNCOUNTED uint64_t tallyho_clock_rate_hz(void) {
 UNCOUNTED uint64_t tallyho_clock_ticks(void) {
     if (UNLIKELY(ACQUIRE(kind) == KIND_UNKNOWN))
         pthread_once(&chosen, choose);
-    return LIKELY(kind == KIND_COUNTER) ? th_counter_ticks() : th_system_ns(CLOCK_MONOTONIC);
+    return read_ticks(kind == KIND_COUNTER);
 }
 
 UNCOUNTED uint64_t tallyho_clock_ticks_to_ns(uint64_t ticks) {
@@ -160,18 +168,9 @@ UNCOUNTED const char *tallyho_clock_name(void) {
 
 static uint64_t ns_at_tick_zero; /* modulo 2^64 */
 
-/* Takes the tightest of several tries, since any one may be interrupted. */
 static void tie_clocks(void) {
-    uint64_t tightest = UINT64_MAX;
-    for (int i = 0; i < 8; i++) {
-        uint64_t before = tallyho_clock_ticks();
-        uint64_t ns = th_system_ns(CLOCK_REALTIME);
-        uint64_t spread = tallyho_clock_ticks() - before;
-        if (spread < tightest) {
-            tightest = spread;
-            ns_at_tick_zero = ns - tallyho_clock_ticks_to_ns(before + spread / 2);
-        }
-    }
+    struct th_moment now = read_together(CLOCK_REALTIME, !th_clock_unfit_reason());
+    ns_at_tick_zero = now.ns - tallyho_clock_ticks_to_ns(now.ticks);
 }
 
 uint64_t th_calendar_ns(uint64_t ticks) {

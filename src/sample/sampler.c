@@ -131,8 +131,8 @@ static void sampler_register(tallyho_sampler *sampler) {
     th_delivery_leave();
 
     lock_registry();
-    LIST_INSERT_HEAD(&all_samplers, sampler, in_process);
     sweep();
+    LIST_INSERT_HEAD(&all_samplers, sampler, in_process);
     unlock_registry();
 }
 
