@@ -10,9 +10,10 @@ static json_t *result_of(int status, const char *options, const char *command) {
     return load_result("r.json");
 }
 
-/* The kernel maps a file's pages in groups, so a small program's memory varies with its layout. */
-static void check_against_native(const char *options, const char *command) {
-    const double noise_bytes = 512 << 10;
+/* The kernel maps a file's pages in groups, so a small program's memory varies with its layout.
+ * The faults of putting the engine in are a fixed cost of each program, and stay in its figure. */
+static void check_against_native(const char *options, const char *command, int programs) {
+    const double noise_bytes = 512 << 10, faults_per_program = 35;
     json_t *result = result_of(0, "stat --translate never", command);
     double bytes = number_at(result, "counts/max-rss/value");
     double faults = number_at(result, "counts/page-faults/value");
@@ -20,18 +21,24 @@ static void check_against_native(const char *options, const char *command) {
     assert_true(json_is_true(at(result, "counts/max-rss/under_translation")));
     assert_between(number_at(result, "counts/max-rss/value"), 0.95 * bytes - noise_bytes,
                    1.15 * bytes + noise_bytes);
-    assert_between(number_at(result, "counts/page-faults/value"), 0.85 * faults, 1.5 * faults);
+    assert_between(number_at(result, "counts/page-faults/value"), 0.85 * faults,
+                   1.05 * faults + faults_per_program * programs);
 }
 
 static void memory_and_faults_are_the_programs(void **state) {
     (void)state;
     need_translated_commands();
-    const char *const commands[] = {"cat /dev/null", MANY_PROCESSES, LARGE};
-    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        check_against_native("stat --translate always -e instructions", commands[i]);
-        check_against_native("stat --translate always -e l1d-misses", commands[i]);
+    static const char *const options[] = {
+        "stat --translate always -e instructions",
+        "stat --translate always -e l1d-misses",
+        "stat --translate always -e llc-misses,dtlb-misses,branch-misses",
+    };
+    for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
+        check_against_native(options[i], "cat /dev/null", 1);
+        check_against_native(options[i], MANY_PROCESSES, 9);
+        check_against_native(options[i], LARGE, 1);
     }
-    check_against_native("profile --translate always -e instructions", LARGE);
+    check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 
 /* Each exec stops its process more than ten times. Preemption only adds, so the best run counts. */

@@ -48,6 +48,13 @@ bool make_page_private(void *page);
 enum { PREFAULT_BYTES = 8 * PAGE_BYTES };
 void prefault(void *start, size_t used, size_t *ready);
 
+/* For a table that is read before it is written, which would take two faults for each page:
+ * core/overhead.c takes only one out of the program's. `start` must be aligned to a word. */
+static inline void touch_pages(void *start, size_t bytes) {
+    for (char *at = start; at < (char *)start + bytes; at += PAGE_BYTES - (uint64_t)at % PAGE_BYTES)
+        touch_for_writing((uint64_t *)at);
+}
+
 /* An array that can grow, and may move when it does. Start it at zero. */
 struct buffer {
     char *start;

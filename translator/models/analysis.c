@@ -133,6 +133,8 @@ bool analysis_model(struct analysis *analysis, tr_event_set wanted,
             return false;
         hierarchy_prepare(analysis->hierarchy, wanted);
     }
+    if (wanted & ~analysis->wanted & TR_BRANCH_MISSES)
+        touch_pages(&analysis->predictor, sizeof analysis->predictor);
     analysis->wanted |= wanted & TR_MODELLED;
     return true;
 }

@@ -39,6 +39,7 @@ struct hierarchy *hierarchy_new(const struct tr_geometry *geometry) {
             lines += shape.lines;
     }
     ASSERT(slot <= SLOTS);
+    touch_pages(hierarchy->hints, sizeof hierarchy->hints);
     return hierarchy;
 }
 
@@ -62,6 +63,7 @@ INLINE uint64_t *set_of(const struct level *level, uint64_t line) {
 /* Makes the line the newest in its set. Returns whether it was there. */
 INLINE bool bring(const struct level *level, uint64_t *set, uint64_t line) {
     uint64_t carried = line;
+    touch_for_writing(set); /* these levels are too large for touch_pages() */
     for (const uint64_t *end = set + level->ways; set < end; set++) {
         uint64_t found = *set;
         *set = carried;

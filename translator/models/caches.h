@@ -28,7 +28,7 @@ struct hierarchy {
      */
     _Alignas(64) uint16_t hints[HINTS];
 
-    _Alignas(64) uint64_t lines[];
+    _Alignas(PAGE_BYTES) uint64_t lines[]; /* so that few sets lie across two pages */
 };
 
 /* Empty. NULL without memory. */

@@ -141,6 +141,8 @@ static bool shape_recall(struct instruction *instruction, uint64_t pc) {
 
 static void shape_remember(const struct instruction *instruction, size_t shape_bytes,
                            struct distance_field distance) {
+    if (shape_count == 0)
+        touch_pages(slots, sizeof slots);
     if (shape_count > 0 && (weighed_for != engine.wanted || shape_count == SHAPES)) {
         memset(slots, 0, sizeof slots);
         shape_count = 0;

@@ -67,6 +67,11 @@ static inline bool is_kernel_address(uint64_t address) {
     return (int64_t)address < 0;
 }
 
+/* Changes nothing, but a fresh page then takes one fault, where a load and a store take two. */
+static inline void touch_for_writing(uint64_t *word) {
+    __asm__ volatile("orq $0, %0" : "+m"(*word) : : "cc");
+}
+
 /* The time-stamp counter. */
 static inline uint64_t read_ticks(void) {
     return __builtin_ia32_rdtsc();
