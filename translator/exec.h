@@ -34,7 +34,8 @@ static inline void tr_note_loss_of(struct tr_control *control, int32_t id, enum 
     control->native_processes[count] = process;
 }
 
-static inline void tr_note_loss(struct tr_control *control, enum tr_loss loss, const char *name) {
+__attribute__((nonnull(1))) static inline void tr_note_loss(struct tr_control *control,
+                                                            enum tr_loss loss, const char *name) {
     tr_note_loss_of(control, (int32_t)KERNEL(getpid, 0), loss, name);
 }
 
