@@ -152,7 +152,8 @@ static void give_up(const struct th_pass *pass, struct th_count *counts) {
                                       ORIGIN_UNAVAILABLE, .unit = pass->events.each[i].unit};
 }
 
-static int run_metered(struct batch *batch, tallyho_conditions *conditions, struct th_run *run) {
+static int run_metered(struct batch *batch, tallyho_conditions *conditions,
+                       struct th_run_outcome *run) {
     const struct th_function *function = batch->function;
     bool is_translated = batch->pass->kind == PASS_TRANSLATED;
     if (is_translated) { /* the models start empty, where the real caches have had a warm-up */
@@ -179,7 +180,7 @@ static int run_metered(struct batch *batch, tallyho_conditions *conditions, stru
 
 /* A meter lasts for one run, since it holds the PMU, or keeps the thread translated. */
 int th_batch_run(const struct th_function *function, const struct th_pass *pass,
-                 tallyho_conditions *conditions, json_t *result, struct th_run *run) {
+                 tallyho_conditions *conditions, json_t *result, struct th_run_outcome *run) {
     struct batch batch = {.function = function, .pass = pass};
     int status = th_meter_open(&batch.meter, &pass->events,
                                &(struct th_target){.kind = TARGET_THREAD}, &pass->options);

@@ -18,7 +18,7 @@ struct tallyho_bench {
 };
 
 static int run_function(void *context, size_t subject, const struct th_pass *pass,
-                        struct th_run *run) {
+                        struct th_run_outcome *run) {
     tallyho_bench *bench = context;
     struct th_function *function = &bench->functions[subject];
     int status = function->calls ? 0 : th_batch_calibrate(function);
@@ -118,7 +118,7 @@ static int measure_loop(struct th_runner *runner, json_t *cost) {
         const struct th_pass *pass = &runner->passes.each[i];
         for (int tries = pass->kind == PASS_TRANSLATED ? 1 : LOOP_TRIES; tries && !status;
              tries--) {
-            struct th_run run = {0};
+            struct th_run_outcome run = {0};
             status = th_batch_run(&empty, pass, NULL, runner->result, &run);
             keep_least(cost, run.counts);
             json_decref(run.counts);

@@ -80,7 +80,7 @@ static bool lacks_its_model(const struct th_event *event) {
 /* As in `stat`, a translator that is needed counts all that it can. Where there is none, its pass
  * has just the events that lack it, and says so of them. */
 static void choose_translated(const struct th_events *events, tallyho_translate translate,
-                              const struct th_cache_model *model, bool *is_translated) {
+                              const struct th_model_choice *model, bool *is_translated) {
     bool takes_all = false;
     for (size_t i = 0; i < events->count && translate != TALLYHO_TRANSLATE_NEVER; i++) {
         const struct th_definition *definition = th_definition_of(&events->each[i]);
@@ -117,7 +117,7 @@ static int place_region_events(struct th_passes *passes, const struct th_event *
 
 int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
                    const tallyho_counters_options *options) {
-    struct th_cache_model model;
+    struct th_model_choice model;
     int status = th_cache_model_choose(&model, "cache_model", options->cache_model);
     if (status < 0)
         return status;

@@ -66,14 +66,14 @@ enum {
 
 /* A subject's part in the benchmark. */
 struct entry {
-    struct th_run run;        /* this round's, with the figures of all its passes */
-    json_t *first_translated; /* counts */
+    struct th_run_outcome run; /* this round's, with the figures of all its passes */
+    json_t *first_translated;  /* counts */
     bool has_regions;
 };
 
 struct rounds {
     struct th_runner *runner;
-    struct th_noise *noise;
+    struct th_noise_watch *noise;
     struct entry *entries;
     size_t *order;
     unsigned short random[3];
@@ -92,10 +92,10 @@ static void shuffle(struct rounds *rounds) {
     }
 }
 
-static void release(struct th_run *run) {
+static void release(struct th_run_outcome *run) {
     json_decref(run->counts);
     json_decref(run->regions);
-    *run = (struct th_run){0};
+    *run = (struct th_run_outcome){0};
 }
 
 /* Differences of under 0.01% could decide nothing. */
@@ -113,10 +113,10 @@ static void note_translated(struct rounds *rounds, struct entry *entry, json_t *
 }
 
 static void take_in(struct rounds *rounds, struct entry *entry, const struct th_pass *pass,
-                    const struct th_run *run) {
+                    const struct th_run_outcome *run) {
     if (pass->kind == PASS_TIMED) {
-        entry->run = (struct th_run){json_incref(run->counts), json_incref(run->regions),
-                                     .calls = run->calls};
+        entry->run = (struct th_run_outcome){json_incref(run->counts), json_incref(run->regions),
+                                             .calls = run->calls};
         entry->has_regions |= json_array_size(run->regions) > 0;
         th_noise_add_run(rounds->noise, run->noise);
         return;
@@ -170,7 +170,7 @@ static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
         if (!is_due(rounds, pass, entry))
             continue;
         show_progress(rounds, i);
-        struct th_run run = {0};
+        struct th_run_outcome run = {0};
         status = th_shortage() == ENOMEM
                      ? th_shortage_check()
                      : runner->type->run(runner->context, rounds->order[i], pass, &run);
@@ -190,7 +190,7 @@ static int run_round(struct rounds *rounds) {
         status = run_pass(rounds, &runner->passes.each[i]);
     json_t *benchmarks = json_object_get(runner->result, "benchmarks");
     for (size_t i = 0; i < runner->subject_count; i++) {
-        struct th_run *run = &rounds->entries[i].run;
+        struct th_run_outcome *run = &rounds->entries[i].run;
         if (!run->counts)
             continue;
         int added = th_benchmark_add_run(json_array_get(benchmarks, i),
@@ -237,7 +237,7 @@ static int run_all(struct rounds *rounds) {
 }
 
 /* Does the warm-up and the rounds, and adds each round to the runner's result. */
-static int rounds_run(struct th_runner *runner, struct th_noise *noise) {
+static int rounds_run(struct th_runner *runner, struct th_noise_watch *noise) {
     size_t count = runner->subject_count;
     struct rounds rounds = {.runner = runner,
                             .noise = noise,
@@ -330,7 +330,7 @@ int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *s
 }
 
 static int run_in_conditions(struct th_runner *runner) {
-    struct th_noise *noise;
+    struct th_noise_watch *noise;
     int status = th_noise_open(&noise, runner->conditions);
     if (status < 0)
         return status;

@@ -23,7 +23,7 @@ void th_pass_merge_regions(const struct th_pass *pass, json_t *regions, const js
 enum { MAX_RUNS = 100000 }; /* of all subjects together */
 
 /* What one run gave. The runner takes over the JSON, even after a failure. */
-struct th_run {
+struct th_run_outcome {
     json_t *counts;  /* as th_json_counts() makes them */
     json_t *regions; /* or NULL */
     uint64_t calls;  /* of a function, or 0 */
@@ -46,7 +46,8 @@ struct th_subject_type {
 
     /* Runs that subject once, counting the pass's events, and calls tallyho_conditions_prepare()
      * just before. A failure ends the benchmark; -EINTR marks it as interrupted. */
-    int (*run)(void *context, size_t subject, const struct th_pass *pass, struct th_run *run);
+    int (*run)(void *context, size_t subject, const struct th_pass *pass,
+               struct th_run_outcome *run);
 
     /* Ends what the runs have shared, after the last one, even if that failed. May be NULL. */
     void (*finish)(void *context);

@@ -179,10 +179,10 @@ static int parse(struct tr_geometry *geometry, const char *what, const char *tex
     return check_order(geometry, what);
 }
 
-int th_cache_model_choose(struct th_cache_model *model, const char *what, const char *text) {
+int th_cache_model_choose(struct th_model_choice *model, const char *what, const char *text) {
     if (!text)
         text = th_setting(what = "TALLYHO_CACHE_MODEL");
-    *model = (struct th_cache_model){.is_chosen = text != NULL};
+    *model = (struct th_model_choice){.is_chosen = text != NULL};
     int status = text ? parse(&model->geometry, what, text) : 0;
     for (enum tr_level level = 0; text && level < TR_LEVELS; level++)
         if (!model->geometry.of[level].lines)
@@ -191,7 +191,7 @@ int th_cache_model_choose(struct th_cache_model *model, const char *what, const 
 }
 
 /* Hypervisors may describe a cache that cannot exist, or none. */
-void th_cache_model_complete(struct th_cache_model *model) {
+void th_cache_model_complete(struct th_model_choice *model) {
     if (model->is_chosen)
         return;
     struct tr_shape *shapes = model->geometry.of;
@@ -293,7 +293,7 @@ static int sweep(size_t bytes, int passes) {
 /* Caches keep old lines in preference to ones that are read only once, and the outer one may hold
  * what the others do not. Twice their size, read twice, leaves nothing. */
 UNCOUNTED int tallyho_caches_flush(void) {
-    struct th_cache_model machine = {0};
+    struct th_model_choice machine = {0};
     th_cache_model_complete(&machine);
     const struct tr_shape *shapes = machine.geometry.of;
     size_t cached = ((size_t)shapes[TR_L2].lines + shapes[TR_LLC].lines) * TR_LINE_BYTES;

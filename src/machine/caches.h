@@ -13,17 +13,17 @@ FOR_PAPI struct tr_geometry th_machine_caches(void);
 /* ---- The model's ----
  * The geometry of the cache model, as people write it: "l1d=32K/8,l2=512K/8,llc=8M/16". */
 
-struct th_cache_model {
+struct th_model_choice {
     struct tr_geometry geometry;
     bool is_chosen; /* by the user, who then wants it used even where hardware could count */
 };
 
 /* `text`, else $TALLYHO_CACHE_MODEL. With neither, the geometry is zero until it is completed.
  * `what` names the source of `text` in the error. */
-int th_cache_model_choose(struct th_cache_model *model, const char *what, const char *text);
+int th_cache_model_choose(struct th_model_choice *model, const char *what, const char *text);
 
 /* Gives one that was not chosen this machine's geometry. */
-void th_cache_model_complete(struct th_cache_model *model);
+void th_cache_model_complete(struct th_model_choice *model);
 
 extern const char *const th_level_names[TR_LEVELS];
 

@@ -45,13 +45,13 @@ static void add_events(struct event_sums *events, const struct th_thread_copy *t
     }
 }
 
-static void put(struct th_figures *figures, const char *name, enum th_origin origin,
+static void put(struct th_region_counts *figures, const char *name, enum th_origin origin,
                 enum th_unit unit, uint64_t value) {
     figures->counts[figures->count++] = (struct th_count){name, "", origin, unit, .value = value};
 }
 
 /* Declared flops stand in for counted ones where there are none, and else stand beside them. */
-static void put_declared_flops(struct th_figures *figures, uint64_t flops) {
+static void put_declared_flops(struct th_region_counts *figures, uint64_t flops) {
     for (struct th_count *count = figures->counts; count < figures->counts + figures->count;
          count++) {
         if (strcmp(count->name, "flops") != 0)
@@ -108,7 +108,7 @@ static size_t sum_events(const struct th_part *parts, size_t part_count, bool is
 }
 
 /* The counts of a translated run stand in for those that the timed one lacks. */
-static void put_other_run(struct th_figures *figures, const struct th_part *parts,
+static void put_other_run(struct th_region_counts *figures, const struct th_part *parts,
                           size_t part_count, bool is_inclusive) {
     struct th_count counts[MAX_EVENTS];
     size_t total = sum_events(parts, part_count, is_inclusive, true, counts);
@@ -149,8 +149,8 @@ static void find_own_cost(struct th_count *time, double per_ns, const struct th_
     time->doubt += half;
 }
 
-void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
-                    bool is_inclusive) {
+void th_figures_sum(struct th_region_counts *figures, const struct th_part *parts,
+                    size_t part_count, bool is_inclusive) {
     struct th_side total = {0};
     bool has_flops = false, has_bytes = false, is_translated = false;
     memset(figures->translated_flops, 0, sizeof figures->translated_flops);

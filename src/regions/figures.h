@@ -6,7 +6,7 @@
 /* Time in two units, and two kinds of declared work, beside the events. */
 enum { MAX_REGION_COUNTS = MAX_EVENTS + 4 };
 
-struct th_figures {
+struct th_region_counts {
     size_t count;
     struct th_count counts[MAX_REGION_COUNTS]; /* the first is wall-time */
     struct th_declared declared;
@@ -14,8 +14,8 @@ struct th_figures {
 };
 
 /* The sum of the inclusive sides of `parts`, or of the exclusive ones. */
-void th_figures_sum(struct th_figures *figures, const struct th_part *parts, size_t part_count,
-                    bool is_inclusive);
+void th_figures_sum(struct th_region_counts *figures, const struct th_part *parts,
+                    size_t part_count, bool is_inclusive);
 
 enum { MOST_CALL_BINS = 20 };
 

@@ -175,8 +175,8 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
             continue;
         }
         th_snapshot_add(snapshot,
-                        &(struct th_view){log_in(&chunks[first]), mappings, end - first,
-                                          open_until(reading, first), reading->most_cost_ns});
+                        &(struct th_store_view){log_in(&chunks[first]), mappings, end - first,
+                                                open_until(reading, first), reading->most_cost_ns});
     }
 }
 

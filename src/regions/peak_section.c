@@ -27,7 +27,7 @@ struct th_achieved {
 
 enum { DOUBLE = TALLYHO_PRECISION_DOUBLE, SINGLE = TALLYHO_PRECISION_SINGLE };
 
-static bool rate_of(const struct th_figures *figures, const char *event, const char *other,
+static bool rate_of(const struct th_region_counts *figures, const char *event, const char *other,
                     struct th_ratio *rate) {
     const struct th_metric metric = {
         .numerator = {event, other}, .denominator = "wall-time", .factor = 1};
@@ -36,7 +36,7 @@ static bool rate_of(const struct th_figures *figures, const char *event, const c
 
 /* Counted flops come first, as in the other metrics. But they are the calling thread's alone, and
  * so miss most of a call that several threads shared. */
-static bool find_counted(const struct th_figures *figures, struct th_ratio *rate) {
+static bool find_counted(const struct th_region_counts *figures, struct th_ratio *rate) {
     if (figures->declared.parallel.flops > 0)
         return false;
     return (rate_of(figures, "flops", NULL, rate) && rate->origin != ORIGIN_DECLARED) ||
@@ -44,7 +44,7 @@ static bool find_counted(const struct th_figures *figures, struct th_ratio *rate
 }
 
 /* The part of the translated flops that was in one precision, or -1 if there were none. */
-static double translated_share(const struct th_figures *figures, size_t precision) {
+static double translated_share(const struct th_region_counts *figures, size_t precision) {
     double all = 0;
     for (size_t i = 0; i < PRECISION_WORDS; i++)
         all += (double)figures->translated_flops[i];
@@ -52,7 +52,7 @@ static double translated_share(const struct th_figures *figures, size_t precisio
 }
 
 /* The part of the counted flops that was in single precision, or -1 if that is not known. */
-static double single_share(const struct th_figures *figures, double gflops) {
+static double single_share(const struct th_region_counts *figures, double gflops) {
     static const struct th_metric singles = {
         .numerator = {"flops-single"}, .denominator = "wall-time", .factor = 1};
     static const struct th_metric doubles = {
@@ -107,7 +107,7 @@ static unsigned count_callers(const struct th_peak_row *row) {
 
 /* False if it has no flops, or took no time. */
 static bool achieved_of(const struct th_peak_row *row, struct th_achieved *achieved) {
-    struct th_figures figures;
+    struct th_region_counts figures;
     th_figures_sum(&figures, row->parts, row->count, row->is_inclusive);
     *achieved = (struct th_achieved){
         .work.ns = (double)(figures.counts[0].value -
@@ -227,7 +227,7 @@ static int choose_measurer(const struct th_snapshot *snapshot) {
 #define MOST_SHARING 2.0
 
 static double share_of_peak(const struct th_achieved *achieved, const struct th_rates *rates,
-                            const struct th_peak *peak) {
+                            const struct th_machine_peak *peak) {
     return achieved->gflops.value /
            th_roofline_of(&achieved->work, rates, th_peak_cores(peak)).gflops;
 }
@@ -243,8 +243,8 @@ struct recheck {
 };
 
 /* Takes over the new rates if they explain such a row. Returns whether the old were too low. */
-static bool recheck_if_passed(struct th_peak *peak, const struct th_peak_row *rows, size_t count,
-                              struct recheck *recheck) {
+static bool recheck_if_passed(struct th_machine_peak *peak, const struct th_peak_row *rows,
+                              size_t count, struct recheck *recheck) {
     for (size_t i = 0; i < count; i++) {
         struct th_achieved achieved;
         double share =
@@ -266,16 +266,15 @@ static bool recheck_if_passed(struct th_peak *peak, const struct th_peak_row *ro
 
 /* Whether measuring again could help these rows. Work that is declared too high would have every
  * run measure, so a peak that was passed, or is from a busy moment, is tried again once a day. */
-static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *rows, size_t count,
-                        bool *lacks_team) {
+static bool is_in_doubt(const struct th_machine_peak *peak, const struct th_peak_row *rows,
+                        size_t count, bool *lacks_team) {
     enum { DAY = 24 * 60 * 60 };
     bool is_passed = false, is_undecided = false;
     for (size_t i = 0; i < count; i++) {
         struct th_achieved achieved;
         if (!has_peak(&rows[i], &achieved))
             continue;
-        struct th_roofline roofline =
-            th_roofline_of(&achieved.work, &peak->rates, th_peak_cores(peak));
+        struct th_roof roofline = th_roofline_of(&achieved.work, &peak->rates, th_peak_cores(peak));
         is_passed |= achieved.gflops.value > roofline.gflops;
         is_undecided |= roofline.bound == BOUND_UNDECIDED;
     }
@@ -283,7 +282,7 @@ static bool is_in_doubt(const struct th_peak *peak, const struct th_peak_row *ro
     return (is_passed || peak->rates.was_busy) && llabs(time(NULL) - peak->rates.measured_at) > DAY;
 }
 
-static void measure_if_needed(struct th_peak *peak, const struct th_snapshot *snapshot,
+static void measure_if_needed(struct th_machine_peak *peak, const struct th_snapshot *snapshot,
                               const struct th_peak_row *rows, size_t count,
                               struct recheck *recheck) {
     bool lacks_team = false;
@@ -317,7 +316,7 @@ static void set_metric(json_t *object, const char *name, const char *unit,
     set_figure(object, name, figure);
 }
 
-static const char *why_level(const struct th_roofline *roofline) {
+static const char *why_level(const struct th_roof *roofline) {
     if (roofline->is_level_from_rate)
         return "the bytes moved too fast for the level that holds the largest call's";
     return roofline->level == LEVEL_MEMORY ? "no cache holds the largest call's bytes"
@@ -325,7 +324,7 @@ static const char *why_level(const struct th_roofline *roofline) {
 }
 
 static void set_verdict(json_t *object, json_t *facts, const struct th_achieved *achieved,
-                        const struct th_roofline *roofline) {
+                        const struct th_roof *roofline) {
     static const char *const verdicts[] = {[BOUND_MEMORY] = "memory-bound",
                                            [BOUND_COMPUTE] = "compute-bound",
                                            [BOUND_UNDECIDED] = "undecided"};
@@ -387,14 +386,13 @@ static void set_percent(json_t *object, const struct th_achieved *achieved, doub
         set_metric(object, "percent-of-peak", "%", &percent, note);
 }
 
-static void set_row(json_t *object, const struct th_achieved *achieved, const struct th_peak *peak,
-                    const struct recheck *recheck) {
+static void set_row(json_t *object, const struct th_achieved *achieved,
+                    const struct th_machine_peak *peak, const struct recheck *recheck) {
     if (achieved->why_no_peak) {
         withhold_percent(object, achieved->why_no_peak);
         return;
     }
-    struct th_roofline roofline =
-        th_roofline_of(&achieved->work, &peak->rates, th_peak_cores(peak));
+    struct th_roof roofline = th_roofline_of(&achieved->work, &peak->rates, th_peak_cores(peak));
     set_percent(object, achieved, roofline.gflops, recheck);
     json_t *facts =
         json_pack("{s:s, s:f}", "precision", precision_of(achieved), "cores", roofline.cores);
@@ -422,7 +420,7 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
         set_unavailable(result, tallyho_error());
         return;
     }
-    struct th_peak peak;
+    struct th_machine_peak peak;
     struct recheck recheck = {0};
     th_peak_open(&peak);
     if (setting == PEAK_AUTO)

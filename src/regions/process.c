@@ -22,7 +22,7 @@ struct table {
 };
 
 static struct table *table;
-static struct th_arena arena;
+static struct th_region_arena arena;
 static uint32_t name_count;
 
 static uint64_t mix(uint64_t hash, uint64_t word) {

@@ -66,8 +66,8 @@ static json_t *make_result(struct th_thread *caller) {
     refresh(caller);
     th_shortage_forget();
     if (log)
-        th_snapshot_add(&snapshot,
-                        &(struct th_view){log, .open_until = LOAD(log->ended_at) ?: UNTIL_NOW});
+        th_snapshot_add(&snapshot, &(struct th_store_view){log, .open_until = LOAD(log->ended_at)
+                                                                                  ?: UNTIL_NOW});
     pthread_mutex_unlock(&snapshot_lock);
     json_t *result = th_result_of_this_process();
     th_sizes_add_to(result, &snapshot);

@@ -49,7 +49,7 @@ static void set_calls(json_t *object, const struct row *row) {
 
 /* Counted flops are the calling thread's alone, but the time and the bytes of a call that several
  * threads shared are all of theirs. */
-static void set_rates_of_shared_calls(json_t *metrics, const struct th_figures *figures) {
+static void set_rates_of_shared_calls(json_t *metrics, const struct th_region_counts *figures) {
     for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
         if (strcmp(metric->name, "gflops") != 0 && strcmp(metric->name, "flops-per-byte") != 0)
             continue;
@@ -63,7 +63,7 @@ static void set_rates_of_shared_calls(json_t *metrics, const struct th_figures *
 
 /* A region's CPU time includes reading it, and its wall time does not, so their ratio would be
  * false. It is one thread's anyway. */
-static void set_figures(json_t *object, const struct th_figures *figures) {
+static void set_figures(json_t *object, const struct th_region_counts *figures) {
     th_json_set_figures(object, figures->counts, figures->count);
     json_t *metrics = json_object_get(object, "metrics");
     if (metrics && figures->declared.parallel.flops > 0)
@@ -75,7 +75,7 @@ static void set_figures(json_t *object, const struct th_figures *figures) {
 /* A region that holds no other, or runs on one thread, has the same figures several times over.
  * Sharing them saves most of the memory that a large table takes. */
 static void set_counts(json_t *object, const struct row *row, bool with_metrics) {
-    struct th_figures figures;
+    struct th_region_counts figures;
     th_figures_sum(&figures, row->parts, row->count, true);
     if (with_metrics)
         set_figures(object, &figures);
@@ -163,7 +163,7 @@ static json_t *total_object(const struct row *all) {
     json_t *object =
         json_pack("{s:o, s:o, s:o}", "calls", th_json_number(all->finished + all->open), "share",
                   share(1, 1), "inclusive_share", share(1, 1));
-    struct th_figures figures;
+    struct th_region_counts figures;
     th_figures_sum(&figures, all->parts, all->count, false);
     set_figures(object, &figures);
     json_object_set(object, "exclusive", json_object_get(object, "counts"));
@@ -174,7 +174,7 @@ static json_t *total_object(const struct row *all) {
  * calls. Of the kernel's figures only times are kept: the calibration's few page faults are its
  * own. */
 static json_t *cost_object(const struct th_part *part, uint64_t pairs_per_call, uint64_t ticks) {
-    struct th_figures figures;
+    struct th_region_counts figures;
     th_figures_sum(&figures, part, 1, true);
     figures.counts[0].value = tallyho_clock_ticks_to_ns(ticks) / pairs_per_call;
     size_t kept = 1;

@@ -33,7 +33,7 @@ static const uint64_t *sum_words(struct th_snapshot *snapshot, const struct th_p
 
 static struct th_side sum_side(struct th_snapshot *snapshot, const struct th_part *parts,
                                size_t count, bool is_inclusive) {
-    struct th_figures figures;
+    struct th_region_counts figures;
     th_figures_sum(&figures, parts, count, is_inclusive);
     struct th_side side = {.declared = figures.declared};
     for (const struct th_part *part = parts; part < parts + count; part++)

@@ -22,7 +22,7 @@ struct known_name {
 
 struct calls_job {
     struct th_snapshot *snapshot;
-    const struct th_view *view;
+    const struct th_store_view *view;
     const struct th_thread_log *log;
     struct th_lane *lane;
     struct th_rows names;
@@ -33,7 +33,7 @@ struct calls_job {
 #define FOLLOW_CALLS(job, pointer)                                                                 \
     TH_FOLLOW((job)->snapshot, (job)->view, pointer, sizeof *(pointer))
 
-static const char *snapshot_name(struct th_snapshot *snapshot, const struct th_view *view,
+static const char *snapshot_name(struct th_snapshot *snapshot, const struct th_store_view *view,
                                  const struct th_record *record);
 
 static const char *name_of(struct calls_job *job, const struct th_record *stored) {
@@ -133,7 +133,7 @@ static bool copy_calls(struct calls_job *job) {
 }
 
 /* Adds a lane to the snapshot, if the process keeps logs. */
-static void calls_copy(struct th_snapshot *snapshot, const struct th_view *view,
+static void calls_copy(struct th_snapshot *snapshot, const struct th_store_view *view,
                        const struct th_thread_log *log, const struct th_thread_copy *thread) {
     struct th_lane *lane =
         view->log->call_limit ? th_snapshot_allocate(snapshot, sizeof *lane) : NULL;
@@ -162,7 +162,7 @@ struct th_block {
 /* The copying of one thread. */
 struct job {
     struct th_snapshot *snapshot;
-    const struct th_view *view;
+    const struct th_store_view *view;
     const struct th_thread_log *log;
     const struct th_thread_copy *thread;
     const uint64_t *last_words;
@@ -179,7 +179,7 @@ void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes) {
     return block->data;
 }
 
-const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_view *view,
+const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_store_view *view,
                                const void *pointer, size_t bytes, size_t alignment) {
     if (!pointer || !view->mappings)
         return pointer;
@@ -211,7 +211,7 @@ static const char *copy_text(struct th_snapshot *snapshot, const char *text, siz
 }
 
 /* A copy of the name of a record that has been followed, or NULL. */
-static const char *snapshot_name(struct th_snapshot *snapshot, const struct th_view *view,
+static const char *snapshot_name(struct th_snapshot *snapshot, const struct th_store_view *view,
                                  const struct th_record *record) {
     size_t length = record->name_length;
     return copy_text(snapshot, TH_FOLLOW(snapshot, view, record->name, length), length);
@@ -400,7 +400,7 @@ static void copy_calibration(struct job *job) {
     }
 }
 
-void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view) {
+void th_snapshot_add(struct th_snapshot *snapshot, const struct th_store_view *view) {
     struct job job = {.snapshot = snapshot, .view = view};
     snapshot->is_incomplete |= LOAD(view->log->has_lost_calls) != 0;
     if (view->log->warning[0])

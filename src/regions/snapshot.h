@@ -13,7 +13,7 @@ struct th_mapping {
 #define UNTIL_LAST_PROBE 0
 
 /* A store to copy from. */
-struct th_view {
+struct th_store_view {
     const struct th_process_log *log;
     const struct th_mapping *mappings; /* NULL for our own */
     size_t mapping_count;
@@ -95,14 +95,14 @@ struct th_snapshot {
 
 /* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the
  * snapshot says that it is incomplete. */
-void th_snapshot_add(struct th_snapshot *snapshot, const struct th_view *view);
+void th_snapshot_add(struct th_snapshot *snapshot, const struct th_store_view *view);
 
 /* Zeroed memory that lasts as long as the snapshot. Without any, the snapshot is incomplete. */
 void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes);
 
 /* Turns one of the store's pointers into ours. NULL if `bytes` from there are not in the store, and
  * then the snapshot is incomplete. */
-const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_view *view,
+const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_store_view *view,
                                const void *pointer, size_t bytes, size_t alignment);
 
 #define TH_FOLLOW(snapshot, view, pointer, bytes)                                                  \

@@ -44,7 +44,7 @@ void th_pages_free(struct th_pages *pages) {
     *pages = (struct th_pages){0};
 }
 
-void *th_arena_take(struct th_arena *arena, size_t bytes, size_t alignment) {
+void *th_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment) {
     size_t padding = -(uintptr_t)arena->next & (alignment - 1);
     if (!arena->next || padding + bytes > (size_t)(arena->end - arena->next))
         return NULL;
@@ -54,16 +54,16 @@ void *th_arena_take(struct th_arena *arena, size_t bytes, size_t alignment) {
 }
 
 /* How large the next chunk should be to hold `bytes`: a multiple of CHUNK_UNIT. */
-static size_t arena_next_size(const struct th_arena *arena, size_t bytes) {
+static size_t arena_next_size(const struct th_region_arena *arena, size_t bytes) {
     size_t usual = MIN(4 * arena->chunk_bytes, (size_t)LARGEST_CHUNK);
     return roundup(MAX(usual, bytes + SMALLEST), (size_t)CHUNK_UNIT);
 }
 
-bool th_arena_grow(struct th_arena *arena, size_t bytes) {
+bool th_arena_grow(struct th_region_arena *arena, size_t bytes) {
     size_t size = arena_next_size(arena, bytes);
     char *chunk = map_private(size);
     if (chunk)
-        *arena = (struct th_arena){chunk, chunk + size, size};
+        *arena = (struct th_region_arena){chunk, chunk + size, size};
     return chunk;
 }
 
@@ -180,7 +180,7 @@ static bool shared_store_join(struct th_shared_store *shared) {
 }
 
 /* Gives the arena a chunk of the shared store, with room for `bytes`. */
-static bool shared_store_grow(struct th_shared_store *shared, struct th_arena *arena,
+static bool shared_store_grow(struct th_shared_store *shared, struct th_region_arena *arena,
                               size_t bytes) {
     size_t size = arena_next_size(arena, bytes);
     uint64_t offset = __atomic_fetch_add(&shared->header->used_bytes, size, __ATOMIC_RELAXED);
@@ -191,13 +191,13 @@ static bool shared_store_grow(struct th_shared_store *shared, struct th_arena *a
     chunk->address = (uintptr_t)chunk;
     chunk->first_offset = shared->first_offset;
     PUBLISH(chunk->bytes, size);
-    *arena = (struct th_arena){(char *)(chunk + 1), (char *)chunk + size, size};
+    *arena = (struct th_region_arena){(char *)(chunk + 1), (char *)chunk + size, size};
     return true;
 }
 
 /* ---- The store ---- */
 
-static struct th_arena arena;
+static struct th_region_arena arena;
 static struct th_shared_store shared;
 static bool is_shared; /* all of it, so far */
 
@@ -225,7 +225,7 @@ static uint32_t call_limit(void) {
 }
 
 struct th_process_log *th_store_open(void) {
-    arena = (struct th_arena){0};
+    arena = (struct th_region_arena){0};
     is_shared = shared_store_join(&shared);
     struct th_process_log *log = th_store_allocate(sizeof *log);
     if (!log)

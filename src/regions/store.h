@@ -22,18 +22,18 @@ bool th_pages_reserve(struct th_pages *pages, size_t bytes);
 void th_pages_free(struct th_pages *pages);
 
 /* Memory that is handed out piece by piece, and never given back. Start it at zero. */
-struct th_arena {
+struct th_region_arena {
     char *next, *end;
     size_t chunk_bytes; /* of the last chunk */
 };
 
 /* NULL when the arena needs a new chunk. `alignment` is a power of two. */
-void *th_arena_take(struct th_arena *arena, size_t bytes, size_t alignment);
+void *th_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment);
 
 enum { CHUNK_UNIT = 1 << 20 };
 
 /* Gives the arena a chunk of the process's own memory, with room for `bytes`. */
-bool th_arena_grow(struct th_arena *arena, size_t bytes);
+bool th_arena_grow(struct th_region_arena *arena, size_t bytes);
 
 /* ---- Histograms ----
  * Call durations, in buckets: one for each tick count below 32, and then 16 for each doubling. The

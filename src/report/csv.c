@@ -209,7 +209,7 @@ static void put_listed(const struct th_profile_data *data, const struct th_liste
         put_samples(&place, "inclusive_samples", row->function->inclusive, figure);
 }
 
-static int put_profile(FILE *stream, json_t *section, struct th_profile_view view) {
+static int put_profile(FILE *stream, json_t *section, struct th_profile_options view) {
     static const char *const sections[] = {[BY_FUNCTION] = "profile-function",
                                            [BY_LINE] = "profile-line",
                                            [BY_ADDRESS] = "profile-address",
@@ -238,7 +238,7 @@ static void put_rank_line(const struct th_rank_line *line, void *stream) {
              line->value, line->figure, json_object_get(line->figure, "coverage"));
 }
 
-int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream) {
+int th_csv_print(json_t *result, const struct th_profile_options *view, FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
     fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
           stream);

@@ -5,4 +5,4 @@
 
 #include <jansson.h>
 
-int th_csv_print(json_t *result, const struct th_profile_view *view, FILE *stream);
+int th_csv_print(json_t *result, const struct th_profile_options *view, FILE *stream);

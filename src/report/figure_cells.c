@@ -37,12 +37,12 @@ struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet) {
     return label_of(figure, json_object_get(figure, "coverage"), sheet);
 }
 
-void th_figure_column(struct th_table *table, const char *name, const json_t *figure,
+void th_figure_column(struct th_sheet_table *table, const char *name, const json_t *figure,
                       struct th_sheet *sheet) {
     th_table_column(table, ALIGN_RIGHT, name, label_of(figure, NULL, sheet).text);
 }
 
-void th_value_cell(struct th_table *table, const json_t *value, const char *unit,
+void th_value_cell(struct th_sheet_table *table, const json_t *value, const char *unit,
                    const json_t *coverage) {
     if (json_is_number(value) && is_scaled(coverage))
         th_table_cell(table, "(from %d%%) %s", percent_of(coverage),
@@ -51,12 +51,12 @@ void th_value_cell(struct th_table *table, const json_t *value, const char *unit
         th_table_cell(table, "%s", th_number_text(value, unit).text);
 }
 
-void th_optional_cell(struct th_table *table, const json_t *value, const char *unit) {
+void th_optional_cell(struct th_sheet_table *table, const json_t *value, const char *unit) {
     th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
 }
 
 void th_partial_counts_print(json_t *counts, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "partial count", "");
     th_table_column(&table, ALIGN_RIGHT, "value", "");
     th_table_column(&table, ALIGN_LEFT, "covers", "");

@@ -17,15 +17,15 @@ const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet);
 struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet);
 
 /* Adds a column for figures like this one, with their source under the name. */
-void th_figure_column(struct th_table *table, const char *name, const json_t *figure,
+void th_figure_column(struct th_sheet_table *table, const char *name, const json_t *figure,
                       struct th_sheet *sheet);
 
 /* Adds a value, marked when it was scaled up from part of the time. `coverage` may be NULL. */
-void th_value_cell(struct th_table *table, const json_t *value, const char *unit,
+void th_value_cell(struct th_sheet_table *table, const json_t *value, const char *unit,
                    const json_t *coverage);
 
 /* Adds a value, or a blank if it is NULL. */
-void th_optional_cell(struct th_table *table, const json_t *value, const char *unit);
+void th_optional_cell(struct th_sheet_table *table, const json_t *value, const char *unit);
 
 /* A table of its own, so that nobody takes them for whole. Nothing if no count has a partial one.
  */

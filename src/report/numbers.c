@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static void group_digits(const char *plain, struct th_number *number) {
+static void group_digits(const char *plain, struct th_digits *number) {
     size_t whole = strspn(plain, "0123456789"), used = 0;
     for (size_t i = 0; plain[i] && used + 2 < sizeof number->digits; i++) {
         if (i > 0 && i < whole && (whole - i) % 3 == 0)
@@ -15,7 +15,7 @@ static void group_digits(const char *plain, struct th_number *number) {
 }
 
 /* About four significant digits. */
-static void put_real(double value, struct th_number *number) {
+static void put_real(double value, struct th_digits *number) {
     char plain[32];
     if (value >= 1e21 || (value > 0 && value < 0.001))
         snprintf(plain, sizeof plain, "%.2e", value);
@@ -25,7 +25,7 @@ static void put_real(double value, struct th_number *number) {
     group_digits(plain, number);
 }
 
-static void put_as_it_is(const json_t *value, struct th_number *number) {
+static void put_as_it_is(const json_t *value, struct th_digits *number) {
     char plain[32];
     snprintf(plain, sizeof plain, "%lld", json_integer_value(value));
     if (json_is_integer(value))
@@ -36,7 +36,7 @@ static void put_as_it_is(const json_t *value, struct th_number *number) {
 
 /* `units` go up by `step`, and end with NULL. */
 static void put_rescaled(const json_t *value, double step, const char *const *units,
-                         struct th_number *number) {
+                         struct th_digits *number) {
     double amount = json_number_value(value);
     size_t unit = 0;
     for (; amount >= step - 0.05 && units[unit + 1]; unit++)
@@ -48,10 +48,10 @@ static void put_rescaled(const json_t *value, double step, const char *const *un
     snprintf(number->unit, sizeof number->unit, "%s", units[unit]);
 }
 
-struct th_number th_number_format(const json_t *value, const char *unit) {
+struct th_digits th_number_format(const json_t *value, const char *unit) {
     static const char *const times[] = {"ns", "us", "ms", "s", NULL};
     static const char *const sizes[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
-    struct th_number number = {"-", ""};
+    struct th_digits number = {"-", ""};
     if (!json_is_number(value))
         return number;
     /* The unit may come from a file, and must not be cut inside a character. */
@@ -68,7 +68,7 @@ struct th_number th_number_format(const json_t *value, const char *unit) {
 }
 
 struct th_number_text th_number_text(const json_t *value, const char *unit) {
-    struct th_number number = th_number_format(value, unit);
+    struct th_digits number = th_number_format(value, unit);
     int width = strcmp(unit, "ns") == 0 ? 2 : strcmp(unit, "bytes") == 0 ? 3 : 0;
     struct th_number_text joined;
     if (*number.unit && strcmp(number.unit, "%") != 0)

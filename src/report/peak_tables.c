@@ -24,7 +24,7 @@ static struct th_label plain_source(const json_t *figure, struct th_sheet *sheet
     return label;
 }
 
-void th_roofline_columns(struct th_table *table, const json_t *sample, bool with_verdict,
+void th_roofline_columns(struct th_sheet_table *table, const json_t *sample, bool with_verdict,
                          struct th_sheet *sheet) {
     th_table_column(table, ALIGN_LEFT, "precision", "");
     th_table_column(table, ALIGN_RIGHT, "cores", "");
@@ -46,7 +46,7 @@ static struct th_label footnote(const char *note, struct th_sheet *sheet) {
     return label;
 }
 
-static void add_word(struct th_table *table, const char *word, const char *note,
+static void add_word(struct th_sheet_table *table, const char *word, const char *note,
                      struct th_sheet *sheet) {
     if (*note)
         th_table_cell(table, "%s [%zu]", word, th_sheet_footnote(sheet, note));
@@ -55,7 +55,7 @@ static void add_word(struct th_table *table, const char *word, const char *note,
 }
 
 /* One that was scaled, or whose source or mark is not its column's, says so itself. */
-static void add_percent(struct th_table *table, const json_t *figure, const json_t *column,
+static void add_percent(struct th_sheet_table *table, const json_t *figure, const json_t *column,
                         struct th_sheet *sheet) {
     struct th_number_text number = th_number_text(json_object_get(figure, "value"), "%");
     const char *reason = th_json_get_text(figure, "reason");
@@ -71,7 +71,7 @@ static void add_percent(struct th_table *table, const json_t *figure, const json
                       number.text);
 }
 
-static void add_verdict(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
+static void add_verdict(struct th_sheet_table *table, const json_t *row, struct th_sheet *sheet) {
     const json_t *facts = json_object_get(row, "roofline");
     const char *verdict = th_json_get_text(facts, "verdict");
     th_optional_cell(table, json_object_get(facts, "largest_call_bytes"), "bytes");
@@ -89,7 +89,7 @@ static void add_verdict(struct th_table *table, const json_t *row, struct th_she
              sheet);
 }
 
-void th_roofline_cells(struct th_table *table, const json_t *row, const json_t *sample,
+void th_roofline_cells(struct th_sheet_table *table, const json_t *row, const json_t *sample,
                        bool with_verdict, struct th_sheet *sheet) {
     const json_t *facts = json_object_get(row, "roofline"), *peak = metric_of(row, "peak-gflops");
     add_word(table, th_json_get_text(facts, "precision"), th_json_get_text(peak, "note"), sheet);
@@ -138,7 +138,7 @@ void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "", text);
 }
 
-static void add_rate(struct th_table *table, const char *what, const json_t *cores,
+static void add_rate(struct th_sheet_table *table, const char *what, const json_t *cores,
                      const json_t *bytes, const json_t *rate, const char *unit) {
     th_table_cell(table, "%s", what);
     th_optional_cell(table, bytes, "bytes");
@@ -148,7 +148,7 @@ static void add_rate(struct th_table *table, const char *what, const json_t *cor
 }
 
 void th_peak_print(json_t *peak, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "work", "");
     th_table_column(&table, ALIGN_RIGHT, "size", "");
     th_table_column(&table, ALIGN_RIGHT, "cores", "");

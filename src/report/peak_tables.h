@@ -7,9 +7,9 @@
 bool th_is_peak_metric(const char *name);
 
 /* `sample` is a row with a percent of peak, to stand for the rest. */
-void th_roofline_columns(struct th_table *table, const json_t *sample, bool with_verdict,
+void th_roofline_columns(struct th_sheet_table *table, const json_t *sample, bool with_verdict,
                          struct th_sheet *sheet);
-void th_roofline_cells(struct th_table *table, const json_t *row, const json_t *sample,
+void th_roofline_cells(struct th_sheet_table *table, const json_t *row, const json_t *sample,
                        bool with_verdict, struct th_sheet *sheet);
 
 /* Says what the peak is and where it came from, or why there is none. `peak` may be NULL. */

@@ -29,7 +29,8 @@ static const char *bar(double value, double low, double high, const struct th_sh
     return (sheet->has_blocks || sheet->is_markdown ? blocks : letters)[level];
 }
 
-void th_histogram_cell(struct th_table *table, const json_t *bins, const struct th_sheet *sheet) {
+void th_sheet_histogram(struct th_sheet_table *table, const json_t *bins,
+                        const struct th_sheet *sheet) {
     char text[PLOT_BYTES] = "", *end = text;
     size_t count = MIN(json_array_size(bins), WIDEST_PLOT);
     double most = 1;
@@ -79,8 +80,8 @@ static double furthest_from(double median, const json_t *values, size_t first, s
     return furthest;
 }
 
-void th_course_cell(struct th_table *table, const json_t *values, const struct th_extent *extent,
-                    size_t width, const struct th_sheet *sheet) {
+void th_sheet_course(struct th_sheet_table *table, const json_t *values,
+                     const struct th_extent *extent, size_t width, const struct th_sheet *sheet) {
     char text[PLOT_BYTES] = "", *end = text;
     size_t count = json_array_size(values), bars = MIN(count, MIN(width, WIDEST_PLOT));
     double low = json_number_value(extent->least), high = json_number_value(extent->most);

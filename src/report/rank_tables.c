@@ -25,7 +25,7 @@ void th_put_job(const json_t *result, FILE *stream) {
         fprintf(stream, "  (rank %.0f)", number_in(job, "rank"));
 }
 
-void th_spread_columns(struct th_table *table, const char *subheading) {
+void th_spread_columns(struct th_sheet_table *table, const char *subheading) {
     th_table_column(table, ALIGN_RIGHT, "sum", subheading);
     th_table_column(table, ALIGN_RIGHT, "min", "");
     th_table_column(table, ALIGN_RIGHT, "rank", "");
@@ -35,20 +35,20 @@ void th_spread_columns(struct th_table *table, const char *subheading) {
     th_table_column(table, ALIGN_RIGHT, "imbalance", "");
 }
 
-static void add_value(struct th_table *table, const json_t *spread, const char *key,
+static void add_value(struct th_sheet_table *table, const json_t *spread, const char *key,
                       const char *unit) {
     th_value_cell(table, json_object_get(spread, key), unit, NULL);
 }
 
 /* A rank is a name, so its digits are not grouped. */
-static void add_rank(struct th_table *table, const json_t *spread, const char *key) {
+static void add_rank(struct th_sheet_table *table, const json_t *spread, const char *key) {
     if (json_object_get(spread, key) && number_in(spread, "min") < number_in(spread, "max"))
         th_table_cell(table, "%.0f", number_in(spread, key));
     else
         th_table_cell(table, "%s", "");
 }
 
-void th_spread_cells(struct th_table *table, const json_t *spread, const char *unit) {
+void th_spread_cells(struct th_sheet_table *table, const json_t *spread, const char *unit) {
     json_auto_t *percent = spread ? json_real(100 * number_in(spread, "imbalance")) : NULL;
     add_value(table, spread, "sum", unit);
     add_value(table, spread, "min", unit);
@@ -60,7 +60,7 @@ void th_spread_cells(struct th_table *table, const json_t *spread, const char *u
 }
 
 /* Without its footnote, which is about the merged value. */
-static void add_source(struct th_table *table, json_t *figure, struct th_sheet *sheet) {
+static void add_source(struct th_sheet_table *table, json_t *figure, struct th_sheet *sheet) {
     json_auto_t *plain = json_copy(figure);
     json_object_del(plain, "note");
     th_table_cell(table, "%s", th_source_label(plain, sheet).text);
@@ -68,7 +68,7 @@ static void add_source(struct th_table *table, json_t *figure, struct th_sheet *
 
 void th_rank_totals_print(const json_t *result, struct th_sheet *sheet) {
     json_t *spreads = json_object_get(json_object_get(result, "ranks"), "counts"), *spread;
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event, by rank", "");
     th_spread_columns(&table, "");
     th_table_column(&table, ALIGN_LEFT, "source", "");
@@ -84,7 +84,7 @@ void th_rank_totals_print(const json_t *result, struct th_sheet *sheet) {
 
 static void print_functions(const json_t *profile, struct th_sheet *sheet) {
     const json_t *functions = json_object_get(profile, "functions");
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "function", "samples by rank");
     th_spread_columns(&table, th_json_get_text(profile, "source"));
     for (size_t i = 0; i < MIN(json_array_size(functions), FUNCTIONS_SHOWN); i++) {
@@ -103,7 +103,7 @@ struct time_text {
 };
 
 static struct time_text time_text(const json_t *spread, const char *key) {
-    struct th_number number = th_number_format(json_object_get(spread, key), "ns");
+    struct th_digits number = th_number_format(json_object_get(spread, key), "ns");
     struct time_text time;
     snprintf(time.text, sizeof time.text, "%s %s", number.digits, number.unit);
     return time;

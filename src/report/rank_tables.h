@@ -7,8 +7,8 @@
 void th_put_job(const json_t *result, FILE *stream);
 
 /* The columns of a spread, and its cells, which are dashes if it is NULL. */
-void th_spread_columns(struct th_table *table, const char *subheading);
-void th_spread_cells(struct th_table *table, const json_t *spread, const char *unit);
+void th_spread_columns(struct th_sheet_table *table, const char *subheading);
+void th_spread_cells(struct th_sheet_table *table, const json_t *spread, const char *unit);
 
 /* These print nothing unless the result is merged. The first is for the command's counts. The
  * second is for the profile's functions, and then says who is slowest. */

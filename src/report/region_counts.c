@@ -16,7 +16,7 @@ static const json_t *shown_figure(const json_t *region, const char *section, con
 }
 
 /* A figure whose source is not its column's says so itself. */
-static void add_figure(struct th_table *table, const json_t *figure, const json_t *column,
+static void add_figure(struct th_sheet_table *table, const json_t *figure, const json_t *column,
                        struct th_sheet *sheet) {
     const json_t *value = json_object_get(figure, "value");
     const char *unit = th_json_get_text(figure, "unit");
@@ -35,7 +35,7 @@ static void add_figure(struct th_table *table, const json_t *figure, const json_
 /* Prints the columns from `at` on, as many as fit. Returns the next one, or NULL. */
 static void *print_counts_part(const struct th_region_rows *rows, const char *section,
                                json_t *columns, void *at) {
-    struct th_table table = {.ends_with_total = rows->total};
+    struct th_sheet_table table = {.ends_with_total = rows->total};
     th_table_column(&table, ALIGN_LEFT, "region",
                     strcmp(section, "counts") == 0 ? "inclusive" : section);
     void *shown[FIGURES_ACROSS];
@@ -109,7 +109,7 @@ static void print_spreads(const struct th_region_rows *rows, const char *section
         return;
     json_auto_t *title =
         json_sprintf("%s%s by rank", strcmp(section, "counts") ? "exclusive " : "", event);
-    struct th_table table = {.ends_with_total = rows->total};
+    struct th_sheet_table table = {.ends_with_total = rows->total};
     th_table_column(&table, ALIGN_LEFT, "region", json_string_value(title) ?: "");
     th_spread_columns(&table, th_source_label(column, rows->sheet).text);
     th_table_column(&table, ALIGN_LEFT, "", "");

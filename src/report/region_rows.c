@@ -4,7 +4,8 @@
 
 enum { DEEPEST_INDENT = 12 };
 
-void th_region_name_cell(struct th_table *table, const struct th_region_rows *rows, size_t index) {
+void th_region_name_cell(struct th_sheet_table *table, const struct th_region_rows *rows,
+                         size_t index) {
     const struct th_tree_row *row = &rows->each[index];
     char mark[32] = "";
     if (json_number_value(json_object_get(row->region, "open")) > 0)

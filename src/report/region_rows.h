@@ -14,4 +14,5 @@ struct th_region_rows {
 };
 
 /* Adds the row's name, indented, and marked if it is still open or is on only some ranks. */
-void th_region_name_cell(struct th_table *table, const struct th_region_rows *rows, size_t index);
+void th_region_name_cell(struct th_sheet_table *table, const struct th_region_rows *rows,
+                         size_t index);

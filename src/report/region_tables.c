@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_time(struct th_table *table, const json_t *region, const char *section,
+static void add_time(struct th_sheet_table *table, const json_t *region, const char *section,
                      const char *share_key) {
     const json_t *share = json_object_get(region, share_key);
     json_auto_t *percent = share ? json_real(100 * json_number_value(share)) : NULL;
@@ -37,7 +37,7 @@ static void print_times(const struct th_region_rows *rows) {
 
     const json_t *time = th_json_get_in(rows->each[rows->count - 1].region, "counts", "wall-time");
     const char *source = *th_translation_mark(time, rows->sheet) ? "clock*" : "clock";
-    struct th_table table = {.ends_with_total = rows->total};
+    struct th_sheet_table table = {.ends_with_total = rows->total};
     th_table_column(&table, ALIGN_LEFT, "region", "");
     if (has_threads)
         th_table_column(&table, ALIGN_RIGHT, "threads", "");
@@ -67,7 +67,7 @@ static void print_times(const struct th_region_rows *rows) {
 static void print_histograms(const struct th_region_rows *rows) {
     const json_t *time = th_json_get_in(rows->each[rows->count - 1].region, "counts", "wall-time");
     const char *source = *th_translation_mark(time, rows->sheet) ? "clock*" : "clock";
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "region", "");
     th_table_column(&table, ALIGN_RIGHT, "shortest", source);
     th_table_column(&table, ALIGN_LEFT, "calls by time", "log scale");
@@ -78,8 +78,8 @@ static void print_histograms(const struct th_region_rows *rows) {
             continue;
         th_table_cell(&table, "%s", th_json_get_text(rows->each[i].region, "name"));
         th_optional_cell(&table, json_array_get(edges, 0), "ns");
-        th_histogram_cell(&table, th_json_get_in(rows->each[i].region, "call_histogram", "calls"),
-                          rows->sheet);
+        th_sheet_histogram(&table, th_json_get_in(rows->each[i].region, "call_histogram", "calls"),
+                           rows->sheet);
         th_optional_cell(&table, json_array_get(edges, json_array_size(edges) - 1), "ns");
     }
     th_table_print(&table, rows->sheet);
@@ -99,7 +99,7 @@ static void print_rooflines(const struct th_region_rows *rows, json_t *peak) {
         has_verdict |= th_json_get_in(region, "roofline", "verdict") != NULL;
     }
     if (sample) {
-        struct th_table table = {.ends_with_total = rows->total};
+        struct th_sheet_table table = {.ends_with_total = rows->total};
         th_table_column(&table, ALIGN_LEFT, "region", "inclusive");
         th_roofline_columns(&table, sample, has_verdict, rows->sheet);
         for (size_t i = 0; i < rows->count; i++) {
@@ -133,7 +133,7 @@ static void put_costs(json_t *costs, FILE *stream) {
     json_object_foreach (costs, name, figure) {
         if (is_left_out(figure))
             continue;
-        struct th_number number =
+        struct th_digits number =
             th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
         bool is_named = strcmp(name, "wall-time") != 0;
         fprintf(stream, "%s%s%s%s%s%s", joint, number.digits, *number.unit ? " " : "", number.unit,

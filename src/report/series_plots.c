@@ -20,14 +20,14 @@ static bool lacks_a_value(json_t *columns) {
 }
 
 /* The source has no footnote here, since the table of samples has it. */
-static void add_row(struct th_table *table, const char *name, const json_t *column, size_t width,
-                    bool shows_missing, struct th_sheet *sheet) {
+static void add_row(struct th_sheet_table *table, const char *name, const json_t *column,
+                    size_t width, bool shows_missing, struct th_sheet *sheet) {
     const json_t *values = json_object_get(column, "values");
     const char *unit = th_json_get_text(column, "unit");
     struct th_extent extent = th_extent_of(values);
     th_table_cell(table, "%s", name);
     th_value_cell(table, extent.least, unit, NULL);
-    th_course_cell(table, values, &extent, width, sheet);
+    th_sheet_course(table, values, &extent, width, sheet);
     th_value_cell(table, extent.most, unit, NULL);
     if (shows_missing)
         th_table_cell(table, "%s", extent.missing ? th_whole_text(extent.missing).text : "");
@@ -36,14 +36,14 @@ static void add_row(struct th_table *table, const char *name, const json_t *colu
                   json_object_get(column, "coverages") ? ", scaled" : "");
 }
 
-static struct th_table plots_table(const json_t *series, json_t *columns, size_t width,
-                                   struct th_sheet *sheet) {
+static struct th_sheet_table plots_table(const json_t *series, json_t *columns, size_t width,
+                                         struct th_sheet *sheet) {
     const char *name = th_json_get_text(series, "name");
     char samples[sizeof(struct th_number_text) + sizeof " samples"];
     snprintf(samples, sizeof samples, "%s samples",
              th_whole_text(json_array_size(json_object_get(series, "time_ns"))).text);
     bool shows_missing = lacks_a_value(columns);
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, *name ? name : "series", "");
     th_table_column(&table, ALIGN_RIGHT, "min", "");
     th_table_column(&table, ALIGN_LEFT, samples, "");
@@ -64,7 +64,7 @@ void th_series_plots_print(const json_t *series, struct th_sheet *sheet) {
     json_object_update(columns, json_object_get(series, "counts"));
     json_object_update(columns, json_object_get(series, "metrics"));
     for (size_t width = WIDEST_PLOT;; width -= PLOT_STEP) {
-        struct th_table table = plots_table(series, columns, width, sheet);
+        struct th_sheet_table table = plots_table(series, columns, width, sheet);
         if (width <= NARROWEST_PLOT || th_table_fits(&table, sheet)) {
             th_table_print(&table, sheet);
             return;

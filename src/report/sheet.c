@@ -106,7 +106,7 @@ void th_sheet_print_footnotes(struct th_sheet *sheet) {
     sheet->footnotes = NULL;
 }
 
-void th_table_column(struct th_table *table, enum th_align align, const char *heading,
+void th_table_column(struct th_sheet_table *table, enum th_align align, const char *heading,
                      const char *subheading) {
     if (table->column_count == 0) {
         table->headings = json_array();
@@ -118,7 +118,7 @@ void th_table_column(struct th_table *table, enum th_align align, const char *he
     json_array_append_new(table->subheadings, th_json_visible(subheading));
 }
 
-void th_table_cell(struct th_table *table, const char *format, ...) {
+void th_table_cell(struct th_sheet_table *table, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -129,7 +129,7 @@ void th_table_cell(struct th_table *table, const char *format, ...) {
         free(text);
 }
 
-void th_table_title(struct th_table *table, const char *text) {
+void th_table_title(struct th_sheet_table *table, const char *text) {
     th_table_cell(table, "%s", text);
     for (size_t i = 1; i < table->column_count; i++)
         json_array_append_new(table->cells, json_null());
@@ -143,7 +143,7 @@ static void widen(size_t *widths, size_t column_count, const json_t *cells) {
     }
 }
 
-bool th_table_fits(const struct th_table *table, const struct th_sheet *sheet) {
+bool th_table_fits(const struct th_sheet_table *table, const struct th_sheet *sheet) {
     size_t widths[MAX_COLUMNS] = {0}, total = 0;
     widen(widths, table->column_count, table->headings);
     widen(widths, table->column_count, table->subheadings);
@@ -154,7 +154,7 @@ bool th_table_fits(const struct th_table *table, const struct th_sheet *sheet) {
 }
 
 /* Padding is owed until there is text to follow it, so that no line ends in spaces. */
-static void put_row(const struct th_table *table, const size_t *widths, const json_t *cells,
+static void put_row(const struct th_sheet_table *table, const size_t *widths, const json_t *cells,
                     size_t first, FILE *stream) {
     size_t owed = 0;
     for (size_t i = 0; i < table->column_count; i++) {
@@ -174,15 +174,16 @@ static void put_row(const struct th_table *table, const size_t *widths, const js
     }
 }
 
-static void put_styled_row(const struct th_table *table, const size_t *widths, const json_t *cells,
-                           size_t first, const struct th_sheet *sheet, const char *style) {
+static void put_styled_row(const struct th_sheet_table *table, const size_t *widths,
+                           const json_t *cells, size_t first, const struct th_sheet *sheet,
+                           const char *style) {
     set_style(sheet, style);
     put_row(table, widths, cells, first, sheet->stream);
     set_style(sheet, *style ? PLAIN : "");
     fputc('\n', sheet->stream);
 }
 
-static void put_rule(const struct th_table *table, const size_t *widths,
+static void put_rule(const struct th_sheet_table *table, const size_t *widths,
                      const struct th_sheet *sheet) {
     set_style(sheet, FAINT);
     fputs("  ", sheet->stream);
@@ -194,7 +195,7 @@ static void put_rule(const struct th_table *table, const size_t *widths,
     fputc('\n', sheet->stream);
 }
 
-static void print_aligned(const struct th_table *table, const struct th_sheet *sheet) {
+static void print_aligned(const struct th_sheet_table *table, const struct th_sheet *sheet) {
     size_t widths[MAX_COLUMNS] = {0}, columns = table->column_count;
     widen(widths, columns, table->subheadings);
     bool has_subheadings = false;
@@ -214,7 +215,7 @@ static void print_aligned(const struct th_table *table, const struct th_sheet *s
     }
 }
 
-static void print_markdown(const struct th_table *table, FILE *stream) {
+static void print_markdown(const struct th_sheet_table *table, FILE *stream) {
     for (size_t i = 0; i < table->column_count; i++) {
         const char *subheading = text_at(table->subheadings, i);
         fputs("| ", stream);
@@ -234,7 +235,7 @@ static void print_markdown(const struct th_table *table, FILE *stream) {
     }
 }
 
-void th_table_print(struct th_table *table, struct th_sheet *sheet) {
+void th_table_print(struct th_sheet_table *table, struct th_sheet *sheet) {
     if (table->column_count > 0 && json_array_size(table->cells) > 0) {
         if (sheet->is_markdown)
             print_markdown(table, sheet->stream);
@@ -245,9 +246,9 @@ void th_table_print(struct th_table *table, struct th_sheet *sheet) {
     th_table_discard(table);
 }
 
-void th_table_discard(struct th_table *table) {
+void th_table_discard(struct th_sheet_table *table) {
     json_decref(table->headings);
     json_decref(table->subheadings);
     json_decref(table->cells);
-    *table = (struct th_table){0};
+    *table = (struct th_sheet_table){0};
 }

@@ -32,24 +32,24 @@ enum th_align { ALIGN_LEFT, ALIGN_RIGHT };
 enum { MAX_COLUMNS = 16 };
 
 /* Start it at zero, add the columns, and then the cells, row by row. */
-struct th_table {
+struct th_sheet_table {
     size_t column_count;
     enum th_align aligns[MAX_COLUMNS];
     json_t *headings, *subheadings, *cells;
     bool ends_with_total;
 };
 
-void th_table_column(struct th_table *table, enum th_align align, const char *heading,
+void th_table_column(struct th_sheet_table *table, enum th_align align, const char *heading,
                      const char *subheading);
-PRINTF(2) void th_table_cell(struct th_table *table, const char *format, ...);
+PRINTF(2) void th_table_cell(struct th_sheet_table *table, const char *format, ...);
 
 /* Adds a row that names the rows below it. It runs across the columns, and widens none. */
-void th_table_title(struct th_table *table, const char *text);
+void th_table_title(struct th_sheet_table *table, const char *text);
 
 /* Whether its rows fit a terminal. Markdown always fits. */
-bool th_table_fits(const struct th_table *table, const struct th_sheet *sheet);
+bool th_table_fits(const struct th_sheet_table *table, const struct th_sheet *sheet);
 
-void th_table_discard(struct th_table *table);
+void th_table_discard(struct th_sheet_table *table);
 
 /* Prints the table, if it has any rows, and frees it. */
-void th_table_print(struct th_table *table, struct th_sheet *sheet);
+void th_table_print(struct th_sheet_table *table, struct th_sheet *sheet);

@@ -14,7 +14,7 @@ static const json_t *find_figure(const json_t *regions, const char *section, con
     return NULL;
 }
 
-static void add_range(struct th_table *table, const json_t *size) {
+static void add_range(struct th_sheet_table *table, const json_t *size) {
     uint64_t from = th_json_get_whole(size, "from"), to = th_json_get_whole(size, "to");
     if (to == 0)
         th_table_cell(table, "no work");
@@ -28,7 +28,7 @@ static const struct {
     const char *name, *unit;
 } metrics[] = {{"gflops", ""}, {"percent-of-peak", "%"}};
 
-static void add_row(struct th_table *table, const char *routine, const json_t *size,
+static void add_row(struct th_sheet_table *table, const char *routine, const json_t *size,
                     bool has_median, const bool *is_shown) {
     json_auto_t *percent = json_real(100 * json_number_value(json_object_get(size, "share")));
     th_table_cell(table, "%s", routine);
@@ -47,7 +47,7 @@ static void add_row(struct th_table *table, const char *routine, const json_t *s
 }
 
 /* Without the figure's footnote, which is about its own row. */
-static void add_column(struct th_table *table, const char *heading, const json_t *figure,
+static void add_column(struct th_sheet_table *table, const char *heading, const json_t *figure,
                        struct th_sheet *sheet) {
     char source[48];
     snprintf(source, sizeof source, "%.32s%s", th_json_get_text(figure, "source"),
@@ -65,7 +65,7 @@ void th_size_tables_print(const json_t *result, struct th_sheet *sheet) {
     const json_t *time = find_figure(regions, "counts", "wall-time");
     if (!time)
         return;
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "routine", "");
     th_table_column(&table, ALIGN_RIGHT, "size", "");
     th_table_column(&table, ALIGN_RIGHT, "calls", "");

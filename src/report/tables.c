@@ -57,7 +57,7 @@ static const char *meaning_of(const char *name) {
 /* `statistics` is NULL unless the figures are medians. */
 static void print_figures(json_t *figures, const json_t *statistics, bool are_metrics,
                           struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, are_metrics ? "metric" : "event", "");
     th_table_column(&table, ALIGN_RIGHT, "value", "");
     th_table_column(&table, ALIGN_LEFT, "", "");
@@ -69,7 +69,7 @@ static void print_figures(json_t *figures, const json_t *statistics, bool are_me
     const char *name;
     json_t *figure;
     json_object_foreach (figures, name, figure) {
-        struct th_number number =
+        struct th_digits number =
             th_number_format(json_object_get(figure, "value"), th_json_get_text(figure, "unit"));
         th_table_cell(&table, "%s", name);
         th_table_cell(&table, "%s", number.digits);
@@ -86,7 +86,7 @@ static void print_figures(json_t *figures, const json_t *statistics, bool are_me
 /* Prints the columns from `at` on, as many as fit. Returns the next one, or NULL. */
 static void *print_series_part(const json_t *series, json_t *columns, void *at,
                                struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_RIGHT,
                     *th_json_get_text(series, "name") ? th_json_get_text(series, "name") : "sample",
                     "");
@@ -169,7 +169,7 @@ static void explain_mark(const json_t *result, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "* ", text);
 }
 
-int th_tables_print(json_t *result, const struct th_profile_view *view, struct th_sheet *sheet) {
+int th_tables_print(json_t *result, const struct th_profile_options *view, struct th_sheet *sheet) {
     const json_t *series = json_object_get(result, "series");
     const json_t *warnings = json_object_get(result, "warnings");
     print_heading(result, sheet);

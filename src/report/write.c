@@ -19,9 +19,9 @@ struct text {
     size_t length;
 };
 
-static const struct th_profile_view default_view;
+static const struct th_profile_options default_view;
 
-static int print(json_t *result, tallyho_format format, const struct th_profile_view *view,
+static int print(json_t *result, tallyho_format format, const struct th_profile_options *view,
                  struct th_sheet *sheet) {
     if (format == TALLYHO_FORMAT_JSON) {
         th_json_print(result, sheet->stream);
@@ -33,8 +33,8 @@ static int print(json_t *result, tallyho_format format, const struct th_profile_
 }
 
 /* `destination` is the stream that the text will go to, or NULL for a file. */
-static int render(const json_t *results, tallyho_format format, const struct th_profile_view *view,
-                  FILE *destination, struct text *text) {
+static int render(const json_t *results, tallyho_format format,
+                  const struct th_profile_options *view, FILE *destination, struct text *text) {
     if (format > TALLYHO_FORMAT_MARKDOWN)
         return FAIL(EINVAL, "%u is not a format", (unsigned)format);
     FILE *stream = th_shortage() == ENOMEM ? NULL : th_memory_stream(&text->bytes, &text->length);
@@ -61,7 +61,7 @@ static int render(const json_t *results, tallyho_format format, const struct th_
 /* Too few descriptors cost a result only names and facts about the machine, so it is still worth
  * showing, with a warning. */
 static int write_view(json_t *result, FILE *stream, tallyho_format format,
-                      const struct th_profile_view *view) {
+                      const struct th_profile_options *view) {
     if (!stream)
         return FAIL(EINVAL, "the stream to write to is NULL");
     if (th_shortage_check() < 0)
@@ -78,17 +78,17 @@ int th_result_write(json_t *result, FILE *stream, tallyho_format format) {
     return write_view(result, stream, format, &default_view);
 }
 
-int th_result_show(json_t *result, FILE *stream, const struct th_profile_view *view) {
+int th_result_show(json_t *result, FILE *stream, const struct th_profile_options *view) {
     view = view ?: &default_view;
     int status = write_view(result, stream, TALLYHO_FORMAT_TABLE, view);
     if (status != -ENOENT)
         return status ?: th_shortage_check();
-    struct th_profile_view without = {.by = view->by, .top = view->top};
+    struct th_profile_options without = {.by = view->by, .top = view->top};
     return write_view(result, stream, TALLYHO_FORMAT_TABLE, &without) ?: th_shortage_check() ?: status;
 }
 
 int th_results_save(const json_t *results, const char *path, tallyho_format format,
-                    const struct th_profile_view *view) {
+                    const struct th_profile_options *view) {
     if (!path)
         return FAIL(EINVAL, "the path to write to is NULL");
     if (th_shortage())

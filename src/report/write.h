@@ -13,11 +13,11 @@ int th_result_write(json_t *result, FILE *stream, tallyho_format format);
 /* The same as a table, with a view of the result's profile or NULL. If the function to annotate is
  * not there, this prints the view without it, and then fails with the names to choose from. It also
  * fails after printing if descriptors ran out. */
-int th_result_show(json_t *result, FILE *stream, const struct th_profile_view *view);
+int th_result_show(json_t *result, FILE *stream, const struct th_profile_options *view);
 
 /* The file appears whole or not at all. */
 int th_result_save(json_t *result, const char *path, tallyho_format format);
 
 /* The same for several results, one after another, which suits only the formats for people. */
 int th_results_save(const json_t *results, const char *path, tallyho_format format,
-                    const struct th_profile_view *view);
+                    const struct th_profile_options *view);

@@ -23,7 +23,7 @@ static bool hardware_samples(const struct th_sampling_request *request) {
 /* A bad cache model goes to the translator too, which says what is wrong with it. */
 bool th_sampling_needs_translator(const struct th_sampling_request *request) {
     const struct th_definition *definition = th_definition_of(&request->event);
-    struct th_cache_model model;
+    struct th_model_choice model;
     if (!definition || request->translate == TALLYHO_TRANSLATE_NEVER)
         return false;
     return tr_own_context() || th_cache_model_choose(&model, "", request->cache_model) < 0 ||

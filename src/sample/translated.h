@@ -6,7 +6,7 @@
 
 struct th_translated_plan {
     const struct th_definition *definition;
-    struct th_cache_model model;
+    struct th_model_choice model;
     struct tr_settings settings;
 };
 

@@ -26,7 +26,7 @@ static uint64_t made_up_time(size_t subject) {
 }
 
 static int run_made_up(void *context, size_t subject, const struct th_pass *pass,
-                       struct th_run *run) {
+                       struct th_run_outcome *run) {
     (void)context;
     struct th_count count = {.name = "instructions", .origin = ORIGIN_TRANSLATED};
     if (pass->kind == PASS_TRANSLATED) {

@@ -26,7 +26,7 @@ static void intervals_agree_with_the_binomial(void **state) {
     for (const int *old = counts; old < counts + LENGTH(counts); old++)
         for (const int *new = counts + 2; new < counts + LENGTH(counts); new ++) {
             struct th_sampled_amount before = {*old, 1000}, after = {*new, 250};
-            struct th_comparison rise = th_compare_sampled(before, after, 20);
+            struct th_ratio_test rise = th_compare_sampled(before, after, 20);
             assert_near(rise.confidence, 1 - 0.01 / 20, 1e-12);
             assert_true(binomial_tail(*new, *old + *new, 4 * rise.low) <= 0.01 / 40);
             assert_true(binomial_tail(*new - 1, *old + *new, 4 * rise.low) >= 0.01 / 40);

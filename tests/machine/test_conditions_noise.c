@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static tallyho_conditions *conditions;
-static struct th_noise *noise;
+static struct th_noise_watch *noise;
 static json_t *result;
 static int own_cpu; /* the made-up machine has this one and the next */
 

@@ -5,7 +5,7 @@
 
 #define GIB ((uint64_t)1 << 30)
 
-static struct th_roofline on_cores(unsigned cores, struct th_workload work) {
+static struct th_roof on_cores(unsigned cores, struct th_workload work) {
     struct th_rates rates = made_rates();
     work.ns = work.ns > 0 ? work.ns : 1e18;
     return th_roofline_of(&work, &rates, cores);

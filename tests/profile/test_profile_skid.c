@@ -70,7 +70,7 @@ static const char arm64_code[] =
         "unreached_to: ret\n");
 // clang-format on
 
-static struct th_profile profile;
+static struct th_recording profile;
 
 static void build(const char *compiler, const char *code, const char *strip) {
     write_text("code.s", code);

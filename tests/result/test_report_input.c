@@ -161,8 +161,8 @@ static void check_every_view(json_t *result) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);
-        assert_int_equal(th_result_show(result, stream, &(struct th_profile_view){.by = by}), 0);
-        if (th_result_show(result, stream, &(struct th_profile_view){by, "top", 0}) < 0)
+        assert_int_equal(th_result_show(result, stream, &(struct th_profile_options){.by = by}), 0);
+        if (th_result_show(result, stream, &(struct th_profile_options){by, "top", 0}) < 0)
             assert_contains(tallyho_error(), "\"top\"");
         fclose(stream);
         assert_lacks(text, "\033");

@@ -134,21 +134,21 @@ static void a_summary_has_the_usual_figures(void **state) {
     assert_int_equal(s.outliers, 0);
 }
 
-static struct th_comparison compare(const struct th_sample *old, const struct th_sample *new,
+static struct th_ratio_test compare(const struct th_sample *old, const struct th_sample *new,
                                     bool is_work, size_t figures) {
-    struct th_comparison comparison;
+    struct th_ratio_test comparison;
     assert_int_equal(
         th_compare_samples(old, new, (struct th_question){is_work, figures}, &comparison), 0);
     return comparison;
 }
 
-static bool differs(struct th_comparison comparison) {
+static bool differs(struct th_ratio_test comparison) {
     return comparison.verdict == VERDICT_HIGHER || comparison.verdict == VERDICT_LOWER;
 }
 
 static void few_runs_exact_counts_and_zeros(void **state) {
     (void)state;
-    struct th_comparison c = compare(SAMPLE(1, 2, 3, 4), SAMPLE(10, 20, 30, 40), false, 1);
+    struct th_ratio_test c = compare(SAMPLE(1, 2, 3, 4), SAMPLE(10, 20, 30, 40), false, 1);
     assert_int_equal(c.verdict, VERDICT_TOO_FEW_RUNS);
     assert_near(c.ratio, 10, 0);
     assert_false(th_comparison_is_tight(&c, 100));
@@ -220,7 +220,7 @@ static void run_rounds(struct rounds *rounds, enum noise noise, double ratio, ui
     }
 }
 
-static struct th_comparison compare_rounds(const struct rounds *rounds, size_t count,
+static struct th_ratio_test compare_rounds(const struct rounds *rounds, size_t count,
                                            bool are_paired, size_t figures) {
     const uint64_t *numbers = are_paired ? rounds->numbers : NULL;
     return compare(&(struct th_sample){rounds->values[0], numbers, count},
@@ -237,7 +237,7 @@ static void intervals_hold_the_true_ratio(void **state) {
             struct rounds rounds;
             run_rounds(&rounds, noise, 1.25, &seed);
             size_t count = counts[trial % 4];
-            struct th_comparison c = compare_rounds(&rounds, count, trial % 8 < 4, 1);
+            struct th_ratio_test c = compare_rounds(&rounds, count, trial % 8 < 4, 1);
             misses += c.low > 1.25 + 1e-9 || c.high < 1.25 - 1e-9;
             struct th_summary s;
             assert_int_equal(th_summarise(&(struct th_sample){rounds.values[0], NULL, count}, &s),
@@ -259,7 +259,7 @@ static bool any_event_differs(enum noise noise, size_t least_runs, size_t most_r
     struct rounds rounds;
     run_rounds(&rounds, noise, 1, seed);
     size_t count = least_runs;
-    struct th_comparison c = compare_rounds(&rounds, count, true, EVENTS);
+    struct th_ratio_test c = compare_rounds(&rounds, count, true, EVENTS);
     while (count < most_runs && !th_comparison_is_tight(&c, 0.02)) {
         count = MIN(count + 1 + count / 10, most_runs);
         c = compare_rounds(&rounds, count, true, EVENTS);
@@ -286,7 +286,7 @@ static void a_command_seldom_differs_from_itself(void **state) {
     }
 }
 
-static struct th_comparison compare_work(size_t runs, double noise, double ratio, uint64_t *seed) {
+static struct th_ratio_test compare_work(size_t runs, double noise, double ratio, uint64_t *seed) {
     double old[10], new[10];
     for (size_t i = 0; i < runs; i++) {
         old[i] = round(1e9 * (1 + noise * normal(seed)));
@@ -314,7 +314,7 @@ static void pairing_sees_through_drift(void **state) {
     for (int trial = 0; trial < 50; trial++) {
         struct rounds rounds;
         run_rounds(&rounds, DRIFTING, 1.04, &seed);
-        struct th_comparison paired = compare_rounds(&rounds, 40, true, 8);
+        struct th_ratio_test paired = compare_rounds(&rounds, 40, true, 8);
         assert_true(paired.method == METHOD_PAIRED && paired.verdict == VERDICT_HIGHER);
         assert_false(differs(compare_rounds(&rounds, 40, false, 8)));
         assert_near(th_drift(&(struct th_sample){rounds.values[0], NULL, 40}), pow(1.004, 40),

@@ -27,7 +27,7 @@ static inline int forget_peak(void **state) {
 
 /* Gives the file's path, which lasts until the next call. */
 static inline const char *plant_peak(struct th_rates rates) {
-    static struct th_peak peak;
+    static struct th_machine_peak peak;
     th_peak_open(&peak);
     int lock = th_peak_cache_lock(&peak.cache);
     assert_true(lock >= 0);

@@ -57,7 +57,7 @@ void made_add(struct made_profile *made, const char *digits, uint64_t samples) {
     th_profile_add(&made->profile, TRACK_BEST, frames, depth, samples);
 }
 
-static json_t *result_of(struct made_profile *made, const struct th_profile_view *view,
+static json_t *result_of(struct made_profile *made, const struct th_profile_options *view,
                          bool is_saved) {
     static char word[] = "./made";
     json_t *result = th_result_new((char *[]){word, NULL});
@@ -66,11 +66,11 @@ static json_t *result_of(struct made_profile *made, const struct th_profile_view
 }
 
 void made_save(struct made_profile *made, const char *path, const char *annotate) {
-    json_auto_t *result = result_of(made, &(struct th_profile_view){.annotate = annotate}, true);
+    json_auto_t *result = result_of(made, &(struct th_profile_options){.annotate = annotate}, true);
     assert_int_equal(th_result_save(result, path, TALLYHO_FORMAT_JSON), 0);
 }
 
-char *made_show(struct made_profile *made, struct th_profile_view view) {
+char *made_show(struct made_profile *made, struct th_profile_options view) {
     json_auto_t *result = result_of(made, &view, false);
     char *text = NULL;
     size_t length;

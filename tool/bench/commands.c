@@ -111,7 +111,7 @@ json_t *th_commands_read_store(struct th_commands *commands, const struct th_chi
 }
 
 static void take_figures(struct th_commands *commands, const struct th_events *events,
-                         struct th_layout *layout, uint64_t *words, struct th_run *run) {
+                         struct th_layout *layout, uint64_t *words, struct th_run_outcome *run) {
     const struct th_children *children = &commands->children;
     const struct th_command *command = &children->command;
     uint64_t *first = words, *last = words + layout->word_count;
@@ -153,7 +153,7 @@ static int run_metered(struct th_commands *commands, const struct th_meter *mete
 /* The child is waiting. A new process's cache model starts empty, so needs no flush. But it is
  * pinned in every pass, since a program may start a thread for each of its CPUs. */
 static int measure(struct th_commands *commands, const struct th_timed_command *command,
-                   const struct th_pass *pass, struct th_run *run) {
+                   const struct th_pass *pass, struct th_run_outcome *run) {
     struct th_command *child = &commands->children.command;
     bool is_translated = pass->kind == PASS_TRANSLATED;
     struct job job = {is_translated ? "under translation, the command" : "the command",
@@ -197,7 +197,7 @@ struct th_launch th_commands_launch(const struct th_commands *commands, char *co
 }
 
 static int run_command(void *context, size_t subject, const struct th_pass *pass,
-                       struct th_run *run) {
+                       struct th_run_outcome *run) {
     struct th_commands *commands = context;
     struct th_timed_command *command = &commands->each[subject];
     int status = command->preparation.each ? th_commands_open_store(commands, pass) : 0;

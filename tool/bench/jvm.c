@@ -263,7 +263,8 @@ static void set_unavailable(json_t *counts, const struct th_pass *pass, const ch
     }
 }
 
-static int run_main(void *context, size_t subject, const struct th_pass *pass, struct th_run *run) {
+static int run_main(void *context, size_t subject, const struct th_pass *pass,
+                    struct th_run_outcome *run) {
     (void)subject;
     struct th_jvm *jvm = context;
     json_auto_t *reply = NULL;

@@ -54,7 +54,8 @@ static uint64_t reaped_cpu_ns(const struct th_repeats *repeats) {
            (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
 }
 
-static int run_once(struct th_repeats *repeats, const struct th_pass *pass, struct th_run *run) {
+static int run_once(struct th_repeats *repeats, const struct th_pass *pass,
+                    struct th_run_outcome *run) {
     int status = th_command_subjects.run(&repeats->commands, 0, pass, run);
     struct th_exit ending = repeats->commands.children.command.ending;
     if (status == 0 && repeats->commands.runner.runs_kept == 0)
@@ -67,7 +68,7 @@ static int run_once(struct th_repeats *repeats, const struct th_pass *pass, stru
 /* ---- The native runs ---- */
 
 /* A run that ends in another way has done other work, as when the first one removed its input. */
-static void stop_early(struct th_repeats *repeats, struct th_run *run) {
+static void stop_early(struct th_repeats *repeats, struct th_run_outcome *run) {
     struct th_runner *runner = &repeats->commands.runner;
     th_result_warn(runner->result,
                    "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
@@ -81,7 +82,7 @@ static void stop_early(struct th_repeats *repeats, struct th_run *run) {
 }
 
 static int run_natively(void *context, size_t subject, const struct th_pass *pass,
-                        struct th_run *run) {
+                        struct th_run_outcome *run) {
     struct th_repeats *repeats = context;
     (void)subject;
     int status = run_once(repeats, pass, run);
@@ -140,7 +141,7 @@ static const char *why_regions_unlike(struct th_repeats *repeats) {
 
 static int run_translated(void *context, const struct th_pass *pass) {
     struct th_repeats *repeats = context;
-    struct th_run run = {0};
+    struct th_run_outcome run = {0};
     if (repeats->has_stopped)
         return 0;
     int status = run_once(repeats, pass, &run);

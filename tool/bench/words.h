@@ -30,14 +30,14 @@ bool th_word_is_shell(const char *word);
 
 enum { MAX_PARAMETERS = 16, MAX_POINTS = 1000 };
 
-struct th_parameter {
+struct th_swept {
     char name[64];
     struct th_words values;
 };
 
 /* Start it at zero. It then has one point. */
 struct th_sweep {
-    struct th_parameter each[MAX_PARAMETERS];
+    struct th_swept each[MAX_PARAMETERS];
     size_t count;
 };
 

@@ -17,7 +17,7 @@
 #include <sys/utsname.h>
 
 struct checks {
-    struct th_table table;
+    struct th_sheet_table table;
     json_t *problems;
 };
 
@@ -149,7 +149,7 @@ static void show_peak(struct th_sheet *sheet, json_t *problems) {
         add_peak_problem(problems, tallyho_error(), "; correct it, or unset it");
     if (setting < 0 || setting == PEAK_OFF)
         return;
-    struct th_peak peak;
+    struct th_machine_peak peak;
     th_peak_open(&peak);
     if (setting == PEAK_CACHED && !peak.is_known)
         add_peak_problem(problems, "none is cached", "; unset TALLYHO_PEAK");

@@ -119,9 +119,10 @@ static struct outcome attempt(tallyho_counters *counters, const struct trial *tr
     return outcome;
 }
 
-static void add_amount(struct th_table *table, bool is_known, uint64_t amount, const char *unit) {
+static void add_amount(struct th_sheet_table *table, bool is_known, uint64_t amount,
+                       const char *unit) {
     json_auto_t *value = is_known ? th_json_number(amount) : NULL;
-    struct th_number number = th_number_format(value, unit);
+    struct th_digits number = th_number_format(value, unit);
     th_table_cell(table, "%s%s%s", number.digits, *number.unit ? " " : "", number.unit);
 }
 
@@ -137,8 +138,8 @@ static tallyho_counters *open_event(const char *event, tallyho_translate transla
     return counters;
 }
 
-static bool add_outcome(struct th_table *table, const char *event, const tallyho_event_info *info,
-                        struct outcome outcome, json_t *problems) {
+static bool add_outcome(struct th_sheet_table *table, const char *event,
+                        const tallyho_event_info *info, struct outcome outcome, json_t *problems) {
     bool is_counted = strcmp(info->source, "unavailable") != 0;
     th_table_cell(table, "%s", event);
     th_table_cell(table, "%s", info->source);
@@ -195,7 +196,7 @@ static void try_cache(const char *accesses, const char *source, struct cache_tri
             is_read && strstr(list, cache->names[i]) ? values[next++] : TALLYHO_UNAVAILABLE;
 }
 
-static bool add_trial(struct th_table *table, const char *event, struct cache_trial *cache,
+static bool add_trial(struct th_sheet_table *table, const char *event, struct cache_trial *cache,
                       json_t *problems) {
     tallyho_event_info info;
     tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_DEFAULT, &info);
@@ -228,7 +229,7 @@ static double sort_numbers(void) {
 }
 
 /* Where both can count the event, the translator's count is the known answer for the hardware's. */
-static bool add_comparison(struct th_table *table, const char *event, json_t *problems) {
+static bool add_comparison(struct th_sheet_table *table, const char *event, json_t *problems) {
     tallyho_event_info info;
     struct trial trial = {event, sort_numbers, 0, 0.01};
     tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_ALWAYS, &info);
@@ -247,7 +248,7 @@ static bool add_comparison(struct th_table *table, const char *event, json_t *pr
 }
 
 bool print_trials(struct th_sheet *sheet, json_t *problems) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event", "");
     th_table_column(&table, ALIGN_LEFT, "source", "");
     th_table_column(&table, ALIGN_RIGHT, "expected", "");

@@ -10,7 +10,7 @@
 
 struct listing {
     struct th_sheet sheet;
-    struct th_table table;
+    struct th_sheet_table table;
     const char *word;
     size_t shown;
 };

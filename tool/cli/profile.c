@@ -28,7 +28,7 @@ struct profile_options {
 struct profiling {
     const struct profile_options *options;
     struct subject subject;
-    struct th_profile profile;
+    struct th_recording profile;
     struct th_sampler *sampler;
     struct th_words java_words; /* the command with our agent, if it starts a JVM */
 };

@@ -30,7 +30,7 @@ extern const struct cli_option destination_option;
 
 /* Start it at zero. */
 struct view_options {
-    struct th_profile_view chosen;
+    struct th_profile_options chosen;
     bool is_given;
 };
 

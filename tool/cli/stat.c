@@ -33,7 +33,7 @@ struct measurement {
     struct intervals intervals;
     uint64_t *previous; /* the reading that ended the last interval */
     tallyho_conditions *conditions;
-    struct th_noise *noise; /* or NULL */
+    struct th_noise_watch *noise; /* or NULL */
 };
 
 /* Regions count the events that were named. The default ones would only slow their probes. */

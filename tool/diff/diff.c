@@ -66,7 +66,7 @@ static int compare_figures(const struct job *job, json_t *row, const char *event
     th_compare_by_samples(row, figures.old, figures.new, job->sampled_functions);
     struct both runs = members(job->parts, "runs");
     struct th_runs_pair pair = {runs.old, runs.new, event, figures.old, false, job->figures};
-    struct th_comparison comparison;
+    struct th_ratio_test comparison;
     int status = runs.old && runs.new ? th_runs_compare(&pair, &comparison) : 0;
     if (status > 0)
         json_object_set_new(row, "comparison", th_json_comparison(&comparison, event, figures.old));

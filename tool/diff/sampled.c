@@ -38,7 +38,7 @@ void th_compare_by_samples(json_t *row, const json_t *old, const json_t *new, si
     struct th_sampled_amount before = amount_of(old), after = amount_of(new);
     if (MIN(before.period, after.period) < 1 || MAX(before.period, after.period) <= 1)
         return;
-    struct th_comparison comparison = th_compare_sampled(before, after, functions);
+    struct th_ratio_test comparison = th_compare_sampled(before, after, functions);
     json_object_set_new(row, "comparison",
                         th_json_comparison(&comparison, th_json_get_text(row, "event"), old));
 }

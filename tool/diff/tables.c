@@ -30,7 +30,7 @@ static bool is_same_text(const json_t *a, const json_t *b, const char *key) {
 }
 
 /* Adds the row's first cell, under a title if `previous` was of another part. */
-static void add_label(struct th_table *table, const json_t *row, const json_t *previous) {
+static void add_label(struct th_sheet_table *table, const json_t *row, const json_t *previous) {
     bool is_total = th_row_is(row, "kind", "total");
     if (!is_total &&
         !(is_same_text(row, previous, "kind") && is_same_text(row, previous, "name"))) {
@@ -44,13 +44,13 @@ static void add_label(struct th_table *table, const json_t *row, const json_t *p
                   th_json_get_text(row, json_object_get(row, "metric") ? "metric" : "event"));
 }
 
-static void add_value(struct th_table *table, const json_t *figure) {
+static void add_value(struct th_sheet_table *table, const json_t *figure) {
     const json_t *value = json_object_get(figure, "value");
     th_table_cell(table, "%s",
                   figure ? th_number_text(value, th_json_get_text(figure, "unit")).text : "");
 }
 
-static void add_values(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
+static void add_values(struct th_sheet_table *table, const json_t *row, struct th_sheet *sheet) {
     add_value(table, json_object_get(row, "old"));
     add_value(table, json_object_get(row, "new"));
     if (json_object_get(row, "obstacle"))
@@ -60,7 +60,7 @@ static void add_values(struct th_table *table, const json_t *row, struct th_shee
         th_table_cell(table, "%s", th_change_text(row).text);
 }
 
-static void add_source(struct th_table *table, const json_t *row, struct th_sheet *sheet) {
+static void add_source(struct th_sheet_table *table, const json_t *row, struct th_sheet *sheet) {
     const json_t *old = json_object_get(row, "old"), *new = json_object_get(row, "new");
     const json_t *figure = new ?: old;
     if (old && new &&
@@ -74,7 +74,7 @@ static void add_source(struct th_table *table, const json_t *row, struct th_shee
 }
 
 static void print_values(const json_t *rows, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event", "");
     th_table_column(&table, ALIGN_RIGHT, "old", "");
     th_table_column(&table, ALIGN_RIGHT, "new", "");
@@ -94,7 +94,7 @@ static void print_values(const json_t *rows, struct th_sheet *sheet) {
 }
 
 static void print_intervals(const json_t *rows, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "over the runs", "");
     th_comparison_columns(&table);
     json_t *row, *previous = NULL;
@@ -128,7 +128,7 @@ static void print_functions(const json_t *rows, struct th_sheet *sheet) {
     json_array_foreach (rows, i, row)
         if (th_row_is(row, "kind", "function"))
             json_array_append(functions, row);
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_RIGHT, "old", sampled_event(functions, "old"));
     th_table_column(&table, ALIGN_RIGHT, "new", sampled_event(functions, "new"));
     th_table_column(&table, ALIGN_RIGHT, "change", "");

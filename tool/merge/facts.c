@@ -80,7 +80,7 @@ static void add_warnings(struct th_facts *facts, const json_t *warnings, uint32_
     }
 }
 
-static void add_if_known(struct th_spread *spread, const json_t *value, uint32_t rank) {
+static void add_if_known(struct th_rank_sums *spread, const json_t *value, uint32_t rank) {
     if (json_is_number(value))
         th_spread_add(spread, th_amount(value), rank);
 }
@@ -186,7 +186,7 @@ static json_t *each_in_order(const struct th_facts *facts) {
 /* Ranks that wait for each other end together, so time in regions tells more than wall-time. */
 static json_t *slowest(const struct th_facts *facts) {
     bool by_regions = facts->regions_ns.max > 0;
-    const struct th_spread *time = by_regions ? &facts->regions_ns : &facts->wall_ns;
+    const struct th_rank_sums *time = by_regions ? &facts->regions_ns : &facts->wall_ns;
     for (uint32_t i = 0; time->count && i < facts->each.count; i++) {
         const struct one_rank *one = th_row(&facts->each, i);
         if (one->key.high == time->max_rank)

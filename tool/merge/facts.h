@@ -12,7 +12,7 @@ struct th_facts {
     struct th_strings hosts;
     json_t *warnings; /* from their text to the first rank that gave it, and how many did */
     struct th_differences differences;
-    struct th_spread wall_ns, regions_ns, started_at, ended_at;
+    struct th_rank_sums wall_ns, regions_ns, started_at, ended_at;
     uint32_t failed_count, failed_rank;
     bool has_series, has_timeline, has_more_warnings;
 };

@@ -5,7 +5,7 @@
 
 /* Start it at zero. */
 struct th_figure_sum {
-    struct th_spread spread;
+    struct th_rank_sums spread;
     long double weighted, weight;
     long double translation_cost, doubt;
     json_t *first;    /* the first figure that had a value */

@@ -17,7 +17,7 @@ struct th_merged_row {
     uint32_t above; /* a function's module, a line's function or an address's line */
     uint32_t file, caller;
     uint64_t in_this_rank; /* a function's samples, until they go into its spread */
-    struct th_spread spread;
+    struct th_rank_sums spread;
 };
 
 /* The key is the caller and the address. */

@@ -39,7 +39,7 @@ static void put_spread(const struct cell *cell, uint32_t ranks, bool has_sum) {
 
 /* Of a distribution, only the ends can be told from those of its parts. */
 static void put_call_time(const struct cell *cell) {
-    const struct th_spread *spread = &cell->sum->spread;
+    const struct th_rank_sums *spread = &cell->sum->spread;
     if (strcmp(cell->name, "min") == 0)
         put(cell->object, cell, th_json_long_amount(spread->min));
     if (strcmp(cell->name, "max") == 0)

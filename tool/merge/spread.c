@@ -3,7 +3,7 @@
 #include "result/document.h"
 
 /* The lower rank wins a tie, so that the order of the files does not matter. */
-void th_spread_add(struct th_spread *spread, long double value, uint32_t rank) {
+void th_spread_add(struct th_rank_sums *spread, long double value, uint32_t rank) {
     if (!spread->count || value < spread->min ||
         (value <= spread->min && rank < spread->min_rank)) {
         spread->min = value;
@@ -18,7 +18,7 @@ void th_spread_add(struct th_spread *spread, long double value, uint32_t rank) {
     spread->count++;
 }
 
-json_t *th_spread_json(const struct th_spread *spread, uint32_t ranks) {
+json_t *th_spread_json(const struct th_rank_sums *spread, uint32_t ranks) {
     bool has_all = spread->count >= ranks;
     long double mean = spread->sum / MAX(ranks, 1);
     double imbalance = mean > 0 ? (double)MAX(spread->max / mean - 1, 0) : 0;

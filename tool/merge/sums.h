@@ -8,7 +8,7 @@
 /* Whatever has figures: the command, the regions' total, a region, or a class of sizes. */
 struct th_owner {
     struct th_key key;
-    struct th_spread calls; /* its count is that of the ranks that had this */
+    struct th_rank_sums calls; /* its count is that of the ranks that had this */
     long double open;
     struct th_roofline_sum roofline;
     json_t *identity;  /* those of its name, parent and sizes that all ranks agree on */

@@ -39,15 +39,15 @@ static int add_runs(json_t *owner, const json_t *runs) {
     const char *event;
     json_t *figure;
     json_object_foreach (json_object_get(owner, "counts"), event, figure) {
-        struct th_column column;
-        int status = th_column_read(runs, event, figure, &column);
+        struct th_run_values column;
+        int status = th_run_values_read(runs, event, figure, &column);
         if (status < 0)
             return status;
         json_t *values = json_array();
         for (size_t i = 0; i < column.sample.count; i++)
             json_array_append_new(values, th_json_amount(column.sample.values[i]));
         bool is_whole = json_array_size(values) == column.sample.count;
-        th_column_free(&column);
+        th_run_values_free(&column);
         if (set(figure, "runs", values) < 0 || !is_whole)
             return FAIL_MEMORY();
     }

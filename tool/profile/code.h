@@ -6,5 +6,5 @@
 
 /* Adds to the section's functions those that the view shows and, if it `is_saved`, the hottest
  * others within the budget. */
-int th_code_add(json_t *section, struct th_tally *tally, const struct th_profile_view *view,
+int th_code_add(json_t *section, struct th_tally *tally, const struct th_profile_options *view,
                 bool is_saved);

@@ -244,7 +244,7 @@ static void tasks_free(struct th_tasks *tasks) {
 
 struct perf_sampler {
     struct th_sampler base;
-    struct th_profile *profile;
+    struct th_recording *profile;
     struct th_sampled_event event;
     struct th_channels channels;
     struct th_tasks tasks;
@@ -306,7 +306,7 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
 
 static void add_sample(struct perf_sampler *sampler, enum th_role role,
                        const struct th_sample_record *sample) {
-    struct th_profile *profile = sampler->profile;
+    struct th_recording *profile = sampler->profile;
     struct th_space *space = tasks_space(&sampler->tasks, (pid_t)sample->pid);
     struct th_place frames[MAX_STACK_DEPTH];
     if (!space) {
@@ -445,7 +445,7 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
 }
 
 static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
-                        struct th_profile *profile, struct th_sampler **opened) {
+                        struct th_recording *profile, struct th_sampler **opened) {
     struct perf_sampler *sampler = malloc(sizeof *sampler);
     if (!sampler)
         return FAIL_MEMORY();

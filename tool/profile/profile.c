@@ -21,8 +21,8 @@ static void free_stacks(struct th_stacks *stacks) {
     free(stacks);
 }
 
-int th_profile_open(struct th_profile *profile) {
-    *profile = (struct th_profile){
+int th_profile_open(struct th_recording *profile) {
+    *profile = (struct th_recording){
         .modules = th_modules_new(), .code = new_stacks(), .data = new_stacks()};
     if (profile->modules && profile->code && profile->data)
         return 0;
@@ -30,12 +30,12 @@ int th_profile_open(struct th_profile *profile) {
     return FAIL_MEMORY();
 }
 
-void th_profile_close(struct th_profile *profile) {
+void th_profile_close(struct th_recording *profile) {
     if (profile->modules)
         th_modules_free(profile->modules);
     free_stacks(profile->code);
     free_stacks(profile->data);
-    *profile = (struct th_profile){0};
+    *profile = (struct th_recording){0};
 }
 
 /* The node of the innermost frame, or NULL without memory. */
@@ -57,8 +57,8 @@ static struct th_node *enter(struct th_stacks *stacks, const struct th_place *fr
     return depth > 0 ? th_row(&stacks->nodes, node) : NULL;
 }
 
-void th_profile_add(struct th_profile *profile, enum th_track track, const struct th_place *frames,
-                    size_t depth, uint64_t samples) {
+void th_profile_add(struct th_recording *profile, enum th_track track,
+                    const struct th_place *frames, size_t depth, uint64_t samples) {
     if (samples == 0)
         return;
     /* Plain samples are compared only by where they landed. */
@@ -75,7 +75,7 @@ void th_profile_add(struct th_profile *profile, enum th_track track, const struc
 
 /* One entry for each variable, so that a sweep of a large array takes no memory. What finds no
  * memory shows as samples without a data address. */
-void th_profile_add_data(struct th_profile *profile, struct th_place data, uint64_t samples) {
+void th_profile_add_data(struct th_recording *profile, struct th_place data, uint64_t samples) {
     struct th_symbol symbol;
     bool is_named = th_module_path(profile->modules, data.module)[0] != '[' &&
                     th_symbol_at(profile->modules, data, &symbol);
@@ -109,7 +109,7 @@ static void step_back(struct th_predecessors *known, struct th_place *frames, si
 }
 
 /* The tree is built anew, so that it keeps no node that has lost all its samples. */
-void th_profile_undo_skid(struct th_profile *profile, enum th_track track, uint32_t kernel) {
+void th_profile_undo_skid(struct th_recording *profile, enum th_track track, uint32_t kernel) {
     struct th_predecessors known = {.modules = profile->modules};
     struct th_rows nodes = profile->code->nodes;
     *profile->code = (struct th_stacks){.nodes = ROWS_OF(struct th_node)};

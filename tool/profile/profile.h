@@ -16,25 +16,25 @@ enum th_track { TRACK_BEST, TRACK_PLAIN, TRACKS };
 
 struct th_stacks;
 
-struct th_profile {
+struct th_recording {
     struct th_profile_facts facts;
     struct th_modules *modules;
     struct th_stacks *code, *data;
 };
 
-int th_profile_open(struct th_profile *profile);
+int th_profile_open(struct th_recording *profile);
 
 /* A zeroed one is fine. */
-void th_profile_close(struct th_profile *profile);
+void th_profile_close(struct th_recording *profile);
 
 /* `frames` starts with the instruction, and goes on with the last byte of each call that led there.
  * Samples for which there is no memory count as lost. */
-void th_profile_add(struct th_profile *profile, enum th_track track, const struct th_place *frames,
-                    size_t depth, uint64_t samples);
+void th_profile_add(struct th_recording *profile, enum th_track track,
+                    const struct th_place *frames, size_t depth, uint64_t samples);
 
 /* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
  * name. */
-void th_profile_add_data(struct th_profile *profile, struct th_place data, uint64_t samples);
+void th_profile_add_data(struct th_recording *profile, struct th_place data, uint64_t samples);
 
 /* ---- The tree of stacks ----
  * How a profile keeps its samples: a tree, in which stacks share their outer frames. */
@@ -70,4 +70,4 @@ static inline struct th_place th_node_place(const struct th_node *node) {
 /* Moves each sample of the track to the instruction that ran before, wherever that is known. No
  * sample leaves its function. Those in the module `kernel` stay, and have their system call for a
  * caller. Call it once, when all samples are in. */
-void th_profile_undo_skid(struct th_profile *profile, enum th_track track, uint32_t kernel);
+void th_profile_undo_skid(struct th_recording *profile, enum th_track track, uint32_t kernel);

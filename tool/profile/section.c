@@ -19,7 +19,7 @@ static bool has_samples(const struct th_row_sums *sums) {
     return sums->samples[TRACK_BEST] > 0 || sums->samples[TRACK_PLAIN] > 0;
 }
 
-static bool view_needs_lines(const struct th_profile_view *view, const struct th_tally *tally,
+static bool view_needs_lines(const struct th_profile_options *view, const struct th_tally *tally,
                              const struct th_function_sums *function) {
     if (view->annotate || view->by == BY_LINE)
         return has_samples(&function->sums);
@@ -37,7 +37,8 @@ static bool view_needs_lines(const struct th_profile_view *view, const struct th
 }
 
 /* Sets `wants_lines`: for all if the result `is_saved`, and else for those that the view shows. */
-static int choose_lines(struct th_tally *tally, const struct th_profile_view *view, bool is_saved) {
+static int choose_lines(struct th_tally *tally, const struct th_profile_options *view,
+                        bool is_saved) {
     uint32_t *functions = th_tally_rank(tally, &tally->functions);
     uint32_t *addresses = view->by == BY_ADDRESS ? th_tally_rank(tally, &tally->addresses) : NULL;
     int status = functions && (addresses || view->by != BY_ADDRESS) ? 0 : FAIL_MEMORY();
@@ -360,7 +361,7 @@ static void add_data(struct builder *builder) {
     free(order);
 }
 
-static int build(struct builder *builder, const struct th_profile_view *view, bool is_saved) {
+static int build(struct builder *builder, const struct th_profile_options *view, bool is_saved) {
     struct th_tally *tally = &builder->tally;
     int status = choose_lines(tally, view, is_saved) ?: th_tally_find_lines(tally);
     if (status < 0)
@@ -382,8 +383,8 @@ static int build(struct builder *builder, const struct th_profile_view *view, bo
     return needs_code ? th_code_add(builder->section, tally, view, is_saved) : 0;
 }
 
-int th_profile_add_section(json_t *result, struct th_profile *profile,
-                           const struct th_profile_view *view, bool is_saved) {
+int th_profile_add_section(json_t *result, struct th_recording *profile,
+                           const struct th_profile_options *view, bool is_saved) {
     json_auto_t *section = json_object();
     struct builder builder = {.section = section};
     int status = th_tally_open(&builder.tally, profile) ?: build(&builder, view, is_saved);

@@ -9,5 +9,5 @@
 /* Sets the result's "profile", and adds warnings about modules whose names are in doubt. One that
  * `is_saved` gets all that any view needs; any other gets only what `view` shows, which is quicker.
  */
-int th_profile_add_section(json_t *result, struct th_profile *profile,
-                           const struct th_profile_view *view, bool is_saved);
+int th_profile_add_section(json_t *result, struct th_recording *profile,
+                           const struct th_profile_options *view, bool is_saved);

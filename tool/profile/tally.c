@@ -200,7 +200,7 @@ static int add_up_inclusive(struct th_tally *tally) {
     return status;
 }
 
-int th_tally_open(struct th_tally *tally, struct th_profile *profile) {
+int th_tally_open(struct th_tally *tally, struct th_recording *profile) {
     *tally = (struct th_tally){
         .profile = profile,
         .modules = ROWS_OF(struct th_module_sums),

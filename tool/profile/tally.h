@@ -53,7 +53,7 @@ struct th_address_sums {
 };
 
 struct th_tally {
-    struct th_profile *profile;
+    struct th_recording *profile;
     uint64_t samples[TRACKS];
     struct th_rows modules, functions, lines, addresses;
     struct th_strings inlined_names, files;
@@ -61,7 +61,7 @@ struct th_tally {
 };
 
 /* Fills in all but the lines. Free it also after a failure. */
-int th_tally_open(struct th_tally *tally, struct th_profile *profile);
+int th_tally_open(struct th_tally *tally, struct th_recording *profile);
 void th_tally_free(struct th_tally *tally);
 
 /* Gives each address its line. In functions that do not want them, all share one without a file. */

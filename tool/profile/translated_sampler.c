@@ -309,7 +309,7 @@ static void translated_spaces_free(struct th_translated_spaces *spaces) {
 
 struct translated_sampler {
     struct th_sampler base;
-    struct th_profile *profile;
+    struct th_recording *profile;
     struct th_translated_plan plan;
     struct tr_command *command;
     struct th_translated_spaces spaces;
@@ -319,7 +319,7 @@ struct translated_sampler {
 struct reading {
     const struct tr_call_tree *tree;
     size_t node_count;
-    struct th_profile *profile;
+    struct th_recording *profile;
     struct th_translated_spaces *spaces;
     /* What has been worked out for each node. */
     struct known_line {
@@ -329,7 +329,7 @@ struct reading {
 };
 
 static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
-                        struct th_profile *profile, struct th_sampler **sampler) {
+                        struct th_recording *profile, struct th_sampler **sampler) {
     if (target->kind != TARGET_COMMAND)
         return FAIL(
             EOPNOTSUPP,

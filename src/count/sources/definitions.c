@@ -108,7 +108,7 @@ void th_definition_note(const struct th_definition *definition, const struct tr_
 }
 
 int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
-                          struct th_cache_model *model, struct tr_settings *settings) {
+                          struct th_model_choice *model, struct tr_settings *settings) {
     enum { LEAST_KIB = 256, MOST_KIB = 1 << 20 };
     *settings = (struct tr_settings){0};
     for (size_t i = 0; i < count; i++) {
@@ -130,7 +130,7 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
 }
 
 bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
-                               const struct th_cache_model *model) {
+                               const struct th_model_choice *model) {
     return translate == TALLYHO_TRANSLATE_ALWAYS ||
            (definition->model == MODEL_CACHES && model->is_chosen);
 }

@@ -28,8 +28,8 @@ void th_definition_note(const struct th_definition *definition, const struct tr_
 
 /* Settings for counting these, of which any may be NULL. Completes the model if they need it. */
 int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
-                          struct th_cache_model *model, struct tr_settings *settings);
+                          struct th_model_choice *model, struct tr_settings *settings);
 
 /* Whether the event calls for the translator even where hardware could count it. */
 bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
-                               const struct th_cache_model *model);
+                               const struct th_model_choice *model);

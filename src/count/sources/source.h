@@ -122,7 +122,7 @@ ALWAYS_INLINE bool th_shortcut_read(const struct th_shortcut *shortcut, uint64_t
 struct th_plan {
     struct th_target target;
     tallyho_read_method read_method;
-    struct th_cache_model model;
+    struct th_model_choice model;
     struct th_event *events; /* one for each formula */
     struct th_layout *layout;
     char translator_note[NOTE_SIZE]; /* why the translator, if it was asked, took nothing on */

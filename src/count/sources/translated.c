@@ -109,8 +109,8 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
     for (size_t i = 0; i < plan->layout->event_count; i++)
         definitions[i] = th_definition_of(&plan->events[i]);
     if (plan->target.is_sibling) /* it has the command's model */
-        plan->model = (struct th_cache_model){.geometry = ask_about(plan->target.pid).geometry,
-                                              .is_chosen = true};
+        plan->model = (struct th_model_choice){.geometry = ask_about(plan->target.pid).geometry,
+                                               .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
     settings.wanted |= wants_costs(plan) ? TR_WANTS_OVERHEAD : 0;
     bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_context();

@@ -175,7 +175,7 @@ struct mishaps {
     uint64_t total, runs, disturbed_runs;
 };
 
-struct th_noise {
+struct th_noise_watch {
     const tallyho_conditions *conditions;
     const char *root;
     bool can_pause;
@@ -186,30 +186,30 @@ struct th_noise {
     struct mishaps preemptions, migrations, lengths;
 };
 
-static struct th_load read_load(const struct th_noise *noise) {
+static struct th_load read_load(const struct th_noise_watch *noise) {
     struct th_load load =
         load_read(noise->root, th_conditions_cpus(noise->conditions), &noise->siblings);
     load.own_ns += noise->unreaped_cpu_ns;
     return load;
 }
 
-int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditions,
+int th_noise_open_at(struct th_noise_watch **noise, const tallyho_conditions *conditions,
                      const char *root) {
     *noise = malloc(sizeof **noise);
     if (!*noise)
         return FAIL_MEMORY();
-    **noise =
-        (struct th_noise){.conditions = conditions, .root = root, .processes = load_by_process()};
+    **noise = (struct th_noise_watch){
+        .conditions = conditions, .root = root, .processes = load_by_process()};
     load_find_siblings(root, th_conditions_cpus(conditions), &(*noise)->siblings);
     (*noise)->start = read_load(*noise);
     return 0;
 }
 
-int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions) {
+int th_noise_open(struct th_noise_watch **noise, const tallyho_conditions *conditions) {
     return th_noise_open_at(noise, conditions, "");
 }
 
-void th_noise_close(struct th_noise *noise) {
+void th_noise_close(struct th_noise_watch *noise) {
     if (noise)
         th_rows_free(&noise->processes);
     free(noise);
@@ -223,7 +223,7 @@ static void add_mishaps(struct mishaps *mishaps, uint64_t count, uint64_t allowe
     mishaps->disturbed_runs += count > allowed;
 }
 
-void th_noise_add_run(struct th_noise *noise, struct th_run_noise run) {
+void th_noise_add_run(struct th_noise_watch *noise, struct th_run_noise run) {
     uint64_t allowed = th_conditions_are_for_children(noise->conditions) ? START_UP_ALLOWANCE : 0;
     add_mishaps(&noise->lengths, run.wall_ns, UNTHROTTLED_NS);
     add_mishaps(&noise->migrations, run.migrations, allowed);
@@ -232,7 +232,7 @@ void th_noise_add_run(struct th_noise *noise, struct th_run_noise run) {
                     allowed + (run.wall_ns + PREEMPTION_NS / 2) / PREEMPTION_NS);
 }
 
-void th_noise_add_unreaped(struct th_noise *noise, uint64_t cpu_ns) {
+void th_noise_add_unreaped(struct th_noise_watch *noise, uint64_t cpu_ns) {
     noise->unreaped_cpu_ns += cpu_ns;
 }
 
@@ -255,11 +255,12 @@ static uint64_t others_ns(const struct th_load *load, enum th_cpu_group group) {
     return load->of[group].busy_ns - MIN(load->of[group].busy_ns, load->own_ns);
 }
 
-static const char *or_realtime(const struct th_noise *noise) {
+static const char *or_realtime(const struct th_noise_watch *noise) {
     return th_conditions_are_realtime(noise->conditions) ? "" : ", or use --realtime";
 }
 
-static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns, json_t *result) {
+static void warn_of_others(struct th_noise_watch *noise, double cpus, uint64_t used_ns,
+                           json_t *result) {
     struct th_process busiest;
     char culprit[64] = "";
     if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
@@ -268,7 +269,7 @@ static void warn_of_others(struct th_noise *noise, double cpus, uint64_t used_ns
                    noise->can_pause ? ", or name them to --pause" : " for steadier times");
 }
 
-static void judge_others(struct th_noise *noise, const struct th_load *load, json_t *figures,
+static void judge_others(struct th_noise_watch *noise, const struct th_load *load, json_t *figures,
                          json_t *result) {
     const struct th_cpu_time *all = &load->of[ALL_CPUS], *ours = &load->of[RUN_CPUS];
     uint64_t anywhere = others_ns(load, ALL_CPUS), here = others_ns(load, RUN_CPUS);
@@ -282,7 +283,7 @@ static void judge_others(struct th_noise *noise, const struct th_load *load, jso
                        100 * (double)here / (double)ours->all_ns, or_realtime(noise));
 }
 
-static void judge_siblings(const struct th_noise *noise, const struct th_cpu_time *time,
+static void judge_siblings(const struct th_noise_watch *noise, const struct th_cpu_time *time,
                            json_t *figures, json_t *result) {
     double share =
         record(figures, "sibling_busy_share", (double)time->busy_ns, (double)time->all_ns);
@@ -308,7 +309,7 @@ static bool are_frequent(const struct mishaps *mishaps, json_t *figures, const c
     return (double)mishaps->disturbed_runs > DISTURBED_SHARE * (double)mishaps->runs;
 }
 
-static void judge_runs(const struct th_noise *noise, json_t *figures, json_t *result) {
+static void judge_runs(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
     const struct mishaps *moves = &noise->migrations, *stops = &noise->preemptions;
     if (are_frequent(moves, figures, "migrations_per_run") &&
         th_cpus_count(th_conditions_cpus(noise->conditions)) > 1)
@@ -328,7 +329,7 @@ static void judge_runs(const struct th_noise *noise, json_t *figures, json_t *re
                        "adds to its wall time; use shorter runs, or compare cpu-time");
 }
 
-static void judge_governor(const struct th_noise *noise, json_t *figures, json_t *result) {
+static void judge_governor(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
     FOR_EACH_CPU (cpu, th_conditions_cpus(noise->conditions)) {
         char name[32];
         if (!th_read_text(name, sizeof name, CPU_FOLDER "cpu%d/cpufreq/scaling_governor",
@@ -345,7 +346,7 @@ static void judge_governor(const struct th_noise *noise, json_t *figures, json_t
     }
 }
 
-static void judge_turbo(const struct th_noise *noise, json_t *figures, json_t *result) {
+static void judge_turbo(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
     static const struct {
         const char *file, *off;
     } switches[] = {{"intel_pstate/no_turbo", "1"}, {"cpufreq/boost", "0"}};
@@ -365,7 +366,7 @@ static void judge_turbo(const struct th_noise *noise, json_t *figures, json_t *r
     }
 }
 
-void th_noise_report(struct th_noise *noise, json_t *result) {
+void th_noise_report(struct th_noise_watch *noise, json_t *result) {
     struct th_load load = load_since(read_load(noise), &noise->start);
     json_t *figures = json_object();
     noise->can_pause = true;
@@ -380,7 +381,7 @@ void th_noise_report(struct th_noise *noise, json_t *result) {
     th_json_set(result, "noise", figures);
 }
 
-void th_noise_report_load(struct th_noise *noise, json_t *result) {
+void th_noise_report_load(struct th_noise_watch *noise, json_t *result) {
     struct th_load load = load_since(read_load(noise), &noise->start);
     json_t *figures = json_object();
     judge_others(noise, &load, figures, result);

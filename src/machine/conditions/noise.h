@@ -6,17 +6,17 @@
 
 #include <sys/types.h>
 
-struct th_noise;
+struct th_noise_watch;
 
 /* Starts watching, before the first run. The conditions must outlast it. */
-int th_noise_open(struct th_noise **noise, const tallyho_conditions *conditions);
+int th_noise_open(struct th_noise_watch **noise, const tallyho_conditions *conditions);
 
 /* The same, with the /proc/stat and /sys that are under `root`, which must outlast it too. */
-int th_noise_open_at(struct th_noise **noise, const tallyho_conditions *conditions,
+int th_noise_open_at(struct th_noise_watch **noise, const tallyho_conditions *conditions,
                      const char *root);
 
 /* NULL is fine. */
-void th_noise_close(struct th_noise *noise);
+void th_noise_close(struct th_noise_watch *noise);
 
 /* What one run went through. A figure that is not known is TALLYHO_UNAVAILABLE. */
 struct th_run_noise {
@@ -26,10 +26,10 @@ struct th_run_noise {
 };
 
 /* It makes no system call. */
-void th_noise_add_run(struct th_noise *noise, struct th_run_noise run);
+void th_noise_add_run(struct th_noise_watch *noise, struct th_run_noise run);
 
 /* CPU time of a run's processes that nobody waited for, which would pass for that of others. */
-void th_noise_add_unreaped(struct th_noise *noise, uint64_t cpu_ns);
+void th_noise_add_unreaped(struct th_noise_watch *noise, uint64_t cpu_ns);
 
 /* How often a thread has changed CPU, or TALLYHO_UNAVAILABLE. 0 is the calling thread. A child that
  * has ended can be asked until it is reaped, as after waitid() with WNOWAIT. It reads a file. */
@@ -37,7 +37,7 @@ uint64_t th_noise_migrations(pid_t thread);
 
 /* After the last run, once its process is reaped: sets the result's "conditions" and "noise", and
  * adds to its "warnings", those of th_conditions_warn() too. */
-void th_noise_report(struct th_noise *noise, json_t *result);
+void th_noise_report(struct th_noise_watch *noise, json_t *result);
 
 /* The same of other processes and guests alone, for a user who has no conditions to set. */
-void th_noise_report_load(struct th_noise *noise, json_t *result);
+void th_noise_report_load(struct th_noise_watch *noise, json_t *result);

@@ -168,7 +168,7 @@ int th_peak_setting(void) {
                                               (const char *const[]){"auto", "cached", "off", NULL});
 }
 
-void th_peak_open(struct th_peak *peak) {
+void th_peak_open(struct th_machine_peak *peak) {
     th_allowed_cores_find(&peak->allowed);
     peak_cache_locate(&peak->cache, &peak->allowed);
     peak->is_known = peak->is_kept = peak_cache_load(&peak->cache, &peak->rates);
@@ -181,7 +181,7 @@ static bool is_slowed(void) {
 }
 
 /* While we waited for our turn, as all but one of many MPI ranks do. */
-static bool take_newer(struct th_peak *peak) {
+static bool take_newer(struct th_machine_peak *peak) {
     struct th_rates rates;
     if (!peak_cache_load(&peak->cache, &rates) ||
         (peak->is_known && rates.measured_at == peak->rates.measured_at))
@@ -191,7 +191,7 @@ static bool take_newer(struct th_peak *peak) {
     return true;
 }
 
-static int measure(struct th_peak *peak, enum th_measurer measurer) {
+static int measure(struct th_machine_peak *peak, enum th_measurer measurer) {
     struct th_rates rates;
     int status = th_trials_run(&peak->allowed, &rates);
     if (status < 0)
@@ -207,7 +207,7 @@ static int measure(struct th_peak *peak, enum th_measurer measurer) {
 }
 
 /* `lock` is what th_peak_cache_lock() gave. */
-static int measure_in_turn(struct th_peak *peak, enum th_measurer measurer, int lock) {
+static int measure_in_turn(struct th_machine_peak *peak, enum th_measurer measurer, int lock) {
     if (measurer != MEASURER_DOCTOR && take_newer(peak))
         return 0;
     if (lock == -EWOULDBLOCK && measurer != MEASURER_DOCTOR)
@@ -226,7 +226,7 @@ static int measure_in_turn(struct th_peak *peak, enum th_measurer measurer, int 
     return status;
 }
 
-int th_peak_measure(struct th_peak *peak, enum th_measurer measurer) {
+int th_peak_measure(struct th_machine_peak *peak, enum th_measurer measurer) {
     if (is_slowed())
         return FAIL(
             EBUSY,
@@ -238,7 +238,7 @@ int th_peak_measure(struct th_peak *peak, enum th_measurer measurer) {
     return status;
 }
 
-bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates) {
+bool th_peak_recheck(const struct th_machine_peak *peak, struct th_rates *rates) {
     *rates = peak->rates;
     if (is_slowed())
         return false;
@@ -247,7 +247,7 @@ bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates) {
     return true;
 }
 
-json_t *th_peak_to_json(const struct th_peak *peak) {
+json_t *th_peak_to_json(const struct th_machine_peak *peak) {
     json_t *object = json_pack("{s:s, s:i}", "source", peak->is_fresh ? "measured" : "cached",
                                "cores", (int)th_peak_cores(peak));
     json_object_update_new(object, th_rates_to_json(&peak->rates));

@@ -29,7 +29,7 @@ enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
 /* $TALLYHO_PEAK, or -EINVAL. It is off in a setuid program. */
 int th_peak_setting(void);
 
-struct th_peak {
+struct th_machine_peak {
     struct th_allowed_cores allowed;
     struct th_peak_cache cache;
     struct th_rates rates;
@@ -39,7 +39,7 @@ struct th_peak {
 };
 
 /* Looks in the cache, and measures nothing. */
-void th_peak_open(struct th_peak *peak);
+void th_peak_open(struct th_machine_peak *peak);
 
 enum th_measurer {
     /* Inside a user's program. It starts no thread, and measures only if that is once for all. */
@@ -51,15 +51,15 @@ enum th_measurer {
 
 /* Measures and saves, unless another process has just done so. A failure leaves `peak` as it was.
  * If it succeeds without `is_kept`, tallyho_error() says why. */
-int th_peak_measure(struct th_peak *peak, enum th_measurer measurer);
+int th_peak_measure(struct th_machine_peak *peak, enum th_measurer measurer);
 
 /* Gives a known peak's rates, with the flops raised to what a quick trial reaches now, and
  * `was_busy` as of now. It is safe at any moment in a program. False if it cannot be tried. */
-bool th_peak_recheck(const struct th_peak *peak, struct th_rates *rates);
+bool th_peak_recheck(const struct th_machine_peak *peak, struct th_rates *rates);
 
-static inline unsigned th_peak_cores(const struct th_peak *peak) {
+static inline unsigned th_peak_cores(const struct th_machine_peak *peak) {
     return (unsigned)th_cpus_count(&peak->allowed.cores);
 }
 
 /* A known peak, as a result's "peak". */
-json_t *th_peak_to_json(const struct th_peak *peak);
+json_t *th_peak_to_json(const struct th_machine_peak *peak);

@@ -123,7 +123,7 @@ static enum th_level level_that_holds(const struct th_rates *rates, double bytes
 /* A call that goes over its data many times declares more than it needs room for. Writes can flow
  * beside reads, so only twice a level's rate of reading shows that the data was nearer. */
 static void choose_level(const struct th_workload *work, const struct th_rates *rates,
-                         struct th_roofline *roofline) {
+                         struct th_roof *roofline) {
     roofline->level = level_that_holds(rates, (double)work->largest_bytes, roofline->cores);
     for (enum th_level nearer = roofline->level; nearer-- > 0;) {
         if (work->bytes / work->ns <=
@@ -137,7 +137,7 @@ static void choose_level(const struct th_workload *work, const struct th_rates *
 }
 
 static void judge(const struct th_workload *work, const struct th_rates *rates, unsigned cores,
-                  double flops, struct th_roofline *roofline) {
+                  double flops, struct th_roof *roofline) {
     choose_level(work, rates, roofline);
     double callers = MAX(MIN(work->callers, cores / roofline->cores), 1);
     struct range gbs = level_gbs(rates, roofline->level, roofline->cores, callers);
@@ -149,8 +149,8 @@ static void judge(const struct th_workload *work, const struct th_rates *rates, 
 }
 
 /* Times add up where rates do not, so this adds up the least time that each part could take. */
-struct th_roofline th_roofline_of(const struct th_workload *work, const struct th_rates *rates,
-                                  unsigned cores) {
+struct th_roof th_roofline_of(const struct th_workload *work, const struct th_rates *rates,
+                              unsigned cores) {
     double sharers = MAX(MIN(work->threads, cores), 1), flops = 0, one_core_ns = 0, least_ns = 0;
     for (size_t i = 0; i < PRECISIONS; i++) {
         double parallel = MIN(work->parallel_flops[i], work->flops[i]);
@@ -158,7 +158,7 @@ struct th_roofline th_roofline_of(const struct th_workload *work, const struct t
         one_core_ns += work->flops[i] / rates->gflops[i];
         least_ns += (work->flops[i] - parallel + parallel / sharers) / rates->gflops[i];
     }
-    struct th_roofline roofline = {.gflops = flops / least_ns, .cores = one_core_ns / least_ns};
+    struct th_roof roofline = {.gflops = flops / least_ns, .cores = one_core_ns / least_ns};
     if (work->bytes > 0)
         judge(work, rates, cores, flops, &roofline);
     return roofline;

@@ -52,7 +52,7 @@ struct th_workload {
 
 enum th_bound { BOUND_UNKNOWN, BOUND_MEMORY, BOUND_COMPUTE, BOUND_UNDECIDED };
 
-struct th_roofline {
+struct th_roof {
     double gflops; /* the peak for this mix of precisions and threads */
     double cores;  /* what one core's peak was multiplied by */
     enum th_bound bound;
@@ -63,5 +63,5 @@ struct th_roofline {
 };
 
 /* There must be some flops, and some time. `cores` are those that the program may use. */
-struct th_roofline th_roofline_of(const struct th_workload *work, const struct th_rates *rates,
-                                  unsigned cores);
+struct th_roof th_roofline_of(const struct th_workload *work, const struct th_rates *rates,
+                              unsigned cores);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-void th_comparison_columns(struct th_table *table) {
+void th_comparison_columns(struct th_sheet_table *table) {
     th_table_column(table, ALIGN_RIGHT, "ratio", "");
     th_table_column(table, ALIGN_RIGHT, "interval", "");
     th_table_column(table, ALIGN_RIGHT, "confidence", "");
@@ -19,7 +19,7 @@ struct th_number_text th_ratio_text(const json_t *ratio) {
     return th_number_text(real, "");
 }
 
-void th_comparison_cells(struct th_table *table, const json_t *comparison) {
+void th_comparison_cells(struct th_sheet_table *table, const json_t *comparison) {
     const json_t *low = json_object_get(comparison, "low");
     const json_t *high = json_object_get(comparison, "high");
     const json_t *confidence = json_object_get(comparison, "confidence");
@@ -36,7 +36,8 @@ void th_comparison_cells(struct th_table *table, const json_t *comparison) {
     th_table_cell(table, "%s", th_json_get_text(comparison, "verdict"));
 }
 
-void th_run_spread_cell(struct th_table *table, const json_t *figure, const json_t *statistics) {
+void th_run_spread_cell(struct th_sheet_table *table, const json_t *figure,
+                        const json_t *statistics) {
     double median = json_number_value(json_object_get(figure, "value"));
     double mad = json_number_value(json_object_get(statistics, "mad"));
     if (th_json_get_whole(statistics, "runs") < 2)
@@ -48,7 +49,7 @@ void th_run_spread_cell(struct th_table *table, const json_t *figure, const json
 }
 
 /* In brief, since a large count's digits would not fit three times over. */
-void th_extreme_cell(struct th_table *table, const json_t *figure, const json_t *extreme) {
+void th_extreme_cell(struct th_sheet_table *table, const json_t *figure, const json_t *extreme) {
     static const char *const prefixes[] = {"", " k", " M", " G", " T", " P", " E"};
     const char *unit = th_json_get_text(figure, "unit");
     double amount = json_number_value(extreme);
@@ -61,13 +62,13 @@ void th_extreme_cell(struct th_table *table, const json_t *figure, const json_t 
                   prefixes[prefix]);
 }
 
-void th_range_columns(struct th_table *table) {
+void th_range_columns(struct th_sheet_table *table) {
     th_table_column(table, ALIGN_RIGHT, "spread", "");
     th_table_column(table, ALIGN_RIGHT, "min", "");
     th_table_column(table, ALIGN_RIGHT, "max", "");
 }
 
-void th_range_cells(struct th_table *table, const json_t *figure, const json_t *statistics) {
+void th_range_cells(struct th_sheet_table *table, const json_t *figure, const json_t *statistics) {
     static const char *const extremes[] = {"min", "max"};
     th_run_spread_cell(table, figure, statistics);
     for (size_t i = 0; i < LENGTH(extremes); i++) {

@@ -28,7 +28,7 @@ static bool is_shown(size_t number, size_t count) {
            (number & (number - 1)) == 0;
 }
 
-static void add_figure(struct th_table *table, const json_t *figure) {
+static void add_figure(struct th_sheet_table *table, const json_t *figure) {
     th_value_cell(table, json_object_get(figure, "value"), th_json_get_text(figure, "unit"),
                   json_object_get(figure, "coverage"));
 }
@@ -40,7 +40,7 @@ struct column {
 static void print_runs(const json_t *benchmark, const struct column *columns, size_t count,
                        struct th_sheet *sheet) {
     const json_t *runs = json_object_get(benchmark, "runs");
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_RIGHT, "run", "");
     for (const struct column *at = columns; at < columns + count; at++) {
         if (at->group)
@@ -80,7 +80,7 @@ static void print_all_runs(const json_t *benchmark, struct th_sheet *sheet) {
 }
 
 /* A total that lacks a run is not known. */
-static void add_total(struct th_table *table, const json_t *runs, const char *group,
+static void add_total(struct th_sheet_table *table, const json_t *runs, const char *group,
                       const char *event) {
     double total = 0, coverage = 1;
     const char *unit = "";
@@ -102,7 +102,7 @@ static void add_total(struct th_table *table, const json_t *runs, const char *gr
 static void print_totals(const json_t *benchmark, struct th_sheet *sheet) {
     const json_t *runs = json_object_get(benchmark, "runs");
     const json_t *sample = json_array_get(json_object_get(json_array_get(runs, 0), "jvm"), 0);
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event", "");
     for (size_t i = 0; i < LENGTH(groups); i++)
         th_table_column(&table, ALIGN_RIGHT, groups[i], "");

@@ -19,14 +19,14 @@ static void print_title(struct th_sheet *sheet, json_t *title) {
     json_decref(title);
 }
 
-static void add_region_title(struct th_table *table, const json_t *region) {
+static void add_region_title(struct th_sheet_table *table, const json_t *region) {
     const json_t *calls = json_object_get(region, "calls");
     json_auto_t *title = json_sprintf("region %s (calls: %s)", th_json_get_text(region, "name"),
                                       th_number_text(calls, "").text);
     th_table_title(table, json_string_value(title) ?: "");
 }
 
-static void add_shape(struct th_table *table, const json_t *figure, const json_t *statistics,
+static void add_shape(struct th_sheet_table *table, const json_t *figure, const json_t *statistics,
                       const struct th_sheet *sheet) {
     const json_t *histogram = json_object_get(statistics, "histogram");
     if (!histogram) {
@@ -35,13 +35,13 @@ static void add_shape(struct th_table *table, const json_t *figure, const json_t
         return;
     }
     th_extreme_cell(table, figure, json_object_get(statistics, "min"));
-    th_histogram_cell(table, histogram, sheet);
+    th_sheet_histogram(table, histogram, sheet);
     th_extreme_cell(table, figure, json_object_get(statistics, "max"));
     uint64_t outliers = th_json_get_whole(statistics, "outliers");
     th_table_cell(table, "%s", outliers ? th_whole_text(outliers).text : "");
 }
 
-static void add_figures(struct th_table *table, const json_t *owner, const char *key,
+static void add_figures(struct th_sheet_table *table, const json_t *owner, const char *key,
                         const char *indent, int halves, struct th_sheet *sheet) {
     const char *event;
     json_t *figure;
@@ -65,8 +65,9 @@ static void add_figures(struct th_table *table, const json_t *owner, const char 
     }
 }
 
-static struct th_table events_table(const json_t *benchmark, int halves, struct th_sheet *sheet) {
-    struct th_table table = {0};
+static struct th_sheet_table events_table(const json_t *benchmark, int halves,
+                                          struct th_sheet *sheet) {
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event", "");
     if (halves & MEDIANS) {
         th_table_column(&table, ALIGN_RIGHT, "median", "");
@@ -100,7 +101,7 @@ static bool all_fit(const json_t *benchmarks, const struct th_sheet *sheet) {
     struct th_sheet trial = {.is_markdown = sheet->is_markdown};
     bool fits = true;
     for (size_t i = 0; fits && i < json_array_size(benchmarks); i++) {
-        struct th_table table =
+        struct th_sheet_table table =
             events_table(json_array_get(benchmarks, i), MEDIANS | SHAPES, &trial);
         fits = th_table_fits(&table, &trial);
         th_table_discard(&table);
@@ -115,7 +116,7 @@ static void print_benchmark(const json_t *benchmark, size_t number, bool fits,
     bool is_function = json_object_get(benchmark, "function");
     print_title(sheet, json_sprintf("benchmark %zu: %s%s", number, json_string_value(name) ?: "",
                                     is_function ? ", for one call" : ""));
-    struct th_table table = events_table(benchmark, fits ? MEDIANS | SHAPES : MEDIANS, sheet);
+    struct th_sheet_table table = events_table(benchmark, fits ? MEDIANS | SHAPES : MEDIANS, sheet);
     th_table_print(&table, sheet);
     if (!fits) {
         table = events_table(benchmark, SHAPES, sheet);
@@ -125,7 +126,7 @@ static void print_benchmark(const json_t *benchmark, size_t number, bool fits,
     th_jvm_tables_print(benchmark, sheet);
 }
 
-static void add_comparisons(struct th_table *table, const json_t *owner, const char *indent) {
+static void add_comparisons(struct th_sheet_table *table, const json_t *owner, const char *indent) {
     const char *event;
     json_t *comparison;
     json_object_foreach (json_object_get(owner, "comparison"), event, comparison) {
@@ -135,7 +136,7 @@ static void add_comparisons(struct th_table *table, const json_t *owner, const c
 }
 
 static void print_comparison(const json_t *benchmark, size_t number, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "event", "");
     th_comparison_columns(&table);
     add_comparisons(&table, benchmark, "");
@@ -153,7 +154,7 @@ static void print_comparison(const json_t *benchmark, size_t number, struct th_s
 
 /* Many benchmarks, as from a sweep, are hard to take in from a table each. */
 static void print_overview(const json_t *benchmarks, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, "benchmark", "");
     th_table_column(&table, ALIGN_RIGHT, "wall-time", "");
     th_table_column(&table, ALIGN_RIGHT, "ratio", "");

@@ -64,7 +64,7 @@ static void gather_source(struct annotator *annotator) {
                 ->text = json_string_value(text);
 }
 
-static void add_gap(struct th_table *table) {
+static void add_gap(struct th_sheet_table *table) {
     th_skip_to_last_cell(table);
     th_table_cell(table, "...");
 }
@@ -80,7 +80,7 @@ static uint32_t print_file(struct annotator *annotator, const uint32_t *order, u
          length++)
         has_inlined |= entry->inlined > 0;
 
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_sample_columns(&table, data->has_plain);
     if (has_inlined)
         th_table_column(&table, ALIGN_RIGHT, "inlined here", "");
@@ -143,7 +143,7 @@ static void show_around_samples(struct annotator *annotator, const uint32_t *ord
 
 static void print_assembly(struct annotator *annotator, const uint32_t *order) {
     const struct th_profile_data *data = annotator->data;
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_sample_columns(&table, data->has_plain);
     th_table_column(&table, ALIGN_RIGHT, "address", "");
     th_table_column(&table, ALIGN_LEFT, "line", "");
@@ -183,7 +183,7 @@ static void print_part(struct annotator *annotator, enum th_by part, size_t arou
 static void print_heading(const struct annotator *annotator) {
     const struct th_profile_data *data = annotator->data;
     const struct th_function_row *function = annotator->function;
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     th_sample_columns(&table, data->has_plain);
     th_table_column(&table, ALIGN_LEFT, "module", "");
     th_table_column(&table, ALIGN_LEFT, "function", "");
@@ -210,7 +210,7 @@ static void print_notes(const struct th_function_row *function, struct th_sheet 
 }
 
 int th_annotation_print(const struct th_profile_data *data, uint32_t function,
-                        const struct th_profile_view *view, struct th_sheet *sheet) {
+                        const struct th_profile_options *view, struct th_sheet *sheet) {
     struct annotator annotator = {.data = data,
                                   .function = &data->functions[function],
                                   .sheet = sheet,

@@ -10,4 +10,4 @@ enum { CODE_BUDGET_MIB = 1 };
 
 /* A view by line has only the source, and one by address only the assembly. */
 int th_annotation_print(const struct th_profile_data *data, uint32_t function,
-                        const struct th_profile_view *view, struct th_sheet *sheet);
+                        const struct th_profile_options *view, struct th_sheet *sheet);

@@ -16,7 +16,7 @@ struct group {
 
 struct lister {
     const struct th_profile_data *data;
-    const struct th_profile_view *view;
+    const struct th_profile_options *view;
     th_listed_visitor *visit;
     void *context;
     struct th_named_stacks stacks;
@@ -170,7 +170,7 @@ const char *th_listing_obstacle(const struct th_profile_data *data, enum th_by b
     return NULL;
 }
 
-int th_listing_each(const struct th_profile_data *data, const struct th_profile_view *view,
+int th_listing_each(const struct th_profile_data *data, const struct th_profile_options *view,
                     th_listed_visitor *visit, void *context) {
     static void (*const gatherers[])(struct lister *,
                                      struct th_rows *) = {[BY_FUNCTION] = gather_functions,

@@ -29,5 +29,5 @@ typedef void th_listed_visitor(const struct th_profile_data *data, const struct 
 /* Why the profile cannot be listed this way, with the remedy; or NULL. */
 const char *th_listing_obstacle(const struct th_profile_data *data, enum th_by by);
 
-int th_listing_each(const struct th_profile_data *data, const struct th_profile_view *view,
+int th_listing_each(const struct th_profile_data *data, const struct th_profile_options *view,
                     th_listed_visitor *visit, void *context);

@@ -12,7 +12,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void add_fact(struct th_table *table, const json_t *section, const char *key,
+static void add_fact(struct th_sheet_table *table, const json_t *section, const char *key,
                      const char *heading, const char *unit) {
     const json_t *value = json_object_get(section, key);
     if (!value)
@@ -22,7 +22,7 @@ static void add_fact(struct th_table *table, const json_t *section, const char *
 }
 
 static void print_facts(const json_t *section, struct th_sheet *sheet) {
-    struct th_table table = {0};
+    struct th_sheet_table table = {0};
     add_fact(&table, section, "event", "profile of", "");
     add_fact(&table, section, "source", "source", "");
     add_fact(&table, section, "period", "period", th_json_get_text(section, "unit"));
@@ -88,7 +88,7 @@ static void print_remarks(const json_t *section, const char *note, struct th_she
 }
 
 struct list {
-    struct th_table table;
+    struct th_sheet_table table;
     enum th_by by;
     bool has_plain, has_amount, has_inclusive, has_whole_names;
     const char *lineless; /* the first listed module whose row has no source line */
@@ -117,7 +117,7 @@ static void add_columns(struct list *list, const struct th_profile_data *data) {
 }
 
 /* How much of the event the samples stand for. */
-static void add_amount(struct th_table *table, const struct th_profile_data *data,
+static void add_amount(struct th_sheet_table *table, const struct th_profile_data *data,
                        uint64_t samples) {
     uint64_t product;
     json_auto_t *amount = __builtin_mul_overflow(samples, data->period, &product)
@@ -143,7 +143,7 @@ static void add_stack(struct list *list, const struct th_profile_data *data,
 
 static void add_place(struct list *list, const struct th_profile_data *data,
                       const struct th_listed *row) {
-    struct th_table *table = &list->table;
+    struct th_sheet_table *table = &list->table;
     const json_t *bytes = json_object_get(row->data, "bytes");
     if (row->data)
         th_table_cell(table, "%s", bytes ? th_number_text(bytes, "bytes").text : "");
@@ -165,7 +165,7 @@ static void add_place(struct list *list, const struct th_profile_data *data,
 static void add_row(const struct th_profile_data *data, const struct th_listed *row,
                     void *context) {
     struct list *list = context;
-    struct th_table *table = &list->table;
+    struct th_sheet_table *table = &list->table;
     th_sample_cells(table, list->has_plain, row->samples, data->samples);
     if (list->has_amount)
         add_amount(table, data, row->samples.best);
@@ -176,7 +176,7 @@ static void add_row(const struct th_profile_data *data, const struct th_listed *
         return;
     }
     if (list->has_inclusive)
-        th_share_cell(table, row->function->inclusive, data->samples.best);
+        th_samples_share_cell(table, row->function->inclusive, data->samples.best);
     if (row->labels)
         add_stack(list, data, row);
     else
@@ -192,11 +192,11 @@ static void print_lack_of_lines(const char *module, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "note: ", text);
 }
 
-static int print_list(const struct th_profile_data *data, struct th_profile_view view,
+static int print_list(const struct th_profile_data *data, struct th_profile_options view,
                       struct th_sheet *sheet) {
     const char *obstacle = th_listing_obstacle(data, view.by);
     if (obstacle)
-        view = (struct th_profile_view){.top = th_view_rows(&view)};
+        view = (struct th_profile_options){.top = th_view_rows(&view)};
     struct list list = {.by = view.by,
                         .has_plain = data->has_plain && view.by != BY_DATA && view.by != BY_STACK,
                         .has_amount = data->period > 1 && view.by != BY_ADDRESS,
@@ -212,7 +212,7 @@ static int print_list(const struct th_profile_data *data, struct th_profile_view
     return status;
 }
 
-static int print_view(const struct th_profile_data *data, const struct th_profile_view *view,
+static int print_view(const struct th_profile_data *data, const struct th_profile_options *view,
                       struct th_sheet *sheet) {
     if (!th_tracks_any(data->samples)) {
         print_emptiness(data, sheet);
@@ -228,7 +228,7 @@ static int print_view(const struct th_profile_data *data, const struct th_profil
                : status;
 }
 
-int th_profile_tables_print(json_t *result, const struct th_profile_view *view,
+int th_profile_tables_print(json_t *result, const struct th_profile_options *view,
                             struct th_sheet *sheet) {
     json_t *section = json_object_get(result, "profile");
     if (!section)

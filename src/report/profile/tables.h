@@ -5,5 +5,5 @@
 #include "report/sheet.h"
 
 /* Fails with -ENOENT if the function to annotate is unknown or ambiguous. */
-int th_profile_tables_print(json_t *result, const struct th_profile_view *view,
+int th_profile_tables_print(json_t *result, const struct th_profile_options *view,
                             struct th_sheet *sheet);

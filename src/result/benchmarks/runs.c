@@ -39,11 +39,11 @@ json_t *th_runs_events(const json_t *runs) {
     return events;
 }
 
-int th_column_read(const json_t *runs, const char *event, const json_t *figure,
-                   struct th_column *column) {
+int th_run_values_read(const json_t *runs, const char *event, const json_t *figure,
+                       struct th_run_values *column) {
     double *values = th_needed(calloc(json_array_size(runs) + 1, sizeof *values));
     uint64_t *rounds = th_needed(calloc(json_array_size(runs) + 1, sizeof *rounds));
-    *column = (struct th_column){{values, rounds, 0}, 1};
+    *column = (struct th_run_values){{values, rounds, 0}, 1};
     if (!values || !rounds)
         return FAIL_MEMORY();
     bool has_rounds = true;
@@ -66,7 +66,7 @@ int th_column_read(const json_t *runs, const char *event, const json_t *figure,
     return 0;
 }
 
-void th_column_free(struct th_column *column) {
+void th_run_values_free(struct th_run_values *column) {
     free((void *)(uintptr_t)column->sample.values);
     free((void *)(uintptr_t)column->sample.rounds);
 }
@@ -98,18 +98,18 @@ static bool counts_work(const char *event, const json_t *figure) {
            has_text(figure, "source", th_origin_name(ORIGIN_DECLARED));
 }
 
-int th_runs_compare(const struct th_runs_pair *pair, struct th_comparison *comparison) {
-    struct th_column old = {0}, new = {0};
-    int status = th_column_read(pair->old, pair->event, pair->figure, &old)
-                     ?: th_column_read(pair->new, pair->event, pair->figure, &new);
+int th_runs_compare(const struct th_runs_pair *pair, struct th_ratio_test *comparison) {
+    struct th_run_values old = {0}, new = {0};
+    int status = th_run_values_read(pair->old, pair->event, pair->figure, &old)
+                     ?: th_run_values_read(pair->new, pair->event, pair->figure, &new);
     if (status == 0 && old.sample.count > 0 && new.sample.count > 0) {
         struct th_sample first = old.sample;
         first.rounds = pair->is_interleaved ? first.rounds : NULL;
         struct th_question question = {counts_work(pair->event, pair->figure), pair->figures};
         status = th_compare_samples(&first, &new.sample, question, comparison) ?: 1;
     }
-    th_column_free(&old);
-    th_column_free(&new);
+    th_run_values_free(&old);
+    th_run_values_free(&new);
     return status;
 }
 
@@ -118,7 +118,7 @@ static json_t *ratio_or_null(double ratio) {
     return isfinite(ratio) ? json_real(ratio) : json_null();
 }
 
-json_t *th_json_comparison(const struct th_comparison *comparison, const char *event,
+json_t *th_json_comparison(const struct th_ratio_test *comparison, const char *event,
                            const json_t *figure) {
     bool is_time = has_text(figure, "unit", th_unit_name(UNIT_NS)) || strcmp(event, "ticks") == 0;
     json_t *object = json_pack("{s:o}", "ratio", ratio_or_null(comparison->ratio));

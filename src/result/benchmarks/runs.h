@@ -12,15 +12,15 @@ bool th_figures_are_alike(const json_t *a, const json_t *b);
  * first, and then one that translation has not changed. The caller owns the object. */
 json_t *th_runs_events(const json_t *runs);
 
-struct th_column {
+struct th_run_values {
     struct th_sample sample;
     double coverage; /* the lowest */
 };
 
 /* The event's values in the runs where it is like `figure`. There may be none. */
-int th_column_read(const json_t *runs, const char *event, const json_t *figure,
-                   struct th_column *column);
-void th_column_free(struct th_column *column);
+int th_run_values_read(const json_t *runs, const char *event, const json_t *figure,
+                       struct th_run_values *column);
+void th_run_values_free(struct th_run_values *column);
 
 /* For each region by name, a list of runs of its own. The caller owns the object. */
 json_t *th_runs_by_region(const json_t *runs);
@@ -35,10 +35,10 @@ struct th_runs_pair {
 };
 
 /* Gives 1, or 0 if one of the lists lacks the event, or an error. */
-int th_runs_compare(const struct th_runs_pair *pair, struct th_comparison *comparison);
+int th_runs_compare(const struct th_runs_pair *pair, struct th_ratio_test *comparison);
 
 /* A comparison of that event, as a result holds it. */
-json_t *th_json_comparison(const struct th_comparison *comparison, const char *event,
+json_t *th_json_comparison(const struct th_ratio_test *comparison, const char *event,
                            const json_t *figure);
 
 /* An integer if it is whole, and else a real. */

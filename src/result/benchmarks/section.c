@@ -70,12 +70,12 @@ int th_benchmark_add_run(json_t *benchmark, const struct th_benchmark_run *run) 
 }
 
 static bool median_is_tight(const struct th_runs_pair *pair, double precision) {
-    struct th_column column;
+    struct th_run_values column;
     struct th_summary summary;
-    bool is_tight = th_column_read(pair->old, pair->event, pair->figure, &column) == 0 &&
+    bool is_tight = th_run_values_read(pair->old, pair->event, pair->figure, &column) == 0 &&
                     th_summarise(&column.sample, &summary) == 0 &&
                     th_summary_is_tight(&summary, precision);
-    th_column_free(&column);
+    th_run_values_free(&column);
     return is_tight;
 }
 
@@ -93,7 +93,7 @@ bool th_benchmarks_are_tight(const json_t *result, const char *event, double pre
     if (json_array_size(benchmarks) == 1)
         return median_is_tight(&pair, precision);
     for (size_t i = 1; i < json_array_size(benchmarks); i++) {
-        struct th_comparison comparison;
+        struct th_ratio_test comparison;
         pair.new = json_object_get(json_array_get(benchmarks, i), "runs");
         int status = th_runs_compare(&pair, &comparison);
         if (status > 0 ? !th_comparison_is_tight(&comparison, precision)

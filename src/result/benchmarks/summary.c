@@ -38,9 +38,9 @@ static int summarise_event(json_t *owner, const json_t *runs, const char *event,
     json_t *counts = member(owner, "counts");
     const json_t *stated = json_object_get(counts, event);
     json_auto_t *median = json_copy(figure);
-    struct th_column column;
+    struct th_run_values column;
     struct th_summary summary;
-    int status = th_column_read(runs, event, stated ?: figure, &column);
+    int status = th_run_values_read(runs, event, stated ?: figure, &column);
     if (status == 0 && column.sample.count > 0 &&
         (status = th_summarise(&column.sample, &summary)) == 0) {
         json_object_set_new(median, "value", th_json_amount(summary.median));
@@ -51,7 +51,7 @@ static int summarise_event(json_t *owner, const json_t *runs, const char *event,
     }
     if (!stated)
         th_json_set(counts, event, json_incref(median));
-    th_column_free(&column);
+    th_run_values_free(&column);
     return status;
 }
 
@@ -141,7 +141,7 @@ int th_benchmark_summarise(json_t *benchmark) {
 static int compare_events(json_t *owner, struct th_runs_pair pair) {
     json_t *figure;
     json_object_foreach (json_object_get(owner, "counts"), pair.event, figure) {
-        struct th_comparison comparison;
+        struct th_ratio_test comparison;
         pair.figure = figure;
         int status = th_runs_compare(&pair, &comparison);
         if (status < 0)

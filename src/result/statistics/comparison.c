@@ -29,12 +29,12 @@ static double ratio_of(double new, double old) {
 }
 
 /* Hodges and Lehmann's estimate, and the interval around it. The sums are logarithms of ratios. */
-static struct th_comparison from_sums(const struct th_pair_sums *sums, struct th_cut cut,
+static struct th_ratio_test from_sums(const struct th_pair_sums *sums, struct th_cut cut,
                                       enum th_method method) {
     uint64_t count = th_pair_sums_count(sums);
     double middle =
         th_pair_sums_select(sums, (count + 1) / 2) + th_pair_sums_select(sums, count / 2 + 1);
-    return (struct th_comparison){.ratio = exp(middle / 2),
+    return (struct th_ratio_test){.ratio = exp(middle / 2),
                                   .low = exp(th_pair_sums_select(sums, cut.rank)),
                                   .high = exp(th_pair_sums_select(sums, count + 1 - cut.rank)),
                                   .confidence = 1 - cut.risk,
@@ -65,7 +65,7 @@ static const double *sorted_logarithms(const struct th_sample *sample, double si
 /* The method follows from the numbers of runs alone: choosing by the answer would add to the risk.
  * `room` holds as many numbers as both samples. */
 static void by_ranks(const struct th_sample *old, const struct th_sample *new,
-                     struct th_question question, double *room, struct th_comparison *comparison) {
+                     struct th_question question, double *room, struct th_ratio_test *comparison) {
     double risk = risk_for(question);
     size_t pairs = pair_up(old, new, room);
     struct th_cut cut = th_cut_of_pairs(pairs, risk);
@@ -85,7 +85,7 @@ static void by_ranks(const struct th_sample *old, const struct th_sample *new,
 
 /* With these margins, normal noise of any size raises a false alarm under 3 times in 1,000. */
 static void by_range(const struct th_summary *old, const struct th_summary *new, size_t runs,
-                     struct th_comparison *comparison) {
+                     struct th_ratio_test *comparison) {
     double spread = MAX(ratio_of(old->max, old->min), ratio_of(new->max, new->min));
     double margin = pow(spread, runs > 2 ? 2 : 12);
     if (isinf(margin))
@@ -95,7 +95,7 @@ static void by_range(const struct th_summary *old, const struct th_summary *new,
     comparison->method = spread > 1 ? METHOD_RANGE : METHOD_EXACT;
 }
 
-static enum th_verdict verdict_of(const struct th_comparison *comparison, double least) {
+static enum th_verdict verdict_of(const struct th_ratio_test *comparison, double least) {
     if (comparison->method == METHOD_NONE)
         return VERDICT_TOO_FEW_RUNS;
     if (comparison->low > least)
@@ -104,14 +104,14 @@ static enum th_verdict verdict_of(const struct th_comparison *comparison, double
 }
 
 int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
-                       struct th_question question, struct th_comparison *comparison) {
+                       struct th_question question, struct th_ratio_test *comparison) {
     struct th_summary before, after;
     int status = th_summarise(old, &before) ?: th_summarise(new, &after);
     double *room = status ? NULL : calloc(old->count + new->count, sizeof *room);
     if (!room)
         return FAIL_MEMORY();
     *comparison =
-        (struct th_comparison){.ratio = ratio_of(after.median, before.median), .high = INFINITY};
+        (struct th_ratio_test){.ratio = ratio_of(after.median, before.median), .high = INFINITY};
     size_t runs = MIN(old->count, new->count);
     bool has_spread = before.min < before.max || after.min < after.max;
     if (has_spread || !question.is_work)
@@ -147,11 +147,11 @@ static double least_odds(double count, double other, double risk) {
     return exp(low);
 }
 
-struct th_comparison th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
+struct th_ratio_test th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
                                         size_t figures) {
     double risk = risk_for((struct th_question){.figures = figures});
     double scale = ratio_of(new.period, old.period);
-    struct th_comparison comparison = {
+    struct th_ratio_test comparison = {
         .ratio = ratio_of(new.samples *new.period, old.samples * old.period),
         .low = scale * least_odds(new.samples, old.samples, risk / 2),
         .high = ratio_of(scale, least_odds(old.samples, new.samples, risk / 2)),
@@ -161,7 +161,7 @@ struct th_comparison th_compare_sampled(struct th_sampled_amount old, struct th_
     return comparison;
 }
 
-bool th_comparison_is_tight(const struct th_comparison *comparison, double precision) {
+bool th_comparison_is_tight(const struct th_ratio_test *comparison, double precision) {
     return comparison->method != METHOD_NONE &&
            comparison->high <= comparison->low * (1 + precision) * (1 + precision);
 }
@@ -170,7 +170,7 @@ double th_drift(const struct th_sample *sample) {
     size_t half = sample->count / 2;
     struct th_sample early = {sample->values, NULL, half};
     struct th_sample late = {sample->values + sample->count - half, NULL, half};
-    struct th_comparison halves;
+    struct th_ratio_test halves;
     if (half == 0 || th_compare_samples(&early, &late, (struct th_question){0}, &halves) < 0)
         return 1;
     enum th_verdict verdict = verdict_of(&halves, least_drift);

@@ -23,7 +23,7 @@ struct th_question {
 };
 
 /* Ratios are new over old. 0 over 0 is 1, and anything else over 0 is infinity. */
-struct th_comparison {
+struct th_ratio_test {
     double ratio, low, high;
     double confidence; /* of an interval from ranks or samples, such as 0.998; else 0 */
     enum th_method method;
@@ -32,7 +32,7 @@ struct th_comparison {
 
 /* Neither sample may be empty. Runs of the same round are paired. Fails only for lack of memory. */
 int th_compare_samples(const struct th_sample *old, const struct th_sample *new,
-                       struct th_question question, struct th_comparison *comparison);
+                       struct th_question question, struct th_ratio_test *comparison);
 
 /* An amount that was estimated as `samples` times `period`. */
 struct th_sampled_amount {
@@ -41,12 +41,12 @@ struct th_sampled_amount {
 
 /* The verdict is a difference only if the noise of sampling cannot account for it. `figures` is as
  * in th_question. */
-struct th_comparison th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
+struct th_ratio_test th_compare_sampled(struct th_sampled_amount old, struct th_sampled_amount new,
                                         size_t figures);
 
 /* Whether the ratio is known to within `precision`, such as 0.01, either way. It looks at the
  * interval's width and never at the verdict, so that stopping on it does not favour a verdict. */
-bool th_comparison_is_tight(const struct th_comparison *comparison, double precision);
+bool th_comparison_is_tight(const struct th_ratio_test *comparison, double precision);
 
 /* The later half of the runs over the earlier half, if they surely differ by over 3%; else 1. */
 double th_drift(const struct th_sample *sample);
