@@ -42,6 +42,12 @@ if(jansson_version VERSION_LESS jansson_minimum)
   message(FATAL_ERROR "Jansson ${jansson_version} is too old. Install ${jansson_minimum} or later.")
 endif()
 
+# The tool reads results with YAJL, whose parser streams. The library only writes them.
+tallyho_find(yajl yajl/yajl_parse.h yajl)
+if(NOT TARGET tallyho::yajl)
+  message(FATAL_ERROR "YAJL was not found. Install libyajl-dev or yajl-devel.")
+endif()
+
 # The library loads libpfm4 when it first needs it, so building takes only the headers.
 tallyho_find(pfm perfmon/pfmlib.h pfm)
 if(NOT TALLYHO_PFM_INCLUDE_DIR)

@@ -1,11 +1,11 @@
 # ---- The parts that tests link too. No public call reaches them, so they are in neither library.
 
-file(GLOB sources CONFIGURE_DEPENDS bench/*.c diff/*.c merge/*.c profile/*.c symbols/*.c)
+file(GLOB sources CONFIGURE_DEPENDS bench/*.c diff/*.c json/*.c merge/*.c profile/*.c symbols/*.c)
 add_library(tallyho_tool STATIC ${sources})
 target_include_directories(tallyho_tool PRIVATE . ../src ../translator)
 target_include_directories(tallyho_tool SYSTEM PRIVATE
   "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")
-target_link_libraries(tallyho_tool PRIVATE tallyho::static tallyho::jansson tallyho::iberty)
+target_link_libraries(tallyho_tool PRIVATE tallyho::static tallyho::jansson tallyho::yajl tallyho::iberty)
 
 # Binding a symbol late would page the loader in, and the launcher's size is the least max-rss.
 set_source_files_properties(bench/launcher.c PROPERTIES COMPILE_OPTIONS "-fno-plt;-fno-lto")

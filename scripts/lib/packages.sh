@@ -43,7 +43,7 @@ need() {
 }
 
 build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev libdw-dev libiberty-dev
-    zlib1g-dev libhwloc-dev)
+    libyajl-dev zlib1g-dev libhwloc-dev)
 [[ $host_arch != arm64 ]] || build_packages+=(libcapstone-dev)
 # The translator's decoder. Ubuntu has version 4 from 24.04 on; without it there is no translator.
 if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then

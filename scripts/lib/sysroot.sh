@@ -2,7 +2,7 @@
 # Libraries and a kernel for any architecture, unpacked into the cache. They come through an apt
 # state of our own, so the machine's packages and its list of architectures are left alone.
 
-sysroot_packages=(libc6 libstdc++6 libjansson-dev libcmocka-dev libpfm4-dev libpapi-dev
+sysroot_packages=(libc6 libstdc++6 libjansson-dev libyajl-dev libcmocka-dev libpfm4-dev libpapi-dev
     libdw-dev libiberty-dev libcapstone-dev libhwloc-dev busybox-static)
 
 private_apt() {

@@ -1,14 +1,18 @@
 #include "base/output.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
 
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <locale.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -250,9 +254,59 @@ static bool sync_file(int file) {
     return status == 0 || errno == EINVAL; /* some file systems have no such call */
 }
 
+/* ---- Saving ---- */
+
+/* Where bytes go: to `stream`, else to `file`, else nowhere. */
+struct sink {
+    FILE *stream;
+    int file;
+    int cause; /* of the first failure, after which the rest is dropped */
+    size_t length;
+};
+
+static ssize_t pour(void *cookie, const char *bytes, size_t length) {
+    struct sink *sink = cookie;
+    sink->length += length;
+    if (!sink->cause && (sink->stream || sink->file >= 0) &&
+        !write_quietly(sink->stream, sink->file, bytes, length))
+        sink->cause = errno ?: EIO;
+    return (ssize_t)length;
+}
+
+/* Either bytes, or a printer with all the memory that it needs. */
+struct content {
+    struct sink sink;
+    const void *subject;
+    size_t length;
+    th_printer *print;
+    FILE *printed;
+    char *buffer;
+    locale_t plain;
+};
+
+/* Whether all of it went to its sink. If not, errno says why. */
+static bool fill(struct content *content) {
+    if (content->print) {
+        locale_t before = uselocale(content->plain);
+        content->print(content->subject, content->printed);
+        fflush(content->printed);
+        uselocale(before);
+    } else {
+        pour(&content->sink, content->subject, content->length);
+    }
+    errno = content->sink.cause;
+    return errno == 0;
+}
+
+static int fill_stream(FILE *stream, struct content *content) {
+    content->sink.stream = stream;
+    return fill(content) ? 0 : th_fail_errno("cannot write the output");
+}
+
 /* A network file system may report a full disk as late as close(). */
-static bool fill_and_close(int file, const char *bytes, size_t length, bool syncs) {
-    bool written = write_quietly(NULL, file, bytes, length) && (!syncs || sync_file(file));
+static bool fill_and_close(int file, struct content *content, bool syncs) {
+    content->sink.file = file;
+    bool written = fill(content) && (!syncs || sync_file(file));
     int cause = errno;
     if (close(file) != 0 && errno != EINTR && written)
         return false;
@@ -260,13 +314,13 @@ static bool fill_and_close(int file, const char *bytes, size_t length, bool sync
     return written;
 }
 
-int th_output_save(const char *path, const char *bytes, size_t length) {
+static int save(const char *path, struct content *content) {
     struct destination to;
     int status = locate(path, &to);
     if (status < 0)
         return status;
     if (to.standard)
-        return th_output_send(to.standard, bytes, length);
+        return fill_stream(to.standard, content);
 
     char draft[PATH_MAX];
     bool replaced = is_replaced(&to);
@@ -275,10 +329,55 @@ int th_output_save(const char *path, const char *bytes, size_t length) {
                                              : open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
     if (file < 0)
         return fail_to_write(path);
-    if (fill_and_close(file, bytes, length, replaced) && (!replaced || rename(draft, to.path) == 0))
+    if (fill_and_close(file, content, replaced) && (!replaced || rename(draft, to.path) == 0))
         return 0;
     status = fail_to_write(path);
     if (replaced)
         unlink(draft);
     return status;
+}
+
+int th_output_save(const char *path, const char *bytes, size_t length) {
+    return save(path, &(struct content){.subject = bytes, .length = length});
+}
+
+/* Close it also after a failure. */
+static int open_printer(struct content *content, th_printer *print, const void *subject) {
+    enum { BUFFER_BYTES = 256 << 10 };
+    *content = (struct content){.sink.file = -1,
+                                .subject = subject,
+                                .print = print,
+                                .buffer = malloc(BUFFER_BYTES),
+                                .plain = newlocale(LC_ALL_MASK, "C", (locale_t)0)};
+    content->printed = fopencookie(&content->sink, "w", (cookie_io_functions_t){.write = pour});
+    if (!th_needed(content->buffer && content->plain ? content->printed : NULL))
+        return th_shortage_check();
+    setvbuf(content->printed, content->buffer, _IOFBF, BUFFER_BYTES);
+    __fsetlocking(content->printed, FSETLOCKING_BYCALLER);
+    return 0;
+}
+
+static void close_printer(struct content *content) {
+    if (content->printed)
+        fclose(content->printed);
+    if (content->plain)
+        freelocale(content->plain);
+    free(content->buffer);
+}
+
+int th_output_print(const char *path, FILE *stream, th_printer *print, const void *subject) {
+    struct content content;
+    int status = open_printer(&content, print, subject);
+    if (status == 0)
+        status = stream ? fill_stream(stream, &content) : save(path, &content);
+    close_printer(&content);
+    return status;
+}
+
+size_t th_output_measure(th_printer *print, const void *subject) {
+    struct content content;
+    if (open_printer(&content, print, subject) == 0)
+        fill(&content);
+    close_printer(&content);
+    return content.sink.length;
 }

@@ -18,6 +18,17 @@ bool th_output_is_replaced(const char *path);
 /* Makes `bytes` the file's content. A device or pipe is written in place. Allocates nothing. */
 FOR_PAPI int th_output_save(const char *path, const char *bytes, size_t length);
 
+/* Prints text that may be too long to hold in memory. It runs in the C locale, and must not
+ * allocate: the tool exits when malloc() fails, which would leave the draft behind. */
+typedef void th_printer(const void *subject, FILE *stream);
+
+/* As th_output_save(), or as th_output_send() if `stream` is not NULL, for what `print` prints. Up
+ * to 256 KiB go out in one piece. */
+int th_output_print(const char *path, FILE *stream, th_printer *print, const void *subject);
+
+/* The number of bytes that `print` prints, or 0 without memory. */
+size_t th_output_measure(th_printer *print, const void *subject);
+
 /* For a file that is to be written in place: puts an empty one there, and keeps the old one under
  * the name `aside`, of PATH_MAX bytes. False if there is nothing to keep, or no way to. */
 bool th_output_set_aside(const char *path, char *aside);

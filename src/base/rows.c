@@ -17,19 +17,26 @@ static uint32_t *slot_for(const struct th_rows *rows, struct th_key key) {
     }
 }
 
-static bool grow(struct th_rows *rows) {
-    size_t room = MAX(2 * (size_t)rows->room, 64), slot_bytes = 2 * room * sizeof *rows->slots;
-    uint32_t *slots = room < NO_ROW ? malloc(slot_bytes) : NULL;
-    char *bytes = slots ? reallocarray(rows->bytes, room, rows->row_bytes) : NULL;
-    if (!bytes) {
-        th_shortage_note(ENOMEM);
-        free(slots);
-        return false;
+/* Returns the entries with twice the room, and leaves every slot free. NULL changes nothing. */
+static void *double_room(void *entries, size_t entry_bytes, uint32_t *room, uint32_t **slots) {
+    size_t more = MAX(2 * (size_t)*room, 64), slot_bytes = 2 * more * sizeof **slots;
+    uint32_t *fresh = more < NO_ROW ? malloc(slot_bytes) : NULL;
+    entries = th_needed(fresh ? reallocarray(entries, more, entry_bytes) : NULL);
+    if (!entries) {
+        free(fresh);
+        return NULL;
     }
-    free(rows->slots);
-    rows->slots = memset(slots, 0xff, slot_bytes);
+    free(*slots);
+    *slots = memset(fresh, 0xff, slot_bytes);
+    *room = (uint32_t)more;
+    return entries;
+}
+
+static bool grow(struct th_rows *rows) {
+    char *bytes = double_room(rows->bytes, rows->row_bytes, &rows->room, &rows->slots);
+    if (!bytes)
+        return false;
     rows->bytes = bytes;
-    rows->room = (uint32_t)room;
     for (uint32_t i = 0; i < rows->count; i++)
         *slot_for(rows, *(const struct th_key *)th_row(rows, i)) = i;
     return true;
@@ -87,4 +94,43 @@ static int compare_plainly(const void *a, const void *b, void *context) {
 
 uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *, const void *)) {
     return th_rows_order_with(rows, compare_plainly, (void *)&compare);
+}
+
+/* As slot_for(), by the FNV-1a hash. */
+static uint32_t *slot_for_text(const struct th_text_index *index, const char *text) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (const char *at = text; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
+    for (size_t at = hash ^ hash >> 32;; at++) {
+        uint32_t *slot = &index->slots[at & (2 * (size_t)index->room - 1)];
+        if (*slot == NO_ROW || strcmp(index->at[*slot], text) == 0)
+            return slot;
+    }
+}
+
+uint32_t th_text_index_find(const struct th_text_index *index, const char *text) {
+    return index->room ? *slot_for_text(index, text) : NO_ROW;
+}
+
+uint32_t th_text_index_enter(struct th_text_index *index, const char *text) {
+    if (index->count == index->room) {
+        const char **larger = double_room(index->at, sizeof *larger, &index->room, &index->slots);
+        if (!larger)
+            return th_text_index_find(index, text);
+        index->at = larger;
+        for (uint32_t i = 0; i < index->count; i++)
+            *slot_for_text(index, index->at[i]) = i;
+    }
+    uint32_t *slot = slot_for_text(index, text);
+    if (*slot == NO_ROW) {
+        index->at[index->count] = text;
+        *slot = index->count++;
+    }
+    return *slot;
+}
+
+void th_text_index_free(struct th_text_index *index) {
+    free(index->at);
+    free(index->slots);
+    *index = (struct th_text_index){0};
 }

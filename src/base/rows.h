@@ -1,4 +1,5 @@
-/* A growing array whose rows are also found by key. Rows keep their indexes, but may move. */
+/* Growing arrays whose entries are also found by key or by text. Entries keep their indexes, but
+ * may move. */
 #pragma once
 
 #include "base/common.h"
@@ -49,3 +50,19 @@ static inline int th_compare_keys(const void *first, const void *second) {
     const struct th_key *a = first, *b = second;
     return th_compare(a->high, b->high) ?: th_compare(a->low, b->low);
 }
+
+/* Numbers distinct texts from 0, in the order that they are entered. It borrows them. Start it at
+ * zero. */
+struct th_text_index {
+    const char **at;
+    uint32_t count, room;
+    uint32_t *slots;
+};
+
+/* NO_ROW if the text has not been entered. */
+uint32_t th_text_index_find(const struct th_text_index *index, const char *text);
+
+/* The text's number, which is new if need be. NO_ROW without memory. */
+uint32_t th_text_index_enter(struct th_text_index *index, const char *text);
+
+void th_text_index_free(struct th_text_index *index);

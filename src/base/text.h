@@ -37,6 +37,11 @@ int th_choose(const char *what, const char *word, const char *const *choices);
 /* The bytes in the character at `text`, or 0 if it is not valid UTF-8. */
 FOR_PAPI size_t th_utf8_length(const char *text);
 
+/* Whether two texts are the same. Either may be NULL, which is the same as "". */
+static inline bool th_same_text(const char *a, const char *b) {
+    return a == b || __builtin_strcmp(a ?: "", b ?: "") == 0;
+}
+
 /* Whether it is all printable ASCII. */
 bool th_is_plain(const char *text);
 

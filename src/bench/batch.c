@@ -186,7 +186,7 @@ int th_batch_run(const struct th_function *function, const struct th_pass *pass,
                                &(struct th_target){.kind = TARGET_THREAD}, &pass->options);
     if (status < 0)
         return status;
-    th_result_set_model(result, &batch.meter.layout->geometry);
+    th_document_set_model(result, &batch.meter.layout->geometry);
     batch.words = calloc(2 * batch.meter.layout->word_count + 1, sizeof *batch.words);
     status = batch.words ? run_metered(&batch, conditions, run) : FAIL_MEMORY();
     free(batch.words);

@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "bench/batch.h"
 #include "count/sources/meter.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/document.h"
 
 #include <math.h>
@@ -138,10 +138,10 @@ static void note_loop_cost(json_t *result, const json_t *cost) {
                             ? value_of(counts, "instructions") < value_of(cost, "instructions") + 1
                             : value_of(counts, "wall-time") < 1.1 * value_of(cost, "wall-time");
         if (is_empty)
-            th_result_warn(result,
-                           "\"%.200s\" does no more than an empty function; if the compiler has "
-                           "removed its work, use TALLYHO_KEEP and TALLYHO_HIDE",
-                           th_json_get_text(benchmark, "function"));
+            th_document_warn(result,
+                             "\"%.200s\" does no more than an empty function; if the compiler has "
+                             "removed its work, use TALLYHO_KEEP and TALLYHO_HIDE",
+                             th_json_get_text(benchmark, "function"));
         uint64_t ps = (uint64_t)(1000 * value_of(cost, "wall-time"));
         if (value_of(counts, "wall-time") < 100 * value_of(cost, "wall-time"))
             json_object_set_new(
@@ -171,7 +171,7 @@ int tallyho_bench_run(tallyho_bench *bench) {
     if (th_shortage() == ENOMEM)
         return th_shortage_check();
     if (status == 0 && th_shortage_check() < 0)
-        th_result_warn(runner->result, "%s", tallyho_error());
+        th_document_warn(runner->result, "%s", tallyho_error());
     bench->has_result = runner->runs_kept > 0;
     return status;
 }
@@ -237,10 +237,10 @@ int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *e
 
 int tallyho_bench_write(const tallyho_bench *bench, FILE *stream, tallyho_format format) {
     th_shortage_forget();
-    return check_result(bench) ?: th_result_write(bench->runner.result, stream, format);
+    return check_result(bench) ?: th_document_write(bench->runner.result, stream, format);
 }
 
 int tallyho_bench_save(const tallyho_bench *bench, const char *path) {
     th_shortage_forget();
-    return check_result(bench) ?: th_result_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
+    return check_result(bench) ?: th_document_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
 }

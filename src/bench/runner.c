@@ -299,7 +299,7 @@ static int plan(struct th_runner *runner, const struct th_events *events,
     int status = th_passes_plan(&runner->passes, events, region_event_count, &how);
     if (status < 0)
         return status;
-    runner->result = th_result_new(NULL);
+    runner->result = th_document_new(NULL);
     return runner->result ? 0 : FAIL_MEMORY();
 }
 
@@ -361,11 +361,11 @@ int th_runner_run(struct th_runner *runner) {
     if (status == -EINTR)
         json_object_set_new(runner->result, "interrupted", json_true());
     else if (status < 0)
-        th_result_warn(runner->result, "the %s stopped early: %s",
-                       runner->type->is_repeated_stat ? "runs" : "benchmark", cause);
+        th_document_warn(runner->result, "the %s stopped early: %s",
+                         runner->type->is_repeated_stat ? "runs" : "benchmark", cause);
     else if (runner->options.cache_model && !json_object_get(runner->result, "cache_model"))
-        th_result_warn(runner->result,
-                       "the cache model had no effect, since no cache event was modelled");
+        th_document_warn(runner->result,
+                         "the cache model had no effect, since no cache event was modelled");
     int finish_status = th_benchmarks_finish(runner->result);
     return status < 0 ? FAIL(-status, "%s", cause) : finish_status;
 }

@@ -78,13 +78,14 @@ bool th_host_is_used(const struct th_host *host) {
 static void warn_of_refusals(const struct th_host *host, json_t *result) {
     uint32_t reasons = LOAD(host->header->refusals);
     if (reasons & REFUSED_VERSION)
-        th_result_warn(result,
-                       "a program's regions are left out, since its libtallyho has another version "
-                       "of the region store; link it with the library of tallyho %s",
-                       tallyho_version());
+        th_document_warn(
+            result,
+            "a program's regions are left out, since its libtallyho has another version "
+            "of the region store; link it with the library of tallyho %s",
+            tallyho_version());
     if (reasons & REFUSED_CLOCK)
-        th_result_warn(result, "a program's regions are left out, since it uses another clock "
-                               "than tallyho; give both the same TALLYHO_CLOCK");
+        th_document_warn(result, "a program's regions are left out, since it uses another clock "
+                                 "than tallyho; give both the same TALLYHO_CLOCK");
 }
 
 static int by_process(const void *a, const void *b) {
@@ -191,9 +192,10 @@ static int read_store(int file, const char *shared, size_t used, struct reading 
         copy_processes(reading, mappings, snapshot);
         snapshot->has_stores = reading->chunk_count > 0;
         if (has_two_libraries(reading))
-            th_result_warn(result, "the program has two copies of libtallyho, whose regions do not "
-                                   "nest, so the total may count time twice; link it with the "
-                                   "shared library");
+            th_document_warn(result,
+                             "the program has two copies of libtallyho, whose regions do not "
+                             "nest, so the total may count time twice; link it with the "
+                             "shared library");
     }
     free(chunks);
     free(mappings);

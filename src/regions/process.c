@@ -56,9 +56,9 @@ const struct th_name *th_name_find(const char *text) {
 }
 
 static void *allocate(size_t bytes) {
-    void *piece = th_arena_take(&arena, bytes, sizeof(uint64_t));
-    if (!piece && th_arena_grow(&arena, bytes))
-        piece = th_arena_take(&arena, bytes, sizeof(uint64_t));
+    void *piece = th_region_arena_take(&arena, bytes, sizeof(uint64_t));
+    if (!piece && th_region_arena_grow(&arena, bytes))
+        piece = th_region_arena_take(&arena, bytes, sizeof(uint64_t));
     return piece;
 }
 

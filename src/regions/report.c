@@ -9,7 +9,7 @@
 #include "regions/process.h"
 #include "regions/signal_thread.h"
 #include "regions/sizes.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/document.h"
 
 #include <fcntl.h>
@@ -69,7 +69,7 @@ static json_t *make_result(struct th_thread *caller) {
         th_snapshot_add(&snapshot, &(struct th_store_view){log, .open_until = LOAD(log->ended_at)
                                                                                   ?: UNTIL_NOW});
     pthread_mutex_unlock(&snapshot_lock);
-    json_t *result = th_result_of_this_process();
+    json_t *result = th_document_of_this_process();
     th_sizes_add_to(result, &snapshot);
     th_snapshot_free(&snapshot);
     return result;
@@ -80,7 +80,7 @@ static int deliver(FILE *stream, const char *path, tallyho_format format) {
     struct th_visit visit = th_visit_begin();
     json_t *result = make_result(visit.thread);
     int status =
-        path ? th_result_save(result, path, format) : th_result_write(result, stream, format);
+        path ? th_document_save(result, path, format) : th_document_write(result, stream, format);
     json_decref(result);
     th_visit_end(&visit);
     return status;
@@ -101,7 +101,7 @@ static void print_table(json_t *result) {
     if (file < 0 && errno == EBADF)
         return;
     FILE *stream = file >= 0 ? fdopen(file, "w") : NULL;
-    if (th_result_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
+    if (th_document_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
         th_complain("cannot report the regions: %s", tallyho_error());
     if (stream)
         fclose(stream);
@@ -121,10 +121,10 @@ static void report(struct th_thread *caller, bool wants_table) {
         return;
     json_t *result = make_result(caller);
     bool is_whole = !th_shortage();
-    if (*path && th_result_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
+    if (*path && th_document_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
         if (is_whole) /* the table may fit in memory where the JSON text did not */
             th_shortage_forget();
-        th_result_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
+        th_document_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
         wants_table = true;
     }
     if (wants_table)

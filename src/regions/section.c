@@ -209,19 +209,19 @@ static void warn_of_mismatches(json_t *result, const struct row *row) {
     }
     if (json_array_size(json_object_get(result, "warnings")) >= MISMATCHES_SHOWN) {
         if (stray_ends || cut_short)
-            th_result_warn(result, "more regions have mismatched ends");
+            th_document_warn(result, "more regions have mismatched ends");
         return;
     }
     if (stray_ends)
-        th_result_warn(result,
-                       "mismatched end: the region \"%.200s\" was ended %" PRIu64
-                       " time%s while it was not open, which changed nothing",
-                       row->parts[0].name, stray_ends, stray_ends == 1 ? "" : "s");
+        th_document_warn(result,
+                         "mismatched end: the region \"%.200s\" was ended %" PRIu64
+                         " time%s while it was not open, which changed nothing",
+                         row->parts[0].name, stray_ends, stray_ends == 1 ? "" : "s");
     if (cut_short)
-        th_result_warn(result,
-                       "mismatched end: the region \"%.200s\" was left open %" PRIu64
-                       " time%s, and ended with the region or thread around it",
-                       row->parts[0].name, cut_short, cut_short == 1 ? "" : "s");
+        th_document_warn(result,
+                         "mismatched end: the region \"%.200s\" was left open %" PRIu64
+                         " time%s, and ended with the region or thread around it",
+                         row->parts[0].name, cut_short, cut_short == 1 ? "" : "s");
 }
 
 static size_t make_rows(struct th_snapshot *snapshot, struct row *rows) {
@@ -243,7 +243,7 @@ static void set_model(json_t *result, const struct th_layout *layout) {
     for (enum tr_level level = 0; is_sound && level < TR_LEVELS; level++)
         is_sound = layout->geometry.of[level].ways <= TR_MOST_WAYS;
     if (is_sound)
-        th_result_set_model(result, &layout->geometry);
+        th_document_set_model(result, &layout->geometry);
 }
 
 /* A bare object, into which `tallyho bench` gathers one run's regions, describes no machine and so
@@ -271,7 +271,7 @@ static void add_peak(json_t *result, const struct th_snapshot *snapshot, const s
 
 void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
     if (snapshot->warning)
-        th_result_warn(result, "%s", snapshot->warning);
+        th_document_warn(result, "%s", snapshot->warning);
     for (size_t i = 0; i < snapshot->count; i++)
         set_model(result, snapshot->parts[i].thread->layout);
     json_object_set_new(result, "regions", json_array());
@@ -289,12 +289,12 @@ void th_regions_add_to(json_t *result, struct th_snapshot *snapshot) {
         add_peak(result, snapshot, rows, count);
     }
     if (snapshot->lacks_an_end)
-        th_result_warn(result,
-                       "a process was killed, called exec or _exit, or still runs, with "
-                       "regions open; their time counts only up to their thread's last probe");
+        th_document_warn(result,
+                         "a process was killed, called exec or _exit, or still runs, with "
+                         "regions open; their time counts only up to their thread's last probe");
     if (snapshot->is_incomplete)
-        th_result_warn(result,
-                       "the regions are incomplete: the program ran out of memory, lost its "
-                       "way to tallyho's memory, or wrote over it");
+        th_document_warn(result,
+                         "the regions are incomplete: the program ran out of memory, lost its "
+                         "way to tallyho's memory, or wrote over it");
     free(rows);
 }

@@ -154,8 +154,8 @@ static void calls_copy(struct th_snapshot *snapshot, const struct th_store_view 
 
 /* ---- Snapshots ---- */
 
-struct th_block {
-    struct th_block *next;
+struct th_snapshot_block {
+    struct th_snapshot_block *next;
     uint64_t data[];
 };
 
@@ -170,7 +170,7 @@ struct job {
 };
 
 void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes) {
-    struct th_block *block = th_needed(calloc(1, sizeof *block + bytes));
+    struct th_snapshot_block *block = th_needed(calloc(1, sizeof *block + bytes));
     snapshot->is_incomplete |= !block;
     if (!block)
         return NULL;
@@ -416,7 +416,7 @@ void th_snapshot_add(struct th_snapshot *snapshot, const struct th_store_view *v
 
 void th_snapshot_free(struct th_snapshot *snapshot) {
     while (snapshot->blocks) {
-        struct th_block *block = snapshot->blocks;
+        struct th_snapshot_block *block = snapshot->blocks;
         snapshot->blocks = block->next;
         free(block);
     }

@@ -90,7 +90,7 @@ struct th_snapshot {
     bool is_incomplete;
     bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
     bool lacks_an_end; /* a region is open in a process whose end was not seen */
-    struct th_block *blocks; /* the memory behind all these pointers */
+    struct th_snapshot_block *blocks; /* the memory behind all these pointers */
 };
 
 /* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the

@@ -44,7 +44,7 @@ void th_pages_free(struct th_pages *pages) {
     *pages = (struct th_pages){0};
 }
 
-void *th_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment) {
+void *th_region_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment) {
     size_t padding = -(uintptr_t)arena->next & (alignment - 1);
     if (!arena->next || padding + bytes > (size_t)(arena->end - arena->next))
         return NULL;
@@ -59,7 +59,7 @@ static size_t arena_next_size(const struct th_region_arena *arena, size_t bytes)
     return roundup(MAX(usual, bytes + SMALLEST), (size_t)CHUNK_UNIT);
 }
 
-bool th_arena_grow(struct th_region_arena *arena, size_t bytes) {
+bool th_region_arena_grow(struct th_region_arena *arena, size_t bytes) {
     size_t size = arena_next_size(arena, bytes);
     char *chunk = map_private(size);
     if (chunk)
@@ -202,11 +202,11 @@ static struct th_shared_store shared;
 static bool is_shared; /* all of it, so far */
 
 void *th_store_allocate(size_t bytes) {
-    void *piece = th_arena_take(&arena, bytes, CACHE_LINE);
+    void *piece = th_region_arena_take(&arena, bytes, CACHE_LINE);
     if (!piece) {
         STORE(is_shared, is_shared && shared_store_grow(&shared, &arena, bytes));
-        if (is_shared || th_arena_grow(&arena, bytes))
-            piece = th_arena_take(&arena, bytes, CACHE_LINE);
+        if (is_shared || th_region_arena_grow(&arena, bytes))
+            piece = th_region_arena_take(&arena, bytes, CACHE_LINE);
     }
     /* It is zero already. This takes its page faults now, before the region starts. */
     return piece ? memset(piece, 0, bytes) : NULL;

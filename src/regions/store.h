@@ -28,12 +28,12 @@ struct th_region_arena {
 };
 
 /* NULL when the arena needs a new chunk. `alignment` is a power of two. */
-void *th_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment);
+void *th_region_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment);
 
 enum { CHUNK_UNIT = 1 << 20 };
 
 /* Gives the arena a chunk of the process's own memory, with room for `bytes`. */
-bool th_arena_grow(struct th_region_arena *arena, size_t bytes);
+bool th_region_arena_grow(struct th_region_arena *arena, size_t bytes);
 
 /* ---- Histograms ----
  * Call durations, in buckets: one for each tick count below 32, and then 16 for each doubling. The

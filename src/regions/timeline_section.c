@@ -116,14 +116,15 @@ static json_t *process_object(const struct th_lane *lane) {
 }
 
 static void warn_of_dropped(json_t *result, const struct builder *builder) {
-    th_result_warn(result, "the timeline lacks %s of %s calls, the later ones of their threads: %s",
-                   th_whole_text(builder->dropped).text,
-                   th_whole_text(builder->calls + builder->dropped).text,
-                   builder->lacked_memory ? "memory ran out"
-                   : builder->is_cut || builder->calls == MOST_LOGGED_CALLS
-                       ? "a result holds no more; mark fewer calls, or clear the regions just "
-                         "before the part of interest"
-                       : "the log was full; raise `--trace` or TALLYHO_TRACE");
+    th_document_warn(result,
+                     "the timeline lacks %s of %s calls, the later ones of their threads: %s",
+                     th_sheet_whole(builder->dropped).text,
+                     th_sheet_whole(builder->calls + builder->dropped).text,
+                     builder->lacked_memory ? "memory ran out"
+                     : builder->is_cut || builder->calls == MOST_LOGGED_CALLS
+                         ? "a result holds no more; mark fewer calls, or clear the regions just "
+                           "before the part of interest"
+                         : "the log was full; raise `--trace` or TALLYHO_TRACE");
 }
 
 void th_timeline_add_to(json_t *result, const struct th_snapshot *snapshot) {

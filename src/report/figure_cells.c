@@ -18,8 +18,8 @@ const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet) {
     return is_marked ? "*" : "";
 }
 
-static struct th_label label_of(const json_t *figure, const json_t *coverage,
-                                struct th_sheet *sheet) {
+static struct th_sheet_label label_of(const json_t *figure, const json_t *coverage,
+                                      struct th_sheet *sheet) {
     const char *note = th_json_get_text(figure, "reason");
     note = *note ? note : th_json_get_text(figure, "note");
     char scaling[32] = "", mark[32] = "";
@@ -27,13 +27,13 @@ static struct th_label label_of(const json_t *figure, const json_t *coverage,
         snprintf(scaling, sizeof scaling, ", scaled from %d%%", percent_of(coverage));
     if (*note)
         snprintf(mark, sizeof mark, " [%zu]", th_sheet_footnote(sheet, note));
-    struct th_label label;
+    struct th_sheet_label label;
     snprintf(label.text, sizeof label.text, "%.32s%s%s%s", th_json_get_text(figure, "source"),
              th_translation_mark(figure, sheet), scaling, mark);
     return label;
 }
 
-struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet) {
+struct th_sheet_label th_source_label(const json_t *figure, struct th_sheet *sheet) {
     return label_of(figure, json_object_get(figure, "coverage"), sheet);
 }
 
@@ -46,13 +46,13 @@ void th_value_cell(struct th_sheet_table *table, const json_t *value, const char
                    const json_t *coverage) {
     if (json_is_number(value) && is_scaled(coverage))
         th_table_cell(table, "(from %d%%) %s", percent_of(coverage),
-                      th_number_text(value, unit).text);
+                      th_sheet_number(value, unit).text);
     else
-        th_table_cell(table, "%s", th_number_text(value, unit).text);
+        th_table_cell(table, "%s", th_sheet_number(value, unit).text);
 }
 
 void th_optional_cell(struct th_sheet_table *table, const json_t *value, const char *unit) {
-    th_table_cell(table, "%s", value ? th_number_text(value, unit).text : "");
+    th_table_cell(table, "%s", value ? th_sheet_number(value, unit).text : "");
 }
 
 void th_partial_counts_print(json_t *counts, struct th_sheet *sheet) {

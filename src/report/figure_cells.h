@@ -6,7 +6,7 @@
 /* A wide table is printed in parts of this many columns of figures. */
 enum { FIGURES_ACROSS = 6 };
 
-struct th_label {
+struct th_sheet_label {
     char text[96];
 };
 
@@ -14,7 +14,7 @@ struct th_label {
 const char *th_translation_mark(const json_t *figure, struct th_sheet *sheet);
 
 /* The figure's source, with its coverage and the number of its footnote. */
-struct th_label th_source_label(const json_t *figure, struct th_sheet *sheet);
+struct th_sheet_label th_source_label(const json_t *figure, struct th_sheet *sheet);
 
 /* Adds a column for figures like this one, with their source under the name. */
 void th_figure_column(struct th_sheet_table *table, const char *name, const json_t *figure,

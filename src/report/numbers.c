@@ -67,10 +67,10 @@ struct th_digits th_number_format(const json_t *value, const char *unit) {
     return number;
 }
 
-struct th_number_text th_number_text(const json_t *value, const char *unit) {
+struct th_sheet_number th_sheet_number(const json_t *value, const char *unit) {
     struct th_digits number = th_number_format(value, unit);
     int width = strcmp(unit, "ns") == 0 ? 2 : strcmp(unit, "bytes") == 0 ? 3 : 0;
-    struct th_number_text joined;
+    struct th_sheet_number joined;
     if (*number.unit && strcmp(number.unit, "%") != 0)
         snprintf(joined.text, sizeof joined.text, "%s %-*s", number.digits, width, number.unit);
     else
@@ -78,7 +78,7 @@ struct th_number_text th_number_text(const json_t *value, const char *unit) {
     return joined;
 }
 
-struct th_number_text th_whole_text(uint64_t number) {
+struct th_sheet_number th_sheet_whole(uint64_t number) {
     json_auto_t *value = th_json_number(number);
-    return th_number_text(value, "");
+    return th_sheet_number(value, "");
 }

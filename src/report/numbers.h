@@ -14,8 +14,8 @@ struct th_digits {
 struct th_digits th_number_format(const json_t *value, const char *unit);
 
 /* Digits and unit as one string, padded so that a column of them lines up. */
-struct th_number_text {
+struct th_sheet_number {
     char text[80];
 };
-struct th_number_text th_number_text(const json_t *value, const char *unit);
-struct th_number_text th_whole_text(uint64_t number);
+struct th_sheet_number th_sheet_number(const json_t *value, const char *unit);
+struct th_sheet_number th_sheet_whole(uint64_t number);

@@ -17,8 +17,8 @@ static const json_t *metric_of(const json_t *row, const char *name) {
 }
 
 /* The figure's source and mark, without the footnote that its own cell has. */
-static struct th_label plain_source(const json_t *figure, struct th_sheet *sheet) {
-    struct th_label label;
+static struct th_sheet_label plain_source(const json_t *figure, struct th_sheet *sheet) {
+    struct th_sheet_label label;
     snprintf(label.text, sizeof label.text, "%.32s%s", th_json_get_text(figure, "source"),
              th_translation_mark(figure, sheet));
     return label;
@@ -39,8 +39,8 @@ void th_roofline_columns(struct th_sheet_table *table, const json_t *sample, boo
     th_table_column(table, ALIGN_LEFT, "verdict", "");
 }
 
-static struct th_label footnote(const char *note, struct th_sheet *sheet) {
-    struct th_label label = {""};
+static struct th_sheet_label footnote(const char *note, struct th_sheet *sheet) {
+    struct th_sheet_label label = {""};
     if (*note)
         snprintf(label.text, sizeof label.text, "[%zu] ", th_sheet_footnote(sheet, note));
     return label;
@@ -57,7 +57,7 @@ static void add_word(struct th_sheet_table *table, const char *word, const char 
 /* One that was scaled, or whose source or mark is not its column's, says so itself. */
 static void add_percent(struct th_sheet_table *table, const json_t *figure, const json_t *column,
                         struct th_sheet *sheet) {
-    struct th_number_text number = th_number_text(json_object_get(figure, "value"), "%");
+    struct th_sheet_number number = th_sheet_number(json_object_get(figure, "value"), "%");
     const char *reason = th_json_get_text(figure, "reason");
     if (!figure)
         th_table_cell(table, "%s", "");
@@ -104,8 +104,8 @@ void th_roofline_cells(struct th_sheet_table *table, const json_t *row, const js
         add_verdict(table, row, sheet);
 }
 
-static struct th_label when_measured(const json_t *peak) {
-    struct th_label label = {"measured for this result"};
+static struct th_sheet_label when_measured(const json_t *peak) {
+    struct th_sheet_label label = {"measured for this result"};
     time_t seconds = (time_t)json_integer_value(json_object_get(peak, "measured_at"));
     struct tm day;
     if (strcmp(th_json_get_text(peak, "source"), "measured") != 0 &&
@@ -125,8 +125,8 @@ void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet) {
     snprintf(
         text, sizeof text,
         "One core's peak is %s GFLOP/s in double precision and %s in single (%.32s, %s).%s%s",
-        th_number_text(json_object_get(gflops, "double"), "").text,
-        th_number_text(json_object_get(gflops, "single"), "").text,
+        th_sheet_number(json_object_get(gflops, "double"), "").text,
+        th_sheet_number(json_object_get(gflops, "single"), "").text,
         th_json_get_text(peak, "kernel"), when_measured(peak).text,
         json_is_true(json_object_get(peak, "busy"))
             ? " The machine was busy then, so it may be too low; `tallyho doctor` measures it anew."
@@ -142,7 +142,7 @@ static void add_rate(struct th_sheet_table *table, const char *what, const json_
                      const json_t *bytes, const json_t *rate, const char *unit) {
     th_table_cell(table, "%s", what);
     th_optional_cell(table, bytes, "bytes");
-    th_table_cell(table, "%s", cores ? th_number_text(cores, "").text : "1");
+    th_table_cell(table, "%s", cores ? th_sheet_number(cores, "").text : "1");
     th_optional_cell(table, rate, "");
     th_table_cell(table, "%s", unit);
 }

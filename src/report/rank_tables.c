@@ -12,19 +12,6 @@ static double number_in(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
-void th_put_job(const json_t *result, FILE *stream) {
-    const json_t *job = json_object_get(result, "job"), *ranks = json_object_get(result, "ranks");
-    double size = number_in(job, "size"), count = number_in(ranks, "count");
-    if (ranks && count < size)
-        fprintf(stream, "  (%.0f of %.0f ranks)", count, size);
-    else if (ranks)
-        fprintf(stream, "  (%.0f rank%s)", count, count > 1 ? "s" : "");
-    else if (json_object_get(job, "rank") && size > 0)
-        fprintf(stream, "  (rank %.0f of %.0f)", number_in(job, "rank"), size);
-    else if (json_object_get(job, "rank"))
-        fprintf(stream, "  (rank %.0f)", number_in(job, "rank"));
-}
-
 void th_spread_columns(struct th_sheet_table *table, const char *subheading) {
     th_table_column(table, ALIGN_RIGHT, "sum", subheading);
     th_table_column(table, ALIGN_RIGHT, "min", "");

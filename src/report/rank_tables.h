@@ -3,9 +3,6 @@
 
 #include "report/sheet.h"
 
-/* For the heading, as in "  (rank 3 of 4)". Nothing outside a job. */
-void th_put_job(const json_t *result, FILE *stream);
-
 /* The columns of a spread, and its cells, which are dashes if it is NULL. */
 void th_spread_columns(struct th_sheet_table *table, const char *subheading);
 void th_spread_cells(struct th_sheet_table *table, const json_t *spread, const char *unit);

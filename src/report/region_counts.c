@@ -29,7 +29,7 @@ static void add_figure(struct th_sheet_table *table, const json_t *figure, const
                       th_sheet_footnote(sheet, th_json_get_text(figure, "reason")));
     else
         th_table_cell(table, "(%s) %s", th_source_label(figure, sheet).text,
-                      th_number_text(value, unit).text);
+                      th_sheet_number(value, unit).text);
 }
 
 /* Prints the columns from `at` on, as many as fit. Returns the next one, or NULL. */
@@ -118,7 +118,7 @@ static void print_spreads(const struct th_region_rows *rows, const char *section
                      *figure = th_json_get_in(region, section, event);
         if (!figure && region != rows->total)
             continue;
-        struct th_label own = th_source_label(figure, rows->sheet);
+        struct th_sheet_label own = th_source_label(figure, rows->sheet);
         th_region_name_cell(&table, rows, i);
         th_spread_cells(&table, th_json_get_in(json_object_get(region, "ranks"), section, event),
                         th_json_get_text(figure, "unit"));

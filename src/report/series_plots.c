@@ -30,7 +30,7 @@ static void add_row(struct th_sheet_table *table, const char *name, const json_t
     th_sheet_course(table, values, &extent, width, sheet);
     th_value_cell(table, extent.most, unit, NULL);
     if (shows_missing)
-        th_table_cell(table, "%s", extent.missing ? th_whole_text(extent.missing).text : "");
+        th_table_cell(table, "%s", extent.missing ? th_sheet_whole(extent.missing).text : "");
     th_table_cell(table, "%.32s%s%s", th_json_get_text(column, "source"),
                   th_translation_mark(column, sheet),
                   json_object_get(column, "coverages") ? ", scaled" : "");
@@ -39,9 +39,9 @@ static void add_row(struct th_sheet_table *table, const char *name, const json_t
 static struct th_sheet_table plots_table(const json_t *series, json_t *columns, size_t width,
                                          struct th_sheet *sheet) {
     const char *name = th_json_get_text(series, "name");
-    char samples[sizeof(struct th_number_text) + sizeof " samples"];
+    char samples[sizeof(struct th_sheet_number) + sizeof " samples"];
     snprintf(samples, sizeof samples, "%s samples",
-             th_whole_text(json_array_size(json_object_get(series, "time_ns"))).text);
+             th_sheet_whole(json_array_size(json_object_get(series, "time_ns"))).text);
     bool shows_missing = lacks_a_value(columns);
     struct th_sheet_table table = {0};
     th_table_column(&table, ALIGN_LEFT, *name ? name : "series", "");

@@ -19,9 +19,9 @@ static void add_range(struct th_sheet_table *table, const json_t *size) {
     if (to == 0)
         th_table_cell(table, "no work");
     else if (from == to)
-        th_table_cell(table, "%s", th_whole_text(from).text);
+        th_table_cell(table, "%s", th_sheet_whole(from).text);
     else
-        th_table_cell(table, "%s-%s", th_whole_text(from).text, th_whole_text(to).text);
+        th_table_cell(table, "%s-%s", th_sheet_whole(from).text, th_sheet_whole(to).text);
 }
 
 static const struct {

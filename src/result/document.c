@@ -5,8 +5,10 @@
 #include "base/text.h"
 #include "count/events/cores.h"
 #include "machine/cpu.h"
+#include "result/json_write.h"
 
 #include <float.h>
+#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -172,7 +174,7 @@ static json_t *describe_job(void) {
                      (json_int_t)time(NULL), "forked", th_is_forked_child() ? json_true() : NULL);
 }
 
-json_t *th_result_new(char *const *command) {
+json_t *th_document_new(char *const *command) {
     json_t *result =
         json_pack("{s:i, s:s, s:o, s:o*}", "tallyho", RESULT_VERSION, "version", tallyho_version(),
                   "machine", describe_machine(), "job", describe_job());
@@ -182,7 +184,7 @@ json_t *th_result_new(char *const *command) {
 }
 
 static json_t *result_with_command(pid_t pid, const char *path) {
-    json_t *result = th_result_new(NULL);
+    json_t *result = th_document_new(NULL);
     json_object_set_new(result, "pid", json_integer(pid));
     char *word = NULL;
     FILE *words = fopen(path, "re");
@@ -199,18 +201,18 @@ static json_t *result_with_command(pid_t pid, const char *path) {
     return result;
 }
 
-json_t *th_result_of_process(pid_t pid) {
+json_t *th_document_of_process(pid_t pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     return result_with_command(pid, path);
 }
 
 /* The process's own entry is empty once its first thread has ended. */
-json_t *th_result_of_this_process(void) {
+json_t *th_document_of_this_process(void) {
     return result_with_command(getpid(), "/proc/thread-self/cmdline");
 }
 
-void th_result_set_model(json_t *result, const struct tr_geometry *geometry) {
+void th_document_set_model(json_t *result, const struct tr_geometry *geometry) {
     if (!geometry->of[TR_L1D].lines || json_object_get(result, "cache_model"))
         return;
     json_t *model = json_pack("{s:s, s:i, s:i}", "geometry", th_geometry_text(geometry).text,
@@ -228,7 +230,7 @@ void th_result_set_model(json_t *result, const struct tr_geometry *geometry) {
     json_object_set_new(result, "cache_model", model);
 }
 
-void th_result_warn(json_t *result, const char *format, ...) {
+void th_document_warn(json_t *result, const char *format, ...) {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
@@ -251,13 +253,13 @@ bool th_json_is_under_translation(const json_t *figure) {
     return json_is_true(json_object_get(figure, "under_translation"));
 }
 
-double th_result_clock_hz(const json_t *result) {
+double th_document_clock_hz(const json_t *result) {
     return json_number_value(th_json_get_in(result, "machine", "clock_hz"));
 }
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold a count");
 
-long double th_amount(const json_t *number) {
+long double th_json_exact(const json_t *number) {
     return json_is_integer(number) ? (long double)json_integer_value(number)
                                    : (long double)json_real_value(number);
 }
@@ -266,4 +268,88 @@ json_t *th_json_long_amount(long double amount) {
     if (amount < 0x1p63L && amount <= floorl(amount))
         return json_integer((json_int_t)amount);
     return json_real((double)amount) ?: json_null();
+}
+
+json_t *th_record_to_json(const struct th_shape *shape, const void *record) {
+    char *text;
+    size_t length;
+    FILE *stream = record ? th_memory_stream(&text, &length) : NULL;
+    if (!stream)
+        return NULL;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
+    th_json_put_record(shape, record, stream);
+    uselocale(before);
+    freelocale(plain);
+    fclose(stream);
+    json_t *json = th_needed(text ? json_loadb(text, length, 0, NULL) : NULL);
+    free(text);
+    return json;
+}
+
+static void value_from_json(struct th_arena *arena, const struct th_field *field,
+                            const json_t *json, void *value) {
+    uint64_t address = 0;
+    if (field->type == TYPE_TEXT)
+        *(const char **)value = th_text(arena, json_string_value(json));
+    else if (field->type == TYPE_WHOLE)
+        *(uint64_t *)value = th_json_whole(json);
+    else if (field->rules & ADDRESS && th_parse_number(json_string_value(json) ?: "", &address))
+        *(struct th_number *)value = th_whole(address);
+    else if (field->type == TYPE_NUMBER)
+        *(struct th_number *)value = json_is_integer(json) ? th_number(json_integer_value(json))
+                                     : json_is_real(json)  ? th_real(json_real_value(json))
+                                                           : NULL_NUMBER;
+    else if (field->type == TYPE_BOOL)
+        *(bool *)value = json_is_true(json);
+    else if (field->type == TYPE_FLAG)
+        *(struct th_flag *)value = th_flag(json_is_true(json));
+    else if (field->type == TYPE_RECORD)
+        th_record_from_json(arena, field->shape, json, value);
+    for (enum th_origin source = 0; field->type == TYPE_SOURCE && source <= ORIGIN_UNAVAILABLE;
+         source++)
+        if (th_same_text(json_string_value(json), th_origin_name(source)))
+            *(enum th_origin *)value = source;
+}
+
+static void field_from_json(struct th_arena *arena, const struct th_field *field, json_t *json,
+                            void *member) {
+    if (field->container == HOLDS_ONE) {
+        if (field->type == TYPE_RECORD)
+            member = *(void **)member = th_arena_take(arena, field->shape->bytes);
+        if (member)
+            value_from_json(arena, field, json, member);
+        return;
+    }
+    size_t bytes = th_item_bytes(field), i;
+    if (!th_list_reserve(arena, member, bytes, json_array_size(json) + json_object_size(json)))
+        return;
+    const char *key;
+    json_t *item;
+    json_array_foreach (json, i, item)
+        value_from_json(arena, field, item, th_list_add(arena, member, bytes));
+    json_object_foreach (json, key, item) {
+        void *added = th_list_add(arena, member, bytes);
+        *(const char **)added = th_text(arena, key);
+        value_from_json(arena, field, item, th_item_value(added, field));
+    }
+}
+
+void th_record_from_json(struct th_arena *arena, const struct th_shape *shape, const json_t *json,
+                         void *record) {
+    struct th_unknown **link = th_unknown_of(record, shape);
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)json, key, value) {
+        const struct th_field *field = shape->fields;
+        while (field->key && strcmp(field->key, key) != 0)
+            field++;
+        if (field->key) {
+            field_from_json(arena, field, value, th_member(record, field));
+        } else if (TH_NEW(arena, *link)) {
+            char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+            (*link)->json = th_format(arena, "\"%s\": %s", key, text ?: "null");
+            link = &(*link)->next;
+            free(text);
+        }
+    }
 }

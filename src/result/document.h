@@ -3,26 +3,31 @@
 
 #include "count/events/count.h"
 #include "machine/caches.h"
+#include "result/fields.h"
+#include "result/result.h"
 
 #include <jansson.h>
 #include <sys/types.h>
 
-enum { RESULT_VERSION = 1 };
+/* Between a typed record and a JSON tree, for the parts that still use one. Nothing is checked. */
+json_t *th_record_to_json(const struct th_shape *shape, const void *record);
+void th_record_from_json(struct th_arena *arena, const struct th_shape *shape, const json_t *json,
+                         void *record);
 
 enum { WIDEST_PLOT = 40 }; /* in bars, and so the most bins that a histogram may have */
 
 /* A result that so far describes only the machine and the command, whose words end with NULL. */
-json_t *th_result_new(char *const *command);
+json_t *th_document_new(char *const *command);
 
 /* The same, with the command line of a running process. */
-json_t *th_result_of_process(pid_t pid);
-json_t *th_result_of_this_process(void);
+json_t *th_document_of_process(pid_t pid);
+json_t *th_document_of_this_process(void);
 
 /* Sets its "cache_model", unless the geometry is zero or it has one. */
-void th_result_set_model(json_t *result, const struct tr_geometry *geometry);
+void th_document_set_model(json_t *result, const struct tr_geometry *geometry);
 
 /* Adds to the result's "warnings", unless it is there already. */
-PRINTF(2) void th_result_warn(json_t *result, const char *format, ...);
+PRINTF(2) void th_document_warn(json_t *result, const char *format, ...);
 
 /* Any bytes as a string. Those that are not UTF-8 are spelled out, as in \xff. NULL, as from a
  * call that had no memory, gives NULL. */
@@ -61,8 +66,8 @@ json_t *th_json_get_in(const json_t *object, const char *section, const char *ke
 bool th_json_is_under_translation(const json_t *figure);
 
 /* The rate of the result's ticks, or 0. */
-double th_result_clock_hz(const json_t *result);
+double th_document_clock_hz(const json_t *result);
 
 /* A long double holds any 64-bit count, on x86-64 and on arm64. */
-long double th_amount(const json_t *number);
+long double th_json_exact(const json_t *number);
 json_t *th_json_long_amount(long double amount);

@@ -1,182 +1,638 @@
 #include "result/fields.h"
 
-#include <stddef.h>
+#include <string.h>
 
 // clang-format off
-#define FIGURES(key) {key, MAP, OBJECT, figure, false}
-#define OPTIONAL(key, type) {key, ONE, type, NULL, false}
-#define REQUIRED(key, type) {key, ONE, type, NULL, true}
+#define FIGURES(member, about) BY_NAME(member, th_figure_shape, 0, about)
+#define STATISTICS(about) BY_NAME(statistics, statistics, 0, about)
+#define ENDING \
+    FIELD(exit_status, WHOLE, "The command's status, or 128 + N after signal N"), \
+    FIELD(signal, 0, "That signal, such as SIGKILL")
 
-static const struct th_field figure[] = {
-    REQUIRED("value", AMOUNT_OR_NULL), REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
-    OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT),
-    OPTIONAL("partial", AMOUNT), OPTIONAL("translation_cost", AMOUNT), OPTIONAL("doubt", AMOUNT), {0}};
+/* ---- Figures ---- */
 
-static const struct th_field column[] = {
-    {"values", LIST, AMOUNT_OR_NULL, NULL, true}, REQUIRED("source", TEXT), OPTIONAL("unit", TEXT),
-    OPTIONAL("coverage", AMOUNT), OPTIONAL("reason", TEXT), OPTIONAL("note", TEXT),
-    {"coverages", LIST, AMOUNT, NULL, false}, {0}};
+#define RECORD struct th_figure
+const struct th_shape th_figure_shape = {SHAPE("figure", ONE_LINE, "A count or a metric",
+    FIGURE_FIELDS(, NULL)),
+    "\"if\": {\"properties\": {\"source\": {\"const\": \"unavailable\"}}}, "
+    "\"then\": {\"properties\": {\"value\": {\"type\": \"null\"}}}, "
+    "\"else\": {\"properties\": {\"value\": {\"type\": \"number\"}}}"};
+#undef RECORD
 
-static const struct th_field spread[] = {
-    OPTIONAL("sum", AMOUNT), REQUIRED("min", AMOUNT), REQUIRED("mean", AMOUNT), REQUIRED("max", AMOUNT),
-    OPTIONAL("min_rank", WHOLE), OPTIONAL("max_rank", WHOLE), REQUIRED("imbalance", AMOUNT), {0}};
+#define RECORD struct th_statistics
+static const struct th_shape statistics = {SHAPE("statistics", ONE_LINE, "Of one event, over its runs",
+    FIELD(runs, REQUIRED),
+    FIELD(min, REQUIRED),
+    FIELD(q1, 0),
+    FIELD(q3, 0),
+    FIELD(max, REQUIRED),
+    FIELD(mad, 0, "The median distance from the median"),
+    FIELD(outliers, WHOLE),
+    FIELD(low, 0, "From six runs up, the low end of the median's 95% interval"),
+    FIELD(high, 0, "Its high end"),
+    FIELDS(histogram, 0, "If it varied, the runs in bins of equal width, from min to max"),
+    FIELD(drift, 0, "If it drifted, the later half of the runs over the earlier"))};
+#undef RECORD
 
-static const struct th_field slowest_rank[] = {
-    REQUIRED("rank", WHOLE), OPTIONAL("host", TEXT), REQUIRED("by", TEXT),
-    {"time_ns", ONE, OBJECT, spread, true}, {0}};
+#define RECORD struct th_comparison
+const struct th_shape th_comparison_shape = {SHAPE("comparison", ONE_LINE,
+    "New over old. Infinity, as for a rise from 0, is null.",
+    FIELD(ratio, REQUIRED | NULLABLE),
+    FIELD(low, NULLABLE),
+    FIELD(high, NULLABLE),
+    FIELD(method, 0, NULL, "paired|unpaired|exact|range|poisson"),
+    FIELD(confidence, 0, "Of the interval, from 0 to 1"),
+    FIELD(verdict, REQUIRED, NULL, "slower|faster|more|fewer|no difference shown|too few runs"))};
+#undef RECORD
 
-static const struct th_field one_rank[] = {
-    REQUIRED("rank", WHOLE), OPTIONAL("host", TEXT), OPTIONAL("file", TEXT),
-    OPTIONAL("wall_ns", AMOUNT), OPTIONAL("regions_ns", AMOUNT), OPTIONAL("exit_status", AMOUNT), {0}};
+#define RECORD struct th_spread
+static const struct th_shape spread = {SHAPE("spread", ONE_LINE, "One figure over ranks",
+    FIELD(sum, 0),
+    FIELD(min, REQUIRED),
+    FIELD(mean, REQUIRED),
+    FIELD(max, REQUIRED),
+    FIELD(min_rank, WHOLE),
+    FIELD(max_rank, WHOLE),
+    FIELD(imbalance, REQUIRED, "The maximum over the mean, less 1"))};
+#undef RECORD
 
-static const struct th_field rank_run[] = {REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), {0}};
+#define RECORD struct th_row_ranks
+static const struct th_shape row_ranks = {SHAPE("region_ranks", MANY_LINES,
+    "A row's figures over the ranks that ran it",
+    FIELD(count, REQUIRED),
+    ONE(calls, spread, 0),
+    ONE(samples, spread, 0, "Of a profile's function"),
+    BY_NAME(counts, spread, 0),
+    BY_NAME(exclusive, spread, 0),
+    BY_NAME(call_ns, spread, 0))};
+#undef RECORD
 
-static const struct th_field left_out[] = {
-    REQUIRED("file", TEXT), REQUIRED("why", TEXT), OPTIONAL("reason", TEXT), {0}};
+#define RECORD struct th_overhead
+static const struct th_shape cost = {SHAPE("cost", MANY_LINES, "What measuring adds to the figures",
+    FIGURES(counts, NULL),
+    FIGURES(inside, "Of a probe, the part within the region"))};
+#undef RECORD
 
-static const struct th_field ranks[] = {
-    REQUIRED("count", WHOLE), OPTIONAL("hosts", WHOLE), {"calls", ONE, OBJECT, spread, false},
-    {"samples", ONE, OBJECT, spread, false}, {"counts", MAP, OBJECT, spread, false},
-    {"exclusive", MAP, OBJECT, spread, false}, {"call_ns", MAP, OBJECT, spread, false},
-    {"slowest", ONE, OBJECT, slowest_rank, false}, {"each", LIST, OBJECT, one_rank, false},
-    {"missing", LIST, OBJECT, rank_run, false}, {"left_out", LIST, OBJECT, left_out, false}, {0}};
+/* ---- The machine ---- */
 
-#define RANKS {"ranks", ONE, OBJECT, ranks, false}
+#define RECORD struct th_machine
+const struct th_shape th_machine_shape = {SHAPE("machine", MANY_LINES,
+    "A merged result has only the fields that its ranks share.",
+    FIELD(cpu, 0, "Its name"),
+    FIELD(core, 0, "Its design, if known"),
+    FIELD(architecture, 0),
+    FIELD(cpus, WHOLE, "Those online"),
+    FIELD(pmu, 0),
+    FIELD(kernel, 0),
+    FIELD(host, 0),
+    FIELD(clock, 0, NULL, "tsc|cntvct|system"),
+    FIELD(clock_hz, WHOLE, "The rate of ticks"))};
+#undef RECORD
 
-static const struct th_field job[] = {
-    OPTIONAL("rank", WHOLE), OPTIONAL("size", WHOLE), OPTIONAL("launcher", TEXT), OPTIONAL("id", TEXT),
-    OPTIONAL("started_at", WHOLE), OPTIONAL("ended_at", WHOLE), OPTIONAL("forked", FLAG), {0}};
+#define RECORD struct th_model_level
+static const struct th_shape cache = {SHAPE("cache", ONE_LINE, NULL,
+    FIELD(bytes, REQUIRED | WHOLE),
+    FIELD(ways, REQUIRED))};
+static const struct th_shape tlb = {SHAPE("tlb", ONE_LINE, NULL,
+    FIELD(entries, REQUIRED | WHOLE),
+    FIELD(ways, REQUIRED))};
+#undef RECORD
 
-static const struct th_field summary[] = {
-    OPTIONAL("calls", AMOUNT), OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT),
-    OPTIONAL("inclusive_share", AMOUNT), OPTIONAL("tid", AMOUNT), OPTIONAL("merged", AMOUNT),
-    FIGURES("counts"), FIGURES("exclusive"), FIGURES("inside"), FIGURES("metrics"), RANKS, {0}};
+#define RECORD struct th_model_stalls
+static const struct th_shape stalls = {SHAPE("stall_cycles", ONE_LINE,
+    "The stall for an access that goes to each level, and for a page walk",
+    FIELD(l2, 0), FIELD(llc, 0), FIELD(memory, 0), FIELD(page_walk, 0))};
+#undef RECORD
 
-static const struct th_field size_class[] = {
-    REQUIRED("from", WHOLE), REQUIRED("to", WHOLE), REQUIRED("calls", AMOUNT), OPTIONAL("open", AMOUNT),
-    OPTIONAL("share", AMOUNT), FIGURES("counts"), FIGURES("metrics"),
-    {"call_ns", MAP, AMOUNT, NULL, false}, RANKS, {0}};
+#define RECORD struct th_cache_model
+const struct th_shape th_cache_model_shape = {SHAPE("cache_model", MANY_LINES,
+    "The shape of the modelled caches",
+    FIELD(geometry, REQUIRED, "As --cache-model takes it"),
+    FIELD(line_bytes, WHOLE),
+    FIELD(page_bytes, WHOLE),
+    ONE(l1d, cache, 0),
+    ONE(l1i, cache, 0),
+    ONE(l2, cache, 0),
+    ONE(llc, cache, 0),
+    ONE(dtlb, tlb, 0),
+    ONE(stall_cycles, stalls, 0))};
+#undef RECORD
 
-static const struct th_field call_histogram[] = {
-    {"edges_ns", LIST, AMOUNT, NULL, true}, {"calls", LIST, AMOUNT, NULL, true}, {0}};
+#define RECORD struct th_peak_gflops
+static const struct th_shape gflops = {SHAPE("gflops", ONE_LINE, "By precision",
+    NAMED("double", double_precision, REQUIRED),
+    NAMED("single", single_precision, REQUIRED))};
+#undef RECORD
 
-static const struct th_field statistics[] = {
-    REQUIRED("runs", WHOLE), REQUIRED("min", AMOUNT), REQUIRED("max", AMOUNT), OPTIONAL("q1", AMOUNT),
-    OPTIONAL("q3", AMOUNT), OPTIONAL("mad", AMOUNT), OPTIONAL("low", AMOUNT), OPTIONAL("high", AMOUNT),
-    OPTIONAL("outliers", WHOLE), OPTIONAL("drift", AMOUNT), {"histogram", LIST, WHOLE, NULL, false},
-    {0}};
+#define RECORD struct th_bandwidth
+static const struct th_shape bandwidth = {SHAPE("bandwidth", ONE_LINE, NULL,
+    FIELD(cores, WHOLE, "How many read together, if more than one"),
+    FIELD(gb_per_second, REQUIRED),
+    FIELD(bytes, WHOLE, "A cache's size"))};
+#undef RECORD
 
-#define STATISTICS {"statistics", MAP, OBJECT, statistics, false}
+#define RECORD struct th_peak
+const struct th_shape th_peak_shape = {SHAPE("peak", MANY_LINES, "The machine's measured peak",
+    FIELD(source, REQUIRED, NULL, "measured|cached|unavailable"),
+    FIELD(reason, 0, "Why it is unavailable"),
+    FIELD(cores, WHOLE, "Those that the process may use"),
+    FIELD(kernel, 0, "The widest instruction set, unless another was a tenth faster",
+          "sse2|avx|avx2-fma|avx512|neon"),
+    ONE(gflops, gflops, 0, "For one core"),
+    BY_NAME(reads, bandwidth, 0, "For one core, from l1d, l2, llc and memory"),
+    ONE(shared_memory, bandwidth, 0, "For several cores that read memory together"),
+    FIELD(measured_at, WHOLE, "Seconds since 1970"),
+    FIELD(busy, 0, "The machine had other work"))};
+#undef RECORD
 
-static const struct th_field region[] = {
-    {"sizes", LIST, OBJECT, size_class, false}, RANKS, STATISTICS,
-    {"call_histogram", ONE, OBJECT, call_histogram, false},
-    REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), OPTIONAL("parent", TEXT),
-    OPTIONAL("open", AMOUNT), OPTIONAL("share", AMOUNT), OPTIONAL("inclusive_share", AMOUNT),
-    FIGURES("counts"), FIGURES("exclusive"), FIGURES("metrics"),
-    {"call_ns", MAP, AMOUNT, NULL, false}, {"threads", LIST, OBJECT, summary, false}, {0}};
+/* ---- Regions ---- */
 
-static const struct th_field series[] = {
-    OPTIONAL("start_unix_ns", WHOLE),
-    REQUIRED("name", TEXT), OPTIONAL("dropped", AMOUNT), {"time_ns", LIST, AMOUNT, NULL, true},
-    {"counts", MAP, OBJECT, column, false}, {"metrics", MAP, OBJECT, column, false}, {0}};
+#define RECORD struct th_roofline
+static const struct th_shape roofline = {SHAPE("roofline", ONE_LINE,
+    "How a row stands against the peak",
+    FIELD(precision, 0, NULL, "double|single|mixed|unknown"),
+    FIELD(cores, 0, "What one core's peak was multiplied by"),
+    FIELD(verdict, 0, NULL, "compute-bound|memory-bound|undecided"),
+    FIELD(level, 0, "Whose bandwidth the verdict uses", "l1d|l2|llc|memory"),
+    FIELD(level_from, 0, NULL, "size|rate"),
+    FIELD(largest_call_bytes, WHOLE),
+    FIELD(gb_per_second, 0, "That level's bandwidth"))};
+#undef RECORD
 
-#define SAMPLES REQUIRED("samples", WHOLE), OPTIONAL("plain_samples", WHOLE)
-#define ROWS(key, fields) {key, LIST, OBJECT, fields, false}
+#define RECORD struct th_call_times
+static const struct th_shape call_times = {SHAPE("call_times", ONE_LINE,
+    "Of finished calls. A merged result has only min and max.",
+    FIELD(min, 0), FIELD(p50, 0), FIELD(p90, 0), FIELD(p99, 0), FIELD(max, 0))};
+#undef RECORD
 
-static const struct th_field label[] = {
-    REQUIRED("name", TEXT), OPTIONAL("size_from", WHOLE), OPTIONAL("size_to", WHOLE), {0}};
+#define RECORD struct th_call_histogram
+static const struct th_shape call_histogram = {SHAPE("call_histogram", ONE_LINE,
+    "The times of a region's calls, from 10 finished ones",
+    FIELDS(edges_ns, REQUIRED, "One more than there are bins"),
+    FIELDS(calls, REQUIRED, "For each bin"))};
+#undef RECORD
 
-static const struct th_field timeline_thread[] = {
-    REQUIRED("tid", WHOLE), OPTIONAL("name", TEXT), OPTIONAL("dropped", WHOLE),
-    OPTIONAL("merged", WHOLE), {"label_index", LIST, WHOLE, NULL, true},
-    {"start_ns", LIST, WHOLE, NULL, true}, {"duration_ns", LIST, WHOLE, NULL, true},
-    {"open_index", LIST, WHOLE, NULL, false}, {0}};
+#define CALLS(rules) \
+    FIELD(calls, rules, "Calls begun"), \
+    FIELD(open, 0, "Those that have not ended")
+#define BOTH_COUNTS \
+    FIGURES(counts, "With the regions inside it"), \
+    FIGURES(exclusive, "Without them")
 
-static const struct th_field timeline_process[] = {
-    REQUIRED("pid", WHOLE), OPTIONAL("name", TEXT), OPTIONAL("limit", WHOLE),
-    OPTIONAL("under_translation", FLAG), OPTIONAL("end_unseen", FLAG),
-    {"threads", LIST, OBJECT, timeline_thread, true}, {0}};
+#define RECORD struct th_region_thread
+static const struct th_shape region_thread = {SHAPE("region_thread", MANY_LINES,
+    "A region on one thread",
+    FIELD(pid, WHOLE),
+    FIELD(tid, WHOLE),
+    FIELD(name, 0),
+    FIELD(merged, WHOLE, "How many threads share this entry, if several"),
+    CALLS(0),
+    BOTH_COUNTS)};
+#undef RECORD
 
-static const struct th_field timeline[] = {
-    OPTIONAL("start_unix_ns", WHOLE), {"labels", LIST, OBJECT, label, true},
-    {"processes", LIST, OBJECT, timeline_process, true}, {0}};
+#define RECORD struct th_region
+#define REGION_FIGURES \
+    FIELD(share, 0, "Exclusive time as a part of the total, from 0 to 1"), \
+    FIELD(inclusive_share, 0, "Inclusive time as a part of the total"), \
+    BOTH_COUNTS, \
+    FIGURES(metrics, "From the counts"), \
+    ONE(roofline, roofline, 0), \
+    ONE(ranks, row_ranks, 0)
 
-static const struct th_field module[] = {OPTIONAL("path", TEXT), OPTIONAL("build_id", TEXT), {0}};
+static const struct th_shape size_class = {SHAPE("size_class", MANY_LINES,
+    "A BLAS routine's calls of some sizes",
+    FIELD(from, REQUIRED | WHOLE),
+    FIELD(to, REQUIRED | WHOLE),
+    CALLS(REQUIRED),
+    REGION_FIGURES,
+    ONE(call_ns, call_times, 0))};
 
-static const struct th_field excerpt[] = {
-    REQUIRED("file_index", WHOLE), REQUIRED("line", WHOLE), {"text", LIST, TEXT, NULL, true}, {0}};
+const struct th_shape th_region_shape = {SHAPE("region", MANY_LINES, "A region, or a BLAS routine",
+    FIELD(name, REQUIRED),
+    FIELD(parent, 0, "The region that it always ran directly inside"),
+    CALLS(REQUIRED),
+    REGION_FIGURES,
+    STATISTICS("With stat -r: by event, over the native runs"),
+    ONE(call_ns, call_times, 0),
+    ONE(call_histogram, call_histogram, 0),
+    MANY(sizes, size_class, 0, "For a BLAS routine"),
+    MANY(threads, region_thread, 0))};
 
-static const struct th_field instruction[] = {REQUIRED("offset", WHOLE), REQUIRED("text", TEXT), {0}};
+static const struct th_shape regions_total = {SHAPE("regions_total", MANY_LINES,
+    "The sum of the regions' exclusive figures",
+    CALLS(0),
+    REGION_FIGURES)};
 
-static const struct th_field function[] = {
-    REQUIRED("name", TEXT), OPTIONAL("module", TEXT), SAMPLES, OPTIONAL("inclusive_samples", WHOLE),
-    OPTIONAL("module_index", WHOLE), OPTIONAL("address", TEXT), OPTIONAL("file_index", WHOLE),
-    OPTIONAL("line", WHOLE), ROWS("source", excerpt), ROWS("assembly", instruction),
-    {"notes", LIST, TEXT, NULL, false}, RANKS, {0}};
+#define SUMMARY \
+    FIGURES(counts, "Medians, which may be fractions, with the lowest coverage of their runs"), \
+    FIGURES(metrics, "From the medians"), \
+    STATISTICS("By event"), \
+    BY_NAME(comparison, th_comparison_shape, 0, "By event, against the first benchmark")
 
-static const struct th_field line[] = {
-    REQUIRED("function_index", WHOLE), OPTIONAL("file_index", WHOLE), OPTIONAL("line", WHOLE),
-    SAMPLES, OPTIONAL("inlined", TEXT), OPTIONAL("caller_index", WHOLE), {0}};
+static const struct th_shape benchmark_region = {SHAPE("benchmark_region", MANY_LINES,
+    "From the runs that had it",
+    FIELD(name, REQUIRED),
+    FIELD(calls, REQUIRED),
+    SUMMARY)};
 
-static const struct th_field address[] = {
-    REQUIRED("address", TEXT), REQUIRED("line_index", WHOLE), SAMPLES, {0}};
+static const struct th_shape run_region = {SHAPE("run_region", MANY_LINES, NULL,
+    FIELD(name, REQUIRED),
+    FIELD(calls, REQUIRED),
+    FIGURES(counts, NULL))};
+#undef RECORD
 
-static const struct th_field stacks[] = {
-    {"caller_index", LIST, WHOLE_OR_NULL, NULL, true}, {"address_index", LIST, WHOLE, NULL, true},
-    {"samples", LIST, WHOLE, NULL, true}, {0}};
+/* ---- Series and the timeline ---- */
 
-static const struct th_field variable[] = {
-    REQUIRED("name", TEXT), OPTIONAL("module", TEXT), REQUIRED("samples", WHOLE),
-    OPTIONAL("address", TEXT), OPTIONAL("bytes", AMOUNT), {0}};
+#define RECORD struct th_series_column
+static const struct th_shape column = {SHAPE("column", ONE_LINE, "A figure for each sample of a series",
+    ORIGIN_FIELDS(, NULL),
+    FIELDS(values, REQUIRED | NULLABLE, "Null where it is not known"),
+    FIELDS(coverages, 0, "For each sample, if any was scaled"))};
+#undef RECORD
 
-static const struct th_field profile[] = {
-    REQUIRED("event", TEXT), OPTIONAL("source", TEXT), OPTIONAL("unit", TEXT),
-    REQUIRED("period", WHOLE), OPTIONAL("attribution", TEXT), OPTIONAL("method", TEXT),
-    OPTIONAL("note", TEXT), SAMPLES, OPTIONAL("lost", WHOLE), OPTIONAL("throttled", WHOLE),
-    OPTIONAL("cut_stacks", WHOLE), ROWS("modules", module), ROWS("functions", function),
-    {"files", LIST, TEXT, NULL, false}, ROWS("lines", line), ROWS("addresses", address),
-    {"stacks", ONE, OBJECT, stacks, false}, ROWS("data", variable), {0}};
+#define RECORD struct th_series
+const struct th_shape th_series_shape = {SHAPE("series", MANY_LINES, "Differences over time",
+    FIELD(name, REQUIRED, "It is interval for stat -I"),
+    FIELD(start_unix_ns, WHOLE, "When it started, in nanoseconds since 1970"),
+    FIELD(dropped, WHOLE, "Samples that did not fit"),
+    FIELDS(time_ns, REQUIRED, "When each sample ended, from the start"),
+    BY_NAME(counts, column, 0),
+    BY_NAME(metrics, column, 0))};
+#undef RECORD
 
-static const struct th_field comparison[] = {
-    REQUIRED("ratio", AMOUNT_OR_NULL), REQUIRED("verdict", TEXT), OPTIONAL("low", AMOUNT_OR_NULL),
-    OPTIONAL("high", AMOUNT_OR_NULL), OPTIONAL("confidence", AMOUNT), OPTIONAL("method", TEXT), {0}};
+#define RECORD struct th_timeline_label
+static const struct th_shape timeline_label = {SHAPE("timeline_label", ONE_LINE,
+    "A region, or one class of sizes of a BLAS routine",
+    FIELD(name, REQUIRED),
+    FIELD(size_from, WHOLE),
+    FIELD(size_to, WHOLE))};
+#undef RECORD
 
-#define SUMMARISED FIGURES("counts"), FIGURES("metrics"), \
-    STATISTICS, {"comparison", MAP, OBJECT, comparison, false}
-#define ENDING OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT)
+#define RECORD struct th_timeline_thread
+static const struct th_shape timeline_thread = {SHAPE("timeline_thread", MANY_LINES,
+    "Three lists have an entry for each call, in the order of their starts.",
+    FIELD(tid, REQUIRED),
+    FIELD(name, 0),
+    FIELD(merged, WHOLE, "How many threads share this entry, if several"),
+    FIELD(dropped, WHOLE, "Calls that are not in the lists"),
+    FIELDS(label_index, REQUIRED),
+    FIELDS(start_ns, REQUIRED, "From start_unix_ns"),
+    FIELDS(duration_ns, REQUIRED),
+    FIELDS(open_index, 0, "The calls that had not ended"))};
+#undef RECORD
 
-static const struct th_field benchmark_region[] = {
-    REQUIRED("name", TEXT), REQUIRED("calls", AMOUNT), SUMMARISED, {0}};
+#define RECORD struct th_timeline_process
+static const struct th_shape timeline_process = {SHAPE("timeline_process", MANY_LINES, NULL,
+    FIELD(pid, REQUIRED),
+    FIELD(name, 0),
+    FIELD(limit, WHOLE, "The calls that each thread could log"),
+    FIELD(under_translation, 0),
+    FIELD(end_unseen, 0, "It was not seen to end, so its open calls stop at its last probe"),
+    MANY(threads, timeline_thread, REQUIRED))};
+#undef RECORD
 
-static const struct th_field jvm_threads[] = {REQUIRED("name", TEXT), FIGURES("counts"), {0}};
+#define RECORD struct th_timeline
+static const struct th_shape timeline = {SHAPE("timeline", MANY_LINES,
+    "Each call of a region, on its thread",
+    FIELD(start_unix_ns, WHOLE, "When the first call began"),
+    MANY(labels, timeline_label, REQUIRED),
+    MANY(processes, timeline_process, REQUIRED))};
+#undef RECORD
 
-static const struct th_field run[] = {
-    OPTIONAL("round", WHOLE), OPTIONAL("calls", WHOLE), FIGURES("counts"), ENDING,
-    ROWS("regions", benchmark_region), ROWS("jvm", jvm_threads), {0}};
+/* ---- The profile ---- */
 
-static const struct th_field benchmark[] = {
-    {"command", LIST, TEXT, NULL, false}, OPTIONAL("function", TEXT), OPTIONAL("label", TEXT),
-    OPTIONAL("parameters", OBJECT), SUMMARISED, ENDING, ROWS("regions", benchmark_region),
-    ROWS("runs", run), {0}};
+#define SAMPLES(rules) \
+    FIELD(samples, rules), \
+    FIELD(plain_samples, WHOLE, "Plain samples, when they were taken beside precise ones")
 
-static const struct th_field cache[] = {REQUIRED("bytes", WHOLE), REQUIRED("ways", WHOLE), {0}};
-static const struct th_field tlb[] = {REQUIRED("entries", WHOLE), REQUIRED("ways", WHOLE), {0}};
+#define RECORD struct th_profile_module
+static const struct th_shape module = {SHAPE("profile_module", ONE_LINE, "A program or library",
+    FIELD(name, 0, "The base name"),
+    FIELD(path, 0),
+    FIELD(build_id, 0),
+    SAMPLES(WHOLE))};
+#undef RECORD
 
-static const struct th_field cache_model[] = {
-    REQUIRED("geometry", TEXT), OPTIONAL("line_bytes", WHOLE), OPTIONAL("page_bytes", WHOLE),
-    {"l1d", ONE, OBJECT, cache, false}, {"l1i", ONE, OBJECT, cache, false},
-    {"l2", ONE, OBJECT, cache, false}, {"llc", ONE, OBJECT, cache, false},
-    {"dtlb", ONE, OBJECT, tlb, false}, {"stall_cycles", MAP, AMOUNT, NULL, false}, {0}};
+#define RECORD struct th_excerpt
+static const struct th_shape excerpt = {SHAPE("excerpt", ONE_LINE, "Lines of a source file",
+    FIELD(file_index, REQUIRED),
+    FIELD(line, REQUIRED, "The number of the first"),
+    FIELDS(text, REQUIRED))};
+#undef RECORD
 
-const struct th_field th_result_fields[] = {
-    {"job", ONE, OBJECT, job, false}, RANKS,
-    {"timeline", ONE, OBJECT, timeline, false}, STATISTICS, ROWS("runs", run),
-    ROWS("benchmarks", benchmark), OPTIONAL("conditions", OBJECT), OPTIONAL("interrupted", FLAG),
-    {"profile", ONE, OBJECT, profile, false}, {"cache_model", ONE, OBJECT, cache_model, false},
-    OPTIONAL("machine", OBJECT), {"command", LIST, TEXT, NULL, false}, OPTIONAL("pid", AMOUNT),
-    OPTIONAL("exit_status", AMOUNT), OPTIONAL("signal", TEXT), FIGURES("counts"),
-    FIGURES("metrics"), {"regions", LIST, OBJECT, region, false},
-    {"regions_total", ONE, OBJECT, summary, false}, {"probe_cost", ONE, OBJECT, summary, false},
-    {"series", LIST, OBJECT, series, false}, {"warnings", LIST, TEXT, NULL, false}, {0}};
+#define RECORD struct th_instruction
+static const struct th_shape instruction = {SHAPE("instruction", ONE_LINE, NULL,
+    FIELD(offset, REQUIRED, "In its function"),
+    FIELD(text, REQUIRED))};
+#undef RECORD
+
+#define RECORD struct th_profile_function
+const struct th_shape th_profile_function_shape = {SHAPE("profile_function", ONE_LINE,
+    "Its samples include what was inlined into it.",
+    FIELD(name, REQUIRED),
+    FIELD(module, 0, "The base name"),
+    SAMPLES(REQUIRED),
+    FIELD(inclusive_samples, WHOLE, "Those with it anywhere on the stack"),
+    FIELD(module_index, WHOLE),
+    FIELD(address, ADDRESS, "Its start"),
+    FIELD(file_index, WHOLE),
+    FIELD(line, WHOLE),
+    MANY(source, excerpt, 0),
+    MANY(assembly, instruction, 0),
+    FIELDS(notes, 0, "Why source or assembly is missing or in doubt"),
+    ONE(ranks, row_ranks, 0))};
+#undef RECORD
+
+#define RECORD struct th_profile_line
+static const struct th_shape line = {SHAPE("profile_line", ONE_LINE, NULL,
+    FIELD(function_index, REQUIRED, "The function that holds the code"),
+    FIELD(file_index, WHOLE),
+    FIELD(line, WHOLE),
+    SAMPLES(REQUIRED),
+    FIELD(inlined, 0, "The name of the inlined function"),
+    FIELD(caller_index, WHOLE, "The row in lines that it was inlined at"))};
+#undef RECORD
+
+#define RECORD struct th_profile_address
+static const struct th_shape address = {SHAPE("profile_address", ONE_LINE, NULL,
+    FIELD(address, REQUIRED | ADDRESS, "A caller's is the last byte of its call"),
+    FIELD(line_index, REQUIRED),
+    SAMPLES(REQUIRED))};
+#undef RECORD
+
+#define RECORD struct th_profile_variable
+static const struct th_shape variable = {SHAPE("profile_data", ONE_LINE,
+    "A variable, or a mapping such as [heap]",
+    FIELD(name, REQUIRED),
+    FIELD(module, 0),
+    FIELD(samples, REQUIRED),
+    FIELD(address, ADDRESS),
+    FIELD(bytes, WHOLE))};
+#undef RECORD
+
+#define RECORD struct th_profile_stacks
+static const struct th_shape stacks = {SHAPE("profile_stacks", MANY_LINES,
+    "A tree, as three lists with an entry for each node",
+    FIELDS(caller_index, REQUIRED | WHOLE | NULLABLE, "An earlier node, or null"),
+    FIELDS(address_index, REQUIRED),
+    FIELDS(samples, REQUIRED, "Those that ended there"))};
+#undef RECORD
+
+#define RECORD struct th_profile
+const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
+    "Samples of one event. A field that ends in _index is a position in another list, from 0.",
+    FIELD(event, REQUIRED),
+    FIELD(source, 0),
+    FIELD(unit, 0),
+    FIELD(period, REQUIRED, "How much of the event one sample stands for"),
+    FIELD(attribution, 0, NULL, "plain|precise|exact"),
+    FIELD(method, 0, "How it was done, in words"),
+    FIELD(note, 0),
+    SAMPLES(REQUIRED),
+    FIELD(lost, WHOLE, "Samples that were taken but are in no list"),
+    FIELD(throttled, WHOLE, "How many times the kernel held sampling back"),
+    FIELD(cut_stacks, WHOLE, "Samples whose outer frames are missing"),
+    MANY(modules, module, 0),
+    MANY(functions, th_profile_function_shape, 0),
+    FIELDS(files, 0, "The paths of source files"),
+    MANY(lines, line, 0),
+    MANY(addresses, address, 0),
+    MANY(data, variable, 0),
+    ONE(stacks, stacks, 0))};
+#undef RECORD
+
+/* ---- Benchmarks ---- */
+
+#define RECORD struct th_jvm_threads
+static const struct th_shape jvm_threads = {SHAPE("jvm_threads", MANY_LINES,
+    "A group of the JVM's own threads",
+    FIELD(name, REQUIRED, NULL, "compiler|collector|other"),
+    FIGURES(counts, NULL))};
+#undef RECORD
+
+#define RECORD struct th_run
+const struct th_shape th_run_shape = {SHAPE("run", MANY_LINES,
+    "The figures of one round, which may lack some events. A function's are for one call.",
+    FIELD(round, WHOLE, "Pairs it with other benchmarks' runs"),
+    FIELD(calls, WHOLE, "In a function's batch"),
+    FIGURES(counts, NULL),
+    ENDING,
+    MANY(regions, run_region, 0),
+    MANY(jvm, jvm_threads, 0))};
+#undef RECORD
+
+#define RECORD struct th_benchmark
+const struct th_shape th_benchmark_shape = {SHAPE("benchmark", MANY_LINES,
+    "A command or function that ran many times",
+    FIELDS(command, 0),
+    FIELD(function, 0),
+    FIELD(label, 0, "The user's name for it"),
+    {"parameters", offsetof(RECORD, parameters), HOLDS_MAP, TYPE_TEXT,
+     .about = "A sweep's values, by name"},
+    SUMMARY,
+    ENDING,
+    MANY(regions, benchmark_region, 0),
+    MANY(runs, th_run_shape, 0))};
+#undef RECORD
+
+#define RECORD struct th_conditions
+const struct th_shape th_conditions_shape = {SHAPE("conditions", ONE_LINE,
+    "What the benchmarks ran under",
+    FIELDS(cpus, 0, "Those pinned to"),
+    FIELD(cold, 0),
+    FIELD(pollute_bytes, WHOLE),
+    FIELD(realtime, 0),
+    FIELDS(paused, 0, "Process ids"),
+    FIELDS(paused_names, 0),
+    FIELDS(already_stopped, 0),
+    FIELD(fresh_loader, 0, "Each Java run had a new class loader"))};
+#undef RECORD
+
+#define RECORD struct th_noise
+static const struct th_shape noise = {SHAPE("noise", MANY_LINES, "What disturbed the runs",
+    FIELD(other_cpus, 0, "CPUs kept busy by other processes"),
+    FIELD(sibling_busy_share, 0, "How busy the other hyperthreads of their cores were"),
+    FIELD(steal_share, 0, "Time that the hypervisor gave to other guests"),
+    FIELD(migrations_per_run, 0),
+    FIELD(preemptions_per_run, 0),
+    FIELD(governor, 0),
+    FIELD(turbo, 0))};
+#undef RECORD
+
+/* ---- MPI jobs ---- */
+
+#define RECORD struct th_job
+static const struct th_shape job = {SHAPE("job", MANY_LINES, "The MPI job. A merged result has no rank.",
+    FIELD(rank, WHOLE),
+    FIELD(size, WHOLE),
+    FIELD(launcher, 0, NULL, "open-mpi|pmi|pmix|alps|flux|pals|slurm"),
+    FIELD(id, 0),
+    FIELD(started_at, WHOLE, "Seconds since 1970"),
+    FIELD(ended_at, WHOLE, "Seconds since 1970"),
+    FIELD(forked, 0, "The process is a forked child of the rank"))};
+#undef RECORD
+
+#define RECORD struct th_slowest_rank
+static const struct th_shape slowest_rank = {SHAPE("slowest_rank", MANY_LINES, NULL,
+    FIELD(rank, REQUIRED),
+    FIELD(host, 0),
+    FIELD(by, REQUIRED, NULL, "regions|wall-time"),
+    ONE(time_ns, spread, REQUIRED))};
+#undef RECORD
+
+#define RECORD struct th_merged_rank
+static const struct th_shape merged_rank = {SHAPE("rank", ONE_LINE, NULL,
+    FIELD(rank, REQUIRED),
+    FIELD(host, 0),
+    FIELD(file, 0),
+    FIELD(wall_ns, 0),
+    FIELD(regions_ns, 0),
+    FIELD(exit_status, WHOLE, "If it is not 0"))};
+#undef RECORD
+
+#define RECORD struct th_missing_ranks
+static const struct th_shape missing_ranks = {SHAPE("missing_ranks", ONE_LINE,
+    "A run of ranks with no result",
+    FIELD(from, REQUIRED),
+    FIELD(to, REQUIRED))};
+#undef RECORD
+
+#define RECORD struct th_left_out_file
+static const struct th_shape left_out_file = {SHAPE("left_out_file", ONE_LINE, NULL,
+    FIELD(file, REQUIRED),
+    FIELD(why, REQUIRED, NULL, "damaged|repeated|other-job|not-a-rank"),
+    FIELD(reason, 0))};
+#undef RECORD
+
+#define RECORD struct th_job_ranks
+static const struct th_shape job_ranks = {SHAPE("job_ranks", MANY_LINES, "The ranks that were merged",
+    FIELD(count, REQUIRED),
+    FIELD(hosts, WHOLE),
+    BY_NAME(counts, spread, 0),
+    ONE(slowest, slowest_rank, 0),
+    MANY(each, merged_rank, 0),
+    MANY(missing, missing_ranks, 0),
+    MANY(left_out, left_out_file, 0))};
+#undef RECORD
+
+/* ---- The whole ---- */
+
+#define RECORD struct th_result
+const struct th_shape th_result_shape = {SHAPE("tallyho result", MANY_LINES,
+    "Format version 1. Later releases may add fields, so unknown ones are allowed. results.md has "
+    "the details.",
+    FIELD(tallyho, REQUIRED | WHOLE, "The format version"),
+    FIELD(version, 0, "The release that wrote it"),
+    ONE(machine, th_machine_shape, 0),
+    ONE(job, job, 0),
+    FIELDS(command, 0, "The command's words"),
+    FIELD(pid, WHOLE, "With -p, and in a result that a program wrote itself"),
+    ENDING,
+    FIELD(aslr, 0, "Whether address randomisation was left on"),
+    FIELD(interrupted, 0, "A signal cut the benchmarks or stat -r short"),
+    FIGURES(counts, "By event, for all threads and descendants"),
+    FIGURES(metrics, "From the counts"),
+    STATISTICS("With stat -r: by event, over the native runs"),
+    MANY(runs, th_run_shape, 0, "With stat -r: the native runs"),
+    ONE(cache_model, th_cache_model_shape, 0),
+    MANY(regions, th_region_shape, 0, "By falling inclusive time"),
+    ONE(regions_total, regions_total, 0),
+    ONE(peak, th_peak_shape, 0),
+    ONE(probe_cost, cost, 0, "One begin and end"),
+    MANY(series, th_series_shape, 0),
+    ONE(timeline, timeline, 0),
+    ONE(profile, th_profile_shape, 0),
+    MANY(benchmarks, th_benchmark_shape, 0),
+    ONE(conditions, th_conditions_shape, 0),
+    ONE(noise, noise, 0),
+    ONE(loop_cost, cost, 0, "An empty function, in a benchmark of functions"),
+    ONE(ranks, job_ranks, 0),
+    FIELDS(warnings, 0)),
+    "\"allOf\": [{\"properties\": {\"tallyho\": {\"const\": 1}}}]"};
+#undef RECORD
 // clang-format on
+
+/* ---- Walking a record ---- */
+
+static const size_t value_bytes[] = {
+    [TYPE_TEXT] = sizeof(const char *),       [TYPE_WHOLE] = sizeof(uint64_t),
+    [TYPE_NUMBER] = sizeof(struct th_number), [TYPE_BOOL] = sizeof(bool),
+    [TYPE_FLAG] = sizeof(struct th_flag),     [TYPE_SOURCE] = sizeof(enum th_origin)};
+
+size_t th_item_bytes(const struct th_field *field) {
+    if (field->type == TYPE_RECORD)
+        return field->shape->bytes;
+    return value_bytes[field->type] + (field->container == HOLDS_MAP ? sizeof(const char *) : 0);
+}
+
+bool th_field_is_present(const void *record, const struct th_field *field) {
+    const void *member = th_member(record, field);
+    if (field->container != HOLDS_ONE)
+        return ((const struct th_any_list *)member)->at;
+    switch (field->type) {
+    case TYPE_WHOLE:
+        return true;
+    case TYPE_NUMBER:
+        return field->rules & NULLABLE ? th_is_present(*(const struct th_number *)member)
+                                       : th_is_known(*(const struct th_number *)member);
+    case TYPE_BOOL:
+        return *(const bool *)member;
+    case TYPE_FLAG:
+        return ((const struct th_flag *)member)->is_set;
+    case TYPE_SOURCE:
+        return *(const enum th_origin *)member != ORIGIN_NONE;
+    default:
+        return *(void *const *)member;
+    }
+}
+
+static void copy_fields(struct th_arena *arena, const struct th_shape *shape, void *to,
+                        const void *from);
+
+static void copy_value(struct th_arena *arena, const struct th_field *field, void *to,
+                       const void *from) {
+    if (field->type == TYPE_RECORD)
+        copy_fields(arena, field->shape, to, from);
+    else if (field->type == TYPE_TEXT)
+        *(const char **)to = th_text(arena, *(const char *const *)from);
+    else
+        memcpy(to, from, value_bytes[field->type]);
+}
+
+static void copy_list(struct th_arena *arena, const struct th_field *field, struct th_any_list *to,
+                      const struct th_any_list *from) {
+    size_t bytes = th_item_bytes(field);
+    if (!from->at || !th_list_reserve(arena, to, bytes, from->count))
+        return;
+    for (size_t i = 0; i < from->count; i++) {
+        const void *item = (const char *)from->at + i * bytes;
+        void *copy = th_list_add(arena, to, bytes);
+        if (field->container == HOLDS_MAP)
+            *(const char **)copy = th_text(arena, *(const char *const *)item);
+        copy_value(arena, field, th_item_value(copy, field), th_item_value(item, field));
+    }
+}
+
+static void copy_fields(struct th_arena *arena, const struct th_shape *shape, void *to,
+                        const void *from) {
+    for (const struct th_field *field = shape->fields; field->key; field++) {
+        void *copy = th_member(to, field), *member = th_member(from, field);
+        if (field->container != HOLDS_ONE)
+            copy_list(arena, field, copy, member);
+        else if (field->type == TYPE_RECORD)
+            *(void **)copy = th_record_copy(arena, field->shape, *(void **)member);
+        else
+            copy_value(arena, field, copy, member);
+    }
+    struct th_unknown **link = th_unknown_of(to, shape);
+    for (const struct th_unknown *member = *th_unknown_of(from, shape);
+         member && TH_NEW(arena, *link); member = member->next, link = &(*link)->next)
+        (*link)->json = th_text(arena, member->json);
+}
+
+void *th_record_copy(struct th_arena *arena, const struct th_shape *shape, const void *record) {
+    void *copy = record ? th_arena_take(arena, shape->bytes) : NULL;
+    if (copy)
+        copy_fields(arena, shape, copy, record);
+    return copy;
+}

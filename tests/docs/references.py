@@ -82,6 +82,8 @@ def check_manual(installed: Installed) -> None:
     fresh = installed.run(f"tallyho --refresh-manual <{shlex.quote(str(MANUAL))}", installed.scratch)
     changes = difflib.unified_diff(MANUAL.read_text().splitlines(), fresh.splitlines(), n=0, lineterm="")
     expect_none("tallyho.1 is out of date; run ./dev manual", list(changes))
+    if installed.run("tallyho --print-schema", installed.scratch) != (ROOT / "docs/result.schema.json").read_text():
+        expect_none("Out of date; run ./dev manual", ["result.schema.json"])
 
 
 def check_variables() -> None:

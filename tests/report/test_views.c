@@ -1,11 +1,13 @@
 /* From samples to a result's profile, and its lists as tables and CSV. */
 #include "profile/profile.h"
-#include "result/json_text.h"
+#include "result/result.h"
 #include "support/made_profile.h"
 #include "support/shell.h"
 #include "support/testing.h"
+#include "json/read.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static const char *const names[] = {"main", "solve", "step", "helper", "helper"};
 
@@ -190,24 +192,23 @@ static void a_result_that_is_too_large_sheds_detail_and_still_reads(void **state
     made_random(&made, 2, 500, 20);
     made_save(&made, "whole.json", NULL);
     made_close(&made);
-    char *text = read_file("whole.json");
     char *whole = strdup(shell_expecting(0, "tallyho report -f csv whole.json").out);
-    json_t *result = load_result("whole.json");
-    size_t length = strlen(text);
+    struct th_result result;
+    assert_int_equal(th_result_read("whole.json", &result), 0);
+    struct stat file;
+    assert_int_equal(stat("whole.json", &file), 0);
     static const char *const shed[] = {"stacks were left out", "addresses were left out"};
     for (size_t i = 0; i < LENGTH(shed); i++) {
-        size_t limit = length - 1;
-        free(text);
-        assert_int_equal(th_json_fit(result, limit, &text, &length), 0);
-        assert_in_range(length, 1, limit);
-        write_file("p.json", text, length);
+        size_t limit = (size_t)file.st_size - 1;
+        assert_int_equal(th_json_fit(&result, limit), 0);
+        assert_int_equal(th_json_write(&th_result_shape, &result, "p.json", NULL), 0);
+        assert_int_equal(stat("p.json", &file), 0);
+        assert_in_range(file.st_size, 1, limit);
         assert_contains(report(""), shed[i]);
         assert_contains(report("-f csv"), whole);
     }
-    assert_non_null(at(result, "profile/stacks"));
-    free(text);
-    assert_true(th_json_fit(result, 100, &text, &length) < 0);
-    free(text);
+    assert_true(th_json_fit(&result, 100) < 0);
+    th_result_close(&result);
     free(whole);
 }
 

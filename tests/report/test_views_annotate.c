@@ -128,7 +128,7 @@ static void a_bad_source_file_leaves_the_lines_and_a_reason(void **state) {
 static void a_view_that_is_not_saved_is_the_same(void **state) {
     (void)state;
     static const struct {
-        struct th_profile_options view;
+        struct th_report_options view;
         const char *options;
     } cases[] = {{{0}, ""},
                  {{.by = BY_LINE}, "--by line"},
@@ -146,7 +146,7 @@ static void a_view_that_is_not_saved_is_the_same(void **state) {
                             shell_expecting(0, "tallyho report %s p.json", cases[i].options).out);
         free(table);
     }
-    char *table = made_show(&made, (struct th_profile_options){.annotate = "anotated"});
+    char *table = made_show(&made, (struct th_report_options){.annotate = "anotated"});
     assert_contains(table, "inner (inlined)");
     assert_contains(table, "failed: the profile has no samples in a function \"anotated\"; the "
                            "nearest is \"annotated\"");

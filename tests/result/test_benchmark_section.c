@@ -1,6 +1,6 @@
 /* The "benchmarks" section: building it, and showing it with `tallyho report`. */
 #include "base/text.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/benchmarks/section.h"
 #include "result/document.h"
 #include "support/shell.h"
@@ -45,13 +45,13 @@ static void add_runs(json_t *benchmark, uint64_t scale, uint64_t instructions) {
 
 static json_t *saved(json_t *result) {
     assert_int_equal(th_benchmarks_finish(result), 0);
-    assert_int_equal(th_result_save(result, "b.json", TALLYHO_FORMAT_JSON), 0);
+    assert_int_equal(th_document_save(result, "b.json", TALLYHO_FORMAT_JSON), 0);
     json_decref(result);
     return load_result("b.json");
 }
 
 static json_t *two_commands(const char *label, uint64_t instructions) {
-    json_t *result = th_result_new(NULL);
+    json_t *result = th_document_new(NULL);
     add_runs(add_command(result, "./old", NULL), 1, instructions);
     add_runs(add_command(result, "./new", label), 2, instructions + instructions / 1000 * 9);
     json_object_set_new(result, "conditions",
@@ -90,7 +90,7 @@ static void medians_come_from_the_runs_that_have_the_event(void **state) {
 
 static void a_function_has_the_figures_of_one_call(void **state) {
     (void)state;
-    json_t *result = th_result_new(NULL);
+    json_t *result = th_document_new(NULL);
     json_auto_t *parameters = json_pack("{s:i}", "n", 8);
     json_t *benchmark = th_benchmark_add(
         result, &(struct th_benchmark_subject){.function = "dot", .parameters = parameters});
@@ -111,7 +111,7 @@ static void a_function_has_the_figures_of_one_call(void **state) {
 
 static void tightness_and_drift(void **state) {
     (void)state;
-    json_t *result = th_result_new(NULL), *first = add_command(result, "a", NULL);
+    json_t *result = th_document_new(NULL), *first = add_command(result, "a", NULL);
     assert_false(th_benchmarks_are_tight(result, "wall-time", 0.5));
     add_runs(first, 1, 1000);
     assert_true(th_benchmarks_are_tight(result, "wall-time", 0.01));
@@ -214,7 +214,7 @@ static json_t *metrics_of_stalls(enum th_origin origin) {
                                 {"instructions", "", ORIGIN_TRANSLATED, .value = 1000},
                                 {"load-stalls", "", origin, .value = 500},
                                 {"fetch-stalls", "", origin, .value = 250}};
-    json_t *result = th_result_new(NULL);
+    json_t *result = th_document_new(NULL);
     add_run(add_command(result, "./solver", NULL), 1, counts, LENGTH(counts));
     return at(saved(result), "benchmarks/0/metrics");
 }

@@ -1,11 +1,12 @@
 /* Result files as other tools save them, and damaged ones. */
+#include "report/legacy_tables.h"
 #include "report/profile/export.h"
-#include "report/write.h"
-#include "result/read.h"
+#include "result/document.h"
 #include "support/sample_profile.h"
 #include "support/sample_result.h"
 #include "support/shell.h"
 #include "support/testing.h"
+#include "json/read.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,7 +32,11 @@ static void other_encodings_and_line_ends_read_the_same(void **state) {
 static int read_bytes(const char *bytes, size_t length, json_t **result) {
     unlink("input.json");
     write_file("input.json", bytes, length);
-    return th_result_read("input.json", result);
+    struct th_result typed;
+    int status = th_result_read("input.json", &typed);
+    *result = status == 0 ? th_record_to_json(&th_result_shape, &typed) : NULL;
+    th_result_close(&typed);
+    return status;
 }
 
 static void every_truncation_is_called_one(void **state) {
@@ -145,7 +150,7 @@ static void check_every_format(json_t *result) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);
-        assert_int_equal(th_result_write(result, stream, format), 0);
+        assert_int_equal(th_document_write(result, stream, format), 0);
         fclose(stream);
         assert_lacks(text, "\033");
         free(text);
@@ -161,8 +166,9 @@ static void check_every_view(json_t *result) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);
-        assert_int_equal(th_result_show(result, stream, &(struct th_profile_options){.by = by}), 0);
-        if (th_result_show(result, stream, &(struct th_profile_options){by, "top", 0}) < 0)
+        assert_int_equal(th_document_show(result, stream, &(struct th_report_options){.by = by}),
+                         0);
+        if (th_document_show(result, stream, &(struct th_report_options){by, .annotate = "top"}) < 0)
             assert_contains(tallyho_error(), "\"top\"");
         fclose(stream);
         assert_lacks(text, "\033");

@@ -24,7 +24,7 @@ void made_add(struct made_profile *made, const char *digits, uint64_t samples);
 void made_save(struct made_profile *made, const char *path, const char *annotate);
 
 /* The table of a profile that is not saved, which the caller frees. */
-char *made_show(struct made_profile *made, struct th_profile_options view);
+char *made_show(struct made_profile *made, struct th_report_options view);
 
 /* What random stacks add up to, worked out one stack at a time. */
 enum { RANDOM_FUNCTIONS = 12 };

@@ -24,7 +24,7 @@ int th_commands_fail(struct th_commands *commands, const struct th_command *comm
         return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
                     commands->failure_status);
     return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text,
-                th_result_set_signal(commands->runner.result, command->ending.signal_number));
+                th_document_set_signal(commands->runner.result, command->ending.signal_number));
 }
 
 struct job {
@@ -55,9 +55,9 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     if (ending.signal_number || (ending.status != 0 && !job->may_fail))
         return th_commands_fail(commands, &commands->children.command, job->what, job->text);
     if (ending.status != 0)
-        th_result_warn(commands->runner.result,
-                       "\"%.300s\" exited with status %d, which is ignored", job->text,
-                       ending.status);
+        th_document_warn(commands->runner.result,
+                         "\"%.300s\" exited with status %d, which is ignored", job->text,
+                         ending.status);
     return 0;
 }
 
@@ -102,10 +102,10 @@ json_t *th_commands_read_store(struct th_commands *commands, const struct th_chi
         return NULL;
     json_t *found = json_object(), *result = commands->runner.result, *warning;
     if (th_host_finish(&commands->host, found, children->command.pid, children->end.ticks) < 0)
-        th_result_warn(result, "%s", tallyho_error());
+        th_document_warn(result, "%s", tallyho_error());
     size_t i;
     json_array_foreach (json_object_get(found, "warnings"), i, warning) {
-        th_result_warn(result, "%s", json_string_value(warning));
+        th_document_warn(result, "%s", json_string_value(warning));
     }
     return found;
 }
@@ -129,10 +129,10 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
         (uint64_t)(command->reaped.ru_nivcsw - command->before_exec.ru_nivcsw),
         children->migrations};
     run->unreaped_cpu_ns = command->unreaped_cpu_ns;
-    th_result_set_model(commands->runner.result, &layout->geometry);
+    th_document_set_model(commands->runner.result, &layout->geometry);
     if (th_children_left_others(children))
-        th_result_warn(commands->runner.result,
-                       "a command left processes running, which may have slowed later runs");
+        th_document_warn(commands->runner.result,
+                         "a command left processes running, which may have slowed later runs");
 }
 
 static int run_metered(struct th_commands *commands, const struct th_meter *meter,
@@ -239,9 +239,9 @@ void th_commands_settle_addresses(struct th_commands *commands) {
          (settings->fixes_translated_addresses && translates)) &&
         !th_exec_fix_addresses()) {
         settings->fixes_native_addresses = settings->fixes_translated_addresses = false;
-        th_result_warn(commands->runner.result,
-                       "a seccomp filter, such as Docker's default one, denies turning address "
-                       "randomisation off, so counts may differ a little between runs");
+        th_document_warn(commands->runner.result,
+                         "a seccomp filter, such as Docker's default one, denies turning address "
+                         "randomisation off, so counts may differ a little between runs");
     }
     json_object_set_new(commands->runner.result, "aslr",
                         json_boolean(!settings->fixes_native_addresses));

@@ -183,9 +183,9 @@ static int judge(struct th_jvm *jvm, const json_t *reply) {
                           status, jvm->runs_done, advice);
     }
     if (status != 0)
-        th_result_warn(result, "the program exited with status %d, which is ignored", status);
+        th_document_warn(result, "the program exited with status %d, which is ignored", status);
     if (json_is_true(json_object_get(reply, "others_threw")))
-        th_result_warn(
+        th_document_warn(
             result, "an exception ended one of the program's threads; --show-output has its trace");
     return 0;
 }
@@ -212,8 +212,8 @@ static json_t *jvm_end(struct th_jvm *jvm) {
     snprintf(cause, sizeof cause, "%s", tallyho_error());
     if (jvm->is_running && !end_machine(jvm) && jvm->patience_ns >= HOOKS_NS) {
         jvm->has_endless_hooks = true;
-        th_result_warn(jvm->commands.runner.result,
-                       "the JVM was killed before the program's shutdown hooks had ended");
+        th_document_warn(jvm->commands.runner.result,
+                         "the JVM was killed before the program's shutdown hooks had ended");
     }
     th_meter_close(&jvm->translation);
     json_t *found = th_commands_read_store(&jvm->commands, &jvm->machine);
@@ -296,9 +296,9 @@ static void finish(void *context) {
     json_object_update(result, found);
     /* A pool that grows now and then is no leak. */
     if (jvm->runs_leaving_threads > MAX(1, jvm->runs_done / 2))
-        th_result_warn(result,
-                       "the runs left threads behind, and any work of those counts in later "
-                       "runs; have main end them, or use `tallyho bench`");
+        th_document_warn(result,
+                         "the runs left threads behind, and any work of those counts in later "
+                         "runs; have main end them, or use `tallyho bench`");
 }
 
 /* Calls main as often as the timed JVM did, and keeps the replies of the calls that were timed. */
@@ -330,11 +330,11 @@ static void keep_counts(struct th_jvm *jvm, const json_t *replies) {
                       json_object_get(reply, "jvm"));
     }
     if (count > 0)
-        th_result_set_model(runner->result, &jvm->translation.layout->geometry);
+        th_document_set_model(runner->result, &jvm->translation.layout->geometry);
     if (count > 0 && count < json_array_size(runs))
-        th_result_warn(runner->result,
-                       "the translated counts are of only the first %zu of the %zu runs", count,
-                       json_array_size(runs));
+        th_document_warn(runner->result,
+                         "the translated counts are of only the first %zu of the %zu runs", count,
+                         json_array_size(runs));
 }
 
 /* The first runs are unlike the rest, so none keeps its counts when a later one loses them. */

@@ -24,7 +24,7 @@ static void copy_regions(struct th_repeats *repeats, struct th_snapshot *snapsho
     json_t *result = repeats->commands.runner.result;
     if (th_host_copy(&repeats->commands.host, snapshot, result, children->command.pid,
                      children->end.ticks) < 0)
-        th_result_warn(result, "%s", tallyho_error());
+        th_document_warn(result, "%s", tallyho_error());
 }
 
 /* A timeline makes a snapshot large, so when there are many the quickest and the slowest go. */
@@ -70,11 +70,11 @@ static int run_once(struct th_repeats *repeats, const struct th_pass *pass,
 /* A run that ends in another way has done other work, as when the first one removed its input. */
 static void stop_early(struct th_repeats *repeats, struct th_run_outcome *run) {
     struct th_runner *runner = &repeats->commands.runner;
-    th_result_warn(runner->result,
-                   "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
-                   "first with %d; the figures are of the runs before it",
-                   runner->runs_kept + 1, repeats->commands.children.command.ending.status,
-                   repeats->first.status);
+    th_document_warn(runner->result,
+                     "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
+                     "first with %d; the figures are of the runs before it",
+                     runner->runs_kept + 1, repeats->commands.children.command.ending.status,
+                     repeats->first.status);
     repeats->has_stopped = true;
     runner->options.runs = runner->runs_kept;
     json_decref(run->counts);
@@ -210,7 +210,7 @@ static void add_region_statistics(json_t *regions, const json_t *summaries) {
 static void add_ending(const struct th_repeats *repeats, json_t *result) {
     json_object_set_new(result, "exit_status", json_integer(th_repeats_exit_status(repeats)));
     if (repeats->failed.signal_number)
-        th_result_set_signal(result, repeats->failed.signal_number);
+        th_document_set_signal(result, repeats->failed.signal_number);
 }
 
 /* Moves the one benchmark's figures to the top of the result. */
@@ -233,14 +233,14 @@ static void reshape(struct th_repeats *repeats, const struct th_events *events) 
                           json_object_get(benchmark, "regions"));
     json_object_set(result, "runs", json_object_get(benchmark, "runs"));
     if (th_json_is_under_translation(th_json_get_in(result, "counts", "wall-time")))
-        th_result_warn(result,
-                       "the program translated itself in every run, for counters of its own; "
-                       "for native times, start it with `env TALLYHO_TRANSLATE=never`");
+        th_document_warn(result,
+                         "the program translated itself in every run, for counters of its own; "
+                         "for native times, start it with `env TALLYHO_TRANSLATE=never`");
     if (th_input_missed_terminal(&repeats->input))
-        th_result_warn(result,
-                       "the command read its standard input, and found it empty in every run, "
-                       "since a terminal's input cannot be repeated; redirect it from a file, a "
-                       "pipe or /dev/null");
+        th_document_warn(result,
+                         "the command read its standard input, and found it empty in every run, "
+                         "since a terminal's input cannot be repeated; redirect it from a file, a "
+                         "pipe or /dev/null");
 }
 
 static int add_command(struct th_commands *commands, char *const *words) {

@@ -5,7 +5,7 @@
 #include "base/shortage.h"
 #include "bench_progress.h"
 #include "cli.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 
 #include <stdlib.h>
 
@@ -45,10 +45,11 @@ int bench_conclude(const struct th_commands *commands, const struct th_children 
         return exit_status;
     if (status == 0 || status == -EINTR) {
         th_output_send(stderr, "\n", 1);
-        if (th_result_show(runner->result, stderr, NULL) < 0 && !options->output)
+        if (th_document_show(runner->result, stderr, NULL) < 0 && !options->output)
             return complain(STATUS_OWN_FAILURE);
     }
-    if (options->output && th_result_save(runner->result, options->output, TALLYHO_FORMAT_JSON) < 0)
+    if (options->output &&
+        th_document_save(runner->result, options->output, TALLYHO_FORMAT_JSON) < 0)
         return complain(STATUS_OWN_FAILURE);
     return exit_status;
 }

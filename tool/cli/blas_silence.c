@@ -71,7 +71,7 @@ static bool explain_by_file(json_t *result, const char *program) {
         th_elf_close(&file);
     }
     if (cause)
-        th_result_warn(result, "no BLAS or LAPACK call was seen: %s %s", found ?: program, cause);
+        th_document_warn(result, "no BLAS or LAPACK call was seen: %s %s", found ?: program, cause);
     free(found);
     return cause;
 }
@@ -80,13 +80,13 @@ void blas_explain_silence(json_t *result, char **command) {
     if (has_routine(result))
         return;
     if (th_json_get_whole(result, "exit_status") == STATUS_NOT_FOUND)
-        th_result_warn(
+        th_document_warn(
             result, "if the loader said \"cannot allocate memory in static TLS block\", as it "
                     "does for ThreadSanitizer, set GLIBC_TUNABLES=" STATIC_TLS_TUNABLE "=1000000");
     if (!explain_by_file(result, command[0]))
-        th_result_warn(result,
-                       "no BLAS or LAPACK call was seen. Either none was made, or the BLAS is "
-                       "linked statically into its caller, or is called only from inside a library "
-                       "linked with -Bsymbolic, or a child is setuid or was started without "
-                       "LD_AUDIT. `tallyho profile` shows where the time went in any program");
+        th_document_warn(
+            result, "no BLAS or LAPACK call was seen. Either none was made, or the BLAS is "
+                    "linked statically into its caller, or is called only from inside a library "
+                    "linked with -Bsymbolic, or a child is setuid or was started without "
+                    "LD_AUDIT. `tallyho profile` shows where the time went in any program");
 }

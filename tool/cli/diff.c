@@ -4,11 +4,13 @@
 #include "base/output.h"
 #include "base/shortage.h"
 #include "cli.h"
+#include "diff/document.h"
 #include "diff/gates.h"
 #include "diff/tables.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "result/json_text.h"
+#include "result/document.h"
+#include "result/json_write.h"
 #include "shared_options.h"
 
 #include <stdlib.h>
@@ -53,9 +55,13 @@ static int save(json_t *diff, const struct request *request) {
                              .is_markdown = request->format == MARKDOWN,
                              .has_colour = request->format == TABLE &&
                                            is_standard(request->output) && th_wants_colour(stdout)};
-    if (request->format == JSON)
-        th_json_print(diff, stream);
-    else
+    if (request->format == JSON) {
+        struct th_diff typed = {0};
+        th_record_from_json(&typed.arena, &th_diff_shape, diff, &typed);
+        th_json_put_record(&th_diff_shape, &typed, stream);
+        fputc('\n', stream);
+        th_arena_free(&typed.arena);
+    } else
         th_diff_print(diff, &sheet);
     int status =
         fclose(stream) != 0 ? FAIL_MEMORY() : th_output_save(request->output, bytes, length);

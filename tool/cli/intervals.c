@@ -54,9 +54,9 @@ static void put_cell(const struct th_layout *layout, size_t event, const struct 
                  line == LINE_SOURCES && is_marked ? "*" : "");
     else if (value && coverage < 1)
         snprintf(text, sizeof text, "(from %d%%) %s", (int)(100 * coverage),
-                 th_number_text(value, th_unit_name(count->unit)).text);
+                 th_sheet_number(value, th_unit_name(count->unit)).text);
     else
-        snprintf(text, sizeof text, "%s", th_number_text(value, th_unit_name(count->unit)).text);
+        snprintf(text, sizeof text, "%s", th_sheet_number(value, th_unit_name(count->unit)).text);
     size_t width = MAX(strlen(count->name), VALUE_WIDTH);
     if (origin == ORIGIN_HARDWARE) /* room to say that it was scaled */
         width = MAX(width, VALUE_WIDTH + sizeof "(from 99%)");

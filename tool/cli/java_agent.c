@@ -65,7 +65,7 @@ void java_names_advise(json_t *result) {
     }
     char agent[PATH_MAX];
     if (has_jvm && !has_names && find_agent(agent) == 0)
-        th_result_warn(
+        th_document_warn(
             result,
             "Java methods have no names, since tallyho did not start `java` itself; give "
             "the JVM -agentpath:%s, as in JAVA_TOOL_OPTIONS",

@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "cli.h"
+#include "diff/document.h"
 #include "machine/clock.h"
+#include "json/schema.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -99,6 +101,10 @@ static int run(int argc, char **argv) {
     if (strcmp(word, "--refresh-manual") == 0) /* for ./dev manual */
         return options_refresh_manual(stdin, stdout) < 0 ? complain(STATUS_ERROR)
                                                          : finish_output(0);
+    if (strcmp(word, "--print-schema") == 0) { /* likewise */
+        th_schema_print(&th_diff_shape, stdout);
+        return finish_output(0);
+    }
     if (strcmp(word, "help") == 0 && argc > 2)
         return run_subcommand(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
     if (strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)

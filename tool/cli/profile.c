@@ -8,7 +8,7 @@
 #include "machine/clock.h"
 #include "profile/sampler.h"
 #include "profile/section.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/document.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
@@ -94,12 +94,12 @@ static void warn_of_gap(json_t *result, const struct th_count *sampled,
                         const struct th_count *accounted) {
     uint64_t slack = accounted->value / 10 + (sampled->unit == UNIT_NS ? 20 * NS_PER_MS : 1000);
     if (accounted->origin != ORIGIN_UNAVAILABLE && sampled->value + slack < accounted->value)
-        th_result_warn(result,
-                       "the kernel accounts for %.0f%% more of %s than could be sampled, as "
-                       "in setuid programs, the ends of processes, and the kernel's own work",
-                       100.0 * (double)(accounted->value - sampled->value) /
-                           (double)MAX(sampled->value, 1),
-                       sampled->name);
+        th_document_warn(result,
+                         "the kernel accounts for %.0f%% more of %s than could be sampled, as "
+                         "in setuid programs, the ends of processes, and the kernel's own work",
+                         100.0 * (double)(accounted->value - sampled->value) /
+                             (double)MAX(sampled->value, 1),
+                         sampled->name);
 }
 
 /* The sampled event comes first. Its own count is the one that its samples add up to, so that
@@ -126,7 +126,7 @@ static int report(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
     subject_describe(subject);
-    th_result_set_model(subject->result, &profiling->profile.facts.geometry);
+    th_document_set_model(subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
     if (th_profile_add_section(subject->result, &profiling->profile, &options->view.chosen,
                                options->subject.output != NULL) < 0)
@@ -135,13 +135,13 @@ static int report(struct profiling *profiling) {
         java_names_advise(subject->result);
     int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(subject->result, stderr, &options->view.chosen);
+    int shown = th_document_show(subject->result, stderr, &options->view.chosen);
     if (shown == -ENOENT)
         complain(0); /* the run itself was good, so the status stays the command's */
     else if (shown < 0 && !options->subject.output)
         status = complain(STATUS_OWN_FAILURE);
     if (options->subject.output &&
-        th_result_save(subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
+        th_document_save(subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
         status = complain(STATUS_OWN_FAILURE);
     return status;
 }

@@ -5,9 +5,9 @@
 #include "diff/diff.h"
 #include "merge/merge.h"
 #include "page/page.h"
+#include "report/legacy_tables.h"
 #include "report/profile/export.h"
 #include "report/timeline/trace.h"
-#include "report/write.h"
 #include "shared_options.h"
 
 #include <fcntl.h>
@@ -50,8 +50,8 @@ static void report_warn(const json_t *warnings) {
 }
 
 static int save_results(const struct report *report) {
-    return th_results_save(report->results, report->output, (tallyho_format)report->format->variant,
-                           &report->view.chosen);
+    return th_documents_save(report->results, report->output,
+                             (tallyho_format)report->format->variant, &report->view.chosen);
 }
 
 /* These formats have no place for a warning, such as that ranks are missing. */
@@ -198,6 +198,7 @@ static const struct cli_option option_table[] = {
     {.like = &by_option, .to = &given.view},
     {.like = &annotate_option, .to = &given.view},
     {.like = &top_option, .to = &given.view},
+    {.like = &verbose_option, .to = &given.view.chosen.is_verbose},
     {"no-merge", .take = take_flag, .to = &given.keeps_ranks_apart,
      .help = "show each rank by itself", .details = "The `trace` format always does."},
     {0},

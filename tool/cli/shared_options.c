@@ -108,16 +108,19 @@ const struct cli_option aslr_option = {
     .take = take_aslr,
     .help = "address randomisation; by default off under translation, so that counts repeat"};
 
-/* ---- The view of a profile */
+/* ---- What to show */
 
-static struct th_profile_options *view_of(const struct cli_option *option) {
+const struct cli_option verbose_option = {"verbose", 'v', .take = take_flag,
+                                          .help = "show every table and note, not only the answer"};
+
+static struct th_report_options *view_of(const struct cli_option *option) {
     struct view_options *options = option->to;
     options->is_given = true;
     return &options->chosen;
 }
 
 static int take_by(const struct cli_option *option, char *word) {
-    struct th_profile_options *view = view_of(option);
+    struct th_report_options *view = view_of(option);
     int choice = option_choose(option, th_trim(word));
     view->by = (enum th_by)MAX(choice, 0);
     return MIN(choice, 0);
@@ -133,7 +136,7 @@ const struct cli_option by_option = {
     .help = "list samples by function (the default), line, address, data or stack"};
 
 static int take_annotate(const struct cli_option *option, char *name) {
-    struct th_profile_options *view = view_of(option);
+    struct th_report_options *view = view_of(option);
     if (view->annotate)
         return FAIL(EINVAL, "--annotate may be given only once");
     view->annotate = th_trim(name);
@@ -151,7 +154,7 @@ const struct cli_option annotate_option = {
                "namespaces, or be MODULE+0xADDRESS."};
 
 static int take_top(const struct cli_option *option, char *text) {
-    struct th_profile_options *view = view_of(option);
+    struct th_report_options *view = view_of(option);
     uint64_t number = ALL_ROWS;
     text = th_trim(text);
     if (!th_same_name(text, "all") && (!th_parse_number(text, &number) || number == 0))

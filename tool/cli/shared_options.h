@@ -4,7 +4,7 @@
 
 #include "machine/caches.h"
 #include "options.h"
-#include "report/profile/view.h"
+#include "report/options.h"
 
 #include <sys/types.h>
 #include <tallyho.h>
@@ -30,9 +30,12 @@ extern const struct cli_option destination_option;
 
 /* Start it at zero. */
 struct view_options {
-    struct th_profile_options chosen;
+    struct th_report_options chosen;
     bool is_given;
 };
+
+/* A bool, such as is_verbose of a struct th_report_options. */
+extern const struct cli_option verbose_option;
 
 /* Each for the whole of a struct view_options. */
 extern const struct cli_option by_option, annotate_option, top_option;

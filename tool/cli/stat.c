@@ -14,7 +14,7 @@
 #include "regions/host.h"
 #include "regions/signal_thread.h"
 #include "regions/store.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/document.h"
 #include "stat_repeat.h"
 #include "subject.h"
@@ -111,13 +111,13 @@ static void print_regions_so_far(void) {
         return;
     const struct subject *subject = &measurement->subject;
     th_shortage_forget();
-    json_auto_t *result = th_result_new(subject->words);
+    json_auto_t *result = th_document_new(subject->words);
     json_object_set_new(result, "regions", json_array());
     if (th_host_read(&measurement->host, result, subject->command.pid, tallyho_clock_ticks()) < 0)
-        th_result_warn(result, "%s", tallyho_error());
-    th_result_write(result, stderr, TALLYHO_FORMAT_TABLE);
+        th_document_warn(result, "%s", tallyho_error());
+    th_document_write(result, stderr, TALLYHO_FORMAT_TABLE);
     const char *output = measurement->options->subject.output;
-    if (output && th_result_save(result, output, TALLYHO_FORMAT_JSON) < 0)
+    if (output && th_document_save(result, output, TALLYHO_FORMAT_JSON) < 0)
         complain(0);
 }
 
@@ -160,13 +160,13 @@ static int report(struct measurement *measurement) {
     subject_counts(subject, counts);
     measurement->host.most_cost_ns = most_cost_ns(counts, subject->meter.layout->event_count);
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
-        th_result_warn(result, "%s", tallyho_error());
+        th_document_warn(result, "%s", tallyho_error());
     if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
-        th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
+        th_document_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (subject->words && !subject->process && !measurement->host.header)
-        th_result_warn(result,
-                       "any regions are left out, since `ulimit -f` leaves no room for their "
-                       "shared memory; raise it. Programs print their own tables");
+        th_document_warn(result,
+                         "any regions are left out, since `ulimit -f` leaves no room for their "
+                         "shared memory; raise it. Programs print their own tables");
     else if (measurement->extras->remark)
         measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
@@ -175,13 +175,13 @@ static int report(struct measurement *measurement) {
     }
     th_json_set_figures(result, counts, subject->meter.layout->event_count);
     th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(result, stderr, NULL);
+    int shown = th_document_show(result, stderr, NULL);
     if (!options->subject.output)
         return shown;
     int status = options->interval_ns
                      ? th_samples_add_to(result, "interval", &measurement->intervals.samples, 0)
                      : 0;
-    return status ?: th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
+    return status ?: th_document_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
 }
 
 static int measure(struct measurement *measurement) {

@@ -49,7 +49,7 @@ int subject_open(struct subject *subject, const struct th_events *events,
                  const tallyho_counters_options *options) {
     tallyho_clock_ticks(); /* the clock's rate is measured from here, so it needs no wait later */
     if (subject->process)  /* its command line goes when it does */
-        subject->result = th_result_of_process(subject->process);
+        subject->result = th_document_of_process(subject->process);
     return watch_open(&subject->watch, subject->process)
                ?: prepare_command(subject) ?: open_meter(subject, events, options);
 }
@@ -93,27 +93,28 @@ bool subject_read(struct subject *subject) {
 static void add_ending(json_t *result, const struct th_command *command) {
     json_object_set_new(result, "exit_status", json_integer(command->ending.status));
     if (command->ending.signal_number)
-        th_result_set_signal(result, command->ending.signal_number);
+        th_document_set_signal(result, command->ending.signal_number);
     if (command->has_processes && command->other_children.count == 0)
-        th_result_warn(result,
-                       "the command left processes running; their counts so far are included");
+        th_document_warn(result,
+                         "the command left processes running; their counts so far are included");
 }
 
 static void add_addresses(const struct subject *subject) {
     json_object_set_new(subject->result, "aslr", json_boolean(!subject->has_fixed_addresses));
     if (subject->lacks_fixed_addresses)
-        th_result_warn(subject->result,
-                       "address randomisation is on, so counts may differ a little between runs; a "
-                       "seccomp filter, such as Docker's default one, denies turning it off");
+        th_document_warn(
+            subject->result,
+            "address randomisation is on, so counts may differ a little between runs; a "
+            "seccomp filter, such as Docker's default one, denies turning it off");
 }
 
 void subject_describe(struct subject *subject) {
     if (subject->process)
         return;
-    subject->result = th_result_new(subject->words);
+    subject->result = th_document_new(subject->words);
     add_ending(subject->result, &subject->command);
     add_addresses(subject);
-    th_result_set_model(subject->result, &subject->meter.layout->geometry);
+    th_document_set_model(subject->result, &subject->meter.layout->geometry);
 }
 
 static void note_translators_share(struct th_formula *formula) {

@@ -13,7 +13,7 @@ struct product {
 /* With a factor below 2^61, the digits stay below 2^125. */
 static struct product times(const json_t *number, uint64_t factor) {
     struct product product;
-    uint64_t digits = (uint64_t)ldexpl(frexpl(th_amount(number), &product.exponent), 64);
+    uint64_t digits = (uint64_t)ldexpl(frexpl(th_json_exact(number), &product.exponent), 64);
     product.digits = (__uint128_t)digits * factor;
     return product;
 }

@@ -44,7 +44,7 @@ static json_t *all_keys(struct both objects) {
 
 /* null stands for a rise from 0. */
 static json_t *change_percent(struct both values) {
-    long double old = th_amount(values.old), new = th_amount(values.new);
+    long double old = th_json_exact(values.old), new = th_json_exact(values.new);
     if (old <= 0)
         return new <= 0 ? json_real(0) : json_null();
     return json_real((double)(100 * (new - old) / old)) ?: json_null();

@@ -72,8 +72,8 @@ static json_t *doubt_of(const struct trial *trial, const json_t *row) {
 
 static json_t *change_sentence(const struct trial *trial, const json_t *what, const json_t *row) {
     const char *unit = th_json_get_text(json_object_get(row, "old"), "unit");
-    struct th_number_text old = th_number_text(value_of(row, "old"), unit);
-    struct th_number_text new = th_number_text(value_of(row, "new"), unit);
+    struct th_sheet_number old = th_sheet_number(value_of(row, "old"), unit);
+    struct th_sheet_number new = th_sheet_number(value_of(row, "new"), unit);
     json_auto_t *doubt = doubt_of(trial, row);
     return json_sprintf("%s went from %s to %s (%s)%s", json_string_value(what), th_trim(old.text),
                         th_trim(new.text), th_change_text(row).text, json_string_value(doubt));
@@ -92,8 +92,8 @@ static void refuse_few_samples(struct trial *trial, const json_t *what, const js
                 json_sprintf("%s has too few samples for this limit: %.0Lf and %.0Lf allow a ratio "
                              "from %s to %s; profile with a shorter --period, or for longer",
                              json_string_value(what),
-                             th_amount(th_json_get_in(row, "old", "samples")),
-                             th_amount(th_json_get_in(row, "new", "samples")),
+                             th_json_exact(th_json_get_in(row, "old", "samples")),
+                             th_json_exact(th_json_get_in(row, "new", "samples")),
                              th_ratio_text(th_json_get_in(row, "comparison", "low")).text,
                              th_ratio_text(th_json_get_in(row, "comparison", "high")).text));
 }

@@ -99,7 +99,7 @@ static json_t *model_obstacle(const char *event, const json_t *figure, const jso
 /* The rate is measured, so it is never quite the same twice. */
 static json_t *clock_obstacle(const char *event, const json_t *old_result,
                               const json_t *new_result) {
-    double old = th_result_clock_hz(old_result), new = th_result_clock_hz(new_result);
+    double old = th_document_clock_hz(old_result), new = th_document_clock_hz(new_result);
     if (strcmp(event, "ticks") != 0 || old <= 0 || new <= 0 || fabs(new - old) <= old / 200)
         return NULL;
     return json_sprintf("its units differ: the clock ticks at %.4g MHz in the old result and at "

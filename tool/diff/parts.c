@@ -84,7 +84,7 @@ static json_t *column_total(const char *event, json_t *column) {
     for (size_t i = 0; i < json_array_size(values); i++) {
         const json_t *value = json_array_get(values, i);
         is_known &= json_is_number(value);
-        total = is_peak ? MAX(total, th_amount(value)) : total + th_amount(value);
+        total = is_peak ? MAX(total, th_json_exact(value)) : total + th_json_exact(value);
     }
     json_t *figure = json_copy(column);
     json_object_del(figure, "values");
@@ -107,10 +107,10 @@ static void fill_series(json_t *part, const json_t *series) {
 
 json_t *th_sampled_figure(const json_t *profile, long double samples) {
     json_t *period = json_object_get(profile, "period");
-    json_t *figure =
-        json_pack("{s:o, s:s, s:o, s:O}", "value", th_json_long_amount(samples * th_amount(period)),
-                  "source", th_json_get_text(profile, "source"), "samples",
-                  th_json_long_amount(samples), "period", period);
+    json_t *figure = json_pack("{s:o, s:s, s:o, s:O}", "value",
+                               th_json_long_amount(samples * th_json_exact(period)), "source",
+                               th_json_get_text(profile, "source"), "samples",
+                               th_json_long_amount(samples), "period", period);
     json_object_set(figure, "unit", json_object_get(profile, "unit"));
     json_object_set(figure, "under_translation", json_object_get(profile, "under_translation"));
     if (strcmp(th_json_get_text(profile, "source"), th_origin_name(ORIGIN_ESTIMATED)) == 0)
@@ -120,7 +120,7 @@ json_t *th_sampled_figure(const json_t *profile, long double samples) {
 
 static void add_samples(json_t *part, const json_t *profile, long double samples) {
     const char *event = th_json_get_text(profile, "event");
-    samples += th_amount(json_object_get(json_object_get(counts_of(part), event), "samples"));
+    samples += th_json_exact(json_object_get(json_object_get(counts_of(part), event), "samples"));
     json_object_set_new(counts_of(part), event, th_sampled_figure(profile, samples));
 }
 
@@ -144,7 +144,7 @@ static void add_functions(json_t *parts, const json_t *profile, const json_t *ot
         const char *name = th_json_get_text(function, "name");
         const char *module = th_json_get_text(function, "module");
         const char *shared = json_object_get(other_modules, module) ? module : "";
-        long double samples = th_amount(json_object_get(function, "samples"));
+        long double samples = th_json_exact(json_object_get(function, "samples"));
         if (samples <= 0) /* it is only a caller */
             continue;
         json_auto_t *stem = th_function_stem(name);
@@ -167,8 +167,8 @@ static void fill_total(json_t *part, const json_t *subject) {
     json_object_set(part, "runs", json_object_get(subject, "runs"));
     if (profile && !json_object_get(counts_of(part), th_json_get_text(profile, "event")))
         add_samples(part, profile,
-                    th_amount(json_object_get(profile, "samples")) +
-                        th_amount(json_object_get(profile, "lost")));
+                    th_json_exact(json_object_get(profile, "samples")) +
+                        th_json_exact(json_object_get(profile, "lost")));
 }
 
 json_t *th_parts_of(const json_t *subject, const json_t *other) {

@@ -13,7 +13,7 @@ enum { FEWEST_TELLING_SAMPLES = 10 };
 
 static long double samples_of_part(const json_t *part) {
     void *only = json_object_iter(json_object_get(part, "counts"));
-    return th_amount(json_object_get(json_object_iter_value(only), "samples"));
+    return th_json_exact(json_object_get(json_object_iter_value(only), "samples"));
 }
 
 size_t th_well_sampled_functions(json_t *old_parts, json_t *new_parts) {
@@ -64,8 +64,8 @@ bool th_has_too_few_samples(const json_t *row, double limit) {
 }
 
 long double th_row_samples(const json_t *row) {
-    return th_amount(th_json_get_in(row, "old", "samples")) +
-           th_amount(th_json_get_in(row, "new", "samples"));
+    return th_json_exact(th_json_get_in(row, "old", "samples")) +
+           th_json_exact(th_json_get_in(row, "new", "samples"));
 }
 
 struct ranked {
@@ -89,8 +89,8 @@ int th_rank_functions(json_t *rows) {
         return FAIL_MEMORY();
     for (size_t i = 0; i < count; i++) {
         json_t *row = json_incref(json_array_get(rows, total - count + i));
-        long double old = th_amount(th_json_get_in(row, "old", "value"));
-        long double new = th_amount(th_json_get_in(row, "new", "value"));
+        long double old = th_json_exact(th_json_get_in(row, "old", "value"));
+        long double new = th_json_exact(th_json_get_in(row, "new", "value"));
         ranked[i] =
             (struct ranked){row, th_is_within_noise(row) ? 0 : fabsl(new - old), old + new, i};
     }

@@ -47,7 +47,7 @@ static void add_label(struct th_sheet_table *table, const json_t *row, const jso
 static void add_value(struct th_sheet_table *table, const json_t *figure) {
     const json_t *value = json_object_get(figure, "value");
     th_table_cell(table, "%s",
-                  figure ? th_number_text(value, th_json_get_text(figure, "unit")).text : "");
+                  figure ? th_sheet_number(value, th_json_get_text(figure, "unit")).text : "");
 }
 
 static void add_values(struct th_sheet_table *table, const json_t *row, struct th_sheet *sheet) {
@@ -64,7 +64,7 @@ static void add_source(struct th_sheet_table *table, const json_t *row, struct t
     const json_t *old = json_object_get(row, "old"), *new = json_object_get(row, "new");
     const json_t *figure = new ?: old;
     if (old && new &&
-        (!th_figures_are_alike(old, new) ||
+        (!th_json_figures_alike(old, new) ||
          !json_object_get(old, "period") != !json_object_get(new, "period")))
         th_table_cell(table, "differs");
     else
@@ -110,7 +110,7 @@ static void print_intervals(const json_t *rows, struct th_sheet *sheet) {
 }
 
 static long double samples_in(const json_t *row, const char *side) {
-    return th_amount(th_json_get_in(row, side, "samples"));
+    return th_json_exact(th_json_get_in(row, side, "samples"));
 }
 
 /* The event that one side sampled. */

@@ -27,10 +27,10 @@ static const json_t *time_of(const json_t *object) {
 static long double time_in_regions(const json_t *result) {
     const json_t *regions = json_object_get(result, "regions");
     const json_t *total = time_of(json_object_get(result, "regions_total"));
-    long double sum = th_amount(total);
+    long double sum = th_json_exact(total);
     for (size_t i = 0; !total && i < json_array_size(regions); i++)
         if (!json_object_get(json_array_get(regions, i), "parent"))
-            sum += th_amount(time_of(json_array_get(regions, i)));
+            sum += th_json_exact(time_of(json_array_get(regions, i)));
     return sum;
 }
 
@@ -39,7 +39,7 @@ static void add_machine(struct th_facts *facts, json_t *result) {
     static const char *const keys[] = {"cpu",    "core", "architecture", "cpus", "pmu",
                                        "kernel", "host", "clock",        NULL};
     th_keep_common(&facts->machine, json_object_get(result, "machine"), keys);
-    double first = th_result_clock_hz(facts->first), own = th_result_clock_hz(result);
+    double first = th_document_clock_hz(facts->first), own = th_document_clock_hz(result);
     facts->differences.in_clock |= first > 0 && own > 0 && fabs(own - first) > first / 200;
 
     json_t *model = json_object_get(result, "cache_model");
@@ -82,7 +82,7 @@ static void add_warnings(struct th_facts *facts, const json_t *warnings, uint32_
 
 static void add_if_known(struct th_rank_sums *spread, const json_t *value, uint32_t rank) {
     if (json_is_number(value))
-        th_spread_add(spread, th_amount(value), rank);
+        th_spread_add(spread, th_json_exact(value), rank);
 }
 
 static int add_times(struct th_facts *facts, const json_t *result, uint32_t rank,
@@ -95,12 +95,12 @@ static int add_times(struct th_facts *facts, const json_t *result, uint32_t rank
     const json_t *job = json_object_get(result, "job");
     bool has_regions = json_array_size(json_object_get(result, "regions")) > 0;
     long double regions_ns = time_in_regions(result),
-                status = th_amount(json_object_get(result, "exit_status"));
+                status = th_json_exact(json_object_get(result, "exit_status"));
     struct one_rank *one = th_row(&facts->each, index);
     *one = (struct one_rank){one->key,
                              path,
                              host,
-                             json_is_number(time_of(result)) ? th_amount(time_of(result)) : -1,
+                             json_is_number(time_of(result)) ? th_json_exact(time_of(result)) : -1,
                              has_regions ? regions_ns : -1,
                              status > 0 ? status : -1};
     add_if_known(&facts->started_at, json_object_get(job, "started_at"), rank);
@@ -208,27 +208,28 @@ static bool has_several_cpus(const struct th_facts *facts) {
 
 static void warn_of_job(const struct th_facts *facts, json_t *result) {
     if (facts->failed_count == 1)
-        th_result_warn(result, "rank %u failed, so its figures may be incomplete",
-                       facts->failed_rank);
+        th_document_warn(result, "rank %u failed, so its figures may be incomplete",
+                         facts->failed_rank);
     if (facts->failed_count > 1)
-        th_result_warn(result,
-                       "%u ranks failed, from rank %u on, so their figures may be incomplete",
-                       facts->failed_count, facts->failed_rank);
+        th_document_warn(result,
+                         "%u ranks failed, from rank %u on, so their figures may be incomplete",
+                         facts->failed_count, facts->failed_rank);
     if (facts->ended_at.count && facts->started_at.max > facts->ended_at.min + CLOCK_SKEW_SECONDS)
-        th_result_warn(result,
-                       "rank %u ended %.0Lf s before rank %u began, so its file may be from an "
-                       "earlier run; use a new folder for each run",
-                       facts->ended_at.min_rank, facts->started_at.max - facts->ended_at.min,
-                       facts->started_at.max_rank);
+        th_document_warn(result,
+                         "rank %u ended %.0Lf s before rank %u began, so its file may be from an "
+                         "earlier run; use a new folder for each run",
+                         facts->ended_at.min_rank, facts->started_at.max - facts->ended_at.min,
+                         facts->started_at.max_rank);
     if (differs_in(facts->common, facts->first, "command"))
-        th_result_warn(result, "the ranks ran different commands; the one shown is rank %ju's",
-                       (uintmax_t)th_json_get_whole(json_object_get(facts->first, "job"), "rank"));
+        th_document_warn(
+            result, "the ranks ran different commands; the one shown is rank %ju's",
+            (uintmax_t)th_json_get_whole(json_object_get(facts->first, "job"), "rank"));
     if (has_several_cpus(facts))
-        th_result_warn(result, "the ranks ran on different kinds of CPU");
+        th_document_warn(result, "the ranks ran on different kinds of CPU");
     if (facts->has_series)
-        th_result_warn(result, "series are not merged; they are in each rank's own file");
+        th_document_warn(result, "series are not merged; they are in each rank's own file");
     if (facts->has_timeline)
-        th_result_warn(
+        th_document_warn(
             result, "timelines are not merged; `--format trace` shows the ranks' files together");
 }
 
@@ -244,7 +245,7 @@ static void pass_on_warnings(const struct th_facts *facts, json_t *result) {
         th_json_append(result, "warnings", warning);
     }
     if (facts->has_more_warnings)
-        th_result_warn(result, "the ranks' own files have more warnings than these");
+        th_document_warn(result, "the ranks' own files have more warnings than these");
 }
 
 void th_facts_finish_result(struct th_facts *facts, json_t *result) {

@@ -52,15 +52,15 @@ void th_figure_add(struct th_figure_sum *sum, json_t *figure, uint32_t rank, dou
     }
     if (!sum->clash)
         sum->clash = clash_in("source", sum, figure, rank) ?: clash_in("unit", sum, figure, rank);
-    long double value = th_amount(json_object_get(figure, "value"));
+    long double value = th_json_exact(json_object_get(figure, "value"));
     th_spread_add(&sum->spread, value, rank);
     sum->weighted += value * (long double)weight;
     sum->weight += (long double)weight;
     sum->uncovered = MAX(sum->uncovered, 1 - coverage_of(figure));
     sum->translated_count += th_json_is_under_translation(figure);
     sum->doubt_count += json_object_get(figure, "doubt") != NULL;
-    sum->doubt += th_amount(json_object_get(figure, "doubt"));
-    sum->translation_cost += th_amount(json_object_get(figure, "translation_cost"));
+    sum->doubt += th_json_exact(json_object_get(figure, "doubt"));
+    sum->translation_cost += th_json_exact(json_object_get(figure, "translation_cost"));
     add_note(sum, json_object_get(figure, "note"), rank);
 }
 
@@ -119,7 +119,8 @@ void th_figure_free(struct th_figure_sum *sum) {
 }
 
 static uint64_t halved(const json_t *figure, const char *key, int halvings) {
-    return (uint64_t)MIN(ldexpl(th_amount(json_object_get(figure, key)), -halvings), UINT64_MAX);
+    return (uint64_t)MIN(ldexpl(th_json_exact(json_object_get(figure, key)), -halvings),
+                         UINT64_MAX);
 }
 
 static struct th_count count_of(const char *name, const json_t *figure, int halvings) {
@@ -142,7 +143,7 @@ static int halvings_to_fit(json_t *figures) {
     json_t *figure;
     int halvings = 0, bits;
     json_object_foreach (figures, name, figure) {
-        frexpl(th_amount(json_object_get(figure, "value")), &bits);
+        frexpl(th_json_exact(json_object_get(figure, "value")), &bits);
         halvings = MAX(halvings, bits - 64);
     }
     return halvings;

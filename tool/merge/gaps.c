@@ -45,19 +45,19 @@ static void write_missing(json_t *ranks, uint64_t size, json_t *warned) {
     }
     count += add_run(missing, next, size);
     if (size == 0)
-        th_result_warn(warned,
-                       "the launcher did not give the job's size, so ranks after %ju may be "
-                       "missing unseen",
-                       (uintmax_t)next - 1);
+        th_document_warn(warned,
+                         "the launcher did not give the job's size, so ranks after %ju may be "
+                         "missing unseen",
+                         (uintmax_t)next - 1);
     if (count == 0)
         return;
     char runs[RUNS_SHOWN * sizeof ", 4294967295-4294967295" + sizeof " and more"];
     spell_runs(missing, runs, sizeof runs);
     if (count == 1)
-        th_result_warn(warned, "rank %s is missing, so the sums are too low", runs);
+        th_document_warn(warned, "rank %s is missing, so the sums are too low", runs);
     else
-        th_result_warn(warned, "%ju ranks are missing, so the sums are too low: %s",
-                       (uintmax_t)count, runs);
+        th_document_warn(warned, "%ju ranks are missing, so the sums are too low: %s",
+                         (uintmax_t)count, runs);
     json_object_set(ranks, "missing", missing);
 }
 
@@ -93,12 +93,12 @@ static void write_left_out(const struct th_inputs *inputs, enum th_fate fate, js
                        json_pack("{s:o, s:s, s:O}", "file", th_json_text(input->path), "why",
                                  fates[fate].key, "reason", reason));
         if (count++ < FILES_SHOWN)
-            th_result_warn(warned, "\"%.300s\" is left out: %s", input->path,
-                           json_string_value(reason) ?: "");
+            th_document_warn(warned, "\"%.300s\" is left out: %s", input->path,
+                             json_string_value(reason) ?: "");
     }
     if (count > FILES_SHOWN)
-        th_result_warn(warned, "in all, %zu files are left out as %s; `--format json` lists them",
-                       count, fates[fate].many);
+        th_document_warn(warned, "in all, %zu files are left out as %s; `--format json` lists them",
+                         count, fates[fate].many);
 }
 
 void th_gaps_write(const struct th_inputs *inputs, json_t *result) {
@@ -107,8 +107,8 @@ void th_gaps_write(const struct th_inputs *inputs, json_t *result) {
     write_missing(ranks, th_json_get_whole(json_object_get(result, "job"), "size"), warned);
     if (json_object_get(ranks, "missing") && json_object_get(result, "regions") &&
         !json_object_get(result, "counts"))
-        th_result_warn(warned, "TALLYHO_OUTPUT saves nothing for a rank that runs no region; "
-                               "`tallyho stat -o FILE` saves every rank");
+        th_document_warn(warned, "TALLYHO_OUTPUT saves nothing for a rank that runs no region; "
+                                 "`tallyho stat -o FILE` saves every rank");
     for (enum th_fate fate = INPUT_DAMAGED; fate < FATE_COUNT; fate++)
         write_left_out(inputs, fate, ranks, warned);
     json_t *warnings = json_object_get(warned, "warnings");

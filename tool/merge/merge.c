@@ -7,11 +7,19 @@
 #include "merge/gaps.h"
 #include "merge/profile_section.h"
 #include "result/document.h"
-#include "result/read.h"
+#include "json/read.h"
 
 #include <string.h>
 #include <sys/stat.h>
 #include <tallyho.h>
+
+static int th_document_read(const char *path, json_t **json) {
+    struct th_result result;
+    int status = th_result_read(path, &result);
+    *json = status == 0 ? th_record_to_json(&th_result_shape, &result) : NULL;
+    th_result_close(&result);
+    return status;
+}
 
 struct merger {
     struct th_inputs inputs;
@@ -50,7 +58,7 @@ static bool can_be_read_again(const char *path) {
  * are kept only until a second rank shows that they will not be printed one by one. */
 static int survey(struct merger *merger, struct th_input *input, bool keeps_ranks_apart) {
     json_auto_t *result = NULL;
-    input->status = th_result_read(input->path, &result);
+    input->status = th_document_read(input->path, &result);
     if (input->status < 0) {
         input->fate = INPUT_DAMAGED;
         input->error = th_json_text(tallyho_error());
@@ -74,7 +82,7 @@ static bool was_surveyed_right(const struct th_inputs *inputs) {
 static int add_again(struct merger *merger, struct th_input *input) {
     json_auto_t *result = json_incref(input->held);
     struct th_input again = {.job = NO_ROW};
-    int status = result ? 0 : th_result_read(input->path, &result);
+    int status = result ? 0 : th_document_read(input->path, &result);
     status = status ?: th_input_identify(&merger->inputs, &again, result);
     if (status == 0 && (again.job != input->job || again.rank != input->rank))
         return FAIL(EAGAIN, "\"%.200s\" changed while it was being read; try again", input->path);

@@ -236,9 +236,9 @@ int th_merged_profile_add(struct th_merged_profile *profile, json_t *section, ui
     th_keep_common(&profile->common, section,
                    (const char *const[]){"attribution", "method", "note", NULL});
     th_tracks_add(&profile->samples, samples_of(section));
-    profile->lost += th_amount(json_object_get(section, "lost"));
-    profile->throttled += th_amount(json_object_get(section, "throttled"));
-    profile->cut_stacks += th_amount(json_object_get(section, "cut_stacks"));
+    profile->lost += th_json_exact(json_object_get(section, "lost"));
+    profile->throttled += th_json_exact(json_object_get(section, "throttled"));
+    profile->cut_stacks += th_json_exact(json_object_get(section, "cut_stacks"));
     profile->with_plain += json_object_get(section, "plain_samples") != NULL;
     profile->with_stacks += json_object_get(section, "stacks") != NULL;
     profile->with_inclusive +=

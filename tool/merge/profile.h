@@ -45,7 +45,7 @@ struct th_merged_profile {
 
 void th_merged_profile_open(struct th_merged_profile *profile);
 
-/* The section must have passed th_result_read(). */
+/* The section must have passed th_document_read(). */
 int th_merged_profile_add(struct th_merged_profile *profile, json_t *section, uint32_t rank);
 
 void th_merged_profile_close(struct th_merged_profile *profile);

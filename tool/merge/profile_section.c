@@ -123,16 +123,17 @@ static json_t *start_section(const struct th_merged_profile *profile) {
 
 static void warn_of_gaps(const struct th_merged_profile *profile, uint32_t ranks, json_t *result) {
     if (profile->ranks < ranks)
-        th_result_warn(result, "the profile is that of only %u of %u ranks", profile->ranks, ranks);
+        th_document_warn(result, "the profile is that of only %u of %u ranks", profile->ranks,
+                         ranks);
     if (profile->with_stacks > 0 && profile->with_stacks < profile->ranks)
-        th_result_warn(result, "the profile has no stacks, since only %u of %u ranks had them",
-                       profile->with_stacks, profile->ranks);
+        th_document_warn(result, "the profile has no stacks, since only %u of %u ranks had them",
+                         profile->with_stacks, profile->ranks);
 }
 
 int th_merged_profile_write(const struct th_merged_profile *profile, uint32_t ranks,
                             json_t *result) {
     if (profile->clash)
-        th_result_warn(result, "the profile is left out: %s", json_string_value(profile->clash));
+        th_document_warn(result, "the profile is left out: %s", json_string_value(profile->clash));
     if (profile->clash || profile->ranks == 0)
         return 0;
     warn_of_gaps(profile, ranks, result);

@@ -42,7 +42,7 @@ static int add_section(const struct visit *visit, enum th_section section) {
             return FAIL_MEMORY();
         struct th_owned_figure *figure = th_row(&sums->figures, index);
         if (section == SECTION_CALL_NS)
-            th_spread_add(&figure->sum.spread, th_amount(item), visit->rank);
+            th_spread_add(&figure->sum.spread, th_json_exact(item), visit->rank);
         else
             th_figure_add(&figure->sum, item, visit->rank,
                           section == SECTION_METRICS ? weight_of(visit->object, name) : 0);
@@ -68,8 +68,9 @@ static int add_owner(struct visit *visit, enum th_owner_kind kind, uint64_t id) 
         return FAIL_MEMORY();
     struct th_owner *owner = th_row(&visit->sums->owners, visit->owner);
     th_keep_common(&owner->identity, visit->object, identity);
-    th_spread_add(&owner->calls, th_amount(json_object_get(visit->object, "calls")), visit->rank);
-    owner->open += th_amount(json_object_get(visit->object, "open"));
+    th_spread_add(&owner->calls, th_json_exact(json_object_get(visit->object, "calls")),
+                  visit->rank);
+    owner->open += th_json_exact(json_object_get(visit->object, "open"));
     th_roofline_add(&owner->roofline, json_object_get(visit->object, "roofline"),
                     value_of(visit->object, "counts", "wall-time"));
     int status = add_section(visit, SECTION_COUNTS);

@@ -58,7 +58,7 @@ static int add_list(const struct th_profile_data *data, enum th_by by, const cha
     struct list list = {.rows = json_array()};
     if (json_object_set_new(shown, key, list.rows) != 0)
         return FAIL_MEMORY();
-    struct th_profile_options view = {.by = by, .top = ALL_ROWS};
+    struct th_report_options view = {.by = by, .top = ALL_ROWS};
     return th_listing_each(data, &view, add_row, &list) ?: list.has_failed ? FAIL_MEMORY() : 0;
 }
 

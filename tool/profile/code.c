@@ -284,7 +284,7 @@ static void add_function(struct copier *copier, uint32_t index) {
                  "the function is larger than 1 MiB, so only its sampled instructions were kept");
 }
 
-static void add_functions(struct copier *copier, const struct th_profile_options *view,
+static void add_functions(struct copier *copier, const struct th_report_options *view,
                           bool is_saved) {
     const struct th_profile_data *data = &copier->data;
     for (uint32_t i = 0; is_saved && i < data->function_count; i++)
@@ -295,12 +295,12 @@ static void add_functions(struct copier *copier, const struct th_profile_options
         add_function(copier, chosen);
     if (is_saved || view->by != BY_ADDRESS)
         return;
-    for (uint32_t i = 0; i < MIN(data->address_count, th_view_rows(view)); i++)
+    for (uint32_t i = 0; i < MIN(data->address_count, th_profile_rows(view)); i++)
         if (lacks_code(&data->functions[th_function_of(data, i)]))
             add_assembly(copier, th_function_of(data, i), 0);
 }
 
-int th_code_add(json_t *section, struct th_tally *tally, const struct th_profile_options *view,
+int th_code_add(json_t *section, struct th_tally *tally, const struct th_report_options *view,
                 bool is_saved) {
     struct copier copier = {.tally = tally,
                             .order = th_tally_rank(tally, &tally->functions),

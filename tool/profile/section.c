@@ -19,7 +19,7 @@ static bool has_samples(const struct th_row_sums *sums) {
     return sums->samples[TRACK_BEST] > 0 || sums->samples[TRACK_PLAIN] > 0;
 }
 
-static bool view_needs_lines(const struct th_profile_options *view, const struct th_tally *tally,
+static bool view_needs_lines(const struct th_report_options *view, const struct th_tally *tally,
                              const struct th_function_sums *function) {
     if (view->annotate || view->by == BY_LINE)
         return has_samples(&function->sums);
@@ -29,15 +29,14 @@ static bool view_needs_lines(const struct th_profile_options *view, const struct
         return false;
     /* A list of functions needs them only for the rows of inlined code, which are not worth a wait.
      */
-    return function->sums.rank < th_view_rows(view) &&
-           th_view_shows_inlined(view, function->sums.samples[TRACK_BEST],
-                                 tally->samples[TRACK_BEST]) &&
+    return function->sums.rank < th_profile_rows(view) &&
+           th_shows_inlined(view, function->sums.samples[TRACK_BEST], tally->samples[TRACK_BEST]) &&
            (view->top == ALL_ROWS ||
             !th_lines_are_slow(tally->profile->modules, function->start.module));
 }
 
 /* Sets `wants_lines`: for all if the result `is_saved`, and else for those that the view shows. */
-static int choose_lines(struct th_tally *tally, const struct th_profile_options *view,
+static int choose_lines(struct th_tally *tally, const struct th_report_options *view,
                         bool is_saved) {
     uint32_t *functions = th_tally_rank(tally, &tally->functions);
     uint32_t *addresses = view->by == BY_ADDRESS ? th_tally_rank(tally, &tally->addresses) : NULL;
@@ -46,7 +45,7 @@ static int choose_lines(struct th_tally *tally, const struct th_profile_options 
         struct th_function_sums *function = th_row(&tally->functions, i);
         function->wants_lines = is_saved || view_needs_lines(view, tally, function);
     }
-    for (uint32_t i = 0; addresses && i < MIN(tally->addresses.count, th_view_rows(view)); i++) {
+    for (uint32_t i = 0; addresses && i < MIN(tally->addresses.count, th_profile_rows(view)); i++) {
         const struct th_address_sums *address = th_row(&tally->addresses, addresses[i]);
         struct th_function_sums *function = th_row(&tally->functions, address->function);
         function->wants_lines = true;
@@ -88,18 +87,19 @@ static uint64_t *count_nameless(const struct th_tally *tally, uint64_t *in_doubt
 
 static void warn_of_generated(json_t *result, const struct th_tally *tally, struct nameless sums) {
     if (percent_of(tally, sums.generated) >= GENERATED_PERCENT)
-        th_result_warn(
+        th_document_warn(
             result,
             "%.0f%% of the samples are in generated code that has no names; have its "
             "compiler write /tmp/perf-PID.map, as with node --perf-basic-prof, python -X "
             "perf, or DOTNET_PerfMapEnabled=1",
             percent_of(tally, sums.generated));
     if (percent_of(tally, sums.in_doubt) >= GENERATED_PERCENT)
-        th_result_warn(result,
-                       "%.0f%% of the samples have no names, since a JIT compiler used their "
-                       "addresses for several functions, and its perf map does not show when; have "
-                       "it write each line out before the code runs, or use each address once",
-                       percent_of(tally, sums.in_doubt));
+        th_document_warn(
+            result,
+            "%.0f%% of the samples have no names, since a JIT compiler used their "
+            "addresses for several functions, and its perf map does not show when; have "
+            "it write each line out before the code runs, or use each address once",
+            percent_of(tally, sums.in_doubt));
 }
 
 static void warn_of_names(json_t *result, struct th_tally *tally) {
@@ -119,11 +119,11 @@ static void warn_of_names(json_t *result, struct th_tally *tally) {
         has_jvm |= strcmp(basename(path), "libjvm.so") == 0;
         if (warning) {
             if (++warned <= MOST_MODULE_WARNINGS)
-                th_result_warn(result, "%.500s: %s", path, warning);
+                th_document_warn(result, "%.500s: %s", path, warning);
         } else if (cause == NAMELESS_GENERATED)
             sums.generated += samples;
         else if (cause == NAMELESS_STRIPPED && percent_of(tally, samples) >= STRIPPED_PERCENT)
-            th_result_warn(
+            th_document_warn(
                 result,
                 "%.500s: it is stripped, so %.0f%% of the samples have no names; install "
                 "its debug symbols, or build it without stripping",
@@ -131,8 +131,8 @@ static void warn_of_names(json_t *result, struct th_tally *tally) {
     }
     free(counts);
     if (warned > MOST_MODULE_WARNINGS)
-        th_result_warn(result, "%u more modules lack names or lines",
-                       warned - MOST_MODULE_WARNINGS);
+        th_document_warn(result, "%u more modules lack names or lines",
+                         warned - MOST_MODULE_WARNINGS);
     sums.generated = has_jvm ? 0 : sums.generated;
     warn_of_generated(result, tally, sums);
 }
@@ -361,7 +361,7 @@ static void add_data(struct builder *builder) {
     free(order);
 }
 
-static int build(struct builder *builder, const struct th_profile_options *view, bool is_saved) {
+static int build(struct builder *builder, const struct th_report_options *view, bool is_saved) {
     struct th_tally *tally = &builder->tally;
     int status = choose_lines(tally, view, is_saved) ?: th_tally_find_lines(tally);
     if (status < 0)
@@ -384,7 +384,7 @@ static int build(struct builder *builder, const struct th_profile_options *view,
 }
 
 int th_profile_add_section(json_t *result, struct th_recording *profile,
-                           const struct th_profile_options *view, bool is_saved) {
+                           const struct th_report_options *view, bool is_saved) {
     json_auto_t *section = json_object();
     struct builder builder = {.section = section};
     int status = th_tally_open(&builder.tally, profile) ?: build(&builder, view, is_saved);

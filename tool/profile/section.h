@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "report/profile/view.h"
+#include "report/options.h"
 
 #include <jansson.h>
 
@@ -10,4 +10,4 @@
  * `is_saved` gets all that any view needs; any other gets only what `view` shows, which is quicker.
  */
 int th_profile_add_section(json_t *result, struct th_recording *profile,
-                           const struct th_profile_options *view, bool is_saved);
+                           const struct th_report_options *view, bool is_saved);

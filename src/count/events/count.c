@@ -6,11 +6,15 @@
 /* ---- Counts ---- */
 
 const char *th_origin_name(enum th_origin origin) {
-    static const char *const names[] = {
-        [ORIGIN_CLOCK] = "clock",         [ORIGIN_KERNEL] = "kernel",
-        [ORIGIN_HARDWARE] = "hardware",   [ORIGIN_TRANSLATED] = "translated",
-        [ORIGIN_DECLARED] = "declared",   [ORIGIN_MODELLED] = "modelled",
-        [ORIGIN_ESTIMATED] = "estimated", [ORIGIN_UNAVAILABLE] = "unavailable"};
+    static const char *const names[] = {[ORIGIN_NONE] = "",
+                                        [ORIGIN_CLOCK] = "clock",
+                                        [ORIGIN_KERNEL] = "kernel",
+                                        [ORIGIN_HARDWARE] = "hardware",
+                                        [ORIGIN_TRANSLATED] = "translated",
+                                        [ORIGIN_DECLARED] = "declared",
+                                        [ORIGIN_MODELLED] = "modelled",
+                                        [ORIGIN_ESTIMATED] = "estimated",
+                                        [ORIGIN_UNAVAILABLE] = "unavailable"};
     return names[origin];
 }
 

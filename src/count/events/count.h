@@ -8,6 +8,7 @@
 
 /* From the most direct to the least, so that a ratio takes the greater of its two. */
 enum th_origin {
+    ORIGIN_NONE, /* a plain number, such as of calls, that is no measurement */
     ORIGIN_CLOCK,
     ORIGIN_KERNEL,
     ORIGIN_HARDWARE,

@@ -6,7 +6,7 @@
 #include "count/counters.h"
 #include "count/events/count.h"
 #include "machine/clock.h"
-#include "report/write.h"
+#include "report/legacy_tables.h"
 #include "result/document.h"
 
 #include <stdlib.h>
@@ -90,7 +90,7 @@ static void add_metric_column(json_t *metrics, const struct th_samples *samples,
 
 int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,
                       uint64_t dropped) {
-    th_result_set_model(result, &samples->layout->geometry);
+    th_document_set_model(result, &samples->layout->geometry);
     json_t *times = json_array(), *counts = json_object(), *metrics = json_object();
     for (size_t i = 0; has_sample(samples, i); i++)
         json_array_append_new(
@@ -225,12 +225,12 @@ static int fill(json_t *result, const tallyho_series *series) {
 UNCOUNTED int tallyho_series_write(const tallyho_series *series, FILE *stream,
                                    tallyho_format format) {
     th_shortage_forget();
-    json_auto_t *result = th_result_of_this_process();
-    return fill(result, series) ?: th_result_write(result, stream, format);
+    json_auto_t *result = th_document_of_this_process();
+    return fill(result, series) ?: th_document_write(result, stream, format);
 }
 
 UNCOUNTED int tallyho_series_save(const tallyho_series *series, const char *path) {
     th_shortage_forget();
-    json_auto_t *result = th_result_of_this_process();
-    return fill(result, series) ?: th_result_save(result, path, TALLYHO_FORMAT_JSON);
+    json_auto_t *result = th_document_of_this_process();
+    return fill(result, series) ?: th_document_save(result, path, TALLYHO_FORMAT_JSON);
 }

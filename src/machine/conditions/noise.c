@@ -265,8 +265,8 @@ static void warn_of_others(struct th_noise_watch *noise, double cpus, uint64_t u
     char culprit[64] = "";
     if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
         snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
-    th_result_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
-                   noise->can_pause ? ", or name them to --pause" : " for steadier times");
+    th_document_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
+                     noise->can_pause ? ", or name them to --pause" : " for steadier times");
 }
 
 static void judge_others(struct th_noise_watch *noise, const struct th_load *load, json_t *figures,
@@ -278,9 +278,9 @@ static void judge_others(struct th_noise_watch *noise, const struct th_load *loa
         warn_of_others(noise, cpus, anywhere, result);
     if (th_conditions_are_pinned(noise->conditions) && here >= LEAST_NS &&
         (double)here >= CROWDED_SHARE * (double)ours->all_ns)
-        th_result_warn(result,
-                       "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
-                       100 * (double)here / (double)ours->all_ns, or_realtime(noise));
+        th_document_warn(result,
+                         "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
+                         100 * (double)here / (double)ours->all_ns, or_realtime(noise));
 }
 
 static void judge_siblings(const struct th_noise_watch *noise, const struct th_cpu_time *time,
@@ -288,20 +288,21 @@ static void judge_siblings(const struct th_noise_watch *noise, const struct th_c
     double share =
         record(figures, "sibling_busy_share", (double)time->busy_ns, (double)time->all_ns);
     if (time->busy_ns >= LEAST_NS && share >= CROWDED_SHARE)
-        th_result_warn(result,
-                       "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
-                       "which slows a run; keep them idle, or choose other cores",
-                       th_cpus_text(&noise->siblings).text, 100 * share);
+        th_document_warn(result,
+                         "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
+                         "which slows a run; keep them idle, or choose other cores",
+                         th_cpus_text(&noise->siblings).text, 100 * share);
 }
 
 static void judge_steal(const struct th_cpu_time *time, json_t *figures, json_t *result) {
     double share = record(figures, "steal_share", (double)time->stolen_ns,
                           (double)(time->busy_ns + time->stolen_ns));
     if (time->stolen_ns >= LEAST_NS && share >= STOLEN_SHARE)
-        th_result_warn(result,
-                       "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
-                       "use a dedicated machine, or compare instructions",
-                       100 * share);
+        th_document_warn(
+            result,
+            "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
+            "use a dedicated machine, or compare instructions",
+            100 * share);
 }
 
 static bool are_frequent(const struct mishaps *mishaps, json_t *figures, const char *key) {
@@ -313,20 +314,20 @@ static void judge_runs(const struct th_noise_watch *noise, json_t *figures, json
     const struct mishaps *moves = &noise->migrations, *stops = &noise->preemptions;
     if (are_frequent(moves, figures, "migrations_per_run") &&
         th_cpus_count(th_conditions_cpus(noise->conditions)) > 1)
-        th_result_warn(
+        th_document_warn(
             result,
             "%" PRIu64 " of %" PRIu64
             " runs migrated between CPUs, leaving their caches behind; pin them to one with --cpu",
             moves->disturbed_runs, moves->runs);
     if (are_frequent(stops, figures, "preemptions_per_run"))
-        th_result_warn(result,
-                       "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
-                       "or by their own threads; give them idle CPUs%s",
-                       stops->disturbed_runs, stops->runs, or_realtime(noise));
+        th_document_warn(result,
+                         "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
+                         "or by their own threads; give them idle CPUs%s",
+                         stops->disturbed_runs, stops->runs, or_realtime(noise));
     if (th_conditions_are_realtime(noise->conditions) && noise->lengths.disturbed_runs > 0)
-        th_result_warn(result,
-                       "the kernel may hold a real-time run back for 50 ms of each second, which "
-                       "adds to its wall time; use shorter runs, or compare cpu-time");
+        th_document_warn(result,
+                         "the kernel may hold a real-time run back for 50 ms of each second, which "
+                         "adds to its wall time; use shorter runs, or compare cpu-time");
 }
 
 static void judge_governor(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
@@ -337,10 +338,10 @@ static void judge_governor(const struct th_noise_watch *noise, json_t *figures, 
             continue;
         th_json_set(figures, "governor", th_json_visible(name));
         if (strcmp(name, "performance") != 0 && strcmp(name, "userspace") != 0) {
-            th_result_warn(result,
-                           "frequency scaling may change the clock rate: CPU %d has the %s "
-                           "governor; run `cpupower frequency-set -g performance`",
-                           cpu, name);
+            th_document_warn(result,
+                             "frequency scaling may change the clock rate: CPU %d has the %s "
+                             "governor; run `cpupower frequency-set -g performance`",
+                             cpu, name);
             return;
         }
     }
@@ -357,7 +358,7 @@ static void judge_turbo(const struct th_noise_watch *noise, json_t *figures, jso
         bool is_on = strcmp(value, switches[i].off) != 0;
         th_json_set(figures, "turbo", json_boolean(is_on));
         if (is_on)
-            th_result_warn(
+            th_document_warn(
                 result,
                 "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
                 "%s",

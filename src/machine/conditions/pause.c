@@ -427,16 +427,16 @@ void th_pause_describe(const struct th_pause *pause, json_t *conditions) {
 
 void th_pause_warn(const struct th_pause *pause, json_t *result) {
     if (!th_helper_ask(&pause->helper))
-        th_result_warn(result, "the paused processes resumed early, because " PAUSE_HELPER_NAME
-                               " was killed; run again");
+        th_document_warn(result, "the paused processes resumed early, because " PAUSE_HELPER_NAME
+                                 " was killed; run again");
     size_t lapsed = 0;
     const struct th_listed *first = NULL;
     for (size_t i = 0; i < pause->list.count; i++)
         if (LOAD(pause->holds[i].has_lapsed) && lapsed++ == 0)
             first = &pause->list.processes[i];
     if (first)
-        th_result_warn(result,
-                       "paused process %d (%s)%s ran for part of the time, because the benchmark "
-                       "was suspended or something else sent SIGCONT; run again",
-                       first->pid, first->name, lapsed > 1 ? ", and others," : "");
+        th_document_warn(result,
+                         "paused process %d (%s)%s ran for part of the time, because the benchmark "
+                         "was suspended or something else sent SIGCONT; run again",
+                         first->pid, first->name, lapsed > 1 ? ", and others," : "");
 }

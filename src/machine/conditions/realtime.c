@@ -287,9 +287,10 @@ void th_realtime_close(struct th_realtime *realtime) {
 void th_realtime_warn(const struct th_realtime *realtime, json_t *result) {
     uint64_t demotions = LOAD(realtime->shared->demotions);
     if (demotions > 0)
-        th_result_warn(result,
-                       "real-time priority was lifted %" PRIu64
-                       " time%s, for %d ms, because it starved other processes; use runs of under "
-                       "a second, or do without it",
-                       demotions, demotions == 1 ? "" : "s", HELPER_TICK_MS);
+        th_document_warn(
+            result,
+            "real-time priority was lifted %" PRIu64
+            " time%s, for %d ms, because it starved other processes; use runs of under "
+            "a second, or do without it",
+            demotions, demotions == 1 ? "" : "s", HELPER_TICK_MS);
 }

@@ -12,11 +12,11 @@ void th_comparison_columns(struct th_sheet_table *table) {
     th_table_column(table, ALIGN_LEFT, "verdict", "");
 }
 
-struct th_number_text th_ratio_text(const json_t *ratio) {
+struct th_sheet_number th_ratio_text(const json_t *ratio) {
     if (!json_is_number(ratio))
-        return (struct th_number_text){"inf"};
+        return (struct th_sheet_number){"inf"};
     json_auto_t *real = json_real(json_number_value(ratio));
-    return th_number_text(real, "");
+    return th_sheet_number(real, "");
 }
 
 void th_comparison_cells(struct th_sheet_table *table, const json_t *comparison) {
@@ -58,7 +58,7 @@ void th_extreme_cell(struct th_sheet_table *table, const json_t *figure, const j
     for (; is_long && prefix + 1 < LENGTH(prefixes) && amount >= 999.95; prefix++)
         amount /= 1000;
     json_auto_t *brief = json_real(amount);
-    th_table_cell(table, "%s%s", th_number_text(prefix ? brief : extreme, unit).text,
+    th_table_cell(table, "%s%s", th_sheet_number(prefix ? brief : extreme, unit).text,
                   prefixes[prefix]);
 }
 
@@ -83,9 +83,9 @@ static bool continues_character(char byte) {
     return (byte & 0xc0) == 0x80;
 }
 
-struct th_number_text th_brief_name(const char *name) {
+struct th_sheet_number th_brief_name(const char *name) {
     enum { HEAD = 17, TAIL = 24, WHOLE = HEAD + 3 + TAIL };
-    struct th_number_text brief;
+    struct th_sheet_number brief;
     size_t length = strlen(name), head = HEAD, tail = length - TAIL;
     if (length <= WHOLE) {
         memcpy(brief.text, name, length + 1);

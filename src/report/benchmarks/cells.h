@@ -18,7 +18,7 @@ void th_comparison_columns(struct th_sheet_table *table);
 void th_comparison_cells(struct th_sheet_table *table, const json_t *comparison);
 
 /* As in "1.012". null is infinity. */
-struct th_number_text th_ratio_text(const json_t *ratio);
+struct th_sheet_number th_ratio_text(const json_t *ratio);
 
 /* A name in at most 44 bytes, with "..." for its middle if need be. */
-struct th_number_text th_brief_name(const char *name);
+struct th_sheet_number th_brief_name(const char *name);

@@ -99,7 +99,6 @@ int th_benchmark_lines_each(const json_t *result,
     json_auto_t *benchmarks = th_benchmarks_completed(result);
     json_t *item;
     size_t i;
-    put_statistics(&(struct place){put, context, 0, "total", "", NULL}, result);
     json_array_foreach (json_object_get(result, "regions"), i, item)
         put_statistics(
             &(struct place){put, context, 0, "region", th_json_get_text(item, "name"), NULL}, item);

@@ -22,7 +22,7 @@ static void print_title(struct th_sheet *sheet, json_t *title) {
 static void add_region_title(struct th_sheet_table *table, const json_t *region) {
     const json_t *calls = json_object_get(region, "calls");
     json_auto_t *title = json_sprintf("region %s (calls: %s)", th_json_get_text(region, "name"),
-                                      th_number_text(calls, "").text);
+                                      th_sheet_number(calls, "").text);
     th_table_title(table, json_string_value(title) ?: "");
 }
 
@@ -38,7 +38,7 @@ static void add_shape(struct th_sheet_table *table, const json_t *figure, const 
     th_sheet_histogram(table, histogram, sheet);
     th_extreme_cell(table, figure, json_object_get(statistics, "max"));
     uint64_t outliers = th_json_get_whole(statistics, "outliers");
-    th_table_cell(table, "%s", outliers ? th_whole_text(outliers).text : "");
+    th_table_cell(table, "%s", outliers ? th_sheet_whole(outliers).text : "");
 }
 
 static void add_figures(struct th_sheet_table *table, const json_t *owner, const char *key,
@@ -55,7 +55,7 @@ static void add_figures(struct th_sheet_table *table, const json_t *owner, const
                           NULL);
             th_run_spread_cell(table, figure, statistics);
             th_table_cell(table, "%s",
-                          statistics ? th_whole_text(th_json_get_whole(statistics, "runs")).text
+                          statistics ? th_sheet_whole(th_json_get_whole(statistics, "runs")).text
                                      : "");
         }
         if (halves & SHAPES)

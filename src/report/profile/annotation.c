@@ -93,7 +93,7 @@ static uint32_t print_file(struct annotator *annotator, const uint32_t *order, u
             add_gap(&table);
         th_sample_cells(&table, data->has_plain, entry->samples, annotator->function->samples);
         if (has_inlined)
-            th_table_cell(&table, "%s", entry->inlined ? th_whole_text(entry->inlined).text : "");
+            th_table_cell(&table, "%s", entry->inlined ? th_sheet_whole(entry->inlined).text : "");
         if (entry->key.low > 0)
             th_table_cell(&table, "%" PRIu64, entry->key.low);
         th_skip_to_last_cell(&table);
@@ -210,7 +210,7 @@ static void print_notes(const struct th_function_row *function, struct th_sheet 
 }
 
 int th_annotation_print(const struct th_profile_data *data, uint32_t function,
-                        const struct th_profile_options *view, struct th_sheet *sheet) {
+                        const struct th_report_options *view, struct th_sheet *sheet) {
     struct annotator annotator = {.data = data,
                                   .function = &data->functions[function],
                                   .sheet = sheet,

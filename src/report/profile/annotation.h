@@ -1,7 +1,7 @@
 /* A function's source and assembly, with the samples of each line and instruction. */
 #pragma once
 
-#include "report/profile/view.h"
+#include "report/options.h"
 #include "report/sheet.h"
 #include "result/profile/data.h"
 
@@ -10,4 +10,4 @@ enum { CODE_BUDGET_MIB = 1 };
 
 /* A view by line has only the source, and one by address only the assembly. */
 int th_annotation_print(const struct th_profile_data *data, uint32_t function,
-                        const struct th_profile_options *view, struct th_sheet *sheet);
+                        const struct th_report_options *view, struct th_sheet *sheet);

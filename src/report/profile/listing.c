@@ -16,7 +16,7 @@ struct group {
 
 struct lister {
     const struct th_profile_data *data;
-    const struct th_profile_options *view;
+    const struct th_report_options *view;
     th_listed_visitor *visit;
     void *context;
     struct th_named_stacks stacks;
@@ -123,7 +123,7 @@ static void list_inlined(struct lister *lister, const struct th_function_row *fu
                                 .samples = group->samples,
                                 .name = th_profile_label(data, (uint32_t)group->key.high),
                                 .function = function};
-        if (th_view_shows_inlined(lister->view, group->samples.best, data->samples.best))
+        if (th_shows_inlined(lister->view, group->samples.best, data->samples.best))
             lister->visit(data, &row, lister->context);
     }
     free(order);
@@ -137,7 +137,7 @@ static void list_rest(struct lister *lister, const char *name, struct th_tracks 
 
 static void list_groups(struct lister *lister, const struct th_rows *groups,
                         const uint32_t *order) {
-    size_t shown = MIN(groups->count, th_view_rows(lister->view));
+    size_t shown = MIN(groups->count, th_profile_rows(lister->view));
     struct th_tracks rest = {0};
     uint64_t listed = 0;
     for (uint32_t i = 0; i < groups->count; i++) {
@@ -153,7 +153,7 @@ static void list_groups(struct lister *lister, const struct th_rows *groups,
             list_inlined(lister, row.function);
     }
     char more[128];
-    snprintf(more, sizeof more, "(%s more)", th_whole_text(groups->count - shown).text);
+    snprintf(more, sizeof more, "(%s more)", th_sheet_whole(groups->count - shown).text);
     if (shown < groups->count)
         list_rest(lister, more, rest);
     if (listed < lister->data->samples.best)
@@ -170,7 +170,7 @@ const char *th_listing_obstacle(const struct th_profile_data *data, enum th_by b
     return NULL;
 }
 
-int th_listing_each(const struct th_profile_data *data, const struct th_profile_options *view,
+int th_listing_each(const struct th_profile_data *data, const struct th_report_options *view,
                     th_listed_visitor *visit, void *context) {
     static void (*const gatherers[])(struct lister *,
                                      struct th_rows *) = {[BY_FUNCTION] = gather_functions,

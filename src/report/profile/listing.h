@@ -1,7 +1,7 @@
 /* The rows of a view of a profile, from the most samples down, for tables and CSV to print. */
 #pragma once
 
-#include "report/profile/view.h"
+#include "report/options.h"
 #include "result/profile/data.h"
 
 enum th_listed_kind {
@@ -29,5 +29,5 @@ typedef void th_listed_visitor(const struct th_profile_data *data, const struct 
 /* Why the profile cannot be listed this way, with the remedy; or NULL. */
 const char *th_listing_obstacle(const struct th_profile_data *data, enum th_by by);
 
-int th_listing_each(const struct th_profile_data *data, const struct th_profile_options *view,
+int th_listing_each(const struct th_profile_data *data, const struct th_report_options *view,
                     th_listed_visitor *visit, void *context);

@@ -22,7 +22,7 @@ static void add_pair(struct th_sheet_table *table, uint64_t samples, uint64_t to
         th_samples_share_cell(table, samples, total);
     else
         th_table_cell(table, "%s", "");
-    th_table_cell(table, "%s", samples > 0 ? th_whole_text(samples).text : "");
+    th_table_cell(table, "%s", samples > 0 ? th_sheet_whole(samples).text : "");
 }
 
 void th_sample_cells(struct th_sheet_table *table, bool has_plain, struct th_tracks samples,

@@ -18,7 +18,7 @@ static void add_fact(struct th_sheet_table *table, const json_t *section, const 
     if (!value)
         return;
     th_table_column(table, json_is_string(value) ? ALIGN_LEFT : ALIGN_RIGHT, heading, "");
-    th_table_cell(table, "%s", json_string_value(value) ?: th_number_text(value, unit).text);
+    th_table_cell(table, "%s", json_string_value(value) ?: th_sheet_number(value, unit).text);
 }
 
 static void print_facts(const json_t *section, struct th_sheet *sheet) {
@@ -77,7 +77,7 @@ static void print_remarks(const json_t *section, const char *note, struct th_she
     for (size_t i = 0; i < LENGTH(doubts); i++) {
         uint64_t count = th_json_get_whole(section, doubts[i].key);
         char text[256];
-        snprintf(text, sizeof text, "%s%s%s", doubts[i].before, th_whole_text(count).text,
+        snprintf(text, sizeof text, "%s%s%s", doubts[i].before, th_sheet_whole(count).text,
                  doubts[i].after);
         /* A few stacks are cut in most runs, as a program starts. */
         bool is_usual = strcmp(doubts[i].key, "cut_stacks") == 0 &&
@@ -124,7 +124,7 @@ static void add_amount(struct th_sheet_table *table, const struct th_profile_dat
                               ? json_real((double)samples * (double)data->period)
                               : th_json_number(product);
     const char *unit = th_json_get_text(data->section, "unit");
-    th_table_cell(table, "%s", samples > 0 ? th_number_text(amount, unit).text : "");
+    th_table_cell(table, "%s", samples > 0 ? th_sheet_number(amount, unit).text : "");
 }
 
 /* A function that calls itself is one line. */
@@ -146,7 +146,7 @@ static void add_place(struct list *list, const struct th_profile_data *data,
     struct th_sheet_table *table = &list->table;
     const json_t *bytes = json_object_get(row->data, "bytes");
     if (row->data)
-        th_table_cell(table, "%s", bytes ? th_number_text(bytes, "bytes").text : "");
+        th_table_cell(table, "%s", bytes ? th_sheet_number(bytes, "bytes").text : "");
     th_table_cell(table, "%s", row->module);
     if (row->address && row->address->is_known)
         th_table_cell(table, "0x%" PRIx64, row->address->address);
@@ -192,11 +192,11 @@ static void print_lack_of_lines(const char *module, struct th_sheet *sheet) {
     th_sheet_paragraph(sheet, "note: ", text);
 }
 
-static int print_list(const struct th_profile_data *data, struct th_profile_options view,
+static int print_list(const struct th_profile_data *data, struct th_report_options view,
                       struct th_sheet *sheet) {
     const char *obstacle = th_listing_obstacle(data, view.by);
     if (obstacle)
-        view = (struct th_profile_options){.top = th_view_rows(&view)};
+        view = (struct th_report_options){.top = th_profile_rows(&view)};
     struct list list = {.by = view.by,
                         .has_plain = data->has_plain && view.by != BY_DATA && view.by != BY_STACK,
                         .has_amount = data->period > 1 && view.by != BY_ADDRESS,
@@ -212,7 +212,7 @@ static int print_list(const struct th_profile_data *data, struct th_profile_opti
     return status;
 }
 
-static int print_view(const struct th_profile_data *data, const struct th_profile_options *view,
+static int print_view(const struct th_profile_data *data, const struct th_report_options *view,
                       struct th_sheet *sheet) {
     if (!th_tracks_any(data->samples)) {
         print_emptiness(data, sheet);
@@ -228,7 +228,7 @@ static int print_view(const struct th_profile_data *data, const struct th_profil
                : status;
 }
 
-int th_profile_tables_print(json_t *result, const struct th_profile_options *view,
+int th_profile_tables_print(json_t *result, const struct th_report_options *view,
                             struct th_sheet *sheet) {
     json_t *section = json_object_get(result, "profile");
     if (!section)

@@ -66,9 +66,9 @@ static json_t *thread_name(const json_t *thread, struct th_track track) {
     if (tid != track.tid)
         snprintf(id, sizeof id, " (tid %" PRIu64 ")", tid);
     if (merged > 1)
-        snprintf(others, sizeof others, " and %s later", th_whole_text(merged - 1).text);
+        snprintf(others, sizeof others, " and %s later", th_sheet_whole(merged - 1).text);
     if (dropped > 0)
-        snprintf(lacks, sizeof lacks, " [calls dropped: %s]", th_whole_text(dropped).text);
+        snprintf(lacks, sizeof lacks, " [calls dropped: %s]", th_sheet_whole(dropped).text);
     return json_sprintf("%s%s%s%s", th_json_get_text(thread, "name"), id, others, lacks);
 }
 
@@ -79,7 +79,7 @@ static void put_thread(const struct job *job, const json_t *thread, struct th_tr
     if (dropped > 0)
         th_trace_instant(
             job->trace, track, last_start, false,
-            json_sprintf("the log ends here; calls dropped: %s", th_whole_text(dropped).text));
+            json_sprintf("the log ends here; calls dropped: %s", th_sheet_whole(dropped).text));
 }
 
 static void put_process(const struct job *job, const char *prefix) {

@@ -70,5 +70,5 @@ void th_trace_add_series(struct th_trace *trace, const json_t *series, const cha
     if (json_number_value(dropped) > 0)
         th_trace_instant(trace, job.track, start_of(&job, json_array_size(job.times)), true,
                          json_sprintf("the series ends here; samples dropped: %s",
-                                      th_number_text(dropped, "").text));
+                                      th_sheet_number(dropped, "").text));
 }

@@ -50,14 +50,15 @@ static void warn_of_gaps(const json_t *result, const char *name, json_t *warning
         warn(warnings, name,
              json_string("has no timeline, so the trace has only its series; " HOW_TO_LOG));
     if (dropped > 0)
-        warn(warnings, name,
-             json_sprintf("lacks calls that did not fit its log: %s", th_whole_text(dropped).text));
+        warn(
+            warnings, name,
+            json_sprintf("lacks calls that did not fit its log: %s", th_sheet_whole(dropped).text));
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *series = json_array_get(all, i), *count = json_object_get(series, "dropped");
         if (json_number_value(count) > 0)
             warn(warnings, name,
                  json_sprintf("lacks samples that did not fit the series \"%s\": %s",
-                              th_json_get_text(series, "name"), th_number_text(count, "").text));
+                              th_json_get_text(series, "name"), th_sheet_number(count, "").text));
     }
 }
 

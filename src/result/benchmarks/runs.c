@@ -16,7 +16,7 @@ static bool has_text(const json_t *figure, const char *key, const char *text) {
     return strcmp(th_json_get_text(figure, key), text) == 0;
 }
 
-bool th_figures_are_alike(const json_t *a, const json_t *b) {
+bool th_json_figures_alike(const json_t *a, const json_t *b) {
     return has_text(a, "source", th_json_get_text(b, "source")) &&
            has_text(a, "unit", th_json_get_text(b, "unit")) &&
            th_json_is_under_translation(a) == th_json_is_under_translation(b);
@@ -50,7 +50,7 @@ int th_run_values_read(const json_t *runs, const char *event, const json_t *figu
     for (size_t i = 0; i < json_array_size(runs); i++) {
         const json_t *run = json_array_get(runs, i);
         const json_t *own = json_object_get(json_object_get(run, "counts"), event);
-        if (!has_value(own) || !th_figures_are_alike(own, figure))
+        if (!has_value(own) || !th_json_figures_alike(own, figure))
             continue;
         const json_t *coverage = json_object_get(own, "coverage");
         if (coverage)

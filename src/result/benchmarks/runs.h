@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 /* Whether two figures are the same kind of number: in source, unit and translation. */
-bool th_figures_are_alike(const json_t *a, const json_t *b);
+bool th_json_figures_alike(const json_t *a, const json_t *b);
 
 /* The most direct figure that any run has for each event, by name: one that is available comes
  * first, and then one that translation has not changed. The caller owns the object. */

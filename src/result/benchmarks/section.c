@@ -111,7 +111,7 @@ static void drop_unused(const json_t *runs) {
         const char *event;
         void *next;
         json_object_foreach_safe (counts, next, event, figure)
-            if (!th_figures_are_alike(figure, json_object_get(events, event)))
+            if (!th_json_figures_alike(figure, json_object_get(events, event)))
                 json_object_del(counts, event);
     }
 }
@@ -129,18 +129,19 @@ static void warn_of_drift(json_t *result, const json_t *benchmark, size_t number
     const json_t *time = json_object_get(json_object_get(benchmark, "statistics"), "wall-time");
     const json_t *drift = json_object_get(time, "drift");
     if (drift && json_object_get(result, "command"))
-        th_result_warn(result,
-                       "the later runs took %.0f%% %s time than the earlier ones; look for other "
-                       "load, heat, or files that the runs leave behind",
-                       100 * fabs(json_real_value(drift) - 1),
-                       json_real_value(drift) > 1 ? "more" : "less");
+        th_document_warn(result,
+                         "the later runs took %.0f%% %s time than the earlier ones; look for other "
+                         "load, heat, or files that the runs leave behind",
+                         100 * fabs(json_real_value(drift) - 1),
+                         json_real_value(drift) > 1 ? "more" : "less");
     else if (drift)
-        th_result_warn(result,
-                       "benchmark %zu drifted: its later runs took %.0f%% %s time than its earlier "
-                       "ones; warm up for longer, or look for other load, heat, or files that the "
-                       "runs leave behind",
-                       number, 100 * fabs(json_real_value(drift) - 1),
-                       json_real_value(drift) > 1 ? "more" : "less");
+        th_document_warn(
+            result,
+            "benchmark %zu drifted: its later runs took %.0f%% %s time than its earlier "
+            "ones; warm up for longer, or look for other load, heat, or files that the "
+            "runs leave behind",
+            number, 100 * fabs(json_real_value(drift) - 1),
+            json_real_value(drift) > 1 ? "more" : "less");
 }
 
 int th_benchmarks_finish(json_t *result) {

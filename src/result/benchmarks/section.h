@@ -4,7 +4,7 @@
  *   "conditions"   an object whose values are text, numbers, true, false, or lists of those
  *   "interrupted"  true if the runs were cut short by a signal
  *   "exit_status"  and "signal", if a run failed
- *   "cache_model"  with th_result_set_model(), if any count is modelled */
+ *   "cache_model"  with th_document_set_model(), if any count is modelled */
 #pragma once
 
 #include "count/events/count.h"

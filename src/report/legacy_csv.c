@@ -1,4 +1,4 @@
-#include "report/csv.h"
+#include "report/legacy_tables.h"
 
 #include "base/error.h"
 #include "base/shortage.h"
@@ -209,7 +209,7 @@ static void put_listed(const struct th_profile_data *data, const struct th_liste
         put_samples(&place, "inclusive_samples", row->function->inclusive, figure);
 }
 
-static int put_profile(FILE *stream, json_t *section, struct th_profile_options view) {
+static int put_profile(FILE *stream, json_t *section, struct th_report_options view) {
     static const char *const sections[] = {[BY_FUNCTION] = "profile-function",
                                            [BY_LINE] = "profile-line",
                                            [BY_ADDRESS] = "profile-address",
@@ -238,28 +238,32 @@ static void put_rank_line(const struct th_rank_line *line, void *stream) {
              line->value, line->figure, json_object_get(line->figure, "coverage"));
 }
 
-int th_csv_print(json_t *result, const struct th_profile_options *view, FILE *stream) {
+int th_legacy_csv(json_t *result, const struct th_report_options *view, enum th_legacy_part part,
+                  FILE *stream) {
     json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
-    fputs("section,name,thread,sample,event,value,unit,source,coverage,under_translation,note\n",
-          stream);
-    put_summary(&(struct place){.stream = stream, .section = "total"}, result);
+    json_t *item, *profile = json_object_get(result, "profile");
     size_t i;
-    json_t *item;
-    json_array_foreach (json_object_get(result, "regions"), i, item)
-        put_region(stream, item);
-    put_summary(&(struct place){.stream = stream, .section = "regions-total"},
-                json_object_get(result, "regions_total"));
-    put_summary(&(struct place){.stream = stream, .section = "probe-cost"},
-                json_object_get(result, "probe_cost"));
-    json_array_foreach (json_object_get(result, "series"), i, item)
-        put_series(stream, item, clock_ns);
-    th_rank_lines_each(result, put_rank_line, stream);
-    json_t *profile = json_object_get(result, "profile");
-    int status = profile ? put_profile(stream, profile, *view) : 0;
-    status = status ?: th_benchmark_lines_each(result, put_benchmark_line, stream);
-    json_array_foreach (json_object_get(result, "warnings"), i, item) {
-        json_auto_t *warning = json_pack("{s:O}", "note", item);
-        put_line(&(struct place){.stream = stream, .section = "warning"}, "", NULL, warning, NULL);
+    switch (part) {
+    case LEGACY_REGIONS:
+        json_array_foreach (json_object_get(result, "regions"), i, item)
+            put_region(stream, item);
+        put_summary(&(struct place){.stream = stream, .section = "regions-total"},
+                    json_object_get(result, "regions_total"));
+        put_summary(&(struct place){.stream = stream, .section = "probe-cost"},
+                    json_object_get(result, "probe_cost"));
+        return 0;
+    case LEGACY_SERIES:
+        json_array_foreach (json_object_get(result, "series"), i, item)
+            put_series(stream, item, clock_ns);
+        return 0;
+    case LEGACY_RANK_TOTALS:
+        th_rank_lines_each(result, put_rank_line, stream);
+        return 0;
+    case LEGACY_PROFILE:
+        return put_profile(stream, profile, *view);
+    case LEGACY_BENCHMARKS:
+        return th_benchmark_lines_each(result, put_benchmark_line, stream);
+    default:
+        return 0;
     }
-    return status;
 }

@@ -1,0 +1,16 @@
+/* Drawing a view as aligned text for a terminal, or as Markdown. */
+#pragma once
+
+#include "report/view.h"
+
+/* Zeroed, it is plain ASCII text. */
+struct th_text_style {
+    bool is_markdown, has_colour;
+    bool has_blocks; /* plots may use block characters */
+};
+
+/* Colour and blocks, if `stream` is a terminal whose user and locale allow them. */
+struct th_text_style th_terminal_style(FILE *stream);
+
+/* It needs the C locale. A want of memory is noted as a shortage. */
+void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *stream);

@@ -1,0 +1,54 @@
+/* Making a result, and putting counts into it. A call that runs out of memory leaves something out
+ * and notes a shortage (shortage.h), and the writers then refuse the result. */
+#pragma once
+
+#include "machine/caches.h"
+#include "result/types.h"
+
+#include <sys/types.h>
+
+enum { RESULT_VERSION = 1 };
+
+/* Starts a result that describes only the machine and the command, whose words end with NULL.
+ * `command` may be NULL. */
+void th_result_open(struct th_result *result, char *const *command);
+
+/* The same, with the command line of a running process, which may be our own. */
+void th_result_open_for(struct th_result *result, pid_t pid);
+
+/* A zeroed result may be closed too. */
+void th_result_close(struct th_result *result);
+
+/* Sets its cache_model, unless the geometry is zero or it has one. */
+void th_result_set_model(struct th_result *result, const struct tr_geometry *geometry);
+
+/* Adds to its warnings, unless it is there already. */
+PRINTF(2) void th_result_warn(struct th_result *result, const char *format, ...);
+
+/* As in "SIGKILL". */
+const char *th_signal_name(struct th_arena *arena, int number);
+
+/* The rate of the result's ticks, or 0. */
+double th_result_clock_hz(const struct th_result *result);
+
+/* ---- Figures ---- */
+
+struct th_figure th_figure_of_count(struct th_arena *arena, const struct th_count *count);
+struct th_figure th_figure_of_ratio(const struct th_metric *metric, const struct th_ratio *ratio);
+
+/* A figure for each count. The list is there even if it is empty. */
+struct th_figures th_figures_of(struct th_arena *arena, const struct th_count *counts,
+                                size_t total);
+
+/* Each metric that the counts give. The list is absent if there is none. */
+struct th_figures th_metrics_of(struct th_arena *arena, const struct th_count *counts,
+                                size_t total);
+
+/* Replaces the figure of the same name, or else adds this one. */
+void th_figures_set(struct th_arena *arena, struct th_figures *figures, struct th_figure figure);
+
+/* The value of the figure with this name, which is absent if the figure is. */
+struct th_number th_value_in(struct th_figures figures, const char *name);
+
+/* Whether two figures are the same kind of number: in source, unit and translation. */
+bool th_figures_alike(const struct th_figure *a, const struct th_figure *b);

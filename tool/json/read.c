@@ -1,0 +1,541 @@
+/* YAJL hands over one token at a time, and each goes straight into its record, so reading takes no
+ * more memory than the result. A value that does not fit its field is noted and skipped: the file
+ * may yet turn out to be cut short or from a newer release, and those are the better explanations.
+ */
+#include "json/read.h"
+
+#include "base/error.h"
+#include "base/shortage.h"
+#include "base/text.h"
+#include "result/result.h"
+#include "json/check.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <tallyho.h>
+#include <yajl/yajl_parse.h>
+
+#define LIMIT_BYTES ((size_t)RESULT_LIMIT_MIB << 20)
+
+/* An open object or list. With neither a record nor a list, it is skipped or is being kept as text.
+ */
+struct frame {
+    void *record;
+    const struct th_shape *shape;
+    uint64_t seen; /* a bit for each of the shape's fields */
+    struct th_unknown **next_unknown;
+    struct th_any_list *list;
+    const struct th_field *field; /* the list's, or that of the record's latest key */
+    const char *key;              /* the latest, in an object */
+    bool has_members;
+};
+
+struct reader {
+    struct th_arena *arena;
+    const struct th_shape *shape;
+    void *record;
+    struct frame frames[JSON_LIMIT_DEPTH];
+    size_t depth, tokens;
+    char *word; /* the latest text or number, with a NUL */
+    size_t word_room;
+    /* An unknown field that is being copied, and the depth of its record. */
+    FILE *kept;
+    char *kept_text;
+    size_t kept_length, kept_depth;
+    char damage[400]; /* the first */
+    int status;       /* of a failure that ends the parse */
+};
+
+/* ---- Damage ---- */
+
+/* Names the value that the first `depth` frames lead to. Gives NULL. */
+static void *note_damage(struct reader *reader, size_t depth, const char *fault) {
+    if (*reader->damage)
+        return NULL;
+    char path[256] = "";
+    for (const struct frame *frame = reader->frames; frame < reader->frames + depth; frame++) {
+        size_t used = strlen(path);
+        if (frame->key)
+            snprintf(path + used, sizeof path - used, "%s%s", used ? "." : "", frame->key);
+        else if (frame->list)
+            snprintf(path + used, sizeof path - used, "[%u]", frame->list->count - 1);
+    }
+    snprintf(reader->damage, sizeof reader->damage, "%s %s", *path ? path : "the document", fault);
+    return NULL;
+}
+
+static const char *expectation(const struct th_field *field, bool is_item) {
+    if (!is_item && field->container != HOLDS_ONE)
+        return field->container == HOLDS_LIST ? "is not a list" : "is not an object";
+    if (field->type == TYPE_WHOLE || field->rules & WHOLE)
+        return "is not a whole number of 0 or more";
+    static const char *const by_type[] = {[TYPE_TEXT] = "is not text",
+                                          [TYPE_NUMBER] = "is not a number of 0 or more",
+                                          [TYPE_BOOL] = "is not true or false",
+                                          [TYPE_FLAG] = "is not true or false",
+                                          [TYPE_SOURCE] = "is not a source that tallyho knows",
+                                          [TYPE_RECORD] = "is not an object"};
+    return field->rules & ADDRESS ? "is not an address" : by_type[field->type];
+}
+
+static int stop(struct reader *reader, int status) {
+    reader->status = status;
+    return false;
+}
+
+/* ---- Where the next value goes ---- */
+
+struct place {
+    void *at; /* NULL if the value is not wanted */
+    const struct th_field *field;
+    bool is_item;
+};
+
+static struct frame *top(struct reader *reader) {
+    return reader->depth ? &reader->frames[reader->depth - 1] : NULL;
+}
+
+static struct place next_place(struct reader *reader) {
+    struct frame *frame = top(reader);
+    reader->tokens++;
+    if (!frame || !frame->field)
+        return (struct place){0};
+    if (frame->record)
+        return (struct place){th_member(frame->record, frame->field), frame->field, false};
+    void *item = th_list_add(reader->arena, frame->list, th_item_bytes(frame->field));
+    if (item && frame->field->container == HOLDS_MAP)
+        *(const char **)item = frame->key;
+    return (struct place){item ? th_item_value(item, frame->field) : NULL, frame->field, true};
+}
+
+static void refuse(struct reader *reader, struct place place) {
+    note_damage(reader, reader->depth, expectation(place.field, place.is_item));
+}
+
+/* ---- Unknown fields ---- */
+
+/* The stream to copy the next value to, or NULL if it is no part of an unknown field. */
+static FILE *kept_stream(struct reader *reader) {
+    struct frame *frame = top(reader);
+    if (reader->kept && !frame->key) {
+        fputs(frame->has_members ? ", " : "", reader->kept);
+        frame->has_members = true;
+    }
+    return reader->kept;
+}
+
+static void keep_key(struct reader *reader, struct frame *frame) {
+    if (frame->record) {
+        reader->kept = th_memory_stream(&reader->kept_text, &reader->kept_length);
+        reader->kept_depth = reader->depth;
+    }
+    if (!reader->kept)
+        return;
+    fputs(!frame->record && frame->has_members ? ", " : "", reader->kept);
+    th_json_put_text(frame->key, reader->kept);
+    fputs(": ", reader->kept);
+    frame->has_members = true;
+}
+
+/* Called after each value. Gives true, for YAJL to go on. */
+static int end_value(struct reader *reader) {
+    if (!reader->kept || reader->depth > reader->kept_depth)
+        return true;
+    fclose(reader->kept);
+    reader->kept = NULL;
+    struct frame *frame = top(reader);
+    if (TH_NEW(reader->arena, *frame->next_unknown)) {
+        (*frame->next_unknown)->json = th_text(reader->arena, reader->kept_text) ?: "";
+        frame->next_unknown = &(*frame->next_unknown)->next;
+    }
+    free(reader->kept_text);
+    return true;
+}
+
+/* ---- Scalars ---- */
+
+enum token { TOKEN_NULL, TOKEN_FALSE, TOKEN_TRUE, TOKEN_NUMBER, TOKEN_TEXT };
+
+static const char *terminated(struct reader *reader, const void *bytes, size_t length) {
+    if (length >= reader->word_room) {
+        free(reader->word);
+        reader->word = th_needed(malloc(2 * length + 1));
+        reader->word_room = reader->word ? 2 * length + 1 : 0;
+    }
+    if (!reader->word)
+        return "";
+    if (memchr(bytes, '\0', length))
+        note_damage(reader, reader->depth, "has a NUL character");
+    *(char *)mempcpy(reader->word, bytes, length) = '\0';
+    return reader->word;
+}
+
+static struct th_number parse_number(const char *word) {
+    char *end;
+    errno = 0;
+    uint64_t whole = strtoull(word, &end, 10);
+    return *word != '-' && !*end && !errno ? th_whole(whole) : th_real(strtod(word, NULL));
+}
+
+/* Absent if the token does not suit the rules. Some tools write a large whole number as a real. */
+static struct th_number number_for(unsigned rules, enum token token, const char *word) {
+    uint64_t address;
+    if (rules & ADDRESS)
+        return token == TOKEN_TEXT && th_parse_number(word, &address) ? th_whole(address)
+                                                                      : NO_NUMBER;
+    if (token != TOKEN_NUMBER)
+        return token == TOKEN_NULL && rules & NULLABLE ? NULL_NUMBER : NO_NUMBER;
+    struct th_number number = parse_number(word);
+    if (!th_is_known(number) || (th_real_of(number) < 0 && !(rules & SIGNED)))
+        return NO_NUMBER;
+    if (rules & WHOLE && number.kind == NUMBER_REAL)
+        number = th_number(number.real);
+    return rules & WHOLE && number.kind != NUMBER_WHOLE ? NO_NUMBER : number;
+}
+
+static enum th_origin source_named(const char *word) {
+    enum th_origin source = ORIGIN_UNAVAILABLE;
+    while (source > ORIGIN_NONE && strcmp(word, th_origin_name(source)) != 0)
+        source--;
+    return source;
+}
+
+/* Whether the token is of the field's type. */
+static bool store(struct reader *reader, struct place place, enum token token, const char *word) {
+    bool is_truth = token == TOKEN_TRUE || token == TOKEN_FALSE;
+    struct th_number number;
+    switch (place.field->type) {
+    case TYPE_TEXT:
+        *(const char **)place.at = th_text(reader->arena, word);
+        return token == TOKEN_TEXT;
+    case TYPE_WHOLE:
+        number = number_for(WHOLE, token, word);
+        *(uint64_t *)place.at = number.whole;
+        return th_is_present(number);
+    case TYPE_NUMBER:
+        *(struct th_number *)place.at = number = number_for(place.field->rules, token, word);
+        return th_is_present(number);
+    case TYPE_BOOL:
+        *(bool *)place.at = token == TOKEN_TRUE;
+        return is_truth;
+    case TYPE_FLAG:
+        *(struct th_flag *)place.at = th_flag(token == TOKEN_TRUE);
+        return is_truth;
+    case TYPE_SOURCE:
+        return (*(enum th_origin *)place.at = source_named(word)) != ORIGIN_NONE;
+    default:
+        return false;
+    }
+}
+
+static int take_scalar(struct reader *reader, enum token token, const char *word) {
+    struct place place = next_place(reader);
+    FILE *kept = kept_stream(reader);
+    if (kept && token == TOKEN_TEXT)
+        th_json_put_text(word, kept);
+    else if (kept)
+        fputs(word, kept);
+    bool is_scalar = place.at && (place.is_item || place.field->container == HOLDS_ONE);
+    if (place.at && !(is_scalar && store(reader, place, token, word)))
+        refuse(reader, place);
+    if (reader->depth == 0)
+        note_damage(reader, 0, "is not an object");
+    return end_value(reader);
+}
+
+static int on_null(void *reader) {
+    return take_scalar(reader, TOKEN_NULL, "null");
+}
+
+static int on_boolean(void *reader, int is_true) {
+    return take_scalar(reader, is_true ? TOKEN_TRUE : TOKEN_FALSE, is_true ? "true" : "false");
+}
+
+static int on_number(void *reader, const char *bytes, size_t length) {
+    return take_scalar(reader, TOKEN_NUMBER, terminated(reader, bytes, length));
+}
+
+static int on_text(void *reader, const unsigned char *bytes, size_t length) {
+    return take_scalar(reader, TOKEN_TEXT, terminated(reader, bytes, length));
+}
+
+/* ---- Objects and lists ---- */
+
+static struct frame record_frame(void *record, const struct th_shape *shape) {
+    if (!record)
+        return (struct frame){0};
+    return (struct frame){record, shape, .next_unknown = th_unknown_of(record, shape)};
+}
+
+static struct frame frame_for(struct reader *reader, struct place place, bool is_object) {
+    const struct th_field *field = place.field;
+    enum th_container container = place.is_item ? HOLDS_ONE : field->container;
+    if (container == (is_object ? HOLDS_MAP : HOLDS_LIST)) {
+        th_list_reserve(reader->arena, place.at, th_item_bytes(field), 0);
+        return (struct frame){.list = place.at, .field = field};
+    }
+    if (!is_object || container != HOLDS_ONE || field->type != TYPE_RECORD) {
+        refuse(reader, place);
+        return (struct frame){0};
+    }
+    if (!place.is_item)
+        place.at = *(void **)place.at = th_arena_take(reader->arena, field->shape->bytes);
+    return record_frame(place.at, field->shape);
+}
+
+static int open_frame(struct reader *reader, bool is_object) {
+    if (reader->depth == JSON_LIMIT_DEPTH)
+        return stop(reader,
+                    FAIL(ELOOP, "it nests deeper than the limit of %d levels", JSON_LIMIT_DEPTH));
+    struct place place = next_place(reader);
+    struct frame frame = {0};
+    if (kept_stream(reader))
+        fputc(is_object ? '{' : '[', reader->kept);
+    else if (place.at)
+        frame = frame_for(reader, place, is_object);
+    else if (reader->depth == 0)
+        frame = record_frame(
+            is_object ? reader->record : note_damage(reader, 0, "is not an object"), reader->shape);
+    reader->frames[reader->depth++] = frame;
+    return true;
+}
+
+static int close_frame(struct reader *reader, char bracket) {
+    struct frame *frame = top(reader);
+    for (size_t i = 0; frame->record && (frame->key = frame->shape->fields[i].key); i++)
+        if (frame->shape->fields[i].rules & REQUIRED && !(frame->seen >> i & 1))
+            note_damage(reader, reader->depth, "is missing");
+    if (reader->kept)
+        fputc(bracket, reader->kept);
+    reader->depth--;
+    return end_value(reader);
+}
+
+static int on_object(void *reader) {
+    return open_frame(reader, true);
+}
+
+static int on_object_end(void *reader) {
+    return close_frame(reader, '}');
+}
+
+static int on_list(void *reader) {
+    return open_frame(reader, false);
+}
+
+static int on_list_end(void *reader) {
+    return close_frame(reader, ']');
+}
+
+static void take_field(struct reader *reader, struct frame *frame, const char *key) {
+    const struct th_field *fields = frame->shape->fields, *field = fields;
+    while (field->key && (*field->key != *key || strcmp(field->key, key) != 0))
+        field++;
+    assert(field - fields < MAX_FIELDS);
+    uint64_t bit = UINT64_C(1) << (field - fields);
+    frame->key = field->key ?: th_text(reader->arena, key);
+    frame->field = field->key && !(frame->seen & bit) ? field : NULL;
+    if (!field->key)
+        keep_key(reader, frame);
+    else if (frame->seen & bit)
+        note_damage(reader, reader->depth, "is a duplicate key");
+    frame->seen |= bit;
+}
+
+static int on_key(void *context, const unsigned char *bytes, size_t length) {
+    struct reader *reader = context;
+    struct frame *frame = top(reader);
+    const char *key = terminated(reader, bytes, length);
+    reader->tokens++;
+    if (frame->record) {
+        take_field(reader, frame, key);
+        return true;
+    }
+    frame->key = th_text(reader->arena, key);
+    if (!frame->list)
+        keep_key(reader, frame);
+    else if (frame->list->count == JSON_LIMIT_NAMES)
+        return stop(reader, FAIL(E2BIG, "its \"%s\" have more than the limit of %d names",
+                                 frame->field->key, JSON_LIMIT_NAMES));
+    else if (th_list_find(frame->list, th_item_bytes(frame->field), frame->key))
+        note_damage(reader, reader->depth, "is a duplicate key");
+    return true;
+}
+
+/* ---- The file ---- */
+
+/* The part of the file that has been read but not parsed, and where that starts. */
+struct source {
+    FILE *stream;
+    char *bytes;
+    size_t length, room, total;
+    iconv_t from_utf16; /* or NULL */
+    char first;         /* that is not white space; or 0 */
+    size_t line, column;
+};
+
+static int fail_too_large(void) {
+    return FAIL(EFBIG, "it is larger than the limit of %d MiB", RESULT_LIMIT_MIB);
+}
+
+/* Reads until there are `room` bytes. Gives 1, or 0 at the end of the file. */
+static int read_more(struct source *source, size_t room) {
+    char *bytes = room > source->room ? realloc(source->bytes, room) : source->bytes;
+    if (!bytes)
+        return FAIL_MEMORY();
+    source->bytes = bytes;
+    source->room = MAX(room, source->room);
+    size_t got = fread(bytes + source->length, 1, room - source->length, source->stream);
+    source->length += got;
+    if (ferror(source->stream))
+        return FAIL(errno, "%s", th_error_words(errno));
+    return (source->total += got) > LIMIT_BYTES ? fail_too_large() : got > 0;
+}
+
+static void pass_over(struct source *source, const char *text, size_t length) {
+    for (size_t i = 0; !source->first && i < length; i++)
+        source->first = isspace((unsigned char)text[i]) ? 0 : text[i] ?: '?';
+    for (const char *end = text + length, *next; text < end; text = next + 1) {
+        next = memchr(text, '\n', (size_t)(end - text));
+        source->column = next ? 0 : source->column + (size_t)(end - text);
+        if (!next)
+            break;
+        source->line++;
+    }
+}
+
+static int fail_to_parse(const struct source *source, yajl_handle parser, bool is_at_end) {
+    if (!source->first)
+        return FAIL(ENODATA, "it is empty");
+    if (source->first != '{')
+        return FAIL(EBADMSG, "it is not a tallyho result: those are JSON, as -o saves them");
+    if (is_at_end)
+        return FAIL(EBADMSG, "it is cut short at line %zu", source->line);
+    unsigned char *words = yajl_get_error(parser, false, NULL, 0);
+    th_error_set("it is damaged at line %zu, column %zu: %s", source->line, source->column,
+                 th_trim((char *)words));
+    yajl_free_error(parser, words);
+    return -EBADMSG;
+}
+
+static int parse_text(struct source *source, yajl_handle parser, struct reader *reader,
+                      const char *text, size_t length) {
+    bool is_good = yajl_parse(parser, (const unsigned char *)text, length) == yajl_status_ok;
+    pass_over(source, text, is_good ? length : MIN(yajl_get_bytes_consumed(parser) ?: 1, length));
+    return is_good ? 0 : reader->status ?: fail_to_parse(source, parser, false);
+}
+
+/* What does not convert stays unparsed, so that the file seems cut short there. */
+static int parse_utf16(struct source *source, yajl_handle parser, struct reader *reader) {
+    size_t room = 2 * source->length;
+    char *text = malloc(room), *in = source->bytes, *out = text;
+    if (!text)
+        return FAIL_MEMORY();
+    iconv(source->from_utf16, &in, &source->length, &out, &room);
+    memmove(source->bytes, in, source->length);
+    int status = parse_text(source, parser, reader, text, (size_t)(out - text));
+    free(text);
+    return status;
+}
+
+static bool starts_with(const struct source *source, const char *mark) {
+    return source->total == source->length && source->length >= strlen(mark) &&
+           memcmp(source->bytes, mark, strlen(mark)) == 0;
+}
+
+/* Editors add a byte-order mark, and PowerShell saves text as UTF-16. */
+static int parse_part(struct source *source, yajl_handle parser, struct reader *reader) {
+    if (!source->from_utf16 &&
+        (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff"))) {
+        iconv_t converter = iconv_open("UTF-8", "UTF-16");
+        if ((intptr_t)converter == -1)
+            return FAIL(EILSEQ, "it is UTF-16; save it as UTF-8");
+        source->from_utf16 = converter;
+    }
+    if (source->from_utf16)
+        return parse_utf16(source, parser, reader);
+    size_t mark = starts_with(source, "\xef\xbb\xbf") ? 3 : 0, length = source->length;
+    source->length = 0;
+    return parse_text(source, parser, reader, source->bytes + mark, length - mark);
+}
+
+/* YAJL scans a token again with each part that it spans, so parts grow while none ends. */
+static int parse_source(struct source *source, yajl_handle parser, struct reader *reader) {
+    int status;
+    for (size_t room = 64 << 10; (status = read_more(source, room)) > 0;) {
+        size_t before = reader->tokens;
+        if ((status = parse_part(source, parser, reader)) < 0)
+            return status;
+        room *= reader->tokens == before ? 2 : 1;
+    }
+    if (status == 0 && yajl_complete_parse(parser) != yajl_status_ok)
+        return fail_to_parse(source, parser, true);
+    return status;
+}
+
+/* Succeeds if the stream is JSON, even with damage. */
+static int parse(FILE *stream, struct reader *reader) {
+    static const yajl_callbacks callbacks = {.yajl_null = on_null,
+                                             .yajl_boolean = on_boolean,
+                                             .yajl_number = on_number,
+                                             .yajl_string = on_text,
+                                             .yajl_start_map = on_object,
+                                             .yajl_map_key = on_key,
+                                             .yajl_end_map = on_object_end,
+                                             .yajl_start_array = on_list,
+                                             .yajl_end_array = on_list_end};
+    struct stat file;
+    if (fstat(fileno(stream), &file) == 0 && (size_t)file.st_size > LIMIT_BYTES)
+        return fail_too_large();
+    struct source source = {stream, .line = 1};
+    yajl_handle parser = yajl_alloc(&callbacks, NULL, reader);
+    int status = parse_source(&source, parser, reader);
+    yajl_free(parser);
+    if (source.from_utf16)
+        iconv_close(source.from_utf16);
+    if (reader->kept && fclose(reader->kept) == 0)
+        free(reader->kept_text);
+    free(source.bytes);
+    free(reader->word);
+    return status ?: th_shortage() == ENOMEM ? th_shortage_check() : 0;
+}
+
+static int report_damage(const struct reader *reader) {
+    return *reader->damage ? FAIL(EBADMSG, "it is damaged: %s", reader->damage) : 0;
+}
+
+int th_json_read(FILE *stream, struct th_arena *arena, const struct th_shape *shape, void *record) {
+    struct reader reader = {.arena = arena, .shape = shape, .record = record};
+    return parse(stream, &reader) ?: report_damage(&reader);
+}
+
+static int check_version(struct th_number version) {
+    if (th_real_of(version) < 1)
+        return FAIL(EBADMSG, "it is not a tallyho result: it has no \"tallyho\" format version");
+    if (th_real_of(version) > RESULT_VERSION)
+        return FAIL(ENOTSUP,
+                    "it is from a newer tallyho: its format version is %.0f, and tallyho %s reads "
+                    "up to %d; upgrade tallyho",
+                    th_real_of(version), tallyho_version(), RESULT_VERSION);
+    return 0;
+}
+
+int th_result_read(const char *path, struct th_result *result) {
+    *result = (struct th_result){0};
+    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!stream)
+        return th_fail_errno("cannot read \"%s\"", path);
+    struct reader reader = {.arena = &result->arena, .shape = &th_result_shape, .record = result};
+    int status = parse(stream, &reader) ?: check_version(result->tallyho);
+    status = status ?: report_damage(&reader) ?: th_result_check(result);
+    if (stream != stdin)
+        fclose(stream);
+    if (status == 0)
+        return 0;
+    th_result_close(result);
+    return FAIL(-status, "cannot read \"%.200s\": %s", path, tallyho_error());
+}
