@@ -1,6 +1,7 @@
 #include "report/counts.h"
 
 #include "base/text.h"
+#include "report/ranks.h"
 
 /* The median distance from the median, as a share of it. */
 static struct th_cell spread_cell(const struct th_figure *figure,
@@ -65,7 +66,8 @@ static const char *meaning_of(const char *name) {
 }
 
 static void add_figure(struct th_table *table, const struct th_figure *figure,
-                       const struct th_statistics *statistics, const char *meaning) {
+                       const struct th_statistics *statistics, const struct th_spread *spread,
+                       const char *meaning) {
     th_table_row(table, ROW(EVERYWHERE, .csv_section = "total", .csv_event = figure->name));
     th_put(table, COLUMN("event", FOR_PEOPLE), th_text_cell(figure->name));
     th_put(table, COLUMN("value", FOR_PEOPLE, .aligns_units = true),
@@ -73,6 +75,7 @@ static void add_figure(struct th_table *table, const struct th_figure *figure,
     th_put(table, COLUMN("figure", IN_CSV), th_figure_cell(figure));
     th_put_partial(table, figure, NULL);
     th_put_statistics(table, figure, statistics);
+    th_put(table, COLUMN("imbalance", IN_BRIEF), th_imbalance_cell(spread));
     th_put(table, COLUMN("source", FOR_PEOPLE), th_source_cell(figure));
     th_put(table, COLUMN("meaning", FOR_PEOPLE, .is_optional = true), th_text_cell(meaning));
 }
@@ -83,8 +86,9 @@ void th_view_counts(struct th_view *view, const struct th_result *result, enum t
     th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Counts");
     struct th_table *table = th_view_table(view, shown, "Counts");
     FOR_EACH (figure, result->counts)
-        add_figure(table, figure, TH_FIND(result->statistics, figure->name), NULL);
+        add_figure(table, figure, TH_FIND(result->statistics, figure->name),
+                   result->ranks ? TH_FIND(result->ranks->counts, figure->name) : NULL, NULL);
     FOR_EACH (figure, result->metrics)
-        add_figure(table, figure, NULL, meaning_of(figure->name));
+        add_figure(table, figure, NULL, NULL, meaning_of(figure->name));
     th_view_partial_counts(view, result->counts);
 }

@@ -7,7 +7,6 @@
 #include "report/figure_cells.h"
 #include "report/numbers.h"
 #include "report/profile/tables.h"
-#include "report/rank_tables.h"
 #include "report/region_tables.h"
 #include "report/series_plots.h"
 #include "report/size_tables.h"
@@ -86,9 +85,6 @@ static int print_part(json_t *result, const struct th_report_options *view,
                       enum th_legacy_part part, struct th_sheet *sheet) {
     const json_t *series = json_object_get(result, "series");
     switch (part) {
-    case LEGACY_RANK_TOTALS:
-        th_rank_totals_print(result, sheet);
-        return 0;
     case LEGACY_SERIES:
         for (size_t i = 0; i < json_array_size(series); i++) {
             print_series(json_array_get(series, i), sheet);
@@ -105,7 +101,6 @@ static int print_part(json_t *result, const struct th_report_options *view,
     case LEGACY_PROFILE:
         return th_profile_tables_print(result, view, sheet);
     default:
-        th_rank_findings_print(result, sheet);
         return 0;
     }
 }

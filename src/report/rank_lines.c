@@ -55,41 +55,11 @@ static void put_row(const struct visitor *visitor, const char *section, const js
     put_spreads(visitor, section, row, "counts");
 }
 
-static void put_job(const struct visitor *visitor, const json_t *job, const json_t *ranks) {
-    const char *id = th_json_get_text(job, "id");
-    const json_t *slowest = json_object_get(json_object_get(ranks, "slowest"), "rank");
-    put(visitor, (struct th_rank_line){"job", id, "rank", .value = json_object_get(job, "rank")});
-    put(visitor, (struct th_rank_line){"job", id, "size", .value = json_object_get(job, "size")});
-    put(visitor,
-        (struct th_rank_line){"job", id, "ranks", .value = json_object_get(ranks, "count")});
-    put(visitor, (struct th_rank_line){"job", id, "slowest", .value = slowest});
-}
-
-static void put_each(const struct visitor *visitor, const json_t *result) {
-    static const char *const keys[] = {"wall_ns", "regions_ns", "exit_status"};
-    const json_t *times[] = {json_object_get(result, "counts"),
-                             json_object_get(json_object_get(result, "regions_total"), "counts"),
-                             NULL};
-    size_t i;
-    json_t *rank;
-    json_array_foreach (json_object_get(json_object_get(result, "ranks"), "each"), i, rank) {
-        for (size_t j = 0; j < LENGTH(keys); j++) {
-            json_auto_t *figure = json_copy(json_object_get(times[j], "wall-time"));
-            json_object_del(figure, "note");
-            put(visitor, (struct th_rank_line){"rank", th_json_get_text(rank, "host"), keys[j],
-                                               json_object_get(rank, "rank"),
-                                               json_object_get(rank, keys[j]), figure});
-        }
-    }
-}
-
 void th_rank_lines_each(const json_t *result, void (*visit)(const struct th_rank_line *, void *),
                         void *context) {
     struct visitor visitor = {visit, context};
-    put_job(&visitor, json_object_get(result, "job"), json_object_get(result, "ranks"));
     if (!json_object_get(result, "ranks"))
         return;
-    put_spreads(&visitor, "total-ranks", result, "counts");
     size_t i;
     json_t *region;
     json_array_foreach (json_object_get(result, "regions"), i, region) {
@@ -97,5 +67,4 @@ void th_rank_lines_each(const json_t *result, void (*visit)(const struct th_rank
         put_spreads(&visitor, "region-exclusive-ranks", region, "exclusive");
     }
     put_row(&visitor, "regions-total-ranks", json_object_get(result, "regions_total"));
-    put_each(&visitor, result);
 }

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum { FUNCTIONS_SHOWN = 10 };
-
 static double number_in(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
@@ -44,75 +42,4 @@ void th_spread_cells(struct th_sheet_table *table, const json_t *spread, const c
     add_value(table, spread, "max", unit);
     add_rank(table, spread, "max_rank");
     th_value_cell(table, percent, "%", NULL);
-}
-
-/* Without its footnote, which is about the merged value. */
-static void add_source(struct th_sheet_table *table, json_t *figure, struct th_sheet *sheet) {
-    json_auto_t *plain = json_copy(figure);
-    json_object_del(plain, "note");
-    th_table_cell(table, "%s", th_source_label(plain, sheet).text);
-}
-
-void th_rank_totals_print(const json_t *result, struct th_sheet *sheet) {
-    json_t *spreads = json_object_get(json_object_get(result, "ranks"), "counts"), *spread;
-    struct th_sheet_table table = {0};
-    th_table_column(&table, ALIGN_LEFT, "event, by rank", "");
-    th_spread_columns(&table, "");
-    th_table_column(&table, ALIGN_LEFT, "source", "");
-    const char *name;
-    json_object_foreach (spreads, name, spread) {
-        json_t *figure = json_object_get(json_object_get(result, "counts"), name);
-        th_table_cell(&table, "%s", name);
-        th_spread_cells(&table, spread, th_json_get_text(figure, "unit"));
-        add_source(&table, figure, sheet);
-    }
-    th_table_print(&table, sheet);
-}
-
-static void print_functions(const json_t *profile, struct th_sheet *sheet) {
-    const json_t *functions = json_object_get(profile, "functions");
-    struct th_sheet_table table = {0};
-    th_table_column(&table, ALIGN_LEFT, "function", "samples by rank");
-    th_spread_columns(&table, th_json_get_text(profile, "source"));
-    for (size_t i = 0; i < MIN(json_array_size(functions), FUNCTIONS_SHOWN); i++) {
-        const json_t *function = json_array_get(functions, i);
-        const json_t *spread = json_object_get(json_object_get(function, "ranks"), "samples");
-        if (!spread)
-            continue;
-        th_table_cell(&table, "%s", th_json_get_text(function, "name"));
-        th_spread_cells(&table, spread, "");
-    }
-    th_table_print(&table, sheet);
-}
-
-struct time_text {
-    char text[80];
-};
-
-static struct time_text time_text(const json_t *spread, const char *key) {
-    struct th_digits number = th_number_format(json_object_get(spread, key), "ns");
-    struct time_text time;
-    snprintf(time.text, sizeof time.text, "%s %s", number.digits, number.unit);
-    return time;
-}
-
-static void print_slowest(const json_t *slowest, struct th_sheet *sheet) {
-    const json_t *time = json_object_get(slowest, "time_ns");
-    const char *host = th_json_get_text(slowest, "host");
-    bool by_regions = strcmp(th_json_get_text(slowest, "by"), "regions") == 0;
-    json_auto_t *text = json_sprintf(
-        "The slowest is rank %.0f%s%s, with %s %s against a mean of %s.",
-        number_in(slowest, "rank"), *host ? " on " : "", host, time_text(time, "max").text,
-        by_regions ? "in regions" : "of wall-time", time_text(time, "mean").text);
-    if (slowest && text)
-        th_sheet_paragraph(sheet, "", json_string_value(text));
-}
-
-void th_rank_findings_print(const json_t *result, struct th_sheet *sheet) {
-    const json_t *ranks = json_object_get(result, "ranks");
-    if (!ranks)
-        return;
-    print_functions(json_object_get(result, "profile"), sheet);
-    print_slowest(json_object_get(ranks, "slowest"), sheet);
-    th_sheet_paragraph(sheet, "", "Imbalance is how far the maximum is above the mean.");
 }

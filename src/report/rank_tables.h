@@ -6,8 +6,3 @@
 /* The columns of a spread, and its cells, which are dashes if it is NULL. */
 void th_spread_columns(struct th_sheet_table *table, const char *subheading);
 void th_spread_cells(struct th_sheet_table *table, const json_t *spread, const char *unit);
-
-/* These print nothing unless the result is merged. The first is for the command's counts. The
- * second is for the profile's functions, and then says who is slowest. */
-void th_rank_totals_print(const json_t *result, struct th_sheet *sheet);
-void th_rank_findings_print(const json_t *result, struct th_sheet *sheet);

@@ -8,6 +8,7 @@
 #include "report/draw_csv.h"
 #include "report/draw_text.h"
 #include "report/legacy_tables.h"
+#include "report/ranks.h"
 #include "result/json_write.h"
 #include "result/result.h"
 
@@ -95,12 +96,13 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     explain_mark(view, result);
     th_view_mark(view, FOR_PEOPLE, BLOCK_TITLE, th_printed(&view->arena, put_title, result));
     th_view_counts(view, result, EVERYWHERE);
+    th_view_ranks(view, result);
     th_legacy(view, result, options, LEGACY_RANK_TOTALS);
     th_legacy(view, result, options, LEGACY_SERIES);
     th_legacy(view, result, options, LEGACY_REGIONS);
     int status = th_legacy(view, result, options, LEGACY_BENCHMARKS);
     status = status ?: th_legacy(view, result, options, LEGACY_PROFILE);
-    th_legacy(view, result, options, LEGACY_RANK_FINDINGS);
+    th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
     FOR_EACH (warning, result->warnings)
         th_view_note(view, EVERYWHERE, "warning", "%s", *warning);
