@@ -592,7 +592,7 @@ void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *
     FOR_EACH (block, view->blocks) {
         bool is_heading = block->kind == BLOCK_TITLE || block->kind == BLOCK_HEADING;
         bool is_table = block->kind == BLOCK_TABLE && block->table->cells.count > 0;
-        if (is_heading || is_table)
+        if (is_heading || is_table || block->kind == BLOCK_BREAK)
             fputs(follows_note && !style.is_markdown ? "\n" : "", stream);
         if (is_heading || is_table || block->kind == BLOCK_NOTE)
             follows_note = block->kind == BLOCK_NOTE;

@@ -137,38 +137,3 @@ void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet) {
                      : "");
     th_sheet_paragraph(sheet, "", text);
 }
-
-static void add_rate(struct th_sheet_table *table, const char *what, const json_t *cores,
-                     const json_t *bytes, const json_t *rate, const char *unit) {
-    th_table_cell(table, "%s", what);
-    th_optional_cell(table, bytes, "bytes");
-    th_table_cell(table, "%s", cores ? th_sheet_number(cores, "").text : "1");
-    th_optional_cell(table, rate, "");
-    th_table_cell(table, "%s", unit);
-}
-
-void th_peak_print(json_t *peak, struct th_sheet *sheet) {
-    struct th_sheet_table table = {0};
-    th_table_column(&table, ALIGN_LEFT, "work", "");
-    th_table_column(&table, ALIGN_RIGHT, "size", "");
-    th_table_column(&table, ALIGN_RIGHT, "cores", "");
-    th_table_column(&table, ALIGN_RIGHT, "rate", "");
-    th_table_column(&table, ALIGN_LEFT, "", "");
-    char what[96];
-    const char *name;
-    json_t *item;
-    json_object_foreach (json_object_get(peak, "gflops"), name, item) {
-        snprintf(what, sizeof what, "%s precision, %s", name, th_json_get_text(peak, "kernel"));
-        add_rate(&table, what, NULL, NULL, item, "GFLOP/s");
-    }
-    json_object_foreach (json_object_get(peak, "reads"), name, item) {
-        snprintf(what, sizeof what, "reading %s", name);
-        add_rate(&table, what, NULL, json_object_get(item, "bytes"),
-                 json_object_get(item, "gb_per_second"), "GB/s");
-    }
-    const json_t *team = json_object_get(peak, "shared_memory");
-    if (team)
-        add_rate(&table, "reading memory", json_object_get(team, "cores"), NULL,
-                 json_object_get(team, "gb_per_second"), "GB/s");
-    th_table_print(&table, sheet);
-}

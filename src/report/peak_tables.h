@@ -14,6 +14,3 @@ void th_roofline_cells(struct th_sheet_table *table, const json_t *row, const js
 
 /* Says what the peak is and where it came from, or why there is none. `peak` may be NULL. */
 void th_peak_describe(json_t *peak, bool with_verdict, struct th_sheet *sheet);
-
-/* The table of all its rates. */
-void th_peak_print(json_t *peak, struct th_sheet *sheet);

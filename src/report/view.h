@@ -140,6 +140,7 @@ enum th_block_kind {
     BLOCK_SECTION, /* starts a section of the page, and is not drawn elsewhere */
     BLOCK_HEADING,
     BLOCK_NOTE,
+    BLOCK_BREAK,     /* between two runs of notes */
     BLOCK_FOOTNOTES, /* those of the tables so far; any others are drawn at the end */
     BLOCK_TABLE,
     BLOCK_LEGACY
@@ -172,7 +173,7 @@ static inline bool th_view_shows(const struct th_view *view, enum th_media shown
     return view->medium & shown;
 }
 
-/* A title, section, heading or the footnotes. `text` may be NULL. */
+/* Any block but a note or a table. `text` may be NULL. */
 void th_view_mark(struct th_view *view, enum th_media shown, enum th_block_kind kind,
                   const char *text);
 

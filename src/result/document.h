@@ -14,6 +14,15 @@ json_t *th_record_to_json(const struct th_shape *shape, const void *record);
 void th_record_from_json(struct th_arena *arena, const struct th_shape *shape, const json_t *json,
                          void *record);
 
+/* Runs statements on `document`, a tree made from the result, and takes their changes back. */
+#define WITH_DOCUMENT(result, ...)                                                                 \
+    do {                                                                                           \
+        json_auto_t *document = th_record_to_json(&th_result_shape, result);                       \
+        __VA_ARGS__;                                                                               \
+        th_result_close(result);                                                                   \
+        th_record_from_json(&(result)->arena, &th_result_shape, document, result);                 \
+    } while (0)
+
 enum { WIDEST_PLOT = 40 }; /* in bars, and so the most bins that a histogram may have */
 
 /* A result that so far describes only the machine and the command, whose words end with NULL. */

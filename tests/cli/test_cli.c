@@ -68,9 +68,20 @@ static void java_has_the_options_of_bench_in_its_own_words(void **state) {
     assert_contains(shell_expecting(125, "tallyho bench --fresh-loader true").err, "no option");
 }
 
+static void list_leads_with_the_common_events(void **state) {
+    (void)state;
+    const char *list = shell_expecting(0, "tallyho list").out;
+    assert_contains(list, "\n  instructions ");
+    assert_contains(list, "\n  llc-misses ");
+    assert_contains(list, "\n  @memory ");
+    assert_lacks(list, "llc-read-hits");
+    assert_string_equal(shell_expecting(0, "tallyho list | awk 'length > 100 || NR > 60'").out, "");
+}
+
 static void list_shows_events_groups_and_metrics(void **state) {
     (void)state;
-    const char *list = squeezed(shell_expecting(0, "tallyho list").out);
+    const char *list = squeezed(shell_expecting(0, "tallyho list -v").out);
+    assert_contains(list, "\n llc-read-hits ");
     assert_contains(list, "\n page-faults kernel ");
     assert_contains(list, "\n ticks clock ");
     assert_contains(list, "\n load-bytes unavailable [");
@@ -138,6 +149,7 @@ int main(void) {
         cmocka_unit_test(a_mistake_names_the_nearest_right_thing),
         cmocka_unit_test(an_option_has_its_usual_forms),
         cmocka_unit_test(java_has_the_options_of_bench_in_its_own_words),
+        cmocka_unit_test(list_leads_with_the_common_events),
         cmocka_unit_test(list_shows_events_groups_and_metrics),
         cmocka_unit_test(list_finds_a_word),
         cmocka_unit_test(doctor_tries_each_counter_and_gives_remedies),

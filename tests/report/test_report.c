@@ -12,15 +12,17 @@ static int start(void **state) {
 static void a_table_has_units_grouping_and_sources(void **state) {
     (void)state;
     const char *table = shell_expecting(0, "tallyho report r.json").out;
-    assert_contains(table, "tallyho: ./solver 'it'\\''s'  (exit status 3)\n"
-                           "\n"
-                           "  event                         value      source\n"
-                           "  ------------------------------------------------------------------\n"
-                           "  instructions  9,007,199,254,740,993      hardware\n"
-                           "  cycles                        1,200      hardware, scaled from 99%\n"
-                           "  loads                             -      unavailable [1]\n"
-                           "  wall-time                     12.35 ms   clock\n"
-                           "  max-rss                       3.000 MiB  kernel\n");
+    assert_contains(
+        table, "tallyho: ./solver 'it'\\''s'  (exit status 3)\n"
+               "\n"
+               "  event                         value      source                     meaning\n"
+               "  ------------------------------------------------------------------"
+               "------------------------\n"
+               "  instructions  9,007,199,254,740,993      hardware\n"
+               "  cycles                        1,200      hardware, scaled from 99%\n"
+               "  loads                             -      unavailable [1]\n"
+               "  wall-time                     12.35 ms   clock\n"
+               "  max-rss                       3.000 MiB  kernel\n");
     assert_contains(table, "\n  [1] no, {sorry}\n");
     assert_contains(table, "\n    d\xc3\xa9j\xc3\xa0 ");
     assert_lacks(table, " \n");
@@ -51,12 +53,12 @@ static void numbers_round_up_into_the_next_unit(void **state) {
         {"9223372036854775807", "", "9,223,372,036,854,775,807"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         char row[64];
-        snprintf(row, sizeof row, "\n x %s s\n", cases[i][2]);
+        snprintf(row, sizeof row, "\n x %s clock\n", cases[i][2]);
         struct outcome outcome =
             shell_expecting(0,
                             "echo "
                             "'{\"tallyho\":1,\"counts\":{\"x\":{\"value\":%s,\"unit\":\"%s\","
-                            "\"source\":\"s\"}}}' | tallyho report -",
+                            "\"source\":\"clock\"}}}' | tallyho report -",
                             cases[i][0], cases[i][1]);
         assert_contains(squeezed(outcome.out), row);
     }
@@ -105,9 +107,9 @@ static void csv_has_a_line_for_each_figure(void **state) {
 static void markdown_has_the_same_tables(void **state) {
     (void)state;
     const char *text = shell_expecting(0, "tallyho report --format markdown r.json").out;
-    assert_contains(text, "\n\n| event | value |  | source |\n"
+    assert_contains(text, "\n\n| event | value | source | meaning |\n"
                           "| :--- | ---: | :--- | :--- |\n"
-                          "| instructions | 9,007,199,254,740,993 |  | hardware |\n");
+                          "| instructions | 9,007,199,254,740,993 | hardware |  |\n");
     assert_contains(text, "\n| solve | 1,000 | 4.000 us | 100.0% |");
     assert_contains(text, "\n\n\\[1\\] no, {sorry}\n\n");
 }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/shortage.h"
+#include "report/report.h"
 
 #include <tallyho.h>
 
@@ -22,4 +23,13 @@ int finish_output(int status) {
         return th_shortage_check() < 0 ? complain(STATUS_ERROR) : status;
     th_fail_errno("cannot write the output");
     return complain(STATUS_ERROR);
+}
+
+int finish_view(struct th_view *view, int status) {
+    int failure =
+        th_view_check(view) ?: th_views_write(view, 1, TALLYHO_FORMAT_TABLE, NULL, stdout);
+    th_view_close(view);
+    return failure == -EPIPE ? STATUS_ERROR
+           : failure         ? complain(STATUS_ERROR)
+                             : finish_output(status);
 }

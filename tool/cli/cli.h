@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "options.h"
+#include "report/view.h"
 
 #include <getopt.h>
 
@@ -24,3 +25,6 @@ int complain_of_exec(const char *program, int error);
 
 /* Returns `status`, unless standard output could not be written, or its text is incomplete. */
 int finish_output(int status);
+
+/* The same, after drawing the view there and closing it. */
+int finish_view(struct th_view *view, int status);

@@ -9,31 +9,24 @@
 #include "doctor_trials.h"
 #include "machine/clock.h"
 #include "machine/peak/peak.h"
-#include "report/peak_tables.h"
-#include "result/document.h"
 
 #include <stdarg.h>
 #include <string.h>
 #include <sys/utsname.h>
 
-struct checks {
-    struct th_sheet_table table;
-    json_t *problems;
-};
-
 /* `problem` is the cause and the remedy, or NULL. */
 PRINTF(4)
-static void add_check(struct checks *checks, const char *name, const char *problem,
+static void add_check(struct examination *checks, const char *name, const char *problem,
                       const char *format, ...) {
-    char finding[256];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(finding, sizeof finding, format, arguments);
+    const char *finding = th_vformat(&checks->view.arena, format, arguments);
     va_end(arguments);
-    th_table_cell(&checks->table, "%s", name);
-    th_table_cell(&checks->table, "%s", finding);
+    th_table_row(checks->table, ROW(IN_TEXT));
+    th_put(checks->table, COLUMN("check", IN_TEXT), th_text_cell(name));
+    th_put(checks->table, COLUMN("finding", IN_TEXT), th_text_cell(finding));
     if (problem)
-        th_json_append(checks->problems, problem, json_string(name));
+        doctor_note_problem(checks, name, problem);
 }
 
 static const char *core_name(const struct th_cpu_id *id) {
@@ -41,7 +34,7 @@ static const char *core_name(const struct th_cpu_id *id) {
     return core ? th_core_name(core) : "a core that tallyho does not know";
 }
 
-static void check_machine(struct checks *checks) {
+static void check_machine(struct examination *checks) {
     char cpu[64];
     th_cpu_name(cpu, sizeof cpu);
     struct th_cpu_id id;
@@ -63,7 +56,7 @@ static void check_machine(struct checks *checks) {
               (double)tallyho_clock_rate_hz() / 1e6);
 }
 
-static void check_access(struct checks *checks) {
+static void check_access(struct examination *checks) {
     struct th_perf_counter counter = {
         {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_DUMMY}}, MODE_USER | MODE_KERNEL, NULL};
     const char *finding = "allowed, in the program and in the kernel";
@@ -82,7 +75,7 @@ static void check_access(struct checks *checks) {
         add_check(checks, "paranoid level", NULL, "%ld", th_perf_paranoid());
 }
 
-static void check_pmus(struct checks *checks) {
+static void check_pmus(struct examination *checks) {
     const struct th_pmus *pmus = th_pmus();
     if (pmus->count == 0) {
         th_perf_fail_no_pmu();
@@ -93,7 +86,7 @@ static void check_pmus(struct checks *checks) {
 }
 
 /* Opening a set makes the library time both ways of reading it. */
-static void check_reads(struct checks *checks) {
+static void check_reads(struct examination *checks) {
     tallyho_counters *counters;
     tallyho_counters_options options = {.size = sizeof options,
                                         .translate = TALLYHO_TRANSLATE_NEVER};
@@ -124,7 +117,7 @@ static void count_name(const char *name, const char *meaning, void *count) {
     ++*(size_t *)count;
 }
 
-static void check_native_names(struct checks *checks) {
+static void check_native_names(struct examination *checks) {
     size_t count = 0;
     if (th_libpfm_each(count_name, &count) < 0)
         add_check(checks, "native names", "libpfm.so.4 is missing; `sudo apt install libpfm4`",
@@ -137,76 +130,89 @@ static void check_native_names(struct checks *checks) {
         add_check(checks, "native names", NULL, "%zu, from libpfm4", count);
 }
 
-static void add_peak_problem(json_t *problems, const char *cause, const char *remedy) {
-    char problem[1024];
-    snprintf(problem, sizeof problem, "%s%s", cause, remedy);
-    th_json_append(problems, problem, json_string("peak"));
+static void add_peak_problem(struct examination *checks, const char *cause, const char *remedy) {
+    doctor_note_problem(checks, "peak", th_format(&checks->view.arena, "%s%s", cause, remedy));
 }
 
-static void show_peak(struct th_sheet *sheet, json_t *problems) {
+static void add_rate(struct th_table *table, const char *work, uint64_t bytes, unsigned cores,
+                     double rate, const char *unit) {
+    if (rate <= 0)
+        return;
+    th_table_row(table, ROW(IN_TEXT));
+    th_put(table, COLUMN("work", IN_TEXT), th_text_cell(work));
+    th_put(table, COLUMN("size", IN_TEXT),
+           th_amount_cell(bytes ? th_whole(bytes) : NO_NUMBER, "bytes"));
+    th_put(table, COLUMN("cores", IN_TEXT), th_amount_cell(th_whole(cores), NULL));
+    th_put(table, COLUMN("rate", IN_TEXT, .aligns_units = true),
+           th_amount_cell(th_real(rate), unit));
+}
+
+static void show_rates(struct th_view *view, const struct th_rates *rates) {
+    struct th_table *table = th_view_table(view, IN_TEXT, NULL);
+    add_rate(table, th_format(&view->arena, "double precision, %s", rates->kernel), 0, 1,
+             rates->gflops[TALLYHO_PRECISION_DOUBLE], "GFLOP/s");
+    add_rate(table, th_format(&view->arena, "single precision, %s", rates->kernel), 0, 1,
+             rates->gflops[TALLYHO_PRECISION_SINGLE], "GFLOP/s");
+    for (enum th_level level = 0; level < LEVELS; level++)
+        add_rate(table, th_format(&view->arena, "reading %s", th_peak_level_names[level]),
+                 rates->bytes[level], 1, rates->read_gbs[level], "GB/s");
+    add_rate(table, "reading memory", 0, rates->team_cores, rates->team_gbs, "GB/s");
+}
+
+static void check_peak(struct examination *checks) {
     int setting = th_peak_setting();
     if (setting < 0)
-        add_peak_problem(problems, tallyho_error(), "; correct it, or unset it");
+        add_peak_problem(checks, tallyho_error(), "; correct it, or unset it");
     if (setting < 0 || setting == PEAK_OFF)
         return;
     struct th_machine_peak peak;
     th_peak_open(&peak);
     if (setting == PEAK_CACHED && !peak.is_known)
-        add_peak_problem(problems, "none is cached", "; unset TALLYHO_PEAK");
+        add_peak_problem(checks, "none is cached", "; unset TALLYHO_PEAK");
     else if (setting == PEAK_AUTO && th_peak_measure(&peak, MEASURER_DOCTOR) < 0)
-        add_peak_problem(problems, tallyho_error(), ", by itself and without limits");
+        add_peak_problem(checks, tallyho_error(), ", by itself and without limits");
     else if (!peak.is_kept)
-        add_peak_problem(problems, tallyho_error(),
+        add_peak_problem(checks, tallyho_error(),
                          "; set XDG_CACHE_HOME to a folder of your own, to keep the peak");
     if (!peak.is_known)
         return;
     if (peak.rates.was_busy)
-        add_peak_problem(problems, "the machine was busy, so the rates may be too low",
+        add_peak_problem(checks, "the machine was busy, so the rates may be too low",
                          "; run `tallyho doctor` again when it is idle");
-    json_auto_t *object = th_peak_to_json(&peak);
-    th_sheet_heading(sheet, peak.is_fresh ? "The peak, measured now" : "The peak, as cached");
-    th_peak_print(object, sheet);
+    th_view_mark(&checks->view, IN_TEXT, BLOCK_HEADING,
+                 peak.is_fresh ? "The peak, measured now" : "The peak, as cached");
+    show_rates(&checks->view, &peak.rates);
     if (peak.is_kept)
-        th_sheet_paragraph(sheet, "cache: ", peak.cache.path);
+        th_view_note(&checks->view, IN_TEXT, "cache", "%s", peak.cache.path);
 }
 
-static void print_problem(const char *cause, const json_t *names, struct th_sheet *sheet) {
-    char list[1024] = "";
-    for (size_t i = 0, used = 0; i < json_array_size(names); i++, used = strlen(list))
-        snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "",
-                 json_string_value(json_array_get(names, i)));
-    const char *remedy = strrchr(cause, ';');
-    json_auto_t *head = json_stringn(cause, remedy ? (size_t)(remedy - cause) : strlen(cause));
-    th_sheet_paragraph(sheet, "what:   ", list);
-    th_sheet_paragraph(sheet, "cause:  ", json_string_value(head) ?: cause);
-    if (remedy)
-        th_sheet_paragraph(sheet, "remedy: ", remedy + 1);
-    fputc('\n', sheet->stream);
+static void show_problem(struct th_view *view, const struct problem *problem) {
+    const char *cause = problem->cause, *remedy = strrchr(cause, ';') ?: strchr(cause, '\0');
+    th_view_mark(view, IN_TEXT, BLOCK_BREAK, NULL);
+    th_view_note(view, IN_TEXT, "what", "%s", problem->what);
+    th_view_note(view, IN_TEXT, "cause", "%.*s", (int)(remedy - cause), cause);
+    if (*remedy)
+        th_view_note(view, IN_TEXT, "remedy", "%s", remedy + 1);
 }
 
-static bool examine(struct th_sheet *sheet) {
-    json_auto_t *problems = json_object();
-    struct checks checks = {.problems = problems};
-    th_sheet_heading(sheet, "This machine");
-    th_table_column(&checks.table, ALIGN_LEFT, "check", "");
-    th_table_column(&checks.table, ALIGN_LEFT, "finding", "");
-    check_machine(&checks);
-    check_access(&checks);
-    check_pmus(&checks);
-    check_reads(&checks);
-    check_native_names(&checks);
-    th_table_print(&checks.table, sheet);
+static bool examine(struct examination *checks) {
+    struct th_view *view = &checks->view;
+    th_view_mark(view, IN_TEXT, BLOCK_HEADING, "This machine");
+    checks->table = th_view_table(view, IN_TEXT, NULL);
+    check_machine(checks);
+    check_access(checks);
+    check_pmus(checks);
+    check_reads(checks);
+    check_native_names(checks);
 
-    th_sheet_heading(sheet, "Each event, on work of known count");
-    bool is_all_right = print_trials(sheet, problems);
-    show_peak(sheet, problems);
+    th_view_mark(view, IN_TEXT, BLOCK_HEADING, "Each event, on work of known count");
+    bool is_all_right = doctor_try_events(checks);
+    check_peak(checks);
 
-    if (json_object_size(problems) > 0)
-        th_sheet_heading(sheet, "What is missing, and why");
-    const char *cause;
-    json_t *names;
-    json_object_foreach (problems, cause, names)
-        print_problem(cause, names, sheet);
+    if (checks->problems.count > 0)
+        th_view_mark(view, IN_TEXT, BLOCK_HEADING, "What is missing, and why");
+    FOR_EACH (problem, checks->problems)
+        show_problem(view, problem);
     return is_all_right;
 }
 
@@ -218,8 +224,9 @@ static int doctor_main(int argc, char **argv) {
         th_complain("doctor takes no arguments, and was given \"%s\"", argv[optind]);
         return STATUS_ERROR;
     }
-    struct th_sheet sheet = {.stream = stdout, .has_colour = th_wants_colour(stdout)};
-    return finish_output(!examine(&sheet));
+    struct examination checks = {.view.medium = IN_VERBOSE};
+    bool is_all_right = examine(&checks);
+    return finish_view(&checks.view, !is_all_right);
 }
 
 const struct subcommand doctor_subcommand = {

@@ -1,11 +1,10 @@
 #include "doctor_trials.h"
 
+#include "base/text.h"
 #include "count/events/catalog.h"
 #include "machine/clock.h"
 #include "machine/cpu.h"
 #include "machine/known_loop.h"
-#include "report/numbers.h"
-#include "result/document.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -119,13 +118,6 @@ static struct outcome attempt(tallyho_counters *counters, const struct trial *tr
     return outcome;
 }
 
-static void add_amount(struct th_sheet_table *table, bool is_known, uint64_t amount,
-                       const char *unit) {
-    json_auto_t *value = is_known ? th_json_number(amount) : NULL;
-    struct th_digits number = th_number_format(value, unit);
-    th_table_cell(table, "%s%s%s", number.digits, *number.unit ? " " : "", number.unit);
-}
-
 static tallyho_counters *open_event(const char *event, tallyho_translate translate,
                                     tallyho_event_info *info) {
     tallyho_counters *counters;
@@ -138,25 +130,42 @@ static tallyho_counters *open_event(const char *event, tallyho_translate transla
     return counters;
 }
 
-static bool add_outcome(struct th_sheet_table *table, const char *event,
-                        const tallyho_event_info *info, struct outcome outcome, json_t *problems) {
+void doctor_note_problem(struct examination *examination, const char *what, const char *cause) {
+    struct th_arena *arena = &examination->view.arena;
+    struct problem *known = TH_FIND(examination->problems, cause);
+    if (known)
+        known->what = th_format(arena, "%s, %s", known->what, what);
+    else
+        TH_APPEND(arena, examination->problems, {th_text(arena, cause), th_text(arena, what)});
+}
+
+static struct th_cell count_cell(bool is_known, uint64_t amount, const char *unit) {
+    return th_amount_cell(is_known ? th_whole(amount) : NULL_NUMBER, unit);
+}
+
+static bool add_outcome(struct examination *examination, const char *event,
+                        const tallyho_event_info *info, struct outcome outcome) {
     bool is_counted = strcmp(info->source, "unavailable") != 0;
-    th_table_cell(table, "%s", event);
-    th_table_cell(table, "%s", info->source);
-    add_amount(table, outcome.expected > 0, outcome.expected, info->unit);
-    add_amount(table, outcome.counted != TALLYHO_UNAVAILABLE, outcome.counted, info->unit);
-    th_table_cell(table, "%s",
-                  !is_counted         ? "cannot count"
-                  : !outcome.is_right ? "WRONG"
-                  : outcome.expected  ? "right"
-                                      : "no known answer");
+    const char *verdict = !is_counted         ? "cannot count"
+                          : !outcome.is_right ? "WRONG"
+                          : outcome.expected  ? "right"
+                                              : "no known answer";
+    struct th_table *table = examination->table;
+    th_table_row(table, ROW(IN_TEXT));
+    th_put(table, COLUMN("event", IN_TEXT), th_text_cell(event));
+    th_put(table, COLUMN("source", IN_TEXT), th_text_cell(info->source));
+    th_put(table, COLUMN("expected", IN_TEXT),
+           count_cell(outcome.expected > 0, outcome.expected, info->unit));
+    th_put(table, COLUMN("counted", IN_TEXT),
+           count_cell(outcome.counted != TALLYHO_UNAVAILABLE, outcome.counted, info->unit));
+    th_put(table, COLUMN("verdict", IN_TEXT), th_text_cell(verdict));
     if (!is_counted || strcmp(info->source, "estimated") == 0)
-        th_json_append(problems, info->note, json_string(event));
+        doctor_note_problem(examination, event, info->note);
     else if (!outcome.is_right)
-        th_json_append(problems,
-                       "the count is far from the known answer; do not trust it on this machine, "
-                       "and if it stays so when the machine is idle, report this page as a bug",
-                       json_string(event));
+        doctor_note_problem(
+            examination, event,
+            "the count is far from the known answer; do not trust it on this machine, "
+            "and if it stays so when the machine is idle, report this page as a bug");
     return !is_counted || outcome.is_right;
 }
 
@@ -196,8 +205,8 @@ static void try_cache(const char *accesses, const char *source, struct cache_tri
             is_read && strstr(list, cache->names[i]) ? values[next++] : TALLYHO_UNAVAILABLE;
 }
 
-static bool add_trial(struct th_sheet_table *table, const char *event, struct cache_trial *cache,
-                      json_t *problems) {
+static bool add_trial(struct examination *examination, const char *event,
+                      struct cache_trial *cache) {
     tallyho_event_info info;
     tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_DEFAULT, &info);
     struct outcome outcome = {.counted = TALLYHO_UNAVAILABLE};
@@ -209,7 +218,7 @@ static bool add_trial(struct th_sheet_table *table, const char *event, struct ca
     for (size_t i = 0; i < OUTCOMES; i++)
         if (strcmp(cache->names[i], event) == 0)
             outcome.counted = cache->counted[i];
-    bool is_right = add_outcome(table, event, &info, outcome, problems);
+    bool is_right = add_outcome(examination, event, &info, outcome);
     tallyho_counters_close(counters);
     return is_right;
 }
@@ -229,7 +238,7 @@ static double sort_numbers(void) {
 }
 
 /* Where both can count the event, the translator's count is the known answer for the hardware's. */
-static bool add_comparison(struct th_sheet_table *table, const char *event, json_t *problems) {
+static bool add_comparison(struct examination *examination, const char *event) {
     tallyho_event_info info;
     struct trial trial = {event, sort_numbers, 0, 0.01};
     tallyho_counters *counters = open_event(event, TALLYHO_TRANSLATE_ALWAYS, &info);
@@ -241,27 +250,21 @@ static bool add_comparison(struct th_sheet_table *table, const char *event, json
     counters = open_event(event, TALLYHO_TRANSLATE_NEVER, &info);
     if (trial.per_unit > 0 && strcmp(info.source, "hardware") == 0) {
         info.source = "hardware against translated";
-        is_right = add_outcome(table, event, &info, attempt(counters, &trial), problems);
+        is_right = add_outcome(examination, event, &info, attempt(counters, &trial));
     }
     tallyho_counters_close(counters);
     return is_right;
 }
 
-bool print_trials(struct th_sheet *sheet, json_t *problems) {
-    struct th_sheet_table table = {0};
-    th_table_column(&table, ALIGN_LEFT, "event", "");
-    th_table_column(&table, ALIGN_LEFT, "source", "");
-    th_table_column(&table, ALIGN_RIGHT, "expected", "");
-    th_table_column(&table, ALIGN_RIGHT, "counted", "");
-    th_table_column(&table, ALIGN_LEFT, "verdict", "");
+bool doctor_try_events(struct examination *examination) {
+    examination->table = th_view_table(&examination->view, IN_TEXT, NULL);
     bool is_all_right = true;
     struct cache_trial cache = {0};
     for (const struct th_portable *event = th_portables; event->name; event++)
-        is_all_right &= event->is_detail || add_trial(&table, event->name, &cache, problems);
+        is_all_right &= event->is_detail || add_trial(examination, event->name, &cache);
     if (th_pmus()->count > 0) {
-        is_all_right &= add_comparison(&table, "instructions", problems);
-        is_all_right &= add_comparison(&table, "branches", problems);
+        is_all_right &= add_comparison(examination, "instructions");
+        is_all_right &= add_comparison(examination, "branches");
     }
-    th_table_print(&table, sheet);
     return is_all_right;
 }

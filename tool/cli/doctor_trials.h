@@ -1,8 +1,20 @@
-/* Runs each portable event on work whose count is known. */
+/* Trying each portable event on work of known count, for `tallyho doctor`. */
 #pragma once
 
-#include "report/sheet.h"
+#include "report/view.h"
 
-/* Prints the table of trials. Adds to `problems`, under each cause and remedy, the names of the
- * events that it holds for. Returns whether every figure that was counted was right. */
-bool print_trials(struct th_sheet *sheet, json_t *problems);
+struct problem {
+    const char *cause; /* and after a semicolon, the remedy */
+    const char *what;  /* the checks and events that it affects */
+};
+
+struct examination {
+    struct th_view view;
+    struct th_table *table; /* that is being filled */
+    struct LIST_OF(struct problem) problems;
+};
+
+void doctor_note_problem(struct examination *examination, const char *what, const char *cause);
+
+/* Adds a table of the trials. Returns false if a count was wrong. */
+bool doctor_try_events(struct examination *examination);

@@ -3,14 +3,16 @@
 #include "count/events/catalog.h"
 #include "count/events/count.h"
 #include "count/events/event.h"
-#include "report/sheet.h"
+#include "report/report.h"
+#include "shared_options.h"
 
 #include <string.h>
 #include <tallyho.h>
 
 struct listing {
-    struct th_sheet sheet;
-    struct th_sheet_table table;
+    struct th_view view;
+    struct th_table *table;
+    const char *const *headings; /* of the table's three columns */
     const char *word;
     size_t shown;
 };
@@ -22,92 +24,96 @@ static bool has_word(const char *text, const char *word) {
     return !*word;
 }
 
-static bool add_name(struct listing *listing, const char *name, const char *description) {
-    if (!has_word(name, listing->word) && !has_word(description, listing->word))
-        return false;
-    th_table_cell(&listing->table, "%s", name);
-    listing->shown++;
-    return true;
+static void next_table(struct listing *listing, enum th_media shown, const char *const *headings) {
+    listing->table = th_view_table(&listing->view, shown, NULL);
+    listing->headings = headings;
 }
 
-static void add_source(struct listing *listing, const char *name) {
+static bool is_wanted(const struct listing *listing, const char *name, const char *description) {
+    return listing->table &&
+           (has_word(name, listing->word) || has_word(description, listing->word));
+}
+
+static void add_row(struct listing *listing, const char *name, struct th_cell second,
+                    const char *third) {
+    th_table_row(listing->table, ROW(IN_TEXT));
+    th_put(listing->table, COLUMN(listing->headings[0], IN_TEXT), th_text_cell(name));
+    th_put(listing->table, COLUMN(listing->headings[1], IN_TEXT), second);
+    th_put(listing->table, COLUMN(listing->headings[2], IN_TEXT), th_text_cell(third));
+    listing->shown++;
+}
+
+static void add_event(const char *name, const char *meaning, void *context) {
+    if (!is_wanted(context, name, meaning))
+        return;
     tallyho_counters *counters;
     tallyho_counters_options options = {.size = sizeof options, .allow_unavailable = 1};
     tallyho_event_info info = {.size = sizeof info};
     if (tallyho_counters_open(&counters, name, &options) < 0 ||
         tallyho_counters_describe(counters, 0, &info) < 0)
         info = (tallyho_event_info){.source = "unavailable", .note = tallyho_error()};
-    if (*info.note)
-        th_table_cell(&listing->table, "%s [%zu]", info.source,
-                      th_sheet_footnote(&listing->sheet, info.note));
-    else
-        th_table_cell(&listing->table, "%s", info.source);
+    add_row(context, name, th_with_note(th_text_cell(info.source), info.note), meaning);
     tallyho_counters_close(counters);
 }
 
-static void add_event(const char *name, const char *meaning, void *context) {
-    struct listing *listing = context;
-    if (!add_name(listing, name, meaning))
-        return;
-    add_source(listing, name);
-    th_table_cell(&listing->table, "%s", meaning);
-}
-
 static void add_untried(const char *name, const char *meaning, void *context) {
-    struct listing *listing = context;
-    if (add_name(listing, name, meaning))
-        th_table_cell(&listing->table, "%s", meaning);
+    if (is_wanted(context, name, meaning))
+        add_row(context, name, th_text_cell(meaning), NULL);
 }
 
-/* `headings` end with NULL. */
-static void next_table(struct listing *listing, const char *const *headings) {
-    th_table_print(&listing->table, &listing->sheet);
-    for (; *headings; headings++)
-        th_table_column(&listing->table, ALIGN_LEFT, *headings, "");
-}
+#define HEADINGS(...) ((const char *const[3]){__VA_ARGS__})
 
-static void list_portable(struct listing *listing) {
-    next_table(listing, (const char *const[]){"event", "source here", "meaning", NULL});
+static void list_events(struct listing *listing) {
+    next_table(listing, IN_TEXT, HEADINGS("event", "source here", "meaning"));
     for (const struct th_portable *event = th_portables; event->name; event++)
-        add_event(event->name, event->meaning, listing);
+        if (event->is_common)
+            add_event(event->name, event->meaning, listing);
 
-    next_table(listing, (const char *const[]){"group", "question", "events", NULL});
-    for (const struct th_group *group = th_groups; group->name; group++) {
-        if (!add_name(listing, group->name, group->events))
-            continue;
-        th_table_cell(&listing->table, "%s", group->question);
-        th_table_cell(&listing->table, "%s", group->events);
-    }
+    next_table(listing, IN_TEXT, HEADINGS("group", "question", "events"));
+    for (const struct th_group *group = th_groups; group->name; group++)
+        if (is_wanted(listing, group->name, group->events))
+            add_row(listing, group->name, th_text_cell(group->question), group->events);
 
-    next_table(listing, (const char *const[]){"metric", "meaning", "formula", NULL});
+    next_table(listing, IN_VERBOSE, HEADINGS("further event", "source here", "meaning"));
+    for (const struct th_portable *event = th_portables; event->name; event++)
+        if (!event->is_common)
+            add_event(event->name, event->meaning, listing);
+}
+
+static void list_metrics(struct listing *listing) {
+    struct th_arena *arena = &listing->view.arena;
+    next_table(listing, IN_VERBOSE, HEADINGS("metric", "meaning", "formula"));
     for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
-        if (!add_name(listing, metric->name, metric->meaning))
-            continue;
         const char *second = metric->numerator[1];
-        th_table_cell(&listing->table, "%s%s", *metric->unit == '%' ? "% " : "", metric->meaning);
-        th_table_cell(&listing->table, second ? "(%s + %s) / %s" : "%s%s / %s",
-                      metric->numerator[0], second ?: "", metric->denominator);
+        if (is_wanted(listing, metric->name, metric->meaning))
+            add_row(listing, metric->name,
+                    th_text_cell(th_format(arena, "%s%s", *metric->unit == '%' ? "% " : "",
+                                           metric->meaning)),
+                    th_format(arena, second ? "(%s + %s) / %s" : "%s%s / %s", metric->numerator[0],
+                              second ?: "", metric->denominator));
     }
 }
 
-static void list_others(struct listing *listing) {
-    next_table(listing, (const char *const[]){"other name", "stands for", NULL});
+static void list_other_names(struct listing *listing) {
+    next_table(listing, IN_VERBOSE, HEADINGS("other name", "stands for"));
     for (const struct th_alias *alias = th_aliases; alias->name; alias++)
         add_untried(alias->name, alias->portable, listing);
 
-    next_table(listing, (const char *const[]){"perf event", "source here", "meaning", NULL});
+    next_table(listing, IN_VERBOSE, HEADINGS("perf event", "source here", "meaning"));
     th_perf_names_each(add_event, listing);
 
-    next_table(listing, (const char *const[]){"native event", "libpfm4's description", NULL});
+    next_table(listing, IN_VERBOSE, HEADINGS("native event", "libpfm4's description"));
     if (th_libpfm_each(add_untried, listing) < 0)
         th_complain("%s", tallyho_error());
 }
 
 static bool wants_all;
+static struct th_report_options wanted;
 
 static const struct cli_option option_table[] = {
+    {.like = &verbose_option, .to = &wanted.is_verbose},
     {"all", 'a', .take = take_flag, .to = &wants_all,
-     .help = "also show perf's names, PAPI's presets and this CPU's native events"},
+     .help = "show all that, and perf's names, PAPI's presets and this CPU's native events"},
     {0},
 };
 
@@ -119,25 +125,29 @@ static int list_main(int argc, char **argv) {
         th_complain("list takes one word to look for, and %d were given", argc - optind);
         return STATUS_ERROR;
     }
-    struct listing listing = {.sheet = {.stream = stdout, .has_colour = th_wants_colour(stdout)},
-                              .word = optind < argc ? argv[optind] : ""};
-    list_portable(&listing);
-    if (wants_all || *listing.word)
-        list_others(&listing);
-    th_table_print(&listing.table, &listing.sheet);
-    th_sheet_print_footnotes(&listing.sheet);
+    const char *word = optind < argc ? argv[optind] : "";
+    wanted.is_verbose |= wants_all || *word;
+    struct listing listing = {.view.medium = th_text_medium(&wanted), .word = word};
+    list_events(&listing);
+    list_metrics(&listing);
+    if (wants_all || *word)
+        list_other_names(&listing);
+    th_view_mark(&listing.view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
+    th_view_note(&listing.view, IN_BRIEF, NULL,
+                 "`tallyho list -v` adds finer events and the metrics; `tallyho list WORD` "
+                 "searches them all.");
     if (listing.shown == 0)
-        th_complain("no event, group or metric has \"%s\" in it", listing.word);
-    return finish_output(listing.shown == 0);
+        th_complain("no event, group or metric has \"%s\" in it", word);
+    return finish_view(&listing.view, listing.shown == 0);
 }
 
 const struct subcommand list_subcommand = {
     .name = "list",
     .summary = "show the events, groups and metrics, and which count here",
-    .usage = "[--all] [WORD]",
-    .about = "Shows the portable events, with where each would come from on this machine, and the "
-             "groups\n"
-             "and metrics. With WORD, shows every entry that has it, from all the lists.\n",
+    .usage = "[OPTIONS] [WORD]",
+    .about = "Shows the common events, with where each would come from on this machine, and the "
+             "groups.\n"
+             "With WORD, shows every event, group and metric that has it.\n",
     .epilogue = "Examples:\n"
                 "  tallyho list\n"
                 "  tallyho list l2\n",

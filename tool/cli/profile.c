@@ -8,7 +8,7 @@
 #include "machine/clock.h"
 #include "profile/sampler.h"
 #include "profile/section.h"
-#include "report/legacy_tables.h"
+#include "report/report.h"
 #include "result/document.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
@@ -90,16 +90,16 @@ static void follow(struct profiling *profiling) {
 }
 
 /* The kernel accounts for what no sampler may see. Starting and ending a process make a gap too. */
-static void warn_of_gap(json_t *result, const struct th_count *sampled,
+static void warn_of_gap(struct th_result *result, const struct th_count *sampled,
                         const struct th_count *accounted) {
     uint64_t slack = accounted->value / 10 + (sampled->unit == UNIT_NS ? 20 * NS_PER_MS : 1000);
     if (accounted->origin != ORIGIN_UNAVAILABLE && sampled->value + slack < accounted->value)
-        th_document_warn(result,
-                         "the kernel accounts for %.0f%% more of %s than could be sampled, as "
-                         "in setuid programs, the ends of processes, and the kernel's own work",
-                         100.0 * (double)(accounted->value - sampled->value) /
-                             (double)MAX(sampled->value, 1),
-                         sampled->name);
+        th_result_warn(result,
+                       "the kernel accounts for %.0f%% more of %s than could be sampled, as "
+                       "in setuid programs, the ends of processes, and the kernel's own work",
+                       100.0 * (double)(accounted->value - sampled->value) /
+                           (double)MAX(sampled->value, 1),
+                       sampled->name);
 }
 
 /* The sampled event comes first. Its own count is the one that its samples add up to, so that
@@ -114,9 +114,10 @@ static void add_counts(struct subject *subject, const struct th_count *sampled) 
         else if (sampled->origin == ORIGIN_UNAVAILABLE)
             counts[0] = free_counts[i];
         else
-            warn_of_gap(subject->result, sampled, &free_counts[i]);
+            warn_of_gap(&subject->result, sampled, &free_counts[i]);
     }
-    th_json_set_figures(subject->result, counts, total);
+    subject->result.counts = th_figures_of(&subject->result.arena, counts, total);
+    subject->result.metrics = th_metrics_of(&subject->result.arena, counts, total);
 }
 
 /* The table comes first, so that it is seen even if the file cannot be written; and the file is
@@ -126,22 +127,25 @@ static int report(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
     subject_describe(subject);
-    th_document_set_model(subject->result, &profiling->profile.facts.geometry);
+    th_result_set_model(&subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
-    if (th_profile_add_section(subject->result, &profiling->profile, &options->view.chosen,
-                               options->subject.output != NULL) < 0)
+    int status;
+    WITH_DOCUMENT(&subject->result, status = th_profile_add_section(
+                                        document, &profiling->profile, &options->view.chosen,
+                                        options->subject.output != NULL));
+    if (status < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!profiling->java_words.each)
-        java_names_advise(subject->result);
-    int status = subject_exit_status(subject);
+        WITH_DOCUMENT(&subject->result, java_names_advise(document));
+    status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
-    int shown = th_document_show(subject->result, stderr, &options->view.chosen);
+    int shown = th_result_show(&subject->result, stderr, &options->view.chosen);
     if (shown == -ENOENT)
         complain(0); /* the run itself was good, so the status stays the command's */
     else if (shown < 0 && !options->subject.output)
         status = complain(STATUS_OWN_FAILURE);
     if (options->subject.output &&
-        th_document_save(subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
+        th_result_save(&subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
         status = complain(STATUS_OWN_FAILURE);
     return status;
 }

@@ -14,7 +14,7 @@
 #include "regions/host.h"
 #include "regions/signal_thread.h"
 #include "regions/store.h"
-#include "report/legacy_tables.h"
+#include "report/report.h"
 #include "result/document.h"
 #include "stat_repeat.h"
 #include "subject.h"
@@ -111,14 +111,19 @@ static void print_regions_so_far(void) {
         return;
     const struct subject *subject = &measurement->subject;
     th_shortage_forget();
-    json_auto_t *result = th_document_new(subject->words);
-    json_object_set_new(result, "regions", json_array());
-    if (th_host_read(&measurement->host, result, subject->command.pid, tallyho_clock_ticks()) < 0)
-        th_document_warn(result, "%s", tallyho_error());
-    th_document_write(result, stderr, TALLYHO_FORMAT_TABLE);
+    struct th_result result;
+    th_result_open(&result, subject->words);
+    TH_RESERVE(&result.arena, result.regions, 0);
+    int status;
+    WITH_DOCUMENT(&result, status = th_host_read(&measurement->host, document, subject->command.pid,
+                                                 tallyho_clock_ticks()));
+    if (status < 0)
+        th_result_warn(&result, "%s", tallyho_error());
+    th_result_show(&result, stderr, &measurement->options->report);
     const char *output = measurement->options->subject.output;
-    if (output && th_document_save(result, output, TALLYHO_FORMAT_JSON) < 0)
+    if (output && th_result_save(&result, output, TALLYHO_FORMAT_JSON) < 0)
         complain(0);
+    th_result_close(&result);
 }
 
 /* A signal that is not blocked goes to its handler, and so never reaches the watch. */
@@ -154,34 +159,39 @@ static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
     struct subject *subject = &measurement->subject;
     subject_describe(subject);
-    json_t *result = subject->result;
-    json_object_set_new(result, "counts", json_null()); /* keeps its place before the regions */
+    struct th_result *result = &subject->result;
+    size_t total = subject->meter.layout->event_count;
     struct th_count counts[MAX_EVENTS];
     subject_counts(subject, counts);
-    measurement->host.most_cost_ns = most_cost_ns(counts, subject->meter.layout->event_count);
-    if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
-        th_document_warn(result, "%s", tallyho_error());
-    if (subject_cache_model(&options->subject) && !json_object_get(result, "cache_model"))
-        th_document_warn(result, "--cache-model had no effect, since no cache event was modelled");
+    measurement->host.most_cost_ns = most_cost_ns(counts, total);
+    int status;
+    WITH_DOCUMENT(result, status = th_host_finish(&measurement->host, document,
+                                                  subject->command.pid, subject->end_ticks));
+    if (status < 0)
+        th_result_warn(result, "%s", tallyho_error());
+    if (subject_cache_model(&options->subject) && !result->cache_model)
+        th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (subject->words && !subject->process && !measurement->host.header)
-        th_document_warn(result,
-                         "any regions are left out, since `ulimit -f` leaves no room for their "
-                         "shared memory; raise it. Programs print their own tables");
+        th_result_warn(result,
+                       "any regions are left out, since `ulimit -f` leaves no room for their "
+                       "shared memory; raise it. Programs print their own tables");
     else if (measurement->extras->remark)
-        measurement->extras->remark(result, subject->words);
+        WITH_DOCUMENT(result, measurement->extras->remark(document, subject->words));
     if (measurement->noise) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
-        th_noise_report_load(measurement->noise, result);
+        WITH_DOCUMENT(result, th_noise_report_load(measurement->noise, document));
     }
-    th_json_set_figures(result, counts, subject->meter.layout->event_count);
+    result->counts = th_figures_of(&result->arena, counts, total);
+    result->metrics = th_metrics_of(&result->arena, counts, total);
     th_output_send(stderr, "\n", 1);
-    int shown = th_document_show(result, stderr, NULL);
+    int shown = th_result_show(result, stderr, &options->report);
     if (!options->subject.output)
         return shown;
-    int status = options->interval_ns
-                     ? th_samples_add_to(result, "interval", &measurement->intervals.samples, 0)
-                     : 0;
-    return status ?: th_document_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
+    status = 0;
+    if (options->interval_ns)
+        WITH_DOCUMENT(result, status = th_samples_add_to(document, "interval",
+                                                         &measurement->intervals.samples, 0));
+    return status ?: th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
 }
 
 static int measure(struct measurement *measurement) {
@@ -276,6 +286,7 @@ static const struct cli_option option_table[] = {
                 "bare number is milliseconds. A plot of each event follows the last row."},
     {.like = &pid_option, .to = &given.subject.process},
     {.like = &output_option, .to = &given.subject.output},
+    {.like = &verbose_option, .to = &given.report.is_verbose},
     {.like = &trace_option, .to = &given},
     {.like = &translate_option, .to = &given.subject.translate},
     {.like = &cache_model_option, .to = &given.subject.cache_model},

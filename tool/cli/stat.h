@@ -8,6 +8,7 @@
 
 struct stat_options {
     struct subject_options subject;
+    struct th_report_options report;
     struct th_events events;
     size_t asked_count; /* the first so many were asked for, or are the default ones */
     bool events_are_named;

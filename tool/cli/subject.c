@@ -4,8 +4,6 @@
 #include "base/files.h"
 #include "cli.h"
 #include "machine/clock.h"
-#include "result/document.h"
-#include "result/ending.h"
 #include "translator.h"
 
 #include <stdlib.h>
@@ -49,7 +47,7 @@ int subject_open(struct subject *subject, const struct th_events *events,
                  const tallyho_counters_options *options) {
     tallyho_clock_ticks(); /* the clock's rate is measured from here, so it needs no wait later */
     if (subject->process)  /* its command line goes when it does */
-        subject->result = th_document_of_process(subject->process);
+        th_result_open_for(&subject->result, subject->process);
     return watch_open(&subject->watch, subject->process)
                ?: prepare_command(subject) ?: open_meter(subject, events, options);
 }
@@ -90,31 +88,24 @@ bool subject_read(struct subject *subject) {
     return status >= 0;
 }
 
-static void add_ending(json_t *result, const struct th_command *command) {
-    json_object_set_new(result, "exit_status", json_integer(command->ending.status));
-    if (command->ending.signal_number)
-        th_document_set_signal(result, command->ending.signal_number);
-    if (command->has_processes && command->other_children.count == 0)
-        th_document_warn(result,
-                         "the command left processes running; their counts so far are included");
-}
-
-static void add_addresses(const struct subject *subject) {
-    json_object_set_new(subject->result, "aslr", json_boolean(!subject->has_fixed_addresses));
-    if (subject->lacks_fixed_addresses)
-        th_document_warn(
-            subject->result,
-            "address randomisation is on, so counts may differ a little between runs; a "
-            "seccomp filter, such as Docker's default one, denies turning it off");
-}
-
 void subject_describe(struct subject *subject) {
     if (subject->process)
         return;
-    subject->result = th_document_new(subject->words);
-    add_ending(subject->result, &subject->command);
-    add_addresses(subject);
-    th_document_set_model(subject->result, &subject->meter.layout->geometry);
+    struct th_result *result = &subject->result;
+    const struct th_command *command = &subject->command;
+    th_result_open(result, subject->words);
+    result->exit_status = th_number(command->ending.status);
+    if (command->ending.signal_number)
+        result->signal = th_signal_name(&result->arena, command->ending.signal_number);
+    result->aslr = th_flag(!subject->has_fixed_addresses);
+    th_result_set_model(result, &subject->meter.layout->geometry);
+    if (command->has_processes && command->other_children.count == 0)
+        th_result_warn(result,
+                       "the command left processes running; their counts so far are included");
+    if (subject->lacks_fixed_addresses)
+        th_result_warn(result,
+                       "address randomisation is on, so counts may differ a little between runs; a "
+                       "seccomp filter, such as Docker's default one, denies turning it off");
 }
 
 static void note_translators_share(struct th_formula *formula) {
@@ -172,5 +163,5 @@ void subject_close(struct subject *subject) {
     free(subject->command.other_children.ids);
     watch_close(&subject->watch);
     free(subject->first);
-    json_decref(subject->result);
+    th_result_close(&subject->result);
 }

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "count/sources/meter.h"
+#include "result/result.h"
 #include "shared_options.h"
 #include "watch.h"
-
-#include <jansson.h>
 
 #define SUBJECT_EVENTS FREE_PROCESS_EVENTS
 
@@ -26,7 +25,7 @@ struct subject {
     uint64_t start_ticks, end_ticks;
     char failure[NOTE_SIZE]; /* why the latest reading failed, or "" */
     bool has_fixed_addresses, lacks_fixed_addresses;
-    json_t *result;
+    struct th_result result;
 };
 
 /* Fills in `target`, with a command held before its exec, and opens the meter on it. */

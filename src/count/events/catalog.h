@@ -11,6 +11,7 @@ struct th_portable {
     const char *note; /* how the kernel's generic event departs from the meaning */
     enum th_quantity quantity;
     enum th_unit unit;
+    bool is_common; /* most users want it, so `tallyho list` shows it first */
     bool is_detail; /* a part of another event, which only a model has */
 };
 
