@@ -175,7 +175,7 @@ void th_view_close(struct th_view *view) {
 
 void th_view_mark(struct th_view *view, enum th_media shown, enum th_block_kind kind,
                   const char *text) {
-    assert(kind != BLOCK_NOTE && kind != BLOCK_TABLE);
+    assert(kind != BLOCK_NOTE && kind != BLOCK_TABLE && kind != BLOCK_CHART);
     if (th_view_shows(view, shown))
         TH_APPEND(&view->arena, view->blocks, {kind, .text = kept(view, text) ?: ""});
 }
@@ -198,4 +198,9 @@ struct th_table *th_view_table(struct th_view *view, enum th_media shown, const 
         TH_APPEND(&view->arena, view->blocks, {BLOCK_TABLE, .table = table});
     }
     return table;
+}
+
+void th_view_chart(struct th_view *view, enum th_chart_kind kind, const void *subject) {
+    if (th_view_shows(view, IN_PAGE))
+        TH_APPEND(&view->arena, view->blocks, {BLOCK_CHART, .chart = {kind, subject}});
 }

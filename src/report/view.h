@@ -71,6 +71,25 @@ struct th_cell th_cell_like(const struct th_figure *figure, struct th_number amo
 /* The cell with this note, which may be NULL, in place of its own. */
 struct th_cell th_with_note(struct th_cell cell, const char *note);
 
+/* ---- Charts ---- */
+
+/* Only the page draws these. Beside each is the type of its subject. */
+enum th_chart_kind {
+    CHART_NONE,
+    CHART_ROOFLINE,        /* th_result */
+    CHART_SERIES,          /* th_series */
+    CHART_RUNS,            /* th_result, whose benchmarks have their statistics */
+    CHART_RANKS,           /* th_job_ranks */
+    CHART_FLAME,           /* th_profile */
+    CHART_FUNCTION_SOURCE, /* th_profile_function */
+    CHART_LINE_SOURCE      /* th_profile_line */
+};
+
+struct th_chart {
+    enum th_chart_kind kind;
+    const void *subject; /* borrowed */
+};
+
 /* ---- Tables ---- */
 
 /* Two are the same column if all their texts are the same. The source of a column's figures is
@@ -88,6 +107,7 @@ struct th_column {
     bool is_optional;       /* it is left out of a brief table that would not fit */
     bool is_compact;        /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
+    bool is_code;      /* the page sets it in a font of one width */
     uint16_t id;
 };
 
@@ -108,6 +128,8 @@ struct th_row {
     uint32_t first_cell;
     const char *csv_section, *csv_name, *csv_event;
     struct th_number csv_thread, csv_sample;
+    bool is_open;          /* its chart shows from the start */
+    struct th_chart chart; /* what its name opens on the page */
 };
 
 #define ROW(...) (&(struct th_row){.shown = __VA_ARGS__})
@@ -122,6 +144,7 @@ struct th_table {
     struct LIST_OF(struct th_cell) cells;
     size_t next_column; /* where the next cell's column is looked for first, and a new one goes */
     bool is_row_shown;
+    bool is_tiled; /* the page draws each row as a tile, with its second cell large */
 };
 
 /* Starts a row, and gives whether it is shown. If it is not, its cells are dropped. */
@@ -143,6 +166,7 @@ enum th_block_kind {
     BLOCK_BREAK,     /* between two runs of notes */
     BLOCK_FOOTNOTES, /* those of the tables so far; any others are drawn at the end */
     BLOCK_TABLE,
+    BLOCK_CHART,
     BLOCK_LEGACY
 };
 
@@ -150,6 +174,7 @@ struct th_block {
     enum th_block_kind kind;
     const char *label, *text;
     struct th_table *table;
+    struct th_chart chart;
     void (*legacy)(const void *, void *sheet);
     const void *legacy_subject;
 };
@@ -177,10 +202,13 @@ static inline bool th_view_shows(const struct th_view *view, enum th_media shown
 void th_view_mark(struct th_view *view, enum th_media shown, enum th_block_kind kind,
                   const char *text);
 
-/* A paragraph, behind a label such as "warning", or NULL. In CSV the label is the section. */
+/* A paragraph, behind a label such as "warning", or NULL. In CSV the label is the section. The
+ * page sets those with other labels than "warning" and "note" side by side, as facts. */
 PRINTF(4)
 void th_view_note(struct th_view *view, enum th_media shown, const char *label, const char *format,
                   ...);
 
 /* The name is for the page. A table that gets no cell is not drawn. */
 struct th_table *th_view_table(struct th_view *view, enum th_media shown, const char *name);
+
+void th_view_chart(struct th_view *view, enum th_chart_kind kind, const void *subject);
