@@ -2,7 +2,7 @@
 
 #include "base/shortage.h"
 #include "base/text.h"
-#include "result/statistics/ranks.h"
+#include "result/statistics.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "report/plots.h"
 
 #include "base/shortage.h"
-#include "result/statistics/ranks.h"
+#include "result/statistics.h"
 
 #include <langinfo.h>
 #include <locale.h>

@@ -19,34 +19,6 @@
 
 /* ---- The view ---- */
 
-static void put_word(const char *word, FILE *stream) {
-    static const char harmless[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-    if (*word && !word[strspn(word, harmless)]) {
-        fputs(word, stream);
-        return;
-    }
-    fputc('\'', stream);
-    for (; *word; word++)
-        if (*word == '\'')
-            fputs("'\\''", stream);
-        else
-            fputc(*word, stream);
-    fputc('\'', stream);
-}
-
-static void put_command(const void *subject, FILE *stream) {
-    const struct th_texts *words = subject;
-    FOR_EACH (word, *words) {
-        fputs(word > words->at ? " " : "", stream);
-        put_word(*word, stream);
-    }
-}
-
-const char *th_command_text(struct th_arena *arena, struct th_texts words) {
-    return th_printed(arena, put_command, &words);
-}
-
 static void put_job(const struct th_result *result, FILE *stream) {
     const struct th_job *job = result->job ?: &(struct th_job){0};
     uint64_t size = th_whole_of(job->size), count = result->ranks ? result->ranks->count : 0;
@@ -64,7 +36,7 @@ static void put_title(const void *subject, FILE *stream) {
     const struct th_result *result = subject;
     unsigned benchmarks = result->benchmarks.count, runs = result->runs.count;
     fputs(result->command.count > 0 ? "tallyho: " : "tallyho:", stream);
-    put_command(&result->command, stream);
+    th_put_words(&result->command, stream);
     if (!result->command.at && benchmarks > 0)
         fprintf(stream, " %u benchmark%s", benchmarks, benchmarks == 1 ? "" : "s");
     if (runs > 0)

@@ -5,11 +5,9 @@
 
 #include "report/options.h"
 #include "report/view.h"
+#include "result/result.h"
 
 #include <tallyho.h>
-
-/* A command line, quoted as a shell needs it. */
-const char *th_command_text(struct th_arena *arena, struct th_texts words);
 
 /* The brief or the verbose medium. TALLYHO_VERBOSE asks for the second too. */
 enum th_media th_text_medium(const struct th_report_options *options);

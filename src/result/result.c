@@ -133,6 +133,36 @@ double th_result_clock_hz(const struct th_result *result) {
     return result->machine ? th_real_of(result->machine->clock_hz) : 0;
 }
 
+/* ---- Commands ---- */
+
+static void put_word(const char *word, FILE *stream) {
+    static const char harmless[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && !word[strspn(word, harmless)]) {
+        fputs(word, stream);
+        return;
+    }
+    fputc('\'', stream);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*word, stream);
+    fputc('\'', stream);
+}
+
+void th_put_words(const void *subject, FILE *stream) {
+    const struct th_texts *words = subject;
+    FOR_EACH (word, *words) {
+        fputs(word > words->at ? " " : "", stream);
+        put_word(*word, stream);
+    }
+}
+
+const char *th_command_text(struct th_arena *arena, struct th_texts words) {
+    return th_printed(arena, th_put_words, &words);
+}
+
 /* ---- Figures ---- */
 
 static struct th_figure known_figure(const char *name, struct th_number value, const char *unit,

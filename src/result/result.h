@@ -31,6 +31,12 @@ const char *th_signal_name(struct th_arena *arena, int number);
 /* The rate of the result's ticks, or 0. */
 double th_result_clock_hz(const struct th_result *result);
 
+/* A command line, quoted as a shell needs it. */
+const char *th_command_text(struct th_arena *arena, struct th_texts words);
+
+/* The same to a stream. `subject` is a struct th_texts. */
+void th_put_words(const void *subject, FILE *stream);
+
 /* ---- Figures ---- */
 
 struct th_figure th_figure_of_count(struct th_arena *arena, const struct th_count *count);

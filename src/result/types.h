@@ -390,6 +390,7 @@ struct th_benchmark {
     struct th_runs runs;
     struct th_unknown *unknown;
 };
+struct th_benchmarks LIST_OF(struct th_benchmark);
 
 struct th_conditions {
     struct th_wholes cpus, paused, already_stopped;
@@ -476,7 +477,7 @@ struct th_result {
     struct LIST_OF(struct th_series) series;
     struct th_timeline *timeline;
     struct th_profile *profile;
-    struct LIST_OF(struct th_benchmark) benchmarks;
+    struct th_benchmarks benchmarks;
     struct th_conditions *conditions;
     struct th_noise *noise;
     struct th_job_ranks *ranks;

@@ -1,6 +1,6 @@
 /* `tallyho diff` on profiles: the noise of sampling, and names that change between builds. */
 #include "diff/function_stem.h"
-#include "result/statistics/comparison.h"
+#include "result/statistics.h"
 #include "support/diffing.h"
 
 #include <math.h>

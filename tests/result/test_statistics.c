@@ -1,6 +1,5 @@
 /* The formulas against enumeration and sorting, and the error rates on seeded noise. */
-#include "result/statistics/comparison.h"
-#include "result/statistics/ranks.h"
+#include "result/statistics.h"
 #include "support/testing.h"
 
 #include <math.h>

@@ -3,6 +3,9 @@
 
 #include <jansson.h>
 
+/* The plain names are those of result/benchmarks.h, which replaces this. */
+#define th_benchmark_name th_tree_benchmark_name
+
 /* Its label, function or command, and then any parameters, as in "./sort big.txt (threads=2)". */
 json_t *th_benchmark_name(const json_t *benchmark);
 

@@ -1,9 +1,18 @@
 /* Reading one event out of a list of runs, each of which has "counts" and maybe a "round". */
 #pragma once
 
-#include "result/statistics/comparison.h"
+#include "result/statistics.h"
 
 #include <jansson.h>
+
+/* The plain names are those of result/benchmarks.h, which replaces this. */
+#define th_runs_events th_tree_runs_events
+#define th_run_values th_tree_run_values
+#define th_run_values_read th_tree_run_values_read
+#define th_run_values_free th_tree_run_values_free
+#define th_runs_by_region th_tree_runs_by_region
+#define th_runs_pair th_tree_runs_pair
+#define th_runs_compare th_tree_runs_compare
 
 /* Whether two figures are the same kind of number: in source, unit and translation. */
 bool th_json_figures_alike(const json_t *a, const json_t *b);

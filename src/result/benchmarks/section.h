@@ -11,6 +11,12 @@
 
 #include <jansson.h>
 
+/* The plain names are those of result/benchmarks.h, which replaces this. */
+#define th_benchmark_add th_tree_benchmark_add
+#define th_benchmark_add_run th_tree_benchmark_add_run
+#define th_benchmarks_are_tight th_tree_benchmarks_are_tight
+#define th_benchmarks_finish th_tree_benchmarks_finish
+
 /* Everything is copied. */
 struct th_benchmark_subject {
     char *const *command;     /* its words, ending with NULL; or NULL for a function */

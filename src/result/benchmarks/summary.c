@@ -4,7 +4,7 @@
 #include "base/shortage.h"
 #include "result/benchmarks/runs.h"
 #include "result/document.h"
-#include "result/statistics/ranks.h"
+#include "result/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

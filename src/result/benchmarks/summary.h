@@ -3,6 +3,12 @@
 
 #include <jansson.h>
 
+/* The plain names are those of result/benchmarks.h, which replaces this. */
+#define th_benchmark_summarise th_tree_benchmark_summarise
+#define th_benchmarks_completed th_tree_benchmarks_completed
+#define th_benchmark_compare th_tree_benchmark_compare
+#define th_varying_figures th_tree_varying_figures
+
 /* A figure that is already in its "counts" stays. */
 int th_benchmark_summarise(json_t *benchmark);
 

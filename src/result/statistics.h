@@ -1,7 +1,65 @@
-/* Whether two sets of runs differ, and by how much. docs/diff.md gives the method. */
+/* Statistics of runs: what one subject's say about one event, and whether two sets of them differ.
+ * docs/diff.md gives the method. */
 #pragma once
 
-#include "result/statistics/summary.h"
+#include "base/common.h"
+
+/* ---- Intervals from ranks ----
+ * They hold whatever the shape of the noise. Nothing here is random. */
+
+/* An interval that runs from the `rank`th least of some sorted numbers to the `rank`th greatest. */
+struct th_cut {
+    uint64_t rank; /* from 1 */
+    double risk;   /* the chance that the truth lies outside it */
+};
+
+/* The narrowest cut whose risk is at most `risk`; if there is none, the widest, with its own risk.
+ * The numbers are: the values (the sign test); the means of every two differences (Wilcoxon's
+ * signed ranks); and the differences between two samples (Mann and Whitney). */
+struct th_cut th_cut_of_values(size_t count, double risk);
+struct th_cut th_cut_of_pairs(size_t count, double risk);
+struct th_cut th_cut_of_samples(size_t old_count, size_t new_count, double risk);
+
+/* Every a[i] + b[j] of two sorted lists, never stored. If they are one list, only for j >= i. */
+struct th_pair_sums {
+    const double *a, *b;
+    size_t a_count, b_count;
+};
+
+uint64_t th_pair_sums_count(const struct th_pair_sums *sums);
+
+/* The `rank`th least, from 1. */
+double th_pair_sums_select(const struct th_pair_sums *sums, uint64_t rank);
+
+void th_sort_values(double *values, size_t count);
+
+/* ---- One sample ---- */
+
+/* One value for each run, in the order of the runs. None is negative. */
+struct th_sample {
+    const double *values;
+    const uint64_t *rounds; /* each run's round, rising; NULL if the runs were not interleaved */
+    size_t count;
+};
+
+enum { HISTOGRAM_BINS = 10 };
+
+struct th_summary {
+    double min, q1, median, q3, max;
+    double mad;      /* the median distance from the median, unscaled */
+    size_t outliers; /* runs more than 3 times q3 - q1, and 1% of the median, past a quartile */
+    size_t histogram[HISTOGRAM_BINS]; /* bins of equal width from min to max */
+    /* Where the true median lies, with 95% confidence. Under six runs, 0 and infinity. */
+    double low, high;
+};
+
+/* The sample must not be empty. Fails only for lack of memory. */
+int th_summarise(const struct th_sample *sample, struct th_summary *summary);
+
+/* Whether the median is known to within `precision`, such as 0.01, either way. */
+bool th_summary_is_tight(const struct th_summary *summary, double precision);
+
+/* ---- Two samples ---- */
 
 enum th_verdict { VERDICT_TOO_FEW_RUNS, VERDICT_NO_DIFFERENCE, VERDICT_HIGHER, VERDICT_LOWER };
 
