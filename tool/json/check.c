@@ -1,8 +1,7 @@
 #include "json/check.h"
 
 #include "base/error.h"
-#include "result/document.h"
-#include "result/profile/data.h"
+#include "profile/data.h"
 
 #include <stdlib.h>
 
@@ -102,9 +101,8 @@ static int check_job(const struct th_job *job) {
 }
 
 static int check_profile(const struct th_profile *profile) {
-    json_auto_t *section = th_record_to_json(&th_profile_shape, profile);
-    struct th_profile_data data = {0};
-    int status = th_profile_data_open(&data, section);
+    struct th_profile_data data;
+    int status = th_profile_data_open(&data, profile);
     th_profile_data_free(&data);
     return status;
 }

@@ -1,6 +1,8 @@
 /* Finding the function of a profile that someone named. */
 #pragma once
 
+#define th_choose_function th_legacy_choose_function
+
 #include "result/profile/data.h"
 
 /* `typed` is a name, which may lack its arguments, template arguments, namespaces or the compiler's

@@ -1,6 +1,10 @@
 /* A profile's stacks by their functions' names alone, with inlined functions as frames. */
 #pragma once
 
+#define th_named_stacks_open th_legacy_named_stacks_open
+#define th_named_stacks_free th_legacy_named_stacks_free
+#define th_named_stack_labels th_legacy_named_stack_labels
+
 #include "result/profile/data.h"
 
 struct th_named_stack {

@@ -1,6 +1,8 @@
 /* Inclusive samples in a tree of calls. */
 #pragma once
 
+#define th_calls_include th_legacy_calls_include
+
 #include "base/rows.h"
 
 /* The most lines that one address has: its function's, and one for each level of inlining. */

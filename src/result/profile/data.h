@@ -5,6 +5,10 @@
  * in a profile that has only functions. */
 #pragma once
 
+#define th_profile_data_open th_legacy_profile_data_open
+#define th_profile_data_free th_legacy_profile_data_free
+#define th_profile_instruction th_legacy_profile_instruction
+
 #include "result/profile/strings.h"
 
 enum { MAX_READ_DEPTH = 1024 };

@@ -1,0 +1,24 @@
+/* The names that compilers give functions: their shorter forms, and finding the function that
+ * someone means by one. */
+#pragma once
+
+#include "profile/data.h"
+
+/* These cut in place. "f(int) const [clone .cold]" becomes "f", as does C's "f.part.0". */
+void th_cut_arguments(char *name);
+
+/* Drops template arguments and ABI tags. */
+void th_cut_templates(char *name);
+
+struct th_short_name {
+    char text[4096];
+};
+
+/* For a table. A long name has "<...>" for its template arguments, and if it is still long "(...)"
+ * for its arguments. */
+struct th_short_name th_short_name(const char *name);
+
+/* `typed` is a name, which may lack its arguments, template arguments, namespaces or the compiler's
+ * suffix; or module+0xaddress. An inlined function stands for the one that holds it. Fails with
+ * -ENOENT, and the nearest name or the candidates, unless there is just one. */
+int th_choose_function(const struct th_profile_data *data, const char *typed, uint32_t *function);
