@@ -69,11 +69,18 @@ static int save(json_t *diff, const struct request *request) {
     return status;
 }
 
+static int read_tree(char *path, const char *output, json_t **json) {
+    struct th_result result;
+    int status = th_result_read_merged(path, output, &result);
+    *json = status == 0 ? th_record_to_json(&th_result_shape, &result) : NULL;
+    th_result_close(&result);
+    return status;
+}
+
 static int compare(const struct request *request, char **paths, int count) {
     json_auto_t *old = NULL, *new = NULL, *diff = NULL;
-    if (check(request, paths, count) < 0 ||
-        th_result_read_merged(paths[0], request->output, &old) < 0 ||
-        th_result_read_merged(paths[1], request->output, &new) < 0 ||
+    if (check(request, paths, count) < 0 || read_tree(paths[0], request->output, &old) < 0 ||
+        read_tree(paths[1], request->output, &new) < 0 ||
         th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
         return complain(STATUS_ERROR);
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);

@@ -1,18 +1,17 @@
 /* tallyho report */
+#include "report/report.h"
 #include "base/error.h"
 #include "base/output.h"
 #include "cli.h"
 #include "diff/diff.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "report/legacy_tables.h"
 #include "report/profile/export.h"
 #include "report/timeline/trace.h"
+#include "result/document.h"
 #include "shared_options.h"
 
 #include <fcntl.h>
-#include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,8 +21,7 @@ struct report {
     const char *output;
     struct view_options view;
     bool keeps_ranks_apart;
-    json_t *results;    /* an array */
-    char *const *names; /* where each of them came from */
+    struct th_results results;
 };
 
 /* How much of a view of a profile a format follows. */
@@ -31,9 +29,8 @@ enum format_view { VIEW_NONE, VIEW_LISTS, VIEW_ANNOTATION };
 
 struct report_format {
     const char *name;
-    int most_results;   /* 0 for any number */
-    const char *needs;  /* a section that each result must have */
-    const char *remedy; /* how to get that section */
+    size_t most_results; /* 0 for any number */
+    bool needs_profile;
     enum format_view view;
     bool is_binary;
     bool keeps_ranks_apart;
@@ -42,43 +39,47 @@ struct report_format {
     int variant; /* for a save function that writes several formats */
 };
 
-static const char profile_remedy[] = "`tallyho profile -o FILE` saves one";
-
-static void report_warn(const json_t *warnings) {
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+static void report_warn(struct th_texts warnings) {
+    FOR_EACH (warning, warnings)
+        th_complain("warning: %s", *warning);
 }
 
 static int save_results(const struct report *report) {
-    return th_documents_save(report->results, report->output,
-                             (tallyho_format)report->format->variant, &report->view.chosen);
+    return th_results_save(report->results.each.at, report->results.each.count, report->output,
+                           (tallyho_format)report->format->variant, &report->view.chosen);
 }
 
 /* These formats have no place for a warning, such as that ranks are missing. */
 static int save_profile(const struct report *report) {
-    json_t *result = json_array_get(report->results, 0);
-    report_warn(json_object_get(result, "warnings"));
-    return th_export_save(result, report->output, (enum th_export)report->format->variant);
+    const struct th_result *result = report->results.each.at;
+    report_warn(result->warnings);
+    json_auto_t *json = th_record_to_json(&th_result_shape, result);
+    return th_export_save(json, report->output, (enum th_export)report->format->variant);
 }
 
 /* Two results are an old one and a new one. */
 static int save_page(const struct report *report) {
-    json_t *old = json_array_get(report->results, 0), *new = json_array_get(report->results, 1);
-    json_auto_t *diff = NULL;
-    int status = new ? th_diff_make(old, report->names[0], new, report->names[1], &diff) : 0;
-    return status ?: page_save(old, new, report->names, diff, report->output);
+    const struct th_results *results = &report->results;
+    const struct th_result *second = results->each.count > 1 ? &results->each.at[1] : NULL;
+    json_auto_t *old = th_record_to_json(&th_result_shape, results->each.at);
+    json_auto_t *new = th_record_to_json(&th_result_shape, second), *diff = NULL;
+    int status =
+        new ? th_diff_make(old, results->names.at[0], new, results->names.at[1], &diff) : 0;
+    return status ?: page_save(old, new, (char *const *)results->names.at, diff, report->output);
 }
 
 static int save_trace(const struct report *report) {
-    json_auto_t *warnings = json_array();
-    int status = th_trace_save(report->results, report->names, report->output, warnings);
-    if (status == 0)
-        report_warn(warnings);
+    json_auto_t *results = json_array(), *warnings = json_array();
+    FOR_EACH (result, report->results.each)
+        json_array_append_new(results, th_record_to_json(&th_result_shape, result));
+    int status =
+        th_trace_save(results, (char *const *)report->results.names.at, report->output, warnings);
+    for (size_t i = 0; status == 0 && i < json_array_size(warnings); i++)
+        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
     return status;
 }
 
-#define PROFILE_ONLY                                                                               \
-    .most_results = 1, .needs = "profile", .remedy = profile_remedy, .save = save_profile
+#define PROFILE_ONLY .most_results = 1, .needs_profile = true, .save = save_profile
 
 static const struct report_format formats[] = {
     {"table", .view = VIEW_ANNOTATION, .save = save_results, .variant = TALLYHO_FORMAT_TABLE},
@@ -110,10 +111,10 @@ static bool is_terminal(const char *path) {
 }
 
 /* Whether the format, the options and the output suit `count` results, before any is read. */
-static int report_check(const struct report *report, int count) {
+static int report_check(const struct report *report, size_t count) {
     const struct report_format *format = report->format;
     if (format->most_results && count > format->most_results)
-        return FAIL(EINVAL, "the %s format can hold %s, and %d were given", format->name,
+        return FAIL(EINVAL, "the %s format can hold %s, and %zu were given", format->name,
                     format->most_results == 1 ? "one result" : "one result or two", count);
     if (report->view.chosen.annotate && format->view != VIEW_ANNOTATION)
         return FAIL(EINVAL, "--annotate needs the table or markdown format");
@@ -126,52 +127,35 @@ static int report_check(const struct report *report, int count) {
     return th_output_check(report->output);
 }
 
-static int need(const json_t *result, const char *name, const char *section, const char *remedy) {
-    if (json_object_get(result, section))
-        return 0;
-    if (json_object_get(result, "ranks")) /* the merge may have left it out */
-        report_warn(json_object_get(result, "warnings"));
-    return FAIL(ENODATA, "\"%.200s\" has no %s; %s", name, section, remedy);
-}
-
-/* Whether the result from `name` has what the format and the options need. */
-static int report_check_result(const struct report *report, const json_t *result,
-                               const char *name) {
-    if (report->view.is_given)
-        return need(result, name, "profile", profile_remedy);
-    const struct report_format *format = report->format;
-    return format->needs ? need(result, name, format->needs, format->remedy) : 0;
-}
-
-static int save(struct report *report, const json_t *names) {
-    size_t count = json_array_size(names);
-    char **list = calloc(count + 1, sizeof *list);
-    int status = list ? report_check(report, (int)count) : FAIL_MEMORY();
-    for (size_t i = 0; status == 0 && i < count; i++) {
-        list[i] = strdup(json_string_value(json_array_get(names, i)));
-        status = list[i] ? report_check_result(report, json_array_get(report->results, i), list[i])
-                         : FAIL_MEMORY();
+static int check_profiles(const struct th_results *results) {
+    for (size_t i = 0; i < results->each.count; i++) {
+        const struct th_result *result = &results->each.at[i];
+        if (result->profile)
+            continue;
+        if (result->ranks) /* the merge may have left it out */
+            report_warn(result->warnings);
+        return FAIL(ENODATA, "\"%.200s\" has no profile; `tallyho profile -o FILE` saves one",
+                    results->names.at[i]);
     }
-    report->names = list;
-    status = status ?: report->format->save(report);
-    for (size_t i = 0; list && i < count; i++)
-        free(list[i]);
-    free(list);
-    return status;
+    return 0;
 }
 
 /* How many results there are is known only after merging, but the options are checked before. */
-static int write_report(struct report *report, char **paths, int count) {
+static int write_report(struct report *report, char **paths, size_t count) {
     if (count == 0)
         return FAIL(EINVAL, "report needs a result file, such as `tallyho stat -o FILE` saves");
-    json_auto_t *results = json_array(), *names = json_array(), *warnings = json_array();
-    bool keeps_ranks_apart = report->keeps_ranks_apart || report->format->keeps_ranks_apart;
-    struct th_reading reading = {
-        report->output, report->format->is_lossless, keeps_ranks_apart, results, names, warnings};
-    report->results = results;
-    int status = report_check(report, 1) ?: th_results_read(&reading, paths, (size_t)count);
-    report_warn(warnings);
-    return status ?: save(report, names);
+    const struct report_format *format = report->format;
+    struct th_reading reading = {report->output, format->is_lossless,
+                                 report->keeps_ranks_apart || format->keeps_ranks_apart};
+    int status =
+        report_check(report, 1) ?: th_results_read(&reading, paths, count, &report->results);
+    report_warn(report->results.warnings);
+    status = status ?: report_check(report, report->results.each.count);
+    if (status == 0 && (format->needs_profile || report->view.is_given))
+        status = check_profiles(&report->results);
+    status = status ?: format->save(report);
+    th_results_close(&report->results);
+    return status;
 }
 
 /* ---- Options */
@@ -208,7 +192,7 @@ static int report_main(int argc, char **argv) {
     int status = options_parse(&report_subcommand, argc, argv);
     if (status != CARRY_ON)
         return status;
-    status = write_report(&given, argv + optind, argc - optind);
+    status = write_report(&given, argv + optind, (size_t)(argc - optind));
     return status == 0 ? 0 : status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
 }
 

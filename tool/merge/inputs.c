@@ -1,29 +1,24 @@
 #include "merge/inputs.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
-#include "result/document.h"
+#include "result/result.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* Takes over the path. */
-static int add_file(struct th_inputs *inputs, char *path, size_t operand) {
-    if (path && inputs->count == inputs->room) {
-        size_t room = 2 * inputs->room + 16;
-        struct th_input *each = reallocarray(inputs->each, room, sizeof *each);
-        inputs->each = each ?: inputs->each;
-        inputs->room = each ? room : inputs->room;
-    }
-    if (!path || inputs->count == inputs->room) {
-        free(path);
-        return FAIL_MEMORY();
-    }
-    inputs->each[inputs->count++] =
-        (struct th_input){.path = path, .operand = operand, .job = NO_ROW};
-    return 0;
+enum { FILES_SHOWN = 5 };
+
+/* ---- Finding the files ---- */
+
+/* `path` is from the arena, so it is empty if that had no memory. */
+static int add_file(struct th_inputs *inputs, const char *path, size_t operand) {
+    TH_APPEND(&inputs->arena, inputs->each, {.path = path, .operand = operand, .job = NO_ROW});
+    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
 }
 
 /* A name with a leading dot may be the draft of a save. */
@@ -38,14 +33,10 @@ static int is_json(const struct dirent *entry) {
 /* A pipe would wait for a writer. A broken link stays, to be reported. */
 static int add_entry(struct th_inputs *inputs, const char *folder, const char *name,
                      size_t operand) {
-    char *path;
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    const char *path = th_format(&inputs->arena, "%s%s%s", folder, slash, name);
     struct stat file;
-    if (asprintf(&path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name) < 0)
-        return FAIL_MEMORY();
-    if (stat(path, &file) != 0 || S_ISREG(file.st_mode))
-        return add_file(inputs, path, operand);
-    free(path);
-    return 0;
+    return stat(path, &file) != 0 || S_ISREG(file.st_mode) ? add_file(inputs, path, operand) : 0;
 }
 
 static int add_entries(struct th_inputs *inputs, const char *folder, size_t operand,
@@ -65,47 +56,55 @@ static int add_entries(struct th_inputs *inputs, const char *folder, size_t oper
 int th_inputs_add(struct th_inputs *inputs, const char *path, size_t operand) {
     struct stat file;
     if (strcmp(path, "-") == 0 || stat(path, &file) != 0 || !S_ISDIR(file.st_mode))
-        return add_file(inputs, strdup(path), operand);
-    size_t before = inputs->count;
+        return add_file(inputs, th_text(&inputs->arena, path), operand);
+    size_t before = inputs->each.count;
     inputs->folders++;
     int status = add_entries(inputs, path, operand, is_json);
-    if (status == 0 && inputs->count == before)
+    if (status == 0 && inputs->each.count == before)
         status = add_entries(inputs, path, operand, is_visible);
-    if (status == 0 && inputs->count == before)
+    if (status == 0 && inputs->each.count == before)
         return FAIL(ENOENT, "cannot read \"%.200s\": the folder has no files", path);
-    for (size_t i = before; i < inputs->count; i++)
-        inputs->each[i].is_in_folder = true;
+    for (size_t i = before; i < inputs->each.count; i++)
+        inputs->each.at[i].is_in_folder = true;
     return status;
 }
 
-static json_t *job_in_words(const json_t *job) {
-    const char *id = th_json_get_text(job, "id"), *launcher = th_json_get_text(job, "launcher");
-    char size[48] = "unknown size";
-    if (json_object_get(job, "size"))
-        snprintf(size, sizeof size, "%ju ranks", (uintmax_t)th_json_get_whole(job, "size"));
-    return json_sprintf("%s%s (%s%s%s)", *id ? "job " : "a job with no id", id, launcher,
-                        *launcher ? ", " : "", size);
+void th_inputs_free(struct th_inputs *inputs) {
+    FOR_EACH (input, inputs->each)
+        if (input->held)
+            th_result_close(input->held);
+    th_text_index_free(&inputs->jobs);
+    th_arena_free(&inputs->arena);
+}
+
+/* ---- Choosing the ranks ---- */
+
+static const char *job_in_words(struct th_arena *arena, const struct th_job *job) {
+    const char *id = job->id ?: "", *launcher = job->launcher ?: "";
+    const char *size = th_is_known(job->size)
+                           ? th_format(arena, "%" PRIu64 " ranks", th_whole_of(job->size))
+                           : "unknown size";
+    return th_format(arena, "%s%s (%s%s%s)", *id ? "job " : "a job with no id", id, launcher,
+                     *launcher ? ", " : "", size);
 }
 
 /* A job of one has nothing to merge with, and benchmarks do not add up. */
-static bool is_rank(const json_t *result) {
-    const json_t *job = json_object_get(result, "job");
-    return json_object_get(job, "rank") && th_json_get_whole(job, "size") != 1 &&
-           !json_object_get(result, "benchmarks");
+static bool is_rank(const struct th_result *result) {
+    return result->job && th_is_known(result->job->rank) && th_whole_of(result->job->size) != 1 &&
+           !result->benchmarks.at;
 }
 
-int th_input_identify(struct th_inputs *inputs, struct th_input *input, const json_t *result) {
-    const json_t *job = json_object_get(result, "job");
+int th_input_identify(struct th_inputs *inputs, struct th_input *input,
+                      const struct th_result *result) {
     if (!is_rank(result)) {
         input->fate = INPUT_NOT_A_RANK;
-        input->is_merged = json_object_get(result, "ranks");
+        input->is_merged = result->ranks;
         return 0;
     }
-    json_auto_t *words = job_in_words(job);
-    input->job = words ? th_strings_enter(&inputs->jobs, json_string_value(words)) : NO_ROW;
-    input->rank = (uint32_t)th_json_get_whole(job, "rank");
-    input->ended_at = th_json_get_whole(job, "ended_at");
-    input->is_forked = json_is_true(json_object_get(job, "forked"));
+    input->job = th_text_index_enter(&inputs->jobs, job_in_words(&inputs->arena, result->job));
+    input->rank = (uint32_t)th_whole_of(result->job->rank);
+    input->ended_at = th_whole_of(result->job->ended_at);
+    input->is_forked = result->job->forked;
     return input->job == NO_ROW ? FAIL_MEMORY() : 0;
 }
 
@@ -144,13 +143,13 @@ static uint32_t find_main_job(struct th_input **sorted, size_t count) {
 }
 
 int th_inputs_choose(struct th_inputs *inputs) {
-    struct th_input **sorted = calloc(inputs->count + 1, sizeof(struct th_input *));
+    struct th_input **sorted = calloc(inputs->each.count + 1, sizeof(struct th_input *));
     if (!sorted)
         return FAIL_MEMORY();
     size_t count = 0;
-    for (size_t i = 0; i < inputs->count; i++)
-        if (inputs->each[i].job != NO_ROW)
-            sorted[count++] = &inputs->each[i];
+    FOR_EACH (input, inputs->each)
+        if (input->job != NO_ROW)
+            sorted[count++] = input;
     qsort(sorted, count, sizeof(struct th_input *), by_preference);
     uint32_t job = find_main_job(sorted, count);
     for (size_t i = 0; i < count; i++)
@@ -162,8 +161,8 @@ int th_inputs_choose(struct th_inputs *inputs) {
 
 size_t th_inputs_count(const struct th_inputs *inputs, enum th_fate fate) {
     size_t count = 0;
-    for (size_t i = 0; i < inputs->count; i++)
-        count += inputs->each[i].fate == fate;
+    FOR_EACH (input, inputs->each)
+        count += input->fate == fate;
     return count;
 }
 
@@ -171,8 +170,7 @@ size_t th_inputs_count(const struct th_inputs *inputs, enum th_fate fate) {
  * rank, or if one would add nothing. */
 static bool are_parts_of_a_job(const struct th_inputs *inputs) {
     size_t adding = 0, last = SIZE_MAX;
-    for (size_t i = 0; i < inputs->count; i++) {
-        const struct th_input *input = &inputs->each[i];
+    FOR_EACH (input, inputs->each) {
         if (input->rival && input->rival->operand != input->operand)
             return false;
         if (input->fate == INPUT_USED && input->operand != last) {
@@ -184,8 +182,8 @@ static bool are_parts_of_a_job(const struct th_inputs *inputs) {
 }
 
 static bool names_a_rank(const struct th_inputs *inputs) {
-    for (size_t i = 0; i < inputs->count; i++)
-        if (!inputs->each[i].is_in_folder && inputs->each[i].job != NO_ROW)
+    FOR_EACH (input, inputs->each)
+        if (!input->is_in_folder && input->job != NO_ROW)
             return true;
     return false;
 }
@@ -198,12 +196,50 @@ bool th_inputs_are_separate_runs(const struct th_inputs *inputs, size_t operands
     return th_inputs_count(inputs, INPUT_USED) == 1 && th_inputs_count(inputs, INPUT_DAMAGED) == 0;
 }
 
-void th_inputs_free(struct th_inputs *inputs) {
-    for (size_t i = 0; i < inputs->count; i++) {
-        free(inputs->each[i].path);
-        json_decref(inputs->each[i].held);
-        json_decref(inputs->each[i].error);
+/* ---- What is left out ---- */
+
+static const struct {
+    const char *key, *many;
+} fates[FATE_COUNT] = {[INPUT_DAMAGED] = {"damaged", "damaged or unreadable"},
+                       [INPUT_REPEATED] = {"repeated", "repeats of ranks"},
+                       [INPUT_OTHER_JOB] = {"other-job", "from other jobs"},
+                       [INPUT_NOT_A_RANK] = {"not-a-rank", "not the results of ranks"}};
+
+/* The reader's message starts with the path, which we give anyway. */
+static const char *cause_of_damage(const struct th_input *input) {
+    const char *after_path = strstr(input->error, "\": ");
+    return after_path ? after_path + 3 : input->error;
+}
+
+static const char *reason_for(struct th_arena *arena, const struct th_inputs *inputs,
+                              const struct th_input *input) {
+    if (input->fate == INPUT_DAMAGED)
+        return th_text(arena, cause_of_damage(input));
+    if (input->fate == INPUT_NOT_A_RANK)
+        return input->is_merged ? "it is a merged result" : "it is not the result of a rank";
+    if (input->fate == INPUT_OTHER_JOB)
+        return th_format(arena, "it is from another job: rank %u of %s", input->rank,
+                         inputs->jobs.at[input->job]);
+    return th_format(arena, "rank %u is repeated%s, and \"%s\" was used", input->rank,
+                     input->is_forked ? " by a forked child" : "", input->rival->path);
+}
+
+void th_inputs_report_left_out(const struct th_inputs *inputs, enum th_fate fate,
+                               struct th_result *result) {
+    struct th_arena *arena = &result->arena;
+    size_t count = 0;
+    FOR_EACH (input, inputs->each) {
+        if (input->fate != fate)
+            continue;
+        const char *reason = reason_for(arena, inputs, input);
+        if (result->ranks)
+            TH_APPEND(
+                arena, result->ranks->left_out,
+                {.file = th_text(arena, input->path), .why = fates[fate].key, .reason = reason});
+        if (count++ < FILES_SHOWN)
+            th_result_warn(result, "\"%.300s\" is left out: %s", input->path, reason);
     }
-    free(inputs->each);
-    th_strings_free(&inputs->jobs);
+    if (count > FILES_SHOWN)
+        th_result_warn(result, "in all, %zu files are left out as %s; `--format json` lists them",
+                       count, fates[fate].many);
 }

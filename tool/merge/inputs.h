@@ -1,7 +1,7 @@
-/* The files that were named, and which of them are the ranks of one job. */
+/* The files that were named, which of them are the ranks of one job, and why others are not. */
 #pragma once
 
-#include "result/profile/strings.h"
+#include "result/types.h"
 
 /* Those after INPUT_USED are why a file is left out. */
 enum th_fate {
@@ -14,13 +14,13 @@ enum th_fate {
 };
 
 struct th_input {
-    char *path;
+    const char *path;
     size_t operand; /* the number of the file or folder that was named */
     enum th_fate fate;
-    json_t *held;  /* its result, if that is kept */
-    json_t *error; /* why it is damaged */
-    int status;    /* and with what code */
-    uint32_t job;  /* an index into `jobs`, or NO_ROW if it is no rank */
+    struct th_result *held; /* its result, if that is kept */
+    const char *error;      /* why it is damaged */
+    int status;             /* and with what code */
+    uint32_t job;           /* an index into `jobs`, or NO_ROW if it is no rank */
     uint32_t rank;
     uint64_t ended_at;
     bool is_in_folder, is_forked, is_merged, is_added;
@@ -29,16 +29,18 @@ struct th_input {
 
 /* Start it at zero. */
 struct th_inputs {
-    struct th_input *each;
-    size_t count, room, folders;
-    struct th_strings jobs; /* each in words */
+    struct th_arena arena;
+    struct LIST_OF(struct th_input) each;
+    size_t folders;
+    struct th_text_index jobs; /* each in words */
 };
 
 /* Adds a file, or the results in a folder. */
 int th_inputs_add(struct th_inputs *inputs, const char *path, size_t operand);
 
 /* Notes which rank of which job the result is, if any. */
-int th_input_identify(struct th_inputs *inputs, struct th_input *input, const json_t *result);
+int th_input_identify(struct th_inputs *inputs, struct th_input *input,
+                      const struct th_result *result);
 
 /* Settles the fate of each rank's file. */
 int th_inputs_choose(struct th_inputs *inputs);
@@ -50,4 +52,9 @@ size_t th_inputs_count(const struct th_inputs *inputs, enum th_fate fate);
  * up. */
 bool th_inputs_are_separate_runs(const struct th_inputs *inputs, size_t operands);
 
+/* Warns of the files that were left out for this reason, and lists them if the result is merged. */
+void th_inputs_report_left_out(const struct th_inputs *inputs, enum th_fate fate,
+                               struct th_result *result);
+
+/* Closes the results that are held too. */
 void th_inputs_free(struct th_inputs *inputs);
