@@ -51,19 +51,24 @@ add_link_options(LINKER:--as-needed LINKER:-z,noexecstack)
 tallyho_compile_options(ASM -Wa,--noexecstack)
 tallyho_compile_options(C,CXX -Wall -Wextra)
 
+set(strict_warnings "")
 if(TALLYHO_STRICT)
-  tallyho_compile_options(C,CXX -Werror -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings
-    -Wconversion -Wno-sign-conversion -Wimplicit-fallthrough -Wmissing-declarations
-    -Wmissing-format-attribute -Wredundant-decls)
-  tallyho_compile_options(C -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition)
+  set(c_warnings -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND c_warnings -Wduplicated-cond -Wlogical-op)
+  endif()
+  set(warnings -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wconversion -Wno-sign-conversion
+    -Wimplicit-fallthrough -Wmissing-declarations -Wmissing-format-attribute -Wredundant-decls)
+  list(TRANSFORM c_warnings REPLACE .+ "$<$<COMPILE_LANGUAGE:C>:\\0>")
+  list(TRANSFORM warnings REPLACE .+ "$<$<COMPILE_LANGUAGE:C,CXX>:\\0>")
+  set(strict_warnings ${warnings} ${c_warnings})
+  tallyho_compile_options(C,CXX -Werror)
+  add_compile_options(${strict_warnings})
 endif()
 
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   # Messages are cut to fit their buffers on purpose.
   tallyho_compile_options(C -Wno-format-truncation)
-  if(TALLYHO_STRICT)
-    tallyho_compile_options(C -Wduplicated-cond -Wlogical-op)
-  endif()
 endif()
 
 if(TALLYHO_SANITIZE)

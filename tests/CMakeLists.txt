@@ -4,6 +4,13 @@ if(NOT TARGET tallyho::cmocka OR NOT TARGET tallyho::pfm OR NOT CMAKE_CXX_COMPIL
   return()
 endif()
 
+# GCC's strict warnings are for the product. The tests keep Clang's, which clang-tidy reports.
+if(TALLYHO_STRICT AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  get_directory_property(options COMPILE_OPTIONS)
+  list(REMOVE_ITEM options ${strict_warnings})
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
+endif()
+
 if(TALLYHO_SANITIZE)
   add_compile_definitions(TALLYHO_SANITIZED=1)
 endif()

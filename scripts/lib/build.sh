@@ -2,9 +2,41 @@
 # The build trees, one folder under $builds for each configuration.
 
 # configure NAME [CMAKE_OPTION...]
+# The trees that several commands share have their options here. Without -DNDEBUG a tree has
+# assertions. -g1 gives only line numbers, which are quicker to build than all of -g.
 configure() {
+    local flags='-O2 -g -DNDEBUG' options=() libraries
+    case $1 in
+    plain) flags='-O2 -g' ;;
+    asan)
+        flags='-O1 -g1'
+        options=(-DTALLYHO_SANITIZE='address,undefined' -DTALLYHO_BENCHMARKS=OFF)
+        ;;
+    tsan) # also shows that the tests pass without assertions, as in a user's build
+        flags='-O1 -g1 -DNDEBUG'
+        options=(-DTALLYHO_SANITIZE=thread -DTALLYHO_BENCHMARKS=OFF)
+        ;;
+    clang | tidy) # Clang finds no more when it optimises
+        flags=-O0
+        options=(-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DTALLYHO_STRICT=ON)
+        ;;
+    amd64 | arm64)
+        flags='-O2 -g1 -DNDEBUG'
+        options=(-DTALLYHO_STRICT=ON)
+        ;;&
+    "$other_arch")
+        libraries=$(sysroot "$1")
+        # CMake reads a toolchain's settings once, so another sysroot needs a new tree.
+        grep -qsxF "CMAKE_SYSROOT:PATH=$libraries" "$builds/$1/CMakeCache.txt" ||
+            rm -rf "${builds:?}/$1"
+        options+=(-DCMAKE_TOOLCHAIN_FILE="$root/cmake/Cross.cmake"
+            -DCROSS_PROCESSOR="${processor[$1]}" -DCMAKE_SYSROOT:PATH="$libraries")
+        ;;
+    esac
     mkdir -p "$builds/$1"
-    quietly flock "$builds/$1" cmake -S "$root" -B "$builds/$1" -G Ninja "${@:2}"
+    quietly flock "$builds/$1" cmake -S "$root" -B "$builds/$1" -G Ninja \
+        -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_{C,CXX}_FLAGS_RELWITHDEBINFO="$flags" \
+        "${options[@]}" "${@:2}"
 }
 
 # compile NAME [TARGET...]. Shows progress on a terminal, and elsewhere only the diagnostics.
@@ -21,20 +53,6 @@ compile() {
 # build NAME [CMAKE_OPTION...]
 build() {
     configure "$@" && compile "$1"
-}
-
-# configure_for ARCH: the tree named ARCH, with strict warnings.
-configure_for() {
-    local options=(-DTALLYHO_STRICT=ON) libraries
-    if [[ $1 != "$host_arch" ]]; then
-        libraries=$(sysroot "$1")
-        # CMake reads a toolchain's settings once, so another sysroot needs a new tree.
-        grep -qsxF "CMAKE_SYSROOT:PATH=$libraries" "$builds/$1/CMakeCache.txt" ||
-            rm -rf "${builds:?}/$1"
-        options+=(-DCMAKE_TOOLCHAIN_FILE="$root/cmake/Cross.cmake"
-            -DCROSS_PROCESSOR="${processor[$1]}" -DCMAKE_SYSROOT:PATH="$libraries")
-    fi
-    configure "$1" "${options[@]}"
 }
 
 # copy_tree NAME FOLDER: all of a build tree that runs, and the test runner, for any user to read.

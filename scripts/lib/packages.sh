@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # The packages that each job needs, by their Debian names.
 
 os_release() (
@@ -15,8 +15,8 @@ is_ubuntu() {
     [[ -n $(os_release UBUNTU_CODENAME) ]]
 }
 
-is_installed() {
-    [[ $(dpkg-query --show --showformat '${db:Status-Abbrev}' "$1" 2>/dev/null) == *ii* ]]
+installed_packages() {
+    dpkg-query --show --showformat '${db:Status-Abbrev} ${Package}\n' | awk '$1 == "ii" { print $2 }'
 }
 
 # Installs those of the given packages that are missing. Without apt it can only name them.
@@ -26,10 +26,8 @@ need() {
         return
     fi
 
-    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    for package; do
-        is_installed "$package" || missing+=("$package")
-    done
+    local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    mapfile -t missing < <(printf '%s\n' "$@" | sort -u | grep -vxFf <(installed_packages))
     ((${#missing[@]})) || return 0
 
     if ((EUID != 0)); then
@@ -53,79 +51,55 @@ test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux dwz 
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 
-# For `tallyho blas`. Tests and benchmarks name the library that they want, so it does not matter
-# which of these becomes the system's libblas.
-blas_packages=(libblas-test libblas64-test liblapack3 libopenblas0-pthread libblis4-serial python3-numpy)
+# A Rust or a Node.js that came by another way will do.
+rust_packages=() node_packages=()
+have rustc || rust_packages=(rustc)
+have node || node_packages=(nodejs)
 
-# For building a Debian package, and for trying it and the completions as users would.
+# For building a Debian package.
 deb_packages=(dpkg-dev file)
-install_test_packages=("${deb_packages[@]}" git bash-completion zsh fish bsdutils)
 
 # For reading the docs, and for the tools that their examples use.
-docs_test_packages=(python3-markdown-it python3-yaml python3-jsonschema jq make)
+docs_packages=(python3-markdown-it python3-yaml python3-jsonschema jq make)
 
-need_to_build() {
-    need "${build_packages[@]}"
-}
+stage_packages=("${test_packages[@]}" "${deb_packages[@]}" "${docs_packages[@]}"
+    gfortran openmpi-bin libopenmpi-dev default-jdk-headless
+    # For `tallyho blas`. Tests and benchmarks name the library that they want, so it does not
+    # matter which of these becomes the system's libblas.
+    libblas-test libblas64-test liblapack3 libopenblas0-pthread libblis4-serial python3-numpy
+    # These open the profiles and the Markdown that `report` writes.
+    golang-go valgrind cmark-gfm
+    # For trying FetchContent and the completions as users would.
+    git bash-completion zsh fish bsdutils)
+# For the HTML page. Ubuntu has it only as a snap.
+is_ubuntu || stage_packages+=(chromium)
+# Programs for the translator to run.
+[[ $host_arch != amd64 ]] ||
+    stage_packages+=(musl-tools luajit "${node_packages[@]}" "${rust_packages[@]}")
 
-need_to_test() {
-    # Go's pprof and Valgrind's callgrind_annotate open the profiles that `report` writes, and
-    # cmark-gfm its Markdown.
-    need "${test_packages[@]}" "${blas_packages[@]}" golang-go valgrind gfortran \
-        cmark-gfm openmpi-bin libopenmpi-dev \
-        "${install_test_packages[@]}" "${docs_test_packages[@]}" \
-        default-jdk-headless
-    # For the HTML page. Ubuntu has it only as a snap.
-    is_ubuntu || need chromium
-    # Programs for the translator to run.
-    [[ $host_arch == amd64 ]] || return 0
-    need musl-tools luajit
-    have node || need nodejs
-    have rustc || need rustc
-}
+papi_packages=(libpapi-dev papi-tools papi-examples make)
+
+lint_packages=("${test_packages[@]}" "${docs_packages[@]}" "${rust_packages[@]}" libpapi-dev
+    clang clang-format clang-tidy shellcheck mandoc default-jdk-headless eslint node-typescript
+    flake8 mypy python3-typeshed golang-go lua-check)
+
+bench_packages=("${build_packages[@]}" "${node_packages[@]}" g++ libpapi-dev valgrind xz-utils zstd
+    sqlite3 lua5.4 python3 libopenblas0 hyperfine default-jdk-headless)
+if is_ubuntu; then
+    bench_packages+=(linux-tools-generic)
+else
+    bench_packages+=(linux-perf)
+fi
+
+cross_packages=(cmake ninja-build {gcc,g++}-"${processor[$other_arch]/_/-}"-linux-gnu
+    "libc6-dev-$other_arch-cross")
+emulator_packages=("${cross_packages[@]}" qemu-user)
+if [[ $host_arch == arm64 ]]; then
+    vm_packages=("${test_packages[@]}" libpapi-dev qemu-system-arm cpio)
+else
+    vm_packages=("${cross_packages[@]}" qemu-system-arm cpio)
+fi
 
 has_papi_7_0() {
     uses_apt && [[ $(apt-cache policy papi-examples) == *'Candidate: 7.0.'* ]]
-}
-
-need_to_try_papi() {
-    need libpapi-dev papi-tools papi-examples make
-    # Slim images leave out /usr/share/doc, where the programs are.
-    [[ -d /usr/share/doc/papi-examples/examples/ctests ]] ||
-        die "dpkg left papi-examples' files out; see path-exclude in /etc/dpkg/dpkg.cfg.d"
-}
-
-need_to_lint() {
-    need "${test_packages[@]}" libpapi-dev clang clang-format clang-tidy shellcheck mandoc \
-        default-jdk-headless eslint node-typescript \
-        "${docs_test_packages[@]}" flake8 mypy python3-typeshed golang-go lua-check
-    have rustc || need rustc
-}
-
-# need_to_target ARCH [PACKAGE...]
-need_to_target() {
-    local triplet=${processor[$1]/_/-}-linux-gnu
-    if [[ $1 == "$host_arch" ]]; then
-        need "${test_packages[@]}" libpapi-dev "${@:2}"
-    else
-        need cmake ninja-build "gcc-$triplet" "g++-$triplet" "libc6-dev-$1-cross" "${@:2}"
-    fi
-}
-
-need_to_emulate() {
-    need_to_target "$other_arch" qemu-user
-}
-
-need_to_boot() {
-    need_to_target arm64 qemu-system-arm cpio
-}
-
-need_to_bench() {
-    local perf=linux-perf
-    if is_ubuntu; then
-        perf=linux-tools-generic
-    fi
-    need "${build_packages[@]}" g++ libpapi-dev "$perf" valgrind xz-utils zstd sqlite3 lua5.4 python3 \
-        libopenblas0 hyperfine default-jdk-headless
-    have node || need nodejs
 }
