@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/shortage.h"
 
-#include <locale.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -226,4 +226,14 @@ void th_complain(const char *format, ...) {
 const char *th_setting(const char *name) {
     const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
+}
+
+locale_t th_c_locale_enter(void) {
+    return uselocale(th_needed(newlocale(LC_ALL_MASK, "C", (locale_t)0)));
+}
+
+void th_c_locale_leave(locale_t before) {
+    locale_t plain = uselocale(before);
+    if (plain != before)
+        freelocale(plain);
 }

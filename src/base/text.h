@@ -3,6 +3,7 @@
 
 #include "base/common.h"
 
+#include <locale.h>
 #include <stdio.h>
 
 /* Lower case, with '-' for '_'. */
@@ -56,3 +57,8 @@ FOR_PAPI PRINTF(1) void th_complain(const char *format, ...);
 
 /* The value of one of our environment variables. NULL when it is empty, and in a setuid program. */
 FOR_PAPI const char *th_setting(const char *name);
+
+/* The program may have a locale of its own, with a decimal comma. Between these two, the calling
+ * thread has the C locale. */
+locale_t th_c_locale_enter(void);
+void th_c_locale_leave(locale_t before);

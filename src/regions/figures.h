@@ -3,6 +3,29 @@
 
 #include "regions/snapshot.h"
 
+/* ---- Lists of parts ---- */
+
+/* For th_parts_sort(). Parts of one name keep the order in which they were copied. */
+int th_parts_by_name(const void *a, const void *b);
+void th_parts_sort(struct th_parts parts, int (*compare)(const void *, const void *));
+
+/* Takes the first part off the list, with those after it that go with it. */
+bool th_parts_share_name(const struct th_part *a, const struct th_part *b);
+struct th_parts th_parts_take(struct th_parts *rest,
+                              bool (*goes_with)(const struct th_part *, const struct th_part *));
+
+/* The region that they all ran in, or NULL. */
+const char *th_parts_parent(struct th_parts parts);
+
+/* Whether their exclusive sides are the same as their inclusive ones. */
+bool th_parts_hold_nothing(struct th_parts parts);
+
+/* ---- Counts ----
+ * These add up the inclusive sides of `parts`, or else the exclusive ones. */
+
+uint64_t th_parts_ticks(struct th_parts parts, bool is_inclusive);
+struct th_declared th_parts_declared(struct th_parts parts, bool is_inclusive);
+
 /* Time in two units, and two kinds of declared work, beside the events. */
 enum { MAX_REGION_COUNTS = MAX_EVENTS + 4 };
 
@@ -13,21 +36,28 @@ struct th_region_counts {
     uint64_t translated_flops[PRECISION_WORDS];
 };
 
-/* The sum of the inclusive sides of `parts`, or of the exclusive ones. */
-void th_figures_sum(struct th_region_counts *figures, const struct th_part *parts,
-                    size_t part_count, bool is_inclusive);
+void th_figures_sum(struct th_region_counts *figures, struct th_parts parts, bool is_inclusive);
+
+/* ---- The durations of finished calls, in ticks ---- */
+
+struct th_durations {
+    uint64_t calls, shortest, longest;
+    unsigned low, end; /* only these buckets are set, and the outer ones have calls */
+    uint64_t buckets[BUCKET_COUNT];
+};
+
+void th_durations_sum(struct th_durations *sum, struct th_parts parts);
+
+/* The ticks within which that share of the calls ran. */
+uint64_t th_durations_percentile(const struct th_durations *sum, unsigned percent);
 
 enum { MOST_CALL_BINS = 20 };
 
-/* The finished calls by length. Each bin is the same number of buckets, so the scale is
- * logarithmic. The outer edges are the shortest and the longest call. */
+/* Each bin is the same number of buckets, so the scale is logarithmic. The outer edges are the
+ * shortest and the longest call. */
 struct th_call_bins {
     size_t count;
     uint64_t edge_ticks[MOST_CALL_BINS + 1], calls[MOST_CALL_BINS];
 };
 
-struct th_call_bins th_figures_bins(const struct th_part *parts, size_t part_count);
-
-/* For each of `percents`, the ticks within which that share of the finished calls ran. */
-void th_figures_percentiles(const struct th_part *parts, size_t part_count,
-                            const unsigned *percents, uint64_t *ticks, size_t percent_count);
+struct th_call_bins th_durations_bins(const struct th_durations *sum);

@@ -4,9 +4,10 @@
 #include "base/shortage.h"
 #include "count/sources/definitions.h"
 #include "machine/clock.h"
-#include "regions/sizes.h"
-#include "result/document.h"
+#include "regions/figures.h"
+#include "result/result.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -75,17 +76,16 @@ bool th_host_is_used(const struct th_host *host) {
     return host->header && (has_chunks(host) || LOAD(host->header->refusals));
 }
 
-static void warn_of_refusals(const struct th_host *host, json_t *result) {
+static void warn_of_refusals(const struct th_host *host, struct th_result *result) {
     uint32_t reasons = LOAD(host->header->refusals);
     if (reasons & REFUSED_VERSION)
-        th_document_warn(
-            result,
-            "a program's regions are left out, since its libtallyho has another version "
-            "of the region store; link it with the library of tallyho %s",
-            tallyho_version());
+        th_result_warn(result,
+                       "a program's regions are left out, since its libtallyho has another version "
+                       "of the region store; link it with the library of tallyho %s",
+                       tallyho_version());
     if (reasons & REFUSED_CLOCK)
-        th_document_warn(result, "a program's regions are left out, since it uses another clock "
-                                 "than tallyho; give both the same TALLYHO_CLOCK");
+        th_result_warn(result, "a program's regions are left out, since it uses another clock "
+                               "than tallyho; give both the same TALLYHO_CLOCK");
 }
 
 static int by_process(const void *a, const void *b) {
@@ -182,7 +182,7 @@ static void copy_processes(const struct reading *reading, struct th_mapping *map
 }
 
 static int read_store(int file, const char *shared, size_t used, struct reading *reading,
-                      struct th_snapshot *snapshot, json_t *result) {
+                      struct th_snapshot *snapshot, struct th_result *result) {
     struct chunk *chunks = calloc(used / CHUNK_UNIT, sizeof *chunks);
     struct th_mapping *mappings = calloc(used / CHUNK_UNIT, sizeof *mappings);
     int status = chunks && mappings ? 0 : FAIL_MEMORY();
@@ -192,17 +192,16 @@ static int read_store(int file, const char *shared, size_t used, struct reading 
         copy_processes(reading, mappings, snapshot);
         snapshot->has_stores = reading->chunk_count > 0;
         if (has_two_libraries(reading))
-            th_document_warn(result,
-                             "the program has two copies of libtallyho, whose regions do not "
-                             "nest, so the total may count time twice; link it with the "
-                             "shared library");
+            th_result_warn(result, "the program has two copies of libtallyho, whose regions do not "
+                                   "nest, so the total may count time twice; link it with the "
+                                   "shared library");
     }
     free(chunks);
     free(mappings);
     return status;
 }
 
-int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_t *result,
+int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, struct th_result *result,
                  pid_t command, uint64_t end_ticks) {
     struct stat status;
     if (!host->header || fstat(host->file, &status) != 0)
@@ -224,16 +223,18 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_
     return outcome;
 }
 
-int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+int th_host_read(const struct th_host *host, struct th_result *result, pid_t command,
+                 uint64_t end_ticks) {
     struct th_snapshot snapshot = {0};
     int status = th_host_copy(host, &snapshot, result, command, end_ticks);
     if (snapshot.has_stores || snapshot.is_incomplete)
-        th_sizes_add_to(result, &snapshot);
+        th_regions_add_to(result, &snapshot);
     th_snapshot_free(&snapshot);
     return status;
 }
 
-int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks) {
+int th_host_finish(struct th_host *host, struct th_result *result, pid_t command,
+                   uint64_t end_ticks) {
     if (host->header)
         STORE(host->header->is_closed, true);
     return th_host_read(host, result, command, end_ticks);
@@ -254,113 +255,102 @@ static bool lacks_translation(const struct th_formula *formula) {
 
 bool th_counted_run_is_wanted(const struct th_snapshot *timed) {
     const struct th_thread_copy *last = NULL;
-    for (size_t i = 0; i < timed->count; last = timed->parts[i++].thread) {
-        const struct th_thread_copy *thread = timed->parts[i].thread;
-        for (size_t j = 0; thread != last && thread->layout && j < thread->layout->event_count; j++)
-            if (lacks_translation(&thread->layout->formulas[j]))
+    FOR_EACH (part, timed->parts) {
+        const struct th_layout *layout = part->thread != last ? part->thread->layout : NULL;
+        for (size_t i = 0; layout && i < layout->event_count; i++)
+            if (lacks_translation(&layout->formulas[i]))
                 return true;
+        last = part->thread;
     }
     return false;
 }
 
-static int by_name(const void *a, const void *b) {
-    return strcmp(((const struct th_part *)a)->name, ((const struct th_part *)b)->name);
-}
+/* One region in both runs. */
+struct pair {
+    struct th_parts timed, counted;
+    uint64_t timed_calls, counted_calls;
+};
 
-static void sort_by_name(struct th_snapshot *snapshot) {
-    if (snapshot->count > 0)
-        qsort(snapshot->parts, snapshot->count, sizeof *snapshot->parts, by_name);
-}
-
-/* Moves *next past the parts of that name in a sorted list, and gives their calls. */
-static uint64_t take_calls(const struct th_part *parts, size_t count, size_t *next,
-                           const char *name) {
+static uint64_t calls_of(struct th_parts parts) {
     uint64_t calls = 0;
-    for (; *next < count && strcmp(parts[*next].name, name) == 0; ++*next)
-        calls += parts[*next].finished + parts[*next].open;
+    FOR_EACH (part, parts)
+        calls += part->finished + part->open;
     return calls;
 }
 
-static bool are_unlike(uint64_t calls, uint64_t other_calls) {
-    return (double)(MAX(calls, other_calls) - MIN(calls, other_calls)) >
-           CALLS_TOLERANCE * (double)calls;
+/* Takes the first region off `timed`, and all up to it off `counted`. Both are sorted by name. */
+static struct pair take_pair(struct th_parts *timed, struct th_parts *counted) {
+    struct pair pair = {.timed = th_parts_take(timed, th_parts_share_name)};
+    while (counted->count > 0 && strcmp(counted->at->name, pair.timed.at->name) < 0)
+        th_parts_take(counted, th_parts_share_name);
+    if (counted->count > 0 && th_parts_share_name(counted->at, pair.timed.at))
+        pair.counted = th_parts_take(counted, th_parts_share_name);
+    pair.timed_calls = calls_of(pair.timed);
+    pair.counted_calls = calls_of(pair.counted);
+    return pair;
+}
+
+static bool is_unlike(const struct pair *pair) {
+    return fabs((double)pair->timed_calls - (double)pair->counted_calls) >
+           CALLS_TOLERANCE * (double)pair->timed_calls;
 }
 
 uint64_t th_counted_run_unlike_ticks(struct th_snapshot *timed, struct th_snapshot *counted) {
+    struct th_parts own = timed->parts, others = counted->parts;
     uint64_t ticks = 0;
-    sort_by_name(timed);
-    sort_by_name(counted);
-    for (size_t own = 0, other = 0; own < timed->count && counted->count > 0;) {
-        const struct th_part *region = &timed->parts[own];
-        while (other < counted->count && by_name(&counted->parts[other], region) < 0)
-            other++;
-        if (are_unlike(take_calls(timed->parts, timed->count, &own, region->name),
-                       take_calls(counted->parts, counted->count, &other, region->name)))
-            for (; region < timed->parts + own; region++)
-                ticks += region->inclusive.ticks;
+    th_parts_sort(own, th_parts_by_name);
+    th_parts_sort(others, th_parts_by_name);
+    while (own.count > 0 && counted->parts.count > 0) {
+        struct pair pair = take_pair(&own, &others);
+        ticks += is_unlike(&pair) ? th_parts_ticks(pair.timed, true) : 0;
     }
     return ticks;
 }
 
-/* There is room for it. */
-static void add_part(struct th_snapshot *timed, const struct th_part *named,
-                     const struct th_thread_copy *thread, const uint64_t *inclusive,
-                     const uint64_t *exclusive) {
-    timed->parts[timed->count] = (struct th_part){.name = named->name,
-                                                  .parent = named->parent,
-                                                  .thread = thread,
-                                                  .order = timed->count,
-                                                  .inclusive.words = inclusive,
-                                                  .exclusive.words = exclusive,
-                                                  .latest_bucket = NO_BUCKET};
-    timed->count++;
+/* Adds a part of `region` that has only the counts of `source`, as those of `thread`. */
+static void add_part(struct th_snapshot *timed, const struct th_part *region,
+                     const struct th_part *source, const struct th_thread_copy *thread) {
+    assert(timed->parts.count < timed->parts.room); /* so `region` does not move */
+    assert(thread->gives_only_counts);
+    TH_APPEND(&timed->arena, timed->parts,
+              (struct th_part){.name = region->name,
+                               .parent = region->parent,
+                               .thread = thread,
+                               .order = timed->parts.count,
+                               .inclusive.words = source->inclusive.words,
+                               .exclusive.words = source->exclusive.words});
 }
 
 /* Adds a part that has the events of `like`, each of them unavailable. */
-static void add_mismatch(struct th_snapshot *timed, const struct th_part *region,
-                         const struct th_part *like, uint64_t timed_calls, uint64_t counted_calls) {
-    struct th_thread_copy *thread = th_snapshot_allocate(timed, sizeof *thread);
+static void add_mismatch(struct th_snapshot *timed, const struct pair *pair,
+                         const struct th_part *like) {
+    struct th_thread_copy *thread = th_arena_take(&timed->arena, sizeof *thread);
     if (!thread)
         return;
     *thread = *like->thread;
     snprintf(thread->failure, sizeof thread->failure,
              "a region had %" PRIu64 " calls in the timed run and %" PRIu64
              " in the translated one; make each run do the same work",
-             timed_calls, counted_calls);
-    add_part(timed, region, thread, like->inclusive.words, like->exclusive.words);
-}
-
-static void join_sorted(struct th_snapshot *timed, const struct th_snapshot *counted) {
-    const struct th_part *others = counted->parts;
-    for (size_t own = 0, own_count = timed->count, other = 0; own < own_count;) {
-        const struct th_part *region = &timed->parts[own];
-        while (other < counted->count && by_name(&others[other], region) < 0)
-            other++;
-        size_t first = other;
-        uint64_t calls = take_calls(timed->parts, own_count, &own, region->name);
-        uint64_t other_calls = take_calls(others, counted->count, &other, region->name);
-        if (are_unlike(calls, other_calls))
-            add_mismatch(timed, region, first < other ? &others[first] : others, calls,
-                         other_calls);
-        else
-            for (const struct th_part *part = others + first; part < others + other; part++)
-                add_part(timed, region, part->thread, part->inclusive.words, part->exclusive.words);
-    }
+             pair->timed_calls, pair->counted_calls);
+    add_part(timed, pair->timed.at, like, thread);
 }
 
 void th_counted_run_join(struct th_snapshot *timed, struct th_snapshot *counted) {
     timed->is_incomplete |= counted->is_incomplete;
-    if (timed->count == 0 || counted->count == 0)
+    size_t room = 2 * (size_t)timed->parts.count + counted->parts.count;
+    if (counted->parts.count == 0 || !TH_RESERVE(&timed->arena, timed->parts, room))
         return;
-    size_t room = 2 * timed->count + counted->count;
-    struct th_part *parts = th_needed(reallocarray(timed->parts, room, sizeof *parts));
-    if (!parts)
-        return;
-    timed->parts = parts;
-    timed->room = room;
-    for (size_t i = 0; i < counted->count; i++)
-        ((struct th_thread_copy *)(uintptr_t)counted->parts[i].thread)->gives_only_counts = true;
-    sort_by_name(timed);
-    sort_by_name(counted);
-    join_sorted(timed, counted);
+    struct th_parts own = timed->parts, others = counted->parts;
+    FOR_EACH (part, others)
+        ((struct th_thread_copy *)(uintptr_t)part->thread)->gives_only_counts = true;
+    th_parts_sort(own, th_parts_by_name);
+    th_parts_sort(others, th_parts_by_name);
+    while (own.count > 0) {
+        struct pair pair = take_pair(&own, &others);
+        if (is_unlike(&pair))
+            add_mismatch(timed, &pair, pair.counted.at ?: counted->parts.at);
+        else
+            FOR_EACH (part, pair.counted)
+                add_part(timed, pair.timed.at, part, part->thread);
+    }
 }

@@ -1,10 +1,8 @@
 /* Regions as `tallyho stat` sees them, from outside the programs that have them. */
 #pragma once
 
-#include "regions/snapshot.h"
-#include "regions/store.h"
+#include "regions/section.h"
 
-#include <jansson.h>
 #include <tallyho.h>
 
 /* ---- Reading the shared store ----
@@ -28,14 +26,16 @@ bool th_host_is_used(const struct th_host *host);
 
 /* Adds the regions of all the programs so far, if any has had one. Regions that `command` has open
  * count up to `end_ticks`. Warns of programs that could not use the shared store. */
-int th_host_read(const struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
+int th_host_read(const struct th_host *host, struct th_result *result, pid_t command,
+                 uint64_t end_ticks);
 
 /* The same, but the regions go in `snapshot`, and only the warnings in `result`. */
-int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, json_t *result,
+int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, struct th_result *result,
                  pid_t command, uint64_t end_ticks);
 
 /* th_host_read() for the last time: programs that end later print their own tables. */
-int th_host_finish(struct th_host *host, json_t *result, pid_t command, uint64_t end_ticks);
+int th_host_finish(struct th_host *host, struct th_result *result, pid_t command,
+                   uint64_t end_ticks);
 
 void th_host_close(struct th_host *host);
 

@@ -2,12 +2,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "machine/peak/peak.h"
 #include "machine/processes.h"
-#include "regions/figures.h"
 #include "regions/process.h"
-#include "regions/store.h"
-#include "result/document.h"
+#include "result/result.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -19,7 +16,8 @@
 
 /* ---- What a row achieved ---- */
 
-struct th_achieved {
+struct th_flop_row {
+    struct th_region *region;
     struct th_workload work;
     struct th_ratio gflops;
     const char *why_no_peak; /* or NULL */
@@ -57,7 +55,7 @@ static double single_share(const struct th_region_counts *figures, double gflops
         .numerator = {"flops-single"}, .denominator = "wall-time", .factor = 1};
     static const struct th_metric doubles = {
         .numerator = {"flops-double"}, .denominator = "wall-time", .factor = 1};
-    const struct th_amount *declared = &figures->declared.all;
+    const struct th_work_sum *declared = &figures->declared.all;
     struct th_ratio rate;
     if (translated_share(figures, FLOPS_SINGLE) >= 0)
         return translated_share(figures, FLOPS_SINGLE);
@@ -69,13 +67,13 @@ static double single_share(const struct th_region_counts *figures, double gflops
 }
 
 /* A snapshot may catch a declaration halfway. */
-static void split(const struct th_amount *amount, double *flops) {
+static void split(const struct th_work_sum *amount, double *flops) {
     flops[SINGLE] = (double)MIN(amount->single_flops, amount->flops);
     flops[DOUBLE] = (double)amount->flops - flops[SINGLE];
 }
 
 static void take_declared(const struct th_declared *declared, struct th_workload *work) {
-    const struct th_amount *parallel = &declared->parallel;
+    const struct th_work_sum *parallel = &declared->parallel;
     split(&declared->all, work->flops);
     split(parallel, work->parallel_flops);
     work->threads = MIN(((double)parallel->flops + (double)parallel->bytes) /
@@ -84,55 +82,55 @@ static void take_declared(const struct th_declared *declared, struct th_workload
 }
 
 /* Flops for which no bytes were declared would make the others seem to need less data. */
-static bool lacks_some_bytes(const struct th_peak_row *row) {
-    for (const struct th_part *part = row->parts; part < row->parts + row->count; part++)
-        if (part->exclusive.declared.all.flops > 0 && part->exclusive.declared.all.bytes == 0)
+static bool lacks_some_bytes(struct th_parts parts) {
+    FOR_EACH (part, parts) {
+        const struct th_work_sum *own = &th_declared_in(&part->exclusive)->all;
+        if (own->flops > 0 && own->bytes == 0)
             return true;
+    }
     return false;
 }
 
 /* The total has several parts for each thread, so this stops at the most that could matter. */
-static unsigned count_callers(const struct th_peak_row *row) {
+static unsigned count_callers(struct th_parts parts) {
     const struct th_thread_copy *seen[512];
     unsigned count = 0;
-    for (size_t i = 0; i < row->count && count < LENGTH(seen); i++) {
+    for (size_t i = 0; i < parts.count && count < LENGTH(seen); i++) {
         unsigned at = 0;
-        while (at < count && seen[at] != row->parts[i].thread)
+        while (at < count && seen[at] != parts.at[i].thread)
             at++;
-        if (at == count && row->parts[i].inclusive.declared.all.bytes > 0)
-            seen[count++] = row->parts[i].thread;
+        if (at == count && th_declared_in(&parts.at[i].inclusive)->all.bytes > 0)
+            seen[count++] = parts.at[i].thread;
     }
     return count;
 }
 
-/* False if it has no flops, or took no time. */
-static bool achieved_of(const struct th_peak_row *row, struct th_achieved *achieved) {
-    struct th_region_counts figures;
-    th_figures_sum(&figures, row->parts, row->count, row->is_inclusive);
-    *achieved = (struct th_achieved){
-        .work.ns = (double)(figures.counts[0].value -
-                            MIN(figures.counts[0].own_cost, figures.counts[0].value))};
-    struct th_workload *work = &achieved->work;
-    if (find_counted(&figures, &achieved->gflops)) {
-        double flops = achieved->gflops.value * work->ns;
-        double share = single_share(&figures, achieved->gflops.value);
+void th_flop_rows_add(struct th_arena *arena, struct th_flop_rows *rows, struct th_region *region,
+                      struct th_parts parts, const struct th_region_counts *figures) {
+    const struct th_count *time = &figures->counts[0];
+    struct th_flop_row row = {region,
+                              .work.ns = (double)(time->value - MIN(time->own_cost, time->value))};
+    struct th_workload *work = &row.work;
+    if (find_counted(figures, &row.gflops)) {
+        double flops = row.gflops.value * work->ns;
+        double share = single_share(figures, row.gflops.value);
         if (share < 0)
-            achieved->why_no_peak = "the precision of the flops is not known; count `@flops`, or "
-                                    "declare it with tallyho_region_work_as()";
-        if (translated_share(&figures, FLOPS_HALF) > 0.01)
-            achieved->why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
+            row.why_no_peak = "the precision of the flops is not known; count `@flops`, or "
+                              "declare it with tallyho_region_work_as()";
+        if (translated_share(figures, FLOPS_HALF) > 0.01)
+            row.why_no_peak = "there is no peak for 16-bit flops; compare their gflops";
         work->flops[SINGLE] = flops * MAX(share, 0);
         work->flops[DOUBLE] = flops - work->flops[SINGLE];
-    } else if (rate_of(&figures, "declared-flops", NULL, &achieved->gflops) ||
-               rate_of(&figures, "flops", NULL, &achieved->gflops)) {
-        take_declared(&figures.declared, work);
+    } else if (rate_of(figures, "declared-flops", NULL, &row.gflops) ||
+               rate_of(figures, "flops", NULL, &row.gflops)) {
+        take_declared(&figures->declared, work);
     } else {
-        return false;
+        return;
     }
-    work->bytes = lacks_some_bytes(row) ? 0 : (double)figures.declared.all.bytes;
-    work->largest_bytes = figures.declared.largest_bytes;
-    work->callers = count_callers(row);
-    return true;
+    work->bytes = lacks_some_bytes(parts) ? 0 : (double)figures->declared.all.bytes;
+    work->largest_bytes = figures->declared.largest_bytes;
+    work->callers = count_callers(parts);
+    TH_APPEND(arena, *rows, row);
 }
 
 /* ---- When to measure ----
@@ -200,8 +198,8 @@ static int measurer_in_program(const struct th_process_log *log) {
 
 static int measurer_in_tool(const struct th_snapshot *snapshot) {
     pid_t last = 0;
-    for (size_t i = 0; i < snapshot->count; i++) {
-        pid_t pid = (pid_t)snapshot->parts[i].thread->pid;
+    FOR_EACH (part, snapshot->parts) {
+        pid_t pid = (pid_t)part->thread->pid;
         struct th_process process;
         if (pid != last && th_process_read(pid, &process) && process.state != 'Z')
             return NOT_NOW("while a process with regions still runs");
@@ -214,8 +212,6 @@ static int measurer_in_tool(const struct th_snapshot *snapshot) {
  * The tool has no regions of its own. */
 static int choose_measurer(const struct th_snapshot *snapshot) {
     const struct th_process_log *log = th_process_log();
-    if (snapshot->is_detail)
-        return NOT_NOW("twice for one result");
     return log ? measurer_in_program(log) : measurer_in_tool(snapshot);
 }
 
@@ -226,14 +222,9 @@ static int choose_measurer(const struct th_snapshot *snapshot) {
 #define MOST_BOOST 1.25
 #define MOST_SHARING 2.0
 
-static double share_of_peak(const struct th_achieved *achieved, const struct th_rates *rates,
+static double share_of_peak(const struct th_flop_row *row, const struct th_rates *rates,
                             const struct th_machine_peak *peak) {
-    return achieved->gflops.value /
-           th_roofline_of(&achieved->work, rates, th_peak_cores(peak)).gflops;
-}
-
-static bool has_peak(const struct th_peak_row *row, struct th_achieved *achieved) {
-    return achieved_of(row, achieved) && !achieved->why_no_peak;
+    return row->gflops.value / th_roofline_of(&row->work, rates, th_peak_cores(peak)).gflops;
 }
 
 /* What a quick trial says of a peak that some row has passed. */
@@ -243,18 +234,16 @@ struct recheck {
 };
 
 /* Takes over the new rates if they explain such a row. Returns whether the old were too low. */
-static bool recheck_if_passed(struct th_machine_peak *peak, const struct th_peak_row *rows,
-                              size_t count, struct recheck *recheck) {
-    for (size_t i = 0; i < count; i++) {
-        struct th_achieved achieved;
-        double share =
-            has_peak(&rows[i], &achieved) ? share_of_peak(&achieved, &peak->rates, peak) : 0;
+static bool recheck_if_passed(struct th_machine_peak *peak, struct th_flop_rows rows,
+                              struct recheck *recheck) {
+    FOR_EACH (row, rows) {
+        double share = row->why_no_peak ? 0 : share_of_peak(row, &peak->rates, peak);
         if (share <= 1)
             continue;
         if (!recheck->is_tried)
             recheck->is_done = th_peak_recheck(peak, &recheck->rates);
         recheck->is_tried = true;
-        double new_share = share_of_peak(&achieved, &recheck->rates, peak);
+        double new_share = share_of_peak(row, &recheck->rates, peak);
         if (new_share < 0.99 * share && new_share <= MOST_SHARING) {
             peak->rates = recheck->rates;
             peak->is_fresh = true;
@@ -266,16 +255,15 @@ static bool recheck_if_passed(struct th_machine_peak *peak, const struct th_peak
 
 /* Whether measuring again could help these rows. Work that is declared too high would have every
  * run measure, so a peak that was passed, or is from a busy moment, is tried again once a day. */
-static bool is_in_doubt(const struct th_machine_peak *peak, const struct th_peak_row *rows,
-                        size_t count, bool *lacks_team) {
+static bool is_in_doubt(const struct th_machine_peak *peak, struct th_flop_rows rows,
+                        bool *lacks_team) {
     enum { DAY = 24 * 60 * 60 };
     bool is_passed = false, is_undecided = false;
-    for (size_t i = 0; i < count; i++) {
-        struct th_achieved achieved;
-        if (!has_peak(&rows[i], &achieved))
+    FOR_EACH (row, rows) {
+        if (row->why_no_peak)
             continue;
-        struct th_roof roofline = th_roofline_of(&achieved.work, &peak->rates, th_peak_cores(peak));
-        is_passed |= achieved.gflops.value > roofline.gflops;
+        struct th_roof roofline = th_roofline_of(&row->work, &peak->rates, th_peak_cores(peak));
+        is_passed |= row->gflops.value > roofline.gflops;
         is_undecided |= roofline.bound == BOUND_UNDECIDED;
     }
     *lacks_team = is_undecided && MAX(peak->rates.tried_cores, 1) < th_peak_cores(peak);
@@ -283,37 +271,34 @@ static bool is_in_doubt(const struct th_machine_peak *peak, const struct th_peak
 }
 
 static void measure_if_needed(struct th_machine_peak *peak, const struct th_snapshot *snapshot,
-                              const struct th_peak_row *rows, size_t count,
-                              struct recheck *recheck) {
+                              struct th_flop_rows rows, struct recheck *recheck) {
     bool lacks_team = false;
-    bool is_needed = !peak->is_known || recheck_if_passed(peak, rows, count, recheck) ||
-                     is_in_doubt(peak, rows, count, &lacks_team);
+    bool is_needed = !peak->is_known || recheck_if_passed(peak, rows, recheck) ||
+                     is_in_doubt(peak, rows, &lacks_team);
     if (!is_needed && !lacks_team)
         return;
     int measurer = choose_measurer(snapshot);
     if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
         th_peak_measure(peak, (enum th_measurer)measurer);
     if (peak->is_known) /* another process may have measured in our place */
-        recheck_if_passed(peak, rows, count, recheck);
+        recheck_if_passed(peak, rows, recheck);
 }
 
-static void set_figure(json_t *object, const char *name, json_t *figure) {
-    if (!json_object_get(object, "metrics"))
-        json_object_set_new(object, "metrics", json_object());
-    json_object_set_new(json_object_get(object, "metrics"), name, figure);
+static void withhold_percent(struct th_arena *arena, struct th_region *region, const char *reason) {
+    struct th_count count = {"percent-of-peak", reason, .origin = ORIGIN_UNAVAILABLE};
+    TH_APPEND(arena, region->metrics, th_figure_of_count(arena, &count));
 }
 
-static void withhold_percent(json_t *object, const char *reason) {
-    set_figure(object, "percent-of-peak",
-               th_json_count(&(struct th_count){.note = reason, .origin = ORIGIN_UNAVAILABLE}));
+/* `note` may be NULL. */
+static void add_metric(struct th_arena *arena, struct th_region *region, const char *name,
+                       const char *unit, struct th_ratio ratio, const char *note) {
+    struct th_figure figure = th_figure_of_ratio(&(struct th_metric){name, .unit = unit}, &ratio);
+    figure.note = note;
+    TH_APPEND(arena, region->metrics, figure);
 }
 
-static void set_metric(json_t *object, const char *name, const char *unit,
-                       const struct th_ratio *ratio, const char *note) {
-    json_t *figure = th_json_metric(&(struct th_metric){.unit = unit}, ratio);
-    if (*note)
-        json_object_set_new(figure, "note", json_string(note));
-    set_figure(object, name, figure);
+static struct th_ratio measured(double rate) {
+    return (struct th_ratio){rate, ORIGIN_CLOCK, .coverage = 1};
 }
 
 static const char *why_level(const struct th_roof *roofline) {
@@ -323,27 +308,24 @@ static const char *why_level(const struct th_roof *roofline) {
                                            : "it is the nearest to hold the largest call's bytes";
 }
 
-static void set_verdict(json_t *object, json_t *facts, const struct th_achieved *achieved,
+static void set_verdict(struct th_arena *arena, const struct th_flop_row *row,
                         const struct th_roof *roofline) {
     static const char *const verdicts[] = {[BOUND_MEMORY] = "memory-bound",
                                            [BOUND_COMPUTE] = "compute-bound",
                                            [BOUND_UNDECIDED] = "undecided"};
-    const char *verdict = verdicts[roofline->bound], *level = th_peak_level_names[roofline->level];
-    json_object_update_new(
-        facts,
-        json_pack("{s:s, s:s, s:s, s:o, s:f}", "verdict", verdict, "level", level, "level_from",
-                  roofline->is_level_from_rate ? "rate" : "size", "largest_call_bytes",
-                  th_json_number(achieved->work.largest_bytes), "gb_per_second", roofline->gbs));
-    char note[160];
-    snprintf(note, sizeof note, "%s, by the bandwidth of %s: %s", verdict, level,
-             why_level(roofline));
-    set_metric(object, "ridge", "",
-               &(struct th_ratio){roofline->gflops / roofline->gbs, ORIGIN_CLOCK, .coverage = 1},
-               note);
+    struct th_roofline *facts = row->region->roofline;
+    facts->verdict = verdicts[roofline->bound];
+    facts->level = th_peak_level_names[roofline->level];
+    facts->level_from = roofline->is_level_from_rate ? "rate" : "size";
+    facts->largest_call_bytes = th_whole(row->work.largest_bytes);
+    facts->gb_per_second = th_real(roofline->gbs);
+    add_metric(arena, row->region, "ridge", "", measured(roofline->gflops / roofline->gbs),
+               th_format(arena, "%s, by the bandwidth of %s: %s", facts->verdict, facts->level,
+                         why_level(roofline)));
 }
 
-static const char *precision_of(const struct th_achieved *achieved) {
-    const double *flops = achieved->work.flops;
+static const char *precision_of(const struct th_flop_row *row) {
+    const double *flops = row->work.flops;
     return flops[TALLYHO_PRECISION_SINGLE] <= 0   ? "double"
            : flops[TALLYHO_PRECISION_DOUBLE] <= 0 ? "single"
                                                   : "mixed";
@@ -351,69 +333,94 @@ static const char *precision_of(const struct th_achieved *achieved) {
 
 /* For a row above the peak. NULL if its percent is what the program declared, which is then at
  * fault. */
-static const char *reason_to_withhold(const json_t *object, const struct th_achieved *achieved,
-                                      double share, const struct recheck *recheck) {
+static const char *reason_to_withhold(const struct th_flop_row *row, double share,
+                                      const struct recheck *recheck) {
     if (!recheck->is_done || (recheck->rates.was_busy && share <= MOST_SHARING))
         return "the row passes a peak that may be too low; run `tallyho doctor` on an idle machine";
-    if (achieved->gflops.origin != ORIGIN_DECLARED)
+    if (row->gflops.origin != ORIGIN_DECLARED)
         return "the row passes the peak, with units that the peak leaves idle; compare its gflops";
-    if (json_object_get(object, "open"))
+    if (th_is_known(row->region->open))
         return "the row passes the peak, with work that an open call may have yet to do";
     return NULL;
 }
 
-static void set_percent(json_t *object, const struct th_achieved *achieved, double peak_gflops,
+static void set_percent(struct th_arena *arena, const struct th_flop_row *row, double peak_gflops,
                         const struct recheck *recheck) {
-    struct th_ratio percent = achieved->gflops;
-    double share = achieved->gflops.value / peak_gflops;
-    const char *note = "", *reason = NULL;
+    struct th_ratio percent = row->gflops;
+    double share = row->gflops.value / peak_gflops;
+    const char *note = NULL, *reason = NULL;
     percent.value = 100 * share;
     if (share > 1 && share <= MOST_BOOST && recheck->is_done) {
-        peak_gflops = achieved->gflops.value;
+        peak_gflops = row->gflops.value;
         percent.value = 100;
         note = "a little above the measured peak, as when the clock ran faster for the program, so "
                "the row's own rate is taken as its peak";
     } else if (share > 1) {
-        reason = reason_to_withhold(object, achieved, share, recheck);
+        reason = reason_to_withhold(row, share, recheck);
         note = "above the peak: the declared flops are too many, or their precision or threads are "
                "wrong";
     }
-    set_metric(object, "peak-gflops", "GFLOP/s",
-               &(struct th_ratio){peak_gflops, ORIGIN_CLOCK, .coverage = 1}, "");
+    add_metric(arena, row->region, "peak-gflops", "GFLOP/s", measured(peak_gflops), NULL);
     if (reason)
-        withhold_percent(object, reason);
+        withhold_percent(arena, row->region, reason);
     else
-        set_metric(object, "percent-of-peak", "%", &percent, note);
+        add_metric(arena, row->region, "percent-of-peak", "%", percent, note);
 }
 
-static void set_row(json_t *object, const struct th_achieved *achieved,
+static void set_row(struct th_arena *arena, const struct th_flop_row *row,
                     const struct th_machine_peak *peak, const struct recheck *recheck) {
-    if (achieved->why_no_peak) {
-        withhold_percent(object, achieved->why_no_peak);
+    struct th_region *region = row->region;
+    if (row->why_no_peak) {
+        withhold_percent(arena, region, row->why_no_peak);
         return;
     }
-    struct th_roof roofline = th_roofline_of(&achieved->work, &peak->rates, th_peak_cores(peak));
-    set_percent(object, achieved, roofline.gflops, recheck);
-    json_t *facts =
-        json_pack("{s:s, s:f}", "precision", precision_of(achieved), "cores", roofline.cores);
+    struct th_roof roofline = th_roofline_of(&row->work, &peak->rates, th_peak_cores(peak));
+    TH_RESERVE(arena, region->metrics, region->metrics.count + 3);
+    set_percent(arena, row, roofline.gflops, recheck);
+    if (!TH_NEW(arena, region->roofline))
+        return;
+    region->roofline->precision = precision_of(row);
+    region->roofline->cores = th_real(roofline.cores);
     if (roofline.bound != BOUND_UNKNOWN)
-        set_verdict(object, facts, achieved, &roofline);
-    json_object_set_new(object, "roofline", facts);
+        set_verdict(arena, row, &roofline);
 }
 
-static void set_unavailable(json_t *result, const char *reason) {
-    json_object_set_new(
-        result, "peak",
-        json_pack("{s:s, s:o}", "source", "unavailable", "reason", th_json_text(reason)));
+struct th_peak *th_peak_record(struct th_arena *arena, const struct th_machine_peak *peak) {
+    const struct th_rates *rates = &peak->rates;
+    struct th_peak *record = th_arena_take(arena, sizeof *record);
+    if (!record)
+        return NULL;
+    *record = (struct th_peak){.source = peak->is_fresh ? "measured" : "cached",
+                               .kernel = th_text(arena, rates->kernel),
+                               .cores = th_whole(th_peak_cores(peak)),
+                               .measured_at = th_number(rates->measured_at),
+                               .busy = th_flag(rates->was_busy)};
+    if (TH_NEW(arena, record->gflops))
+        *record->gflops =
+            (struct th_peak_gflops){.double_precision = th_real(rates->gflops[DOUBLE]),
+                                    .single_precision = th_real(rates->gflops[SINGLE])};
+    for (enum th_level level = 0; level < LEVELS; level++)
+        if (rates->read_gbs[level] > 0)
+            TH_APPEND(
+                arena, record->reads,
+                (struct th_bandwidth){th_peak_level_names[level], th_real(rates->read_gbs[level]),
+                                      .bytes = rates->bytes[level] ? th_whole(rates->bytes[level])
+                                                                   : NO_NUMBER});
+    if (rates->team_cores && TH_NEW(arena, record->shared_memory))
+        *record->shared_memory = (struct th_bandwidth){.gb_per_second = th_real(rates->team_gbs),
+                                                       .cores = th_whole(rates->team_cores)};
+    return record;
 }
 
-void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
-                    const struct th_peak_row *rows, size_t count) {
-    struct th_achieved achieved;
-    size_t first = 0;
-    while (first < count && !achieved_of(&rows[first], &achieved))
-        first++;
-    int setting = first < count ? th_peak_setting() : PEAK_OFF;
+static void set_unavailable(struct th_result *result, const char *reason) {
+    if (TH_NEW(&result->arena, result->peak))
+        *result->peak =
+            (struct th_peak){.source = "unavailable", .reason = th_text(&result->arena, reason)};
+}
+
+void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot,
+                    struct th_flop_rows rows) {
+    int setting = rows.count > 0 ? th_peak_setting() : PEAK_OFF;
     if (setting == PEAK_OFF)
         return;
     if (setting < 0) {
@@ -424,7 +431,7 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
     struct recheck recheck = {0};
     th_peak_open(&peak);
     if (setting == PEAK_AUTO)
-        measure_if_needed(&peak, snapshot, rows, count, &recheck);
+        measure_if_needed(&peak, snapshot, rows, &recheck);
     if (!peak.is_known) {
         set_unavailable(
             result,
@@ -433,8 +440,7 @@ void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
                 : "none is cached, and TALLYHO_PEAK is `cached`; run `tallyho doctor` once");
         return;
     }
-    json_object_set_new(result, "peak", th_peak_to_json(&peak));
-    for (size_t i = first; i < count; i++)
-        if (achieved_of(&rows[i], &achieved))
-            set_row(rows[i].object, &achieved, &peak, &recheck);
+    result->peak = th_peak_record(&result->arena, &peak);
+    FOR_EACH (row, rows)
+        set_row(&result->arena, row, &peak, &recheck);
 }

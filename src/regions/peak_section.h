@@ -1,24 +1,21 @@
 /* The peak and the roofline in a result of regions. */
 #pragma once
 
-#include "count/events/count.h"
-#include "machine/peak/rates.h"
-#include "regions/snapshot.h"
+#include "machine/peak/peak.h"
+#include "regions/figures.h"
+#include "result/types.h"
 
-/* ---- What a row achieved ----
- * What a row of regions did, in the terms of the roofline. */
+/* A known peak, as a result has it. NULL without memory. */
+struct th_peak *th_peak_record(struct th_arena *arena, const struct th_machine_peak *peak);
 
-/* A region's object or the total's, and what it was made from. */
-struct th_peak_row {
-    json_t *object;
-    const struct th_part *parts;
-    size_t count;
-    bool is_inclusive;
-};
+/* The regions, classes of sizes and total that did flops, with what each achieved. */
+struct th_flop_rows LIST_OF(struct th_flop_row);
 
-/* ---- The section ----
- * Adds the peak to a result, and to each row with flops its percent of peak and its verdict. */
+/* Adds the region, whose `figures` are the sum of `parts`, unless it has no flops or no time. */
+void th_flop_rows_add(struct th_arena *arena, struct th_flop_rows *rows, struct th_region *region,
+                      struct th_parts parts, const struct th_region_counts *figures);
 
-/* This may measure the peak, if that disturbs nothing. */
-void th_peak_add_to(json_t *result, const struct th_snapshot *snapshot,
-                    const struct th_peak_row *rows, size_t count);
+/* If there are rows, this adds the peak to the result, and to each row its percent of peak and its
+ * verdict. It may measure the peak, if that disturbs nothing. */
+void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot,
+                    struct th_flop_rows rows);

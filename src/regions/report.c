@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "base/uncounted.h"
 #include "regions/process.h"
+#include "regions/section.h"
 #include "regions/signal_thread.h"
-#include "regions/sizes.h"
-#include "report/legacy_tables.h"
-#include "result/document.h"
+#include "report/report.h"
+#include "result/result.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -59,7 +59,7 @@ static void refresh(struct th_thread *thread) {
     }
 }
 
-static json_t *make_result(struct th_thread *caller) {
+static void make_result(struct th_result *result, struct th_thread *caller) {
     struct th_snapshot snapshot = {0};
     const struct th_process_log *log = th_process_log();
     pthread_mutex_lock(&snapshot_lock);
@@ -69,19 +69,19 @@ static json_t *make_result(struct th_thread *caller) {
         th_snapshot_add(&snapshot, &(struct th_store_view){log, .open_until = LOAD(log->ended_at)
                                                                                   ?: UNTIL_NOW});
     pthread_mutex_unlock(&snapshot_lock);
-    json_t *result = th_document_of_this_process();
-    th_sizes_add_to(result, &snapshot);
+    th_result_open_for(result, getpid());
+    th_regions_add_to(result, &snapshot);
     th_snapshot_free(&snapshot);
-    return result;
 }
 
 /* To the stream if there is one, else to the path. */
 static int deliver(FILE *stream, const char *path, tallyho_format format) {
     struct th_visit visit = th_visit_begin();
-    json_t *result = make_result(visit.thread);
+    struct th_result result;
+    make_result(&result, visit.thread);
     int status =
-        path ? th_document_save(result, path, format) : th_document_write(result, stream, format);
-    json_decref(result);
+        path ? th_result_save(&result, path, format) : th_result_write(&result, stream, format);
+    th_result_close(&result);
     th_visit_end(&visit);
     return status;
 }
@@ -96,12 +96,12 @@ UNCOUNTED int tallyho_regions_save(const char *path) {
 
 /* Not stderr itself, which the program may have locked or closed, unless descriptors have run out.
  */
-static void print_table(json_t *result) {
+static void print_table(struct th_result *result) {
     int file = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     if (file < 0 && errno == EBADF)
         return;
     FILE *stream = file >= 0 ? fdopen(file, "w") : NULL;
-    if (th_document_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
+    if (th_result_write(result, stream ?: stderr, TALLYHO_FORMAT_TABLE) == -ENOMEM)
         th_complain("cannot report the regions: %s", tallyho_error());
     if (stream)
         fclose(stream);
@@ -119,17 +119,18 @@ static void report(struct th_thread *caller, bool wants_table) {
         *path = '\0';
     if (!wants_table && !*path)
         return;
-    json_t *result = make_result(caller);
+    struct th_result result;
+    make_result(&result, caller);
     bool is_whole = !th_shortage();
-    if (*path && th_document_save(result, path, TALLYHO_FORMAT_JSON) < 0) {
+    if (*path && th_result_save(&result, path, TALLYHO_FORMAT_JSON) < 0) {
         if (is_whole) /* the table may fit in memory where the JSON text did not */
             th_shortage_forget();
-        th_document_warn(result, "TALLYHO_OUTPUT: %s", tallyho_error());
+        th_result_warn(&result, "TALLYHO_OUTPUT: %s", tallyho_error());
         wants_table = true;
     }
     if (wants_table)
-        print_table(result);
-    json_decref(result);
+        print_table(&result);
+    th_result_close(&result);
 }
 
 static void report_for_signal(void) {

@@ -1,6 +1,7 @@
 /* A copy of the figures in one or more stores, taken while their threads may be running. */
 #pragma once
 
+#include "base/arena.h"
 #include "regions/store.h"
 
 /* Where a piece of another process's store is in ours. */
@@ -34,9 +35,17 @@ struct th_thread_copy {
 /* What a region did with everything inside it, or by itself. */
 struct th_side {
     uint64_t ticks;
-    struct th_declared declared;
-    const uint64_t *words;
+    const struct th_declared *declared; /* NULL if nothing was */
+    const uint64_t *words;              /* NULL if its thread counts no events */
 };
+
+/* The calls in one bucket of a histogram. Most buckets are empty, and so are not copied. */
+struct __attribute__((packed)) th_bucket_calls {
+    uint64_t calls;
+    uint16_t bucket;
+};
+
+struct th_parts LIST_OF(struct th_part);
 
 /* One region on one thread. */
 struct th_part {
@@ -47,16 +56,17 @@ struct th_part {
     uint64_t threads; /* above 1 when later threads have added to the figures of an ended one */
     uint64_t finished, open, stray_ends, cut_short, shortest, longest;
     struct th_side inclusive, exclusive;
-    const struct th_histogram *histogram; /* of the finished calls but the latest; may be NULL */
-    unsigned latest_bucket;
+    struct LIST_OF(struct th_bucket_calls) buckets; /* of the finished calls; one may recur */
+    struct th_parts classes;                        /* of a BLAS routine: see sizes.h */
 };
 
-/* Adds its finished calls to BUCKET_COUNT buckets. */
-static inline void th_part_add_buckets(const struct th_part *part, uint64_t *buckets) {
-    if (part->latest_bucket < BUCKET_COUNT)
-        buckets[part->latest_bucket]++;
-    for (size_t i = 0; part->histogram && i < part->histogram->span; i++)
-        buckets[part->histogram->low + i] += part->histogram->buckets[i];
+static inline const struct th_side *th_side_of(const struct th_part *part, bool is_inclusive) {
+    return is_inclusive ? &part->inclusive : &part->exclusive;
+}
+
+static inline const struct th_declared *th_declared_in(const struct th_side *side) {
+    static const struct th_declared nothing;
+    return side->declared ?: &nothing;
 }
 
 struct th_logged_call {
@@ -67,46 +77,33 @@ struct th_logged_call {
 };
 
 /* One thread's calls, in the order in which they began. */
-struct th_lane {
-    struct th_lane *next; /* a process's lanes follow one another */
+struct th_call_list {
     const struct th_thread_copy *thread;
     const void *process; /* only to compare */
     char program[sizeof((struct th_process_log){0}).program + 1];
-    struct th_logged_call *calls;
-    size_t count;
+    struct LIST_OF(struct th_logged_call) calls;
     uint64_t dropped;
     uint32_t limit, later_threads;
     bool lacks_an_end; /* its open calls end at its last probe */
 };
 
-/* Start it at zero. */
+/* Those of one process follow one another. */
+struct th_call_lists LIST_OF(struct th_call_list);
+
+/* Start it at zero. If memory runs out, a part of it is left out and a shortage is noted. */
 struct th_snapshot {
-    struct th_part *parts;
-    size_t count, room;
+    struct th_arena arena;
+    struct th_parts parts;
     struct th_part calibration[2]; /* the first store's; `name` is NULL if there is none */
-    struct th_lane *lanes, *last_lane;
+    struct th_call_lists call_lists;
     const char *warning;
     bool has_stores; /* a program has used the shared store, even if no region is left */
     bool is_incomplete;
-    bool is_detail;    /* of another snapshot, and so must be held against the peak that that got */
     bool lacks_an_end; /* a region is open in a process whose end was not seen */
-    struct th_snapshot_block *blocks; /* the memory behind all these pointers */
 };
 
 /* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the
  * snapshot says that it is incomplete. */
 void th_snapshot_add(struct th_snapshot *snapshot, const struct th_store_view *view);
-
-/* Zeroed memory that lasts as long as the snapshot. Without any, the snapshot is incomplete. */
-void *th_snapshot_allocate(struct th_snapshot *snapshot, size_t bytes);
-
-/* Turns one of the store's pointers into ours. NULL if `bytes` from there are not in the store, and
- * then the snapshot is incomplete. */
-const void *th_snapshot_follow(struct th_snapshot *snapshot, const struct th_store_view *view,
-                               const void *pointer, size_t bytes, size_t alignment);
-
-#define TH_FOLLOW(snapshot, view, pointer, bytes)                                                  \
-    ((__typeof__(pointer))th_snapshot_follow(snapshot, view, pointer, bytes,                       \
-                                             __alignof__(*(pointer))))
 
 void th_snapshot_free(struct th_snapshot *snapshot);

@@ -142,17 +142,17 @@ struct th_work {
     unsigned threads; /* 0 means 1 */
 };
 
-struct th_amount {
+struct th_work_sum {
     uint64_t flops, bytes;
     uint64_t single_flops; /* a part of `flops` */
 };
 
 /* A sum of declarations. It has only integers, since a probe must not add to counted flops. */
 struct th_declared {
-    struct th_amount all;
-    uint64_t largest_bytes;    /* in one declaration */
-    struct th_amount parallel; /* the part of `all` that several threads shared */
-    uint64_t per_thread;       /* that part's flops and bytes, each call's divided by its threads */
+    struct th_work_sum all;
+    uint64_t largest_bytes;      /* in one declaration */
+    struct th_work_sum parallel; /* the part of `all` that several threads shared */
+    uint64_t per_thread; /* that part's flops and bytes, each call's divided by its threads */
     uint64_t most_threads;
 };
 

@@ -227,15 +227,15 @@ static void turn_events(struct th_thread *thread, struct th_record *record, enum
     }
 }
 
-static void clear_amount(struct th_amount *amount) {
+static void clear_work(struct th_work_sum *amount) {
     STORE(amount->flops, 0);
     STORE(amount->bytes, 0);
     STORE(amount->single_flops, 0);
 }
 
 static void clear_declared(struct th_declared *declared) {
-    clear_amount(&declared->all);
-    clear_amount(&declared->parallel);
+    clear_work(&declared->all);
+    clear_work(&declared->parallel);
     STORE(declared->largest_bytes, 0);
     STORE(declared->per_thread, 0);
     STORE(declared->most_threads, 0);

@@ -133,7 +133,7 @@ void th_thread_end(struct th_thread *thread);
 /* Ends the innermost region, which the program has failed to. */
 void th_thread_cut_short(struct th_thread *thread);
 
-ALWAYS_INLINE void th_amount_add(struct th_amount *amount, struct th_work work) {
+ALWAYS_INLINE void th_work_add(struct th_work_sum *amount, struct th_work work) {
     ADD(amount->flops, work.flops);
     ADD(amount->bytes, work.bytes);
     if (work.is_single)
@@ -141,12 +141,12 @@ ALWAYS_INLINE void th_amount_add(struct th_amount *amount, struct th_work work) 
 }
 
 ALWAYS_INLINE void th_declared_add(struct th_declared *total, struct th_work work) {
-    th_amount_add(&total->all, work);
+    th_work_add(&total->all, work);
     if (UNLIKELY(work.bytes > total->largest_bytes))
         STORE(total->largest_bytes, work.bytes);
     if (LIKELY(work.threads <= 1))
         return;
-    th_amount_add(&total->parallel, work);
+    th_work_add(&total->parallel, work);
     ADD(total->per_thread, (work.flops + work.bytes) / work.threads);
     if (work.threads > total->most_threads)
         STORE(total->most_threads, work.threads);

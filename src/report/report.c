@@ -13,7 +13,6 @@
 #include "result/result.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,17 +88,6 @@ enum th_media th_text_medium(const struct th_report_options *options) {
 
 /* ---- Writing ---- */
 
-/* The program may have a locale of its own, with a decimal comma. */
-static locale_t enter_c_locale(void) {
-    return uselocale(th_needed(newlocale(LC_ALL_MASK, "C", (locale_t)0)));
-}
-
-static void leave_c_locale(locale_t before) {
-    locale_t plain = uselocale(before);
-    if (plain != before)
-        freelocale(plain);
-}
-
 static void print_csv(const void *view, FILE *stream) {
     th_draw_csv(view, stream);
 }
@@ -117,12 +105,12 @@ int th_views_write(const struct th_view *views, size_t count, tallyho_format for
     FILE *memory = th_memory_stream(&text, &length);
     if (!memory)
         return th_shortage_check();
-    locale_t before = enter_c_locale();
+    locale_t before = th_c_locale_enter();
     for (size_t i = 0; i < count; i++) {
         fputs(i > 0 ? "\n" : "", memory);
         th_draw_text(&views[i], style, memory);
     }
-    leave_c_locale(before);
+    th_c_locale_leave(before);
     fclose(memory);
     int status = th_shortage() == ENOMEM ? th_shortage_check()
                  : stream                ? th_output_send(stream, text, length)
@@ -143,12 +131,12 @@ static int write_results(struct th_result *results, size_t count, tallyho_format
     if (!views)
         return th_shortage_check();
     int status = 0;
-    locale_t before = enter_c_locale();
+    locale_t before = th_c_locale_enter();
     for (size_t i = 0; status == 0 && i < count; i++) {
         views[i].medium = format == TALLYHO_FORMAT_CSV ? IN_CSV : th_text_medium(options);
         status = th_view_result(&views[i], &results[i], options);
     }
-    leave_c_locale(before);
+    th_c_locale_leave(before);
     status = status ?: th_views_write(views, count, format, path, stream);
     for (size_t i = 0; i < count; i++)
         th_view_close(&views[i]);

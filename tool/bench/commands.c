@@ -100,9 +100,12 @@ int th_commands_open_store(struct th_commands *commands, const struct th_pass *p
 json_t *th_commands_read_store(struct th_commands *commands, const struct th_children *children) {
     if (!th_host_is_used(&commands->host))
         return NULL;
-    json_t *found = json_object(), *result = commands->runner.result, *warning;
-    if (th_host_finish(&commands->host, found, children->command.pid, children->end.ticks) < 0)
+    struct th_result typed = {0};
+    json_t *result = commands->runner.result, *warning;
+    if (th_host_finish(&commands->host, &typed, children->command.pid, children->end.ticks) < 0)
         th_document_warn(result, "%s", tallyho_error());
+    json_t *found = th_record_to_json(&th_result_shape, &typed);
+    th_result_close(&typed);
     size_t i;
     json_array_foreach (json_object_get(found, "warnings"), i, warning) {
         th_document_warn(result, "%s", json_string_value(warning));

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "count/sources/meter.h"
 #include "regions/host.h"
-#include "regions/sizes.h"
 #include "result/document.h"
 #include "result/ending.h"
 
@@ -22,9 +21,13 @@ static uint64_t value_of(const json_t *counts, const char *event) {
 static void copy_regions(struct th_repeats *repeats, struct th_snapshot *snapshot) {
     const struct th_children *children = &repeats->commands.children;
     json_t *result = repeats->commands.runner.result;
-    if (th_host_copy(&repeats->commands.host, snapshot, result, children->command.pid,
+    struct th_result typed = {0};
+    if (th_host_copy(&repeats->commands.host, snapshot, &typed, children->command.pid,
                      children->end.ticks) < 0)
         th_document_warn(result, "%s", tallyho_error());
+    FOR_EACH (warning, typed.warnings)
+        th_document_warn(result, "%s", *warning);
+    th_result_close(&typed);
 }
 
 /* A timeline makes a snapshot large, so when there are many the quickest and the slowest go. */
@@ -192,8 +195,12 @@ static void add_regions(struct th_repeats *repeats, json_t *result) {
         chosen--;
     struct th_snapshot *snapshot = &repeats->timed[chosen].snapshot;
     th_counted_run_join(snapshot, &repeats->counted);
+    struct th_result typed = {0};
+    th_record_from_json(&typed.arena, &th_result_shape, result, &typed);
     if (snapshot->has_stores || snapshot->is_incomplete)
-        th_sizes_add_to(result, snapshot);
+        th_regions_add_to(&typed, snapshot);
+    json_object_update_new(result, th_record_to_json(&th_result_shape, &typed));
+    th_result_close(&typed);
 }
 
 static void add_region_statistics(json_t *regions, const json_t *summaries) {

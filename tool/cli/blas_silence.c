@@ -2,7 +2,7 @@
 
 #include "../../bindings/blas/routines.h"
 #include "base/process.h"
-#include "result/document.h"
+#include "result/result.h"
 #include "symbols/file.h"
 
 #include <stdlib.h>
@@ -13,10 +13,9 @@ struct contents {
     bool has_loader, defines_routines, imports_routines;
 };
 
-static bool has_routine(const json_t *result) {
-    const json_t *regions = json_object_get(result, "regions");
-    for (size_t i = 0; i < json_array_size(regions); i++)
-        if (json_object_get(json_array_get(regions, i), "sizes"))
+static bool has_routine(const struct th_result *result) {
+    FOR_EACH (region, result->regions)
+        if (region->sizes.at)
             return true;
     return false;
 }
@@ -62,7 +61,7 @@ static const char *cause_in(const struct th_elf_file *file) {
     return NULL;
 }
 
-static bool explain_by_file(json_t *result, const char *program) {
+static bool explain_by_file(struct th_result *result, const char *program) {
     char *found = th_program_find(program, X_OK);
     struct th_elf_file file = {0};
     const char *cause = NULL;
@@ -71,22 +70,22 @@ static bool explain_by_file(json_t *result, const char *program) {
         th_elf_close(&file);
     }
     if (cause)
-        th_document_warn(result, "no BLAS or LAPACK call was seen: %s %s", found ?: program, cause);
+        th_result_warn(result, "no BLAS or LAPACK call was seen: %s %s", found ?: program, cause);
     free(found);
     return cause;
 }
 
-void blas_explain_silence(json_t *result, char **command) {
+void blas_explain_silence(struct th_result *result, char **command) {
     if (has_routine(result))
         return;
-    if (th_json_get_whole(result, "exit_status") == STATUS_NOT_FOUND)
-        th_document_warn(
+    if (th_whole_of(result->exit_status) == STATUS_NOT_FOUND)
+        th_result_warn(
             result, "if the loader said \"cannot allocate memory in static TLS block\", as it "
                     "does for ThreadSanitizer, set GLIBC_TUNABLES=" STATIC_TLS_TUNABLE "=1000000");
     if (!explain_by_file(result, command[0]))
-        th_document_warn(
-            result, "no BLAS or LAPACK call was seen. Either none was made, or the BLAS is "
-                    "linked statically into its caller, or is called only from inside a library "
-                    "linked with -Bsymbolic, or a child is setuid or was started without "
-                    "LD_AUDIT. `tallyho profile` shows where the time went in any program");
+        th_result_warn(result,
+                       "no BLAS or LAPACK call was seen. Either none was made, or the BLAS is "
+                       "linked statically into its caller, or is called only from inside a library "
+                       "linked with -Bsymbolic, or a child is setuid or was started without "
+                       "LD_AUDIT. `tallyho profile` shows where the time went in any program");
 }

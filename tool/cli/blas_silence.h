@@ -1,9 +1,9 @@
 /* Why `tallyho blas` may have seen no call. */
 #pragma once
 
-#include <jansson.h>
+#include "result/types.h"
 
 #define STATIC_TLS_TUNABLE "glibc.rtld.optional_static_tls"
 
 /* If the result has no routine, this looks at the command's file and adds a warning. */
-void blas_explain_silence(json_t *result, char **command);
+void blas_explain_silence(struct th_result *result, char **command);

@@ -114,10 +114,7 @@ static void print_regions_so_far(void) {
     struct th_result result;
     th_result_open(&result, subject->words);
     TH_RESERVE(&result.arena, result.regions, 0);
-    int status;
-    WITH_DOCUMENT(&result, status = th_host_read(&measurement->host, document, subject->command.pid,
-                                                 tallyho_clock_ticks()));
-    if (status < 0)
+    if (th_host_read(&measurement->host, &result, subject->command.pid, tallyho_clock_ticks()) < 0)
         th_result_warn(&result, "%s", tallyho_error());
     th_result_show(&result, stderr, &measurement->options->report);
     const char *output = measurement->options->subject.output;
@@ -164,10 +161,7 @@ static int report(struct measurement *measurement) {
     struct th_count counts[MAX_EVENTS];
     subject_counts(subject, counts);
     measurement->host.most_cost_ns = most_cost_ns(counts, total);
-    int status;
-    WITH_DOCUMENT(result, status = th_host_finish(&measurement->host, document,
-                                                  subject->command.pid, subject->end_ticks));
-    if (status < 0)
+    if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
     if (subject_cache_model(&options->subject) && !result->cache_model)
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
@@ -176,7 +170,7 @@ static int report(struct measurement *measurement) {
                        "any regions are left out, since `ulimit -f` leaves no room for their "
                        "shared memory; raise it. Programs print their own tables");
     else if (measurement->extras->remark)
-        WITH_DOCUMENT(result, measurement->extras->remark(document, subject->words));
+        measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
         WITH_DOCUMENT(result, th_noise_report_load(measurement->noise, document));
@@ -187,7 +181,7 @@ static int report(struct measurement *measurement) {
     int shown = th_result_show(result, stderr, &options->report);
     if (!options->subject.output)
         return shown;
-    status = 0;
+    int status = 0;
     if (options->interval_ns)
         WITH_DOCUMENT(result, status = th_samples_add_to(document, "interval",
                                                          &measurement->intervals.samples, 0));

@@ -4,8 +4,6 @@
 #include "count/events/event.h"
 #include "subject.h"
 
-#include <jansson.h>
-
 struct stat_options {
     struct subject_options subject;
     struct th_report_options report;
@@ -27,8 +25,9 @@ int stat_options_check_trace(const struct stat_options *options);
 /* What a subcommand does beyond `stat`. Zero means nothing. */
 struct stat_extras {
     int table_signal; /* prints the regions so far, and is not passed on to the command */
-    void (*remark)(json_t *result, char **command); /* may add to the result before it is shown */
-    bool warns_of_load;                             /* of other processes, which lowers the rates */
+    /* May add to the result before it is shown. */
+    void (*remark)(struct th_result *result, char **command);
+    bool warns_of_load; /* of other processes, which lowers the rates */
 };
 
 /* Returns the exit status. */

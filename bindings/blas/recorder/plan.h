@@ -1,7 +1,7 @@
 /* How to measure the calls of one binding, worked out at the first. */
 #pragma once
 
-#include "regions/size_names.h"
+#include "regions/sizes.h"
 #include "routines.h"
 
 #include <tallyho.h>

@@ -37,9 +37,9 @@ static void describe(const struct th_allowed_cores *allowed, char *text, size_t 
     snprintf(text, size,
              "%s, %s, %s, %ld CPUs, %" PRIu64 " kHz, caches %" PRIu64 " %" PRIu64 " %" PRIu64
              ", method %d",
-             th_is_plain(name) ? name : "", design, th_kernel_widest()->name,
-             sysconf(_SC_NPROCESSORS_ONLN), allowed->top_khz, bytes[LEVEL_L1D], bytes[LEVEL_L2],
-             bytes[LEVEL_LLC], METHOD);
+             th_is_plain(name) && !strpbrk(name, "\"\\") ? name : "", design,
+             th_kernel_widest()->name, sysconf(_SC_NPROCESSORS_ONLN), allowed->top_khz,
+             bytes[LEVEL_L1D], bytes[LEVEL_L2], bytes[LEVEL_LLC], METHOD);
 }
 
 /* FNV-1a. */
@@ -68,11 +68,51 @@ static bool is_own_file(const struct stat *status) {
     return S_ISREG(status->st_mode) && status->st_uid == geteuid();
 }
 
-static bool parse(const struct th_peak_cache *cache, const char *text, size_t length,
-                  struct th_rates *rates) {
-    json_auto_t *object = json_loadb(text, length, 0, NULL);
-    const char *machine = json_string_value(json_object_get(object, "machine"));
-    return machine && strcmp(machine, cache->machine) == 0 && th_rates_from_json(object, rates);
+/* The file, for printf() and for scanf(), to which each stretch of white space means any or none.
+ * Zeros stand for what was not measured. */
+#define CACHE_FORMAT(KERNEL, MACHINE, WORD, REAL)                                                  \
+    "{\n"                                                                                          \
+    "  \"kernel\": \"" KERNEL "\",\n"                                                              \
+    "  \"gflops\": { \"double\": " REAL ", \"single\": " REAL " },\n"                              \
+    "  \"reads\": {\n"                                                                             \
+    "    \"l1d\": { \"bytes\": %" PRIu64 ", \"gb_per_second\": " REAL " },\n"                      \
+    "    \"l2\": { \"bytes\": %" PRIu64 ", \"gb_per_second\": " REAL " },\n"                       \
+    "    \"llc\": { \"bytes\": %" PRIu64 ", \"gb_per_second\": " REAL " },\n"                      \
+    "    \"memory\": { \"gb_per_second\": " REAL " }\n"                                            \
+    "  },\n"                                                                                       \
+    "  \"shared_memory\": { \"cores\": %u, \"gb_per_second\": " REAL " },\n"                       \
+    "  \"measured_at\": %" PRId64 ",\n"                                                            \
+    "  \"busy\": " WORD ",\n"                                                                      \
+    "  \"machine\": \"" MACHINE "\",\n"                                                            \
+    "  \"tried_cores\": %u\n"                                                                      \
+    "}\n"
+
+/* These two need the C locale, since the program's may have a decimal comma. */
+static bool parse(const struct th_peak_cache *cache, const char *text, struct th_rates *rates) {
+    char busy[6], machine[sizeof cache->machine];
+    int end = 0;
+    *rates = (struct th_rates){0};
+    /* NOLINTNEXTLINE(cert-err34-c): the values are checked below */
+    sscanf(text, " " CACHE_FORMAT("%15[^\"]", "%255[^\"]", "%5[a-z]", "%lf") "%n", rates->kernel,
+           &rates->gflops[TALLYHO_PRECISION_DOUBLE], &rates->gflops[TALLYHO_PRECISION_SINGLE],
+           &rates->bytes[LEVEL_L1D], &rates->read_gbs[LEVEL_L1D], &rates->bytes[LEVEL_L2],
+           &rates->read_gbs[LEVEL_L2], &rates->bytes[LEVEL_LLC], &rates->read_gbs[LEVEL_LLC],
+           &rates->read_gbs[LEVEL_MEMORY], &rates->team_cores, &rates->team_gbs,
+           &rates->measured_at, busy, machine, &rates->tried_cores, &end);
+    if (end == 0 || text[end] || strcmp(machine, cache->machine) != 0)
+        return false;
+    rates->was_busy = strcmp(busy, "false") != 0;
+    return th_rates_are_sound(rates);
+}
+
+static void format(const struct th_peak_cache *cache, const struct th_rates *rates,
+                   char text[LARGEST_FILE]) {
+    snprintf(text, LARGEST_FILE, CACHE_FORMAT("%s", "%s", "%s", "%#.17g"), rates->kernel,
+             rates->gflops[TALLYHO_PRECISION_DOUBLE], rates->gflops[TALLYHO_PRECISION_SINGLE],
+             rates->bytes[LEVEL_L1D], rates->read_gbs[LEVEL_L1D], rates->bytes[LEVEL_L2],
+             rates->read_gbs[LEVEL_L2], rates->bytes[LEVEL_LLC], rates->read_gbs[LEVEL_LLC],
+             rates->read_gbs[LEVEL_MEMORY], rates->team_cores, rates->team_gbs, rates->measured_at,
+             rates->was_busy ? "true" : "false", cache->machine, rates->tried_cores);
 }
 
 /* False if the file is missing, damaged, another user's or about another machine. */
@@ -85,30 +125,26 @@ static bool peak_cache_load(const struct th_peak_cache *cache, struct th_rates *
     char text[LARGEST_FILE];
     struct stat status;
     ssize_t length =
-        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, sizeof text) : -1;
+        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, sizeof text - 1) : -1;
     close(file);
-    /* To Jansson, an allocation that fails is damage. If memory is still short at the second try,
-     * whatever is made next will note that. */
-    for (int tries = 0; length > 0 && tries < 2; tries++)
-        if (parse(cache, text, (size_t)length, rates))
-            return true;
-    return false;
+    text[MAX(length, 0)] = '\0';
+    locale_t before = th_c_locale_enter();
+    bool is_sound = parse(cache, text, rates);
+    th_c_locale_leave(before);
+    return is_sound;
 }
 
 int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates) {
-    json_auto_t *object = rates ? th_rates_to_json(rates) : json_object();
-    json_object_set_new(object, "machine", json_string(cache->machine));
-    json_object_set_new(object, "tried_cores", json_integer(rates ? rates->tried_cores : 0));
-    char text[LARGEST_FILE];
-    size_t length = json_dumpb(object, text, sizeof text - 1, JSON_INDENT(2));
-    if (length == 0 || length >= sizeof text || th_shortage() == ENOMEM)
-        return FAIL_MEMORY();
-    text[length++] = '\n';
+    char text[LARGEST_FILE] = "{}\n";
+    locale_t before = th_c_locale_enter();
+    if (rates)
+        format(cache, rates, text);
+    th_c_locale_leave(before);
     /* Saving would follow a link, and wait at a pipe. */
     struct stat status;
     if (lstat(cache->path, &status) == 0 && !is_own_file(&status) && unlink(cache->path) != 0)
         return th_fail_errno("cannot replace \"%s\"", cache->path);
-    return th_output_save(cache->path, text, length);
+    return th_output_save(cache->path, text, strlen(text));
 }
 
 /* Makes up to `depth` folders above `path`. Under sudo, root must not leave its own in a user's
@@ -245,11 +281,4 @@ bool th_peak_recheck(const struct th_machine_peak *peak, struct th_rates *rates)
     th_trials_raise_flops(rates);
     rates->was_busy = th_trials_machine_is_busy();
     return true;
-}
-
-json_t *th_peak_to_json(const struct th_machine_peak *peak) {
-    json_t *object = json_pack("{s:s, s:i}", "source", peak->is_fresh ? "measured" : "cached",
-                               "cores", (int)th_peak_cores(peak));
-    json_object_update_new(object, th_rates_to_json(&peak->rates));
-    return object;
 }

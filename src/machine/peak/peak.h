@@ -60,6 +60,3 @@ bool th_peak_recheck(const struct th_machine_peak *peak, struct th_rates *rates)
 static inline unsigned th_peak_cores(const struct th_machine_peak *peak) {
     return (unsigned)th_cpus_count(&peak->allowed.cores);
 }
-
-/* A known peak, as a result's "peak". */
-json_t *th_peak_to_json(const struct th_machine_peak *peak);

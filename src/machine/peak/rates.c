@@ -6,67 +6,20 @@
 
 const char *const th_peak_level_names[LEVELS] = {"l1d", "l2", "llc", "memory"};
 
-json_t *th_rates_to_json(const struct th_rates *rates) {
-    json_t *levels = json_object();
-    for (enum th_level level = 0; level < LEVELS; level++) {
-        json_t *bytes = rates->bytes[level] ? json_integer((json_int_t)rates->bytes[level]) : NULL;
-        json_auto_t *object =
-            json_pack("{s:o*, s:f}", "bytes", bytes, "gb_per_second", rates->read_gbs[level]);
-        if (rates->read_gbs[level] > 0)
-            json_object_set(levels, th_peak_level_names[level], object);
-    }
-    json_t *team = rates->team_cores ? json_pack("{s:i, s:f}", "cores", (int)rates->team_cores,
-                                                 "gb_per_second", rates->team_gbs)
-                                     : NULL;
-    return json_pack("{s:s, s:{s:f, s:f}, s:o, s:o*, s:I, s:b}", "kernel", rates->kernel, "gflops",
-                     "double", rates->gflops[TALLYHO_PRECISION_DOUBLE], "single",
-                     rates->gflops[TALLYHO_PRECISION_SINGLE], "reads", levels, "shared_memory",
-                     team, "measured_at", (json_int_t)rates->measured_at, "busy", rates->was_busy);
-}
-
 /* From an emulator to far beyond any machine. */
 static bool is_rate(double rate) {
     return rate > 1e-6 && rate < 1e6;
 }
 
-static bool take_level(json_t *levels, enum th_level level, struct th_rates *rates) {
-    json_t *object = json_object_get(levels, th_peak_level_names[level]);
-    json_int_t bytes = 0;
-    if (!object)
-        return level != LEVEL_MEMORY;
-    bool is_whole = json_unpack(object, "{s?I, s:F}", "bytes", &bytes, "gb_per_second",
-                                &rates->read_gbs[level]) == 0;
-    rates->bytes[level] = (uint64_t)bytes;
-    return is_whole && is_rate(rates->read_gbs[level]) && (bytes > 0) == (level != LEVEL_MEMORY);
-}
-
-static bool take_team(json_t *team, struct th_rates *rates) {
-    int cores = 0;
-    json_unpack(team, "{s:i, s:F}", "cores", &cores, "gb_per_second", &rates->team_gbs);
-    rates->team_cores = (unsigned)cores;
-    return !team || (cores > 1 && is_rate(rates->team_gbs));
-}
-
-bool th_rates_from_json(json_t *object, struct th_rates *rates) {
-    *rates = (struct th_rates){0};
-    const char *kernel;
-    json_t *levels, *team = NULL;
-    json_int_t measured_at;
-    int was_busy;
-    if (json_unpack(object, "{s:s, s:{s:F, s:F}, s:o, s?o, s:I, s:b}", "kernel", &kernel, "gflops",
-                    "double", &rates->gflops[TALLYHO_PRECISION_DOUBLE], "single",
-                    &rates->gflops[TALLYHO_PRECISION_SINGLE], "reads", &levels, "shared_memory",
-                    &team, "measured_at", &measured_at, "busy", &was_busy) != 0)
-        return false;
-    snprintf(rates->kernel, sizeof rates->kernel, "%s", kernel);
-    rates->tried_cores = (unsigned)json_integer_value(json_object_get(object, "tried_cores"));
-    rates->measured_at = measured_at;
-    rates->was_busy = was_busy;
-    bool is_sound = th_kernel_named(kernel) && take_team(team, rates) && measured_at >= 0;
+bool th_rates_are_sound(const struct th_rates *rates) {
+    bool is_sound = th_kernel_named(rates->kernel) && rates->measured_at >= 0 &&
+                    is_rate(rates->read_gbs[LEVEL_MEMORY]) &&
+                    (rates->team_cores == 0 || (rates->team_cores > 1 && is_rate(rates->team_gbs)));
     for (size_t i = 0; i < PRECISIONS; i++)
         is_sound &= is_rate(rates->gflops[i]);
-    for (enum th_level level = 0; level < LEVELS; level++)
-        is_sound &= take_level(levels, level, rates);
+    for (enum th_level level = 0; level < LEVEL_MEMORY; level++)
+        is_sound &= rates->read_gbs[level] == 0 ||
+                    (is_rate(rates->read_gbs[level]) && (int64_t)rates->bytes[level] > 0);
     return is_sound;
 }
 

@@ -3,8 +3,6 @@
 
 #include "machine/peak/kernels.h"
 
-#include <jansson.h>
-
 /* ---- Rates ----
  * What a machine can do at best. */
 
@@ -29,10 +27,8 @@ struct th_rates {
     bool was_busy;        /* the machine had other work, so the rates may be too low */
 };
 
-json_t *th_rates_to_json(const struct th_rates *rates);
-
-/* False unless they are all there, and are rates that a machine could have. */
-bool th_rates_from_json(json_t *object, struct th_rates *rates);
+/* Whether they are rates that a machine could have. */
+bool th_rates_are_sound(const struct th_rates *rates);
 
 /* Keeps each rate of `old` that is higher. */
 void th_rates_keep_best(struct th_rates *rates, const struct th_rates *old);
