@@ -3,11 +3,10 @@
 #include "base/text.h"
 #include "report/ranks.h"
 
-/* The median distance from the median, as a share of it. */
-static struct th_cell spread_cell(const struct th_figure *figure,
-                                  const struct th_statistics *statistics) {
+struct th_cell th_run_spread(const struct th_figure *figure,
+                             const struct th_statistics *statistics) {
     double median = figure ? th_real_of(figure->value) : 0;
-    if (statistics->runs < 2)
+    if (!statistics || statistics->runs < 2)
         return (struct th_cell){0};
     if (!statistics->histogram.at)
         return (struct th_cell){th_whole(0), CELL_TEXT, .text = "none"};
@@ -21,7 +20,7 @@ void th_put_statistics(struct th_table *table, const struct th_figure *figure,
     enum th_media range = statistics->histogram.at ? EVERYWHERE : IN_CSV | IN_PAGE;
     const char *const group = "Distribution";
     bool has_outliers = th_whole_of(statistics->outliers) > 0;
-    th_put(table, COLUMN("spread", FOR_PEOPLE), spread_cell(figure, statistics));
+    th_put(table, COLUMN("spread", FOR_PEOPLE), th_run_spread(figure, statistics));
     th_put(table, COLUMN("min", range, .group = group, .csv_suffix = "-min", .is_compact = true),
            th_cell_like(figure, statistics->min));
     th_put(table, COLUMN("q1", IN_CSV, .csv_suffix = "-q1"), th_cell_like(figure, statistics->q1));

@@ -6,6 +6,10 @@
 /* The command's counts and metrics, with their spread over any repeated runs. */
 void th_view_counts(struct th_view *view, const struct th_result *result, enum th_media shown);
 
+/* The runs' median distance from the median, as a share of it. Either may be NULL. */
+struct th_cell th_run_spread(const struct th_figure *figure,
+                             const struct th_statistics *statistics);
+
 /* Adds the statistics of the row's figure, if there are any. */
 void th_put_statistics(struct th_table *table, const struct th_figure *figure,
                        const struct th_statistics *statistics);

@@ -120,7 +120,10 @@ static void explain_mark(struct drawing *drawing) {
     drawing->is_mark_explained = true;
 }
 
-static void draw_footnotes(struct drawing *drawing) {
+/* Gives whether it drew any. */
+static bool draw_footnotes(struct drawing *drawing) {
+    bool has_any = drawing->footnotes_drawn < drawing->footnotes.count ||
+                   (drawing->has_mark && !drawing->is_mark_explained);
     if (drawing->has_mark && !drawing->is_mark_explained)
         explain_mark(drawing);
     while (drawing->footnotes_drawn < drawing->footnotes.count) {
@@ -129,6 +132,7 @@ static void draw_footnotes(struct drawing *drawing) {
         snprintf(label, sizeof label, "[%u] ", drawing->footnotes_drawn);
         draw_paragraph(drawing, label, text);
     }
+    return has_any;
 }
 
 /* ---- The text of a cell ---- */
@@ -603,7 +607,7 @@ void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *
         else if (block->kind == BLOCK_NOTE)
             draw_note(&drawing, block);
         else if (block->kind == BLOCK_FOOTNOTES)
-            draw_footnotes(&drawing);
+            follows_note |= draw_footnotes(&drawing);
         else if (block->kind == BLOCK_LEGACY) {
             struct th_sheet sheet = {stream, style.is_markdown, style.has_colour, style.has_blocks,
                                      .footnotes_printed = drawing.footnotes.count};

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "report/benchmarks/lines.h"
 #include "report/profile/listing.h"
 #include "report/rank_lines.h"
 #include "report/spelling.h"
@@ -228,11 +227,6 @@ static int put_profile(FILE *stream, json_t *section, struct th_report_options v
     return status;
 }
 
-static void put_benchmark_line(const struct th_benchmark_line *line, void *stream) {
-    put_figure(&(struct place){stream, line->section, line->name, NULL, line->run}, line->event,
-               line->value, line->figure);
-}
-
 static void put_rank_line(const struct th_rank_line *line, void *stream) {
     put_line(&(struct place){stream, line->section, line->name, NULL, line->rank}, line->event,
              line->value, line->figure, json_object_get(line->figure, "coverage"));
@@ -261,8 +255,6 @@ int th_legacy_csv(json_t *result, const struct th_report_options *view, enum th_
         return 0;
     case LEGACY_PROFILE:
         return put_profile(stream, profile, *view);
-    case LEGACY_BENCHMARKS:
-        return th_benchmark_lines_each(result, put_benchmark_line, stream);
     default:
         return 0;
     }

@@ -1,8 +1,6 @@
 #include "report/legacy_tables.h"
 
 #include "base/shortage.h"
-#include "report/benchmarks/cells.h"
-#include "report/benchmarks/tables.h"
 #include "report/command_text.h"
 #include "report/figure_cells.h"
 #include "report/numbers.h"
@@ -96,8 +94,6 @@ static int print_part(json_t *result, const struct th_report_options *view,
         th_size_tables_print(result, sheet);
         print_timeline_remark(json_object_get(result, "timeline"), sheet);
         return 0;
-    case LEGACY_BENCHMARKS:
-        return th_benchmark_tables_print(result, sheet);
     case LEGACY_PROFILE:
         return th_profile_tables_print(result, view, sheet);
     default:

@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "base/shortage.h"
 #include "base/text.h"
+#include "report/benchmarks.h"
 #include "report/counts.h"
 #include "report/draw_csv.h"
 #include "report/draw_text.h"
@@ -71,12 +72,13 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     th_legacy(view, result, options, LEGACY_RANK_TOTALS);
     th_legacy(view, result, options, LEGACY_SERIES);
     th_legacy(view, result, options, LEGACY_REGIONS);
-    int status = th_legacy(view, result, options, LEGACY_BENCHMARKS);
-    status = status ?: th_legacy(view, result, options, LEGACY_PROFILE);
+    th_view_benchmarks(view, result);
+    int status = th_legacy(view, result, options, LEGACY_PROFILE);
     th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
     FOR_EACH (warning, result->warnings)
         th_view_note(view, EVERYWHERE, "warning", "%s", *warning);
+    th_view_fastest(view, result);
     return th_view_check(view) ?: status;
 }
 
