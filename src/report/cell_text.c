@@ -20,18 +20,40 @@ static void group_digits(const char *plain, struct th_amount *amount) {
     amount->digits[used] = '\0';
 }
 
+/* Writes backwards from `end`, and gives the start. A large table has millions of numbers, and
+ * snprintf() takes ten times as long over each. */
+static char *put_fixed(uint64_t scaled, int decimals, char *end) {
+    for (int place = 0; scaled > 0 || place <= decimals; place++, scaled /= 10) {
+        if (place == decimals && decimals > 0)
+            *--end = '.';
+        *--end = (char)('0' + scaled % 10);
+    }
+    return end;
+}
+
+/* A long double holds the product exactly, so it is rounded only once. */
+static const char *with_decimals(double real, int decimals, char plain[static 32]) {
+    static const int scales[] = {1, 10, 100, 1000};
+    if (signbit(real) || real >= 1e15) {
+        snprintf(plain, 32, "%.*f", decimals, real);
+        return plain;
+    }
+    return put_fixed((uint64_t)llrintl((long double)real * scales[decimals]), decimals, plain + 31);
+}
+
 /* A real gets about four significant digits. */
 static void put_digits(struct th_number number, struct th_amount *amount) {
-    char plain[32];
+    char plain[32] = "";
+    const char *start = plain;
     double size = fabs(th_real_of(number));
     if (number.kind == NUMBER_WHOLE)
-        snprintf(plain, sizeof plain, "%" PRIu64, number.whole);
+        start = put_fixed(number.whole, 0, plain + 31);
     else if (size >= 1e21 || (size > 0 && size < 0.001))
         snprintf(plain, sizeof plain, "%.2e", number.real);
     else
-        snprintf(plain, sizeof plain, "%.*f", (size < 999.95) + (size < 99.995) + (size < 9.9995),
-                 number.real);
-    group_digits(plain, amount);
+        start =
+            with_decimals(number.real, (size < 999.95) + (size < 99.995) + (size < 9.9995), plain);
+    group_digits(start, amount);
 }
 
 /* `units` go up by `step`, and end with NULL. */
@@ -59,8 +81,8 @@ struct th_amount th_amount_of(struct th_number number, const char *unit, bool is
         put_rescaled(number, 1000, times, &amount);
     else if (strcmp(unit, "bytes") == 0)
         put_rescaled(number, 1024, sizes, &amount);
-    else if (strcmp(unit, "%") == 0 && th_real_of(number) < 1e21)
-        snprintf(amount.digits, sizeof amount.digits, "%.1f", th_real_of(number));
+    else if (strcmp(unit, "%") == 0 && fabs(th_real_of(number)) < 1e21)
+        stpcpy(amount.digits, with_decimals(th_real_of(number), 1, (char[32]){0}));
     else if (is_compact && !*unit && th_real_of(number) >= 1e6)
         put_rescaled(number, 1000, counts, &amount);
     else
@@ -97,13 +119,18 @@ void th_table_sources(const struct th_table *table, struct th_cell *common) {
     FOR_EACH (cell, table->cells)
         if (cell->kind == CELL_SOURCE)
             return;
+    const struct th_row *row = table->rows.at;
     FOR_EACH (cell, table->cells) {
+        while (row + 1 < table->rows.at + table->rows.count &&
+               row[1].first_cell <= cell - table->cells.at)
+            row++;
         struct th_cell *column = &common[cell->column];
         if (cell->source == ORIGIN_NONE)
             continue;
-        const char *note =
-            column->kind == CELL_EMPTY || column->note == cell->note ? cell->note : NULL;
-        if (column->kind == CELL_EMPTY || (!th_is_known(column->value) && th_is_known(cell->value)))
+        bool is_first = column->kind == CELL_EMPTY;
+        bool keeps_note = column->note == cell->note || (row->kind == ROW_TOTAL && cell->note);
+        const char *note = is_first ? cell->note : keeps_note ? column->note : NULL;
+        if (is_first || (!th_is_known(column->value) && th_is_known(cell->value)))
             *column = *cell;
         column->note = note;
     }

@@ -34,6 +34,7 @@ int th_coverage_percent(const struct th_cell *cell);
 struct th_label th_plot_text(const struct th_cell *cell, size_t width, bool has_blocks);
 
 /* What the figures of a column have in common: the source and mark of the first that is known, and
- * a note if they all have that one. Its kind is CELL_EMPTY if no cell has a source, or if the table
- * has a column of sources. `common` has an entry for each column, by id. */
+ * a note if they all have that one, but for totals with another. Its kind is CELL_EMPTY if no cell
+ * has a source, or if the table has a column of sources. `common` has an entry for each column, by
+ * id. */
 void th_table_sources(const struct th_table *table, struct th_cell *common);

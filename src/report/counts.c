@@ -57,6 +57,21 @@ void th_view_partial_counts(struct th_view *view, struct th_figures counts) {
     }
 }
 
+void th_view_figures_in_words(struct th_view *view, const char *label, struct th_figures figures) {
+    struct th_table *table = th_view_table(view, IN_TEXT, label);
+    bool is_done[ORIGIN_UNAVAILABLE + 1] = {0};
+    if (!table)
+        return;
+    table->is_paragraph = true;
+    FOR_EACH (first, figures) {
+        for (struct th_figure *figure = first;
+             !is_done[first->source] && figure < figures.at + figures.count; figure++)
+            if (figure->source == first->source && th_table_row(table, ROW(IN_TEXT)))
+                th_put(table, COLUMN(figure->name, IN_TEXT), th_figure_cell(figure));
+        is_done[first->source] = true;
+    }
+}
+
 static const char *meaning_of(const char *name) {
     for (const struct th_metric *metric = th_metrics; metric->name; metric++)
         if (th_same_text(metric->name, name))

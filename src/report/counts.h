@@ -6,6 +6,9 @@
 /* The command's counts and metrics, with their spread over any repeated runs. */
 void th_view_counts(struct th_view *view, const struct th_result *result, enum th_media shown);
 
+/* The figures as one paragraph of text, in which those of one source are together. */
+void th_view_figures_in_words(struct th_view *view, const char *label, struct th_figures figures);
+
 /* The runs' median distance from the median, as a share of it. Either may be NULL. */
 struct th_cell th_run_spread(const struct th_figure *figure,
                              const struct th_statistics *statistics);

@@ -9,6 +9,7 @@
 #include "report/markdown.h"
 #include "report/sheet.h"
 
+#include <assert.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -141,6 +142,7 @@ static bool draw_footnotes(struct drawing *drawing) {
 struct lane {
     const struct th_column *column;
     const struct th_cell *common;
+    const char *subheading;
     size_t width, unit_width;
     size_t limit; /* on the width of a text or a course */
     bool is_right, is_compact, has_text, has_course;
@@ -223,9 +225,11 @@ static void put_amount(const struct lane *lane, const struct th_cell *cell, stru
     struct th_amount amount = amount_in(lane, cell);
     bool is_percent = is_joined(lane, &amount);
     size_t taken = is_percent ? 0 : th_text_width(amount.unit);
-    int padding = (int)(MAX(lane->unit_width, taken) - taken) + (lane->unit_width && !taken);
-    snprintf(phrase->own.text, sizeof phrase->own.text, "%s%s%s%*s", amount.digits,
-             taken ? " " : "", amount.unit, padding, "");
+    size_t padding = MAX(lane->unit_width, taken) - taken + (lane->unit_width && !taken);
+    char *end =
+        stpcpy(stpcpy(stpcpy(phrase->own.text, amount.digits), taken ? " " : ""), amount.unit);
+    assert(end + padding < phrase->own.text + sizeof phrase->own.text);
+    *((char *)memset(end, ' ', padding) + padding) = '\0';
 }
 
 static void put_source(struct drawing *drawing, const struct th_cell *cell, bool with_coverage,
@@ -242,7 +246,7 @@ static struct phrase phrase_of(struct drawing *drawing, const struct lane *lane,
     struct phrase phrase = {.indent = 2 * MIN(depth, DEEPEST_INDENT)};
     if (!cell)
         return (struct phrase){0};
-    drawing->has_mark |= cell->under_translation;
+    drawing->has_mark |= cell->under_translation && !drawing->view->omits_footnotes;
     if (cell->kind == CELL_TEXT) {
         phrase.text = cell->text ?: "";
         append_footnote(drawing, cell->note, " ", "", phrase.after);
@@ -261,7 +265,7 @@ static struct phrase phrase_of(struct drawing *drawing, const struct lane *lane,
 }
 
 static struct phrase subheading_of(struct drawing *drawing, const struct lane *lane) {
-    struct phrase phrase = {.text = lane->column->subheading};
+    struct phrase phrase = {.text = lane->subheading};
     if (phrase.text)
         append_footnote(drawing, lane->common->note, " ", "", phrase.after);
     else if (lane->common->kind != CELL_EMPTY)
@@ -278,6 +282,7 @@ struct part {
     size_t count;
     const struct th_cell **cells; /* of the row in hand, by id */
     size_t name_lane;             /* the one that is indented */
+    bool is_measured;             /* the lanes' widths are up to date */
 };
 
 static struct phrase phrase_at(struct drawing *drawing, const struct part *part, size_t row,
@@ -336,7 +341,10 @@ static void measure(struct drawing *drawing, const struct part *part) {
 }
 
 /* A trial, which numbers no footnote, since some columns may be left out. */
-static bool fits(const struct drawing *drawing, const struct part *part) {
+static bool fits(const struct drawing *drawing, struct part *part) {
+    if (part->is_measured)
+        return total_width(part) <= LINE_WIDTH;
+    part->is_measured = true;
     struct drawing trial = {drawing->view, drawing->style, .stream = NULL};
     for (uint32_t i = 0; i < drawing->footnotes.count; i++)
         th_text_index_enter(&trial.footnotes, drawing->footnotes.at[i]);
@@ -345,12 +353,17 @@ static bool fits(const struct drawing *drawing, const struct part *part) {
     return total_width(part) <= LINE_WIDTH;
 }
 
-static void drop_optional_lanes(struct part *part) {
-    for (size_t i = part->count; i-- > 1 && total_width(part) > LINE_WIDTH;) {
-        if (!part->lanes[i].column->is_optional)
-            continue;
-        memmove(&part->lanes[i], &part->lanes[i + 1], (--part->count - i) * sizeof *part->lanes);
-        part->name_lane -= i < part->name_lane;
+/* Drops optional lanes that are worth no more than `most`, until it fits. */
+static void drop_optional_lanes(struct part *part, enum th_worth most) {
+    for (unsigned worth = WORTH_LITTLE; worth <= most; worth++) {
+        for (size_t i = part->count; i-- > 1 && total_width(part) > LINE_WIDTH;) {
+            if (!part->lanes[i].column->is_optional || part->lanes[i].column->worth != worth)
+                continue;
+            memmove(&part->lanes[i], &part->lanes[i + 1],
+                    (--part->count - i) * sizeof *part->lanes);
+            part->name_lane -= i < part->name_lane;
+            part->is_measured = false;
+        }
     }
 }
 
@@ -366,24 +379,35 @@ static bool narrow(struct part *part, bool of_texts) {
         if (!widest)
             break;
         widest->limit = --widest->width;
+        part->is_measured = false;
     }
     return total_width(part) < before;
 }
 
-/* Gives up what matters least first: optional columns, then digits, then the middle of names. */
-static void squeeze(const struct drawing *drawing, struct part *part) {
+/* Gives up what matters least first: optional columns, then digits, then the optional columns that
+ * are worth more, and then the middle of names. If it must be split all the same, there is room for
+ * the digits and for those columns. */
+static void squeeze(const struct drawing *drawing, struct part *part, struct lane *spare) {
     for (size_t i = 0; i < part->count; i++)
         if (part->lanes[i].has_text && i + 1 < part->count)
             part->lanes[i].limit = WIDEST_COLUMN;
     if (fits(drawing, part))
         return;
-    drop_optional_lanes(part);
-    if (total_width(part) <= LINE_WIDTH)
+    drop_optional_lanes(part, WORTH_MORE);
+    if (fits(drawing, part))
         return;
+    struct part before = *part;
+    before.lanes = memcpy(spare, part->lanes, part->count * sizeof *spare);
     for (size_t i = 0; i < part->count; i++)
         part->lanes[i].is_compact |= !part->lanes[i].column->aligns_units;
-    if (!fits(drawing, part))
-        narrow(part, true);
+    part->is_measured = false;
+    if (fits(drawing, part))
+        return;
+    drop_optional_lanes(part, WORTH_DIGITS);
+    if (fits(drawing, part) || (narrow(part, true) && fits(drawing, part)))
+        return;
+    *part = before;
+    narrow(part, true);
 }
 
 /* ---- Drawing a table ---- */
@@ -491,16 +515,20 @@ static void draw_part(struct drawing *drawing, const struct part *part) {
     if (drawing->style.is_markdown) {
         draw_markdown_headings(drawing, part);
     } else {
-        measure(drawing, part);
+        if (!part->is_measured)
+            measure(drawing, part);
         draw_headings(drawing, part, false);
         draw_headings(drawing, part, true);
         draw_rule(drawing, part);
     }
+    bool follows_total = false;
     for (size_t row = 0; row < part->table->rows.count; row++) {
         if (!take_row(part, row))
             continue;
-        if (part->table->rows.at[row].kind == ROW_TOTAL && !drawing->style.is_markdown)
+        bool is_total = part->table->rows.at[row].kind == ROW_TOTAL;
+        if (is_total && !follows_total && !drawing->style.is_markdown)
             draw_rule(drawing, part);
+        follows_total = is_total;
         draw_row(drawing, part, row);
     }
     fputc('\n', drawing->stream);
@@ -516,6 +544,7 @@ static void draw_split(struct drawing *drawing, struct part whole) {
     }
     for (size_t next = 1; next < whole.count || next == 1;) {
         struct part part = whole;
+        part.is_measured = false;
         part.lanes = &whole.lanes[next - 1];
         part.lanes[0] = whole.lanes[0];
         for (part.count = MIN(2, whole.count); next + part.count - 1 < whole.count; part.count++)
@@ -534,6 +563,8 @@ static void choose_lanes(struct part *part, const struct lane *by_id, const char
     FOR_EACH (column, part->table->columns)
         if (is_whole || part->count == 0 || column->group == group)
             part->lanes[part->count++] = by_id[column->id];
+    part->lanes[0].subheading =
+        part->lanes[0].column->names_group && !is_whole ? group : part->lanes[0].column->subheading;
     part->name_lane = 0;
     for (size_t i = 0; part->lanes[0].is_right && i < part->count; i++)
         if (part->lanes[i].column->is_name)
@@ -550,8 +581,8 @@ static bool starts_group(const struct th_table *table, const struct th_column *c
 static void describe_lanes(const struct th_table *table, const struct th_cell *common,
                            struct lane *by_id) {
     FOR_EACH (column, table->columns)
-        by_id[column->id] =
-            (struct lane){column, &common[column->id], .is_compact = column->is_compact};
+        by_id[column->id] = (struct lane){column, &common[column->id], column->subheading,
+                                          .is_compact = column->is_compact};
     FOR_EACH (cell, table->cells) {
         struct lane *lane = &by_id[cell->column];
         lane->is_right |= cell->kind != CELL_SOURCE && th_is_present(cell->value);
@@ -564,7 +595,7 @@ static void draw_groups(struct drawing *drawing, struct part part, const struct 
     if (drawing->view->medium == IN_BRIEF) {
         choose_lanes(&part, by_id, NULL, true);
         if (!drawing->style.is_markdown)
-            squeeze(drawing, &part);
+            squeeze(drawing, &part, part.lanes + part.count);
         draw_split(drawing, part);
         return;
     }
@@ -576,11 +607,47 @@ static void draw_groups(struct drawing *drawing, struct part part, const struct 
     }
 }
 
+/* Figures of one source that follow each other name it once, after the last. */
+static void put_in_words(struct drawing *drawing, const struct th_table *table, FILE *stream) {
+    const struct th_cell *end = table->cells.at + table->cells.count;
+    FOR_EACH (cell, table->cells) {
+        const struct th_column *column = table->columns.at;
+        while (column->id != cell->column)
+            column++;
+        char footnote[32] = "";
+        append_footnote(drawing, cell->note, " ", "", footnote);
+        drawing->has_mark |= cell->under_translation;
+        if (th_is_known(cell->value))
+            fprintf(stream, "%s ", th_amount_text(cell->value, cell->unit).text);
+        fputs(column->heading ?: "", stream);
+        if (cell->is_scaled)
+            fprintf(stream, " from %d%%", th_coverage_percent(cell));
+        fputs(footnote, stream);
+        if (cell + 1 < end && cell[1].source == cell->source &&
+            cell[1].under_translation == cell->under_translation)
+            fputs(", ", stream);
+        else
+            fprintf(stream, " (%s)%s", th_source_text(cell).text, cell + 1 < end ? "; " : "");
+    }
+}
+
+static void draw_in_words(struct drawing *drawing, const struct th_table *table) {
+    char *text;
+    size_t length;
+    FILE *stream = th_memory_stream(&text, &length);
+    if (!stream)
+        return;
+    put_in_words(drawing, table, stream);
+    fclose(stream);
+    draw_note(drawing, &(struct th_block){.label = table->name, .text = text ?: ""});
+    free(text);
+}
+
 static void draw_table(struct drawing *drawing, const struct th_table *table) {
     size_t count = table->columns.count;
     struct th_arena scratch = {0};
     struct th_cell *common = th_arena_take(&scratch, count * sizeof *common);
-    struct lane *lanes = th_arena_take(&scratch, 2 * count * sizeof *lanes);
+    struct lane *lanes = th_arena_take(&scratch, 3 * count * sizeof *lanes);
     const struct th_cell **cells = th_arena_take(&scratch, count * sizeof(void *));
     if (count > 0 && common && lanes && cells) {
         th_table_sources(table, common);
@@ -596,6 +663,11 @@ void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *
     FOR_EACH (block, view->blocks) {
         bool is_heading = block->kind == BLOCK_TITLE || block->kind == BLOCK_HEADING;
         bool is_table = block->kind == BLOCK_TABLE && block->table->cells.count > 0;
+        if (is_table && block->table->is_paragraph) {
+            draw_in_words(&drawing, block->table);
+            follows_note = true;
+            continue;
+        }
         if (is_heading || is_table || block->kind == BLOCK_BREAK)
             fputs(follows_note && !style.is_markdown ? "\n" : "", stream);
         if (is_heading || is_table || block->kind == BLOCK_NOTE)

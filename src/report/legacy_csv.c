@@ -4,7 +4,6 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "report/profile/listing.h"
-#include "report/rank_lines.h"
 #include "report/spelling.h"
 #include "result/document.h"
 
@@ -66,81 +65,6 @@ static void put_line(const struct place *place, const char *event, const json_t 
         put_text(fields[i].text ?: "", stream);
         put_number(fields[i].number, stream);
         fputc(i + 1 < LENGTH(fields) ? ',' : '\n', stream);
-    }
-}
-
-/* A partial count gets a section of its own, so that nobody takes it for the whole. */
-static void put_figure(const struct place *place, const char *event, const json_t *value,
-                       const json_t *figure) {
-    put_line(place, event, value, figure, json_object_get(figure, "coverage"));
-    if (!json_object_get(figure, "partial"))
-        return;
-    char section[64];
-    snprintf(section, sizeof section, "%s-partial", place->section);
-    struct place apart = *place;
-    apart.section = section;
-    put_line(&apart, event, json_object_get(figure, "partial"), figure, NULL);
-}
-
-static void put_figures(const struct place *place, json_t *figures) {
-    const char *event;
-    json_t *figure;
-    json_object_foreach (figures, event, figure)
-        put_figure(place, event, json_object_get(figure, "value"), figure);
-}
-
-static void put_summary(const struct place *place, const json_t *summary) {
-    static const char *const plain_keys[] = {"calls", "open", "share", "inclusive_share"};
-    for (size_t i = 0; i < LENGTH(plain_keys); i++)
-        if (json_object_get(summary, plain_keys[i]))
-            put_line(place, plain_keys[i], json_object_get(summary, plain_keys[i]), NULL, NULL);
-    put_figures(place, json_object_get(summary, "counts"));
-    put_figures(place, json_object_get(summary, "metrics"));
-}
-
-static void put_region(FILE *stream, const json_t *region) {
-    const json_t *clock_ns = json_object_get(json_object_get(region, "counts"), "wall-time");
-    const char *name = th_json_get_text(region, "name"), *key;
-    put_summary(&(struct place){stream, "region", name, NULL, NULL}, region);
-    put_figures(&(struct place){stream, "region-exclusive", name, NULL, NULL},
-                json_object_get(region, "exclusive"));
-    json_t *value;
-    json_object_foreach (json_object_get(region, "call_ns"), key, value)
-        put_line(&(struct place){stream, "region-call", name, NULL, NULL}, key, value, clock_ns,
-                 NULL);
-    const json_t *sizes = json_object_get(region, "sizes");
-    for (size_t i = 0; i < json_array_size(sizes); i++) {
-        const json_t *size = json_array_get(sizes, i), *from = json_object_get(size, "from");
-        put_summary(&(struct place){stream, "region-size", name, NULL, from}, size);
-    }
-    const json_t *threads = json_object_get(region, "threads");
-    for (size_t i = 0; i < json_array_size(threads); i++) {
-        const json_t *thread = json_array_get(threads, i), *tid = json_object_get(thread, "tid");
-        put_summary(&(struct place){stream, "thread", name, tid, NULL}, thread);
-        put_figures(&(struct place){stream, "thread-exclusive", name, tid, NULL},
-                    json_object_get(thread, "exclusive"));
-    }
-}
-
-static void put_sample(const struct place *place, json_t *columns, size_t index) {
-    const char *event;
-    json_t *column;
-    json_object_foreach (columns, event, column)
-        put_line(place, event, json_array_get(json_object_get(column, "values"), index), column,
-                 json_array_get(json_object_get(column, "coverages"), index));
-}
-
-static void put_series(FILE *stream, const json_t *series, const json_t *clock_ns) {
-    struct place place = {stream, "series", th_json_get_text(series, "name"), NULL, NULL};
-    if (json_number_value(json_object_get(series, "dropped")) > 0)
-        put_line(&place, "dropped", json_object_get(series, "dropped"), NULL, NULL);
-    const json_t *times = json_object_get(series, "time_ns");
-    for (size_t i = 0; i < json_array_size(times); i++) {
-        json_auto_t *number = th_json_number(i);
-        place.sample = number;
-        put_line(&place, "at", json_array_get(times, i), clock_ns, NULL);
-        put_sample(&place, json_object_get(series, "counts"), i);
-        put_sample(&place, json_object_get(series, "metrics"), i);
     }
 }
 
@@ -227,35 +151,8 @@ static int put_profile(FILE *stream, json_t *section, struct th_report_options v
     return status;
 }
 
-static void put_rank_line(const struct th_rank_line *line, void *stream) {
-    put_line(&(struct place){stream, line->section, line->name, NULL, line->rank}, line->event,
-             line->value, line->figure, json_object_get(line->figure, "coverage"));
-}
-
 int th_legacy_csv(json_t *result, const struct th_report_options *view, enum th_legacy_part part,
                   FILE *stream) {
-    json_auto_t *clock_ns = json_pack("{s:s, s:s}", "source", "clock", "unit", "ns");
-    json_t *item, *profile = json_object_get(result, "profile");
-    size_t i;
-    switch (part) {
-    case LEGACY_REGIONS:
-        json_array_foreach (json_object_get(result, "regions"), i, item)
-            put_region(stream, item);
-        put_summary(&(struct place){.stream = stream, .section = "regions-total"},
-                    json_object_get(result, "regions_total"));
-        put_summary(&(struct place){.stream = stream, .section = "probe-cost"},
-                    json_object_get(result, "probe_cost"));
-        return 0;
-    case LEGACY_SERIES:
-        json_array_foreach (json_object_get(result, "series"), i, item)
-            put_series(stream, item, clock_ns);
-        return 0;
-    case LEGACY_RANK_TOTALS:
-        th_rank_lines_each(result, put_rank_line, stream);
-        return 0;
-    case LEGACY_PROFILE:
-        return put_profile(stream, profile, *view);
-    default:
-        return 0;
-    }
+    return part == LEGACY_PROFILE ? put_profile(stream, json_object_get(result, "profile"), *view)
+                                  : 0;
 }

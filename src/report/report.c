@@ -10,6 +10,9 @@
 #include "report/draw_text.h"
 #include "report/legacy_tables.h"
 #include "report/ranks.h"
+#include "report/regions.h"
+#include "report/series.h"
+#include "report/trace.h"
 #include "result/json_write.h"
 #include "result/result.h"
 
@@ -67,11 +70,12 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     options = options ?: &(struct th_report_options){0};
     explain_mark(view, result);
     th_view_mark(view, FOR_PEOPLE, BLOCK_TITLE, th_printed(&view->arena, put_title, result));
-    th_view_counts(view, result, EVERYWHERE);
+    /* In brief, the table of regions has the command's counts too. */
+    th_view_counts(view, result, result->regions.count > 0 ? IN_DETAIL | IN_CSV : EVERYWHERE);
     th_view_ranks(view, result);
-    th_legacy(view, result, options, LEGACY_RANK_TOTALS);
-    th_legacy(view, result, options, LEGACY_SERIES);
-    th_legacy(view, result, options, LEGACY_REGIONS);
+    th_view_regions(view, result);
+    th_view_all_series(view, result);
+    th_view_timeline(view, result->timeline);
     th_view_benchmarks(view, result);
     int status = th_legacy(view, result, options, LEGACY_PROFILE);
     th_view_rank_findings(view, result);

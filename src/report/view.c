@@ -142,7 +142,7 @@ void th_put(struct th_table *table, const struct th_column *column, struct th_ce
     if (!column || cell.kind == CELL_EMPTY)
         return;
     cell.column = column->id;
-    cell.note = kept(table->view, cell.note);
+    cell.note = table->view->omits_footnotes ? NULL : kept(table->view, cell.note);
     if (cell.kind != CELL_HISTOGRAM && cell.kind != CELL_COURSE)
         cell.text = kept(table->view, cell.text);
     TH_APPEND(&table->view->arena, table->cells, cell);

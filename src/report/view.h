@@ -92,6 +92,10 @@ struct th_chart {
 
 /* ---- Tables ---- */
 
+/* To fit a brief table, the optional columns that are worth the least go first, from the right.
+ * Large counts are rounded before one that is WORTH_DIGITS goes. */
+enum th_worth { WORTH_LITTLE, WORTH_MORE, WORTH_DIGITS };
+
 /* Two are the same column if all their texts are the same. The source of a column's figures is
  * shown under its heading, unless the table has a column of sources. */
 struct th_column {
@@ -104,6 +108,8 @@ struct th_column {
     const char *csv_event;  /* if the row has none; by default the heading */
     const char *csv_suffix; /* for the row's section, as in "-min" */
     bool is_name;           /* it names the rows, though numbers come before it */
+    bool names_group;       /* the first column: with -v the group's name is under its heading */
+    uint8_t worth;          /* an enum th_worth */
     bool is_optional;       /* it is left out of a brief table that would not fit */
     bool is_compact;        /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
@@ -144,7 +150,8 @@ struct th_table {
     struct LIST_OF(struct th_cell) cells;
     size_t next_column; /* where the next cell's column is looked for first, and a new one goes */
     bool is_row_shown;
-    bool is_tiled; /* the page draws each row as a tile, with its second cell large */
+    bool is_paragraph; /* in text: its name, and each amount followed by its column's heading */
+    bool is_tiled;     /* the page draws each row as a tile, with its second cell large */
 };
 
 /* Starts a row, and gives whether it is shown. If it is not, its cells are dropped. */
@@ -187,7 +194,8 @@ struct th_view {
     /* What the mark of a figure that was taken under translation means, and how to get a native
      * figure, which is left out if a footnote says so already. */
     const char *mark_meaning, *mark_remedy;
-    int status; /* negative once a limit has been passed */
+    bool omits_footnotes; /* and the mark's meaning, since the view that follows it has them */
+    int status;           /* negative once a limit has been passed */
 };
 
 /* Fails, with the cause, if it is not whole. */

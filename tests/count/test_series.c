@@ -1,6 +1,6 @@
 /* Series of counter differences. */
-#include "count/series/series.h"
 #include "programs/scenarios.h"
+#include "result/series.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -140,16 +140,16 @@ static void a_metric_of_scaled_counts_is_marked(void **state) {
         .name = "cycles", .origin = ORIGIN_HARDWARE, .term_count = 1, .terms = {{1, NO_WORD, 1}}};
     /* The time, both counts, and how long the first ran and waited. */
     uint64_t rows[] = {1, 300, 100, 40, 0, 2, 50, 100, 10, 30};
-    json_auto_t *result = json_object();
-    assert_int_equal(th_samples_add_to(result, "loop",
-                                       &(struct th_samples){layout, .count = 2, .rows = rows}, 0),
-                     0);
+    struct th_arena arena = {0};
+    struct th_series made =
+        th_series_of(&arena, "loop", &(struct th_samples){layout, .count = 2, .rows = rows}, 0);
     free(layout);
-    json_t *ipc = at(result, "series/loop/metrics/ipc");
-    assert_near(number_at(ipc, "values/0"), 3, 0);
-    assert_near(number_at(ipc, "coverages/0"), 1, 0);
-    assert_near(number_at(ipc, "values/1"), 2, 0);
-    assert_near(number_at(ipc, "coverages/1"), 0.25, 0);
+    const struct th_series_column *ipc = TH_FIND(made.metrics, "ipc");
+    assert_near(th_real_of(ipc->values.at[0]), 3, 0);
+    assert_near(th_real_of(ipc->coverages.at[0]), 1, 0);
+    assert_near(th_real_of(ipc->values.at[1]), 2, 0);
+    assert_near(th_real_of(ipc->coverages.at[1]), 0.25, 0);
+    th_arena_free(&arena);
 }
 
 static void *sample_elsewhere(void *status) {

@@ -5,10 +5,10 @@
 #include "base/rank.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "report/numbers.h"
-#include "report/plots.h"
-#include "report/series_plots.h"
-#include "result/document.h"
+#include "report/cell_text.h"
+#include "report/draw_text.h"
+#include "report/series.h"
+#include "result/series.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -45,18 +45,19 @@ static void put_cell(const struct th_layout *layout, size_t event, const struct 
                      enum line line, FILE *stream) {
     enum th_origin origin = layout->formulas[event].origin;
     bool is_marked = layout->is_under_translation && th_origin_feels_translation(origin);
-    json_auto_t *value = count->origin == ORIGIN_UNAVAILABLE ? NULL : th_json_number(count->value);
+    struct th_number value =
+        count->origin == ORIGIN_UNAVAILABLE ? NULL_NUMBER : th_whole(count->value);
+    struct th_label amount = th_amount_text(value, th_unit_name(count->unit));
     double coverage = th_count_coverage(count);
     char text[EVENT_NAME_SIZE];
     if (line != LINE_VALUES)
         snprintf(text, sizeof text, "%s%s",
                  line == LINE_NAMES ? count->name : th_origin_name(origin),
                  line == LINE_SOURCES && is_marked ? "*" : "");
-    else if (value && coverage < 1)
-        snprintf(text, sizeof text, "(from %d%%) %s", (int)(100 * coverage),
-                 th_sheet_number(value, th_unit_name(count->unit)).text);
+    else if (th_is_known(value) && coverage < 1)
+        snprintf(text, sizeof text, "(from %d%%) %s", (int)(100 * coverage), amount.text);
     else
-        snprintf(text, sizeof text, "%s", th_sheet_number(value, th_unit_name(count->unit)).text);
+        snprintf(text, sizeof text, "%s", amount.text);
     size_t width = MAX(strlen(count->name), VALUE_WIDTH);
     if (origin == ORIGIN_HARDWARE) /* room to say that it was scaled */
         width = MAX(width, VALUE_WIDTH + sizeof "(from 99%)");
@@ -123,33 +124,26 @@ int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_
     return 0;
 }
 
-/* The series of a result, with only the events that had a column. NULL without memory. */
-static json_t *shown_series(const struct intervals *intervals) {
-    const struct th_layout *layout = intervals->samples.layout;
-    char name[48] = "interval";
-    if (th_rank())
-        snprintf(name, sizeof name, "rank %u", th_rank()->rank);
-    json_auto_t *result = json_object();
-    th_samples_add_to(result, name, &intervals->samples, 0);
-    json_t *series = json_array_get(json_object_get(result, "series"), 0);
-    for (size_t i = 0; i < layout->event_count; i++)
-        if (!has_column(intervals, i))
-            json_object_del(json_object_get(series, "counts"), layout->formulas[i].name);
-    return json_incref(series);
+static void put_plots(const void *view, FILE *stream) {
+    fputc('\n', stream);
+    th_draw_text(view, th_terminal_style(stderr), stream);
 }
 
+/* Only the events that had a column get a plot. */
 void intervals_plot(const struct intervals *intervals) {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = intervals->samples.count > 1 ? th_memory_stream(&text, &length) : NULL;
-    if (!stream)
+    if (intervals->samples.count < 2)
         return;
-    json_auto_t *series = shown_series(intervals);
-    fputc('\n', stream);
-    th_series_plots_print(series, &(struct th_sheet){.stream = stream,
-                                                     .has_colour = th_wants_colour(stderr),
-                                                     .has_blocks = th_wants_blocks(stderr)});
-    fclose(stream);
-    th_output_send(stderr, text, length - (length > 0)); /* the result starts with a blank line */
-    free(text);
+    struct th_view view = {IN_VERBOSE, .omits_footnotes = true};
+    const char *name = th_rank() ? th_format(&view.arena, "rank %u", th_rank()->rank) : "interval";
+    struct th_series series = th_series_of(&view.arena, name, &intervals->samples, 0);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < series.counts.count; i++)
+        if (has_column(intervals, i))
+            series.counts.at[kept++] = series.counts.at[i];
+    series.counts.count = kept;
+    th_view_plots(&view, &series, IN_VERBOSE);
+    const char *text = th_printed(&view.arena, put_plots, &view);
+    if (*text && th_view_check(&view) == 0)
+        th_output_send(stderr, text, strlen(text) - 1); /* the result starts with a blank line */
+    th_view_close(&view);
 }

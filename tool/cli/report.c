@@ -7,7 +7,7 @@
 #include "merge/merge.h"
 #include "page/page.h"
 #include "report/profile/export.h"
-#include "report/timeline/trace.h"
+#include "report/trace.h"
 #include "result/document.h"
 #include "shared_options.h"
 
@@ -69,13 +69,14 @@ static int save_page(const struct report *report) {
 }
 
 static int save_trace(const struct report *report) {
-    json_auto_t *results = json_array(), *warnings = json_array();
-    FOR_EACH (result, report->results.each)
-        json_array_append_new(results, th_record_to_json(&th_result_shape, result));
-    int status =
-        th_trace_save(results, (char *const *)report->results.names.at, report->output, warnings);
-    for (size_t i = 0; status == 0 && i < json_array_size(warnings); i++)
-        th_complain("warning: %s", json_string_value(json_array_get(warnings, i)));
+    const struct th_results *results = &report->results;
+    struct th_arena arena = {0};
+    struct th_texts warnings = {0};
+    int status = th_trace_save(results->each.at, results->each.count, results->names.at,
+                               report->output, &arena, &warnings);
+    if (status == 0)
+        report_warn(warnings);
+    th_arena_free(&arena);
     return status;
 }
 

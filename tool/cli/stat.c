@@ -16,6 +16,7 @@
 #include "regions/store.h"
 #include "report/report.h"
 #include "result/document.h"
+#include "result/series.h"
 #include "stat_repeat.h"
 #include "subject.h"
 
@@ -181,11 +182,9 @@ static int report(struct measurement *measurement) {
     int shown = th_result_show(result, stderr, &options->report);
     if (!options->subject.output)
         return shown;
-    int status = 0;
     if (options->interval_ns)
-        WITH_DOCUMENT(result, status = th_samples_add_to(document, "interval",
-                                                         &measurement->intervals.samples, 0));
-    return status ?: th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
+        th_result_add_series(result, "interval", &measurement->intervals.samples, 0);
+    return th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
 }
 
 static int measure(struct measurement *measurement) {

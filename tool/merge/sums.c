@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "merge/common_fields.h"
-#include "report/peak_tables.h"
+#include "report/peak.h"
 #include "result/document.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
-/* Differences of words over successive stretches of time, and their place in a result. */
+/* Differences of words over successive stretches of time. */
 #pragma once
 
 #include "count/sources/layout.h"
 
-#include <jansson.h>
+#include <tallyho.h>
 
 struct th_samples {
     const struct th_layout *layout;
@@ -23,6 +23,11 @@ static inline uint64_t *th_samples_row(const struct th_samples *samples, size_t 
 
 struct th_count th_samples_count(const struct th_samples *samples, size_t index, size_t event);
 
-/* Adds them to the result's "series". */
-int th_samples_add_to(json_t *result, const char *name, const struct th_samples *samples,
-                      uint64_t dropped);
+struct tallyho_series {
+    tallyho_counters *counters;
+    struct th_samples samples; /* with a layout of its own, so that it outlives the set */
+    size_t capacity, buffer_bytes;
+    uint64_t dropped;
+    char *name;
+    uint64_t last[]; /* the set's progress when the current sample began */
+};
