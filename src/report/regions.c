@@ -1,19 +1,16 @@
-/* One pass over the regions puts them in order, and finds what decides the columns. Then each table
- * is a walk over those rows. A class of sizes or a thread is shown as a region with fewer fields.
- */
+/* Each table is a walk over the survey's rows. A class of sizes, a thread and the command itself
+ * are shown as regions with fewer fields. */
 #include "report/regions.h"
 
-#include "base/shortage.h"
 #include "base/text.h"
 #include "report/cell_text.h"
 #include "report/counts.h"
 #include "report/peak.h"
 #include "report/ranks.h"
+#include "report/region_survey.h"
 #include "result/result.h"
 
-#include <assert.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define TIMES "Time"
@@ -21,178 +18,15 @@
 #define INCLUSIVE "Inclusive counts"
 #define EXCLUSIVE "Exclusive counts"
 
-/* ---- The survey ---- */
-
-struct tree_row {
-    const struct th_region *region;
-    uint32_t depth;
-};
-
-/* What the regions have of one event. */
-struct event {
-    const char *name;
-    const char *reason; /* if it is unavailable in all of them, for this one reason */
-    bool is_counted;    /* and not only declared */
-    bool is_nested;     /* some exclusive count differs from the inclusive one */
-};
-
-struct survey {
-    struct th_view *view;
-    const struct th_result *result;
-    struct th_arena scratch;
-    struct LIST_OF(struct tree_row) rows;
-    struct th_text_index event_names;
-    struct LIST_OF(struct event) events; /* numbered as their names are */
-    size_t routines;
-    bool has_threads, has_gflops, has_percent, has_verdict, asks_for_ticks;
-    struct th_figure outside_blas; /* it has no value if there is no such row */
-    double whole_ns;               /* what the brief shares are of, if not of the regions' total */
-};
-
-/* Links are indexes plus one, so that 0 is the root, or none. */
-struct node {
-    uint32_t parent, first_child, next_sibling;
-    bool is_placed;
-};
-
-static void link_nodes(struct th_regions regions, struct node *nodes, uint32_t *node_of_name) {
-    struct th_text_index names = {0};
-    for (uint32_t i = 1; i <= regions.count; i++) {
-        uint32_t name = th_text_index_enter(&names, regions.at[i - 1].name);
-        if (name != NO_ROW)
-            node_of_name[name] = i;
-    }
-    for (uint32_t i = regions.count; i > 0; i--) {
-        const char *parent = regions.at[i - 1].parent;
-        uint32_t name = parent ? th_text_index_find(&names, parent) : NO_ROW;
-        nodes[i].parent = name == NO_ROW ? 0 : node_of_name[name];
-        nodes[i].next_sibling = nodes[nodes[i].parent].first_child;
-        nodes[nodes[i].parent].first_child = i;
-    }
-    th_text_index_free(&names);
-}
-
-/* Each region goes under the one that it always ran in. There is no recursion, since regions may
- * nest to any depth. */
-static void order_rows(struct survey *survey) {
-    struct th_regions regions = survey->result->regions;
-    struct node *nodes = th_arena_take(&survey->scratch, (regions.count + 1UL) * sizeof *nodes);
-    uint32_t *node_of_name = th_arena_take(&survey->scratch, regions.count * sizeof(uint32_t));
-    if (!nodes || !node_of_name)
-        return;
-    link_nodes(regions, nodes, node_of_name);
-    for (uint32_t at = nodes[0].first_child, depth = 0; at;) {
-        TH_APPEND(&survey->scratch, survey->rows, {&regions.at[at - 1], depth});
-        nodes[at].is_placed = true;
-        if (nodes[at].first_child) {
-            at = nodes[at].first_child;
-            depth++;
-            continue;
-        }
-        for (; at && !nodes[at].next_sibling; depth--)
-            at = nodes[at].parent;
-        at = nodes[at].next_sibling;
-    }
-    for (uint32_t i = 1; i <= regions.count; i++) /* an edited file may have parents in a circle */
-        if (!nodes[i].is_placed)
-            TH_APPEND(&survey->scratch, survey->rows, {&regions.at[i - 1], 0});
-    assert(survey->rows.count == regions.count || th_shortage() == ENOMEM);
-}
-
-/* NULL if no region has it. */
-static struct event *event_named(const struct survey *survey, const char *name) {
-    uint32_t index = th_text_index_find(&survey->event_names, name);
-    return index < survey->events.count ? &survey->events.at[index] : NULL;
-}
-
-static uint64_t thread_count(const struct th_region *region) {
-    uint64_t count = 0;
-    FOR_EACH (thread, region->threads)
-        count += MIN(MAX(th_whole_of(thread->merged), 1), UINT32_MAX);
-    return count;
-}
-
-static void survey_region(struct survey *survey, const struct th_region *region) {
-    survey->routines += region->sizes.at != NULL;
-    survey->has_threads |= thread_count(region) > 1;
-    survey->has_gflops |= TH_FIND(region->metrics, "gflops") != NULL;
-    survey->has_percent |= TH_FIND(region->metrics, "percent-of-peak") != NULL;
-    survey->has_verdict |= region->roofline && region->roofline->verdict;
-    FOR_EACH (figure, region->counts) {
-        if (th_text_index_enter(&survey->event_names, figure->name) == survey->events.count)
-            TH_APPEND(&survey->scratch, survey->events, {figure->name, .reason = figure->reason});
-        struct event *event = event_named(survey, figure->name);
-        if (!event)
-            return;
-        struct th_number exclusive = th_value_in(region->exclusive, figure->name);
-        if (th_is_known(figure->value) || !th_same_text(event->reason, figure->reason))
-            event->reason = NULL;
-        event->is_counted |= figure->source != ORIGIN_DECLARED;
-        event->is_nested |=
-            th_is_present(exclusive) && (th_is_known(exclusive) != th_is_known(figure->value) ||
-                                         th_exact_of(exclusive) < th_exact_of(figure->value) ||
-                                         th_exact_of(exclusive) > th_exact_of(figure->value));
-    }
-}
-
-/* A command's counts start with those that the user named. The two times and the ticks are always
- * added after them, in that order. */
-static bool asks_for_ticks(struct th_figures counts) {
-    const struct th_figure *ticks = TH_FIND(counts, "ticks");
-    const struct th_figure *wall = TH_FIND(counts, "wall-time"), *cpu = TH_FIND(counts, "cpu-time");
-    return ticks && ((wall && ticks < wall) || (cpu && ticks < cpu));
-}
-
-/* Whether one thread made every call to a routine. A merged result does not list threads. */
-static bool has_one_caller(struct th_regions regions) {
-    const struct th_region_thread *first = NULL;
-    FOR_EACH (region, regions) {
-        if (!region->sizes.at)
-            continue;
-        if (thread_count(region) != 1)
-            return false;
-        const struct th_region_thread *caller = region->threads.at;
-        first = first ?: caller;
-        if (th_whole_of(caller->pid) != th_whole_of(first->pid) ||
-            th_whole_of(caller->tid) != th_whole_of(first->tid))
-            return false;
-    }
-    return true;
-}
-
-/* The times of several callers may overlap, so taking them all away gives only a lower bound. */
-static void survey_outside_blas(struct survey *survey) {
-    const struct th_result *result = survey->result;
-    const struct th_figure *wall = TH_FIND(result->counts, "wall-time");
-    if (survey->routines == 0 || !wall || !th_is_known(wall->value))
-        return;
-    long double rest = th_exact_of(wall->value);
-    FOR_EACH (region, result->regions)
-        rest -= region->sizes.at ? th_exact_of(th_value_in(region->exclusive, "wall-time")) : 0;
-    struct th_figure *outside = &survey->outside_blas;
-    *outside =
-        (struct th_figure){"wall-time", "ns", .value = th_number(MAX(rest, 0)),
-                           .under_translation = wall->under_translation, .source = wall->source};
-    if (has_one_caller(result->regions)) {
-        if (survey->routines == result->regions.count && rest >= 0)
-            survey->whole_ns = th_real_of(wall->value);
-        return;
-    }
-    const char *why = "several threads or processes called BLAS, and their times may overlap";
-    *outside = (struct th_figure){"wall-time", "ns", .value = NULL_NUMBER,
-                                  .source = ORIGIN_UNAVAILABLE, .reason = why};
-    if (rest > 0)
-        outside->reason = th_format(&survey->scratch, "%s; it is at least %s", why,
-                                    th_amount_text(th_number(rest), "ns").text);
-}
+/* ---- Which events are shown ---- */
 
 /* Whether it is only work that the program declared, and that the user did not ask to count. */
-static bool is_only_declared(const struct survey *survey, const struct event *event) {
+static bool is_only_declared(const struct th_survey *survey, const struct th_region_event *event) {
     return event && !event->is_counted && !TH_FIND(survey->result->counts, event->name);
 }
 
 /* Whether the brief table has a column for the event. A rate of flops says more than the work. */
-static bool is_in_brief(const struct survey *survey, const struct event *event) {
+static bool is_in_brief(const struct th_survey *survey, const struct th_region_event *event) {
     if (!event || event->reason)
         return false;
     if (strcmp(event->name, "ticks") == 0)
@@ -217,7 +51,7 @@ static void put_figure(struct th_table *table, struct th_column *column,
     th_put(table, column, th_with_note(th_cell_like(figure, figure->partial), figure->reason));
 }
 
-static void put_share(const struct survey *survey, struct th_table *table,
+static void put_share(const struct th_survey *survey, struct th_table *table,
                       const struct th_region *region) {
     const struct th_figure *time = time_in(region->counts);
     bool is_of_command = survey->whole_ns > 0;
@@ -232,18 +66,18 @@ static void put_share(const struct survey *survey, struct th_table *table,
 }
 
 /* `own` is the media for what a total or a class of sizes does not have in CSV. */
-static void put_times(const struct survey *survey, struct th_table *table,
+static void put_times(const struct th_survey *survey, struct th_table *table,
                       const struct th_region *region, enum th_media own) {
     const struct th_figure *time = time_in(region->counts);
-    const struct event *event = event_named(survey, "wall-time");
+    const struct th_region_event *event = th_survey_event(survey, "wall-time");
     enum th_media if_nested = event && event->is_nested ? own : own & ~IN_BRIEF;
-    uint64_t threads = survey->has_threads ? thread_count(region) : 0;
+    uint64_t threads = survey->has_threads ? th_region_thread_count(region) : 0;
     th_put(table, COLUMN("threads", FOR_PEOPLE, .group = TIMES),
            th_amount_cell(threads ? th_whole(threads) : NO_NUMBER, NULL));
     th_put(table, COLUMN("calls", EVERYWHERE, .group = TIMES), th_amount_cell(region->calls, NULL));
     th_put(table, COLUMN("open", IN_CSV), th_amount_cell(region->open, NULL));
     th_put(table,
-           COLUMN(survey->view->medium == IN_BRIEF ? "time" : "inclusive", EVERYWHERE,
+           COLUMN(table->view->medium == IN_BRIEF ? "time" : "inclusive", EVERYWHERE,
                   .group = TIMES, .csv_event = "wall-time"),
            th_figure_cell(time));
     th_put(table, COLUMN("spread", FOR_PEOPLE, .group = TIMES, .is_optional = true),
@@ -263,10 +97,8 @@ static void put_times(const struct survey *survey, struct th_table *table,
 
 static void put_call_times(struct th_table *table, const struct th_region *region,
                            enum th_media own) {
-    const struct th_call_times *times = region->call_ns;
-    const struct th_figure *time = time_in(region->counts);
-    if (!times)
-        return;
+    const struct th_call_times *times = region->call_ns ?: &(struct th_call_times){0};
+    const struct th_figure *time = time_in(region->counts) ?: &(struct th_figure){.unit = "ns"};
     const struct {
         const char *name;
         struct th_number ns;
@@ -294,10 +126,10 @@ static void put_call_times(struct th_table *table, const struct th_region *regio
 }
 
 /* In text, ticks alone are not worth a table. */
-static void put_counts(const struct survey *survey, struct th_table *table,
+static void put_counts(const struct th_survey *survey, struct th_table *table,
                        const struct th_region *region) {
     FOR_EACH (figure, region->counts) {
-        const struct event *event = event_named(survey, figure->name);
+        const struct th_region_event *event = th_survey_event(survey, figure->name);
         bool is_dull = survey->events.count <= 2 && strcmp(figure->name, "ticks") == 0;
         enum th_media shown = IN_PAGE | IN_CSV | (is_dull ? 0 : IN_VERBOSE) |
                               (is_in_brief(survey, event) ? IN_BRIEF : 0);
@@ -315,14 +147,13 @@ static bool is_key_metric(const struct th_figure *metric) {
            th_same_text(metric->unit, "%");
 }
 
-static void put_metrics(const struct survey *survey, struct th_table *table,
-                        const struct th_region *region) {
+static void put_metrics(struct th_table *table, const struct th_region *region) {
     FOR_EACH (metric, region->metrics) {
         enum th_media shown = th_is_peak_metric(metric->name) ? IN_CSV
                               : is_key_metric(metric)         ? EVERYWHERE
                                                               : IN_DETAIL | IN_CSV;
         struct th_cell cell = th_figure_cell(metric);
-        if (survey->view->medium == IN_BRIEF && strcmp(metric->name, "gflops") == 0)
+        if (table->view->medium == IN_BRIEF && strcmp(metric->name, "gflops") == 0)
             cell.unit = NULL; /* the heading says it */
         th_put(table,
                COLUMN(metric->name, shown, .group = INCLUSIVE, .is_optional = true,
@@ -331,16 +162,16 @@ static void put_metrics(const struct survey *survey, struct th_table *table,
     }
 }
 
-static bool has_own_column(const struct event *event) {
+static bool has_own_column(const struct th_region_event *event) {
     return event && event->is_nested && event->is_counted && strcmp(event->name, "ticks") != 0 &&
            strcmp(event->name, "wall-time") != 0;
 }
 
 /* In text an exclusive count is shown only if it was measured, and says something new. */
-static void put_exclusive_counts(const struct survey *survey, struct th_table *table,
+static void put_exclusive_counts(const struct th_survey *survey, struct th_table *table,
                                  const struct th_region *region, enum th_media own) {
     FOR_EACH (figure, region->exclusive) {
-        bool is_news = has_own_column(event_named(survey, figure->name));
+        bool is_news = has_own_column(th_survey_event(survey, figure->name));
         enum th_media shown = own & (IN_PAGE | IN_CSV | (is_news ? IN_VERBOSE : 0));
         if (strcmp(figure->name, "wall-time") != 0)
             put_figure(table,
@@ -349,21 +180,21 @@ static void put_exclusive_counts(const struct survey *survey, struct th_table *t
     }
 }
 
-static void put_figures(const struct survey *survey, struct th_table *table,
+static void put_figures(const struct th_survey *survey, struct th_table *table,
                         const struct th_region *region) {
     bool is_plain = region != survey->result->regions_total && !th_is_present(region->to);
     enum th_media own = is_plain ? EVERYWHERE : FOR_PEOPLE;
     put_times(survey, table, region, own);
     put_call_times(table, region, own);
     put_counts(survey, table, region);
-    put_metrics(survey, table, region);
-    if (survey->view->medium == IN_BRIEF)
+    put_metrics(table, region);
+    if (table->view->medium == IN_BRIEF)
         th_put_roofline(table, region);
     else
         put_exclusive_counts(survey, table, region, own);
 }
 
-static void put_roofline(const struct survey *survey, struct th_table *table,
+static void put_roofline(const struct th_survey *survey, struct th_table *table,
                          const struct th_region *region) {
     (void)survey;
     th_put(table, COLUMN("gflops", IN_PAGE), th_figure_cell(TH_FIND(region->metrics, "gflops")));
@@ -372,11 +203,11 @@ static void put_roofline(const struct survey *survey, struct th_table *table,
     th_put_roofline(table, region);
 }
 
-static void put_spreads_of(const struct survey *survey, struct th_table *table,
+static void put_spreads_of(const struct th_survey *survey, struct th_table *table,
                            struct th_figures figures, struct th_spreads spreads, bool is_exclusive,
                            enum th_media shown) {
     FOR_EACH (figure, figures) {
-        const struct event *event = event_named(survey, figure->name);
+        const struct th_region_event *event = th_survey_event(survey, figure->name);
         bool is_news = is_exclusive
                            ? event && event->is_nested && strcmp(figure->name, "wall-time") == 0
                            : strcmp(figure->name, "ticks") != 0;
@@ -390,7 +221,7 @@ static void put_spreads_of(const struct survey *survey, struct th_table *table,
     }
 }
 
-static void put_spreads(const struct survey *survey, struct th_table *table,
+static void put_spreads(const struct th_survey *survey, struct th_table *table,
                         const struct th_region *region) {
     const struct th_row_ranks *ranks = region->ranks;
     if (!ranks)
@@ -406,16 +237,17 @@ static void put_spreads(const struct survey *survey, struct th_table *table,
 
 /* ---- Rows ---- */
 
-typedef void cell_putter(const struct survey *survey, struct th_table *table,
+typedef void cell_putter(const struct th_survey *survey, struct th_table *table,
                          const struct th_region *region);
 
-static void add_row(const struct survey *survey, struct th_table *table, const struct th_row *row,
-                    const char *name, const struct th_region *region, cell_putter *put) {
+static void add_row(const struct th_survey *survey, struct th_table *table,
+                    const struct th_row *row, const char *name, const struct th_region *region,
+                    cell_putter *put) {
     if (!th_table_row(table, row))
         return;
     uint64_t all = survey->result->ranks ? survey->result->ranks->count : 0;
     if (region->ranks && region->ranks->count > 0 && region->ranks->count < all)
-        name = th_format(&survey->view->arena, "%s (%" PRIu64 " of %" PRIu64 " ranks)", name,
+        name = th_format(&table->view->arena, "%s (%" PRIu64 " of %" PRIu64 " ranks)", name,
                          region->ranks->count, all);
     bool are_routines = survey->routines == survey->result->regions.count;
     th_put(table, COLUMN(are_routines ? "routine" : "region", FOR_PEOPLE, .names_group = true),
@@ -427,7 +259,7 @@ static void add_row(const struct survey *survey, struct th_table *table, const s
     put(survey, table, region);
 }
 
-static void add_sizes(const struct survey *survey, struct th_table *table, struct tree_row of,
+static void add_sizes(const struct th_survey *survey, struct th_table *table, struct th_tree_row of,
                       cell_putter *put) {
     FOR_EACH (size, of.region->sizes) {
         uint64_t from = th_whole_of(size->from), to = th_whole_of(size->to);
@@ -442,13 +274,14 @@ static void add_sizes(const struct survey *survey, struct th_table *table, struc
     }
 }
 
-static void add_threads(const struct survey *survey, struct th_table *table, struct tree_row of) {
-    enum th_media shown = thread_count(of.region) > 1 ? IN_PAGE | IN_CSV : IN_CSV;
+static void add_threads(const struct th_survey *survey, struct th_table *table,
+                        struct th_tree_row of) {
+    enum th_media shown = th_region_thread_count(of.region) > 1 ? IN_PAGE | IN_CSV : IN_CSV;
     FOR_EACH (thread, of.region->threads) {
         char name[96] = "";
-        if (th_view_shows(survey->view, shown & IN_PAGE) && th_is_known(thread->merged))
+        if (th_view_shows(table->view, shown & IN_PAGE) && th_is_known(thread->merged))
             snprintf(name, sizeof name, "%" PRIu64 " threads", th_whole_of(thread->merged));
-        else if (th_view_shows(survey->view, shown & IN_PAGE))
+        else if (th_view_shows(table->view, shown & IN_PAGE))
             snprintf(name, sizeof name, "thread %" PRIu64 " %s", th_whole_of(thread->tid),
                      thread->name ?: "");
         add_row(survey, table,
@@ -471,9 +304,9 @@ static void add_statistics(struct th_table *table, const struct th_region *regio
 }
 
 /* A table with a row for each region, and for their total. */
-static struct th_table *add_table(const struct survey *survey, enum th_media shown,
-                                  const char *name, cell_putter *put) {
-    struct th_table *table = th_view_table(survey->view, shown, name);
+static struct th_table *add_table(const struct th_survey *survey, struct th_view *view,
+                                  enum th_media shown, const char *name, cell_putter *put) {
+    struct th_table *table = th_view_table(view, shown, name);
     if (!table)
         return NULL;
     FOR_EACH (row, survey->rows) {
@@ -502,20 +335,20 @@ static bool has_column(const struct th_table *table, const char *heading) {
 }
 
 /* Adds a row for the figures that have a column, and gives the others. */
-static struct th_figures add_command(struct survey *survey, struct th_table *table) {
+static struct th_figures add_command(struct th_survey *survey, struct th_table *table) {
     const struct th_result *result = survey->result;
     struct th_region whole = {.statistics = result->statistics};
     struct th_figures rest = {0};
     FOR_EACH (count, result->counts)
         if (count == time_in(result->counts) || has_column(table, count->name))
-            TH_APPEND(&survey->scratch, whole.counts, *count);
+            TH_APPEND(&survey->arena, whole.counts, *count);
         else if (strcmp(count->name, "ticks") != 0 || survey->asks_for_ticks)
-            TH_APPEND(&survey->scratch, rest, *count);
+            TH_APPEND(&survey->arena, rest, *count);
     FOR_EACH (metric, result->metrics)
         if (has_column(table, metric->name))
-            TH_APPEND(&survey->scratch, whole.metrics, *metric);
+            TH_APPEND(&survey->arena, whole.metrics, *metric);
         else
-            TH_APPEND(&survey->scratch, rest, *metric);
+            TH_APPEND(&survey->arena, rest, *metric);
     if (whole.counts.count > 0)
         add_row(survey, table, ROW(IN_BRIEF, ROW_TOTAL), "whole command", &whole, put_figures);
     return rest;
@@ -560,8 +393,8 @@ static bool probes_matter(const struct th_result *result) {
     return false;
 }
 
-static void add_probe_cost(const struct survey *survey, struct th_table *table) {
-    struct th_view *view = survey->view;
+static void add_probe_cost(const struct th_survey *survey, struct th_view *view,
+                           struct th_table *table) {
     const struct th_overhead *cost = survey->result->probe_cost;
     if (!cost)
         return;
@@ -574,47 +407,46 @@ static void add_probe_cost(const struct survey *survey, struct th_table *table) 
 }
 
 /* In brief, what has no column is said in words. */
-static void add_brief_notes(struct survey *survey, struct th_table *table) {
-    if (!table || survey->view->medium != IN_BRIEF)
+static void add_brief_notes(struct th_survey *survey, struct th_table *table) {
+    if (!table || table->view->medium != IN_BRIEF)
         return;
     struct th_figures rest = add_command(survey, table), missing = {0};
-    th_view_figures_in_words(survey->view, "whole command", rest);
+    th_view_figures_in_words(table->view, "whole command", rest);
     FOR_EACH (event, survey->events) {
         const struct th_figure *whole = TH_FIND(rest, event->name);
         if (event->reason && !(whole && th_same_text(whole->reason, event->reason)))
-            TH_APPEND(&survey->scratch, missing,
+            TH_APPEND(&survey->arena, missing,
                       {event->name, .reason = event->reason, .value = NULL_NUMBER,
                        .source = ORIGIN_UNAVAILABLE});
     }
-    th_view_figures_in_words(survey->view, "in regions", missing);
+    th_view_figures_in_words(table->view, "in regions", missing);
 }
 
 /* ---- The whole ---- */
 
-static void add_tables(struct survey *survey) {
-    struct th_view *view = survey->view;
+static void add_tables(struct th_survey *survey, struct th_view *view) {
     const struct th_result *result = survey->result;
     struct th_table *table =
-        add_table(survey, survey->rows.count ? EVERYWHERE : IN_CSV, "Regions", put_figures);
+        add_table(survey, view, survey->rows.count ? EVERYWHERE : IN_CSV, "Regions", put_figures);
     if (th_is_present(survey->outside_blas.value))
         add_row(survey, table, ROW(EVERYWHERE, ROW_TOTAL, .csv_section = "outside-blas"),
                 "outside BLAS", &(struct th_region){.counts = {&survey->outside_blas, 1}},
                 put_figures);
     add_brief_notes(survey, table);
     if (result->ranks)
-        add_table(survey, IN_DETAIL | IN_CSV, "Regions over ranks", put_spreads);
+        add_table(survey, view, IN_DETAIL | IN_CSV, "Regions over ranks", put_spreads);
     if (survey->has_percent)
-        add_table(survey, IN_VERBOSE, "Roofline", put_roofline);
+        add_table(survey, view, IN_VERBOSE, "Roofline", put_roofline);
     if (survey->rows.count > 0 && view->medium != IN_PAGE)
         th_view_peak_note(view, result->peak, survey->has_verdict);
-    add_probe_cost(survey, table);
+    add_probe_cost(survey, view, table);
     if (survey->routines > 0)
         th_view_note(view, IN_DETAIL, NULL,
                      "A call's size is the geometric mean of its m, n and k or nrhs.");
     if (survey->has_gflops && view->medium == IN_PAGE) {
         th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Roofline");
         th_view_chart(view, CHART_ROOFLINE, result);
-        add_table(survey, IN_PAGE, "Roofline", put_roofline);
+        add_table(survey, view, IN_PAGE, "Roofline", put_roofline);
         th_view_peak_note(view, result->peak, survey->has_verdict);
     }
 }
@@ -625,12 +457,8 @@ void th_view_regions(struct th_view *view, const struct th_result *result) {
     th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Regions");
     if (result->regions.count == 0)
         th_view_note(view, FOR_PEOPLE, NULL, "No region has run.");
-    struct survey survey = {view, result, .asks_for_ticks = asks_for_ticks(result->counts)};
-    order_rows(&survey);
-    FOR_EACH (row, survey.rows)
-        survey_region(&survey, row->region);
-    survey_outside_blas(&survey);
-    add_tables(&survey);
-    th_text_index_free(&survey.event_names);
-    th_arena_free(&survey.scratch);
+    struct th_survey survey;
+    th_survey_open(&survey, result);
+    add_tables(&survey, view);
+    th_survey_close(&survey);
 }

@@ -8,7 +8,9 @@ static void hot_loop_gives_a_series(void **state) {
     (void)state;
     struct outcome outcome = shell_expecting(0, "hot_loop r.json");
     assert_contains(outcome.out, "c[0][0] = 290320\n"); /* the sum of the squares below 96 */
-    assert_contains(squeezed(outcome.out), " multiply at instructions cycles l2-misses ticks");
+    assert_contains(squeezed(outcome.out), " multiply min 24 samples max ");
+    assert_contains(squeezed(shell_expecting(0, "tallyho report -v r.json").out),
+                    " multiply at instructions cycles l2-misses ticks");
     json_t *series = at(load_result("r.json"), "series/multiply");
     assert_int_equal(json_array_size(at(series, "time_ns")), 24);
     assert_int_equal(number_at(series, "dropped"), 0);
@@ -83,7 +85,8 @@ static void function_table_lists_each_routine(void **state) {
     struct outcome outcome = shell_expecting(0, "TALLYHO_OUTPUT=r.json function_table 2");
     assert_contains(outcome.out, "squared residual: ");
     assert_true(strtod(strchr(outcome.out, ':') + 1, NULL) < 1e-9);
-    assert_contains(outcome.err, "bytes-per-tick");
+    assert_contains(outcome.err, "gflops");
+    assert_contains(shell_expecting(0, "tallyho report -v r.json").out, "bytes-per-tick");
     json_t *result = load_result("r.json");
     assert_int_equal(number_at(result, "regions/solve/calls"), 2);
     assert_int_equal(number_at(result, "regions/gemv/calls"), 40);

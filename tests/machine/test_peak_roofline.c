@@ -135,7 +135,7 @@ static void every_format_shows_them_without_the_cache(void **state) {
     result_of_scenario("", "kinds");
     shell("mv r.json kept");
     forget_peak(state);
-    const char *table = squeezed(shell_expecting(0, "tallyho report kept").out);
+    const char *table = squeezed(shell_expecting(0, "tallyho report -v kept").out);
     assert_contains(table, "\n streams double 1 40.00 0.0% 7.812 KiB l1d 0.200 memory-bound\n");
     assert_contains(table, "\n total mixed ");
     assert_contains(table, "40.00 GFLOP/s in double precision and 80.00 in single");
@@ -187,7 +187,7 @@ static void counted_flops_bring_their_precision(void **state) {
     result = result_of_scenario("tallyho stat -r 1 --translate always -e @flops -o r.json",
                                 "undeclared");
     assert_peak(result, "regions/sum", 80);
-    assert_contains(squeezed(shell("tallyho report r.json").out), " GFLOP/s translated\n");
+    assert_contains(squeezed(shell("tallyho report -v r.json").out), " GFLOP/s translated\n");
     result =
         result_of_scenario("tallyho stat -r 1 --translate always -e flops -o r.json", "undeclared");
     assert_peak(result, "regions/sum", 80);

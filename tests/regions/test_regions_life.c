@@ -19,11 +19,12 @@ static void the_table_comes_at_exit(void **state) {
     (void)state;
     struct outcome outcome = shell_expecting(0, "regions_life simple");
     assert_string_equal(outcome.out, "");
-    assert_contains(squeezed(outcome.err),
-                    " region calls inclusive share exclusive share min p50 p99 max\n");
+    assert_contains(squeezed(outcome.err), " region calls time share p50\n");
     assert_contains(squeezed(outcome.err), "\n simple 3 ");
     assert_contains(squeezed(outcome.err), "\n total 3 ");
     assert_contains(outcome.err, "The figures include the probes: ");
+    assert_contains(squeezed(shell_expecting(0, "TALLYHO_VERBOSE=1 regions_life simple").err),
+                    " region calls inclusive share exclusive share min p50 p99 max\n");
     assert_string_equal(shell_expecting(0, "TALLYHO_QUIET=1 regions_life simple").err, "");
     assert_string_equal(shell_expecting(0, "regions_life nothing").err, "");
 }

@@ -1,5 +1,5 @@
 /* The small plots of series and of the times of a region's calls. */
-#include "report/plots.h"
+#include "base/common.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -21,7 +21,7 @@ static const char *report_of(const int *values, size_t count, const char *format
                   "time_ns", times, "counts", "loads", "source", "hardware", "values", column);
     assert_int_equal(json_dump_file(result, "s.json", 0), 0);
     return squeezed(
-        shell_expecting(0, "LC_ALL=C.UTF-8 timeout 60 tallyho report -f %s s.json", format).out);
+        shell_expecting(0, "LC_ALL=C.UTF-8 timeout 60 tallyho report -v -f %s s.json", format).out);
 }
 
 static void bars_rise_with_the_values(void **state) {
@@ -65,7 +65,7 @@ static void only_a_utf8_terminal_gets_blocks(void **state) {
     report_of((int[]){0, 1, 7}, 3, "table");
     static const char *const cases[][2] = {{"C.UTF-8", " ▁▂█ "}, {"C", " _.# "}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        shell_expecting(0, "(LC_ALL=%s timeout 60 tallyho report s.json; echo END) > %s",
+        shell_expecting(0, "(LC_ALL=%s timeout 60 tallyho report -v s.json; echo END) > %s",
                         cases[i][0], ptsname(terminal));
         char text[4096] = "";
         for (size_t used = 0; !strstr(text, "END"); used = strlen(text))
@@ -93,7 +93,7 @@ static void intervals_end_with_plots(void **state) {
  */
 static void a_regions_histogram_has_each_call_in_its_bin(void **state) {
     (void)state;
-    const char *table = shell_expecting(0, "TALLYHO_PEAK=off timeout 60 tallyho stat --trace on "
+    const char *table = shell_expecting(0, "TALLYHO_PEAK=off timeout 60 tallyho stat -v --trace on "
                                            "-o r.json function_table 5")
                             .err;
     assert_contains(table, "calls by time");
@@ -127,7 +127,7 @@ static void a_histogram_shows_its_rarest_bin(void **state) {
         "{\"tallyho\": 1, \"regions\": [{\"name\": \"a\", \"calls\": 1000001, \"call_histogram\": "
         "{\"edges_ns\": [10, 100, 1000, 10000], \"calls\": [1000000, 0, 1]}}]}";
     write_file("h.json", text, strlen(text));
-    assert_contains(squeezed(shell_expecting(0, "timeout 60 tallyho report h.json").out),
+    assert_contains(squeezed(shell_expecting(0, "timeout 60 tallyho report -v h.json").out),
                     "\n a 10 ns #_. 10.00 us\n");
 }
 

@@ -11,7 +11,7 @@ static int start(void **state) {
 
 static void a_table_has_units_grouping_and_sources(void **state) {
     (void)state;
-    const char *table = shell_expecting(0, "tallyho report r.json").out;
+    const char *table = shell_expecting(0, "tallyho report -v r.json").out;
     assert_contains(
         table, "tallyho: ./solver 'it'\\''s'  (exit status 3)\n"
                "\n"
@@ -83,9 +83,9 @@ static void csv_has_a_line_for_each_figure(void **state) {
         "total,,,,max-rss,3145728,bytes,kernel,,,\n"
         "total,,,,ipc,1.5,,hardware,,,\n"
         "region,solve,,,calls,1000,,,,,\n"
-        "region,solve,,,share,0.25,,,,,\n"
-        "region,solve,,,inclusive_share,1,,,,,\n"
         "region,solve,,,wall-time,4000,ns,clock,,,\n"
+        "region,solve,,,inclusive_share,1,,,,,\n"
+        "region,solve,,,share,0.25,,,,,\n"
         "region-call,solve,,,min,1,ns,clock,,,\n"
         "region-call,solve,,,p50,2,ns,clock,,,\n"
         "region-call,solve,,,p99,30,ns,clock,,,\n"
@@ -106,7 +106,7 @@ static void csv_has_a_line_for_each_figure(void **state) {
 
 static void markdown_has_the_same_tables(void **state) {
     (void)state;
-    const char *text = shell_expecting(0, "tallyho report --format markdown r.json").out;
+    const char *text = shell_expecting(0, "tallyho report -v --format markdown r.json").out;
     assert_contains(text, "\n\n| event | value | source | meaning |\n"
                           "| :--- | ---: | :--- | :--- |\n"
                           "| instructions | 9,007,199,254,740,993 | hardware |  |\n");
