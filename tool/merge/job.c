@@ -1,51 +1,210 @@
+/* The merged result starts as a copy of what the first rank says of its machine, job and command,
+ * and loses whatever a later rank differs in. figures.c and profile.c add up the rest. */
 #include "merge/job.h"
 
-#include "base/error.h"
 #include "base/shortage.h"
-#include "merge/facts.h"
-#include "merge/profile_section.h"
-#include "result/document.h"
+#include "merge/figures.h"
+#include "merge/profile.h"
+#include "merge/spread.h"
+#include "result/json_write.h"
+#include "result/result.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <tallyho.h>
 
-enum { RUNS_SHOWN = 12 };
+enum { MOST_WARNINGS = 20, RUNS_SHOWN = 12, CLOCK_SKEW_SECONDS = 5 };
+
+struct rank_warning {
+    const char *text;
+    uint32_t first_rank, count;
+};
 
 struct th_job_sum {
-    struct th_sums_of_ranks sums;
-    struct th_facts facts;
-    struct th_merged_profile profile;
+    struct th_result merged;
+    struct th_figure_sums figures;
+    struct th_profile_sum profile;
+    struct th_text_index hosts;
+    struct LIST_OF(struct rank_warning) warnings;
+    struct th_spread_sum wall_ns, regions_ns, started_at, ended_at;
+    struct {
+        uint32_t count, rank; /* the lowest, whose ending this is */
+        struct th_number exit_status;
+        const char *signal;
+    } failed;
+    const char *model; /* the first cache model, as JSON, for comparing */
+    uint32_t first_rank;
+    bool commands_differ, cpus_differ, has_series, has_timeline, has_more_warnings;
 };
 
 struct th_job_sum *th_job_sum_open(void) {
     struct th_job_sum *sum = th_needed(calloc(1, sizeof *sum));
-    if (!sum)
-        return NULL;
-    sum->sums = EMPTY_SUMS;
-    th_facts_open(&sum->facts);
-    th_merged_profile_open(&sum->profile);
+    if (sum) {
+        th_figure_sums_open(&sum->figures, &sum->merged);
+        th_profile_sum_open(&sum->profile, &sum->merged);
+    }
     return sum;
 }
 
 void th_job_sum_close(struct th_job_sum *sum) {
     if (!sum)
         return;
-    th_sums_free(&sum->sums);
-    th_facts_free(&sum->facts);
-    th_merged_profile_close(&sum->profile);
+    th_figure_sums_close(&sum->figures);
+    th_profile_sum_close(&sum->profile);
+    th_text_index_free(&sum->hosts);
+    th_result_close(&sum->merged);
     free(sum);
+}
+
+static int check_memory(void) {
+    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
+}
+
+/* ---- Adding a rank ---- */
+
+static int start_from(struct th_job_sum *sum, const struct th_result *first, uint32_t rank) {
+    struct th_machine machine = first->machine ? *first->machine : (struct th_machine){0};
+    machine.unknown = NULL;
+    struct th_job job = {
+        .size = first->job->size, .launcher = first->job->launcher, .id = first->job->id};
+    struct th_result start = {.tallyho = th_whole(RESULT_VERSION),
+                              .version = tallyho_version(),
+                              .machine = &machine,
+                              .job = &job,
+                              .command = first->command,
+                              .exit_status = first->exit_status,
+                              .aslr = first->aslr,
+                              .probe_cost = first->probe_cost,
+                              .ranks = &(struct th_job_ranks){0}};
+    struct th_arena arena = {0};
+    const struct th_result *copy = th_record_copy(&arena, &th_result_shape, &start);
+    if (copy)
+        sum->merged = *copy;
+    sum->merged.arena = arena;
+    sum->first_rank = rank;
+    return check_memory();
+}
+
+/* The clock's rate is measured, so it is never quite the same twice. */
+static void add_machine(struct th_job_sum *sum, const struct th_machine *own) {
+    struct th_machine *common = sum->merged.machine;
+    sum->cpus_differ |= common->cpu && !th_same_text(common->cpu, own->cpu);
+    th_keep_common_text(&common->cpu, own->cpu);
+    th_keep_common_text(&common->core, own->core);
+    th_keep_common_text(&common->architecture, own->architecture);
+    th_keep_common_text(&common->kernel, own->kernel);
+    th_keep_common_text(&common->host, own->host);
+    th_keep_common_text(&common->clock, own->clock);
+    th_keep_common_number(&common->cpus, own->cpus);
+    th_keep_common_flag(&common->pmu, own->pmu);
+    double first_hz = th_real_of(common->clock_hz), hz = th_real_of(own->clock_hz);
+    sum->figures.clocks_differ |= first_hz > 0 && hz > 0 && fabs(hz - first_hz) > first_hz / 200;
+}
+
+static void put_model(const void *model, FILE *stream) {
+    th_json_put_record(&th_cache_model_shape, model, stream);
+}
+
+/* A rank that could not measure its peak explains why the merged rows have no part of one. */
+static void add_models(struct th_job_sum *sum, const struct th_result *result) {
+    struct th_result *merged = &sum->merged;
+    const char *model =
+        result->cache_model ? th_printed(&merged->arena, put_model, result->cache_model) : NULL;
+    if (model && !sum->model) {
+        sum->model = model;
+        merged->cache_model =
+            th_record_copy(&merged->arena, &th_cache_model_shape, result->cache_model);
+    }
+    sum->figures.models_differ |= model && model != sum->model;
+    if (result->peak && (!merged->peak || (result->peak->reason && !merged->peak->reason)))
+        merged->peak = th_record_copy(&merged->arena, &th_peak_shape, result->peak);
+}
+
+static void add_command(struct th_job_sum *sum, const struct th_result *result, uint32_t rank) {
+    struct th_result *merged = &sum->merged;
+    sum->commands_differ |= merged->command.at && merged->command.count != result->command.count;
+    for (size_t i = 0; !sum->commands_differ && i < merged->command.count; i++)
+        sum->commands_differ = !th_same_text(merged->command.at[i], result->command.at[i]);
+    th_keep_common_number(&merged->exit_status, result->exit_status);
+    th_keep_common_flag(&merged->aslr, result->aslr);
+    if (th_whole_of(result->exit_status) == 0 && !result->signal)
+        return;
+    if (sum->failed.count++ == 0 || rank < sum->failed.rank) {
+        sum->failed.rank = rank;
+        sum->failed.exit_status = result->exit_status;
+        sum->failed.signal = th_text(&merged->arena, result->signal);
+    }
+}
+
+static void add_warnings(struct th_job_sum *sum, struct th_texts warnings, uint32_t rank) {
+    struct th_arena *arena = &sum->merged.arena;
+    FOR_EACH (text, warnings) {
+        struct rank_warning *known = TH_FIND(sum->warnings, *text);
+        if (known)
+            known->count++;
+        else if (sum->warnings.count == MOST_WARNINGS)
+            sum->has_more_warnings = true;
+        else
+            TH_APPEND(arena, sum->warnings, {th_text(arena, *text), rank, 1});
+    }
+}
+
+static long double time_in_regions(const struct th_result *result) {
+    const struct th_region *total = result->regions_total;
+    if (total && TH_FIND(total->counts, "wall-time"))
+        return th_exact_of(th_value_in(total->counts, "wall-time"));
+    long double time = 0;
+    FOR_EACH (region, result->regions)
+        time += region->parent ? 0 : th_exact_of(th_value_in(region->counts, "wall-time"));
+    return time;
+}
+
+static void add_if_known(struct th_spread_sum *spread, struct th_number value, uint32_t rank) {
+    if (th_is_known(value))
+        th_spread_add(spread, th_exact_of(value), rank);
+}
+
+static void add_times(struct th_job_sum *sum, const struct th_result *result,
+                      const struct th_input *input) {
+    struct th_arena *arena = &sum->merged.arena;
+    const char *host = th_text(arena, result->machine ? result->machine->host : NULL) ?: "";
+    struct th_number wall_ns = th_value_in(result->counts, "wall-time");
+    long double regions_ns = time_in_regions(result);
+    th_text_index_enter(&sum->hosts, host);
+    TH_APPEND(arena, sum->merged.ranks->each,
+              {.rank = input->rank,
+               .host = *host ? host : NULL,
+               .file = th_text(arena, input->path),
+               .wall_ns = th_is_known(wall_ns) ? th_number(th_exact_of(wall_ns)) : NO_NUMBER,
+               .regions_ns = result->regions.count > 0 ? th_number(regions_ns) : NO_NUMBER,
+               .exit_status = th_whole_of(result->exit_status) ? result->exit_status : NO_NUMBER});
+    add_if_known(&sum->started_at, result->job->started_at, input->rank);
+    add_if_known(&sum->ended_at, result->job->ended_at, input->rank);
+    add_if_known(&sum->wall_ns, wall_ns, input->rank);
+    th_spread_add(&sum->regions_ns, regions_ns, input->rank);
 }
 
 int th_job_sum_add(struct th_job_sum *sum, const struct th_result *result,
                    const struct th_input *input) {
-    json_auto_t *json = th_record_to_json(&th_result_shape, result);
-    json_t *profile = json_object_get(json, "profile");
-    int status = th_facts_add(&sum->facts, json, input->rank, input->path)
-                     ?: th_sums_add(&sum->sums, json, input->rank);
-    return status ?: profile ? th_merged_profile_add(&sum->profile, profile, input->rank) : 0;
+    assert(result->job);
+    int status = sum->merged.ranks ? 0 : start_from(sum, result, input->rank);
+    if (status < 0)
+        return status;
+    add_machine(sum, result->machine ?: &(struct th_machine){0});
+    add_models(sum, result);
+    add_command(sum, result, input->rank);
+    add_warnings(sum, result->warnings, input->rank);
+    add_times(sum, result, input);
+    sum->has_series |= result->series.count > 0;
+    sum->has_timeline |= result->timeline != NULL;
+    th_figure_sums_add(&sum->figures, result, input->rank);
+    if (result->profile)
+        th_profile_sum_add(&sum->profile, result->profile, input->rank);
+    return check_memory();
 }
 
-/* ---- Missing ranks ---- */
+/* ---- Warnings ---- */
 
 /* Gives how many ranks the run has. */
 static uint64_t add_missing_run(struct th_result *result, uint64_t from, uint64_t end) {
@@ -91,23 +250,105 @@ static void report_missing(struct th_result *result) {
                                "`tallyho stat -o FILE` saves every rank");
 }
 
+static void warn_of_job(struct th_job_sum *sum) {
+    struct th_result *merged = &sum->merged;
+    if (sum->failed.count == 1)
+        th_result_warn(merged, "rank %u failed, so its figures may be incomplete",
+                       sum->failed.rank);
+    if (sum->failed.count > 1)
+        th_result_warn(merged,
+                       "%u ranks failed, from rank %u on, so their figures may be incomplete",
+                       sum->failed.count, sum->failed.rank);
+    if (sum->ended_at.count && sum->started_at.max > sum->ended_at.min + CLOCK_SKEW_SECONDS)
+        th_result_warn(merged,
+                       "rank %u ended %.0Lf s before rank %u began, so its file may be from an "
+                       "earlier run; use a new folder for each run",
+                       sum->ended_at.min_rank, sum->started_at.max - sum->ended_at.min,
+                       sum->started_at.max_rank);
+    if (sum->commands_differ)
+        th_result_warn(merged, "the ranks ran different commands; the one shown is rank %u's",
+                       sum->first_rank);
+    if (sum->cpus_differ)
+        th_result_warn(merged, "the ranks ran on different kinds of CPU");
+    if (sum->has_series)
+        th_result_warn(merged, "series are not merged; they are in each rank's own file");
+    if (sum->has_timeline)
+        th_result_warn(
+            merged, "timelines are not merged; `--format trace` shows the ranks' files together");
+}
+
+static void pass_on_warnings(struct th_job_sum *sum) {
+    struct th_result *merged = &sum->merged;
+    struct th_arena *arena = &merged->arena;
+    FOR_EACH (warning, sum->warnings) {
+        const char *who = warning->count == 1 ? th_format(arena, "rank %u", warning->first_rank)
+                          : warning->count >= merged->ranks->count
+                              ? "every rank"
+                              : th_format(arena, "%u ranks, such as rank %u", warning->count,
+                                          warning->first_rank);
+        TH_APPEND(arena, merged->warnings, th_format(arena, "%s: %s", who, warning->text));
+    }
+    if (sum->has_more_warnings)
+        th_result_warn(merged, "the ranks' own files have more warnings than these");
+}
+
+/* ---- Finishing ---- */
+
+static int by_rank(const void *first, const void *second) {
+    const struct th_merged_rank *a = first, *b = second;
+    return th_compare(a->rank, b->rank);
+}
+
+/* Ranks that wait for each other end together, so time in regions tells more than wall-time. */
+static void finish_ranks(struct th_job_sum *sum) {
+    struct th_arena *arena = &sum->merged.arena;
+    struct th_job_ranks *ranks = sum->merged.ranks;
+    ranks->count = ranks->each.count;
+    ranks->hosts = th_whole(sum->hosts.count);
+    qsort(ranks->each.at, ranks->each.count, sizeof *ranks->each.at, by_rank);
+    bool by_regions = sum->regions_ns.max > 0;
+    const struct th_spread_sum *time = by_regions ? &sum->regions_ns : &sum->wall_ns;
+    FOR_EACH (one, ranks->each)
+        if (time->count && one->rank == time->max_rank && TH_NEW(arena, ranks->slowest))
+            *ranks->slowest =
+                (struct th_slowest_rank){.rank = one->rank,
+                                         .host = one->host,
+                                         .by = by_regions ? "regions" : "wall-time",
+                                         .time_ns = th_spread_new(arena, time, time->count)};
+}
+
+static void finish_facts(struct th_job_sum *sum) {
+    struct th_result *merged = &sum->merged;
+    merged->job->started_at = sum->started_at.count ? th_number(sum->started_at.min) : NO_NUMBER;
+    merged->job->ended_at = sum->ended_at.count ? th_number(sum->ended_at.max) : NO_NUMBER;
+    if (sum->failed.count > 0) {
+        merged->exit_status = sum->failed.exit_status;
+        merged->signal = sum->failed.signal;
+    }
+    if (sum->figures.clocks_differ)
+        merged->machine->clock_hz = NO_NUMBER;
+    if (sum->figures.models_differ)
+        merged->cache_model = NULL;
+    if (sum->cpus_differ) {
+        merged->peak = NULL;
+        merged->probe_cost = NULL;
+    }
+}
+
 int th_job_sum_finish(struct th_job_sum *sum, const struct th_inputs *inputs,
                       struct th_result *result) {
-    json_auto_t *json = th_facts_start_result(&sum->facts);
-    int status = json ? th_sums_write(&sum->sums, sum->facts.differences, json) : FAIL_MEMORY();
-    status = status ?: th_merged_profile_write(&sum->profile, sum->sums.ranks, json);
-    if (status < 0)
-        return status;
-    th_facts_finish_result(&sum->facts, json);
-    th_record_from_json(&result->arena, &th_result_shape, json, result);
-    if (th_shortage() == ENOMEM)
-        return th_shortage_check();
-    struct th_texts later = result->warnings;
-    result->warnings = (struct th_texts){0};
-    report_missing(result);
+    struct th_result *merged = &sum->merged;
+    assert(merged->ranks && merged->ranks->each.count > 0);
+    finish_facts(sum);
+    finish_ranks(sum);
+    th_figure_sums_finish(&sum->figures);
+    report_missing(merged);
     for (enum th_fate fate = INPUT_DAMAGED; fate < FATE_COUNT; fate++)
-        th_inputs_report_left_out(inputs, fate, result);
-    FOR_EACH (warning, later)
-        TH_APPEND(&result->arena, result->warnings, *warning);
-    return 0;
+        th_inputs_report_left_out(inputs, fate, merged);
+    th_profile_sum_finish(&sum->profile, merged->ranks->each.count);
+    warn_of_job(sum);
+    pass_on_warnings(sum);
+    *result = *merged;
+    *merged = (struct th_result){0};
+    return check_memory();
 }

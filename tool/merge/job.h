@@ -8,7 +8,7 @@ struct th_job_sum;
 /* NULL without memory. */
 struct th_job_sum *th_job_sum_open(void);
 
-/* Nothing of `result` is needed afterwards. `input` is its file, which must outlast the sum. */
+/* Nothing of `result` is needed afterwards. `input` is its file. */
 int th_job_sum_add(struct th_job_sum *sum, const struct th_result *result,
                    const struct th_input *input);
 

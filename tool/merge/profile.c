@@ -1,275 +1,529 @@
+/* Each row of a rank's profile is found in a merged list by what it stands for, since its position
+ * differs from rank to rank. Until the lists are sorted at the end, links between merged rows are
+ * indexes in the order of arrival. Texts are interned, so their addresses serve as keys. */
 #include "merge/profile.h"
 
-#include "base/error.h"
-#include "base/text.h"
-#include "merge/common_fields.h"
-#include "result/document.h"
+#include "base/shortage.h"
+#include "merge/spread.h"
+#include "result/fields.h"
+#include "result/result.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-const char *const th_list_keys[] = {"modules", "functions", "lines", "addresses", "data"};
-
-/* One rank's profile on its way in, with the merged index of each of its rows. */
-struct visit {
-    struct th_merged_profile *profile;
-    json_t *section;
-    uint32_t *indexes[LIST_COUNT];
-    bool has_failed;
+/* The start of a row of any list. */
+struct tally {
+    struct th_key key;
+    uint64_t samples, plain_samples, inclusive_samples;
 };
 
-static json_t *list_of(const struct visit *visit, enum th_list list) {
-    return json_object_get(visit->section, th_list_keys[list]);
+struct module_row {
+    struct tally tally;
+    struct th_profile_module module;
+};
+
+struct function_row {
+    struct tally tally;
+    struct th_profile_function function;
+    uint64_t in_this_rank; /* samples, until they go into the spread */
+    struct th_spread_sum spread;
+};
+
+struct line_row {
+    struct tally tally;
+    struct th_profile_line line;
+};
+
+struct variable_row {
+    struct tally tally;
+    struct th_profile_variable variable;
+};
+
+struct node {
+    struct th_key key; /* the caller and the address */
+    uint64_t samples;
+};
+
+struct source_line {
+    struct th_key key; /* the function, and then the file and the line */
+    const char *text;
+};
+
+/* ---- Adding a rank ---- */
+
+/* One rank's profile on its way in. */
+struct visit {
+    struct th_profile_sum *sum;
+    struct th_arena *arena; /* the merged result's */
+    const struct th_profile *profile;
+    struct th_arena scratch;
+    uint32_t *indexes[MERGED_LIST_COUNT]; /* of each of its rows in the merged list, or NO_ROW */
+};
+
+static uint64_t text_key(const struct visit *visit, const char *text) {
+    return (uintptr_t)th_text(visit->arena, text ?: "");
 }
 
-static uint32_t checked(struct visit *visit, uint32_t index) {
-    visit->has_failed |= index == NO_ROW;
-    return index;
+/* A number for two others, for a key that would not fit otherwise. */
+static uint32_t pair_key(const struct visit *visit, uint64_t high, uint64_t low) {
+    return th_rows_enter(&visit->sum->pairs, (struct th_key){high, low});
 }
 
-/* A number for the text, which this takes over. */
-static uint32_t identity(struct visit *visit, json_t *text) {
-    uint32_t index =
-        text ? th_strings_enter(&visit->profile->identities, json_string_value(text)) : NO_ROW;
-    json_decref(text);
-    return checked(visit, index);
+static uint32_t index_key(struct th_number index) {
+    return th_is_known(index) ? (uint32_t)index.whole : NO_ROW;
 }
 
-static uint32_t file_of(struct visit *visit, const json_t *item) {
-    const json_t *index = json_object_get(item, "file_index");
-    const json_t *path =
-        json_array_get(json_object_get(visit->section, "files"), th_json_whole(index));
-    return index ? checked(visit, th_strings_enter(&visit->profile->files, json_string_value(path)))
-                 : NO_ROW;
+static struct th_number merged_index(const uint32_t *indexes, struct th_number index) {
+    return th_is_known(index) ? th_whole(indexes[index.whole]) : NO_NUMBER;
 }
 
-static uint32_t enter(struct visit *visit, enum th_list list, size_t position);
+static struct th_number merged_file(const struct visit *visit, struct th_number index) {
+    if (!th_is_known(index))
+        return NO_NUMBER;
+    const char *path = th_text(visit->arena, visit->profile->files.at[index.whole]);
+    return th_whole(th_text_index_enter(&visit->sum->files, path));
+}
 
-static uint32_t link_of(struct visit *visit, const json_t *item, const char *key,
-                        enum th_list list) {
-    const json_t *index = json_object_get(item, key);
-    return index ? enter(visit, list, th_json_whole(index)) : NO_ROW;
+/* Adds the samples of the rank's row. Gives the merged row if that is new, for the caller to fill.
+ */
+static void *add_tally(const struct visit *visit, enum th_profile_list list, size_t position,
+                       struct tally own) {
+    struct th_rows *rows = &visit->sum->lists[list];
+    uint32_t before = rows->count;
+    uint32_t index = visit->indexes[list][position] = th_rows_enter(rows, own.key);
+    if (index == NO_ROW)
+        return NULL;
+    struct tally *tally = th_row(rows, index);
+    tally->samples += own.samples;
+    tally->plain_samples += own.plain_samples;
+    tally->inclusive_samples += MAX(own.inclusive_samples, own.samples);
+    return index == before ? tally : NULL;
 }
 
 /* Hosts may keep one program under different paths. */
-static void identify_module(struct visit *visit, const json_t *item, struct th_merged_row *row) {
-    const char *build_id = th_json_get_text(item, "build_id");
-    row->key.low =
-        identity(visit, json_sprintf("%s", *build_id ? build_id : th_json_get_text(item, "path")));
-    row->key.high = *build_id != '\0';
+static void add_module(const struct visit *visit, size_t position) {
+    const struct th_profile_module *own = &visit->profile->modules.at[position];
+    bool has_id = own->build_id && *own->build_id;
+    struct tally tally = {.key = {has_id, text_key(visit, has_id ? own->build_id : own->path)},
+                          .samples = th_whole_of(own->samples),
+                          .plain_samples = th_whole_of(own->plain_samples)};
+    struct module_row *row = add_tally(visit, MERGED_MODULES, position, tally);
+    if (row)
+        row->module = (struct th_profile_module){.name = th_text(visit->arena, own->name),
+                                                 .path = th_text(visit->arena, own->path),
+                                                 .build_id = th_text(visit->arena, own->build_id)};
 }
 
 /* Generated code is at other addresses in each rank, so only its name tells what it is. */
-static bool is_in_file(const struct visit *visit, const json_t *function) {
-    const json_t *index = json_object_get(function, "module_index");
-    const json_t *module = json_array_get(list_of(visit, LIST_MODULES), th_json_whole(index));
-    return !index || *th_json_get_text(module, "path") != '[';
+static bool is_generated(const struct th_profile *profile,
+                         const struct th_profile_function *function) {
+    const char *path = th_is_known(function->module_index)
+                           ? profile->modules.at[function->module_index.whole].path
+                           : NULL;
+    return path && *path == '[';
 }
 
-static void identify_function(struct visit *visit, const json_t *item, struct th_merged_row *row) {
-    row->above = link_of(visit, item, "module_index", LIST_MODULES);
-    row->file = file_of(visit, item);
-    json_t *text =
-        json_sprintf("%s %s", is_in_file(visit, item) ? th_json_get_text(item, "address") : "",
-                     th_json_get_text(item, "name"));
-    uint32_t module =
-        row->above == NO_ROW ? identity(visit, json_string(th_json_get_text(item, "module"))) : 0;
-    row->key = (struct th_key){th_pair(row->above, module), identity(visit, text)};
+static struct th_profile_function copy_of(struct th_arena *arena,
+                                          struct th_profile_function function) {
+    const struct th_profile_function *copy =
+        th_record_copy(arena, &th_profile_function_shape, &function);
+    return copy ? *copy : (struct th_profile_function){0};
 }
 
-static void identify_line(struct visit *visit, const json_t *item, struct th_merged_row *row) {
-    row->above = link_of(visit, item, "function_index", LIST_FUNCTIONS);
-    row->caller = link_of(visit, item, "caller_index", LIST_LINES);
-    row->file = file_of(visit, item);
-    json_t *text = json_sprintf("%ju %s", (uintmax_t)th_json_get_whole(item, "line"),
-                                th_json_get_text(item, "inlined"));
-    row->key = (struct th_key){th_pair(row->above, row->caller),
-                               th_pair(row->file, identity(visit, text))};
+static void add_function(const struct visit *visit, size_t position) {
+    const struct th_profile_function *own = &visit->profile->functions.at[position];
+    struct th_number module = merged_index(visit->indexes[MERGED_MODULES], own->module_index);
+    struct th_number file = merged_file(visit, own->file_index);
+    struct th_number address = is_generated(visit->profile, own) ? NO_NUMBER : own->address;
+    uint32_t place = pair_key(visit, th_pair(index_key(module), th_is_known(address)),
+                              th_is_known(module) ? 0 : text_key(visit, own->module));
+    struct tally tally = {
+        .key = {place, pair_key(visit, th_whole_of(address), text_key(visit, own->name))},
+        .samples = own->samples,
+        .plain_samples = th_whole_of(own->plain_samples),
+        .inclusive_samples = th_whole_of(own->inclusive_samples)};
+    struct function_row *row = add_tally(visit, MERGED_FUNCTIONS, position, tally);
+    if (row)
+        row->function = copy_of(visit->arena, (struct th_profile_function){.name = own->name,
+                                                                           .module = own->module,
+                                                                           .module_index = module,
+                                                                           .address = own->address,
+                                                                           .file_index = file,
+                                                                           .line = own->line,
+                                                                           .notes = own->notes});
 }
 
-static void identify_address(struct visit *visit, const json_t *item, struct th_merged_row *row) {
-    row->above = link_of(visit, item, "line_index", LIST_LINES);
-    row->key.high = row->above;
-    th_parse_number(th_json_get_text(item, "address"), &row->key.low);
+static void add_line(const struct visit *visit, size_t position) {
+    const struct th_profile_line *own = &visit->profile->lines.at[position];
+    struct th_profile_line line = {
+        .function_index = visit->indexes[MERGED_FUNCTIONS][own->function_index],
+        .caller_index = merged_index(visit->indexes[MERGED_LINES], own->caller_index),
+        .file_index = merged_file(visit, own->file_index),
+        .line = own->line,
+        .inlined = th_text(visit->arena, own->inlined)};
+    uint32_t what = pair_key(visit, th_whole_of(own->line), text_key(visit, own->inlined));
+    struct tally tally = {
+        .key = {th_pair((uint32_t)line.function_index, index_key(line.caller_index)),
+                th_pair(index_key(line.file_index), what)},
+        .samples = own->samples,
+        .plain_samples = th_whole_of(own->plain_samples)};
+    struct line_row *row = add_tally(visit, MERGED_LINES, position, tally);
+    if (row)
+        row->line = line;
 }
 
-static void identify_data(struct visit *visit, const json_t *item, struct th_merged_row *row) {
-    row->key.high = identity(visit, json_string(th_json_get_text(item, "module")));
-    row->key.low = identity(visit, json_sprintf("%s %s", th_json_get_text(item, "address"),
-                                                th_json_get_text(item, "name")));
-}
-
-static const struct {
-    void (*identify)(struct visit *visit, const json_t *item, struct th_merged_row *row);
-    const char *fields[6];
-} kinds[LIST_COUNT] = {
-    [LIST_MODULES] = {identify_module, {"name", "path", "build_id"}},
-    [LIST_FUNCTIONS] = {identify_function, {"name", "module", "address", "line", "notes"}},
-    [LIST_LINES] = {identify_line, {"line", "inlined"}},
-    [LIST_ADDRESSES] = {identify_address, {"address"}},
-    [LIST_DATA] = {identify_data, {"name", "module", "address", "bytes"}},
-};
-
-static struct th_tracks samples_of(const json_t *item) {
-    return (struct th_tracks){th_json_get_whole(item, "samples"),
-                              th_json_get_whole(item, "plain_samples")};
-}
-
-/* Adds the rank's row, once, after those that it links to. Returns its merged index. */
-static uint32_t enter(struct visit *visit, enum th_list list, size_t position) {
-    if (visit->has_failed || visit->indexes[list][position] != NO_ROW)
-        return visit->indexes[list][position];
-    const json_t *item = json_array_get(list_of(visit, list), position);
-    struct th_merged_row found = {.above = NO_ROW, .file = NO_ROW, .caller = NO_ROW};
-    kinds[list].identify(visit, item, &found);
-    uint32_t index = checked(visit, th_rows_enter(&visit->profile->lists[list], found.key));
-    if (visit->has_failed)
-        return NO_ROW;
-    struct th_merged_row *row = th_row(&visit->profile->lists[list], index);
-    if (!row->fields) {
-        *row = found;
-        row->fields = th_pick_fields(item, kinds[list].fields);
+/* Each comes after the line that it was inlined at. `waiting` has room for all of them. */
+static void add_lines(const struct visit *visit, uint32_t *waiting) {
+    const uint32_t *indexes = visit->indexes[MERGED_LINES];
+    for (uint32_t i = 0; i < visit->profile->lines.count; i++) {
+        size_t count = 0;
+        for (uint32_t at = i; at != NO_ROW && indexes[at] == NO_ROW;
+             at = index_key(visit->profile->lines.at[at].caller_index)) {
+            assert(count < visit->profile->lines.count);
+            waiting[count++] = at;
+        }
+        while (count > 0)
+            add_line(visit, waiting[--count]);
     }
-    uint64_t samples = th_json_get_whole(item, "samples");
-    th_tracks_add(&row->samples, samples_of(item));
-    row->in_this_rank += samples;
-    row->inclusive += MAX(th_json_get_whole(item, "inclusive_samples"), samples);
-    return visit->indexes[list][position] = index;
+}
+
+/* Its key says all that there is to say of it. */
+static void add_address(const struct visit *visit, size_t position) {
+    const struct th_profile_address *own = &visit->profile->addresses.at[position];
+    struct tally tally = {
+        .key = {visit->indexes[MERGED_LINES][own->line_index], th_whole_of(own->address)},
+        .samples = own->samples,
+        .plain_samples = th_whole_of(own->plain_samples)};
+    add_tally(visit, MERGED_ADDRESSES, position, tally);
+}
+
+static void add_variable(const struct visit *visit, size_t position) {
+    const struct th_profile_variable *own = &visit->profile->data.at[position];
+    struct tally tally = {
+        .key = {pair_key(visit, text_key(visit, own->module), th_is_known(own->address)),
+                pair_key(visit, th_whole_of(own->address), text_key(visit, own->name))},
+        .samples = own->samples};
+    struct variable_row *row = add_tally(visit, MERGED_DATA, position, tally);
+    if (row)
+        row->variable = (struct th_profile_variable){.name = th_text(visit->arena, own->name),
+                                                     .module = th_text(visit->arena, own->module),
+                                                     .address = own->address,
+                                                     .bytes = own->bytes};
 }
 
 /* Each rank has the source around its own samples. */
-static void add_excerpt(struct visit *visit, uint32_t function, const json_t *excerpt) {
-    uint32_t file = file_of(visit, excerpt), first = (uint32_t)th_json_get_whole(excerpt, "line");
-    const json_t *lines = json_object_get(excerpt, "text");
-    for (uint32_t i = 0; i < json_array_size(lines); i++) {
-        struct th_key key = {function, th_pair(file, first + i)};
-        uint32_t index = checked(visit, th_rows_enter(&visit->profile->source, key));
+static void add_excerpt(const struct visit *visit, uint32_t function,
+                        const struct th_excerpt *excerpt) {
+    uint32_t file = index_key(merged_file(visit, th_whole(excerpt->file_index)));
+    for (uint32_t i = 0; i < excerpt->text.count; i++) {
+        struct th_key key = {function, th_pair(file, (uint32_t)excerpt->line + i)};
+        uint32_t index = th_rows_enter(&visit->sum->source, key);
         if (index == NO_ROW)
             return;
-        struct th_source_line *line = th_row(&visit->profile->source, index);
-        line->text = line->text ?: json_incref(json_array_get(lines, i));
+        struct source_line *line = th_row(&visit->sum->source, index);
+        line->text = line->text ?: th_text(visit->arena, excerpt->text.at[i]);
     }
 }
 
-static void finish_functions(struct visit *visit, uint32_t rank) {
-    size_t position;
-    json_t *item;
-    json_array_foreach (list_of(visit, LIST_FUNCTIONS), position, item) {
-        uint32_t index = visit->indexes[LIST_FUNCTIONS][position];
-        struct th_merged_row *row = th_row(&visit->profile->lists[LIST_FUNCTIONS], index);
+/* Several of a rank's functions may have become one, which then has one entry in its spread. */
+static void add_function_details(const struct visit *visit, uint32_t rank) {
+    const struct th_rows *rows = &visit->sum->lists[MERGED_FUNCTIONS];
+    const uint32_t *indexes = visit->indexes[MERGED_FUNCTIONS];
+    const struct th_profile_function *own = visit->profile->functions.at;
+    for (size_t i = 0; i < visit->profile->functions.count; i++)
+        ((struct function_row *)th_row(rows, indexes[i]))->in_this_rank += own[i].samples;
+    for (size_t i = 0; i < visit->profile->functions.count; i++) {
+        struct function_row *row = th_row(rows, indexes[i]);
         if (row->in_this_rank > 0)
             th_spread_add(&row->spread, (long double)row->in_this_rank, rank);
         row->in_this_rank = 0;
-        json_t *assembly = json_object_get(item, "assembly"),
-               *source = json_object_get(item, "source");
-        if (json_array_size(assembly) > json_array_size(json_object_get(row->fields, "assembly")))
-            json_object_set(row->fields, "assembly", assembly);
-        for (size_t i = 0; i < json_array_size(source); i++)
-            add_excerpt(visit, index, json_array_get(source, i));
+        if (own[i].assembly.count > row->function.assembly.count)
+            row->function.assembly =
+                copy_of(visit->arena, (struct th_profile_function){.assembly = own[i].assembly})
+                    .assembly;
+        FOR_EACH (excerpt, own[i].source)
+            add_excerpt(visit, indexes[i], excerpt);
     }
 }
 
-static void add_stacks(struct visit *visit, const json_t *stacks) {
-    const json_t *callers = json_object_get(stacks, "caller_index");
-    const json_t *addresses = json_object_get(stacks, "address_index");
-    const json_t *samples = json_object_get(stacks, "samples");
-    uint32_t *indexes = calloc(json_array_size(callers) + 1, sizeof *indexes);
-    visit->has_failed |= !indexes;
-    for (size_t i = 0; indexes && !visit->has_failed && i < json_array_size(callers); i++) {
-        const json_t *caller = json_array_get(callers, i);
-        struct th_key key = {
-            json_is_null(caller) ? NO_ROW : indexes[th_json_whole(caller)],
-            visit->indexes[LIST_ADDRESSES][th_json_whole(json_array_get(addresses, i))]};
-        indexes[i] = checked(visit, th_rows_enter(&visit->profile->nodes, key));
-        if (indexes[i] != NO_ROW)
-            ((struct th_merged_node *)th_row(&visit->profile->nodes, indexes[i]))->samples +=
-                th_json_whole(json_array_get(samples, i));
-    }
-    free(indexes);
+/* As many indexes, all NO_ROW; or NULL. */
+static uint32_t *new_indexes(struct th_arena *arena, size_t count) {
+    uint32_t *indexes = th_arena_take(arena, count * sizeof *indexes);
+    return indexes ? memset(indexes, 0xff, count * sizeof *indexes) : NULL;
 }
 
-static int add_rows(struct visit *visit, uint32_t rank) {
-    for (enum th_list list = 0; list < LIST_COUNT && !visit->has_failed; list++) {
-        size_t count = json_array_size(list_of(visit, list)),
-               bytes = (count + 1) * sizeof(uint32_t);
-        if (!(visit->indexes[list] = malloc(bytes)))
-            return FAIL_MEMORY();
-        memset(visit->indexes[list], 0xff, bytes);
-        for (size_t i = 0; i < count; i++)
-            enter(visit, list, i);
+static void add_stacks(struct visit *visit, const struct th_profile_stacks *stacks) {
+    uint32_t *indexes = new_indexes(&visit->scratch, stacks->samples.count);
+    for (size_t i = 0; indexes && i < stacks->samples.count; i++) {
+        struct th_key key = {index_key(merged_index(indexes, stacks->caller_index.at[i])),
+                             visit->indexes[MERGED_ADDRESSES][stacks->address_index.at[i]]};
+        if ((indexes[i] = th_rows_enter(&visit->sum->nodes, key)) == NO_ROW)
+            return;
+        ((struct node *)th_row(&visit->sum->nodes, indexes[i]))->samples += stacks->samples.at[i];
     }
-    if (!visit->has_failed) {
-        finish_functions(visit, rank);
-        add_stacks(visit, json_object_get(visit->section, "stacks"));
-    }
-    return visit->has_failed ? FAIL_MEMORY() : 0;
+}
+
+static void add_rows(struct visit *visit, uint32_t rank) {
+    const struct th_profile *profile = visit->profile;
+    const size_t counts[MERGED_LIST_COUNT] = {profile->modules.count, profile->functions.count,
+                                              profile->lines.count, profile->addresses.count,
+                                              profile->data.count};
+    for (size_t list = 0; list < MERGED_LIST_COUNT; list++)
+        if (!(visit->indexes[list] = new_indexes(&visit->scratch, counts[list])))
+            return;
+    uint32_t *waiting = new_indexes(&visit->scratch, profile->lines.count);
+    if (!waiting)
+        return;
+    for (size_t i = 0; i < profile->modules.count; i++)
+        add_module(visit, i);
+    for (size_t i = 0; i < profile->functions.count; i++)
+        add_function(visit, i);
+    add_lines(visit, waiting);
+    for (size_t i = 0; i < profile->addresses.count; i++)
+        add_address(visit, i);
+    for (size_t i = 0; i < profile->data.count; i++)
+        add_variable(visit, i);
+    if (th_shortage() == ENOMEM)
+        return;
+    add_function_details(visit, rank);
+    if (profile->stacks)
+        add_stacks(visit, profile->stacks);
 }
 
 /* A sample must stand for the same thing in every rank. */
-static json_t *find_clash(struct th_merged_profile *profile, const json_t *section, uint32_t rank) {
-    static const char *const keys[] = {"event", "source", "unit", "period", NULL};
-    if (!profile->first) {
-        profile->first = th_pick_fields(section, keys);
-        profile->first_rank = rank;
-    }
-    for (const char *const *key = keys; *key; key++) {
-        const json_t *first = json_object_get(profile->first, *key),
-                     *own = json_object_get(section, *key);
-        if (strcmp(th_json_get_text(profile->first, *key), th_json_get_text(section, *key)) != 0 ||
-            th_json_whole(first) != th_json_whole(own))
-            return json_sprintf("ranks %u and %u differ in its %s; profile all ranks with one -e, "
-                                "--period and --translate",
-                                profile->first_rank, rank, *key);
-    }
-    struct th_tracks samples = samples_of(section);
-    if (samples.best > INT64_MAX - profile->samples.best ||
-        samples.plain > INT64_MAX - profile->samples.plain)
-        return json_string("its samples are too many to count");
+static const char *find_clash(const struct th_profile_sum *sum, const struct th_profile *own,
+                              uint32_t rank) {
+    const struct th_profile *common = &sum->common;
+    const char *field = !th_same_text(common->event, own->event) ? "event"
+                        : common->source != own->source          ? "source"
+                        : !th_same_text(common->unit, own->unit) ? "unit"
+                        : common->period != own->period          ? "period"
+                                                                 : NULL;
+    if (field)
+        return th_format(&sum->merged->arena,
+                         "ranks %u and %u differ in its %s; profile all ranks with one -e, "
+                         "--period and --translate",
+                         sum->first_rank, rank, field);
+    if (own->samples > INT64_MAX - common->samples ||
+        th_whole_of(own->plain_samples) > INT64_MAX - sum->plain_samples)
+        return "its samples are too many to count";
     return NULL;
 }
 
-int th_merged_profile_add(struct th_merged_profile *profile, json_t *section, uint32_t rank) {
-    profile->ranks++;
-    profile->clash = profile->clash ?: find_clash(profile, section, rank);
-    if (profile->clash)
-        return 0;
-    th_keep_common(&profile->common, section,
-                   (const char *const[]){"attribution", "method", "note", NULL});
-    th_tracks_add(&profile->samples, samples_of(section));
-    profile->lost += th_json_exact(json_object_get(section, "lost"));
-    profile->throttled += th_json_exact(json_object_get(section, "throttled"));
-    profile->cut_stacks += th_json_exact(json_object_get(section, "cut_stacks"));
-    profile->with_plain += json_object_get(section, "plain_samples") != NULL;
-    profile->with_stacks += json_object_get(section, "stacks") != NULL;
-    profile->with_inclusive +=
-        json_object_get(section, "cut_stacks") || json_object_get(section, "stacks");
-    struct visit visit = {.profile = profile, .section = section};
-    int status = add_rows(&visit, rank);
-    for (enum th_list list = 0; list < LIST_COUNT; list++)
-        free(visit.indexes[list]);
-    return status;
-}
-
-void th_merged_profile_open(struct th_merged_profile *profile) {
-    *profile = (struct th_merged_profile){.nodes = ROWS_OF(struct th_merged_node),
-                                          .source = ROWS_OF(struct th_source_line)};
-    for (enum th_list list = 0; list < LIST_COUNT; list++)
-        profile->lists[list] = ROWS_OF(struct th_merged_row);
-}
-
-void th_merged_profile_close(struct th_merged_profile *profile) {
-    for (struct th_rows *rows = profile->lists; rows < profile->lists + LIST_COUNT; rows++) {
-        for (uint32_t i = 0; i < rows->count; i++)
-            json_decref(((struct th_merged_row *)th_row(rows, i))->fields);
-        th_rows_free(rows);
+void th_profile_sum_add(struct th_profile_sum *sum, const struct th_profile *profile,
+                        uint32_t rank) {
+    struct th_arena *arena = &sum->merged->arena;
+    if (sum->ranks++ == 0) {
+        sum->first_rank = rank;
+        sum->common = (struct th_profile){.event = th_text(arena, profile->event),
+                                          .source = profile->source,
+                                          .unit = th_text(arena, profile->unit),
+                                          .period = profile->period,
+                                          .attribution = th_text(arena, profile->attribution),
+                                          .method = th_text(arena, profile->method),
+                                          .note = th_text(arena, profile->note)};
     }
-    for (uint32_t i = 0; i < profile->source.count; i++)
-        json_decref(((struct th_source_line *)th_row(&profile->source, i))->text);
-    th_rows_free(&profile->nodes);
-    th_rows_free(&profile->source);
-    th_strings_free(&profile->files);
-    th_strings_free(&profile->identities);
-    json_decref(profile->first);
-    json_decref(profile->common);
-    json_decref(profile->clash);
+    sum->clash = sum->clash ?: find_clash(sum, profile, rank);
+    if (sum->clash)
+        return;
+    th_keep_common_text(&sum->common.attribution, profile->attribution);
+    th_keep_common_text(&sum->common.method, profile->method);
+    th_keep_common_text(&sum->common.note, profile->note);
+    sum->common.samples += profile->samples;
+    sum->plain_samples += th_whole_of(profile->plain_samples);
+    sum->lost += th_exact_of(profile->lost);
+    sum->throttled += th_exact_of(profile->throttled);
+    sum->cut_stacks += th_exact_of(profile->cut_stacks);
+    sum->with_plain += th_is_known(profile->plain_samples);
+    sum->with_stacks += profile->stacks != NULL;
+    sum->with_inclusive += th_is_known(profile->cut_stacks) || profile->stacks;
+    struct visit visit = {.sum = sum, .arena = arena, .profile = profile};
+    add_rows(&visit, rank);
+    th_arena_free(&visit.scratch);
+}
+
+/* ---- Finishing ---- */
+
+struct writer {
+    const struct th_profile_sum *sum;
+    struct th_arena *arena;
+    struct th_profile *profile;
+    uint32_t *positions[MERGED_LIST_COUNT]; /* where each merged row goes in its list */
+};
+
+static struct th_number plain_samples(const struct th_profile_sum *sum, uint64_t samples) {
+    return sum->with_plain == sum->ranks ? th_whole(samples) : NO_NUMBER;
+}
+
+static void write_module(const struct writer *writer, const void *merged) {
+    const struct module_row *row = merged;
+    struct th_profile_module module = row->module;
+    module.samples = th_whole(row->tally.samples);
+    module.plain_samples = plain_samples(writer->sum, row->tally.plain_samples);
+    TH_APPEND(writer->arena, writer->profile->modules, module);
+}
+
+static void write_function(const struct writer *writer, const void *merged) {
+    const struct th_profile_sum *sum = writer->sum;
+    const struct function_row *row = merged;
+    struct th_profile_function function = row->function;
+    function.samples = row->tally.samples;
+    function.plain_samples = plain_samples(sum, row->tally.plain_samples);
+    function.module_index = merged_index(writer->positions[MERGED_MODULES], function.module_index);
+    if (sum->with_inclusive == sum->ranks) /* generated namesakes may share a stack */
+        function.inclusive_samples =
+            th_whole(MIN(row->tally.inclusive_samples, sum->common.samples));
+    if (row->spread.count > 0 && TH_NEW(writer->arena, function.ranks))
+        *function.ranks = (struct th_row_ranks){
+            .count = row->spread.count,
+            .samples = th_spread_new(writer->arena, &row->spread, sum->ranks)};
+    TH_APPEND(writer->arena, writer->profile->functions, function);
+}
+
+static void write_line(const struct writer *writer, const void *merged) {
+    const struct line_row *row = merged;
+    struct th_profile_line line = row->line;
+    line.samples = row->tally.samples;
+    line.plain_samples = plain_samples(writer->sum, row->tally.plain_samples);
+    line.function_index = writer->positions[MERGED_FUNCTIONS][line.function_index];
+    line.caller_index = merged_index(writer->positions[MERGED_LINES], line.caller_index);
+    TH_APPEND(writer->arena, writer->profile->lines, line);
+}
+
+static void write_address(const struct writer *writer, const void *merged) {
+    const struct tally *tally = merged;
+    TH_APPEND(writer->arena, writer->profile->addresses,
+              {.line_index = writer->positions[MERGED_LINES][tally->key.high],
+               .address = th_whole(tally->key.low),
+               .samples = tally->samples,
+               .plain_samples = plain_samples(writer->sum, tally->plain_samples)});
+}
+
+static void write_variable(const struct writer *writer, const void *merged) {
+    const struct variable_row *row = merged;
+    struct th_profile_variable variable = row->variable;
+    variable.samples = row->tally.samples;
+    TH_APPEND(writer->arena, writer->profile->data, variable);
+}
+
+static const struct {
+    size_t row_bytes;
+    void (*write)(const struct writer *writer, const void *row);
+} lists[MERGED_LIST_COUNT] = {[MERGED_MODULES] = {sizeof(struct module_row), write_module},
+                              [MERGED_FUNCTIONS] = {sizeof(struct function_row), write_function},
+                              [MERGED_LINES] = {sizeof(struct line_row), write_line},
+                              [MERGED_ADDRESSES] = {sizeof(struct tally), write_address},
+                              [MERGED_DATA] = {sizeof(struct variable_row), write_variable}};
+
+static int by_falling_samples(const void *first, const void *second) {
+    const struct tally *a = first, *b = second;
+    return th_compare(b->samples, a->samples)
+               ?: th_compare(b->inclusive_samples, a->inclusive_samples);
+}
+
+/* Gives false without memory. */
+static bool write_list(struct writer *writer, enum th_profile_list list, struct th_arena *scratch) {
+    const struct th_rows *rows = &writer->sum->lists[list];
+    uint32_t *positions = writer->positions[list] = new_indexes(scratch, rows->count);
+    uint32_t *order = positions ? th_rows_order(rows, by_falling_samples) : NULL;
+    if (!order)
+        return false;
+    for (uint32_t i = 0; i < rows->count; i++)
+        positions[order[i]] = i;
+    for (uint32_t i = 0; i < rows->count; i++)
+        lists[list].write(writer, th_row(rows, order[i]));
+    free(order);
+    return th_shortage() != ENOMEM;
+}
+
+/* Lines that follow each other make one excerpt. */
+static void write_source(const struct writer *writer) {
+    const struct th_rows *source = &writer->sum->source;
+    uint32_t *order = th_rows_order(source, th_compare_keys);
+    struct th_excerpt *excerpt = NULL;
+    struct th_key next = {0};
+    for (uint32_t i = 0; order && i < source->count; i++) {
+        const struct source_line *line = th_row(source, order[i]);
+        if (!excerpt || th_compare_keys(&line->key, &next) != 0) {
+            uint32_t function = writer->positions[MERGED_FUNCTIONS][line->key.high];
+            excerpt = TH_ADD(writer->arena, writer->profile->functions.at[function].source);
+            if (!excerpt)
+                break;
+            excerpt->file_index = line->key.low >> 32;
+            excerpt->line = (uint32_t)line->key.low;
+        }
+        TH_APPEND(writer->arena, excerpt->text, line->text);
+        next = (struct th_key){line->key.high, line->key.low + 1};
+    }
+    free(order);
+}
+
+static void write_stacks(const struct writer *writer, struct th_profile_stacks *stacks) {
+    const struct th_rows *nodes = &writer->sum->nodes;
+    TH_RESERVE(writer->arena, stacks->caller_index, nodes->count);
+    TH_RESERVE(writer->arena, stacks->address_index, nodes->count);
+    TH_RESERVE(writer->arena, stacks->samples, nodes->count);
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct node *node = th_row(nodes, i);
+        TH_APPEND(writer->arena, stacks->caller_index,
+                  node->key.high == NO_ROW ? NULL_NUMBER : th_whole(node->key.high));
+        TH_APPEND(writer->arena, stacks->address_index,
+                  writer->positions[MERGED_ADDRESSES][node->key.low]);
+        TH_APPEND(writer->arena, stacks->samples, node->samples);
+    }
+}
+
+static void write_profile(const struct th_profile_sum *sum, struct th_profile *profile) {
+    struct th_arena *arena = &sum->merged->arena, scratch = {0};
+    *profile = sum->common;
+    profile->plain_samples = plain_samples(sum, sum->plain_samples);
+    profile->lost = th_number(sum->lost);
+    profile->throttled = th_number(sum->throttled);
+    profile->cut_stacks =
+        sum->with_inclusive == sum->ranks ? th_number(sum->cut_stacks) : NO_NUMBER;
+    for (uint32_t i = 0; i < sum->files.count; i++)
+        TH_APPEND(arena, profile->files, sum->files.at[i]);
+    struct writer writer = {.sum = sum, .arena = arena, .profile = profile};
+    bool is_whole = true;
+    for (enum th_profile_list list = 0; is_whole && list < MERGED_LIST_COUNT; list++)
+        is_whole = write_list(&writer, list, &scratch);
+    if (is_whole)
+        write_source(&writer);
+    if (is_whole && sum->with_stacks == sum->ranks && TH_NEW(arena, profile->stacks))
+        write_stacks(&writer, profile->stacks);
+    th_arena_free(&scratch);
+}
+
+void th_profile_sum_finish(struct th_profile_sum *sum, uint32_t ranks) {
+    struct th_result *merged = sum->merged;
+    if (sum->clash)
+        th_result_warn(merged, "the profile is left out: %s", sum->clash);
+    if (sum->clash || sum->ranks == 0)
+        return;
+    if (sum->ranks < ranks)
+        th_result_warn(merged, "the profile is that of only %u of %u ranks", sum->ranks, ranks);
+    if (sum->with_stacks > 0 && sum->with_stacks < sum->ranks)
+        th_result_warn(merged, "the profile has no stacks, since only %u of %u ranks had them",
+                       sum->with_stacks, sum->ranks);
+    if (TH_NEW(&merged->arena, merged->profile))
+        write_profile(sum, merged->profile);
+}
+
+void th_profile_sum_open(struct th_profile_sum *sum, struct th_result *merged) {
+    *sum = (struct th_profile_sum){.merged = merged,
+                                   .nodes = ROWS_OF(struct node),
+                                   .source = ROWS_OF(struct source_line),
+                                   .pairs = ROWS_OF(struct th_key)};
+    for (size_t list = 0; list < MERGED_LIST_COUNT; list++)
+        sum->lists[list].row_bytes = lists[list].row_bytes;
+}
+
+void th_profile_sum_close(struct th_profile_sum *sum) {
+    for (size_t list = 0; list < MERGED_LIST_COUNT; list++)
+        th_rows_free(&sum->lists[list]);
+    th_rows_free(&sum->nodes);
+    th_rows_free(&sum->source);
+    th_rows_free(&sum->pairs);
+    th_text_index_free(&sum->files);
 }

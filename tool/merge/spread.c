@@ -1,31 +1,36 @@
 #include "merge/spread.h"
 
-#include "result/document.h"
-
 /* The lower rank wins a tie, so that the order of the files does not matter. */
-void th_spread_add(struct th_rank_sums *spread, long double value, uint32_t rank) {
-    if (!spread->count || value < spread->min ||
-        (value <= spread->min && rank < spread->min_rank)) {
-        spread->min = value;
-        spread->min_rank = rank;
+void th_spread_add(struct th_spread_sum *sum, long double value, uint32_t rank) {
+    if (!sum->count || value < sum->min || (value <= sum->min && rank < sum->min_rank)) {
+        sum->min = value;
+        sum->min_rank = rank;
     }
-    if (!spread->count || value > spread->max ||
-        (value >= spread->max && rank < spread->max_rank)) {
-        spread->max = value;
-        spread->max_rank = rank;
+    if (!sum->count || value > sum->max || (value >= sum->max && rank < sum->max_rank)) {
+        sum->max = value;
+        sum->max_rank = rank;
     }
-    spread->sum += value;
-    spread->count++;
+    sum->sum += value;
+    sum->count++;
 }
 
-json_t *th_spread_json(const struct th_rank_sums *spread, uint32_t ranks) {
-    bool has_all = spread->count >= ranks;
-    long double mean = spread->sum / MAX(ranks, 1);
-    double imbalance = mean > 0 ? (double)MAX(spread->max / mean - 1, 0) : 0;
-    return json_pack("{s:o, s:o, s:o, s:o, s:o*, s:o, s:f}", "sum",
-                     th_json_long_amount(spread->sum), "min",
-                     th_json_long_amount(has_all ? spread->min : 0), "mean",
-                     th_json_long_amount(mean), "max", th_json_long_amount(spread->max), "min_rank",
-                     has_all ? th_json_number(spread->min_rank) : NULL, "max_rank",
-                     th_json_number(spread->max_rank), "imbalance", imbalance);
+struct th_spread th_spread_over(const struct th_spread_sum *sum, uint32_t ranks) {
+    bool has_all = sum->count >= ranks;
+    long double mean = sum->sum / MAX(ranks, 1);
+    return (struct th_spread){.sum = th_number(sum->sum),
+                              .min = th_number(has_all ? sum->min : 0),
+                              .mean = th_number(mean),
+                              .max = th_number(sum->max),
+                              .min_rank = has_all ? th_whole(sum->min_rank) : NO_NUMBER,
+                              .max_rank = th_whole(sum->max_rank),
+                              .imbalance =
+                                  th_real(mean > 0 ? (double)MAX(sum->max / mean - 1, 0) : 0)};
+}
+
+struct th_spread *th_spread_new(struct th_arena *arena, const struct th_spread_sum *sum,
+                                uint32_t ranks) {
+    struct th_spread *spread = th_arena_take(arena, sizeof *spread);
+    if (spread)
+        *spread = th_spread_over(sum, ranks);
+    return spread;
 }

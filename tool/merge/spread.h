@@ -1,17 +1,37 @@
-/* How one number varies over the ranks. */
+/* One value over the ranks: how a number varies, and what they all agree on. */
 #pragma once
 
-#include "base/common.h"
-
-#include <jansson.h>
+#include "base/text.h"
+#include "result/types.h"
 
 /* Start it at zero. A long double holds any count exactly. */
-struct th_rank_sums {
+struct th_spread_sum {
     long double sum, min, max;
     uint32_t count, min_rank, max_rank;
 };
 
-void th_spread_add(struct th_rank_sums *spread, long double value, uint32_t rank);
+void th_spread_add(struct th_spread_sum *sum, long double value, uint32_t rank);
 
 /* Over `ranks` ranks, of which those that were not added had 0. */
-json_t *th_spread_json(const struct th_rank_sums *spread, uint32_t ranks);
+struct th_spread th_spread_over(const struct th_spread_sum *sum, uint32_t ranks);
+
+/* The same in the arena, or NULL without memory. */
+struct th_spread *th_spread_new(struct th_arena *arena, const struct th_spread_sum *sum,
+                                uint32_t ranks);
+
+/* These leave `*common` absent once a rank's own value differs from it. */
+static inline void th_keep_common_text(const char **common, const char *own) {
+    if (!th_same_text(*common, own))
+        *common = NULL;
+}
+
+static inline void th_keep_common_number(struct th_number *common, struct th_number own) {
+    if (!th_is_known(own) || th_exact_of(*common) < th_exact_of(own) ||
+        th_exact_of(*common) > th_exact_of(own))
+        *common = NO_NUMBER;
+}
+
+static inline void th_keep_common_flag(struct th_flag *common, struct th_flag own) {
+    if (!own.is_set || common->is_true != own.is_true)
+        *common = (struct th_flag){0};
+}
