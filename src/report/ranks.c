@@ -110,11 +110,13 @@ static void view_totals(struct th_view *view, const struct th_result *result) {
     }
 }
 
-static struct th_cell time_cell(const struct th_figure *like, struct th_number time_ns,
+/* `merged` is the same time over all ranks, which may be unavailable though this rank's is known. */
+static struct th_cell time_cell(const struct th_figure *merged, struct th_number time_ns,
                                 const struct th_view *view) {
-    struct th_cell cell = th_cell_like(like, time_ns);
-    cell.unit = view->medium == IN_CSV ? cell.unit : "ns";
-    return cell;
+    if (view->medium == IN_CSV)
+        return th_with_note(th_cell_like(merged, time_ns), merged ? merged->reason : NULL);
+    return merged && th_is_known(merged->value) ? th_cell_like(merged, time_ns)
+                                                : th_amount_cell(time_ns, "ns");
 }
 
 static void view_each(struct th_view *view, const struct th_result *result) {
