@@ -110,7 +110,8 @@ static void view_totals(struct th_view *view, const struct th_result *result) {
     }
 }
 
-/* `merged` is the same time over all ranks, which may be unavailable though this rank's is known. */
+/* `merged` is the same time over all ranks, which may be unavailable though this rank's is known.
+ */
 static struct th_cell time_cell(const struct th_figure *merged, struct th_number time_ns,
                                 const struct th_view *view) {
     if (view->medium == IN_CSV)
@@ -140,18 +141,25 @@ static void view_each(struct th_view *view, const struct th_result *result) {
     }
 }
 
-static void view_slowest(struct th_view *view, enum th_media shown,
-                         const struct th_slowest_rank *slowest) {
-    if (slowest) {
-        const struct th_spread *time = slowest->time_ns ?: &(struct th_spread){0};
-        const char *host = slowest->host ?: "";
-        th_view_note(view, shown, NULL,
-                     "The slowest is rank %" PRIu64 "%s%s, with %s %s against a mean of %s.",
+static const char *slowest_in_words(struct th_arena *arena, const struct th_slowest_rank *slowest) {
+    const struct th_spread *time = slowest->time_ns ?: &(struct th_spread){0};
+    const char *host = slowest->host ?: "";
+    return th_format(arena, "The slowest is rank %" PRIu64 "%s%s, with %s %s against a mean of %s.",
                      slowest->rank, *host ? " on " : "", host, th_amount_text(time->max, "ns").text,
                      th_same_text(slowest->by, "regions") ? "in regions" : "of wall-time",
                      th_amount_text(time->mean, "ns").text);
-    }
-    th_view_note(view, shown, NULL, "Imbalance is how far the maximum is above the mean.");
+}
+
+/* In brief, only counts and regions have an imbalance. */
+static void view_slowest(struct th_view *view, enum th_media shown,
+                         const struct th_result *result) {
+    const struct th_job_ranks *ranks = result->ranks;
+    const char *slowest = ranks->slowest ? slowest_in_words(&view->arena, ranks->slowest) : "";
+    if (view->medium != IN_BRIEF || ranks->counts.count + result->regions.count > 0)
+        th_view_note(view, shown, NULL, "%s%sImbalance is how far the maximum is above the mean.",
+                     slowest, *slowest ? " " : "");
+    else if (*slowest)
+        th_view_note(view, shown, NULL, "%s", slowest);
 }
 
 static void view_functions(struct th_view *view, enum th_media shown,
@@ -172,7 +180,7 @@ static void view_functions(struct th_view *view, enum th_media shown,
 void th_view_ranks(struct th_view *view, const struct th_result *result) {
     if (result->ranks) {
         th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Ranks");
-        view_slowest(view, IN_PAGE, result->ranks->slowest);
+        view_slowest(view, IN_PAGE, result);
     }
     view_job(view, result);
     if (!result->ranks)
@@ -186,5 +194,5 @@ void th_view_rank_findings(struct th_view *view, const struct th_result *result)
     if (!result->ranks)
         return;
     view_functions(view, IN_VERBOSE, result->profile);
-    view_slowest(view, IN_TEXT, result->ranks->slowest);
+    view_slowest(view, IN_TEXT, result);
 }

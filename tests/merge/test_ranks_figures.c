@@ -45,6 +45,40 @@ static void regions_get_a_spread_and_the_slowest_is_named(void **state) {
     assert_null(at(job, "regions/solve/ranks/call_ns/p50/sum"));
 }
 
+static void check_brief(const char *row, const char *sentence) {
+    const char *text = shell_expecting(0, REPORT " runs | tee brief | tr '\\n' ' '").out;
+    assert_contains(squeezed(text), row);
+    assert_contains(squeezed(text), sentence);
+    assert_int_equal(occurrences(text, " imbalance"), 1);
+    assert_lacks(text, "by rank");
+    shell_expecting(1, "grep '.\\{101\\}' brief");
+}
+
+static void by_default_a_job_is_one_table_and_its_slowest_rank(void **state) {
+    (void)state;
+    save_uneven_job();
+    check_brief("solve 8 1.000 us 95.2% 60.0%", "The slowest is rank 3 on n1,");
+    start_job();
+    for (int rank = 0; rank < 2; rank++)
+        save_rank(rank, 2, "'counts': {" TIME("%d") "}", 100 + 200 * rank);
+    check_brief("wall-time 300 ns 50.0% clock",
+                "The slowest is rank 1, with 300 ns of wall-time against a mean of 200 ns.");
+}
+
+static void a_class_of_sizes_takes_in_those_of_every_rank(void **state) {
+    (void)state;
+    start_job();
+    for (int rank = 0; rank < 2; rank++)
+        save_rank(rank, 2,
+                  "'regions': [{'name': 'dgemm', 'calls': 1, "
+                  "'sizes': [{'from': %d, 'to': %d, 'calls': 1}]}]",
+                  9 - rank, 15 - rank);
+    json_t *size = at(merged("runs"), "regions/dgemm/sizes/0");
+    assert_int_equal(number_at(size, "from"), 8);
+    assert_int_equal(number_at(size, "to"), 15);
+    assert_int_equal(number_at(size, "calls"), 2);
+}
+
 static void every_format_shows_a_job(void **state) {
     (void)state;
     save_uneven_job();
@@ -54,7 +88,7 @@ static void every_format_shows_a_job(void **state) {
     assert_contains(csv, "\nregion-ranks,save,,,ranks,1,,,,,\n");
     assert_contains(csv, "\nrank,n0,,1,regions_ns,250,ns,clock,,,\n");
     assert_contains(csv, "\njob,a,,,slowest,3,,,,,\n");
-    assert_contains(squeezed(shell_expecting(0, REPORT " -f markdown runs").out),
+    assert_contains(squeezed(shell_expecting(0, REPORT " -v -f markdown runs").out),
                     "| 400 ns | 3 | 60.0% |");
     shell_expecting(0, REPORT " runs >a && " REPORT " $(ls -r runs/*) >b && cmp a b");
 }
@@ -274,6 +308,8 @@ static void source_is_joined_and_generated_code_goes_by_name(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(regions_get_a_spread_and_the_slowest_is_named),
+        cmocka_unit_test(by_default_a_job_is_one_table_and_its_slowest_rank),
+        cmocka_unit_test(a_class_of_sizes_takes_in_those_of_every_rank),
         cmocka_unit_test(every_format_shows_a_job),
         cmocka_unit_test(random_counts_match_a_direct_sum),
         cmocka_unit_test(spans_and_peaks_are_not_summed),

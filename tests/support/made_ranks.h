@@ -38,11 +38,11 @@ __attribute__((format(printf, 2, 3))) static inline void save_made(const char *p
 
 /* The merged result, which must also read back. */
 static inline json_t *merged(const char *paths) {
-    shell_expecting(0, REPORT " -f json -o job.json %s && " REPORT " job.json >table", paths);
+    shell_expecting(0, REPORT " -f json -o job.json %s && " REPORT " -v job.json >table", paths);
     return load_result("job.json");
 }
 
-/* The table of the latest merge, squeezed. */
+/* The verbose tables of the latest merge, squeezed. */
 static inline const char *merged_table(void) {
     return squeezed(shell("tr '\\n' ' ' <table").out);
 }
