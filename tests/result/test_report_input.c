@@ -9,6 +9,7 @@
 #include "json/read.h"
 
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { SAMPLE_BYTES = sizeof sample_result - 1 };
@@ -119,6 +120,126 @@ static void a_wrong_type_is_found_by_its_path(void **state) {
     }
 }
 
+/* Gives every record in `value` a field that no release knows. Sets of names, such as counts, are
+ * no records. */
+static void add_unknown_fields(json_t *value, bool is_record, size_t *added) {
+    static const char sets[] = " counts exclusive metrics inside statistics comparison reads ";
+    const char *key;
+    size_t i;
+    json_t *child;
+    json_array_foreach (value, i, child)
+        add_unknown_fields(child, true, added);
+    json_object_foreach (value, key, child) {
+        char word[256];
+        snprintf(word, sizeof word, " %s ", key);
+        add_unknown_fields(child, !is_record || !strstr(sets, word), added);
+    }
+    if (!is_record || !json_is_object(value))
+        return;
+    json_object_set_new(value, "later \"\xc3\xa9\"",
+                        json_pack("{s:[i, f, n, b, [], {}, [[s]]], s:{s:s}}", "", (int)++*added,
+                                  -0.5, true, "a\n\xf0\x9f\x98\x80", "counts", "value", "text"));
+    json_object_set_new(value, "last", json_null());
+}
+
+static void unknown_fields_come_back_from_every_depth(void **state) {
+    (void)state;
+    const char *const samples[] = {sample_result, sample_profile};
+    for (size_t i = 0; i < sizeof samples / sizeof *samples; i++) {
+        json_auto_t *original = json_loads(samples[i], 0, NULL);
+        size_t added = 0;
+        add_unknown_fields(original, true, &added);
+        assert_true(added > 10);
+        assert_int_equal(json_dump_file(original, "later.json", 0), 0);
+        shell_expecting(0, "tallyho report -f json -o copy.json later.json");
+        assert_true(json_equal(load_result("copy.json"), original));
+    }
+}
+
+/* Each warning is an odd number of UTF-16 units, and nearly all of its characters take two. So the
+ * ends of the reader's parts fall inside characters. */
+static void a_large_file_in_utf16_keeps_every_character(void **state) {
+    (void)state;
+    enum { WARNINGS = 10000, CHARACTERS = 100 };
+    char text[4 * CHARACTERS + 2] = "x";
+    for (size_t i = 0; i < CHARACTERS; i++)
+        memcpy(text + 1 + 4 * i, "\xf0\x9f\x98\x80", 5);
+    json_auto_t *original = json_pack("{s:i, s:[]}", "tallyho", 1, "warnings");
+    for (int i = 0; i < WARNINGS; i++)
+        json_array_append_new(json_object_get(original, "warnings"), json_string(text));
+    assert_int_equal(json_dump_file(original, "wide.json", 0), 0);
+    static const char *const conversions[] = {
+        "cat wide.json", "printf '\\377\\376'; iconv -f UTF-8 -t UTF-16LE wide.json",
+        "printf '\\376\\377'; iconv -f UTF-8 -t UTF-16BE wide.json"};
+    for (size_t i = 0; i < sizeof conversions / sizeof *conversions; i++) {
+        shell_expecting(0, "(%s) | tallyho report -f json -o copy.json -", conversions[i]);
+        assert_true(json_equal(load_result("copy.json"), original));
+    }
+}
+
+/* Scanning it afresh for each 64 KiB would take about a minute. */
+static void a_long_text_is_read_in_linear_time(void **state) {
+    (void)state;
+    enum { LENGTH_BYTES = 50000000, MOST_SECONDS = 10 };
+    shell_expecting(0,
+                    "(printf '{\"tallyho\": 1, \"command\": [\"'; "
+                    "head -c %d /dev/zero | tr '\\0' x; printf '\"]}') >long.json",
+                    LENGTH_BYTES);
+    struct th_result result;
+    clock_t start = clock();
+    assert_int_equal(th_result_read("long.json", &result), 0);
+    assert_in_range(clock() - start, 0, MOST_SECONDS * CLOCKS_PER_SEC);
+    assert_int_equal(strlen(result.command.at[0]), LENGTH_BYTES);
+    th_result_close(&result);
+    unlink("long.json");
+}
+
+#define WITH_EVENTS(count)                                                                         \
+    "printf '{\"tallyho\": 1, \"counts\": {'; "                                                    \
+    "seq -s , -f '\"e%g\": {\"value\": 1, \"source\": \"kernel\"}' " count "; echo '}}'"
+
+static void what_a_result_cannot_hold_gets_its_cause(void **state) {
+    (void)state;
+    check_refused("printf %s '{\"tallyho\": 1, \"command\": [\"a\\u0000b\"]}'",
+                  "command[0] has a NUL character");
+    check_refused("printf %s '{\"tallyho\": 1, \"counts\": {\"a\\u0000\": {}}}'",
+                  "counts has a key with a NUL character");
+    check_refused(
+        "echo '{\"tallyho\": 1, \"counts\": {\"x\": {\"value\": 1, \"source\": \"guess\"}}}'",
+        "counts.x.source is not a source that tallyho knows");
+    check_refused(WITH_EVENTS("1001"), "\"counts\" have more than the limit of 1000 names");
+    shell_expecting(0, "(%s) | tallyho report -", WITH_EVENTS("1000"));
+}
+
+#define AFTER_MANY_LINES(rest)                                                                     \
+    "echo '{\"tallyho\": 1, \"warnings\": ['; seq -f '\"line %g\",' 2 50000; printf '" rest "'"
+
+static void damage_far_into_a_file_is_found_by_its_line(void **state) {
+    (void)state;
+    check_refused(AFTER_MANY_LINES("\"a\", ?]}"), "damaged at line 50001, column 6:");
+    check_refused(AFTER_MANY_LINES("\"a"), "cut short at line 50001");
+    check_refused(AFTER_MANY_LINES("5]}"), "warnings[49999] is not text");
+}
+
+/* Each of these regions would take some hundreds of bytes. */
+static void what_follows_damage_is_not_kept(void **state) {
+    (void)state;
+    enum { REGIONS = 100000 };
+    shell_expecting(
+        0,
+        "(echo '{\"regions\": ['; yes '{},' | head -%d; echo '{}], \"tallyho\": 2}') >empty.json",
+        REGIONS);
+    struct th_result result = {0};
+    FILE *stream = fopen("empty.json", "re");
+    assert_non_null(stream);
+    assert_true(th_json_read(stream, &result.arena, &th_result_shape, &result) < 0);
+    fclose(stream);
+    assert_contains(tallyho_error(), "regions[0].name is missing");
+    assert_int_equal(result.regions.count, 1);
+    th_result_close(&result);
+    assert_contains(shell_expecting(2, "tallyho report empty.json").err, "newer");
+}
+
 /* Walks down from `value`, and swaps something on the way for a value of another kind. */
 static void mutate(json_t *value, uint64_t *seed) {
     static const char *const strangers[] = {
@@ -168,7 +289,8 @@ static void check_every_view(json_t *result) {
         FILE *stream = open_memstream(&text, &length);
         assert_int_equal(th_document_show(result, stream, &(struct th_report_options){.by = by}),
                          0);
-        if (th_document_show(result, stream, &(struct th_report_options){by, .annotate = "top"}) < 0)
+        if (th_document_show(result, stream, &(struct th_report_options){by, .annotate = "top"}) <
+            0)
             assert_contains(tallyho_error(), "\"top\"");
         fclose(stream);
         assert_lacks(text, "\033");
@@ -259,6 +381,12 @@ int main(void) {
         cmocka_unit_test(a_file_that_is_no_result_gets_its_cause),
         cmocka_unit_test(the_limits_are_stated),
         cmocka_unit_test(a_wrong_type_is_found_by_its_path),
+        cmocka_unit_test(unknown_fields_come_back_from_every_depth),
+        cmocka_unit_test(a_large_file_in_utf16_keeps_every_character),
+        cmocka_unit_test(a_long_text_is_read_in_linear_time),
+        cmocka_unit_test(what_a_result_cannot_hold_gets_its_cause),
+        cmocka_unit_test(damage_far_into_a_file_is_found_by_its_line),
+        cmocka_unit_test(what_follows_damage_is_not_kept),
         cmocka_unit_test(a_mutated_file_is_shown_or_refused),
         cmocka_unit_test(a_damaged_profile_gets_its_cause),
         cmocka_unit_test(a_profile_of_functions_alone_reads_in_every_format),

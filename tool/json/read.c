@@ -102,7 +102,8 @@ static struct frame *top(struct reader *reader) {
 static struct place next_place(struct reader *reader) {
     struct frame *frame = top(reader);
     reader->tokens++;
-    if (!frame || !frame->field)
+    /* Of a damaged file only the version is still wanted, so the rest takes no memory. */
+    if (!frame || !frame->field || (*reader->damage && reader->depth > 1))
         return (struct place){0};
     if (frame->record)
         return (struct place){th_member(frame->record, frame->field), frame->field, false};
@@ -168,8 +169,6 @@ static const char *terminated(struct reader *reader, const void *bytes, size_t l
     }
     if (!reader->word)
         return "";
-    if (memchr(bytes, '\0', length))
-        note_damage(reader, reader->depth, "has a NUL character");
     *(char *)mempcpy(reader->word, bytes, length) = '\0';
     return reader->word;
 }
@@ -259,8 +258,13 @@ static int on_number(void *reader, const char *bytes, size_t length) {
     return take_scalar(reader, TOKEN_NUMBER, terminated(reader, bytes, length));
 }
 
-static int on_text(void *reader, const unsigned char *bytes, size_t length) {
-    return take_scalar(reader, TOKEN_TEXT, terminated(reader, bytes, length));
+/* An item of a list has no path until it has been taken. */
+static int on_text(void *context, const unsigned char *bytes, size_t length) {
+    struct reader *reader = context;
+    take_scalar(reader, TOKEN_TEXT, terminated(reader, bytes, length));
+    if (memchr(bytes, '\0', length))
+        note_damage(reader, reader->depth, "has a NUL character");
+    return true;
 }
 
 /* ---- Objects and lists ---- */
@@ -351,6 +355,8 @@ static int on_key(void *context, const unsigned char *bytes, size_t length) {
     struct frame *frame = top(reader);
     const char *key = terminated(reader, bytes, length);
     reader->tokens++;
+    if (memchr(bytes, '\0', length))
+        note_damage(reader, reader->depth - 1, "has a key with a NUL character");
     if (frame->record) {
         take_field(reader, frame, key);
         return true;
