@@ -41,7 +41,7 @@ static const char *confidence_text(struct th_arena *arena, const struct th_compa
                : comparison->method;
 }
 
-static enum th_tone tone_of(const char *verdict) {
+enum th_tone th_verdict_tone(const char *verdict) {
     if (th_same_text(verdict, "slower") || th_same_text(verdict, "more"))
         return TONE_WORSE;
     return th_same_text(verdict, "faster") || th_same_text(verdict, "fewer") ? TONE_BETTER
@@ -56,7 +56,7 @@ void th_put_comparison(struct th_table *table, const struct th_comparison *compa
     const char *interval = interval_text(arena, comparison);
     const char *confidence = confidence_text(arena, comparison);
     struct th_cell verdict = th_text_cell(comparison->verdict);
-    verdict.tone = (uint8_t)tone_of(comparison->verdict);
+    verdict.tone = (uint8_t)th_verdict_tone(comparison->verdict);
     struct th_label ratio = th_ratio_label(comparison->ratio);
     th_put(table, COLUMN("ratio", FOR_PEOPLE, .group = group),
            numeric_text_cell(ratio.text, comparison->ratio));
@@ -480,8 +480,8 @@ static struct th_comparison compare_times(struct th_benchmarks all, const struct
                                       .low = reciprocal(saved->high),
                                       .high = reciprocal(saved->low),
                                       .confidence = saved->confidence,
-                                      .verdict =
-                                          opposite[tone_of(saved->verdict)] ?: saved->verdict};
+                                      .verdict = opposite[th_verdict_tone(saved->verdict)]
+                                                     ?: saved->verdict};
     }
     const struct th_figure *time = TH_FIND(old->counts, TIME);
     struct th_runs_pair pair = {old->runs, new->runs, .is_interleaved = true,
@@ -503,7 +503,7 @@ static void note_fastest(struct th_view *view, enum th_media shown, struct th_be
     if (!next || !th_view_shows(view, shown))
         return;
     struct th_comparison lead = compare_times(all, best, next);
-    if (tone_of(lead.verdict) == TONE_BETTER) { /* paired runs outweigh the medians */
+    if (th_verdict_tone(lead.verdict) == TONE_BETTER) { /* paired runs outweigh the medians */
         const struct th_benchmark *other = best;
         best = next;
         next = other;
@@ -516,7 +516,7 @@ static void note_fastest(struct th_view *view, enum th_media shown, struct th_be
     const char *range = interval ? th_format(&view->arena, " (%s)", interval) : "";
     const char *first = mention(view, all, best), *second = mention(view, all, next);
     th_view_mark(view, IN_TEXT, BLOCK_BREAK, NULL);
-    if (tone_of(lead.verdict) == TONE_WORSE)
+    if (th_verdict_tone(lead.verdict) == TONE_WORSE)
         th_view_note(view, shown, NULL, "Fastest: %s. The %s, %s, takes %s times as long%s.", first,
                      all.count > 2 ? "next" : "other", second, ratio.text, range);
     else

@@ -14,6 +14,9 @@ void th_view_fastest(struct th_view *view, const struct th_result *result);
 void th_put_comparison(struct th_table *table, const struct th_comparison *comparison,
                        const char *group);
 
+/* Slower and more are worse, and faster and fewer are better. */
+enum th_tone th_verdict_tone(const char *verdict);
+
 /* As in "1.012". Null is "inf". */
 struct th_label th_ratio_label(struct th_number ratio);
 

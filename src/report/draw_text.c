@@ -440,11 +440,13 @@ static void put_marked_down(const struct phrase *phrase, FILE *stream) {
 
 static void draw_row(struct drawing *drawing, const struct part *part, size_t row) {
     static const char *const tones[] = {[TONE_BETTER] = "\033[32m", [TONE_WORSE] = "\033[31m"};
+    bool is_squeezed = drawing->view->medium == IN_BRIEF && !drawing->style.is_markdown;
     size_t owed = 0;
     for (size_t i = 0; i < part->count; i++) {
         struct lane lane = part->lanes[i];
         const struct th_cell *cell = part->cells[lane.column->id];
-        lane.limit = part->table->rows.at[row].kind == ROW_TITLE ? 0 : lane.limit;
+        if (part->table->rows.at[row].kind == ROW_TITLE)
+            lane.limit = is_squeezed ? LINE_WIDTH - GAP : 0;
         lane.unit_width = drawing->style.is_markdown ? 0 : lane.unit_width;
         struct phrase phrase = phrase_of(
             drawing, &lane, cell, i == part->name_lane ? part->table->rows.at[row].depth : 0);

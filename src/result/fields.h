@@ -44,6 +44,9 @@ struct th_shape {
     bool is_one_line;
     const struct th_field *fields;
     const char *schema_rule; /* more members for its schema, as JSON */
+    /* If it has one, a record starts with a pointer to a record of this shape, whose fields are
+     * written as its own. Such a record is never read or copied. */
+    const struct th_shape *base;
 };
 
 enum { MAX_FIELDS = 64 }; /* of one shape */
@@ -52,6 +55,9 @@ extern const struct th_shape th_result_shape, th_region_shape, th_figure_shape, 
     th_machine_shape, th_cache_model_shape, th_peak_shape, th_profile_shape,
     th_profile_function_shape, th_series_shape, th_run_shape, th_benchmark_shape,
     th_conditions_shape;
+
+/* Says whether a field of that shape is wanted. */
+typedef bool th_field_filter(const struct th_shape *shape, const struct th_field *field);
 
 /* ---- Walking a record ---- */
 

@@ -157,24 +157,30 @@ static void put_list(const struct nest *outer, const struct th_field *field,
     close_nest(&nest, is_map ? '}' : ']');
 }
 
-static void put_record(const struct nest *outer, const struct th_shape *shape, const void *record) {
+static void put_members(struct nest *nest, const struct th_shape *shape, const void *record) {
     assert(record);
-    struct nest nest = open_nest(outer, '{', shape->is_one_line);
+    if (shape->base)
+        put_members(nest, shape->base, *(const void *const *)record);
     for (const struct th_field *field = shape->fields; field->key; field++) {
         const void *member = th_member(record, field);
         if (!(field->rules & REQUIRED) && !th_field_is_present(record, field))
             continue;
-        start_member(&nest, field->key);
+        start_member(nest, field->key);
         if (field->container != HOLDS_ONE)
-            put_list(&nest, field, member);
+            put_list(nest, field, member);
         else
-            put_value(&nest, field, field->type == TYPE_RECORD ? *(void *const *)member : member);
+            put_value(nest, field, field->type == TYPE_RECORD ? *(void *const *)member : member);
     }
     for (const struct th_unknown *member = *th_unknown_of(record, shape); member;
          member = member->next) {
-        start_member(&nest, NULL);
-        fputs_unlocked(member->json, nest.stream);
+        start_member(nest, NULL);
+        fputs_unlocked(member->json, nest->stream);
     }
+}
+
+static void put_record(const struct nest *outer, const struct th_shape *shape, const void *record) {
+    struct nest nest = open_nest(outer, '{', shape->is_one_line);
+    put_members(&nest, shape, record);
     close_nest(&nest, '}');
 }
 

@@ -1,5 +1,5 @@
 /* `tallyho diff --fail-over`: what passes, what fails and what is refused. */
-#include "diff/amounts.h"
+#include "diff/gates.h"
 #include "support/diffing.h"
 
 static void gates_read_as_people_type_them(void **state) {
@@ -86,10 +86,8 @@ static void the_limit_is_exact(void **state) {
         old >>= random_below(&seed, 62);
         struct th_limit limit = {random_below(&seed, 100000), 3};
         uint64_t most = old + (uint64_t)((__uint128_t)old * limit.digits / 100000);
-        json_auto_t *before = json_integer((json_int_t)old);
-        json_auto_t *at_limit = json_integer((json_int_t)most);
-        json_auto_t *past = json_integer((json_int_t)most + 1);
-        assert_true(!th_is_over(before, at_limit, limit) && th_is_over(before, past, limit));
+        assert_false(th_is_over(th_whole(old), th_whole(most), limit));
+        assert_true(th_is_over(th_whole(old), th_whole(most + 1), limit));
     }
 }
 

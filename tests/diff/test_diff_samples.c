@@ -1,5 +1,5 @@
 /* `tallyho diff` on profiles: the noise of sampling, and names that change between builds. */
-#include "diff/function_stem.h"
+#include "diff/match.h"
 #include "result/statistics.h"
 #include "support/diffing.h"
 
@@ -122,10 +122,10 @@ static void what_compilers_add_to_names_is_left_out(void **state) {
         {"libc.so.6+0x1139"},
         {"f(int (&) [16])"},
         {"[kernel]"}};
-    for (size_t i = 0; i < LENGTH(cases); i++) {
-        json_auto_t *stem = th_function_stem(cases[i][0]);
-        assert_string_equal(json_string_value(stem), cases[i][1] ?: cases[i][0]);
-    }
+    struct th_arena arena = {0};
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_string_equal(th_function_stem(&arena, cases[i][0]), cases[i][1] ?: cases[i][0]);
+    th_arena_free(&arena);
 }
 
 static void the_pieces_of_a_function_are_one_row(void **state) {

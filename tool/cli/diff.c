@@ -4,16 +4,15 @@
 #include "base/output.h"
 #include "base/shortage.h"
 #include "cli.h"
-#include "diff/document.h"
 #include "diff/gates.h"
-#include "diff/tables.h"
+#include "diff/view.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "result/document.h"
+#include "report/report.h"
 #include "result/json_write.h"
+#include "result/result.h"
 #include "shared_options.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,6 +22,7 @@ static const char *const formats[] = {"table", "markdown", "json", "html", NULL}
 struct request {
     const char *output;
     int format;
+    struct th_report_options options;
     struct th_gates gates;
 };
 
@@ -45,47 +45,38 @@ static int check(const struct request *request, char **paths, int count) {
     return th_output_check(request->output);
 }
 
-static int save(json_t *diff, const struct request *request) {
-    char *bytes = NULL;
-    size_t length = 0;
-    FILE *stream = th_memory_stream(&bytes, &length);
-    if (!stream)
-        return FAIL_MEMORY();
-    struct th_sheet sheet = {.stream = stream,
-                             .is_markdown = request->format == MARKDOWN,
-                             .has_colour = request->format == TABLE &&
-                                           is_standard(request->output) && th_wants_colour(stdout)};
-    if (request->format == JSON) {
-        struct th_diff typed = {0};
-        th_record_from_json(&typed.arena, &th_diff_shape, diff, &typed);
-        th_json_put_record(&th_diff_shape, &typed, stream);
-        fputc('\n', stream);
-        th_arena_free(&typed.arena);
-    } else
-        th_diff_print(diff, &sheet);
-    int status =
-        fclose(stream) != 0 ? FAIL_MEMORY() : th_output_save(request->output, bytes, length);
-    free(bytes);
+static int save_tables(const struct request *request, const struct th_diff *diff) {
+    struct th_view view = {.medium = th_text_medium(&request->options)};
+    bool is_markdown = request->format == MARKDOWN;
+    int status = (is_markdown ? th_view_diff : th_view_diff_for_terminal)(&view, diff);
+    status = status
+                 ?: th_views_write(&view, 1,
+                                   is_markdown ? TALLYHO_FORMAT_MARKDOWN : TALLYHO_FORMAT_TABLE,
+                                   request->output, NULL);
+    th_view_close(&view);
     return status;
 }
 
-static int read_tree(char *path, const char *output, json_t **json) {
-    struct th_result result;
-    int status = th_result_read_merged(path, output, &result);
-    *json = status == 0 ? th_record_to_json(&th_result_shape, &result) : NULL;
-    th_result_close(&result);
-    return status;
+static int save(const struct request *request, const struct th_result *results, char **paths,
+                const struct th_diff *diff) {
+    if (request->format == HTML)
+        return page_save(&results[0], &results[1], (const char *const *)paths, diff,
+                         request->output);
+    return request->format == JSON ? th_json_write(&th_diff_shape, diff, request->output, NULL)
+                                   : save_tables(request, diff);
 }
 
-static int compare(const struct request *request, char **paths, int count) {
-    json_auto_t *old = NULL, *new = NULL, *diff = NULL;
-    if (check(request, paths, count) < 0 || read_tree(paths[0], request->output, &old) < 0 ||
-        read_tree(paths[1], request->output, &new) < 0 ||
-        th_diff_make(old, paths[0], new, paths[1], &diff) < 0)
+/* The caller closes both results and the diff. */
+static int compare(const struct request *request, char **paths, struct th_result *results,
+                   struct th_diff *diff) {
+    struct th_reading reading = {request->output,
+                                 .wants = request->format == HTML ? NULL : th_diff_needs};
+    if (th_result_read_merged(&reading, paths[0], &results[0]) < 0 ||
+        th_result_read_merged(&reading, paths[1], &results[1]) < 0 ||
+        th_diff_make(&results[0], paths[0], &results[1], paths[1], diff) < 0)
         return complain(STATUS_ERROR);
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);
-    int status = request->format == HTML ? page_save(old, new, paths, diff, request->output)
-                                         : save(diff, request);
+    int status = th_shortage_check() ?: save(request, results, paths, diff);
     if (status < 0)
         return status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
     /* A job's log should say why it failed, wherever the table went. */
@@ -114,13 +105,21 @@ static const struct cli_option option_table[] = {
     {"format", 'f', "FORMAT", .choices = formats, .take = take_choice, .to = &given.format,
      .help = "what to write: table (the default), markdown, json or html"},
     {.like = &destination_option, .to = &given.output},
+    {.like = &verbose_option, .to = &given.options.is_verbose},
     {0},
 };
 
 static int diff_main(int argc, char **argv) {
     int status = options_parse(&diff_subcommand, argc, argv);
+    struct th_result results[2] = {0};
+    struct th_diff diff = {0};
     if (status == CARRY_ON)
-        status = compare(&given, argv + optind, argc - optind);
+        status = check(&given, argv + optind, argc - optind) < 0
+                     ? complain(STATUS_ERROR)
+                     : compare(&given, argv + optind, results, &diff);
+    th_diff_close(&diff);
+    th_result_close(&results[0]);
+    th_result_close(&results[1]);
     th_gates_free(&given.gates);
     return status;
 }

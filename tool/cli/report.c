@@ -61,11 +61,13 @@ static int save_profile(const struct report *report) {
 static int save_page(const struct report *report) {
     const struct th_results *results = &report->results;
     const struct th_result *second = results->each.count > 1 ? &results->each.at[1] : NULL;
-    json_auto_t *old = th_record_to_json(&th_result_shape, results->each.at);
-    json_auto_t *new = th_record_to_json(&th_result_shape, second), *diff = NULL;
-    int status =
-        new ? th_diff_make(old, results->names.at[0], new, results->names.at[1], &diff) : 0;
-    return status ?: page_save(old, new, (char *const *)results->names.at, diff, report->output);
+    const char *const *names = results->names.at;
+    struct th_diff diff = {0};
+    int status = second ? th_diff_make(results->each.at, names[0], second, names[1], &diff) : 0;
+    status =
+        status ?: page_save(results->each.at, second, names, second ? &diff : NULL, report->output);
+    th_diff_close(&diff);
+    return status;
 }
 
 static int save_trace(const struct report *report) {
@@ -147,7 +149,8 @@ static int write_report(struct report *report, char **paths, size_t count) {
         return FAIL(EINVAL, "report needs a result file, such as `tallyho stat -o FILE` saves");
     const struct report_format *format = report->format;
     struct th_reading reading = {report->output, format->is_lossless,
-                                 report->keeps_ranks_apart || format->keeps_ranks_apart};
+                                 .keeps_ranks_apart =
+                                     report->keeps_ranks_apart || format->keeps_ranks_apart};
     int status =
         report_check(report, 1) ?: th_results_read(&reading, paths, count, &report->results);
     report_warn(report->results.warnings);

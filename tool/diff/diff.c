@@ -1,193 +1,460 @@
 #include "diff/diff.h"
 
-#include "base/error.h"
-#include "diff/event_names.h"
-#include "diff/function_stem.h"
-#include "diff/gate_scope.h"
+#include "base/shortage.h"
+#include "base/text.h"
 #include "diff/match.h"
-#include "diff/notes.h"
-#include "diff/obstacles.h"
-#include "diff/parts.h"
-#include "diff/sampled.h"
-#include "report/benchmarks/names.h"
-#include "result/benchmarks/runs.h"
-#include "result/benchmarks/summary.h"
-#include "result/document.h"
+#include "report/benchmarks.h"
+#include "result/json_write.h"
+#include "result/result.h"
 
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { DIFF_VERSION = 1 };
+/* Fewer than this in both profiles together are within noise, however they are split. */
+enum { FEWEST_TELLING_SAMPLES = 10 };
 
-/* One thing in both results. Either may be NULL. */
-struct both {
-    json_t *old, *new;
+static const char *const side_names[SIDES] = {"old", "new"};
+static const char *const kind_names[] = {"total", "region", "regions-total", "series", "function"};
+
+struct comparing {
+    struct th_diff *diff;
+    struct th_arena *arena; /* the diff's */
+    const struct th_result *results[SIDES];
+    const char *model_obstacle, *clock_obstacle;
+    /* Of the subject in hand. */
+    struct th_subject_pair subjects;
+    struct th_diff_subject *entry;
+    size_t sampled_functions; /* that have samples enough to raise a false alarm */
+    /* Of the part in hand. */
+    struct th_part_pair parts;
+    struct th_runs_pair runs;
 };
 
-struct job {
-    json_t *diff, *rows;
-    struct both results, subjects, parts;
-    size_t figures; /* how many are judged together with this part's */
-    size_t sampled_functions;
+/* ---- Obstacles ----
+ * What makes two figures, or two results, unfit to be compared. Each gives words, or NULL. */
+
+static const char *own_obstacle(struct th_arena *arena, const struct th_diff_figure *own,
+                                enum th_side side) {
+    const char *reason = own->figure->reason ?: "";
+    if (!th_is_known(own->figure->value) || own->figure->source == ORIGIN_UNAVAILABLE)
+        return th_format(arena, "it is unavailable in the %s result%s%s", side_names[side],
+                         *reason ? ": " : "", reason);
+    return own->incomplete ? th_format(arena, "it is incomplete in the %s result: %s",
+                                       side_names[side], own->incomplete)
+                           : NULL;
+}
+
+static const char *difference_in(struct th_arena *arena, const char *what, const char *old,
+                                 const char *new, const char *remedy) {
+    if (th_same_text(old, new))
+        return NULL;
+    return th_format(arena, "its %s is %s in the old result and %s in the new; %s", what,
+                     old && *old ? old : "not given", new &&*new ? new : "not given", remedy);
+}
+
+static const char *kind_obstacle(struct th_arena *arena, const struct th_diff_figure *old,
+                                 const struct th_diff_figure *new) {
+    const char *found = difference_in(arena, "source", th_origin_name(old->figure->source),
+                                      th_origin_name(new->figure->source),
+                                      "measure both on one machine, with the same --translate")
+                            ?: difference_in(arena, "unit", old->figure->unit, new->figure->unit,
+                                             "measure both with one release of tallyho");
+    if (found || th_is_present(old->period) == th_is_present(new->period))
+        return found;
+    return th_format(arena,
+                     "its sources differ: the %s result has it from samples, and the other counted "
+                     "it; measure both in the same way",
+                     side_names[th_is_present(old->period) ? OLD : NEW]);
+}
+
+/* The translator's memory is measured, so a peak that has a doubt is the program's own. */
+static bool has_translation_in_it(const struct th_figure *figure) {
+    return figure->under_translation &&
+           !(strcmp(figure->name, "max-rss") == 0 && th_is_present(figure->doubt));
+}
+
+static const char *translation_obstacle(const struct th_figure *old, const struct th_figure *new) {
+#define UNDER_TRANSLATION                                                                          \
+    " it under translation, whose own cost can hide or fake a change; measure with `tallyho stat " \
+    "-r N`, `tallyho bench` or `--translate never`"
+    if (has_translation_in_it(old))
+        return has_translation_in_it(new) ? "both results have" UNDER_TRANSLATION
+                                          : "the old result has" UNDER_TRANSLATION;
+    return has_translation_in_it(new) ? "the new result has" UNDER_TRANSLATION : NULL;
+}
+
+/* A metric has no note of its own, so it goes by the cycles beside it. `part` may be NULL. */
+static bool rests_on_fixed_rate(const struct th_figure *figure, const struct th_part *part) {
+    if (figure->source != ORIGIN_ESTIMATED || figure->note || !part)
+        return th_is_fixed_rate_estimate(figure);
+    const struct th_diff_figure *cycles =
+        th_find_figure(part->counts, "cycles") ?: th_find_figure(part->counts, "cycles:u");
+    return cycles && th_is_fixed_rate_estimate(cycles->figure);
+}
+
+static const char *estimate_obstacle(const struct comparing *comparing, const struct th_figure *old,
+                                     const struct th_figure *new) {
+    bool in_old = rests_on_fixed_rate(old, comparing->parts.in[OLD]);
+    if (in_old == rests_on_fixed_rate(new, comparing->parts.in[NEW]))
+        return NULL;
+    return th_format(comparing->arena,
+                     "the %s result is from a release that estimated cycles in another way, as "
+                     "CPU time at a fixed rate; measure it again",
+                     side_names[in_old ? OLD : NEW]);
+}
+
+static void put_model(const void *model, FILE *stream) {
+    if (model)
+        th_json_put_record(&th_cache_model_shape, model, stream);
+}
+
+static const char *model_obstacle(struct th_arena *arena, const struct th_cache_model *old,
+                                  const struct th_cache_model *new) {
+    if (th_same_text(th_printed(arena, put_model, old), th_printed(arena, put_model, new)))
+        return NULL;
+    return th_format(arena,
+                     "the cache models differ: %s in the old result and %s in the new; measure "
+                     "both with the same --cache-model, events and release of tallyho",
+                     old ? old->geometry : "not given", new ? new->geometry : "not given");
+}
+
+/* The rate is measured, so it is never quite the same twice. */
+static const char *clock_obstacle(struct th_arena *arena, double old_hz, double new_hz) {
+    if (old_hz <= 0 || new_hz <= 0 || fabs(new_hz - old_hz) <= old_hz / 200)
+        return NULL;
+    return th_format(arena,
+                     "its units differ: the clock ticks at %.4g MHz in the old result and at %.4g "
+                     "MHz in the new; use wall-time",
+                     old_hz / 1e6, new_hz / 1e6);
+}
+
+static const char *obstacle_to(const struct comparing *comparing, const struct th_diff_figure *old,
+                               const struct th_diff_figure *new) {
+    struct th_arena *arena = comparing->arena;
+    const char *event = old->figure->name;
+    const char *found = own_obstacle(arena, old, OLD) ?: own_obstacle(arena, new, NEW);
+    found = found ?: kind_obstacle(arena, old, new);
+    found = found ?: translation_obstacle(old->figure, new->figure);
+    found = found ?: estimate_obstacle(comparing, old->figure, new->figure);
+    /* The branch predictor does not depend on the caches. */
+    if (old->figure->source == ORIGIN_MODELLED && !th_starts_with(event, "branch"))
+        found = found ?: comparing->model_obstacle;
+    return found ?: strcmp(event, "ticks") == 0 ? comparing->clock_obstacle : NULL;
+}
+
+/* These give words that follow "the old run", or NULL. */
+static const char *bad_ending(struct th_arena *arena, const char *signal, struct th_number status) {
+    if (signal)
+        return th_format(arena, "was killed by %s", signal);
+    return th_whole_of(status) > 0
+               ? th_format(arena, "failed, with exit status %" PRIu64, th_whole_of(status))
+               : NULL;
+}
+
+static const char *bad_run(struct th_arena *arena, struct th_runs runs) {
+    const char *found = NULL;
+    FOR_EACH (run, runs)
+        found = found ?: bad_ending(arena, run->signal, run->exit_status);
+    return found;
+}
+
+static const char *failure_of(struct th_arena *arena, const struct th_result *result) {
+    const char *found = result->interrupted
+                            ? "was interrupted"
+                            : bad_ending(arena, result->signal, result->exit_status);
+    if (result->ranks && result->ranks->missing.count > 0)
+        found = found ?: "lacks some of its ranks";
+    FOR_EACH (benchmark, result->benchmarks)
+        found = found
+                    ?: bad_ending(arena, benchmark->signal, benchmark->exit_status)
+                       ?: bad_run(arena, benchmark->runs);
+    return found ?: bad_run(arena, result->runs);
+}
+
+/* ---- Notes ---- */
+
+/* NULL is not known, and differs from nothing. */
+static void note_difference(struct th_diff *diff, const char *what, const char *old,
+                            const char *new) {
+    if (old && new &&strcmp(old, new) != 0)
+        th_diff_note(diff, "%s differ: %s in the old result, and %s in the new", what,
+                     *old ? old : "none", *new ? new : "none");
+}
+
+struct setting {
+    const char *what, *text;
 };
 
-static struct both members(struct both owners, const char *key) {
-    return (struct both){json_object_get(owners.old, key), json_object_get(owners.new, key)};
+struct settings {
+    struct setting each[5];
+};
+
+static struct settings settings_of(struct th_arena *arena, const struct th_result *result) {
+    const struct th_machine *machine = result->machine ?: &(struct th_machine){0};
+    const char *aslr = result->aslr.is_true ? "on" : "off";
+    uint64_t ranks = MAX(result->ranks ? result->ranks->count : 0, 1);
+    return (struct settings){
+        {{"the CPUs", machine->cpu},
+         {"the architectures", machine->architecture},
+         {"the settings of address randomisation", result->aslr.is_set ? aslr : NULL},
+         {"the numbers of ranks", th_format(arena, "%" PRIu64, ranks)},
+         {"the conditions", th_conditions_text(arena, result->conditions)}}};
 }
 
-/* An object with the keys of both, those of the old first. */
-static json_t *all_keys(struct both objects) {
-    json_t *all = json_object();
-    json_object_update(all, objects.old);
-    json_object_update(all, objects.new);
-    return all;
+static void note_result(struct th_diff *diff, const struct th_result *result, enum th_side side) {
+    const struct th_profile *profile = result->profile ?: &(struct th_profile){0};
+    if (profile->period > 1)
+        th_diff_note(diff, "a profile's figures are samples times the period; \"within noise\" is "
+                           "a change that sampling alone could cause");
+    if (th_whole_of(profile->lost) > 0 || th_whole_of(profile->throttled) > 0)
+        th_diff_note(diff, "the %s profile lost samples, so its functions' figures are too low",
+                     side_names[side]);
+    FOR_EACH (warning, result->warnings)
+        th_diff_note(diff, "the %s result warns: %s", side_names[side], *warning);
 }
 
-/* null stands for a rise from 0. */
-static json_t *change_percent(struct both values) {
-    long double old = th_json_exact(values.old), new = th_json_exact(values.new);
-    if (old <= 0)
-        return new <= 0 ? json_real(0) : json_null();
-    return json_real((double)(100 * (new - old) / old)) ?: json_null();
+static void note_results(struct th_diff *diff, const struct th_result *const results[SIDES]) {
+    struct settings old = settings_of(&diff->arena, results[OLD]);
+    struct settings new = settings_of(&diff->arena, results[NEW]);
+    for (size_t i = 0; i < LENGTH(old.each); i++)
+        note_difference(diff, old.each[i].what, old.each[i].text, new.each[i].text);
+    note_result(diff, results[OLD], OLD);
+    note_result(diff, results[NEW], NEW);
 }
 
-static json_t *obstacle_to(const struct job *job, const char *event, struct both figures) {
-    struct both counts = members(job->parts, "counts");
-    return th_figures_obstacle(
-        event, (struct th_placed_figure){figures.old, counts.old, job->results.old},
-        (struct th_placed_figure){figures.new, counts.new, job->results.new});
+/* What ran, whatever its label; or NULL. */
+static const char *command_of(struct th_arena *arena, const struct th_subject *subject) {
+    struct th_benchmark plain = subject->own;
+    plain.label = NULL;
+    return plain.command.at || plain.function || plain.parameters.at
+               ? th_benchmark_name(arena, &plain)
+               : NULL;
 }
 
-static int compare_figures(const struct job *job, json_t *row, const char *event,
-                           struct both figures) {
-    json_t *obstacle = obstacle_to(job, event, figures);
-    if (obstacle)
-        return json_object_set_new(row, "obstacle", obstacle) == 0 ? 0 : FAIL_MEMORY();
-    json_object_set_new(row, "change_percent", change_percent(members(figures, "value")));
-    th_compare_by_samples(row, figures.old, figures.new, job->sampled_functions);
-    struct both runs = members(job->parts, "runs");
-    struct th_runs_pair pair = {runs.old, runs.new, event, figures.old, false, job->figures};
-    struct th_ratio_test comparison;
-    int status = runs.old && runs.new ? th_runs_compare(&pair, &comparison) : 0;
-    if (status > 0)
-        json_object_set_new(row, "comparison", th_json_comparison(&comparison, event, figures.old));
-    return MIN(status, 0);
+static void note_scaling(struct th_diff *diff, const struct th_figure *figure, enum th_side side) {
+    if (th_is_known(figure->coverage) && th_real_of(figure->coverage) < 1)
+        th_diff_note(diff,
+                     "%s is scaled up from part of the time in the %s result, so it is an "
+                     "estimate; ask for fewer events, or use `tallyho bench`",
+                     figure->name, side_names[side]);
+}
+
+/* ---- Rows ---- */
+
+static void set_comparison(struct th_arena *arena, struct th_diff_row *row,
+                           const struct th_ratio_test *test, const struct th_figure *figure) {
+    if (TH_NEW(arena, row->comparison))
+        *row->comparison = th_comparison_of(test, figure);
+}
+
+static void compare_samples(const struct comparing *comparing, struct th_diff_row *row,
+                            const struct th_diff_figure *old, const struct th_diff_figure *new) {
+    struct th_sampled_amount before = {th_real_of(old->samples), th_real_of(old->period)};
+    struct th_sampled_amount after = {th_real_of(new->samples), th_real_of(new->period)};
+    if (MIN(before.period, after.period) < 1 || MAX(before.period, after.period) <= 1)
+        return;
+    struct th_ratio_test test = th_compare_sampled(before, after, comparing->sampled_functions);
+    set_comparison(comparing->arena, row, &test, old->figure);
 }
 
 /* A function that one profile lacks had no samples there, which may be by chance. */
-static void compare_with_none(const struct job *job, json_t *row, const char *event,
-                              struct both figures) {
-    const json_t *profile =
-        json_object_get(figures.old ? job->subjects.new : job->subjects.old, "profile");
-    if (!profile || strcmp(th_json_get_text(profile, "event"), event) != 0)
+static void compare_with_none(const struct comparing *comparing, struct th_diff_row *row) {
+    const struct th_profile *profile = th_profile_of(comparing->subjects.in[row->old ? NEW : OLD]);
+    if (!profile || !th_same_text(profile->event, row->event))
         return;
-    json_auto_t *none = th_sampled_figure(profile, 0);
-    figures = (struct both){figures.old ?: none, figures.new ?: none};
-    json_auto_t *obstacle = obstacle_to(job, event, figures);
-    if (!obstacle)
-        th_compare_by_samples(row, figures.old, figures.new, job->sampled_functions);
+    struct th_diff_figure none = th_sampled_figure(comparing->arena, profile, 0);
+    if (!obstacle_to(comparing, row->old ?: &none, row->new ?: &none))
+        compare_samples(comparing, row, row->old ?: &none, row->new ?: &none);
 }
 
-/* Only functions are matched under different names. */
-static json_t *name_of(struct both parts) {
-    struct both names = members(parts, "name");
-    if (names.old && names.new && !json_equal(names.old, names.new))
-        return th_function_stem(json_string_value(names.new));
-    return json_incref(names.new ?: names.old);
-}
-
-static int add_row(const struct job *job, const char *event, struct both figures, bool is_metric) {
-    const json_t *part = job->parts.new ?: job->parts.old;
-    json_t *row =
-        json_pack("{s:O, s:o*, s:O*, s:s, s:O*, s:O*}", "kind", json_object_get(part, "kind"),
-                  "name", name_of(job->parts), "module", json_object_get(part, "module"),
-                  is_metric ? "metric" : "event", event, "old", figures.old, "new", figures.new);
-    if (json_array_append_new(job->rows, row) != 0)
-        return FAIL_MEMORY();
-    if (!figures.old || !figures.new) {
-        json_object_set_new(row, "only_in", json_string(figures.old ? "old" : "new"));
-        if (!job->parts.old || !job->parts.new)
-            json_object_set_new(row, "unmatched", json_true());
-        if (th_row_is(row, "kind", "function"))
-            compare_with_none(job, row, event, figures);
-        return 0;
+static void compare_figures(const struct comparing *comparing, struct th_diff_row *row) {
+    if (row->event) {
+        note_scaling(comparing->diff, row->old->figure, OLD);
+        note_scaling(comparing->diff, row->new->figure, NEW);
     }
-    if (!is_metric)
-        th_note_figures(job->diff, event, figures.old, figures.new);
-    return compare_figures(job, row, event, figures);
+    if ((row->obstacle = obstacle_to(comparing, row->old, row->new)))
+        return;
+    long double old = th_value_of(row->old), new = th_value_of(row->new);
+    row->change_percent = old > 0   ? th_real((double)(100 * (new - old) / old))
+                          : new > 0 ? NULL_NUMBER
+                                    : th_real(0);
+    compare_samples(comparing, row, row->old, row->new);
+    struct th_ratio_test test;
+    if (comparing->runs.old.count > 0 && comparing->runs.new.count > 0 &&
+        th_runs_compare(&comparing->runs, row->old->figure, &test))
+        set_comparison(comparing->arena, row, &test, row->old->figure);
 }
 
-static int add_rows(const struct job *job, bool are_metrics) {
-    struct both figures = members(job->parts, are_metrics ? "metrics" : "counts");
-    json_auto_t *all = all_keys(figures);
-    int status = all ? 0 : FAIL_MEMORY();
-    const char *event;
-    json_t *figure;
-    json_object_foreach (all, event, figure)
-        status = status ?: add_row(job, event, members(figures, event), are_metrics);
-    return status;
-}
-
-static int add_parts(struct job *job, struct both subjects) {
-    json_auto_t *old = th_parts_of(subjects.old, subjects.new);
-    json_auto_t *new = th_parts_of(subjects.new, subjects.old);
-    json_auto_t *all = all_keys((struct both){old, new});
-    size_t i, in_total = th_varying_figures(subjects.new), in_all = in_total;
-    json_t *item;
-    json_array_foreach (json_object_get(subjects.new, "regions"), i, item)
-        in_all += th_varying_figures(item);
-
-    job->subjects = subjects;
-    job->sampled_functions = th_well_sampled_functions(old, new);
-
-    int status = old && new &&all ? 0 : FAIL_MEMORY();
-    const char *key;
-    json_object_foreach (all, key, item) {
-        job->parts = members((struct both){old, new}, key);
-        job->figures = strcmp(th_json_get_text(item, "kind"), "total") == 0 ? in_total : in_all;
-        status = status ?: add_rows(job, false) ?: add_rows(job, true);
+/* `like` has what all rows of the part share. */
+static void add_row(const struct comparing *comparing, const struct th_diff_row *like,
+                    const struct th_diff_figure *old, const struct th_diff_figure *new,
+                    bool is_metric) {
+    struct th_diff_row *row = TH_ADD(comparing->arena, comparing->entry->rows);
+    if (!row)
+        return;
+    *row = *like;
+    row->old = old;
+    row->new = new;
+    *(is_metric ? &row->metric : &row->event) = (old ?: new)->figure->name;
+    if (old && new) {
+        compare_figures(comparing, row);
+        return;
     }
-    return status ?: th_rank_functions(job->rows);
+    row->only_in = side_names[old ? OLD : NEW];
+    if (row->kind == PART_FUNCTION)
+        compare_with_none(comparing, row);
 }
 
-static int add_subject(struct job *job, struct both subjects) {
-    json_t *entry = json_object();
-    if (!th_json_append(job->diff, "subjects", entry))
-        return FAIL_MEMORY();
-    if (subjects.old)
-        json_object_set_new(entry, "old", th_benchmark_name(subjects.old));
-    if (subjects.new)
-        json_object_set_new(entry, "new", th_benchmark_name(subjects.new));
-    if (th_is_benchmark(subjects.old) || th_is_benchmark(subjects.new))
-        json_object_set_new(entry, "benchmark", json_true());
-    if (subjects.old && subjects.new)
-        th_note_subjects(job->diff, subjects.old, subjects.new);
-    job->rows = json_array();
-    if (json_object_set_new(entry, "rows", job->rows) != 0)
-        return FAIL_MEMORY();
-    return th_spell_events_alike(subjects.old, subjects.new) ?: add_parts(job, subjects);
+static void add_rows(const struct comparing *comparing, const struct th_diff_row *like,
+                     struct th_diff_figures old, struct th_diff_figures new, bool are_metrics) {
+    FOR_EACH (figure, old)
+        add_row(comparing, like, figure, th_find_figure(new, figure->figure->name), are_metrics);
+    FOR_EACH (figure, new)
+        if (!th_find_figure(old, figure->figure->name))
+            add_row(comparing, like, NULL, figure, are_metrics);
 }
 
-static json_t *side_object(const json_t *result, const char *path, const char *side) {
-    return json_pack("{s:o, s:o*}", "path", th_json_text(path), "failure",
-                     th_result_failure(result, side));
+static void add_part(const struct comparing *comparing) {
+    static const struct th_part none = {0};
+    const struct th_part *old = comparing->parts.in[OLD], *new = comparing->parts.in[NEW];
+    const struct th_part *part = new ?: old;
+    struct th_diff_row like = {.kind = part->kind,
+                               .kind_name = kind_names[part->kind],
+                               .name = part->name,
+                               .module = part->module,
+                               .unmatched = !old || !new};
+    if (old && new && !th_same_text(old->name, new->name)) {
+        assert(part->kind == PART_FUNCTION);
+        like.name = th_function_stem(comparing->arena, new->name);
+    }
+    add_rows(comparing, &like, (old ?: &none)->counts, (new ?: &none)->counts, false);
+    add_rows(comparing, &like, (old ?: &none)->metrics, (new ?: &none)->metrics, true);
 }
 
-int th_diff_make(json_t *old, const char *old_path, json_t *new, const char *new_path,
-                 json_t **diff) {
-    json_auto_t *made = json_pack("{s:i, s:o, s:o, s:[], s:[]}", "tallyho_diff", DIFF_VERSION,
-                                  "old", side_object(old, old_path, "old"), "new",
-                                  side_object(new, new_path, "new"), "notes", "subjects");
-    json_auto_t *before = th_subjects_of(old), *after = th_subjects_of(new);
-    json_auto_t *pairs = th_subjects_match(before, after);
-    int status = made && before && after && pairs ? 0 : FAIL_MEMORY();
-    struct job job = {.diff = made, .results = {old, new}};
-    th_note_results(made, old, new);
-    size_t i;
-    json_t *pair;
-    json_array_foreach (pairs, i, pair)
-        status = status
-                     ?: add_subject(&job, (struct both){json_object_get(pair, "old"),
-                                                        json_object_get(pair, "new")});
-    *diff = status == 0 ? json_incref(made) : NULL;
-    return status;
+/* ---- Subjects ---- */
+
+static long double samples_of_part(const struct th_part *part) {
+    return part && part->counts.count > 0 ? th_samples_of(part->counts.at) : 0;
+}
+
+struct ranked {
+    struct th_diff_row row;
+    long double moved, size;
+    size_t place;
+};
+
+static int by_rank(const void *a, const void *b) {
+    const struct ranked *x = a, *y = b;
+    return (x->moved < y->moved) - (x->moved > y->moved)
+               ?: (x->size < y->size) - (x->size > y->size) ?: th_compare(x->place, y->place);
+}
+
+/* Sorts the functions that end the rows: first those that changed, by how much; then those within
+ * noise, by their size. */
+static void rank_functions(struct th_diff_subject *entry) {
+    size_t first = entry->rows.count;
+    while (first > 0 && entry->rows.at[first - 1].kind == PART_FUNCTION)
+        first--;
+    size_t count = entry->rows.count - first;
+    struct ranked *ranked = th_needed(calloc(count + 1, sizeof *ranked));
+    if (!ranked)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct th_diff_row *row = &entry->rows.at[first + i];
+        long double old = th_value_of(row->old), new = th_value_of(row->new);
+        ranked[i] =
+            (struct ranked){*row, th_is_within_noise(row) ? 0 : fabsl(new - old), old + new, i};
+    }
+    qsort(ranked, count, sizeof *ranked, by_rank);
+    for (size_t i = 0; i < count; i++)
+        entry->rows.at[first + i] = ranked[i].row;
+    free(ranked);
+}
+
+/* The events of the total share one risk of a false alarm, and those of the regions another. */
+static void add_parts(struct comparing *comparing, struct th_part_pairs pairs,
+                      const struct th_benchmark *old, const struct th_benchmark *new) {
+    struct th_runs_by_region before = th_runs_by_region(old->runs);
+    struct th_runs_by_region after = th_runs_by_region(new->runs);
+    size_t in_total = th_varying_figures(new->statistics), in_all = in_total;
+    FOR_EACH (region, new->regions)
+        in_all += th_varying_figures(region->statistics);
+    comparing->sampled_functions = 0;
+    FOR_EACH (pair, pairs)
+        comparing->sampled_functions +=
+            samples_of_part(pair->in[OLD]) + samples_of_part(pair->in[NEW]) >=
+            FEWEST_TELLING_SAMPLES;
+    FOR_EACH (pair, pairs) {
+        const struct th_part *part = pair->in[NEW] ?: pair->in[OLD];
+        comparing->parts = *pair;
+        comparing->runs = (struct th_runs_pair){0};
+        if (part->kind == PART_TOTAL)
+            comparing->runs = (struct th_runs_pair){old->runs, new->runs, false, in_total};
+        else if (part->kind == PART_REGION)
+            comparing->runs =
+                (struct th_runs_pair){th_runs_of_region(&before, part->name),
+                                      th_runs_of_region(&after, part->name), false, in_all};
+        add_part(comparing);
+    }
+    th_runs_by_region_free(&before);
+    th_runs_by_region_free(&after);
+}
+
+static void add_subject(struct comparing *comparing) {
+    static const struct th_benchmark none = {0};
+    struct th_arena *arena = comparing->arena, scratch = {0};
+    const struct th_subject *old = comparing->subjects.in[OLD], *new = comparing->subjects.in[NEW];
+    struct th_diff_subject *entry = comparing->entry = TH_ADD(arena, comparing->diff->subjects);
+    if (!entry)
+        return;
+    entry->old = old ? th_benchmark_name(arena, &old->own) : NULL;
+    entry->new = new ? th_benchmark_name(arena, &new->own) : NULL;
+    entry->benchmark = (old && !old->result) || (new && !new->result);
+    if (old && new)
+        note_difference(comparing->diff, "the commands", command_of(arena, old),
+                        command_of(arena, new));
+    add_parts(comparing, th_match_parts(arena, &scratch, &comparing->subjects),
+              old ? &old->own : &none, new ? &new->own : &none);
+    th_arena_free(&scratch);
+    rank_functions(entry);
+}
+
+static struct th_diff_side *side_of(struct th_arena *arena, const struct th_result *result,
+                                    const char *path, enum th_side side) {
+    const char *failure = failure_of(arena, result);
+    struct th_diff_side *made;
+    if (!TH_NEW(arena, made))
+        return NULL;
+    made->path = th_text(arena, path);
+    made->failure = failure ? th_format(arena, "the %s run %s", side_names[side], failure) : NULL;
+    return made;
+}
+
+int th_diff_make(const struct th_result *old, const char *old_path, const struct th_result *new,
+                 const char *new_path, struct th_diff *diff) {
+    *diff = (struct th_diff){.tallyho_diff = DIFF_VERSION};
+    struct th_arena *arena = &diff->arena;
+    struct comparing comparing = {
+        .diff = diff,
+        .arena = arena,
+        .results = {old, new},
+        .model_obstacle = model_obstacle(arena, old->cache_model, new->cache_model),
+        .clock_obstacle = clock_obstacle(arena, th_result_clock_hz(old), th_result_clock_hz(new))};
+    diff->old = side_of(arena, old, old_path, OLD);
+    diff->new = side_of(arena, new, new_path, NEW);
+    TH_RESERVE(arena, diff->notes, 0);
+    note_results(diff, comparing.results);
+    struct th_subject_pairs pairs = th_match_subjects(arena, comparing.results);
+    FOR_EACH (pair, pairs) {
+        comparing.subjects = *pair;
+        add_subject(&comparing);
+    }
+    return th_shortage_check();
+}
+
+bool th_diff_needs(const struct th_shape *shape, const struct th_field *field) {
+    return shape != &th_region_shape || field->offset == offsetof(struct th_region, counts) ||
+           field->offset == offsetof(struct th_region, statistics);
 }

@@ -1,21 +1,34 @@
 #include "diff/document.h"
 
+#include "base/text.h"
+#include "result/statistics.h"
+
+#include <string.h>
+
+enum { MOST_NOTES = 100 };
+
+/* ---- The JSON ---- */
+
 // clang-format off
-#define OUTCOME(rules, about) FIELD(outcome, rules, about, "within|over|refused")
+#define OUTCOME(rules, about) NAMED("outcome", outcome_name, rules, about, "within|over|refused")
+
+#define RECORD struct th_figure
+static const struct th_shape borrowed = {SHAPE(NULL, ONE_LINE, NULL, FIGURE_FIELDS(, ""))};
+#undef RECORD
 
 #define RECORD struct th_diff_figure
 static const struct th_shape figure = {SHAPE("diff_figure", ONE_LINE,
     "A figure. One from a profile also has samples and period, and a number of calls has an empty "
     "source.",
-    FIGURE_FIELDS(figure., ""),
     FIELD(incomplete, 0, "Why it lacks a part"),
     FIELD(samples, WHOLE),
-    FIELD(period, WHOLE))};
+    FIELD(period, WHOLE)),
+    .base = &borrowed};
 #undef RECORD
 
 #define RECORD struct th_diff_row
 static const struct th_shape row = {SHAPE("diff_row", ONE_LINE, NULL,
-    FIELD(kind, REQUIRED, NULL, "total|region|regions-total|series|function"),
+    NAMED("kind", kind_name, REQUIRED, NULL, "total|region|regions-total|series|function"),
     FIELD(name, 0),
     FIELD(module, 0),
     FIELD(event, 0),
@@ -69,3 +82,51 @@ const struct th_shape th_diff_shape = {SHAPE("diff", MANY_LINES,
     MANY(gates, gate, 0),
     OUTCOME(0, "The worst of the gates'"))};
 // clang-format on
+
+void th_diff_close(struct th_diff *diff) {
+    th_arena_free(&diff->arena);
+    *diff = (struct th_diff){0};
+}
+
+void th_diff_note(struct th_diff *diff, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *note = diff->notes.count < MOST_NOTES
+                           ? th_vformat(&diff->arena, format, arguments)
+                           : th_text(&diff->arena, "there are more notes than these");
+    va_end(arguments);
+    FOR_EACH (earlier, diff->notes)
+        if (*earlier == note)
+            return;
+    TH_APPEND(&diff->arena, diff->notes, note);
+}
+
+/* ---- Reading a row ---- */
+
+bool th_has_sampling_noise(const struct th_diff_row *row) {
+    return row->comparison && th_same_text(row->comparison->method, th_method_name(METHOD_POISSON));
+}
+
+bool th_is_within_noise(const struct th_diff_row *row) {
+    return th_has_sampling_noise(row) &&
+           th_same_text(row->comparison->verdict, th_verdict_words(VERDICT_NO_DIFFERENCE, false));
+}
+
+struct th_label th_change_text(const struct th_diff_row *row) {
+    double percent = th_real_of(row->change_percent), size = fabs(percent);
+    struct th_label words;
+    if (th_is_known(row->change_percent) && size <= 0)
+        return (struct th_label){"same"};
+    if (th_is_within_noise(row))
+        return (struct th_label){"within noise"};
+    if (row->only_in)
+        snprintf(words.text, sizeof words.text, "only in %s", row->only_in);
+    else if (!th_is_known(row->change_percent))
+        stpcpy(words.text, th_is_present(row->change_percent) ? "up from 0" : "-");
+    else if (size < 0.00005 || size >= 1e6) /* a change is never rounded to none */
+        snprintf(words.text, sizeof words.text, "%+.1e%%", percent);
+    else
+        snprintf(words.text, sizeof words.text, "%+.*f%%", 2 * ((size < 0.01) + (size < 100)),
+                 percent);
+    return words;
+}

@@ -1,232 +1,533 @@
 #include "diff/gates.h"
 
+#include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
-#include "diff/change_text.h"
-#include "diff/gate_scope.h"
-#include "diff/notes.h"
-#include "diff/sampled.h"
-#include "report/benchmarks/cells.h"
-#include "result/document.h"
+#include "diff/match.h"
+#include "report/benchmarks.h"
 
+#include <assert.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <tallyho.h>
 
-static const char *const outcome_names[] = {"within", "over", "refused"};
+enum { MOST_LIMIT_DECIMALS = 9 };
 
+/* ---- Limits ----
+ * The arithmetic loses no digit of a 64-bit count. */
+
+/* digits * 2^exponent */
+struct product {
+    __uint128_t digits;
+    int exponent;
+};
+
+/* With a factor below 2^61, the digits stay below 2^125. */
+static struct product times(struct th_number number, uint64_t factor) {
+    struct product product;
+    uint64_t digits = (uint64_t)ldexpl(frexpl(th_exact_of(number), &product.exponent), 64);
+    product.digits = (__uint128_t)digits * factor;
+    return product;
+}
+
+/* Stops early only when its digits are already the greater. */
+static void lower_exponent(struct product *product, int exponent) {
+    for (; product->exponent > exponent && !(product->digits >> 126); product->exponent--)
+        product->digits <<= 1;
+}
+
+static uint64_t hundred_percent(struct th_limit limit) {
+    uint64_t whole = 100;
+    for (unsigned i = 0; i < limit.decimals; i++)
+        whole *= 10;
+    return whole;
+}
+
+bool th_is_over(struct th_number old, struct th_number new, struct th_limit limit) {
+    uint64_t whole = hundred_percent(limit);
+    struct product allowed = times(old, whole + limit.digits), found = times(new, whole);
+    lower_exponent(&allowed, found.exponent);
+    lower_exponent(&found, allowed.exponent);
+    return found.digits > allowed.digits;
+}
+
+static double percent_of(struct th_limit limit) {
+    return 100 * (double)limit.digits / (double)hundred_percent(limit);
+}
+
+/* ---- Reading gates ---- */
+
+#define BLANKS " \t\r\n"
+#define EXAMPLE "as in instructions=1% or wall-time@solve=2.5%"
+
+static const char *skip_blanks(const char *text) {
+    return text + strspn(text, BLANKS);
+}
+
+/* Reads a limit that runs up to a comma or the end. Returns that place, or NULL if it is no limit.
+ * Sets *is_too_long if its digits do not fit. */
+static const char *read_limit(const char *text, struct th_limit *limit, bool *is_too_long) {
+    text = skip_blanks(text);
+    text += *text == '+';
+    size_t whole = strspn(text, "0123456789");
+    const char *fraction = text + whole + (text[whole] == '.');
+    size_t decimals = strspn(fraction, "0123456789");
+    const char *end = skip_blanks(fraction + decimals);
+    end = skip_blanks(end + (*end == '%'));
+    if (whole + decimals == 0 || (*end && *end != ','))
+        return NULL;
+    while (decimals > 0 && fraction[decimals - 1] == '0')
+        decimals--;
+    *is_too_long = whole > 9 || decimals > MOST_LIMIT_DECIMALS;
+    *limit = (struct th_limit){0, (unsigned)decimals};
+    for (size_t i = 0; !*is_too_long && i < whole + decimals; i++)
+        limit->digits =
+            limit->digits * 10 + (uint64_t)((i < whole ? text[i] : fraction[i - whole]) - '0');
+    return end;
+}
+
+/* An event ends at '=' or '@', but not within the slashes of PMU/TERMS/. */
+static size_t event_length(const char *text) {
+    size_t length = 0;
+    for (bool in_terms = false; text[length]; length++) {
+        in_terms ^= text[length] == '/';
+        if (!in_terms && strchr("=@,", text[length]))
+            break;
+    }
+    return length;
+}
+
+struct span {
+    const char *start, *end;
+};
+
+/* Bytes that are not UTF-8 are spelled out, as they are in a saved result. */
+static void put_trimmed(const void *subject, FILE *stream) {
+    const struct span *span = subject;
+    const char *at = skip_blanks(span->start), *end = span->end;
+    while (end > at && strchr(BLANKS, end[-1]))
+        end--;
+    for (size_t length; at < end; at += length ?: 1) {
+        if ((length = th_utf8_length(at)))
+            fwrite(at, 1, length, stream);
+        else
+            fprintf(stream, "\\x%02x", (unsigned char)*at);
+    }
+}
+
+static const char *keep_text(struct th_gates *gates, const char *start, const char *end) {
+    return th_printed(&gates->arena, put_trimmed, &(struct span){start, end});
+}
+
+static int fail_form(const char *text) {
+    if (*text >= '0' && *text <= '9')
+        return FAIL(EINVAL,
+                    "--fail-over has \"%.80s\" with no event; a limit's decimal mark is a "
+                    "point, %s",
+                    text, EXAMPLE);
+    return FAIL(EINVAL,
+                "--fail-over takes one event, '=' and a rise of 0%% or more, %s; not "
+                "\"%.80s\"",
+                EXAMPLE, text);
+}
+
+/* Adds the first gate of *list, and moves past it. A place may hold commas and '=', as the names of
+ * C++ functions do, so it runs up to the first '=' that a limit follows. */
+static int add_gate(struct th_gates *gates, const char **list) {
+    const char *text = *list, *event_end = text + event_length(text), *sign = event_end;
+    struct th_limit limit = {0};
+    bool is_too_long = false, has_place = *event_end == '@';
+    *list = NULL;
+    if (*sign == '=')
+        *list = read_limit(sign + 1, &limit, &is_too_long);
+    while (has_place && !*list && (sign = strchr(sign + 1, '=')))
+        *list = read_limit(sign + 1, &limit, &is_too_long);
+    if (!*list || event_end == text || (has_place && skip_blanks(event_end + 1) == sign))
+        return fail_form(text);
+    if (is_too_long)
+        return FAIL(ERANGE, "the limit in \"%.80s\" has over 9 digits on one side of its point",
+                    text);
+
+    struct th_gate gate = {keep_text(gates, text, event_end),
+                           has_place ? keep_text(gates, event_end + 1, sign) : NULL, limit};
+    TH_APPEND(&gates->arena, gates->each, gate);
+    return th_shortage_check();
+}
+
+int th_gates_add(struct th_gates *gates, const char *list) {
+    size_t before = gates->each.count;
+    while (*(list += strspn(list, "," BLANKS))) {
+        int status = add_gate(gates, &list);
+        if (status < 0)
+            return status;
+    }
+    return gates->each.count > before ? 0 : fail_form("");
+}
+
+void th_gates_free(struct th_gates *gates) {
+    th_arena_free(&gates->arena);
+    *gates = (struct th_gates){0};
+}
+
+/* ---- Which rows a gate is about ---- */
+
+/* One gate, as it is judged. */
 struct trial {
-    json_t *diff, *findings;
+    struct th_diff *diff;
+    struct th_arena *arena; /* the diff's */
     const struct th_gate *gate;
-    struct th_scope scope;
+    const char *event; /* as the results spell it */
+    const char *kind;  /* of the parts, or NULL for any */
+    const char *name;  /* of the parts, or NULL for the totals */
+    bool is_pattern;
+    bool is_implied; /* a plain gate, on results that have no totals */
+    struct th_diff_gate judged;
     enum th_outcome outcome;
     size_t checked, skipped, too_rare, undersampled;
     long double all_samples; /* of the subject's functions, in both results */
 };
 
-/* Takes over `text`. */
-static void add_finding(struct trial *trial, enum th_outcome outcome, json_t *text) {
-    trial->outcome = MAX(trial->outcome, outcome);
-    json_array_append_new(trial->findings,
-                          json_pack("{s:s, s:o}", "outcome", outcome_names[outcome], "text", text));
+static bool names(const struct trial *trial, const char *name) {
+    return name &&
+           (trial->is_pattern ? fnmatch(trial->name, name, 0) : strcmp(trial->name, name)) == 0;
 }
 
-static const char *subject_name(const json_t *subject) {
-    return th_json_get_text(subject, json_object_get(subject, "new") ? "new" : "old");
+/* A function answers to its name from any build. */
+static bool names_function(const struct trial *trial, const struct th_diff_row *row) {
+    return !trial->is_pattern && row->kind == PART_FUNCTION &&
+           th_function_stem(trial->arena, trial->name) == th_function_stem(trial->arena, row->name);
+}
+
+/* Whether the gate is about the row's part, whatever its event. */
+static bool covers(const struct trial *trial, const struct th_diff_subject *subject,
+                   const struct th_diff_row *row) {
+    if (!trial->name)
+        return row->kind == PART_TOTAL;
+    if (row->name)
+        return (!trial->kind || strcmp(row->kind_name, trial->kind) == 0) &&
+               (names(trial, row->name) || names_function(trial, row));
+    /* A bare pattern leaves out totals, or it could pass on them when no region has the event. */
+    bool takes_benchmarks =
+        trial->kind ? strcmp(trial->kind, "benchmark") == 0 : !trial->is_pattern;
+    return takes_benchmarks && subject->benchmark && row->kind == PART_TOTAL &&
+           (names(trial, subject->old) || names(trial, subject->new));
+}
+
+static bool covers_any(const struct trial *trial) {
+    FOR_EACH (subject, trial->diff->subjects)
+        FOR_EACH (row, subject->rows)
+            if (covers(trial, subject, row))
+                return true;
+    return false;
+}
+
+/* A real name wins over any other reading, so that "operator*" and "series::add" can be gated. */
+static void find_place(struct trial *trial, const char *place) {
+    static const char *const kinds[] = {"region", "function", "series", "benchmark"};
+    trial->name = place;
+    if (covers_any(trial))
+        return;
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        const char *rest = th_starts_with(place, kinds[i]) ? place + strlen(kinds[i]) : "";
+        if (rest[0] == ':' && rest[1] != ':') {
+            trial->kind = kinds[i];
+            trial->name = rest + 1 + strspn(rest + 1, " ");
+        }
+    }
+    trial->is_pattern = strchr(trial->name, '*') && !covers_any(trial);
+}
+
+enum label { LABEL_EVENT, LABEL_METRIC, LABEL_NAME };
+
+static const char *label_of(const struct th_diff_row *row, enum label label) {
+    return label == LABEL_EVENT ? row->event : label == LABEL_METRIC ? row->metric : row->name;
+}
+
+/* The last row whose event or metric is spelled just so; or else as the first that is near enough
+ * for th_same_name(). NULL if there is none. */
+static const struct th_diff_row *find_row(const struct th_diff *diff, enum label label,
+                                          const char *typed) {
+    const struct th_diff_row *exact = NULL, *near = NULL;
+    FOR_EACH (subject, diff->subjects) {
+        FOR_EACH (row, subject->rows) {
+            const char *own = label_of(row, label);
+            if (own && strcmp(own, typed) == 0)
+                exact = row;
+            else if (own &&
+                     (near ? strcmp(own, label_of(near, label)) == 0 : th_same_name(own, typed)))
+                near = row;
+        }
+    }
+    return exact ?: near;
+}
+
+/* NULL if no row has such a label. */
+static const char *nearest_label(const struct trial *trial, enum label label, const char *typed) {
+    struct th_nearest nearest = {.typed = typed};
+    const char *previous = NULL;
+    FOR_EACH (subject, trial->diff->subjects)
+        FOR_EACH (row, subject->rows)
+            if (label_of(row, label) && label_of(row, label) != previous)
+                th_nearest_offer(&nearest, previous = label_of(row, label));
+    return previous ? th_text(trial->arena, nearest.best) : NULL;
+}
+
+/* By that name, or by its other spelling if the two are one event. */
+static const char *find_spelling(const struct trial *trial, const char *name) {
+    const struct th_diff_row *row = find_row(trial->diff, LABEL_EVENT, name);
+    if (row)
+        return row->event;
+    row = find_row(trial->diff, LABEL_EVENT, th_other_spelling(trial->arena, name));
+    return row && th_counts_user_mode((row->new ?: row->old)->figure) ? row->event : NULL;
+}
+
+/* The results' own spelling comes first: they may be from a CPU whose events this one lacks. */
+static int find_event(struct trial *trial, const char *typed) {
+    if ((trial->event = find_spelling(trial, typed)))
+        return 0;
+    struct th_events known = {0};
+    bool is_known = th_events_add(&known, typed, false) == 0 && known.count == 1;
+    if (is_known && known.each)
+        trial->event = find_spelling(trial, known.each->name);
+    th_events_free(&known);
+    if (trial->event)
+        return 0;
+    if (find_row(trial->diff, LABEL_METRIC, typed))
+        return FAIL(EINVAL, "%.80s is a metric, whose rise may be good or bad; gate on its events",
+                    typed);
+    const char *nearest = is_known ? NULL : nearest_label(trial, LABEL_EVENT, typed);
+    if (!nearest)
+        return FAIL(ENODATA,
+                    "%.80s is missing from both results; ask for it with -e, or with "
+                    "TALLYHO_EVENTS for a program's own regions",
+                    typed);
+    return FAIL(ENOENT, "\"%.80s\" is missing from both results; the nearest event in them is %s",
+                typed, nearest);
+}
+
+/* Fails if neither result has the event or the place. */
+static int find_rows(struct trial *trial) {
+    const char *place = trial->gate->place;
+    if (place) {
+        find_place(trial, place);
+    } else if (!covers_any(trial)) {
+        trial->name = "*";
+        trial->is_pattern = trial->is_implied = true;
+    }
+    int status = find_event(trial, trial->gate->event);
+    if (status < 0 || !place || covers_any(trial))
+        return status;
+    const char *nearest = nearest_label(trial, LABEL_NAME, trial->name);
+    if (!nearest)
+        return FAIL(ENOENT,
+                    "nothing matches \"%.200s\": the results have no regions, series or functions",
+                    place);
+    return FAIL(ENOENT, "nothing matches \"%.200s\" in either result; the nearest name is \"%s\"",
+                place, nearest);
+}
+
+/* ---- Judging ---- */
+
+static const char *const outcome_names[] = {"within", "over", "refused"};
+
+PRINTF(3)
+static void add_finding(struct trial *trial, enum th_outcome outcome, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = th_vformat(trial->arena, format, arguments);
+    va_end(arguments);
+    trial->outcome = MAX(trial->outcome, outcome);
+    TH_APPEND(trial->arena, trial->judged.findings,
+              {outcome, outcome_names[outcome], .text = text});
 }
 
 /* As in: instructions in region "solve" of "./solver". */
-static json_t *what_of(const struct trial *trial, const json_t *subject, const json_t *row) {
-    bool has_several = json_array_size(json_object_get(trial->diff, "subjects")) > 1;
-    json_auto_t *owner =
-        has_several ? json_sprintf(" of \"%s\"", subject_name(subject)) : json_string("");
-    if (!json_object_get(row, "name"))
-        return json_sprintf("%s%s", trial->scope.event, json_string_value(owner));
-    return json_sprintf("%s in %s \"%s\"%s", trial->scope.event, th_json_get_text(row, "kind"),
-                        th_json_get_text(row, "name"), json_string_value(owner));
+static const char *what_of(const struct trial *trial, const struct th_diff_subject *subject,
+                           const struct th_diff_row *row) {
+    const char *owner = trial->diff->subjects.count > 1
+                            ? th_format(trial->arena, " of \"%s\"", subject->new ?: subject->old)
+                            : "";
+    return row->name ? th_format(trial->arena, "%s in %s \"%s\"%s", trial->event, row->kind_name,
+                                 row->name, owner)
+                     : th_format(trial->arena, "%s%s", trial->event, owner);
 }
 
-static const json_t *value_of(const json_t *row, const char *side) {
-    return json_object_get(json_object_get(row, side), "value");
-}
-
-static bool is_over(const struct trial *trial, const json_t *row) {
-    return th_is_over(value_of(row, "old"), value_of(row, "new"), trial->gate->limit);
+static bool is_over(const struct trial *trial, const struct th_diff_row *row) {
+    assert(row->old && row->new);
+    return th_is_over(row->old->figure->value, row->new->figure->value, trial->gate->limit);
 }
 
 static double limit_ratio(const struct trial *trial) {
-    return 1 + th_limit_percent(trial->gate->limit) / 100;
+    return 1 + percent_of(trial->gate->limit) / 100;
+}
+
+/* Null stands for infinity. */
+static double bound(struct th_number ratio) {
+    return th_is_known(ratio) ? th_real_of(ratio) : (double)INFINITY;
+}
+
+/* Whether the row has an interval, which leaves it open if the row is over the limit. */
+static bool is_in_doubt(const struct trial *trial, const struct th_diff_row *row) {
+    return row->comparison && bound(row->comparison->low) <= limit_ratio(trial) &&
+           bound(row->comparison->high) > limit_ratio(trial);
+}
+
+/* So it has if the noise is itself larger than the limit. */
+static bool has_too_few_samples(const struct trial *trial, const struct th_diff_row *row) {
+    double limit = limit_ratio(trial);
+    return th_has_sampling_noise(row) && is_in_doubt(trial, row) &&
+           bound(row->comparison->high) > bound(row->comparison->low) * limit * limit;
+}
+
+static const char *interval_text(const struct trial *trial, const struct th_diff_row *row) {
+    return th_format(trial->arena, "a ratio from %s to %s",
+                     th_ratio_label(row->comparison->low).text,
+                     th_ratio_label(row->comparison->high).text);
 }
 
 /* The gate goes by the figures, so it says when their noise leaves room for the other answer. */
-static json_t *doubt_of(const struct trial *trial, const json_t *row) {
-    const json_t *comparison = json_object_get(row, "comparison");
-    const json_t *low = json_object_get(comparison, "low");
-    const json_t *high = json_object_get(comparison, "high");
-    double limit = limit_ratio(trial);
-    if (!json_is_number(low) || json_equal(low, high) || json_real_value(low) > limit ||
-        (json_is_number(high) && json_real_value(high) <= limit))
-        return json_string("");
-    return json_sprintf("; the %s are too noisy to be sure, with a ratio from %s to %s",
-                        th_has_sampling_noise(row) ? "samples" : "runs", th_ratio_text(low).text,
-                        th_ratio_text(high).text);
+static void add_change(struct trial *trial, const char *what, const struct th_diff_row *row) {
+    const struct th_figure *old = row->old->figure, *new = row->new->figure;
+    const char *doubt =
+        is_in_doubt(trial, row)
+            ? th_format(trial->arena, "; the %s are too noisy to be sure, with %s",
+                        th_has_sampling_noise(row) ? "samples" : "runs", interval_text(trial, row))
+            : "";
+    add_finding(trial, is_over(trial, row) ? OUTCOME_OVER : OUTCOME_WITHIN,
+                "%s went from %s to %s (%s)%s", what, th_amount_text(old->value, old->unit).text,
+                th_amount_text(new->value, old->unit).text, th_change_text(row).text, doubt);
 }
 
-static json_t *change_sentence(const struct trial *trial, const json_t *what, const json_t *row) {
-    const char *unit = th_json_get_text(json_object_get(row, "old"), "unit");
-    struct th_sheet_number old = th_sheet_number(value_of(row, "old"), unit);
-    struct th_sheet_number new = th_sheet_number(value_of(row, "new"), unit);
-    json_auto_t *doubt = doubt_of(trial, row);
-    return json_sprintf("%s went from %s to %s (%s)%s", json_string_value(what), th_trim(old.text),
-                        th_trim(new.text), th_change_text(row).text, json_string_value(doubt));
-}
-
-/* Any profile has functions with a handful of samples, which must not stop a gate on all of them.
- */
-static void refuse_few_samples(struct trial *trial, const json_t *what, const json_t *row) {
-    if (trial->scope.is_pattern && 100 * th_row_samples(row) < trial->all_samples) {
-        trial->too_rare++;
-        return;
-    }
-    if (trial->undersampled++ > 0)
-        return;
-    add_finding(trial, OUTCOME_REFUSED,
-                json_sprintf("%s has too few samples for this limit: %.0Lf and %.0Lf allow a ratio "
-                             "from %s to %s; profile with a shorter --period, or for longer",
-                             json_string_value(what),
-                             th_json_exact(th_json_get_in(row, "old", "samples")),
-                             th_json_exact(th_json_get_in(row, "new", "samples")),
-                             th_ratio_text(th_json_get_in(row, "comparison", "low")).text,
-                             th_ratio_text(th_json_get_in(row, "comparison", "high")).text));
-}
-
-static void judge_row(struct trial *trial, const json_t *subject, const json_t *row) {
-    json_auto_t *what = what_of(trial, subject, row);
-    /* A pattern passes over what was added or removed, but not over a measurement left out. */
-    if (trial->scope.is_pattern && json_object_get(row, "unmatched")) {
+/* A pattern passes over what was added or removed, but not over a measurement that was left out.
+ * And any profile has functions with a handful of samples, which must not stop a gate on all. */
+static bool passes_over(struct trial *trial, const struct th_diff_row *row) {
+    if (row->unmatched) {
         trial->skipped++;
-    } else if (json_object_get(row, "only_in")) {
-        add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("%s is missing from the %s result", json_string_value(what),
-                                 th_row_is(row, "only_in", "old") ? "new" : "old"));
-    } else if (json_object_get(row, "obstacle")) {
-        add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("%s cannot be compared: %s", json_string_value(what),
-                                 th_json_get_text(row, "obstacle")));
-    } else if (th_has_too_few_samples(row, limit_ratio(trial))) {
-        refuse_few_samples(trial, what, row);
-    } else {
-        trial->checked++;
-        if (is_over(trial, row) || !trial->scope.is_pattern)
-            add_finding(trial, is_over(trial, row) ? OUTCOME_OVER : OUTCOME_WITHIN,
-                        change_sentence(trial, what, row));
+        return true;
     }
+    bool is_rare = !row->only_in && has_too_few_samples(trial, row) &&
+                   100 * (th_samples_of(row->old) + th_samples_of(row->new)) < trial->all_samples;
+    trial->too_rare += is_rare;
+    return is_rare;
+}
+
+static void judge_row(struct trial *trial, const struct th_diff_subject *subject,
+                      struct th_diff_row *row) {
+    if (trial->is_pattern && passes_over(trial, row))
+        return;
+    bool is_fit = !row->only_in && !row->obstacle && !has_too_few_samples(trial, row);
+    trial->checked += is_fit;
+    if (trial->is_pattern && is_fit && !is_over(trial, row))
+        return;
+    row->is_gated = true;
+    const char *what = what_of(trial, subject, row);
+    if (is_fit)
+        add_change(trial, what, row);
+    else if (row->only_in)
+        add_finding(trial, OUTCOME_REFUSED, "%s is missing from the %s result", what,
+                    row->old ? "new" : "old");
+    else if (row->obstacle)
+        add_finding(trial, OUTCOME_REFUSED, "%s cannot be compared: %s", what, row->obstacle);
+    else if (trial->undersampled++ == 0)
+        add_finding(trial, OUTCOME_REFUSED,
+                    "%s has too few samples for this limit: %.0Lf and %.0Lf allow %s; profile with "
+                    "a shorter --period, or for longer",
+                    what, th_samples_of(row->old), th_samples_of(row->new),
+                    interval_text(trial, row));
+}
+
+static bool has_event(const struct trial *trial, const struct th_diff_row *row) {
+    return row->event && th_same_text(row->event, trial->event);
 }
 
 /* A small region may rise a long way and leave the total within its limit. */
-static void note_regions_over(const struct trial *trial, const json_t *subject) {
-    size_t i;
-    json_t *row;
-    json_array_foreach (json_object_get(subject, "rows"), i, row)
-        if (th_row_is(row, "kind", "region") && th_row_is(row, "event", trial->scope.event) &&
-            json_object_get(row, "change_percent") && is_over(trial, row)) {
+static void note_regions_over(const struct trial *trial, const struct th_diff_subject *subject) {
+    FOR_EACH (row, subject->rows) {
+        if (row->kind == PART_REGION && has_event(trial, row) &&
+            th_is_present(row->change_percent) && is_over(trial, row)) {
             th_diff_note(trial->diff,
                          "%s rose past the limit in region \"%s\" (%s), but the gate is on the "
                          "total; `%s@region:*` gates each region",
-                         trial->scope.event, th_json_get_text(row, "name"),
-                         th_change_text(row).text, trial->scope.event);
+                         trial->event, row->name, th_change_text(row).text, trial->event);
             return;
         }
+    }
 }
 
-static void judge_subject(struct trial *trial, const json_t *subject) {
-    bool has_event = false;
-    size_t i;
-    json_t *row;
+static void judge_subject(struct trial *trial, const struct th_diff_subject *subject) {
+    bool is_covered = false;
     trial->all_samples = 0;
-    json_array_foreach (json_object_get(subject, "rows"), i, row)
-        trial->all_samples += th_row_is(row, "kind", "function") ? th_row_samples(row) : 0;
-    json_array_foreach (json_object_get(subject, "rows"), i, row)
-        if (th_row_is(row, "event", trial->scope.event) &&
-            th_scope_has(&trial->scope, subject, row)) {
-            has_event = true;
+    FOR_EACH (row, subject->rows)
+        if (row->kind == PART_FUNCTION)
+            trial->all_samples += th_samples_of(row->old) + th_samples_of(row->new);
+    FOR_EACH (row, subject->rows) {
+        if (has_event(trial, row) && covers(trial, subject, row)) {
+            is_covered = true;
             judge_row(trial, subject, row);
         }
-    if (trial->scope.name)
+    }
+    if (trial->name)
         return;
-    if (!has_event)
+    if (!is_covered)
         add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("%s is missing from the totals of \"%s\"; `%s@*` gates it in "
-                                 "regions, series and functions",
-                                 trial->scope.event, subject_name(subject), trial->scope.event));
+                    "%s is missing from the totals of \"%s\"; `%s@*` gates it in regions, series "
+                    "and functions",
+                    trial->event, subject->new ?: subject->old, trial->event);
     note_regions_over(trial, subject);
 }
 
 static void sum_up(struct trial *trial) {
-    const char *event = trial->scope.event;
+    const char *event = trial->event, *place = trial->gate->place ?: "*";
     if (trial->undersampled > 1)
-        add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("%zu functions in all have too few samples", trial->undersampled));
+        add_finding(trial, OUTCOME_REFUSED, "%zu functions in all have too few samples",
+                    trial->undersampled);
     if (trial->checked == 0 && trial->outcome == OUTCOME_WITHIN)
-        add_finding(trial, OUTCOME_REFUSED,
-                    json_sprintf("nothing that matches \"%s\" has %s%s in both results",
-                                 trial->gate->place ?: "*",
-                                 trial->too_rare ? "enough samples of " : "", event));
-    else if (trial->scope.is_pattern && trial->outcome == OUTCOME_WITHIN)
-        add_finding(trial, OUTCOME_WITHIN,
-                    json_sprintf("%s is within the limit in %zu place%s", event, trial->checked,
-                                 trial->checked == 1 ? "" : "s"));
-    if (trial->scope.is_implied)
-        th_diff_note(trial->diff, "the results have no totals, so a plain gate covers each region "
-                                  "and series");
+        add_finding(trial, OUTCOME_REFUSED, "nothing that matches \"%s\" has %s%s in both results",
+                    place, trial->too_rare ? "enough samples of " : "", event);
+    else if (trial->is_pattern && trial->outcome == OUTCOME_WITHIN)
+        add_finding(trial, OUTCOME_WITHIN, "%s is within the limit in %zu place%s", event,
+                    trial->checked, trial->checked == 1 ? "" : "s");
+    if (trial->is_implied)
+        th_diff_note(trial->diff,
+                     "the results have no totals, so a plain gate covers each region and series");
     if (trial->skipped > 0)
         th_diff_note(trial->diff, "the gate on %s@%s passed over %zu that only one result has",
-                     event, trial->gate->place ?: "*", trial->skipped);
+                     event, place, trial->skipped);
     if (trial->too_rare > 0)
         th_diff_note(
             trial->diff,
             "the gate on %s@%s passed over %zu with too few samples, each under 1%% of all", event,
-            trial->gate->place ?: "*", trial->too_rare);
+            place, trial->too_rare);
 }
 
 static void judge(struct trial *trial) {
-    static const char *const sides[] = {"old", "new"};
-    for (size_t i = 0; i < LENGTH(sides); i++) {
-        const char *failure = th_json_get_text(json_object_get(trial->diff, sides[i]), "failure");
-        if (*failure)
-            add_finding(trial, OUTCOME_REFUSED,
-                        json_sprintf("%s, so it may not have done all its work", failure));
-    }
-    if (th_scope_find(trial->diff, trial->gate, &trial->scope) < 0)
-        add_finding(trial, OUTCOME_REFUSED, th_json_text(tallyho_error()));
+    const char *failures[] = {trial->diff->old->failure, trial->diff->new->failure};
+    for (size_t i = 0; i < LENGTH(failures); i++)
+        if (failures[i])
+            add_finding(trial, OUTCOME_REFUSED, "%s, so it may not have done all its work",
+                        failures[i]);
+    if (find_rows(trial) < 0)
+        add_finding(trial, OUTCOME_REFUSED, "%s", tallyho_error());
     if (trial->outcome == OUTCOME_REFUSED)
         return;
-    size_t i;
-    json_t *subject;
-    json_array_foreach (json_object_get(trial->diff, "subjects"), i, subject)
+    FOR_EACH (subject, trial->diff->subjects)
         judge_subject(trial, subject);
     sum_up(trial);
 }
 
-static enum th_outcome apply(json_t *diff, const struct th_gate *gate) {
-    json_auto_t *findings = json_array();
-    struct trial trial = {.diff = diff, .findings = findings, .gate = gate};
-    judge(&trial);
-    json_t *text =
-        json_sprintf("%s%s%s=%.15g%%", *trial.scope.event ? trial.scope.event : gate->event,
-                     gate->place ? "@" : "", gate->place ?: "", th_limit_percent(gate->limit));
-    th_json_append(diff, "gates",
-                   json_pack("{s:o, s:s, s:o, s:O}", "gate", text, "outcome",
-                             outcome_names[trial.outcome], "checked", th_json_number(trial.checked),
-                             "findings", findings));
-    return trial.outcome;
-}
-
-enum th_outcome th_gates_apply(json_t *diff, const struct th_gates *gates) {
+enum th_outcome th_gates_apply(struct th_diff *diff, const struct th_gates *gates) {
     enum th_outcome worst = OUTCOME_WITHIN;
-    for (size_t i = 0; i < gates->count; i++) {
-        enum th_outcome outcome = apply(diff, &gates->each[i]);
-        worst = MAX(worst, outcome);
+    FOR_EACH (gate, gates->each) {
+        struct trial trial = {diff, &diff->arena, .gate = gate};
+        judge(&trial);
+        trial.judged.gate =
+            th_format(&diff->arena, "%s%s%s=%.15g%%", trial.event ?: gate->event,
+                      gate->place ? "@" : "", gate->place ?: "", percent_of(gate->limit));
+        trial.judged.outcome_name = outcome_names[trial.outcome];
+        trial.judged.checked = th_whole(trial.checked);
+        TH_APPEND(&diff->arena, diff->gates, trial.judged);
+        worst = MAX(worst, trial.outcome);
+        diff->outcome_name = outcome_names[worst];
     }
-    if (gates->count > 0)
-        json_object_set_new(diff, "outcome", json_string(outcome_names[worst]));
     return worst;
 }

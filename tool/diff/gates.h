@@ -1,10 +1,34 @@
-/* Judging a diff by its gates. */
+/* Gates: reading them as people type them, and judging a diff by them. */
 #pragma once
 
-#include "diff/gate_list.h"
+#include "diff/document.h"
 
-/* From the best to the worst. These are also the exit statuses. */
-enum th_outcome { OUTCOME_WITHIN, OUTCOME_OVER, OUTCOME_REFUSED };
+/* A rise of `digits` / 10^`decimals` percent. */
+struct th_limit {
+    uint64_t digits; /* below 10^18 */
+    unsigned decimals;
+};
 
-/* Adds "gates" and "outcome" to the diff, if there are any gates. Returns the worst outcome. */
-enum th_outcome th_gates_apply(json_t *diff, const struct th_gates *gates);
+/* Whether `new` is above `old` by more than the limit, exactly. Both are 0 or more. */
+bool th_is_over(struct th_number old, struct th_number new, struct th_limit limit);
+
+struct th_gate {
+    const char *event;
+    const char *place; /* what follows the '@', or NULL */
+    struct th_limit limit;
+};
+
+/* Start it at zero. */
+struct th_gates {
+    struct th_arena arena;
+    struct LIST_OF(struct th_gate) each;
+};
+
+/* Adds the gates of a list such as "instructions=1%, wall-time@solve = 5". An empty list is an
+ * error. */
+int th_gates_add(struct th_gates *gates, const char *list);
+
+void th_gates_free(struct th_gates *gates);
+
+/* Adds their findings to the diff, and gives the worst outcome. */
+enum th_outcome th_gates_apply(struct th_diff *diff, const struct th_gates *gates);

@@ -1,10 +1,323 @@
 #include "diff/match.h"
 
-#include "diff/parts.h"
-#include "result/document.h"
+#include "base/shortage.h"
+#include "base/text.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* ---- Pairing two lists by keys ---- */
+
+struct entry {
+    const char *key; /* NULL matches nothing */
+    bool has_partner;
+    uint32_t partner;
+    uint32_t next; /* in the new list, the next one with the same key */
+};
+struct entries LIST_OF(struct entry);
+
+struct namesakes {
+    uint32_t count[SIDES], first_new;
+};
+
+static void join(struct entries lists[SIDES], uint32_t old, uint32_t new) {
+    lists[OLD].at[old].partner = new;
+    lists[NEW].at[new].partner = old;
+    lists[OLD].at[old].has_partner = lists[NEW].at[new].has_partner = true;
+}
+
+/* Joins free entries that have the same key, in their order. With `needs_as_many`, only if both
+ * lists have as many with that key: otherwise it is a guess which one was added or removed. */
+static void join_by_key(struct entries lists[SIDES], bool needs_as_many) {
+    struct th_text_index keys = {0};
+    struct namesakes *by_key =
+        th_needed(calloc((size_t)lists[OLD].count + lists[NEW].count + 1, sizeof *by_key));
+    for (enum th_side side = OLD; by_key && side < SIDES; side++) {
+        for (uint32_t i = lists[side].count; i-- > 0;) {
+            struct entry *entry = &lists[side].at[i];
+            uint32_t key =
+                entry->key && !entry->has_partner ? th_text_index_enter(&keys, entry->key) : NO_ROW;
+            if (key == NO_ROW)
+                continue;
+            struct namesakes *all = &by_key[key];
+            entry->next = all->count[NEW] > 0 ? all->first_new : NO_ROW;
+            all->first_new = side == NEW ? i : NO_ROW;
+            all->count[side]++;
+        }
+    }
+    for (uint32_t i = 0; by_key && i < lists[OLD].count; i++) {
+        const struct entry *entry = &lists[OLD].at[i];
+        uint32_t key =
+            entry->key && !entry->has_partner ? th_text_index_find(&keys, entry->key) : NO_ROW;
+        struct namesakes *all = key == NO_ROW ? NULL : &by_key[key];
+        if (!all || all->first_new == NO_ROW ||
+            (needs_as_many && all->count[OLD] != all->count[NEW]))
+            continue;
+        join(lists, i, all->first_new);
+        all->first_new = lists[NEW].at[all->first_new].next;
+    }
+    th_text_index_free(&keys);
+    free(by_key);
+}
+
+struct places {
+    uint32_t in[SIDES]; /* NO_ROW for the side that lacks it */
+};
+struct pairing LIST_OF(struct places);
+
+/* Each old entry with its partner, and then the new ones that have none. */
+static struct pairing pairing_of(struct th_arena *arena, const struct entries lists[SIDES]) {
+    struct pairing pairs = {0};
+    for (uint32_t i = 0; i < lists[OLD].count; i++)
+        TH_APPEND(arena, pairs,
+                  {{i, lists[OLD].at[i].has_partner ? lists[OLD].at[i].partner : NO_ROW}});
+    for (uint32_t i = 0; i < lists[NEW].count; i++)
+        if (!lists[NEW].at[i].has_partner)
+            TH_APPEND(arena, pairs, {{NO_ROW, i}});
+    return pairs;
+}
+
+/* ---- The names of functions ---- */
+
+#define DIGITS "0123456789"
+#define HEX DIGITS "abcdef"
+#define CLONE " [clone " /* the C++ demangler puts each suffix in one of these */
+
+static bool is_at_boundary(const char *at) {
+    return !*at || strchr(".]@ ", *at);
+}
+
+/* Each of these gives the length of what starts at `at`, or 0. */
+
+/* As in ".12". */
+static size_t number_length(const char *at) {
+    size_t digits = *at == '.' ? strspn(at + 1, DIGITS) : 0;
+    return digits > 0 && is_at_boundary(at + 1 + digits) ? 1 + digits : 0;
+}
+
+/* GCC's, LLVM's and BOLT's marks for a copy or a piece of a function, or for a local one. Go and
+ * Java have dots in their names, so a word counts only with its number, or at the end of a name.
+ * OpenMP's regions, coroutines' parts and versions for a CPU are left as functions of their own. */
+static size_t suffix_length(const char *at) {
+    static const char *const numbered[] = {
+        ".llvm",   ".lto_priv", ".constprop",  ".isra",        ".part",    ".cold", ".clone",
+        ".__uniq", ".__part",   ".localalias", ".specialized", ".content", ".org",  ".warm"};
+    static const char *const bare[] = {".cold",    ".localalias", ".argprom", ".argelim",
+                                       ".retelim", ".cfi",        ".lto_priv"};
+    for (size_t i = 0; i < LENGTH(numbered); i++) {
+        size_t length = strlen(numbered[i]), number;
+        if (!th_starts_with(at, numbered[i]) || !number_length(at + length))
+            continue;
+        while ((number = number_length(at + length)))
+            length += number;
+        return length;
+    }
+    for (size_t i = 0; i < LENGTH(bare); i++) {
+        const char *end = th_starts_with(at, bare[i]) ? at + strlen(bare[i]) : NULL;
+        if (end && (!*end || *end == ']' || number_length(end) || suffix_length(end)))
+            return (size_t)(end - at);
+    }
+    return 0;
+}
+
+static size_t clone_length(const char *at) {
+    if (!th_starts_with(at, CLONE))
+        return 0;
+    const char *end = at + strlen(CLONE);
+    for (size_t length; (length = suffix_length(end) ?: number_length(end));)
+        end += length;
+    return *end == ']' ? (size_t)(end + 1 - at) : 0;
+}
+
+static size_t hash_length(const char *at) {
+    static const struct {
+        const char *before, *after;
+        size_t fewest, most; /* hexadecimal digits */
+    } hashes[] = {
+        {"::h", "", 16, 16},   /* Rust's of a function */
+        {"[", "]", 14, 16},    /* Rust's of a crate */
+        {".llvm.", "", 8, 16}, /* older LLVM's of a module */
+        {"$", "", 32, 32},     /* LLVM's, under control-flow integrity */
+        {".", "", 32, 32},     /* the same */
+        {"/0x", "", 8, 16},    /* the address of a hidden class in a JVM, such as a lambda's */
+        {".0x", "", 8, 16},
+    };
+    for (size_t i = 0; i < LENGTH(hashes); i++) {
+        if (!th_starts_with(at, hashes[i].before))
+            continue;
+        const char *start = at + strlen(hashes[i].before);
+        size_t digits = strspn(start, HEX "ABCDEF");
+        if (digits >= hashes[i].fewest && digits <= hashes[i].most &&
+            th_starts_with(start + digits, hashes[i].after))
+            return (size_t)(start - at) + digits + strlen(hashes[i].after);
+    }
+    return 0;
+}
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+/* A number that only keeps two names apart, after `kept`: in C's "f.12", Clang's ".omp_outlined..3"
+ * and a JVM's "A$$Lambda$14". In Go's "main.f.func1.2" it tells which closure this is. */
+static size_t serial_length(const char *kept, const char *at) {
+    if (*at == '$' && ends_with(kept, "$$Lambda"))
+        return strspn(at + 1, DIGITS) ? 1 + strspn(at + 1, DIGITS) : 0;
+    size_t length = number_length(at);
+    return length && (!strpbrk(kept, ". ") || strstr(kept, "omp_outlined")) ? length : 0;
+}
+
+const char *th_function_stem(struct th_arena *arena, const char *name) {
+    char *stem = th_needed(calloc(strlen(name) + 1, 1)), *end = stem;
+    for (const char *at = name; stem && *at;) {
+        size_t length = 0;
+        if (at > name && strchr(" .:[$/", *at))
+            length = clone_length(at)
+                         ?: suffix_length(at) ?: hash_length(at) ?: serial_length(stem, at);
+        if (length == 0)
+            *end++ = *at;
+        at += length ?: 1;
+    }
+    const char *kept = th_text(arena, stem) ?: "";
+    free(stem);
+    return kept;
+}
+
+/* ---- The names of events ---- */
+
+#define USER_MODE ":u"
+
+const char *th_other_spelling(struct th_arena *arena, const char *event) {
+    return ends_with(event, USER_MODE)
+               ? th_format(arena, "%.*s", (int)(strlen(event) - strlen(USER_MODE)), event)
+               : th_format(arena, "%s" USER_MODE, event);
+}
+
+bool th_is_fixed_rate_estimate(const struct th_figure *figure) {
+    return figure && figure->source == ORIGIN_ESTIMATED &&
+           fnmatch("CPU time at [0-9]*", figure->note ?: "", 0) == 0;
+}
+
+struct event_use {
+    struct th_figure latest; /* only its source and note */
+    const char *new_name;    /* or NULL */
+};
+
+/* The events of a subject. */
+struct events {
+    struct th_arena *arena;
+    struct th_text_index names;
+    struct LIST_OF(struct event_use) uses; /* in the order of the names */
+    bool is_renaming;
+};
+
+static struct event_use *find_use(const struct events *events, const char *name) {
+    uint32_t index = th_text_index_find(&events->names, name);
+    return index < events->uses.count ? &events->uses.at[index] : NULL;
+}
+
+/* Records the event, or else gives it its new name. */
+static void visit(struct events *events, const char **name, enum th_origin source,
+                  const char *note) {
+    if (th_text_index_enter(&events->names, *name) == events->uses.count)
+        TH_ADD(events->arena, events->uses);
+    struct event_use *use = find_use(events, *name);
+    if (use && events->is_renaming)
+        *name = use->new_name ?: *name;
+    else if (use)
+        use->latest = (struct th_figure){.source = source, .note = note};
+}
+
+static void visit_counts(struct events *events, struct th_figures counts,
+                         struct th_regions regions) {
+    FOR_EACH (figure, counts)
+        visit(events, &figure->name, figure->source, figure->note);
+    FOR_EACH (region, regions)
+        visit_counts(events, region->counts, (struct th_regions){0});
+}
+
+static void visit_subject(struct events *events, const struct th_subject *subject) {
+    const struct th_result *result = subject->result ?: &(struct th_result){0};
+    visit_counts(events, subject->own.counts, subject->own.regions);
+    if (result->regions_total)
+        visit_counts(events, result->regions_total->counts, (struct th_regions){0});
+    FOR_EACH (series, result->series)
+        FOR_EACH (column, series->counts)
+            visit(events, &column->name, column->source, column->note);
+    FOR_EACH (run, subject->own.runs)
+        visit_counts(events, run->counts, run->regions);
+    if (result->profile)
+        visit(events, &result->profile->event, result->profile->source, result->profile->note);
+}
+
+/* Gives a new name to each event that `own` has only with ":u", and `other` only without. */
+static void choose_names(struct th_arena *arena, struct events *own, const struct events *other) {
+    for (uint32_t i = 0; i < own->uses.count; i++) {
+        const char *name = own->names.at[i];
+        if (!ends_with(name, USER_MODE) || find_use(other, name))
+            continue;
+        const char *plain = th_other_spelling(arena, name);
+        const struct event_use *partner = find_use(other, plain);
+        if (partner && !find_use(own, plain) && th_counts_user_mode(&own->uses.at[i].latest) &&
+            th_counts_user_mode(&partner->latest) && !th_is_fixed_rate_estimate(&partner->latest)) {
+            own->uses.at[i].new_name = plain;
+            own->is_renaming = true;
+        }
+    }
+}
+
+static struct th_subject subject_of_result(const struct th_result *result) {
+    return (struct th_subject){{.command = result->command,
+                                .counts = result->counts,
+                                .metrics = result->metrics,
+                                .statistics = result->statistics,
+                                .regions = result->regions,
+                                .runs = result->runs},
+                               result};
+}
+
+/* It renames in a copy, since a page also shows the results as they are. */
+static void rename_events(struct th_arena *arena, struct events *events,
+                          struct th_subject *subject) {
+    const void *copy = subject->result ? th_record_copy(arena, &th_result_shape, subject->result)
+                                       : th_record_copy(arena, &th_benchmark_shape, &subject->own);
+    if (!copy)
+        return;
+    *subject = subject->result ? subject_of_result(copy)
+                               : (struct th_subject){.own = *(const struct th_benchmark *)copy};
+    visit_subject(events, subject);
+}
+
+static void spell_events_alike(struct th_arena *arena, struct th_subject *const subjects[SIDES]) {
+    struct th_arena scratch = {0};
+    struct events events[SIDES] = {{.arena = &scratch}, {.arena = &scratch}};
+    for (enum th_side side = OLD; side < SIDES; side++)
+        visit_subject(&events[side], subjects[side]);
+    for (enum th_side side = OLD; side < SIDES; side++) {
+        choose_names(arena, &events[side], &events[!side]);
+        if (events[side].is_renaming)
+            rename_events(arena, &events[side], subjects[side]);
+    }
+    for (enum th_side side = OLD; side < SIDES; side++)
+        th_text_index_free(&events[side].names);
+    th_arena_free(&scratch);
+}
+
+/* ---- Subjects ---- */
+
+struct subjects LIST_OF(struct th_subject);
+
+static struct subjects subjects_of(struct th_arena *arena, const struct th_result *result) {
+    struct subjects subjects = {0};
+    struct th_benchmarks benchmarks = th_benchmarks_completed(arena, result->benchmarks);
+    FOR_EACH (benchmark, benchmarks)
+        TH_APPEND(arena, subjects, {.own = *benchmark});
+    if (subjects.count == 0 || result->counts.count || result->regions.count ||
+        result->series.count || result->profile)
+        TH_APPEND(arena, subjects, subject_of_result(result));
+    return subjects;
+}
 
 /* What two subjects may have in common, from the surest to the least sure. */
 enum likeness {
@@ -17,114 +330,283 @@ enum likeness {
     LIKENESSES
 };
 
-static json_t *words_of(const json_t *subject, enum likeness likeness) {
-    json_t *words = json_array(), *word;
-    size_t i;
-    json_array_foreach (json_object_get(subject, "command"), i, word) {
-        const char *text = json_string_value(word);
-        if (likeness == SAME_BUT_FOR_FOLDERS || likeness == SAME_ARGUMENTS)
-            text = basename(text);
-        if (i > 0 || likeness != SAME_ARGUMENTS)
-            json_array_append_new(words, json_string(text));
+static void put_word(const char *word, FILE *key) {
+    fprintf(key, "%zu:%s", strlen(word), word);
+}
+
+/* Gives whether the subject has such a feature. */
+static bool put_feature(const struct th_subject *subject, size_t place, enum likeness likeness,
+                        FILE *key) {
+    const char *name = subject->own.label ?: subject->own.function;
+    struct th_texts words = subject->own.command;
+    if (likeness == SAME_PLACE) {
+        fprintf(key, "%zu", place);
+        return !name;
     }
-    if (json_array_size(words) > 0)
-        return words;
-    json_decref(words);
+    if (name && likeness <= SAME_NAME)
+        put_word(name, key);
+    if (likeness == SAME_NAME)
+        return name;
+    fputc(likeness == SAME_NAME_AND_COMMAND && subject->result ? 'r' : 'b', key);
+    size_t first = likeness == SAME_ARGUMENTS;
+    for (size_t i = first; i < words.count; i++)
+        put_word(likeness >= SAME_BUT_FOR_FOLDERS ? basename(words.at[i]) : words.at[i], key);
+    return likeness == SAME_NAME_AND_COMMAND ||
+           (words.count > first && !(name && likeness == SAME_ARGUMENTS));
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const struct th_parameter *)a)->name, ((const struct th_parameter *)b)->name);
+}
+
+/* The points of a sweep match only if their parameters do, in whatever order. */
+static void put_parameters(struct th_arena *arena, struct th_parameters given, FILE *key) {
+    struct th_parameters sorted = {given.at, given.count, 0};
+    if (!given.at || !TH_RESERVE(arena, sorted, given.count + 1))
+        return;
+    qsort(sorted.at, sorted.count, sizeof *sorted.at, by_name);
+    fputc('(', key);
+    FOR_EACH (parameter, sorted) {
+        put_word(parameter->name, key);
+        put_word(parameter->value, key);
+    }
+}
+
+static const char *key_of(struct th_arena *arena, const struct th_subject *subject, size_t place,
+                          enum likeness likeness) {
+    char *text;
+    size_t length;
+    FILE *stream = th_memory_stream(&text, &length);
+    if (!stream)
+        return NULL;
+    bool has_feature = put_feature(subject, place, likeness, stream);
+    put_parameters(arena, subject->own.parameters, stream);
+    fclose(stream);
+    const char *key = has_feature ? th_text(arena, text) : NULL;
+    free(text);
+    return key;
+}
+
+static struct pairing pair_subjects(struct th_arena *scratch,
+                                    const struct subjects subjects[SIDES]) {
+    struct entries entries[SIDES] = {0};
+    for (enum th_side side = OLD; side < SIDES; side++)
+        for (size_t i = 0; i < subjects[side].count; i++)
+            TH_ADD(scratch, entries[side]);
+    bool are_as_many = entries[OLD].count == entries[NEW].count;
+    if (are_as_many && entries[OLD].count == 1)
+        join(entries, 0, 0);
+    for (enum likeness likeness = 0; likeness < (are_as_many ? LIKENESSES : SAME_PLACE);
+         likeness++) {
+        for (enum th_side side = OLD; side < SIDES; side++)
+            for (size_t i = 0; i < entries[side].count; i++)
+                entries[side].at[i].key = key_of(scratch, &subjects[side].at[i], i, likeness);
+        join_by_key(entries, true);
+    }
+    return pairing_of(scratch, entries);
+}
+
+struct th_subject_pairs th_match_subjects(struct th_arena *arena,
+                                          const struct th_result *const results[SIDES]) {
+    struct th_arena scratch = {0};
+    struct subjects subjects[SIDES] = {subjects_of(arena, results[OLD]),
+                                       subjects_of(arena, results[NEW])};
+    struct pairing pairing = pair_subjects(&scratch, subjects);
+    struct th_subject_pairs pairs = {0};
+    FOR_EACH (places, pairing) {
+        struct th_subject *both[SIDES];
+        for (enum th_side side = OLD; side < SIDES; side++)
+            both[side] = places->in[side] == NO_ROW ? NULL : &subjects[side].at[places->in[side]];
+        if (both[OLD] && both[NEW])
+            spell_events_alike(arena, both);
+        TH_APPEND(arena, pairs, {{both[OLD], both[NEW]}});
+    }
+    th_arena_free(&scratch);
+    return pairs;
+}
+
+/* ---- Parts ---- */
+
+/* The parts of one subject, as they are gathered. */
+struct gathering {
+    struct th_arena *arena, *scratch;
+    struct LIST_OF(struct th_part) parts;
+    struct entries entries; /* one for each part */
+};
+
+/* The part stays where it is until the next is added. NULL without memory. */
+static struct th_part *add_part(struct gathering *gathering, enum th_part_kind kind,
+                                const char *name, const char *key) {
+    struct th_part *part = TH_ADD(gathering->scratch, gathering->parts);
+    if (!part)
+        return NULL;
+    *part = (struct th_part){.kind = kind, .name = name};
+    TH_APPEND(gathering->scratch, gathering->entries,
+              {.key = key ?: th_format(gathering->scratch, "%d %s", (int)kind, name ?: "")});
+    return part;
+}
+
+struct th_diff_figure *th_find_figure(struct th_diff_figures figures, const char *name) {
+    FOR_EACH (figure, figures)
+        if (th_same_text(figure->figure->name, name))
+            return figure;
     return NULL;
 }
 
-/* What must be equal, or NULL if the subject has no such thing. */
-static json_t *feature_of(const json_t *subject, size_t place, enum likeness likeness) {
-    json_t *name = json_object_get(subject, "label") ?: json_object_get(subject, "function");
-    switch (likeness) {
-    case SAME_NAME_AND_COMMAND:
-        return json_pack("[O?, o?, b]", name, words_of(subject, likeness),
-                         th_is_benchmark(subject));
-    case SAME_NAME:
-        return json_incref(name);
-    case SAME_COMMAND:
-    case SAME_BUT_FOR_FOLDERS:
-        return words_of(subject, likeness);
-    case SAME_ARGUMENTS:
-        return name ? NULL : words_of(subject, likeness);
-    case SAME_PLACE:
-    case LIKENESSES:
-        break;
+static void borrow(struct th_arena *arena, struct th_diff_figures *to, struct th_figures figures,
+                   const char *incomplete) {
+    struct th_diff_figures before = *to;
+    if (figures.count == 0 || !TH_RESERVE(arena, *to, to->count + figures.count))
+        return;
+    before.at = to->at;
+    FOR_EACH (figure, figures)
+        *(th_find_figure(before, figure->name) ?: &to->at[to->count++]) =
+            (struct th_diff_figure){figure, .incomplete = incomplete};
+}
+
+/* The figure, in the arena. Without memory, one that is unavailable. */
+static const struct th_figure *kept(struct th_arena *arena, struct th_figure figure) {
+    static const struct th_figure lost = {.name = "", .source = ORIGIN_UNAVAILABLE};
+    struct th_figure *copy;
+    return TH_NEW(arena, copy) ? memcpy(copy, &figure, sizeof figure) : &lost;
+}
+
+struct th_diff_figure th_sampled_figure(struct th_arena *arena, const struct th_profile *profile,
+                                        long double samples) {
+    struct th_figure figure = {.name = profile->event,
+                               .value = th_number(samples * (long double)profile->period),
+                               .source = profile->source,
+                               .unit = profile->unit,
+                               .note = profile->source == ORIGIN_ESTIMATED ? profile->note : NULL};
+    return (struct th_diff_figure){kept(arena, figure), .samples = th_number(samples),
+                                   .period = th_whole(profile->period)};
+}
+
+static void add_total(struct gathering *gathering, const struct th_subject *subject) {
+    struct th_arena *arena = gathering->arena;
+    const struct th_profile *profile = th_profile_of(subject);
+    struct th_part *part = add_part(gathering, PART_TOTAL, NULL, NULL);
+    if (!part)
+        return;
+    borrow(arena, &part->counts, subject->own.counts, NULL);
+    borrow(arena, &part->metrics, subject->own.metrics, NULL);
+    if (profile && !th_find_figure(part->counts, profile->event))
+        TH_APPEND(arena, part->counts,
+                  th_sampled_figure(arena, profile,
+                                    (long double)profile->samples + th_exact_of(profile->lost)));
+}
+
+static void add_region(struct gathering *gathering, const struct th_region *region) {
+    struct th_arena *arena = gathering->arena;
+    struct th_part *part = add_part(gathering, PART_REGION, region->name, NULL);
+    if (!part || !TH_RESERVE(arena, part->counts, region->counts.count + 1))
+        return;
+    TH_APPEND(arena, part->counts,
+              {.figure = kept(arena, (struct th_figure){"calls", .value = region->calls})});
+    borrow(arena, &part->counts, region->counts,
+           th_real_of(region->open) > 0 ? "a call of the region had not ended" : NULL);
+}
+
+/* It is unavailable if any sample is. */
+static struct th_figure total_of(const struct th_series_column *column) {
+    bool is_peak = strcmp(column->name, "max-rss") == 0, is_known = column->values.count > 0;
+    long double total = 0;
+    FOR_EACH (value, column->values) {
+        is_known &= th_is_known(*value);
+        total = is_peak ? MAX(total, th_exact_of(*value)) : total + th_exact_of(*value);
     }
-    return name ? NULL : th_json_number(place);
+    const char *gap = is_known ? NULL : "the series lacks some of its values";
+    return (struct th_figure){.name = column->name,
+                              .value = is_known ? th_number(total) : NULL_NUMBER,
+                              .unit = column->unit,
+                              .reason = column->reason ?: gap,
+                              .note = column->note,
+                              .coverage = column->coverage,
+                              .under_translation = column->under_translation,
+                              .source = column->source,
+                              .unknown = column->unknown};
 }
 
-/* For the caller to free, or NULL. The points of a sweep match only if their parameters do. */
-static char *key_of(const json_t *subject, size_t place, enum likeness likeness) {
-    json_auto_t *key = json_pack("[o, O?]", feature_of(subject, place, likeness),
-                                 json_object_get(subject, "parameters"));
-    return key ? json_dumps(key, JSON_SORT_KEYS) : NULL;
+static void add_series(struct gathering *gathering, const struct th_series *series) {
+    struct th_figures totals = {0};
+    FOR_EACH (column, series->counts)
+        TH_APPEND(gathering->arena, totals, total_of(column));
+    struct th_part *part = add_part(gathering, PART_SERIES, series->name ?: "", NULL);
+    if (part)
+        borrow(gathering->arena, &part->counts, totals,
+               th_real_of(series->dropped) > 0 ? "the series was full, and dropped samples" : NULL);
 }
 
-/* The places of the subjects that are still free, in lists by their keys. */
-static json_t *group(const json_t *subjects, const json_t *partners, enum likeness likeness) {
-    json_t *groups = json_object();
-    for (size_t i = 0; i < json_array_size(subjects); i++) {
-        if (!json_is_null(json_array_get(partners, i)))
+static void add_to_function(struct th_arena *arena, struct th_part *part,
+                            const struct th_profile *profile,
+                            const struct th_profile_function *function) {
+    struct th_diff_figure *figure = part->counts.at ?: TH_ADD(arena, part->counts);
+    if (figure)
+        *figure = th_sampled_figure(arena, profile,
+                                    th_samples_of(figure) + (long double)function->samples);
+    if (strcmp(part->name, function->name) != 0)
+        part->name = th_function_stem(arena, function->name);
+    part->module = function->module ?: part->module;
+}
+
+/* Two builds of a program may have different file names, so a module tells functions apart only if
+ * both profiles have it. Namesakes within a module are added up: their addresses do not last. So
+ * are the copies and pieces that a compiler makes of a function. */
+static void add_functions(struct gathering *gathering, const struct th_profile *profile,
+                          const struct th_profile *other) {
+    struct th_text_index other_modules = {0}, keys = {0};
+    for (size_t i = 0; other && i < other->functions.count; i++)
+        th_text_index_enter(&other_modules, other->functions.at[i].module ?: "");
+    size_t first = gathering->parts.count;
+    FOR_EACH (function, profile->functions) {
+        if (function->samples == 0) /* it is only a caller */
             continue;
-        char *key = key_of(json_array_get(subjects, i), i, likeness);
-        if (key)
-            th_json_append(groups, key, th_json_number(i));
-        free(key);
+        const char *module = function->module ?: "";
+        module = th_text_index_find(&other_modules, module) == NO_ROW ? "" : module;
+        const char *key = th_format(gathering->scratch, "function %zu %s%s", strlen(module), module,
+                                    th_function_stem(gathering->scratch, function->name));
+        size_t place = first + th_text_index_enter(&keys, key);
+        if (place == gathering->parts.count)
+            add_part(gathering, PART_FUNCTION, function->name, key);
+        if (place < gathering->parts.count)
+            add_to_function(gathering->arena, &gathering->parts.at[place], profile, function);
     }
-    return groups;
+    th_text_index_free(&other_modules);
+    th_text_index_free(&keys);
 }
 
-struct side {
-    const json_t *subjects;
-    json_t *partners; /* for each subject, its partner or null */
-};
-
-static void join(struct side old, size_t i, struct side new, size_t j) {
-    json_array_set(old.partners, i, json_array_get(new.subjects, j));
-    json_array_set(new.partners, j, json_array_get(old.subjects, i));
-}
-
-/* Several with one key are matched in their order, but only if both sides have as many: otherwise
- * it would be a guess which one was added or removed. */
-static void match_by(struct side old, struct side new, enum likeness likeness) {
-    json_auto_t *old_groups = group(old.subjects, old.partners, likeness);
-    json_auto_t *new_groups = group(new.subjects, new.partners, likeness);
-    const char *key;
-    json_t *places;
-    json_object_foreach (old_groups, key, places) {
-        const json_t *others = json_object_get(new_groups, key);
-        if (json_array_size(others) == json_array_size(places))
-            for (size_t i = 0; i < json_array_size(places); i++)
-                join(old, th_json_whole(json_array_get(places, i)), new,
-                     th_json_whole(json_array_get(others, i)));
+static void gather(struct gathering *gathering, const struct th_subject *subject,
+                   const struct th_subject *other) {
+    const struct th_result *result = subject->result ?: &(struct th_result){0};
+    add_total(gathering, subject);
+    FOR_EACH (region, subject->own.regions)
+        add_region(gathering, region);
+    if (result->regions_total && other && other->result && other->result->regions_total) {
+        struct th_part *part = add_part(gathering, PART_REGIONS_TOTAL, NULL, NULL);
+        if (part)
+            borrow(gathering->arena, &part->counts, result->regions_total->counts, NULL);
     }
+    FOR_EACH (series, result->series)
+        add_series(gathering, series);
+    if (result->profile)
+        add_functions(gathering, result->profile, th_profile_of(other));
 }
 
-static json_t *no_partners(const json_t *subjects) {
-    json_t *partners = json_array();
-    for (size_t i = 0; i < json_array_size(subjects); i++)
-        json_array_append_new(partners, json_null());
-    return partners;
-}
-
-json_t *th_subjects_match(const json_t *old, const json_t *new) {
-    json_auto_t *old_partners = no_partners(old), *new_partners = no_partners(new);
-    struct side before = {old, old_partners}, after = {new, new_partners};
-    bool are_as_many = json_array_size(old) == json_array_size(new);
-    if (are_as_many && json_array_size(old) == 1)
-        join(before, 0, after, 0);
-    for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
-        if (likeness != SAME_PLACE || are_as_many)
-            match_by(before, after, likeness);
-
-    json_t *pairs = json_array(), *partner;
-    size_t i;
-    json_array_foreach (old_partners, i, partner)
-        json_array_append_new(pairs, json_pack("{s:O, s:O*}", "old", json_array_get(old, i), "new",
-                                               json_is_null(partner) ? NULL : partner));
-    json_array_foreach (new_partners, i, partner)
-        if (json_is_null(partner))
-            json_array_append_new(pairs, json_pack("{s:O}", "new", json_array_get(new, i)));
+struct th_part_pairs th_match_parts(struct th_arena *arena, struct th_arena *scratch,
+                                    const struct th_subject_pair *subjects) {
+    struct gathering sides[SIDES];
+    for (enum th_side side = OLD; side < SIDES; side++) {
+        sides[side] = (struct gathering){arena, .scratch = scratch};
+        if (subjects->in[side])
+            gather(&sides[side], subjects->in[side], subjects->in[!side]);
+    }
+    struct entries entries[SIDES] = {sides[OLD].entries, sides[NEW].entries};
+    join_by_key(entries, false);
+    struct pairing pairing = pairing_of(scratch, entries);
+    struct th_part_pairs pairs = {0};
+    FOR_EACH (places, pairing)
+        TH_APPEND(scratch, pairs,
+                  {{places->in[OLD] == NO_ROW ? NULL : &sides[OLD].parts.at[places->in[OLD]],
+                    places->in[NEW] == NO_ROW ? NULL : &sides[NEW].parts.at[places->in[NEW]]}});
     return pairs;
 }

@@ -1,7 +1,78 @@
-/* Which subject of the new result stands for which of the old. */
+/* Bringing every kind of result into one form, and finding what in the new one stands for what in
+ * the old.
+ *
+ * A *subject* is a benchmark, or a result's own figures. Its *parts* are its total, regions, series
+ * and functions. Each subject or part is in one pair, of which the other side may be NULL. Pairs
+ * are in the old result's order, and then come those that only the new one has. */
 #pragma once
 
-#include <jansson.h>
+#include "diff/document.h"
+#include "result/benchmarks.h"
 
-/* A list of objects with "old", "new" or both, which the caller owns. Each subject is in one. */
-json_t *th_subjects_match(const json_t *old, const json_t *new);
+enum th_side { OLD, NEW, SIDES };
+
+/* ---- Names ---- */
+
+/* The name without the suffixes, hashes and addresses that compilers add: "f" for "f.part.0.cold"
+ * or "f.llvm.123". */
+const char *th_function_stem(struct th_arena *arena, const char *name);
+
+/* A core's event counts user mode unless it is asked otherwise, so perf's "cycles:u" is plain
+ * "cycles" here. The kernel's own events count both modes. */
+static inline bool th_counts_user_mode(const struct th_figure *figure) {
+    return figure->source != ORIGIN_KERNEL && figure->source != ORIGIN_CLOCK;
+}
+
+/* The name without ":u" if it ends in that, and else with it. */
+const char *th_other_spelling(struct th_arena *arena, const char *event);
+
+/* Whether it has cycles that were estimated at a fixed clock rate, and unless they are "cycles:u"
+ * from time in the kernel too. Saved results may have such. `figure` may be NULL. */
+bool th_is_fixed_rate_estimate(const struct th_figure *figure);
+
+/* ---- Subjects ---- */
+
+struct th_subject {
+    struct th_benchmark own;
+    const struct th_result *result; /* NULL for a benchmark */
+};
+
+struct th_subject_pair {
+    const struct th_subject *in[SIDES];
+};
+struct th_subject_pairs LIST_OF(struct th_subject_pair);
+
+/* Where one of a pair has an event only with ":u" and the other only without, both get it without.
+ * The results do not change. */
+struct th_subject_pairs th_match_subjects(struct th_arena *arena,
+                                          const struct th_result *const results[SIDES]);
+
+static inline const struct th_profile *th_profile_of(const struct th_subject *subject) {
+    return subject && subject->result ? subject->result->profile : NULL;
+}
+
+/* ---- Parts ---- */
+
+struct th_diff_figures LIST_OF(struct th_diff_figure);
+
+struct th_part {
+    enum th_part_kind kind;
+    const char *name, *module;
+    struct th_diff_figures counts, metrics;
+};
+
+struct th_part_pair {
+    const struct th_part *in[SIDES];
+};
+struct th_part_pairs LIST_OF(struct th_part_pair);
+
+/* The parts are in `scratch`, and their names and figures in `arena`. */
+struct th_part_pairs th_match_parts(struct th_arena *arena, struct th_arena *scratch,
+                                    const struct th_subject_pair *subjects);
+
+/* NULL if none has that name. */
+struct th_diff_figure *th_find_figure(struct th_diff_figures figures, const char *name);
+
+/* The figure for so many of a profile's samples. */
+struct th_diff_figure th_sampled_figure(struct th_arena *arena, const struct th_profile *profile,
+                                        long double samples);

@@ -46,6 +46,10 @@ struct reader {
     FILE *kept;
     char *kept_text;
     size_t kept_length, kept_depth;
+    /* A field that is not wanted is read into `spare`, and then forgotten. */
+    th_field_filter *wants;
+    struct th_arena spare, *own_arena; /* the second is NULL outside such a field */
+    size_t unwanted_depth, spare_since;
     char damage[400]; /* the first */
     int status;       /* of a failure that ends the parse */
 };
@@ -117,6 +121,28 @@ static void refuse(struct reader *reader, struct place place) {
     note_damage(reader, reader->depth, expectation(place.field, place.is_item));
 }
 
+/* ---- Unwanted fields ---- */
+
+static void start_unwanted(struct reader *reader) {
+    reader->own_arena = reader->arena;
+    reader->arena = &reader->spare;
+    reader->unwanted_depth = reader->depth;
+}
+
+static void forget_unwanted(struct reader *reader) {
+    enum { TOKENS_IN_SPARE = 10000 };
+    const struct frame *frame = top(reader);
+    assert(frame->field->type == TYPE_RECORD);
+    memset(th_member(frame->record, frame->field), 0,
+           frame->field->container == HOLDS_ONE ? sizeof(void *) : sizeof(struct th_any_list));
+    reader->arena = reader->own_arena;
+    reader->own_arena = NULL;
+    if (reader->tokens - reader->spare_since > TOKENS_IN_SPARE) {
+        th_arena_free(&reader->spare);
+        reader->spare_since = reader->tokens;
+    }
+}
+
 /* ---- Unknown fields ---- */
 
 /* The stream to copy the next value to, or NULL if it is no part of an unknown field. */
@@ -144,6 +170,8 @@ static void keep_key(struct reader *reader, struct frame *frame) {
 
 /* Called after each value. Gives true, for YAJL to go on. */
 static int end_value(struct reader *reader) {
+    if (reader->own_arena && reader->depth == reader->unwanted_depth)
+        forget_unwanted(reader);
     if (!reader->kept || reader->depth > reader->kept_depth)
         return true;
     fclose(reader->kept);
@@ -347,6 +375,9 @@ static void take_field(struct reader *reader, struct frame *frame, const char *k
         keep_key(reader, frame);
     else if (frame->seen & bit)
         note_damage(reader, reader->depth, "is a duplicate key");
+    else if (field->type == TYPE_RECORD && reader->wants && !reader->own_arena &&
+             !reader->wants(frame->shape, field))
+        start_unwanted(reader);
     frame->seen |= bit;
 }
 
@@ -507,6 +538,7 @@ static int parse(FILE *stream, struct reader *reader) {
         free(reader->kept_text);
     free(source.bytes);
     free(reader->word);
+    th_arena_free(&reader->spare);
     return status ?: th_shortage() == ENOMEM ? th_shortage_check() : 0;
 }
 
@@ -531,11 +563,16 @@ static int check_version(struct th_number version) {
 }
 
 int th_result_read(const char *path, struct th_result *result) {
+    return th_result_read_only(path, NULL, result);
+}
+
+int th_result_read_only(const char *path, th_field_filter *wants, struct th_result *result) {
     *result = (struct th_result){0};
     FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!stream)
         return th_fail_errno("cannot read \"%s\"", path);
-    struct reader reader = {.arena = &result->arena, .shape = &th_result_shape, .record = result};
+    struct reader reader = {
+        .arena = &result->arena, .shape = &th_result_shape, .record = result, .wants = wants};
     int status = parse(stream, &reader) ?: check_version(result->tallyho);
     status = status ?: report_damage(&reader) ?: th_result_check(result);
     if (stream != stdin)

@@ -11,5 +11,9 @@ enum { JSON_LIMIT_DEPTH = 64, JSON_LIMIT_NAMES = 1000 };
  * names the file and the cause. After a failure there is nothing to close. */
 int th_result_read(const char *path, struct th_result *result);
 
+/* The same, to save memory. A field of records that is not wanted is left out, once its types have
+ * been checked. `wants` may be NULL, for all. */
+int th_result_read_only(const char *path, th_field_filter *wants, struct th_result *result);
+
 /* Fills a zeroed record from the one document in `stream`. */
 int th_json_read(FILE *stream, struct th_arena *arena, const struct th_shape *shape, void *record);

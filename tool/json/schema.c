@@ -69,6 +69,15 @@ static void put_field(struct schema *schema, const struct th_field *field) {
     fputc('}', schema->stream);
 }
 
+/* The field at this place, counting those of the base first; or NULL. */
+static const struct th_field *field_at(const struct th_shape *shape, size_t place) {
+    for (const struct th_field *field = shape->base ? shape->base->fields : NULL;
+         field && field->key; field++, place--)
+        if (place == 0)
+            return field;
+    return shape->fields[place].key ? &shape->fields[place] : NULL;
+}
+
 static void put_shape(struct schema *schema, const struct th_shape *shape, int indent) {
     FILE *stream = schema->stream;
     if (shape->about) {
@@ -77,13 +86,13 @@ static void put_shape(struct schema *schema, const struct th_shape *shape, int i
         fputs(",\n", stream);
     }
     fprintf(stream, "%*s\"type\": \"object\",\n%*s\"required\": [", indent, "", indent, "");
-    size_t required = 0;
-    for (const struct th_field *field = shape->fields; field->key; field++)
+    const struct th_field *field;
+    for (size_t i = 0, required = 0; (field = field_at(shape, i)); i++)
         if (field->rules & REQUIRED)
             fprintf(stream, "%s\"%s\"", required++ ? ", " : "", field->key);
     fprintf(stream, "],\n%*s\"properties\": {", indent, "");
-    for (const struct th_field *field = shape->fields; field->key; field++) {
-        fprintf(stream, "%s\n%*s", field > shape->fields ? "," : "", indent + 2, "");
+    for (size_t i = 0; (field = field_at(shape, i)); i++) {
+        fprintf(stream, "%s\n%*s", i > 0 ? "," : "", indent + 2, "");
         put_field(schema, field);
     }
     fprintf(stream, "\n%*s}", indent, "");

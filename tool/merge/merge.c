@@ -38,13 +38,14 @@ static bool can_be_read_again(const char *path) {
 static int survey(struct merger *merger, struct th_input *input) {
     struct th_inputs *inputs = &merger->inputs;
     struct th_result result;
-    input->status = th_result_read(input->path, &result);
+    bool is_alone = inputs->each.count == 1 && inputs->folders == 0;
+    input->status =
+        th_result_read_only(input->path, is_alone ? merger->reading->wants : NULL, &result);
     if (input->status < 0) {
         input->fate = INPUT_DAMAGED;
         input->error = th_text(&inputs->arena, tallyho_error());
         return th_shortage_note(-input->status) ? input->status : 0;
     }
-    bool is_alone = inputs->each.count == 1 && inputs->folders == 0;
     bool is_apart = merger->reading->keeps_ranks_apart;
     int status = is_alone ? 0 : th_input_identify(inputs, input, &result);
     merger->rank_files += input->job != NO_ROW;
@@ -203,9 +204,9 @@ void th_results_close(struct th_results *results) {
     *results = (struct th_results){0};
 }
 
-int th_result_read_merged(char *path, const char *output, struct th_result *result) {
+int th_result_read_merged(const struct th_reading *reading, char *path, struct th_result *result) {
     struct th_results results = {0};
-    int status = th_results_read(&(struct th_reading){.output = output}, &path, 1, &results);
+    int status = th_results_read(reading, &path, 1, &results);
     if (status == 0 && results.each.count > 1)
         status = FAIL(EINVAL, "\"%.200s\" holds %u results that are not ranks; name one of them",
                       path, results.each.count);

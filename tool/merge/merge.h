@@ -1,12 +1,13 @@
 /* Reading results, with the ranks of a job merged into one. docs/mpi.md has the rules. */
 #pragma once
 
-#include "result/types.h"
+#include "result/fields.h"
 
 struct th_reading {
     const char *output; /* what will be written, which must not be among the files */
     bool may_rewrite;   /* unless it is the only result, and is written back whole */
     bool keeps_ranks_apart;
+    th_field_filter *wants; /* of a file that is read alone; NULL for all */
 };
 
 /* Start it at zero. */
@@ -25,4 +26,4 @@ int th_results_read(const struct th_reading *reading, char *const *paths, size_t
 void th_results_close(struct th_results *results);
 
 /* The same for one path, which must come to one result. After a failure that is zeroed. */
-int th_result_read_merged(char *path, const char *output, struct th_result *result);
+int th_result_read_merged(const struct th_reading *reading, char *path, struct th_result *result);

@@ -1,7 +1,6 @@
 #include "contents.h"
 
 #include "base/error.h"
-#include "diff/change_text.h"
 #include "profile_contents.h"
 #include "report/benchmarks/names.h"
 #include "report/command_text.h"
@@ -108,13 +107,15 @@ static int add_result(json_t *contents, json_t *result, const char *name) {
 }
 
 /* Each row gains its "change" in words. */
-static int add_diff(json_t *contents, const json_t *diff) {
-    int status = set(contents, "diff", json_deep_copy(diff));
+static int add_diff(json_t *contents, const struct th_diff *diff) {
+    int status = set(contents, "diff", th_record_to_json(&th_diff_shape, diff));
     size_t i, j;
     json_t *subject, *row;
     json_array_foreach (json_object_get(json_object_get(contents, "diff"), "subjects"), i, subject)
         json_array_foreach (json_object_get(subject, "rows"), j, row)
-            status = status ?: set(row, "change", json_string(th_change_text(row).text));
+            status = status
+                         ?: set(row, "change",
+                                json_string(th_change_text(&diff->subjects.at[i].rows.at[j]).text));
     return status;
 }
 
@@ -125,7 +126,7 @@ static json_t *meanings(void) {
     return all;
 }
 
-int page_contents(json_t *result, json_t *new, char *const *names, const json_t *diff,
+int page_contents(json_t *result, json_t *new, char *const *names, const struct th_diff *diff,
                   json_t **contents) {
     *contents = json_object();
     int status = set(*contents, "meanings", meanings()) ?: add_result(*contents, result, names[0]);

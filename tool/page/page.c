@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "base/shortage.h"
 #include "contents.h"
+#include "result/document.h"
 #include "script_data.h"
 
 #include <stdlib.h>
@@ -29,13 +30,15 @@ static int print_page(json_t *contents, char **bytes, size_t *length) {
     return fclose(stream) != 0 ? FAIL_MEMORY() : status;
 }
 
-int page_save(json_t *result, json_t *new, char *const *names, const json_t *diff,
-              const char *path) {
+int page_save(const struct th_result *first, const struct th_result *second,
+              const char *const *names, const struct th_diff *diff, const char *path) {
+    json_auto_t *result = th_record_to_json(&th_result_shape, first);
+    json_auto_t *new = th_record_to_json(&th_result_shape, second);
     json_auto_t *contents = NULL;
     char *bytes = NULL;
     size_t length = 0;
-    int status =
-        page_contents(result, new, names, diff, &contents) ?: print_page(contents, &bytes, &length);
+    int status = page_contents(result, new, (char *const *)names, diff, &contents)
+                     ?: print_page(contents, &bytes, &length);
     /* A browser holds the contents as one string, and V8's longest is just under 512 MiB. */
     if (status == 0 && length > (size_t)500 << 20)
         status = FAIL(EFBIG, "the page would be over 500 MiB, which a browser cannot open; "

@@ -1,0 +1,432 @@
+#include "diff/view.h"
+
+#include "base/text.h"
+#include "report/benchmarks.h"
+#include "report/profile/function_names.h"
+#include "result/result.h"
+#include "result/statistics.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+/* In brief: besides the totals and what gates are about, and of one gate's failures. */
+enum { MOST_ROWS = 15, MOST_FINDINGS = 20 };
+
+/* ---- Cells ---- */
+
+/* Runs and samples give a verdict on a change. Without one, a change under 1% has no colour, and
+ * nor has a metric, whose rise may be good. */
+static struct th_cell change_cell(const struct th_diff_row *row, const char *text) {
+    struct th_cell cell = th_with_note(th_text_cell(text), row->obstacle);
+    cell.value = th_is_within_noise(row)              ? th_real(0)
+                 : th_is_known(row->change_percent)   ? row->change_percent
+                 : th_is_present(row->change_percent) ? th_real(DBL_MAX)
+                                                      : NULL_NUMBER;
+    if (row->comparison)
+        cell.tone = (uint8_t)th_verdict_tone(row->comparison->verdict);
+    else if (!row->metric && fabs(th_real_of(cell.value)) >= 1)
+        cell.tone = th_real_of(cell.value) > 0 ? TONE_WORSE : TONE_BETTER;
+    return cell;
+}
+
+/* Only the page has room for each side's own note. */
+static struct th_cell side_cell(const struct th_view *view, const struct th_diff_figure *side) {
+    if (!side)
+        return (struct th_cell){0};
+    const struct th_figure *figure = side->figure;
+    return th_with_note(th_amount_cell(figure->value, figure->unit),
+                        view->medium == IN_PAGE ? figure->reason ?: figure->note : NULL);
+}
+
+static const char *source_text(struct th_arena *arena, const struct th_diff_figure *side) {
+    struct th_cell cell = th_figure_cell(side->figure);
+    const char *scaling =
+        cell.is_scaled ? th_format(arena, ", scaled from %d%%", th_coverage_percent(&cell)) : "";
+    return th_format(arena, "%s%s%s%s", th_source_text(&cell).text,
+                     cell.source && th_is_present(side->period) ? " " : "",
+                     th_is_present(side->period) ? "samples" : "", scaling);
+}
+
+/* Where the sources differ, the row's obstacle says how. */
+static struct th_cell source_cell(struct th_view *view, const struct th_diff_row *row) {
+    const struct th_diff_figure *old = row->old ?: row->new, *new = row->new ?: row->old;
+    const struct th_diff_figure *shown = th_is_known(new->figure->coverage) ? new : old;
+    const char *text = source_text(&view->arena, shown);
+    if (!th_figures_alike(old->figure, new->figure) ||
+        th_is_present(old->period) != th_is_present(new->period))
+        text = view->medium == IN_PAGE
+                   ? th_format(&view->arena, "%s → %s", source_text(&view->arena, old),
+                               source_text(&view->arena, new))
+                   : "differs";
+    struct th_cell cell = th_text_cell(*text ? text : NULL);
+    cell.under_translation = old->figure->under_translation || new->figure->under_translation;
+    if (view->medium != IN_PAGE && !row->obstacle)
+        cell.note = new->figure->reason ?: new->figure->note ?: old->figure->note;
+    return cell;
+}
+
+/* ---- Rows ---- */
+
+/* A table that is being filled. */
+struct listing {
+    struct th_view *view;
+    struct th_table *table;
+    uint32_t depth;                     /* of the totals and the parts' titles */
+    const struct th_diff_row *previous; /* of this subject, or NULL */
+};
+
+static const char *figure_name(const struct th_diff_row *row) {
+    return row->event ?: row->metric;
+}
+
+static const char *part_name(struct th_arena *arena, const struct th_diff_row *row) {
+    if (row->kind == PART_FUNCTION)
+        return th_format(arena, "%s by function", row->event);
+    return row->name ? th_format(arena, "%s %s", row->kind_name, row->name) : "all regions";
+}
+
+static bool is_same_part(const struct th_diff_row *a, const struct th_diff_row *b) {
+    return b && a->kind == b->kind &&
+           (a->kind == PART_FUNCTION ? th_same_text(a->event, b->event)
+                                     : th_same_text(a->name, b->name));
+}
+
+static void put_title(const struct listing *listing, uint32_t depth, const char *title) {
+    th_table_row(listing->table, ROW(IN_TEXT, ROW_TITLE, .depth = depth));
+    th_put(listing->table, COLUMN("event", IN_TEXT), th_text_cell(title));
+}
+
+/* In text a part is a title over its rows, which keeps the table narrow. */
+static void start_text_row(struct listing *listing, const struct th_diff_row *row) {
+    struct th_arena *arena = &listing->view->arena;
+    bool has_title = row->kind != PART_TOTAL;
+    if (has_title && !is_same_part(row, listing->previous))
+        put_title(listing, listing->depth, part_name(arena, row));
+    listing->previous = row;
+    const char *name = figure_name(row);
+    if (row->kind == PART_FUNCTION)
+        name = th_format(arena, row->module && *row->module ? "%s (%s)" : "%s%s",
+                         th_short_name(row->name).text, row->module ?: "");
+    th_table_row(listing->table, ROW(IN_TEXT, .depth = listing->depth + has_title));
+    th_put(listing->table, COLUMN("event", IN_TEXT), th_text_cell(name));
+}
+
+/* On the page it is a column, so that the rows can be sorted. */
+static void start_page_row(const struct listing *listing, const struct th_diff_row *row) {
+    th_table_row(listing->table, ROW(IN_PAGE));
+    if (row->kind == PART_FUNCTION)
+        th_put(listing->table, COLUMN("function", IN_PAGE), th_text_cell(row->name));
+    else if (row->kind != PART_TOTAL)
+        th_put(listing->table, COLUMN("part", IN_PAGE),
+               th_text_cell(part_name(&listing->view->arena, row)));
+    th_put(listing->table, COLUMN("event", IN_PAGE), th_text_cell(figure_name(row)));
+}
+
+static struct th_cell samples_cell(const struct th_diff_row *row,
+                                   const struct th_diff_figure *side) {
+    return th_amount_cell(row->kind == PART_FUNCTION ? th_number(th_samples_of(side)) : NO_NUMBER,
+                          NULL);
+}
+
+static void put_row(struct listing *listing, const struct th_diff_row *row) {
+    struct th_view *view = listing->view;
+    struct th_table *table = listing->table;
+    if (view->medium == IN_PAGE)
+        start_page_row(listing, row);
+    else
+        start_text_row(listing, row);
+    struct th_label words = th_change_text(row);
+    struct th_cell change = change_cell(row, words.text);
+    struct th_cell verdict = th_text_cell(
+        row->comparison && !th_has_sampling_noise(row) ? row->comparison->verdict : NULL);
+    verdict.tone = change.tone;
+    const char *group = view->medium == IN_PAGE ? NULL : "Intervals";
+    th_put(table, COLUMN("old", FOR_PEOPLE), side_cell(view, row->old));
+    th_put(table, COLUMN("new", FOR_PEOPLE), side_cell(view, row->new));
+    th_put(table, COLUMN("change", FOR_PEOPLE), change);
+    th_put(table, COLUMN("verdict", IN_BRIEF), verdict);
+    th_put(table, COLUMN("source", FOR_PEOPLE), source_cell(view, row));
+    th_put(table, COLUMN("old samples", IN_DETAIL, .group = group), samples_cell(row, row->old));
+    th_put(table, COLUMN("new samples", IN_DETAIL, .group = group), samples_cell(row, row->new));
+    if (th_view_shows(view, IN_DETAIL))
+        th_put_comparison(table, row->comparison, group);
+    th_put(table, COLUMN("module", IN_PAGE), th_text_cell(row->module));
+}
+
+static const char *subject_title(struct th_arena *arena, const struct th_diff_subject *subject) {
+    if (!subject->old || !subject->new)
+        return th_format(arena, "%s, only in %s", subject->old ?: subject->new,
+                         subject->old ? "old" : "new");
+    return th_same_text(subject->old, subject->new)
+               ? subject->old
+               : th_format(arena, "%s to %s", subject->old, subject->new);
+}
+
+/* ---- Every row ---- */
+
+enum { TOTALS, REGIONS, FUNCTIONS, TABLES };
+
+/* In text the regions follow the totals in one table. */
+static int table_of(const struct th_view *view, const struct th_diff_row *row) {
+    if (row->kind == PART_FUNCTION)
+        return FUNCTIONS;
+    return row->kind == PART_TOTAL || view->medium != IN_PAGE ? TOTALS : REGIONS;
+}
+
+static void view_subject(struct th_view *view, const struct th_diff_subject *subject) {
+    static const char *const names[TABLES] = {"Total", "Regions and series", "Functions"};
+    if (subject->rows.count == 0)
+        th_view_note(view, IN_DETAIL, NULL, "There are no figures to compare.");
+    for (int which = 0; which < TABLES; which++) {
+        struct listing listing = {.view = view};
+        FOR_EACH (row, subject->rows) {
+            if (table_of(view, row) != which)
+                continue;
+            if (!listing.table) {
+                th_view_mark(view, IN_PAGE, BLOCK_HEADING, names[which]);
+                listing.table = th_view_table(view, IN_DETAIL,
+                                              th_format(&view->arena, "Changes: %s", names[which]));
+            }
+            put_row(&listing, row);
+        }
+    }
+}
+
+/* ---- The rows that changed most ---- */
+
+enum standing { CHANGED, NOT_SHOWN_TO_DIFFER, SAME, NOT_COMPARED, STANDINGS };
+
+static enum standing standing_of(const struct th_diff_row *row) {
+    if (row->obstacle || (row->only_in && !row->unmatched))
+        return NOT_COMPARED;
+    if (th_is_known(row->change_percent) && fabs(th_real_of(row->change_percent)) <= 0)
+        return SAME;
+    bool is_noise = row->comparison && th_same_text(row->comparison->verdict,
+                                                    th_verdict_words(VERDICT_NO_DIFFERENCE, false));
+    return is_noise ? NOT_SHOWN_TO_DIFFER : CHANGED;
+}
+
+struct candidate {
+    size_t place; /* among all the diff's rows */
+    uint32_t event;
+    uint32_t turn; /* how many rows of its event changed more */
+    double weight; /* its change, over the largest figure of its event in its subject */
+};
+
+struct choice {
+    struct th_arena arena;
+    bool *is_shown; /* by place */
+    size_t rows, shown;
+    struct LIST_OF(struct candidate) candidates;
+    struct th_text_index events;
+    struct LIST_OF(double) scales; /* by event */
+};
+
+static void show(struct choice *choice, size_t place) {
+    choice->shown += !choice->is_shown[place];
+    choice->is_shown[place] = true;
+}
+
+/* Shows all totals of a lone subject, and the first of each among a few. The rows of the subject
+ * start at `first`. */
+static void weigh_rows(struct choice *choice, const struct th_diff_subject *subject, size_t first,
+                       size_t subjects) {
+    size_t earlier = choice->candidates.count;
+    FOR_EACH (scale, choice->scales)
+        *scale = 0;
+    FOR_EACH (row, subject->rows) {
+        size_t index = (size_t)(row - subject->rows.at);
+        uint32_t event = th_text_index_enter(&choice->events, figure_name(row));
+        if (event == choice->scales.count)
+            TH_ADD(&choice->arena, choice->scales);
+        if (event >= choice->scales.count)
+            return;
+        long double old = th_value_of(row->old), new = th_value_of(row->new);
+        choice->scales.at[event] = MAX(choice->scales.at[event], (double)MAX(old, new));
+        bool leads = subjects == 1 || (subjects <= MOST_ROWS && index == 0);
+        if (row->is_gated || (row->kind == PART_TOTAL && leads))
+            show(choice, first + index);
+        else if (row->event && standing_of(row) == CHANGED)
+            TH_APPEND(&choice->arena, choice->candidates,
+                      {first + index, event, .weight = (double)fabsl(new - old)});
+    }
+    for (size_t i = earlier; i < choice->candidates.count; i++)
+        choice->candidates.at[i].weight /=
+            MAX(choice->scales.at[choice->candidates.at[i].event], DBL_MIN);
+}
+
+static int by_turn_and_weight(const void *first, const void *second) {
+    const struct candidate *a = first, *b = second;
+    return th_compare(a->turn, b->turn)
+               ?: (a->weight < b->weight) - (a->weight > b->weight)
+                  ?: th_compare(a->place, b->place);
+}
+
+/* Events take turns, so that a small and jumpy count does not crowd out the others. */
+static void show_heaviest(struct choice *choice) {
+    struct candidate *all = choice->candidates.at;
+    size_t count = choice->candidates.count;
+    uint32_t *turns = th_arena_take(&choice->arena, choice->events.count * sizeof *turns);
+    if (!all || !turns)
+        return;
+    qsort(all, count, sizeof *all, by_turn_and_weight);
+    for (size_t i = 0; i < count; i++)
+        all[i].turn = turns[all[i].event]++;
+    qsort(all, count, sizeof *all, by_turn_and_weight);
+    for (size_t i = 0; i < MIN(count, MOST_ROWS); i++)
+        show(choice, all[i].place);
+}
+
+static void choose_rows(struct choice *choice, const struct th_diff *diff) {
+    size_t first = 0;
+    FOR_EACH (subject, diff->subjects) {
+        weigh_rows(choice, subject, first, diff->subjects.count);
+        first += subject->rows.count;
+    }
+    bool are_few = choice->rows - choice->shown <= MOST_ROWS;
+    show_heaviest(choice);
+    /* With nothing else to show, the first rows say what was compared. */
+    size_t filled = are_few ? choice->rows : choice->shown == 0 ? MOST_ROWS : 0;
+    for (size_t place = 0; place < filled; place++)
+        show(choice, place);
+}
+
+static void note_left_out(struct th_view *view, const size_t counts[STANDINGS], size_t total) {
+    static const char *const words[STANDINGS] = {"changed", "within noise", "the same",
+                                                 "not comparable"};
+    const char *list = "";
+    for (enum standing standing = 0; standing < STANDINGS; standing++)
+        if (counts[standing] > 0)
+            list = th_format(&view->arena, "%s%s%s %s", list, *list ? ", " : "",
+                             th_whole_text(counts[standing]).text, words[standing]);
+    th_view_note(view, IN_BRIEF, NULL, "%s more row%s (%s); -v shows every row.",
+                 th_whole_text(total).text, total == 1 ? "" : "s", list);
+}
+
+static void view_chosen(struct th_view *view, const struct th_diff *diff,
+                        const struct choice *choice) {
+    struct listing listing = {view, th_view_table(view, IN_BRIEF, "Changes"),
+                              .depth = diff->subjects.count > 1};
+    size_t left_out[STANDINGS] = {0};
+    const bool *is_shown = choice->is_shown;
+    FOR_EACH (subject, diff->subjects) {
+        listing.previous = NULL;
+        FOR_EACH (row, subject->rows) {
+            if (!*is_shown++) {
+                left_out[standing_of(row)]++;
+                continue;
+            }
+            if (listing.depth > 0 && !listing.previous)
+                put_title(&listing, 0, subject_title(&view->arena, subject));
+            put_row(&listing, row);
+        }
+    }
+    if (choice->rows == 0)
+        th_view_note(view, IN_BRIEF, NULL, "There are no figures to compare.");
+    else if (choice->shown < choice->rows)
+        note_left_out(view, left_out, choice->rows - choice->shown);
+}
+
+static void view_briefly(struct th_view *view, const struct th_diff *diff) {
+    struct choice choice = {0};
+    FOR_EACH (subject, diff->subjects)
+        choice.rows += subject->rows.count;
+    if ((choice.is_shown = th_arena_take(&choice.arena, choice.rows))) {
+        choose_rows(&choice, diff);
+        view_chosen(view, diff, &choice);
+    }
+    th_text_index_free(&choice.events);
+    th_arena_free(&choice.arena);
+}
+
+/* ---- Findings ---- */
+
+/* Without a view, it goes to stderr. */
+static void tell(struct th_view *view, const char *outcome, const char *gate, const char *text) {
+    if (view)
+        th_view_note(view, IN_TEXT, outcome, "%s: %s", gate, text);
+    else
+        th_complain("%s: %s: %s", outcome, gate, text);
+}
+
+static void tell_findings(struct th_view *view, const struct th_diff *diff) {
+    size_t most = view && view->medium == IN_VERBOSE ? SIZE_MAX : MOST_FINDINGS;
+    FOR_EACH (gate, diff->gates) {
+        size_t failures = 0;
+        FOR_EACH (finding, gate->findings)
+            if (finding->outcome == OUTCOME_WITHIN ? view != NULL : ++failures <= most)
+                tell(view, finding->outcome_name, gate->gate, finding->text);
+        if (failures > most) {
+            char rest[64];
+            snprintf(rest, sizeof rest, "and %zu more; `--format json` has them all",
+                     failures - most);
+            tell(view, gate->outcome_name, gate->gate, rest);
+        }
+    }
+}
+
+void th_findings_complain(const struct th_diff *diff) {
+    tell_findings(NULL, diff);
+}
+
+static void view_findings(struct th_view *view, const struct th_diff *diff) {
+    if (view->medium != IN_PAGE || diff->gates.count == 0) {
+        tell_findings(view, diff);
+        return;
+    }
+    th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Gates");
+    struct th_table *table = th_view_table(view, IN_PAGE, "Gates");
+    FOR_EACH (gate, diff->gates) {
+        FOR_EACH (finding, gate->findings) {
+            struct th_cell outcome = th_text_cell(finding->outcome_name);
+            outcome.tone = finding->outcome == OUTCOME_WITHIN ? TONE_BETTER : TONE_WORSE;
+            th_table_row(table, ROW(IN_PAGE));
+            th_put(table, COLUMN("gate", IN_PAGE), th_text_cell(gate->gate));
+            th_put(table, COLUMN("outcome", IN_PAGE), outcome);
+            th_put(table, COLUMN("finding", IN_PAGE), th_text_cell(finding->text));
+        }
+    }
+}
+
+/* ---- The whole ---- */
+
+static void view_remarks(struct th_view *view, const struct th_diff *diff, enum th_media shown) {
+    FOR_EACH (note, diff->notes)
+        th_view_note(view, shown, "note", "%s", *note);
+    if (diff->old->failure)
+        th_view_note(view, shown, "warning", "%s", diff->old->failure);
+    if (diff->new->failure)
+        th_view_note(view, shown, "warning", "%s", diff->new->failure);
+}
+
+static int view_diff(struct th_view *view, const struct th_diff *diff, bool ends_with_findings) {
+    th_view_mark(
+        view, IN_TEXT, BLOCK_TITLE,
+        th_format(&view->arena, "tallyho diff: %s to %s", diff->old->path, diff->new->path));
+    if (!ends_with_findings)
+        view_findings(view, diff);
+    th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Differences");
+    view_remarks(view, diff, IN_PAGE);
+    if (view->medium == IN_BRIEF) {
+        view_briefly(view, diff);
+    } else {
+        FOR_EACH (subject, diff->subjects) {
+            if (diff->subjects.count > 1)
+                th_view_mark(view, IN_DETAIL, BLOCK_HEADING, subject_title(&view->arena, subject));
+            view_subject(view, subject);
+        }
+    }
+    th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
+    view_remarks(view, diff, IN_TEXT);
+    if (ends_with_findings)
+        view_findings(view, diff);
+    return th_view_check(view);
+}
+
+int th_view_diff(struct th_view *view, const struct th_diff *diff) {
+    return view_diff(view, diff, false);
+}
+
+int th_view_diff_for_terminal(struct th_view *view, const struct th_diff *diff) {
+    return view_diff(view, diff, true);
+}
