@@ -7,6 +7,8 @@
  * error of the file operation. A path is used as it is, without the placeholders of
  * $TALLYHO_OUTPUT, so each rank of a job must give its own.
  *
+ * A table shows the main figures, or all of them if $TALLYHO_VERBOSE is set.
+ *
  * The library never exits the program. No function is async-signal-safe unless that is stated.
  * Link with `pkg-config --libs tallyho`, or CMake's tallyho::tallyho.
  */

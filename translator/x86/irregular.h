@@ -1,4 +1,17 @@
-/* Instructions whose effects depend on the processor's state, and the x87 instruction pointer. */
+/* Instructions whose effects depend on the processor's state, and the x87 instruction pointer.
+ *
+ * An AMX tile's load or store is one access for each row, with the shape that the tile has then. A
+ * product of 16-bit tiles is 4 flops for each element of the result and row of the second source,
+ * which is 16,384 for full tiles. Integer products have none.
+ *
+ * Saving or restoring the state is one access for each 64 bytes of the area that it uses:
+ *
+ *     fxsave, fxrstor  416 bytes
+ *     xsave            each component that edx:eax asks for; it reads and writes 8 bytes of header
+ *     xsaveopt         the same, less those in their initial state. One that is unchanged since
+ *                      xrstor counts, though the CPU may skip it.
+ *     xsavec           those asked for and not in their initial state, and 16 bytes of header
+ *     xrstor           the header's 64, and those asked for that the header says were saved */
 #pragma once
 
 #include "x86/emit.h"

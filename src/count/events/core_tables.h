@@ -1,4 +1,16 @@
-/* The shape of the vendors' tables. docs/cores.md says how to add to them. */
+/* The shape of the vendors' tables. To add a core:
+ *
+ * 1. In cores_VENDOR.c, define a struct th_core from the sets of recipes that fit, and write new
+ * sets for what differs. Check every code in the vendor's list for that core, since one name can
+ * change its code between generations.
+ * 2. Where the core cannot count an event, write a recipe with no terms and the reason in `note`.
+ *    Where the count departs from the definition, say how in `note`. Users see both.
+ * 3. For Intel, give it the struct th_pebs that fits the events which its list marks as precise.
+ * 4. Add its models to the list at the end of the file, and the core to docs/cores.md.
+ * 5. Add a real CPUID or MIDR value to tests/count/test_cores.c, with libpfm4's name for the core
+ * if it has one. That test then compares every code with libpfm4's. The other cores' codes have
+ * been compared only with the vendors' lists, mostly as Linux ships them in tools/perf/pmu-events.
+ */
 #pragma once
 
 #include "count/events/cores.h"

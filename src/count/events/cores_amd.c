@@ -1,4 +1,7 @@
-/* AMD's cores. A set of recipes is named for the first core that has it. */
+/* AMD's cores. A set of recipes is named for the first core that has it.
+ *
+ * Counts of flops are wrong before Linux 5.6. They take a pair of counters, and on Zen 5 each
+ * precision takes two pairs, of the three that there are. */
 #include "count/events/core_tables.h"
 
 /* The fields of PERF_CTL. The event select's top four bits are at bit 32. */

@@ -1,6 +1,6 @@
 /* arm64 cores. The architecture numbers the events, but each core has only some of them, and one
  * that it lacks opens without error and counts nothing. A set of recipes is named for the first
- * core that has it. */
+ * core that has it. QEMU reports a real core, but emulates almost none of its events. */
 #include "count/events/core_tables.h"
 
 /* Loads and stores. */

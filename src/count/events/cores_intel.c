@@ -1,4 +1,14 @@
-/* Intel's cores. A set of recipes is named for the first core that has it. */
+/* Intel's cores. A set of recipes is named for the first core that has it.
+ *
+ * Some codes come from another product with the same core: most of Lunar Lake's from Arrow Lake; L2
+ * on Meteor Lake's E-cores and Sierra Forest from Arrow Lake-H; L2 on Tiger Lake from Ice Lake, and
+ * on Alder and Raptor Lake's P-cores from Sapphire Rapids. A hybrid CPU is known only if the kernel
+ * names its PMUs cpu_core, cpu_atom or cpu_lowpower, which it may not in a virtual machine.
+ *
+ * Intel lists errata against loads, stores, L2 and fetch stalls on Haswell, TLB misses on
+ * Broadwell, branches and the last level on Skylake, and branches on Crestmont. It asks for the FTZ
+ * and DAZ flags when flops are counted. Those take four counters on a P-core, or five with AVX-512,
+ * so a Skylake server with Hyper-Threading has to multiplex them. */
 #include "count/events/core_tables.h"
 
 /* The fields of IA32_PERFEVTSELx. A unit mask's second byte, new in Lion Cove, is at bit 40. */
