@@ -132,9 +132,12 @@ static void survey_outside_blas(struct th_survey *survey) {
     FOR_EACH (region, result->regions)
         rest -= region->sizes.at ? th_exact_of(th_value_in(region->exclusive, "wall-time")) : 0;
     struct th_figure *outside = &survey->outside_blas;
-    *outside =
-        (struct th_figure){"wall-time", "ns", .value = th_number(MAX(rest, 0)),
-                           .under_translation = wall->under_translation, .source = wall->source};
+    *outside = (struct th_figure){"wall-time",
+                                  "ns",
+                                  .note = wall->note,
+                                  .value = th_number(MAX(rest, 0)),
+                                  .under_translation = wall->under_translation,
+                                  .source = wall->source};
     if (has_one_caller(result->regions)) {
         if (survey->routines == result->regions.count && rest >= 0)
             survey->whole_ns = th_real_of(wall->value);

@@ -155,6 +155,16 @@ static void the_log_has_each_argument(void **state) {
                     "beta=0.25 ldc=7\n");
 }
 
+static void the_time_outside_blas_says_when_it_has_the_log_in_it(void **state) {
+    (void)state;
+    const char *table = shell_expecting(0, "tallyho blas blas_scenes sizes").err;
+    assert_contains(table, "outside BLAS");
+    assert_lacks(table, "writing the log");
+    table = shell_expecting(0, "tallyho blas --log calls -o run.json blas_scenes sizes").err;
+    assert_contains(table, "writing the log");
+    assert_contains(text_at(load_result("run.json"), "counts/wall-time/note"), "writing the log");
+}
+
 static void what_a_routine_calls_counts_once_on_any_thread(void **state) {
     (void)state;
     json_t *result = measure("blas_scenes workers");
@@ -296,6 +306,7 @@ int main(void) {
         cmocka_unit_test(threads_and_processes_lose_no_call_and_no_line),
         cmocka_unit_test(a_log_that_lacks_lines_is_a_failure),
         cmocka_unit_test(the_log_has_each_argument),
+        cmocka_unit_test(the_time_outside_blas_says_when_it_has_the_log_in_it),
         cmocka_unit_test(what_a_routine_calls_counts_once_on_any_thread),
         cmocka_unit_test(the_peak_is_that_of_the_precision_and_the_threads),
         cmocka_unit_test(own_regions_share_the_table),

@@ -150,14 +150,22 @@ static void abandon_log(void) {
     finish_log(&call_log, true);
 }
 
+/* The log is written between the routines' times, and so would pass for the program's own work. */
+static void remark(struct th_result *result, char **command) {
+    blas_explain_silence(result, command);
+    struct th_figure *wall_time = TH_FIND(result->counts, "wall-time");
+    if (given.log && wall_time && !wall_time->note)
+        wall_time->note = "it includes writing the log, which takes five system calls for each "
+                          "call; run without `--log` for the program's own time";
+}
+
 static int measure(const struct blas_options *options) {
     at_quick_exit(abandon_log); /* for when memory runs out */
     if (set_hook() < 0 ||
         (options->log && start_log(&call_log, options->log, options->stat.subject.output) < 0))
         return complain(STATUS_OWN_FAILURE);
-    int status = stat_measure(
-        &options->stat,
-        &(struct stat_extras){options->signal_number, blas_explain_silence, .warns_of_load = true});
+    int status = stat_measure(&options->stat, &(struct stat_extras){options->signal_number, remark,
+                                                                    .warns_of_load = true});
     bool has_failed = status >= STATUS_OWN_FAILURE && status <= STATUS_NOT_FOUND;
     return options->log && finish_log(&call_log, has_failed) < 0 ? complain(STATUS_OWN_FAILURE)
                                                                  : status;

@@ -161,6 +161,8 @@ static int report(struct measurement *measurement) {
     size_t total = subject->meter.layout->event_count;
     struct th_count counts[MAX_EVENTS];
     subject_counts(subject, counts);
+    result->counts = th_figures_of(&result->arena, counts, total);
+    result->metrics = th_metrics_of(&result->arena, counts, total);
     measurement->host.most_cost_ns = most_cost_ns(counts, total);
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
@@ -176,8 +178,6 @@ static int report(struct measurement *measurement) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
         WITH_DOCUMENT(result, th_noise_report_load(measurement->noise, document));
     }
-    result->counts = th_figures_of(&result->arena, counts, total);
-    result->metrics = th_metrics_of(&result->arena, counts, total);
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(result, stderr, &options->report);
     if (!options->subject.output)
