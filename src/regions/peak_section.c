@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "machine/peak/peak.h"
 #include "machine/processes.h"
 #include "regions/process.h"
 #include "result/result.h"
@@ -193,7 +194,7 @@ static int measurer_in_program(const struct th_process_log *log) {
         return NOT_NOW("in a forked child");
     if (is_being_measured())
         return NOT_NOW("in a program that tallyho is measuring");
-    return is_alone() ? MEASURER_GUEST : NOT_NOW("while other threads of the program run");
+    return is_alone() ? MEASURER_PROGRAM : NOT_NOW("while other threads of the program run");
 }
 
 static int measurer_in_tool(const struct th_snapshot *snapshot) {
@@ -278,7 +279,7 @@ static void measure_if_needed(struct th_machine_peak *peak, const struct th_snap
     if (!is_needed && !lacks_team)
         return;
     int measurer = choose_measurer(snapshot);
-    if (measurer == MEASURER_TOOL || (measurer == MEASURER_GUEST && is_needed))
+    if (measurer == MEASURER_TOOL || (measurer == MEASURER_PROGRAM && is_needed))
         th_peak_measure(peak, (enum th_measurer)measurer);
     if (peak->is_known) /* another process may have measured in our place */
         recheck_if_passed(peak, rows, recheck);
@@ -385,7 +386,7 @@ static void set_row(struct th_arena *arena, const struct th_flop_row *row,
         set_verdict(arena, row, &roofline);
 }
 
-struct th_peak *th_peak_record(struct th_arena *arena, const struct th_machine_peak *peak) {
+static struct th_peak *describe_peak(struct th_arena *arena, const struct th_machine_peak *peak) {
     const struct th_rates *rates = &peak->rates;
     struct th_peak *record = th_arena_take(arena, sizeof *record);
     if (!record)
@@ -440,7 +441,7 @@ void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot
                 : "none is cached, and TALLYHO_PEAK is `cached`; run `tallyho doctor` once");
         return;
     }
-    result->peak = th_peak_record(&result->arena, &peak);
+    result->peak = describe_peak(&result->arena, &peak);
     FOR_EACH (row, rows)
         set_row(&result->arena, row, &peak, &recheck);
 }

@@ -1,12 +1,8 @@
 /* The peak and the roofline in a result of regions. */
 #pragma once
 
-#include "machine/peak/peak.h"
 #include "regions/figures.h"
 #include "result/types.h"
-
-/* A known peak, as a result has it. NULL without memory. */
-struct th_peak *th_peak_record(struct th_arena *arena, const struct th_machine_peak *peak);
 
 /* The regions, classes of sizes and total that did flops, with what each achieved. */
 struct th_flop_rows LIST_OF(struct th_flop_row);

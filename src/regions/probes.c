@@ -5,6 +5,7 @@
 #include "machine/clock.h"
 #include "regions/process.h"
 #include "regions/report.h"
+#include "regions/signal_thread.h"
 
 #include <string.h>
 
@@ -30,23 +31,22 @@ static UNCOUNTED void calibrate(struct th_process_log *log) {
 }
 
 static UNCOUNTED COLD void set_up_thread(void) {
-    struct th_visit visit = th_visit_begin();
+    struct th_own_work work = th_own_work_begin();
     int status = th_process_start();
     if (status == 1) {
         th_report_prepare();
         calibrate(th_process_log());
     }
     if (status >= 0) {
-        th_report_note_thread();
-        visit.thread = th_process_add_thread() ?: &th_no_thread;
+        th_signal_thread_hold();
+        work.thread = th_process_add_thread() ?: &th_no_thread;
     }
-    th_visit_end(&visit);
+    th_own_work_end(&work);
 }
 
 static COLD int fail_to_record(void) {
-    struct th_process_log *log = th_process_log();
-    if (log)
-        STORE(log->has_lost_calls, true);
+    if (th_process_log())
+        th_store_note_lost_call();
     return FAIL_MEMORY();
 }
 

@@ -6,6 +6,7 @@
 #include "regions/store.h"
 #include "translator.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,7 @@ static void *allocate(size_t bytes) {
 }
 
 static void insert(struct table *names, const struct th_name *name) {
+    assert(name_count <= (names->mask + 1) / 2); /* so a search ends */
     size_t slot = name->hash;
     while (names->slots[slot & names->mask])
         slot++;
@@ -135,17 +137,18 @@ struct listed_meter {
 };
 static LIST_HEAD(, listed_meter) meters;
 
-struct th_visit th_visit_begin(void) {
-    struct th_visit visit = {.thread = th_self, .saved_errno = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+struct th_own_work th_own_work_begin(void) {
+    struct th_own_work work = {.thread = th_self, .saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &work.cancel_state);
     th_self = &th_busy_thread;
-    return visit;
+    return work;
 }
 
-void th_visit_end(const struct th_visit *visit) {
-    th_self = visit->thread;
-    pthread_setcancelstate(visit->cancel_state, NULL);
-    errno = visit->saved_errno;
+void th_own_work_end(const struct th_own_work *work) {
+    assert(th_self == &th_busy_thread || th_self == &th_no_thread); /* the second after fork */
+    th_self = work->thread;
+    pthread_setcancelstate(work->cancel_state, NULL);
+    errno = work->saved_errno;
 }
 
 struct th_process_log *th_process_log(void) {
@@ -199,8 +202,8 @@ static void release_thread(struct th_thread *thread, bool is_spare) {
 
 static UNCOUNTED void end_thread(void *unused) {
     (void)unused;
-    struct th_visit visit = th_visit_begin();
-    struct th_thread *thread = visit.thread;
+    struct th_own_work work = th_own_work_begin();
+    struct th_thread *thread = work.thread;
     if (th_thread_is_real(thread)) {
         th_thread_catch_up(thread);
         while (th_thread_depth(thread) > 0)
@@ -213,8 +216,8 @@ static UNCOUNTED void end_thread(void *unused) {
         process.spares = is_spare ? thread : process.spares;
         th_regions_unlock();
     }
-    visit.thread = &th_no_thread;
-    th_visit_end(&visit);
+    work.thread = &th_no_thread;
+    th_own_work_end(&work);
 }
 
 /* The child cannot look for itself: under `tallyho stat` its parent is still writing there. */
@@ -326,6 +329,7 @@ static struct th_thread *take_spare(const struct th_layout *layout) {
     struct th_thread *thread = process.spares;
     if (!thread || thread->log.layout != layout)
         return NULL;
+    assert(!thread->frame_pages.start && thread->log.calls.dropped_open == 0); /* it has ended */
     process.spares = thread->next_spare;
     ADD(thread->log.calls.later_threads, 1);
     return thread;
@@ -345,6 +349,7 @@ static struct th_thread *new_thread(const struct th_layout *layout, bool is_list
     thread->records_end = &thread->log.records;
     thread->writer.limit = process.log->call_limit;
     if (is_listed) {
+        assert(!*process.threads_end);
         PUBLISH(*process.threads_end, &thread->log);
         process.threads_end = &thread->log.next;
     }

@@ -33,12 +33,12 @@ static inline bool th_thread_is_real(const struct th_thread *thread) {
 }
 
 /* Brackets the library's own work, which also must not change errno or be cancelled. */
-struct th_visit {
+struct th_own_work {
     struct th_thread *thread;
     int saved_errno, cancel_state;
 };
-struct th_visit th_visit_begin(void);
-void th_visit_end(const struct th_visit *visit);
+struct th_own_work th_own_work_begin(void);
+void th_own_work_end(const struct th_own_work *work);
 
 /* NULL before the first region, also in a forked child. */
 struct th_process_log *th_process_log(void);

@@ -44,10 +44,6 @@ void th_report_prepare(void) {
     pthread_mutex_unlock(&snapshot_lock);
 }
 
-void th_report_note_thread(void) {
-    th_signal_thread_hold();
-}
-
 /* The calling thread can bring its own counts up to date. Others have them up to their last probe.
  */
 static void refresh(struct th_thread *thread) {
@@ -76,13 +72,13 @@ static void make_result(struct th_result *result, struct th_thread *caller) {
 
 /* To the stream if there is one, else to the path. */
 static int deliver(FILE *stream, const char *path, tallyho_format format) {
-    struct th_visit visit = th_visit_begin();
+    struct th_own_work work = th_own_work_begin();
     struct th_result result;
-    make_result(&result, visit.thread);
+    make_result(&result, work.thread);
     int status =
         path ? th_result_save(&result, path, format) : th_result_write(&result, stream, format);
     th_result_close(&result);
-    th_visit_end(&visit);
+    th_own_work_end(&work);
     return status;
 }
 
@@ -134,29 +130,29 @@ static void report(struct th_thread *caller, bool wants_table) {
 }
 
 static void report_for_signal(void) {
-    struct th_visit visit = th_visit_begin();
-    report(visit.thread, true);
-    th_visit_end(&visit);
+    struct th_own_work work = th_own_work_begin();
+    report(work.thread, true);
+    th_own_work_end(&work);
 }
 
 UNCOUNTED int tallyho_regions_print_on_signal(int signal_number) {
-    struct th_visit visit = th_visit_begin();
+    struct th_own_work work = th_own_work_begin();
     int status = th_signal_thread_listen(signal_number, report_for_signal);
-    th_visit_end(&visit);
+    th_own_work_end(&work);
     return status;
 }
 
 UNCOUNTED int tallyho_regions_add_events(const char *events) {
-    struct th_visit visit = th_visit_begin();
+    struct th_own_work work = th_own_work_begin();
     int status =
         events ? th_process_add_events(events) : FAIL(EINVAL, "the list of events is NULL");
-    th_visit_end(&visit);
+    th_own_work_end(&work);
     return status;
 }
 
 /* Each thread clears its own records at its next probe. Until then, readers take them as clear. */
 UNCOUNTED int tallyho_regions_clear(void) {
-    struct th_visit visit = th_visit_begin();
+    struct th_own_work work = th_own_work_begin();
     th_signal_thread_flush();
     struct th_process_log *log = th_process_log();
     if (log) {
@@ -165,10 +161,10 @@ UNCOUNTED int tallyho_regions_clear(void) {
         now = MAX(now, log->cleared_at + 1); /* a slow counter may not have moved */
         STORE(log->cleared_at, now);
         STORE(th_cleared_at, now);
-        refresh(visit.thread);
+        refresh(work.thread);
         pthread_mutex_unlock(&snapshot_lock);
     }
-    th_visit_end(&visit);
+    th_own_work_end(&work);
     return 0;
 }
 
@@ -189,10 +185,10 @@ __attribute__((destructor(101))) static UNCOUNTED void report_at_exit(void) {
     struct th_process_log *log = th_process_log();
     if (!log || (pid_t)log->pid != getpid())
         return;
-    struct th_visit visit = th_visit_begin();
-    refresh(visit.thread);
+    struct th_own_work work = th_own_work_begin();
+    refresh(work.thread);
     STORE(log->ended_at, tallyho_clock_ticks());
     th_signal_thread_flush();
     report(&th_no_thread, !th_store_is_watched() && !is_quiet());
-    th_visit_end(&visit);
+    th_own_work_end(&work);
 }

@@ -3,6 +3,3 @@
 
 /* Called before a process's first region. */
 void th_report_prepare(void);
-
-/* Called before each thread's first region. */
-void th_report_note_thread(void);

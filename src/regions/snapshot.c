@@ -275,6 +275,9 @@ static void copy_histogram(const struct copier *copier, const struct th_record *
                            struct th_part *part) {
     const struct th_histogram *stored = ACQUIRE(record->histogram);
     const struct th_histogram *histogram = FOLLOW(copier, stored, sizeof *histogram);
+    size_t listed = stored ? 0 : ACQUIRE(record->listed_count);
+    for (size_t i = 0; i < MIN(listed, LISTED_CALLS); i++)
+        add_calls(copier, part, LOAD(record->listed_buckets[i]), 1);
     if (!histogram)
         return;
     uint32_t low = MIN(histogram->low, BUCKET_COUNT),

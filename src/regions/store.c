@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "machine/clock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
@@ -45,6 +46,7 @@ void th_pages_free(struct th_pages *pages) {
 }
 
 void *th_region_arena_take(struct th_region_arena *arena, size_t bytes, size_t alignment) {
+    assert(powerof2(alignment) && arena->next <= arena->end);
     size_t padding = -(uintptr_t)arena->next & (alignment - 1);
     if (!arena->next || padding + bytes > (size_t)(arena->end - arena->next))
         return NULL;
@@ -126,6 +128,8 @@ int th_call_limit_parse(const char *what, const char *text, uint32_t *limit) {
 
 /* ---- The shared store ---- */
 
+_Static_assert(sizeof(struct th_shared_header) <= CHUNK_UNIT, "chunks follow the header");
+
 /* A program's side. */
 struct th_shared_store {
     struct th_shared_header *header;
@@ -183,6 +187,7 @@ static bool shared_store_join(struct th_shared_store *shared) {
 static bool shared_store_grow(struct th_shared_store *shared, struct th_region_arena *arena,
                               size_t bytes) {
     size_t size = arena_next_size(arena, bytes);
+    assert(size % CHUNK_UNIT == 0 && size >= sizeof(struct th_chunk_header) + bytes);
     uint64_t offset = __atomic_fetch_add(&shared->header->used_bytes, size, __ATOMIC_RELAXED);
     struct th_chunk_header *chunk = map_shared(shared, offset, size);
     if (!chunk)
@@ -200,6 +205,7 @@ static bool shared_store_grow(struct th_shared_store *shared, struct th_region_a
 static struct th_region_arena arena;
 static struct th_shared_store shared;
 static bool is_shared; /* all of it, so far */
+static struct th_process_log *process_log;
 
 void *th_store_allocate(size_t bytes) {
     void *piece = th_region_arena_take(&arena, bytes, CACHE_LINE);
@@ -208,6 +214,7 @@ void *th_store_allocate(size_t bytes) {
         if (is_shared || th_region_arena_grow(&arena, bytes))
             piece = th_region_arena_take(&arena, bytes, CACHE_LINE);
     }
+    assert((uintptr_t)piece % CACHE_LINE == 0);
     /* It is zero already. This takes its page faults now, before the region starts. */
     return piece ? memset(piece, 0, bytes) : NULL;
 }
@@ -230,10 +237,18 @@ struct th_process_log *th_store_open(void) {
     struct th_process_log *log = th_store_allocate(sizeof *log);
     if (!log)
         return NULL;
+    /* The host looks for it just after the header of the first chunk. */
+    assert(!is_shared ||
+           (char *)log == arena.end - arena.chunk_bytes + sizeof(struct th_chunk_header));
+    process_log = log;
     log->pid = (uint32_t)getpid();
     log->call_limit = call_limit();
     snprintf(log->program, sizeof log->program, "%s", program_invocation_short_name);
     return log;
+}
+
+void th_store_note_lost_call(void) {
+    STORE(process_log->has_lost_calls, true);
 }
 
 bool th_store_is_watched(void) {

@@ -43,6 +43,10 @@ enum { BUCKET_BITS = 4, BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS, BUCKET_COUNT = 61
 
 enum { NO_BUCKET = UINT16_MAX };
 
+/* A region lists the buckets of its first calls, and gets a histogram only when the list is full.
+ * So most regions of a large program need none, and the others get one that fits at once. */
+enum { LISTED_CALLS = 32 };
+
 /* Only the range of buckets that a region has needed. */
 struct th_histogram {
     uint32_t low, span;
@@ -118,7 +122,7 @@ struct th_chunk_header {
  * `tallyho stat` may be of another release than the program's library. Any change to these structs,
  * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
 
-enum { STORE_VERSION = 5, CACHE_LINE = 64 };
+enum { STORE_VERSION = 6, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */
@@ -163,13 +167,14 @@ struct th_record {
     uint64_t shortest, longest;
     uint64_t *buckets; /* with `low` and `span`, a copy of what `histogram` has */
     const struct th_record *parent;
-    uint32_t depth; /* open calls; the finished ones are those in the histogram, and the latest */
+    uint32_t depth; /* open calls; the finished ones are the latest, and those in the histogram */
     uint16_t low, span;
     /* The latest call enters the histogram only when the next one ends. A store whose address had
      * to wait for the clock would hold up all later loads on a core that may not speculate past it.
      */
     uint16_t latest_bucket;
     uint8_t has_other_parents;
+    uint8_t listed_count;
 
     _Alignas(CACHE_LINE) struct th_record *next;
     const char *name;
@@ -178,9 +183,12 @@ struct th_record {
     uint32_t cut_short;       /* calls that were ended for it */
     uint32_t earlier_threads; /* that made calls and ended, before this one took over */
     struct th_histogram *histogram;
+    uint16_t listed_buckets[LISTED_CALLS]; /* they stand for the histogram while that is NULL */
     struct th_declared declared_inclusive, declared_exclusive;
     th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
 };
+
+_Static_assert(offsetof(struct th_record, next) == CACHE_LINE, "a probe touches one cache line");
 
 /* The begin of a call, or the end of the innermost one that is open. */
 struct th_mark {
@@ -242,6 +250,9 @@ struct th_process_log *th_store_open(void);
 
 /* Zeroed and aligned to a cache line; never freed. NULL without memory. */
 void *th_store_allocate(size_t bytes);
+
+/* Marks the store as incomplete, for want of memory. Any thread may call it at any time. */
+void th_store_note_lost_call(void);
 
 /* Whether a `tallyho stat` will report everything in the store. Any thread may ask at any time. */
 bool th_store_is_watched(void);

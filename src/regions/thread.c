@@ -1,8 +1,11 @@
+/* The quick paths have no assertions, so they cost the same in every build. None here is about a
+ * time or a count, which can run backwards by a little. */
 #include "regions/thread.h"
 
 #include "base/uncounted.h"
 #include "machine/clock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -33,6 +36,7 @@ static bool call_log_reserve(struct th_call_writer *writer, struct th_call_log *
 /* Whoever sees a mark that replaced an older one must also see that the log was cleared. */
 static void add_mark(struct th_call_writer *writer, struct th_call_log *log,
                      const struct th_record *record, uint64_t ticks) {
+    assert(log->mark_count < writer->room && log->dropped_open == 0);
     size_t index = log->mark_count % MARKS_PER_BLOCK;
     if (index == 0)
         writer->current = log->mark_count ? writer->current->next : log->blocks;
@@ -41,9 +45,11 @@ static void add_mark(struct th_call_writer *writer, struct th_call_log *log,
     PUBLISH(log->mark_count, log->mark_count + 1);
 }
 
+/* `has_room` is the answer of call_log_reserve(). */
 static void call_log_begin(struct th_call_writer *writer, struct th_call_log *log, bool has_room,
                            const struct th_record *record, uint64_t ticks) {
     if (has_room) {
+        assert(log->dropped == 0 && writer->begun < writer->limit);
         writer->begun++;
         add_mark(writer, log, record, ticks);
     } else {
@@ -52,8 +58,8 @@ static void call_log_begin(struct th_call_writer *writer, struct th_call_log *lo
     }
 }
 
-/* `has_room` is the answer of call_log_reserve(). */
 static void call_log_end(struct th_call_writer *writer, struct th_call_log *log, uint64_t ticks) {
+    assert(log->dropped_open <= log->dropped);
     if (log->dropped_open > 0)
         STORE(log->dropped_open, log->dropped_open - 1);
     else
@@ -95,20 +101,30 @@ static size_t word_count(const struct th_thread *thread) {
     return thread->log.layout ? thread->log.layout->word_count : 0;
 }
 
-/* Leaves spare buckets on the side that grows, more each time, so that all the outgrown histograms
- * together are no larger than the last. */
+/* A histogram with the record's calls so far, and a place for `bucket`. It leaves spare buckets on
+ * the side that grows, more each time, so that all the outgrown histograms together are no larger
+ * than the last. */
 static struct th_histogram *widened(const struct th_record *record, int bucket) {
+    size_t listed = record->histogram ? 0 : record->listed_count;
+    int least = bucket, most = bucket;
+    for (size_t i = 0; i < listed; i++) {
+        least = MIN(least, record->listed_buckets[i]);
+        most = MAX(most, record->listed_buckets[i]);
+    }
     int low = record->low, high = low + record->span;
     int spare = MAX(record->span / 2, BUCKETS_PER_OCTAVE);
-    if (!record->histogram || bucket < low)
-        low = MAX(bucket - spare, 0);
-    if (!record->histogram || bucket >= high)
-        high = MIN(bucket + spare, BUCKET_COUNT);
+    if (!record->histogram || least < low)
+        low = MAX(least - spare, 0);
+    if (!record->histogram || most >= high)
+        high = MIN(most + spare, BUCKET_COUNT);
+    assert(low <= least && most < high && high - low >= record->span);
     struct th_histogram *wider =
         regions_allocate(sizeof *wider + (size_t)(high - low) * sizeof wider->buckets[0]);
     if (!wider)
         return NULL;
     *wider = (struct th_histogram){(uint32_t)low, (uint32_t)(high - low)};
+    for (size_t i = 0; i < listed; i++)
+        wider->buckets[record->listed_buckets[i] - low]++;
     if (record->histogram)
         memcpy(&wider->buckets[record->low - low], record->buckets,
                record->span * sizeof wider->buckets[0]);
@@ -127,13 +143,22 @@ static void widen(struct th_record *record, unsigned bucket) {
     PUBLISH(record->histogram, wider);
 }
 
-/* Without memory the call still counts, as the nearest length that we have. */
-COLD int th_record_widen(struct th_record *record, unsigned bucket) {
+/* Without memory to widen a histogram, the call counts as the nearest length that it has. */
+COLD int th_record_count_slowly(struct th_record *record, unsigned bucket) {
     if (bucket == NO_BUCKET)
         return 0;
+    uint8_t listed = record->listed_count;
+    assert(bucket < BUCKET_COUNT && listed <= LISTED_CALLS);
+    if (!record->histogram && listed < LISTED_CALLS) {
+        STORE(record->listed_buckets[listed], (uint16_t)bucket);
+        PUBLISH(record->listed_count, listed + 1);
+        return 0;
+    }
     widen(record, bucket);
     if (record->span > 0)
         ADD(record->buckets[MIN(bucket - MIN(bucket, record->low), record->span - 1U)], 1);
+    else
+        th_store_note_lost_call();
     return 0;
 }
 
@@ -151,6 +176,7 @@ static struct th_record *new_record(const struct th_thread *thread, const char *
 }
 
 static bool reserve_frames(struct th_thread *thread, size_t depth, size_t room) {
+    assert(depth < room);
     if (!th_pages_reserve(&thread->frame_pages, room * sizeof(struct th_frame)))
         return false;
     struct th_frame *frames = thread->frame_pages.start;
@@ -161,6 +187,7 @@ static bool reserve_frames(struct th_thread *thread, size_t depth, size_t room) 
 
 /* Without a latest call, a record shows whether its next thread has made one. */
 static void take_over(struct th_record *record) {
+    assert(record->depth == 0);
     unsigned bucket = record->latest_bucket;
     if (bucket == NO_BUCKET)
         return;
@@ -182,6 +209,7 @@ bool th_thread_prepare(struct th_thread *thread) {
 }
 
 struct th_record *th_thread_record(struct th_thread *thread, uint32_t id, const char *name) {
+    assert(id > 0); /* which stands for the time outside any region */
     if (id < thread->record_room && thread->records[id])
         return thread->records[id];
     if (!th_pages_reserve(&thread->record_pages, (id + (size_t)1) * sizeof(void *)))
@@ -191,6 +219,7 @@ struct th_record *th_thread_record(struct th_thread *thread, uint32_t id, const 
     struct th_record *record = thread->records[id] = new_record(thread, name);
     if (record) {
         record->parent = thread->top->record;
+        assert(!*thread->records_end);
         PUBLISH(*thread->records_end, record);
         thread->records_end = &record->next;
     }
@@ -202,6 +231,7 @@ void th_thread_read_events(struct th_thread *thread) {
     size_t words = word_count(thread);
     if (words == 0 || log->has_lost_counts)
         return;
+    assert(thread->meter && thread->quick_since == NEVER_QUICK);
     if (th_meter_read(thread->meter, thread->words) < 0) {
         snprintf(log->failure, sizeof log->failure, "%s", tallyho_error());
         PUBLISH(log->has_lost_counts, true);
@@ -248,6 +278,7 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
     STORE(record->shortest, UINT64_MAX);
     STORE(record->longest, 0);
     STORE(record->latest_bucket, NO_BUCKET);
+    STORE(record->listed_count, 0);
     STORE(record->stray_ends, 0);
     STORE(record->cut_short, 0);
     STORE(record->earlier_threads, 0);
@@ -297,6 +328,7 @@ bool th_thread_begin(struct th_thread *thread, struct th_record *record, uint32_
     size_t depth = th_thread_depth(thread);
     if (thread->top == thread->last_frame && !reserve_frames(thread, depth, depth + 2))
         return false;
+    assert(thread->top < thread->last_frame && thread->records[id] == record);
     struct th_call_writer *writer = &thread->writer;
     bool has_room = writer->limit && call_log_reserve(writer, &thread->log.calls);
     th_thread_read_events(thread);
@@ -314,6 +346,8 @@ void th_thread_end(struct th_thread *thread) {
     uint64_t now = tallyho_clock_ticks();
     struct th_record *record = thread->top->record;
     th_thread_read_events(thread);
+    assert(th_thread_depth(thread) > 0 && thread->records[thread->top->id] == record);
+    assert(record->depth > 0 && (record->depth == 1) == (thread->top->to_outermost == 0));
     turn_events(thread, record, EXCLUSIVE, false);
     turn_events(thread, thread->top[-1].record, EXCLUSIVE, true);
     if (record->depth == 1)

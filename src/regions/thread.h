@@ -79,14 +79,14 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
         STORE(record->has_other_parents, true);
 }
 
-/* Counts a call whose bucket is outside the record's histogram, or none. Returns 0, for the probe
- * to return. */
-int th_record_widen(struct th_record *record, unsigned bucket);
+/* Counts a call whose bucket is outside the record's histogram, if it has one, or is NO_BUCKET.
+ * Returns 0, for the probe to return. */
+int th_record_count_slowly(struct th_record *record, unsigned bucket);
 
 ALWAYS_INLINE int th_record_count(struct th_record *record, unsigned bucket) {
     unsigned index = bucket - record->low;
     if (UNLIKELY(index >= record->span))
-        return th_record_widen(record, bucket);
+        return th_record_count_slowly(record, bucket);
     ADD(record->buckets[index], 1);
     return 0;
 }

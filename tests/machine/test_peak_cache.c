@@ -94,6 +94,7 @@ static void a_damaged_or_foreign_cache_is_not_believed(void **state) {
         ": >$f",
         "head -c 99 $f >x; mv x $f",
         "echo '[1]' >$f",
+        "echo more >>$f",
         "head -c 99999 /dev/zero | tr '\\0' [ >$f",
         "sed -i 's/40.0/-40.0/' $f",
         "sed -i 's/80.0/1e300/' $f",
@@ -111,6 +112,27 @@ static void a_damaged_or_foreign_cache_is_not_believed(void **state) {
     }
     assert_string_equal(source_of("TALLYHO_OUTPUT= tallyho stat -o r.json", "one"), "measured");
     assert_string_equal(source_of("", "one"), "cached");
+}
+
+static void the_cache_is_json_in_any_spacing(void **state) {
+    (void)state;
+    static const size_t layouts[] = {JSON_COMPACT, JSON_INDENT(8)};
+    struct th_rates rates = made_rates();
+    rates.read_gbs[LEVEL_LLC] = 0;
+    rates.bytes[LEVEL_LLC] = 0;
+    rates.team_cores = 2;
+    rates.team_gbs = 12.5;
+    rates.was_busy = true;
+    for (size_t i = 0; i < LENGTH(layouts); i++) {
+        const char *path = plant_peak(rates);
+        assert_int_equal(json_dump_file(load_result(path), path, layouts[i]), 0);
+        json_t *peak = at(result_of_scenario("TALLYHO_PEAK=cached", "one"), "peak");
+        assert_near(number_at(peak, "gflops/single"), 80, 0);
+        assert_near(number_at(peak, "reads/l2/bytes"), 512 << 10, 0);
+        assert_null(at(peak, "reads/llc"));
+        assert_near(number_at(peak, "shared_memory/gb_per_second"), 12.5, 0);
+        assert_true(json_is_true(at(peak, "busy")));
+    }
 }
 
 /* Or the program would be held up at every exit. */
@@ -208,6 +230,7 @@ int main(void) {
         FRESH(it_is_never_measured_under_translation),
         FRESH(it_can_be_turned_off),
         FRESH(a_damaged_or_foreign_cache_is_not_believed),
+        FRESH(the_cache_is_json_in_any_spacing),
         FRESH(only_the_tool_measures_what_it_cannot_keep),
         FRESH(a_program_short_of_memory_goes_without),
         FRESH(an_old_peak_that_is_passed_is_tried_again_once),

@@ -208,6 +208,36 @@ static void percentiles_match_a_sorted_list(void **state) {
     }
 }
 
+/* The first calls are kept in a list, and move to a histogram when that is full. */
+static void every_number_of_calls_keeps_its_lengths(void **state) {
+    (void)state;
+    enum { MOST_CALLS = 70, LONG_NS = 20000 };
+    char name[16];
+    for (int round = 0; round < 2; round++) {
+        tallyho_regions_clear();
+        for (int calls = 10; calls <= MOST_CALLS; calls++) {
+            snprintf(name, sizeof name, "calls-%d", calls);
+            for (int i = 0; i < calls; i++) {
+                tallyho_region_begin(name);
+                spin_ns(i <= calls / 2 ? LONG_NS : 0);
+                tallyho_region_end(name);
+            }
+        }
+        json_t *regions = at(figures(), "regions"), *region;
+        assert_int_equal(json_array_size(regions), MOST_CALLS - 9);
+        size_t i;
+        json_array_foreach (regions, i, region) {
+            double binned = 0;
+            for (size_t bin = 0; bin < json_array_size(at(region, "call_histogram/calls")); bin++)
+                binned += number_atf(region, "call_histogram/calls/%zu", bin);
+            snprintf(name, sizeof name, "calls-%.0f", binned);
+            assert_string_equal(text_at(region, "name"), name);
+            assert_near(number_at(region, "calls"), binned, 0);
+            assert_true(number_at(region, "call_ns/p50") > 0.9 * LONG_NS);
+        }
+    }
+}
+
 static void declared_work_gives_rates(void **state) {
     (void)state;
     assert_int_equal(tallyho_region_work(1, 1), -EINVAL);
@@ -322,6 +352,7 @@ int main(void) {
         cmocka_unit_test_setup(depth_has_no_limit, clear),
         cmocka_unit_test_setup(names_may_be_made_at_run_time, clear),
         cmocka_unit_test_setup(percentiles_match_a_sorted_list, clear),
+        cmocka_unit_test_setup(every_number_of_calls_keeps_its_lengths, clear),
         cmocka_unit_test_setup(declared_work_gives_rates, clear),
         cmocka_unit_test_setup(a_stray_end_changes_nothing, clear),
         cmocka_unit_test_setup(an_early_end_closes_what_is_inside, clear),

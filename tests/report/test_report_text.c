@@ -1,5 +1,6 @@
 /* Awkward names stay text in every format, and no locale changes the output. */
 #include "base/text.h"
+#include "support/made_peak.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -189,6 +190,20 @@ static void the_locale_changes_nothing(void **state) {
     setlocale(LC_NUMERIC, "C");
 }
 
+static void the_peak_is_cached_in_any_locale(void **state) {
+    (void)state;
+    make_comma_locale();
+    struct th_rates rates = made_rates();
+    rates.gflops[TALLYHO_PRECISION_DOUBLE] = 40.5;
+    const char *path = plant_peak(rates);
+    struct th_machine_peak peak;
+    th_peak_open(&peak);
+    setlocale(LC_NUMERIC, "C");
+    assert_near(number_at(load_result(path), "gflops/double"), 40.5, 0);
+    assert_true(peak.is_known);
+    assert_near(peak.rates.gflops[TALLYHO_PRECISION_DOUBLE], 40.5, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_stay_text_in_every_format),
@@ -197,6 +212,7 @@ int main(void) {
         cmocka_unit_test(commands_and_messages_stay_text),
         cmocka_unit_test(utf8_is_judged_as_jansson_judges_it),
         cmocka_unit_test(the_locale_changes_nothing),
+        cmocka_unit_test(the_peak_is_cached_in_any_locale),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);
 }

@@ -232,7 +232,7 @@ static int measure(struct th_machine_peak *peak, enum th_measurer measurer) {
     int status = th_trials_run(&peak->allowed, &rates);
     if (status < 0)
         return status;
-    if (measurer != MEASURER_GUEST)
+    if (measurer != MEASURER_PROGRAM)
         th_team_run(&peak->allowed, &rates);
     if (peak->is_known && (measurer != MEASURER_DOCTOR || rates.was_busy))
         th_rates_keep_best(&rates, &peak->rates);
@@ -250,7 +250,7 @@ static int measure_in_turn(struct th_machine_peak *peak, enum th_measurer measur
         return FAIL(EBUSY, "another process is measuring it; run this again");
     /* Some network file systems have no locks, and can still keep a file. */
     bool has_folder = lock >= 0 || lock == -EWOULDBLOCK || lock == -ENOLCK || lock == -ENOSYS;
-    if (measurer == MEASURER_GUEST &&
+    if (measurer == MEASURER_PROGRAM &&
         (lock < 0 || th_peak_cache_save(&peak->cache, peak->is_known ? &peak->rates : NULL) < 0))
         return FAIL(EACCES,
                     "it could not be kept for the next run: %s; set XDG_CACHE_HOME to a folder of "

@@ -43,7 +43,7 @@ void th_peak_open(struct th_machine_peak *peak);
 
 enum th_measurer {
     /* Inside a user's program. It starts no thread, and measures only if that is once for all. */
-    MEASURER_GUEST,
+    MEASURER_PROGRAM,
     MEASURER_TOOL,
     /* Replaces what was cached, since the machine may have become slower. */
     MEASURER_DOCTOR
