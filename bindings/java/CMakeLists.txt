@@ -42,7 +42,7 @@ function(tallyho_add_jvm_library name)
   add_library(${name} SHARED ${ARGN})
   target_include_directories(${name} PRIVATE ../../src ../../translator)
   target_include_directories(${name} SYSTEM PRIVATE "${jdk}/include" "${jdk}/include/linux")
-  target_link_libraries(${name} PRIVATE tallyho-errors tallyho::static tallyho::jansson)
+  target_link_libraries(${name} PRIVATE tallyho-errors tallyho::static)
   set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
   target_link_options(${name} PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
@@ -63,7 +63,7 @@ set_target_properties(tallyho-agent PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${outpu
 install(TARGETS tallyho-agent tallyho-errors
         LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tallyho/java")
 
-# ---- The jar. Its native part needs only the C library: it carries Jansson too.
+# ---- The jar. Its native part needs only the C library.
 
 string(REPLACE x86_64 amd64 platform "Linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(contents "${work}/jar")
@@ -84,15 +84,6 @@ set_target_properties(tallyho-jni tallyho-link PROPERTIES LIBRARY_OUTPUT_DIRECTO
 set(names "libtallyho-link.so\nlibtallyho-jni-${PROJECT_VERSION}.so\n")
 string(APPEND names "libtallyho-errors-${PROJECT_VERSION}.so\n")
 configure_file(../../LICENSE "${contents}/META-INF/LICENSE" COPYONLY)
-find_file(TALLYHO_JANSSON_LICENSE NAMES copyright LICENSE NO_DEFAULT_PATH
-          PATHS /usr/share/doc/libjansson4 /usr/share/licenses/jansson)
-if(TALLYHO_JANSSON_LICENSE AND TALLYHO_JANSSON_LIBRARY MATCHES "\\.so$")
-  configure_file("${TALLYHO_JANSSON_LICENSE}" "${contents}/META-INF/LICENSE-jansson" COPYONLY)
-  configure_file("${TALLYHO_JANSSON_LIBRARY}" "${native}/libjansson.so.4" COPYONLY)
-  string(APPEND names "libjansson.so.4\n")
-else()
-  message(STATUS "tallyho.jar will not carry Jansson, whose licence was not found")
-endif()
 file(GENERATE OUTPUT "${native}/list" CONTENT "${names}")
 file(GENERATE OUTPUT "${work}/manifest"
      CONTENT "Automatic-Module-Name: tallyho\nImplementation-Version: ${PROJECT_VERSION}\n")

@@ -4,7 +4,6 @@
 #include "base/rows.h"
 #include "bench/stamp.h"
 #include "count/sources/meter.h"
-#include "result/document.h"
 
 #include <stdlib.h>
 
@@ -173,20 +172,21 @@ static int run_metered(struct batch *batch, tallyho_conditions *conditions,
         give_up(batch->pass, counts);
     if (!is_translated)
         run->noise = noise_since(before, batch->wall_ns);
-    run->counts = th_json_counts(counts, batch->pass->events.count);
-    run->calls = function->calls;
+    run->figures.counts = th_figures_of(run->arena, counts, batch->pass->events.count);
+    run->figures.calls = th_whole(function->calls);
     return 0;
 }
 
 /* A meter lasts for one run, since it holds the PMU, or keeps the thread translated. */
 int th_batch_run(const struct th_function *function, const struct th_pass *pass,
-                 tallyho_conditions *conditions, json_t *result, struct th_run_outcome *run) {
+                 tallyho_conditions *conditions, struct th_result *result,
+                 struct th_run_outcome *run) {
     struct batch batch = {.function = function, .pass = pass};
     int status = th_meter_open(&batch.meter, &pass->events,
                                &(struct th_target){.kind = TARGET_THREAD}, &pass->options);
     if (status < 0)
         return status;
-    th_document_set_model(result, &batch.meter.layout->geometry);
+    th_result_set_model(result, &batch.meter.layout->geometry);
     batch.words = calloc(2 * batch.meter.layout->word_count + 1, sizeof *batch.words);
     status = batch.words ? run_metered(&batch, conditions, run) : FAIL_MEMORY();
     free(batch.words);

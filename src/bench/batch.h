@@ -19,7 +19,8 @@ int th_batch_calibrate(struct th_function *function);
 /* Counts the pass's events, less the cost of reading them. `conditions` may be NULL. The geometry
  * of a cache model goes into `result`. */
 int th_batch_run(const struct th_function *function, const struct th_pass *pass,
-                 tallyho_conditions *conditions, json_t *result, struct th_run_outcome *run);
+                 tallyho_conditions *conditions, struct th_result *result,
+                 struct th_run_outcome *run);
 
 /* As tallyho_bench_add(), for another language's function, which costs much to enter. That cost is
  * then paid once in a run, and is taken off with the cost of reading. */

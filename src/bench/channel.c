@@ -1,6 +1,7 @@
 #include "bench/channel.h"
 
 #include "base/shortage.h"
+#include "result/json_write.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,6 +10,18 @@
 #include <unistd.h>
 
 enum { LONGEST_BYTES = 16 << 20 };
+
+// clang-format off
+#define RECORD struct th_jvm_reply
+const struct th_shape th_jvm_reply_shape = {SHAPE("reply", MANY_LINES, NULL,
+    FIELD(error, 0),
+    FIELD(status, SIGNED),
+    FIELD(threw, 0),
+    FIELD(others_threw, 0),
+    FIELD(threads_left, 0),
+    ONE(run, th_run_shape, 0))};
+#undef RECORD
+// clang-format on
 
 static bool transfer(int channel, void *bytes, size_t length, bool sends) {
     for (char *at = bytes, *end = at + length; at < end;) {
@@ -21,23 +34,38 @@ static bool transfer(int channel, void *bytes, size_t length, bool sends) {
     return true;
 }
 
-bool th_channel_send(int channel, json_t *message) {
-    char *text = th_shortage() == ENOMEM ? NULL : json_dumps(message, JSON_COMPACT);
-    size_t length = text ? strlen(text) : 0;
-    bool is_sent = text && transfer(channel, &length, sizeof length, true) &&
-                   transfer(channel, text, length, true);
+static bool send_message(int channel, const void *bytes, size_t length) {
+    return transfer(channel, &length, sizeof length, true) &&
+           transfer(channel, (void *)(uintptr_t)bytes, length, true);
+}
+
+bool th_channel_ask(int channel, const struct th_jvm_request *request) {
+    if (!request)
+        return send_message(channel, "", 0);
+    return send_message(channel, request,
+                        offsetof(struct th_jvm_request, events) + strlen(request->events.text));
+}
+
+bool th_channel_reply(int channel, const struct th_jvm_reply *reply) {
+    char *text;
+    size_t length;
+    FILE *stream = th_memory_stream(&text, &length);
+    if (!stream)
+        return false;
+    int status = th_json_write(&th_jvm_reply_shape, reply, NULL, stream);
+    bool is_sent = fclose(stream) == 0 && status == 0 && th_shortage() != ENOMEM &&
+                   send_message(channel, text, length);
     free(text);
-    json_decref(message);
     return is_sent;
 }
 
-json_t *th_channel_receive(int channel) {
-    size_t length;
-    if (!transfer(channel, &length, sizeof length, false) || length > LONGEST_BYTES)
+void *th_channel_receive(int channel, size_t *length) {
+    if (!transfer(channel, length, sizeof *length, false) || *length == 0 ||
+        *length > LONGEST_BYTES)
         return NULL;
-    char *text = malloc(length + 1);
-    json_t *message =
-        text && transfer(channel, text, length, false) ? json_loadb(text, length, 0, NULL) : NULL;
-    free(text);
-    return message;
+    char *message = th_needed(calloc(*length + 1, 1));
+    if (message && transfer(channel, message, *length, false))
+        return message;
+    free(message);
+    return NULL;
 }

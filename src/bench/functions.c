@@ -1,10 +1,10 @@
 /* Functions as the subjects of a benchmark: the library's interface. */
+#include "base/error.h"
 #include "base/shortage.h"
 #include "base/sized.h"
 #include "bench/batch.h"
 #include "count/sources/meter.h"
-#include "report/legacy_tables.h"
-#include "result/document.h"
+#include "report/report.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -77,7 +77,7 @@ static int add(tallyho_bench *bench, const char *name, struct th_function functi
     each[runner->subject_count] = function;
     bench->functions = each;
     th_shortage_forget();
-    return th_runner_add(runner, &(struct th_benchmark_subject){.function = name});
+    return th_runner_add(runner, &(struct th_benchmark){.function = name});
 }
 
 int tallyho_bench_add(tallyho_bench *bench, const char *name, tallyho_bench_function *function,
@@ -90,65 +90,60 @@ int th_bench_add_loop(tallyho_bench *bench, const char *name, th_bench_loop *loo
     return add(bench, name, (struct th_function){.loop = loop, .setup = setup, .data = data});
 }
 
-static double value_of(const json_t *counts, const char *event) {
-    return json_number_value(json_object_get(json_object_get(counts, event), "value"));
+static double value_of(struct th_figures counts, const char *event) {
+    return th_real_of(th_value_in(counts, event));
 }
 
 static void do_nothing(void *data) {
     __asm__ volatile("" : : "r"(data));
 }
 
-static void keep_least(json_t *least, json_t *counts) {
-    const char *event;
-    json_t *figure;
-    json_object_foreach (counts, event, figure) {
-        double cost = value_of(counts, event) / LOOP_CALLS;
-        if (!json_is_number(json_object_get(figure, "value")) ||
-            (json_object_get(least, event) && value_of(least, event) <= cost))
+static void keep_least(struct th_arena *arena, struct th_figures *least, struct th_figures counts) {
+    FOR_EACH (figure, counts) {
+        struct th_number best = th_value_in(*least, figure->name);
+        double cost = th_real_of(figure->value) / LOOP_CALLS;
+        if (!th_is_known(figure->value) || (th_is_known(best) && th_real_of(best) <= cost))
             continue;
-        json_object_set_new(figure, "value", json_real(cost));
-        json_object_set(least, event, figure);
+        figure->value = th_real(cost);
+        th_figures_set(arena, least, *figure);
     }
 }
 
-static int measure_loop(struct th_runner *runner, json_t *cost) {
+static int measure_loop(struct th_runner *runner, struct th_figures *cost) {
     const struct th_function empty = {.call = do_nothing, .calls = LOOP_CALLS};
     int status = 0;
     for (size_t i = 0; i < runner->passes.count; i++) {
         const struct th_pass *pass = &runner->passes.each[i];
         for (int tries = pass->kind == PASS_TRANSLATED ? 1 : LOOP_TRIES; tries && !status;
              tries--) {
-            struct th_run_outcome run = {0};
+            struct th_run_outcome run = {.arena = &runner->result->arena};
             status = th_batch_run(&empty, pass, NULL, runner->result, &run);
-            keep_least(cost, run.counts);
-            json_decref(run.counts);
+            keep_least(run.arena, cost, run.figures.counts);
         }
     }
     return status;
 }
 
 /* It is not taken off the figures, since a CPU does the loop's work alongside the function's. */
-static void note_loop_cost(json_t *result, const json_t *cost) {
-    json_t *benchmark;
-    size_t i;
-    json_array_foreach (json_object_get(result, "benchmarks"), i, benchmark) {
-        json_t *counts = json_object_get(benchmark, "counts");
-        const json_t *figure = json_object_get(counts, "instructions");
-        bool is_empty = json_is_number(json_object_get(figure, "value"))
-                            ? value_of(counts, "instructions") < value_of(cost, "instructions") + 1
-                            : value_of(counts, "wall-time") < 1.1 * value_of(cost, "wall-time");
-        if (is_empty)
-            th_document_warn(result,
-                             "\"%.200s\" does no more than an empty function; if the compiler has "
-                             "removed its work, use TALLYHO_KEEP and TALLYHO_HIDE",
-                             th_json_get_text(benchmark, "function"));
-        uint64_t ps = (uint64_t)(1000 * value_of(cost, "wall-time"));
-        if (value_of(counts, "wall-time") < 100 * value_of(cost, "wall-time"))
-            json_object_set_new(
-                json_object_get(counts, "wall-time"), "note",
-                json_sprintf("includes the loop and the call, which take %u.%02u ns "
-                             "for an empty function",
-                             (unsigned)(ps / 1000), (unsigned)(ps % 1000 / 10)));
+static void note_loop_cost(struct th_result *result, struct th_figures cost) {
+    double loop_ns = value_of(cost, "wall-time");
+    unsigned loop_ps = (unsigned)(1000 * loop_ns);
+    FOR_EACH (benchmark, result->benchmarks) {
+        struct th_number instructions = th_value_in(benchmark->counts, "instructions");
+        struct th_figure *time = TH_FIND(benchmark->counts, "wall-time");
+        double ns = value_of(benchmark->counts, "wall-time");
+        if (th_is_known(instructions)
+                ? th_real_of(instructions) < value_of(cost, "instructions") + 1
+                : ns < 1.1 * loop_ns)
+            th_result_warn(result,
+                           "\"%.200s\" does no more than an empty function; if the compiler has "
+                           "removed its work, use TALLYHO_KEEP and TALLYHO_HIDE",
+                           benchmark->function);
+        if (time && ns < 100 * loop_ns)
+            time->note = th_format(
+                &result->arena,
+                "includes the loop and the call, which take %u.%02u ns for an empty function",
+                loop_ps / 1000, loop_ps % 1000 / 10);
     }
 }
 
@@ -162,16 +157,17 @@ int tallyho_bench_run(tallyho_bench *bench) {
     bench->has_started = true;
     th_shortage_forget();
     status = th_runner_run(runner);
-    json_auto_t *cost = json_object();
+    struct th_figures cost = {0};
     bool is_our_loop = !bench->functions[0].loop;
-    if (status == 0 && is_our_loop && (status = measure_loop(runner, cost)) == 0) {
-        json_object_set_new(runner->result, "loop_cost", json_pack("{s:O}", "counts", cost));
+    if (status == 0 && is_our_loop && (status = measure_loop(runner, &cost)) == 0 &&
+        TH_NEW(&runner->result->arena, runner->result->loop_cost)) {
+        runner->result->loop_cost->counts = cost;
         note_loop_cost(runner->result, cost);
     }
     if (th_shortage() == ENOMEM)
         return th_shortage_check();
     if (status == 0 && th_shortage_check() < 0)
-        th_document_warn(runner->result, "%s", tallyho_error());
+        th_result_warn(runner->result, "%s", tallyho_error());
     bench->has_result = runner->runs_kept > 0;
     return status;
 }
@@ -185,36 +181,35 @@ static int check_result(const tallyho_bench *bench) {
 }
 
 /* A result spells an infinite one as null. */
-static double ratio_in(const json_t *comparison, const char *key, double otherwise) {
-    const json_t *ratio = json_object_get(comparison, key);
-    return !ratio ? otherwise : json_is_null(ratio) ? INFINITY : json_number_value(ratio);
+static double ratio_or(struct th_number ratio, double otherwise) {
+    return !th_is_present(ratio) ? otherwise : th_is_known(ratio) ? th_real_of(ratio) : INFINITY;
 }
 
-static int describe(const json_t *result, size_t function, const char *event,
+static int describe(const struct th_result *result, size_t function, const char *event,
                     tallyho_bench_figure *figure) {
-    const json_t *benchmark = json_array_get(json_object_get(result, "benchmarks"), function);
-    const json_t *counts = json_object_get(benchmark, "counts");
-    const json_t *count = json_object_get(counts, event);
-    const json_t *statistics = json_object_get(json_object_get(benchmark, "statistics"), event);
-    const json_t *comparison = json_object_get(json_object_get(benchmark, "comparison"), event);
+    const struct th_benchmark *benchmark = &result->benchmarks.at[function];
+    const struct th_figure *count = TH_FIND(benchmark->counts, event);
+    const struct th_statistics *statistics = TH_FIND(benchmark->statistics, event);
+    const struct th_comparison *comparison =
+        TH_FIND(benchmark->comparison, event) ?: &(struct th_comparison){.verdict = ""};
     if (!count)
         return FAIL(ENOENT, "the benchmark did not count %s; add it to its events", event);
     if (!statistics)
-        return FAIL(ENODATA, "cannot count %s: %s", event, th_json_get_text(count, "reason"));
-    const json_t *loop = json_object_get(json_object_get(result, "loop_cost"), "counts");
+        return FAIL(ENODATA, "cannot count %s: %s", event, count->reason ?: "");
+    struct th_number loop =
+        result->loop_cost ? th_value_in(result->loop_cost->counts, event) : NO_NUMBER;
     bool is_first = function == 0;
-    tallyho_bench_figure ours = {
-        .source = th_json_get_text(count, "source"),
-        .unit = th_json_get_text(count, "unit"),
-        .median = value_of(counts, event),
-        .min = json_number_value(json_object_get(statistics, "min")),
-        .max = json_number_value(json_object_get(statistics, "max")),
-        .loop_cost = json_object_get(loop, event) ? value_of(loop, event) : NAN,
-        .runs = th_json_get_whole(statistics, "runs"),
-        .ratio = ratio_in(comparison, "ratio", is_first ? 1 : NAN),
-        .ratio_low = ratio_in(comparison, "low", is_first ? 1 : 0),
-        .ratio_high = ratio_in(comparison, "high", is_first ? 1 : INFINITY),
-        .verdict = th_json_get_text(comparison, "verdict")};
+    tallyho_bench_figure ours = {.source = th_origin_name(count->source),
+                                 .unit = count->unit ?: "",
+                                 .median = th_real_of(count->value),
+                                 .min = th_real_of(statistics->min),
+                                 .max = th_real_of(statistics->max),
+                                 .loop_cost = th_is_known(loop) ? th_real_of(loop) : NAN,
+                                 .runs = statistics->runs,
+                                 .ratio = ratio_or(comparison->ratio, is_first ? 1 : NAN),
+                                 .ratio_low = ratio_or(comparison->low, is_first ? 1 : 0),
+                                 .ratio_high = ratio_or(comparison->high, is_first ? 1 : INFINITY),
+                                 .verdict = comparison->verdict};
     return th_sized_export(figure, &ours, sizeof ours);
 }
 
@@ -237,10 +232,10 @@ int tallyho_bench_get(const tallyho_bench *bench, size_t function, const char *e
 
 int tallyho_bench_write(const tallyho_bench *bench, FILE *stream, tallyho_format format) {
     th_shortage_forget();
-    return check_result(bench) ?: th_document_write(bench->runner.result, stream, format);
+    return check_result(bench) ?: th_result_write(bench->runner.result, stream, format);
 }
 
 int tallyho_bench_save(const tallyho_bench *bench, const char *path) {
     th_shortage_forget();
-    return check_result(bench) ?: th_document_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
+    return check_result(bench) ?: th_result_save(bench->runner.result, path, TALLYHO_FORMAT_JSON);
 }

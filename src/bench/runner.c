@@ -5,7 +5,8 @@
 #include "base/sized.h"
 #include "count/sources/meter.h"
 #include "machine/clock.h"
-#include "result/document.h"
+#include "result/benchmarks.h"
+#include "result/fields.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,41 +15,66 @@
 /* ---- Merging passes ---- */
 
 /* The program may have asked for events of its own. */
-static bool is_of_pass(const struct th_pass *pass, const char *event, const json_t *figure) {
-    const char *source = th_json_get_text(figure, "source");
-    if (pass->kind == PASS_TRANSLATED && (strcmp(source, th_origin_name(ORIGIN_TRANSLATED)) == 0 ||
-                                          strcmp(source, th_origin_name(ORIGIN_MODELLED)) == 0))
-        return !th_json_is_under_translation(figure);
+static bool is_of_pass(const struct th_pass *pass, const struct th_figure *figure) {
+    if (pass->kind == PASS_TRANSLATED && th_origin_is_translator(figure->source))
+        return !figure->under_translation;
     for (size_t i = 0; i < pass->events.count; i++)
-        if (strcmp(pass->events.each[i].name, event) == 0)
+        if (strcmp(pass->events.each[i].name, figure->name) == 0)
             return true;
     return false;
 }
 
-void th_pass_merge_region(const struct th_pass *pass, json_t *region, const json_t *other) {
-    static const char *const keys[] = {"counts", "exclusive", "metrics"};
-    for (const char *const *key = keys; region && key < keys + LENGTH(keys); key++) {
-        const char *name;
-        json_t *figure;
-        json_object_foreach (json_object_get(other, *key), name, figure) {
-            if (!is_of_pass(pass, name, figure))
-                continue;
-            if (!json_object_get(region, *key))
-                json_object_set_new(region, *key, json_object());
-            json_object_set(json_object_get(region, *key), name, figure);
-        }
+/* Takes those of the pass, or all if that is NULL. The list becomes a new one, since a region's
+ * counts and its exclusive counts may share theirs. */
+static void merge_figures(struct th_arena *arena, const struct th_pass *pass,
+                          struct th_figures *figures, struct th_figures others) {
+    struct th_figures merged = {figures->at, figures->count, .room = 0};
+    FOR_EACH (other, others) {
+        if (pass && !is_of_pass(pass, other))
+            continue;
+        struct th_figure *copy = th_record_copy(arena, &th_figure_shape, other);
+        if (!copy || !TH_RESERVE(arena, merged, figures->count + others.count))
+            return;
+        copy->name = th_text(arena, other->name);
+        th_figures_set(arena, &merged, *copy);
+    }
+    *figures = merged;
+}
+
+void th_pass_merge_region(struct th_arena *arena, const struct th_pass *pass,
+                          struct th_region *region, const struct th_region *other) {
+    if (!region || !other)
+        return;
+    merge_figures(arena, pass, &region->counts, other->counts);
+    merge_figures(arena, pass, &region->exclusive, other->exclusive);
+    merge_figures(arena, pass, &region->metrics, other->metrics);
+}
+
+void th_pass_merge_regions(struct th_arena *arena, const struct th_pass *pass,
+                           struct th_regions regions, struct th_regions others) {
+    struct th_text_index names = th_regions_index(others);
+    FOR_EACH (region, regions)
+        th_pass_merge_region(arena, pass, region, th_regions_find(others, &names, region->name));
+    th_text_index_free(&names);
+}
+
+void th_pass_merge_run(struct th_arena *arena, const struct th_pass *pass, struct th_run *run,
+                       const struct th_run *other) {
+    merge_figures(arena, NULL, &run->counts, other->counts);
+    th_pass_merge_regions(arena, pass, run->regions, other->regions);
+    FOR_EACH (group, run->jvm) {
+        const struct th_jvm_threads *same = TH_FIND(other->jvm, group->name);
+        if (same)
+            merge_figures(arena, NULL, &group->counts, same->counts);
     }
 }
 
-void th_pass_merge_regions(const struct th_pass *pass, json_t *regions, const json_t *others) {
-    json_auto_t *by_name = json_object();
-    for (size_t i = 0; i < json_array_size(others); i++)
-        json_object_set(by_name, th_json_get_text(json_array_get(others, i), "name"),
-                        json_array_get(others, i));
-    for (size_t i = 0; i < json_array_size(regions); i++) {
-        json_t *region = json_array_get(regions, i);
-        th_pass_merge_region(pass, region,
-                             json_object_get(by_name, th_json_get_text(region, "name")));
+void th_pass_give_up(struct th_arena *arena, const struct th_pass *pass, struct th_figures *counts,
+                     const char *reason) {
+    for (size_t i = 0; pass && i < pass->events.count; i++) {
+        const struct th_event *event = &pass->events.each[i];
+        struct th_count count = {event->name, reason, ORIGIN_UNAVAILABLE, .unit = event->unit};
+        th_figures_set(arena, counts, th_figure_of_count(arena, &count));
     }
 }
 
@@ -66,8 +92,8 @@ enum {
 
 /* A subject's part in the benchmark. */
 struct entry {
-    struct th_run_outcome run; /* this round's, with the figures of all its passes */
-    json_t *first_translated;  /* counts */
+    struct th_run run; /* this round's, with the figures of all its passes */
+    struct th_figures first_translated;
     bool has_regions;
 };
 
@@ -75,6 +101,7 @@ struct rounds {
     struct th_runner *runner;
     struct th_noise_watch *noise;
     struct entry *entries;
+    struct th_arena of_round, of_all;
     size_t *order;
     unsigned short random[3];
     struct th_progress progress;
@@ -92,39 +119,30 @@ static void shuffle(struct rounds *rounds) {
     }
 }
 
-static void release(struct th_run_outcome *run) {
-    json_decref(run->counts);
-    json_decref(run->regions);
-    *run = (struct th_run_outcome){0};
-}
-
 /* Differences of under 0.01% could decide nothing. */
-static void note_translated(struct rounds *rounds, struct entry *entry, json_t *counts) {
-    entry->first_translated = entry->first_translated ?: json_incref(counts);
-    const char *event;
-    json_t *figure;
-    json_object_foreach (counts, event, figure) {
-        const json_t *value = json_object_get(figure, "value");
-        double first = json_number_value(
-            json_object_get(json_object_get(entry->first_translated, event), "value"));
-        rounds->has_translated_counts |= json_is_number(value);
-        rounds->translated_counts_vary |= fabs(json_number_value(value) - first) > 1e-4 * first;
+static void note_translated(struct rounds *rounds, struct entry *entry, struct th_figures counts) {
+    if (!entry->first_translated.at)
+        merge_figures(&rounds->of_all, NULL, &entry->first_translated, counts);
+    FOR_EACH (figure, counts) {
+        double first = th_real_of(th_value_in(entry->first_translated, figure->name));
+        rounds->has_translated_counts |= th_is_known(figure->value);
+        rounds->translated_counts_vary |= fabs(th_real_of(figure->value) - first) > 1e-4 * first;
     }
 }
 
 static void take_in(struct rounds *rounds, struct entry *entry, const struct th_pass *pass,
                     const struct th_run_outcome *run) {
     if (pass->kind == PASS_TIMED) {
-        entry->run = (struct th_run_outcome){json_incref(run->counts), json_incref(run->regions),
-                                             .calls = run->calls};
-        entry->has_regions |= json_array_size(run->regions) > 0;
+        entry->run = run->figures;
+        entry->run.round = th_whole(rounds->progress.round);
+        entry->has_regions |= run->figures.regions.count > 0;
         th_noise_add_run(rounds->noise, run->noise);
         return;
     }
     if (pass->kind == PASS_TRANSLATED)
-        note_translated(rounds, entry, run->counts);
-    json_object_update(entry->run.counts, run->counts);
-    th_pass_merge_regions(pass, entry->run.regions, run->regions);
+        note_translated(rounds, entry, run->figures.counts);
+    if (entry->run.counts.at)
+        th_pass_merge_run(&rounds->of_round, pass, &entry->run, &run->figures);
 }
 
 static bool is_due(const struct rounds *rounds, const struct th_pass *pass,
@@ -170,14 +188,13 @@ static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
         if (!is_due(rounds, pass, entry))
             continue;
         show_progress(rounds, i);
-        struct th_run_outcome run = {0};
+        struct th_run_outcome run = {.arena = &rounds->of_round};
         status = th_shortage() == ENOMEM
                      ? th_shortage_check()
                      : runner->type->run(runner->context, rounds->order[i], pass, &run);
         th_noise_add_unreaped(rounds->noise, run.unreaped_cpu_ns);
         if (status == 0 && !rounds->progress.is_warming_up)
             take_in(rounds, entry, pass, &run);
-        release(&run);
     }
     return status;
 }
@@ -188,20 +205,15 @@ static int run_round(struct rounds *rounds) {
     int status = 0;
     for (size_t i = 0; i < runner->passes.count && status == 0; i++)
         status = run_pass(rounds, &runner->passes.each[i]);
-    json_t *benchmarks = json_object_get(runner->result, "benchmarks");
     for (size_t i = 0; i < runner->subject_count; i++) {
-        struct th_run_outcome *run = &rounds->entries[i].run;
-        if (!run->counts)
-            continue;
-        int added = th_benchmark_add_run(json_array_get(benchmarks, i),
-                                         &(struct th_benchmark_run){.round = rounds->progress.round,
-                                                                    .json_counts = run->counts,
-                                                                    .regions = run->regions,
-                                                                    .calls = run->calls});
-        status = status ?: added;
-        runner->runs_kept += added == 0;
-        release(run);
+        struct th_run *run = &rounds->entries[i].run;
+        if (run->counts.at && th_benchmark_add_run(runner->result, i, run))
+            runner->runs_kept++;
+        else if (run->counts.at)
+            status = status ?: FAIL_MEMORY();
+        *run = (struct th_run){0};
     }
+    th_arena_free(&rounds->of_round);
     return status;
 }
 
@@ -218,15 +230,18 @@ static bool has_enough(struct rounds *rounds) {
     if (round < rounds->next_look)
         return false;
     rounds->next_look = round + round / 4;
-    return th_benchmarks_are_tight(runner->result, "wall-time", runner->options.precision);
+    return th_benchmarks_are_tight(runner->result->benchmarks, "wall-time",
+                                   runner->options.precision);
 }
 
 static int run_all(struct rounds *rounds) {
     const struct th_runner *runner = rounds->runner;
     int status = 0;
     rounds->progress.is_warming_up = true;
-    while (status == 0 && rounds->progress.round++ < (uint64_t)runner->options.warmup)
+    while (status == 0 && rounds->progress.round++ < (uint64_t)runner->options.warmup) {
         status = run_pass(rounds, &runner->passes.each[0]);
+        th_arena_free(&rounds->of_round);
+    }
     rounds->progress = (struct th_progress){0};
     rounds->start_ns = th_system_ns(CLOCK_MONOTONIC);
     while (status == 0 && !has_enough(rounds)) {
@@ -247,8 +262,7 @@ static int rounds_run(struct th_runner *runner, struct th_noise_watch *noise) {
                             .next_look = ENOUGH_TO_JUDGE};
     memcpy(rounds.random, &runner->seed, sizeof rounds.random);
     int status = rounds.entries && rounds.order ? run_all(&rounds) : FAIL_MEMORY();
-    for (size_t i = 0; rounds.entries && i < count; i++)
-        json_decref(rounds.entries[i].first_translated);
+    th_arena_free(&rounds.of_all);
     free(rounds.entries);
     free(rounds.order);
     return status;
@@ -299,8 +313,20 @@ static int plan(struct th_runner *runner, const struct th_events *events,
     int status = th_passes_plan(&runner->passes, events, region_event_count, &how);
     if (status < 0)
         return status;
-    runner->result = th_document_new(NULL);
-    return runner->result ? 0 : FAIL_MEMORY();
+    if (!(runner->result = malloc(sizeof *runner->result)))
+        return FAIL_MEMORY();
+    th_result_open(runner->result, NULL);
+    return 0;
+}
+
+/* It comes first among the free events. So in a result those before it are the ones that the user
+ * named, which the brief tables always show. */
+static void leave_out_wall_time(struct th_events *events) {
+    size_t kept = 0;
+    for (size_t i = 0; i < events->count; i++)
+        if (strcmp(events->each[i].name, "wall-time") != 0)
+            events->each[kept++] = events->each[i];
+    events->count = kept;
 }
 
 int th_runner_open(struct th_runner *runner, const struct th_subject_type *type, void *context,
@@ -309,6 +335,7 @@ int th_runner_open(struct th_runner *runner, const struct th_subject_type *type,
         begin(runner, type, context, options)
             ?: th_events_add(&runner->events, runner->options.events ?: "instructions", false);
     runner->options.events = NULL;
+    leave_out_wall_time(&runner->events);
     size_t asked_count = type->runs_in_children ? runner->events.count : 0;
     return status ?: th_events_add(&runner->events, type->free_events, false)
                   ?: plan(runner, &runner->events, asked_count);
@@ -320,13 +347,49 @@ int th_runner_open_for(struct th_runner *runner, const struct th_subject_type *t
     return begin(runner, type, context, options) ?: plan(runner, events, region_event_count);
 }
 
-int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *subject) {
+int th_runner_add(struct th_runner *runner, const struct th_benchmark *subject) {
     if (MAX(runner->options.runs, 1) > MAX_RUNS / (runner->subject_count + 1))
         return FAIL(E2BIG, "a benchmark holds at most %d runs in all; ask for fewer", MAX_RUNS);
     if (!th_benchmark_add(runner->result, subject))
         return FAIL_MEMORY();
     runner->subject_count++;
     return 0;
+}
+
+static void set_conditions(struct th_arena *arena, struct th_conditions *conditions,
+                           const struct th_conditions_report *report) {
+    FOR_EACH_CPU (cpu, &report->pinned)
+        TH_APPEND(arena, conditions->cpus, (uint64_t)cpu);
+    conditions->cold = th_flag(report->is_cold);
+    conditions->realtime = th_flag(report->is_realtime);
+    conditions->pollute_bytes = report->pollute_bytes ? th_whole(report->pollute_bytes) : NO_NUMBER;
+    FOR_EACH (process, report->paused) {
+        TH_APPEND(arena, conditions->paused, (uint64_t)process->pid);
+        TH_APPEND(arena, conditions->paused_names, th_text(arena, process->name));
+        if (process->was_stopped)
+            TH_APPEND(arena, conditions->already_stopped, (uint64_t)process->pid);
+    }
+}
+
+static struct th_number if_known(double figure) {
+    return isnan(figure) ? NO_NUMBER : th_real(figure);
+}
+
+void th_result_add_conditions(struct th_result *result, const struct th_conditions_report *report) {
+    struct th_arena *arena = &result->arena;
+    FOR_EACH (warning, report->warnings)
+        th_result_warn(result, "%s", *warning);
+    if (report->has_conditions && TH_NEW(arena, result->conditions))
+        set_conditions(arena, result->conditions, report);
+    if (report->has_noise && TH_NEW(arena, result->noise))
+        *result->noise =
+            (struct th_noise){.other_cpus = if_known(report->other_cpus),
+                              .sibling_busy_share = if_known(report->sibling_busy_share),
+                              .steal_share = if_known(report->steal_share),
+                              .migrations_per_run = if_known(report->migrations_per_run),
+                              .preemptions_per_run = if_known(report->preemptions_per_run),
+                              .governor = th_text(arena, report->governor),
+                              .turbo = {report->knows_turbo, report->has_turbo}};
 }
 
 static int run_in_conditions(struct th_runner *runner) {
@@ -337,10 +400,10 @@ static int run_in_conditions(struct th_runner *runner) {
     status = rounds_run(runner, noise);
     if (runner->type->finish)
         runner->type->finish(runner->context);
-    if (runner->type->is_repeated_stat)
-        th_noise_report_load(noise, runner->result);
-    else
-        th_noise_report(noise, runner->result);
+    struct th_conditions_report report = {0};
+    (runner->type->is_repeated_stat ? th_noise_report_load : th_noise_report)(noise, &report);
+    th_result_add_conditions(runner->result, &report);
+    th_arena_free(&report.arena);
     th_noise_close(noise);
     const struct th_pass *translated = th_passes_translated(&runner->passes);
     if (status == 0 && translated && runner->type->translate_afterwards)
@@ -359,19 +422,23 @@ int th_runner_run(struct th_runner *runner) {
     tallyho_conditions_leave(runner->conditions);
     runner->conditions = NULL;
     if (status == -EINTR)
-        json_object_set_new(runner->result, "interrupted", json_true());
+        runner->result->interrupted = true;
     else if (status < 0)
-        th_document_warn(runner->result, "the %s stopped early: %s",
-                         runner->type->is_repeated_stat ? "runs" : "benchmark", cause);
-    else if (runner->options.cache_model && !json_object_get(runner->result, "cache_model"))
-        th_document_warn(runner->result,
-                         "the cache model had no effect, since no cache event was modelled");
-    int finish_status = th_benchmarks_finish(runner->result);
-    return status < 0 ? FAIL(-status, "%s", cause) : finish_status;
+        th_result_warn(runner->result, "the %s stopped early: %s",
+                       runner->type->is_repeated_stat ? "runs" : "benchmark", cause);
+    else if (runner->options.cache_model && !runner->result->cache_model)
+        th_result_warn(runner->result,
+                       "the cache model had no effect, since no cache event was modelled");
+    th_benchmarks_finish(runner->result);
+    if (status < 0)
+        return FAIL(-status, "%s", cause);
+    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
 }
 
 void th_runner_close(struct th_runner *runner) {
-    json_decref(runner->result);
+    if (runner->result)
+        th_result_close(runner->result);
+    free(runner->result);
     th_passes_free(&runner->passes);
     th_events_free(&runner->events);
     for (size_t i = 0; i < LENGTH(runner->texts); i++)

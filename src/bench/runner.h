@@ -3,30 +3,38 @@
 
 #include "bench/passes.h"
 #include "machine/conditions/noise.h"
-#include "result/benchmarks/section.h"
-
-#include <jansson.h>
+#include "result/result.h"
 
 /* ---- Merging passes ----
- * Gives the regions of a timed run the figures that another pass is there for. Their calls and
- * times stay as they are. */
+ * These give a timed run the figures that another pass is there for, as copies in `arena`. The
+ * calls and times of its regions stay as they are. */
 
-void th_pass_merge_region(const struct th_pass *pass, json_t *region, const json_t *other);
+/* Its counts, its regions and the groups of a JVM's threads. */
+void th_pass_merge_run(struct th_arena *arena, const struct th_pass *pass, struct th_run *run,
+                       const struct th_run *other);
 
-/* The same for two lists, by name. */
-void th_pass_merge_regions(const struct th_pass *pass, json_t *regions, const json_t *others);
+/* By name. */
+void th_pass_merge_regions(struct th_arena *arena, const struct th_pass *pass,
+                           struct th_regions regions, struct th_regions others);
+
+/* Either may be NULL. */
+void th_pass_merge_region(struct th_arena *arena, const struct th_pass *pass,
+                          struct th_region *region, const struct th_region *other);
+
+/* Makes each of the pass's events unavailable among `counts`. The pass may be NULL. */
+void th_pass_give_up(struct th_arena *arena, const struct th_pass *pass, struct th_figures *counts,
+                     const char *reason);
 
 /* ---- The runner ----
- * The runner behind every benchmark: warm-up, and then rounds in which each subject runs once in
+ * Warm-up, and then rounds in which each subject runs once in
  * each pass, in a random order, until there are enough. */
 
 enum { MAX_RUNS = 100000 }; /* of all subjects together */
 
-/* What one run gave. The runner takes over the JSON, even after a failure. */
+/* What one run gave. */
 struct th_run_outcome {
-    json_t *counts;  /* as th_json_counts() makes them */
-    json_t *regions; /* or NULL */
-    uint64_t calls;  /* of a function, or 0 */
+    struct th_arena *arena; /* the runner's, for `figures`; it is emptied after each round */
+    struct th_run figures;  /* without counts, the run is not kept */
     struct th_run_noise noise;
     uint64_t unreaped_cpu_ns;
 };
@@ -70,7 +78,7 @@ struct th_runner {
     tallyho_conditions *conditions; /* while it runs */
     struct th_events events;
     struct th_passes passes;
-    json_t *result;
+    struct th_result *result;
     size_t subject_count;
     uint64_t runs_kept;
     char *texts[3]; /* our copies of the options' */
@@ -86,10 +94,13 @@ int th_runner_open_for(struct th_runner *runner, const struct th_subject_type *t
                        size_t region_event_count);
 
 /* Subjects are numbered from 0. */
-int th_runner_add(struct th_runner *runner, const struct th_benchmark_subject *subject);
+int th_runner_add(struct th_runner *runner, const struct th_benchmark *subject);
 
 /* Call it once. Even after a failure, `result` has the runs so far, with their statistics. */
 int th_runner_run(struct th_runner *runner);
+
+/* Sets the result's conditions and noise, as far as the report has them, and adds its warnings. */
+void th_result_add_conditions(struct th_result *result, const struct th_conditions_report *report);
 
 /* A zeroed one is fine. */
 void th_runner_close(struct th_runner *runner);

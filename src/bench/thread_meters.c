@@ -5,7 +5,7 @@
 #include "bench/stamp.h"
 #include "count/sources/meter.h"
 #include "markers.h"
-#include "result/document.h"
+#include "result/result.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -276,7 +276,7 @@ void th_thread_meters_stop(bool is_now) {
 }
 
 /* Elapsed time and peak memory are the whole run's, so only the program has them. */
-static json_t *counts_of(size_t group) {
+static struct th_figures counts_of(struct th_arena *arena, size_t group) {
     struct th_count counts[MAX_EVENTS];
     size_t total = 0;
     for (size_t i = 0; i < meters.events.count; i++) {
@@ -294,17 +294,17 @@ static json_t *counts_of(size_t group) {
             count.note = "it leaves out a thread that ended within the run";
         counts[total++] = count;
     }
-    return th_json_counts(counts, total);
+    return th_figures_of(arena, counts, total);
 }
 
-void th_thread_meters_figures(json_t **program, json_t **groups) {
+struct th_run th_thread_meters_figures(struct th_arena *arena) {
     pthread_mutex_lock(&lock);
-    *program = counts_of(PROGRAM);
-    *groups = json_array();
+    struct th_run run = {.counts = counts_of(arena, PROGRAM)};
+    TH_RESERVE(arena, run.jvm, THREAD_GROUPS);
     for (size_t group = 0; group < THREAD_GROUPS; group++)
         if (meters.totals[group][0].sum.count.name)
-            json_array_append_new(*groups,
-                                  json_pack("{s:s, s:o}", "name", meters.groups[group].name,
-                                            "counts", counts_of(group)));
+            TH_APPEND(arena, run.jvm,
+                      {meters.groups[group].name, .counts = counts_of(arena, group)});
     pthread_mutex_unlock(&lock);
+    return run;
 }

@@ -5,8 +5,7 @@
 
 #include "base/common.h"
 #include "control.h"
-
-#include <jansson.h>
+#include "result/types.h"
 
 /* A thread belongs to the first group with a prefix of its name. */
 struct th_thread_group {
@@ -39,6 +38,5 @@ void th_thread_meters_start(void);
 /* Ends it, now or else when the last thread that it waited for left. Repeats do nothing. */
 void th_thread_meters_stop(bool is_now);
 
-/* Gives the program's counts, and a list with the "name" and "counts" of each group that has
- * threads. The caller owns both. */
-void th_thread_meters_figures(json_t **program, json_t **groups);
+/* Gives the program's counts, and in `jvm` those of each group that has threads. */
+struct th_run th_thread_meters_figures(struct th_arena *arena);

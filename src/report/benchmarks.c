@@ -21,7 +21,7 @@ struct th_label th_ratio_label(struct th_number ratio) {
 }
 
 static struct th_cell numeric_text_cell(const char *text, struct th_number value) {
-    return (struct th_cell){value, CELL_TEXT, .text = text};
+    return (struct th_cell){value, text ? CELL_TEXT : CELL_EMPTY, .text = text};
 }
 
 /* NULL if there is none, or it is a single point. */
@@ -50,21 +50,23 @@ enum th_tone th_verdict_tone(const char *verdict) {
 
 void th_put_comparison(struct th_table *table, const struct th_comparison *comparison,
                        const char *group) {
-    if (!table || !comparison || !th_view_shows(table->view, FOR_PEOPLE))
+    static const struct th_comparison none; /* its empty cells keep the columns in their place */
+    if (!table || !th_view_shows(table->view, FOR_PEOPLE))
         return;
+    comparison = comparison ?: &none;
     struct th_arena *arena = &table->view->arena;
     const char *interval = interval_text(arena, comparison);
     const char *confidence = confidence_text(arena, comparison);
     struct th_cell verdict = th_text_cell(comparison->verdict);
     verdict.tone = (uint8_t)th_verdict_tone(comparison->verdict);
     struct th_label ratio = th_ratio_label(comparison->ratio);
-    th_put(table, COLUMN("ratio", FOR_PEOPLE, .group = group),
-           numeric_text_cell(ratio.text, comparison->ratio));
+    th_put(
+        table, COLUMN("ratio", FOR_PEOPLE, .group = group),
+        numeric_text_cell(th_is_present(comparison->ratio) ? ratio.text : NULL, comparison->ratio));
     th_put(table, COLUMN("interval", IN_DETAIL, .group = group),
-           interval ? numeric_text_cell(interval, comparison->low) : (struct th_cell){0});
+           numeric_text_cell(interval, comparison->low));
     th_put(table, COLUMN("confidence", IN_DETAIL, .group = group),
-           confidence ? numeric_text_cell(confidence, comparison->confidence)
-                      : (struct th_cell){0});
+           numeric_text_cell(confidence, comparison->confidence));
     th_put(table, COLUMN("verdict", FOR_PEOPLE, .group = group), verdict);
 }
 
@@ -154,8 +156,12 @@ static enum th_media media_of(const struct th_benchmark *benchmark, const char *
     return EVERYWHERE;
 }
 
-static bool is_baseline(const struct subject *subject) {
-    return subject->all.count > 1 && subject->benchmark == subject->all.at && !subject->region;
+static const struct th_comparison *comparison_of(const struct subject *subject, const char *event) {
+    static const struct th_comparison baseline = {.verdict = "baseline"};
+    bool is_first = subject->all.count > 1 && subject->benchmark == subject->all.at;
+    return is_first && !subject->region && th_same_text(event, TIME)
+               ? &baseline
+               : TH_FIND(subject->comparison, event);
 }
 
 static bool is_of_jvm(const struct th_benchmark *benchmark) {
@@ -182,17 +188,17 @@ static void put_runs(struct th_table *table, const struct subject *subject,
     if (first)
         th_put(table, COLUMN("first run", IN_BRIEF, .is_compact = true),
                th_cell_like(first, first->value));
-    th_put(table, COLUMN("runs", IN_BRIEF), th_amount_cell(th_whole(found->runs), NULL));
+    th_put(table, COLUMN("runs", IN_BRIEF, .is_optional = true),
+           th_amount_cell(th_whole(found->runs), NULL));
 }
 
 static void add_event(struct th_table *table, const struct subject *subject, const char *name,
                       const struct th_figure *figure) {
-    static const char group[] = "Comparison";
     if (!th_table_row(table, ROW(media_of(subject->benchmark, figure->name),
                                  .depth = subject->region ? 2 : 1, .csv_name = name,
                                  .csv_section = csv_section(subject), .csv_event = figure->name)))
         return;
-    const struct th_comparison *comparison = TH_FIND(subject->comparison, figure->name);
+    const struct th_comparison *comparison = comparison_of(subject, figure->name);
     th_put(table, COLUMN("event", FOR_PEOPLE), th_text_cell(figure->name));
     th_put(table, COLUMN("median", FOR_PEOPLE, .aligns_units = true),
            th_cell_like(figure, figure->value));
@@ -200,11 +206,9 @@ static void add_event(struct th_table *table, const struct subject *subject, con
     th_put_partial(table, figure, NULL);
     put_runs(table, subject, figure);
     th_put(table, COLUMN("source", FOR_PEOPLE), th_source_cell(figure));
-    if (is_baseline(subject) && th_same_text(figure->name, TIME))
-        th_put(table, COLUMN("verdict", FOR_PEOPLE, .group = group), th_text_cell("baseline"));
+    th_put_comparison(table, comparison, "Comparison");
     if (!comparison)
         return;
-    th_put_comparison(table, comparison, group);
     put_csv_ratio(table, "-ratio", comparison->ratio, figure, comparison->verdict);
     put_csv_ratio(table, "-ratio-low", comparison->low, figure, comparison->verdict);
     put_csv_ratio(table, "-ratio-high", comparison->high, figure, comparison->verdict);
@@ -231,17 +235,10 @@ static void add_events(struct th_table *table, struct subject subject) {
 
 /* ---- A row for each benchmark ---- */
 
-static void put_columns(struct th_table *table, const struct subject *subject,
-                        struct th_figures figures) {
-    FOR_EACH (figure, figures) {
-        bool is_optional =
-            th_same_text(figure->name, "cpu-time") && !was_named(subject->benchmark, figure->name);
-        if (!th_same_text(figure->name, TIME))
-            th_put(table,
-                   COLUMN(figure->name, media_of(subject->benchmark, figure->name) & IN_BRIEF,
-                          .is_optional = is_optional),
-                   th_figure_cell(figure));
-    }
+static void put_column(struct th_table *table, const struct subject *subject,
+                       const struct th_figure *figure, bool is_optional) {
+    enum th_media shown = media_of(subject->benchmark, figure->name) & IN_BRIEF;
+    th_put(table, COLUMN(figure->name, shown, .is_optional = is_optional), th_figure_cell(figure));
 }
 
 static void add_overview_row(struct th_table *table, struct subject subject) {
@@ -250,17 +247,19 @@ static void add_overview_row(struct th_table *table, struct subject subject) {
                       ROW(subject.region ? IN_BRIEF : FOR_PEOPLE, .depth = subject.region ? 1 : 0)))
         return;
     const struct th_figure *time = TH_FIND(subject.counts, TIME);
-    th_put(
-        table, COLUMN("benchmark", FOR_PEOPLE),
-        th_text_cell(subject.region ? title_of(arena, &subject) : numbered_name(arena, &subject)));
+    th_put(table, COLUMN("benchmark", FOR_PEOPLE),
+           th_text_cell(subject.region ? subject.region->name : numbered_name(arena, &subject)));
     th_put(table, COLUMN(TIME, FOR_PEOPLE), th_figure_cell(time));
     th_put(table, COLUMN("spread", IN_BRIEF | IN_PAGE),
            th_run_spread(time, TH_FIND(subject.statistics, TIME)));
-    if (is_baseline(&subject))
-        th_put(table, COLUMN("verdict", FOR_PEOPLE), th_text_cell("baseline"));
-    th_put_comparison(table, TH_FIND(subject.comparison, TIME), NULL);
-    put_columns(table, &subject, subject.counts);
-    put_columns(table, &subject, subject.metrics);
+    th_put_comparison(table, comparison_of(&subject, TIME), NULL);
+    FOR_EACH (figure, subject.counts)
+        if (figure != time)
+            put_column(table, &subject, figure,
+                       th_same_text(figure->name, "cpu-time") &&
+                           !was_named(subject.benchmark, figure->name));
+    FOR_EACH (figure, subject.metrics)
+        put_column(table, &subject, figure, true);
 }
 
 /* `table` may be NULL. */
@@ -494,7 +493,7 @@ static struct th_comparison compare_times(struct th_benchmarks all, const struct
 static const char *mention(struct th_view *view, struct th_benchmarks all,
                            const struct th_benchmark *benchmark) {
     const char *name = th_benchmark_name(&view->arena, benchmark);
-    return th_format(&view->arena, "benchmark %td (%s)", benchmark - all.at + 1,
+    return th_format(&view->arena, "benchmark %td \"%s\"", benchmark - all.at + 1,
                      shortened(view, name, LONGEST_NAME_IN_NOTE));
 }
 

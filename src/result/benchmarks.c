@@ -94,6 +94,19 @@ struct th_runs th_runs_of_region(const struct th_runs_by_region *by_region, cons
     return index < by_region->runs.count ? by_region->runs.at[index] : (struct th_runs){0};
 }
 
+struct th_text_index th_regions_index(struct th_regions regions) {
+    struct th_text_index index = {0};
+    for (uint32_t i = 0; i < regions.count && index.count == i; i++)
+        th_text_index_enter(&index, regions.at[i].name);
+    return index;
+}
+
+struct th_region *th_regions_find(struct th_regions regions, const struct th_text_index *index,
+                                  const char *name) {
+    uint32_t place = th_text_index_find(index, name);
+    return place < regions.count ? &regions.at[place] : NULL;
+}
+
 /* ---- Comparing ---- */
 
 static bool counts_work(const struct th_figure *figure) {
@@ -409,15 +422,13 @@ static void keep_alike(struct th_figures *figures, struct th_figures events) {
 
 /* Leaves in the runs only what the medians are made of, so that anyone can work them out again. */
 static void drop_unused(struct th_benchmark *benchmark) {
-    struct th_text_index names = {0};
-    FOR_EACH (region, benchmark->regions)
-        th_text_index_enter(&names, region->name);
+    struct th_text_index names = th_regions_index(benchmark->regions);
     FOR_EACH (run, benchmark->runs) {
         keep_alike(&run->counts, benchmark->counts);
         FOR_EACH (region, run->regions) {
-            uint32_t index = th_text_index_find(&names, region->name);
-            if (index != NO_ROW)
-                keep_alike(&region->counts, benchmark->regions.at[index].counts);
+            const struct th_region *all = th_regions_find(benchmark->regions, &names, region->name);
+            if (all)
+                keep_alike(&region->counts, all->counts);
         }
     }
     th_text_index_free(&names);

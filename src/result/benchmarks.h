@@ -35,6 +35,11 @@ void th_runs_by_region_free(struct th_runs_by_region *by_region);
 /* The list is absent if no run had that region. */
 struct th_runs th_runs_of_region(const struct th_runs_by_region *by_region, const char *name);
 
+/* For finding many regions by name, in a list whose names differ. Free the index. */
+struct th_text_index th_regions_index(struct th_regions regions);
+struct th_region *th_regions_find(struct th_regions regions, const struct th_text_index *index,
+                                  const char *name);
+
 /* ---- Comparing ---- */
 
 struct th_runs_pair {

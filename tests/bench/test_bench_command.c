@@ -184,8 +184,19 @@ TEST(conditions_reach_the_command_and_the_result) {
     assert_contains(outcome.out, "stopped");
 }
 
+TEST(the_brief_table_hides_no_event_that_was_named) {
+    const char *line = "tallyho bench -r 2 -e wall-time,context-switches true";
+    const char *table = shell_expecting(0, "%s", line).err;
+    assert_int_equal(occurrences(table, "\n  ---"), 1);
+    assert_contains(table, "  wall-time  ");
+    assert_contains(table, "  context-switches  ");
+    assert_lacks(table, "page-faults");
+    assert_contains(shell_expecting(0, "%s -v", line).err, "  page-faults  ");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_brief_table_hides_no_event_that_was_named),
         cmocka_unit_test(runs_are_counted_and_the_table_goes_to_stderr),
         cmocka_unit_test(each_command_has_its_own_preparation_before_each_run),
         cmocka_unit_test(a_sweep_has_every_combination_with_names),

@@ -1,6 +1,6 @@
 /* The order of runs and the stopping rule, on subjects whose times are made up. */
 #include "bench/runner.h"
-#include "result/document.h"
+#include "support/records.h"
 #include "support/sets.h"
 #include "support/shell.h"
 
@@ -33,13 +33,15 @@ static int run_made_up(void *context, size_t subject, const struct th_pass *pass
         count.value = 1000000 + world.count_noise * world.translated_calls++;
     } else {
         world.order[world.calls++ % MOST_CALLS] = subject;
-        count = (struct th_count){"wall-time", .unit = UNIT_NS, .value = made_up_time(subject)};
+        count = (struct th_count){"wall-time", "", ORIGIN_CLOCK, UNIT_NS,
+                                  .value = made_up_time(subject)};
     }
-    run->counts = th_json_counts(&count, 1);
+    run->figures.counts = th_figures_of(run->arena, &count, 1);
     return world.calls == world.fails_at ? -EINTR : 0;
 }
 
 static struct th_runner runner;
+static json_t *saved; /* its latest result */
 
 static int run_subjects(size_t count, tallyho_bench_options options) {
     static const struct th_subject_type made_up = {.free_events = "wall-time", .run = run_made_up};
@@ -49,18 +51,20 @@ static int run_subjects(size_t count, tallyho_bench_options options) {
     assert_int_equal(th_runner_open(&runner, &made_up, NULL, &options), 0);
     runner.seed = random_below(&world.seed, UINT32_MAX);
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(th_runner_add(&runner, &(struct th_benchmark_subject){.function = "f"}),
-                         0);
+        assert_int_equal(th_runner_add(&runner, &(struct th_benchmark){.function = "f"}), 0);
     world.calls = world.translated_calls = 0;
-    return th_runner_run(&runner);
+    int status = th_runner_run(&runner);
+    json_decref(saved);
+    saved = json_of_record(&th_result_shape, runner.result);
+    return status;
 }
 
 static size_t runs_of_first(void) {
-    return json_array_size(at(runner.result, "benchmarks/0/runs"));
+    return json_array_size(at(saved, "benchmarks/0/runs"));
 }
 
 static const char *verdict(void) {
-    return text_at(runner.result, "benchmarks/1/comparison/wall-time/verdict");
+    return text_at(saved, "benchmarks/1/comparison/wall-time/verdict");
 }
 
 TEST(each_round_has_each_subject_once_and_all_orders_are_alike) {
@@ -90,10 +94,10 @@ TEST(warm_up_runs_are_not_kept) {
 TEST(translated_runs_are_few_unless_their_counts_vary) {
     world = (struct world){.seed = 3};
     assert_int_equal(run_subjects(1, (tallyho_bench_options){.runs = 20}), 0);
-    assert_int_equal(number_at(runner.result, "benchmarks/0/statistics/instructions/runs"), 3);
+    assert_int_equal(number_at(saved, "benchmarks/0/statistics/instructions/runs"), 3);
     world.count_noise = 1000;
     assert_int_equal(run_subjects(1, (tallyho_bench_options){.runs = 20}), 0);
-    assert_int_equal(number_at(runner.result, "benchmarks/0/statistics/instructions/runs"), 10);
+    assert_int_equal(number_at(saved, "benchmarks/0/statistics/instructions/runs"), 10);
     assert_int_equal(runs_of_first(), 20);
 }
 
@@ -105,8 +109,8 @@ TEST(it_stops_when_the_estimate_is_tight_or_the_budget_ends) {
     world.noise = 0.02;
     assert_int_equal(run_subjects(2, (tallyho_bench_options){.budget_ns = hour}), 0);
     assert_true(runs_of_first() > 10);
-    assert_true(number_at(runner.result, "benchmarks/1/comparison/wall-time/high") <
-                1.025 * number_at(runner.result, "benchmarks/1/comparison/wall-time/low"));
+    assert_true(number_at(saved, "benchmarks/1/comparison/wall-time/high") <
+                1.025 * number_at(saved, "benchmarks/1/comparison/wall-time/low"));
     assert_int_equal(run_subjects(2, (tallyho_bench_options){.budget_ns = 1}), 0);
     assert_int_equal(runs_of_first(), 2);
 }
@@ -131,14 +135,15 @@ TEST(stopping_early_raises_few_false_alarms_and_misses_no_real_difference) {
 TEST(an_interruption_keeps_the_runs_so_far) {
     world = (struct world){.seed = 6, .fails_at = 8};
     assert_int_equal(run_subjects(2, (tallyho_bench_options){.runs = 9, .warmup = -1}), -EINTR);
-    assert_int_equal(runs_of_first() + json_array_size(at(runner.result, "benchmarks/1/runs")), 7);
-    assert_true(json_is_true(at(runner.result, "interrupted")));
-    assert_int_equal(number_at(runner.result, "benchmarks/1/counts/wall-time/value"), 1000000);
+    assert_int_equal(runs_of_first() + json_array_size(at(saved, "benchmarks/1/runs")), 7);
+    assert_true(json_is_true(at(saved, "interrupted")));
+    assert_int_equal(number_at(saved, "benchmarks/1/counts/wall-time/value"), 1000000);
 }
 
 static int close_runner(void **state) {
     (void)state;
     th_runner_close(&runner);
+    json_decref(saved);
     return 0;
 }
 

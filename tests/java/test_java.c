@@ -15,12 +15,11 @@ static void assert_log(const char *expected) {
 
 TEST(runs_share_a_jvm_and_each_is_shown) {
     need_java();
-    struct outcome outcome = shell_expecting(
-        0,
-        "tallyho java -r 3 -w 1 --cold --show-output --prepare 'sh -c \"printf p >>log\"'" SUBJECT
-        "count");
+    struct outcome outcome =
+        shell_expecting(0, "tallyho java -v -r 3 -w 1 --cold --show-output --prepare 'sh -c "
+                           "\"printf p >>log\"'" SUBJECT "count");
     assert_string_equal(outcome.out, "");
-    assert_contains(squeezed(outcome.err), "run wall-time ticks");
+    assert_contains(squeezed(outcome.err), "run wall-time ");
     assert_contains(outcome.err, "the JVM's own threads");
     assert_log("p1/1 p2/1 p3/1 p4/1 ");
     assert_int_equal(runs_saved(), 3);
@@ -32,7 +31,10 @@ TEST(runs_share_a_jvm_and_each_is_shown) {
         assert_contains(text_at(instructions, "reason"), "translation is turned off, and ");
     else
         assert_string_equal(text_at(instructions, "source"), "hardware");
-    assert_contains(shell_expecting(0, "tallyho report out.json").out, "each run");
+    assert_contains(shell_expecting(0, "tallyho report -v out.json").out, "each run");
+    const char *brief = shell_expecting(0, "tallyho report out.json").out;
+    assert_int_equal(occurrences(brief, "\n  ---"), 1);
+    assert_contains(squeezed(brief), " first run runs source\n");
 }
 
 TEST(the_jvm_is_pinned_from_its_start) {
@@ -130,7 +132,7 @@ TEST(a_virtual_thread_is_counted_and_may_exit) {
 
 TEST(catching_every_exit_does_not_hang) {
     need_java();
-    struct outcome outcome = shell("tallyho java -r 2" SUBJECT "swallow");
+    struct outcome outcome = shell("tallyho java -v -r 2" SUBJECT "swallow");
     /* Whether an error that is thrown into the loop lands outside its handlers is up to the JVM. */
     assert_contains(outcome.err, outcome.status == 0 ? "each run" : "goes on after System.exit");
 }
@@ -169,6 +171,20 @@ TEST(streams_start_afresh_though_closed) {
     assert_log("6 6 6 ");
 }
 
+/* In place of a JVM, a program that shows which signals it ignores. SIGCHLD is bit 16. */
+TEST(the_jvm_inherits_an_ignored_sigchld) {
+    need_java();
+    shell_expecting(0, "mkdir -p fake; echo '#!/usr/bin/env -S grep -sh ^SigIgn /proc/self/status "
+                       "--' >fake/java; chmod +x fake/java");
+    for (int is_ignored = 0; is_ignored < 2; is_ignored++) {
+        const char *out = shell("env --%s-signal=CHLD tallyho java --show-output -- fake/java Main",
+                                is_ignored ? "ignore" : "default")
+                              .out;
+        assert_contains(out, "SigIgn:");
+        assert_int_equal(strtoull(out + strlen("SigIgn:"), NULL, 16) >> 16 & 1, is_ignored);
+    }
+}
+
 TEST(mistakes_are_named) {
     need_java();
     static const struct {
@@ -205,6 +221,7 @@ int main(void) {
         cmocka_unit_test(an_exception_keeps_the_runs_so_far),
         cmocka_unit_test(so_do_a_signal_and_a_time_out),
         cmocka_unit_test(streams_start_afresh_though_closed),
+        cmocka_unit_test(the_jvm_inherits_an_ignored_sigchld),
         cmocka_unit_test(mistakes_are_named),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

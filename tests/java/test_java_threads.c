@@ -1,5 +1,6 @@
 /* The sums over threads behind `tallyho java`, without a JVM, so that sanitizers see them too. */
 #include "bench/thread_meters.h"
+#include "support/records.h"
 #include "support/samplers.h"
 #include "support/shell.h"
 #include "support/spin.h"
@@ -115,15 +116,16 @@ TEST(each_thread_counts_in_its_group_and_only_within_the_run) {
         give_turn(&standing);
         end(&new);
 
-        json_t *program, *others;
-        th_thread_meters_figures(&program, &others);
+        struct th_arena arena = {0};
+        struct th_run figures = th_thread_meters_figures(&arena);
+        json_auto_t *saved = json_of_record(&th_run_shape, &figures);
+        json_t *program = at(saved, "counts"), *others = at(saved, "jvm");
         assert_shares(program, 3);
         assert_shares(at(others, "old/counts"), 1);
         assert_true(number_at(others, "new/counts/page-faults/value") >= PAGES);
         assert_null(at(others, "old/counts/wall-time"));
         assert_null(at(others, "brief"));
-        json_decref(program);
-        json_decref(others);
+        th_arena_free(&arena);
     }
     end(&standing);
     end(&old);

@@ -2,6 +2,7 @@
 #include "machine/conditions/conditions.h"
 #include "machine/conditions/noise.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -103,7 +104,8 @@ static void pinning_lasts_until_any_thread_leaves(void **state) {
     assert_int_equal(tallyho_conditions_prepare(conditions), 0);
     assert_true(is_pinned(0));
     assert_int_equal(sched_getcpu(), last_cpu);
-    json_auto_t *json = th_conditions_json(conditions);
+    json_auto_t *description = described(conditions);
+    json_t *json = at(description, "conditions");
     json_auto_t *expected = json_pack("{s[i] sb si sb}", "cpus", last_cpu, "cold", 0,
                                       "pollute_bytes", 4096, "realtime", 0);
     assert_true(json_equal(json, expected));

@@ -1,6 +1,7 @@
 /* The watch for noise, on a made-up /proc/stat and /sys. */
 #include "machine/conditions/noise.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -60,9 +61,16 @@ static void watch(bool is_pinned) {
     assert_int_equal(th_noise_open_at(&noise, conditions, "machine"), 0);
 }
 
+static void take_report(void) {
+    struct th_conditions_report found = {0};
+    th_noise_report(noise, &found);
+    json_decref(result);
+    result = json_of_report(&found);
+}
+
 static size_t report(struct ticks own, struct ticks next) {
     write_stat(10000, own, next);
-    th_noise_report(noise, result);
+    take_report();
     return json_array_size(at(result, "warnings"));
 }
 
@@ -98,7 +106,7 @@ static void our_children_are_not_other_load(void **state) {
     watch(true);
     status_of(start_child(work));
     write_stat(24, (struct ticks){24, 0}, (struct ticks){0});
-    th_noise_report(noise, result);
+    take_report();
     assert_null(at(result, "warnings"));
 }
 
@@ -114,7 +122,7 @@ static void find_the_culprit(void) {
     pid_t culprit = start_child(work_then_sleep);
     await_ready();
     write_stat(24, (struct ticks){24, 0}, (struct ticks){24, 0});
-    th_noise_report(noise, result);
+    take_report();
     const char *warning = json_string_value(at(result, "warnings/0"));
     REQUIRE(warning && strstr(warning, text_of("above all %d (test_conditions)", culprit)));
 }

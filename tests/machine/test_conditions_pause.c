@@ -2,6 +2,7 @@
 #include "machine/conditions/conditions.h"
 #include "machine/processes.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -111,7 +112,8 @@ static void one_that_was_stopped_stays_stopped(void **state) {
     pid_t other = start_sleeper("other", 0);
     kill(sleeper, SIGSTOP);
     enter(text_of("%d,%d", sleeper, other));
-    json_auto_t *json = th_conditions_json(conditions);
+    json_auto_t *description = described(conditions);
+    json_t *json = at(description, "conditions");
     leave();
     assert_int_equal(news_of(sleeper), CLD_STOPPED);
     assert_int_equal(news_of(other), CLD_CONTINUED);
@@ -123,7 +125,8 @@ static void one_that_was_stopped_stays_stopped(void **state) {
 
 static void assert_pauses(const char *list, pid_t a, pid_t b) {
     enter(list);
-    json_auto_t *json = th_conditions_json(conditions);
+    json_auto_t *description = described(conditions);
+    json_t *json = at(description, "conditions");
     assert_int_equal(json_array_size(at(json, "paused")), 2);
     assert_int_equal(state_of(a), 'T');
     assert_int_equal(state_of(b), 'T');

@@ -1,6 +1,7 @@
 /* Real-time priority comes and goes. Nothing here spins: real runaways are tried in the VM. */
 #include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -86,29 +87,29 @@ static void for_children_the_caller_stays_ordinary(void **state) {
     pid_t child = promote_sleeper(), stranger = start_sleeper("stranger", 0);
     assert_int_equal(sched_setscheduler(stranger, SCHED_RR, &(struct sched_param){1}), 0);
     assert_int_equal(sched_getscheduler(0), policy);
-    json_auto_t *json = th_conditions_json(conditions);
+    json_auto_t *description = described(conditions);
+    json_t *json = at(description, "conditions");
     assert_true(json_is_true(at(json, "realtime")));
     leave();
     assert_int_equal(sched_getscheduler(child), SCHED_OTHER);
     assert_int_equal(sched_getscheduler(stranger), SCHED_RR);
 }
 
-static bool has_warning(json_t *result) {
-    th_conditions_warn(conditions, result);
-    return at(result, "warnings/0");
+static bool has_warning(const char *part) {
+    json_auto_t *result = described(conditions);
+    const char *warning = json_string_value(at(result, "warnings/0"));
+    return warning && strstr(warning, part);
 }
 
 /* To the watchdogs, a stopped canary is a starved one. */
 static void starvation_brings_a_demotion(void **state) {
     (void)state;
     pid_t child = promote_sleeper();
-    json_auto_t *result = json_object();
-    assert_false(has_warning(result));
+    assert_false(has_warning(""));
     kill(helper(getpid(), "rt-canary"), SIGSTOP);
     assert_soon(sched_getscheduler(child) == SCHED_OTHER);
     assert_soon(sched_getscheduler(child) == SCHED_RR);
-    assert_true(has_warning(result));
-    assert_contains(text_at(result, "warnings/0"), "real-time priority was lifted");
+    assert_true(has_warning("real-time priority was lifted"));
 }
 
 static void a_killed_watchdog_fails_the_next_run(void **state) {

@@ -1,6 +1,7 @@
 /* Paused processes resume, whatever becomes of the process that paused them. */
 #include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -157,8 +158,7 @@ static void after_a_kill_at_any_moment(void **state) {
 }
 
 static bool warns_of(const char *part) {
-    json_auto_t *result = json_object();
-    th_conditions_warn(conditions, result);
+    json_auto_t *result = described(conditions);
     const char *warning = json_string_value(at(result, "warnings/0"));
     return warning && strstr(warning, part);
 }

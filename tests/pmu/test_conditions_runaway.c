@@ -1,6 +1,7 @@
 /* What only a machine of our own can take: a real-time runaway, and aiming at init. */
 #include "machine/conditions/conditions.h"
 #include "support/bystanders.h"
+#include "support/records.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
@@ -59,8 +60,7 @@ static void the_kernels_throttle_needs_no_demotion(void **state) {
     for (time_t end = time(NULL) + 5; time(NULL) < end;)
         for (volatile int turns = 0; turns < 1000000; turns++)
             continue;
-    json_auto_t *result = json_object();
-    th_conditions_warn(conditions, result);
+    json_auto_t *result = described(conditions);
     tallyho_conditions_leave(conditions);
     assert_null(at(result, "warnings"));
 }

@@ -2,8 +2,7 @@
 
 #include "base/error.h"
 #include "count/sources/meter.h"
-#include "result/document.h"
-#include "result/ending.h"
+#include "result/fields.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,8 +22,9 @@ int th_commands_fail(struct th_commands *commands, const struct th_command *comm
     if (!command->ending.signal_number)
         return FAIL(ECANCELED, "%s \"%.300s\" failed with status %d", what, text,
                     commands->failure_status);
-    return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text,
-                th_document_set_signal(commands->runner.result, command->ending.signal_number));
+    struct th_result *result = commands->runner.result;
+    result->signal = th_signal_name(&result->arena, command->ending.signal_number);
+    return FAIL(ECANCELED, "%s \"%.300s\" was ended by %s", what, text, result->signal);
 }
 
 struct job {
@@ -55,9 +55,9 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     if (ending.signal_number || (ending.status != 0 && !job->may_fail))
         return th_commands_fail(commands, &commands->children.command, job->what, job->text);
     if (ending.status != 0)
-        th_document_warn(commands->runner.result,
-                         "\"%.300s\" exited with status %d, which is ignored", job->text,
-                         ending.status);
+        th_result_warn(commands->runner.result,
+                       "\"%.300s\" exited with status %d, which is ignored", job->text,
+                       ending.status);
     return 0;
 }
 
@@ -97,19 +97,14 @@ int th_commands_open_store(struct th_commands *commands, const struct th_pass *p
     return status;
 }
 
-json_t *th_commands_read_store(struct th_commands *commands, const struct th_children *children) {
-    if (!th_host_is_used(&commands->host))
-        return NULL;
-    struct th_result typed = {0};
-    json_t *result = commands->runner.result, *warning;
-    if (th_host_finish(&commands->host, &typed, children->command.pid, children->end.ticks) < 0)
-        th_document_warn(result, "%s", tallyho_error());
-    json_t *found = th_record_to_json(&th_result_shape, &typed);
-    th_result_close(&typed);
-    size_t i;
-    json_array_foreach (json_object_get(found, "warnings"), i, warning) {
-        th_document_warn(result, "%s", json_string_value(warning));
-    }
+struct th_result th_commands_read_store(struct th_commands *commands,
+                                        const struct th_children *children) {
+    struct th_result found = {0};
+    if (th_host_is_used(&commands->host) &&
+        th_host_finish(&commands->host, &found, children->command.pid, children->end.ticks) < 0)
+        th_result_warn(commands->runner.result, "%s", tallyho_error());
+    FOR_EACH (warning, found.warnings)
+        th_result_warn(commands->runner.result, "%s", *warning);
     return found;
 }
 
@@ -121,21 +116,25 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_stamp_put(children->outcome.start, events, layout, first);
     th_stamp_put(children->end, events, layout, last);
     th_words_subtract(layout, last, last, first);
-    json_auto_t *found = th_commands_read_store(commands, children);
-    run->regions = json_incref(json_object_get(found, "regions"));
+    struct th_result found = th_commands_read_store(commands, children);
+    const struct th_run *copy =
+        th_record_copy(run->arena, &th_run_shape, &(struct th_run){.regions = found.regions});
+    th_result_close(&found);
+    if (copy)
+        run->figures = *copy;
     struct th_count counts[MAX_EVENTS];
     th_layout_counts(layout, last, counts);
     th_counts_withhold(counts, layout->event_count);
-    run->counts = th_json_counts(counts, layout->event_count);
+    run->figures.counts = th_figures_of(run->arena, counts, layout->event_count);
     run->noise = (struct th_run_noise){
         children->end.ns - children->outcome.start.ns,
         (uint64_t)(command->reaped.ru_nivcsw - command->before_exec.ru_nivcsw),
         children->migrations};
     run->unreaped_cpu_ns = command->unreaped_cpu_ns;
-    th_document_set_model(commands->runner.result, &layout->geometry);
+    th_result_set_model(commands->runner.result, &layout->geometry);
     if (th_children_left_others(children))
-        th_document_warn(commands->runner.result,
-                         "a command left processes running, which may have slowed later runs");
+        th_result_warn(commands->runner.result,
+                       "a command left processes running, which may have slowed later runs");
 }
 
 static int run_metered(struct th_commands *commands, const struct th_meter *meter,
@@ -223,7 +222,7 @@ const struct th_subject_type th_command_subjects = {
 };
 
 int th_commands_add(struct th_commands *commands, struct th_timed_command command,
-                    struct th_benchmark_subject subject) {
+                    struct th_benchmark subject) {
     struct th_timed_command *each = reallocarray(commands->each, commands->count + 1, sizeof *each);
     if (!each) {
         th_timed_command_free(&command);
@@ -231,23 +230,23 @@ int th_commands_add(struct th_commands *commands, struct th_timed_command comman
     }
     each[commands->count++] = command;
     commands->each = each;
-    subject.command = command.words.each;
+    subject.command =
+        (struct th_texts){(void *)command.words.each, .count = (uint32_t)command.words.count};
     return th_runner_add(&commands->runner, &subject);
 }
 
-void th_commands_settle_addresses(struct th_commands *commands) {
+static void settle_addresses(struct th_commands *commands) {
     struct th_command_settings *settings = &commands->settings;
     bool translates = th_passes_translated(&commands->runner.passes);
     if ((settings->fixes_native_addresses ||
          (settings->fixes_translated_addresses && translates)) &&
         !th_exec_fix_addresses()) {
         settings->fixes_native_addresses = settings->fixes_translated_addresses = false;
-        th_document_warn(commands->runner.result,
-                         "a seccomp filter, such as Docker's default one, denies turning address "
-                         "randomisation off, so counts may differ a little between runs");
+        th_result_warn(commands->runner.result,
+                       "a seccomp filter, such as Docker's default one, denies turning address "
+                       "randomisation off, so counts may differ a little between runs");
     }
-    json_object_set_new(commands->runner.result, "aslr",
-                        json_boolean(!settings->fixes_native_addresses));
+    commands->runner.result->aslr = th_flag(!settings->fixes_native_addresses);
 }
 
 /* One command that lacks its quotes looks like several, none of which should run. A preparation
@@ -262,11 +261,10 @@ static int check_programs(struct th_commands *commands) {
 }
 
 int th_commands_run(struct th_commands *commands) {
-    th_commands_settle_addresses(commands);
+    settle_addresses(commands);
     int status = check_programs(commands) ?: th_runner_run(&commands->runner);
     if (commands->failure_status)
-        json_object_set_new(commands->runner.result, "exit_status",
-                            json_integer(commands->failure_status));
+        commands->runner.result->exit_status = th_number(commands->failure_status);
     return status;
 }
 

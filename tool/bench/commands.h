@@ -43,13 +43,12 @@ extern const struct th_subject_type th_command_subjects;
 
 /* Takes over `command`. `subject` need not have its words. */
 int th_commands_add(struct th_commands *commands, struct th_timed_command command,
-                    struct th_benchmark_subject subject);
+                    struct th_benchmark subject);
 
 /* As th_runner_run(). */
 int th_commands_run(struct th_commands *commands);
 
-/* The next six are for other kinds of subject that start commands. */
-void th_commands_settle_addresses(struct th_commands *commands);
+/* The next five are for other kinds of subject that start commands. */
 
 /* Runs its preparation, if it has one. */
 int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command);
@@ -60,8 +59,10 @@ struct th_launch th_commands_launch(const struct th_commands *commands, char *co
 /* Offers a shared store to the regions of the next command. */
 int th_commands_open_store(struct th_commands *commands, const struct th_pass *pass);
 
-/* Once the child has ended: a new object with the sections of its regions, or NULL without any. */
-json_t *th_commands_read_store(struct th_commands *commands, const struct th_children *children);
+/* Once the child has ended: a result with only the sections of its regions, if it had any, for the
+ * caller to close. Warnings go to the runner's. */
+struct th_result th_commands_read_store(struct th_commands *commands,
+                                        const struct th_children *children);
 
 /* Fails with the way that a command ended. */
 int th_commands_fail(struct th_commands *commands, const struct th_command *command,

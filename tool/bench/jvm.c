@@ -1,13 +1,15 @@
 #include "bench/jvm.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "bench/channel.h"
 #include "bench/runner.h"
-#include "result/document.h"
+#include "json/read.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -28,7 +30,7 @@ static const char *name_of(const struct th_jvm *jvm) {
 
 static bool end_machine(struct th_jvm *jvm) {
     jvm->is_running = false;
-    th_channel_send(jvm->channel, json_object());
+    th_channel_ask(jvm->channel, NULL);
     return th_children_end(&jvm->machine, jvm->patience_ns);
 }
 
@@ -64,7 +66,22 @@ static void set_patience(struct th_jvm *jvm, int status) {
     jvm->patience_ns = status == 0 ? hooks_ns : status == -EINTR ? NS_PER_SECOND : 0;
 }
 
-static int hear(struct th_jvm *jvm, bool has_found_main, json_t **reply) {
+static int read_reply(int channel, struct th_arena *arena, struct th_jvm_reply *reply) {
+    size_t length;
+    char *text = th_channel_receive(channel, &length);
+    FILE *stream = text ? th_needed(fmemopen(text, length, "r")) : NULL;
+    bool is_whole = stream && th_json_read(stream, arena, &th_jvm_reply_shape, reply) == 0;
+    if (stream)
+        fclose(stream);
+    free(text);
+    if (th_shortage() == ENOMEM)
+        return th_shortage_check();
+    return is_whole ? 0 : FAIL(EPROTO, "the JVM's reply is damaged");
+}
+
+/* `reply` must be zeroed. */
+static int hear(struct th_jvm *jvm, bool has_found_main, struct th_arena *arena,
+                struct th_jvm_reply *reply) {
     uint64_t timeout_ns = stretched(jvm, jvm->commands.settings.timeout_ns);
     timeout_ns = has_found_main || !timeout_ns ? timeout_ns : MAX(timeout_ns, START_NS);
     int status = th_children_await_input(&jvm->machine, jvm->channel, timeout_ns);
@@ -76,14 +93,13 @@ static int hear(struct th_jvm *jvm, bool has_found_main, json_t **reply) {
         return FAIL(ETIMEDOUT, "%s was ended at its time-out of %g s", name_of(jvm),
                     (double)timeout_ns / 1e9);
     }
+    status = status ?: read_reply(jvm->channel, arena, reply);
     if (status < 0)
         return status;
-    if (!(*reply = th_channel_receive(jvm->channel)))
-        return FAIL(EPROTO, "the JVM's reply is damaged");
-    const char *error = th_json_get_text(*reply, "error");
-    if (*error)
-        jvm->commands.failure_status = STATUS_OWN_FAILURE;
-    return *error ? FAIL(ECANCELED, "%s", error) : 0;
+    if (!reply->error)
+        return reply->run || !has_found_main ? 0 : FAIL(EPROTO, "the JVM's reply has no figures");
+    jvm->commands.failure_status = STATUS_OWN_FAILURE;
+    return FAIL(ECANCELED, "%s", reply->error);
 }
 
 /* The agent counts each thread, but only we can tell that none has left translation. A reading
@@ -131,8 +147,8 @@ static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
     th_children_start(&jvm->machine);
     th_meter_launch(&jvm->translation);
     jvm->is_running = true;
-    json_auto_t *greeting = NULL;
-    return hear(jvm, false, &greeting) ?: check_translation(jvm);
+    return hear(jvm, false, &commands->runner.result->arena, &(struct th_jvm_reply){0})
+               ?: check_translation(jvm);
 }
 
 static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
@@ -152,21 +168,24 @@ static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
     return FAIL(ECHILD, "%s ended between two runs", name_of(jvm));
 }
 
-static json_t *request_for(const struct th_jvm *jvm, const struct th_pass *pass) {
+static bool ask_for_run(const struct th_jvm *jvm, const struct th_pass *pass) {
     const tallyho_conditions_options *conditions = &jvm->commands.runner.wanted_conditions;
-    struct th_pass_list list;
-    th_pass_list(pass, pass->events.count, &list);
-    return json_pack(
-        "{s:s, s:b, s:b, s:o, s:b, s:b, s:o}", "events", list.text, "fresh_loader",
-        jvm->has_fresh_loaders, "empties_output", jvm->commands.settings.output != NULL,
-        "unwind_ns", th_json_number(stretched(jvm, UNWIND_NS)), "translated", jvm->is_translated,
-        "cold", conditions->cold, "pollute_bytes", th_json_number(conditions->pollute_bytes));
+    struct th_jvm_request
+        request; /* its long text is not cleared, which would disturb the caches */
+    memset(&request, 0, offsetof(struct th_jvm_request, events));
+    request.unwind_ns = stretched(jvm, UNWIND_NS);
+    request.pollute_bytes = conditions->pollute_bytes;
+    request.is_translated = jvm->is_translated;
+    request.is_cold = conditions->cold;
+    request.has_fresh_loader = jvm->has_fresh_loaders;
+    request.empties_output = jvm->commands.settings.output;
+    th_pass_list(pass, pass->events.count, &request.events);
+    return th_channel_ask(jvm->channel, &request);
 }
 
-static int judge(struct th_jvm *jvm, const json_t *reply) {
-    json_t *result = jvm->commands.runner.result;
-    int status = (int)json_integer_value(json_object_get(reply, "status"));
-    bool has_thrown = json_is_true(json_object_get(reply, "threw"));
+static int judge(struct th_jvm *jvm, const struct th_jvm_reply *reply) {
+    struct th_result *result = jvm->commands.runner.result;
+    int status = (int)th_real_of(reply->status);
     const char *advice =
         jvm->is_translated ? " of the translated JVM; if the program cannot be run again in a "
                              "second JVM, add --prepare or --translate never"
@@ -174,49 +193,50 @@ static int judge(struct th_jvm *jvm, const json_t *reply) {
             ? "; if static fields from an earlier run are the cause, add --fresh-loader"
             : "";
     jvm->runs_done++;
-    if (has_thrown || (status != 0 && !jvm->commands.settings.ignores_failure)) {
+    if (reply->threw || (status != 0 && !jvm->commands.settings.ignores_failure)) {
         jvm->commands.failure_status = (status & 0xff) ?: 1;
-        return has_thrown
+        return reply->threw
                    ? FAIL(ECANCELED, "main threw an exception in run %" PRIu64 "%s", jvm->runs_done,
                           advice)
                    : FAIL(ECANCELED, "the program exited with status %d in run %" PRIu64 "%s",
                           status, jvm->runs_done, advice);
     }
     if (status != 0)
-        th_document_warn(result, "the program exited with status %d, which is ignored", status);
-    if (json_is_true(json_object_get(reply, "others_threw")))
-        th_document_warn(
+        th_result_warn(result, "the program exited with status %d, which is ignored", status);
+    if (reply->others_threw)
+        th_result_warn(
             result, "an exception ended one of the program's threads; --show-output has its trace");
     return 0;
 }
 
 /* Has main called once for the pass, after any preparation, and starts a JVM for that kind of pass
- * if none is running. The caller owns the reply, even after a failure. Fails with -EOPNOTSUPP if
+ * if none is running. Fails with -EOPNOTSUPP if
  * the pass is the translated one, and the JVM is not wholly under translation.
  * Under translation the agent sweeps the modelled caches, and the real ones do not matter. */
-static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, json_t **reply) {
+static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct th_arena *arena,
+                         struct th_jvm_reply *reply) {
     int status = prepare(jvm, pass);
     if (status == 0 && !jvm->is_translated)
         status = tallyho_conditions_prepare(jvm->commands.runner.conditions);
     if (status < 0)
         return status;
-    if (!th_channel_send(jvm->channel, request_for(jvm, pass)))
+    if (!ask_for_run(jvm, pass))
         return th_fail_errno("cannot ask the JVM for a run");
-    return hear(jvm, true, reply) ?: judge(jvm, *reply) ?: check_translation(jvm);
+    return hear(jvm, true, arena, reply) ?: judge(jvm, reply) ?: check_translation(jvm);
 }
 
 /* Ends the JVM, if one is running, after its shutdown hooks. Leaves the error's text as it is.
  * Returns what th_commands_read_store() does. */
-static json_t *jvm_end(struct th_jvm *jvm) {
+static struct th_result jvm_end(struct th_jvm *jvm) {
     char cause[1024];
     snprintf(cause, sizeof cause, "%s", tallyho_error());
     if (jvm->is_running && !end_machine(jvm) && jvm->patience_ns >= HOOKS_NS) {
         jvm->has_endless_hooks = true;
-        th_document_warn(jvm->commands.runner.result,
-                         "the JVM was killed before the program's shutdown hooks had ended");
+        th_result_warn(jvm->commands.runner.result,
+                       "the JVM was killed before the program's shutdown hooks had ended");
     }
     th_meter_close(&jvm->translation);
-    json_t *found = th_commands_read_store(&jvm->commands, &jvm->machine);
+    struct th_result found = th_commands_read_store(&jvm->commands, &jvm->machine);
     th_error_set("%s", cause);
     return found;
 }
@@ -225,12 +245,15 @@ static json_t *jvm_end(struct th_jvm *jvm) {
 
 /* Only the JVM's launcher gets the channel, and both get the signals as we did. */
 int th_jvm_open(struct th_jvm *jvm) {
-    *jvm = (struct th_jvm){.last = &jvm->machine, .own_threads = json_array()};
+    *jvm = (struct th_jvm){.last = &jvm->machine};
     int ends[2] = {-1, -1};
     sigset_t mask;
+    struct sigaction on_child;
     sigprocmask(SIG_BLOCK, NULL, &mask);
+    sigaction(SIGCHLD, NULL, &on_child);
     int status = th_children_open(&jvm->commands.children);
     sigprocmask(SIG_SETMASK, &mask, NULL);
+    sigaction(SIGCHLD, &on_child, NULL);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
         fcntl(ends[1], F_SETFD, 0) != 0)
         status = th_fail_errno("cannot make a channel to the JVM");
@@ -239,70 +262,50 @@ int th_jvm_open(struct th_jvm *jvm) {
     return th_children_open(&jvm->machine) ?: status;
 }
 
-static json_t *runs_of(const struct th_jvm *jvm) {
-    const json_t *benchmarks = json_object_get(jvm->commands.runner.result, "benchmarks");
-    return json_object_get(json_array_get(benchmarks, 0), "runs");
-}
-
-/* Adds a later pass's events to the groups of a timed run. */
-static void add_to_groups(json_t *kept, const json_t *groups) {
-    for (size_t i = 0; i < json_array_size(kept); i++) {
-        for (size_t j = 0; j < json_array_size(groups); j++) {
-            json_t *to = json_array_get(kept, i), *from = json_array_get(groups, j);
-            if (json_equal(json_object_get(from, "name"), json_object_get(to, "name")))
-                json_object_update(json_object_get(to, "counts"), json_object_get(from, "counts"));
-        }
-    }
-}
-
-static void set_unavailable(json_t *counts, const struct th_pass *pass, const char *reason) {
-    for (size_t i = 0; pass && i < pass->events.count; i++) {
-        const struct th_event *event = &pass->events.each[i];
-        struct th_count count = {event->name, reason, ORIGIN_UNAVAILABLE, .unit = event->unit};
-        json_object_set_new(counts, event->name, th_json_count(&count));
-    }
+static struct th_runs runs_of(const struct th_jvm *jvm) {
+    return jvm->commands.runner.result->benchmarks.at[0].runs;
 }
 
 static int run_main(void *context, size_t subject, const struct th_pass *pass,
                     struct th_run_outcome *run) {
     (void)subject;
     struct th_jvm *jvm = context;
-    json_auto_t *reply = NULL;
-    int status = jvm_call_main(jvm, pass, &reply);
+    struct th_jvm_reply reply = {0};
+    int status = jvm_call_main(jvm, pass, run->arena, &reply);
     if (status < 0)
         return status;
-    run->counts = json_incref(json_object_get(reply, "counts"));
-    set_unavailable(run->counts, th_passes_translated(&jvm->commands.runner.passes),
-                    "the benchmark stopped before the translated runs");
+    run->figures = *reply.run;
+    th_pass_give_up(run->arena, th_passes_translated(&jvm->commands.runner.passes),
+                    &run->figures.counts, "the benchmark stopped before the translated runs");
     /* The JVM's own threads preempt the program's, so that would be no sign of other load. */
-    run->noise =
-        (struct th_run_noise){th_json_get_whole(json_object_get(run->counts, "wall-time"), "value"),
-                              TALLYHO_UNAVAILABLE, TALLYHO_UNAVAILABLE};
-    jvm->runs_leaving_threads += json_is_true(json_object_get(reply, "threads_left"));
-    json_t *groups = json_object_get(reply, "jvm");
-    if (pass->kind == PASS_TIMED)
-        json_array_append(jvm->own_threads, groups);
-    else
-        add_to_groups(json_array_get(jvm->own_threads, json_array_size(jvm->own_threads) - 1),
-                      groups);
+    run->noise = (struct th_run_noise){th_whole_of(th_value_in(run->figures.counts, "wall-time")),
+                                       TALLYHO_UNAVAILABLE, TALLYHO_UNAVAILABLE};
+    jvm->runs_leaving_threads += reply.threads_left;
     return 0;
 }
 
 static void finish(void *context) {
     struct th_jvm *jvm = context;
-    json_t *result = jvm->commands.runner.result;
-    json_auto_t *found = jvm_end(jvm);
-    json_object_del(found, "warnings");
-    json_object_update(result, found);
+    struct th_result *result = jvm->commands.runner.result, found = jvm_end(jvm);
+    const struct th_result *copy = th_record_copy(&result->arena, &th_result_shape, &found);
+    th_result_close(&found);
+    if (copy) {
+        result->regions = copy->regions;
+        result->regions_total = copy->regions_total;
+        result->probe_cost = copy->probe_cost;
+        result->timeline = copy->timeline;
+        result->cache_model = copy->cache_model;
+    }
     /* A pool that grows now and then is no leak. */
     if (jvm->runs_leaving_threads > MAX(1, jvm->runs_done / 2))
-        th_document_warn(result,
-                         "the runs left threads behind, and any work of those counts in later "
-                         "runs; have main end them, or use `tallyho bench`");
+        th_result_warn(result,
+                       "the runs left threads behind, and any work of those counts in later "
+                       "runs; have main end them, or use `tallyho bench`");
 }
 
-/* Calls main as often as the timed JVM did, and keeps the replies of the calls that were timed. */
-static int repeat_runs(struct th_jvm *jvm, const struct th_pass *pass, json_t *replies) {
+/* Calls main as often as the timed JVM did, and keeps the figures of the calls that were timed. */
+static int repeat_runs(struct th_jvm *jvm, const struct th_pass *pass, struct th_arena *arena,
+                       struct th_runs *runs) {
     const struct th_runner *runner = &jvm->commands.runner;
     uint64_t warmup = (uint64_t)runner->options.warmup, total = jvm->runs_done;
     uint64_t calls_in_round = (total - warmup) / runner->runs_kept;
@@ -311,57 +314,52 @@ static int repeat_runs(struct th_jvm *jvm, const struct th_pass *pass, json_t *r
         if (runner->show_progress)
             runner->show_progress((struct th_progress){
                 .is_translating = true, .round = call + 1, .share = (double)call / (double)total});
-        json_auto_t *reply = NULL;
-        status = jvm_call_main(jvm, pass, &reply);
+        struct th_jvm_reply reply = {0};
+        status = jvm_call_main(jvm, pass, arena, &reply);
         if (status == 0 && call >= warmup && (call - warmup) % calls_in_round == 0)
-            json_array_append(replies, reply);
+            TH_APPEND(arena, *runs, *reply.run);
     }
     return status;
 }
 
-static void keep_counts(struct th_jvm *jvm, const json_t *replies) {
-    const struct th_runner *runner = &jvm->commands.runner;
-    json_t *runs = runs_of(jvm), *reply;
-    size_t i, count = json_array_size(replies);
-    json_array_foreach (replies, i, reply) {
-        json_object_update(json_object_get(json_array_get(runs, i), "counts"),
-                           json_object_get(reply, "counts"));
-        add_to_groups(json_array_get(jvm->own_threads, (size_t)runner->options.warmup + i),
-                      json_object_get(reply, "jvm"));
-    }
-    if (count > 0)
-        th_document_set_model(runner->result, &jvm->translation.layout->geometry);
-    if (count > 0 && count < json_array_size(runs))
-        th_document_warn(runner->result,
-                         "the translated counts are of only the first %zu of the %zu runs", count,
-                         json_array_size(runs));
+static void keep_counts(struct th_jvm *jvm, const struct th_pass *pass, struct th_runs translated) {
+    struct th_result *result = jvm->commands.runner.result;
+    struct th_runs runs = runs_of(jvm);
+    for (size_t i = 0; i < MIN(translated.count, runs.count); i++)
+        th_pass_merge_run(&result->arena, pass, &runs.at[i], &translated.at[i]);
+    if (translated.count > 0)
+        th_result_set_model(result, &jvm->translation.layout->geometry);
+    if (translated.count > 0 && translated.count < runs.count)
+        th_result_warn(result, "the translated counts are of only the first %u of the %u runs",
+                       translated.count, runs.count);
 }
 
 /* The first runs are unlike the rest, so none keeps its counts when a later one loses them. */
 static void give_up_counts(const struct th_jvm *jvm, const struct th_pass *pass) {
-    json_t *runs = runs_of(jvm);
-    for (size_t i = 0; i < json_array_size(runs); i++)
-        set_unavailable(json_object_get(json_array_get(runs, i), "counts"), pass, tallyho_error());
+    struct th_runs runs = runs_of(jvm);
+    FOR_EACH (run, runs)
+        th_pass_give_up(&jvm->commands.runner.result->arena, pass, &run->counts, tallyho_error());
 }
 
 /* The second JVM starts when the first has gone. Between the timed runs it would empty their caches
  * and give their compilers time, and the two could want the same ports and locks. */
 static int translate_runs(void *context, const struct th_pass *pass) {
     struct th_jvm *jvm = context;
-    json_t *result = jvm->commands.runner.result;
-    json_auto_t *replies = json_array();
-    int status = repeat_runs(jvm, pass, replies);
+    struct th_result *result = jvm->commands.runner.result;
+    struct th_arena scratch = {0};
+    struct th_runs translated = {0};
+    int status = repeat_runs(jvm, pass, &scratch, &translated);
     if (status == -EOPNOTSUPP)
         give_up_counts(jvm, pass);
     else
-        keep_counts(jvm, replies);
-    json_auto_t *found = jvm_end(jvm);
+        keep_counts(jvm, pass, translated);
+    th_arena_free(&scratch);
+    struct th_result found = jvm_end(jvm);
     if (status == 0) {
-        th_pass_merge_regions(pass, json_object_get(result, "regions"),
-                              json_object_get(found, "regions"));
-        th_pass_merge_region(pass, json_object_get(result, "regions_total"),
-                             json_object_get(found, "regions_total"));
+        th_pass_merge_regions(&result->arena, pass, result->regions, found.regions);
+        th_pass_merge_region(&result->arena, pass, result->regions_total, found.regions_total);
     }
+    th_result_close(&found);
     return status == -EOPNOTSUPP ? 0 : status;
 }
 
@@ -374,21 +372,10 @@ const struct th_subject_type th_jvm_subject = {
 };
 
 int th_jvm_run(struct th_jvm *jvm) {
-    struct th_runner *runner = &jvm->commands.runner;
-    th_commands_settle_addresses(&jvm->commands);
-    int status = th_runner_run(runner);
-    json_t *run;
-    size_t i;
-    json_array_foreach (runs_of(jvm), i, run) {
-        json_object_set(run, "jvm",
-                        json_array_get(jvm->own_threads, (size_t)runner->options.warmup + i));
-    }
-    if (jvm->has_fresh_loaders)
-        json_object_set_new(json_object_get(runner->result, "conditions"), "fresh_loader",
-                            json_true());
-    if (jvm->commands.failure_status)
-        json_object_set_new(runner->result, "exit_status",
-                            json_integer(jvm->commands.failure_status));
+    struct th_result *result = jvm->commands.runner.result;
+    int status = th_commands_run(&jvm->commands);
+    if (jvm->has_fresh_loaders && result->conditions)
+        result->conditions->fresh_loader = th_flag(true);
     return status;
 }
 
@@ -396,7 +383,6 @@ void th_jvm_close(struct th_jvm *jvm) {
     th_children_close(&jvm->machine);
     th_commands_close(&jvm->commands);
     th_words_free(&jvm->words);
-    json_decref(jvm->own_threads);
     close(jvm->channel);
     close(jvm->far_end);
 }

@@ -25,7 +25,6 @@ struct th_jvm {
 
     bool has_endless_hooks;
     uint64_t runs_leaving_threads;
-    json_t *own_threads; /* for each timed run, the figures of the JVM's own */
 };
 
 extern const struct th_subject_type th_jvm_subject;

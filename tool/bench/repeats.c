@@ -3,31 +3,26 @@
 #include "base/error.h"
 #include "count/sources/meter.h"
 #include "regions/host.h"
-#include "result/document.h"
-#include "result/ending.h"
+#include "result/benchmarks.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-static json_t *benchmark_of(const struct th_repeats *repeats) {
-    return json_array_get(json_object_get(repeats->commands.runner.result, "benchmarks"), 0);
+static struct th_benchmark *benchmark_of(const struct th_repeats *repeats) {
+    return &repeats->commands.runner.result->benchmarks.at[0];
 }
 
-static uint64_t value_of(const json_t *counts, const char *event) {
-    return th_json_whole(th_json_get_in(counts, event, "value"));
+static uint64_t wall_ns_of(struct th_figures counts) {
+    return th_whole_of(th_value_in(counts, "wall-time"));
 }
 
 static void copy_regions(struct th_repeats *repeats, struct th_snapshot *snapshot) {
     const struct th_children *children = &repeats->commands.children;
-    json_t *result = repeats->commands.runner.result;
-    struct th_result typed = {0};
-    if (th_host_copy(&repeats->commands.host, snapshot, &typed, children->command.pid,
+    struct th_result *result = repeats->commands.runner.result;
+    if (th_host_copy(&repeats->commands.host, snapshot, result, children->command.pid,
                      children->end.ticks) < 0)
-        th_document_warn(result, "%s", tallyho_error());
-    FOR_EACH (warning, typed.warnings)
-        th_document_warn(result, "%s", *warning);
-    th_result_close(&typed);
+        th_result_warn(result, "%s", tallyho_error());
 }
 
 /* A timeline makes a snapshot large, so when there are many the quickest and the slowest go. */
@@ -73,15 +68,14 @@ static int run_once(struct th_repeats *repeats, const struct th_pass *pass,
 /* A run that ends in another way has done other work, as when the first one removed its input. */
 static void stop_early(struct th_repeats *repeats, struct th_run_outcome *run) {
     struct th_runner *runner = &repeats->commands.runner;
-    th_document_warn(runner->result,
-                     "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
-                     "first with %d; the figures are of the runs before it",
-                     runner->runs_kept + 1, repeats->commands.children.command.ending.status,
-                     repeats->first.status);
+    th_result_warn(runner->result,
+                   "the runs were stopped, since run %" PRIu64 " ended with status %d and the "
+                   "first with %d; the figures are of the runs before it",
+                   runner->runs_kept + 1, repeats->commands.children.command.ending.status,
+                   repeats->first.status);
     repeats->has_stopped = true;
     runner->options.runs = runner->runs_kept;
-    json_decref(run->counts);
-    run->counts = NULL;
+    run->figures = (struct th_run){0};
 }
 
 static int run_natively(void *context, size_t subject, const struct th_pass *pass,
@@ -96,7 +90,7 @@ static int run_natively(void *context, size_t subject, const struct th_pass *pas
         return 0;
     }
     repeats->least_cpu_ns = MIN(repeats->least_cpu_ns, reaped_cpu_ns(repeats));
-    keep_regions(repeats, value_of(run->counts, "wall-time"));
+    keep_regions(repeats, wall_ns_of(run->figures.counts));
     return 0;
 }
 
@@ -113,11 +107,8 @@ static void finish_native_runs(void *context) {
 
 static void give_up_counts(const struct th_repeats *repeats, const struct th_pass *pass,
                            const char *reason) {
-    for (const struct th_event *event = pass->events.each;
-         event < pass->events.each + pass->events.count; event++)
-        th_json_set(json_object_get(benchmark_of(repeats), "counts"), event->name,
-                    th_json_count(&(struct th_count){event->name, reason, ORIGIN_UNAVAILABLE,
-                                                     .unit = event->unit}));
+    th_pass_give_up(&repeats->commands.runner.result->arena, pass, &benchmark_of(repeats)->counts,
+                    reason);
 }
 
 /* Translation never speeds a program up, so a run that took far less time found less to do, as a
@@ -144,7 +135,7 @@ static const char *why_regions_unlike(struct th_repeats *repeats) {
 
 static int run_translated(void *context, const struct th_pass *pass) {
     struct th_repeats *repeats = context;
-    struct th_run_outcome run = {0};
+    struct th_run_outcome run = {.arena = &repeats->commands.runner.result->arena};
     if (repeats->has_stopped)
         return 0;
     int status = run_once(repeats, pass, &run);
@@ -156,9 +147,8 @@ static int run_translated(void *context, const struct th_pass *pass) {
     if (reason)
         give_up_counts(repeats, pass, reason);
     else if (status == 0)
-        json_object_update(json_object_get(benchmark_of(repeats), "counts"), run.counts);
-    json_decref(run.counts);
-    json_decref(run.regions);
+        FOR_EACH (figure, run.figures.counts)
+            th_figures_set(run.arena, &benchmark_of(repeats)->counts, *figure);
     return status;
 }
 
@@ -173,92 +163,84 @@ static const struct th_subject_type repeated_command = {
 /* ---- The result ---- */
 
 /* In the order in which they were asked for, and whole, as the counts of one run are. */
-static json_t *whole_counts(const json_t *medians, const struct th_events *events) {
-    json_t *counts = json_object();
-    for (const struct th_event *event = events->each; event < events->each + events->count;
-         event++) {
-        json_t *figure = json_copy(json_object_get(medians, event->name));
-        const json_t *value = json_object_get(figure, "value");
-        if (json_is_real(value))
-            json_object_set_new(figure, "value",
-                                th_json_long_amount(round(json_real_value(value))));
-        th_json_set(counts, event->name, figure);
+static struct th_figures whole_counts(struct th_arena *arena, struct th_figures medians,
+                                      const struct th_events *events) {
+    struct th_figures counts = {0};
+    TH_RESERVE(arena, counts, events->count);
+    for (size_t i = 0; i < events->count; i++) {
+        const struct th_figure *median = TH_FIND(medians, events->each[i].name);
+        if (median)
+            TH_APPEND(arena, counts, *median);
     }
+    FOR_EACH (figure, counts)
+        if (figure->value.kind == NUMBER_REAL)
+            figure->value = th_number(round(figure->value.real));
     return counts;
 }
 
 /* The regions of one run add up, which those of several would not. */
-static void add_regions(struct th_repeats *repeats, json_t *result) {
-    uint64_t median_ns = value_of(json_object_get(result, "counts"), "wall-time");
+static void add_regions(struct th_repeats *repeats, struct th_result *result) {
+    uint64_t median_ns = wall_ns_of(result->counts);
     size_t chosen = repeats->timed_count - 1;
     while (chosen > 0 && repeats->timed[chosen].wall_ns > median_ns)
         chosen--;
     struct th_snapshot *snapshot = &repeats->timed[chosen].snapshot;
     th_counted_run_join(snapshot, &repeats->counted);
-    struct th_result typed = {0};
-    th_record_from_json(&typed.arena, &th_result_shape, result, &typed);
     if (snapshot->has_stores || snapshot->is_incomplete)
-        th_regions_add_to(&typed, snapshot);
-    json_object_update_new(result, th_record_to_json(&th_result_shape, &typed));
-    th_result_close(&typed);
+        th_regions_add_to(result, snapshot);
 }
 
-static void add_region_statistics(json_t *regions, const json_t *summaries) {
-    json_auto_t *by_name = json_object();
-    json_t *region;
-    size_t i;
-    json_array_foreach (summaries, i, region)
-        json_object_set(by_name, th_json_get_text(region, "name"), region);
-    json_array_foreach (regions, i, region)
-        json_object_set(region, "statistics",
-                        th_json_get_in(by_name, th_json_get_text(region, "name"), "statistics"));
-}
-
-static void add_ending(const struct th_repeats *repeats, json_t *result) {
-    json_object_set_new(result, "exit_status", json_integer(th_repeats_exit_status(repeats)));
-    if (repeats->failed.signal_number)
-        th_document_set_signal(result, repeats->failed.signal_number);
+static void add_region_statistics(struct th_regions regions, struct th_regions summaries) {
+    struct th_text_index names = th_regions_index(summaries);
+    FOR_EACH (region, regions) {
+        const struct th_region *summary = th_regions_find(summaries, &names, region->name);
+        if (summary)
+            region->statistics = summary->statistics;
+    }
+    th_text_index_free(&names);
 }
 
 /* Moves the one benchmark's figures to the top of the result. */
 static void reshape(struct th_repeats *repeats, const struct th_events *events) {
-    json_t *result = repeats->commands.runner.result;
+    struct th_result *result = repeats->commands.runner.result;
     const struct th_pass *translated = th_passes_translated(&repeats->commands.runner.passes);
-    json_auto_t *benchmark = json_incref(benchmark_of(repeats));
+    const struct th_benchmark *benchmark = benchmark_of(repeats);
     if (translated && translated->events.count > 0 &&
-        !th_json_get_in(benchmark, "counts", translated->events.each->name))
+        !TH_FIND(benchmark->counts, translated->events.each->name))
         give_up_counts(repeats, translated,
                        "the runs were stopped before the translated one, which comes last");
-    json_object_del(result, "benchmarks");
-    add_ending(repeats, result);
-    json_object_set_new(result, "counts",
-                        whole_counts(json_object_get(benchmark, "counts"), events));
-    json_object_set(result, "metrics", json_object_get(benchmark, "metrics"));
-    json_object_set(result, "statistics", json_object_get(benchmark, "statistics"));
+    result->benchmarks = (struct th_benchmarks){0};
+    result->exit_status = th_number(th_repeats_exit_status(repeats));
+    if (repeats->failed.signal_number)
+        result->signal = th_signal_name(&result->arena, repeats->failed.signal_number);
+    result->counts = whole_counts(&result->arena, benchmark->counts, events);
+    result->metrics = benchmark->metrics;
+    result->statistics = benchmark->statistics;
+    result->runs = benchmark->runs;
     add_regions(repeats, result);
-    add_region_statistics(json_object_get(result, "regions"),
-                          json_object_get(benchmark, "regions"));
-    json_object_set(result, "runs", json_object_get(benchmark, "runs"));
-    if (th_json_is_under_translation(th_json_get_in(result, "counts", "wall-time")))
-        th_document_warn(result,
-                         "the program translated itself in every run, for counters of its own; "
-                         "for native times, start it with `env TALLYHO_TRANSLATE=never`");
+    add_region_statistics(result->regions, benchmark->regions);
+    const struct th_figure *time = TH_FIND(result->counts, "wall-time");
+    if (time && time->under_translation)
+        th_result_warn(result,
+                       "the program translated itself in every run, for counters of its own; "
+                       "for native times, start it with `env TALLYHO_TRANSLATE=never`");
     if (th_input_missed_terminal(&repeats->input))
-        th_document_warn(result,
-                         "the command read its standard input, and found it empty in every run, "
-                         "since a terminal's input cannot be repeated; redirect it from a file, a "
-                         "pipe or /dev/null");
+        th_result_warn(result,
+                       "the command read its standard input, and found it empty in every run, "
+                       "since a terminal's input cannot be repeated; redirect it from a file, a "
+                       "pipe or /dev/null");
 }
 
 static int add_command(struct th_commands *commands, char *const *words) {
+    struct th_result *result = commands->runner.result;
     struct th_timed_command command = {.text = strdup(words[0])};
     int status = command.text ? 0 : FAIL_MEMORY();
     for (; *words && status == 0; words++) {
         status = th_words_add(&command.words, strdup(*words));
-        th_json_append(commands->runner.result, "command", th_json_text(*words));
+        TH_APPEND(&result->arena, result->command, th_text(&result->arena, *words));
     }
     if (status == 0)
-        return th_commands_add(commands, command, (struct th_benchmark_subject){0});
+        return th_commands_add(commands, command, (struct th_benchmark){0});
     th_timed_command_free(&command);
     return status;
 }

@@ -3,14 +3,15 @@
 
 #include "base/error.h"
 #include "base/output.h"
-#include "bench_outcome.h"
-#include "bench_progress.h"
+#include "base/shortage.h"
 #include "cli.h"
 #include "intervals.h"
-#include "result/document.h"
+#include "machine/clock.h"
+#include "report/report.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -168,6 +169,7 @@ static const struct cli_option option_table[] = {
              "default), always or never"},
     {.like = &cache_model_option, .to = &bench_given.cache_model},
     {.like = &output_option, .to = &bench_given.output},
+    {.like = &verbose_option, .to = &bench_given.report.is_verbose},
     {0},
 };
 
@@ -229,19 +231,98 @@ void bench_options_free(struct bench_options *options) {
     free(options->paused);
 }
 
+/* ---- The progress bar */
+
+#define ERASE_LINE "\r\033[K"
+
+enum { BAR_WIDTH = 24 };
+
+static uint64_t drawn_ns; /* or 0 */
+
+/* Only between runs, and seldom, since drawing is work for the terminal too. */
+static void draw_progress(struct th_progress progress) {
+    uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC);
+    if (drawn_ns && now_ns - drawn_ns < 100 * NS_PER_MS)
+        return;
+    drawn_ns = now_ns;
+    char bar[BAR_WIDTH + 1] = "", line[128];
+    memset(bar, '#', (size_t)(progress.share * BAR_WIDTH));
+    const char *stage = progress.is_translating  ? "translated run"
+                        : progress.is_warming_up ? "warm-up"
+                                                 : "round";
+    size_t length = (size_t)snprintf(line, sizeof line, ERASE_LINE "[%-*s] %3d%%  %s %d", BAR_WIDTH,
+                                     bar, (int)(100 * progress.share), stage, (int)progress.round);
+    struct winsize window; /* a line that wraps could not be erased */
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
+        length = MIN(length, strlen(ERASE_LINE) + window.ws_col - 1);
+    th_output_send(stderr, line, length);
+}
+
+void bench_offer_progress(struct th_runner *runner) {
+    pid_t in_front = tcgetpgrp(STDERR_FILENO);
+    if (isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0 &&
+        (in_front < 0 || in_front == getpgrp()))
+        runner->show_progress = draw_progress;
+}
+
+static void clear_progress(void) {
+    if (drawn_ns)
+        th_output_send(stderr, ERASE_LINE, strlen(ERASE_LINE));
+    drawn_ns = 0;
+}
+
+/* ---- The end */
+
+/* They are passed on as they are, just as if the command had had our stderr. */
+static void show_errors(const struct th_children *children) {
+    size_t length;
+    bool is_cut;
+    char *text = th_children_errors(children, &length, &is_cut);
+    if (is_cut)
+        th_complain("the command's error output ends as follows");
+    if (length > 0 && th_output_send(stderr, text, length) == 0 && text[length - 1] != '\n')
+        th_output_send(stderr, "\n", 1);
+    free(text);
+}
+
+static int explain(const struct th_commands *commands, const struct th_children *last, int status) {
+    if (status == -EINTR) {
+        if (commands->runner.runs_kept == 0)
+            th_complain("interrupted before the end of the first run");
+        return STATUS_SIGNAL_BASE + last->interruption;
+    }
+    if (commands->failure_status)
+        show_errors(last);
+    else
+        th_shortage_note(-status);
+    return complain(commands->failure_status ?: STATUS_OWN_FAILURE);
+}
+
+/* The table comes first, so that the figures are seen even if the file cannot be written. A file
+ * is never replaced by one without runs. */
+int bench_conclude(const struct th_commands *commands, const struct th_children *last,
+                   const struct bench_options *options, int status) {
+    const struct th_runner *runner = &commands->runner;
+    clear_progress();
+    int exit_status = status < 0 ? explain(commands, last, status) : 0;
+    if (runner->runs_kept == 0)
+        return exit_status;
+    if (status == 0 || status == -EINTR) {
+        th_output_send(stderr, "\n", 1);
+        if (th_result_show(runner->result, stderr, &options->report) < 0 && !options->output)
+            return complain(STATUS_OWN_FAILURE);
+    }
+    if (options->output && th_result_save(runner->result, options->output, TALLYHO_FORMAT_JSON) < 0)
+        return complain(STATUS_OWN_FAILURE);
+    return exit_status;
+}
+
 /* ---- Running */
 
 static int check(const struct bench_options *options) {
     if (options->command_count == 0)
         return FAIL(EINVAL, "bench needs a command, as in `tallyho bench 'gzip -kf big.txt'`");
     return bench_options_check(options, options->command_count) ?: check_parameters(options);
-}
-
-static json_t *parameters_at(const struct th_sweep *sweep, size_t point) {
-    json_t *parameters = json_object();
-    for (size_t i = 0; i < sweep->count; i++)
-        th_json_set(parameters, sweep->each[i].name, th_json_text(th_sweep_value(sweep, point, i)));
-    return parameters;
 }
 
 static int fill_in(const struct bench_options *options, size_t point, const char *typed,
@@ -269,13 +350,15 @@ static int add_command(struct th_commands *commands, const struct bench_options 
                      ? th_sweep_fill(&options->sweep, point, options->names.each[index])
                      : NULL;
     bool is_disguised = options->shell || th_sweep_has_script(&command.words);
-    json_auto_t *parameters = parameters_at(&options->sweep, point);
-    status =
-        th_commands_add(commands, command,
-                        (struct th_benchmark_subject){.label = name
-                                                                   ?: is_disguised ? command.text
-                                                                                   : NULL,
-                                                      .parameters = parameters});
+    struct th_parameter values[MAX_PARAMETERS];
+    struct th_benchmark subject = {.label = name ?: is_disguised ? command.text : NULL};
+    for (size_t i = 0; i < options->sweep.count; i++)
+        values[i] = (struct th_parameter){options->sweep.each[i].name,
+                                          th_sweep_value(&options->sweep, point, i)};
+    if (options->sweep.count > 0)
+        subject.parameters =
+            (struct th_parameters){values, .count = (uint32_t)options->sweep.count};
+    status = th_commands_add(commands, command, subject);
     free(name);
     return status;
 }
@@ -296,7 +379,7 @@ static int run(struct th_commands *commands, const struct bench_options *options
         add_commands(commands, options) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!options->settings.shows_output)
-        progress_offer(runner);
+        bench_offer_progress(runner);
     return bench_conclude(commands, &commands->children, options, th_commands_run(commands));
 }
 

@@ -1,4 +1,4 @@
-/* The options of `tallyho bench`, which `tallyho java` takes too. */
+/* The options, progress bar and end of `tallyho bench`, which `tallyho java` shares. */
 #pragma once
 
 #include "bench/commands.h"
@@ -12,6 +12,7 @@ struct bench_options {
     struct th_sweep sweep;
     struct th_words names, preparations;
     struct th_geometry_text cache_model;
+    struct th_report_options report;
     enum aslr aslr;
     char *events, *paused; /* of all the options that name some */
     const char *shell;     /* or NULL */
@@ -31,3 +32,11 @@ int bench_options_parse(const struct subcommand *subcommand, int argc, char **ar
 int bench_options_check(const struct bench_options *options, size_t count);
 
 void bench_options_free(struct bench_options *options);
+
+/* Gives the runner a bar, if stderr is a terminal that can redraw one and we are in front on it. */
+void bench_offer_progress(struct th_runner *runner);
+
+/* Explains the runner's `status`, prints and saves the result, and returns the exit status. `last`
+ * has the child that failed or was interrupted, if one did. */
+int bench_conclude(const struct th_commands *commands, const struct th_children *last,
+                   const struct bench_options *options, int status);

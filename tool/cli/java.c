@@ -1,8 +1,7 @@
 /* tallyho java */
 #include "base/error.h"
+#include "bench.h"
 #include "bench/jvm.h"
-#include "bench_outcome.h"
-#include "bench_progress.h"
 #include "cli.h"
 #include "java_agent.h"
 
@@ -63,7 +62,7 @@ static int add_program(struct th_jvm *jvm, const struct bench_options *options) 
         return status;
     }
     const char *name = options->names.count ? options->names.each[0] : NULL;
-    return th_commands_add(&jvm->commands, command, (struct th_benchmark_subject){.label = name});
+    return th_commands_add(&jvm->commands, command, (struct th_benchmark){.label = name});
 }
 
 static int run(struct th_jvm *jvm, struct bench_options *options) {
@@ -76,7 +75,7 @@ static int run(struct th_jvm *jvm, struct bench_options *options) {
         add_program(jvm, options) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!options->settings.shows_output)
-        progress_offer(runner);
+        bench_offer_progress(runner);
     int status = th_jvm_run(jvm);
     return bench_conclude(&jvm->commands, jvm->last, options, status);
 }
@@ -112,8 +111,8 @@ const struct subcommand java_subcommand = {
     .summary = "run a Java program's main many times in one JVM",
     .usage = "[OPTIONS] -- [JVM OPTIONS] CLASS|-jar FILE|-m MODULE [ARGS...]",
     .about =
-        "Runs a program's main many times in one JVM, and prints each run and their statistics on\n"
-        "stderr. The JVM's compiler and collector threads are shown apart from the program's.\n"
+        "Runs a program's main many times in one JVM, and prints the runs' statistics on stderr.\n"
+        "-v adds each run, and the JVM's compiler and collector threads, which are counted apart.\n"
         "The JVM is $JAVA_HOME/bin/java or `java`, unless the first word is the path of one.\n"
         "Without a PMU, a second JVM then makes the same runs under translation, for their "
         "counts.\n",

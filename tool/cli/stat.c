@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/rank.h"
 #include "base/shortage.h"
+#include "bench/runner.h"
 #include "cli.h"
 #include "count/sources/meter.h"
 #include "intervals.h"
@@ -15,7 +16,6 @@
 #include "regions/signal_thread.h"
 #include "regions/store.h"
 #include "report/report.h"
-#include "result/document.h"
 #include "result/series.h"
 #include "stat_repeat.h"
 #include "subject.h"
@@ -176,7 +176,10 @@ static int report(struct measurement *measurement) {
         measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
-        WITH_DOCUMENT(result, th_noise_report_load(measurement->noise, document));
+        struct th_conditions_report load = {0};
+        th_noise_report_load(measurement->noise, &load);
+        th_result_add_conditions(result, &load);
+        th_arena_free(&load.arena);
     }
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(result, stderr, &options->report);

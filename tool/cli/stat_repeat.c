@@ -4,7 +4,7 @@
 #include "base/output.h"
 #include "bench/repeats.h"
 #include "cli.h"
-#include "report/legacy_tables.h"
+#include "report/report.h"
 
 static struct th_repeat_request request_of(const struct stat_options *options) {
     const struct subject_options *subject = &options->subject;
@@ -44,9 +44,9 @@ static int run(struct th_repeats *repeats, const struct stat_options *options) {
     if (runner->runs_kept == 0)
         return exit_status;
     th_output_send(stderr, "\n", 1);
-    status = th_document_show(runner->result, stderr, NULL);
+    status = th_result_show(runner->result, stderr, &options->report);
     if (options->subject.output)
-        status = th_document_save(runner->result, options->subject.output, TALLYHO_FORMAT_JSON);
+        status = th_result_save(runner->result, options->subject.output, TALLYHO_FORMAT_JSON);
     return status < 0 ? complain(STATUS_OWN_FAILURE) : exit_status;
 }
 

@@ -2,10 +2,10 @@
 #include "agent.h"
 #include "bench/channel.h"
 #include "bench/thread_meters.h"
-#include "result/document.h"
 
 #include <classfile_constants.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
 #include <unistd.h>
@@ -265,62 +265,59 @@ static bool make_program(JNIEnv *env) {
     return true;
 }
 
-static json_t *failure(JNIEnv *env, const char *text) {
+static struct th_jvm_reply failure(JNIEnv *env, const char *text) {
     streams_restore();
     if ((*env)->ExceptionCheck(env))
         (*env)->ExceptionDescribe(env);
-    return json_pack("{s:o}", "error", th_json_text(text ?: "out of memory"));
+    return (struct th_jvm_reply){.error = text ?: "out of memory"};
 }
 
 static bool flag(JNIEnv *env, const char *name) {
     return (*env)->GetBooleanField(env, program, (*env)->GetFieldID(env, program_class, name, "Z"));
 }
 
-static int plan(const json_t *request) {
-    struct th_thread_meters_run wanted = {th_json_get_text(request, "events"),
-                                          json_is_true(json_object_get(request, "translated")),
-                                          {json_is_true(json_object_get(request, "cold")),
-                                           th_json_get_whole(request, "pollute_bytes")}};
-    return th_thread_meters_plan(&wanted, groups);
-}
-
-static json_t *run(JNIEnv *env, const json_t *request) {
-    if (plan(request) < 0)
-        return failure(env, tallyho_error());
+static struct th_jvm_reply run(JNIEnv *env, const struct th_jvm_request *request,
+                               struct th_arena *arena) {
+    struct th_thread_meters_run wanted = {
+        request->events.text, request->is_translated, {request->is_cold, request->pollute_bytes}};
+    if (th_thread_meters_plan(&wanted, groups) < 0)
+        return failure(env, th_text(arena, tallyho_error()));
     streams_restore();
-    streams_rewind(json_is_true(json_object_get(request, "empties_output")));
-    jstring why = (*env)->CallObjectMethod(env, program, run_once,
-                                           json_is_true(json_object_get(request, "fresh_loader")),
-                                           (jlong)th_json_get_whole(request, "unwind_ns"));
+    streams_rewind(request->empties_output);
+    jstring why = (*env)->CallObjectMethod(env, program, run_once, request->has_fresh_loader,
+                                           (jlong)request->unwind_ns);
     if ((*env)->ExceptionCheck(env))
         return failure(env, "cannot start a run, because of the exception above");
     if (why)
         return failure(env, (*env)->GetStringUTFChars(env, why, NULL));
     exits_reset(env);
-    json_t *counts, *own_threads;
-    th_thread_meters_figures(&counts, &own_threads);
     jint status =
         (*env)->GetIntField(env, program, (*env)->GetFieldID(env, program_class, "status", "I"));
-    return json_pack("{s:i, s:b, s:b, s:b, s:o, s:o}", "status", status, "threw",
-                     flag(env, "hasThrown"), "others_threw", flag(env, "haveOthersThrown"),
-                     "threads_left", flag(env, "hasLeftThreads"), "counts", counts, "jvm",
-                     own_threads);
+    struct th_jvm_reply reply = {.status = th_number(status),
+                                 .threw = flag(env, "hasThrown"),
+                                 .others_threw = flag(env, "haveOthersThrown"),
+                                 .threads_left = flag(env, "hasLeftThreads")};
+    if (TH_NEW(arena, reply.run))
+        *reply.run = th_thread_meters_figures(arena);
+    return reply;
 }
 
 /* Makes runs until it is told to stop, and then ends the JVM. */
 static void runs_serve(JNIEnv *env, int channel, struct th_main found) {
     entry = found;
-    json_t *reply =
-        make_program(env) && exits_divert(env, on_exit_call)
-            ? json_object()
-            : failure(
-                  env,
-                  "cannot run main many times in this JVM; use one based on OpenJDK 11 or later");
-    for (json_t *request; th_channel_send(channel, reply) &&
-                          json_object_size(request = th_channel_receive(channel));) {
-        reply = run(env, request);
-        json_decref(request);
+    struct th_arena arena = {0};
+    struct th_jvm_reply reply = {0};
+    if (!make_program(env) || !exits_divert(env, on_exit_call))
+        reply = failure(
+            env, "cannot run main many times in this JVM; use one based on OpenJDK 11 or later");
+    size_t length;
+    for (void *request;
+         th_channel_reply(channel, &reply) && (request = th_channel_receive(channel, &length));
+         free(request)) {
+        th_arena_free(&arena);
+        reply = run(env, request, &arena);
     }
+    th_arena_free(&arena);
     exits_really(env);
 }
 
@@ -341,9 +338,9 @@ static bool is_main(JNIEnv *env, jmethodID method) {
 static void take_over(JNIEnv *env, jclass class, jmethodID method, va_list arguments) {
     (*th_jvmti)->SetJNIFunctionTable(th_jvmti, originals);
     if (th_method_is_of(env, method, "Lcom/sun/tools/javac/launcher/")) {
-        th_channel_send(channel, json_pack("{s:s}", "error",
-                                           "each run of a source file would compile it; compile it "
-                                           "with javac, and name its class"));
+        const char *error =
+            "each run of a source file would compile it; compile it with javac, and name its class";
+        th_channel_reply(channel, &(struct th_jvm_reply){.error = error});
         return;
     }
     char *signature;

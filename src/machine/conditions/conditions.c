@@ -7,7 +7,6 @@
 #include "machine/conditions/pause.h"
 #include "machine/conditions/realtime.h"
 #include "machine/processes.h"
-#include "result/document.h"
 
 #include <hwloc.h>
 #include <pthread.h>
@@ -346,27 +345,19 @@ int th_conditions_apply_to(const tallyho_conditions *conditions, pid_t child) {
     return conditions->realtime ? th_realtime_promote_child(conditions->realtime, child) : 0;
 }
 
-json_t *th_conditions_json(const tallyho_conditions *conditions) {
+void th_conditions_describe(const tallyho_conditions *conditions,
+                            struct th_conditions_report *report) {
     const struct th_placement *placement = &conditions->placement;
-    json_t *object = json_object();
-    if (placement->is_pinned) {
-        FOR_EACH_CPU (cpu, &placement->cpus)
-            th_json_append(object, "cpus", json_integer(cpu));
-    }
-    th_json_set(object, "cold", json_boolean(placement->is_cold));
-    if (placement->pollute_bytes)
-        th_json_set(object, "pollute_bytes", th_json_number(placement->pollute_bytes));
-    th_json_set(object, "realtime", json_boolean(conditions->realtime));
-    if (conditions->pause)
-        th_pause_describe(conditions->pause, object);
-    return object;
-}
-
-void th_conditions_warn(const tallyho_conditions *conditions, json_t *result) {
+    report->has_conditions = true;
+    report->is_cold = placement->is_cold;
+    report->is_realtime = conditions->realtime;
+    report->pollute_bytes = placement->pollute_bytes;
+    if (placement->is_pinned)
+        report->pinned = placement->cpus;
     if (conditions->realtime)
-        th_realtime_warn(conditions->realtime, result);
+        th_realtime_warn(conditions->realtime, report);
     if (conditions->pause)
-        th_pause_warn(conditions->pause, result);
+        th_pause_describe(conditions->pause, report);
 }
 
 const struct th_cpus *th_conditions_cpus(const tallyho_conditions *conditions) {

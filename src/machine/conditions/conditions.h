@@ -1,9 +1,8 @@
 /* The conditions of a benchmark: where it runs, and entering and leaving them. */
 #pragma once
 
-#include "machine/conditions/cpus.h"
+#include "machine/conditions/report.h"
 
-#include <jansson.h>
 #include <tallyho.h>
 
 /* ---- Topology ----
@@ -31,11 +30,9 @@ int th_conditions_enter_for_children(tallyho_conditions **conditions,
  * real-time priority, and otherwise none. */
 int th_conditions_apply_to(const tallyho_conditions *conditions, pid_t child);
 
-/* A new object for the result's "conditions". docs/conditions.md describes it. */
-json_t *th_conditions_json(const tallyho_conditions *conditions);
-
-/* Adds a warning to the result for each condition that did not hold all the time. */
-void th_conditions_warn(const tallyho_conditions *conditions, json_t *result);
+/* Says what they are, and warns of each that did not hold all the time. */
+void th_conditions_describe(const tallyho_conditions *conditions,
+                            struct th_conditions_report *report);
 
 /* The CPUs that a run may use, whether or not it is pinned. */
 const struct th_cpus *th_conditions_cpus(const tallyho_conditions *conditions);

@@ -5,7 +5,6 @@
 #include "base/rows.h"
 #include "machine/conditions/cpus.h"
 #include "machine/processes.h"
-#include "result/document.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -243,11 +242,11 @@ uint64_t th_noise_migrations(pid_t thread) {
     return colon ? strtoull(colon + 1, NULL, 10) : TALLYHO_UNAVAILABLE;
 }
 
-/* Sets a figure of the "noise" object, to two decimals, and returns it. */
-static double record(json_t *figures, const char *key, double part, double whole) {
+/* Sets the figure, to two decimals, unless there is no whole. Returns it unrounded, or else 0. */
+static double record(double *figure, double part, double whole) {
     if (whole <= 0)
         return 0;
-    th_json_set(figures, key, json_real(round(100 * part / whole) / 100));
+    *figure = round(100 * part / whole) / 100;
     return part / whole;
 }
 
@@ -260,94 +259,91 @@ static const char *or_realtime(const struct th_noise_watch *noise) {
 }
 
 static void warn_of_others(struct th_noise_watch *noise, double cpus, uint64_t used_ns,
-                           json_t *result) {
+                           struct th_conditions_report *report) {
     struct th_process busiest;
     char culprit[64] = "";
     if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
         snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
-    th_document_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
-                     noise->can_pause ? ", or name them to --pause" : " for steadier times");
+    TH_WARN(report, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
+            noise->can_pause ? ", or name them to --pause" : " for steadier times");
 }
 
-static void judge_others(struct th_noise_watch *noise, const struct th_load *load, json_t *figures,
-                         json_t *result) {
+static void judge_others(struct th_noise_watch *noise, const struct th_load *load,
+                         struct th_conditions_report *report) {
     const struct th_cpu_time *all = &load->of[ALL_CPUS], *ours = &load->of[RUN_CPUS];
     uint64_t anywhere = others_ns(load, ALL_CPUS), here = others_ns(load, RUN_CPUS);
-    double cpus = record(figures, "other_cpus", (double)anywhere * all->cpus, (double)all->all_ns);
+    double cpus = record(&report->other_cpus, (double)anywhere * all->cpus, (double)all->all_ns);
     if (anywhere >= LEAST_NS && cpus >= MAX(OTHER_CPUS, OTHER_SHARE * all->cpus))
-        warn_of_others(noise, cpus, anywhere, result);
+        warn_of_others(noise, cpus, anywhere, report);
     if (th_conditions_are_pinned(noise->conditions) && here >= LEAST_NS &&
         (double)here >= CROWDED_SHARE * (double)ours->all_ns)
-        th_document_warn(result,
-                         "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
-                         100 * (double)here / (double)ours->all_ns, or_realtime(noise));
+        TH_WARN(report, "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
+                100 * (double)here / (double)ours->all_ns, or_realtime(noise));
 }
 
 static void judge_siblings(const struct th_noise_watch *noise, const struct th_cpu_time *time,
-                           json_t *figures, json_t *result) {
-    double share =
-        record(figures, "sibling_busy_share", (double)time->busy_ns, (double)time->all_ns);
+                           struct th_conditions_report *report) {
+    double share = record(&report->sibling_busy_share, (double)time->busy_ns, (double)time->all_ns);
     if (time->busy_ns >= LEAST_NS && share >= CROWDED_SHARE)
-        th_document_warn(result,
-                         "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
-                         "which slows a run; keep them idle, or choose other cores",
-                         th_cpus_text(&noise->siblings).text, 100 * share);
+        TH_WARN(report,
+                "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
+                "which slows a run; keep them idle, or choose other cores",
+                th_cpus_text(&noise->siblings).text, 100 * share);
 }
 
-static void judge_steal(const struct th_cpu_time *time, json_t *figures, json_t *result) {
-    double share = record(figures, "steal_share", (double)time->stolen_ns,
+static void judge_steal(const struct th_cpu_time *time, struct th_conditions_report *report) {
+    double share = record(&report->steal_share, (double)time->stolen_ns,
                           (double)(time->busy_ns + time->stolen_ns));
     if (time->stolen_ns >= LEAST_NS && share >= STOLEN_SHARE)
-        th_document_warn(
-            result,
-            "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
-            "use a dedicated machine, or compare instructions",
-            100 * share);
+        TH_WARN(report,
+                "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
+                "use a dedicated machine, or compare instructions",
+                100 * share);
 }
 
-static bool are_frequent(const struct mishaps *mishaps, json_t *figures, const char *key) {
-    record(figures, key, (double)mishaps->total, (double)mishaps->runs);
+static bool are_frequent(const struct mishaps *mishaps, double *per_run) {
+    record(per_run, (double)mishaps->total, (double)mishaps->runs);
     return (double)mishaps->disturbed_runs > DISTURBED_SHARE * (double)mishaps->runs;
 }
 
-static void judge_runs(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
+static void judge_runs(const struct th_noise_watch *noise, struct th_conditions_report *report) {
     const struct mishaps *moves = &noise->migrations, *stops = &noise->preemptions;
-    if (are_frequent(moves, figures, "migrations_per_run") &&
+    if (are_frequent(moves, &report->migrations_per_run) &&
         th_cpus_count(th_conditions_cpus(noise->conditions)) > 1)
-        th_document_warn(
-            result,
+        TH_WARN(
+            report,
             "%" PRIu64 " of %" PRIu64
             " runs migrated between CPUs, leaving their caches behind; pin them to one with --cpu",
             moves->disturbed_runs, moves->runs);
-    if (are_frequent(stops, figures, "preemptions_per_run"))
-        th_document_warn(result,
-                         "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
-                         "or by their own threads; give them idle CPUs%s",
-                         stops->disturbed_runs, stops->runs, or_realtime(noise));
+    if (are_frequent(stops, &report->preemptions_per_run))
+        TH_WARN(report,
+                "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
+                "or by their own threads; give them idle CPUs%s",
+                stops->disturbed_runs, stops->runs, or_realtime(noise));
     if (th_conditions_are_realtime(noise->conditions) && noise->lengths.disturbed_runs > 0)
-        th_document_warn(result,
-                         "the kernel may hold a real-time run back for 50 ms of each second, which "
-                         "adds to its wall time; use shorter runs, or compare cpu-time");
+        TH_WARN(report, "the kernel may hold a real-time run back for 50 ms of each second, which "
+                        "adds to its wall time; use shorter runs, or compare cpu-time");
 }
 
-static void judge_governor(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
+static void judge_governor(const struct th_noise_watch *noise,
+                           struct th_conditions_report *report) {
     FOR_EACH_CPU (cpu, th_conditions_cpus(noise->conditions)) {
         char name[32];
         if (!th_read_text(name, sizeof name, CPU_FOLDER "cpu%d/cpufreq/scaling_governor",
                           noise->root, cpu))
             continue;
-        th_json_set(figures, "governor", th_json_visible(name));
+        report->governor = th_text(&report->arena, name);
         if (strcmp(name, "performance") != 0 && strcmp(name, "userspace") != 0) {
-            th_document_warn(result,
-                             "frequency scaling may change the clock rate: CPU %d has the %s "
-                             "governor; run `cpupower frequency-set -g performance`",
-                             cpu, name);
+            TH_WARN(report,
+                    "frequency scaling may change the clock rate: CPU %d has the %s "
+                    "governor; run `cpupower frequency-set -g performance`",
+                    cpu, name);
             return;
         }
     }
 }
 
-static void judge_turbo(const struct th_noise_watch *noise, json_t *figures, json_t *result) {
+static void judge_turbo(const struct th_noise_watch *noise, struct th_conditions_report *report) {
     static const struct {
         const char *file, *off;
     } switches[] = {{"intel_pstate/no_turbo", "1"}, {"cpufreq/boost", "0"}};
@@ -355,37 +351,39 @@ static void judge_turbo(const struct th_noise_watch *noise, json_t *figures, jso
         char value[8];
         if (!th_read_text(value, sizeof value, CPU_FOLDER "%s", noise->root, switches[i].file))
             continue;
-        bool is_on = strcmp(value, switches[i].off) != 0;
-        th_json_set(figures, "turbo", json_boolean(is_on));
-        if (is_on)
-            th_document_warn(
-                result,
-                "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
-                "%s",
-                switches[i].off, "", switches[i].file);
+        report->knows_turbo = true;
+        report->has_turbo = strcmp(value, switches[i].off) != 0;
+        if (report->has_turbo)
+            TH_WARN(report,
+                    "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
+                    "%s",
+                    switches[i].off, "", switches[i].file);
         return;
     }
 }
 
-void th_noise_report(struct th_noise_watch *noise, json_t *result) {
-    struct th_load load = load_since(read_load(noise), &noise->start);
-    json_t *figures = json_object();
-    noise->can_pause = true;
-    th_conditions_warn(noise->conditions, result);
-    judge_others(noise, &load, figures, result);
-    judge_siblings(noise, &load.of[SIBLING_CPUS], figures, result);
-    judge_steal(&load.of[RUN_CPUS], figures, result);
-    judge_runs(noise, figures, result);
-    judge_governor(noise, figures, result);
-    judge_turbo(noise, figures, result);
-    th_json_set(result, "conditions", th_conditions_json(noise->conditions));
-    th_json_set(result, "noise", figures);
+static struct th_load begin_report(const struct th_noise_watch *noise,
+                                   struct th_conditions_report *report) {
+    report->has_noise = true;
+    report->other_cpus = report->sibling_busy_share = report->steal_share = NAN;
+    report->migrations_per_run = report->preemptions_per_run = NAN;
+    return load_since(read_load(noise), &noise->start);
 }
 
-void th_noise_report_load(struct th_noise_watch *noise, json_t *result) {
-    struct th_load load = load_since(read_load(noise), &noise->start);
-    json_t *figures = json_object();
-    judge_others(noise, &load, figures, result);
-    judge_steal(&load.of[RUN_CPUS], figures, result);
-    th_json_set(result, "noise", figures);
+void th_noise_report(struct th_noise_watch *noise, struct th_conditions_report *report) {
+    struct th_load load = begin_report(noise, report);
+    noise->can_pause = true;
+    th_conditions_describe(noise->conditions, report);
+    judge_others(noise, &load, report);
+    judge_siblings(noise, &load.of[SIBLING_CPUS], report);
+    judge_steal(&load.of[RUN_CPUS], report);
+    judge_runs(noise, report);
+    judge_governor(noise, report);
+    judge_turbo(noise, report);
+}
+
+void th_noise_report_load(struct th_noise_watch *noise, struct th_conditions_report *report) {
+    struct th_load load = begin_report(noise, report);
+    judge_others(noise, &load, report);
+    judge_steal(&load.of[RUN_CPUS], report);
 }

@@ -35,9 +35,8 @@ void th_noise_add_unreaped(struct th_noise_watch *noise, uint64_t cpu_ns);
  * has ended can be asked until it is reaped, as after waitid() with WNOWAIT. It reads a file. */
 uint64_t th_noise_migrations(pid_t thread);
 
-/* After the last run, once its process is reaped: sets the result's "conditions" and "noise", and
- * adds to its "warnings", those of th_conditions_warn() too. */
-void th_noise_report(struct th_noise_watch *noise, json_t *result);
+/* After the last run, once its process is reaped: reports the noise and the conditions. */
+void th_noise_report(struct th_noise_watch *noise, struct th_conditions_report *report);
 
 /* The same of other processes and guests alone, for a user who has no conditions to set. */
-void th_noise_report_load(struct th_noise_watch *noise, json_t *result);
+void th_noise_report_load(struct th_noise_watch *noise, struct th_conditions_report *report);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "machine/conditions/helper.h"
 #include "machine/processes.h"
-#include "result/document.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -415,28 +414,28 @@ void th_pause_close(struct th_pause *pause) {
     free(pause);
 }
 
-void th_pause_describe(const struct th_pause *pause, json_t *conditions) {
-    for (size_t i = 0; i < pause->list.count; i++) {
-        const struct th_listed *process = &pause->list.processes[i];
-        th_json_append(conditions, "paused", json_integer(process->pid));
-        th_json_append(conditions, "paused_names", th_json_text(process->name));
-        if (LOAD(pause->holds[i].was_stopped))
-            th_json_append(conditions, "already_stopped", json_integer(process->pid));
-    }
-}
-
-void th_pause_warn(const struct th_pause *pause, json_t *result) {
+static void warn_of_lapses(const struct th_pause *pause, struct th_conditions_report *report) {
     if (!th_helper_ask(&pause->helper))
-        th_document_warn(result, "the paused processes resumed early, because " PAUSE_HELPER_NAME
-                                 " was killed; run again");
+        TH_WARN(report, "the paused processes resumed early, because " PAUSE_HELPER_NAME
+                        " was killed; run again");
     size_t lapsed = 0;
     const struct th_listed *first = NULL;
     for (size_t i = 0; i < pause->list.count; i++)
         if (LOAD(pause->holds[i].has_lapsed) && lapsed++ == 0)
             first = &pause->list.processes[i];
     if (first)
-        th_document_warn(result,
-                         "paused process %d (%s)%s ran for part of the time, because the benchmark "
-                         "was suspended or something else sent SIGCONT; run again",
-                         first->pid, first->name, lapsed > 1 ? ", and others," : "");
+        TH_WARN(report,
+                "paused process %d (%s)%s ran for part of the time, because the benchmark "
+                "was suspended or something else sent SIGCONT; run again",
+                first->pid, first->name, lapsed > 1 ? ", and others," : "");
+}
+
+void th_pause_describe(const struct th_pause *pause, struct th_conditions_report *report) {
+    warn_of_lapses(pause, report);
+    for (size_t i = 0; i < pause->list.count; i++) {
+        const struct th_listed *process = &pause->list.processes[i];
+        TH_APPEND(&report->arena, report->paused,
+                  {th_text(&report->arena, process->name), process->pid,
+                   LOAD(pause->holds[i].was_stopped)});
+    }
 }

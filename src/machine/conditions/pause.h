@@ -1,7 +1,7 @@
 /* Stopping other processes so that they are sure to resume. */
 #pragma once
 
-#include <jansson.h>
+#include "machine/conditions/report.h"
 
 struct th_pause;
 
@@ -14,7 +14,5 @@ int th_pause_renew(const struct th_pause *pause);
 /* Resumes those that we stopped. A forked child only frees its copy. NULL is fine. */
 void th_pause_close(struct th_pause *pause);
 
-/* Adds to the result's "conditions". */
-void th_pause_describe(const struct th_pause *pause, json_t *conditions);
-
-void th_pause_warn(const struct th_pause *pause, json_t *result);
+/* Lists them, and warns if any ran meanwhile. */
+void th_pause_describe(const struct th_pause *pause, struct th_conditions_report *report);

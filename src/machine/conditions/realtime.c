@@ -4,7 +4,6 @@
 #include "base/files.h"
 #include "machine/conditions/helper.h"
 #include "machine/processes.h"
-#include "result/document.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -284,13 +283,12 @@ void th_realtime_close(struct th_realtime *realtime) {
     free(realtime);
 }
 
-void th_realtime_warn(const struct th_realtime *realtime, json_t *result) {
+void th_realtime_warn(const struct th_realtime *realtime, struct th_conditions_report *report) {
     uint64_t demotions = LOAD(realtime->shared->demotions);
     if (demotions > 0)
-        th_document_warn(
-            result,
-            "real-time priority was lifted %" PRIu64
-            " time%s, for %d ms, because it starved other processes; use runs of under "
-            "a second, or do without it",
-            demotions, demotions == 1 ? "" : "s", HELPER_TICK_MS);
+        TH_WARN(report,
+                "real-time priority was lifted %" PRIu64
+                " time%s, for %d ms, because it starved other processes; use runs of under "
+                "a second, or do without it",
+                demotions, demotions == 1 ? "" : "s", HELPER_TICK_MS);
 }

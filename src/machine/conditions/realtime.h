@@ -1,9 +1,7 @@
 /* Real-time priority that cannot lock up the machine. */
 #pragma once
 
-#include "machine/conditions/cpus.h"
-
-#include <jansson.h>
+#include "machine/conditions/report.h"
 
 struct th_realtime;
 
@@ -22,4 +20,4 @@ int th_realtime_check(const struct th_realtime *realtime);
  * copy. NULL is fine. */
 void th_realtime_close(struct th_realtime *realtime);
 
-void th_realtime_warn(const struct th_realtime *realtime, json_t *result);
+void th_realtime_warn(const struct th_realtime *realtime, struct th_conditions_report *report);

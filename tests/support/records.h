@@ -1,0 +1,38 @@
+/* Typed records as they would be saved, read back by Jansson. The caller owns each tree. */
+#pragma once
+
+#include "bench/runner.h"
+#include "result/json_write.h"
+#include "support/testing.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+static inline json_t *json_of_record(const struct th_shape *shape, const void *record) {
+    char *text;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    th_json_put_record(shape, record, stream);
+    fclose(stream);
+    json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
+    free(text);
+    assert_non_null(json);
+    return json;
+}
+
+/* A result with only what the report gives it. This frees the report. */
+static inline json_t *json_of_report(struct th_conditions_report *report) {
+    struct th_result result = {0};
+    th_result_add_conditions(&result, report);
+    th_arena_free(&report->arena);
+    json_t *json = json_of_record(&th_result_shape, &result);
+    th_result_close(&result);
+    return json;
+}
+
+/* The same with "conditions" and any "warnings". */
+static inline json_t *described(const tallyho_conditions *conditions) {
+    struct th_conditions_report report = {0};
+    th_conditions_describe(conditions, &report);
+    return json_of_report(&report);
+}
