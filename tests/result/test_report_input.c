@@ -374,6 +374,18 @@ static void a_profile_of_functions_alone_reads_in_every_format(void **state) {
                         "solve 3000\n[unlisted] 1000\n");
 }
 
+static void the_largest_whole_number_is_read_back(void **state) {
+    (void)state;
+    static const char text[] =
+        "{\"tallyho\": 1, \"regions\": [{\"name\": \"a\", \"calls\": 1, \"call_histogram\": "
+        "{\"edges_ns\": [1, 2], \"calls\": [18446744073709551615]}}]}";
+    write_file("big.json", text, strlen(text));
+    shell_expecting(0, "tallyho report -f json -o a.json big.json && "
+                       "tallyho report -f json -o b.json a.json");
+    assert_near(number_at(load_result("b.json"), "regions/a/call_histogram/calls/0"), 0x1p64,
+                1e-14);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(other_encodings_and_line_ends_read_the_same),
@@ -390,6 +402,7 @@ int main(void) {
         cmocka_unit_test(a_mutated_file_is_shown_or_refused),
         cmocka_unit_test(a_damaged_profile_gets_its_cause),
         cmocka_unit_test(a_profile_of_functions_alone_reads_in_every_format),
+        cmocka_unit_test(the_largest_whole_number_is_read_back),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

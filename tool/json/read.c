@@ -219,8 +219,11 @@ static struct th_number number_for(unsigned rules, enum token token, const char 
     struct th_number number = parse_number(word);
     if (!th_is_known(number) || (th_real_of(number) < 0 && !(rules & SIGNED)))
         return NO_NUMBER;
+    /* At the writer's 15 digits, the largest whole numbers round up to just past the range. */
     if (rules & WHOLE && number.kind == NUMBER_REAL)
-        number = th_number(number.real);
+        number = number.real >= 0x1p64 && number.real <= 1.84467440737096e19
+                     ? th_whole(UINT64_MAX)
+                     : th_number(number.real);
     return rules & WHOLE && number.kind != NUMBER_WHOLE ? NO_NUMBER : number;
 }
 
