@@ -5,6 +5,7 @@
 
 #include "base/shortage.h"
 #include "merge/spread.h"
+#include "report/peak.h"
 #include "result/result.h"
 
 #include <assert.h>
@@ -171,12 +172,6 @@ static struct th_figures metrics_of(struct th_arena *arena, struct th_figures fi
     return metrics;
 }
 
-/* These cannot be worked out from the counts, so they are averaged. */
-static bool is_of_peak(const char *metric) {
-    return th_same_text(metric, "peak-gflops") || th_same_text(metric, "percent-of-peak") ||
-           th_same_text(metric, "ridge");
-}
-
 static double time_of(const struct th_region *row) {
     return th_real_of(th_value_in(row->counts, "wall-time"));
 }
@@ -326,7 +321,7 @@ static void add_row(struct th_figure_sums *sums, const struct th_region *row, ui
     FOR_EACH (figure, row->exclusive)
         add_to_sum(&visit, SECTION_EXCLUSIVE, figure, 0);
     FOR_EACH (metric, row->metrics)
-        if (is_of_peak(metric->name))
+        if (th_is_peak_metric(metric->name)) /* which the counts do not give */
             add_to_sum(&visit, SECTION_METRICS, metric, weight_of(row, metric->name));
     if (row->call_ns)
         add_call_times(&visit, row->call_ns);

@@ -121,11 +121,16 @@ static void add_models(struct th_job_sum *sum, const struct th_result *result) {
         merged->peak = th_record_copy(&merged->arena, &th_peak_shape, result->peak);
 }
 
+static bool are_same_words(struct th_texts a, struct th_texts b) {
+    bool are_same = a.count == b.count;
+    for (size_t i = 0; are_same && i < a.count; i++)
+        are_same = th_same_text(a.at[i], b.at[i]);
+    return are_same;
+}
+
 static void add_command(struct th_job_sum *sum, const struct th_result *result, uint32_t rank) {
     struct th_result *merged = &sum->merged;
-    sum->commands_differ |= merged->command.at && merged->command.count != result->command.count;
-    for (size_t i = 0; !sum->commands_differ && i < merged->command.count; i++)
-        sum->commands_differ = !th_same_text(merged->command.at[i], result->command.at[i]);
+    sum->commands_differ |= merged->command.at && !are_same_words(merged->command, result->command);
     th_keep_common_number(&merged->exit_status, result->exit_status);
     th_keep_common_flag(&merged->aslr, result->aslr);
     if (th_whole_of(result->exit_status) == 0 && !result->signal)
