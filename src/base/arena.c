@@ -107,6 +107,14 @@ const char *th_printed(struct th_arena *arena, void (*put)(const void *subject, 
     return keep(arena, text);
 }
 
+static void put_visible(const void *text, FILE *stream) {
+    th_put_visible(text, stream);
+}
+
+const char *th_visible(struct th_arena *arena, const char *text) {
+    return th_is_plain(text) ? th_text(arena, text) : th_printed(arena, put_visible, text);
+}
+
 /* ---- Lists ---- */
 
 bool th_list_reserve(struct th_arena *arena, void *any, size_t item_bytes, size_t room) {

@@ -43,6 +43,9 @@ __attribute__((format(printf, 2, 0))) const char *th_vformat(struct th_arena *ar
 const char *th_printed(struct th_arena *arena, void (*put)(const void *subject, FILE *stream),
                        const void *subject);
 
+/* A copy with all that would steer a terminal, or is not UTF-8, spelled out as in \x1b. */
+const char *th_visible(struct th_arena *arena, const char *text);
+
 /* ---- Lists ----
  * A list starts at zero, and grows in one arena. Its items may move when it grows. If the struct is
  * copied, only one of the two may grow afterwards. A list with no room of its own, as when `at` is

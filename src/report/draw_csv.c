@@ -1,7 +1,5 @@
 #include "report/draw_csv.h"
 
-#include "report/sheet.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -70,7 +68,5 @@ void th_draw_csv(const struct th_view *view, FILE *stream) {
         else if (block->kind == BLOCK_NOTE)
             put_line(&(struct th_row){.csv_section = block->label}, &(struct th_column){0},
                      &(struct th_cell){.note = block->text}, stream);
-        else if (block->kind == BLOCK_LEGACY)
-            block->legacy(block->legacy_subject, &(struct th_sheet){.stream = stream});
     }
 }

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "report/cell_text.h"
 #include "report/markdown.h"
-#include "report/sheet.h"
 
 #include <assert.h>
 #include <langinfo.h>
@@ -178,19 +177,28 @@ static bool continues_character(char byte) {
 }
 
 /* No character takes more columns than bytes. */
-static void shorten(struct phrase *phrase, size_t limit) {
+static void shorten(struct phrase *phrase, const struct lane *lane) {
     const char *text = phrase->text;
     size_t width = width_of(phrase), own = th_text_width(text);
-    size_t room = MIN(MAX(limit + own, width + 12) - width, sizeof phrase->own.text - 1);
+    size_t room = MIN(MAX(lane->limit + own, width + 12) - width, sizeof phrase->own.text - 1);
     if (own <= room)
         return;
+    char copy[4096];
+    if (lane->column->abridge && strlen(text) < sizeof copy) {
+        lane->column->abridge(memcpy(copy, text, strlen(text) + 1), room);
+        text = copy;
+    }
+    phrase->text = NULL;
+    if (strlen(text) <= room) {
+        stpcpy(phrase->own.text, text);
+        return;
+    }
     size_t head = (room - 3) / 2, tail = strlen(text) - (room - 3 - head);
     while (head > 0 && continues_character(text[head]))
         head--;
     while (continues_character(text[tail]))
         tail++;
     snprintf(phrase->own.text, sizeof phrase->own.text, "%.*s...%s", (int)head, text, text + tail);
-    phrase->text = NULL;
 }
 
 /* A figure says what sets it apart from its column. That goes first, so that digits line up. */
@@ -251,7 +259,7 @@ static struct phrase phrase_of(struct drawing *drawing, const struct lane *lane,
         phrase.text = cell->text ?: "";
         append_footnote(drawing, cell->note, " ", "", phrase.after);
         if (lane->limit)
-            shorten(&phrase, lane->limit);
+            shorten(&phrase, lane);
     } else if (cell->kind == CELL_SOURCE) {
         put_source(drawing, cell, true, &phrase);
     } else if (cell->kind == CELL_AMOUNT || cell->kind == CELL_SHARE) {
@@ -388,9 +396,12 @@ static bool narrow(struct part *part, bool of_texts) {
  * are worth more, and then the middle of names. If it must be split all the same, there is room for
  * the digits and for those columns. */
 static void squeeze(const struct drawing *drawing, struct part *part, struct lane *spare) {
+    FOR_EACH (column, part->table->columns)
+        if (column->is_whole)
+            return;
     for (size_t i = 0; i < part->count; i++)
-        if (part->lanes[i].has_text && i + 1 < part->count)
-            part->lanes[i].limit = WIDEST_COLUMN;
+        if (part->lanes[i].has_text && (i + 1 < part->count || part->name_lane > 0))
+            part->lanes[i].limit = i + 1 < part->count ? WIDEST_COLUMN : LINE_WIDTH;
     if (fits(drawing, part))
         return;
     drop_optional_lanes(part, WORTH_MORE);
@@ -682,17 +693,6 @@ void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *
             draw_note(&drawing, block);
         else if (block->kind == BLOCK_FOOTNOTES)
             follows_note |= draw_footnotes(&drawing);
-        else if (block->kind == BLOCK_LEGACY) {
-            struct th_sheet sheet = {stream, style.is_markdown, style.has_colour, style.has_blocks,
-                                     .footnotes_printed = drawing.footnotes.count};
-            block->legacy(block->legacy_subject, &sheet);
-            drawing.has_mark |= sheet.has_translation_mark;
-            for (void *at = json_object_iter(sheet.footnotes); at;
-                 at = json_object_iter_next(sheet.footnotes, at))
-                th_text_index_enter(&drawing.footnotes, th_text((struct th_arena *)&view->arena,
-                                                                json_object_iter_key(at)));
-            json_decref(sheet.footnotes);
-        }
     }
     draw_footnotes(&drawing);
     th_text_index_free(&drawing.footnotes);

@@ -1,23 +1,9 @@
-/* The sections that are still drawn from a JSON tree, and the calls that still take one. */
+/* The calls that still take a JSON tree. */
 #pragma once
 
 #include "report/report.h"
 
 #include <jansson.h>
-
-enum th_legacy_part {
-    LEGACY_RANK_TOTALS,
-    LEGACY_SERIES,
-    LEGACY_REGIONS,
-    LEGACY_BENCHMARKS,
-    LEGACY_PROFILE,
-    LEGACY_RANK_FINDINGS
-};
-
-int th_legacy(struct th_view *view, const struct th_result *result,
-              const struct th_report_options *options, enum th_legacy_part part);
-int th_legacy_csv(json_t *result, const struct th_report_options *view, enum th_legacy_part part,
-                  FILE *stream);
 
 int th_document_write(json_t *result, FILE *stream, tallyho_format format);
 int th_document_show(json_t *result, FILE *stream, const struct th_report_options *view);

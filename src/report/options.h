@@ -7,12 +7,18 @@ enum th_by { BY_FUNCTION, BY_LINE, BY_ADDRESS, BY_DATA, BY_STACK };
 
 #define ALL_ROWS SIZE_MAX
 
+struct th_view;
+struct th_result;
+
 /* Zeroed, it asks for the defaults. */
 struct th_report_options {
     enum th_by by;
     const char *annotate; /* the function whose source and assembly to show, or NULL */
     size_t top;           /* the most rows, or 0 for the default */
     bool is_verbose;      /* every table, and not only the answer */
+    /* Only the tool has results with a profile, so it brings their view: th_view_profile(). */
+    int (*view_profile)(struct th_view *, const struct th_result *,
+                        const struct th_report_options *);
 };
 
 /* The most rows that a table has. */

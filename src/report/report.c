@@ -8,7 +8,6 @@
 #include "report/counts.h"
 #include "report/draw_csv.h"
 #include "report/draw_text.h"
-#include "report/legacy_tables.h"
 #include "report/ranks.h"
 #include "report/regions.h"
 #include "report/series.h"
@@ -16,6 +15,7 @@
 #include "result/json_write.h"
 #include "result/result.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,14 +70,17 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     options = options ?: &(struct th_report_options){0};
     explain_mark(view, result);
     th_view_mark(view, FOR_PEOPLE, BLOCK_TITLE, th_printed(&view->arena, put_title, result));
-    /* In brief, the table of regions has the command's counts too. */
-    th_view_counts(view, result, result->regions.count > 0 ? IN_DETAIL | IN_CSV : EVERYWHERE);
+    /* In brief, the table of regions has the command's counts too, and a profile has only its list.
+     */
+    bool has_other_answer = result->regions.count > 0 || result->profile;
+    th_view_counts(view, result, has_other_answer ? IN_DETAIL | IN_CSV : EVERYWHERE);
     th_view_ranks(view, result);
     th_view_regions(view, result);
     th_view_all_series(view, result);
     th_view_timeline(view, result->timeline);
     th_view_benchmarks(view, result);
-    int status = th_legacy(view, result, options, LEGACY_PROFILE);
+    assert(!result->profile || options->view_profile);
+    int status = result->profile ? options->view_profile(view, result, options) : 0;
     th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
     FOR_EACH (warning, result->warnings)

@@ -1,6 +1,6 @@
 /* The view of a whole result, and writing it in any format. The bytes do not depend on the locale.
  * Each call fails, and writes nothing, if memory ran out while the result was made (shortage.h).
- * `options` may be NULL, for the defaults. */
+ * `options` may be NULL, for the defaults, unless a profile is to be shown. */
 #pragma once
 
 #include "report/options.h"

@@ -61,16 +61,9 @@ struct th_cell th_source_cell(const struct th_figure *figure) {
 
 /* ---- Tables ---- */
 
-static void put_visible(const void *text, FILE *stream) {
-    th_put_visible(text, stream);
-}
-
 /* An empty text becomes NULL. Equal texts become the same pointer. */
 static const char *kept(struct th_view *view, const char *text) {
-    if (!text || !*text)
-        return NULL;
-    return th_is_plain(text) ? th_text(&view->arena, text)
-                             : th_printed(&view->arena, put_visible, text);
+    return text && *text ? th_visible(&view->arena, text) : NULL;
 }
 
 bool th_table_row(struct th_table *table, const struct th_row *row) {

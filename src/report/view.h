@@ -113,7 +113,10 @@ struct th_column {
     bool is_optional;       /* it is left out of a brief table that would not fit */
     bool is_compact;        /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
+    bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
     bool is_code;      /* the page sets it in a font of one width */
+    /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. */
+    void (*abridge)(char *text, size_t bytes);
     uint16_t id;
 };
 
@@ -173,8 +176,7 @@ enum th_block_kind {
     BLOCK_BREAK,     /* between two runs of notes */
     BLOCK_FOOTNOTES, /* those of the tables so far; any others are drawn at the end */
     BLOCK_TABLE,
-    BLOCK_CHART,
-    BLOCK_LEGACY
+    BLOCK_CHART
 };
 
 struct th_block {
@@ -182,8 +184,6 @@ struct th_block {
     const char *label, *text;
     struct th_table *table;
     struct th_chart chart;
-    void (*legacy)(const void *, void *sheet);
-    const void *legacy_subject;
 };
 
 /* Start it at zero, but for its medium. */

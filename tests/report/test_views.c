@@ -91,12 +91,14 @@ static void functions_have_shares_amounts_and_inclusive_shares(void **state) {
     (void)state;
     save_small();
     const char *table = report("");
-    assert_contains(table, "\n l1d-misses hardware 1,000 1,000 0 0 0 precise: PEBS\n");
+    assert_contains(table, "\n 1,000 samples of l1d-misses (hardware), period 1,000; attribution "
+                           "precise: PEBS\n");
     assert_contains(table, "\n 70.0% 700 700,000 70.0% [anon] step\n"
                            " 20.0% 200 200,000 90.0% [anon] solve\n"
                            " 10.0% 100 100,000 10.0% [anon] helper\n" /* both its versions */
                            " 100.0% [anon] main\n");
     assert_lacks(table, "warning");
+    assert_contains(report("-v"), "\n l1d-misses hardware 1,000 1,000 0 0 0 precise: PEBS\n");
     assert_contains(report("--top 2"), " solve\n 10.0% 100 100,000 (2 more)\n");
     assert_contains(report("-f markdown"),
                     "| 70.0% | 700 | 700,000 | 70.0% | \\[anon\\] | step |\n");
@@ -212,6 +214,26 @@ static void a_result_that_is_too_large_sheds_detail_and_still_reads(void **state
     free(whole);
 }
 
+static void by_default_there_is_one_table_and_the_caveats(void **state) {
+    (void)state;
+    static const char text[] =
+        "{\"tallyho\": 1, \"counts\": {\"l1d-misses\": {\"value\": 9, \"source\": \"modelled\", "
+        "\"note\": \"no prefetching\"}, \"wall-time\": {\"value\": 5, \"source\": \"clock\"}},"
+        "\"profile\": {\"event\": \"l1d-misses\", \"source\": \"modelled\", \"period\": 1, "
+        "\"samples\": 9, \"note\": \"no prefetching\", \"functions\": [{\"name\": \"solve\", "
+        "\"samples\": 9}]}}";
+    write_file("p.json", text, strlen(text));
+    const char *table = report("");
+    assert_int_equal(occurrences(table, "\n -"), 1);
+    assert_contains(table, "\n 9 samples of l1d-misses (modelled), period 1\n");
+    assert_contains(table, "\n 100.0% 9 solve\n");
+    assert_contains(table, "note: no prefetching\n");
+    assert_lacks(table, "wall-time");
+    table = report("-v");
+    assert_contains(table, "wall-time");
+    assert_int_equal(occurrences(table, "no prefetching"), 1);
+}
+
 static void options_that_do_not_fit_are_refused(void **state) {
     (void)state;
     save_small();
@@ -274,6 +296,7 @@ int main(void) {
         cmocka_unit_test(data_is_named_by_variable_or_mapping),
         cmocka_unit_test(doubts_and_an_empty_run_are_explained),
         cmocka_unit_test(a_result_that_is_too_large_sheds_detail_and_still_reads),
+        cmocka_unit_test(by_default_there_is_one_table_and_the_caveats),
         cmocka_unit_test(options_that_do_not_fit_are_refused),
         cmocka_unit_test(ties_do_not_depend_on_the_order_of_samples),
     };

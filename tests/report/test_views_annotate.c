@@ -241,6 +241,40 @@ static void a_long_name_is_shortened_and_can_be_typed_back(void **state) {
     }
 }
 
+static size_t widest_line(const char *text) {
+    size_t widest = 0;
+    for (; *text; text += strcspn(text, "\n") + 1)
+        widest = MAX(widest, strcspn(text, "\n"));
+    return widest;
+}
+
+static void a_name_without_room_keeps_its_end_and_can_be_typed_back(void **state) {
+    (void)state;
+#define SCOPES "geometry::delaunay::detail::incremental::constrained::"
+    static const char *const names[] = {
+        SCOPES "Triangulation<double, 3>::flip_until_delaunay(Edge const&) const",
+        "a_name_without_any_scopes_that_goes_on_and_on_for_much_longer_than_a_table_has_room_for"};
+    struct made_profile made;
+    made_open(&made, names, LENGTH(names));
+    made_add(&made, "0", 20);
+    made_add(&made, "1", 10);
+    made_save(&made, "p.json", NULL);
+    made_close(&made);
+    static const char *const lists[] = {"function", "line", "address", "stack"};
+    for (size_t i = 0; i < LENGTH(lists); i++) {
+        const char *table = shell_expecting(0, "tallyho report --by %s p.json", lists[i]).out;
+        assert_in_range(widest_line(table), 60, 100);
+        assert_contains(table, "::Triangulation::flip_until_delaunay\n");
+    }
+    for (size_t i = 0; i < LENGTH(names); i++)
+        assert_contains(shell_expecting(0,
+                                        "tallyho report --annotate \"$(tallyho report p.json | "
+                                        "awk '/anon/ && n++ == %zu {print $NF}')\" p.json",
+                                        i)
+                            .out,
+                        names[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(inlined_code_is_under_its_holder_and_in_stacks),
@@ -251,6 +285,7 @@ int main(void) {
         cmocka_unit_test(beyond_the_budget_only_the_chosen_function_has_code),
         cmocka_unit_test(a_name_may_be_short_but_not_ambiguous),
         cmocka_unit_test(a_long_name_is_shortened_and_can_be_typed_back),
+        cmocka_unit_test(a_name_without_room_keeps_its_end_and_can_be_typed_back),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);
 }

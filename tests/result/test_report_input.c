@@ -1,7 +1,8 @@
 /* Result files as other tools save them, and damaged ones. */
-#include "report/legacy_tables.h"
-#include "report/profile/export.h"
-#include "result/document.h"
+#include "profile/export.h"
+#include "profile/view.h"
+#include "report/report.h"
+#include "result/result.h"
 #include "support/sample_profile.h"
 #include "support/sample_result.h"
 #include "support/shell.h"
@@ -30,22 +31,18 @@ static void other_encodings_and_line_ends_read_the_same(void **state) {
 }
 
 /* A new file each time, since some file systems flush one that is truncated and written again. */
-static int read_bytes(const char *bytes, size_t length, json_t **result) {
+static int read_bytes(const char *bytes, size_t length, struct th_result *result) {
     unlink("input.json");
     write_file("input.json", bytes, length);
-    struct th_result typed;
-    int status = th_result_read("input.json", &typed);
-    *result = status == 0 ? th_record_to_json(&th_result_shape, &typed) : NULL;
-    th_result_close(&typed);
-    return status;
+    return th_result_read("input.json", result);
 }
 
 static void every_truncation_is_called_one(void **state) {
     (void)state;
     for (size_t length = 1; length < SAMPLE_BYTES; length++) {
-        json_t *result;
+        struct th_result result;
         assert_true(read_bytes(sample_result, length, &result) < 0);
-        assert_null(result);
+        assert_null(result.arena.blocks);
         assert_contains(tallyho_error(), "cut short");
     }
 }
@@ -82,8 +79,10 @@ static int read_nested(size_t depth) {
     memset(text + length + depth - 1, ']', depth - 1);
     length += 2 * (depth - 1);
     text[length++] = '}';
-    json_auto_t *result = NULL;
-    return read_bytes(text, length, &result);
+    struct th_result result;
+    int status = read_bytes(text, length, &result);
+    th_result_close(&result);
+    return status;
 }
 
 static void the_limits_are_stated(void **state) {
@@ -265,13 +264,24 @@ static void mutate(json_t *value, uint64_t *seed) {
         json_array_set_new(value, index, stranger);
 }
 
-static void check_every_format(json_t *result) {
+static int write_as(struct th_result *result, tallyho_format format, FILE *stream) {
+    if (format == TALLYHO_FORMAT_JSON)
+        return th_result_write(result, stream, format);
+    struct th_report_options options = {.view_profile = th_view_profile};
+    struct th_view view = {.medium = format == TALLYHO_FORMAT_CSV ? IN_CSV : IN_VERBOSE};
+    int status =
+        th_view_result(&view, result, &options) ?: th_views_write(&view, 1, format, NULL, stream);
+    th_view_close(&view);
+    return status;
+}
+
+static void check_every_format(struct th_result *result) {
     for (tallyho_format format = TALLYHO_FORMAT_TABLE; format <= TALLYHO_FORMAT_MARKDOWN;
          format++) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);
-        assert_int_equal(th_document_write(result, stream, format), 0);
+        assert_int_equal(write_as(result, format, stream), 0);
         fclose(stream);
         assert_lacks(text, "\033");
         free(text);
@@ -279,24 +289,23 @@ static void check_every_format(json_t *result) {
 }
 
 /* What a view or an export refuses, it refuses in words. */
-static void check_every_view(json_t *result) {
+static void check_every_view(struct th_result *result) {
     check_every_format(result);
-    if (!json_object_get(result, "profile"))
-        return;
-    for (enum th_by by = BY_FUNCTION; by <= BY_STACK; by++) {
+    for (enum th_by by = BY_FUNCTION; by <= (result->profile ? BY_STACK : BY_FUNCTION); by++) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);
-        assert_int_equal(th_document_show(result, stream, &(struct th_report_options){.by = by}),
-                         0);
-        if (th_document_show(result, stream, &(struct th_report_options){by, .annotate = "top"}) <
-            0)
+        struct th_report_options options = {by, .view_profile = th_view_profile};
+        assert_int_equal(th_result_show(result, stream, &options), 0);
+        options.annotate = "top";
+        if (th_result_show(result, stream, &options) < 0)
             assert_contains(tallyho_error(), "\"top\"");
         fclose(stream);
         assert_lacks(text, "\033");
         free(text);
     }
-    for (enum th_export format = EXPORT_FOLDED; format <= EXPORT_CALLGRIND; format++)
+    for (enum th_export format = EXPORT_FOLDED; result->profile && format <= EXPORT_CALLGRIND;
+         format++)
         if (th_export_save(result, "/dev/null", format) < 0)
             assert_contains(tallyho_error(), "do not fit");
 }
@@ -312,12 +321,14 @@ static void show_mutants_of(const char *sample) {
         size_t length = strlen(text);
         if (round % 3 == 0)
             text[random_below(&seed, (uint32_t)length)] = (char)random_below(&seed, 256);
-        json_auto_t *result = NULL;
-        if (read_bytes(text, length, &result) == 0)
-            check_every_view(result);
+        struct th_result result;
+        bool is_read = read_bytes(text, length, &result) == 0;
+        if (is_read)
+            check_every_view(&result);
         else
             assert_contains(tallyho_error(), "\"input.json\": it ");
-        shown += result != NULL;
+        shown += is_read;
+        th_result_close(&result);
         free(text);
     }
     assert_in_range(shown, ROUNDS / 20, ROUNDS - ROUNDS / 10);
@@ -352,7 +363,7 @@ static void a_damaged_profile_gets_its_cause(void **state) {
         char text[sizeof sample_profile + 32];
         snprintf(text, sizeof text, "%.*s%s%s", (int)(at - sample_profile), sample_profile,
                  cases[i][1], at + strlen(cases[i][0]));
-        json_t *result;
+        struct th_result result;
         assert_true(read_bytes(text, strlen(text), &result) < 0);
         assert_contains(tallyho_error(), cases[i][2]);
     }
@@ -364,9 +375,10 @@ static void a_profile_of_functions_alone_reads_in_every_format(void **state) {
                                "\"period\": 1e5, \"samples\": 4000,"
                                "\"lost\": 0, \"functions\": [{\"name\": \"solve\", \"module\": "
                                "\"solver\", \"samples\": 3000}]}}";
-    json_auto_t *result = NULL;
+    struct th_result result;
     assert_int_equal(read_bytes(text, strlen(text), &result), 0);
-    check_every_view(result);
+    check_every_view(&result);
+    th_result_close(&result);
     assert_contains(
         squeezed(shell_expecting(0, "tallyho report input.json").out),
         "\n 75.0% 3,000 300,000,000 solver solve\n 25.0% 1,000 100,000,000 [unlisted]\n");

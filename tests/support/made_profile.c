@@ -1,7 +1,8 @@
 #include "support/made_profile.h"
 
-#include "report/legacy_tables.h"
-#include "result/document.h"
+#include "profile/view.h"
+#include "report/report.h"
+#include "result/result.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
@@ -57,27 +58,31 @@ void made_add(struct made_profile *made, const char *digits, uint64_t samples) {
     th_profile_add(&made->profile, TRACK_BEST, frames, depth, samples);
 }
 
-static json_t *result_of(struct made_profile *made, const struct th_report_options *view,
-                         bool is_saved) {
+static void open_result(struct th_result *result, struct made_profile *made,
+                        const struct th_report_options *view, bool is_saved) {
     static char word[] = "./made";
-    json_t *result = th_document_new((char *[]){word, NULL});
+    th_result_open(result, (char *[]){word, NULL});
     assert_int_equal(th_profile_add_section(result, &made->profile, view, is_saved), 0);
-    return result;
 }
 
 void made_save(struct made_profile *made, const char *path, const char *annotate) {
-    json_auto_t *result = result_of(made, &(struct th_report_options){.annotate = annotate}, true);
-    assert_int_equal(th_document_save(result, path, TALLYHO_FORMAT_JSON), 0);
+    struct th_result result;
+    open_result(&result, made, &(struct th_report_options){.annotate = annotate}, true);
+    assert_int_equal(th_result_save(&result, path, TALLYHO_FORMAT_JSON), 0);
+    th_result_close(&result);
 }
 
 char *made_show(struct made_profile *made, struct th_report_options view) {
-    json_auto_t *result = result_of(made, &view, false);
+    struct th_result result;
+    view.view_profile = th_view_profile;
+    open_result(&result, made, &view, false);
     char *text = NULL;
     size_t length;
     FILE *stream = open_memstream(&text, &length);
-    if (th_document_show(result, stream, &view) < 0)
+    if (th_result_show(&result, stream, &view) < 0)
         fprintf(stream, "failed: %s", tallyho_error());
     fclose(stream);
+    th_result_close(&result);
     return text;
 }
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "modules.h"
-#include "result/document.h"
+#include "result/result.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -53,19 +53,15 @@ bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words 
     return false;
 }
 
-void java_names_advise(json_t *result) {
+void java_names_advise(struct th_result *result) {
     bool has_jvm = false, has_names = false;
-    size_t i;
-    json_t *function;
-    json_array_foreach (json_object_get(json_object_get(result, "profile"), "functions"), i,
-                        function) {
-        const char *module = th_json_get_text(function, "module");
-        has_jvm |= strcmp(module, "libjvm.so") == 0;
-        has_names |= strcmp(module, "[anon]") == 0 && *th_json_get_text(function, "name") != '[';
+    FOR_EACH (function, result->profile->functions) {
+        has_jvm |= strcmp(function->module, "libjvm.so") == 0;
+        has_names |= strcmp(function->module, "[anon]") == 0 && *function->name != '[';
     }
     char agent[PATH_MAX];
     if (has_jvm && !has_names && find_agent(agent) == 0)
-        th_document_warn(
+        th_result_warn(
             result,
             "Java methods have no names, since tallyho did not start `java` itself; give "
             "the JVM -agentpath:%s, as in JAVA_TOOL_OPTIONS",

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bench/words.h"
+#include "result/types.h"
 
-#include <jansson.h>
 #include <sys/types.h>
 
 /* Whether it is the name or path of the JDK's launcher. */
@@ -19,7 +19,7 @@ bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words 
 
 /* Warns if the result's profile is of a JVM that named none of its code, and says how to have it.
  */
-void java_names_advise(json_t *result);
+void java_names_advise(struct th_result *result);
 
 /* Removes the file that it wrote. */
 void java_names_remove(pid_t jvm);

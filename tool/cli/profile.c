@@ -8,8 +8,9 @@
 #include "machine/clock.h"
 #include "profile/sampler.h"
 #include "profile/section.h"
+#include "profile/view.h"
 #include "report/report.h"
-#include "result/document.h"
+#include "result/result.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
 #include "subject.h"
@@ -129,15 +130,12 @@ static int report(struct profiling *profiling) {
     subject_describe(subject);
     th_result_set_model(&subject->result, &profiling->profile.facts.geometry);
     add_counts(subject, &sampled);
-    int status;
-    WITH_DOCUMENT(&subject->result, status = th_profile_add_section(
-                                        document, &profiling->profile, &options->view.chosen,
-                                        options->subject.output != NULL));
-    if (status < 0)
+    if (th_profile_add_section(&subject->result, &profiling->profile, &options->view.chosen,
+                               options->subject.output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!profiling->java_words.each)
-        WITH_DOCUMENT(&subject->result, java_names_advise(document));
-    status = subject_exit_status(subject);
+        java_names_advise(&subject->result);
+    int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(&subject->result, stderr, &options->view.chosen);
     if (shown == -ENOENT)
@@ -162,7 +160,7 @@ static int measure(struct profiling *profiling) {
 
 /* ---- Options */
 
-static struct profile_options given;
+static struct profile_options given = {.view.chosen.view_profile = th_view_profile};
 
 /* In ns, or 0 if it is no unit of time. */
 static double unit_of_time(const char *name) {
@@ -247,6 +245,7 @@ static const struct cli_option option_table[] = {
     {.like = &by_option, .to = &given.view},
     {.like = &annotate_option, .to = &given.view},
     {.like = &top_option, .to = &given.view},
+    {.like = &verbose_option, .to = &given.view.chosen.is_verbose},
     {"attribution", 0, "HOW", .choices = CHOICES("best", "plain", "both"), .take = take_attribution,
      .to = &given.request,
      .help = "which addresses to take: best (the most precise that the hardware has; the default), "

@@ -6,7 +6,8 @@
 #include "diff/diff.h"
 #include "merge/merge.h"
 #include "page/page.h"
-#include "report/profile/export.h"
+#include "profile/export.h"
+#include "profile/view.h"
 #include "report/trace.h"
 #include "result/document.h"
 #include "shared_options.h"
@@ -53,8 +54,7 @@ static int save_results(const struct report *report) {
 static int save_profile(const struct report *report) {
     const struct th_result *result = report->results.each.at;
     report_warn(result->warnings);
-    json_auto_t *json = th_record_to_json(&th_result_shape, result);
-    return th_export_save(json, report->output, (enum th_export)report->format->variant);
+    return th_export_save(result, report->output, (enum th_export)report->format->variant);
 }
 
 /* Two results are an old one and a new one. */
@@ -164,7 +164,8 @@ static int write_report(struct report *report, char **paths, size_t count) {
 
 /* ---- Options */
 
-static struct report given = {.format = formats, .output = "-"};
+static struct report given = {
+    .format = formats, .output = "-", .view.chosen.view_profile = th_view_profile};
 
 static int take_format(const struct cli_option *option, char *name) {
     int choice = option_choose(option, name);

@@ -1,8 +1,8 @@
 #include "diff/view.h"
 
 #include "base/text.h"
+#include "profile/names.h"
 #include "report/benchmarks.h"
-#include "report/profile/function_names.h"
 #include "result/result.h"
 #include "result/statistics.h"
 

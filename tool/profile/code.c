@@ -3,12 +3,11 @@
 #include "base/common.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "report/profile/annotation.h"
-#include "report/profile/choose_function.h"
-#include "result/document.h"
+#include "profile/annotation.h"
+#include "profile/names.h"
 
+#include <assert.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +79,8 @@ static void source_file_close(struct th_source_file *file) {
 }
 
 /* A line, counted from 1, as UTF-8 with spaces for tabs. A very long one is cut. */
-static json_t *source_file_line(const struct th_source_file *file, uint32_t line) {
+static const char *source_file_line(struct th_arena *arena, const struct th_source_file *file,
+                                    uint32_t line) {
     char text[4 * WIDEST_LINE + TAB_WIDTH + sizeof "..."], *end = text;
     const char *at = file->bytes + file->starts[line - 1];
     for (size_t column = 0; !strchr("\r\n", *at) && column < WIDEST_LINE;) {
@@ -97,9 +97,8 @@ static json_t *source_file_line(const struct th_source_file *file, uint32_t line
         at += length ?: 1;
         column += width;
     }
-    if (!strchr("\r\n", *at))
-        end = stpcpy(end, "...");
-    return json_stringn(text, (size_t)(end - text));
+    stpcpy(end, strchr("\r\n", *at) ? "" : "...");
+    return th_text(arena, text);
 }
 
 /* ---- Copying ---- */
@@ -112,9 +111,11 @@ enum {
 };
 
 struct copier {
+    struct th_arena *arena;
+    struct th_profile *profile;
     struct th_tally *tally;
     struct th_profile_data data;
-    uint32_t *order;      /* the tally's row for each function of the section */
+    uint32_t *order;      /* the tally's row for each function of the profile */
     struct th_rows files; /* those opened so far */
     size_t used_bytes;
     bool has_failed; /* for want of memory */
@@ -125,13 +126,21 @@ struct opened_file {
     struct th_source_file file;
 };
 
-PRINTF(2) static void add_note(json_t *function, const char *format, ...) {
-    char text[1024];
+/* The tally's functions have all the samples, so each row is one of the profile's own. */
+static struct th_profile_function *record_of(const struct copier *copier,
+                                             const struct th_function_row *function) {
+    assert(function - copier->data.functions < copier->profile->functions.count);
+    return &copier->profile->functions.at[function - copier->data.functions];
+}
+
+PRINTF(3)
+static void add_note(struct copier *copier, const struct th_function_row *function,
+                     const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    const char *note = th_vformat(copier->arena, format, arguments);
     va_end(arguments);
-    th_json_append(function, "notes", th_json_text(text));
+    TH_APPEND(copier->arena, record_of(copier, function)->notes, note);
 }
 
 static void add_key(struct copier *copier, struct th_rows *keys, uint64_t high, uint64_t low) {
@@ -151,49 +160,46 @@ static const struct th_source_file *open_file(struct copier *copier, uint32_t fi
     copier->has_failed |= index == NO_ROW;
     struct opened_file *opened = index == NO_ROW ? NULL : th_row(&copier->files, index);
     if (opened && index == known)
-        source_file_open(&opened->file, th_string_at(&copier->tally->files, file));
+        source_file_open(&opened->file, copier->profile->files.at[file]);
     return opened ? &opened->file : NULL;
 }
 
-static void add_excerpt(struct copier *copier, json_t *function, const struct th_source_file *file,
-                        struct th_key first, uint64_t last) {
-    uint32_t line = (uint32_t)(first.low - MIN(first.low - 1, LINES_AROUND));
-    json_t *text = json_array();
-    for (uint32_t i = line; i <= MIN(last + LINES_AROUND, file->line_count); i++) {
-        json_t *copy = source_file_line(file, i);
-        copier->used_bytes += json_string_length(copy) + ROW_BYTES;
-        copier->has_failed |= json_array_append_new(text, copy) != 0;
+static void add_excerpt(struct copier *copier, const struct th_function_row *function,
+                        const struct th_source_file *file, struct th_key first, uint64_t last) {
+    struct th_excerpt excerpt = {first.high, .line = first.low - MIN(first.low - 1, LINES_AROUND)};
+    for (uint64_t i = excerpt.line; i <= MIN(last + LINES_AROUND, file->line_count); i++) {
+        const char *text = source_file_line(copier->arena, file, (uint32_t)i);
+        copier->used_bytes += strlen(text) + ROW_BYTES;
+        TH_APPEND(copier->arena, excerpt.text, text);
     }
-    json_t *excerpt = json_pack("{s:I, s:I, s:o}", "file_index", (json_int_t)first.high, "line",
-                                (json_int_t)line, "text", text);
-    copier->has_failed |= !th_json_append(function, "source", excerpt);
+    TH_APPEND(copier->arena, record_of(copier, function)->source, excerpt);
 }
 
 /* `lines` are of one file, in order. */
 static void add_file(struct copier *copier, const struct th_function_row *function,
                      const struct th_key *lines, size_t count) {
-    const char *path = th_string_at(&copier->tally->files, (uint32_t)lines->high);
+    const char *path = copier->profile->files.at[lines->high];
     const struct th_source_file *file = open_file(copier, (uint32_t)lines->high);
     struct stat module;
     if (!file)
         return;
     if (file->obstacle) {
-        add_note(function->json, "cannot read \"%.800s\": %s", path, file->obstacle);
+        add_note(copier, function, "cannot read \"%.800s\": %s", path, file->obstacle);
         return;
     }
     if (stat(copier->data.modules[function->module].path, &module) == 0 &&
         file->changed > module.st_mtime)
-        add_note(function->json, "\"%.600s\" is newer than %.255s, so its lines may not match",
+        add_note(copier, function, "\"%.600s\" is newer than %.255s, so its lines may not match",
                  path, function->module_name);
     else if (lines[count - 1].low > file->line_count)
-        add_note(function->json, "\"%.600s\" is too short to be what %.255s was built from", path,
+        add_note(copier, function, "\"%.600s\" is too short to be what %.255s was built from", path,
                  function->module_name);
     for (size_t first = 0, last = 0; first < count && lines[first].low <= file->line_count;
          first = ++last) {
         while (last + 1 < count &&
                lines[last + 1].low - lines[last].low <= 2 * LINES_AROUND + WIDEST_GAP)
             last++;
-        add_excerpt(copier, function->json, file, lines[first], lines[last].low);
+        add_excerpt(copier, function, file, lines[first], lines[last].low);
     }
 }
 
@@ -208,7 +214,7 @@ static void add_source(struct copier *copier, const struct th_function_row *func
             if (lines[at].file != NO_ROW && lines[at].line > 0)
                 add_key(copier, &keys, lines[at].file, lines[at].line);
     if (keys.count == 0)
-        add_note(function->json,
+        add_note(copier, function,
                  "%.255s has no line information for this function; build it with -g, or install "
                  "its debug symbols",
                  function->module_name);
@@ -222,16 +228,14 @@ static void add_source(struct copier *copier, const struct th_function_row *func
 }
 
 /* Returns the instruction's length, or 0. */
-static size_t add_instruction(struct copier *copier, json_t *assembly, struct th_place start,
-                              uint64_t offset) {
+static size_t add_instruction(struct copier *copier, struct th_profile_function *record,
+                              struct th_place start, uint64_t offset) {
     char text[256];
     struct th_place place = {start.module, start.address + offset};
     size_t length = th_disassemble(copier->tally->profile->modules, place, text, sizeof text);
     if (length == 0)
         return 0;
-    json_t *row =
-        json_pack("{s:o, s:o}", "offset", th_json_number(offset), "text", th_json_text(text));
-    copier->has_failed |= json_array_append_new(assembly, row) != 0;
+    TH_APPEND(copier->arena, record->assembly, {offset, .text = th_text(copier->arena, text)});
     copier->used_bytes += strlen(text) + ROW_BYTES;
     return length;
 }
@@ -247,20 +251,19 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
         if (data->addresses[i].is_known && th_tracks_any(data->addresses[i].samples))
             add_key(copier, &keys, 0, data->addresses[i].address - function->address);
     const struct th_key *sampled = sort_keys(&keys);
-    json_t *assembly = json_array();
+    struct th_profile_function *record = record_of(copier, function);
+    copier->has_failed |= !TH_RESERVE(copier->arena, record->assembly, 0);
     for (uint64_t offset = 0, next = 0; offset != UINT64_MAX;) {
         bool is_sampled = next < keys.count && sampled[next].low == offset;
-        size_t length = is_sampled || offset < bytes
-                            ? add_instruction(copier, assembly, sums->start, offset)
-                            : 0;
+        size_t length =
+            is_sampled || offset < bytes ? add_instruction(copier, record, sums->start, offset) : 0;
         next += is_sampled;
         uint64_t certain = next < keys.count ? sampled[next].low : UINT64_MAX;
         offset = length > 0 ? MIN(offset + length, certain) : certain;
     }
-    if (json_array_size(assembly) == 0)
-        add_note(function->json, "the code in %.255s could not be disassembled",
+    if (record->assembly.count == 0)
+        add_note(copier, function, "the code in %.255s could not be disassembled",
                  function->module_name);
-    copier->has_failed |= json_object_set_new(function->json, "assembly", assembly) != 0;
     th_rows_free(&keys);
 }
 
@@ -270,7 +273,7 @@ static uint64_t bytes_of(const struct copier *copier, uint32_t index) {
 }
 
 static bool lacks_code(const struct th_function_row *function) {
-    return th_tracks_any(function->samples) && !json_object_get(function->json, "assembly");
+    return th_tracks_any(function->samples) && !function->record->assembly.at;
 }
 
 static void add_function(struct copier *copier, uint32_t index) {
@@ -280,34 +283,36 @@ static void add_function(struct copier *copier, uint32_t index) {
     add_source(copier, &copier->data.functions[index]);
     add_assembly(copier, index, bytes <= LONGEST_CODE ? bytes : 0);
     if (bytes > LONGEST_CODE)
-        add_note(copier->data.functions[index].json,
+        add_note(copier, &copier->data.functions[index],
                  "the function is larger than 1 MiB, so only its sampled instructions were kept");
 }
 
-static void add_functions(struct copier *copier, const struct th_report_options *view,
+static void add_functions(struct copier *copier, const struct th_report_options *options,
                           bool is_saved) {
     const struct th_profile_data *data = &copier->data;
     for (uint32_t i = 0; is_saved && i < data->function_count; i++)
         if (copier->used_bytes < (size_t)CODE_BUDGET_MIB << 20)
             add_function(copier, i);
     uint32_t chosen;
-    if (view->annotate && th_choose_function(data, view->annotate, &chosen) == 0)
+    if (options->annotate && th_choose_function(data, options->annotate, &chosen) == 0)
         add_function(copier, chosen);
-    if (is_saved || view->by != BY_ADDRESS)
+    if (is_saved || options->by != BY_ADDRESS)
         return;
-    for (uint32_t i = 0; i < MIN(data->address_count, th_profile_rows(view)); i++)
+    for (uint32_t i = 0; i < MIN(data->address_count, th_profile_rows(options)); i++)
         if (lacks_code(&data->functions[th_function_of(data, i)]))
             add_assembly(copier, th_function_of(data, i), 0);
 }
 
-int th_code_add(json_t *section, struct th_tally *tally, const struct th_report_options *view,
-                bool is_saved) {
-    struct copier copier = {.tally = tally,
+int th_code_add(struct th_arena *arena, struct th_profile *profile, struct th_tally *tally,
+                const struct th_report_options *options, bool is_saved) {
+    struct copier copier = {.arena = arena,
+                            .profile = profile,
+                            .tally = tally,
                             .order = th_tally_rank(tally, &tally->functions),
                             .files = ROWS_OF(struct opened_file)};
-    int status = copier.order ? th_profile_data_open(&copier.data, section) : FAIL_MEMORY();
+    int status = copier.order ? th_profile_data_open(&copier.data, profile) : FAIL_MEMORY();
     if (status == 0)
-        add_functions(&copier, view, is_saved);
+        add_functions(&copier, options, is_saved);
     for (uint32_t i = 0; i < copier.files.count; i++)
         source_file_close(&((struct opened_file *)th_row(&copier.files, i))->file);
     th_rows_free(&copier.files);

@@ -3,8 +3,9 @@
 
 #include "profile/tally.h"
 #include "report/options.h"
+#include "result/types.h"
 
-/* Adds to the section's functions those that the view shows and, if it `is_saved`, the hottest
- * others within the budget. */
-int th_code_add(json_t *section, struct th_tally *tally, const struct th_report_options *view,
-                bool is_saved);
+/* Adds to the profile's functions the code that the options show and, if it `is_saved`, that of the
+ * hottest others within the budget. */
+int th_code_add(struct th_arena *arena, struct th_profile *profile, struct th_tally *tally,
+                const struct th_report_options *options, bool is_saved);

@@ -73,19 +73,70 @@ void th_cut_templates(char *name) {
     replace_templates(name, "");
 }
 
-struct th_short_name th_short_name(const char *name) {
-    struct th_short_name brief;
-    if ((size_t)snprintf(brief.text, sizeof brief.text, "%s", name) >= sizeof brief.text)
-        memcpy(brief.text + sizeof brief.text - sizeof "...", "...", sizeof "...");
-    if (strlen(brief.text) > LONG_NAME)
-        replace_templates(brief.text, "<...>");
-    char *arguments = strlen(brief.text) > LONG_NAME ? find_arguments(brief.text) : NULL;
-    const char *rest = strrchr(brief.text, ')');
+static void replace_arguments(char *name) {
+    char *arguments = find_arguments(name);
+    const char *rest = strrchr(name, ')');
     if (arguments && rest - arguments > (ptrdiff_t)strlen("(...")) {
         memmove(arguments + strlen("(..."), rest, strlen(rest) + 1);
         memset(arguments + 1, '.', strlen("..."));
     }
+}
+
+/* Drops the outermost namespace or class, and gives whether there was one. */
+static bool cut_scope(char *name) {
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        depth += (strchr("<({[", *at) != NULL) - (strchr(">)}]", *at) != NULL);
+        if (depth == 0 && at[0] == ':' && at[1] == ':') {
+            memmove(name, at + 2, strlen(at + 2) + 1);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct th_short_name abbreviated(const char *name, size_t bytes) {
+    struct th_short_name brief;
+    if ((size_t)snprintf(brief.text, sizeof brief.text, "%s", name) >= sizeof brief.text)
+        memcpy(brief.text + sizeof brief.text - sizeof "...", "...", sizeof "...");
+    if (strlen(brief.text) > bytes)
+        replace_templates(brief.text, "<...>");
+    if (strlen(brief.text) > bytes)
+        replace_arguments(brief.text);
     return brief;
+}
+
+struct th_short_name th_short_name(const char *name) {
+    return abbreviated(name, LONG_NAME);
+}
+
+struct th_short_name th_name_within(const char *name, size_t bytes) {
+    struct th_short_name brief = abbreviated(name, bytes);
+    char *arguments = find_arguments(brief.text);
+    if (strlen(brief.text) > bytes && arguments)
+        *arguments = '\0';
+    if (strlen(brief.text) > bytes)
+        th_cut_templates(brief.text);
+    while (strlen(brief.text) > bytes && cut_scope(brief.text))
+        continue;
+    return brief;
+}
+
+/* ---- Spelling ---- */
+
+void th_put_name(const char *text, const char *separators, FILE *stream) {
+    const char *figures = text + strlen(text);
+    while (figures > text && strchr("0123456789. ", figures[-1]))
+        figures--;
+    for (const char *at = text; *at;) {
+        char letter[5] = "";
+        size_t length = th_utf8_length(at) ?: 1;
+        if (strchr(separators, *at) || (*at == ' ' && (at == text || at >= figures)))
+            fprintf(stream, "\\x%02x", (unsigned)*at);
+        else
+            th_put_visible(memcpy(letter, at, length), stream);
+        at += length;
+    }
 }
 
 /* ---- Choosing a function ---- */
@@ -93,7 +144,7 @@ struct th_short_name th_short_name(const char *name) {
 enum { LONGEST_NAME = 4096 };
 
 /* From the strictest to the loosest. */
-enum likeness { SAME, AS_SHOWN, NO_ARGUMENTS, NO_TEMPLATES, NO_SCOPE, UNLIKE };
+enum likeness { SAME, AS_SHOWN, NO_ARGUMENTS, NO_TEMPLATES, NO_SCOPE, CUT_DOWN, UNLIKE };
 
 static bool is_same_but_spaces(const char *a, const char *b) {
     for (;; a++, b++) {
@@ -111,10 +162,25 @@ static bool ends_with_word(const char *name, const char *typed) {
            strchr(": *&", name[length - tail - 1]);
 }
 
+/* Whether `typed` is `name` with "..." for its middle, as in a table that had no room for it. */
+static bool lacks_middle(const char *name, const char *typed) {
+    size_t length = strlen(name);
+    for (const char *dots = typed; (dots = strstr(dots, "...")); dots++) {
+        size_t head = (size_t)(dots - typed), tail = strlen(dots + 3);
+        if (head + tail <= length && strncmp(name, typed, head) == 0 &&
+            strcmp(name + length - tail, dots + 3) == 0)
+            return true;
+    }
+    return false;
+}
+
 static enum likeness compare(const char *name, const char *typed) {
     if (strcmp(name, typed) == 0)
         return SAME;
-    if (is_same_but_spaces(name, typed) || is_same_but_spaces(th_short_name(name).text, typed))
+    /* A table shows the longest form that it has room for. */
+    struct th_short_name shown = th_short_name(name);
+    if (is_same_but_spaces(name, typed) || is_same_but_spaces(shown.text, typed) ||
+        is_same_but_spaces(abbreviated(shown.text, strlen(typed)).text, typed))
         return AS_SHOWN;
     char cut[LONGEST_NAME];
     snprintf(cut, sizeof cut, "%s", name);
@@ -125,7 +191,11 @@ static enum likeness compare(const char *name, const char *typed) {
     th_cut_templates(cut);
     if (is_same_but_spaces(cut, typed))
         return NO_TEMPLATES;
-    return is_scoped || ends_with_word(cut, typed) ? NO_SCOPE : UNLIKE;
+    if (is_scoped || ends_with_word(cut, typed))
+        return NO_SCOPE;
+    bool is_cut_down = strcmp(th_name_within(shown.text, strlen(typed)).text, typed) == 0;
+    return is_cut_down || lacks_middle(th_name_within(shown.text, 0).text, typed) ? CUT_DOWN
+                                                                                  : UNLIKE;
 }
 
 struct place_name {

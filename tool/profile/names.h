@@ -18,6 +18,15 @@ struct th_short_name {
  * for its arguments. */
 struct th_short_name th_short_name(const char *name);
 
+/* For a narrow column. If those are not enough, the name loses both, and then its outer scopes. It
+ * may still be longer than `bytes`. */
+struct th_short_name th_name_within(const char *name, size_t bytes);
+
+/* For formats that have no quoting. Writes `text` as a table has it, and also spells out, as in
+ * \x3b, each of `separators` and any space that a reader would drop or would take for the start of
+ * a count. */
+void th_put_name(const char *text, const char *separators, FILE *stream);
+
 /* `typed` is a name, which may lack its arguments, template arguments, namespaces or the compiler's
  * suffix; or module+0xaddress. An inlined function stands for the one that holds it. Fails with
  * -ENOENT, and the nearest name or the candidates, unless there is just one. */

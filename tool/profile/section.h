@@ -3,11 +3,11 @@
 
 #include "profile/profile.h"
 #include "report/options.h"
+#include "result/types.h"
 
-#include <jansson.h>
-
-/* Sets the result's "profile", and adds warnings about modules whose names are in doubt. One that
- * `is_saved` gets all that any view needs; any other gets only what `view` shows, which is quicker.
+/* Sets the result's profile, and adds warnings about modules whose names are in doubt. One that
+ * `is_saved` gets all that any view needs; any other gets only what the options show, which is
+ * quicker.
  */
-int th_profile_add_section(json_t *result, struct th_recording *profile,
-                           const struct th_report_options *view, bool is_saved);
+int th_profile_add_section(struct th_result *result, struct th_recording *profile,
+                           const struct th_report_options *options, bool is_saved);

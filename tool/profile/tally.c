@@ -1,7 +1,7 @@
 #include "profile/tally.h"
 
 #include "base/error.h"
-#include "result/profile/calls.h"
+#include "profile/data.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -221,22 +221,22 @@ void th_tally_free(struct th_tally *tally) {
     th_rows_free(&tally->functions);
     th_rows_free(&tally->lines);
     th_rows_free(&tally->addresses);
-    th_strings_free(&tally->inlined_names);
-    th_strings_free(&tally->files);
+    th_text_index_free(&tally->inlined_names);
+    th_text_index_free(&tally->files);
     free(tally->node_addresses);
 }
 
 static uint32_t enter_file(struct th_tally *tally, const struct th_source_line *source) {
-    return source->file ? th_strings_enter(&tally->files, source->file) : NO_ROW;
+    return source->file ? th_text_index_enter(&tally->files, source->file) : NO_ROW;
 }
 
 static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t caller,
                            const struct th_source_line *source) {
     bool is_inlined = caller != NO_ROW;
     uint32_t file = enter_file(tally, source), line = file == NO_ROW ? 0 : source->line;
-    uint32_t name = is_inlined
-                        ? th_strings_enter(&tally->inlined_names, source->function ?: "[inlined]")
-                        : NO_ROW;
+    uint32_t name =
+        is_inlined ? th_text_index_enter(&tally->inlined_names, source->function ?: "[inlined]")
+                   : NO_ROW;
     if (is_inlined && name == NO_ROW)
         return NO_ROW;
     struct th_key key = {th_pair(name, is_inlined ? caller : function), th_pair(file, line)};

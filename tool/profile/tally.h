@@ -2,7 +2,6 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "result/profile/strings.h"
 
 /* ---- Order ----
  * Orders that depend only on what was sampled, and not on when each sample came. */
@@ -56,7 +55,7 @@ struct th_tally {
     struct th_recording *profile;
     uint64_t samples[TRACKS];
     struct th_rows modules, functions, lines, addresses;
-    struct th_strings inlined_names, files;
+    struct th_text_index inlined_names, files;
     uint32_t *node_addresses; /* the address row of each node of the profile's stacks */
 };
 

@@ -1,13 +1,81 @@
-/* pprof's format: a gzipped protocol buffer. The fields' names and numbers are profile.proto's. */
-#include "base/error.h"
-#include "report/profile/exporters.h"
-#include "report/profile/gzip.h"
-#include "report/profile/summary.h"
-#include "result/document.h"
-#include "result/profile/calls.h"
+#include "profile/pprof.h"
 
+#include "base/error.h"
+#include "base/library.h"
+
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+/* ---- Compressing ----
+ * zlib is loaded on first use. */
+
+#define EACH(DO) DO(deflateInit2_) DO(deflate) DO(deflateEnd)
+
+struct gzip {
+    struct {
+        EACH(LIBRARY_MEMBER)
+    } zlib;
+    z_stream state;
+    FILE *into;
+};
+
+static void compress_input(struct gzip *gzip, int flush) {
+    unsigned char output[16384];
+    do {
+        gzip->state.next_out = output;
+        gzip->state.avail_out = sizeof output;
+        gzip->zlib.deflate(&gzip->state, flush);
+        fwrite(output, 1, sizeof output - gzip->state.avail_out, gzip->into);
+    } while (gzip->state.avail_out == 0);
+}
+
+static ssize_t write_bytes(void *cookie, const char *bytes, size_t length) {
+    struct gzip *gzip = cookie;
+    length = MIN(length, INT_MAX);
+    gzip->state.next_in = (const unsigned char *)bytes;
+    gzip->state.avail_in = (unsigned)length;
+    compress_input(gzip, Z_NO_FLUSH);
+    return (ssize_t)length;
+}
+
+static int finish(void *cookie) {
+    struct gzip *gzip = cookie;
+    compress_input(gzip, Z_FINISH);
+    gzip->zlib.deflateEnd(&gzip->state);
+    free(gzip);
+    return 0;
+}
+
+/* What is written to *stream goes into `into` as a gzip file, which closing *stream completes. */
+static int open_gzip(FILE *into, FILE **stream) {
+    enum { WITH_GZIP_HEADER = 16, MEMORY_LEVEL = 8 };
+    struct gzip *gzip = calloc(1, sizeof *gzip);
+    if (!gzip)
+        return FAIL_MEMORY();
+    gzip->into = into;
+    int status = th_library_load("libz.so.1", "zlib1g", EACH(LIBRARY_NAME), &gzip->zlib);
+    if (status == 0 &&
+        gzip->zlib.deflateInit2_(&gzip->state, Z_BEST_SPEED, Z_DEFLATED,
+                                 MAX_WBITS + WITH_GZIP_HEADER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY,
+                                 ZLIB_VERSION, sizeof(z_stream)) != Z_OK)
+        status = FAIL_MEMORY();
+    if (status < 0) {
+        free(gzip);
+        return status;
+    }
+    *stream =
+        fopencookie(gzip, "w", (cookie_io_functions_t){.write = write_bytes, .close = finish});
+    if (!*stream)
+        finish(gzip);
+    return *stream ? 0 : FAIL_MEMORY();
+}
+
+/* ---- The protocol buffer ----
+ * The fields' names and numbers are profile.proto's. */
 
 // clang-format off
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
@@ -34,7 +102,7 @@ struct message {
 struct writer {
     const struct th_profile_data *data;
     FILE *stream;
-    struct th_strings strings;
+    struct th_text_index strings;
     struct th_rows functions; /* by label and file */
     bool has_failed;          /* for want of memory */
 };
@@ -65,7 +133,7 @@ static void add_part(struct message *message, unsigned field, struct message *pa
 
 static void add_string(struct writer *writer, struct message *message, unsigned field,
                        const char *text) {
-    uint32_t index = th_strings_enter(&writer->strings, text);
+    uint32_t index = th_text_index_enter(&writer->strings, text);
     writer->has_failed |= index == NO_ROW;
     add_number(message, field, index);
 }
@@ -92,17 +160,15 @@ static void put_value_type(struct writer *writer, unsigned field, const char *ty
     put(writer, field, &message);
 }
 
-static void put_facts(struct writer *writer) {
-    const json_t *section = writer->data->section;
-    const char *event = th_json_get_text(section, "event"),
-               *unit = th_json_get_text(section, "unit");
+static void put_facts(struct writer *writer, const char *comment) {
+    const char *event = writer->data->profile->event, *unit = writer->data->profile->unit ?: "";
     unit = strcmp(unit, "ns") == 0 ? "nanoseconds" : *unit ? unit : "count";
     put_value_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
     put_value_type(writer, PROFILE_SAMPLE_TYPE, event, unit);
     put_value_type(writer, PROFILE_PERIOD_TYPE, event, unit);
     struct message fields = {0};
-    add_number(&fields, PROFILE_PERIOD, writer->data->period);
-    add_string(writer, &fields, PROFILE_COMMENT, th_profile_summary(section).text);
+    add_number(&fields, PROFILE_PERIOD, writer->data->profile->period);
+    add_string(writer, &fields, PROFILE_COMMENT, comment);
     fwrite(fields.bytes, 1, fields.length, writer->stream);
 }
 
@@ -116,7 +182,7 @@ static void put_samples(struct writer *writer) {
             add_varint(&packed, data->nodes[at].address + 1);
         add_part(&sample, SAMPLE_LOCATION_ID, &packed);
         add_varint(&packed, data->nodes[i].samples);
-        add_varint(&packed, data->nodes[i].samples * data->period);
+        add_varint(&packed, data->nodes[i].samples * data->profile->period);
         add_part(&sample, SAMPLE_VALUE, &packed);
         put(writer, PROFILE_SAMPLE, &sample);
     }
@@ -183,28 +249,29 @@ static void put_functions(struct writer *writer) {
 
 /* pprof prints strings as they are, so control characters are spelled out. */
 static void put_strings(struct writer *writer) {
-    for (uint32_t i = 0; i < json_array_size(writer->strings.list); i++) {
-        json_auto_t *text = th_json_visible(th_string_at(&writer->strings, i));
-        writer->has_failed |= !text;
-        put_bytes(writer, PROFILE_STRING_TABLE, json_string_value(text) ?: "",
-                  json_string_length(text));
+    struct th_arena arena = {0};
+    for (uint32_t i = 0; i < writer->strings.count; i++) {
+        const char *text = th_visible(&arena, writer->strings.at[i]);
+        put_bytes(writer, PROFILE_STRING_TABLE, text, strlen(text));
     }
+    th_arena_free(&arena);
 }
 
-int th_pprof_print(const struct th_profile_data *data, FILE *stream) {
+int th_pprof_print(const struct th_profile_data *data, const char *comment, FILE *stream) {
     struct writer writer = {.data = data, .functions = ROWS_OF(struct th_key)};
-    int status = th_gzip_open(stream, &writer.stream);
+    int status = open_gzip(stream, &writer.stream);
     if (status < 0)
         return status;
-    writer.has_failed = th_strings_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
-    put_facts(&writer);
+    writer.has_failed =
+        th_text_index_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
+    put_facts(&writer, comment);
     put_samples(&writer);
     put_mappings(&writer);
     put_locations(&writer);
     put_functions(&writer);
     put_strings(&writer);
     fclose(writer.stream);
-    th_strings_free(&writer.strings);
+    th_text_index_free(&writer.strings);
     th_rows_free(&writer.functions);
     return writer.has_failed ? FAIL_MEMORY() : 0;
 }

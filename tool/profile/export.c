@@ -1,16 +1,54 @@
-/* Callgrind's format, version 1, for callgrind_annotate and KCachegrind. */
+#include "profile/export.h"
+
 #include "base/error.h"
+#include "base/output.h"
+#include "base/shortage.h"
 #include "base/text.h"
-#include "report/profile/exporters.h"
-#include "report/profile/summary.h"
-#include "report/spelling.h"
-#include "result/document.h"
-#include "result/profile/calls.h"
+#include "profile/listing.h"
+#include "profile/names.h"
+#include "profile/pprof.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
+
+/* ---- Folded stacks ----
+ * As flame graphs take them: "main;solve;step 120". */
+
+static void put_frame(const void *label, FILE *stream) {
+    th_put_name(label, ";", stream);
+}
+
+static void print_stacks(struct th_named_stacks *stacks, const char *const *names, FILE *stream) {
+    for (uint32_t i = 0; i < stacks->rows.count; i++) {
+        const struct th_named_stack *stack = th_row(&stacks->rows, i);
+        if (stack->samples == 0)
+            continue;
+        for (size_t depth = th_named_stack_labels(stacks, i); depth-- > 0;) {
+            fputs_unlocked(names[stacks->labels[depth]], stream);
+            fputc_unlocked(depth > 0 ? ';' : ' ', stream);
+        }
+        fprintf(stream, "%" PRIu64 "\n", stack->samples);
+    }
+}
+
+static int print_folded(const struct th_profile_data *data, FILE *stream) {
+    struct th_arena arena = {0};
+    struct th_texts names = {0};
+    for (uint32_t i = 0; i < data->labels.count; i++)
+        TH_APPEND(&arena, names, th_printed(&arena, put_frame, th_profile_label(data, i)));
+    struct th_named_stacks stacks;
+    int status = th_named_stacks_open(&stacks, data) ?: th_shortage_check();
+    if (status == 0)
+        print_stacks(&stacks, names.at, stream);
+    th_named_stacks_free(&stacks);
+    th_arena_free(&arena);
+    return status;
+}
+
+/* ---- Callgrind's format ----
+ * Version 1, for callgrind_annotate and KCachegrind. */
 
 /* The calls from one address to one function. */
 struct edge {
@@ -24,7 +62,7 @@ struct writer {
     FILE *stream;
     struct th_rows edges;
     uint32_t *first_edges; /* of each address, and then of the outermost frames */
-    struct th_strings objects, files, functions;
+    struct th_text_index objects, files, functions;
     const char *file; /* that of the lines being written */
     bool has_failed;  /* for want of memory */
 };
@@ -68,22 +106,22 @@ static int find_edges(struct writer *writer) {
 }
 
 /* "(1) name" the first time, and "(1)" later. So a name may itself start with a parenthesis. */
-static void put_name(struct writer *writer, const char *key, struct th_strings *names,
+static void put_name(struct writer *writer, const char *key, struct th_text_index *names,
                      const char *name) {
-    size_t known = json_array_size(names->list);
-    uint32_t index = th_strings_enter(names, *name ? name : "???");
+    uint32_t known = names->count;
+    uint32_t index = th_text_index_enter(names, *name ? name : "???");
     writer->has_failed |= index == NO_ROW;
     fprintf(writer->stream, "%s=(%u)", key, index + 1);
     if (index == known) {
         fputc(' ', writer->stream);
-        th_put_name(th_string_at(names, index), "", writer->stream);
+        th_put_name(names->at[index], "", writer->stream);
     }
     fputc('\n', writer->stream);
 }
 
 static void put_cost(struct writer *writer, uint64_t address, uint32_t line, uint64_t samples) {
     fprintf(writer->stream, "0x%" PRIx64 " %u %" PRIu64 " %" PRIu64 "\n", address, line, samples,
-            samples * writer->data->period);
+            samples * writer->data->profile->period);
 }
 
 static void put_edges(struct writer *writer, uint32_t first, uint64_t address, uint32_t line) {
@@ -141,16 +179,17 @@ static void put_event_name(const char *event, FILE *stream) {
             fputc(*event, stream);
 }
 
-static void put_header(const struct th_profile_data *data, const json_t *command, FILE *stream) {
-    const char *event = th_json_get_text(data->section, "event");
+static void put_header(const struct th_profile_data *data, struct th_texts command,
+                       const char *summary, FILE *stream) {
+    const char *event = data->profile->event;
     fprintf(stream, "# callgrind format\nversion: 1\ncreator: tallyho %s\n", tallyho_version());
-    for (size_t i = 0; i < json_array_size(command); i++) {
+    for (size_t i = 0; i < command.count; i++) {
         fputs(i == 0 ? "cmd: " : "", stream);
-        th_put_visible(json_string_value(json_array_get(command, i)), stream);
-        fputc(i + 1 < json_array_size(command) ? ' ' : '\n', stream);
+        th_put_visible(command.at[i], stream);
+        fputc(i + 1 < command.count ? ' ' : '\n', stream);
     }
     fputs("desc: Profile: ", stream);
-    th_put_visible(th_profile_summary(data->section).text, stream);
+    th_put_visible(summary, stream);
     if (data->has_stacks)
         fputs("\ndesc: Calls: not counted; each place that calls a function is 1", stream);
     fputs("\npositions: instr line\nevent: ", stream);
@@ -160,10 +199,11 @@ static void put_header(const struct th_profile_data *data, const json_t *command
     fputs("\nevents: samples ", stream);
     put_event_name(event, stream);
     fprintf(stream, "\nsummary: %" PRIu64 " %" PRIu64 "\n", data->samples.best,
-            data->samples.best * data->period);
+            data->samples.best * data->profile->period);
 }
 
-int th_callgrind_print(const struct th_profile_data *data, const json_t *command, FILE *stream) {
+static int print_callgrind(const struct th_profile_data *data, struct th_texts command,
+                           const char *summary, FILE *stream) {
     size_t first_bytes = ((size_t)data->address_count + 1) * sizeof(uint32_t);
     struct writer writer = {.data = data,
                             .stream = stream,
@@ -173,17 +213,68 @@ int th_callgrind_print(const struct th_profile_data *data, const json_t *command
         return FAIL_MEMORY();
     memset(writer.first_edges, 0xff, first_bytes);
     int status = data->has_stacks ? find_edges(&writer) : 0;
-    put_header(data, command, stream);
+    put_header(data, command, summary, stream);
     for (uint32_t i = 0; status == 0 && i < data->function_count; i++)
         put_function(&writer, &data->functions[i]);
     if (status == 0 && writer.edges.count > 0) {
         start_function(&writer, "", "", "[all stacks]");
         put_edges(&writer, writer.first_edges[data->address_count], 0, 0);
     }
-    th_strings_free(&writer.objects);
-    th_strings_free(&writer.files);
-    th_strings_free(&writer.functions);
+    th_text_index_free(&writer.objects);
+    th_text_index_free(&writer.files);
+    th_text_index_free(&writer.functions);
     th_rows_free(&writer.edges);
     free(writer.first_edges);
     return writer.has_failed ? FAIL_MEMORY() : status;
+}
+
+/* ---- Saving ---- */
+
+static void put_count(const char *key, struct th_number count, FILE *stream) {
+    if (th_is_known(count))
+        fprintf(stream, ", %s %" PRIu64, key, th_whole_of(count));
+}
+
+/* Where the samples came from, in one line for formats that have no fields for it. */
+static void put_summary(const void *subject, FILE *stream) {
+    const struct th_profile *profile = subject;
+    fprintf(stream, "event %.96s", profile->event);
+    if (profile->source != ORIGIN_NONE)
+        fprintf(stream, ", source %s", th_origin_name(profile->source));
+    put_count("period", th_whole(profile->period), stream);
+    if (profile->attribution)
+        fprintf(stream, ", attribution %.96s", profile->attribution);
+    put_count("lost", profile->lost, stream);
+    put_count("throttled", profile->throttled, stream);
+    put_count("cut_stacks", profile->cut_stacks, stream);
+}
+
+static int print(struct th_profile_data *data, const struct th_result *result,
+                 enum th_export format, FILE *stream) {
+    if (format == EXPORT_FOLDED)
+        return print_folded(data, stream);
+    int64_t total;
+    if (__builtin_mul_overflow(data->samples.best, data->profile->period, &total))
+        return FAIL(EOVERFLOW, "the profile's samples times its period do not fit in this format's "
+                               "63 bits; `--format folded` has only the samples");
+    const char *summary = th_printed(&data->arena, put_summary, data->profile);
+    return format == EXPORT_PPROF ? th_pprof_print(data, summary, stream)
+                                  : print_callgrind(data, result->command, summary, stream);
+}
+
+int th_export_save(const struct th_result *result, const char *path, enum th_export format) {
+    char *bytes = NULL;
+    size_t length;
+    FILE *stream = th_memory_stream(&bytes, &length);
+    if (!stream)
+        return FAIL_MEMORY();
+    struct th_profile_data data;
+    int status =
+        th_profile_data_open(&data, result->profile) ?: print(&data, result, format, stream);
+    th_profile_data_free(&data);
+    if (fclose(stream) != 0)
+        status = FAIL_MEMORY();
+    status = status ?: th_shortage_check() ?: th_output_save(path, bytes, length);
+    free(bytes);
+    return status;
 }
