@@ -76,7 +76,8 @@ PAPI_TEST(presets_keep_their_meanings) {
     /* Those that need no model are read in another way when they are alone. */
     for (size_t count = 8; count <= 16; count += 8) {
         int set = PAPI_NULL;
-        long long values[16], turns = MILLION + 1, word = 0; /* the last does not branch back */
+        /* The last turn does not branch back, and a cold predictor gets the first few wrong. */
+        long long values[16], turns = MILLION + 10, word = 0;
         for (size_t i = 0; i < count; i++)
             add_event(&set, presets[i].name);
         assert_papi(PAPI_start(set));
