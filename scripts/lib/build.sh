@@ -16,10 +16,6 @@ configure() {
         flags='-O1 -g1 -DNDEBUG'
         options=(-DTALLYHO_SANITIZE=thread -DTALLYHO_BENCHMARKS=OFF)
         ;;
-    clang | tidy) # Clang finds no more when it optimises
-        flags=-O0
-        options=(-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DTALLYHO_STRICT=ON)
-        ;;
     amd64 | arm64)
         flags='-O2 -g1 -DNDEBUG'
         options=(-DTALLYHO_STRICT=ON)

@@ -70,7 +70,7 @@ stage_packages=("${test_packages[@]}" "${deb_packages[@]}" "${docs_packages[@]}"
     # These open the profiles and the Markdown that `report` writes.
     golang-go valgrind cmark-gfm
     # For trying FetchContent and the completions as users would.
-    git bash-completion zsh fish bsdutils)
+    git clang bash-completion zsh fish bsdutils)
 # For the HTML page. Ubuntu has it only as a snap.
 is_ubuntu || stage_packages+=(chromium)
 # Programs for the translator to run.

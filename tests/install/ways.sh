@@ -63,16 +63,17 @@ configure_fetching() {
 }
 
 install_fetched() {
-    need git
+    need git clang
     local git=(git --git-dir "$scratch/tallyho.git" -c user.name=test -c user.email=test@example.invalid)
     "${git[@]}" init --quiet --bare
     "${git[@]}" symbolic-ref HEAD refs/heads/main
     "${git[@]}" --work-tree "$here/../.." add --all
     "${git[@]}" --work-tree "$here/../.." commit --quiet --message 'The tree under test'
 
-    # Without optimisation or debug information, this builds in half the time.
+    # Every other build is GCC's. Without optimisation or debug information, it takes half the time.
     configure_fetching -B "$scratch/fetched/build" -DCMAKE_INSTALL_PREFIX=/usr \
-        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG= -DCMAKE_DEBUG_POSTFIX=d -DCMAKE_UNITY_BUILD=ON
+        -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-DNDEBUG \
+        -DCMAKE_DEBUG_POSTFIX=d -DCMAKE_UNITY_BUILD=ON
     cmake --build "$scratch/fetched/build"
     DESTDIR=$scratch/fetched cmake --install "$scratch/fetched/build"
 }
