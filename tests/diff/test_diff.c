@@ -43,10 +43,15 @@ static void profiles_compare_samples_times_period(void **state) {
                 "init", "libc", 4000) ", " FUNCTION("init", "a.new", 2000)));
     const char *table = diff_table("");
     assert_contains(table, "\n instructions 100,000 110,000 +10.00% samples\n");
-    assert_contains(table, "-\n 60,000 80,000 +33.33% 6000 to 16000 solve (a.new)\n"
-                           " 10,000 only in old 1000 to 0 gone (libc)\n"
-                           " 20,000 20,000 same 2000 to 4000 init (libc)\n"
-                           " 10,000 10,000 same 1000 to 2000 init (a.new)\n");
+    assert_contains(table, "\n instructions by function\n"
+                           " solve (a.new) 60,000 80,000 +33.33% samples\n"
+                           " gone (libc) 10,000 only in old samples\n"
+                           " init (libc) 20,000 20,000 same samples\n"
+                           " init (a.new) 10,000 10,000 same samples\n");
+    const char *const samples[] = {"\n solve (a.new) 6,000 16,000 ", "\n gone (libc) 1,000 0 ",
+                                   "\n init (libc) 2,000 4,000 ", "\n init (a.new) 1,000 2,000 "};
+    for (size_t i = 0; i < LENGTH(samples); i++)
+        assert_contains(diff_table("-v"), samples[i]);
     assert_contains(table, "samples times the period");
     gate(0, "instructions=10, instructions@init=15");
     gate(1, "instructions@function:solve=33");
@@ -97,14 +102,15 @@ static void runs_on_both_sides_give_intervals(void **state) {
     (void)state;
     write_results(RUNS(100, 100, 100, 100, 125), RUNS(150, 200, 200, 200, 250));
     const char *table = diff_table("");
-    assert_contains(table, "\n wall-time 100 ns 200 ns +100% clock\n");
-    assert_contains(table, "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
+    assert_contains(table, "\n wall-time 100 ns 200 ns +100% slower clock\n");
+    assert_lacks(table, "interval");
+    assert_contains(diff_table("-v"), "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
     assert_lacks(gate(1, "wall-time=10"), "noisy");
     assert_contains(gate(1, "wall-time=50"),
                     "too noisy to be sure, with a ratio from 1.200 to 2.500");
 
     write_result("new.json", "'counts': {" FIGURE("wall-time", 90, "clock", ", 'unit': 'ns'") "}");
-    table = diff_table("--fail-over wall-time=0");
+    table = diff_table("-v --fail-over wall-time=0");
     assert_contains(table, "\n wall-time 100 ns 90 ns -10.00% clock\n");
     assert_lacks(table, "interval");
 
@@ -113,7 +119,88 @@ static void runs_on_both_sides_give_intervals(void **state) {
                                       ", 'unit': 'ns'") "}, "
                                                         "'runs': [" RUN(150) "," RUN(200) "," RUN(
                                                             200) "," RUN(200) "," RUN(250) "]");
-    assert_contains(diff_table(""), "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
+    assert_contains(diff_table("-v"), "\n wall-time 2.000 1.200 to 2.500 99.2% slower\n");
+}
+
+enum { REGIONS = 200 };
+
+/* Region i has 1000 instructions and 100 page faults, and `rise` times i more instructions. The
+ * last has a long name, and any rise doubles the page faults of region 7. */
+static void write_regions(const char *path, int rise) {
+    FILE *file = fopen(path, "we");
+    assert_non_null(file);
+    fprintf(file,
+            "{\"tallyho\": 1, \"counts\": {\"instructions\": {\"value\": %d, \"source\": "
+            "\"translated\"}}, \"regions\": [",
+            1000000 + 100000 * rise);
+    for (int i = 0; i < REGIONS; i++)
+        fprintf(file,
+                "%s{\"name\": \"r%0*d\", \"calls\": 1, \"counts\": {"
+                "\"instructions\": {\"value\": %d, \"source\": \"translated\"}, "
+                "\"page-faults\": {\"value\": %d, \"source\": \"kernel\"}}}",
+                i > 0 ? ", " : "", i == REGIONS - 1 ? 300 : 1, i, 1000 + rise * i,
+                rise && i == 7 ? 200 : 100);
+    fputs("]}", file);
+    assert_int_equal(fclose(file), 0);
+}
+
+static size_t times_in(const char *text, const char *part) {
+    size_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+static void the_default_is_one_table_of_what_changed_most(void **state) {
+    (void)state;
+    write_regions("old.json", 0);
+    write_regions("new.json", 1);
+    const char *text = shell_expecting(0, "tallyho diff old.json new.json").out;
+    for (const char *line = text; *line; line += strcspn(line, "\n") + 1)
+        assert_in_range(strcspn(line, "\n"), 0, 100);
+    const char *table = squeezed(text);
+    assert_int_equal(times_in(table, "\n ---"), 1);
+    assert_contains(table, "-\n instructions 1,000,000 1,100,000 +10.00% translated\n"
+                           " region r7\n page-faults 100 200 +100% kernel\n"
+                           " region r186\n instructions 1,000 1,186 +18.60% translated\n");
+    assert_contains(table, "0199\n instructions 1,000 1,199 +19.90% translated\n");
+    /* Of the regions' 600 rows, 200 changed, and 15 are shown. */
+    assert_contains(table, "585 rows are left out (185 changed, 400 the same); -v shows");
+
+    table = diff_table("-v");
+    assert_int_equal(times_in(table, "\n page-faults "), REGIONS);
+    assert_lacks(table, "left out");
+    assert_contains(diff_table("-f markdown"), "585 rows are left out");
+    assert_contains(shell_expecting(0, "tallyho diff old.json old.json").out,
+                    "600 rows are left out (all the same)");
+}
+
+static void the_rows_of_gates_are_always_shown(void **state) {
+    (void)state;
+    write_regions("old.json", 0);
+    write_regions("new.json", 1);
+    assert_contains(diff_table("--fail-over calls@r3=0"), "\n region r3\n calls 1 1 same\n");
+    const char *table = squeezed(
+        shell_expecting(1, "tallyho diff --fail-over 'instructions@region:*=5' old.json new.json")
+            .out);
+    for (int i = 51; i < REGIONS; i++) {
+        char row[64];
+        snprintf(row, sizeof row, "%d\n instructions 1,000 1,%03d ", i, i);
+        assert_contains(table, row);
+    }
+    assert_contains(strstr(table, "rows are left out"),
+                    "\n over: instructions@region:*=5%: and 129 more");
+}
+
+/* A diff does not keep a region's threads or exclusive counts. */
+static void damage_is_found_in_what_is_not_compared(void **state) {
+    (void)state;
+    write_results("'regions': [{'name': 'r', 'threads': [{'tid': 1, 'later': [2], " WORK(
+                      9) "}], 'exclusive': {}, 'calls': 1, " WORK(4) "}]",
+                  "'regions': [" REGION("r", 5) "]");
+    assert_contains(diff_table(""), "\n region r\n calls 1 1 same\n instructions 4 5 +25.00% ");
+    write_result("new.json", "'regions': [{'name': 'r', 'calls': 1, 'threads': [{'tid': 'x'}]}]");
+    assert_contains(gate(2, "calls@r=0"), "regions[0].threads[0].tid is not a whole number");
 }
 
 static void other_differences_are_pointed_out(void **state) {
@@ -186,6 +273,9 @@ int main(void) {
         cmocka_unit_test(profiles_compare_samples_times_period),
         cmocka_unit_test(benchmarks_find_their_partners),
         cmocka_unit_test(runs_on_both_sides_give_intervals),
+        cmocka_unit_test(the_default_is_one_table_of_what_changed_most),
+        cmocka_unit_test(the_rows_of_gates_are_always_shown),
+        cmocka_unit_test(damage_is_found_in_what_is_not_compared),
         cmocka_unit_test(other_differences_are_pointed_out),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(every_error_has_status_two),

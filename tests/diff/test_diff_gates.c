@@ -91,7 +91,7 @@ static void the_limit_is_exact(void **state) {
     }
 }
 
-#define ONE(event, source, more) "'counts': {" FIGURE(event, 100, source, more) "}"
+#define ONLY(event, source, more) "'counts': {" FIGURE(event, 100, source, more) "}"
 #define MODEL(size) ", 'cache_model': {'geometry': 'l1d=" size "/8'}"
 #define MARKED ", 'under_translation': true"
 #define FIXED_RATE ", 'note': 'CPU time at 2450 MHz, because there is no PMU'"
@@ -103,8 +103,8 @@ static void the_limit_is_exact(void **state) {
 static void unlike_figures_are_refused(void **state) {
     (void)state;
     static const char *const cases[][4] = {
-        {WORK(100), ONE("instructions", "hardware", ""), "instructions=1", "its source is"},
-        {WORK(100), ONE("cycles", "hardware", ""), "instructions=1", "is missing from the"},
+        {WORK(100), ONLY("instructions", "hardware", ""), "instructions=1", "its source is"},
+        {WORK(100), ONLY("cycles", "hardware", ""), "instructions=1", "is missing from the"},
         {WORK(100), WORK(100), "cycles=1", "cycles is missing from both"},
         {"", "", "instructions=1", "missing from both"},
         {WORK(100), "", "instructions=1", "is missing from the"},
@@ -112,31 +112,32 @@ static void unlike_figures_are_refused(void **state) {
          "'counts': {" FIGURE("instructions", null, "unavailable", ", 'reason': 'why'") "}",
          "instructions=1", "result: why"},
         {WORK(null), WORK(null), "instructions=1", "unavailable"},
-        {ONE("l1d-misses", "modelled", "") MODEL("32K"),
-         ONE("l1d-misses", "modelled", "") MODEL("48K"), "l1d-misses=1", "the cache models differ"},
-        {ONE("load-stalls", "modelled", "") MODEL("32K"), ONE("load-stalls", "modelled", ""),
+        {ONLY("l1d-misses", "modelled", "") MODEL("32K"),
+         ONLY("l1d-misses", "modelled", "") MODEL("48K"), "l1d-misses=1",
+         "the cache models differ"},
+        {ONLY("load-stalls", "modelled", "") MODEL("32K"), ONLY("load-stalls", "modelled", ""),
          "load-stalls=1", "the cache models differ"},
-        {ONE("cpu-time", "kernel", MARKED), ONE("cpu-time", "kernel", ""), "cpu-time=1",
+        {ONLY("cpu-time", "kernel", MARKED), ONLY("cpu-time", "kernel", ""), "cpu-time=1",
          "under translation"},
-        {ONE("wall-time", "clock", MARKED), ONE("wall-time", "clock", MARKED), "wall-time=1",
+        {ONLY("wall-time", "clock", MARKED), ONLY("wall-time", "clock", MARKED), "wall-time=1",
          "`tallyho stat -r N`, `tallyho bench` or `--translate never`"},
-        {ONE("max-rss", "kernel", MARKED), ONE("max-rss", "kernel", MARKED ", 'doubt': 1"),
+        {ONLY("max-rss", "kernel", MARKED), ONLY("max-rss", "kernel", MARKED ", 'doubt': 1"),
          "max-rss=1", "result has it under translation"},
-        {ONE("cycles", "estimated", MARKED), ONE("cycles", "estimated", MARKED), "cycles=1",
+        {ONLY("cycles", "estimated", MARKED), ONLY("cycles", "estimated", MARKED), "cycles=1",
          "under translation"},
-        {ONE("cycles", "estimated", FIXED_RATE), ONE("cycles", "estimated", ", 'note': 'other'"),
+        {ONLY("cycles", "estimated", FIXED_RATE), ONLY("cycles", "estimated", ", 'note': 'other'"),
          "cycles=1", "estimated cycles in another way"},
-        {ONE("cycles", "estimated", FIXED_RATE), ONE("cycles:u", "estimated", FIXED_RATE),
+        {ONLY("cycles", "estimated", FIXED_RATE), ONLY("cycles:u", "estimated", FIXED_RATE),
          "cycles=1", "is missing from the"},
-        {ONE("page-faults", "kernel", ""), ONE("page-faults:u", "kernel", ""), "page-faults=1",
+        {ONLY("page-faults", "kernel", ""), ONLY("page-faults:u", "kernel", ""), "page-faults=1",
          "is missing from the"},
-        {ONE("cycles", "hardware", ""), ONE("cycles:uk", "hardware", ""), "cycles=1",
+        {ONLY("cycles", "hardware", ""), ONLY("cycles:uk", "hardware", ""), "cycles=1",
          "is missing from the"},
-        {ONE("x", "kernel", ", 'unit': 'ns'"), ONE("x", "kernel", ", 'unit': 'ms'"), "x=1",
+        {ONLY("x", "kernel", ", 'unit': 'ns'"), ONLY("x", "kernel", ", 'unit': 'ms'"), "x=1",
          "its unit is"},
-        {ONE("ticks", "clock", "") CLOCK(2e9), ONE("ticks", "clock", "") CLOCK(3e9), "ticks=1",
+        {ONLY("ticks", "clock", "") CLOCK(2e9), ONLY("ticks", "clock", "") CLOCK(3e9), "ticks=1",
          "its units differ"},
-        {ONE("instructions", "", ""), PROFILE(10, 10, ""), "instructions=1", "from samples"},
+        {ONLY("instructions", "", ""), PROFILE(10, 10, ""), "instructions=1", "from samples"},
         {WORK(100), WORK(100) ", 'exit_status': 3", "instructions=1", "failed, with exit status 3"},
         {WORK(100), WORK(100) ", 'signal': 'SIGINT'", "instructions=1", "killed by SIGINT"},
         {WORK(100), WORK(100) ", 'interrupted': true", "instructions=1", "was interrupted"},
@@ -157,17 +158,17 @@ static void unlike_figures_are_refused(void **state) {
 
     write_results(WORK(100) MODEL("32K"), WORK(100) MODEL("48K"));
     gate(0, "instructions=0");
-    write_results(ONE("branch-misses", "modelled", "") MODEL("32K"),
-                  ONE("branch-misses", "modelled", "") MODEL("48K"));
+    write_results(ONLY("branch-misses", "modelled", "") MODEL("32K"),
+                  ONLY("branch-misses", "modelled", "") MODEL("48K"));
     gate(0, "branch-misses=0");
-    write_results(ONE("ticks", "clock", "") CLOCK(2e9), ONE("ticks", "clock", "") CLOCK(2.001e9));
+    write_results(ONLY("ticks", "clock", "") CLOCK(2e9), ONLY("ticks", "clock", "") CLOCK(2.001e9));
     gate(0, "ticks=0");
-    write_results(ONE("cycles", "estimated", FIXED_RATE), ONE("cycles", "estimated", FIXED_RATE));
+    write_results(ONLY("cycles", "estimated", FIXED_RATE), ONLY("cycles", "estimated", FIXED_RATE));
     gate(0, "cycles=0");
 }
 
 #define WITH_IPC(note)                                                                             \
-    ONE("cycles", "estimated", note) ", 'metrics': {" FIGURE("ipc", 2, "estimated", "") "}"
+    ONLY("cycles", "estimated", note) ", 'metrics': {" FIGURE("ipc", 2, "estimated", "") "}"
 
 static void a_metric_is_no_better_than_its_cycles(void **state) {
     (void)state;
@@ -189,7 +190,7 @@ static void user_mode_is_the_default_for_events_of_the_core(void **state) {
     gate(1, "cache-misses:u=9");
 
     write_results(TWO_RUNS("instructions", 100), TWO_RUNS("instructions:u", 110));
-    assert_contains(diff_table(""), "\n region r\n instructions 1.100 exact more\n");
+    assert_contains(diff_table("-v"), "\n region r\n instructions 1.100 exact more\n");
     gate(1, "instructions:u@r=9");
 
     write_results(PROFILE(1, 5, FUNCTION("f", "a", 5)),

@@ -51,12 +51,14 @@ static void only_changes_beyond_noise_are_ranked(void **state) {
     write_noisy_profiles();
     const char *table = diff_table("");
     assert_contains(table, "\n instructions 40,044,000 40,662,000 within noise samples\n");
-    assert_contains(table, "-\n 40,000 120,000 +200% 40 to 120 slower (a)\n"
-                           " 40,000 only in new 0 to 40 come (a)\n"
-                           " 40,000,000 40,500,000 within noise 40000 to 40500 steady (a)\n"
-                           " 1,000 2,000 within noise 1 to 2 rare (a)\n"
-                           " 3,000 within noise 3 to 0 gone (a)\n");
-    assert_lacks(table, "over the runs");
+    assert_contains(table, " by function\n slower (a) 40,000 120,000 +200% samples\n"
+                           " come (a) 40,000 only in new samples\n"
+                           " steady (a) 40,000,000 40,500,000 within noise samples\n"
+                           " rare (a) 1,000 2,000 within noise samples\n"
+                           " gone (a) 3,000 within noise samples\n");
+    assert_lacks(table, "verdict");
+    assert_contains(diff_table("-v"), "\n slower (a) 40 120 3.000 ");
+    assert_contains(diff_table("-v"), "\n come (a) 0 40 inf ");
     assert_lacks(diff_table("-f markdown"), "+100%");
     json_t *rows = diff_rows();
     assert_string_equal(text_at(rows, "1/name"), "slower");
@@ -134,8 +136,8 @@ static void the_pieces_of_a_function_are_one_row(void **state) {
                   PROFILE(1, 17,
                           FUNCTION("f.llvm.22", "a", 9) "," FUNCTION(
                               "f.llvm.22.cold", "a", 3) "," FUNCTION("g.isra.0", "a", 5)));
-    assert_contains(diff_table(""), "-\n 10 12 +20.00% 10 to 12 f (a)\n"
-                                    " 5 5 same 5 to 5 g.isra.0 (a)\n");
+    assert_contains(diff_table(""),
+                    " by function\n f (a) 10 12 +20.00% samples\n g.isra.0 (a) 5 5 same samples\n");
     gate(0, "instructions@f=20, instructions@g=0, instructions@g.isra.0=0");
     gate(1, "instructions@f.llvm.11=19");
 }

@@ -21,7 +21,6 @@ static const char *const kind_names[] = {"total", "region", "regions-total", "se
 struct comparing {
     struct th_diff *diff;
     struct th_arena *arena; /* the diff's */
-    const struct th_result *results[SIDES];
     const char *model_obstacle, *clock_obstacle;
     /* Of the subject in hand. */
     struct th_subject_pair subjects;
@@ -436,17 +435,18 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
                  const char *new_path, struct th_diff *diff) {
     *diff = (struct th_diff){.tallyho_diff = DIFF_VERSION};
     struct th_arena *arena = &diff->arena;
+    const struct th_result *const results[SIDES] = {old, new};
     struct comparing comparing = {
         .diff = diff,
         .arena = arena,
-        .results = {old, new},
+
         .model_obstacle = model_obstacle(arena, old->cache_model, new->cache_model),
         .clock_obstacle = clock_obstacle(arena, th_result_clock_hz(old), th_result_clock_hz(new))};
     diff->old = side_of(arena, old, old_path, OLD);
     diff->new = side_of(arena, new, new_path, NEW);
     TH_RESERVE(arena, diff->notes, 0);
-    note_results(diff, comparing.results);
-    struct th_subject_pairs pairs = th_match_subjects(arena, comparing.results);
+    note_results(diff, results);
+    struct th_subject_pairs pairs = th_match_subjects(arena, results);
     FOR_EACH (pair, pairs) {
         comparing.subjects = *pair;
         add_subject(&comparing);

@@ -38,25 +38,28 @@ static struct th_cell side_cell(const struct th_view *view, const struct th_diff
                         view->medium == IN_PAGE ? figure->reason ?: figure->note : NULL);
 }
 
-static const char *source_text(struct th_arena *arena, const struct th_diff_figure *side) {
+static const char *source_text(struct th_arena *arena, const struct th_diff_figure *side,
+                               bool with_scaling) {
     struct th_cell cell = th_figure_cell(side->figure);
-    const char *scaling =
-        cell.is_scaled ? th_format(arena, ", scaled from %d%%", th_coverage_percent(&cell)) : "";
+    const char *scaling = with_scaling && cell.is_scaled
+                              ? th_format(arena, ", scaled from %d%%", th_coverage_percent(&cell))
+                              : "";
     return th_format(arena, "%s%s%s%s", th_source_text(&cell).text,
                      cell.source && th_is_present(side->period) ? " " : "",
                      th_is_present(side->period) ? "samples" : "", scaling);
 }
 
-/* Where the sources differ, the row's obstacle says how. */
+/* Where the sources differ, the row's obstacle says how. And where both results have a figure, a
+ * note says if it is scaled. */
 static struct th_cell source_cell(struct th_view *view, const struct th_diff_row *row) {
     const struct th_diff_figure *old = row->old ?: row->new, *new = row->new ?: row->old;
     const struct th_diff_figure *shown = th_is_known(new->figure->coverage) ? new : old;
-    const char *text = source_text(&view->arena, shown);
+    const char *text = source_text(&view->arena, shown, view->medium != IN_BRIEF || row->only_in);
     if (!th_figures_alike(old->figure, new->figure) ||
         th_is_present(old->period) != th_is_present(new->period))
         text = view->medium == IN_PAGE
-                   ? th_format(&view->arena, "%s → %s", source_text(&view->arena, old),
-                               source_text(&view->arena, new))
+                   ? th_format(&view->arena, "%s → %s", source_text(&view->arena, old, true),
+                               source_text(&view->arena, new, true))
                    : "differs";
     struct th_cell cell = th_text_cell(*text ? text : NULL);
     cell.under_translation = old->figure->under_translation || new->figure->under_translation;
@@ -227,11 +230,33 @@ static void show(struct choice *choice, size_t place) {
     choice->is_shown[place] = true;
 }
 
-/* Shows all totals of a lone subject, and the first of each among a few. The rows of the subject
- * start at `first`. */
+/* All the totals of a lone subject, and the first of each among a few. The sum of the regions
+ * stands in for a program that saved only those. */
+static bool leads(const struct th_diff_subject *subject, const struct th_diff_row *row,
+                  size_t subjects) {
+    if (row->kind == PART_REGIONS_TOTAL)
+        return subject->rows.at->kind != PART_TOTAL;
+    return row->kind == PART_TOTAL &&
+           (subjects == 1 || (subjects <= MOST_ROWS && row == subject->rows.at));
+}
+
+/* One row says enough of what came or went: that of its first measurement. `latest` is the last row
+ * that competed, or NULL. */
+static bool competes(const struct th_diff_subject *subject, const struct th_diff_row *row,
+                     const struct th_diff_row *latest) {
+    if (row->metric || row->kind == PART_REGIONS_TOTAL || standing_of(row) != CHANGED)
+        return false;
+    if (!subject->old || !subject->new)
+        return row == subject->rows.at;
+    return !row->unmatched || row->kind == PART_FUNCTION ||
+           ((row->old ?: row->new)->figure->source != ORIGIN_NONE && !is_same_part(row, latest));
+}
+
+/* The rows of the subject start at `first`. */
 static void weigh_rows(struct choice *choice, const struct th_diff_subject *subject, size_t first,
                        size_t subjects) {
     size_t earlier = choice->candidates.count;
+    const struct th_diff_row *latest = NULL;
     FOR_EACH (scale, choice->scales)
         *scale = 0;
     FOR_EACH (row, subject->rows) {
@@ -243,12 +268,13 @@ static void weigh_rows(struct choice *choice, const struct th_diff_subject *subj
             return;
         long double old = th_value_of(row->old), new = th_value_of(row->new);
         choice->scales.at[event] = MAX(choice->scales.at[event], (double)MAX(old, new));
-        bool leads = subjects == 1 || (subjects <= MOST_ROWS && index == 0);
-        if (row->is_gated || (row->kind == PART_TOTAL && leads))
+        if (row->is_gated || leads(subject, row, subjects)) {
             show(choice, first + index);
-        else if (row->event && standing_of(row) == CHANGED)
+        } else if (competes(subject, row, latest)) {
             TH_APPEND(&choice->arena, choice->candidates,
                       {first + index, event, .weight = (double)fabsl(new - old)});
+            latest = row;
+        }
     }
     for (size_t i = earlier; i < choice->candidates.count; i++)
         choice->candidates.at[i].weight /=
@@ -298,9 +324,12 @@ static void note_left_out(struct th_view *view, const size_t counts[STANDINGS], 
     for (enum standing standing = 0; standing < STANDINGS; standing++)
         if (counts[standing] > 0)
             list = th_format(&view->arena, "%s%s%s %s", list, *list ? ", " : "",
-                             th_whole_text(counts[standing]).text, words[standing]);
-    th_view_note(view, IN_BRIEF, NULL, "%s more row%s (%s); -v shows every row.",
-                 th_whole_text(total).text, total == 1 ? "" : "s", list);
+                             counts[standing] == total && total > 1
+                                 ? "all"
+                                 : th_whole_text(counts[standing]).text,
+                             words[standing]);
+    th_view_note(view, IN_BRIEF, NULL, "%s row%s left out (%s); -v shows every row.",
+                 th_whole_text(total).text, total == 1 ? " is" : "s are", list);
 }
 
 static void view_chosen(struct th_view *view, const struct th_diff *diff,
