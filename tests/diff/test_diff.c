@@ -52,14 +52,14 @@ static void profiles_compare_samples_times_period(void **state) {
                                    "\n init (libc) 2,000 4,000 ", "\n init (a.new) 1,000 2,000 "};
     for (size_t i = 0; i < LENGTH(samples); i++)
         assert_contains(diff_table("-v"), samples[i]);
-    assert_contains(table, "samples times the period");
+    assert_contains(diff_table(""), "samples times the period");
     gate(0, "instructions=10, instructions@init=15");
     gate(1, "instructions@function:solve=33");
 }
 
 #define LABELLED(label, words) "{'label': '" label "', 'command': [" words "]}"
 #define PLAIN(words) "{'command': [" words "]}"
-#define SWEPT(n) "{'command': ['s'], 'parameters': {'n': " #n "}}"
+#define SWEPT(n) "{'command': ['s'], 'parameters': {'n': '" #n "'}}"
 
 static void benchmarks_find_their_partners(void **state) {
     (void)state;

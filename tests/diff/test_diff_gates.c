@@ -95,6 +95,9 @@ static void the_limit_is_exact(void **state) {
 #define MODEL(size) ", 'cache_model': {'geometry': 'l1d=" size "/8'}"
 #define MARKED ", 'under_translation': true"
 #define FIXED_RATE ", 'note': 'CPU time at 2450 MHz, because there is no PMU'"
+#define TRANSLATED_PROFILE                                                                         \
+    "'profile': {'event': 'instructions', 'source': 'translated', 'period': 10, 'samples': 10, "   \
+    "'lost': 0, 'functions': []}"
 #define CLOCK(hz) ", 'machine': {'clock_hz': " #hz "}"
 #define SERIES(dropped, values)                                                                    \
     "'series': [{'name': 's', 'dropped': " #dropped ", 'time_ns': [1, 2], "                        \
@@ -137,7 +140,7 @@ static void unlike_figures_are_refused(void **state) {
          "its unit is"},
         {ONLY("ticks", "clock", "") CLOCK(2e9), ONLY("ticks", "clock", "") CLOCK(3e9), "ticks=1",
          "its units differ"},
-        {ONLY("instructions", "", ""), PROFILE(10, 10, ""), "instructions=1", "from samples"},
+        {WORK(100), TRANSLATED_PROFILE, "instructions=1", "from samples"},
         {WORK(100), WORK(100) ", 'exit_status': 3", "instructions=1", "failed, with exit status 3"},
         {WORK(100), WORK(100) ", 'signal': 'SIGINT'", "instructions=1", "killed by SIGINT"},
         {WORK(100), WORK(100) ", 'interrupted': true", "instructions=1", "was interrupted"},

@@ -1,5 +1,5 @@
 /* `tallyho diff` on profiles: the noise of sampling, and names that change between builds. */
-#include "diff/match.h"
+#include "diff/names.h"
 #include "result/statistics.h"
 #include "support/diffing.h"
 

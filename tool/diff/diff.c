@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "diff/match.h"
+#include "diff/names.h"
 #include "report/benchmarks.h"
 #include "result/json_write.h"
 #include "result/result.h"

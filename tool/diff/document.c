@@ -27,7 +27,7 @@ static const struct th_shape figure = {SHAPE("diff_figure", ONE_LINE,
 #undef RECORD
 
 #define RECORD struct th_diff_row
-static const struct th_shape row = {SHAPE("diff_row", ONE_LINE, NULL,
+static const struct th_shape diff_row = {SHAPE("diff_row", ONE_LINE, NULL,
     NAMED("kind", kind_name, REQUIRED, NULL, "total|region|regions-total|series|function"),
     FIELD(name, 0),
     FIELD(module, 0),
@@ -47,7 +47,7 @@ static const struct th_shape subject = {SHAPE("diff_subject", MANY_LINES, "A com
     FIELD(old, 0),
     FIELD(new, 0),
     FIELD(benchmark, 0),
-    MANY(rows, row, REQUIRED))};
+    MANY(rows, diff_row, REQUIRED))};
 #undef RECORD
 
 #define RECORD struct th_diff_finding

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/shortage.h"
 #include "base/text.h"
-#include "diff/match.h"
+#include "diff/names.h"
 #include "report/benchmarks.h"
 
 #include <assert.h>

@@ -6,6 +6,7 @@
 #include "result/result.h"
 #include "result/statistics.h"
 
+#include <assert.h>
 #include <float.h>
 #include <stdlib.h>
 
@@ -52,6 +53,7 @@ static const char *source_text(struct th_arena *arena, const struct th_diff_figu
 /* Where the sources differ, the row's obstacle says how. And where both results have a figure, a
  * note says if it is scaled. */
 static struct th_cell source_cell(struct th_view *view, const struct th_diff_row *row) {
+    assert(row->old || row->new);
     const struct th_diff_figure *old = row->old ?: row->new, *new = row->new ?: row->old;
     const struct th_diff_figure *shown = th_is_known(new->figure->coverage) ? new : old;
     const char *text = source_text(&view->arena, shown, view->medium != IN_BRIEF || row->only_in);
@@ -244,6 +246,7 @@ static bool leads(const struct th_diff_subject *subject, const struct th_diff_ro
  * that competed, or NULL. */
 static bool competes(const struct th_diff_subject *subject, const struct th_diff_row *row,
                      const struct th_diff_row *latest) {
+    assert(row->old || row->new);
     if (row->metric || row->kind == PART_REGIONS_TOTAL || standing_of(row) != CHANGED)
         return false;
     if (!subject->old || !subject->new)
