@@ -430,7 +430,7 @@ static void add_tables(struct th_survey *survey, struct th_view *view) {
         add_table(survey, view, survey->rows.count ? EVERYWHERE : IN_CSV, "Regions", put_figures);
     if (th_is_present(survey->outside_blas.value))
         add_row(survey, table, ROW(EVERYWHERE, ROW_TOTAL, .csv_section = "outside-blas"),
-                "outside BLAS", &(struct th_region){.counts = {&survey->outside_blas, 1}},
+                "outside BLAS", &(struct th_region){.counts = {&survey->outside_blas, .count = 1}},
                 put_figures);
     add_brief_notes(survey, table);
     if (result->ranks)

@@ -1,6 +1,7 @@
 /* Properties of the text drawer, on random tables. Widths come from the C library here. */
 #include "report/cell_text.h"
 #include "report/draw_text.h"
+#include "support/shell.h"
 #include "support/testing.h"
 
 #include <inttypes.h>
@@ -93,11 +94,9 @@ static void assert_has_cells(const struct trial *trial, const char *text, bool w
             sprintf(digits, " %" PRIu64 ",%" PRIu64, value / 1000, value % 1000);
             if (!value || (trial->is_optional[column] && !with_optional))
                 continue;
-            const char *cell = strstr(text, digits), *line = cell;
-            if (!cell || strstr(cell + 1, digits))
+            if (occurrences(text, digits) != 1)
                 fail_msg("seed %" PRIu64 ":%s is not once in:\n%s", trial->seed, digits, text);
-            while (line[-1] != '\n')
-                line--;
+            const char *line = (char *)memrchr(text, '\n', (size_t)(strstr(text, digits) - text)) + 1;
             assert_memory_equal(line + strspn(line, " "), trial->names[row], 3);
         }
     }
