@@ -142,7 +142,8 @@ static const char *bar(double value, double low, double high, bool has_blocks) {
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const letters[] = {"_", ".", ":", "-", "=", "+", "*", "#"};
     double share = high > low ? (value - low) / (high - low) : 0.5;
-    size_t level = value > 0 ? (size_t)MAX(ceil(share * (LENGTH(blocks) - 1)), 1) : 0;
+    size_t top = LENGTH(blocks) - 1;
+    size_t level = value > 0 ? (size_t)MAX(ceil(share * (double)top), 1) : 0;
     return (has_blocks ? blocks : letters)[level];
 }
 

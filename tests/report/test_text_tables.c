@@ -96,7 +96,8 @@ static void assert_has_cells(const struct trial *trial, const char *text, bool w
                 continue;
             if (occurrences(text, digits) != 1)
                 fail_msg("seed %" PRIu64 ":%s is not once in:\n%s", trial->seed, digits, text);
-            const char *line = (char *)memrchr(text, '\n', (size_t)(strstr(text, digits) - text)) + 1;
+            const char *line =
+                (char *)memrchr(text, '\n', (size_t)(strstr(text, digits) - text)) + 1;
             assert_memory_equal(line + strspn(line, " "), trial->names[row], 3);
         }
     }
