@@ -155,7 +155,7 @@ double number_atf(json_t *root, const char *format, ...) {
 
 int enter_plain_scratch(void **state) {
     static const char *const settings[] = {"TALLYHO_EVENTS", "TALLYHO_OUTPUT", "TALLYHO_QUIET",
-                                           "TALLYHO_READ", "TALLYHO_SIGNAL"};
+                                           "TALLYHO_READ",   "TALLYHO_SIGNAL", "TALLYHO_VERBOSE"};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         unsetenv(settings[i]);
     setenv("TALLYHO_TRANSLATE", "never", 1);
