@@ -1,6 +1,10 @@
 /* `tallyho diff`: what it matches, and how it shows it. */
 #include "base/common.h"
+#include "diff/diff.h"
+#include "diff/view.h"
+#include "result/result.h"
 #include "support/diffing.h"
+#include "json/read.h"
 
 static json_t *diff_json(void) {
     shell_expecting(0, "tallyho diff -f json -o diff.json old.json new.json");
@@ -203,6 +207,33 @@ static void damage_is_found_in_what_is_not_compared(void **state) {
     assert_contains(gate(2, "calls@r=0"), "regions[0].threads[0].tid is not a whole number");
 }
 
+static void the_page_has_changes_that_sort_and_have_colours(void **state) {
+    (void)state;
+    write_results(WORK(1000) ", 'regions': [" REGION("r", 200) "]",
+                  WORK(1500) ", 'regions': [" REGION("r", 150) "]");
+    struct th_result old, new;
+    struct th_diff diff;
+    struct th_view view = {.medium = IN_PAGE};
+    assert_int_equal(th_result_read("old.json", &old) ?: th_result_read("new.json", &new), 0);
+    assert_int_equal(th_diff_make(&old, "a", &new, "b", &diff) ?: th_view_diff(&view, &diff), 0);
+    const char *found = "";
+    FOR_EACH (block, view.blocks)
+        for (size_t i = 0; block->table && i < block->table->cells.count; i++) {
+            const struct th_cell *cell = &block->table->cells.at[i];
+            if (cell->tone)
+                found = th_format(&view.arena, "%s%s: %s %g %s\n", found, block->table->name,
+                                  cell->text, th_real_of(cell->value),
+                                  cell->tone == TONE_WORSE ? "worse" : "better");
+        }
+    assert_string_equal(
+        found,
+        "Changes: Total: +50.00% 50 worse\nChanges: Regions and series: -25.00% -25 better\n");
+    th_view_close(&view);
+    th_diff_close(&diff);
+    th_result_close(&old);
+    th_result_close(&new);
+}
+
 static void other_differences_are_pointed_out(void **state) {
     (void)state;
     write_results("'counts': {" FIGURE("cycles", 5, "hardware",
@@ -219,6 +250,11 @@ static void other_differences_are_pointed_out(void **state) {
     assert_contains(table, "the conditions differ: cold in the old result, and none in the new");
     assert_contains(table, "cycles is scaled up from part of the time in the old result");
     assert_contains(table, "the new result warns: take care");
+
+    write_result("new.json", WORK(1));
+    assert_contains(diff_table(""), "\n cycles 5 only in old hardware [1]\n");
+    assert_contains(diff_table(""), "\n [1] scaled up from part of the time\n");
+    assert_contains(diff_table("-v"), "\n cycles 5 only in old hardware, scaled from 50%\n");
 }
 
 static void names_stay_text(void **state) {
@@ -276,6 +312,7 @@ int main(void) {
         cmocka_unit_test(the_default_is_one_table_of_what_changed_most),
         cmocka_unit_test(the_rows_of_gates_are_always_shown),
         cmocka_unit_test(damage_is_found_in_what_is_not_compared),
+        cmocka_unit_test(the_page_has_changes_that_sort_and_have_colours),
         cmocka_unit_test(other_differences_are_pointed_out),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(every_error_has_status_two),

@@ -50,13 +50,13 @@ static const char *source_text(struct th_arena *arena, const struct th_diff_figu
                      th_is_present(side->period) ? "samples" : "", scaling);
 }
 
-/* Where the sources differ, the row's obstacle says how. And where both results have a figure, a
- * note says if it is scaled. */
+/* Where the sources differ, the row's obstacle says how. In brief, scaling is left to the diff's
+ * notes, or for a figure that only one result has to a footnote. */
 static struct th_cell source_cell(struct th_view *view, const struct th_diff_row *row) {
     assert(row->old || row->new);
     const struct th_diff_figure *old = row->old ?: row->new, *new = row->new ?: row->old;
     const struct th_diff_figure *shown = th_is_known(new->figure->coverage) ? new : old;
-    const char *text = source_text(&view->arena, shown, view->medium != IN_BRIEF || row->only_in);
+    const char *text = source_text(&view->arena, shown, view->medium != IN_BRIEF);
     if (!th_figures_alike(old->figure, new->figure) ||
         th_is_present(old->period) != th_is_present(new->period))
         text = view->medium == IN_PAGE
@@ -67,6 +67,9 @@ static struct th_cell source_cell(struct th_view *view, const struct th_diff_row
     cell.under_translation = old->figure->under_translation || new->figure->under_translation;
     if (view->medium != IN_PAGE && !row->obstacle)
         cell.note = new->figure->reason ?: new->figure->note ?: old->figure->note;
+    if (view->medium == IN_BRIEF && row->only_in && th_figure_cell(shown->figure).is_scaled)
+        cell.note = th_format(&view->arena, "scaled up from part of the time%s%s",
+                              cell.note ? "; " : "", cell.note ?: "");
     return cell;
 }
 
