@@ -9,7 +9,6 @@
 #include "result/result.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define TIME "wall-time"
 
@@ -78,24 +77,6 @@ static void put_csv_ratio(struct th_table *table, const char *suffix, struct th_
 }
 
 /* ---- Names ---- */
-
-enum { LONGEST_TITLE = 94, LONGEST_NAME_IN_NOTE = 60 };
-
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
-/* In brief, a text of more than `limit` bytes loses its middle. */
-static const char *shortened(struct th_view *view, const char *text, size_t limit) {
-    size_t length = strlen(text), head = (limit - 3) / 2, tail = length - head;
-    if (view->medium != IN_BRIEF || length <= limit)
-        return text;
-    while (head > 0 && continues_character(text[head]))
-        head--;
-    while (continues_character(text[tail]))
-        tail++;
-    return th_format(&view->arena, "%.*s...%s", (int)head, text, text + tail);
-}
 
 /* A benchmark, or one of its regions. */
 struct subject {
@@ -219,8 +200,7 @@ static void add_events(struct th_table *table, struct subject subject) {
     const char *name = numbered_name(&view->arena, &subject);
     th_table_row(table, ROW(EVERYWHERE, ROW_TITLE, .depth = subject.region ? 1 : 0,
                             .csv_section = csv_section(&subject), .csv_name = name));
-    th_put(table, COLUMN("event", FOR_PEOPLE),
-           th_text_cell(shortened(view, title_of(&view->arena, &subject), LONGEST_TITLE)));
+    th_put(table, COLUMN("event", FOR_PEOPLE), th_text_cell(title_of(&view->arena, &subject)));
     if (subject.region)
         th_put(table, COLUMN("calls", IN_CSV), th_amount_cell(subject.region->calls, NULL));
     const struct th_figure *time = TH_FIND(subject.counts, TIME);
@@ -492,9 +472,10 @@ static struct th_comparison compare_times(struct th_benchmarks all, const struct
 
 static const char *mention(struct th_view *view, struct th_benchmarks all,
                            const struct th_benchmark *benchmark) {
+    enum { LONGEST_NAME = 60 };
     const char *name = th_benchmark_name(&view->arena, benchmark);
     return th_format(&view->arena, "benchmark %td \"%s\"", benchmark - all.at + 1,
-                     shortened(view, name, LONGEST_NAME_IN_NOTE));
+                     th_shortened(name, LONGEST_NAME).text);
 }
 
 static void note_fastest(struct th_view *view, enum th_media shown, struct th_benchmarks all) {
@@ -550,7 +531,7 @@ static void view_details(struct th_view *view, struct subject subject) {
         has_partial |= th_is_present(figure->partial);
     if (subject.all.count > 1 && (has_partial || is_of_jvm(benchmark)))
         th_view_mark(view, has_partial ? FOR_PEOPLE : IN_DETAIL, BLOCK_HEADING,
-                     shortened(view, title_of(&view->arena, &subject), LONGEST_TITLE));
+                     title_of(&view->arena, &subject));
     if (has_partial)
         th_view_partial_counts(view, benchmark->counts);
     if (is_of_jvm(benchmark) && th_view_shows(view, IN_DETAIL)) {

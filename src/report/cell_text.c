@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "result/statistics.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,6 +101,29 @@ struct th_label th_amount_text(struct th_number number, const char *unit) {
 
 struct th_label th_whole_text(uint64_t number) {
     return th_amount_text(th_whole(number), NULL);
+}
+
+/* ---- Names ---- */
+
+static bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+struct th_label th_shortened(const char *text, size_t room) {
+    struct th_label label;
+    size_t length = strlen(text);
+    assert(room > 3 && room < sizeof label.text);
+    if (length <= room) {
+        memcpy(label.text, text, length + 1);
+        return label;
+    }
+    size_t head = (room - 3) / 2, tail = length - (room - 3 - head);
+    while (head > 0 && continues_character(text[head]))
+        head--;
+    while (continues_character(text[tail]))
+        tail++;
+    snprintf(label.text, sizeof label.text, "%.*s...%s", (int)head, text, text + tail);
+    return label;
 }
 
 /* ---- Sources ---- */

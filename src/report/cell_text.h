@@ -21,6 +21,9 @@ struct th_amount th_amount_of(struct th_number number, const char *unit, bool is
 struct th_label th_amount_text(struct th_number number, const char *unit);
 struct th_label th_whole_text(uint64_t number);
 
+/* A text of more than `room` bytes loses its middle. A label must have that much room. */
+struct th_label th_shortened(const char *text, size_t room);
+
 /* The source and the mark of translation, as in "clock*". */
 struct th_label th_source_text(const struct th_cell *cell);
 

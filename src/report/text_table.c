@@ -54,9 +54,6 @@ void th_append_footnote(struct th_drawing *drawing, const char *note, const char
                 th_text_index_enter(&drawing->footnotes, note) + 1, after);
 }
 
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
 
 /* No character takes more columns than bytes. */
 static void shorten(struct phrase *phrase, const struct lane *lane) {
@@ -71,16 +68,7 @@ static void shorten(struct phrase *phrase, const struct lane *lane) {
         text = copy;
     }
     phrase->text = NULL;
-    if (strlen(text) <= room) {
-        stpcpy(phrase->own.text, text);
-        return;
-    }
-    size_t head = (room - 3) / 2, tail = strlen(text) - (room - 3 - head);
-    while (head > 0 && continues_character(text[head]))
-        head--;
-    while (continues_character(text[tail]))
-        tail++;
-    snprintf(phrase->own.text, sizeof phrase->own.text, "%.*s...%s", (int)head, text, text + tail);
+    phrase->own = th_shortened(text, room);
 }
 
 /* A figure says what sets it apart from its column. That goes first, so that digits line up. */

@@ -97,7 +97,7 @@ static int hear(struct th_jvm *jvm, bool has_found_main, struct th_arena *arena,
     if (status < 0)
         return status;
     if (!reply->error)
-        return reply->run || !has_found_main ? 0 : FAIL(EPROTO, "the JVM's reply has no figures");
+        return 0;
     jvm->commands.failure_status = STATUS_OWN_FAILURE;
     return FAIL(ECANCELED, "%s", reply->error);
 }
@@ -214,7 +214,7 @@ static int judge(struct th_jvm *jvm, const struct th_jvm_reply *reply) {
  * the pass is the translated one, and the JVM is not wholly under translation.
  * Under translation the agent sweeps the modelled caches, and the real ones do not matter. */
 static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct th_arena *arena,
-                         struct th_jvm_reply *reply) {
+                         struct th_run *figures) {
     int status = prepare(jvm, pass);
     if (status == 0 && !jvm->is_translated)
         status = tallyho_conditions_prepare(jvm->commands.runner.conditions);
@@ -222,7 +222,15 @@ static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct 
         return status;
     if (!ask_for_run(jvm, pass))
         return th_fail_errno("cannot ask the JVM for a run");
-    return hear(jvm, true, arena, reply) ?: judge(jvm, reply) ?: check_translation(jvm);
+    struct th_jvm_reply reply = {0};
+    status = hear(jvm, true, arena, &reply) ?: judge(jvm, &reply) ?: check_translation(jvm);
+    if (status < 0)
+        return status;
+    if (!reply.run)
+        return FAIL(EPROTO, "the JVM's reply has no figures");
+    *figures = *reply.run;
+    jvm->runs_leaving_threads += reply.threads_left;
+    return 0;
 }
 
 /* Ends the JVM, if one is running, after its shutdown hooks. Leaves the error's text as it is.
@@ -270,17 +278,14 @@ static int run_main(void *context, size_t subject, const struct th_pass *pass,
                     struct th_run_outcome *run) {
     (void)subject;
     struct th_jvm *jvm = context;
-    struct th_jvm_reply reply = {0};
-    int status = jvm_call_main(jvm, pass, run->arena, &reply);
+    int status = jvm_call_main(jvm, pass, run->arena, &run->figures);
     if (status < 0)
         return status;
-    run->figures = *reply.run;
     th_pass_give_up(run->arena, th_passes_translated(&jvm->commands.runner.passes),
                     &run->figures.counts, "the benchmark stopped before the translated runs");
     /* The JVM's own threads preempt the program's, so that would be no sign of other load. */
     run->noise = (struct th_run_noise){th_whole_of(th_value_in(run->figures.counts, "wall-time")),
                                        TALLYHO_UNAVAILABLE, TALLYHO_UNAVAILABLE};
-    jvm->runs_leaving_threads += reply.threads_left;
     return 0;
 }
 
@@ -314,10 +319,10 @@ static int repeat_runs(struct th_jvm *jvm, const struct th_pass *pass, struct th
         if (runner->show_progress)
             runner->show_progress((struct th_progress){
                 .is_translating = true, .round = call + 1, .share = (double)call / (double)total});
-        struct th_jvm_reply reply = {0};
-        status = jvm_call_main(jvm, pass, arena, &reply);
+        struct th_run figures = {0};
+        status = jvm_call_main(jvm, pass, arena, &figures);
         if (status == 0 && call >= warmup && (call - warmup) % calls_in_round == 0)
-            TH_APPEND(arena, *runs, *reply.run);
+            TH_APPEND(arena, *runs, figures);
     }
     return status;
 }

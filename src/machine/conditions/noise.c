@@ -260,7 +260,7 @@ static const char *or_realtime(const struct th_noise_watch *noise) {
 
 static void warn_of_others(struct th_noise_watch *noise, double cpus, uint64_t used_ns,
                            struct th_conditions_report *report) {
-    struct th_process busiest;
+    struct th_process busiest = {0};
     char culprit[64] = "";
     if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
         snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
