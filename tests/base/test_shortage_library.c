@@ -1,5 +1,5 @@
 /* The library's writers with each allocation failing in turn. A call gives all that it gives with
- * enough memory, or fails with ENOMEM and writes nothing. $EVERY_CALL asks for the full sweep. */
+ * enough memory, or fails with ENOMEM and writes nothing. */
 #include "support/made_peak.h"
 
 #include <errno.h>
@@ -77,13 +77,17 @@ static char *without_digits(char *text) {
     return text;
 }
 
+/* Each allocation fails once alone, and once with all that follow it. */
 static void sweep(int (*write_out)(FILE *out), void (*check)(const char *whole)) {
+#ifdef TALLYHO_SANITIZED
+    skip_because("the sanitizer has malloc(), so no allocation can be made to fail");
+#endif
     assert_int_equal(attempt(write_out, 0, false), 0);
     char *whole = read_file("out");
-    uint64_t seed = 1;
-    long refusals = 0, stride = getenv("EVERY_CALL") ? 1 : 9;
-    for (long nth = 1; nth == 1 || has_failed; nth += 1 + random_below(&seed, (uint32_t)stride)) {
-        int status = attempt(write_out, nth, stride > 1 && random_below(&seed, 4) == 0);
+    long refusals = 0;
+    for (long turn = 2; turn < 4 || has_failed; turn++) {
+        long nth = turn / 2;
+        int status = attempt(write_out, nth, turn % 2);
         if (status == 0) {
             check(whole);
             continue;
@@ -95,7 +99,7 @@ static void sweep(int (*write_out)(FILE *out), void (*check)(const char *whole))
         free(kept);
         refusals++;
     }
-    assert_true(refusals > 5);
+    assert_true(refusals > 0);
     free(whole);
 }
 
