@@ -51,11 +51,13 @@ const char *th_visible(struct th_arena *arena, const char *text);
  * copied, only one of the two may grow afterwards. A list with no room of its own, as when `at` is
  * borrowed, is copied before it grows. */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define LIST_OF(type)                                                                              \
     {                                                                                              \
         type *at;                                                                                  \
         uint32_t count, room;                                                                      \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct __attribute__((may_alias)) th_any_list LIST_OF(void);
 struct th_texts LIST_OF(const char *);
