@@ -74,7 +74,7 @@ static void it_is_never_measured_under_translation(void **state) {
     need_translator();
     need_quiet_exit();
     assert_not_measured(
-        result_of_scenario("TALLYHO_TRANSLATE=always TALLYHO_EVENTS=instructions", "one"),
+        result_of_scenario("TALLYHO_TRANSLATE=always TALLYHO_EVENTS=instructions", "lasting"),
         "under translation");
 }
 

@@ -21,6 +21,13 @@ static void one(void) {
     declare("work", 1000, 8000, DOUBLE, 0);
 }
 
+/* Long enough to have a rate under translation, even if the translator has to wait for a CPU. */
+static void lasting(void) {
+    TALLYHO_SCOPE("work");
+    CHECK(tallyho_region_work_as(1000, 8000, DOUBLE, 0) == 0);
+    usleep(300000);
+}
+
 static void kinds(void) {
     declare("streams", 1000, 8000, DOUBLE, 1);
     declare("computes", 100000, 100, SINGLE, 1);
@@ -157,6 +164,7 @@ static void cramped(void) {
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {{"one", one},
+                                                {"lasting", lasting},
                                                 {"kinds", kinds},
                                                 {"without-bytes", without_bytes},
                                                 {"without-flops", without_flops},
