@@ -9,7 +9,6 @@
 #include "profile/export.h"
 #include "profile/view.h"
 #include "report/trace.h"
-#include "result/document.h"
 #include "shared_options.h"
 
 #include <fcntl.h>
