@@ -2,7 +2,7 @@
  *
  * In the programs here, a thread that stops at `X_to` came from `X_from`. Where there is no such
  * label, the sample must stay. */
-#include "profile/profile.h"
+#include "profile/recording.h"
 #include "support/profiling.h"
 #include "support/symbols.h"
 #include "symbols/assembly.h"
@@ -81,7 +81,7 @@ static void build(const char *compiler, const char *code, const char *strip) {
 }
 
 static struct th_place open_profile(void) {
-    assert_ok(th_profile_open(&profile));
+    assert_ok(th_recording_open(&profile));
     struct th_space *own = th_space_new(profile.modules, (struct th_owner){0});
     struct th_area area = area_of("code");
     assert_ok(th_space_map(own, &area));
@@ -105,13 +105,13 @@ static void check_labels(bool has_bounds) {
     for (char *name = strtok_r(names, "\n", &rest); name; name = strtok_r(NULL, "\n", &rest)) {
         uint64_t to = label(name, "_to"), from = has_bounds ? label(name, "_from") : 0;
         struct th_place place = {open_profile().module, to};
-        th_profile_add(&profile, TRACK_BEST, &place, 1, 3);
-        th_profile_undo_skid(&profile, TRACK_BEST, NO_ROW);
+        th_recording_add(&profile, TRACK_BEST, &place, 1, 3);
+        th_recording_undo_skid(&profile, TRACK_BEST, NO_ROW);
         assert_int_equal(profile.code->nodes.count, 1);
         assert_int_equal(node_at(0)->samples[TRACK_BEST], 3);
         if (th_node_place(node_at(0)).address != (from ?: to))
             fail_msg("the sample at %s_to went to the wrong place", name);
-        th_profile_close(&profile);
+        th_recording_close(&profile);
         checked++;
     }
     assert_true(checked >= 12);
@@ -153,11 +153,11 @@ TEST(callers_and_precise_samples_stay) {
     struct th_place stack[] = {{code, label("within", "_to")}, {code, label("call", "_to") - 1}};
     struct th_place call[] = {{kernel, 0}, {code, label("system", "_to")}};
     struct th_place fault[] = {{kernel, 0}, {code, label("straight", "_to")}};
-    th_profile_add(&profile, TRACK_BEST, stack, 2, 1);
-    th_profile_add(&profile, TRACK_BEST, call, 2, 1);
-    th_profile_add(&profile, TRACK_BEST, fault, 2, 1);
-    th_profile_add(&profile, TRACK_PLAIN, stack, 1, 1);
-    th_profile_undo_skid(&profile, TRACK_BEST, kernel);
+    th_recording_add(&profile, TRACK_BEST, stack, 2, 1);
+    th_recording_add(&profile, TRACK_BEST, call, 2, 1);
+    th_recording_add(&profile, TRACK_BEST, fault, 2, 1);
+    th_recording_add(&profile, TRACK_PLAIN, stack, 1, 1);
+    th_recording_undo_skid(&profile, TRACK_BEST, kernel);
     uint64_t expected[] = {stack[1].address,         label("within", "_from"),
                            label("system", "_from"), 0,
                            fault[1].address,         0,
@@ -165,7 +165,7 @@ TEST(callers_and_precise_samples_stay) {
     assert_int_equal(profile.code->nodes.count, LENGTH(expected));
     for (uint32_t i = 0; i < LENGTH(expected); i++)
         assert_int_equal(th_node_place(node_at(i)).address, expected[i]);
-    th_profile_close(&profile);
+    th_recording_close(&profile);
 }
 
 /* Each division waits for the last, so all else in the loop is done in its shadow. */

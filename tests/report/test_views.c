@@ -1,5 +1,5 @@
 /* From samples to a result's profile, and its lists as tables and CSV. */
-#include "profile/profile.h"
+#include "profile/recording.h"
 #include "result/result.h"
 #include "support/made_profile.h"
 #include "support/shell.h"
@@ -136,8 +136,8 @@ static void plain_samples_stand_beside_the_best(void **state) {
     open_small(&made);
     made.profile.facts.has_plain_track = true;
     struct th_place step = made_place(&made, 2, 8), unnamed = made_place(&made, LENGTH(names), 0);
-    th_profile_add(&made.profile, TRACK_PLAIN, &step, 1, 300);
-    th_profile_add(&made.profile, TRACK_PLAIN, &unnamed, 1, 100);
+    th_recording_add(&made.profile, TRACK_PLAIN, &step, 1, 300);
+    th_recording_add(&made.profile, TRACK_PLAIN, &unnamed, 1, 100);
     made_save(&made, "p.json", NULL);
     made_close(&made);
     assert_contains(report(""), "\n 70.0% 700 75.0% 300 700,000 70.0% [anon] step\n");
@@ -152,9 +152,9 @@ static void data_is_named_by_variable_or_mapping(void **state) {
     struct made_profile made;
     open_small(&made);
     for (unsigned i = 0; i < 500; i++) {
-        th_profile_add_data(&made.profile,
-                            th_space_place(made.space, (uintptr_t)&views_matrix[8 * i]), 1);
-        th_profile_add_data(&made.profile, made_place(&made, 0, i), i % 2);
+        th_recording_add_data(&made.profile,
+                              th_space_place(made.space, (uintptr_t)&views_matrix[8 * i]), 1);
+        th_recording_add_data(&made.profile, made_place(&made, 0, i), i % 2);
     }
     assert_int_equal(made.profile.data->nodes.count, 2);
     made_save(&made, "p.json", NULL);
@@ -268,8 +268,8 @@ static void ties_do_not_depend_on_the_order_of_samples(void **state) {
         for (size_t i = first; i < first + LENGTH(stacks); i++) {
             struct th_place place = th_space_place(made.space, real[i % LENGTH(real)]);
             made_add(&made, stacks[i % LENGTH(stacks)], 10);
-            th_profile_add(&made.profile, TRACK_BEST, &place, 1, 1);
-            th_profile_add_data(&made.profile, place, 1);
+            th_recording_add(&made.profile, TRACK_BEST, &place, 1, 1);
+            th_recording_add_data(&made.profile, place, 1);
         }
         made_save(&made, "p.json", NULL);
         made_close(&made);

@@ -23,7 +23,7 @@ static int start(void **state) {
 static void add(struct made_profile *made, const char *address, uint64_t samples) {
     struct th_place frames[] = {th_space_place(made->space, (uintptr_t)address),
                                 made_place(made, 0, 4)};
-    th_profile_add(&made->profile, TRACK_BEST, frames, LENGTH(frames), samples);
+    th_recording_add(&made->profile, TRACK_BEST, frames, LENGTH(frames), samples);
 }
 
 static void open_real(struct made_profile *made) {

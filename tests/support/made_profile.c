@@ -21,7 +21,7 @@ void made_open(struct made_profile *made, const char *const *names, size_t count
         fprintf(map, "%zx %x %s\n", MADE_START + i * MADE_BYTES, MADE_BYTES, names[i]);
     fclose(map);
 
-    assert_int_equal(th_profile_open(&made->profile), 0);
+    assert_int_equal(th_recording_open(&made->profile), 0);
     made->profile.facts = (struct th_profile_facts){.event = "l1d-misses",
                                                     .origin = ORIGIN_HARDWARE,
                                                     .period = 1000,
@@ -42,7 +42,7 @@ void made_open(struct made_profile *made, const char *const *names, size_t count
 
 void made_close(struct made_profile *made) {
     th_space_free(made->space);
-    th_profile_close(&made->profile);
+    th_recording_close(&made->profile);
     unlink(map_path());
 }
 
@@ -55,7 +55,7 @@ void made_add(struct made_profile *made, const char *digits, uint64_t samples) {
     size_t depth = strlen(digits);
     for (size_t i = 0; i < depth; i++)
         frames[depth - 1 - i] = made_place(made, (size_t)(digits[i] - '0'), 4);
-    th_profile_add(&made->profile, TRACK_BEST, frames, depth, samples);
+    th_recording_add(&made->profile, TRACK_BEST, frames, depth, samples);
 }
 
 static void open_result(struct th_result *result, struct made_profile *made,
@@ -104,7 +104,7 @@ struct made_sums made_random(struct made_profile *made, uint64_t seed, size_t st
             is_on_stack[function] = true;
         }
         sums.total += samples;
-        th_profile_add(&made->profile, TRACK_BEST, frames, depth, samples);
+        th_recording_add(&made->profile, TRACK_BEST, frames, depth, samples);
     }
     return sums;
 }

@@ -29,7 +29,7 @@ struct profile_options {
 struct profiling {
     const struct profile_options *options;
     struct subject subject;
-    struct th_recording profile;
+    struct th_recording recording;
     struct th_sampler *sampler;
     struct th_words java_words; /* the command with our agent, if it starts a JVM */
 };
@@ -62,8 +62,8 @@ static int prepare(struct profiling *profiling) {
     const struct th_sampler_type *type = choose_sampler(request);
     struct subject *subject = &profiling->subject;
     int status = open_subject(profiling)
-                     ?: th_profile_open(&profiling->profile)
-                     ?: type->open(request, &subject->target, &profiling->profile, &profiling->sampler);
+                     ?: th_recording_open(&profiling->recording)
+                     ?: type->open(request, &subject->target, &profiling->recording, &profiling->sampler);
     if (status == 0)
         subject->meter.layout->is_under_translation = type != &th_perf_sampler;
     return status;
@@ -128,9 +128,9 @@ static int report(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
     subject_describe(subject);
-    th_result_set_model(&subject->result, &profiling->profile.facts.geometry);
+    th_result_set_model(&subject->result, &profiling->recording.facts.geometry);
     add_counts(subject, &sampled);
-    if (th_profile_add_section(&subject->result, &profiling->profile, &options->view.chosen,
+    if (th_profile_add_section(&subject->result, &profiling->recording, &options->view.chosen,
                                options->subject.output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!profiling->java_words.each)
@@ -295,7 +295,7 @@ static int profile_main(int argc, char **argv) {
         java_names_remove(profiling.subject.command.pid);
     th_words_free(&profiling.java_words);
     subject_close(&profiling.subject);
-    th_profile_close(&profiling.profile);
+    th_recording_close(&profiling.recording);
     return status;
 }
 

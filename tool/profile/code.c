@@ -232,7 +232,7 @@ static size_t add_instruction(struct copier *copier, struct th_profile_function 
                               struct th_place start, uint64_t offset) {
     char text[256];
     struct th_place place = {start.module, start.address + offset};
-    size_t length = th_disassemble(copier->tally->profile->modules, place, text, sizeof text);
+    size_t length = th_disassemble(copier->tally->recording->modules, place, text, sizeof text);
     if (length == 0)
         return 0;
     TH_APPEND(copier->arena, record->assembly, {offset, .text = th_text(copier->arena, text)});

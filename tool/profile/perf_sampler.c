@@ -6,7 +6,7 @@
 #include "machine/clock.h"
 #include "machine/processes.h"
 #include "profile/perf_channels.h"
-#include "profile/profile.h"
+#include "profile/recording.h"
 #include "profile/sampler.h"
 #include "symbols/space.h"
 
@@ -244,7 +244,7 @@ static void tasks_free(struct th_tasks *tasks) {
 
 struct perf_sampler {
     struct th_sampler base;
-    struct th_recording *profile;
+    struct th_recording *recording;
     struct th_sampled_event event;
     struct th_channels channels;
     struct th_tasks tasks;
@@ -261,7 +261,7 @@ static bool is_in_user_mode(const struct th_sample_record *sample) {
 static size_t add_user_frames(struct perf_sampler *sampler, struct th_space *space,
                               const struct th_sample_record *sample, struct th_place *frames,
                               size_t room) {
-    struct th_profile_facts *facts = &sampler->profile->facts;
+    struct th_profile_facts *facts = &sampler->recording->facts;
     const uint64_t abi = sample->more[0], *registers = sample->more + 1;
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return 0;
@@ -295,7 +295,7 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
         depth = add_user_frames(sampler, space, sample, frames, MAX_STACK_DEPTH);
         if (depth > 0)
             return depth;
-    } else if (sampler->profile->facts.has_stacks) {
+    } else if (sampler->recording->facts.has_stacks) {
         size_t first = !is_in_user_mode(sample);
         depth = first +
                 add_user_frames(sampler, space, sample, frames + first, MAX_STACK_DEPTH - first);
@@ -306,21 +306,22 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
 
 static void add_sample(struct perf_sampler *sampler, enum th_role role,
                        const struct th_sample_record *sample) {
-    struct th_recording *profile = sampler->profile;
+    struct th_recording *recording = sampler->recording;
     struct th_space *space = tasks_space(&sampler->tasks, (pid_t)sample->pid);
     struct th_place frames[MAX_STACK_DEPTH];
     if (!space) {
-        profile->facts.lost += role == ROLE_BEST;
+        recording->facts.lost += role == ROLE_BEST;
         return;
     }
     th_space_set_time(space, sample->time_ns);
     if (role == ROLE_PLAIN) {
         frames[0] = place_of(sampler, space, sample);
-        th_profile_add(profile, TRACK_PLAIN, frames, 1, 1);
+        th_recording_add(recording, TRACK_PLAIN, frames, 1, 1);
     } else {
-        th_profile_add(profile, TRACK_BEST, frames, find_frames(sampler, space, sample, frames), 1);
+        th_recording_add(recording, TRACK_BEST, frames, find_frames(sampler, space, sample, frames),
+                         1);
         if (sampler->event.has_data_addresses && sample->data_address)
-            th_profile_add_data(profile, th_space_place(space, sample->data_address), 1);
+            th_recording_add_data(recording, th_space_place(space, sample->data_address), 1);
         sampler->outcome.samples++;
         sampler->outcome.exact_samples += (sample->header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
     }
@@ -335,10 +336,10 @@ static void take_record(void *context, struct th_channel *channel,
     else if (record->type == PERF_RECORD_LOST)
         channel->lost += ((const struct th_lost_record *)whole)->lost;
     else if (record->type == PERF_RECORD_LOST_SAMPLES) /* by the hardware; the number comes first */
-        sampler->profile->facts.lost +=
+        sampler->recording->facts.lost +=
             channel->role == ROLE_BEST ? *(const uint64_t *)(record + 1) : 0;
     else if (record->type == PERF_RECORD_THROTTLE)
-        sampler->profile->facts.throttled += channel->role == ROLE_BEST;
+        sampler->recording->facts.throttled += channel->role == ROLE_BEST;
     else
         tasks_apply(&sampler->tasks, record);
 }
@@ -346,9 +347,9 @@ static void take_record(void *context, struct th_channel *channel,
 static void collect(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     uint64_t due_ns = th_channels_acknowledge(&sampler->channels);
-    size_t files = th_modules_code_files(sampler->profile->modules);
+    size_t files = th_modules_code_files(sampler->recording->modules);
     th_channels_drain(&sampler->channels, take_record, sampler);
-    if (th_modules_code_files(sampler->profile->modules) > files)
+    if (th_modules_code_files(sampler->recording->modules) > files)
         th_channels_stay_alert(&sampler->channels);
     base->due_ns = tasks_watch(&sampler->tasks);
     base->due_ns = MIN(base->due_ns, due_ns);
@@ -358,13 +359,13 @@ static struct th_count finish(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_stop(&sampler->channels);
     collect(base);
-    if (sampler->profile->facts.has_plain_track)
-        th_profile_undo_skid(sampler->profile, TRACK_PLAIN, sampler->kernel.module);
-    else if (sampler->profile->facts.attribution == ATTRIBUTION_PLAIN &&
+    if (sampler->recording->facts.has_plain_track)
+        th_recording_undo_skid(sampler->recording, TRACK_PLAIN, sampler->kernel.module);
+    else if (sampler->recording->facts.attribution == ATTRIBUTION_PLAIN &&
              !sampler->outcome.exact_samples)
-        th_profile_undo_skid(sampler->profile, TRACK_BEST, sampler->kernel.module);
+        th_recording_undo_skid(sampler->recording, TRACK_BEST, sampler->kernel.module);
     sampler->outcome.threads = sampler->tasks.threads_seen;
-    return th_sampling_conclude(&sampler->outcome, &sampler->channels, &sampler->profile->facts);
+    return th_sampling_conclude(&sampler->outcome, &sampler->channels, &sampler->recording->facts);
 }
 
 static void close_sampler(struct th_sampler *base) {
@@ -375,7 +376,7 @@ static void close_sampler(struct th_sampler *base) {
 }
 
 static int find_kernel(struct perf_sampler *sampler) {
-    struct th_space *space = th_space_new(sampler->profile->modules, (struct th_owner){0});
+    struct th_space *space = th_space_new(sampler->recording->modules, (struct th_owner){0});
     if (!space)
         return FAIL_MEMORY();
     int status = th_space_map(space, &(struct th_area){.end = 1, .path = "[kernel]"});
@@ -418,7 +419,7 @@ static void ask_to_wake_promptly(void) {
 
 static int start(struct perf_sampler *sampler, const struct th_sampling_request *request,
                  const struct th_target *target) {
-    struct th_profile_facts *facts = &sampler->profile->facts;
+    struct th_profile_facts *facts = &sampler->recording->facts;
     int status = th_sampled_event_plan(&sampler->event, request, facts) ?: find_kernel(sampler);
     if (status < 0)
         return offer_translator(status, target);
@@ -445,15 +446,15 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
 }
 
 static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
-                        struct th_recording *profile, struct th_sampler **opened) {
+                        struct th_recording *recording, struct th_sampler **opened) {
     struct perf_sampler *sampler = malloc(sizeof *sampler);
     if (!sampler)
         return FAIL_MEMORY();
     *sampler = (struct perf_sampler){
         .base.type = &th_perf_sampler,
-        .profile = profile,
-        .channels = {.event = &sampler->event, .facts = &profile->facts, .kind = target->kind},
-        .tasks.modules = profile->modules,
+        .recording = recording,
+        .channels = {.event = &sampler->event, .facts = &recording->facts, .kind = target->kind},
+        .tasks.modules = recording->modules,
     };
     int status = start(sampler, request, target);
     if (status < 0) {

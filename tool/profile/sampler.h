@@ -2,7 +2,7 @@
 #pragma once
 
 #include "count/sources/source.h"
-#include "profile/profile.h"
+#include "profile/recording.h"
 #include "sample/request.h"
 
 /* The start of a sampler's own state. */
@@ -15,7 +15,7 @@ struct th_sampler {
 struct th_sampler_type {
     /* Fills in the profile's facts. Fails with the cause and the remedy. */
     int (*open)(const struct th_sampling_request *request, const struct th_target *target,
-                struct th_recording *profile, struct th_sampler **sampler);
+                struct th_recording *recording, struct th_sampler **sampler);
 
     /* A command has been told to call exec. May be NULL. */
     void (*launch)(struct th_sampler *sampler);

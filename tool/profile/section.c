@@ -22,10 +22,10 @@ static bool view_needs_lines(const struct th_report_options *options, const stru
                              const struct th_function_sums *function) {
     if (options->annotate || options->by == BY_LINE)
         return has_samples(&function->sums);
-    if (options->by == BY_STACK && tally->profile->facts.has_stacks)
+    if (options->by == BY_STACK && tally->recording->facts.has_stacks)
         return true;
     if (options->by == BY_ADDRESS ||
-        (options->by == BY_DATA && tally->profile->data->nodes.count > 0))
+        (options->by == BY_DATA && tally->recording->data->nodes.count > 0))
         return false;
     /* A list of functions needs them only for the rows of inlined code, which are not worth a wait.
      */
@@ -33,7 +33,7 @@ static bool view_needs_lines(const struct th_report_options *options, const stru
            th_shows_inlined(options, function->sums.samples[TRACK_BEST],
                             tally->samples[TRACK_BEST]) &&
            (options->top == ALL_ROWS ||
-            !th_lines_are_slow(tally->profile->modules, function->start.module));
+            !th_lines_are_slow(tally->recording->modules, function->start.module));
 }
 
 /* Sets `wants_lines`: for all if the result `is_saved`, and else for those that the view shows. */
@@ -106,7 +106,7 @@ static void warn_of_generated(struct th_result *result, const struct th_tally *t
 }
 
 static void warn_of_names(struct th_result *result, struct th_tally *tally) {
-    struct th_modules *modules = tally->profile->modules;
+    struct th_modules *modules = tally->recording->modules;
     struct nameless sums = {0};
     uint64_t *counts = count_nameless(tally, &sums.in_doubt);
     uint32_t warned = 0;
@@ -162,7 +162,7 @@ static struct th_number index_of(uint32_t index) {
 }
 
 static struct th_number plain_of(const struct builder *builder, const uint64_t *samples) {
-    return whole_if(builder->tally.profile->facts.has_plain_track, samples[TRACK_PLAIN]);
+    return whole_if(builder->tally.recording->facts.has_plain_track, samples[TRACK_PLAIN]);
 }
 
 static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
@@ -170,14 +170,14 @@ static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
 }
 
 static const char *module_name(const struct builder *builder, uint32_t module) {
-    const char *path = th_module_path(builder->tally.profile->modules, module);
+    const char *path = th_module_path(builder->tally.recording->modules, module);
     return th_text(builder->arena, *basename(path) && *path != '[' ? basename(path)
                                    : *path                         ? path
                                                                    : "[unknown]");
 }
 
 static struct th_profile describe(const struct builder *builder) {
-    const struct th_profile_facts *facts = &builder->tally.profile->facts;
+    const struct th_profile_facts *facts = &builder->tally.recording->facts;
     return (struct th_profile){.event = th_text(builder->arena, facts->event),
                                .source = facts->origin,
                                .unit = text_of(builder, th_unit_name(facts->unit)),
@@ -194,7 +194,7 @@ static struct th_profile describe(const struct builder *builder) {
 
 static void add_module(const struct builder *builder, const void *sums) {
     const struct th_module_sums *module = sums;
-    struct th_modules *modules = builder->tally.profile->modules;
+    struct th_modules *modules = builder->tally.recording->modules;
     TH_APPEND(builder->arena, builder->profile->modules,
               {.name = module_name(builder, module->module),
                .path = text_of(builder, th_module_path(modules, module->module)),
@@ -217,16 +217,17 @@ static void add_function(const struct builder *builder, const void *sums) {
     const struct th_function_sums *function = sums;
     const struct th_tally *tally = &builder->tally;
     const char *module = module_name(builder, function->start.module);
-    TH_APPEND(builder->arena, builder->profile->functions,
-              {.name = function_name(builder, function, module),
-               .module = module,
-               .samples = function->sums.samples[TRACK_BEST],
-               .plain_samples = plain_of(builder, function->sums.samples),
-               .inclusive_samples = whole_if(tally->profile->facts.has_stacks, function->inclusive),
-               .module_index = index_of(rank_of(&tally->modules, function->module)),
-               .address = th_whole(function->start.address),
-               .file_index = index_of(function->file),
-               .line = whole_if(function->file != NO_ROW, function->line)});
+    TH_APPEND(
+        builder->arena, builder->profile->functions,
+        {.name = function_name(builder, function, module),
+         .module = module,
+         .samples = function->sums.samples[TRACK_BEST],
+         .plain_samples = plain_of(builder, function->sums.samples),
+         .inclusive_samples = whole_if(tally->recording->facts.has_stacks, function->inclusive),
+         .module_index = index_of(rank_of(&tally->modules, function->module)),
+         .address = th_whole(function->start.address),
+         .file_index = index_of(function->file),
+         .line = whole_if(function->file != NO_ROW, function->line)});
 }
 
 static void add_line(const struct builder *builder, const void *sums) {
@@ -282,7 +283,7 @@ static int add_files(const struct builder *builder) {
 /* `positions` has room for each node's place in `order`. */
 static int fill_stacks(const struct builder *builder, const uint32_t *order, uint32_t *positions) {
     const struct th_tally *tally = &builder->tally;
-    const struct th_rows *nodes = &tally->profile->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code->nodes;
     struct th_arena *arena = builder->arena;
     struct th_profile_stacks *stacks = TH_NEW(arena, builder->profile->stacks);
     if (!stacks || !TH_RESERVE(arena, stacks->caller_index, nodes->count) ||
@@ -303,7 +304,7 @@ static int fill_stacks(const struct builder *builder, const uint32_t *order, uin
 
 static int add_stacks(const struct builder *builder) {
     const struct th_tally *tally = &builder->tally;
-    const struct th_rows *nodes = &tally->profile->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code->nodes;
     uint32_t *order = th_nodes_order(nodes, tally->node_addresses, tally->addresses.count);
     uint32_t *positions = calloc((size_t)nodes->count + 1, sizeof *positions);
     int status = order && positions ? fill_stacks(builder, order, positions) : FAIL_MEMORY();
@@ -322,7 +323,7 @@ static void add_variable(const struct builder *builder, const struct th_node *no
     struct th_place place = th_node_place(node);
     struct th_symbol symbol = {0};
     bool is_variable = place.address != NO_VARIABLE &&
-                       th_symbol_at(builder->tally.profile->modules, place, &symbol);
+                       th_symbol_at(builder->tally.recording->modules, place, &symbol);
     const char *module = module_name(builder, place.module);
     TH_APPEND(builder->arena, builder->profile->data,
               {.name = is_variable ? th_text(builder->arena, symbol.name) : module,
@@ -333,8 +334,8 @@ static void add_variable(const struct builder *builder, const struct th_node *no
 }
 
 static int add_data(const struct builder *builder) {
-    const struct th_rows *nodes = &builder->tally.profile->data->nodes;
-    uint32_t *order = th_rows_order_with(nodes, compare_data, builder->tally.profile->modules);
+    const struct th_rows *nodes = &builder->tally.recording->data->nodes;
+    uint32_t *order = th_rows_order_with(nodes, compare_data, builder->tally.recording->modules);
     if (!order)
         return FAIL_MEMORY();
     for (uint32_t i = 0; i < nodes->count; i++)
@@ -345,7 +346,7 @@ static int add_data(const struct builder *builder) {
 
 static int build(struct builder *builder, const struct th_report_options *options, bool is_saved) {
     struct th_tally *tally = &builder->tally;
-    bool needs_stacks = tally->profile->facts.has_stacks && (is_saved || options->by == BY_STACK);
+    bool needs_stacks = tally->recording->facts.has_stacks && (is_saved || options->by == BY_STACK);
     bool needs_code = is_saved || options->annotate || options->by == BY_ADDRESS;
     *builder->profile = describe(builder);
     int status = choose_lines(tally, options, is_saved) ?: th_tally_find_lines(tally);
@@ -361,12 +362,12 @@ static int build(struct builder *builder, const struct th_report_options *option
     return status == 0 && needs_stacks ? add_stacks(builder) : status;
 }
 
-int th_profile_add_section(struct th_result *result, struct th_recording *profile,
+int th_profile_add_section(struct th_result *result, struct th_recording *recording,
                            const struct th_report_options *options, bool is_saved) {
     struct builder builder = {.arena = &result->arena};
     if (!TH_NEW(builder.arena, builder.profile))
         return FAIL_MEMORY();
-    int status = th_tally_open(&builder.tally, profile) ?: build(&builder, options, is_saved);
+    int status = th_tally_open(&builder.tally, recording) ?: build(&builder, options, is_saved);
     if (status == 0) {
         result->profile = builder.profile;
         warn_of_names(result, &builder.tally);

@@ -84,7 +84,7 @@ static void add_samples(uint64_t *sums, const uint64_t *samples) {
 
 static uint32_t enter_function(struct th_tally *tally, struct th_place place) {
     struct th_symbol symbol;
-    th_symbol_at(tally->profile->modules, place, &symbol);
+    th_symbol_at(tally->recording->modules, place, &symbol);
     uint32_t module = th_rows_enter(&tally->modules, (struct th_key){symbol.module, 0});
     uint64_t identity = symbol.is_generated ? (uintptr_t)symbol.name : symbol.start;
     struct th_key key = {th_pair(symbol.is_in_doubt, symbol.module), identity};
@@ -115,7 +115,7 @@ static int by_place(const void *a, const void *b, void *modules) {
 
 /* Leaves each node's index among `places` in node_addresses. */
 static int gather_places(struct th_tally *tally, struct th_rows *places) {
-    const struct th_rows *nodes = &tally->profile->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code->nodes;
     for (uint32_t i = 0; i < nodes->count; i++) {
         struct th_place place = th_node_place(th_row(nodes, i));
         tally->node_addresses[i] =
@@ -142,7 +142,7 @@ static uint32_t enter_address(struct th_tally *tally, struct th_place place) {
 
 /* All other rows are entered from the addresses, so this order settles the ties in every list. */
 static int enter_addresses(struct th_tally *tally, const struct th_rows *places) {
-    uint32_t *order = th_rows_order_with(places, by_place, tally->profile->modules);
+    uint32_t *order = th_rows_order_with(places, by_place, tally->recording->modules);
     int status = order ? 0 : FAIL_MEMORY();
     for (uint32_t i = 0; status == 0 && i < places->count; i++) {
         struct place_row *place = th_row(places, order[i]);
@@ -154,7 +154,7 @@ static int enter_addresses(struct th_tally *tally, const struct th_rows *places)
 }
 
 static int add_up_addresses(struct th_tally *tally) {
-    const struct th_rows *nodes = &tally->profile->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code->nodes;
     struct th_rows places = ROWS_OF(struct place_row);
     int status = gather_places(tally, &places) ?: enter_addresses(tally, &places);
     for (uint32_t i = 0; status == 0 && i < nodes->count; i++) {
@@ -180,7 +180,7 @@ static void add_up_functions(struct th_tally *tally) {
 }
 
 static int add_up_inclusive(struct th_tally *tally) {
-    const struct th_rows *nodes = &tally->profile->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code->nodes;
     struct th_call *calls = calloc((size_t)nodes->count + 1, sizeof *calls);
     if (!calls)
         return FAIL_MEMORY();
@@ -200,20 +200,20 @@ static int add_up_inclusive(struct th_tally *tally) {
     return status;
 }
 
-int th_tally_open(struct th_tally *tally, struct th_recording *profile) {
+int th_tally_open(struct th_tally *tally, struct th_recording *recording) {
     *tally = (struct th_tally){
-        .profile = profile,
+        .recording = recording,
         .modules = ROWS_OF(struct th_module_sums),
         .functions = ROWS_OF(struct th_function_sums),
         .lines = ROWS_OF(struct th_line_sums),
         .addresses = ROWS_OF(struct th_address_sums),
-        .node_addresses = calloc((size_t)profile->code->nodes.count + 1, sizeof(uint32_t))};
+        .node_addresses = calloc((size_t)recording->code->nodes.count + 1, sizeof(uint32_t))};
     if (!tally->node_addresses)
         return FAIL_MEMORY();
     int status = add_up_addresses(tally);
     if (status == 0)
         add_up_functions(tally);
-    return status == 0 && profile->facts.has_stacks ? add_up_inclusive(tally) : status;
+    return status == 0 && recording->facts.has_stacks ? add_up_inclusive(tally) : status;
 }
 
 void th_tally_free(struct th_tally *tally) {
@@ -251,7 +251,7 @@ static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t c
 static int find_line(struct th_tally *tally, struct th_address_sums *address) {
     const struct th_function_sums *function = th_row(&tally->functions, address->function);
     struct th_source_line sources[MAX_INLINED_DEPTH];
-    size_t depth = function->wants_lines ? th_lines_at(tally->profile->modules, address->place,
+    size_t depth = function->wants_lines ? th_lines_at(tally->recording->modules, address->place,
                                                        sources, LENGTH(sources))
                                          : 0;
     if (depth == 0)
@@ -268,7 +268,8 @@ static int find_line(struct th_tally *tally, struct th_address_sums *address) {
 
 static void find_start(struct th_tally *tally, struct th_function_sums *function) {
     struct th_source_line sources[MAX_INLINED_DEPTH];
-    size_t depth = th_lines_at(tally->profile->modules, function->start, sources, LENGTH(sources));
+    size_t depth =
+        th_lines_at(tally->recording->modules, function->start, sources, LENGTH(sources));
     if (depth > 0) {
         function->file = enter_file(tally, &sources[depth - 1]);
         function->line = sources[depth - 1].line;

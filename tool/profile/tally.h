@@ -1,7 +1,7 @@
 /* Adds a profile's samples up, and puts the sums in order. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/recording.h"
 
 /* ---- Order ----
  * Orders that depend only on what was sampled, and not on when each sample came. */
@@ -52,7 +52,7 @@ struct th_address_sums {
 };
 
 struct th_tally {
-    struct th_recording *profile;
+    struct th_recording *recording;
     uint64_t samples[TRACKS];
     struct th_rows modules, functions, lines, addresses;
     struct th_text_index inlined_names, files;
@@ -60,7 +60,7 @@ struct th_tally {
 };
 
 /* Fills in all but the lines. Free it also after a failure. */
-int th_tally_open(struct th_tally *tally, struct th_recording *profile);
+int th_tally_open(struct th_tally *tally, struct th_recording *recording);
 void th_tally_free(struct th_tally *tally);
 
 /* Gives each address its line. In functions that do not want them, all share one without a file. */

@@ -309,7 +309,7 @@ static void translated_spaces_free(struct th_translated_spaces *spaces) {
 
 struct translated_sampler {
     struct th_sampler base;
-    struct th_recording *profile;
+    struct th_recording *recording;
     struct th_translated_plan plan;
     struct tr_command *command;
     struct th_translated_spaces spaces;
@@ -319,7 +319,7 @@ struct translated_sampler {
 struct reading {
     const struct tr_call_tree *tree;
     size_t node_count;
-    struct th_recording *profile;
+    struct th_recording *recording;
     struct th_translated_spaces *spaces;
     /* What has been worked out for each node. */
     struct known_line {
@@ -329,7 +329,7 @@ struct reading {
 };
 
 static int open_sampler(const struct th_sampling_request *request, const struct th_target *target,
-                        struct th_recording *profile, struct th_sampler **sampler) {
+                        struct th_recording *recording, struct th_sampler **sampler) {
     if (target->kind != TARGET_COMMAND)
         return FAIL(
             EOPNOTSUPP,
@@ -353,11 +353,11 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
     }
     if (target->command)
         target->command->translation = self->command;
-    th_translated_facts(&self->plan, request, &profile->facts);
+    th_translated_facts(&self->plan, request, &recording->facts);
     self->base =
         (struct th_sampler){.type = &th_translated_sampler, .descriptor = -1, .due_ns = UINT64_MAX};
-    self->profile = profile;
-    translated_spaces_start(&self->spaces, self->command, profile->modules);
+    self->recording = recording;
+    translated_spaces_start(&self->spaces, self->command, recording->modules);
     *sampler = &self->base;
     return 0;
 }
@@ -381,8 +381,8 @@ static void add_stack(const struct reading *reading, size_t number, uint64_t sam
     for (; number && number < reading->node_count && depth < LENGTH(frames);
          number = reading->tree->nodes[number].caller)
         frames[depth++] = place_of(reading, number);
-    reading->profile->facts.cut_stacks += number ? samples : 0;
-    th_profile_add(reading->profile, TRACK_BEST, frames, depth, samples);
+    reading->recording->facts.cut_stacks += number ? samples : 0;
+    th_recording_add(reading->recording, TRACK_BEST, frames, depth, samples);
 }
 
 /* Returns all the samples of code. */
@@ -395,17 +395,17 @@ static uint64_t read_nodes(const struct reading *reading) {
         if (samples && node->kind == TR_NODE_CODE && reading->known)
             add_stack(reading, number, samples);
         else if (samples && node->kind == TR_NODE_CODE)
-            reading->profile->facts.lost += samples;
+            reading->recording->facts.lost += samples;
         else if (samples && node->kind == TR_NODE_DATA && reading->known)
-            th_profile_add_data(reading->profile, place_of(reading, number), samples);
+            th_recording_add_data(reading->recording, place_of(reading, number), samples);
     }
     return total;
 }
 
 /* Returns the samples that were taken, with those that were lost. */
 static uint64_t read_call_tree(struct translated_sampler *self) {
-    struct th_profile_facts *facts = &self->profile->facts;
-    struct reading reading = {.profile = self->profile, .spaces = &self->spaces};
+    struct th_profile_facts *facts = &self->recording->facts;
+    struct reading reading = {.recording = self->recording, .spaces = &self->spaces};
     translated_spaces_stop(&self->spaces);
     reading.tree = th_translator_call_tree(self->command, &reading.node_count);
     reading.node_count = MIN(reading.node_count, (size_t)reading.tree->last_batch + TR_NODE_BATCH);
@@ -425,7 +425,7 @@ static uint64_t read_call_tree(struct translated_sampler *self) {
 
 /* With a period of 1, the count shows how many were still in the traces of killed threads. */
 static void note_unreplayed(struct translated_sampler *self, uint64_t count, uint64_t taken) {
-    struct th_profile_facts *facts = &self->profile->facts;
+    struct th_profile_facts *facts = &self->recording->facts;
     uint64_t lost = facts->period == 1 && count > taken ? count - taken : 0;
     facts->lost += lost;
     if (lost || th_translator_open_buffers(self->command))
@@ -434,7 +434,7 @@ static void note_unreplayed(struct translated_sampler *self, uint64_t count, uin
 
 static struct th_count finish(struct th_sampler *sampler) {
     struct translated_sampler *self = (struct translated_sampler *)sampler;
-    const struct th_profile_facts *facts = &self->profile->facts;
+    const struct th_profile_facts *facts = &self->recording->facts;
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = th_translator_totals(self->command, totals);
     uint64_t taken = read_call_tree(self);
@@ -446,7 +446,7 @@ static struct th_count finish(struct th_sampler *sampler) {
                                  .value = count};
     }
     snprintf(self->note, sizeof self->note, "%s", loss);
-    th_facts_note(&self->profile->facts, "it is incomplete: %s", loss);
+    th_facts_note(&self->recording->facts, "it is incomplete: %s", loss);
     return (struct th_count){facts->event,
                              self->note,
                              ORIGIN_UNAVAILABLE,

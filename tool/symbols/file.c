@@ -1,7 +1,6 @@
 #include "symbols/file.h"
 
 #include "base/shortage.h"
-#include "symbols/registers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +10,10 @@
 #include <sys/resource.h>
 #include <tallyho.h>
 #include <unistd.h>
+
+#define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
+#include <demangle.h>
+#include <safe-ctype.h>
 
 /* ---- elfutils ---- */
 
@@ -247,4 +250,38 @@ bool th_elf_add_sections(char **file, size_t *size, const struct th_new_section 
     *file = bytes;
     *size = end;
     return true;
+}
+
+/* ---- Demangling ---- */
+
+/* Both demanglers may be linked into any program. libiberty's table of characters, which the one
+ * for Rust uses, has no such exception in its licence, so this keeps it out. It has only the
+ * classes that mangled names are parsed by. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+const unsigned short _sch_istable[256] = {
+    ['0' ... '9'] = _sch_isdigit | _sch_isxdigit,
+    ['A' ... 'F'] = _sch_isupper | _sch_isxdigit | _sch_isidst,
+    ['G' ... 'Z'] = _sch_isupper | _sch_isidst,
+    ['_'] = _sch_isidst,
+    ['a' ... 'f'] = _sch_islower | _sch_isxdigit | _sch_isidst,
+    ['g' ... 'z'] = _sch_islower | _sch_isidst,
+};
+
+/* The demangler guards its stack by refusing C++ names of over 1 KiB, which templates often pass.
+ * Names of this length still take only a fraction of it. */
+enum { LONGEST_UNGUARDED_NAME = 8192 };
+
+const char *th_demangle(struct th_arena *names, const char *symbol) {
+    const char *version = strchr(symbol, '@');
+    char *bare = version && version > symbol ? strndup(symbol, version - symbol) : strdup(symbol);
+    if (!th_needed(bare))
+        return NULL;
+    int guard = strlen(bare) <= LONGEST_UNGUARDED_NAME ? DMGL_NO_RECURSE_LIMIT : 0;
+    char *plain = rust_demangle(bare, 0); /* first, since its older names are also valid C++ */
+    if (!plain)
+        plain = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | guard);
+    const char *kept = th_text(names, plain ?: bare);
+    free(plain);
+    free(bare);
+    return kept;
 }

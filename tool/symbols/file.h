@@ -1,7 +1,7 @@
-/* ELF files: reading them through elfutils, and making them in memory. */
+/* ELF files: reading them through elfutils, making them in memory, and demangling their symbols. */
 #pragma once
 
-#include "base/common.h"
+#include "base/arena.h"
 #include "base/library.h"
 
 #include <dwarf.h>
@@ -11,6 +11,12 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
+
+#if defined(__x86_64__)
+enum { OWN_MACHINE = EM_X86_64 };
+#else
+enum { OWN_MACHINE = EM_AARCH64 };
+#endif
 
 /* ---- Numbers in a file ----
  * Reads little-endian numbers from a part of a file, which may be damaged. A read past the end
@@ -174,3 +180,8 @@ struct th_new_section {
  * NULL gets a header for this machine. False without memory, when `*file` is as it was. */
 bool th_elf_add_sections(char **file, size_t *size, const struct th_new_section *sections,
                          size_t count);
+
+/* ---- Demangling ---- */
+
+/* A symbol's name as its programmer wrote it, without a version. It may be NULL without memory. */
+const char *th_demangle(struct th_arena *names, const char *symbol);

@@ -197,12 +197,12 @@ static const struct th_go_table *find_function(struct th_image *image, uint64_t 
     return value_at(table, function, FUNCTION_LINE, address) >= 0 ? table : NULL;
 }
 
-static const char *text_at(struct th_names *names, struct th_bytes texts, uint64_t offset) {
+static const char *text_at(struct th_arena *names, struct th_bytes texts, uint64_t offset) {
     const char *text = th_bytes_text_at(texts, offset);
-    return text && *text ? th_names_format(names, "%s", text) : NULL;
+    return text && *text ? th_text(names, text) : NULL;
 }
 
-bool th_go_symbol(struct th_image *image, struct th_names *names, uint64_t address,
+bool th_go_symbol(struct th_image *image, struct th_arena *names, uint64_t address,
                   struct th_symbol *symbol) {
     struct function function;
     const struct th_go_table *table = find_function(image, address, &function);
@@ -229,7 +229,7 @@ static struct th_bytes inlined_call(const struct th_go_table *table,
                : th_bytes_from(table->data, calls + (uint64_t)index * table->layout->call_bytes);
 }
 
-static struct th_source_line line_at(const struct th_go_table *table, struct th_names *names,
+static struct th_source_line line_at(const struct th_go_table *table, struct th_arena *names,
                                      const struct function *function, uint64_t address) {
     int32_t file = value_at(table, function, FUNCTION_FILE, address);
     int32_t line = value_at(table, function, FUNCTION_LINE, address);
@@ -242,7 +242,7 @@ static struct th_source_line line_at(const struct th_go_table *table, struct th_
 }
 
 /* An inlined call names an instruction of its caller that has the call's line. */
-size_t th_go_lines(struct th_image *image, struct th_names *names, uint64_t address,
+size_t th_go_lines(struct th_image *image, struct th_arena *names, uint64_t address,
                    struct th_source_line *found, size_t room) {
     struct function function;
     const struct th_go_table *table = room ? find_function(image, address, &function) : NULL;

@@ -3,16 +3,15 @@
 
 #include "symbols/image.h"
 #include "symbols/modules.h"
-#include "symbols/names.h"
 
 /* All of these read the image's file, and find nothing unless it is a Go program. */
 
 /* As th_symbol_at(), but it leaves `symbol` alone when nothing is known. */
-bool th_go_symbol(struct th_image *image, struct th_names *names, uint64_t address,
+bool th_go_symbol(struct th_image *image, struct th_arena *names, uint64_t address,
                   struct th_symbol *symbol);
 
 /* As th_lines_at(). */
-size_t th_go_lines(struct th_image *image, struct th_names *names, uint64_t address,
+size_t th_go_lines(struct th_image *image, struct th_arena *names, uint64_t address,
                    struct th_source_line *found, size_t room);
 
 struct th_go_frame {

@@ -252,10 +252,11 @@ void th_image_close(struct th_image *image) {
 }
 
 bool th_image_is_intact(struct th_image *image) {
-    image->is_spoiled =
-        image->is_spoiled || !th_elf_is_intact(&image->file) || !th_elf_is_intact(&image->debug) ||
-        !th_elf_is_intact(&image->shared_debug) || !th_elf_is_intact(&image->package);
-    return !image->is_spoiled;
+    image->was_overwritten = image->was_overwritten || !th_elf_is_intact(&image->file) ||
+                             !th_elf_is_intact(&image->debug) ||
+                             !th_elf_is_intact(&image->shared_debug) ||
+                             !th_elf_is_intact(&image->package);
+    return !image->was_overwritten;
 }
 
 /* This goes by the byte and not by its mapping: lld and mold put several segments in one page of

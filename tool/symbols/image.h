@@ -10,8 +10,8 @@ struct th_image {
     GElf_Phdr *segments; /* those that are loaded */
     size_t segment_count;
     char build_id[BUILD_ID_SIZE];
-    bool is_spoiled;     /* one of its files was written to */
-    const char *warning; /* about its debug information */
+    bool was_overwritten; /* one of its files was written to */
+    const char *warning;  /* about its debug information */
 
     Dwarf_CFI *frames; /* .eh_frame, which rule.c opens */
 

@@ -3,7 +3,6 @@
 #include "base/rows.h"
 #include "base/shortage.h"
 #include "symbols/debug.h"
-#include "symbols/package.h"
 #include "symbols/ranges.h"
 
 #include <stdlib.h>
@@ -290,14 +289,14 @@ static bool number_of(Dwarf_Die *entry, unsigned name, Dwarf_Word *number) {
     return th_dw.dwarf_formudata(th_dw.dwarf_attr(entry, name, &attribute), number) == 0;
 }
 
-static const char *full_path(struct unit *unit, struct th_names *names, const char *file) {
+static const char *full_path(struct unit *unit, struct th_arena *names, const char *file) {
     if (!file)
         return NULL;
     const char *folder = *file == '/' ? NULL : text_of(&unit->entry, DW_AT_comp_dir);
     size_t length = folder ? strlen(folder) : 0;
     if (length == 0 || (strncmp(file, folder, length) == 0 && file[length] == '/'))
-        return th_names_format(names, "%s", file);
-    return th_names_format(names, "%s/%s", folder, file);
+        return th_text(names, file);
+    return th_format(names, "%s/%s", folder, file);
 }
 
 /* libdw opens the file, and would wait on it were it a FIFO. */
@@ -310,7 +309,7 @@ static bool open_dwo(struct unit *unit, const char *path, Dwarf_Die *contents) {
 }
 
 /* With -gsplit-dwarf, the functions are in another file. */
-static void find_contents(struct th_image *image, struct unit *unit, struct th_names *names) {
+static void find_contents(struct th_image *image, struct unit *unit, struct th_arena *names) {
     const char *name = text_of(&unit->entry, DW_AT_dwo_name);
     const char *path =
         full_path(unit, names, name ? name : text_of(&unit->entry, DW_AT_GNU_dwo_name));
@@ -321,14 +320,14 @@ static void find_contents(struct th_image *image, struct unit *unit, struct th_n
         open_dwo(unit, path, &split))
         unit->contents = split;
     else if (!image->warning)
-        image->warning = th_names_format(
+        image->warning = th_format(
             names,
             "its inlined functions are not shown, since %.500s is missing or from another build; "
             "put that back, or put the matching %.255s.dwp beside it",
             path, basename(image->path));
 }
 
-static void index_unit(struct th_lines *lines, struct unit *unit, struct th_names *names) {
+static void index_unit(struct th_lines *lines, struct unit *unit, struct th_arena *names) {
     struct th_image *image = lines->image;
     Dwarf_Word offset;
     unit->is_indexed = true;
@@ -363,30 +362,30 @@ static size_t find_functions(const struct unit *unit, uint64_t address,
     return count;
 }
 
-static const char *name_of(Dwarf_Die *function, struct th_names *names) {
+static const char *name_of(Dwarf_Die *function, struct th_arena *names) {
     static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
     for (size_t i = 0; i < LENGTH(attributes); i++) {
         const char *name = text_of(function, attributes[i]);
         if (name)
-            return th_names_demangle(names, name);
+            return th_demangle(names, name);
     }
     return NULL;
 }
 
-static const char *file_of(struct unit *unit, struct th_names *names, uint64_t number) {
+static const char *file_of(struct unit *unit, struct th_arena *names, uint64_t number) {
     Dwarf_Files *files;
     if (th_dw.dwarf_getsrcfiles(&unit->entry, &files, NULL))
         return NULL;
     return full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
 }
 
-static struct th_source_line line_at(struct unit *unit, struct th_names *names, uint64_t address) {
+static struct th_source_line line_at(struct unit *unit, struct th_arena *names, uint64_t address) {
     const struct th_line_span *span = line_table_find(&unit->table, address);
     return span ? (struct th_source_line){NULL, file_of(unit, names, span->file), span->line}
                 : (struct th_source_line){0};
 }
 
-static struct th_source_line call_of(struct unit *unit, struct th_names *names,
+static struct th_source_line call_of(struct unit *unit, struct th_arena *names,
                                      Dwarf_Die *inlined) {
     struct th_source_line call = {0};
     Dwarf_Word number;
@@ -397,7 +396,7 @@ static struct th_source_line call_of(struct unit *unit, struct th_names *names,
     return call;
 }
 
-size_t th_lines_find(struct th_lines *lines, struct th_names *names, uint64_t address,
+size_t th_lines_find(struct th_lines *lines, struct th_arena *names, uint64_t address,
                      struct th_source_line *found, size_t room) {
     const struct th_range *code = th_ranges_find(&lines->code, address);
     if (!code || room == 0)

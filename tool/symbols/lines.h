@@ -3,7 +3,6 @@
 
 #include "symbols/image.h"
 #include "symbols/modules.h"
-#include "symbols/names.h"
 
 struct th_lines;
 
@@ -11,5 +10,5 @@ struct th_lines *th_lines_open(struct th_image *image); /* NULL without memory *
 void th_lines_close(struct th_lines *lines);
 
 /* As th_lines_at(). */
-size_t th_lines_find(struct th_lines *lines, struct th_names *names, uint64_t address,
+size_t th_lines_find(struct th_lines *lines, struct th_arena *names, uint64_t address,
                      struct th_source_line *found, size_t room);

@@ -4,22 +4,18 @@
 #include "symbols/file.h"
 #include "symbols/image.h"
 #include "symbols/modules.h"
-#include "symbols/names.h"
 #include "symbols/ranges.h"
 
-/* ---- Extents ----
- * Where functions start and end according to .eh_frame, which stripping leaves alone. */
+/* ---- Stubs ----
+ * The stubs of the procedure linkage table, through which calls reach other modules. */
 
-struct th_extent {
+struct th_stub {
     uint64_t start, end;
+    uint64_t jump; /* the address of its jump; up to there, it has not touched the stack */
+    uint64_t slot; /* where it finds its target */
 };
 
-struct th_extents;
-
-/* ---- Symbols ----
- * An image's symbols, from all its tables, in order of address and with one name for each. */
-
-struct th_symtab;
+bool th_stub_at(const struct th_image *image, uint64_t address, struct th_stub *stub);
 
 /* ---- Looking up ----
  * Names an address in an image, by its symbols, its stubs, Go's table or its unwinding tables. */
@@ -32,7 +28,7 @@ struct th_lookup {
 };
 
 /* Leaves `symbol` alone when nothing is known. */
-void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct th_names *names,
+void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct th_arena *names,
                       uint64_t address, struct th_symbol *symbol);
 
 void th_lookup_clear(struct th_lookup *lookup);

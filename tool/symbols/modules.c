@@ -54,9 +54,9 @@ const char *th_module_warning(struct th_modules *modules, uint32_t module) {
         return NULL;
     if (found->error == -ELIBACC)
         return th_elfutils_load();
-    return th_names_format(&modules->names, "it cannot be read (%s), so it has no names%s",
-                           th_error_words(-found->error),
-                           found->error == -EACCES ? "; make it readable" : "");
+    return th_format(&modules->names, "it cannot be read (%s), so it has no names%s",
+                     th_error_words(-found->error),
+                     found->error == -EACCES ? "; make it readable" : "");
 }
 
 enum th_namelessness th_module_namelessness(struct th_modules *modules, uint32_t module) {

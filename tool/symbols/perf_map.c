@@ -33,7 +33,7 @@ static bool parse_field(char **text, uint64_t *number) {
     return errno == 0 && (**text == ' ' || **text == '\t');
 }
 
-static bool parse_line(struct th_map_entry *entry, struct th_names *names, char *line) {
+static bool parse_line(struct th_map_entry *entry, struct th_arena *names, char *line) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
         line += strlen(byte_order_mark);
@@ -42,8 +42,8 @@ static bool parse_line(struct th_map_entry *entry, struct th_names *names, char 
         !*(line = th_trim(line)))
         return false;
     entry->end = entry->start + bytes;
-    entry->name = th_names_format(names, "%.*s", LONGEST_NAME, line);
-    return entry->name && entry->start < entry->end;
+    entry->name = th_format(names, "%.*s", LONGEST_NAME, line);
+    return entry->start < entry->end;
 }
 
 static struct th_map_entry *keep(struct th_perf_map *map, const struct th_map_entry *line,
@@ -109,7 +109,7 @@ static bool was_started_afresh(const struct th_perf_map *map, const struct stat 
 }
 
 /* A last line without its newline counts, but is read again in case there is more to come. */
-static void read_lines(struct th_perf_map *map, struct th_names *names, struct th_period written) {
+static void read_lines(struct th_perf_map *map, struct th_arena *names, struct th_period written) {
     char *text = NULL;
     size_t room = 0;
     map->tail = NULL;
@@ -177,7 +177,7 @@ static void close_file(struct th_perf_map *map) {
 }
 
 /* A file that is open is kept, even if it is deleted, until another takes its place. */
-static bool open_file(struct th_perf_map *map, struct th_names *names, struct stat *status) {
+static bool open_file(struct th_perf_map *map, struct th_arena *names, struct stat *status) {
     char path[64];
     if (map->stream && fstat(fileno(map->stream), status) == 0 && status->st_nlink > 0)
         return true;
@@ -190,12 +190,11 @@ static bool open_file(struct th_perf_map *map, struct th_names *names, struct st
         reason = "is not a file that can be read; remove it, and run again";
     if (reason && descriptor >= 0)
         close(descriptor);
-    map->warning =
-        reason ? th_names_format(names, "/tmp/perf-%d.map %s", map->own_pid, reason) : NULL;
+    map->warning = reason ? th_format(names, "/tmp/perf-%d.map %s", map->own_pid, reason) : NULL;
     return !reason;
 }
 
-bool th_perf_map_update(struct th_perf_map *map, struct th_names *names) {
+bool th_perf_map_update(struct th_perf_map *map, struct th_arena *names) {
     struct th_period written = {.from_ns = map->looked_ns};
     struct stat status;
     bool is_open = open_file(map, names, &status);
@@ -217,7 +216,7 @@ bool th_perf_map_update(struct th_perf_map *map, struct th_names *names) {
     return true;
 }
 
-uint64_t th_perf_map_moment(struct th_perf_map *map, struct th_names *names, uint64_t time_ns) {
+uint64_t th_perf_map_moment(struct th_perf_map *map, struct th_arena *names, uint64_t time_ns) {
     if (time_ns > map->looked_ns)
         th_perf_map_update(map, names);
     size_t count = map->change_count;
@@ -274,7 +273,7 @@ static struct finding find_later(struct th_perf_map *map, uint64_t address) {
 }
 
 /* What a parent names after the fork is its own code, unless it had named none before. */
-static struct finding find_inherited(struct th_perf_map *map, struct th_names *names,
+static struct finding find_inherited(struct th_perf_map *map, struct th_arena *names,
                                      uint64_t address, bool takes_later) {
     struct finding finding = {0};
     for (; map->parent && !finding.entry; map = map->parent) {
@@ -286,7 +285,7 @@ static struct finding find_inherited(struct th_perf_map *map, struct th_names *n
     return finding;
 }
 
-void th_perf_map_symbol(struct th_perf_map *map, struct th_names *names, uint64_t moment_ns,
+void th_perf_map_symbol(struct th_perf_map *map, struct th_arena *names, uint64_t moment_ns,
                         uint64_t address, struct th_symbol *symbol) {
     th_perf_map_update(map, names);
     struct finding finding = find_by(map, moment_ns, address);

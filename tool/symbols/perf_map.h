@@ -3,8 +3,8 @@
  * an address is named as of a moment. Times are on CLOCK_MONOTONIC. */
 #pragma once
 
+#include "base/arena.h"
 #include "symbols/modules.h"
-#include "symbols/names.h"
 #include "symbols/ranges.h"
 
 #include <stdio.h>
@@ -42,13 +42,13 @@ struct th_perf_map {
 };
 
 /* Reads what has been added to the file since the last call. Returns whether there is a file. */
-bool th_perf_map_update(struct th_perf_map *map, struct th_names *names);
+bool th_perf_map_update(struct th_perf_map *map, struct th_arena *names);
 
 /* The moment that stands for a time, and for all others at which the names were the same. */
-uint64_t th_perf_map_moment(struct th_perf_map *map, struct th_names *names, uint64_t time_ns);
+uint64_t th_perf_map_moment(struct th_perf_map *map, struct th_arena *names, uint64_t time_ns);
 
 /* Leaves `symbol` without a name when there is none, or it cannot tell which of two held. */
-void th_perf_map_symbol(struct th_perf_map *map, struct th_names *names, uint64_t moment_ns,
+void th_perf_map_symbol(struct th_perf_map *map, struct th_arena *names, uint64_t moment_ns,
                         uint64_t address, struct th_symbol *symbol);
 
 void th_perf_map_clear(struct th_perf_map *map);

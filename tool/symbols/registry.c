@@ -46,9 +46,8 @@ static struct th_module *add(struct th_modules *modules, const struct th_module 
     if (!module)
         return NULL;
     *module = *wanted;
-    module->path = module->mapped.area.path =
-        th_names_format(&modules->names, "%s", wanted->mapped.area.path);
-    if (!module->path || !(node = tsearch(module, &modules->index, compare))) {
+    module->path = module->mapped.area.path = th_text(&modules->names, wanted->mapped.area.path);
+    if (!(node = tsearch(module, &modules->index, compare))) {
         free(module);
         return NULL;
     }
@@ -127,7 +126,7 @@ static struct th_module *add_found(struct th_modules *modules, const struct th_m
     struct th_module *module = add(modules, wanted);
     char path[PATH_MAX];
     if (module && th_mapped_own_path(&module->mapped, path))
-        module->path = th_names_format(&modules->names, "%s", path) ?: module->path;
+        module->path = th_text(&modules->names, path);
     return module;
 }
 
@@ -160,7 +159,7 @@ static struct th_module *add_file(struct th_modules *modules, struct th_module *
         known->mapped.pid = mapped->pid;
         if (!known->was_opened && !mapped->area.is_data) {
             known->mapped.area = mapped->area;
-            known->mapped.area.path = th_names_format(&modules->names, "%s", path) ?: known->path;
+            known->mapped.area.path = th_text(&modules->names, path);
         }
         return known;
     }
@@ -232,7 +231,7 @@ void th_modules_free(struct th_modules *modules) {
     for (uint32_t i = 0; i < modules->count; i++)
         free_module(modules->all[i]);
     th_rules_clear(&modules->rules);
-    th_names_clear(&modules->names);
+    th_arena_free(&modules->names);
     free(modules->all);
     free(modules);
 }

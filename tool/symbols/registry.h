@@ -37,7 +37,7 @@ struct th_modules {
     uint32_t count, room;
     void *index; /* of the latest module for each file, name or moment */
     size_t code_files, copy_budget_bytes;
-    struct th_names names;
+    struct th_arena names; /* one copy of each, which outlasts the file that it came from */
     struct th_rules rules;
 };
 

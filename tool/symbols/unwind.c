@@ -1,7 +1,7 @@
 #include "symbols/unwind.h"
 
 #include "symbols/image.h"
-#include "symbols/plt.h"
+#include "symbols/lookup.h"
 #include "symbols/registry.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Call stacks from a copy of a thread's registers and stack. */
 #pragma once
 
-#include "symbols/registers.h"
+#include "symbols/rule.h"
 #include "symbols/space.h"
 
 /* A caller, as the stack has it. */

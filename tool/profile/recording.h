@@ -5,7 +5,7 @@
 #include "sample/request.h"
 #include "symbols/modules.h"
 
-/* ---- Profiles ----
+/* ---- Recordings ----
  * Samples of one event, added up by stack and by data address. Its memory follows the number of
  * different ones. */
 
@@ -22,22 +22,22 @@ struct th_recording {
     struct th_stacks *code, *data;
 };
 
-int th_profile_open(struct th_recording *profile);
+int th_recording_open(struct th_recording *recording);
 
 /* A zeroed one is fine. */
-void th_profile_close(struct th_recording *profile);
+void th_recording_close(struct th_recording *recording);
 
 /* `frames` starts with the instruction, and goes on with the last byte of each call that led there.
  * Samples for which there is no memory count as lost. */
-void th_profile_add(struct th_recording *profile, enum th_track track,
-                    const struct th_place *frames, size_t depth, uint64_t samples);
+void th_recording_add(struct th_recording *recording, enum th_track track,
+                      const struct th_place *frames, size_t depth, uint64_t samples);
 
 /* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
  * name. */
-void th_profile_add_data(struct th_recording *profile, struct th_place data, uint64_t samples);
+void th_recording_add_data(struct th_recording *recording, struct th_place data, uint64_t samples);
 
 /* ---- The tree of stacks ----
- * How a profile keeps its samples: a tree, in which stacks share their outer frames. */
+ * How a recording keeps its samples: a tree, in which stacks share their outer frames. */
 
 /* The address of the data entry for all of a mapping that is in no variable. */
 #define NO_VARIABLE UINT64_MAX
@@ -70,4 +70,4 @@ static inline struct th_place th_node_place(const struct th_node *node) {
 /* Moves each sample of the track to the instruction that ran before, wherever that is known. No
  * sample leaves its function. Those in the module `kernel` stay, and have their system call for a
  * caller. Call it once, when all samples are in. */
-void th_profile_undo_skid(struct th_recording *profile, enum th_track track, uint32_t kernel);
+void th_recording_undo_skid(struct th_recording *recording, enum th_track track, uint32_t kernel);

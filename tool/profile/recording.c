@@ -1,4 +1,4 @@
-#include "profile/profile.h"
+#include "profile/recording.h"
 
 #include "base/error.h"
 #include "symbols/modules.h"
@@ -21,21 +21,21 @@ static void free_stacks(struct th_stacks *stacks) {
     free(stacks);
 }
 
-int th_profile_open(struct th_recording *profile) {
-    *profile = (struct th_recording){
+int th_recording_open(struct th_recording *recording) {
+    *recording = (struct th_recording){
         .modules = th_modules_new(), .code = new_stacks(), .data = new_stacks()};
-    if (profile->modules && profile->code && profile->data)
+    if (recording->modules && recording->code && recording->data)
         return 0;
-    th_profile_close(profile);
+    th_recording_close(recording);
     return FAIL_MEMORY();
 }
 
-void th_profile_close(struct th_recording *profile) {
-    if (profile->modules)
-        th_modules_free(profile->modules);
-    free_stacks(profile->code);
-    free_stacks(profile->data);
-    *profile = (struct th_recording){0};
+void th_recording_close(struct th_recording *recording) {
+    if (recording->modules)
+        th_modules_free(recording->modules);
+    free_stacks(recording->code);
+    free_stacks(recording->data);
+    *recording = (struct th_recording){0};
 }
 
 /* The node of the innermost frame, or NULL without memory. */
@@ -57,34 +57,34 @@ static struct th_node *enter(struct th_stacks *stacks, const struct th_place *fr
     return depth > 0 ? th_row(&stacks->nodes, node) : NULL;
 }
 
-void th_profile_add(struct th_recording *profile, enum th_track track,
-                    const struct th_place *frames, size_t depth, uint64_t samples) {
+void th_recording_add(struct th_recording *recording, enum th_track track,
+                      const struct th_place *frames, size_t depth, uint64_t samples) {
     if (samples == 0)
         return;
     /* Plain samples are compared only by where they landed. */
     size_t kept = MIN(depth, track == TRACK_BEST ? MAX_STACK_DEPTH : 1);
-    struct th_node *node = enter(profile->code, frames, kept);
+    struct th_node *node = enter(recording->code, frames, kept);
     if (!node) {
-        profile->facts.lost += samples;
+        recording->facts.lost += samples;
         return;
     }
     node->samples[track] += samples;
     if (track == TRACK_BEST && kept < depth)
-        profile->facts.cut_stacks += samples;
+        recording->facts.cut_stacks += samples;
 }
 
 /* One entry for each variable, so that a sweep of a large array takes no memory. What finds no
  * memory shows as samples without a data address. */
-void th_profile_add_data(struct th_recording *profile, struct th_place data, uint64_t samples) {
+void th_recording_add_data(struct th_recording *recording, struct th_place data, uint64_t samples) {
     struct th_symbol symbol;
-    bool is_named = th_module_path(profile->modules, data.module)[0] != '[' &&
-                    th_symbol_at(profile->modules, data, &symbol);
+    bool is_named = th_module_path(recording->modules, data.module)[0] != '[' &&
+                    th_symbol_at(recording->modules, data, &symbol);
     if (is_named)
         data.address = symbol.start;
     else
-        data =
-            (struct th_place){th_module_by_path_alone(profile->modules, data.module), NO_VARIABLE};
-    struct th_node *node = samples ? enter(profile->data, &data, 1) : NULL;
+        data = (struct th_place){th_module_by_path_alone(recording->modules, data.module),
+                                 NO_VARIABLE};
+    struct th_node *node = samples ? enter(recording->data, &data, 1) : NULL;
     if (node)
         node->samples[TRACK_BEST] += samples;
 }
@@ -109,10 +109,10 @@ static void step_back(struct th_predecessors *known, struct th_place *frames, si
 }
 
 /* The tree is built anew, so that it keeps no node that has lost all its samples. */
-void th_profile_undo_skid(struct th_recording *profile, enum th_track track, uint32_t kernel) {
-    struct th_predecessors known = {.modules = profile->modules};
-    struct th_rows nodes = profile->code->nodes;
-    *profile->code = (struct th_stacks){.nodes = ROWS_OF(struct th_node)};
+void th_recording_undo_skid(struct th_recording *recording, enum th_track track, uint32_t kernel) {
+    struct th_predecessors known = {.modules = recording->modules};
+    struct th_rows nodes = recording->code->nodes;
+    *recording->code = (struct th_stacks){.nodes = ROWS_OF(struct th_node)};
     for (uint32_t i = 0; i < nodes.count; i++) {
         const struct th_node *node = th_row(&nodes, i);
         for (enum th_track own = 0; own < TRACKS; own++) {
@@ -122,7 +122,7 @@ void th_profile_undo_skid(struct th_recording *profile, enum th_track track, uin
             size_t depth = stack_of(&nodes, i, frames);
             if (own == track)
                 step_back(&known, frames, depth, kernel);
-            th_profile_add(profile, own, frames, depth, node->samples[own]);
+            th_recording_add(recording, own, frames, depth, node->samples[own]);
         }
     }
     th_rows_free(&nodes);
