@@ -97,8 +97,10 @@ def check_variables() -> None:
 
 
 def fields(node: Any) -> Iterator[str]:
+    """Those that the schema does not describe itself."""
     if isinstance(node, dict):
-        yield from node.get("properties", {})
+        yield from (name for name, field in node.get("properties", {}).items()
+                    if "description" not in field and "$ref" not in field)
         for child in node.values():
             yield from fields(child)
 
@@ -106,7 +108,7 @@ def fields(node: Any) -> Iterator[str]:
 def check_fields(installed: Installed) -> None:
     examples = "".join(t.content for page in PAGES for t in tokens(page) if t.info == "json")
     described = set(fields(schema.published(installed)))
-    expect_none("In the schema, but in no page", absent(described, code_in_pages() + examples))
+    expect_none("Described neither in the schema nor in a page", absent(described, code_in_pages() + examples))
 
 
 def module_of(path: Path, modules: Collection[str]) -> str:
