@@ -150,11 +150,7 @@ static size_t control_length(const unsigned char *text) {
     return 0;
 }
 
-enum { LONGEST_SPELLING = 12 };
-
-/* Copies the character at *text, or its spelling, to `to`. Moves *text past it, and returns the end
- * of the copy, which has no NUL. */
-static char *copy_visible(char *to, const char **text) {
+char *th_copy_visible(char *to, const char **text) {
     static const char digits[] = "0123456789abcdef";
     const unsigned char *at = (const unsigned char *)*text;
     size_t valid = th_utf8_length(*text), spelled = valid ? control_length(at) : 1;
@@ -170,7 +166,7 @@ static char *copy_visible(char *to, const char **text) {
 
 void th_put_visible(const char *text, FILE *stream) {
     for (char letter[LONGEST_SPELLING]; *text;)
-        fwrite(letter, 1, (size_t)(copy_visible(letter, &text) - letter), stream);
+        fwrite(letter, 1, (size_t)(th_copy_visible(letter, &text) - letter), stream);
 }
 
 bool th_is_plain(const char *text) {
@@ -218,7 +214,7 @@ void th_complain(const char *format, ...) {
     /* One write, so that the line stays whole beside the program's own output. */
     char line[4 * sizeof message + 16], *end = stpcpy(line, "tallyho: ");
     for (const char *at = message; *at;)
-        end = copy_visible(end, &at);
+        end = th_copy_visible(end, &at);
     *end++ = '\n';
     th_output_send(stderr, line, (size_t)(end - line));
 }

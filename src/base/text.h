@@ -49,6 +49,12 @@ bool th_is_plain(const char *text);
 /* Writes `text` with all that would steer a terminal, or is not UTF-8, spelled out as in \x1b. */
 void th_put_visible(const char *text, FILE *stream);
 
+enum { LONGEST_SPELLING = 12 };
+
+/* Copies the character at *text, or its spelling, to `to`. Moves *text past it, and returns the end
+ * of the copy, which has no NUL. */
+char *th_copy_visible(char *to, const char **text);
+
 /* The terminal columns that UTF-8 `text` takes. */
 size_t th_text_width(const char *text);
 

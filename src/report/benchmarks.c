@@ -515,15 +515,6 @@ void th_view_fastest(struct th_view *view, const struct th_result *result) {
 
 /* ---- The section ---- */
 
-static void view_distributions(struct th_view *view, const struct th_result *result,
-                               struct th_benchmarks all) {
-    struct th_result *shown;
-    if (!th_view_shows(view, IN_PAGE) || !TH_NEW(&view->arena, shown))
-        return;
-    *shown = (struct th_result){.machine = result->machine, .benchmarks = all};
-    th_view_chart(view, CHART_RUNS, shown);
-}
-
 static void view_details(struct th_view *view, struct subject subject) {
     const struct th_benchmark *benchmark = subject.benchmark;
     bool has_partial = false;
@@ -549,7 +540,7 @@ void th_view_benchmarks(struct th_view *view, const struct th_result *result) {
                                  (all.count > 2 ? IN_VERBOSE : 0);
         th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Benchmarks");
         note_fastest(view, IN_PAGE, all);
-        view_distributions(view, result, all);
+        th_view_chart(view, CHART_RUNS, &result->benchmarks);
         add_each(th_view_table(view, overview, "Benchmarks"), all, add_overview_row);
         add_each(th_view_table(view, is_sweep ? IN_DETAIL | IN_CSV : EVERYWHERE, "Statistics"), all,
                  add_events);

@@ -99,8 +99,7 @@ void th_view_counts(struct th_view *view, const struct th_result *result, enum t
         return;
     th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Counts");
     struct th_table *table = th_view_table(view, shown, "Counts");
-    if (table)
-        table->is_tiled = result->statistics.count == 0;
+    th_with_form(table, result->statistics.count > 0 ? FORM_TABLE : FORM_TILES);
     FOR_EACH (figure, result->counts)
         add_figure(table, figure, TH_FIND(result->statistics, figure->name),
                    result->ranks ? TH_FIND(result->ranks->counts, figure->name) : NULL, NULL);

@@ -86,7 +86,7 @@ static void view_job(struct th_view *view, const struct th_result *result) {
     const struct th_job *job = result->job ?: &(struct th_job){0};
     const struct th_job_ranks *ranks = result->ranks ?: &(struct th_job_ranks){0};
     enum th_media shown = result->ranks ? IN_PAGE | IN_CSV : IN_CSV;
-    struct th_table *table = th_view_table(view, shown, "The job");
+    struct th_table *table = th_with_form(th_view_table(view, shown, "The job"), FORM_FACTS);
     th_table_row(table, ROW(shown, .csv_section = "job", .csv_name = job->id));
     th_put(table, COLUMN("rank", IN_CSV), th_amount_cell(job->rank, NULL));
     th_put(table, COLUMN("ranks merged", shown, .csv_event = "ranks"),
@@ -187,6 +187,7 @@ void th_view_ranks(struct th_view *view, const struct th_result *result) {
         return;
     view_totals(view, result);
     view_functions(view, IN_PAGE, result->profile);
+    th_view_chart(view, CHART_RANKS, result->ranks);
     view_each(view, result);
 }
 

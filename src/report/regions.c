@@ -259,18 +259,22 @@ static void add_row(const struct th_survey *survey, struct th_table *table,
     put(survey, table, region);
 }
 
+struct th_label th_size_text(const struct th_region *size) {
+    uint64_t from = th_whole_of(size->from), to = th_whole_of(size->to);
+    struct th_label name = {"no work"};
+    if (to > 0)
+        snprintf(name.text, sizeof name.text, "size %.32s%s%.32s", th_whole_text(from).text,
+                 from == to ? "" : "-", from == to ? "" : th_whole_text(to).text);
+    return name;
+}
+
 static void add_sizes(const struct th_survey *survey, struct th_table *table, struct th_tree_row of,
                       cell_putter *put) {
     FOR_EACH (size, of.region->sizes) {
-        uint64_t from = th_whole_of(size->from), to = th_whole_of(size->to);
-        char name[96] = "no work";
-        if (to > 0)
-            snprintf(name, sizeof name, "size %.32s%s%.32s", th_whole_text(from).text,
-                     from == to ? "" : "-", from == to ? "" : th_whole_text(to).text);
         add_row(survey, table,
                 ROW(IN_DETAIL | IN_CSV, ROW_PART, of.depth + 1, .csv_section = "region-size",
                     .csv_name = of.region->name, .csv_sample = size->from),
-                name, size, put);
+                th_size_text(size).text, size, put);
     }
 }
 

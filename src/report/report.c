@@ -65,11 +65,18 @@ static void explain_mark(struct th_view *view, const struct th_result *result) {
         is_own_series ? "TALLYHO_TRANSLATE=never gives native figures" : NATIVE_REMEDY;
 }
 
+static void view_warnings(struct th_view *view, const struct th_result *result,
+                          enum th_media shown) {
+    FOR_EACH (warning, result->warnings)
+        th_view_note(view, shown, "warning", "%s", *warning);
+}
+
 int th_view_result(struct th_view *view, const struct th_result *result,
                    const struct th_report_options *options) {
     options = options ?: &(struct th_report_options){0};
     explain_mark(view, result);
     th_view_mark(view, FOR_PEOPLE, BLOCK_TITLE, th_printed(&view->arena, put_title, result));
+    view_warnings(view, result, IN_PAGE); /* which is read from the top */
     /* In brief, the table of regions has the command's counts too, and a profile has only its list.
      */
     bool has_other_answer = result->regions.count > 0 || result->profile;
@@ -83,8 +90,7 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     int status = result->profile ? options->view_profile(view, result, options) : 0;
     th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
-    FOR_EACH (warning, result->warnings)
-        th_view_note(view, EVERYWHERE, "warning", "%s", *warning);
+    view_warnings(view, result, IN_TEXT | IN_CSV);
     th_view_fastest(view, result);
     return th_view_check(view) ?: status;
 }

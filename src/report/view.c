@@ -193,6 +193,12 @@ struct th_table *th_view_table(struct th_view *view, enum th_media shown, const 
     return table;
 }
 
+struct th_table *th_with_form(struct th_table *table, enum th_page_form form) {
+    if (table)
+        table->page_form = form;
+    return table;
+}
+
 void th_view_chart(struct th_view *view, enum th_chart_kind kind, const void *subject) {
     if (th_view_shows(view, IN_PAGE))
         TH_APPEND(&view->arena, view->blocks, {BLOCK_CHART, .chart = {kind, subject}});

@@ -78,7 +78,7 @@ enum th_chart_kind {
     CHART_NONE,
     CHART_ROOFLINE,        /* th_result */
     CHART_SERIES,          /* th_series */
-    CHART_RUNS,            /* th_result, whose benchmarks have their statistics */
+    CHART_RUNS,            /* th_benchmarks */
     CHART_RANKS,           /* th_job_ranks */
     CHART_FLAME,           /* th_profile */
     CHART_FUNCTION_SOURCE, /* th_profile_function */
@@ -115,6 +115,7 @@ struct th_column {
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
     bool is_code;      /* the page sets it in a font of one width */
+    bool has_bars;     /* its texts are percentages, and the page draws a bar for each value */
     /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. */
     void (*abridge)(char *text, size_t bytes);
     uint16_t id;
@@ -143,6 +144,12 @@ struct th_row {
 
 #define ROW(...) (&(struct th_row){.shown = __VA_ARGS__})
 
+enum th_page_form {
+    FORM_TABLE,
+    FORM_TILES, /* a tile for each row, with its second cell large */
+    FORM_FACTS  /* each cell behind its column's heading, side by side */
+};
+
 enum { MAX_TABLE_COLUMNS = 4096 };
 
 struct th_table {
@@ -154,7 +161,7 @@ struct th_table {
     size_t next_column; /* where the next cell's column is looked for first, and a new one goes */
     bool is_row_shown;
     bool is_paragraph; /* in text: its name, and each amount followed by its column's heading */
-    bool is_tiled;     /* the page draws each row as a tile, with its second cell large */
+    enum th_page_form page_form;
 };
 
 /* Starts a row, and gives whether it is shown. If it is not, its cells are dropped. */
@@ -186,6 +193,9 @@ struct th_block {
     struct th_chart chart;
 };
 
+/* What the mark means in a view that does not say. */
+#define UNDER_TRANSLATION "under translation, which slows the program"
+
 /* Start it at zero, but for its medium. */
 struct th_view {
     enum th_media medium;
@@ -210,13 +220,15 @@ static inline bool th_view_shows(const struct th_view *view, enum th_media shown
 void th_view_mark(struct th_view *view, enum th_media shown, enum th_block_kind kind,
                   const char *text);
 
-/* A paragraph, behind a label such as "warning", or NULL. In CSV the label is the section. The
- * page sets those with other labels than "warning" and "note" side by side, as facts. */
+/* A paragraph, behind a label such as "warning", or NULL. In CSV the label is the section. */
 PRINTF(4)
 void th_view_note(struct th_view *view, enum th_media shown, const char *label, const char *format,
                   ...);
 
 /* The name is for the page. A table that gets no cell is not drawn. */
 struct th_table *th_view_table(struct th_view *view, enum th_media shown, const char *name);
+
+/* Gives the table. */
+struct th_table *th_with_form(struct th_table *table, enum th_page_form form);
 
 void th_view_chart(struct th_view *view, enum th_chart_kind kind, const void *subject);

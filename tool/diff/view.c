@@ -151,7 +151,7 @@ static void put_row(struct listing *listing, const struct th_diff_row *row) {
     const char *group = view->medium == IN_PAGE ? NULL : "Intervals";
     th_put(table, COLUMN("old", FOR_PEOPLE), side_cell(view, row->old));
     th_put(table, COLUMN("new", FOR_PEOPLE), side_cell(view, row->new));
-    th_put(table, COLUMN("change", FOR_PEOPLE), change);
+    th_put(table, COLUMN("change", FOR_PEOPLE, .has_bars = true), change);
     th_put(table, COLUMN("verdict", IN_BRIEF), verdict);
     th_put(table, COLUMN("source", FOR_PEOPLE), source_cell(view, row));
     th_put(table, COLUMN("old samples", IN_DETAIL, .group = group), samples_cell(row, row->old));

@@ -60,7 +60,7 @@ static void add_facts(struct th_view *view, const struct th_profile *profile) {
                    {"lost", NULL, profile->lost, NULL},
                    {"throttled", NULL, profile->throttled, NULL},
                    {"cut stacks", "cut_stacks", profile->cut_stacks, NULL}};
-    struct th_table *table = th_view_table(view, all, "Sampling");
+    struct th_table *table = th_with_form(th_view_table(view, all, "Sampling"), FORM_FACTS);
     th_table_row(table, ROW(all, .csv_section = "profile", .csv_name = profile->event));
     th_put(table, COLUMN("profile of", IN_DETAIL), th_text_cell(profile->event));
     if (profile->source != ORIGIN_NONE)

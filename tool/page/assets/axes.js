@@ -1,9 +1,102 @@
-// Scales, and the lines and labels that show them.
+// Scales and axes, and the numbers that a chart reads out. The tool has formatted all the others.
+// None of it follows the locale.
 import {svg} from "./dom.js";
-import {axisUnit} from "./numbers.js";
 
-/** @typedef {{at: (value: number) => number, ticks: [number, string][]}} Scale */
-/** @typedef {{left: number, right: number, top: number, bottom: number}} Box */
+/** @type {Map<string, [number, string[]]>} */
+const SCALES = new Map([
+    ["ns", [1000, ["ns", "µs", "ms", "s"]]],
+    ["bytes", [1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]]],
+]);
+
+/**
+ * For drawing. What is missing is NaN, where Number(null) would be 0.
+ * @param {Amount | undefined} amount
+ */
+export function plotted(amount) {
+    return Number(amount ?? NaN);
+}
+
+/**
+ * For comparing: a BigInt where a double would round, and NaN if missing.
+ * @param {Amount} amount
+ */
+export function exact(amount) {
+    return typeof amount === "string" ? BigInt(amount) : plotted(amount);
+}
+
+/** @param {string} digits */
+function grouped(digits) {
+    return digits.replace(/^\d+/, whole => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+}
+
+/**
+ * About four significant digits.
+ * @param {number} value
+ */
+export function realText(value) {
+    if (value >= 1e21 || (value > 0 && value < 0.001))
+        return value.toExponential(2);
+    return grouped(value.toFixed([999.95, 99.995, 9.9995].filter(limit => value < limit).length));
+}
+
+/**
+ * Every digit of an integer.
+ * @param {Amount} amount
+ */
+export function digitsText(amount) {
+    const value = exact(amount);
+    if (typeof value === "bigint" || (Number.isInteger(value) && value < 1e21))
+        return grouped(BigInt(value).toString());
+    return realText(value);
+}
+
+/**
+ * The amount in the unit that suits it.
+ * @param {number} value
+ * @param {[number, string[]]} scale
+ */
+function rescaled(value, [step, units]) {
+    let index = 0;
+    while (value / step ** index >= step - 0.05 && index + 1 < units.length)
+        index++;
+    return {size: step ** index, unit: units[index]};
+}
+
+/**
+ * As in "1,234,567", "12.35 ms" or "3.2%"; a dash if it is unavailable.
+ * @param {Amount} amount
+ * @param {string} [unit]
+ */
+export function amountText(amount, unit = "") {
+    const value = plotted(amount), scale = SCALES.get(unit);
+    if (Number.isNaN(value))
+        return "–";
+    if (unit === "%")
+        return value > 0 && value < 0.05 ? "<0.1%" : `${value.toFixed(1)}%`;
+    const shown = scale ? rescaled(value, scale) : {size: 1, unit};
+    const digits = shown.size === 1 ? digitsText(amount) : realText(value / shown.size);
+    return `${digits} ${shown.unit}`.trim();
+}
+
+/** @param {number} share from 0 to 1 */
+export function shareText(share) {
+    return amountText(100 * share, "%");
+}
+
+/**
+ * Math.min and Math.max cannot take 100,000 arguments. This also passes over NaN.
+ * @param {ArrayLike<number> & Iterable<number>} values
+ */
+export function extent(values) {
+    let least = Infinity, most = -Infinity;
+    for (const value of values) {
+        least = value < least ? value : least;
+        most = value > most ? value : most;
+    }
+    return {least, most};
+}
+
+// ---- Scales, and the lines and labels that show them ----
 
 /**
  * A scale that puts `least` at the pixel `from` and `most` at `to`, with ticks about `gap` apart.
@@ -14,8 +107,9 @@ import {axisUnit} from "./numbers.js";
  * @param {string} [unit]
  * @returns {Scale}
  */
-export function linearScale({least, most}, from, to, gap, unit) {
-    const span = most - least || most || 1, shown = axisUnit(most, unit);
+export function linearScale({least, most}, from, to, gap, unit = "") {
+    const span = most - least || most || 1;
+    const shown = rescaled(most, SCALES.get(unit) ?? [1000, ["", "k", "M", "G", "T", "P", "E"]]);
     const rough = span / shown.size / Math.max(Math.abs(to - from) / gap, 1);
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * ([1, 2, 5].find(times => times * power >= rough) ?? 10);

@@ -1,245 +1,170 @@
-// What ../contents.c puts in the page. docs/results.md, diff.md and mpi.md explain most fields.
+// What ../page.c and ../charts.c put in the page. src/report/view.h explains blocks and tables.
 
-/** An integer past 2^53 is a string of its digits. */
-type Amount = number | string;
-/** null is unavailable, and undefined does not apply. */
-type Maybe = Amount | null | undefined;
-type ByName<T> = Record<string, T>;
-type Child = Node | string | null | undefined | false | Child[];
+/** An integer past 2^53 is a string of its digits, and null is unavailable. */
+type Amount = number | string | null;
 
-interface Origin {
-    source: string;
-    unit?: string;
-    coverage?: number;
-    under_translation?: boolean;
-    reason?: string;
-    note?: string;
-    /** Of an unavailable figure, the count of what was translated. */
-    partial?: Amount;
+interface Contents {
+    /** Of the result, or of the old and the new one. */
+    names: string[];
+    views: View[];
 }
 
-interface Figure extends Origin {
-    value: Amount | null;
-    /** In a benchmark, the values that the median is from. */
-    runs?: Amount[];
-    /** In a diff, for a figure from a profile. */
-    samples?: Amount;
+interface View {
+    label: string;
+    /** Of a result. */
+    title?: string;
+    /** The first has no title, and stands above the others. */
+    sections: Section[];
+    sources?: SourceFiles;
 }
 
-interface Counted {
-    counts?: ByName<Figure>;
-    metrics?: ByName<Figure>;
+interface Section {
+    title: string;
+    blocks: Block[];
+    looks: Look[];
+    footnotes: string[];
+    /** What a * means, if a figure here has one. */
+    mark?: string;
 }
 
-interface Ending {
-    exit_status?: number;
-    signal?: string;
+type Block = Paragraph | TableBlock | Roofline | Series | Runs | Ranks | Frames;
+
+interface Paragraph {
+    kind: "heading" | "remark" | "warning";
+    text: string;
+    label?: string;
 }
 
-interface Spread {
-    sum?: Amount;
-    min: Amount;
-    mean: Amount;
-    max: Amount;
-    min_rank?: number;
-    max_rank?: number;
-    imbalance?: number;
-}
+// ---- Tables ----
 
-interface Spreads {
-    count: number;
-    calls?: Spread;
-    counts?: ByName<Spread>;
-    exclusive?: ByName<Spread>;
-}
-
-interface Rank extends Ending {
-    rank: number;
-    host?: string;
-    wall_ns?: Amount;
-    regions_ns?: Amount;
-}
-
-interface Ranks extends Spreads {
-    hosts?: number;
-    slowest?: {rank: number, host?: string, by: string, time_ns?: Spread};
-    each?: Rank[];
-}
-
-/** A region, or its part on one thread or in one class of sizes. */
-interface Region extends Counted {
+interface TableBlock {
+    kind: "table" | "tiles" | "facts";
     name: string;
-    depth?: number;
-    calls?: Amount;
-    open?: number;
-    share?: number;
-    inclusive_share?: number;
-    exclusive?: ByName<Figure>;
-    call_ns?: ByName<Amount>;
-    roofline?: {precision?: string, cores?: number, verdict?: string, level?: string};
-    sizes?: SizeClass[];
-    threads?: Thread[];
-    ranks?: Spreads;
+    /** The first names the rows. */
+    columns: Column[];
+    rows: Row[];
 }
 
-interface SizeClass extends Region {
-    from: Amount;
-    to: Amount;
-}
-
-interface Thread extends Region {
-    tid?: number;
-    merged?: number;
-}
-
-interface Peak {
+interface Column {
+    heading: string;
+    subheading?: string;
     source?: string;
-    reason?: string;
-    kernel?: string;
-    busy?: boolean;
-    gflops?: ByName<number>;
-    reads?: ByName<{gb_per_second?: number}>;
+    group?: string;
+    footnote?: number;
+    isText?: boolean;
+    isCode?: boolean;
+    hasBars?: boolean;
 }
 
-interface SeriesFigure extends Origin {
-    values: (Amount | null)[];
-    coverages?: number[];
+interface Row {
+    /** Those at the end may be left out, if they are empty. */
+    cells: Cell[];
+    depth?: number;
+    kind?: "total" | "title" | "part";
+    chart?: Listing;
+    isOpen?: boolean;
+}
+
+/** Empty, plain text, or its text, its value and the index of its look. */
+type Cell = 0 | string | [string, Amount, number];
+
+/** What many cells have in common. */
+interface Look {
+    kind: "text" | "amount" | "share" | "source" | "bars";
+    tone?: "better" | "worse";
+    unit?: string;
+    /** Its source, if that is not its column's. */
+    source?: string;
+    scaling?: string;
+    /** They are numbered from 1 in each section. */
+    footnote?: number;
+}
+
+// ---- Charts ----
+
+interface Roofline {
+    kind: "roofline";
+    flops: [precision: string, gflops: number][];
+    reads: [level: string, gbPerSecond: number][];
+    regions: RoofPoint[];
+    sizes: RoofPoint[];
+    remark: string;
+}
+
+interface RoofPoint {
+    label: string;
+    description: string;
+    kind: "memory-bound" | "compute-bound" | "";
+    /** In flops per byte, if it has bytes. */
+    intensity?: number;
+    /** In GFLOP/s for each core. */
+    rate: number;
 }
 
 interface Series {
+    kind: "series";
     name: string;
-    dropped?: Amount;
-    time_ns: Amount[];
-    counts?: ByName<SeriesFigure>;
-    metrics?: ByName<SeriesFigure>;
+    times: Amount[];
+    figures: SeriesFigure[];
 }
 
-/** A function, a line or a piece of data. */
-interface ProfileRow {
+interface SeriesFigure {
     name: string;
-    /** A part of the function before it. */
-    inlined: boolean;
-    module?: string;
-    samples: Amount;
-    plain_samples?: Amount;
-    inclusive_samples?: Amount;
-    file_index?: number;
-    line?: number;
-    bytes?: Amount;
-    source?: {file_index: number, line: number, text: string[]}[];
-    notes?: string[];
-    ranks?: {count: number, samples?: Spread};
+    unit?: string;
+    source: Cell;
+    values: Amount[];
+    /** How much of each sample's time was counted. It is empty if all of it was. */
+    percents: number[];
+}
+
+interface Runs {
+    kind: "runs";
+    benchmarks: {name: string, samples: Sample[]}[];
+}
+
+/** One event of a benchmark, or of a region in it. */
+interface Sample {
+    region?: string;
+    event: string;
+    unit?: string;
+    runs: Amount[];
+    box: [min: Amount, q1: Amount, median: Amount, q3: Amount, max: Amount];
+}
+
+interface Ranks {
+    kind: "ranks";
+    title: string;
+    each: [rank: number, ns: Amount][];
+    slowest?: number;
 }
 
 /** Frame 0 is the whole profile, and every other comes after its caller. */
 interface Frames {
+    kind: "flame";
     caller: number[];
-    /** Indexes in `names` and `short_names`. */
+    /** An index of `names` and `shortNames`. */
     name: number[];
-    own: Amount[];
-    total: Amount[];
+    own: (number | string)[];
     names: string[];
-    short_names: string[];
+    shortNames: string[];
 }
 
-interface Profile {
-    event: string;
-    source?: string;
-    unit?: string;
-    period: Amount;
+interface SourceFiles {
+    paths: string[];
     samples: Amount;
-    plain_samples?: Amount;
-    lost?: Amount;
-    throttled?: Amount;
-    cut_stacks?: Amount;
-    attribution?: string;
-    method?: string;
-    note?: string;
-    has_stacks: boolean;
-    files?: string[];
-    functions: ProfileRow[];
-    lines: ProfileRow[];
-    data?: ProfileRow[];
-    frames: Frames;
+    excerpts: [file: number, first: number, texts: string[]][];
+    lines: [file: number, line: number, samples: number | string][];
 }
 
-interface Statistics {
-    runs: number;
-    min: Amount;
-    max: Amount;
-    q1?: Amount;
-    q3?: Amount;
-    low?: Amount;
-    high?: Amount;
-    outliers?: number;
-}
-
-interface Comparison {
-    ratio: number | null;
-    low?: number | null;
-    high?: number | null;
-    confidence?: number;
-    method?: string;
-    verdict: string;
-}
-
-/** A benchmark, or a region in one. */
-interface Benchmark extends Counted, Ending {
-    name: string;
-    function?: string;
-    statistics?: ByName<Statistics>;
-    comparison?: ByName<Comparison>;
-    regions?: Benchmark[];
-}
-
-interface Result extends Counted, Ending {
-    path: string;
-    /** As a shell would take it, or "". */
-    command: string;
-    version?: string;
-    machine?: {cpu?: string, architecture?: string, cpus?: number, kernel?: string, host?: string};
-    job?: {rank?: number, size?: number};
-    ranks?: Ranks;
-    cache_model?: {geometry: string};
-    interrupted?: boolean;
-    warnings?: string[];
-    regions?: Region[];
-    regions_total?: Region;
-    probe_cost?: Counted;
-    peak?: Peak;
-    series?: Series[];
-    profile?: Profile;
-    benchmarks?: Benchmark[];
-    /** In words, if there are benchmarks. */
-    conditions?: string;
-}
-
-interface DiffRow {
-    kind: string;
-    name?: string;
-    module?: string;
-    event?: string;
-    metric?: string;
-    old?: Figure;
-    new?: Figure;
-    /** In words. */
-    change: string;
-    change_percent?: number | null;
-    comparison?: Comparison;
-    obstacle?: string;
-}
-
-interface Diff {
-    old: {path: string, failure?: string};
-    new: {path: string, failure?: string};
+/** Parts of the source files. */
+interface Listing {
+    spans: [file: number, first: number, count: number][];
+    chosen?: number;
     notes?: string[];
-    subjects?: {old?: string, new?: string, rows?: DiffRow[]}[];
-    gates?: {gate: string, outcome: string, findings?: {outcome: string, text: string}[]}[];
 }
 
-interface Contents {
-    results: Result[];
-    diff?: Diff;
-    /** Of the metrics. */
-    meanings: ByName<string>;
-}
+// ---- What the scripts share ----
+
+type Child = Node | string | null | undefined | false | Child[];
+type Scale = {at: (value: number) => number, ticks: [number, string][]};
+type Box = {left: number, right: number, top: number, bottom: number};

@@ -1,4 +1,4 @@
-// Building elements. A string only ever becomes a text node, so no name can become markup.
+// Elements and controls. A string only ever becomes a text node, so no name can become markup.
 
 /** @typedef {Record<string, string | number | undefined>} Attributes */
 
@@ -43,11 +43,6 @@ export function svg(tag, attributes, ...children) {
     return furnish(node, attributes, children);
 }
 
-/** @param {string} title @param {Child[]} children */
-export function section(title, ...children) {
-    return html("section", {"aria-label": title, tabindex: -1}, html("h2", {}, title), children);
-}
-
 /**
  * The tool's messages put its own commands and options in backquotes.
  * @param {Child} child
@@ -76,26 +71,6 @@ export function isolated(name) {
 }
 
 /**
- * Those of the labelled facts that are known.
- * @param {[string, Child][]} facts
- */
-export function factList(facts) {
-    return html("dl", {class: "facts"}, facts.map(([label, fact]) =>
-        fact && html("div", {}, html("dt", {}, label), html("dd", {}, fact))));
-}
-
-/**
- * A bar as long as a share from 0 to 1.
- * @param {number} share
- * @param {string} [kind]
- */
-export function shareBar(share, kind = "") {
-    const bar = html("span", {});
-    bar.style.width = `${100 * Math.min(share, 1)}%`;
-    return html("span", {class: `bar ${kind}`, "aria-hidden": "true"}, bar);
-}
-
-/**
  * Calls `draw` once the element has a width, and whenever that changes.
  * @param {HTMLElement} element
  * @param {(width: number) => void} draw
@@ -110,12 +85,101 @@ export function whenSized(element, draw) {
 }
 
 /**
- * Looks up a name from a result, which may be "constructor".
- * @template T
- * @param {ByName<T> | undefined} all
- * @param {string} name
- * @returns {T | undefined}
+ * A picture that is drawn anew for each width.
+ * @param {(width: number) => Child} draw
  */
-export function named(all, name) {
-    return all && Object.hasOwn(all, name) ? all[name] : undefined;
+export function plot(draw) {
+    const element = html("div", {class: "plot"});
+    whenSized(element, width => fill(element, draw(width)));
+    return element;
+}
+
+// ---- Controls. All are the browser's own, so they work by keyboard. ----
+
+/**
+ * @param {Child} label
+ * @param {() => void} act
+ * @param {Attributes} attributes
+ */
+export function button(label, act, attributes = {}) {
+    const node = html("button", {type: "button", ...attributes}, label);
+    node.addEventListener("click", act);
+    return node;
+}
+
+/** @param {string} label @param {(text: string) => void} search */
+export function searchField(label, search) {
+    const field = html("input", {type: "search", placeholder: label, "aria-label": label});
+    field.addEventListener("input", () => search(field.value.trim().toLowerCase()));
+    return field;
+}
+
+/** @param {string} label @param {string[]} choices @param {(index: number) => void} choose */
+export function menu(label, choices, choose) {
+    const select = html("select", {}, choices.map(choice => html("option", {}, choice)));
+    select.addEventListener("change", () => choose(select.selectedIndex));
+    return html("label", {}, `${label} `, select);
+}
+
+/** @param {Child[]} children */
+export function toolbar(...children) {
+    return html("div", {class: "toolbar"}, children);
+}
+
+/**
+ * Views of which one shows at a time. Each is built when it is first chosen.
+ * @param {[string, () => Child][]} views
+ */
+export function switcher(views) {
+    const panels = views.map(() => html("div", {}));
+    const buttons = views.map(([label], index) => button(label, () => show(index)));
+
+    /** @param {number} chosen */
+    function show(chosen) {
+        if (!panels[chosen].firstChild)
+            fill(panels[chosen], views[chosen][1]());
+        panels.forEach((panel, index) => {
+            panel.hidden = index !== chosen;
+            buttons[index].setAttribute("aria-pressed", String(index === chosen));
+        });
+    }
+
+    show(0);
+    return [views.length > 1 && html("div", {class: "switcher", role: "group"}, buttons), panels];
+}
+
+/**
+ * Builds `step` of the items, and offers more.
+ * @template T
+ * @param {T[]} items
+ * @param {number} step
+ * @param {(item: T) => Child} build
+ */
+export function inBatches(items, step, build) {
+    const list = html("div", {});
+    const more = button("", addBatch, {class: "more"});
+    let built = 0;
+
+    function addBatch() {
+        appendChildren(list, items.slice(built, built += step).map(build));
+        more.textContent = `Show more (${items.length - built} left)`;
+        more.hidden = built >= items.length;
+    }
+
+    addBatch();
+    return [list, more];
+}
+
+/**
+ * Runs the action that is named for a key, in place of the browser's own.
+ * @param {HTMLElement} element
+ * @param {Record<string, (event: KeyboardEvent) => void>} actions
+ */
+export function onKeys(element, actions) {
+    element.addEventListener("keydown", event => {
+        if (!actions[event.key] || event.ctrlKey || event.altKey || event.metaKey)
+            return;
+        event.preventDefault();
+        actions[event.key](event);
+    });
 }

@@ -1,29 +1,47 @@
-// Lays the page out: one result, or two with their differences.
-import {benchmarksSection} from "./benchmarks.js";
-import {failureText} from "./comparisons.js";
-import {button, inBatches, switcher} from "./controls.js";
-import {countsSection} from "./counts.js";
-import {diffSections} from "./diff.js";
-import {factList, html, isolated, section, warning} from "./dom.js";
-import {amountText} from "./numbers.js";
-import {profileSections} from "./profile.js";
-import {ranksSection} from "./ranks.js";
-import {regionsSection} from "./regions.js";
-import {rooflineSection} from "./roofline.js";
-import {seriesSection} from "./series.js";
+// Lays the page out: the view of one result, or those of two and of their differences.
+import {ranksChart, rooflineChart, runsChart} from "./charts.js";
+import {button, html, inBatches, isolated, remark, switcher, warning} from "./dom.js";
+import {flameGraph, Sources} from "./profile.js";
+import {seriesCharts} from "./series.js";
+import {facts, footnoteMark, table, tiles} from "./table.js";
 
-/** @param {Result} result */
-function resultFacts({machine, job, cache_model: model, path, version}) {
-    return factList([
-        ["result", path],
-        ["rank", amountText(job?.rank)],
-        ["host", machine?.host],
-        ["cpu", machine?.cpu],
-        ["cpus", amountText(machine?.cpus)],
-        ["kernel", [machine?.kernel, machine?.architecture].filter(Boolean).join(" ")],
-        ["cache model", model?.geometry],
-        ["tallyho", version],
-    ]);
+const FIRST_BLOCKS = 30, FIRST_FOOTNOTES = 10;
+
+/** @param {Block} block @param {Section} section @param {Sources | undefined} sources */
+function blockContent(block, section, sources) {
+    switch (block.kind) {
+    case "heading": return html("h3", {}, isolated(block.text));
+    case "remark": return remark(block.label && `${block.label}: `, block.text);
+    case "warning": return warning(block.text);
+    case "table": return table(block, section, listing => sources?.opener(listing));
+    case "tiles": return tiles(block, section);
+    case "facts": return facts(block, section);
+    case "roofline": return rooflineChart(block);
+    case "series": return seriesCharts(block, section);
+    case "runs": return runsChart(block);
+    case "ranks": return ranksChart(block);
+    case "flame": return flameGraph(block);
+    }
+}
+
+/** @param {Section} section @param {Sources | undefined} sources */
+function sectionContent(section, sources) {
+    /** @param {Block} block An edited result may break one, which must cost no other. */
+    function guarded(block) {
+        try {
+            return blockContent(block, section, sources);
+        } catch (error) {
+            return html("div", {"aria-label": "Not shown"},
+                warning(`A part of the result cannot be shown: ${error}`));
+        }
+    }
+
+    return [
+        inBatches(section.blocks, FIRST_BLOCKS, guarded),
+        inBatches([...section.footnotes.entries()], FIRST_FOOTNOTES,
+            ([index, text]) => remark(footnoteMark(index + 1, section), text)),
+        section.mark && remark(`* ${section.mark}`),
+    ];
 }
 
 /** @param {HTMLElement[]} sections */
@@ -35,50 +53,26 @@ function navigation(sections) {
         })));
 }
 
-/**
- * The reader does not check every field, so an edited one costs its own section and no other.
- * @param {() => Child} build
- * @returns {HTMLElement[]}
- */
-function guarded(build) {
-    try {
-        return [build()].flat().filter(/** @returns {part is HTMLElement} */ part =>
-            part instanceof HTMLElement);
-    } catch (error) {
-        return [section("Not shown", warning(`A part of the result cannot be shown: ${error}`))];
-    }
-}
-
-/** @param {Result} result @param {ByName<string>} meanings */
-function resultView(result, meanings) {
-    const sections = [countsSection, ranksSection, benchmarksSection, regionsSection,
-        rooflineSection, seriesSection, profileSections,
-    ].flatMap(build => guarded(() => build(result, meanings)));
-    return [
-        guarded(() => resultFacts(result)),
-        failureText(result) && warning(`The command failed: ${failureText(result)}`),
-        result.interrupted && warning("The runs were interrupted."),
-        inBatches(result.warnings ?? [], 10, text => warning(text)),
-        navigation(sections), sections,
-    ];
+/** @param {View} view */
+function viewContent({sections: [top, ...others], sources: files}) {
+    const sources = files && new Sources(files);
+    const sections = others.map(section =>
+        html("section", {"aria-label": section.title, tabindex: -1},
+            html("h2", {}, section.title), sectionContent(section, sources)));
+    return [sectionContent(top, sources), navigation(sections), sections];
 }
 
 /** @param {Contents} contents */
-function showPage({results, diff, meanings}) {
-    const [first, second] = results;
-    const names = diff ? [first.path, second.path] : [first.command || first.path];
-    /** @param {Result} result */
-    const side = result =>
-        [html("p", {}, html("code", {}, result.command)), resultView(result, meanings)];
+function showPage({names: paths, views}) {
+    const isAlone = views.length === 1, names = isAlone ? [views[0].title ?? ""] : paths;
     document.title = `tallyho: ${names.join(" to ")}`;
     document.body.append(html("main", {},
         html("h1", {}, html("span", {class: "brand"}, "tallyho"),
             html("code", {}, names.map((name, index) => [index > 0 && " → ", isolated(name)]))),
-        diff ? switcher([
-            ["Differences", () => guarded(() => diffSections(diff))],
-            ["Old", () => side(first)],
-            ["New", () => side(second)],
-        ]) : resultView(first, meanings)));
+        switcher(views.map(view => [view.label, () => [
+            !isAlone && view.title && html("p", {}, html("code", {}, view.title)),
+            viewContent(view),
+        ]]))));
 }
 
 showPage(JSON.parse(document.getElementById("contents")?.textContent ?? ""));

@@ -1,77 +1,223 @@
-// A table that sorts, filters and folds, and that builds only the rows that show.
-import {button, searchField, toolbar} from "./controls.js";
-import {fill, html} from "./dom.js";
-import {digitsText} from "./numbers.js";
-import {flattened, rowComparer, rowTree} from "./row_order.js";
+// The one table. It sorts, filters and folds, has a tab for each group of columns, and builds only
+// the rows that show. Rows may form a tree of any depth, so nothing here recurses.
+import {digitsText, exact, plotted} from "./axes.js";
+import {button, fill, html, searchField, switcher, toolbar} from "./dom.js";
+
+const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40, LONGEST_IN_TILE = 14, MOST_COLUMNS = 14;
+/** A table of up to SHORT_TABLE rows shows them all. A longer one starts with FIRST_ROWS. */
+const SHORT_TABLE = 40, FIRST_ROWS = 20, MORE_ROWS = 200;
+
+// ---- Cells ----
+
+/** @param {Cell | undefined} cell */
+function cellText(cell) {
+    return Array.isArray(cell) ? cell[0] : cell || "";
+}
+
+/** @param {number | undefined} number @param {Section} section */
+export function footnoteMark(number, {footnotes}) {
+    return number !== undefined &&
+        html("span", {class: "note", "data-note": number, title: footnotes[number - 1]});
+}
+
+/** @param {number} share NaN leaves a gap of the same width @param {string} [tone] */
+function shareBar(share, tone = "") {
+    const bar = html("span", {});
+    bar.style.width = `${100 * Math.min(Math.abs(share), 1)}%`;
+    return html("span", {class: `bar ${Number.isNaN(share) ? "absent" : tone}`,
+        "aria-hidden": "true"}, bar);
+}
+
+/** @param {string} text @param {Look} look @param {Section} section */
+function sourceBadges(text, {scaling}, {mark}) {
+    return [
+        html("span", {class: text === "unavailable" ? "badge absent" : "badge",
+            title: text.endsWith("*") ? mark : undefined}, text),
+        scaling && html("span", {class: "badge doubt"}, scaling),
+    ];
+}
 
 /**
- * @template Row
- * @typedef {object} Column
- * @property {string} heading
- * @property {string} [subheading]
- * @property {boolean} [isText]
- * @property {(row: Row) => import("./row_order.js").SortKey} [key] without one it does not sort
- * @property {(row: Row) => Child} cell
+ * What sets a number apart from its column goes first, so that digits line up.
+ * @param {Cell | undefined} cell
+ * @param {Section} section
+ * @returns {Child}
  */
+export function cellContent(cell, section) {
+    if (!Array.isArray(cell))
+        return cell || null;
+    const [text, value, index] = cell, look = section.looks[index];
+    const footnote = footnoteMark(look.footnote, section);
+    if (look.kind === "source")
+        return [sourceBadges(text, look, section), footnote];
+    if (look.kind === "text" || look.kind === "bars")
+        return [html("span", {class: look.tone ?? look.kind}, text), footnote];
+    const marks = [look.source, look.scaling].filter(Boolean).join(", ");
+    const title = look.kind === "amount" && value !== null
+        ? `${digitsText(value)} ${look.unit ?? ""}`.trim() : undefined;
+    return [marks && html("small", {}, `(${marks}) `), footnote,
+        html("span", {class: look.tone, title}, text),
+        look.kind === "share" && shareBar(plotted(value), look.tone)];
+}
+
+// ---- The order of rows ----
 
 /**
- * @template Row
- * @typedef {object} TableOptions
- * @property {(row: Row) => number} [depth]
- * @property {(row: Row) => (() => Child) | undefined} [details] what opens under the row
- * @property {boolean} [opensFirst]
- * @property {Row} [total]
- * @property {number} [rows] how many show at first
+ * @typedef {object} RowNode
+ * @property {Row} row
+ * @property {number} place in the order given
+ * @property {number} level how far it is indented
+ * @property {RowNode | undefined} parent
+ * @property {RowNode[]} children which show unless it is collapsed
+ * @property {RowNode[]} parts which show if it is open
+ * @property {boolean} isCollapsed
+ * @property {boolean} isOpen
  */
+/** @typedef {(a: RowNode, b: RowNode) => number} RowOrder */
 
-const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40;
+/**
+ * A row belongs to the last one before it that is less deep. Of rows that have the same depth, a
+ * title is the least deep, and a part the deepest.
+ * @param {Row[]} rows
+ */
+function rowNodes(rows) {
+    /** @param {Row} row */
+    const depthOf = ({kind, depth = 0}) =>
+        3 * depth + Number(kind === "part") - Number(kind === "title");
+    /** @type {RowNode | undefined} */
+    let last;
+    return rows.map((row, place) => {
+        let parent = last;
+        while (parent && (row.kind === "total" || depthOf(parent.row) >= depthOf(row)))
+            parent = parent.parent;
+        /** @type {RowNode} */
+        const node = {row, place, level: parent ? parent.level + 1 : 0, parent, children: [],
+            parts: [], isCollapsed: false, isOpen: Boolean(row.isOpen)};
+        return last = node;
+    });
+}
 
-/** @template Row */
+/**
+ * The trees of those rows that have something to show, or lead to one that has.
+ * @param {Row[]} rows
+ * @param {(row: Row) => boolean} isWanted
+ */
+function rowTrees(rows, isWanted) {
+    const nodes = rowNodes(rows), wanted = new Set(nodes.filter(node => isWanted(node.row)));
+    wanted.forEach(node => node.parent && wanted.add(node.parent));
+    const all = nodes.filter(node => wanted.has(node));
+    for (const node of all)
+        node.parent?.[node.row.kind === "part" ? "parts" : "children"].push(node);
+    return all;
+}
+
+/**
+ * A missing value is NaN or "".
+ * @param {Cell | undefined} cell
+ * @param {Column} column
+ */
+function sortKey(cell, column) {
+    return column.isText ? cellText(cell) : exact(Array.isArray(cell) ? cell[1] : null);
+}
+
+/**
+ * Missing values come last in both directions, since they are not 0. Totals stay at the end.
+ * @param {(number | bigint | string)[]} keys by place
+ * @param {number} direction 1 or -1
+ * @returns {RowOrder}
+ */
+function rowOrder(keys, direction) {
+    /** @param {RowNode} node */
+    const lateness = ({row, place}) =>
+        row.kind === "total" ? 2 : Number(keys[place] === "" || Number.isNaN(keys[place]));
+    return (first, second) => {
+        const a = keys[first.place], b = keys[second.place];
+        return lateness(first) - lateness(second) ||
+            direction * (Number(a > b) - Number(a < b)) || first.place - second.place;
+    };
+}
+
+/**
+ * The rows that show, each before its parts and its children.
+ * @param {RowNode[]} roots
+ * @param {RowOrder} order
+ * @param {boolean} withChildren
+ */
+function flattened(roots, order, withChildren) {
+    /** @type {RowNode[]} */
+    const shown = [], waiting = [...roots].sort(order).reverse();
+    /** @param {RowNode[]} nodes */
+    const wait = nodes => [...nodes].sort(order).reverse().forEach(node => waiting.push(node));
+    for (let node = waiting.pop(); node; node = waiting.pop()) {
+        shown.push(node);
+        if (withChildren && !node.isCollapsed)
+            wait(node.children);
+        if (node.isOpen)
+            wait(node.parts);
+    }
+    return shown;
+}
+
+// ---- The table ----
+
+/** @typedef {(chart: Listing) => (() => Child) | undefined} ChartOpener */
+
 class Table {
-    /** @param {Column<Row>[]} columns @param {Row[]} rows @param {TableOptions<Row>} options */
-    constructor(columns, rows, options) {
-        this.columns = columns;
-        this.options = options;
-        this.tree = rowTree(rows, options.depth ?? (() => 0));
-        this.isTree = this.tree.roots.length < rows.length;
-        this.compare = rowComparer(this.tree.all, () => 0, 1);
+    /**
+     * @param {TableBlock} block
+     * @param {number[]} shown the indexes of its columns to show, from the one of names on
+     * @param {Section} section
+     * @param {ChartOpener} opener
+     */
+    constructor(block, shown, section, opener) {
+        this.block = block;
+        this.shown = shown;
+        this.section = section;
+        this.opener = opener;
+        const figures = shown.length > 1 ? shown.slice(1) : shown;
+        const all = rowTrees(block.rows, row => figures.some(at => row.cells[at]));
+        /** @param {RowNode} node */
+        const isFoot = node =>
+            node.row.kind === "total" && !node.parts.length && !node.children.length;
+        this.foot = all.filter(isFoot);
+        this.all = all.filter(node => !isFoot(node) && !(node.parent && node.row.kind === "part"));
+        this.isTree = this.all.some(node => node.parent);
+        /** @type {RowOrder} */
+        this.order = (first, second) => first.place - second.place;
         this.filter = "";
-        this.limit = options.rows ?? 50;
+        this.limit = this.all.length > SHORT_TABLE ? FIRST_ROWS : MORE_ROWS;
         this.body = html("tbody", {});
-        this.headings = columns.map(column => this.heading(column));
+        this.headings = shown.map(at => this.heading(at));
         this.more = button("", () => {
-            this.limit += 200;
+            this.limit += MORE_ROWS;
             this.draw();
         }, {class: "more"});
-        if (options.opensFirst && rows.length > 0)
-            this.tree.all[0].isOpen = true;
     }
 
-    /** @param {Column<Row>} column */
-    heading(column) {
-        const label = [column.heading, column.subheading && html("small", {}, column.subheading)];
-        const cell = html("th", {scope: "col", class: column.isText ? "text" : undefined});
-        const key = column.key;
-        fill(cell, key ? button(label, () => this.sort(cell, key, !column.isText)) : label);
+    /** @param {number} at */
+    heading(at) {
+        const {heading, subheading, source, footnote, isText} = this.block.columns[at];
+        const cell = html("th", {scope: "col", class: isText ? "text" : undefined});
+        const lower = subheading ? subheading + (source?.endsWith("*") ? "*" : "") : source;
+        const label = [heading, footnoteMark(footnote, this.section),
+            lower && html("small", {title: source}, lower)];
+        fill(cell, (heading || lower) && button(label, () => this.sort(cell, at)));
         return cell;
     }
 
-    /**
-     * @param {Element} heading
-     * @param {(row: Row) => import("./row_order.js").SortKey} key
-     * @param {boolean} fallsFirst
-     */
-    sort(heading, key, fallsFirst) {
-        const before = heading.getAttribute("aria-sort");
-        const falls = before ? before === "ascending" : fallsFirst;
+    /** @param {Element} heading @param {number} at */
+    sort(heading, at) {
+        const column = this.block.columns[at], before = heading.getAttribute("aria-sort");
+        const falls = before ? before === "ascending" : !column.isText;
         this.headings.forEach(other => other.removeAttribute("aria-sort"));
         heading.setAttribute("aria-sort", falls ? "descending" : "ascending");
-        this.compare = rowComparer(this.tree.all, key, falls ? -1 : 1);
+        const keys = this.block.rows.map(row => sortKey(row.cells[at], column));
+        this.order = rowOrder(keys, falls ? -1 : 1);
         this.draw();
     }
 
     /**
-     * @param {import("./row_order.js").RowNode<Row>} node
+     * @param {RowNode} node
      * @param {"isCollapsed" | "isOpen"} flag
      * @param {Child} label
      * @param {import("./dom.js").Attributes} attributes
@@ -80,46 +226,62 @@ class Table {
         const id = `${flag}-${node.place}`, isExpanded = node[flag] === (flag === "isOpen");
         return button(label, () => {
             node[flag] = !node[flag];
+            this.limit += flag === "isOpen" && node.isOpen ? Math.min(node.parts.length, 50) : 0;
             this.draw();
             /** @type {HTMLElement} */ (this.body.querySelector(`[data-id=${id}]`)).focus();
         }, {...attributes, "data-id": id, "aria-expanded": String(isExpanded)});
     }
 
-    /** @param {Row} row @param {Child} name */
-    cells(row, name) {
-        return html("tr", {}, html("th", {scope: "row", class: "text"}, name),
-            this.columns.slice(1).map(column => {
-                const cell = html("td", {}, column.cell(row));
-                cell.classList.toggle("text", Boolean(column.isText));
-                cell.classList.toggle("long", (cell.textContent ?? "").length > LONGEST_UNWRAPPED);
-                return cell;
-            }));
-    }
-
-    /** @param {import("./row_order.js").RowNode<Row>} node */
-    row(node) {
-        const details = this.options.details?.(node.row), label = this.columns[0].cell(node.row);
+    /** @param {RowNode} node @param {boolean} opens */
+    name(node, opens) {
+        const label = cellContent(node.row.cells[0], this.section);
         const name = html("div", {class: "name"},
             this.isTree && (node.children.length > 0 && !this.filter
                 ? this.toggle(node, "isCollapsed", "", {class: "fold", "aria-label": "Rows inside"})
                 : html("span", {class: "fold"})),
-            details ? this.toggle(node, "isOpen", label, {class: "opener"})
+            opens ? this.toggle(node, "isOpen", label, {class: "opener"})
                 : html("span", {}, label));
-        name.style.marginLeft = `${this.filter ? 0 : Math.min(node.depth, DEEPEST_INDENT)}em`;
-        return [this.cells(node.row, name), details && node.isOpen && html("tr", {class: "details"},
-            html("td", {colspan: this.columns.length}, html("div", {}, details())))];
+        const level = this.filter ? Number(node.row.kind === "part") : node.level;
+        name.style.marginLeft = `${Math.min(level, DEEPEST_INDENT)}em`;
+        return name;
     }
 
-    /** @param {Row} row */
-    passes(row) {
-        return this.columns.some(column =>
-            column.isText && String(column.key?.(row) ?? "").toLowerCase().includes(this.filter));
+    /** @param {Row} row @param {number} at */
+    cell(row, at) {
+        const {isText, isCode, hasBars} = this.block.columns[at], cell = row.cells[at];
+        const content = cellContent(cell, this.section);
+        const element = html("td", {}, isCode ? html("code", {}, content) : content,
+            hasBars && Array.isArray(cell) &&
+                shareBar(plotted(cell[1]) / 100, this.section.looks[cell[2]].tone ?? "plain"));
+        element.classList.toggle("text", Boolean(isText));
+        element.classList.toggle("long", cellText(cell).length > LONGEST_UNWRAPPED);
+        return element;
+    }
+
+    /** @param {RowNode} node */
+    row(node) {
+        const {row} = node, chart = row.chart && this.opener(row.chart), span = this.shown.length;
+        const isTitle = row.kind === "title";
+        return [
+            html("tr", {class: row.kind},
+                html("th", {scope: "row", class: "text", colspan: isTitle ? span : undefined},
+                    this.name(node, Boolean(chart) || node.parts.length > 0)),
+                !isTitle && this.shown.slice(1).map(at => this.cell(row, at))),
+            chart && node.isOpen && html("tr", {class: "details"},
+                html("td", {colspan: span}, html("div", {}, chart()))),
+        ];
+    }
+
+    /** @param {RowNode} node */
+    passes(node) {
+        return [node, ...node.parts].some(({row}) => this.shown.some(at =>
+            this.block.columns[at].isText &&
+            cellText(row.cells[at]).toLowerCase().includes(this.filter)));
     }
 
     draw() {
-        const nodes = this.filter
-            ? this.tree.all.filter(node => this.passes(node.row)).sort(this.compare)
-            : flattened(this.tree.roots, this.compare);
+        const roots = this.all.filter(node => this.filter ? this.passes(node) : !node.parent);
+        const nodes = flattened(roots, this.order, !this.filter);
         fill(this.body, nodes.slice(0, this.limit).map(node => this.row(node)));
         this.more.hidden = nodes.length <= this.limit;
         this.more.textContent =
@@ -128,39 +290,51 @@ class Table {
 
     /** @param {string} label */
     build(label) {
-        const total = this.options.total;
         const search = searchField("Filter", text => {
             this.filter = text;
             this.draw();
         });
         this.draw();
-        return html("div", {class: "table"},
-            this.tree.all.length > Math.min(this.limit, 25) && toolbar(search),
+        return html("div", {class: "table"}, this.all.length > FIRST_ROWS && toolbar(search),
             html("div", {class: "scroller"}, html("table", {"aria-label": label},
                 html("thead", {}, html("tr", {}, this.headings)), this.body,
-                total && html("tfoot", {}, this.cells(total, "total")))),
+                html("tfoot", {}, this.foot.map(node => this.row(node))))),
             this.more);
     }
 }
 
 /**
- * The first column names the row.
- * @template Row
- * @param {string} label
- * @param {(Column<Row> | Column<Row>[])[]} columns
- * @param {Row[]} rows
- * @param {TableOptions<Row>} options
+ * Columns of no group have a tab with the table's own name. The others join them if all can fit.
+ * @param {TableBlock} block
+ * @param {Section} section
+ * @param {ChartOpener} opener
  */
-export function table(label, columns, rows, options = {}) {
-    return rows.length > 0 && new Table(columns.flat(), rows, options).build(label);
+export function table(block, section, opener) {
+    /** @type {Map<string, number[]>} */
+    const tabs = new Map();
+    block.columns.slice(1).forEach(({group = block.name}, index) =>
+        tabs.set(group, [...tabs.get(group) ?? [0], index + 1]));
+    if (tabs.size === 0 || (tabs.has(block.name) && block.columns.length <= MOST_COLUMNS)) {
+        tabs.clear();
+        tabs.set(block.name, [...block.columns.keys()]);
+    }
+    return switcher([...tabs].map(([label, shown]) =>
+        [label, () => new Table(block, shown, section, opener).build(label)]));
 }
 
-/**
- * @template Row
- * @param {string} heading
- * @param {(row: Row) => string} get
- * @returns {Column<Row>}
- */
-export function nameColumn(heading, get) {
-    return {heading, isText: true, key: get, cell: get};
+/** @param {TableBlock} block @param {Section} section */
+export function tiles({rows}, section) {
+    return html("dl", {class: "tiles"}, rows.map(({cells: [name, value, ...rest]}) =>
+        html("div", {class: cellText(value).length > LONGEST_IN_TILE ? "tile wide" : "tile"},
+            html("dt", {}, cellContent(name, section)),
+            html("dd", {class: "value"}, cellContent(value, section)),
+            rest.map(cell => cell !== 0 &&
+                html("dd", {class: "aside"}, cellContent(cell, section))))));
+}
+
+/** @param {TableBlock} block @param {Section} section */
+export function facts({columns, rows}, section) {
+    return rows.map(row => html("dl", {class: "facts"}, row.cells.map((cell, at) =>
+        Boolean(cell) && html("div", {}, html("dt", {}, columns[at].heading),
+            html("dd", {}, cellContent(cell, section))))));
 }
