@@ -54,7 +54,6 @@ void th_append_footnote(struct th_drawing *drawing, const char *note, const char
                 th_text_index_enter(&drawing->footnotes, note) + 1, after);
 }
 
-
 /* No character takes more columns than bytes. */
 static void shorten(struct phrase *phrase, const struct lane *lane) {
     const char *text = phrase->text;
