@@ -88,8 +88,8 @@ TEST(a_run_that_is_mostly_ours_shows_none) {
     assert_withheld(stat_of("--translate always -e @ipc,flops known_cycles brief"));
     assert_withheld(stat_of("--translate always -e @ipc known_cycles tight"));
     const char *table =
-        shell_expecting(0,
-                        "tallyho profile --translate always -e flops -o r.json known_cycles brief")
+        shell_expecting(
+            0, "tallyho profile -v --translate always -e flops -o r.json known_cycles brief")
             .err;
     assert_contains(squeezed(table), "stat -r");
     assert_null(at(load_result("r.json"), "metrics/gflops"));

@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "base/error.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "profile/annotation.h"
 #include "profile/names.h"
@@ -40,7 +41,7 @@ static const char *load(struct th_source_file *file, const char *path) {
         return "it is larger than the limit of 32 MiB";
     size_t size = (size_t)status.st_size;
     file->changed = status.st_mtime;
-    file->bytes = calloc(size + 1, 1);
+    file->bytes = th_needed(calloc(size + 1, 1));
     int descriptor = file->bytes ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
     if (descriptor < 0)
         return th_error_words(errno);
@@ -61,7 +62,7 @@ static const char *find_lines(struct th_source_file *file) {
     size_t count = 0;
     for (const char *at = text; *at; at = next_line(at))
         count++;
-    if (!(file->starts = calloc(count + 1, sizeof *file->starts)))
+    if (!(file->starts = th_needed(calloc(count + 1, sizeof *file->starts))))
         return th_error_words(ENOMEM);
     for (; *text; text = next_line(text))
         file->starts[file->line_count++] = (uint32_t)(text - file->bytes);
@@ -70,7 +71,9 @@ static const char *find_lines(struct th_source_file *file) {
 
 static void source_file_open(struct th_source_file *file, const char *path) {
     *file = (struct th_source_file){0};
-    file->obstacle = load(file, path) ?: find_lines(file);
+    file->obstacle = load(file, path);
+    if (!file->obstacle && file->bytes)
+        file->obstacle = find_lines(file);
 }
 
 static void source_file_close(struct th_source_file *file) {
