@@ -29,19 +29,6 @@ endfunction()
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
-tallyho_find(jansson jansson.h jansson)
-if(NOT TARGET tallyho::jansson)
-  message(FATAL_ERROR "Jansson was not found. Install libjansson-dev or jansson-devel.")
-endif()
-
-set(jansson_minimum 2.12)
-file(STRINGS "${TALLYHO_JANSSON_INCLUDE_DIR}/jansson.h" jansson_version
-     REGEX "define JANSSON_VERSION ")
-string(REGEX MATCH "[0-9.]+" jansson_version "${jansson_version}")
-if(jansson_version VERSION_LESS jansson_minimum)
-  message(FATAL_ERROR "Jansson ${jansson_version} is too old. Install ${jansson_minimum} or later.")
-endif()
-
 # The tool reads results with YAJL, whose parser streams. The library only writes them.
 tallyho_find(yajl yajl/yajl_parse.h yajl)
 if(NOT TARGET tallyho::yajl)

@@ -5,8 +5,7 @@ set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/tallyho.map")
 add_library(tallyho_objects OBJECT ${sources})
 set_target_properties(tallyho_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>
-  "$<$<COMPILE_LANGUAGE:C>:-include${CMAKE_CURRENT_SOURCE_DIR}/base/watched_json.h>")
+target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
 # An uncounted function that was inlined into the program would be counted.
 target_compile_options(tallyho_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-lto>)
 # Only the tool starts commands, so the shared library can drop most of this file.
@@ -14,7 +13,7 @@ set_source_files_properties(base/process.c PROPERTIES COMPILE_OPTIONS -ffunction
 target_include_directories(tallyho_objects PRIVATE . ../include ../translator)
 target_include_directories(tallyho_objects SYSTEM PRIVATE "${TALLYHO_PFM_INCLUDE_DIR}"
   "${TALLYHO_HWLOC_INCLUDE_DIR}" "${TALLYHO_HWLOC_CONFIG_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")
-target_link_libraries(tallyho_objects PRIVATE tallyho::jansson Threads::Threads)
+target_link_libraries(tallyho_objects PRIVATE Threads::Threads)
 
 set(objects $<TARGET_OBJECTS:tallyho_objects> $<TARGET_OBJECTS:tallyho_translator>)
 add_library(tallyho SHARED ${objects})
@@ -28,8 +27,7 @@ foreach(library tallyho tallyho_static)
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   target_include_directories(${library} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-  target_link_libraries(${library} PRIVATE
-    tallyho::jansson ${CMAKE_THREAD_LIBS_INIT} ${CMAKE_DL_LIBS} m)
+  target_link_libraries(${library} PRIVATE ${CMAKE_THREAD_LIBS_INIT} ${CMAKE_DL_LIBS} m)
 endforeach()
 
 set_target_properties(tallyho_static PROPERTIES EXPORT_NAME static)

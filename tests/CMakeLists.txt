@@ -1,6 +1,9 @@
+# Tests read saved results with Jansson, which shares nothing with our writer or reader.
+tallyho_find(jansson jansson.h jansson)
 tallyho_find(cmocka cmocka.h cmocka)
-if(NOT TARGET tallyho::cmocka OR NOT TARGET tallyho::pfm OR NOT CMAKE_CXX_COMPILER)
-  message(STATUS "Tests are not built: they need cmocka, libpfm4 and a C++ compiler")
+if(NOT TARGET tallyho::cmocka OR NOT TARGET tallyho::jansson OR NOT TARGET tallyho::pfm
+   OR NOT CMAKE_CXX_COMPILER)
+  message(STATUS "Tests are not built: they need cmocka, Jansson, libpfm4 and a C++ compiler")
   return()
 endif()
 
@@ -48,7 +51,7 @@ add_subdirectory(blas)
 add_subdirectory(mpi)
 
 include_directories(.)
-link_libraries(tallyho_internal tallyho::cmocka)
+link_libraries(tallyho_internal tallyho::cmocka tallyho::jansson)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 if(sources)

@@ -5,7 +5,7 @@ add_library(tallyho_tool STATIC ${sources})
 target_include_directories(tallyho_tool PRIVATE . ../src ../translator)
 target_include_directories(tallyho_tool SYSTEM PRIVATE
   "${TALLYHO_DW_INCLUDE_DIR}" "${TALLYHO_IBERTY_INCLUDE_DIR}" "${TALLYHO_ZLIB_INCLUDE_DIR}")
-target_link_libraries(tallyho_tool PRIVATE tallyho::static tallyho::jansson tallyho::yajl tallyho::iberty)
+target_link_libraries(tallyho_tool PRIVATE tallyho::static tallyho::yajl tallyho::iberty)
 
 # Binding a symbol late would page the loader in, and the launcher's size is the least max-rss.
 set_source_files_properties(bench/launcher.c PROPERTIES COMPILE_OPTIONS "-fno-plt;-fno-lto")
@@ -30,7 +30,7 @@ endif()
 add_library(tallyho_internal INTERFACE)
 target_include_directories(tallyho_internal INTERFACE . ../src ../translator)
 target_include_directories(tallyho_internal SYSTEM INTERFACE "${TALLYHO_PFM_INCLUDE_DIR}")
-target_link_libraries(tallyho_internal INTERFACE tallyho_tool tallyho::static tallyho::jansson)
+target_link_libraries(tallyho_internal INTERFACE tallyho_tool tallyho::static)
 
 # ---- The command
 

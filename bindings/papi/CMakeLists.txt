@@ -10,7 +10,7 @@ set_target_properties(tallyho_papi PROPERTIES
   INSTALL_RPATH "$ORIGIN/../..")
 target_include_directories(tallyho_papi PUBLIC include PRIVATE . ../../src ../../translator)
 target_compile_options(tallyho_papi PRIVATE -fno-semantic-interposition -fno-plt)
-target_link_libraries(tallyho_papi PRIVATE tallyho::tallyho tallyho::jansson Threads::Threads m)
+target_link_libraries(tallyho_papi PRIVATE tallyho::tallyho Threads::Threads m)
 target_link_options(tallyho_papi PRIVATE "LINKER:--version-script=${version_script}"
   LINKER:-z,nodelete LINKER:-z,now LINKER:-z,relro LINKER:-Bsymbolic-functions)
 

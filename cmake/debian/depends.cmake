@@ -7,9 +7,6 @@ if(CMAKE_VERSION VERSION_LESS 3.19)
   message(FATAL_ERROR "The Debian package needs CMake 3.19 or later.")
 endif()
 
-# tallyho.pc requires Jansson's file.
-set(depends libjansson-dev)
-
 # Each library's own package, at the version whose headers were used or a later one.
 foreach(library IN LISTS CPACK_TALLYHO_LOADED)
   # dpkg may know a file of /usr/lib by its name under /lib.

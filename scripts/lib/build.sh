@@ -67,7 +67,7 @@ copy_tree() {
 select_tests() {
     local list=$builds/$1/tests/list folder=$2 path pattern
     shift 2
-    [[ -f $list ]] || die "the tests were not built: they need cmocka, libpfm4 and a C++ compiler"
+    [[ -f $list ]] || die "the tests were not built: they need cmocka, Jansson, libpfm4 and a C++ compiler"
     tests=()
     while read -r path; do
         for pattern in "${@:-*}"; do

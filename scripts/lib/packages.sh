@@ -40,14 +40,15 @@ need() {
         "${missing[@]}" </dev/null || die "could not install ${missing[*]}"
 }
 
-build_packages=(gcc libc6-dev cmake ninja-build libjansson-dev libpfm4-dev libdw-dev libiberty-dev
-    libyajl-dev zlib1g-dev libhwloc-dev)
+build_packages=(gcc libc6-dev cmake ninja-build libyajl-dev libpfm4-dev libdw-dev libiberty-dev
+    zlib1g-dev libhwloc-dev)
 [[ $host_arch != arm64 ]] || build_packages+=(libcapstone-dev)
 # The translator's decoder. Ubuntu has version 4 from 24.04 on; without it there is no translator.
 if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
     build_packages+=(libzydis-dev)
 fi
-test_packages=("${build_packages[@]}" g++ libcmocka-dev binutils util-linux dwz lld xz-utils)
+test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev binutils util-linux dwz lld
+    xz-utils)
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 

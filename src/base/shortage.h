@@ -2,7 +2,7 @@
  *
  * Hundreds of calls go into a result, and one that fails only leaves a field out. So they are not
  * checked one by one. A failure is noted for the calling thread, and the writers check that once.
- * watched_json.h notes Jansson's failures. Other code notes its own, unless it returns an error. */
+ * An arena (arena.h) notes its failures. Other code notes its own, unless it returns an error. */
 #pragma once
 
 #include "base/common.h"

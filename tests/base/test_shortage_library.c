@@ -12,6 +12,7 @@ static long countdown; /* the allocation that takes it to 0 fails */
 static bool lasts;     /* and so do all after it */
 static bool has_failed;
 
+#ifndef TALLYHO_SANITIZED
 static bool fails(void) {
     bool does = countdown > 0 ? --countdown == 0 : lasts && has_failed;
     has_failed |= does;
@@ -23,12 +24,6 @@ static void *refuse(void) {
     return NULL;
 }
 
-#ifdef TALLYHO_SANITIZED
-/* The sanitizer has malloc(), so only Jansson's allocations can fail. */
-static void *allocate_json(size_t size) {
-    return fails() ? refuse() : malloc(size);
-}
-#else
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t nmemb, size_t size);
 void *__libc_realloc(void *ptr, size_t size);
@@ -43,10 +38,6 @@ void *calloc(size_t nmemb, size_t size) {
 
 void *realloc(void *ptr, size_t size) {
     return fails() ? refuse() : __libc_realloc(ptr, size);
-}
-
-static void *allocate_json(size_t size) {
-    return malloc(size);
 }
 #endif
 
@@ -218,22 +209,13 @@ static void a_benchmark_is_whole_or_refused(void **state) {
     sweep(run_and_save_bench, check_same_members);
 }
 
-static void the_programs_own_allocator_stays(void **state) {
-    (void)state;
-    json_malloc_t allocate;
-    json_get_alloc_funcs(&allocate, NULL);
-    assert_true(allocate == allocate_json);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(regions_are_whole_or_refused),
         cmocka_unit_test(a_series_is_whole_or_refused),
         cmocka_unit_test(a_benchmark_is_whole_or_refused),
-        cmocka_unit_test(the_programs_own_allocator_stays),
     };
     setenv("TALLYHO_TRACE", "on", 1);
-    json_set_alloc_funcs(allocate_json, free);
     int failures = cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
     setenv("TALLYHO_QUIET", "1", 1);
     return failures;

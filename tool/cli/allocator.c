@@ -1,4 +1,4 @@
-/* Jansson, elfutils, the demanglers and the C library all allocate, and what they do without memory
+/* YAJL, elfutils, the demanglers and the C library all allocate, and what they do without memory
  * is to call a file damaged, leave a name out, or crash. The tool defines malloc() so that none of
  * them sees a failure. No file is being written at such a moment, since a save allocates nothing.
  */

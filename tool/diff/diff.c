@@ -76,13 +76,13 @@ static bool has_translation_in_it(const struct th_figure *figure) {
 }
 
 static const char *translation_obstacle(const struct th_figure *old, const struct th_figure *new) {
-#define UNDER_TRANSLATION                                                                          \
+#define TRANSLATION_IN_IT                                                                          \
     " it under translation, whose own cost can hide or fake a change; measure with `tallyho stat " \
     "-r N`, `tallyho bench` or `--translate never`"
     if (has_translation_in_it(old))
-        return has_translation_in_it(new) ? "both results have" UNDER_TRANSLATION
-                                          : "the old result has" UNDER_TRANSLATION;
-    return has_translation_in_it(new) ? "the new result has" UNDER_TRANSLATION : NULL;
+        return has_translation_in_it(new) ? "both results have" TRANSLATION_IN_IT
+                                          : "the old result has" TRANSLATION_IN_IT;
+    return has_translation_in_it(new) ? "the new result has" TRANSLATION_IN_IT : NULL;
 }
 
 /* A metric has no note of its own, so it goes by the cycles beside it. `part` may be NULL. */
