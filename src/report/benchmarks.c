@@ -542,6 +542,7 @@ void th_view_benchmarks(struct th_view *view, const struct th_result *result) {
         note_fastest(view, IN_PAGE, all);
         th_view_chart(view, CHART_RUNS, &result->benchmarks);
         add_each(th_view_table(view, overview, "Benchmarks"), all, add_overview_row);
+        th_view_mark(view, overview & IN_PAGE, BLOCK_HEADING, "Every event");
         add_each(th_view_table(view, is_sweep ? IN_DETAIL | IN_CSV : EVERYWHERE, "Statistics"), all,
                  add_events);
     }

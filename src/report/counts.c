@@ -10,7 +10,8 @@ struct th_cell th_run_spread(const struct th_figure *figure,
         return (struct th_cell){0};
     if (!statistics->histogram.at)
         return (struct th_cell){th_whole(0), CELL_TEXT, .text = "none"};
-    return th_share_cell(th_real(median > 0 ? th_real_of(statistics->mad) / median : 0));
+    return th_amount_cell(th_real(median > 0 ? 100 * th_real_of(statistics->mad) / median : 0),
+                          "%");
 }
 
 void th_put_statistics(struct th_table *table, const struct th_figure *figure,

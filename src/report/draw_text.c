@@ -83,7 +83,7 @@ static void explain_mark(struct th_drawing *drawing) {
     for (uint32_t i = 0; remedy && i < drawing->footnotes.count; i++)
         remedy = strstr(drawing->footnotes.at[i], remedy) ? NULL : remedy;
     char text[512];
-    snprintf(text, sizeof text, "%s%s%s", drawing->view->mark_meaning ?: UNDER_TRANSLATION,
+    snprintf(text, sizeof text, "%s%s%s", drawing->view->mark_meaning ?: PLAIN_MARK_MEANING,
              remedy ? "; " : "", remedy ?: "");
     draw_paragraph(drawing, "* ", text);
     drawing->is_mark_explained = true;

@@ -437,6 +437,8 @@ static void add_tables(struct th_survey *survey, struct th_view *view) {
                 "outside BLAS", &(struct th_region){.counts = {&survey->outside_blas, .count = 1}},
                 put_figures);
     add_brief_notes(survey, table);
+    if (result->ranks && result->regions.count > 0)
+        th_view_mark(view, IN_PAGE, BLOCK_HEADING, "Over the ranks");
     if (result->ranks)
         add_table(survey, view, IN_DETAIL | IN_CSV, "Regions over ranks", put_spreads);
     if (survey->has_percent)

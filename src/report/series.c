@@ -95,7 +95,7 @@ static void add_plot(struct th_table *table, const struct th_series *series,
     th_put(table, COLUMN("min", FOR_PEOPLE), th_amount_cell(least, column->unit));
     th_put(table, COLUMN(samples, IN_TEXT), th_course_cell(&column->values));
     th_put(table, COLUMN("max", FOR_PEOPLE), th_amount_cell(most, column->unit));
-    th_put(table, COLUMN("missing (?)", FOR_PEOPLE),
+    th_put(table, COLUMN(table->view->medium == IN_PAGE ? "missing" : "missing (?)", FOR_PEOPLE),
            th_amount_cell(missing ? th_whole(missing) : NO_NUMBER, NULL));
     th_put(table, COLUMN("source", FOR_PEOPLE), th_source_cell(&figure));
 }

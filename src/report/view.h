@@ -111,7 +111,7 @@ struct th_column {
     bool names_group;       /* the first column: with -v the group's name is under its heading */
     uint8_t worth;          /* an enum th_worth */
     bool is_optional;       /* it is left out of a brief table that would not fit */
-    bool is_compact;        /* a large count is rounded, as in "1.235 G" */
+    bool is_compact;        /* in text a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
     bool is_code;      /* the page sets it in a font of one width */
@@ -194,7 +194,7 @@ struct th_block {
 };
 
 /* What the mark means in a view that does not say. */
-#define UNDER_TRANSLATION "under translation, which slows the program"
+#define PLAIN_MARK_MEANING "under translation, which slows the program"
 
 /* Start it at zero, but for its medium. */
 struct th_view {

@@ -25,10 +25,13 @@ static void counts_keep_their_digits_sources_and_reasons(void **state) {
     assert_page("texts('.tile .value')", "9,007,199,254,740,993|1,200|–|12.35 ms|3.000 MiB|1.500");
     assert_page("texts('.tile .badge')",
                 "hardware|hardware|scaled from 99%|unavailable|clock|kernel|hardware");
-    assert_page("texts('[aria-label=Counts] .remark')", "loads: no, {sorry}");
-    assert_page("texts('main > .warning, main > div .warning')",
-                "The command failed: exit status 3|take care");
-    assert_page("document.title", "tallyho: ./solver 'it'\\''s'");
+    assert_page("texts('[aria-label=Counts] .remark')", "no, {sorry}");
+    assert_page("all('[aria-label=Counts] .note').map(mark => mark.dataset.note)", "1,1");
+    assert_page("named('.tile', 'loads').querySelector('.note').title", "no, {sorry}");
+    assert_page("all('.tile .value [title]').map(value => value.title).join('|')",
+                "9,007,199,254,740,993|1,200|12,345,678 ns|3,145,728 bytes|1.500");
+    assert_page("texts('.warning:not(section *)')", "The command failed: exit status 3|take care");
+    assert_page("document.title", "tallyho: ./solver 'it'\\''s' (exit status 3)");
 
     browser_show("{'tallyho': 1, 'counts': {"
                  "'cpu-time': {'value': 5, 'source': 'kernel', 'under_translation': true},"
@@ -39,25 +42,21 @@ static void counts_keep_their_digits_sources_and_reasons(void **state) {
     browser_show(
         "{'tallyho': 1, 'counts': {"
         "'loads': {'value': null, 'source': 'unavailable', 'reason': 'no', 'partial': 7}}}");
-    assert_page("texts('.remark')", "loads: no. The part that was translated had 7.");
+    assert_page("row('Partial counts', 'partial')", "partial loads|7|only what was translated");
+    assert_page("texts('.remark')", "no");
 }
 
 static void regions_sort_within_their_parents(void **state) {
     (void)state;
-    browser_show(
-        "{'tallyho': 1, 'regions': ["
-        "{'name': 'b', 'calls': 9007199254740992, 'counts': " TIME(
-            9) "},"
-               "{'name': 'c', 'calls': 1, 'counts': " TIME(
-                   null) "},"
-                         "{'name': 'a', 'calls': 9007199254740993, 'counts': " TIME(
-                             0) "},"
-                                "{'name': 'b1', 'parent': 'b', 'calls': 2, 'counts': " TIME(
-                                    5) "},"
-                                       "{'name': 'b2', 'parent': 'b', 'calls': 10, 'counts': " TIME(
-                                           3) ", 'threads': ["
-                                              "  {'tid': 7, 'name': 'one', 'calls': 4}, {'tid': 8, "
-                                              "'name': 'two', 'calls': 6}]}]}");
+    // clang-format off
+    browser_show("{'tallyho': 1, 'regions': ["
+        "{'name': 'b', 'calls': 9007199254740992, 'counts': " TIME(9) "},"
+        "{'name': 'c', 'calls': 1, 'counts': " TIME(null) "},"
+        "{'name': 'a', 'calls': 9007199254740993, 'counts': " TIME(0) "},"
+        "{'name': 'b1', 'parent': 'b', 'calls': 2, 'counts': " TIME(5) "},"
+        "{'name': 'b2', 'parent': 'b', 'calls': 10, 'counts': " TIME(3) ", 'threads': ["
+        "  {'tid': 7, 'name': 'one', 'calls': 4}, {'tid': 8, 'name': 'two', 'calls': 6}]}]}");
+    // clang-format on
     assert_page("column('Time', 0)", "b|b1|b2|c|a");
     browser_click("named('th button', 'calls')");
     assert_page("column('Time', 0)", "a|b|b2|b1|c");
@@ -66,16 +65,37 @@ static void regions_sort_within_their_parents(void **state) {
     /* By keyboard. What is missing comes last, also after 0. */
     browser_press("Tab");
     browser_press("Enter");
-    assert_page("column('Time', 2)", "9 ns|5 ns|3 ns|0 ns|–");
+    assert_page("column('Time', 3)", "9 ns|5 ns|3 ns|0 ns|–");
     browser_press("Enter");
-    assert_page("column('Time', 2)", "0 ns|9 ns|3 ns|5 ns|–");
+    assert_page("column('Time', 3)", "0 ns|9 ns|3 ns|5 ns|–");
 
     browser_click("named('.opener', 'b2')");
-    assert_page("row('Threads', '8')", "8 two|6");
+    assert_page("column('Time', 0)", "a|b|b2|thread 7 one|thread 8 two|b1|c");
+    assert_page("row('Time', 'thread 8')", "thread 8 two||6|");
     browser_click("one('button.fold')");
     assert_page("column('Time', 0)", "a|b|c");
     browser_press("Enter");
-    assert_page("column('Time', 0)", "a|b|b2|b1|c");
+    assert_page("column('Time', 0)", "a|b|b2|thread 7 one|thread 8 two|b1|c");
+}
+
+static void a_figure_says_how_it_differs_from_its_column(void **state) {
+    (void)state;
+    // clang-format off
+    browser_show("{'tallyho': 1, 'regions': ["
+        "{'name': 'a', 'calls': 1, 'counts': {'loads': {'value': 1, 'source': 'hardware'}}},"
+        "{'name': 'b', 'calls': 1, 'counts': {'loads': {'value': 2, 'source': 'hardware',"
+        "  'coverage': 0.5}}},"
+        "{'name': 'c', 'calls': 1, 'open': 1, 'counts': {'loads': {'value': 3, 'source': 'kernel',"
+        "  'under_translation': true}}},"
+        "{'name': 'd', 'calls': 1}], 'regions_total': {'calls': 4}}");
+    // clang-format on
+    assert_page("texts('tfoot tr')", "total4");
+    browser_click("named('button', 'Inclusive')");
+    assert_page("texts('thead small')", "hardware");
+    assert_page("column('Inclusive counts', 1)", "1|(scaled from 50%) 2|(kernel*) 3");
+    assert_contains(browser_value("named('tbody th', 'c').querySelector('.note').title"),
+                    "had not ended");
+    assert_contains(browser_value("texts('.remark')"), "* under translation");
 }
 
 static void a_real_run_shows_what_it_saved(void **state) {
@@ -102,25 +122,21 @@ static void a_real_run_shows_what_it_saved(void **state) {
 static void names_stay_text(void **state) {
     (void)state;
     browser_show("{'tallyho': 1, 'warnings': ['" ODD_IN "'],"
-                 "'counts': {'" ODD_IN "': {'value': 1, 'source': '" ODD_IN "'}},"
+                 "'counts': {'" ODD_IN "': {'value': 1, 'source': 'clock', 'note': '" ODD_IN "'}},"
                  "'regions': [{'name': '" ODD_IN "', 'calls': 1, 'counts': {"
-                 "  '__proto__': {'value': 2, 'source': 'a'},"
-                 "  'constructor': {'value': 3, 'source': 'a'}}}, {'name': 'b', 'calls': 1}],"
+                 "  '__proto__': {'value': 2, 'source': 'kernel'},"
+                 "  'constructor': {'value': 3, 'source': 'kernel'}}}, {'name': 'b', 'calls': 1}],"
                  "'series': [{'name': '" ODD_IN "', 'time_ns': []}],"
                  "'profile': {'event': 'e', 'period': 1, 'samples': 1,"
                  "  'functions': [{'name': '" ODD_IN "', 'samples': 1}]}}");
-    static const char *const places[] = {".warning",
-                                         ".tile dt",
-                                         ".tile .badge",
-                                         "tbody th",
-                                         "h3",
-                                         "[data-frame=\"1\"]",
-                                         "[aria-label=Functions] tbody th"};
+    static const char *const places[] = {
+        ".warning", ".tile dt",           "[aria-label=Counts] .remark",    "tbody th",
+        "h3",       "[data-frame=\"1\"]", "[aria-label=Functions] tbody th"};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++)
         assert_string_equal(browser_value("one('%s').textContent", places[i]), ODD_OUT);
     assert_page("[document.scripts.length, document.images.length]", "2,0");
     browser_click("named('button', 'Inclusive')");
-    assert_page("column('Inclusive counts', 1) + ' ' + column('Inclusive counts', 2)", "2| 3|");
+    assert_page("column('Inclusive counts', 1) + ' ' + column('Inclusive counts', 2)", "2 3");
 
     shell_expecting(0, "name=$(printf 'a\\377<b>'); " TALLYHO
                        "stat -o \"$name\" true \"$name\" && " TALLYHO
@@ -178,13 +194,13 @@ static void two_results_show_their_differences(void **state) {
                     "diff -f html --fail-over branches=24%% -o page.html old.json new.json");
     browser_open("page.html");
     assert_page("column('Gates', 1)", "over");
-    assert_page("row('Changes: Total', 'branches')", "branches|200|250|+25.00%|hardware|");
+    assert_page("row('Changes: Total', 'branches')", "branches|200|250|+25.00%|hardware");
     assert_page("row('Changes: Total', 'instructions')",
-                "instructions|9,007,199,254,740,992|9,007,199,254,740,993|+1.1e-14%|hardware|");
+                "instructions|9,007,199,254,740,992|9,007,199,254,740,993|+1.1e-14%|hardware");
     assert_contains(browser_value("row('Changes: Total', 'cycles')"),
-                    "cycles|10|20|-|hardware → estimated|");
+                    "cycles|10|20|-|hardware → estimated");
     assert_page("row('Changes: Regions and series', 'region gone')",
-                "region gone|calls|4||only in old");
+                "region gone|calls|4|only in old");
     browser_click("named('button', 'New')");
     assert_page("texts('.tile .value')", "9,007,199,254,740,993|250|20");
 }
@@ -202,17 +218,18 @@ static void only_real_changes_have_a_colour(void **state) {
     shell_expecting(0, TALLYHO "diff -f html -o page.html old.json new.json");
     browser_open("page.html");
     assert_page("column('Changes: Functions', 0)", "slower|steady|rare");
-    assert_page("texts('span.worse:not(.bar), span.better:not(.bar)')", "+200%|more");
+    assert_page("texts('span.worse:not(.bar), span.better:not(.bar)')", "+200%");
+    browser_click("named('button', 'Intervals')");
+    assert_page("texts('span.worse, span.better')", "more");
 }
 
-#define RANK(rank, ns)                                                                             \
-    "{'tallyho': 1, 'job': {'rank': " #rank ", 'size': 4, 'launcher': 'slurm'},"                   \
-    "'machine': {'host': 'node" #rank "'}, 'counts': " TIME(                                       \
-        900) ", 'regions': ["                                                                      \
-             "{'name': 'solve', 'calls': 1, 'counts': " TIME(ns) ", 'exclusive': " TIME(           \
-                 ns) "}],"                                                                         \
-                     "'regions_total': {'calls': 1, 'counts': " TIME(ns) ", 'exclusive': " TIME(   \
-                         ns) "}}"
+// clang-format off
+#define RANK(rank, ns) \
+    "{'tallyho': 1, 'job': {'rank': " #rank ", 'size': 4, 'launcher': 'slurm'}," \
+    "'machine': {'host': 'node" #rank "'}, 'counts': " TIME(900) ", 'regions': [" \
+    "{'name': 'solve', 'calls': 1, 'counts': " TIME(ns) ", 'exclusive': " TIME(ns) "}]," \
+    "'regions_total': {'calls': 1, 'counts': " TIME(ns) ", 'exclusive': " TIME(ns) "}}"
+// clang-format on
 
 static void ranks_show_their_imbalance(void **state) {
     (void)state;
@@ -221,9 +238,10 @@ static void ranks_show_their_imbalance(void **state) {
     write_result("rank.3.json", RANK(3, 600));
     shell_expecting(0, TALLYHO "report --format html -o page.html rank.*.json");
     browser_open("page.html");
-    assert_page("texts('[aria-label=Ranks] .facts dd')", "3 of 4|3|rank 3 on node3");
-    assert_page("row('Regions over ranks', 'solve')",
-                "solve|3|900 ns|100 ns|300 ns|600 ns|100.0%|0|3|clock");
+    assert_page("texts('[aria-label=Ranks] .facts dd')", "3|4|3");
+    assert_contains(browser_value("texts('.remark')"), "The slowest is rank 3 on node3");
+    assert_page("row('wall-time by rank', 'solve')",
+                "solve|900 ns|100 ns|0|300 ns|600 ns|3|100.0%");
     assert_page("all('path.ranks').map(bars => bars.getAttribute('d').split('M').length - 1)",
                 "2,1");
 }
@@ -251,6 +269,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_keep_their_digits_sources_and_reasons),
         cmocka_unit_test(regions_sort_within_their_parents),
+        cmocka_unit_test(a_figure_says_how_it_differs_from_its_column),
         cmocka_unit_test(a_real_run_shows_what_it_saved),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(the_policy_forbids_the_network_and_other_scripts),

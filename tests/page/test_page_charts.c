@@ -27,19 +27,16 @@ static void define_axis_reader(void) {
 
 static void the_roofline_puts_each_region_in_its_place(void **state) {
     (void)state;
-    browser_show(
-        "{'tallyho': 1, 'peak': {'gflops': {'double': 40},"
+    // clang-format off
+    browser_show("{'tallyho': 1, 'peak': {'gflops': {'double': 40, 'single': 40},"
         "  'reads': {'memory': {'gb_per_second': 10}}}, 'regions': ["
         "{'name': 'team', 'calls': 1, 'roofline': {'cores': 4},"
-        "  'metrics': {" METRIC("gflops", 12) "," METRIC(
-            "flops-per-byte", 0.5) "},"
-                                   "  'sizes': [{'from': 8, 'to': 15, 'calls': 1,"
-                                   "    'metrics': {" METRIC("gflops", 1) "," METRIC(
-                                       "flops-per-byte",
-                                       2) "}}]},"
-                                          "{'name': 'byteless', 'calls': 1, 'metrics': {" METRIC(
-                                              "gflops", 7) "}},"
-                                                           "{'name': 'idle', 'calls': 1}]}");
+        "  'metrics': {" METRIC("gflops", 12) "," METRIC("flops-per-byte", 0.5) "},"
+        "  'sizes': [{'from': 8, 'to': 15, 'calls': 1,"
+        "    'metrics': {" METRIC("gflops", 1) "," METRIC("flops-per-byte", 2) "}}]},"
+        "{'name': 'byteless', 'calls': 1, 'metrics': {" METRIC("gflops", 7) "}},"
+        "{'name': 'idle', 'calls': 1}]}");
+    // clang-format on
     define_axis_reader();
     assert_page("all('.points circle').length", "2");
     assert_near(page_number("valueAt(0, named('circle', 'team').cx.baseVal.value, true)"), 0.5,
@@ -57,7 +54,7 @@ static void the_roofline_puts_each_region_in_its_place(void **state) {
 
     browser_click("named('button', 'With each class')");
     assert_near(
-        page_number("valueAt(0, named('circle', 'team, size 8–15').cx.baseVal.value, true)"), 2,
+        page_number("valueAt(0, named('circle', 'team, size 8-15').cx.baseVal.value, true)"), 2,
         0.01);
 }
 
@@ -73,7 +70,8 @@ static void a_series_breaks_where_a_value_is_missing(void **state) {
     assert_page("all('.line').map(line => line.getAttribute('d').split('M').length - 1)", "2");
     assert_near(page_number("valueAt(1, line.y)"), 80, 0.01);
     assert_near(page_number("valueAt(1, line.y + line.height)"), 50, 0.01);
-    assert_contains(browser_value("texts('.remark')"), "loads: not here");
+    assert_page("row('s', 'loads')", "loads|–|–|5|unavailable");
+    assert_contains(browser_value("texts('.remark')"), "not here");
 
     browser_press("Tab");
     browser_press("ArrowRight");
@@ -142,7 +140,7 @@ static void the_flame_graph_zooms_and_searches(void **state) {
 static void hot_lines_have_their_source(void **state) {
     (void)state;
     browser_show(small_profile);
-    assert_page("row('Lines', 'a.c')", "a.c:7|50.0%|50|walk|if (a < b) walk();");
+    assert_page("row('Lines', 'a.c')", "a.c:7|50.0%|50|50,000|walk|if (a < b) walk();");
     assert_page("texts('.source > div > *')", "|6|walk() {|50.0%|7|  if (a < b) walk();||8|}");
     assert_page("column('Functions', 1)", "50.0%|40.0%|10.0%");
 }
@@ -153,20 +151,23 @@ static void hot_lines_have_their_source(void **state) {
 
 static void benchmarks_show_their_runs(void **state) {
     (void)state;
+    // clang-format off
     browser_show("{'tallyho': 1, 'benchmarks': ["
-                 "{'label': 'a', 'runs': [" RUN(100, 7) "," RUN(140, 7) "," RUN(
-                     100, 7) "]},"
-                             "{'label': 'b', 'runs': [" RUN(300, null) "]}]}");
+        "{'label': 'a', 'runs': [" RUN(100, 7) "," RUN(140, 7) "," RUN(100, 7) "]},"
+        "{'label': 'b', 'runs': [" RUN(300, null) "]}]}");
+    // clang-format on
     define_axis_reader();
-    assert_page("row('Statistics by benchmark', '1')", "1: a|100 ns|100 ns|140 ns|3|0|||");
-    assert_contains(browser_value("row('Statistics by benchmark', '2')"), "|3.000||too few runs");
+    assert_page("column('Statistics', 1)", "100 ns|7|300 ns|–");
+    assert_page("row('Statistics', 'wall-time').replace(/[▁-█]+/, 'bars')",
+                "wall-time|100 ns|0.0%|100 ns|bars|140 ns|3|clock||baseline");
+    assert_page("row('Benchmarks', '2')", "2: b|300 ns||3.000|too few runs");
     assert_page("texts('.bin')", "runs: 2|runs: 1|runs: 1");
     assert_near(page_number("valueAt(0, all('.bin')[1].getBBox().x)"), 140, 0.02);
     assert_near(page_number("valueAt(0, all('.median')[1].getBBox().x)"), 300, 0.001);
 
     browser_press("Tab");
     browser_press("ArrowDown");
-    assert_page("column('Statistics by benchmark', 1)", "7|–");
+    assert_page("texts('.distribution > text')", "1: a|2: b|unavailable");
     assert_page("[texts('.bin'), all('.median').length]", "runs: 3,1");
 }
 

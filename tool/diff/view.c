@@ -148,7 +148,7 @@ static void put_row(struct listing *listing, const struct th_diff_row *row) {
     struct th_cell verdict = th_text_cell(
         row->comparison && !th_has_sampling_noise(row) ? row->comparison->verdict : NULL);
     verdict.tone = change.tone;
-    const char *group = view->medium == IN_PAGE ? NULL : "Intervals";
+    const char *group = "Intervals";
     th_put(table, COLUMN("old", FOR_PEOPLE), side_cell(view, row->old));
     th_put(table, COLUMN("new", FOR_PEOPLE), side_cell(view, row->new));
     th_put(table, COLUMN("change", FOR_PEOPLE, .has_bars = true), change);

@@ -143,7 +143,7 @@ static void put_series_figure(struct script *script, const struct th_series_colu
     script_open(script, NULL, '{');
     script_text(script, "name", column->name);
     script_text(script, "unit", column->unit);
-    script_cell(script, "source", &source, &(struct th_cell){0}, false);
+    script_cell(script, "source", &source, &(struct th_cell){0});
     script_numbers(script, "values", column->values);
     script_open(script, "percents", '[');
     FOR_EACH (coverage, column->coverages) {

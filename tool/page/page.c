@@ -75,8 +75,7 @@ static int put_row(struct script *script, const struct layout *layout, size_t in
     script_open(script, NULL, '{');
     script_open(script, "cells", '[');
     for (const struct th_column **column = layout->order; column < layout->order + count; column++)
-        script_cell(script, NULL, layout->cells[(*column)->id], &layout->common[(*column)->id],
-                    (*column)->is_compact);
+        script_cell(script, NULL, layout->cells[(*column)->id], &layout->common[(*column)->id]);
     script_close(script, ']');
     script_number(script, "depth", row->depth ? th_whole(row->depth) : NO_NUMBER);
     script_text(script, "kind", kinds[row->kind]);
@@ -173,7 +172,7 @@ static void end_section(struct script *script, const char *mark_meaning) {
 /* `profile` is the one that its charts of source text are of, or NULL. */
 static int put_view(struct script *script, struct th_view *view, const char *label,
                     const char *title, const struct th_profile *profile) {
-    const char *mark = th_format(&view->arena, "%s%s%s", view->mark_meaning ?: UNDER_TRANSLATION,
+    const char *mark = th_format(&view->arena, "%s%s%s", view->mark_meaning ?: PLAIN_MARK_MEANING,
                                  view->mark_remedy ? "; " : "", view->mark_remedy ?: "");
     script_open(script, NULL, '{');
     script_text(script, "label", label);

@@ -175,11 +175,11 @@ void script_end_section(struct script *script, const char *mark_meaning) {
 
 /* ---- Cells ---- */
 
-/* As in the terminal, but that the page is not bound to ASCII. */
-static struct th_label amount_label(const struct th_cell *cell, bool is_compact) {
+/* As in the terminal, but that the page has room for every digit, and is not bound to ASCII. */
+static struct th_label amount_label(const struct th_cell *cell) {
     bool is_share = cell->kind == CELL_SHARE;
     struct th_number value = is_share ? th_real(100 * th_real_of(cell->value)) : cell->value;
-    struct th_amount amount = th_amount_of(value, is_share ? "%" : cell->unit, is_compact);
+    struct th_amount amount = th_amount_of(value, is_share ? "%" : cell->unit, false);
     bool is_percent = strcmp(amount.unit, "%") == 0;
     if (!th_is_known(cell->value))
         return (struct th_label){"–"};
@@ -191,15 +191,15 @@ static struct th_label amount_label(const struct th_cell *cell, bool is_compact)
     return label;
 }
 
-static struct th_label label_of(const struct th_cell *cell, bool is_compact) {
+static struct th_label label_of(const struct th_cell *cell) {
     if (cell->kind == CELL_AMOUNT || cell->kind == CELL_SHARE)
-        return amount_label(cell, is_compact);
+        return amount_label(cell);
     return cell->kind == CELL_SOURCE ? th_source_text(cell)
                                      : th_plot_text(cell, MAX_HISTOGRAM_BINS, true);
 }
 
 void script_cell(struct script *script, const char *key, const struct th_cell *cell,
-                 const struct th_cell *common, bool is_compact) {
+                 const struct th_cell *common) {
     if (!cell) {
         script_whole(script, key, 0);
         return;
@@ -211,7 +211,7 @@ void script_cell(struct script *script, const char *key, const struct th_cell *c
         return;
     }
     script_open(script, key, '[');
-    script_text(script, NULL, is_text ? cell->text : label_of(cell, is_compact).text);
+    script_text(script, NULL, is_text ? cell->text : label_of(cell).text);
     script_number(script, NULL, cell->value);
     script_whole(script, NULL, look_of(script, cell, common));
     script_close(script, ']');

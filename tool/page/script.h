@@ -38,7 +38,7 @@ void script_footnote(struct script *script, const char *key, const char *note);
 
 /* `cell` may be NULL. `common` is what its column's heading says already (th_table_sources). */
 void script_cell(struct script *script, const char *key, const struct th_cell *cell,
-                 const struct th_cell *common, bool is_compact);
+                 const struct th_cell *common);
 
 /* Adds to a section's object the looks, footnotes and mark that its cells used, and forgets them.
  */

@@ -126,6 +126,8 @@ export function toolbar(...children) {
     return html("div", {class: "toolbar"}, children);
 }
 
+const MOST_TABS = 6;
+
 /**
  * Views of which one shows at a time. Each is built when it is first chosen.
  * @param {[string, () => Child][]} views
@@ -145,7 +147,10 @@ export function switcher(views) {
     }
 
     show(0);
-    return [views.length > 1 && html("div", {class: "switcher", role: "group"}, buttons), panels];
+    const chooser = views.length > MOST_TABS
+        ? toolbar(menu("Show", views.map(([label]) => label), show))
+        : html("div", {class: "switcher", role: "group"}, buttons);
+    return [views.length > 1 && chooser, panels];
 }
 
 /**

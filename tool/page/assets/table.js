@@ -3,9 +3,9 @@
 import {digitsText, exact, plotted} from "./axes.js";
 import {button, fill, html, searchField, switcher, toolbar} from "./dom.js";
 
-const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40, LONGEST_IN_TILE = 14, MOST_COLUMNS = 14;
+const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40, LONGEST_IN_TILE = 14, MOST_COLUMNS = 11;
 /** A table of up to SHORT_TABLE rows shows them all. A longer one starts with FIRST_ROWS. */
-const SHORT_TABLE = 40, FIRST_ROWS = 20, MORE_ROWS = 200;
+const SHORT_TABLE = 40, FIRST_ROWS = 20, MORE_ROWS = 200, FIRST_PARTS = 50;
 
 // ---- Cells ----
 
@@ -226,7 +226,8 @@ class Table {
         const id = `${flag}-${node.place}`, isExpanded = node[flag] === (flag === "isOpen");
         return button(label, () => {
             node[flag] = !node[flag];
-            this.limit += flag === "isOpen" && node.isOpen ? Math.min(node.parts.length, 50) : 0;
+            if (flag === "isOpen" && node.isOpen)
+                this.limit += Math.min(node.parts.length, FIRST_PARTS);
             this.draw();
             /** @type {HTMLElement} */ (this.body.querySelector(`[data-id=${id}]`)).focus();
         }, {...attributes, "data-id": id, "aria-expanded": String(isExpanded)});
@@ -304,21 +305,28 @@ class Table {
 }
 
 /**
- * Columns of no group have a tab with the table's own name. The others join them if all can fit.
+ * Columns of no group have a tab with the table's own name. Groups join it for as long as they fit.
  * @param {TableBlock} block
- * @param {Section} section
- * @param {ChartOpener} opener
+ * @returns {[string, number[]][]} each tab's label, and the indexes of its columns
  */
+function tabsOf({name, columns}) {
+    const all = [...columns.keys()].slice(1), groups = new Set(all.map(at => columns[at].group));
+    /** @param {(string | undefined)[]} wanted */
+    const columnsOf = wanted => [0, ...all.filter(at => wanted.includes(columns[at].group))];
+    const others = [...groups].flatMap(group => group ?? []);
+    /** @type {(string | undefined)[]} */
+    const joined = groups.has(undefined) || groups.size === 0 ? [undefined] : [];
+    while (joined.length > 0 && others.length > 0 &&
+        columnsOf([...joined, others[0]]).length <= MOST_COLUMNS)
+        joined.push(others.shift());
+    /** @type {[string, number[]][]} */
+    const tabs = others.map(group => [group, columnsOf([group])]);
+    return joined.length > 0 ? [[name, columnsOf(joined)], ...tabs] : tabs;
+}
+
+/** @param {TableBlock} block @param {Section} section @param {ChartOpener} opener */
 export function table(block, section, opener) {
-    /** @type {Map<string, number[]>} */
-    const tabs = new Map();
-    block.columns.slice(1).forEach(({group = block.name}, index) =>
-        tabs.set(group, [...tabs.get(group) ?? [0], index + 1]));
-    if (tabs.size === 0 || (tabs.has(block.name) && block.columns.length <= MOST_COLUMNS)) {
-        tabs.clear();
-        tabs.set(block.name, [...block.columns.keys()]);
-    }
-    return switcher([...tabs].map(([label, shown]) =>
+    return switcher(tabsOf(block).map(([label, shown]) =>
         [label, () => new Table(block, shown, section, opener).build(label)]));
 }
 
