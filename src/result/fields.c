@@ -22,49 +22,56 @@ const struct th_shape th_figure_shape = {SHAPE("figure", ONE_LINE, "A count or a
 #define RECORD struct th_statistics
 static const struct th_shape statistics = {SHAPE("statistics", ONE_LINE, "Of one event, over its runs",
     FIELD(runs, REQUIRED),
-    FIELD(min, REQUIRED),
-    FIELD(q1, 0),
-    FIELD(q3, 0),
-    FIELD(max, REQUIRED),
+    FIELD(min, REQUIRED, "The least run"),
+    FIELD(q1, 0, "The lower quartile"),
+    FIELD(q3, 0, "The upper quartile"),
+    FIELD(max, REQUIRED, "The greatest run"),
     FIELD(mad, 0, "The median distance from the median"),
-    FIELD(outliers, WHOLE),
+    FIELD(outliers, WHOLE,
+          "Runs past a quartile by over 3 times q3 - q1, and by over 1% of the median"),
     FIELD(low, 0, "From six runs up, the low end of the median's 95% interval"),
     FIELD(high, 0, "Its high end"),
     FIELDS(histogram, 0, "If it varied, the runs in bins of equal width, from min to max"),
-    FIELD(drift, 0, "If it drifted, the later half of the runs over the earlier"))};
+    FIELD(drift, 0,
+          "The later half of the runs over the earlier, if they surely differ by over 3%"))};
 #undef RECORD
 
 #define RECORD struct th_comparison
 const struct th_shape th_comparison_shape = {SHAPE("comparison", ONE_LINE,
     "New over old. Infinity, as for a rise from 0, is null.",
-    FIELD(ratio, REQUIRED | NULLABLE),
-    FIELD(low, NULLABLE),
-    FIELD(high, NULLABLE),
-    FIELD(method, 0, NULL, "paired|unpaired|exact|range|poisson"),
-    FIELD(confidence, 0, "Of the interval, from 0 to 1"),
-    FIELD(verdict, REQUIRED, NULL, "slower|faster|more|fewer|no difference shown|too few runs"))};
+    FIELD(ratio, REQUIRED | NULLABLE, "From ranks, the Hodges-Lehmann estimate"),
+    FIELD(low, NULLABLE, "With enough runs, the low end of the ratio's interval"),
+    FIELD(high, NULLABLE, "Its high end"),
+    FIELD(method, 0, "How the interval was found; see diff.md",
+          "paired|unpaired|exact|range|poisson"),
+    FIELD(confidence, UP_TO_1, "Of the interval"),
+    FIELD(verdict, REQUIRED, "What the interval shows",
+          "slower|faster|more|fewer|no difference shown|too few runs"))};
 #undef RECORD
 
 #define RECORD struct th_spread
-static const struct th_shape spread = {SHAPE("spread", ONE_LINE, "One figure over ranks",
-    FIELD(sum, 0),
-    FIELD(min, REQUIRED),
-    FIELD(mean, REQUIRED),
-    FIELD(max, REQUIRED),
-    FIELD(min_rank, WHOLE),
-    FIELD(max_rank, WHOLE),
+static const struct th_shape spread = {SHAPE("spread", ONE_LINE,
+    "One figure over ranks, with the unit and source of the figure of that name. An unavailable "
+    "figure has none.",
+    FIELD(sum, 0, "Absent for max-rss and percentiles"),
+    FIELD(min, REQUIRED, "The least rank's"),
+    FIELD(mean, REQUIRED, "The average"),
+    FIELD(max, REQUIRED, "The greatest rank's"),
+    FIELD(min_rank, WHOLE,
+          "Absent if min is the 0 of ranks that declared no work or had no samples"),
+    FIELD(max_rank, WHOLE, "The rank that has max"),
     FIELD(imbalance, REQUIRED, "The maximum over the mean, less 1"))};
 #undef RECORD
 
 #define RECORD struct th_row_ranks
 static const struct th_shape row_ranks = {SHAPE("region_ranks", MANY_LINES,
     "A row's figures over the ranks that ran it",
-    FIELD(count, REQUIRED),
+    FIELD(count, REQUIRED, "How many ranks ran it"),
     ONE(calls, spread, 0),
     ONE(samples, spread, 0, "Of a profile's function"),
     BY_NAME(counts, spread, 0),
-    BY_NAME(exclusive, spread, 0),
-    BY_NAME(call_ns, spread, 0))};
+    BY_NAME(exclusive, spread, 0, "Without the regions inside it"),
+    BY_NAME(call_ns, spread, 0, "By percentile of a call's time"))};
 #undef RECORD
 
 #define RECORD struct th_overhead
@@ -80,36 +87,39 @@ const struct th_shape th_machine_shape = {SHAPE("machine", MANY_LINES,
     "A merged result has only the fields that its ranks share.",
     FIELD(cpu, 0, "Its name"),
     FIELD(core, 0, "Its design, if known"),
-    FIELD(architecture, 0),
+    FIELD(architecture, 0, "Such as x86_64"),
     FIELD(cpus, WHOLE, "Those online"),
-    FIELD(pmu, 0),
-    FIELD(kernel, 0),
-    FIELD(host, 0),
-    FIELD(clock, 0, NULL, "tsc|cntvct|system"),
+    FIELD(pmu, 0, "Whether it has hardware counters"),
+    FIELD(kernel, 0, "Linux's release"),
+    FIELD(host, 0, "Its name"),
+    FIELD(clock, 0, "What ticks are read from", "tsc|cntvct|system"),
     FIELD(clock_hz, WHOLE, "The rate of ticks"))};
 #undef RECORD
 
 #define RECORD struct th_model_level
 static const struct th_shape cache = {SHAPE("cache", ONE_LINE, NULL,
-    FIELD(bytes, REQUIRED | WHOLE),
-    FIELD(ways, REQUIRED))};
+    FIELD(bytes, REQUIRED | WHOLE, "Its size"),
+    FIELD(ways, REQUIRED, "Its associativity"))};
 static const struct th_shape tlb = {SHAPE("tlb", ONE_LINE, NULL,
-    FIELD(entries, REQUIRED | WHOLE),
-    FIELD(ways, REQUIRED))};
+    FIELD(entries, REQUIRED | WHOLE, "How many pages it maps"),
+    FIELD(ways, REQUIRED, "Its associativity"))};
 #undef RECORD
 
 #define RECORD struct th_model_stalls
 static const struct th_shape stalls = {SHAPE("stall_cycles", ONE_LINE,
-    "The stall for an access that goes to each level, and for a page walk",
-    FIELD(l2, 0), FIELD(llc, 0), FIELD(memory, 0), FIELD(page_walk, 0))};
+    "What a modelled access waits",
+    FIELD(l2, 0, "If it goes to level 2"),
+    FIELD(llc, 0, "If it goes to the last level"),
+    FIELD(memory, 0, "If it goes to memory"),
+    FIELD(page_walk, 0, "In addition, if it misses the TLB"))};
 #undef RECORD
 
 #define RECORD struct th_cache_model
 const struct th_shape th_cache_model_shape = {SHAPE("cache_model", MANY_LINES,
     "The shape of the modelled caches",
     FIELD(geometry, REQUIRED, "As --cache-model takes it"),
-    FIELD(line_bytes, WHOLE),
-    FIELD(page_bytes, WHOLE),
+    FIELD(line_bytes, WHOLE, "A cache line's size"),
+    FIELD(page_bytes, WHOLE, "A page's size"),
     ONE(l1d, cache, 0),
     ONE(l1i, cache, 0),
     ONE(l2, cache, 0),
@@ -119,21 +129,23 @@ const struct th_shape th_cache_model_shape = {SHAPE("cache_model", MANY_LINES,
 #undef RECORD
 
 #define RECORD struct th_peak_gflops
-static const struct th_shape gflops = {SHAPE("gflops", ONE_LINE, "By precision",
-    NAMED("double", double_precision, REQUIRED),
-    NAMED("single", single_precision, REQUIRED))};
+static const struct th_shape gflops = {SHAPE("gflops", ONE_LINE, "Billions of flops a second",
+    NAMED("double", double_precision, REQUIRED, "In double precision"),
+    NAMED("single", single_precision, REQUIRED, "In single precision"))};
 #undef RECORD
 
 #define RECORD struct th_bandwidth
 static const struct th_shape bandwidth = {SHAPE("bandwidth", ONE_LINE, NULL,
     FIELD(cores, WHOLE, "How many read together, if more than one"),
-    FIELD(gb_per_second, REQUIRED),
+    FIELD(gb_per_second, REQUIRED, "The rate of reading"),
     FIELD(bytes, WHOLE, "A cache's size"))};
 #undef RECORD
 
 #define RECORD struct th_peak
-const struct th_shape th_peak_shape = {SHAPE("peak", MANY_LINES, "The machine's measured peak",
-    FIELD(source, REQUIRED, NULL, "measured|cached|unavailable"),
+const struct th_shape th_peak_shape = {SHAPE("peak", MANY_LINES,
+    "The machine's measured peak, if a region has flops",
+    FIELD(source, REQUIRED, "It is measured if that was done for this result",
+          "measured|cached|unavailable"),
     FIELD(reason, 0, "Why it is unavailable"),
     FIELD(cores, WHOLE, "Those that the process may use"),
     FIELD(kernel, 0, "The widest instruction set, unless another was a tenth faster",
@@ -150,19 +162,24 @@ const struct th_shape th_peak_shape = {SHAPE("peak", MANY_LINES, "The machine's 
 #define RECORD struct th_roofline
 static const struct th_shape roofline = {SHAPE("roofline", ONE_LINE,
     "How a row stands against the peak",
-    FIELD(precision, 0, NULL, "double|single|mixed|unknown"),
+    FIELD(precision, 0, "Of its flops", "double|single|mixed|unknown"),
     FIELD(cores, 0, "What one core's peak was multiplied by"),
-    FIELD(verdict, 0, NULL, "compute-bound|memory-bound|undecided"),
+    FIELD(verdict, 0, "Which roof limits it, if it has bytes",
+          "compute-bound|memory-bound|undecided"),
     FIELD(level, 0, "Whose bandwidth the verdict uses", "l1d|l2|llc|memory"),
-    FIELD(level_from, 0, NULL, "size|rate"),
-    FIELD(largest_call_bytes, WHOLE),
+    FIELD(level_from, 0, "Whether its largest call or its data rate chose the level", "size|rate"),
+    FIELD(largest_call_bytes, WHOLE, "The most bytes of one call"),
     FIELD(gb_per_second, 0, "That level's bandwidth"))};
 #undef RECORD
 
 #define RECORD struct th_call_times
 static const struct th_shape call_times = {SHAPE("call_times", ONE_LINE,
     "Of finished calls. A merged result has only min and max.",
-    FIELD(min, 0), FIELD(p50, 0), FIELD(p90, 0), FIELD(p99, 0), FIELD(max, 0))};
+    FIELD(min, 0, "The shortest"),
+    FIELD(p50, 0, "The median"),
+    FIELD(p90, 0, "The 90th percentile"),
+    FIELD(p99, 0, "The 99th percentile"),
+    FIELD(max, 0, "The longest"))};
 #undef RECORD
 
 #define RECORD struct th_call_histogram
@@ -183,7 +200,7 @@ static const struct th_shape call_histogram = {SHAPE("call_histogram", ONE_LINE,
 static const struct th_shape region_thread = {SHAPE("region_thread", MANY_LINES,
     "A region on one thread",
     FIELD(pid, WHOLE),
-    FIELD(tid, WHOLE),
+    FIELD(tid, WHOLE, "The thread's id"),
     FIELD(name, 0),
     FIELD(merged, WHOLE, "How many threads share this entry, if several"),
     CALLS(0),
@@ -195,14 +212,15 @@ static const struct th_shape region_thread = {SHAPE("region_thread", MANY_LINES,
     FIELD(share, 0, "Exclusive time as a part of the total, from 0 to 1"), \
     FIELD(inclusive_share, 0, "Inclusive time as a part of the total"), \
     BOTH_COUNTS, \
-    FIGURES(metrics, "From the counts"), \
+    FIGURES(metrics, "From the counts. With a peak, also percent-of-peak, the peak-gflops that " \
+            "it is of, and the ridge, whose note is the verdict in words."), \
     ONE(roofline, roofline, 0), \
     ONE(ranks, row_ranks, 0)
 
 static const struct th_shape size_class = {SHAPE("size_class", MANY_LINES,
     "A BLAS routine's calls of some sizes",
-    FIELD(from, REQUIRED | WHOLE),
-    FIELD(to, REQUIRED | WHOLE),
+    FIELD(from, REQUIRED | WHOLE, "The least size; see blas.md"),
+    FIELD(to, REQUIRED | WHOLE, "The greatest"),
     CALLS(REQUIRED),
     REGION_FIGURES,
     ONE(call_ns, call_times, 0))};
@@ -216,7 +234,7 @@ const struct th_shape th_region_shape = {SHAPE("region", MANY_LINES, "A region, 
     ONE(call_ns, call_times, 0),
     ONE(call_histogram, call_histogram, 0),
     MANY(sizes, size_class, 0, "For a BLAS routine"),
-    MANY(threads, region_thread, 0))};
+    MANY(threads, region_thread, 0, "Its figures on each thread"))};
 
 static const struct th_shape regions_total = {SHAPE("regions_total", MANY_LINES,
     "The sum of the regions' exclusive figures",
@@ -247,7 +265,7 @@ static const struct th_shape run_region = {SHAPE("run_region", MANY_LINES, NULL,
 static const struct th_shape column = {SHAPE("column", ONE_LINE, "A figure for each sample of a series",
     ORIGIN_FIELDS(, NULL),
     FIELDS(values, REQUIRED | NULLABLE, "Null where it is not known"),
-    FIELDS(coverages, 0, "For each sample, if any was scaled"))};
+    FIELDS(coverages, UP_TO_1, "For each sample, if any was scaled"))};
 #undef RECORD
 
 #define RECORD struct th_series
@@ -264,20 +282,20 @@ const struct th_shape th_series_shape = {SHAPE("series", MANY_LINES, "Difference
 static const struct th_shape timeline_label = {SHAPE("timeline_label", ONE_LINE,
     "A region, or one class of sizes of a BLAS routine",
     FIELD(name, REQUIRED),
-    FIELD(size_from, WHOLE),
-    FIELD(size_to, WHOLE))};
+    FIELD(size_from, WHOLE, "The class's least size"),
+    FIELD(size_to, WHOLE, "Its greatest"))};
 #undef RECORD
 
 #define RECORD struct th_timeline_thread
 static const struct th_shape timeline_thread = {SHAPE("timeline_thread", MANY_LINES,
     "Three lists have an entry for each call, in the order of their starts.",
-    FIELD(tid, REQUIRED),
+    FIELD(tid, REQUIRED, "The thread's id"),
     FIELD(name, 0),
     FIELD(merged, WHOLE, "How many threads share this entry, if several"),
     FIELD(dropped, WHOLE, "Calls that are not in the lists"),
-    FIELDS(label_index, REQUIRED),
+    FIELDS(label_index, REQUIRED, "A position in labels, from 0"),
     FIELDS(start_ns, REQUIRED, "From start_unix_ns"),
-    FIELDS(duration_ns, REQUIRED),
+    FIELDS(duration_ns, REQUIRED, "An open call reaches to the end of the run"),
     FIELDS(open_index, 0, "The calls that had not ended"))};
 #undef RECORD
 
@@ -288,15 +306,15 @@ static const struct th_shape timeline_process = {SHAPE("timeline_process", MANY_
     FIELD(limit, WHOLE, "The calls that each thread could log"),
     FIELD(under_translation, 0),
     FIELD(end_unseen, 0, "It was not seen to end, so its open calls stop at its last probe"),
-    MANY(threads, timeline_thread, REQUIRED))};
+    MANY(threads, timeline_thread, REQUIRED, "The log of each"))};
 #undef RECORD
 
 #define RECORD struct th_timeline
 static const struct th_shape timeline = {SHAPE("timeline", MANY_LINES,
     "Each call of a region, on its thread",
     FIELD(start_unix_ns, WHOLE, "When the first call began"),
-    MANY(labels, timeline_label, REQUIRED),
-    MANY(processes, timeline_process, REQUIRED))};
+    MANY(labels, timeline_label, REQUIRED, "What was called"),
+    MANY(processes, timeline_process, REQUIRED, "An exec starts another, with the same pid"))};
 #undef RECORD
 
 /* ---- The profile ---- */
@@ -308,37 +326,42 @@ static const struct th_shape timeline = {SHAPE("timeline", MANY_LINES,
 #define RECORD struct th_profile_module
 static const struct th_shape module = {SHAPE("profile_module", ONE_LINE, "A program or library",
     FIELD(name, 0, "The base name"),
-    FIELD(path, 0),
-    FIELD(build_id, 0),
+    FIELD(path, 0, "Its file"),
+    FIELD(build_id, 0, "The ELF file's, in hexadecimal"),
     SAMPLES(WHOLE))};
 #undef RECORD
 
 #define RECORD struct th_excerpt
-static const struct th_shape excerpt = {SHAPE("excerpt", ONE_LINE, "Lines of a source file",
-    FIELD(file_index, REQUIRED),
+static const struct th_shape excerpt = {SHAPE("excerpt", ONE_LINE,
+    "Lines of a source file, which must be regular text of at most 32 MiB",
+    FIELD(file_index, REQUIRED, "In files"),
     FIELD(line, REQUIRED, "The number of the first"),
-    FIELDS(text, REQUIRED))};
+    FIELDS(text, REQUIRED, "Each is cut after 200 characters. Tabs stop every 8 columns, and bytes "
+          "that are not UTF-8 are read as Latin-1."))};
 #undef RECORD
 
 #define RECORD struct th_instruction
 static const struct th_shape instruction = {SHAPE("instruction", ONE_LINE, NULL,
     FIELD(offset, REQUIRED, "In its function"),
-    FIELD(text, REQUIRED))};
+    FIELD(text, REQUIRED, "Its assembly"))};
 #undef RECORD
 
 #define RECORD struct th_profile_function
 const struct th_shape th_profile_function_shape = {SHAPE("profile_function", ONE_LINE,
     "Its samples include what was inlined into it.",
-    FIELD(name, REQUIRED),
+    FIELD(name, REQUIRED,
+          "Without a symbol, module+0xaddress. Two functions of one name are two rows."),
     FIELD(module, 0, "The base name"),
     SAMPLES(REQUIRED),
-    FIELD(inclusive_samples, WHOLE, "Those with it anywhere on the stack"),
-    FIELD(module_index, WHOLE),
+    FIELD(inclusive_samples, WHOLE,
+          "With -g, those with it anywhere on the stack; recursion counts once"),
+    FIELD(module_index, WHOLE, "In modules"),
     FIELD(address, ADDRESS, "Its start"),
-    FIELD(file_index, WHOLE),
-    FIELD(line, WHOLE),
-    MANY(source, excerpt, 0),
-    MANY(assembly, instruction, 0),
+    FIELD(file_index, WHOLE, "In files"),
+    FIELD(line, WHOLE, "Of its start"),
+    MANY(source, excerpt, 0, "They reach 4 lines around its start and each sampled line"),
+    MANY(assembly, instruction, 0,
+         "Of a function larger than 1 MiB, only the sampled instructions"),
     FIELDS(notes, 0, "Why source or assembly is missing or in doubt"),
     ONE(ranks, row_ranks, 0))};
 #undef RECORD
@@ -346,8 +369,8 @@ const struct th_shape th_profile_function_shape = {SHAPE("profile_function", ONE
 #define RECORD struct th_profile_line
 static const struct th_shape line = {SHAPE("profile_line", ONE_LINE, NULL,
     FIELD(function_index, REQUIRED, "The function that holds the code"),
-    FIELD(file_index, WHOLE),
-    FIELD(line, WHOLE),
+    FIELD(file_index, WHOLE, "In files"),
+    FIELD(line, WHOLE, "Its number, if known"),
     SAMPLES(REQUIRED),
     FIELD(inlined, 0, "The name of the inlined function"),
     FIELD(caller_index, WHOLE, "The row in lines that it was inlined at"))};
@@ -356,25 +379,25 @@ static const struct th_shape line = {SHAPE("profile_line", ONE_LINE, NULL,
 #define RECORD struct th_profile_address
 static const struct th_shape address = {SHAPE("profile_address", ONE_LINE, NULL,
     FIELD(address, REQUIRED | ADDRESS, "A caller's is the last byte of its call"),
-    FIELD(line_index, REQUIRED),
+    FIELD(line_index, REQUIRED, "In lines"),
     SAMPLES(REQUIRED))};
 #undef RECORD
 
 #define RECORD struct th_profile_variable
 static const struct th_shape variable = {SHAPE("profile_data", ONE_LINE,
-    "A variable, or a mapping such as [heap]",
+    "A variable, or else the rest of a file or of a mapping such as [heap]",
     FIELD(name, REQUIRED),
     FIELD(module, 0),
     FIELD(samples, REQUIRED),
     FIELD(address, ADDRESS),
-    FIELD(bytes, WHOLE))};
+    FIELD(bytes, WHOLE, "A variable's size"))};
 #undef RECORD
 
 #define RECORD struct th_profile_stacks
 static const struct th_shape stacks = {SHAPE("profile_stacks", MANY_LINES,
-    "A tree, as three lists with an entry for each node",
+    "With -g: a tree, as three lists with an entry for each node",
     FIELDS(caller_index, REQUIRED | WHOLE | NULLABLE, "An earlier node, or null"),
-    FIELDS(address_index, REQUIRED),
+    FIELDS(address_index, REQUIRED, "In addresses"),
     FIELDS(samples, REQUIRED, "Those that ended there"))};
 #undef RECORD
 
@@ -385,7 +408,8 @@ const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
     FIELD(source, 0),
     FIELD(unit, 0),
     FIELD(period, REQUIRED, "How much of the event one sample stands for"),
-    FIELD(attribution, 0, NULL, "plain|precise|exact"),
+    FIELD(attribution, 0, "How near an address is to the cause; see profile.md",
+          "plain|precise|exact"),
     FIELD(method, 0, "How it was done, in words"),
     FIELD(note, 0),
     SAMPLES(REQUIRED),
@@ -418,14 +442,14 @@ const struct th_shape th_run_shape = {SHAPE("run", MANY_LINES,
     FIGURES(counts, NULL),
     ENDING,
     MANY(regions, run_region, 0),
-    MANY(jvm, jvm_threads, 0))};
+    MANY(jvm, jvm_threads, 0, "Under tallyho java"))};
 #undef RECORD
 
 #define RECORD struct th_benchmark
 const struct th_shape th_benchmark_shape = {SHAPE("benchmark", MANY_LINES,
     "A command or function that ran many times",
     FIELDS(command, 0),
-    FIELD(function, 0),
+    FIELD(function, 0, "A function's name, in place of a command"),
     FIELD(label, 0, "The user's name for it"),
     {"parameters", offsetof(RECORD, parameters), HOLDS_MAP, TYPE_TEXT,
      .about = "A sweep's values, by name"},
@@ -439,12 +463,12 @@ const struct th_shape th_benchmark_shape = {SHAPE("benchmark", MANY_LINES,
 const struct th_shape th_conditions_shape = {SHAPE("conditions", ONE_LINE,
     "What the benchmarks ran under",
     FIELDS(cpus, 0, "Those pinned to"),
-    FIELD(cold, 0),
-    FIELD(pollute_bytes, WHOLE),
-    FIELD(realtime, 0),
+    FIELD(cold, 0, "The caches were flushed before each run"),
+    FIELD(pollute_bytes, WHOLE, "Other data that was read before each run"),
+    FIELD(realtime, 0, "The runs had real-time priority"),
     FIELDS(paused, 0, "Process ids"),
-    FIELDS(paused_names, 0),
-    FIELDS(already_stopped, 0),
+    FIELDS(paused_names, 0, "Their names, in the same order"),
+    FIELDS(already_stopped, 0, "Those of them that were stopped before"),
     FIELD(fresh_loader, 0, "Each Java run had a new class loader"))};
 #undef RECORD
 
@@ -453,66 +477,66 @@ static const struct th_shape noise = {SHAPE("noise", MANY_LINES, "What disturbed
     FIELD(other_cpus, 0, "CPUs kept busy by other processes"),
     FIELD(sibling_busy_share, 0, "How busy the other hyperthreads of their cores were"),
     FIELD(steal_share, 0, "Time that the hypervisor gave to other guests"),
-    FIELD(migrations_per_run, 0),
-    FIELD(preemptions_per_run, 0),
-    FIELD(governor, 0),
-    FIELD(turbo, 0))};
+    FIELD(migrations_per_run, 0, "Moves to another CPU"),
+    FIELD(preemptions_per_run, 0, "Involuntary context switches"),
+    FIELD(governor, 0, "Of the CPUs' frequency"),
+    FIELD(turbo, 0, "Whether the CPUs may boost their clocks"))};
 #undef RECORD
 
 /* ---- MPI jobs ---- */
 
 #define RECORD struct th_job
 static const struct th_shape job = {SHAPE("job", MANY_LINES, "The MPI job. A merged result has no rank.",
-    FIELD(rank, WHOLE),
-    FIELD(size, WHOLE),
-    FIELD(launcher, 0, NULL, "open-mpi|pmi|pmix|alps|flux|pals|slurm"),
-    FIELD(id, 0),
-    FIELD(started_at, WHOLE, "Seconds since 1970"),
-    FIELD(ended_at, WHOLE, "Seconds since 1970"),
+    FIELD(rank, WHOLE, "From 0"),
+    FIELD(size, WHOLE, "How many ranks it has, if known"),
+    FIELD(launcher, 0, "Whose variables gave the rank", "open-mpi|pmi|pmix|alps|flux|pals|slurm"),
+    FIELD(id, 0, "The launcher's name for the job"),
+    FIELD(started_at, WHOLE, "When the process started, in seconds since 1970"),
+    FIELD(ended_at, WHOLE, "When the result was made, in seconds since 1970"),
     FIELD(forked, 0, "The process is a forked child of the rank"))};
 #undef RECORD
 
 #define RECORD struct th_slowest_rank
 static const struct th_shape slowest_rank = {SHAPE("slowest_rank", MANY_LINES, NULL,
     FIELD(rank, REQUIRED),
-    FIELD(host, 0),
-    FIELD(by, REQUIRED, NULL, "regions|wall-time"),
-    ONE(time_ns, spread, REQUIRED))};
+    FIELD(host, 0, "Where it ran"),
+    FIELD(by, REQUIRED, "Which time it is the slowest by", "regions|wall-time"),
+    ONE(time_ns, spread, REQUIRED, "That time, over the ranks"))};
 #undef RECORD
 
 #define RECORD struct th_merged_rank
 static const struct th_shape merged_rank = {SHAPE("rank", ONE_LINE, NULL,
     FIELD(rank, REQUIRED),
-    FIELD(host, 0),
-    FIELD(file, 0),
-    FIELD(wall_ns, 0),
-    FIELD(regions_ns, 0),
+    FIELD(host, 0, "Where it ran"),
+    FIELD(file, 0, "Its result"),
+    FIELD(wall_ns, 0, "Its wall-time"),
+    FIELD(regions_ns, 0, "Its time in regions"),
     FIELD(exit_status, WHOLE, "If it is not 0"))};
 #undef RECORD
 
 #define RECORD struct th_missing_ranks
 static const struct th_shape missing_ranks = {SHAPE("missing_ranks", ONE_LINE,
     "A run of ranks with no result",
-    FIELD(from, REQUIRED),
-    FIELD(to, REQUIRED))};
+    FIELD(from, REQUIRED, "The first"),
+    FIELD(to, REQUIRED, "The last"))};
 #undef RECORD
 
 #define RECORD struct th_left_out_file
 static const struct th_shape left_out_file = {SHAPE("left_out_file", ONE_LINE, NULL,
-    FIELD(file, REQUIRED),
-    FIELD(why, REQUIRED, NULL, "damaged|repeated|other-job|not-a-rank"),
-    FIELD(reason, 0))};
+    FIELD(file, REQUIRED, "Its path"),
+    FIELD(why, REQUIRED, "The kind of cause", "damaged|repeated|other-job|not-a-rank"),
+    FIELD(reason, 0, "The cause, in words"))};
 #undef RECORD
 
 #define RECORD struct th_job_ranks
 static const struct th_shape job_ranks = {SHAPE("job_ranks", MANY_LINES, "The ranks that were merged",
-    FIELD(count, REQUIRED),
-    FIELD(hosts, WHOLE),
+    FIELD(count, REQUIRED, "How many"),
+    FIELD(hosts, WHOLE, "From how many hosts"),
     BY_NAME(counts, spread, 0),
     ONE(slowest, slowest_rank, 0),
-    MANY(each, merged_rank, 0),
-    MANY(missing, missing_ranks, 0),
-    MANY(left_out, left_out_file, 0))};
+    MANY(each, merged_rank, 0, "In order of rank"),
+    MANY(missing, missing_ranks, 0, "Ranks that the sums lack"),
+    MANY(left_out, left_out_file, 0, "Files that were not merged"))};
 #undef RECORD
 
 /* ---- The whole ---- */
@@ -530,7 +554,8 @@ const struct th_shape th_result_shape = {SHAPE("tallyho result", MANY_LINES,
     ENDING,
     FIELD(aslr, 0, "Whether address randomisation was left on"),
     FIELD(interrupted, 0, "A signal cut the benchmarks or stat -r short"),
-    FIGURES(counts, "By event, for all threads and descendants"),
+    FIGURES(counts,
+            "By event, for all threads and descendants. With stat -r: the medians, rounded."),
     FIGURES(metrics, "From the counts"),
     STATISTICS("With stat -r: by event, over the native runs"),
     MANY(runs, th_run_shape, 0, "With stat -r: the native runs"),

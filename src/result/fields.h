@@ -24,7 +24,8 @@ enum th_field_rule {
     WHOLE = 2,
     NULLABLE = 4,
     SIGNED = 8,
-    ADDRESS = 16 /* whole, and spelled as text, such as "0x1139" */
+    ADDRESS = 16, /* whole, and spelled as text, such as "0x1139" */
+    UP_TO_1 = 32  /* only the schema says so */
 };
 
 struct th_field {
@@ -115,7 +116,7 @@ void *th_record_copy(struct th_arena *arena, const struct th_shape *shape, const
 #define ORIGIN_FIELDS(at, more_sources) \
     NAMED("source", at source, REQUIRED, "Where it came from", more_sources), \
     NAMED("unit", at unit, 0, "ns, bytes or a metric's unit; absent for a plain number"), \
-    NAMED("coverage", at coverage, 0, \
+    NAMED("coverage", at coverage, UP_TO_1, \
           "The share of the time that was counted, if below 1; values are already scaled"), \
     NAMED("under_translation", at under_translation, 0, "It was taken under translation"), \
     NAMED("reason", at reason, 0, "Why it is unavailable, and the remedy"), \

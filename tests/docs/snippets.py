@@ -55,7 +55,7 @@ def check_json(installed: Installed, text: str) -> None:
         value = json.loads(text if text.startswith("{") else f"{{{text}}}")
     except ValueError as error:
         raise Failure(error) from None
-    parts = ("figures", "series", "profile", "benchmark", "spread")
+    parts = ("series", "profile", "benchmark", "spread")
     faults = [schema.faults(installed, value, part) for part in parts]
     faults.append(schema.faults(installed, {"tallyho": 1} | value))
     expect_none("It is no part of a result; the nearest has these faults", min(faults, key=len))

@@ -20,53 +20,55 @@ static const struct th_shape borrowed = {SHAPE(NULL, ONE_LINE, NULL, FIGURE_FIEL
 static const struct th_shape figure = {SHAPE("diff_figure", ONE_LINE,
     "A figure. One from a profile also has samples and period, and a number of calls has an empty "
     "source.",
-    FIELD(incomplete, 0, "Why it lacks a part"),
+    FIELD(incomplete, 0, "Why it lacks a part, as for an open region or dropped samples"),
     FIELD(samples, WHOLE),
     FIELD(period, WHOLE)),
     .base = &borrowed};
 #undef RECORD
 
 #define RECORD struct th_diff_row
-static const struct th_shape diff_row = {SHAPE("diff_row", ONE_LINE, NULL,
-    NAMED("kind", kind_name, REQUIRED, NULL, "total|region|regions-total|series|function"),
-    FIELD(name, 0),
-    FIELD(module, 0),
+static const struct th_shape diff_row = {SHAPE("diff_row", ONE_LINE,
+    "One event or metric of one part. A series has its sum, or for max-rss its greatest sample. A "
+    "profile with no count of its event has all its samples, lost ones too, as its total.",
+    NAMED("kind", kind_name, REQUIRED, "Of the part", "total|region|regions-total|series|function"),
+    FIELD(name, 0, "Of the region, series or function"),
+    FIELD(module, 0, "A function's, if both profiles have that module"),
     FIELD(event, 0),
-    FIELD(metric, 0),
+    FIELD(metric, 0, "In place of an event"),
     ONE(old, figure, 0),
     ONE(new, figure, 0),
     FIELD(change_percent, NULLABLE | SIGNED, "Null for a rise from 0"),
-    ONE(comparison, th_comparison_shape, 0),
-    FIELD(only_in, 0, NULL, "old|new"),
+    ONE(comparison, th_comparison_shape, 0, "With runs on both sides, or from samples"),
+    FIELD(only_in, 0, "The one result that has the figure", "old|new"),
     FIELD(unmatched, 0, "The other result lacks the whole part"),
     FIELD(obstacle, 0, "Why the figures cannot be compared"))};
 #undef RECORD
 
 #define RECORD struct th_diff_subject
 static const struct th_shape subject = {SHAPE("diff_subject", MANY_LINES, "A command or benchmark",
-    FIELD(old, 0),
-    FIELD(new, 0),
-    FIELD(benchmark, 0),
-    MANY(rows, diff_row, REQUIRED))};
+    FIELD(old, 0, "Its name in the old result"),
+    FIELD(new, 0, "Its name in the new one"),
+    FIELD(benchmark, 0, "It is a benchmark"),
+    MANY(rows, diff_row, REQUIRED, "All of them, with or without -v"))};
 #undef RECORD
 
 #define RECORD struct th_diff_finding
 static const struct th_shape finding = {SHAPE("diff_finding", ONE_LINE, NULL,
-    OUTCOME(REQUIRED, NULL),
-    FIELD(text, REQUIRED))};
+    OUTCOME(REQUIRED, "Of this finding"),
+    FIELD(text, REQUIRED, "What was found, in words"))};
 #undef RECORD
 
 #define RECORD struct th_diff_gate
 static const struct th_shape gate = {SHAPE("diff_gate", MANY_LINES, NULL,
-    FIELD(gate, REQUIRED),
-    OUTCOME(REQUIRED, NULL),
+    FIELD(gate, REQUIRED, "As --fail-over takes it"),
+    OUTCOME(REQUIRED, "The worst of its findings'"),
     FIELD(checked, WHOLE, "How many figures"),
-    MANY(findings, finding, 0))};
+    MANY(findings, finding, 0, "Its failures, or else what passed"))};
 #undef RECORD
 
 #define RECORD struct th_diff_side
 static const struct th_shape side = {SHAPE("diff_side", ONE_LINE, NULL,
-    FIELD(path, REQUIRED),
+    FIELD(path, REQUIRED, "Of the result"),
     FIELD(failure, 0, "If a run failed"))};
 #undef RECORD
 
@@ -77,9 +79,9 @@ const struct th_shape th_diff_shape = {SHAPE("diff", MANY_LINES,
     FIELD(tallyho_diff, REQUIRED, "The format version: 1"),
     ONE(old, side, REQUIRED),
     ONE(new, side, REQUIRED),
-    FIELDS(notes, 0),
-    MANY(subjects, subject, REQUIRED),
-    MANY(gates, gate, 0),
+    FIELDS(notes, 0, "Sentences, which stop no gate"),
+    MANY(subjects, subject, REQUIRED, "What was compared"),
+    MANY(gates, gate, 0, "Those from --fail-over"),
     OUTCOME(0, "The worst of the gates'"))};
 // clang-format on
 

@@ -36,6 +36,7 @@ static void put_number_type(const struct th_field *field, FILE *stream) {
     fprintf(stream, field->rules & NULLABLE ? "\"type\": [\"%s\", \"null\"]" : "\"type\": \"%s\"",
             is_whole ? "integer" : "number");
     fputs(field->rules & SIGNED ? "" : ", \"minimum\": 0", stream);
+    fputs(field->rules & UP_TO_1 ? ", \"maximum\": 1" : "", stream);
 }
 
 static void put_type(struct schema *schema, const struct th_field *field) {
