@@ -115,6 +115,7 @@ static void calls_are_broken_down_by_size(void **state) {
     assert_near(number_at(result, "regions/dgemm/counts/ticks/value"), ticks, 0);
     assert_null(at(result, "regions/dpotrf/counts/flops")); /* its info says that it gave up */
     assert_contains(squeezed(shell("tallyho report -v run.json").out), "\n size 8-15 1 ");
+    assert_contains(squeezed(shell("tallyho blas -v blas_scenes sizes").err), "\n size 8-15 1 ");
     assert_contains(shell("tallyho report --format csv run.json").out,
                     "\nregion-size,dgemm,,64,flops,2000000,,declared,");
 }

@@ -32,6 +32,7 @@ static const struct cli_option option_table[] = {
      .help = "also count these events and @groups in each routine; may be repeated",
      .details = "They are counted on the calling thread. By default there are none."},
     {.like = &output_option, .to = &given.stat.subject.output},
+    {.like = &verbose_option, .to = &given.stat.report.is_verbose},
     {"log", 0, "FILE", VALUE_FILE, .take = take_text, .to = &given.log,
      .help = "write a line for each call, with its arguments",
      .details = "The line has the call's process, thread, options, sizes and scalars."},
