@@ -6,7 +6,11 @@
  *
  * - Inherited perf_event counters have the CPU time, faults and switches of every descendant.
  * - Polling /proc has each one's figures until shortly before its end. Only this has peak memory,
- *   and the split of CPU time. It is all that there is where perf_event is denied. */
+ *   and the split of CPU time. It is all that there is where perf_event is denied.
+ *
+ * The counters cost the command about 20 us, and 0.4 us for each switch and 8 us for each fork. The
+ * kernel takes about 15 ms to open a machine's first one, so they are opened before the command
+ * starts. */
 #pragma once
 
 #include "count/events/event.h"
