@@ -28,8 +28,9 @@ static void define_axis_reader(void) {
 static void the_roofline_puts_each_region_in_its_place(void **state) {
     (void)state;
     // clang-format off
-    browser_show("{'tallyho': 1, 'peak': {'gflops': {'double': 40, 'single': 40},"
-        "  'reads': {'memory': {'gb_per_second': 10}}}, 'regions': ["
+    browser_show("{'tallyho': 1, 'peak': {'source': 'measured',"
+        "  'gflops': {'double': 40, 'single': 40},"
+        "  'reads': {'memory': {'gb_per_second': 10, 'bytes': 4096}}}, 'regions': ["
         "{'name': 'team', 'calls': 1, 'roofline': {'cores': 4},"
         "  'metrics': {" METRIC("gflops", 12) "," METRIC("flops-per-byte", 0.5) "},"
         "  'sizes': [{'from': 8, 'to': 15, 'calls': 1,"
