@@ -19,7 +19,7 @@ LANGUAGES = ("sh", "console", "yaml")
 UNSAFE = re.compile(r"\bsudo\b|\./dev\b|--pause\b|(-p|--pid|kill( -\w+)?) +\d")
 
 # Units differ from run to run.
-VARYING_WORDS = {"ns", "us", "ms", "s", "KiB", "MiB", "GiB"}
+VARYING_WORDS = {"ns", "us", "ms", "s", "KiB", "MiB", "GiB", "M"}
 
 
 @dataclass

@@ -9,6 +9,7 @@ import java.util.Objects;
 /**
  * Measures and compares tasks on the calling thread. A run is a batch of calls, and every figure is
  * for one call. Set it up, run it once, read the result, and close it, all on one platform thread.
+ * The loop over a batch is in Java, so a figure includes its few nanoseconds but no JNI call.
  */
 public final class Benchmark implements AutoCloseable {
     // No value equals both, but the compiler cannot know that.

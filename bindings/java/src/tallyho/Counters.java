@@ -8,7 +8,7 @@ import java.util.Objects;
 
 /**
  * A set of events, counted on the platform thread that opened it. Use from another thread, or after
- * closing, throws {@link IllegalStateException}.
+ * closing, throws {@link IllegalStateException}. A set that is never closed is never freed.
  */
 public final class Counters implements AutoCloseable {
     /** Stands in for a count that is not known. A missing count is never given as 0. */
@@ -141,7 +141,9 @@ public final class Counters implements AutoCloseable {
     public static final class Event {
         /** The canonical spelling. */
         public final String name;
-        /** "hardware", "kernel", "clock", "estimated" or "unavailable". */
+        /**
+         * "hardware", "kernel", "clock", "translated", "modelled", "estimated" or "unavailable".
+         */
         public final String source;
         /** "ns", "bytes", or "" for a plain count. */
         public final String unit;

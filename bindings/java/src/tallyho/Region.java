@@ -5,7 +5,8 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * One call of a named stretch of code, on one platform thread. Regions nest and recurse. Their
- * table is printed on stderr at exit, or joins the result of {@code tallyho stat}.
+ * table is printed on stderr at exit, or joins the result of {@code tallyho stat}. All class loaders
+ * share one table. C code in the same process that links libtallyho has its own.
  */
 public final class Region implements AutoCloseable {
     private static final ConcurrentHashMap<String, Long> SITES = new ConcurrentHashMap<>();
