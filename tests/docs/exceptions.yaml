@@ -10,9 +10,6 @@
 - match: --cpu 1|\.cpus = "1"
   needs: taskset -c 1 true
   why: CPU 1 is not ours to use
-- match: cpu_core/cpus
-  needs: test -e /sys/bus/event_source/devices/cpu_core/cpus
-  why: this CPU has one kind of core
 - match: instructions(@\w+)?=|stat -e instructions,loads
   needs: jq -e .counts.instructions.value old.json
   why: instructions cannot be counted here
