@@ -89,18 +89,30 @@ static void explain_mark(struct th_drawing *drawing) {
     drawing->is_mark_explained = true;
 }
 
+/* A remedy follows a semicolon. A long one is given once, and later footnotes point to it. */
+static void draw_footnote(const struct th_drawing *drawing, uint32_t index) {
+    enum { LONG_REMEDY = 60, LONGEST_CAUSE = 400 };
+    const char *text = drawing->footnotes.at[index], *remedy = strstr(text, "; ");
+    char label[32], brief[LONGEST_CAUSE + 32];
+    if (remedy && strlen(remedy) >= LONG_REMEDY && remedy - text <= LONGEST_CAUSE) {
+        uint32_t first = 0;
+        while (!strstr(drawing->footnotes.at[first], remedy))
+            first++;
+        snprintf(brief, sizeof brief, "%.*s; see [%u]", (int)(remedy - text), text, first + 1);
+        text = first < index ? brief : text;
+    }
+    snprintf(label, sizeof label, "[%u] ", index + 1);
+    draw_paragraph(drawing, label, text);
+}
+
 /* Gives whether it drew any. */
 static bool draw_footnotes(struct th_drawing *drawing) {
     bool has_any = drawing->footnotes_drawn < drawing->footnotes.count ||
                    (drawing->has_mark && !drawing->is_mark_explained);
     if (drawing->has_mark && !drawing->is_mark_explained)
         explain_mark(drawing);
-    while (drawing->footnotes_drawn < drawing->footnotes.count) {
-        char label[32];
-        const char *text = drawing->footnotes.at[drawing->footnotes_drawn++];
-        snprintf(label, sizeof label, "[%u] ", drawing->footnotes_drawn);
-        draw_paragraph(drawing, label, text);
-    }
+    while (drawing->footnotes_drawn < drawing->footnotes.count)
+        draw_footnote(drawing, drawing->footnotes_drawn++);
     return has_any;
 }
 

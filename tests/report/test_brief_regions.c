@@ -72,6 +72,18 @@ static void each_figure_of_the_command_is_in_the_row_or_in_the_note(void **state
     assert_contains(text, "\n [1] no PMU\n [2] few\n");
 }
 
+static void a_long_remedy_is_given_once(void **state) {
+    (void)state;
+#define REMEDY "turn on the virtual PMU in the hypervisor, or use a bare-metal machine"
+#define LACKING(name, why)                                                                         \
+    "'" name "': {'value': null, 'source': 'unavailable', 'reason': '" why "'}"
+    const char *text = shown(
+        "", "'counts': {" LACKING("a", "one; " REMEDY) "," LACKING("b", "two; " REMEDY) "," LACKING(
+                "c", "three; wait") "," LACKING("d", "four; wait") "}");
+    assert_contains(text, "\n [1] one; " REMEDY
+                          "\n [2] two; see [1]\n [3] three; wait\n [4] four; wait\n");
+}
+
 static void an_event_that_no_region_has_costs_no_column(void **state) {
     (void)state;
 #define REGION(name, cycles) "{'name': '" name "', 'calls': 1, 'counts': {" TIME(5) "," cycles "}}"
@@ -140,6 +152,7 @@ int main(void) {
         cmocka_unit_test(a_program_prints_one_table),
         cmocka_unit_test(stat_adds_a_row_and_a_note),
         cmocka_unit_test(each_figure_of_the_command_is_in_the_row_or_in_the_note),
+        cmocka_unit_test(a_long_remedy_is_given_once),
         cmocka_unit_test(an_event_that_no_region_has_costs_no_column),
         cmocka_unit_test(the_time_outside_blas_is_what_the_routines_leave),
         cmocka_unit_test(several_callers_give_only_a_bound),
