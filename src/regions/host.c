@@ -81,8 +81,7 @@ static void warn_of_refusals(const struct th_host *host, struct th_result *resul
     if (reasons & REFUSED_VERSION)
         th_result_warn(result,
                        "a program's regions are left out, since its libtallyho has another version "
-                       "of the region store; link it with the library of tallyho %s",
-                       tallyho_version());
+                       "of the region store; link it with the library that came with this tallyho");
     if (reasons & REFUSED_CLOCK)
         th_result_warn(result, "a program's regions are left out, since it uses another clock "
                                "than tallyho; give both the same TALLYHO_CLOCK");

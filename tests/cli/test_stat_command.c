@@ -23,6 +23,7 @@ static void a_command_that_cannot_run_gives_126_or_127(void **state) {
     struct outcome outcome = shell_expecting(127, "tallyho stat -o none.json ./absent");
     assert_string_equal(outcome.err,
                         "tallyho: cannot run \"./absent\": No such file or directory\n");
+    assert_contains(shell_expecting(127, "tallyho stat 'ls -l'").err, "do not quote a command");
     assert_int_equal(access("none.json", F_OK), -1);
     assert_contains(shell_expecting(126, ": >data; tallyho stat ./data").err, "Permission denied");
     shell_expecting(126, "tallyho stat /");

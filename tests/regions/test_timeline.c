@@ -208,6 +208,7 @@ static void regions_that_cannot_join_are_owned_up_to(void **state) {
     (void)state;
     shell_expecting(0, STAT "timeline_scenes meets-later-store");
     assert_contains(text_at(load_result("r.json"), "warnings/0"), "another version");
+    assert_contains(text_at(load_result("r.json"), "warnings/0"), "that came with this tallyho");
     shell_expecting(0, "timeout 60 tallyho bench --runs 2 --warmup 0 -o r.json "
                        "'timeline_scenes meets-later-store' && grep 'another version' r.json");
     shell_expecting(0, STAT "env TALLYHO_CLOCK=system regions_life simple");

@@ -5,6 +5,7 @@
 #include "base/shortage.h"
 #include "report/report.h"
 
+#include <string.h>
 #include <tallyho.h>
 
 int complain(int status) {
@@ -14,7 +15,10 @@ int complain(int status) {
 
 int complain_of_exec(const char *program, int error) {
     int status = th_exec_failure_status(program, &error);
-    th_complain("cannot run \"%s\": %s", program, th_error_words(error));
+    th_complain("cannot run \"%s\": %s%s", program, th_error_words(error),
+                error == ENOENT && strchr(program, ' ')
+                    ? " (do not quote a command together with its arguments)"
+                    : "");
     return status;
 }
 
