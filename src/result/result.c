@@ -203,9 +203,20 @@ struct th_figure th_figure_of_ratio(const struct th_metric *metric, const struct
 }
 
 void th_figures_set(struct th_arena *arena, struct th_figures *figures, struct th_figure figure) {
+    if (!TH_RESERVE(arena, *figures, 0))
+        return;
     struct th_figure *place = TH_FIND(*figures, figure.name) ?: TH_ADD(arena, *figures);
     if (place)
         *place = figure;
+}
+
+void th_figures_remove(struct th_arena *arena, struct th_figures *figures, const char *name) {
+    struct th_figure *figure = TH_RESERVE(arena, *figures, 0) ? TH_FIND(*figures, name) : NULL;
+    if (figure)
+        memmove(figure, figure + 1,
+                (size_t)(figures->at + --figures->count - figure) * sizeof *figure);
+    if (figures->count == 0)
+        *figures = (struct th_figures){0};
 }
 
 struct th_figures th_figures_of(struct th_arena *arena, const struct th_count *counts,

@@ -50,8 +50,10 @@ struct th_figures th_figures_of(struct th_arena *arena, const struct th_count *c
 struct th_figures th_metrics_of(struct th_arena *arena, const struct th_count *counts,
                                 size_t total);
 
-/* Replaces the figure of the same name, or else adds this one. */
+/* The first replaces the figure of the same name, or else adds this one. The second leaves the list
+ * absent if it is then empty. Both copy a borrowed list before they change it. */
 void th_figures_set(struct th_arena *arena, struct th_figures *figures, struct th_figure figure);
+void th_figures_remove(struct th_arena *arena, struct th_figures *figures, const char *name);
 
 /* The value of the figure with this name, which is absent if the figure is. */
 struct th_number th_value_in(struct th_figures figures, const char *name);

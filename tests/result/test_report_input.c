@@ -239,6 +239,33 @@ static void what_follows_damage_is_not_kept(void **state) {
     assert_contains(shell_expecting(2, "tallyho report empty.json").err, "newer");
 }
 
+#define LOADS(value) "{\"loads\": {\"value\": " #value ", \"source\": \"hardware\"}}"
+
+static void equal_figures_are_kept_once_and_change_apart(void **state) {
+    (void)state;
+    const char text[] =
+        "{\"tallyho\": 1, \"regions\": [{\"name\": \"a\", \"calls\": 1, "
+        "\"counts\": " LOADS(7) ", \"exclusive\": " LOADS(
+            5) ", \"metrics\": {}, "
+               "\"threads\": [{\"counts\": " LOADS(7) ", \"exclusive\": " LOADS(5) "}]}]}";
+    struct th_result result;
+    assert_int_equal(read_bytes(text, strlen(text), &result), 0);
+    struct th_region *region = result.regions.at;
+    const struct th_region_thread *thread = region->threads.at;
+    assert_ptr_equal(thread->counts.at, region->counts.at);
+    assert_ptr_equal(thread->exclusive.at, region->exclusive.at);
+    assert_non_null(region->metrics.at);
+
+    th_figures_set(&result.arena, &region->counts,
+                   (struct th_figure){"loads", .value = th_whole(9)});
+    th_figures_remove(&result.arena, &region->exclusive, "loads");
+    assert_int_equal(th_whole_of(th_value_in(region->counts, "loads")), 9);
+    assert_null(region->exclusive.at);
+    assert_int_equal(th_whole_of(th_value_in(thread->counts, "loads")), 7);
+    assert_int_equal(th_whole_of(th_value_in(thread->exclusive, "loads")), 5);
+    th_result_close(&result);
+}
+
 /* Walks down from `value`, and swaps something on the way for a value of another kind. */
 static void mutate(json_t *value, uint64_t *seed) {
     static const char *const strangers[] = {
@@ -411,6 +438,7 @@ int main(void) {
         cmocka_unit_test(what_a_result_cannot_hold_gets_its_cause),
         cmocka_unit_test(damage_far_into_a_file_is_found_by_its_line),
         cmocka_unit_test(what_follows_damage_is_not_kept),
+        cmocka_unit_test(equal_figures_are_kept_once_and_change_apart),
         cmocka_unit_test(a_mutated_file_is_shown_or_refused),
         cmocka_unit_test(a_damaged_profile_gets_its_cause),
         cmocka_unit_test(a_profile_of_functions_alone_reads_in_every_format),

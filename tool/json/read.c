@@ -32,6 +32,7 @@ struct frame {
     const struct th_field *field; /* the list's, or that of the record's latest key */
     const char *key;              /* the latest, in an object */
     bool has_members;
+    struct th_figures *figures; /* where the list goes once it is whole, if it is to be shared */
 };
 
 struct reader {
@@ -50,6 +51,9 @@ struct reader {
     th_field_filter *wants;
     struct th_arena spare, *own_arena; /* the second is NULL outside such a field */
     size_t unwanted_depth, spare_since;
+    /* The list of figures that is being read, and the latest that differed. */
+    struct th_figures figures, recent[4];
+    size_t distinct_lists;
     char damage[400]; /* the first */
     int status;       /* of a failure that ends the parse */
 };
@@ -141,6 +145,31 @@ static void forget_unwanted(struct reader *reader) {
         th_arena_free(&reader->spare);
         reader->spare_since = reader->tokens;
     }
+}
+
+/* ---- Lists of figures ----
+ * A region often has the same figures with and without the regions inside it, and on its only
+ * thread. Sharing them saves half of the memory that a large result takes. */
+
+static bool shares_lists(const struct reader *reader, const struct th_field *field) {
+    return field->shape == &th_figure_shape && reader->shape == &th_result_shape &&
+           !reader->own_arena;
+}
+
+/* Texts are interned and padding is zero, so equal figures have equal bytes. The list has no room
+ * of its own, which marks it as borrowed (arena.h). */
+static struct th_figures shared_figures(struct reader *reader) {
+    struct th_figures read = reader->figures;
+    size_t bytes = read.count * sizeof *read.at;
+    for (size_t i = 0; i < MIN(reader->distinct_lists, LENGTH(reader->recent)); i++)
+        if (reader->recent[i].count == read.count &&
+            memcmp(reader->recent[i].at, read.at, bytes) == 0)
+            return reader->recent[i];
+    struct th_figure *copy = read.at ? th_arena_take(reader->arena, bytes) : NULL;
+    if (!copy)
+        return (struct th_figures){0};
+    return reader->recent[reader->distinct_lists++ % LENGTH(reader->recent)] =
+               (struct th_figures){memcpy(copy, read.at, bytes), read.count, 0};
 }
 
 /* ---- Unknown fields ---- */
@@ -310,8 +339,14 @@ static struct frame frame_for(struct reader *reader, struct place place, bool is
     const struct th_field *field = place.field;
     enum th_container container = place.is_item ? HOLDS_ONE : field->container;
     if (container == (is_object ? HOLDS_MAP : HOLDS_LIST)) {
-        th_list_reserve(reader->arena, place.at, th_item_bytes(field), 0);
-        return (struct frame){.list = place.at, .field = field};
+        struct frame frame = {.list = place.at, .field = field};
+        if (shares_lists(reader, field)) {
+            reader->figures.count = 0;
+            frame.list = (struct th_any_list *)&reader->figures;
+            frame.figures = place.at;
+        }
+        th_list_reserve(reader->arena, frame.list, th_item_bytes(field), 0);
+        return frame;
     }
     if (!is_object || container != HOLDS_ONE || field->type != TYPE_RECORD) {
         refuse(reader, place);
@@ -344,6 +379,8 @@ static int close_frame(struct reader *reader, char bracket) {
     for (size_t i = 0; frame->record && (frame->key = frame->shape->fields[i].key); i++)
         if (frame->shape->fields[i].rules & REQUIRED && !(frame->seen >> i & 1))
             note_damage(reader, reader->depth, "is missing");
+    if (frame->figures)
+        *frame->figures = shared_figures(reader);
     if (reader->kept)
         fputc(bracket, reader->kept);
     reader->depth--;

@@ -8,7 +8,10 @@
 enum { JSON_LIMIT_DEPTH = 64, JSON_LIMIT_NAMES = 1000 };
 
 /* Reads a saved result, and checks all that the views rely on. "-" is standard input. The error
- * names the file and the cause. After a failure there is nothing to close. */
+ * names the file and the cause. After a failure there is nothing to close.
+ *
+ * Equal lists of figures may be one borrowed list (arena.h). Change one only with th_figures_set()
+ * or th_figures_remove(), which copy it first, or in a copy of its record. */
 int th_result_read(const char *path, struct th_result *result);
 
 /* The same, to save memory. A field of records that is not wanted is left out, once its types have

@@ -183,15 +183,6 @@ static double weight_of(const struct th_region *row, const char *metric) {
     return time_of(row) * (is_part ? th_real_of(th_value_in(row->metrics, "peak-gflops")) : 1);
 }
 
-static void drop_metric(struct th_figures *metrics, const char *name) {
-    struct th_figure *metric = TH_FIND(*metrics, name);
-    if (metric)
-        memmove(metric, metric + 1,
-                (size_t)(metrics->at + --metrics->count - metric) * sizeof *metric);
-    if (metrics->count == 0)
-        *metrics = (struct th_figures){0};
-}
-
 /* ---- Adding a rank ---- */
 
 /* In the order in which they are finished. */
@@ -437,7 +428,7 @@ static void put_figures(const struct th_figure_sums *sums, bool are_metrics) {
 }
 
 /* Also takes away the metrics that have no footing. */
-static void finish_roofline(struct owner *owner) {
+static void finish_roofline(struct th_arena *arena, struct owner *owner) {
     struct th_region *row = &owner->row;
     struct th_roofline *roofline = row->roofline;
     double time = owner->roofline.time;
@@ -445,10 +436,10 @@ static void finish_roofline(struct owner *owner) {
     bool has_verdict =
         has_peak && roofline->verdict && roofline->level && TH_FIND(row->metrics, "ridge");
     if (!has_verdict)
-        drop_metric(&row->metrics, "ridge");
+        th_figures_remove(arena, &row->metrics, "ridge");
     if (!has_peak) {
-        drop_metric(&row->metrics, "percent-of-peak");
-        drop_metric(&row->metrics, "peak-gflops");
+        th_figures_remove(arena, &row->metrics, "percent-of-peak");
+        th_figures_remove(arena, &row->metrics, "peak-gflops");
         row->roofline = NULL;
         return;
     }
@@ -469,13 +460,13 @@ static struct th_number share_of(struct th_figures part, const struct th_region 
 }
 
 /* As in a rank's own result, a region has no cpus-used. */
-static void finish_row(struct owner *owner, const struct th_region *total) {
+static void finish_row(struct th_arena *arena, struct owner *owner, const struct th_region *total) {
     struct th_region *row = &owner->row;
     bool is_size = kind_of(owner) == OWNER_SIZE;
     row->share = share_of(is_size ? row->counts : row->exclusive, total);
     row->inclusive_share = is_size ? NO_NUMBER : share_of(row->counts, total);
-    finish_roofline(owner);
-    drop_metric(&row->metrics, "cpus-used");
+    finish_roofline(arena, owner);
+    th_figures_remove(arena, &row->metrics, "cpus-used");
 }
 
 static void place_owner(const struct th_figure_sums *sums, struct owner *owner) {
@@ -487,7 +478,7 @@ static void place_owner(const struct th_figure_sums *sums, struct owner *owner) 
         merged->ranks->counts = owner->row.ranks->counts;
         return;
     }
-    finish_row(owner, kind == OWNER_TOTAL ? &owner->row : merged->regions_total);
+    finish_row(&merged->arena, owner, kind == OWNER_TOTAL ? &owner->row : merged->regions_total);
     if (kind == OWNER_REGION) {
         TH_APPEND(&merged->arena, merged->regions, owner->row);
     } else if (kind == OWNER_SIZE) {
