@@ -61,6 +61,20 @@ static void profiles_compare_samples_times_period(void **state) {
     gate(1, "instructions@function:solve=33");
 }
 
+static void functions_are_ranked_beside_a_new_region(void **state) {
+    (void)state;
+    write_results(
+        PROFILE(1, 30, FUNCTION("f", "a", 20) ", " FUNCTION("g", "a", 10)),
+        "'regions': [" REGION("come", 6) "], " PROFILE(
+            1, 121,
+            FUNCTION("f", "a", 21) ", " FUNCTION("g", "a", 40) ", " FUNCTION("h", "a", 60)));
+    const char *table = diff_table("");
+    assert_contains(table, " 6 only in new translated\n instructions by function\n"
+                           " h (a) 60 only in new samples\n"
+                           " g (a) 10 40 +300% samples\n"
+                           " f (a) 20 21 +5.00% samples\n");
+}
+
 #define LABELLED(label, words) "{'label': '" label "', 'command': [" words "]}"
 #define PLAIN(words) "{'command': [" words "]}"
 #define SWEPT(n) "{'command': ['s'], 'parameters': {'n': '" #n "'}}"
@@ -307,6 +321,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_regions_and_series),
         cmocka_unit_test(profiles_compare_samples_times_period),
+        cmocka_unit_test(functions_are_ranked_beside_a_new_region),
         cmocka_unit_test(benchmarks_find_their_partners),
         cmocka_unit_test(runs_on_both_sides_give_intervals),
         cmocka_unit_test(the_default_is_one_table_of_what_changed_most),

@@ -347,16 +347,19 @@ struct ranked {
 
 static int by_rank(const void *a, const void *b) {
     const struct ranked *x = a, *y = b;
+    if (x->row.kind != PART_FUNCTION || y->row.kind != PART_FUNCTION)
+        return th_compare(x->row.kind == PART_FUNCTION, y->row.kind == PART_FUNCTION)
+                   ?: th_compare(x->place, y->place);
     return (x->moved < y->moved) - (x->moved > y->moved)
                ?: (x->size < y->size) - (x->size > y->size) ?: th_compare(x->place, y->place);
 }
 
-/* Sorts the functions that end the rows: first those that changed, by how much; then those within
+/* Puts the functions after all other rows: first those that changed, by how much; then those within
  * noise, by their size. */
 static void rank_functions(struct th_diff_subject *entry) {
-    size_t first = entry->rows.count;
-    while (first > 0 && entry->rows.at[first - 1].kind == PART_FUNCTION)
-        first--;
+    size_t first = 0;
+    while (first < entry->rows.count && entry->rows.at[first].kind != PART_FUNCTION)
+        first++;
     size_t count = entry->rows.count - first;
     struct ranked *ranked = th_needed(calloc(count + 1, sizeof *ranked));
     if (!ranked)
