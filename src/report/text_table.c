@@ -12,7 +12,8 @@
 
 enum {
     WIDEST_COLUMN = 60,  /* a longer cell pushes the rest of its own row aside */
-    NARROWEST_NAME = 24, /* to fit a brief table, longer texts lose their middle */
+    NARROW_TEXT = 24,    /* to fit a brief table, longer texts lose their middle */
+    NARROWEST_NAME = 16, /* and the rows' names lose more, if that saves splitting it */
     NARROWEST_COURSE = 16,
     DEEPEST_INDENT = 12
 };
@@ -244,14 +245,22 @@ static void drop_optional_lanes(struct part *part, enum th_worth most) {
     }
 }
 
-/* Takes what is over from the widest texts, or else from courses. Gives whether it took any. */
-static bool narrow(struct part *part, bool of_texts) {
-    size_t least = of_texts ? NARROWEST_NAME : NARROWEST_COURSE, before = total_width(part);
+enum narrowing { OF_TEXTS, OF_NAMES, OF_COURSES };
+
+static bool can_narrow(const struct part *part, const struct lane *lane, enum narrowing what) {
+    if (what == OF_COURSES)
+        return lane->has_course && lane->width > NARROWEST_COURSE;
+    bool is_name = what == OF_NAMES && lane == &part->lanes[part->name_lane];
+    return lane->has_text && lane->width > (is_name ? NARROWEST_NAME : NARROW_TEXT);
+}
+
+/* Takes what is over from the widest lanes. Gives whether it took any. */
+static bool narrow(struct part *part, enum narrowing what) {
+    size_t before = total_width(part);
     for (size_t total = before; total > LINE_WIDTH; total--) {
         struct lane *widest = NULL;
         for (struct lane *lane = part->lanes; lane < part->lanes + part->count; lane++)
-            if ((of_texts ? lane->has_text : lane->has_course) &&
-                lane->width > (widest ? widest->width : least))
+            if (can_narrow(part, lane, what) && (!widest || lane->width > widest->width))
                 widest = lane;
         if (!widest)
             break;
@@ -284,10 +293,11 @@ static void squeeze(const struct th_drawing *drawing, struct part *part, struct 
     if (fits(drawing, part))
         return;
     drop_optional_lanes(part, WORTH_DIGITS);
-    if (fits(drawing, part) || (narrow(part, true) && fits(drawing, part)))
+    if (fits(drawing, part) || (narrow(part, OF_TEXTS) && fits(drawing, part)) ||
+        (narrow(part, OF_NAMES) && fits(drawing, part)))
         return;
     *part = before;
-    narrow(part, true);
+    narrow(part, OF_TEXTS);
 }
 
 /* ---- Drawing a table ---- */
@@ -416,11 +426,15 @@ static void draw_part(struct th_drawing *drawing, const struct part *part) {
     fputc('\n', drawing->stream);
 }
 
-/* In as many parts as it takes. Each starts with the first column, if that has the rows' names. A
- * last column of text may run over, since another part would not make it shorter. */
+/* A last column of text may, unless it has been narrowed for a brief table. */
+static bool may_run_over(const struct th_drawing *drawing, const struct lane *last) {
+    return !last->is_right && (drawing->view->medium != IN_BRIEF || last->width > NARROW_TEXT);
+}
+
+/* In as many parts as it takes. Each starts with the first column, if that has the rows' names. */
 static void draw_split(struct th_drawing *drawing, struct part whole) {
     if (drawing->style.is_markdown || whole.name_lane > 0 || fits(drawing, &whole) ||
-        (narrow(&whole, false) && fits(drawing, &whole))) {
+        (narrow(&whole, OF_COURSES) && fits(drawing, &whole))) {
         draw_part(drawing, &whole);
         return;
     }
@@ -431,7 +445,8 @@ static void draw_split(struct th_drawing *drawing, struct part whole) {
         part.lanes[0] = whole.lanes[0];
         for (part.count = MIN(2, whole.count); next + part.count - 1 < whole.count; part.count++)
             if (total_width(&part) + GAP + part.lanes[part.count].width > LINE_WIDTH &&
-                (part.lanes[part.count].is_right || next + part.count < whole.count))
+                (next + part.count < whole.count ||
+                 !may_run_over(drawing, &part.lanes[part.count])))
                 break;
         draw_part(drawing, &part);
         next += MAX(part.count - 1, 1);

@@ -162,11 +162,30 @@ static void write_regions(const char *path, int rise) {
     assert_int_equal(fclose(file), 0);
 }
 
-static size_t times_in(const char *text, const char *part) {
-    size_t count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
+static void assert_one_narrow_table(const char *text) {
+    for (const char *line = text; *line; line += strcspn(line, "\n") + 1)
+        if (strcspn(line, "\n") > 100)
+            fail_msg("a line is too wide in:\n%s", text);
+    assert_int_equal(occurrences(text, "\n  ---"), 1);
+}
+
+#define STEADY_RUNS RUN(1234567) "," RUN(1234568) "," RUN(1234569) "," RUN(1234560) "," RUN(1234561)
+#define WIDEST(samples)                                                                            \
+    "'counts': {" FIGURE(                                                                          \
+        "wall-time", 1234567, "clock",                                                             \
+        ", 'unit': 'ns'") "}, 'runs': [" STEADY_RUNS "], "                                         \
+                          "'profile': {'event': 'cycles', 'source': 'translated', 'period': "      \
+                          "1000000, 'samples': " #samples ", 'functions': [" FUNCTION(             \
+                              "a_function_with_a_name_of_many_words_that_goes_on", "libsolver.so", \
+                              samples) "]}"
+
+static void the_widest_cells_still_make_one_table(void **state) {
+    (void)state;
+    write_results(WIDEST(123456), WIDEST(123457));
+    const char *text = shell_expecting(0, "tallyho diff old.json new.json").out;
+    assert_one_narrow_table(text);
+    assert_contains(text, " no difference shown  clock\n");
+    assert_contains(squeezed(text), " within noise translated samples\n");
 }
 
 static void the_default_is_one_table_of_what_changed_most(void **state) {
@@ -174,10 +193,8 @@ static void the_default_is_one_table_of_what_changed_most(void **state) {
     write_regions("old.json", 0);
     write_regions("new.json", 1);
     const char *text = shell_expecting(0, "tallyho diff old.json new.json").out;
-    for (const char *line = text; *line; line += strcspn(line, "\n") + 1)
-        assert_in_range(strcspn(line, "\n"), 0, 100);
+    assert_one_narrow_table(text);
     const char *table = squeezed(text);
-    assert_int_equal(times_in(table, "\n ---"), 1);
     assert_contains(table, "-\n instructions 1,000,000 1,100,000 +10.00% translated\n"
                            " region r7\n page-faults 100 200 +100% kernel\n"
                            " region r186\n instructions 1,000 1,186 +18.60% translated\n");
@@ -186,7 +203,7 @@ static void the_default_is_one_table_of_what_changed_most(void **state) {
     assert_contains(table, "585 rows are left out (185 changed, 400 the same); -v shows");
 
     table = diff_table("-v");
-    assert_int_equal(times_in(table, "\n page-faults "), REGIONS);
+    assert_int_equal(occurrences(table, "\n page-faults "), REGIONS);
     assert_lacks(table, "left out");
     assert_contains(diff_table("-f markdown"), "585 rows are left out");
     assert_contains(shell_expecting(0, "tallyho diff old.json old.json").out,
@@ -325,6 +342,7 @@ int main(void) {
         cmocka_unit_test(benchmarks_find_their_partners),
         cmocka_unit_test(runs_on_both_sides_give_intervals),
         cmocka_unit_test(the_default_is_one_table_of_what_changed_most),
+        cmocka_unit_test(the_widest_cells_still_make_one_table),
         cmocka_unit_test(the_rows_of_gates_are_always_shown),
         cmocka_unit_test(damage_is_found_in_what_is_not_compared),
         cmocka_unit_test(the_page_has_changes_that_sort_and_have_colours),
