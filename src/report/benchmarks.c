@@ -155,15 +155,15 @@ static void put_runs(struct th_table *table, const struct subject *subject,
     const struct th_statistics *found = TH_FIND(subject->statistics, figure->name);
     if (!found)
         return;
-    struct th_statistics statistics = *found;
     bool has_first = is_of_jvm(subject->benchmark) && !subject->region;
     if (table->view->medium != IN_BRIEF) {
         th_put_statistics(table, figure, found);
         return;
     }
     if (subject->all.count > 1 || has_first)
-        statistics.min = statistics.max = NO_NUMBER;
-    th_put_statistics(table, figure, &statistics);
+        th_put(table, COLUMN("spread", IN_BRIEF), th_run_spread(figure, found));
+    else
+        th_put_statistics(table, figure, found);
     const struct th_figure *first =
         has_first ? TH_FIND(subject->benchmark->runs.at[0].counts, figure->name) : NULL;
     if (first)

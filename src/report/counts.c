@@ -3,13 +3,19 @@
 #include "base/text.h"
 #include "report/ranks.h"
 
+static bool varies(const struct th_statistics *statistics) {
+    return th_exact_of(statistics->min) < th_exact_of(statistics->max);
+}
+
 struct th_cell th_run_spread(const struct th_figure *figure,
                              const struct th_statistics *statistics) {
-    double median = figure ? th_real_of(figure->value) : 0;
     if (!statistics || statistics->runs < 2)
         return (struct th_cell){0};
-    if (!statistics->histogram.at)
+    if (!varies(statistics))
         return (struct th_cell){th_whole(0), CELL_TEXT, .text = "none"};
+    if (!figure || !th_is_known(figure->value) || !th_is_known(statistics->mad))
+        return (struct th_cell){0};
+    double median = th_real_of(figure->value);
     return th_amount_cell(th_real(median > 0 ? 100 * th_real_of(statistics->mad) / median : 0),
                           "%");
 }
@@ -18,7 +24,7 @@ void th_put_statistics(struct th_table *table, const struct th_figure *figure,
                        const struct th_statistics *statistics) {
     if (!statistics)
         return;
-    enum th_media range = statistics->histogram.at ? EVERYWHERE : IN_CSV | IN_PAGE;
+    enum th_media range = varies(statistics) ? EVERYWHERE : IN_CSV | IN_PAGE;
     const char *const group = "Distribution";
     bool has_outliers = th_whole_of(statistics->outliers) > 0;
     th_put(table, COLUMN("spread", FOR_PEOPLE), th_run_spread(figure, statistics));

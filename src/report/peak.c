@@ -66,7 +66,7 @@ static struct th_label when_measured(const struct th_peak *peak) {
     time_t seconds = (time_t)th_whole_of(peak->measured_at);
     struct tm day;
     if (!th_same_text(peak->source, "measured") &&
-        !(gmtime_r(&seconds, &day) &&
+        !(seconds > 0 && gmtime_r(&seconds, &day) &&
           strftime(label.text, sizeof label.text, "cached on %F", &day)))
         snprintf(label.text, sizeof label.text, "cached");
     return label;

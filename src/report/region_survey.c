@@ -129,8 +129,12 @@ static void survey_outside_blas(struct th_survey *survey) {
     if (survey->routines == 0 || !wall || !th_is_known(wall->value))
         return;
     long double rest = th_exact_of(wall->value);
-    FOR_EACH (region, result->regions)
-        rest -= region->sizes.at ? th_exact_of(th_value_in(region->exclusive, "wall-time")) : 0;
+    FOR_EACH (region, result->regions) {
+        struct th_number own = th_value_in(region->exclusive, "wall-time");
+        if (region->sizes.at && !th_is_known(own))
+            return;
+        rest -= region->sizes.at ? th_exact_of(own) : 0;
+    }
     struct th_figure *outside = &survey->outside_blas;
     *outside = (struct th_figure){"wall-time",
                                   "ns",

@@ -56,7 +56,7 @@ static void put_share(const struct th_survey *survey, struct th_table *table,
     const struct th_figure *time = time_in(region->counts);
     bool is_of_command = survey->whole_ns > 0;
     bool is_size = th_is_present(region->to); /* its only share is inclusive */
-    if (is_of_command && time)
+    if (is_of_command && time && th_is_known(time->value))
         th_put(table, COLUMN("share", IN_BRIEF, .subheading = "of command"),
                th_share_cell(th_real(th_real_of(time->value) / survey->whole_ns)));
     th_put(table, COLUMN("share", is_of_command ? IN_DETAIL : FOR_PEOPLE, .group = TIMES),

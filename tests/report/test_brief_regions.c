@@ -123,6 +123,24 @@ static void several_callers_give_only_a_bound(void **state) {
     assert_lacks(text, "at least");
 }
 
+/* The schema lets each of these fields be left out. */
+static void what_a_result_leaves_out_is_not_taken_for_zero(void **state) {
+    (void)state;
+    assert_lacks(shown("", "'counts': {" TIME(800) "}, 'regions': [{'name': 'dgemm', 'calls': 1, "
+                                                   "'sizes': [], 'threads': [" THREAD(
+                                                       1, 1) "], 'counts': {" TIME(500) "}}]"),
+                 "outside BLAS");
+    assert_contains(
+        shown("", "'counts': {" COUNT(
+                      "loads", 70) "}, "
+                                   "'statistics': {'loads': {'runs': 3, 'min': 60, 'max': 90}}"),
+        "\n loads 70 60 90 hardware\n");
+    assert_contains(shown("",
+                          "'regions': [{'name': 'a', 'calls': 1}], 'peak': {'source': 'cached', "
+                          "'kernel': 'avx', 'gflops': {'double': 1, 'single': 2}}"),
+                    "(avx, cached)");
+}
+
 static void the_probes_are_mentioned_where_they_matter(void **state) {
     (void)state;
 #define PROBED(ns)                                                                                 \
@@ -156,6 +174,7 @@ int main(void) {
         cmocka_unit_test(an_event_that_no_region_has_costs_no_column),
         cmocka_unit_test(the_time_outside_blas_is_what_the_routines_leave),
         cmocka_unit_test(several_callers_give_only_a_bound),
+        cmocka_unit_test(what_a_result_leaves_out_is_not_taken_for_zero),
         cmocka_unit_test(the_probes_are_mentioned_where_they_matter),
         cmocka_unit_test(a_series_is_its_samples_or_its_plots),
     };
