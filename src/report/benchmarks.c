@@ -19,10 +19,6 @@ struct th_label th_ratio_label(struct th_number ratio) {
                               : (struct th_label){"inf"};
 }
 
-static struct th_cell numeric_text_cell(const char *text, struct th_number value) {
-    return (struct th_cell){value, text ? CELL_TEXT : CELL_EMPTY, .text = text};
-}
-
 /* NULL if there is none, or it is a single point. */
 static const char *interval_text(struct th_arena *arena, const struct th_comparison *comparison) {
     struct th_number low = comparison->low, high = comparison->high;
@@ -59,13 +55,13 @@ void th_put_comparison(struct th_table *table, const struct th_comparison *compa
     struct th_cell verdict = th_text_cell(comparison->verdict);
     verdict.tone = (uint8_t)th_verdict_tone(comparison->verdict);
     struct th_label ratio = th_ratio_label(comparison->ratio);
-    th_put(
-        table, COLUMN("ratio", FOR_PEOPLE, .group = group),
-        numeric_text_cell(th_is_present(comparison->ratio) ? ratio.text : NULL, comparison->ratio));
+    th_put(table, COLUMN("ratio", FOR_PEOPLE, .group = group),
+           th_numeric_text_cell(th_is_present(comparison->ratio) ? ratio.text : NULL,
+                                comparison->ratio));
     th_put(table, COLUMN("interval", IN_DETAIL, .group = group),
-           numeric_text_cell(interval, comparison->low));
+           th_numeric_text_cell(interval, comparison->low));
     th_put(table, COLUMN("confidence", IN_DETAIL, .group = group),
-           numeric_text_cell(confidence, comparison->confidence));
+           th_numeric_text_cell(confidence, comparison->confidence));
     th_put(table, COLUMN("verdict", FOR_PEOPLE, .group = group), verdict);
 }
 
@@ -169,7 +165,7 @@ static void put_runs(struct th_table *table, const struct subject *subject,
     if (first)
         th_put(table, COLUMN("first run", IN_BRIEF, .is_compact = true),
                th_cell_like(first, first->value));
-    th_put(table, COLUMN("runs", IN_BRIEF, .is_optional = true),
+    th_put(table, COLUMN("runs", IN_BRIEF, .drop = DROP_FIRST),
            th_amount_cell(th_whole(found->runs), NULL));
 }
 
@@ -218,7 +214,8 @@ static void add_events(struct th_table *table, struct subject subject) {
 static void put_column(struct th_table *table, const struct subject *subject,
                        const struct th_figure *figure, bool is_optional) {
     enum th_media shown = media_of(subject->benchmark, figure->name) & IN_BRIEF;
-    th_put(table, COLUMN(figure->name, shown, .is_optional = is_optional), th_figure_cell(figure));
+    th_put(table, COLUMN(figure->name, shown, .drop = is_optional ? DROP_FIRST : DROP_NEVER),
+           th_figure_cell(figure));
 }
 
 static void add_overview_row(struct th_table *table, struct subject subject) {

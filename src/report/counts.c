@@ -12,7 +12,7 @@ struct th_cell th_run_spread(const struct th_figure *figure,
     if (!statistics || statistics->runs < 2)
         return (struct th_cell){0};
     if (!varies(statistics))
-        return (struct th_cell){th_whole(0), CELL_TEXT, .text = "none"};
+        return th_numeric_text_cell("none", th_whole(0));
     if (!figure || !th_is_known(figure->value) || !th_is_known(statistics->mad))
         return (struct th_cell){0};
     double median = th_real_of(figure->value);
@@ -65,11 +65,8 @@ void th_view_partial_counts(struct th_view *view, struct th_figures counts) {
 }
 
 void th_view_figures_in_words(struct th_view *view, const char *label, struct th_figures figures) {
-    struct th_table *table = th_view_table(view, IN_TEXT, label);
+    struct th_table *table = th_with_form(th_view_table(view, IN_TEXT, label), FORM_WORDS);
     bool is_done[ORIGIN_UNAVAILABLE + 1] = {0};
-    if (!table)
-        return;
-    table->is_paragraph = true;
     FOR_EACH (first, figures) {
         for (struct th_figure *figure = first;
              !is_done[first->source] && figure < figures.at + figures.count; figure++)
@@ -98,7 +95,7 @@ static void add_figure(struct th_table *table, const struct th_figure *figure,
     th_put_statistics(table, figure, statistics);
     th_put(table, COLUMN("imbalance", IN_BRIEF), th_imbalance_cell(spread));
     th_put(table, COLUMN("source", FOR_PEOPLE), th_source_cell(figure));
-    th_put(table, COLUMN("meaning", FOR_PEOPLE, .is_optional = true), th_text_cell(meaning));
+    th_put(table, COLUMN("meaning", FOR_PEOPLE, .drop = DROP_FIRST), th_text_cell(meaning));
 }
 
 void th_view_counts(struct th_view *view, const struct th_result *result, enum th_media shown) {

@@ -158,7 +158,7 @@ void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *
     FOR_EACH (block, view->blocks) {
         bool is_heading = block->kind == BLOCK_TITLE || block->kind == BLOCK_HEADING;
         bool is_table = block->kind == BLOCK_TABLE && block->table->cells.count > 0;
-        if (is_table && block->table->is_paragraph) {
+        if (is_table && block->table->form == FORM_WORDS) {
             draw_in_words(&drawing, block->table);
             follows_note = true;
             continue;

@@ -46,17 +46,14 @@ void th_put_roofline(struct th_table *table, const struct th_region *region) {
     th_put(table, COLUMN("precision", IN_DETAIL),
            th_with_note(th_text_cell(roofline->precision), peak_note));
     th_put(table, COLUMN("cores", IN_DETAIL),
-           (struct th_cell){roofline->cores, th_is_known(roofline->cores) ? CELL_TEXT : CELL_EMPTY,
-                            .text = cores});
+           th_numeric_text_cell(th_is_known(roofline->cores) ? cores : NULL, roofline->cores));
     th_put(table, COLUMN("peak", IN_DETAIL, .subheading = "GFLOP/s"), value_cell(peak));
-    th_put(table, COLUMN("percent-of-peak", FOR_PEOPLE, .is_optional = true, .worth = WORTH_DIGITS),
-           percent);
+    th_put(table, COLUMN("percent-of-peak", FOR_PEOPLE, .drop = DROP_LAST), percent);
     th_put(table, COLUMN("largest", IN_DETAIL, .subheading = "call"),
            th_amount_cell(roofline->largest_call_bytes, "bytes"));
     th_put(table, COLUMN("level", IN_DETAIL), level_cell(roofline));
     th_put(table, COLUMN("ridge", IN_DETAIL), value_cell(TH_FIND(region->metrics, "ridge")));
-    th_put(table, COLUMN("verdict", FOR_PEOPLE, .is_optional = true, .worth = WORTH_MORE),
-           verdict_cell(roofline));
+    th_put(table, COLUMN("verdict", FOR_PEOPLE, .drop = DROP_SECOND), verdict_cell(roofline));
 }
 
 /* ---- The peak ---- */

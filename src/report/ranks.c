@@ -14,7 +14,7 @@ static struct th_cell rank_cell(struct th_number rank, char digits[static 24]) {
     if (!th_is_known(rank))
         return (struct th_cell){0};
     snprintf(digits, 24, "%" PRIu64, th_whole_of(rank));
-    return (struct th_cell){rank, CELL_TEXT, .text = digits};
+    return th_numeric_text_cell(digits, rank);
 }
 
 struct th_cell th_imbalance_cell(const struct th_spread *spread) {

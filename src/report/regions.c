@@ -80,18 +80,18 @@ static void put_times(const struct th_survey *survey, struct th_table *table,
            COLUMN(table->view->medium == IN_BRIEF ? "time" : "inclusive", EVERYWHERE,
                   .group = TIMES, .csv_event = "wall-time"),
            th_figure_cell(time));
-    th_put(table, COLUMN("spread", FOR_PEOPLE, .group = TIMES, .is_optional = true),
+    th_put(table, COLUMN("spread", FOR_PEOPLE, .group = TIMES, .drop = DROP_FIRST),
            th_run_spread(time, TH_FIND(region->statistics, "wall-time")));
     put_share(survey, table, region);
     th_put(table,
            COLUMN("exclusive", if_nested, .group = TIMES, .csv_event = "wall-time",
-                  .csv_suffix = "-exclusive", .is_optional = true, .worth = WORTH_MORE),
+                  .csv_suffix = "-exclusive", .drop = DROP_SECOND),
            th_figure_cell(time_in(region->exclusive)));
     th_put(table,
            COLUMN("share", th_is_present(region->to) ? IN_CSV : IN_DETAIL | IN_CSV, .group = TIMES,
                   .csv_event = "share"),
            th_share_cell(region->share));
-    th_put(table, COLUMN("imbalance", IN_BRIEF, .is_optional = true, .worth = WORTH_DIGITS),
+    th_put(table, COLUMN("imbalance", IN_BRIEF, .drop = DROP_LAST),
            th_imbalance_cell(region->ranks ? TH_FIND(region->ranks->counts, "wall-time") : NULL));
 }
 
@@ -111,7 +111,7 @@ static void put_call_times(struct th_table *table, const struct th_region *regio
     for (size_t i = 0; i < LENGTH(parts); i++)
         th_put(table,
                COLUMN(parts[i].name, parts[i].shown & own, .subheading = "per call", .group = TIMES,
-                      .csv_suffix = "-call", .is_optional = true),
+                      .csv_suffix = "-call", .drop = DROP_FIRST),
                th_cell_like(time, parts[i].ns));
     const struct th_call_histogram *histogram = region->call_histogram;
     if (!histogram || histogram->edges_ns.count == 0)
@@ -136,7 +136,7 @@ static void put_counts(const struct th_survey *survey, struct th_table *table,
         if (strcmp(figure->name, "wall-time") != 0)
             put_figure(table,
                        COLUMN(figure->name, shown, .group = INCLUSIVE,
-                              .is_optional = is_only_declared(survey, event)),
+                              .drop = is_only_declared(survey, event) ? DROP_FIRST : DROP_NEVER),
                        figure);
     }
 }
@@ -155,10 +155,7 @@ static void put_metrics(struct th_table *table, const struct th_region *region) 
         struct th_cell cell = th_figure_cell(metric);
         if (table->view->medium == IN_BRIEF && strcmp(metric->name, "gflops") == 0)
             cell.unit = NULL; /* the heading says it */
-        th_put(table,
-               COLUMN(metric->name, shown, .group = INCLUSIVE, .is_optional = true,
-                      .worth = WORTH_DIGITS),
-               cell);
+        th_put(table, COLUMN(metric->name, shown, .group = INCLUSIVE, .drop = DROP_LAST), cell);
     }
 }
 
@@ -250,7 +247,7 @@ static void add_row(const struct th_survey *survey, struct th_table *table,
         name = th_format(&table->view->arena, "%s (%" PRIu64 " of %" PRIu64 " ranks)", name,
                          region->ranks->count, all);
     bool are_routines = survey->routines == survey->result->regions.count;
-    th_put(table, COLUMN(are_routines ? "routine" : "region", FOR_PEOPLE, .names_group = true),
+    th_put(table, COLUMN(are_routines ? "routine" : "region", FOR_PEOPLE),
            th_with_note(th_text_cell(name),
                         th_whole_of(region->open) > 0
                             ? "had not ended: has its time so far, and its other counts up to its "

@@ -231,11 +231,11 @@ static bool fits(const struct th_drawing *drawing, struct part *part) {
     return total_width(part) <= LINE_WIDTH;
 }
 
-/* Drops optional lanes that are worth no more than `most`, until it fits. */
-static void drop_optional_lanes(struct part *part, enum th_worth most) {
-    for (unsigned worth = WORTH_LITTLE; worth <= most; worth++) {
+/* Drops lanes in their turn, up to `last`, until it fits. */
+static void drop_lanes(struct part *part, enum th_drop last) {
+    for (enum th_drop turn = DROP_FIRST; turn <= last; turn++) {
         for (size_t i = part->count; i-- > 1 && total_width(part) > LINE_WIDTH;) {
-            if (!part->lanes[i].column->is_optional || part->lanes[i].column->worth != worth)
+            if (part->lanes[i].column->drop != turn)
                 continue;
             memmove(&part->lanes[i], &part->lanes[i + 1],
                     (--part->count - i) * sizeof *part->lanes);
@@ -282,7 +282,7 @@ static void squeeze(const struct th_drawing *drawing, struct part *part, struct 
             part->lanes[i].limit = i + 1 < part->count ? WIDEST_COLUMN : LINE_WIDTH;
     if (fits(drawing, part))
         return;
-    drop_optional_lanes(part, WORTH_MORE);
+    drop_lanes(part, DROP_SECOND);
     if (fits(drawing, part))
         return;
     struct part before = *part;
@@ -292,7 +292,7 @@ static void squeeze(const struct th_drawing *drawing, struct part *part, struct 
     part->is_measured = false;
     if (fits(drawing, part))
         return;
-    drop_optional_lanes(part, WORTH_DIGITS);
+    drop_lanes(part, DROP_LAST);
     if (fits(drawing, part) || (narrow(part, OF_TEXTS) && fits(drawing, part)) ||
         (narrow(part, OF_NAMES) && fits(drawing, part)))
         return;
@@ -460,8 +460,7 @@ static void choose_lanes(struct part *part, const struct lane *by_id, const char
     FOR_EACH (column, part->table->columns)
         if (is_whole || part->count == 0 || column->group == group)
             part->lanes[part->count++] = by_id[column->id];
-    part->lanes[0].subheading =
-        part->lanes[0].column->names_group && !is_whole ? group : part->lanes[0].column->subheading;
+    part->lanes[0].subheading = group ?: part->lanes[0].subheading;
     part->name_lane = 0;
     for (size_t i = 0; part->lanes[0].is_right && i < part->count; i++)
         if (part->lanes[i].column->is_name)

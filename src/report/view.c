@@ -9,8 +9,12 @@
 
 /* ---- Cells ---- */
 
+struct th_cell th_numeric_text_cell(const char *text, struct th_number value) {
+    return (struct th_cell){value, text ? CELL_TEXT : CELL_EMPTY, .text = text};
+}
+
 struct th_cell th_text_cell(const char *text) {
-    return (struct th_cell){.kind = text ? CELL_TEXT : CELL_EMPTY, .text = text};
+    return th_numeric_text_cell(text, NO_NUMBER);
 }
 
 struct th_cell th_amount_cell(struct th_number amount, const char *unit) {
@@ -193,9 +197,9 @@ struct th_table *th_view_table(struct th_view *view, enum th_media shown, const 
     return table;
 }
 
-struct th_table *th_with_form(struct th_table *table, enum th_page_form form) {
+struct th_table *th_with_form(struct th_table *table, enum th_form form) {
     if (table)
-        table->page_form = form;
+        table->form = form;
     return table;
 }
 

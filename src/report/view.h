@@ -29,7 +29,7 @@ enum th_media {
 
 enum th_cell_kind {
     CELL_EMPTY,
-    CELL_TEXT,      /* with a value too, it is aligned and sorted as that number */
+    CELL_TEXT,
     CELL_AMOUNT,    /* rescaled to suit its unit; "-" if it is null */
     CELL_SHARE,     /* from 0 to 1, and shown as a percentage */
     CELL_SOURCE,    /* where the row's figures came from */
@@ -60,6 +60,9 @@ struct th_cell th_amount_cell(struct th_number amount, const char *unit);
 struct th_cell th_share_cell(struct th_number share);
 struct th_cell th_histogram_cell(const struct th_wholes *bins);
 struct th_cell th_course_cell(const struct th_numbers *values);
+
+/* A text that is aligned and sorted as `value`. */
+struct th_cell th_numeric_text_cell(const char *text, struct th_number value);
 
 /* Its value, unit, source, marks, and its reason or note. */
 struct th_cell th_figure_cell(const struct th_figure *figure);
@@ -92,9 +95,9 @@ struct th_chart {
 
 /* ---- Tables ---- */
 
-/* To fit a brief table, the optional columns that are worth the least go first, from the right.
- * Large counts are rounded before one that is WORTH_DIGITS goes. */
-enum th_worth { WORTH_LITTLE, WORTH_MORE, WORTH_DIGITS };
+/* Whether a column is left out of a brief table that would not fit. Of equals, the rightmost goes
+ * first. Large counts are rounded before one that is DROP_LAST goes. */
+enum th_drop { DROP_NEVER, DROP_FIRST, DROP_SECOND, DROP_LAST };
 
 /* Two are the same column if all their texts are the same. The source of a column's figures is
  * shown under its heading, unless the table has a column of sources. */
@@ -103,22 +106,25 @@ struct th_column {
     enum th_media shown;
     const char *subheading;
     /* With -v each group is a table of its own, and on the page a tab. The first column, which
-     * names the rows, is in all of them. */
+     * names the rows, is in all of them, and has the group's name under its heading. */
     const char *group;
     const char *csv_event;  /* if the row has none; by default the heading */
     const char *csv_suffix; /* for the row's section, as in "-min" */
     bool is_name;           /* it names the rows, though numbers come before it */
-    bool names_group;       /* the first column: with -v the group's name is under its heading */
-    uint8_t worth;          /* an enum th_worth */
-    bool is_optional;       /* it is left out of a brief table that would not fit */
-    bool is_compact;        /* in text a large count is rounded, as in "1.235 G" */
+
+    /* For text. */
+    enum th_drop drop;
+    bool is_compact;   /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
-    bool is_code;      /* the page sets it in a font of one width */
-    bool has_bars;     /* its texts are percentages, and the page draws a bar for each value */
     /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. */
     void (*abridge)(char *text, size_t bytes);
-    uint16_t id;
+
+    /* For the page. */
+    bool is_code;  /* it is set in a font of one width */
+    bool has_bars; /* its texts are percentages, and each value gets a bar */
+
+    uint16_t id; /* th_put() sets it */
 };
 
 #define COLUMN(heading_, ...) (&(struct th_column){.heading = (heading_), .shown = __VA_ARGS__})
@@ -144,10 +150,11 @@ struct th_row {
 
 #define ROW(...) (&(struct th_row){.shown = __VA_ARGS__})
 
-enum th_page_form {
+enum th_form {
     FORM_TABLE,
-    FORM_TILES, /* a tile for each row, with its second cell large */
-    FORM_FACTS  /* each cell behind its column's heading, side by side */
+    FORM_TILES, /* on the page: a tile for each row, with its second cell large */
+    FORM_FACTS, /* on the page: each cell behind its column's heading, side by side */
+    FORM_WORDS  /* in text: a paragraph of its name, and each amount with its column's heading */
 };
 
 enum { MAX_TABLE_COLUMNS = 4096 };
@@ -160,8 +167,7 @@ struct th_table {
     struct LIST_OF(struct th_cell) cells;
     size_t next_column; /* where the next cell's column is looked for first, and a new one goes */
     bool is_row_shown;
-    bool is_paragraph; /* in text: its name, and each amount followed by its column's heading */
-    enum th_page_form page_form;
+    enum th_form form;
 };
 
 /* Starts a row, and gives whether it is shown. If it is not, its cells are dropped. */
@@ -229,6 +235,6 @@ void th_view_note(struct th_view *view, enum th_media shown, const char *label, 
 struct th_table *th_view_table(struct th_view *view, enum th_media shown, const char *name);
 
 /* Gives the table. */
-struct th_table *th_with_form(struct th_table *table, enum th_page_form form);
+struct th_table *th_with_form(struct th_table *table, enum th_form form);
 
 void th_view_chart(struct th_view *view, enum th_chart_kind kind, const void *subject);

@@ -70,7 +70,8 @@ static char *drawn(const struct trial *trial, enum th_media medium) {
         for (size_t i = 0; i < trial->columns; i++)
             th_put(table,
                    COLUMN(trial->headings[i], IN_TEXT, .group = groups[i % 3],
-                          .is_optional = trial->is_optional[i], .worth = (trial->seed + i) % 3),
+                          .drop = trial->is_optional[i] ? DROP_FIRST + (trial->seed + i) % 3
+                                                        : DROP_NEVER),
                    th_amount_cell(
                        trial->values[row][i] ? th_whole(trial->values[row][i]) : NO_NUMBER, NULL));
     }

@@ -90,7 +90,7 @@ static int put_laid_out(struct script *script, const struct layout *layout) {
         [FORM_TABLE] = "table", [FORM_TILES] = "tiles", [FORM_FACTS] = "facts"};
     const struct th_table *table = layout->table;
     script_open(script, NULL, '{');
-    script_text(script, "kind", kinds[table->page_form]);
+    script_text(script, "kind", kinds[table->form]);
     script_text(script, "name", table->name ?: "");
     script_open(script, "columns", '[');
     for (size_t i = 0; i < table->columns.count; i++)

@@ -30,9 +30,9 @@ struct th_cell th_line_cell(struct th_view *view, const struct th_profile_data *
 }
 
 struct th_cell th_address_cell(struct th_view *view, uint64_t address, bool is_known) {
-    return (struct th_cell){is_known ? th_whole(address) : NULL_NUMBER, CELL_TEXT,
-                            .text =
-                                is_known ? th_format(&view->arena, "0x%" PRIx64, address) : "-"};
+    return is_known ? th_numeric_text_cell(th_format(&view->arena, "0x%" PRIx64, address),
+                                           th_whole(address))
+                    : th_numeric_text_cell("-", NULL_NUMBER);
 }
 
 /* ---- Source ---- */
@@ -108,9 +108,9 @@ static void add_line(const struct annotator *annotator, struct th_table *table, 
     th_put(table, COLUMN("inlined here", IN_TEXT),
            th_amount_cell(entry->inlined > 0 ? th_whole(entry->inlined) : NO_NUMBER, NULL));
     th_put(table, COLUMN("line", IN_TEXT),
-           (struct th_cell){
-               th_whole(number), CELL_TEXT,
-               .text = number > 0 ? th_format(&annotator->view->arena, "%" PRIu64, number) : ""});
+           th_numeric_text_cell(number > 0 ? th_format(&annotator->view->arena, "%" PRIu64, number)
+                                           : "",
+                                th_whole(number)));
     put_code(table, heading, number > 0 ? entry->text : "(no line information)");
 }
 

@@ -168,7 +168,7 @@ static void put_figures(const struct list *list, const struct th_listed *row) {
     const struct th_row_ranks *ranks = is_function(list, row) ? row->function->record->ranks : NULL;
     th_put_samples(table, row->samples, data->samples);
     if (profile->period > 1 && list->options.by != BY_ADDRESS)
-        th_put(table, COLUMN(profile->event, FOR_PEOPLE, .is_optional = true),
+        th_put(table, COLUMN(profile->event, FOR_PEOPLE, .drop = DROP_FIRST),
                amount_cell(profile, row->samples.best));
     if (has_inclusive)
         th_put(table, COLUMN("inclusive", FOR_PEOPLE),
@@ -246,12 +246,14 @@ static void put_cells(const struct list *list, const struct th_listed *row) {
     put_figures(list, row);
     if (row->variable)
         th_put(table, COLUMN("size", FOR_PEOPLE), th_amount_cell(row->variable->bytes, "bytes"));
-    th_put(table, COLUMN("module", is_by_line ? IN_TEXT : FOR_PEOPLE, .is_optional = is_by_line),
+    th_put(table,
+           COLUMN("module", is_by_line ? IN_TEXT : FOR_PEOPLE,
+                  .drop = is_by_line ? DROP_FIRST : DROP_NEVER),
            th_text_cell(row->module));
     if (row->address)
         th_put(table, COLUMN("address", IN_TEXT),
                th_address_cell(view, row->address->address, row->address->is_known));
-    th_put(table, COLUMN("line", IN_TEXT, .is_optional = !is_by_line), line);
+    th_put(table, COLUMN("line", IN_TEXT, .drop = is_by_line ? DROP_NEVER : DROP_FIRST), line);
     if (row->labels)
         put_stack(list, row);
     else
