@@ -39,16 +39,20 @@ bool th_memory_is_limited(void) {
     return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
 }
 
-int th_shortage_check(void) {
+int th_memory_check(void) {
     if (noted == ENOMEM)
         return FAIL(ENOMEM, "out of memory%s",
                     is_limited(RLIMIT_AS)     ? "; raise `ulimit -v`"
                     : is_limited(RLIMIT_DATA) ? "; raise `ulimit -d`"
                                               : "");
-    if (noted)
+    return 0;
+}
+
+int th_shortage_check(void) {
+    if (noted && noted != ENOMEM)
         return FAIL(noted, "the result is incomplete: %s%s", th_error_words(noted),
                     noted == EMFILE ? "; raise `ulimit -n`" : "");
-    return 0;
+    return th_memory_check();
 }
 
 struct memory_stream {

@@ -22,6 +22,9 @@ int th_shortage(void);
 /* Fails, with the cause and the remedy, if anything was noted. */
 int th_shortage_check(void);
 
+/* The same for memory alone. */
+int th_memory_check(void);
+
 /* A public call does this before it starts on a result. The tool's main thread never does. */
 void th_shortage_forget(void);
 

@@ -189,9 +189,8 @@ static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
             continue;
         show_progress(rounds, i);
         struct th_run_outcome run = {.arena = &rounds->of_round};
-        status = th_shortage() == ENOMEM
-                     ? th_shortage_check()
-                     : runner->type->run(runner->context, rounds->order[i], pass, &run);
+        status =
+            th_memory_check() ?: runner->type->run(runner->context, rounds->order[i], pass, &run);
         th_noise_add_unreaped(rounds->noise, run.unreaped_cpu_ns);
         if (status == 0 && !rounds->progress.is_warming_up)
             take_in(rounds, entry, pass, &run);
@@ -432,7 +431,7 @@ int th_runner_run(struct th_runner *runner) {
     th_benchmarks_finish(runner->result);
     if (status < 0)
         return FAIL(-status, "%s", cause);
-    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
+    return th_memory_check();
 }
 
 void th_runner_close(struct th_runner *runner) {

@@ -7,11 +7,6 @@
 
 /* ---- A region's roofline ---- */
 
-bool th_is_peak_metric(const char *name) {
-    return th_same_text(name, "peak-gflops") || th_same_text(name, "percent-of-peak") ||
-           th_same_text(name, "ridge");
-}
-
 static struct th_cell value_cell(const struct th_figure *figure) {
     return th_amount_cell(figure ? figure->value : NO_NUMBER, NULL);
 }

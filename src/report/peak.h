@@ -3,9 +3,6 @@
 
 #include "report/view.h"
 
-/* Whether it is one of the metrics that th_put_roofline() shows. */
-bool th_is_peak_metric(const char *name);
-
 /* Adds the region's percent of peak and its verdict to the latest row; and but for the brief
  * medium, the facts behind them. */
 void th_put_roofline(struct th_table *table, const struct th_region *region);

@@ -39,7 +39,7 @@ static void put_title(const void *subject, FILE *stream) {
     const struct th_result *result = subject;
     unsigned benchmarks = result->benchmarks.count, runs = result->runs.count;
     fputs(result->command.count > 0 ? "tallyho: " : "tallyho:", stream);
-    th_put_words(&result->command, stream);
+    th_put_words(result->command, stream);
     if (!result->command.at && benchmarks > 0)
         fprintf(stream, " %u benchmark%s", benchmarks, benchmarks == 1 ? "" : "s");
     if (runs > 0)
@@ -127,9 +127,9 @@ int th_views_write(const struct th_view *views, size_t count, tallyho_format for
     }
     th_c_locale_leave(before);
     fclose(memory);
-    int status = th_shortage() == ENOMEM ? th_shortage_check()
-                 : stream                ? th_output_send(stream, text, length)
-                                         : th_output_save(path, text, length);
+    int status = th_memory_check()
+                     ?: stream ? th_output_send(stream, text, length)
+                               : th_output_save(path, text, length);
     free(text);
     return status;
 }

@@ -13,18 +13,6 @@
 /* So many samples, of so many figures, say more than their plots and are no longer. */
 enum { FEW_SAMPLES = 8, FEW_FIGURES = 6 };
 
-static struct th_figure figure_like(const struct th_series_column *column, struct th_number value,
-                                    struct th_number coverage) {
-    return (struct th_figure){column->name,
-                              column->unit,
-                              column->reason,
-                              column->note,
-                              value,
-                              coverage,
-                              .under_translation = column->under_translation,
-                              .source = column->source};
-}
-
 static struct th_number item_of(struct th_numbers numbers, size_t index) {
     return index < numbers.count ? numbers.at[index] : NO_NUMBER;
 }
@@ -37,8 +25,8 @@ static const char *name_of(const struct th_series *series, const char *otherwise
 
 static void put_sample(struct th_table *table, struct th_series_columns columns, size_t index) {
     FOR_EACH (column, columns) {
-        struct th_figure figure =
-            figure_like(column, item_of(column->values, index), item_of(column->coverages, index));
+        struct th_figure figure = th_figure_in(column, item_of(column->values, index));
+        figure.coverage = item_of(column->coverages, index);
         struct th_cell cell = th_figure_cell(&figure);
         if (table->view->medium == IN_CSV) /* which has each coverage, even a whole one */
             cell.is_scaled = th_is_known(figure.coverage);
@@ -85,8 +73,8 @@ static void add_plot(struct th_table *table, const struct th_series *series,
         if (!th_is_known(coverage) || th_exact_of(own) < th_exact_of(coverage))
             coverage = own;
     }
-    struct th_figure figure =
-        figure_like(column, most, th_is_known(column->coverage) ? column->coverage : coverage);
+    struct th_figure figure = th_figure_in(column, most);
+    figure.coverage = th_is_known(column->coverage) ? column->coverage : coverage;
     const char *samples =
         th_format(&table->view->arena, "%s samples", th_whole_text(series->time_ns.count).text);
     th_table_row(table, ROW(FOR_PEOPLE));

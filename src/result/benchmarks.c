@@ -25,7 +25,9 @@ static int directness(const struct th_figure *figure) {
     return figure->under_translation ? 1 : figure->note ? 3 : 2;
 }
 
-struct th_figures th_runs_events(struct th_arena *arena, struct th_runs runs) {
+/* The most direct figure that any run has for each event: one that is available comes first, and
+ * then one that translation has not changed. */
+static struct th_figures events_of(struct th_arena *arena, struct th_runs runs) {
     struct th_figures events = {0};
     FOR_EACH (run, runs) {
         FOR_EACH (figure, run->counts) {
@@ -227,41 +229,10 @@ static void summarise_event(struct th_arena *arena, struct th_runs runs, struct 
 
 static void summarise_runs(struct th_arena *arena, struct th_runs runs, struct th_figures *counts,
                            struct th_statistics_list *statistics) {
-    struct th_figures events = th_runs_events(arena, runs);
+    struct th_figures events = events_of(arena, runs);
     TH_RESERVE(arena, *counts, events.count);
     FOR_EACH (figure, events)
         summarise_event(arena, runs, *figure, counts, statistics);
-}
-
-/* Metrics take whole counts, and medians may be fractions. Since each metric is a ratio, it does no
- * harm to scale them all by one power of two, as far up as fits. */
-static struct th_figures metrics_of_medians(struct th_arena *arena, struct th_figures medians,
-                                            bool is_region) {
-    enum { FULL_NS = 1 << 30 };
-    double greatest = 1;
-    FOR_EACH (median, medians)
-        greatest = MAX(greatest, th_real_of(median->value));
-    struct th_count counts[2 * MAX_EVENTS];
-    size_t total = MIN(medians.count, LENGTH(counts));
-    for (size_t i = 0; i < total; i++) {
-        const struct th_figure *median = &medians.at[i];
-        double coverage = th_is_known(median->coverage) ? th_real_of(median->coverage) : 1;
-        counts[i] = (struct th_count){
-            .name = median->name,
-            .origin = th_is_known(median->value) ? median->source : ORIGIN_UNAVAILABLE,
-            .is_under_translation = median->under_translation,
-            .value = (uint64_t)ldexp(th_real_of(median->value), 62 - ilogb(greatest)),
-            .enabled_ns = FULL_NS,
-            .running_ns = (uint64_t)(MIN(coverage, 1) * FULL_NS)};
-    }
-    struct th_figures metrics = {0};
-    struct th_ratio ratio;
-    for (const struct th_metric *metric = th_metrics; metric->name; metric++)
-        /* A region's CPU time includes reading it, and its wall time does not. */
-        if (!(is_region && strcmp(metric->name, "cpus-used") == 0) &&
-            th_metric_evaluate(metric, counts, total, &ratio))
-            TH_APPEND(arena, metrics, th_figure_of_ratio(metric, &ratio));
-    return metrics;
 }
 
 static struct th_number median_calls(struct th_runs runs) {
@@ -276,18 +247,23 @@ static struct th_number median_calls(struct th_runs runs) {
     return th_number(median);
 }
 
-void th_benchmark_summarise(struct th_arena *arena, struct th_benchmark *benchmark) {
+/* Works out its medians, statistics, metrics and regions from its runs. Any counts, metrics or
+ * regions that it has stay. A median has one run's translation_cost, so its metrics do not use
+ * that. */
+static void summarise(struct th_arena *arena, struct th_benchmark *benchmark) {
     assert(benchmark->statistics.count == 0);
     summarise_runs(arena, benchmark->runs, &benchmark->counts, &benchmark->statistics);
     if (!benchmark->metrics.at)
-        benchmark->metrics = metrics_of_medians(arena, benchmark->counts, false);
+        benchmark->metrics = th_metrics_of_figures(arena, benchmark->counts, false);
     if (benchmark->regions.at)
         return;
     struct th_runs_by_region all = th_runs_by_region(benchmark->runs);
     for (size_t i = 0; i < all.runs.count; i++) {
         struct th_region region = {.name = all.names.at[i], .calls = median_calls(all.runs.at[i])};
         summarise_runs(arena, all.runs.at[i], &region.counts, &region.statistics);
-        region.metrics = metrics_of_medians(arena, region.counts, true);
+        region.metrics = th_metrics_of_figures(arena, region.counts, false);
+        /* A region's CPU time includes reading it, and its wall time does not. */
+        th_figures_remove(arena, &region.metrics, "cpus-used");
         TH_APPEND(arena, benchmark->regions, region);
     }
     th_runs_by_region_free(&all);
@@ -306,7 +282,7 @@ struct th_benchmarks th_benchmarks_completed(struct th_arena *arena, struct th_b
         if (!copy)
             break;
         copy->runs = benchmark->runs;
-        th_benchmark_summarise(arena, copy);
+        summarise(arena, copy);
         if (completed.count > 0)
             compare_with(arena, copy, &completed.at[0]);
         TH_APPEND(arena, completed, *copy);
@@ -319,7 +295,7 @@ static void put_name(const void *subject, FILE *stream) {
     if (benchmark->label || benchmark->function)
         fputs(benchmark->label ?: benchmark->function, stream);
     else
-        th_put_words(&benchmark->command, stream);
+        th_put_words(benchmark->command, stream);
     FOR_EACH (parameter, benchmark->parameters)
         fprintf(stream, "%s%s=%s", parameter == benchmark->parameters.at ? " (" : ", ",
                 parameter->name, parameter->value);
@@ -400,7 +376,7 @@ bool th_benchmarks_are_tight(struct th_benchmarks benchmarks, const char *event,
     assert(benchmarks.count > 0);
     struct th_arena scratch = {0};
     struct th_runs first = benchmarks.at[0].runs;
-    struct th_figures events = th_runs_events(&scratch, first);
+    struct th_figures events = events_of(&scratch, first);
     const struct th_figure *like = TH_FIND(events, event);
     bool is_tight = !like || !th_is_known(like->value) ? first.count > 0
                     : benchmarks.count == 1
@@ -455,7 +431,7 @@ static void warn_of_drift(struct th_result *result, const struct th_benchmark *b
 
 void th_benchmarks_finish(struct th_result *result) {
     FOR_EACH (benchmark, result->benchmarks) {
-        th_benchmark_summarise(&result->arena, benchmark);
+        summarise(&result->arena, benchmark);
         drop_unused(benchmark);
         if (benchmark > result->benchmarks.at)
             compare_with(&result->arena, benchmark, result->benchmarks.at);

@@ -8,10 +8,6 @@
 
 /* ---- Reading runs ---- */
 
-/* The most direct figure that any run has for each event: one that is available comes first, and
- * then one that translation has not changed. */
-struct th_figures th_runs_events(struct th_arena *arena, struct th_runs runs);
-
 struct th_run_values {
     struct th_sample sample;
     double coverage; /* the lowest */
@@ -63,10 +59,6 @@ size_t th_varying_figures(struct th_statistics_list statistics);
 
 /* Its label, function or command, and then any parameters, as in "./sort big.txt (threads=2)". */
 const char *th_benchmark_name(struct th_arena *arena, const struct th_benchmark *benchmark);
-
-/* Works out its medians, statistics, metrics and regions from its runs. Any counts, metrics or
- * regions that it has stay. */
-void th_benchmark_summarise(struct th_arena *arena, struct th_benchmark *benchmark);
 
 /* The benchmarks, with what a minimal one leaves out worked out from its runs. */
 struct th_benchmarks th_benchmarks_completed(struct th_arena *arena, struct th_benchmarks given);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "count/events/cores.h"
 #include "machine/cpu.h"
+#include "result/json_write.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -133,6 +134,19 @@ double th_result_clock_hz(const struct th_result *result) {
     return result->machine ? th_real_of(result->machine->clock_hz) : 0;
 }
 
+/* A rate is measured, so it is never quite the same twice. */
+bool th_clocks_differ(double first_hz, double other_hz) {
+    return first_hz > 0 && other_hz > 0 && fabs(other_hz - first_hz) > first_hz / 200;
+}
+
+static void put_model(const void *model, FILE *stream) {
+    th_json_put_record(&th_cache_model_shape, model, stream);
+}
+
+const char *th_model_key(struct th_arena *arena, const struct th_cache_model *model) {
+    return model ? th_printed(arena, put_model, model) : NULL;
+}
+
 /* ---- Commands ---- */
 
 static void put_word(const char *word, FILE *stream) {
@@ -151,16 +165,11 @@ static void put_word(const char *word, FILE *stream) {
     fputc('\'', stream);
 }
 
-void th_put_words(const void *subject, FILE *stream) {
-    const struct th_texts *words = subject;
-    FOR_EACH (word, *words) {
-        fputs(word > words->at ? " " : "", stream);
+void th_put_words(struct th_texts words, FILE *stream) {
+    FOR_EACH (word, words) {
+        fputs(word > words.at ? " " : "", stream);
         put_word(*word, stream);
     }
-}
-
-const char *th_command_text(struct th_arena *arena, struct th_texts words) {
-    return th_printed(arena, th_put_words, &words);
 }
 
 /* ---- Figures ---- */
@@ -238,6 +247,51 @@ struct th_figures th_metrics_of(struct th_arena *arena, const struct th_count *c
     return figures;
 }
 
+static uint64_t shifted(struct th_number number, int bits) {
+    return (uint64_t)MIN(ldexpl(th_exact_of(number), bits), UINT64_MAX);
+}
+
+/* Metrics take whole counts. Since each is a ratio, it does no harm to scale all the figures by one
+ * power of two, so that the greatest just fits. */
+struct th_figures th_metrics_of_figures(struct th_arena *arena, struct th_figures figures,
+                                        bool uses_costs) {
+    enum { FULL_NS = 1000000000 };
+    struct th_count *counts = th_needed(calloc(figures.count + 1, sizeof *counts));
+    if (!counts)
+        return (struct th_figures){0};
+    long double greatest = 1;
+    FOR_EACH (figure, figures)
+        greatest = MAX(greatest, MAX(th_exact_of(figure->value), th_exact_of(figure->doubt)));
+    int bits = 63 - ilogbl(greatest);
+    FOR_EACH (figure, figures) {
+        double coverage = th_is_known(figure->coverage) ? th_real_of(figure->coverage) : 1;
+        counts[figure - figures.at] = (struct th_count){
+            .name = figure->name,
+            .origin = th_is_known(figure->value) ? figure->source : ORIGIN_UNAVAILABLE,
+            .is_under_translation = figure->under_translation,
+            .has_own_cost = uses_costs && th_is_known(figure->doubt),
+            .own_cost = shifted(figure->translation_cost, bits),
+            .doubt = shifted(figure->doubt, bits),
+            .value = shifted(figure->value, bits),
+            .enabled_ns = FULL_NS,
+            .running_ns = (uint64_t)llround(MIN(coverage, 1) * FULL_NS)};
+    }
+    struct th_figures metrics = th_metrics_of(arena, counts, figures.count);
+    free(counts);
+    return metrics;
+}
+
+struct th_figure th_figure_in(const struct th_series_column *column, struct th_number value) {
+    return (struct th_figure){column->name,
+                              column->unit,
+                              column->reason,
+                              column->note,
+                              value,
+                              column->coverage,
+                              .under_translation = column->under_translation,
+                              .source = column->source};
+}
+
 struct th_number th_value_in(struct th_figures figures, const char *name) {
     const struct th_figure *figure = TH_FIND(figures, name);
     return figure ? figure->value : NO_NUMBER;
@@ -246,4 +300,13 @@ struct th_number th_value_in(struct th_figures figures, const char *name) {
 bool th_figures_alike(const struct th_figure *a, const struct th_figure *b) {
     return a->source == b->source && th_same_text(a->unit, b->unit) &&
            a->under_translation == b->under_translation;
+}
+
+bool th_uses_cache_model(const char *event, enum th_origin source) {
+    return source == ORIGIN_MODELLED && !th_starts_with(event, "branch");
+}
+
+bool th_is_peak_metric(const char *name) {
+    return th_same_text(name, "peak-gflops") || th_same_text(name, "percent-of-peak") ||
+           th_same_text(name, "ridge");
 }

@@ -31,11 +31,15 @@ const char *th_signal_name(struct th_arena *arena, int number);
 /* The rate of the result's ticks, or 0. */
 double th_result_clock_hz(const struct th_result *result);
 
-/* A command line, quoted as a shell needs it. */
-const char *th_command_text(struct th_arena *arena, struct th_texts words);
+/* Whether ticks at these rates cannot be compared. A rate of 0 is not known, and differs from none.
+ */
+bool th_clocks_differ(double first_hz, double other_hz);
 
-/* The same to a stream. `subject` is a struct th_texts. */
-void th_put_words(const void *subject, FILE *stream);
+/* Equal for equal models. `model` may be NULL. It needs the C locale. */
+const char *th_model_key(struct th_arena *arena, const struct th_cache_model *model);
+
+/* Prints a command line, quoted as a shell needs it. */
+void th_put_words(struct th_texts words, FILE *stream);
 
 /* ---- Figures ---- */
 
@@ -50,6 +54,14 @@ struct th_figures th_figures_of(struct th_arena *arena, const struct th_count *c
 struct th_figures th_metrics_of(struct th_arena *arena, const struct th_count *counts,
                                 size_t total);
 
+/* The same from figures, which may be fractions or pass 2^64. Unless `uses_costs`, the translator's
+ * part of each is taken as not known. */
+struct th_figures th_metrics_of_figures(struct th_arena *arena, struct th_figures figures,
+                                        bool uses_costs);
+
+/* One value, described as the column is. */
+struct th_figure th_figure_in(const struct th_series_column *column, struct th_number value);
+
 /* The first replaces the figure of the same name, or else adds this one. The second leaves the list
  * absent if it is then empty. Both copy a borrowed list before they change it. */
 void th_figures_set(struct th_arena *arena, struct th_figures *figures, struct th_figure figure);
@@ -60,3 +72,10 @@ struct th_number th_value_in(struct th_figures figures, const char *name);
 
 /* Whether two figures are the same kind of number: in source, unit and translation. */
 bool th_figures_alike(const struct th_figure *a, const struct th_figure *b);
+
+/* Whether an event's figure depends on the model of the caches, as the branch predictor does not.
+ */
+bool th_uses_cache_model(const char *event, enum th_origin source);
+
+/* Whether it is one of the metrics that come from the machine's peak, and not from counts. */
+bool th_is_peak_metric(const char *name);

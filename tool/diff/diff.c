@@ -5,7 +5,6 @@
 #include "diff/match.h"
 #include "diff/names.h"
 #include "report/benchmarks.h"
-#include "result/json_write.h"
 #include "result/result.h"
 
 #include <assert.h>
@@ -105,14 +104,9 @@ static const char *estimate_obstacle(const struct comparing *comparing, const st
                      side_names[in_old ? OLD : NEW]);
 }
 
-static void put_model(const void *model, FILE *stream) {
-    if (model)
-        th_json_put_record(&th_cache_model_shape, model, stream);
-}
-
 static const char *model_obstacle(struct th_arena *arena, const struct th_cache_model *old,
                                   const struct th_cache_model *new) {
-    if (th_same_text(th_printed(arena, put_model, old), th_printed(arena, put_model, new)))
+    if (th_same_text(th_model_key(arena, old), th_model_key(arena, new)))
         return NULL;
     return th_format(arena,
                      "the cache models differ: %s in the old result and %s in the new; measure "
@@ -120,9 +114,8 @@ static const char *model_obstacle(struct th_arena *arena, const struct th_cache_
                      old ? old->geometry : "not given", new ? new->geometry : "not given");
 }
 
-/* The rate is measured, so it is never quite the same twice. */
 static const char *clock_obstacle(struct th_arena *arena, double old_hz, double new_hz) {
-    if (old_hz <= 0 || new_hz <= 0 || fabs(new_hz - old_hz) <= old_hz / 200)
+    if (!th_clocks_differ(old_hz, new_hz))
         return NULL;
     return th_format(arena,
                      "its units differ: the clock ticks at %.4g MHz in the old result and at %.4g "
@@ -138,8 +131,7 @@ static const char *obstacle_to(const struct comparing *comparing, const struct t
     found = found ?: kind_obstacle(arena, old, new);
     found = found ?: translation_obstacle(old->figure, new->figure);
     found = found ?: estimate_obstacle(comparing, old->figure, new->figure);
-    /* The branch predictor does not depend on the caches. */
-    if (old->figure->source == ORIGIN_MODELLED && !th_starts_with(event, "branch"))
+    if (th_uses_cache_model(event, old->figure->source))
         found = found ?: comparing->model_obstacle;
     return found ?: strcmp(event, "ticks") == 0 ? comparing->clock_obstacle : NULL;
 }
@@ -443,7 +435,6 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
     struct comparing comparing = {
         .diff = diff,
         .arena = arena,
-
         .model_obstacle = model_obstacle(arena, old->cache_model, new->cache_model),
         .clock_obstacle = clock_obstacle(arena, th_result_clock_hz(old), th_result_clock_hz(new))};
     diff->old = side_of(arena, old, old_path, OLD);

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "diff/names.h"
+#include "result/result.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -399,16 +400,11 @@ static struct th_figure total_of(const struct th_series_column *column) {
         is_known &= th_is_known(*value);
         total = is_peak ? MAX(total, th_exact_of(*value)) : total + th_exact_of(*value);
     }
-    const char *gap = is_known ? NULL : "the series lacks some of its values";
-    return (struct th_figure){.name = column->name,
-                              .value = is_known ? th_number(total) : NULL_NUMBER,
-                              .unit = column->unit,
-                              .reason = column->reason ?: gap,
-                              .note = column->note,
-                              .coverage = column->coverage,
-                              .under_translation = column->under_translation,
-                              .source = column->source,
-                              .unknown = column->unknown};
+    struct th_figure figure = th_figure_in(column, is_known ? th_number(total) : NULL_NUMBER);
+    figure.unknown = column->unknown;
+    if (!is_known && !figure.reason)
+        figure.reason = "the series lacks some of its values";
+    return figure;
 }
 
 static void add_series(struct gathering *gathering, const struct th_series *series) {

@@ -579,7 +579,7 @@ static int parse(FILE *stream, struct reader *reader) {
     free(source.bytes);
     free(reader->word);
     th_arena_free(&reader->spare);
-    return status ?: th_shortage() == ENOMEM ? th_shortage_check() : 0;
+    return status ?: th_memory_check();
 }
 
 static int report_damage(const struct reader *reader) {

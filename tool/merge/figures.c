@@ -5,7 +5,6 @@
 
 #include "base/shortage.h"
 #include "merge/spread.h"
-#include "report/peak.h"
 #include "result/result.h"
 
 #include <assert.h>
@@ -103,8 +102,7 @@ static const char *obstacle_to(const struct th_figure_sums *sums, const struct f
                          sum->spread.count, ranks);
     if (sums->clocks_differ && th_same_text(sum->name, "ticks"))
         return "the ranks' clocks tick at different rates; use wall-time";
-    if (sums->models_differ && sum->source == ORIGIN_MODELLED &&
-        !th_starts_with(sum->name, "branch"))
+    if (sums->models_differ && th_uses_cache_model(sum->name, sum->source))
         return "the ranks' cache models differ; give them all one --cache-model";
     return NULL;
 }
@@ -136,41 +134,6 @@ static struct th_figure merged_figure(struct th_arena *arena, const struct figur
 }
 
 /* ---- Metrics ---- */
-
-static uint64_t halved(struct th_number number, int halvings) {
-    return (uint64_t)MIN(ldexpl(th_exact_of(number), -halvings), UINT64_MAX);
-}
-
-/* A large job's flops pass 2^64. Halving all its counts alike keeps their ratios. */
-static int halvings_to_fit(struct th_figures figures) {
-    int halvings = 0, bits;
-    FOR_EACH (figure, figures) {
-        frexpl(th_exact_of(figure->value), &bits);
-        halvings = MAX(halvings, bits - 64);
-    }
-    return halvings;
-}
-
-static struct th_figures metrics_of(struct th_arena *arena, struct th_figures figures) {
-    struct th_count *counts = th_needed(calloc(figures.count + 1, sizeof *counts));
-    if (!counts)
-        return (struct th_figures){0};
-    int halvings = halvings_to_fit(figures);
-    FOR_EACH (figure, figures)
-        counts[figure - figures.at] =
-            (struct th_count){.name = figure->name,
-                              .origin = figure->source,
-                              .is_under_translation = figure->under_translation,
-                              .has_own_cost = th_is_known(figure->doubt),
-                              .own_cost = halved(figure->translation_cost, halvings),
-                              .doubt = halved(figure->doubt, halvings),
-                              .value = halved(figure->value, halvings),
-                              .enabled_ns = NS_PER_SECOND,
-                              .running_ns = (uint64_t)llround(coverage_of(figure) * 1e9)};
-    struct th_figures metrics = th_metrics_of(arena, counts, figures.count);
-    free(counts);
-    return metrics;
-}
 
 static double time_of(const struct th_region *row) {
     return th_real_of(th_value_in(row->counts, "wall-time"));
@@ -507,7 +470,7 @@ void th_figure_sums_finish(struct th_figure_sums *sums) {
     put_figures(sums, false);
     for (uint32_t i = 0; i < sums->owners.count; i++) {
         struct owner *owner = th_row(&sums->owners, i);
-        owner->row.metrics = metrics_of(arena, owner->row.counts);
+        owner->row.metrics = th_metrics_of_figures(arena, owner->row.counts, true);
     }
     put_figures(sums, true);
     uint32_t *order = th_rows_order(&sums->owners, compare_owners);

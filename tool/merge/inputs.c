@@ -18,7 +18,7 @@ enum { FILES_SHOWN = 5 };
 /* `path` is from the arena, so it is empty if that had no memory. */
 static int add_file(struct th_inputs *inputs, const char *path, size_t operand) {
     TH_APPEND(&inputs->arena, inputs->each, {.path = path, .operand = operand, .job = NO_ROW});
-    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
+    return th_memory_check();
 }
 
 /* A name with a leading dot may be the draft of a save. */

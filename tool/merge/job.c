@@ -6,7 +6,7 @@
 #include "merge/figures.h"
 #include "merge/profile.h"
 #include "merge/spread.h"
-#include "result/json_write.h"
+#include "result/fields.h"
 #include "result/result.h"
 
 #include <assert.h>
@@ -33,7 +33,7 @@ struct th_job_sum {
         struct th_number exit_status;
         const char *signal;
     } failed;
-    const char *model; /* the first cache model, as JSON, for comparing */
+    const char *model; /* the key of the first cache model */
     uint32_t first_rank;
     bool commands_differ, cpus_differ, has_series, has_timeline, has_more_warnings;
 };
@@ -55,10 +55,6 @@ void th_job_sum_close(struct th_job_sum *sum) {
     th_text_index_free(&sum->hosts);
     th_result_close(&sum->merged);
     free(sum);
-}
-
-static int check_memory(void) {
-    return th_shortage() == ENOMEM ? th_shortage_check() : 0;
 }
 
 /* ---- Adding a rank ---- */
@@ -83,10 +79,9 @@ static int start_from(struct th_job_sum *sum, const struct th_result *first, uin
         sum->merged = *copy;
     sum->merged.arena = arena;
     sum->first_rank = rank;
-    return check_memory();
+    return th_memory_check();
 }
 
-/* The clock's rate is measured, so it is never quite the same twice. */
 static void add_machine(struct th_job_sum *sum, const struct th_machine *own) {
     struct th_machine *common = sum->merged.machine;
     sum->cpus_differ |= common->cpu && !th_same_text(common->cpu, own->cpu);
@@ -98,19 +93,14 @@ static void add_machine(struct th_job_sum *sum, const struct th_machine *own) {
     th_keep_common_text(&common->clock, own->clock);
     th_keep_common_number(&common->cpus, own->cpus);
     th_keep_common_flag(&common->pmu, own->pmu);
-    double first_hz = th_real_of(common->clock_hz), hz = th_real_of(own->clock_hz);
-    sum->figures.clocks_differ |= first_hz > 0 && hz > 0 && fabs(hz - first_hz) > first_hz / 200;
-}
-
-static void put_model(const void *model, FILE *stream) {
-    th_json_put_record(&th_cache_model_shape, model, stream);
+    sum->figures.clocks_differ |=
+        th_clocks_differ(th_real_of(common->clock_hz), th_real_of(own->clock_hz));
 }
 
 /* A rank that could not measure its peak explains why the merged rows have no part of one. */
 static void add_models(struct th_job_sum *sum, const struct th_result *result) {
     struct th_result *merged = &sum->merged;
-    const char *model =
-        result->cache_model ? th_printed(&merged->arena, put_model, result->cache_model) : NULL;
+    const char *model = th_model_key(&merged->arena, result->cache_model);
     if (model && !sum->model) {
         sum->model = model;
         merged->cache_model =
@@ -206,7 +196,7 @@ int th_job_sum_add(struct th_job_sum *sum, const struct th_result *result,
     th_figure_sums_add(&sum->figures, result, input->rank);
     if (result->profile)
         th_profile_sum_add(&sum->profile, result->profile, input->rank);
-    return check_memory();
+    return th_memory_check();
 }
 
 /* ---- Warnings ---- */
@@ -355,5 +345,5 @@ int th_job_sum_finish(struct th_job_sum *sum, const struct th_inputs *inputs,
     pass_on_warnings(sum);
     *result = *merged;
     *merged = (struct th_result){0};
-    return check_memory();
+    return th_memory_check();
 }

@@ -194,7 +194,7 @@ int th_results_read(const struct th_reading *reading, char *const *paths, size_t
     int status = read_inputs(&merger, paths, count);
     th_job_sum_close(merger.sum);
     th_inputs_free(&merger.inputs);
-    return th_shortage() == ENOMEM ? th_shortage_check() : status;
+    return th_memory_check() ?: status;
 }
 
 void th_results_close(struct th_results *results) {
