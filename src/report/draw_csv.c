@@ -1,4 +1,4 @@
-#include "report/draw_csv.h"
+#include "report/draw.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "report/draw_text.h"
+#include "report/draw.h"
 
 #include "base/shortage.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 /* The tables of draw_text.c, and what they share with its paragraphs. */
 #pragma once
 
-#include "report/draw_text.h"
+#include "report/draw.h"
 
 #define BOLD "\033[1m"
 #define FAINT "\033[2m"

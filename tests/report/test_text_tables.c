@@ -1,6 +1,6 @@
 /* Properties of the text drawer, on random tables. Widths come from the C library here. */
 #include "report/cell_text.h"
-#include "report/draw_text.h"
+#include "report/draw.h"
 #include "support/shell.h"
 #include "support/testing.h"
 

@@ -6,7 +6,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "report/cell_text.h"
-#include "report/draw_text.h"
+#include "report/draw.h"
 #include "report/series.h"
 #include "result/series.h"
 

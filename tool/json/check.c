@@ -1,4 +1,5 @@
-#include "json/check.h"
+/* The rules of a result that its shapes cannot state: lengths, indexes and order. */
+#include "json/read.h"
 
 #include "base/error.h"
 #include "profile/data.h"

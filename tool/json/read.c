@@ -8,7 +8,6 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "result/result.h"
-#include "json/check.h"
 
 #include <assert.h>
 #include <ctype.h>

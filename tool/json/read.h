@@ -18,5 +18,8 @@ int th_result_read(const char *path, struct th_result *result);
  * been checked. `wants` may be NULL, for all. */
 int th_result_read_only(const char *path, th_field_filter *wants, struct th_result *result);
 
+/* The rules of a result that its shapes cannot state, which those two apply. */
+int th_result_check(const struct th_result *result);
+
 /* Fills a zeroed record from the one document in `stream`. */
 int th_json_read(FILE *stream, struct th_arena *arena, const struct th_shape *shape, void *record);

@@ -1,4 +1,5 @@
-/* Drawing a view as aligned text for a terminal, or as Markdown. */
+/* Drawing a view as aligned text for a terminal, as Markdown, or as CSV. Each needs the C locale.
+ */
 #pragma once
 
 #include "report/view.h"
@@ -12,5 +13,8 @@ struct th_text_style {
 /* Colour and blocks, if `stream` is a terminal whose user and locale allow them. */
 struct th_text_style th_terminal_style(FILE *stream);
 
-/* It needs the C locale. A want of memory is noted as a shortage. */
+/* A want of memory is noted as a shortage. */
 void th_draw_text(const struct th_view *view, struct th_text_style style, FILE *stream);
+
+/* With a line for each cell. It allocates nothing. */
+void th_draw_csv(const struct th_view *view, FILE *stream);
