@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/output.h"
-#include "base/output_name.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "base/uncounted.h"

@@ -1,8 +1,8 @@
 /* Commands as the subjects of a benchmark. */
 #pragma once
 
-#include "base/input.h"
 #include "bench/children.h"
+#include "bench/input.h"
 #include "bench/runner.h"
 #include "bench/words.h"
 #include "regions/host.h"

@@ -2,7 +2,6 @@
 #include "../../bindings/blas/settings.h"
 #include "base/error.h"
 #include "base/output.h"
-#include "base/output_name.h"
 #include "blas_silence.h"
 #include "cli.h"
 #include "modules.h"

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/output.h"
-#include "base/output_name.h"
 #include "base/text.h"
 #include "bench/commands.h"
 #include "count/sources/meter.h"

@@ -1,4 +1,4 @@
-#include "base/input.h"
+#include "bench/input.h"
 
 #include "base/error.h"
 
