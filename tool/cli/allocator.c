@@ -2,11 +2,9 @@
  * is to call a file damaged, leave a name out, or crash. The tool defines malloc() so that none of
  * them sees a failure. No file is being written at such a moment, since a save allocates nothing.
  */
-#include "allocator.h"
-
 #include "base/shortage.h"
 #include "cli.h"
-#include "watch.h"
+#include "subject.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -6,6 +6,7 @@
 #include "report/view.h"
 
 #include <getopt.h>
+#include <limits.h>
 
 /* For a subcommand that runs no program. 1 is kept for a check that did not pass. */
 enum { STATUS_ERROR = 2 };
@@ -16,6 +17,15 @@ extern const struct subcommand stat_subcommand, profile_subcommand, bench_subcom
 
 /* Gets the words that follow --complete. */
 int complete_main(int count, char **words);
+
+/* From here on, an allocation that fails on the calling thread ends the process, with a message
+ * that says so and with `status`. What must be undone then is registered with at_quick_exit(). */
+void exit_when_memory_runs_out(int status);
+
+/* Finds `name` among the files that tallyho has other programs load. Its path goes into a list that
+ * has no quoting, so it must have none of that list's `separators`. Fails with -ENOENT if it is not
+ * there. */
+int module_find(const char *name, const char *separators, char path[PATH_MAX]);
 
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);

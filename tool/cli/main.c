@@ -1,5 +1,4 @@
 /* The way in: the table of subcommands, and the words that may stand in place of one. */
-#include "allocator.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "cli.h"

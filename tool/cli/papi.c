@@ -3,7 +3,6 @@
 #include "base/process.h"
 #include "base/shortage.h"
 #include "cli.h"
-#include "modules.h"
 #include "symbols/file.h"
 
 #include <limits.h>

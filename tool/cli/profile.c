@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "cli.h"
 #include "count/sources/meter.h"
-#include "java_agent.h"
+#include "java.h"
 #include "machine/clock.h"
 #include "profile/sampler.h"
 #include "profile/section.h"

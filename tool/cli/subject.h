@@ -5,7 +5,27 @@
 #include "count/sources/meter.h"
 #include "result/result.h"
 #include "shared_options.h"
-#include "watch.h"
+
+/* ---- The watch
+ * Waits for a measurement to be over: for the command or the process to end, or for Ctrl-C. */
+
+struct watch {
+    struct th_command *command; /* may be NULL */
+    pid_t process;              /* one that we have attached to, or 0 */
+    int signals, process_end;   /* descriptors */
+    sigset_t mask_before;
+};
+
+#define NO_DEADLINE UINT64_MAX
+
+/* Returns true when it is over, and false when CLOCK_MONOTONIC reaches the deadline or the
+ * descriptor `other`, which may be -1, is readable. */
+bool watch_wait(struct watch *watch, uint64_t deadline_ns, int other);
+
+/* Waits for the command, if one is running, so that giving up does not leave it behind. */
+void watch_outlast_command(void);
+
+/* ---- The subject */
 
 #define SUBJECT_EVENTS FREE_PROCESS_EVENTS
 
