@@ -8,13 +8,14 @@
 static void assert_splits_as_in_sh(const char *text) {
     char line[256], ours[256] = "";
     snprintf(line, sizeof line, "printf '[%%s]' %s", text);
+    struct th_arena arena = {0};
     struct th_words words = {0};
-    if (th_words_split(&words, line) < 0)
+    if (th_words_split(&arena, &words, line) < 0)
         fail_msg("%s", tallyho_error());
     for (size_t i = 2, used = 0; i < words.count; i++)
-        used += (size_t)snprintf(ours + used, sizeof ours - used, "[%s]", words.each[i]);
-    assert_null(words.each[words.count]);
-    th_words_free(&words);
+        used += (size_t)snprintf(ours + used, sizeof ours - used, "[%s]", words.at[i]);
+    assert_null(words.at[words.count]);
+    th_arena_free(&arena);
     assert_string_equal(ours, shell_expecting(0, "%s", line).out);
 }
 
@@ -38,11 +39,12 @@ TEST(words_are_split_as_a_shell_splits_them) {
 }
 
 TEST(windows_line_ends_change_nothing) {
+    struct th_arena arena = {0};
     struct th_words words = {0};
-    assert_int_equal(th_words_split(&words, "a \\\r\n b\r\n"), 0);
+    assert_int_equal(th_words_split(&arena, &words, "a \\\r\n b\r\n"), 0);
     assert_int_equal(words.count, 2);
-    assert_string_equal(words.each[1], "b");
-    th_words_free(&words);
+    assert_string_equal(words.at[1], "b");
+    th_arena_free(&arena);
 }
 
 TEST(what_needs_a_shell_is_refused_by_name) {
@@ -63,10 +65,11 @@ TEST(what_needs_a_shell_is_refused_by_name) {
                                            {"a \"b\\\"", "closing \""},
                                            {" \n", "empty"}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct th_arena arena = {0};
         struct th_words words = {0};
-        assert_true(th_words_split(&words, cases[i][0]) < 0);
+        assert_true(th_words_split(&arena, &words, cases[i][0]) < 0);
         assert_contains(tallyho_error(), cases[i][1]);
-        th_words_free(&words);
+        th_arena_free(&arena);
     }
 }
 
@@ -82,7 +85,7 @@ static void assert_values(int (*add)(struct th_sweep *, const char *), const cha
                                      th_sweep_value(&sweep, i, 0));
         assert_string_equal(got, expected);
     }
-    th_sweep_free(&sweep);
+    th_arena_free(&sweep.arena);
 }
 
 TEST(lists_and_ranges_give_their_values) {

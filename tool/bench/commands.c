@@ -63,7 +63,7 @@ static int await_job(struct th_commands *commands, const struct job *job) {
 
 int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command) {
     const struct th_command_settings *settings = &commands->settings;
-    char **words = command->preparation.each;
+    char **words = command->preparation.at;
     if (!words)
         return 0;
     int status = th_children_prepare(
@@ -159,7 +159,7 @@ static int measure(struct th_commands *commands, const struct th_timed_command *
     struct th_command *child = &commands->children.command;
     bool is_translated = pass->kind == PASS_TRANSLATED;
     struct job job = {is_translated ? "under translation, the command" : "the command",
-                      command->text, command->words.each[0],
+                      command->text, command->words.at[0],
                       commands->settings.timeout_ns * (is_translated ? TRANSLATED_TIMEOUTS : 1),
                       commands->settings.ignores_failure};
     struct th_events events = pass->events;
@@ -201,14 +201,17 @@ struct th_launch th_commands_launch(const struct th_commands *commands, char *co
 static int run_command(void *context, size_t subject, const struct th_pass *pass,
                        struct th_run_outcome *run) {
     struct th_commands *commands = context;
-    struct th_timed_command *command = &commands->each[subject];
-    int status = command->preparation.each ? th_commands_open_store(commands, pass) : 0;
+    struct th_timed_command *command = &commands->each.at[subject];
+    int status = command->preparation.at ? th_commands_open_store(commands, pass) : 0;
     status = status ?: th_commands_prepare(commands, command) ?: th_commands_open_store(commands, pass);
     if (status < 0)
         return status;
-    /* Looking once keeps the search out of every run's time. */
-    command->program = command->program ?: th_program_find(command->words.each[0], X_OK);
-    struct th_launch launch = th_commands_launch(commands, command->words.each, pass);
+    if (!command->program) { /* looking once keeps the search out of every run's time */
+        char *found = th_program_find(command->words.at[0], X_OK);
+        command->program = th_text(&commands->runner.result->arena, found);
+        free(found);
+    }
+    struct th_launch launch = th_commands_launch(commands, command->words.at, pass);
     launch.program = command->program ?: launch.program;
     if (commands->settings.repeated_input)
         status = th_input_prepare(commands->settings.repeated_input, &launch.input);
@@ -223,15 +226,8 @@ const struct th_subject_type th_command_subjects = {
 
 int th_commands_add(struct th_commands *commands, struct th_timed_command command,
                     struct th_benchmark subject) {
-    struct th_timed_command *each = reallocarray(commands->each, commands->count + 1, sizeof *each);
-    if (!each) {
-        th_timed_command_free(&command);
-        return FAIL_MEMORY();
-    }
-    each[commands->count++] = command;
-    commands->each = each;
-    subject.command =
-        (struct th_texts){(void *)command.words.each, .count = (uint32_t)command.words.count};
+    TH_APPEND(&commands->runner.result->arena, commands->each, command);
+    subject.command = (struct th_texts){(void *)command.words.at, .count = command.words.count};
     return th_runner_add(&commands->runner, &subject);
 }
 
@@ -252,11 +248,10 @@ static void settle_addresses(struct th_commands *commands) {
 /* One command that lacks its quotes looks like several, none of which should run. A preparation
  * may be what builds the program. */
 static int check_programs(struct th_commands *commands) {
-    for (size_t i = 0; i < commands->count && commands->count > 1; i++) {
-        const struct th_timed_command *command = &commands->each[i];
-        if (!command->preparation.each && th_program_is_missing(command->words.each[0]))
-            return fail_to_start(commands, command->words.each[0], ENOENT);
-    }
+    FOR_EACH (command, commands->each)
+        if (commands->each.count > 1 && !command->preparation.at &&
+            th_program_is_missing(command->words.at[0]))
+            return fail_to_start(commands, command->words.at[0], ENOENT);
     return 0;
 }
 
@@ -268,19 +263,8 @@ int th_commands_run(struct th_commands *commands) {
     return status;
 }
 
-void th_timed_command_free(struct th_timed_command *command) {
-    th_words_free(&command->words);
-    th_words_free(&command->preparation);
-    free(command->text);
-    free(command->preparation_text);
-    free(command->program);
-}
-
 void th_commands_close(struct th_commands *commands) {
     close_store(commands);
-    for (size_t i = 0; i < commands->count; i++)
-        th_timed_command_free(&commands->each[i]);
-    free(commands->each);
     th_runner_close(&commands->runner);
     th_children_close(&commands->children);
 }

@@ -10,10 +10,11 @@
 enum { STATUS_TIMED_OUT = 124 };
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
+/* Its words and texts last as long as the runner's result. */
 struct th_timed_command {
-    struct th_words words, preparation; /* the second may be empty */
-    char *text, *preparation_text;      /* for messages */
-    char *program;                      /* as found on PATH, or NULL */
+    struct th_words words, preparation;  /* the second may be empty */
+    const char *text, *preparation_text; /* for messages */
+    const char *program;                 /* as found on PATH, or NULL */
 };
 
 struct th_command_settings {
@@ -31,8 +32,7 @@ struct th_commands {
     struct th_children children;
     struct th_runner runner;
     struct th_command_settings settings;
-    struct th_timed_command *each;
-    size_t count;
+    struct LIST_OF(struct th_timed_command) each;
 
     struct th_host host;
     const struct th_pass *host_pass; /* what the open shared store is for, or NULL */
@@ -41,7 +41,7 @@ struct th_commands {
 
 extern const struct th_subject_type th_command_subjects;
 
-/* Takes over `command`. `subject` need not have its words. */
+/* `subject` need not have its words. */
 int th_commands_add(struct th_commands *commands, struct th_timed_command command,
                     struct th_benchmark subject);
 
@@ -68,5 +68,4 @@ struct th_result th_commands_read_store(struct th_commands *commands,
 int th_commands_fail(struct th_commands *commands, const struct th_command *command,
                      const char *what, const char *text);
 
-void th_timed_command_free(struct th_timed_command *command);
 void th_commands_close(struct th_commands *commands);

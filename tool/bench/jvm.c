@@ -44,14 +44,14 @@ static int fail_with_ending(struct th_jvm *jvm, bool has_found_main) {
                     th_error_words(outcome->error));
     if (outcome->error) {
         int error = outcome->error;
-        jvm->commands.failure_status = th_exec_failure_status(jvm->words.each[0], &error);
+        jvm->commands.failure_status = th_exec_failure_status(jvm->words.at[0], &error);
         return FAIL(ENOEXEC,
                     "cannot run \"%s\": %s; install a JDK, version 11 or later, and put its "
                     "java on PATH or set JAVA_HOME",
-                    jvm->words.each[0], th_error_words(error));
+                    jvm->words.at[0], th_error_words(error));
     }
     if (command->ending.signal_number)
-        return th_commands_fail(&jvm->commands, command, name_of(jvm), jvm->words.each[0]);
+        return th_commands_fail(&jvm->commands, command, name_of(jvm), jvm->words.at[0]);
     int status = command->ending.status;
     jvm->commands.failure_status = status ?: STATUS_OWN_FAILURE;
     return FAIL(ECANCELED, "%s ended with status %d %s", name_of(jvm), status,
@@ -118,7 +118,7 @@ static int check_translation(struct th_jvm *jvm) {
 }
 
 static int translate(struct th_jvm *jvm, const struct th_pass *pass) {
-    struct th_target target = th_command_target(&jvm->machine.command, jvm->words.each[0]);
+    struct th_target target = th_command_target(&jvm->machine.command, jvm->words.at[0]);
     return th_meter_open(&jvm->translation, &pass->events, &target, &pass->options)
                ?: check_translation(jvm);
 }
@@ -133,7 +133,7 @@ static void empty_channel(const struct th_jvm *jvm) {
 /* It is pinned from its start, since it suits its threads and its collector to its CPUs. */
 static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
     struct th_commands *commands = &jvm->commands;
-    struct th_launch launch = th_commands_launch(commands, jvm->words.each, pass);
+    struct th_launch launch = th_commands_launch(commands, jvm->words.at, pass);
     jvm->is_translated = pass->kind == PASS_TRANSLATED;
     jvm->runs_done = 0;
     empty_channel(jvm);
@@ -153,7 +153,7 @@ static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
 
 static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
     jvm->last = &jvm->commands.children;
-    int status = th_commands_prepare(&jvm->commands, jvm->commands.each);
+    int status = th_commands_prepare(&jvm->commands, jvm->commands.each.at);
     if (status < 0)
         return status;
     jvm->last = &jvm->machine;
@@ -387,7 +387,6 @@ int th_jvm_run(struct th_jvm *jvm) {
 void th_jvm_close(struct th_jvm *jvm) {
     th_children_close(&jvm->machine);
     th_commands_close(&jvm->commands);
-    th_words_free(&jvm->words);
     close(jvm->channel);
     close(jvm->far_end);
 }

@@ -233,16 +233,10 @@ static void reshape(struct th_repeats *repeats, const struct th_events *events) 
 
 static int add_command(struct th_commands *commands, char *const *words) {
     struct th_result *result = commands->runner.result;
-    struct th_timed_command command = {.text = strdup(words[0])};
-    int status = command.text ? 0 : FAIL_MEMORY();
-    for (; *words && status == 0; words++) {
-        status = th_words_add(&command.words, strdup(*words));
-        TH_APPEND(&result->arena, result->command, th_text(&result->arena, *words));
-    }
-    if (status == 0)
-        return th_commands_add(commands, command, (struct th_benchmark){0});
-    th_timed_command_free(&command);
-    return status;
+    struct th_timed_command command = {.text = words[0]};
+    th_words_add_all(&result->arena, &command.words, words);
+    result->command = (struct th_texts){(void *)command.words.at, .count = command.words.count};
+    return th_commands_add(commands, command, (struct th_benchmark){0});
 }
 
 int th_repeats_run(struct th_repeats *repeats, const struct th_repeat_request *request) {

@@ -1,7 +1,6 @@
 #include "bench/words.h"
 
 #include "base/error.h"
-#include "base/shortage.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -13,23 +12,16 @@
 #define BLANKS " \t\r\n"
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-int th_words_add(struct th_words *words, char *word) {
-    char **each = word ? reallocarray(words->each, words->count + 2, sizeof *each) : NULL;
-    if (!each) {
-        free(word);
-        return FAIL_MEMORY();
-    }
-    each[words->count++] = word;
-    each[words->count] = NULL;
-    words->each = each;
-    return 0;
+void th_words_add(struct th_arena *arena, struct th_words *words, const char *word) {
+    if (!TH_RESERVE(arena, *words, (size_t)words->count + 2))
+        return;
+    words->at[words->count++] = (char *)(uintptr_t)th_text(arena, word);
+    words->at[words->count] = NULL;
 }
 
-void th_words_free(struct th_words *words) {
-    for (size_t i = 0; i < words->count; i++)
-        free(words->each[i]);
-    free(words->each);
-    *words = (struct th_words){0};
+void th_words_add_all(struct th_arena *arena, struct th_words *words, char *const *more) {
+    for (; *more; more++)
+        th_words_add(arena, words, *more);
 }
 
 static int fail_syntax(const char *text, const char *what, const char *remedy) {
@@ -98,7 +90,7 @@ static const char *skip_blanks(const char *at, bool *ends_line) {
     }
 }
 
-int th_words_split(struct th_words *words, const char *text) {
+int th_words_split(struct th_arena *arena, struct th_words *words, const char *text) {
     bool ends_line = false;
     const char *at = skip_blanks(text, &ends_line);
     size_t name_length = strspn(at, NAME_LETTERS);
@@ -106,13 +98,17 @@ int th_words_split(struct th_words *words, const char *text) {
         return FAIL(EINVAL, "a command is empty");
     if (name_length > 0 && at[name_length] == '=')
         return fail_syntax(text, "the setting of a variable", ", or put `env` before it");
-    char *word = malloc(strlen(at) + 1);
-    int status = word ? 0 : FAIL_MEMORY();
-    for (ends_line = false; status == 0 && *at; at = skip_blanks(at, &ends_line))
-        status = ends_line ? fail_syntax(text, "several lines", "")
-                           : take_word(text, &at, word) ?: th_words_add(words, strdup(word));
-    free(word);
-    return status;
+    char *word = th_arena_take(arena, strlen(at) + 1);
+    if (!word)
+        return FAIL_MEMORY();
+    for (ends_line = false; *at; at = skip_blanks(at, &ends_line)) {
+        int status =
+            ends_line ? fail_syntax(text, "several lines", "") : take_word(text, &at, word);
+        if (status < 0)
+            return status;
+        th_words_add(arena, words, word);
+    }
+    return 0;
 }
 
 bool th_word_is_shell(const char *word) {
@@ -135,21 +131,18 @@ size_t th_sweep_points(const struct th_sweep *sweep) {
 const char *th_sweep_value(const struct th_sweep *sweep, size_t point, size_t parameter) {
     for (size_t i = sweep->count - 1; i > parameter; i--)
         point /= sweep->each[i].values.count;
-    const struct th_words *values = &sweep->each[parameter].values;
-    return values->each[point % values->count];
+    const struct th_texts *values = &sweep->each[parameter].values;
+    return values->at[point % values->count];
 }
 
-void th_sweep_free(struct th_sweep *sweep) {
-    while (sweep->count > 0)
-        th_words_free(&sweep->each[--sweep->count].values);
-}
-
-/* Takes over `value`. */
-static int add_value(struct th_sweep *sweep, char *value) {
-    int status = th_words_add(&sweep->each[sweep->count - 1].values, value);
-    if (status == 0 && th_sweep_points(sweep) > MAX_POINTS)
+static int add_value(struct th_sweep *sweep, const char *value) {
+    const char **place = TH_ADD(&sweep->arena, sweep->each[sweep->count - 1].values);
+    if (!place)
+        return FAIL_MEMORY();
+    *place = th_text(&sweep->arena, value);
+    if (th_sweep_points(sweep) > MAX_POINTS)
         return FAIL(E2BIG, "the parameters have more than %d combinations of values", MAX_POINTS);
-    return status;
+    return 0;
 }
 
 static int add_parameter(struct th_sweep *sweep, const char *text, const char *example,
@@ -181,7 +174,7 @@ static int add_listed(struct th_sweep *sweep, char *list) {
         }
         has_more = *list;
         *end = '\0';
-        status = add_value(sweep, strdup(th_trim(value)));
+        status = add_value(sweep, th_trim(value));
     }
     return status;
 }
@@ -226,7 +219,7 @@ static int add_stepped(struct th_sweep *sweep, char *range) {
             break;
         char text[48];
         snprintf(text, sizeof text, "%.*f", decimals, value == 0 ? 0 : value / scale);
-        status = add_value(sweep, strdup(text));
+        status = add_value(sweep, text);
     }
     return status;
 }
@@ -252,16 +245,21 @@ bool th_sweep_is_used(const struct th_sweep *sweep, size_t parameter, const char
     return false;
 }
 
-typedef void filler(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream);
+struct pattern {
+    const struct th_sweep *sweep;
+    size_t point;
+    const char *text;
+};
 
-static void put_plain(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream) {
-    for (; *text; text++) {
-        size_t parameter = parameter_at(sweep, text);
-        if (parameter == sweep->count) {
-            fputc(*text, stream);
+static void put_plain(const void *subject, FILE *stream) {
+    const struct pattern *pattern = subject;
+    for (const char *at = pattern->text; *at; at++) {
+        size_t parameter = parameter_at(pattern->sweep, at);
+        if (parameter == pattern->sweep->count) {
+            fputc(*at, stream);
         } else {
-            fputs(th_sweep_value(sweep, point, parameter), stream);
-            text = strchr(text, '}');
+            fputs(th_sweep_value(pattern->sweep, pattern->point, parameter), stream);
+            at = strchr(at, '}');
         }
     }
 }
@@ -292,10 +290,13 @@ static void follow_quotes(struct quoting *state, char before, char letter) {
 }
 
 /* ${v+"$v"} is one word both inside double quotes and outside them. */
-static void put_script(const struct th_sweep *sweep, size_t point, const char *text, FILE *stream) {
+static void put_script(const void *subject, FILE *stream) {
+    const struct pattern *pattern = subject;
+    const struct th_sweep *sweep = pattern->sweep;
+    const char *text = pattern->text;
     for (size_t i = 0; i < sweep->count; i++)
         if (th_sweep_is_used(sweep, i, text))
-            put_assignment(i, th_sweep_value(sweep, point, i), stream);
+            put_assignment(i, th_sweep_value(sweep, pattern->point, i), stream);
     struct quoting state = {0};
     for (char before = 0; *text; before = *text++) {
         size_t parameter = parameter_at(sweep, text);
@@ -313,49 +314,44 @@ static void put_script(const struct th_sweep *sweep, size_t point, const char *t
     }
 }
 
-static char *filled(const struct th_sweep *sweep, size_t point, const char *text, filler *put) {
-    char *result = NULL;
-    size_t length;
-    FILE *stream = th_memory_stream(&result, &length);
-    if (!stream)
-        return NULL;
-    put(sweep, point, text, stream);
-    fclose(stream);
-    return result;
-}
-
-char *th_sweep_fill(const struct th_sweep *sweep, size_t point, const char *text) {
-    return filled(sweep, point, text, put_plain);
+const char *th_sweep_fill(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
+                          const char *text) {
+    return th_printed(arena, put_plain, &(struct pattern){sweep, point, text});
 }
 
 /* As in `sh -c SCRIPT` or `env A=1 bash -ec SCRIPT`. */
 static bool is_script(const struct th_words *words, size_t index) {
-    const char *option = index > 0 ? words->each[index - 1] : "";
+    const char *option = index > 0 ? words->at[index - 1] : "";
     if (!th_starts_with(option, "-") || th_starts_with(option, "--") || !strchr(option, 'c'))
         return false;
     for (size_t i = 0; i < index; i++)
-        if (th_word_is_shell(words->each[i]))
+        if (th_word_is_shell(words->at[i]))
             return true;
     return false;
 }
 
 bool th_sweep_has_script(const struct th_words *words) {
     for (size_t i = 0; i < words->count; i++)
-        if (is_script(words, i) && th_starts_with(words->each[i], "tallyho_"))
+        if (is_script(words, i) && th_starts_with(words->at[i], "tallyho_"))
             return true;
     return false;
 }
 
-int th_sweep_command(const struct th_sweep *sweep, size_t point, const char *shell,
-                     const char *text, struct th_words *words) {
+int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
+                     const char *shell, const char *text, struct th_words *words) {
     struct th_words typed = {0};
-    int status = th_words_split(&typed, shell ?: text);
-    for (size_t i = 0; i < typed.count && status == 0; i++)
-        status = th_words_add(words, filled(sweep, point, typed.each[i],
-                                            is_script(&typed, i) ? put_script : put_plain));
-    th_words_free(&typed);
-    if (status < 0 || !shell)
+    int status = th_words_split(arena, &typed, shell ?: text);
+    if (status < 0)
         return status;
-    return th_words_add(words, strdup("-c"))
-               ?: th_words_add(words, filled(sweep, point, text, put_script));
+    if (shell) {
+        th_words_add(arena, &typed, "-c");
+        th_words_add(arena, &typed, text);
+    }
+    for (size_t i = 0; i < typed.count; i++) {
+        bool is_for_shell = (shell && i + 1 == typed.count) || is_script(&typed, i);
+        th_words_add(arena, words,
+                     th_printed(arena, is_for_shell ? put_script : put_plain,
+                                &(struct pattern){sweep, point, typed.at[i]}));
+    }
+    return 0;
 }

@@ -1,25 +1,23 @@
 /* From commands as they were typed, with their parameters, to the words that start them. */
 #pragma once
 
-#include "base/common.h"
+#include "base/arena.h"
 
 /* ---- Words ----
  * From a command as it was typed to the words that start it. */
 
-/* A list that ends with NULL, and owns its words. Start it at zero. */
-struct th_words {
-    char **each;
-    size_t count;
-};
+/* NULL follows the last word, as exec wants it. Nothing may write to the words. */
+struct th_words LIST_OF(char *);
 
-/* Takes over `word`, which is NULL if there was no memory for it. */
-int th_words_add(struct th_words *words, char *word);
+/* Adds a copy. */
+void th_words_add(struct th_arena *arena, struct th_words *words, const char *word);
+
+/* The same for each of `more`, which ends with NULL. */
+void th_words_add_all(struct th_arena *arena, struct th_words *words, char *const *more);
 
 /* Adds the words of `text`, with quotes and backslashes as in sh. Fails on anything else that a
  * shell would act on, such as a pipe or a variable. */
-int th_words_split(struct th_words *words, const char *text);
-
-void th_words_free(struct th_words *words);
+int th_words_split(struct th_arena *arena, struct th_words *words, const char *text);
 
 /* Whether it is the name or path of sh, or of a well-known shell like it. */
 bool th_word_is_shell(const char *word);
@@ -32,13 +30,14 @@ enum { MAX_PARAMETERS = 16, MAX_POINTS = 1000 };
 
 struct th_swept {
     char name[64];
-    struct th_words values;
+    struct th_texts values;
 };
 
-/* Start it at zero. It then has one point. */
+/* Start it at zero. It then has one point. Free its arena. */
 struct th_sweep {
     struct th_swept each[MAX_PARAMETERS];
     size_t count;
+    struct th_arena arena;
 };
 
 /* "NAME=a,b,c", where "\," is a comma within a value. */
@@ -55,15 +54,14 @@ const char *th_sweep_value(const struct th_sweep *sweep, size_t point, size_t pa
 /* Whether `text`, which may be NULL, has {NAME} of that parameter. */
 bool th_sweep_is_used(const struct th_sweep *sweep, size_t parameter, const char *text);
 
-/* A copy with the values put in as they are, or NULL without memory. */
-char *th_sweep_fill(const struct th_sweep *sweep, size_t point, const char *text);
+/* A copy with the values put in as they are. */
+const char *th_sweep_fill(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
+                          const char *text);
 
 /* The words that run `text`, in `shell` unless that is NULL. A value stays within its word, and a
  * shell gets it through a variable, so it is never read as syntax. */
-int th_sweep_command(const struct th_sweep *sweep, size_t point, const char *shell,
-                     const char *text, struct th_words *words);
+int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
+                     const char *shell, const char *text, struct th_words *words);
 
 /* Whether a shell gets values in those words, which then no longer read as they were typed. */
 bool th_sweep_has_script(const struct th_words *words);
-
-void th_sweep_free(struct th_sweep *sweep);

@@ -74,16 +74,15 @@ static int take_input(const struct cli_option *option, char *path) {
 }
 
 static int take_list(const struct cli_option *option, char *more) {
-    char **list = option->to, *longer;
-    if (asprintf(&longer, "%s%s%s", *list ?: "", *list ? "," : "", more) < 0)
-        return FAIL_MEMORY();
-    free(*list);
-    *list = longer;
+    const char **list = option->to;
+    *list = *list ? th_format(&bench_given.arena, "%s,%s", *list, more) : more;
     return 0;
 }
 
 static int take_word(const struct cli_option *option, char *text) {
-    return th_words_add(option->to, strdup(text));
+    struct th_texts *words = option->to;
+    TH_APPEND(&bench_given.arena, *words, text);
+    return 0;
 }
 
 static int take_parameter(const struct cli_option *option, char *text) {
@@ -151,7 +150,7 @@ static const struct cli_option option_table[] = {
      .help = "flush the caches before each run"},
     {"pollute", 0, "SIZE", .take = take_pollution, .to = &bench_given.conditions.pollute_bytes,
      .help = "read this much other data before each run, such as 512K"},
-    {"pause", 0, "PIDS", VALUE_PROCESSES, .take = take_list, .to = &bench_given.paused,
+    {"pause", 0, "PIDS", VALUE_PROCESSES, .take = take_list, .to = &bench_given.conditions.pause,
      .help = "stop these processes, by id or name, until the end",
      .details = "They resume however tallyho ends."},
     {"realtime", .take = take_int_flag, .to = &bench_given.conditions.realtime,
@@ -159,7 +158,7 @@ static const struct cli_option option_table[] = {
      .details = "A watchdog keeps those from starving."},
     {.like = &aslr_option, .to = &bench_given.aslr},
 
-    {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &bench_given.events,
+    {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &bench_given.runner.events,
      .heading = "Counts",
      .help = "events and @groups besides times, faults and memory; may be repeated. The default is "
              "instructions"},
@@ -180,7 +179,7 @@ static int check_parameters(const struct bench_options *options) {
         for (size_t i = 0; i < options->command_count; i++)
             is_used |= th_sweep_is_used(sweep, parameter, options->commands[i]);
         for (size_t i = 0; i < options->preparations.count; i++)
-            is_used |= th_sweep_is_used(sweep, parameter, options->preparations.each[i]);
+            is_used |= th_sweep_is_used(sweep, parameter, options->preparations.at[i]);
         if (!is_used)
             return FAIL(EINVAL, "no command has {%s}, so its values would change nothing",
                         sweep->each[parameter].name);
@@ -202,20 +201,18 @@ int bench_options_check(const struct bench_options *options, size_t count) {
     if (options->shell && count > 1 && th_word_is_shell(options->commands[0]))
         return FAIL(EINVAL, "to choose the shell, write --shell=%s", options->commands[0]);
     if (options->names.count > count)
-        return FAIL(EINVAL, "there are more names (%zu) than commands (%zu)", options->names.count,
+        return FAIL(EINVAL, "there are more names (%u) than commands (%zu)", options->names.count,
                     count);
     if (options->preparations.count > 1 && options->preparations.count != count)
-        return FAIL(EINVAL, "give --prepare once, or once for each command (%zu), not %zu times",
+        return FAIL(EINVAL, "give --prepare once, or once for each command (%zu), not %u times",
                     count, options->preparations.count);
     return check_files(options);
 }
 
 int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv) {
     int status = options_parse(subcommand, argc, argv);
-    bench_given.runner.events = bench_given.events;
     bench_given.runner.cache_model =
         *bench_given.cache_model.text ? bench_given.cache_model.text : NULL;
-    bench_given.conditions.pause = bench_given.paused;
     bench_given.settings.fixes_native_addresses = bench_given.aslr == ASLR_OFF;
     bench_given.settings.fixes_translated_addresses = bench_given.aslr != ASLR_ON;
     bench_given.commands = argv + optind;
@@ -224,11 +221,8 @@ int bench_options_parse(const struct subcommand *subcommand, int argc, char **ar
 }
 
 void bench_options_free(struct bench_options *options) {
-    th_sweep_free(&options->sweep);
-    th_words_free(&options->names);
-    th_words_free(&options->preparations);
-    free(options->events);
-    free(options->paused);
+    th_arena_free(&options->sweep.arena);
+    th_arena_free(&options->arena);
 }
 
 /* ---- The progress bar */
@@ -325,42 +319,36 @@ static int check(const struct bench_options *options) {
     return bench_options_check(options, options->command_count) ?: check_parameters(options);
 }
 
-static int fill_in(const struct bench_options *options, size_t point, const char *typed,
-                   struct th_words *words, char **text) {
-    if (!(*text = th_sweep_fill(&options->sweep, point, typed)))
-        return FAIL_MEMORY();
-    return th_sweep_command(&options->sweep, point, options->shell, typed, words);
+int bench_set_preparation(struct th_arena *arena, const struct bench_options *options, size_t point,
+                          size_t index, struct th_timed_command *command) {
+    const struct th_texts *given = &options->preparations;
+    const char *typed = given->count ? given->at[index % given->count] : "";
+    if (!*typed)
+        return 0;
+    command->preparation_text = th_sweep_fill(arena, &options->sweep, point, typed);
+    return th_sweep_command(arena, &options->sweep, point, options->shell, typed,
+                            &command->preparation);
 }
 
 static int add_command(struct th_commands *commands, const struct bench_options *options,
                        size_t point, size_t index) {
-    const struct th_words *preparations = &options->preparations;
-    const char *preparation =
-        preparations->count ? preparations->each[index % preparations->count] : "";
-    struct th_timed_command command = {0};
-    int status = fill_in(options, point, options->commands[index], &command.words, &command.text);
-    if (status == 0 && *preparation)
-        status =
-            fill_in(options, point, preparation, &command.preparation, &command.preparation_text);
-    if (status < 0) {
-        th_timed_command_free(&command);
+    struct th_arena *arena = &commands->runner.result->arena;
+    const struct th_sweep *sweep = &options->sweep;
+    const char *typed = options->commands[index];
+    struct th_timed_command command = {.text = th_sweep_fill(arena, sweep, point, typed)};
+    int status = th_sweep_command(arena, sweep, point, options->shell, typed, &command.words)
+                     ?: bench_set_preparation(arena, options, point, index, &command);
+    if (status < 0)
         return status;
-    }
-    char *name = index < options->names.count
-                     ? th_sweep_fill(&options->sweep, point, options->names.each[index])
-                     : NULL;
-    bool is_disguised = options->shell || th_sweep_has_script(&command.words);
-    struct th_parameter values[MAX_PARAMETERS];
-    struct th_benchmark subject = {.label = name ?: is_disguised ? command.text : NULL};
-    for (size_t i = 0; i < options->sweep.count; i++)
-        values[i] = (struct th_parameter){options->sweep.each[i].name,
-                                          th_sweep_value(&options->sweep, point, i)};
-    if (options->sweep.count > 0)
-        subject.parameters =
-            (struct th_parameters){values, .count = (uint32_t)options->sweep.count};
-    status = th_commands_add(commands, command, subject);
-    free(name);
-    return status;
+    struct th_benchmark subject = {0};
+    if (index < options->names.count)
+        subject.label = th_sweep_fill(arena, sweep, point, options->names.at[index]);
+    else if (options->shell || th_sweep_has_script(&command.words))
+        subject.label = command.text;
+    for (size_t i = 0; i < sweep->count; i++)
+        TH_APPEND(arena, subject.parameters,
+                  {sweep->each[i].name, th_sweep_value(sweep, point, i)});
+    return th_commands_add(commands, command, subject);
 }
 
 static int add_commands(struct th_commands *commands, const struct bench_options *options) {

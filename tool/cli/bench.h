@@ -10,15 +10,15 @@ struct bench_options {
     tallyho_conditions_options conditions;
     struct th_command_settings settings;
     struct th_sweep sweep;
-    struct th_words names, preparations;
+    struct th_texts names, preparations;
     struct th_geometry_text cache_model;
     struct th_report_options report;
     enum aslr aslr;
-    char *events, *paused; /* of all the options that name some */
-    const char *shell;     /* or NULL */
-    const char *output;    /* or NULL */
+    const char *shell;  /* or NULL */
+    const char *output; /* or NULL */
     char **commands;
     size_t command_count;
+    struct th_arena arena; /* of the options that may be repeated */
 };
 
 /* What the command line gave. */
@@ -32,6 +32,10 @@ int bench_options_parse(const struct subcommand *subcommand, int argc, char **ar
 int bench_options_check(const struct bench_options *options, size_t count);
 
 void bench_options_free(struct bench_options *options);
+
+/* Gives the command with that index its preparation at a point of the sweep, if it has one. */
+int bench_set_preparation(struct th_arena *arena, const struct bench_options *options, size_t point,
+                          size_t index, struct th_timed_command *command);
 
 /* Gives the runner a bar, if stderr is a terminal that can redraw one and we are in front on it. */
 void bench_offer_progress(struct th_runner *runner);

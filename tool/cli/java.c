@@ -31,34 +31,31 @@ static int find_agent(char *agent) {
 
 /* Makes `words` the launcher, our agent with its `argument`, one more JVM option unless that is
  * NULL, and the `rest`, whose options thus have the last word. */
-static int java_command(struct th_words *words, const char *launcher, const char *argument,
-                        const char *option, char *const *rest) {
-    char agent[PATH_MAX], loading[PATH_MAX + 64];
+static int java_command(struct th_arena *arena, struct th_words *words, const char *launcher,
+                        const char *argument, const char *option, char *const *rest) {
+    char agent[PATH_MAX];
     int status = find_agent(agent);
     if (status < 0)
         return status;
-    snprintf(loading, sizeof loading, "-agentpath:%s=%s", agent, argument);
-    status = th_words_add(words, strdup(launcher)) ?: th_words_add(words, strdup(loading));
-    if (status == 0 && option)
-        status = th_words_add(words, strdup(option));
-    for (; *rest && status == 0; rest++)
-        status = th_words_add(words, strdup(*rest));
-    return status;
+    th_words_add(arena, words, launcher);
+    th_words_add(arena, words, th_format(arena, "-agentpath:%s=%s", agent, argument));
+    if (option)
+        th_words_add(arena, words, option);
+    th_words_add_all(arena, words, rest);
+    return 0;
 }
 
-bool java_names_wanted(char *const *command, bool wants_stacks, struct th_words *words) {
-    if (!command || !is_launcher(command[0]))
-        return false;
+char **java_names_command(struct th_arena *arena, char *const *command, bool wants_stacks) {
+    if (!is_launcher(command[0]))
+        return NULL;
     for (char *const *word = command; *word; word++)
         if (strcmp(*word, "-XX:+DumpPerfMapAtExit") == 0) /* then the file is the user's */
-            return false;
-    if (java_command(words, command[0], "names", wants_stacks ? "-XX:+PreserveFramePointer" : NULL,
-                     command + 1) == 0)
-        return true;
-    th_complain("Java methods will have no names: %s", tallyho_error());
-    th_words_free(words);
-    *words = (struct th_words){0};
-    return false;
+            return NULL;
+    struct th_words words = {0};
+    if (java_command(arena, &words, command[0], "names",
+                     wants_stacks ? "-XX:+PreserveFramePointer" : NULL, command + 1) < 0)
+        th_complain("Java methods will have no names: %s", tallyho_error());
+    return words.at;
 }
 
 void java_names_advise(struct th_result *result) {
@@ -113,31 +110,21 @@ static int check(const struct bench_options *options) {
 }
 
 static int add_program(struct th_jvm *jvm, const struct bench_options *options) {
-    char **rest = options->commands, at_home[PATH_MAX], channel[16];
-    const char *home = getenv("JAVA_HOME"), *launcher = home && *home ? at_home : "java";
-    snprintf(at_home, sizeof at_home, "%s/bin/java", home ?: "");
+    struct th_arena *arena = &jvm->commands.runner.result->arena;
+    char **rest = options->commands;
+    const char *home = getenv("JAVA_HOME");
+    const char *launcher = home && *home ? th_format(arena, "%s/bin/java", home) : "java";
     if (is_launcher(*rest))
         launcher = *rest++;
-    snprintf(channel, sizeof channel, "%d", jvm->far_end);
     struct th_timed_command command = {0};
+    th_words_add(arena, &command.words, basename(launcher));
+    th_words_add_all(arena, &command.words, rest);
+    const char *name = options->names.count ? options->names.at[0] : NULL;
     /* A compiler thread that ended within a run would take its figures with it. */
-    int status =
-        java_command(&jvm->words, launcher, channel, "-XX:-UseDynamicNumberOfCompilerThreads", rest)
-            ?: th_words_add(&command.words, strdup(basename(launcher)));
-    for (; *rest && status == 0; rest++)
-        status = th_words_add(&command.words, strdup(*rest));
-    const char *preparation = options->preparations.count ? options->preparations.each[0] : "";
-    if (status == 0 && *preparation)
-        status = (command.preparation_text = strdup(preparation))
-                     ? th_sweep_command(&options->sweep, 0, options->shell, preparation,
-                                        &command.preparation)
-                     : FAIL_MEMORY();
-    if (status < 0) {
-        th_timed_command_free(&command);
-        return status;
-    }
-    const char *name = options->names.count ? options->names.each[0] : NULL;
-    return th_commands_add(&jvm->commands, command, (struct th_benchmark){.label = name});
+    int status = java_command(arena, &jvm->words, launcher, th_format(arena, "%d", jvm->far_end),
+                              "-XX:-UseDynamicNumberOfCompilerThreads", rest);
+    status = status ?: bench_set_preparation(arena, options, 0, 0, &command);
+    return status ?: th_commands_add(&jvm->commands, command, (struct th_benchmark){.label = name});
 }
 
 static int run(struct th_jvm *jvm, struct bench_options *options) {

@@ -31,7 +31,8 @@ struct profiling {
     struct subject subject;
     struct th_recording recording;
     struct th_sampler *sampler;
-    struct th_words java_words; /* the command with our agent, if it starts a JVM */
+    struct th_arena arena;
+    char **java_words; /* the command with our agent, if it starts a JVM */
 };
 
 static const struct th_sampler_type *choose_sampler(const struct th_sampling_request *request) {
@@ -40,13 +41,12 @@ static const struct th_sampler_type *choose_sampler(const struct th_sampling_req
 
 static int open_subject(struct profiling *profiling) {
     const struct profile_options *options = profiling->options;
-    profiling->subject = (struct subject){.words = options->subject.command,
-                                          .process = options->subject.process,
-                                          .aslr = options->subject.aslr};
-    if (!options->subject.process &&
-        java_names_wanted(options->subject.command, options->request.wants_stacks,
-                          &profiling->java_words))
-        profiling->subject.words = profiling->java_words.each;
+    profiling->subject =
+        (struct subject){.process = options->subject.process, .aslr = options->subject.aslr};
+    if (!options->subject.process)
+        profiling->java_words = java_names_command(&profiling->arena, options->subject.command,
+                                                   options->request.wants_stacks);
+    profiling->subject.words = profiling->java_words ?: options->subject.command;
     struct th_events events = {0};
     int status =
         th_events_add(&events, SUBJECT_EVENTS, false)
@@ -133,7 +133,7 @@ static int report(struct profiling *profiling) {
     if (th_profile_add_section(&subject->result, &profiling->recording, &options->view.chosen,
                                options->subject.output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
-    if (!profiling->java_words.each)
+    if (!profiling->java_words)
         java_names_advise(&subject->result);
     int status = subject_exit_status(subject);
     th_output_send(stderr, "\n", 1);
@@ -291,9 +291,9 @@ static int profile_main(int argc, char **argv) {
     status = measure(&profiling);
     if (profiling.sampler)
         profiling.sampler->type->close(profiling.sampler);
-    if (profiling.java_words.each)
+    if (profiling.java_words)
         java_names_remove(profiling.subject.command.pid);
-    th_words_free(&profiling.java_words);
+    th_arena_free(&profiling.arena);
     subject_close(&profiling.subject);
     th_recording_close(&profiling.recording);
     return status;
