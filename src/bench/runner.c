@@ -355,42 +355,6 @@ int th_runner_add(struct th_runner *runner, const struct th_benchmark *subject) 
     return 0;
 }
 
-static void set_conditions(struct th_arena *arena, struct th_conditions *conditions,
-                           const struct th_conditions_report *report) {
-    FOR_EACH_CPU (cpu, &report->pinned)
-        TH_APPEND(arena, conditions->cpus, (uint64_t)cpu);
-    conditions->cold = th_flag(report->is_cold);
-    conditions->realtime = th_flag(report->is_realtime);
-    conditions->pollute_bytes = report->pollute_bytes ? th_whole(report->pollute_bytes) : NO_NUMBER;
-    FOR_EACH (process, report->paused) {
-        TH_APPEND(arena, conditions->paused, (uint64_t)process->pid);
-        TH_APPEND(arena, conditions->paused_names, th_text(arena, process->name));
-        if (process->was_stopped)
-            TH_APPEND(arena, conditions->already_stopped, (uint64_t)process->pid);
-    }
-}
-
-static struct th_number if_known(double figure) {
-    return isnan(figure) ? NO_NUMBER : th_real(figure);
-}
-
-void th_result_add_conditions(struct th_result *result, const struct th_conditions_report *report) {
-    struct th_arena *arena = &result->arena;
-    FOR_EACH (warning, report->warnings)
-        th_result_warn(result, "%s", *warning);
-    if (report->has_conditions && TH_NEW(arena, result->conditions))
-        set_conditions(arena, result->conditions, report);
-    if (report->has_noise && TH_NEW(arena, result->noise))
-        *result->noise =
-            (struct th_noise){.other_cpus = if_known(report->other_cpus),
-                              .sibling_busy_share = if_known(report->sibling_busy_share),
-                              .steal_share = if_known(report->steal_share),
-                              .migrations_per_run = if_known(report->migrations_per_run),
-                              .preemptions_per_run = if_known(report->preemptions_per_run),
-                              .governor = th_text(arena, report->governor),
-                              .turbo = {report->knows_turbo, report->has_turbo}};
-}
-
 static int run_in_conditions(struct th_runner *runner) {
     struct th_noise_watch *noise;
     int status = th_noise_open(&noise, runner->conditions);
@@ -399,10 +363,8 @@ static int run_in_conditions(struct th_runner *runner) {
     status = rounds_run(runner, noise);
     if (runner->type->finish)
         runner->type->finish(runner->context);
-    struct th_conditions_report report = {0};
-    (runner->type->is_repeated_stat ? th_noise_report_load : th_noise_report)(noise, &report);
-    th_result_add_conditions(runner->result, &report);
-    th_arena_free(&report.arena);
+    (runner->type->is_repeated_stat ? th_noise_report_load : th_noise_report)(noise,
+                                                                              runner->result);
     th_noise_close(noise);
     const struct th_pass *translated = th_passes_translated(&runner->passes);
     if (status == 0 && translated && runner->type->translate_afterwards)

@@ -1,8 +1,8 @@
 /* The runner behind every benchmark, and the order of its runs. */
 #pragma once
 
+#include "bench/noise.h"
 #include "bench/passes.h"
-#include "machine/conditions/noise.h"
 #include "result/result.h"
 
 /* ---- Merging passes ----
@@ -98,9 +98,6 @@ int th_runner_add(struct th_runner *runner, const struct th_benchmark *subject);
 
 /* Call it once. Even after a failure, `result` has the runs so far, with their statistics. */
 int th_runner_run(struct th_runner *runner);
-
-/* Sets the result's conditions and noise, as far as the report has them, and adds its warnings. */
-void th_result_add_conditions(struct th_result *result, const struct th_conditions_report *report);
 
 /* A zeroed one is fine. */
 void th_runner_close(struct th_runner *runner);

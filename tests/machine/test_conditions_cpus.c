@@ -1,6 +1,6 @@
 /* Lists of CPUs, pinning, and the sweeps before a run. */
+#include "bench/noise.h"
 #include "machine/conditions/conditions.h"
-#include "machine/conditions/noise.h"
 #include "support/bystanders.h"
 #include "support/records.h"
 #include "support/shell.h"

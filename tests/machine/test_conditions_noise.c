@@ -1,5 +1,5 @@
 /* The watch for noise, on a made-up /proc/stat and /sys. */
-#include "machine/conditions/noise.h"
+#include "bench/noise.h"
 #include "support/bystanders.h"
 #include "support/records.h"
 #include "support/shell.h"
@@ -62,10 +62,11 @@ static void watch(bool is_pinned) {
 }
 
 static void take_report(void) {
-    struct th_conditions_report found = {0};
+    struct th_result found = {0};
     th_noise_report(noise, &found);
     json_decref(result);
-    result = json_of_report(&found);
+    result = json_of_record(&th_result_shape, &found);
+    th_result_close(&found);
 }
 
 static size_t report(struct ticks own, struct ticks next) {

@@ -20,19 +20,11 @@ static inline json_t *json_of_record(const struct th_shape *shape, const void *r
     return json;
 }
 
-/* A result with only what the report gives it. This frees the report. */
-static inline json_t *json_of_report(struct th_conditions_report *report) {
+/* A result with only "conditions" and any "warnings". */
+static inline json_t *described(const tallyho_conditions *conditions) {
     struct th_result result = {0};
-    th_result_add_conditions(&result, report);
-    th_arena_free(&report->arena);
+    th_result_add_conditions(&result, conditions);
     json_t *json = json_of_record(&th_result_shape, &result);
     th_result_close(&result);
     return json;
-}
-
-/* The same with "conditions" and any "warnings". */
-static inline json_t *described(const tallyho_conditions *conditions) {
-    struct th_conditions_report report = {0};
-    th_conditions_describe(conditions, &report);
-    return json_of_report(&report);
 }

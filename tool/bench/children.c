@@ -1,8 +1,8 @@
 #include "bench/children.h"
 
 #include "base/error.h"
+#include "bench/noise.h"
 #include "count/sources/unreaped.h"
-#include "machine/conditions/noise.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -6,13 +6,12 @@
 #include "base/process.h"
 #include "base/rank.h"
 #include "base/shortage.h"
+#include "bench/noise.h"
 #include "bench/repeats.h"
-#include "bench/runner.h"
 #include "cli.h"
 #include "count/sources/meter.h"
 #include "intervals.h"
 #include "machine/clock.h"
-#include "machine/conditions/noise.h"
 #include "regions/host.h"
 #include "regions/signal_thread.h"
 #include "regions/store.h"
@@ -178,10 +177,7 @@ static int report(struct measurement *measurement) {
         measurement->extras->remark(result, subject->words);
     if (measurement->noise) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
-        struct th_conditions_report load = {0};
-        th_noise_report_load(measurement->noise, &load);
-        th_result_add_conditions(result, &load);
-        th_arena_free(&load.arena);
+        th_noise_report_load(measurement->noise, result);
     }
     th_output_send(stderr, "\n", 1);
     int shown = th_result_show(result, stderr, &options->report);

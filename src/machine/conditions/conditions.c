@@ -348,7 +348,6 @@ int th_conditions_apply_to(const tallyho_conditions *conditions, pid_t child) {
 void th_conditions_describe(const tallyho_conditions *conditions,
                             struct th_conditions_report *report) {
     const struct th_placement *placement = &conditions->placement;
-    report->has_conditions = true;
     report->is_cold = placement->is_cold;
     report->is_realtime = conditions->realtime;
     report->pollute_bytes = placement->pollute_bytes;

@@ -1,7 +1,8 @@
 /* The conditions of a benchmark: where it runs, and entering and leaving them. */
 #pragma once
 
-#include "machine/conditions/report.h"
+#include "base/arena.h"
+#include "machine/conditions/cpus.h"
 
 #include <tallyho.h>
 
@@ -29,6 +30,25 @@ int th_conditions_enter_for_children(tallyho_conditions **conditions,
 /* Pins and promotes a child that is waiting to exec. That takes one system call to pin, two for
  * real-time priority, and otherwise none. */
 int th_conditions_apply_to(const tallyho_conditions *conditions, pid_t child);
+
+struct th_paused {
+    const char *name;
+    pid_t pid;
+    bool was_stopped; /* before we came */
+};
+
+/* What the conditions were. Start it at zero, and free its arena. */
+struct th_conditions_report {
+    struct th_arena arena;
+    struct th_texts warnings;
+    bool is_cold, is_realtime;
+    size_t pollute_bytes;
+    struct th_cpus pinned; /* or none */
+    struct LIST_OF(struct th_paused) paused;
+};
+
+#define TH_WARN(report, ...)                                                                       \
+    TH_APPEND(&(report)->arena, (report)->warnings, th_format(&(report)->arena, __VA_ARGS__))
 
 /* Says what they are, and warns of each that did not hold all the time. */
 void th_conditions_describe(const tallyho_conditions *conditions,

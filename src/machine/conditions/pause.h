@@ -1,7 +1,7 @@
 /* Stopping other processes so that they are sure to resume. */
 #pragma once
 
-#include "machine/conditions/report.h"
+#include "machine/conditions/conditions.h"
 
 struct th_pause;
 

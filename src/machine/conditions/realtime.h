@@ -1,7 +1,7 @@
 /* Real-time priority that cannot lock up the machine. */
 #pragma once
 
-#include "machine/conditions/report.h"
+#include "machine/conditions/conditions.h"
 
 struct th_realtime;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "machine/conditions/conditions.h"
+#include "result/types.h"
 
 #include <sys/types.h>
 
@@ -35,8 +36,11 @@ void th_noise_add_unreaped(struct th_noise_watch *noise, uint64_t cpu_ns);
  * has ended can be asked until it is reaped, as after waitid() with WNOWAIT. It reads a file. */
 uint64_t th_noise_migrations(pid_t thread);
 
-/* After the last run, once its process is reaped: reports the noise and the conditions. */
-void th_noise_report(struct th_noise_watch *noise, struct th_conditions_report *report);
+/* Sets the result's conditions, and warns of each that did not hold all the time. */
+void th_result_add_conditions(struct th_result *result, const tallyho_conditions *conditions);
 
-/* The same of other processes and guests alone, for a user who has no conditions to set. */
-void th_noise_report_load(struct th_noise_watch *noise, struct th_conditions_report *report);
+/* After the last run, once its process is reaped: the same, and the noise with its warnings. */
+void th_noise_report(struct th_noise_watch *noise, struct th_result *result);
+
+/* Only the noise of other processes and guests, for a user who has no conditions to set. */
+void th_noise_report_load(struct th_noise_watch *noise, struct th_result *result);

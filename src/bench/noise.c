@@ -1,10 +1,11 @@
-#include "machine/conditions/noise.h"
+#include "bench/noise.h"
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/rows.h"
 #include "machine/conditions/cpus.h"
 #include "machine/processes.h"
+#include "result/result.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -169,8 +170,8 @@ static struct th_rows load_by_process(void) {
 #define UNTHROTTLED_NS (950 * NS_PER_MS) /* of each second, for real-time threads */
 enum { START_UP_ALLOWANCE = 2 }; /* the scheduler places a command at its fork and at its exec */
 
-/* Something that befalls runs. */
-struct mishaps {
+/* Preemptions, migrations or lengths, over the runs that know theirs. */
+struct disturbances {
     uint64_t total, runs, disturbed_runs;
 };
 
@@ -182,7 +183,7 @@ struct th_noise_watch {
     struct th_load start;
     uint64_t unreaped_cpu_ns;
     struct th_rows processes;
-    struct mishaps preemptions, migrations, lengths;
+    struct disturbances preemptions, migrations, lengths;
 };
 
 static struct th_load read_load(const struct th_noise_watch *noise) {
@@ -214,21 +215,21 @@ void th_noise_close(struct th_noise_watch *noise) {
     free(noise);
 }
 
-static void add_mishaps(struct mishaps *mishaps, uint64_t count, uint64_t allowed) {
+static void add_disturbance(struct disturbances *sums, uint64_t count, uint64_t allowed) {
     if (count == TALLYHO_UNAVAILABLE)
         return;
-    mishaps->total += count;
-    mishaps->runs++;
-    mishaps->disturbed_runs += count > allowed;
+    sums->total += count;
+    sums->runs++;
+    sums->disturbed_runs += count > allowed;
 }
 
 void th_noise_add_run(struct th_noise_watch *noise, struct th_run_noise run) {
     uint64_t allowed = th_conditions_are_for_children(noise->conditions) ? START_UP_ALLOWANCE : 0;
-    add_mishaps(&noise->lengths, run.wall_ns, UNTHROTTLED_NS);
-    add_mishaps(&noise->migrations, run.migrations, allowed);
+    add_disturbance(&noise->lengths, run.wall_ns, UNTHROTTLED_NS);
+    add_disturbance(&noise->migrations, run.migrations, allowed);
     if (run.wall_ns != TALLYHO_UNAVAILABLE)
-        add_mishaps(&noise->preemptions, run.preemptions,
-                    allowed + (run.wall_ns + PREEMPTION_NS / 2) / PREEMPTION_NS);
+        add_disturbance(&noise->preemptions, run.preemptions,
+                        allowed + (run.wall_ns + PREEMPTION_NS / 2) / PREEMPTION_NS);
 }
 
 void th_noise_add_unreaped(struct th_noise_watch *noise, uint64_t cpu_ns) {
@@ -243,10 +244,10 @@ uint64_t th_noise_migrations(pid_t thread) {
 }
 
 /* Sets the figure, to two decimals, unless there is no whole. Returns it unrounded, or else 0. */
-static double record(double *figure, double part, double whole) {
+static double record(struct th_number *figure, double part, double whole) {
     if (whole <= 0)
         return 0;
-    *figure = round(100 * part / whole) / 100;
+    *figure = th_real(round(100 * part / whole) / 100);
     return part / whole;
 }
 
@@ -259,91 +260,94 @@ static const char *or_realtime(const struct th_noise_watch *noise) {
 }
 
 static void warn_of_others(struct th_noise_watch *noise, double cpus, uint64_t used_ns,
-                           struct th_conditions_report *report) {
+                           struct th_result *result) {
     struct th_process busiest = {0};
-    char culprit[64] = "";
+    char above_all[64] = "";
     if (load_find_busiest(&noise->processes, &busiest) >= used_ns / 4)
-        snprintf(culprit, sizeof culprit, ", above all %d (%s)", busiest.pid, busiest.name);
-    TH_WARN(report, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, culprit,
-            noise->can_pause ? ", or name them to --pause" : " for steadier times");
+        snprintf(above_all, sizeof above_all, ", above all %d (%s)", busiest.pid, busiest.name);
+    th_result_warn(result, "other processes kept %.1f CPUs busy%s; stop them%s", cpus, above_all,
+                   noise->can_pause ? ", or name them to --pause" : " for steadier times");
 }
 
 static void judge_others(struct th_noise_watch *noise, const struct th_load *load,
-                         struct th_conditions_report *report) {
+                         struct th_result *result) {
     const struct th_cpu_time *all = &load->of[ALL_CPUS], *ours = &load->of[RUN_CPUS];
     uint64_t anywhere = others_ns(load, ALL_CPUS), here = others_ns(load, RUN_CPUS);
-    double cpus = record(&report->other_cpus, (double)anywhere * all->cpus, (double)all->all_ns);
+    double cpus =
+        record(&result->noise->other_cpus, (double)anywhere * all->cpus, (double)all->all_ns);
     if (anywhere >= LEAST_NS && cpus >= MAX(OTHER_CPUS, OTHER_SHARE * all->cpus))
-        warn_of_others(noise, cpus, anywhere, report);
+        warn_of_others(noise, cpus, anywhere, result);
     if (th_conditions_are_pinned(noise->conditions) && here >= LEAST_NS &&
         (double)here >= CROWDED_SHARE * (double)ours->all_ns)
-        TH_WARN(report, "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
-                100 * (double)here / (double)ours->all_ns, or_realtime(noise));
+        th_result_warn(result,
+                       "other processes took %.0f%% of the pinned CPUs' time; choose idle CPUs%s",
+                       100 * (double)here / (double)ours->all_ns, or_realtime(noise));
 }
 
 static void judge_siblings(const struct th_noise_watch *noise, const struct th_cpu_time *time,
-                           struct th_conditions_report *report) {
-    double share = record(&report->sibling_busy_share, (double)time->busy_ns, (double)time->all_ns);
+                           struct th_result *result) {
+    double share =
+        record(&result->noise->sibling_busy_share, (double)time->busy_ns, (double)time->all_ns);
     if (time->busy_ns >= LEAST_NS && share >= CROWDED_SHARE)
-        TH_WARN(report,
-                "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
-                "which slows a run; keep them idle, or choose other cores",
-                th_cpus_text(&noise->siblings).text, 100 * share);
+        th_result_warn(result,
+                       "hyperthreads on the same cores (CPU %s) were busy %.0f%% of the time, "
+                       "which slows a run; keep them idle, or choose other cores",
+                       th_cpus_text(&noise->siblings).text, 100 * share);
 }
 
-static void judge_steal(const struct th_cpu_time *time, struct th_conditions_report *report) {
-    double share = record(&report->steal_share, (double)time->stolen_ns,
+static void judge_steal(const struct th_cpu_time *time, struct th_result *result) {
+    double share = record(&result->noise->steal_share, (double)time->stolen_ns,
                           (double)(time->busy_ns + time->stolen_ns));
     if (time->stolen_ns >= LEAST_NS && share >= STOLEN_SHARE)
-        TH_WARN(report,
-                "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
-                "use a dedicated machine, or compare instructions",
-                100 * share);
+        th_result_warn(result,
+                       "the hypervisor took %.0f%% of the CPU time for other guests (steal time); "
+                       "use a dedicated machine, or compare instructions",
+                       100 * share);
 }
 
-static bool are_frequent(const struct mishaps *mishaps, double *per_run) {
-    record(per_run, (double)mishaps->total, (double)mishaps->runs);
-    return (double)mishaps->disturbed_runs > DISTURBED_SHARE * (double)mishaps->runs;
+static bool are_frequent(const struct disturbances *sums, struct th_number *per_run) {
+    record(per_run, (double)sums->total, (double)sums->runs);
+    return (double)sums->disturbed_runs > DISTURBED_SHARE * (double)sums->runs;
 }
 
-static void judge_runs(const struct th_noise_watch *noise, struct th_conditions_report *report) {
-    const struct mishaps *moves = &noise->migrations, *stops = &noise->preemptions;
-    if (are_frequent(moves, &report->migrations_per_run) &&
+static void judge_runs(const struct th_noise_watch *noise, struct th_result *result) {
+    const struct disturbances *moves = &noise->migrations, *stops = &noise->preemptions;
+    if (are_frequent(moves, &result->noise->migrations_per_run) &&
         th_cpus_count(th_conditions_cpus(noise->conditions)) > 1)
-        TH_WARN(
-            report,
+        th_result_warn(
+            result,
             "%" PRIu64 " of %" PRIu64
             " runs migrated between CPUs, leaving their caches behind; pin them to one with --cpu",
             moves->disturbed_runs, moves->runs);
-    if (are_frequent(stops, &report->preemptions_per_run))
-        TH_WARN(report,
-                "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
-                "or by their own threads; give them idle CPUs%s",
-                stops->disturbed_runs, stops->runs, or_realtime(noise));
+    if (are_frequent(stops, &result->noise->preemptions_per_run))
+        th_result_warn(result,
+                       "%" PRIu64 " of %" PRIu64 " runs were often preempted, by other processes "
+                       "or by their own threads; give them idle CPUs%s",
+                       stops->disturbed_runs, stops->runs, or_realtime(noise));
     if (th_conditions_are_realtime(noise->conditions) && noise->lengths.disturbed_runs > 0)
-        TH_WARN(report, "the kernel may hold a real-time run back for 50 ms of each second, which "
-                        "adds to its wall time; use shorter runs, or compare cpu-time");
+        th_result_warn(result,
+                       "the kernel may hold a real-time run back for 50 ms of each second, which "
+                       "adds to its wall time; use shorter runs, or compare cpu-time");
 }
 
-static void judge_governor(const struct th_noise_watch *noise,
-                           struct th_conditions_report *report) {
+static void judge_governor(const struct th_noise_watch *noise, struct th_result *result) {
     FOR_EACH_CPU (cpu, th_conditions_cpus(noise->conditions)) {
         char name[32];
         if (!th_read_text(name, sizeof name, CPU_FOLDER "cpu%d/cpufreq/scaling_governor",
                           noise->root, cpu))
             continue;
-        report->governor = th_text(&report->arena, name);
+        result->noise->governor = th_text(&result->arena, name);
         if (strcmp(name, "performance") != 0 && strcmp(name, "userspace") != 0) {
-            TH_WARN(report,
-                    "frequency scaling may change the clock rate: CPU %d has the %s "
-                    "governor; run `cpupower frequency-set -g performance`",
-                    cpu, name);
+            th_result_warn(result,
+                           "frequency scaling may change the clock rate: CPU %d has the %s "
+                           "governor; run `cpupower frequency-set -g performance`",
+                           cpu, name);
             return;
         }
     }
 }
 
-static void judge_turbo(const struct th_noise_watch *noise, struct th_conditions_report *report) {
+static void judge_turbo(const struct th_noise_watch *noise, struct th_result *result) {
     static const struct {
         const char *file, *off;
     } switches[] = {{"intel_pstate/no_turbo", "1"}, {"cpufreq/boost", "0"}};
@@ -351,39 +355,60 @@ static void judge_turbo(const struct th_noise_watch *noise, struct th_conditions
         char value[8];
         if (!th_read_text(value, sizeof value, CPU_FOLDER "%s", noise->root, switches[i].file))
             continue;
-        report->knows_turbo = true;
-        report->has_turbo = strcmp(value, switches[i].off) != 0;
-        if (report->has_turbo)
-            TH_WARN(report,
-                    "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
-                    "%s",
-                    switches[i].off, "", switches[i].file);
+        result->noise->turbo = th_flag(strcmp(value, switches[i].off) != 0);
+        if (result->noise->turbo.is_true)
+            th_result_warn(
+                result,
+                "turbo is on, so the clock rate follows heat and load; write %s to " CPU_FOLDER
+                "%s",
+                switches[i].off, "", switches[i].file);
         return;
     }
 }
 
-static struct th_load begin_report(const struct th_noise_watch *noise,
-                                   struct th_conditions_report *report) {
-    report->has_noise = true;
-    report->other_cpus = report->sibling_busy_share = report->steal_share = NAN;
-    report->migrations_per_run = report->preemptions_per_run = NAN;
-    return load_since(read_load(noise), &noise->start);
+static void set_conditions(struct th_arena *arena, struct th_conditions *conditions,
+                           const struct th_conditions_report *report) {
+    FOR_EACH_CPU (cpu, &report->pinned)
+        TH_APPEND(arena, conditions->cpus, (uint64_t)cpu);
+    conditions->cold = th_flag(report->is_cold);
+    conditions->realtime = th_flag(report->is_realtime);
+    conditions->pollute_bytes = report->pollute_bytes ? th_whole(report->pollute_bytes) : NO_NUMBER;
+    FOR_EACH (process, report->paused) {
+        TH_APPEND(arena, conditions->paused, (uint64_t)process->pid);
+        TH_APPEND(arena, conditions->paused_names, th_text(arena, process->name));
+        if (process->was_stopped)
+            TH_APPEND(arena, conditions->already_stopped, (uint64_t)process->pid);
+    }
 }
 
-void th_noise_report(struct th_noise_watch *noise, struct th_conditions_report *report) {
-    struct th_load load = begin_report(noise, report);
+void th_result_add_conditions(struct th_result *result, const tallyho_conditions *conditions) {
+    struct th_conditions_report report = {0};
+    th_conditions_describe(conditions, &report);
+    FOR_EACH (warning, report.warnings)
+        th_result_warn(result, "%s", *warning);
+    if (TH_NEW(&result->arena, result->conditions))
+        set_conditions(&result->arena, result->conditions, &report);
+    th_arena_free(&report.arena);
+}
+
+void th_noise_report(struct th_noise_watch *noise, struct th_result *result) {
+    struct th_load load = load_since(read_load(noise), &noise->start);
     noise->can_pause = true;
-    th_conditions_describe(noise->conditions, report);
-    judge_others(noise, &load, report);
-    judge_siblings(noise, &load.of[SIBLING_CPUS], report);
-    judge_steal(&load.of[RUN_CPUS], report);
-    judge_runs(noise, report);
-    judge_governor(noise, report);
-    judge_turbo(noise, report);
+    th_result_add_conditions(result, noise->conditions);
+    if (!TH_NEW(&result->arena, result->noise))
+        return;
+    judge_others(noise, &load, result);
+    judge_siblings(noise, &load.of[SIBLING_CPUS], result);
+    judge_steal(&load.of[RUN_CPUS], result);
+    judge_runs(noise, result);
+    judge_governor(noise, result);
+    judge_turbo(noise, result);
 }
 
-void th_noise_report_load(struct th_noise_watch *noise, struct th_conditions_report *report) {
-    struct th_load load = begin_report(noise, report);
-    judge_others(noise, &load, report);
-    judge_steal(&load.of[RUN_CPUS], report);
+void th_noise_report_load(struct th_noise_watch *noise, struct th_result *result) {
+    struct th_load load = load_since(read_load(noise), &noise->start);
+    if (!TH_NEW(&result->arena, result->noise))
+        return;
+    judge_others(noise, &load, result);
+    judge_steal(&load.of[RUN_CPUS], result);
 }
