@@ -61,6 +61,16 @@ static void a_killed_process_keeps_our_share_and_says_so(void **state) {
     assert_contains(text_at(result, "counts/page-faults/note"), "translator's share");
 }
 
+/* Putting the engine in takes several times the faults of a small program. */
+static void an_interval_withholds_faults_that_are_mostly_ours(void **state) {
+    (void)state;
+    need_translated_commands();
+    json_t *result =
+        result_of(0, "stat --translate always -I 1min -e instructions,page-faults", "true");
+    assert_true(json_is_null(at(result, "series/0/counts/page-faults/values/0")));
+    assert_true(number_at(result, "counts/page-faults/value") > 0);
+}
+
 static void a_gate_takes_the_programs_own_peak(void **state) {
     (void)state;
     need_translated_commands();
@@ -74,6 +84,7 @@ static void a_gate_takes_the_programs_own_peak(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gate_takes_the_programs_own_peak),
+        cmocka_unit_test(an_interval_withholds_faults_that_are_mostly_ours),
         cmocka_unit_test(memory_and_faults_are_the_programs),
         cmocka_unit_test(stops_for_the_translator_are_not_switches),
         cmocka_unit_test(a_killed_process_keeps_our_share_and_says_so),

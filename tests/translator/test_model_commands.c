@@ -93,12 +93,13 @@ TEST(a_figure_does_not_depend_on_the_other_events) {
     json_decref(together);
 }
 
+/* A scene may start two programs. The room for that is still less than a sweep. */
 static void assert_cold_sweeps(const char *scene, int sweeps) {
     char arguments[256];
     snprintf(arguments, sizeof arguments,
              "--cache-model llc=8M/16 -e llc-read-misses model_scenes %s", scene);
     assert_between(count_in(result_of(arguments), "llc-read-misses"), sweeps * LINES,
-                   sweeps * LINES + START_UP);
+                   sweeps * LINES + 1.5 * START_UP);
 }
 
 TEST(threads_and_new_programs_start_cold_and_children_warm) {

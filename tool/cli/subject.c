@@ -212,9 +212,11 @@ static void take_out_translator(struct subject *subject, struct th_count *counts
     for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
         enum th_quantity quantity = subject->quantities[i];
         uint64_t *value = &counts[i].value;
-        bool is_faults = quantity == QUANTITY_PAGE_FAULTS || quantity == QUANTITY_MINOR_FAULTS;
+        bool is_faults = th_is_faults(quantity);
         if (counts[i].origin != ORIGIN_KERNEL)
             continue;
+        if (is_faults)
+            counts[i].doubt = 0;
         if (is_faults && *value > ours.faults)
             *value -= ours.faults;
         if (quantity == QUANTITY_CONTEXT_SWITCHES && *value > ours.switches)

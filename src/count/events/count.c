@@ -30,12 +30,16 @@ double th_count_coverage(const struct th_count *count) {
 }
 
 static const char *reason_to_withhold(const struct th_count *count) {
-    if (count->origin != ORIGIN_ESTIMATED && count->origin != ORIGIN_HARDWARE)
-        return NULL;
+    static const char changed[] =
+        "translation may have changed it by more than 15%; " NATIVE_REMEDY;
     bool is_near =
         (double)count->doubt <= TOLERANCE * ((double)count->value - (double)count->doubt);
+    if (count->origin == ORIGIN_KERNEL && count->unit == UNIT_NONE)
+        return is_near ? NULL : changed;
+    if (count->origin != ORIGIN_ESTIMATED && count->origin != ORIGIN_HARDWARE)
+        return NULL;
     if (count->is_under_translation && !(is_near && count->has_own_cost))
-        return "translation may have changed it by more than 15%; " NATIVE_REMEDY;
+        return changed;
     return is_near ? NULL
                    : "the run was too short for the kernel to tell user time from its own; "
                      "`cycles:uk` has both";

@@ -122,6 +122,16 @@ void th_native_time_apply(const struct th_timing *timing, const uint64_t *differ
         count->own_cost = cost;
 }
 
+/* The engine counts its own faults only for a whole process. In a stretch of one, they go with the
+ * time that it spends on starting and on translating. */
+static uint64_t doubt_of_faults(const struct th_timing *timing, const uint64_t *difference) {
+    const double starting_ns_per_fault = 2500, engine_ns_per_fault = 25000;
+    if (timing->costs == NO_WORD)
+        return 0;
+    return whole(word(difference, (uint16_t)(timing->costs + COST_STARTS)) / starting_ns_per_fault +
+                 word(difference, (uint16_t)(timing->costs + COST_ENGINE)) / engine_ns_per_fault);
+}
+
 /* ---- Layouts ---- */
 
 size_t th_layout_size(size_t event_count) {
@@ -240,6 +250,8 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
     count.value = (uint64_t)MIN(sum, (__int128_t)UINT64_MAX - 1);
     if (formula->span != SPAN_NONE && count.origin != ORIGIN_UNAVAILABLE)
         th_native_time_apply(&layout->timing, difference, formula->span, formula->per_ns, &count);
+    if (formula->is_faults)
+        count.doubt = MIN(doubt_of_faults(&layout->timing, difference), count.value);
     /* Without a branch, so that a read runs the same instructions whatever it reads. */
     count.note += formula->zero_note_bytes * (size_t)(count.value != 0);
     return count;

@@ -32,6 +32,7 @@ struct th_formula {
     uint8_t is_pooled;       /* the terms are on different kinds of core, and count by turns */
     uint8_t zero_note_bytes; /* so much of the note's start matters only beside a count of 0 */
     uint8_t span;
+    uint8_t is_faults; /* of a kind that the translator takes too */
     uint32_t term_count;
     double per_ns; /* how many it counts in a nanosecond of its span */
     struct th_term terms[MAX_TERMS];

@@ -55,6 +55,15 @@ static bool lacks_cycles(const struct th_plan *plan) {
     return false;
 }
 
+/* A model makes a run many times longer, and so more likely to lose its CPU for a while. Only CPU
+ * time shows that, and a model's reads make system calls anyway. */
+static bool times_a_model(const struct th_plan *plan) {
+    for (size_t i = 0; plan->target.is_timed && i < plan->layout->event_count; i++)
+        if (plan->layout->formulas[i].origin == ORIGIN_MODELLED)
+            return true;
+    return false;
+}
+
 static int ask_kernel(struct th_meter *meter, struct th_plan *plan) {
     return ask(meter, plan, &th_clock_source)
                ?: ask(meter, plan, &th_software_source) ?: ask(meter, plan, &th_usage_source);
@@ -101,7 +110,7 @@ static void estimate_cycles(struct th_formula *formula, const struct th_layout *
     formula->term_count = 1;
 }
 
-/* Marks the events whose native time has to be worked out. */
+/* Marks the events whose native figure has to be worked out. */
 static void set_spans(const struct th_plan *plan) {
     struct th_layout *layout = plan->layout;
     struct th_timing *timing = &layout->timing;
@@ -109,6 +118,7 @@ static void set_spans(const struct th_plan *plan) {
     for (size_t i = 0; i < layout->event_count; i++) {
         const struct th_event *event = &plan->events[i];
         struct th_formula *formula = &layout->formulas[i];
+        formula->is_faults = th_is_faults(event->quantity);
         bool is_estimated = th_plan_wants(plan, i) && th_is_cycles(event) &&
                             timing->cpu != NO_WORD &&
                             (timing->system != NO_WORD || th_span_of(event) != SPAN_KERNEL);
@@ -196,7 +206,8 @@ static int assign_events(struct th_meter *meter, struct th_plan *plan,
                        false);
     if (plan->layout->is_under_translation)
         offer_models(plan);
-    status = status ?: (lacks_cycles(plan) ? ask_kernel_with_times : ask_kernel)(meter, plan);
+    bool needs_times = lacks_cycles(plan) || times_a_model(plan);
+    status = status ?: (needs_times ? ask_kernel_with_times : ask_kernel)(meter, plan);
     set_spans(plan);
     return status ?: ask(meter, plan, &th_self_translation_source);
 }

@@ -172,6 +172,11 @@ static inline bool th_plan_wants(const struct th_plan *plan, size_t event) {
 bool th_is_cycles(const struct th_event *event);
 enum th_span th_span_of(const struct th_event *event);
 
+/* Whether it counts the faults of memory that is touched for the first time. */
+static inline bool th_is_faults(enum th_quantity quantity) {
+    return quantity == QUANTITY_PAGE_FAULTS || quantity == QUANTITY_MINOR_FAULTS;
+}
+
 /* For a source whose events are plain quantities: takes on those from `first` to `last`. Sets
  * words[quantity] to the word that each has, or NO_WORD. Returns whether it took any. */
 bool th_plan_claim_quantities(struct th_plan *plan, enum th_quantity first, enum th_quantity last,
