@@ -120,6 +120,16 @@ int th_choose(const char *what, const char *word, const char *const *choices) {
     return FAIL(EINVAL, "%s must be %s, not \"%.64s\"", what, list, word);
 }
 
+void th_note_add(char *note, size_t size, const char *format, ...) {
+    size_t used = strlen(note);
+    if (used > 0 && used + 2 < size)
+        used += (size_t)snprintf(note + used, size - used, "; ");
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
 /* The limits on the second byte rule out overlong forms, surrogates and more than U+10FFFF. */
 size_t th_utf8_length(const char *text) {
     const unsigned char *at = (const unsigned char *)text;

@@ -35,6 +35,10 @@ void th_nearest_offer(struct th_nearest *nearest, const char *name);
 /* The index of `word` in `choices`, which ends with NULL. `what` names the setting in the error. */
 int th_choose(const char *what, const char *word, const char *const *choices);
 
+/* Adds a clause to the text in a buffer, after "; " if it is not the first. What does not fit is
+ * cut. */
+PRINTF(3) void th_note_add(char *note, size_t size, const char *format, ...);
+
 /* The bytes in the character at `text`, or 0 if it is not valid UTF-8. */
 FOR_PAPI size_t th_utf8_length(const char *text);
 

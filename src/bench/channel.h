@@ -13,8 +13,8 @@ struct th_jvm_request {
     uint64_t pollute_bytes;
     bool is_translated, is_cold; /* if the JVM is translated, it sweeps its modelled caches */
     bool has_fresh_loader;
-    bool empties_output;        /* stdout is a file to start afresh */
-    struct th_pass_list events; /* sent only up to its NUL */
+    bool empties_output;         /* stdout is a file to start afresh */
+    struct th_event_list events; /* sent only up to its NUL */
 };
 
 struct th_jvm_reply {

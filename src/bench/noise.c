@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/rows.h"
+#include "machine/clock.h"
 #include "machine/conditions/cpus.h"
 #include "machine/processes.h"
 #include "result/result.h"
@@ -69,8 +70,7 @@ static void add_line(struct th_cpu_time *time, char *numbers) {
 static uint64_t used_ns(int who) {
     struct rusage usage;
     getrusage(who, &usage);
-    return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
-           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+    return th_timeval_ns(usage.ru_utime) + th_timeval_ns(usage.ru_stime);
 }
 
 static struct th_load load_read(const char *root, const struct th_cpus *cpus,

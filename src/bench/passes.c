@@ -152,11 +152,11 @@ struct th_pass *th_passes_ensure_translated(struct th_passes *passes) {
     return &passes->each[passes->count - 1];
 }
 
-void th_pass_list(const struct th_pass *pass, size_t count, struct th_pass_list *list) {
+void th_event_list(const struct th_events *events, size_t count, struct th_event_list *list) {
     *list->text = '\0';
     for (size_t i = 0, used = 0; i < count; i++)
         used += (size_t)snprintf(list->text + used, sizeof list->text - used, "%s,",
-                                 pass->events.each[i].name);
+                                 events->each[i].name);
 }
 
 void th_passes_free(struct th_passes *passes) {

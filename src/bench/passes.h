@@ -38,10 +38,10 @@ const struct th_pass *th_passes_translated(const struct th_passes *passes);
 /* The same, but one without events is added if need be, in which regions may translate. */
 struct th_pass *th_passes_ensure_translated(struct th_passes *passes);
 
-/* The names of its first `count` events, with commas. */
-struct th_pass_list {
+/* The names of the first `count` events, with commas. */
+struct th_event_list {
     char text[MAX_EVENTS * (EVENT_NAME_SIZE + 1)];
 };
-void th_pass_list(const struct th_pass *pass, size_t count, struct th_pass_list *list);
+void th_event_list(const struct th_events *events, size_t count, struct th_event_list *list);
 
 void th_passes_free(struct th_passes *passes);

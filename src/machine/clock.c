@@ -22,7 +22,12 @@ enum kind { KIND_UNKNOWN, KIND_COUNTER, KIND_SYSTEM };
 static pthread_once_t chosen = PTHREAD_ONCE_INIT, calibrated = PTHREAD_ONCE_INIT;
 static enum kind kind;
 static const char *unfit_reason;
-static struct th_moment first_moment;
+/* th_counter_ticks() and CLOCK_MONOTONIC_RAW, read together. */
+struct moment {
+    uint64_t ticks, ns;
+};
+
+static struct moment first_moment;
 static uint64_t rate_hz;
 static uint64_t ns_per_tick; /* fixed point */
 enum { FRACTION_BITS = 48 };
@@ -65,8 +70,8 @@ ALWAYS_INLINE uint64_t read_ticks(bool from_counter) {
 }
 
 /* Takes the tightest of several tries, since any one may be interrupted. */
-static struct th_moment read_together(clockid_t clock, bool with_counter) {
-    struct th_moment best = {0};
+static struct moment read_together(clockid_t clock, bool with_counter) {
+    struct moment best = {0};
     uint64_t tightest = UINT64_MAX;
     for (int i = 0; i < 16; i++) {
         uint64_t before = read_ticks(with_counter);
@@ -74,13 +79,13 @@ static struct th_moment read_together(clockid_t clock, bool with_counter) {
         uint64_t spread = read_ticks(with_counter) - before;
         if (spread < tightest) {
             tightest = spread;
-            best = (struct th_moment){before + spread / 2, ns};
+            best = (struct moment){before + spread / 2, ns};
         }
     }
     return best;
 }
 
-struct th_moment th_clock_moment(void) {
+static struct moment moment_now(void) {
     return read_together(CLOCK_MONOTONIC_RAW, true);
 }
 
@@ -108,7 +113,7 @@ static void choose(void) {
     unfit_reason =
         is_system_asked_for() ? "TALLYHO_CLOCK asks for the system clock" : counter_fault();
     if (!unfit_reason)
-        first_moment = th_clock_moment();
+        first_moment = moment_now();
     PUBLISH(kind, unfit_reason ? KIND_SYSTEM : KIND_COUNTER);
     errno = saved_errno;
 }
@@ -121,12 +126,12 @@ const char *th_clock_unfit_reason(void) {
 /* The rate is measured against the kernel's clock, since the nominal one can be 0.25% off. The
  * time since start-up serves as the window, unless the machine could have slept in it. */
 static uint64_t measure_rate(void) {
-    struct th_moment start = first_moment, end = th_clock_moment();
+    struct moment start = first_moment, end = moment_now();
     if (th_system_ns(CLOCK_BOOTTIME) > th_system_ns(CLOCK_MONOTONIC) + NS_PER_MS ||
         end.ns - start.ns > 10 * NS_PER_SECOND)
         start = end;
     while (end.ns - start.ns < NS_PER_MS)
-        end = th_clock_moment();
+        end = moment_now();
     __uint128_t hz = (__uint128_t)(end.ticks - start.ticks) * NS_PER_SECOND / (end.ns - start.ns);
     return (uint64_t)hz;
 }
@@ -169,7 +174,7 @@ UNCOUNTED const char *tallyho_clock_name(void) {
 static uint64_t ns_at_tick_zero; /* modulo 2^64 */
 
 static void tie_clocks(void) {
-    struct th_moment now = read_together(CLOCK_REALTIME, !th_clock_unfit_reason());
+    struct moment now = read_together(CLOCK_REALTIME, !th_clock_unfit_reason());
     ns_at_tick_zero = now.ns - tallyho_clock_ticks_to_ns(now.ticks);
 }
 
@@ -230,7 +235,7 @@ static double step_ns(void (*kernel)(long), long turns) {
 static struct th_core_speed speed;
 
 static void measure_speed(void) {
-    struct th_moment start = th_clock_moment();
+    struct moment start = moment_now();
     speed.ghz = 1 / step_ns(additions, 1000);
 #ifdef __x86_64__
     /* A neighbour on the same core holds up additions more, and small cores multiply slowly. */
@@ -238,7 +243,7 @@ static void measure_speed(void) {
     speed.ghz = MAX(speed.ghz, by_multiplying);
     speed.operation_ns = step_ns(operations, 400) / OPERATIONS;
 #endif
-    struct th_moment end = th_clock_moment();
+    struct moment end = moment_now();
     speed.counter_ghz = (double)(end.ticks - start.ticks) / (double)MAX(end.ns - start.ns, 1);
 }
 

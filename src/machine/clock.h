@@ -3,6 +3,7 @@
 
 #include "base/common.h"
 
+#include <sys/time.h>
 #include <time.h>
 
 ALWAYS_INLINE uint64_t th_counter_ticks(void) {
@@ -24,12 +25,9 @@ static inline uint64_t th_system_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* th_counter_ticks() and CLOCK_MONOTONIC_RAW, read together. */
-struct th_moment {
-    uint64_t ticks, ns;
-};
-
-struct th_moment th_clock_moment(void);
+static inline uint64_t th_timeval_ns(struct timeval time) {
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * NS_PER_US;
+}
 
 /* Why ticks are not th_counter_ticks(), or NULL when they are. */
 const char *th_clock_unfit_reason(void);

@@ -89,9 +89,7 @@ static void warn_of_refusals(const struct th_host *host, struct th_result *resul
 
 static int by_process(const void *a, const void *b) {
     const struct chunk *x = a, *y = b;
-    if (x->first_offset != y->first_offset)
-        return x->first_offset < y->first_offset ? -1 : 1;
-    return (x->offset > y->offset) - (x->offset < y->offset);
+    return th_compare(x->first_offset, y->first_offset) ?: th_compare(x->offset, y->offset);
 }
 
 /* Looking at a page that was never written would make the kernel allocate it. */

@@ -197,7 +197,7 @@ static int plan_software(struct th_sampled_event *event, const struct th_event *
              event->is_all_in_kernel ? "where the thread entered the kernel"
                                      : "the instruction that faulted");
     if (encoding.note)
-        th_facts_note(facts, "%s", encoding.note);
+        FACTS_NOTE(facts, "%s", encoding.note);
     return probe(event, false);
 }
 
@@ -280,7 +280,7 @@ static int plan_hardware(struct th_sampled_event *event, const struct th_samplin
         return status;
     describe_hardware(event, facts);
     if (encoding.note)
-        th_facts_note(facts, "%s", encoding.note);
+        FACTS_NOTE(facts, "%s", encoding.note);
     return 0;
 }
 
@@ -289,9 +289,9 @@ static int plan_estimate(struct th_sampled_event *event, struct th_profile_facts
     struct th_event user_time = {.code = {true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_TASK_CLOCK}},
                                  .modes = MODE_USER};
     *event = (struct th_sampled_event){.cycles_per_ns = th_clock_core_ghz()};
-    th_facts_note(facts, "user time at the measured %u MHz, because %.*s",
-                  (unsigned)(event->cycles_per_ns * 1000), (int)strcspn(tallyho_error(), ";"),
-                  tallyho_error());
+    FACTS_NOTE(facts, "user time at the measured %u MHz, because %.*s",
+               (unsigned)(event->cycles_per_ns * 1000), (int)strcspn(tallyho_error(), ";"),
+               tallyho_error());
     return plan_software(event, &user_time, facts);
 }
 

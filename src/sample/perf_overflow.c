@@ -74,7 +74,7 @@ static int plan(struct th_sampled_event *event, struct th_sampling_request reque
                     "the next; give at least %d",
                     facts->event, SHORTEST_HARDWARE_PERIOD);
     if (event->is_timer)
-        th_facts_note(facts, "leaves out time in the kernel");
+        FACTS_NOTE(facts, "leaves out time in the kernel");
     if (is_software(code, PERF_COUNT_SW_PAGE_FAULTS))
         sample_served_faults(event);
     return 0;

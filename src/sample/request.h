@@ -1,6 +1,7 @@
 /* What is to be sampled, what is known of the run afterwards, and the back ends that sample. */
 #pragma once
 
+#include "base/text.h"
 #include "count/events/count.h"
 #include "count/events/event.h"
 #include "events.h"
@@ -35,7 +36,12 @@ enum th_attribution {
     ATTRIBUTION_EXACT,   /* the translator, or a fault */
 };
 
-const char *th_attribution_name(enum th_attribution attribution);
+static inline const char *th_attribution_name(enum th_attribution attribution) {
+    static const char *const names[] = {[ATTRIBUTION_PLAIN] = "plain",
+                                        [ATTRIBUTION_PRECISE] = "precise",
+                                        [ATTRIBUTION_EXACT] = "exact"};
+    return names[attribution];
+}
 
 struct th_profile_facts {
     char event[EVENT_NAME_SIZE];
@@ -54,7 +60,7 @@ struct th_profile_facts {
 };
 
 /* Adds a sentence to the facts' note. */
-PRINTF(2) void th_facts_note(struct th_profile_facts *facts, const char *format, ...);
+#define FACTS_NOTE(facts, ...) th_note_add((facts)->note, sizeof(facts)->note, __VA_ARGS__)
 
 /* ---- Back ends ----
  * The interface of what samples the calling thread, and tells it by a signal. */

@@ -66,7 +66,7 @@ void th_translated_facts(const struct th_translated_plan *plan,
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
     th_definition_note(plan->definition, &facts->geometry, facts->note, sizeof facts->note);
     if (request->wants_plain || request->wants_both)
-        th_facts_note(facts, "the translator has no plain attribution, since it never skids");
+        FACTS_NOTE(facts, "the translator has no plain attribution, since it never skids");
 }
 
 /* ---- The calling thread ----

@@ -88,8 +88,8 @@ int th_commands_open_store(struct th_commands *commands, const struct th_pass *p
     if (commands->host_pass == pass && !th_host_is_used(&commands->host))
         return 0;
     close_store(commands);
-    struct th_pass_list list;
-    th_pass_list(pass, pass->region_event_count, &list);
+    struct th_event_list list;
+    th_event_list(&pass->events, pass->region_event_count, &list);
     commands->host_pass = pass;
     int status = th_host_open(&commands->host, list.text, &pass->options);
     if (pass->kind == PASS_TIMED)

@@ -179,7 +179,7 @@ static bool ask_for_run(const struct th_jvm *jvm, const struct th_pass *pass) {
     request.is_cold = conditions->cold;
     request.has_fresh_loader = jvm->has_fresh_loaders;
     request.empties_output = jvm->commands.settings.output;
-    th_pass_list(pass, pass->events.count, &request.events);
+    th_event_list(&pass->events, pass->events.count, &request.events);
     return th_channel_ask(jvm->channel, &request);
 }
 

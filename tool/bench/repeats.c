@@ -48,8 +48,7 @@ static bool ended_as_first(const struct th_repeats *repeats) {
 /* Of the latest run. The translated one has no `cpu-time` among its counts. */
 static uint64_t reaped_cpu_ns(const struct th_repeats *repeats) {
     const struct rusage *usage = &repeats->commands.children.command.reaped;
-    return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SECOND +
-           (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
+    return th_timeval_ns(usage->ru_utime) + th_timeval_ns(usage->ru_stime);
 }
 
 static int run_once(struct th_repeats *repeats, const struct th_pass *pass,

@@ -159,14 +159,7 @@ static int settle(struct blas_options *options, char **operands) {
 /* Adds to a list with colons, unless it has `sign` already. */
 static int extend_variable(const char *name, const char *item, const char *sign) {
     const char *before = getenv(name) ?: "";
-    char *after;
-    if (strstr(before, sign))
-        return 0;
-    if (asprintf(&after, "%s%s%s", before, *before ? ":" : "", item) < 0)
-        return FAIL_MEMORY();
-    int status = setenv(name, after, 1) == 0 ? 0 : FAIL_MEMORY();
-    free(after);
-    return status;
+    return strstr(before, sign) ? 0 : set_joined_variable(name, before, item);
 }
 
 /* With any audit module, the loader sets aside static thread-local storage before it has seen the

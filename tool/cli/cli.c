@@ -60,3 +60,12 @@ int module_find(const char *name, const char *separators, char path[PATH_MAX]) {
     }
     return FAIL(ENOENT, "%s/%s/%s is missing; install tallyho again", tool, folders[0], name);
 }
+
+int set_joined_variable(const char *name, const char *first, const char *second) {
+    char *both;
+    if (asprintf(&both, "%s%s%s", first, *first && *second ? ":" : "", second) < 0)
+        return FAIL_MEMORY();
+    int status = setenv(name, both, 1) == 0 ? 0 : FAIL_MEMORY();
+    free(both);
+    return status;
+}

@@ -27,6 +27,9 @@ void exit_when_memory_runs_out(int status);
  * there. */
 int module_find(const char *name, const char *separators, char path[PATH_MAX]);
 
+/* Sets an environment variable to two lists with colons, one after the other. Either may be "". */
+int set_joined_variable(const char *name, const char *first, const char *second);
+
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);
 

@@ -72,18 +72,13 @@ static int find_folder(char folder[PATH_MAX]) {
 
 /* The loader splits each of its lists at any of `separators`, and has no way to quote them. */
 static int put_first(const char *variable, const char *path, const char *separators) {
-    const char *before = getenv(variable) ?: "", *separator = strpbrk(path, separators);
-    char *after;
+    const char *separator = strpbrk(path, separators);
     if (separator)
         return FAIL(EINVAL,
                     "the loader cannot be given %s, because of the '%c'; move tallyho to another "
                     "folder",
                     path, *separator);
-    if (asprintf(&after, "%s%s%s", path, *before ? ":" : "", before) < 0)
-        return FAIL_MEMORY();
-    int status = setenv(variable, after, 1) == 0 ? 0 : FAIL_MEMORY();
-    free(after);
-    return status;
+    return set_joined_variable(variable, path, getenv(variable) ?: "");
 }
 
 static int suit_program(const char *program, const char *folder) {

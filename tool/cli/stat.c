@@ -41,11 +41,9 @@ struct measurement {
 /* Regions count the events that were named. The default ones would only slow their probes. */
 static int open_host(struct measurement *measurement, const tallyho_counters_options *how) {
     const struct stat_options *options = measurement->options;
-    char list[MAX_EVENTS * (EVENT_NAME_SIZE + 1)] = "";
-    for (size_t i = 0, used = 0; options->events_are_named && i < options->asked_count; i++)
-        used +=
-            (size_t)snprintf(list + used, sizeof list - used, "%s,", options->events.each[i].name);
-    int status = th_host_open(&measurement->host, list, how);
+    struct th_event_list list;
+    th_event_list(&options->events, options->events_are_named ? options->asked_count : 0, &list);
+    int status = th_host_open(&measurement->host, list.text, how);
     th_host_set_call_limit(&measurement->host,
                            options->has_call_limit ? options->call_limit : PROGRAMS_OWN_LIMIT);
     return status;

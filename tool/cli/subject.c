@@ -197,20 +197,13 @@ void subject_describe(struct subject *subject) {
                        "seccomp filter, such as Docker's default one, denies turning it off");
 }
 
-static void note_translators_share(struct th_formula *formula) {
-    size_t used = strlen(formula->note);
-    snprintf(formula->note + used, sizeof formula->note - used,
-             "%sincludes the translator's share in a process that was killed, still runs, went "
-             "native or could not read /proc",
-             used ? "; " : "");
-}
-
 /* A count that is no more than our share must lack some processes, and is left alone. */
 static void take_out_translator(struct subject *subject, struct th_count *counts) {
     struct tr_footprint ours = {0};
     bool is_whole = th_translator_footprint(subject->command.translation, &ours);
     for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
         enum th_quantity quantity = subject->quantities[i];
+        struct th_formula *formula = &subject->meter.layout->formulas[i];
         uint64_t *value = &counts[i].value;
         bool is_faults = th_is_faults(quantity);
         if (counts[i].origin != ORIGIN_KERNEL)
@@ -228,7 +221,10 @@ static void take_out_translator(struct subject *subject, struct th_count *counts
             counts[i].doubt = PEAK_DOUBT_BYTES;
         }
         if (!is_whole && (is_faults || quantity == QUANTITY_MAX_RSS))
-            note_translators_share(&subject->meter.layout->formulas[i]);
+            th_note_add(
+                formula->note, sizeof formula->note,
+                "includes the translator's share in a process that was killed, still runs, went "
+                "native or could not read /proc");
     }
 }
 

@@ -399,22 +399,22 @@ static void explain_shortfall(const struct th_sampling_outcome *outcome,
         cause = "the timer fired late, as it does while a hypervisor has the CPU";
     else if (outcome->threads * 2 < due - taken)
         cause = "interrupts came late, or just after the thread had entered the kernel";
-    th_facts_note(facts, "%u%% of the count has no samples: %s", percent(due - taken, due), cause);
+    FACTS_NOTE(facts, "%u%% of the count has no samples: %s", percent(due - taken, due), cause);
 }
 
 static void note_doubts(const struct th_sampling_outcome *outcome,
                         const struct th_channels *channels, struct th_profile_facts *facts) {
     struct th_sampled_reading changes;
     if (channels_read(channels, ROLE_CHANGES, &changes) == 0 && changes.lost > 0)
-        th_facts_note(facts,
-                      "%" PRIu64 " records of mappings and threads were lost, so some names "
-                      "may be missing or wrong",
-                      changes.lost);
+        FACTS_NOTE(facts,
+                   "%" PRIu64 " records of mappings and threads were lost, so some names "
+                   "may be missing or wrong",
+                   changes.lost);
     if (facts->attribution == ATTRIBUTION_PRECISE && outcome->exact_samples < outcome->samples)
-        th_facts_note(facts,
-                      "%" PRIu64 " samples are not marked exact, and may be an instruction "
-                      "late",
-                      outcome->samples - outcome->exact_samples);
+        FACTS_NOTE(facts,
+                   "%" PRIu64 " samples are not marked exact, and may be an instruction "
+                   "late",
+                   outcome->samples - outcome->exact_samples);
 }
 
 static struct th_count unavailable(struct th_sampling_outcome *outcome, struct th_count count,
@@ -454,10 +454,10 @@ struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
         if (reading.running_ns == 0)
             return unavailable(outcome, count,
                                "it never had a turn on a counter; stop their other users");
-        th_facts_note(facts,
-                      "it had a counter for only %u%% of the time, and was not sampled in "
-                      "the rest",
-                      percent(reading.running_ns, reading.enabled_ns));
+        FACTS_NOTE(facts,
+                   "it had a counter for only %u%% of the time, and was not sampled in "
+                   "the rest",
+                   percent(reading.running_ns, reading.enabled_ns));
         count.enabled_ns = reading.enabled_ns;
         count.running_ns = reading.running_ns;
         count.value = th_scale(reading.value, reading.enabled_ns, reading.running_ns);

@@ -426,15 +426,15 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
     facts->has_stacks = request->wants_stacks;
     facts->has_plain_track = request->wants_both && facts->attribution == ATTRIBUTION_PRECISE;
     if (request->wants_both && !facts->has_plain_track)
-        th_facts_note(facts,
-                      "this event has only one attribution here%s, so there are not two to "
-                      "compare",
-                      facts->has_stacks ? " with stacks" : "");
+        FACTS_NOTE(facts,
+                   "this event has only one attribution here%s, so there are not two to "
+                   "compare",
+                   facts->has_stacks ? " with stacks" : "");
     status = th_channels_open(&sampler->channels, target);
     if (status < 0)
         return FAIL(-status, "cannot sample %s: %s", facts->event, tallyho_error());
     if (status == 1)
-        th_facts_note(facts, ATTACH_DOUBT);
+        FACTS_NOTE(facts, ATTACH_DOUBT);
     if (target->kind == TARGET_COMMAND)
         tasks_expect(&sampler->tasks, target->pid);
     else

@@ -416,10 +416,10 @@ static uint64_t read_call_tree(struct translated_sampler *self) {
     facts->lost += reading.tree->lost;
     facts->cut_stacks += reading.tree->cut_stacks;
     if (reading.tree->lost)
-        th_facts_note(facts, "there were too many different stacks to keep; use a longer period");
+        FACTS_NOTE(facts, "there were too many different stacks to keep; use a longer period");
     if (reading.tree->lost_data)
-        th_facts_note(facts, "the data addresses of %ju samples did not fit; use a longer period",
-                      (uintmax_t)reading.tree->lost_data);
+        FACTS_NOTE(facts, "the data addresses of %ju samples did not fit; use a longer period",
+                   (uintmax_t)reading.tree->lost_data);
     return taken;
 }
 
@@ -429,7 +429,7 @@ static void note_unreplayed(struct translated_sampler *self, uint64_t count, uin
     uint64_t lost = facts->period == 1 && count > taken ? count - taken : 0;
     facts->lost += lost;
     if (lost || th_translator_open_buffers(self->command))
-        th_facts_note(facts, "a thread that is killed as it runs loses its last samples");
+        FACTS_NOTE(facts, "a thread that is killed as it runs loses its last samples");
 }
 
 static struct th_count finish(struct th_sampler *sampler) {
@@ -446,7 +446,7 @@ static struct th_count finish(struct th_sampler *sampler) {
                                  .value = count};
     }
     snprintf(self->note, sizeof self->note, "%s", loss);
-    th_facts_note(&self->recording->facts, "it is incomplete: %s", loss);
+    FACTS_NOTE(&self->recording->facts, "it is incomplete: %s", loss);
     return (struct th_count){facts->event,
                              self->note,
                              ORIGIN_UNAVAILABLE,

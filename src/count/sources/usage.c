@@ -1,6 +1,7 @@
 /* The source of resource usage, for a thread or for a tree of processes. */
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "count/events/event.h"
 #include "count/sources/source.h"
 #include "count/sources/unreaped.h"
@@ -169,13 +170,9 @@ static int open_usage(struct th_plan *plan, struct th_source **source) {
     return plan->target.command ? watch_for_unreaped(usage) : 0;
 }
 
-static uint64_t to_ns(struct timeval time) {
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * NS_PER_US;
-}
-
 static void from_rusage(const struct rusage *rusage, uint64_t *now) {
-    now[QUANTITY_USER_TIME] = to_ns(rusage->ru_utime);
-    now[QUANTITY_SYSTEM_TIME] = to_ns(rusage->ru_stime);
+    now[QUANTITY_USER_TIME] = th_timeval_ns(rusage->ru_utime);
+    now[QUANTITY_SYSTEM_TIME] = th_timeval_ns(rusage->ru_stime);
     now[QUANTITY_CPU_TIME] = now[QUANTITY_USER_TIME] + now[QUANTITY_SYSTEM_TIME];
     now[QUANTITY_MINOR_FAULTS] = (uint64_t)rusage->ru_minflt;
     now[QUANTITY_MAJOR_FAULTS] = (uint64_t)rusage->ru_majflt;
@@ -232,14 +229,12 @@ static int read_accounted(struct usage *usage, uint64_t *now) {
 static void add_note(const struct usage *usage, enum th_quantity quantity, const char *note) {
     for (size_t i = 0; note && i < usage->layout->event_count; i++) {
         struct th_formula *formula = &usage->layout->formulas[i];
-        size_t used = strlen(formula->note);
         bool is_made_of_it =
             formula->origin == ORIGIN_ESTIMATED
                 ? quantity == QUANTITY_USER_TIME
                 : formula->term_count && formula->terms[0].word == usage->words[quantity];
         if (is_made_of_it && !strstr(formula->note, note))
-            snprintf(formula->note + used, sizeof formula->note - used, "%s%s", used ? "; " : "",
-                     note);
+            th_note_add(formula->note, sizeof formula->note, "%s", note);
     }
 }
 
