@@ -269,16 +269,6 @@ static int rounds_run(struct th_runner *runner, struct th_noise_watch *noise) {
 
 /* ---- The runner ---- */
 
-static int copy_texts(struct th_runner *runner) {
-    const char **texts[] = {&runner->options.cache_model, &runner->wanted_conditions.cpus,
-                            &runner->wanted_conditions.pause};
-    _Static_assert(LENGTH(texts) == LENGTH(runner->texts), "each has a place");
-    for (size_t i = 0; i < LENGTH(texts); i++)
-        if (*texts[i] && !(*texts[i] = runner->texts[i] = strdup(*texts[i])))
-            return FAIL_MEMORY();
-    return 0;
-}
-
 static int settle_options(struct th_runner *runner, const tallyho_bench_options *given) {
     tallyho_bench_options *options = &runner->options;
     tallyho_conditions_options *conditions = &runner->wanted_conditions;
@@ -293,7 +283,11 @@ static int settle_options(struct th_runner *runner, const tallyho_bench_options 
     options->conditions = conditions;
     options->precision = options->precision > 0 ? options->precision : 0.01;
     options->warmup = options->warmup ? MAX(options->warmup, 0) : 1;
-    return th_translate_settle(&options->translate) ?: copy_texts(runner);
+    struct th_arena *arena = &runner->result->arena;
+    options->cache_model = th_text(arena, options->cache_model);
+    conditions->cpus = th_text(arena, conditions->cpus);
+    conditions->pause = th_text(arena, conditions->pause);
+    return th_translate_settle(&options->translate);
 }
 
 static int begin(struct th_runner *runner, const struct th_subject_type *type, void *context,
@@ -302,6 +296,9 @@ static int begin(struct th_runner *runner, const struct th_subject_type *type, v
                                  .context = context,
                                  .seed = th_system_ns(CLOCK_REALTIME),
                                  .passes.has_one_native = type->is_repeated_stat};
+    if (!(runner->result = malloc(sizeof *runner->result)))
+        return FAIL_MEMORY();
+    th_result_open(runner->result, NULL);
     return settle_options(runner, options);
 }
 
@@ -309,13 +306,7 @@ static int plan(struct th_runner *runner, const struct th_events *events,
                 size_t region_event_count) {
     tallyho_counters_options how = {.translate = runner->options.translate,
                                     .cache_model = runner->options.cache_model};
-    int status = th_passes_plan(&runner->passes, events, region_event_count, &how);
-    if (status < 0)
-        return status;
-    if (!(runner->result = malloc(sizeof *runner->result)))
-        return FAIL_MEMORY();
-    th_result_open(runner->result, NULL);
-    return 0;
+    return th_passes_plan(&runner->passes, events, region_event_count, &how);
 }
 
 /* It comes first among the free events. So in a result those before it are the ones that the user
@@ -402,6 +393,4 @@ void th_runner_close(struct th_runner *runner) {
     free(runner->result);
     th_passes_free(&runner->passes);
     th_events_free(&runner->events);
-    for (size_t i = 0; i < LENGTH(runner->texts); i++)
-        free(runner->texts[i]);
 }

@@ -81,7 +81,6 @@ struct th_runner {
     struct th_result *result;
     size_t subject_count;
     uint64_t runs_kept;
-    char *texts[3]; /* our copies of the options' */
 };
 
 /* `options` is copied, and may be NULL. Close the runner even if this fails. */

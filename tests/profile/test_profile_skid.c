@@ -96,7 +96,7 @@ static uint64_t label(const char *name, const char *end) {
 }
 
 static const struct th_node *node_at(uint32_t index) {
-    return th_row(&profile.code->nodes, index);
+    return th_row(&profile.code.nodes, index);
 }
 
 static void check_labels(bool has_bounds) {
@@ -107,7 +107,7 @@ static void check_labels(bool has_bounds) {
         struct th_place place = {open_profile().module, to};
         th_recording_add(&profile, TRACK_BEST, &place, 1, 3);
         th_recording_undo_skid(&profile, TRACK_BEST, NO_ROW);
-        assert_int_equal(profile.code->nodes.count, 1);
+        assert_int_equal(profile.code.nodes.count, 1);
         assert_int_equal(node_at(0)->samples[TRACK_BEST], 3);
         if (th_node_place(node_at(0)).address != (from ?: to))
             fail_msg("the sample at %s_to went to the wrong place", name);
@@ -162,7 +162,7 @@ TEST(callers_and_precise_samples_stay) {
                            label("system", "_from"), 0,
                            fault[1].address,         0,
                            stack[0].address};
-    assert_int_equal(profile.code->nodes.count, LENGTH(expected));
+    assert_int_equal(profile.code.nodes.count, LENGTH(expected));
     for (uint32_t i = 0; i < LENGTH(expected); i++)
         assert_int_equal(th_node_place(node_at(i)).address, expected[i]);
     th_recording_close(&profile);

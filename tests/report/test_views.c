@@ -70,7 +70,7 @@ static void memory_follows_stacks_and_not_samples(void **state) {
     made_open(&made, names, LENGTH(names));
     for (int i = 0; i < 10000; i++)
         made_add(&made, i % 2 ? "012" : "03", 1);
-    assert_int_equal(made.profile.code->nodes.count, 4);
+    assert_int_equal(made.profile.code.nodes.count, 4);
     made_close(&made);
 }
 
@@ -156,7 +156,7 @@ static void data_is_named_by_variable_or_mapping(void **state) {
                               th_space_place(made.space, (uintptr_t)&views_matrix[8 * i]), 1);
         th_recording_add_data(&made.profile, made_place(&made, 0, i), i % 2);
     }
-    assert_int_equal(made.profile.data->nodes.count, 2);
+    assert_int_equal(made.profile.data.nodes.count, 2);
     made_save(&made, "p.json", NULL);
     made_close(&made);
     assert_contains(report("--by data"), "\n 50.0% 500 500,000 4.000 KiB test_views views_matrix\n"

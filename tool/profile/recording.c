@@ -6,35 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Profiles ---- */
-
-static struct th_stacks *new_stacks(void) {
-    struct th_stacks *stacks = calloc(1, sizeof *stacks);
-    if (stacks)
-        stacks->nodes = ROWS_OF(struct th_node);
-    return stacks;
-}
-
-static void free_stacks(struct th_stacks *stacks) {
-    if (stacks)
-        th_rows_free(&stacks->nodes);
-    free(stacks);
-}
+/* ---- Recordings ---- */
 
 int th_recording_open(struct th_recording *recording) {
-    *recording = (struct th_recording){
-        .modules = th_modules_new(), .code = new_stacks(), .data = new_stacks()};
-    if (recording->modules && recording->code && recording->data)
-        return 0;
-    th_recording_close(recording);
-    return FAIL_MEMORY();
+    *recording = (struct th_recording){.modules = th_modules_new(),
+                                       .code.nodes = ROWS_OF(struct th_node),
+                                       .data.nodes = ROWS_OF(struct th_node)};
+    return recording->modules ? 0 : FAIL_MEMORY();
 }
 
 void th_recording_close(struct th_recording *recording) {
     if (recording->modules)
         th_modules_free(recording->modules);
-    free_stacks(recording->code);
-    free_stacks(recording->data);
+    th_rows_free(&recording->code.nodes);
+    th_rows_free(&recording->data.nodes);
     *recording = (struct th_recording){0};
 }
 
@@ -63,7 +48,7 @@ void th_recording_add(struct th_recording *recording, enum th_track track,
         return;
     /* Plain samples are compared only by where they landed. */
     size_t kept = MIN(depth, track == TRACK_BEST ? MAX_STACK_DEPTH : 1);
-    struct th_node *node = enter(recording->code, frames, kept);
+    struct th_node *node = enter(&recording->code, frames, kept);
     if (!node) {
         recording->facts.lost += samples;
         return;
@@ -84,7 +69,7 @@ void th_recording_add_data(struct th_recording *recording, struct th_place data,
     else
         data = (struct th_place){th_module_by_path_alone(recording->modules, data.module),
                                  NO_VARIABLE};
-    struct th_node *node = samples ? enter(recording->data, &data, 1) : NULL;
+    struct th_node *node = samples ? enter(&recording->data, &data, 1) : NULL;
     if (node)
         node->samples[TRACK_BEST] += samples;
 }
@@ -111,8 +96,8 @@ static void step_back(struct th_predecessors *known, struct th_place *frames, si
 /* The tree is built anew, so that it keeps no node that has lost all its samples. */
 void th_recording_undo_skid(struct th_recording *recording, enum th_track track, uint32_t kernel) {
     struct th_predecessors known = {.modules = recording->modules};
-    struct th_rows nodes = recording->code->nodes;
-    *recording->code = (struct th_stacks){.nodes = ROWS_OF(struct th_node)};
+    struct th_rows nodes = recording->code.nodes;
+    recording->code = (struct th_stacks){.nodes = ROWS_OF(struct th_node)};
     for (uint32_t i = 0; i < nodes.count; i++) {
         const struct th_node *node = th_row(&nodes, i);
         for (enum th_track own = 0; own < TRACKS; own++) {

@@ -5,39 +5,13 @@
 #include "sample/request.h"
 #include "symbols/modules.h"
 
-/* ---- Recordings ----
- * Samples of one event, added up by stack and by data address. Its memory follows the number of
- * different ones. */
+/* ---- The tree of stacks ----
+ * How a recording keeps its samples: a tree, in which stacks share their outer frames. */
 
 enum { MAX_STACK_DEPTH = 256 };
 
 /* Samples that were taken side by side: the best there are, and plain ones to compare with them. */
 enum th_track { TRACK_BEST, TRACK_PLAIN, TRACKS };
-
-struct th_stacks;
-
-struct th_recording {
-    struct th_profile_facts facts;
-    struct th_modules *modules;
-    struct th_stacks *code, *data;
-};
-
-int th_recording_open(struct th_recording *recording);
-
-/* A zeroed one is fine. */
-void th_recording_close(struct th_recording *recording);
-
-/* `frames` starts with the instruction, and goes on with the last byte of each call that led there.
- * Samples for which there is no memory count as lost. */
-void th_recording_add(struct th_recording *recording, enum th_track track,
-                      const struct th_place *frames, size_t depth, uint64_t samples);
-
-/* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
- * name. */
-void th_recording_add_data(struct th_recording *recording, struct th_place data, uint64_t samples);
-
-/* ---- The tree of stacks ----
- * How a recording keeps its samples: a tree, in which stacks share their outer frames. */
 
 /* The address of the data entry for all of a mapping that is in no variable. */
 #define NO_VARIABLE UINT64_MAX
@@ -62,6 +36,30 @@ static inline uint32_t th_node_caller(const struct th_node *node) {
 static inline struct th_place th_node_place(const struct th_node *node) {
     return (struct th_place){(uint32_t)node->key.high, node->key.low};
 }
+
+/* ---- Recordings ----
+ * Samples of one event, added up by stack and by data address. Its memory follows the number of
+ * different ones. */
+
+struct th_recording {
+    struct th_profile_facts facts;
+    struct th_modules *modules;
+    struct th_stacks code, data;
+};
+
+int th_recording_open(struct th_recording *recording);
+
+/* A zeroed one is fine. */
+void th_recording_close(struct th_recording *recording);
+
+/* `frames` starts with the instruction, and goes on with the last byte of each call that led there.
+ * Samples for which there is no memory count as lost. */
+void th_recording_add(struct th_recording *recording, enum th_track track,
+                      const struct th_place *frames, size_t depth, uint64_t samples);
+
+/* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
+ * name. */
+void th_recording_add_data(struct th_recording *recording, struct th_place data, uint64_t samples);
 
 /* ---- Skid ----
  * An interrupt waits for the instruction that is running to end, and its sample has the address of

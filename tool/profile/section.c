@@ -25,7 +25,7 @@ static bool view_needs_lines(const struct th_report_options *options, const stru
     if (options->by == BY_STACK && tally->recording->facts.has_stacks)
         return true;
     if (options->by == BY_ADDRESS ||
-        (options->by == BY_DATA && tally->recording->data->nodes.count > 0))
+        (options->by == BY_DATA && tally->recording->data.nodes.count > 0))
         return false;
     /* A list of functions needs them only for the rows of inlined code, which are not worth a wait.
      */
@@ -283,7 +283,7 @@ static int add_files(const struct builder *builder) {
 /* `positions` has room for each node's place in `order`. */
 static int fill_stacks(const struct builder *builder, const uint32_t *order, uint32_t *positions) {
     const struct th_tally *tally = &builder->tally;
-    const struct th_rows *nodes = &tally->recording->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code.nodes;
     struct th_arena *arena = builder->arena;
     struct th_profile_stacks *stacks = TH_NEW(arena, builder->profile->stacks);
     if (!stacks || !TH_RESERVE(arena, stacks->caller_index, nodes->count) ||
@@ -304,7 +304,7 @@ static int fill_stacks(const struct builder *builder, const uint32_t *order, uin
 
 static int add_stacks(const struct builder *builder) {
     const struct th_tally *tally = &builder->tally;
-    const struct th_rows *nodes = &tally->recording->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code.nodes;
     uint32_t *order = th_nodes_order(nodes, tally->node_addresses, tally->addresses.count);
     uint32_t *positions = calloc((size_t)nodes->count + 1, sizeof *positions);
     int status = order && positions ? fill_stacks(builder, order, positions) : FAIL_MEMORY();
@@ -334,7 +334,7 @@ static void add_variable(const struct builder *builder, const struct th_node *no
 }
 
 static int add_data(const struct builder *builder) {
-    const struct th_rows *nodes = &builder->tally.recording->data->nodes;
+    const struct th_rows *nodes = &builder->tally.recording->data.nodes;
     uint32_t *order = th_rows_order_with(nodes, compare_data, builder->tally.recording->modules);
     if (!order)
         return FAIL_MEMORY();

@@ -115,7 +115,7 @@ static int by_place(const void *a, const void *b, void *modules) {
 
 /* Leaves each node's index among `places` in node_addresses. */
 static int gather_places(struct th_tally *tally, struct th_rows *places) {
-    const struct th_rows *nodes = &tally->recording->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code.nodes;
     for (uint32_t i = 0; i < nodes->count; i++) {
         struct th_place place = th_node_place(th_row(nodes, i));
         tally->node_addresses[i] =
@@ -154,7 +154,7 @@ static int enter_addresses(struct th_tally *tally, const struct th_rows *places)
 }
 
 static int add_up_addresses(struct th_tally *tally) {
-    const struct th_rows *nodes = &tally->recording->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code.nodes;
     struct th_rows places = ROWS_OF(struct place_row);
     int status = gather_places(tally, &places) ?: enter_addresses(tally, &places);
     for (uint32_t i = 0; status == 0 && i < nodes->count; i++) {
@@ -180,7 +180,7 @@ static void add_up_functions(struct th_tally *tally) {
 }
 
 static int add_up_inclusive(struct th_tally *tally) {
-    const struct th_rows *nodes = &tally->recording->code->nodes;
+    const struct th_rows *nodes = &tally->recording->code.nodes;
     struct th_call *calls = calloc((size_t)nodes->count + 1, sizeof *calls);
     if (!calls)
         return FAIL_MEMORY();
@@ -207,7 +207,7 @@ int th_tally_open(struct th_tally *tally, struct th_recording *recording) {
         .functions = ROWS_OF(struct th_function_sums),
         .lines = ROWS_OF(struct th_line_sums),
         .addresses = ROWS_OF(struct th_address_sums),
-        .node_addresses = calloc((size_t)recording->code->nodes.count + 1, sizeof(uint32_t))};
+        .node_addresses = calloc((size_t)recording->code.nodes.count + 1, sizeof(uint32_t))};
     if (!tally->node_addresses)
         return FAIL_MEMORY();
     int status = add_up_addresses(tally);
