@@ -21,8 +21,6 @@ struct th_papi_preset {
     unsigned topics; /* PAPI_PRESET_BIT_... */
 };
 
-extern const struct th_papi_preset th_papi_presets[PAPI_END_idx];
-
 // clang-format off
 #define PRESET(name, topics, meaning) [PAPI_##name##_idx] = {"PAPI_" #name, meaning, topics}
 #define ON(topic) PAPI_PRESET_BIT_##topic
@@ -40,7 +38,7 @@ extern const struct th_papi_preset th_papi_presets[PAPI_END_idx];
     PRESET(L##level##_LDM, ON(CACH) | ON(L##level), "Loads that missed level " #level),            \
     PRESET(L##level##_STM, ON(CACH) | ON(L##level), "Stores that missed level " #level)
 
-const struct th_papi_preset th_papi_presets[PAPI_END_idx] = {
+static const struct th_papi_preset presets[PAPI_END_idx] = {
     LEVEL(1), LEVEL(2), LEVEL(3),
     PRESET(CA_SNP, ON(CACH), "Snoops asked for"),
     PRESET(CA_SHR, ON(CACH), "Claims to sole use of a shared line"),
@@ -121,7 +119,7 @@ static size_t native_count;
 
 static const struct th_papi_preset *preset_of(int code) {
     size_t index = (size_t)(code & PAPI_UE_AND_MASK);
-    return IS_PRESET(code) && index < PAPI_END_idx ? &th_papi_presets[index] : NULL;
+    return IS_PRESET(code) && index < PAPI_END_idx ? &presets[index] : NULL;
 }
 
 static const struct native *native_of(int code) {
@@ -205,7 +203,7 @@ static int code_of_name(const char *symbol, int *code) {
     snprintf(typed, sizeof typed, "%s", symbol);
     symbol = th_trim(typed);
     for (int i = 0; i < PAPI_END_idx; i++) {
-        if (th_same_name(symbol, th_papi_presets[i].symbol)) {
+        if (th_same_name(symbol, presets[i].symbol)) {
             *code = PAPI_PRESET_MASK | i;
             return PAPI_OK;
         }
@@ -376,7 +374,7 @@ int PAPI_get_event_component(int code) {
 static bool passes(int index, int filter) {
     if (filter == PAPI_PRESET_ENUM_AVAIL)
         return PAPI_query_event(PAPI_PRESET_MASK | index) == PAPI_OK;
-    return filter == PAPI_ENUM_EVENTS || th_papi_presets[index].topics & 1U << filter;
+    return filter == PAPI_ENUM_EVENTS || presets[index].topics & 1U << filter;
 }
 
 static int next_preset(int *code, int filter) {
@@ -460,7 +458,7 @@ int PAPI_get_event_info(int code, PAPI_event_info_t *info) {
         describe_counting(&forecast.formula, native_meaning(code, &forecast.formula), info);
         return PAPI_OK;
     }
-    const struct th_papi_preset *preset = &th_papi_presets[code & PAPI_UE_AND_MASK];
+    const struct th_papi_preset *preset = &presets[code & PAPI_UE_AND_MASK];
     describe_counting(&forecast.formula, preset->meaning, info);
     info->event_type = th_papi_is_same_minor() ? preset->topics : 0;
     PUT(info->derived, "NOT_DERIVED");

@@ -35,7 +35,7 @@ static __thread struct member *self;
 
 static struct {
     LIST_HEAD(, member) members; /* the program's threads, and during a run the others too */
-    struct th_ids accounted;     /* threads that are not newcomers */
+    struct th_ids accounted;     /* threads that are not new */
     const struct th_thread_group *groups;
     struct th_events events;
     bool is_translated;
@@ -60,7 +60,7 @@ static void add_count(size_t group, size_t event, const struct th_count *count) 
     total->sum.count.name = meters.events.each[event].name;
 }
 
-static void spoil(size_t group, const char *reason) {
+static void make_unavailable(size_t group, const char *reason) {
     for (size_t i = 0; i < meters.events.count; i++)
         add_count(
             group, i,
@@ -78,7 +78,7 @@ static void give_up(struct member *member, int status) {
     if (member->group != PROGRAM && status == -ESRCH)
         meters.has_lost_thread[member->group] = true;
     else
-        spoil(member->group, tallyho_error());
+        make_unavailable(member->group, tallyho_error());
     close_meter(member);
 }
 
@@ -146,7 +146,7 @@ static size_t group_of(pid_t tid) {
     return PROGRAM;
 }
 
-/* The first reading of a newcomer is zero, which is right for one that was born within the run. */
+/* The first reading of a new thread is zero, which is right for one that began within the run. */
 static void add_new_threads(void) {
     struct th_ids threads = {0}, known = {0};
     struct member *member;
@@ -269,7 +269,7 @@ void th_thread_meters_stop(bool is_now) {
         meters.end = is_now && now.ns > meters.end.ns ? now : meters.end;
         read_last();
         if (meters.lacks_member)
-            spoil(PROGRAM, "there was no memory to count one of the threads");
+            make_unavailable(PROGRAM, "there was no memory to count one of the threads");
     }
     meters.is_counting = false;
     pthread_mutex_unlock(&lock);

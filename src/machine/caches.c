@@ -85,7 +85,7 @@ enum { KIB = 1024, MIB = KIB * KIB, MOST_LINES = 1 << 25 };
 
 #define BETWEEN_LEVELS ",; \t\r\n"
 
-const char *const th_level_names[TR_LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
+static const char *const level_names[TR_LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
 
 /* For levels that the user leaves out, which must be the same on every machine. */
 static const struct tr_geometry standard = {{
@@ -122,7 +122,7 @@ static int find_level(const char *name) {
     static const char *const synonyms[TR_LEVELS] = {"l1", "l1i", "l2", "l3", "tlb"};
     static const char *const cachegrinds[TR_LEVELS] = {"d1", "i1", "l2", "ll", "dtlb"};
     for (int level = 0; level < TR_LEVELS; level++)
-        if (th_same_name(name, th_level_names[level]) || th_same_name(name, synonyms[level]) ||
+        if (th_same_name(name, level_names[level]) || th_same_name(name, synonyms[level]) ||
             th_same_name(name, cachegrinds[level]))
             return level;
     return FAIL(EINVAL, "the levels are l1d, l1i, l2, llc and dtlb");
@@ -138,7 +138,7 @@ static int read_level(struct tr_geometry *given, char *rest) {
     if (level < 0)
         return level;
     if (given->of[level].lines)
-        return FAIL(EINVAL, "%s is given twice", th_level_names[level]);
+        return FAIL(EINVAL, "%s is given twice", level_names[level]);
     uint64_t unit = level == TR_DTLB ? 1 : TR_LINE_BYTES;
     if (size % unit)
         return FAIL(EINVAL, "%ju bytes are not a whole number of 64-byte lines", (uintmax_t)size);
@@ -152,7 +152,7 @@ static int check_order(const struct tr_geometry *given, const char *what) {
         for (enum tr_level inner = TR_L1D; inner < outer; inner++)
             if (given->of[outer].lines && given->of[outer].lines < given->of[inner].lines)
                 return FAIL(EINVAL, "%s: %s is smaller than %s, which it lies behind", what,
-                            th_level_names[outer], th_level_names[inner]);
+                            level_names[outer], level_names[inner]);
     return 0;
 }
 
@@ -216,7 +216,7 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
             continue;
         uint64_t unit = level == TR_DTLB || size % KIB ? 1 : size % MIB ? KIB : MIB;
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s=%ju%s/%u",
-                                 used ? "," : "", th_level_names[level], (uintmax_t)(size / unit),
+                                 used ? "," : "", level_names[level], (uintmax_t)(size / unit),
                                  unit == MIB   ? "M"
                                  : unit == KIB ? "K"
                                                : "",

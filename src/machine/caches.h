@@ -25,8 +25,6 @@ int th_cache_model_choose(struct th_model_choice *model, const char *what, const
 /* Gives one that was not chosen this machine's geometry. */
 void th_cache_model_complete(struct th_model_choice *model);
 
-extern const char *const th_level_names[TR_LEVELS];
-
 /* In the form that is read, with each level that it has. */
 struct th_geometry_text {
     char text[160];

@@ -4,7 +4,6 @@
 #include "base/uncounted.h"
 #include "machine/clock.h"
 #include "regions/process.h"
-#include "regions/report.h"
 #include "regions/signal_thread.h"
 
 #include <string.h>

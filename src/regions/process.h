@@ -49,6 +49,9 @@ void th_process_note_translation(void);
 /* Starts the log if need be. Returns 1 if it did, else 0 or -errno. */
 int th_process_start(void);
 
+/* Once it has started: has report.c settle where the regions will be saved. */
+void th_report_prepare(void);
+
 int th_process_add_events(const char *list);
 
 /* State for the calling thread, which ends with it. NULL without memory. */

@@ -1,5 +1,5 @@
-#include "regions/report.h"
-
+/* The reports that a process makes of its own regions: on request, on a signal and at exit. */
+#include "report/report.h"
 #include "base/error.h"
 #include "base/output.h"
 #include "base/shortage.h"
@@ -8,7 +8,6 @@
 #include "regions/process.h"
 #include "regions/section.h"
 #include "regions/signal_thread.h"
-#include "report/report.h"
 #include "result/result.h"
 
 #include <fcntl.h>

@@ -133,13 +133,13 @@ static void the_tour_reaches_each_cache_once(void **state) {
     setenv("HWLOC_SYNTHETIC",
            "pack:2 l3:1(size=8388608) l2:2(size=1048576) l1d:1(size=32768) core:1 pu:2", 1);
     struct th_cpus cpus;
-    struct th_cache_tour tour;
+    struct th_sweep_cpus sweep;
     th_cpus_parse("1-3,6-7", &cpus);
-    assert_int_equal(th_topology_survey(&cpus, &tour), 0);
-    assert_string_equal(th_cpus_text(&tour.cores).text, "1-2,6");
-    assert_string_equal(th_cpus_text(&tour.outers).text, "1,6");
-    assert_string_equal(th_cpus_text(&tour.inners).text, "2");
-    assert_int_equal(tour.private_bytes, 1048576 + 32768);
+    assert_int_equal(th_topology_survey(&cpus, &sweep), 0);
+    assert_string_equal(th_cpus_text(&sweep.cores).text, "1-2,6");
+    assert_string_equal(th_cpus_text(&sweep.outers).text, "1,6");
+    assert_string_equal(th_cpus_text(&sweep.inners).text, "2");
+    assert_int_equal(sweep.private_bytes, 1048576 + 32768);
 }
 
 /* hwloc leaves out the CPUs that the cpuset does. */
@@ -156,15 +156,15 @@ static void a_cpu_outside_the_cpuset_is_refused(void **state) {
 static void a_sweep_visits_every_core(void **state) {
     (void)state;
     struct th_cpus cpus;
-    struct th_cache_tour tour;
+    struct th_sweep_cpus sweep;
     th_cpus_of_thread(0, &cpus);
-    assert_int_equal(th_topology_survey(&cpus, &tour), 0);
-    if (th_cpus_count(&tour.cores) < 2 || th_noise_migrations(0) == TALLYHO_UNAVAILABLE)
+    assert_int_equal(th_topology_survey(&cpus, &sweep), 0);
+    if (th_cpus_count(&sweep.cores) < 2 || th_noise_migrations(0) == TALLYHO_UNAVAILABLE)
         skip_because("there is only one core, or the kernel does not show migrations");
     assert_int_equal(tallyho_conditions_enter(&conditions, OPTIONS(.pollute_bytes = 4096)), 0);
     uint64_t before = th_noise_migrations(0);
     assert_int_equal(tallyho_conditions_prepare(conditions), 0);
-    assert_true(th_noise_migrations(0) - before >= (uint64_t)th_cpus_count(&tour.cores) - 1);
+    assert_true(th_noise_migrations(0) - before >= (uint64_t)th_cpus_count(&sweep.cores) - 1);
     assert_true(is_free(0));
 }
 

@@ -28,17 +28,17 @@ static const char *name_of(const struct th_jvm *jvm) {
     return jvm->is_translated ? "the translated JVM" : "the JVM";
 }
 
-static bool end_machine(struct th_jvm *jvm) {
+static bool end_process(struct th_jvm *jvm) {
     jvm->is_running = false;
     th_channel_ask(jvm->channel, NULL);
-    return th_children_end(&jvm->machine, jvm->patience_ns);
+    return th_children_end(&jvm->process, jvm->patience_ns);
 }
 
 /* The launcher has said what is wrong with a class or an option, on the JVM's stderr. */
 static int fail_with_ending(struct th_jvm *jvm, bool has_found_main) {
-    end_machine(jvm);
-    const struct th_launch_outcome *outcome = &jvm->machine.outcome;
-    const struct th_command *command = &jvm->machine.command;
+    end_process(jvm);
+    const struct th_launch_outcome *outcome = &jvm->process.outcome;
+    const struct th_command *command = &jvm->process.command;
     if (outcome->bad_file)
         return FAIL(EIO, "cannot open \"%s\" for the program: %s", outcome->bad_file,
                     th_error_words(outcome->error));
@@ -80,11 +80,11 @@ static int read_reply(int channel, struct th_arena *arena, struct th_jvm_reply *
 }
 
 /* `reply` must be zeroed. */
-static int hear(struct th_jvm *jvm, bool has_found_main, struct th_arena *arena,
-                struct th_jvm_reply *reply) {
+static int await_reply(struct th_jvm *jvm, bool has_found_main, struct th_arena *arena,
+                       struct th_jvm_reply *reply) {
     uint64_t timeout_ns = stretched(jvm, jvm->commands.settings.timeout_ns);
     timeout_ns = has_found_main || !timeout_ns ? timeout_ns : MAX(timeout_ns, START_NS);
-    int status = th_children_await_input(&jvm->machine, jvm->channel, timeout_ns);
+    int status = th_children_await_input(&jvm->process, jvm->channel, timeout_ns);
     if (status == -ECHILD)
         return fail_with_ending(jvm, has_found_main);
     set_patience(jvm, status);
@@ -118,7 +118,7 @@ static int check_translation(struct th_jvm *jvm) {
 }
 
 static int translate(struct th_jvm *jvm, const struct th_pass *pass) {
-    struct th_target target = th_command_target(&jvm->machine.command, jvm->words.at[0]);
+    struct th_target target = th_command_target(&jvm->process.command, jvm->words.at[0]);
     return th_meter_open(&jvm->translation, &pass->events, &target, &pass->options)
                ?: check_translation(jvm);
 }
@@ -131,23 +131,23 @@ static void empty_channel(const struct th_jvm *jvm) {
 }
 
 /* It is pinned from its start, since it suits its threads and its collector to its CPUs. */
-static int start_machine(struct th_jvm *jvm, const struct th_pass *pass) {
+static int start_process(struct th_jvm *jvm, const struct th_pass *pass) {
     struct th_commands *commands = &jvm->commands;
     struct th_launch launch = th_commands_launch(commands, jvm->words.at, pass);
     jvm->is_translated = pass->kind == PASS_TRANSLATED;
     jvm->runs_done = 0;
     empty_channel(jvm);
     int status = th_commands_open_store(commands, pass)
-                     ?: th_children_prepare(&jvm->machine, &launch)
-                     ?: th_conditions_apply_to(commands->runner.conditions, jvm->machine.command.pid);
+                     ?: th_children_prepare(&jvm->process, &launch)
+                     ?: th_conditions_apply_to(commands->runner.conditions, jvm->process.command.pid);
     if (status == 0 && jvm->is_translated)
         status = translate(jvm, pass);
     if (status < 0)
         return status;
-    th_children_start(&jvm->machine);
+    th_children_start(&jvm->process);
     th_meter_launch(&jvm->translation);
     jvm->is_running = true;
-    return hear(jvm, false, &commands->runner.result->arena, &(struct th_jvm_reply){0})
+    return await_reply(jvm, false, &commands->runner.result->arena, &(struct th_jvm_reply){0})
                ?: check_translation(jvm);
 }
 
@@ -156,15 +156,15 @@ static int prepare(struct th_jvm *jvm, const struct th_pass *pass) {
     int status = th_commands_prepare(&jvm->commands, jvm->commands.each.at);
     if (status < 0)
         return status;
-    jvm->last = &jvm->machine;
+    jvm->last = &jvm->process;
     if (!jvm->is_running)
-        return start_machine(jvm, pass);
-    if (ftruncate(jvm->machine.launcher.errors, 0) != 0)
+        return start_process(jvm, pass);
+    if (ftruncate(jvm->process.launcher.errors, 0) != 0)
         return th_fail_errno("cannot empty the file for the program's errors");
     /* Waiting for a preparation reaps any child. */
-    if (th_child_state(jvm->machine.command.pid) != CHILD_NONE)
+    if (th_child_state(jvm->process.command.pid) != CHILD_NONE)
         return 0;
-    jvm->machine.command.has_ended = true;
+    jvm->process.command.has_ended = true;
     return FAIL(ECHILD, "%s ended between two runs", name_of(jvm));
 }
 
@@ -183,7 +183,7 @@ static bool ask_for_run(const struct th_jvm *jvm, const struct th_pass *pass) {
     return th_channel_ask(jvm->channel, &request);
 }
 
-static int judge(struct th_jvm *jvm, const struct th_jvm_reply *reply) {
+static int check_run(struct th_jvm *jvm, const struct th_jvm_reply *reply) {
     struct th_result *result = jvm->commands.runner.result;
     int status = (int)th_real_of(reply->status);
     const char *advice =
@@ -223,7 +223,7 @@ static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct 
     if (!ask_for_run(jvm, pass))
         return th_fail_errno("cannot ask the JVM for a run");
     struct th_jvm_reply reply = {0};
-    status = hear(jvm, true, arena, &reply) ?: judge(jvm, &reply) ?: check_translation(jvm);
+    status = await_reply(jvm, true, arena, &reply) ?: check_run(jvm, &reply) ?: check_translation(jvm);
     if (status < 0)
         return status;
     if (!reply.run)
@@ -238,13 +238,13 @@ static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct 
 static struct th_result jvm_end(struct th_jvm *jvm) {
     char cause[1024];
     snprintf(cause, sizeof cause, "%s", tallyho_error());
-    if (jvm->is_running && !end_machine(jvm) && jvm->patience_ns >= HOOKS_NS) {
+    if (jvm->is_running && !end_process(jvm) && jvm->patience_ns >= HOOKS_NS) {
         jvm->has_endless_hooks = true;
         th_result_warn(jvm->commands.runner.result,
                        "the JVM was killed before the program's shutdown hooks had ended");
     }
     th_meter_close(&jvm->translation);
-    struct th_result found = th_commands_read_store(&jvm->commands, &jvm->machine);
+    struct th_result found = th_commands_read_store(&jvm->commands, &jvm->process);
     th_error_set("%s", cause);
     return found;
 }
@@ -253,7 +253,7 @@ static struct th_result jvm_end(struct th_jvm *jvm) {
 
 /* Only the JVM's launcher gets the channel, and both get the signals as we did. */
 int th_jvm_open(struct th_jvm *jvm) {
-    *jvm = (struct th_jvm){.last = &jvm->machine};
+    *jvm = (struct th_jvm){.last = &jvm->process};
     int ends[2] = {-1, -1};
     sigset_t mask;
     struct sigaction on_child;
@@ -267,7 +267,7 @@ int th_jvm_open(struct th_jvm *jvm) {
         status = th_fail_errno("cannot make a channel to the JVM");
     jvm->channel = ends[0];
     jvm->far_end = ends[1];
-    return th_children_open(&jvm->machine) ?: status;
+    return th_children_open(&jvm->process) ?: status;
 }
 
 static struct th_runs runs_of(const struct th_jvm *jvm) {
@@ -385,7 +385,7 @@ int th_jvm_run(struct th_jvm *jvm) {
 }
 
 void th_jvm_close(struct th_jvm *jvm) {
-    th_children_close(&jvm->machine);
+    th_children_close(&jvm->process);
     th_commands_close(&jvm->commands);
     close(jvm->channel);
     close(jvm->far_end);

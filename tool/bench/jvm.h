@@ -14,7 +14,7 @@ struct th_jvm {
     bool has_fresh_loaders;
 
     int channel, far_end;
-    struct th_children machine;     /* its children are the JVMs, one after the other */
+    struct th_children process;     /* its children are the JVMs, one after the other */
     const struct th_children *last; /* whichever of the two ran last */
 
     /* The latest JVM. */

@@ -24,7 +24,8 @@ static char *find_arguments(char *name) {
     return NULL;
 }
 
-void th_cut_arguments(char *name) {
+/* In place: "f(int) const [clone .cold]" becomes "f", as does C's "f.part.0". */
+static void cut_arguments(char *name) {
     static const char *const clones[] = {".cold",  ".constprop", ".isra",
                                          ".llvm.", ".lto_priv",  ".part"};
     char *end = find_arguments(name);
@@ -69,7 +70,8 @@ static void replace_templates(char *name, const char *mark) {
     *kept = '\0';
 }
 
-void th_cut_templates(char *name) {
+/* Drops template arguments and ABI tags. */
+static void cut_templates(char *name) {
     replace_templates(name, "");
 }
 
@@ -116,7 +118,7 @@ struct th_short_name th_name_within(const char *name, size_t bytes) {
     if (strlen(brief.text) > bytes && arguments)
         *arguments = '\0';
     if (strlen(brief.text) > bytes)
-        th_cut_templates(brief.text);
+        cut_templates(brief.text);
     while (strlen(brief.text) > bytes && cut_scope(brief.text))
         continue;
     return brief;
@@ -184,11 +186,11 @@ static enum likeness compare(const char *name, const char *typed) {
         return AS_SHOWN;
     char cut[LONGEST_NAME];
     snprintf(cut, sizeof cut, "%s", name);
-    th_cut_arguments(cut);
+    cut_arguments(cut);
     if (is_same_but_spaces(cut, typed))
         return NO_ARGUMENTS;
     bool is_scoped = ends_with_word(name, typed) || ends_with_word(cut, typed);
-    th_cut_templates(cut);
+    cut_templates(cut);
     if (is_same_but_spaces(cut, typed))
         return NO_TEMPLATES;
     if (is_scoped || ends_with_word(cut, typed))
@@ -233,7 +235,7 @@ static int fail_unknown(const struct th_profile_data *data, const char *typed) {
     for (uint32_t i = 0; i < data->function_count; i++) {
         char name[LONGEST_NAME];
         snprintf(name, sizeof name, "%s", data->functions[i].record->name);
-        th_cut_arguments(name);
+        cut_arguments(name);
         th_nearest_offer(&nearest, name);
     }
     return FAIL(ENOENT,

@@ -4,12 +4,6 @@
 
 #include "profile/data.h"
 
-/* These cut in place. "f(int) const [clone .cold]" becomes "f", as does C's "f.part.0". */
-void th_cut_arguments(char *name);
-
-/* Drops template arguments and ABI tags. */
-void th_cut_templates(char *name);
-
 struct th_short_name {
     char text[4096];
 };

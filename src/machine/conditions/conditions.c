@@ -73,7 +73,7 @@ struct parts {
     hwloc_obj_t core, outer;
 };
 
-static void add_to_tour(hwloc_obj_t cpu, struct parts *before, struct th_cache_tour *tour) {
+static void add_to_sweep(hwloc_obj_t cpu, struct parts *before, struct th_sweep_cpus *sweep) {
     struct parts parts = {.core = cpu};
     size_t private_bytes = 0;
     for (hwloc_obj_t part = cpu; part; part = part->parent) {
@@ -85,21 +85,21 @@ static void add_to_tour(hwloc_obj_t cpu, struct parts *before, struct th_cache_t
         }
     }
     if (parts.core != before->core) {
-        th_cpus_add(&tour->cores, (int)cpu->os_index);
+        th_cpus_add(&sweep->cores, (int)cpu->os_index);
         /* Where the sizes are not known, each core counts as having an outer cache of its own. */
         bool is_first = parts.outer != before->outer || private_bytes == 0;
-        th_cpus_add(is_first ? &tour->outers : &tour->inners, (int)cpu->os_index);
+        th_cpus_add(is_first ? &sweep->outers : &sweep->inners, (int)cpu->os_index);
     }
-    tour->private_bytes = MAX(tour->private_bytes, private_bytes);
+    sweep->private_bytes = MAX(sweep->private_bytes, private_bytes);
     *before = parts;
 }
 
-int th_topology_survey(const struct th_cpus *cpus, struct th_cache_tour *tour) {
+int th_topology_survey(const struct th_cpus *cpus, struct th_sweep_cpus *sweep) {
     hwloc_topology_t topology;
     int status = load(&topology);
     if (status < 0)
         return status;
-    *tour = (struct th_cache_tour){0};
+    *sweep = (struct th_sweep_cpus){0};
     struct th_cpus usable = {0};
     struct parts before = {0};
     int depth = hwloc.hwloc_get_type_depth(topology, HWLOC_OBJ_PU);
@@ -107,7 +107,7 @@ int th_topology_survey(const struct th_cpus *cpus, struct th_cache_tour *tour) {
          cpu = cpu->next_cousin) {
         th_cpus_add(&usable, (int)cpu->os_index);
         if (th_cpus_have(cpus, (int)cpu->os_index))
-            add_to_tour(cpu, &before, tour);
+            add_to_sweep(cpu, &before, sweep);
     }
     hwloc.hwloc_topology_destroy(topology);
     FOR_EACH_CPU (cpu, cpus)
@@ -123,7 +123,7 @@ struct th_placement {
     struct th_cpus cpus; /* that a run may use */
     bool is_pinned, is_cold;
     size_t pollute_bytes;
-    struct th_cache_tour tour;
+    struct th_sweep_cpus sweep;
     struct {
         pid_t thread; /* 0 if the caller was not pinned */
         struct th_cpus cpus;
@@ -149,7 +149,7 @@ static int pin(const struct th_cpus *cpus) {
 static int plan_pinning(struct th_placement *placement, const char *list) {
     int status = th_cpus_parse(list, &placement->cpus);
     if (status == 0)
-        status = th_topology_survey(&placement->cpus, &placement->tour);
+        status = th_topology_survey(&placement->cpus, &placement->sweep);
     if (status == 0) {
         status = pin(&placement->cpus);
         th_cpus_bind(0, &placement->before.cpus);
@@ -169,7 +169,7 @@ static int placement_plan(struct th_placement *placement,
     if (options->cpus)
         return plan_pinning(placement, options->cpus);
     return options->cold || options->pollute_bytes
-               ? th_topology_survey(&placement->cpus, &placement->tour)
+               ? th_topology_survey(&placement->cpus, &placement->sweep)
                : 0;
 }
 
@@ -202,7 +202,7 @@ static void placement_unpin(const struct th_placement *placement) {
 /* Twice the size, read twice, as tallyho_caches_flush() does for all the levels. The TLB is a
  * core's own too, and the largest have 4,096 entries. */
 static int flush_private(const struct th_placement *placement) {
-    size_t bytes = 2 * MAX(placement->tour.private_bytes, 4096 * (size_t)4096);
+    size_t bytes = 2 * MAX(placement->sweep.private_bytes, 4096 * (size_t)4096);
     int status = tallyho_caches_pollute(bytes);
     return status < 0 ? status : tallyho_caches_pollute(bytes);
 }
@@ -229,13 +229,13 @@ static int on_each(const struct th_cpus *cpus, int (*act)(const struct th_placem
 }
 
 /* What a core's own caches give up may land in the outer one, so that goes last. */
-static int make_tour(const struct th_placement *placement) {
-    const struct th_cache_tour *tour = &placement->tour;
-    int status = placement->is_cold ? on_each(&tour->inners, flush_private, placement) : 0;
+static int sweep_each_core(const struct th_placement *placement) {
+    const struct th_sweep_cpus *sweep = &placement->sweep;
+    int status = placement->is_cold ? on_each(&sweep->inners, flush_private, placement) : 0;
     if (status == 0 && placement->is_cold)
-        status = on_each(&tour->outers, flush_all, placement);
+        status = on_each(&sweep->outers, flush_all, placement);
     if (status == 0 && placement->pollute_bytes)
-        status = on_each(&tour->cores, pollute, placement);
+        status = on_each(&sweep->cores, pollute, placement);
     return status;
 }
 
@@ -245,7 +245,7 @@ static int placement_sweep(const struct th_placement *placement) {
         return 0;
     struct th_cpus home = placement->before.cpus;
     th_cpus_of_thread(0, &home);
-    int status = make_tour(placement);
+    int status = sweep_each_core(placement);
     th_cpus_bind(0, &home);
     return status;
 }

@@ -10,7 +10,7 @@
  * Which CPUs may be used, and which of them share caches, from hwloc. */
 
 /* The CPUs to visit so as to reach every cache of a set of CPUs. */
-struct th_cache_tour {
+struct th_sweep_cpus {
     struct th_cpus cores;  /* one of each core */
     struct th_cpus outers; /* of those, one for each outermost cache */
     struct th_cpus inners; /* and the rest */
@@ -18,7 +18,7 @@ struct th_cache_tour {
 };
 
 /* Fails, with the cause, if one of `cpus` does not exist, is offline or is outside our cpuset. */
-int th_topology_survey(const struct th_cpus *cpus, struct th_cache_tour *tour);
+int th_topology_survey(const struct th_cpus *cpus, struct th_sweep_cpus *sweep);
 
 /* ---- Entering and leaving ----
  * The conditions of a benchmark, beyond what tallyho.h has. */
