@@ -3,6 +3,7 @@
 #include "support/testing.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <tallyho.h>
@@ -238,6 +239,37 @@ static void every_number_of_calls_keeps_its_lengths(void **state) {
     }
 }
 
+static void *make_calls(void *calls) {
+    for (int i = 0; i < *(const int *)calls; i++) {
+        tallyho_region_begin("threaded");
+        spin_ns(20000);
+        tallyho_region_end("threaded");
+    }
+    return NULL;
+}
+
+/* The first threads end on either side of their 32nd call. The last ones take over the row of an
+ * ended thread, and pass it between them. */
+static void lengths_add_up_across_threads(void **state) {
+    (void)state;
+    int total = 0;
+    for (int i = 0; i < 330; i++) {
+        int calls = i < 8 ? 29 + i : 1;
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, make_calls, &calls), 0);
+        pthread_join(thread, NULL);
+        total += calls;
+    }
+    json_t *region = at(figures(), "regions/threaded");
+    double binned = 0;
+    for (size_t bin = 0; bin < json_array_size(at(region, "call_histogram/calls")); bin++)
+        binned += number_atf(region, "call_histogram/calls/%zu", bin);
+    assert_int_equal(binned, total);
+    assert_int_equal(number_at(region, "calls"), total);
+    assert_true(number_at(region, "threads/256/merged") > 33);
+    assert_true(number_at(region, "call_ns/p50") > 0.9 * 20000);
+}
+
 static void declared_work_gives_rates(void **state) {
     (void)state;
     assert_int_equal(tallyho_region_work(1, 1), -EINVAL);
@@ -353,6 +385,7 @@ int main(void) {
         cmocka_unit_test_setup(names_may_be_made_at_run_time, clear),
         cmocka_unit_test_setup(percentiles_match_a_sorted_list, clear),
         cmocka_unit_test_setup(every_number_of_calls_keeps_its_lengths, clear),
+        cmocka_unit_test_setup(lengths_add_up_across_threads, clear),
         cmocka_unit_test_setup(declared_work_gives_rates, clear),
         cmocka_unit_test_setup(a_stray_end_changes_nothing, clear),
         cmocka_unit_test_setup(an_early_end_closes_what_is_inside, clear),
