@@ -1,5 +1,6 @@
 #include "codes.h"
 
+#include "base/rows.h"
 #include "base/text.h"
 #include "count/counters.h"
 #include "count/events/catalog.h"
@@ -314,11 +315,7 @@ static void list_event(const char *name, const char *meaning, void *is_tried) {
     if (code_of_name(name, spec.codes) < 0 || find_listed(*spec.codes) ||
         (*(bool *)is_tried && th_papi_forecast(&spec, &forecast) < 0))
         return;
-    struct listed *longer = reallocarray(listed, listed_count + 1, sizeof *listed);
-    if (longer) {
-        listed = longer;
-        listed[listed_count++] = (struct listed){*spec.codes, strdup(meaning)};
-    }
+    TH_PUSH(listed, listed_count, (struct listed){*spec.codes, strdup(meaning)});
 }
 
 /* A core has hundreds of events of its own, which would take too long to try. */

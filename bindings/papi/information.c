@@ -1,5 +1,6 @@
 /* Descriptions of the component, the machine and the process. */
 #include "base/files.h"
+#include "base/rows.h"
 #include "count/sources/meter.h"
 #include "library.h"
 #include "machine/caches.h"
@@ -315,13 +316,7 @@ static int add_library(struct dl_phdr_info *object, size_t size, void *list) {
     if (!strchr(object->dlpi_name, '/') || !map.text_start)
         return 0;
     snprintf(map.name, sizeof map.name, "%s", object->dlpi_name);
-    PAPI_address_map_t *maps =
-        reallocarray(libraries->map, (size_t)libraries->count + 1, sizeof map);
-    if (!maps)
-        return PAPI_ENOMEM;
-    maps[libraries->count++] = map;
-    libraries->map = maps;
-    return 0;
+    return TH_PUSH(libraries->map, libraries->count, map) ? 0 : PAPI_ENOMEM;
 }
 
 const PAPI_shlib_info_t *PAPI_get_shared_lib_info(void) {

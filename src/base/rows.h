@@ -1,8 +1,20 @@
-/* Growing arrays whose entries are also found by key or by text. Entries keep their indexes, but
- * may move. */
+/* Growing arrays: plain ones, and those whose entries are also found by key or by text. Entries
+ * keep their indexes, but may move. */
 #pragma once
 
 #include "base/common.h"
+
+#include <stdlib.h>
+
+/* Adds a value to a short array from malloc(), which starts as NULL. False without memory, when the
+ * array is as it was. */
+#define TH_PUSH(array, count, ...)                                                                 \
+    ({                                                                                             \
+        __typeof__(array) longer_ = reallocarray(array, (size_t)(count) + 1, sizeof *(array));     \
+        if (longer_)                                                                               \
+            ((array) = longer_)[(count)++] = __VA_ARGS__;                                          \
+        longer_ != NULL;                                                                           \
+    })
 
 #define NO_ROW UINT32_MAX
 

@@ -1,6 +1,7 @@
 #include "bench/passes.h"
 
 #include "base/error.h"
+#include "base/rows.h"
 #include "count/sources/definitions.h"
 #include "count/sources/perf/group.h"
 
@@ -14,12 +15,7 @@
 #endif
 
 static int add_event(struct th_pass *pass, const struct th_event *event) {
-    struct th_event *each = reallocarray(pass->events.each, pass->events.count + 1, sizeof *each);
-    if (!each)
-        return FAIL_MEMORY();
-    each[pass->events.count++] = *event;
-    pass->events.each = each;
-    return 0;
+    return TH_PUSH(pass->events.each, pass->events.count, *event) ? 0 : FAIL_MEMORY();
 }
 
 /* There is room for it. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/rows.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -53,12 +54,7 @@ bool th_process_read(pid_t pid, struct th_process *process) {
 }
 
 bool th_ids_add(struct th_ids *list, pid_t id) {
-    pid_t *ids = reallocarray(list->ids, list->count + 1, sizeof *ids);
-    if (!ids)
-        return false;
-    ids[list->count++] = id;
-    list->ids = ids;
-    return true;
+    return TH_PUSH(list->ids, list->count, id);
 }
 
 bool th_ids_contain(const struct th_ids *list, pid_t id) {

@@ -2,6 +2,7 @@
 #include "symbols/perf_map.h"
 
 #include "base/files.h"
+#include "base/rows.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "machine/clock.h"
@@ -66,12 +67,8 @@ static bool has_names_in(const struct th_perf_map *map, const struct th_map_entr
 static void note_change(struct th_perf_map *map, struct th_period period) {
     if (map->change_count && map->changes[map->change_count - 1].to_ns == period.to_ns)
         return;
-    struct th_period *changes =
-        th_needed(reallocarray(map->changes, map->change_count + 1, sizeof *changes));
-    if (changes) {
-        map->changes = changes;
-        changes[map->change_count++] = period;
-    }
+    if (!TH_PUSH(map->changes, map->change_count, period))
+        th_shortage_note(ENOMEM);
 }
 
 /* Goes down the line's addresses, by the stretches that earlier lines have made. */

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/library.h"
 #include "base/shortage.h"
+#include "base/rows.h"
 #include "base/text.h"
 #include "count/events/catalog.h"
 #include "machine/cpu.h"
@@ -417,12 +418,7 @@ static int add_event(struct th_events *events, char *name, bool keep_repeats) {
             return 0;
     if (events->count == MAX_EVENTS)
         return FAIL(E2BIG, "more than %d events in one list", MAX_EVENTS);
-    struct th_event *each = reallocarray(events->each, events->count + 1, sizeof event);
-    if (!each)
-        return FAIL_MEMORY();
-    each[events->count++] = event;
-    events->each = each;
-    return 0;
+    return TH_PUSH(events->each, events->count, event) ? 0 : FAIL_MEMORY();
 }
 
 static int add_item(struct th_events *events, char *name, bool keep_repeats) {

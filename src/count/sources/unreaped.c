@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/process.h"
+#include "base/rows.h"
 #include "count/sources/perf/kernel.h"
 #include "machine/clock.h"
 #include "machine/processes.h"
@@ -101,12 +102,7 @@ static bool is_polled(const struct th_unreaped *unreaped, pid_t pid) {
 }
 
 static void add_process(struct th_unreaped *unreaped, pid_t pid) {
-    struct polled_process *processes =
-        reallocarray(unreaped->processes, unreaped->process_count + 1, sizeof *processes);
-    if (!processes)
-        return;
-    processes[unreaped->process_count++] = (struct polled_process){.pid = pid};
-    unreaped->processes = processes;
+    TH_PUSH(unreaped->processes, unreaped->process_count, (struct polled_process){.pid = pid});
 }
 
 /* Our own helpers send no SIGCHLD, and an orphan always does. */

@@ -1,6 +1,7 @@
 #include "count/sources/perf/group.h"
 
 #include "base/error.h"
+#include "base/rows.h"
 #include "count/sources/perf/counter.h"
 
 #include <assert.h>
@@ -63,13 +64,7 @@ static int place_together(struct th_schedule *schedule, const struct th_perf_cou
     struct th_perf_group fresh = {0};
     if (!join(&fresh, counters, count))
         return 0;
-    struct th_perf_group *groups =
-        reallocarray(schedule->groups, schedule->count + 1, sizeof fresh);
-    if (!groups)
-        return FAIL_MEMORY();
-    groups[schedule->count++] = fresh;
-    schedule->groups = groups;
-    return 1;
+    return TH_PUSH(schedule->groups, schedule->count, fresh) ? 1 : FAIL_MEMORY();
 }
 
 /* How many counters from `first` on are on the same PMU. */
