@@ -222,7 +222,7 @@ int th_host_copy(const struct th_host *host, struct th_snapshot *snapshot, struc
 
 int th_host_read(const struct th_host *host, struct th_result *result, pid_t command,
                  uint64_t end_ticks) {
-    struct th_snapshot snapshot = {0};
+    struct th_snapshot snapshot = {.asks_for_ticks = host->asks_for_ticks};
     int status = th_host_copy(host, &snapshot, result, command, end_ticks);
     if (snapshot.has_stores || snapshot.is_incomplete)
         th_regions_add_to(result, &snapshot);

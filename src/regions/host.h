@@ -12,6 +12,7 @@ struct th_host {
     int file;
     struct th_shared_header *header;
     uint64_t most_cost_ns; /* that translating the command can have cost; its owner sets this */
+    bool asks_for_ticks;   /* and this, if the user named them */
 };
 
 /* `events`, which may be "", is what the programs' regions should count, and `options` how. */

@@ -119,6 +119,7 @@ static pthread_key_t thread_key;
 /* Held while events are parsed, which calls malloc(): so never under th_regions_lock(). */
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct th_events events;
+static bool asks_for_ticks;
 
 /* Under th_regions_lock(). */
 static struct {
@@ -262,10 +263,15 @@ static void set_up_once(void) {
 static void drop_clock_events(void) {
     size_t kept = 0;
     for (size_t i = 0; i < events.count; i++)
-        if (events.each[i].quantity != QUANTITY_WALL_TIME &&
-            events.each[i].quantity != QUANTITY_TICKS)
+        if (events.each[i].quantity == QUANTITY_TICKS)
+            STORE(asks_for_ticks, true);
+        else if (events.each[i].quantity != QUANTITY_WALL_TIME)
             events.each[kept++] = events.each[i];
     events.count = kept;
+}
+
+bool th_process_asks_for_ticks(void) {
+    return LOAD(asks_for_ticks);
 }
 
 /* A list with a fault in it adds nothing. */

@@ -54,6 +54,9 @@ void th_report_prepare(void);
 
 int th_process_add_events(const char *list);
 
+/* Whether they were among the events named, though every region has them anyway. */
+bool th_process_asks_for_ticks(void);
+
 /* State for the calling thread, which ends with it. NULL without memory. */
 struct th_thread *th_process_add_thread(void);
 

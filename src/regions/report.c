@@ -54,7 +54,7 @@ static void refresh(struct th_thread *thread) {
 }
 
 static void make_result(struct th_result *result, struct th_thread *caller) {
-    struct th_snapshot snapshot = {0};
+    struct th_snapshot snapshot = {.asks_for_ticks = th_process_asks_for_ticks()};
     const struct th_process_log *log = th_process_log();
     pthread_mutex_lock(&snapshot_lock);
     refresh(caller);

@@ -27,6 +27,7 @@ struct rows LIST_OF(struct row);
 struct builder {
     struct th_arena *arena, *scratch; /* the result's, and the snapshot's */
     uint64_t total_ticks;
+    bool asks_for_ticks;
     struct th_flop_rows flop_rows;
 };
 
@@ -125,6 +126,12 @@ static void set_figures(struct builder *builder, struct th_region *region, struc
     struct th_region_counts sum;
     th_figures_sum(&sum, parts, is_inclusive);
     region->counts = th_figures_of(builder->arena, sum.counts, sum.count);
+    if (builder->asks_for_ticks && region->counts.count >= 2) {
+        /* A view tells that they were named from their place before the wall time. */
+        struct th_figure time = region->counts.at[0];
+        region->counts.at[0] = region->counts.at[1];
+        region->counts.at[1] = time;
+    }
     region->metrics = metrics_of(builder->arena, &sum);
     th_flop_rows_add(builder->scratch, &builder->flop_rows, region, parts, &sum);
 }
@@ -291,7 +298,8 @@ static void add_regions(struct th_result *result, struct th_snapshot *snapshot) 
     FOR_EACH (part, snapshot->parts)
         set_model(result, part->thread->layout);
     struct builder builder = {&result->arena, &snapshot->arena,
-                              .total_ticks = th_parts_ticks(snapshot->parts, false)};
+                              .total_ticks = th_parts_ticks(snapshot->parts, false),
+                              .asks_for_ticks = snapshot->asks_for_ticks};
     struct rows rows = rows_of(builder.scratch, snapshot->parts);
     if (!TH_RESERVE(builder.arena, result->regions, rows.count) || rows.count == 0)
         return;

@@ -99,7 +99,8 @@ struct th_snapshot {
     const char *warning;
     bool has_stores; /* a program has used the shared store, even if no region is left */
     bool is_incomplete;
-    bool lacks_an_end; /* a region is open in a process whose end was not seen */
+    bool asks_for_ticks; /* the user named them; its owner sets this */
+    bool lacks_an_end;   /* a region is open in a process whose end was not seen */
 };
 
 /* A store may have been cut off or scribbled on. What cannot be made out is left out, and then the

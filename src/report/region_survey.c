@@ -72,9 +72,16 @@ uint64_t th_region_thread_count(const struct th_region *region) {
     return count;
 }
 
+/* Every command and region has ticks. They come before its times only if the user named them. */
+static bool has_ticks_before(struct th_figures counts, const char *time) {
+    const struct th_figure *ticks = TH_FIND(counts, "ticks"), *other = TH_FIND(counts, time);
+    return ticks && other && ticks < other;
+}
+
 static void survey_region(struct th_survey *survey, const struct th_region *region) {
     survey->routines += region->sizes.at != NULL;
     survey->has_threads |= th_region_thread_count(region) > 1;
+    survey->asks_for_ticks |= has_ticks_before(region->counts, "wall-time");
     survey->has_gflops |= TH_FIND(region->metrics, "gflops") != NULL;
     survey->has_percent |= TH_FIND(region->metrics, "percent-of-peak") != NULL;
     survey->has_verdict |= region->roofline && region->roofline->verdict;
@@ -96,14 +103,6 @@ static void survey_region(struct th_survey *survey, const struct th_region *regi
 }
 
 /* ---- The command ---- */
-
-/* A command's counts start with those that the user named. The two times and the ticks are always
- * added after them, in that order. */
-static bool asks_for_ticks(struct th_figures counts) {
-    const struct th_figure *ticks = TH_FIND(counts, "ticks");
-    const struct th_figure *wall = TH_FIND(counts, "wall-time"), *cpu = TH_FIND(counts, "cpu-time");
-    return ticks && ((wall && ticks < wall) || (cpu && ticks < cpu));
-}
 
 /* Whether one thread made every call to a routine. A merged result does not list threads. */
 static bool has_one_caller(struct th_regions regions) {
@@ -156,7 +155,9 @@ static void survey_outside_blas(struct th_survey *survey) {
 }
 
 void th_survey_open(struct th_survey *survey, const struct th_result *result) {
-    *survey = (struct th_survey){result, .asks_for_ticks = asks_for_ticks(result->counts)};
+    *survey = (struct th_survey){result,
+                                 .asks_for_ticks = has_ticks_before(result->counts, "wall-time") ||
+                                                   has_ticks_before(result->counts, "cpu-time")};
     order_rows(survey);
     FOR_EACH (region, result->regions)
         survey_region(survey, region);

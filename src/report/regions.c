@@ -209,7 +209,8 @@ static void put_counts(const struct th_survey *survey, struct th_table *table,
                        const struct th_region *region) {
     FOR_EACH (figure, region->counts) {
         const struct th_region_event *event = th_survey_event(survey, figure->name);
-        bool is_dull = survey->events.count <= 2 && strcmp(figure->name, "ticks") == 0;
+        bool is_dull = survey->events.count <= 2 && !survey->asks_for_ticks &&
+                       strcmp(figure->name, "ticks") == 0;
         enum th_media shown = IN_PAGE | IN_CSV | (is_dull ? 0 : IN_VERBOSE) |
                               (is_in_brief(survey, event) ? IN_BRIEF : 0);
         if (strcmp(figure->name, "wall-time") != 0)

@@ -50,9 +50,20 @@ static void stat_adds_a_row_and_a_note(void **state) {
     assert_contains(text, " cpu-time, ");
     assert_lacks(text, "ticks");
     assert_contains(squeezed(shell_expecting(0, "tallyho report -v r.json").out), "\n ticks ");
-    assert_contains(
-        squeezed(shell_expecting(0, "timeout 60 tallyho stat -e ticks function_table 2").err),
-        " ticks gflops\n");
+}
+
+static void ticks_are_shown_if_they_were_named(void **state) {
+    (void)state;
+    static const char *const ways[] = {"tallyho stat -o r.json -e ticks",
+                                       "tallyho stat -o r.json -e wall-time,cpu-time,ticks",
+                                       "env TALLYHO_OUTPUT=r.json TALLYHO_EVENTS=ticks"};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        assert_contains(shell_expecting(0, "timeout 60 %s function_table 2", ways[i]).err,
+                        " ticks ");
+        assert_contains(shell_expecting(0, "tallyho report r.json").out, " ticks ");
+        assert_contains(squeezed(shell_expecting(0, "tallyho report -v r.json").out),
+                        "\n region ticks ");
+    }
 }
 
 static void each_figure_of_the_command_is_in_the_row_or_in_the_note(void **state) {
@@ -169,6 +180,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_program_prints_one_table),
         cmocka_unit_test(stat_adds_a_row_and_a_note),
+        cmocka_unit_test(ticks_are_shown_if_they_were_named),
         cmocka_unit_test(each_figure_of_the_command_is_in_the_row_or_in_the_note),
         cmocka_unit_test(a_long_remedy_is_given_once),
         cmocka_unit_test(an_event_that_no_region_has_costs_no_column),

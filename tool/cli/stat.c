@@ -41,9 +41,12 @@ struct measurement {
 /* Regions count the events that were named. The default ones would only slow their probes. */
 static int open_host(struct measurement *measurement, const tallyho_counters_options *how) {
     const struct stat_options *options = measurement->options;
+    size_t named = options->events_are_named ? options->asked_count : 0;
     struct th_event_list list;
-    th_event_list(&options->events, options->events_are_named ? options->asked_count : 0, &list);
+    th_event_list(&options->events, named, &list);
     int status = th_host_open(&measurement->host, list.text, how);
+    for (size_t i = 0; i < named; i++)
+        measurement->host.asks_for_ticks |= options->events.each[i].quantity == QUANTITY_TICKS;
     th_host_set_call_limit(&measurement->host,
                            options->has_call_limit ? options->call_limit : PROGRAMS_OWN_LIMIT);
     return status;
