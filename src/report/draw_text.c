@@ -3,8 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "report/cell_text.h"
-#include "report/markdown.h"
-#include "report/text_table.h"
+#include "report/drawing.h"
 
 #include <langinfo.h>
 #include <locale.h>

@@ -1,7 +1,7 @@
 /* A backslash stops markup. It does not stop an e-mail address, a mention, an issue's number, an
  * emoji or a formula, which GitHub finds in the text after parsing. Only code is spared there, so
  * a word that could be one of those becomes a code span. */
-#include "report/markdown.h"
+#include "report/drawing.h"
 
 #include "base/text.h"
 

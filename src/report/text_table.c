@@ -1,11 +1,10 @@
 /* A table is drawn in parts, each of some of its columns: one part for each group, and more if that
  * is too wide. A brief table first tries to fit in one. A cell's text is made anew whenever it is
  * measured or drawn, so that a large table takes no memory. */
-#include "report/text_table.h"
+#include "report/drawing.h"
 
 #include "base/text.h"
 #include "report/cell_text.h"
-#include "report/markdown.h"
 
 #include <assert.h>
 #include <string.h>

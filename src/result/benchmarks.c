@@ -241,10 +241,11 @@ static struct th_number median_calls(struct th_runs runs) {
         return NO_NUMBER;
     for (size_t i = 0; i < runs.count; i++)
         calls[i] = th_real_of(runs.at[i].calls);
-    th_sort_values(calls, runs.count);
-    double median = runs.count ? calls[(runs.count - 1) / 2] / 2 + calls[runs.count / 2] / 2 : 0;
+    struct th_summary summary = {0};
+    if (runs.count > 0)
+        th_summarise(&(struct th_sample){calls, NULL, runs.count}, &summary);
     free(calls);
-    return th_number(median);
+    return th_number(summary.median);
 }
 
 /* Works out its medians, statistics, metrics and regions from its runs. Any counts, metrics or

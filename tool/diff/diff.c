@@ -175,24 +175,12 @@ static void note_difference(struct th_diff *diff, const char *what, const char *
                      *old ? old : "none", *new ? new : "none");
 }
 
-struct setting {
-    const char *what, *text;
-};
+static const char *aslr_of(const struct th_result *result) {
+    return !result->aslr.is_set ? NULL : result->aslr.is_true ? "on" : "off";
+}
 
-struct settings {
-    struct setting each[5];
-};
-
-static struct settings settings_of(struct th_arena *arena, const struct th_result *result) {
-    const struct th_machine *machine = result->machine ?: &(struct th_machine){0};
-    const char *aslr = result->aslr.is_true ? "on" : "off";
-    uint64_t ranks = MAX(result->ranks ? result->ranks->count : 0, 1);
-    return (struct settings){
-        {{"the CPUs", machine->cpu},
-         {"the architectures", machine->architecture},
-         {"the settings of address randomisation", result->aslr.is_set ? aslr : NULL},
-         {"the numbers of ranks", th_format(arena, "%" PRIu64, ranks)},
-         {"the conditions", th_conditions_text(arena, result->conditions)}}};
+static const char *ranks_of(struct th_arena *arena, const struct th_result *result) {
+    return th_format(arena, "%" PRIu64, MAX(result->ranks ? result->ranks->count : 0, 1));
 }
 
 static void note_result(struct th_diff *diff, const struct th_result *result, enum th_side side) {
@@ -207,13 +195,20 @@ static void note_result(struct th_diff *diff, const struct th_result *result, en
         th_diff_note(diff, "the %s result warns: %s", side_names[side], *warning);
 }
 
-static void note_results(struct th_diff *diff, const struct th_result *const results[SIDES]) {
-    struct settings old = settings_of(&diff->arena, results[OLD]);
-    struct settings new = settings_of(&diff->arena, results[NEW]);
-    for (size_t i = 0; i < LENGTH(old.each); i++)
-        note_difference(diff, old.each[i].what, old.each[i].text, new.each[i].text);
-    note_result(diff, results[OLD], OLD);
-    note_result(diff, results[NEW], NEW);
+static void note_results(struct th_diff *diff, const struct th_result *old,
+                         const struct th_result *new) {
+    struct th_arena *arena = &diff->arena;
+    if (old->machine && new->machine) {
+        note_difference(diff, "the CPUs", old->machine->cpu, new->machine->cpu);
+        note_difference(diff, "the architectures", old->machine->architecture,
+                        new->machine->architecture);
+    }
+    note_difference(diff, "the settings of address randomisation", aslr_of(old), aslr_of(new));
+    note_difference(diff, "the numbers of ranks", ranks_of(arena, old), ranks_of(arena, new));
+    note_difference(diff, "the conditions", th_conditions_text(arena, old->conditions),
+                    th_conditions_text(arena, new->conditions));
+    note_result(diff, old, OLD);
+    note_result(diff, new, NEW);
 }
 
 /* What ran, whatever its label; or NULL. */
@@ -431,7 +426,6 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
                  const char *new_path, struct th_diff *diff) {
     *diff = (struct th_diff){.tallyho_diff = DIFF_VERSION};
     struct th_arena *arena = &diff->arena;
-    const struct th_result *const results[SIDES] = {old, new};
     struct comparing comparing = {
         .diff = diff,
         .arena = arena,
@@ -440,8 +434,8 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
     diff->old = side_of(arena, old, old_path, OLD);
     diff->new = side_of(arena, new, new_path, NEW);
     TH_RESERVE(arena, diff->notes, 0);
-    note_results(diff, results);
-    struct th_subject_pairs pairs = th_match_subjects(arena, results);
+    note_results(diff, old, new);
+    struct th_subject_pairs pairs = th_match_subjects(arena, old, new);
     FOR_EACH (pair, pairs) {
         comparing.subjects = *pair;
         add_subject(&comparing);

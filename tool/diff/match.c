@@ -288,11 +288,10 @@ static struct pairing pair_subjects(struct th_arena *scratch,
     return pairing_of(scratch, entries);
 }
 
-struct th_subject_pairs th_match_subjects(struct th_arena *arena,
-                                          const struct th_result *const results[SIDES]) {
+struct th_subject_pairs th_match_subjects(struct th_arena *arena, const struct th_result *old,
+                                          const struct th_result *new) {
     struct th_arena scratch = {0};
-    struct subjects subjects[SIDES] = {subjects_of(arena, results[OLD]),
-                                       subjects_of(arena, results[NEW])};
+    struct subjects subjects[SIDES] = {subjects_of(arena, old), subjects_of(arena, new)};
     struct pairing pairing = pair_subjects(&scratch, subjects);
     struct th_subject_pairs pairs = {0};
     FOR_EACH (places, pairing) {

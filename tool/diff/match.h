@@ -25,8 +25,8 @@ struct th_subject_pairs LIST_OF(struct th_subject_pair);
 
 /* Where one of a pair has an event only with ":u" and the other only without, both get it without.
  * The results do not change. */
-struct th_subject_pairs th_match_subjects(struct th_arena *arena,
-                                          const struct th_result *const results[SIDES]);
+struct th_subject_pairs th_match_subjects(struct th_arena *arena, const struct th_result *old,
+                                          const struct th_result *new);
 
 static inline const struct th_profile *th_profile_of(const struct th_subject *subject) {
     return subject && subject->result ? subject->result->profile : NULL;

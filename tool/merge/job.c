@@ -59,6 +59,18 @@ void th_job_sum_close(struct th_job_sum *sum) {
 
 /* ---- Adding a rank ---- */
 
+/* These two are as th_keep_common_text(). */
+static void keep_common_number(struct th_number *common, struct th_number own) {
+    if (!th_is_known(own) || th_exact_of(*common) < th_exact_of(own) ||
+        th_exact_of(*common) > th_exact_of(own))
+        *common = NO_NUMBER;
+}
+
+static void keep_common_flag(struct th_flag *common, struct th_flag own) {
+    if (!own.is_set || common->is_true != own.is_true)
+        *common = (struct th_flag){0};
+}
+
 static int start_from(struct th_job_sum *sum, const struct th_result *first, uint32_t rank) {
     struct th_machine machine = first->machine ? *first->machine : (struct th_machine){0};
     machine.unknown = NULL;
@@ -91,8 +103,8 @@ static void add_machine(struct th_job_sum *sum, const struct th_machine *own) {
     th_keep_common_text(&common->kernel, own->kernel);
     th_keep_common_text(&common->host, own->host);
     th_keep_common_text(&common->clock, own->clock);
-    th_keep_common_number(&common->cpus, own->cpus);
-    th_keep_common_flag(&common->pmu, own->pmu);
+    keep_common_number(&common->cpus, own->cpus);
+    keep_common_flag(&common->pmu, own->pmu);
     sum->figures.clocks_differ |=
         th_clocks_differ(th_real_of(common->clock_hz), th_real_of(own->clock_hz));
 }
@@ -121,8 +133,8 @@ static bool are_same_words(struct th_texts a, struct th_texts b) {
 static void add_command(struct th_job_sum *sum, const struct th_result *result, uint32_t rank) {
     struct th_result *merged = &sum->merged;
     sum->commands_differ |= merged->command.at && !are_same_words(merged->command, result->command);
-    th_keep_common_number(&merged->exit_status, result->exit_status);
-    th_keep_common_flag(&merged->aslr, result->aslr);
+    keep_common_number(&merged->exit_status, result->exit_status);
+    keep_common_flag(&merged->aslr, result->aslr);
     if (th_whole_of(result->exit_status) == 0 && !result->signal)
         return;
     if (sum->failed.count++ == 0 || rank < sum->failed.rank) {

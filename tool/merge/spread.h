@@ -19,19 +19,8 @@ struct th_spread th_spread_over(const struct th_spread_sum *sum, uint32_t ranks)
 struct th_spread *th_spread_new(struct th_arena *arena, const struct th_spread_sum *sum,
                                 uint32_t ranks);
 
-/* These leave `*common` absent once a rank's own value differs from it. */
+/* Leaves `*common` absent once a rank's own value differs from it. */
 static inline void th_keep_common_text(const char **common, const char *own) {
     if (!th_same_text(*common, own))
         *common = NULL;
-}
-
-static inline void th_keep_common_number(struct th_number *common, struct th_number own) {
-    if (!th_is_known(own) || th_exact_of(*common) < th_exact_of(own) ||
-        th_exact_of(*common) > th_exact_of(own))
-        *common = NO_NUMBER;
-}
-
-static inline void th_keep_common_flag(struct th_flag *common, struct th_flag own) {
-    if (!own.is_set || common->is_true != own.is_true)
-        *common = (struct th_flag){0};
 }

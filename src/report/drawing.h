@@ -1,4 +1,4 @@
-/* The tables of draw_text.c, and what they share with its paragraphs. */
+/* What draw_text.c, text_table.c and markdown.c share. */
 #pragma once
 
 #include "report/draw.h"
@@ -28,3 +28,9 @@ void th_append_footnote(struct th_drawing *drawing, const char *note, const char
                         const char *after, char *text);
 
 void th_draw_table(struct th_drawing *drawing, const struct th_table *table);
+
+/* Text that stays text in GitHub's Markdown. It must have no control characters. */
+void th_put_markdown(const char *text, FILE *stream);
+
+/* The same at the start of a line, where it could also begin a list or a rule. */
+void th_put_markdown_line(const char *text, FILE *stream);
