@@ -8,17 +8,12 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "result/result.h"
+#include "json/feed.h"
 
 #include <assert.h>
-#include <ctype.h>
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <tallyho.h>
-#include <yajl/yajl_parse.h>
-
-#define LIMIT_BYTES ((size_t)RESULT_LIMIT_MIB << 20)
 
 /* An open object or list. With neither a record nor a list, it is skipped or is being kept as text.
  */
@@ -39,7 +34,8 @@ struct reader {
     const struct th_shape *shape;
     void *record;
     struct frame frames[JSON_LIMIT_DEPTH];
-    size_t depth, tokens;
+    size_t depth;
+    struct th_json_progress progress;
     char *word; /* the latest text or number, with a NUL */
     size_t word_room;
     /* An unknown field that is being copied, and the depth of its record. */
@@ -54,7 +50,6 @@ struct reader {
     struct th_figures figures, recent[4];
     size_t distinct_lists;
     char damage[400]; /* the first */
-    int status;       /* of a failure that ends the parse */
 };
 
 /* ---- Damage ---- */
@@ -90,7 +85,7 @@ static const char *expectation(const struct th_field *field, bool is_item) {
 }
 
 static int stop(struct reader *reader, int status) {
-    reader->status = status;
+    reader->progress.status = status;
     return false;
 }
 
@@ -108,7 +103,7 @@ static struct frame *top(struct reader *reader) {
 
 static struct place next_place(struct reader *reader) {
     struct frame *frame = top(reader);
-    reader->tokens++;
+    reader->progress.tokens++;
     /* Of a damaged file only the version is still wanted, so the rest takes no memory. */
     if (!frame || !frame->field || (*reader->damage && reader->depth > 1))
         return (struct place){0};
@@ -140,9 +135,9 @@ static void forget_unwanted(struct reader *reader) {
            frame->field->container == HOLDS_ONE ? sizeof(void *) : sizeof(struct th_any_list));
     reader->arena = reader->own_arena;
     reader->own_arena = NULL;
-    if (reader->tokens - reader->spare_since > TOKENS_IN_SPARE) {
+    if (reader->progress.tokens - reader->spare_since > TOKENS_IN_SPARE) {
         th_arena_free(&reader->spare);
-        reader->spare_since = reader->tokens;
+        reader->spare_since = reader->progress.tokens;
     }
 }
 
@@ -424,7 +419,7 @@ static int on_key(void *context, const unsigned char *bytes, size_t length) {
     struct reader *reader = context;
     struct frame *frame = top(reader);
     const char *key = terminated(reader, bytes, length);
-    reader->tokens++;
+    reader->progress.tokens++;
     if (memchr(bytes, '\0', length))
         note_damage(reader, reader->depth - 1, "has a key with a NUL character");
     if (frame->record) {
@@ -444,115 +439,6 @@ static int on_key(void *context, const unsigned char *bytes, size_t length) {
 
 /* ---- The file ---- */
 
-/* The part of the file that has been read but not parsed, and where that starts. */
-struct source {
-    FILE *stream;
-    char *bytes;
-    size_t length, room, total;
-    iconv_t from_utf16; /* or NULL */
-    char first;         /* that is not white space; or 0 */
-    size_t line, column;
-};
-
-static int fail_too_large(void) {
-    return FAIL(EFBIG, "it is larger than the limit of %d MiB", RESULT_LIMIT_MIB);
-}
-
-/* Reads until there are `room` bytes. Gives 1, or 0 at the end of the file. */
-static int read_more(struct source *source, size_t room) {
-    char *bytes = room > source->room ? realloc(source->bytes, room) : source->bytes;
-    if (!bytes)
-        return FAIL_MEMORY();
-    source->bytes = bytes;
-    source->room = MAX(room, source->room);
-    size_t got = fread(bytes + source->length, 1, room - source->length, source->stream);
-    source->length += got;
-    if (ferror(source->stream))
-        return FAIL(errno, "%s", th_error_words(errno));
-    return (source->total += got) > LIMIT_BYTES ? fail_too_large() : got > 0;
-}
-
-static void pass_over(struct source *source, const char *text, size_t length) {
-    for (size_t i = 0; !source->first && i < length; i++)
-        source->first = isspace((unsigned char)text[i]) ? 0 : text[i] ?: '?';
-    for (const char *end = text + length, *next; text < end; text = next + 1) {
-        next = memchr(text, '\n', (size_t)(end - text));
-        source->column = next ? 0 : source->column + (size_t)(end - text);
-        if (!next)
-            break;
-        source->line++;
-    }
-}
-
-static int fail_to_parse(const struct source *source, yajl_handle parser, bool is_at_end) {
-    if (!source->first)
-        return FAIL(ENODATA, "it is empty");
-    if (source->first != '{')
-        return FAIL(EBADMSG, "it is not a tallyho result: those are JSON, as -o saves them");
-    if (is_at_end)
-        return FAIL(EBADMSG, "it is cut short at line %zu", source->line);
-    unsigned char *words = yajl_get_error(parser, false, NULL, 0);
-    th_error_set("it is damaged at line %zu, column %zu: %s", source->line, source->column,
-                 th_trim((char *)words));
-    yajl_free_error(parser, words);
-    return -EBADMSG;
-}
-
-static int parse_text(struct source *source, yajl_handle parser, struct reader *reader,
-                      const char *text, size_t length) {
-    bool is_good = yajl_parse(parser, (const unsigned char *)text, length) == yajl_status_ok;
-    pass_over(source, text, is_good ? length : MIN(yajl_get_bytes_consumed(parser) ?: 1, length));
-    return is_good ? 0 : reader->status ?: fail_to_parse(source, parser, false);
-}
-
-/* What does not convert stays unparsed, so that the file seems cut short there. */
-static int parse_utf16(struct source *source, yajl_handle parser, struct reader *reader) {
-    size_t room = 2 * source->length;
-    char *text = malloc(room), *in = source->bytes, *out = text;
-    if (!text)
-        return FAIL_MEMORY();
-    iconv(source->from_utf16, &in, &source->length, &out, &room);
-    memmove(source->bytes, in, source->length);
-    int status = parse_text(source, parser, reader, text, (size_t)(out - text));
-    free(text);
-    return status;
-}
-
-static bool starts_with(const struct source *source, const char *mark) {
-    return source->total == source->length && source->length >= strlen(mark) &&
-           memcmp(source->bytes, mark, strlen(mark)) == 0;
-}
-
-/* Editors add a byte-order mark, and PowerShell saves text as UTF-16. */
-static int parse_part(struct source *source, yajl_handle parser, struct reader *reader) {
-    if (!source->from_utf16 &&
-        (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff"))) {
-        iconv_t converter = iconv_open("UTF-8", "UTF-16");
-        if ((intptr_t)converter == -1)
-            return FAIL(EILSEQ, "it is UTF-16; save it as UTF-8");
-        source->from_utf16 = converter;
-    }
-    if (source->from_utf16)
-        return parse_utf16(source, parser, reader);
-    size_t mark = starts_with(source, "\xef\xbb\xbf") ? 3 : 0, length = source->length;
-    source->length = 0;
-    return parse_text(source, parser, reader, source->bytes + mark, length - mark);
-}
-
-/* YAJL scans a token again with each part that it spans, so parts grow while none ends. */
-static int parse_source(struct source *source, yajl_handle parser, struct reader *reader) {
-    int status;
-    for (size_t room = 64 << 10; (status = read_more(source, room)) > 0;) {
-        size_t before = reader->tokens;
-        if ((status = parse_part(source, parser, reader)) < 0)
-            return status;
-        room *= reader->tokens == before ? 2 : 1;
-    }
-    if (status == 0 && yajl_complete_parse(parser) != yajl_status_ok)
-        return fail_to_parse(source, parser, true);
-    return status;
-}
-
 /* Succeeds if the stream is JSON, even with damage. */
 static int parse(FILE *stream, struct reader *reader) {
     static const yajl_callbacks callbacks = {.yajl_null = on_null,
@@ -564,18 +450,11 @@ static int parse(FILE *stream, struct reader *reader) {
                                              .yajl_end_map = on_object_end,
                                              .yajl_start_array = on_list,
                                              .yajl_end_array = on_list_end};
-    struct stat file;
-    if (fstat(fileno(stream), &file) == 0 && (size_t)file.st_size > LIMIT_BYTES)
-        return fail_too_large();
-    struct source source = {stream, .line = 1};
     yajl_handle parser = yajl_alloc(&callbacks, NULL, reader);
-    int status = parse_source(&source, parser, reader);
+    int status = th_json_feed(stream, parser, &reader->progress);
     yajl_free(parser);
-    if (source.from_utf16)
-        iconv_close(source.from_utf16);
     if (reader->kept && fclose(reader->kept) == 0)
         free(reader->kept_text);
-    free(source.bytes);
     free(reader->word);
     th_arena_free(&reader->spare);
     return status ?: th_memory_check();
