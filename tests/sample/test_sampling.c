@@ -92,7 +92,8 @@ TEST(samplers_on_one_thread_keep_apart) {
     assert_near(every_tenth[0] + every_tenth[1], ROUNDS * 5.2, 0.05);
 }
 
-/* The kernel sees only the addresses of the translation. */
+/* The kernel sees only the addresses of the translation. Two translations of one loop lie at
+ * different places, and one may take a third longer than the other. */
 TEST(cpu_time_has_the_programs_addresses_under_translation) {
 #ifdef TALLYHO_SANITIZED
     skip_because("a sanitizer may hold a signal back, and so change its context");
@@ -109,7 +110,7 @@ TEST(cpu_time_has_the_programs_addresses_under_translation) {
     run_rounds(&cpu_time);
     tallyho_sampler_info info = finish_sampler(sampler);
     tallyho_counters_close(counters);
-    assert_three_to_one(samples, cpu_time.tolerance);
+    assert_three_to_one(samples, 2 * cpu_time.tolerance);
     assert_true(info.under_translation);
 }
 
