@@ -63,11 +63,11 @@ struct __attribute__((may_alias)) th_any_list LIST_OF(void);
 struct th_texts LIST_OF(const char *);
 
 /* Gives room for `room` items in all. Afterwards `at` is not NULL, even for no room. */
-bool th_list_reserve(struct th_arena *arena, void *list, size_t item_bytes, size_t room);
+bool th_list_reserve(struct th_arena *arena, void *any, size_t item_bytes, size_t room);
 #define TH_RESERVE(arena, list, room) th_list_reserve(arena, &(list), sizeof *(list).at, room)
 
 /* Adds a zeroed item, and gives its address. */
-void *th_list_add(struct th_arena *arena, void *list, size_t item_bytes);
+void *th_list_add(struct th_arena *arena, void *any, size_t item_bytes);
 #define TH_ADD(arena, list) ((__typeof__((list).at))th_list_add(arena, &(list), sizeof *(list).at))
 
 /* Adds a value. */
@@ -84,5 +84,5 @@ void *th_list_add(struct th_arena *arena, void *list, size_t item_bytes);
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* In a list whose items start with their name, the first that has this one; or NULL. */
-void *th_list_find(const void *list, size_t item_bytes, const char *name);
+void *th_list_find(const void *any, size_t item_bytes, const char *name);
 #define TH_FIND(list, name) ((__typeof__((list).at))th_list_find(&(list), sizeof *(list).at, name))

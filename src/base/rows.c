@@ -21,8 +21,9 @@ static uint32_t *slot_for(const struct th_rows *rows, struct th_key key) {
 static void *double_room(void *entries, size_t entry_bytes, uint32_t *room, uint32_t **slots) {
     size_t more = MAX(2 * (size_t)*room, 64), slot_bytes = 2 * more * sizeof **slots;
     uint32_t *fresh = more < NO_ROW ? malloc(slot_bytes) : NULL;
-    entries = th_needed(fresh ? reallocarray(entries, more, entry_bytes) : NULL);
+    entries = fresh ? reallocarray(entries, more, entry_bytes) : NULL;
     if (!entries) {
+        th_shortage_note(ENOMEM);
         free(fresh);
         return NULL;
     }

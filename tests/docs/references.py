@@ -82,7 +82,8 @@ def check_manual(installed: Installed) -> None:
     fresh = installed.run(f"tallyho --refresh-manual <{shlex.quote(str(MANUAL))}", installed.scratch)
     changes = difflib.unified_diff(MANUAL.read_text().splitlines(), fresh.splitlines(), n=0, lineterm="")
     expect_none("tallyho.1 is out of date; run ./dev manual", list(changes))
-    if installed.run("tallyho --print-schema", installed.scratch) != (ROOT / "docs/result.schema.json").read_text():
+    schema_text = installed.run("tallyho --print-schema", installed.scratch)
+    if schema_text != (ROOT / "docs/result.schema.json").read_text():
         expect_none("Out of date; run ./dev manual", ["result.schema.json"])
 
 
@@ -108,7 +109,7 @@ def fields(node: Any) -> Iterator[str]:
 def check_fields(installed: Installed) -> None:
     examples = "".join(t.content for page in PAGES for t in tokens(page) if t.info == "json")
     described = set(fields(schema.published(installed)))
-    expect_none("Described neither in the schema nor in a page", absent(described, code_in_pages() + examples))
+    expect_none("In no page, and not described in the schema", absent(described, code_in_pages() + examples))
 
 
 def module_of(path: Path, modules: Collection[str]) -> str:

@@ -12,7 +12,7 @@
 struct listing {
     struct th_view view;
     struct th_table *table;
-    const char *const *headings; /* of the table's three columns */
+    const char *headings[3]; /* of the table's columns */
     const char *word;
     size_t shown;
 };
@@ -24,9 +24,10 @@ static bool has_word(const char *text, const char *word) {
     return !*word;
 }
 
-static void next_table(struct listing *listing, enum th_media shown, const char *const *headings) {
+static void next_table(struct listing *listing, enum th_media shown, const char *first,
+                       const char *second, const char *third) {
     listing->table = th_view_table(&listing->view, shown, NULL);
-    listing->headings = headings;
+    memcpy(listing->headings, (const char *[]){first, second, third}, sizeof listing->headings);
 }
 
 static bool is_wanted(const struct listing *listing, const char *name, const char *description) {
@@ -61,20 +62,18 @@ static void add_untried(const char *name, const char *meaning, void *context) {
         add_row(context, name, th_text_cell(meaning), NULL);
 }
 
-#define HEADINGS(...) ((const char *const[3]){__VA_ARGS__})
-
 static void list_events(struct listing *listing) {
-    next_table(listing, IN_TEXT, HEADINGS("event", "source here", "meaning"));
+    next_table(listing, IN_TEXT, "event", "source here", "meaning");
     for (const struct th_portable *event = th_portables; event->name; event++)
         if (event->is_common)
             add_event(event->name, event->meaning, listing);
 
-    next_table(listing, IN_TEXT, HEADINGS("group", "question", "events"));
+    next_table(listing, IN_TEXT, "group", "question", "events");
     for (const struct th_group *group = th_groups; group->name; group++)
         if (is_wanted(listing, group->name, group->events))
             add_row(listing, group->name, th_text_cell(group->question), group->events);
 
-    next_table(listing, IN_VERBOSE, HEADINGS("further event", "source here", "meaning"));
+    next_table(listing, IN_VERBOSE, "further event", "source here", "meaning");
     for (const struct th_portable *event = th_portables; event->name; event++)
         if (!event->is_common)
             add_event(event->name, event->meaning, listing);
@@ -82,7 +81,7 @@ static void list_events(struct listing *listing) {
 
 static void list_metrics(struct listing *listing) {
     struct th_arena *arena = &listing->view.arena;
-    next_table(listing, IN_VERBOSE, HEADINGS("metric", "meaning", "formula"));
+    next_table(listing, IN_VERBOSE, "metric", "meaning", "formula");
     for (const struct th_metric *metric = th_metrics; metric->name; metric++) {
         const char *second = metric->numerator[1];
         if (is_wanted(listing, metric->name, metric->meaning))
@@ -95,14 +94,14 @@ static void list_metrics(struct listing *listing) {
 }
 
 static void list_other_names(struct listing *listing) {
-    next_table(listing, IN_VERBOSE, HEADINGS("other name", "stands for"));
+    next_table(listing, IN_VERBOSE, "other name", "stands for", NULL);
     for (const struct th_alias *alias = th_aliases; alias->name; alias++)
         add_untried(alias->name, alias->portable, listing);
 
-    next_table(listing, IN_VERBOSE, HEADINGS("perf event", "source here", "meaning"));
+    next_table(listing, IN_VERBOSE, "perf event", "source here", "meaning");
     th_perf_names_each(add_event, listing);
 
-    next_table(listing, IN_VERBOSE, HEADINGS("native event", "libpfm4's description"));
+    next_table(listing, IN_VERBOSE, "native event", "libpfm4's description", NULL);
     if (th_libpfm_each(add_untried, listing) < 0)
         th_complain("%s", tallyho_error());
 }

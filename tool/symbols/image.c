@@ -203,20 +203,24 @@ static int finish_opening(int error, struct th_image **image) {
     return error;
 }
 
-static bool begin(const struct th_mapped *mapped, struct th_image **image) {
+static bool begin(const char *root, const char *path, struct th_image **image) {
     if ((*image = malloc(sizeof **image)))
-        **image = (struct th_image){.root = mapped && mapped->is_at_path ? mapped->root : "",
-                                    .path = mapped ? mapped->area.path : ""};
+        **image = (struct th_image){.root = root, .path = path};
     return *image;
 }
 
+static bool begin_mapped(const struct th_mapped *mapped, struct th_image **image) {
+    return begin(mapped->is_at_path ? mapped->root : "", mapped->area.path, image);
+}
+
 int th_image_open(const struct th_mapped *mapped, struct th_image **image) {
-    return begin(mapped, image) ? finish_opening(th_mapped_open(mapped, &(*image)->file), image)
-                                : -ENOMEM;
+    return begin_mapped(mapped, image)
+               ? finish_opening(th_mapped_open(mapped, &(*image)->file), image)
+               : -ENOMEM;
 }
 
 int th_image_open_from_memory(const struct th_mapped *mapped, struct th_image **image) {
-    if (!begin(mapped, image))
+    if (!begin_mapped(mapped, image))
         return -ENOMEM;
     (*image)->warning =
         "it was deleted as soon as the program had mapped it, so only the names that "
@@ -228,7 +232,7 @@ int th_image_open_vdso(struct th_image **image) {
     const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
     if (!header)
         return -ENOEXEC;
-    if (!begin(NULL, image))
+    if (!begin("", "", image))
         return -ENOMEM;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     char *copy = malloc(size); /* libelf may write to it */

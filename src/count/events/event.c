@@ -3,14 +3,13 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/library.h"
-#include "base/shortage.h"
 #include "base/rows.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "count/events/catalog.h"
 #include "machine/cpu.h"
 
 #include <dlfcn.h>
-#include <linux/perf_event.h>
 #include <linux/perf_event.h> /* before libpfm4's copy of it, which then stands aside */
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
