@@ -12,7 +12,7 @@ static const char *const *const cachegrind =
 
 /* Cachegrind's summary has Ir I1mr ILmr Dr D1mr DLmr Dw D1mw DLmw. */
 static double difference_in_misses(void) {
-    double ours = sum_after("ours.json", "\"l1d-misses\":", 1 << 2);
+    double ours = saved_count("ours.json", "l1d-misses");
     return 100 * (ours / sum_after("peer.txt", "summary:", 1 << 4 | 1 << 7) - 1);
 }
 

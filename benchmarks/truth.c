@@ -47,8 +47,7 @@ static double native_cycles(const char *const *command) {
 /* NAN if they were withheld. */
 static double our_cycles(const char *const *wrapper, const char *const *command) {
     run(wrapper, command);
-    double cycles = sum_after("ours.json", "\"cycles\":", 1 << 2);
-    return cycles > 0 ? cycles : NAN;
+    return saved_count("ours.json", "cycles");
 }
 
 /* The kernel samples user time, so a short run's is right only on average. */

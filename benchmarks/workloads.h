@@ -134,6 +134,20 @@ static inline double sum_after(const char *path, const char *word, unsigned want
     return sum;
 }
 
+/* The command's count in a result, or NAN if it is null. Removes the file. */
+static inline double saved_count(const char *path, const char *event) {
+    char key[64], value[32];
+    snprintf(key, sizeof key, "\"%s\":", event);
+    FILE *file = open_after(path, key);
+    if (!file || fscanf(file, " { \"value\" : %31[^,]", value) != 1) {
+        fprintf(stderr, "%s has no count of %s\n", path, event);
+        exit(1);
+    }
+    fclose(file);
+    unlink(path);
+    return strcmp(value, "null") == 0 ? NAN : strtod(value, NULL);
+}
+
 static inline void set_up_workloads(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     setenv("PYTHONHASHSEED", "0", 1);
