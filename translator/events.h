@@ -81,6 +81,9 @@ static inline uint64_t tr_sum_of(struct tr_sum sum, const uint64_t totals[TR_EVE
     return value;
 }
 
+/* What an instruction is for, as an instruction mix tells them apart. */
+enum __attribute__((packed)) tr_operation { TR_OTHER, TR_OPERATION_KINDS };
+
 enum tr_level { TR_L1D, TR_L1I, TR_L2, TR_LLC, TR_DTLB, TR_LEVELS };
 enum { TR_LINE_BYTES = 64, TR_PAGE_BYTES = 4096 };
 enum { TR_MOST_L1_LINES = 1 << 14, TR_MOST_WAYS = 1024 };

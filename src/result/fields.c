@@ -322,13 +322,15 @@ static const struct th_shape timeline = {SHAPE("timeline", MANY_LINES,
 #define SAMPLES(rules) \
     FIELD(samples, rules), \
     FIELD(plain_samples, WHOLE, "Plain samples, when they were taken beside precise ones")
+#define OWN_COUNTS FIGURES(counts, "In an exact profile, its own count of each event")
 
 #define RECORD struct th_profile_module
 static const struct th_shape module = {SHAPE("profile_module", ONE_LINE, "A program or library",
     FIELD(name, 0, "The base name"),
     FIELD(path, 0, "Its file"),
     FIELD(build_id, 0, "The ELF file's, in hexadecimal"),
-    SAMPLES(WHOLE))};
+    SAMPLES(WHOLE),
+    OWN_COUNTS)};
 #undef RECORD
 
 #define RECORD struct th_excerpt
@@ -355,6 +357,9 @@ const struct th_shape th_profile_function_shape = {SHAPE("profile_function", ONE
     SAMPLES(REQUIRED),
     FIELD(inclusive_samples, WHOLE,
           "With -g, those with it anywhere on the stack; recursion counts once"),
+    FIELD(calls, WHOLE, "In an exact profile, how often it was called"),
+    OWN_COUNTS,
+    FIGURES(inclusive, "The same with all that it called; recursion counts once"),
     FIELD(module_index, WHOLE, "In modules"),
     FIELD(address, ADDRESS, "Its start"),
     FIELD(file_index, WHOLE, "In files"),
@@ -372,6 +377,7 @@ static const struct th_shape line = {SHAPE("profile_line", ONE_LINE, NULL,
     FIELD(file_index, WHOLE, "In files"),
     FIELD(line, WHOLE, "Its number, if known"),
     SAMPLES(REQUIRED),
+    OWN_COUNTS,
     FIELD(inlined, 0, "The name of the inlined function"),
     FIELD(caller_index, WHOLE, "The row in lines that it was inlined at"))};
 #undef RECORD
@@ -380,7 +386,30 @@ static const struct th_shape line = {SHAPE("profile_line", ONE_LINE, NULL,
 static const struct th_shape address = {SHAPE("profile_address", ONE_LINE, NULL,
     FIELD(address, REQUIRED | ADDRESS, "A caller's is the last byte of its call"),
     FIELD(line_index, REQUIRED, "In lines"),
-    SAMPLES(REQUIRED))};
+    SAMPLES(REQUIRED),
+    FIELDS(values, 0, "In an exact profile, its count of each of the events"))};
+#undef RECORD
+
+#define RECORD struct th_profile_call
+static const struct th_shape call = {SHAPE("profile_call", ONE_LINE,
+    "The calls of one function from one instruction, tail calls included",
+    FIELD(address_index, WHOLE,
+          "In addresses. Absent where a thread, coroutine or signal handler starts."),
+    FIELD(function_index, REQUIRED, "The callee"),
+    FIELD(calls, REQUIRED, "It is 0 for a function that was only jumped into"),
+    FIELDS(values, REQUIRED,
+           "The count of each of the events within those calls. A call within another between the "
+           "same two functions adds nothing."))};
+#undef RECORD
+
+#define RECORD struct th_profile_thread
+static const struct th_shape profile_thread = {SHAPE("profile_thread", ONE_LINE,
+    "A thread that calls exec has a row for each program.",
+    FIELD(name, 0),
+    FIELD(pid, REQUIRED),
+    FIELD(tid, REQUIRED),
+    FIELD(samples, REQUIRED),
+    OWN_COUNTS)};
 #undef RECORD
 
 #define RECORD struct th_profile_variable
@@ -405,6 +434,8 @@ static const struct th_shape stacks = {SHAPE("profile_stacks", MANY_LINES,
 const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
     "Samples of one event. A field that ends in _index is a position in another list, from 0.",
     FIELD(event, REQUIRED),
+    FIELDS(events, 0, "Only an exact profile has these. Its samples are counts of the first."),
+    FIELDS(toggles, 0, "The patterns of the functions that it was counted inside"),
     FIELD(source, 0),
     FIELD(unit, 0),
     FIELD(period, REQUIRED, "How much of the event one sample stands for"),
@@ -421,6 +452,8 @@ const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
     FIELDS(files, 0, "The paths of source files"),
     MANY(lines, line, 0),
     MANY(addresses, address, 0),
+    MANY(calls, call, 0),
+    MANY(threads, profile_thread, 0),
     MANY(data, variable, 0),
     ONE(stacks, stacks, 0))};
 #undef RECORD

@@ -288,6 +288,7 @@ struct th_timeline {
 struct th_profile_module {
     const char *name, *path, *build_id;
     struct th_number samples, plain_samples;
+    struct th_figures counts;
     struct th_unknown *unknown;
 };
 
@@ -307,6 +308,8 @@ struct th_profile_function {
     const char *name, *module;
     uint64_t samples;
     struct th_number plain_samples, inclusive_samples, module_index, address, file_index, line;
+    struct th_number calls;
+    struct th_figures counts, inclusive;
     struct LIST_OF(struct th_excerpt) source;
     struct LIST_OF(struct th_instruction) assembly;
     struct th_texts notes;
@@ -318,12 +321,28 @@ struct th_profile_line {
     uint64_t function_index, samples;
     struct th_number file_index, line, plain_samples, caller_index;
     const char *inlined;
+    struct th_figures counts;
     struct th_unknown *unknown;
 };
 
 struct th_profile_address {
     uint64_t line_index, samples;
     struct th_number address, plain_samples;
+    struct th_wholes values;
+    struct th_unknown *unknown;
+};
+
+struct th_profile_call {
+    struct th_number address_index;
+    uint64_t function_index, calls;
+    struct th_wholes values;
+    struct th_unknown *unknown;
+};
+
+struct th_profile_thread {
+    const char *name;
+    uint64_t pid, tid, samples;
+    struct th_figures counts;
     struct th_unknown *unknown;
 };
 
@@ -345,12 +364,14 @@ struct th_profile {
     enum th_origin source;
     uint64_t period, samples;
     struct th_number plain_samples, lost, throttled, cut_stacks;
-    struct th_texts files;
+    struct th_texts events, toggles, files;
     struct LIST_OF(struct th_profile_module) modules;
     struct LIST_OF(struct th_profile_function) functions;
     struct LIST_OF(struct th_profile_line) lines;
     struct LIST_OF(struct th_profile_address) addresses;
     struct LIST_OF(struct th_profile_variable) data;
+    struct LIST_OF(struct th_profile_call) calls;
+    struct LIST_OF(struct th_profile_thread) threads;
     struct th_profile_stacks *stacks;
     struct th_unknown *unknown;
 };

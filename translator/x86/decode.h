@@ -61,6 +61,7 @@ struct instruction {
     uint64_t target; /* of a direct branch, or the address of a rip-relative operand */
     uint8_t bytes[16], length;
     enum kind kind;
+    enum tr_operation operation;
     bool is_indirect, is_rip_relative, writes_memory;
     bool asks_for_context, leaves_uncounted; /* it is that marker */
     bool is_sigaction_patch;
