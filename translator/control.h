@@ -163,6 +163,12 @@ struct tr_footprint {
     uint64_t settled;    /* the processes, as contexts count them, that these cover */
 };
 
+/* Files that a command sees in place of the machine's. See core/substitutes.c. */
+struct tr_substitutes {
+    char folder[32]; /* that has each at its whole path; or "" */
+    char tops[512];  /* the files and whole folders, each ending with a zero, and then "" */
+};
+
 struct tr_control {
     /* Private. */
     tr_event_set wanted;  /* the events to count */
@@ -175,6 +181,7 @@ struct tr_control {
     uint64_t device, inode; /* of that file */
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;
+    struct tr_substitutes substitutes;
 
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the calling-context tree; or its period is 0 */

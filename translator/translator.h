@@ -7,6 +7,12 @@
 
 #include <sys/types.h>
 
+/* What a command finds at an absolute path, when it opens that to read or asks about it. With
+ * neither a text nor a link it is a folder, which holds only the substitutes that follow it. */
+struct tr_substitute {
+    const char *path, *text, *link;
+};
+
 struct tr_settings {
     tr_event_set wanted;  /* a command's overhead is counted without TR_WANTS_OVERHEAD */
     uint32_t cache_bytes; /* for translated code; 0 for the default */
@@ -14,6 +20,8 @@ struct tr_settings {
     /* For a command. */
     struct tr_sampling sampling; /* its period is 0 for none */
     bool wants_stacks;
+    const struct tr_substitute *substitutes;
+    size_t substitute_count;
 };
 
 /* Counts the calling thread, translating it from here on if it is not already. Each success needs a

@@ -13,6 +13,7 @@
 #include "core/requests.h"
 #include "core/sandbox.h"
 #include "core/signals.h"
+#include "core/substitutes.h"
 #include "core/writers.h"
 #include "exec.h"
 #include "models/analysis.h"
@@ -32,9 +33,7 @@
 
 long forward_syscall(const struct thread *thread) {
     const struct syscall call = syscall_in(&thread->cpu);
-    return tr_system_call((long)call.number, (long)call.args[0], (long)call.args[1],
-                          (long)call.args[2], (long)call.args[3], (long)call.args[4],
-                          (long)call.args[5]);
+    return syscall_make(&call);
 }
 
 static uint64_t clone_flags(const struct thread *thread) {
@@ -251,6 +250,7 @@ void syscalls_set_up(void) {
         memset(runtime_special_syscalls, SYSCALL_ONLY_REPLAYS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;
+    substitutes_set_up();
     if (!engine.threads->next)
         writers_note_inherited();
 }
@@ -339,6 +339,21 @@ static bool needs_no_help(const struct thread *thread) {
     }
 }
 
+static _Noreturn void answer(struct thread *thread, long result) {
+    count_event(thread, TR_INSTRUCTIONS, !is_uncounted(thread->pc));
+    syscall_finish(thread, result);
+    dispatch(thread, false);
+}
+
+/* tallyho's own code in the program sees the real files. */
+static void answer_lookup(struct thread *thread, const struct syscall *call) {
+    struct lookup lookup;
+    long result = 0;
+    if (engine.control->substitutes.folder[0] && !is_uncounted(thread->pc) &&
+        lookup_read(&lookup, call) && substitutes_serve(&lookup, &result))
+        answer(thread, result);
+}
+
 void syscall_handle(struct thread *thread) {
     ASSERT(engine_is_locked());
     ASSERT(is_running_as(thread));
@@ -350,6 +365,7 @@ void syscall_handle(struct thread *thread) {
     if (engine.is_abandoned || obstacle_in(&call))
         abandon(thread, obstacle_in(&call));
     machine_note_syscall(thread, &call);
+    answer_lookup(thread, &call);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

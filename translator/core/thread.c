@@ -231,11 +231,14 @@ void mask_signals(void) {
     self->is_masked = true;
 }
 
-/* Has the kernel read a word from each end, as a set of signals to block: they all are already. */
+/* The kernel reads a set of signals before it finds that it has been told nothing to do with it. */
+static bool is_word_readable(uint64_t address) {
+    enum { NO_OPERATION = -1 };
+    return KERNEL(rt_sigprocmask, NO_OPERATION, address, NULL, MASK_BYTES) == -EINVAL;
+}
+
 bool is_readable(uint64_t address, size_t bytes) {
-    mask_signals();
     uint64_t first = address & ~UINT64_C(7), last = (address + bytes - 1) & ~UINT64_C(7);
-    return first && KERNEL(rt_sigprocmask, SIG_BLOCK, first, NULL, 8) == 0 &&
-           (first / PAGE_BYTES == last / PAGE_BYTES ||
-            KERNEL(rt_sigprocmask, SIG_BLOCK, last, NULL, 8) == 0);
+    return first && is_word_readable(first) &&
+           (first / PAGE_BYTES == last / PAGE_BYTES || is_word_readable(last));
 }

@@ -159,6 +159,10 @@ static const char *set_up(struct tr_command *command, const struct tr_settings *
     const char *failure = build_payload(&command->payload, settings);
     if (failure)
         return failure;
+    if (!th_substitutes_add(&command->payload.substitutes, &command->payload.control->substitutes,
+                            settings->substitutes, settings->substitute_count))
+        return "the files that stand in for those of /proc and /sys could not be written to "
+               "/dev/shm or /tmp; make room there";
     if ((command->injector = th_injector_start(&command->payload)) < 0)
         return "the translator needs one more process than `ulimit -u` allows";
     return th_inject_seize(command->child)
@@ -247,5 +251,7 @@ void th_translator_close(struct tr_command *command) {
         munmap(payload->memory, TR_IMAGE_BYTES + payload->control_bytes);
     if (payload->file >= 0)
         close(payload->file);
+    th_substitutes_remove(&payload->substitutes);
+    free(payload->substitutes.made);
     free(command);
 }

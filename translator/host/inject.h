@@ -4,6 +4,7 @@
 #pragma once
 
 #include "host/image.h"
+#include "host/substitutes.h"
 #include "translator.h"
 
 /* A new program gets a copy of the image and of the control segment's private part, and maps the
@@ -14,6 +15,7 @@ struct tr_payload {
     size_t control_bytes;
     int file; /* of the control segment */
     struct tr_image image;
+    struct tr_substitute_folder substitutes;
 };
 
 /* A thread that has asked to be seen through exec. */

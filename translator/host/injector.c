@@ -169,6 +169,8 @@ pid_t th_injector_start(const struct tr_payload *payload) {
     KERNEL(prctl, PR_SET_NAME, "tallyho-inject");
     KERNEL(rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     serve_until_closed(payload, host);
+    if (getppid() != host)
+        th_substitutes_remove(&payload->substitutes);
     KERNEL(exit_group, 0);
     __builtin_unreachable();
 }

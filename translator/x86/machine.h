@@ -116,6 +116,12 @@ static inline struct syscall syscall_begin(struct cpu_state *cpu) {
     return syscall_in(cpu);
 }
 
+static inline long syscall_make(const struct syscall *call) {
+    return tr_system_call((long)call->number, (long)call->args[0], (long)call->args[1],
+                          (long)call->args[2], (long)call->args[3], (long)call->args[4],
+                          (long)call->args[5]);
+}
+
 /* Of the one that it has just made. */
 static inline long syscall_result(const struct cpu_state *cpu) {
     return (long)cpu->registers[RAX];

@@ -17,6 +17,11 @@ enum { SYSCALL_NEEDS_HELP = 1, SYSCALL_ONLY_REPLAYS };
 /* Nonzero for the system calls that go to the engine, by the low 16 bits of their number. */
 extern uint8_t runtime_special_syscalls[1 << 16];
 
+/* Has the engine see a call, which it may still leave to the runtime. */
+static inline void syscalls_watch(uint16_t number) {
+    runtime_special_syscalls[number] = runtime_special_syscalls[number] ?: SYSCALL_ONLY_REPLAYS;
+}
+
 /* Blocking signals while in the engine takes two system calls, a tenth of a short program's time.
  * So while this is 0 they are left open, and one that arrives there is sent again, for later. That
  * will not do once the program has an alternate stack, whose live frames the kernel would write
