@@ -399,7 +399,9 @@ static const struct th_shape call = {SHAPE("profile_call", ONE_LINE,
     FIELD(calls, REQUIRED, "It is 0 for a function that was only jumped into"),
     FIELDS(values, REQUIRED,
            "The count of each of the events within those calls. A call within another between the "
-           "same two functions adds nothing."))};
+           "same two functions adds nothing."),
+    FIELDS(nested, 0,
+           "The part of the values that is within an outer call of the callee, if any is"))};
 #undef RECORD
 
 #define RECORD struct th_profile_thread

@@ -335,7 +335,7 @@ struct th_profile_address {
 struct th_profile_call {
     struct th_number address_index;
     uint64_t function_index, calls;
-    struct th_wholes values;
+    struct th_wholes values, nested;
     struct th_unknown *unknown;
 };
 

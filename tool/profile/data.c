@@ -268,6 +268,21 @@ static int check_variables(const struct th_profile *profile) {
     return status;
 }
 
+static int check_calls(const struct th_profile *profile) {
+    int status = 0;
+    FOR_EACH (call, profile->calls) {
+        struct item item = {"calls", (uint32_t)(call - profile->calls.at)};
+        uint32_t index;
+        status = status
+                     ?: get_index(item, "address_index", call->address_index,
+                                  profile->addresses.count, &index);
+        status = status
+                     ?: get_index(item, "function_index", th_whole(call->function_index),
+                                  profile->functions.count, &index);
+    }
+    return status;
+}
+
 int th_profile_data_open(struct th_profile_data *data, const struct th_profile *profile) {
     *data = (struct th_profile_data){.profile = profile,
                                      .samples = TRACKS_OF(profile),
@@ -286,7 +301,7 @@ int th_profile_data_open(struct th_profile_data *data, const struct th_profile *
     status = status ?: read_functions(data) ?: read_lines(data, left);
     status = status ?: read_addresses(data, left) ?: read_nodes(data, left);
     free(left);
-    return status ?: check_variables(profile);
+    return status ?: check_variables(profile) ?: check_calls(profile);
 }
 
 void th_profile_data_free(struct th_profile_data *data) {

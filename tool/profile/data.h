@@ -97,6 +97,15 @@ static inline uint32_t th_function_of(const struct th_profile_data *data, uint32
     return data->lines[data->addresses[address].line].function;
 }
 
+/* Whether the event at this index of an exact profile's was available. */
+static inline bool th_profile_has_event(const struct th_profile *profile, uint32_t event) {
+    const struct th_figure *figure =
+        profile->functions.count > 0
+            ? TH_FIND(profile->functions.at->counts, profile->events.at[event])
+            : NULL;
+    return !figure || th_is_known(figure->value);
+}
+
 /* The text of an instruction or of a source line, or NULL if the result does not hold it. */
 const char *th_profile_instruction(const struct th_profile_data *data,
                                    const struct th_address_row *address);

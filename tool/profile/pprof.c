@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/library.h"
+#include "base/text.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -79,7 +80,8 @@ static int open_gzip(FILE *into, FILE **stream) {
 
 // clang-format off
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
-       PROFILE_STRING_TABLE, PROFILE_PERIOD_TYPE = 11, PROFILE_PERIOD, PROFILE_COMMENT };
+       PROFILE_STRING_TABLE, PROFILE_PERIOD_TYPE = 11, PROFILE_PERIOD, PROFILE_COMMENT,
+       PROFILE_DEFAULT_SAMPLE_TYPE };
 enum { VALUE_TYPE_TYPE = 1, VALUE_TYPE_UNIT };
 enum { SAMPLE_LOCATION_ID = 1, SAMPLE_VALUE };
 enum { MAPPING_ID = 1, MAPPING_MEMORY_LIMIT = 3, MAPPING_FILENAME = 5, MAPPING_BUILD_ID,
@@ -90,7 +92,7 @@ enum { LINE_FUNCTION_ID = 1, LINE_LINE };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILENAME = 4 };
 // clang-format on
 
-enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, VARINT_BYTES = 10 };
+enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, VARINT_BYTES = 10, MOST_VALUES = MAX_READ_DEPTH };
 
 /* With room for the longest: a sample's locations, or a location's lines. Set only `length`, since
  * zeroing all that room for each would be slow. */
@@ -101,6 +103,7 @@ struct message {
 
 struct writer {
     const struct th_profile_data *data;
+    struct th_figures totals;
     FILE *stream;
     struct th_text_index strings;
     struct th_rows functions; /* by label and file */
@@ -160,16 +163,27 @@ static void put_value_type(struct writer *writer, unsigned field, const char *ty
     put(writer, field, &message);
 }
 
-static void put_facts(struct writer *writer, const char *comment) {
-    const char *event = writer->data->profile->event, *unit = writer->data->profile->unit ?: "";
-    unit = strcmp(unit, "ns") == 0 ? "nanoseconds" : *unit ? unit : "count";
+static const char *unit_name(const char *unit) {
+    return th_same_text(unit, "ns") ? "nanoseconds" : unit && *unit ? unit : "count";
+}
+
+static void put_comment(struct writer *writer, const char *comment) {
+    struct message field = {0};
+    add_string(writer, &field, PROFILE_COMMENT, comment);
+    fwrite(field.bytes, 1, field.length, writer->stream);
+}
+
+/* ---- Sampled profiles ---- */
+
+static void put_sampled_types(struct writer *writer) {
+    const char *event = writer->data->profile->event;
+    const char *unit = unit_name(writer->data->profile->unit);
     put_value_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
     put_value_type(writer, PROFILE_SAMPLE_TYPE, event, unit);
     put_value_type(writer, PROFILE_PERIOD_TYPE, event, unit);
-    struct message fields = {0};
-    add_number(&fields, PROFILE_PERIOD, writer->data->profile->period);
-    add_string(writer, &fields, PROFILE_COMMENT, comment);
-    fwrite(fields.bytes, 1, fields.length, writer->stream);
+    struct message field = {0};
+    add_number(&field, PROFILE_PERIOD, writer->data->profile->period);
+    fwrite(field.bytes, 1, field.length, writer->stream);
 }
 
 static void put_samples(struct writer *writer) {
@@ -187,6 +201,67 @@ static void put_samples(struct writer *writer) {
         put(writer, PROFILE_SAMPLE, &sample);
     }
 }
+
+/* ---- Exact profiles ----
+ * They know each call, but no whole stack. So an instruction's events have one frame, and a call
+ * has two. Each sample has a value for each event, and last the number of calls. */
+
+static void put_exact_types(struct writer *writer) {
+    const struct th_profile *profile = writer->data->profile;
+    const char *first = NULL;
+    for (uint32_t i = 0; i < profile->events.count; i++) {
+        if (!th_profile_has_event(profile, i))
+            continue;
+        const char *event = profile->events.at[i];
+        const struct th_figure *total = TH_FIND(writer->totals, event);
+        const char *type = strcmp(event, "calls") == 0 ? "calls-made" : event;
+        put_value_type(writer, PROFILE_SAMPLE_TYPE, type, unit_name(total ? total->unit : NULL));
+        first = first ?: type;
+    }
+    put_value_type(writer, PROFILE_SAMPLE_TYPE, "calls", "count");
+    struct message field = {0};
+    add_string(writer, &field, PROFILE_DEFAULT_SAMPLE_TYPE, first ?: "calls");
+    fwrite(field.bytes, 1, field.length, writer->stream);
+    put_comment(writer, "an exact profile has no stacks, so cum lacks callees; "
+                        "-sample_index=calls has each function's callers");
+}
+
+/* Empties `locations`. */
+static void put_exact_sample(struct writer *writer, struct message *locations,
+                             struct th_wholes values, uint64_t calls) {
+    const struct th_profile *profile = writer->data->profile;
+    struct message sample, packed;
+    sample.length = packed.length = 0;
+    add_part(&sample, SAMPLE_LOCATION_ID, locations);
+    for (uint32_t i = 0; i < profile->events.count; i++)
+        if (th_profile_has_event(profile, i))
+            add_varint(&packed, i < values.count ? values.at[i] : 0);
+    add_varint(&packed, calls);
+    add_part(&sample, SAMPLE_VALUE, &packed);
+    put(writer, PROFILE_SAMPLE, &sample);
+}
+
+/* The locations of functions' starts come after those of the addresses. */
+static uint64_t start_location(const struct writer *writer, uint64_t function) {
+    return writer->data->address_count + 1 + function;
+}
+
+static void put_exact_samples(struct writer *writer) {
+    const struct th_profile *profile = writer->data->profile;
+    struct message locations = {0};
+    for (uint32_t i = 0; i < profile->addresses.count; i++) {
+        add_varint(&locations, i + 1);
+        put_exact_sample(writer, &locations, profile->addresses.at[i].values, 0);
+    }
+    FOR_EACH (call, profile->calls) {
+        add_varint(&locations, start_location(writer, call->function_index));
+        if (th_is_known(call->address_index))
+            add_varint(&locations, th_whole_of(call->address_index) + 1);
+        put_exact_sample(writer, &locations, (struct th_wholes){0}, call->calls);
+    }
+}
+
+/* ---- Code ---- */
 
 /* A mapping of all memory tells pprof that addresses are already as the file was linked. */
 static void put_mapping(struct writer *writer, uint32_t module) {
@@ -212,23 +287,39 @@ static void put_mappings(struct writer *writer) {
                 put_mapping(writer, i);
 }
 
+static void add_line(struct writer *writer, struct message *location, uint32_t label, uint32_t file,
+                     uint32_t line) {
+    struct message part;
+    part.length = 0;
+    uint32_t function = th_rows_enter(&writer->functions, (struct th_key){label, file});
+    writer->has_failed |= function == NO_ROW;
+    add_number(&part, LINE_FUNCTION_ID, function + 1);
+    add_number(&part, LINE_LINE, line);
+    add_part(location, LOCATION_LINE, &part);
+}
+
+static void start_place(struct message *location, uint64_t id,
+                        const struct th_function_row *function, uint64_t address) {
+    add_number(location, LOCATION_ID, id);
+    add_number(location, LOCATION_MAPPING_ID, function->module + 1);
+    add_number(location, LOCATION_ADDRESS, address);
+}
+
 static void put_locations(struct writer *writer) {
     const struct th_profile_data *data = writer->data;
-    struct message location = {0}, part = {0};
+    struct message location = {0};
     for (uint32_t i = 0; i < data->address_count; i++) {
-        add_number(&location, LOCATION_ID, i + 1);
-        add_number(&location, LOCATION_MAPPING_ID,
-                   data->functions[th_function_of(data, i)].module + 1);
-        add_number(&location, LOCATION_ADDRESS, data->addresses[i].address);
-        for (uint32_t at = data->addresses[i].line; at != NO_ROW; at = data->lines[at].caller) {
-            const struct th_line_row *line = &data->lines[at];
-            uint32_t function =
-                th_rows_enter(&writer->functions, (struct th_key){line->label, line->file});
-            writer->has_failed |= function == NO_ROW;
-            add_number(&part, LINE_FUNCTION_ID, function + 1);
-            add_number(&part, LINE_LINE, line->line);
-            add_part(&location, LOCATION_LINE, &part);
-        }
+        start_place(&location, i + 1, &data->functions[th_function_of(data, i)],
+                    data->addresses[i].address);
+        for (uint32_t at = data->addresses[i].line; at != NO_ROW; at = data->lines[at].caller)
+            add_line(writer, &location, data->lines[at].label, data->lines[at].file,
+                     data->lines[at].line);
+        put(writer, PROFILE_LOCATION, &location);
+    }
+    for (uint32_t i = 0; data->profile->calls.count > 0 && i < data->function_count; i++) {
+        const struct th_function_row *function = &data->functions[i];
+        start_place(&location, start_location(writer, i), function, function->address);
+        add_line(writer, &location, function->label, function->file, function->line);
         put(writer, PROFILE_LOCATION, &location);
     }
 }
@@ -257,15 +348,24 @@ static void put_strings(struct writer *writer) {
     th_arena_free(&arena);
 }
 
-int th_pprof_print(const struct th_profile_data *data, const char *comment, FILE *stream) {
-    struct writer writer = {.data = data, .functions = ROWS_OF(struct th_key)};
+int th_pprof_print(const struct th_profile_data *data, struct th_figures totals,
+                   const char *comment, FILE *stream) {
+    if (data->profile->events.count >= MOST_VALUES)
+        return FAIL(E2BIG, "the profile has over %d events, the limit for pprof", MOST_VALUES - 1);
+    struct writer writer = {.data = data, .totals = totals, .functions = ROWS_OF(struct th_key)};
     int status = open_gzip(stream, &writer.stream);
     if (status < 0)
         return status;
     writer.has_failed =
         th_text_index_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
-    put_facts(&writer, comment);
-    put_samples(&writer);
+    put_comment(&writer, comment);
+    if (data->profile->events.count > 0) {
+        put_exact_types(&writer);
+        put_exact_samples(&writer);
+    } else {
+        put_sampled_types(&writer);
+        put_samples(&writer);
+    }
     put_mappings(&writer);
     put_locations(&writer);
     put_functions(&writer);
