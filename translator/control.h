@@ -7,6 +7,7 @@
  * process. */
 #pragma once
 
+#include "emulation.h"
 #include "sampling.h"
 
 #include <linux/filter.h>
@@ -183,6 +184,7 @@ struct tr_control {
     struct tr_first_code first_code;
     struct tr_substitutes substitutes;
 
+    struct tr_valgrind valgrind;
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the calling-context tree; or its period is 0 */
     uint32_t wants_stacks, tree_nodes, context_limit;
@@ -191,9 +193,10 @@ struct tr_control {
 
     /* Shared. The first is a robust futex, which the kernel marks when the injector dies. */
     _Alignas(TR_PAGE_BYTES) uint32_t injector_life;
-    uint32_t requests;   /* a futex that counts them */
-    uint32_t is_closed;  /* the host has gone, so new programs run natively */
-    uint32_t is_untimed; /* a thread has been denied the time-stamp counter */
+    uint32_t requests;            /* a futex that counts them */
+    uint32_t is_closed;           /* the host has gone, so new programs run natively */
+    uint32_t is_untimed;          /* a thread has been denied the time-stamp counter */
+    uint32_t has_ignored_request; /* for Callgrind or Cachegrind */
 
     uint32_t canary; /* TR_CANARY, unless a process has written all over the control segment */
     uint32_t native_count; /* it may overshoot its limit */

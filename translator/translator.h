@@ -22,6 +22,7 @@ struct tr_settings {
     bool wants_stacks;
     const struct tr_substitute *substitutes;
     size_t substitute_count;
+    const struct tr_valgrind *valgrind; /* or NULL */
 };
 
 /* Counts the calling thread, translating it from here on if it is not already. Each success needs a
@@ -53,6 +54,9 @@ bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);
 
 /* Our share of its faults, switches and memory. False if that of some process is missing. */
 bool th_translator_footprint(const struct tr_command *command, struct tr_footprint *footprint);
+
+/* Whether it has made a client request of Callgrind or Cachegrind, to no effect. */
+bool th_translator_has_ignored_request(const struct tr_command *command);
 
 /* The threads that were killed, or are running, with the end of their event buffers not yet
  * replayed. */

@@ -191,6 +191,9 @@ void subject_describe(struct subject *subject) {
     if (command->has_processes && command->other_children.count == 0)
         th_result_warn(result,
                        "the command left processes running; their counts so far are included");
+    if (command->translation && th_translator_has_ignored_request(command->translation))
+        th_result_warn(result, "the command made a client request of Valgrind's Callgrind or "
+                               "Cachegrind, which was ignored; `tallyho callgrind` honours those");
     if (subject->lacks_fixed_addresses)
         th_result_warn(result,
                        "address randomisation is on, so counts may differ a little between runs; a "

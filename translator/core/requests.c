@@ -8,7 +8,9 @@
 #include "control.h"
 #include "core/cache.h"
 #include "core/signals.h"
+#include "core/valgrind.h"
 #include "models/analysis.h"
+#include "x86/valgrind.h"
 
 #include <linux/futex.h>
 #include <sys/mman.h>
@@ -311,6 +313,10 @@ bool request_serve_read(struct thread *thread) {
 
 enum outcome request_serve(struct thread *thread) {
     ASSERT(engine_is_locked());
+    if (client_marker_is_at(thread->pc)) {
+        client_request_serve(thread);
+        return GOES_ON;
+    }
     uint64_t request = marker_request(&thread->cpu), argument = marker_argument(&thread->cpu);
     struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
     thread->pc += MARKER_BYTES;

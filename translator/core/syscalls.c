@@ -14,6 +14,7 @@
 #include "core/sandbox.h"
 #include "core/signals.h"
 #include "core/substitutes.h"
+#include "core/valgrind.h"
 #include "core/writers.h"
 #include "exec.h"
 #include "models/analysis.h"
@@ -208,11 +209,13 @@ static long task_exec(struct thread *thread) {
      * runs. */
     thread_retire(thread);
     engine_unlock();
+    bool is_skipped = exec_is_skipped(path, (const char *const *)call.args[is_at ? 2 : 1]);
     enum tr_loss loss =
-        tr_is_privileged(file, folder, path)
+        is_skipped ? TR_NOTHING_LOST
+        : tr_is_privileged(file, folder, path)
             ? TR_PRIVILEGED
             : tr_call_injector(engine.control, context_of(thread), thread->signal_mask);
-    if (!loss) {
+    if (!loss && !is_skipped) {
         status = forward_syscall(thread);
         tr_dismiss_injector(engine.control, context_of(thread));
     }
@@ -221,10 +224,10 @@ static long task_exec(struct thread *thread) {
     engine.threads = thread;
     footprint_reopen();
     siblings_resume(thread);
-    if (loss) {
+    if (loss)
         tr_note_loss(engine.control, loss, path);
+    if (loss || is_skipped)
         resume_at(thread, runtime_plain_syscall);
-    }
     return status;
 }
 

@@ -53,6 +53,11 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
     return false;
 }
 
+bool th_translator_has_ignored_request(const struct tr_command *command) {
+    (void)command;
+    return false;
+}
+
 size_t th_translator_open_buffers(const struct tr_command *command) {
     (void)command;
     return 0;

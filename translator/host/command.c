@@ -213,6 +213,10 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
     return footprint->settled && footprint->settled == cost.processes && !control->native_count;
 }
 
+bool th_translator_has_ignored_request(const struct tr_command *command) {
+    return command->payload.control->has_ignored_request;
+}
+
 size_t th_translator_open_buffers(const struct tr_command *command) {
     const struct tr_control *control = command->payload.control;
     size_t count = 0;

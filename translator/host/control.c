@@ -49,6 +49,8 @@ void th_control_set_up(struct tr_control *control, size_t context_limit,
     control->geometry = settings->geometry;
     control->sampling = settings->sampling;
     control->wants_stacks = settings->wants_stacks;
+    if (settings->valgrind)
+        control->valgrind = *settings->valgrind;
     control->context_limit = (uint32_t)context_limit;
     find_xsave_layout(&control->xsave);
 }

@@ -4,6 +4,8 @@
  * search. The outer levels and the TLB keep each set in order of use. */
 #include "models/caches.h"
 
+#include "core/valgrind.h"
+
 #include <emmintrin.h>
 #include <sys/mman.h>
 
@@ -82,7 +84,7 @@ INLINE unsigned fill_line(struct hierarchy *hierarchy, uint64_t line, enum use u
     if (bring(l2, set_of(l2, line), line))
         return TR_L2_STALL;
     totals[TR_L2_READ_MISSES + use]++;
-    if (bring(llc, set_of(llc, line), line))
+    if (emulates_callgrind() || bring(llc, set_of(llc, line), line))
         return TR_LLC_STALL;
     totals[TR_LLC_READ_MISSES + use]++;
     return TR_MEMORY_STALL;
@@ -124,13 +126,19 @@ INLINE size_t choose_slot(const struct hierarchy *hierarchy, enum tr_level which
                                : slot_in_set(hierarchy, first, level->ways, address, is_hit);
 }
 
-INLINE bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use, uint64_t now,
-                     uint64_t totals[TR_EVENTS]) {
+INLINE bool use_first_level(struct hierarchy *hierarchy, uint64_t line, enum use use,
+                            uint64_t now) {
     bool is_hit = false;
     size_t slot = choose_slot(hierarchy, use == USE_FETCH ? TR_L1I : TR_L1D, line, &is_hit);
     hierarchy->addresses[slot] = line * TR_LINE_BYTES;
     hierarchy->times[slot] = now;
     hierarchy->hints[line % HINTS] = (uint16_t)slot;
+    return is_hit;
+}
+
+INLINE bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use, uint64_t now,
+                     uint64_t totals[TR_EVENTS]) {
+    bool is_hit = use_first_level(hierarchy, line, use, now);
     if (!is_hit && hierarchy->has_outer_caches) {
         unsigned cycles = fill_line(hierarchy, line & ~(FETCH_MARK / TR_LINE_BYTES), use, totals);
         if (use != USE_WRITE)
@@ -161,11 +169,29 @@ INLINE void count_misses(bool has_lines, bool has_pages, enum use use, uint64_t 
     }
 }
 
+/* Callgrind has two levels, and ours stop at the second. There, an access that straddles lines and
+ * has missed level 1 uses them all, and is at most one miss. */
+static void use_as_callgrind(struct hierarchy *hierarchy, uint64_t first, uint64_t last,
+                             enum use use, uint64_t totals[TR_EVENTS]) {
+    const struct level *l2 = &hierarchy->levels[TR_L2];
+    bool has_lines = true, l2_has_lines = true;
+    for (uint64_t line = first; line <= last; line++)
+        has_lines &= use_first_level(hierarchy, line, use, hierarchy->now += TICK);
+    for (uint64_t line = first; line <= last && !has_lines; line++)
+        l2_has_lines &= bring(l2, set_of(l2, line), line);
+    totals[TR_L1D_READ_MISSES + use] += !has_lines;
+    totals[TR_L2_READ_MISSES + use] += !l2_has_lines;
+}
+
 /* An access that straddles lines or pages brings them all, and is one miss if any was missing. */
 void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes, enum use use,
                    uint64_t totals[TR_EVENTS]) {
     uint64_t first = address / TR_LINE_BYTES, last = (address + bytes - 1) / TR_LINE_BYTES;
     bool has_lines = true, has_pages = true;
+    if (first != last && emulates_callgrind()) {
+        use_as_callgrind(hierarchy, first, last, use, totals);
+        return;
+    }
     for (uint64_t line = first; line <= last; line++) {
         has_pages &= use_page(hierarchy, line / PAGE_LINES, use);
         has_lines &= use_line(hierarchy, line, use, hierarchy->now += TICK, totals);

@@ -1,7 +1,10 @@
 /* The model of one thread's branch predictor.
  *
- * It is of the TAGE kind: a wrong guess claims a slot in the table with the next longer history. */
+ * It is of the TAGE kind: a wrong guess claims a slot in the table with the next longer history.
+ * Callgrind's has two-bit counters, and expects an indirect branch to go where it last did. */
 #include "models/predictor.h"
+
+#include "core/valgrind.h"
 
 enum { SURE = 3, TARGET_BITS = 4 };
 
@@ -49,13 +52,31 @@ static inline bool is_wrong(struct predictor *predictor, uint64_t pc, uint32_t o
     return has_missed;
 }
 
+static bool is_counter_wrong(struct predictor *predictor, uint64_t pc, bool is_taken) {
+    const size_t side = LENGTH(predictor->callgrinds.counters);
+    uint8_t *counter = &predictor->callgrinds.counters[predictor->history % side][pc % side];
+    bool has_missed = (*counter > SURE / 2) != is_taken;
+    *counter = (uint8_t)(is_taken ? MIN(*counter + 1, SURE) : MAX(*counter - 1, 0));
+    return has_missed;
+}
+
+static bool is_new_target(struct predictor *predictor, uint64_t pc, uint64_t target) {
+    uint64_t *last = &predictor->callgrinds.targets[pc % LENGTH(predictor->callgrinds.targets)];
+    bool is_new = *last != target;
+    *last = target;
+    return is_new;
+}
+
 bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken) {
-    bool has_missed = is_wrong(predictor, pc, is_taken);
+    bool has_missed = emulates_callgrind() ? is_counter_wrong(predictor, pc, is_taken)
+                                           : is_wrong(predictor, pc, is_taken);
     predictor->history = predictor->history << 1 | is_taken;
     return has_missed;
 }
 
 bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target) {
+    if (emulates_callgrind())
+        return is_new_target(predictor, pc, target);
     bool has_missed = is_wrong(predictor, pc, (uint32_t)target);
     predictor->history =
         predictor->history << TARGET_BITS | scrambled(target) >> (64 - TARGET_BITS);

@@ -9,10 +9,16 @@ enum { PREDICTOR_TABLES = 4, PREDICTOR_BITS = 12 };
 
 struct predictor {
     uint64_t history; /* of the latest outcomes, from the low bits up */
-    struct guess {
-        uint32_t outcome;
-        uint16_t tag, confidence;
-    } tables[PREDICTOR_TABLES][1 << PREDICTOR_BITS];
+    union {
+        struct guess {
+            uint32_t outcome;
+            uint16_t tag, confidence;
+        } tables[PREDICTOR_TABLES][1 << PREDICTOR_BITS];
+        struct {
+            uint8_t counters[128][128]; /* by the history, and then the address */
+            uint64_t targets[512];      /* by the address */
+        } callgrinds;
+    };
 };
 
 /* Both return whether the guess was wrong. */

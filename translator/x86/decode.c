@@ -9,6 +9,7 @@
 #include "core/requests.h"
 #include "x86/native.h"
 #include "x86/operands.h"
+#include "x86/valgrind.h"
 
 #include <asm/prctl.h>
 
@@ -454,6 +455,7 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         return;
     }
     decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
+    client_request_recognise(instruction, real_address(pc) + (limit - pc));
     if (sigaction_patch_is_at(instruction->pc))
         sigaction_patch_hide(instruction);
     if (is_uncounted(pc))

@@ -272,7 +272,7 @@ static uint64_t take_new_lines(struct emitter *emitter, const struct instruction
 
 static bool is_predicted(const struct instruction *instruction) {
     const int16_t *weights = instruction->weights.of;
-    return mode_has(LOGS_BRANCHES) &&
+    return mode_has(LOGS_BRANCHES) && instruction->kind != KIND_PLAIN &&
            (weights[TR_BRANCHES_CONDITIONAL] || weights[TR_BRANCHES_INDIRECT]);
 }
 

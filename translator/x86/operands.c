@@ -5,6 +5,8 @@
  * where their number is. Only code that logs events needs each operand's address as well. */
 #include "x86/operands.h"
 
+#include "core/valgrind.h"
+
 /* --- Weights ---------------------------------------------------------------------------------- */
 
 /* Moves `*name` past `prefix`, if it starts with that. */
@@ -213,16 +215,19 @@ static unsigned find_memory_mask(struct instruction *instruction,
     return lane_bytes;
 }
 
+bool is_repeated(const ZydisDecodedInstruction *decoded) {
+    return decoded->meta.category == ZYDIS_CATEGORY_STRINGOP &&
+           decoded->attributes &
+               (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+}
+
 static void weigh_memory(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                          const ZydisDecodedOperand *operands) {
     struct tr_weights *once = &instruction->weights, *each = &instruction->weights_each;
-    bool repeats = decoded->meta.category == ZYDIS_CATEGORY_STRINGOP &&
-                   decoded->attributes &
-                       (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
     for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
         if (!is_accessed(decoded, at))
             continue;
-        if (repeats) {
+        if (is_repeated(decoded)) {
             instruction->amount = AMOUNT_REPEATS;
             add_access(each, each, at, at->size / 8);
         } else if (at->mem.type == ZYDIS_MEMOP_TYPE_VSIB) {
@@ -293,6 +298,8 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
     if (engine.wanted & (TR_FLOP_EVENTS | TR_BIT(TR_FP_INSTRUCTIONS)) &&
         weigh_flops(instruction, decoded))
         weights[TR_FP_INSTRUCTIONS] = 1;
+    if (emulates_callgrind())
+        weigh_as_callgrind(instruction, decoded, operands);
 }
 
 /* --- Accesses --------------------------------------------------------------------------------- */
@@ -322,7 +329,7 @@ struct address address_of(const struct instruction *instruction, ZydisMnemonic m
     return address;
 }
 
-static enum use use_of(const ZydisDecodedOperand *operand) {
+enum use use_of(const ZydisDecodedOperand *operand) {
     if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
         return USE_READ;
     return operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? USE_MODIFY : USE_WRITE;
@@ -396,6 +403,8 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
                                       .bytes = MAX(at->size / 8U, 1)};
             access->lanes.is_packed = decoded.meta.category == ZYDIS_CATEGORY_COMPRESS ||
                                       decoded.meta.category == ZYDIS_CATEGORY_EXPAND;
+            if (access->use == USE_MODIFY && !instruction->weights.of[TR_LOADS])
+                access->use = USE_WRITE; /* as Callgrind has it */
             find_lanes(access, instruction, at);
             find_offset(access, &decoded, operands);
         }

@@ -17,6 +17,13 @@ ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInst
 void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
            const ZydisDecodedOperand *operands);
 
+/* Changes them to what Callgrind counts. In valgrind.c. */
+void weigh_as_callgrind(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                        const ZydisDecodedOperand *operands);
+
+/* Whether it is a string instruction with a rep prefix. */
+bool is_repeated(const ZydisDecodedInstruction *decoded);
+
 /* --- Accesses --------------------------------------------------------------------------------- */
 
 /* The memory that an instruction touches. Only code that logs events needs this much. */
@@ -37,6 +44,8 @@ struct accesses {
     /* An indirect branch takes its target from this register, or else from its first access. */
     int8_t target_register;
 };
+
+enum use use_of(const ZydisDecodedOperand *operand);
 
 struct address address_of(const struct instruction *instruction, ZydisMnemonic mnemonic,
                           const ZydisDecodedOperand *operand);
