@@ -20,6 +20,8 @@ enum tr_event {
     TR_FLOPS_SINGLE,
     TR_FLOPS_DOUBLE,
     TR_FP_INSTRUCTIONS,
+    TR_CALLS,
+    TR_SYSCALLS,
     TR_WEIGHED_EVENTS,
 
     /* These are modelled. Each cache's come in the order read, write, fetch. */

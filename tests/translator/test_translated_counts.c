@@ -32,6 +32,8 @@ KERNEL(empty, "", "");
 KERNEL(branches, "",
        "xor eax, eax; jnz 1f; 1: jz 2f; nop; 2: jmp 3f; 3: lea rax, [rip + 4f]; jmp rax;"
        "5: ret; 4: call 5b; lea rax, [rip + 5b]; call rax");
+/* The engine sees brk(), and not getpid(). */
+KERNEL(system_calls, "", "mov eax, 39; syscall; mov eax, 12; xor edi, edi; syscall");
 KERNEL(loop_instruction, "", "mov ecx, 3; 1: loop 1b; jrcxz 2f; 2:");
 KERNEL(memory, "",
        "mov al, [r8]; mov [r8], rax; add [r8 + 8], eax; push rax; pop rax;"
@@ -129,6 +131,12 @@ static void each_kind_of_branch(void **state) {
     (void)state;
     check(branches, (struct counts){11, 8, 2, 1, 2, 2, 16, 16, .flops = 0});
     check(loop_instruction, (struct counts){5, 4, 4, 3, .flops = 0});
+}
+
+static void calls_and_system_calls(void **state) {
+    (void)state;
+    check_events("calls,syscalls", 0, branches, (const uint64_t[]){2, 0});
+    check_events("calls,syscalls,instructions", 0, system_calls, (const uint64_t[]){0, 2, 5 + 2});
 }
 
 static void loads_and_stores(void **state) {
@@ -280,6 +288,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tight_loop),
         cmocka_unit_test(each_kind_of_branch),
+        cmocka_unit_test(calls_and_system_calls),
         cmocka_unit_test(loads_and_stores),
         cmocka_unit_test(repeated_strings),
         cmocka_unit_test(flops_of_x87_and_sse),

@@ -342,8 +342,13 @@ static bool needs_no_help(const struct thread *thread) {
     }
 }
 
+static void count_call(struct thread *thread, bool is_due) {
+    count_event(thread, TR_INSTRUCTIONS, is_due);
+    count_event(thread, TR_SYSCALLS, is_due);
+}
+
 static _Noreturn void answer(struct thread *thread, long result) {
-    count_event(thread, TR_INSTRUCTIONS, !is_uncounted(thread->pc));
+    count_call(thread, !is_uncounted(thread->pc));
     syscall_finish(thread, result);
     dispatch(thread, false);
 }
@@ -379,13 +384,13 @@ void syscall_handle(struct thread *thread) {
     bool is_final = is_exit || call.number == SYS_rt_sigreturn || call.number == SYS_execve ||
                     call.number == SYS_execveat;
     bool is_counted = !is_uncounted(thread->pc);
-    count_event(thread, TR_INSTRUCTIONS, is_counted && is_final);
+    count_call(thread, is_counted && is_final);
     if (is_exit)
         task_exit(thread);
     if (call.number == SYS_rt_sigreturn)
         signal_return(thread);
     long result = make_call(thread);
-    count_event(thread, TR_INSTRUCTIONS, is_counted && !is_final);
+    count_call(thread, is_counted && !is_final);
     syscall_finish(thread, result);
     dispatch(thread, false);
 }

@@ -50,6 +50,7 @@ _Static_assert(offsetof(struct tr_context, owner) == AT_OWNER, "owner");
 _Static_assert(offsetof(struct tr_context, notices) == AT_NOTICES, "notices");
 _Static_assert(offsetof(struct tr_context, will_look) == AT_WILL_LOOK, "will_look");
 _Static_assert(offsetof(struct tr_context, plain) == AT_COUNTERS, "counters");
+_Static_assert(offsetof(struct tr_context, plain[TR_SYSCALLS]) == AT_SYSCALL_COUNTER, "syscalls");
 
 struct thread *thread_find_self(void) {
     uint64_t base = 0;

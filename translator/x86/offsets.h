@@ -31,10 +31,11 @@
 #define AT_UNCOUNTED_FRAME 608
 #define AT_ON_NOTICE 616
 #define AT_IN_USE 2048
-#define AT_OWNER 4208
-#define AT_NOTICES 4240
-#define AT_WILL_LOOK 4244
+#define AT_OWNER 4224
+#define AT_NOTICES 4256
+#define AT_WILL_LOOK 4260
 #define AT_COUNTERS 5120
+#define AT_SYSCALL_COUNTER 6912
 
 /* What a command's engine keeps to itself: the image, the control segment, and the memory that it
  * takes. */

@@ -290,6 +290,8 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
     weights[TR_BRANCHES_TAKEN] = weights[TR_BRANCHES_CONDITIONAL];
     weights[TR_BRANCHES_INDIRECT] =
         instruction->is_indirect && (kind == KIND_JUMP || kind == KIND_CALL);
+    weights[TR_CALLS] = kind == KIND_CALL;
+    weights[TR_SYSCALLS] = kind == KIND_SYSCALL;
     enum irregular_kind irregular = irregular_access_of(decoded);
     if (engine.wanted & TR_MEMORY_EVENTS || irregular <= IRREGULAR_XSAVEC)
         instruction->irregular = irregular;

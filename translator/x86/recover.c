@@ -87,9 +87,9 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
     if (at < runtime_lookup) {
         *rcx = (greg_t)thread->pc + SYSCALL_BYTES;
         *ucontext_register(ucontext, R11) = ucontext->uc_mcontext.gregs[REG_EFL];
-        count_event(thread, TR_INSTRUCTIONS,
-                    at >= runtime_syscall_made && at < runtime_syscall_counted &&
-                        !is_uncounted(thread->pc));
+        bool counts = at >= runtime_syscall_made && !is_uncounted(thread->pc);
+        count_event(thread, TR_SYSCALLS, counts && at < runtime_syscall_half_counted);
+        count_event(thread, TR_INSTRUCTIONS, counts && at < runtime_syscall_counted);
         return thread->pc + (at >= runtime_syscall_made ? SYSCALL_BYTES : 0);
     }
     if (at >= runtime_lookup_spilled && at < runtime_dispatch)

@@ -80,7 +80,11 @@ label runtime_syscall_made
     movzx ecx, ch
     jrcxz 1f
     jmp runtime_syscall_counted
-1:  mov rcx, gs:[AT_COUNTERS]
+1:  mov rcx, gs:[AT_SYSCALL_COUNTER]
+    lea rcx, [rcx + 1]
+    mov gs:[AT_SYSCALL_COUNTER], rcx
+label runtime_syscall_half_counted
+    mov rcx, gs:[AT_COUNTERS]
     lea rcx, [rcx + 1]
     mov gs:[AT_COUNTERS], rcx
 label runtime_syscall_counted

@@ -11,6 +11,7 @@
                                         PERF_COUNT_HW_CACHE_RESULT_##result << 16}}
 #define GENERIC_DATA .note = "the kernel's generic event, which on most cores leaves out writes"
 #define NO_CODE .code = {false}
+#define ONLY_TRANSLATED .note = "only translation counts it"
 #define COMMON .is_common = true
 #define DETAIL .is_detail = true
 
@@ -47,6 +48,8 @@ const struct th_portable th_portables[] = {
     {"flops-single", "those in single precision", NO_CODE},
     {"flops-double", "those in double precision", NO_CODE},
     {"flop-instructions", "instructions that do flops, whatever their lanes", DETAIL},
+    {"calls", "call instructions; a tail call is a jump", ONLY_TRANSLATED},
+    {"syscalls", "system calls made", ONLY_TRANSLATED},
     {"load-stalls", "cycles spent waiting for data", NO_CODE},
     {"fetch-stalls", "cycles spent waiting for instructions", NO_CODE},
     {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},

@@ -49,6 +49,8 @@ static const struct th_definition known[] = {
     {"flops-single", MODEL_NONE, {B(TR_FLOPS_SINGLE), 0}},
     {"flops-double", MODEL_NONE, {B(TR_FLOPS_DOUBLE), 0}},
     {"flop-instructions", MODEL_NONE, {B(TR_FP_INSTRUCTIONS), 0}},
+    {"calls", MODEL_NONE, {B(TR_CALLS), 0}},
+    {"syscalls", MODEL_NONE, {B(TR_SYSCALLS), 0}},
 
     {"branch-misses", MODEL_BRANCHES, {TR_BRANCH_MISSES, 0}},
     {"branch-conditional-misses", MODEL_BRANCHES, {B(TR_CONDITIONAL_MISSES), 0}},

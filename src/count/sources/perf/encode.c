@@ -282,6 +282,8 @@ static int encode_on_each(const struct th_pmus *pmus, const struct th_event *eve
 
 static int encode(const struct th_event *event, bool is_for_pebs, struct th_encoding *encoding) {
     *encoding = (struct th_encoding){0};
+    if (event->note && !event->code.exists)
+        return FAIL(EOPNOTSUPP, "%s", event->note);
     if (!is_core_event(event))
         return encode_on(NULL, event, false, encoding);
     if (th_pmus()->count == 0)
