@@ -61,11 +61,12 @@ enum tr_overhead {
     TR_OVERHEADS
 };
 
-/* Each of its runs is one update. */
+/* Each of its runs is one update. An exact profile has classes of single instructions instead. */
 struct tr_class {
     struct tr_weights weights;
     uint8_t stripe, is_loop_turn;
     uint16_t operations;
+    uint16_t operation; /* the instruction's enum tr_operation */
 };
 
 /* A thread asks the injector, a process of the host's, to see it through exec. */
@@ -187,6 +188,7 @@ struct tr_control {
     struct tr_valgrind valgrind;
     struct tr_geometry geometry;
     struct tr_sampling sampling; /* for the calling-context tree; or its period is 0 */
+    struct tr_exact exact;
     uint32_t wants_stacks, tree_nodes, context_limit;
     struct tr_filters filters; /* late, so that a copy can end with the steps in use */
     struct tr_question question;
@@ -235,6 +237,10 @@ static inline size_t tr_control_bytes(size_t context_limit, size_t tree_nodes) {
 static inline struct tr_call_tree *tr_call_tree_of(struct tr_control *control,
                                                    size_t context_limit) {
     return (struct tr_call_tree *)((char *)control + tr_contexts_end(context_limit));
+}
+
+static inline uint32_t tr_node_limit(const struct tr_control *control) {
+    return control->exact.is_on ? control->tree_nodes / 2 : control->tree_nodes;
 }
 
 static inline size_t tr_contexts_in_use(const struct tr_control *control, size_t context_limit) {

@@ -1,5 +1,5 @@
-/* Where the engine puts samples: the calling-context tree of a command, or a sample queue of the
- * library's. */
+/* Where the engine puts profiles: samples in the calling-context tree of a command or a sample
+ * queue of the library's, and the rows of an exact profile in that tree too. */
 #pragma once
 
 #include "events.h"
@@ -20,6 +20,21 @@ enum tr_node_kind {
     TR_NODE_DATA,
     TR_NODE_MOMENT, /* stands for its area, when generated code had the names of `address` */
     TR_NODE_FILE,   /* the host has been shown the file that `address` is a hash of */
+
+    /* The rest are an exact profile's. A block's `value` is the word where its steps start,
+     * `context_index` is their number, and `address` is a hash of them. */
+    TR_NODE_BLOCK,
+    /* What the process `address` counts after `area` dumps, or just its thread number `caller`
+     * does. Its `value` is the process id. Processes may share the part whose `address` is 0. */
+    TR_NODE_PART,
+    TR_NODE_DUMP, /* has ended those parts; its `value` is where its label starts, or TR_ZEROED */
+
+    /* Rows, whose `caller` is their part, and `value` their first word. `address` is a block. They
+     * have a word for each event that is wanted, in order, where these say "events". */
+    TR_NODE_RUNS,   /* how often it began */
+    TR_NODE_STEPS,  /* for each step: what to add to those runs, and to the events that they give */
+    TR_NODE_CALLS,  /* from its last step to the code `area`: calls, outermost and nested events */
+    TR_NODE_THREAD, /* struct tr_thread_row; its `address` only sets it apart */
 };
 
 struct tr_node {
@@ -45,6 +60,8 @@ struct tr_area_head {
 struct tr_call_tree {
     uint32_t last_batch, data_node_count, text_bytes; /* each may overshoot its limit */
     uint64_t lost, lost_data, cut_stacks;             /* samples */
+    uint64_t word_count;                              /* likewise */
+    uint32_t process_count, flaws;                    /* of an exact profile */
     uint32_t is_served, questions;                    /* the second is a futex that counts them */
     int32_t askers[TR_ASKERS]; /* for each context, its thread's id until the host answers; or 0 */
     uint32_t buckets[TR_BUCKETS];
@@ -72,6 +89,39 @@ struct tr_sample_queue {
     struct tr_sample samples[TR_QUEUED_SAMPLES];
 };
 
+/* --- Exact profiles --------------------------------------------------------------------------- */
+
+struct tr_exact {
+    bool is_on;
+    bool separates;      /* each thread has parts of its own */
+    bool toggles_flip;   /* entering a toggled function turns counting off if it was on */
+    bool starts_off;     /* each thread, until it is toggled */
+    bool starts_stopped; /* each process, until it asks to start */
+};
+
+enum tr_flaw {
+    TR_ROWS_LOST = 1,
+    TR_FUNCTIONS_UNKNOWN = 2, /* the host did not say where they start and end */
+    TR_NOT_ZEROED = 4,        /* a process asked, but shared its part with others */
+    TR_STACKS_LOST = 8,       /* coroutines waited in too many different calls */
+};
+
+#define TR_ZEROED UINT64_MAX
+
+/* A step is one instruction of a block, in a word: its address, and above that its class. */
+enum { TR_STEP_ADDRESS_BITS = 48 };
+
+struct tr_thread_row {
+    uint64_t pid, tid;
+    char name[16];
+    uint64_t events[];
+};
+
+/* The second half of the nodes' room holds an exact profile's words. */
+static inline size_t tr_exact_word_limit(size_t node_limit) {
+    return node_limit * (sizeof(struct tr_node) / sizeof(uint64_t));
+}
+
 /* --- Questions -------------------------------------------------------------------------------- */
 
 /* What the engine asks the host of a profile, which only a living process can answer. Shared memory
@@ -84,9 +134,10 @@ struct tr_sample_queue {
 
 enum tr_topic {
     TR_ANSWERED,
-    TR_ASK_AREA,    /* take hold of what is mapped at `address`, for this `node` of the tree */
-    TR_ASK_MOMENT,  /* the perf map file has changed */
-    TR_ASK_CALLERS, /* unwind the stack, from `address` and `registers` */
+    TR_ASK_AREA,      /* take hold of what is mapped at `address`, for this `node` of the tree */
+    TR_ASK_MOMENT,    /* the perf map file has changed */
+    TR_ASK_CALLERS,   /* unwind the stack, from `address` and `registers` */
+    TR_ASK_FUNCTIONS, /* list those of the area `node`, from `start` up to `end` */
 };
 
 enum { TR_MOST_CALLERS = 255 };
@@ -95,6 +146,13 @@ struct tr_caller {
     uint64_t address;       /* the last byte of its call, or else where a signal found it */
     uint64_t stack_pointer; /* before the call, or the signal's handler */
     bool is_interrupted;
+};
+
+struct tr_function {
+    uint64_t start;
+    uint64_t identity; /* which all versions of a generated function share */
+    uint32_t bytes;
+    bool is_stub, is_toggled; /* the first is for any part of a procedure linkage table */
 };
 
 /* Tells processes apart, where ids do not. It is new after fork and exec. */
@@ -114,11 +172,15 @@ struct tr_question {
     uint64_t registers[16];   /* in the order of their numbers in machine code */
 
     /* The answer. */
-    uint64_t start, end; /* of the area; both are 0 if nothing is mapped there */
+    uint64_t start, end; /* of the area, or 0 if nothing is mapped; or of what the list covers */
     bool is_executable, is_generated, has_symbols;
     uint64_t moment_ns; /* which stands for the names that generated code has now */
     uint64_t now_ns;
     bool is_cut;
     uint32_t caller_count;
-    struct tr_caller callers[TR_MOST_CALLERS]; /* from the innermost out */
+    union {
+        struct tr_caller callers[TR_MOST_CALLERS]; /* from the innermost out */
+        struct tr_function functions[TR_MOST_CALLERS];
+    };
 };
+_Static_assert(sizeof(struct tr_function) == sizeof(struct tr_caller), "one count serves both");

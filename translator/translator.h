@@ -23,6 +23,7 @@ struct tr_settings {
     const struct tr_substitute *substitutes;
     size_t substitute_count;
     const struct tr_valgrind *valgrind; /* or NULL */
+    struct tr_exact exact;
 };
 
 /* Counts the calling thread, translating it from here on if it is not already. Each success needs a
@@ -66,6 +67,9 @@ size_t th_translator_open_buffers(const struct tr_command *command);
  * program can write over them, so check each number in them. */
 const struct tr_call_tree *th_translator_call_tree(const struct tr_command *command,
                                                    size_t *node_limit);
+
+/* All TR_CLASSES of them, for the steps of an exact profile. */
+const struct tr_class *th_translator_classes(const struct tr_command *command);
 
 /* Whether the engine of such a command is to ask questions, and wait for the answers. */
 void th_translator_take_questions(struct tr_command *command, bool takes);

@@ -53,6 +53,7 @@ struct th_exact_request {
     struct th_texts toggles; /* shell patterns: count only inside the functions that match */
     bool toggles_flip;       /* as in Callgrind: entering one turns counting off if it was on */
     bool starts_off;         /* each thread counts nothing until it is toggled */
+    bool starts_stopped;     /* each process counts nothing until it asks to start */
     bool separates;          /* each thread has parts of its own; otherwise all is one part */
 };
 

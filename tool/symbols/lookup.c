@@ -64,16 +64,23 @@ static bool decode_arm64(const struct th_image *image, uint64_t address, struct 
            before != push_x16_x30 && address < stub->end;
 }
 
-bool th_stub_at(const struct th_image *image, uint64_t address, struct th_stub *stub) {
+bool th_stub_section_at(const struct th_image *image, uint64_t address, GElf_Shdr *header) {
     for (struct th_section section = {0}; th_section_next(image->file.elf, &section);) {
-        if (address - section.header.sh_addr >= section.header.sh_size ||
-            (strncmp(section.name, ".plt", 4) && strcmp(section.name, ".iplt")))
-            continue;
-        if (image->header.e_machine == EM_X86_64)
-            return decode_x86_64(image, &section.header, address, stub);
-        return image->header.e_machine == EM_AARCH64 && decode_arm64(image, address, stub);
+        *header = section.header;
+        if (address - header->sh_addr < header->sh_size &&
+            (strncmp(section.name, ".plt", 4) == 0 || strcmp(section.name, ".iplt") == 0))
+            return true;
     }
     return false;
+}
+
+bool th_stub_at(const struct th_image *image, uint64_t address, struct th_stub *stub) {
+    GElf_Shdr section;
+    if (!th_stub_section_at(image, address, &section))
+        return false;
+    if (image->header.e_machine == EM_X86_64)
+        return decode_x86_64(image, &section, address, stub);
+    return image->header.e_machine == EM_AARCH64 && decode_arm64(image, address, stub);
 }
 
 /* The table for stubs is far shorter than the general one, so the caller asks for that first. */

@@ -82,6 +82,16 @@ bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_s
     return symbol->name;
 }
 
+bool th_linkage_table_at(struct th_modules *modules, struct th_place place,
+                         struct th_symbol *table) {
+    const struct th_image *image = readable_image(numbered(modules, place.module));
+    GElf_Shdr section;
+    if (!image || !th_stub_section_at(image, place.address, &section))
+        return false;
+    *table = (struct th_symbol){.start = section.sh_addr, section.sh_size, place.module};
+    return true;
+}
+
 size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_source_line *lines,
                    size_t room) {
     struct th_module *module = numbered(modules, place.module);

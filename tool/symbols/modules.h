@@ -56,6 +56,11 @@ struct th_symbol {
  * extent if the unwinding tables have it, or else is the address itself and 0. */
 bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_symbol *symbol);
 
+/* Whether the place is in a procedure linkage table. Then `table` gets the extent of all of that.
+ */
+bool th_linkage_table_at(struct th_modules *modules, struct th_place place,
+                         struct th_symbol *table);
+
 struct th_source_line {
     const char *function; /* demangled; may be NULL */
     const char *file;     /* may be NULL */

@@ -29,6 +29,11 @@ static struct block *block_with_code(uint64_t pc) {
     return block && block->code ? block : NULL;
 }
 
+static bool is_first_tier(uint64_t pc) {
+    const struct block *block = block_with_code(pc);
+    return block && !block->is_hot;
+}
+
 static const uint8_t *step_to_sample(struct thread *thread) {
     const struct block *block = countdown_is_near(thread) ? block_find(thread->pc) : NULL;
     return block && block->is_hot ? recording_code(thread) : NULL;
@@ -176,9 +181,11 @@ void dispatch(struct thread *thread, bool is_indirect) {
 void engine_run(struct thread *thread) {
     ASSERT(is_running_as(thread));
     overhead_start_clock(thread);
+    bool is_probe = analysis_is_routine(thread) && recording_is_due(thread);
     bool is_routine = irregular_catch_up(thread) || analysis_is_routine(thread);
     bool has_memory = analysis_catch_up(thread, true);
-    is_routine = is_routine && !countdown_is_near(thread);
+    is_routine |= exact_of(thread) && exact_came_for_stack(exact_of(thread));
+    is_routine = is_routine && !is_probe && !countdown_is_near(thread);
     if (thread->reason == REASON_SYSCALL)
         analysis_announce_later(thread);
     else
@@ -193,7 +200,7 @@ void engine_run(struct thread *thread) {
         abandon(thread, TR_NO_MEMORY);
     if (thread->reason == REASON_SYSCALL)
         syscall_handle(thread);
-    if (thread->reason == REASON_PROBE)
+    if (thread->reason == REASON_PROBE || (is_probe && is_first_tier(thread->pc)))
         recording_note_probe(thread);
     dispatch(thread, thread->reason == REASON_MISS);
 }

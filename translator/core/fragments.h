@@ -42,6 +42,10 @@ bool fragment_make_lookup_entry(uint64_t pc);
 
 void recording_note_probe(struct thread *thread);
 
+/* Code that logs blocks has no counter to probe with, so its full event buffers stand in. Whether
+ * this one does. It needs no lock. */
+bool recording_is_due(const struct thread *thread);
+
 /* Code that runs just the block at the thread's pc. NULL for code that stays in the first tier. */
 const uint8_t *recording_code(struct thread *thread);
 

@@ -6,6 +6,8 @@
 #include "core/reader.h"
 
 #include "core/cache.h"
+#include "models/blocks.h"
+#include "x86/body.h"
 #include "x86/native.h"
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
@@ -20,12 +22,20 @@ static bool ends_block(const struct source_block *block, const struct instructio
     /* Code that may change may do so to the very next instruction. */
     return instruction->kind != KIND_PLAIN || instruction->irregular ||
            (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
-           is_heavy(block);
+           is_heavy(block) || ends_in_stack_load(block);
+}
+
+/* Code that logs events within a block needs to tell a call from the entry that it goes through.
+ * And a function that only jumps through a pointer has a row of its own in an exact profile. */
+static bool may_skip_stub(const struct code_range *range, const struct instruction *call) {
+    return may_follow(range, call) && (!(engine.mode.flags & LOGS_ANY) ||
+                                       (logs_only_blocks() && functions_is_stub(call->target)));
 }
 
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
                    size_t limit) {
-    while (block->count < limit) {
+    struct tr_range function = functions_extent(block->count ? block->instructions[0].pc : pc);
+    while (block->count < limit && (block->count == 0 || is_within(function, pc))) {
         struct instruction *instruction = &block->instructions[block->count];
         decode(instruction, pc, range->end);
         if (rseq_is_started_by(instruction, range->end))
@@ -34,9 +44,7 @@ static void append(struct source_block *block, const struct code_range *range, u
         if (instruction->kind >= KIND_MARKER)
             return;
         block->count++;
-        /* Code that logs events needs to tell a call from the entry that it goes through. */
-        if (instruction->kind == KIND_CALL && may_follow(range, instruction) &&
-            !(engine.mode.flags & LOGS_ANY))
+        if (instruction->kind == KIND_CALL && may_skip_stub(range, instruction))
             skip_linkage_table(instruction, range->end);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);
@@ -94,6 +102,22 @@ void read_trace(struct source_block *block, const struct code_range *range, uint
         pc = usual_way(range, &block->instructions[block->count - 1]);
         if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
             return;
+    }
+}
+
+void unroll_block(struct source_block *block) {
+    enum { MOST_COPIES = 8, MOST_INSTRUCTIONS = 64 };
+    size_t count = block->count, exits_each = block->exit_count + 1;
+    const struct instruction *last = &block->instructions[count - 1];
+    if (last->kind != KIND_CONDITIONAL || last->target != block->instructions[0].pc)
+        return;
+    const struct tr_weights weights = block->weights;
+    while (block->count + count <= MIN(MOST_COPIES * count, MOST_INSTRUCTIONS) &&
+           block->exit_count + exits_each <= TRACE_EXITS && !is_heavy(block)) {
+        memcpy(&block->instructions[block->count], block->instructions, count * sizeof *last);
+        block->count += count;
+        block->exit_count += exits_each;
+        weights_add(&block->weights, &weights, 1);
     }
 }
 

@@ -22,6 +22,9 @@ void read_block(struct source_block *block, const struct code_range *range, uint
  * recording found that they mostly go one way. Their weights are for that way. */
 void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc);
 
+/* Makes a short loop into a trace of several turns. Any other block is left alone. */
+void unroll_block(struct source_block *block);
+
 /* For code that may change, which is never recorded: a trace that one check can cover. It takes
  * forward jumps, and no conditional branch. */
 void read_straight_trace(struct source_block *block, const struct code_range *range, uint64_t pc);

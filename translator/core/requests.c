@@ -81,7 +81,7 @@ void siblings_join(struct thread *thread) {
 /* A thread that sleeps has replayed its event buffer. One that runs is behind in its modelled
  * events. */
 static void siblings_read(struct tr_sibling *sibling) {
-    if (!baselines)
+    if (!baselines || is_exact_profile()) /* whose contexts count only while there is a hold */
         return;
     sibling->wanted = engine.control->wanted;
     sibling->geometry = engine.control->geometry;

@@ -180,6 +180,7 @@ static void catch_up(struct thread *thread, const ucontext_t *ucontext) {
     if (!thread->analysis)
         return;
     thread->pc = ucontext_pc(ucontext);
+    set_stack_pointer(&thread->cpu, ucontext_stack_pointer(ucontext));
     engine_unlock();
     analysis_catch_up(thread, false);
     engine_lock();
@@ -202,6 +203,8 @@ static void log_handler(struct thread *thread, const struct arrival *arrival) {
         request_begin_handler(thread, arrival->number, (uint64_t)arrival->ucontext);
     if (follows_calls(thread))
         frames_begin_handler(&thread->analysis->frames, arrival->ucontext);
+    if (exact_of(thread))
+        exact_begin_handler(exact_of(thread), (uint64_t)arrival->ucontext);
 }
 
 /* The kernel is to restore everything, but to the runtime in place of the program's pc. */
@@ -295,6 +298,9 @@ void signal_return(struct thread *thread) {
     if (is_readable((uint64_t)ucontext, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
         if (follows_calls(thread))
             frames_end_handler(&thread->analysis->frames, ucontext);
+        if (exact_of(thread))
+            exact_end_handler(exact_of(thread), (uint64_t)ucontext,
+                              ucontext_stack_pointer(ucontext));
         leave_by(thread, ucontext);
     }
     engine_unlock();

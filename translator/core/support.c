@@ -116,6 +116,63 @@ void buffer_free(struct buffer *buffer) {
     *buffer = (struct buffer){0};
 }
 
+void *keep(size_t bytes) {
+    enum { CHUNK_BYTES = 1 << 20 };
+    static char *chunk;
+    static size_t used, ready;
+    ASSERT(engine_is_locked() && bytes <= CHUNK_BYTES);
+    if (!chunk || used + bytes > CHUNK_BYTES) {
+        used = ready = 0;
+        if (!(chunk = map_pages(0, CHUNK_BYTES + PREFAULT_BYTES, PROT_READ | PROT_WRITE)))
+            return NULL;
+    }
+    prefault(chunk, used, &ready);
+    char *start = chunk + used;
+    used += roundup(bytes, sizeof(uint64_t));
+    return start;
+}
+
+static struct table_slot *slot_for(const struct table *table, uint64_t key) {
+    size_t index = hash_add(0, key) & (table->room - 1);
+    while (table->slots[index].key && table->slots[index].key != key)
+        index = (index + 1) & (table->room - 1);
+    return &table->slots[index];
+}
+
+uint64_t table_find(const struct table *table, uint64_t key) {
+    return table->room ? slot_for(table, key)->value : 0;
+}
+
+static bool table_grow(struct table *table) {
+    size_t room = MAX(2 * table->room, PAGE_BYTES / sizeof *table->slots);
+    size_t bytes = room * sizeof *table->slots;
+    struct table larger = {map_pages(0, bytes, PROT_READ | PROT_WRITE), table->count, room};
+    if (!larger.slots)
+        return false;
+    KERNEL(madvise, larger.slots, bytes, MADV_POPULATE_WRITE);
+    for (size_t i = 0; i < table->room; i++)
+        if (table->slots[i].key)
+            *slot_for(&larger, table->slots[i].key) = table->slots[i];
+    table_free(table);
+    *table = larger;
+    return true;
+}
+
+uint64_t *table_enter(struct table *table, uint64_t key) {
+    ASSERT(key);
+    if (3 * table->count >= 2 * table->room && !table_grow(table))
+        return NULL;
+    struct table_slot *slot = slot_for(table, key);
+    table->count += !slot->key;
+    slot->key = key;
+    return &slot->value;
+}
+
+void table_free(struct table *table) {
+    unmap_pages(table->slots, table->room * sizeof *table->slots);
+    *table = (struct table){0};
+}
+
 /* --- Reading /proc ---------------------------------------------------------------------------- */
 
 void proc_path(char path[PROC_PATH_BYTES], const char *pattern, const int32_t *numbers) {

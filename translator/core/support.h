@@ -72,6 +72,29 @@ static inline void *buffer_take(struct buffer *buffer, size_t bytes) {
     return buffer->start + buffer->used - bytes;
 }
 
+/* Zeroed memory that is never freed, and never moves. Call it under the lock. NULL without any. */
+void *keep(size_t bytes);
+
+/* A hash table from keys, which are not 0, to words. Start it at zero. */
+struct table {
+    struct table_slot {
+        uint64_t key, value;
+    } * slots;
+    size_t count, room;
+};
+
+/* 0 for a key that has not been entered. */
+uint64_t table_find(const struct table *table, uint64_t key);
+
+/* The key's value, which is 0 if it is new, until the next is entered. NULL without memory. */
+uint64_t *table_enter(struct table *table, uint64_t key);
+void table_free(struct table *table);
+
+static inline uint64_t hash_add(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
 static inline bool stat_descriptor(int descriptor, struct stat *status) {
     return KERNEL(newfstatat, descriptor, "", status, AT_EMPTY_PATH) == 0;
 }

@@ -51,8 +51,10 @@ enum {
     LOGS_BRANCHES = 4,
     LOGS_SITES = 8, /* which instruction each entry is from */
     LOGS_CALLS = 16,
-    LOGS_ANY = 31,
-    COUNTS_DOWN = 32,
+    LOGS_BLOCKS = 32,  /* see models/blocks.h */
+    LOGS_AMOUNTS = 64, /* of instructions whose counts depend on their data */
+    LOGS_ANY = 127,
+    COUNTS_DOWN = 128,
 };
 
 struct mode {
@@ -110,9 +112,10 @@ struct thread {
     uint64_t snapshot_pc, snapshot_generation; /* where and when it last asked for one */
     uint64_t after_opening; /* the address after its call that may open a file for writing, or 0 */
     bool awaits_fault;
-    uint32_t is_stopped;       /* a futex: another thread is about to end this one */
-    uint64_t clone_flags;      /* that made it */
-    struct mode mode;          /* that its own models and samplers need */
+    uint8_t steps_left;   /* of the last block that it logged, when a signal has cut that short */
+    uint32_t is_stopped;  /* a futex: another thread is about to end this one */
+    uint64_t clone_flags; /* that made it */
+    struct mode mode;     /* that its own models and samplers need */
     struct analysis *analysis; /* NULL until it needs one */
 };
 
@@ -143,14 +146,22 @@ static inline bool is_in_commands_process(const struct thread *thread) {
     return !is_in_library() && thread->actions == engine.actions;
 }
 
+static inline bool is_exact_profile(void) {
+    return engine.control->exact.is_on;
+}
+
+static inline bool logs_only_blocks(void) {
+    return engine.mode.flags == LOGS_BLOCKS;
+}
+
 /* A thread that reads its own counts needs each block counted at the same place every time, and
- * code that logs events has no way to leave a block early. Each sample of a countdown costs more
- * among traces. */
+ * code that logs events within a block has no way to leave it early. Each sample of a countdown
+ * costs more among traces. */
 static inline bool makes_traces(void) {
     enum { SHORTEST_PERIOD = 50000 };
-    return engine.uses_classes &&
-           (!engine.mode.flags || (engine.mode.flags == COUNTS_DOWN &&
-                                   engine.control->sampling.period >= SHORTEST_PERIOD));
+    return engine.uses_classes && (!engine.mode.flags || logs_only_blocks() ||
+                                   (engine.mode.flags == COUNTS_DOWN &&
+                                    engine.control->sampling.period >= SHORTEST_PERIOD));
 }
 
 static inline bool logs_all_blocks(void) {

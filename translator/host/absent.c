@@ -70,6 +70,11 @@ const struct tr_call_tree *th_translator_call_tree(const struct tr_command *comm
     return NULL;
 }
 
+const struct tr_class *th_translator_classes(const struct tr_command *command) {
+    (void)command;
+    return NULL;
+}
+
 void th_translator_take_questions(struct tr_command *command, bool takes) {
     (void)command;
     (void)takes;

@@ -110,7 +110,8 @@ static const char *build_payload(struct tr_payload *payload, const struct tr_set
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &limit);
     size_t context_limit = contexts_within(limit.rlim_cur);
-    size_t tree_nodes = settings->sampling.period ? th_control_tree_nodes() : 0;
+    size_t tree_nodes =
+        settings->sampling.period || settings->exact.is_on ? th_control_tree_nodes() : 0;
     payload->control_bytes = tr_control_bytes(context_limit, tree_nodes);
     if (limit.rlim_cur < payload->control_bytes)
         return "`ulimit -f` leaves no room for the translator's memory; raise it";
@@ -228,8 +229,12 @@ size_t th_translator_open_buffers(const struct tr_command *command) {
 const struct tr_call_tree *th_translator_call_tree(const struct tr_command *command,
                                                    size_t *node_limit) {
     struct tr_control *control = command->payload.control;
-    *node_limit = control->tree_nodes;
+    *node_limit = tr_node_limit(control);
     return tr_call_tree_of(control, control->context_limit);
+}
+
+const struct tr_class *th_translator_classes(const struct tr_command *command) {
+    return command->payload.control->classes;
 }
 
 void th_translator_take_questions(struct tr_command *command, bool takes) {

@@ -48,6 +48,7 @@ void th_control_set_up(struct tr_control *control, size_t context_limit,
     control->cache_bytes = settings->cache_bytes ?: DEFAULT_CACHE_BYTES;
     control->geometry = settings->geometry;
     control->sampling = settings->sampling;
+    control->exact = settings->exact;
     control->wants_stacks = settings->wants_stacks;
     if (settings->valgrind)
         control->valgrind = *settings->valgrind;

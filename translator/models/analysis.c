@@ -88,6 +88,7 @@ void analysis_free(struct thread *thread) {
     if (!analysis)
         return;
     hierarchy_free(analysis->hierarchy);
+    exact_free(analysis->exact);
     frames_free(&analysis->frames);
     unmap_pages(analysis->buffer, MAPPING_BYTES);
 }
@@ -104,6 +105,8 @@ bool analysis_create(struct thread *thread) {
     ASSERT((uint64_t)memory % EVENT_BUFFER_ALIGNMENT == 0);
     if (control->sampling.period)
         analysis_add_sampler(analysis, &control->sampling, NULL, context_of(thread)->until_sample);
+    if (is_exact_profile() && !(analysis->exact = exact_new(thread)))
+        return false;
     return analysis_model(analysis, control->wanted, &control->geometry);
 }
 
@@ -118,9 +121,11 @@ void analysis_inherit(struct thread *child) {
     if (!analysis)
         return;
     memset(analysis->budgets_given, 0, sizeof analysis->budgets_given);
+    if (analysis->exact)
+        exact_inherit(analysis->exact, child);
     if (!engine.control->sampling.period)
         return;
-    call_tree_inherit(&analysis->tree);
+    perf_map_inherit(&analysis->tree.perf_map);
     struct sampler *sampler = &analysis->samplers[0];
     sampler->next_at = sampler_total(analysis, sampler) +
                        (context_of(child)->until_sample ?: sampler->sampling.period);
@@ -291,11 +296,19 @@ static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) 
                    (weighed & TR_BIT(TR_BRANCHES_TAKEN) ? LOGS_BRANCHES : 0);
 }
 
+/* A block's entry does not say which way its last branch went. */
+static uint32_t mode_for_exact(tr_event_set wanted) {
+    return LOGS_BLOCKS | (wanted & (TR_MEMORY_EVENTS | TR_FLOP_EVENTS) ? LOGS_AMOUNTS : 0) |
+           (wanted & TR_BIT(TR_BRANCHES_TAKEN) ? LOGS_BRANCHES : 0);
+}
+
 void mode_update(void) {
     ASSERT(engine_is_locked());
     const struct tr_control *control = engine.control;
     struct mode mode = {.flags = mode_for_models(control->wanted) |
                                  (control->wants_stacks ? LOGS_CALLS : 0)};
+    if (is_exact_profile())
+        mode.flags |= mode_for_exact(control->wanted);
     if (control->sampling.period)
         add_sampling(&mode, &control->sampling);
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
@@ -361,9 +374,14 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
         return false;
     struct analysis *analysis = thread->analysis;
     prepare_samplers(thread, has_registers);
+    if (analysis->exact && !exact_begin(analysis->exact, has_registers))
+        return false;
     if (thread->cursor != NO_ROOM && !thread->pauses &&
-        (analysis->wanted || analysis->sampler_count))
+        (analysis->wanted || analysis->sampler_count || analysis->exact))
         replay(analysis, thread->cursor);
+    if (analysis->exact && !exact_end(analysis->exact, has_registers))
+        return false;
+    thread->steps_left = 0;
     thread->cursor = analysis->buffer;
     if (analysis->hierarchy || engine.mode.flags & LOGS_DATA)
         thread->thread_pointer = program_thread_pointer();
@@ -380,6 +398,8 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
 void analysis_close_buffer(struct thread *thread) {
     if (is_in_library() || !thread->analysis || !thread->analysis->is_open)
         return;
+    if (thread->analysis->exact)
+        exact_settle(thread->analysis->exact);
     thread->cursor = NO_ROOM;
     analysis_set_open(thread, false);
 }

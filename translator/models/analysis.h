@@ -4,6 +4,7 @@
 #include "core/thread.h"
 #include "models/caches.h"
 #include "models/call_tree.h"
+#include "models/exact.h"
 #include "models/predictor.h"
 
 #include <signal.h>
@@ -30,12 +31,14 @@ struct analysis {
     uint64_t *buffer;
     bool is_open; /* it may have entries that are yet to be replayed */
     uint64_t pc;  /* of the instruction whose entries are being replayed, if sites are logged */
+    struct block_cursor block; /* the same, if blocks are */
     /* A weighed event's total grows only while a sampler needs it. */
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
     tr_event_set wanted;
     uint32_t cache_holds, predictor_holds;
     struct hierarchy *hierarchy; /* or NULL */
+    struct exact *exact;         /* or NULL */
 
     size_t sampler_count;
     struct sampler samplers[TR_MAX_SAMPLERS + 1];
@@ -49,6 +52,11 @@ struct analysis {
     struct tree_cache tree;
     struct frames frames;
 };
+
+/* NULL unless the thread has counted something for an exact profile. */
+static inline struct exact *exact_of(const struct thread *thread) {
+    return thread->analysis ? thread->analysis->exact : NULL;
+}
 
 /* Gives the thread one, with what the control segment asks for. False without memory. */
 bool analysis_create(struct thread *thread);

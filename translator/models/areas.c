@@ -146,18 +146,6 @@ static uint64_t hash_of(const void *bytes, size_t length) {
     return hash;
 }
 
-static uint32_t add_node(struct tr_context *context, struct tr_node key, const void *text,
-                         size_t length) {
-    struct tr_call_tree *tree = call_tree();
-    if (tree->text_bytes >= TR_TEXT_BYTES)
-        return 0;
-    key.value = __atomic_fetch_add(&tree->text_bytes, (uint32_t)length + 1, __ATOMIC_RELAXED);
-    if (key.value + length >= TR_TEXT_BYTES)
-        return 0;
-    memcpy(tree->text + key.value, text, length);
-    return node_add(context, &key);
-}
-
 /* Without /proc, as in a chroot, the host's answer is all that we know of the area. */
 static void show_host(struct tr_context *context, struct search *search) {
     struct tr_question *question = question_begin(TR_ASK_AREA);
@@ -188,12 +176,12 @@ static void enter(struct tr_context *context, struct search *search) {
     struct tr_node key = {hash_of(&search->text, length), .kind = TR_NODE_AREA};
     if ((found->area.node = node_find(&key)))
         return;
-    found->area.node = add_node(context, key, &search->text, length);
+    found->area.node = node_add_with_text(context, key, &search->text, length);
     if (found->area.node && (found->is_executable || found->area.has_symbols || !search->length))
         show_host(context, search);
 }
 
-static struct area find(struct tr_context *context, uint64_t address) {
+struct area area_find(struct tr_context *context, uint64_t address) {
     ASSERT(engine_is_locked());
     for (const struct known_area *at = end_of_known(); (const char *)at > known.start; at--)
         if (address >= at[-1].area.range.start && address < at[-1].area.range.end)
@@ -219,18 +207,18 @@ static struct area find(struct tr_context *context, uint64_t address) {
 
 struct area area_at(struct tr_context *context, uint64_t address) {
     engine_lock();
-    struct area area = find(context, address);
+    struct area area = area_find(context, address);
     engine_unlock();
     return area;
 }
 
 void areas_show_file(struct tr_context *context, int descriptor, uint64_t address) {
     struct stat file = {0};
-    if (!engine.control->sampling.period || KERNEL(fstat, descriptor, &file) < 0)
+    if (!engine.control->tree_nodes || KERNEL(fstat, descriptor, &file) < 0)
         return;
     file.st_atim = (struct timespec){0};
     struct tr_node key = {hash_of(&file, sizeof file), .kind = TR_NODE_FILE};
-    if (!node_find(&key) && find(context, address).node)
+    if (!node_find(&key) && area_find(context, address).node)
         node_add(context, &key);
 }
 

@@ -20,6 +20,7 @@ struct area {
 struct area area_at(struct tr_context *context, uint64_t address);
 
 /* Call these under the lock. */
+struct area area_find(struct tr_context *context, uint64_t address);
 void areas_forget(struct tr_range changed);
 
 /* Shows the host a file that has just been mapped as code, which the program may delete at once. */

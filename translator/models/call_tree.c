@@ -22,7 +22,7 @@ static uint32_t *bucket_of(const struct tr_node *key) {
 
 uint32_t node_find(const struct tr_node *key) {
     uint32_t number = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
-    for (uint32_t limit = engine.control->tree_nodes, steps = 0;
+    for (uint32_t limit = tr_node_limit(engine.control), steps = 0;
          number && number < limit && steps < limit; steps++) {
         const struct tr_node *node = &call_tree()->nodes[number];
         if (node->address == key->address && node->caller == key->caller &&
@@ -35,7 +35,7 @@ uint32_t node_find(const struct tr_node *key) {
 }
 
 static uint32_t take_node(struct tr_context *context) {
-    uint32_t *last = &call_tree()->last_batch, limit = engine.control->tree_nodes;
+    uint32_t *last = &call_tree()->last_batch, limit = tr_node_limit(engine.control);
     uint32_t number = __atomic_load_n(&context->next_node, __ATOMIC_RELAXED);
     if (number % TR_NODE_BATCH == 0)
         number = *last < limit ? __atomic_add_fetch(last, TR_NODE_BATCH, __ATOMIC_RELAXED) : limit;
@@ -55,6 +55,18 @@ uint32_t node_add(struct tr_context *context, const struct tr_node *key) {
                                         __ATOMIC_RELAXED))
         continue;
     return number;
+}
+
+uint32_t node_add_with_text(struct tr_context *context, struct tr_node key, const void *text,
+                            size_t length) {
+    struct tr_call_tree *tree = call_tree();
+    if (tree->text_bytes >= TR_TEXT_BYTES)
+        return 0;
+    key.value = __atomic_fetch_add(&tree->text_bytes, (uint32_t)length + 1, __ATOMIC_RELAXED);
+    if (key.value + length >= TR_TEXT_BYTES)
+        return 0;
+    memcpy(tree->text + key.value, text, length);
+    return node_add(context, &key);
 }
 
 /* --- Questions for the host ------------------------------------------------------------------- */
@@ -107,6 +119,41 @@ bool question_ask(struct tr_context *context) {
     return !has_given_up;
 }
 
+/* --- Perf map files --------------------------------------------------------------------------- */
+
+bool perf_map_has_changed(struct perf_map *map) {
+    struct stat file = {0};
+    if (!*map->path)
+        proc_path(map->path, "/tmp/perf-#.map", &(int32_t){(int32_t)KERNEL(getpid, 0)});
+    if (KERNEL(stat, map->path, &file) < 0)
+        return false;
+    uint64_t before = map->signature;
+    map->signature = ((uint64_t)file.st_size << 32 ^ (uint64_t)file.st_mtim.tv_nsec << 1) | 1;
+    return map->signature != before;
+}
+
+void perf_map_show(struct perf_map *map, struct tr_context *context) {
+    const struct tr_question *question = question_begin(TR_ASK_MOMENT);
+    if (question_ask(context)) {
+        map->moment_ns = question->moment_ns;
+        map->read_ns = question->now_ns;
+    }
+}
+
+uint32_t perf_map_node(const struct perf_map *map, struct tr_context *context,
+                       const struct area *area) {
+    struct tr_node key = {map->moment_ns, .area = area->node, .kind = TR_NODE_MOMENT};
+    if (!area->is_generated || !key.address)
+        return area->node;
+    return node_find(&key) ?: node_add(context, &key);
+}
+
+void perf_map_inherit(struct perf_map *map) {
+    questions_after_fork(map->read_ns);
+    areas_after_fork();
+    *map = (struct perf_map){0};
+}
+
 /* --- Adding samples --------------------------------------------------------------------------- */
 
 /* Stands for the caller of a data address among the recent nodes. */
@@ -123,39 +170,15 @@ void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_r
     cache->areas_seen = 0;
 }
 
-static void spell_path(char *path) {
-    static const char start[] = "/tmp/perf-", end[] = ".map";
-    char digits[16], *first = digits + sizeof digits;
-    for (uint32_t pid = (uint32_t)KERNEL(getpid, 0); pid; pid /= 10)
-        *--first = (char)('0' + pid % 10);
-    size_t count = (size_t)(digits + sizeof digits - first);
-    memcpy(path, start, sizeof start - 1);
-    memcpy(path + sizeof start - 1, first, count);
-    memcpy(path + sizeof start - 1 + count, end, sizeof end);
-}
-
-/* A JIT compiler may give an address to another function. So the host reads its perf map file as
- * that changes, and samples in generated code are kept apart by the moment that it answers with. */
 static void follow_perf_map(struct tree_cache *cache) {
-    struct perf_map *map = &cache->perf_map;
-    struct stat file = {0};
-    if (!*map->path)
-        spell_path(map->path);
-    if (KERNEL(stat, map->path, &file) < 0)
+    uint64_t moment_ns = cache->perf_map.moment_ns;
+    if (!perf_map_has_changed(&cache->perf_map))
         return;
-    uint64_t signature = ((uint64_t)file.st_size << 32 ^ (uint64_t)file.st_mtim.tv_nsec << 1) | 1;
-    if (signature == map->signature)
-        return;
-    map->signature = signature;
     engine_lock();
-    const struct tr_question *question = question_begin(TR_ASK_MOMENT);
-    if (question_ask(context_of(cache->thread))) {
-        if (question->moment_ns != map->moment_ns)
-            memset(cache->nodes, 0, sizeof cache->nodes);
-        map->moment_ns = question->moment_ns;
-        map->read_ns = question->now_ns;
-    }
+    perf_map_show(&cache->perf_map, context_of(cache->thread));
     engine_unlock();
+    if (cache->perf_map.moment_ns != moment_ns)
+        memset(cache->nodes, 0, sizeof cache->nodes);
 }
 
 /* A countdown looks at each sample, so here only for a fork or an exit. */
@@ -164,12 +187,6 @@ void call_tree_end(struct tree_cache *cache, struct frames *frames) {
         follow_perf_map(cache);
     if (cache->has_samples && cache->has_registers)
         frames_complete(frames, cache->thread);
-}
-
-void call_tree_inherit(struct tree_cache *cache) {
-    questions_after_fork(cache->perf_map.read_ns);
-    areas_after_fork();
-    cache->perf_map = (struct perf_map){0};
 }
 
 static const struct area *area_of(struct tree_cache *cache, uint64_t address) {
@@ -189,17 +206,11 @@ static bool has_room_for_data(void) {
            __atomic_add_fetch(count, 1, __ATOMIC_RELAXED);
 }
 
-static uint32_t node_of_area(struct tree_cache *cache, uint64_t address) {
-    const struct area *area = area_of(cache, address);
-    struct tr_node key = {cache->perf_map.moment_ns, .area = area->node, .kind = TR_NODE_MOMENT};
-    if (!area->is_generated || !key.address)
-        return area->node;
-    return node_find(&key) ?: node_add(context_of(cache->thread), &key);
-}
-
 static uint32_t look_up(struct tree_cache *cache, uint64_t address, uint32_t caller) {
     struct tr_node key = {
-        address, .area = node_of_area(cache, address), .caller = caller == DATA ? 0 : caller,
+        address,
+        .area = perf_map_node(&cache->perf_map, context_of(cache->thread), area_of(cache, address)),
+        .caller = caller == DATA ? 0 : caller,
         .context_index = (uint16_t)(context_of(cache->thread) - engine.control->contexts),
         .kind = caller == DATA ? TR_NODE_DATA : TR_NODE_CODE};
     uint32_t number = node_find(&key);

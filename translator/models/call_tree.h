@@ -20,6 +20,10 @@ uint32_t node_find(const struct tr_node *key);
 /* Returns 0 if the calling-context tree is full. */
 uint32_t node_add(struct tr_context *context, const struct tr_node *key);
 
+/* The same, with its value where a copy of the text starts. */
+uint32_t node_add_with_text(struct tr_context *context, struct tr_node key, const void *text,
+                            size_t length);
+
 /* --- Questions for the host ------------------------------------------------------------------- */
 
 /* The engine's side of the questions in sampling.h. Call these under the lock. */
@@ -31,6 +35,27 @@ struct tr_question *question_begin(enum tr_topic topic);
 bool question_ask(struct tr_context *context);
 
 struct tr_lineage *question_lineage(void);
+
+/* --- Perf map files --------------------------------------------------------------------------- */
+
+/* A JIT compiler may give an address to another function. So the host reads its perf map file as
+ * that changes, and generated code is kept apart by the moment that it answers with. Start it at
+ * zero. */
+struct perf_map {
+    char path[PROC_PATH_BYTES];
+    uint64_t signature; /* of the file when it was last looked at; 0 without one */
+    uint64_t moment_ns, read_ns;
+};
+
+bool perf_map_has_changed(struct perf_map *map);
+
+/* The node that stands for an area, with the names that its code has now. */
+uint32_t perf_map_node(const struct perf_map *map, struct tr_context *context,
+                       const struct area *area);
+
+/* Call these under the lock. The second is for the child of a fork. */
+void perf_map_show(struct perf_map *map, struct tr_context *context);
+void perf_map_inherit(struct perf_map *map);
 
 /* --- Adding samples --------------------------------------------------------------------------- */
 
@@ -45,11 +70,7 @@ struct tree_cache {
     bool has_registers; /* they are the program's, as of the end of the event buffer */
     bool has_samples;   /* since the thread came to the engine */
     uint32_t epoch;
-    struct perf_map {
-        char path[32];
-        uint64_t signature; /* of the file as the host last read it; 0 without one */
-        uint64_t moment_ns, read_ns;
-    } perf_map;
+    struct perf_map perf_map;
     size_t areas_seen;
     struct area areas[RECENT_AREAS];
     struct recent_node {
@@ -68,6 +89,3 @@ void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct
 
 /* Finds out what the next samples in the event buffer will need, and cannot find out by then. */
 void call_tree_end(struct tree_cache *cache, struct frames *frames);
-
-/* In the child of a fork, under the lock. */
-void call_tree_inherit(struct tree_cache *cache);

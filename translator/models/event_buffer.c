@@ -58,6 +58,12 @@ static uint64_t elements_in_line(uint64_t address, unsigned bytes, bool is_backw
     return is_backward ? offset / bytes + 1 : (TR_LINE_BYTES - offset) / bytes;
 }
 
+/* For an instruction whose counts depend on its data. */
+static void charge_elements(struct analysis *analysis, const uint64_t *entry, uint64_t elements) {
+    if (analysis->exact)
+        exact_charge_elements(analysis->exact, block_step_at(&analysis->block, entry), elements);
+}
+
 static void replay_repeats(struct analysis *analysis, unsigned detail, const uint64_t *registers) {
     unsigned bytes = detail >> REPEATS_BITS;
     size_t first = detail & READS_SOURCE ? 0 : 1;
@@ -65,7 +71,9 @@ static void replay_repeats(struct analysis *analysis, unsigned detail, const uin
     enum use uses[] = {USE_READ, detail & WRITES_DESTINATION ? USE_WRITE : USE_READ};
     uint64_t at[] = {registers[0], registers[1]}, distance = registers[2 + first] - at[first];
     bool is_backward = (int64_t)distance < 0;
-    for (uint64_t left = (is_backward ? -distance : distance) / bytes, run; left; left -= run) {
+    uint64_t left = (is_backward ? -distance : distance) / bytes;
+    charge_elements(analysis, registers - 1, left);
+    for (uint64_t run; left && (analysis->hierarchy || analysis->sampler_count); left -= run) {
         run = MIN(elements_in_line(at[first], bytes, is_backward), left);
         run = MIN(elements_in_line(at[last], bytes, is_backward), run);
         for (size_t i = first; i <= last; i++) {
@@ -133,6 +141,8 @@ static inline void replay_branch(struct analysis *analysis, const uint64_t *entr
     uint64_t pc = address_in(*entry), *totals = analysis->totals;
     bool predicts = analysis->wanted & TR_BRANCH_MISSES, is_taken = detail_in(*entry);
     totals[TR_BRANCHES_TAKEN] += is_taken;
+    if (is_taken && analysis->exact)
+        exact_charge(analysis->exact, block_step_at(&analysis->block, entry), TR_BRANCHES_TAKEN, 1);
     if (predicts && kind_in(*entry) == ENTRY_CONDITIONAL)
         totals[TR_CONDITIONAL_MISSES] += predictor_conditional(&analysis->predictor, pc, is_taken);
     else if (predicts)
@@ -149,6 +159,25 @@ static inline void replay_stack(struct frames *frames, uint64_t entry) {
         frames->loading_at = address_in(entry);
     else
         frames_load(frames, address_in(entry));
+}
+
+/* Only an exact profile has these. Returns its length in words. */
+static size_t replay_amount(struct analysis *analysis, const uint64_t *entry) {
+    if (detail_in(*entry) == ACTIVE_LANES) {
+        charge_elements(analysis, entry,
+                        count_bits(active_lanes(entry[1], (unsigned)address_in(*entry))));
+        return 2;
+    }
+    exact_charge(analysis->exact, block_step_at(&analysis->block, entry),
+                 (enum tr_event)detail_in(*entry), address_in(*entry));
+    return 1;
+}
+
+/* An exact profile takes a run of blocks at once, if they have no other entries. */
+static size_t replay_blocks(struct analysis *analysis, const uint64_t *entry) {
+    size_t count = analysis->exact ? exact_run(analysis->exact, entry) : 1;
+    analysis->block = (struct block_cursor){.entry = entry + count - 1};
+    return count;
 }
 
 /* Returns its length in words. */
@@ -191,6 +220,10 @@ static inline size_t replay_entry(struct analysis *analysis, const uint64_t *ent
     case ENTRY_CALL:
         frames_enter(&analysis->frames, address_in(*entry), entry[1]);
         return 2;
+    case ENTRY_AMOUNT:
+        return replay_amount(analysis, entry);
+    case ENTRY_BLOCK:
+        return replay_blocks(analysis, entry);
     default:
         replay_stack(&analysis->frames, *entry);
         return 1;
@@ -209,11 +242,16 @@ void replay(struct analysis *analysis, uint64_t *end) {
            EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES);
     struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
     *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
-    for (const uint64_t *entry = analysis->buffer; entry < end;
-         entry += replay_entry(analysis, entry)) {
+    bool charges_misses = analysis->exact && analysis->wanted;
+    bool stops_at_miss = charges_misses || analysis->sampler_count > 0;
+    for (const uint64_t *entry = analysis->buffer; entry < end;) {
         if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
-            entry = hierarchy_run(hierarchy, entry, analysis->sampler_count > 0, analysis->totals);
+            entry = hierarchy_run(hierarchy, entry, stops_at_miss, analysis->totals);
         if (entry == end)
             return;
+        size_t words = replay_entry(analysis, entry);
+        if (charges_misses && kind_in(*entry) != ENTRY_BLOCK)
+            exact_charge_misses(analysis->exact, analysis->totals, &analysis->block, entry);
+        entry += words;
     }
 }

@@ -26,7 +26,11 @@ enum entry_kind {
     ENTRY_LANE_WEIGHT, /* the same for each lane: the address is their number; then the mask */
     ENTRY_CALL,        /* the address is its last byte: then rsp before it */
     ENTRY_STACK,       /* the address is a value of rsp, and the detail tells which */
+    ENTRY_AMOUNT, /* of the event in the detail; or for ACTIVE_LANES, of lanes: then the mask */
+    ENTRY_BLOCK,  /* is laid out otherwise: see models/blocks.h */
 };
+
+enum { ACTIVE_LANES = TR_EVENTS };
 
 enum stack_detail { AT_JUMP, AFTER_RETURN, BEFORE_LOAD, AFTER_LOAD };
 

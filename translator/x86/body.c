@@ -25,6 +25,7 @@ static struct {
         uint8_t *after_branch;
         struct situation situation;
         struct spending unspent;
+        uint32_t number; /* of its trace, if that is logged */
     } exits[FRAGMENT_BLOCKS * TRACE_EXITS];
     struct limit_exit {
         uint8_t *after_branch;
@@ -328,7 +329,7 @@ static void emit_exit_branch(struct emitter *emitter, const struct instruction *
     emit_note_done(emitter, &branch->weights, next);
     ASSERT(deferred.exit_count < LENGTH(deferred.exits));
     struct exit *exit = &deferred.exits[deferred.exit_count++];
-    *exit = (struct exit){after, emitter->now, emitter->unspent};
+    *exit = (struct exit){after, emitter->now, emitter->unspent, 0};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
                 &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},
@@ -355,15 +356,17 @@ static void emit_plain(struct emitter *emitter, const struct source_block *block
  * that `wants_tally`. */
 static bool emit_body(struct emitter *emitter, const struct source_block *block,
                       const struct tally *tally, bool wants_tally) {
-    bool logs = engine.mode.flags & LOGS_ANY;
+    bool logs = engine.mode.flags & LOGS_ANY && !logs_only_blocks();
+    bool logs_block = engine.mode.flags & LOGS_BLOCKS && !is_uncounted(block->instructions[0].pc);
+    uint8_t words[TRACE_INSTRUCTIONS],
+        *after_number = logs_block ? steps_emit_entry(emitter, block) : NULL;
     size_t place = wants_tally ? block->count : place_for(block, tally);
     bool is_left = place == block->count && has_spare_register(last_of(block));
     if (place == block->count && !is_left)
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
-        if (logs)
-            log_emit_before(emitter, block, i);
+        words[i] = logs ? (uint8_t)log_emit_before(emitter, block, i) : 0;
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
         if (instruction->uses_flags) /* a check may have left them saved until here */
@@ -378,8 +381,11 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
         else if (i + 1 < block->count) /* a jump to the code that comes next */
             emit_note_done(emitter, &instruction->weights, instruction->target);
         if (logs)
-            log_emit_after(emitter, block, i);
+            words[i] += (uint8_t)log_emit_after(emitter, block, i);
     }
+    uint32_t number = logs_block ? steps_describe(block, words, after_number) : 0;
+    for (size_t i = 1; i <= block->exit_count; i++)
+        deferred.exits[deferred.exit_count - i].number = number;
     return is_left;
 }
 
@@ -394,21 +400,24 @@ static void emit_exits(struct emitter *emitter, const struct code_range *range) 
         emit_note(emitter);
         if (!range->may_change)
             decode(&next, pc, range->end);
+        if (next.kind != KIND_PLAIN)
+            next = (struct instruction){.dead_register = NO_REGISTER};
+        if (at->number)
+            steps_emit_exit(emitter, at->number, &next);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));
         if (engine.mode.flags & COUNTS_DOWN && !is_uncounted(pc))
             tally.additions[tally.count++] =
                 (struct addition){at->unspent.budget, at->unspent.instructions, {{0}}};
-        emit_tally_before(
-            emitter, &tally,
-            next.kind == KIND_PLAIN ? &next : &(struct instruction){.dead_register = NO_REGISTER});
+        emit_tally_before(emitter, &tally, &next);
         emit_branch(emitter, ALWAYS, pc);
     }
     deferred.exit_count = 0;
 }
 
 /* Returns whether the code goes on to the next instruction. */
-static bool emit_ending(struct emitter *emitter, const struct instruction *last,
+static bool emit_ending(struct emitter *emitter, const struct source_block *block,
                         const struct tally *tally, bool has_probe) {
+    const struct instruction *last = last_of(block);
     switch (last->kind) {
     case KIND_CONDITIONAL:
     case KIND_LOOP:
@@ -429,9 +438,10 @@ static bool emit_ending(struct emitter *emitter, const struct instruction *last,
         emit_syscall(emitter, last->pc);
         return false;
     default:
-        if (last->irregular)
-            emit_exit(emitter, ALWAYS, end_of(last));
-        return !last->irregular;
+        if (!last->irregular && !ends_in_stack_load(block))
+            return true;
+        emit_exit(emitter, ALWAYS, end_of(last));
+        return false;
     }
 }
 
@@ -476,7 +486,7 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
     emit_limit_checks(emitter, block, range, stripe, options.is_entrance);
     bool has_probe = options.may_probe && tally.count > 0 && has_spare_register(last);
     bool is_left = emit_body(emitter, block, &tally, has_probe);
-    return emit_ending(emitter, last, is_left && tally.count ? &tally : NULL, has_probe);
+    return emit_ending(emitter, block, is_left && tally.count ? &tally : NULL, has_probe);
 }
 
 void emit_block_call(struct emitter *emitter, const struct instruction *call) {

@@ -11,6 +11,16 @@ struct block_options {
     bool may_probe; /* see core/fragments.h */
 };
 
+/* Whether instruction number `index` loads the stack pointer, perhaps with another stack's. */
+bool may_switch_stacks(const struct source_block *block, size_t index);
+
+/* An exact profile must look at such a stack before the program changes it. So the block ends
+ * there, and its thread comes to the engine. */
+static inline bool ends_in_stack_load(const struct source_block *block) {
+    return is_exact_profile() && !is_uncounted(block->instructions[0].pc) &&
+           may_switch_stacks(block, block->count - 1);
+}
+
 /* Emits a block with all that checks, counts and logs it, but leaves a call at its end to the
  * caller. Returns whether the code goes on to the next instruction. */
 bool emit_block(struct emitter *emitter, const struct source_block *block,

@@ -63,16 +63,17 @@ struct overhead overhead_of(const struct source_block *block, const struct code_
 
 /* --- Tallies ---------------------------------------------------------------------------------- */
 
-enum { CLASS_STRIPES = 4, NO_CLASS = -1 };
+enum { CLASS_STRIPES = 4 };
 
 static uint32_t plain_offset(size_t event, unsigned stripe) {
     return (uint32_t)(AT_COUNTERS + (event * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t));
 }
 
 /* Other processes add classes too, with no lock between us. */
-static int number_of(const struct tr_class *class) {
+int class_number(const struct tr_class *class) {
     struct tr_control *control = engine.control;
-    uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8);
+    uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8) ^
+                    (uint32_t) class->operation << 24;
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
     for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(control->class_table); index++) {
@@ -122,6 +123,8 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
                              .operations = (uint16_t)overhead.operations};
     tally->count = 0;
+    if (is_exact_profile() && engine.uses_classes) /* its rows count, and no thread reads its own */
+        return;
     for (tr_event_set wanted = engine.wanted; wanted; wanted &= wanted - 1) {
         enum tr_event event = tr_first_event(wanted);
         if (!weights->of[event])
@@ -133,7 +136,7 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     if (tally->count == 0 && overhead.operations == 0)
         return;
     class.is_loop_turn = overhead.is_loop_turn;
-    int number = engine.uses_classes ? number_of(&class) : NO_CLASS;
+    int number = engine.uses_classes ? class_number(&class) : NO_CLASS;
     if (number == NO_CLASS && overhead.copies)
         plan_plain_overhead(tally, overhead, stripe);
     if (number == NO_CLASS)

@@ -1,4 +1,5 @@
-/* The code that counts, in counting.c, and that logs to the event buffer, in logging.c. */
+/* The code that counts, in counting.c, and that logs to the event buffer, in logging.c and steps.c.
+ */
 #pragma once
 
 #include "core/reader.h"
@@ -16,6 +17,10 @@ struct overhead {
 /* That of a block, apart from the updates of its counters. */
 struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
                             unsigned copies);
+
+/* Finds or adds it. */
+enum { NO_CLASS = -1 };
+int class_number(const struct tr_class *class);
 
 /* The additions to a thread's counters that stand for some weights. */
 struct tally {
@@ -52,6 +57,18 @@ void emit_read_mask(struct emitter *emitter, const struct instruction *instructi
 /* --- Logging ---------------------------------------------------------------------------------- */
 
 /* These go around instruction number `index`. For a branch that ends the block, both come before
- * it. */
-void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
-void log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);
+ * it. Each returns the words that it logs. */
+size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
+size_t log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);
+
+/* --- Logging blocks --------------------------------------------------------------------------- */
+
+/* Goes at the start of a counted block. Returns where its entry's number ends. */
+uint8_t *steps_emit_entry(struct emitter *emitter, const struct source_block *block);
+
+/* Gives that entry its number, once the `words` that each instruction logs are known. */
+uint32_t steps_describe(const struct source_block *block, const uint8_t *words,
+                        uint8_t *after_number);
+
+/* For an exit of the trace that has this number. `next` is the instruction that it leads to. */
+void steps_emit_exit(struct emitter *emitter, uint32_t number, const struct instruction *next);

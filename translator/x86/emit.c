@@ -48,6 +48,7 @@ void emit_note(struct emitter *emitter) {
     state->pc_high = (uint16_t)(now->pc >> 32);
     state->buffer = now->buffer;
     state->stack_bytes = now->stack_bytes;
+    state->steps_left = now->steps_left;
     int16_t *correction = state->corrections;
     for (tr_event_set wanted = arena->wanted; wanted; wanted &= wanted - 1)
         *correction++ = now->owed.of[tr_first_event(wanted)];
@@ -56,6 +57,8 @@ void emit_note(struct emitter *emitter) {
 void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc) {
     emitter->now.pc = pc;
     emitter->now.buffer.words = emitter->logged;
+    if (emitter->now.steps_left)
+        emitter->now.steps_left--;
     weights_add(&emitter->now.owed, weights, 1);
     emit_note(emitter);
 }

@@ -43,6 +43,7 @@ struct state {
     uint16_t pc_high;
     struct buffer_state buffer;
     int32_t stack_bytes;   /* to add to rsp */
+    uint8_t steps_left;    /* of a block that has been logged */
     int16_t corrections[]; /* to add to each event that is wanted, in order */
 };
 
@@ -67,7 +68,7 @@ const struct tr_weights *state_weights(uint8_t number);
 /* A state in the making. */
 struct situation {
     uint64_t pc;
-    uint8_t flags, per_element;
+    uint8_t flags, per_element, steps_left;
     int8_t spilled[2];
     struct buffer_state buffer;
     int32_t stack_bytes;

@@ -70,7 +70,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     mode_update();
     limits_read();
     engine.uses_classes = true;
-    engine.counts_overhead = !engine.control->sampling.period;
+    engine.counts_overhead = !engine.control->tree_nodes;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);
     struct thread *thread = admit(engine.control->process, signal_mask);
     if (thread) {

@@ -111,9 +111,15 @@ static void log_entry(struct thread *thread, uint16_t tag, uint64_t address) {
         *thread->cursor++ = (uint64_t)tag << ADDRESS_BITS | address_in(address);
 }
 
+static void count_amount(struct thread *thread, enum tr_event event, uint64_t amount) {
+    count_event(thread, event, amount);
+    if (engine.mode.flags & LOGS_AMOUNTS)
+        log_entry(thread, tag_of(ENTRY_AMOUNT, event), amount);
+}
+
 static void count_access(struct thread *thread, enum use use, uint64_t address, unsigned bytes) {
-    count_event(thread, use == USE_READ ? TR_LOADS : TR_STORES, 1);
-    count_event(thread, use == USE_READ ? TR_LOAD_BYTES : TR_STORE_BYTES, bytes);
+    count_amount(thread, use == USE_READ ? TR_LOADS : TR_STORES, 1);
+    count_amount(thread, use == USE_READ ? TR_LOAD_BYTES : TR_STORE_BYTES, bytes);
     if (engine.mode.flags & LOGS_DATA)
         log_entry(thread, tag_of(ENTRY_ACCESS, access_detail(use, bytes)), address);
 }
@@ -145,7 +151,7 @@ static void count_tile_product(struct thread *thread) {
     unsigned rows = config->rows[product->tile];
     unsigned columns = config->row_bytes[product->tile] / sizeof(float);
     unsigned flops_each = 4U * config->rows[product->right_tile];
-    count_event(thread, TR_FLOPS_HALF, (uint64_t)rows * columns * flops_each);
+    count_amount(thread, TR_FLOPS_HALF, (uint64_t)rows * columns * flops_each);
     for (unsigned row = 0; row < rows && engine.mode.sampled & TR_BIT(TR_FLOPS_HALF); row++) {
         log_entry(thread, tag_of(ENTRY_LANE_WEIGHT, flops_each << EVENT_BITS | TR_FLOPS_HALF),
                   columns);

@@ -4,6 +4,7 @@
  * cursor, which it moves only as it gives them back. Its states say how many words count so far, so
  * a signal leaves the buffer exact. */
 
+#include "x86/body.h"
 #include "x86/counting.h"
 #include "x86/operands.h"
 
@@ -283,45 +284,8 @@ static bool moves_between_frames(const struct instruction *instruction) {
             (instruction->kind == KIND_JUMP && instruction->is_indirect));
 }
 
-enum {
-    XCHG = 0x87,
-    MOV_TO_RM = 0x89,
-    MOV_FROM_RM = 0x8b,
-    LEA = 0x8d,
-    XCHG_RSP = 0x94,
-    POP_RSP = 0x5c
-};
-
-static bool moves_register(const struct instruction *instruction) {
-    return (instruction->opcode == MOV_TO_RM || instruction->opcode == MOV_FROM_RM) &&
-           instruction->bytes[instruction->modrm_offset] >= 0xc0;
-}
-
-static bool is_add_sub_or_and(uint8_t opcode) {
-    return opcode == 0x81 || opcode == 0x83 || opcode <= 0x05 || (opcode >= 0x20 && opcode <= 0x2d);
-}
-
-/* Clang makes room for an array by way of another register. */
-static bool comes_from_rsp(const struct source_block *block, size_t index, unsigned source) {
-    for (const struct instruction *at = &block->instructions[index]; at-- > block->instructions;)
-        if (at->registers_written & source && !is_add_sub_or_and(at->opcode))
-            return moves_register(at) && at->registers_used & 1U << RSP;
-    return false;
-}
-
-/* Whether it may switch stacks. What comes from rsp or the frame pointer is taken not to. */
 static bool loads_rsp(const struct source_block *block, size_t index) {
-    const struct instruction *instruction = &block->instructions[index];
-    unsigned others = instruction->registers_used & ~(1U << RSP | 1U << RBP);
-    if (!mode_has(LOGS_CALLS) || instruction->kind != KIND_PLAIN ||
-        !(instruction->registers_written & 1U << RSP))
-        return false;
-    if (moves_register(instruction))
-        return others && !comes_from_rsp(block, index, others);
-    if (instruction->opcode == LEA)
-        return others || instruction->is_rip_relative;
-    return instruction->opcode == MOV_FROM_RM || instruction->opcode == XCHG ||
-           instruction->opcode == XCHG_RSP || (instruction->opcode == POP_RSP && !others);
+    return mode_has(LOGS_CALLS) && may_switch_stacks(block, index);
 }
 
 static tr_event_set sampled_in(const struct tr_weights *weights) {
@@ -448,13 +412,15 @@ static bool must_release_cursor(const struct emitter *emitter,
                                        emitter->logged > INT8_MAX - INSTRUCTION_WORDS);
 }
 
-void log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
+size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
     struct accesses accesses = {0};
     bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
-    if (is_counted && (mode_has(LOGS_DATA) || is_predicted(instruction)))
+    bool has_amount = mode_has(LOGS_AMOUNTS) && instruction->amount;
+    bool logs_data = mode_has(LOGS_DATA) || (has_amount && instruction->amount == AMOUNT_REPEATS);
+    if (is_counted && (logs_data || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
-    size_t access_count = mode_has(LOGS_DATA) ? accesses.count : 0;
+    size_t access_count = logs_data ? accesses.count : 0;
     uint64_t line = is_counted ? take_new_lines(emitter, instruction) : UINT64_MAX;
     bool fetches = line <= last_line(instruction);
     bool has_site = mode_has(LOGS_SITES) &&
@@ -463,15 +429,20 @@ void log_emit_before(struct emitter *emitter, const struct source_block *block, 
     if (must_release_cursor(emitter, instruction))
         cursor_release(emitter);
     if (!cursor_is_held(emitter) &&
-        (fetches || has_site || access_count || is_predicted(instruction) ||
+        (fetches || has_site || has_amount || access_count || is_predicted(instruction) ||
          moves_between_frames(instruction) || loads_rsp(block, index)))
         cursor_acquire(emitter, unused_registers(block, index));
 
+    int8_t before = emitter->logged;
     for (; line <= last_line(instruction); line++)
         append_constant(emitter, tag_of(ENTRY_ACCESS, USE_FETCH),
                         line * TR_LINE_BYTES | FETCH_MARK);
     if (has_site)
         write_weights(emitter, instruction);
+    if (has_amount && instruction->amount != AMOUNT_REPEATS) {
+        append_constant(emitter, tag_of(ENTRY_AMOUNT, ACTIVE_LANES), instruction->lanes);
+        write_mask(emitter, instruction);
+    }
     if (access_count && instruction->amount == AMOUNT_REPEATS)
         write_repeats(emitter, &accesses);
     else
@@ -483,9 +454,10 @@ void log_emit_before(struct emitter *emitter, const struct source_block *block, 
         write_frame(emitter, instruction);
     if (loads_rsp(block, index))
         write_stack(emitter, BEFORE_LOAD);
+    return (size_t)(emitter->logged - before);
 }
 
-void log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
+size_t log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index) {
     if (emitter->now.flags & STATE_LOGS_REPEATS) {
         emitter->logged -= 2;
         append_register(emitter, RSI);
@@ -497,4 +469,5 @@ void log_emit_after(struct emitter *emitter, const struct source_block *block, s
         write_stack(emitter, AFTER_LOAD);
     if (index + 1 == block->count && cursor_is_held(emitter))
         cursor_release(emitter);
+    return loads_rsp(block, index);
 }

@@ -49,6 +49,10 @@ static inline uint64_t stack_pointer_in(const struct cpu_state *cpu) {
     return cpu->registers[RSP];
 }
 
+static inline uint64_t frame_pointer_in(const struct cpu_state *cpu) {
+    return cpu->registers[RBP];
+}
+
 static inline void set_stack_pointer(struct cpu_state *cpu, uint64_t value) {
     cpu->registers[RSP] = value;
 }

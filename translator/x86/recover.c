@@ -51,6 +51,7 @@ static void settle_buffer(struct thread *thread, const struct state *state, ucon
             *ucontext_register(ucontext, borrowed_register(state->buffer, i)) =
                 (greg_t)thread->buffer_spills[i];
     thread->cursor += state->buffer.words;
+    thread->steps_left = state->steps_left;
     if (state->flags & STATE_LOGS_REPEATS) {
         thread->cursor[-2] = (uint64_t)*ucontext_register(ucontext, RSI);
         thread->cursor[-1] = (uint64_t)*ucontext_register(ucontext, RDI);

@@ -1,0 +1,493 @@
+/* Counts a command's events for every instruction and call, by translating it.
+ *
+ * The engine counts the runs of blocks, in rows of its calling-context tree
+ * (translator/sampling.h). They are read once, at the end, and multiplied out by the steps of each
+ * block. The command can write over the tree, so every number in it is checked. */
+#include "profile/exact.h"
+
+#include "base/error.h"
+#include "base/shortage.h"
+#include "count/sources/definitions.h"
+#include "profile/translated_spaces.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { NOTE_BYTES = sizeof(struct th_profile_facts){0}.note };
+
+struct th_exact {
+    const struct th_exact_request *request;
+    struct th_recording *recording;
+    const struct th_definition *definitions[MAX_EVENTS];
+    struct tr_settings settings;
+    struct tr_command *command;
+    struct th_toggles toggles;
+    struct th_translated_spaces spaces;
+    struct th_exact_profile profile;
+    struct th_arena labels;
+    char notes[MAX_EVENTS][NOTE_BYTES];
+};
+
+/* ---- Starting ---- */
+
+static int define_events(struct th_exact *exact) {
+    const struct th_exact_request *request = exact->request;
+    struct th_model_choice model;
+    assert(request->events->count > 0 && request->events->count <= MAX_EVENTS);
+    for (size_t i = 0; i < request->events->count; i++)
+        if (!(exact->definitions[i] = th_definition_of(&request->events->each[i])))
+            return FAIL(EOPNOTSUPP,
+                        "an exact profile cannot count %s, which is neither translated nor "
+                        "modelled; sample it instead, without --exact",
+                        request->events->each[i].name);
+    int status = th_cache_model_choose(&model, "cache_model", request->cache_model)
+                     ?: th_definitions_settle(exact->definitions, request->events->count, &model,
+                                              &exact->settings);
+    bool counts_only_inside = request->toggles.count > 0 && !request->toggles_flip;
+    exact->settings.wanted |= TR_BIT(TR_INSTRUCTIONS);
+    exact->settings.exact =
+        (struct tr_exact){true, request->separates, request->toggles_flip,
+                          request->starts_off || counts_only_inside, request->starts_stopped};
+    return status;
+}
+
+static int prepare(struct th_exact *exact, const struct th_target *target) {
+    const char *obstacle =
+        target->kind == TARGET_COMMAND
+            ? th_translator_prepare(&exact->command, &exact->settings, target->pid, target->program)
+            : "a process that is already running cannot be translated";
+    return obstacle ? FAIL(EOPNOTSUPP,
+                           "an exact profile needs translation, but %s; or take a sampled "
+                           "profile, without --exact",
+                           obstacle)
+                    : 0;
+}
+
+static void describe(const struct th_exact *exact, struct th_profile_facts *facts) {
+    const struct th_event *first = exact->request->events->each;
+    *facts = (struct th_profile_facts){.origin = th_definition_origin(exact->definitions[0]),
+                                       .unit = first->unit,
+                                       .period = 1,
+                                       .attribution = ATTRIBUTION_EXACT,
+                                       .method = "by translation",
+                                       .geometry = exact->settings.geometry,
+                                       .coverage = 1};
+    snprintf(facts->event, sizeof facts->event, "%s", first->name);
+}
+
+int th_exact_open(struct th_exact **result, const struct th_exact_request *request,
+                  const struct th_target *target, struct th_recording *recording) {
+    struct th_exact *exact = calloc(1, sizeof *exact + request->toggles.count * sizeof(bool));
+    *result = NULL;
+    if (!exact)
+        return FAIL_MEMORY();
+    exact->request = request;
+    exact->recording = recording;
+    exact->toggles =
+        (struct th_toggles){request->toggles, request->toggles_flip, (bool *)(exact + 1)};
+    int status = define_events(exact) ?: prepare(exact, target);
+    if (status < 0) {
+        free(exact);
+        return status;
+    }
+    if (target->command)
+        target->command->translation = exact->command;
+    describe(exact, &recording->facts);
+    th_translated_spaces_start(&exact->spaces, exact->command, recording->modules, &exact->toggles);
+    *result = exact;
+    return 0;
+}
+
+void th_exact_launch(struct th_exact *exact) {
+    th_translator_launch(exact->command);
+}
+
+/* ---- Reading the tree ---- */
+
+struct reading {
+    struct th_exact *exact;
+    const struct tr_call_tree *tree;
+    const struct tr_class *classes;
+    const uint64_t *words;
+    size_t node_count, word_limit;
+    size_t column_count;  /* of the translator's events */
+    size_t event_count;   /* of the request's */
+    struct th_rows ends;  /* struct end_row */
+    struct th_rows parts; /* struct part_row */
+    struct th_rows blocks;
+    uint64_t *class_values; /* for each class: whether these are known, and each event's weight */
+};
+
+struct end_row {
+    struct th_key key; /* the process, and the dumps before */
+    uint64_t label;    /* where it starts in the tree's text, or TR_ZEROED */
+    bool is_known;
+};
+
+struct part_row {
+    struct th_key key; /* the process; the dumps before, and the thread's number */
+    uint32_t index;    /* among the profile's parts, plus one */
+};
+
+struct block_row {
+    struct th_key key; /* its part's index, and its node */
+    uint64_t runs;
+    uint64_t *steps; /* as in TR_NODE_STEPS, or NULL */
+};
+
+static void *enter(struct th_rows *rows, uint64_t high, uint64_t low) {
+    uint32_t index = th_rows_enter(rows, (struct th_key){high, low});
+    return th_needed(index == NO_ROW ? NULL : th_row(rows, index));
+}
+
+/* A copy, which cannot change under us. Its kind is TR_NODE_UNUSED unless it is the one wanted. */
+static struct tr_node node_at(const struct reading *reading, uint64_t number,
+                              enum tr_node_kind kind) {
+    struct tr_node node =
+        number < reading->node_count ? reading->tree->nodes[number] : (struct tr_node){0};
+    return node.kind == kind ? node : (struct tr_node){0};
+}
+
+static const uint64_t *words_of(const struct reading *reading, const struct tr_node *node,
+                                size_t count) {
+    bool fits = node->value <= reading->word_limit && count <= reading->word_limit - node->value;
+    return node->kind && fits ? reading->words + node->value : NULL;
+}
+
+/* From the translator's events to the request's. Returns whether any is not zero. */
+static bool add_columns(const struct reading *reading, const uint64_t *columns, uint64_t *values,
+                        size_t stride) {
+    uint64_t totals[TR_EVENTS], any = 0;
+    for (tr_event_set set = reading->exact->settings.wanted & TR_ALL_EVENTS; set; set &= set - 1)
+        any |= totals[tr_first_event(set)] = *columns++;
+    for (size_t i = 0; any && i < reading->event_count; i++)
+        values[i * stride] += tr_sum_of(reading->exact->definitions[i]->sum, totals);
+    return any;
+}
+
+static bool is_zero(const uint64_t *words, size_t count) {
+    while (count > 0 && words[count - 1] == 0)
+        count--;
+    return count == 0;
+}
+
+/* ---- Parts ---- */
+
+static uint32_t add_part(struct reading *reading, struct th_exact_part part) {
+    struct th_exact_profile *profile = &reading->exact->profile;
+    size_t bytes = reading->event_count * sizeof(uint64_t);
+    part.addresses.row_bytes = sizeof(struct th_exact_address) + bytes;
+    part.calls.row_bytes = sizeof(struct th_exact_call) + 2 * bytes;
+    part.threads.row_bytes = sizeof(struct th_exact_thread) + bytes;
+    return th_needed(TH_PUSH(profile->parts, profile->part_count, part) ? profile : NULL)
+               ? (uint32_t)profile->part_count
+               : 0;
+}
+
+static const char *label_of(const struct reading *reading, const struct end_row *end) {
+    if (!end->is_known || end->label >= TR_TEXT_BYTES)
+        return NULL;
+    return th_format(&reading->exact->labels, "%.*s", (int)(TR_TEXT_BYTES - end->label),
+                     reading->tree->text + end->label);
+}
+
+/* NULL for one that was zeroed. */
+static struct th_exact_part *part_at(struct reading *reading, uint32_t number) {
+    struct tr_node node = node_at(reading, number, TR_NODE_PART);
+    const struct end_row *end = node.kind ? enter(&reading->ends, node.address, node.area) : NULL;
+    if (!end || (end->is_known && end->label == TR_ZEROED))
+        return NULL;
+    if (!reading->exact->request->separates)
+        return reading->exact->profile.parts;
+    struct part_row *row = enter(&reading->parts, node.address, th_pair(node.area, node.caller));
+    if (row && !row->index)
+        row->index =
+            add_part(reading, (struct th_exact_part){node.address, (pid_t)node.value, node.area,
+                                                     .label = label_of(reading, end)});
+    return row && row->index ? &reading->exact->profile.parts[row->index - 1] : NULL;
+}
+
+static void read_ends(struct reading *reading) {
+    for (size_t number = 1; number < reading->node_count; number++) {
+        struct tr_node node = node_at(reading, number, TR_NODE_DUMP);
+        struct end_row *end = node.kind ? enter(&reading->ends, node.address, node.area) : NULL;
+        if (end)
+            *end = (struct end_row){end->key, node.value, true};
+    }
+}
+
+/* ---- Blocks ---- */
+
+static uint64_t address_in(uint64_t step) {
+    return step % (UINT64_C(1) << TR_STEP_ADDRESS_BITS);
+}
+
+static struct th_place place_of(const struct reading *reading, uint32_t area, uint64_t address) {
+    return th_translated_place(&reading->exact->spaces, reading->tree, reading->node_count,
+                               &(struct tr_node){address, .area = area});
+}
+
+static struct th_exact_address *enter_address(struct th_exact_part *part, struct th_place place) {
+    return enter(&part->addresses, place.module, place.address);
+}
+
+/* Threads and processes that ran the same block are added up before it is multiplied out. */
+static void read_block_row(struct reading *reading, const struct th_exact_part *part,
+                           const struct tr_node *node) {
+    size_t steps = node_at(reading, node->address, TR_NODE_BLOCK).context_index;
+    size_t count = node->kind == TR_NODE_RUNS ? 1 : steps * (1 + reading->column_count);
+    const uint64_t *words = steps ? words_of(reading, node, count) : NULL;
+    struct block_row *row =
+        words ? enter(&reading->blocks, (uint64_t)(part - reading->exact->profile.parts),
+                      node->address)
+              : NULL;
+    if (row && node->kind == TR_NODE_RUNS) {
+        row->runs += *words;
+    } else if (row && (row->steps = row->steps ?: th_needed(calloc(1 + count, sizeof *words)))) {
+        row->steps[0] = row->steps[0] ?: count;
+        for (size_t i = 0; i < MIN(count, row->steps[0]); i++)
+            row->steps[1 + i] += words[i];
+    }
+}
+
+static const uint64_t *weights_of(const struct reading *reading, size_t class) {
+    uint64_t *values = reading->class_values + class * (1 + reading->event_count);
+    if (!values[0]) {
+        uint64_t totals[TR_EVENTS] = {0};
+        for (size_t event = 0; event < TR_WEIGHED_EVENTS; event++)
+            totals[event] = (uint64_t)reading->classes[class].weights.of[event];
+        for (size_t i = 0; i < reading->event_count; i++)
+            values[1 + i] = tr_sum_of(reading->exact->definitions[i]->sum, totals);
+        values[0] = true;
+    }
+    return values + 1;
+}
+
+/* What stands for the way into tallyho's own functions is no instruction. */
+static void add_step(const struct reading *reading, struct th_exact_address *address, size_t class,
+                     uint64_t runs, const uint64_t *charges) {
+    const uint64_t *weights = weights_of(reading, class);
+    if (reading->classes[class].weights.of[TR_INSTRUCTIONS])
+        address->runs += runs + (charges ? charges[0] : 0);
+    address->operation = (uint8_t)MIN(reading->classes[class].operation, TR_OPERATION_KINDS - 1);
+    for (size_t i = 0; i < reading->event_count; i++)
+        address->values[i] += runs * weights[i];
+    if (charges)
+        add_columns(reading, charges + 1, address->values, 1);
+}
+
+static void multiply_out(const struct reading *reading, const struct block_row *row) {
+    struct th_exact_part *part = &reading->exact->profile.parts[row->key.high];
+    struct tr_node node = node_at(reading, row->key.low, TR_NODE_BLOCK);
+    size_t count = node.context_index, stride = 1 + reading->column_count;
+    const uint64_t *steps = words_of(reading, &node, count);
+    if (!steps || !count || (row->steps && row->steps[0] != count * stride))
+        return;
+    uint64_t first = address_in(steps[0]);
+    struct th_place place = place_of(reading, node.area, first);
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *charges = row->steps ? row->steps + 1 + i * stride : NULL;
+        uint64_t step = steps[i];
+        if (charges ? row->runs + charges[0] == 0 && row->runs + charges[1] == 0 &&
+                          (row->runs || is_zero(charges, stride))
+                    : row->runs == 0)
+            continue;
+        struct th_exact_address *address = enter_address(
+            part, (struct th_place){place.module, place.address + address_in(step) - first});
+        if (address)
+            add_step(reading, address, (step >> TR_STEP_ADDRESS_BITS) % TR_CLASSES, row->runs,
+                     charges);
+    }
+}
+
+/* ---- Calls and threads ---- */
+
+static bool find_site(const struct reading *reading, uint64_t block, struct th_place *site) {
+    struct tr_node node = node_at(reading, block, TR_NODE_BLOCK);
+    const uint64_t *steps =
+        node.context_index ? words_of(reading, &node, node.context_index) : NULL;
+    if (steps)
+        *site = place_of(reading, node.area, address_in(steps[node.context_index - 1]));
+    return steps;
+}
+
+/* The row of an address, which may have counted nothing itself. */
+static uint32_t index_of(struct th_exact_part *part, struct th_place place) {
+    return th_rows_enter(&part->addresses, (struct th_key){place.module, place.address});
+}
+
+static void read_calls(const struct reading *reading, struct th_exact_part *part,
+                       const struct tr_node *node) {
+    size_t count = 1 + 2 * reading->column_count;
+    const uint64_t *words = words_of(reading, node, count);
+    struct tr_node start = node_at(reading, node->area, TR_NODE_CODE);
+    if (!words || !start.kind || is_zero(words, count))
+        return;
+    struct th_place site = {0}, callee = place_of(reading, start.area, start.address);
+    bool has_site = find_site(reading, node->address, &site);
+    struct th_exact_call *call =
+        enter(&part->calls, has_site ? index_of(part, site) : NO_ROW, index_of(part, callee));
+    if (!call)
+        return;
+    call->has_site = has_site;
+    call->site = site;
+    call->callee = callee;
+    call->calls += words[0];
+    add_columns(reading, words + 1, &call->values->outermost, 2);
+    add_columns(reading, words + 1 + reading->column_count, &call->values->nested, 2);
+}
+
+static void read_thread(const struct reading *reading, struct th_exact_part *part,
+                        const struct tr_node *node) {
+    const struct tr_thread_row *row = (const struct tr_thread_row *)words_of(
+        reading, node, sizeof *row / sizeof(uint64_t) + reading->column_count);
+    struct th_exact_thread *thread = row ? enter(&part->threads, node->address, node->area) : NULL;
+    if (!thread)
+        return;
+    thread->pid = (pid_t)row->pid;
+    thread->tid = (pid_t)row->tid;
+    memcpy(thread->name, row->name, sizeof thread->name - 1);
+    add_columns(reading, row->events, thread->values, 1);
+}
+
+static void read_rows(struct reading *reading) {
+    struct th_exact_part *part = NULL;
+    uint32_t part_node = 0;
+    for (size_t number = 1; number < reading->node_count; number++) {
+        struct tr_node node = reading->tree->nodes[number];
+        if (node.kind < TR_NODE_RUNS || node.kind > TR_NODE_THREAD)
+            continue;
+        if (node.caller != part_node)
+            part = part_at(reading, part_node = node.caller);
+        if (part && node.kind == TR_NODE_CALLS)
+            read_calls(reading, part, &node);
+        else if (part && node.kind == TR_NODE_THREAD)
+            read_thread(reading, part, &node);
+        else if (part)
+            read_block_row(reading, part, &node);
+    }
+    for (uint32_t i = 0; i < reading->blocks.count; i++) {
+        struct block_row *row = th_row(&reading->blocks, i);
+        multiply_out(reading, row);
+        free(row->steps);
+    }
+}
+
+/* Returns its flaws. */
+static uint32_t read_tree(struct th_exact *exact) {
+    struct reading reading = {
+        exact,
+        .classes = th_translator_classes(exact->command),
+        .column_count = (size_t)__builtin_popcountll(exact->settings.wanted & TR_ALL_EVENTS),
+        .event_count = exact->request->events->count,
+        .ends = ROWS_OF(struct end_row),
+        .parts = ROWS_OF(struct part_row),
+        .blocks = ROWS_OF(struct block_row)};
+    size_t node_limit;
+    reading.tree = th_translator_call_tree(exact->command, &node_limit);
+    reading.node_count = MIN(node_limit, (size_t)reading.tree->last_batch + TR_NODE_BATCH);
+    reading.words = (const uint64_t *)&reading.tree->nodes[node_limit];
+    reading.word_limit = tr_exact_word_limit(node_limit);
+    reading.class_values =
+        th_needed(calloc(TR_CLASSES * (1 + reading.event_count), sizeof(uint64_t)));
+    if (reading.class_values &&
+        (exact->request->separates || add_part(&reading, (struct th_exact_part){0}))) {
+        read_ends(&reading);
+        read_rows(&reading);
+    }
+    free(reading.class_values);
+    th_rows_free(&reading.ends);
+    th_rows_free(&reading.parts);
+    th_rows_free(&reading.blocks);
+    return reading.tree->flaws;
+}
+
+/* ---- Finishing ---- */
+
+static uint64_t total_of(const struct th_exact_profile *profile, size_t event) {
+    uint64_t total = 0;
+    for (const struct th_exact_part *at = profile->parts; at < profile->parts + profile->part_count;
+         at++)
+        for (uint32_t i = 0; i < at->addresses.count; i++)
+            total += ((const struct th_exact_address *)th_row(&at->addresses, i))->values[event];
+    return total;
+}
+
+static void make_counts(struct th_exact *exact, const char *loss) {
+    struct th_exact_profile *profile = &exact->profile;
+    profile->event_count = exact->request->events->count;
+    for (size_t i = 0; i < profile->event_count; i++) {
+        const struct th_event *event = &exact->request->events->each[i];
+        if (loss)
+            snprintf(exact->notes[i], NOTE_BYTES, "%s", loss);
+        else
+            th_definition_note(exact->definitions[i], &exact->settings.geometry, exact->notes[i],
+                               NOTE_BYTES);
+        profile->counts[i] = (struct th_count){event->name,
+                                               exact->notes[i],
+                                               loss ? ORIGIN_UNAVAILABLE
+                                                    : th_definition_origin(exact->definitions[i]),
+                                               event->unit,
+                                               .value = total_of(profile, i),
+                                               .is_partial = loss};
+    }
+}
+
+static const char *loss_in(const struct th_exact *exact, uint32_t flaws) {
+    uint64_t unused[TR_EVENTS];
+    const char *loss = th_translator_totals(exact->command, unused);
+    if (!loss && flaws & TR_ROWS_LOST)
+        loss = "the command ran more code than the translator has room to count; profile a part of "
+               "it, "
+               "or raise `ulimit -v`";
+    if (!loss && flaws & TR_NOT_ZEROED)
+        loss = "one of very many processes asked to zero its counts; profile it on its own";
+    return loss;
+}
+
+static void add_notes(const struct th_exact *exact, uint32_t flaws, const char *loss) {
+    struct th_profile_facts *facts = &exact->recording->facts;
+    if (loss)
+        FACTS_NOTE(facts, "it is incomplete: %s", loss);
+    if (th_translator_open_buffers(exact->command))
+        FACTS_NOTE(facts, "a thread that was killed as it ran, or still runs, lacks its last few "
+                          "thousand blocks");
+    if (flaws & TR_FUNCTIONS_UNKNOWN)
+        FACTS_NOTE(facts, "there are no inclusive counts, since tallyho could not look into one of "
+                          "the processes as it ran");
+    else if (flaws & TR_STACKS_LOST)
+        FACTS_NOTE(facts, "there are no inclusive counts, since coroutines waited in over a "
+                          "million different calls");
+    for (size_t i = 0; i < exact->toggles.patterns.count; i++)
+        if (!exact->toggles.have_matched[i] && !exact->request->toggles_flip)
+            FACTS_NOTE(facts,
+                       "no function that ran matches \"%s\"; an inlined one cannot be toggled",
+                       exact->toggles.patterns.at[i]);
+}
+
+int th_exact_finish(struct th_exact *exact, const struct th_exact_profile **profile) {
+    th_translated_spaces_stop(&exact->spaces);
+    uint32_t flaws = read_tree(exact);
+    const char *loss = loss_in(exact, flaws);
+    make_counts(exact, loss);
+    add_notes(exact, flaws, loss);
+    exact->profile.has_inclusive = !(flaws & (TR_FUNCTIONS_UNKNOWN | TR_STACKS_LOST));
+    *profile = &exact->profile;
+    return th_shortage() ? FAIL_MEMORY() : 0;
+}
+
+void th_exact_close(struct th_exact *exact) {
+    if (!exact)
+        return;
+    for (size_t i = 0; i < exact->profile.part_count; i++) {
+        th_rows_free(&exact->profile.parts[i].addresses);
+        th_rows_free(&exact->profile.parts[i].calls);
+        th_rows_free(&exact->profile.parts[i].threads);
+    }
+    free(exact->profile.parts);
+    th_arena_free(&exact->labels);
+    th_translated_spaces_free(&exact->spaces);
+    th_translator_close(exact->command);
+    free(exact);
+}

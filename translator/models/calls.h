@@ -1,0 +1,77 @@
+/* The calls that a thread is inside, for an exact profile's counts of calls and inclusive counts.
+ *
+ * A frame ends when the stack pointer passes its return address, so longjmp() and exceptions need
+ * nothing special. A jump to another function is a frame too, which ends with the call that it is
+ * in. The function that is running always has a frame. A signal's handler and a coroutine each
+ * start from a root of their own, and add nothing to the frames that they have interrupted. */
+#pragma once
+
+#include "models/rows.h"
+
+/* Where the thread is on one stack. Heights are the low halves of addresses there. */
+struct position {
+    uint32_t root;       /* the index of its outermost frame, or of the next frame if it has none */
+    uint32_t toggled;    /* functions that it is inside */
+    size_t open_bytes;   /* those before belong to other stacks */
+    uint64_t anchor;     /* the stack pointer at its root */
+    uint64_t ucontext;   /* if it is a signal's handler */
+    uint32_t height;     /* as its last block began */
+    bool is_provisional; /* its root was entered in the middle, as after a switch of stacks */
+
+    struct function *function; /* or NULL */
+    uint32_t tag;              /* of that function; any other tag means a change */
+    struct logged_block *site; /* its last block, not counting stubs; or NULL */
+    enum ending ending;        /* of that */
+    bool is_in_stub;
+    uint32_t stub_height; /* as the first stub began */
+};
+
+enum { MOST_HANDLERS = 8 };
+
+/* Start it at zero, then open its rows and call calls_start(). */
+struct calls {
+    struct rows rows;
+    uint64_t totals[TR_EVENTS]; /* of each wanted event in turn; the caller adds to them */
+    bool is_off, is_stopped;    /* until the thread is toggled, and until the process starts */
+    bool is_counting;
+    bool lacks_memory;
+
+    struct position now;
+    size_t handler_count;
+    struct position interrupted[MOST_HANDLERS];
+
+    struct buffer frames, open, edges;
+    struct buffer innermost; /* the index of each function's innermost frame, or 0 */
+    struct table edge_numbers;
+};
+
+void calls_start(struct calls *calls, uint64_t stack_pointer);
+void calls_free(struct calls *calls);
+
+/* Call it before each replay, and after a change to `is_off` or `is_stopped`. */
+bool calls_prepare(struct calls *calls);
+
+/* A block begins, after one that ended in a call or a return, or with another tag. `hint` is the
+ * caller's memory of the site's last edge. */
+void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height, uint32_t *hint);
+
+/* The last block of the innermost call that has one, or NULL. */
+struct logged_block *calls_site(const struct calls *calls);
+
+/* Brings the rows of the frames that are open up to date. */
+void calls_settle(struct calls *calls);
+
+/* After its rows have been opened anew. */
+void calls_forget_rows(struct calls *calls);
+
+void calls_begin_handler(struct calls *calls, uint64_t ucontext);
+
+/* False if it knows of no such handler. */
+bool calls_end_handler(struct calls *calls, uint64_t ucontext);
+
+/* The stack pointer has been loaded. Whether it is plainly on the same stack, or on one that a
+ * handler has interrupted. */
+bool calls_stay(struct calls *calls, uint64_t stack_pointer);
+
+/* If not, this looks at what is there. Call it under the lock. */
+void calls_switch(struct calls *calls, uint64_t stack_pointer, uint64_t frame_pointer);

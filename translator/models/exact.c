@@ -1,0 +1,366 @@
+/* A thread's share of an exact profile.
+ *
+ * A block counts as a whole when it begins, and the host multiplies its runs by its steps' weights.
+ * All else is a *charge* to one step: a miss, the elements of a string instruction, a stub of the
+ * linkage table, and what is taken back when a signal cuts a block short. */
+#include "models/exact.h"
+
+#include "models/calls.h"
+#include "x86/emit.h"
+
+#include <linux/prctl.h>
+#include <sys/mman.h>
+
+/* What the thread keeps of each block, so that most need no look at their records. */
+struct usage {
+    uint32_t tag;
+    uint32_t runs; /* its row, or 0 */
+    uint32_t edge; /* the last from its call */
+    uint16_t instructions;
+    enum ending ending;
+    struct logged_block *block;
+    uint32_t steps; /* its row, or 0 */
+};
+
+enum { UNWANTED = UINT8_MAX };
+
+struct exact {
+    struct calls calls;
+    struct thread *thread;
+    struct buffer usages;
+    uint8_t columns[TR_EVENTS]; /* of each event among those that are wanted */
+    tr_event_set weighed;       /* those that are wanted, but for instructions */
+
+    struct logged_block *last; /* that was replayed, until a signal comes; or NULL */
+    struct logged_block *owed; /* whose system call is yet to be made, or NULL */
+    size_t unsettled;          /* blocks */
+    bool came_for_stack;
+    uint64_t misses[TR_EVENTS];  /* as they were last charged */
+    uint64_t settled[TR_EVENTS]; /* the totals, as the thread's row last had them */
+    struct tr_thread_row *row;   /* or NULL */
+};
+
+#define EXACT_BYTES roundup(sizeof(struct exact), PAGE_BYTES)
+
+static bool has_changed_stop; /* the process is not as it started */
+
+static struct usage *usage_of(const struct exact *exact, uint32_t number) {
+    return (struct usage *)exact->usages.start + number;
+}
+
+/* --- Threads and parts ------------------------------------------------------------------------ */
+
+struct exact *exact_new(struct thread *thread) {
+    struct exact *exact = map_pages(0, EXACT_BYTES, PROT_READ | PROT_WRITE);
+    if (!exact)
+        return NULL;
+    tr_event_set wanted = engine.control->wanted;
+    ASSERT(wanted & TR_BIT(TR_INSTRUCTIONS)); /* so they are column 0 */
+    for (uint8_t event = 0, column = 0; event < TR_EVENTS; event++)
+        exact->columns[event] = wanted & TR_BIT(event) ? column++ : UNWANTED;
+    exact->weighed = wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
+    exact->thread = thread;
+    exact->calls.is_off = engine.control->exact.starts_off;
+    engine_lock();
+    rows_open(&exact->calls.rows, context_of(thread));
+    engine_unlock();
+    calls_start(&exact->calls, stack_pointer_in(&thread->cpu));
+    return exact;
+}
+
+void exact_free(struct exact *exact) {
+    if (!exact)
+        return;
+    calls_free(&exact->calls);
+    buffer_free(&exact->usages);
+    unmap_pages(exact, EXACT_BYTES);
+}
+
+static void name_thread(struct tr_thread_row *row) {
+    KERNEL(prctl, PR_GET_NAME, row->name);
+}
+
+void exact_settle(struct exact *exact) {
+    struct calls *calls = &exact->calls;
+    calls_settle(calls);
+    exact->unsettled = 0;
+    for (size_t i = 0; i < calls->rows.event_count; i++) {
+        if (calls->totals[i] == exact->settled[i])
+            continue;
+        if (!exact->row) {
+            exact->row = rows_for_thread(&calls->rows);
+            exact->row->pid = (uint64_t)KERNEL(getpid, 0);
+            exact->row->tid = (uint64_t)KERNEL(gettid, 0);
+            name_thread(exact->row);
+        }
+        exact->row->events[i] += calls->totals[i] - exact->settled[i];
+        exact->settled[i] = calls->totals[i];
+    }
+}
+
+/* Call it under the lock, with nothing left to settle. */
+static void begin_part(struct exact *exact) {
+    rows_open(&exact->calls.rows, context_of(exact->thread));
+    calls_forget_rows(&exact->calls);
+    exact->row = NULL;
+    size_t count = MIN(blocks_limit(), exact->usages.room / sizeof(struct usage));
+    for (struct usage *at = usage_of(exact, 0); count--; at++)
+        if (at->runs | at->steps)
+            at->runs = at->steps = 0;
+}
+
+void exact_inherit(struct exact *exact, struct thread *child) {
+    functions_inherit();
+    parts_inherit();
+    exact->thread = child;
+    exact->owed = NULL;
+    begin_part(exact);
+}
+
+/* --- Charges ---------------------------------------------------------------------------------- */
+
+/* A step's runs, and then its events. */
+static uint64_t *words_of(struct exact *exact, struct logged_block *block, size_t step) {
+    struct rows *rows = &exact->calls.rows;
+    struct usage *usage = usage_of(exact, block->number);
+    ASSERT(step < block->count);
+    if (!usage->steps)
+        usage->steps = rows_for_steps(rows, block);
+    return &rows->words[usage->steps + step * (1 + rows->event_count)];
+}
+
+static void charge(struct exact *exact, struct logged_block *block, size_t step,
+                   enum tr_event event, uint64_t amount) {
+    size_t column = exact->columns[event];
+    if (!amount || column == UNWANTED || !exact->calls.is_counting || !block)
+        return;
+    words_of(exact, block, step)[1 + column] += amount;
+    exact->calls.totals[column] += amount;
+}
+
+/* What a stub does goes to the instruction that led to it. */
+void exact_charge(struct exact *exact, size_t step, enum tr_event event, uint64_t amount) {
+    const struct position *now = &exact->calls.now;
+    if (now->is_in_stub)
+        charge(exact, now->site, now->site->count - 1U, event, amount);
+    else
+        charge(exact, exact->last, step, event, amount);
+}
+
+static void charge_weights(struct exact *exact, size_t step, const struct tr_weights *weights,
+                           uint64_t times) {
+    for (tr_event_set set = exact->weighed | TR_BIT(TR_INSTRUCTIONS); set; set &= set - 1)
+        exact_charge(exact, step, tr_first_event(set),
+                     times * (uint64_t)weights->of[tr_first_event(set)]);
+}
+
+void exact_charge_elements(struct exact *exact, size_t step, uint64_t elements) {
+    charge_weights(exact, step, state_weights(exact->last->steps[step].each), elements);
+}
+
+void exact_charge_caller(struct exact *exact, enum tr_event event, uint64_t amount) {
+    struct logged_block *site = calls_site(&exact->calls) ?: exact->last;
+    charge(exact, site, site ? site->count - 1U : 0, event, amount);
+}
+
+void exact_charge_misses(struct exact *exact, const uint64_t totals[TR_EVENTS],
+                         struct block_cursor *cursor, const uint64_t *entry) {
+    for (tr_event_set set = engine.control->wanted & (TR_CACHE_EVENTS | TR_BRANCH_MISSES); set;
+         set &= set - 1) {
+        enum tr_event event = tr_first_event(set);
+        if (totals[event] == exact->misses[event])
+            continue;
+        exact_charge(exact, block_step_at(cursor, entry), event,
+                     totals[event] - exact->misses[event]);
+        exact->misses[event] = totals[event];
+    }
+}
+
+/* Counts the last steps of the last block once more, or once less. */
+static void recount_steps(struct exact *exact, size_t count, int times) {
+    struct logged_block *block = exact->last;
+    for (size_t i = block->count - count; exact->calls.is_counting && i < block->count; i++) {
+        if (!exact->calls.now.is_in_stub)
+            *words_of(exact, block, i) += (uint64_t)times;
+        charge_weights(exact, i, &engine.control->classes[block->steps[i].class].weights,
+                       (uint64_t)times);
+    }
+}
+
+/* --- Replay ----------------------------------------------------------------------------------- */
+
+/* Returns whether the block is to be counted as its own. */
+static bool begin_otherwise(struct exact *exact, uint64_t entry) {
+    struct usage *usage = usage_of(exact, block_number_in(entry));
+    struct position *now = &exact->calls.now;
+    if (!usage->block) {
+        struct logged_block *block = usage->block = logged_block(block_number_in(entry));
+        usage->tag = block->function->tag;
+        usage->instructions = (uint16_t)block->weights.of[TR_INSTRUCTIONS];
+        usage->ending = block->ending;
+    }
+    if (usage->tag == STUB_TAG && now->site) {
+        now->stub_height = now->is_in_stub ? now->stub_height : (uint32_t)entry;
+        now->is_in_stub = true;
+        charge_weights(exact, 0, &usage->block->weights, 1);
+        return false;
+    }
+    if (now->ending >= ENDS_IN_CALL || now->is_in_stub || usage->tag != now->tag)
+        calls_follow(&exact->calls, usage->block, (uint32_t)entry,
+                     &usage_of(exact, now->site ? now->site->number : 0)->edge);
+    return true;
+}
+
+static inline void count_block(struct exact *exact, struct usage *usage) {
+    struct calls *calls = &exact->calls;
+    if (__builtin_expect(!usage->runs, false))
+        usage->runs = rows_for_runs(&calls->rows, usage->block);
+    calls->rows.words[usage->runs]++;
+    calls->totals[0] += usage->instructions;
+    for (tr_event_set set = exact->weighed; set; set &= set - 1)
+        calls->totals[exact->columns[tr_first_event(set)]] +=
+            (uint64_t)usage->block->weights.of[tr_first_event(set)];
+}
+
+size_t exact_run(struct exact *exact, const uint64_t *first) {
+    struct position *now = &exact->calls.now;
+    const uint64_t *entry = first;
+    struct usage *usage;
+    do {
+        usage = usage_of(exact, block_number_in(*entry));
+        bool is_plain = usage->tag == now->tag && now->ending < ENDS_IN_CALL && !now->is_in_stub &&
+                        usage->tag != NO_TAG;
+        if (!is_plain && !begin_otherwise(exact, *entry))
+            continue;
+        if (exact->calls.is_counting)
+            count_block(exact, usage);
+        now->site = usage->block;
+        now->ending = usage->ending;
+    } while (kind_in(*++entry) == ENTRY_BLOCK);
+    now->height = (uint32_t)entry[-1];
+    exact->last = usage->block;
+    exact->unsettled += (size_t)(entry - first);
+    return (size_t)(entry - first);
+}
+
+static bool is_at_syscall(const struct logged_block *block, uint64_t pc) {
+    return block && block->ending == ENDS_IN_SYSCALL && block->steps[block->count - 1].pc == pc;
+}
+
+static void update_stop(struct exact *exact) {
+    exact->calls.is_stopped = engine.control->exact.starts_stopped !=
+                              __atomic_load_n(&has_changed_stop, __ATOMIC_RELAXED);
+}
+
+/* A system call counts once it has been made, as it does without a profile. */
+static void pay_syscall(struct exact *exact, bool has_registers) {
+    const struct thread *thread = exact->thread;
+    if (has_registers || !is_at_syscall(exact->owed, thread->pc))
+        recount_steps(exact, 1, 1);
+    if (thread->last_call == SYS_prctl && exact->row)
+        name_thread(exact->row);
+    exact->owed = exact->last = NULL;
+}
+
+bool exact_begin(struct exact *exact, bool has_registers) {
+    if (exact->owed)
+        pay_syscall(exact, has_registers);
+    if (rows_are_stale(&exact->calls.rows)) {
+        exact_settle(exact);
+        engine_lock();
+        begin_part(exact);
+        engine_unlock();
+    }
+    update_stop(exact);
+    size_t bytes = blocks_limit() * sizeof(struct usage);
+    return (bytes <= exact->usages.room || buffer_reserve(&exact->usages, bytes)) &&
+           calls_prepare(&exact->calls);
+}
+
+static void defer_syscall(struct exact *exact) {
+    uint32_t call = exact->thread->last_call;
+    if (call == SYS_exit || call == SYS_exit_group || call == SYS_execve || call == SYS_execveat) {
+        exact_settle(exact);
+        if (exact->row)
+            name_thread(exact->row);
+    } else if (call != SYS_rt_sigreturn) {
+        recount_steps(exact, 1, -1);
+        exact->owed = exact->last;
+    }
+}
+
+static void cut_block(struct exact *exact) {
+    const struct thread *thread = exact->thread;
+    size_t left = thread->steps_left ?: is_at_syscall(exact->last, thread->pc);
+    if (!left)
+        return;
+    recount_steps(exact, MIN(left, exact->last->count), -1);
+    if (!exact->calls.now.is_in_stub)
+        exact->calls.now.ending = ENDS_PLAINLY;
+}
+
+static void follow_load(struct exact *exact) {
+    const struct cpu_state *cpu = &exact->thread->cpu;
+    exact->calls.now.ending = ENDS_PLAINLY;
+    if (calls_stay(&exact->calls, stack_pointer_in(cpu)))
+        return;
+    engine_lock();
+    calls_switch(&exact->calls, stack_pointer_in(cpu), frame_pointer_in(cpu));
+    engine_unlock();
+}
+
+bool exact_end(struct exact *exact, bool has_registers) {
+    enum { MOST_UNSETTLED = 256 };
+    const struct thread *thread = exact->thread;
+    if (exact->last && !thread->pauses && !has_registers)
+        cut_block(exact);
+    else if (has_registers && thread->reason == REASON_SYSCALL && !thread->pauses &&
+             is_at_syscall(exact->last, thread->pc))
+        defer_syscall(exact);
+    if (!has_registers)
+        exact->last = NULL;
+    exact->came_for_stack = exact->calls.now.ending == ENDS_IN_STACK_LOAD;
+    if (exact->came_for_stack)
+        follow_load(exact);
+    if (exact->unsettled > MOST_UNSETTLED)
+        exact_settle(exact);
+    return !exact->calls.lacks_memory;
+}
+
+bool exact_came_for_stack(const struct exact *exact) {
+    const struct thread *thread = exact->thread;
+    return exact->came_for_stack && thread->reason == REASON_DISPATCH && thread->generation;
+}
+
+/* --- Signals and requests --------------------------------------------------------------------- */
+
+void exact_begin_handler(struct exact *exact, uint64_t ucontext) {
+    calls_begin_handler(&exact->calls, ucontext);
+}
+
+/* A handler that has switched to other stacks and back is no longer known as one. */
+void exact_end_handler(struct exact *exact, uint64_t ucontext, uint64_t stack_pointer) {
+    exact->last = NULL;
+    if (!calls_end_handler(&exact->calls, ucontext) && !calls_stay(&exact->calls, stack_pointer))
+        calls_switch(&exact->calls, stack_pointer, 0);
+}
+
+void exact_toggle(struct exact *exact) {
+    exact->calls.is_off = !exact->calls.is_off;
+    calls_prepare(&exact->calls);
+}
+
+void exact_set_stopped(bool is_stopped) {
+    __atomic_store_n(&has_changed_stop, is_stopped != engine.control->exact.starts_stopped,
+                     __ATOMIC_RELAXED);
+}
+
+void exact_dump(struct exact *exact, const char *label, size_t length) {
+    exact_settle(exact);
+    parts_end(context_of(exact->thread), label, length);
+    begin_part(exact);
+}
+
+void exact_zero(struct exact *exact) {
+    exact_dump(exact, NULL, 0);
+}
