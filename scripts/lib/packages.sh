@@ -48,7 +48,7 @@ if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
     build_packages+=(libzydis-dev)
 fi
 test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev binutils util-linux dwz lld
-    xz-utils)
+    xz-utils jq hyperfine)
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 

@@ -107,6 +107,11 @@ void th_nearest_offer(struct th_nearest *nearest, const char *name) {
     nearest->distance = distance;
 }
 
+/* A slip in a short word, and one more for each four letters. */
+bool th_nearest_is_close(const struct th_nearest *nearest) {
+    return nearest->best[0] && 4 * nearest->distance <= strlen(nearest->typed) + 1;
+}
+
 int th_choose(const char *what, const char *word, const char *const *choices) {
     char trimmed[64], list[256] = "";
     snprintf(trimmed, sizeof trimmed, "%s", word);

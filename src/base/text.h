@@ -32,6 +32,9 @@ struct th_nearest {
 };
 void th_nearest_offer(struct th_nearest *nearest, const char *name);
 
+/* Whether it is near enough to be what was meant. */
+bool th_nearest_is_close(const struct th_nearest *nearest);
+
 /* The index of `word` in `choices`, which ends with NULL. `what` names the setting in the error. */
 int th_choose(const char *what, const char *word, const char *const *choices);
 

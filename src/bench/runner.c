@@ -102,6 +102,7 @@ struct rounds {
     struct th_noise_watch *noise;
     struct entry *entries;
     struct th_arena of_round, of_all;
+    size_t first, count; /* the subjects that take turns */
     size_t *order;
     unsigned short random[3];
     struct th_progress progress;
@@ -112,10 +113,10 @@ struct rounds {
 /* Each order is as likely as any other, whatever came before, so no rhythm in the machine's noise
  * can keep in step with one subject. */
 static void shuffle(struct rounds *rounds) {
-    for (size_t i = 0; i < rounds->runner->subject_count; i++) {
+    for (size_t i = 0; i < rounds->count; i++) {
         size_t place = (size_t)(erand48(rounds->random) * (double)(i + 1));
         rounds->order[i] = rounds->order[place];
-        rounds->order[place] = i;
+        rounds->order[place] = rounds->first + i;
     }
 }
 
@@ -134,7 +135,8 @@ static void take_in(struct rounds *rounds, struct entry *entry, const struct th_
                     const struct th_run_outcome *run) {
     if (pass->kind == PASS_TIMED) {
         entry->run = run->figures;
-        entry->run.round = th_whole(rounds->progress.round);
+        if (rounds->count == rounds->runner->subject_count) /* else no two runs are a pair */
+            entry->run.round = th_whole(rounds->progress.round);
         entry->has_regions |= run->figures.regions.count > 0;
         th_noise_add_run(rounds->noise, run->noise);
         return;
@@ -159,7 +161,7 @@ static bool is_due(const struct rounds *rounds, const struct th_pass *pass,
 }
 
 static uint64_t least_rounds(const struct th_runner *runner) {
-    return runner->options.budget_ns ? LEAST_ROUNDS : ENOUGH_TO_JUDGE;
+    return runner->least_runs ?: runner->options.budget_ns ? LEAST_ROUNDS : ENOUGH_TO_JUDGE;
 }
 
 static double share_of_budget(const struct rounds *rounds) {
@@ -171,19 +173,22 @@ static void show_progress(struct rounds *rounds, size_t place) {
     struct th_progress *progress = &rounds->progress;
     if (!runner->show_progress)
         return;
-    double done = (double)(progress->round - 1) + (double)place / (double)runner->subject_count;
+    double done = (double)(progress->round - 1) + (double)place / (double)rounds->count;
     double share = runner->options.runs
                        ? done / (double)runner->options.runs
                        : fmin(done / (double)least_rounds(runner), share_of_budget(rounds));
     progress->share = progress->is_warming_up ? 0 : fmin(fmax(progress->share, share), 1);
-    runner->show_progress(*progress);
+    struct th_progress whole = *progress;
+    whole.share = ((double)rounds->first + progress->share * (double)rounds->count) /
+                  (double)runner->subject_count;
+    runner->show_progress(whole);
 }
 
 static int run_pass(struct rounds *rounds, const struct th_pass *pass) {
     struct th_runner *runner = rounds->runner;
     int status = 0;
     shuffle(rounds);
-    for (size_t i = 0; i < runner->subject_count && status == 0; i++) {
+    for (size_t i = 0; i < rounds->count && status == 0; i++) {
         struct entry *entry = &rounds->entries[rounds->order[i]];
         if (!is_due(rounds, pass, entry))
             continue;
@@ -223,14 +228,15 @@ static bool has_enough(struct rounds *rounds) {
     uint64_t round = rounds->progress.round;
     if (runner->options.runs)
         return round >= runner->options.runs;
-    if (runner->runs_kept + runner->subject_count > MAX_RUNS ||
+    if (round >= MIN(runner->most_runs ?: MAX_RUNS, MAX_RUNS / runner->subject_count) ||
         (round >= least_rounds(runner) && share_of_budget(rounds) >= 1))
         return true;
-    if (round < rounds->next_look)
+    if (round < MAX(rounds->next_look, runner->least_runs))
         return false;
     rounds->next_look = round + round / 4;
-    return th_benchmarks_are_tight(runner->result->benchmarks, "wall-time",
-                                   runner->options.precision);
+    struct th_benchmarks these = {runner->result->benchmarks.at + rounds->first,
+                                  .count = (uint32_t)rounds->count};
+    return th_benchmarks_are_tight(these, "wall-time", runner->options.precision);
 }
 
 static int run_all(struct rounds *rounds) {
@@ -251,13 +257,16 @@ static int run_all(struct rounds *rounds) {
 }
 
 /* Does the warm-up and the rounds, and adds each round to the runner's result. */
-static int rounds_run(struct th_runner *runner, struct th_noise_watch *noise) {
-    size_t count = runner->subject_count;
+static int rounds_run(struct th_runner *runner, struct th_noise_watch *noise, size_t first,
+                      size_t count) {
+    uint64_t all_ns = runner->options.budget_ns ?: runner->subject_count * DEFAULT_BUDGET_NS;
     struct rounds rounds = {.runner = runner,
                             .noise = noise,
-                            .entries = calloc(count, sizeof *rounds.entries),
+                            .entries = calloc(runner->subject_count, sizeof *rounds.entries),
+                            .first = first,
+                            .count = count,
                             .order = calloc(count, sizeof *rounds.order),
-                            .budget_ns = runner->options.budget_ns ?: count * DEFAULT_BUDGET_NS,
+                            .budget_ns = MAX(all_ns / (runner->subject_count / count), 1),
                             .next_look = ENOUGH_TO_JUDGE};
     memcpy(rounds.random, &runner->seed, sizeof rounds.random);
     int status = rounds.entries && rounds.order ? run_all(&rounds) : FAIL_MEMORY();
@@ -338,7 +347,7 @@ int th_runner_open_for(struct th_runner *runner, const struct th_subject_type *t
 }
 
 int th_runner_add(struct th_runner *runner, const struct th_benchmark *subject) {
-    if (MAX(runner->options.runs, 1) > MAX_RUNS / (runner->subject_count + 1))
+    if (MAX(runner->options.runs ?: runner->least_runs, 1) > MAX_RUNS / (runner->subject_count + 1))
         return FAIL(E2BIG, "a benchmark holds at most %d runs in all; ask for fewer", MAX_RUNS);
     if (!th_benchmark_add(runner->result, subject))
         return FAIL_MEMORY();
@@ -351,7 +360,10 @@ static int run_in_conditions(struct th_runner *runner) {
     int status = th_noise_open(&noise, runner->conditions);
     if (status < 0)
         return status;
-    status = rounds_run(runner, noise);
+    if (!runner->turn_to)
+        status = rounds_run(runner, noise, 0, runner->subject_count);
+    for (size_t i = 0; runner->turn_to && i < runner->subject_count && status == 0; i++)
+        status = runner->turn_to(runner, i) ?: rounds_run(runner, noise, i, 1);
     if (runner->type->finish)
         runner->type->finish(runner->context);
     (runner->type->is_repeated_stat ? th_noise_report_load : th_noise_report)(noise,

@@ -71,7 +71,10 @@ struct th_runner {
 
     /* These may be set after open. */
     void (*show_progress)(struct th_progress progress); /* before each run */
-    uint64_t seed;                                      /* of the order of the runs */
+    /* If this is set, the subjects do not take turns. Each has all its runs after a call of it. */
+    int (*turn_to)(struct th_runner *runner, size_t subject);
+    uint64_t least_runs, most_runs; /* of each subject, where their number is not fixed; or 0 */
+    uint64_t seed;                  /* of the order of the runs */
 
     tallyho_bench_options options; /* without defaults left to fill in, but for the budget */
     tallyho_conditions_options wanted_conditions;

@@ -426,6 +426,8 @@ static int find_metric(const char *name, const struct th_metric **found) {
             return 0;
         th_nearest_offer(&nearest, (*found)->name);
     }
+    if (!th_nearest_is_close(&nearest))
+        return FAIL(ENOENT, "unknown metric \"%s\"; `tallyho list -v` shows them all", name);
     return FAIL(ENOENT, "unknown metric \"%s\"; the nearest is \"%s\"", name, nearest.best);
 }
 

@@ -475,6 +475,22 @@ static const char *mention(struct th_view *view, struct th_benchmarks all,
                      th_shortened(name, LONGEST_NAME).text);
 }
 
+/* With three or more, the next may be so near that it says little of what there is to gain. */
+static void note_slowest(struct th_view *view, enum th_media shown, struct th_benchmarks all,
+                         const struct th_benchmark *best, const struct th_benchmark *next) {
+    const struct th_benchmark *worst = next;
+    FOR_EACH (benchmark, all)
+        if (th_real_of(th_value_in(benchmark->counts, TIME)) >
+            th_real_of(th_value_in(worst->counts, TIME)))
+            worst = benchmark;
+    if (worst == next || worst == best)
+        return;
+    struct th_comparison lag = compare_times(all, best, worst);
+    if (th_verdict_tone(lag.verdict) == TONE_WORSE)
+        th_view_note(view, shown, NULL, "The slowest, %s, takes %s times as long as benchmark %td.",
+                     mention(view, all, worst), th_ratio_label(lag.ratio).text, best - all.at + 1);
+}
+
 static void note_fastest(struct th_view *view, enum th_media shown, struct th_benchmarks all) {
     const struct th_benchmark *best = quickest(all, NULL), *next = quickest(all, best);
     if (!next || !th_view_shows(view, shown))
@@ -493,6 +509,7 @@ static void note_fastest(struct th_view *view, enum th_media shown, struct th_be
     const char *range = interval ? th_format(&view->arena, " (%s)", interval) : "";
     const char *first = mention(view, all, best), *second = mention(view, all, next);
     th_view_mark(view, IN_TEXT, BLOCK_BREAK, NULL);
+    note_slowest(view, shown, all, best, next);
     if (th_verdict_tone(lead.verdict) == TONE_WORSE)
         th_view_note(view, shown, NULL, "Fastest: %s. The %s, %s, takes %s times as long%s.", first,
                      all.count > 2 ? "next" : "other", second, ratio.text, range);

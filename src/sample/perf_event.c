@@ -120,6 +120,10 @@ static uint64_t most_samples_a_second(void) {
     return (uint64_t)MAX(th_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000), 1);
 }
 
+uint64_t th_most_timer_hz(void) {
+    return MIN(most_samples_a_second(), NS_PER_SECOND / SHORTEST_TIMER_NS);
+}
+
 static uint64_t prime_from(uint64_t number) {
     for (uint64_t divisor = 2; divisor * divisor <= number; divisor++)
         if (number % divisor == 0) {

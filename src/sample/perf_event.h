@@ -35,6 +35,9 @@ int th_sampled_event_plan(struct th_sampled_event *event, const struct th_sampli
 /* Whether a PMU here can sample cycles. */
 bool th_pmu_samples_cycles(void);
 
+/* The most samples a second that the kernel allows of a time. */
+uint64_t th_most_timer_hz(void);
+
 /* Whether it can sample the event precisely, with data addresses if the request needs them. */
 bool th_pmu_samples_precisely(const struct th_sampling_request *request);
 

@@ -113,8 +113,7 @@ TEST(bad_options_are_refused_before_any_run) {
                                            {"-o no/r.json", "cannot write"},
                                            {"--cpu 8000", "8000"},
                                            {"'ls | wc'", "--shell"},
-                                           {"--run-count 3", "no option"},
-                                           {"--shell bash", "--shell=bash"}};
+                                           {"--run-count 3", "no option"}};
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_contains(shell_expecting(125, "tallyho bench %s 'touch ran'", cases[i][0]).err,
                         cases[i][1]);

@@ -42,6 +42,37 @@ static void a_mistake_names_the_nearest_right_thing(void **state) {
     assert_contains(shell_expecting(2, "tallyho --help >/dev/full").err, "No space left");
 }
 
+static void a_suggestion_is_close_in_meaning_or_spelling(void **state) {
+    (void)state;
+    assert_contains(shell_expecting(2, "tallyho record ./app").err, "tallyho profile");
+    assert_contains(shell_expecting(2, "tallyho ./app").err, "tallyho stat");
+    assert_contains(shell_expecting(2, "tallyho report -i x").err, "give the file");
+    assert_contains(shell_expecting(125, "tallyho bench --clenup=x true").err, "--cleanup");
+    assert_lacks(shell_expecting(2, "tallyho zebra").err, "nearest");
+    assert_lacks(shell_expecting(125, "tallyho stat --cleanup x true").err, "nearest");
+    assert_lacks(shell_expecting(125, "tallyho stat -e happiness true").err, "nearest");
+}
+
+static void a_file_has_the_format_of_its_extension(void **state) {
+    (void)state;
+    static const char *const commands[] = {"stat -o $x true", "stat -r2 -o $x true",
+                                           "bench -r2 -o $x true", "report -o $x r.json",
+                                           "diff -o $x r.json r.json"};
+    static const char *const formats[][2] = {
+        {"MD", "\n| "}, {"html", "</html>"}, {"json", "\"tallyho"}, {"csv", "section,name,"}};
+    shell_expecting(0, "tallyho stat -o r.json true");
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        bool has_csv = strncmp(commands[i], "diff", 4) != 0;
+        for (size_t j = 0; j < sizeof formats / sizeof *formats - !has_csv; j++) {
+            assert_contains(
+                shell_expecting(0, "x=x.%s; tallyho %s -v && cat $x", formats[j][0], commands[i])
+                    .out,
+                formats[j][1]);
+        }
+    }
+    assert_contains(shell_expecting(125, "tallyho stat --trace on -o x.md true").err, ".json");
+}
+
 static void an_option_has_its_usual_forms(void **state) {
     (void)state;
     static const char *const forms[] = {"--format json", "--format=json", "--fo JSON",
@@ -147,6 +178,8 @@ int main(void) {
         cmocka_unit_test(every_subcommand_has_help_with_an_example),
         cmocka_unit_test(the_version_is_the_headers),
         cmocka_unit_test(a_mistake_names_the_nearest_right_thing),
+        cmocka_unit_test(a_suggestion_is_close_in_meaning_or_spelling),
+        cmocka_unit_test(a_file_has_the_format_of_its_extension),
         cmocka_unit_test(an_option_has_its_usual_forms),
         cmocka_unit_test(java_has_the_options_of_bench_in_its_own_words),
         cmocka_unit_test(list_leads_with_the_common_events),

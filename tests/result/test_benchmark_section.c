@@ -196,6 +196,8 @@ static void a_sweep_has_a_row_for_each_point(void **state) {
     assert_lacks(text, "context-switches");
     assert_contains(text, " Fastest: benchmark 3 \"sort (n=3)\". The next, benchmark 2 \"sort "
                           "(n=2)\", takes 1.500 times as long");
+    assert_contains(text, " The slowest, benchmark 1 \"sort (n=1)\", takes 4.000 times as long as "
+                          "benchmark 3. Fastest: ");
     assert_contains(sweep_of(11, (uint64_t[]){8, 2}, 2),
                     " Fastest: benchmark 2 \"sort (n=2)\". The other, benchmark 1 \"sort (n=1)\", "
                     "takes 4.000 times as long");

@@ -61,9 +61,13 @@ static int await_job(struct th_commands *commands, const struct job *job) {
     return 0;
 }
 
-int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command) {
+static int run_hook(struct th_commands *commands, const struct th_timed_command *command,
+                    enum th_hook hook) {
+    static const char *const names[] = {[HOOK_SETUP] = "the set-up",
+                                        [HOOK_PREPARATION] = "the preparation",
+                                        [HOOK_CLEANUP] = "the clean-up"};
     const struct th_command_settings *settings = &commands->settings;
-    char **words = command->preparation.at;
+    char **words = command->hooks[hook].words.at;
     if (!words)
         return 0;
     int status = th_children_prepare(
@@ -73,8 +77,19 @@ int th_commands_prepare(struct th_commands *commands, const struct th_timed_comm
     if (status < 0)
         return status;
     th_children_start(&commands->children);
-    return await_job(commands, &(struct job){"the preparation", command->preparation_text, words[0],
-                                             .timeout_ns = settings->timeout_ns});
+    status = await_job(
+        commands, &(struct job){names[hook], command->hooks[hook].text, words[0],
+                                .timeout_ns = hook == HOOK_PREPARATION ? settings->timeout_ns : 0});
+    commands->has_failed_hook = status < 0;
+    return status;
+}
+
+int th_commands_prepare(struct th_commands *commands, const struct th_timed_command *command) {
+    return run_hook(commands, command, HOOK_PREPARATION);
+}
+
+static bool has_hook(const struct th_timed_command *command, enum th_hook hook) {
+    return command->hooks[hook].words.at;
 }
 
 static void close_store(struct th_commands *commands) {
@@ -126,6 +141,8 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
     th_layout_counts(layout, last, counts);
     th_counts_withhold(counts, layout->event_count);
     run->figures.counts = th_figures_of(run->arena, counts, layout->event_count);
+    if (command->ending.status != 0)
+        run->figures.exit_status = th_number(command->ending.status);
     run->noise = (struct th_run_noise){
         children->end.ns - children->outcome.start.ns,
         (uint64_t)(command->reaped.ru_nivcsw - command->before_exec.ru_nivcsw),
@@ -202,7 +219,7 @@ static int run_command(void *context, size_t subject, const struct th_pass *pass
                        struct th_run_outcome *run) {
     struct th_commands *commands = context;
     struct th_timed_command *command = &commands->each.at[subject];
-    int status = command->preparation.at ? th_commands_open_store(commands, pass) : 0;
+    int status = has_hook(command, HOOK_PREPARATION) ? th_commands_open_store(commands, pass) : 0;
     status = status ?: th_commands_prepare(commands, command) ?: th_commands_open_store(commands, pass);
     if (status < 0)
         return status;
@@ -249,15 +266,27 @@ static void settle_addresses(struct th_commands *commands) {
  * may be what builds the program. */
 static int check_programs(struct th_commands *commands) {
     FOR_EACH (command, commands->each)
-        if (commands->each.count > 1 && !command->preparation.at &&
-            th_program_is_missing(command->words.at[0]))
+        if (commands->each.count > 1 && !has_hook(command, HOOK_PREPARATION) &&
+            !has_hook(command, HOOK_SETUP) && th_program_is_missing(command->words.at[0]))
             return fail_to_start(commands, command->words.at[0], ENOENT);
     return 0;
 }
 
+static int turn_to(struct th_runner *runner, size_t subject) {
+    struct th_commands *commands = (void *)((char *)runner - offsetof(struct th_commands, runner));
+    const struct th_timed_command *command = &commands->each.at[subject];
+    int status = subject > 0 ? run_hook(commands, command - 1, HOOK_CLEANUP) : 0;
+    return status ?: run_hook(commands, command, HOOK_SETUP);
+}
+
+/* After a failure there is no clean-up, so that the cause can be looked into. */
 int th_commands_run(struct th_commands *commands) {
+    FOR_EACH (command, commands->each)
+        if (has_hook(command, HOOK_SETUP) || has_hook(command, HOOK_CLEANUP))
+            commands->runner.turn_to = turn_to;
     settle_addresses(commands);
-    int status = check_programs(commands) ?: th_runner_run(&commands->runner);
+    int status = check_programs(commands) ?: th_runner_run(&commands->runner)
+        ?: run_hook(commands, &commands->each.at[commands->each.count - 1], HOOK_CLEANUP);
     if (commands->failure_status)
         commands->runner.result->exit_status = th_number(commands->failure_status);
     return status;

@@ -10,11 +10,19 @@
 enum { STATUS_TIMED_OUT = 124 };
 enum { TRANSLATED_TIMEOUTS = 20 }; /* a translated run may take so many times as long */
 
+/* Commands that are not measured: before all of a subject's runs, before each, and after all. */
+enum th_hook { HOOK_SETUP, HOOK_PREPARATION, HOOK_CLEANUP, HOOKS };
+
 /* Its words and texts last as long as the runner's result. */
 struct th_timed_command {
-    struct th_words words, preparation;  /* the second may be empty */
-    const char *text, *preparation_text; /* for messages */
-    const char *program;                 /* as found on PATH, or NULL */
+    struct th_words words;
+    const char *text; /* for messages */
+    struct {
+        struct th_words words; /* may be empty */
+        const char *text;
+    } hooks[HOOKS];
+    const char *unseen_parameters; /* those that its name does not show, as in "n = 2"; or NULL */
+    const char *program;           /* as found on PATH, or NULL */
 };
 
 struct th_command_settings {
@@ -37,6 +45,7 @@ struct th_commands {
     struct th_host host;
     const struct th_pass *host_pass; /* what the open shared store is for, or NULL */
     int failure_status;              /* as a shell would give it, once a command has failed */
+    bool has_failed_hook;
 };
 
 extern const struct th_subject_type th_command_subjects;
@@ -45,7 +54,8 @@ extern const struct th_subject_type th_command_subjects;
 int th_commands_add(struct th_commands *commands, struct th_timed_command command,
                     struct th_benchmark subject);
 
-/* As th_runner_run(). */
+/* As th_runner_run(). A set-up may undo that of another command, so if there is a set-up or a
+ * clean-up, the commands do not take turns. */
 int th_commands_run(struct th_commands *commands);
 
 /* The next five are for other kinds of subject that start commands. */

@@ -229,6 +229,8 @@ static int jvm_call_main(struct th_jvm *jvm, const struct th_pass *pass, struct 
     if (!reply.run)
         return FAIL(EPROTO, "the JVM's reply has no figures");
     *figures = *reply.run;
+    if ((int)th_real_of(reply.status) & 0xff)
+        figures->exit_status = th_number((int)th_real_of(reply.status) & 0xff);
     jvm->runs_leaving_threads += reply.threads_left;
     return 0;
 }
@@ -379,6 +381,8 @@ const struct th_subject_type th_jvm_subject = {
 int th_jvm_run(struct th_jvm *jvm) {
     struct th_result *result = jvm->commands.runner.result;
     int status = th_commands_run(&jvm->commands);
+    if (jvm->commands.has_failed_hook)
+        jvm->last = &jvm->commands.children;
     if (jvm->has_fresh_loaders && result->conditions)
         result->conditions->fresh_loader = th_flag(true);
     return status;

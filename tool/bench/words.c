@@ -59,10 +59,12 @@ static size_t continuation_length(const char *at) {
     return strncmp(at, "\\\n", 2) == 0 ? 2 : strncmp(at, "\\\r\n", 3) == 0 ? 3 : 0;
 }
 
-/* Copies the word at *rest, and moves past it. */
-static int take_word(const char *text, const char **rest, char *word) {
+/* Copies the word at *rest, and moves past it. Even as plain text, a word that starts with an
+ * operator is taken for a mistake. */
+static int take_word(const char *text, bool is_plain, const char **rest, char *word) {
     const char *at = *rest, *syntax;
     char quote = 0;
+    is_plain &= !is_one_of(*at, "|<>;&");
     for (; *at && (quote || !is_one_of(*at, BLANKS)); at++) {
         if (*at == quote)
             quote = 0;
@@ -72,7 +74,7 @@ static int take_word(const char *text, const char **rest, char *word) {
             at += continuation_length(at) - 1;
         else if (*at == '\\' && (quote ? quote == '"' && is_one_of(at[1], "$`\"\\") : at[1] != 0))
             *word++ = *++at;
-        else if ((syntax = syntax_at(at, quote, at == *rest)))
+        else if (!is_plain && (syntax = syntax_at(at, quote, at == *rest)))
             return fail_syntax(text, syntax, ", or put plain text in single quotes");
         else
             *word++ = *at;
@@ -90,7 +92,7 @@ static const char *skip_blanks(const char *at, bool *ends_line) {
     }
 }
 
-int th_words_split(struct th_arena *arena, struct th_words *words, const char *text) {
+static int split(struct th_arena *arena, struct th_words *words, const char *text, bool is_plain) {
     bool ends_line = false;
     const char *at = skip_blanks(text, &ends_line);
     size_t name_length = strspn(at, NAME_LETTERS);
@@ -102,13 +104,17 @@ int th_words_split(struct th_arena *arena, struct th_words *words, const char *t
     if (!word)
         return FAIL_MEMORY();
     for (ends_line = false; *at; at = skip_blanks(at, &ends_line)) {
-        int status =
-            ends_line ? fail_syntax(text, "several lines", "") : take_word(text, &at, word);
+        int status = ends_line ? fail_syntax(text, "several lines", "")
+                               : take_word(text, is_plain, &at, word);
         if (status < 0)
             return status;
         th_words_add(arena, words, word);
     }
     return 0;
+}
+
+int th_words_split(struct th_arena *arena, struct th_words *words, const char *text) {
+    return split(arena, words, text, false);
 }
 
 bool th_word_is_shell(const char *word) {
@@ -129,8 +135,9 @@ size_t th_sweep_points(const struct th_sweep *sweep) {
 }
 
 const char *th_sweep_value(const struct th_sweep *sweep, size_t point, size_t parameter) {
-    for (size_t i = sweep->count - 1; i > parameter; i--)
-        point /= sweep->each[i].values.count;
+    for (size_t i = 0; i < sweep->count; i++)
+        if (sweep->each[0].is_spliced ? i < parameter : i > parameter)
+            point /= sweep->each[i].values.count;
     const struct th_texts *values = &sweep->each[parameter].values;
     return values->at[point % values->count];
 }
@@ -145,42 +152,59 @@ static int add_value(struct th_sweep *sweep, const char *value) {
     return 0;
 }
 
-static int add_parameter(struct th_sweep *sweep, const char *text, const char *example,
-                         int (*add_values)(struct th_sweep *, char *)) {
+typedef int value_reader(struct th_sweep *sweep, char *values);
+
+static int add_parameter(struct th_sweep *sweep, const char *name, bool is_spliced,
+                         const char *text, value_reader *add_values) {
     if (sweep->count == MAX_PARAMETERS)
         return FAIL(E2BIG, "there are more than %d parameters", MAX_PARAMETERS);
-    char *name = sweep->each[sweep->count].name;
-    int used = 0;
-    sscanf(text, " %63[A-Za-z0-9_-] = %n", name, &used);
-    if (!used || !text[used])
-        return FAIL(EINVAL, "\"%.200s\" is not a name with its values, such as %s", text, example);
+    struct th_swept *added = &sweep->each[sweep->count];
+    if (!*name || name[strspn(name, NAME_LETTERS "-.")] || strlen(name) >= sizeof added->name)
+        return FAIL(EINVAL, "\"%.200s\" cannot name a parameter; use a short word", name);
     for (size_t i = 0; i < sweep->count; i++)
         if (strcmp(sweep->each[i].name, name) == 0)
             return FAIL(EINVAL, "the parameter %s is given twice", name);
+    snprintf(added->name, sizeof added->name, "%s", name);
+    added->is_spliced = is_spliced;
     sweep->count++;
-    char *values = strdup(text + used);
+    char *values = strdup(text);
     int status = values ? add_values(sweep, values) : FAIL_MEMORY();
     free(values);
     return status;
 }
 
+static int add_assignment(struct th_sweep *sweep, const char *text, const char *example,
+                          value_reader *add_values) {
+    char name[64];
+    int used = 0;
+    sscanf(text, " %63[A-Za-z0-9_-] = %n", name, &used);
+    if (!used || !text[used])
+        return FAIL(EINVAL, "\"%.200s\" is not a name with its values, such as %s", text, example);
+    return add_parameter(sweep, name, false, text + used, add_values);
+}
+
 static int add_listed(struct th_sweep *sweep, char *list) {
+    bool is_spliced = sweep->each[sweep->count - 1].is_spliced;
     int status = 0;
     for (bool has_more = true; has_more && status == 0; list++) {
         char *value = list, *end = list;
         for (; *list && *list != ','; list++) {
-            list += list[0] == '\\' && list[1] == ',';
+            list += list[0] == '\\' && (list[1] == ',' || (is_spliced && list[1] == '\\'));
             *end++ = *list;
         }
         has_more = *list;
         *end = '\0';
-        status = add_value(sweep, th_trim(value));
+        status = add_value(sweep, is_spliced ? value : th_trim(value));
     }
     return status;
 }
 
 int th_sweep_add_list(struct th_sweep *sweep, const char *text) {
-    return add_parameter(sweep, text, "threads=1,2,4", add_listed);
+    return add_assignment(sweep, text, "threads=1,2,4", add_listed);
+}
+
+int th_sweep_splice_list(struct th_sweep *sweep, const char *name, const char *list) {
+    return add_parameter(sweep, name, true, list, add_listed);
 }
 
 /* Raises *decimals to the number of its digits after the point. */
@@ -225,7 +249,24 @@ static int add_stepped(struct th_sweep *sweep, char *range) {
 }
 
 int th_sweep_add_range(struct th_sweep *sweep, const char *text) {
-    return add_parameter(sweep, text, "threads=1..8", add_stepped);
+    return add_assignment(sweep, text, "threads=1..8", add_stepped);
+}
+
+/* hyperfine leaves the first value as it was typed, which matters where values name files. */
+int th_sweep_splice_range(struct th_sweep *sweep, const char *name, const char *first,
+                          const char *last, const char *step) {
+    const char *parts[] = {first, last, step ?: "1"};
+    char texts[LENGTH(parts)][32], range[128];
+    for (size_t i = 0; i < LENGTH(parts); i++) {
+        snprintf(texts[i], sizeof texts[i], "%s", parts[i]);
+        if (!parse_decimal(texts[i], &(double){0}, &(int){0}))
+            return FAIL(EINVAL, "the scan of %.64s needs numbers, not \"%.200s\"", name, parts[i]);
+    }
+    snprintf(range, sizeof range, "%s ..%s:%s", texts[0], texts[1], texts[2]);
+    int status = add_parameter(sweep, name, true, range, add_stepped);
+    if (status == 0)
+        sweep->each[sweep->count - 1].values.at[0] = th_text(&sweep->arena, th_trim(texts[0]));
+    return status;
 }
 
 /* The parameter whose {NAME} starts at `at`, or else the number of parameters. */
@@ -249,12 +290,21 @@ struct pattern {
     const struct th_sweep *sweep;
     size_t point;
     const char *text;
+    enum { FILL_ALL, FILL_SPLICED, FILL_UNSPLICED } fills;
 };
+
+static size_t filled_at(const struct pattern *pattern, const char *at) {
+    const struct th_sweep *sweep = pattern->sweep;
+    size_t parameter = parameter_at(sweep, at);
+    bool stays = parameter < sweep->count && pattern->fills != FILL_ALL &&
+                 sweep->each[parameter].is_spliced != (pattern->fills == FILL_SPLICED);
+    return stays ? sweep->count : parameter;
+}
 
 static void put_plain(const void *subject, FILE *stream) {
     const struct pattern *pattern = subject;
     for (const char *at = pattern->text; *at; at++) {
-        size_t parameter = parameter_at(pattern->sweep, at);
+        size_t parameter = filled_at(pattern, at);
         if (parameter == pattern->sweep->count) {
             fputc(*at, stream);
         } else {
@@ -295,11 +345,11 @@ static void put_script(const void *subject, FILE *stream) {
     const struct th_sweep *sweep = pattern->sweep;
     const char *text = pattern->text;
     for (size_t i = 0; i < sweep->count; i++)
-        if (th_sweep_is_used(sweep, i, text))
+        if (!sweep->each[i].is_spliced && th_sweep_is_used(sweep, i, text))
             put_assignment(i, th_sweep_value(sweep, pattern->point, i), stream);
     struct quoting state = {0};
     for (char before = 0; *text; before = *text++) {
-        size_t parameter = parameter_at(sweep, text);
+        size_t parameter = filled_at(pattern, text);
         const char *gap = state.quote == '\'' ? "'" : "";
         if (parameter < sweep->count && (before != '$' || *gap)) {
             fprintf(stream, "%s${tallyho_%zu+\"$tallyho_%zu\"}%s", gap, parameter, parameter, gap);
@@ -316,7 +366,7 @@ static void put_script(const void *subject, FILE *stream) {
 
 const char *th_sweep_fill(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
                           const char *text) {
-    return th_printed(arena, put_plain, &(struct pattern){sweep, point, text});
+    return th_printed(arena, put_plain, &(struct pattern){sweep, point, text, FILL_ALL});
 }
 
 /* As in `sh -c SCRIPT` or `env A=1 bash -ec SCRIPT`. */
@@ -340,7 +390,12 @@ bool th_sweep_has_script(const struct th_words *words) {
 int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
                      const char *shell, const char *text, struct th_words *words) {
     struct th_words typed = {0};
-    int status = th_words_split(arena, &typed, shell ?: text);
+    bool is_plain = th_same_text(shell, NO_SHELL);
+    shell = is_plain ? NULL : shell;
+    text = th_printed(arena, put_plain, &(struct pattern){sweep, point, text, FILL_SPLICED});
+    if (shell)
+        shell = th_printed(arena, put_plain, &(struct pattern){sweep, point, shell, FILL_SPLICED});
+    int status = split(arena, &typed, shell ?: text, is_plain);
     if (status < 0)
         return status;
     if (shell) {
@@ -351,7 +406,7 @@ int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_
         bool is_for_shell = (shell && i + 1 == typed.count) || is_script(&typed, i);
         th_words_add(arena, words,
                      th_printed(arena, is_for_shell ? put_script : put_plain,
-                                &(struct pattern){sweep, point, typed.at[i]}));
+                                &(struct pattern){sweep, point, typed.at[i], FILL_UNSPLICED}));
     }
     return 0;
 }

@@ -31,6 +31,7 @@ enum { MAX_PARAMETERS = 16, MAX_POINTS = 1000 };
 struct th_swept {
     char name[64];
     struct th_texts values;
+    bool is_spliced; /* as in hyperfine: a value becomes part of the command's text */
 };
 
 /* Start it at zero. It then has one point. Free its arena. */
@@ -46,9 +47,14 @@ int th_sweep_add_list(struct th_sweep *sweep, const char *text);
 /* "NAME=FIRST..LAST", and then ":STEP" or ":xFACTOR" unless the step is 1. */
 int th_sweep_add_range(struct th_sweep *sweep, const char *text);
 
+/* The same two as hyperfine has them, whose values are spliced. `step` may be NULL. */
+int th_sweep_splice_list(struct th_sweep *sweep, const char *name, const char *list);
+int th_sweep_splice_range(struct th_sweep *sweep, const char *name, const char *first,
+                          const char *last, const char *step);
+
 size_t th_sweep_points(const struct th_sweep *sweep);
 
-/* The last parameter changes fastest. */
+/* The last parameter changes fastest; but the first does if it is spliced, as in hyperfine. */
 const char *th_sweep_value(const struct th_sweep *sweep, size_t point, size_t parameter);
 
 /* Whether `text`, which may be NULL, has {NAME} of that parameter. */
@@ -58,8 +64,11 @@ bool th_sweep_is_used(const struct th_sweep *sweep, size_t parameter, const char
 const char *th_sweep_fill(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
                           const char *text);
 
-/* The words that run `text`, in `shell` unless that is NULL. A value stays within its word, and a
- * shell gets it through a variable, so it is never read as syntax. */
+/* In place of a shell, this makes wildcards and the like plain text, which NULL refuses. */
+#define NO_SHELL "none"
+
+/* The words that run `text`, in `shell` unless that is NULL. Unless it is spliced, a value stays
+ * within its word, and a shell gets it through a variable, so it is never read as syntax. */
 int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_t point,
                      const char *shell, const char *text, struct th_words *words);
 

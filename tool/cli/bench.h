@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/commands.h"
+#include "bench/hyperfine.h"
 #include "bench/words.h"
 #include "shared_options.h"
 
@@ -10,11 +11,15 @@ struct bench_options {
     tallyho_conditions_options conditions;
     struct th_command_settings settings;
     struct th_sweep sweep;
-    struct th_texts names, preparations;
+    struct th_texts names, hooks[HOOKS];
+    uint64_t least_runs, most_runs;
+    const char *scan[3], *scan_step; /* of -P and -D */
+    const char *exports[HYPERFINE_FORMATS];
+    enum th_time_unit time_unit;
     struct th_geometry_text cache_model;
     struct th_report_options report;
     enum aslr aslr;
-    const char *shell;  /* or NULL */
+    const char *shell;  /* or NULL, or NO_SHELL */
     const char *output; /* or NULL */
     char **commands;
     size_t command_count;
@@ -33,9 +38,13 @@ int bench_options_check(const struct bench_options *options, size_t count);
 
 void bench_options_free(struct bench_options *options);
 
-/* Gives the command with that index its preparation at a point of the sweep, if it has one. */
-int bench_set_preparation(struct th_arena *arena, const struct bench_options *options, size_t point,
-                          size_t index, struct th_timed_command *command);
+/* As th_runner_open(), with the settings and the events that the options call for. */
+int bench_open(struct th_commands *commands, const struct th_subject_type *type, void *context,
+               const struct bench_options *options);
+
+/* Gives the command with that index its hooks at a point of the sweep. */
+int bench_set_hooks(struct th_arena *arena, const struct bench_options *options, size_t point,
+                    size_t index, struct th_timed_command *command);
 
 /* Gives the runner a bar, if stderr is a terminal that can redraw one and we are in front on it. */
 void bench_offer_progress(struct th_runner *runner);

@@ -145,13 +145,15 @@ static const struct cli_option *option_with_value(const struct option_list *list
         size_t length = strcspn(word, "=");
         option = options_find_name(list, word + 2, length - 2);
         *value = word[length] ? word + length + 1 : NULL;
+        if (option && option->is_value_optional && !*value)
+            return NULL;
     } else {
         do
             option = options_find_letter(list, *++word);
         while (option && !option->value);
         *value = option && word[1] ? word + 1 : NULL;
     }
-    return option && option->value && (*value || !option->is_value_optional) ? option : NULL;
+    return option && option->value ? option : NULL;
 }
 
 /* `first` is the number of the first operand's word. */
@@ -180,6 +182,10 @@ static void complete_argument(struct answer *answer, const struct subcommand *su
         option = is_operand ? NULL : option_with_value(&list, words[i], &value);
         if (option && !value && ++i == last) {
             complete_value(answer, option);
+            return;
+        }
+        if (option && (i += option_extra_words(option)) >= last) {
+            begin(answer, "words");
             return;
         }
     }

@@ -16,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TABLE, MARKDOWN, JSON, HTML };
+enum { BY_EXTENSION = -1, TABLE, MARKDOWN, JSON, HTML };
 static const char *const formats[] = {"table", "markdown", "json", "html", NULL};
 
 struct request {
@@ -87,7 +87,7 @@ static int compare(const struct request *request, char **paths, struct th_result
     return (int)outcome;
 }
 
-static struct request given = {.output = "-", .format = TABLE};
+static struct request given = {.output = "-", .format = BY_EXTENSION};
 
 static int take_gates(const struct cli_option *option, char *gates) {
     return th_gates_add(option->to, gates);
@@ -113,6 +113,8 @@ static int diff_main(int argc, char **argv) {
     int status = options_parse(&diff_subcommand, argc, argv);
     struct th_result results[2] = {0};
     struct th_diff diff = {0};
+    if (given.format == BY_EXTENSION)
+        given.format = MAX(th_choose("", format_of_file(given.output) ?: "", formats), TABLE);
     if (status == CARRY_ON)
         status = check(&given, argv + optind, argc - optind) < 0
                      ? complain(STATUS_ERROR)

@@ -105,6 +105,15 @@ static void print_row(const struct intervals *intervals, const uint64_t *row) {
     free(text);
 }
 
+static void print_for_perf(const struct intervals *intervals, const uint64_t *row) {
+    const struct th_samples *samples = &intervals->samples;
+    struct th_count counts[MAX_EVENTS];
+    for (size_t i = 0; i < samples->layout->event_count; i++)
+        counts[i] = th_samples_count(samples, samples->count - 1, i);
+    perf_lines_print_interval(intervals->perf, tallyho_clock_ticks_to_ns(row[0]), counts,
+                              samples->layout->event_count);
+}
+
 int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_t *later,
                   const uint64_t *earlier) {
     struct th_samples *samples = &intervals->samples;
@@ -120,7 +129,7 @@ int intervals_add(struct intervals *intervals, uint64_t end_ticks, const uint64_
     uint64_t *row = th_samples_row(samples, samples->count++);
     row[0] = end_ticks;
     th_words_subtract(samples->layout, row + 1, later, earlier);
-    print_row(intervals, row);
+    (intervals->perf ? print_for_perf : print_row)(intervals, row);
     return 0;
 }
 
@@ -131,7 +140,7 @@ static void put_plots(const void *view, FILE *stream) {
 
 /* Only the events that had a column get a plot. */
 void intervals_plot(const struct intervals *intervals) {
-    if (intervals->samples.count < 2)
+    if (intervals->samples.count < 2 || intervals->perf)
         return;
     struct th_view view = {IN_VERBOSE, .omits_footnotes = true};
     const char *name = th_rank() ? th_format(&view.arena, "rank %u", th_rank()->rank) : "interval";

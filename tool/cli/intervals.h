@@ -2,6 +2,7 @@
 #pragma once
 
 #include "count/series/series.h"
+#include "perf_lines.h"
 
 /* Reads "100ms", "0.5s", "2m" or "1h". A bare number is milliseconds, as in perf. */
 int interval_parse(const char *text, uint64_t *ns);
@@ -10,7 +11,8 @@ int interval_parse(const char *text, uint64_t *ns);
 struct intervals {
     struct th_samples samples;
     size_t room;
-    size_t shown; /* how many of the layout's first events the user asked for */
+    size_t shown;            /* how many of the layout's first events the user asked for */
+    struct perf_lines *perf; /* which then prints them; or NULL */
 };
 
 /* Adds the interval between two readings, and prints its line on stderr. */

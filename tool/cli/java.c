@@ -94,6 +94,9 @@ static const struct cli_option option_table[] = {
                 "first, for their counts. Whatever the program does is then done again."},
     {"param", .is_hidden = true},
     {"range", .is_hidden = true},
+    {"parameter-list", .is_hidden = true},
+    {"parameter-scan", .is_hidden = true},
+    {"parameter-step-size", .is_hidden = true},
     {"fresh-loader", .take = take_flag, .to = &wants_fresh_loaders, .heading = "Java",
      .help = "load the program's classes anew in each run",
      .details = "Static fields and compiled code then start afresh."},
@@ -123,7 +126,7 @@ static int add_program(struct th_jvm *jvm, const struct bench_options *options) 
     /* A compiler thread that ended within a run would take its figures with it. */
     int status = java_command(arena, &jvm->words, launcher, th_format(arena, "%d", jvm->far_end),
                               "-XX:-UseDynamicNumberOfCompilerThreads", rest);
-    status = status ?: bench_set_preparation(arena, options, 0, 0, &command);
+    status = status ?: bench_set_hooks(arena, options, 0, 0, &command);
     return status ?: th_commands_add(&jvm->commands, command, (struct th_benchmark){.label = name});
 }
 
@@ -131,9 +134,8 @@ static int run(struct th_jvm *jvm, struct bench_options *options) {
     struct th_runner *runner = &jvm->commands.runner;
     options->runner.events = options->runner.events ?: "@ipc";
     options->runner.warmup = options->runner.warmup ?: -1;
-    jvm->commands.settings = options->settings;
     jvm->has_fresh_loaders = wants_fresh_loaders;
-    if (check(options) < 0 || th_runner_open(runner, &th_jvm_subject, jvm, &options->runner) < 0 ||
+    if (check(options) < 0 || bench_open(&jvm->commands, &th_jvm_subject, jvm, options) < 0 ||
         add_program(jvm, options) < 0)
         return complain(STATUS_OWN_FAILURE);
     if (!options->settings.shows_output)

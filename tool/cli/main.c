@@ -4,6 +4,7 @@
 #include "cli.h"
 #include "diff/document.h"
 #include "machine/clock.h"
+#include "suggest.h"
 #include "json/schema.h"
 
 #include <fcntl.h>
@@ -62,19 +63,12 @@ static void survive_size_limit(void) {
         signal(SIGXFSZ, do_nothing);
 }
 
-static int complain_of_subcommand(const char *name) {
-    struct th_nearest nearest = {.typed = name};
-    for (const struct subcommand *const *at = subcommands; *at; at++)
-        th_nearest_offer(&nearest, (*at)->name);
-    th_complain("unknown command \"%s\"; the nearest is \"%s\" (`tallyho --help` lists them)", name,
-                nearest.best);
-    return STATUS_ERROR;
-}
-
 static int run_subcommand(int argc, char **argv) {
     const struct subcommand *subcommand = subcommand_find(argv[0]);
-    if (!subcommand)
-        return complain_of_subcommand(argv[0]);
+    if (!subcommand) {
+        complain_of_subcommand(argv[0]);
+        return STATUS_ERROR;
+    }
     int failure_status = subcommand_failure_status(subcommand);
     exit_when_memory_runs_out(failure_status);
     if (subcommand->runs_a_program && th_clock_check_setting() < 0)

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "cli.h"
+#include "suggest.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -60,15 +61,24 @@ void options_list(struct option_list *list, const struct subcommand *subcommand)
     add_row(list, &(struct cli_option){"help", 'h', .help = "show this help"});
 }
 
+/* Its name or alias, whichever starts in that way; or NULL. */
+static const char *name_starting(const struct cli_option *option, const char *start,
+                                 size_t length) {
+    if (strncmp(option->name, start, length) == 0)
+        return option->name;
+    return option->alias && strncmp(option->alias, start, length) == 0 ? option->alias : NULL;
+}
+
 const struct cli_option *options_find_name(const struct option_list *list, const char *name,
                                            size_t length) {
     const struct cli_option *found = NULL;
     size_t matches = 0;
     for (size_t i = 0; i < list->count; i++) {
-        if (strncmp(list->each[i].name, name, length) != 0)
+        const char *whole = name_starting(&list->each[i], name, length);
+        if (!whole)
             continue;
         found = &list->each[i];
-        if (strlen(found->name) == length)
+        if (strlen(whole) == length)
             return found;
         matches++;
     }
@@ -83,6 +93,13 @@ const struct cli_option *options_find_letter(const struct option_list *list, cha
 }
 
 /* ---- Values */
+
+int option_extra_words(const struct cli_option *option) {
+    int count = 0;
+    for (const char *at = option->value; option->take_words && *at; at++)
+        count += *at == ' ';
+    return count;
+}
 
 const char *option_choice(const struct cli_option *option, size_t index) {
     size_t stride = option->choice_stride ? option->choice_stride / sizeof *option->choices : 1;
@@ -176,52 +193,57 @@ static void print_help(const struct subcommand *subcommand, const struct option_
 enum { FIRST_LONG = UCHAR_MAX + 1 }; /* what getopt_long() gives for the first long option */
 
 struct getopt_tables {
-    char letters[2 + 3 * MAX_OPTIONS + 1];
-    struct option names[MAX_OPTIONS + 1];
+    char letters[2 + 2 * MAX_OPTIONS + 1];
+    struct option names[2 * MAX_OPTIONS + 1];
 };
 
 static void fill_tables(struct getopt_tables *tables, const struct option_list *list,
                         bool ends_at_operand) {
     char *end = stpcpy(tables->letters, ends_at_operand ? "+:" : ":");
+    struct option *name = tables->names;
     for (size_t i = 0; i < list->count; i++) {
         const struct cli_option *option = &list->each[i];
         int argument = option->value ? required_argument : no_argument;
-        const char *colons = option->value ? ":" : "";
-        if (option->is_value_optional) {
-            argument = optional_argument;
-            colons = "::";
-        }
-        tables->names[i] = (struct option){option->name, argument, NULL, FIRST_LONG + (int)i};
+        argument = option->is_value_optional ? optional_argument : argument;
+        *name++ = (struct option){option->name, argument, NULL, FIRST_LONG + (int)i};
+        if (option->alias)
+            *name++ = (struct option){option->alias, argument, NULL, FIRST_LONG + (int)i};
         if (option->letter) {
             *end++ = option->letter;
-            end = stpcpy(end, colons);
+            end = stpcpy(end, option->value ? ":" : "");
         }
     }
 }
 
 static void complain_of_option(const char *subcommand, const char *word,
                                const struct option_list *list) {
-    if (strncmp(word, "--", 2) != 0) {
-        th_complain("%s has no option -%c; see `tallyho %s --help`", subcommand, optopt,
-                    subcommand);
-        return;
-    }
-    char name[64];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-    struct th_nearest nearest = {.typed = name};
+    char flag[64] = {'-', (char)optopt};
     const char *fits[MAX_OPTIONS];
     size_t count = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        th_nearest_offer(&nearest, list->each[i].name);
-        if (*name && strncmp(list->each[i].name, name, strlen(name)) == 0)
-            fits[count++] = list->each[i].name;
-    }
+    if (th_starts_with(word, "--"))
+        snprintf(flag, sizeof flag, "%.*s", (int)strcspn(word, "="), word);
+    for (size_t i = 0; flag[1] == '-' && flag[2] && i < list->count; i++)
+        if (name_starting(&list->each[i], flag + 2, strlen(flag + 2)))
+            fits[count++] = name_starting(&list->each[i], flag + 2, strlen(flag + 2));
     if (optopt >= FIRST_LONG)
         th_complain("the option --%s takes no value", list->each[optopt - FIRST_LONG].name);
     else if (count > 1)
-        th_complain("--%s could be --%s or --%s; write more of it", name, fits[0], fits[1]);
+        th_complain("%s could be --%s or --%s; write more of it", flag, fits[0], fits[1]);
     else
-        th_complain("%s has no option %s; the nearest is --%s", subcommand, word, nearest.best);
+        complain_of_unknown_option(subcommand, flag, list);
+}
+
+/* getopt_long() has taken the first word. It leaves the others where they are if we step over them.
+ */
+static int take_words(const struct cli_option *option, int argc, char **argv) {
+    char *words[4] = {optarg};
+    int extra = option_extra_words(option);
+    assert(extra < (int)LENGTH(words));
+    if (argc - optind < extra)
+        return FAIL(EINVAL, "the option --%s needs %s", option->name, option->value);
+    for (int i = 1; i <= extra; i++)
+        words[i] = argv[optind++];
+    return option->take_words(option, words);
 }
 
 int options_parse(const struct subcommand *subcommand, int argc, char **argv) {
@@ -251,7 +273,7 @@ int options_parse(const struct subcommand *subcommand, int argc, char **argv) {
             print_help(subcommand, &list);
             return finish_output(0);
         }
-        if (option->take(option, optarg) < 0)
+        if ((option->take ? option->take(option, optarg) : take_words(option, argc, argv)) < 0)
             return complain(failure);
     }
 }
@@ -286,6 +308,8 @@ static void put_option(const struct cli_option *option, FILE *page) {
     fputs(".It ", page);
     if (option->letter)
         fprintf(page, "Fl %c , ", option->letter);
+    if (option->alias)
+        fprintf(page, "Fl -%s , ", option->alias);
     fprintf(page, "Fl -%s", option->name);
     if (option->value)
         fprintf(page, option->is_value_optional ? " Ns Op = Ns Ar %s" : " Ar %s", option->value);

@@ -28,7 +28,8 @@ struct cli_option {
     char letter;       /* or 0 */
     const char *value; /* its name in the help, as in "FILE"; NULL if it takes none */
     enum value_kind kind;
-    bool is_value_optional;
+    bool is_value_optional;     /* after the name; the letter always needs one */
+    const char *alias;          /* another tool's name for it, or NULL */
     const char *const *choices; /* they end with NULL */
     size_t choice_stride;       /* in bytes, if the choices are a column of a table */
 
@@ -39,6 +40,8 @@ struct cli_option {
 
     /* Stores the value in `to`. It fails like a library call, and may keep or change `value`. */
     int (*take)(const struct cli_option *option, char *value);
+    /* In its place, for an option that takes a word for each word of `value`. */
+    int (*take_words)(const struct cli_option *option, char **words);
     void *to;
 
     /* A shared option. The row sets only `to`, and may replace the heading and the texts. */
@@ -87,12 +90,15 @@ int take_choice(const struct cli_option *option, char *value);
 /* The index of `value` among the option's choices, or an error that names them. */
 int option_choose(const struct cli_option *option, const char *value);
 
+/* How many words it takes after its first value. */
+int option_extra_words(const struct cli_option *option);
+
 /* NULL just past the last. */
 const char *option_choice(const struct cli_option *option, size_t index);
 
 /* ---- All the options of a subcommand, with the shared ones filled in, and --help last */
 
-enum { MAX_OPTIONS = 48 };
+enum { MAX_OPTIONS = 64 };
 
 struct option_list {
     struct cli_option each[MAX_OPTIONS];

@@ -24,6 +24,7 @@ struct profile_options {
     struct th_sampling_request request; /* points into `subject` */
     struct view_options view;
     bool period_is_time;
+    uint64_t frequency_hz; /* of -F, or 0 */
 };
 
 struct profiling {
@@ -143,7 +144,7 @@ static int report(struct profiling *profiling) {
     else if (shown < 0 && !options->subject.output)
         status = complain(STATUS_OWN_FAILURE);
     if (options->subject.output &&
-        th_result_save(&subject->result, options->subject.output, TALLYHO_FORMAT_JSON) < 0)
+        save_result(&subject->result, options->subject.output, &options->view.chosen) < 0)
         status = complain(STATUS_OWN_FAILURE);
     return status;
 }
@@ -232,14 +233,16 @@ static int take_attribution(const struct cli_option *option, char *word) {
 static const struct cli_option option_table[] = {
     {"event", 'e', "EVENT", VALUE_EVENT, .take = take_event, .to = &given.request.event,
      .help = "one event of `tallyho list`; by default cycles with a PMU, else cpu-time"},
-    {"period", 0, "N", .take = take_period, .to = &given,
+    {"period", 'c', "N", .alias = "count", .take = take_period, .to = &given,
      .help = "events between samples, or for cpu-time a time such as 250us",
      .details =
          "A number may be written as 100000 or 1e6. The default depends on the event and its "
          "source. Under translation, a period of 1 gives the exact count of each instruction."},
+    {.like = &frequency_option, .to = &given.frequency_hz},
     {"stacks", 'g', .take = take_flag, .to = &given.request.wants_stacks,
      .help = "also record call stacks, which needs no frame pointers",
      .details = "A stack has up to 256 frames. `--by stack` implies this option."},
+    {.like = &call_graph_option, .to = &given.request.wants_stacks},
     {.like = &pid_option, .to = &given.subject.process},
     {.like = &output_option, .to = &given.subject.output},
     {.like = &by_option, .to = &given.view},
@@ -270,15 +273,17 @@ static int settle(struct profile_options *options, char **operands) {
     request->wants_stacks |= options->view.chosen.by == BY_STACK;
     int status = th_translate_settle(&request->translate);
     if (status == 0 && !request->event.name[0])
-        status =
-            parse_event(!options->period_is_time && th_pmu_samples_cycles() ? "cycles" : "cpu-time",
-                        &request->event);
+        status = parse_event(!options->period_is_time && !options->frequency_hz &&
+                                     th_pmu_samples_cycles()
+                                 ? "cycles"
+                                 : "cpu-time",
+                             &request->event);
     if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
         return FAIL(EINVAL,
                     "the period of %s is a number of events, not a time; give one such as "
                     "100000, or sample cpu-time",
                     request->event.name);
-    return status;
+    return status ?: frequency_apply(options->frequency_hz, request);
 }
 
 static int profile_main(int argc, char **argv) {

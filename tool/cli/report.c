@@ -163,8 +163,7 @@ static int write_report(struct report *report, char **paths, size_t count) {
 
 /* ---- Options */
 
-static struct report given = {
-    .format = formats, .output = "-", .view.chosen.view_profile = th_view_profile};
+static struct report given = {.output = "-", .view.chosen.view_profile = th_view_profile};
 
 static int take_format(const struct cli_option *option, char *name) {
     int choice = option_choose(option, name);
@@ -196,6 +195,9 @@ static int report_main(int argc, char **argv) {
     int status = options_parse(&report_subcommand, argc, argv);
     if (status != CARRY_ON)
         return status;
+    if (!given.format)
+        given.format =
+            &formats[option_choose(&option_table[0], format_of_file(given.output) ?: "table")];
     status = write_report(&given, argv + optind, (size_t)(argc - optind));
     return status == 0 ? 0 : status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
 }

@@ -5,8 +5,14 @@
 #include "base/text.h"
 #include "bench/commands.h"
 #include "count/sources/meter.h"
+#include "machine/clock.h"
+#include "page/page.h"
+#include "report/report.h"
+#include "sample/perf_event.h"
 
+#include <inttypes.h>
 #include <limits.h>
+#include <string.h>
 
 int parse_runs(const char *flag, char *text, uint64_t least, uint64_t *number) {
     if (!th_parse_number(th_trim(text), number) || *number < least || *number > MAX_RUNS)
@@ -51,17 +57,41 @@ const struct cli_option output_option = {
     "FILE",
     VALUE_FILE,
     .take = take_output,
-    .help = "save the result as JSON, for `tallyho report` and `tallyho diff`; %r is the MPI rank, "
+    .help = "save the result as JSON, for `tallyho report` and `tallyho diff`; .md, .csv, .html or "
+            ".txt gets that report instead. %r is the MPI rank, "
             "%h the host and %p the process id",
     .details = "`-` is standard output. The path is checked before the command starts, and the "
                "file appears whole or not at all. See MPI JOBS."};
 
-const struct cli_option destination_option = {"output",
-                                              'o',
-                                              "FILE",
-                                              VALUE_FILE,
-                                              .take = take_text,
-                                              .help = "write to FILE, and not to standard output"};
+const char *format_of_file(const char *path) {
+    static const char *const formats[][2] = {
+        {".json", "json"}, {".md", "markdown"}, {".markdown", "markdown"}, {".csv", "csv"},
+        {".html", "html"}, {".htm", "html"},    {".txt", "table"}};
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < LENGTH(formats); i++)
+        if (th_same_name(extension, formats[i][0]))
+            return formats[i][1];
+    return NULL;
+}
+
+int save_result(struct th_result *result, const char *path, const struct th_report_options *view) {
+    const char *name = format_of_file(path) ?: "json";
+    if (strcmp(name, "html") == 0)
+        return page_save(result, NULL, (const char *const[]){basename(path)}, NULL, path);
+    tallyho_format format = strcmp(name, "markdown") == 0 ? TALLYHO_FORMAT_MARKDOWN
+                            : strcmp(name, "csv") == 0    ? TALLYHO_FORMAT_CSV
+                            : strcmp(name, "table") == 0  ? TALLYHO_FORMAT_TABLE
+                                                          : TALLYHO_FORMAT_JSON;
+    return th_results_save(result, 1, path, format, view);
+}
+
+const struct cli_option destination_option = {
+    "output",
+    'o',
+    "FILE",
+    VALUE_FILE,
+    .take = take_text,
+    .help = "write to FILE, and not to standard output; its extension sets the default format"};
 
 static int take_translate(const struct cli_option *option, char *word) {
     return th_translate_parse("--translate", word, option->to);
@@ -106,6 +136,63 @@ const struct cli_option aslr_option = {
     .choices = CHOICES("on", "off"),
     .take = take_aslr,
     .help = "address randomisation; by default off under translation, so that counts repeat"};
+
+/* ---- perf's words for sampling */
+
+/* As in perf, too high a rate is lowered. */
+static int take_frequency(const struct cli_option *option, char *text) {
+    uint64_t *hz = option->to, most = th_most_timer_hz();
+    *hz = most;
+    if (!th_same_name(th_trim(text), "max") && (!th_parse_number(th_trim(text), hz) || *hz == 0))
+        return FAIL(EINVAL, "-F needs a number of samples a second, or max, not \"%.64s\"", text);
+    if (*hz > most)
+        th_complain("the kernel allows %" PRIu64 " samples a second, so -F is lowered to that",
+                    most);
+    *hz = MIN(*hz, most);
+    return 0;
+}
+
+const struct cli_option frequency_option = {
+    "freq",
+    'F',
+    "HZ|max",
+    .choices = CHOICES("max"),
+    .take = take_frequency,
+    .help = "samples a second of a time or of cycles, in place of --period",
+    .details = "The default event is then `cpu-time`. The period is fixed, so that samples add up "
+               "to the count."};
+
+int frequency_apply(uint64_t hz, struct th_sampling_request *request) {
+    bool is_cycles = th_same_text(request->event.portable, "cycles");
+    if (hz == 0)
+        return 0;
+    if (request->period)
+        return FAIL(EINVAL, "-F and --period both set the rate of samples; give one");
+    if (!is_cycles && request->event.unit != UNIT_NS)
+        return FAIL(EINVAL,
+                    "%s has no steady rate, so -F cannot be kept; give --period N for a sample "
+                    "at every Nth",
+                    request->event.name);
+    request->period = (uint64_t)ceil((is_cycles ? th_clock_core_ghz() : 1) * 1e9 / (double)hz);
+    return 0;
+}
+
+static int take_call_graph(const struct cli_option *option, char *text) {
+    text[strcspn(text, ",")] = '\0';
+    int choice = option_choose(option, text);
+    *(bool *)option->to = choice != 3;
+    return MIN(choice, 0);
+}
+
+const struct cli_option call_graph_option = {
+    "call-graph",
+    0,
+    "HOW",
+    .choices = CHOICES("fp", "dwarf", "lbr", "no"),
+    .take = take_call_graph,
+    .help = "the same as -g, for any of perf's fp, dwarf and lbr",
+    .details = "Stacks are always unwound in tallyho's own way, so a size after a comma is "
+               "ignored. `no` records none."};
 
 /* ---- What to show */
 

@@ -25,8 +25,21 @@ struct subject_options {
 extern const struct cli_option pid_option, output_option, translate_option, cache_model_option,
     aslr_option;
 
+/* The format that a file's extension stands for, by its name in `report --format`; or NULL. */
+const char *format_of_file(const char *path);
+
+/* For the file of output_option. It is JSON unless its extension stands for another format. */
+int save_result(struct th_result *result, const char *path, const struct th_report_options *view);
+
 /* A const char *, for a subcommand that prints on standard output. */
 extern const struct cli_option destination_option;
+
+/* perf's -F and --call-graph: a uint64_t and a bool. */
+extern const struct cli_option frequency_option, call_graph_option;
+
+/* Sets the period that gives so many samples a second. 0 changes nothing. */
+struct th_sampling_request;
+int frequency_apply(uint64_t hz, struct th_sampling_request *request);
 
 /* Start it at zero. */
 struct view_options {

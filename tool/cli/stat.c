@@ -72,8 +72,10 @@ static int prepare(struct measurement *measurement) {
     status = status ?: subject_open(subject, &options->events, &how) ?: watch_load(measurement);
     if (status < 0)
         return status;
-    measurement->intervals = (struct intervals){
-        .samples = {subject->meter.layout, .withholds = true}, .shown = options->asked_count};
+    measurement->intervals =
+        (struct intervals){.samples = {subject->meter.layout, .withholds = true},
+                           .shown = options->asked_count,
+                           .perf = options->perf};
     measurement->previous = calloc(subject->meter.layout->word_count, sizeof(uint64_t));
     return measurement->previous ? 0 : FAIL_MEMORY();
 }
@@ -121,7 +123,7 @@ static void print_regions_so_far(void) {
         th_result_warn(&result, "%s", tallyho_error());
     th_result_show(&result, stderr, &measurement->options->report);
     const char *output = measurement->options->subject.output;
-    if (output && th_result_save(&result, output, TALLYHO_FORMAT_JSON) < 0)
+    if (output && save_result(&result, output, &measurement->options->report) < 0)
         complain(0);
     th_result_close(&result);
 }
@@ -154,6 +156,16 @@ static uint64_t most_cost_ns(const struct th_count *counts, size_t total) {
     return 0;
 }
 
+static int show(struct th_result *result, const struct stat_options *options) {
+    if (!options->perf) {
+        th_output_send(stderr, "\n", 1);
+        return th_result_show(result, stderr, &options->report);
+    }
+    if (result->regions.count > 0 && !options->subject.output)
+        th_result_warn(result, "perf's format has no place for regions; -o FILE.json saves them");
+    return perf_lines_finish(options->perf, result, options->interval_ns);
+}
+
 /* The table comes first, so that the figures are seen even if the file cannot be written. */
 static int report(struct measurement *measurement) {
     const struct stat_options *options = measurement->options;
@@ -180,13 +192,12 @@ static int report(struct measurement *measurement) {
         th_noise_add_unreaped(measurement->noise, subject->command.unreaped_cpu_ns);
         th_noise_report_load(measurement->noise, result);
     }
-    th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(result, stderr, &options->report);
+    int shown = show(result, options);
     if (!options->subject.output)
         return shown;
     if (options->interval_ns)
         th_result_add_series(result, "interval", &measurement->intervals.samples, 0);
-    return th_result_save(result, options->subject.output, TALLYHO_FORMAT_JSON);
+    return save_result(result, options->subject.output, &options->report);
 }
 
 static int measure(struct measurement *measurement) {
@@ -259,10 +270,9 @@ static int run_repeats(struct th_repeats *repeats, const struct stat_options *op
                                  : th_repeats_exit_status(repeats);
     if (runner->runs_kept == 0)
         return exit_status;
-    th_output_send(stderr, "\n", 1);
-    status = th_result_show(runner->result, stderr, &options->report);
+    status = show(runner->result, options);
     if (options->subject.output)
-        status = th_result_save(runner->result, options->subject.output, TALLYHO_FORMAT_JSON);
+        status = save_result(runner->result, options->subject.output, &options->report);
     return status < 0 ? complain(STATUS_OWN_FAILURE) : exit_status;
 }
 
@@ -277,11 +287,16 @@ static int stat_repeat(const struct stat_options *options) {
 /* ---- Options */
 
 static struct stat_options given;
+static struct perf_lines perf;
+
+static int add_events(struct stat_options *options, const char *list) {
+    return th_events_add(&options->events, list, false) ?: perf_lines_add_events(&perf, list);
+}
 
 static int take_events(const struct cli_option *option, char *list) {
     struct stat_options *options = option->to;
     options->events_are_named = true;
-    return th_events_add(&options->events, list, false);
+    return add_events(options, list);
 }
 
 const struct cli_option events_option = {
@@ -320,8 +335,22 @@ static int take_interval(const struct cli_option *option, char *text) {
     return interval_parse(text, option->to);
 }
 
+static int take_detail(const struct cli_option *option, char *value) {
+    (void)value;
+    ++*(int *)option->to;
+    return 0;
+}
+
+static int take_separator(const struct cli_option *option, char *text) {
+    *(const char **)option->to = strcmp(text, "\\t") == 0 ? "\t" : text;
+    return *text ? 0 : FAIL(EINVAL, "-x needs a separator, as in -x,");
+}
+
 static const struct cli_option option_table[] = {
     {.like = &events_option, .to = &given},
+    {"detailed", 'd', .take = take_detail, .to = &given.detail,
+     .help =
+         "add perf's cache events: data caches, with -dd code and TLBs, and with -ddd prefetches"},
     {"repeat", 'r', "N", .take = take_repeat, .to = &given.runs,
      .help = "run it N times natively, for median times and their spread, and once more for any "
              "translated counts; IPC and rates are then true",
@@ -329,12 +358,19 @@ static const struct cli_option option_table[] = {
                 "a file is wound back, a pipe is recorded and replayed, and an empty file stands "
                 "in for a terminal. The runs stop if one ends with another status than the first. "
                 "The exit status is that of the first run that failed. Not with `-I` or `-p`."},
-    {"interval", 'I', "TIME", .take = take_interval, .to = &given.interval_ns,
-     .help = "also print the counts every TIME, such as 100ms or 2s",
+    {"interval", 'I', "TIME", .alias = "interval-print", .take = take_interval,
+     .to = &given.interval_ns, .help = "also print the counts every TIME, such as 100ms or 2s",
      .details = "It may be from 1ms to 24h. The units are `us`, `ms`, `s`, `min` and `h`, and a "
                 "bare number is milliseconds. A plot of each event follows the last row."},
     {.like = &pid_option, .to = &given.subject.process},
     {.like = &output_option, .to = &given.subject.output},
+    {"field-separator", 'x', "SEP", .take = take_separator, .to = &perf.separator,
+     .help = "print perf's CSV in place of the table, as in -x,",
+     .details = "The last field marks a count that is translated, modelled or estimated. With this "
+                "or `-j`, "
+                "`-o` gets these lines, unless its name ends in .json, .md or .html."},
+    {"json-output", 'j', .take = take_flag, .to = &perf.is_json,
+     .help = "the same for perf's lines of JSON, which also name each count's source"},
     {.like = &verbose_option, .to = &given.report.is_verbose},
     {.like = &trace_option, .to = &given},
     {.like = &translate_option, .to = &given.subject.translate},
@@ -349,6 +385,9 @@ int stat_options_check_trace(const struct stat_options *options) {
                             "TALLYHO_TRACE=on and TALLYHO_OUTPUT=FILE");
     if (options->call_limit && !options->subject.output)
         return FAIL(EINVAL, "--trace needs -o FILE, since the timeline is kept in the result");
+    if (options->call_limit &&
+        strcmp(format_of_file(options->subject.output) ?: "json", "json") != 0)
+        return FAIL(EINVAL, "--trace needs -o FILE.json, since only that keeps the timeline");
     return 0;
 }
 
@@ -360,17 +399,38 @@ static int check_repeat(const struct stat_options *options) {
     return 0;
 }
 
+/* `perf stat -x, -o FILE` is the usual way to keep the lines apart from the command's errors. */
+static int settle_perf(struct stat_options *options) {
+    if (!perf_lines_are_wanted(&perf))
+        return 0;
+    if (perf.separator && perf.is_json)
+        return FAIL(EINVAL, "-x and -j are two formats; give one");
+    const char *output = options->subject.output;
+    const char *format = format_of_file(output ?: "") ?: "csv";
+    if (strcmp(format, "csv") == 0 || strcmp(format, "table") == 0) {
+        perf.path = output;
+        options->subject.output = NULL;
+    }
+    perf.has_variance = options->runs > 1;
+    perf.started = time(NULL);
+    options->perf = &perf;
+    return 0;
+}
+
 static int settle(struct stat_options *options, char **operands) {
     options->subject.command = *operands ? operands : NULL;
     if (!options->subject.command && !options->subject.process)
         return FAIL(EINVAL, "stat needs a command or -p PID, as in `tallyho stat -- ls`");
-    if (check_repeat(options) < 0 || stat_options_check_trace(options) < 0)
+    if (settle_perf(options) < 0 || check_repeat(options) < 0 ||
+        stat_options_check_trace(options) < 0)
         return -EINVAL;
-    int status =
-        options->events_are_named ? 0 : th_events_add(&options->events, DEFAULT_EVENTS, false);
+    const char *defaults = options->perf ? PERF_DEFAULT_EVENTS : DEFAULT_EVENTS;
+    int status = options->events_are_named ? 0 : add_events(options, defaults);
+    if (status == 0 && options->detail)
+        status = add_events(options, perf_detailed_events(options->detail));
     options->asked_count = options->events.count;
     for (size_t i = 0; i < options->asked_count; i++)
-        options->events.each[i].is_never_modelled = !options->events_are_named;
+        options->events.each[i].is_never_modelled = !options->events_are_named && !options->detail;
     status = status ?: th_translate_settle(&options->subject.translate);
     return status ?: th_events_add(&options->events, SUBJECT_EVENTS, false);
 }
@@ -382,6 +442,7 @@ static int stat_main(int argc, char **argv) {
     if (status == CARRY_ON)
         status = given.runs ? stat_repeat(&given) : stat_measure(&given, &(struct stat_extras){0});
     th_events_free(&given.events);
+    th_arena_free(&perf.arena);
     return status;
 }
 
@@ -396,6 +457,7 @@ const struct subcommand stat_subcommand = {
                 "  tallyho stat -- gzip -k big.txt\n"
                 "  tallyho stat -r 5 -e @ipc,flops -- ./solver\n"
                 "  tallyho stat -e @dcache,flops -o run.json -- ./solver\n"
+                "  tallyho stat -x, -d -o counts.csv -- ./solver\n"
                 "  tallyho stat -I 500ms -p 4242 -- sleep 10\n",
     .options = option_table,
     .operands = VALUE_COMMAND,

@@ -11,9 +11,11 @@ struct stat_options {
     size_t asked_count; /* the first so many were asked for, or are the default ones */
     bool events_are_named;
     bool has_call_limit;
-    uint32_t call_limit;  /* of each thread, for the timeline */
-    uint64_t interval_ns; /* or 0 */
-    uint64_t runs;        /* of -r, or 0 */
+    uint32_t call_limit;     /* of each thread, for the timeline */
+    uint64_t interval_ns;    /* or 0 */
+    uint64_t runs;           /* of -r, or 0 */
+    int detail;              /* how often -d was given */
+    struct perf_lines *perf; /* with -x or -j; else NULL */
 };
 
 /* Both are for a struct stat_options. */

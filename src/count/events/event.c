@@ -327,8 +327,11 @@ static int fail_unknown(const char *name) {
         if (th_libpfm_each(offer, &nearest) < 0)
             remedy = tallyho_error();
     }
-    return FAIL(ENOENT, "unknown %s \"%s\"; the nearest is \"%s\" (%s)",
-                *name == '@' ? "group" : "event", name, nearest.best, remedy);
+    const char *kind = *name == '@' ? "group" : "event";
+    if (!th_nearest_is_close(&nearest) && nearest.distance > 1) /* "l2" is near to "@l2" */
+        return FAIL(ENOENT, "unknown %s \"%s\" (%s)", kind, name, remedy);
+    return FAIL(ENOENT, "unknown %s \"%s\"; the nearest is \"%s\" (%s)", kind, name, nearest.best,
+                remedy);
 }
 
 /* The kernel's own list of them is for root alone, so these are just the best-known families. */
@@ -352,7 +355,8 @@ static int fail_tracepoint(const char *name) {
 
 static int find_portable(const char *name, struct th_event *event) {
     const struct th_portable *portable = th_portable_find(name);
-    if (!portable)
+    /* perf's event of this spelling has a counter, and ours in lower case only a model. */
+    if (!portable || strcmp(name, "LLC-load-misses") == 0)
         return 0;
     *event = (struct th_event){.portable = portable->name,
                                .unit = portable->unit,
@@ -438,19 +442,24 @@ static size_t item_length(const char *list) {
     return length;
 }
 
+size_t th_events_next_item(const char **list, char *item, size_t size) {
+    *list += strspn(*list, ",{} \t\r\n");
+    size_t length = item_length(*list);
+    snprintf(item, size, "%.*s", (int)length, *list);
+    *list += length;
+    return length;
+}
+
 int th_events_add(struct th_events *events, const char *list, bool keep_repeats) {
     bool named_one = false;
-    while (*(list += strspn(list, ",{} \t\r\n"))) {
-        char item[EVENT_NAME_SIZE - sizeof ":uk"];
-        size_t length = item_length(list);
+    char item[EVENT_NAME_SIZE - sizeof ":uk"];
+    for (size_t length; (length = th_events_next_item(&list, item, sizeof item));) {
         if (length >= sizeof item)
-            return FAIL(ENAMETOOLONG, "the event name \"%.32s...\" is longer than %zu bytes", list,
+            return FAIL(ENAMETOOLONG, "the event name \"%.32s...\" is longer than %zu bytes", item,
                         sizeof item - 1);
-        snprintf(item, sizeof item, "%.*s", (int)length, list);
         int status = add_item(events, th_trim(item), keep_repeats);
         if (status < 0)
             return status;
-        list += length;
         named_one = true;
     }
     return named_one ? 0 : FAIL(EINVAL, "the list of events is empty; `tallyho list` shows them");

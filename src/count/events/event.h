@@ -57,6 +57,10 @@ struct th_events {
  * yet, and so does a name unless `keep_repeats`. */
 FOR_PAPI int th_events_add(struct th_events *events, const char *list, bool keep_repeats);
 
+/* Copies the next name or group of such a list, cut to fit, and moves past it. Returns its whole
+ * length, which is 0 at the end. */
+size_t th_events_next_item(const char **list, char *item, size_t size);
+
 FOR_PAPI void th_events_free(struct th_events *events);
 
 /* ---- Other vocabularies ----
