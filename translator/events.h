@@ -84,7 +84,36 @@ static inline uint64_t tr_sum_of(struct tr_sum sum, const uint64_t totals[TR_EVE
 }
 
 /* What an instruction is for, as an instruction mix tells them apart. */
-enum __attribute__((packed)) tr_operation { TR_OTHER, TR_OPERATION_KINDS };
+enum __attribute__((packed)) tr_operation {
+    TR_OTHER,
+    TR_OP_LOAD, /* these three only copy */
+    TR_OP_STORE,
+    TR_OP_MOVE,
+    TR_OP_STACK,
+    TR_OP_INTEGER,
+    TR_OP_MULTIPLY,
+    TR_OP_DIVIDE,
+    TR_OP_COMPARE,
+    TR_OP_SELECT,
+    TR_OP_BRANCH,
+    TR_OP_JUMP,
+    TR_OP_CALL,
+    TR_OP_RETURN,
+    TR_OP_FLOAT_SCALAR, /* these four make up TR_FP_INSTRUCTIONS, with the products of tiles */
+    TR_OP_FLOAT_128,
+    TR_OP_FLOAT_256,
+    TR_OP_FLOAT_512,
+    TR_OP_VECTOR_128, /* all other work on vectors */
+    TR_OP_VECTOR_256,
+    TR_OP_VECTOR_512,
+    TR_OP_CONVERT,
+    TR_OP_TILE,
+    TR_OP_STRING,
+    TR_OP_ATOMIC,
+    TR_OP_NOP,
+    TR_OP_SYSTEM_CALL,
+    TR_OPERATION_KINDS
+};
 
 enum tr_level { TR_L1D, TR_L1I, TR_L2, TR_LLC, TR_DTLB, TR_LEVELS };
 enum { TR_LINE_BYTES = 64, TR_PAGE_BYTES = 4096 };

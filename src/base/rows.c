@@ -56,6 +56,10 @@ uint32_t th_rows_enter(struct th_rows *rows, struct th_key key) {
     return *slot = rows->count++;
 }
 
+uint32_t th_rows_find(const struct th_rows *rows, struct th_key key) {
+    return rows->room ? *slot_for(rows, key) : NO_ROW;
+}
+
 void th_rows_free(struct th_rows *rows) {
     free(rows->bytes);
     free(rows->slots);

@@ -35,6 +35,9 @@ struct th_rows {
 /* The index of the row with the key, which is added, zeroed, if need be. NO_ROW without memory. */
 uint32_t th_rows_enter(struct th_rows *rows, struct th_key key);
 
+/* NO_ROW if there is none with the key. */
+uint32_t th_rows_find(const struct th_rows *rows, struct th_key key);
+
 void th_rows_free(struct th_rows *rows);
 
 static inline void *th_row(const struct th_rows *rows, uint32_t index) {

@@ -3,7 +3,19 @@
 
 #include "base/common.h"
 
-enum th_by { BY_FUNCTION, BY_LINE, BY_ADDRESS, BY_DATA, BY_STACK };
+enum th_by {
+    BY_FUNCTION,
+    BY_LINE,
+    BY_ADDRESS,
+    BY_DATA,
+    BY_STACK,
+    BY_INLINED,
+    BY_CALLER,
+    BY_MODULE,
+    BY_THREAD,
+    BY_PROCESS,
+    BY_OPERATION
+};
 
 #define ALL_ROWS SIZE_MAX
 
@@ -19,11 +31,12 @@ struct th_report_options {
     /* Only the tool has results with a profile, so it brings their view: th_view_profile(). */
     int (*view_profile)(struct th_view *, const struct th_result *,
                         const struct th_report_options *);
+    const char *sort; /* the column that puts a profile's rows in order, as typed; or NULL */
 };
 
 /* The most rows that a table has. */
 static inline size_t th_profile_rows(const struct th_report_options *view) {
-    return view->top ?: view->by == BY_STACK ? 10 : 25;
+    return view->top ?: view->by == BY_STACK || view->by == BY_CALLER ? 10 : 25;
 }
 
 /* Whether inlined code with so many samples gets a row: from 1% of the total up. */

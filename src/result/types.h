@@ -310,6 +310,7 @@ struct th_profile_function {
     struct th_number plain_samples, inclusive_samples, module_index, address, file_index, line;
     struct th_number calls;
     struct th_figures counts, inclusive;
+    struct th_wholes mix;
     struct LIST_OF(struct th_excerpt) source;
     struct LIST_OF(struct th_instruction) assembly;
     struct th_texts notes;
@@ -342,6 +343,7 @@ struct th_profile_call {
 struct th_profile_thread {
     const char *name;
     uint64_t pid, tid, samples;
+    struct th_number rank;
     struct th_figures counts;
     struct th_unknown *unknown;
 };
@@ -364,7 +366,7 @@ struct th_profile {
     enum th_origin source;
     uint64_t period, samples;
     struct th_number plain_samples, lost, throttled, cut_stacks;
-    struct th_texts events, toggles, files;
+    struct th_texts events, toggles, operations, files;
     struct LIST_OF(struct th_profile_module) modules;
     struct LIST_OF(struct th_profile_function) functions;
     struct LIST_OF(struct th_profile_line) lines;

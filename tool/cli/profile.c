@@ -1,19 +1,14 @@
 /* tallyho profile */
 #include "base/error.h"
 #include "base/output.h"
-#include "base/process.h"
 #include "cli.h"
 #include "count/sources/meter.h"
-#include "java.h"
-#include "machine/clock.h"
-#include "profile/sampler.h"
-#include "profile/section.h"
 #include "profile/view.h"
+#include "profiling.h"
 #include "report/report.h"
 #include "result/result.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
-#include "subject.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -27,136 +22,23 @@ struct profile_options {
     uint64_t frequency_hz; /* of -F, or 0 */
 };
 
-struct profiling {
-    const struct profile_options *options;
-    struct subject subject;
-    struct th_recording recording;
-    struct th_sampler *sampler;
-    struct th_arena arena;
-    char **java_words; /* the command with our agent, if it starts a JVM */
-};
-
-static const struct th_sampler_type *choose_sampler(const struct th_sampling_request *request) {
-    return th_sampling_needs_translator(request) ? &th_translated_sampler : &th_perf_sampler;
-}
-
-static int open_subject(struct profiling *profiling) {
-    const struct profile_options *options = profiling->options;
-    profiling->subject =
-        (struct subject){.process = options->subject.process, .aslr = options->subject.aslr};
-    if (!options->subject.process)
-        profiling->java_words = java_names_command(&profiling->arena, options->subject.command,
-                                                   options->request.wants_stacks);
-    profiling->subject.words = profiling->java_words ?: options->subject.command;
-    struct th_events events = {0};
-    int status =
-        th_events_add(&events, SUBJECT_EVENTS, false)
-            ?: subject_open(&profiling->subject, &events,
-                            &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
-    th_events_free(&events);
-    profiling->subject.words = options->subject.command; /* the result has it as it was typed */
-    return status;
-}
-
-static int prepare(struct profiling *profiling) {
-    const struct th_sampling_request *request = &profiling->options->request;
-    const struct th_sampler_type *type = choose_sampler(request);
-    struct subject *subject = &profiling->subject;
-    int status = open_subject(profiling)
-                     ?: th_recording_open(&profiling->recording)
-                     ?: type->open(request, &subject->target, &profiling->recording, &profiling->sampler);
-    if (status == 0)
-        subject->meter.layout->is_under_translation = type != &th_perf_sampler;
-    return status;
-}
-
-static void launch(void *context) {
-    struct th_sampler *sampler = context;
-    if (sampler->type->launch)
-        sampler->type->launch(sampler);
-}
-
-static void follow(struct profiling *profiling) {
-    struct subject *subject = &profiling->subject;
-    struct th_sampler *sampler = profiling->sampler;
-    uint64_t next_reading = subject_next_reading(subject);
-    while (!watch_wait(&subject->watch, MIN(next_reading, sampler->due_ns), sampler->descriptor)) {
-        if (sampler->type->collect)
-            sampler->type->collect(sampler);
-        if (th_system_ns(CLOCK_MONOTONIC) >= next_reading) {
-            subject_read(subject);
-            next_reading = subject_next_reading(subject);
-        }
-    }
-    subject_read(subject);
-}
-
-/* The kernel accounts for what no sampler may see. Starting and ending a process make a gap too. */
-static void warn_of_gap(struct th_result *result, const struct th_count *sampled,
-                        const struct th_count *accounted) {
-    uint64_t slack = accounted->value / 10 + (sampled->unit == UNIT_NS ? 20 * NS_PER_MS : 1000);
-    if (accounted->origin != ORIGIN_UNAVAILABLE && sampled->value + slack < accounted->value)
-        th_result_warn(result,
-                       "the kernel accounts for %.0f%% more of %s than could be sampled, as "
-                       "in setuid programs, the ends of processes, and the kernel's own work",
-                       100.0 * (double)(accounted->value - sampled->value) /
-                           (double)MAX(sampled->value, 1),
-                       sampled->name);
-}
-
-/* The sampled event comes first. Its own count is the one that its samples add up to, so that
- * replaces a free one of the same name. */
-static void add_counts(struct subject *subject, const struct th_count *sampled) {
-    struct th_count free_counts[MAX_EVENTS], counts[1 + MAX_EVENTS] = {*sampled};
-    size_t total = 1;
-    subject_counts(subject, free_counts);
-    for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
-        if (strcmp(free_counts[i].name, sampled->name) != 0)
-            counts[total++] = free_counts[i];
-        else if (sampled->origin == ORIGIN_UNAVAILABLE)
-            counts[0] = free_counts[i];
-        else
-            warn_of_gap(&subject->result, sampled, &free_counts[i]);
-    }
-    subject->result.counts = th_figures_of(&subject->result.arena, counts, total);
-    subject->result.metrics = th_metrics_of(&subject->result.arena, counts, total);
-}
-
 /* The table comes first, so that it is seen even if the file cannot be written; and the file is
  * written even if the function to annotate is not there. */
-static int report(struct profiling *profiling) {
-    const struct profile_options *options = profiling->options;
-    struct subject *subject = &profiling->subject;
-    struct th_count sampled = profiling->sampler->type->finish(profiling->sampler);
-    subject_describe(subject);
-    th_result_set_model(&subject->result, &profiling->recording.facts.geometry);
-    add_counts(subject, &sampled);
-    if (th_profile_add_section(&subject->result, &profiling->recording, &options->view.chosen,
-                               options->subject.output != NULL) < 0)
+static int report(const struct profile_options *options, struct profiling *profiling) {
+    struct th_result *result = &profiling->subject.result;
+    const char *output = options->subject.output;
+    if (profiling_add_section(profiling, &options->view.chosen, output != NULL) < 0)
         return complain(STATUS_OWN_FAILURE);
-    if (!profiling->java_words)
-        java_names_advise(&subject->result);
-    int status = subject_exit_status(subject);
+    int status = subject_exit_status(&profiling->subject);
     th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(&subject->result, stderr, &options->view.chosen);
+    int shown = th_result_show(result, stderr, &options->view.chosen);
     if (shown == -ENOENT)
         complain(0); /* the run itself was good, so the status stays the command's */
-    else if (shown < 0 && !options->subject.output)
+    else if (shown < 0 && !output)
         status = complain(STATUS_OWN_FAILURE);
-    if (options->subject.output &&
-        save_result(&subject->result, options->subject.output, &options->view.chosen) < 0)
+    if (output && save_result(result, output, &options->view.chosen) < 0)
         status = complain(STATUS_OWN_FAILURE);
     return status;
-}
-
-static int measure(struct profiling *profiling) {
-    if (prepare(profiling) < 0)
-        return complain(STATUS_OWN_FAILURE);
-    int status = subject_start(&profiling->subject, launch, profiling->sampler);
-    if (status != 0)
-        return status;
-    follow(profiling);
-    return report(profiling);
 }
 
 /* ---- Options */
@@ -292,15 +174,9 @@ static int profile_main(int argc, char **argv) {
         return status;
     if (settle(&given, argv + optind) < 0)
         return complain(STATUS_OWN_FAILURE);
-    struct profiling profiling = {.options = &given};
-    status = measure(&profiling);
-    if (profiling.sampler)
-        profiling.sampler->type->close(profiling.sampler);
-    if (profiling.java_words)
-        java_names_remove(profiling.subject.command.pid);
-    th_arena_free(&profiling.arena);
-    subject_close(&profiling.subject);
-    th_recording_close(&profiling.recording);
+    struct profiling profiling = {.options = &given.subject, .sampling = &given.request};
+    status = profiling_run(&profiling) ?: report(&given, &profiling);
+    profiling_close(&profiling);
     return status;
 }
 

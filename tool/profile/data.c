@@ -1,9 +1,12 @@
 #include "profile/data.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define DAMAGED(format, ...) FAIL(EBADMSG, "it is damaged: profile." format, ##__VA_ARGS__)
 
@@ -64,6 +67,85 @@ static int name_modules(struct th_profile_data *data) {
     return index == NO_ROW ? FAIL_MEMORY() : 0;
 }
 
+/* ---- Values ---- */
+
+static int read_events(struct th_profile_data *data) {
+    const struct th_profile *profile = data->profile;
+    if (profile->events.count > MAX_EVENTS)
+        return DAMAGED("events has more than the limit of %d", MAX_EVENTS);
+    if (profile->events.count == 0)
+        return 0;
+    data->event_count = profile->events.count;
+    data->events = th_arena_take(&data->arena, data->event_count * sizeof *data->events);
+    data->totals = th_arena_take(&data->arena, data->event_count * sizeof *data->totals);
+    if (!data->events || !data->totals)
+        return FAIL_MEMORY();
+    for (uint32_t i = 0; i < data->event_count; i++) {
+        struct th_event_row *event = &data->events[i];
+        *event = (struct th_event_row){profile->events.at[i], .source = profile->source};
+        FOR_EACH (function, profile->functions) {
+            const struct th_figure *figure = TH_FIND(function->counts, event->name);
+            if (!figure)
+                return DAMAGED("functions[%td].counts lacks %.200s",
+                               function - profile->functions.at, event->name);
+            event->unit = figure->unit;
+            event->source = figure->source;
+            event->is_missing |= !th_is_known(figure->value) && !th_is_known(figure->partial);
+        }
+    }
+    return 0;
+}
+
+void th_profile_values(const struct th_profile_data *data, struct th_figures counts,
+                       uint64_t *values) {
+    for (uint32_t i = 0; i < data->event_count; i++) {
+        const char *name = data->events[i].name;
+        const struct th_figure *figure = i < counts.count && th_same_text(counts.at[i].name, name)
+                                             ? &counts.at[i]
+                                             : TH_FIND(counts, name);
+        values[i] =
+            !figure ? 0 : th_whole_of(th_is_known(figure->value) ? figure->value : figure->partial);
+    }
+}
+
+/* NULL for a sampled profile. Without memory it is the totals, and the shortage is noted. */
+static uint64_t *new_values(struct th_profile_data *data, struct th_figures counts) {
+    if (data->event_count == 0)
+        return NULL;
+    uint64_t *values = th_arena_take(&data->arena, data->event_count * sizeof *values);
+    if (!values)
+        return data->totals;
+    th_profile_values(data, counts, values);
+    return values;
+}
+
+static bool has_any(const struct th_profile_data *data, const uint64_t *values) {
+    for (uint32_t i = 0; values && i < data->event_count; i++)
+        if (values[i] > 0)
+            return true;
+    return false;
+}
+
+static int read_function_values(struct th_profile_data *data, struct th_function_row *row) {
+    const struct th_profile_function *record = row->record;
+    uint64_t *values = new_values(data, record->counts);
+    uint64_t *inclusive = data->has_inclusive ? new_values(data, record->inclusive) : NULL;
+    for (uint32_t i = 0; i < data->event_count; i++) {
+        if (__builtin_add_overflow(data->totals[i], values[i], &data->totals[i]))
+            return DAMAGED("functions have more %.200s than can be counted", data->events[i].name);
+        if (inclusive)
+            inclusive[i] = MAX(inclusive[i], values[i]);
+    }
+    row->values = values;
+    row->inclusive_values = inclusive;
+    row->samples.has_counts = has_any(data, values);
+    data->samples.has_counts |= row->samples.has_counts;
+    return record->mix.at && record->mix.count != data->profile->operations.count
+               ? DAMAGED("functions[%td].mix does not have one value for each operation",
+                         row - data->functions)
+               : 0;
+}
+
 /* ---- Unpacking ----
  * Each level has `left`: the samples of each row above it that no row of its own has yet taken. */
 
@@ -94,6 +176,40 @@ static int take(struct th_tracks *left, struct th_tracks samples, const char *li
     return 0;
 }
 
+/* What is left of a row. */
+struct rest {
+    struct th_tracks samples;
+    uint64_t values[];
+};
+
+static struct rest *rest_at(const struct th_profile_data *data, struct rest *left, size_t index) {
+    return (void *)((char *)left + index * (sizeof *left + data->event_count * sizeof(uint64_t)));
+}
+
+static void set_rest(const struct th_profile_data *data, struct rest *rest,
+                     struct th_tracks samples, const uint64_t *values) {
+    rest->samples = samples;
+    if (values)
+        memcpy(rest->values, values, data->event_count * sizeof *values);
+}
+
+static int take_all(const struct th_profile_data *data, struct rest *rest, struct th_tracks samples,
+                    const uint64_t *values, const char *list, const char *above) {
+    for (uint32_t i = 0; values && i < data->event_count; i++)
+        if (!data->events[i].is_missing &&
+            __builtin_sub_overflow(rest->values[i], values[i], &rest->values[i]))
+            return DAMAGED("%s have more %.200s than %s", list, data->events[i].name, above);
+    return take(&rest->samples, samples, list, above);
+}
+
+/* Whether anything is left. If so, this sets `values` to a copy of what is. */
+static bool has_rest(struct th_profile_data *data, struct rest *rest, const uint64_t **values) {
+    rest->samples.has_counts = has_any(data, rest->values);
+    uint64_t *copy = th_tracks_any(rest->samples) ? new_values(data, (struct th_figures){0}) : NULL;
+    *values = copy ? memcpy(copy, rest->values, data->event_count * sizeof *copy) : NULL;
+    return th_tracks_any(rest->samples);
+}
+
 static int read_function(struct th_profile_data *data, const struct th_profile_function *record,
                          struct th_tracks samples, struct th_tracks *left) {
     const struct th_profile *profile = data->profile;
@@ -114,7 +230,7 @@ static int read_function(struct th_profile_data *data, const struct th_profile_f
         if (excerpt->file_index >= profile->files.count)
             return DAMAGED("functions[%u].source[%td].file_index is past the end of its list",
                            item.index, excerpt - record->source.at);
-    data->has_inclusive |= th_is_present(record->inclusive_samples);
+    data->has_inclusive |= th_is_present(record->inclusive_samples) || record->inclusive.at;
     return get_index(item, "module_index", record->module_index, profile->modules.count,
                      &row->module)
                ?: get_index(item, "file_index", record->file_index, profile->files.count, &row->file)
@@ -132,6 +248,8 @@ static int read_functions(struct th_profile_data *data) {
         status = status ?: read_function(data, record, TRACKS_OF(record), &left);
     if (status == 0 && th_tracks_any(left))
         status = read_function(data, &unlisted, left, &left);
+    for (uint32_t i = 0; status == 0 && i < data->function_count; i++)
+        status = read_function_values(data, &data->functions[i]);
     status = status ?: name_modules(data);
     for (enum detail detail = NAME_ALONE; status == 0 && detail < DETAILS; detail++)
         status = add_detail(data, detail);
@@ -145,10 +263,13 @@ static void add_line(struct th_profile_data *data, struct th_line_row row) {
 }
 
 static int read_line(struct th_profile_data *data, const struct th_profile_line *record,
-                     struct th_tracks *left) {
+                     struct rest *left) {
     const struct th_profile *profile = data->profile;
     struct item item = {"lines", data->line_count};
-    struct th_line_row row = {.samples = TRACKS_OF(record), .line = line_number(record->line)};
+    struct th_line_row row = {.samples = TRACKS_OF(record),
+                              .line = line_number(record->line),
+                              .values = new_values(data, record->counts)};
+    row.samples.has_counts = has_any(data, row.values);
     int status = get_index(item, "function_index", th_whole(record->function_index),
                            profile->functions.count, &row.function);
     status =
@@ -157,7 +278,9 @@ static int read_line(struct th_profile_data *data, const struct th_profile_line 
     status = status
                  ?: get_index(item, "caller_index", record->caller_index, profile->lines.count,
                               &row.caller);
-    status = status ?: take(&left[row.function], row.samples, "lines", "their function");
+    status = status
+                 ?: take_all(data, rest_at(data, left, row.function), row.samples, row.values,
+                             "lines", "their function");
     if (status < 0)
         return status;
     const char *inlined = record->inlined && *record->inlined ? record->inlined : "[inlined]";
@@ -180,18 +303,20 @@ static int check_callers(const struct th_profile_data *data, uint32_t line) {
     return 0;
 }
 
-static int read_lines(struct th_profile_data *data, struct th_tracks *left) {
+static int read_lines(struct th_profile_data *data, struct rest *left) {
     for (uint32_t i = 0; i < data->function_count; i++)
-        left[i] = data->functions[i].samples;
+        set_rest(data, rest_at(data, left, i), data->functions[i].samples,
+                 data->functions[i].values);
     int status = 0;
     FOR_EACH (record, data->profile->lines)
         status = status ?: read_line(data, record, left);
     for (uint32_t i = 0; status == 0 && i < data->line_count; i++)
         status = check_callers(data, i);
+    const uint64_t *values;
     for (uint32_t i = 0; status == 0 && i < data->function_count; i++)
-        if (th_tracks_any(left[i]))
-            add_line(data, (struct th_line_row){left[i], i, NO_ROW, 0, NO_ROW,
-                                                data->functions[i].label, NO_ROW});
+        if (has_rest(data, rest_at(data, left, i), &values))
+            add_line(data, (struct th_line_row){rest_at(data, left, i)->samples, i, NO_ROW, 0,
+                                                NO_ROW, data->functions[i].label, NO_ROW, values});
     return status;
 }
 
@@ -202,28 +327,39 @@ static void add_address(struct th_profile_data *data, struct th_address_row row)
     data->addresses[data->address_count++] = row;
 }
 
-static int read_addresses(struct th_profile_data *data, struct th_tracks *left) {
-    for (uint32_t i = 0; i < data->line_count; i++)
-        left[i] = data->lines[i].samples;
-    FOR_EACH (record, data->profile->addresses) {
-        struct item item = {"addresses", data->address_count};
-        struct th_address_row row = {TRACKS_OF(record), th_whole_of(record->address),
-                                     .is_known = true};
-        int status = get_index(item, "line_index", th_whole(record->line_index),
-                               data->profile->lines.count, &row.line)
-                         ?: take(&left[row.line], row.samples, "addresses", "their line");
-        if (status < 0)
-            return status;
+static int read_address(struct th_profile_data *data, const struct th_profile_address *record,
+                        struct rest *left) {
+    struct item item = {"addresses", data->address_count};
+    struct th_address_row row = {TRACKS_OF(record), th_whole_of(record->address), .is_known = true,
+                                 .values = data->event_count > 0 ? record->values.at : NULL};
+    if (data->event_count > 0 && record->values.count != data->event_count)
+        return DAMAGED("addresses[%u] does not have one value for each event", item.index);
+    row.samples.has_counts = has_any(data, row.values);
+    int status = get_index(item, "line_index", th_whole(record->line_index),
+                           data->profile->lines.count, &row.line)
+                     ?: take_all(data, rest_at(data, left, row.line), row.samples, row.values,
+                                 "addresses", "their line");
+    if (status == 0)
         add_address(data, row);
-    }
+    return status;
+}
+
+static int read_addresses(struct th_profile_data *data, struct rest *left) {
     for (uint32_t i = 0; i < data->line_count; i++)
-        if (th_tracks_any(left[i]))
-            add_address(data, (struct th_address_row){.samples = left[i], .line = i});
-    return 0;
+        set_rest(data, rest_at(data, left, i), data->lines[i].samples, data->lines[i].values);
+    int status = 0;
+    FOR_EACH (record, data->profile->addresses)
+        status = status ?: read_address(data, record, left);
+    const uint64_t *values;
+    for (uint32_t i = 0; status == 0 && i < data->line_count; i++)
+        if (has_rest(data, rest_at(data, left, i), &values))
+            add_address(data, (struct th_address_row){rest_at(data, left, i)->samples, .line = i,
+                                                      .values = values});
+    return status;
 }
 
 static int read_node(struct th_profile_data *data, const struct th_profile_stacks *stacks,
-                     uint16_t *depths, struct th_tracks *left) {
+                     uint16_t *depths, struct rest *left) {
     uint32_t index = data->node_count, caller = NO_ROW;
     struct th_number above = stacks->caller_index.at[index];
     uint64_t address = stacks->address_index.at[index], samples = stacks->samples.at[index];
@@ -235,50 +371,85 @@ static int read_node(struct th_profile_data *data, const struct th_profile_stack
     if ((depths[index] = caller == NO_ROW ? 1 : (uint16_t)(depths[caller] + 1)) > MAX_READ_DEPTH)
         return FAIL(ELOOP, "a stack in it is deeper than the limit of %d frames", MAX_READ_DEPTH);
     data->nodes[data->node_count++] = (struct th_node_row){samples, caller, (uint32_t)address};
-    return take(&left[address], (struct th_tracks){samples, 0}, "stacks", "their address");
+    return take(&rest_at(data, left, address)->samples, (struct th_tracks){.best = samples},
+                "stacks", "their address");
 }
 
-static int read_nodes(struct th_profile_data *data, struct th_tracks *left) {
+static int read_nodes(struct th_profile_data *data, struct rest *left) {
     static const struct th_profile_stacks none;
     const struct th_profile_stacks *stacks = data->profile->stacks ?: &none;
     size_t count = stacks->caller_index.count;
     if (stacks->address_index.count != count || stacks->samples.count != count)
         return DAMAGED("stacks has lists of different lengths");
     for (uint32_t i = 0; i < data->address_count; i++)
-        left[i] = data->addresses[i].samples;
+        rest_at(data, left, i)->samples = data->addresses[i].samples;
     data->nodes = calloc(count + data->address_count + 1, sizeof *data->nodes);
     uint16_t *depths = calloc(count + 1, sizeof *depths);
     int status = data->nodes && depths ? 0 : FAIL_MEMORY();
     while (status == 0 && data->node_count < count)
         status = read_node(data, stacks, depths, left);
-    for (uint32_t i = 0; status == 0 && i < data->address_count; i++)
-        if (left[i].best > 0)
-            data->nodes[data->node_count++] = (struct th_node_row){left[i].best, NO_ROW, i};
+    for (uint32_t i = 0; status == 0 && i < data->address_count; i++) {
+        uint64_t samples = rest_at(data, left, i)->samples.best;
+        if (samples > 0)
+            data->nodes[data->node_count++] = (struct th_node_row){samples, NO_ROW, i};
+    }
     free(depths);
     return status;
 }
 
 static int check_variables(const struct th_profile *profile) {
-    struct th_tracks left = {INT64_MAX, 0};
+    struct th_tracks left = {.best = INT64_MAX};
     int status = 0;
     FOR_EACH (variable, profile->data)
-        status =
-            status
-                ?: take(&left, (struct th_tracks){variable->samples, 0}, "data", "can be counted");
+        status = status
+                     ?: take(&left, (struct th_tracks){.best = variable->samples}, "data",
+                             "can be counted");
     return status;
 }
 
-static int check_calls(const struct th_profile *profile) {
+/* The way to a call is worth showing, though it may have no events of its own. */
+static void mark_site(struct th_profile_data *data, const struct th_call_row *call) {
+    struct th_address_row *address = &data->addresses[call->address];
+    address->samples.has_counts = data->lines[address->line].samples.has_counts = true;
+    data->functions[call->caller].samples.has_counts = true;
+}
+
+static int read_call(struct th_profile_data *data, const struct th_profile_call *record) {
+    const struct th_profile *profile = data->profile;
+    struct item item = {"calls", data->call_count++};
+    struct th_call_row *row = &data->calls[item.index];
+    *row = (struct th_call_row){.calls = record->calls,
+                                .values = data->has_inclusive ? record->values.at : NULL};
+    if (data->has_inclusive && record->values.count != data->event_count)
+        return DAMAGED("calls[%u] does not have one value for each event", item.index);
+    int status = get_index(item, "address_index", record->address_index, profile->addresses.count,
+                           &row->address)
+                     ?: get_index(item, "function_index", th_whole(record->function_index),
+                                  profile->functions.count, &row->callee);
+    row->caller =
+        status < 0 || row->address == NO_ROW ? NO_ROW : th_function_of(data, row->address);
+    if (row->caller != NO_ROW)
+        mark_site(data, row);
+    return status;
+}
+
+static int read_calls(struct th_profile_data *data) {
+    data->calls = calloc((size_t)data->profile->calls.count + 1, sizeof *data->calls);
+    int status = data->calls ? 0 : FAIL_MEMORY();
+    FOR_EACH (record, data->profile->calls)
+        status = status ?: read_call(data, record);
+    return status;
+}
+
+static int check_threads(const struct th_profile_data *data, struct rest *left) {
+    uint64_t values[MAX_EVENTS];
     int status = 0;
-    FOR_EACH (call, profile->calls) {
-        struct item item = {"calls", (uint32_t)(call - profile->calls.at)};
-        uint32_t index;
+    set_rest(data, left, data->samples, data->totals);
+    FOR_EACH (thread, data->profile->threads) {
+        th_profile_values(data, thread->counts, values);
         status = status
-                     ?: get_index(item, "address_index", call->address_index,
-                                  profile->addresses.count, &index);
-        status = status
-                     ?: get_index(item, "function_index", th_whole(call->function_index),
-                                  profile->functions.count, &index);
+                     ?: take_all(data, left, (struct th_tracks){.best = thread->samples}, values,
+                                 "threads", "the profile");
     }
     return status;
 }
@@ -294,14 +465,15 @@ int th_profile_data_open(struct th_profile_data *data, const struct th_profile *
     data->functions = calloc(functions, sizeof *data->functions);
     data->lines = calloc(lines, sizeof *data->lines);
     data->addresses = calloc(addresses, sizeof *data->addresses);
-    struct th_tracks *left = calloc(addresses, sizeof *left);
-    int status = data->modules && data->functions && data->lines && data->addresses && left
-                     ? 0
-                     : FAIL_MEMORY();
+    int status = read_events(data);
+    struct rest *left = calloc(addresses, sizeof *left + data->event_count * sizeof(uint64_t));
+    if (!data->modules || !data->functions || !data->lines || !data->addresses || !left)
+        status = FAIL_MEMORY();
     status = status ?: read_functions(data) ?: read_lines(data, left);
     status = status ?: read_addresses(data, left) ?: read_nodes(data, left);
+    status = status ?: read_calls(data) ?: check_threads(data, left);
     free(left);
-    return status ?: check_variables(profile) ?: check_calls(profile);
+    return th_shortage() == ENOMEM ? FAIL_MEMORY() : status ?: check_variables(profile);
 }
 
 void th_profile_data_free(struct th_profile_data *data) {
@@ -312,6 +484,7 @@ void th_profile_data_free(struct th_profile_data *data) {
     free(data->lines);
     free(data->addresses);
     free(data->nodes);
+    free(data->calls);
 }
 
 /* ---- Code ---- */

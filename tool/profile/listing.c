@@ -112,7 +112,7 @@ static void gather_data(struct lister *lister, struct th_rows *groups) {
     const struct th_profile *profile = lister->data->profile;
     for (uint32_t i = 0; i < profile->data.count; i++)
         gather(lister, groups, (struct th_key){i, 0}, i,
-               (struct th_tracks){profile->data.at[i].samples, 0});
+               (struct th_tracks){.best = profile->data.at[i].samples});
 }
 
 static void gather_stacks(struct lister *lister, struct th_rows *groups) {
@@ -120,7 +120,8 @@ static void gather_stacks(struct lister *lister, struct th_rows *groups) {
     for (uint32_t i = 0; i < lister->stacks.rows.count; i++) {
         const struct th_named_stack *stack = th_row(&lister->stacks.rows, i);
         if (stack->samples > 0)
-            gather(lister, groups, (struct th_key){i, 0}, i, (struct th_tracks){stack->samples, 0});
+            gather(lister, groups, (struct th_key){i, 0}, i,
+                   (struct th_tracks){.best = stack->samples});
     }
 }
 
@@ -144,7 +145,7 @@ static struct th_listed describe(struct lister *lister, const struct group *grou
     case BY_LINE:
         row.line = &data->lines[group->first];
         break;
-    case BY_FUNCTION:
+    default:
         break;
     }
     row.function = &data->functions[row.line ? row.line->function : group->first];
@@ -204,7 +205,7 @@ static void list_groups(struct lister *lister, const struct th_rows *groups,
         list_rest(lister, more, rest);
     if (listed < lister->data->samples.best)
         list_rest(lister, "(no data address)",
-                  (struct th_tracks){lister->data->samples.best - listed, 0});
+                  (struct th_tracks){.best = lister->data->samples.best - listed});
 }
 
 const char *th_profile_list_obstacle(const struct th_profile_data *data, enum th_by by) {

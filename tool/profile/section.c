@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/shortage.h"
 #include "profile/code.h"
+#include "profile/counts.h"
 #include "profile/tally.h"
 #include "result/result.h"
 #include "symbols/modules.h"
@@ -18,22 +19,27 @@ static bool has_samples(const struct th_row_sums *sums) {
     return sums->samples[TRACK_BEST] > 0 || sums->samples[TRACK_PLAIN] > 0;
 }
 
+/* A list of functions needs them only for the rows of inlined code, which are not worth a wait. */
+static bool list_needs_lines(const struct th_report_options *options, const struct th_tally *tally,
+                             const struct th_function_sums *function) {
+    bool may_show = options->sort || (function->sums.rank < th_profile_rows(options) &&
+                                      th_shows_inlined(options, function->sums.samples[TRACK_BEST],
+                                                       tally->samples[TRACK_BEST]));
+    return may_show && (options->top == ALL_ROWS ||
+                        !th_lines_are_slow(tally->recording->modules, function->start.module));
+}
+
 static bool view_needs_lines(const struct th_report_options *options, const struct th_tally *tally,
                              const struct th_function_sums *function) {
-    if (options->annotate || options->by == BY_LINE)
-        return has_samples(&function->sums);
+    if (options->annotate || options->by == BY_LINE || options->by == BY_INLINED ||
+        (options->by == BY_ADDRESS && options->sort))
+        return tally->part || has_samples(&function->sums);
     if (options->by == BY_STACK && tally->recording->facts.has_stacks)
         return true;
-    if (options->by == BY_ADDRESS ||
-        (options->by == BY_DATA && tally->recording->data.nodes.count > 0))
-        return false;
-    /* A list of functions needs them only for the rows of inlined code, which are not worth a wait.
-     */
-    return function->sums.rank < th_profile_rows(options) &&
-           th_shows_inlined(options, function->sums.samples[TRACK_BEST],
-                            tally->samples[TRACK_BEST]) &&
-           (options->top == ALL_ROWS ||
-            !th_lines_are_slow(tally->recording->modules, function->start.module));
+    /* What cannot be listed gives way to functions. */
+    bool lists_functions = options->by == BY_FUNCTION || options->by == BY_STACK ||
+                           (options->by == BY_DATA && tally->recording->data.nodes.count == 0);
+    return lists_functions && list_needs_lines(options, tally, function);
 }
 
 /* Sets `wants_lines`: for all if the result `is_saved`, and else for those that the view shows. */
@@ -76,6 +82,10 @@ static double percent_of(const struct th_tally *tally, uint64_t samples) {
                                     : 100.0 * (double)samples / (double)tally->samples[TRACK_BEST];
 }
 
+static const char *what_is_added(const struct th_tally *tally) {
+    return tally->part ? tally->recording->facts.event : "samples";
+}
+
 /* Returns the samples without names in each module's row, for the caller to free; or NULL. */
 static uint64_t *count_nameless(const struct th_tally *tally, uint64_t *in_doubt) {
     uint64_t *counts = th_needed(calloc((size_t)tally->modules.count + 1, sizeof *counts));
@@ -93,16 +103,16 @@ static void warn_of_generated(struct th_result *result, const struct th_tally *t
     if (percent_of(tally, sums.generated) >= GENERATED_PERCENT)
         th_result_warn(
             result,
-            "%.0f%% of the samples are in generated code that has no names; have its "
+            "%.0f%% of the %s are in generated code that has no names; have its "
             "compiler write /tmp/perf-PID.map, as with node --perf-basic-prof, python -X "
             "perf, or DOTNET_PerfMapEnabled=1",
-            percent_of(tally, sums.generated));
+            percent_of(tally, sums.generated), what_is_added(tally));
     if (percent_of(tally, sums.in_doubt) >= GENERATED_PERCENT)
         th_result_warn(result,
-                       "%.0f%% of the samples have no names, since a JIT compiler used their "
+                       "%.0f%% of the %s have no names, since a JIT compiler used their "
                        "addresses for several functions, and its perf map does not show when; have "
                        "it write each line out before the code runs, or use each address once",
-                       percent_of(tally, sums.in_doubt));
+                       percent_of(tally, sums.in_doubt), what_is_added(tally));
 }
 
 static void warn_of_names(struct th_result *result, struct th_tally *tally) {
@@ -126,11 +136,10 @@ static void warn_of_names(struct th_result *result, struct th_tally *tally) {
         } else if (cause == NAMELESS_GENERATED)
             sums.generated += samples;
         else if (cause == NAMELESS_STRIPPED && percent_of(tally, samples) >= STRIPPED_PERCENT)
-            th_result_warn(
-                result,
-                "%.500s: it is stripped, so %.0f%% of the samples have no names; install "
-                "its debug symbols, or build it without stripping",
-                path, percent_of(tally, samples));
+            th_result_warn(result,
+                           "%.500s: it is stripped, so %.0f%% of the %s have no names; install "
+                           "its debug symbols, or build it without stripping",
+                           path, percent_of(tally, samples), what_is_added(tally));
     }
     free(counts);
     if (warned > MOST_MODULE_WARNINGS)
@@ -146,6 +155,7 @@ struct builder {
     struct th_tally tally;
     struct th_arena *arena;
     struct th_profile *profile;
+    const struct th_exact_profile *exact; /* or NULL */
 };
 
 /* An empty text is left out, and so is an index of NO_ROW. */
@@ -346,7 +356,8 @@ static int add_data(const struct builder *builder) {
 
 static int build(struct builder *builder, const struct th_report_options *options, bool is_saved) {
     struct th_tally *tally = &builder->tally;
-    bool needs_stacks = tally->recording->facts.has_stacks && (is_saved || options->by == BY_STACK);
+    bool needs_stacks = tally->recording->facts.has_stacks &&
+                        (is_saved || options->by == BY_STACK || options->by == BY_CALLER);
     bool needs_code = is_saved || options->annotate || options->by == BY_ADDRESS;
     *builder->profile = describe(builder);
     int status = choose_lines(tally, options, is_saved) ?: th_tally_find_lines(tally);
@@ -354,24 +365,41 @@ static int build(struct builder *builder, const struct th_report_options *option
     status = status ?: ADD_LIST(builder, functions, add_function);
     status = status ?: add_data(builder) ?: add_files(builder);
     status = status ?: ADD_LIST(builder, lines, add_line);
-    if (needs_stacks || needs_code)
+    if (needs_stacks || needs_code || options->by == BY_CALLER)
         status = status ?: ADD_LIST(builder, addresses, add_address);
+    if (builder->exact)
+        status = status ?: th_counts_add(builder->arena, builder->profile, tally, builder->exact);
     if (needs_code)
         status = status ?: th_code_add(builder->arena, builder->profile, tally, options, is_saved);
     /* These come after the code, whose copier would unpack them for nothing. */
     return status == 0 && needs_stacks ? add_stacks(builder) : status;
 }
 
+/* `status` is that of opening the builder's tally. */
+static int add_section(struct th_result *result, struct builder *builder, int status,
+                       const struct th_report_options *options, bool is_saved) {
+    if (status == 0)
+        status = TH_NEW(builder->arena, builder->profile) ? build(builder, options, is_saved)
+                                                          : FAIL_MEMORY();
+    if (status == 0) {
+        result->profile = builder->profile;
+        warn_of_names(result, &builder->tally);
+    }
+    th_tally_free(&builder->tally);
+    return status;
+}
+
 int th_profile_add_section(struct th_result *result, struct th_recording *recording,
                            const struct th_report_options *options, bool is_saved) {
     struct builder builder = {.arena = &result->arena};
-    if (!TH_NEW(builder.arena, builder.profile))
-        return FAIL_MEMORY();
-    int status = th_tally_open(&builder.tally, recording) ?: build(&builder, options, is_saved);
-    if (status == 0) {
-        result->profile = builder.profile;
-        warn_of_names(result, &builder.tally);
-    }
-    th_tally_free(&builder.tally);
-    return status;
+    return add_section(result, &builder, th_tally_open(&builder.tally, recording), options,
+                       is_saved);
+}
+
+int th_profile_add_exact(struct th_result *result, struct th_recording *recording,
+                         const struct th_exact_profile *exact, const struct th_exact_part *part,
+                         const struct th_report_options *options, bool is_saved) {
+    struct builder builder = {.arena = &result->arena, .exact = exact};
+    int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
+    return add_section(result, &builder, status, options, is_saved);
 }

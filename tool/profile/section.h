@@ -1,6 +1,7 @@
 /* A profile as a section of the result. docs/results.md describes it. */
 #pragma once
 
+#include "profile/exact.h"
 #include "profile/recording.h"
 #include "report/options.h"
 #include "result/types.h"
@@ -11,3 +12,9 @@
  */
 int th_profile_add_section(struct th_result *result, struct th_recording *recording,
                            const struct th_report_options *options, bool is_saved);
+
+/* The same for one of an exact profile's parts, whose places are in the recording's modules. The
+ * result's own counts are left to the caller. */
+int th_profile_add_exact(struct th_result *result, struct th_recording *recording,
+                         const struct th_exact_profile *exact, const struct th_exact_part *part,
+                         const struct th_report_options *options, bool is_saved);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "profile/data.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,20 +201,90 @@ static int add_up_inclusive(struct th_tally *tally) {
     return status;
 }
 
+static int begin(struct th_tally *tally, struct th_recording *recording, uint32_t nodes) {
+    *tally = (struct th_tally){.recording = recording,
+                               .modules = ROWS_OF(struct th_module_sums),
+                               .functions = ROWS_OF(struct th_function_sums),
+                               .lines = ROWS_OF(struct th_line_sums),
+                               .addresses = ROWS_OF(struct th_address_sums),
+                               .node_addresses = calloc((size_t)nodes + 1, sizeof(uint32_t))};
+    return tally->node_addresses ? 0 : FAIL_MEMORY();
+}
+
 int th_tally_open(struct th_tally *tally, struct th_recording *recording) {
-    *tally = (struct th_tally){
-        .recording = recording,
-        .modules = ROWS_OF(struct th_module_sums),
-        .functions = ROWS_OF(struct th_function_sums),
-        .lines = ROWS_OF(struct th_line_sums),
-        .addresses = ROWS_OF(struct th_address_sums),
-        .node_addresses = calloc((size_t)recording->code.nodes.count + 1, sizeof(uint32_t))};
-    if (!tally->node_addresses)
-        return FAIL_MEMORY();
-    int status = add_up_addresses(tally);
+    int status = begin(tally, recording, recording->code.nodes.count) ?: add_up_addresses(tally);
     if (status == 0)
         add_up_functions(tally);
     return status == 0 && recording->facts.has_stacks ? add_up_inclusive(tally) : status;
+}
+
+static uint32_t *address_slot(const struct th_tally *tally, struct th_place place) {
+    uint32_t index =
+        th_rows_find(&tally->part->addresses, (struct th_key){place.module, place.address});
+    assert(index != NO_ROW);
+    return &tally->node_addresses[index];
+}
+
+uint32_t th_tally_address_at(const struct th_tally *tally, struct th_place place) {
+    return *address_slot(tally, place);
+}
+
+/* Leaves NO_ROW in node_addresses for what ran only while nothing was counted, and else 0. */
+static void choose_addresses(struct th_tally *tally, size_t event_count) {
+    const struct th_exact_part *part = tally->part;
+    for (uint32_t i = 0; i < part->addresses.count; i++) {
+        const struct th_exact_address *address = th_row(&part->addresses, i);
+        uint64_t any = address->runs;
+        for (size_t event = 0; event < event_count; event++)
+            any |= address->values[event];
+        tally->node_addresses[i] = any ? 0 : NO_ROW;
+    }
+    for (uint32_t i = 0; i < part->calls.count; i++) {
+        const struct th_exact_call *call = th_row(&part->calls, i);
+        *address_slot(tally, call->callee) = 0;
+        if (call->has_site)
+            *address_slot(tally, call->site) = 0;
+    }
+}
+
+static int enter_counted(struct th_tally *tally) {
+    const struct th_rows *rows = &tally->part->addresses;
+    uint32_t *order = th_rows_order_with(rows, by_place, tally->recording->modules);
+    int status = order ? 0 : FAIL_MEMORY();
+    for (uint32_t i = 0; status == 0 && i < rows->count; i++) {
+        const struct th_exact_address *counted = th_row(rows, order[i]);
+        uint32_t *index = &tally->node_addresses[order[i]];
+        if (*index == NO_ROW)
+            continue;
+        if ((*index = enter_address(tally, place_of(&counted->key))) == NO_ROW)
+            status = FAIL_MEMORY();
+        else
+            add_samples(((struct th_row_sums *)th_row(&tally->addresses, *index))->samples,
+                        (uint64_t[TRACKS]){counted->values[0]});
+    }
+    free(order);
+    return status;
+}
+
+int th_tally_open_exact(struct th_tally *tally, struct th_recording *recording,
+                        const struct th_exact_part *part, size_t event_count) {
+    assert(event_count > 0);
+    int status = begin(tally, recording, part->addresses.count);
+    if (status < 0)
+        return status;
+    tally->part = part;
+    choose_addresses(tally, event_count);
+    if ((status = enter_counted(tally)) < 0)
+        return status;
+    add_up_functions(tally);
+    for (uint32_t i = 0; i < part->calls.count; i++) {
+        const struct th_exact_call *call = th_row(&part->calls, i);
+        const struct th_address_sums *entry =
+            th_row(&tally->addresses, th_tally_address_at(tally, call->callee));
+        struct th_function_sums *function = th_row(&tally->functions, entry->function);
+        function->inclusive += call->values[0].outermost;
+    }
+    return 0;
 }
 
 void th_tally_free(struct th_tally *tally) {

@@ -1,6 +1,7 @@
 /* Adds a profile's samples up, and puts the sums in order. */
 #pragma once
 
+#include "profile/exact.h"
 #include "profile/recording.h"
 
 /* ---- Order ----
@@ -56,11 +57,22 @@ struct th_tally {
     uint64_t samples[TRACKS];
     struct th_rows modules, functions, lines, addresses;
     struct th_text_index inlined_names, files;
-    uint32_t *node_addresses; /* the address row of each node of the profile's stacks */
+    /* The address row of each node of the profile's stacks. For an exact profile, that of each of
+     * the part's addresses; or NO_ROW if nothing was counted there. */
+    uint32_t *node_addresses;
+    const struct th_exact_part *part; /* or NULL */
 };
 
 /* Fills in all but the lines. Free it also after a failure. */
 int th_tally_open(struct th_tally *tally, struct th_recording *recording);
+
+/* The same for a part of an exact profile, whose first event stands for samples. */
+int th_tally_open_exact(struct th_tally *tally, struct th_recording *recording,
+                        const struct th_exact_part *part, size_t event_count);
+
+/* The address row of a place in one of the part's calls. */
+uint32_t th_tally_address_at(const struct th_tally *tally, struct th_place place);
+
 void th_tally_free(struct th_tally *tally);
 
 /* Gives each address its line. In functions that do not want them, all share one without a file. */

@@ -1,0 +1,34 @@
+/* Running a command under a profile, sampled or exact, and making a result of it. */
+#pragma once
+
+#include "profile/exact.h"
+#include "profile/sampler.h"
+#include "subject.h"
+
+/* The caller sets the options and one of the two requests, and zeroes the rest. */
+struct profiling {
+    const struct subject_options *options;
+    const struct th_sampling_request *sampling;
+    const struct th_exact_request *counting;
+
+    struct subject subject; /* has the result, and the command's exit status */
+    struct th_recording recording;
+    const struct th_exact_profile *exact; /* what was counted */
+
+    struct th_sampler *sampler;
+    struct th_exact *counter;
+    struct th_arena arena;
+    char **java_words; /* the command with our agent, if it starts a JVM */
+};
+
+/* Runs the command to its end, and fills in the result but for its profile. Returns 0, or else the
+ * exit status, having said why. */
+int profiling_run(struct profiling *profiling);
+
+/* Gives the result its profile, as th_profile_add_section() does. An exact profile in several parts
+ * needs th_profile_add_exact() for each. */
+int profiling_add_section(struct profiling *profiling, const struct th_report_options *view,
+                          bool is_saved);
+
+/* Needed after a failure too. It closes the result. */
+void profiling_close(struct profiling *profiling);
