@@ -17,6 +17,7 @@ add_subdirectory(translator objects/translator)
 add_subdirectory(src objects/src)
 add_subdirectory(bindings/papi objects/papi)
 add_subdirectory(bindings/java objects/java)
+add_subdirectory(bindings/python objects/python)
 add_subdirectory(tool objects/tool)
 add_subdirectory(bindings/blas objects/blas)
 

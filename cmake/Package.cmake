@@ -20,17 +20,18 @@ an address. It reads the performance-monitoring unit. On x86-64 without one,
 it counts exactly by translating the program, and models caches and branches.
 
 This package has the command, the C library with its header, the Fortran
-module's source, and a library for programs that use PAPI.")
+module's source, a Python module, and a library for programs that use PAPI.")
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, default-jre-headless, gfortran, pkgconf")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, default-jre-headless, gfortran, pkgconf, python3")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 # CPack's own list of shared libraries would have the private ones too, such as our libpapi.
 file(WRITE "${generated}/shlibs"
      "libtallyho ${PROJECT_VERSION_MAJOR} tallyho (>= ${PROJECT_VERSION})\n")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${generated}/shlibs" "${debian}/triggers")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${generated}/shlibs" "${debian}/triggers"
+    "${debian}/prerm")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 # dpkg-shlibdeps cannot see the libraries that are loaded on first use.

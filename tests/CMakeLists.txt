@@ -107,3 +107,6 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" runti
 foreach(source IN LISTS sources)
   configure_file(${source} "${PROJECT_BINARY_DIR}/tests/${source}" COPYONLY)
 endforeach()
+
+# test_python runs these.
+configure_file(python/cases.py "${PROJECT_BINARY_DIR}/tests/python/cases.py" COPYONLY)

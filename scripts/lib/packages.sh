@@ -48,7 +48,7 @@ if [[ $host_arch == amd64 && $(os_release VERSION_ID) != 2[02].04 ]]; then
     build_packages+=(libzydis-dev)
 fi
 test_packages=("${build_packages[@]}" g++ libcmocka-dev libjansson-dev binutils util-linux dwz lld
-    xz-utils jq hyperfine)
+    xz-utils jq hyperfine python3-dev)
 # The two packages that provide this command conflict in some releases.
 have pkg-config || test_packages+=(pkgconf)
 
@@ -85,7 +85,7 @@ lint_packages=("${test_packages[@]}" "${docs_packages[@]}" "${rust_packages[@]}"
     flake8 mypy python3-typeshed golang-go lua-check)
 
 bench_packages=("${build_packages[@]}" "${node_packages[@]}" g++ libpapi-dev valgrind xz-utils zstd
-    sqlite3 lua5.4 python3 libopenblas0 hyperfine default-jdk-headless)
+    sqlite3 lua5.4 python3-dev libopenblas0 hyperfine default-jdk-headless)
 if is_ubuntu; then
     bench_packages+=(linux-tools-generic)
 else

@@ -40,6 +40,12 @@ def check_java(installed: Installed, text: str) -> None:
     installed.run(f'java -XX:TieredStopAtLevel=1 -cp "{jar}" Frame.java', folder)
 
 
+def check_python(installed: Installed, text: str) -> None:
+    folder = installed.new_folder()
+    (folder / "snippet.py").write_text(text)
+    installed.run('PYTHONPATH="$(pkg-config --variable=pythondir tallyho)" python3 snippet.py', folder)
+
+
 def check_cmake(installed: Installed, text: str) -> None:
     folder = installed.new_folder()
     start = "" if "project(" in text else "cmake_minimum_required(VERSION 3.16)\nproject(solver C)\n"
@@ -69,6 +75,7 @@ def check_output(_: Installed, text: str) -> None:
 CHECKS: dict[str, Callable[[Installed, str], None]] = {
     "c": check_c,
     "java": check_java,
+    "python": check_python,
     "cmake": check_cmake,
     "json": check_json,
     "": check_output,
