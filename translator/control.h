@@ -8,6 +8,7 @@
 #pragma once
 
 #include "emulation.h"
+#include "repeatable.h"
 #include "sampling.h"
 
 #include <linux/filter.h>
@@ -76,6 +77,7 @@ struct tr_exec_request {
     uint32_t stage;
     int32_t id;           /* in the thread's own PID namespace */
     uint64_t signal_mask; /* for the new program */
+    uint64_t seed;        /* likewise, in a repeatable run */
     uint32_t filters;     /* likewise */
 };
 
@@ -184,6 +186,7 @@ struct tr_control {
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;
     struct tr_substitutes substitutes;
+    struct tr_machine machine;
 
     struct tr_valgrind valgrind;
     struct tr_geometry geometry;
@@ -210,6 +213,8 @@ struct tr_control {
     struct tr_class classes[TR_CLASSES];
     struct tr_files files;
     struct tr_footprint footprint;
+    struct tr_machine_state machine_state;
+    struct tr_modules modules;
     struct tr_context contexts[];
 };
 

@@ -66,11 +66,12 @@ static inline bool tr_await(const struct tr_control *control, const void *word, 
 
 /* Returns once the injector is tracing the calling thread, or with the reason why it will not. */
 static inline enum tr_loss tr_call_injector(struct tr_control *control, struct tr_context *context,
-                                            uint64_t signal_mask) {
+                                            uint64_t signal_mask, uint64_t seed) {
     int32_t self = (int32_t)KERNEL(gettid, 0);
     if (tr_has_hosts_ids(control))
         KERNEL(prctl, PR_SET_PTRACER, control->injector); /* Yama would ask for an ancestor */
-    context->exec = (struct tr_exec_request){TR_EXEC_ASKED, self, signal_mask, context->filters};
+    context->exec =
+        (struct tr_exec_request){TR_EXEC_ASKED, self, signal_mask, seed, context->filters};
     __atomic_store_n(&context->asker, self, __ATOMIC_SEQ_CST);
     __atomic_add_fetch(&control->requests, 1, __ATOMIC_SEQ_CST);
     KERNEL(futex, &control->requests, FUTEX_WAKE, 1);

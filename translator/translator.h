@@ -36,6 +36,16 @@ bool th_translator_has_run(void);
 /* Why a thread that was held runs natively. */
 const char *th_translator_own_loss(void);
 
+/* The machine that commands see in a repeatable run. */
+struct tr_fixed_machine {
+    unsigned level;  /* of x86-64, from 2 to 4 */
+    uint64_t date_s; /* at the start, or 0 for the real one */
+    struct tr_geometry caches;
+};
+
+/* It holds for every command that this process prepares afterwards. */
+const char *th_translator_fix_machine(const struct tr_fixed_machine *machine);
+
 /* The translation of a command and all that it starts. */
 struct tr_command;
 
@@ -58,6 +68,12 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
 
 /* Whether it has made a client request of Callgrind or Cachegrind, to no effect. */
 bool th_translator_has_ignored_request(const struct tr_command *command);
+
+const struct tr_machine_state *th_translator_machine_state(const struct tr_command *command);
+
+/* Gives the path of a file that it has run code from, which may be "". False past the last. */
+bool th_translator_module(const struct tr_command *command, size_t index,
+                          char path[TR_MODULE_PATH_BYTES]);
 
 /* The threads that were killed, or are running, with the end of their event buffers not yet
  * replayed. */

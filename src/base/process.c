@@ -114,28 +114,31 @@ RESIDENT void th_exec_drop_pages(const struct th_exec *exec) {
 }
 
 /* execvp() has the last word on errors, and runs scripts that name no interpreter. */
-RESIDENT void th_exec(const struct th_exec *exec, const char *path, char *const *words) {
+RESIDENT void th_exec(const struct th_exec *exec, const char *path, char *const *words,
+                      char *const *variables) {
     const char *slash = path;
+    variables = variables ?: environ;
     while (*slash && *slash != '/')
         slash++;
     if (*slash)
-        exec->syscall(SYS_execve, path, words, environ);
-    execvp(path, words);
+        exec->syscall(SYS_execve, path, words, variables);
+    execvpe(path, words, variables);
 }
 
 /* ---- Starting children ---- */
 
 RESIDENT static void report_usage_and_exec(const struct th_exec *exec, const char *path,
-                                           char *const *words, int channel) {
+                                           char *const *words, char *const *variables,
+                                           int channel) {
     struct rusage usage;
     th_exec_drop_pages(exec);
     exec->syscall(SYS_getrusage, RUSAGE_SELF, &usage);
     exec->syscall(SYS_sendto, channel, &usage, sizeof usage, MSG_NOSIGNAL, NULL, 0);
-    th_exec(exec, path, words);
+    th_exec(exec, path, words, variables);
 }
 
 static __attribute__((noreturn)) void be_held_child(int channel, char *const *words,
-                                                    const sigset_t *mask,
+                                                    char *const *variables, const sigset_t *mask,
                                                     const struct sigaction *on_child) {
     bool fixes_addresses;
     struct th_exec exec;
@@ -146,7 +149,7 @@ static __attribute__((noreturn)) void be_held_child(int channel, char *const *wo
             th_exec_fix_addresses();
         sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, mask, NULL);
-        report_usage_and_exec(&exec, path, words, channel);
+        report_usage_and_exec(&exec, path, words, variables, channel);
         int code = errno;
         send(channel, &code, sizeof code, MSG_NOSIGNAL);
     }
@@ -154,7 +157,8 @@ static __attribute__((noreturn)) void be_held_child(int channel, char *const *wo
 }
 
 /* Not vfork(): the child's peak memory would start from ours. */
-int th_child_hold(struct th_held_child *child, char *const *words, const sigset_t *mask) {
+int th_child_hold(struct th_held_child *child, char *const *words, char *const *variables,
+                  const sigset_t *mask) {
     *child = (struct th_held_child){0};
     struct sigaction on_child = th_become_reaper();
     int ends[2];
@@ -163,7 +167,7 @@ int th_child_hold(struct th_held_child *child, char *const *words, const sigset_
     *child = (struct th_held_child){fork(), ends[0]};
     if (child->pid == 0) {
         close(ends[0]);
-        be_held_child(ends[1], words, mask, &on_child);
+        be_held_child(ends[1], words, variables, mask, &on_child);
     }
     int status = child->pid < 0 ? th_fail_errno("cannot start the command") : 0;
     close(ends[1]);

@@ -52,8 +52,9 @@ void th_exec_prepare(struct th_exec *exec);
 /* Gives up those pages, and forgets the peak so far. Each fault brings back 16 of them. */
 void th_exec_drop_pages(const struct th_exec *exec);
 
-/* As execvp(), but if `path` has a slash it brings none back. */
-void th_exec(const struct th_exec *exec, const char *path, char *const *words);
+/* As execvpe(), but if `path` has a slash it brings none back. `variables` is NULL for ours. */
+void th_exec(const struct th_exec *exec, const char *path, char *const *words,
+             char *const *variables);
 
 /* Turns address randomisation off from the next exec on, so a process that calls none may use it to
  * ask. Some seccomp filters deny it. It is inline so that it pages in no code of ours. */
@@ -70,9 +71,10 @@ struct th_held_child {
     int channel; /* to it */
 };
 
-/* The child gets `mask` as its signal mask, and otherwise all that we were given. This calls
- * th_become_reaper(). Close the child even after a failure. */
-int th_child_hold(struct th_held_child *child, char *const *words, const sigset_t *mask);
+/* The child gets `mask` as its signal mask, any `variables` as its environment, and otherwise all
+ * that we were given. This calls th_become_reaper(). Close the child even after a failure. */
+int th_child_hold(struct th_held_child *child, char *const *words, char *const *variables,
+                  const sigset_t *mask);
 
 /* Lets it call exec. */
 void th_child_release(const struct th_held_child *child, bool fixes_addresses);

@@ -96,6 +96,10 @@ static const struct tr_geometry standard = {{
     [TR_DTLB] = {2048, 8},
 }};
 
+struct tr_geometry th_cache_model_standard(void) {
+    return standard;
+}
+
 static int check_shape(enum tr_level level, uint64_t lines, uint64_t ways) {
     const char *unit = level == TR_DTLB ? "entries" : "lines of 64 bytes";
     if (lines == 0 || ways == 0)

@@ -22,6 +22,9 @@ struct th_model_choice {
  * `what` names the source of `text` in the error. */
 int th_cache_model_choose(struct th_model_choice *model, const char *what, const char *text);
 
+/* The one that is the same on every machine. */
+struct tr_geometry th_cache_model_standard(void);
+
 /* Gives one that was not chosen this machine's geometry. */
 void th_cache_model_complete(struct th_model_choice *model);
 

@@ -45,6 +45,8 @@ static void put_title(const void *subject, FILE *stream) {
         fprintf(stream, runs == 1 ? "  (%u native run)" : "  (median of %u native runs)", runs);
     if (result->interrupted)
         fputs("  (interrupted)", stream);
+    if (result->repeatable)
+        fprintf(stream, "  (repeatable, %s)", result->repeatable->cpu);
     put_job(result, stream);
     if (th_is_known(result->pid))
         fprintf(stream, "  (process %" PRIu64 ")", th_whole_of(result->pid));
@@ -70,6 +72,23 @@ static void view_warnings(struct th_view *view, const struct th_result *result,
         th_view_note(view, shown, "warning", "%s", *warning);
 }
 
+/* The runtime shows in its modules' names, but for Go's, which is linked in. */
+static void view_threads(struct th_view *view, const struct th_result *result) {
+    static const char *const remedies[][2] = {
+        {"/node", "`node --single-threaded` helps"},
+        {"/libnode.so", "`node --single-threaded` helps"},
+        {"/libjvm.so", "`java -Xbatch -XX:+UseSerialGC` helps"},
+        {"omp.so", "--env OMP_WAIT_POLICY=passive helps"}};
+    const char *remedy = "for Go, --env GODEBUG=gcstoptheworld=1 helps";
+    if (!result->repeatable || !result->repeatable->threads.is_true)
+        return;
+    FOR_EACH (module, result->modules)
+        for (size_t i = 0; i < LENGTH(remedies); i++)
+            remedy = strstr(module->path, remedies[i][0]) ? remedies[i][1] : remedy;
+    th_view_note(view, FOR_PEOPLE, "note",
+                 "the command ran threads, whose timing may still move its counts; %s", remedy);
+}
+
 int th_view_result(struct th_view *view, const struct th_result *result,
                    const struct th_report_options *options) {
     options = options ?: &(struct th_report_options){0};
@@ -89,6 +108,7 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     int status = result->profile ? options->view_profile(view, result, options) : 0;
     th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
+    view_threads(view, result);
     view_warnings(view, result, IN_TEXT | IN_CSV);
     th_view_fastest(view, result);
     return th_view_check(view) ?: status;

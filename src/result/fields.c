@@ -577,6 +577,32 @@ static const struct th_shape job_ranks = {SHAPE("job_ranks", MANY_LINES, "The ra
     MANY(left_out, left_out_file, 0, "Files that were not merged"))};
 #undef RECORD
 
+/* ---- The setup ---- */
+
+#define RECORD struct th_repeatable
+static const struct th_shape repeatable = {SHAPE("repeatable", ONE_LINE,
+    "The fixed machine of a run with --repeatable",
+    FIELD(cpu, REQUIRED, "Its level, such as x86-64-v3"),
+    FIELD(version, REQUIRED | WHOLE, "Rises when a release changes what programs see"),
+    FIELDS(fixed, 0, "Of cpu, memory, randomness, environment, clocks, models and addresses"),
+    FIELD(date, 0, "From --date"),
+    FIELD(threads, 0, "Whether a program started threads, whose timing may move its counts"))};
+#undef RECORD
+
+#define RECORD struct th_run_setting
+static const struct th_shape run_setting = {SHAPE("setting", ONE_LINE,
+    "A variable, limit or stream that may move counts",
+    FIELD(name, REQUIRED, "Such as GLIBC_TUNABLES"),
+    FIELD(value, REQUIRED, "Or the length and checksum of one that --env passed on by name"))};
+#undef RECORD
+
+#define RECORD struct th_loaded_module
+static const struct th_shape loaded_module = {SHAPE("loaded_module", ONE_LINE,
+    "A program or library",
+    FIELD(path, REQUIRED, "Its file"),
+    FIELD(build_id, 0, "In hexadecimal"))};
+#undef RECORD
+
 /* ---- The whole ---- */
 
 #define RECORD struct th_result
@@ -591,6 +617,9 @@ const struct th_shape th_result_shape = {SHAPE("tallyho result", MANY_LINES,
     FIELD(pid, WHOLE, "With -p, and in a result that a program wrote itself"),
     ENDING,
     FIELD(aslr, 0, "Whether address randomisation was left on"),
+    ONE(repeatable, repeatable, 0),
+    MANY(settings, run_setting, 0, "Those that the command ran with"),
+    MANY(modules, loaded_module, 0, "Under translation: those that the command loaded"),
     FIELD(interrupted, 0, "A signal cut the benchmarks or stat -r short"),
     FIGURES(counts,
             "By event, for all threads and descendants. With stat -r: the medians, rounded."),

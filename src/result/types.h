@@ -475,6 +475,26 @@ struct th_job_ranks {
     struct th_unknown *unknown;
 };
 
+/* ---- The setup ---- */
+
+struct th_repeatable {
+    const char *cpu, *date;
+    struct th_number version;
+    struct th_texts fixed;
+    struct th_flag threads;
+    struct th_unknown *unknown;
+};
+
+struct th_run_setting {
+    const char *name, *value;
+    struct th_unknown *unknown;
+};
+
+struct th_loaded_module {
+    const char *path, *build_id;
+    struct th_unknown *unknown;
+};
+
 /* ---- The whole ---- */
 
 /* Everything in it lives in its arena, but for texts that last for ever. */
@@ -488,6 +508,9 @@ struct th_result {
     struct th_number pid, exit_status;
     const char *signal;
     struct th_flag aslr;
+    struct th_repeatable *repeatable;
+    struct LIST_OF(struct th_run_setting) settings;
+    struct LIST_OF(struct th_loaded_module) modules;
     bool interrupted;
     struct th_figures counts, metrics;
     struct th_statistics_list statistics;

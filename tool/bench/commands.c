@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "count/sources/meter.h"
 #include "result/fields.h"
+#include "setup/setup.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -149,6 +150,7 @@ static void take_figures(struct th_commands *commands, const struct th_events *e
         children->migrations};
     run->unreaped_cpu_ns = command->unreaped_cpu_ns;
     th_result_set_model(commands->runner.result, &layout->geometry);
+    th_setup_record(commands->runner.result, command->translation);
     if (th_children_left_others(children))
         th_result_warn(commands->runner.result,
                        "a command left processes running, which may have slowed later runs");
@@ -205,6 +207,7 @@ struct th_launch th_commands_launch(const struct th_commands *commands, char *co
     const struct th_command_settings *settings = &commands->settings;
     return (struct th_launch){.program = words[0],
                               .words = words,
+                              .variables = th_setup_environment(words[0]),
                               .input = settings->input ?: "/dev/null",
                               .output = settings->output
                                             ?: settings->shows_output ? NULL
@@ -252,7 +255,7 @@ static void settle_addresses(struct th_commands *commands) {
     struct th_command_settings *settings = &commands->settings;
     bool translates = th_passes_translated(&commands->runner.passes);
     if ((settings->fixes_native_addresses ||
-         (settings->fixes_translated_addresses && translates)) &&
+         (settings->fixes_translated_addresses && translates && !th_setup_is_repeatable())) &&
         !th_exec_fix_addresses()) {
         settings->fixes_native_addresses = settings->fixes_translated_addresses = false;
         th_result_warn(commands->runner.result,
@@ -285,7 +288,7 @@ int th_commands_run(struct th_commands *commands) {
         if (has_hook(command, HOOK_SETUP) || has_hook(command, HOOK_CLEANUP))
             commands->runner.turn_to = turn_to;
     settle_addresses(commands);
-    int status = check_programs(commands) ?: th_runner_run(&commands->runner)
+    int status = th_setup_check(th_passes_translated(&commands->runner.passes), NULL) ?: check_programs(commands) ?: th_runner_run(&commands->runner)
         ?: run_hook(commands, &commands->each.at[commands->each.count - 1], HOOK_CLEANUP);
     if (commands->failure_status)
         commands->runner.result->exit_status = th_number(commands->failure_status);

@@ -82,7 +82,7 @@ UNSANITIZED static int be_child(void *argument) {
         drop_pages_once(shared);
         syscall(SYS_getrusage, RUSAGE_SELF, &shared->outcome.usage);
         shared->outcome.start = th_stamp_now();
-        th_exec(&shared->exec, launch->program, launch->words);
+        th_exec(&shared->exec, launch->program, launch->words, launch->variables);
     }
     shared->outcome.error = errno;
     syscall(SYS_kill, shared->parent, SIGCHLD);
@@ -147,17 +147,26 @@ static char *copy_text(struct th_launch_shared *shared, size_t *used, const char
     return *used <= TEXT_BYTES ? memcpy(shared->text + start, text, bytes) : NULL;
 }
 
+/* They end with NULL. */
+static char **copy_texts(struct th_launch_shared *shared, size_t *used, char *const *texts) {
+    size_t count = 0, start = roundup(*used, sizeof *texts);
+    if (!texts || start > TEXT_BYTES)
+        return NULL;
+    while (texts[count])
+        count++;
+    char **copies = (void *)(shared->text + start);
+    *used = start + (count + 1) * sizeof *copies;
+    for (size_t i = 0; i <= count && *used <= TEXT_BYTES; i++)
+        copies[i] = copy_text(shared, used, texts[i]);
+    return copies;
+}
+
 int th_launcher_load(struct th_launcher *launcher, const struct th_launch *launch) {
     struct th_launch_shared *shared = launcher->shared;
-    size_t count = 0;
-    while (launch->words[count])
-        count++;
-    char **words = (void *)shared->text;
-    size_t used = (count + 1) * sizeof *words;
-    for (size_t i = 0; i <= count && used <= TEXT_BYTES; i++)
-        words[i] = copy_text(shared, &used, launch->words[i]);
+    size_t used = 0;
     shared->launch = *launch;
-    shared->launch.words = words;
+    shared->launch.words = copy_texts(shared, &used, launch->words);
+    shared->launch.variables = copy_texts(shared, &used, launch->variables);
     shared->launch.program = copy_text(shared, &used, launch->program);
     shared->launch.input = copy_text(shared, &used, launch->input);
     shared->launch.output = copy_text(shared, &used, launch->output);

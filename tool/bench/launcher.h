@@ -29,6 +29,7 @@ struct th_launch {
     const char *input, *output; /* paths; NULL leaves stdin or stdout as ours */
     bool shows_errors;          /* its stderr is ours, and not `errors` */
     bool fixes_addresses;
+    char *const *variables; /* its environment, or NULL for ours */
 };
 
 /* Gives a child that waits to be started, so that counters can be opened on it first. Until its

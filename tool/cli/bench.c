@@ -7,6 +7,7 @@
 #include "cli.h"
 #include "intervals.h"
 #include "machine/clock.h"
+#include "repeatable.h"
 #include "report/report.h"
 
 #include <stdlib.h>
@@ -223,17 +224,18 @@ static const struct cli_option option_table[] = {
     {"realtime", .take = take_int_flag, .to = &bench_given.conditions.realtime,
      .help = "run ahead of all ordinary processes",
      .details = "A watchdog keeps those from starving."},
-    {.like = &aslr_option, .to = &bench_given.aslr},
+    {.like = &aslr_option, .to = &bench_given.subject.aslr},
 
     {"events", 'e', "LIST", VALUE_EVENTS, .take = take_list, .to = &bench_given.runner.events,
      .heading = "Counts",
      .help = "events and @groups besides times, faults and memory; may be repeated. The default is "
              "instructions"},
     {.like = &translate_option,
-     .to = &bench_given.runner.translate,
+     .to = &bench_given.subject.translate,
      .help = "count in extra, translated runs: auto (where no hardware counts an event; the "
              "default), always or never"},
-    {.like = &cache_model_option, .to = &bench_given.cache_model},
+    {.like = &cache_model_option, .to = &bench_given.subject.cache_model},
+    REPEATABLE_OPTIONS(&bench_given.subject),
 
     {"output", 'o', "FILE", VALUE_FILE, .take = take_output, .to = &bench_given.output,
      .heading = "Results", .help = "save the result, as `tallyho stat -o` does",
@@ -327,10 +329,10 @@ static int add_scan(struct bench_options *options) {
 int bench_options_parse(const struct subcommand *subcommand, int argc, char **argv) {
     parsed_words = argv;
     int status = options_parse(subcommand, argc, argv);
-    bench_given.runner.cache_model =
-        *bench_given.cache_model.text ? bench_given.cache_model.text : NULL;
-    bench_given.settings.fixes_native_addresses = bench_given.aslr == ASLR_OFF;
-    bench_given.settings.fixes_translated_addresses = bench_given.aslr != ASLR_ON;
+    bench_given.runner.translate = bench_given.subject.translate;
+    bench_given.runner.cache_model = subject_cache_model(&bench_given.subject);
+    bench_given.settings.fixes_native_addresses = bench_given.subject.aslr == ASLR_OFF;
+    bench_given.settings.fixes_translated_addresses = bench_given.subject.aslr != ASLR_ON;
     bench_given.commands = argv + optind;
     bench_given.command_count = (size_t)(argc - optind);
     return status == CARRY_ON && add_scan(&bench_given) < 0 ? complain(STATUS_OWN_FAILURE) : status;

@@ -16,9 +16,8 @@ struct bench_options {
     const char *scan[3], *scan_step; /* of -P and -D */
     const char *exports[HYPERFINE_FORMATS];
     enum th_time_unit time_unit;
-    struct th_geometry_text cache_model;
+    struct subject_options subject; /* only how to translate it, its cache model and addresses */
     struct th_report_options report;
-    enum aslr aslr;
     const char *shell;  /* or NULL, or NO_SHELL */
     const char *output; /* or NULL */
     char **commands;

@@ -6,6 +6,7 @@
 #include "bench.h"
 #include "bench/jvm.h"
 #include "cli.h"
+#include "setup/setup.h"
 #include "result/result.h"
 
 #include <limits.h>
@@ -97,6 +98,8 @@ static const struct cli_option option_table[] = {
     {"parameter-list", .is_hidden = true},
     {"parameter-scan", .is_hidden = true},
     {"parameter-step-size", .is_hidden = true},
+    {"repeatable", .is_hidden = true},
+    {"date", .is_hidden = true},
     {"fresh-loader", .take = take_flag, .to = &wants_fresh_loaders, .heading = "Java",
      .help = "load the program's classes anew in each run",
      .details = "Static fields and compiled code then start afresh."},
@@ -109,6 +112,9 @@ static int check(const struct bench_options *options) {
     if (options->sweep.count > 0)
         return FAIL(EINVAL, "one JVM runs one program, so java has no --param or --range; save a "
                             "result for each value, and compare them with `tallyho diff`");
+    if (th_setup_is_repeatable())
+        return FAIL(EINVAL, "java times its runs from inside the JVM, and so has no --repeatable; "
+                            "use `tallyho stat --repeatable -- java ...`");
     return bench_options_check(options, 1);
 }
 

@@ -43,6 +43,8 @@ struct cli_option {
     /* In its place, for an option that takes a word for each word of `value`. */
     int (*take_words)(const struct cli_option *option, char **words);
     void *to;
+    /* Runs once all options are in, whether or not this one was given. It may be NULL. */
+    int (*settle)(const struct cli_option *option);
 
     /* A shared option. The row sets only `to`, and may replace the heading and the texts. */
     const struct cli_option *like;

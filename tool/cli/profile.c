@@ -5,10 +5,12 @@
 #include "count/sources/meter.h"
 #include "profile/view.h"
 #include "profiling.h"
+#include "repeatable.h"
 #include "report/report.h"
 #include "result/result.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
+#include "setup/setup.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -141,6 +143,7 @@ static const struct cli_option option_table[] = {
     {.like = &translate_option, .to = &given.subject.translate},
     {.like = &cache_model_option, .to = &given.subject.cache_model},
     {.like = &aslr_option, .to = &given.subject.aslr},
+    REPEATABLE_OPTIONS(&given.subject),
     {0},
 };
 
@@ -154,6 +157,8 @@ static int settle(struct profile_options *options, char **operands) {
     request->cache_model = subject_cache_model(&options->subject);
     request->wants_stacks |= options->view.chosen.by == BY_STACK;
     int status = th_translate_settle(&request->translate);
+    if (status == 0 && !request->event.name[0] && th_setup_is_repeatable())
+        status = parse_event("instructions", &request->event);
     if (status == 0 && !request->event.name[0])
         status = parse_event(!options->period_is_time && !options->frequency_hz &&
                                      th_pmu_samples_cycles()

@@ -15,8 +15,10 @@
 #include "regions/host.h"
 #include "regions/signal_thread.h"
 #include "regions/store.h"
+#include "repeatable.h"
 #include "report/report.h"
 #include "result/series.h"
+#include "setup/setup.h"
 #include "subject.h"
 
 #include <pthread.h>
@@ -180,7 +182,7 @@ static int report(struct measurement *measurement) {
     measurement->host.most_cost_ns = most_cost_ns(counts, total);
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
-    if (subject_cache_model(&options->subject) && !result->cache_model)
+    if (subject_cache_model(&options->subject) && !result->cache_model && !th_setup_is_repeatable())
         th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
     if (subject->words && !subject->process && !measurement->host.header)
         th_result_warn(result,
@@ -376,6 +378,7 @@ static const struct cli_option option_table[] = {
     {.like = &translate_option, .to = &given.subject.translate},
     {.like = &cache_model_option, .to = &given.subject.cache_model},
     {.like = &aslr_option, .to = &given.subject.aslr},
+    REPEATABLE_OPTIONS(&given.subject),
     {0},
 };
 

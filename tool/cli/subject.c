@@ -5,6 +5,7 @@
 #include "cli.h"
 #include "count/sources/unreaped.h"
 #include "machine/clock.h"
+#include "setup/setup.h"
 #include "translator.h"
 
 #include <poll.h>
@@ -106,7 +107,10 @@ static int prepare_command(struct subject *subject) {
         return 0;
     struct th_command *command = subject->watch.command = &subject->command;
     int status = th_has_children() ? th_process_tree(getpid(), NULL, &command->other_children) : 0;
-    status = status ?: th_child_hold(&subject->child, subject->words, &subject->watch.mask_before);
+    status =
+        status
+            ?: th_child_hold(&subject->child, subject->words,
+                             th_setup_environment(subject->words[0]), &subject->watch.mask_before);
     command->pid = subject->child.pid;
     return status;
 }
@@ -145,12 +149,14 @@ int subject_open(struct subject *subject, const struct th_events *events,
 static void settle_addresses(struct subject *subject) {
     bool wants_fixed = subject->aslr == ASLR_OFF || (subject->aslr == ASLR_DEFAULT &&
                                                      subject->meter.layout->is_under_translation);
-    subject->has_fixed_addresses = wants_fixed && th_exec_fix_addresses();
+    subject->has_fixed_addresses =
+        (wants_fixed && th_exec_fix_addresses()) || th_setup_is_repeatable();
     subject->lacks_fixed_addresses = wants_fixed && !subject->has_fixed_addresses;
 }
 
 int subject_start(struct subject *subject, void (*launch)(void *context), void *context) {
-    if (th_meter_read(&subject->meter, subject->first) < 0)
+    if (th_setup_check(subject->command.translation, subject->meter.layout) < 0 ||
+        th_meter_read(&subject->meter, subject->first) < 0)
         return complain(STATUS_OWN_FAILURE);
     subject->start_ticks = tallyho_clock_ticks();
     if (!subject->words)
@@ -194,6 +200,8 @@ void subject_describe(struct subject *subject) {
     if (command->translation && th_translator_has_ignored_request(command->translation))
         th_result_warn(result, "the command made a client request of Valgrind's Callgrind or "
                                "Cachegrind, which was ignored; `tallyho callgrind` honours those");
+    th_setup_record(result, command->translation);
+    th_setup_record_streams(result);
     if (subject->lacks_fixed_addresses)
         th_result_warn(result,
                        "address randomisation is on, so counts may differ a little between runs; a "

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "diff/match.h"
 #include "diff/names.h"
+#include "diff/setup.h"
 #include "report/benchmarks.h"
 #include "result/result.h"
 
@@ -207,6 +208,7 @@ static void note_results(struct th_diff *diff, const struct th_result *old,
     note_difference(diff, "the numbers of ranks", ranks_of(arena, old), ranks_of(arena, new));
     note_difference(diff, "the conditions", th_conditions_text(arena, old->conditions),
                     th_conditions_text(arena, new->conditions));
+    th_diff_note_setups(diff, old, new);
     note_result(diff, old, OLD);
     note_result(diff, new, NEW);
 }

@@ -83,6 +83,9 @@ static int start_from(struct th_job_sum *sum, const struct th_result *first, uin
                               .command = first->command,
                               .exit_status = first->exit_status,
                               .aslr = first->aslr,
+                              .repeatable = first->repeatable,
+                              .settings = first->settings,
+                              .modules = first->modules,
                               .probe_cost = first->probe_cost,
                               .ranks = &(struct th_job_ranks){0}};
     struct th_arena arena = {0};

@@ -6,6 +6,8 @@
  * it. */
 #include "core/cache.h"
 
+#include "core/layout.h"
+#include "core/repeatable.h"
 #include "x86/emit.h"
 #include "x86/links.h"
 #include "x86/runtime.h"
@@ -232,9 +234,12 @@ static size_t bytes_in_use(void) {
     return bytes;
 }
 
-/* Below the code there is usually a gap, where above it the heap or the stack will grow. */
+/* Below the code there is usually a gap, where above it the heap or the stack will grow. A
+ * repeatable run keeps a gap above its libraries, where we move none of its mappings. */
 static struct arena *new_arena(uint64_t pc) {
     uint64_t top = (pc - 128 * MIB) & ~(8 * MIB - 1);
+    if (is_repeatable() && LAYOUT_TOP - real_address(pc) < 1024 * MIB)
+        top = LAYOUT_TOP + 384 * MIB;
     uint8_t *start = pc < LOW_MEMORY_TOP ? map_below(LOW_MEMORY_TOP, 256 * MIB, ARENA_BYTES)
                                          : map_below(top, top - 1024 * MIB, ARENA_BYTES);
     start = start ?: map_pages(0, ARENA_BYTES, RWX);

@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 
 #include "core/cache.h"
+#include "core/clocks.h"
 #include "core/fragments.h"
 #include "core/jit.h"
 #include "core/overhead.h"
@@ -149,6 +150,12 @@ void dispatch(struct thread *thread, bool is_indirect) {
     ASSERT(engine_is_locked());
     ASSERT(is_running_as(thread));
     overhead_start_clock(thread);
+    if (thread->wait.after) {
+        syscall_set_argument(&thread->cpu, thread->wait.index, thread->wait.argument);
+        clocks_end_wait(thread, thread->pc, syscall_result(&thread->cpu));
+    }
+    if (clocks_want_plain_counters(thread))
+        clocks_use_plain_counters(thread);
     for (;; is_indirect = false) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
         siblings_wait_if_stopped(thread);
@@ -185,7 +192,8 @@ void engine_run(struct thread *thread) {
     bool is_routine = irregular_catch_up(thread) || analysis_is_routine(thread);
     bool has_memory = analysis_catch_up(thread, true);
     is_routine |= exact_of(thread) && exact_came_for_stack(exact_of(thread));
-    is_routine = is_routine && !is_probe && !countdown_is_near(thread);
+    is_routine = is_routine && !is_probe && !countdown_is_near(thread) &&
+                 !clocks_want_plain_counters(thread);
     if (thread->reason == REASON_SYSCALL)
         analysis_announce_later(thread);
     else

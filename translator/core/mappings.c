@@ -9,6 +9,7 @@
 #include "core/cache.h"
 #include "core/dispatch.h"
 #include "core/jit.h"
+#include "core/modules.h"
 #include "core/requests.h"
 #include "core/syscalls.h"
 #include "core/writers.h"
@@ -110,6 +111,7 @@ static bool study_line(const struct maps_line *line, void *user_data) {
     uint64_t address = *(const uint64_t *)user_data;
     if (is_within(line->range, address) && line->is_executable) {
         mappings_add(line);
+        modules_note_line(line);
         has_hidden_code |= !line->is_readable;
     }
     return line->range.end <= address;
@@ -289,6 +291,7 @@ static long map_memory(struct thread *thread) {
     if (line.has_file) {
         areas_show_file(context_of(thread), (int)call.args[4], (uint64_t)start);
         line.inode = files_note_mapping((int)call.args[4]);
+        modules_note_descriptor((int)call.args[4], line.inode);
         line.is_shared |= !line.inode; /* so that code from an unknown file is checked */
     }
     if (call.args[2] & PROT_READ)

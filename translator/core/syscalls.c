@@ -7,9 +7,13 @@
 #include "core/syscalls.h"
 
 #include "core/cache.h"
+#include "core/clocks.h"
 #include "core/dispatch.h"
+#include "core/layout.h"
 #include "core/mappings.h"
 #include "core/overhead.h"
+#include "core/randomness.h"
+#include "core/repeatable.h"
 #include "core/requests.h"
 #include "core/sandbox.h"
 #include "core/signals.h"
@@ -101,6 +105,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         footprint_note_fork();
         threads_forget_others(child);
         memory_note_fork();
+        clocks_note_fork();
         analysis_inherit(child);
     }
     siblings_join(child);
@@ -136,6 +141,8 @@ static long task_clone(struct thread *thread) {
         prepare_child(thread, clone_flags(thread) & CLONE_THREAD ? own : unknown);
     if (!child)
         abandon(thread, TR_NO_MEMORY);
+    if (is_repeatable())
+        repeatable_inherit(child, thread);
     uint64_t flags = child->clone_flags;
     struct action *actions = child->actions;
     if (flags & CLONE_THREAD && is_in_library() && !engine.has_native_threads) {
@@ -210,11 +217,11 @@ static long task_exec(struct thread *thread) {
     thread_retire(thread);
     engine_unlock();
     bool is_skipped = exec_is_skipped(path, (const char *const *)call.args[is_at ? 2 : 1]);
-    enum tr_loss loss =
-        is_skipped ? TR_NOTHING_LOST
-        : tr_is_privileged(file, folder, path)
-            ? TR_PRIVILEGED
-            : tr_call_injector(engine.control, context_of(thread), thread->signal_mask);
+    enum tr_loss loss = is_skipped ? TR_NOTHING_LOST
+                        : tr_is_privileged(file, folder, path)
+                            ? TR_PRIVILEGED
+                            : tr_call_injector(engine.control, context_of(thread),
+                                               thread->signal_mask, randomness_branch(thread));
     if (!loss && !is_skipped) {
         status = forward_syscall(thread);
         tr_dismiss_injector(engine.control, context_of(thread));
@@ -269,7 +276,7 @@ static enum tr_loss obstacle_in(const struct syscall *call) {
 static long call_for_memory(struct thread *thread) {
     const struct syscall call = syscall_in(&thread->cpu);
     footprint_note_call(&call);
-    long result = memory_call(thread);
+    long result = is_repeatable() ? layout_memory_call(thread) : memory_call(thread);
     limits_check(thread, result);
     return result;
 }
@@ -353,12 +360,15 @@ static _Noreturn void answer(struct thread *thread, long result) {
     dispatch(thread, false);
 }
 
-/* tallyho's own code in the program sees the real files. */
-static void answer_lookup(struct thread *thread, const struct syscall *call) {
+/* tallyho's own code in the program sees the real machine. */
+static void answer_for_machine(struct thread *thread, const struct syscall *call) {
     struct lookup lookup;
     long result = 0;
-    if (engine.control->substitutes.folder[0] && !is_uncounted(thread->pc) &&
-        lookup_read(&lookup, call) && substitutes_serve(&lookup, &result))
+    if (!engine.control->substitutes.folder[0] || is_uncounted(thread->pc))
+        return;
+    bool is_lookup = lookup_read(&lookup, call);
+    if ((is_lookup && substitutes_serve(&lookup, &result)) ||
+        (is_repeatable() && repeatable_serve(thread, is_lookup ? &lookup : NULL, &result)))
         answer(thread, result);
 }
 
@@ -368,12 +378,12 @@ void syscall_handle(struct thread *thread) {
     const struct syscall call = syscall_begin(&thread->cpu);
     thread->generation = 0;
     runtime_masks_on_entry |= call.number == SYS_sigaltstack && call.args[0];
-    if (!engine.is_abandoned && sandbox_forbids(thread))
+    if (!engine.is_abandoned && !repeatable_replaces_vdso(&call) && sandbox_forbids(thread))
         resume_at(thread, runtime_plain_syscall);
     if (engine.is_abandoned || obstacle_in(&call))
         abandon(thread, obstacle_in(&call));
     machine_note_syscall(thread, &call);
-    answer_lookup(thread, &call);
+    answer_for_machine(thread, &call);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);
     mask_signals();

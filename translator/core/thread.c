@@ -242,3 +242,17 @@ bool is_readable(uint64_t address, size_t bytes) {
     return first && is_word_readable(first) &&
            (first / PAGE_BYTES == last / PAGE_BYTES || is_word_readable(last));
 }
+
+/* The kernel tries first, with the signal mask. The page of the stack pointer needs no trial. */
+bool write_program(uint64_t address, const void *from, size_t bytes) {
+    ASSERT(bytes >= MASK_BYTES && bytes <= PAGE_BYTES);
+    uint64_t stack_page = stack_pointer_in(&own_thread()->cpu) / PAGE_BYTES;
+    bool is_on_stack =
+        address / PAGE_BYTES == stack_page && (address + bytes - 1) / PAGE_BYTES == stack_page;
+    if (!is_on_stack &&
+        (!address || KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, address, MASK_BYTES) != 0 ||
+         KERNEL(rt_sigprocmask, SIG_BLOCK, NULL, address + bytes - MASK_BYTES, MASK_BYTES) != 0))
+        return false;
+    memcpy((void *)address, from, bytes);
+    return true;
+}

@@ -67,6 +67,36 @@ struct action {
     uint64_t handler, flags, restorer, mask;
 };
 
+/* These three are for a repeatable run. See core/randomness.c and core/clocks.c. */
+struct thread_random {
+    uint64_t seed, draws, branches;
+    struct stirred_seed {
+        uint64_t address; /* of the bytes that it last had from getrandom(), or 0 */
+        uint32_t words[2], date[2];
+    } stirred;
+};
+
+struct thread_clock {
+    uint64_t first_instructions, reads;
+    uint64_t cpu_ns, now_ns; /* as of its last look */
+    uint64_t close_reads;    /* that came soon after another */
+    uint64_t class_total;    /* the instructions on its classes, once those have stopped */
+    bool has_class_total;
+    uint64_t looked_ticks;
+    struct clock_window {
+        uint64_t real_ns, now_ns, busy_ns; /* at its start */
+    } window;
+};
+
+struct timed_wait {
+    uint64_t after;    /* the address after its system call, while it is open; or 0 */
+    uint64_t argument; /* as the program gave it */
+    uint8_t index;     /* of that */
+    int16_t timed_out; /* the result that says so */
+    uint64_t length_ns, real_start_ns;
+    struct timespec real_deadline;
+};
+
 /* A translated thread. own_thread() finds it, at the start of its context in the control segment.
  * Translated code reaches its fields by their offsets, so they must stay where they are. */
 struct thread {
@@ -117,6 +147,9 @@ struct thread {
     uint64_t clone_flags; /* that made it */
     struct mode mode;     /* that its own models and samplers need */
     struct analysis *analysis; /* NULL until it needs one */
+    struct thread_random random;
+    struct thread_clock clock;
+    struct timed_wait wait;
 };
 
 /* The state of the engine as a whole. */
@@ -192,6 +225,9 @@ void mask_signals(void);
 
 /* Whether the program's memory can be read there, without faulting if it cannot. */
 bool is_readable(uint64_t address, size_t bytes);
+
+/* Copies a few whole words to the program's memory. False if that cannot be written. */
+bool write_program(uint64_t address, const void *from, size_t bytes);
 
 /* Begins a pause, or ends it and takes what was counted meanwhile back off the plain counters. */
 void context_change_pause(struct tr_context *context);

@@ -22,6 +22,11 @@ const char *th_translator_own_loss(void) {
     return REASON;
 }
 
+const char *th_translator_fix_machine(const struct tr_fixed_machine *machine) {
+    (void)machine;
+    return REASON;
+}
+
 const char *th_translator_prepare(struct tr_command **result, const struct tr_settings *settings,
                                   pid_t child, const char *program) {
     (void)settings;
@@ -55,6 +60,19 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
 
 bool th_translator_has_ignored_request(const struct tr_command *command) {
     (void)command;
+    return false;
+}
+
+const struct tr_machine_state *th_translator_machine_state(const struct tr_command *command) {
+    (void)command;
+    return NULL;
+}
+
+bool th_translator_module(const struct tr_command *command, size_t index,
+                          char path[TR_MODULE_PATH_BYTES]) {
+    (void)command;
+    (void)index;
+    *path = '\0';
     return false;
 }
 

@@ -6,6 +6,7 @@
 #include "host/control.h"
 #include "host/inject.h"
 #include "host/injector.h"
+#include "host/machine.h"
 #include "translator.h"
 
 #include <limits.h>
@@ -161,7 +162,8 @@ static const char *set_up(struct tr_command *command, const struct tr_settings *
     if (failure)
         return failure;
     if (!th_substitutes_add(&command->payload.substitutes, &command->payload.control->substitutes,
-                            settings->substitutes, settings->substitute_count))
+                            settings->substitutes, settings->substitute_count) ||
+        !th_machine_set_up(command->payload.control, &command->payload.substitutes))
         return "the files that stand in for those of /proc and /sys could not be written to "
                "/dev/shm or /tmp; make room there";
     if ((command->injector = th_injector_start(&command->payload)) < 0)
@@ -216,6 +218,20 @@ bool th_translator_footprint(const struct tr_command *command, struct tr_footpri
 
 bool th_translator_has_ignored_request(const struct tr_command *command) {
     return command->payload.control->has_ignored_request;
+}
+
+const struct tr_machine_state *th_translator_machine_state(const struct tr_command *command) {
+    return &command->payload.control->machine_state;
+}
+
+bool th_translator_module(const struct tr_command *command, size_t index,
+                          char path[TR_MODULE_PATH_BYTES]) {
+    const struct tr_modules *modules = &command->payload.control->modules;
+    if (index >= MIN(modules->count, TR_MAX_MODULES))
+        return false;
+    memcpy(path, modules->paths[index], TR_MODULE_PATH_BYTES);
+    path[TR_MODULE_PATH_BYTES - 1] = '\0';
+    return true;
 }
 
 size_t th_translator_open_buffers(const struct tr_command *command) {

@@ -117,6 +117,7 @@ static void serve(const struct tr_payload *payload, size_t context_index, int32_
     pid_t task = is_asking(id, &asker) ? id : th_find_task(getppid(), id, is_asking, &asker);
     bool is_seized =
         task && copy_filters(task, &asker, &payload->control->filters) && th_inject_seize(task);
+    payload->control->machine.seed = asker.request.seed;
     if (is_seized)
         th_inject_write(task, th_request_address(context_index), &ready, sizeof ready);
     __atomic_store_n(&payload->control->contexts[context_index].asker, 0, __ATOMIC_SEQ_CST);

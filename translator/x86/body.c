@@ -9,6 +9,7 @@
 
 #include "models/event_buffer.h"
 #include "x86/branches.h"
+#include "x86/emulation.h"
 #include "x86/irregular.h"
 #include "x86/native.h"
 
@@ -269,6 +270,8 @@ static const uint8_t *emit_itself(struct emitter *emitter, const struct instruct
         emit_leave_uncounted(emitter);
     else if (instruction->is_sigaction_patch)
         EMIT(emitter, SIGACTION_MOVE_BYTES);
+    else if (is_emulated(instruction->irregular))
+        emit_padding(emitter, instruction->length);
     else
         emit_original(emitter, instruction);
     return note_done(emitter, instruction);
@@ -280,7 +283,11 @@ static const uint8_t *emit_copy(struct emitter *emitter, const struct instructio
         amount_emit_before(emitter, instruction);
     if (instruction->irregular)
         irregular_emit_before(emitter, instruction);
+    if (instruction->masks_components)
+        emulation_emit_mask(emitter);
     const uint8_t *copy = emit_itself(emitter, instruction);
+    if (instruction->masks_components)
+        emit_unspill(emitter, 1);
     if (instruction->amount)
         amount_emit_after(emitter, instruction);
     return copy;

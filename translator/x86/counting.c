@@ -8,6 +8,8 @@
  * thread that reads its own counts has a plain counter for each event, which is quick to read. */
 #include "x86/counting.h"
 
+#include "core/repeatable.h"
+
 /* --- Overhead --------------------------------------------------------------------------------- */
 
 /* The instructions that branches.c, links.c, checks.c and logging.c emit, near enough. */
@@ -123,7 +125,8 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
                              .operations = (uint16_t)overhead.operations};
     tally->count = 0;
-    if (is_exact_profile() && engine.uses_classes) /* its rows count, and no thread reads its own */
+    /* An exact profile's rows count, and no thread reads its own, unless its clocks need that. */
+    if (is_exact_profile() && engine.uses_classes && !is_repeatable())
         return;
     for (tr_event_set wanted = engine.wanted; wanted; wanted &= wanted - 1) {
         enum tr_event event = tr_first_event(wanted);

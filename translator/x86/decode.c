@@ -7,6 +7,7 @@
 #include "markers.h"
 
 #include "core/requests.h"
+#include "x86/emulation.h"
 #include "x86/native.h"
 #include "x86/operands.h"
 #include "x86/valgrind.h"
@@ -383,6 +384,7 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     if (decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE && instruction->rex & REX_B)
         instruction->registers_used = instruction->registers_written = 1U << RAX | 1U << R8;
     weigh(instruction, decoded, operands);
+    emulation_study(instruction, decoded, operands);
     if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
         instruction->kind = KIND_UNKNOWN;
 }
@@ -446,6 +448,8 @@ static void make_uncounted(struct instruction *instruction) {
         instruction->target += UNCOUNTED_BIT;
     instruction->weights = instruction->weights_each = (struct tr_weights){{0}};
     instruction->amount = AMOUNT_NONE;
+    if (is_emulated(instruction->irregular)) /* tallyho's own code sees the real machine */
+        instruction->irregular = REGULAR;
 }
 
 void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {

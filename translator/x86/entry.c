@@ -9,6 +9,7 @@
 #include "core/jit.h"
 #include "core/mappings.h"
 #include "core/overhead.h"
+#include "core/repeatable.h"
 #include "core/requests.h"
 #include "core/sandbox.h"
 #include "core/signals.h"
@@ -29,6 +30,8 @@ enum { FLAGS_AT_START = 0x202 };
 
 static _Noreturn void run_first(struct thread *thread, void *unused) {
     (void)unused;
+    if (is_repeatable())
+        repeatable_start(thread);
     dispatch(thread, false);
 }
 

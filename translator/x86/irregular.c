@@ -6,6 +6,7 @@
 #include "x86/irregular.h"
 
 #include "x86/decode.h"
+#include "x86/emulation.h"
 #include "x86/operands.h"
 
 #include <ucontext.h>
@@ -70,6 +71,8 @@ static struct irregular describe(const struct instruction *instruction) {
     if (irregular.kind == IRREGULAR_CLZERO)
         irregular.address = (struct address){RAX, NO_REGISTER, .scale = 1,
                                              .is_short = instruction->has_short_addresses};
+    if (is_emulated(irregular.kind))
+        irregular.destination = (uint16_t)(decoded.raw.modrm.rm + (decoded.raw.rex.B ? R8 : 0));
     if (irregular.kind == IRREGULAR_ENTER) {
         irregular.local_bytes = (uint16_t)decoded.raw.imm[0].value.u;
         irregular.level = decoded.raw.imm[1].value.u % ENTER_LEVELS;
@@ -315,7 +318,7 @@ static void fix_saved_pointer(struct thread *thread, uint64_t image, const uint6
     }
 }
 
-bool irregular_finish(struct thread *thread, const uint64_t *registers) {
+bool irregular_finish(struct thread *thread, uint64_t *registers, uint64_t *flags) {
     const struct irregular *irregular = &thread->notes.irregular;
     if (!thread->notes.has_run_irregular)
         return false;
@@ -325,5 +328,7 @@ bool irregular_finish(struct thread *thread, const uint64_t *registers) {
         count(thread, address, registers);
     if (irregular->kind <= IRREGULAR_XSAVEC && thread->notes.last_x87.code)
         fix_saved_pointer(thread, address, registers);
+    if (is_emulated(irregular->kind))
+        emulation_finish(thread, registers, flags);
     return true;
 }

@@ -49,5 +49,5 @@ void irregular_emit_before(struct emitter *emitter, const struct instruction *in
 void irregular_emit_after(struct emitter *emitter);
 
 /* Counts and logs the one that the thread has just run, if any, and returns whether there was
- * one. `registers` are the program's. */
-bool irregular_finish(struct thread *thread, const uint64_t *registers);
+ * one. The registers and flags are the program's, and get the results of one that is emulated. */
+bool irregular_finish(struct thread *thread, uint64_t *registers, uint64_t *flags);

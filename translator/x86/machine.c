@@ -66,7 +66,7 @@ void thread_set_self(struct thread *thread) {
 }
 
 bool irregular_catch_up(struct thread *thread) {
-    return irregular_finish(thread, thread->cpu.registers);
+    return irregular_finish(thread, thread->cpu.registers, &thread->cpu.flags);
 }
 
 struct native_frame {

@@ -114,6 +114,14 @@ static inline struct syscall syscall_in(const struct cpu_state *cpu) {
     return (struct syscall){r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}};
 }
 
+static inline enum reg syscall_argument_register(size_t index) {
+    return ((const enum reg[]){RDI, RSI, RDX, R10, R8, R9})[index];
+}
+
+static inline void syscall_set_argument(struct cpu_state *cpu, size_t index, uint64_t value) {
+    cpu->registers[syscall_argument_register(index)] = value;
+}
+
 /* The same, once its number has been cut to the bits that the kernel reads. */
 static inline struct syscall syscall_begin(struct cpu_state *cpu) {
     cpu->registers[RAX] = (uint32_t)cpu->registers[RAX];
@@ -180,6 +188,14 @@ enum __attribute__((packed)) irregular_kind {
     IRREGULAR_XSAVEOPT,
     IRREGULAR_XSAVEC,
 
+    /* In a repeatable run, these are emulated. */
+    IRREGULAR_CPUID,
+    IRREGULAR_XGETBV,
+    IRREGULAR_RDTSC,
+    IRREGULAR_RDTSCP,
+    IRREGULAR_RDPID,
+    IRREGULAR_RDRAND, /* or rdseed */
+
     /* These matter only to memory events. */
     IRREGULAR_FXRSTOR,
     IRREGULAR_XRSTOR,
@@ -193,6 +209,10 @@ enum __attribute__((packed)) irregular_kind {
     IRREGULAR_TILE_PRODUCT,
 };
 
+static inline bool is_emulated(enum irregular_kind kind) {
+    return kind >= IRREGULAR_CPUID && kind <= IRREGULAR_RDRAND;
+}
+
 /* What translated code tells the engine of one. */
 struct irregular {
     uint64_t pc;
@@ -202,6 +222,7 @@ struct irregular {
     union {
         uint16_t image_bytes; /* of fnsave or fnstenv */
         uint16_t local_bytes; /* of enter */
+        uint16_t destination; /* the register that rdrand or rdpid writes */
         uint16_t tile;        /* that is loaded or stored, or gets the product */
     };
     union {

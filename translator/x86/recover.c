@@ -5,6 +5,7 @@
 #include "x86/recover.h"
 
 #include "core/cache.h"
+#include "core/clocks.h"
 #include "x86/checks.h"
 #include "x86/decode.h"
 #include "x86/emit.h"
@@ -125,7 +126,17 @@ static void settle_irregular(struct thread *thread, ucontext_t *ucontext) {
     uint64_t registers[REGISTERS];
     for (enum reg reg = RAX; reg < REGISTERS; reg++)
         registers[reg] = (uint64_t)*ucontext_register(ucontext, reg);
-    irregular_finish(thread, registers);
+    irregular_finish(thread, registers, (uint64_t *)&ucontext->uc_mcontext.gregs[REG_EFL]);
+    for (enum reg reg = RAX; reg < REGISTERS; reg++)
+        *ucontext_register(ucontext, reg) = (greg_t)registers[reg];
+}
+
+static void settle_wait(struct thread *thread, ucontext_t *ucontext) {
+    if (!thread->wait.after)
+        return;
+    *ucontext_register(ucontext, syscall_argument_register(thread->wait.index)) =
+        (greg_t)thread->wait.argument;
+    clocks_end_wait(thread, ucontext_pc(ucontext), ucontext_result(ucontext));
 }
 
 /* An instruction that the thread has yet to note is in the block that it is running. */
@@ -151,6 +162,7 @@ void recover(struct thread *thread, ucontext_t *ucontext) {
     else if (at >= runtime_syscall && at < runtime_end)
         *rip = (greg_t)recover_in_runtime(thread, ucontext, at);
     settle_irregular(thread, ucontext);
+    settle_wait(thread, ucontext);
     settle_x87(thread, ucontext->uc_mcontext.fpregs);
     set_uncounted_aside(thread, ucontext);
     if (thread->awaits_fault && *rip == (greg_t)real_address(thread->pc))

@@ -1,0 +1,16 @@
+/* --repeatable, --env and --date, which go together. A subcommand that starts its command through
+ * subject.h or bench/commands.h needs only this line in its table:
+ *
+ *     REPEATABLE_OPTIONS(&given.subject),
+ */
+#pragma once
+
+#include "shared_options.h"
+
+/* A repeatable run settles the subject's translation, cache model and addresses. */
+#define REPEATABLE_OPTIONS(subject)                                                                \
+    {.like = &repeatable_option, .to = (subject)}, {.like = &env_option}, {                        \
+        .like = &date_option                                                                       \
+    }
+
+extern const struct cli_option repeatable_option, env_option, date_option;

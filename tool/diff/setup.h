@@ -1,0 +1,8 @@
+/* How the setups of two results differ. */
+#pragma once
+
+#include "diff/document.h"
+
+/* Adds a note for each difference, since that and not the program may be why figures differ. */
+void th_diff_note_setups(struct th_diff *diff, const struct th_result *old,
+                         const struct th_result *new);

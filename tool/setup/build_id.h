@@ -1,0 +1,11 @@
+/* Reads a file's build id, without the time that loading libelf would add to every run. */
+#pragma once
+
+#include <stdbool.h>
+
+struct th_build_id {
+    char text[2 * 64 + 1]; /* in hexadecimal, or "" if it has none */
+};
+
+/* False if it is no 64-bit program or library. */
+bool th_build_id_read(struct th_build_id *id, const char *path);

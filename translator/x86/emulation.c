@@ -1,0 +1,131 @@
+/* The instructions by which a program would learn of the real CPU in a repeatable run.
+ *
+ * cpuid, xgetbv, and those that read the clock or random bits are irregular (x86/irregular.h). So
+ * they are counted and logged with their block, but a nop runs in their place, and the engine then
+ * writes their results. */
+#include "x86/emulation.h"
+
+#include "core/clocks.h"
+#include "core/randomness.h"
+#include "core/repeatable.h"
+
+static const uint32_t *leaf_values(uint32_t leaf, uint32_t subleaf) {
+    static const uint32_t zeros[4];
+    const struct tr_machine *machine = &engine.control->machine;
+    for (const struct tr_cpuid_leaf *at = machine->leaves;
+         at < machine->leaves + machine->leaf_count; at++)
+        if (at->leaf == leaf && (!at->has_subleaves || at->subleaf == subleaf))
+            return at->values;
+    return zeros;
+}
+
+uint64_t emulation_capabilities(void) {
+    return leaf_values(1, 0)[3];
+}
+
+/* --- Decoding and emitting -------------------------------------------------------------------- */
+
+static enum irregular_kind emulated_kind(ZydisMnemonic mnemonic) {
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_CPUID:
+        return IRREGULAR_CPUID;
+    case ZYDIS_MNEMONIC_XGETBV:
+        return IRREGULAR_XGETBV;
+    case ZYDIS_MNEMONIC_RDTSC:
+        return IRREGULAR_RDTSC;
+    case ZYDIS_MNEMONIC_RDTSCP:
+        return IRREGULAR_RDTSCP;
+    case ZYDIS_MNEMONIC_RDPID:
+        return IRREGULAR_RDPID;
+    case ZYDIS_MNEMONIC_RDRAND:
+    case ZYDIS_MNEMONIC_RDSEED:
+        return IRREGULAR_RDRAND;
+    default:
+        return REGULAR;
+    }
+}
+
+static bool moves_state(const ZydisDecodedInstruction *decoded) {
+    return (decoded->meta.category == ZYDIS_CATEGORY_XSAVE ||
+            decoded->meta.category == ZYDIS_CATEGORY_XSAVEOPT) &&
+           decoded->mnemonic != ZYDIS_MNEMONIC_XGETBV && decoded->mnemonic != ZYDIS_MNEMONIC_XSETBV;
+}
+
+/* Without AVX the program is told of no xsave at all. */
+void emulation_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                     const ZydisDecodedOperand *operands) {
+    if (!is_repeatable())
+        return;
+    instruction->irregular = emulated_kind(decoded->mnemonic) ?: instruction->irregular;
+    instruction->masks_components = engine.control->machine.level >= 3 && moves_state(decoded) &&
+                                    operands[0].mem.base != ZYDIS_REGISTER_RAX &&
+                                    operands[0].mem.index != ZYDIS_REGISTER_RAX;
+}
+
+/* The program has made room only for the components that it was told of. This is an `and` that
+ * leaves the flags alone:
+ *
+ *     spill rax
+ *     mov dword gs:[amount], XCR0
+ *     pext eax, eax, gs:[amount]
+ *     pdep eax, eax, gs:[amount]
+ */
+void emulation_emit_mask(struct emitter *emitter) {
+    enum { PEXT = 0x7a, PDEP = 0x7b }; /* the last byte of VEX */
+    emit_spill(emitter, 1, RAX);
+    emit_store_constant(emitter, AT_AMOUNT, &engine.control->machine.xcr0, sizeof(uint32_t));
+    for (uint8_t operation = PEXT; operation <= PDEP; operation++) {
+        EMIT(emitter, 0x65, 0xc4, 0xe2, operation, 0xf5, 0x04, 0x25);
+        emit_32(emitter, AT_AMOUNT);
+    }
+}
+
+/* --- Results ---------------------------------------------------------------------------------- */
+
+static void set_pair(uint64_t *registers, uint64_t value) {
+    registers[RAX] = (uint32_t)value;
+    registers[RDX] = value >> 32;
+}
+
+static void identify(uint64_t *registers) {
+    const uint32_t *values = leaf_values((uint32_t)registers[RAX], (uint32_t)registers[RCX]);
+    registers[RAX] = values[0];
+    registers[RBX] = values[1];
+    registers[RCX] = values[2];
+    registers[RDX] = values[3];
+}
+
+static void draw(struct thread *thread, uint64_t *registers, uint64_t *flags) {
+    enum { ARITHMETIC_FLAGS = 0x8d5, CARRY = 1 };
+    const struct irregular *irregular = &thread->notes.irregular;
+    uint64_t *to = &registers[irregular->destination], word = randomness_next(thread);
+    if (irregular->width_bytes == sizeof(uint32_t))
+        *to = 0;
+    memcpy(to, &word, irregular->width_bytes);
+    *flags = (*flags & ~(uint64_t)ARITHMETIC_FLAGS) | CARRY;
+}
+
+void emulation_finish(struct thread *thread, uint64_t *registers, uint64_t *flags) {
+    const struct irregular *irregular = &thread->notes.irregular;
+    switch (irregular->kind) {
+    case IRREGULAR_CPUID:
+        identify(registers);
+        break;
+    case IRREGULAR_XGETBV:
+        set_pair(registers, engine.control->machine.xcr0);
+        break;
+    case IRREGULAR_RDTSCP:
+        registers[RCX] = 0;
+        set_pair(registers, clocks_ticks(thread));
+        break;
+    case IRREGULAR_RDTSC:
+        set_pair(registers, clocks_ticks(thread));
+        break;
+    case IRREGULAR_RDPID:
+        registers[irregular->destination] = 0;
+        break;
+    default:
+        ASSERT(irregular->kind == IRREGULAR_RDRAND);
+        draw(thread, registers, flags);
+    }
+}

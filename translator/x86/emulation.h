@@ -1,0 +1,23 @@
+/* Part of the seam: the instructions by which a program would learn of the real CPU in a repeatable
+ * run. */
+#pragma once
+
+#include "x86/emit.h"
+
+#include <Zydis/Zydis.h>
+
+#define MACHINE_PLATFORM "x86_64"
+
+/* For AT_HWCAP. */
+uint64_t emulation_capabilities(void);
+
+/* Call it once the instruction has been weighed. */
+void emulation_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                     const ZydisDecodedOperand *operands);
+
+/* Goes before an instruction that saves or restores the processor's state. It spills rax to the
+ * second spill. */
+void emulation_emit_mask(struct emitter *emitter);
+
+/* Does what the irregular instruction that the thread has just passed over would have. */
+void emulation_finish(struct thread *thread, uint64_t *registers, uint64_t *flags);
