@@ -261,7 +261,7 @@ static const struct th_diff_row *find_row(const struct th_diff *diff, enum label
     return exact ?: near;
 }
 
-/* NULL if no row has such a label. */
+/* "" if none is close, and NULL if no row has such a label. */
 static const char *nearest_label(const struct trial *trial, enum label label, const char *typed) {
     struct th_nearest nearest = {.typed = typed};
     const char *previous = NULL;
@@ -269,7 +269,9 @@ static const char *nearest_label(const struct trial *trial, enum label label, co
         FOR_EACH (row, subject->rows)
             if (label_of(row, label) && label_of(row, label) != previous)
                 th_nearest_offer(&nearest, previous = label_of(row, label));
-    return previous ? th_text(trial->arena, nearest.best) : NULL;
+    return !previous                       ? NULL
+           : th_nearest_is_close(&nearest) ? th_text(trial->arena, nearest.best)
+                                           : "";
 }
 
 /* By that name, or by its other spelling if the two are one event. */
@@ -296,7 +298,7 @@ static int find_event(struct trial *trial, const char *typed) {
         return FAIL(EINVAL, "%.80s is a metric, whose rise may be good or bad; gate on its events",
                     typed);
     const char *nearest = is_known ? NULL : nearest_label(trial, LABEL_EVENT, typed);
-    if (!nearest)
+    if (!nearest || !*nearest)
         return FAIL(ENODATA,
                     "%.80s is missing from both results; ask for it with -e, or with "
                     "TALLYHO_EVENTS for a program's own regions",
@@ -322,6 +324,8 @@ static int find_rows(struct trial *trial) {
         return FAIL(ENOENT,
                     "nothing matches \"%.200s\": the results have no regions, series or functions",
                     place);
+    if (!*nearest)
+        return FAIL(ENOENT, "nothing matches \"%.200s\" in either result", place);
     return FAIL(ENOENT, "nothing matches \"%.200s\" in either result; the nearest name is \"%s\"",
                 place, nearest);
 }

@@ -238,6 +238,10 @@ static int fail_unknown(const struct th_profile_data *data, const char *typed) {
         cut_arguments(name);
         th_nearest_offer(&nearest, name);
     }
+    if (!th_nearest_is_close(&nearest))
+        return FAIL(ENOENT,
+                    "the profile has no samples in a function \"%.200s\"; `--top all` lists them",
+                    typed);
     return FAIL(ENOENT,
                 "the profile has no samples in a function \"%.200s\"; the nearest is \"%s\"", typed,
                 nearest.best);
