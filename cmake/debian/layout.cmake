@@ -26,16 +26,16 @@ endforeach()
 # Debian's zsh keeps site-functions for /usr/local.
 file(RENAME "${usr}/share/zsh/site-functions" "${usr}/share/zsh/vendor-completions")
 
+file(GLOB_RECURSE archives "${usr}/*.a")
+run("${CPACK_TALLYHO_STRIP}" --strip-debug --remove-section=.comment
+    --enable-deterministic-archives ${archives})
+
 # Where the system's Python looks.
 file(GLOB package RELATIVE "${usr}/lib" "${usr}/lib/tallyho/python/*" "${usr}/lib/*/tallyho/python/*")
 if(package)
   file(MAKE_DIRECTORY "${usr}/lib/python3/dist-packages")
   file(CREATE_LINK "../../${package}" "${usr}/lib/python3/dist-packages/tallyho" SYMBOLIC)
 endif()
-
-file(GLOB_RECURSE archives "${usr}/*.a")
-run("${CPACK_TALLYHO_STRIP}" --strip-debug --remove-section=.comment
-    --enable-deterministic-archives ${archives})
 
 file(READ "${doc}/LICENSE" licence)
 file(REMOVE "${doc}/LICENSE")

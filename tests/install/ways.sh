@@ -44,6 +44,12 @@ deb_offers_one_shared_library() {
     [[ $(cut -d ' ' -f 1 "$scratch/package/DEBIAN/shlibs") == libtallyho ]]
 }
 
+deb_has_the_python_module_where_python_looks() {
+    env -u LD_LIBRARY_PATH PYTHONPATH="$prefix/lib/python3/dist-packages" /usr/bin/python3 -B -c '
+import tallyho
+with tallyho.region("from python"): pass' 2>&1 | grep '^  from python'
+}
+
 deb_follows_debians_layout() {
     grep -F 'Permission is hereby granted' "$prefix/share/doc/tallyho/copyright"
     gzip --test "$prefix"/share/{doc/tallyho/changelog.gz,man/man1/tallyho.1.gz,man/man3/*}
