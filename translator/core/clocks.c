@@ -4,53 +4,31 @@
  * its last, plus what it has run since. It is never behind a time that another thread of the
  * command has reached, since programs rely on clocks not going back between threads.
  *
- * Waits take real time. A deadline is moved to the kernel's clock for the call, and if the call
- * times out, the thread's time becomes the deadline. A timer that has fired does the same.
- *
  * The date starts at the real one, since programs hold it against files and certificates, and
  * delete what looks old. Only its fraction of a second repeats, unless the user has chosen one. */
 #include "core/clocks.h"
 
 #include "core/cache.h"
 #include "core/randomness.h"
-#include "core/syscalls.h"
-#include "core/writers.h"
+#include "core/turns.h"
+#include "core/waits.h"
 #include "x86/runtime.h"
 
-#include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/times.h>
 
-/* Any machine has been up for longer, so the clock goes forward for a process that goes native. */
-#define FIRST_UPTIME_NS (60 * NS_PER_SECOND)
-
 /* About what a read really takes, so that a loop that waits on the clock takes about as long. */
 enum { READ_NS = 100 };
-
-/* Later deadlines never come, and would overflow. */
-#define NEVER_S (INT64_C(1) << 33)
-
-static uint64_t ns_of(struct timespec time) {
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
-static struct timespec timespec_of(uint64_t ns) {
-    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
-}
 
 static struct timeval timeval_of(uint64_t ns) {
     return (struct timeval){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND / 1000)};
 }
 
-static uint64_t real_ns(int clock) {
+uint64_t clocks_real_ns(int clock) {
     struct timespec time = {0};
     KERNEL(clock_gettime, clock, &time);
     return ns_of(time);
-}
-
-static uint64_t excess(uint64_t amount, uint64_t over) {
-    return amount - MIN(amount, over);
 }
 
 /* Returns the greater. */
@@ -74,8 +52,7 @@ static uint64_t class_total(struct thread *thread) {
     return total;
 }
 
-/* With those of the threads that had its context before it. */
-static uint64_t instructions_of(struct thread *thread) {
+uint64_t clocks_instructions(struct thread *thread) {
     return tr_plain_total(context_of(thread), TR_INSTRUCTIONS) +
            (thread->clock.has_class_total ? thread->clock.class_total : class_total(thread));
 }
@@ -95,17 +72,21 @@ static uint64_t cpu_ns_at(const struct thread_clock *clock, uint64_t instruction
                    clock->reads * READ_NS);
 }
 
-static void advance_to(struct thread *thread, uint64_t ns) {
+void clocks_skip_to(struct thread *thread, uint64_t ns) {
     thread->clock.now_ns = raise_to(&engine.control->machine_state.now_ns, ns);
 }
 
-/* Gives the time since the command started. */
-static uint64_t advance(struct thread *thread) {
+uint64_t clocks_advance(struct thread *thread) {
     struct thread_clock *clock = &thread->clock;
-    uint64_t cpu_ns = cpu_ns_at(clock, instructions_of(thread));
-    advance_to(thread, clock->now_ns + cpu_ns - clock->cpu_ns);
+    uint64_t cpu_ns = cpu_ns_at(clock, clocks_instructions(thread));
+    clocks_skip_to(thread, clock->now_ns + cpu_ns - clock->cpu_ns);
     clock->cpu_ns = cpu_ns;
     return clock->now_ns;
+}
+
+uint64_t clocks_peek_ns(struct thread *thread) {
+    const struct thread_clock *clock = &thread->clock;
+    return clock->now_ns + cpu_ns_at(clock, clocks_instructions(thread)) - clock->cpu_ns;
 }
 
 /* --- Keeping up with the world outside -------------------------------------------------------- */
@@ -115,11 +96,12 @@ static uint64_t advance(struct thread *thread) {
  * not because translation is slow or the machine is busy, it skips the whole seconds that it has
  * missed. */
 
-/* The calling thread's time in user mode, and in the queue for a CPU. */
+/* The calling thread's time in user mode, and in the queue for a CPU. Threads that take turns go by
+ * the whole process, with an allowance for its queueing. */
 static uint64_t busy_ns(void) {
     struct rusage usage = {0};
     char text[64] = "", *second = text;
-    KERNEL(getrusage, RUSAGE_THREAD, &usage);
+    KERNEL(getrusage, engine.takes_turns ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
     long file = KERNEL(open, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
         KERNEL(read, file, text, sizeof text - 1);
@@ -127,7 +109,8 @@ static uint64_t busy_ns(void) {
     }
     while (*second && *second++ != ' ')
         continue;
-    return ns_of((struct timespec){usage.ru_utime.tv_sec, usage.ru_utime.tv_usec * 1000}) +
+    return ns_of((struct timespec){usage.ru_utime.tv_sec, usage.ru_utime.tv_usec * 1000}) *
+               (engine.takes_turns ? 4 : 1) +
            decimal_at(second);
 }
 
@@ -138,13 +121,13 @@ static void keep_up(struct thread *thread) {
     if (ticks - clock->looked_ticks < LOOK_TICKS)
         return;
     clock->looked_ticks = ticks;
-    uint64_t real = real_ns(CLOCK_MONOTONIC), passed = excess(real, clock->window.real_ns);
+    uint64_t real = clocks_real_ns(CLOCK_MONOTONIC), passed = excess(real, clock->window.real_ns);
     if (passed < NS_PER_SECOND)
         return;
     uint64_t busy = busy_ns(), shown = clock->now_ns - clock->window.now_ns;
     uint64_t idle = excess(passed, excess(busy, clock->window.busy_ns));
     if (shown < passed / SLOWEST_RATIO && idle > passed / 2)
-        advance_to(thread, clock->now_ns + passed - passed % NS_PER_SECOND);
+        clocks_skip_to(thread, clock->now_ns + passed - passed % NS_PER_SECOND);
     clock->window = (struct clock_window){real, clock->now_ns, busy};
 }
 
@@ -153,7 +136,7 @@ static uint64_t read_clock(struct thread *thread) {
     struct thread_clock *clock = &thread->clock;
     uint64_t before = clock->cpu_ns;
     clock->reads++;
-    advance(thread);
+    clocks_advance(thread);
     clock->close_reads =
         clock->cpu_ns - before < CLOSE_NS ? clock->close_reads + 1 : excess(clock->close_reads, 4);
     keep_up(thread);
@@ -168,223 +151,20 @@ uint64_t clocks_ticks(struct thread *thread) {
     return clocks_monotonic_ns(thread) * TR_TICKS_PER_NS;
 }
 
-/* --- Timers ----------------------------------------------------------------------------------- */
-
-/* Those that the process has armed. One that has gone only keeps the clock up with real time. */
-static struct timer {
-    uint64_t key;     /* its system call and number */
-    uint64_t real_ns; /* when it next fires, on the kernel's monotonic clock */
-    uint64_t now_ns, interval_ns;
-} timers[32];
-static size_t timer_count;
-
-static void note_timer(struct thread *thread, uint64_t key, uint64_t real, uint64_t delay_ns,
-                       uint64_t interval_ns) {
-    for (size_t i = 0; i < timer_count; i++)
-        if (timers[i].key == key)
-            timers[i] = timers[--timer_count];
-    if (!delay_ns)
-        return;
-    timer_count = MIN(timer_count + 1, LENGTH(timers));
-    timers[timer_count - 1] =
-        (struct timer){key, real + delay_ns, thread->clock.now_ns + delay_ns, interval_ns};
-}
-
-static void heed_timers(struct thread *thread) {
-    if (timer_count == 0)
-        return;
-    uint64_t real = real_ns(CLOCK_MONOTONIC);
-    advance(thread);
-    for (struct timer *timer = timers + timer_count; timer-- > timers;) {
-        if (real < timer->real_ns)
-            continue;
-        uint64_t late = real - timer->real_ns;
-        uint64_t missed = timer->interval_ns ? late - late % timer->interval_ns : 0;
-        advance_to(thread, timer->now_ns + missed);
-        timer->real_ns += missed + timer->interval_ns;
-        timer->now_ns += missed + timer->interval_ns;
-        if (!timer->interval_ns)
-            *timer = timers[--timer_count];
-    }
-}
+/* --- Reading the clocks ----------------------------------------------------------------------- */
 
 static bool is_date(int clock) {
     return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
            clock == CLOCK_REALTIME_ALARM || clock == CLOCK_TAI;
 }
 
-/* What the clock read when the command started. */
-static uint64_t origin_of(int clock) {
+uint64_t clocks_origin_ns(int clock) {
     const struct tr_control *control = engine.control;
     return is_date(clock)
                ? (control->machine.first_date_s + tr_peek(&control->machine_state.date_skip_s)) *
                      NS_PER_SECOND
                : FIRST_UPTIME_NS;
 }
-
-static bool is_valid(struct timespec time) {
-    return time.tv_sec >= 0 && time.tv_sec < NEVER_S && (uint64_t)time.tv_nsec < NS_PER_SECOND;
-}
-
-/* A timer's clock is not among the arguments, but shows in the size of its deadline. */
-static long arm_timer(struct thread *thread, struct syscall call) {
-    uint64_t key = call.number << 32 | (uint32_t)call.args[0], real = real_ns(CLOCK_MONOTONIC);
-    if (!is_readable(call.args[2], sizeof(struct itimerspec)))
-        return syscall_make(&call);
-    struct itimerspec setting = *(const struct itimerspec *)call.args[2];
-    uint64_t now = advance(thread),
-             value = is_valid(setting.it_value) ? ns_of(setting.it_value) : 0;
-    if (call.args[1] & TIMER_ABSTIME && value >= FIRST_UPTIME_NS) {
-        int clock =
-            setting.it_value.tv_sec >= TR_EARLIEST_DATE_S ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-        value = excess(value, origin_of(clock) + now) ?: 1;
-        setting.it_value = timespec_of(value);
-        call.args[1] &= ~(uint64_t)TIMER_ABSTIME;
-        call.args[2] = (uint64_t)&setting;
-    }
-    long status = syscall_make(&call);
-    if (status == 0)
-        note_timer(thread, key, real, call.args[1] & TIMER_ABSTIME ? 0 : value,
-                   ns_of(setting.it_interval));
-    return status;
-}
-
-static uint64_t timeval_ns(struct timeval time) {
-    return ns_of((struct timespec){MIN(time.tv_sec, NEVER_S), time.tv_usec * 1000});
-}
-
-/* alarm() and setitimer() share one timer. */
-static void note_alarm(struct thread *thread, const struct syscall *call) {
-    struct itimerval setting = {.it_value.tv_sec = (unsigned)call->args[0]};
-    if (call->number == SYS_setitimer) {
-        if ((int)call->args[0] != ITIMER_REAL)
-            return;
-        if (is_readable(call->args[1], sizeof setting))
-            setting = *(const struct itimerval *)call->args[1];
-    }
-    advance(thread);
-    note_timer(thread, SYS_alarm, real_ns(CLOCK_MONOTONIC), timeval_ns(setting.it_value),
-               timeval_ns(setting.it_interval));
-}
-
-/* --- Waits ------------------------------------------------------------------------------------ */
-
-enum { SYS_FUTEX_WAITV = 449, SYS_FUTEX_WAIT = 455 };
-enum time_form { AS_TIMESPEC, AS_TIMEVAL, AS_MILLISECONDS };
-
-static const struct timed_call {
-    uint16_t number;
-    uint8_t index; /* of its time among its arguments */
-    uint8_t form;
-    int16_t timed_out; /* its result then */
-} timed_calls[] = {
-    {SYS_futex, 3, AS_TIMESPEC, -ETIMEDOUT},
-    {SYS_nanosleep, 0, AS_TIMESPEC, 0},
-    {SYS_clock_nanosleep, 2, AS_TIMESPEC, 0},
-    {SYS_poll, 2, AS_MILLISECONDS, 0},
-    {SYS_ppoll, 2, AS_TIMESPEC, 0},
-    {SYS_select, 4, AS_TIMEVAL, 0},
-    {SYS_pselect6, 4, AS_TIMESPEC, 0},
-    {SYS_epoll_wait, 3, AS_MILLISECONDS, 0},
-    {SYS_epoll_pwait, 3, AS_MILLISECONDS, 0},
-    {SYS_epoll_pwait2, 3, AS_TIMESPEC, 0},
-    {SYS_rt_sigtimedwait, 2, AS_TIMESPEC, -EAGAIN},
-    {SYS_semtimedop, 3, AS_TIMESPEC, -EAGAIN},
-    {SYS_io_getevents, 4, AS_TIMESPEC, 0},
-    {SYS_mq_timedsend, 4, AS_TIMESPEC, -ETIMEDOUT},
-    {SYS_mq_timedreceive, 4, AS_TIMESPEC, -ETIMEDOUT},
-    {SYS_FUTEX_WAITV, 3, AS_TIMESPEC, -ETIMEDOUT},
-    {SYS_FUTEX_WAIT, 4, AS_TIMESPEC, -ETIMEDOUT},
-};
-
-enum { RELATIVE = -1, UNTIMED = -2 };
-
-static int futex_clock(uint64_t operation) {
-    enum { LOCK_PI2 = 13 };
-    switch ((int)operation & FUTEX_CMD_MASK) {
-    case FUTEX_WAIT:
-        return RELATIVE;
-    case FUTEX_LOCK_PI:
-        return CLOCK_REALTIME;
-    case FUTEX_WAIT_BITSET:
-    case FUTEX_WAIT_REQUEUE_PI:
-    case LOCK_PI2:
-        return operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-    default:
-        return UNTIMED;
-    }
-}
-
-/* The clock that the call's deadline is on, or one of the above. */
-static int deadline_clock(const struct syscall *call) {
-    switch (call->number) {
-    case SYS_futex:
-        return futex_clock(call->args[1]);
-    case SYS_clock_nanosleep:
-        return clocks_is_cpu_time((int)call->args[0]) ? UNTIMED
-               : call->args[1] & TIMER_ABSTIME        ? (int)call->args[0]
-                                                      : RELATIVE;
-    case SYS_mq_timedsend:
-    case SYS_mq_timedreceive:
-        return CLOCK_REALTIME;
-    case SYS_FUTEX_WAITV:
-        return (int)call->args[4];
-    case SYS_FUTEX_WAIT:
-        return (int)call->args[5];
-    default:
-        return RELATIVE;
-    }
-}
-
-/* 0 if there is none that could pass. */
-static uint64_t time_in(enum time_form form, uint64_t argument) {
-    if (form == AS_MILLISECONDS)
-        return (uint64_t)MAX((int)argument, 0) * 1000000;
-    if (!is_readable(argument, sizeof(struct timespec)))
-        return 0;
-    if (form == AS_TIMEVAL)
-        return timeval_ns(*(const struct timeval *)argument);
-    struct timespec time = *(const struct timespec *)argument;
-    return is_valid(time) ? ns_of(time) : 0;
-}
-
-/* The runtime makes the call, and a notice to itself brings the thread back with the result. */
-static void begin_wait(struct thread *thread, const struct syscall *call,
-                       const struct timed_call *kind) {
-    int clock = deadline_clock(call);
-    uint64_t time = clock == UNTIMED ? 0 : time_in(kind->form, call->args[kind->index]);
-    if (!time)
-        return;
-    uint64_t now = advance(thread);
-    struct timed_wait *wait = &thread->wait;
-    *wait = (struct timed_wait){.after = thread->pc + SYSCALL_BYTES,
-                                .index = kind->index,
-                                .argument = call->args[kind->index],
-                                .timed_out = kind->timed_out,
-                                .length_ns =
-                                    clock == RELATIVE ? time : excess(time, origin_of(clock) + now),
-                                .real_start_ns = real_ns(CLOCK_MONOTONIC)};
-    if (clock != RELATIVE) {
-        wait->real_deadline = timespec_of(real_ns(clock) + wait->length_ns);
-        syscall_set_argument(&thread->cpu, kind->index, (uint64_t)&wait->real_deadline);
-    }
-    __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
-}
-
-/* A sleep that a signal keeps interrupting must still come to an end. */
-void clocks_end_wait(struct thread *thread, uint64_t pc, long result) {
-    struct timed_wait *wait = &thread->wait;
-    bool is_made = pc == wait->after;
-    wait->after = 0;
-    if (is_made && result == wait->timed_out)
-        advance_to(thread, thread->clock.now_ns + wait->length_ns);
-    else if (is_made && result == -EINTR)
-        advance_to(thread,
-                   thread->clock.now_ns +
-                       MIN(real_ns(CLOCK_MONOTONIC) - wait->real_start_ns, wait->length_ns));
-}
-
-/* --- Reading the clocks ----------------------------------------------------------------------- */
 
 /* Of the threads that have ended. */
 static uint64_t departed_cpu_ns;
@@ -397,7 +177,7 @@ static uint64_t process_cpu_ns(struct thread *self) {
     if (self->actions != engine.actions) /* the child of a vfork */
         return self->clock.cpu_ns;
     for (struct thread *at = engine.threads; at; at = at->next)
-        total += at == self ? self->clock.cpu_ns : cpu_ns_at(&at->clock, instructions_of(at));
+        total += at == self ? self->clock.cpu_ns : cpu_ns_at(&at->clock, clocks_instructions(at));
     return latest_process_ns = MAX(latest_process_ns, total);
 }
 
@@ -412,11 +192,11 @@ static bool is_fixed(int clock) {
 }
 
 static uint64_t read_named(struct thread *thread, int clock) {
-    heed_timers(thread);
+    waits_heed_timers(thread);
     uint64_t now = read_clock(thread);
     return clock == CLOCK_THREAD_CPUTIME_ID    ? thread->clock.cpu_ns
            : clock == CLOCK_PROCESS_CPUTIME_ID ? process_cpu_ns(thread)
-                                               : origin_of(clock) + now;
+                                               : clocks_origin_ns(clock) + now;
 }
 
 static long give(uint64_t address, const void *from, size_t bytes) {
@@ -485,9 +265,9 @@ bool clocks_serve_status(struct thread *thread, const struct lookup *lookup, lon
     int64_t changed_s = is_extended ? extended->stx_mtime.tv_sec : file->st_mtim.tv_sec;
     uint64_t first_s = engine.control->machine.first_date_s;
     if (changed_s >= (int64_t)first_s &&
-        changed_s <= (int64_t)(real_ns(CLOCK_REALTIME) / NS_PER_SECOND))
+        changed_s <= (int64_t)(clocks_real_ns(CLOCK_REALTIME) / NS_PER_SECOND))
         raise_to(&engine.control->machine_state.date_skip_s,
-                 excess((uint64_t)changed_s + 1, first_s + advance(thread) / NS_PER_SECOND));
+                 excess((uint64_t)changed_s + 1, first_s + clocks_advance(thread) / NS_PER_SECOND));
     return true;
 }
 
@@ -510,61 +290,44 @@ static bool serve_read(struct thread *thread, const struct syscall *call, long *
     return true;
 }
 
+/* Whoever waits for a thread's end is to find that its work took time. */
 bool clocks_serve(struct thread *thread, long *result) {
     const struct syscall call = syscall_in(&thread->cpu);
-    switch (call.number) {
-    case SYS_timer_settime:
-    case SYS_timerfd_settime:
-        *result = arm_timer(thread, call);
-        return true;
-    case SYS_alarm:
-    case SYS_setitimer:
-        note_alarm(thread, &call);
-        return false;
-    case SYS_exit: /* whoever waits for it is to find that its work took time */
-    case SYS_exit_group:
-    case SYS_execve:
-    case SYS_execveat:
-        heed_timers(thread);
-        advance(thread);
+    if (call.number == SYS_exit || call.number == SYS_exit_group || call.number == SYS_execve ||
+        call.number == SYS_execveat) {
+        waits_heed_timers(thread);
+        clocks_advance(thread);
         departed_cpu_ns += call.number == SYS_exit ? thread->clock.cpu_ns : 0;
-        return false;
-    default:
-        break;
+        turns_note_exit(thread);
     }
-    if (serve_read(thread, &call, result))
-        return true;
-    for (const struct timed_call *at = timed_calls; at < timed_calls + LENGTH(timed_calls); at++)
-        if (at->number == call.number)
-            begin_wait(thread, &call, at);
-    return false;
+    if (!serve_read(thread, &call, result))
+        return false;
+    turns_note_read(thread);
+    return true;
 }
 
 /* --- New threads and programs ----------------------------------------------------------------- */
 
 static void begin(struct thread *thread, uint64_t busy) {
     uint64_t now = tr_peek(&engine.control->machine_state.now_ns);
-    thread->clock = (struct thread_clock){.first_instructions = instructions_of(thread),
+    thread->clock = (struct thread_clock){.first_instructions = clocks_instructions(thread),
                                           .now_ns = now,
-                                          .window = {real_ns(CLOCK_MONOTONIC), now, busy}};
+                                          .window = {clocks_real_ns(CLOCK_MONOTONIC), now, busy}};
 }
 
 void clocks_start(struct thread *thread) {
-    static const uint16_t watched[] = {
-        SYS_clock_gettime, SYS_clock_getres,  SYS_gettimeofday,    SYS_time,  SYS_getrusage,
-        SYS_times,         SYS_timer_settime, SYS_timerfd_settime, SYS_alarm, SYS_setitimer};
+    static const uint16_t watched[] = {SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday,
+                                       SYS_time,          SYS_getrusage,    SYS_times};
     for (size_t i = 0; i < LENGTH(watched); i++)
         syscalls_watch(watched[i]);
-    for (size_t i = 0; i < LENGTH(timed_calls); i++)
-        syscalls_watch(timed_calls[i].number);
     begin(thread, busy_ns());
 }
 
 void clocks_inherit(struct thread *child, struct thread *parent) {
-    advance(parent);
+    clocks_advance(parent);
     begin(child, 0);
 }
 
 void clocks_note_fork(void) {
-    departed_cpu_ns = latest_process_ns = timer_count = 0;
+    departed_cpu_ns = latest_process_ns = 0;
 }

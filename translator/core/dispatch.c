@@ -14,6 +14,8 @@
 #include "core/sandbox.h"
 #include "core/signals.h"
 #include "core/syscalls.h"
+#include "core/turns.h"
+#include "core/waits.h"
 #include "core/writers.h"
 #include "exec.h"
 #include "models/analysis.h"
@@ -152,8 +154,10 @@ void dispatch(struct thread *thread, bool is_indirect) {
     overhead_start_clock(thread);
     if (thread->wait.after) {
         syscall_set_argument(&thread->cpu, thread->wait.index, thread->wait.argument);
-        clocks_end_wait(thread, thread->pc, syscall_result(&thread->cpu));
+        waits_end(thread, thread->pc, syscall_result(&thread->cpu));
     }
+    if (thread->turn.is_pending)
+        turns_take(thread);
     if (clocks_want_plain_counters(thread))
         clocks_use_plain_counters(thread);
     for (;; is_indirect = false) {

@@ -10,6 +10,7 @@
 #include "core/dispatch.h"
 #include "core/mappings.h"
 #include "core/randomness.h"
+#include "core/turns.h"
 #include "x86/emulation.h"
 
 #include <elf.h>
@@ -184,10 +185,11 @@ struct module {
     struct tr_range range;
     uint64_t alignment; /* 0 if it cannot move */
     uint64_t shift;     /* to where it is going */
+    uint64_t bias;      /* from where it was linked */
 };
 
 static struct module module_of(const Elf64_Phdr *segments, size_t count, uint64_t bias) {
-    struct module module = {.range.start = UINT64_MAX};
+    struct module module = {.range.start = UINT64_MAX, .bias = bias};
     for (const Elf64_Phdr *at = segments; at < segments + count; at++) {
         if (at->p_type != PT_LOAD)
             continue;
@@ -424,6 +426,8 @@ void layout_start(struct thread *thread) {
     if (!stack.draft)
         abandon(thread, TR_NO_MEMORY);
 
+    if (modules[0].range.end)
+        turns_start((const Elf64_Phdr *)old.values[AT_PHDR], old.values[AT_PHNUM], modules[0].bias);
     bool moves = can_move(thread, &mappings, modules);
     draft_stack(&stack, old, modules, random);
     if (moves && KERNEL(prctl, PR_SET_MM, PR_SET_MM_MAP, &stack.map, sizeof stack.map) == 0) {

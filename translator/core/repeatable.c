@@ -10,7 +10,8 @@
 #include "core/layout.h"
 #include "core/randomness.h"
 #include "core/sandbox.h"
-#include "core/syscalls.h"
+#include "core/turns.h"
+#include "core/waits.h"
 #include "x86/runtime.h"
 
 #include <linux/memfd.h>
@@ -25,15 +26,22 @@ void repeatable_start(struct thread *thread) {
     for (size_t i = 0; i < LENGTH(watched); i++)
         syscalls_watch(watched[i]);
     randomness_start(thread);
-    clocks_start(thread);
     layout_start(thread);
+    clocks_start(thread);
+    waits_start();
 }
 
 void repeatable_inherit(struct thread *child, struct thread *parent) {
     child->random.seed = randomness_branch(parent);
     clocks_inherit(child, parent);
+    turns_note_clone(parent, child);
     if (child->clone_flags & CLONE_THREAD)
         engine.control->machine_state.has_run_threads = true;
+}
+
+void repeatable_note_fork(void) {
+    clocks_note_fork();
+    waits_note_fork();
 }
 
 bool repeatable_replaces_vdso(const struct syscall *call) {
@@ -197,6 +205,7 @@ bool repeatable_serve(struct thread *thread, const struct lookup *lookup, long *
         return true;
     default:
         return lookup ? serve_lookup(thread, lookup, result)
-                      : clocks_serve(thread, result) || randomness_serve(thread, result);
+                      : clocks_serve(thread, result) || waits_serve(thread, result) ||
+                            randomness_serve(thread, result);
     }
 }

@@ -13,6 +13,9 @@ void repeatable_start(struct thread *thread);
 /* For a task that the parent is about to start. */
 void repeatable_inherit(struct thread *child, struct thread *parent);
 
+/* In the child. */
+void repeatable_note_fork(void);
+
 /* Whether it is a system call only because the fixed machine has no vDSO. */
 bool repeatable_replaces_vdso(const struct syscall *call);
 

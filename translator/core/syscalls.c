@@ -7,7 +7,6 @@
 #include "core/syscalls.h"
 
 #include "core/cache.h"
-#include "core/clocks.h"
 #include "core/dispatch.h"
 #include "core/layout.h"
 #include "core/mappings.h"
@@ -105,7 +104,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         footprint_note_fork();
         threads_forget_others(child);
         memory_note_fork();
-        clocks_note_fork();
+        repeatable_note_fork();
         analysis_inherit(child);
     }
     siblings_join(child);

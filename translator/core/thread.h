@@ -67,7 +67,7 @@ struct action {
     uint64_t handler, flags, restorer, mask;
 };
 
-/* These three are for a repeatable run. See core/randomness.c and core/clocks.c. */
+/* These three are for a repeatable run. See randomness.c, clocks.c and waits.c. */
 struct thread_random {
     uint64_t seed, draws, branches;
     struct stirred_seed {
@@ -95,6 +95,17 @@ struct timed_wait {
     int16_t timed_out; /* the result that says so */
     uint64_t length_ns, real_start_ns;
     struct timespec real_deadline;
+};
+
+/* See core/turns.c. */
+struct thread_turn {
+    uint64_t job_start; /* its instructions when it last slept */
+    uint32_t overruns;  /* the times that another has given up waiting for it */
+    bool is_pending;    /* it is to come to the gate */
+    bool is_at_gate, may_sleep, yields, is_seen_asleep;
+    bool is_released; /* its time-out is due, but the kernel's has yet to come */
+    uint64_t futex, arrival;
+    uint64_t deadline_ns, real_end_ns; /* of a time-out that is not yet due; or 0 */
 };
 
 /* A translated thread. own_thread() finds it, at the start of its context in the control segment.
@@ -150,6 +161,7 @@ struct thread {
     struct thread_random random;
     struct thread_clock clock;
     struct timed_wait wait;
+    struct thread_turn turn;
 };
 
 /* The state of the engine as a whole. */
@@ -163,6 +175,7 @@ extern struct engine {
     bool uses_classes, counts_overhead;
     bool has_native_threads; /* whose changes to memory we do not see */
     bool checks_all_code;
+    bool takes_turns;   /* see core/turns.c */
     bool patches_files; /* so all code is taken to be generated */
     bool is_abandoned;  /* every thread goes native when it next comes to the engine */
     bool is_released;   /* for good: see release_others() */

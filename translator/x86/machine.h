@@ -139,6 +139,10 @@ static inline long syscall_result(const struct cpu_state *cpu) {
     return (long)cpu->registers[RAX];
 }
 
+static inline void syscall_set_result(struct cpu_state *cpu, long result) {
+    cpu->registers[RAX] = (uint64_t)result;
+}
+
 /* Sets the registers as a system call leaves them, with the pc after it. */
 void syscall_finish(struct thread *thread, long result);
 

@@ -5,7 +5,7 @@
 #include "x86/recover.h"
 
 #include "core/cache.h"
-#include "core/clocks.h"
+#include "core/waits.h"
 #include "x86/checks.h"
 #include "x86/decode.h"
 #include "x86/emit.h"
@@ -136,7 +136,7 @@ static void settle_wait(struct thread *thread, ucontext_t *ucontext) {
         return;
     *ucontext_register(ucontext, syscall_argument_register(thread->wait.index)) =
         (greg_t)thread->wait.argument;
-    clocks_end_wait(thread, ucontext_pc(ucontext), ucontext_result(ucontext));
+    waits_end(thread, ucontext_pc(ucontext), ucontext_result(ucontext));
 }
 
 /* An instruction that the thread has yet to note is in the block that it is running. */
