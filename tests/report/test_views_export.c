@@ -1,5 +1,5 @@
 /* Folded stacks, pprof and Callgrind, as the tools that read them see them. */
-#include "support/made_profile.h"
+#include "support/made_exact.h"
 #include "support/sample_profile.h"
 #include "support/shell.h"
 #include "support/testing.h"
@@ -16,6 +16,37 @@
 
 static struct made_sums sums;
 
+static uint64_t calls[RANDOM_FUNCTIONS];
+static struct made_sums counted;
+
+/* Random calls among f0 to f11, with much recursion. Each run has 3 misses for an instruction. */
+static void save_exact(void) {
+    static const char *const names[] = {"f0", "f1", "f2", "f3", "f4",  "f5",
+                                        "f6", "f7", "f8", "f9", "f10", "f11"};
+    struct made_exact exact;
+    uint64_t seed = 5;
+    made_exact_open(&exact, names, RANDOM_FUNCTIONS, "instructions,l1d-misses");
+    for (int step = 0; step < 2000; step++) {
+        if (exact.depth > 0 && (exact.depth == 9 || random_below(&seed, 2))) {
+            made_exact_return(&exact);
+            continue;
+        }
+        uint32_t callee = (uint32_t)random_below(&seed, RANDOM_FUNCTIONS);
+        uint64_t runs = 1 + random_below(&seed, 50), on_stack = 0;
+        made_exact_call(&exact, (unsigned)random_below(&seed, 3), callee);
+        MADE_RUN(&exact, (unsigned)random_below(&seed, 5), TR_OTHER, runs, 3 * runs);
+        calls[callee]++;
+        counted.own[callee] += runs;
+        counted.total += runs;
+        for (size_t level = 0; level < exact.depth; level++)
+            on_stack |= 1U << exact.stack[level].function;
+        for (int i = 0; i < RANDOM_FUNCTIONS; i++)
+            counted.inclusive[i] += on_stack >> i & 1 ? runs : 0;
+    }
+    made_exact_save(&exact, "exact.json");
+    made_exact_close(&exact);
+}
+
 static int start(void **state) {
     int status = enter_plain_scratch(state);
     write_file("awkward.json", sample_profile, strlen(sample_profile));
@@ -25,6 +56,7 @@ static int start(void **state) {
     made.profile.facts.has_stacks = false;
     made_save(&made, "flat.json", NULL);
     made_close(&made);
+    save_exact();
     return status;
 }
 
@@ -137,6 +169,47 @@ static void callgrind_has_the_same_figures(void **state) {
     assert_contains(shell_expecting(0, "cat c.out").out, "\n0x30 3 18 18000000\n");
 }
 
+static void an_exact_profile_has_every_event_and_call_in_callgrind(void **state) {
+    (void)state;
+    if (shell("command -v callgrind_annotate").status != 0)
+        skip_because("Valgrind is not installed");
+    shell_expecting(0, "tallyho report -f callgrind -o c.out exact.json");
+    for (int is_inclusive = 0; is_inclusive < 2; is_inclusive++) {
+        struct outcome outcome =
+            shell_expecting(0, ANNOTATE "--inclusive=%s c.out", is_inclusive ? "yes" : "no");
+        assert_string_equal(outcome.err, "");
+        for (int i = 0; i < RANDOM_FUNCTIONS; i++) {
+            uint64_t instructions = 0, misses = 0;
+            sscanf(line_with(outcome.out, ":f%d ", i), "%" SCNu64 " %" SCNu64, &instructions,
+                   &misses);
+            assert_int_equal(instructions, is_inclusive ? counted.inclusive[i] : counted.own[i]);
+            assert_int_equal(misses, 3 * instructions);
+        }
+    }
+    const char *out =
+        shell_expecting(0,
+                        "awk '/^c?fn=/ {id = $1; sub(/.*=/, \"\", id); if (NF > 1) name[id] = $2} "
+                        "/^calls=/ {n[name[id]] += substr($1, 7)} "
+                        "END {for (f in n) print f \"=\" n[f]}' c.out")
+            .out;
+    for (int i = 0; i < RANDOM_FUNCTIONS; i++)
+        line_with(out, "f%d=%" PRIu64 "\n", i, calls[i]);
+}
+
+static void an_exact_profile_has_every_event_and_call_in_pprof(void **state) {
+    (void)state;
+    if (shell("command -v go").status != 0)
+        skip_because("Go is not installed");
+    shell_expecting(0, "tallyho report -f pprof -o p.pb.gz exact.json");
+    static const char *const options[] = {"", "-sample_index=l1d-misses", "-sample_index=calls"};
+    for (size_t type = 0; type < LENGTH(options); type++) {
+        const char *top = shell_expecting(0, PPROF "-top %s p.pb.gz", options[type]).out;
+        for (int i = 0; i < RANDOM_FUNCTIONS; i++)
+            assert_int_equal(strtoull(line_with(top, " f%d\n", i), NULL, 10),
+                             type == 2 ? calls[i] : counted.own[i] * (1 + 2 * type));
+    }
+}
+
 static void pprof_is_not_written_to_a_terminal(void **state) {
     (void)state;
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
@@ -156,6 +229,8 @@ int main(void) {
         cmocka_unit_test(folded_stacks_add_up),
         cmocka_unit_test(pprof_has_the_same_figures),
         cmocka_unit_test(callgrind_has_the_same_figures),
+        cmocka_unit_test(an_exact_profile_has_every_event_and_call_in_callgrind),
+        cmocka_unit_test(an_exact_profile_has_every_event_and_call_in_pprof),
         cmocka_unit_test(pprof_is_not_written_to_a_terminal),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);

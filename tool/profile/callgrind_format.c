@@ -44,7 +44,7 @@ struct writer {
 /* ---- Events and their costs ---- */
 
 static bool is_exact(const struct writer *writer) {
-    return writer->data->profile->events.count > 0;
+    return writer->data->event_count > 0;
 }
 
 static void put_event_name(const void *subject, FILE *stream) {
@@ -72,7 +72,7 @@ static void choose_events(struct writer *writer) {
         add_event(writer, profile->event, 1);
     }
     for (uint32_t i = 0; i < profile->events.count; i++)
-        if (th_profile_has_event(profile, i))
+        if (!writer->data->events[i].is_missing)
             add_event(writer, profile->events.at[i], i);
 }
 
@@ -81,17 +81,13 @@ static void add_samples(const struct writer *writer, uint64_t *costs, uint64_t s
     costs[1] += samples * writer->data->profile->period;
 }
 
-static uint64_t value_in(struct th_wholes values, const struct th_callgrind_event *event) {
-    return event->index < values.count ? values.at[event->index] : 0;
-}
-
-static void add_own_costs(const struct writer *writer, uint64_t *costs, uint32_t address) {
-    const struct th_profile *profile = writer->data->profile;
+static void add_own_costs(const struct writer *writer, uint64_t *costs, uint32_t index) {
+    const struct th_address_row *address = &writer->data->addresses[index];
     if (!is_exact(writer))
-        add_samples(writer, costs, writer->data->addresses[address].samples.best);
-    else if (address < profile->addresses.count)
+        add_samples(writer, costs, address->samples.best);
+    else
         FOR_EACH (event, writer->style.events)
-            *costs++ += value_in(profile->addresses.at[address].values, event);
+            *costs++ += address->values[event->index];
 }
 
 /* How many there are, without the zeros at the end. */
@@ -145,21 +141,18 @@ static int find_sampled_edges(struct writer *writer) {
 /* callgrind_annotate takes the cost of no calls for the caller's own. So a function that was only
  * jumped into gets no caller, and readers add up its own cost and its calls. */
 static void find_counted_edges(struct writer *writer) {
-    const struct th_profile *profile = writer->data->profile;
-    FOR_EACH (call, profile->calls) {
-        if (call->calls == 0 && th_whole_of(profile->functions.at[call->function_index].calls) == 0)
+    const struct th_profile_data *data = writer->data;
+    for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
+         call++) {
+        if (call->calls == 0 && th_whole_of(data->functions[call->callee].record->calls) == 0)
             continue;
-        uint32_t site =
-            th_is_known(call->address_index) ? (uint32_t)th_whole_of(call->address_index) : NO_ROW;
-        struct edge *edge = enter_edge(writer, site, (uint32_t)call->function_index);
+        struct edge *edge = enter_edge(writer, call->address, call->callee);
         if (!edge)
             return;
         edge->calls += call->calls;
         uint64_t *costs = edge->costs;
-        FOR_EACH (event, writer->style.events) {
-            uint64_t all = value_in(call->values, event);
-            *costs++ += all - MIN(all, value_in(call->nested, event));
-        }
+        FOR_EACH (event, writer->style.events)
+            *costs++ += th_outermost_of(data, call, event->index);
     }
 }
 

@@ -164,7 +164,8 @@ static void write_mixes(struct adder *adder) {
 /* Generated code, and a function that is entered in several places, make one of several rows. */
 struct edge {
     struct th_key key; /* the ranks of its site, or NO_ROW, and of its callee */
-    uint64_t calls, values[];
+    uint64_t calls;
+    struct th_inclusive values[];
 };
 
 static void add_edge(const struct adder *adder, struct th_rows *edges,
@@ -178,13 +179,19 @@ static void add_edge(const struct adder *adder, struct th_rows *edges,
         return;
     struct edge *edge = th_row(edges, index);
     edge->calls += call->calls;
-    for (size_t i = 0; i < adder->width; i++)
-        edge->values[i] += call->values[i].outermost + call->values[i].nested;
+    for (size_t i = 0; i < adder->width; i++) {
+        edge->values[i].outermost += call->values[i].outermost;
+        edge->values[i].nested += call->values[i].nested;
+    }
+}
+
+static uint64_t cost_of(const struct edge *edge, size_t event) {
+    return edge->values[event].outermost + edge->values[event].nested;
 }
 
 static int by_falling_cost(const void *first, const void *second) {
     const struct edge *a = first, *b = second;
-    return th_compare(b->values[0], a->values[0]) ?: th_compare_keys(a, b);
+    return th_compare(cost_of(b, 0), cost_of(a, 0)) ?: th_compare_keys(a, b);
 }
 
 static void write_edges(const struct adder *adder, const struct th_rows *edges) {
@@ -197,8 +204,13 @@ static void write_edges(const struct adder *adder, const struct th_rows *edges) 
                                                                 : th_whole(edge->key.high),
                                        edge->key.low, .calls = edge->calls};
         TH_RESERVE(adder->arena, call.values, width);
-        for (size_t event = 0; event < width; event++)
-            TH_APPEND(adder->arena, call.values, edge->values[event]);
+        bool is_nested = false;
+        for (size_t event = 0; event < width; event++) {
+            TH_APPEND(adder->arena, call.values, cost_of(edge, event));
+            is_nested |= edge->values[event].nested > 0;
+        }
+        for (size_t event = 0; is_nested && event < width; event++)
+            TH_APPEND(adder->arena, call.nested, edge->values[event].nested);
         TH_APPEND(adder->arena, adder->profile->calls, call);
     }
     free(order);
@@ -207,7 +219,8 @@ static void write_edges(const struct adder *adder, const struct th_rows *edges) 
 static void add_up_calls(const struct adder *adder) {
     const struct th_tally *tally = adder->tally;
     struct th_profile *profile = adder->profile;
-    struct th_rows edges = {.row_bytes = sizeof(struct edge) + adder->width * sizeof(uint64_t)};
+    struct th_rows edges = {.row_bytes =
+                                sizeof(struct edge) + adder->width * sizeof(struct th_inclusive)};
     FOR_EACH (function, profile->functions)
         function->calls = th_whole(0);
     for (uint32_t i = 0; i < tally->part->calls.count; i++) {

@@ -123,13 +123,17 @@ static inline uint32_t th_function_of(const struct th_profile_data *data, uint32
     return data->lines[data->addresses[address].line].function;
 }
 
-/* Whether the event at this index of an exact profile's was available. */
-static inline bool th_profile_has_event(const struct th_profile *profile, uint32_t event) {
-    const struct th_figure *figure =
-        profile->functions.count > 0
-            ? TH_FIND(profile->functions.at->counts, profile->events.at[event])
-            : NULL;
-    return !figure || th_is_known(figure->value);
+/* Beside how often a function was called, the event `calls` needs another name. */
+static inline const char *th_event_beside_calls(const char *event) {
+    return __builtin_strcmp(event, "calls") == 0 ? "calls-made" : event;
+}
+
+/* The part of a call's value that adds to its callee's inclusive count. */
+static inline uint64_t th_outermost_of(const struct th_profile_data *data,
+                                       const struct th_call_row *call, uint32_t event) {
+    struct th_wholes nested = data->profile->calls.at[call - data->calls].nested;
+    uint64_t all = call->values ? call->values[event] : 0;
+    return all - MIN(all, event < nested.count ? nested.at[event] : 0);
 }
 
 /* Sets a value for each event from a row's `counts`. One that they lack is 0. */

@@ -114,7 +114,7 @@ static int print(struct th_profile_data *data, const struct th_result *result,
     const char *summary = data->profile->events.count > 0
                               ? th_printed(&data->arena, put_counting, result)
                               : th_printed(&data->arena, put_sampling, data->profile);
-    return format == EXPORT_PPROF ? th_pprof_print(data, result->counts, summary, stream)
+    return format == EXPORT_PPROF ? th_pprof_print(data, summary, stream)
                                   : print_callgrind(data, result->command, summary, stream);
 }
 

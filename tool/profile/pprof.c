@@ -92,7 +92,7 @@ enum { LINE_FUNCTION_ID = 1, LINE_LINE };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILENAME = 4 };
 // clang-format on
 
-enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, VARINT_BYTES = 10, MOST_VALUES = MAX_READ_DEPTH };
+enum { WIRE_VARINT = 0, WIRE_LENGTH = 2, VARINT_BYTES = 10 };
 
 /* With room for the longest: a sample's locations, or a location's lines. Set only `length`, since
  * zeroing all that room for each would be slow. */
@@ -103,7 +103,6 @@ struct message {
 
 struct writer {
     const struct th_profile_data *data;
-    struct th_figures totals;
     FILE *stream;
     struct th_text_index strings;
     struct th_rows functions; /* by label and file */
@@ -207,16 +206,14 @@ static void put_samples(struct writer *writer) {
  * has two. Each sample has a value for each event, and last the number of calls. */
 
 static void put_exact_types(struct writer *writer) {
-    const struct th_profile *profile = writer->data->profile;
     const char *first = NULL;
-    for (uint32_t i = 0; i < profile->events.count; i++) {
-        if (!th_profile_has_event(profile, i))
+    for (uint32_t i = 0; i < writer->data->event_count; i++) {
+        const struct th_event_row *event = &writer->data->events[i];
+        if (event->is_missing)
             continue;
-        const char *event = profile->events.at[i];
-        const struct th_figure *total = TH_FIND(writer->totals, event);
-        const char *type = strcmp(event, "calls") == 0 ? "calls-made" : event;
-        put_value_type(writer, PROFILE_SAMPLE_TYPE, type, unit_name(total ? total->unit : NULL));
-        first = first ?: type;
+        put_value_type(writer, PROFILE_SAMPLE_TYPE, th_event_beside_calls(event->name),
+                       unit_name(event->unit));
+        first = first ?: th_event_beside_calls(event->name);
     }
     put_value_type(writer, PROFILE_SAMPLE_TYPE, "calls", "count");
     struct message field = {0};
@@ -226,16 +223,15 @@ static void put_exact_types(struct writer *writer) {
                         "-sample_index=calls has each function's callers");
 }
 
-/* Empties `locations`. */
+/* Empties `locations`. `values` may be NULL. */
 static void put_exact_sample(struct writer *writer, struct message *locations,
-                             struct th_wholes values, uint64_t calls) {
-    const struct th_profile *profile = writer->data->profile;
+                             const uint64_t *values, uint64_t calls) {
     struct message sample, packed;
     sample.length = packed.length = 0;
     add_part(&sample, SAMPLE_LOCATION_ID, locations);
-    for (uint32_t i = 0; i < profile->events.count; i++)
-        if (th_profile_has_event(profile, i))
-            add_varint(&packed, i < values.count ? values.at[i] : 0);
+    for (uint32_t i = 0; i < writer->data->event_count; i++)
+        if (!writer->data->events[i].is_missing)
+            add_varint(&packed, values ? values[i] : 0);
     add_varint(&packed, calls);
     add_part(&sample, SAMPLE_VALUE, &packed);
     put(writer, PROFILE_SAMPLE, &sample);
@@ -247,17 +243,18 @@ static uint64_t start_location(const struct writer *writer, uint64_t function) {
 }
 
 static void put_exact_samples(struct writer *writer) {
-    const struct th_profile *profile = writer->data->profile;
+    const struct th_profile_data *data = writer->data;
     struct message locations = {0};
-    for (uint32_t i = 0; i < profile->addresses.count; i++) {
+    for (uint32_t i = 0; i < data->address_count; i++) {
         add_varint(&locations, i + 1);
-        put_exact_sample(writer, &locations, profile->addresses.at[i].values, 0);
+        put_exact_sample(writer, &locations, data->addresses[i].values, 0);
     }
-    FOR_EACH (call, profile->calls) {
-        add_varint(&locations, start_location(writer, call->function_index));
-        if (th_is_known(call->address_index))
-            add_varint(&locations, th_whole_of(call->address_index) + 1);
-        put_exact_sample(writer, &locations, (struct th_wholes){0}, call->calls);
+    for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
+         call++) {
+        add_varint(&locations, start_location(writer, call->callee));
+        if (call->address != NO_ROW)
+            add_varint(&locations, call->address + 1);
+        put_exact_sample(writer, &locations, NULL, call->calls);
     }
 }
 
@@ -316,7 +313,7 @@ static void put_locations(struct writer *writer) {
                      data->lines[at].line);
         put(writer, PROFILE_LOCATION, &location);
     }
-    for (uint32_t i = 0; data->profile->calls.count > 0 && i < data->function_count; i++) {
+    for (uint32_t i = 0; data->call_count > 0 && i < data->function_count; i++) {
         const struct th_function_row *function = &data->functions[i];
         start_place(&location, start_location(writer, i), function, function->address);
         add_line(writer, &location, function->label, function->file, function->line);
@@ -348,18 +345,15 @@ static void put_strings(struct writer *writer) {
     th_arena_free(&arena);
 }
 
-int th_pprof_print(const struct th_profile_data *data, struct th_figures totals,
-                   const char *comment, FILE *stream) {
-    if (data->profile->events.count >= MOST_VALUES)
-        return FAIL(E2BIG, "the profile has over %d events, the limit for pprof", MOST_VALUES - 1);
-    struct writer writer = {.data = data, .totals = totals, .functions = ROWS_OF(struct th_key)};
+int th_pprof_print(const struct th_profile_data *data, const char *comment, FILE *stream) {
+    struct writer writer = {.data = data, .functions = ROWS_OF(struct th_key)};
     int status = open_gzip(stream, &writer.stream);
     if (status < 0)
         return status;
     writer.has_failed =
         th_text_index_enter(&writer.strings, "") == NO_ROW; /* it must be the first */
     put_comment(&writer, comment);
-    if (data->profile->events.count > 0) {
+    if (data->event_count > 0) {
         put_exact_types(&writer);
         put_exact_samples(&writer);
     } else {
