@@ -72,8 +72,8 @@ stage_packages=("${test_packages[@]}" "${deb_packages[@]}" "${docs_packages[@]}"
     golang-go valgrind cmark-gfm
     # For trying FetchContent and the completions as users would.
     git clang bash-completion zsh fish bsdutils)
-# For the HTML page. Ubuntu has it only as a snap.
-is_ubuntu || stage_packages+=(chromium)
+# For the HTML page. Ubuntu has these only as snaps.
+is_ubuntu || stage_packages+=(chromium firefox-esr)
 # Programs for the translator to run.
 [[ $host_arch != amd64 ]] ||
     stage_packages+=(musl-tools luajit "${node_packages[@]}" "${rust_packages[@]}")

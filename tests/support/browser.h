@@ -1,16 +1,20 @@
-/* Headless Chromium, driven through its DevTools pipe as a user would drive it. An exception in the
- * page, or a breach of its policy, fails the test. */
+/* A headless browser, driven as a user would drive it. An exception in the page, or a breach of its
+ * policy, fails the test. It is Chromium, or Firefox if TALLYHO_TEST_FIREFOX is set. */
 #pragma once
 
 #include "support/testing.h"
 
 #include <stdbool.h>
 
+/* Group set-up for cmocka: enter_plain_scratch(), for tests in Firefox. */
+int enter_firefox(void **state);
+
 /* Group tear-down for cmocka: closes the browser, and then calls leave_scratch(). */
 int leave_browser(void **state);
 
 /* Opens a file in the scratch folder. Skips the test where there is to be no browser. */
 void browser_open(const char *path);
+void browser_reload(void);
 
 /* Makes page.html from a result in which ' stands for ", and opens it. */
 void browser_show(const char *result);
@@ -34,7 +38,7 @@ __attribute__((format(printf, 1, 2))) const char *browser_value(const char *form
 void browser_click(const char *element);
 void browser_drag(const char *element, double from, double to);
 
-/* A key by its name in the DOM, such as "Enter" or "+". */
+/* A key by its name in the DOM, such as "Enter", "+" or "Shift+Tab". */
 void browser_press(const char *key);
 void browser_type(const char *text);
 
