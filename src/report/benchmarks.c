@@ -43,6 +43,17 @@ enum th_tone th_verdict_tone(const char *verdict) {
                                                                              : TONE_PLAIN;
 }
 
+/* Only the page has room to say what would settle it. */
+struct th_cell th_verdict_cell(const struct th_view *view, const char *verdict) {
+    struct th_cell cell = th_text_cell(verdict);
+    cell.tone = (uint8_t)th_verdict_tone(verdict);
+    if (view->medium == IN_PAGE &&
+        th_same_text(verdict, th_verdict_words(VERDICT_TOO_FEW_RUNS, true)))
+        cell.note =
+            "a verdict takes 5 runs a side, or 2 for a count of work; ask for more with `--runs`";
+    return cell;
+}
+
 void th_put_comparison(struct th_table *table, const struct th_comparison *comparison,
                        const char *group) {
     static const struct th_comparison none; /* its empty cells keep the columns in their place */
@@ -52,17 +63,16 @@ void th_put_comparison(struct th_table *table, const struct th_comparison *compa
     struct th_arena *arena = &table->view->arena;
     const char *interval = interval_text(arena, comparison);
     const char *confidence = confidence_text(arena, comparison);
-    struct th_cell verdict = th_text_cell(comparison->verdict);
-    verdict.tone = (uint8_t)th_verdict_tone(comparison->verdict);
     struct th_label ratio = th_ratio_label(comparison->ratio);
-    th_put(table, COLUMN("ratio", FOR_PEOPLE, .group = group),
+    th_put(table, COLUMN("ratio", FOR_PEOPLE, .group = group, .is_key = true),
            th_numeric_text_cell(th_is_present(comparison->ratio) ? ratio.text : NULL,
                                 comparison->ratio));
     th_put(table, COLUMN("interval", IN_DETAIL, .group = group),
            th_numeric_text_cell(interval, comparison->low));
     th_put(table, COLUMN("confidence", IN_DETAIL, .group = group),
            th_numeric_text_cell(confidence, comparison->confidence));
-    th_put(table, COLUMN("verdict", FOR_PEOPLE, .group = group), verdict);
+    th_put(table, COLUMN("verdict", FOR_PEOPLE, .group = group, .is_key = true),
+           th_verdict_cell(table->view, comparison->verdict));
 }
 
 static void put_csv_ratio(struct th_table *table, const char *suffix, struct th_number ratio,

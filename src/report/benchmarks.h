@@ -16,6 +16,7 @@ void th_put_comparison(struct th_table *table, const struct th_comparison *compa
 
 /* Slower and more are worse, and faster and fewer are better. */
 enum th_tone th_verdict_tone(const char *verdict);
+struct th_cell th_verdict_cell(const struct th_view *view, const char *verdict);
 
 /* As in "1.012". Null is "inf". */
 struct th_label th_ratio_label(struct th_number ratio);

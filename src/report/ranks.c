@@ -28,11 +28,22 @@ static void put_part(struct th_table *table, struct th_column column, const char
     th_put(table, &column, cell);
 }
 
+static struct th_number above_mean(struct th_number amount, const struct th_spread *spread) {
+    return spread && th_is_known(amount) && th_is_known(spread->mean)
+               ? th_number(roundl(MAX(th_exact_of(amount) - th_exact_of(spread->mean), 0)))
+               : NO_NUMBER;
+}
+
 /* Where all ranks had the same, none had the least or the most. */
 static void put_for_people(struct th_table *table, const struct th_figure *figure,
                            const struct th_spread *spread, struct th_column like) {
     bool varies = th_exact_of(spread->min) < th_exact_of(spread->max);
     char digits[24];
+    struct th_column lost = like;
+    lost.shown &= IN_PAGE;
+    like.is_order = false;
+    put_part(table, lost, "lost", "max - mean",
+             th_cell_like(figure, above_mean(spread->max, spread)));
     put_part(table, like, "sum", NULL, th_cell_like(figure, spread->sum));
     put_part(table, like, "min", NULL, th_cell_like(figure, spread->min));
     put_part(table, like, "least", "rank",
@@ -77,7 +88,7 @@ void th_put_spread(struct th_table *table, const struct th_figure *figure,
     if (spread)
         (is_csv ? put_for_csv : put_for_people)(table, figure, spread, *like);
     else if (!is_csv && figure && !th_is_known(figure->value))
-        put_part(table, *like, "sum", NULL, th_figure_cell(figure));
+        th_put(table, COLUMN("sum", like->shown, .group = like->group), th_figure_cell(figure));
 }
 
 /* ---- The job ---- */
@@ -124,20 +135,34 @@ static void view_each(struct th_view *view, const struct th_result *result) {
     const struct th_region *total = result->regions_total;
     const struct th_figure *wall = TH_FIND(result->counts, "wall-time");
     const struct th_figure *in_regions = total ? TH_FIND(total->counts, "wall-time") : NULL;
+    const struct th_slowest_rank *slowest = result->ranks->slowest;
+    bool is_by_regions = slowest && th_same_text(slowest->by, "regions");
     struct th_table *table = th_view_table(view, IN_PAGE | IN_CSV, "Each rank");
     FOR_EACH (one, result->ranks->each) {
         char digits[24];
-        if (!th_table_row(table, ROW(EVERYWHERE, .csv_section = "rank", .csv_name = one->host,
-                                     .csv_sample = th_whole(one->rank))))
+        bool has_failed = th_whole_of(one->exit_status) > 0;
+        struct th_cell status = th_amount_cell(one->exit_status, NULL);
+        status.tone = has_failed ? TONE_WORSE : TONE_PLAIN;
+        if (!th_table_row(table,
+                          ROW(EVERYWHERE, .csv_section = "rank", .csv_name = one->host,
+                              .csv_sample = th_whole(one->rank),
+                              .is_pinned = has_failed || (slowest && slowest->rank == one->rank))))
             return;
         th_put(table, COLUMN("rank", FOR_PEOPLE), rank_cell(th_whole(one->rank), digits));
         th_put(table, COLUMN("host", FOR_PEOPLE), th_text_cell(one->host));
+        th_put(table,
+               COLUMN("lost", IN_PAGE, .subheading = "above the mean", .is_key = true,
+                      .is_order = true),
+               time_cell(is_by_regions ? in_regions : wall,
+                         above_mean(is_by_regions ? one->regions_ns : one->wall_ns,
+                                    slowest ? slowest->time_ns : NULL),
+                         view));
         th_put(table, COLUMN("wall-time", EVERYWHERE, .csv_event = "wall_ns"),
                time_cell(wall, one->wall_ns, view));
         th_put(table, COLUMN("in regions", EVERYWHERE, .csv_event = "regions_ns"),
                time_cell(in_regions, one->regions_ns, view));
-        th_put(table, COLUMN("exit status", EVERYWHERE, .csv_event = "exit_status"),
-               th_amount_cell(one->exit_status, NULL));
+        th_put(table, COLUMN("exit status", EVERYWHERE, .csv_event = "exit_status", .is_key = true),
+               status);
     }
 }
 
@@ -165,15 +190,17 @@ static void view_slowest(struct th_view *view, enum th_media shown,
 static void view_functions(struct th_view *view, enum th_media shown,
                            const struct th_profile *profile) {
     struct th_table *table = th_view_table(view, shown, "Functions over ranks");
-    for (size_t i = 0; profile && i < MIN(profile->functions.count, FUNCTIONS_SHOWN); i++) {
+    size_t most = view->medium == IN_PAGE ? SIZE_MAX : FUNCTIONS_SHOWN;
+    for (size_t i = 0; profile && i < MIN(profile->functions.count, most); i++) {
         const struct th_profile_function *function = &profile->functions.at[i];
         if (!function->ranks || !function->ranks->samples)
             continue;
         th_table_row(table, ROW(shown));
-        th_put(table, COLUMN("function", shown, .subheading = "samples by rank"),
+        th_put(table,
+               COLUMN("function", shown, .subheading = "samples by rank", .has_symbols = true),
                th_text_cell(function->name));
         th_put_spread(table, &(struct th_figure){.source = profile->source},
-                      function->ranks->samples, COLUMN(NULL, shown));
+                      function->ranks->samples, COLUMN(NULL, shown, .is_order = true));
     }
 }
 

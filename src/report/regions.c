@@ -7,11 +7,11 @@
 #include "report/counts.h"
 #include "report/ranks.h"
 #include "report/region_survey.h"
+#include "report/roofline.h"
 #include "result/result.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 #define TIMES "Time"
 #define HISTOGRAMS "Calls by time"
@@ -32,85 +32,6 @@ static bool is_in_brief(const struct th_survey *survey, const struct th_region_e
     if (strcmp(event->name, "ticks") == 0)
         return survey->asks_for_ticks;
     return !(survey->has_gflops && is_only_declared(survey, event));
-}
-
-/* ---- Against the machine's peak ---- */
-
-static struct th_cell value_cell(const struct th_figure *figure) {
-    return th_amount_cell(figure ? figure->value : NO_NUMBER, NULL);
-}
-
-static struct th_cell level_cell(const struct th_roofline *roofline) {
-    return th_with_note(th_text_cell(roofline->level),
-                        th_same_text(roofline->level_from, "rate")
-                            ? "the bytes moved too fast for the level that holds the largest "
-                              "call's, so they came from a nearer one"
-                            : NULL);
-}
-
-static struct th_cell verdict_cell(const struct th_roofline *roofline) {
-    return th_with_note(th_text_cell(roofline->verdict),
-                        th_same_text(roofline->verdict, "undecided")
-                            ? "it depends on how much of the memory's bandwidth each thread got"
-                            : NULL);
-}
-
-/* The peak's note, which is about the precision, is a caveat of the percentage too. */
-static void put_against_peak(struct th_table *table, const struct th_region *region) {
-    const struct th_roofline *roofline = region->roofline ?: &(struct th_roofline){0};
-    const struct th_figure *peak = TH_FIND(region->metrics, "peak-gflops");
-    struct th_cell percent = th_figure_cell(TH_FIND(region->metrics, "percent-of-peak"));
-    const char *peak_note = peak ? peak->note : NULL;
-    if (percent.kind == CELL_EMPTY)
-        return;
-    if (table->view->medium == IN_BRIEF && !percent.note)
-        percent.note = peak_note;
-    char cores[32];
-    snprintf(cores, sizeof cores, "%.3g", th_real_of(roofline->cores));
-    th_put(table, COLUMN("precision", IN_DETAIL),
-           th_with_note(th_text_cell(roofline->precision), peak_note));
-    th_put(table, COLUMN("cores", IN_DETAIL),
-           th_numeric_text_cell(th_is_known(roofline->cores) ? cores : NULL, roofline->cores));
-    th_put(table, COLUMN("peak", IN_DETAIL, .subheading = "GFLOP/s"), value_cell(peak));
-    th_put(table, COLUMN("percent-of-peak", FOR_PEOPLE, .drop = DROP_LAST), percent);
-    th_put(table, COLUMN("largest", IN_DETAIL, .subheading = "call"),
-           th_amount_cell(roofline->largest_call_bytes, "bytes"));
-    th_put(table, COLUMN("level", IN_DETAIL), level_cell(roofline));
-    th_put(table, COLUMN("ridge", IN_DETAIL), value_cell(TH_FIND(region->metrics, "ridge")));
-    th_put(table, COLUMN("verdict", FOR_PEOPLE, .drop = DROP_SECOND), verdict_cell(roofline));
-}
-
-static struct th_label when_measured(const struct th_peak *peak) {
-    struct th_label label = {"measured for this result"};
-    time_t seconds = (time_t)th_whole_of(peak->measured_at);
-    struct tm day;
-    if (!th_same_text(peak->source, "measured") &&
-        !(seconds > 0 && gmtime_r(&seconds, &day) &&
-          strftime(label.text, sizeof label.text, "cached on %F", &day)))
-        snprintf(label.text, sizeof label.text, "cached");
-    return label;
-}
-
-/* Says what the peak is and where it came from, or why there is none. `peak` may be NULL. */
-static void add_peak_note(struct th_view *view, const struct th_peak *peak,
-                          bool explains_verdicts) {
-    if (peak && peak->reason)
-        th_view_note(view, FOR_PEOPLE, "no peak", "%s", peak->reason);
-    if (!peak || !peak->gflops)
-        return;
-    th_view_note(view, FOR_PEOPLE, NULL,
-                 "One core's peak is %s GFLOP/s in double precision and %s in single (%s, %s).%s",
-                 th_amount_text(peak->gflops->double_precision, NULL).text,
-                 th_amount_text(peak->gflops->single_precision, NULL).text, peak->kernel ?: "",
-                 when_measured(peak).text,
-                 peak->busy.is_true ? " The machine was busy then, so it may be too low; "
-                                      "`tallyho doctor` measures it anew."
-                                    : "");
-    if (explains_verdicts)
-        th_view_note(view, IN_DETAIL, NULL,
-                     "With fewer flops per byte than the ridge, the level's bandwidth cannot feed "
-                     "the peak. The level is the nearest that holds the largest call's bytes, as "
-                     "if they stayed there between calls.");
 }
 
 /* ---- The cells of a row ---- */
@@ -138,7 +59,9 @@ static void put_share(const struct th_survey *survey, struct th_table *table,
     if (is_of_command && time && th_is_known(time->value))
         th_put(table, COLUMN("share", IN_BRIEF, .subheading = "of command"),
                th_share_cell(th_real(th_real_of(time->value) / survey->whole_ns)));
-    th_put(table, COLUMN("share", is_of_command ? IN_DETAIL : FOR_PEOPLE, .group = TIMES),
+    th_put(table,
+           COLUMN(table->view->medium == IN_PAGE ? "inclusive share" : "share",
+                  is_of_command ? IN_DETAIL : FOR_PEOPLE, .group = TIMES),
            th_share_cell(is_size ? region->share : region->inclusive_share));
     th_put(table, COLUMN("share", IN_CSV, .csv_event = "inclusive_share"),
            th_share_cell(region->inclusive_share));
@@ -167,7 +90,8 @@ static void put_times(const struct th_survey *survey, struct th_table *table,
                   .csv_suffix = "-exclusive", .drop = DROP_SECOND),
            th_figure_cell(time_in(region->exclusive)));
     th_put(table,
-           COLUMN("share", th_is_present(region->to) ? IN_CSV : IN_DETAIL | IN_CSV, .group = TIMES,
+           COLUMN(table->view->medium == IN_PAGE ? "exclusive share" : "share",
+                  th_is_present(region->to) ? IN_CSV : IN_DETAIL | IN_CSV, .group = TIMES,
                   .csv_event = "share"),
            th_share_cell(region->share));
     th_put(table, COLUMN("imbalance", IN_BRIEF, .drop = DROP_LAST),
@@ -266,18 +190,28 @@ static void put_figures(const struct th_survey *survey, struct th_table *table,
     put_counts(survey, table, region);
     put_metrics(table, region);
     if (table->view->medium == IN_BRIEF)
-        put_against_peak(table, region);
+        th_put_against_peak(table, region);
     else
         put_exclusive_counts(survey, table, region, own);
 }
 
+/* On the page, a region that has no flops gets a row from 1% of the time up, to say so. */
 static void put_roofline(const struct th_survey *survey, struct th_table *table,
                          const struct th_region *region) {
-    (void)survey;
-    th_put(table, COLUMN("gflops", IN_PAGE), th_figure_cell(TH_FIND(region->metrics, "gflops")));
-    th_put(table, COLUMN("flops-per-byte", IN_PAGE),
-           th_figure_cell(TH_FIND(region->metrics, "flops-per-byte")));
-    put_against_peak(table, region);
+    const struct th_figure *gflops = TH_FIND(region->metrics, "gflops");
+    bool is_region = region != survey->result->regions_total && !th_is_present(region->to);
+    bool has_row =
+        gflops || (is_region && (!th_is_known(region->share) || th_real_of(region->share) >= 0.01));
+    struct th_figure intensity = th_intensity_of(region);
+    if (has_row && is_region && table->view->medium == IN_PAGE)
+        th_table_remark(table, th_roofline_gap(&table->view->arena, region, survey->result->peak));
+    th_put(table, COLUMN("share", IN_PAGE, .subheading = "of time"),
+           th_share_cell(has_row ? region->inclusive_share : NO_NUMBER));
+    th_put(table, COLUMN("gflops", IN_PAGE),
+           gflops ? th_figure_cell(gflops)
+                  : th_amount_cell(has_row ? NULL_NUMBER : NO_NUMBER, NULL));
+    th_put(table, COLUMN("flops-per-byte", IN_PAGE), th_figure_cell(has_row ? &intensity : NULL));
+    th_put_against_peak(table, region);
 }
 
 static void put_spreads_of(const struct th_survey *survey, struct th_table *table,
@@ -294,7 +228,8 @@ static void put_spreads_of(const struct th_survey *survey, struct th_table *tabl
         th_put_spread(table, figure, TH_FIND(spreads, figure->name),
                       COLUMN(NULL, is_news ? shown : shown & ~IN_VERBOSE, .group = group,
                              .csv_event = figure->name,
-                             .csv_suffix = is_exclusive ? "-exclusive-ranks" : "-ranks"));
+                             .csv_suffix = is_exclusive ? "-exclusive-ranks" : "-ranks",
+                             .is_order = true));
     }
 }
 
@@ -521,16 +456,17 @@ static void add_tables(struct th_survey *survey, struct th_view *view) {
     if (survey->has_percent)
         add_table(survey, view, IN_VERBOSE, "Roofline", put_roofline);
     if (survey->rows.count > 0 && view->medium != IN_PAGE)
-        add_peak_note(view, result->peak, survey->has_verdict);
+        th_view_peak(view, result->peak, survey->has_verdict);
     add_probe_cost(survey, view, table);
     if (survey->routines > 0)
         th_view_note(view, IN_DETAIL, NULL,
                      "A call's size is the geometric mean of its m, n and k or nrhs.");
-    if (survey->has_gflops && view->medium == IN_PAGE) {
+    bool has_flops = survey->has_gflops || survey->routines > 0 || th_survey_event(survey, "flops");
+    if (has_flops && view->medium == IN_PAGE) {
         th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Roofline");
         th_view_chart(view, CHART_ROOFLINE, result);
         add_table(survey, view, IN_PAGE, "Roofline", put_roofline);
-        add_peak_note(view, result->peak, survey->has_verdict);
+        th_view_peak(view, result->peak, survey->has_verdict);
     }
 }
 

@@ -88,6 +88,11 @@ bool th_table_row(struct th_table *table, const struct th_row *row) {
     return true;
 }
 
+void th_table_remark(struct th_table *table, const char *text) {
+    if (table && table->is_row_shown)
+        table->rows.at[table->rows.count - 1].remark = kept(table->view, text);
+}
+
 static bool is_same_column(const struct th_column *a, const struct th_column *b) {
     return th_same_text(a->heading, b->heading) && th_same_text(a->subheading, b->subheading) &&
            th_same_text(a->group, b->group) && th_same_text(a->csv_event, b->csv_event) &&

@@ -117,12 +117,17 @@ struct th_column {
     bool is_compact;   /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
-    /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. */
+    /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. The
+     * page does this to long texts too. */
     void (*abridge)(char *text, size_t bytes);
 
     /* For the page. */
-    bool is_code;  /* it is set in a font of one width */
-    bool has_bars; /* its texts are percentages, and each value gets a bar */
+    bool is_code;      /* it is set in a font of one width */
+    bool has_bars;     /* its texts are percentages, and each value gets a bar */
+    bool has_symbols;  /* long ones are shortened, as if it had a way to abridge them */
+    bool is_key;       /* it is in the first tab, and follows the names in a narrow window */
+    bool extends_name; /* in a narrow window its texts go under the names */
+    bool is_order;     /* the rows start flat, and sorted by it from the greatest down */
 
     uint16_t id; /* th_put() sets it */
 };
@@ -145,6 +150,8 @@ struct th_row {
     const char *csv_section, *csv_name, *csv_event;
     struct th_number csv_thread, csv_sample;
     bool is_open;          /* its chart shows from the start */
+    bool is_pinned;        /* the page shows it without being asked for more rows */
+    const char *remark;    /* th_table_remark() sets it */
     struct th_chart chart; /* what its name opens on the page */
 };
 
@@ -172,6 +179,9 @@ struct th_table {
 
 /* Starts a row, and gives whether it is shown. If it is not, its cells are dropped. */
 bool th_table_row(struct th_table *table, const struct th_row *row);
+
+/* A sentence for the page to put under the latest row. It may be NULL. */
+void th_table_remark(struct th_table *table, const char *text);
 
 /* Adds a cell to the latest row. A new column goes after that of the cell before. */
 void th_put(struct th_table *table, const struct th_column *column, struct th_cell cell);

@@ -111,7 +111,7 @@ struct th_region *th_regions_find(struct th_regions regions, const struct th_tex
 
 /* ---- Comparing ---- */
 
-static bool counts_work(const struct th_figure *figure) {
+bool th_counts_work(const struct th_figure *figure) {
     static const char *const retired[] = {"instructions", "branches", "loads", "stores", "flops"};
     const char *event = figure->name;
     if (figure->source == ORIGIN_HARDWARE && !strstr(event, ":k") && !strstr(event, ":uk") &&
@@ -128,7 +128,7 @@ bool th_runs_compare(const struct th_runs_pair *pair, const struct th_figure *li
     struct th_run_values new = th_run_values_read(pair->new, like);
     struct th_sample first = old.sample;
     first.rounds = pair->is_interleaved ? first.rounds : NULL;
-    struct th_question question = {counts_work(like), pair->figures};
+    struct th_question question = {th_counts_work(like), pair->figures};
     bool is_compared = old.sample.count > 0 && new.sample.count > 0 &&
                        th_compare_samples(&first, &new.sample, question, test) == 0;
     th_run_values_free(&old);

@@ -60,6 +60,9 @@ size_t th_varying_figures(struct th_statistics_list statistics);
 /* Its label, function or command, and then any parameters, as in "./sort big.txt (threads=2)". */
 const char *th_benchmark_name(struct th_arena *arena, const struct th_benchmark *benchmark);
 
+/* Whether it counts the program's own work, which the machine's noise does not reach. */
+bool th_counts_work(const struct th_figure *figure);
+
 /* The benchmarks, with what a minimal one leaves out worked out from its runs. */
 struct th_benchmarks th_benchmarks_completed(struct th_arena *arena, struct th_benchmarks given);
 

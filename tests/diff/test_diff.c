@@ -246,12 +246,14 @@ static void the_page_has_changes_that_sort_and_have_colours(void **state) {
     struct th_diff diff;
     struct th_view view = {.medium = IN_PAGE};
     assert_int_equal(th_result_read("old.json", &old) ?: th_result_read("new.json", &new), 0);
-    assert_int_equal(th_diff_make(&old, "a", &new, "b", &diff) ?: th_view_diff(&view, &diff), 0);
+    assert_int_equal(th_diff_make(&old, "a", &new, "b", &diff)
+                         ?: th_view_diff(&view, &diff, (struct th_diff_style){0}),
+                     0);
     const char *found = "";
     FOR_EACH (block, view.blocks)
         for (size_t i = 0; block->table && i < block->table->cells.count; i++) {
             const struct th_cell *cell = &block->table->cells.at[i];
-            if (cell->tone)
+            if (cell->tone && strchr(cell->text, '%') && strchr(block->table->name, ':'))
                 found = th_format(&view.arena, "%s%s: %s %g %s\n", found, block->table->name,
                                   cell->text, th_real_of(cell->value),
                                   cell->tone == TONE_WORSE ? "worse" : "better");

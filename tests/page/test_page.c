@@ -133,7 +133,10 @@ static void names_stay_text(void **state) {
         ".warning", ".tile dt",           "[aria-label=Counts] .remark",    "tbody th",
         "h3",       "[data-frame=\"1\"]", "[aria-label=Functions] tbody th"};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++)
-        assert_string_equal(browser_value("one('%s').textContent", places[i]), ODD_OUT);
+        assert_string_equal(browser_value("(node => node.querySelector('.opener [title]')?.title "
+                                          "?? node.textContent)(one('%s'))",
+                                          places[i]),
+                            ODD_OUT);
     assert_page("[document.scripts.length, document.images.length]", "2,0");
     browser_click("named('button', 'Inclusive')");
     assert_page("column('Inclusive counts', 1) + ' ' + column('Inclusive counts', 2)", "2 3");
@@ -194,13 +197,13 @@ static void two_results_show_their_differences(void **state) {
                     "diff -f html --fail-over branches=24%% -o page.html old.json new.json");
     browser_open("page.html");
     assert_page("column('Gates', 1)", "over");
-    assert_page("row('Changes: Total', 'branches')", "branches|200|250|+25.00%|hardware");
+    assert_page("row('Changes: Total', 'branches')", "branches|200|250|+25.00%|+50|hardware");
     assert_page("row('Changes: Total', 'instructions')",
-                "instructions|9,007,199,254,740,992|9,007,199,254,740,993|+1.1e-14%|hardware");
+                "instructions|9,007,199,254,740,992|9,007,199,254,740,993|+1.1e-14%|+1|hardware");
     assert_contains(browser_value("row('Changes: Total', 'cycles')"),
-                    "cycles|10|20|-|hardware → estimated");
+                    "cycles|10|20|-||hardware → estimated");
     assert_page("row('Changes: Regions and series', 'region gone')",
-                "region gone|calls|4|only in old");
+                "region gone|calls|4|only in old|-4");
     browser_click("named('button', 'New')");
     assert_page("texts('.tile .value')", "9,007,199,254,740,993|250|20");
 }
@@ -218,9 +221,8 @@ static void only_real_changes_have_a_colour(void **state) {
     shell_expecting(0, TALLYHO "diff -f html -o page.html old.json new.json");
     browser_open("page.html");
     assert_page("column('Changes: Functions', 0)", "slower|steady|rare");
-    assert_page("texts('span.worse:not(.bar), span.better:not(.bar)')", "+200%");
-    browser_click("named('button', 'Intervals')");
-    assert_page("texts('span.worse, span.better')", "more");
+    assert_page("texts('[aria-label=\"Every figure\"] :is(.worse, .better):not(.bar)')",
+                "+200%|+800|more");
 }
 
 // clang-format off
@@ -241,7 +243,7 @@ static void ranks_show_their_imbalance(void **state) {
     assert_page("texts('[aria-label=Ranks] .facts dd')", "3|4|3");
     assert_contains(browser_value("texts('.remark')"), "The slowest is rank 3 on node3");
     assert_page("row('wall-time by rank', 'solve')",
-                "solve|900 ns|100 ns|0|300 ns|600 ns|3|100.0%");
+                "solve|300 ns|900 ns|100 ns|0|300 ns|600 ns|3|100.0%");
     assert_page("all('path.ranks').map(bars => bars.getAttribute('d').split('M').length - 1)",
                 "2,1");
 }

@@ -75,6 +75,7 @@ static void a_series_breaks_where_a_value_is_missing(void **state) {
     assert_contains(browser_value("texts('.remark')"), "not here");
 
     browser_press("Tab");
+    browser_press("Tab");
     browser_press("ArrowRight");
     assert_page("texts('figcaption b')", "(scaled from 50%) 80");
     browser_press("ArrowRight");

@@ -22,6 +22,7 @@ static const char *const formats[] = {"table", "markdown", "json", "html", NULL}
 struct request {
     const char *output;
     int format;
+    int by; /* an index of its choices, or -1 */
     struct th_report_options options;
     struct th_gates gates;
 };
@@ -48,7 +49,9 @@ static int check(const struct request *request, char **paths, int count) {
 static int save_tables(const struct request *request, const struct th_diff *diff) {
     struct th_view view = {.medium = th_text_medium(&request->options)};
     bool is_markdown = request->format == MARKDOWN;
-    int status = (is_markdown ? th_view_diff : th_view_diff_for_terminal)(&view, diff);
+    struct th_diff_style style = {(enum th_diff_by)(DIFF_BY_FUNCTION + request->by),
+                                  .ends_with_findings = !is_markdown};
+    int status = th_view_diff(&view, diff, style);
     status = status
                  ?: th_views_write(&view, 1,
                                    is_markdown ? TALLYHO_FORMAT_MARKDOWN : TALLYHO_FORMAT_TABLE,
@@ -66,6 +69,18 @@ static int save(const struct request *request, const struct th_result *results, 
                                    : save_tables(request, diff);
 }
 
+static int check_profiles(const struct request *request, char **paths,
+                          const struct th_result *results) {
+    bool needs_exact = DIFF_BY_FUNCTION + request->by == DIFF_BY_LINE;
+    for (int i = 0; request->by >= 0 && i < 2; i++)
+        if (!results[i].profile || (needs_exact && results[i].profile->events.count == 0))
+            return FAIL(ENODATA,
+                        "\"%.200s\" has no %sprofile, which --by needs; `tallyho profile --exact "
+                        "-o FILE` saves one",
+                        paths[i], needs_exact ? "exact " : "");
+    return 0;
+}
+
 /* The caller closes both results and the diff. */
 static int compare(const struct request *request, char **paths, struct th_result *results,
                    struct th_diff *diff) {
@@ -73,6 +88,7 @@ static int compare(const struct request *request, char **paths, struct th_result
                                  .wants = request->format == HTML ? NULL : th_diff_needs};
     if (th_result_read_merged(&reading, paths[0], &results[0]) < 0 ||
         th_result_read_merged(&reading, paths[1], &results[1]) < 0 ||
+        check_profiles(request, paths, results) < 0 ||
         th_diff_make(&results[0], paths[0], &results[1], paths[1], diff) < 0)
         return complain(STATUS_ERROR);
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);
@@ -87,7 +103,7 @@ static int compare(const struct request *request, char **paths, struct th_result
     return (int)outcome;
 }
 
-static struct request given = {.output = "-", .format = BY_EXTENSION};
+static struct request given = {.output = "-", .format = BY_EXTENSION, .by = -1};
 
 static int take_gates(const struct cli_option *option, char *gates) {
     return th_gates_add(option->to, gates);
@@ -98,10 +114,14 @@ static const struct cli_option option_table[] = {
      .help = "fail if an event rose by more than a limit; may be repeated\n"
              "  EVENT=N% in the total of the command, or of each benchmark\n"
              "  EVENT@NAME=N% in a region, function, series or benchmark\n"
-             "  EVENT@region:*=N% in each region",
+             "  EVENT@region:*=N% in each region\n"
+             "  EVENT@inclusive:NAME=N% in a function and all that it calls\n"
+             "  'EVENT=N% floor M' only if it also rose by over M",
      .details = "A gate on figures that are missing, or are from different sources or cache "
                 "models, is refused. So is one on a figure that was measured under translation, or "
                 "that has too few samples for the limit."},
+    {"by", 0, "WHAT", .choices = CHOICES("function", "line"), .take = take_choice, .to = &given.by,
+     .help = "of two exact profiles, list only the functions or only the lines that changed"},
     {"format", 'f', "FORMAT", .choices = formats, .take = take_choice, .to = &given.format,
      .help = "what to write: table (the default), markdown, json or html"},
     {.like = &destination_option, .to = &given.output},
@@ -130,8 +150,9 @@ const struct subcommand diff_subcommand = {
     .name = "diff",
     .summary = "compare two saved results, and fail if an event rose too far",
     .usage = "[OPTIONS] OLD NEW",
-    .about = "Compares two saved results by total, region and function. - is standard input,\n"
-             "and a folder stands for the merged ranks of an MPI job.\n",
+    .about = "Compares two saved results by total, region and function, and two exact profiles "
+             "also by line.\n"
+             "- is standard input, and a folder stands for the merged ranks of an MPI job.\n",
     .epilogue =
         "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for "
         "figures\n"

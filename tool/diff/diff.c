@@ -2,7 +2,7 @@
 
 #include "base/shortage.h"
 #include "base/text.h"
-#include "diff/match.h"
+#include "diff/exact.h"
 #include "diff/names.h"
 #include "diff/setup.h"
 #include "report/benchmarks.h"
@@ -17,12 +17,13 @@
 enum { FEWEST_TELLING_SAMPLES = 10 };
 
 static const char *const side_names[SIDES] = {"old", "new"};
-static const char *const kind_names[] = {"total", "region", "regions-total", "series", "function"};
+static const char *const kind_names[] = {"total",    "region",  "regions-total", "series",
+                                         "function", "inlined", "inclusive",     "line"};
 
 struct comparing {
     struct th_diff *diff;
     struct th_arena *arena; /* the diff's */
-    const char *model_obstacle, *clock_obstacle;
+    const char *model_obstacle, *clock_obstacle, *toggle_obstacle;
     /* Of the subject in hand. */
     struct th_subject_pair subjects;
     struct th_diff_subject *entry;
@@ -30,6 +31,7 @@ struct comparing {
     /* Of the part in hand. */
     struct th_part_pair parts;
     struct th_runs_pair runs;
+    uint32_t part_number;
 };
 
 /* ---- Obstacles ----
@@ -124,6 +126,25 @@ static const char *clock_obstacle(struct th_arena *arena, double old_hz, double 
                      old_hz / 1e6, new_hz / 1e6);
 }
 
+static void put_toggles(const void *subject, FILE *stream) {
+    const struct th_result *result = subject;
+    struct th_texts toggles = result->profile ? result->profile->toggles : (struct th_texts){0};
+    FOR_EACH (toggle, toggles)
+        fprintf(stream, "%s\"%s\"", toggle == toggles.at ? "inside " : ", ", *toggle);
+    fputs(toggles.count == 0 ? "everywhere" : "", stream);
+}
+
+static const char *toggle_obstacle(struct th_arena *arena, const struct th_result *old,
+                                   const struct th_result *new) {
+    const char *before = th_printed(arena, put_toggles, old);
+    const char *after = th_printed(arena, put_toggles, new);
+    if (th_same_text(before, after))
+        return NULL;
+    return th_format(arena,
+                     "the old result counts %s, and the new one %s; give both the same --toggle",
+                     before, after);
+}
+
 static const char *obstacle_to(const struct comparing *comparing, const struct th_diff_figure *old,
                                const struct th_diff_figure *new) {
     struct th_arena *arena = comparing->arena;
@@ -132,6 +153,8 @@ static const char *obstacle_to(const struct comparing *comparing, const struct t
     found = found ?: kind_obstacle(arena, old, new);
     found = found ?: translation_obstacle(old->figure, new->figure);
     found = found ?: estimate_obstacle(comparing, old->figure, new->figure);
+    if (th_origin_is_translator(old->figure->source) || old->figure->source == ORIGIN_NONE)
+        found = found ?: comparing->toggle_obstacle;
     if (th_uses_cache_model(event, old->figure->source))
         found = found ?: comparing->model_obstacle;
     return found ?: strcmp(event, "ticks") == 0 ? comparing->clock_obstacle : NULL;
@@ -266,6 +289,7 @@ static void compare_figures(const struct comparing *comparing, struct th_diff_ro
     if ((row->obstacle = obstacle_to(comparing, row->old, row->new)))
         return;
     long double old = th_value_of(row->old), new = th_value_of(row->new);
+    row->difference = th_number(new - old);
     row->change_percent = old > 0   ? th_real((double)(100 * (new - old) / old))
                           : new > 0 ? NULL_NUMBER
                                     : th_real(0);
@@ -274,6 +298,14 @@ static void compare_figures(const struct comparing *comparing, struct th_diff_ro
     if (comparing->runs.old.count > 0 && comparing->runs.new.count > 0 &&
         th_runs_compare(&comparing->runs, row->old->figure, &test))
         set_comparison(comparing->arena, row, &test, row->old->figure);
+}
+
+/* What did not run counted 0, so the row keeps its obstacle or its difference. */
+static void leave_out_side(struct th_diff_row *row, enum th_side side) {
+    *(side == OLD ? &row->old : &row->new) = NULL;
+    row->only_in = side_names[!side];
+    row->unmatched = true;
+    row->change_percent = NO_NUMBER;
 }
 
 /* `like` has what all rows of the part share. */
@@ -289,9 +321,14 @@ static void add_row(const struct comparing *comparing, const struct th_diff_row 
     *(is_metric ? &row->metric : &row->event) = (old ?: new)->figure->name;
     if (old && new) {
         compare_figures(comparing, row);
+        for (enum th_side side = OLD; side < SIDES; side++)
+            if (comparing->parts.in[side]->did_not_run)
+                leave_out_side(row, side);
         return;
     }
     row->only_in = side_names[old ? OLD : NEW];
+    if (row->unmatched && !own_obstacle(comparing->arena, old ?: new, old ? OLD : NEW))
+        row->difference = th_number(th_value_of(new) - th_value_of(old));
     if (row->kind == PART_FUNCTION)
         compare_with_none(comparing, row);
 }
@@ -313,9 +350,15 @@ static void add_part(const struct comparing *comparing) {
                                .kind_name = kind_names[part->kind],
                                .name = part->name,
                                .module = part->module,
-                               .unmatched = !old || !new};
-    if (old && new && !th_same_text(old->name, new->name)) {
-        assert(part->kind == PART_FUNCTION);
+                               .function = part->function,
+                               .file = part->file,
+                               .text = part->text,
+                               .old_line = (old ?: &none)->line,
+                               .new_line = (new ?: &none)->line,
+                               .unmatched = !old || !new,
+                               .part = comparing->part_number};
+    if (old && new && part->kind != PART_LINE && !th_same_text(old->name, new->name)) {
+        assert(part->kind >= PART_FUNCTION);
         like.name = th_function_stem(comparing->arena, new->name);
     }
     add_rows(comparing, &like, (old ?: &none)->counts, (new ?: &none)->counts, false);
@@ -381,6 +424,7 @@ static void add_parts(struct comparing *comparing, struct th_part_pairs pairs,
     FOR_EACH (pair, pairs) {
         const struct th_part *part = pair->in[NEW] ?: pair->in[OLD];
         comparing->parts = *pair;
+        comparing->part_number++;
         comparing->runs = (struct th_runs_pair){0};
         if (part->kind == PART_TOTAL)
             comparing->runs = (struct th_runs_pair){old->runs, new->runs, false, in_total};
@@ -394,23 +438,30 @@ static void add_parts(struct comparing *comparing, struct th_part_pairs pairs,
     th_runs_by_region_free(&after);
 }
 
-static void add_subject(struct comparing *comparing) {
+static int add_subject(struct comparing *comparing) {
     static const struct th_benchmark none = {0};
     struct th_arena *arena = comparing->arena, scratch = {0};
     const struct th_subject *old = comparing->subjects.in[OLD], *new = comparing->subjects.in[NEW];
     struct th_diff_subject *entry = comparing->entry = TH_ADD(arena, comparing->diff->subjects);
     if (!entry)
-        return;
+        return th_shortage_check();
     entry->old = old ? th_benchmark_name(arena, &old->own) : NULL;
     entry->new = new ? th_benchmark_name(arena, &new->own) : NULL;
     entry->benchmark = (old && !old->result) || (new && !new->result);
     if (old && new)
         note_difference(comparing->diff, "the commands", command_of(arena, old),
                         command_of(arena, new));
-    add_parts(comparing, th_match_parts(arena, &scratch, &comparing->subjects),
-              old ? &old->own : &none, new ? &new->own : &none);
+    bool are_exact = th_are_exact(&comparing->subjects);
+    struct th_part_pairs pairs = th_match_parts(arena, &scratch, &comparing->subjects, !are_exact);
+    int status = are_exact ? th_match_exact_parts(arena, &scratch, &comparing->subjects, &pairs,
+                                                  &entry->exact_events)
+                           : 0;
+    if (status == 0)
+        add_parts(comparing, pairs, old ? &old->own : &none, new ? &new->own : &none);
     th_arena_free(&scratch);
-    rank_functions(entry);
+    if (!are_exact)
+        rank_functions(entry);
+    return status;
 }
 
 static struct th_diff_side *side_of(struct th_arena *arena, const struct th_result *result,
@@ -432,17 +483,19 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
         .diff = diff,
         .arena = arena,
         .model_obstacle = model_obstacle(arena, old->cache_model, new->cache_model),
+        .toggle_obstacle = toggle_obstacle(arena, old, new),
         .clock_obstacle = clock_obstacle(arena, th_result_clock_hz(old), th_result_clock_hz(new))};
     diff->old = side_of(arena, old, old_path, OLD);
     diff->new = side_of(arena, new, new_path, NEW);
     TH_RESERVE(arena, diff->notes, 0);
     note_results(diff, old, new);
     struct th_subject_pairs pairs = th_match_subjects(arena, old, new);
+    int status = 0;
     FOR_EACH (pair, pairs) {
         comparing.subjects = *pair;
-        add_subject(&comparing);
+        status = status ?: add_subject(&comparing);
     }
-    return th_shortage_check();
+    return status ?: th_shortage_check();
 }
 
 bool th_diff_needs(const struct th_shape *shape, const struct th_field *field) {

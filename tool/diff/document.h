@@ -7,7 +7,17 @@
 
 enum { DIFF_VERSION = 1 };
 
-enum th_part_kind { PART_TOTAL, PART_REGION, PART_REGIONS_TOTAL, PART_SERIES, PART_FUNCTION };
+enum th_part_kind {
+    PART_TOTAL,
+    PART_REGION,
+    PART_REGIONS_TOTAL,
+    PART_SERIES,
+    PART_FUNCTION,
+    /* Only two exact profiles have these. */
+    PART_INLINED,   /* the inlined copies of a function */
+    PART_INCLUSIVE, /* a function with all that it called */
+    PART_LINE
+};
 
 /* From the best to the worst. These are also the exit statuses. */
 enum th_outcome { OUTCOME_WITHIN, OUTCOME_OVER, OUTCOME_REFUSED };
@@ -24,16 +34,21 @@ struct th_diff_row {
     const char *kind_name, *name, *module, *event, *metric, *only_in, *obstacle;
     const struct th_diff_figure *old, *new;
     struct th_comparison *comparison;
-    struct th_number change_percent;
+    struct th_number change_percent, difference;
+    const char *function, *file, *text;
+    struct th_number old_line, new_line;
     bool unmatched;
-    bool is_gated; /* a gate failed on it, or named it */
+    bool is_gated;   /* a gate failed on it, or named it */
+    bool has_failed; /* the first of those */
     enum th_part_kind kind;
+    uint32_t part; /* the rows of one part have the same */
     struct th_unknown *unknown;
 };
 
 struct th_diff_subject {
     const char *old, *new;
     bool benchmark;
+    struct th_texts exact_events;
     struct LIST_OF(struct th_diff_row) rows;
     struct th_unknown *unknown;
 };
@@ -93,3 +108,10 @@ bool th_is_within_noise(const struct th_diff_row *row);
 /* As in "+1.25%", "same", "within noise", "up from 0" or "only in old"; "-" if the figures cannot
  * be compared. */
 struct th_label th_change_text(const struct th_diff_row *row);
+
+/* Those words, or else `words`, coloured if the change is more than noise. */
+struct th_cell th_change_cell(struct th_arena *arena, const struct th_diff_row *row,
+                              const char *words);
+
+/* New less old, with its sign. */
+struct th_cell th_difference_cell(struct th_arena *arena, const struct th_diff_row *row);

@@ -6,8 +6,8 @@
 #include "diff/names.h"
 #include "report/benchmarks.h"
 
-#include <assert.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <string.h>
 #include <tallyho.h>
 
@@ -64,17 +64,33 @@ static const char *skip_blanks(const char *text) {
     return text + strspn(text, BLANKS);
 }
 
+/* Reads what may follow a limit, as in "floor 5000" or "floor 5e3". Returns its end, or NULL. */
+static const char *read_floor(const char *text, uint64_t *floor) {
+    *floor = 0;
+    if (!th_starts_with(text, "floor"))
+        return text;
+    text = skip_blanks(text + strlen("floor"));
+    text = skip_blanks(text + (*text == '='));
+    char *end;
+    long double amount = strtold(text, &end);
+    if (*text < '0' || *text > '9' || !(amount < 0x1p64L))
+        return NULL;
+    *floor = (uint64_t)amount;
+    return skip_blanks(end);
+}
+
 /* Reads a limit that runs up to a comma or the end. Returns that place, or NULL if it is no limit.
  * Sets *is_too_long if its digits do not fit. */
-static const char *read_limit(const char *text, struct th_limit *limit, bool *is_too_long) {
+static const char *read_limit(const char *text, struct th_gate *gate, bool *is_too_long) {
+    struct th_limit *limit = &gate->limit;
     text = skip_blanks(text);
     text += *text == '+';
     size_t whole = strspn(text, "0123456789");
     const char *fraction = text + whole + (text[whole] == '.');
     size_t decimals = strspn(fraction, "0123456789");
     const char *end = skip_blanks(fraction + decimals);
-    end = skip_blanks(end + (*end == '%'));
-    if (whole + decimals == 0 || (*end && *end != ','))
+    end = read_floor(skip_blanks(end + (*end == '%')), &gate->floor);
+    if (whole + decimals == 0 || !end || (*end && *end != ','))
         return NULL;
     while (decimals > 0 && fraction[decimals - 1] == '0')
         decimals--;
@@ -120,6 +136,11 @@ static const char *keep_text(struct th_gates *gates, const char *start, const ch
 }
 
 static int fail_form(const char *text) {
+    if (strcasestr(text, "floor"))
+        return FAIL(EINVAL,
+                    "a floor follows the limit, as a plain number in the event's unit, as in "
+                    "'instructions=1%% floor 10000'; not \"%.80s\"",
+                    text);
     if (*text >= '0' && *text <= '9')
         return FAIL(EINVAL,
                     "--fail-over has \"%.80s\" with no event; a limit's decimal mark is a "
@@ -135,21 +156,21 @@ static int fail_form(const char *text) {
  * C++ functions do, so it runs up to the first '=' that a limit follows. */
 static int add_gate(struct th_gates *gates, const char **list) {
     const char *text = *list, *event_end = text + event_length(text), *sign = event_end;
-    struct th_limit limit = {0};
+    struct th_gate gate = {0};
     bool is_too_long = false, has_place = *event_end == '@';
     *list = NULL;
     if (*sign == '=')
-        *list = read_limit(sign + 1, &limit, &is_too_long);
+        *list = read_limit(sign + 1, &gate, &is_too_long);
     while (has_place && !*list && (sign = strchr(sign + 1, '=')))
-        *list = read_limit(sign + 1, &limit, &is_too_long);
+        *list = read_limit(sign + 1, &gate, &is_too_long);
     if (!*list || event_end == text || (has_place && skip_blanks(event_end + 1) == sign))
         return fail_form(text);
     if (is_too_long)
         return FAIL(ERANGE, "the limit in \"%.80s\" has over 9 digits on one side of its point",
                     text);
 
-    struct th_gate gate = {keep_text(gates, text, event_end),
-                           has_place ? keep_text(gates, event_end + 1, sign) : NULL, limit};
+    gate.event = keep_text(gates, text, event_end);
+    gate.place = has_place ? keep_text(gates, event_end + 1, sign) : NULL;
     TH_APPEND(&gates->arena, gates->each, gate);
     return th_shortage_check();
 }
@@ -194,8 +215,17 @@ static bool names(const struct trial *trial, const char *name) {
 
 /* A function answers to its name from any build. */
 static bool names_function(const struct trial *trial, const struct th_diff_row *row) {
-    return !trial->is_pattern && row->kind == PART_FUNCTION &&
+    return !trial->is_pattern && row->kind >= PART_FUNCTION &&
            th_function_stem(trial->arena, trial->name) == th_function_stem(trial->arena, row->name);
+}
+
+/* An inlined function is a function too. Inclusive counts must be asked for, and lines have no
+ * gates. */
+static bool takes_kind(const struct trial *trial, const struct th_diff_row *row) {
+    if (!trial->kind)
+        return row->kind < PART_INCLUSIVE;
+    return strcmp(trial->kind, row->kind_name) == 0 ||
+           (row->kind == PART_INLINED && strcmp(trial->kind, "function") == 0);
 }
 
 /* Whether the gate is about the row's part, whatever its event. */
@@ -204,8 +234,7 @@ static bool covers(const struct trial *trial, const struct th_diff_subject *subj
     if (!trial->name)
         return row->kind == PART_TOTAL;
     if (row->name)
-        return (!trial->kind || strcmp(row->kind_name, trial->kind) == 0) &&
-               (names(trial, row->name) || names_function(trial, row));
+        return takes_kind(trial, row) && (names(trial, row->name) || names_function(trial, row));
     /* A bare pattern leaves out totals, or it could pass on them when no region has the event. */
     bool takes_benchmarks =
         trial->kind ? strcmp(trial->kind, "benchmark") == 0 : !trial->is_pattern;
@@ -223,7 +252,8 @@ static bool covers_any(const struct trial *trial) {
 
 /* A real name wins over any other reading, so that "operator*" and "series::add" can be gated. */
 static void find_place(struct trial *trial, const char *place) {
-    static const char *const kinds[] = {"region", "function", "series", "benchmark"};
+    static const char *const kinds[] = {"region",    "function", "series",
+                                        "benchmark", "inlined",  "inclusive"};
     trial->name = place;
     if (covers_any(trial))
         return;
@@ -240,6 +270,8 @@ static void find_place(struct trial *trial, const char *place) {
 enum label { LABEL_EVENT, LABEL_METRIC, LABEL_NAME };
 
 static const char *label_of(const struct th_diff_row *row, enum label label) {
+    if (row->kind == PART_LINE)
+        return NULL;
     return label == LABEL_EVENT ? row->event : label == LABEL_METRIC ? row->metric : row->name;
 }
 
@@ -319,6 +351,14 @@ static int find_rows(struct trial *trial) {
     int status = find_event(trial, trial->gate->event);
     if (status < 0 || !place || covers_any(trial))
         return status;
+    bool are_exact = false;
+    FOR_EACH (subject, trial->diff->subjects)
+        are_exact |= subject->exact_events.at != NULL;
+    if (!are_exact &&
+        (th_same_text(trial->kind, "inlined") || th_same_text(trial->kind, "inclusive")))
+        return FAIL(ENODATA,
+                    "`%s:` needs two exact profiles; `tallyho profile --exact -o FILE` saves one",
+                    trial->kind);
     const char *nearest = nearest_label(trial, LABEL_NAME, trial->name);
     if (!nearest)
         return FAIL(ENOENT,
@@ -351,14 +391,23 @@ static const char *what_of(const struct trial *trial, const struct th_diff_subje
     const char *owner = trial->diff->subjects.count > 1
                             ? th_format(trial->arena, " of \"%s\"", subject->new ?: subject->old)
                             : "";
-    return row->name ? th_format(trial->arena, "%s in %s \"%s\"%s", trial->event, row->kind_name,
-                                 row->name, owner)
+    const char *kind = row->kind == PART_INLINED     ? "inlined function"
+                       : row->kind == PART_INCLUSIVE ? "function"
+                                                     : row->kind_name;
+    return row->name ? th_format(trial->arena, "%s%s in %s \"%s\"%s",
+                                 row->kind == PART_INCLUSIVE ? "inclusive " : "", trial->event,
+                                 kind, row->name, owner)
                      : th_format(trial->arena, "%s%s", trial->event, owner);
 }
 
+/* Code that is not in an exact profile counted 0 there. */
+static struct th_number value_of(const struct th_diff_figure *side) {
+    return side ? side->figure->value : th_whole(0);
+}
+
 static bool is_over(const struct trial *trial, const struct th_diff_row *row) {
-    assert(row->old && row->new);
-    return th_is_over(row->old->figure->value, row->new->figure->value, trial->gate->limit);
+    return th_is_over(value_of(row->old), value_of(row->new), trial->gate->limit) &&
+           th_value_of(row->new) - th_value_of(row->old) > (long double)trial->gate->floor;
 }
 
 static double limit_ratio(const struct trial *trial) {
@@ -391,15 +440,15 @@ static const char *interval_text(const struct trial *trial, const struct th_diff
 
 /* The gate goes by the figures, so it says when their noise leaves room for the other answer. */
 static void add_change(struct trial *trial, const char *what, const struct th_diff_row *row) {
-    const struct th_figure *old = row->old->figure, *new = row->new->figure;
+    const char *unit = (row->old ?: row->new)->figure->unit;
     const char *doubt =
         is_in_doubt(trial, row)
             ? th_format(trial->arena, "; the %s are too noisy to be sure, with %s",
                         th_has_sampling_noise(row) ? "samples" : "runs", interval_text(trial, row))
             : "";
     add_finding(trial, is_over(trial, row) ? OUTCOME_OVER : OUTCOME_WITHIN,
-                "%s went from %s to %s (%s)%s", what, th_amount_text(old->value, old->unit).text,
-                th_amount_text(new->value, old->unit).text, th_change_text(row).text, doubt);
+                "%s went from %s to %s (%s)%s", what, th_amount_text(value_of(row->old), unit).text,
+                th_amount_text(value_of(row->new), unit).text, th_change_text(row).text, doubt);
 }
 
 /* A pattern passes over what was added or removed, but not over a measurement that was left out.
@@ -415,19 +464,35 @@ static bool passes_over(struct trial *trial, const struct th_diff_row *row) {
     return is_rare;
 }
 
+/* Code that only one exact profile has rose from 0, or fell to it. But a gate on a name that one
+ * profile lacks altogether would guard nothing. */
+static bool counts_from_zero(const struct trial *trial, const struct th_diff_subject *subject,
+                             const struct th_diff_row *row) {
+    if (!subject->exact_events.at || row->kind < PART_FUNCTION || !row->unmatched)
+        return false;
+    FOR_EACH (other, subject->rows)
+        if (trial->is_pattern ||
+            ((row->old ? other->new : other->old) && covers(trial, subject, other)))
+            return true;
+    return false;
+}
+
 static void judge_row(struct trial *trial, const struct th_diff_subject *subject,
                       struct th_diff_row *row) {
-    if (trial->is_pattern && passes_over(trial, row))
+    bool is_from_zero = counts_from_zero(trial, subject, row);
+    if (trial->is_pattern && !is_from_zero && passes_over(trial, row))
         return;
-    bool is_fit = !row->only_in && !row->obstacle && !has_too_few_samples(trial, row);
+    bool is_missing = row->only_in && !is_from_zero;
+    bool is_fit = !is_missing && !row->obstacle && !has_too_few_samples(trial, row);
     trial->checked += is_fit;
     if (trial->is_pattern && is_fit && !is_over(trial, row))
         return;
     row->is_gated = true;
+    row->has_failed |= !is_fit || is_over(trial, row);
     const char *what = what_of(trial, subject, row);
     if (is_fit)
         add_change(trial, what, row);
-    else if (row->only_in)
+    else if (is_missing)
         add_finding(trial, OUTCOME_REFUSED, "%s is missing from the %s result", what,
                     row->old ? "new" : "old");
     else if (row->obstacle)
@@ -527,6 +592,9 @@ enum th_outcome th_gates_apply(struct th_diff *diff, const struct th_gates *gate
         trial.judged.gate =
             th_format(&diff->arena, "%s%s%s=%.15g%%", trial.event ?: gate->event,
                       gate->place ? "@" : "", gate->place ?: "", percent_of(gate->limit));
+        if (gate->floor > 0)
+            trial.judged.gate =
+                th_format(&diff->arena, "%s floor %" PRIu64, trial.judged.gate, gate->floor);
         trial.judged.outcome_name = outcome_names[trial.outcome];
         trial.judged.checked = th_whole(trial.checked);
         TH_APPEND(&diff->arena, diff->gates, trial.judged);

@@ -16,6 +16,7 @@ struct th_gate {
     const char *event;
     const char *place; /* what follows the '@', or NULL */
     struct th_limit limit;
+    uint64_t floor; /* a rise of up to this much is within any limit */
 };
 
 /* Start it at zero. */
@@ -24,8 +25,8 @@ struct th_gates {
     struct LIST_OF(struct th_gate) each;
 };
 
-/* Adds the gates of a list such as "instructions=1%, wall-time@solve = 5". An empty list is an
- * error. */
+/* Adds the gates of a list such as "instructions=1% floor 1e4, wall-time@solve = 5". An empty list
+ * is an error. */
 int th_gates_add(struct th_gates *gates, const char *list);
 
 void th_gates_free(struct th_gates *gates);

@@ -311,6 +311,7 @@ struct th_subject_pairs th_match_subjects(struct th_arena *arena, const struct t
 /* The parts of one subject, as they are gathered. */
 struct gathering {
     struct th_arena *arena, *scratch;
+    bool with_functions;
     struct LIST_OF(struct th_part) parts;
     struct entries entries; /* one for each part */
 };
@@ -348,8 +349,7 @@ static void borrow(struct th_arena *arena, struct th_diff_figures *to, struct th
     }
 }
 
-/* The figure, in the arena. Without memory, one that is unavailable. */
-static const struct th_figure *kept(struct th_arena *arena, struct th_figure figure) {
+const struct th_figure *th_kept_figure(struct th_arena *arena, struct th_figure figure) {
     static const struct th_figure lost = {.name = "", .source = ORIGIN_UNAVAILABLE};
     struct th_figure *copy;
     return TH_NEW(arena, copy) ? memcpy(copy, &figure, sizeof figure) : &lost;
@@ -362,7 +362,7 @@ struct th_diff_figure th_sampled_figure(struct th_arena *arena, const struct th_
                                .source = profile->source,
                                .unit = profile->unit,
                                .note = profile->source == ORIGIN_ESTIMATED ? profile->note : NULL};
-    return (struct th_diff_figure){kept(arena, figure), .samples = th_number(samples),
+    return (struct th_diff_figure){th_kept_figure(arena, figure), .samples = th_number(samples),
                                    .period = th_whole(profile->period)};
 }
 
@@ -385,8 +385,9 @@ static void add_region(struct gathering *gathering, const struct th_region *regi
     struct th_part *part = add_part(gathering, PART_REGION, region->name, NULL);
     if (!part || !TH_RESERVE(arena, part->counts, region->counts.count + 1))
         return;
-    TH_APPEND(arena, part->counts,
-              {.figure = kept(arena, (struct th_figure){"calls", .value = region->calls})});
+    TH_APPEND(
+        arena, part->counts,
+        {.figure = th_kept_figure(arena, (struct th_figure){"calls", .value = region->calls})});
     borrow(arena, &part->counts, region->counts,
            th_real_of(region->open) > 0 ? "a call of the region had not ended" : NULL);
 }
@@ -467,15 +468,15 @@ static void gather(struct gathering *gathering, const struct th_subject *subject
     }
     FOR_EACH (series, result->series)
         add_series(gathering, series);
-    if (result->profile)
+    if (result->profile && gathering->with_functions)
         add_functions(gathering, result->profile, th_profile_of(other));
 }
 
 struct th_part_pairs th_match_parts(struct th_arena *arena, struct th_arena *scratch,
-                                    const struct th_subject_pair *subjects) {
+                                    const struct th_subject_pair *subjects, bool with_functions) {
     struct gathering sides[SIDES];
     for (enum th_side side = OLD; side < SIDES; side++) {
-        sides[side] = (struct gathering){arena, .scratch = scratch};
+        sides[side] = (struct gathering){arena, scratch, .with_functions = with_functions};
         if (subjects->in[side])
             gather(&sides[side], subjects->in[side], subjects->in[!side]);
     }

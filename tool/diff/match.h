@@ -40,6 +40,10 @@ struct th_part {
     enum th_part_kind kind;
     const char *name, *module;
     struct th_diff_figures counts, metrics;
+    /* From an exact profile. The first four are as in a row. */
+    const char *function, *file, *text;
+    struct th_number line;
+    bool did_not_run; /* so its figures are 0 */
 };
 
 struct th_part_pair {
@@ -49,7 +53,10 @@ struct th_part_pairs LIST_OF(struct th_part_pair);
 
 /* The parts are in `scratch`, and their names and figures in `arena`. */
 struct th_part_pairs th_match_parts(struct th_arena *arena, struct th_arena *scratch,
-                                    const struct th_subject_pair *subjects);
+                                    const struct th_subject_pair *subjects, bool with_functions);
+
+/* The figure, in the arena. Without memory, one that is unavailable. */
+const struct th_figure *th_kept_figure(struct th_arena *arena, struct th_figure figure);
 
 /* NULL if none has that name. */
 struct th_diff_figure *th_find_figure(struct th_diff_figures figures, const char *name);

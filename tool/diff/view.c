@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "profile/names.h"
 #include "report/benchmarks.h"
+#include "result/benchmarks.h"
 #include "result/result.h"
 #include "result/statistics.h"
 
@@ -14,21 +15,6 @@
 enum { MOST_ROWS = 15, MOST_FINDINGS = 20 };
 
 /* ---- Cells ---- */
-
-/* Runs and samples give a verdict on a change. Without one, a change under 1% has no colour, and
- * nor has a metric, whose rise may be good. */
-static struct th_cell change_cell(const struct th_diff_row *row, const char *text) {
-    struct th_cell cell = th_with_note(th_text_cell(text), row->obstacle);
-    cell.value = th_is_within_noise(row)              ? th_real(0)
-                 : th_is_known(row->change_percent)   ? row->change_percent
-                 : th_is_present(row->change_percent) ? th_real(DBL_MAX)
-                                                      : NULL_NUMBER;
-    if (row->comparison)
-        cell.tone = (uint8_t)th_verdict_tone(row->comparison->verdict);
-    else if (!row->metric && fabs(th_real_of(cell.value)) >= 1)
-        cell.tone = th_real_of(cell.value) > 0 ? TONE_WORSE : TONE_BETTER;
-    return cell;
-}
 
 /* Only the page has room for each side's own note. */
 static struct th_cell side_cell(const struct th_view *view, const struct th_diff_figure *side) {
@@ -81,7 +67,14 @@ struct listing {
     struct th_table *table;
     uint32_t depth;                     /* of the totals and the parts' titles */
     const struct th_diff_row *previous; /* of this subject, or NULL */
+    const char
+        *owner; /* in a table of all kinds of rows: their subject if there are several, or "" */
 };
+
+/* Those of two exact profiles have tables of their own. */
+static bool is_culprit(const struct th_diff_subject *subject, const struct th_diff_row *row) {
+    return subject->exact_events.at && row->kind >= PART_FUNCTION;
+}
 
 static const char *figure_name(const struct th_diff_row *row) {
     return row->event ?: row->metric;
@@ -121,13 +114,34 @@ static void start_text_row(struct listing *listing, const struct th_diff_row *ro
 
 /* On the page it is a column, so that the rows can be sorted. */
 static void start_page_row(const struct listing *listing, const struct th_diff_row *row) {
-    th_table_row(listing->table, ROW(IN_PAGE));
-    if (row->kind == PART_FUNCTION)
-        th_put(listing->table, COLUMN("function", IN_PAGE), th_text_cell(row->name));
-    else if (row->kind != PART_TOTAL)
-        th_put(listing->table, COLUMN("part", IN_PAGE),
-               th_text_cell(part_name(&listing->view->arena, row)));
-    th_put(listing->table, COLUMN("event", IN_PAGE), th_text_cell(figure_name(row)));
+    struct th_arena *arena = &listing->view->arena;
+    bool is_function = row->kind == PART_FUNCTION;
+    const char *name = is_function               ? row->name
+                       : row->kind != PART_TOTAL ? part_name(arena, row)
+                                                 : NULL;
+    if (listing->owner)
+        name = th_format(arena, "%s%s%s", listing->owner, *listing->owner ? ": " : "",
+                         name ?: "total");
+    th_table_row(listing->table, ROW(IN_PAGE, .is_pinned = row->has_failed));
+    th_put(listing->table,
+           COLUMN(is_function && !listing->owner ? "function" : "part", IN_PAGE,
+                  .has_symbols = is_function || listing->owner),
+           th_text_cell(name));
+    th_put(listing->table, COLUMN("event", IN_PAGE, .extends_name = true),
+           th_text_cell(figure_name(row)));
+}
+
+/* Only the page has room to say why a row has no verdict, and what gives it one. */
+static struct th_cell verdict_cell(const struct th_view *view, const struct th_diff_row *row) {
+    bool is_page = view->medium == IN_PAGE;
+    if (row->comparison && (is_page || !th_has_sampling_noise(row)))
+        return th_verdict_cell(view, row->comparison->verdict);
+    const struct th_figure *figure = (row->new ?: row->old)->figure;
+    bool may_be_noise = !row->metric && figure->source != ORIGIN_NONE && !th_counts_work(figure) &&
+                        fabsl(th_exact_of(row->difference)) > 0 && !row->only_in;
+    return th_with_note(th_text_cell(is_page && may_be_noise ? "may be noise" : NULL),
+                        "a verdict needs several runs on both sides; measure with `tallyho stat -r "
+                        "5` or `tallyho bench`");
 }
 
 static struct th_cell samples_cell(const struct th_diff_row *row,
@@ -143,21 +157,24 @@ static void put_row(struct listing *listing, const struct th_diff_row *row) {
         start_page_row(listing, row);
     else
         start_text_row(listing, row);
-    struct th_label words = th_change_text(row);
-    struct th_cell change = change_cell(row, words.text);
-    struct th_cell verdict = th_text_cell(
-        row->comparison && !th_has_sampling_noise(row) ? row->comparison->verdict : NULL);
-    verdict.tone = change.tone;
     const char *group = "Intervals";
+    bool has_intervals = th_view_shows(view, IN_DETAIL) && !listing->owner;
     th_put(table, COLUMN("old", FOR_PEOPLE), side_cell(view, row->old));
     th_put(table, COLUMN("new", FOR_PEOPLE), side_cell(view, row->new));
-    th_put(table, COLUMN("change", FOR_PEOPLE, .has_bars = true), change);
-    th_put(table, COLUMN("verdict", IN_BRIEF), verdict);
+    th_put(table, COLUMN("change", FOR_PEOPLE, .has_bars = true, .is_key = true),
+           th_change_cell(&view->arena, row, NULL));
+    th_put(table, COLUMN("difference", IN_PAGE), th_difference_cell(&view->arena, row));
+    th_put(table, COLUMN("verdict", IN_BRIEF | IN_PAGE, .is_key = true), verdict_cell(view, row));
     th_put(table, COLUMN("source", FOR_PEOPLE), source_cell(view, row));
+    if (!has_intervals)
+        return;
     th_put(table, COLUMN("old samples", IN_DETAIL, .group = group), samples_cell(row, row->old));
     th_put(table, COLUMN("new samples", IN_DETAIL, .group = group), samples_cell(row, row->new));
-    if (th_view_shows(view, IN_DETAIL))
-        th_put_comparison(table, row->comparison, group);
+    struct th_comparison comparison =
+        row->comparison ? *row->comparison : (struct th_comparison){0};
+    if (view->medium == IN_PAGE)
+        comparison.verdict = NULL; /* it has its column already */
+    th_put_comparison(table, &comparison, group);
     th_put(table, COLUMN("module", IN_PAGE), th_text_cell(row->module));
 }
 
@@ -188,7 +205,7 @@ static void view_subject(struct th_view *view, const struct th_diff_subject *sub
     for (int which = 0; which < TABLES; which++) {
         struct listing listing = {.view = view};
         FOR_EACH (row, subject->rows) {
-            if (table_of(view, row) != which)
+            if (table_of(view, row) != which || is_culprit(subject, row))
                 continue;
             if (!listing.table) {
                 th_view_mark(view, IN_PAGE, BLOCK_HEADING, names[which]);
@@ -219,12 +236,15 @@ struct candidate {
     uint32_t event;
     uint32_t turn; /* how many rows of its event changed more */
     double weight; /* its change, over the largest figure of its event in its subject */
+    const struct th_diff_subject *subject;
+    const struct th_diff_row *row;
 };
 
 struct choice {
     struct th_arena arena;
     bool *is_shown; /* by place */
     size_t rows, shown;
+    bool ranks_all; /* totals and gated rows compete too */
     struct LIST_OF(struct candidate) candidates;
     struct th_text_index events;
     struct LIST_OF(double) scales; /* by event */
@@ -258,6 +278,14 @@ static bool competes(const struct th_diff_subject *subject, const struct th_diff
            ((row->old ?: row->new)->figure->source != ORIGIN_NONE && !is_same_part(row, latest));
 }
 
+/* Without the culprits, which come last. */
+static size_t count_rows(const struct th_diff_subject *subject) {
+    size_t count = 0;
+    while (count < subject->rows.count && !is_culprit(subject, &subject->rows.at[count]))
+        count++;
+    return count;
+}
+
 /* The rows of the subject start at `first`. */
 static void weigh_rows(struct choice *choice, const struct th_diff_subject *subject, size_t first,
                        size_t subjects) {
@@ -265,8 +293,8 @@ static void weigh_rows(struct choice *choice, const struct th_diff_subject *subj
     const struct th_diff_row *latest = NULL;
     FOR_EACH (scale, choice->scales)
         *scale = 0;
-    FOR_EACH (row, subject->rows) {
-        size_t index = (size_t)(row - subject->rows.at);
+    for (size_t index = 0, count = count_rows(subject); index < count; index++) {
+        const struct th_diff_row *row = &subject->rows.at[index];
         uint32_t event = th_text_index_enter(&choice->events, figure_name(row));
         if (event == choice->scales.count)
             TH_ADD(&choice->arena, choice->scales);
@@ -274,11 +302,11 @@ static void weigh_rows(struct choice *choice, const struct th_diff_subject *subj
             return;
         long double old = th_value_of(row->old), new = th_value_of(row->new);
         choice->scales.at[event] = MAX(choice->scales.at[event], (double)MAX(old, new));
-        if (row->is_gated || leads(subject, row, subjects)) {
+        if (!choice->ranks_all && (row->is_gated || leads(subject, row, subjects))) {
             show(choice, first + index);
-        } else if (competes(subject, row, latest)) {
+        } else if (row->has_failed || competes(subject, row, latest)) {
             TH_APPEND(&choice->arena, choice->candidates,
-                      {first + index, event, .weight = (double)fabsl(new - old)});
+                      {first + index, event, .weight = (double)fabsl(new - old), subject, row});
             latest = row;
         }
     }
@@ -313,7 +341,7 @@ static void choose_rows(struct choice *choice, const struct th_diff *diff) {
     size_t first = 0;
     FOR_EACH (subject, diff->subjects) {
         weigh_rows(choice, subject, first, diff->subjects.count);
-        first += subject->rows.count;
+        first += count_rows(subject);
     }
     bool are_few = choice->rows - choice->shown <= MOST_ROWS;
     show_heaviest(choice);
@@ -347,6 +375,8 @@ static void view_chosen(struct th_view *view, const struct th_diff *diff,
     FOR_EACH (subject, diff->subjects) {
         listing.previous = NULL;
         FOR_EACH (row, subject->rows) {
+            if (is_culprit(subject, row))
+                break;
             if (!*is_shown++) {
                 left_out[standing_of(row)]++;
                 continue;
@@ -362,13 +392,42 @@ static void view_chosen(struct th_view *view, const struct th_diff *diff,
         note_left_out(view, left_out, choice->rows - choice->shown);
 }
 
+/* What failed a gate, then what surely changed, and then what may be noise. */
+static int by_interest(const void *first, const void *second, void *arena) {
+    const struct candidate *a = first, *b = second;
+    return th_compare(b->row->has_failed, a->row->has_failed)
+               ?: th_compare(th_difference_cell(arena, b->row).tone != TONE_PLAIN,
+                             th_difference_cell(arena, a->row).tone != TONE_PLAIN)
+                  ?: by_turn_and_weight(a, b);
+}
+
+/* The page has every row further down. */
+static void view_largest(struct th_view *view, const struct th_diff *diff, struct choice *choice) {
+    struct candidate *all = choice->candidates.at;
+    if (!all) {
+        th_view_note(view, IN_PAGE, NULL, "No total%s is shown to have changed.",
+                     choice->rows > 0 && diff->subjects.at->exact_events.at ? "" : " or part");
+        return;
+    }
+    qsort_r(all, choice->candidates.count, sizeof *all, by_interest, &choice->arena);
+    struct listing listing = {view, .table = th_view_table(view, IN_PAGE, "Largest changes")};
+    for (size_t i = 0; i < choice->candidates.count && (i < MOST_ROWS || all[i].row->has_failed);
+         i++) {
+        listing.owner = diff->subjects.count > 1 ? all[i].subject->new ?: all[i].subject->old : "";
+        put_row(&listing, all[i].row);
+    }
+}
+
 static void view_briefly(struct th_view *view, const struct th_diff *diff) {
-    struct choice choice = {0};
+    struct choice choice = {.ranks_all = view->medium == IN_PAGE};
     FOR_EACH (subject, diff->subjects)
-        choice.rows += subject->rows.count;
+        choice.rows += count_rows(subject);
     if ((choice.is_shown = th_arena_take(&choice.arena, choice.rows))) {
         choose_rows(&choice, diff);
-        view_chosen(view, diff, &choice);
+        if (choice.ranks_all)
+            view_largest(view, diff, &choice);
+        else
+            view_chosen(view, diff, &choice);
     }
     th_text_index_free(&choice.events);
     th_arena_free(&choice.arena);
@@ -404,20 +463,44 @@ void th_findings_complain(const struct th_diff *diff) {
     tell_findings(NULL, diff);
 }
 
-static void view_findings(struct th_view *view, const struct th_diff *diff) {
-    if (view->medium != IN_PAGE || diff->gates.count == 0) {
-        tell_findings(view, diff);
-        return;
+static const char *first_failure(const struct th_diff_gate *gate) {
+    FOR_EACH (finding, gate->findings)
+        if (th_same_text(finding->outcome_name, gate->outcome_name))
+            return finding->text;
+    return "";
+}
+
+/* The label is one that the page sets as a banner. */
+static void view_outcome(struct th_view *view, const struct th_diff *diff) {
+    const struct th_diff_gate *worst = NULL;
+    size_t failed = 0, count = diff->gates.count;
+    FOR_EACH (gate, diff->gates) {
+        failed += !th_same_text(gate->outcome_name, "within");
+        worst = !worst && th_same_text(gate->outcome_name, diff->outcome_name) ? gate : worst;
     }
+    if (!worst)
+        th_view_note(view, IN_PAGE, NULL,
+                     "No gate was given; `tallyho diff --fail-over` passes or fails a change.");
+    else if (failed == 0)
+        th_view_note(view, IN_PAGE, "passed", "%s within %s.",
+                     count > 1 ? "All gates are" : "The gate is",
+                     count > 1 ? "their limits" : "its limit");
+    else if (worst->findings.count > 0)
+        th_view_note(view, IN_PAGE, "failed", "%zu of %zu gate%s. %s is %s: %s%s.", failed, count,
+                     count > 1 ? "s" : "", worst->gate, worst->outcome_name, first_failure(worst),
+                     worst->findings.count > 1 ? "; the gates' table has the rest" : "");
+}
+
+static void view_gates(struct th_view *view, const struct th_diff *diff) {
     th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Gates");
     struct th_table *table = th_view_table(view, IN_PAGE, "Gates");
     FOR_EACH (gate, diff->gates) {
         FOR_EACH (finding, gate->findings) {
             struct th_cell outcome = th_text_cell(finding->outcome_name);
             outcome.tone = finding->outcome == OUTCOME_WITHIN ? TONE_BETTER : TONE_WORSE;
-            th_table_row(table, ROW(IN_PAGE));
+            th_table_row(table, ROW(IN_PAGE, .is_pinned = finding == gate->findings.at));
             th_put(table, COLUMN("gate", IN_PAGE), th_text_cell(gate->gate));
-            th_put(table, COLUMN("outcome", IN_PAGE), outcome);
+            th_put(table, COLUMN("outcome", IN_PAGE, .is_key = true), outcome);
             th_put(table, COLUMN("finding", IN_PAGE), th_text_cell(finding->text));
         }
     }
@@ -425,43 +508,59 @@ static void view_findings(struct th_view *view, const struct th_diff *diff) {
 
 /* ---- The whole ---- */
 
-static void view_remarks(struct th_view *view, const struct th_diff *diff, enum th_media shown) {
+static void view_notes(struct th_view *view, const struct th_diff *diff) {
     FOR_EACH (note, diff->notes)
-        th_view_note(view, shown, "note", "%s", *note);
-    if (diff->old->failure)
-        th_view_note(view, shown, "warning", "%s", diff->old->failure);
-    if (diff->new->failure)
-        th_view_note(view, shown, "warning", "%s", diff->new->failure);
+        th_view_note(view, FOR_PEOPLE, "note", "%s", *note);
 }
 
-static int view_diff(struct th_view *view, const struct th_diff *diff, bool ends_with_findings) {
+static void view_failures(struct th_view *view, const struct th_diff *diff) {
+    if (diff->old->failure)
+        th_view_note(view, FOR_PEOPLE, "warning", "%s", diff->old->failure);
+    if (diff->new->failure)
+        th_view_note(view, FOR_PEOPLE, "warning", "%s", diff->new->failure);
+}
+
+static void view_every_row(struct th_view *view, const struct th_diff *diff) {
+    FOR_EACH (subject, diff->subjects) {
+        if (diff->subjects.count > 1)
+            th_view_mark(view, IN_DETAIL, BLOCK_HEADING, subject_title(&view->arena, subject));
+        view_subject(view, subject);
+    }
+}
+
+static void view_page(struct th_view *view, const struct th_diff *diff) {
+    view_outcome(view, diff);
+    view_failures(view, diff);
+    th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Largest changes");
+    view_briefly(view, diff);
+    th_view_culprits(view, diff, DIFF_BY_BOTH);
+    view_notes(view, diff);
+    if (diff->gates.count > 0)
+        view_gates(view, diff);
+    th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Every figure");
+    view_every_row(view, diff);
+}
+
+static void view_text(struct th_view *view, const struct th_diff *diff,
+                      struct th_diff_style style) {
     th_view_mark(
         view, IN_TEXT, BLOCK_TITLE,
         th_format(&view->arena, "tallyho diff: %s to %s", diff->old->path, diff->new->path));
-    if (!ends_with_findings)
-        view_findings(view, diff);
-    th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Differences");
-    view_remarks(view, diff, IN_PAGE);
-    if (view->medium == IN_BRIEF) {
-        view_briefly(view, diff);
-    } else {
-        FOR_EACH (subject, diff->subjects) {
-            if (diff->subjects.count > 1)
-                th_view_mark(view, IN_DETAIL, BLOCK_HEADING, subject_title(&view->arena, subject));
-            view_subject(view, subject);
-        }
-    }
+    if (!style.ends_with_findings)
+        tell_findings(view, diff);
+    th_view_culprits(view, diff, style.by);
+    (view->medium == IN_BRIEF ? view_briefly : view_every_row)(view, diff);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
-    view_remarks(view, diff, IN_TEXT);
-    if (ends_with_findings)
-        view_findings(view, diff);
+    view_notes(view, diff);
+    view_failures(view, diff);
+    if (style.ends_with_findings)
+        tell_findings(view, diff);
+}
+
+int th_view_diff(struct th_view *view, const struct th_diff *diff, struct th_diff_style style) {
+    if (view->medium == IN_PAGE)
+        view_page(view, diff);
+    else
+        view_text(view, diff, style);
     return th_view_check(view);
-}
-
-int th_view_diff(struct th_view *view, const struct th_diff *diff) {
-    return view_diff(view, diff, false);
-}
-
-int th_view_diff_for_terminal(struct th_view *view, const struct th_diff *diff) {
-    return view_diff(view, diff, true);
 }

@@ -1,14 +1,16 @@
 /* A diff for people. The views need the C locale. */
 #pragma once
 
-#include "diff/document.h"
+#include "diff/culprits.h"
 
-/* For the page and Markdown, which are read from the top, so the gates' findings come first. Fails
- * as th_view_check() does. */
-int th_view_diff(struct th_view *view, const struct th_diff *diff);
+/* Zeroed, it suits the page and Markdown, which are read from the top. */
+struct th_diff_style {
+    enum th_diff_by by;
+    bool ends_with_findings; /* for a terminal, which is read from the bottom */
+};
 
-/* The same for a terminal, which is read from the bottom, so they come last. */
-int th_view_diff_for_terminal(struct th_view *view, const struct th_diff *diff);
+/* Fails as th_view_check() does. */
+int th_view_diff(struct th_view *view, const struct th_diff *diff, struct th_diff_style style);
 
 /* Says on stderr, a line for each, which gates did not pass and why. */
 void th_findings_complain(const struct th_diff *diff);

@@ -1,10 +1,9 @@
 #include "charts.h"
 
 #include "base/text.h"
-#include "profile/listing.h"
-#include "profile/names.h"
 #include "report/cell_text.h"
 #include "report/regions.h"
+#include "report/roofline.h"
 #include "result/benchmarks.h"
 #include "result/result.h"
 
@@ -41,12 +40,13 @@ static void describe_point(const void *subject, FILE *stream) {
     const struct th_region *region = subject;
     const struct th_roofline *roofline = region->roofline ?: &(struct th_roofline){0};
     struct th_cell gflops = th_figure_cell(TH_FIND(region->metrics, "gflops"));
-    struct th_number intensity = th_value_in(region->metrics, "flops-per-byte");
+    struct th_number intensity = th_intensity_of(region).value;
     fputs(th_amount_text(gflops.value, "GFLOP/s").text, stream);
     if (th_real_of(roofline->cores) > 1)
         fprintf(stream, ", %s cores", th_amount_text(roofline->cores, NULL).text);
     if (th_is_known(intensity))
-        fprintf(stream, ", %s flops per byte", th_amount_text(intensity, NULL).text);
+        fprintf(stream, ", %s flops per %sbyte", th_amount_text(intensity, NULL).text,
+                TH_FIND(region->metrics, "flops-per-byte") ? "" : "counted ");
     if (roofline->verdict)
         fprintf(stream, ", %s", roofline->verdict);
     fprintf(stream, ", %s", th_source_text(&gflops).text);
@@ -88,7 +88,7 @@ static void put_point(struct script *script, struct th_arena *arena, const struc
     const struct th_roofline *roofline = region->roofline ?: &(struct th_roofline){0};
     const struct th_figure *gflops = TH_FIND(region->metrics, "gflops");
     double rate = rate_per_core(region);
-    double intensity = th_real_of(th_value_in(region->metrics, "flops-per-byte"));
+    double intensity = th_real_of(th_intensity_of(region).value);
     if (!gflops || !(rate > 0))
         return;
     bool is_bound = th_same_text(roofline->verdict, "memory-bound") ||
@@ -228,100 +228,22 @@ static void put_ranks(struct script *script, const struct th_job_ranks *ranks) {
     script_close(script, ']');
 }
 
-/* ---- The flame graph ---- */
-
-static uint64_t caller_of(const struct th_named_stack *stack) {
-    return (uint32_t)(stack->key.high + 1); /* NO_ROW wraps round to 0 */
-}
-
-static uint64_t label_of(const struct th_named_stack *stack) {
-    return stack->key.low;
-}
-
-static uint64_t samples_of(const struct th_named_stack *stack) {
-    return stack->samples;
-}
-
-/* Frame 0 is the whole profile, and the stacks follow it. */
-static void put_frames(struct script *script, const char *key, const struct th_rows *stacks,
-                       uint64_t (*get)(const struct th_named_stack *stack)) {
-    script_open(script, key, '[');
-    script_whole(script, NULL, 0);
-    for (uint32_t i = 0; i < stacks->count; i++)
-        script_whole(script, NULL, get(th_row(stacks, i)));
-    script_close(script, ']');
-}
-
-static int put_flame(struct script *script, const struct th_profile *profile) {
-    struct th_profile_data data;
-    struct th_named_stacks stacks = {0};
-    int status = th_profile_data_open(&data, profile) ?: th_named_stacks_open(&stacks, &data);
-    script_text(script, "kind", "flame");
-    put_frames(script, "caller", &stacks.rows, caller_of);
-    put_frames(script, "name", &stacks.rows, label_of);
-    put_frames(script, "own", &stacks.rows, samples_of);
-    script_texts(script, "names", (struct th_texts){data.labels.at, .count = data.labels.count});
-    script_open(script, "shortNames", '[');
-    for (uint32_t i = 0; i < data.labels.count; i++)
-        script_text(script, NULL, th_short_name(th_profile_label(&data, i)).text);
-    script_close(script, ']');
-    th_named_stacks_free(&stacks);
-    th_profile_data_free(&data);
-    return status;
-}
-
-/* ---- Source text ---- */
-
-static void put_three(struct script *script, uint64_t file, uint64_t line, uint64_t amount) {
-    struct th_number three[] = {th_whole(file), th_whole(line), th_whole(amount)};
-    script_numbers(script, NULL, (struct th_numbers){three, .count = LENGTH(three)});
-}
-
-static void put_function_source(struct script *script, const struct th_profile_function *function) {
-    script_texts(script, "notes", function->notes);
-    script_open(script, "spans", '[');
-    FOR_EACH (excerpt, function->source)
-        put_three(script, excerpt->file_index, excerpt->line, excerpt->text.count);
-    script_close(script, ']');
-}
+/* ---- What opens under a line ---- */
 
 static void put_line_source(struct script *script, const struct th_profile_line *line) {
     uint64_t chosen = th_whole_of(line->line), first = chosen - MIN(chosen, CONTEXT_LINES);
     script_whole(script, "chosen", chosen);
     script_open(script, "spans", '[');
     if (th_is_known(line->file_index))
-        put_three(script, th_whole_of(line->file_index), first, chosen - first + 1 + CONTEXT_LINES);
+        script_three(script, th_whole_of(line->file_index), first,
+                     chosen - first + 1 + CONTEXT_LINES);
     script_close(script, ']');
-}
-
-void chart_put_sources(struct script *script, const char *key, const struct th_profile *profile) {
-    script_open(script, key, '{');
-    script_texts(script, "paths", profile->files);
-    script_whole(script, "samples", profile->samples);
-    script_open(script, "excerpts", '[');
-    FOR_EACH (function, profile->functions)
-        FOR_EACH (excerpt, function->source) {
-            script_open(script, NULL, '[');
-            script_whole(script, NULL, excerpt->file_index);
-            script_whole(script, NULL, excerpt->line);
-            script_texts(script, NULL, excerpt->text);
-            script_close(script, ']');
-        }
-    script_close(script, ']');
-    script_open(script, "lines", '[');
-    FOR_EACH (line, profile->lines)
-        if (th_is_known(line->file_index) && line->samples > 0)
-            put_three(script, th_whole_of(line->file_index), th_whole_of(line->line),
-                      line->samples);
-    script_close(script, ']');
-    script_close(script, '}');
 }
 
 /* ---- Any chart ---- */
 
-int chart_put(struct script *script, const char *key, struct th_chart chart) {
+void chart_put(struct script *script, const char *key, struct th_chart chart) {
     assert(chart.kind != CHART_NONE && chart.subject);
-    int status = 0;
     script_open(script, key, '{');
     switch (chart.kind) {
     case CHART_NONE:
@@ -339,14 +261,15 @@ int chart_put(struct script *script, const char *key, struct th_chart chart) {
         put_ranks(script, chart.subject);
         break;
     case CHART_FLAME:
-        status = put_flame(script, chart.subject);
+        script_text(script, "kind", "flame");
         break;
     case CHART_FUNCTION_SOURCE:
-        put_function_source(script, chart.subject);
+        script_whole(script, "function",
+                     (uint64_t)((const struct th_profile_function *)chart.subject -
+                                script->profile->functions.at));
         break;
     case CHART_LINE_SOURCE:
         put_line_source(script, chart.subject);
     }
     script_close(script, '}');
-    return status;
 }

@@ -6,6 +6,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "charts.h"
+#include "code.h"
 #include "diff/view.h"
 #include "profile/view.h"
 #include "report/cell_text.h"
@@ -61,10 +62,22 @@ static void put_column(struct script *script, const struct layout *layout,
     script_flag(script, "isText", !layout->has_numbers[column->id]);
     script_flag(script, "isCode", column->is_code);
     script_flag(script, "hasBars", column->has_bars);
+    script_flag(script, "isKey", column->is_key);
+    script_flag(script, "isOrder", column->is_order);
+    script_flag(script, "extendsName", column->extends_name);
     script_close(script, '}');
 }
 
-static int put_row(struct script *script, const struct layout *layout, size_t index) {
+static void put_cell(struct script *script, const struct layout *layout,
+                     const struct th_column *column) {
+    const struct th_cell *cell = layout->cells[column->id];
+    if (cell && cell->kind == CELL_TEXT && cell->text && (column->has_symbols || column->abridge))
+        script_symbol_cell(script, cell, column);
+    else
+        script_cell(script, NULL, cell, &layout->common[column->id]);
+}
+
+static void put_row(struct script *script, const struct layout *layout, size_t index) {
     static const char *const kinds[] = {
         [ROW_TOTAL] = "total", [ROW_TITLE] = "title", [ROW_PART] = "part"};
     const struct th_row *row = &layout->table->rows.at[index];
@@ -75,17 +88,19 @@ static int put_row(struct script *script, const struct layout *layout, size_t in
     script_open(script, NULL, '{');
     script_open(script, "cells", '[');
     for (const struct th_column **column = layout->order; column < layout->order + count; column++)
-        script_cell(script, NULL, layout->cells[(*column)->id], &layout->common[(*column)->id]);
+        put_cell(script, layout, *column);
     script_close(script, ']');
     script_number(script, "depth", row->depth ? th_whole(row->depth) : NO_NUMBER);
     script_text(script, "kind", kinds[row->kind]);
     script_flag(script, "isOpen", row->is_open);
-    int status = row->chart.kind ? chart_put(script, "chart", row->chart) : 0;
+    script_flag(script, "isPinned", row->is_pinned);
+    script_text(script, "remark", row->remark);
+    if (row->chart.kind)
+        chart_put(script, "opens", row->chart);
     script_close(script, '}');
-    return status;
 }
 
-static int put_laid_out(struct script *script, const struct layout *layout) {
+static void put_laid_out(struct script *script, const struct layout *layout) {
     static const char *const kinds[] = {
         [FORM_TABLE] = "table", [FORM_TILES] = "tiles", [FORM_FACTS] = "facts"};
     const struct th_table *table = layout->table;
@@ -97,29 +112,26 @@ static int put_laid_out(struct script *script, const struct layout *layout) {
         put_column(script, layout, layout->order[i]);
     script_close(script, ']');
     script_open(script, "rows", '[');
-    int status = 0;
-    for (size_t i = 0; status == 0 && i < table->rows.count; i++)
-        status = put_row(script, layout, i);
+    for (size_t i = 0; i < table->rows.count; i++)
+        put_row(script, layout, i);
     script_close(script, ']');
     script_close(script, '}');
-    return status;
 }
 
-static int put_table(struct script *script, const struct th_table *table) {
+static void put_table(struct script *script, const struct th_table *table) {
     size_t count = table->columns.count;
     if (table->cells.count == 0)
-        return 0;
+        return;
     struct th_arena scratch = {0};
     struct layout layout = {table, th_arena_take(&scratch, count * sizeof(void *)),
                             th_arena_take(&scratch, count * sizeof *layout.common),
                             th_arena_take(&scratch, count * sizeof *layout.has_numbers),
                             th_arena_take(&scratch, count * sizeof(void *))};
-    bool has_memory = layout.order && layout.common && layout.has_numbers && layout.cells;
-    if (has_memory)
+    if (layout.order && layout.common && layout.has_numbers && layout.cells) {
         lay_out(&layout);
-    int status = has_memory ? put_laid_out(script, &layout) : FAIL_MEMORY();
+        put_laid_out(script, &layout);
+    }
     th_arena_free(&scratch);
-    return status;
 }
 
 /* ---- Views ---- */
@@ -133,18 +145,23 @@ static void put_paragraph(struct script *script, const char *kind, const char *l
     script_close(script, '}');
 }
 
-static int put_block(struct script *script, const struct th_block *block) {
+/* These labels of notes are kinds of paragraph. */
+static bool is_banner(const char *label) {
+    return th_same_text(label, "warning") || th_same_text(label, "passed") ||
+           th_same_text(label, "failed");
+}
+
+static void put_block(struct script *script, const struct th_block *block) {
     if (block->kind == BLOCK_HEADING)
         put_paragraph(script, "heading", NULL, block->text);
-    else if (block->kind == BLOCK_NOTE && th_same_text(block->label, "warning"))
-        put_paragraph(script, "warning", NULL, block->text);
+    else if (block->kind == BLOCK_NOTE && is_banner(block->label))
+        put_paragraph(script, block->label, NULL, block->text);
     else if (block->kind == BLOCK_NOTE)
         put_paragraph(script, "remark", block->label, block->text);
     else if (block->kind == BLOCK_TABLE)
-        return put_table(script, block->table);
+        put_table(script, block->table);
     else if (block->kind == BLOCK_CHART)
-        return chart_put(script, NULL, block->chart);
-    return 0;
+        chart_put(script, NULL, block->chart);
 }
 
 /* What a view's title says after the tool's name, or else `otherwise`. */
@@ -169,7 +186,7 @@ static void end_section(struct script *script, const char *mark_meaning) {
     script_close(script, '}');
 }
 
-/* `profile` is the one that its charts of source text are of, or NULL. */
+/* `profile` is the one that its charts are of, or NULL. */
 static int put_view(struct script *script, struct th_view *view, const char *label,
                     const char *title, const struct th_profile *profile) {
     const char *mark = th_format(&view->arena, "%s%s%s", view->mark_meaning ?: PLAIN_MARK_MEANING,
@@ -177,17 +194,16 @@ static int put_view(struct script *script, struct th_view *view, const char *lab
     script_open(script, NULL, '{');
     script_text(script, "label", label);
     script_text(script, "title", title);
-    if (profile)
-        chart_put_sources(script, "sources", profile);
+    script->profile = profile;
+    int status = profile ? code_put(script, "code", profile) : 0;
     script_open(script, "sections", '[');
     start_section(script, "");
-    int status = 0;
     FOR_EACH (block, view->blocks) {
         if (block->kind == BLOCK_SECTION) {
             end_section(script, mark);
             start_section(script, block->text);
         }
-        status = status ?: put_block(script, block);
+        put_block(script, block);
     }
     end_section(script, mark);
     script_close(script, ']');
@@ -233,7 +249,8 @@ static int put_result(struct script *script, const char *label, const struct th_
 
 static int put_diff(struct script *script, const struct th_diff *diff) {
     struct th_view view = {.medium = IN_PAGE};
-    int status = th_view_diff(&view, diff) ?: put_view(script, &view, "Differences", NULL, NULL);
+    int status = th_view_diff(&view, diff, (struct th_diff_style){0})
+                     ?: put_view(script, &view, "Differences", NULL, NULL);
     th_view_close(&view);
     return status;
 }

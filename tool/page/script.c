@@ -2,7 +2,7 @@
 
 #include "base/shortage.h"
 #include "base/text.h"
-#include "report/cell_text.h"
+#include "profile/names.h"
 #include "result/json_write.h"
 
 #include <assert.h>
@@ -83,6 +83,11 @@ void script_numbers(struct script *script, const char *key, struct th_numbers nu
 
 void script_whole(struct script *script, const char *key, uint64_t whole) {
     script_number(script, key, th_whole(whole));
+}
+
+void script_three(struct script *script, uint64_t first, uint64_t second, uint64_t third) {
+    struct th_number three[] = {th_whole(first), th_whole(second), th_whole(third)};
+    script_numbers(script, NULL, (struct th_numbers){three, .count = LENGTH(three)});
 }
 
 void script_flag(struct script *script, const char *key, bool is_set) {
@@ -170,7 +175,7 @@ void script_end_section(struct script *script, const char *mark_meaning) {
     th_rows_free(&script->looks);
     th_text_index_free(&script->footnotes);
     th_text_index_free(&script->units);
-    *script = (struct script){script->stream, .needs_comma = script->needs_comma};
+    *script = (struct script){script->stream, script->profile, .needs_comma = script->needs_comma};
 }
 
 /* ---- Cells ---- */
@@ -214,5 +219,31 @@ void script_cell(struct script *script, const char *key, const struct th_cell *c
     script_text(script, NULL, is_text ? cell->text : label_of(cell).text);
     script_number(script, NULL, cell->value);
     script_whole(script, NULL, look_of(script, cell, common));
+    script_close(script, ']');
+}
+
+struct th_label script_short_symbol(const char *name, const struct th_column *column) {
+    enum { LONGEST_SYMBOL = 100 };
+    struct th_short_name brief = th_short_name(name);
+    if (strlen(brief.text) > LONGEST_SYMBOL && column && column->abridge)
+        column->abridge(brief.text, LONGEST_SYMBOL);
+    else if (strlen(brief.text) > LONGEST_SYMBOL)
+        brief = th_name_within(brief.text, LONGEST_SYMBOL);
+    return th_shortened(brief.text, LONGEST_SYMBOL);
+}
+
+void script_symbol_cell(struct script *script, const struct th_cell *cell,
+                        const struct th_column *column) {
+    static const struct th_cell no_source;
+    struct th_label brief = script_short_symbol(cell->text, column);
+    if (strcmp(brief.text, cell->text) == 0) {
+        script_cell(script, NULL, cell, &no_source);
+        return;
+    }
+    script_open(script, NULL, '[');
+    script_text(script, NULL, brief.text);
+    script_number(script, NULL, NULL_NUMBER);
+    script_whole(script, NULL, look_of(script, cell, &no_source));
+    script_text(script, NULL, cell->text);
     script_close(script, ']');
 }

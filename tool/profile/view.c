@@ -307,17 +307,20 @@ static struct th_chart chart_of(const struct list *list, const struct th_listed 
     if (row->line && th_profile_source(data, row->line))
         return (struct th_chart){CHART_LINE_SOURCE,
                                  &data->profile->lines.at[row->line - data->lines]};
-    const struct th_profile_function *function =
-        is_function(list, row) ? row->function->record : NULL;
-    if (function && (function->source.at || function->notes.at))
-        return (struct th_chart){CHART_FUNCTION_SOURCE, function};
+    if (is_function(list, row) && row->function - data->functions < data->profile->functions.count)
+        return (struct th_chart){CHART_FUNCTION_SOURCE, row->function->record};
     return (struct th_chart){CHART_NONE, NULL};
 }
 
 static void add_row(const struct th_listed *row, void *context) {
     struct list *list = context;
     bool is_first_line = row->line && list->table && list->table->rows.count == 0;
-    th_table_row(list->table, ROW(FOR_PEOPLE, .depth = row->kind == LISTED_INLINED,
+    /* The page has all inlined code, but folds away what a terminal would leave out. */
+    bool is_folded = row->kind == LISTED_INLINED && list->view->medium == IN_PAGE &&
+                     !th_shows_inlined(&(struct th_report_options){0}, row->samples.best,
+                                       list->data->samples.best);
+    th_table_row(list->table, ROW(FOR_PEOPLE, is_folded ? ROW_PART : ROW_PLAIN,
+                                  .depth = row->kind == LISTED_INLINED && !is_folded,
                                   .is_open = is_first_line, .chart = chart_of(list, row)));
     put_cells(list, row);
     if (list->options.by == BY_LINE && row->line && row->line->file == NO_ROW &&

@@ -2,6 +2,8 @@
 import {bottomAxis, extent, leftAxis, linearScale, logScale, plotted, realText} from "./axes.js";
 import {fill, html, inBatches, menu, plot, remark, svg, switcher, toolbar} from "./dom.js";
 
+/** @typedef {import("./memory.js").Memory} Memory */
+
 // ---- The roofline: one core's limits, and the points under them ----
 
 const LANE_WIDTH = 64, LETTER_WIDTH = 8;
@@ -99,7 +101,7 @@ function rooflinePicture(roofs, points, width) {
         lane > 0 && [
             svg("rect", {class: "lane", x: box.right, y: box.top, width: lane,
                 height: box.bottom - box.top}),
-            svg("text", {x: middle, y: box.bottom + 15, "text-anchor": "middle"}, "no bytes")],
+            svg("text", {x: middle, y: box.bottom + 15, "text-anchor": "middle"}, "unknown")],
         bottomAxis(x, box), leftAxis(y, {...box, right: box.right + lane}),
         svg("text", {x: (box.left + box.right) / 2, y: height - 6, "text-anchor": "middle"},
             "flops per byte"),
@@ -111,8 +113,8 @@ function rooflinePicture(roofs, points, width) {
         roofs.flops.map(([, peak]) => [width - 95, y.at(peak) - 8, 95])));
 }
 
-/** @param {Roofline} roofline */
-export function rooflineChart(roofline) {
+/** @param {Roofline} roofline @param {Memory} memory */
+export function rooflineChart(roofline, memory) {
     const {regions, sizes} = roofline;
     /** @param {RoofPoint[]} points */
     const view = points => [
@@ -124,7 +126,8 @@ export function rooflineChart(roofline) {
     const views = [["Regions", () => view(regions)]];
     if (sizes.length > 0)
         views.push(["With each class of sizes", () => view([...regions, ...sizes])]);
-    return [regions.length > 0 && switcher(views), roofline.remark && remark(roofline.remark)];
+    return regions.length > 0 &&
+        [switcher(views, memory), roofline.remark && remark(roofline.remark)];
 }
 
 // ---- Runs on one axis: for each benchmark a histogram, and under it a box ----
@@ -184,8 +187,13 @@ function hasMedian(band) {
     return band.box[2] >= 0;
 }
 
-/** @param {Runs} chart @param {string | undefined} region @param {string} event */
-function runsPlots({benchmarks}, region, event) {
+/**
+ * @param {Runs} chart
+ * @param {string | undefined} region
+ * @param {string} event
+ * @param {Memory} memory
+ */
+function runsPlots({benchmarks}, region, event, memory) {
     const bands = benchmarks.map(({name, samples}, index) => {
         const sample = samples.find(one => one.region === region && one.event === event);
         return {name: `${index + 1}: ${name}`, unit: sample?.unit,
@@ -194,30 +202,38 @@ function runsPlots({benchmarks}, region, event) {
     const groups = Array.from({length: Math.ceil(bands.length / MOST_BANDS)},
         (_, index) => bands.slice(MOST_BANDS * index, MOST_BANDS * (index + 1)));
     return inBatches(groups, 1, group => group.some(hasMedian)
-        ? plot(width => runsPicture(group, width)) : remark("It is unavailable."));
+        ? plot(width => runsPicture(group, width)) 
+        : remark("It is unavailable; the table says why."), memory);
 }
 
-/** @param {Runs} chart */
-export function runsChart(chart) {
+/** @param {Runs} chart @param {Memory} memory */
+export function runsChart(chart, memory) {
     const samples = chart.benchmarks.flatMap(benchmark => benchmark.samples);
     const regions = [...new Set(samples.map(sample => sample.region))];
     const eventMenu = html("span", {}), place = html("div", {});
 
-    /** @param {number} part an index of `regions` */
+    /** @param {number} part an index of `regions`, which keeps the chosen event if it has that */
     function showPart(part) {
         const events = [...new Set(samples.filter(sample => sample.region === regions[part])
             .map(sample => sample.event))]
             .sort((a, b) => Number(b === "wall-time") - Number(a === "wall-time"));
         /** @param {number} index */
-        const showEvent = index => fill(place, runsPlots(chart, regions[part], events[index]));
-        fill(eventMenu, menu("Event", events, showEvent));
-        showEvent(0);
+        const showEvent = index =>
+            fill(place, runsPlots(chart, regions[part], events[index], memory));
+        const chosen = Math.max(events.indexOf(memory.text("event")), 0);
+        memory.keep("in", part);
+        fill(eventMenu, menu("Event", events, chosen, index => {
+            memory.keep("event", events[index]);
+            showEvent(index);
+        }));
+        showEvent(chosen);
     }
 
-    showPart(0);
+    const first = memory.index("in", regions.length);
+    showPart(first);
     const parts = regions.map(name => name === undefined ? "the whole run" : `region ${name}`);
     return samples.length > 0 && [
-        toolbar(eventMenu, regions.length > 1 && menu("In", parts, showPart)), place,
+        toolbar(eventMenu, regions.length > 1 && menu("In", parts, first, showPart)), place,
         remark("Bars count the runs. Under them are their range, quartiles and median."),
     ];
 }

@@ -1,4 +1,5 @@
-// What ../page.c and ../charts.c put in the page. src/report/view.h explains blocks and tables.
+// What ../page.c, charts.c and code.c put in the page.
+// src/report/view.h explains blocks and tables.
 
 /** An integer past 2^53 is a string of its digits, and null is unavailable. */
 type Amount = number | string | null;
@@ -15,7 +16,7 @@ interface View {
     title?: string;
     /** The first has no title, and stands above the others. */
     sections: Section[];
-    sources?: SourceFiles;
+    code?: Code;
 }
 
 interface Section {
@@ -27,10 +28,10 @@ interface Section {
     mark?: string;
 }
 
-type Block = Paragraph | TableBlock | Roofline | Series | Runs | Ranks | Frames;
+type Block = Paragraph | TableBlock | Roofline | Series | Runs | Ranks | {kind: "flame"};
 
 interface Paragraph {
-    kind: "heading" | "remark" | "warning";
+    kind: "heading" | "remark" | "warning" | "passed" | "failed";
     text: string;
     label?: string;
 }
@@ -54,6 +55,9 @@ interface Column {
     isText?: boolean;
     isCode?: boolean;
     hasBars?: boolean;
+    isKey?: boolean;
+    isOrder?: boolean;
+    extendsName?: boolean;
 }
 
 interface Row {
@@ -61,12 +65,16 @@ interface Row {
     cells: Cell[];
     depth?: number;
     kind?: "total" | "title" | "part";
-    chart?: Listing;
+    opens?: Opening;
     isOpen?: boolean;
+    isPinned?: boolean;
+    remark?: string;
+    /** What its name does, in a table that a script made. */
+    follow?: () => void;
 }
 
-/** Empty, plain text, or its text, its value and the index of its look. */
-type Cell = 0 | string | [string, Amount, number];
+/** Empty, plain text, or more. Only a name that was shortened has the last. */
+type Cell = 0 | string | [text: string, value: Amount, look: number, whole?: string];
 
 /** What many cells have in common. */
 interface Look {
@@ -138,30 +146,39 @@ interface Ranks {
     slowest?: number;
 }
 
-/** Frame 0 is the whole profile, and every other comes after its caller. */
-interface Frames {
-    kind: "flame";
-    caller: number[];
-    /** An index of `names` and `shortNames`. */
-    name: number[];
-    own: (number | string)[];
+// ---- A profile ----
+
+/** A function's name, here and in the types below, is an index of `names` and `shortNames`. */
+interface Code {
+    /** All of them. Those of an exact profile are counts of its first event. */
+    samples: Amount;
+    /** "samples", or that event. */
+    counted: string;
     names: string[];
     shortNames: string[];
-}
-
-interface SourceFiles {
+    functions: {name: number, spans: Span[], notes?: string[], assembly?: Instruction[]}[];
     paths: string[];
-    samples: Amount;
     excerpts: [file: number, first: number, texts: string[]][];
     lines: [file: number, line: number, samples: number | string][];
+    hasStacks?: boolean;
+    /** Frame 0 is the whole profile, and every other comes after its caller. */
+    frames: {caller: number[], name: number[], own: (number | string)[]};
+    /** Only an exact profile has these. The caller is -1 where a thread starts. */
+    calls?: [caller: number, callee: number, calls: Amount, ...events: Amount[]][];
+    events?: [name: string, unit: string][];
 }
+
+type Span = [file: number, first: number, count: number];
+type Instruction = [address: string, text: string, samples: Amount, line?: string];
 
 /** Parts of the source files. */
 interface Listing {
-    spans: [file: number, first: number, count: number][];
+    spans: Span[];
     chosen?: number;
-    notes?: string[];
 }
+
+/** What a row's name opens: source, or all about one of `functions`. */
+type Opening = Listing | {function: number};
 
 // ---- What the scripts share ----
 

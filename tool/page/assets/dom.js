@@ -1,6 +1,8 @@
 // Elements and controls. A string only ever becomes a text node, so no name can become markup.
 
 /** @typedef {Record<string, string | number | undefined>} Attributes */
+/** @typedef {import("./memory.js").Memory} Memory */
+/** @typedef {[label: string, build: (memory: Memory) => Child]} Choice */
 
 /** @param {Element} parent @param {Child} child */
 function appendChildren(parent, child) {
@@ -62,6 +64,11 @@ export function warning(...children) {
     return html("p", {class: "warning"}, children.map(withCode));
 }
 
+/** @param {string} kind @param {string} word @param {string} text */
+export function banner(kind, word, text) {
+    return html("p", {class: `banner ${kind}`}, html("b", {}, word), " ", withCode(text));
+}
+
 /**
  * A name, which may run right to left without moving the text around it.
  * @param {string} name
@@ -107,16 +114,51 @@ export function button(label, act, attributes = {}) {
     return node;
 }
 
-/** @param {string} label @param {(text: string) => void} search */
-export function searchField(label, search) {
+/**
+ * A control that is really disabled would lose the keyboard's focus.
+ * @param {HTMLElement} control
+ * @param {boolean} isIdle
+ */
+export function setIdle(control, isIdle) {
+    control.setAttribute("aria-disabled", String(isIdle));
+}
+
+/**
+ * Gives the focus to something that is no control.
+ * @param {Element | null | undefined} element
+ */
+export function focusOn(element) {
+    if (!(element instanceof HTMLElement))
+        return;
+    element.tabIndex = Math.min(element.tabIndex, 0);
+    element.focus();
+}
+
+/** @param {HTMLInputElement} field */
+export function searchText(field) {
+    return field.value.trim().toLowerCase();
+}
+
+/** @param {string} label @param {Memory} memory @param {() => void} search */
+export function searchField(label, memory, search) {
     const field = html("input", {type: "search", placeholder: label, "aria-label": label});
-    field.addEventListener("input", () => search(field.value.trim().toLowerCase()));
+    field.value = memory.text("find");
+    field.addEventListener("input", () => {
+        memory.keep("find", field.value);
+        search();
+    });
     return field;
 }
 
-/** @param {string} label @param {string[]} choices @param {(index: number) => void} choose */
-export function menu(label, choices, choose) {
+/**
+ * @param {string} label
+ * @param {string[]} choices
+ * @param {number} chosen
+ * @param {(index: number) => void} choose
+ */
+export function menu(label, choices, chosen, choose) {
     const select = html("select", {}, choices.map(choice => html("option", {}, choice)));
+    select.selectedIndex = chosen;
     select.addEventListener("change", () => choose(select.selectedIndex));
     return html("label", {}, `${label} `, select);
 }
@@ -130,25 +172,28 @@ const MOST_TABS = 6;
 
 /**
  * Views of which one shows at a time. Each is built when it is first chosen.
- * @param {[string, () => Child][]} views
+ * @param {Choice[]} views
+ * @param {Memory} memory
  */
-export function switcher(views) {
+export function switcher(views, memory) {
     const panels = views.map(() => html("div", {}));
     const buttons = views.map(([label], index) => button(label, () => show(index)));
 
     /** @param {number} chosen */
     function show(chosen) {
+        memory.keep("tab", chosen);
         if (!panels[chosen].firstChild)
-            fill(panels[chosen], views[chosen][1]());
+            fill(panels[chosen], views[chosen][1](memory.within(chosen)));
         panels.forEach((panel, index) => {
             panel.hidden = index !== chosen;
             buttons[index].setAttribute("aria-pressed", String(index === chosen));
         });
     }
 
-    show(0);
+    const first = memory.index("tab", views.length);
+    show(first);
     const chooser = views.length > MOST_TABS
-        ? toolbar(menu("Show", views.map(([label]) => label), show))
+        ? toolbar(menu("Show", views.map(([label]) => label), first, show))
         : html("div", {class: "switcher", role: "group"}, buttons);
     return [views.length > 1 && chooser, panels];
 }
@@ -158,20 +203,28 @@ export function switcher(views) {
  * @template T
  * @param {T[]} items
  * @param {number} step
- * @param {(item: T) => Child} build
+ * @param {(item: T, index: number) => Child} build
+ * @param {Memory} memory
  */
-export function inBatches(items, step, build) {
+export function inBatches(items, step, build, memory) {
     const list = html("div", {});
-    const more = button("", addBatch, {class: "more"});
     let built = 0;
+    const more = button("", () => {
+        const before = list.childElementCount;
+        buildUpTo(built + step);
+        memory.keep("shown", built);
+        focusOn(list.children[before] ?? list);
+    }, {class: "more"});
 
-    function addBatch() {
-        appendChildren(list, items.slice(built, built += step).map(build));
+    /** @param {number} end */
+    function buildUpTo(end) {
+        for (; built < Math.min(end, items.length); built++)
+            appendChildren(list, build(items[built], built));
         more.textContent = `Show more (${items.length - built} left)`;
         more.hidden = built >= items.length;
     }
 
-    addBatch();
+    buildUpTo(Math.max(memory.index("shown", Infinity), step));
     return [list, more];
 }
 

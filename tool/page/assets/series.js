@@ -1,8 +1,10 @@
 // A series: a line over time for each figure. The charts share one cursor and one zoom.
 import {amountText, bottomAxis, digitsText, extent, leftAxis, linearScale,
     plotted} from "./axes.js";
-import {button, fill, html, onKeys, remark, svg, toolbar, whenSized} from "./dom.js";
+import {button, fill, html, onKeys, remark, setIdle, svg, toolbar, whenSized} from "./dom.js";
 import {cellContent} from "./table.js";
+
+/** @typedef {import("./memory.js").Memory} Memory */
 
 /**
  * The samples that show, and the one that is read out.
@@ -107,8 +109,9 @@ class SeriesChart {
 }
 
 class SeriesCharts {
-    /** @param {Series} series @param {Section} section */
-    constructor(series, section) {
+    /** @param {Series} series @param {Section} section @param {Memory} memory */
+    constructor(series, section, memory) {
+        this.memory = memory;
         const times = Float64Array.from(series.times, plotted);
         this.times = series.times;
         this.view = {first: 0, last: times.length - 1, cursor: 0};
@@ -123,7 +126,8 @@ class SeriesCharts {
         this.listenToKeys(grid);
         this.charts.forEach(chart => this.listenToPointer(chart));
         this.element = html("div", {}, toolbar(this.reset, this.status), grid);
-        this.zoom(0, Infinity);
+        const last = memory.index("last", times.length) || times.length - 1;
+        this.zoom(memory.index("first", last + 1), last);
     }
 
     /** @param {HTMLElement} grid */
@@ -169,7 +173,9 @@ class SeriesCharts {
         const view = this.view;
         view.first = Math.max(first, 0);
         view.last = Math.min(last, this.times.length - 1);
-        this.reset.disabled = view.last - view.first === this.times.length - 1;
+        this.memory.keep("first", view.first);
+        this.memory.keep("last", view.last < this.times.length - 1 ? view.last : 0);
+        setIdle(this.reset, view.last - view.first === this.times.length - 1);
         this.point(view.cursor);
         this.charts.forEach(chart => chart.draw());
     }
@@ -185,9 +191,9 @@ class SeriesCharts {
     }
 }
 
-/** @param {Series} series @param {Section} section */
-export function seriesCharts(series, section) {
-    return series.figures.length > 0 && [new SeriesCharts(series, section).element,
+/** @param {Series} series @param {Section} section @param {Memory} memory */
+export function seriesCharts(series, section, memory) {
+    return series.figures.length > 0 && [new SeriesCharts(series, section, memory).element,
         remark("Drag across a chart to zoom. Keys: ← and → move, faster with Shift; + and - " +
             "zoom; Esc resets.")];
 }

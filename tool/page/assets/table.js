@@ -1,17 +1,27 @@
 // The one table. It sorts, filters and folds, has a tab for each group of columns, and builds only
 // the rows that show. Rows may form a tree of any depth, so nothing here recurses.
 import {digitsText, exact, plotted} from "./axes.js";
-import {button, fill, html, searchField, switcher, toolbar} from "./dom.js";
+import {button, fill, focusOn, html, remark, searchField, searchText, switcher,
+    toolbar} from "./dom.js";
+
+/** @typedef {import("./memory.js").Memory} Memory */
 
 const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40, LONGEST_IN_TILE = 14, MOST_COLUMNS = 11;
 /** A table of up to SHORT_TABLE rows shows them all. A longer one starts with FIRST_ROWS. */
 const SHORT_TABLE = 40, FIRST_ROWS = 20, MORE_ROWS = 200, FIRST_PARTS = 50;
+/** page.css has this too. */
+const NARROW_WINDOW = "(max-width: 600px)";
 
 // ---- Cells ----
 
 /** @param {Cell | undefined} cell */
 function cellText(cell) {
     return Array.isArray(cell) ? cell[0] : cell || "";
+}
+
+/** @param {Cell | undefined} cell A name may have been shortened. */
+function wholeText(cell) {
+    return Array.isArray(cell) ? cell[3] ?? cell[0] : cell || "";
 }
 
 /** @param {number | undefined} number @param {Section} section */
@@ -46,12 +56,12 @@ function sourceBadges(text, {scaling}, {mark}) {
 export function cellContent(cell, section) {
     if (!Array.isArray(cell))
         return cell || null;
-    const [text, value, index] = cell, look = section.looks[index];
+    const [text, value, index, whole] = cell, look = section.looks[index];
     const footnote = footnoteMark(look.footnote, section);
     if (look.kind === "source")
         return [sourceBadges(text, look, section), footnote];
     if (look.kind === "text" || look.kind === "bars")
-        return [html("span", {class: look.tone ?? look.kind}, text), footnote];
+        return [html("span", {class: look.tone ?? look.kind, title: whole}, text), footnote];
     const marks = [look.source, look.scaling].filter(Boolean).join(", ");
     const title = look.kind === "amount" && value !== null
         ? `${digitsText(value)} ${look.unit ?? ""}`.trim() : undefined;
@@ -72,6 +82,7 @@ export function cellContent(cell, section) {
  * @property {RowNode[]} parts which show if it is open
  * @property {boolean} isCollapsed
  * @property {boolean} isOpen
+ * @property {Child} [details] what its name opens, once that is built
  */
 /** @typedef {(a: RowNode, b: RowNode) => number} RowOrder */
 
@@ -160,21 +171,24 @@ function flattened(roots, order, withChildren) {
 
 // ---- The table ----
 
-/** @typedef {(chart: Listing) => (() => Child) | undefined} ChartOpener */
+/** @typedef {(opening: Opening) => ((memory: Memory) => Child) | undefined} Opener */
 
 class Table {
     /**
      * @param {TableBlock} block
-     * @param {number[]} shown the indexes of its columns to show, from the one of names on
+     * @param {number[]} chosen the indexes of its columns to show, from the one of names on
      * @param {Section} section
-     * @param {ChartOpener} opener
+     * @param {Memory} memory
+     * @param {Opener} [opener]
      */
-    constructor(block, shown, section, opener) {
+    constructor(block, chosen, section, memory, opener) {
         this.block = block;
-        this.shown = shown;
+        this.chosen = chosen;
+        this.shown = chosen;
         this.section = section;
+        this.memory = memory;
         this.opener = opener;
-        const figures = shown.length > 1 ? shown.slice(1) : shown;
+        const figures = chosen.length > 1 ? chosen.slice(1) : chosen;
         const all = rowTrees(block.rows, row => figures.some(at => row.cells[at]));
         /** @param {RowNode} node */
         const isFoot = node =>
@@ -182,16 +196,48 @@ class Table {
         this.foot = all.filter(isFoot);
         this.all = all.filter(node => !isFoot(node) && !(node.parent && node.row.kind === "part"));
         this.isTree = this.all.some(node => node.parent);
+        this.mayBeFlat = this.isTree && !this.all.some(node => node.row.kind === "title");
         /** @type {RowOrder} */
         this.order = (first, second) => first.place - second.place;
-        this.filter = "";
-        this.limit = this.all.length > SHORT_TABLE ? FIRST_ROWS : MORE_ROWS;
+        this.limit = memory.index("rows", Infinity) ||
+            (this.all.length > SHORT_TABLE ? FIRST_ROWS : MORE_ROWS);
+        this.head = html("tr", {});
         this.body = html("tbody", {});
-        this.headings = shown.map(at => this.heading(at));
-        this.more = button("", () => {
-            this.limit += MORE_ROWS;
+        this.bottom = html("tfoot", {});
+        this.headings = new Map(chosen.map(at => [at, this.heading(at)]));
+        /** @type {Map<string, HTMLElement>} the rows and toggles that show, for the focus */
+        this.drawn = new Map();
+        /** @type {RowNode | undefined} the first that waits for "Show more" */
+        this.next = undefined;
+        this.more = button("", () => this.showMore(), {class: "more"});
+        this.none = html("div", {class: "none", role: "status"});
+        this.field = searchField("Filter", memory, () => this.draw());
+        this.flat = button("Flat", () => {
+            memory.keep("shape", this.isFlat ? "tree" : "flat");
+            this.isFlat = !this.isFlat;
             this.draw();
-        }, {class: "more"});
+        });
+        this.isFlat = false;
+        /** The toggles that are not as they start. */
+        this.toggled = new Set(memory.text("toggled").split("-").filter(Boolean));
+        this.recall(all);
+    }
+
+    /** @param {RowNode[]} all */
+    recall(all) {
+        const {memory, block: {columns}} = this;
+        const given = this.chosen.find(at => columns[at].isOrder);
+        const [, way, at] = /^(up|down)(\d+)$/.exec(memory.text("sort")) ?? [];
+        if (this.headings.has(Number(at)))
+            this.sort(Number(at), way === "down");
+        else if (given !== undefined)
+            this.sort(given, true);
+        const shape = memory.text("shape");
+        this.isFlat = this.mayBeFlat && (shape ? shape === "flat" : given !== undefined);
+        for (const node of all) {
+            node.isCollapsed = this.toggled.has(`isCollapsed${node.place}`);
+            node.isOpen = node.isOpen !== this.toggled.has(`isOpen${node.place}`);
+        }
     }
 
     /** @param {number} at */
@@ -201,19 +247,36 @@ class Table {
         const lower = subheading ? subheading + (source?.endsWith("*") ? "*" : "") : source;
         const label = [heading, footnoteMark(footnote, this.section),
             lower && html("small", {title: source}, lower)];
-        fill(cell, (heading || lower) && button(label, () => this.sort(cell, at)));
+        fill(cell, (heading || lower) && button(label, () => {
+            const before = cell.getAttribute("aria-sort");
+            const falls = before ? before === "ascending" : !isText;
+            this.memory.keep("sort", `${falls ? "down" : "up"}${at}`);
+            this.sort(at, falls);
+            this.draw();
+        }));
         return cell;
     }
 
-    /** @param {Element} heading @param {number} at */
-    sort(heading, at) {
-        const column = this.block.columns[at], before = heading.getAttribute("aria-sort");
-        const falls = before ? before === "ascending" : !column.isText;
+    /** @param {number} at @param {boolean} falls */
+    sort(at, falls) {
         this.headings.forEach(other => other.removeAttribute("aria-sort"));
-        heading.setAttribute("aria-sort", falls ? "descending" : "ascending");
-        const keys = this.block.rows.map(row => sortKey(row.cells[at], column));
+        this.headings.get(at)?.setAttribute("aria-sort", falls ? "descending" : "ascending");
+        const keys = this.block.rows.map(row => sortKey(row.cells[at], this.block.columns[at]));
         this.order = rowOrder(keys, falls ? -1 : 1);
+    }
+
+    /** @param {number} rows */
+    raiseLimit(rows) {
+        this.limit += rows;
+        if (rows > 0)
+            this.memory.keep("rows", this.limit);
+    }
+
+    showMore() {
+        const first = this.next;
+        this.raiseLimit(MORE_ROWS);
         this.draw();
+        focusOn(this.drawn.get(`row${first?.place}`));
     }
 
     /**
@@ -223,111 +286,156 @@ class Table {
      * @param {import("./dom.js").Attributes} attributes
      */
     toggle(node, flag, label, attributes) {
-        const id = `${flag}-${node.place}`, isExpanded = node[flag] === (flag === "isOpen");
-        return button(label, () => {
+        const id = `${flag}${node.place}`, isExpanded = node[flag] === (flag === "isOpen");
+        const control = button(label, () => {
             node[flag] = !node[flag];
+            if (!this.toggled.delete(id))
+                this.toggled.add(id);
+            this.memory.keep("toggled", [...this.toggled].join("-"));
             if (flag === "isOpen" && node.isOpen)
-                this.limit += Math.min(node.parts.length, FIRST_PARTS);
+                this.raiseLimit(Math.min(node.parts.length, FIRST_PARTS));
             this.draw();
-            /** @type {HTMLElement} */ (this.body.querySelector(`[data-id=${id}]`)).focus();
-        }, {...attributes, "data-id": id, "aria-expanded": String(isExpanded)});
+            this.drawn.get(id)?.focus();
+        }, {...attributes, "aria-expanded": String(isExpanded)});
+        this.drawn.set(id, control);
+        return control;
+    }
+
+    showsTree() {
+        return this.isTree && !this.isFlat && !searchText(this.field);
     }
 
     /** @param {RowNode} node @param {boolean} opens */
     name(node, opens) {
-        const label = cellContent(node.row.cells[0], this.section);
+        const {cells, follow, kind} = node.row;
+        const under = this.chosen.filter(at => !this.shown.includes(at));
+        const label = [cellContent(cells[0], this.section),
+            under.map(at => html("small", {}, cellContent(cells[at], this.section)))];
         const name = html("div", {class: "name"},
-            this.isTree && (node.children.length > 0 && !this.filter
+            this.showsTree() && (node.children.length > 0
                 ? this.toggle(node, "isCollapsed", "", {class: "fold", "aria-label": "Rows inside"})
                 : html("span", {class: "fold"})),
             opens ? this.toggle(node, "isOpen", label, {class: "opener"})
-                : html("span", {}, label));
-        const level = this.filter ? Number(node.row.kind === "part") : node.level;
-        name.style.marginLeft = `${Math.min(level, DEEPEST_INDENT)}em`;
+                : follow ? button(label, follow, {class: "opener"}) : html("span", {}, label));
+        const level = this.showsTree() ? node.level : Number(kind === "part");
+        name.style.setProperty("--level", String(Math.min(level, DEEPEST_INDENT)));
         return name;
     }
 
     /** @param {Row} row @param {number} at */
     cell(row, at) {
-        const {isText, isCode, hasBars} = this.block.columns[at], cell = row.cells[at];
+        const {isText, isCode, isKey, hasBars} = this.block.columns[at], cell = row.cells[at];
         const content = cellContent(cell, this.section);
         const element = html("td", {}, isCode ? html("code", {}, content) : content,
             hasBars && Array.isArray(cell) &&
                 shareBar(plotted(cell[1]) / 100, this.section.looks[cell[2]].tone ?? "plain"));
         element.classList.toggle("text", Boolean(isText));
+        element.classList.toggle("key", Boolean(isKey));
         element.classList.toggle("long", cellText(cell).length > LONGEST_UNWRAPPED);
         return element;
     }
 
     /** @param {RowNode} node */
     row(node) {
-        const {row} = node, chart = row.chart && this.opener(row.chart), span = this.shown.length;
+        const {row} = node, open = row.opens && this.opener?.(row.opens), span = this.shown.length;
         const isTitle = row.kind === "title";
-        return [
-            html("tr", {class: row.kind},
-                html("th", {scope: "row", class: "text", colspan: isTitle ? span : undefined},
-                    this.name(node, Boolean(chart) || node.parts.length > 0)),
-                !isTitle && this.shown.slice(1).map(at => this.cell(row, at))),
-            chart && node.isOpen && html("tr", {class: "details"},
-                html("td", {colspan: span}, html("div", {}, chart()))),
-        ];
+        const element = html("tr", {class: row.kind},
+            html("th", {scope: "row", class: "text", colspan: isTitle ? span : undefined},
+                this.name(node, Boolean(open) || node.parts.length > 0)),
+            !isTitle && this.shown.slice(1).map(at => this.cell(row, at)));
+        this.drawn.set(`row${node.place}`, element);
+        element.classList.toggle("remarked", Boolean(row.remark));
+        if (open && node.isOpen && !node.details)
+            node.details = open(this.memory.within(node.place));
+        const below = [row.remark && remark(row.remark), node.isOpen && node.details];
+        return [element, below.some(Boolean) &&
+            html("tr", {class: "details"}, html("td", {colspan: span}, html("div", {}, below)))];
     }
 
-    /** @param {RowNode} node */
-    passes(node) {
-        return [node, ...node.parts].some(({row}) => this.shown.some(at =>
-            this.block.columns[at].isText &&
-            cellText(row.cells[at]).toLowerCase().includes(this.filter)));
+    /** @param {RowNode} node @param {string} filter */
+    passes(node, filter) {
+        return [node, ...node.parts].some(({row}) => this.chosen.some(at =>
+            (at === 0 || this.block.columns[at].isText) &&
+            wholeText(row.cells[at]).toLowerCase().includes(filter)));
     }
 
     draw() {
-        const roots = this.all.filter(node => this.filter ? this.passes(node) : !node.parent);
-        const nodes = flattened(roots, this.order, !this.filter);
-        fill(this.body, nodes.slice(0, this.limit).map(node => this.row(node)));
-        this.more.hidden = nodes.length <= this.limit;
-        this.more.textContent =
-            `Show more (${digitsText(Math.max(nodes.length - this.limit, 0))} left)`;
+        const filter = searchText(this.field), showsTree = this.showsTree();
+        const roots = this.all.filter(node => showsTree ? !node.parent : this.passes(node, filter));
+        const nodes = flattened(roots, this.order, showsTree);
+        /** @param {RowNode} node @param {number} index */
+        const shows = (node, index) => index < this.limit || node.row.isPinned;
+        const shown = nodes.filter(shows);
+        this.drawn.clear();
+        fill(this.body, shown.map(node => this.row(node)));
+        fill(this.bottom, this.foot.map(node => this.row(node)));
+        this.next = nodes.find((node, index) => !shows(node, index));
+        this.more.hidden = !this.next;
+        this.more.textContent = `Show more (${digitsText(nodes.length - shown.length)} left)`;
+        this.none.textContent =
+            filter && nodes.length === 0 ? `No row matches “${this.field.value.trim()}”.` : "";
+        this.flat.setAttribute("aria-pressed", String(this.isFlat));
+    }
+
+    /** @param {boolean} isNarrow Such a window has room only for the names and the key columns. */
+    arrange(isNarrow) {
+        const {columns} = this.block, [names, ...others] = this.chosen;
+        this.shown = !isNarrow ? this.chosen : [names, ...others
+            .filter(at => !columns[at].extendsName)
+            .sort((a, b) => Number(!columns[a].isKey) - Number(!columns[b].isKey))];
+        fill(this.head, this.shown.map(at => this.headings.get(at)));
+        this.draw();
     }
 
     /** @param {string} label */
     build(label) {
-        const search = searchField("Filter", text => {
-            this.filter = text;
-            this.draw();
-        });
-        this.draw();
-        return html("div", {class: "table"}, this.all.length > FIRST_ROWS && toolbar(search),
+        const narrow = matchMedia(NARROW_WINDOW), hasFilter = this.all.length > FIRST_ROWS;
+        narrow.addEventListener("change", () => this.arrange(narrow.matches));
+        this.field.value = hasFilter ? this.field.value : "";
+        this.arrange(narrow.matches);
+        const hasKeys = this.chosen.some(at => this.block.columns[at].isKey);
+        return html("div", {class: hasKeys ? "table keyed" : "table"},
+            (hasFilter || this.mayBeFlat) &&
+                toolbar(hasFilter && this.field, this.mayBeFlat && this.flat),
             html("div", {class: "scroller"}, html("table", {"aria-label": label},
-                html("thead", {}, html("tr", {}, this.headings)), this.body,
-                html("tfoot", {}, this.foot.map(node => this.row(node))))),
-            this.more);
+                html("thead", {}, this.head), this.body, this.bottom)),
+            this.none, this.more);
     }
 }
 
 /**
- * Columns of no group have a tab with the table's own name. Groups join it for as long as they fit.
+ * Columns of no group have a tab with the table's own name, where the key columns are too. Groups
+ * join it for as long as they fit, and bring no heading that it has.
  * @param {TableBlock} block
  * @returns {[string, number[]][]} each tab's label, and the indexes of its columns
  */
 function tabsOf({name, columns}) {
     const all = [...columns.keys()].slice(1), groups = new Set(all.map(at => columns[at].group));
     /** @param {(string | undefined)[]} wanted */
-    const columnsOf = wanted => [0, ...all.filter(at => wanted.includes(columns[at].group))];
+    const columnsOf = wanted => [0, ...all.filter(at => wanted.includes(columns[at].group) ||
+        (columns[at].isKey && wanted.includes(undefined)) || columns[at].extendsName)];
+    /** @param {number[]} shown */
+    const fit = shown => shown.length <= MOST_COLUMNS &&
+        new Set(shown.map(at => columns[at].heading)).size === shown.length;
     const others = [...groups].flatMap(group => group ?? []);
     /** @type {(string | undefined)[]} */
     const joined = groups.has(undefined) || groups.size === 0 ? [undefined] : [];
-    while (joined.length > 0 && others.length > 0 &&
-        columnsOf([...joined, others[0]]).length <= MOST_COLUMNS)
+    while (joined.length > 0 && others.length > 0 && fit(columnsOf([...joined, others[0]])))
         joined.push(others.shift());
     /** @type {[string, number[]][]} */
     const tabs = others.map(group => [group, columnsOf([group])]);
     return joined.length > 0 ? [[name, columnsOf(joined)], ...tabs] : tabs;
 }
 
-/** @param {TableBlock} block @param {Section} section @param {ChartOpener} opener */
-export function table(block, section, opener) {
-    return switcher(tabsOf(block).map(([label, shown]) =>
-        [label, () => new Table(block, shown, section, opener).build(label)]));
+/**
+ * @param {TableBlock} block
+ * @param {Section} section
+ * @param {Memory} memory
+ * @param {Opener} [opener]
+ */
+export function table(block, section, memory, opener) {
+    return switcher(tabsOf(block).map(([label, chosen]) =>
+        [label, own => new Table(block, chosen, section, own, opener).build(label)]), memory);
 }
 
 /** @param {TableBlock} block @param {Section} section */

@@ -1,6 +1,6 @@
-// A profile's flame graph, and its source text.
-import {digitsText, plotted, shareText} from "./axes.js";
-import {button, fill, html, isolated, onKeys, remark, searchField, toolbar,
+// A profile's flame graph.
+import {digitsText, shareText} from "./axes.js";
+import {button, fill, html, isolated, onKeys, remark, searchField, searchText, setIdle, toolbar,
     whenSized} from "./dom.js";
 
 // ---- The tree of frames: where each one lies, and which match a search ----
@@ -8,10 +8,13 @@ import {button, fill, html, isolated, onKeys, remark, searchField, toolbar,
 /** The browser stays quick with this many elements. */
 const MOST_FRAMES = 3000;
 
-class FlameTree {
-    /** @param {Frames} frames */
-    constructor(frames) {
+export class FlameTree {
+    /** @param {Code} code */
+    constructor({frames, names, shortNames, counted}) {
         this.frames = frames;
+        this.names = names;
+        this.shortNames = shortNames;
+        this.counted = counted;
         this.samples = frames.own.map(own => BigInt(own));
         for (let frame = this.samples.length - 1; frame > 0; frame--)
             this.samples[frames.caller[frame]] += this.samples[frame];
@@ -36,12 +39,12 @@ class FlameTree {
 
     /** @param {number} frame */
     name(frame) {
-        return frame === 0 ? "all" : this.frames.names[this.frames.name[frame]];
+        return frame === 0 ? "all" : this.names[this.frames.name[frame]];
     }
 
     /** @param {number} frame */
     shortName(frame) {
-        return frame === 0 ? "all" : this.frames.shortNames[this.frames.name[frame]];
+        return frame === 0 ? "all" : this.shortNames[this.frames.name[frame]];
     }
 
     /**
@@ -53,6 +56,36 @@ class FlameTree {
         for (let at = frame; at > 0; at = this.frames.caller[at])
             chain.push(this.frames.caller[at]);
         return chain.reverse();
+    }
+
+    /** @param {number} name */
+    framesOf(name) {
+        return [...this.frames.name.keys()].filter(frame =>
+            frame > 0 && this.frames.name[frame] === name && this.total[frame] > 0);
+    }
+
+    /**
+     * The samples within the calls to a function from each caller, or from it to each callee. Those
+     * of one stack count once for each, however often it has that call.
+     * @param {number} name
+     * @param {boolean} areCallers
+     * @returns {Map<number, bigint>} by name, which is -1 above an outermost frame
+     */
+    neighbours(name, areCallers) {
+        const {caller, name: nameOf} = this.frames, sums = new Map();
+        /** @param {number} frame */
+        const nameAbove = frame => caller[frame] > 0 ? nameOf[caller[frame]] : -1;
+        const own = this.framesOf(name);
+        for (const frame of areCallers ? own : own.flatMap(one => this.callees[one])) {
+            let outer = caller[frame];
+            while (outer > 0 &&
+                (nameOf[outer] !== nameOf[frame] || nameAbove(outer) !== nameAbove(frame)))
+                outer = caller[outer];
+            const other = areCallers ? nameAbove(frame) : nameOf[frame];
+            if (outer === 0)
+                sums.set(other, (sums.get(other) ?? 0n) + this.samples[frame]);
+        }
+        return sums;
     }
 
     /**
@@ -72,12 +105,13 @@ class FlameTree {
 
     /**
      * `samples` has each sample once, however many matching frames its stack has. `holders` are the
-     * matches and all that lead to them.
+     * matches and all that lead to them. A text in double quotes is a whole name.
      * @param {string} text in lower case
      */
     search(text) {
-        const fits =
-            this.frames.names.map(name => text !== "" && name.toLowerCase().includes(text));
+        const isWhole = /^".+"$/.test(text);
+        const fits = this.names.map(name => isWhole ? `"${name.toLowerCase()}"` === text
+            : text !== "" && name.toLowerCase().includes(text));
         const isInside = new Uint8Array(this.total.length);
         /** @type {number[]} */
         const found = [];
@@ -110,12 +144,14 @@ function hueOf(name) {
     return 8 + hash % 42;
 }
 
-class FlameGraph {
-    /** @param {Frames} frames */
-    constructor(frames) {
-        this.tree = new FlameTree(frames);
-        this.root = 0;
-        this.chosen = 0;
+export class FlameGraph {
+    /** @param {FlameTree} tree @param {import("./memory.js").Memory} memory */
+    constructor(tree, memory) {
+        this.tree = tree;
+        this.memory = memory;
+        const root = memory.index("zoom", tree.total.length);
+        this.root = tree.total[root] > 0 ? root : 0;
+        this.chosen = this.root;
         /** @type {number[]} */
         this.matches = [];
         /** @type {Set<number>} */
@@ -128,10 +164,16 @@ class FlameGraph {
         this.status = html("output", {class: "status"});
         this.summary = html("output", {class: "matches"});
         this.reset = button("Reset zoom", () => this.zoom(0));
-        this.field = searchField("Search frames", text => this.search(text));
-        onKeys(this.field, {Enter: () => this.nextMatch()});
+        this.field = searchField("Search frames", memory, () => this.search());
+        onKeys(this.field, {Enter: () => this.nextMatch(), Escape: () => this.zoom(0)});
         this.listen();
-        whenSized(this.area, () => this.draw());
+        whenSized(this.area, () => this.search());
+    }
+
+    content() {
+        return [toolbar(this.field, this.reset, this.summary), this.graph, this.status,
+            remark("Click a frame to zoom. Keys: arrows move, Enter zooms, Esc resets and / " +
+                "searches. In the search, Enter goes to the next match.")];
     }
 
     listen() {
@@ -148,7 +190,10 @@ class FlameGraph {
             ArrowRight: () => sideways(1),
             Enter: () => this.zoom(this.chosen),
             Escape: () => this.zoom(0),
-            "/": () => this.field.focus(),
+            "/": () => {
+                this.field.focus();
+                this.field.select();
+            },
         });
         /** @param {Event} event */
         const frameAt = ({target}) => Number(/** @type {HTMLElement} */ (target).dataset.frame);
@@ -163,7 +208,7 @@ class FlameGraph {
     describe(frame) {
         const {frames, samples, total} = this.tree;
         fill(this.status, html("b", {}, isolated(this.tree.name(frame))),
-            ` ${digitsText(String(samples[frame]))} samples, ` +
+            ` ${digitsText(String(samples[frame]))} ${this.tree.counted}, ` +
             `${shareText(total[frame] / total[0])}; ${digitsText(frames.own[frame])} its own`);
     }
 
@@ -189,14 +234,27 @@ class FlameGraph {
         this.choose(frame);
     }
 
-    /** @param {string} text */
-    search(text) {
+    /**
+     * Marks a function's frames, and goes to the largest.
+     * @param {number} name
+     */
+    reveal(name) {
+        this.memory.keep("find", this.field.value = `"${this.tree.names[name]}"`);
+        this.root = 0;
+        this.search();
+        this.graph.scrollIntoView({block: "center"});
+        this.graph.focus({preventScroll: true});
+        this.choose(this.matches.find(frame => this.tree.frames.name[frame] === name));
+    }
+
+    search() {
+        const text = searchText(this.field);
         const {found, holders, samples} = this.tree.search(text);
         this.matches = found;
         this.holders = holders;
         this.summary.textContent = text && (found.length === 0 ? "No frame matches" :
             `${digitsText(found.length)} ${found.length === 1 ? "frame" : "frames"}, in ` +
-            `${shareText(samples / this.tree.total[0])} of the samples`);
+            `${shareText(samples / this.tree.total[0])} of the ${this.tree.counted}`);
         this.draw();
     }
 
@@ -265,65 +323,8 @@ class FlameGraph {
             Math.max(...shown.map((frame, index) => rowOf(frame) + (fillers[index] ? 2 : 1)));
         this.area.style.height = `${rows * FRAME_HEIGHT}px`;
         fill(this.area, above, below, fillers);
-        this.reset.disabled = root === 0;
+        setIdle(this.reset, root === 0);
+        this.memory.keep("zoom", root);
         this.describe(this.chosen);
-    }
-}
-
-/** @param {Frames} frames */
-export function flameGraph(frames) {
-    if (!frames.own.some(Boolean))
-        return null;
-    const {field, reset, summary, graph, status} = new FlameGraph(frames);
-    return [toolbar(field, reset, summary), graph, status,
-        remark("Click a frame to zoom. Keys: arrows move, Enter zooms, Esc resets and / " +
-            "searches. In the search, Enter goes to the next match.")];
-}
-
-// ---- Source text, with each line's samples beside it ----
-
-export class Sources {
-    /** @param {SourceFiles} files */
-    constructor(files) {
-        this.files = files;
-        /** @type {Map<string, string>} by "file:line" */
-        this.texts = new Map();
-        /** @type {Map<string, bigint>} the same, over all the functions that a line is in */
-        this.samples = new Map();
-        for (const [file, first, texts] of files.excerpts)
-            texts.forEach((text, index) => this.texts.set(`${file}:${first + index}`, text));
-        for (const [file, line, samples] of files.lines) {
-            const key = `${file}:${line}`;
-            this.samples.set(key, (this.samples.get(key) ?? 0n) + BigInt(samples));
-        }
-    }
-
-    /** @param {number} file @param {number} line @param {boolean} isChosen */
-    line(file, line, isChosen) {
-        const text = this.texts.get(`${file}:${line}`);
-        const samples = this.samples.get(`${file}:${line}`);
-        const share = Number(samples) / plotted(this.files.samples);
-        const row = html("div", {class: isChosen ? "chosen" : undefined},
-            html("span", {title: samples ? `${digitsText(String(samples))} samples` : undefined},
-                Boolean(samples) && shareText(share)),
-            html("span", {}, String(line)), html("code", {}, text));
-        row.style.setProperty("--heat", String(samples ? 0.08 + 0.4 * Math.sqrt(share) : 0));
-        return text !== undefined && row;
-    }
-
-    /**
-     * What draws it, unless there is nothing to draw.
-     * @param {Listing} listing
-     */
-    opener({spans, chosen, notes = []}) {
-        const known = spans.filter(([file, first]) => this.texts.has(`${file}:${chosen ?? first}`));
-        return known.length + notes.length === 0 ? undefined : () => [
-            known.map(([file, first, count]) => [
-                remark(isolated(this.files.paths[file] ?? "")),
-                html("div", {class: "source", tabindex: 0}, Array.from({length: count},
-                    (_, index) => this.line(file, first + index, first + index === chosen))),
-            ]),
-            notes.map(note => remark(note)),
-        ];
     }
 }
