@@ -21,6 +21,11 @@ install(FILES completions/tallyho.zsh RENAME _tallyho
         DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
 install(FILES completions/tallyho.fish
         DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
+# These two shells look for a file with the command's name.
+install(FILES completions/tallyho.bash RENAME tallyho-valgrind
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+install(FILES completions/tallyho.fish RENAME tallyho-valgrind.fish
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 
 # ---- CMake package
 
@@ -57,4 +62,6 @@ set(MANUAL_FOLDER "${generated}")
 include(cmake/Manual.cmake)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/tallyho.h)
 install(DIRECTORY "${generated}/man3" TYPE MAN)
-install(FILES docs/man/tallyho.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+file(WRITE "${generated}/tallyho-valgrind.1" ".so man1/tallyho.1\n")
+install(FILES docs/man/tallyho.1 "${generated}/tallyho-valgrind.1"
+        DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")

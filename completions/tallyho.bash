@@ -51,4 +51,4 @@ _tallyho() {
     done
 }
 
-complete -F _tallyho tallyho
+complete -F _tallyho tallyho tallyho-valgrind

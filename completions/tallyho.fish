@@ -29,4 +29,4 @@ function __tallyho_complete
     string join \n -- "$lead"$offers
 end
 
-complete --command tallyho --no-files --keep-order --arguments '(__tallyho_complete)'
+complete --command tallyho --command tallyho-valgrind --no-files --keep-order --arguments '(__tallyho_complete)'

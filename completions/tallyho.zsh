@@ -1,4 +1,4 @@
-#compdef tallyho
+#compdef tallyho tallyho-valgrind
 # The tool says what fits; see tool/cli/complete.c.
 
 local program=${${(Q)words[1]}/#\~\//$HOME/} line

@@ -45,6 +45,12 @@ set_target_properties(tallyho_cli PROPERTIES
 install(TARGETS tallyho_cli)
 add_dependencies(tallyho_cli tallyho_papi) # for `tallyho papi`
 
+# Under this name it is `tallyho callgrind`.
+set(valgrind_link "${PROJECT_BINARY_DIR}/bin/tallyho-valgrind")
+add_custom_command(TARGET tallyho_cli POST_BUILD BYPRODUCTS "${valgrind_link}" VERBATIM
+  COMMAND "${CMAKE_COMMAND}" -E create_symlink tallyho "${valgrind_link}")
+install(FILES "${valgrind_link}" TYPE BIN)
+
 if(TALLYHO_SANITIZE)
   set_source_files_properties(cli/allocator.c PROPERTIES COMPILE_DEFINITIONS TALLYHO_SANITIZED=1)
 endif()

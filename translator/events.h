@@ -44,6 +44,10 @@ enum tr_event {
     TR_FETCH_STALLS,
     TR_CONDITIONAL_MISSES,
     TR_INDIRECT_MISSES,
+
+    /* These are timed, and only in place of Callgrind. */
+    TR_SYSCALL_TIME,
+    TR_SYSCALL_CPU_TIME,
     TR_EVENTS
 };
 

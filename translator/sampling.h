@@ -25,9 +25,15 @@ enum tr_node_kind {
      * `context_index` is their number, and `address` is a hash of them. */
     TR_NODE_BLOCK,
     /* What the process `address` counts after `area` dumps, or just its thread number `caller`
-     * does. Its `value` is the process id. Processes may share the part whose `address` is 0. */
+     * does. Its `value` is the process id, and above that the thread's. Processes may share the
+     * part whose `address` is 0. */
     TR_NODE_PART,
-    TR_NODE_DUMP, /* has ended those parts; its `value` is where its label starts, or TR_ZEROED */
+    /* It has ended those parts. Its `value` is where its label starts, or TR_ZEROED, and `caller`
+     * is the code of any function that has caused it. */
+    TR_NODE_DUMP,
+    /* Only where processes are separate. `value` is where its command starts, `area` is its id and
+     * `caller` its parent's. `context_index` is 1 once it has called exec. */
+    TR_NODE_PROCESS,
 
     /* Rows, whose `caller` is their part, and `value` their first word. `address` is a block. They
      * have a word for each event that is wanted, in order, where these say "events". */
@@ -93,7 +99,8 @@ struct tr_sample_queue {
 
 struct tr_exact {
     bool is_on;
-    bool separates;      /* each thread has parts of its own */
+    bool separates; /* each process has parts of its own */
+    bool separates_threads;
     bool toggles_flip;   /* entering a toggled function turns counting off if it was on */
     bool starts_off;     /* each thread, until it is toggled */
     bool starts_stopped; /* each process, until it asks to start */
@@ -148,11 +155,15 @@ struct tr_caller {
     bool is_interrupted;
 };
 
+/* What entering or leaving a function can do to its process's part. */
+enum tr_trigger { TR_DUMP_BEFORE, TR_DUMP_AFTER, TR_ZERO_BEFORE, TR_TRIGGERS };
+
 struct tr_function {
     uint64_t start;
     uint64_t identity; /* which all versions of a generated function share */
     uint32_t bytes;
     bool is_stub, is_toggled; /* the first is for any part of a procedure linkage table */
+    uint8_t triggers;         /* a bit for each */
 };
 
 /* Tells processes apart, where ids do not. It is new after fork and exec. */

@@ -1,15 +1,8 @@
 /* Valgrind's client requests under `stat` and `profile --exact`. */
-#include "support/shell.h"
+#include "callgrind/profiles.h"
 #include "support/stepping.h"
-#include "support/tallies.h"
 
 #define STAT "tallyho stat --translate always -e instructions -o r.json -- callgrind_scenes "
-
-static void need_scenes(void) {
-    need_translated_commands();
-    if (shell("callgrind_scenes ask").status == 77)
-        skip_because("Valgrind's headers were not there when the tests were built");
-}
 
 static void stat_says_that_it_ignores_a_profilers_request(void **state) {
     (void)state;

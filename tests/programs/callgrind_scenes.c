@@ -126,7 +126,8 @@ OVER_MEMORY(part_straddles, 128, "mov %%rax, 60(%0)")
 
 PART static void part_strings(void) {
     char *to = memory + sizeof memory / 2, *from = memory;
-    size_t count = 100000;
+    static volatile size_t bytes = 100000; /* Valgrind would not count a test of a constant */
+    size_t count = bytes;
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
 }
 

@@ -11,12 +11,12 @@
 /* For a subcommand that runs no program. 1 is kept for a check that did not pass. */
 enum { STATUS_ERROR = 2 };
 
-extern const struct subcommand stat_subcommand, profile_subcommand, bench_subcommand,
-    blas_subcommand, papi_subcommand, java_subcommand, report_subcommand, diff_subcommand,
-    list_subcommand, doctor_subcommand;
+extern const struct subcommand stat_subcommand, profile_subcommand, callgrind_subcommand,
+    bench_subcommand, blas_subcommand, papi_subcommand, java_subcommand, report_subcommand,
+    diff_subcommand, list_subcommand, doctor_subcommand;
 
-/* Gets the words that follow --complete. */
-int complete_main(int count, char **words);
+/* Gets the words that follow --complete. `implied` is the subcommand that they lack, or NULL. */
+int complete_main(int count, char **words, const struct subcommand *implied);
 
 /* From here on, an allocation that fails on the calling thread ends the process, with a message
  * that says so and with `status`. What must be undone then is registered with at_quick_exit(). */

@@ -24,6 +24,7 @@ struct answer {
     const char *list;   /* where the items before that part start; NULL outside a list */
     const char *suffix; /* follows each offer; may be NULL */
     size_t matches;
+    bool lacks_subcommand; /* as for tallyho-valgrind, which has one word fewer */
 };
 
 static void begin(const struct answer *answer, const char *kind) {
@@ -160,7 +161,7 @@ static const struct cli_option *option_with_value(const struct option_list *list
 static void complete_operand(struct answer *answer, const struct subcommand *subcommand,
                              const struct option_list *list, int first) {
     if (subcommand->operands == VALUE_COMMAND)
-        printf("command %d\n", first);
+        printf("command %d\n", first - answer->lacks_subcommand);
     else if (subcommand->operands)
         complete_kind(answer, subcommand->operands);
     else
@@ -205,14 +206,16 @@ static void complete_subcommand(struct answer *answer) {
         offer((*at)->name, (*at)->summary, answer);
 }
 
-int complete_main(int count, char **words) {
+int complete_main(int count, char **words, const struct subcommand *implied) {
     if (count == 0) {
         th_complain("--complete needs the words of a command line; the shells' scripts use it");
         return STATUS_ERROR;
     }
     struct answer answer = {.word = words[count - 1], .typed = words[count - 1]};
     const struct subcommand *subcommand = subcommand_find(words[0]);
-    if (count == 1) {
+    if ((answer.lacks_subcommand = implied)) {
+        complete_argument(&answer, implied, words - 1, count);
+    } else if (count == 1) {
         complete_subcommand(&answer);
         offer("help", "show the help of a command", &answer);
         if (*answer.word == '-') {

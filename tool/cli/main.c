@@ -1,6 +1,7 @@
 /* The way in: the table of subcommands, and the words that may stand in place of one. */
 #include "base/error.h"
 #include "base/process.h"
+#include "callgrind.h"
 #include "cli.h"
 #include "diff/document.h"
 #include "machine/clock.h"
@@ -17,24 +18,17 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-const struct subcommand *const subcommands[] = {&stat_subcommand,
-                                                &profile_subcommand,
-                                                &bench_subcommand,
-                                                &blas_subcommand,
-                                                &papi_subcommand,
-                                                &java_subcommand,
-                                                &report_subcommand,
-                                                &diff_subcommand,
-                                                &list_subcommand,
-                                                &doctor_subcommand,
-                                                NULL};
+const struct subcommand *const subcommands[] = {
+    &stat_subcommand, &profile_subcommand, &callgrind_subcommand, &bench_subcommand,
+    &blas_subcommand, &papi_subcommand,    &java_subcommand,      &report_subcommand,
+    &diff_subcommand, &list_subcommand,    &doctor_subcommand,    NULL};
 
 static void print_help(FILE *stream) {
     fputs("tallyho tells you what your code did, and where each number came from.\n\n"
           "Usage: tallyho COMMAND [OPTIONS]\n\n",
           stream);
     for (const struct subcommand *const *at = subcommands; *at; at++)
-        fprintf(stream, "  %-8s %s\n", (*at)->name, (*at)->summary);
+        fprintf(stream, "  %-9s %s\n", (*at)->name, (*at)->summary);
     fputs("\nExamples:\n"
           "  tallyho stat -- gzip -k big.txt\n"
           "  tallyho stat -e @ipc,@dcache -o run.json -- ./solver\n"
@@ -84,13 +78,18 @@ static int run_subcommand(int argc, char **argv) {
 static int run(int argc, char **argv) {
     reserve_standard_streams();
     survive_size_limit();
+    bool is_valgrind = callgrind_is_run_as_valgrind();
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0)
+        return complete_main(argc - 2, argv + 2, is_valgrind ? &callgrind_subcommand : NULL);
+    if (is_valgrind) {
+        argv[0] = (char[]){"callgrind"};
+        return run_subcommand(argc, argv);
+    }
     if (argc < 2) {
         print_help(stderr);
         return STATUS_ERROR;
     }
     const char *word = argv[1];
-    if (strcmp(word, "--complete") == 0)
-        return complete_main(argc - 2, argv + 2);
     if (strcmp(word, "--refresh-manual") == 0) /* for ./dev manual */
         return options_refresh_manual(stdin, stdout) < 0 ? complain(STATUS_ERROR)
                                                          : finish_output(0);

@@ -46,9 +46,13 @@ static int define_events(struct th_exact *exact) {
                                               &exact->settings);
     bool counts_only_inside = request->toggles.count > 0 && !request->toggles_flip;
     exact->settings.wanted |= TR_BIT(TR_INSTRUCTIONS);
-    exact->settings.exact =
-        (struct tr_exact){true, request->separates, request->toggles_flip,
-                          request->starts_off || counts_only_inside, request->starts_stopped};
+    exact->settings.valgrind = request->valgrind;
+    exact->settings.exact = (struct tr_exact){true,
+                                              request->separates,
+                                              request->separates_threads,
+                                              request->toggles_flip,
+                                              request->starts_off || counts_only_inside,
+                                              request->starts_stopped};
     return status;
 }
 
@@ -84,8 +88,8 @@ int th_exact_open(struct th_exact **result, const struct th_exact_request *reque
         return FAIL_MEMORY();
     exact->request = request;
     exact->recording = recording;
-    exact->toggles =
-        (struct th_toggles){request->toggles, request->toggles_flip, (bool *)(exact + 1)};
+    exact->toggles = (struct th_toggles){request->toggles, request->toggles_flip,
+                                         (bool *)(exact + 1), request->triggers};
     int status = define_events(exact) ?: prepare(exact, target);
     if (status < 0) {
         free(exact);
@@ -122,6 +126,7 @@ struct reading {
 struct end_row {
     struct th_key key; /* the process, and the dumps before */
     uint64_t label;    /* where it starts in the tree's text, or TR_ZEROED */
+    uint32_t cause;    /* the node of a function, or 0 */
     bool is_known;
 };
 
@@ -172,6 +177,18 @@ static bool is_zero(const uint64_t *words, size_t count) {
     return count == 0;
 }
 
+static struct th_place place_of(const struct reading *reading, uint32_t area, uint64_t address) {
+    return th_translated_place(&reading->exact->spaces, reading->tree, reading->node_count,
+                               &(struct tr_node){address, .area = area});
+}
+
+static const char *text_at(const struct reading *reading, uint64_t start) {
+    return start < TR_TEXT_BYTES
+               ? th_format(&reading->exact->labels, "%.*s", (int)(TR_TEXT_BYTES - start),
+                           reading->tree->text + start)
+               : "";
+}
+
 /* ---- Parts ---- */
 
 static uint32_t add_part(struct reading *reading, struct th_exact_part part) {
@@ -186,10 +203,14 @@ static uint32_t add_part(struct reading *reading, struct th_exact_part part) {
 }
 
 static const char *label_of(const struct reading *reading, const struct end_row *end) {
-    if (!end->is_known || end->label >= TR_TEXT_BYTES)
-        return NULL;
-    return th_format(&reading->exact->labels, "%.*s", (int)(TR_TEXT_BYTES - end->label),
-                     reading->tree->text + end->label);
+    struct tr_node start = node_at(reading, end->cause, TR_NODE_CODE);
+    struct th_symbol cause = {0};
+    if (start.kind)
+        th_symbol_at(reading->exact->recording->modules,
+                     place_of(reading, start.area, start.address), &cause);
+    return end->is_known ? th_format(&reading->exact->labels, "%s%s", text_at(reading, end->label),
+                                     cause.name ?: "")
+                         : NULL;
 }
 
 /* NULL for one that was zeroed. */
@@ -204,7 +225,8 @@ static struct th_exact_part *part_at(struct reading *reading, uint32_t number) {
     if (row && !row->index)
         row->index =
             add_part(reading, (struct th_exact_part){node.address, (pid_t)node.value, node.area,
-                                                     .label = label_of(reading, end)});
+                                                     .label = label_of(reading, end),
+                                                     .tid = (pid_t)(node.value >> 32)});
     return row && row->index ? &reading->exact->profile.parts[row->index - 1] : NULL;
 }
 
@@ -213,7 +235,20 @@ static void read_ends(struct reading *reading) {
         struct tr_node node = node_at(reading, number, TR_NODE_DUMP);
         struct end_row *end = node.kind ? enter(&reading->ends, node.address, node.area) : NULL;
         if (end)
-            *end = (struct end_row){end->key, node.value, true};
+            *end = (struct end_row){end->key, node.value, node.caller, true};
+    }
+}
+
+/* A part or a process may have counted nothing, and so have no rows. */
+static void read_processes(struct reading *reading) {
+    for (uint32_t number = 1; number < reading->node_count; number++) {
+        struct tr_node node = node_at(reading, number, TR_NODE_PROCESS);
+        if (node.kind)
+            TH_APPEND(&reading->exact->labels, reading->exact->profile.processes,
+                      {node.address, (pid_t)node.area, (pid_t)node.caller,
+                       text_at(reading, node.value), node.context_index});
+        else
+            part_at(reading, number);
     }
 }
 
@@ -221,11 +256,6 @@ static void read_ends(struct reading *reading) {
 
 static uint64_t address_in(uint64_t step) {
     return step % (UINT64_C(1) << TR_STEP_ADDRESS_BITS);
-}
-
-static struct th_place place_of(const struct reading *reading, uint32_t area, uint64_t address) {
-    return th_translated_place(&reading->exact->spaces, reading->tree, reading->node_count,
-                               &(struct tr_node){address, .area = area});
 }
 
 static struct th_exact_address *enter_address(struct th_exact_part *part, struct th_place place) {
@@ -394,6 +424,8 @@ static uint32_t read_tree(struct th_exact *exact) {
     if (reading.class_values &&
         (exact->request->separates || add_part(&reading, (struct th_exact_part){0}))) {
         read_ends(&reading);
+        if (exact->request->separates)
+            read_processes(&reading);
         read_rows(&reading);
     }
     free(reading.class_values);

@@ -3,7 +3,9 @@
 
 #include "base/arena.h"
 #include "count/sources/source.h"
+#include "emulation.h"
 #include "profile/recording.h"
+#include "sampling.h"
 
 /* ---- What was counted ----
  * Each row ends with numbers for the events, in the request's order. */
@@ -43,6 +45,14 @@ struct th_exact_part {
     uint32_t number;   /* of the dumps before it */
     const char *label; /* of the dump that ended it, which may be ""; or NULL */
     struct th_rows addresses, calls, threads;
+    pid_t tid; /* if threads are separate */
+};
+
+struct th_exact_process {
+    uint64_t process;
+    pid_t pid, parent;
+    const char *command; /* its first KiB */
+    bool has_called_exec;
 };
 
 /* ---- Counting ---- */
@@ -54,13 +64,17 @@ struct th_exact_request {
     bool toggles_flip;       /* as in Callgrind: entering one turns counting off if it was on */
     bool starts_off;         /* each thread counts nothing until it is toggled */
     bool starts_stopped;     /* each process counts nothing until it asks to start */
-    bool separates;          /* each thread has parts of its own; otherwise all is one part */
+    bool separates;          /* each process has parts of its own; otherwise all is one part */
+    bool separates_threads;  /* and so has each thread */
+    struct th_texts triggers[TR_TRIGGERS]; /* shell patterns of whole names */
+    const struct tr_valgrind *valgrind;    /* or NULL */
 };
 
 struct th_exact_profile {
     struct th_count counts[MAX_EVENTS]; /* the totals, which the rows add up to */
     size_t event_count, part_count;
     struct th_exact_part *parts;
+    struct LIST_OF(struct th_exact_process) processes; /* if they are separate */
     bool has_inclusive; /* or else the calls' values are not to be trusted, and the facts say why */
 };
 

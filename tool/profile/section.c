@@ -156,6 +156,7 @@ struct builder {
     struct th_arena *arena;
     struct th_profile *profile;
     const struct th_exact_profile *exact; /* or NULL */
+    bool omits_code;
 };
 
 /* An empty text is left out, and so is an index of NO_ROW. */
@@ -369,7 +370,7 @@ static int build(struct builder *builder, const struct th_report_options *option
         status = status ?: ADD_LIST(builder, addresses, add_address);
     if (builder->exact)
         status = status ?: th_counts_add(builder->arena, builder->profile, tally, builder->exact);
-    if (needs_code)
+    if (needs_code && !builder->omits_code)
         status = status ?: th_code_add(builder->arena, builder->profile, tally, options, is_saved);
     /* These come after the code, whose copier would unpack them for nothing. */
     return status == 0 && needs_stacks ? add_stacks(builder) : status;
@@ -402,4 +403,11 @@ int th_profile_add_exact(struct th_result *result, struct th_recording *recordin
     struct builder builder = {.arena = &result->arena, .exact = exact};
     int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
     return add_section(result, &builder, status, options, is_saved);
+}
+
+int th_profile_add_bare(struct th_result *result, struct th_recording *recording,
+                        const struct th_exact_profile *exact, const struct th_exact_part *part) {
+    struct builder builder = {.arena = &result->arena, .exact = exact, .omits_code = true};
+    int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
+    return add_section(result, &builder, status, &(struct th_report_options){0}, true);
 }

@@ -18,3 +18,7 @@ int th_profile_add_section(struct th_result *result, struct th_recording *record
 int th_profile_add_exact(struct th_result *result, struct th_recording *recording,
                          const struct th_exact_profile *exact, const struct th_exact_part *part,
                          const struct th_report_options *options, bool is_saved);
+
+/* The same with all that an export needs, which is no source or assembly. */
+int th_profile_add_bare(struct th_result *result, struct th_recording *recording,
+                        const struct th_exact_profile *exact, const struct th_exact_part *part);

@@ -193,6 +193,14 @@ static bool is_toggled(const struct th_toggles *toggles, const char *name) {
     return is_any;
 }
 
+static uint8_t triggers_of(const struct th_toggles *toggles, const char *name) {
+    unsigned triggers = 0;
+    for (enum tr_trigger trigger = 0; name && toggles && trigger < TR_TRIGGERS; trigger++)
+        FOR_EACH (pattern, toggles->triggers[trigger])
+            triggers |= (unsigned)matches(*pattern, name, true) << trigger;
+    return (uint8_t)triggers;
+}
+
 /* False if nothing is known of the code there. */
 static bool find_function(struct th_translated_spaces *spaces, struct th_space *space,
                           uint64_t address, struct tr_function *function) {
@@ -201,11 +209,14 @@ static bool find_function(struct th_translated_spaces *spaces, struct th_space *
     bool is_stub = th_linkage_table_at(spaces->modules, place, &symbol);
     if (!is_stub)
         th_symbol_at(spaces->modules, place, &symbol);
-    *function = (struct tr_function){
-        address - (place.address - symbol.start),
-        symbol.is_generated ? (uintptr_t)symbol.name
-                            : ~(th_pair(symbol.module, 0) << 15 ^ symbol.start),
-        (uint32_t)MIN(symbol.bytes, UINT32_MAX), is_stub, is_toggled(spaces->toggles, symbol.name)};
+    *function = (struct tr_function){address - (place.address - symbol.start),
+                                     symbol.is_generated
+                                         ? (uintptr_t)symbol.name
+                                         : ~(th_pair(symbol.module, 0) << 15 ^ symbol.start),
+                                     (uint32_t)MIN(symbol.bytes, UINT32_MAX),
+                                     is_stub,
+                                     is_toggled(spaces->toggles, symbol.name),
+                                     triggers_of(spaces->toggles, symbol.name)};
     return place.address - symbol.start < function->bytes;
 }
 

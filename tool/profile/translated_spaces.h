@@ -12,8 +12,9 @@
 /* The functions that an exact profile counts inside. */
 struct th_toggles {
     struct th_texts patterns;
-    bool are_whole_names; /* or else they need not have a name's parameters or suffix */
-    bool *have_matched;   /* for each */
+    bool are_whole_names;            /* or else they need not have a name's parameters or suffix */
+    bool *have_matched;              /* for each */
+    const struct th_texts *triggers; /* the patterns for each enum tr_trigger */
 };
 
 struct th_translated_spaces {

@@ -22,7 +22,8 @@ static bool ends_block(const struct source_block *block, const struct instructio
     /* Code that may change may do so to the very next instruction. */
     return instruction->kind != KIND_PLAIN || instruction->irregular ||
            (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
-           is_heavy(block) || ends_in_stack_load(block);
+           is_heavy(block) || ends_in_stack_load(block) ||
+           (instruction->amount && logs_only_blocks()); /* no exit can follow its entry */
 }
 
 /* Code that logs events within a block needs to tell a call from the entry that it goes through.

@@ -142,7 +142,7 @@ void siblings_wait_if_stopped(struct thread *thread) {
 
 /* Threads set up their models and replay without the lock. One that is replaying meanwhile keeps a
  * few more lines, and comes to no other harm. */
-static void siblings_sweep(const struct tr_sweep *sweep) {
+void siblings_sweep(const struct tr_sweep *sweep) {
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
         const struct analysis *analysis = __atomic_load_n(&thread->analysis, __ATOMIC_ACQUIRE);
         struct hierarchy *hierarchy =

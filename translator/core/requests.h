@@ -20,6 +20,9 @@ bool uncounted_starts_at(uint64_t pc);
 /* Each thread calls it for itself, before it runs any of the program. */
 void siblings_join(struct thread *thread);
 
+/* Does that to the caches of every thread. */
+void siblings_sweep(const struct tr_sweep *sweep);
+
 /* Before exit_group or exec kills the others, has those that log events replay them and stop.
  * It lets go of the lock meanwhile. */
 void siblings_stop(struct thread *thread);

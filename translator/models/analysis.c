@@ -8,6 +8,7 @@
 
 #include "core/cache.h"
 #include "core/reader.h"
+#include "core/valgrind.h"
 #include "models/event_buffer.h"
 #include "x86/decode.h"
 
@@ -309,6 +310,8 @@ void mode_update(void) {
                                  (control->wants_stacks ? LOGS_CALLS : 0)};
     if (is_exact_profile())
         mode.flags |= mode_for_exact(control->wanted);
+    if (emulates_callgrind() && exact_is_stopped()) /* its caches are empty when it starts again */
+        mode.flags = LOGS_BLOCKS;
     if (control->sampling.period)
         add_sampling(&mode, &control->sampling);
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {

@@ -145,11 +145,14 @@ static struct function *function_at(const struct found *found, uint64_t pc) {
     if (!function || *function || !(*function = keep(sizeof **function)))
         return function ? *function : NULL;
     uint32_t number = function_limit;
-    **function = (struct function){is_named ? known->start : pc, number,
+    **function = (struct function){is_named ? known->start : pc,
+                                   number,
                                    is_named         ? number
                                    : known->is_stub ? STUB_TAG
                                                     : NAMELESS_TAG,
-                                   found->area, .is_toggled = known->is_toggled};
+                                   found->area,
+                                   .is_toggled = known->is_toggled,
+                                   known->triggers};
     __atomic_store_n(&function_limit, number + 1, __ATOMIC_RELEASE);
     return *function;
 }

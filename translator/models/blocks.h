@@ -26,6 +26,7 @@ struct function {
     uint32_t area;
     uint32_t node; /* of its start, once it has been called */
     bool is_toggled;
+    uint8_t triggers; /* a bit for each enum tr_trigger */
 };
 
 /* Above every number that an entry which has been logged can lead to. */

@@ -140,6 +140,8 @@ static inline void push(struct calls *calls, uint32_t number, uint32_t height) {
     }
     *of_function = *of_pair = top_of(calls);
     run_in(calls, edge->callee);
+    if (edge->callee->triggers && is_outermost)
+        calls->entered = edge->callee;
     if (edge->callee->is_toggled && is_outermost) {
         calls->now.toggled++;
         update_counting(calls);
@@ -158,6 +160,8 @@ static inline void pop(struct calls *calls) {
         calls->open.used -= open_bytes(calls);
         settle_frame(calls, (struct open_frame *)(calls->open.start + calls->open.used));
     }
+    if (edge->callee->triggers & 1 << TR_DUMP_AFTER && frame->outer_of_function < calls->now.root)
+        calls->left = edge->callee;
     if (edge->callee->is_toggled && frame->outer_of_function < calls->now.root) {
         calls->now.toggled--;
         update_counting(calls);

@@ -35,6 +35,7 @@ struct calls {
     bool is_off, is_stopped;    /* until the thread is toggled, and until the process starts */
     bool is_counting;
     bool lacks_memory;
+    struct function *entered, *left; /* the last with triggers; the caller clears these */
 
     struct position now;
     size_t handler_count;

@@ -5,6 +5,7 @@
  * linkage table, and what is taken back when a signal cuts a block short. */
 #include "models/exact.h"
 
+#include "core/valgrind.h"
 #include "models/calls.h"
 #include "x86/emit.h"
 
@@ -34,7 +35,8 @@ struct exact {
     struct logged_block *last; /* that was replayed, until a signal comes; or NULL */
     struct logged_block *owed; /* whose system call is yet to be made, or NULL */
     size_t unsettled;          /* blocks */
-    bool came_for_stack;
+    bool came_for_stack, is_in_exec;
+    struct syscall_times owed_since;
     uint64_t misses[TR_EVENTS];  /* as they were last charged */
     uint64_t settled[TR_EVENTS]; /* the totals, as the thread's row last had them */
     struct tr_thread_row *row;   /* or NULL */
@@ -115,6 +117,31 @@ void exact_inherit(struct exact *exact, struct thread *child) {
     exact->thread = child;
     exact->owed = NULL;
     begin_part(exact);
+}
+
+/* Call it under the lock. */
+static void end_part(struct exact *exact, const char *label, size_t length,
+                     struct function *cause) {
+    exact_settle(exact);
+    parts_end(&exact->calls.rows, label, length, cause);
+    begin_part(exact);
+}
+
+/* The host adds the function's name to the label. */
+static __attribute__((noinline)) void pull_triggers(struct exact *exact) {
+    static const char before[] = "--dump-before=", after[] = "--dump-after=";
+    struct function *entered = exact->calls.entered, *left = exact->calls.left;
+    exact->calls.entered = exact->calls.left = NULL;
+    if (exact->calls.is_stopped)
+        return;
+    engine_lock();
+    if (left)
+        end_part(exact, after, sizeof after - 1, left);
+    if (entered && entered->triggers & 1 << TR_DUMP_BEFORE)
+        end_part(exact, before, sizeof before - 1, entered);
+    else if (entered && entered->triggers & 1 << TR_ZERO_BEFORE)
+        exact_zero(exact);
+    engine_unlock();
 }
 
 /* --- Charges ---------------------------------------------------------------------------------- */
@@ -208,6 +235,8 @@ static bool begin_otherwise(struct exact *exact, uint64_t entry) {
     if (now->ending >= ENDS_IN_CALL || now->is_in_stub || usage->tag != now->tag)
         calls_follow(&exact->calls, usage->block, (uint32_t)entry,
                      &usage_of(exact, now->site ? now->site->number : 0)->edge);
+    if (exact->calls.entered || exact->calls.left)
+        pull_triggers(exact);
     return true;
 }
 
@@ -247,9 +276,20 @@ static bool is_at_syscall(const struct logged_block *block, uint64_t pc) {
     return block && block->ending == ENDS_IN_SYSCALL && block->steps[block->count - 1].pc == pc;
 }
 
-static void update_stop(struct exact *exact) {
-    exact->calls.is_stopped = engine.control->exact.starts_stopped !=
-                              __atomic_load_n(&has_changed_stop, __ATOMIC_RELAXED);
+bool exact_is_stopped(void) {
+    return engine.control->exact.starts_stopped !=
+           __atomic_load_n(&has_changed_stop, __ATOMIC_RELAXED);
+}
+
+static bool times_syscalls(const struct exact *exact) {
+    return exact->columns[TR_SYSCALL_TIME] != UNWANTED && exact->calls.is_counting;
+}
+
+static void charge_times(struct exact *exact) {
+    struct syscall_times now = syscall_times_read();
+    size_t step = exact->last->count - 1U;
+    exact_charge(exact, step, TR_SYSCALL_TIME, now.elapsed - exact->owed_since.elapsed);
+    exact_charge(exact, step, TR_SYSCALL_CPU_TIME, now.cpu - exact->owed_since.cpu);
 }
 
 /* A system call counts once it has been made, as it does without a profile. */
@@ -257,6 +297,8 @@ static void pay_syscall(struct exact *exact, bool has_registers) {
     const struct thread *thread = exact->thread;
     if (has_registers || !is_at_syscall(exact->owed, thread->pc))
         recount_steps(exact, 1, 1);
+    if (times_syscalls(exact))
+        charge_times(exact);
     if (thread->last_call == SYS_prctl && exact->row)
         name_thread(exact->row);
     exact->owed = exact->last = NULL;
@@ -271,7 +313,10 @@ bool exact_begin(struct exact *exact, bool has_registers) {
         begin_part(exact);
         engine_unlock();
     }
-    update_stop(exact);
+    if (exact->is_in_exec)
+        parts_note_exec(exact->is_in_exec = false);
+    exact->calls.is_stopped = exact_is_stopped();
+    exact->calls.entered = exact->calls.left = NULL; /* a switch of stacks is neither */
     size_t bytes = blocks_limit() * sizeof(struct usage);
     return (bytes <= exact->usages.room || buffer_reserve(&exact->usages, bytes)) &&
            calls_prepare(&exact->calls);
@@ -283,9 +328,13 @@ static void defer_syscall(struct exact *exact) {
         exact_settle(exact);
         if (exact->row)
             name_thread(exact->row);
+        if ((call == SYS_execve || call == SYS_execveat) && is_in_commands_process(exact->thread))
+            parts_note_exec(exact->is_in_exec = true);
     } else if (call != SYS_rt_sigreturn) {
         recount_steps(exact, 1, -1);
         exact->owed = exact->last;
+        if (times_syscalls(exact))
+            exact->owed_since = syscall_times_read();
     }
 }
 
@@ -356,11 +405,9 @@ void exact_set_stopped(bool is_stopped) {
 }
 
 void exact_dump(struct exact *exact, const char *label, size_t length) {
-    exact_settle(exact);
-    parts_end(context_of(exact->thread), label, length);
-    begin_part(exact);
+    end_part(exact, label, length, NULL);
 }
 
 void exact_zero(struct exact *exact) {
-    exact_dump(exact, NULL, 0);
+    end_part(exact, NULL, 0, NULL);
 }

@@ -53,6 +53,7 @@ void exact_toggle(struct exact *exact);
 
 /* The rest are for the whole process. Its other threads follow at their next replay. */
 void exact_set_stopped(bool is_stopped);
+bool exact_is_stopped(void);
 
 /* These end its part. The first throws that away. */
 void exact_zero(struct exact *exact);

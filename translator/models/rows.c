@@ -19,16 +19,25 @@ static struct {
     uint64_t process; /* or 0 until it is known */
     bool shares;
     uint32_t dumps, thread_count;
+    uint32_t node; /* of the process, or 0 */
 } own;
 
-static void know_process(void) {
-    ASSERT(engine_is_locked());
-    if (own.process)
-        return;
-    own.process = question_lineage()->process;
-    own.shares =
-        !engine.control->exact.separates &&
-        __atomic_fetch_add(&call_tree()->process_count, 1, __ATOMIC_RELAXED) >= PROCESSES_APART;
+/* The start of the program's arguments, with spaces between them. */
+static char command[1024];
+static size_t command_length;
+
+void parts_note_command(const char *const *arguments) {
+    for (; *arguments && command_length < sizeof command; arguments++) {
+        if (command_length)
+            command[command_length++] = ' ';
+        for (const char *at = *arguments; *at && command_length < sizeof command; at++)
+            command[command_length++] = *at;
+    }
+}
+
+void parts_note_exec(bool is_under_way) {
+    if (own.node)
+        call_tree()->nodes[own.node].context_index = is_under_way;
 }
 
 static uint32_t checked(uint32_t node) {
@@ -37,9 +46,33 @@ static uint32_t checked(uint32_t node) {
     return node;
 }
 
-void parts_end(struct tr_context *context, const char *label, size_t length) {
-    know_process();
-    struct tr_node key = {own.process, TR_ZEROED, own.dumps, .kind = TR_NODE_DUMP};
+static void know_process(struct tr_context *context) {
+    ASSERT(engine_is_locked());
+    if (own.process)
+        return;
+    own.process = question_lineage()->process;
+    own.shares =
+        !engine.control->exact.separates &&
+        __atomic_fetch_add(&call_tree()->process_count, 1, __ATOMIC_RELAXED) >= PROCESSES_APART;
+    if (!engine.control->exact.separates)
+        return;
+    struct tr_node key = {own.process, .area = (uint32_t)KERNEL(getpid, 0),
+                          (uint32_t)KERNEL(getppid, 0), .kind = TR_NODE_PROCESS};
+    own.node = checked(node_add_with_text(context, key, command, command_length));
+}
+
+static uint32_t node_of_function(struct rows *rows, struct function *function) {
+    struct tr_node key = {function->start, .area = function->area, .kind = TR_NODE_CODE};
+    uint32_t node = __atomic_load_n(&function->node, __ATOMIC_RELAXED)
+                        ?: node_find(&key) ?: node_add(rows->context, &key);
+    __atomic_store_n(&function->node, node, __ATOMIC_RELAXED);
+    return checked(node);
+}
+
+void parts_end(struct rows *rows, const char *label, size_t length, struct function *cause) {
+    struct tr_context *context = rows->context;
+    struct tr_node key = {own.process, TR_ZEROED, own.dumps,
+                          cause ? node_of_function(rows, cause) : 0, .kind = TR_NODE_DUMP};
     if (own.shares && !label)
         note_flaw(TR_NOT_ZEROED);
     checked(label ? node_add_with_text(context, key, label, length) : node_add(context, &key));
@@ -56,7 +89,7 @@ bool rows_are_stale(const struct rows *rows) {
 }
 
 void rows_open(struct rows *rows, struct tr_context *context) {
-    know_process();
+    know_process(context);
     if (rows->context != context || !own.thread_count)
         *rows =
             (struct rows){context, (uint64_t *)&call_tree()->nodes[tr_node_limit(engine.control)],
@@ -65,8 +98,9 @@ void rows_open(struct rows *rows, struct tr_context *context) {
     for (tr_event_set wanted = engine.control->wanted; wanted; wanted &= wanted - 1)
         rows->event_count++;
     rows->dumps = own.dumps;
-    struct tr_node key = {own.shares ? 0 : own.process, (uint64_t)KERNEL(getpid, 0), own.dumps,
-                          engine.control->exact.separates ? rows->thread_number : 0,
+    uint64_t ids = (uint64_t)KERNEL(gettid, 0) << 32 | (uint64_t)KERNEL(getpid, 0);
+    struct tr_node key = {own.shares ? 0 : own.process, ids, own.dumps,
+                          engine.control->exact.separates_threads ? rows->thread_number : 0,
                           .kind = TR_NODE_PART};
     rows->part = checked(node_find(&key) ?: node_add(context, &key));
 }
@@ -125,14 +159,6 @@ static uint32_t node_of_block(struct rows *rows, struct logged_block *block) {
         node = node_add(rows->context, &key);
     }
     __atomic_store_n(&block->node, node, __ATOMIC_RELAXED);
-    return checked(node);
-}
-
-static uint32_t node_of_function(struct rows *rows, struct function *function) {
-    struct tr_node key = {function->start, .area = function->area, .kind = TR_NODE_CODE};
-    uint32_t node = __atomic_load_n(&function->node, __ATOMIC_RELAXED)
-                        ?: node_find(&key) ?: node_add(rows->context, &key);
-    __atomic_store_n(&function->node, node, __ATOMIC_RELAXED);
     return checked(node);
 }
 

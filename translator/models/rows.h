@@ -31,8 +31,13 @@ uint32_t rows_for_steps(struct rows *rows, struct logged_block *block);
 uint32_t rows_for_calls(struct rows *rows, struct logged_block *site, struct function *callee);
 struct tr_thread_row *rows_for_thread(struct rows *rows);
 
-/* Ends the process's part. Without a label, that is thrown away. Call these under the lock. */
-void parts_end(struct tr_context *context, const char *label, size_t length);
+/* Ends the process's part. Without a label, that is thrown away. `cause` may be NULL. Call it under
+ * the lock. */
+void parts_end(struct rows *rows, const char *label, size_t length, struct function *cause);
+
+/* As a program starts; and as its process calls exec, or finds that the call has failed. */
+void parts_note_command(const char *const *arguments);
+void parts_note_exec(bool is_under_way);
 
 /* In the child of a fork. */
 void parts_inherit(void);

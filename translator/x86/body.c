@@ -363,7 +363,7 @@ static void emit_plain(struct emitter *emitter, const struct source_block *block
  * that `wants_tally`. */
 static bool emit_body(struct emitter *emitter, const struct source_block *block,
                       const struct tally *tally, bool wants_tally) {
-    bool logs = engine.mode.flags & LOGS_ANY && !logs_only_blocks();
+    bool logs_all = engine.mode.flags & LOGS_ANY && !logs_only_blocks();
     bool logs_block = engine.mode.flags & LOGS_BLOCKS && !is_uncounted(block->instructions[0].pc);
     uint8_t words[TRACE_INSTRUCTIONS],
         *after_number = logs_block ? steps_emit_entry(emitter, block) : NULL;
@@ -373,6 +373,7 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
+        bool logs = logs_all || (logs_block && instruction->amount);
         words[i] = logs ? (uint8_t)log_emit_before(emitter, block, i) : 0;
         if (i == place)
             emit_tally_before(emitter, tally, instruction);

@@ -16,6 +16,7 @@
 #include "core/syscalls.h"
 #include "exec.h"
 #include "models/analysis.h"
+#include "models/rows.h"
 #include "x86/decode.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
@@ -72,6 +73,8 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     engine.wanted = engine.control->wanted & TR_WEIGHED;
     mode_update();
     limits_read();
+    if (engine.control->exact.separates)
+        parts_note_command((const char *const *)stack + 1);
     engine.uses_classes = true;
     engine.counts_overhead = !engine.control->tree_nodes;
     decoder_set_up(auxiliary_value(stack, AT_HWCAP2) & HWCAP2_FSGSBASE);

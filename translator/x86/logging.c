@@ -416,7 +416,7 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
     const struct instruction *instruction = &block->instructions[index];
     struct accesses accesses = {0};
     bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
-    bool has_amount = mode_has(LOGS_AMOUNTS) && instruction->amount;
+    bool has_amount = is_exact_profile() && instruction->amount;
     bool logs_data = mode_has(LOGS_DATA) || (has_amount && instruction->amount == AMOUNT_REPEATS);
     if (is_counted && (logs_data || is_predicted(instruction)))
         accesses_find(&accesses, instruction);

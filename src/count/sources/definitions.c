@@ -51,6 +51,9 @@ static const struct th_definition known[] = {
     {"flop-instructions", MODEL_NONE, {B(TR_FP_INSTRUCTIONS), 0}},
     {"calls", MODEL_NONE, {B(TR_CALLS), 0}},
     {"syscalls", MODEL_NONE, {B(TR_SYSCALLS), 0}},
+    /* These have no name in the catalog, as only `tallyho callgrind` counts them. */
+    {"syscall-time", MODEL_NONE, {B(TR_SYSCALL_TIME), 0}},
+    {"syscall-cpu-time", MODEL_NONE, {B(TR_SYSCALL_CPU_TIME), 0}},
 
     {"branch-misses", MODEL_BRANCHES, {TR_BRANCH_MISSES, 0}},
     {"branch-conditional-misses", MODEL_BRANCHES, {B(TR_CONDITIONAL_MISSES), 0}},
