@@ -20,6 +20,9 @@ enum tr_node_kind {
     TR_NODE_DATA,
     TR_NODE_MOMENT, /* stands for its area, when generated code had the names of `address` */
     TR_NODE_FILE,   /* the host has been shown the file that `address` is a hash of */
+    /* A thread's samples. `address` has its process id above its own, and `area` is where its name
+     * starts in the text, or TR_TEXT_BYTES. */
+    TR_NODE_SAMPLED_THREAD,
 
     /* The rest are an exact profile's. A block's `value` is the word where its steps start,
      * `context_index` is their number, and `address` is a hash of them. */

@@ -214,7 +214,8 @@ static const char *shed_list(struct th_profile *profile) {
     }
     if (profile->addresses.at) {
         memset(&profile->addresses, 0, sizeof profile->addresses);
-        return "addresses";
+        memset(&profile->calls, 0, sizeof profile->calls);
+        return profile->events.at ? "addresses and calls" : "addresses";
     }
     if (profile->lines.at) {
         memset(&profile->lines, 0, sizeof profile->lines);
@@ -232,9 +233,10 @@ int th_json_fit(struct th_result *result, size_t limit) {
                         "the result would be larger than the limit of %zu MiB for reading it back",
                         limit >> 20);
         th_result_warn(result,
-                       "the profile's %s were left out, to keep the result within %zu MiB; "
-                       "a larger `--period` gives fewer",
-                       list, limit >> 20);
+                       "the profile's %s were left out, to keep the result within %zu MiB; %s",
+                       list, limit >> 20,
+                       result->profile->events.at ? "fewer events or a `--toggle` make it smaller"
+                                                  : "a larger `--period` gives fewer");
     }
     return th_shortage_check();
 }

@@ -42,7 +42,8 @@ completion_has_the_values() {
     expect_offers 'auto always never' bench --tran ''
     expect_offers 'auto always never' blas --translate=
     expect_offers 'auto always never' profile --translate ''
-    expect_offers 'function line address data stack' profile -g --by ''
+    expect_offers 'function line address data stack caller thread' profile -g --by ''
+    expect_offers 'inclusive called instructions l1d-miss-rate' report --sort ''
     expect_offers 'best plain both' profile --attribution ''
     expect_offers 'auto always never' java --translate ''
     expect_offers '--cache-model --translate' java --
@@ -54,7 +55,6 @@ completion_has_the_values() {
     expect_offers $$ stat -p ''
     [[ $(offers report --top '') == all ]]
     {
-        offers profile -e @
         offers stat -e cycles,flops,cycle
         offers stat --interval ''
         offers bench --runs ''

@@ -24,7 +24,7 @@ TEST(bad_options_give_125_and_run_nothing) {
         {"--period 99999999999999999999999", "beyond the kernel's limit"},
         {"-e page-faults --period 1ms", "not a time"},
         {"-e cycles,branches", "one event"},
-        {"-e cycles -e branches", "only once"},
+        {"-e cycles -e branches", "count them all with --exact"},
         {"-e @dcache", "such as l1d-misses"},
         {"-e instrucions", "\"instructions\""},
         {"-e max-rss", "sample page-faults"},

@@ -238,7 +238,7 @@ static void options_that_do_not_fit_are_refused(void **state) {
     (void)state;
     save_small();
     static const char *const cases[][2] = {
-        {"--by file p.json", "function, line, address, data or stack"},
+        {"--by file p.json", "function, line, address, data, stack,"},
         {"--top 0 p.json", "from 1 up, or all"},
         {"--top -3 p.json", "from 1 up, or all"},
         {"--annotate ' ' p.json", "needs the name"},

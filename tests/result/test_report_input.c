@@ -318,7 +318,7 @@ static void check_every_format(struct th_result *result) {
 /* What a view or an export refuses, it refuses in words. */
 static void check_every_view(struct th_result *result) {
     check_every_format(result);
-    for (enum th_by by = BY_FUNCTION; by <= (result->profile ? BY_STACK : BY_FUNCTION); by++) {
+    for (enum th_by by = BY_FUNCTION; by <= (result->profile ? BY_OPERATION : BY_FUNCTION); by++) {
         char *text = NULL;
         size_t length;
         FILE *stream = open_memstream(&text, &length);

@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "cli.h"
 #include "count/events/catalog.h"
-#include "count/events/event.h"
+#include "count/events/count.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -88,7 +88,10 @@ static bool offer_process(const char *pid, void *answer) {
 }
 
 static void offer_words(struct answer *answer, enum value_kind kind) {
-    if (kind == VALUE_EVENT || kind == VALUE_GATES)
+    for (const struct th_metric *metric = th_metrics; kind == VALUE_COLUMN && metric->name;
+         metric++)
+        offer(metric->name, metric->meaning, answer);
+    if (kind == VALUE_COLUMN || kind == VALUE_GATES)
         offer_events(answer);
     else if (kind == VALUE_EVENT_OR_GROUP || kind == VALUE_EVENTS)
         offer_events_and_groups(answer);

@@ -15,7 +15,7 @@ enum value_kind {
     VALUE_PROGRAM,
     VALUE_COMMAND,        /* all the remaining words */
     VALUE_QUOTED_COMMAND, /* in one word */
-    VALUE_EVENT,
+    VALUE_COLUMN,         /* a choice, an event or a metric */
     VALUE_EVENT_OR_GROUP,
     VALUE_EVENTS, /* these three are lists, with commas */
     VALUE_GATES,

@@ -2,7 +2,9 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "cli.h"
+#include "count/sources/definitions.h"
 #include "count/sources/meter.h"
+#include "profile/columns.h"
 #include "profile/view.h"
 #include "profiling.h"
 #include "repeatable.h"
@@ -22,6 +24,11 @@ struct profile_options {
     struct view_options view;
     bool period_is_time;
     uint64_t frequency_hz; /* of -F, or 0 */
+    bool is_exact;
+    struct th_texts event_lists; /* of each -e */
+    struct th_events events;
+    struct th_exact_request counting;
+    struct th_arena arena;
 };
 
 /* The table comes first, so that it is seen even if the file cannot be written; and the file is
@@ -86,24 +93,17 @@ static int take_period(const struct cli_option *option, char *text) {
     return 0;
 }
 
-static int parse_event(const char *name, struct th_event *event) {
-    struct th_events events = {0};
-    if (event->name[0])
-        return FAIL(EINVAL, "a profile is of one event, so -e may be given only once");
-    int status = th_events_add(&events, name, false);
-    if (status == 0 && events.count > 1)
-        status = FAIL(EINVAL,
-                      "a profile is of one event, and \"%.64s\" has %zu; choose one, such "
-                      "as %s",
-                      name, events.count, events.each[events.count - 1].name);
-    if (status == 0)
-        *event = events.each[0];
-    th_events_free(&events);
-    return status;
+static int take_events(const struct cli_option *option, char *list) {
+    struct profile_options *options = option->to;
+    TH_APPEND(&options->arena, options->event_lists, list);
+    return th_events_add(&options->events, list, false);
 }
 
-static int take_event(const struct cli_option *option, char *name) {
-    return parse_event(name, option->to);
+static int take_toggle(const struct cli_option *option, char *pattern) {
+    struct profile_options *options = option->to;
+    pattern = th_trim(pattern);
+    TH_APPEND(&options->arena, options->counting.toggles, pattern);
+    return *pattern ? 0 : FAIL(EINVAL, "--toggle needs the name of a function, or a pattern");
 }
 
 static int take_attribution(const struct cli_option *option, char *word) {
@@ -115,8 +115,16 @@ static int take_attribution(const struct cli_option *option, char *word) {
 }
 
 static const struct cli_option option_table[] = {
-    {"event", 'e', "EVENT", VALUE_EVENT, .take = take_event, .to = &given.request.event,
-     .help = "one event of `tallyho list`; by default cycles with a PMU, else cpu-time"},
+    {"event", 'e', "EVENTS", VALUE_EVENTS, .take = take_events, .to = &given,
+     .help = "one event of `tallyho list` to sample; by default cycles with a PMU, else cpu-time. "
+             "With --exact, a list of translated and modelled ones; by default instructions"},
+    {"exact", .take = take_flag, .to = &given.is_exact,
+     .help = "count every event and call, by translating the command, and do not sample",
+     .details = "Each function gets its calls and its inclusive counts, and the rows add up to the "
+                "totals exactly. A group gives those of its events that can be counted so."},
+    {"toggle", 0, "FUNCTION", .take = take_toggle, .to = &given,
+     .help = "with --exact, count only inside this function and what it calls; it may have * and ?",
+     .details = "It may be given several times. The name may lack its arguments."},
     {"period", 'c', "N", .alias = "count", .take = take_period, .to = &given,
      .help = "events between samples, or for cpu-time a time such as 250us",
      .details =
@@ -125,11 +133,13 @@ static const struct cli_option option_table[] = {
     {.like = &frequency_option, .to = &given.frequency_hz},
     {"stacks", 'g', .take = take_flag, .to = &given.request.wants_stacks,
      .help = "also record call stacks, which needs no frame pointers",
-     .details = "A stack has up to 256 frames. `--by stack` implies this option."},
+     .details = "A stack has up to 256 frames. `--by stack`, `--by caller` and `--sort inclusive` "
+                "imply this option."},
     {.like = &call_graph_option, .to = &given.request.wants_stacks},
     {.like = &pid_option, .to = &given.subject.process},
     {.like = &output_option, .to = &given.subject.output},
     {.like = &by_option, .to = &given.view},
+    {.like = &sort_option, .to = &given.view},
     {.like = &annotate_option, .to = &given.view},
     {.like = &top_option, .to = &given.view},
     {.like = &verbose_option, .to = &given.view.chosen.is_verbose},
@@ -147,24 +157,93 @@ static const struct cli_option option_table[] = {
     {0},
 };
 
-static int settle(struct profile_options *options, char **operands) {
+static const char *default_event(const struct profile_options *options) {
+    if (options->is_exact || th_setup_is_repeatable())
+        return "instructions";
+    bool is_timed = options->period_is_time || options->frequency_hz;
+    return !is_timed && th_pmu_samples_cycles() ? "cycles" : "cpu-time";
+}
+
+static int check_sort(const struct profile_options *options, struct th_sort *sort) {
+    const char *names[MAX_EVENTS];
+    for (size_t i = 0; i < options->events.count; i++)
+        names[i] = options->events.each[i].name;
+    return th_sort_parse(sort, &options->view.chosen,
+                         (struct th_texts){names, (uint32_t)options->events.count, 0},
+                         options->is_exact);
+}
+
+/* A group may have times and cycles too. An event that was named stays, and is refused later. */
+static int add_countable(struct th_events *events, const char *item) {
+    struct th_events group = {0};
+    int status = th_events_add(*item == '@' ? &group : events, item, false);
+    for (size_t i = 0; status == 0 && i < group.count; i++)
+        if (th_definition_of(&group.each[i]))
+            status = th_events_add(events, group.each[i].name, false);
+    th_events_free(&group);
+    return status;
+}
+
+static int keep_countable(struct profile_options *options) {
+    struct th_events events = {0};
+    char item[EVENT_NAME_SIZE];
+    int status = 0;
+    FOR_EACH (list, options->event_lists)
+        for (const char *rest = *list;
+             status == 0 && th_events_next_item(&rest, item, sizeof item);)
+            status = add_countable(&events, th_trim(item));
+    if (events.count > 0) {
+        th_events_free(&options->events);
+        options->events = events;
+    }
+    return status;
+}
+
+static const char *clash_with_exact(const struct profile_options *options) {
+    const struct th_sampling_request *request = &options->request;
+    if (options->subject.process)
+        return "needs translation, and a process that is already running cannot be translated; "
+               "start it under `tallyho profile`, or sample it without --exact";
+    if (request->translate == TALLYHO_TRANSLATE_NEVER)
+        return "needs translation, which --translate or TALLYHO_TRANSLATE has turned off; allow "
+               "it, "
+               "or take a sampled profile without --exact";
+    if (request->period || options->frequency_hz)
+        return "counts every event, so leave out --period and -F";
+    if (request->wants_plain || request->wants_both)
+        return "counts each event at its own instruction, so leave out --attribution";
+    if (request->wants_stacks || options->view.chosen.by == BY_STACK)
+        return "always counts calls, and keeps no stacks; leave out -g and --by stack, and see the "
+               "calls with --by caller";
+    if (options->view.chosen.by == BY_DATA)
+        return "keeps no data addresses; for --by data, sample the event without --exact";
+    return NULL;
+}
+
+static int settle_exact(struct profile_options *options) {
+    const char *clash = clash_with_exact(options);
+    struct th_sort sort;
+    options->counting.events = &options->events;
+    options->counting.cache_model = options->request.cache_model;
+    return clash ? FAIL(EINVAL, "--exact %s", clash)
+                 : keep_countable(options) ?: check_sort(options, &sort);
+}
+
+static int settle_sampling(struct profile_options *options) {
     struct th_sampling_request *request = &options->request;
-    options->subject.command = *operands ? operands : NULL;
-    if (!options->subject.command && !options->subject.process)
+    const struct th_events *events = &options->events;
+    enum th_by by = options->view.chosen.by;
+    if (options->counting.toggles.count > 0 || by == BY_OPERATION)
+        return FAIL(EINVAL, "%s needs --exact", by == BY_OPERATION ? "--by operation" : "--toggle");
+    if (events->count > 1)
         return FAIL(EINVAL,
-                    "profile needs a command or -p PID, as in `tallyho profile -- ./solver`");
-    request->translate = options->subject.translate;
-    request->cache_model = subject_cache_model(&options->subject);
-    request->wants_stacks |= options->view.chosen.by == BY_STACK;
-    int status = th_translate_settle(&request->translate);
-    if (status == 0 && !request->event.name[0] && th_setup_is_repeatable())
-        status = parse_event("instructions", &request->event);
-    if (status == 0 && !request->event.name[0])
-        status = parse_event(!options->period_is_time && !options->frequency_hz &&
-                                     th_pmu_samples_cycles()
-                                 ? "cycles"
-                                 : "cpu-time",
-                             &request->event);
+                    "a sampled profile is of one event, and -e has %zu; choose one, such as %s, or "
+                    "count them all with --exact",
+                    events->count, events->each[events->count - 1].name);
+    struct th_sort sort;
+    int status = check_sort(options, &sort);
+    request->event = events->each[0];
+    request->wants_stacks |= by == BY_STACK || by == BY_CALLER || sort.kind == SORT_INCLUSIVE;
     if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
         return FAIL(EINVAL,
                     "the period of %s is a number of events, not a time; give one such as "
@@ -173,13 +252,29 @@ static int settle(struct profile_options *options, char **operands) {
     return status ?: frequency_apply(options->frequency_hz, request);
 }
 
+static int settle(struct profile_options *options, char **operands) {
+    struct th_sampling_request *request = &options->request;
+    options->subject.command = *operands ? operands : NULL;
+    if (!options->subject.command && !options->subject.process)
+        return FAIL(EINVAL,
+                    "profile needs a command or -p PID, as in `tallyho profile -- ./solver`");
+    request->translate = options->subject.translate;
+    request->cache_model = subject_cache_model(&options->subject);
+    int status = th_translate_settle(&request->translate);
+    if (status == 0 && options->events.count == 0)
+        status = th_events_add(&options->events, default_event(options), false);
+    return status ?: options->is_exact ? settle_exact(options) : settle_sampling(options);
+}
+
 static int profile_main(int argc, char **argv) {
     int status = options_parse(&profile_subcommand, argc, argv);
     if (status != CARRY_ON)
         return status;
     if (settle(&given, argv + optind) < 0)
         return complain(STATUS_OWN_FAILURE);
-    struct profiling profiling = {.options = &given.subject, .sampling = &given.request};
+    struct profiling profiling = {.options = &given.subject,
+                                  .sampling = given.is_exact ? NULL : &given.request,
+                                  .counting = given.is_exact ? &given.counting : NULL};
     status = profiling_run(&profiling) ?: report(&given, &profiling);
     profiling_close(&profiling);
     return status;
@@ -191,10 +286,13 @@ const struct subcommand profile_subcommand = {
     .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID [[--] COMMAND...]",
     .about =
         "Samples an event in all threads and children of a command, and prints on stderr where it\n"
-        "happened. Exits with the command's status.\n",
+        "happened. With --exact it counts any number of events, and every call. Exits with the\n"
+        "command's status.\n",
     .epilogue = "Examples:\n"
                 "  tallyho profile -- gzip -k big.txt\n"
                 "  tallyho profile -e l1d-misses --by line -- ./solver\n"
+                "  tallyho profile --exact --sort inclusive -- ./solver\n"
+                "  tallyho profile --exact -e instructions,@dcache --toggle 'by_*' -- ./solver\n"
                 "  tallyho profile -e page-faults --by data -- ./solver\n"
                 "  tallyho profile -g -o run.json -p 4242 -- sleep 10\n",
     .options = option_table,

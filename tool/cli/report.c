@@ -121,7 +121,8 @@ static int report_check(const struct report *report, size_t count) {
     if (report->view.chosen.annotate && format->view != VIEW_ANNOTATION)
         return FAIL(EINVAL, "--annotate needs the table or markdown format");
     if (report->view.is_given && format->view == VIEW_NONE)
-        return FAIL(EINVAL, "the %s format holds the whole profile, so leave out --by and --top",
+        return FAIL(EINVAL,
+                    "the %s format holds the whole profile, so leave out --by, --sort and --top",
                     format->name);
     if (format->is_binary && is_terminal(report->output))
         return FAIL(EINVAL, "%s is a binary format, which a terminal cannot show; give -o FILE",
@@ -183,6 +184,7 @@ static const struct cli_option option_table[] = {
                 "compare, and the others one. pprof is not written to a terminal."},
     {.like = &destination_option, .to = &given.output},
     {.like = &by_option, .to = &given.view},
+    {.like = &sort_option, .to = &given.view},
     {.like = &annotate_option, .to = &given.view},
     {.like = &top_option, .to = &given.view},
     {.like = &verbose_option, .to = &given.view.chosen.is_verbose},

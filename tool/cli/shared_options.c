@@ -218,8 +218,32 @@ const struct cli_option by_option = {
     "WHAT",
     .take = take_by,
     .choices = CHOICES([BY_FUNCTION] = "function", [BY_LINE] = "line", [BY_ADDRESS] = "address",
-                       [BY_DATA] = "data", [BY_STACK] = "stack"),
-    .help = "list samples by function (the default), line, address, data or stack"};
+                       [BY_DATA] = "data", [BY_STACK] = "stack", [BY_INLINED] = "inlined",
+                       [BY_CALLER] = "caller", [BY_MODULE] = "module", [BY_THREAD] = "thread",
+                       [BY_PROCESS] = "process", [BY_OPERATION] = "operation"),
+    .help = "list a profile by function (the default), inlined, line, address, caller, module, "
+            "thread, process, data, stack or operation",
+    .details = "`inlined` gives each function of the source one row, wherever it was inlined. "
+               "`caller` shows each function with its callers and callees. `operation` is the "
+               "instruction mix of an exact profile."};
+
+static int take_sort(const struct cli_option *option, char *column) {
+    struct th_report_options *view = view_of(option);
+    view->sort = th_trim(column);
+    return *view->sort ? 0 : FAIL(EINVAL, "--sort needs the name of a column");
+}
+
+const struct cli_option sort_option = {
+    "sort",
+    0,
+    "COLUMN",
+    VALUE_COLUMN,
+    .choices = CHOICES("inclusive", "called", "module", "name"),
+    .take = take_sort,
+    .help =
+        "order the rows by an event, a metric, inclusive, inclusive:EVENT, called, module or name",
+    .details = "The default is samples, or an exact profile's first event. Shares are of the event "
+               "that sorts."};
 
 static int take_annotate(const struct cli_option *option, char *name) {
     struct th_report_options *view = view_of(option);
@@ -234,9 +258,11 @@ const struct cli_option annotate_option = {
     0,
     "NAME",
     .take = take_annotate,
-    .help = "show a function's source and assembly, with their samples",
+    .help = "show a function's source and assembly, with their samples or counts",
     .details = "A saved result has all that this needs. With `--by line` it shows only the source, "
-               "and with `--by address` only the assembly. The name may lack its arguments and "
+               "with `--by address` only the assembly, with `--by caller` all its callers and "
+               "callees, and with `--by operation` its instruction mix. The name may lack its "
+               "arguments and "
                "namespaces, or be MODULE+0xADDRESS."};
 
 static int take_top(const struct cli_option *option, char *text) {
@@ -249,12 +275,12 @@ static int take_top(const struct cli_option *option, char *text) {
     return 0;
 }
 
-const struct cli_option top_option = {"top",
-                                      0,
-                                      "N|all",
-                                      .choices = CHOICES("all"),
-                                      .take = take_top,
-                                      .help = "how many rows to list; 25 by default, or 10 stacks",
-                                      .details =
-                                          "CSV has all of them by default. `all` also shows whole "
-                                          "names, all inlined code and every instruction."};
+const struct cli_option top_option = {
+    "top",
+    0,
+    "N|all",
+    .choices = CHOICES("all"),
+    .take = take_top,
+    .help = "how many rows to list; 25 by default, or 10 by stack or caller",
+    .details = "CSV has all of them by default. `all` also shows whole "
+               "names, all inlined code and every instruction."};

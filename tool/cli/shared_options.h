@@ -51,7 +51,7 @@ struct view_options {
 extern const struct cli_option verbose_option;
 
 /* Each for the whole of a struct view_options. */
-extern const struct cli_option by_option, annotate_option, top_option;
+extern const struct cli_option by_option, sort_option, annotate_option, top_option;
 
 /* The geometry, or NULL if none was given. */
 static inline const char *subject_cache_model(const struct subject_options *options) {

@@ -355,7 +355,7 @@ int th_job_sum_finish(struct th_job_sum *sum, const struct th_inputs *inputs,
     report_missing(merged);
     for (enum th_fate fate = INPUT_DAMAGED; fate < FATE_COUNT; fate++)
         th_inputs_report_left_out(inputs, fate, merged);
-    th_profile_sum_finish(&sum->profile, merged->ranks->each.count);
+    th_profile_sum_finish(&sum->profile, merged->ranks->each.count, sum->figures.models_differ);
     warn_of_job(sum);
     pass_on_warnings(sum);
     *result = *merged;

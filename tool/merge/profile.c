@@ -289,6 +289,28 @@ static void add_rows(struct visit *visit, uint32_t rank) {
     add_function_details(visit, rank);
     if (profile->stacks)
         add_stacks(visit, profile->stacks);
+    if (profile->events.count > 0)
+        th_counts_sum_add(&visit->sum->counts, visit->arena, profile, visit->indexes);
+    FOR_EACH (thread, profile->threads)
+        TH_APPEND(
+            visit->arena, visit->sum->common.threads,
+            {th_text(visit->arena, thread->name), thread->pid, thread->tid, thread->samples,
+             th_whole(rank),
+             .counts = th_counts_sum_like(&visit->sum->counts, visit->arena, thread->counts)});
+}
+
+static bool are_same(struct th_texts a, struct th_texts b) {
+    for (size_t i = 0; a.count == b.count && i < a.count; i++)
+        if (!th_same_text(a.at[i], b.at[i]))
+            return false;
+    return a.count == b.count;
+}
+
+static struct th_texts copy_texts(struct th_arena *arena, struct th_texts texts) {
+    struct th_texts copy = {0};
+    FOR_EACH (text, texts)
+        TH_APPEND(arena, copy, th_text(arena, *text));
+    return copy;
 }
 
 /* A sample must stand for the same thing in every rank. */
@@ -300,12 +322,17 @@ static const char *find_clash(const struct th_profile_sum *sum, const struct th_
                         : !th_same_text(common->unit, own->unit) ? "unit"
                         : common->period != own->period          ? "period"
                                                                  : NULL;
+    if (!are_same(common->events, own->events) || !are_same(common->toggles, own->toggles))
+        return th_format(&sum->merged->arena,
+                         "ranks %u and %u differ in what they counted; profile all ranks with one "
+                         "--exact, -e and --toggle",
+                         sum->first_rank, rank);
     if (field)
         return th_format(&sum->merged->arena,
                          "ranks %u and %u differ in its %s; profile all ranks with one -e, "
                          "--period and --translate",
                          sum->first_rank, rank, field);
-    if (own->samples > INT64_MAX - common->samples ||
+    if (own->samples > INT64_MAX - common->samples || th_counts_sum_is_full(&sum->counts, own) ||
         th_whole_of(own->plain_samples) > INT64_MAX - sum->plain_samples)
         return "its samples are too many to count";
     return NULL;
@@ -317,6 +344,8 @@ void th_profile_sum_add(struct th_profile_sum *sum, const struct th_profile *pro
     if (sum->ranks++ == 0) {
         sum->first_rank = rank;
         sum->common = (struct th_profile){.event = th_text(arena, profile->event),
+                                          .events = copy_texts(arena, profile->events),
+                                          .toggles = copy_texts(arena, profile->toggles),
                                           .source = profile->source,
                                           .unit = th_text(arena, profile->unit),
                                           .period = profile->period,
@@ -337,7 +366,8 @@ void th_profile_sum_add(struct th_profile_sum *sum, const struct th_profile *pro
     sum->cut_stacks += th_exact_of(profile->cut_stacks);
     sum->with_plain += th_is_known(profile->plain_samples);
     sum->with_stacks += profile->stacks != NULL;
-    sum->with_inclusive += th_is_known(profile->cut_stacks) || profile->stacks;
+    sum->with_inclusive +=
+        th_is_known(profile->cut_stacks) || profile->stacks || profile->events.count > 0;
     struct visit visit = {.sum = sum, .arena = arena, .profile = profile};
     add_rows(&visit, rank);
     th_arena_free(&visit.scratch);
@@ -371,7 +401,8 @@ static void write_function(const struct writer *writer, const void *merged) {
     function.samples = row->tally.samples;
     function.plain_samples = plain_samples(sum, row->tally.plain_samples);
     function.module_index = merged_index(writer->positions[MERGED_MODULES], function.module_index);
-    if (sum->with_inclusive == sum->ranks) /* generated namesakes may share a stack */
+    /* Generated namesakes may share a stack. */
+    if (sum->with_inclusive == sum->ranks && !sum->counts.lacks_inclusive)
         function.inclusive_samples =
             th_whole(MIN(row->tally.inclusive_samples, sum->common.samples));
     if (row->spread.count > 0 && TH_NEW(writer->arena, function.ranks))
@@ -474,14 +505,30 @@ static void write_stacks(const struct writer *writer, struct th_profile_stacks *
     }
 }
 
+static int by_thread_samples(const void *first, const void *second) {
+    const struct th_profile_thread *a = first, *b = second;
+    return th_compare(b->samples, a->samples)
+               ?: th_compare(a->rank.whole, b->rank.whole) ?: th_compare(a->tid, b->tid);
+}
+
+/* A later rank may have lacked an event. */
+static void write_threads(const struct th_profile_sum *sum, struct th_profile *profile) {
+    FOR_EACH (thread, profile->threads)
+        thread->counts = th_counts_sum_like(&sum->counts, &sum->merged->arena, thread->counts);
+    if (profile->threads.count > 0)
+        qsort(profile->threads.at, profile->threads.count, sizeof *profile->threads.at,
+              by_thread_samples);
+}
+
 static void write_profile(const struct th_profile_sum *sum, struct th_profile *profile) {
     struct th_arena *arena = &sum->merged->arena, scratch = {0};
     *profile = sum->common;
     profile->plain_samples = plain_samples(sum, sum->plain_samples);
     profile->lost = th_number(sum->lost);
     profile->throttled = th_number(sum->throttled);
-    profile->cut_stacks =
-        sum->with_inclusive == sum->ranks ? th_number(sum->cut_stacks) : NO_NUMBER;
+    profile->cut_stacks = sum->with_inclusive == sum->ranks && !profile->events.at
+                              ? th_number(sum->cut_stacks)
+                              : NO_NUMBER;
     for (uint32_t i = 0; i < sum->files.count; i++)
         TH_APPEND(arena, profile->files, sum->files.at[i]);
     struct writer writer = {.sum = sum, .arena = arena, .profile = profile};
@@ -490,13 +537,25 @@ static void write_profile(const struct th_profile_sum *sum, struct th_profile *p
         is_whole = write_list(&writer, list, &scratch);
     if (is_whole)
         write_source(&writer);
+    if (is_whole && profile->events.at)
+        th_counts_sum_write(&sum->counts, arena, profile, writer.positions);
+    write_threads(sum, profile);
     if (is_whole && sum->with_stacks == sum->ranks && TH_NEW(arena, profile->stacks))
         write_stacks(&writer, profile->stacks);
     th_arena_free(&scratch);
 }
 
-void th_profile_sum_finish(struct th_profile_sum *sum, uint32_t ranks) {
+static bool uses_cache_model(const struct th_profile_sum *sum) {
+    FOR_EACH (event, sum->counts.events)
+        if (th_uses_cache_model(event->name, event->source))
+            return true;
+    return sum->ranks > 0 && th_uses_cache_model(sum->common.event, sum->common.source);
+}
+
+void th_profile_sum_finish(struct th_profile_sum *sum, uint32_t ranks, bool models_differ) {
     struct th_result *merged = sum->merged;
+    if (!sum->clash && models_differ && uses_cache_model(sum))
+        sum->clash = "the ranks modelled different caches; give all of them one --cache-model";
     if (sum->clash)
         th_result_warn(merged, "the profile is left out: %s", sum->clash);
     if (sum->clash || sum->ranks == 0)
@@ -525,5 +584,6 @@ void th_profile_sum_close(struct th_profile_sum *sum) {
     th_rows_free(&sum->nodes);
     th_rows_free(&sum->source);
     th_rows_free(&sum->pairs);
+    th_counts_sum_close(&sum->counts);
     th_text_index_free(&sum->files);
 }

@@ -2,22 +2,14 @@
  * the sum must not be finished. */
 #pragma once
 
-#include "result/types.h"
-
-enum th_profile_list {
-    MERGED_MODULES,
-    MERGED_FUNCTIONS,
-    MERGED_LINES,
-    MERGED_ADDRESSES,
-    MERGED_DATA,
-    MERGED_LIST_COUNT
-};
+#include "merge/counts.h"
 
 struct th_profile_sum {
     struct th_result
         *merged; /* which has the texts in its arena, and gets the profile in the end */
-    struct th_profile common; /* how all ranks were sampled, and their samples */
+    struct th_profile common; /* how all ranks were sampled, and their samples and threads */
     struct th_rows lists[MERGED_LIST_COUNT], nodes, source, pairs;
+    struct th_counts_sum counts;
     struct th_text_index files;
     const char *clash; /* why they do not add up */
     uint64_t plain_samples;
@@ -33,6 +25,6 @@ void th_profile_sum_add(struct th_profile_sum *sum, const struct th_profile *pro
 
 /* Sets the merged result's profile, or warns why it has none. `ranks` is the number merged, with a
  * profile or not. */
-void th_profile_sum_finish(struct th_profile_sum *sum, uint32_t ranks);
+void th_profile_sum_finish(struct th_profile_sum *sum, uint32_t ranks, bool models_differ);
 
 void th_profile_sum_close(struct th_profile_sum *sum);

@@ -1,25 +1,13 @@
 #include "profile/annotation.h"
 
 #include "base/error.h"
+#include "profile/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* ---- Cells ---- */
-
-static void put_track(struct th_table *table, const char *share, const char *count,
-                      uint64_t samples, uint64_t total) {
-    th_put(table, COLUMN(share, FOR_PEOPLE),
-           th_share_cell(samples > 0 ? th_real((double)samples / (double)total) : NO_NUMBER));
-    th_put(table, COLUMN(count, FOR_PEOPLE),
-           th_amount_cell(samples > 0 ? th_whole(samples) : NO_NUMBER, NULL));
-}
-
-void th_put_samples(struct th_table *table, struct th_tracks samples, struct th_tracks total) {
-    put_track(table, "share", "samples", samples.best, total.best);
-    put_track(table, "plain share", "plain", samples.plain, total.plain);
-}
 
 struct th_cell th_line_cell(struct th_view *view, const struct th_profile_data *data,
                             const struct th_line_row *line) {
@@ -44,25 +32,67 @@ struct entry {
     struct th_key key; /* sorts it: a line's file and number, or an instruction's address */
     struct th_tracks samples;
     uint64_t inlined; /* samples in what was inlined at the line */
-    /* An instruction's line. For a line, the last one that added to `inlined`. */
-    const struct th_line_row *line;
+    uint64_t calls, in_calls;
+    const struct th_line_row *line; /* an instruction's */
+    const void *last_added;         /* the row that last added to a line's inlined code or calls */
+    const struct th_call_row *most_made; /* of an instruction's calls */
+    uint32_t callees;
     const char *text;
     bool is_shown;
+    uint64_t values[];
 };
 
 struct annotator {
     const struct th_profile_data *data;
+    struct th_columns *columns;
     const struct th_function_row *function;
     struct th_view *view;
     struct th_rows entries;
-    struct entry spare; /* is filled in when there is no memory */
+    struct entry *spare; /* is filled in when there is no memory */
     bool has_failed;
 };
 
 static struct entry *enter(struct annotator *annotator, struct th_key key) {
     uint32_t index = th_rows_enter(&annotator->entries, key);
     annotator->has_failed |= index == NO_ROW;
-    return index == NO_ROW ? &annotator->spare : th_row(&annotator->entries, index);
+    return index == NO_ROW ? annotator->spare : th_row(&annotator->entries, index);
+}
+
+static void add_own(const struct annotator *annotator, struct entry *entry,
+                    struct th_tracks samples, const uint64_t *values) {
+    th_tracks_add(&entry->samples, samples);
+    for (uint32_t i = 0; values && i < annotator->data->event_count; i++)
+        entry->values[i] += values[i];
+}
+
+static bool is_own_call(const struct annotator *annotator, const struct th_call_row *call) {
+    return call->caller == annotator->function - annotator->data->functions;
+}
+
+static void add_call(const struct annotator *annotator, struct entry *entry,
+                     const struct th_call_row *call) {
+    if (entry->last_added == call)
+        return;
+    entry->last_added = call;
+    entry->callees++;
+    if (!entry->most_made || call->calls > entry->most_made->calls)
+        entry->most_made = call;
+    entry->calls += call->calls;
+    entry->in_calls += call->values ? call->values[annotator->columns->sort.event] : 0;
+}
+
+/* Shares are of the function's own. */
+static void put_figures(const struct annotator *annotator, struct th_table *table,
+                        const struct entry *entry) {
+    struct th_columns *columns = annotator->columns;
+    struct th_amounts total = th_function_amounts(annotator->data, annotator->function);
+    th_put_own(table, columns,
+               &(struct th_amounts){entry->samples, .values = total.values ? entry->values : NULL},
+               &total, true);
+    th_put(table, COLUMN("inlined here", IN_TEXT), th_lead_cell(columns, entry->inlined));
+    th_put(table, COLUMN("in callees", IN_TEXT), th_lead_cell(columns, entry->in_calls));
+    th_put(table, COLUMN("calls made", IN_TEXT),
+           th_amount_cell(entry->calls > 0 ? th_whole(entry->calls) : NO_NUMBER, NULL));
 }
 
 /* The function's own file comes first, and lines without a file last. */
@@ -72,18 +102,27 @@ static struct entry *enter_line(struct annotator *annotator, uint32_t file, uint
 }
 
 static void gather_source(struct annotator *annotator) {
-    const struct th_line_row *lines = annotator->data->lines;
+    const struct th_profile_data *data = annotator->data;
+    const struct th_line_row *lines = data->lines;
     for (uint32_t i = annotator->function->first_line; i != NO_ROW; i = lines[i].next) {
         if (!th_tracks_any(lines[i].samples))
             continue;
         struct entry *entry = enter_line(annotator, lines[i].file, lines[i].line);
-        th_tracks_add(&entry->samples, lines[i].samples);
+        add_own(annotator, entry, lines[i].samples, lines[i].values);
+        uint64_t own = th_own_amount(
+            annotator->columns, &(struct th_amounts){lines[i].samples, .values = lines[i].values});
         for (uint32_t at = lines[i].caller; at != NO_ROW; at = lines[at].caller) {
             entry = enter_line(annotator, lines[at].file, lines[at].line);
-            entry->inlined += entry->line == &lines[i] ? 0 : lines[i].samples.best;
-            entry->line = &lines[i];
+            entry->inlined += entry->last_added == &lines[i] ? 0 : own;
+            entry->last_added = &lines[i];
         }
     }
+    for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
+         call++)
+        for (uint32_t at = is_own_call(annotator, call) ? data->addresses[call->address].line
+                                                        : NO_ROW;
+             at != NO_ROW; at = lines[at].caller)
+            add_call(annotator, enter_line(annotator, lines[at].file, lines[at].line), call);
     FOR_EACH (excerpt, annotator->function->record->source)
         for (uint32_t i = 0; i < excerpt->text.count; i++)
             enter_line(annotator, (uint32_t)excerpt->file_index, excerpt->line + i)->text =
@@ -104,9 +143,7 @@ static void add_line(const struct annotator *annotator, struct th_table *table, 
                      const struct entry *entry) {
     uint64_t number = entry->key.low;
     th_table_row(table, ROW(IN_TEXT));
-    th_put_samples(table, entry->samples, annotator->function->samples);
-    th_put(table, COLUMN("inlined here", IN_TEXT),
-           th_amount_cell(entry->inlined > 0 ? th_whole(entry->inlined) : NO_NUMBER, NULL));
+    put_figures(annotator, table, entry);
     th_put(table, COLUMN("line", IN_TEXT),
            th_numeric_text_cell(number > 0 ? th_format(&annotator->view->arena, "%" PRIu64, number)
                                            : "",
@@ -143,9 +180,15 @@ static void gather_assembly(struct annotator *annotator) {
             continue;
         struct entry *entry =
             enter(annotator, (struct th_key){!address->is_known, address->address});
-        th_tracks_add(&entry->samples, address->samples);
+        add_own(annotator, entry, address->samples, address->values);
         entry->line = address->is_known ? &data->lines[address->line] : NULL;
     }
+    for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
+         call++)
+        if (is_own_call(annotator, call))
+            add_call(annotator,
+                     enter(annotator, (struct th_key){0, data->addresses[call->address].address}),
+                     call);
     FOR_EACH (instruction, function->record->assembly)
         enter(annotator, (struct th_key){0, function->address + instruction->offset})->text =
             instruction->text;
@@ -162,6 +205,18 @@ static void show_around_samples(struct annotator *annotator, const uint32_t *ord
     }
 }
 
+/* With what it called most, which its operand does not say. */
+static const char *instruction_text(const struct annotator *annotator, const struct entry *entry) {
+    const struct th_profile_data *data = annotator->data;
+    struct th_arena *arena = &annotator->view->arena;
+    if (!entry->most_made)
+        return entry->text;
+    const char *name = th_profile_label(data, data->functions[entry->most_made->callee].label);
+    return th_format(arena, "%s <%s>%s", entry->text ?: "", th_short_name(name).text,
+                     entry->callees > 1 ? th_format(arena, " and %u more", entry->callees - 1)
+                                        : "");
+}
+
 static void add_assembly(const struct annotator *annotator, const uint32_t *order) {
     struct th_view *view = annotator->view;
     struct th_table *table = th_view_table(view, IN_TEXT, "Assembly");
@@ -173,11 +228,11 @@ static void add_assembly(const struct annotator *annotator, const uint32_t *orde
         if (!(was_shown = entry->is_shown))
             continue;
         th_table_row(table, ROW(IN_TEXT));
-        th_put_samples(table, entry->samples, annotator->function->samples);
+        put_figures(annotator, table, entry);
         th_put(table, COLUMN("address", IN_TEXT),
                th_address_cell(view, entry->key.low, entry->key.high == 0));
         th_put(table, COLUMN("line", IN_TEXT), th_line_cell(view, annotator->data, entry->line));
-        put_code(table, "instruction", entry->text);
+        put_code(table, "instruction", instruction_text(annotator, entry));
     }
 }
 
@@ -201,7 +256,11 @@ static void add_heading(const struct annotator *annotator) {
     const struct th_function_row *function = annotator->function;
     struct th_table *table = th_view_table(annotator->view, IN_TEXT, "Function");
     th_table_row(table, ROW(IN_TEXT));
-    th_put_samples(table, function->samples, annotator->data->samples);
+    struct th_amounts amounts = th_function_amounts(annotator->data, function);
+    struct th_amounts total = th_total_amounts(annotator->data);
+    th_put_own(table, annotator->columns, &amounts, &total, false);
+    if (amounts.values)
+        th_put_inclusive(table, annotator->columns, &amounts, false);
     th_put(table, COLUMN("module", IN_TEXT), th_text_cell(function->module_name));
     put_code(table, "function", th_profile_label(annotator->data, function->label));
 }
@@ -219,13 +278,21 @@ static void add_notes(struct th_view *view, const struct th_function_row *functi
             CODE_BUDGET_MIB);
 }
 
-int th_view_annotation(struct th_view *view, const struct th_profile_data *data, uint32_t function,
+int th_view_annotation(struct th_view *view, struct th_columns *columns, uint32_t function,
                        const struct th_report_options *options) {
+    const struct th_profile_data *data = columns->data;
+    size_t bytes = sizeof(struct entry) + data->event_count * sizeof(uint64_t);
     struct annotator annotator = {.data = data,
+                                  .columns = columns,
                                   .function = &data->functions[function],
                                   .view = view,
-                                  .entries = ROWS_OF(struct entry)};
+                                  .entries.row_bytes = bytes,
+                                  .spare = th_arena_take(&view->arena, bytes)};
+    if (!annotator.spare)
+        return FAIL_MEMORY();
     add_heading(&annotator);
+    if (options->by == BY_CALLER || options->by == BY_OPERATION)
+        return 0;
     if (options->by != BY_ADDRESS)
         add_part(&annotator, BY_LINE, 0);
     if (options->by != BY_LINE)

@@ -5,6 +5,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "profile/annotation.h"
+#include "profile/listing.h"
 #include "profile/names.h"
 
 #include <assert.h>
@@ -290,6 +291,12 @@ static void add_function(struct copier *copier, uint32_t index) {
                  "the function is larger than 1 MiB, so only its sampled instructions were kept");
 }
 
+static void add_listed(const struct th_listed *row, void *context) {
+    struct copier *copier = context;
+    if (row->address && lacks_code(row->function))
+        add_assembly(copier, (uint32_t)(row->function - copier->data.functions), 0);
+}
+
 static void add_functions(struct copier *copier, const struct th_report_options *options,
                           bool is_saved) {
     const struct th_profile_data *data = &copier->data;
@@ -299,11 +306,10 @@ static void add_functions(struct copier *copier, const struct th_report_options 
     uint32_t chosen;
     if (options->annotate && th_choose_function(data, options->annotate, &chosen) == 0)
         add_function(copier, chosen);
-    if (is_saved || options->by != BY_ADDRESS)
-        return;
-    for (uint32_t i = 0; i < MIN(data->address_count, th_profile_rows(options)); i++)
-        if (lacks_code(&data->functions[th_function_of(data, i)]))
-            add_assembly(copier, th_function_of(data, i), 0);
+    struct th_columns columns;
+    if (!is_saved && options->by == BY_ADDRESS &&
+        th_columns_open(&columns, data, (struct th_figures){0}, options) == 0)
+        copier->has_failed |= th_profile_list(&columns, options, NO_ROW, add_listed, copier) < 0;
 }
 
 int th_code_add(struct th_arena *arena, struct th_profile *profile, struct th_tally *tally,

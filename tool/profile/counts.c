@@ -7,34 +7,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const operation_names[TR_OPERATION_KINDS] = {
-    [TR_OTHER] = "other",
-    [TR_OP_LOAD] = "load",
-    [TR_OP_STORE] = "store",
-    [TR_OP_MOVE] = "move",
-    [TR_OP_STACK] = "stack",
-    [TR_OP_INTEGER] = "integer",
-    [TR_OP_MULTIPLY] = "multiply",
-    [TR_OP_DIVIDE] = "divide",
-    [TR_OP_COMPARE] = "compare",
-    [TR_OP_SELECT] = "select",
-    [TR_OP_BRANCH] = "branch",
-    [TR_OP_JUMP] = "jump",
-    [TR_OP_CALL] = "call",
-    [TR_OP_RETURN] = "return",
-    [TR_OP_FLOAT_SCALAR] = "float-scalar",
-    [TR_OP_FLOAT_128] = "float-128",
-    [TR_OP_FLOAT_256] = "float-256",
-    [TR_OP_FLOAT_512] = "float-512",
-    [TR_OP_VECTOR_128] = "vector-128",
-    [TR_OP_VECTOR_256] = "vector-256",
-    [TR_OP_VECTOR_512] = "vector-512",
-    [TR_OP_CONVERT] = "convert",
-    [TR_OP_TILE] = "tile",
-    [TR_OP_STRING] = "string",
-    [TR_OP_ATOMIC] = "atomic",
-    [TR_OP_NOP] = "nop",
-    [TR_OP_SYSTEM_CALL] = "system-call"};
+enum { LINKAGE_STUB = TR_OPERATION_KINDS, OPERATIONS };
+
+static const char *const operation_names[OPERATIONS] = {[TR_OTHER] = "other",
+                                                        [TR_OP_LOAD] = "load",
+                                                        [TR_OP_STORE] = "store",
+                                                        [TR_OP_MOVE] = "move",
+                                                        [TR_OP_STACK] = "stack",
+                                                        [TR_OP_INTEGER] = "integer",
+                                                        [TR_OP_MULTIPLY] = "multiply",
+                                                        [TR_OP_DIVIDE] = "divide",
+                                                        [TR_OP_COMPARE] = "compare",
+                                                        [TR_OP_SELECT] = "select",
+                                                        [TR_OP_BRANCH] = "branch",
+                                                        [TR_OP_JUMP] = "jump",
+                                                        [TR_OP_CALL] = "call",
+                                                        [TR_OP_RETURN] = "return",
+                                                        [TR_OP_FLOAT_SCALAR] = "float-scalar",
+                                                        [TR_OP_FLOAT_128] = "float-128",
+                                                        [TR_OP_FLOAT_256] = "float-256",
+                                                        [TR_OP_FLOAT_512] = "float-512",
+                                                        [TR_OP_VECTOR_128] = "vector-128",
+                                                        [TR_OP_VECTOR_256] = "vector-256",
+                                                        [TR_OP_VECTOR_512] = "vector-512",
+                                                        [TR_OP_CONVERT] = "convert",
+                                                        [TR_OP_TILE] = "tile",
+                                                        [TR_OP_STRING] = "string",
+                                                        [TR_OP_ATOMIC] = "atomic",
+                                                        [TR_OP_NOP] = "nop",
+                                                        [TR_OP_SYSTEM_CALL] = "system-call",
+                                                        [LINKAGE_STUB] = "plt"};
 
 /* A lack of memory is noted as a shortage. */
 struct adder {
@@ -47,7 +49,7 @@ struct adder {
 
     /* So many sums for each row of the tally, and for the whole. */
     uint64_t *lines, *functions, *inclusive, *modules, *totals;
-    uint64_t (*mixes)[TR_OPERATION_KINDS], mix[TR_OPERATION_KINDS];
+    uint64_t (*mixes)[OPERATIONS], mix[OPERATIONS];
 };
 
 static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
@@ -100,6 +102,11 @@ static uint64_t *share_out_values(const struct adder *adder) {
     return values;
 }
 
+static void add_to_mix(struct adder *adder, uint32_t function, size_t operation, uint64_t count) {
+    adder->mixes[function][operation] += count;
+    adder->mix[operation] += count;
+}
+
 static void add_up_addresses(struct adder *adder) {
     const struct th_tally *tally = adder->tally;
     uint64_t *by_address = share_out_values(adder);
@@ -116,8 +123,8 @@ static void add_up_addresses(struct adder *adder) {
         add_values(adder, adder->modules, function->module, counted->values);
         add_values(adder, adder->totals, 0, counted->values);
         size_t operation = counted->operation < TR_OPERATION_KINDS ? counted->operation : TR_OTHER;
-        adder->mixes[address->function][operation] += counted->runs;
-        adder->mix[operation] += counted->runs;
+        add_to_mix(adder, address->function, operation, counted->runs);
+        add_to_mix(adder, address->function, LINKAGE_STUB, counted->in_stubs);
     }
 }
 
@@ -143,9 +150,9 @@ static int by_falling_runs(const void *a, const void *b, void *mix) {
 
 static void write_mixes(struct adder *adder) {
     struct th_profile *profile = adder->profile;
-    uint8_t kinds[TR_OPERATION_KINDS];
+    uint8_t kinds[OPERATIONS];
     size_t count = 0;
-    for (size_t kind = 0; kind < TR_OPERATION_KINDS; kind++)
+    for (size_t kind = 0; kind < OPERATIONS; kind++)
         if (adder->mix[kind] > 0)
             kinds[count++] = (uint8_t)kind;
     qsort_r(kinds, count, sizeof *kinds, by_falling_runs, adder->mix);
@@ -262,17 +269,22 @@ static int by_falling_count(const void *first, const void *second) {
     return th_compare(b->values[0], a->values[0]) ?: th_compare((uint64_t)a->tid, (uint64_t)b->tid);
 }
 
+/* One that still runs may have gone on since its code's counts were read. */
 static void write_threads(const struct adder *adder) {
+    uint64_t left[MAX_EVENTS], values[MAX_EVENTS] = {0};
+    memcpy(left, adder->totals, adder->width * sizeof *left);
     const struct th_rows *rows = &adder->tally->part->threads;
     uint32_t *order = th_rows_order(rows, by_falling_count);
     for (uint32_t i = 0; order && i < rows->count; i++) {
         const struct th_exact_thread *thread = th_row(rows, order[i]);
+        for (size_t event = 0; event < adder->width; event++)
+            left[event] -= values[event] = MIN(thread->values[event], left[event]);
         TH_APPEND(adder->arena, adder->profile->threads,
                   {.name = *thread->name ? th_format(adder->arena, "%.16s", thread->name) : NULL,
                    .pid = (uint64_t)thread->pid,
                    .tid = (uint64_t)thread->tid,
-                   .samples = thread->values[0],
-                   .counts = figures_of(adder, thread->values)});
+                   .samples = values[0],
+                   .counts = figures_of(adder, values)});
     }
     free(order);
 }
@@ -289,7 +301,7 @@ int th_counts_add(struct th_arena *arena, struct th_profile *profile, const stru
     adder.inclusive = new_sums(&adder.scratch, functions, width);
     adder.modules = new_sums(&adder.scratch, tally->modules.count, width);
     adder.totals = new_sums(&adder.scratch, 1, width);
-    adder.mixes = (void *)new_sums(&adder.scratch, functions, TR_OPERATION_KINDS);
+    adder.mixes = (void *)new_sums(&adder.scratch, functions, OPERATIONS);
     if (th_shortage() != ENOMEM) {
         describe_events(&adder);
         add_up_addresses(&adder);

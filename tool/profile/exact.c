@@ -298,8 +298,10 @@ static const uint64_t *weights_of(const struct reading *reading, size_t class) {
 static void add_step(const struct reading *reading, struct th_exact_address *address, size_t class,
                      uint64_t runs, const uint64_t *charges) {
     const uint64_t *weights = weights_of(reading, class);
-    if (reading->classes[class].weights.of[TR_INSTRUCTIONS])
-        address->runs += runs + (charges ? charges[0] : 0);
+    uint64_t own = (uint64_t)reading->classes[class].weights.of[TR_INSTRUCTIONS];
+    uint64_t own_runs = own ? runs + (charges ? charges[0] : 0) : 0;
+    address->runs += own_runs;
+    address->in_stubs += runs * own + (charges ? charges[1 + TR_INSTRUCTIONS] : 0) - own_runs;
     address->operation = (uint8_t)MIN(reading->classes[class].operation, TR_OPERATION_KINDS - 1);
     for (size_t i = 0; i < reading->event_count; i++)
         address->values[i] += runs * weights[i];

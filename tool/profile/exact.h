@@ -13,6 +13,7 @@
 struct th_exact_address {
     struct th_key key; /* its place's module and address; that is the instruction's first byte */
     uint64_t runs;     /* of the instruction, whatever the events are */
+    uint64_t in_stubs; /* the instructions of the stubs that it called */
     uint8_t operation; /* an enum tr_operation */
     uint64_t values[];
 };

@@ -23,12 +23,20 @@
  * The address space of each process that is being sampled, as perf_event's records tell it. A
  * process is forgotten when its last thread ends. */
 
-/* Start it at zero, but for `modules`. */
+/* Start it at zero, but for `modules` and the size of the rows of `names`. */
 struct th_tasks {
     struct th_modules *modules;
     void *tree;
     struct th_task_group *latest;
-    uint64_t threads_seen;
+    uint64_t threads_seen, programs_run;
+    struct th_rows names;
+};
+
+/* The latest thread to have had an id. */
+struct thread_name {
+    struct th_key key;
+    uint64_t serial; /* is new when the id is used again, and after exec */
+    char name[THREAD_NAME_BYTES];
 };
 
 struct th_task_group {
@@ -46,6 +54,7 @@ struct task_record {
 struct name_record {
     struct perf_event_header header;
     pid_t pid, tid;
+    char name[];
 };
 
 struct mapping_record {
@@ -111,6 +120,21 @@ static void add_thread(struct th_task_group *group, pid_t thread) {
         th_ids_add(&group->threads, thread);
 }
 
+static struct thread_name name_of(const struct th_tasks *tasks, pid_t thread) {
+    uint32_t index = th_rows_find(&tasks->names, (struct th_key){(uint64_t)thread, 0});
+    return index == NO_ROW ? (struct thread_name){0}
+                           : *(const struct thread_name *)th_row(&tasks->names, index);
+}
+
+static void set_name(struct th_tasks *tasks, pid_t thread, const char *name, bool is_new) {
+    uint32_t index = th_rows_enter(&tasks->names, (struct th_key){(uint64_t)thread, 0});
+    if (index == NO_ROW)
+        return;
+    struct thread_name *row = th_row(&tasks->names, index);
+    snprintf(row->name, sizeof row->name, "%s", name);
+    row->serial = is_new ? ++tasks->programs_run : row->serial;
+}
+
 /* Through a thread, since the first one shows nothing once it has ended. */
 static void read_mappings(struct th_space *space, pid_t thread) {
     char *text = th_maps_read(thread);
@@ -135,6 +159,9 @@ static void tasks_adopt(struct th_tasks *tasks, pid_t thread) {
     tasks->threads_seen++;
     if (pid > 0 && !strstr(status, "\nState:\tZ"))
         add_thread(find_or_adopt(tasks, pid, thread), thread);
+    char name[2 * THREAD_NAME_BYTES];
+    if (th_read_text(name, sizeof name, "/proc/%d/comm", thread))
+        set_name(tasks, thread, name, true);
 }
 
 /* Takes in a command that has yet to call exec. What it has mapped so far is ours. */
@@ -178,6 +205,7 @@ static void apply_fork(struct th_tasks *tasks, const struct task_record *record)
     if (group && record->pid != record->parent_pid)
         group = begin(tasks, owner, th_space_fork(group->space, owner.pid, owner.born_ns));
     add_thread(group, record->tid);
+    set_name(tasks, record->tid, name_of(tasks, record->parent_tid).name, true);
     tasks->threads_seen++;
 }
 
@@ -192,7 +220,11 @@ static void apply_exit(struct th_tasks *tasks, const struct task_record *record)
     }
 }
 
-static void apply_exec(struct th_tasks *tasks, const struct name_record *record) {
+static void apply_name(struct th_tasks *tasks, const struct name_record *record) {
+    bool is_exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    set_name(tasks, record->tid, record->name, is_exec);
+    if (!is_exec)
+        return;
     const struct th_task_group *old = find(tasks, record->pid);
     add_thread(begin_empty(tasks, old ? old->owner : (struct th_owner){.pid = record->pid}),
                record->tid);
@@ -221,7 +253,7 @@ static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *r
         th_space_map(space, &area);
 }
 
-/* Applies a record of a mapping, a fork, an exec or an exit, and ignores any other. They must come
+/* Applies a record of a mapping, a fork, a name or an exit, and ignores any other. They must come
  * in the order of their times. */
 static void tasks_apply(struct th_tasks *tasks, const struct perf_event_header *record) {
     const void *whole = record;
@@ -231,12 +263,13 @@ static void tasks_apply(struct th_tasks *tasks, const struct perf_event_header *
         apply_fork(tasks, whole);
     else if (record->type == PERF_RECORD_EXIT)
         apply_exit(tasks, whole);
-    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
-        apply_exec(tasks, whole);
+    else if (record->type == PERF_RECORD_COMM)
+        apply_name(tasks, whole);
 }
 
 static void tasks_free(struct th_tasks *tasks) {
     tdestroy(tasks->tree, free_group);
+    th_rows_free(&tasks->names);
 }
 
 /* ---- The sampler ----
@@ -304,6 +337,16 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
     return MAX(depth, 1);
 }
 
+static void add_to_thread(struct perf_sampler *sampler, const struct th_sample_record *sample) {
+    struct thread_name known = name_of(&sampler->tasks, (pid_t)sample->tid);
+    struct th_sampled_thread thread = {{th_pair(sample->pid, sample->tid), known.serial},
+                                       (pid_t)sample->pid,
+                                       (pid_t)sample->tid,
+                                       .samples = 1};
+    memcpy(thread.name, known.name, sizeof thread.name);
+    th_recording_add_thread(sampler->recording, thread);
+}
+
 static void add_sample(struct perf_sampler *sampler, enum th_role role,
                        const struct th_sample_record *sample) {
     struct th_recording *recording = sampler->recording;
@@ -322,6 +365,7 @@ static void add_sample(struct perf_sampler *sampler, enum th_role role,
                          1);
         if (sampler->event.has_data_addresses && sample->data_address)
             th_recording_add_data(recording, th_space_place(space, sample->data_address), 1);
+        add_to_thread(sampler, sample);
         sampler->outcome.samples++;
         sampler->outcome.exact_samples += (sample->header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
     }
@@ -454,7 +498,7 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
         .base.type = &th_perf_sampler,
         .recording = recording,
         .channels = {.event = &sampler->event, .facts = &recording->facts, .kind = target->kind},
-        .tasks.modules = recording->modules,
+        .tasks = {recording->modules, .names = ROWS_OF(struct thread_name)},
     };
     int status = start(sampler, request, target);
     if (status < 0) {

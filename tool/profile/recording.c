@@ -10,6 +10,7 @@
 
 int th_recording_open(struct th_recording *recording) {
     *recording = (struct th_recording){.modules = th_modules_new(),
+                                       .threads = ROWS_OF(struct th_sampled_thread),
                                        .code.nodes = ROWS_OF(struct th_node),
                                        .data.nodes = ROWS_OF(struct th_node)};
     return recording->modules ? 0 : FAIL_MEMORY();
@@ -18,6 +19,7 @@ int th_recording_open(struct th_recording *recording) {
 void th_recording_close(struct th_recording *recording) {
     if (recording->modules)
         th_modules_free(recording->modules);
+    th_rows_free(&recording->threads);
     th_rows_free(&recording->code.nodes);
     th_rows_free(&recording->data.nodes);
     *recording = (struct th_recording){0};
@@ -56,6 +58,15 @@ void th_recording_add(struct th_recording *recording, enum th_track track,
     node->samples[track] += samples;
     if (track == TRACK_BEST && kept < depth)
         recording->facts.cut_stacks += samples;
+}
+
+void th_recording_add_thread(struct th_recording *recording, struct th_sampled_thread thread) {
+    uint32_t index = thread.samples ? th_rows_enter(&recording->threads, thread.key) : NO_ROW;
+    if (index == NO_ROW)
+        return;
+    struct th_sampled_thread *row = th_row(&recording->threads, index);
+    thread.samples += row->samples;
+    *row = thread;
 }
 
 /* One entry for each variable, so that a sweep of a large array takes no memory. What finds no

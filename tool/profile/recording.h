@@ -41,9 +41,20 @@ static inline struct th_place th_node_place(const struct th_node *node) {
  * Samples of one event, added up by stack and by data address. Its memory follows the number of
  * different ones. */
 
+enum { THREAD_NAME_BYTES = 16 };
+
+/* A thread, as long as it runs one program. */
+struct th_sampled_thread {
+    struct th_key key; /* any that tells it apart */
+    pid_t pid, tid;
+    char name[THREAD_NAME_BYTES]; /* it need not end with a null byte */
+    uint64_t samples;
+};
+
 struct th_recording {
     struct th_profile_facts facts;
     struct th_modules *modules;
+    struct th_rows threads;
     struct th_stacks code, data;
 };
 
@@ -56,6 +67,9 @@ void th_recording_close(struct th_recording *recording);
  * Samples for which there is no memory count as lost. */
 void th_recording_add(struct th_recording *recording, enum th_track track,
                       const struct th_place *frames, size_t depth, uint64_t samples);
+
+/* Adds the samples, of TRACK_BEST, to those of the thread with the same key, and renames it. */
+void th_recording_add_thread(struct th_recording *recording, struct th_sampled_thread thread);
 
 /* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
  * name. */

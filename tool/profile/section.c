@@ -355,6 +355,30 @@ static int add_data(const struct builder *builder) {
     return 0;
 }
 
+static int compare_threads(const void *first, const void *second) {
+    const struct th_sampled_thread *a = first, *b = second;
+    return th_compare(b->samples, a->samples) ?: th_compare((uint64_t)a->tid, (uint64_t)b->tid);
+}
+
+/* One that still runs may have gone on since its code's samples were read. */
+static int add_threads(const struct builder *builder) {
+    const struct th_rows *threads = &builder->tally.recording->threads;
+    uint32_t *order = th_rows_order(threads, compare_threads);
+    if (!order)
+        return FAIL_MEMORY();
+    uint64_t left = builder->profile->samples;
+    for (uint32_t i = 0; i < threads->count; i++) {
+        const struct th_sampled_thread *thread = th_row(threads, order[i]);
+        uint64_t samples = MIN(thread->samples, left);
+        left -= samples;
+        TH_APPEND(builder->arena, builder->profile->threads,
+                  {*thread->name ? th_format(builder->arena, "%.16s", thread->name) : NULL,
+                   (uint64_t)thread->pid, (uint64_t)thread->tid, .samples = samples});
+    }
+    free(order);
+    return 0;
+}
+
 static int build(struct builder *builder, const struct th_report_options *options, bool is_saved) {
     struct th_tally *tally = &builder->tally;
     bool needs_stacks = tally->recording->facts.has_stacks &&
@@ -364,7 +388,7 @@ static int build(struct builder *builder, const struct th_report_options *option
     int status = choose_lines(tally, options, is_saved) ?: th_tally_find_lines(tally);
     status = status ?: ADD_LIST(builder, modules, add_module);
     status = status ?: ADD_LIST(builder, functions, add_function);
-    status = status ?: add_data(builder) ?: add_files(builder);
+    status = status ?: add_data(builder) ?: add_files(builder) ?: add_threads(builder);
     status = status ?: ADD_LIST(builder, lines, add_line);
     if (needs_stacks || needs_code || options->by == BY_CALLER)
         status = status ?: ADD_LIST(builder, addresses, add_address);

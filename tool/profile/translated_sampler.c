@@ -6,6 +6,7 @@
 #include "sample/translated.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct translated_sampler {
     struct th_sampler base;
@@ -86,6 +87,15 @@ static void add_stack(const struct reading *reading, size_t number, uint64_t sam
     th_recording_add(reading->recording, TRACK_BEST, frames, depth, samples);
 }
 
+static void add_thread(const struct reading *reading, size_t number, uint64_t samples) {
+    struct tr_node node = reading->tree->nodes[number];
+    struct th_sampled_thread thread = {
+        {number, 0}, (pid_t)(node.address >> 32), (pid_t)node.address, .samples = samples};
+    if (node.area <= TR_TEXT_BYTES - sizeof thread.name)
+        memcpy(thread.name, reading->tree->text + node.area, sizeof thread.name);
+    th_recording_add_thread(reading->recording, thread);
+}
+
 /* Returns all the samples of code. */
 static uint64_t read_nodes(const struct reading *reading) {
     uint64_t total = 0;
@@ -97,6 +107,8 @@ static uint64_t read_nodes(const struct reading *reading) {
             add_stack(reading, number, samples);
         else if (samples && node->kind == TR_NODE_CODE)
             reading->recording->facts.lost += samples;
+        else if (node->kind == TR_NODE_SAMPLED_THREAD)
+            add_thread(reading, number, samples);
         else if (samples && node->kind == TR_NODE_DATA && reading->known)
             th_recording_add_data(reading->recording, place_of(reading, number), samples);
     }

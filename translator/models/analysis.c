@@ -127,6 +127,7 @@ void analysis_inherit(struct thread *child) {
     if (!engine.control->sampling.period)
         return;
     perf_map_inherit(&analysis->tree.perf_map);
+    analysis->tree.thread_node = 0;
     struct sampler *sampler = &analysis->samplers[0];
     sampler->next_at = sampler_total(analysis, sampler) +
                        (context_of(child)->until_sample ?: sampler->sampling.period);

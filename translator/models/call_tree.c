@@ -8,6 +8,7 @@
 #include "exec.h"
 #include "models/analysis.h"
 
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 /* --- Nodes ------------------------------------------------------------------------------------ */
@@ -163,6 +164,7 @@ void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_r
     uint32_t epoch = areas_epoch();
     if (cache->thread && (cache->thread != thread || cache->epoch != epoch))
         memset(cache->nodes, 0, sizeof cache->nodes);
+    cache->thread_node = cache->thread == thread ? cache->thread_node : 0;
     cache->thread = thread;
     cache->has_registers = has_registers;
     cache->has_samples = false;
@@ -181,10 +183,45 @@ static void follow_perf_map(struct tree_cache *cache) {
         memset(cache->nodes, 0, sizeof cache->nodes);
 }
 
+static void name_thread(const struct tree_cache *cache) {
+    if (cache->thread_node && cache->thread_name)
+        KERNEL(prctl, PR_GET_NAME, cache->thread_name);
+}
+
+/* Names may have only half of the text, so that many threads cannot crowd out the areas. */
+static void begin_thread(struct tree_cache *cache) {
+    enum { NAME_BYTES = 16 };
+    struct tr_call_tree *tree = call_tree();
+    uint32_t start = tree->text_bytes < TR_TEXT_BYTES / 2
+                         ? __atomic_fetch_add(&tree->text_bytes, NAME_BYTES, __ATOMIC_RELAXED)
+                         : TR_TEXT_BYTES;
+    cache->thread_name = start <= TR_TEXT_BYTES - NAME_BYTES ? tree->text + start : NULL;
+    struct tr_node node = {(uint64_t)KERNEL(getpid, 0) << 32 | (uint32_t)KERNEL(gettid, 0),
+                           .area = cache->thread_name ? start : TR_TEXT_BYTES,
+                           .kind = TR_NODE_SAMPLED_THREAD};
+    if ((cache->thread_node = take_node(context_of(cache->thread))))
+        tree->nodes[cache->thread_node] = node;
+}
+
+/* A thread names itself early. Asking at each sample would cost too much, so it is asked ever more
+ * seldom, and at its exit. */
+static void add_to_thread(struct tree_cache *cache, uint64_t samples) {
+    if (!cache->thread_node)
+        begin_thread(cache);
+    if (!cache->thread_node)
+        return;
+    uint64_t *total = &call_tree()->nodes[cache->thread_node].value, before = *total;
+    *total = before + samples;
+    if (((before + samples) ^ before) > before) /* it has passed a power of two */
+        name_thread(cache);
+}
+
 /* A countdown looks at each sample, so here only for a fork or an exit. */
 void call_tree_end(struct tree_cache *cache, struct frames *frames) {
     if (!sampling_counts_down(&engine.control->sampling) || cache->thread->reason == REASON_SYSCALL)
         follow_perf_map(cache);
+    if (cache->thread->reason == REASON_SYSCALL)
+        name_thread(cache);
     if (cache->has_samples && cache->has_registers)
         frames_complete(frames, cache->thread);
 }
@@ -260,7 +297,10 @@ void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct
         frames_complete(frames, cache->thread);
     uint32_t caller =
         frames->count || frames->outer != OUTER_NONE ? caller_in(cache, frames, sample->count) : 0;
-    add_to(node_of(cache, sample->address, caller), &call_tree()->lost, sample->count);
+    uint32_t node = node_of(cache, sample->address, caller);
+    add_to(node, &call_tree()->lost, sample->count);
+    if (node)
+        add_to_thread(cache, sample->count);
     if (!sample->data_address)
         return;
     const struct area *area = area_of(cache, sample->data_address);

@@ -70,6 +70,8 @@ struct tree_cache {
     bool has_registers; /* they are the program's, as of the end of the event buffer */
     bool has_samples;   /* since the thread came to the engine */
     uint32_t epoch;
+    uint32_t thread_node; /* or 0 until its first sample */
+    char *thread_name;    /* in the tree's text, or NULL */
     struct perf_map perf_map;
     size_t areas_seen;
     struct area areas[RECENT_AREAS];

@@ -384,6 +384,8 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     if (decoded->mnemonic == ZYDIS_MNEMONIC_PAUSE && instruction->rex & REX_B)
         instruction->registers_used = instruction->registers_written = 1U << RAX | 1U << R8;
     weigh(instruction, decoded, operands);
+    if (is_exact_profile())
+        instruction->operation = operation_of(decoded, operands);
     emulation_study(instruction, decoded, operands);
     if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
         instruction->kind = KIND_UNKNOWN;

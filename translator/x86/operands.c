@@ -304,6 +304,119 @@ void weigh(struct instruction *instruction, const ZydisDecodedInstruction *decod
         weigh_as_callgrind(instruction, decoded, operands);
 }
 
+/* --- Operations ------------------------------------------------------------------------------- */
+
+/* The bits of its widest vector register, or 0. An x87 or MMX register counts as 128. */
+static unsigned vector_bits_of(const ZydisDecodedInstruction *decoded,
+                               const ZydisDecodedOperand *operands) {
+    unsigned bits = decoded->avx.vector_length;
+    for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++) {
+        ZydisRegister name = at->type == ZYDIS_OPERAND_TYPE_REGISTER ? at->reg.value : 0;
+        if (name >= ZYDIS_REGISTER_ST0 && name <= ZYDIS_REGISTER_ZMM31)
+            return MAX(bits, 128);
+    }
+    return decoded->meta.category == ZYDIS_CATEGORY_KMASK || bits < 256 ? 0 : bits;
+}
+
+static enum tr_operation by_width(enum tr_operation narrowest, unsigned bits) {
+    return (enum tr_operation)(narrowest + (bits >= 256) + (bits >= 512));
+}
+
+static enum tr_operation copy_of(const ZydisDecodedInstruction *decoded,
+                                 const ZydisDecodedOperand *operands) {
+    for (const ZydisDecodedOperand *at = operands; at < operands + decoded->operand_count; at++)
+        if (is_accessed(decoded, at))
+            return decoded->mnemonic == ZYDIS_MNEMONIC_XCHG        ? TR_OP_ATOMIC
+                   : at->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? TR_OP_STORE
+                                                                   : TR_OP_LOAD;
+    return TR_OP_MOVE;
+}
+
+static enum tr_operation vector_operation_of(const ZydisDecodedInstruction *decoded,
+                                             unsigned bits) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic), *end = name;
+    while (*end)
+        end++;
+    if (weigh_flops(&(struct instruction){0}, decoded))
+        return *name == 'f' || end[-2] == 's' ? TR_OP_FLOAT_SCALAR
+                                              : by_width(TR_OP_FLOAT_128, bits);
+    if (skip_any(&name, ANY("cvt", "vcvt", "fild", "fist")))
+        return TR_OP_CONVERT;
+    if (skip_any(&name, ANY("comis", "ucomis", "vcomis", "vucomis", "fcom", "fucom")))
+        return TR_OP_COMPARE;
+    return *name == 'f' ? TR_OTHER : by_width(TR_OP_VECTOR_128, bits);
+}
+
+static enum tr_operation integer_operation_of(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_BT:
+        return TR_OP_COMPARE;
+    case ZYDIS_MNEMONIC_MUL:
+    case ZYDIS_MNEMONIC_IMUL:
+    case ZYDIS_MNEMONIC_MULX:
+        return TR_OP_MULTIPLY;
+    case ZYDIS_MNEMONIC_DIV:
+    case ZYDIS_MNEMONIC_IDIV:
+        return TR_OP_DIVIDE;
+    case ZYDIS_MNEMONIC_LEAVE:
+    case ZYDIS_MNEMONIC_ENTER:
+        return TR_OP_STACK;
+    case ZYDIS_MNEMONIC_ENDBR64:
+        return TR_OP_NOP;
+    case ZYDIS_MNEMONIC_LEA:
+    case ZYDIS_MNEMONIC_BSWAP:
+    case ZYDIS_MNEMONIC_POPCNT:
+    case ZYDIS_MNEMONIC_CRC32:
+        return TR_OP_INTEGER;
+    default:
+        return TR_OTHER;
+    }
+}
+
+static const enum tr_operation by_category[ZYDIS_CATEGORY_MAX_VALUE + 1] = {
+    [ZYDIS_CATEGORY_COND_BR] = TR_OP_BRANCH,
+    [ZYDIS_CATEGORY_UNCOND_BR] = TR_OP_JUMP,
+    [ZYDIS_CATEGORY_CALL] = TR_OP_CALL,
+    [ZYDIS_CATEGORY_RET] = TR_OP_RETURN,
+    [ZYDIS_CATEGORY_SYSCALL] = TR_OP_SYSTEM_CALL,
+    [ZYDIS_CATEGORY_STRINGOP] = TR_OP_STRING,
+    [ZYDIS_CATEGORY_PUSH] = TR_OP_STACK,
+    [ZYDIS_CATEGORY_POP] = TR_OP_STACK,
+    [ZYDIS_CATEGORY_NOP] = TR_OP_NOP,
+    [ZYDIS_CATEGORY_WIDENOP] = TR_OP_NOP,
+    [ZYDIS_CATEGORY_CMOV] = TR_OP_SELECT,
+    [ZYDIS_CATEGORY_SETCC] = TR_OP_SELECT,
+    [ZYDIS_CATEGORY_SEMAPHORE] = TR_OP_ATOMIC,
+    [ZYDIS_CATEGORY_AMX_TILE] = TR_OP_TILE,
+    [ZYDIS_CATEGORY_BINARY] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_LOGICAL] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_SHIFT] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_ROTATE] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_BITBYTE] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_BMI1] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_BMI2] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_LZCNT] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_ADOX_ADCX] = TR_OP_INTEGER,
+    [ZYDIS_CATEGORY_CONVERT] = TR_OP_INTEGER};
+
+enum tr_operation operation_of(const ZydisDecodedInstruction *decoded,
+                               const ZydisDecodedOperand *operands) {
+    const char *name = ZydisMnemonicGetString(decoded->mnemonic);
+    enum tr_operation usual = by_category[decoded->meta.category];
+    if (decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK)
+        return TR_OP_ATOMIC;
+    if (usual != TR_OP_STRING &&
+        skip_any(&name,
+                 ANY("mov", "vmov", "kmov", "xchg", "lddqu", "vlddqu", "vbroadcast", "vpbroadcast",
+                     "vgatherd", "vgatherq", "vpgather", "vscatterd", "vscatterq", "vpscatter",
+                     "vmaskmov", "vpmaskmov", "fld", "fst", "fxch")))
+        return copy_of(decoded, operands);
+    unsigned bits = vector_bits_of(decoded, operands);
+    return bits ? vector_operation_of(decoded, bits) : integer_operation_of(decoded) ?: usual;
+}
+
 /* --- Accesses --------------------------------------------------------------------------------- */
 
 static int8_t number_of(ZydisRegister name) {

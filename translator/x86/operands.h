@@ -24,6 +24,12 @@ void weigh_as_callgrind(struct instruction *instruction, const ZydisDecodedInstr
 /* Whether it is a string instruction with a rep prefix. */
 bool is_repeated(const ZydisDecodedInstruction *decoded);
 
+/* --- Operations ------------------------------------------------------------------------------- */
+
+/* Its place in an instruction mix. Arithmetic on an operand in memory is arithmetic. */
+enum tr_operation operation_of(const ZydisDecodedInstruction *decoded,
+                               const ZydisDecodedOperand *operands);
+
 /* --- Accesses --------------------------------------------------------------------------------- */
 
 /* The memory that an instruction touches. Only code that logs events needs this much. */

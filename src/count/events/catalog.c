@@ -148,6 +148,7 @@ const struct th_group th_groups[] = {
     {"@fetch-stalls", "How long does it wait for code?", "fetch-stalls,cycles,instructions"},
     {"@branch", "Are the branches predicted?", "branches,branch-misses"},
     {"@flops", "How much arithmetic gets done?", "flops,flops-single,flops-double,wall-time"},
+    {"@vector", "Is the arithmetic vectorised?", "flops,flop-instructions,load-bytes,store-bytes"},
     {"@memory", "How much data moves?", "loads,stores,load-bytes,store-bytes,wall-time"},
     {0},
 };
