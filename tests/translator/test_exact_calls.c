@@ -218,7 +218,7 @@ TEST(each_goroutine_has_its_own_frames) {
     profile_ending(0, "./goroutines");
     assert_int_equal(calls_of("main.aWork"), 400);
     assert_int_equal(calls_between("main.aBody", "main.grow"), 400);
-    double a = own("main.aWork") + own("main.grow"), b = own("main.bWork");
+    double a = own("main.aWork") + inclusive("main.grow"), b = own("main.bWork");
     assert_between(inclusive("main.aBody") - a, 0, 0.01 * a);
     assert_between(inclusive("main.bBody") - b, 0, 0.01 * b);
 }
