@@ -144,7 +144,7 @@ static struct function *function_at(const struct found *found, uint64_t pc) {
     struct function **function = (struct function **)table_enter(&functions, key ?: 1);
     if (!function || *function || !(*function = keep(sizeof **function)))
         return function ? *function : NULL;
-    uint32_t number = function_limit;
+    uint32_t number = function_limit++;
     **function = (struct function){is_named ? known->start : pc,
                                    number,
                                    is_named         ? number
@@ -153,12 +153,7 @@ static struct function *function_at(const struct found *found, uint64_t pc) {
                                    found->area,
                                    .is_toggled = known->is_toggled,
                                    known->triggers};
-    __atomic_store_n(&function_limit, number + 1, __ATOMIC_RELEASE);
     return *function;
-}
-
-uint32_t functions_limit(void) {
-    return __atomic_load_n(&function_limit, __ATOMIC_ACQUIRE);
 }
 
 void functions_inherit(void) {
@@ -168,21 +163,12 @@ void functions_inherit(void) {
 /* --- Blocks ----------------------------------------------------------------------------------- */
 
 static struct table numbers; /* by a hash of the content */
-static struct logged_block **blocks;
-static uint32_t block_limit = 1, block_room;
-
-struct logged_block *logged_block(uint32_t number) {
-    ASSERT(number && number < blocks_limit());
-    return __atomic_load_n(&blocks, __ATOMIC_ACQUIRE)[number];
-}
-
-uint32_t blocks_limit(void) {
-    return __atomic_load_n(&block_limit, __ATOMIC_ACQUIRE);
-}
+static uint32_t block_room;
+struct logged_blocks logged_blocks = {.limit = 1};
 
 /* The old array stays, since a replay may be reading it. */
 static bool make_room(void) {
-    if (block_limit < block_room)
+    if (logged_blocks.limit < block_room)
         return true;
     uint32_t room = MAX(4 * block_room, 1U << 16);
     struct logged_block **larger = room <= 1U << BLOCK_NUMBER_BITS
@@ -190,8 +176,8 @@ static bool make_room(void) {
                                        : NULL;
     if (!larger)
         return false;
-    memcpy(larger, blocks, block_room * sizeof(void *));
-    __atomic_store_n(&blocks, larger, __ATOMIC_RELEASE);
+    memcpy(larger, logged_blocks.each, block_room * sizeof(void *));
+    __atomic_store_n(&logged_blocks.each, larger, __ATOMIC_RELEASE);
     block_room = room;
     return true;
 }
@@ -221,8 +207,9 @@ static uint32_t enter(struct logged_block model, uint64_t hash, bool copies_step
         block->steps = memcpy(block + 1, model.steps, step_bytes);
     if (is_exact_profile())
         weigh_block(block);
-    blocks[ *number = block->number = block_limit] = block;
-    __atomic_store_n(&block_limit, block_limit + 1, __ATOMIC_RELEASE);
+    *number = block->number = logged_blocks.limit;
+    logged_blocks.each[block->number] = block;
+    __atomic_store_n(&logged_blocks.limit, logged_blocks.limit + 1, __ATOMIC_RELEASE);
     return block->number;
 }
 

@@ -29,10 +29,7 @@ struct function {
     uint8_t triggers; /* a bit for each enum tr_trigger */
 };
 
-/* Above every number that an entry which has been logged can lead to. */
-uint32_t functions_limit(void);
-
-/* Call the rest under the lock. Without an exact profile, all code is one function. */
+/* Call these under the lock. Without an exact profile, all code is one function. */
 
 /* Of the function at `pc`, or of the gap between two. */
 struct tr_range functions_extent(uint64_t pc);
@@ -89,9 +86,19 @@ static inline uint64_t block_end(const struct logged_block *block) {
     return block->steps[block->count - 1].pc + block->steps[block->count - 1].length;
 }
 
-/* These need no lock. Numbers start at 1. */
-struct logged_block *logged_block(uint32_t number);
-uint32_t blocks_limit(void);
+/* By number, from 1. Reading them needs no lock. */
+extern struct logged_blocks {
+    struct logged_block **each;
+    uint32_t limit;
+} logged_blocks;
+
+static inline uint32_t blocks_limit(void) {
+    return __atomic_load_n(&logged_blocks.limit, __ATOMIC_ACQUIRE);
+}
+
+static inline struct logged_block *logged_block(uint32_t number) {
+    return __atomic_load_n(&logged_blocks.each, __ATOMIC_ACQUIRE)[number];
+}
 
 /* These find or add one, under the lock, and return its number. Without memory they abandon the
  * engine, and return 0. The second is for the part of a trace that lacks its last steps. */

@@ -1,11 +1,8 @@
-/* The calls that a thread is inside, for an exact profile.
- *
- * Of all the frames between the same two functions only the outermost is *open*: it has the totals
- * as of its start, and adds the difference to its row. So recursion counts once, and bringing the
- * rows up to date takes no longer for a deep stack. */
-#include "models/calls.h"
-
+/* The calls that a thread is inside, for an exact profile: all the ways in and out of them. */
+#include "models/call_frames.h"
 #include "models/parked.h"
+
+#include <sys/mman.h>
 
 enum { SLOT = sizeof(uint64_t) };
 
@@ -14,90 +11,94 @@ enum { ROOT_RISE = 1 << 30 };
 
 /* --- Edges ------------------------------------------------------------------------------------ */
 
-struct edge {
-    struct logged_block *site; /* NULL for a root */
-    struct function *callee, *caller;
-    uint32_t row;
-    uint32_t pair;      /* the first edge between the same two functions */
-    uint32_t innermost; /* of that edge: the index of the pair's innermost frame, or 0 */
-    bool is_resolver;   /* the dynamic linker's, which goes on to the function that was meant */
+struct chunk {
+    struct chunk *older;
+    size_t used;
 };
 
-static struct edge *edge_at(const struct calls *calls, uint32_t number) {
-    return (struct edge *)calls->edges.start + number;
+enum { CHUNK_BYTES = 64 << 10 };
+
+static void *take_record(struct calls *calls, size_t bytes) {
+    if (!calls->chunk || calls->chunk->used + bytes > CHUNK_BYTES) {
+        struct chunk *chunk = map_pages(0, CHUNK_BYTES, PROT_READ | PROT_WRITE);
+        if (!chunk)
+            return NULL;
+        *chunk = (struct chunk){calls->chunk, sizeof *chunk};
+        calls->chunk = chunk;
+    }
+    calls->chunk->used += bytes;
+    return (char *)calls->chunk + calls->chunk->used - bytes;
 }
 
-static bool has_room(struct calls *calls, struct buffer *buffer, size_t bytes) {
-    bool has = buffer->used + bytes <= buffer->room || buffer_reserve(buffer, bytes);
-    calls->lacks_memory |= !has;
-    return has;
+/* Zeroed if it is new. NULL without memory. */
+static void *find_record(struct calls *calls, uint64_t key, size_t bytes) {
+    void **record = (void **)table_enter(&calls->records, key);
+    if (record && !*record)
+        *record = take_record(calls, bytes);
+    calls->lacks_memory |= !record || !*record;
+    return calls->lacks_memory ? NULL : *record;
 }
 
-static uint32_t enter_edge(struct calls *calls, uint64_t key, uint32_t number) {
-    uint64_t *found = table_enter(&calls->edge_numbers, key);
-    calls->lacks_memory |= !found;
-    return found ? (uint32_t)(*found = *found ?: number) : 0;
+static uint32_t tag_of_function(const struct function *function) {
+    return !function ? NO_TAG : function->tag == STUB_TAG ? NAMELESS_TAG : function->tag;
 }
 
-/* 0 without memory. */
-static uint32_t find_edge(struct calls *calls, struct logged_block *site, struct function *callee) {
-    const uint64_t pair_mark = UINT64_C(1) << 63;
-    uint32_t next = (uint32_t)(calls->edges.used / sizeof(struct edge));
-    if (!has_room(calls, &calls->edges, sizeof(struct edge)))
-        return 0;
-    uint32_t number =
-        enter_edge(calls, (uint64_t)(site ? site->number : 0) << 32 | callee->number, next);
-    if (number != next)
-        return number;
-    struct function *caller = !site                                   ? NULL
-                              : site->function->tag >= FIRST_FUNCTION ? site->function
-                                                                      : calls->now.function;
-    uint64_t pair = pair_mark | (uint64_t)(caller ? caller->number : 0) << 32 | callee->number;
-    *(struct edge *)buffer_take(&calls->edges, sizeof(struct edge)) =
-        (struct edge){site, callee, caller, .pair = enter_edge(calls, pair, next)};
-    return number;
+static struct function *running_function(const struct calls *calls);
+
+/* NULL without memory. */
+static struct edge *find_edge(struct calls *calls, struct logged_block *site,
+                              struct function *callee) {
+    struct edge *edge =
+        find_record(calls, key_of(EDGE, site ? site->number : 0, callee->number), sizeof *edge);
+    if (!edge || edge->callee)
+        return edge;
+    const struct function *caller = !site ? NULL
+                                    : site->function->tag >= FIRST_FUNCTION
+                                        ? site->function
+                                        : running_function(calls);
+    size_t pair_bytes = sizeof(struct pair) + calls->rows.event_count * sizeof(uint64_t);
+    *edge = (struct edge){
+        callee->number,
+        tag_of_function(caller),
+        .pair = find_record(calls, key_of(PAIR, caller ? caller->number : 0, callee->number),
+                            pair_bytes),
+        .whole = find_record(calls, key_of(WHOLE, 0, callee->number), sizeof(struct pair)),
+        site,
+        callee,
+        calls->edges};
+    calls->edges = edge;
+    return calls->lacks_memory ? NULL : edge;
 }
 
-static inline uint64_t *row_of(struct calls *calls, struct edge *edge) {
-    if (__builtin_expect(!edge->row, false))
-        edge->row = rows_for_calls(&calls->rows, edge->site, edge->callee);
-    return &calls->rows.words[edge->row];
+static uint64_t *row_of(struct calls *calls, struct edge *edge) {
+    if (!edge->row)
+        edge->row = &calls->rows.words[rows_for_calls(&calls->rows, edge->site, edge->callee)];
+    edge->usual_row = is_usual(edge) ? edge->row : NULL;
+    return edge->row;
 }
 
 void calls_forget_rows(struct calls *calls) {
-    for (size_t i = 0; i < calls->edges.used / sizeof(struct edge); i++)
-        edge_at(calls, (uint32_t)i)->row = 0;
+    for (struct edge *edge = calls->edges; edge; edge = edge->next)
+        edge->row = edge->usual_row = NULL;
+    size_t count = MIN(blocks_limit(), calls->usages.room / sizeof(struct usage));
+    for (struct usage *at = usage_of(calls, 0); count--; at++)
+        if (at->runs)
+            at->runs = NULL;
 }
 
 /* --- Frames ----------------------------------------------------------------------------------- */
 
-struct call_frame {
-    uint32_t height; /* of its return address, or that of the frame before for a jump */
-    uint32_t edge;
-    uint32_t outer_of_function, outer_of_pair; /* what it has displaced as the innermost */
-};
-
-struct open_frame {
-    uint32_t edge;
-    uint32_t first_word; /* of its events in the row: the outermost, or the nested */
-    uint64_t totals[];
-};
-
-static inline size_t open_bytes(const struct calls *calls) {
-    return sizeof(struct open_frame) + calls->rows.event_count * sizeof(uint64_t);
+static struct function *running_function(const struct calls *calls) {
+    return calls->top >= calls->now.root ? frame_at(calls, calls->top)->edge->callee : NULL;
 }
 
-static inline struct call_frame *frame_at(const struct calls *calls, uint32_t index) {
-    return (struct call_frame *)calls->frames.start + index;
+static bool reserve(struct calls *calls, struct buffer *buffer, size_t bytes) {
+    calls->lacks_memory |= bytes > buffer->room && !buffer_reserve(buffer, bytes);
+    return !calls->lacks_memory;
 }
 
-/* Frame 0 is never used. */
-static inline uint32_t top_of(const struct calls *calls) {
-    return (uint32_t)(calls->frames.used / sizeof(struct call_frame)) - 1;
-}
-
-static inline uint32_t *innermost_of(const struct calls *calls, const struct function *function) {
-    return (uint32_t *)calls->innermost.start + function->number;
+static bool reserve_frames(struct calls *calls, size_t more) {
+    return reserve(calls, &calls->frames, (calls->top + 1 + more) * sizeof(struct call_frame));
 }
 
 static void update_counting(struct calls *calls) {
@@ -106,40 +107,24 @@ static void update_counting(struct calls *calls) {
     calls->is_counting = !calls->is_stopped && calls->is_off == is_inside;
 }
 
-static inline void run_in(struct calls *calls, struct function *function) {
-    calls->now.function = function;
-    calls->now.tag = !function ? NO_TAG : function->tag == STUB_TAG ? NAMELESS_TAG : function->tag;
-}
-
-static inline void settle_frame(struct calls *calls, struct open_frame *open) {
-    for (size_t i = 0; i < calls->rows.event_count; i++) {
-        if (calls->totals[i] == open->totals[i])
-            continue;
-        row_of(calls, edge_at(calls, open->edge))[open->first_word + i] +=
-            calls->totals[i] - open->totals[i];
-        open->totals[i] = calls->totals[i];
-    }
-}
-
-static inline void push(struct calls *calls, uint32_t number, uint32_t height) {
-    if (!number || !has_room(calls, &calls->frames, sizeof(struct call_frame)) ||
-        !has_room(calls, &calls->open, open_bytes(calls)))
+/* Code that is not counted needs no rows. */
+static void settle_frame(struct calls *calls, const struct call_frame *frame) {
+    struct pair *pair = frame->edge->pair;
+    if (!frame->edge->row &&
+        memcmp(pair->totals, calls->totals, calls->rows.event_count * sizeof(uint64_t)) == 0)
         return;
-    struct edge *edge = edge_at(calls, number);
-    uint32_t *of_function = innermost_of(calls, edge->callee);
-    uint32_t *of_pair = &edge_at(calls, edge->pair)->innermost, root = calls->now.root;
-    bool is_outermost = *of_function < root;
-    *(struct call_frame *)buffer_take(&calls->frames, sizeof(struct call_frame)) =
-        (struct call_frame){height, number, *of_function, *of_pair};
-    if (*of_pair < root) {
-        struct open_frame *open = buffer_take(&calls->open, open_bytes(calls));
-        *open =
-            (struct open_frame){number, is_outermost ? 1 : 1 + (uint32_t)calls->rows.event_count};
-        for (size_t i = 0; i < calls->rows.event_count; i++)
-            open->totals[i] = calls->totals[i];
-    }
-    *of_function = *of_pair = top_of(calls);
-    run_in(calls, edge->callee);
+    row_of(calls, frame->edge);
+    add_to_row(calls, so_far(calls), frame);
+    note_totals(calls, so_far(calls), pair);
+}
+
+static void push(struct calls *calls, struct edge *edge, uint32_t height) {
+    if (!edge || !reserve_frames(calls, 1))
+        return;
+    bool is_outermost = edge->whole->innermost < calls->now.root;
+    calls->top++;
+    link_frame(calls, so_far(calls), frame_at(calls, calls->top), calls->top, edge, height);
+    calls->now.tag = tag_of_function(edge->callee);
     if (edge->callee->triggers && is_outermost)
         calls->entered = edge->callee;
     if (edge->callee->is_toggled && is_outermost) {
@@ -149,17 +134,13 @@ static inline void push(struct calls *calls, uint32_t number, uint32_t height) {
 }
 
 /* The thread is then as if at the frame's site. */
-static inline void pop(struct calls *calls) {
-    ASSERT(top_of(calls) >= calls->now.root);
-    const struct call_frame *frame = frame_at(calls, top_of(calls));
-    const struct edge *edge = edge_at(calls, frame->edge);
-    calls->frames.used -= sizeof *frame;
-    *innermost_of(calls, edge->callee) = frame->outer_of_function;
-    edge_at(calls, edge->pair)->innermost = frame->outer_of_pair;
-    if (frame->outer_of_pair < calls->now.root) {
-        calls->open.used -= open_bytes(calls);
-        settle_frame(calls, (struct open_frame *)(calls->open.start + calls->open.used));
-    }
+static void pop(struct calls *calls) {
+    ASSERT(calls->top >= calls->now.root);
+    const struct call_frame *frame = frame_at(calls, calls->top--);
+    const struct edge *edge = frame->edge;
+    unlink_frame(frame);
+    if (frame->outer_of_pair < calls->now.root)
+        settle_frame(calls, frame);
     if (edge->callee->triggers & 1 << TR_DUMP_AFTER && frame->outer_of_function < calls->now.root)
         calls->left = edge->callee;
     if (edge->callee->is_toggled && frame->outer_of_function < calls->now.root) {
@@ -167,36 +148,57 @@ static inline void pop(struct calls *calls) {
         update_counting(calls);
     }
     calls->now.site = edge->site;
-    run_in(calls, edge->caller);
+    calls->now.tag = edge->caller_tag;
 }
 
 static void pop_all(struct calls *calls) {
-    while (top_of(calls) >= calls->now.root)
+    while (calls->top >= calls->now.root)
         pop(calls);
-    ASSERT(calls->open.used == calls->now.open_bytes && calls->now.toggled == 0);
+    ASSERT(calls->now.toggled == 0);
 }
 
 /* Pops the frames that lie below a height, and returns whether there were any. */
-static inline bool leave(struct calls *calls, uint32_t height) {
-    uint32_t top = top_of(calls);
-    while (top_of(calls) > calls->now.root &&
-           (int32_t)(height - frame_at(calls, top_of(calls))->height) > 0)
+static bool leave(struct calls *calls, uint32_t height) {
+    uint32_t top = calls->top;
+    while (calls->top > calls->now.root && has_passed(height, frame_at(calls, calls->top)))
         pop(calls);
-    return top_of(calls) != top;
+    return calls->top != top;
 }
 
 static uint32_t root_height(const struct calls *calls) {
     return (uint32_t)calls->now.anchor + ROOT_RISE;
 }
 
-/* --- Following blocks ------------------------------------------------------------------------- */
+/* Chains the open frames among those that are new since the last time. Returns the innermost. */
+static uint32_t last_open(struct calls *calls) {
+    uint32_t index = calls->top, root = calls->now.root;
+    while (index >= root && !frame_at(calls, index)->last_open)
+        index--;
+    uint32_t last = index >= root ? frame_at(calls, index)->last_open : 0;
+    while (index++ < calls->top) {
+        last = frame_at(calls, index)->outer_of_pair < root ? index : last;
+        frame_at(calls, index)->last_open = last;
+    }
+    return last;
+}
+
+static uint32_t open_before(const struct calls *calls, uint32_t index) {
+    return index > calls->now.root ? frame_at(calls, index - 1)->last_open : 0;
+}
+
+void calls_settle(struct calls *calls) {
+    for (uint32_t index = last_open(calls); index; index = open_before(calls, index))
+        settle_frame(calls, frame_at(calls, index));
+}
+
+/* --- Following any block ---------------------------------------------------------------------- */
 
 /* The call that turns counting on counts, and so does the one that turns it off. */
-static inline void push_call(struct calls *calls, uint32_t edge, uint32_t height, bool is_call) {
+static void push_call(struct calls *calls, struct edge *edge, uint32_t height, bool is_call) {
     bool was_counting = calls->is_counting;
     push(calls, edge, height);
     if (edge && is_call && (was_counting || calls->is_counting))
-        ++*row_of(calls, edge_at(calls, edge));
+        ++*row_of(calls, edge);
 }
 
 static void begin_root(struct calls *calls, struct logged_block *block) {
@@ -205,112 +207,132 @@ static void begin_root(struct calls *calls, struct logged_block *block) {
     push_call(calls, find_edge(calls, NULL, block->function), root_height(calls), block->is_entry);
 }
 
-static bool is_at_height(const struct calls *calls, uint32_t index, uint32_t height) {
-    return index >= calls->now.root && frame_at(calls, index)->height == height;
+static uint32_t innermost_of(const struct calls *calls, const struct function *function) {
+    const struct pair *whole =
+        (const struct pair *)table_find(&calls->records, key_of(WHOLE, 0, function->number));
+    return whole ? whole->innermost : 0;
 }
 
 /* Functions that jump to each other in a ring get no more frames after the first round. */
-static uint32_t jump(struct calls *calls, struct logged_block *block) {
-    const struct call_frame *top = frame_at(calls, top_of(calls));
-    uint32_t height = top->height, inner = *innermost_of(calls, block->function);
-    if (!block->is_entry && is_at_height(calls, inner, height)) {
-        while (top_of(calls) > inner)
+static struct edge *jump(struct calls *calls, struct logged_block *block) {
+    const struct call_frame *top = frame_at(calls, calls->top);
+    uint32_t height = top->height,
+             inner = block->is_entry ? 0 : innermost_of(calls, block->function);
+    struct edge *edge = NULL;
+    if (is_at_height(calls, inner, height)) {
+        while (calls->top > inner)
             pop(calls);
-        run_in(calls, block->function);
-        return 0;
+    } else {
+        if (top->edge->is_resolver && block->is_entry && calls->top > calls->now.root)
+            pop(calls);
+        edge = find_edge(calls, calls->now.site, block->function);
     }
-    if (edge_at(calls, top->edge)->is_resolver && block->is_entry &&
-        top_of(calls) > calls->now.root)
-        pop(calls);
-    uint32_t edge = find_edge(calls, calls->now.site, block->function);
-    if (!is_at_height(calls, edge_at(calls, edge_at(calls, edge)->pair)->innermost, height))
+    if (edge && !is_at_height(calls, edge->pair->innermost, height))
         push_call(calls, edge, height, block->is_entry);
-    else if (block->is_entry && calls->is_counting)
-        ++*row_of(calls, edge_at(calls, edge));
-    run_in(calls, block->function);
+    else if (edge && block->is_entry && calls->is_counting)
+        ++*row_of(calls, edge);
+    calls->now.tag = tag_of_function(block->function);
     return edge;
 }
 
-static uint32_t call(struct calls *calls, struct logged_block *block, uint32_t height,
-                     uint32_t *hint) {
+static struct edge *call(struct calls *calls, struct logged_block *block, uint32_t height) {
     struct logged_block *site = calls->now.site;
     leave(calls, height + 1);
-    if (edge_at(calls, *hint)->callee != block->function)
-        *hint = find_edge(calls, site, block->function);
-    push_call(calls, *hint, height, true);
-    return *hint;
+    struct edge *edge = find_edge(calls, site, block->function);
+    push_call(calls, edge, height, true);
+    return edge;
 }
 
 /* A root gives way if it returns, as at the start of a coroutine, or has only switched stacks. */
-static uint32_t go_elsewhere(struct calls *calls, struct logged_block *block, uint32_t height) {
+static struct edge *go_elsewhere(struct calls *calls, struct logged_block *block, uint32_t height) {
     struct position *now = &calls->now;
     bool has_left = leave(calls, height);
     if (block->function->tag == now->tag)
-        return 0;
-    bool is_in_root = !has_left && frame_at(calls, top_of(calls))->height == root_height(calls);
-    bool is_back = !block->is_entry && *innermost_of(calls, block->function) >= now->root;
-    if (!is_in_root || is_back || !(now->ending == ENDS_IN_RETURN || now->is_provisional))
+        return NULL;
+    if (has_left || frame_at(calls, calls->top)->height != root_height(calls) ||
+        !(now->ending == ENDS_IN_RETURN || now->is_provisional) ||
+        (!block->is_entry && innermost_of(calls, block->function) >= now->root))
         return jump(calls, block);
     begin_root(calls, block);
-    return 0;
+    return NULL;
 }
 
 /* A stub that has pushed anything has led to the dynamic linker. */
-void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height,
-                  uint32_t *hint) {
+void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height) {
     struct position *now = &calls->now;
-    uint32_t own_height = now->is_in_stub ? now->stub_height : height, edge = 0;
-    if (top_of(calls) < now->root)
+    uint32_t own_height = now->is_in_stub ? now->stub_height : height;
+    struct edge *edge = NULL;
+    if (calls->top < now->root)
         begin_root(calls, block);
     else if (now->ending == ENDS_IN_CALL)
-        edge = call(calls, block, own_height, hint);
-    else
+        edge = call(calls, block, own_height);
+    else if (now->ending == ENDS_IN_RETURN || now->is_in_stub || block->function->tag != now->tag)
         edge = go_elsewhere(calls, block, own_height);
-    if (own_height != height && edge)
-        edge_at(calls, edge)->is_resolver = true;
+    if (own_height != height && edge) {
+        edge->is_resolver = true;
+        edge->usual_row = NULL;
+    }
     now->is_in_stub = false;
+    now->site = block;
+    now->ending = block->ending;
+}
+
+/* A stub's usage stays empty, so that calls_run() leaves it. */
+void calls_count(struct calls *calls, struct logged_block *block) {
+    struct usage *usage = usage_of(calls, block->number), unused = {0};
+    uint32_t tag = block->function->tag;
+    if (tag == STUB_TAG)
+        usage = &unused;
+    *usage = (struct usage){tag,
+                            tag_after(block->ending, tag),
+                            block->function->number,
+                            (uint16_t)block->weights.of[TR_INSTRUCTIONS],
+                            block->is_entry,
+                            usage->runs,
+                            usage->edge};
+    if (!calls->is_counting)
+        return;
+    usage->runs = usage->runs ?: &calls->rows.words[rows_for_runs(&calls->rows, block)];
+    ++*usage->runs;
+    calls->totals[0] += usage->instructions;
+    add_weights(calls, block);
 }
 
 struct logged_block *calls_site(const struct calls *calls) {
     struct logged_block *site = NULL;
-    for (uint32_t i = top_of(calls); !site && i >= calls->now.root; i--)
-        site = edge_at(calls, frame_at(calls, i)->edge)->site;
+    for (uint32_t i = calls->top; !site && i >= calls->now.root; i--)
+        site = frame_at(calls, i)->edge->site;
     return site;
 }
 
-void calls_settle(struct calls *calls) {
-    for (size_t at = calls->now.open_bytes; at < calls->open.used; at += open_bytes(calls))
-        settle_frame(calls, (struct open_frame *)(calls->open.start + at));
-}
+/* --- Threads ---------------------------------------------------------------------------------- */
 
 static void begin_stack(struct calls *calls, uint64_t stack_pointer, uint64_t ucontext) {
-    calls->now = (struct position){top_of(calls) + 1, .open_bytes = calls->open.used,
-                                   .anchor = stack_pointer, .ucontext = ucontext,
+    calls->now = (struct position){calls->top + 1, .anchor = stack_pointer, .ucontext = ucontext,
                                    .height = (uint32_t)stack_pointer};
     update_counting(calls);
 }
 
 void calls_start(struct calls *calls, uint64_t stack_pointer) {
-    if (has_room(calls, &calls->frames, sizeof(struct call_frame)) &&
-        has_room(calls, &calls->edges, sizeof(struct edge))) {
-        buffer_take(&calls->frames, sizeof(struct call_frame));
-        buffer_take(&calls->edges, sizeof(struct edge));
-        begin_stack(calls, stack_pointer, 0);
-    }
+    calls->weighed = engine.control->wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
+    begin_stack(calls, stack_pointer, 0);
 }
 
+/* Each entry may add a frame. */
 bool calls_prepare(struct calls *calls) {
     update_counting(calls);
-    return has_room(calls, &calls->innermost, functions_limit() * sizeof(uint32_t)) &&
-           !calls->lacks_memory;
+    return reserve(calls, &calls->usages, blocks_limit() * sizeof(struct usage)) &&
+           reserve_frames(calls, (EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES) / SLOT);
 }
 
 void calls_free(struct calls *calls) {
     buffer_free(&calls->frames);
-    buffer_free(&calls->open);
-    buffer_free(&calls->edges);
-    buffer_free(&calls->innermost);
-    table_free(&calls->edge_numbers);
+    buffer_free(&calls->usages);
+    table_free(&calls->records);
+    for (struct chunk *chunk = calls->chunk, *older; chunk; chunk = older) {
+        older = chunk->older;
+        unmap_pages(chunk, CHUNK_BYTES);
+    }
 }
 
 /* --- Signals ---------------------------------------------------------------------------------- */
@@ -328,9 +350,8 @@ void calls_begin_handler(struct calls *calls, uint64_t ucontext) {
 static void end_handler(struct calls *calls) {
     pop_all(calls);
     calls->now = calls->interrupted[--calls->handler_count];
-    for (size_t at = calls->now.open_bytes; at < calls->open.used; at += open_bytes(calls))
-        memcpy(((struct open_frame *)(calls->open.start + at))->totals, calls->totals,
-               calls->rows.event_count * sizeof(uint64_t));
+    for (uint32_t index = last_open(calls); index; index = open_before(calls, index))
+        note_totals(calls, so_far(calls), frame_at(calls, index)->edge->pair);
     update_counting(calls);
 }
 
@@ -366,9 +387,9 @@ static bool is_plainly_same(const struct calls *calls, uint64_t to) {
     uint64_t from = address_of_height(calls, calls->now.height);
     if (to + NEAR_BYTES < from)
         return false;
-    if (to <= MAX(address_of_frame(calls, top_of(calls)) + SLOT, from + NEAR_BYTES))
+    if (to <= MAX(address_of_frame(calls, calls->top) + SLOT, from + NEAR_BYTES))
         return true;
-    for (uint32_t i = top_of(calls); i > calls->now.root && address_of_frame(calls, i) <= to; i--)
+    for (uint32_t i = calls->top; i > calls->now.root && address_of_frame(calls, i) <= to; i--)
         if (to - address_of_frame(calls, i) <= SLOT)
             return true;
     return false;
@@ -400,8 +421,8 @@ bool calls_stay(struct calls *calls, uint64_t stack_pointer) {
 static uint64_t park(const struct calls *calls) {
     const struct parked_frame *outer = NULL;
     uint64_t outermost = 0;
-    for (uint32_t i = calls->now.root; i <= top_of(calls); i++) {
-        const struct edge *edge = edge_at(calls, frame_at(calls, i)->edge);
+    for (uint32_t i = calls->now.root; i <= calls->top; i++) {
+        const struct edge *edge = frame_at(calls, i)->edge;
         uint64_t address = address_of_frame(calls, i);
         uint32_t depth = (uint32_t)(address_of_frame(calls, i - 1) - address);
         outermost = outermost ?: depth ? address : 0;
@@ -429,7 +450,7 @@ static void resume(struct calls *calls, const struct parked_stack *stack) {
 static bool has_made_array(const struct calls *calls, uint64_t to, uint64_t frame_pointer) {
     uint64_t from = address_of_height(calls, calls->now.height);
     return to < from && from - to < LARGEST_ARRAY_BYTES && frame_pointer + NEAR_BYTES >= from &&
-           frame_pointer < address_of_frame(calls, top_of(calls));
+           frame_pointer < address_of_frame(calls, calls->top);
 }
 
 /* A new stack that is an array in one of the frames is taken for more of the same. */

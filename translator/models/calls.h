@@ -12,18 +12,27 @@
 struct position {
     uint32_t root;       /* the index of its outermost frame, or of the next frame if it has none */
     uint32_t toggled;    /* functions that it is inside */
-    size_t open_bytes;   /* those before belong to other stacks */
     uint64_t anchor;     /* the stack pointer at its root */
     uint64_t ucontext;   /* if it is a signal's handler */
     uint32_t height;     /* as its last block began */
     bool is_provisional; /* its root was entered in the middle, as after a switch of stacks */
 
-    struct function *function; /* or NULL */
-    uint32_t tag;              /* of that function; any other tag means a change */
+    uint32_t tag;              /* of the function that is running; any other means a change */
     struct logged_block *site; /* its last block, not counting stubs; or NULL */
     enum ending ending;        /* of that */
     bool is_in_stub;
     uint32_t stub_height; /* as the first stub began */
+};
+
+/* What the thread keeps of each block, so that most need no look at their records. */
+struct usage {
+    uint32_t tag;
+    uint32_t next_tag; /* the same; or another that no block has, after a call or a return */
+    uint32_t function; /* its number */
+    uint16_t instructions;
+    bool is_entry;
+    uint64_t *runs;    /* its row, or NULL */
+    struct edge *edge; /* the last from it, or NULL */
 };
 
 enum { MOST_HANDLERS = 8 };
@@ -41,9 +50,12 @@ struct calls {
     size_t handler_count;
     struct position interrupted[MOST_HANDLERS];
 
-    struct buffer frames, open, edges;
-    struct buffer innermost; /* the index of each function's innermost frame, or 0 */
-    struct table edge_numbers;
+    tr_event_set weighed; /* those that are wanted, but for instructions, which come first */
+    uint32_t top;         /* the index of its innermost frame */
+    struct buffer frames, usages;
+    struct table records; /* of its edges, pairs and functions */
+    struct chunk *chunk;  /* the newest that those are in */
+    struct edge *edges;
 };
 
 void calls_start(struct calls *calls, uint64_t stack_pointer);
@@ -52,9 +64,13 @@ void calls_free(struct calls *calls);
 /* Call it before each replay, and after a change to `is_off` or `is_stopped`. */
 bool calls_prepare(struct calls *calls);
 
-/* A block begins, after one that ended in a call or a return, or with another tag. `hint` is the
- * caller's memory of the site's last edge. */
-void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height, uint32_t *hint);
+/* Follows and counts the blocks of these entries, as far as they are of the usual kinds. Returns
+ * the first entry that it has left. */
+const uint64_t *calls_run(struct calls *calls, const uint64_t *entry);
+
+/* These do the same for any block that is not passed over as a stub. */
+void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height);
+void calls_count(struct calls *calls, struct logged_block *block);
 
 /* The last block of the innermost call that has one, or NULL. */
 struct logged_block *calls_site(const struct calls *calls);

@@ -12,29 +12,19 @@
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
-/* What the thread keeps of each block, so that most need no look at their records. */
-struct usage {
-    uint32_t tag;
-    uint32_t runs; /* its row, or 0 */
-    uint32_t edge; /* the last from its call */
-    uint16_t instructions;
-    enum ending ending;
-    struct logged_block *block;
-    uint32_t steps; /* its row, or 0 */
-};
-
 enum { UNWANTED = UINT8_MAX };
 
 struct exact {
     struct calls calls;
     struct thread *thread;
-    struct buffer usages;
+    struct table step_rows;     /* by block */
     uint8_t columns[TR_EVENTS]; /* of each event among those that are wanted */
-    tr_event_set weighed;       /* those that are wanted, but for instructions */
 
-    struct logged_block *last; /* that was replayed, until a signal comes; or NULL */
-    struct logged_block *owed; /* whose system call is yet to be made, or NULL */
-    size_t unsettled;          /* blocks */
+    struct logged_block *last;    /* that was replayed, until a signal comes; or NULL */
+    struct logged_block *owed;    /* whose system call is yet to be made, or NULL */
+    struct logged_block *charged; /* last, or NULL */
+    uint64_t *charged_row;
+    size_t unsettled; /* blocks */
     bool came_for_stack, is_in_exec;
     struct syscall_times owed_since;
     uint64_t misses[TR_EVENTS];  /* as they were last charged */
@@ -46,10 +36,6 @@ struct exact {
 
 static bool has_changed_stop; /* the process is not as it started */
 
-static struct usage *usage_of(const struct exact *exact, uint32_t number) {
-    return (struct usage *)exact->usages.start + number;
-}
-
 /* --- Threads and parts ------------------------------------------------------------------------ */
 
 struct exact *exact_new(struct thread *thread) {
@@ -60,7 +46,6 @@ struct exact *exact_new(struct thread *thread) {
     ASSERT(wanted & TR_BIT(TR_INSTRUCTIONS)); /* so they are column 0 */
     for (uint8_t event = 0, column = 0; event < TR_EVENTS; event++)
         exact->columns[event] = wanted & TR_BIT(event) ? column++ : UNWANTED;
-    exact->weighed = wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
     exact->thread = thread;
     exact->calls.is_off = engine.control->exact.starts_off;
     engine_lock();
@@ -74,7 +59,7 @@ void exact_free(struct exact *exact) {
     if (!exact)
         return;
     calls_free(&exact->calls);
-    buffer_free(&exact->usages);
+    table_free(&exact->step_rows);
     unmap_pages(exact, EXACT_BYTES);
 }
 
@@ -105,10 +90,8 @@ static void begin_part(struct exact *exact) {
     rows_open(&exact->calls.rows, context_of(exact->thread));
     calls_forget_rows(&exact->calls);
     exact->row = NULL;
-    size_t count = MIN(blocks_limit(), exact->usages.room / sizeof(struct usage));
-    for (struct usage *at = usage_of(exact, 0); count--; at++)
-        if (at->runs | at->steps)
-            at->runs = at->steps = 0;
+    table_free(&exact->step_rows);
+    exact->charged = NULL;
 }
 
 void exact_inherit(struct exact *exact, struct thread *child) {
@@ -149,11 +132,15 @@ static __attribute__((noinline)) void pull_triggers(struct exact *exact) {
 /* A step's runs, and then its events. */
 static uint64_t *words_of(struct exact *exact, struct logged_block *block, size_t step) {
     struct rows *rows = &exact->calls.rows;
-    struct usage *usage = usage_of(exact, block->number);
     ASSERT(step < block->count);
-    if (!usage->steps)
-        usage->steps = rows_for_steps(rows, block);
-    return &rows->words[usage->steps + step * (1 + rows->event_count)];
+    if (block != exact->charged) {
+        uint64_t *row = table_enter(&exact->step_rows, block->number);
+        exact->calls.lacks_memory |= !row;
+        exact->charged = block;
+        exact->charged_row =
+            &rows->words[row ? (*row = *row ?: rows_for_steps(rows, block)) : NOWHERE];
+    }
+    return exact->charged_row + step * (1 + rows->event_count);
 }
 
 static void charge(struct exact *exact, struct logged_block *block, size_t step,
@@ -176,7 +163,7 @@ void exact_charge(struct exact *exact, size_t step, enum tr_event event, uint64_
 
 static void charge_weights(struct exact *exact, size_t step, const struct tr_weights *weights,
                            uint64_t times) {
-    for (tr_event_set set = exact->weighed | TR_BIT(TR_INSTRUCTIONS); set; set &= set - 1)
+    for (tr_event_set set = exact->calls.weighed | TR_BIT(TR_INSTRUCTIONS); set; set &= set - 1)
         exact_charge(exact, step, tr_first_event(set),
                      times * (uint64_t)weights->of[tr_first_event(set)]);
 }
@@ -216,58 +203,27 @@ static void recount_steps(struct exact *exact, size_t count, int times) {
 
 /* --- Replay ----------------------------------------------------------------------------------- */
 
-/* Returns whether the block is to be counted as its own. */
-static bool begin_otherwise(struct exact *exact, uint64_t entry) {
-    struct usage *usage = usage_of(exact, block_number_in(entry));
+static void begin_unusual(struct exact *exact, uint64_t entry) {
+    struct logged_block *block = logged_block(block_number_in(entry));
     struct position *now = &exact->calls.now;
-    if (!usage->block) {
-        struct logged_block *block = usage->block = logged_block(block_number_in(entry));
-        usage->tag = block->function->tag;
-        usage->instructions = (uint16_t)block->weights.of[TR_INSTRUCTIONS];
-        usage->ending = block->ending;
-    }
-    if (usage->tag == STUB_TAG && now->site) {
+    if (block->function->tag == STUB_TAG && now->site) {
         now->stub_height = now->is_in_stub ? now->stub_height : (uint32_t)entry;
         now->is_in_stub = true;
-        charge_weights(exact, 0, &usage->block->weights, 1);
-        return false;
+        charge_weights(exact, 0, &block->weights, 1);
+        return;
     }
-    if (now->ending >= ENDS_IN_CALL || now->is_in_stub || usage->tag != now->tag)
-        calls_follow(&exact->calls, usage->block, (uint32_t)entry,
-                     &usage_of(exact, now->site ? now->site->number : 0)->edge);
+    calls_follow(&exact->calls, block, (uint32_t)entry);
     if (exact->calls.entered || exact->calls.left)
         pull_triggers(exact);
-    return true;
-}
-
-static inline void count_block(struct exact *exact, struct usage *usage) {
-    struct calls *calls = &exact->calls;
-    if (__builtin_expect(!usage->runs, false))
-        usage->runs = rows_for_runs(&calls->rows, usage->block);
-    calls->rows.words[usage->runs]++;
-    calls->totals[0] += usage->instructions;
-    for (tr_event_set set = exact->weighed; set; set &= set - 1)
-        calls->totals[exact->columns[tr_first_event(set)]] +=
-            (uint64_t)usage->block->weights.of[tr_first_event(set)];
+    calls_count(&exact->calls, block);
 }
 
 size_t exact_run(struct exact *exact, const uint64_t *first) {
-    struct position *now = &exact->calls.now;
     const uint64_t *entry = first;
-    struct usage *usage;
-    do {
-        usage = usage_of(exact, block_number_in(*entry));
-        bool is_plain = usage->tag == now->tag && now->ending < ENDS_IN_CALL && !now->is_in_stub &&
-                        usage->tag != NO_TAG;
-        if (!is_plain && !begin_otherwise(exact, *entry))
-            continue;
-        if (exact->calls.is_counting)
-            count_block(exact, usage);
-        now->site = usage->block;
-        now->ending = usage->ending;
-    } while (kind_in(*++entry) == ENTRY_BLOCK);
-    now->height = (uint32_t)entry[-1];
-    exact->last = usage->block;
+    while (kind_in(*(entry = calls_run(&exact->calls, entry))) == ENTRY_BLOCK)
+        begin_unusual(exact, *entry++);
+    exact->calls.now.height = (uint32_t)entry[-1];
+    exact->last = logged_block(block_number_in(entry[-1]));
     exact->unsettled += (size_t)(entry - first);
     return (size_t)(entry - first);
 }
@@ -317,9 +273,7 @@ bool exact_begin(struct exact *exact, bool has_registers) {
         parts_note_exec(exact->is_in_exec = false);
     exact->calls.is_stopped = exact_is_stopped();
     exact->calls.entered = exact->calls.left = NULL; /* a switch of stacks is neither */
-    size_t bytes = blocks_limit() * sizeof(struct usage);
-    return (bytes <= exact->usages.room || buffer_reserve(&exact->usages, bytes)) &&
-           calls_prepare(&exact->calls);
+    return calls_prepare(&exact->calls);
 }
 
 static void defer_syscall(struct exact *exact) {
