@@ -173,6 +173,16 @@ struct tr_substitutes {
     char tops[512];  /* the files and whole folders, each ending with a zero, and then "" */
 };
 
+/* Why a process's allocations cannot be counted. */
+enum tr_heap_loss { TR_HEAP_FOUND, TR_HEAP_NOT_FOUND, TR_HEAP_OF_GO, TR_HEAP_UNREADABLE };
+
+/* What a command's processes have told of their heaps. See models/heap.c. */
+struct tr_heap {
+    uint64_t peak_bytes;     /* of the largest */
+    uint64_t followed_bytes; /* allocated, and taken into account for that */
+    struct tr_native_process first_loss; /* with an enum tr_heap_loss */
+};
+
 struct tr_control {
     /* Private. */
     tr_event_set wanted;  /* the events to count */
@@ -215,6 +225,7 @@ struct tr_control {
     struct tr_footprint footprint;
     struct tr_machine_state machine_state;
     struct tr_modules modules;
+    struct tr_heap heap;
     struct tr_context contexts[];
 };
 
@@ -273,6 +284,9 @@ enum tr_request {
     TR_POLLUTE_CACHES, /* with so many bytes */
     TR_START_SAMPLING, /* into this struct tr_sample_queue */
     TR_STOP_SAMPLING,
+    TR_HOLD_HEAP, /* these three take the same struct tr_heap_gauge */
+    TR_READ_HEAP,
+    TR_RELEASE_HEAP,
 
     /* These are for a process that is translated as a command. */
     TR_READ_SIBLING, /* fills in this struct tr_sibling */
@@ -296,6 +310,16 @@ struct tr_sibling {
 struct tr_sweep {
     bool flushes;
     uint64_t pollute_bytes;
+};
+
+/* For a thread that counts heap events. The asker sets `wanted`, and zeroes the rest. The last three
+ * are only for TR_PEAK_HEAP, and are of the live blocks that the thread has allocated while it has
+ * had any gauge. */
+struct tr_heap_gauge {
+    tr_event_set wanted;
+    enum tr_heap_loss loss;
+    uint32_t number;      /* 0 if the thread has too many */
+    uint64_t high, level; /* in bytes: the most since the last reading, and now */
 };
 
 struct tr_model {

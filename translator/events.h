@@ -24,8 +24,13 @@ enum tr_event {
     TR_SYSCALLS,
     TR_WEIGHED_EVENTS,
 
+    /* These come from the calls of allocators. The last is how far a command's peak has risen. */
+    TR_ALLOCATIONS = TR_WEIGHED_EVENTS,
+    TR_ALLOCATED_BYTES,
+    TR_PEAK_HEAP,
+
     /* These are modelled. Each cache's come in the order read, write, fetch. */
-    TR_L1D_READ_MISSES = TR_WEIGHED_EVENTS,
+    TR_L1D_READ_MISSES,
     TR_L1D_WRITE_MISSES,
     TR_L1I_MISSES,
     TR_L2_READS,
@@ -67,11 +72,16 @@ static inline enum tr_event tr_first_event(tr_event_set set) {
 
 #define TR_ALL_EVENTS TR_SPAN(0, TR_EVENTS - 1)
 #define TR_WEIGHED TR_SPAN(0, TR_WEIGHED_EVENTS - 1)
-#define TR_MODELLED TR_SPAN(TR_WEIGHED_EVENTS, TR_EVENTS - 1)
+#define TR_HEAP_EVENTS TR_SPAN(TR_ALLOCATIONS, TR_PEAK_HEAP)
+#define TR_MODELLED TR_SPAN(TR_L1D_READ_MISSES, TR_EVENTS - 1)
 #define TR_MEMORY_EVENTS TR_SPAN(TR_LOADS, TR_STORE_BYTES)
 #define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)
 #define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_FETCH_STALLS)
 #define TR_BRANCH_MISSES TR_SPAN(TR_CONDITIONAL_MISSES, TR_INDIRECT_MISSES)
+
+/* Those whose samples have the address of some data. */
+#define TR_DATA_EVENTS                                                                             \
+    ((TR_MEMORY_EVENTS | TR_CACHE_EVENTS) & ~(TR_BIT(TR_L1I_MISSES) | TR_BIT(TR_FETCH_STALLS)))
 
 /* An event as users know it: the sum of some of these, less that of others. */
 struct tr_sum {

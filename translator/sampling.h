@@ -18,6 +18,7 @@ enum tr_node_kind {
     TR_NODE_AREA, /* a mapping: `value` is where its text starts, and `address` is a hash of that */
     TR_NODE_CODE, /* an instruction below some calls, or the last byte of one of those */
     TR_NODE_DATA,
+    TR_NODE_HEAP,   /* data in the blocks that a call has allocated: `address` is its node */
     TR_NODE_MOMENT, /* stands for its area, when generated code had the names of `address` */
     TR_NODE_FILE,   /* the host has been shown the file that `address` is a hash of */
     /* A thread's samples. `address` has its process id above its own, and `area` is where its name

@@ -46,6 +46,9 @@ struct tr_fixed_machine {
 /* It holds for every command that this process prepares afterwards. */
 const char *th_translator_fix_machine(const struct tr_fixed_machine *machine);
 
+/* Why the allocations of the process with this name cannot be counted, or NULL if they can. */
+const char *th_translator_heap_words(enum tr_heap_loss loss, const char *name, pid_t id);
+
 /* The translation of a command and all that it starts. */
 struct tr_command;
 
@@ -59,6 +62,10 @@ void th_translator_launch(struct tr_command *command);
 /* The counts so far. It fails if some code has run natively, and they are then those of the rest.
  */
 const char *th_translator_totals(const struct tr_command *command, uint64_t totals[TR_EVENTS]);
+
+/* Why its heap events are of no use, if that is so. Either way it gives the bytes that have been
+ * allocated and taken into account for the peak. */
+const char *th_translator_heap(const struct tr_command *command, uint64_t *followed_bytes);
 
 /* What translating it has cost so far. False if the engine could not be timed. */
 bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost);

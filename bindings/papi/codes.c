@@ -157,7 +157,7 @@ static const char *our_spelling(const char *symbol) {
 static int resolve(const char *name, struct native *native) {
     struct th_events events = {0};
     int status = th_events_add(&events, name, true);
-    bool is_one = status == 0 && events.count == 1 && events.each->quantity != QUANTITY_MAX_RSS;
+    bool is_one = status == 0 && events.count == 1 && !th_event_is_peak(events.each->name);
     if (is_one) {
         const struct th_event *event = events.each;
         snprintf(native->name, sizeof native->name, "%s", name);

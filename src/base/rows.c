@@ -101,11 +101,17 @@ uint32_t *th_rows_order(const struct th_rows *rows, int (*compare)(const void *,
     return th_rows_order_with(rows, compare_plainly, (void *)&compare);
 }
 
-/* As slot_for(), by the FNV-1a hash. */
-static uint32_t *slot_for_text(const struct th_text_index *index, const char *text) {
+/* FNV-1a. */
+uint64_t th_hash_text(const char *text) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     for (const char *at = text; *at; at++)
         hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+/* As slot_for(). */
+static uint32_t *slot_for_text(const struct th_text_index *index, const char *text) {
+    uint64_t hash = th_hash_text(text);
     for (size_t at = hash ^ hash >> 32;; at++) {
         uint32_t *slot = &index->slots[at & (2 * (size_t)index->room - 1)];
         if (*slot == NO_ROW || strcmp(index->at[*slot], text) == 0)

@@ -66,6 +66,8 @@ static inline int th_compare_keys(const void *first, const void *second) {
     return th_compare(a->high, b->high) ?: th_compare(a->low, b->low);
 }
 
+uint64_t th_hash_text(const char *text);
+
 /* Numbers distinct texts from 0, in the order that they are entered. It borrows them. Start it at
  * zero. */
 struct th_text_index {

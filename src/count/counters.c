@@ -48,7 +48,7 @@ static void totals_reset(struct th_totals *totals, const uint64_t *words) {
 
 /* One event's count since the last reset, as a single stretch. */
 static struct th_count totals_count(struct th_totals *totals, const uint64_t *words, size_t event) {
-    th_words_subtract(totals->layout, totals->difference, words, totals->zero);
+    th_words_since(totals->layout, totals->difference, words, totals->zero);
     return th_layout_count(totals->layout, event, totals->difference);
 }
 
@@ -109,7 +109,7 @@ static bool keep_from_falling(struct th_totals *totals, uint64_t *values) {
 static bool totals_update(struct th_totals *totals, const uint64_t *words, uint64_t *values) {
     const struct th_layout *layout = totals->layout;
     bool is_plain = true, has_hardware = false;
-    th_words_subtract(layout, totals->difference, words, totals->zero);
+    th_words_since(layout, totals->difference, words, totals->zero);
     for (size_t i = 0; i < layout->event_count; i++) {
         struct th_count count = th_layout_count(layout, i, totals->difference);
         values[i] = count.origin == ORIGIN_UNAVAILABLE ? TALLYHO_UNAVAILABLE : count.value;
@@ -148,15 +148,45 @@ bool th_counters_are_ours(const tallyho_counters *counters) {
     return counters && counters->owner == this_thread;
 }
 
+static void raise_high(uint64_t *high, uint64_t to) {
+    *high = (int64_t)to > (int64_t)*high ? to : *high;
+}
+
+/* Hands the heap's latest high on to all that differences are taken from. A copy of `progress` then
+ * starts with none above its level. */
+static __attribute__((noinline)) void hand_on_high(tallyho_counters *counters, size_t heap) {
+    uint64_t high = counters->progress[heap + HEAP_HIGH];
+    raise_high(&counters->totals.zero[heap + HEAP_HIGH], high);
+    raise_high(&counters->mark[heap + HEAP_HIGH], high);
+    struct th_counters_mark *mark;
+    LIST_FOREACH (mark, &counters->other_marks, link)
+        raise_high(&mark->words[heap + HEAP_HIGH], high);
+    counters->progress[heap + HEAP_HIGH] = counters->progress[heap + HEAP_LEVEL];
+}
+
+void th_counters_mark_add(tallyho_counters *counters, struct th_counters_mark *mark) {
+    if (counters->meter.layout->heap != NO_WORD)
+        LIST_INSERT_HEAD(&counters->other_marks, mark, link);
+}
+
+void th_counters_mark_remove(struct th_counters_mark *mark) {
+    if (mark->link.le_prev)
+        LIST_REMOVE(mark, link);
+    mark->link.le_prev = NULL;
+}
+
 ALWAYS_INLINE int update(tallyho_counters *counters) {
     int status = check_owner(counters);
     if (status < 0 || !counters->is_running)
         return status;
     status = th_meter_read(&counters->meter, counters->raw);
-    if (status == 0)
-        th_words_subtract(counters->meter.layout, counters->progress, counters->raw,
-                          counters->origin);
-    return status;
+    if (status < 0)
+        return status;
+    const struct th_layout *layout = counters->meter.layout;
+    th_words_subtract(layout, counters->progress, counters->raw, counters->origin);
+    if (UNLIKELY(layout->heap != NO_WORD))
+        hand_on_high(counters, layout->heap);
+    return 0;
 }
 
 int th_counters_update(tallyho_counters *counters) {
@@ -307,6 +337,8 @@ UNCOUNTED void tallyho_counters_close(tallyho_counters *counters) {
     pthread_mutex_lock(&sets_lock);
     LIST_REMOVE(counters, link);
     pthread_mutex_unlock(&sets_lock);
+    while (!LIST_EMPTY(&counters->other_marks))
+        th_counters_mark_remove(LIST_FIRST(&counters->other_marks));
     th_meter_close(&counters->meter);
     free(counters->raw);
     free(counters);
@@ -356,7 +388,7 @@ UNCOUNTED int tallyho_counters_difference(tallyho_counters *counters, uint64_t *
     if (status < 0)
         return status;
     const struct th_layout *layout = counters->meter.layout;
-    th_words_subtract(layout, counters->mark, counters->progress, counters->mark);
+    th_words_since(layout, counters->mark, counters->progress, counters->mark);
     th_layout_values(layout, counters->mark, values);
     memcpy(counters->mark, counters->progress, layout->word_count * sizeof *counters->mark);
     return 0;

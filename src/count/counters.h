@@ -30,6 +30,12 @@ struct th_totals {
 /* ---- Sets ----
  * The inside of a set of counters. */
 
+/* A copy of a set's progress that another part keeps, for th_words_since(). */
+struct th_counters_mark {
+    uint64_t *words;
+    LIST_ENTRY(th_counters_mark) link;
+};
+
 struct tallyho_counters {
     uint64_t quick_owner;   /* the owner while every event has a shortcut, else NO_THREAD */
     size_t later_shortcuts; /* after the first */
@@ -40,6 +46,7 @@ struct tallyho_counters {
     struct th_meter meter;
     struct th_totals totals;
     LIST_ENTRY(tallyho_counters) link;
+    LIST_HEAD(, th_counters_mark) other_marks;
 
     /* Arrays of words, in one allocation that starts at `raw`. */
     uint64_t *raw;      /* as the meter gave them last */
@@ -58,6 +65,11 @@ FOR_PAPI int th_counters_open_on(tallyho_counters **counters, const char *events
 
 /* Whether the calling thread opened the set, which may be NULL. */
 FOR_PAPI bool th_counters_are_ours(const tallyho_counters *counters);
+
+/* Has the set keep the heap's high in a mark up to date, until the mark is removed or the set is
+ * closed. The mark starts zeroed but for its words, and can be removed twice. */
+void th_counters_mark_add(tallyho_counters *counters, struct th_counters_mark *mark);
+void th_counters_mark_remove(struct th_counters_mark *mark);
 
 /* Brings `progress` up to date. Fails on any thread but the owner's. */
 int th_counters_update(tallyho_counters *counters);

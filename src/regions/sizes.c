@@ -33,7 +33,7 @@ static const uint64_t *sum_words(struct th_arena *arena, struct th_parts classes
     FOR_EACH (part, classes) {
         const uint64_t *words = th_side_of(part, is_inclusive)->words;
         for (size_t i = 0; i < layout->word_count; i++)
-            sums[i] = i == layout->level_word ? MAX(sums[i], words[i]) : sums[i] + words[i];
+            sums[i] = th_word_is_peak(layout, i) ? MAX(sums[i], words[i]) : sums[i] + words[i];
     }
     return sums;
 }

@@ -122,7 +122,7 @@ struct th_chunk_header {
  * `tallyho stat` may be of another release than the program's library. Any change to these structs,
  * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
 
-enum { STORE_VERSION = 6, CACHE_LINE = 64 };
+enum { STORE_VERSION = 7, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */

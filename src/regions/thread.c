@@ -226,6 +226,22 @@ struct th_record *th_thread_record(struct th_thread *thread, uint32_t id, const 
     return record;
 }
 
+/* A record's HEAP_LEVEL is that at the start of its outermost call, and its HEAP_HIGH the furthest
+ * that any call has risen above that. `words` are those of one side. */
+static void note_rise(th_tally *words, uint64_t high) {
+    if (high > words[HEAP_LEVEL] + words[HEAP_HIGH])
+        PUBLISH(words[HEAP_HIGH], high - words[HEAP_LEVEL]);
+}
+
+static void note_rises(struct th_thread *thread, size_t heap) {
+    uint64_t high = thread->words[heap + HEAP_HIGH];
+    note_rise(thread->top->record->words + word_count(thread) + heap, high);
+    for (struct th_frame *frame = thread->top; frame->id; frame--) {
+        frame -= frame->to_outermost;
+        note_rise(frame->record->words + heap, high);
+    }
+}
+
 void th_thread_read_events(struct th_thread *thread) {
     struct th_thread_log *log = &thread->log;
     size_t words = word_count(thread);
@@ -238,6 +254,8 @@ void th_thread_read_events(struct th_thread *thread) {
     }
     for (size_t i = 0; i < words; i++)
         STORE(log->last_words[i], thread->words[i]);
+    if (log->layout->heap != NO_WORD)
+        note_rises(thread, log->layout->heap);
 }
 
 enum side { INCLUSIVE, EXCLUSIVE };
@@ -249,9 +267,14 @@ static void turn_events(struct th_thread *thread, struct th_record *record, enum
     th_tally *tallies = record->words + side * words;
     for (size_t i = 0; i < words; i++) {
         uint64_t now = thread->words[i] + READING_BIAS;
+        size_t heap_word = i - thread->log.layout->heap;
+        if (heap_word == HEAP_LEVEL && side == INCLUSIVE && opens) {
+            PUBLISH(tallies[i], thread->words[i]);
+            PUBLISH(tallies[words + i], thread->words[i]);
+        }
         if (i == thread->log.layout->level_word)
             PUBLISH(tallies[i], thread->words[i]);
-        else
+        else if (heap_word >= HEAP_WORDS)
             PUBLISH(tallies[i],
                     opens ? TALLY_OPENED(tallies[i], now) : TALLY_CLOSED(tallies[i], now));
     }

@@ -328,7 +328,7 @@ static void divide(struct th_number *number, uint64_t calls) {
 static void divide_figures(struct th_arena *arena, struct th_figures *figures, uint64_t calls) {
     TH_RESERVE(arena, *figures, 0);
     FOR_EACH (figure, *figures)
-        if (calls > 1 && strcmp(figure->name, "max-rss") != 0)
+        if (calls > 1 && !th_event_is_peak(figure->name))
             divide(&figure->value, calls);
 }
 

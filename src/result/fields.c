@@ -53,7 +53,7 @@ const struct th_shape th_comparison_shape = {SHAPE("comparison", ONE_LINE,
 static const struct th_shape spread = {SHAPE("spread", ONE_LINE,
     "One figure over ranks, with the unit and source of the figure of that name. An unavailable "
     "figure has none.",
-    FIELD(sum, 0, "Absent for max-rss and percentiles"),
+    FIELD(sum, 0, "Absent for max-rss, peak-heap and percentiles"),
     FIELD(min, REQUIRED, "The least rank's"),
     FIELD(mean, REQUIRED, "The average"),
     FIELD(max, REQUIRED, "The greatest rank's"),
@@ -418,7 +418,7 @@ static const struct th_shape profile_thread = {SHAPE("profile_thread", ONE_LINE,
 
 #define RECORD struct th_profile_variable
 static const struct th_shape variable = {SHAPE("profile_data", ONE_LINE,
-    "A variable, or else the rest of a file or of a mapping such as [heap]",
+    "A variable, the heap blocks from one line, or else the rest of a file or mapping",
     FIELD(name, REQUIRED),
     FIELD(module, 0),
     FIELD(samples, REQUIRED),

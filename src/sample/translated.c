@@ -52,15 +52,13 @@ int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling
 void th_translated_facts(const struct th_translated_plan *plan,
                          const struct th_sampling_request *request,
                          struct th_profile_facts *facts) {
-    const tr_event_set of_data =
-        (TR_MEMORY_EVENTS | TR_CACHE_EVENTS) & ~(TR_BIT(TR_L1I_MISSES) | TR_BIT(TR_FETCH_STALLS));
     *facts = (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
                                        .unit = request->event.unit,
                                        .period = plan->settings.sampling.period,
                                        .attribution = ATTRIBUTION_EXACT,
                                        .method = "by translation",
                                        .has_stacks = request->wants_stacks,
-                                       .has_data_addresses = plan->definition->sum.plus & of_data,
+                                       .has_data_addresses = plan->definition->sum.plus & TR_DATA_EVENTS,
                                        .geometry = plan->settings.geometry,
                                        .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
@@ -90,12 +88,21 @@ static int open_overflow(const struct th_sampling_request *request, int signal_n
     int status = th_translated_plan(&plan, request, MODELLED_PERIOD);
     if (status < 0)
         return status;
+    if (plan.settings.wanted & TR_BIT(TR_PEAK_HEAP))
+        return FAIL(EOPNOTSUPP, "a thread cannot sample peak-heap; sample allocated-bytes, or use "
+                                "`tallyho profile`");
     struct translated_overflow *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY();
     if ((status = th_hold_take(&self->hold, &plan.settings, plan.model.is_chosen)) < 0) {
         free(self);
         return FAIL(-status, "cannot sample %s: %s", request->event.name, tallyho_error());
+    }
+    const char *obstacle = th_hold_heap_obstacle(&self->hold);
+    if (obstacle) {
+        th_hold_release(&self->hold);
+        free(self);
+        return FAIL(EOPNOTSUPP, "cannot sample %s: %s", request->event.name, obstacle);
     }
     th_translated_facts(&plan, request, facts);
     self->base.type = &th_translated_overflow;

@@ -42,3 +42,11 @@ void assert_tally_of(struct outcome outcome) {
     assert_true(tally > 0);
     assert_near(count_of("flops"), tally, 0);
 }
+
+void need_program(const char *name) {
+    char reason[64];
+    need_plain_stage();
+    snprintf(reason, sizeof reason, "there is no %s", name);
+    if (shell("command -v %s", name).status != 0)
+        skip_because(reason);
+}

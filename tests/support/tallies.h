@@ -22,6 +22,9 @@
 /* Skips a test that takes long, or starts a compiler, in all stages of `./dev test` but one. */
 void need_plain_stage(void);
 
+/* The same, and also where there is no such command. */
+void need_program(const char *name);
+
 /* How many times longer than usual the tests run: their program's argument, or 1. */
 extern int length_factor;
 void read_length_factor(int argc, char **argv);

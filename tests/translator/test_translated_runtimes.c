@@ -5,16 +5,8 @@
 #include "support/tallies.h"
 
 #ifdef __x86_64__
-static void need_tool(const char *name) {
-    char reason[64];
-    need_plain_stage();
-    snprintf(reason, sizeof reason, "there is no %s", name);
-    if (shell("command -v %s", name).status != 0)
-        skip_because(reason);
-}
-
 static void build_small(const char *compiler, const char *options) {
-    need_tool(compiler);
+    need_program(compiler);
     need_fixed_addresses();
     shell_expecting(0, "%s %s -o small " SOURCES "small.c", compiler, options);
 }
@@ -67,25 +59,25 @@ static void assert_runtime(const char *start, const char *event, double slack) {
 }
 
 TEST(go_with_preemption_and_collections) {
-    need_tool("go");
+    need_program("go");
     shell_expecting(0, "CGO_ENABLED=0 GOCACHE=\"$PWD/go\" go build -o work " SOURCES "work.go");
     assert_runtime("./work", "flops-single", 0);
 }
 
 TEST(rust_with_threads_and_unwinding) {
-    need_tool("rustc");
+    need_program("rustc");
     shell_expecting(0, "rustc -O -o work " SOURCES "work.rs");
     assert_runtime("./work", "flops-single", 0);
 }
 
 TEST(node_with_deoptimisation_and_webassembly) {
-    need_tool("node");
+    need_program("node");
     assert_runtime("node " SOURCES "work.js", "flops-single", 1000);
 }
 
 /* Its interpreter also counts a loop's turns in a double, until the loop is compiled. */
 TEST(luajit_with_side_traces_and_flushes) {
-    need_tool("luajit");
+    need_program("luajit");
     assert_runtime("luajit " SOURCES "work.lua", "flops-double", 20000);
 }
 

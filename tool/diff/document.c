@@ -31,7 +31,7 @@ static const struct th_shape diff_figure = {SHAPE("diff_figure", ONE_LINE,
 
 #define RECORD struct th_diff_row
 static const struct th_shape diff_row = {SHAPE("diff_row", ONE_LINE,
-    "One event or metric of one part. A series has its sum, or for max-rss its greatest sample. A "
+    "One event or metric of one part. A series has its sum, or for a peak its greatest sample. A "
     "profile with no count of its event has all its samples, lost ones too, as its total.",
     NAMED("kind", kind_name, REQUIRED, "Of the part", 
           "total|region|regions-total|series|function|inlined|inclusive|line"),

@@ -394,7 +394,7 @@ static void add_region(struct gathering *gathering, const struct th_region *regi
 
 /* It is unavailable if any sample is. */
 static struct th_figure total_of(const struct th_series_column *column) {
-    bool is_peak = strcmp(column->name, "max-rss") == 0, is_known = column->values.count > 0;
+    bool is_peak = th_event_is_peak(column->name), is_known = column->values.count > 0;
     long double total = 0;
     FOR_EACH (value, column->values) {
         is_known &= th_is_known(*value);

@@ -341,7 +341,7 @@ static void put_count(const struct th_figure_sums *sums, struct owner *owner, en
                    .reason = obstacle});
         return;
     }
-    bool is_level = th_same_text(sum->name, "max-rss");
+    bool is_level = th_event_is_peak(sum->name);
     bool is_span = kind_of(owner) == OWNER_COMMAND &&
                    (th_same_text(sum->name, "wall-time") || th_same_text(sum->name, "ticks"));
     struct th_figure figure =

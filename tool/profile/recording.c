@@ -1,6 +1,7 @@
 #include "profile/recording.h"
 
 #include "base/error.h"
+#include "profile/heap_sites.h"
 #include "symbols/modules.h"
 
 #include <stdlib.h>
@@ -8,11 +9,17 @@
 
 /* ---- Recordings ---- */
 
+struct heap_site {
+    struct th_key key; /* its module, and a hash of its name */
+    struct th_place call;
+};
+
 int th_recording_open(struct th_recording *recording) {
     *recording = (struct th_recording){.modules = th_modules_new(),
                                        .threads = ROWS_OF(struct th_sampled_thread),
                                        .code.nodes = ROWS_OF(struct th_node),
-                                       .data.nodes = ROWS_OF(struct th_node)};
+                                       .data.nodes = ROWS_OF(struct th_node),
+.heap_sites = ROWS_OF(struct heap_site)};
     return recording->modules ? 0 : FAIL_MEMORY();
 }
 
@@ -22,6 +29,7 @@ void th_recording_close(struct th_recording *recording) {
     th_rows_free(&recording->threads);
     th_rows_free(&recording->code.nodes);
     th_rows_free(&recording->data.nodes);
+    th_rows_free(&recording->heap_sites);
     *recording = (struct th_recording){0};
 }
 
@@ -81,6 +89,24 @@ void th_recording_add_data(struct th_recording *recording, struct th_place data,
         data = (struct th_place){th_module_by_path_alone(recording->modules, data.module),
                                  NO_VARIABLE};
     struct th_node *node = samples ? enter(&recording->data, &data, 1) : NULL;
+    if (node)
+        node->samples[TRACK_BEST] += samples;
+}
+
+/* A line that has been inlined or unrolled has many calls, which share one entry. */
+void th_recording_add_heap(struct th_recording *recording, const struct th_place *calls,
+                           size_t depth, uint64_t samples) {
+    char name[HEAP_SITE_BYTES];
+    struct th_place call = th_heap_site_choose(recording->modules, calls, depth);
+    th_heap_site_name(recording->modules, call, name);
+    uint32_t index =
+        th_rows_enter(&recording->heap_sites, (struct th_key){call.module, th_hash_text(name)});
+    if (index == NO_ROW)
+        return;
+    struct heap_site *site = th_row(&recording->heap_sites, index);
+    site->call = site->call.address ? site->call : call;
+    const struct th_place frames[] = {site->call, {.address = NO_VARIABLE}};
+    struct th_node *node = enter(&recording->data, frames, LENGTH(frames));
     if (node)
         node->samples[TRACK_BEST] += samples;
 }

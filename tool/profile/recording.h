@@ -55,7 +55,8 @@ struct th_recording {
     struct th_profile_facts facts;
     struct th_modules *modules;
     struct th_rows threads;
-    struct th_stacks code, data;
+    struct th_stacks code, data; /* a node of data that has a caller is a call of an allocator */
+    struct th_rows heap_sites;   /* the first such call to have each name */
 };
 
 int th_recording_open(struct th_recording *recording);
@@ -74,6 +75,10 @@ void th_recording_add_thread(struct th_recording *recording, struct th_sampled_t
 /* For the data addresses of TRACK_BEST. What is in no variable shares an entry for its mapping's
  * name. */
 void th_recording_add_data(struct th_recording *recording, struct th_place data, uint64_t samples);
+
+/* The same for data in heap blocks. `calls` led to the allocator, from the innermost out. */
+void th_recording_add_heap(struct th_recording *recording, const struct th_place *calls,
+                           size_t depth, uint64_t samples);
 
 /* ---- Skid ----
  * An interrupt waits for the instruction that is running to end, and its sample has the address of

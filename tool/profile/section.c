@@ -4,6 +4,7 @@
 #include "base/shortage.h"
 #include "profile/code.h"
 #include "profile/counts.h"
+#include "profile/heap_sites.h"
 #include "profile/tally.h"
 #include "result/result.h"
 #include "symbols/modules.h"
@@ -344,13 +345,25 @@ static void add_variable(const struct builder *builder, const struct th_node *no
                .bytes = whole_if(is_variable, symbol.bytes)});
 }
 
+static void add_heap_site(const struct builder *builder, const struct th_node *node) {
+    char name[HEAP_SITE_BYTES];
+    th_heap_site_name(builder->tally.recording->modules, th_node_place(node), name);
+    TH_APPEND(builder->arena, builder->profile->data,
+              {.name = th_text(builder->arena, name),
+               .module = module_name(builder, th_node_place(node).module),
+               .samples = node->samples[TRACK_BEST]});
+}
+
 static int add_data(const struct builder *builder) {
     const struct th_rows *nodes = &builder->tally.recording->data.nodes;
     uint32_t *order = th_rows_order_with(nodes, compare_data, builder->tally.recording->modules);
     if (!order)
         return FAIL_MEMORY();
-    for (uint32_t i = 0; i < nodes->count; i++)
-        add_variable(builder, th_row(nodes, order[i]));
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, order[i]);
+        if (node->samples[TRACK_BEST])
+            (th_node_caller(node) == NO_ROW ? add_variable : add_heap_site)(builder, node);
+    }
     free(order);
     return 0;
 }

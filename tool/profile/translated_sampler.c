@@ -77,12 +77,26 @@ static struct th_place place_of(const struct reading *reading, size_t number) {
     return known->place;
 }
 
+/* Returns its depth. Leaves `*number` at the first node that it has left out, or 0. */
+static size_t stack_of(const struct reading *reading, size_t *number,
+                       struct th_place frames[MAX_STACK_DEPTH]) {
+    size_t depth = 0;
+    for (; *number && *number < reading->node_count && depth < MAX_STACK_DEPTH;
+         *number = reading->tree->nodes[*number].caller)
+        frames[depth++] = place_of(reading, *number);
+    return depth;
+}
+
+static void add_heap(const struct reading *reading, size_t site, uint64_t samples) {
+    struct th_place calls[MAX_STACK_DEPTH];
+    size_t depth = stack_of(reading, &site, calls);
+    if (depth)
+        th_recording_add_heap(reading->recording, calls, depth, samples);
+}
+
 static void add_stack(const struct reading *reading, size_t number, uint64_t samples) {
     struct th_place frames[MAX_STACK_DEPTH];
-    size_t depth = 0;
-    for (; number && number < reading->node_count && depth < LENGTH(frames);
-         number = reading->tree->nodes[number].caller)
-        frames[depth++] = place_of(reading, number);
+    size_t depth = stack_of(reading, &number, frames);
     reading->recording->facts.cut_stacks += number ? samples : 0;
     th_recording_add(reading->recording, TRACK_BEST, frames, depth, samples);
 }
@@ -111,6 +125,8 @@ static uint64_t read_nodes(const struct reading *reading) {
             add_thread(reading, number, samples);
         else if (samples && node->kind == TR_NODE_DATA && reading->known)
             th_recording_add_data(reading->recording, place_of(reading, number), samples);
+        else if (samples && node->kind == TR_NODE_HEAP && reading->known)
+            add_heap(reading, node->address, samples);
     }
     return total;
 }
@@ -150,7 +166,9 @@ static struct th_count finish(struct th_sampler *sampler) {
     const struct th_profile_facts *facts = &self->recording->facts;
     uint64_t totals[TR_EVENTS] = {0};
     const char *loss = th_translator_totals(self->command, totals);
-    uint64_t taken = read_call_tree(self);
+    uint64_t taken = read_call_tree(self), followed;
+    bool is_of_heap = self->plan.definition->sum.plus & TR_HEAP_EVENTS;
+    loss = loss ?: is_of_heap ? th_translator_heap(self->command, &followed) : NULL;
     th_definition_note(self->plan.definition, &facts->geometry, self->note, sizeof self->note);
     if (!loss) {
         uint64_t count = tr_sum_of(self->plan.definition->sum, totals);
@@ -165,7 +183,7 @@ static struct th_count finish(struct th_sampler *sampler) {
                              ORIGIN_UNAVAILABLE,
                              facts->unit,
                              .value = tr_sum_of(self->plan.definition->sum, totals),
-                             .is_partial = true};
+                             .is_partial = !is_of_heap};
 }
 
 static void close_sampler(struct th_sampler *sampler) {

@@ -19,6 +19,7 @@
 #include "core/writers.h"
 #include "exec.h"
 #include "models/analysis.h"
+#include "models/heap.h"
 #include "x86/decode.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
@@ -196,6 +197,8 @@ void engine_run(struct thread *thread) {
     bool is_routine = irregular_catch_up(thread) || analysis_is_routine(thread);
     bool has_memory = analysis_catch_up(thread, true);
     is_routine |= exact_of(thread) && exact_came_for_stack(exact_of(thread));
+    is_routine |=
+        heap_catch_up(thread, stack_pointer_in(&thread->cpu), function_result(&thread->cpu));
     is_routine = is_routine && !is_probe && !countdown_is_near(thread) &&
                  !clocks_want_plain_counters(thread);
     if (thread->reason == REASON_SYSCALL)

@@ -14,6 +14,7 @@
 #include "core/syscalls.h"
 #include "core/writers.h"
 #include "exec.h"
+#include "models/allocators.h"
 #include "models/areas.h"
 #include "x86/runtime.h"
 
@@ -112,6 +113,7 @@ static bool study_line(const struct maps_line *line, void *user_data) {
     if (is_within(line->range, address) && line->is_executable) {
         mappings_add(line);
         modules_note_line(line);
+        allocators_note_line(line);
         has_hidden_code |= !line->is_readable;
     }
     return line->range.end <= address;
@@ -290,6 +292,7 @@ static long map_memory(struct thread *thread) {
     invalidate(line.range);
     if (line.has_file) {
         areas_show_file(context_of(thread), (int)call.args[4], (uint64_t)start);
+        allocators_note_file((int)call.args[4], line.range, call.args[5]);
         line.inode = files_note_mapping((int)call.args[4]);
         modules_note_descriptor((int)call.args[4], line.inode);
         line.is_shared |= !line.inode; /* so that code from an unknown file is checked */
@@ -397,6 +400,7 @@ long memory_call(struct thread *thread) {
         return change_segment(thread);
     case SYS_munmap:
         uncounted_forget(pages_at(call.args[0], call.args[1]));
+        allocators_forget(pages_at(call.args[0], call.args[1]));
         return change_memory(thread, pages_at(call.args[0], call.args[1]));
     default: /* both kinds of mprotect */
         return protect_memory(thread);

@@ -8,6 +8,7 @@
 #include "core/cache.h"
 #include "models/blocks.h"
 #include "x86/body.h"
+#include "models/allocators.h"
 #include "x86/native.h"
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */
@@ -37,6 +38,8 @@ static void append(struct source_block *block, const struct code_range *range, u
                    size_t limit) {
     struct tr_range function = functions_extent(block->count ? block->instructions[0].pc : pc);
     while (block->count < limit && (block->count == 0 || is_within(function, pc))) {
+        if (block->count > 0 && allocator_at(pc)) /* it is watched at the start of a block */
+            return;
         struct instruction *instruction = &block->instructions[block->count];
         decode(instruction, pc, range->end);
         if (rseq_is_started_by(instruction, range->end))

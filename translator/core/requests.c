@@ -10,6 +10,7 @@
 #include "core/signals.h"
 #include "core/valgrind.h"
 #include "models/analysis.h"
+#include "models/heap.h"
 #include "x86/valgrind.h"
 
 #include <linux/futex.h>
@@ -110,19 +111,15 @@ static bool mark_others(struct thread *thread, bool is_stopped) {
     return has_any;
 }
 
-static bool must_stop_others(void) {
-    return !is_in_library() && logs_all_blocks();
-}
-
 void siblings_stop(struct thread *thread) {
-    if (!must_stop_others() || !mark_others(thread, true))
+    if (!must_catch_up_to_end() || !mark_others(thread, true))
         return;
     cache_flush();
     cache_await_leavers();
 }
 
 void siblings_resume(struct thread *thread) {
-    if (must_stop_others())
+    if (must_catch_up_to_end())
         mark_others(thread, false);
 }
 
@@ -339,6 +336,8 @@ enum outcome request_serve(struct thread *thread) {
     if (request == TR_CHECK_HANDLERS && is_in_library() && engine.has_native_threads &&
         actions_any_unseen())
         return HAS_UNSEEN_HANDLER;
+    if (request >= TR_HOLD_HEAP && request <= TR_RELEASE_HEAP)
+        heap_serve(thread, (enum tr_request)request, (struct tr_heap_gauge *)argument);
     if (request == TR_READ_SIBLING)
         siblings_read((struct tr_sibling *)argument);
     if (request == TR_SWEEP_ALL)

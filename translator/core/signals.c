@@ -10,6 +10,7 @@
 #include "core/requests.h"
 #include "core/writers.h"
 #include "models/analysis.h"
+#include "models/heap.h"
 #include "x86/recover.h"
 #include "x86/runtime.h"
 
@@ -177,12 +178,14 @@ static bool gives_own_address(int number) {
 
 /* The signal may be about to kill the thread. */
 static void catch_up(struct thread *thread, const ucontext_t *ucontext) {
-    if (!thread->analysis)
+    if (!thread->analysis && !heap_mode)
         return;
     thread->pc = ucontext_pc(ucontext);
     set_stack_pointer(&thread->cpu, ucontext_stack_pointer(ucontext));
     engine_unlock();
-    analysis_catch_up(thread, false);
+    if (thread->analysis)
+        analysis_catch_up(thread, false);
+    heap_catch_up(thread, ucontext_stack_pointer(ucontext), (uint64_t)ucontext_result(ucontext));
     engine_lock();
 }
 
@@ -265,6 +268,7 @@ static _Noreturn void deliver(struct thread *thread, void *argument) {
         leave_to_kernel(thread, &action, &arrival);
     ucontext_enter_handler(thread, action.handler, arrival.number, arrival.info, arrival.ucontext);
     log_handler(thread, &arrival);
+    heap_begin_handler(thread, (uint64_t)arrival.ucontext);
     thread->is_masked = true;
     thread->signal_mask = mask_for_handler(&action, arrival.number, blocked);
     dispatch(thread, false);
@@ -295,6 +299,7 @@ uint64_t engine_signal(int number, void *info, void *ucontext) {
 void signal_return(struct thread *thread) {
     ucontext_t *ucontext = ucontext_at_sigreturn(thread);
     request_end_handler(thread, (uint64_t)ucontext);
+    heap_end_handler(thread, (uint64_t)ucontext);
     if (is_readable((uint64_t)ucontext, offsetof(ucontext_t, uc_sigmask) + MASK_BYTES)) {
         if (follows_calls(thread))
             frames_end_handler(&thread->analysis->frames, ucontext);

@@ -21,6 +21,7 @@
 #include "core/writers.h"
 #include "exec.h"
 #include "models/analysis.h"
+#include "models/heap.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
 
@@ -142,6 +143,7 @@ static long task_clone(struct thread *thread) {
         abandon(thread, TR_NO_MEMORY);
     if (is_repeatable())
         repeatable_inherit(child, thread);
+    heap_prepare_child(thread, child);
     uint64_t flags = child->clone_flags;
     struct action *actions = child->actions;
     if (flags & CLONE_THREAD && is_in_library() && !engine.has_native_threads) {
@@ -177,6 +179,7 @@ static long task_clone(struct thread *thread) {
 /* exit and exit_group. */
 static void task_exit(struct thread *thread) {
     const struct syscall call = syscall_in(&thread->cpu);
+    heap_note_ending();
     if (call.number == SYS_exit_group)
         siblings_stop(thread);
     if (call.number == SYS_exit_group || !engine.threads->next)
@@ -209,6 +212,7 @@ static long task_exec(struct thread *thread) {
     if (!S_ISREG(file.st_mode) || !(file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return -EACCES;
 
+    heap_note_ending();
     siblings_stop(thread);
     footprint_settle();
     /* Once the call has succeeded, the context is free for others while vfork's parent still
@@ -255,7 +259,7 @@ void syscalls_set_up(void) {
         SYS_sigaltstack,  SYS_mlockall,   SYS_setrlimit,       SYS_prlimit64};
     /* A command's threads replay their event buffers first, as they may sleep until they are
      * killed. */
-    if (!is_in_library() && logs_all_blocks())
+    if (must_catch_up_to_end())
         memset(runtime_special_syscalls, SYSCALL_ONLY_REPLAYS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;

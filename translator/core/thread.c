@@ -184,6 +184,7 @@ struct thread *thread_new(int32_t owner) {
         .on_notice = runtime_miss,
         .stack_top = stack + STACK_BYTES,
         .cursor = NO_ROOM,
+        .heap_call.frame = NO_HEAP_CALL,
         .next = engine.threads,
         .actions = engine.actions,
     };

@@ -55,12 +55,24 @@ enum {
     LOGS_AMOUNTS = 64, /* of instructions whose counts depend on their data */
     LOGS_ANY = 127,
     COUNTS_DOWN = 128,
+    SAMPLES_HEAP = 1 << 16, /* see HEAP_PROMPT in models/heap.h */
 };
 
 struct mode {
     uint32_t flags;
     tr_event_set sampled; /* the events whose weights are logged */
 };
+
+/* The outermost call of an allocator that a thread is in. See models/heap.c. */
+struct heap_call {
+    uint64_t frame; /* the complement of the stack pointer at its start, or NO_HEAP_CALL */
+    uint64_t return_pc, bytes;
+    const uint64_t *result_at;    /* where it is to put the block; NULL if it returns that */
+    uint64_t resize_key, resized; /* the frame again and the old block, if it resizes one; or 0 */
+};
+
+/* As if of a call above all stacks, which no return can leave. */
+#define NO_HEAP_CALL (UINT64_C(1) << 63)
 
 /* As the kernel has it. */
 struct action {
@@ -141,6 +153,11 @@ struct thread {
     uint64_t uncounted_frame; /* the stack pointer with which it last entered uncounted code */
     const void *on_notice;    /* takes the place of `table_jump` while it has one */
 
+    /* Used by translated code that watches allocators. */
+    struct heap_call heap_call;
+    struct heap_record *heap_cursor, *heap_log_end;
+    uint32_t has_logged_free; /* and is to start that function again */
+
     /* Written by translated code for a few instructions. */
     struct instruction_notes notes;
     union wide_spill wide;
@@ -162,6 +179,7 @@ struct thread {
     struct thread_clock clock;
     struct timed_wait wait;
     struct thread_turn turn;
+    struct heap_thread *heap; /* NULL until it needs one */
 };
 
 /* The state of the engine as a whole. */
@@ -212,6 +230,12 @@ static inline bool makes_traces(void) {
 
 static inline bool logs_all_blocks(void) {
     return engine.mode.flags & LOGS_ANY & ~(uint32_t)LOGS_CALLS;
+}
+
+/* Whether a command's thread has logs that would be lost if it were killed, as in its sleep. */
+static inline bool must_catch_up_to_end(void) {
+    return !is_in_library() &&
+           (logs_all_blocks() || engine.control->wanted & TR_BIT(TR_PEAK_HEAP));
 }
 
 static inline struct tr_context *context_of(struct thread *thread) {

@@ -27,6 +27,18 @@ const char *th_translator_fix_machine(const struct tr_fixed_machine *machine) {
     return REASON;
 }
 
+const char *th_translator_heap_words(enum tr_heap_loss loss, const char *name, pid_t id) {
+    (void)name;
+    (void)id;
+    return loss ? REASON : NULL;
+}
+
+const char *th_translator_heap(const struct tr_command *command, uint64_t *followed_bytes) {
+    (void)command;
+    *followed_bytes = 0;
+    return REASON;
+}
+
 const char *th_translator_prepare(struct tr_command **result, const struct tr_settings *settings,
                                   pid_t child, const char *program) {
     (void)settings;

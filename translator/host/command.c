@@ -201,6 +201,12 @@ const char *th_translator_totals(const struct tr_command *command, uint64_t tota
     return th_control_loss_words(control);
 }
 
+const char *th_translator_heap(const struct tr_command *command, uint64_t *followed_bytes) {
+    struct tr_heap heap = command->payload.control->heap;
+    *followed_bytes = heap.followed_bytes;
+    return th_translator_heap_words(heap.first_loss.loss, heap.first_loss.name, heap.first_loss.id);
+}
+
 bool th_translator_cost(const struct tr_command *command, struct tr_cost *cost) {
     const struct tr_control *control = command->payload.control;
     for (size_t i = 0; i < tr_contexts_in_use(control, control->context_limit); i++)

@@ -101,6 +101,20 @@ const char *th_loss_words(enum tr_loss loss, const char *name, pid_t id) {
     return loss_words(&process, "");
 }
 
+const char *th_translator_heap_words(enum tr_heap_loss loss, const char *name, pid_t id) {
+    const char *cause =
+        loss == TR_HEAP_OF_GO
+            ? "it is in Go, which has a heap of its own; use Go's runtime/pprof for that"
+        : loss == TR_HEAP_UNREADABLE
+            ? "a file of its code could not be read for its symbols; keep those files in place, "
+              "and readable"
+            : "it has no symbol such as malloc; if it is linked statically, do not strip it";
+    if (loss)
+        snprintf(words, sizeof words, "no allocator was found in %.15s (pid %d), because %s", name,
+                 id, cause);
+    return loss ? words : NULL;
+}
+
 /* Each of a process's threads may have an entry. */
 static bool is_repeated(const struct tr_native_process *native_processes, size_t index) {
     for (size_t i = 0; i < index; i++)

@@ -10,7 +10,9 @@
 #include "core/reader.h"
 #include "core/valgrind.h"
 #include "models/event_buffer.h"
+#include "models/heap.h"
 #include "x86/decode.h"
+#include "x86/heap.h"
 
 #include <sys/mman.h>
 
@@ -293,6 +295,10 @@ static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) 
         mode->flags |= COUNTS_DOWN;
         return;
     }
+    if (sampling->event.plus & TR_HEAP_EVENTS) {
+        mode->flags |= SAMPLES_HEAP;
+        return;
+    }
     mode->sampled |= weighed;
     mode->flags |= LOGS_SITES | (weighed & TR_MEMORY_EVENTS ? LOGS_DATA : 0) |
                    (weighed & TR_BIT(TR_BRANCHES_TAKEN) ? LOGS_BRANCHES : 0);
@@ -327,6 +333,7 @@ void mode_update(void) {
         cache_flush();
     engine.wanted = wanted;
     engine.mode = mode;
+    heap_set_prompt(mode.flags & SAMPLES_HEAP);
 }
 
 void mode_update_own(struct thread *thread, bool keeps_old) {
@@ -397,6 +404,15 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
     if (thread->reason == REASON_SYSCALL)
         analysis_close_buffer(thread);
     return true;
+}
+
+void analysis_add_to_call(struct thread *thread, uint64_t return_pc, enum tr_event event,
+                          uint64_t amount) {
+    struct analysis *analysis = thread->analysis;
+    analysis->totals[event] += amount;
+    if (engine.mode.flags & SAMPLES_HEAP)
+        replay_samples_at(analysis, call_before(return_pc));
+    publish(context_of(thread), analysis);
 }
 
 void analysis_close_buffer(struct thread *thread) {

@@ -7,6 +7,7 @@
 
 #include "exec.h"
 #include "models/analysis.h"
+#include "models/live_blocks.h"
 
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -157,8 +158,9 @@ void perf_map_inherit(struct perf_map *map) {
 
 /* --- Adding samples --------------------------------------------------------------------------- */
 
-/* Stands for the caller of a data address among the recent nodes. */
+/* These stand for the caller among the recent nodes: of a data address, and of a heap site. */
 #define DATA UINT32_MAX
+#define HEAP (DATA - 1)
 
 void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_registers) {
     uint32_t epoch = areas_epoch();
@@ -246,10 +248,10 @@ static bool has_room_for_data(void) {
 static uint32_t look_up(struct tree_cache *cache, uint64_t address, uint32_t caller) {
     struct tr_node key = {
         address,
-        .area = perf_map_node(&cache->perf_map, context_of(cache->thread), area_of(cache, address)),
-        .caller = caller == DATA ? 0 : caller,
+        .area = caller == HEAP ? 0 : perf_map_node(&cache->perf_map, context_of(cache->thread), area_of(cache, address)),
+        .caller = caller >= HEAP ? 0 : caller,
         .context_index = (uint16_t)(context_of(cache->thread) - engine.control->contexts),
-        .kind = caller == DATA ? TR_NODE_DATA : TR_NODE_CODE};
+        .kind = caller == DATA ? TR_NODE_DATA : caller == HEAP ? TR_NODE_HEAP : TR_NODE_CODE};
     uint32_t number = node_find(&key);
     return number || (caller == DATA && !has_room_for_data())
                ? number
@@ -287,6 +289,10 @@ static void add_to(uint32_t node, uint64_t *lost, uint64_t samples) {
         __atomic_add_fetch(lost, samples, __ATOMIC_RELAXED);
 }
 
+uint32_t call_tree_site(struct tree_cache *cache, struct frames *frames, uint64_t address) {
+    return node_of(cache, address, frames->count ? caller_in(cache, frames, 0) : 0);
+}
+
 /* All of a mapping that has no symbols shares the node of its first address. */
 void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct tr_sample *sample,
                    bool is_current) {
@@ -303,6 +309,11 @@ void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct
         add_to_thread(cache, sample->count);
     if (!sample->data_address)
         return;
+    uint32_t site = live_blocks_site_at(sample->data_address);
+    if (site) {
+        add_to(node_of(cache, site, HEAP), &call_tree()->lost_data, sample->count);
+        return;
+    }
     const struct area *area = area_of(cache, sample->data_address);
     uint64_t address = area->has_symbols ? sample->data_address : area->range.start;
     add_to(node_of(cache, address, DATA), &call_tree()->lost_data, sample->count);

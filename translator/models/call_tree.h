@@ -89,5 +89,8 @@ void call_tree_begin(struct tree_cache *cache, struct thread *thread, bool has_r
 void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct tr_sample *sample,
                    bool is_current);
 
+/* The node for a call that the thread has just returned from, with no sample; or 0. */
+uint32_t call_tree_site(struct tree_cache *cache, struct frames *frames, uint64_t address);
+
 /* Finds out what the next samples in the event buffer will need, and cannot find out by then. */
 void call_tree_end(struct tree_cache *cache, struct frames *frames);

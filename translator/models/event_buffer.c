@@ -18,6 +18,11 @@ static inline void settle(struct analysis *analysis, uint64_t data_address) {
     }
 }
 
+void replay_samples_at(struct analysis *analysis, uint64_t pc) {
+    analysis->pc = pc;
+    settle(analysis, 0);
+}
+
 /* `count` loads or stores of `moved` bytes in all, which touch no lines but those in the `bytes` at
  * `address`. */
 struct touch {

@@ -98,3 +98,6 @@ static inline size_t index_words(struct lanes lanes) {
 struct analysis;
 
 void replay(struct analysis *analysis, uint64_t *end);
+
+/* Takes the samples that have come due since, at this instruction. */
+void replay_samples_at(struct analysis *analysis, uint64_t pc);

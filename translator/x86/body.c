@@ -10,6 +10,7 @@
 #include "models/event_buffer.h"
 #include "x86/branches.h"
 #include "x86/emulation.h"
+#include "x86/heap.h"
 #include "x86/irregular.h"
 #include "x86/native.h"
 
@@ -480,6 +481,7 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
     unsigned stripe = stripe_of(pc);
     struct tally tally;
     unsigned copies = options.may_unroll && is_tight_loop(block) ? UNROLLED_COPIES : 1;
+    heap_emit_entry(emitter);
     for (unsigned copy = 1; copy < copies; copy++) {
         emit_limit_checks(emitter, block, range, stripe, options.is_entrance);
         options.is_entrance = false;

@@ -5,6 +5,7 @@
  * entry's address there, and really returns. */
 #include "x86/branches.h"
 
+#include "x86/heap.h"
 #include "x86/runtime.h"
 
 static struct tr_weights less_taken(const struct instruction *branch) {
@@ -191,11 +192,15 @@ static void emit_leave_for(struct emitter *emitter, const char *runtime) {
     emit_jump(emitter, runtime);
 }
 
-static void emit_probe_exit(struct emitter *emitter, uint8_t *after_probe) {
-    if (after_probe) {
-        patch_short(emitter, after_probe);
-        emit_leave_for(emitter, runtime_probe);
-    }
+/* For a short branch from before the program's own, if there is one. */
+static void emit_side_exit(struct emitter *emitter, uint8_t *after, const char *runtime) {
+    if (!after)
+        return;
+    struct situation before = emitter->now;
+    patch_short(emitter, after);
+    emit_note(emitter);
+    emit_leave_for(emitter, runtime);
+    emitter->now = before;
 }
 
 void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
@@ -204,8 +209,10 @@ void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
     emit_store_target(emitter, jump);
     note_taken(emitter, &jump->weights);
     uint8_t *after_probe = emit_tally(emitter, tally, has_probe);
+    uint8_t *after_watch = heap_emit_watch(emitter, jump);
     emit_table_jump(emitter);
-    emit_probe_exit(emitter, after_probe);
+    emit_side_exit(emitter, after_probe, runtime_probe);
+    emit_side_exit(emitter, after_watch, heap_return);
 }
 
 /*     spill rcx
@@ -231,12 +238,14 @@ void emit_return(struct emitter *emitter, const struct instruction *instruction,
         emit_leave_for(emitter, runtime_miss);
         return;
     }
+    uint8_t *after_watch = heap_emit_watch(emitter, instruction);
     emit_index(emitter);
     EMIT(emitter, 0x48, 0x8b, 0x0c, 0xcd);
     emit_32(emitter, (uint32_t)(uint64_t)cache_table);
     EMIT(emitter, 0x48, 0x89, 0x0c, 0x24);
     emit_original(emitter, instruction);
-    emit_probe_exit(emitter, after_probe);
+    emit_side_exit(emitter, after_probe, runtime_probe);
+    emit_side_exit(emitter, after_watch, heap_return);
 }
 
 /*     spill rcx

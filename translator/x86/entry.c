@@ -17,6 +17,7 @@
 #include "exec.h"
 #include "models/analysis.h"
 #include "models/rows.h"
+#include "models/heap.h"
 #include "x86/decode.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
@@ -81,6 +82,7 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
     struct thread *thread = admit(engine.control->process, signal_mask);
     if (thread) {
         sandbox_inherit(thread);
+        heap_start();
         thread->pc = entry;
         context_of(thread)->processes++;
         thread->cpu.registers[RSP] = (uint64_t)stack;
@@ -110,6 +112,7 @@ static void reset_for_entry(const struct tr_entry *entry) {
     cache_flush();
     mappings_forget((struct tr_range){0, UINT64_MAX});
     pages_remove(pages_in((struct tr_range){0, UINT64_MAX}));
+    heap_reset();
     engine.wanted = 0;
     engine.counts_overhead = false;
     engine.mode = (struct mode){0};

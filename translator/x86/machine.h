@@ -57,6 +57,11 @@ static inline void set_stack_pointer(struct cpu_state *cpu, uint64_t value) {
     cpu->registers[RSP] = value;
 }
 
+/* For a thread that has just returned from a function. */
+static inline uint64_t function_result(const struct cpu_state *cpu) {
+    return cpu->registers[RAX];
+}
+
 /* For a thread at a marker (markers.h). */
 static inline uint64_t marker_request(const struct cpu_state *cpu) {
     return cpu->registers[RDI];

@@ -30,12 +30,20 @@
 #define AT_LAST_CALL 600
 #define AT_UNCOUNTED_FRAME 608
 #define AT_ON_NOTICE 616
+#define AT_HEAP_FRAME 624
+#define AT_HEAP_RETURN_PC 632
+#define AT_HEAP_BYTES 640
+#define AT_HEAP_RESULT_AT 648
+#define AT_HEAP_RESIZE_KEY 656
+#define AT_HEAP_CURSOR 672
+#define AT_HEAP_LOG_END 680
 #define AT_IN_USE 2048
 #define AT_OWNER 4224
 #define AT_NOTICES 4256
 #define AT_WILL_LOOK 4260
 #define AT_COUNTERS 5120
 #define AT_SYSCALL_COUNTER 6912
+#define AT_ALLOCATIONS 7040
 
 /* What a command's engine keeps to itself: the image, the control segment, and the memory that it
  * takes. */

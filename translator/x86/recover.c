@@ -9,6 +9,7 @@
 #include "x86/checks.h"
 #include "x86/decode.h"
 #include "x86/emit.h"
+#include "x86/heap.h"
 #include "x86/irregular.h"
 #include "x86/links.h"
 #include "x86/runtime.h"
@@ -102,6 +103,15 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
     return thread->pc;
 }
 
+static uint64_t recover_in_heap_return(struct thread *thread, ucontext_t *ucontext, const char *at) {
+    heap_return_settle(thread, at);
+    if (at >= heap_return_spilled)
+        *ucontext_register(ucontext, R11) = (greg_t)thread->spills[1];
+    if (at == heap_return_pushed)
+        *ucontext_register(ucontext, RSP) += sizeof(uint64_t);
+    return recover_in_runtime(thread, ucontext, runtime_miss);
+}
+
 /* A ucontext has spare words, which the kernel neither writes nor reads. In them we keep
  * the pc with its UNCOUNTED_BIT, and the frame, since the handler may make uncounted calls too. */
 enum { KEPT_PC, KEPT_FRAME };
@@ -161,6 +171,8 @@ void recover(struct thread *thread, ucontext_t *ucontext) {
         *rip = (greg_t)recover_in_runtime(thread, ucontext, runtime_miss);
     else if (at >= runtime_syscall && at < runtime_end)
         *rip = (greg_t)recover_in_runtime(thread, ucontext, at);
+    else if (at >= heap_return && at < heap_return_end)
+        *rip = (greg_t)recover_in_heap_return(thread, ucontext, at);
     settle_irregular(thread, ucontext);
     settle_wait(thread, ucontext);
     settle_x87(thread, ucontext->uc_mcontext.fpregs);

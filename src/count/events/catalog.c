@@ -50,6 +50,10 @@ const struct th_portable th_portables[] = {
     {"flop-instructions", "instructions that do flops, whatever their lanes", DETAIL},
     {"calls", "call instructions; a tail call is a jump", ONLY_TRANSLATED},
     {"syscalls", "system calls made", ONLY_TRANSLATED},
+    {"allocations", "calls of malloc, new and their kin that returned memory", ONLY_TRANSLATED},
+    {"allocated-bytes", "bytes that those asked for", .unit = UNIT_BYTES, ONLY_TRANSLATED},
+    {"peak-heap", "the most of those bytes that were live at once", .unit = UNIT_BYTES,
+     ONLY_TRANSLATED},
     {"load-stalls", "cycles spent waiting for data", NO_CODE},
     {"fetch-stalls", "cycles spent waiting for instructions", NO_CODE},
     {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},
@@ -150,6 +154,7 @@ const struct th_group th_groups[] = {
     {"@flops", "How much arithmetic gets done?", "flops,flops-single,flops-double,wall-time"},
     {"@vector", "Is the arithmetic vectorised?", "flops,flop-instructions,load-bytes,store-bytes"},
     {"@memory", "How much data moves?", "loads,stores,load-bytes,store-bytes,wall-time"},
+    {"@heap", "How much is allocated?", "allocations,allocated-bytes,peak-heap"},
     {0},
 };
 

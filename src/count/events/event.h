@@ -47,6 +47,9 @@ struct th_event {
     const char *note;         /* how `code` departs from the definition; without one, why not */
 };
 
+/* Whether the event with this canonical name is a peak, so that its counts never add up. */
+FOR_PAPI bool th_event_is_peak(const char *name);
+
 /* Start it at zero. */
 struct th_events {
     struct th_event *each;

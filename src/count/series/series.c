@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/uncounted.h"
-#include "count/counters.h"
 #include "count/events/count.h"
 #include "machine/clock.h"
 
@@ -58,16 +57,20 @@ UNCOUNTED int tallyho_series_open(tallyho_series **result, const char *name,
     int status = allocate(series, name, layout);
     series->samples.start_ticks = tallyho_clock_ticks();
     status = status ?: tallyho_series_skip(series);
-    if (status < 0)
+    if (status < 0) {
         tallyho_series_close(series);
-    else
-        *result = series;
-    return status;
+        return status;
+    }
+    series->mark.words = series->last;
+    th_counters_mark_add(counters, &series->mark);
+    *result = series;
+    return 0;
 }
 
 UNCOUNTED void tallyho_series_close(tallyho_series *series) {
     if (!series)
         return;
+    th_counters_mark_remove(&series->mark);
     if (series->samples.rows)
         munmap(series->samples.rows, series->buffer_bytes);
     free((void *)series->samples.layout);
@@ -102,7 +105,7 @@ UNCOUNTED int tallyho_series_sample(tallyho_series *series) {
     }
     uint64_t *row = th_samples_row(samples, samples->count++);
     row[0] = tallyho_clock_ticks() - samples->start_ticks;
-    th_words_subtract(samples->layout, row + 1, series->counters->progress, series->last);
+    th_words_since(samples->layout, row + 1, series->counters->progress, series->last);
     begin_sample(series);
     return 0;
 }

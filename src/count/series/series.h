@@ -1,7 +1,7 @@
 /* Differences of words over successive stretches of time. */
 #pragma once
 
-#include "count/sources/layout.h"
+#include "count/counters.h"
 
 #include <tallyho.h>
 
@@ -29,5 +29,6 @@ struct tallyho_series {
     size_t capacity, buffer_bytes;
     uint64_t dropped;
     char *name;
+    struct th_counters_mark mark;
     uint64_t last[]; /* the set's progress when the current sample began */
 };

@@ -54,6 +54,9 @@ static const struct th_definition known[] = {
     /* These have no name in the catalog, as only `tallyho callgrind` counts them. */
     {"syscall-time", MODEL_NONE, {B(TR_SYSCALL_TIME), 0}},
     {"syscall-cpu-time", MODEL_NONE, {B(TR_SYSCALL_CPU_TIME), 0}},
+    {"allocations", MODEL_NONE, {B(TR_ALLOCATIONS), 0}},
+    {"allocated-bytes", MODEL_NONE, {B(TR_ALLOCATED_BYTES), 0}},
+    {"peak-heap", MODEL_NONE, {B(TR_PEAK_HEAP), 0}},
 
     {"branch-misses", MODEL_BRANCHES, {TR_BRANCH_MISSES, 0}},
     {"branch-conditional-misses", MODEL_BRANCHES, {B(TR_CONDITIONAL_MISSES), 0}},

@@ -186,7 +186,8 @@ FAST_THREAD_LOCAL unsigned th_translation_epoch = 1;
 
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen) {
     *hold = (struct th_hold){pthread_self(), th_translation_epoch += !tr_own_context(),
-                             .modelled = settings->wanted & TR_MODELLED};
+                             .modelled = settings->wanted & TR_MODELLED,
+                             .heap.wanted = settings->wanted & TR_HEAP_EVENTS};
     bind_our_calls();
     bool is_first = !tr_own_context() && !th_translator_has_run();
     const char *obstacle = th_translator_hold(settings);
@@ -195,6 +196,8 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
     th_uncounted_announce();
     if (is_first)
         announce_self_translation();
+    if (hold->heap.wanted)
+        tr_ask(TR_HOLD_HEAP, (uintptr_t)&hold->heap);
     if (!hold->modelled)
         return 0;
     struct tr_model model = {settings->wanted, settings->geometry};
@@ -214,6 +217,12 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
     return 0;
 }
 
+const char *th_hold_heap_obstacle(const struct th_hold *hold) {
+    if (hold->heap.wanted & TR_BIT(TR_PEAK_HEAP) && !hold->heap.number)
+        return "too many of this thread's sets have peak-heap; close some";
+    return th_translator_heap_words(hold->heap.loss, program_invocation_short_name, getpid());
+}
+
 /* Whether the calling thread took it, and is still translated. */
 static bool is_ours(const struct th_hold *hold) {
     return pthread_equal(hold->thread, pthread_self()) && th_hold_context(hold);
@@ -224,5 +233,8 @@ void th_hold_release(const struct th_hold *hold) {
         return;
     if (hold->modelled)
         tr_ask(TR_RELEASE_MODEL, hold->modelled);
+    struct tr_heap_gauge gauge = hold->heap;
+    if (gauge.number)
+        tr_ask(TR_RELEASE_HEAP, (uintptr_t)&gauge);
     tr_ask(TR_RELEASE, 0);
 }

@@ -11,6 +11,7 @@ struct th_hold {
     unsigned epoch;        /* the thread's, when it was taken; 0 once it is of no use */
     tr_event_set modelled; /* the events that it needs a model for */
     uint64_t reads;
+    struct tr_heap_gauge heap;
 };
 
 /* Counts the times that this thread has begun to be translated. If it had to stop, the counters of
@@ -20,6 +21,9 @@ extern FAST_THREAD_LOCAL unsigned th_translation_epoch __attribute__((visibility
 /* A thread has one cache model. If it has one already, that becomes the geometry in `settings`,
  * unless that `is_chosen`. Fails with -EOPNOTSUPP if the thread cannot be translated. */
 int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_chosen);
+
+/* Why the heap events that it was taken for cannot be counted, or NULL. */
+const char *th_hold_heap_obstacle(const struct th_hold *hold);
 
 /* The calling thread's context, unless it has run natively since it took the hold. */
 static inline const struct tr_context *th_hold_context(const struct th_hold *hold) {

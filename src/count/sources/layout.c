@@ -163,6 +163,7 @@ bool th_layout_is_sound(const struct th_layout *layout) {
         if (times[i] != NO_WORD && times[i] >= layout->word_count)
             return false;
     return layout->word_count < NO_WORD &&
+           (layout->heap == NO_WORD || (uint64_t)layout->heap + HEAP_WORDS <= layout->word_count) &&
            (layout->precisions == NO_WORD ||
             (uint64_t)layout->precisions + PRECISION_WORDS <= layout->word_count) &&
            (timing->costs == NO_WORD || timing->costs + (uint32_t)COST_WORDS <= layout->word_count);
@@ -232,7 +233,7 @@ struct th_count th_layout_count(const struct th_layout *layout, size_t index,
         .is_partial = th_formula_is_partial(formula),
         .is_under_translation =
             layout->is_under_translation && th_origin_feels_translation(formula->origin),
-        .is_level = formula->term_count > 0 && formula->terms[0].word == layout->level_word,
+        .is_level = formula->term_count > 0 && th_word_is_peak(layout, formula->terms[0].word),
     };
     __int128_t sum = formula->is_pooled ? sum_pooled(formula, difference, &count)
                                         : sum_scaled(formula, difference, &count);

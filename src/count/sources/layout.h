@@ -62,9 +62,14 @@ struct th_timing {
 /* The words that split translated flops by precision, which chooses a region's peak. */
 enum { FLOPS_HALF, FLOPS_SINGLE, FLOPS_DOUBLE, PRECISION_WORDS };
 
+/* The words of a reading that tell of live heap bytes: the most since the reading before, and those
+ * now. Both start at 0, and are signed. In a difference, the first is how far they have risen. */
+enum { HEAP_HIGH, HEAP_LEVEL, HEAP_WORDS };
+
 struct th_layout {
     uint32_t event_count, word_count;
     uint32_t level_word; /* the one that is a peak and not a total, or NO_WORD */
+    uint32_t heap;       /* the first of HEAP_WORDS, or NO_WORD */
     uint32_t precisions; /* the first of PRECISION_WORDS, or NO_WORD */
     uint32_t is_under_translation;
     struct th_timing timing;
@@ -82,12 +87,28 @@ size_t th_layout_size(size_t event_count);
 /* Whether a layout from another process is safe to evaluate. */
 bool th_layout_is_sound(const struct th_layout *layout);
 
-/* difference = later - earlier, except that a peak is the later one. The arrays may be the same. */
+/* difference = later - earlier, except that a peak is the later one. The heap's rise is right only
+ * if no reading came between the two. The arrays may be the same. */
 static inline void th_words_subtract(const struct th_layout *layout, uint64_t *difference,
                                      const uint64_t *later, const uint64_t *earlier) {
-    size_t count = layout->word_count, level = layout->level_word;
+    size_t count = layout->word_count, level = layout->level_word, high = layout->heap;
     for (size_t i = 0; i < count; i++)
-        difference[i] = i == level ? later[i] : later[i] - earlier[i];
+        difference[i] = i == level ? later[i] : later[i] - earlier[i + (i == high)];
+}
+
+/* Whether a word of a difference is a peak, which does not add up. */
+static inline bool th_word_is_peak(const struct th_layout *layout, size_t word) {
+    return word == layout->level_word || word == layout->heap;
+}
+
+/* The same as th_words_subtract(), from a reading whose HEAP_HIGH has been kept up to date. */
+static inline void th_words_since(const struct th_layout *layout, uint64_t *difference,
+                                  const uint64_t *now, const uint64_t *mark) {
+    size_t heap = layout->heap;
+    uint64_t rise = heap == NO_WORD ? 0 : mark[heap + HEAP_HIGH] - mark[heap + HEAP_LEVEL];
+    th_words_subtract(layout, difference, now, mark);
+    if (heap != NO_WORD)
+        difference[heap + HEAP_HIGH] = rise;
 }
 
 /* The count of event number `index` in a difference of words. Its strings are the layout's. */

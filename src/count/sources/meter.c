@@ -23,7 +23,7 @@ static struct th_layout *blank_layout(const struct th_events *events) {
     if (!layout)
         return NULL;
     layout->event_count = (uint32_t)events->count;
-    layout->level_word = layout->precisions = NO_WORD;
+    layout->level_word = layout->heap = layout->precisions = NO_WORD;
     layout->timing = (struct th_timing){NO_WORD, NO_WORD, NO_WORD,
                                         NO_WORD, NO_WORD, .tick_ns = (uint32_t)th_kernel_tick_ns()};
     for (size_t i = 0; i < events->count; i++) {

@@ -16,7 +16,7 @@ struct translated {
     pid_t sibling;              /* or 0. Without either, it counts the calling thread */
     struct th_hold hold;
     size_t first_word, word_count;
-    struct tr_sum sums[MAX_EVENTS + PRECISION_WORDS]; /* of each word */
+    struct tr_sum sums[MAX_EVENTS + PRECISION_WORDS + HEAP_WORDS]; /* of each word */
     const struct th_core_speed *speed;                /* NULL unless it has words of cost */
     uint64_t loop_turns[TR_STRIPES], tightest_turns, reads;
     const struct th_definition *definitions[MAX_EVENTS]; /* of each event, or NULL */
@@ -68,6 +68,33 @@ static int begin(struct translated *source, const struct th_plan *plan,
     return obstacle ? FAIL(EOPNOTSUPP, "%s", obstacle) : 0;
 }
 
+/* Leaves out the heap events that the target cannot have, and says why. */
+static void drop_heap_events(const struct translated *source, struct th_plan *plan,
+                             const struct th_definition **definitions) {
+    const char *obstacle = source->sibling ? "a thread's peak-heap can be read only by that thread"
+                                           : th_hold_heap_obstacle(&source->hold);
+    tr_event_set dropped = source->sibling ? TR_BIT(TR_PEAK_HEAP) : TR_HEAP_EVENTS;
+    for (size_t i = 0; obstacle && i < plan->layout->event_count; i++) {
+        if (definitions[i] && definitions[i]->sum.plus & dropped) {
+            definitions[i] = NULL;
+            snprintf(plan->translator_note, sizeof plan->translator_note, "%s", obstacle);
+        }
+    }
+}
+
+/* A command's level stays at 0, so that any difference has its peak so far. */
+static uint16_t claim_word(struct translated *source, struct th_layout *layout, struct tr_sum sum) {
+    bool is_peak = sum.plus == TR_BIT(TR_PEAK_HEAP);
+    if (is_peak && layout->heap != NO_WORD)
+        return (uint16_t)layout->heap;
+    uint16_t word = (uint16_t)layout->word_count;
+    source->sums[source->word_count] = sum;
+    source->word_count += is_peak ? HEAP_WORDS : 1;
+    layout->word_count += is_peak ? HEAP_WORDS : 1;
+    layout->heap = is_peak ? word : layout->heap;
+    return word;
+}
+
 static void claim(struct translated *source, struct th_layout *layout,
                   const struct th_definition *const *definitions) {
     source->layout = layout;
@@ -77,10 +104,9 @@ static void claim(struct translated *source, struct th_layout *layout,
         if (!definitions[i])
             continue;
         source->definitions[i] = definitions[i];
-        source->sums[source->word_count++] = definitions[i]->sum;
         formula->origin = (uint8_t)th_definition_origin(definitions[i]);
         th_definition_note(definitions[i], &layout->geometry, formula->note, sizeof formula->note);
-        formula->terms[0] = (struct th_term){(uint16_t)layout->word_count++, NO_WORD, 1};
+        formula->terms[0] = (struct th_term){claim_word(source, layout, definitions[i]->sum), NO_WORD, 1};
         formula->term_count = 1;
     }
 }
@@ -129,6 +155,7 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
     if ((source->target = plan->target.command))
         source->target->translation = source->command;
     plan->layout->geometry = settings.geometry;
+    drop_heap_events(source, plan, definitions);
     claim(source, plan->layout, definitions);
     if (plan->target.kind == TARGET_THREAD && (settings.wanted & TR_BIT(TR_FLOPS_HALF)))
         claim_precisions(source, plan->layout);
@@ -176,6 +203,27 @@ static void note_open_buffers(struct translated *source) {
     }
 }
 
+/* The allocations of the other processes would be no guide to the whole, so they are not shown. */
+static void note_heap(struct translated *source, const uint64_t totals[TR_EVENTS]) {
+    uint64_t followed, allocated = totals[TR_ALLOCATED_BYTES];
+    const char *loss = th_translator_heap(source->command, &followed);
+    for (size_t i = 0; i < source->layout->event_count; i++) {
+        struct th_formula *formula = &source->layout->formulas[i];
+        tr_event_set parts = source->definitions[i] ? source->definitions[i]->sum.plus : 0;
+        if (parts & TR_HEAP_EVENTS && loss) {
+            formula->origin = ORIGIN_UNAVAILABLE;
+            formula->term_count = 0;
+            snprintf(formula->note, sizeof formula->note, "%s", loss);
+        } else if (parts & TR_BIT(TR_PEAK_HEAP) && formula->origin != ORIGIN_UNAVAILABLE &&
+                   followed < allocated && source->target && source->target->has_ended) {
+            snprintf(formula->note, sizeof formula->note,
+                     "incomplete: it lacks the last allocations, of %ju bytes in all, of a thread "
+                     "that was killed as it ran, or still runs",
+                     (uintmax_t)(allocated - followed));
+        }
+    }
+}
+
 /* A model's events are in the trace until the engine has replayed it, and hits and misses add up
  * only if they are of one moment. */
 static __attribute__((noinline)) void read_at_once(struct translated *source, uint64_t *words) {
@@ -187,8 +235,10 @@ static __attribute__((noinline)) void read_at_once(struct translated *source, ui
         tr_ask(TR_SNAPSHOT, (uintptr_t)totals);
     if (loss)
         give_up_counts(source->layout, loss);
-    if (source->command)
+    if (source->command) {
         note_open_buffers(source);
+        note_heap(source, totals);
+    }
     for (size_t i = 0; i < source->word_count; i++)
         words[i] = tr_sum_of(source->sums[i], totals);
 }
@@ -240,11 +290,17 @@ static void read_plain(const struct translated *source, const struct tr_context 
     for (size_t i = 0; i < source->word_count; i++) {
         uint64_t total = 0;
         for (tr_event_set parts = source->sums[i].plus; parts; parts &= parts - 1)
-            total += tr_plain_total(context, tr_first_event(parts));
+            total += tr_own_total(context, tr_first_event(parts));
         for (tr_event_set parts = source->sums[i].minus; parts; parts &= parts - 1)
             total -= tr_plain_total(context, tr_first_event(parts));
         words[i] = total;
     }
+}
+
+static __attribute__((noinline)) void read_gauge(struct translated *source, uint64_t *words) {
+    tr_ask(TR_READ_HEAP, (uintptr_t)&source->hold.heap);
+    words[HEAP_HIGH] = source->hold.heap.high;
+    words[HEAP_LEVEL] = source->hold.heap.level;
 }
 
 static int read_translated(struct th_source *base, uint64_t *words) {
@@ -259,6 +315,8 @@ static int read_translated(struct th_source *base, uint64_t *words) {
         read_at_once(source, words);
     else
         read_plain(source, context, words);
+    if (source->layout->heap != NO_WORD && !source->command)
+        read_gauge(source, words - source->first_word + source->layout->heap);
     if (source->speed)
         read_costs(source, source->command ? NULL : context, words + source->word_count);
     return 0;

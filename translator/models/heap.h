@@ -1,0 +1,60 @@
+/* Counting the program's allocations, and following the blocks that are live. */
+#pragma once
+
+#include "core/thread.h"
+
+/* --- What translated code does ---------------------------------------------------------------- */
+
+/* Each needs those before it, but for the last. Changed under the lock. */
+enum {
+    HEAP_WATCHED = 1, /* it notes each call of an allocator, and counts it as that returns */
+    HEAP_LOGGED = 2,  /* it also writes allocations and frees to its thread's heap log */
+    HEAP_NAMED = 4,   /* it comes to the engine after logging a free */
+    HEAP_PROMPT = 8,  /* it leaves the return of each allocator to the engine */
+};
+extern uint32_t heap_mode;
+
+/* Stamps records, so that the logs of all threads have one order. */
+extern uint64_t heap_clock;
+
+#define RELEASED UINT64_MAX
+
+struct heap_record {
+    uint64_t stamp, address;
+    uint64_t bytes;      /* or RELEASED */
+    uint64_t resize_key; /* of the call, if it resizes a block */
+};
+
+/* --- Call these under the lock ---------------------------------------------------------------- */
+
+/* For a command's program, as it starts: does what the control segment asks for. */
+void heap_start(void);
+
+/* For the library, while no thread is translated. */
+void heap_reset(void);
+
+/* Says whether samplers or an exact profile need to know of each allocation as it is made. */
+void heap_set_prompt(bool is_prompt);
+
+/* Tells the host why a command's heap events are not whole, unless that is TR_HEAP_FOUND. */
+void heap_note_loss(enum tr_heap_loss loss);
+
+/* A thread is about to exit or call exec, so no allocator is still to be loaded. */
+void heap_note_ending(void);
+
+/* For a child that is about to be made. */
+void heap_prepare_child(struct thread *parent, struct thread *child);
+
+/* A handler's calls are not within the one that it interrupts. */
+void heap_begin_handler(struct thread *thread, uint64_t ucontext);
+void heap_end_handler(struct thread *thread, uint64_t ucontext);
+
+/* Serves TR_HOLD_HEAP, TR_READ_HEAP or TR_RELEASE_HEAP. */
+void heap_serve(struct thread *thread, enum tr_request request, struct tr_heap_gauge *gauge);
+
+/* --- Call these without it -------------------------------------------------------------------- */
+
+/* For a thread that has come to the engine, and replayed its event buffer: ends a call that it has
+ * left, and empties its heap log. `result` is in the register where functions return theirs.
+ * Returns whether the thread needs no more than that. */
+bool heap_catch_up(struct thread *thread, uint64_t stack_pointer, uint64_t result);
