@@ -448,11 +448,14 @@ static uint64_t total_of(const struct th_exact_profile *profile, size_t event) {
     return total;
 }
 
-static void make_counts(struct th_exact *exact, const char *loss) {
+static void make_counts(struct th_exact *exact, const char *lost_code) {
+    uint64_t followed;
+    const char *lost_heap = lost_code ?: th_translator_heap(exact->command, &followed);
     struct th_exact_profile *profile = &exact->profile;
     profile->event_count = exact->request->events->count;
     for (size_t i = 0; i < profile->event_count; i++) {
         const struct th_event *event = &exact->request->events->each[i];
+        const char *loss = exact->definitions[i]->sum.plus & TR_HEAP_EVENTS ? lost_heap : lost_code;
         if (loss)
             snprintf(exact->notes[i], NOTE_BYTES, "%s", loss);
         else
@@ -464,7 +467,7 @@ static void make_counts(struct th_exact *exact, const char *loss) {
                                                     : th_definition_origin(exact->definitions[i]),
                                                event->unit,
                                                .value = total_of(profile, i),
-                                               .is_partial = loss};
+                                               .is_partial = lost_code};
     }
 }
 

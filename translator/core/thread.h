@@ -69,6 +69,7 @@ struct heap_call {
     uint64_t return_pc, bytes;
     const uint64_t *result_at;    /* where it is to put the block; NULL if it returns that */
     uint64_t resize_key, resized; /* the frame again and the old block, if it resizes one; or 0 */
+    uint64_t function;            /* its start, in an exact profile */
 };
 
 /* As if of a call above all stacks, which no return can leave. */

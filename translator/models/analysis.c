@@ -333,7 +333,8 @@ void mode_update(void) {
         cache_flush();
     engine.wanted = wanted;
     engine.mode = mode;
-    heap_set_prompt(mode.flags & SAMPLES_HEAP);
+    heap_set_prompt(mode.flags & SAMPLES_HEAP ||
+ (is_exact_profile() && control->wanted & TR_HEAP_EVENTS));
 }
 
 void mode_update_own(struct thread *thread, bool keeps_old) {
@@ -410,6 +411,8 @@ void analysis_add_to_call(struct thread *thread, uint64_t return_pc, enum tr_eve
                           uint64_t amount) {
     struct analysis *analysis = thread->analysis;
     analysis->totals[event] += amount;
+    if (analysis->exact)
+        exact_charge_caller(analysis->exact, event, amount);
     if (engine.mode.flags & SAMPLES_HEAP)
         replay_samples_at(analysis, call_before(return_pc));
     publish(context_of(thread), analysis);

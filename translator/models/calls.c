@@ -298,11 +298,12 @@ void calls_count(struct calls *calls, struct logged_block *block) {
     add_weights(calls, block);
 }
 
-struct logged_block *calls_site(const struct calls *calls) {
-    struct logged_block *site = NULL;
-    for (uint32_t i = calls->top; !site && i >= calls->now.root; i--)
-        site = frame_at(calls, i)->edge->site;
-    return site;
+void calls_return(struct calls *calls, uint64_t start, uint32_t height) {
+    leave(calls, height);
+    for (bool is_done = false;
+         !is_done && calls->top > calls->now.root && frame_at(calls, calls->top)->height == height;
+         pop(calls))
+        is_done = frame_at(calls, calls->top)->edge->callee->start == start;
 }
 
 /* --- Threads ---------------------------------------------------------------------------------- */

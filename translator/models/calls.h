@@ -72,8 +72,9 @@ const uint64_t *calls_run(struct calls *calls, const uint64_t *entry);
 void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height);
 void calls_count(struct calls *calls, struct logged_block *block);
 
-/* The last block of the innermost call that has one, or NULL. */
-struct logged_block *calls_site(const struct calls *calls);
+/* The function that starts at `start` has returned, and the next block is yet to begin. Ends its
+ * frame, which is at that height, and those of the functions that it has jumped to. */
+void calls_return(struct calls *calls, uint64_t start, uint32_t height);
 
 /* Brings the rows of the frames that are open up to date. */
 void calls_settle(struct calls *calls);

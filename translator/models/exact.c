@@ -172,8 +172,13 @@ void exact_charge_elements(struct exact *exact, size_t step, uint64_t elements) 
     charge_weights(exact, step, state_weights(exact->last->steps[step].each), elements);
 }
 
+bool exact_return(struct exact *exact, uint64_t start, uint64_t frame) {
+    calls_return(&exact->calls, start, (uint32_t)frame);
+    return exact->calls.is_counting;
+}
+
 void exact_charge_caller(struct exact *exact, enum tr_event event, uint64_t amount) {
-    struct logged_block *site = calls_site(&exact->calls) ?: exact->last;
+    struct logged_block *site = exact->calls.now.site;
     charge(exact, site, site ? site->count - 1U : 0, event, amount);
 }
 

@@ -31,7 +31,11 @@ size_t exact_run(struct exact *exact, const uint64_t *entry);
 void exact_charge(struct exact *exact, size_t step, enum tr_event event, uint64_t amount);
 void exact_charge_elements(struct exact *exact, size_t step, uint64_t elements);
 
-/* The same for the instruction that called the function which is running. */
+/* For a thread that has caught up with its return from the function at `start`, whose return
+ * address was at `frame`. Returns whether the thread is counting there. */
+bool exact_return(struct exact *exact, uint64_t start, uint64_t frame);
+
+/* Then adds to an event of the instruction that called that function, or jumped to it. */
 void exact_charge_caller(struct exact *exact, enum tr_event event, uint64_t amount);
 
 /* Charges an entry's step with all that the caches and the predictor have added to `totals`. */

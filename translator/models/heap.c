@@ -211,7 +211,8 @@ static void end_resizing(struct heap_thread *state, const struct heap_call *call
 }
 
 /* Returns how far that has raised the peak. */
-static uint64_t follow_call(struct thread *thread, const struct heap_call *call, uint64_t address) {
+static uint64_t follow_call(struct thread *thread, const struct heap_call *call, uint64_t address,
+                            bool is_counted) {
     struct analysis *analysis = thread->analysis;
     uint32_t site = address && analysis && heap_mode & HEAP_NAMED
                         ? call_tree_site(&analysis->tree, &analysis->frames, call->return_pc - 1)
@@ -220,7 +221,7 @@ static uint64_t follow_call(struct thread *thread, const struct heap_call *call,
     struct heap_thread *state = empty_own_log(thread);
     if (state && call->resize_key)
         end_resizing(state, call, !address);
-    if (state && address)
+    if (state && address && is_counted)
         allocate(state, &(struct heap_record){.address = address, .bytes = call->bytes});
     if (site)
         live_blocks_mark(address, call->bytes, site);
@@ -229,9 +230,12 @@ static uint64_t follow_call(struct thread *thread, const struct heap_call *call,
     return raised;
 }
 
+/* An exact profile's peak is of the blocks that were allocated while it was counting. */
 static void end_call(struct thread *thread, const struct heap_call *call, uint64_t result) {
     uint64_t address = !call->result_at ? result : (int)result == 0 ? *call->result_at : 0;
-    uint64_t raised = heap_mode & HEAP_LOGGED ? follow_call(thread, call, address) : 0;
+    struct exact *exact = heap_mode & HEAP_PROMPT ? exact_of(thread) : NULL;
+    bool is_counted = !exact || exact_return(exact, call->function, ~call->frame);
+    uint64_t raised = heap_mode & HEAP_LOGGED ? follow_call(thread, call, address, is_counted) : 0;
     const uint64_t amounts[] = {1, call->bytes, raised};
     for (enum tr_event event = TR_ALLOCATIONS; address && event <= TR_PEAK_HEAP; event++) {
         if (heap_mode & HEAP_PROMPT && thread->analysis)

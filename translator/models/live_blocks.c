@@ -9,42 +9,42 @@
 /* --- Sizes ------------------------------------------------------------------------------------ */
 
 /* It is probed linearly, and at most half full. */
-static struct table {
+static struct sizes {
     struct live_block *slots;
     size_t count;
     unsigned bits;
-} table;
+} sizes;
 
 enum { FIRST_BITS = 10, SLOTS_AT_ONCE = 1 << 14 };
 
-static size_t slot_count(const struct table *of) {
+static size_t slot_count(const struct sizes *of) {
     return of->slots ? (size_t)1 << of->bits : 0;
 }
 
 static size_t home_of(uint64_t key) {
     key *= UINT64_C(0x9e3779b97f4a7c15);
-    return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - table.bits);
+    return (key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - sizes.bits);
 }
 
 /* The slot that has the key, or else the empty one where it would go. */
 static size_t find(uint64_t key) {
     size_t slot = home_of(key);
-    while (table.slots[slot].key && table.slots[slot].key != key)
-        slot = (slot + 1) & (slot_count(&table) - 1);
+    while (sizes.slots[slot].key && sizes.slots[slot].key != key)
+        slot = (slot + 1) & (slot_count(&sizes) - 1);
     return slot;
 }
 
 /* Blocks keep their order, so the old table can go as the new one fills. Both at once would be a
  * peak in resident memory that was not seen to be ours. */
 static bool grow(void) {
-    struct table old = table;
+    struct sizes old = sizes;
     unsigned bits = old.slots ? old.bits + 1 : FIRST_BITS;
     struct live_block *slots = map_pages(0, sizeof *slots << bits, PROT_READ | PROT_WRITE);
     if (!slots)
         return false;
-    table = (struct table){slots, old.count, bits};
-    size_t step = MIN(slot_count(&table) / 2, SLOTS_AT_ONCE);
-    for (size_t first = 0; first < slot_count(&table) / 2; first += step) {
+    sizes = (struct sizes){slots, old.count, bits};
+    size_t step = MIN(slot_count(&sizes) / 2, SLOTS_AT_ONCE);
+    for (size_t first = 0; first < slot_count(&sizes) / 2; first += step) {
         touch_pages(slots + 2 * first, 2 * step * sizeof *slots);
         for (size_t i = first; old.slots && i < first + step; i++)
             if (old.slots[i].key)
@@ -57,42 +57,42 @@ static bool grow(void) {
 
 bool live_blocks_put(struct live_block block, struct live_block *replaced) {
     ASSERT(block.key);
-    if (2 * table.count >= slot_count(&table) && !grow())
+    if (2 * sizes.count >= slot_count(&sizes) && !grow())
         return false;
-    struct live_block *slot = &table.slots[find(block.key)];
+    struct live_block *slot = &sizes.slots[find(block.key)];
     *replaced = *slot;
-    table.count += !slot->key;
+    sizes.count += !slot->key;
     *slot = block;
     return true;
 }
 
 /* Each later block that has passed over the hole moves back into it. */
 struct live_block live_blocks_take(uint64_t key) {
-    if (!table.count)
+    if (!sizes.count)
         return (struct live_block){0};
-    size_t hole = find(key), mask = slot_count(&table) - 1;
-    struct live_block taken = table.slots[hole];
+    size_t hole = find(key), mask = slot_count(&sizes) - 1;
+    struct live_block taken = sizes.slots[hole];
     if (!taken.key)
         return taken;
-    for (size_t at = (hole + 1) & mask; table.slots[at].key; at = (at + 1) & mask) {
-        if (((at - home_of(table.slots[at].key)) & mask) >= ((at - hole) & mask)) {
-            table.slots[hole] = table.slots[at];
+    for (size_t at = (hole + 1) & mask; sizes.slots[at].key; at = (at + 1) & mask) {
+        if (((at - home_of(sizes.slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            sizes.slots[hole] = sizes.slots[at];
             hole = at;
         }
     }
-    table.slots[hole] = (struct live_block){0};
-    table.count--;
+    sizes.slots[hole] = (struct live_block){0};
+    sizes.count--;
     return taken;
 }
 
 void live_blocks_prefetch(uint64_t key) {
-    if (table.slots)
-        __builtin_prefetch(&table.slots[home_of(key)]);
+    if (sizes.slots)
+        __builtin_prefetch(&sizes.slots[home_of(key)]);
 }
 
 void live_blocks_clear(void) {
-    unmap_pages(table.slots, slot_count(&table) * sizeof *table.slots);
-    table = (struct table){0};
+    unmap_pages(sizes.slots, slot_count(&sizes) * sizeof *sizes.slots);
+    sizes = (struct sizes){0};
 }
 
 /* --- Sites ------------------------------------------------------------------------------------ */

@@ -154,6 +154,10 @@ static void emit_bytes_asked(struct emitter *emitter, const struct allocator *al
 /* Fills in the thread's heap_call, with its frame last. */
 static void emit_call_note(struct emitter *emitter, const struct allocator *allocator) {
     emit_spill(emitter, 0, RCX);
+    if (is_exact_profile()) {
+        emit_constant(emitter, RCX, emitter->now.pc);
+        emit_store(emitter, offsetof(struct thread, heap_call.function), RCX);
+    }
     emit_bytes_asked(emitter, allocator);
     if (allocator->result)
         emit_store(emitter, AT_HEAP_RESULT_AT, argument(allocator->result));
