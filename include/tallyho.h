@@ -183,7 +183,8 @@ TALLYHO_API void tallyho_counters_close(tallyho_counters *counters);
 TALLYHO_API size_t tallyho_counters_size(const tallyho_counters *counters);
 
 /* Totals since open or reset, in the order asked. A value may be TALLYHO_UNAVAILABLE. max-rss is
- * always the peak of the process. Neither allocates nor locks. */
+ * always the peak of the process, and peak-heap is the greatest rise in the thread's live bytes.
+ * Neither allocates nor locks, except that peak-heap takes the translator's lock. */
 TALLYHO_HOT_API int tallyho_counters_read(tallyho_counters *counters, uint64_t *values);
 
 /* The same for the counts since the last call of this function, or since open or reset. */

@@ -465,11 +465,6 @@ int th_events_add(struct th_events *events, const char *list, bool keep_repeats)
     return named_one ? 0 : FAIL(EINVAL, "the list of events is empty; `tallyho list` shows them");
 }
 
-bool th_event_is_peak(const char *name) {
-    return name && (strcmp(name, "max-rss") == 0 || strcmp(name, "peak-heap") == 0 ||
-                    strcmp(name, "peak-heap:u") == 0);
-}
-
 void th_events_free(struct th_events *events) {
     free(events->each);
     *events = (struct th_events){0};

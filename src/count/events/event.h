@@ -3,6 +3,8 @@
 
 #include "base/common.h"
 
+#include <string.h>
+
 /* ---- Events ----
  * An event that the user asked for, and lists of them. */
 
@@ -48,7 +50,10 @@ struct th_event {
 };
 
 /* Whether the event with this canonical name is a peak, so that its counts never add up. */
-FOR_PAPI bool th_event_is_peak(const char *name);
+static inline bool th_event_is_peak(const char *name) {
+    return name && (strcmp(name, "max-rss") == 0 || strcmp(name, "peak-heap") == 0 ||
+                    strcmp(name, "peak-heap:u") == 0);
+}
 
 /* Start it at zero. */
 struct th_events {
