@@ -119,6 +119,7 @@ const struct th_metric th_metrics[] = {
     {"vector-width", "flops per flop instruction; an FMA doubles it", {"flops"}, "flop-instructions",
      1, ""},
     {"bytes-per-tick", "declared bytes per tick", {"bytes"}, "ticks", 1, ""},
+    {"bytes-per-allocation", "bytes asked for on average", {"allocated-bytes"}, "allocations", 1, ""},
     {"loads-per-store", "loads per store", {"loads"}, "stores", 1, ""},
     {"data-rate", "10^9 bytes loaded and stored per second", {"load-bytes", "store-bytes"},
      "wall-time", 1, "GB/s"},
