@@ -11,7 +11,7 @@
                                         PERF_COUNT_HW_CACHE_RESULT_##result << 16}}
 #define GENERIC_DATA .note = "the kernel's generic event, which on most cores leaves out writes"
 #define NO_CODE .code = {false}
-#define ONLY_TRANSLATED .note = "only translation counts it"
+#define ONLY_TRANSLATED .note = "only translation counts it; use `--translate auto`, on x86-64"
 #define COMMON .is_common = true
 #define DETAIL .is_detail = true
 
