@@ -7,7 +7,6 @@
  * process. */
 #pragma once
 
-#include "emulation.h"
 #include "repeatable.h"
 #include "sampling.h"
 

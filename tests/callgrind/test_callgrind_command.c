@@ -196,6 +196,17 @@ static void a_harness_finds_its_files_and_fields(void **state) {
                 cost_of("out", "totals", "Ir"), 0);
 }
 
+static void repeatable_counts_do_not_follow_the_environment(void **state) {
+    (void)state;
+    need_scenes();
+    shell_expecting(0, RUN "--repeatable=v2 --cache-sim=yes callgrind_scenes nest && mv out first");
+    shell_expecting(0, "export PADDING=$(seq 99); " RUN
+                       "--repeatable=v2 --cache-sim=yes callgrind_scenes nest");
+    assert_loops("out", 8, 3, 3);
+    assert_near(cost_of("out", "totals", "Ir"), cost_of("first", "totals", "Ir"), 0);
+    assert_near(cost_of("out", "totals", "D1mr"), cost_of("first", "totals", "D1mr"), 0);
+}
+
 static void options_come_from_where_valgrind_looks(void **state) {
     (void)state;
     need_scenes();
@@ -252,6 +263,7 @@ int main(void) {
         cmocka_unit_test(it_ends_as_the_program_did),
         cmocka_unit_test(system_calls_are_counted_and_timed),
         cmocka_unit_test(a_harness_finds_its_files_and_fields),
+        cmocka_unit_test(repeatable_counts_do_not_follow_the_environment),
         cmocka_unit_test(options_come_from_where_valgrind_looks),
         cmocka_unit_test(what_is_not_supported_is_refused_by_name),
     };

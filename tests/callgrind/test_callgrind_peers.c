@@ -67,25 +67,42 @@ static void toggles_flip_as_in_callgrind(void **state) {
     }
 }
 
-/* Perl exports its functions. The C library's differ, as Valgrind shows it another CPU. */
+static void libraries_see_valgrinds_cpu(void **state) {
+    (void)state;
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2"))
+        skip_because("without AVX2, Valgrind shows an older CPU and tallyho the real one");
+#endif
+    run_both("--toggle-collect=copy callgrind_scenes copy");
+    assert_true(cost_in(theirs, "totals", "Ir") > 1e6);
+    assert_alike("totals", "Ir", 0.001, 0);
+    const char *cpu = strdupa(shell("valgrind -q --tool=none callgrind_scenes cpu").out);
+    assert_string_equal(shell("tallyho callgrind -q callgrind_scenes cpu").out, cpu);
+}
+
+/* Perl exports the functions of its operators. Others depend on the heap, which Valgrind changes by
+ * adding to the environment. */
 static void a_real_program_has_callgrinds_calls_and_instructions(void **state) {
     (void)state;
+    static const char script[] =
+        "my %h; $h{$_ % 97} .= sprintf '%x', $_ for 1..3000;\n"
+        "eval { s/(a+)b/\\U$1/g, die } for sort { length $a <=> length $b } values %h;\n";
     setenv("PERL_HASH_SEED", "0", 1);
-    run_both("--zero-before=perl_run --dump-after=perl_run perl -e 'my %h; $h{$_ % 97} .= sprintf "
-             "\"%x\", $_ for 1..3000; "
-             "eval { s/(a+)b/\\U$1/g, die } for sort { length $a <=> length $b } values %h'");
+    write_file("script.pl", script, sizeof script - 1);
+    run_both("--zero-before=perl_run --dump-after=perl_run perl script.pl");
     load_both(".1");
     const char *function;
     json_t *costs;
     size_t compared = 0;
     json_object_foreach (theirs, function, costs) {
-        if (strncmp(function, "Perl_", 5) != 0)
+        if (strncmp(function, "Perl_pp_", 8) != 0 || cost_in(theirs, function, "calls") < 50)
             continue;
         assert_alike(function, "calls", 0, 0);
         assert_alike(function, "Ir", 0.001, 0);
         compared++;
     }
-    assert_true(compared > 50);
+    assert_true(compared > 10);
+    assert_alike("totals", "Ir", 0.01, 0);
 }
 
 static void callgrind_annotate_reads_the_file(void **state) {
@@ -142,6 +159,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_simulations_are_callgrinds),
         cmocka_unit_test(toggles_flip_as_in_callgrind),
+        cmocka_unit_test(libraries_see_valgrinds_cpu),
         cmocka_unit_test(a_real_program_has_callgrinds_calls_and_instructions),
         cmocka_unit_test(callgrind_annotate_reads_the_file),
         cmocka_unit_test(codspeeds_harness_gets_a_part_for_each_benchmark),

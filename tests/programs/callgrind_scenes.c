@@ -29,6 +29,13 @@ static void ask(void) {
     printf("%u\n", RUNNING_ON_VALGRIND);
 }
 
+static void describe_cpu(void) {
+    printf("%d %d %d %d %ld %ld\n", !!__builtin_cpu_supports("avx2"),
+           !!__builtin_cpu_supports("avx512f"), !!__builtin_cpu_supports("aes"),
+           !!__builtin_cpu_is("haswell"), sysconf(_SC_LEVEL1_DCACHE_SIZE),
+           sysconf(_SC_LEVEL3_CACHE_SIZE));
+}
+
 static void toggle(void) {
     part_one();
     CALLGRIND_TOGGLE_COLLECT;
@@ -142,6 +149,14 @@ PART static void part_branches(void) {
     }
 }
 
+/* The C library has another way for each of these sizes, and for each CPU. */
+static void copy(void) {
+    static void *(*const volatile move)(void *, const void *, size_t) = memmove;
+    char *large = fresh_pages(4096);
+    for (size_t bytes = 1; bytes <= 8 << 20; bytes *= 2)
+        move(large, large + (8 << 20) - 64, bytes);
+}
+
 static void simulate(void) {
     part_reads();
     part_updates();
@@ -194,6 +209,7 @@ static void sleep_briefly(void) {
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         {"ask", ask},
+        {"cpu", describe_cpu},
         {"toggle", toggle},
         {"instrument", instrument},
         {"cachegrind", instrument_for_cachegrind},
@@ -203,6 +219,7 @@ int main(int argc, char **argv) {
         {"labels", label_badly},
         {"nest", nest},
         {"simulate", simulate},
+        {"copy", copy},
         {"threads", on_two_threads},
         {"children", start_children},
         {"die", die},

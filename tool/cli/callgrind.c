@@ -15,6 +15,7 @@
 #include "profile/callgrind_format.h"
 #include "profile/section.h"
 #include "profiling.h"
+#include "setup/setup.h"
 
 #include <fnmatch.h>
 #include <signal.h>
@@ -35,7 +36,6 @@ struct run {
     enum callgrind_event columns[CALLGRIND_EVENTS]; /* which each of those is */
     struct th_callgrind_style style;                /* without a header */
     struct th_exact_request request;
-    struct subject_options subject;
     struct profiling profiling;
 };
 
@@ -80,13 +80,16 @@ static void choose_events(struct run *run) {
     }
 }
 
-/* Caches that were not given are this machine's. */
+/* Caches that were not given are this machine's, or else the fixed one's. */
 static const char *choose_caches(struct run *run) {
     struct th_model_choice machine = {0};
     struct tr_geometry geometry = run->options->geometry;
     if (!run->options->simulates_caches)
         return NULL;
-    th_cache_model_complete(&machine);
+    if (th_setup_is_repeatable())
+        machine.geometry = th_cache_model_standard();
+    else
+        th_cache_model_complete(&machine);
     for (enum tr_level level = TR_L1D; level <= TR_L2; level++)
         if (!geometry.of[level].lines)
             geometry.of[level] = machine.geometry.of[level == TR_L2 ? TR_LLC : level];
@@ -116,8 +119,7 @@ static void make_request(struct run *run) {
                                                [TR_DUMP_AFTER] = options->dumps_after,
                                                [TR_ZERO_BEFORE] = options->zeroes_before},
                                   .valgrind = &options->valgrind};
-    run->subject = (struct subject_options){.command = options->command};
-    run->profiling = (struct profiling){.options = &run->subject, .counting = &run->request};
+    run->profiling = (struct profiling){.options = &options->subject, .counting = &run->request};
 }
 
 static int check_file(const char *option, const char *pattern) {
@@ -391,10 +393,10 @@ static int save_all(struct run *run) {
         bool is_command = records[i].pid == command_pid(run),
              is_last = i + 1 == exact->processes.count;
         bool is_as_typed = is_command && (i == 0 || records[i - 1].pid != records[i].pid);
-        struct process process = {
-            &records[i], .command = is_as_typed
-                                        ? th_printed(&run->arena, put_words, run->options->command)
-                                        : records[i].command};
+        struct process process = {&records[i],
+                                  .command = is_as_typed ? th_printed(&run->arena, put_words,
+                                                                      run->options->subject.command)
+                                                         : records[i].command};
         find_parts(run, sorted, &process);
         if (!is_kept(&process, is_last))
             continue;
@@ -447,7 +449,7 @@ static int check(const struct callgrind_options *options) {
     if (callgrind_is_run_as_valgrind() && !options->tool)
         return FAIL(EINVAL, "Valgrind's default tool, Memcheck, is not supported; give "
                             "--tool=callgrind");
-    if (!*options->command)
+    if (!*options->subject.command)
         return FAIL(EINVAL, "callgrind needs a command, as in `tallyho callgrind ./solver`");
     return check_file(OUT_OPTION, options->out_file) ?: check_file(LOG_OPTION, options->log_file);
 }

@@ -3,8 +3,8 @@
 
 #include "base/arena.h"
 #include "cli.h"
-#include "emulation.h"
-#include "events.h"
+#include "sampling.h"
+#include "shared_options.h"
 
 #include <sys/types.h>
 
@@ -17,7 +17,7 @@ enum systime { SYSTIME_NO, SYSTIME_YES, SYSTIME_MSEC, SYSTIME_USEC, SYSTIME_NSEC
 
 struct callgrind_options {
     struct th_arena arena;
-    char **command;
+    struct subject_options subject; /* the command, and what --repeatable settles */
     const char *tool, *out_file, *log_file;
     int log_descriptor;
     bool is_quiet, shows_version;

@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "callgrind.h"
 #include "machine/caches.h"
+#include "repeatable.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -169,6 +170,7 @@ const struct cli_option callgrind_option_table[] = {
      .help = "but not those whose path matches one of these, with commas between"},
     {"trace-children-skip-by-arg", 0, "PATTERNS", .take = take_programs,
      .to = given.valgrind.native_arguments, .help = "nor those with an argument that does"},
+    REPEATABLE_OPTIONS(&given.subject),
 
     {"callgrind-out-file", 0, "FILE", VALUE_FILE, .take = take_text, .to = &given.out_file,
      .heading = "Output", .help = "the profile; by default callgrind.out.%p",
@@ -345,7 +347,7 @@ static int take_all(struct parser *parser, char **words) {
     int status = has_defaults ? take_defaults(parser) : 0;
     while (status == 0 && is_option(*words))
         status = take_word(parser, &words);
-    given.command = status == 0 && *words && strcmp(*words, "--") == 0 ? words + 1 : words;
+    given.subject.command = status == 0 && *words && strcmp(*words, "--") == 0 ? words + 1 : words;
     return status;
 }
 
@@ -357,6 +359,8 @@ int callgrind_options_parse(char **argv, const struct callgrind_options **option
         return complain(STATUS_OWN_FAILURE);
     if (parser.wants_help)
         return options_parse(&callgrind_subcommand, 2, (char *[]){argv[0], (char[]){"-h"}, NULL});
+    if (options_settle(&parser.list) < 0)
+        return complain(STATUS_OWN_FAILURE);
     given.dumps_lines |= !given.dumps_instructions;
     given.valgrind.is_emulated = true;
     given.valgrind.time_unit_ns = given.systime == SYSTIME_NSEC   ? 1

@@ -246,7 +246,7 @@ static int take_words(const struct cli_option *option, int argc, char **argv) {
     return option->take_words(option, words);
 }
 
-static int settle_all(const struct option_list *list) {
+int options_settle(const struct option_list *list) {
     int status = 0;
     for (size_t i = 0; i < list->count && status == 0; i++)
         status = list->each[i].settle ? list->each[i].settle(&list->each[i]) : 0;
@@ -263,7 +263,7 @@ int options_parse(const struct subcommand *subcommand, int argc, char **argv) {
         int before = optind; /* it stays put in the middle of a word such as -xa */
         int code = getopt_long(argc, argv, tables.letters, tables.names, NULL);
         if (code == -1)
-            return settle_all(&list) < 0 ? complain(failure) : CARRY_ON;
+            return options_settle(&list) < 0 ? complain(failure) : CARRY_ON;
         if (code == ':') {
             th_complain("the option %s needs a value; see `tallyho %s --help`", argv[optind - 1],
                         subcommand->name);

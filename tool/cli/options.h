@@ -109,6 +109,9 @@ struct option_list {
 
 void options_list(struct option_list *list, const struct subcommand *subcommand);
 
+/* Runs each `settle`, for a subcommand that parses its own words. */
+int options_settle(const struct option_list *list);
+
 /* As getopt_long() would: by the `length` characters of a name, or of a start that only one has.
  * Both give NULL if there is none. */
 const struct cli_option *options_find_name(const struct option_list *list, const char *name,

@@ -3,7 +3,6 @@
 
 #include "base/arena.h"
 #include "count/sources/source.h"
-#include "emulation.h"
 #include "profile/recording.h"
 #include "sampling.h"
 

@@ -168,9 +168,8 @@ static void describe_xsave(struct tr_machine *machine, struct tr_xsave_layout *l
 
 enum { BRAND_BYTES = 48 };
 
-static void write_brand(char brand[BRAND_BYTES]) {
-    snprintf(brand, BRAND_BYTES, "tallyho x86-64-v%u CPU @ %d.00GHz", chosen.level,
-             TR_TICKS_PER_NS);
+static void write_brand(char brand[BRAND_BYTES], unsigned level) {
+    snprintf(brand, BRAND_BYTES, "tallyho x86-64-v%u CPU @ %d.00GHz", level, TR_TICKS_PER_NS);
 }
 
 static void describe_cpu(struct tr_machine *machine) {
@@ -186,13 +185,42 @@ static void describe_cpu(struct tr_machine *machine) {
     set_leaf(machine, 0xb, 1, 0, 1, CORE_LEVEL, 0);
     set_leaf(machine, EXTENDED, 0, EXTENDED + 8, 0, 0, 0);
     set_leaf(machine, EXTENDED + 8, 0, ADDRESS_BITS, 0, 0, 0);
-    write_brand(brand);
+    write_brand(brand, machine->level);
     for (size_t i = 0; i < BRAND_BYTES / 16; i++)
         memcpy(leaf_of(machine, EXTENDED + 2 + (uint32_t)i, 0), brand + 16 * i, 16);
     for (const struct feature *at = features; at < features + LENGTH(features); at++)
         if (at->level <= machine->level)
             leaf_of(machine, at->leaf, 0)[at->word] |= 1U << at->bit;
-    describe_caches(machine);
+}
+
+/* The CPU that Valgrind shows on any of x86-64-v3, so that libraries choose the same code as they
+ * do under Callgrind. It is a Haswell with fast strings and four cores of two threads, and has
+ * those of some other features that this CPU has. Nothing else is fixed, so the level is then 0. */
+static void describe_valgrinds_cpu(struct tr_control *control) {
+    enum { LEVEL = 3, FAST_STRINGS = 1 << 9, MANY_THREADS = 1 << 28 };
+    struct tr_machine *machine = &control->machine;
+    unsigned unused, basic, more;
+    if (missing_feature(LEVEL, &unused))
+        return;
+    machine->level = LEVEL;
+    describe_cpu(machine);
+    describe_xsave(machine, &control->xsave);
+    machine->level = 0;
+    __cpuid(1, unused, unused, basic, unused);
+    __cpuid_count(7, 0, unused, more, unused, unused);
+    uint32_t *first = leaf_of(machine, 1, 0);
+    first[EBX] = 0x02100800;
+    first[ECX] = (first[ECX] & ~(uint32_t)bit_RDRND) | (basic & (bit_PCLMUL | bit_AES | bit_RDRND));
+    first[EDX] |= MANY_THREADS;
+    leaf_of(machine, 7, 0)[EBX] |= FAST_STRINGS | (more & bit_RDSEED);
+    set_leaf(machine, 2, 0, 0x76036301, 0x00f0b6ff, 0, 0x00c10000);
+    set_leaf(machine, 4, 0, 0x1c004121, 0x01c0003f, 0x3f, 0);   /* 32 KiB of data */
+    set_leaf(machine, 4, 1, 0x1c004122, 0x01c0003f, 0x3f, 0);   /* 32 KiB of code */
+    set_leaf(machine, 4, 2, 0x1c004143, 0x01c0003f, 0x1ff, 0);  /* 256 KiB */
+    set_leaf(machine, 4, 3, 0x1c03c163, 0x03c0003f, 0x1fff, 6); /* 8 MiB */
+    set_leaf(machine, 0xb, 0, 1, 2, 0x100, 2);
+    set_leaf(machine, 0xb, 1, 4, 8, 0x201, 2);
+    set_leaf(machine, EXTENDED + 6, 0, 0, 0, 0x01006040, 0);
 }
 
 /* --- Files ------------------------------------------------------------------------------------ */
@@ -277,7 +305,7 @@ static void add_cpuinfo(struct writer *writer) {
     for (const struct feature *at = features; at < features + LENGTH(features); at++)
         if (at->level <= chosen.level)
             end = stpcpy(stpcpy(end, " "), at->name);
-    write_brand(brand);
+    write_brand(brand, chosen.level);
     snprintf(text, sizeof text,
              "processor\t: 0\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: %d\n"
              "model name\t: %s\nstepping\t: %d\ncpu MHz\t\t: %d000.000\ncache size\t: %u KB\n"
@@ -308,6 +336,8 @@ static void add_meminfo(struct writer *writer) {
 
 /* The date is rounded up, so that no file from before the start is in the future. */
 bool th_machine_set_up(struct tr_control *control, struct tr_substitute_folder *folder) {
+    if (!chosen.level && control->valgrind.is_emulated)
+        describe_valgrinds_cpu(control);
     if (!chosen.level)
         return true;
     struct timespec now;
@@ -318,6 +348,7 @@ bool th_machine_set_up(struct tr_control *control, struct tr_substitute_folder *
                             .first_date_s = chosen.date_s ?: (uint64_t)now.tv_sec + 1,
                             .has_chosen_date = chosen.date_s};
     describe_cpu(&control->machine);
+    describe_caches(&control->machine);
     describe_xsave(&control->machine, &control->xsave);
     struct writer writer = {
         folder, &control->substitutes,

@@ -54,12 +54,16 @@ static bool moves_state(const ZydisDecodedInstruction *decoded) {
 /* Without AVX the program is told of no xsave at all. */
 void emulation_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                      const ZydisDecodedOperand *operands) {
-    if (!is_repeatable())
+    enum { AVX_STATE = 4 };
+    if (!engine.control->machine.leaf_count)
         return;
-    instruction->irregular = emulated_kind(decoded->mnemonic) ?: instruction->irregular;
-    instruction->masks_components = engine.control->machine.level >= 3 && moves_state(decoded) &&
-                                    operands[0].mem.base != ZYDIS_REGISTER_RAX &&
-                                    operands[0].mem.index != ZYDIS_REGISTER_RAX;
+    /* In place of Valgrind, only the CPU is another. */
+    enum irregular_kind kind = emulated_kind(decoded->mnemonic);
+    if (kind && (is_repeatable() || kind == IRREGULAR_CPUID || kind == IRREGULAR_XGETBV))
+        instruction->irregular = kind;
+    instruction->masks_components =
+        engine.control->machine.xcr0 & AVX_STATE && moves_state(decoded) &&
+        operands[0].mem.base != ZYDIS_REGISTER_RAX && operands[0].mem.index != ZYDIS_REGISTER_RAX;
 }
 
 /* The program has made room only for the components that it was told of. This is an `and` that
