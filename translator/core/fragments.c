@@ -306,11 +306,23 @@ void recording_note_probe(struct thread *thread) {
     recording.count = 0;
 }
 
+/* Some hot blocks never start a trace, so the wait grows while recordings make nothing new. */
+enum { LEAST_BUFFERS = 16, MOST_BUFFERS = 1 << 14 };
+static uint32_t buffers_per_probe = LEAST_BUFFERS;
+
 bool recording_is_due(const struct thread *thread) {
-    enum { BUFFERS_PER_PROBE = 16 };
     static uint32_t buffers;
     return logs_only_blocks() && makes_traces() && thread->cursor != NO_ROOM &&
-           __atomic_add_fetch(&buffers, 1, __ATOMIC_RELAXED) % BUFFERS_PER_PROBE == 0;
+           __atomic_add_fetch(&buffers, 1, __ATOMIC_RELAXED) %
+                   __atomic_load_n(&buffers_per_probe, __ATOMIC_RELAXED) ==
+               0;
+}
+
+static void note_yield(uint32_t links) {
+    uint32_t wait = links < LINKS_PER_PROBE ? 2 * buffers_per_probe : buffers_per_probe / 2;
+    __atomic_store_n(&buffers_per_probe, MIN(MAX(wait, LEAST_BUFFERS), MOST_BUFFERS),
+                     __ATOMIC_RELAXED);
+    credit -= links / LINKS_PER_PROBE;
 }
 
 /* A signal may have taken the thread elsewhere. */
@@ -389,7 +401,8 @@ const uint8_t *recording_next(struct thread *thread) {
     if (!block || !has_not_flushed()) {
         recording.thread = NULL;
         make_traces(thread);
-        credit -= has_not_flushed() ? (links_made() - recording.links_before) / LINKS_PER_PROBE : 0;
+        if (has_not_flushed())
+            note_yield(links_made() - recording.links_before);
         return NULL;
     }
     block->runs = (uint8_t)MIN(block->runs + 1, UINT8_MAX);

@@ -59,11 +59,16 @@ static void append(struct source_block *block, const struct code_range *range, u
     }
 }
 
-void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
+static void read_up_to(struct source_block *block, const struct code_range *range, uint64_t pc,
+                       size_t limit) {
     block->count = block->exit_count = 0;
     block->weights = (struct tr_weights){{0}};
     block->stores.count = 0;
-    append(block, range, pc, BLOCK_INSTRUCTIONS);
+    append(block, range, pc, limit);
+}
+
+void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    read_up_to(block, range, pc, BLOCK_INSTRUCTIONS);
 }
 
 static bool is_in(const struct source_block *block, uint64_t pc) {
@@ -101,7 +106,7 @@ static bool pass_branch(struct source_block *block, const struct code_range *ran
 }
 
 void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    read_block(block, range, pc);
+    read_up_to(block, range, pc, logs_only_blocks() ? TRACE_INSTRUCTIONS : BLOCK_INSTRUCTIONS);
     while (block->count > 0 && block->exit_count < TRACE_EXITS && !is_heavy(block)) {
         pc = usual_way(range, &block->instructions[block->count - 1]);
         if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
@@ -110,13 +115,13 @@ void read_trace(struct source_block *block, const struct code_range *range, uint
 }
 
 void unroll_block(struct source_block *block) {
-    enum { MOST_COPIES = 8, MOST_INSTRUCTIONS = 64 };
+    enum { MOST_COPIES = 8 };
     size_t count = block->count, exits_each = block->exit_count + 1;
     const struct instruction *last = &block->instructions[count - 1];
     if (last->kind != KIND_CONDITIONAL || last->target != block->instructions[0].pc)
         return;
     const struct tr_weights weights = block->weights;
-    while (block->count + count <= MIN(MOST_COPIES * count, MOST_INSTRUCTIONS) &&
+    while (block->count + count <= MIN(MOST_COPIES * count, TRACE_INSTRUCTIONS) &&
            block->exit_count + exits_each <= TRACE_EXITS && !is_heavy(block)) {
         memcpy(&block->instructions[block->count], block->instructions, count * sizeof *last);
         block->count += count;
