@@ -115,17 +115,19 @@ static const char *why_no_rate(struct th_arena *arena, const struct th_region *r
                    : "it has no time; let it end, or make its calls longer";
     if (flops && flops->source != ORIGIN_DECLARED)
         return "it did no floating-point arithmetic, so judge it by its time";
-    return region->sizes.at
-               ? "no formula gives its flops, as when they depend on the data, so it is "
-                 "only timed; `tallyho blas -e flops` counts them"
-               : "it has no flops; declare them with tallyho_region_work(), or count "
-                 "them with `tallyho stat -r 3 -e flops`";
+    if (!region->sizes.at)
+        return "it has no flops; declare them with tallyho_region_work(), or count them with "
+               "`tallyho stat -r 3 -e flops`";
+    return th_real_of(th_value_in(region->counts, "bytes")) > 0
+               ? "it only moves or compares data, so judge it by its bytes and time"
+               : "its flops depend on the data, so it is only timed; `tallyho blas -e flops` "
+                 "counts them";
 }
 
 const char *th_roofline_gap(struct th_arena *arena, const struct th_region *region,
                             const struct th_peak *peak) {
     const struct th_figure *percent = TH_FIND(region->metrics, "percent-of-peak");
-    if (!th_is_known(th_value_in(region->metrics, "gflops")))
+    if (!(th_real_of(th_value_in(region->metrics, "gflops")) > 0))
         return th_format(arena, "No rate or percent of peak: %s.", why_no_rate(arena, region));
     if (!percent || !th_is_known(percent->value))
         return th_format(arena, "No percent of peak: %s.",

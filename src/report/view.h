@@ -117,14 +117,14 @@ struct th_column {
     bool is_compact;   /* a large count is rounded, as in "1.235 G" */
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
-    /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. The
-     * page does this to long texts too. */
+    /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. A
+     * column that has this holds symbols. */
     void (*abridge)(char *text, size_t bytes);
 
     /* For the page. */
     bool is_code;      /* it is set in a font of one width */
     bool has_bars;     /* its texts are percentages, and each value gets a bar */
-    bool has_symbols;  /* long ones are shortened, as if it had a way to abridge them */
+    bool has_symbols;  /* its texts are functions' names, and long ones are shortened */
     bool is_key;       /* it is in the first tab, and follows the names in a narrow window */
     bool extends_name; /* in a narrow window its texts go under the names */
     bool is_order;     /* the rows start flat, and sorted by it from the greatest down */

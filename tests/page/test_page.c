@@ -197,13 +197,13 @@ static void two_results_show_their_differences(void **state) {
                     "diff -f html --fail-over branches=24%% -o page.html old.json new.json");
     browser_open("page.html");
     assert_page("column('Gates', 1)", "over");
-    assert_page("row('Changes: Total', 'branches')", "branches|200|250|+25.00%|+50|hardware");
+    assert_page("row('Changes: Total', 'branches')", "branches|+50|+25.00%|200|250|hardware");
     assert_page("row('Changes: Total', 'instructions')",
-                "instructions|9,007,199,254,740,992|9,007,199,254,740,993|+1.1e-14%|+1|hardware");
+                "instructions|+1|+1.1e-14%|9,007,199,254,740,992|9,007,199,254,740,993|hardware");
     assert_contains(browser_value("row('Changes: Total', 'cycles')"),
-                    "cycles|10|20|-||hardware → estimated");
+                    "cycles||-|10|20|hardware → estimated");
     assert_page("row('Changes: Regions and series', 'region gone')",
-                "region gone|calls|4|only in old|-4");
+                "region gone|calls|-4|only in old|4");
     browser_click("named('button', 'New')");
     assert_page("texts('.tile .value')", "9,007,199,254,740,993|250|20");
 }
@@ -222,7 +222,7 @@ static void only_real_changes_have_a_colour(void **state) {
     browser_open("page.html");
     assert_page("column('Changes: Functions', 0)", "slower|steady|rare");
     assert_page("texts('[aria-label=\"Every figure\"] :is(.worse, .better):not(.bar)')",
-                "+200%|+800|more");
+                "+800|+200%|more");
 }
 
 // clang-format off

@@ -57,9 +57,9 @@ static void a_diff_opens_with_its_outcome_and_the_largest_changes(void **state) 
     assert_contains(browser_value("one('main p').textContent"), "Failed 1 of 1 gate.");
     assert_page("column('Largest changes', 0).replaceAll('region a region with a long name ', '')",
                 "59|60|total");
-    assert_page("column('Largest changes', 5)", "+20,000|+9,000,000|+50");
+    assert_page("column('Largest changes', 2)", "+20,000|+9,000,000|+50");
     assert_page("texts('[aria-label=\"Largest changes\"] span.worse:not(.bar)')",
-                "+2.00%|+20,000|only in new|+9,000,000");
+                "+20,000|+2.00%|+9,000,000|only in new");
     assert_contains(browser_value("row('Largest changes', 'total')"), "may be noise");
     assert_contains(browser_value("texts('.remark')"), "tallyho stat -r 5");
 

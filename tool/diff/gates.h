@@ -9,6 +9,8 @@ struct th_limit {
     unsigned decimals;
 };
 
+double th_limit_percent(struct th_limit limit);
+
 /* Whether `new` is above `old` by more than the limit, exactly. Both are 0 or more. */
 bool th_is_over(struct th_number old, struct th_number new, struct th_limit limit);
 

@@ -150,6 +150,13 @@ static struct th_cell samples_cell(const struct th_diff_row *row,
                           NULL);
 }
 
+static void put_sides(struct th_table *table, enum th_media shown, const struct th_diff_row *row) {
+    if (!table)
+        return;
+    th_put(table, COLUMN("old", shown), side_cell(table->view, row->old));
+    th_put(table, COLUMN("new", shown), side_cell(table->view, row->new));
+}
+
 static void put_row(struct listing *listing, const struct th_diff_row *row) {
     struct th_view *view = listing->view;
     struct th_table *table = listing->table;
@@ -159,12 +166,12 @@ static void put_row(struct listing *listing, const struct th_diff_row *row) {
         start_text_row(listing, row);
     const char *group = "Intervals";
     bool has_intervals = th_view_shows(view, IN_DETAIL) && !listing->owner;
-    th_put(table, COLUMN("old", FOR_PEOPLE), side_cell(view, row->old));
-    th_put(table, COLUMN("new", FOR_PEOPLE), side_cell(view, row->new));
+    put_sides(table, IN_TEXT, row);
+    th_put(table, COLUMN("difference", IN_PAGE), th_difference_cell(&view->arena, row));
     th_put(table, COLUMN("change", FOR_PEOPLE, .has_bars = true, .is_key = true),
            th_change_cell(&view->arena, row, NULL));
-    th_put(table, COLUMN("difference", IN_PAGE), th_difference_cell(&view->arena, row));
     th_put(table, COLUMN("verdict", IN_BRIEF | IN_PAGE, .is_key = true), verdict_cell(view, row));
+    put_sides(table, IN_PAGE, row);
     th_put(table, COLUMN("source", FOR_PEOPLE), source_cell(view, row));
     if (!has_intervals)
         return;

@@ -193,7 +193,7 @@ static int put_data(struct script *script, const struct th_profile_data *data) {
     script_texts(script, "names", (struct th_texts){data->labels.at, .count = data->labels.count});
     script_open(script, "shortNames", '[');
     for (uint32_t i = 0; i < data->labels.count; i++)
-        script_text(script, NULL, script_short_symbol(th_profile_label(data, i), NULL).text);
+        script_text(script, NULL, script_short_symbol(th_profile_label(data, i)).text);
     script_close(script, ']');
     script_open(script, "functions", '[');
     for (uint32_t i = 0; i < profile->functions.count; i++)

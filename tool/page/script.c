@@ -222,20 +222,24 @@ void script_cell(struct script *script, const char *key, const struct th_cell *c
     script_close(script, ']');
 }
 
-struct th_label script_short_symbol(const char *name, const struct th_column *column) {
+/* A mark would be taken for the name's arguments, so it is set aside. */
+struct th_label script_short_symbol(const char *name) {
     enum { LONGEST_SYMBOL = 100 };
-    struct th_short_name brief = th_short_name(name);
-    if (strlen(brief.text) > LONGEST_SYMBOL && column && column->abridge)
-        column->abridge(brief.text, LONGEST_SYMBOL);
-    else if (strlen(brief.text) > LONGEST_SYMBOL)
-        brief = th_name_within(brief.text, LONGEST_SYMBOL);
-    return th_shortened(brief.text, LONGEST_SYMBOL);
+    static const char mark[] = " (inlined)";
+    size_t length = strlen(name) - MIN(strlen(name), strlen(mark));
+    bool has_mark = strcmp(name + length, mark) == 0;
+    struct th_short_name brief;
+    snprintf(brief.text, sizeof brief.text, "%.*s",
+             (int)MIN(has_mark ? length : SIZE_MAX, sizeof brief.text - 1), name);
+    brief = th_name_within(th_short_name(brief.text).text, LONGEST_SYMBOL);
+    struct th_label label = th_shortened(brief.text, LONGEST_SYMBOL);
+    stpcpy(label.text + strlen(label.text), has_mark ? mark : "");
+    return label;
 }
 
-void script_symbol_cell(struct script *script, const struct th_cell *cell,
-                        const struct th_column *column) {
+void script_symbol_cell(struct script *script, const struct th_cell *cell) {
     static const struct th_cell no_source;
-    struct th_label brief = script_short_symbol(cell->text, column);
+    struct th_label brief = script_short_symbol(cell->text);
     if (strcmp(brief.text, cell->text) == 0) {
         script_cell(script, NULL, cell, &no_source);
         return;

@@ -42,12 +42,11 @@ void script_footnote(struct script *script, const char *key, const char *note);
 void script_cell(struct script *script, const char *key, const struct th_cell *cell,
                  const struct th_cell *common);
 
-/* A function's name as a terminal has it, or shorter. `column` may be NULL. */
-struct th_label script_short_symbol(const char *name, const struct th_column *column);
+/* A function's name as a terminal has it, or shorter. */
+struct th_label script_short_symbol(const char *name);
 
 /* The same in a cell, which keeps the whole name too. */
-void script_symbol_cell(struct script *script, const struct th_cell *cell,
-                        const struct th_column *column);
+void script_symbol_cell(struct script *script, const struct th_cell *cell);
 
 /* Adds to a section's object the looks, footnotes and mark that its cells used, and forgets them.
  */

@@ -41,7 +41,8 @@ static void cut_arguments(char *name) {
 static size_t bracket_length(const char *name, const char *at) {
     if (th_starts_with(at, "[abi:") && strchr(at, ']'))
         return strcspn(at, "]") + 1;
-    if (*at != '<' || at == name || strchr(" :(", at[-1]))
+    bool follows_operator = at - name >= 2 && at[-2] == '<'; /* as in "operator< <char>" */
+    if (*at != '<' || at == name || (strchr(" :(", at[-1]) && !follows_operator))
         return 0;
     size_t depth = 0;
     for (const char *end = at; *end; end++) {

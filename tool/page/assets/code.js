@@ -99,7 +99,7 @@ export class Profile {
      */
     neighbours(name, areCallers) {
         if (!this.code.calls)
-            return [...this.tree.neighbours(name, areCallers)]
+            return [...this.tree.neighbours(name, areCallers, one => this.functions.has(one))]
                 .map(([other, samples]) => [other, [String(samples)]]);
         return this.code.calls.filter(call => call[Number(areCallers)] === name)
             .map(([caller, callee, ...amounts]) => [areCallers ? caller : callee, amounts]);

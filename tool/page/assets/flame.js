@@ -69,19 +69,24 @@ export class FlameTree {
      * of one stack count once for each, however often it has that call.
      * @param {number} name
      * @param {boolean} areCallers
+     * @param {(name: number) => boolean} isFunction and not only inlined code, which is passed over
      * @returns {Map<number, bigint>} by name, which is -1 above an outermost frame
      */
-    neighbours(name, areCallers) {
+    neighbours(name, areCallers, isFunction) {
         const {caller, name: nameOf} = this.frames, sums = new Map();
-        /** @param {number} frame */
-        const nameAbove = frame => caller[frame] > 0 ? nameOf[caller[frame]] : -1;
-        const own = this.framesOf(name);
-        for (const frame of areCallers ? own : own.flatMap(one => this.callees[one])) {
+        const above = new Int32Array(caller.length).fill(-1);
+        caller.forEach((outer, frame) => {
+            if (outer > 0)
+                above[frame] = isFunction(nameOf[outer]) ? nameOf[outer] : above[outer];
+        });
+        for (let frame = 1; frame < caller.length; frame++) {
+            const [own, other] =
+                areCallers ? [nameOf[frame], above[frame]] : [above[frame], nameOf[frame]];
+            if (own !== name || !isFunction(nameOf[frame]) || !this.total[frame])
+                continue;
             let outer = caller[frame];
-            while (outer > 0 &&
-                (nameOf[outer] !== nameOf[frame] || nameAbove(outer) !== nameAbove(frame)))
+            while (outer > 0 && (nameOf[outer] !== nameOf[frame] || above[outer] !== above[frame]))
                 outer = caller[outer];
-            const other = areCallers ? nameAbove(frame) : nameOf[frame];
             if (outer === 0)
                 sums.set(other, (sums.get(other) ?? 0n) + this.samples[frame]);
         }

@@ -6,7 +6,7 @@ import {button, fill, focusOn, html, remark, searchField, searchText, switcher,
 
 /** @typedef {import("./memory.js").Memory} Memory */
 
-const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 40, LONGEST_IN_TILE = 14, MOST_COLUMNS = 11;
+const DEEPEST_INDENT = 12, LONGEST_UNWRAPPED = 32, LONGEST_IN_TILE = 14, MOST_COLUMNS = 11;
 /** A table of up to SHORT_TABLE rows shows them all. A longer one starts with FIRST_ROWS. */
 const SHORT_TABLE = 40, FIRST_ROWS = 20, MORE_ROWS = 200, FIRST_PARTS = 50;
 /** page.css has this too. */
@@ -318,6 +318,7 @@ class Table {
             opens ? this.toggle(node, "isOpen", label, {class: "opener"})
                 : follow ? button(label, follow, {class: "opener"}) : html("span", {}, label));
         const level = this.showsTree() ? node.level : Number(kind === "part");
+        name.classList.toggle("long", cellText(cells[0]).length > LONGEST_UNWRAPPED);
         name.style.setProperty("--level", String(Math.min(level, DEEPEST_INDENT)));
         return name;
     }
