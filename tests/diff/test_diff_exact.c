@@ -29,10 +29,10 @@ static void the_largest_absolute_changes_lead(void **state) {
                            " +60 new 60 +1 come app\n"
                            " -40 removed 40 -1 gone app\n"
                            " +4 +200% 2 6 small app\n\n");
-    assert_contains(table, "-\n +1,000 new 1,000 a.c:9 hash check(x);\n"
-                           " +60 new 60 a.c:19 come z++;\n"
-                           " -40 removed 40 a.c:15 gone z--;\n"
-                           " +4 +200% 2 6 a.c:14 small y++;\n\n");
+    assert_contains(table, "-\n +1,000 new a.c:9 hash check(x);\n"
+                           " +60 new a.c:19 come z++;\n"
+                           " -40 removed a.c:15 gone z--;\n"
+                           " +4 +200% a.c:14 small y++;\n\n");
     assert_contains(strstr(table, "y++"), "instructions 1,000,749 1,001,773 +0.10% translated\n");
     assert_lacks(diff_table("--by function"), "a.c:9");
     assert_lacks(diff_table("--by line"), "(inlined)");
@@ -73,7 +73,7 @@ static void the_pieces_of_a_function_count_once(void **state) {
                 {"f.part.0", 1, 91, .callee = "g"}, {"g", 9, 50});
     assert_contains(gate(1, "instructions@inclusive:f=0"), "from 150 to 151");
     gate(0, "calls@f=0");
-    assert_contains(diff_table(""), " +1 +1.00% 100 101 a.c:1 f");
+    assert_contains(diff_table(""), " +1 +1.00% a.c:1 f");
 }
 
 static void what_cannot_be_compared_is_refused(void **state) {

@@ -83,6 +83,20 @@ static struct changes find_changes(const struct listing *listing, enum th_part_k
     return changes;
 }
 
+/* Code without lines would only repeat the table of functions. Gives the first that it drops. */
+static const struct th_diff_row *drop_lineless(struct changes *changes) {
+    const struct th_diff_row *first = NULL;
+    uint32_t kept = 0;
+    FOR_EACH (change, *changes) {
+        if (change->rows->file)
+            changes->at[kept++] = *change;
+        else if (!first && kept < FEW_ROWS)
+            first = change->rows;
+    }
+    changes->count = kept;
+    return first;
+}
+
 /* ---- Rows ---- */
 
 static void abridge(char *text, size_t bytes) {
@@ -148,8 +162,9 @@ static void put_figures(const struct listing *listing, struct th_table *table,
                sourced_difference(table->view, lead));
         th_put(table, COLUMN("change", FOR_PEOPLE, .is_key = true),
                th_change_cell(&table->view->arena, lead, words));
-        th_put(table, COLUMN("old", FOR_PEOPLE, .drop = DROP_FIRST), side_cell(lead->old));
-        th_put(table, COLUMN("new", FOR_PEOPLE, .drop = DROP_FIRST), side_cell(lead->new));
+        enum th_media sides = lead->kind == PART_LINE ? IN_DETAIL : FOR_PEOPLE;
+        th_put(table, COLUMN("old", sides, .drop = DROP_FIRST), side_cell(lead->old));
+        th_put(table, COLUMN("new", sides, .drop = DROP_FIRST), side_cell(lead->new));
     }
     for (const struct th_diff_row *row = change->rows; row < change->end; row++) {
         bool is_called = row->kind == PART_FUNCTION && th_same_text(row->event, "calls");
@@ -172,8 +187,14 @@ static void add_table(const struct listing *listing, enum th_part_kind kind, siz
                  [PART_LINE] = {"Lines that changed", "line"}};
     struct th_view *view = listing->view;
     struct changes changes = find_changes(listing, kind);
+    const struct th_diff_row *lineless = kind == PART_LINE ? drop_lineless(&changes) : NULL;
+    if (lineless)
+        th_view_note(view, FOR_PEOPLE, "note",
+                     "code that changed in %.255s has no line information; build it with -g, or "
+                     "install its debug symbols",
+                     lineless->module ?: "a module");
     if (changes.count == 0) {
-        if (kind != PART_INCLUSIVE)
+        if (kind != PART_INCLUSIVE && !lineless)
             th_view_note(view, FOR_PEOPLE, NULL, "No %s changed.", words[kind].one);
         return;
     }

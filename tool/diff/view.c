@@ -373,18 +373,25 @@ static void note_left_out(struct th_view *view, const size_t counts[STANDINGS], 
                  th_whole_text(total).text, total == 1 ? " is" : "s are", list);
 }
 
+/* Exact profiles are always translated, so their times would be a few such rows in each diff. */
+static bool is_always_unfit(const struct th_diff_subject *subject, const struct th_diff_row *row) {
+    return subject->exact_events.at && row->obstacle && !row->is_gated && row->new &&
+           row->new->figure->under_translation;
+}
+
 static void view_chosen(struct th_view *view, const struct th_diff *diff,
                         const struct choice *choice) {
     struct listing listing = {view, th_view_table(view, IN_BRIEF, "Changes"),
                               .depth = diff->subjects.count > 1};
-    size_t left_out[STANDINGS] = {0};
+    size_t left_out[STANDINGS] = {0}, all_left_out = 0;
     const bool *is_shown = choice->is_shown;
     FOR_EACH (subject, diff->subjects) {
         listing.previous = NULL;
         FOR_EACH (row, subject->rows) {
             if (is_culprit(subject, row))
                 break;
-            if (!*is_shown++) {
+            if (!*is_shown++ || is_always_unfit(subject, row)) {
+                all_left_out++;
                 left_out[standing_of(row)]++;
                 continue;
             }
@@ -395,8 +402,8 @@ static void view_chosen(struct th_view *view, const struct th_diff *diff,
     }
     if (choice->rows == 0)
         th_view_note(view, IN_BRIEF, NULL, "There are no figures to compare.");
-    else if (choice->shown < choice->rows)
-        note_left_out(view, left_out, choice->rows - choice->shown);
+    else if (all_left_out > 0)
+        note_left_out(view, left_out, all_left_out);
 }
 
 /* What failed a gate, then what surely changed, and then what may be noise. */

@@ -138,14 +138,10 @@ static int find_sampled_edges(struct writer *writer) {
     return status;
 }
 
-/* callgrind_annotate takes the cost of no calls for the caller's own. So a function that was only
- * jumped into gets no caller, and readers add up its own cost and its calls. */
 static void find_counted_edges(struct writer *writer) {
     const struct th_profile_data *data = writer->data;
     for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
          call++) {
-        if (call->calls == 0 && th_whole_of(data->functions[call->callee].record->calls) == 0)
-            continue;
         struct edge *edge = enter_edge(writer, call->address, call->callee);
         if (!edge)
             return;
@@ -216,7 +212,8 @@ static void put_costs(struct writer *writer, struct position at, const uint64_t 
     writer->has_last = true;
 }
 
-/* Samples do not count calls, and a jump is none. Each such edge is written as one call. */
+/* Samples do not count calls, and a jump is none. But callgrind_annotate takes the cost of no calls
+ * for the caller's own, so each such edge is written as one call. */
 static void put_edges(struct writer *writer, uint32_t first, struct position at) {
     const struct th_profile_data *data = writer->data;
     const struct edge *edge;

@@ -227,12 +227,17 @@ void th_put_inclusive(struct th_table *table, const struct th_columns *columns,
     if (is_known && has_all && !amounts->inclusive)
         th_put(table, COLUMN("samples", FOR_PEOPLE, .subheading = "inclusive"),
                th_amount_cell(amounts->inclusive_samples, NULL));
-    for (uint32_t i = 0; amounts->inclusive && i < data->event_count; i++)
+    for (uint32_t i = 0; amounts->inclusive && i < data->event_count; i++) {
+        struct th_cell cell = count_cell(columns, i, amounts->inclusive[i]);
+        bool is_sorted = i == columns->sort.event;
+        char heading[128]; /* on the page, each column has its own */
+        snprintf(heading, sizeof heading, "inclusive %s", data->events[i].name);
         th_put(table,
-               COLUMN(data->events[i].name,
-                      has_all || i == columns->sort.event ? FOR_PEOPLE : IN_DETAIL,
+               COLUMN(data->events[i].name, has_all || is_sorted ? IN_TEXT : IN_VERBOSE,
                       .subheading = "inclusive"),
-               count_cell(columns, i, amounts->inclusive[i]));
+               cell);
+        th_put(table, COLUMN(heading, IN_PAGE, .group = is_sorted ? NULL : "Inclusive"), cell);
+    }
     th_put(table, COLUMN("called", FOR_PEOPLE), th_amount_cell(amounts->calls, NULL));
 }
 

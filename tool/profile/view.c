@@ -554,8 +554,21 @@ static int add_to_page(struct th_view *view, struct th_columns *columns) {
     if (!data->has_stacks && !data->events)
         th_view_note(view, IN_PAGE, "note", "%s", th_profile_list_obstacle(data, BY_STACK));
     int status = add_section(view, columns, BY_FUNCTION) ?: add_section(view, columns, BY_LINE);
-    return status == 0 && data->profile->data.count > 0 ? add_section(view, columns, BY_DATA)
-                                                        : status;
+    const struct th_profile *profile = data->profile;
+    bool has_inlined = false, has_processes = false;
+    for (uint32_t i = 0; i < data->line_count; i++)
+        has_inlined |= data->lines[i].caller != NO_ROW;
+    FOR_EACH (thread, profile->threads)
+        has_processes |= thread->pid != profile->threads.at->pid;
+    const bool is_telling[] = {[BY_DATA] = profile->data.count > 0,
+                               [BY_INLINED] = has_inlined,
+                               [BY_MODULE] = profile->modules.count > 1,
+                               [BY_THREAD] = profile->threads.count > 1,
+                               [BY_PROCESS] = has_processes,
+                               [BY_OPERATION] = profile->operations.count > 0};
+    for (enum th_by by = 0; status == 0 && by < LENGTH(is_telling); by++)
+        status = is_telling[by] ? add_section(view, columns, by) : 0;
+    return status;
 }
 
 static int add_samples(struct th_view *view, const struct th_profile_data *data,
