@@ -1,6 +1,7 @@
 /* `tallyho diff` on exact profiles: the functions and lines that changed, and gates on them. */
 #include "diff/align.h"
 #include "support/diffing.h"
+#include "support/translation.h"
 #include "support/written_exact.h"
 
 /* Everything moves down by 3 lines. `hash` gains a line, `small` triples, `gone` gives way to
@@ -88,6 +89,45 @@ static void what_cannot_be_compared_is_refused(void **state) {
                     "\"new.json\" has no exact profile");
 }
 
+/* The new source has a comment above all, and a line of 3 instructions in an inlined function. The
+ * first round has each build's own source, the second only the new, and the third none. */
+static void a_small_rise_in_a_real_program_is_named_with_its_line(void **state) {
+    (void)state;
+    static const char source[] = "static volatile unsigned table[256];\n"
+                                 "static inline unsigned hash(unsigned key) {\n"
+                                 "    return key * 2654435761U >> 24;\n"
+                                 "}\n"
+                                 "__attribute__((noinline)) unsigned find(unsigned key) {\n"
+                                 "    unsigned slot = hash(key);\n"
+                                 "    for (int step = 0; step < 400; step++)\n"
+                                 "        slot += table[slot % 256];\n"
+                                 "    return slot;\n"
+                                 "}\n"
+                                 "int main(void) {\n"
+                                 "    for (unsigned key = 0; key < 100; key++)\n"
+                                 "        table[1] = find(key);\n"
+                                 "}\n";
+    need_translated_commands();
+    if (shell("command -v gcc").status != 0)
+        skip_because("there is no gcc");
+    write_file("a.c", source, strlen(source));
+#define PROFILE_OF(side) "tallyho profile --exact -o " side ".json -- ./" side
+    shell_expecting(
+        0, "gcc -O2 -g a.c -o old && " PROFILE_OF(
+               "old") " && sed -i -e '1i /* */' "
+                      "-e '2a __asm__ volatile(\"nop; nop; nop\");' a.c && gcc -O2 -g a.c -o new");
+    static const char *const rounds[] = {PROFILE_OF("new"), PROFILE_OF("old"),
+                                         "rm a.c && " PROFILE_OF("old") " && " PROFILE_OF("new")};
+    for (size_t i = 0; i < LENGTH(rounds); i++) {
+        shell_expecting(0, "%s", rounds[i]);
+        assert_contains(diff_table("--by line"), "-\n +300 new a.c:4 hash");
+        assert_int_equal(occurrences(diff_table("--by line"), " a.c:"), 1);
+    }
+    assert_contains(gate(1, "instructions@hash=50"), "inlined function \"hash\"");
+    gate(0, "instructions@inclusive:find=0% floor 300");
+    gate(1, "instructions@inclusive:find=0% floor 299");
+}
+
 /* Source is edited at random, and each old line must find the line that it became. */
 static void lines_that_only_moved_are_matched(void **state) {
     (void)state;
@@ -127,6 +167,7 @@ int main(void) {
         cmocka_unit_test(gates_take_inlined_functions_inclusive_counts_and_floors),
         cmocka_unit_test(the_pieces_of_a_function_count_once),
         cmocka_unit_test(what_cannot_be_compared_is_refused),
+        cmocka_unit_test(a_small_rise_in_a_real_program_is_named_with_its_line),
         cmocka_unit_test(lines_that_only_moved_are_matched),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

@@ -55,6 +55,10 @@
 - match: instructions=0\.5% old\.json new\.json
   before: tallyho stat -e instructions -o new.json -- ./solver 3
   why: the new build does more work
+- match: base/lookup
+  before: mkdir base head && cc -O2 -g -o base/lookup "$FIXTURES/lookup.c" && cc -O2 -g -DCHANGED -o head/lookup "$FIXTURES/lookup.c"
+  needs: tallyho profile --exact -- true
+  why: a program has been built before and after a change, and can be translated
 - match: report --format json -o job\.json run\.\*\.json
   before: for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 TALLYHO_OUTPUT=run.%r.json ./solver; done
   why: a job has run

@@ -177,7 +177,7 @@ static void put_calls(struct script *script, const struct th_profile_data *data)
     script_open(script, "events", '[');
     for (uint32_t i = 0; i < data->event_count; i++) {
         const struct th_event_row *event = &data->events[i];
-        const char *both[] = {th_event_beside_calls(event->name), event->unit};
+        const char *both[] = {event->name, event->unit};
         if (shows_event(data, i))
             script_texts(script, NULL, (struct th_texts){both, .count = LENGTH(both)});
     }

@@ -42,9 +42,12 @@ export class Profile {
     /** @param {bigint | Amount | undefined} samples @param {Child} place @param {Child} text */
     heatedLine(samples, place, text) {
         const share = Number(samples ?? 0) / plotted(this.code.samples);
-        const title = samples ? `${digitsText(String(samples))} ${this.code.counted}` : undefined;
+        const digits = samples ? digitsText(String(samples)) : "";
+        const title = samples ? `${digits} ${this.code.counted}` : undefined;
         const row = html("div", {class: "code"},
-            html("span", {title}, share > 0 && shareText(share)), place, html("code", {}, text));
+            html("span", {title}, share > 0 && shareText(share)),
+            this.code.calls && html("span", {class: "count", title}, digits),
+            place, html("code", {}, text));
         row.style.setProperty("--heat", String(share > 0 ? 0.08 + 0.4 * Math.sqrt(share) : 0));
         return row;
     }
@@ -113,7 +116,7 @@ export class Profile {
      */
     neighbourTable(found, label, go, memory) {
         const {calls, events = [], names, shortNames} = this.code;
-        const figures = calls ? [["calls"], ...events] : [["samples"]];
+        const figures = calls ? [["called"], ...events] : [["samples"]];
         const lead = calls && events.length > 0 ? 1 : 0, hasShare = !calls || lead > 0;
         /** @type {Look[]} */
         const looks = [{kind: "text"}, {kind: "share"}];
