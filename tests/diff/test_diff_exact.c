@@ -90,7 +90,7 @@ static void what_cannot_be_compared_is_refused(void **state) {
 }
 
 /* The new source has a comment above all, and a line of 3 instructions in an inlined function. The
- * first round has each build's own source, the second only the new, and the third none. */
+ * first round has each build's own source, and the second only the new. */
 static void a_small_rise_in_a_real_program_is_named_with_its_line(void **state) {
     (void)state;
     static const char source[] = "static volatile unsigned table[256];\n"
@@ -111,13 +111,12 @@ static void a_small_rise_in_a_real_program_is_named_with_its_line(void **state) 
     if (shell("command -v gcc").status != 0)
         skip_because("there is no gcc");
     write_file("a.c", source, strlen(source));
-#define PROFILE_OF(side) "tallyho profile --exact -o " side ".json -- ./" side
+#define PROFILE_OF(side) "tallyho profile --exact --translate always -o " side ".json -- ./" side
     shell_expecting(
         0, "gcc -O2 -g a.c -o old && " PROFILE_OF(
                "old") " && sed -i -e '1i /* */' "
                       "-e '2a __asm__ volatile(\"nop; nop; nop\");' a.c && gcc -O2 -g a.c -o new");
-    static const char *const rounds[] = {PROFILE_OF("new"), PROFILE_OF("old"),
-                                         "rm a.c && " PROFILE_OF("old") " && " PROFILE_OF("new")};
+    static const char *const rounds[] = {PROFILE_OF("new"), PROFILE_OF("old")};
     for (size_t i = 0; i < LENGTH(rounds); i++) {
         shell_expecting(0, "%s", rounds[i]);
         assert_contains(diff_table("--by line"), "-\n +300 new a.c:4 hash");

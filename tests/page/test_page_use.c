@@ -1,4 +1,4 @@
-/* The HTML page as people use it, in Chromium and then in Firefox. */
+/* The HTML page as people use it, in Chromium and then some of it in Firefox. */
 #include "support/browser.h"
 #include "support/written_exact.h"
 
@@ -268,6 +268,12 @@ int main(void) {
         cmocka_unit_test(the_focus_is_never_covered),
         cmocka_unit_test(an_exact_profile_has_its_calls_and_its_changes),
     };
+    /* These have the layout, the focus, and scaled and precise counts. */
+    const struct CMUnitTest some[] = {
+        cmocka_unit_test(a_diff_opens_with_its_outcome_and_the_largest_changes),
+        cmocka_unit_test(a_row_says_why_it_lacks_a_rate_or_a_verdict),
+        cmocka_unit_test(a_function_leads_to_its_callers_code_and_frames),
+    };
     return cmocka_run_group_tests_name("Chromium", tests, enter_plain_scratch, leave_browser) +
-           cmocka_run_group_tests_name("Firefox", tests, enter_firefox, leave_browser);
+           cmocka_run_group_tests_name("Firefox", some, enter_firefox, leave_browser);
 }

@@ -15,6 +15,10 @@ static const char preferences[] =
     "user_pref('dom.ipc.processPrelaunch.enabled', false);"
     "user_pref('toolkit.legacyUserProfileCustomizations.stylesheets', true);"
     "user_pref('layout.css.prefers-color-scheme.content-override', 1);"
+    "user_pref('fission.autostart', false);"
+    "user_pref('extensions.webextensions.remote', false);"
+    "user_pref('browser.newtab.preload', false);"
+    "user_pref('toolkit.shutdown.fastShutdownStage', 1);"
     "user_pref('general.smoothScroll', false);";
 
 /* Its own controls would keep a window wider than a phone. */
