@@ -146,7 +146,8 @@ typedef struct tallyho_counters_options {
     tallyho_translate translate;
     tallyho_read_method read_method;
     /* Has cache events modelled, with this geometry, as in "l1d=32K/8,l2=512K/8,llc=8M/16". The
-     * default is $TALLYHO_CACHE_MODEL, else hardware counters, else a model of this machine. */
+     * default is $TALLYHO_CACHE_MODEL, else hardware counters, else a model of this machine.
+     * "core=zen3" in it, or $TALLYHO_CORE, chooses the modelled core and its usual caches. */
     const char *cache_model;
 } tallyho_counters_options;
 

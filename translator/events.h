@@ -45,10 +45,29 @@ enum tr_event {
     TR_DTLB_READ_MISSES,
     TR_DTLB_WRITE_MISSES,
     TR_STRADDLES,
+    TR_STREAMED_MISSES, /* of data at level 1, next to a line that has just missed */
     TR_LOAD_STALLS,
     TR_FETCH_STALLS,
     TR_CONDITIONAL_MISSES,
     TR_INDIRECT_MISSES,
+
+    /* These are from the model of the core. The causes of its cycles come first. */
+    TR_CYCLES_WORK,
+    TR_CYCLES_DEPENDENCY,
+    TR_CYCLES_UNITS,
+    TR_CYCLES_DIVIDER,
+    TR_CYCLES_L2,
+    TR_CYCLES_LLC,
+    TR_CYCLES_MEMORY,
+    TR_CYCLES_TLB,
+    TR_CYCLES_SHARING,
+    TR_CYCLES_BRANCH,
+    TR_CYCLES_FETCH,
+    TR_TRAFFIC_BYTES,
+    TR_FILLS,
+    TR_PREFETCHED_FILLS,
+    TR_CONFLICTING_FILLS,
+    TR_SCALED_BLOCKS, /* whose costs are those of other runs of them; nobody need want this */
 
     /* These are timed, and only in place of Callgrind. */
     TR_SYSCALL_TIME,
@@ -78,6 +97,8 @@ static inline enum tr_event tr_first_event(tr_event_set set) {
 #define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)
 #define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_FETCH_STALLS)
 #define TR_BRANCH_MISSES TR_SPAN(TR_CONDITIONAL_MISSES, TR_INDIRECT_MISSES)
+#define TR_CORE_EVENTS TR_SPAN(TR_CYCLES_WORK, TR_CONFLICTING_FILLS)
+#define TR_CYCLE_CAUSES TR_SPAN(TR_CYCLES_WORK, TR_CYCLES_FETCH)
 
 /* Those whose samples have the address of some data. */
 #define TR_DATA_EVENTS                                                                             \
@@ -137,8 +158,24 @@ struct tr_shape {
     uint32_t lines, ways; /* a TLB's lines are its entries */
 };
 
+/* What lies beyond a core. Latencies are in cycles, from an address to its data. */
+struct tr_memory_speed {
+    uint32_t llc_lines; /* that one program gets to keep there; 0 for all */
+    uint16_t llc_latency, memory_latency;
+    uint16_t walk_latency;    /* what a miss in the TLB adds, when the page tables are cached */
+    uint16_t sharing_latency; /* of a line that another core has written */
+    uint16_t llc_cycles_per_10_lines, memory_cycles_per_10_lines; /* as one core reads in order */
+};
+
+struct tr_core {
+    uint32_t design;      /* see designs.h; 0 for none */
+    uint32_t is_measured; /* the memory is this machine's, and so are the sizes of its pages */
+    struct tr_memory_speed memory;
+};
+
 struct tr_geometry {
     struct tr_shape of[TR_LEVELS];
+    struct tr_core core;
 };
 
 /* The cycles that a load or a fetch waits, beyond those of a level 1 hit, for a line from each

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/uncounted.h"
+#include "machine/core_model.h"
 #include "markers.h"
 
 #include <pthread.h>
@@ -87,17 +88,17 @@ enum { KIB = 1024, MIB = KIB * KIB, MOST_LINES = 1 << 25 };
 
 static const char *const level_names[TR_LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
 
-/* For levels that the user leaves out, which must be the same on every machine. */
-static const struct tr_geometry standard = {{
-    [TR_L1D] = {32 * KIB / TR_LINE_BYTES, 8},
-    [TR_L1I] = {32 * KIB / TR_LINE_BYTES, 8},
-    [TR_L2] = {MIB / TR_LINE_BYTES, 16},
-    [TR_LLC] = {32 * MIB / TR_LINE_BYTES, 16},
-    [TR_DTLB] = {2048, 8},
-}};
+static struct tr_core generic_core(void) {
+    struct tr_core core = {0};
+    th_core_model_choose(&core, "", "generic");
+    return core;
+}
 
 struct tr_geometry th_cache_model_standard(void) {
-    return standard;
+    struct tr_geometry geometry = {.core = generic_core()};
+    for (enum tr_level level = 0; level < TR_LEVELS; level++)
+        geometry.of[level] = th_core_model_cache(&geometry.core, level);
+    return geometry;
 }
 
 static int check_shape(enum tr_level level, uint64_t lines, uint64_t ways) {
@@ -133,7 +134,10 @@ static int find_level(const char *name) {
 }
 
 static int read_level(struct tr_geometry *given, char *rest) {
-    char *name = strsep(&rest, "="), *size_text = strsep(&rest, "/");
+    char *name = strsep(&rest, "=");
+    if (rest && th_same_name(th_trim(name), "core"))
+        return th_core_model_choose(&given->core, "core", th_trim(rest));
+    char *size_text = strsep(&rest, "/");
     uint64_t size, ways;
     if (!rest || !th_parse_size(th_trim(size_text), &size) ||
         !th_parse_number(th_trim(rest), &ways))
@@ -162,7 +166,11 @@ static int check_order(const struct tr_geometry *given, const char *what) {
 
 /* Spaces may be inside a level, or between two. */
 static size_t level_length(const char *text) {
-    size_t length = strcspn(text, "/,;\n");
+    size_t length = strcspn(text, "/,;\n"), name_length = strcspn(text, "=");
+    if (strncasecmp(text, "core", strlen("core")) == 0 && name_length < length) {
+        length = name_length + 1 + strspn(text + name_length + 1, " \t");
+        return length + strcspn(text + length, BETWEEN_LEVELS);
+    }
     if (text[length] != '/')
         return length;
     length += 1 + strspn(text + length + 1, " \t");
@@ -186,11 +194,18 @@ static int parse(struct tr_geometry *geometry, const char *what, const char *tex
 int th_cache_model_choose(struct th_model_choice *model, const char *what, const char *text) {
     if (!text)
         text = th_setting(what = "TALLYHO_CACHE_MODEL");
-    *model = (struct th_model_choice){.is_chosen = text != NULL};
-    int status = text ? parse(&model->geometry, what, text) : 0;
-    for (enum tr_level level = 0; text && level < TR_LEVELS; level++)
+    const char *core_name = th_setting("TALLYHO_CORE");
+    struct tr_core *core = &model->geometry.core;
+    *model = (struct th_model_choice){.is_chosen = text || core_name};
+    if (!model->is_chosen)
+        return 0;
+    *core = generic_core();
+    int status = core_name ? th_core_model_choose(core, "TALLYHO_CORE", core_name) : 0;
+    if (status == 0 && text)
+        status = parse(&model->geometry, what, text);
+    for (enum tr_level level = 0; level < TR_LEVELS; level++)
         if (!model->geometry.of[level].lines)
-            model->geometry.of[level] = standard.of[level];
+            model->geometry.of[level] = th_core_model_cache(core, level);
     return status;
 }
 
@@ -199,14 +214,16 @@ void th_cache_model_complete(struct th_model_choice *model) {
     if (model->is_chosen)
         return;
     struct tr_shape *shapes = model->geometry.of;
+    struct tr_core generic = generic_core();
     model->geometry = th_machine_caches();
+    model->geometry.core = th_core_model_of_machine();
     if (!shapes[TR_LLC].lines)
         shapes[TR_LLC] = shapes[TR_L2];
     for (enum tr_level level = 0; level < TR_LEVELS; level++) {
         if (check_shape(level, shapes[level].lines, shapes[level].ways) < 0)
-            shapes[level].ways = standard.of[level].ways;
+            shapes[level].ways = th_core_model_cache(&generic, level).ways;
         if (check_shape(level, shapes[level].lines, shapes[level].ways) < 0)
-            shapes[level] = standard.of[level];
+            shapes[level] = th_core_model_cache(&generic, level);
     }
 }
 
@@ -229,10 +246,32 @@ struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry) {
     return result;
 }
 
-int th_cache_model_option(const char *typed, struct th_geometry_text *text) {
+static struct tr_geometry given_so_far(const struct th_geometry_text *text) {
     struct tr_geometry given = {0};
+    if (*text->text)
+        parse(&given, "", text->text);
+    return given;
+}
+
+static void spell_option(const struct tr_geometry *given, struct th_geometry_text *text) {
+    *text = th_geometry_text(given);
+    size_t used = strlen(text->text);
+    if (given->core.design)
+        snprintf(text->text + used, sizeof text->text - used, "%score=%s", used ? "," : "",
+                 th_core_model_name(&given->core));
+}
+
+int th_cache_model_option(const char *typed, struct th_geometry_text *text) {
+    struct tr_geometry given = {.core = given_so_far(text).core};
     int status = parse(&given, "--cache-model", typed);
-    *text = th_geometry_text(&given);
+    spell_option(&given, text);
+    return status;
+}
+
+int th_core_option(const char *typed, struct th_geometry_text *text) {
+    struct tr_geometry given = given_so_far(text);
+    int status = th_core_model_choose(&given.core, "--core", typed);
+    spell_option(&given, text);
     return status;
 }
 

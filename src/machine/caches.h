@@ -11,15 +11,17 @@
 FOR_PAPI struct tr_geometry th_machine_caches(void);
 
 /* ---- The model's ----
- * The geometry of the cache model, as people write it: "l1d=32K/8,l2=512K/8,llc=8M/16". */
+ * The geometry of the cache model, as people write it: "l1d=32K/8,l2=512K/8,llc=8M/16". It may
+ * name a core too, as in "core=zen3", which gives the levels that are left out. */
 
 struct th_model_choice {
     struct tr_geometry geometry;
     bool is_chosen; /* by the user, who then wants it used even where hardware could count */
 };
 
-/* `text`, else $TALLYHO_CACHE_MODEL. With neither, the geometry is zero until it is completed.
- * `what` names the source of `text` in the error. */
+/* `text`, else $TALLYHO_CACHE_MODEL. The core is the one named there, else $TALLYHO_CORE, else the
+ * generic one. With none of these, the geometry is zero until it is completed. `what` names the
+ * source of `text` in the error. */
 int th_cache_model_choose(struct th_model_choice *model, const char *what, const char *text);
 
 /* The one that is the same on every machine. */
@@ -34,5 +36,6 @@ struct th_geometry_text {
 };
 struct th_geometry_text th_geometry_text(const struct tr_geometry *geometry);
 
-/* Checks the value of --cache-model, and gives it in its plain spelling. */
+/* Check the values of --cache-model and --core, and put them in one text, which starts empty. */
 int th_cache_model_option(const char *typed, struct th_geometry_text *text);
+int th_core_option(const char *typed, struct th_geometry_text *text);

@@ -114,6 +114,20 @@ static const struct th_shape stalls = {SHAPE("stall_cycles", ONE_LINE,
     FIELD(page_walk, 0, "In addition, if it misses the TLB"))};
 #undef RECORD
 
+#define RECORD struct th_core_model
+static const struct th_shape core = {SHAPE("core", MANY_LINES,
+    "The modelled core, and what lies beyond it",
+    FIELD(name, REQUIRED, "As --core takes it"),
+    FIELD(measured, 0, "Whether the rest was measured on this machine"),
+    FIELD(llc_bytes, WHOLE, "How much of the last level a program gets to keep"),
+    FIELD(llc_latency, 0, "In cycles"),
+    FIELD(memory_latency, 0, "In cycles"),
+    FIELD(walk_latency, 0, "The cycles that a miss in the TLB adds, at the least"),
+    FIELD(sharing_latency, 0, "In cycles, of a line that another core has written"),
+    FIELD(llc_bytes_per_cycle, 0, "As one core reads in order"),
+    FIELD(memory_bytes_per_cycle, 0, "As one core reads in order"))};
+#undef RECORD
+
 #define RECORD struct th_cache_model
 const struct th_shape th_cache_model_shape = {SHAPE("cache_model", MANY_LINES,
     "The shape of the modelled caches",
@@ -125,7 +139,8 @@ const struct th_shape th_cache_model_shape = {SHAPE("cache_model", MANY_LINES,
     ONE(l2, cache, 0),
     ONE(llc, cache, 0),
     ONE(dtlb, tlb, 0),
-    ONE(stall_cycles, stalls, 0))};
+    ONE(stall_cycles, stalls, 0),
+    ONE(core, core, 0))};
 #undef RECORD
 
 #define RECORD struct th_peak_gflops

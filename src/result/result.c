@@ -4,6 +4,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "count/events/cores.h"
+#include "machine/core_model.h"
 #include "machine/cpu.h"
 #include "result/json_write.h"
 
@@ -95,8 +96,34 @@ describe_level(struct th_arena *arena, const struct tr_geometry *geometry, enum 
     return level;
 }
 
+static struct th_number bytes_per_cycle(unsigned cycles_per_10_lines) {
+    return th_real(10.0 * TR_LINE_BYTES / MAX(cycles_per_10_lines, 1));
+}
+
+static struct th_core_model *describe_core(struct th_arena *arena,
+                                           const struct tr_geometry *geometry) {
+    const struct tr_memory_speed *memory = &geometry->core.memory;
+    const char *name = th_core_model_name(&geometry->core);
+    struct th_core_model *core = name ? th_arena_take(arena, sizeof *core) : NULL;
+    if (core)
+        *core = (struct th_core_model){
+            .name = th_text(arena, name),
+            .measured = th_flag(geometry->core.is_measured),
+            .llc_bytes =
+                th_whole((uint64_t)(memory->llc_lines ?: geometry->of[TR_LLC].lines) * TR_LINE_BYTES),
+            .llc_latency = th_whole(memory->llc_latency),
+            .memory_latency = th_whole(memory->memory_latency),
+            .walk_latency = th_whole(memory->walk_latency),
+            .sharing_latency = th_whole(memory->sharing_latency),
+            .llc_bytes_per_cycle = bytes_per_cycle(memory->llc_cycles_per_10_lines),
+            .memory_bytes_per_cycle = bytes_per_cycle(memory->memory_cycles_per_10_lines)};
+    return core;
+}
+
 void th_result_set_model(struct th_result *result, const struct tr_geometry *geometry) {
     struct th_arena *arena = &result->arena;
+    if (result->cache_model && !result->cache_model->core)
+        result->cache_model->core = describe_core(arena, geometry);
     if (!geometry->of[TR_L1D].lines || result->cache_model || !TH_NEW(arena, result->cache_model))
         return;
     struct th_cache_model *model = result->cache_model;
@@ -107,7 +134,8 @@ void th_result_set_model(struct th_result *result, const struct tr_geometry *geo
                                      .l1i = describe_level(arena, geometry, TR_L1I),
                                      .l2 = describe_level(arena, geometry, TR_L2),
                                      .llc = describe_level(arena, geometry, TR_LLC),
-                                     .dtlb = describe_level(arena, geometry, TR_DTLB)};
+                                     .dtlb = describe_level(arena, geometry, TR_DTLB),
+                                     .core = describe_core(arena, geometry)};
     if (TH_NEW(arena, model->stall_cycles))
         *model->stall_cycles = (struct th_model_stalls){.l2 = th_whole(TR_L2_STALL),
                                                         .llc = th_whole(TR_LLC_STALL),

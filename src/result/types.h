@@ -155,11 +155,20 @@ struct th_model_stalls {
     struct th_unknown *unknown;
 };
 
+struct th_core_model {
+    const char *name;
+    struct th_flag measured;
+    struct th_number llc_bytes, llc_latency, memory_latency, walk_latency, sharing_latency;
+    struct th_number llc_bytes_per_cycle, memory_bytes_per_cycle;
+    struct th_unknown *unknown;
+};
+
 struct th_cache_model {
     const char *geometry;
     struct th_number line_bytes, page_bytes;
     struct th_model_level *l1d, *l1i, *l2, *llc, *dtlb;
     struct th_model_stalls *stall_cycles;
+    struct th_core_model *core;
     struct th_unknown *unknown;
 };
 

@@ -231,6 +231,7 @@ static const struct cli_option option_table[] = {
      .help = "count in extra, translated runs: auto (where no hardware counts an event; the "
              "default), always or never"},
     {.like = &cache_model_option, .to = &bench_given.subject.cache_model},
+    {.like = &core_option, .to = &bench_given.subject.cache_model},
     REPEATABLE_OPTIONS(&bench_given.subject),
 
     {"output", 'o', "FILE", VALUE_FILE, .take = take_output, .to = &bench_given.output,

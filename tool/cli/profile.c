@@ -152,6 +152,7 @@ static const struct cli_option option_table[] = {
                 "are always exact."},
     {.like = &translate_option, .to = &given.subject.translate},
     {.like = &cache_model_option, .to = &given.subject.cache_model},
+    {.like = &core_option, .to = &given.subject.cache_model},
     {.like = &aslr_option, .to = &given.subject.aslr},
     REPEATABLE_OPTIONS(&given.subject),
     {0},

@@ -1,6 +1,7 @@
 #include "shared_options.h"
 
 #include "base/error.h"
+#include "designs.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "bench/commands.h"
@@ -122,6 +123,22 @@ const struct cli_option cache_model_option = {
     .details = "Cache events are then modelled even where hardware could count them. The levels "
                "are `l1d`, `l1i`, `l2`, `llc` and `dtlb`, whose size is in entries. One that is "
                "left out has the same size on every machine."};
+
+static int take_core(const struct cli_option *option, char *name) {
+    return th_core_option(name, option->to);
+}
+
+const struct cli_option core_option = {
+    "core",
+    0,
+    "NAME",
+    .choices = &tr_designs[0].name,
+    .choice_stride = sizeof tr_designs[0],
+    .take = take_core,
+    .help = "model this core, with its usual caches and memory, whatever the machine has",
+    .details = "The cores are `generic`, `skylake`, `ice-lake`, `golden-cove`, `redwood-cove`, "
+               "`lion-cove`, and `zen2` to `zen5`. Without this or `--cache-model`, the model is "
+               "of this machine, whose memory is measured."};
 
 static int take_aslr(const struct cli_option *option, char *word) {
     int choice = option_choose(option, word);

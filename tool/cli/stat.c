@@ -183,7 +183,7 @@ static int report(struct measurement *measurement) {
     if (th_host_finish(&measurement->host, result, subject->command.pid, subject->end_ticks) < 0)
         th_result_warn(result, "%s", tallyho_error());
     if (subject_cache_model(&options->subject) && !result->cache_model && !th_setup_is_repeatable())
-        th_result_warn(result, "--cache-model had no effect, since no cache event was modelled");
+        th_result_warn(result, "--cache-model or --core had no effect, since no event used it");
     if (subject->words && !subject->process && !measurement->host.header)
         th_result_warn(result,
                        "any regions are left out, since `ulimit -f` leaves no room for their "
@@ -377,6 +377,7 @@ static const struct cli_option option_table[] = {
     {.like = &trace_option, .to = &given},
     {.like = &translate_option, .to = &given.subject.translate},
     {.like = &cache_model_option, .to = &given.subject.cache_model},
+    {.like = &core_option, .to = &given.subject.cache_model},
     {.like = &aslr_option, .to = &given.subject.aslr},
     REPEATABLE_OPTIONS(&given.subject),
     {0},

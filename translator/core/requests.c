@@ -232,7 +232,7 @@ static bool hold_model(struct analysis *analysis, struct tr_model *model) {
     analysis->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
     analysis->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
     if (analysis->hierarchy)
-        model->geometry = analysis->hierarchy->geometry;
+        memcpy(model->geometry.of, analysis->hierarchy->geometry.of, sizeof model->geometry.of);
     return true;
 }
 

@@ -56,6 +56,22 @@ const struct th_portable th_portables[] = {
      ONLY_TRANSLATED},
     {"load-stalls", "cycles spent waiting for data", NO_CODE},
     {"fetch-stalls", "cycles spent waiting for instructions", NO_CODE},
+    {"cycles-modelled", "cycles of a model of the core: the sum of these causes", NO_CODE},
+    {"cycles-work", "the least that the instructions need at the core's width", NO_CODE},
+    {"cycles-dependency", "waiting for an earlier result", NO_CODE},
+    {"cycles-units", "waiting for a busy execution unit", NO_CODE},
+    {"cycles-divider", "waiting for a division or square root", NO_CODE},
+    {"cycles-l2", "waiting for data from level 2", NO_CODE},
+    {"cycles-llc", "waiting for data from the last level", NO_CODE},
+    {"cycles-memory", "waiting for data from memory", NO_CODE},
+    {"cycles-tlb", "waiting for address translation", NO_CODE},
+    {"cycles-sharing", "waiting for a line that another thread wrote", NO_CODE},
+    {"cycles-branch", "lost after a wrong prediction", NO_CODE},
+    {"cycles-fetch", "waiting for instructions", NO_CODE},
+    {"memory-bytes", "bytes that the modelled core moves to and from memory", .unit = UNIT_BYTES},
+    {"line-fills", "lines of data that the modelled core brings to level 1", DETAIL},
+    {"line-fills-prefetched", "those that a prefetch had asked for", DETAIL},
+    {"line-fills-conflicting", "those by a stride that falls into few sets", DETAIL},
     {"l1d-accesses", "level 1 data cache accesses", CACHE_READS(L1D, ACCESS), GENERIC_DATA},
     {"l1d-hits", "level 1 data cache hits", NO_CODE},
     {"l1d-misses", "level 1 data cache misses", CACHE_READS(L1D, MISS), GENERIC_DATA, COMMON},
@@ -145,6 +161,9 @@ const struct th_alias th_aliases[] = {
 // clang-format on
 
 const struct th_group th_groups[] = {
+    {"@why", "Where do the cycles go?",
+     "cycles-modelled,cycles-work,cycles-dependency,cycles-units,cycles-divider,cycles-l2,"
+     "cycles-llc,cycles-memory,cycles-tlb,cycles-sharing,cycles-branch,cycles-fetch"},
     {"@ipc", "How busy is the core?", "instructions,cycles"},
     {"@dcache", "Does the data fit in level 1?", "l1d-accesses,l1d-misses"},
     {"@l2", "Does it fit in level 2?", "l2-accesses,l2-hits,l2-misses"},

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "machine/core_model.h"
+#include "machine/peak/memory.h"
 
 #include <string.h>
 
@@ -65,6 +67,22 @@ static const struct th_definition known[] = {
     {"branch-indirect-misses", MODEL_BRANCHES, {B(TR_INDIRECT_MISSES), 0}},
     {"load-stalls", MODEL_CACHES, {B(TR_LOAD_STALLS), 0}},
     {"fetch-stalls", MODEL_CACHES, {B(TR_FETCH_STALLS), 0}},
+    {"cycles-modelled", MODEL_CORE, {TR_CYCLE_CAUSES, 0}},
+    {"cycles-work", MODEL_CORE, {B(TR_CYCLES_WORK), 0}},
+    {"cycles-dependency", MODEL_CORE, {B(TR_CYCLES_DEPENDENCY), 0}},
+    {"cycles-units", MODEL_CORE, {B(TR_CYCLES_UNITS), 0}},
+    {"cycles-divider", MODEL_CORE, {B(TR_CYCLES_DIVIDER), 0}},
+    {"cycles-l2", MODEL_CORE, {B(TR_CYCLES_L2), 0}},
+    {"cycles-llc", MODEL_CORE, {B(TR_CYCLES_LLC), 0}},
+    {"cycles-memory", MODEL_CORE, {B(TR_CYCLES_MEMORY), 0}},
+    {"cycles-tlb", MODEL_CORE, {B(TR_CYCLES_TLB), 0}},
+    {"cycles-sharing", MODEL_CORE, {B(TR_CYCLES_SHARING), 0}},
+    {"cycles-branch", MODEL_CORE, {B(TR_CYCLES_BRANCH), 0}},
+    {"cycles-fetch", MODEL_CORE, {B(TR_CYCLES_FETCH), 0}},
+    {"memory-bytes", MODEL_CORE, {B(TR_TRAFFIC_BYTES), 0}},
+    {"line-fills", MODEL_CORE, {B(TR_FILLS), 0}},
+    {"line-fills-prefetched", MODEL_CORE, {B(TR_PREFETCHED_FILLS), 0}},
+    {"line-fills-conflicting", MODEL_CORE, {B(TR_CONFLICTING_FILLS), 0}},
     {"l1d-straddles", MODEL_CACHES, {B(TR_STRADDLES), 0}},
     DATA_CACHE("l1d", TR_L1D_READ_MISSES),
     OUTCOMES("l1i", B(TR_INSTRUCTIONS), B(TR_L1I_MISSES)),
@@ -110,6 +128,10 @@ void th_definition_note(const struct th_definition *definition, const struct tr_
     if (definition->model == MODEL_CACHES)
         snprintf(note, size, "from a model without prefetching, of %s",
                  th_geometry_text(geometry).text);
+    else if (definition->model == MODEL_CORE)
+        snprintf(note, size, "from a model of the core %s, with %s memory",
+                 th_core_model_name(&geometry->core),
+                 geometry->core.is_measured ? "this machine's" : "typical");
     else
         snprintf(note, size, "%s",
                  definition->model ? "from a model of a predictor, which is not this CPU's" : "");
@@ -123,11 +145,15 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
         if (!definitions[i])
             continue;
         settings->wanted |= definitions[i]->sum.plus | definitions[i]->sum.minus;
-        if (definitions[i]->model == MODEL_CACHES && !settings->geometry.of[TR_L1D].lines) {
-            th_cache_model_complete(model);
-            settings->geometry = model->geometry;
-        }
     }
+    if (settings->wanted & (TR_CACHE_EVENTS | TR_CORE_EVENTS)) {
+        th_cache_model_complete(model);
+        settings->geometry = model->geometry;
+    }
+    if (!(settings->wanted & TR_CORE_EVENTS))
+        settings->geometry.core = (struct tr_core){0};
+    else if (!model->is_chosen)
+        th_memory_speed_find(&settings->geometry);
     const char *text = th_setting("TALLYHO_CODE_CACHE_KIB");
     uint64_t kib = 0;
     if (text && (!th_parse_number(text, &kib) || kib < LEAST_KIB || kib > MOST_KIB))
@@ -140,5 +166,6 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
 bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
                                const struct th_model_choice *model) {
     return translate == TALLYHO_TRANSLATE_ALWAYS ||
-           (definition->model == MODEL_CACHES && model->is_chosen);
+           ((definition->model == MODEL_CACHES || definition->model == MODEL_CORE) &&
+            model->is_chosen);
 }

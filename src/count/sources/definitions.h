@@ -7,7 +7,7 @@
 
 #include <tallyho.h>
 
-enum th_model { MODEL_NONE, MODEL_CACHES, MODEL_BRANCHES };
+enum th_model { MODEL_NONE, MODEL_CACHES, MODEL_BRANCHES, MODEL_CORE };
 
 struct th_definition {
     const char *name;

@@ -23,8 +23,6 @@
 /* Raise this when the way of measuring changes. */
 enum { METHOD = 1 };
 
-enum { LARGEST_FILE = 4096 };
-
 /* Not the host's name, so that like machines with one home folder share a file. */
 static void describe(const struct th_allowed_cores *allowed, char *text, size_t size) {
     char name[64], design[64];
@@ -56,12 +54,19 @@ static const char *folder_in(const char *variable) {
     return path && *path == '/' ? path : NULL;
 }
 
-static void peak_cache_locate(struct th_peak_cache *cache, const struct th_allowed_cores *allowed) {
+static void locate(struct th_peak_cache *cache, const char *subject,
+                   const struct th_allowed_cores *allowed) {
     describe(allowed, cache->machine, sizeof cache->machine);
     const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
-    if (!base || snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/peak-%016" PRIx64 ".json",
-                          base, own ? "" : "/.cache", hash_of(cache->machine)) >= PATH_MAX)
+    if (!base || snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/%s-%016" PRIx64 ".json",
+                          base, own ? "" : "/.cache", subject, hash_of(cache->machine)) >= PATH_MAX)
         *cache->path = '\0';
+}
+
+void th_peak_cache_locate(struct th_peak_cache *cache, const char *subject) {
+    struct th_allowed_cores allowed;
+    th_allowed_cores_find(&allowed);
+    locate(cache, subject, &allowed);
 }
 
 static bool is_own_file(const struct stat *status) {
@@ -106,8 +111,8 @@ static bool parse(const struct th_peak_cache *cache, const char *text, struct th
 }
 
 static void format(const struct th_peak_cache *cache, const struct th_rates *rates,
-                   char text[LARGEST_FILE]) {
-    snprintf(text, LARGEST_FILE, CACHE_FORMAT("%s", "%s", "%s", "%#.17g"), rates->kernel,
+                   char text[PEAK_FILE_BYTES]) {
+    snprintf(text, PEAK_FILE_BYTES, CACHE_FORMAT("%s", "%s", "%s", "%#.17g"), rates->kernel,
              rates->gflops[TALLYHO_PRECISION_DOUBLE], rates->gflops[TALLYHO_PRECISION_SINGLE],
              rates->bytes[LEVEL_L1D], rates->read_gbs[LEVEL_L1D], rates->bytes[LEVEL_L2],
              rates->read_gbs[LEVEL_L2], rates->bytes[LEVEL_LLC], rates->read_gbs[LEVEL_LLC],
@@ -115,19 +120,24 @@ static void format(const struct th_peak_cache *cache, const struct th_rates *rat
              rates->was_busy ? "true" : "false", cache->machine, rates->tried_cores);
 }
 
-/* False if the file is missing, damaged, another user's or about another machine. */
-static bool peak_cache_load(const struct th_peak_cache *cache, struct th_rates *rates) {
+void th_peak_cache_read(const struct th_peak_cache *cache, char text[PEAK_FILE_BYTES]) {
+    *text = '\0';
     int file = open(cache->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (file < 0) {
         th_shortage_note(errno);
-        return false;
+        return;
     }
-    char text[LARGEST_FILE];
     struct stat status;
     ssize_t length =
-        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, sizeof text - 1) : -1;
+        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, PEAK_FILE_BYTES - 1) : -1;
     close(file);
     text[MAX(length, 0)] = '\0';
+}
+
+/* False if the file is missing, damaged, another user's or about another machine. */
+static bool peak_cache_load(const struct th_peak_cache *cache, struct th_rates *rates) {
+    char text[PEAK_FILE_BYTES];
+    th_peak_cache_read(cache, text);
     locale_t before = th_c_locale_enter();
     bool is_sound = parse(cache, text, rates);
     th_c_locale_leave(before);
@@ -135,11 +145,15 @@ static bool peak_cache_load(const struct th_peak_cache *cache, struct th_rates *
 }
 
 int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates) {
-    char text[LARGEST_FILE] = "{}\n";
+    char text[PEAK_FILE_BYTES] = "{}\n";
     locale_t before = th_c_locale_enter();
     if (rates)
         format(cache, rates, text);
     th_c_locale_leave(before);
+    return th_peak_cache_write(cache, text);
+}
+
+int th_peak_cache_write(const struct th_peak_cache *cache, const char *text) {
     /* Saving would follow a link, and wait at a pipe. */
     struct stat status;
     if (lstat(cache->path, &status) == 0 && !is_own_file(&status) && unlink(cache->path) != 0)
@@ -206,13 +220,13 @@ int th_peak_setting(void) {
 
 void th_peak_open(struct th_machine_peak *peak) {
     th_allowed_cores_find(&peak->allowed);
-    peak_cache_locate(&peak->cache, &peak->allowed);
+    locate(&peak->cache, "peak", &peak->allowed);
     peak->is_known = peak->is_kept = peak_cache_load(&peak->cache, &peak->rates);
     peak->is_fresh = false;
 }
 
 /* Valgrind preloads its own libraries. Sanitizers do not touch the kernels. */
-static bool is_slowed(void) {
+bool th_peak_is_slowed(void) {
     return tr_own_context() || strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
 }
 
@@ -263,7 +277,7 @@ static int measure_in_turn(struct th_machine_peak *peak, enum th_measurer measur
 }
 
 int th_peak_measure(struct th_machine_peak *peak, enum th_measurer measurer) {
-    if (is_slowed())
+    if (th_peak_is_slowed())
         return FAIL(
             EBUSY,
             "it cannot be measured under translation or Valgrind; run `tallyho doctor` once");
@@ -276,7 +290,7 @@ int th_peak_measure(struct th_machine_peak *peak, enum th_measurer measurer) {
 
 bool th_peak_recheck(const struct th_machine_peak *peak, struct th_rates *rates) {
     *rates = peak->rates;
-    if (is_slowed())
+    if (th_peak_is_slowed())
         return false;
     th_trials_raise_flops(rates);
     rates->was_busy = th_trials_machine_is_busy();

@@ -14,6 +14,15 @@ struct th_peak_cache {
     char path[PATH_MAX]; /* "" if there is no cache folder */
 };
 
+enum { PEAK_FILE_BYTES = 4096 };
+
+/* This machine's file on a subject, such as "peak". */
+void th_peak_cache_locate(struct th_peak_cache *cache, const char *subject);
+
+/* Gives "" if the file is missing or another user's. */
+void th_peak_cache_read(const struct th_peak_cache *cache, char text[PEAK_FILE_BYTES]);
+int th_peak_cache_write(const struct th_peak_cache *cache, const char *text);
+
 /* The file appears whole or not at all. NULL saves no rates, to find out whether saving works. */
 int th_peak_cache_save(const struct th_peak_cache *cache, const struct th_rates *rates);
 
@@ -28,6 +37,9 @@ enum th_peak_setting { PEAK_AUTO, PEAK_CACHED, PEAK_OFF };
 
 /* $TALLYHO_PEAK, or -EINVAL. It is off in a setuid program. */
 int th_peak_setting(void);
+
+/* Whether this thread runs under translation or Valgrind, and so can measure nothing. */
+bool th_peak_is_slowed(void);
 
 struct th_machine_peak {
     struct th_allowed_cores allowed;
