@@ -46,8 +46,6 @@ enum tr_event {
     TR_DTLB_WRITE_MISSES,
     TR_STRADDLES,
     TR_STREAMED_MISSES, /* of data at level 1, next to a line that has just missed */
-    TR_LOAD_STALLS,
-    TR_FETCH_STALLS,
     TR_CONDITIONAL_MISSES,
     TR_INDIRECT_MISSES,
 
@@ -95,14 +93,15 @@ static inline enum tr_event tr_first_event(tr_event_set set) {
 #define TR_MODELLED TR_SPAN(TR_L1D_READ_MISSES, TR_EVENTS - 1)
 #define TR_MEMORY_EVENTS TR_SPAN(TR_LOADS, TR_STORE_BYTES)
 #define TR_FLOP_EVENTS TR_SPAN(TR_FLOPS_HALF, TR_FLOPS_DOUBLE)
-#define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_FETCH_STALLS)
+#define TR_CACHE_EVENTS TR_SPAN(TR_L1D_READ_MISSES, TR_STREAMED_MISSES)
 #define TR_BRANCH_MISSES TR_SPAN(TR_CONDITIONAL_MISSES, TR_INDIRECT_MISSES)
 #define TR_CORE_EVENTS TR_SPAN(TR_CYCLES_WORK, TR_CONFLICTING_FILLS)
+#define TR_DATA_WAITS TR_SPAN(TR_CYCLES_L2, TR_CYCLES_SHARING)
 #define TR_CYCLE_CAUSES TR_SPAN(TR_CYCLES_WORK, TR_CYCLES_FETCH)
 
 /* Those whose samples have the address of some data. */
 #define TR_DATA_EVENTS                                                                             \
-    ((TR_MEMORY_EVENTS | TR_CACHE_EVENTS) & ~(TR_BIT(TR_L1I_MISSES) | TR_BIT(TR_FETCH_STALLS)))
+    ((TR_MEMORY_EVENTS | TR_CACHE_EVENTS | TR_DATA_WAITS) & ~TR_BIT(TR_L1I_MISSES))
 
 /* An event as users know it: the sum of some of these, less that of others. */
 struct tr_sum {
@@ -177,7 +176,3 @@ struct tr_geometry {
     struct tr_shape of[TR_LEVELS];
     struct tr_core core;
 };
-
-/* The cycles that a load or a fetch waits, beyond those of a level 1 hit, for a line from each
- * place, and for a page walk. */
-enum { TR_L2_STALL = 10, TR_LLC_STALL = 40, TR_MEMORY_STALL = 200, TR_WALK_STALL = 30 };

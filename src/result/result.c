@@ -136,11 +136,6 @@ void th_result_set_model(struct th_result *result, const struct tr_geometry *geo
                                      .llc = describe_level(arena, geometry, TR_LLC),
                                      .dtlb = describe_level(arena, geometry, TR_DTLB),
                                      .core = describe_core(arena, geometry)};
-    if (TH_NEW(arena, model->stall_cycles))
-        *model->stall_cycles = (struct th_model_stalls){.l2 = th_whole(TR_L2_STALL),
-                                                        .llc = th_whole(TR_LLC_STALL),
-                                                        .memory = th_whole(TR_MEMORY_STALL),
-                                                        .page_walk = th_whole(TR_WALK_STALL)};
 }
 
 void th_result_warn(struct th_result *result, const char *format, ...) {

@@ -452,6 +452,8 @@ static void make_counts(struct th_exact *exact, const char *lost_code) {
     uint64_t followed;
     const char *lost_heap = lost_code ?: th_translator_heap(exact->command, &followed);
     struct th_exact_profile *profile = &exact->profile;
+    uint64_t totals[TR_EVENTS] = {0};
+    th_translator_totals(exact->command, totals);
     profile->event_count = exact->request->events->count;
     for (size_t i = 0; i < profile->event_count; i++) {
         const struct th_event *event = &exact->request->events->each[i];
@@ -461,6 +463,8 @@ static void make_counts(struct th_exact *exact, const char *lost_code) {
         else
             th_definition_note(exact->definitions[i], &exact->settings.geometry, exact->notes[i],
                                NOTE_BYTES);
+        if (!loss)
+            th_definition_note_run(exact->definitions[i], totals, exact->notes[i], NOTE_BYTES);
         profile->counts[i] = (struct th_count){event->name,
                                                exact->notes[i],
                                                loss ? ORIGIN_UNAVAILABLE

@@ -11,6 +11,7 @@
 #include "core/valgrind.h"
 #include "models/analysis.h"
 #include "models/heap.h"
+#include "models/windows.h"
 #include "x86/valgrind.h"
 
 #include <linux/futex.h>
@@ -137,17 +138,27 @@ void siblings_wait_if_stopped(struct thread *thread) {
     }
 }
 
+static void sweep_models(const struct analysis *analysis, const struct tr_sweep *sweep) {
+    if (!analysis)
+        return;
+    struct hierarchy *hierarchy = __atomic_load_n(&analysis->hierarchy, __ATOMIC_ACQUIRE);
+    struct windows *windows = __atomic_load_n(&analysis->windows, __ATOMIC_ACQUIRE);
+    if (hierarchy && sweep->flushes)
+        hierarchy_flush(hierarchy);
+    if (hierarchy)
+        hierarchy_pollute(hierarchy, sweep->pollute_bytes);
+    if (windows && sweep->flushes)
+        memory_flush(&windows->pipeline.memory);
+    if (windows)
+        memory_pollute(&windows->pipeline.memory, sweep->pollute_bytes);
+}
+
 /* Threads set up their models and replay without the lock. One that is replaying meanwhile keeps a
  * few more lines, and comes to no other harm. */
 void siblings_sweep(const struct tr_sweep *sweep) {
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
         const struct analysis *analysis = __atomic_load_n(&thread->analysis, __ATOMIC_ACQUIRE);
-        struct hierarchy *hierarchy =
-            analysis ? __atomic_load_n(&analysis->hierarchy, __ATOMIC_ACQUIRE) : NULL;
-        if (hierarchy && sweep->flushes)
-            hierarchy_flush(hierarchy);
-        if (hierarchy)
-            hierarchy_pollute(hierarchy, sweep->pollute_bytes);
+        sweep_models(analysis, sweep);
     }
 }
 
@@ -170,6 +181,12 @@ static bool siblings_swap_models(struct analysis *analysis) {
         return false;
     if (wanted & TR_BRANCH_MISSES)
         swap_predictors(&spare->predictor, &analysis->predictor);
+    if (wanted & TR_CORE_EVENTS && !analysis->exact) {
+        struct windows *kept = spare->windows;
+        spare->windows = analysis->windows;
+        analysis->windows = kept;
+        windows_restart(kept);
+    }
     if (wanted & TR_CACHE_EVENTS) {
         struct hierarchy *kept = spare->hierarchy;
         spare->hierarchy = analysis->hierarchy;
@@ -231,8 +248,8 @@ static bool hold_model(struct analysis *analysis, struct tr_model *model) {
         return false;
     analysis->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
     analysis->predictor_holds += (model->wanted & TR_BRANCH_MISSES) != 0;
-    if (analysis->hierarchy)
-        memcpy(model->geometry.of, analysis->hierarchy->geometry.of, sizeof model->geometry.of);
+    analysis->core_holds += (model->wanted & TR_CORE_EVENTS) != 0;
+    model->geometry = analysis_geometry(analysis, &model->geometry);
     return true;
 }
 
@@ -251,6 +268,10 @@ static void release_model(struct analysis *analysis, tr_event_set held) {
     if (held & TR_CACHE_EVENTS && let_go(analysis, &analysis->cache_holds, TR_CACHE_EVENTS)) {
         hierarchy_free(analysis->hierarchy);
         analysis->hierarchy = NULL;
+    }
+    if (held & TR_CORE_EVENTS && let_go(analysis, &analysis->core_holds, TR_CORE_EVENTS)) {
+        windows_free(analysis->windows);
+        analysis->windows = NULL;
     }
 }
 
@@ -294,6 +315,8 @@ static enum outcome change_analysis(struct thread *thread, enum tr_request reque
 static void take_snapshot(struct thread *thread, uint64_t totals[TR_EVENTS]) {
     for (enum tr_event event = 0; event < TR_EVENTS; event++)
         totals[event] = tr_own_total(context_of(thread), event);
+    if (thread->analysis && thread->analysis->windows)
+        windows_restart(thread->analysis->windows);
     thread->snapshot_pc = thread->pc - MARKER_BYTES;
     thread->snapshot_generation = cache_generation();
 }
@@ -315,7 +338,6 @@ enum outcome request_serve(struct thread *thread) {
         return GOES_ON;
     }
     uint64_t request = marker_request(&thread->cpu), argument = marker_argument(&thread->cpu);
-    struct hierarchy *hierarchy = thread->analysis ? thread->analysis->hierarchy : NULL;
     thread->pc += MARKER_BYTES;
     if (request == TR_HOLD)
         hold(thread, argument);
@@ -327,10 +349,10 @@ enum outcome request_serve(struct thread *thread) {
         change_pause(thread, request == TR_PAUSE);
     if (request == TR_SNAPSHOT)
         take_snapshot(thread, (uint64_t *)argument);
-    if (request == TR_FLUSH_CACHES && hierarchy)
-        hierarchy_flush(hierarchy);
-    if (request == TR_POLLUTE_CACHES && hierarchy)
-        hierarchy_pollute(hierarchy, argument);
+    if (request == TR_FLUSH_CACHES)
+        sweep_models(thread->analysis, &(struct tr_sweep){.flushes = true});
+    if (request == TR_POLLUTE_CACHES)
+        sweep_models(thread->analysis, &(struct tr_sweep){.pollute_bytes = argument});
     if (request == TR_UNCOUNT && !uncounted_add(*(const struct tr_range *)argument))
         return HAS_NO_MEMORY;
     if (request == TR_CHECK_HANDLERS && is_in_library() && engine.has_native_threads &&

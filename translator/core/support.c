@@ -206,6 +206,8 @@ uint64_t take_hex(const char **text) {
 /* It is "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". */
 static struct maps_line parse(const char *text, size_t length) {
     struct maps_line line = {.text = text, .length = length};
+    if (*text >= 'A' && *text <= 'Z')
+        return line;
     line.range.start = take_hex(&text);
     line.range.end = take_hex(&text);
     line.is_readable = text[0] == 'r';
@@ -249,6 +251,11 @@ static bool read_lines(const char *path,
 
 bool maps_read(bool (*visit)(const struct maps_line *line, void *user_data), void *user_data) {
     return read_lines("/proc/thread-self/maps", visit, user_data);
+}
+
+bool maps_read_details(bool (*visit)(const struct maps_line *line, void *user_data),
+                       void *user_data) {
+    return read_lines("/proc/thread-self/smaps", visit, user_data);
 }
 
 bool maps_read_of(int32_t process, int32_t id,

@@ -13,6 +13,7 @@
 /* The little that the engine needs of a C library. It cannot use the program's. */
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define INLINE static inline __attribute__((always_inline))
 
 enum { PAGE_BYTES = 4096 };
 
@@ -129,6 +130,10 @@ enum { MAPS_LINE_BYTES = PAGE_BYTES + 128 };
 /* Calls `visit` with each line until it returns false. Returns false if the file cannot be opened,
  * as in a chroot or with no descriptor free. */
 bool maps_read(bool (*visit)(const struct maps_line *line, void *user_data), void *user_data);
+
+/* The same for smaps, where each mapping's line is followed by some with an empty range. */
+bool maps_read_details(bool (*visit)(const struct maps_line *line, void *user_data),
+                       void *user_data);
 
 /* The same for a thread of another process, which we may not be allowed to see into. */
 bool maps_read_of(int32_t process, int32_t id,

@@ -53,8 +53,9 @@ enum {
     LOGS_CALLS = 16,
     LOGS_BLOCKS = 32,  /* see models/blocks.h */
     LOGS_AMOUNTS = 64, /* of instructions whose counts depend on their data */
-    LOGS_ANY = 127,
-    COUNTS_DOWN = 128,
+    LOGS_FOR_CORE = 128, /* prefetches too, and blocks get their operations */
+    LOGS_ANY = 255,
+    COUNTS_DOWN = 256,
     SAMPLES_HEAP = 1 << 16, /* see HEAP_PROMPT in models/heap.h */
 };
 

@@ -11,6 +11,7 @@
 #include "core/valgrind.h"
 #include "models/event_buffer.h"
 #include "models/heap.h"
+#include "models/windows.h"
 #include "x86/decode.h"
 #include "x86/heap.h"
 
@@ -91,6 +92,7 @@ void analysis_free(struct thread *thread) {
     if (!analysis)
         return;
     hierarchy_free(analysis->hierarchy);
+    windows_free(analysis->windows);
     exact_free(analysis->exact);
     frames_free(&analysis->frames);
     unmap_pages(analysis->buffer, MAPPING_BYTES);
@@ -124,6 +126,8 @@ void analysis_inherit(struct thread *child) {
     if (!analysis)
         return;
     memset(analysis->budgets_given, 0, sizeof analysis->budgets_given);
+    if (analysis->windows)
+        windows_inherit(analysis->windows);
     if (analysis->exact)
         exact_inherit(analysis->exact, child);
     if (!engine.control->sampling.period)
@@ -135,10 +139,23 @@ void analysis_inherit(struct thread *child) {
                        (context_of(child)->until_sample ?: sampler->sampling.period);
 }
 
+struct tr_geometry analysis_geometry(const struct analysis *analysis,
+                                     const struct tr_geometry *wanted) {
+    struct tr_geometry geometry = analysis->windows     ? analysis->windows->geometry
+                                  : analysis->hierarchy ? analysis->hierarchy->geometry
+                                                        : *wanted;
+    if (!analysis->windows || !wanted->core.design)
+        geometry.core = wanted->core;
+    return geometry;
+}
+
 bool analysis_model(struct analysis *analysis, tr_event_set wanted,
                     const struct tr_geometry *geometry) {
+    struct tr_geometry settled = analysis_geometry(analysis, geometry);
+    if (wanted & TR_CORE_EVENTS && !(analysis->windows = analysis->windows ?: windows_new(&settled)))
+        return false;
     if (wanted & TR_CACHE_EVENTS) {
-        if (!(analysis->hierarchy = analysis->hierarchy ?: hierarchy_new(geometry)))
+        if (!(analysis->hierarchy = analysis->hierarchy ?: hierarchy_new(&settled)))
             return false;
         hierarchy_prepare(analysis->hierarchy, wanted);
     }
@@ -286,7 +303,8 @@ static uint32_t mode_for_models(tr_event_set wanted) {
     tr_event_set caches = wanted & TR_CACHE_EVENTS;
     return (caches & ~TR_BIT(TR_L1I_MISSES) ? LOGS_DATA : 0) |
            (caches & ~only_data ? LOGS_FETCHES : 0) |
-           (wanted & TR_BRANCH_MISSES ? LOGS_BRANCHES : 0);
+           (wanted & TR_BRANCH_MISSES ? LOGS_BRANCHES : 0) |
+           (wanted & TR_CORE_EVENTS ? LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE : 0);
 }
 
 static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) {
@@ -388,9 +406,14 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
     prepare_samplers(thread, has_registers);
     if (analysis->exact && !exact_begin(analysis->exact, has_registers))
         return false;
+    if (analysis->windows && !windows_begin(analysis))
+        return false;
     if (thread->cursor != NO_ROOM && !thread->pauses &&
         (analysis->wanted || analysis->sampler_count || analysis->exact))
         replay(analysis, thread->cursor);
+    if (analysis->windows &&
+        !windows_end(analysis, !has_registers || thread->reason == REASON_SYSCALL))
+        return false;
     if (analysis->exact && !exact_end(analysis->exact, has_registers))
         return false;
     thread->steps_left = 0;
@@ -414,13 +437,15 @@ void analysis_add_to_call(struct thread *thread, uint64_t return_pc, enum tr_eve
     if (analysis->exact)
         exact_charge_caller(analysis->exact, event, amount);
     if (engine.mode.flags & SAMPLES_HEAP)
-        replay_samples_at(analysis, call_before(return_pc));
+        replay_samples_at(analysis, call_before(return_pc), 0);
     publish(context_of(thread), analysis);
 }
 
 void analysis_close_buffer(struct thread *thread) {
     if (is_in_library() || !thread->analysis || !thread->analysis->is_open)
         return;
+    if (thread->analysis->windows && thread->analysis->exact)
+        windows_settle(thread->analysis->windows);
     if (thread->analysis->exact)
         exact_settle(thread->analysis->exact);
     thread->cursor = NO_ROOM;

@@ -36,8 +36,9 @@ struct analysis {
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
     tr_event_set wanted;
-    uint32_t cache_holds, predictor_holds;
+    uint32_t cache_holds, predictor_holds, core_holds;
     struct hierarchy *hierarchy; /* or NULL */
+    struct windows *windows;     /* of the model of the core, or NULL */
     struct exact *exact;         /* or NULL */
 
     size_t sampler_count;
@@ -66,6 +67,10 @@ void analysis_free(struct thread *thread);
 
 /* In the child of a fork, which goes on with its parent's caches and frames. */
 void analysis_inherit(struct thread *child);
+
+/* What it would model if it were asked for that: a thread's models all have one shape. */
+struct tr_geometry analysis_geometry(const struct analysis *analysis,
+                                     const struct tr_geometry *wanted);
 
 /* Models these events too, in caches of this shape unless it has some. False without memory. */
 bool analysis_model(struct analysis *analysis, tr_event_set wanted,

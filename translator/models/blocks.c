@@ -11,7 +11,7 @@ static struct tr_context *own_context(void) {
     return context_of(own_thread());
 }
 
-static void abandon_engine(void) {
+void abandon_engine(void) {
     tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
     engine.is_abandoned = true;
 }

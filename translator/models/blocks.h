@@ -12,6 +12,9 @@ static inline void note_flaw(enum tr_flaw flaw) {
     __atomic_or_fetch(&call_tree()->flaws, flaw, __ATOMIC_RELAXED);
 }
 
+/* For want of memory. */
+void abandon_engine(void);
+
 /* --- Functions -------------------------------------------------------------------------------- */
 
 /* An exact profile asks the host where functions start and end, and no block leaves its function.
@@ -62,6 +65,7 @@ struct logged_block {
     uint32_t number;
     uint8_t count;
     enum ending ending;
+    const struct operation *operations; /* of each step, for the model of the core; or NULL */
 
     /* The rest is for an exact profile. */
     bool is_entry; /* of its function */

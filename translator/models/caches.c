@@ -9,11 +9,8 @@
 #include <emmintrin.h>
 #include <sys/mman.h>
 
-#define INLINE static inline __attribute__((always_inline))
-
-#define STALLS TR_SPAN(TR_LOAD_STALLS, TR_FETCH_STALLS)
-#define OUTER_EVENTS (TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES) | STALLS)
-#define TLB_EVENTS (TR_SPAN(TR_DTLB_READ_MISSES, TR_DTLB_WRITE_MISSES) | TR_BIT(TR_LOAD_STALLS))
+#define OUTER_EVENTS TR_SPAN(TR_L2_READS, TR_LLC_FETCH_MISSES)
+#define TLB_EVENTS TR_SPAN(TR_DTLB_READ_MISSES, TR_DTLB_WRITE_MISSES)
 
 #define TICK ((uint64_t)TR_MOST_WAYS)
 
@@ -76,18 +73,24 @@ INLINE bool bring(const struct level *level, uint64_t *set, uint64_t line) {
     return false;
 }
 
-/* Returns the cycles that it takes. */
-INLINE unsigned fill_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
+INLINE void fill_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
                           uint64_t totals[TR_EVENTS]) {
     const struct level *l2 = &hierarchy->levels[TR_L2], *llc = &hierarchy->levels[TR_LLC];
     totals[TR_L2_READS + use]++;
     if (bring(l2, set_of(l2, line), line))
-        return TR_L2_STALL;
+        return;
     totals[TR_L2_READ_MISSES + use]++;
-    if (emulates_callgrind() || bring(llc, set_of(llc, line), line))
-        return TR_LLC_STALL;
-    totals[TR_LLC_READ_MISSES + use]++;
-    return TR_MEMORY_STALL;
+    if (!emulates_callgrind() && !bring(llc, set_of(llc, line), line))
+        totals[TR_LLC_READ_MISSES + use]++;
+}
+
+/* Whether the last miss in its page was at one of the two lines on either side. */
+INLINE bool continues_stream(struct hierarchy *hierarchy, uint64_t line) {
+    uint64_t page = line / PAGE_LINES;
+    uint64_t *last = &hierarchy->last_misses[(page ^ page >> 6 ^ page >> 12) % STREAMED_PAGES];
+    bool is_near = line - *last + 2 <= 4;
+    *last = line;
+    return is_near;
 }
 
 /* With an exponent, times compare as doubles do, for which SSE2 has a minimum. Their low bits are
@@ -139,11 +142,10 @@ INLINE bool use_first_level(struct hierarchy *hierarchy, uint64_t line, enum use
 INLINE bool use_line(struct hierarchy *hierarchy, uint64_t line, enum use use, uint64_t now,
                      uint64_t totals[TR_EVENTS]) {
     bool is_hit = use_first_level(hierarchy, line, use, now);
-    if (!is_hit && hierarchy->has_outer_caches) {
-        unsigned cycles = fill_line(hierarchy, line & ~(FETCH_MARK / TR_LINE_BYTES), use, totals);
-        if (use != USE_WRITE)
-            totals[use == USE_READ ? TR_LOAD_STALLS : TR_FETCH_STALLS] += cycles;
-    }
+    if (!is_hit && use != USE_FETCH)
+        totals[TR_STREAMED_MISSES] += continues_stream(hierarchy, line);
+    if (!is_hit && hierarchy->has_outer_caches)
+        fill_line(hierarchy, line & ~(FETCH_MARK / TR_LINE_BYTES), use, totals);
     return is_hit;
 }
 
@@ -163,10 +165,8 @@ INLINE bool use_page(struct hierarchy *hierarchy, uint64_t page, enum use use) {
 
 INLINE void count_misses(bool has_lines, bool has_pages, enum use use, uint64_t totals[TR_EVENTS]) {
     totals[TR_L1D_READ_MISSES + use] += !has_lines;
-    if (!has_pages) {
+    if (!has_pages)
         totals[TR_DTLB_READ_MISSES + use]++;
-        totals[TR_LOAD_STALLS] += use == USE_READ ? TR_WALK_STALL : 0;
-    }
 }
 
 /* Callgrind has two levels, and ours stop at the second. There, an access that straddles lines and

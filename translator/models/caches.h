@@ -4,6 +4,7 @@
 #include "models/event_buffer.h"
 
 enum { HINTS = 1 << 15, UNUSED_SLOTS = 8, SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES };
+enum { STREAMED_PAGES = 64 };
 
 struct level {
     uint32_t sets, ways;
@@ -16,6 +17,7 @@ struct hierarchy {
     struct tr_geometry geometry;
     bool has_outer_caches, has_tlb; /* the rest is skipped until an event needs it */
     size_t bytes;
+    uint64_t last_misses[STREAMED_PAGES]; /* lines, by their page */
 
     /* Nearly all accesses hit at level 1, so there a hit only notes the time in its line's slot,
      * and a miss looks for the oldest. */

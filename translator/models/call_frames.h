@@ -7,8 +7,6 @@
 
 #include "models/calls.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 /* --- Edges ------------------------------------------------------------------------------------ */
 
 /* Of a caller and a callee. With no caller, it stands for the callee as a whole. */

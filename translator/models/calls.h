@@ -8,6 +8,8 @@
 
 #include "models/rows.h"
 
+struct windows;
+
 /* Where the thread is on one stack. Heights are the low halves of addresses there. */
 struct position {
     uint32_t root;       /* the index of its outermost frame, or of the next frame if it has none */
@@ -65,8 +67,8 @@ void calls_free(struct calls *calls);
 bool calls_prepare(struct calls *calls);
 
 /* Follows and counts the blocks of these entries, as far as they are of the usual kinds. Returns
- * the first entry that it has left. */
-const uint64_t *calls_run(struct calls *calls, const uint64_t *entry);
+ * the first entry that it has left. `scaler` is as for exact_run(). */
+const uint64_t *calls_run(struct calls *calls, const uint64_t *entry, struct windows *scaler);
 
 /* These do the same for any block that is not passed over as a stub. */
 void calls_follow(struct calls *calls, struct logged_block *block, uint32_t height);

@@ -5,6 +5,7 @@
 #include "models/event_buffer.h"
 
 #include "models/analysis.h"
+#include "models/windows.h"
 
 /* Takes the samples that have come due, at the current instruction. */
 static inline void settle(struct analysis *analysis, uint64_t data_address) {
@@ -18,9 +19,11 @@ static inline void settle(struct analysis *analysis, uint64_t data_address) {
     }
 }
 
-void replay_samples_at(struct analysis *analysis, uint64_t pc) {
+void replay_samples_at(struct analysis *analysis, uint64_t pc, uint64_t data_address) {
+    uint64_t current_pc = analysis->pc;
     analysis->pc = pc;
-    settle(analysis, 0);
+    settle(analysis, data_address);
+    analysis->pc = current_pc;
 }
 
 /* `count` loads or stores of `moved` bytes in all, which touch no lines but those in the `bytes` at
@@ -50,6 +53,21 @@ static inline void replay_touch(struct analysis *analysis, struct touch touch) {
     settle(analysis, touch.address);
 }
 
+/* Code that was translated before the core was modelled has no blocks. */
+static inline void show_core(struct analysis *analysis, const uint64_t *entry, struct touch touch) {
+    if (analysis->windows && analysis->block.entry && touch.bytes && !(touch.address & FETCH_MARK))
+        windows_take_use(analysis->windows,
+                         (struct use_of_memory){touch.address,
+                                                (uint16_t)(entry - analysis->block.entry - 1),
+                                                (uint16_t)touch.bytes, touch.use});
+}
+
+static inline void replay_access(struct analysis *analysis, const uint64_t *entry,
+                                 struct touch touch) {
+    show_core(analysis, entry, touch);
+    replay_touch(analysis, touch);
+}
+
 static inline struct touch touch_in(uint64_t entry, uint64_t address) {
     unsigned bytes = (detail_in(entry) >> USE_BITS) + 1;
     return (struct touch){address_in(address), bytes, use_in(entry), 1, bytes};
@@ -69,6 +87,22 @@ static void charge_elements(struct analysis *analysis, const uint64_t *entry, ui
         exact_charge_elements(analysis->exact, block_step_at(&analysis->block, entry), elements);
 }
 
+/* In pieces, so that source and destination take turns. */
+static void show_core_string(struct analysis *analysis, unsigned detail, const uint64_t *registers) {
+    enum { PIECE_BYTES = 32 << 10 };
+    size_t step = block_step_at(&analysis->block, registers - 1), which = !(detail & READS_SOURCE);
+    uint64_t distance = registers[2 + which] - registers[which];
+    uint64_t bytes = MIN(distance, -distance), back = bytes == distance ? 0 : bytes;
+    for (uint64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        for (size_t i = which; i <= !!(detail & (READS_DESTINATION | WRITES_DESTINATION)); i++) {
+            uint64_t start = address_in(registers[i] - back + done);
+            windows_take_string(analysis, step,
+                                (struct tr_range){start, start + MIN(bytes - done, PIECE_BYTES)},
+                                i && detail & WRITES_DESTINATION);
+        }
+    }
+}
+
 static void replay_repeats(struct analysis *analysis, unsigned detail, const uint64_t *registers) {
     unsigned bytes = detail >> REPEATS_BITS;
     size_t first = detail & READS_SOURCE ? 0 : 1;
@@ -78,6 +112,8 @@ static void replay_repeats(struct analysis *analysis, unsigned detail, const uin
     bool is_backward = (int64_t)distance < 0;
     uint64_t left = (is_backward ? -distance : distance) / bytes;
     charge_elements(analysis, registers - 1, left);
+    if (analysis->windows && analysis->block.entry)
+        show_core_string(analysis, detail, registers);
     for (uint64_t run; left && (analysis->hierarchy || analysis->sampler_count); left -= run) {
         run = MIN(elements_in_line(at[first], bytes, is_backward), left);
         run = MIN(elements_in_line(at[last], bytes, is_backward), run);
@@ -117,7 +153,7 @@ static void replay_masked(struct analysis *analysis, const uint64_t *entry) {
     touch.address += (uint64_t)first * touch.bytes;
     touch.moved *= count_bits(mask);
     touch.bytes *= end - first;
-    replay_touch(analysis, touch);
+    replay_access(analysis, entry, touch);
 }
 
 static void replay_gather(struct analysis *analysis, const uint64_t *entry) {
@@ -126,7 +162,7 @@ static void replay_gather(struct analysis *analysis, const uint64_t *entry) {
         int lane = __builtin_ctzl(mask);
         int64_t index = lanes.index_bytes == sizeof(int64_t) ? ((const int64_t *)&entry[3])[lane]
                                                              : ((const int32_t *)&entry[3])[lane];
-        replay_touch(analysis, touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
+        replay_access(analysis, entry, touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
     }
 }
 
@@ -134,7 +170,19 @@ static void replay_gather(struct analysis *analysis, const uint64_t *entry) {
 static void replay_bit(struct analysis *analysis, const uint64_t *entry) {
     int64_t bytes = touch_in(entry[0], 0).bytes, unused_bits = 64 - 8 * bytes;
     int64_t bit = (int64_t)(entry[1] << unused_bits) >> unused_bits;
-    replay_touch(analysis, touch_in(entry[0], entry[0] + (uint64_t)(bit >> 3 & -bytes)));
+    replay_access(analysis, entry, touch_in(entry[0], entry[0] + (uint64_t)(bit >> 3 & -bytes)));
+}
+
+static void replay_hint(struct analysis *analysis, const uint64_t *entry) {
+    uint64_t address = address_in(*entry);
+    if (use_in(*entry) == USE_FETCH) {
+        show_core(analysis, entry, (struct touch){address, 1, .use = USE_FETCH});
+        return;
+    }
+    if (analysis->hierarchy)
+        hierarchy_evict(analysis->hierarchy, address);
+    if (analysis->windows)
+        memory_evict(&analysis->windows->pipeline.memory, address);
 }
 
 static inline void replay_weight(struct analysis *analysis, unsigned detail, unsigned times) {
@@ -178,9 +226,27 @@ static size_t replay_amount(struct analysis *analysis, const uint64_t *entry) {
     return 1;
 }
 
+static size_t replay_blocks_on_core(struct analysis *analysis, const uint64_t *entry) {
+    bool is_alone = !analysis->hierarchy && !analysis->sampler_count;
+    size_t count = is_alone ? windows_skip(analysis, entry) : 0;
+    if (count)
+        return count;
+    windows_take_block(analysis, entry);
+    analysis->block = (struct block_cursor){.entry = entry};
+    return 1;
+}
+
+/* A sample in a block must have the stack as it was there. */
+static inline void change_frames(struct analysis *analysis) {
+    if (analysis->windows && analysis->windows->is_sampled)
+        windows_finish_block(analysis);
+}
+
 /* An exact profile takes a run of blocks at once, if they have no other entries. */
 static size_t replay_blocks(struct analysis *analysis, const uint64_t *entry) {
-    size_t count = analysis->exact ? exact_run(analysis->exact, entry) : 1;
+    if (analysis->windows)
+        return replay_blocks_on_core(analysis, entry);
+    size_t count = analysis->exact ? exact_run(analysis->exact, entry, NULL) : 1;
     analysis->block = (struct block_cursor){.entry = entry + count - 1};
     return count;
 }
@@ -189,17 +255,16 @@ static size_t replay_blocks(struct analysis *analysis, const uint64_t *entry) {
 static inline size_t replay_entry(struct analysis *analysis, const uint64_t *entry) {
     switch (kind_in(*entry)) {
     case ENTRY_ACCESS:
-        replay_touch(analysis, touch_in(*entry, *entry));
+        replay_access(analysis, entry, touch_in(*entry, *entry));
         return 1;
-    case ENTRY_EVICT:
-        if (analysis->hierarchy)
-            hierarchy_evict(analysis->hierarchy, address_in(*entry));
+    case ENTRY_HINT:
+        replay_hint(analysis, entry);
         return 1;
     case ENTRY_BIT:
         replay_bit(analysis, entry);
         return 2;
     case ENTRY_TABLE:
-        replay_touch(analysis, touch_in(entry[0], entry[0] + (uint8_t)entry[1]));
+        replay_access(analysis, entry, touch_in(entry[0], entry[0] + (uint8_t)entry[1]));
         return 2;
     case ENTRY_REPEATS:
         replay_repeats(analysis, detail_in(*entry), entry + 1);
@@ -223,6 +288,7 @@ static inline size_t replay_entry(struct analysis *analysis, const uint64_t *ent
                       count_bits(active_lanes(entry[1], (unsigned)address_in(*entry))));
         return 2;
     case ENTRY_CALL:
+        change_frames(analysis);
         frames_enter(&analysis->frames, address_in(*entry), entry[1]);
         return 2;
     case ENTRY_AMOUNT:
@@ -230,6 +296,7 @@ static inline size_t replay_entry(struct analysis *analysis, const uint64_t *ent
     case ENTRY_BLOCK:
         return replay_blocks(analysis, entry);
     default:
+        change_frames(analysis);
         replay_stack(&analysis->frames, *entry);
         return 1;
     }
@@ -247,11 +314,14 @@ void replay(struct analysis *analysis, uint64_t *end) {
            EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES);
     struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
     *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
-    bool charges_misses = analysis->exact && analysis->wanted;
+    bool charges_misses = analysis->exact && analysis->wanted & ~TR_CORE_EVENTS;
     bool stops_at_miss = charges_misses || analysis->sampler_count > 0;
     for (const uint64_t *entry = analysis->buffer; entry < end;) {
+        const uint64_t *unshown = entry;
         if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
             entry = hierarchy_run(hierarchy, entry, stops_at_miss, analysis->totals);
+        for (; analysis->windows && unshown < entry; unshown++)
+            show_core(analysis, unshown, touch_in(*unshown, *unshown));
         if (entry == end)
             return;
         size_t words = replay_entry(analysis, entry);

@@ -14,7 +14,7 @@
 
 enum entry_kind {
     ENTRY_ACCESS,      /* the detail is a use, and above it the size less one */
-    ENTRY_EVICT,       /* clflush */
+    ENTRY_HINT,        /* the same for clflush; or with USE_FETCH, for a prefetch */
     ENTRY_BIT,         /* an access by bt or its kin: then the register with the bit's number */
     ENTRY_TABLE,       /* an access by xlat: then rax */
     ENTRY_REPEATS,     /* a string instruction: then rsi and rdi before it, and after it */
@@ -100,4 +100,4 @@ struct analysis;
 void replay(struct analysis *analysis, uint64_t *end);
 
 /* Takes the samples that have come due since, at this instruction. */
-void replay_samples_at(struct analysis *analysis, uint64_t pc);
+void replay_samples_at(struct analysis *analysis, uint64_t pc, uint64_t data_address);

@@ -6,6 +6,8 @@
 #include "models/exact.h"
 
 #include "core/valgrind.h"
+#include "models/analysis.h"
+#include "models/windows.h"
 #include "models/calls.h"
 #include "x86/emit.h"
 
@@ -85,6 +87,13 @@ void exact_settle(struct exact *exact) {
     }
 }
 
+static void settle_part(struct exact *exact) {
+    struct windows *windows = exact->thread->analysis->windows;
+    if (windows)
+        windows_settle(windows);
+    exact_settle(exact);
+}
+
 /* Call it under the lock, with nothing left to settle. */
 static void begin_part(struct exact *exact) {
     rows_open(&exact->calls.rows, context_of(exact->thread));
@@ -105,7 +114,7 @@ void exact_inherit(struct exact *exact, struct thread *child) {
 /* Call it under the lock. */
 static void end_part(struct exact *exact, const char *label, size_t length,
                      struct function *cause) {
-    exact_settle(exact);
+    settle_part(exact);
     parts_end(&exact->calls.rows, label, length, cause);
     begin_part(exact);
 }
@@ -150,6 +159,20 @@ static void charge(struct exact *exact, struct logged_block *block, size_t step,
         return;
     words_of(exact, block, step)[1 + column] += amount;
     exact->calls.totals[column] += amount;
+}
+
+uint64_t *exact_core_totals(struct exact *exact) {
+    bool is_wanted = (engine.control->wanted & TR_CORE_EVENTS) == TR_CORE_EVENTS;
+    return is_wanted ? &exact->calls.totals[exact->columns[TR_CYCLES_WORK]] : NULL;
+}
+
+uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t *stride) {
+    *stride = 1 + exact->calls.rows.event_count;
+    return words_of(exact, logged_block(block->number), 0) + 1 + exact->columns[TR_CYCLES_WORK];
+}
+
+const struct logged_block *exact_payer(const struct exact *exact) {
+    return exact->calls.is_counting ? exact->calls.now.site : NULL;
 }
 
 /* What a stub does goes to the instruction that led to it. */
@@ -223,10 +246,15 @@ static void begin_unusual(struct exact *exact, uint64_t entry) {
     calls_count(&exact->calls, block);
 }
 
-size_t exact_run(struct exact *exact, const uint64_t *first) {
+size_t exact_run(struct exact *exact, const uint64_t *first, struct windows *scaler) {
     const uint64_t *entry = first;
-    while (kind_in(*(entry = calls_run(&exact->calls, entry))) == ENTRY_BLOCK)
-        begin_unusual(exact, *entry++);
+    for (; kind_in(*(entry = calls_run(&exact->calls, entry, scaler))) == ENTRY_BLOCK; entry++) {
+        begin_unusual(exact, *entry);
+        if (scaler && exact->calls.is_counting && !exact->calls.now.is_in_stub) {
+            windows_scale(scaler, &scaler->unflushed, block_number_in(*entry));
+            costs_flush(&scaler->unflushed, scaler->totals);
+        }
+    }
     exact->calls.now.height = (uint32_t)entry[-1];
     exact->last = logged_block(block_number_in(entry[-1]));
     exact->unsettled += (size_t)(entry - first);
@@ -269,7 +297,7 @@ bool exact_begin(struct exact *exact, bool has_registers) {
     if (exact->owed)
         pay_syscall(exact, has_registers);
     if (rows_are_stale(&exact->calls.rows)) {
-        exact_settle(exact);
+        settle_part(exact);
         engine_lock();
         begin_part(exact);
         engine_unlock();

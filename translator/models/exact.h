@@ -5,6 +5,7 @@
 #include "models/blocks.h"
 
 struct exact;
+struct windows;
 
 /* Takes the lock. NULL without memory. */
 struct exact *exact_new(struct thread *thread);
@@ -23,8 +24,17 @@ bool exact_end(struct exact *exact, bool has_registers);
 /* Whether the thread came to the engine only because it has loaded its stack pointer. */
 bool exact_came_for_stack(const struct exact *exact);
 
-/* Replays entries while they are those of blocks, and returns their number. Another must come. */
-size_t exact_run(struct exact *exact, const uint64_t *entry);
+/* Replays entries while they are those of blocks, and returns their number. Another must come.
+ * With a `scaler`, each block adds its scaled costs to the totals of the core's events. */
+size_t exact_run(struct exact *exact, const uint64_t *entry, struct windows *scaler);
+
+/* The model of the core adds to the totals and the steps by itself. Its events lie side by side in
+ * both. The first is NULL unless they are wanted, and the second gives the first step's. */
+uint64_t *exact_core_totals(struct exact *exact);
+uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t *stride);
+
+/* The block that pays for the last one, which is another for a stub. NULL while not counting. */
+const struct logged_block *exact_payer(const struct exact *exact);
 
 /* Adds to an event of a step in the last block that was replayed. These do nothing for an event
  * that is not wanted, or while the thread is not counting. */

@@ -1,6 +1,7 @@
 /* The loop in which an exact profile spends most of its time. It follows blocks, calls and returns
  * that the thread has met before. Each step does all that calls.c would, or else nothing. */
 #include "models/call_frames.h"
+#include "models/windows.h"
 
 struct run {
     struct tally_so_far now;
@@ -8,6 +9,7 @@ struct run {
     struct call_frame *frame; /* the innermost */
     uint32_t top;
     struct usage *last;
+    struct windows *scaler; /* or NULL */
 };
 
 INLINE bool is_ready(const struct run *run, const struct edge *edge) {
@@ -118,7 +120,10 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
                                 struct usage *usage, const uint64_t **next) {
     const uint64_t *entry = *next;
     uint64_t instructions = 0;
+    union costs costs = run->scaler ? run->scaler->unflushed : (union costs){{0}};
     do {
+        if (run->scaler)
+            windows_scale(run->scaler, &costs, block_number_in(*entry));
         if (run->is_counting) {
             ++*usage->runs;
             instructions += usage->instructions;
@@ -129,19 +134,24 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
         usage = ready_usage(run, usages, *++entry);
     } while (usage && usage->tag == run->last->next_tag);
     run->now.instructions += instructions;
+    if (run->scaler) {
+        costs_flush(&costs, run->scaler->totals);
+        run->scaler->unflushed = costs;
+    }
     *next = entry;
     return usage;
 }
 
 INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *entry, bool is_counting,
-                                  size_t columns) {
+                                  size_t columns, struct windows *scaler) {
     struct position *now = &calls->now;
     struct usage *usages = usage_of(calls, 0);
     struct run run = {{calls->totals[0], columns, now->root},
                       is_counting,
                       frame_at(calls, calls->top),
                       calls->top,
-                      &usages[now->site->number]};
+                      &usages[now->site->number],
+                      scaler};
     const uint64_t *start = entry;
     struct usage *usage = ready_usage(&run, usages, *entry);
     for (uint32_t expected = tag_after(now->ending, now->tag);
@@ -159,13 +169,15 @@ INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *entry, bo
     return entry;
 }
 
-const uint64_t *calls_run(struct calls *calls, const uint64_t *entry) {
+const uint64_t *calls_run(struct calls *calls, const uint64_t *entry, struct windows *scaler) {
     const struct position *now = &calls->now;
     if (!now->site || now->is_in_stub || now->tag == NO_TAG || calls->top < now->root ||
         calls->lacks_memory)
         return entry;
     if (!calls->is_counting)
-        return run_blocks(calls, entry, false, calls->rows.event_count);
-    return calls->rows.event_count == 1 ? run_blocks(calls, entry, true, 1)
-                                        : run_blocks(calls, entry, true, calls->rows.event_count);
+        return run_blocks(calls, entry, false, calls->rows.event_count, NULL);
+    if (scaler)
+        return run_blocks(calls, entry, true, calls->rows.event_count, scaler);
+    return calls->rows.event_count == 1 ? run_blocks(calls, entry, true, 1, NULL)
+                                        : run_blocks(calls, entry, true, calls->rows.event_count, NULL);
 }

@@ -21,6 +21,9 @@ static inline bool ends_in_stack_load(const struct source_block *block) {
            may_switch_stacks(block, block->count - 1);
 }
 
+/* Gives the logged block of that number its operations. */
+void operations_describe(const struct source_block *source, uint32_t number);
+
 /* Emits a block with all that checks, counts and logs it, but leaves a call at its end to the
  * caller. Returns whether the code goes on to the next instruction. */
 bool emit_block(struct emitter *emitter, const struct source_block *block,

@@ -488,12 +488,18 @@ static bool evicts(const ZydisDecodedInstruction *decoded, const ZydisDecodedOpe
             decoded->mnemonic == ZYDIS_MNEMONIC_CLFLUSHOPT);
 }
 
+static bool prefetches(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operand) {
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && engine.mode.flags & LOGS_FOR_CORE &&
+           decoded->meta.category == ZYDIS_CATEGORY_PREFETCH;
+}
+
 /* Asking Zydis is slow, and most instructions plainly need no answer. */
 static bool may_have_any(const struct instruction *instruction) {
-    enum { CLFLUSH_OPCODE = 0xae };
+    enum { CLFLUSH_OPCODE = 0xae, PREFETCH_OPCODE = 0x18, PREFETCHW_OPCODE = 0x0d };
     const int16_t *weights = instruction->weights.of;
     return weights[TR_LOADS] || weights[TR_STORES] || weights[TR_BRANCHES_INDIRECT] ||
-           instruction->amount || instruction->opcode == CLFLUSH_OPCODE;
+           instruction->amount || instruction->opcode == CLFLUSH_OPCODE ||
+           instruction->opcode == PREFETCH_OPCODE || instruction->opcode == PREFETCHW_OPCODE;
 }
 
 void accesses_find(struct accesses *accesses, const struct instruction *instruction) {
@@ -509,12 +515,14 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
     for (int stores = 0; stores < 2; stores++) {
         for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count;
              at++) {
-            if (!(is_accessed(&decoded, at) || evicts(&decoded, at)) ||
+            bool is_hint = evicts(&decoded, at) || prefetches(&decoded, at);
+            if (!(is_accessed(&decoded, at) || is_hint) ||
                 (use_of(at) == USE_WRITE) != stores || accesses->count == LENGTH(accesses->each))
                 continue;
             struct access *access = &accesses->each[accesses->count++];
             *access = (struct access){address_of(instruction, decoded.mnemonic, at),
-                                      evicts(&decoded, at) ? ENTRY_EVICT : ENTRY_ACCESS, use_of(at),
+                                      is_hint ? ENTRY_HINT : ENTRY_ACCESS,
+                                      prefetches(&decoded, at) ? USE_FETCH : use_of(at),
                                       .bytes = MAX(at->size / 8U, 1)};
             access->lanes.is_packed = decoded.meta.category == ZYDIS_CATEGORY_COMPRESS ||
                                       decoded.meta.category == ZYDIS_CATEGORY_EXPAND;

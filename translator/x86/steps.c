@@ -140,6 +140,8 @@ uint32_t steps_describe(const struct source_block *block, const uint8_t *words,
                                  .each = at->amount ? state_intern(&at->weights_each) : 0};
     }
     uint32_t number = blocks_add(steps, block->count, ending_of(block));
+    if (number && engine.mode.flags & LOGS_FOR_CORE)
+        operations_describe(block, number);
     memcpy(after_number - sizeof number, &(uint32_t){block_entry_tag(number)}, sizeof number);
     return number;
 }

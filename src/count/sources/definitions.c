@@ -65,8 +65,8 @@ static const struct th_definition known[] = {
     {"branch-conditional-hits", MODEL_BRANCHES,
      {B(TR_BRANCHES_CONDITIONAL), B(TR_CONDITIONAL_MISSES)}},
     {"branch-indirect-misses", MODEL_BRANCHES, {B(TR_INDIRECT_MISSES), 0}},
-    {"load-stalls", MODEL_CACHES, {B(TR_LOAD_STALLS), 0}},
-    {"fetch-stalls", MODEL_CACHES, {B(TR_FETCH_STALLS), 0}},
+    {"load-stalls", MODEL_CORE, {TR_DATA_WAITS, 0}},
+    {"fetch-stalls", MODEL_CORE, {B(TR_CYCLES_FETCH), 0}},
     {"cycles-modelled", MODEL_CORE, {TR_CYCLE_CAUSES, 0}},
     {"cycles-work", MODEL_CORE, {B(TR_CYCLES_WORK), 0}},
     {"cycles-dependency", MODEL_CORE, {B(TR_CYCLES_DEPENDENCY), 0}},
@@ -123,6 +123,29 @@ const struct th_definition *th_definition_of(const struct th_event *event) {
     return NULL;
 }
 
+static void note_streams(const struct th_definition *definition, const uint64_t totals[TR_EVENTS],
+                         char *note, size_t size) {
+    const tr_event_set of_data =
+        DATA(TR_L1D_READ_MISSES) | DATA(TR_L2_READ_MISSES) | DATA(TR_LLC_READ_MISSES);
+    uint64_t misses = tr_sum_of((struct tr_sum){DATA(TR_L1D_READ_MISSES), 0}, totals);
+    uint64_t streamed = MIN(totals[TR_STREAMED_MISSES], misses);
+    if (streamed > misses / 2 && (definition->sum.plus | definition->sum.minus) & of_data)
+        th_note_add(note, size,
+                    "%.0f%% of the level 1 misses follow a stream, so the CPU would have prefetched "
+                    "most; @why gives their cost",
+                    100 * (double)streamed / (double)misses);
+}
+
+void th_definition_note_run(const struct th_definition *definition,
+                            const uint64_t totals[TR_EVENTS], char *note, size_t size) {
+    if (definition->model == MODEL_CACHES && totals)
+        note_streams(definition, totals, note, size);
+    if (definition->model == MODEL_CORE && (!totals || totals[TR_SCALED_BLOCKS]))
+        th_note_add(note, size, "%s",
+                    totals ? "scaled from windows by exact counts"
+                           : "a long stretch is scaled from windows by exact counts");
+}
+
 void th_definition_note(const struct th_definition *definition, const struct tr_geometry *geometry,
                         char *note, size_t size) {
     if (definition->model == MODEL_CACHES)
@@ -150,6 +173,8 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
         th_cache_model_complete(model);
         settings->geometry = model->geometry;
     }
+    if (settings->wanted & TR_CORE_EVENTS)
+        settings->wanted |= TR_CORE_EVENTS; /* an exact profile keeps them side by side */
     if (!(settings->wanted & TR_CORE_EVENTS))
         settings->geometry.core = (struct tr_core){0};
     else if (!model->is_chosen)

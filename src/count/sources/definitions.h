@@ -26,6 +26,10 @@ static inline enum th_origin th_definition_origin(const struct th_definition *de
 void th_definition_note(const struct th_definition *definition, const struct tr_geometry *geometry,
                         char *note, size_t size);
 
+/* Adds to that what a run's totals show. Without them, it adds what may be so. */
+void th_definition_note_run(const struct th_definition *definition,
+                            const uint64_t totals[TR_EVENTS], char *note, size_t size);
+
 /* Settings for counting these, of which any may be NULL. Completes the model if they need it. */
 int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
                           struct th_model_choice *model, struct tr_settings *settings);

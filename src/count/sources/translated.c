@@ -106,6 +106,7 @@ static void claim(struct translated *source, struct th_layout *layout,
         source->definitions[i] = definitions[i];
         formula->origin = (uint8_t)th_definition_origin(definitions[i]);
         th_definition_note(definitions[i], &layout->geometry, formula->note, sizeof formula->note);
+        th_definition_note_run(definitions[i], NULL, formula->note, sizeof formula->note);
         formula->terms[0] = (struct th_term){claim_word(source, layout, definitions[i]->sum), NO_WORD, 1};
         formula->term_count = 1;
     }
@@ -184,22 +185,23 @@ static void give_up_counts(struct th_layout *layout, const char *reason) {
 }
 
 /* The last reading's note stands, for the totals and for any intervals. */
-static void note_open_buffers(struct translated *source) {
+static void update_notes(struct translated *source, const uint64_t totals[TR_EVENTS]) {
     struct th_layout *layout = source->layout;
     bool is_behind = th_translator_open_buffers(source->command) > 0;
     source->was_behind |= is_behind;
-    const char *lag = is_behind
+    const char *lag = !source->was_behind ? "" : is_behind
                           ? "incomplete: it lacks the last few thousand accesses and branches "
                             "of a thread that was killed as it ran, or still runs; "
                           : "an interval's last few thousand accesses and branches may be "
                             "modelled in a later one; ";
-    for (size_t i = 0; source->was_behind && i < layout->event_count; i++) {
+    for (size_t i = 0; i < layout->event_count; i++) {
         struct th_formula *formula = &layout->formulas[i];
         if (!source->definitions[i] || formula->origin != ORIGIN_MODELLED)
             continue;
         char *rest = stpcpy(formula->note, lag);
         th_definition_note(source->definitions[i], &layout->geometry, rest,
                            sizeof formula->note - strlen(lag));
+        th_definition_note_run(source->definitions[i], totals, formula->note, sizeof formula->note);
     }
 }
 
@@ -236,7 +238,7 @@ static __attribute__((noinline)) void read_at_once(struct translated *source, ui
     if (loss)
         give_up_counts(source->layout, loss);
     if (source->command) {
-        note_open_buffers(source);
+        update_notes(source, totals);
         note_heap(source, totals);
     }
     for (size_t i = 0; i < source->word_count; i++)

@@ -1,0 +1,599 @@
+/* A thread's model of the core, as the replay feeds it.
+ *
+ * The pipeline is too slow for all of a long run. So a thread goes round four phases: it *skips*,
+ * *warms* the inner caches and the predictor, *fills* the pipeline, and *models* a window. Outside
+ * the windows each run of a block costs what its runs did in the latest ones. Phases go by counts
+ * alone, so a run repeats. A window begins early for code that has become hot since the last.
+ *
+ * The totals get a block's costs as it runs. An exact profile's steps get theirs only when the
+ * thread *settles*, which is also when blocks learn their new costs. */
+#include "models/windows.h"
+
+#include "models/analysis.h"
+
+#include <sys/mman.h>
+
+enum {
+    FIRST_INSTRUCTIONS = 4 << 20, /* are all modelled */
+    INSTRUCTIONS_AFTER_READ = 256 << 10,
+    WARMING_INSTRUCTIONS = 24000,
+    FILLING_INSTRUCTIONS = 1000,
+    WINDOW_INSTRUCTIONS = EPOCH_INSTRUCTIONS,
+    CHUNK_BLOCKS = 128, /* whose costs fit in 32 bits */
+    CHUNK_USES = 1024,
+    TRUSTED_RUNS = 4,
+    REMEMBERED_RUNS = 64, /* from earlier windows */
+    MOST_ACCOUNT_BYTES = 1 << 20,
+};
+
+#define WINDOWS_BYTES roundup(sizeof(struct windows), PAGE_BYTES)
+
+static struct block_rate *rate_of(const struct windows *windows, uint32_t number) {
+    return (struct block_rate *)windows->rates.start + number;
+}
+
+static uint32_t own_index(void) {
+    return (uint32_t)(context_of(own_thread()) - engine.control->contexts);
+}
+
+static struct commons *commons_of(const struct windows *windows) {
+    return windows->pipeline.memory.commons;
+}
+
+struct windows *windows_new(const struct tr_geometry *geometry) {
+    struct windows *windows = map_pages(0, WINDOWS_BYTES, PROT_READ | PROT_WRITE);
+    if (!windows)
+        return NULL;
+    windows->geometry = *geometry;
+    windows->phase = MODELLING;
+    windows->left = FIRST_INSTRUCTIONS;
+    if (!pipeline_open(&windows->pipeline, geometry)) {
+        windows_free(windows);
+        return NULL;
+    }
+    __atomic_add_fetch(&commons_of(windows)->thread_count, 1, __ATOMIC_RELAXED);
+    return windows;
+}
+
+void windows_free(struct windows *windows) {
+    if (!windows)
+        return;
+    if (commons_of(windows)) {
+        commons_of(windows)->threads[windows->pipeline.memory.thread].is_running = false;
+        __atomic_sub_fetch(&commons_of(windows)->thread_count, 1, __ATOMIC_RELAXED);
+    }
+    memory_close(&windows->pipeline.memory);
+    buffer_free(&windows->rates);
+    buffer_free(&windows->scaled);
+    buffer_free(&windows->accounts);
+    buffer_free(&windows->step_rates);
+    unmap_pages(windows, WINDOWS_BYTES);
+}
+
+/* The parent has settled, at its system call. */
+void windows_inherit(struct windows *windows) {
+    struct commons *commons = commons_of(windows);
+    memset(commons->threads, 0, sizeof commons->threads);
+    commons->thread_count = 1;
+}
+
+/* Zeroed. NULL without memory. */
+static void *take(struct windows *windows, struct buffer *buffer, size_t bytes) {
+    if (buffer->used + bytes <= buffer->room || buffer_reserve(buffer, bytes))
+        return memset(buffer_take(buffer, bytes), 0, bytes);
+    windows->lacks_memory = true;
+    return NULL;
+}
+
+/* --- Accounts --------------------------------------------------------------------------------- */
+
+/* A block's modelled costs since the last settling. Unless they are wanted for each step, the block
+ * stands as one. */
+struct account {
+    const struct logged_block *block;
+    uint32_t runs; /* 0 if the costs say nothing of other runs */
+    uint32_t step_count;
+    uint64_t sums[][LANES];
+};
+
+/* Of a run. The spare lane has a bit for each of the others that is not 0. */
+struct step_rate {
+    uint32_t of[LANES - 1], lanes;
+};
+
+static size_t account_bytes(size_t step_count) {
+    return sizeof(struct account) + step_count * sizeof(uint64_t[LANES]);
+}
+
+static struct account *account_new(struct windows *windows, const struct logged_block *block) {
+    uint32_t step_count = windows->exact || windows->is_sampled ? block->count : 1;
+    struct account *account = take(windows, &windows->accounts, account_bytes(step_count));
+    if (account) {
+        account->block = block;
+        account->step_count = step_count;
+    }
+    return account;
+}
+
+static struct account *account_of(struct windows *windows, const struct logged_block *block) {
+    struct block_rate *rate = rate_of(windows, block->number);
+    uint32_t offset = (uint32_t)windows->accounts.used;
+    if (!rate->account && account_new(windows, block))
+        rate->account = offset + 1;
+    return rate->account ? (struct account *)(windows->accounts.start + rate->account - 1) : NULL;
+}
+
+/* --- Settling --------------------------------------------------------------------------------- */
+
+/* Fractions are carried from step to step, so that the steps add up to the totals. */
+static uint64_t whole_of(struct windows *windows, size_t lane, uint64_t cost) {
+    cost += windows->carries[lane];
+    windows->carries[lane] = cost % ONE;
+    return cost / ONE;
+}
+
+static uint32_t lanes_in(const uint32_t costs[LANES - 1]) {
+    uint32_t lanes = 0;
+    for (size_t lane = 0; lane < LANES - 1; lane++)
+        lanes |= (uint32_t)(costs[lane] != 0) << lane;
+    return lanes;
+}
+
+static struct step_rate *step_rates_of(const struct windows *windows,
+                                       const struct block_rate *rate) {
+    return (struct step_rate *)(windows->step_rates.start + rate->steps - 1);
+}
+
+static void charge_scaled(struct windows *windows, const struct logged_block *block,
+                          const struct block_rate *rate, const struct step_rate *seldom) {
+    bool is_known = rate->weight >= TRUSTED_RUNS;
+    size_t stride;
+    uint64_t *words = exact_core_words(windows->exact, block, &stride);
+    const struct step_rate *step = is_known ? step_rates_of(windows, rate) : seldom;
+    for (size_t i = 0; i < block->count; i++, words += stride, step += is_known) {
+        for (uint32_t lanes = step->lanes; lanes; lanes &= lanes - 1) {
+            size_t lane = (size_t)__builtin_ctz(lanes);
+            words[lane] += whole_of(windows, lane, (uint64_t)step->of[lane] * rate->runs);
+        }
+    }
+}
+
+/* Skipping has passed code by, so the outer caches get it now. */
+static void settle_scaled(struct windows *windows) {
+    struct step_rate seldom = {.lanes = lanes_in(windows->seldom.costs.of)};
+    memcpy(seldom.of, windows->seldom.costs.of, sizeof seldom.of);
+    const uint32_t *numbers = (const uint32_t *)windows->scaled.start;
+    for (size_t i = 0; i < windows->scaled.used / sizeof *numbers; i++) {
+        const struct logged_block *block = logged_block(numbers[i]);
+        struct block_rate *rate = rate_of(windows, numbers[i]);
+        if (windows->exact)
+            charge_scaled(windows, block, rate, &seldom);
+        memory_pass_code(&windows->pipeline.memory, block->steps->pc);
+        memory_pass_code(&windows->pipeline.memory, block_end(block) - 1);
+        rate->scaled = (uint32_t)MIN((uint64_t)rate->scaled + rate->runs, INT32_MAX);
+        rate->runs = rate->limit = 0;
+    }
+    windows->scaled.used = 0;
+}
+
+static void charge_account(struct windows *windows, const struct account *account) {
+    size_t stride;
+    uint64_t *words = exact_core_words(windows->exact, account->block, &stride);
+    for (size_t i = 0; i < account->step_count; i++, words += stride)
+        for (size_t lane = 0; lane < LANES - 1; lane++)
+            if (account->sums[i][lane])
+                words[lane] += whole_of(windows, lane, account->sums[i][lane]);
+}
+
+static void learn_seldom(struct windows *windows, const struct account *account) {
+    for (size_t i = 0; i < account->step_count; i++)
+        for (size_t lane = 0; lane < LANES - 1; lane++)
+            windows->seldom.sums[lane] += account->sums[i][lane];
+    windows->seldom.instructions += (uint64_t)account->runs * account->block->count;
+}
+
+static void update_seldom(struct windows *windows) {
+    enum { REMEMBERED_INSTRUCTIONS = 1 << 16 };
+    uint64_t instructions = windows->seldom.instructions;
+    unsigned forgets = instructions > REMEMBERED_INSTRUCTIONS;
+    for (size_t lane = 0; lane < LANES - 1 && instructions; lane++) {
+        windows->seldom.costs.of[lane] = (uint32_t)(windows->seldom.sums[lane] / instructions);
+        windows->seldom.sums[lane] >>= forgets;
+    }
+    windows->seldom.costs.of[LANE(TR_CYCLES_WORK)] =
+        windows->seldom.costs.of[LANE(TR_CYCLES_WORK)] ?: (uint32_t)cost_of(windows->pipeline.slot_time);
+    windows->seldom.instructions >>= forgets;
+}
+
+/* Moves a step's costs to the mean of the old runs and the new. */
+static void blend(uint32_t costs[LANES - 1], uint32_t old_runs, const uint64_t sums[LANES],
+                  uint32_t new_runs) {
+    const uint64_t most = UINT32_MAX / CHUNK_BLOCKS / 2;
+    uint64_t runs = (uint64_t)old_runs + new_runs;
+    for (size_t lane = 0; lane < LANES - 1; lane++) {
+        uint64_t sum = (uint64_t)costs[lane] * old_runs + sums[lane];
+        costs[lane] = sum ? (uint32_t)MIN((sum + runs / 2) / runs, most) : 0;
+    }
+}
+
+static void learn_steps(struct windows *windows, const struct account *account,
+                        struct block_rate *rate, uint32_t old_runs) {
+    uint32_t offset = (uint32_t)windows->step_rates.used;
+    if (!rate->steps &&
+        take(windows, &windows->step_rates, account->step_count * sizeof(struct step_rate)))
+        rate->steps = offset + 1;
+    if (!rate->steps)
+        return;
+    struct step_rate *step = step_rates_of(windows, rate);
+    rate->costs = (union costs){{0}};
+    for (size_t i = 0; i < account->step_count; i++, step++) {
+        blend(step->of, old_runs, account->sums[i], account->runs);
+        step->lanes = lanes_in(step->of);
+        for (size_t lane = 0; lane < LANES - 1; lane++)
+            rate->costs.of[lane] += step->of[lane];
+    }
+}
+
+/* A block's first few runs are too few to go by, but stand for those of the blocks that no window
+ * has seen. */
+static void learn(struct windows *windows, const struct account *account) {
+    struct block_rate *rate = rate_of(windows, account->block->number);
+    uint32_t weight = rate->window == windows->number ? rate->weight : MIN(rate->weight, REMEMBERED_RUNS);
+    uint32_t old_runs = weight >= TRUSTED_RUNS ? weight : 0;
+    if (weight + account->runs < 4 * TRUSTED_RUNS)
+        learn_seldom(windows, account);
+    if (weight + account->runs >= TRUSTED_RUNS && windows->exact)
+        learn_steps(windows, account, rate, old_runs);
+    else if (weight + account->runs >= TRUSTED_RUNS)
+        blend(rate->costs.of, old_runs, account->sums[0], account->runs);
+    rate->weight = windows->lacks_memory ? 0 : MIN(weight + account->runs, 1U << 16);
+    rate->window = windows->number;
+    rate->scaled = 0;
+}
+
+void windows_settle(struct windows *windows) {
+    settle_scaled(windows);
+    for (size_t offset = 0; offset < windows->accounts.used;) {
+        const struct account *account = (const struct account *)(windows->accounts.start + offset);
+        offset += account_bytes(account->step_count);
+        rate_of(windows, account->block->number)->account = 0;
+        if (windows->exact)
+            charge_account(windows, account);
+        if (account->runs)
+            learn(windows, account);
+    }
+    if (windows->accounts.used)
+        update_seldom(windows);
+    windows->accounts.used = 0;
+}
+
+/* Takes the samples that the one account brings due, each at its step. */
+static void sample_account(struct analysis *analysis) {
+    struct windows *windows = analysis->windows;
+    const struct account *account = (const struct account *)windows->accounts.start;
+    const struct use_of_memory *use = windows->uses, *end = use + windows->use_count;
+    for (size_t i = 0, words = 0; windows->accounts.used && i < account->step_count; i++) {
+        uint64_t data_address = 0;
+        for (words += account->block->steps[i].words; use < end && use->word < words; use++)
+            data_address = data_address ?: use->address;
+        for (size_t lane = 0; lane < LANES - 1; lane++)
+            if (account->sums[i][lane])
+                windows->totals[lane] += whole_of(windows, lane, account->sums[i][lane]);
+        replay_samples_at(analysis, account->block->steps[i].pc, data_address);
+    }
+    windows->accounts.used = 0;
+}
+
+/* --- Phases ----------------------------------------------------------------------------------- */
+
+static uint64_t cycles_so_far(const struct windows *windows) {
+    uint64_t cycles = 0;
+    for (size_t lane = 0; lane <= LANE(TR_CYCLES_FETCH); lane++)
+        cycles += windows->totals[lane];
+    return cycles;
+}
+
+/* Misses show a slow stretch that the costs do not foresee, and blocks one that is not counted. */
+static uint64_t progress_of(const struct windows *windows) {
+    enum { MISS_CYCLES = 32 };
+    return cycles_so_far(windows) + windows->scaled_blocks +
+           MISS_CYCLES * windows->pipeline.memory.outer_misses;
+}
+
+/* Skips grow with the time since the counts were read. They vary, so that no loop keeps step. */
+static int64_t skip_length(struct windows *windows) {
+    enum { SHORTEST = 50000, USUAL = 2000000, LONGEST = 8000000 };
+    if (windows->has_been_read)
+        windows->started_at = progress_of(windows);
+    windows->has_been_read = false;
+    uint64_t age = progress_of(windows) - windows->started_at;
+    uint64_t length = MIN(MAX(MIN(MAX(age / 16, SHORTEST), USUAL), age / 512), LONGEST);
+    return (int64_t)(length / 2 + (mixed(windows->number) >> 32) % length);
+}
+
+static void next_phase(struct windows *windows) {
+    windows->phase = windows->phase == MODELLING ? SKIPPING : windows->phase + 1;
+    if (windows->phase == SKIPPING) {
+        windows_settle(windows);
+        windows->left = skip_length(windows);
+        windows->chunk_cycles = progress_of(windows);
+        windows->has_news = false;
+        windows->chunk_blocks = 0;
+    } else if (windows->phase == WARMING) {
+        windows_settle(windows);
+        windows->left = WARMING_INSTRUCTIONS;
+    } else if (windows->phase == FILLING) {
+        windows->left = FILLING_INSTRUCTIONS;
+    } else {
+        windows->number++;
+        windows->left = WINDOW_INSTRUCTIONS;
+    }
+}
+
+void windows_restart(struct windows *windows) {
+    windows_settle(windows);
+    windows->left = MAX(windows->phase == MODELLING ? windows->left : 0, INSTRUCTIONS_AFTER_READ);
+    windows->phase = MODELLING;
+    windows->number++;
+    windows->has_been_read = true;
+}
+
+/* After the first few, about every other window may begin early. */
+static void count_skipped(struct windows *windows, size_t blocks) {
+    enum { MOST_EXTRA = 32 };
+    windows->chunk_blocks += (uint32_t)blocks;
+    if (windows->chunk_blocks < CHUNK_BLOCKS)
+        return;
+    uint64_t progress = progress_of(windows);
+    windows->left -= (int64_t)(progress - windows->chunk_cycles);
+    windows->chunk_cycles = progress;
+    windows->chunk_blocks = 0;
+    if (windows->left <= 0) {
+        windows->extra_count -= windows->extra_count > 0;
+    } else if (windows->has_news && windows->extra_count < MOST_EXTRA) {
+        windows->extra_count += 2;
+        windows->left = 0;
+    }
+}
+
+/* A block comes here at its first scaled run after a settling, and at its `limit`. */
+void windows_note(struct windows *windows, uint32_t number) {
+    enum { UNKNOWN_INSTRUCTIONS = 8192, RUNS_PER_RUN = 512 };
+    struct block_rate *rate = rate_of(windows, number);
+    if (rate->runs > 1) {
+        windows->has_news = true;
+        return;
+    }
+    uint32_t *listed = take(windows, &windows->scaled, sizeof number);
+    uint32_t count = logged_block(number)->count;
+    uint32_t allowed = MAX(UNKNOWN_INSTRUCTIONS / count, rate->weight * RUNS_PER_RUN);
+    if (listed)
+        *listed = number;
+    rate->has_run = true;
+    rate->limit = rate->weight >= REMEMBERED_RUNS ? 0 : allowed - MIN(rate->scaled, allowed - 1);
+    for (size_t i = 0; i < LANES / 4 && rate->weight < TRUSTED_RUNS; i++)
+        rate->costs.quarters[i] = windows->seldom.costs.quarters[i] * count;
+}
+
+/* --- Replay ----------------------------------------------------------------------------------- */
+
+static bool samples_core(const struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->sampler_count; i++)
+        if (analysis->samplers[i].sampling.event.plus & TR_CORE_EVENTS)
+            return true;
+    return false;
+}
+
+bool windows_begin(struct analysis *analysis) {
+    struct windows *windows = analysis->windows;
+    uint64_t *exact_totals = analysis->exact ? exact_core_totals(analysis->exact) : NULL;
+    bool is_sampled = !exact_totals && samples_core(analysis);
+    windows->totals = exact_totals ?: &analysis->totals[TR_CYCLES_WORK];
+    windows->exact = exact_totals ? analysis->exact : NULL;
+    if (is_sampled)
+        windows_restart(windows);
+    windows->is_sampled = is_sampled;
+    windows->pipeline.memory.thread = own_index();
+    commons_of(windows)->threads[own_index()].is_running = true;
+    size_t bytes = blocks_limit() * sizeof(struct block_rate);
+    analysis->block.entry = NULL;
+    return bytes <= windows->rates.room || buffer_reserve(&windows->rates, bytes);
+}
+
+/* The more walks it has taken to find no huge pages, the longer until it looks again. */
+static void survey_pages(struct windows *windows) {
+    enum { FEWEST_WALKS = 1 << 10, MOST_WALKS_BETWEEN = 1 << 20 };
+    uint64_t walks = windows->pipeline.memory.walk_count;
+    if (walks < MAX(windows->next_survey, FEWEST_WALKS))
+        return;
+    windows->next_survey = walks + MIN(walks, MOST_WALKS_BETWEEN);
+    commons_find_huge_pages(commons_of(windows), !windows->geometry.core.is_measured);
+}
+
+bool windows_end(struct analysis *analysis, bool may_sleep) {
+    struct windows *windows = analysis->windows;
+    windows_finish_block(analysis);
+    if (windows->exact)
+        memcpy(&analysis->totals[TR_CYCLES_WORK], windows->totals, sizeof(uint64_t[LANES - 1]));
+    analysis->totals[TR_SCALED_BLOCKS] += windows->scaled_blocks - windows->told_blocks;
+    windows->told_blocks = windows->scaled_blocks;
+    if (may_sleep && windows->exact)
+        windows_settle(windows);
+    if (may_sleep)
+        commons_of(windows)->threads[own_index()].is_running = false;
+    survey_pages(windows);
+    return !windows->lacks_memory;
+}
+
+/* What is modelled outside a window, or while a profile is not counting, is paid by nobody. */
+static struct payers payers_in(struct windows *windows, struct account *account) {
+    if (!account)
+        return (struct payers){{windows->unread_sums, &windows->unread_total}, 0};
+    union costs *total = windows->is_sampled ? &windows->unread_total : &windows->unflushed;
+    if (account->block != windows->block)
+        return (struct payers){{account->sums[account->step_count - 1], total}, 0};
+    return (struct payers){{account->sums[0], total}, account->step_count > 1 ? LANES : 0};
+}
+
+/* A block's first run has misses that no other will. */
+static struct account *account_for_run(struct windows *windows) {
+    if (!windows->payer)
+        return NULL;
+    struct block_rate *rate = rate_of(windows, windows->payer->number);
+    bool is_typical = rate->has_run && !windows->is_sampled;
+    struct account *account =
+        is_typical ? account_of(windows, windows->payer) : account_new(windows, windows->payer);
+    if (account && is_typical && windows->payer == windows->block)
+        account->runs++;
+    rate->has_run = true;
+    return account;
+}
+
+static void pass_on(struct analysis *analysis) {
+    struct windows *windows = analysis->windows;
+    if (windows->is_sampled)
+        sample_account(analysis);
+    else
+        costs_flush(&windows->unflushed, windows->totals);
+}
+
+void windows_finish_block(struct analysis *analysis) {
+    struct windows *windows = analysis->windows;
+    if (!windows->block || windows->has_finished)
+        return;
+    windows->uses[windows->use_count].word = UINT16_MAX;
+    windows->has_finished = true;
+    if (windows->phase == WARMING) {
+        pipeline_warm(&windows->pipeline, windows->block, windows->uses);
+        return;
+    }
+    pipeline_run(&windows->pipeline, windows->block, windows->uses,
+                 payers_in(windows, account_for_run(windows)));
+    pass_on(analysis);
+    windows->use_count = 0;
+}
+
+static void turn_to(struct analysis *analysis, const struct logged_block *next) {
+    struct windows *windows = analysis->windows;
+    const struct logged_block *payer = windows->payer;
+    windows_finish_block(analysis);
+    if (!windows->block)
+        return;
+    uint64_t sums[LANES];
+    sums[LANE(TR_CYCLES_BRANCH)] = 0;
+    pipeline_turn(&windows->pipeline, windows->block, next->steps->pc,
+                  (struct payer){sums, &windows->unread_total});
+    struct account *account = !sums[LANE(TR_CYCLES_BRANCH)] || !payer ? NULL
+                              : windows->is_sampled                   ? account_new(windows, payer)
+                                                                      : account_of(windows, payer);
+    if (account) {
+        pay((struct payer){account->sums[account->step_count - 1], payers_in(windows, account).first.total},
+            LANE(TR_CYCLES_BRANCH), sums[LANE(TR_CYCLES_BRANCH)]);
+        pass_on(analysis);
+    }
+    windows->block = NULL;
+}
+
+/* The entry after the last must be of another kind. */
+static void scale_blocks(struct analysis *analysis, const uint64_t *entries, size_t count) {
+    struct windows *windows = analysis->windows;
+    windows->scaled_blocks += count;
+    if (windows->exact) {
+        exact_run(windows->exact, entries, windows);
+        return;
+    }
+    union costs sum = windows->unflushed;
+    for (size_t i = 0; i < count; i++)
+        windows_scale(windows, &sum, block_number_in(entries[i]));
+    costs_flush(&sum, windows->totals);
+    windows->unflushed = sum;
+    if (analysis->exact)
+        exact_run(analysis->exact, entries, NULL);
+}
+
+/* Code that was translated before the model was wanted has no operations. */
+void windows_take_block(struct analysis *analysis, const uint64_t *entry) {
+    struct windows *windows = analysis->windows;
+    const struct logged_block *block = logged_block(block_number_in(*entry));
+    const uint64_t alone[] = {*entry, 0};
+    turn_to(analysis, block);
+    if (windows->left <= 0 && !windows->is_sampled)
+        next_phase(windows);
+    if (windows->accounts.used > MOST_ACCOUNT_BYTES)
+        windows_settle(windows);
+    windows->payer = NULL;
+    if (windows->phase != MODELLING)
+        scale_blocks(analysis, alone, 1);
+    else if (analysis->exact)
+        exact_run(analysis->exact, alone, NULL);
+    if (windows->phase == SKIPPING) {
+        count_skipped(windows, 1);
+        return;
+    }
+    if (windows->phase == MODELLING)
+        windows->payer = windows->exact ? exact_payer(windows->exact) : block;
+    windows->block = __atomic_load_n(&block->operations, __ATOMIC_ACQUIRE) ? block : NULL;
+    windows->has_finished = false;
+    windows->use_count = 0;
+    windows->left -= block->count;
+}
+
+/* The loop sorts the entries without a branch that depends on their kind. */
+size_t windows_skip(struct analysis *analysis, const uint64_t *first) {
+    struct windows *windows = analysis->windows;
+    struct memory *memory = &windows->pipeline.memory;
+    if (windows->phase != SKIPPING || windows->left <= 0)
+        return 0;
+    uint64_t blocks[CHUNK_BLOCKS + 1], uses[CHUNK_USES];
+    uint64_t *block = blocks, *block_end = blocks + CHUNK_BLOCKS - windows->chunk_blocks, *use = uses;
+    const uint64_t *entry = first, *last_block = first;
+    for (; block < block_end && use < uses + CHUNK_USES; entry++) {
+        uint64_t word = *entry, is_block = word >> 63;
+        if (kind_in(word) != (ENTRY_BLOCK & -is_block) &&
+            (kind_in(word) != ENTRY_HINT || use_in(word) != USE_FETCH))
+            break;
+        *block = *use = word;
+        block += is_block;
+        last_block = is_block ? entry : last_block;
+        use += !memory_is_recent(memory, word, is_block) & !is_block;
+    }
+    *block = 0;
+    memory_pass(memory, uses, (size_t)(use - uses));
+    scale_blocks(analysis, blocks, (size_t)(block - blocks));
+    count_skipped(windows, (size_t)(block - blocks));
+    analysis->block = (struct block_cursor){.entry = last_block};
+    return (size_t)(entry - first);
+}
+
+void windows_take_use(struct windows *windows, struct use_of_memory use) {
+    struct memory *memory = &windows->pipeline.memory;
+    uint64_t entry = (uint64_t)tag_of(ENTRY_ACCESS, use.use) << ADDRESS_BITS | use.address;
+    if (windows->phase == SKIPPING && !memory_is_recent(memory, entry, false))
+        memory_pass(memory, &entry, 1);
+    if (windows->block && !windows->has_finished && windows->use_count < MOST_USES)
+        windows->uses[windows->use_count++] = use;
+}
+
+/* Lengths vary too much to be scaled, so this is modelled in every phase. */
+void windows_take_string(struct analysis *analysis, size_t step, struct tr_range range,
+                         bool is_write) {
+    static const enum tr_event events[] = {TR_CYCLES_UNITS, TR_CYCLES_L2, TR_CYCLES_LLC,
+                                           TR_CYCLES_MEMORY};
+    struct windows *windows = analysis->windows;
+    const struct logged_block *block = logged_block(block_number_in(*analysis->block.entry));
+    moment times[SOURCES] = {0};
+    uint64_t traffic = memory_sweep(&windows->pipeline.memory, range, is_write, times);
+    if (windows->accounts.used > MOST_ACCOUNT_BYTES)
+        windows_settle(windows);
+    if (windows->exact && exact_payer(windows->exact) != block)
+        return;
+    struct account *account = account_new(windows, block);
+    if (!account)
+        return;
+    struct payer payer = {account->sums[MIN(step, account->step_count - 1)],
+                          windows->is_sampled ? &windows->unread_total : &windows->unflushed};
+    for (size_t source = 0; source < LENGTH(events); source++)
+        pay(payer, LANE(events[source]), cost_of(times[source]));
+    pay(payer, LANE(TR_TRAFFIC_BYTES), traffic * ONE);
+    pass_on(analysis);
+}
