@@ -13,7 +13,7 @@ import shutil
 import subprocess
 from typing import Any, Dict, List, NamedTuple
 
-RUNS = 7
+RUNS = 5
 CAUSES = "work dependency units divider l2 llc memory tlb sharing branch fetch".split()
 SORT_ROWS = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000) "
              "select i from n order by i * 7919 % 200003")

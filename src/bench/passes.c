@@ -1,6 +1,7 @@
 #include "bench/passes.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/rows.h"
 #include "count/sources/definitions.h"
 #include "count/sources/perf/group.h"
@@ -109,6 +110,17 @@ static int place_region_events(struct th_passes *passes, const struct th_event *
     for (struct th_pass *pass = passes->each + first; pass < passes->each + passes->count; pass++)
         pass->region_event_count = pass->events.count;
     return status;
+}
+
+bool th_passes_model_stalls(const struct th_events *events, const tallyho_bench_options *options) {
+    struct th_model_choice model;
+    bool is_translated[MAX_EVENTS] = {0}, models = false;
+    th_cache_model_choose(&model, "", options->cache_model);
+    choose_translated(events, options->translate, &model, is_translated);
+    for (size_t i = 0; i < events->count && CAN_TRANSLATE; i++)
+        models |= is_translated[i] && (th_same_text(events->each[i].portable, "load-stalls") ||
+                                       th_same_text(events->each[i].portable, "fetch-stalls"));
+    return models;
 }
 
 int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,

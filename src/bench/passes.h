@@ -32,6 +32,9 @@ struct th_passes {
 int th_passes_plan(struct th_passes *passes, const struct th_events *events, size_t asked_count,
                    const tallyho_counters_options *options);
 
+/* Whether a plan would model stalls, whose shares then need cycles-modelled. */
+bool th_passes_model_stalls(const struct th_events *events, const tallyho_bench_options *options);
+
 /* The translated one, or NULL. */
 const struct th_pass *th_passes_translated(const struct th_passes *passes);
 

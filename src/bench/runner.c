@@ -333,6 +333,8 @@ int th_runner_open(struct th_runner *runner, const struct th_subject_type *type,
     int status =
         begin(runner, type, context, options)
             ?: th_events_add(&runner->events, runner->options.events ?: "instructions", false);
+    if (status == 0 && th_passes_model_stalls(&runner->events, &runner->options))
+        status = th_events_add(&runner->events, "cycles-modelled", false);
     runner->options.events = NULL;
     leave_out_wall_time(&runner->events);
     size_t asked_count = type->runs_in_children ? runner->events.count : 0;

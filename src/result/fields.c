@@ -107,7 +107,7 @@ static const struct th_shape tlb = {SHAPE("tlb", ONE_LINE, NULL,
 
 #define RECORD struct th_model_stalls
 static const struct th_shape stalls = {SHAPE("stall_cycles", ONE_LINE,
-    "What a modelled access waits",
+    "What a modelled access waited, in results from before the core was modelled",
     FIELD(l2, 0, "If it goes to level 2"),
     FIELD(llc, 0, "If it goes to the last level"),
     FIELD(memory, 0, "If it goes to memory"),

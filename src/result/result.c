@@ -167,6 +167,13 @@ static void put_model(const void *model, FILE *stream) {
 }
 
 const char *th_model_key(struct th_arena *arena, const struct th_cache_model *model) {
+    struct th_cache_model caches = model ? *model : (struct th_cache_model){0};
+    caches.stall_cycles = NULL;
+    caches.core = NULL;
+    return model ? th_printed(arena, put_model, &caches) : NULL;
+}
+
+const char *th_core_key(struct th_arena *arena, const struct th_cache_model *model) {
     return model ? th_printed(arena, put_model, model) : NULL;
 }
 
@@ -327,6 +334,12 @@ bool th_figures_alike(const struct th_figure *a, const struct th_figure *b) {
 
 bool th_uses_cache_model(const char *event, enum th_origin source) {
     return source == ORIGIN_MODELLED && !th_starts_with(event, "branch");
+}
+
+bool th_uses_core_model(const char *event, enum th_origin source) {
+    return source == ORIGIN_MODELLED &&
+           (strstr(event, "cycle") || strstr(event, "stall") || th_starts_with(event, "line-fills") ||
+            th_starts_with(event, "memory-bytes") || th_starts_with(event, "ipc"));
 }
 
 bool th_is_peak_metric(const char *name) {

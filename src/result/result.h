@@ -35,8 +35,10 @@ double th_result_clock_hz(const struct th_result *result);
  */
 bool th_clocks_differ(double first_hz, double other_hz);
 
-/* Equal for equal models. `model` may be NULL. It needs the C locale. */
+/* Equal for equal caches; for equal cores and memory too. `model` may be NULL. They need the C
+ * locale. */
 const char *th_model_key(struct th_arena *arena, const struct th_cache_model *model);
+const char *th_core_key(struct th_arena *arena, const struct th_cache_model *model);
 
 /* Prints a command line, quoted as a shell needs it. */
 void th_put_words(struct th_texts words, FILE *stream);
@@ -76,6 +78,7 @@ bool th_figures_alike(const struct th_figure *a, const struct th_figure *b);
 /* Whether an event's figure depends on the model of the caches, as the branch predictor does not.
  */
 bool th_uses_cache_model(const char *event, enum th_origin source);
+bool th_uses_core_model(const char *event, enum th_origin source);
 
 /* Whether it is one of the metrics that come from the machine's peak, and not from counts. */
 bool th_is_peak_metric(const char *name);

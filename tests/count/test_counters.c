@@ -224,13 +224,15 @@ TEST(a_forked_child_goes_on_from_the_same_totals) {
     tallyho_counters_close(counters);
 }
 
-TEST(modelled_stalls_are_no_share_of_cycles) {
+TEST(modelled_stalls_are_a_share_of_modelled_cycles) {
     tallyho_counters *counters = open_translated("load-stalls,cycles,instructions");
     const uint64_t values[] = {500, 2000, 1000};
     double result;
-    assert_int_equal(tallyho_counters_metric(counters, "load-stall-share", values, &result),
-                     -ENODATA);
-    assert_contains(tallyho_error(), "use load-stalls-per-instruction");
+    tallyho_event_info cycles = {.size = sizeof cycles};
+    assert_ok(tallyho_counters_describe(counters, 1, &cycles));
+    assert_string_equal(cycles.source, "modelled");
+    assert_ok(tallyho_counters_metric(counters, "load-stall-share", values, &result));
+    assert_near(result, 25, 1e-9);
     assert_ok(tallyho_counters_metric(counters, "load-stalls-per-instruction", values, &result));
     assert_near(result, 0.5, 1e-9);
     tallyho_counters_close(counters);
@@ -249,7 +251,7 @@ int main(void) {
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(another_thread_is_neither_served_nor_counted),
         cmocka_unit_test(a_forked_child_goes_on_from_the_same_totals),
-        cmocka_unit_test(modelled_stalls_are_no_share_of_cycles),
+        cmocka_unit_test(modelled_stalls_are_a_share_of_modelled_cycles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

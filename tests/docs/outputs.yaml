@@ -11,7 +11,7 @@ unavailable:
   has: [.counts.loads.source]
 models:
   run: tallyho stat --translate always -e @dcache,@load-stalls -o out.json -- ./solver
-  has: [.cache_model.stall_cycles, '.counts["cpu-time"].under_translation']
+  has: [.cache_model.core, '.counts["cpu-time"].under_translation']
 killed:
   run: tallyho stat -o out.json -- sh -c 'kill -TERM $$' || test $? = 143
   has: [.signal]

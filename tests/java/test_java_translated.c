@@ -80,8 +80,9 @@ TEST(modelled_caches_stay_warm_unless_they_are_swept) {
                         cases[i].condition);
         assert_between(count_in(0, "l1d-read-misses"), 2 * LINES, 2.3 * LINES);
         assert_between(count_in(0, "l2-misses"), cases[i].least * LINES, cases[i].most * LINES);
-        assert_true(count_in(0, "load-stalls") >= 2 * LINES * 10);
-        assert_true(count_in(0, "fetch-stalls") > 0);
+        assert_true(count_in(0, "load-stalls") + count_in(0, "fetch-stalls") <
+                    count_in(0, "cycles-modelled"));
+        assert_true(count_in(0, "load-stalls") >= cases[i].least * LINES);
     }
     assert_int_equal(number_at(load_result("out.json"), "cache_model/l2/bytes"), 8 << 20);
 }

@@ -110,18 +110,7 @@ TEST(code_has_its_own_first_level) {
     assert_figures(small, {"l1i-accesses", instructions}, {"l1i-misses", 257},
                    {"l1i-hits", instructions - 257}, {"l1d-misses", 0}, {"dtlb-misses", 0});
     assert_figures(large, {"l1i-misses", 1025 * PASSES}, {"l2-read-accesses", 1025 * PASSES},
-                   {"l2-misses", 1025}, {"llc-read-misses", 1025}, {"load-stalls", 0},
-                   {"fetch-stalls", 1025 * (200 + 10 * (PASSES - 1))});
-}
-
-TEST(stalls_follow_the_table) {
-    assert_figures(sweep(reads, 512, LINE), {"load-stalls", 512 * 200 + 8 * 30});
-    assert_figures(sweep(reads, 1024, LINE),
-                   {"load-stalls", 1024 * (200 + 10 * (PASSES - 1)) + 16 * UINT64_C(30)});
-    assert_figures(sweep(reads, 8192, LINE), {"fetch-stalls", 0},
-                   {"load-stalls", 8192 * (200 + 40 * (PASSES - 1)) + 128 * PASSES * 30});
-    assert_figures(sweep(straddling_reads, 1, LINE), {"load-stalls", 2 * 200 + 30});
-    assert_figures(sweep(writes, 8192, LINE), {"load-stalls", 0});
+                   {"l2-misses", 1025}, {"llc-read-misses", 1025});
 }
 
 TEST(sets_and_ways_need_be_no_power_of_two) {
@@ -154,7 +143,6 @@ int main(void) {
         cmocka_unit_test(reads_and_writes_are_apart),
         cmocka_unit_test(the_tlb_reaches_so_many_pages),
         cmocka_unit_test(code_has_its_own_first_level),
-        cmocka_unit_test(stalls_follow_the_table),
         cmocka_unit_test(sets_and_ways_need_be_no_power_of_two),
         cmocka_unit_test(direct_mapped_and_fully_associative),
     };

@@ -18,7 +18,7 @@ static struct cache {
     uint64_t misses[3];
 } caches[LEVELS];
 
-static uint64_t now, straddles, l2_accesses[3], stalls[3];
+static uint64_t now, straddles, l2_accesses[3];
 
 static bool has(struct cache *cache, uint64_t line) {
     size_t first = line % cache->sets * cache->ways, oldest = first;
@@ -45,7 +45,6 @@ static void fill(uint64_t line, enum use use) {
     l2_accesses[use]++;
     caches[L2].misses[use] += !is_in_l2;
     caches[LLC].misses[use] += !is_cached;
-    stalls[use] += is_in_l2 ? 10 : is_cached ? 40 : 200;
 }
 
 static void touch(uint64_t first, uint64_t bytes, enum use use) {
@@ -62,7 +61,6 @@ static void touch(uint64_t first, uint64_t bytes, enum use use) {
         lacks_page |= !has(&caches[TLB], page);
     nearest->misses[use] += lacks_line;
     caches[TLB].misses[use] += lacks_page;
-    stalls[use] += lacks_page ? 30 : 0;
     straddles += use != FETCH && first / 64 != last / 64;
 }
 
@@ -158,7 +156,6 @@ static void check_seed(uint64_t seed, uint8_t *code) {
     mprotect(code, CODE_BYTES, PROT_READ | PROT_EXEC);
     straddles = 0;
     memset(l2_accesses, 0, sizeof l2_accesses);
-    memset(stalls, 0, sizeof stalls);
     run_reference();
     const uint64_t *l1d = caches[L1D].misses, *l2 = caches[L2].misses, *llc = caches[LLC].misses;
     assert_figures(run, {"l1d-read-misses", l1d[READ]}, {"l1d-write-misses", l1d[WRITE]},
@@ -168,8 +165,7 @@ static void check_seed(uint64_t seed, uint8_t *code) {
                    {"l2-read-misses", l2[READ] + l2[FETCH] - 1},
                    {"llc-read-misses", llc[READ] + llc[FETCH] - 1},
                    {"llc-write-misses", llc[WRITE]}, {"dtlb-read-misses", caches[TLB].misses[READ]},
-                   {"dtlb-write-misses", caches[TLB].misses[WRITE]}, {"load-stalls", stalls[READ]},
-                   {"fetch-stalls", stalls[FETCH] - 200});
+                   {"dtlb-write-misses", caches[TLB].misses[WRITE]});
 }
 
 TEST(random_streams_match_a_plain_model) {

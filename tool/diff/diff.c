@@ -23,7 +23,7 @@ static const char *const kind_names[] = {"total",    "region",  "regions-total",
 struct comparing {
     struct th_diff *diff;
     struct th_arena *arena; /* the diff's */
-    const char *model_obstacle, *clock_obstacle, *toggle_obstacle;
+    const char *model_obstacle, *core_obstacle, *clock_obstacle, *toggle_obstacle;
     /* Of the subject in hand. */
     struct th_subject_pair subjects;
     struct th_diff_subject *entry;
@@ -117,6 +117,23 @@ static const char *model_obstacle(struct th_arena *arena, const struct th_cache_
                      old ? old->geometry : "not given", new ? new->geometry : "not given");
 }
 
+static const char *core_words(struct th_arena *arena, const struct th_cache_model *model) {
+    if (!model || !model->core)
+        return "none";
+    return th_format(arena, "%s with memory %.0f cycles away", model->core->name,
+                     th_real_of(model->core->memory_latency));
+}
+
+static const char *core_obstacle(struct th_arena *arena, const struct th_cache_model *old,
+                                 const struct th_cache_model *new) {
+    if (th_same_text(th_core_key(arena, old), th_core_key(arena, new)))
+        return NULL;
+    return th_format(arena,
+                     "the modelled cores differ: %s in the old result and %s in the new; measure "
+                     "both with the same --core and release of tallyho",
+                     core_words(arena, old), core_words(arena, new));
+}
+
 static const char *clock_obstacle(struct th_arena *arena, double old_hz, double new_hz) {
     if (!th_clocks_differ(old_hz, new_hz))
         return NULL;
@@ -157,6 +174,8 @@ static const char *obstacle_to(const struct comparing *comparing, const struct t
         found = found ?: comparing->toggle_obstacle;
     if (th_uses_cache_model(event, old->figure->source))
         found = found ?: comparing->model_obstacle;
+    if (th_uses_core_model(event, old->figure->source))
+        found = found ?: comparing->core_obstacle;
     return found ?: strcmp(event, "ticks") == 0 ? comparing->clock_obstacle : NULL;
 }
 
@@ -483,6 +502,7 @@ int th_diff_make(const struct th_result *old, const char *old_path, const struct
         .diff = diff,
         .arena = arena,
         .model_obstacle = model_obstacle(arena, old->cache_model, new->cache_model),
+        .core_obstacle = core_obstacle(arena, old->cache_model, new->cache_model),
         .toggle_obstacle = toggle_obstacle(arena, old, new),
         .clock_obstacle = clock_obstacle(arena, th_result_clock_hz(old), th_result_clock_hz(new))};
     diff->old = side_of(arena, old, old_path, OLD);

@@ -141,9 +141,18 @@ static const struct th_count *find(const char *name, const struct th_count *coun
     return in_user_mode;
 }
 
+/* A model's stalls are a share of its own cycles. */
+static const struct th_count *find_denominator(const struct th_metric *metric,
+                                               const struct th_count *counts, size_t total) {
+    const struct th_count *above = find(metric->numerator[0], counts, total), *modelled = NULL;
+    if (above && above->origin == ORIGIN_MODELLED && strcmp(metric->denominator, "cycles") == 0)
+        modelled = find("cycles-modelled", counts, total);
+    return modelled ?: find(metric->denominator, counts, total);
+}
+
 bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,
                        size_t count_total) {
-    return find(metric->denominator, counts, count_total) &&
+    return find_denominator(metric, counts, count_total) &&
            find(metric->numerator[0], counts, count_total) &&
            (!metric->numerator[1] || find(metric->numerator[1], counts, count_total));
 }
@@ -151,8 +160,8 @@ bool th_metric_applies(const struct th_metric *metric, const struct th_count *co
 bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
                                        const struct th_count *counts, size_t count_total) {
     const struct th_count *above = find(metric->numerator[0], counts, count_total);
-    const struct th_count *below = find(metric->denominator, counts, count_total);
-    return above && below && above->origin == ORIGIN_MODELLED &&
+    const struct th_count *below = find_denominator(metric, counts, count_total);
+    return above && below && above->origin == ORIGIN_MODELLED && below->origin != ORIGIN_MODELLED &&
            (strcmp(metric->denominator, "cycles") == 0 || below->is_under_translation);
 }
 
@@ -191,7 +200,7 @@ static bool divide(const struct th_metric *metric, const struct th_count *counts
     if (th_metric_mixes_model_and_machine(metric, counts, count_total))
         return false;
     struct amount above = {0}, below = {0};
-    take(find(metric->denominator, counts, count_total), &below, ratio);
+    take(find_denominator(metric, counts, count_total), &below, ratio);
     for (size_t i = 0; i < LENGTH(metric->numerator) && metric->numerator[i]; i++)
         take(find(metric->numerator[i], counts, count_total), &above, ratio);
     if (ratio->origin == ORIGIN_UNAVAILABLE || below.value <= 0)

@@ -104,8 +104,8 @@ struct th_ratio {
 bool th_metric_applies(const struct th_metric *metric, const struct th_count *counts,
                        size_t count_total);
 
-/* A model's stalls are no part of the cycles that any run took, native or translated. Nor does a
- * modelled count go with one that includes the translator's own work. */
+/* A model's stalls are part of its own cycles, not of those that a run took. Nor does a modelled
+ * count go with one that includes the translator's own work. */
 bool th_metric_mixes_model_and_machine(const struct th_metric *metric,
                                        const struct th_count *counts, size_t count_total);
 

@@ -146,6 +146,11 @@ void th_definition_note_run(const struct th_definition *definition,
                            : "a long stretch is scaled from windows by exact counts");
 }
 
+const struct th_definition *th_definition_beside_core(const struct th_event *event) {
+    bool is_cycles = !(event->modes & MODE_KERNEL) && th_same_text(event->portable, "cycles");
+    return is_cycles ? th_definition_of(&(struct th_event){.portable = "cycles-modelled"}) : NULL;
+}
+
 void th_definition_note(const struct th_definition *definition, const struct tr_geometry *geometry,
                         char *note, size_t size) {
     if (definition->model == MODEL_CACHES)

@@ -18,6 +18,10 @@ struct th_definition {
 /* NULL for an event that it has none of. */
 const struct th_definition *th_definition_of(const struct th_event *event);
 
+/* The same for an event that only gets one where the core is modelled anyway. No measurement of
+ * cycles survives that, and the model's own make its stalls true shares. */
+const struct th_definition *th_definition_beside_core(const struct th_event *event);
+
 static inline enum th_origin th_definition_origin(const struct th_definition *definition) {
     return definition->model ? ORIGIN_MODELLED : ORIGIN_TRANSLATED;
 }

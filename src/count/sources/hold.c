@@ -4,6 +4,7 @@
 #include "base/uncounted.h"
 #include "count/sources/source.h"
 #include "machine/caches.h"
+#include "machine/core_model.h"
 #include "machine/processes.h"
 
 #include <dlfcn.h>
@@ -209,9 +210,10 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
     if (is_chosen && memcmp(&model.geometry, &settings->geometry, sizeof model.geometry) != 0) {
         th_hold_release(hold);
         return FAIL(EBUSY,
-                    "this thread's caches are already modelled as %s; use that geometry, or close "
-                    "what has it first",
-                    th_geometry_text(&model.geometry).text);
+                    "this thread's caches are already modelled as %s%s%s; use that geometry, or "
+                    "close what has it first",
+                    th_geometry_text(&model.geometry).text, model.geometry.core.design ? ",core=" : "",
+                    th_core_model_name(&model.geometry.core) ?: "");
     }
     settings->geometry = model.geometry;
     return 0;

@@ -139,6 +139,8 @@ static int open_translated(struct th_plan *plan, struct th_source **result) {
         plan->model = (struct th_model_choice){.geometry = ask_about(plan->target.pid).geometry,
                                                .is_chosen = true};
     int status = th_definitions_settle(definitions, MAX_EVENTS, &plan->model, &settings);
+    for (size_t i = 0; i < plan->layout->event_count && settings.wanted & TR_CORE_EVENTS; i++)
+        definitions[i] = definitions[i] ?: th_definition_beside_core(&plan->events[i]);
     settings.wanted |= wants_costs(plan) ? TR_WANTS_OVERHEAD : 0;
     bool is_translated = plan->target.kind == TARGET_THREAD && tr_own_context();
     if (status < 0 || !(settings.wanted & TR_ALL_EVENTS || (settings.wanted && is_translated)))
