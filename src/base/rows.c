@@ -5,12 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The slot that has the key's row, or the free one where it belongs. */
-static uint32_t *slot_for(const struct th_rows *rows, struct th_key key) {
+static size_t hash_of(struct th_key key) {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t hash = (key.high ^ key.high >> 29) * golden_ratio + key.low;
-    hash = (hash ^ hash >> 32) * golden_ratio;
-    for (size_t at = hash >> 32;; at++) {
+    return (hash ^ hash >> 32) * golden_ratio >> 32;
+}
+
+/* The slot that has the key's row, or the free one where it belongs. */
+static uint32_t *slot_for(const struct th_rows *rows, struct th_key key) {
+    for (size_t at = hash_of(key);; at++) {
         uint32_t *slot = &rows->slots[at & (2 * (size_t)rows->room - 1)];
         if (*slot == NO_ROW || memcmp(th_row(rows, *slot), &key, sizeof key) == 0)
             return slot;
@@ -38,8 +41,14 @@ static bool grow(struct th_rows *rows) {
     if (!bytes)
         return false;
     rows->bytes = bytes;
-    for (uint32_t i = 0; i < rows->count; i++)
-        *slot_for(rows, *(const struct th_key *)th_row(rows, i)) = i;
+    /* No two keys are the same, so this need not look at the rows in its way. */
+    size_t mask = 2 * (size_t)rows->room - 1;
+    for (uint32_t i = 0; i < rows->count; i++) {
+        size_t at = hash_of(*(const struct th_key *)th_row(rows, i));
+        while (rows->slots[at & mask] != NO_ROW)
+            at++;
+        rows->slots[at & mask] = i;
+    }
     return true;
 }
 

@@ -56,6 +56,15 @@ static void put_whole(uint64_t number, FILE *stream) {
         putc_unlocked(*start++, stream);
 }
 
+static void put_address(uint64_t address, FILE *stream) {
+    putc_unlocked('"', stream);
+    putc_unlocked('0', stream);
+    putc_unlocked('x', stream);
+    for (int shift = (63 - __builtin_clzll(address | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        putc_unlocked("0123456789abcdef"[address >> shift & 15], stream);
+    putc_unlocked('"', stream);
+}
+
 /* Many readers refuse an integer of 2^63 or more, so that is written as a real. */
 void th_json_put_number(struct th_number number, FILE *stream) {
     if (!th_is_known(number)) {
@@ -122,7 +131,7 @@ static void put_value(const struct nest *nest, const struct th_field *field, con
         break;
     case TYPE_NUMBER:
         if (field->rules & ADDRESS)
-            fprintf(stream, "\"0x%" PRIx64 "\"", th_whole_of(*(const struct th_number *)value));
+            put_address(th_whole_of(*(const struct th_number *)value), stream);
         else
             th_json_put_number(*(const struct th_number *)value, stream);
         break;
@@ -224,9 +233,26 @@ static const char *shed_list(struct th_profile *profile) {
     return NULL;
 }
 
+static size_t measure(const struct th_result *result) {
+    return th_output_measure(print_document, &(struct document){&th_result_shape, result});
+}
+
+/* Most of an exact profile is rows of numbers, whose size has a bound that needs no writing. */
+static bool surely_fits(const struct th_result *result, size_t limit) {
+    enum { ROW_BYTES = 200, NUMBER_BYTES = 25 };
+    if (!result->profile || !result->profile->events.at)
+        return false;
+    struct th_profile profile = *result->profile;
+    struct th_result rest = *result;
+    size_t bytes = ((size_t)profile.addresses.count + 2 * (size_t)profile.calls.count) *
+                   (ROW_BYTES + (size_t)profile.events.count * NUMBER_BYTES);
+    profile.addresses.count = profile.calls.count = 0;
+    rest.profile = &profile;
+    return bytes < limit && measure(&rest) <= limit - bytes;
+}
+
 int th_json_fit(struct th_result *result, size_t limit) {
-    while (th_output_measure(print_document, &(struct document){&th_result_shape, result}) >
-           limit) {
+    while (!surely_fits(result, limit) && measure(result) > limit) {
         const char *list = result->profile ? shed_list(result->profile) : NULL;
         if (!list)
             return FAIL(EFBIG,

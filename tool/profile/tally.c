@@ -1,6 +1,7 @@
 #include "profile/tally.h"
 
 #include "base/error.h"
+#include "base/shortage.h"
 #include "profile/data.h"
 
 #include <assert.h>
@@ -15,6 +16,56 @@ int th_compare_places(const struct th_modules *modules, struct th_place a, struc
         return th_compare(a.address, b.address);
     return strcmp(th_module_path(modules, a.module), th_module_path(modules, b.module))
                ?: th_compare(a.module, b.module);
+}
+
+/* A radix sort, since qsort() would take most of the time of an exact profile. */
+struct sorting {
+    uint32_t count;
+    uint32_t *order, *spare; /* the first is NULL without memory */
+    uint64_t *keys;          /* by row, for the caller to fill in */
+};
+
+static struct sorting sorting_open(uint32_t count) {
+    struct sorting sorting = {count,
+                              .spare = th_needed(calloc((size_t)count + 1, sizeof(uint32_t))),
+                              .keys = th_needed(calloc((size_t)count + 1, sizeof(uint64_t)))};
+    if (sorting.spare && sorting.keys)
+        sorting.order = th_needed(calloc((size_t)count + 1, sizeof(uint32_t)));
+    for (uint32_t i = 0; sorting.order && i < count; i++)
+        sorting.order[i] = i;
+    return sorting;
+}
+
+/* From the least key up. Rows with the same key stay in the order that they had. */
+static void sort_by_keys(struct sorting *sorting) {
+    enum { BITS = 11, DIGITS = 1 << BITS };
+    const uint64_t *keys = sorting->keys;
+    uint64_t varying = 0;
+    for (uint32_t i = 0; sorting->order && i < sorting->count; i++)
+        varying |= keys[i] ^ keys[0];
+    for (unsigned shift = 0; shift < 64; shift += BITS) {
+        if ((varying >> shift) % DIGITS == 0)
+            continue;
+        uint32_t starts[DIGITS + 1] = {0}, *from = sorting->order;
+        for (uint32_t i = 0; i < sorting->count; i++)
+            starts[(keys[i] >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (uint32_t i = 0; i < sorting->count; i++)
+            sorting->spare[starts[(keys[from[i]] >> shift) % DIGITS]++] = from[i];
+        sorting->order = sorting->spare;
+        sorting->spare = from;
+    }
+}
+
+/* Returns the order, for the caller to free; or NULL if memory has run out. */
+static uint32_t *sorting_close(struct sorting *sorting) {
+    free(sorting->spare);
+    free(sorting->keys);
+    if (th_shortage() != ENOMEM)
+        return sorting->order;
+    free(sorting->order);
+    return NULL;
 }
 
 /* Lists of nodes, each node in one list at a time. */
@@ -110,8 +161,32 @@ static struct th_place place_of(const struct th_key *key) {
     return (struct th_place){(uint32_t)key->high, key->low};
 }
 
-static int by_place(const void *a, const void *b, void *modules) {
+static int by_module(const void *a, const void *b, void *modules) {
     return th_compare_places(modules, place_of(a), place_of(b));
+}
+
+/* For rows whose keys are places. Returns as th_rows_order() does. */
+static uint32_t *order_of_places(const struct th_rows *places, struct th_modules *modules) {
+    struct th_rows ranks = ROWS_OF(struct place_row);
+    struct sorting sorting = sorting_open(places->count);
+    for (uint32_t i = 0; sorting.order && i < places->count; i++) {
+        struct th_place place = place_of(th_row(places, i));
+        sorting.keys[i] = place.address;
+        th_rows_enter(&ranks, (struct th_key){place.module, 0});
+    }
+    sort_by_keys(&sorting);
+    uint32_t *order =
+        th_shortage() == ENOMEM ? NULL : th_rows_order_with(&ranks, by_module, modules);
+    for (uint32_t i = 0; order && i < ranks.count; i++)
+        ((struct place_row *)th_row(&ranks, order[i]))->address = i;
+    for (uint32_t i = 0; order && sorting.order && i < places->count; i++) {
+        uint32_t row = th_rows_find(&ranks, (struct th_key){place_of(th_row(places, i)).module, 0});
+        sorting.keys[i] = ((struct place_row *)th_row(&ranks, row))->address;
+    }
+    sort_by_keys(&sorting);
+    th_rows_free(&ranks);
+    free(order);
+    return sorting_close(&sorting);
 }
 
 /* Leaves each node's index among `places` in node_addresses. */
@@ -127,29 +202,61 @@ static int gather_places(struct th_tally *tally, struct th_rows *places) {
     return 0;
 }
 
+/* Enters places in their order, since neighbours mostly share a function. */
+struct entrance {
+    struct th_tally *tally;
+    struct th_rows shared; /* struct place_row, for the addresses that several places may have */
+    struct th_place last;
+    uint32_t function; /* of the last */
+    uint64_t until;
+};
+
+/* The tally's addresses are a plain array, since there may be millions and none is looked up. */
+static int entrance_open(struct entrance *entrance, struct th_tally *tally, uint32_t places) {
+    *entrance = (struct entrance){tally, .shared = ROWS_OF(struct place_row)};
+    tally->addresses.bytes = calloc((size_t)places + 1, tally->addresses.row_bytes);
+    return tally->addresses.bytes ? 0 : FAIL_MEMORY();
+}
+
 /* Generated code has a place for each moment and process, but one row for a function's address. */
-static uint32_t enter_address(struct th_tally *tally, struct th_place place) {
-    uint32_t function = enter_function(tally, place);
-    uint32_t index = function == NO_ROW ? NO_ROW
-                                        : th_rows_enter(&tally->addresses,
-                                                        (struct th_key){function, place.address});
-    if (index != NO_ROW) {
-        struct th_address_sums *address = th_row(&tally->addresses, index);
-        address->place = place;
-        address->function = function;
+static uint32_t enter_address(struct entrance *entrance, struct th_place place) {
+    struct th_tally *tally = entrance->tally;
+    if (place.module != entrance->last.module || place.address >= entrance->until) {
+        if ((entrance->function = enter_function(tally, place)) == NO_ROW)
+            return NO_ROW;
+        const struct th_function_sums *function = th_row(&tally->functions, entrance->function);
+        entrance->until = function->symbol.holds_until;
     }
+    entrance->last = place;
+    uint32_t index = tally->addresses.count;
+    if (entrance->until == 0) {
+        uint32_t known = entrance->shared.count;
+        uint32_t at =
+            th_rows_enter(&entrance->shared, (struct th_key){entrance->function, place.address});
+        if (at == NO_ROW)
+            return NO_ROW;
+        struct place_row *row = th_row(&entrance->shared, at);
+        index = row->address = at == known ? index : row->address;
+    }
+    tally->addresses.count += index == tally->addresses.count;
+    struct th_address_sums *address = th_row(&tally->addresses, index);
+    address->place = place;
+    address->function = entrance->function;
     return index;
 }
 
 /* All other rows are entered from the addresses, so this order settles the ties in every list. */
 static int enter_addresses(struct th_tally *tally, const struct th_rows *places) {
-    uint32_t *order = th_rows_order_with(places, by_place, tally->recording->modules);
-    int status = order ? 0 : FAIL_MEMORY();
+    struct entrance entrance;
+    int status = entrance_open(&entrance, tally, places->count);
+    uint32_t *order = order_of_places(places, tally->recording->modules);
+    status = order ? status : FAIL_MEMORY();
     for (uint32_t i = 0; status == 0 && i < places->count; i++) {
         struct place_row *place = th_row(places, order[i]);
-        if ((place->address = enter_address(tally, place_of(&place->key))) == NO_ROW)
+        if ((place->address = enter_address(&entrance, place_of(&place->key))) == NO_ROW)
             status = FAIL_MEMORY();
     }
+    th_rows_free(&entrance.shared);
     free(order);
     return status;
 }
@@ -249,19 +356,22 @@ static void choose_addresses(struct th_tally *tally, size_t event_count) {
 
 static int enter_counted(struct th_tally *tally) {
     const struct th_rows *rows = &tally->part->addresses;
-    uint32_t *order = th_rows_order_with(rows, by_place, tally->recording->modules);
-    int status = order ? 0 : FAIL_MEMORY();
+    struct entrance entrance;
+    int status = entrance_open(&entrance, tally, rows->count);
+    uint32_t *order = order_of_places(rows, tally->recording->modules);
+    status = order ? status : FAIL_MEMORY();
     for (uint32_t i = 0; status == 0 && i < rows->count; i++) {
         const struct th_exact_address *counted = th_row(rows, order[i]);
         uint32_t *index = &tally->node_addresses[order[i]];
         if (*index == NO_ROW)
             continue;
-        if ((*index = enter_address(tally, place_of(&counted->key))) == NO_ROW)
+        if ((*index = enter_address(&entrance, place_of(&counted->key))) == NO_ROW)
             status = FAIL_MEMORY();
         else
             add_samples(((struct th_row_sums *)th_row(&tally->addresses, *index))->samples,
                         (uint64_t[TRACKS]){counted->values[0]});
     }
+    th_rows_free(&entrance.shared);
     free(order);
     return status;
 }
@@ -319,11 +429,13 @@ static uint32_t enter_line(struct th_tally *tally, uint32_t function, uint32_t c
     return index;
 }
 
-static int find_line(struct th_tally *tally, struct th_address_sums *address) {
+/* It holds for the function's later addresses too, below `until`. */
+static int find_line(struct th_tally *tally, struct th_address_sums *address, uint64_t *until) {
     const struct th_function_sums *function = th_row(&tally->functions, address->function);
     struct th_source_line sources[MAX_INLINED_DEPTH];
-    size_t depth = function->wants_lines ? th_lines_at(tally->recording->modules, address->place,
-                                                       sources, LENGTH(sources))
+    *until = UINT64_MAX;
+    size_t depth = function->wants_lines ? th_lines_from(tally->recording->modules, address->place,
+                                                         sources, LENGTH(sources), until)
                                          : 0;
     if (depth == 0)
         sources[depth++] = (struct th_source_line){0};
@@ -332,8 +444,6 @@ static int find_line(struct th_tally *tally, struct th_address_sums *address) {
         if (address->line == NO_ROW)
             return FAIL_MEMORY();
     }
-    struct th_row_sums *line = th_row(&tally->lines, address->line);
-    add_samples(line->samples, address->sums.samples);
     return 0;
 }
 
@@ -353,27 +463,41 @@ int th_tally_find_lines(struct th_tally *tally) {
         if (function->wants_lines)
             find_start(tally, function);
     }
-    int status = 0;
-    for (uint32_t i = 0; status == 0 && i < tally->addresses.count; i++)
-        status = find_line(tally, th_row(&tally->addresses, i));
-    return status;
+    const struct th_address_sums *last = NULL;
+    uint64_t until = 0;
+    for (uint32_t i = 0; i < tally->addresses.count; i++) {
+        struct th_address_sums *address = th_row(&tally->addresses, i);
+        if (last && last->function == address->function && address->place.address < until &&
+            address->place.address > last->place.address)
+            address->line = last->line;
+        else if (find_line(tally, address, &until) < 0)
+            return FAIL_MEMORY();
+        add_samples(((struct th_row_sums *)th_row(&tally->lines, address->line))->samples,
+                    address->sums.samples);
+        last = address;
+    }
+    return 0;
 }
 
-static int compare_sums(const void *first, const void *second) {
-    const struct th_row_sums *a = first, *b = second;
-    return th_compare(b->samples[TRACK_BEST], a->samples[TRACK_BEST])
-               ?: th_compare(b->samples[TRACK_PLAIN], a->samples[TRACK_PLAIN]);
+static void sort_by_track(struct sorting *sorting, const struct th_rows *rows,
+                          enum th_track track) {
+    for (uint32_t i = 0; sorting->order && i < rows->count; i++)
+        sorting->keys[i] = ~((const struct th_row_sums *)th_row(rows, i))->samples[track];
+    sort_by_keys(sorting);
 }
 
-static int compare_functions(const void *first, const void *second) {
-    const struct th_function_sums *a = first, *b = second;
-    return th_compare(b->sums.samples[TRACK_BEST], a->sums.samples[TRACK_BEST])
-               ?: th_compare(b->inclusive, a->inclusive) ?: compare_sums(&a->sums, &b->sums);
-}
-
+/* What matters least is sorted by first. */
 uint32_t *th_tally_rank(struct th_tally *tally, struct th_rows *rows) {
-    uint32_t *order =
-        th_rows_order(rows, rows == &tally->functions ? compare_functions : compare_sums);
+    struct sorting sorting = sorting_open(rows->count);
+    if (tally->recording->facts.has_plain_track)
+        sort_by_track(&sorting, rows, TRACK_PLAIN);
+    if (rows == &tally->functions) {
+        for (uint32_t i = 0; sorting.order && i < rows->count; i++)
+            sorting.keys[i] = ~((const struct th_function_sums *)th_row(rows, i))->inclusive;
+        sort_by_keys(&sorting);
+    }
+    sort_by_track(&sorting, rows, TRACK_BEST);
+    uint32_t *order = sorting_close(&sorting);
     for (uint32_t rank = 0; order && rank < rows->count; rank++)
         ((struct th_row_sums *)th_row(rows, order[rank]))->rank = rank;
     return order;

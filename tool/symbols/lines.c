@@ -161,29 +161,41 @@ static bool line_table_read(struct th_line_table *table, struct th_bytes program
     return !machine.has_failed;
 }
 
-static int locate(const void *key, const void *item) {
-    uint64_t address = *(const uint64_t *)key;
-    const struct th_line_span *span = item;
-    return address < span->start ? -1 : address >= span->end;
-}
-
-/* The span that holds the address, or NULL. */
+/* The last span that starts at or below the address, if it holds it; or else NULL. Lowers `until`
+ * to where that may change. */
 static const struct th_line_span *line_table_find(const struct th_line_table *table,
-                                                  uint64_t address) {
-    return table->count
-               ? bsearch(&address, table->spans, table->count, sizeof *table->spans, locate)
-               : NULL;
+                                                  uint64_t address, uint64_t *until) {
+    size_t low = 0, high = table->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (table->spans[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low < table->count)
+        *until = MIN(*until, table->spans[low].start);
+    const struct th_line_span *span = low > 0 ? &table->spans[low - 1] : NULL;
+    if (!span || address >= span->end)
+        return NULL;
+    *until = MIN(*until, span->end);
+    return span;
 }
 
 /* ---- Units and inlined functions ----
  * libdw finds a unit only through .debug_aranges, which Clang leaves out, and searches a whole unit
- * for each address. So units and their functions get an index here. */
+ * for each address. So units, their functions and the scopes in those get an index here, each when
+ * it is first needed. */
 
 enum { DEEPEST_NESTING = 256 };
 
-struct function {
-    struct function *next;
+/* A function, an inlined one, or a block. */
+struct scope {
+    struct scope *next; /* in the unit */
     Dwarf_Die entry;
+    bool is_indexed, is_block, is_described;
+    struct th_ranges code;      /* to the scopes just inside it */
+    struct th_source_line call; /* its name, and where it was inlined */
 };
 
 struct unit {
@@ -192,7 +204,8 @@ struct unit {
     Dwarf_Die contents; /* the same, or the entry in its .dwo or .dwp file */
     struct th_packed_unit packed;
     bool is_indexed;
-    struct function *functions;
+    struct scope *scopes;
+    const char **files;    /* those that have been asked for, by number */
     struct th_ranges code; /* to functions */
     struct th_line_table table;
 };
@@ -246,8 +259,11 @@ void th_lines_close(struct th_lines *lines) {
         return;
     for (struct unit *unit; (unit = lines->units); free(unit)) {
         lines->units = unit->next;
-        for (struct function *function; (function = unit->functions); free(function))
-            unit->functions = function->next;
+        for (struct scope *scope; (scope = unit->scopes); free(scope)) {
+            unit->scopes = scope->next;
+            th_ranges_clear(&scope->code);
+        }
+        free(unit->files);
         th_ranges_clear(&unit->code);
         free(unit->table.spans);
         th_packed_unit_close(&unit->packed);
@@ -257,10 +273,10 @@ void th_lines_close(struct th_lines *lines) {
 }
 
 static void add_function(const struct th_lines *lines, struct unit *unit, Dwarf_Die *entry) {
-    struct function *function = malloc(sizeof *function);
+    struct scope *function = malloc(sizeof *function);
     if (function && add_code(lines, entry, &unit->code, function)) {
-        *function = (struct function){unit->functions, *entry};
-        unit->functions = function;
+        *function = (struct scope){unit->scopes, .entry = *entry};
+        unit->scopes = function;
     } else {
         free(function);
     }
@@ -340,25 +356,61 @@ static void index_unit(struct th_lines *lines, struct unit *unit, struct th_aren
     add_functions(lines, unit, &unit->contents, 0);
 }
 
-static bool find_inner_scope(Dwarf_Die *scope, uint64_t address, Dwarf_Die *inner) {
-    for (int end = th_dw.dwarf_child(scope, inner); !end; end = th_dw.dwarf_siblingof(inner, inner))
-        if (th_dw.dwarf_tag(inner) != DW_TAG_subprogram && th_dw.dwarf_haspc(inner, address) == 1)
-            return true;
-    return false;
+/* Of two scopes that claim an address, the first has it. */
+static void fill_gaps(struct th_ranges *code, uint64_t start, uint64_t end, struct scope *scope) {
+    while (start < end) {
+        const struct th_range *taken = th_ranges_find(code, start) ?: th_ranges_above(code, start);
+        uint64_t next = taken ? taken->end : end;
+        th_ranges_put(code,
+                      (struct th_range){start, MIN(taken ? taken->start : end, end), 0, scope});
+        start = next;
+    }
+}
+
+static void add_scope(struct unit *unit, struct scope *outer, Dwarf_Die *entry) {
+    int tag = th_dw.dwarf_tag(entry);
+    if (tag == DW_TAG_subprogram || tag == DW_TAG_variable || tag == DW_TAG_formal_parameter)
+        return;
+    struct scope *scope = NULL;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = th_dw.dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+        if (!scope && (scope = th_needed(malloc(sizeof *scope)))) {
+            *scope =
+                (struct scope){unit->scopes, *entry, .is_block = tag != DW_TAG_inlined_subroutine};
+            unit->scopes = scope;
+        }
+        if (scope)
+            fill_gaps(&outer->code, start, end, scope);
+    }
+}
+
+static void index_scope(struct unit *unit, struct scope *scope) {
+    Dwarf_Die inner;
+    scope->is_indexed = true;
+    for (int end = th_dw.dwarf_child(&scope->entry, &inner); !end;
+         end = th_dw.dwarf_siblingof(&inner, &inner))
+        add_scope(unit, scope, &inner);
+}
+
+/* The value at the address, or NULL. Lowers `until` to where that changes. */
+static void *value_at(const struct th_ranges *code, uint64_t address, uint64_t *until) {
+    const struct th_range *found = th_ranges_find(code, address);
+    const struct th_range *above = found ? NULL : th_ranges_above(code, address);
+    *until = MIN(*until, found ? found->end : above ? above->start : UINT64_MAX);
+    return found ? found->value : NULL;
 }
 
 /* The function that holds the address, and then each that was inlined there. */
-static size_t find_functions(const struct unit *unit, uint64_t address,
-                             Dwarf_Die functions[DEEPEST_NESTING]) {
-    const struct th_range *code = th_ranges_find(&unit->code, address);
-    if (!code)
-        return 0;
-    Dwarf_Die scope = ((struct function *)code->value)->entry, inner;
+static size_t find_functions(struct unit *unit, uint64_t address,
+                             struct scope *functions[DEEPEST_NESTING], uint64_t *until) {
     size_t count = 0;
-    functions[count++] = scope;
-    for (; count < DEEPEST_NESTING && find_inner_scope(&scope, address, &inner); scope = inner)
-        if (th_dw.dwarf_tag(&inner) == DW_TAG_inlined_subroutine)
-            functions[count++] = inner;
+    for (struct scope *scope = value_at(&unit->code, address, until);
+         scope && count < DEEPEST_NESTING; scope = value_at(&scope->code, address, until)) {
+        if (!scope->is_block)
+            functions[count++] = scope;
+        if (!scope->is_indexed)
+            index_scope(unit, scope);
+    }
     return count;
 }
 
@@ -374,47 +426,51 @@ static const char *name_of(Dwarf_Die *function, struct th_arena *names) {
 
 static const char *file_of(struct unit *unit, struct th_arena *names, uint64_t number) {
     Dwarf_Files *files;
-    if (th_dw.dwarf_getsrcfiles(&unit->entry, &files, NULL))
+    size_t count;
+    if (th_dw.dwarf_getsrcfiles(&unit->entry, &files, &count) || number >= count ||
+        !(unit->files = unit->files ?: th_needed(calloc(count, sizeof *unit->files))))
         return NULL;
-    return full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
+    if (!unit->files[number])
+        unit->files[number] =
+            full_path(unit, names, th_dw.dwarf_filesrc(files, number, NULL, NULL));
+    return unit->files[number];
 }
 
-static struct th_source_line line_at(struct unit *unit, struct th_arena *names, uint64_t address) {
-    const struct th_line_span *span = line_table_find(&unit->table, address);
-    return span ? (struct th_source_line){NULL, file_of(unit, names, span->file), span->line}
-                : (struct th_source_line){0};
-}
-
-static struct th_source_line call_of(struct unit *unit, struct th_arena *names,
-                                     Dwarf_Die *inlined) {
-    struct th_source_line call = {0};
+static const struct th_source_line *call_of(struct unit *unit, struct th_arena *names,
+                                            struct scope *function) {
     Dwarf_Word number;
-    if (number_of(inlined, DW_AT_call_file, &number))
-        call.file = file_of(unit, names, number);
-    if (number_of(inlined, DW_AT_call_line, &number))
-        call.line = (uint32_t)number;
-    return call;
+    if (function->is_described)
+        return &function->call;
+    function->is_described = true;
+    function->call.function = name_of(&function->entry, names);
+    if (number_of(&function->entry, DW_AT_call_file, &number))
+        function->call.file = file_of(unit, names, number);
+    if (number_of(&function->entry, DW_AT_call_line, &number))
+        function->call.line = (uint32_t)number;
+    return &function->call;
 }
 
 size_t th_lines_find(struct th_lines *lines, struct th_arena *names, uint64_t address,
-                     struct th_source_line *found, size_t room) {
-    const struct th_range *code = th_ranges_find(&lines->code, address);
-    if (!code || room == 0)
+                     struct th_source_line *found, size_t room, uint64_t *until) {
+    *until = UINT64_MAX;
+    struct unit *unit = value_at(&lines->code, address, until);
+    if (!unit || room == 0)
         return 0;
-    struct unit *unit = code->value;
     if (!unit->is_indexed)
         index_unit(lines, unit, names);
-    Dwarf_Die functions[DEEPEST_NESTING];
-    size_t depth = find_functions(unit, address, functions), count = MIN(depth, room);
-    found[0] = line_at(unit, names, address);
+    struct scope *functions[DEEPEST_NESTING];
+    size_t depth = find_functions(unit, address, functions, until), count = MIN(depth, room);
+    const struct th_line_span *span = line_table_find(&unit->table, address, until);
+    found[0] = span ? (struct th_source_line){NULL, file_of(unit, names, span->file), span->line}
+                    : (struct th_source_line){0};
     if (depth == 0)
         return found[0].file != NULL;
     for (size_t i = 0; i < count; i++) {
         /* Without room for all, the last is still the function that holds the code. */
         size_t level = i > 0 && i == count - 1 ? 0 : depth - 1 - i;
         if (i > 0)
-            found[i] = call_of(unit, names, &functions[level + 1]);
-        found[i].function = name_of(&functions[level], names);
+            found[i] = *call_of(unit, names, functions[level + 1]);
+        found[i].function = call_of(unit, names, functions[level])->function;
     }
     return count;
 }

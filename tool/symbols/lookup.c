@@ -410,8 +410,8 @@ static void symtab_free(struct th_symtab *table) {
     free(table);
 }
 
-/* The innermost symbol that covers the address, or NULL. */
-static struct th_symtab_entry *symtab_find(const struct th_symtab *table, uint64_t address) {
+/* How many symbols start at or below the address. */
+static size_t symtab_rank(const struct th_symtab *table, uint64_t address) {
     size_t low = 0, high = table->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -420,7 +420,18 @@ static struct th_symtab_entry *symtab_find(const struct th_symtab *table, uint64
         else
             high = middle;
     }
-    uint32_t found = covering(table->entries, low, address);
+    return low;
+}
+
+/* `end`, or else where the next symbol starts, if that is sooner. */
+static uint64_t symtab_limit(const struct th_symtab *table, uint64_t address, uint64_t end) {
+    size_t next = symtab_rank(table, address);
+    return next < table->count ? MIN(end, table->entries[next].start) : end;
+}
+
+/* The innermost symbol that covers the address, or NULL. */
+static struct th_symtab_entry *symtab_find(const struct th_symtab *table, uint64_t address) {
+    uint32_t found = covering(table->entries, symtab_rank(table, address), address);
     return found ? &table->entries[found - 1] : NULL;
 }
 
@@ -488,13 +499,15 @@ void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct t
         if (!entry->plain_name)
             entry->plain_name = th_demangle(names, entry->name);
         *symbol = (struct th_symbol){entry->plain_name, entry->start, .bytes = end - entry->start};
-        return;
+    } else if (is_code && !th_go_symbol(image, names, address, symbol)) {
+        const struct th_extent *extent = extent_from(lookup, image, address);
+        if (extent && extent->start <= address)
+            *symbol = (struct th_symbol){NULL, extent->start, .bytes = extent->end - extent->start};
     }
-    if (is_code && th_go_symbol(image, names, address, symbol))
-        return;
-    const struct th_extent *extent = is_code ? extent_from(lookup, image, address) : NULL;
-    if (extent && extent->start <= address)
-        *symbol = (struct th_symbol){NULL, extent->start, .bytes = extent->end - extent->start};
+    /* One extent or label may cover many stubs. */
+    GElf_Shdr stubs;
+    if (symbol->bytes > 0 && (is_settled || !th_stub_section_at(image, address, &stubs)))
+        symbol->holds_until = symtab_limit(lookup->table, address, symbol->start + symbol->bytes);
 }
 
 void th_lookup_clear(struct th_lookup *lookup) {

@@ -92,14 +92,23 @@ bool th_linkage_table_at(struct th_modules *modules, struct th_place place,
     return true;
 }
 
-size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_source_line *lines,
-                   size_t room) {
+size_t th_lines_from(struct th_modules *modules, struct th_place place,
+                     struct th_source_line *lines, size_t room, uint64_t *until) {
     struct th_module *module = numbered(modules, place.module);
     struct th_image *image = readable_image(module);
+    *until = UINT64_MAX;
     if (!image || (!module->lines && !(module->lines = th_lines_open(image))))
         return 0;
-    return th_lines_find(module->lines, &modules->names, place.address, lines, room)
-               ?: th_go_lines(image, &modules->names, place.address, lines, room);
+    size_t count = th_lines_find(module->lines, &modules->names, place.address, lines, room, until);
+    if (count == 0 && (count = th_go_lines(image, &modules->names, place.address, lines, room)))
+        *until = place.address + 1;
+    return count;
+}
+
+size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_source_line *lines,
+                   size_t room) {
+    uint64_t until;
+    return th_lines_from(modules, place, lines, room, &until);
 }
 
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size) {

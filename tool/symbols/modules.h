@@ -47,9 +47,10 @@ const char *th_module_warning(struct th_modules *modules, uint32_t module);
 struct th_symbol {
     const char *name; /* demangled */
     uint64_t start, bytes;
-    uint32_t module;   /* to list it under, which for generated code may not be its place's */
-    bool is_generated; /* by a JIT compiler; all its versions have the same pointer for a name */
-    bool is_in_doubt;  /* it has no name because its address had several in turn */
+    uint32_t module;      /* to list it under, which for generated code may not be its place's */
+    bool is_generated;    /* by a JIT compiler; all its versions have the same pointer for a name */
+    bool is_in_doubt;     /* it has no name because its address had several in turn */
+    uint64_t holds_until; /* in a file, later addresses below this give the same; or 0 */
 };
 
 /* False when no symbol covers the place. Then `name` is NULL, and the rest gives the function's
@@ -71,6 +72,10 @@ struct th_source_line {
  * holds the code. Returns how many it wrote, which is 0 without debug information. */
 size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_source_line *lines,
                    size_t room);
+
+/* The same. The answer holds for the function's later addresses too, below `until`. */
+size_t th_lines_from(struct th_modules *modules, struct th_place place,
+                     struct th_source_line *lines, size_t room, uint64_t *until);
 
 /* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);
