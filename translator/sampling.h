@@ -41,7 +41,7 @@ enum tr_node_kind {
 
     /* Rows, whose `caller` is their part, and `value` their first word. `address` is a block. They
      * have a word for each event that is wanted, in order, where these say "events". */
-    TR_NODE_RUNS,   /* how often it began */
+    TR_NODE_RUNS,   /* how often it began; without a name, it first ran in a call of `area` */
     TR_NODE_STEPS,  /* for each step: what to add to those runs, and to the events that they give */
     TR_NODE_CALLS,  /* from its last step to the code `area`: calls, outermost and nested events */
     TR_NODE_THREAD, /* struct tr_thread_row; its `address` only sets it apart */

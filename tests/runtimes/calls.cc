@@ -171,6 +171,8 @@ APART void tasks() {
 }
 
 // Each version calls its argument, after another number of nops.
+static bool names_code;
+
 APART void generated() {
     char *code = (char *)mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -181,7 +183,8 @@ APART void generated() {
         char *at = code + 64 * version;
         memset(at, 0x90, 10);
         memcpy(at + 1 + version, "\x50\xff\xd7\x58\xc3", 5);
-        fprintf(map, "%lx 10 made_%d\n", (unsigned long)at, version);
+        if (names_code)
+            fprintf(map, "%lx 10 made_%d\n", (unsigned long)at, version);
         fflush(map);
         for (int i = 0; i < 10; i++)
             ((void (*)(void (*)()))at)(version ? outer_leaf : inner_leaf);
@@ -198,10 +201,11 @@ int main(int, char **words) {
     static const struct {
         const char *name;
         void (*play)();
-    } scenes[] = {{"recursion", recursion}, {"tail", tail_calls},     {"stubs", stubs},
-                  {"longjmp", leaving},     {"exception", leaving},   {"handler", leaving},
-                  {"signals", interrupted}, {"arrays", arrays},       {"tasks", tasks},
-                  {"generated", generated}, {"killed", killed}};
+    } scenes[] = {{"recursion", recursion}, {"tail", tail_calls},    {"stubs", stubs},
+                  {"longjmp", leaving},     {"exception", leaving},  {"handler", leaving},
+                  {"signals", interrupted}, {"arrays", arrays},      {"tasks", tasks},
+                  {"generated", generated}, {"nameless", generated}, {"killed", killed}};
+    names_code = !strcmp(words[1], "generated");
     way = !strcmp(words[1], "exception") ? BY_EXCEPTION
           : !strcmp(words[1], "handler") ? BY_HANDLER
                                          : BY_LONGJMP;

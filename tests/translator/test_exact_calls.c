@@ -1,5 +1,5 @@
-/* The engine's side of exact profiles. Calls and the leaves' counts follow from the subjects' source,
- * and totals from `stat`, which counts another way. */
+/* The engine's side of exact profiles. Calls and the leaves' counts follow from the subjects'
+ * source, and totals from `stat`, which counts another way. */
 #include "support/profiling.h"
 #include "support/symbols.h"
 #include "support/tallies.h"
@@ -33,11 +33,14 @@ static double calls_between(const char *caller, const char *callee) {
     size_t i;
     json_t *call;
     double count = 0;
-    json_array_foreach(at(result, "profile/calls"), i, call) {
-        if (!at(call, "address_index") || strcmp(function_name(number_at(call, "function_index")), callee) != 0)
+    json_array_foreach (at(result, "profile/calls"), i, call) {
+        if (!at(call, "address_index") ||
+            strcmp(function_name(number_at(call, "function_index")), callee) != 0)
             continue;
-        double line = number_atf(result, "profile/addresses/%.0f/line_index", number_at(call, "address_index"));
-        if (strcmp(function_name(number_atf(result, "profile/lines/%.0f/function_index", line)), caller) == 0)
+        double line = number_atf(result, "profile/addresses/%.0f/line_index",
+                                 number_at(call, "address_index"));
+        if (strcmp(function_name(number_atf(result, "profile/lines/%.0f/function_index", line)),
+                   caller) == 0)
             count += number_at(call, "calls");
     }
     return count;
@@ -50,7 +53,7 @@ static void profile_ending(int status, const char *arguments) {
     size_t i;
     json_t *function;
     double sum = 0, total = number_at(result, "counts/instructions/value");
-    json_array_foreach(at(result, "profile/functions"), i, function) {
+    json_array_foreach (at(result, "profile/functions"), i, function) {
         double self = number_at(function, "counts/instructions/value");
         sum += self;
         if (at(function, "name") && (number_at(function, "inclusive/instructions/value") < self ||
@@ -63,7 +66,8 @@ static void profile_ending(int status, const char *arguments) {
 static void build(void) {
     need_translated_commands();
     need_compiler();
-    shell_expecting(0, "test -e calls || { g++ -O2 -mno-red-zone -Wl,-z,lazy -o calls " SOURCES "calls.cc && "
+    shell_expecting(0, "test -e calls || { g++ -O2 -mno-red-zone -Wl,-z,lazy -o calls " SOURCES
+                       "calls.cc && "
                        "gcc -O1 -o coroutines " SOURCES "coroutines.c; }");
 }
 
@@ -81,7 +85,7 @@ static void assert_totals_are_stats(int status, const char *events, const char *
     json_t *expected = json_incref(load_result("s.json")), *count;
     profile_ending(status, arguments);
     const char *event;
-    json_object_foreach(at(result, "counts"), event, count) {
+    json_object_foreach (at(result, "counts"), event, count) {
         const char *source = text_at(count, "source");
         if ((!strcmp(source, "translated") || !strcmp(source, "modelled")) &&
             number_at(count, "value") != number_atf(expected, "counts/%s/value", event))
@@ -94,12 +98,15 @@ static void assert_totals_are_stats(int status, const char *events, const char *
 TEST(totals_are_those_of_stat) {
     build();
     shell_expecting(0, "seq 20000 >numbers");
-    static const char *const commands[] = {"./calls exception", "./calls handler", "gzip -c numbers"};
+    static const char *const commands[] = {"./calls exception", "./calls handler",
+                                           "gzip -c numbers"};
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         assert_totals_are_stats(0, "instructions,calls,syscalls,branches", commands[i]);
-        assert_totals_are_stats(0, "instructions,loads,load-bytes,store-bytes,flops,branches-taken", commands[i]);
+        assert_totals_are_stats(0, "instructions,loads,load-bytes,store-bytes,flops,branches-taken",
+                                commands[i]);
     }
-    assert_totals_are_stats(0, "instructions,l1d-misses,l1i-misses,l2-misses,branch-misses", "gzip -c numbers");
+    assert_totals_are_stats(0, "instructions,l1d-misses,l1i-misses,l2-misses,branch-misses",
+                            "gzip -c numbers");
 }
 
 TEST(recursion_counts_once) {
@@ -122,7 +129,8 @@ TEST(tail_calls_are_calls) {
 
 TEST(stubs_and_the_dynamic_linker_are_passed_over) {
     build();
-    static const char *const arguments[] = {"./calls stubs", "-e instructions,l1d-misses ./calls stubs"};
+    static const char *const arguments[] = {"./calls stubs",
+                                            "-e instructions,l1d-misses ./calls stubs"};
     for (size_t i = 0; i < 2; i++) {
         profile_ending(0, arguments[i]);
         assert_int_equal(calls_between("by_tail", "rand_r"), 10);
@@ -167,7 +175,8 @@ TEST(an_array_on_the_stack_is_no_switch) {
 TEST(threads_forks_and_programs_add_up) {
     play("tasks");
     assert_int_equal(calls_of("in_thread"), 4);
-    assert_int_equal(inclusive("in_thread"), own("in_thread") + own("ping") + own("pong") + 4 * LEAF);
+    assert_int_equal(inclusive("in_thread"),
+                     own("in_thread") + own("ping") + own("pong") + 4 * LEAF);
     assert_int_equal(calls_between("tasks", "outer_leaf"), 40);
     assert_int_equal(calls_of("with_array"), 4 * 10);
     assert_int_equal(own("outer_leaf"), 44 * LEAF);
@@ -183,6 +192,23 @@ TEST(generated_functions_have_their_names) {
     assert_int_equal(inclusive("made_0"), 10 * (5 + LEAF));
 }
 
+TEST(code_without_a_name_belongs_to_what_was_called) {
+    play("nameless");
+    shell_expecting(0, "rm \"$(cat out)\"");
+    size_t i, found = 0;
+    json_t *function;
+    json_array_foreach (at(result, "profile/functions"), i, function) {
+        if (strcmp(text_at(function, "module"), "[anon]") != 0)
+            continue;
+        double self = number_at(function, "counts/instructions/value");
+        found++;
+        assert_int_equal(number_at(function, "calls"), 10);
+        assert_between(self, 10 * 5, 10 * 6);
+        assert_int_equal(number_at(function, "inclusive/instructions/value"), self + 10 * LEAF);
+    }
+    assert_int_equal(found, 2);
+}
+
 TEST(a_killed_program_keeps_its_profile) {
     build();
     assert_totals_are_stats(128 + 9, "instructions", "./calls killed");
@@ -194,12 +220,14 @@ TEST(toggles_count_only_inside) {
     build();
     profile_ending(0, "--toggle 'p?ng' ./calls recursion");
     assert_int_equal(calls_of("ping"), 10 * 5001);
-    assert_int_equal(number_at(result, "counts/instructions/value"), own("ping") + own("pong") + 10 * LEAF);
+    assert_int_equal(number_at(result, "counts/instructions/value"),
+                     own("ping") + own("pong") + 10 * LEAF);
 }
 
 TEST(each_coroutine_has_its_own_frames) {
     build();
-    static const char *const ways[] = {"./coroutines contexts", "./coroutines hand", "./coroutines copy"};
+    static const char *const ways[] = {"./coroutines contexts", "./coroutines hand",
+                                       "./coroutines copy"};
     for (size_t i = 0; i < 3; i++) {
         profile_ending(0, ways[i]);
         assert_int_equal(calls_of("a_body"), 1);
@@ -234,6 +262,7 @@ int main(void) {
         cmocka_unit_test(an_array_on_the_stack_is_no_switch),
         cmocka_unit_test(threads_forks_and_programs_add_up),
         cmocka_unit_test(generated_functions_have_their_names),
+        cmocka_unit_test(code_without_a_name_belongs_to_what_was_called),
         cmocka_unit_test(a_killed_program_keeps_its_profile),
         cmocka_unit_test(toggles_count_only_inside),
         cmocka_unit_test(each_coroutine_has_its_own_frames),

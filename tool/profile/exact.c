@@ -138,6 +138,7 @@ struct part_row {
 struct block_row {
     struct th_key key; /* its part's index, and its node */
     uint64_t runs;
+    uint32_t home;   /* the node of the code that was called, if it had no name; or 0 */
     uint64_t *steps; /* as in TR_NODE_STEPS, or NULL */
 };
 
@@ -274,6 +275,7 @@ static void read_block_row(struct reading *reading, const struct th_exact_part *
               : NULL;
     if (row && node->kind == TR_NODE_RUNS) {
         row->runs += *words;
+        row->home = row->home ?: node->area;
     } else if (row && (row->steps = row->steps ?: th_needed(calloc(1 + count, sizeof *words)))) {
         row->steps[0] = row->steps[0] ?: count;
         for (size_t i = 0; i < MIN(count, row->steps[0]); i++)
@@ -309,6 +311,22 @@ static void add_step(const struct reading *reading, struct th_exact_address *add
         add_columns(reading, charges + 1, address->values, 1);
 }
 
+static bool is_in_no_function(const struct reading *reading, struct th_place place) {
+    struct th_symbol symbol;
+    return !th_symbol_at(reading->exact->recording->modules, place, &symbol) && symbol.bytes == 0;
+}
+
+/* A perf map file may have named the code since. */
+static struct th_place home_of(const struct reading *reading, const struct block_row *row,
+                               struct th_place place) {
+    struct tr_node start = node_at(reading, row->home, TR_NODE_CODE);
+    struct th_place home =
+        start.kind ? place_of(reading, start.area, start.address) : (struct th_place){0};
+    return start.kind && is_in_no_function(reading, place) && is_in_no_function(reading, home)
+               ? home
+               : (struct th_place){0};
+}
+
 static void multiply_out(const struct reading *reading, const struct block_row *row) {
     struct th_exact_part *part = &reading->exact->profile.parts[row->key.high];
     struct tr_node node = node_at(reading, row->key.low, TR_NODE_BLOCK);
@@ -318,6 +336,7 @@ static void multiply_out(const struct reading *reading, const struct block_row *
         return;
     uint64_t first = address_in(steps[0]);
     struct th_place place = place_of(reading, node.area, first);
+    struct th_place home = home_of(reading, row, place);
     for (size_t i = 0; i < count; i++) {
         const uint64_t *charges = row->steps ? row->steps + 1 + i * stride : NULL;
         uint64_t step = steps[i];
@@ -327,6 +346,8 @@ static void multiply_out(const struct reading *reading, const struct block_row *
             continue;
         struct th_exact_address *address = enter_address(
             part, (struct th_place){place.module, place.address + address_in(step) - first});
+        if (address && (!address->home.module || address->key.low == home.address))
+            address->home = home;
         if (address)
             add_step(reading, address, (step >> TR_STEP_ADDRESS_BITS) % TR_CLASSES, row->runs,
                      charges);

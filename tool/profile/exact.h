@@ -10,10 +10,11 @@
  * Each row ends with numbers for the events, in the request's order. */
 
 struct th_exact_address {
-    struct th_key key; /* its place's module and address; that is the instruction's first byte */
-    uint64_t runs;     /* of the instruction, whatever the events are */
-    uint64_t in_stubs; /* the instructions of the stubs that it called */
-    uint8_t operation; /* an enum tr_operation */
+    struct th_key key;    /* its place's module and address; that is the instruction's first byte */
+    uint64_t runs;        /* of the instruction, whatever the events are */
+    uint64_t in_stubs;    /* the instructions of the stubs that it called */
+    struct th_place home; /* for code in no known function, what was called; or its module is 0 */
+    uint8_t operation;    /* an enum tr_operation */
     uint64_t values[];
 };
 

@@ -218,11 +218,13 @@ static int entrance_open(struct entrance *entrance, struct th_tally *tally, uint
     return tally->addresses.bytes ? 0 : FAIL_MEMORY();
 }
 
-/* Generated code has a place for each moment and process, but one row for a function's address. */
-static uint32_t enter_address(struct entrance *entrance, struct th_place place) {
+/* Generated code has a place for each moment and process, but one row for a function's address.
+ * It goes in the function at `home`. */
+static uint32_t enter_address(struct entrance *entrance, struct th_place place,
+                              struct th_place home) {
     struct th_tally *tally = entrance->tally;
     if (place.module != entrance->last.module || place.address >= entrance->until) {
-        if ((entrance->function = enter_function(tally, place)) == NO_ROW)
+        if ((entrance->function = enter_function(tally, home)) == NO_ROW)
             return NO_ROW;
         const struct th_function_sums *function = th_row(&tally->functions, entrance->function);
         entrance->until = function->symbol.holds_until;
@@ -253,7 +255,8 @@ static int enter_addresses(struct th_tally *tally, const struct th_rows *places)
     status = order ? status : FAIL_MEMORY();
     for (uint32_t i = 0; status == 0 && i < places->count; i++) {
         struct place_row *place = th_row(places, order[i]);
-        if ((place->address = enter_address(&entrance, place_of(&place->key))) == NO_ROW)
+        if ((place->address =
+                 enter_address(&entrance, place_of(&place->key), place_of(&place->key))) == NO_ROW)
             status = FAIL_MEMORY();
     }
     th_rows_free(&entrance.shared);
@@ -365,7 +368,9 @@ static int enter_counted(struct th_tally *tally) {
         uint32_t *index = &tally->node_addresses[order[i]];
         if (*index == NO_ROW)
             continue;
-        if ((*index = enter_address(&entrance, place_of(&counted->key))) == NO_ROW)
+        struct th_place place = place_of(&counted->key);
+        if ((*index = enter_address(&entrance, place,
+                                    counted->home.module ? counted->home : place)) == NO_ROW)
             status = FAIL_MEMORY();
         else
             add_samples(((struct th_row_sums *)th_row(&tally->addresses, *index))->samples,

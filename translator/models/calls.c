@@ -292,7 +292,8 @@ void calls_count(struct calls *calls, struct logged_block *block) {
                             usage->edge};
     if (!calls->is_counting)
         return;
-    usage->runs = usage->runs ?: &calls->rows.words[rows_for_runs(&calls->rows, block)];
+    struct function *home = tag == NAMELESS_TAG ? running_function(calls) : NULL;
+    usage->runs = usage->runs ?: &calls->rows.words[rows_for_runs(&calls->rows, block, home)];
     ++*usage->runs;
     calls->totals[0] += usage->instructions;
     add_weights(calls, block);

@@ -162,8 +162,10 @@ static uint32_t node_of_block(struct rows *rows, struct logged_block *block) {
     return checked(node);
 }
 
-uint32_t rows_for_runs(struct rows *rows, struct logged_block *block) {
-    return find_row(rows, (struct tr_node){node_of_block(rows, block), .kind = TR_NODE_RUNS}, 1);
+uint32_t rows_for_runs(struct rows *rows, struct logged_block *block, struct function *home) {
+    struct tr_node key = {node_of_block(rows, block),
+                          .area = home ? node_of_function(rows, home) : 0, .kind = TR_NODE_RUNS};
+    return find_row(rows, key, 1);
 }
 
 uint32_t rows_for_steps(struct rows *rows, struct logged_block *block) {

@@ -25,8 +25,8 @@ void rows_open(struct rows *rows, struct tr_context *context);
 /* Whether the process has gone on to another part, which rows_open() would take. */
 bool rows_are_stale(const struct rows *rows);
 
-/* These find or add one. */
-uint32_t rows_for_runs(struct rows *rows, struct logged_block *block);
+/* These find or add one. `home` is the function that a block without a name runs in, or NULL. */
+uint32_t rows_for_runs(struct rows *rows, struct logged_block *block, struct function *home);
 uint32_t rows_for_steps(struct rows *rows, struct logged_block *block);
 uint32_t rows_for_calls(struct rows *rows, struct logged_block *site, struct function *callee);
 struct tr_thread_row *rows_for_thread(struct rows *rows);
