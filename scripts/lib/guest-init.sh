@@ -17,7 +17,7 @@ ln -s fd/2 /dev/stderr
 printf '%s\n' root:x:0:0::/tmp:/bin/sh nobody:x:65534:65534::/tmp:/bin/false >/etc/passwd
 
 echo 2 >/proc/sys/kernel/perf_event_paranoid
-echo 1 >/proc/sys/kernel/perf_user_access
+[ "$(uname -m)" != aarch64 ] || echo 1 >/proc/sys/kernel/perf_user_access
 
 # Without this the console turns each newline into CR LF.
 stty -opost

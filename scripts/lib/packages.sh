@@ -76,7 +76,7 @@ stage_packages=("${test_packages[@]}" "${deb_packages[@]}" "${docs_packages[@]}"
 is_ubuntu || stage_packages+=(chromium firefox-esr)
 # Programs for the translator to run.
 [[ $host_arch != amd64 ]] ||
-    stage_packages+=(musl-tools luajit libjemalloc-dev libmimalloc-dev
+    stage_packages+=(musl-tools luajit ruby libjemalloc-dev libmimalloc-dev
         "${node_packages[@]}" "${rust_packages[@]}")
 
 papi_packages=(libpapi-dev papi-tools papi-examples make)

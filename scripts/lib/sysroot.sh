@@ -85,19 +85,19 @@ fetch_sysroot() {
     done
 }
 
-# fetch_kernel FILE
+# fetch_kernel FILE ARCH
 fetch_kernel() {
     local meta packages image
-    say "Fetching an arm64 kernel"
-    open_private_apt arm64
+    say "Fetching an $2 kernel"
+    open_private_apt "$2"
     # Ubuntu 22.04's first kernel cannot read counters in user space; its later (HWE) ones can.
-    for meta in linux-image-cloud-arm64 "linux-image-virtual-hwe-$(os_release VERSION_ID)" \
+    for meta in "linux-image-cloud-$2" "linux-image-virtual-hwe-$(os_release VERSION_ID)" \
         linux-image-virtual; do
         ! private_apt_knows "$meta" || break
     done
     mapfile -t packages < <(private_apt apt-cache depends --recurse --important "$meta" |
         grep -E '^linux-(image|binary)-[0-9]')
-    ((${#packages[@]})) || die "apt's sources have no arm64 kernel"
+    ((${#packages[@]})) || die "apt's sources have no $2 kernel"
 
     mkdir "$scratch/kernel"
     (cd "$scratch/kernel" && quietly private_apt apt-get download "${packages[@]}")
@@ -127,6 +127,7 @@ sysroot() {
     cached "$1-$(cksum <<<"${sysroot_packages[*]}" | cut -d ' ' -f 1)" fetch_sysroot "$1"
 }
 
+# kernel ARCH
 kernel() {
-    cached arm64-kernel fetch_kernel
+    cached "$1-kernel" fetch_kernel "$1"
 }

@@ -213,11 +213,14 @@ TEST(ruby_repeats) {
     assert_runtime_repeats("ruby", "--disable-gems steady.rb", 1e-4);
 }
 
+/* It looks for modules in each folder above its own, so that stays the same. */
 TEST(node_repeats) {
-    assert_runtime_repeats("node",
-                           "-e 'const m = new Map; for (let i = 0; i < 1e5; i++) "
-                           "m.set(Math.random() * 999 | 0, [i])'",
-                           1e-3);
+    need_plain_stage();
+    need_fixed_machine();
+    if (shell("command -v node").status != 0)
+        skip_because("there is no node");
+    assert_repeats("", "env -C / \"$(command -v node)\" -e 'const m = new Map; "
+                   "for (let i = 0; i < 1e5; i++) m.set(Math.random() * 999 | 0, [i])'", 1e-3);
 }
 
 /* It has more goroutines than the one CPU, and preempts them. */
