@@ -11,7 +11,7 @@
 #include "core/mappings.h"
 #include "core/randomness.h"
 #include "core/turns.h"
-#include "x86/emulation.h"
+#include "x86/fixed_cpu.h"
 
 #include <elf.h>
 #include <linux/prctl.h>
@@ -345,7 +345,7 @@ static void fix_values(uint64_t *values, uint64_t head, const struct module modu
     for (size_t i = 0; i < LENGTH(addresses); i++)
         values[addresses[i]] = moved(&modules[0], moved(&modules[1], values[addresses[i]]));
     values[AT_LEAST_SIGNAL_STACK] = MAX(values[AT_LEAST_SIGNAL_STACK], LARGEST_SIGNAL_FRAME);
-    values[AT_HWCAP] = emulation_capabilities();
+    values[AT_HWCAP] = fixed_cpu_capabilities();
     values[AT_HWCAP2] = 0;
     values[AT_RANDOM] = head + offsetof(struct stack_head, random);
     values[AT_PLATFORM] = head + offsetof(struct stack_head, platform);

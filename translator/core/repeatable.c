@@ -1,6 +1,6 @@
 /* The fixed machine of a repeatable run.
  *
- * A program learns of its machine through instructions (x86/emulation.c), its first stack
+ * A program learns of its machine through instructions (x86/fixed_cpu.c), its first stack
  * (core/layout.c), files (core/substitutes.c) and system calls. This file shares the calls out
  * among the clocks and the randomness, and answers those about CPUs and memory. It usually has the
  * kernel make a call first, which checks the arguments, and then writes over the answer. */

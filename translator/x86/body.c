@@ -9,7 +9,7 @@
 
 #include "models/event_buffer.h"
 #include "x86/branches.h"
-#include "x86/emulation.h"
+#include "x86/fixed_cpu.h"
 #include "x86/heap.h"
 #include "x86/irregular.h"
 #include "x86/native.h"
@@ -285,7 +285,7 @@ static const uint8_t *emit_copy(struct emitter *emitter, const struct instructio
     if (instruction->irregular)
         irregular_emit_before(emitter, instruction);
     if (instruction->masks_components)
-        emulation_emit_mask(emitter);
+        fixed_cpu_emit_mask(emitter);
     const uint8_t *copy = emit_itself(emitter, instruction);
     if (instruction->masks_components)
         emit_unspill(emitter, 1);

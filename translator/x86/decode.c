@@ -7,7 +7,7 @@
 #include "markers.h"
 
 #include "core/requests.h"
-#include "x86/emulation.h"
+#include "x86/fixed_cpu.h"
 #include "x86/native.h"
 #include "x86/operands.h"
 #include "x86/valgrind.h"
@@ -386,7 +386,7 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
     weigh(instruction, decoded, operands);
     if (is_exact_profile())
         instruction->operation = operation_of(decoded, operands);
-    emulation_study(instruction, decoded, operands);
+    fixed_cpu_study(instruction, decoded, operands);
     if (instruction->amount == AMOUNT_REPEATS && instruction->has_short_addresses)
         instruction->kind = KIND_UNKNOWN;
 }

@@ -68,7 +68,7 @@ struct instruction {
     bool sets_x87_pointer, pops_flags;
     bool begins_transaction; /* and so is a jump to its fallback */
     enum irregular_kind irregular;
-    bool masks_components; /* see x86/emulation.h */
+    bool masks_components; /* see x86/fixed_cpu.h */
     bool is_lea;           /* of 64 bits */
     uint8_t opcode, modrm_offset;
     uint8_t rex; /* with the bits of VEX and EVEX in the same places */

@@ -6,7 +6,7 @@
 #include "x86/irregular.h"
 
 #include "x86/decode.h"
-#include "x86/emulation.h"
+#include "x86/fixed_cpu.h"
 #include "x86/operands.h"
 
 #include <ucontext.h>
@@ -329,6 +329,6 @@ bool irregular_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
     if (irregular->kind <= IRREGULAR_XSAVEC && thread->notes.last_x87.code)
         fix_saved_pointer(thread, address, registers);
     if (is_emulated(irregular->kind))
-        emulation_finish(thread, registers, flags);
+        fixed_cpu_finish(thread, registers, flags);
     return true;
 }

@@ -3,7 +3,7 @@
  * cpuid, xgetbv, and those that read the clock or random bits are irregular (x86/irregular.h). So
  * they are counted and logged with their block, but a nop runs in their place, and the engine then
  * writes their results. */
-#include "x86/emulation.h"
+#include "x86/fixed_cpu.h"
 
 #include "core/clocks.h"
 #include "core/randomness.h"
@@ -19,7 +19,7 @@ static const uint32_t *leaf_values(uint32_t leaf, uint32_t subleaf) {
     return zeros;
 }
 
-uint64_t emulation_capabilities(void) {
+uint64_t fixed_cpu_capabilities(void) {
     return leaf_values(1, 0)[3];
 }
 
@@ -52,7 +52,7 @@ static bool moves_state(const ZydisDecodedInstruction *decoded) {
 }
 
 /* Without AVX the program is told of no xsave at all. */
-void emulation_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+void fixed_cpu_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                      const ZydisDecodedOperand *operands) {
     enum { AVX_STATE = 4 };
     if (!engine.control->machine.leaf_count)
@@ -74,7 +74,7 @@ void emulation_study(struct instruction *instruction, const ZydisDecodedInstruct
  *     pext eax, eax, gs:[amount]
  *     pdep eax, eax, gs:[amount]
  */
-void emulation_emit_mask(struct emitter *emitter) {
+void fixed_cpu_emit_mask(struct emitter *emitter) {
     enum { PEXT = 0x7a, PDEP = 0x7b }; /* the last byte of VEX */
     emit_spill(emitter, 1, RAX);
     emit_store_constant(emitter, AT_AMOUNT, &engine.control->machine.xcr0, sizeof(uint32_t));
@@ -109,7 +109,7 @@ static void draw(struct thread *thread, uint64_t *registers, uint64_t *flags) {
     *flags = (*flags & ~(uint64_t)ARITHMETIC_FLAGS) | CARRY;
 }
 
-void emulation_finish(struct thread *thread, uint64_t *registers, uint64_t *flags) {
+void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flags) {
     const struct irregular *irregular = &thread->notes.irregular;
     switch (irregular->kind) {
     case IRREGULAR_CPUID:

@@ -9,15 +9,15 @@
 #define MACHINE_PLATFORM "x86_64"
 
 /* For AT_HWCAP. */
-uint64_t emulation_capabilities(void);
+uint64_t fixed_cpu_capabilities(void);
 
 /* Call it once the instruction has been weighed. */
-void emulation_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+void fixed_cpu_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                      const ZydisDecodedOperand *operands);
 
 /* Goes before an instruction that saves or restores the processor's state. It spills rax to the
  * second spill. */
-void emulation_emit_mask(struct emitter *emitter);
+void fixed_cpu_emit_mask(struct emitter *emitter);
 
 /* Does what the irregular instruction that the thread has just passed over would have. */
-void emulation_finish(struct thread *thread, uint64_t *registers, uint64_t *flags);
+void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flags);
