@@ -72,21 +72,19 @@ static void view_warnings(struct th_view *view, const struct th_result *result,
         th_view_note(view, shown, "warning", "%s", *warning);
 }
 
-/* The runtime shows in its modules' names, but for Go's, which is linked in. */
 static void view_threads(struct th_view *view, const struct th_result *result) {
     static const char *const remedies[][2] = {
-        {"/node", "`node --single-threaded` helps"},
-        {"/libnode.so", "`node --single-threaded` helps"},
-        {"/libjvm.so", "`java -Xbatch -XX:+UseSerialGC` helps"},
-        {"omp.so", "--env OMP_WAIT_POLICY=passive helps"}};
-    const char *remedy = "for Go, --env GODEBUG=gcstoptheworld=1 helps";
+        {"/libjvm.so", "; `java -Xbatch -XX:+UseSerialGC` helps"},
+        {"omp.so", "; --env OMP_WAIT_POLICY=passive helps"},
+        {"/node", "; for Node.js, `--single-threaded` and no workers help"}};
+    const char *remedy = "; fewer threads, or ones that do not spin, help";
     if (!result->repeatable || !result->repeatable->threads.is_true)
         return;
     FOR_EACH (module, result->modules)
         for (size_t i = 0; i < LENGTH(remedies); i++)
             remedy = strstr(module->path, remedies[i][0]) ? remedies[i][1] : remedy;
     th_view_note(view, FOR_PEOPLE, "note",
-                 "the command ran threads, whose timing may still move its counts; %s", remedy);
+                 "the command ran threads, whose timing may still move its counts%s", remedy);
 }
 
 int th_view_result(struct th_view *view, const struct th_result *result,

@@ -97,6 +97,8 @@ static void show_randomness(void) {
                      : "=r"(drawn), "=r"(is_drawn)
                      :
                      : "r9");
+    srand((unsigned)time(NULL)); /* NOLINT(cert-msc32-c,cert-msc51-cpp) */
+    printf("%d ", rand());       /* NOLINT(cert-msc30-c,cert-msc50-cpp) */
     CHECK(is_drawn && drawn != from_device);
     printf("%lx %lx %lx %lx\n", *(uint64_t *)getauxval(AT_RANDOM), random_word(), from_device,
            drawn);
@@ -137,11 +139,12 @@ static void show_all(void) {
 
 /* --- What must keep working ------------------------------------------------------------------- */
 
-/* The CPU's own would write AVX-512's state past the size that the program is told. */
+/* It writes only the components that the program is told of. */
 static void save_state(void) {
     static _Alignas(64) unsigned char area[16384];
     unsigned a = 0, bytes = 0, c = 0, d = 0, mask = UINT32_MAX;
-    __cpuid_count(0xd, 0, a, bytes, c, d);
+    __cpuid_count(0xd, __builtin_cpu_supports("avx512f") ? 7 : 2, a, bytes, c, d);
+    bytes += a;
     memset(area + bytes, 0xa5, sizeof area - bytes);
     __asm__ volatile("xsave %0\n\txrstor %0" : "+m"(area), "+a"(mask) : "d"(0));
     CHECK(mask == UINT32_MAX);

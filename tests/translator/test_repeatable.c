@@ -43,6 +43,7 @@ static void assert_repeats(const char *wrapper, const char *command, double tole
 TEST(a_c_program_sees_the_same_and_counts_the_same) {
     need_fixed_machine();
     assert_repeats("", "./fixed all", 0);
+    assert_repeats("sh -c 'trap \"\" INT PIPE; sleep 1; exec \"$@\"' -", "./fixed all", 0);
     assert_repeats("", "sh -c './fixed all; ./fixed random'", 0.001);
 }
 
@@ -219,8 +220,10 @@ TEST(node_repeats) {
     need_fixed_machine();
     if (shell("command -v node").status != 0)
         skip_because("there is no node");
-    assert_repeats("", "env -C / \"$(command -v node)\" -e 'const m = new Map; "
-                   "for (let i = 0; i < 1e5; i++) m.set(Math.random() * 999 | 0, [i])'", 1e-3);
+    assert_repeats("",
+                   "env -C / \"$(command -v node)\" -e 'const m = new Map; "
+                   "for (let i = 0; i < 1e5; i++) m.set(Math.random() * 999 | 0, [i])'",
+                   1e-3);
 }
 
 /* It has more goroutines than the one CPU, and preempts them. */

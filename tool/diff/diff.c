@@ -242,7 +242,8 @@ static void note_results(struct th_diff *diff, const struct th_result *old,
                          const struct th_result *new) {
     struct th_arena *arena = &diff->arena;
     if (old->machine && new->machine) {
-        note_difference(diff, "the CPUs", old->machine->cpu, new->machine->cpu);
+        if (!old->repeatable || !new->repeatable || new->benchmarks.at || new->runs.at)
+            note_difference(diff, "the CPUs", old->machine->cpu, new->machine->cpu);
         note_difference(diff, "the architectures", old->machine->architecture,
                         new->machine->architecture);
     }

@@ -218,7 +218,11 @@ static long get_time_of_day(struct thread *thread, const struct syscall *call) {
 
 static long get_seconds(struct thread *thread, uint64_t address) {
     long seconds = (long)(read_named(thread, CLOCK_REALTIME) / NS_PER_SECOND);
-    return give(address, &seconds, sizeof seconds) ?: seconds;
+    bool is_seed = !engine.control->machine.has_chosen_date && randomness_is_seeded_by(thread);
+    long since_start = (long)(thread->clock.now_ns / NS_PER_SECOND);
+    return give(address, &seconds, sizeof seconds)
+               ?: is_seed ? TR_EARLIEST_DATE_S + since_start
+                          : seconds;
 }
 
 /* The peak of memory stays real, since programs act on it. */

@@ -10,16 +10,16 @@
 #include "core/dispatch.h"
 #include "core/mappings.h"
 #include "core/randomness.h"
-#include "core/turns.h"
 #include "x86/fixed_cpu.h"
 
-#include <elf.h>
 #include <linux/prctl.h>
 #include <sys/mman.h>
 
 #define STACK_TOP UINT64_C(0x7ffffffff000)
 #define PROGRAM_START UINT64_C(0x555555554000)
 #define LAYOUT_BOTTOM UINT64_C(0x7e8000000000) /* the thread sanitizer allows no lower */
+
+struct program_segments layout_program;
 
 static uint64_t bytes_of(struct tr_range range) {
     return range.end - range.start;
@@ -222,18 +222,15 @@ static struct module find_program(const uint64_t *values) {
     return module_at(values[AT_PHDR] & -(uint64_t)PAGE_BYTES);
 }
 
-static bool reserve_for(struct module *module, uint64_t start) {
+/* False if there is something in the way. */
+static bool plan_move(struct module *module, uint64_t start) {
     uint64_t shift = module->alignment ? (start & -module->alignment) - module->range.start : 0;
     if (shift && !reserve(module->range.start + shift, bytes_of(module->range)))
         return false;
+    if (shift)
+        KERNEL(munmap, module->range.start + shift, bytes_of(module->range));
     module->shift = shift;
     return true;
-}
-
-static void cancel_move(struct module *module) {
-    if (module->shift)
-        KERNEL(munmap, module->range.start + module->shift, bytes_of(module->range));
-    module->shift = 0;
 }
 
 /* What the kernel has mapped. A mapping moves alone. */
@@ -408,8 +405,8 @@ static bool can_move(struct thread *thread, struct first_mappings *mappings,
     uint64_t loader_bytes = bytes_of(modules[1].range);
     return !context_of(thread)->filters && maps_read(list_mapping, mappings) &&
            mappings->count <= LENGTH(mappings->each) && mappings->stack.end &&
-           modules[0].range.end && reserve_for(&modules[0], PROGRAM_START) &&
-           reserve_for(&modules[1], LAYOUT_TOP - loader_bytes);
+           modules[0].range.end && plan_move(&modules[0], PROGRAM_START) &&
+           plan_move(&modules[1], LAYOUT_TOP - loader_bytes);
 }
 
 /* If the kernel cannot be told, nothing moves, and the new stack goes below the old. */
@@ -426,8 +423,6 @@ void layout_start(struct thread *thread) {
     if (!stack.draft)
         abandon(thread, TR_NO_MEMORY);
 
-    if (modules[0].range.end)
-        turns_start((const Elf64_Phdr *)old.values[AT_PHDR], old.values[AT_PHNUM], modules[0].bias);
     bool moves = can_move(thread, &mappings, modules);
     draft_stack(&stack, old, modules, random);
     if (moves && KERNEL(prctl, PR_SET_MM, PR_SET_MM_MAP, &stack.map, sizeof stack.map) == 0) {
@@ -436,8 +431,7 @@ void layout_start(struct thread *thread) {
         replace_stack(&stack, &mappings);
     } else {
         engine.control->machine_state.has_moving_addresses = true;
-        cancel_move(&modules[0]);
-        cancel_move(&modules[1]);
+        modules[0].shift = modules[1].shift = 0;
         stack.top = mappings.stack_pointer & -(uint64_t)OLD_STACK_ROOM;
         draft_stack(&stack, old, modules, random);
     }
@@ -445,5 +439,9 @@ void layout_start(struct thread *thread) {
     unmap_pages(stack.draft, bytes);
     mark(modules[1].range.start + modules[1].shift, bytes_of(modules[1].range), false);
     set_stack_pointer(&thread->cpu, stack.pointer);
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)moved(&modules[0], old.values[AT_PHDR]);
+    if (modules[0].range.end)
+        layout_program = (struct program_segments){segments, segments + old.values[AT_PHNUM],
+                                                   modules[0].bias + modules[0].shift};
     thread->pc = moved(&modules[0], moved(&modules[1], thread->pc));
 }

@@ -5,7 +5,9 @@
  * interleave, and processes that run side by side do not choose the same temporary names. */
 #include "core/randomness.h"
 
+#include "core/layout.h"
 #include "core/syscalls.h"
+#include "x86/fixed_cpu.h"
 #include "x86/runtime.h"
 
 #include <sys/uio.h>
@@ -72,6 +74,43 @@ static long read_fixed(struct thread *thread, const struct iovec *parts) {
     }
     engine_lock();
     return result;
+}
+
+/* --- The date as a seed ----------------------------------------------------------------------- */
+
+/* A date that goes nowhere but to the C library's generator can safely be a fixed one. The function
+ * may be yet to be bound, so it is known by the relocation of its slot in the program. */
+
+/* The loader may have added the bias already. */
+static uint64_t dynamic_value(int64_t tag, bool is_address) {
+    uint64_t bias = layout_program.bias;
+    for (const Elf64_Phdr *segment = layout_program.first; segment < layout_program.end; segment++)
+        for (const Elf64_Dyn *at = (const Elf64_Dyn *)(bias + segment->p_vaddr);
+             segment->p_type == PT_DYNAMIC && at->d_tag != DT_NULL; at++)
+            if (at->d_tag == tag)
+                return at->d_un.d_val + (is_address && at->d_un.d_val < bias ? bias : 0);
+    return 0;
+}
+
+static bool is_seeders_slot(uint64_t slot, int64_t table_tag, int64_t size_tag) {
+    const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_value(DT_SYMTAB, true);
+    const Elf64_Rela *at = (const Elf64_Rela *)dynamic_value(table_tag, true);
+    for (size_t left = dynamic_value(size_tag, false) / sizeof *at; symbols && at && left;
+         left--, at++) {
+        if (layout_program.bias + at->r_offset != slot)
+            continue;
+        const char *name =
+            (const char *)dynamic_value(DT_STRTAB, true) + symbols[ELF64_R_SYM(at->r_info)].st_name;
+        return is_same_text(name, "srand") || is_same_text(name, "srandom") ||
+               is_same_text(name, "srand48");
+    }
+    return false;
+}
+
+bool randomness_is_seeded_by(const struct thread *thread) {
+    uint64_t slot = fixed_cpu_slot_given_result(thread);
+    return slot && (is_seeders_slot(slot, DT_JMPREL, DT_PLTRELSZ) ||
+                    is_seeders_slot(slot, DT_RELA, DT_RELASZ));
 }
 
 /* --- Seeds with the date and the process's id stirred in -------------------------------------- */

@@ -19,5 +19,8 @@ void randomness_watch_reads(void);
 /* The thread has been told this date. */
 void randomness_note_date(struct thread *thread, struct timespec date);
 
+/* Whether the thread's call of time() is the one in `srand(time(NULL))`. */
+bool randomness_is_seeded_by(const struct thread *thread);
+
 /* As repeatable_serve(). */
 bool randomness_serve(struct thread *thread, long *result);

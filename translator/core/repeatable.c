@@ -10,23 +10,36 @@
 #include "core/layout.h"
 #include "core/randomness.h"
 #include "core/sandbox.h"
+#include "core/signals.h"
 #include "core/turns.h"
 #include "core/waits.h"
 #include "x86/runtime.h"
 
 #include <linux/memfd.h>
 #include <linux/sched.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
+
+/* A shell ignores the first two for a background job, and many a CI runner the others. Programs
+ * then leave out their handlers. */
+static void heed_signals(struct thread *thread) {
+    static const int numbers[] = {SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ};
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        actions_replace(thread->actions, numbers[i], &(struct action){0}, NULL);
+}
 
 void repeatable_start(struct thread *thread) {
     static const uint16_t watched[] = {SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu,
                                        SYS_sysinfo};
     for (size_t i = 0; i < LENGTH(watched); i++)
         syscalls_watch(watched[i]);
+    if (!engine.control->machine.seed) /* the command's first program */
+        heed_signals(thread);
     randomness_start(thread);
     layout_start(thread);
+    turns_start();
     clocks_start(thread);
     waits_start();
 }
@@ -80,16 +93,6 @@ static long describe_system(struct thread *thread, uint64_t address) {
 }
 
 /* --- The process's own files in /proc --------------------------------------------------------- */
-
-static bool starts_with(const char *text, const char *start) {
-    while (*start && *start == *text)
-        start++, text++;
-    return !*start;
-}
-
-static bool is_same_text(const char *one, const char *other) {
-    return starts_with(one, other) && !one[strlen(other)];
-}
 
 static bool has_text(const struct maps_line *line, const char *wanted) {
     for (size_t i = 0; i + strlen(wanted) <= line->length; i++)

@@ -11,6 +11,7 @@
 #include "core/turns.h"
 
 #include "core/clocks.h"
+#include "core/layout.h"
 #include "core/overhead.h"
 
 #include <linux/futex.h>
@@ -54,10 +55,11 @@ static bool is_node(void) {
     return length > 0 && memcmp(path + length, "node", strlen("node")) == 0;
 }
 
-void turns_start(const Elf64_Phdr *segments, size_t count, uint64_t bias) {
+void turns_start(void) {
     engine.takes_turns = is_node();
-    for (const Elf64_Phdr *at = segments; at < segments + count; at++)
-        engine.takes_turns |= at->p_type == PT_NOTE && has_go_note(bias + at->p_vaddr, at->p_memsz);
+    for (const Elf64_Phdr *at = layout_program.first; at < layout_program.end; at++)
+        engine.takes_turns |=
+            at->p_type == PT_NOTE && has_go_note(layout_program.bias + at->p_vaddr, at->p_memsz);
 }
 
 /* --- Coming to the gate ----------------------------------------------------------------------- */
@@ -231,21 +233,34 @@ static uint64_t look(struct thread *self, struct thread **obstacle) {
     return found->turn.is_pending && !found->turn.is_at_gate ? SHORT_PAUSE_NS : LONG_PAUSE_NS;
 }
 
+/* Returns how long the obstacle was stuck, as it may be waiting for us. One that is not in the
+ * kernel is more likely to be waiting for a CPU. */
+static uint64_t pause_behind(struct thread *obstacle, uint64_t ns) {
+    enum { PATIENCE_FOR_CPU = 20 };
+    if (!obstacle || obstacle->turn.is_at_gate) {
+        pause_for(ns);
+        return 0;
+    }
+    bool is_in_call = is_in_kernel(obstacle);
+    uint64_t start = clocks_real_ns(CLOCK_MONOTONIC), before = clocks_instructions(obstacle);
+    pause_for(ns);
+    uint64_t passed = MIN(clocks_real_ns(CLOCK_MONOTONIC) - start, LONG_PAUSE_NS);
+    return is_in_call                                ? passed
+           : clocks_instructions(obstacle) == before ? passed / PATIENCE_FOR_CPU
+                                                     : 0;
+}
+
 void turns_take(struct thread *thread) {
     struct thread_turn *turn = &thread->turn;
     struct thread *obstacle = NULL;
-    uint64_t kernel_ns = 0;
+    uint64_t stuck_ns = 0;
     overhead_stop_clock(thread);
     thread->generation = 0;
     clocks_advance(thread);
     arrive(thread);
-    for (uint64_t ns; !engine.is_abandoned && !thread->is_stopped && kernel_ns < LONG_CALL_NS &&
-                      (ns = look(thread, &obstacle));) {
-        bool is_for_call = obstacle && is_in_kernel(obstacle);
-        uint64_t start = is_for_call ? clocks_real_ns(CLOCK_MONOTONIC) : 0;
-        pause_for(ns);
-        kernel_ns += is_for_call ? MIN(clocks_real_ns(CLOCK_MONOTONIC) - start, LONG_PAUSE_NS) : 0;
-    }
+    for (uint64_t ns; !engine.is_abandoned && !thread->is_stopped && stuck_ns < LONG_CALL_NS &&
+                      (ns = look(thread, &obstacle));)
+        stuck_ns += pause_behind(obstacle, ns);
     clocks_skip_to(thread, turn->deadline_ns);
     *turn = (struct thread_turn){.job_start = turn->job_start, .overruns = turn->overruns};
     overhead_start_clock(thread);

@@ -4,10 +4,8 @@
 
 #include "core/thread.h"
 
-#include <elf.h>
-
-/* Decides whether this program's threads take turns, from its segments in memory. */
-void turns_start(const Elf64_Phdr *segments, size_t count, uint64_t bias);
+/* Decides whether this program's threads take turns. */
+void turns_start(void);
 
 /* For a thread that is about to start another. */
 void turns_note_clone(struct thread *parent, struct thread *child);

@@ -67,11 +67,10 @@ static const struct feature {
 static const struct model {
     uint8_t number, stepping;
     uint8_t xcr0;
-    uint16_t xsave_bytes;
 } models[] = {
-    [2] = {0x1a, 5, 0x03, 0},    /* Nehalem */
-    [3] = {0x3c, 3, 0x07, 832},  /* Haswell */
-    [4] = {0x55, 4, 0xe7, 2688}, /* Skylake for servers */
+    [2] = {0x1a, 5, 0x03}, /* Nehalem */
+    [3] = {0x3c, 3, 0x07}, /* Haswell */
+    [4] = {0x55, 4, 0xe7}, /* Skylake for servers */
 };
 
 /* A hypervisor takes long over cpuid, so features of one leaf share an answer. */
@@ -151,15 +150,16 @@ static void describe_caches(struct tr_machine *machine) {
              kib_of(chosen.caches.of[TR_L2]) << 16 | SIXTEEN_WAYS << 12 | TR_LINE_BYTES, 0);
 }
 
-/* AMD and Intel put AVX-512's components at different offsets, so those stay the real ones. */
+/* AMD and Intel put AVX-512's components at different offsets, so those stay the real ones. There
+ * is always room for them, as a process that goes native has no mask put on its xsave. */
 static void describe_xsave(struct tr_machine *machine, struct tr_xsave_layout *layout) {
-    enum { FIRST_EXTENDED = 2 };
+    enum { FIRST_EXTENDED = 2, AREA_BYTES = 2696 };
     const struct model *model = &models[machine->level];
     machine->xcr0 = model->xcr0;
-    if (!model->xsave_bytes)
+    if (machine->level < 3)
         return;
     layout->enabled &= model->xcr0;
-    set_leaf(machine, 0xd, 0, model->xcr0, model->xsave_bytes, model->xsave_bytes, 0);
+    set_leaf(machine, 0xd, 0, model->xcr0, AREA_BYTES, AREA_BYTES, 0);
     for (uint32_t i = FIRST_EXTENDED; i < TR_XSAVE_COMPONENTS; i++)
         if (layout->enabled >> i & 1)
             set_leaf(machine, 0xd, i, layout->components[i].bytes, layout->components[i].offset, 0,

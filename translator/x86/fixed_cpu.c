@@ -133,3 +133,41 @@ void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
         draw(thread, registers, flags);
     }
 }
+
+/* --- Where a result goes ---------------------------------------------------------------------- */
+
+/* Moves past these bytes, if they are next. */
+#define SKIP(code, ...) skip(code, (const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+
+static bool skip(uint64_t *code, const uint8_t *bytes, size_t count) {
+    bool is_next = memcmp((const void *)*code, bytes, count) == 0;
+    *code += is_next ? count : 0;
+    return is_next;
+}
+
+static uint64_t target_of_field(uint64_t field) {
+    int32_t distance;
+    memcpy(&distance, (const void *)field, sizeof distance);
+    return field + sizeof distance + (uint64_t)distance;
+}
+
+/*     mov edi, eax           ; or rdi and rax
+ *     call [SLOT]            ; or a stub of the linkage table, with `jmp [SLOT]`
+ */
+uint64_t fixed_cpu_slot_given_result(const struct thread *thread) {
+    enum { LOOKED_AT_BYTES = 16, REX_W = 0x48, BND = 0xf2 };
+    uint64_t top = stack_pointer_in(&thread->cpu);
+    uint64_t code = is_readable(top, sizeof code) ? *(const uint64_t *)top : 0;
+    if (!is_readable(code, LOOKED_AT_BYTES))
+        return 0;
+    SKIP(&code, REX_W);
+    if (!SKIP(&code, 0x89, 0xc7))
+        return 0;
+    if (SKIP(&code, 0xff, 0x15))
+        return target_of_field(code);
+    if (!SKIP(&code, 0xe8) || !is_readable(code = target_of_field(code), LOOKED_AT_BYTES))
+        return 0;
+    SKIP(&code, 0xf3, 0x0f, 0x1e, 0xfa); /* endbr64 */
+    SKIP(&code, BND);
+    return SKIP(&code, 0xff, 0x25) ? target_of_field(code) : 0;
+}

@@ -11,6 +11,10 @@
 /* For AT_HWCAP. */
 uint64_t fixed_cpu_capabilities(void);
 
+/* For a thread at a system call in a function with no frame: if its caller passes the result
+ * straight to a function of another module and keeps no copy, that function's slot; or else 0. */
+uint64_t fixed_cpu_slot_given_result(const struct thread *thread);
+
 /* Call it once the instruction has been weighed. */
 void fixed_cpu_study(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                      const ZydisDecodedOperand *operands);
