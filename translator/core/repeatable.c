@@ -96,7 +96,7 @@ static long describe_system(struct thread *thread, uint64_t address) {
 
 static bool has_text(const struct maps_line *line, const char *wanted) {
     for (size_t i = 0; i + strlen(wanted) <= line->length; i++)
-        if (starts_with(line->text + i, wanted))
+        if (has_start(line->text + i, wanted))
             return true;
     return false;
 }
@@ -150,9 +150,9 @@ static bool copy_status(long file, const struct lookup *lookup) {
     for (const char *line = text, *end; *line; line = end) {
         for (end = line; *end && *end++ != '\n';)
             continue;
-        const char *fixed = starts_with(line, "Cpus_allowed:")        ? "Cpus_allowed:\t1\n"
-                            : starts_with(line, "Cpus_allowed_list:") ? "Cpus_allowed_list:\t0\n"
-                                                                      : NULL;
+        const char *fixed = has_start(line, "Cpus_allowed:")        ? "Cpus_allowed:\t1\n"
+                            : has_start(line, "Cpus_allowed_list:") ? "Cpus_allowed_list:\t0\n"
+                                                                    : NULL;
         KERNEL(write, file, fixed ?: line, fixed ? strlen(fixed) : (size_t)(end - line));
     }
     return true;

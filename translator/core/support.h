@@ -100,14 +100,14 @@ static inline bool stat_descriptor(int descriptor, struct stat *status) {
     return KERNEL(newfstatat, descriptor, "", status, AT_EMPTY_PATH) == 0;
 }
 
-static inline bool starts_with(const char *text, const char *start) {
+static inline bool has_start(const char *text, const char *start) {
     while (*start && *start == *text)
         start++, text++;
     return !*start;
 }
 
 static inline bool is_same_text(const char *one, const char *other) {
-    return starts_with(one, other) && !one[strlen(other)];
+    return has_start(one, other) && !one[strlen(other)];
 }
 
 static inline bool fits_32_bits(int64_t value) {

@@ -214,8 +214,8 @@ static void pause_for(uint64_t ns) {
     engine_lock();
 }
 
-/* Returns how long to pause, or 0 to go on. */
-static uint64_t look(struct thread *self, struct thread **obstacle) {
+/* Returns how long to pause, or 0 to go on. `last_ns` was the pause before. */
+static uint64_t look(struct thread *self, struct thread **obstacle, uint64_t last_ns) {
     const struct thread_turn *turn = &self->turn;
     struct thread *last = *obstacle, *found = *obstacle = find_obstacle(self);
     for (struct thread *at = engine.threads; at && !turn->deadline_ns; at = at->next)
@@ -230,7 +230,11 @@ static uint64_t look(struct thread *self, struct thread **obstacle) {
         grace_ns /= 2;
         return 0;
     }
-    return found->turn.is_pending && !found->turn.is_at_gate ? SHORT_PAUSE_NS : LONG_PAUSE_NS;
+    if (!found->turn.is_pending || found->turn.is_at_gate)
+        return LONG_PAUSE_NS;
+    /* It is about to sleep or to come here, once it has a CPU. */
+    return found == last && last_ns < LONG_PAUSE_NS ? MIN(2 * last_ns, LONG_PAUSE_NS / 2)
+                                                    : SHORT_PAUSE_NS;
 }
 
 /* Returns how long the obstacle was stuck, as it may be waiting for us. One that is not in the
@@ -258,8 +262,8 @@ void turns_take(struct thread *thread) {
     thread->generation = 0;
     clocks_advance(thread);
     arrive(thread);
-    for (uint64_t ns; !engine.is_abandoned && !thread->is_stopped && stuck_ns < LONG_CALL_NS &&
-                      (ns = look(thread, &obstacle));)
+    for (uint64_t ns = 0; !engine.is_abandoned && !thread->is_stopped && stuck_ns < LONG_CALL_NS &&
+                          (ns = look(thread, &obstacle, ns));)
         stuck_ns += pause_behind(obstacle, ns);
     clocks_skip_to(thread, turn->deadline_ns);
     *turn = (struct thread_turn){.job_start = turn->job_start, .overruns = turn->overruns};
