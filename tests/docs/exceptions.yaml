@@ -16,6 +16,9 @@
 - match: --translate always
   needs: tallyho stat --translate always -- true
   why: there is no translation here
+- match: profile --exact|exact\.json
+  needs: tallyho profile --exact -- true
+  why: there is no translation here
 - match: profile -e l1d-misses
   needs: tallyho profile -e l1d-misses -- true
   why: l1d-misses cannot be sampled here

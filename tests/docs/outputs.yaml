@@ -32,6 +32,9 @@ timeline:
 profile:
   run: tallyho profile -g -o out.json -- ./solver
   has: [.profile.stacks, '.profile.functions[].source', '.profile.lines[]', '.profile.addresses[]']
+exact-profile:
+  run: tallyho profile --exact -e instructions,l1d-misses --toggle solve -o out.json -- ./solver 1
+  has: [.profile.toggles, '.profile.functions[].mix', '.profile.calls[]', '.profile.threads[].counts']
 profile-of-data:
   run: tallyho profile -e page-faults --by data -o out.json -- ./solver
   has: ['.profile.data[].bytes']

@@ -37,9 +37,11 @@ static void check_lines(const char *path) {
     size_t size, deepest = 0;
     FILE *stream = open_memstream(&text, &size);
     struct th_place place = {module_of(path), outer.start};
-    for (; place.address < outer.start + outer.bytes; place.address++) {
-        struct th_source_line lines[8];
-        size_t count = th_lines_at(modules, place, lines, LENGTH(lines));
+    struct th_source_line lines[8];
+    size_t count = 0;
+    for (uint64_t until = 0; place.address < outer.start + outer.bytes; place.address++) {
+        if (place.address >= until)
+            count = th_lines_from(modules, place, lines, LENGTH(lines), &until);
         for (size_t i = 0; i < count; i++)
             fprintf(stream, "%s\n%s:%u\n", lines[i].function, lines[i].file, lines[i].line);
         deepest = MAX(deepest, count);
