@@ -287,7 +287,8 @@ static void squeeze(const struct th_drawing *drawing, struct part *part, struct 
     struct part before = *part;
     before.lanes = memcpy(spare, part->lanes, part->count * sizeof *spare);
     for (size_t i = 0; i < part->count; i++)
-        part->lanes[i].is_compact |= !part->lanes[i].column->aligns_units;
+        part->lanes[i].is_compact |=
+            !part->lanes[i].column->aligns_units && !part->table->keeps_digits;
     part->is_measured = false;
     if (fits(drawing, part))
         return;

@@ -174,6 +174,7 @@ struct th_table {
     struct LIST_OF(struct th_cell) cells;
     size_t next_column; /* where the next cell's column is looked for first, and a new one goes */
     bool is_row_shown;
+    bool keeps_digits; /* to fit a brief table, texts are shortened, but no count is rounded */
     enum th_form form;
 };
 

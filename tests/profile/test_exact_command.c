@@ -1,4 +1,5 @@
-/* `tallyho profile --exact`, and the views by thread, on a program whose source gives the counts. */
+/* `tallyho profile --exact`, and the views by thread, on a program whose source gives the counts.
+ */
 #include "base/common.h"
 #include "support/profiling.h"
 #include "support/translation.h"
@@ -43,21 +44,23 @@ TEST(options_that_do_not_fit_are_refused_before_the_run) {
 
 /* The sum of a CSV list's lines for an event. */
 static double listed(const char *by, const char *section, const char *event) {
-    return number_in(shell_expecting(0,
-                                "tallyho report -f csv --by %s r.json | awk -F, '$1 == \"profile-%s\" "
-                                "&& $5 == \"%s\" { sum += $6 } END { printf \"%%.0f\", sum }'",
-                                by, section, event)
-                    .out);
+    return number_in(
+        shell_expecting(0,
+                        "tallyho report -f csv --by %s r.json | awk -F, '$1 == \"profile-%s\" "
+                        "&& $5 == \"%s\" { sum += $6 } END { printf \"%%.0f\", sum }'",
+                        by, section, event)
+            .out);
 }
 
 TEST(every_view_adds_up_to_the_totals_of_stat) {
-    static const char *const views[][2] = {
-        {"function", "function"}, {"inlined", "source-function"}, {"line", "line"},
-        {"address", "address"},   {"module", "module"},           {"thread", "thread"},
-        {"process", "process"},   {"operation", "operation"}};
+    static const char *const views[][2] = {{"function", "function"}, {"inlined", "source-function"},
+                                           {"line", "line"},         {"address", "address"},
+                                           {"module", "module"},     {"thread", "thread"},
+                                           {"process", "process"},   {"operation", "operation"}};
     need_translated_commands();
     shell_expecting(0, "tallyho stat --translate always -e instructions,@vector -o s.json "
-                       "exact_scenes && " EXACT "-e instructions,@vector,@flops -o r.json exact_scenes");
+                       "exact_scenes && " EXACT
+                       "-e instructions,@vector,@flops -o r.json exact_scenes");
     double instructions = number_at(load_result("s.json"), "counts/instructions/value");
     double flop_instructions = number_at(load_result("s.json"), "counts/flop-instructions/value");
     json_t *result = load_result("r.json");
@@ -66,19 +69,20 @@ TEST(every_view_adds_up_to_the_totals_of_stat) {
     assert_int_equal(number_at(result, "profile/functions/mixed/counts/flops/value"), 5000);
     for (size_t i = 0; i < LENGTH(views); i++)
         assert_int_equal(listed(views[i][0], views[i][1], "instructions"), instructions);
-    assert_int_equal(number_in(shell_expecting(0, "tallyho report -f csv --by operation r.json | awk -F, "
-                                             "'$2 ~ /^float-/ { sum += $6 } END { print sum }'")
-                              .out),
-                     flop_instructions);
+    assert_int_equal(
+        number_in(shell_expecting(0, "tallyho report -f csv --by operation r.json | awk -F, "
+                                     "'$2 ~ /^float-/ { sum += $6 } END { print sum }'")
+                      .out),
+        flop_instructions);
     const char *csv = shell_expecting(0, "tallyho report -f csv r.json | grep ,mixed,").out;
     assert_contains(csv, "profile-function,mixed,,,vector-width,2.5,");
     shell_expecting(1, "tallyho report r.json | grep '.\\{101\\}'");
 }
 
 TEST(the_mix_tells_instructions_apart) {
-    static const char *const single[] = {"stack",   "load",   "store",        "divide",    "multiply",
-                                         "compare", "select", "float-scalar", "float-128", "vector-128",
-                                         "convert", "atomic", "nop",          "branch"};
+    static const char *const single[] = {
+        "stack",        "load",      "store",      "divide",  "multiply", "compare", "select",
+        "float-scalar", "float-128", "vector-128", "convert", "atomic",   "nop",     "branch"};
     need_translated_commands();
     const char *table = table_of("--toggle mixed --by operation exact_scenes");
     for (size_t i = 0; i < LENGTH(single); i++) {
@@ -119,20 +123,23 @@ TEST(code_is_shown_with_its_events_and_calls) {
 
 TEST(a_killed_program_keeps_its_profile) {
     need_translated_commands();
-    const char *table = squeezed(shell_expecting(137, EXACT "--sort called --top 1 exact_scenes die").err);
+    const char *table =
+        squeezed(shell_expecting(137, EXACT "--sort called --top 1 exact_scenes die").err);
     assert_contains(table, "killed by SIGKILL");
     assert_contains(table, " 3,000 exact_scenes leaf\n");
 }
 
-/* `unit` is how much of the event the child causes by its work. The second thread causes thrice that.
+/* `unit` is how much of the event the child causes by its work. The second thread causes thrice
+ * that.
  */
 static void check_tasks(const char *options, const char *event, double unit) {
-    static const char format[] = "tallyho profile %s --by %s -o r.csv exact_scenes tasks && awk -F, "
-                               "'$2 == \"%s\" && $5 == \"%s\" { sum += $6 } END { print sum }' r.csv";
-    assert_between(number_in(shell_expecting(0, format, options, "thread", "second", event).out), 3 * unit,
-                   4 * unit);
-    assert_between(number_in(shell_expecting(0, format, options, "process", "child", event).out), unit,
-                   2 * unit);
+    static const char format[] =
+        "tallyho profile %s --by %s -o r.csv exact_scenes tasks && awk -F, "
+        "'$2 == \"%s\" && $5 == \"%s\" { sum += $6 } END { print sum }' r.csv";
+    assert_between(number_in(shell_expecting(0, format, options, "thread", "second", event).out),
+                   3 * unit, 4 * unit);
+    assert_between(number_in(shell_expecting(0, format, options, "process", "child", event).out),
+                   unit, 2 * unit);
     assert_string_equal(shell_expecting(0, "grep ^profile-process, r.csv | cut -d, -f2 | sort").out,
                         "child\nexact_scenes\n");
     shell_expecting(1, "grep 'no thread' r.csv");

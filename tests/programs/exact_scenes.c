@@ -38,7 +38,8 @@ __asm__(".text\n"
         ".size mixed, . - mixed\n");
 void mixed(void);
 #else
-static void mixed(void) {}
+static void mixed(void) {
+}
 #endif
 
 static volatile unsigned total;

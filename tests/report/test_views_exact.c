@@ -1,4 +1,5 @@
-/* The tables of exact profiles that are made up, and the views that sampled ones share with them. */
+/* The tables of exact profiles that are made up, and the views that sampled ones share with them.
+ */
 #include "support/made_exact.h"
 #include "support/made_ranks.h"
 #include "support/sets.h"
@@ -42,8 +43,11 @@ static const char *report(const char *arguments) {
 }
 
 static const char *order_by(const char *column) {
-    return shell_expecting(0, REPORT " -f csv --sort %s r.json | grep ^profile-function, | "
-                                     "cut -d, -f2 | uniq | xargs", column).out;
+    return shell_expecting(0,
+                           REPORT " -f csv --sort %s r.json | grep ^profile-function, | "
+                                  "cut -d, -f2 | uniq | xargs",
+                           column)
+        .out;
 }
 
 TEST(one_table_has_events_metrics_inclusive_counts_and_calls) {
@@ -55,7 +59,8 @@ TEST(one_table_has_events_metrics_inclusive_counts_and_calls) {
     save("r.json", "instructions,@dcache");
     assert_contains(report("r.json"), " help 30.0% 300 300 75 25.0% 300 3");
     assert_contains(report("r.json"), " total 100.0% 1,000 514 90 17.5%\n");
-    assert_contains(report("-f markdown r.json"), "| solve | 60.0% | 600 | 200 | 10 | 5.0% | 800 | 1 |");
+    assert_contains(report("-f markdown r.json"),
+                    "| solve | 60.0% | 600 | 200 | 10 | 5.0% | 800 | 1 |");
     const char *csv = report("-f csv r.json");
     assert_contains(csv, "\nprofile-function-inclusive,solve,,,l1d-misses,60,,modelled,,,[anon]\n");
     assert_contains(csv, "\nprofile-function,help,,,called,3,,translated,");
@@ -82,8 +87,24 @@ TEST(many_events_fit_100_columns_and_none_is_left_out) {
         shell_expecting(0, REPORT " --by %s r.json >table", views[i]);
         shell_expecting(1, "grep '.\\{101\\}' table >&2");
         shell_expecting(0, "for event in $(grep ^total, <<END | cut -d, -f5\n"
-                           "$(" REPORT " -f csv r.json)\nEND\n); do grep -q \" $event\" table || exit; done");
+                           "$(" REPORT
+                           " -f csv r.json)\nEND\n); do grep -q \" $event\" table || exit; done");
     }
+}
+
+TEST(a_long_name_is_shortened_before_a_count_is_rounded) {
+    static const char *const name[] = {
+        "outer_space::inner_space::solver::do_a_step_of_the_method(double)"};
+    struct made_exact exact;
+    made_exact_open(&exact, name, 1, "instructions");
+    made_exact_call(&exact, 0, 0);
+    MADE_RUN(&exact, 0, TR_OP_LOAD, 123456789012);
+    char *table = made_exact_show(&exact, (struct th_report_options){0});
+    assert_contains(squeezed(table), " 123,456,789,012 123,456,789,012 1 ");
+    assert_contains(table, "::do_a_step_of_the_method");
+    assert_lacks(table, "outer_space");
+    free(table);
+    made_exact_close(&exact);
 }
 
 TEST(callers_threads_and_the_mix_are_listed) {
@@ -94,11 +115,14 @@ TEST(callers_threads_and_the_mix_are_listed) {
                            " 20.0% 200 2 [anon] from solve\n 10.0% 100 1 [anon] from main\n");
     assert_contains(table, " 5.0% 50 2 from (start of a thread or handler)\n");
     assert_lacks(report("--by caller --annotate help r.json"), "tiny");
-    assert_contains(report("-f csv --by caller r.json"), "\nprofile-caller,solve,,,called,2,,translated,,,help\n");
-    assert_contains(report("--by thread r.json"), " 95.0% 950 100 100 main\n 3.0% 30 100 101 worker\n");
+    assert_contains(report("-f csv --by caller r.json"),
+                    "\nprofile-caller,solve,,,called,2,,translated,,,help\n");
+    assert_contains(report("--by thread r.json"),
+                    " 95.0% 950 100 100 main\n 3.0% 30 100 101 worker\n");
     assert_contains(report("--by process r.json"), " 98.0% 980 2 100 main\n 2.0% 20 1 200 child\n");
     assert_contains(report("--by module r.json"), " 100.0% 1,000 [anon]\n");
-    assert_contains(report("--by operation r.json"), " 60.0% 600 float-256\n 35.0% 350 load\n 5.0% 50 call\n");
+    assert_contains(report("--by operation r.json"),
+                    " 60.0% 600 float-256\n 35.0% 350 load\n 5.0% 50 call\n");
     assert_contains(report("--by operation --annotate tiny r.json"), " 100.0% 50 load\n");
     assert_contains(report("--by stack r.json"), "`--by caller` lists them");
 }
@@ -107,11 +131,13 @@ TEST(a_profile_that_is_not_saved_shows_the_same) {
     struct made_exact exact;
     play(&exact, "instructions,@dcache");
     made_exact_save(&exact, "r.json");
-    static const char *const views[] = {"function", "line",   "address", "data",    "stack",    "inlined",
-                                        "caller",   "module", "thread",  "process", "operation"};
+    static const char *const views[] = {"function", "line",    "address",  "data",
+                                        "stack",    "inlined", "caller",   "module",
+                                        "thread",   "process", "operation"};
     for (enum th_by by = 0; by < LENGTH(views); by++) {
         char *shown = made_exact_show(&exact, (struct th_report_options){by, .sort = "l1d-misses"});
-        assert_string_equal(shown, shell_expecting(0, REPORT " --sort l1d-misses --by %s r.json", views[by]).out);
+        assert_string_equal(
+            shown, shell_expecting(0, REPORT " --sort l1d-misses --by %s r.json", views[by]).out);
         free(shown);
     }
     made_exact_close(&exact);
@@ -147,7 +173,9 @@ TEST(sampled_stacks_give_callers_and_count_a_pair_once) {
 
 static void save_as_rank(int rank, const char *events) {
     save("r.json", events);
-    shell_expecting(0, "sed '1a \"job\": {\"rank\": %d, \"size\": 2, \"id\": \"a\"},' r.json >runs/%d.json", rank, rank);
+    shell_expecting(
+        0, "sed '1a \"job\": {\"rank\": %d, \"size\": 2, \"id\": \"a\"},' r.json >runs/%d.json",
+        rank, rank);
 }
 
 TEST(ranks_merge_if_they_counted_the_same) {
@@ -162,9 +190,14 @@ TEST(ranks_merge_if_they_counted_the_same) {
     assert_int_equal(number_at(job, "profile/modules/0/counts/l1d-accesses/value"), 1028);
     assert_int_equal(number_at(job, "profile/addresses/0/values/1"), 400);
     assert_int_equal(number_at(job, "profile/threads/1/rank"), 1);
-    assert_contains(report("-f csv --by caller job.json"), "\nprofile-callee-inclusive,help,,,l1d-misses,100,,modelled,,,solve\n");
+    assert_contains(report("-f csv --by caller job.json"),
+                    "\nprofile-callee-inclusive,help,,,l1d-misses,100,,modelled,,,solve\n");
     assert_contains(report("--by operation job.json"), " 60.0% 1,200 float-256\n");
-    assert_string_equal(shell_expecting(0, REPORT " -f csv --by process job.json | grep -c '^profile-process.*,instructions,'").out, "4\n");
+    assert_string_equal(
+        shell_expecting(
+            0, REPORT " -f csv --by process job.json | grep -c '^profile-process.*,instructions,'")
+            .out,
+        "4\n");
     save_as_rank(1, "instructions,loads");
     assert_null(at(merged("runs"), "profile"));
     assert_contains(merged_table(), "differ in what they counted");
@@ -172,16 +205,19 @@ TEST(ranks_merge_if_they_counted_the_same) {
 
 TEST(counts_that_do_not_agree_are_refused) {
     static const char *const edits[][2] = {
-        {"s/\"values\": \\[600,200,10\\]/\"values\": [600,201,10]/", "addresses have more l1d-accesses"},
+        {"s/\"values\": \\[600,200,10\\]/\"values\": [600,201,10]/",
+         "addresses have more l1d-accesses"},
         {"s/\"values\": \\[600,200,10\\]/\"values\": [600]/", "one value for each event"},
-        {"s/\"calls\": 2, \"values\": \\[200,/\"calls\": 2, \"values\": [/", "one value for each event"},
+        {"s/\"calls\": 2, \"values\": \\[200,/\"calls\": 2, \"values\": [/",
+         "one value for each event"},
         {"s/\"address_index\": [0-9]*/\"address_index\": 99/", "past the end"},
         {"s/\"mix\": \\[/&1,/", "one value for each operation"},
         {"/\"name\": \"tiny\"/s/l1d-misses/other/", "lacks l1d-misses"},
         {"/\"name\": \"worker\"/s/\"value\": 2,/\"value\": 3,/", "threads have more"}};
     save("r.json", "instructions,@dcache");
     for (size_t i = 0; i < LENGTH(edits); i++)
-        assert_contains(shell_expecting(2, "sed '%s' r.json | " REPORT " -", edits[i][0]).err, edits[i][1]);
+        assert_contains(shell_expecting(2, "sed '%s' r.json | " REPORT " -", edits[i][0]).err,
+                        edits[i][1]);
 }
 
 int main(void) {
@@ -189,6 +225,7 @@ int main(void) {
         cmocka_unit_test(one_table_has_events_metrics_inclusive_counts_and_calls),
         cmocka_unit_test(any_column_sorts),
         cmocka_unit_test(many_events_fit_100_columns_and_none_is_left_out),
+        cmocka_unit_test(a_long_name_is_shortened_before_a_count_is_rounded),
         cmocka_unit_test(callers_threads_and_the_mix_are_listed),
         cmocka_unit_test(a_profile_that_is_not_saved_shows_the_same),
         cmocka_unit_test(an_event_that_is_unavailable_shows_no_number),

@@ -140,7 +140,7 @@ static void put_name(const struct list *list, enum th_media shown, const char *l
     bool follows_place = is_place && th_view_shows(view, list->starts_with_name);
     th_put(list->table,
            COLUMN(lists[list->options.by].heading, shown, .is_whole = is_whole, .abridge = abridge,
-                  .is_name = !follows_place, .drop = follows_place ? DROP_SECOND : DROP_NEVER),
+                  .is_name = !follows_place, .drop = follows_place ? DROP_LAST : DROP_NEVER),
            th_text_cell(th_format(&view->arena, "%s%s%s", lead,
                                   is_whole ? name : th_short_name(name).text, mark)));
 }
@@ -217,10 +217,12 @@ static void put_cells(const struct list *list, const struct th_listed *row) {
     if (row->address)
         th_put(table, COLUMN("address", last),
                th_address_cell(view, row->address->address, row->address->is_known));
-    th_put(
-        table,
-        COLUMN("line", is_by_line ? last : IN_TEXT, .drop = is_by_line ? DROP_NEVER : DROP_FIRST),
-        line);
+    th_put(table,
+           COLUMN("line", is_by_line ? last : IN_TEXT,
+                  .drop = is_by_line        ? DROP_NEVER
+                          : first & IN_TEXT ? DROP_LAST
+                                            : DROP_FIRST),
+           line);
     if (row->labels)
         put_stack(list, row);
     else
@@ -372,6 +374,8 @@ static int add_list(struct th_view *view, struct th_columns *columns,
                         th_view_table(view, EVERYWHERE, lists[options.by].name),
                         .starts_with_name =
                             th_columns_are_wide(columns, view, &options) ? FOR_PEOPLE : IN_PAGE};
+    if (list.table)
+        list.table->keeps_digits = data->events && list.starts_with_name == IN_PAGE;
     int status = th_profile_list(columns, &options, obstacle ? NO_ROW : function,
                                  view->medium == IN_CSV ? add_csv_row : add_row, &list);
     add_total(&list);

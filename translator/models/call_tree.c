@@ -248,10 +248,14 @@ static bool has_room_for_data(void) {
 static uint32_t look_up(struct tree_cache *cache, uint64_t address, uint32_t caller) {
     struct tr_node key = {
         address,
-        .area = caller == HEAP ? 0 : perf_map_node(&cache->perf_map, context_of(cache->thread), area_of(cache, address)),
+        .area = caller == HEAP ? 0
+                               : perf_map_node(&cache->perf_map, context_of(cache->thread),
+                                               area_of(cache, address)),
         .caller = caller >= HEAP ? 0 : caller,
         .context_index = (uint16_t)(context_of(cache->thread) - engine.control->contexts),
-        .kind = caller == DATA ? TR_NODE_DATA : caller == HEAP ? TR_NODE_HEAP : TR_NODE_CODE};
+        .kind = caller == DATA   ? TR_NODE_DATA
+                : caller == HEAP ? TR_NODE_HEAP
+                                 : TR_NODE_CODE};
     uint32_t number = node_find(&key);
     return number || (caller == DATA && !has_room_for_data())
                ? number

@@ -516,14 +516,13 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
         for (const ZydisDecodedOperand *at = operands; at < operands + decoded.operand_count;
              at++) {
             bool is_hint = evicts(&decoded, at) || prefetches(&decoded, at);
-            if (!(is_accessed(&decoded, at) || is_hint) ||
-                (use_of(at) == USE_WRITE) != stores || accesses->count == LENGTH(accesses->each))
+            if (!(is_accessed(&decoded, at) || is_hint) || (use_of(at) == USE_WRITE) != stores ||
+                accesses->count == LENGTH(accesses->each))
                 continue;
             struct access *access = &accesses->each[accesses->count++];
-            *access = (struct access){address_of(instruction, decoded.mnemonic, at),
-                                      is_hint ? ENTRY_HINT : ENTRY_ACCESS,
-                                      prefetches(&decoded, at) ? USE_FETCH : use_of(at),
-                                      .bytes = MAX(at->size / 8U, 1)};
+            *access = (struct access){
+                address_of(instruction, decoded.mnemonic, at), is_hint ? ENTRY_HINT : ENTRY_ACCESS,
+                prefetches(&decoded, at) ? USE_FETCH : use_of(at), .bytes = MAX(at->size / 8U, 1)};
             access->lanes.is_packed = decoded.meta.category == ZYDIS_CATEGORY_COMPRESS ||
                                       decoded.meta.category == ZYDIS_CATEGORY_EXPAND;
             if (access->use == USE_MODIFY && !instruction->weights.of[TR_LOADS])
