@@ -52,6 +52,7 @@ struct analysis {
     struct predictor predictor;
     struct tree_cache tree;
     struct frames frames;
+    uint64_t passed_blocks[(EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES) / sizeof(uint64_t)];
 };
 
 /* NULL unless the thread has counted something for an exact profile. */

@@ -74,7 +74,7 @@ INLINE bool bring(const struct level *level, uint64_t *set, uint64_t line) {
 }
 
 INLINE void fill_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
-                          uint64_t totals[TR_EVENTS]) {
+                      uint64_t totals[TR_EVENTS]) {
     const struct level *l2 = &hierarchy->levels[TR_L2], *llc = &hierarchy->levels[TR_LLC];
     totals[TR_L2_READS + use]++;
     if (bring(l2, set_of(l2, line), line))
@@ -200,11 +200,15 @@ void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes
     count_misses(has_lines, has_pages, use, totals);
 }
 
-/* Whether it is an access that lies within the line at `start`. Any other kind of entry has a tag
- * too large to pass. */
-INLINE bool is_in_line(const uint64_t *entry, uint64_t start) {
+/* How far an access's last byte is into the line at `start`, above its use. Any other kind of entry
+ * has a tag too large for that to be within the line. */
+INLINE uint64_t reach_of(const uint64_t *entry, uint64_t start) {
     uint16_t tag = ((const uint16_t *)entry)[ADDRESS_BITS / 16];
-    return ((address_in(*entry) ^ start) << USE_BITS) + tag < TR_LINE_BYTES << USE_BITS;
+    return ((address_in(*entry) ^ start) << USE_BITS) + tag;
+}
+
+INLINE bool is_in_line(const uint64_t *entry, uint64_t start) {
+    return reach_of(entry, start) < TR_LINE_BYTES << USE_BITS;
 }
 
 INLINE void use_one_line(struct hierarchy *hierarchy, uint64_t address, enum use use, uint64_t now,
@@ -240,6 +244,28 @@ const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry
         else
             use_one_line(hierarchy, address_in(*entry), USE_READ, now, totals);
     }
+}
+
+/* No branch tells the two kinds apart, as it would often be guessed wrong. A block's entry leads to
+ * some slot too, but notes the time in one that is unused. */
+const uint64_t *hierarchy_run_hits(struct hierarchy *hierarchy, const uint64_t *entry,
+                                   struct passed_blocks *blocks) {
+    uint64_t now = hierarchy->now, *end = blocks->end;
+    const uint64_t *last = blocks->last;
+    for (;; entry++) {
+        uint64_t word = *entry, is_block = kind_in(word) == ENTRY_BLOCK;
+        size_t slot = hierarchy->hints[word / TR_LINE_BYTES % HINTS] & (is_block - 1);
+        uint64_t reach = reach_of(entry, hierarchy->addresses[slot]) & (is_block - 1);
+        if (__builtin_expect(reach >= TR_LINE_BYTES << USE_BITS, false))
+            break;
+        hierarchy->times[slot] = now += TICK;
+        *end = word;
+        end += is_block;
+        last = is_block ? entry : last;
+    }
+    hierarchy->now = now;
+    *blocks = (struct passed_blocks){end, last};
+    return entry;
 }
 
 static void remove_line(const struct level *level, uint64_t line) {

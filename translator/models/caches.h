@@ -45,6 +45,17 @@ void hierarchy_prepare(struct hierarchy *hierarchy, tr_event_set wanted);
 const uint64_t *hierarchy_run(struct hierarchy *hierarchy, const uint64_t *entry,
                               bool stops_at_miss, uint64_t totals[TR_EVENTS]);
 
+/* The entries of blocks that have been passed over. */
+struct passed_blocks {
+    uint64_t *end;        /* where the next copy goes; there must be room for one more */
+    const uint64_t *last; /* where the last was */
+};
+
+/* Replays accesses while they are sure to hit, and copies out the entries of blocks among them.
+ * Returns the first entry that is neither, which must come. */
+const uint64_t *hierarchy_run_hits(struct hierarchy *hierarchy, const uint64_t *entry,
+                                   struct passed_blocks *blocks);
+
 /* Adds what the access causes to `totals`. */
 void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes, enum use use,
                    uint64_t totals[TR_EVENTS]);

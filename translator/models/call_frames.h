@@ -115,8 +115,12 @@ INLINE uint32_t tag_after(enum ending ending, uint32_t tag) {
                                       : tag;
 }
 
-INLINE void add_weights(struct calls *calls, const struct logged_block *block) {
-    uint64_t *total = calls->totals;
-    for (tr_event_set set = calls->weighed; set; set &= set - 1)
-        *++total += (uint64_t)block->weights.of[tr_first_event(set)];
+INLINE int16_t *weights_of(const struct calls *calls, size_t number) {
+    return (int16_t *)calls->weights.start + number * calls->weighed_count;
+}
+
+INLINE void add_weights(struct calls *calls, size_t number) {
+    const int16_t *weights = weights_of(calls, number);
+    for (size_t i = 0; i < calls->weighed_count; i++)
+        calls->totals[1 + i] += (uint64_t)weights[i];
 }

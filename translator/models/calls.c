@@ -296,7 +296,10 @@ void calls_count(struct calls *calls, struct logged_block *block) {
     usage->runs = usage->runs ?: &calls->rows.words[rows_for_runs(&calls->rows, block, home)];
     ++*usage->runs;
     calls->totals[0] += usage->instructions;
-    add_weights(calls, block);
+    int16_t *weight = weights_of(calls, block->number);
+    for (tr_event_set set = calls->weighed; set; set &= set - 1)
+        *weight++ = block->weights.of[tr_first_event(set)];
+    add_weights(calls, block->number);
 }
 
 void calls_return(struct calls *calls, uint64_t start, uint32_t height) {
@@ -317,6 +320,8 @@ static void begin_stack(struct calls *calls, uint64_t stack_pointer, uint64_t uc
 
 void calls_start(struct calls *calls, uint64_t stack_pointer) {
     calls->weighed = engine.control->wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
+    for (tr_event_set set = calls->weighed; set; set &= set - 1)
+        calls->weighed_count++;
     begin_stack(calls, stack_pointer, 0);
 }
 
@@ -324,12 +329,15 @@ void calls_start(struct calls *calls, uint64_t stack_pointer) {
 bool calls_prepare(struct calls *calls) {
     update_counting(calls);
     return reserve(calls, &calls->usages, blocks_limit() * sizeof(struct usage)) &&
+           reserve(calls, &calls->weights,
+                   blocks_limit() * calls->weighed_count * sizeof(int16_t)) &&
            reserve_frames(calls, (EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES) / SLOT);
 }
 
 void calls_free(struct calls *calls) {
     buffer_free(&calls->frames);
     buffer_free(&calls->usages);
+    buffer_free(&calls->weights);
     table_free(&calls->records);
     for (struct chunk *chunk = calls->chunk, *older; chunk; chunk = older) {
         older = chunk->older;

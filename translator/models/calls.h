@@ -55,8 +55,10 @@ struct calls {
     tr_event_set weighed; /* those that are wanted, but for instructions, which come first */
     uint32_t top;         /* the index of its innermost frame */
     struct buffer frames, usages;
-    struct table records; /* of its edges, pairs and functions */
-    struct chunk *chunk;  /* the newest that those are in */
+    size_t weighed_count;
+    struct buffer weights; /* so many for each block that has been counted */
+    struct table records;  /* of its edges, pairs and functions */
+    struct chunk *chunk;   /* the newest that those are in */
     struct edge *edges;
 };
 

@@ -88,7 +88,8 @@ static void charge_elements(struct analysis *analysis, const uint64_t *entry, ui
 }
 
 /* In pieces, so that source and destination take turns. */
-static void show_core_string(struct analysis *analysis, unsigned detail, const uint64_t *registers) {
+static void show_core_string(struct analysis *analysis, unsigned detail,
+                             const uint64_t *registers) {
     enum { PIECE_BYTES = 32 << 10 };
     size_t step = block_step_at(&analysis->block, registers - 1), which = !(detail & READS_SOURCE);
     uint64_t distance = registers[2 + which] - registers[which];
@@ -162,7 +163,8 @@ static void replay_gather(struct analysis *analysis, const uint64_t *entry) {
         int lane = __builtin_ctzl(mask);
         int64_t index = lanes.index_bytes == sizeof(int64_t) ? ((const int64_t *)&entry[3])[lane]
                                                              : ((const int32_t *)&entry[3])[lane];
-        replay_access(analysis, entry, touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
+        replay_access(analysis, entry,
+                      touch_in(entry[0], entry[1] + (uint64_t)index * lanes.scale));
     }
 }
 
@@ -302,6 +304,19 @@ static inline size_t replay_entry(struct analysis *analysis, const uint64_t *ent
     }
 }
 
+/* A hit is nothing to an exact profile, so it can take all the blocks between two misses at once.
+ */
+static const uint64_t *replay_hits(struct analysis *analysis, const uint64_t *entry) {
+    struct passed_blocks blocks = {analysis->passed_blocks, NULL};
+    entry = hierarchy_run_hits(analysis->hierarchy, entry, &blocks);
+    if (blocks.last) {
+        *blocks.end = 0;
+        exact_run(analysis->exact, analysis->passed_blocks, NULL);
+        analysis->block = (struct block_cursor){.entry = blocks.last};
+    }
+    return entry;
+}
+
 static bool samples_hits(const struct analysis *analysis) {
     for (size_t i = 0; i < analysis->sampler_count; i++)
         if (analysis->samplers[i].sampling.event.plus & TR_MEMORY_EVENTS)
@@ -316,9 +331,13 @@ void replay(struct analysis *analysis, uint64_t *end) {
     *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
     bool charges_misses = analysis->exact && analysis->wanted & ~TR_CORE_EVENTS;
     bool stops_at_miss = charges_misses || analysis->sampler_count > 0;
+    bool passes_blocks = hierarchy && analysis->exact && !analysis->sampler_count &&
+                         !analysis->windows && !logs_only_blocks();
     for (const uint64_t *entry = analysis->buffer; entry < end;) {
         const uint64_t *unshown = entry;
-        if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
+        if (passes_blocks)
+            entry = replay_hits(analysis, entry);
+        else if (hierarchy && kind_in(*entry) == ENTRY_ACCESS)
             entry = hierarchy_run(hierarchy, entry, stops_at_miss, analysis->totals);
         for (; analysis->windows && unshown < entry; unshown++)
             show_core(analysis, unshown, touch_in(*unshown, *unshown));

@@ -128,8 +128,8 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
             ++*usage->runs;
             instructions += usage->instructions;
         }
-        if (run->is_counting && run->now.columns > 1 && calls->weighed)
-            add_weights(calls, logged_block((uint32_t)(usage - usages)));
+        if (run->is_counting && run->now.columns > 1)
+            add_weights(calls, (size_t)(usage - usages));
         run->last = usage;
         usage = ready_usage(run, usages, *++entry);
     } while (usage && usage->tag == run->last->next_tag);
@@ -178,6 +178,7 @@ const uint64_t *calls_run(struct calls *calls, const uint64_t *entry, struct win
         return run_blocks(calls, entry, false, calls->rows.event_count, NULL);
     if (scaler)
         return run_blocks(calls, entry, true, calls->rows.event_count, scaler);
-    return calls->rows.event_count == 1 ? run_blocks(calls, entry, true, 1, NULL)
-                                        : run_blocks(calls, entry, true, calls->rows.event_count, NULL);
+    return calls->rows.event_count == 1
+               ? run_blocks(calls, entry, true, 1, NULL)
+               : run_blocks(calls, entry, true, calls->rows.event_count, NULL);
 }
