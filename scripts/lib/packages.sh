@@ -105,3 +105,16 @@ fi
 has_papi_7_0() {
     uses_apt && [[ $(apt-cache policy papi-examples) == *'Candidate: 7.0.'* ]]
 }
+
+fetch_harness() {
+    quietly npm install --prefix "$1" --ignore-scripts --no-audit --no-fund "$2"
+}
+
+# Prints the folder of a real harness for `tallyho callgrind`. Debian's npm is too large to install
+# for it, so without one its test skips.
+harness() {
+    local version=5.7.1
+    if [[ $host_arch == amd64 ]] && have npm; then
+        cached "codspeed-$version" fetch_harness "@codspeed/core@$version"
+    fi
+}

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 static inline void need_scenes(void) {
-    need_translated_commands();
+    need_plain_stage();
     if (shell("callgrind_scenes ask").status == 77)
         skip_because("Valgrind's headers were not there when the tests were built");
 }

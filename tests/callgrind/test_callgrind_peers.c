@@ -16,7 +16,6 @@ static void load_both(const char *suffix) {
 }
 
 static void run_both(const char *arguments) {
-    need_plain_stage();
     need_scenes();
     if (shell("valgrind -q --tool=none callgrind_scenes ask").status != 0)
         skip_because("there is no Valgrind that works here");

@@ -19,6 +19,9 @@
 - match: profile --exact|exact\.json
   needs: tallyho profile --exact -- true
   why: there is no translation here
+- match: tallyho callgrind|tallyho-valgrind
+  needs: tallyho callgrind --callgrind-out-file=/dev/null true
+  why: there is no translation here
 - match: profile -e l1d-misses
   needs: tallyho profile -e l1d-misses -- true
   why: l1d-misses cannot be sampled here

@@ -50,3 +50,10 @@ contents_libpfm_is_not_linked() {
     { needed_by "$lib/libtallyho.so" && needed_by "$prefix/bin/tallyho"; } | sed -n /libpfm/p |
         expect_none "Loaded at start-up"
 }
+
+contents_valgrind_is_the_command_by_another_name() {
+    [[ $(readlink "$prefix/bin/tallyho-valgrind") == tallyho ]]
+    "$prefix/bin/tallyho-valgrind" --version | grep '^valgrind-'
+    "$prefix/bin/tallyho-valgrind" --complete --tool=callgrind --cache-sim=y | grep '^yes'
+    [[ $("$prefix/bin/tallyho-valgrind" --complete -q ls '') == 'command 2' ]]
+}

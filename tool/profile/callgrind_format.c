@@ -275,7 +275,7 @@ static void put_place(struct writer *writer, const char *own_file, const uint32_
         put_name(writer, strcmp(file, own_file) == 0 ? "fe" : "fi", &writer->files, file);
     writer->file = file;
     struct position at = {address->address, line->line};
-    if (has_costs)
+    if (has_costs || is_exact(writer)) /* callgrind_annotate trips over a file of only calls */
         put_costs(writer, at, writer->costs);
     for (size_t i = 0; i < count; i++)
         put_edges(writer, writer->first_edges[addresses[i]], at);
