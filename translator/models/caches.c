@@ -63,6 +63,8 @@ INLINE uint64_t *set_of(const struct level *level, uint64_t line) {
 INLINE bool bring(const struct level *level, uint64_t *set, uint64_t line) {
     uint64_t carried = line;
     touch_for_writing(set); /* these levels are too large for touch_pages() */
+    if (__builtin_expect(((uint64_t)set ^ (uint64_t)(set + level->ways - 1)) >= PAGE_BYTES, false))
+        touch_for_writing(set + level->ways - 1);
     for (const uint64_t *end = set + level->ways; set < end; set++) {
         uint64_t found = *set;
         *set = carried;
