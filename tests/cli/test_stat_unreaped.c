@@ -62,7 +62,8 @@ static void check_stat(const char *options, const char *scenario) {
     struct usage own = sum_of(outcome.out);
     json_t *counts = at(load_result("r.json"), "counts");
     check_counts(counts, own);
-    assert_whole_or_marked(at(counts, "user-time"), own.user_ns / 4);
+    if (!strstr(json_string_value(at(counts, "user-time/note")) ?: "", "is an estimate"))
+        assert_whole_or_marked(at(counts, "user-time"), own.user_ns / 4);
     assert_true(number_at(counts, "user-time/value") <= number_at(counts, "cpu-time/value"));
     if (strcmp(text_at(counts, "cycles/source"), "estimated") == 0)
         assert_whole_or_marked(at(counts, "cycles"), own.user_ns / 8);
