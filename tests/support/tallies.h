@@ -14,6 +14,7 @@
 #define MODELLED                                                                                   \
     "tallyho stat -e flops,flops-single,flops-double,instructions,load-stalls,fetch-stalls,"       \
     "branch-misses" TRANSLATED
+#define EXACT "tallyho profile --exact -e flops,flops-single,flops-double,instructions" TRANSLATED
 #define PROFILED "tallyho profile -e flops --period 1009 -g" TRANSLATED
 
 /* Shell text for the folder of the programs that tests compile or interpret. */

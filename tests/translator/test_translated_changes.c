@@ -19,6 +19,7 @@ TEST(under_a_model_and_a_profile) {
     need_plain_stage();
     assert_tallied(TIMED MODELLED "changing_code all %d", WARM * length_factor);
     assert_tallied(TIMED PROFILED "changing_code all %d", WARM * length_factor);
+    assert_tallied(TIMED EXACT "changing_code all %d", WARM * length_factor);
     shell_expecting(
         0, TIMED "tallyho profile -e instructions --period 10007" TRANSLATED "changing_code all %d",
         WARM * length_factor);

@@ -133,6 +133,7 @@ static void assert_unchanged_when_traced(const char *witness, int cache_kib) {
     static const char *const modes[][2] = {
         {"stat -e load-stalls,fetch-stalls,branch-misses,instructions", "instructions"},
         {"profile -e loads --period 1 -g", "loads"},
+        {"profile --exact", "instructions"},
         {"profile -e instructions --period 1009 -g", "instructions"}};
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
         char prefix[256];

@@ -22,6 +22,7 @@ TEST(forks_from_a_threaded_program) {
 TEST(a_storm_of_signals) {
     assert_scene("storm");
     assert_tallied(TINY TIMED MODELLED "stress_scenes storm %d", length_factor);
+    assert_tallied(TIMED EXACT "stress_scenes storm %d", length_factor);
 }
 
 TEST(hot_code_is_patched_while_threads_run_it) {
@@ -42,6 +43,7 @@ TEST(all_at_once) {
         return;
     assert_tallied(TIMED MODELLED "stress_scenes everything %d", length_factor);
     assert_tallied(TIMED PROFILED "stress_scenes everything %d", length_factor);
+    assert_tallied(TINY TIMED EXACT "stress_scenes everything %d", length_factor);
     shell_expecting(0, TINY TIMED "stress_scenes everything %d flops,l1d-misses", length_factor);
 }
 
