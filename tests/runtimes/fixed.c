@@ -1,5 +1,4 @@
 /* What a program can learn of its machine, and what it relies on. For `--repeatable`. */
-#define _GNU_SOURCE
 #include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -105,14 +104,18 @@ static void show_randomness(void) {
 }
 
 static void show_addresses(void) {
+    static void *small, *large;
     int local;
     size_t stack_bytes;
-    void *stack, *large = realloc(malloc(1 << 20), 8 << 20);
+    void *stack;
+    small = malloc(1);
+    large = mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    large = mremap(large, 1 << 20, 8 << 20, MREMAP_MAYMOVE);
     pthread_attr_t own;
     CHECK(pthread_getattr_np(pthread_self(), &own) == 0);
     pthread_attr_getstack(&own, &stack, &stack_bytes);
     CHECK((size_t)((char *)&local - (char *)stack) < stack_bytes);
-    printf("%p %p %p %p %p %p\n", (void *)&local, malloc(1), large, (void *)show_addresses,
+    printf("%p %p %p %p %p %p\n", (void *)&local, small, large, (void *)show_addresses,
            (void *)stdout, (void *)getenv("PATH"));
 }
 

@@ -13,7 +13,8 @@ static void need_fixed_machine(void) {
         skip_for_known_cause(outcome.err, "is not x86-64-v3");
     if (strstr(outcome.err, "could not all be fixed"))
         skip_because("this kernel cannot be told of a new stack");
-    shell_expecting(0, "[ -e fixed ] || { gcc -O1 -pthread -o fixed " SOURCES "fixed.c && "
+    shell_expecting(0, "[ -e fixed ] || { gcc -O1 -D_GNU_SOURCE -pthread -o fixed " SOURCES
+                       "fixed.c && "
                        "cp " SOURCES "steady.* . && mkdir -p " ELSEWHERE " && "
                        "cp fixed steady.* " ELSEWHERE "; }");
 }

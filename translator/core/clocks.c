@@ -18,7 +18,7 @@
 #include <sys/time.h>
 #include <sys/times.h>
 
-/* About what a read really takes, so that a loop that waits on the clock takes about as long. */
+/* Somewhat less than a read really takes, so that a loop that waits on the clock is never early. */
 enum { READ_NS = 100 };
 
 static struct timeval timeval_of(uint64_t ns) {

@@ -204,7 +204,8 @@ static struct module module_of(const Elf64_Phdr *segments, size_t count, uint64_
 /* Its range is empty if it cannot be told. */
 static struct module module_at(uint64_t start) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)start;
-    if (!is_readable(start, sizeof *header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+    if (!header || !is_readable(start, sizeof *header) ||
+        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
         !is_readable(start + header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)))
         return (struct module){0};
     const Elf64_Phdr *segments = (const Elf64_Phdr *)(start + header->e_phoff);
@@ -356,6 +357,7 @@ static void draft_stack(struct new_stack *stack, struct first_stack old,
     memset(stack->draft, 0, bytes);
     struct stack_head *head = (struct stack_head *)(stack->draft + bytes) - 1;
     const char *program = (const char *)old.values[AT_EXECFN];
+    ASSERT(program && old.texts.start);
     *head = (struct stack_head){{random[0], random[1]}, .platform = MACHINE_PLATFORM};
     memcpy(head->program, program, MIN(strlen(program), sizeof head->program - 1));
     memcpy((char *)head - bytes_of(old.texts), (const void *)old.texts.start, bytes_of(old.texts));

@@ -64,10 +64,10 @@ void randomness_start(struct thread *thread) {
 }
 
 /* The kernel reads first, so the buffers are known to be good as far as its result. */
-static long read_fixed(struct thread *thread, const struct iovec *parts) {
+static long read_fixed(struct thread *thread, const struct iovec *parts, size_t count) {
     engine_unlock();
     long result = forward_syscall(thread);
-    for (size_t left = (size_t)MAX(result, 0); left > 0; parts++) {
+    for (size_t left = (size_t)MAX(result, 0); left > 0 && count > 0; parts++, count--) {
         size_t bytes = MIN(left, parts->iov_len);
         fill(thread, parts->iov_base, bytes);
         left -= bytes;
@@ -94,13 +94,13 @@ static uint64_t dynamic_value(int64_t tag, bool is_address) {
 
 static bool is_seeders_slot(uint64_t slot, int64_t table_tag, int64_t size_tag) {
     const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_value(DT_SYMTAB, true);
+    const char *names = (const char *)dynamic_value(DT_STRTAB, true);
     const Elf64_Rela *at = (const Elf64_Rela *)dynamic_value(table_tag, true);
-    for (size_t left = dynamic_value(size_tag, false) / sizeof *at; symbols && at && left;
+    for (size_t left = dynamic_value(size_tag, false) / sizeof *at; symbols && names && at && left;
          left--, at++) {
         if (layout_program.bias + at->r_offset != slot)
             continue;
-        const char *name =
-            (const char *)dynamic_value(DT_STRTAB, true) + symbols[ELF64_R_SYM(at->r_info)].st_name;
+        const char *name = names + symbols[ELF64_R_SYM(at->r_info)].st_name;
         return is_same_text(name, "srand") || is_same_text(name, "srandom") ||
                is_same_text(name, "srand48");
     }
@@ -149,7 +149,7 @@ bool randomness_serve(struct thread *thread, long *result) {
     const struct syscall call = syscall_in(&thread->cpu);
     switch (call.number) {
     case SYS_getrandom:
-        *result = read_fixed(thread, &(struct iovec){(void *)call.args[0], call.args[1]});
+        *result = read_fixed(thread, &(struct iovec){(void *)call.args[0], call.args[1]}, 1);
         note_seed(thread, call.args[0], *result);
         return true;
     case SYS_getpid:
@@ -160,9 +160,9 @@ bool randomness_serve(struct thread *thread, long *result) {
     case SYS_readv:
         if (!may_have_device || !is_random_device((int)call.args[0]))
             return false;
-        *result = read_fixed(thread, call.number == SYS_readv
-                                         ? (const struct iovec *)call.args[1]
-                                         : &(struct iovec){(void *)call.args[1], call.args[2]});
+        *result = call.number == SYS_readv
+                      ? read_fixed(thread, (const struct iovec *)call.args[1], call.args[2])
+                      : read_fixed(thread, &(struct iovec){(void *)call.args[1], call.args[2]}, 1);
         return true;
     default:
         return false;

@@ -129,7 +129,7 @@ bool substitutes_serve(struct lookup *lookup, long *result) {
     if (lookup->writes || !has_substitute(lookup->path))
         return false;
     char path[sizeof engine.control->substitutes.folder + LOOKUP_PATH_BYTES];
-    memcpy(path, folder, strlen(folder));
+    memcpy(path, folder, strlen(folder) + 1);
     memcpy(path + strlen(folder), lookup->path, strlen(lookup->path) + 1);
     struct syscall call = lookup->call;
     call.args[lookup->path_index] = (uint64_t)path;

@@ -78,8 +78,8 @@ void fixed_cpu_emit_mask(struct emitter *emitter) {
     enum { PEXT = 0x7a, PDEP = 0x7b }; /* the last byte of VEX */
     emit_spill(emitter, 1, RAX);
     emit_store_constant(emitter, AT_AMOUNT, &engine.control->machine.xcr0, sizeof(uint32_t));
-    for (uint8_t operation = PEXT; operation <= PDEP; operation++) {
-        EMIT(emitter, 0x65, 0xc4, 0xe2, operation, 0xf5, 0x04, 0x25);
+    for (int operation = PEXT; operation <= PDEP; operation++) {
+        EMIT(emitter, 0x65, 0xc4, 0xe2, (uint8_t)operation, 0xf5, 0x04, 0x25);
         emit_32(emitter, AT_AMOUNT);
     }
 }
@@ -140,7 +140,7 @@ void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
 #define SKIP(code, ...) skip(code, (const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
 
 static bool skip(uint64_t *code, const uint8_t *bytes, size_t count) {
-    bool is_next = memcmp((const void *)*code, bytes, count) == 0;
+    bool is_next = *code && memcmp((const void *)*code, bytes, count) == 0;
     *code += is_next ? count : 0;
     return is_next;
 }
