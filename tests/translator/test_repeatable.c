@@ -63,9 +63,26 @@ TEST(and_in_every_way_of_counting) {
                         "l1d=32K/8,l1i=32K/8,l2=1M/16,llc=32M/16,dtlb=2048/8");
     assert_string_equal(shell_expecting(0, "tallyho profile --repeatable -- ./fixed all").out,
                         first);
+    assert_string_equal(
+        shell_expecting(0, "tallyho profile --exact --repeatable -o r.json -- ./fixed all").out,
+        first);
+    assert_near(count_of("instructions"), count, 0);
     shell_expecting(0, "tallyho bench --repeatable -r 1 -w 0 -o b.json './fixed random'");
     assert_string_equal(text_at(load_result("b.json"), "repeatable/cpu"), "x86-64-v3");
     free(first);
+}
+
+static double modelled_cycles(const char *wrapper) {
+    shell_expecting(0, "%s " REPEATABLE "-e cycles-modelled -- ./fixed all", wrapper);
+    return number_at(load_result("r.json"), "counts/cycles-modelled/value");
+}
+
+TEST(modelled_cycles_repeat_too) {
+    need_fixed_machine();
+    double cycles = modelled_cycles("");
+    assert_true(cycles > count_of("instructions") / 8);
+    assert_near(modelled_cycles("TALLYHO_CORE=zen2 LONG=$(seq 99) ./fixed in-container"), cycles,
+                0);
 }
 
 TEST(the_cpu_has_its_level_and_no_more) {
@@ -244,6 +261,7 @@ int main(void) {
         cmocka_unit_test(a_c_program_sees_the_same_and_counts_the_same),
         cmocka_unit_test(so_it_does_where_randomisation_cannot_be_turned_off),
         cmocka_unit_test(and_in_every_way_of_counting),
+        cmocka_unit_test(modelled_cycles_repeat_too),
         cmocka_unit_test(the_cpu_has_its_level_and_no_more),
         cmocka_unit_test(proc_and_sys_agree_with_it),
         cmocka_unit_test(processes_and_threads_get_different_random_bytes),

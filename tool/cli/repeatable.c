@@ -41,10 +41,9 @@ static int settle(const struct cli_option *option) {
     int status = check_subject(subject) ?: th_setup_fix_machine(level, date_s);
     if (status < 0)
         return status;
-    struct tr_geometry standard = th_cache_model_standard();
     subject->translate = TALLYHO_TRANSLATE_ALWAYS;
-    if (!subject_cache_model(subject))
-        subject->cache_model = th_geometry_text(&standard);
+    if (!strstr(subject->cache_model.text, "core="))
+        th_core_option("generic", &subject->cache_model);
     th_complain("randomness is fixed, so keys made in this run are not secret");
     return 0;
 }
