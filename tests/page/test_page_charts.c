@@ -84,7 +84,7 @@ static void a_series_breaks_where_a_value_is_missing(void **state) {
     assert_page("texts('output')", "Sample 2, at 30 ns; showing 1 to 3");
     browser_press("Escape");
     browser_drag("one('.plot')", 0.75, 0.99);
-    assert_page("texts('output')", "Sample 3, at 40 ns; showing 3 to 4");
+    assert_page("texts('output')", "Sample 4, at 50 ns; showing 3 to 4");
 }
 
 /* main 10; main > walk 20; main > walk > walk 30; main > sort 35; sort 5. */

@@ -11,12 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NOBODY = 65534 };
+enum { NOBODY = 65534, USUAL_WIDTH = 1200 };
 
 static struct {
     const struct browser_driver *driver;
     pid_t pid;
-    bool has_started;
+    bool has_started, has_usual_window;
 } browser;
 
 static const char helpers[] =
@@ -107,6 +107,7 @@ void browser_set_window(int width, const char *scheme) {
     if (!browser.driver->has_schemes && strcmp(scheme, "light") != 0)
         skip_because("this browser's colour scheme cannot be set");
     browser.driver->set_window(width, scheme);
+    browser.has_usual_window = width == USUAL_WIDTH && strcmp(scheme, "light") == 0;
     browser_value(
         "settled(() => innerWidth == %d && matchMedia('(prefers-color-scheme: %s)').matches)"
         ".then(found => faults.push(...found))",
@@ -119,7 +120,10 @@ void browser_open(const char *path) {
     char url[sizeof "file://" + PATH_MAX] = "file://";
     assert_non_null(realpath(path, url + strlen(url)));
     browser.driver->load(url);
-    browser_set_window(1200, "light");
+    if (browser.has_usual_window)
+        settle();
+    else
+        browser_set_window(USUAL_WIDTH, "light");
     assert_page("texts('[aria-label=\"Not shown\"]')", "");
 }
 

@@ -124,6 +124,7 @@ static void send_mouse(const char *type, double x, double y) {
 
 static void drag(double from_x, double to_x, double y) {
     send_mouse("mousePressed", from_x, y);
+    send_mouse("mouseMoved", to_x, y);
     send_mouse("mouseReleased", to_x, y);
 }
 
