@@ -118,7 +118,7 @@ struct th_column {
     bool aligns_units; /* for rows of different units: the digits line up, and then the units */
     bool is_whole;     /* its texts are never shortened, so a brief table with it may be wide */
     /* Cuts a text down in place, towards `bytes`. Any that is still too long loses its middle. A
-     * column that has this holds symbols. */
+     * column that has this holds symbols, unless it is code. */
     void (*abridge)(char *text, size_t bytes);
 
     /* For the page. */

@@ -39,7 +39,7 @@ void browser_click(const char *element);
 void browser_drag(const char *element, double from, double to);
 
 /* A key by its name in the DOM, such as "Enter", "+" or "Shift+Tab". */
-void browser_press(const char *key);
+void browser_press(const char *name);
 void browser_type(const char *text);
 
 /* Whether the policy stops an expression, which here fails no test. */

@@ -8,6 +8,7 @@
 
 /* In brief: of each of two tables, or of one. */
 enum { FEW_ROWS = 10, MORE_ROWS = 25 };
+enum { BRIEF_NAME = 36 }; /* in bytes; a longer one would crowd out figures */
 
 /* The rows of one part, which are one for each event. */
 struct change {
@@ -110,12 +111,23 @@ static void abridge(char *text, size_t bytes) {
     stpcpy(stpcpy(text, brief.text), has_mark ? mark : "");
 }
 
+/* A line of source says most at its start. */
+static void cut_end(char *text, size_t bytes) {
+    if (strlen(text) <= MAX(bytes, strlen("...")))
+        return;
+    size_t kept = bytes - MIN(bytes, strlen("..."));
+    while (kept > 0 && th_utf8_length(text + kept) == 0)
+        kept--;
+    stpcpy(text + kept, "...");
+}
+
 /* The page shortens it, and keeps the whole. `name` may be NULL. */
 static struct th_cell name_cell(struct th_view *view, const char *name, const char *mark) {
     if (!name)
         return th_text_cell(NULL);
-    return th_text_cell(th_format(
-        &view->arena, "%s%s", view->medium == IN_BRIEF ? th_short_name(name).text : name, mark));
+    return th_text_cell(
+        th_format(&view->arena, "%s%s",
+                  view->medium == IN_BRIEF ? th_name_within(name, BRIEF_NAME).text : name, mark));
 }
 
 static void put_function(struct th_table *table, const struct th_diff_row *row) {
@@ -139,7 +151,8 @@ static void put_line(struct th_table *table, const struct th_diff_row *row) {
            th_numeric_text_cell(has_moved ? before : NULL, row->old_line));
     th_put(table, COLUMN("function", FOR_PEOPLE, .abridge = abridge),
            name_cell(view, row->function, ""));
-    th_put(table, COLUMN("source", FOR_PEOPLE, .is_code = true), th_text_cell(row->text));
+    th_put(table, COLUMN("source", FOR_PEOPLE, .is_code = true, .abridge = cut_end),
+           th_text_cell(row->text));
 }
 
 static struct th_cell side_cell(const struct th_diff_figure *side) {
@@ -150,6 +163,12 @@ static struct th_cell sourced_difference(struct th_view *view, const struct th_d
     struct th_cell cell = th_difference_cell(&view->arena, row);
     cell.source = (uint8_t)(row->new ?: row->old)->figure->source;
     return cell;
+}
+
+static void put_other(struct th_table *table, const char *heading, enum th_drop drop,
+                      const struct th_diff_row *row) {
+    th_put(table, COLUMN(heading, FOR_PEOPLE, .drop = drop),
+           has_changed(row) ? sourced_difference(table->view, row) : (struct th_cell){0});
 }
 
 static void put_figures(const struct listing *listing, struct th_table *table,
@@ -166,15 +185,13 @@ static void put_figures(const struct listing *listing, struct th_table *table,
         th_put(table, COLUMN("old", sides, .drop = DROP_FIRST), side_cell(lead->old));
         th_put(table, COLUMN("new", sides, .drop = DROP_FIRST), side_cell(lead->new));
     }
-    for (const struct th_diff_row *row = change->rows; row < change->end; row++) {
-        bool is_called = row->kind == PART_FUNCTION && th_same_text(row->event, "calls");
-        if (row != lead)
-            th_put(
-                table,
-                COLUMN(is_called && th_same_text(listing->event, "calls") ? "called" : row->event,
-                       FOR_PEOPLE, .drop = drop),
-                has_changed(row) ? sourced_difference(table->view, row) : (struct th_cell){0});
-    }
+    /* How often a function was called is its last row, and says most. */
+    const struct th_diff_row *called = change->rows->kind == PART_FUNCTION ? change->end - 1 : NULL;
+    if (called)
+        put_other(table, th_same_text(listing->event, "calls") ? "called" : "calls", drop, called);
+    for (const struct th_diff_row *row = change->rows; row < change->end; row++)
+        if (row != lead && row != called)
+            put_other(table, row->event, drop, row);
 }
 
 /* ---- Tables ---- */

@@ -173,7 +173,10 @@ static bool link_calls(struct matcher *matcher, const struct profile *own,
         indexes(matcher, data->function_count), indexes(matcher, calls),
         indexes(matcher, data->line_count),     indexes(matcher, calls),
         indexes(matcher, data->function_count), indexes(matcher, data->function_count)};
-    for (uint32_t i = 0; !th_shortage() && i < calls; i++) {
+    if (!graph->first_to || !graph->next_to || !graph->first_from || !graph->next_from ||
+        !graph->marks || !graph->queue)
+        return false;
+    for (uint32_t i = 0; i < calls; i++) {
         const struct th_call_row *call = &data->calls[i];
         if (call->caller == NO_ROW)
             continue;
@@ -182,7 +185,7 @@ static bool link_calls(struct matcher *matcher, const struct profile *own,
         graph->next_from[i] = graph->first_from[line];
         graph->first_to[call->callee] = graph->first_from[line] = i;
     }
-    return !th_shortage();
+    return true;
 }
 
 /* Whether a call that this code makes may lead back to it, and so would count twice. */
@@ -344,21 +347,22 @@ static void keep_if_changed(struct matcher *matcher, const struct line_sum *old,
 static void match_lines(struct matcher *matcher, const struct line_sum *lines, uint32_t count) {
     struct th_arena scratch = {0};
     struct th_aligned_lines aligned[SIDES] = {0};
-    struct LIST_OF(const struct line_sum *) sums[SIDES] = {0};
+    struct LIST_OF(ptrdiff_t) places[SIDES] = {0};
     for (const struct line_sum *line = lines; line < lines + count; line++) {
         size_t side = line->key.low % SIDES;
-        TH_APPEND(&scratch, sums[side], line);
+        TH_APPEND(&scratch, places[side], line - lines);
         TH_APPEND(&scratch, aligned[side],
                   {line->half.line, NO_ROW, line->half.values[0], line->half.text});
     }
     th_align_lines(aligned[OLD], aligned[NEW]);
-    for (uint32_t i = 0; !th_shortage() && i < aligned[NEW].count; i++) {
+    for (uint32_t i = 0; th_shortage() != ENOMEM && i < aligned[NEW].count; i++) {
         uint32_t partner = aligned[NEW].at[i].partner;
-        keep_if_changed(matcher, partner == NO_ROW ? NULL : sums[OLD].at[partner], sums[NEW].at[i]);
+        keep_if_changed(matcher, partner == NO_ROW ? NULL : lines + places[OLD].at[partner],
+                        lines + places[NEW].at[i]);
     }
-    for (uint32_t i = 0; !th_shortage() && i < aligned[OLD].count; i++)
+    for (uint32_t i = 0; th_shortage() != ENOMEM && i < aligned[OLD].count; i++)
         if (aligned[OLD].at[i].partner == NO_ROW)
-            keep_if_changed(matcher, sums[OLD].at[i], NULL);
+            keep_if_changed(matcher, lines + places[OLD].at[i], NULL);
     th_arena_free(&scratch);
 }
 
@@ -449,7 +453,7 @@ static void add_pairs(struct matcher *matcher, struct sum *sums, size_t count,
                       struct th_part_pairs *pairs) {
     if (count > 0)
         qsort_r(sums, count, sizeof *sums, by_change, matcher);
-    for (const struct sum *sum = sums; sum < sums + count && !th_shortage(); sum++)
+    for (const struct sum *sum = sums; sum < sums + count && th_shortage() != ENOMEM; sum++)
         TH_APPEND(matcher->scratch, *pairs,
                   {{part_of(matcher, sum, OLD), part_of(matcher, sum, NEW)}});
 }
@@ -499,7 +503,7 @@ static void match(struct matcher *matcher, struct th_part_pairs *pairs) {
     matcher->spare_values = opened(matcher, &matcher->spare.in[OLD])->values;
     for (enum th_side side = OLD; side < SIDES; side++)
         number_names(matcher, side);
-    for (enum th_side side = OLD; side < SIDES && !th_shortage(); side++) {
+    for (enum th_side side = OLD; side < SIDES && th_shortage() != ENOMEM; side++) {
         add_functions(matcher, side);
         add_lines(matcher, side);
         add_inclusive_of_inlined(matcher, side);

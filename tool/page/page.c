@@ -71,7 +71,8 @@ static void put_column(struct script *script, const struct layout *layout,
 static void put_cell(struct script *script, const struct layout *layout,
                      const struct th_column *column) {
     const struct th_cell *cell = layout->cells[column->id];
-    if (cell && cell->kind == CELL_TEXT && cell->text && (column->has_symbols || column->abridge))
+    if (cell && cell->kind == CELL_TEXT && cell->text &&
+        (column->has_symbols || (column->abridge && !column->is_code)))
         script_symbol_cell(script, cell);
     else
         script_cell(script, NULL, cell, &layout->common[column->id]);
