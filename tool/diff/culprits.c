@@ -191,7 +191,7 @@ static void put_figures(const struct listing *listing, struct th_table *table,
         put_other(table, th_same_text(listing->event, "calls") ? "called" : "calls", drop, called);
     for (const struct th_diff_row *row = change->rows; row < change->end; row++)
         if (row != lead && row != called)
-            put_other(table, row->event, drop, row);
+            put_other(table, th_event_beside_calls(row->event), drop, row);
 }
 
 /* ---- Tables ---- */
