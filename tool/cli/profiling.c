@@ -33,7 +33,7 @@ static int prepare(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_recording *recording = &profiling->recording;
     int status = open_subject(profiling) ?: th_recording_open(recording);
-    if (status < 0)
+    if (status != 0)
         return status;
     bool is_translated = profiling->counting || th_sampling_needs_translator(profiling->sampling);
     const struct th_sampler_type *type = is_translated ? &th_translated_sampler : &th_perf_sampler;
@@ -107,14 +107,15 @@ static void add_counts(struct profiling *profiling, const struct th_count *own, 
 
 static int finish(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
+    struct th_sampler *sampler = profiling->sampler;
     struct th_count sampled;
-    if (profiling->sampler)
-        sampled = profiling->sampler->type->finish(profiling->sampler);
+    if (sampler)
+        sampled = sampler->type->finish(sampler);
     else if (th_exact_finish(profiling->counter, &profiling->exact) < 0)
         return complain(STATUS_OWN_FAILURE);
     subject_describe(subject);
     th_result_set_model(&subject->result, &profiling->recording.facts.geometry);
-    if (profiling->sampler)
+    if (sampler)
         add_counts(profiling, &sampled, 1);
     else
         add_counts(profiling, profiling->exact->counts, profiling->exact->event_count);
@@ -123,7 +124,7 @@ static int finish(struct profiling *profiling) {
 
 int profiling_run(struct profiling *profiling) {
     assert(!profiling->sampling != !profiling->counting);
-    if (prepare(profiling) < 0)
+    if (prepare(profiling) != 0)
         return complain(STATUS_OWN_FAILURE);
     int status = subject_start(&profiling->subject, launch, profiling);
     if (status != 0)

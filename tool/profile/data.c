@@ -419,7 +419,8 @@ static int read_call(struct th_profile_data *data, const struct th_profile_call 
     struct item item = {"calls", data->call_count++};
     struct th_call_row *row = &data->calls[item.index];
     *row = (struct th_call_row){.calls = record->calls,
-                                .values = data->has_inclusive ? record->values.at : NULL};
+                                .values =
+                                    data->has_inclusive && data->events ? record->values.at : NULL};
     if (data->has_inclusive && record->values.count != data->event_count)
         return DAMAGED("calls[%u] does not have one value for each event", item.index);
     int status = get_index(item, "address_index", record->address_index, profile->addresses.count,

@@ -495,7 +495,7 @@ const char *th_profile_list_obstacle(const struct th_profile_data *data, enum th
                               "touch memory, such as page-faults";
     if ((by == BY_THREAD || by == BY_PROCESS) && data->profile->threads.count == 0 &&
         th_tracks_any(data->samples))
-        return "this profile has no threads, as it is from an earlier release; record it again";
+        return "this result has no list of threads; record the profile again";
     if (by == BY_OPERATION && !data->events)
         return "this profile has no instruction mix; `tallyho profile --exact` counts one";
     return NULL;
