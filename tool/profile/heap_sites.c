@@ -1,6 +1,7 @@
 #include "profile/heap_sites.h"
 
 #include "base/common.h"
+#include "profile/names.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -51,6 +52,7 @@ struct th_place th_heap_site_choose(struct th_modules *modules, const struct th_
 void th_heap_site_name(struct th_modules *modules, struct th_place call,
                        char name[HEAP_SITE_BYTES]) {
     struct th_source_line line;
+    enum { FUNCTION_BYTES = 48 };
     char where[128];
     find_line(modules, call, &line);
     if (line.file && line.line)
@@ -59,7 +61,7 @@ void th_heap_site_name(struct th_modules *modules, struct th_place call,
         snprintf(where, sizeof where, "%.100s+%#jx", basename(th_module_path(modules, call.module)),
                  (uintmax_t)call.address);
     if (line.function)
-        snprintf(name, HEAP_SITE_BYTES, "[heap] %.360s (%s)", line.function, where);
+        snprintf(name, HEAP_SITE_BYTES, HEAP_MARK "%.360s (%s)", th_name_within(line.function, FUNCTION_BYTES).text, where);
     else
-        snprintf(name, HEAP_SITE_BYTES, "[heap] %s", where);
+        snprintf(name, HEAP_SITE_BYTES, HEAP_MARK "%s", where);
 }

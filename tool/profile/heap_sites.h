@@ -3,6 +3,7 @@
 
 #include "symbols/modules.h"
 
+#define HEAP_MARK "[heap] "
 enum { HEAP_SITE_BYTES = 512 };
 
 /* Of the calls that led to an allocator, from the innermost out, the one to name its blocks by: the

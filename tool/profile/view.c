@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "profile/annotation.h"
 #include "profile/facts.h"
+#include "profile/heap_sites.h"
 #include "profile/listing.h"
 #include "profile/names.h"
 #include "report/cell_text.h"
@@ -117,10 +118,12 @@ static bool ends_with(const char *text, const char *end) {
 static void abridge(char *text, size_t bytes) {
     size_t kept = th_starts_with(text, caller_mark)   ? strlen(caller_mark)
                   : th_starts_with(text, callee_mark) ? strlen(callee_mark)
+                  : th_starts_with(text, HEAP_MARK) ? strlen(HEAP_MARK)
                                                       : 0;
+    bool is_heap_site = th_starts_with(text, HEAP_MARK);
     text += kept;
     bytes -= MIN(bytes, kept);
-    bool has_mark = ends_with(text, inlined_mark) || ends_with(text, frames_mark);
+    bool has_mark = is_heap_site || ends_with(text, inlined_mark) || ends_with(text, frames_mark);
     char *open = has_mark ? strrchr(text, '(') : NULL;
     char *mark = open && open > text ? open - 1 : text + strlen(text), first = *mark;
     size_t mark_bytes = strlen(mark);
@@ -142,7 +145,7 @@ static void put_name(const struct list *list, enum th_media shown, const char *l
            COLUMN(lists[list->options.by].heading, shown, .is_whole = is_whole, .abridge = abridge,
                   .is_name = !follows_place, .drop = follows_place ? DROP_LAST : DROP_NEVER),
            th_text_cell(th_format(&view->arena, "%s%s%s", lead,
-                                  is_whole ? name : th_short_name(name).text, mark)));
+                                  is_whole || th_starts_with(name, HEAP_MARK) ? name : th_short_name(name).text, mark)));
 }
 
 /* Each frame but the first gets a row of its own. A function that calls itself is one frame. */
