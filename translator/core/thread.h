@@ -56,7 +56,7 @@ enum {
     LOGS_FOR_CORE = 128, /* prefetches too, and blocks get their operations */
     LOGS_ANY = 255,
     COUNTS_DOWN = 256,
-    SAMPLES_HEAP = 1 << 16, /* see HEAP_PROMPT in models/heap.h */
+    SAMPLES_HEAP = 1 << 16, /* from the heap log */
 };
 
 struct mode {
@@ -158,7 +158,6 @@ struct thread {
     /* Used by translated code that watches allocators. */
     struct heap_call heap_call;
     struct heap_record *heap_cursor, *heap_log_end;
-    uint32_t has_logged_free; /* and is to start that function again */
 
     /* Written by translated code for a few instructions. */
     struct instruction_notes notes;
@@ -237,7 +236,7 @@ static inline bool logs_all_blocks(void) {
 /* Whether a command's thread has logs that would be lost if it were killed, as in its sleep. */
 static inline bool must_catch_up_to_end(void) {
     return !is_in_library() &&
-           (logs_all_blocks() || engine.control->wanted & TR_BIT(TR_PEAK_HEAP));
+           (logs_all_blocks() || engine.mode.flags & SAMPLES_HEAP || engine.control->wanted & TR_BIT(TR_PEAK_HEAP));
 }
 
 static inline struct tr_context *context_of(struct thread *thread) {

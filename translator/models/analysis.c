@@ -13,7 +13,6 @@
 #include "models/heap.h"
 #include "models/windows.h"
 #include "x86/decode.h"
-#include "x86/heap.h"
 
 #include <sys/mman.h>
 
@@ -351,8 +350,8 @@ void mode_update(void) {
         cache_flush();
     engine.wanted = wanted;
     engine.mode = mode;
-    heap_set_prompt(mode.flags & SAMPLES_HEAP ||
- (is_exact_profile() && control->wanted & TR_HEAP_EVENTS));
+    if (mode.flags & SAMPLES_HEAP)
+        heap_charge_calls();
 }
 
 void mode_update_own(struct thread *thread, bool keeps_old) {
@@ -374,8 +373,9 @@ bool analysis_is_routine(const struct thread *thread) {
            (is_full || thread->expired);
 }
 
+/* Translated code has counted the heap's events itself. */
 static void publish(struct tr_context *context, struct analysis *analysis) {
-    for (enum tr_event event = TR_WEIGHED_EVENTS; event < TR_EVENTS; event++) {
+    for (enum tr_event event = tr_first_event(TR_MODELLED); event < TR_EVENTS; event++) {
         context->modelled[event - TR_WEIGHED_EVENTS] +=
             analysis->totals[event] - analysis->published[event];
         analysis->published[event] = analysis->totals[event];
@@ -408,9 +408,11 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
         return false;
     if (analysis->windows && !windows_begin(analysis))
         return false;
-    if (thread->cursor != NO_ROOM && !thread->pauses &&
-        (analysis->wanted || analysis->sampler_count || analysis->exact))
-        replay(analysis, thread->cursor);
+    bool replays = thread->cursor != NO_ROOM && !thread->pauses &&
+                   (analysis->wanted || analysis->sampler_count || analysis->exact);
+    uint64_t *rest = heap_replay(thread, replays);
+    if (replays)
+        replay(analysis, rest, thread->cursor);
     if (analysis->windows &&
         !windows_end(analysis, !has_registers || thread->reason == REASON_SYSCALL))
         return false;
@@ -428,17 +430,6 @@ bool analysis_catch_up(struct thread *thread, bool has_registers) {
     if (thread->reason == REASON_SYSCALL)
         analysis_close_buffer(thread);
     return true;
-}
-
-void analysis_add_to_call(struct thread *thread, uint64_t return_pc, enum tr_event event,
-                          uint64_t amount) {
-    struct analysis *analysis = thread->analysis;
-    analysis->totals[event] += amount;
-    if (analysis->exact)
-        exact_charge_caller(analysis->exact, event, amount);
-    if (engine.mode.flags & SAMPLES_HEAP)
-        replay_samples_at(analysis, call_before(return_pc), 0);
-    publish(context_of(thread), analysis);
 }
 
 void analysis_close_buffer(struct thread *thread) {

@@ -129,10 +129,6 @@ bool analysis_is_routine(const struct thread *thread);
  */
 bool analysis_catch_up(struct thread *thread, bool has_registers);
 
-/* For a thread that has caught up with its return from a call: counts a heap event at that call. */
-void analysis_add_to_call(struct thread *thread, uint64_t return_pc, enum tr_event event,
-                          uint64_t amount);
-
 /* For a thread that has caught up, and may be killed before it runs again. If it does run, its next
  * block brings it back to the engine. */
 void analysis_close_buffer(struct thread *thread);

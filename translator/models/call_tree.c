@@ -313,7 +313,7 @@ void call_tree_add(struct tree_cache *cache, struct frames *frames, const struct
         add_to_thread(cache, sample->count);
     if (!sample->data_address)
         return;
-    uint32_t site = live_blocks_site_at(sample->data_address);
+    uint32_t site = block_sites_at(sample->data_address);
     if (site) {
         add_to(node_of(cache, site, HEAP), &call_tree()->lost_data, sample->count);
         return;

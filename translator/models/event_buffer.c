@@ -324,7 +324,7 @@ static bool samples_hits(const struct analysis *analysis) {
     return false;
 }
 
-void replay(struct analysis *analysis, uint64_t *end) {
+void replay(struct analysis *analysis, const uint64_t *start, uint64_t *end) {
     ASSERT((uint64_t)end - (uint64_t)analysis->buffer <
            EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES);
     struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
@@ -333,7 +333,7 @@ void replay(struct analysis *analysis, uint64_t *end) {
     bool stops_at_miss = charges_misses || analysis->sampler_count > 0;
     bool passes_blocks = hierarchy && analysis->exact && !analysis->sampler_count &&
                          !analysis->windows && !logs_only_blocks();
-    for (const uint64_t *entry = analysis->buffer; entry < end;) {
+    for (const uint64_t *entry = start; entry < end;) {
         const uint64_t *unshown = entry;
         if (passes_blocks)
             entry = replay_hits(analysis, entry);

@@ -97,7 +97,8 @@ static inline size_t index_words(struct lanes lanes) {
 
 struct analysis;
 
-void replay(struct analysis *analysis, uint64_t *end);
+/* Writes over the word at `end`. */
+void replay(struct analysis *analysis, const uint64_t *start, uint64_t *end);
 
 /* Takes the samples that have come due since, at this instruction. */
 void replay_samples_at(struct analysis *analysis, uint64_t pc, uint64_t data_address);

@@ -8,13 +8,17 @@
  * A peak needs the size of each block that is freed, and one order of all threads' calls. So each
  * thread writes its allocations and frees to a log of its own, with stamps from one counter. A free
  * is stamped before it starts, and an allocation once it has ended. Whichever thread comes to the
- * engine with records then replays all the logs, in the order of the stamps. */
+ * engine with records then follows all the logs, in the order of the stamps.
+ *
+ * A profile needs the order of one thread's calls among its other events instead. So a thread also
+ * goes through its own records as it replays its event buffer. */
 #include "models/heap.h"
 
 #include "core/cache.h"
 #include "exec.h"
 #include "models/allocators.h"
 #include "models/analysis.h"
+#include "models/event_buffer.h"
 #include "models/live_blocks.h"
 #include "x86/heap.h"
 
@@ -40,7 +44,7 @@ struct heap_thread {
         struct heap_call call;
     } interrupted[INTERRUPTED_CALLS];
 
-    const struct heap_record *replayed, *written; /* the second, as of the start of a replay */
+    struct heap_record *followed, *written; /* the second, as of when following began */
     struct heap_record log[LOG_RECORDS];
 };
 
@@ -66,7 +70,7 @@ static struct heap_thread *state_of(struct thread *thread) {
 /* --- Live blocks ------------------------------------------------------------------------------ */
 
 static struct {
-    uint64_t live_bytes, peak_bytes;
+    uint64_t live_bytes;
     uint64_t followed_bytes; /* that the host has yet to be told of */
     uint32_t last_owner;
 } process;
@@ -100,8 +104,6 @@ static void put(struct heap_thread *state, struct live_block block) {
  * the key of that call. */
 static void release(struct heap_thread *state, const struct heap_record *record) {
     struct live_block block = live_blocks_take(record->address);
-    if (heap_mode & HEAP_NAMED)
-        live_blocks_mark(block.key, block.bytes, 0);
     if (block.key && record->resize_key) {
         block.key = record->resize_key;
         put(state, block);
@@ -110,63 +112,72 @@ static void release(struct heap_thread *state, const struct heap_record *record)
     }
 }
 
-static void allocate(struct heap_thread *state, const struct heap_record *record) {
+/* Returns how far the process has raised the command's peak, so that these add up to the peak. */
+static uint64_t raise_peak(void) {
+    uint64_t *shared = &engine.control->heap.peak_bytes;
+    uint64_t peak = __atomic_load_n(shared, __ATOMIC_RELAXED);
+    while (peak < process.live_bytes)
+        if (__atomic_compare_exchange_n(shared, &peak, process.live_bytes, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return process.live_bytes - peak;
+    return 0;
+}
+
+static void count(enum tr_event event, uint64_t amount) {
+    context_of(own_thread())->modelled[event - TR_WEIGHED_EVENTS] += amount;
+}
+
+static void allocate(struct heap_thread *state, struct heap_record *record) {
     struct live_block block = {record->address, record->bytes & MOST_BLOCK_BYTES,
                                state->owner & MOST_OWNERS};
     if (record->resize_key)
         subtract(state, live_blocks_take(record->resize_key));
     put(state, block);
     process.live_bytes += block.bytes;
-    process.peak_bytes = MAX(process.peak_bytes, process.live_bytes);
     process.followed_bytes += record->bytes;
     state->level += state->owner ? block.bytes : 0;
     state->high = MAX(state->high, state->level);
+    record->raised = engine.control->wanted & TR_BIT(TR_PEAK_HEAP) ? raise_peak() : 0;
+    count(TR_PEAK_HEAP, record->raised);
 }
 
-/* Returns how far the process has raised the command's peak, so that these add up to the peak. */
-static uint64_t publish_peak(void) {
-    struct tr_heap *shared = &engine.control->heap;
-    if (!(engine.control->wanted & TR_BIT(TR_PEAK_HEAP)) || !process.followed_bytes)
-        return 0;
-    __atomic_add_fetch(&shared->followed_bytes, process.followed_bytes, __ATOMIC_RELAXED);
+static void publish_followed(void) {
+    if (process.followed_bytes)
+        __atomic_add_fetch(&engine.control->heap.followed_bytes, process.followed_bytes,
+                           __ATOMIC_RELAXED);
     process.followed_bytes = 0;
-    uint64_t peak = __atomic_load_n(&shared->peak_bytes, __ATOMIC_RELAXED);
-    while (peak < process.peak_bytes)
-        if (__atomic_compare_exchange_n(&shared->peak_bytes, &peak, process.peak_bytes, true,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            return process.peak_bytes - peak;
-    return 0;
 }
 
-static void count(struct thread *thread, enum tr_event event, uint64_t amount) {
-    context_of(thread)->modelled[event - TR_WEIGHED_EVENTS] += amount;
-}
-
-/* --- Replaying the logs ----------------------------------------------------------------------- */
+/* --- Following all the logs ------------------------------------------------------------------- */
 
 static uint64_t next_stamp(const struct heap_thread *state) {
-    return state->replayed < state->written ? state->replayed->stamp : UINT64_MAX;
+    return state->followed < state->written ? state->followed->stamp : UINT64_MAX;
 }
 
-static void replay_before(struct heap_thread *state, uint64_t stamp) {
+static void follow_before(struct heap_thread *state, uint64_t stamp) {
     enum { AHEAD = 8 };
-    for (; next_stamp(state) < stamp; state->replayed++) {
-        if (state->written - state->replayed > AHEAD)
-            live_blocks_prefetch(state->replayed[AHEAD].address);
-        (state->replayed->bytes == RELEASED ? release : allocate)(state, state->replayed);
+    for (; next_stamp(state) < stamp; state->followed++) {
+        if (state->written - state->followed > AHEAD)
+            live_blocks_prefetch(state->followed[AHEAD].address);
+        if (state->followed->bytes == RELEASED)
+            release(state, state->followed);
+        else
+            allocate(state, state->followed);
     }
 }
 
 /* A record with a stamp from before `now` may be still to come. But nothing else from before `now`
  * can depend on it, since its thread has not gone on from writing it. */
-static void replay_logs(struct thread *self) {
+static void follow_logs(void) {
     static struct heap_thread *logs[TR_MAX_CONTEXTS];
     ASSERT(engine_is_locked());
+    if (!(heap_mode & HEAP_FOLLOWED))
+        return;
     uint64_t now = __atomic_load_n(&heap_clock, __ATOMIC_ACQUIRE);
     size_t log_count = 0;
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
-        const struct heap_record *cursor = __atomic_load_n(&thread->heap_cursor, __ATOMIC_ACQUIRE);
-        if (cursor && cursor != thread->heap->replayed) {
+        struct heap_record *cursor = __atomic_load_n(&thread->heap_cursor, __ATOMIC_ACQUIRE);
+        if (cursor && cursor != thread->heap->followed) {
             thread->heap->written = cursor;
             logs[log_count++] = thread->heap;
         }
@@ -182,21 +193,68 @@ static void replay_logs(struct thread *self) {
         }
         if (!earliest)
             break;
-        replay_before(earliest, second);
+        follow_before(earliest, second);
     }
-    count(self, TR_PEAK_HEAP, publish_peak());
+    publish_followed();
 }
 
-/* Also gives the thread its log. NULL without memory. */
+/* The records stay as they are until the thread runs again. Also gives the thread its log. NULL
+ * without memory. */
 static struct heap_thread *empty_own_log(struct thread *thread) {
     struct heap_thread *state = state_of(thread);
     if (!state)
         return NULL;
-    replay_logs(thread);
-    ASSERT(!thread->heap_cursor || thread->heap_cursor == state->replayed);
-    state->replayed = thread->heap_cursor = state->log;
+    follow_logs();
+    state->followed = thread->heap_cursor = state->log;
     thread->heap_log_end = state->log + LOG_RECORDS;
     return state;
+}
+
+/* --- A thread's own records ------------------------------------------------------------------- */
+
+/* For a thread that has replayed its event buffer up to the record. */
+static void hand_on(struct thread *thread, const struct heap_record *record) {
+    struct analysis *analysis = thread->analysis;
+    if (heap_mode & HEAP_NAMED && record->bytes == RELEASED)
+        block_sites_clear(record->address, record->stamp);
+    if (record->bytes == RELEASED)
+        return;
+    if (heap_mode & HEAP_NAMED)
+        block_sites_set(record->address, record->bytes, record->stamp,
+                        call_tree_site(&analysis->tree, &analysis->frames, record->return_pc - 1));
+    if (!(heap_mode & HEAP_CHARGED))
+        return;
+    const uint64_t amounts[] = {1, record->bytes, heap_mode & HEAP_FOLLOWED ? record->raised : 0};
+    if (analysis->exact && !(heap_mode & HEAP_PROMPT)) /* or else follow_call() has */
+        exact_return(analysis->exact, record->function, ~record->frame);
+    for (enum tr_event event = TR_ALLOCATIONS; event <= TR_PEAK_HEAP; event++) {
+        analysis->totals[event] += amounts[event - TR_ALLOCATIONS];
+        if (analysis->exact)
+            exact_charge_caller(analysis->exact, event, amounts[event - TR_ALLOCATIONS]);
+    }
+    if (analysis->sampler_count && engine.mode.flags & SAMPLES_HEAP)
+        replay_samples_at(analysis, call_before(record->return_pc), 0);
+}
+
+uint64_t *heap_replay(struct thread *thread, bool replays) {
+    uint64_t *start = thread->analysis->buffer;
+    const struct heap_record *end = thread->heap_cursor;
+    if (!(heap_mode & (HEAP_NAMED | HEAP_CHARGED)) || !end || end == thread->heap->log)
+        return start;
+    engine_lock();
+    empty_own_log(thread);
+    engine_unlock();
+    for (const struct heap_record *record = thread->heap->log; record < end; record++) {
+        if (record->bytes == RELEASED && !(heap_mode & HEAP_NAMED))
+            continue;
+        if (replays && record->cursor > start && record->cursor <= thread->cursor) {
+            uint64_t next = *record->cursor;
+            replay(thread->analysis, start, record->cursor);
+            *(start = record->cursor) = next;
+        }
+        hand_on(thread, record);
+    }
+    return start;
 }
 
 /* --- The end of a call ------------------------------------------------------------------------ */
@@ -210,43 +268,41 @@ static void end_resizing(struct heap_thread *state, const struct heap_call *call
     (has_failed && call->bytes ? put : subtract)(state, old);
 }
 
-/* Returns how far that has raised the peak. */
-static uint64_t follow_call(struct thread *thread, const struct heap_call *call, uint64_t address,
-                            bool is_counted) {
-    struct analysis *analysis = thread->analysis;
-    uint32_t site = address && analysis && heap_mode & HEAP_NAMED
-                        ? call_tree_site(&analysis->tree, &analysis->frames, call->return_pc - 1)
-                        : 0;
+/* An exact profile's peak is of the blocks that were allocated while it was counting. */
+static void follow_call(struct thread *thread, const struct heap_call *call,
+                        struct heap_record *record) {
+    bool is_counted = !(heap_mode & HEAP_PROMPT) ||
+                      exact_return(exact_of(thread), call->function, ~call->frame);
     engine_lock();
     struct heap_thread *state = empty_own_log(thread);
     if (state && call->resize_key)
-        end_resizing(state, call, !address);
-    if (state && address && is_counted)
-        allocate(state, &(struct heap_record){.address = address, .bytes = call->bytes});
-    if (site)
-        live_blocks_mark(address, call->bytes, site);
-    uint64_t raised = publish_peak();
+        end_resizing(state, call, !record->address);
+    if (state && record->address && is_counted)
+        allocate(state, record);
+    publish_followed();
     engine_unlock();
-    return raised;
 }
 
-/* An exact profile's peak is of the blocks that were allocated while it was counting. */
 static void end_call(struct thread *thread, const struct heap_call *call, uint64_t result) {
-    uint64_t address = !call->result_at ? result : (int)result == 0 ? *call->result_at : 0;
-    struct exact *exact = heap_mode & HEAP_PROMPT ? exact_of(thread) : NULL;
-    bool is_counted = !exact || exact_return(exact, call->function, ~call->frame);
-    uint64_t raised = heap_mode & HEAP_LOGGED ? follow_call(thread, call, address, is_counted) : 0;
-    const uint64_t amounts[] = {1, call->bytes, raised};
-    for (enum tr_event event = TR_ALLOCATIONS; address && event <= TR_PEAK_HEAP; event++) {
-        if (heap_mode & HEAP_PROMPT && thread->analysis)
-            analysis_add_to_call(thread, call->return_pc, event, amounts[event - TR_ALLOCATIONS]);
-        else
-            count(thread, event, amounts[event - TR_ALLOCATIONS]);
-    }
+    struct heap_record record = {
+        .stamp = __atomic_fetch_add(&heap_clock, 1, __ATOMIC_SEQ_CST),
+        .address = !call->result_at ? result : (int)result == 0 ? *call->result_at : 0,
+        .bytes = call->bytes,
+        .frame = call->frame,
+        .return_pc = call->return_pc,
+        .function = call->function};
+    if (heap_mode & HEAP_FOLLOWED)
+        follow_call(thread, call, &record);
+    if (!record.address)
+        return;
+    count(TR_ALLOCATIONS, 1);
+    count(TR_ALLOCATED_BYTES, record.bytes);
+    if (thread->analysis)
+        hand_on(thread, &record);
 }
 
 static bool has_log_to_empty(const struct thread *thread) {
-    return heap_mode & HEAP_LOGGED &&
+    return heap_mode & HEAP_LOGS &&
            (!thread->heap_cursor || thread->heap_cursor != thread->heap->log);
 }
 
@@ -264,8 +320,8 @@ bool heap_catch_up(struct thread *thread, uint64_t stack_pointer, uint64_t resul
         empty_own_log(thread);
         engine_unlock();
     }
-    return (has_left || thread->has_logged_free) && thread->reason == REASON_DISPATCH &&
-           thread->generation && !engine.is_abandoned;
+    return has_left && thread->reason == REASON_DISPATCH && thread->generation &&
+           !engine.is_abandoned;
 }
 
 /* --- Signal handlers and children ------------------------------------------------------------- */
@@ -288,7 +344,6 @@ void heap_begin_handler(struct thread *thread, uint64_t ucontext) {
     if (entry)
         *entry = (struct interrupted){state ? ucontext : 0, thread->heap_call};
     thread->heap_call.frame = NO_HEAP_CALL;
-    thread->has_logged_free = false;
 }
 
 void heap_end_handler(struct thread *thread, uint64_t ucontext) {
@@ -303,10 +358,10 @@ void heap_end_handler(struct thread *thread, uint64_t ucontext) {
 void heap_prepare_child(struct thread *parent, struct thread *child) {
     if (!(heap_mode & HEAP_WATCHED) || child->clone_flags & CLONE_VM)
         return;
-    replay_logs(parent);
+    follow_logs();
     child->heap_call = parent->heap_call;
     if (parent->heap && state_of(child))
-        memcpy(child->heap, parent->heap, offsetof(struct heap_thread, replayed));
+        memcpy(child->heap, parent->heap, offsetof(struct heap_thread, followed));
 }
 
 /* --- The mode --------------------------------------------------------------------------------- */
@@ -324,14 +379,21 @@ static void add_modes(uint32_t modes) {
 
 static uint32_t modes_for(tr_event_set wanted) {
     return (wanted & TR_HEAP_EVENTS ? HEAP_WATCHED : 0) |
-           (wanted & TR_BIT(TR_PEAK_HEAP) ? HEAP_LOGGED : 0);
+           (wanted & TR_BIT(TR_PEAK_HEAP) ? HEAP_FOLLOWED : 0);
+}
+
+/* Only the replay can tell whether a thread is counting, and a peak cannot wait for that. */
+static uint32_t modes_for_exact(const struct tr_control *control) {
+    bool counts_part = control->exact.starts_off || control->exact.starts_stopped;
+    return (control->wanted & TR_HEAP_EVENTS ? HEAP_CHARGED : 0) |
+           (control->wanted & TR_BIT(TR_PEAK_HEAP) && counts_part ? HEAP_PROMPT : 0);
 }
 
 void heap_start(void) {
     const struct tr_control *control = engine.control;
     bool names = control->sampling.period && control->sampling.event.plus & TR_DATA_EVENTS;
-    add_modes(modes_for(control->wanted) |
-              (names ? HEAP_WATCHED | HEAP_LOGGED | HEAP_NAMED | HEAP_PROMPT : 0));
+    add_modes(modes_for(control->wanted) | (names ? HEAP_WATCHED | HEAP_NAMED : 0) |
+              (is_exact_profile() ? modes_for_exact(control) : 0));
     if (heap_mode & HEAP_WATCHED)
         heap_note_loss(allocators_loss(false));
 }
@@ -345,9 +407,8 @@ void heap_reset(void) {
     process.live_bytes = 0;
 }
 
-void heap_set_prompt(bool is_prompt) {
-    heap_mode = is_prompt || heap_mode & HEAP_NAMED ? heap_mode | HEAP_PROMPT
-                                                    : heap_mode & ~(uint32_t)HEAP_PROMPT;
+void heap_charge_calls(void) {
+    __atomic_or_fetch(&heap_mode, HEAP_CHARGED, __ATOMIC_RELAXED);
 }
 
 void heap_note_loss(enum tr_heap_loss loss) {

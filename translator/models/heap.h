@@ -5,12 +5,16 @@
 
 /* --- What translated code does ---------------------------------------------------------------- */
 
-/* Each needs those before it, but for the last. Changed under the lock. */
+/* Changed under the lock. The rest need the first. */
 enum {
-    HEAP_WATCHED = 1, /* it notes each call of an allocator, and counts it as that returns */
-    HEAP_LOGGED = 2,  /* it also writes allocations and frees to its thread's heap log */
-    HEAP_NAMED = 4,   /* it comes to the engine after logging a free */
-    HEAP_PROMPT = 8,  /* it leaves the return of each allocator to the engine */
+    HEAP_WATCHED = 1,  /* it notes each call of an allocator, and counts it as that returns */
+    HEAP_FOLLOWED = 2, /* it writes allocations and frees to its thread's heap log, for a peak */
+    HEAP_NAMED = 4,    /* the same, for a profile of data */
+    HEAP_CHARGED = 8,  /* it logs allocations, for samplers or an exact profile */
+    HEAP_PROMPT = 16,  /* it leaves the return of each allocator to the engine */
+
+    HEAP_LOGS_FREES = HEAP_FOLLOWED | HEAP_NAMED,
+    HEAP_LOGS = HEAP_LOGS_FREES | HEAP_CHARGED,
 };
 extern uint32_t heap_mode;
 
@@ -19,10 +23,16 @@ extern uint64_t heap_clock;
 
 #define RELEASED UINT64_MAX
 
+/* That of a free has only the first five. */
 struct heap_record {
     uint64_t stamp, address;
-    uint64_t bytes;      /* or RELEASED */
-    uint64_t resize_key; /* of the call, if it resizes a block */
+    uint64_t bytes; /* or RELEASED */
+    union {
+        uint64_t resize_key; /* of the call */
+        uint64_t raised;     /* how far it has raised the command's peak, once that is known */
+    };
+    uint64_t *cursor; /* how far the thread's event buffer had got */
+    uint64_t frame, return_pc, function; /* of the call */
 };
 
 /* --- Call these under the lock ---------------------------------------------------------------- */
@@ -33,8 +43,8 @@ void heap_start(void);
 /* For the library, while no thread is translated. */
 void heap_reset(void);
 
-/* Says whether samplers or an exact profile need to know of each allocation as it is made. */
-void heap_set_prompt(bool is_prompt);
+/* A sampler is to take samples of heap events. */
+void heap_charge_calls(void);
 
 /* Tells the host why a command's heap events are not whole, unless that is TR_HEAP_FOUND. */
 void heap_note_loss(enum tr_heap_loss loss);
@@ -53,6 +63,10 @@ void heap_end_handler(struct thread *thread, uint64_t ucontext);
 void heap_serve(struct thread *thread, enum tr_request request, struct tr_heap_gauge *gauge);
 
 /* --- Call these without it -------------------------------------------------------------------- */
+
+/* For a thread with an analysis: empties its heap log, and hands each record on at its place in the
+ * event buffer. If it `replays`, that is replayed up to there. Returns where the rest starts. */
+uint64_t *heap_replay(struct thread *thread, bool replays);
 
 /* For a thread that has come to the engine, and replayed its event buffer: ends a call that it has
  * left, and empties its heap log. `result` is in the register where functions return theirs.

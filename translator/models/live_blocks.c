@@ -97,70 +97,114 @@ void live_blocks_clear(void) {
 
 /* --- Sites ------------------------------------------------------------------------------------ */
 
-/* Each span of the address space that has had a block has an entry for each of its pages. That has
- * the site of the whole page, or else leads to one for each word. Nothing is ever unmapped, so
- * readers need no lock. */
+/* A *mark* is a stamp above a site, and then a bit that is set. Each span of the address space that
+ * has had a block has an entry for each of its pages. That is the mark of the whole page, or leads
+ * to one for each word. Nothing is ever unmapped, so only making room takes the lock. */
 
 enum { SPAN_BITS = 30, SPANS = 1 << (47 - SPAN_BITS), SPAN_PAGES = (1 << SPAN_BITS) / PAGE_BYTES };
-enum { WORD_BYTES = 8, PAGE_WORDS = PAGE_BYTES / WORD_BYTES, IS_WHOLE = 1 };
+enum { WORD_BYTES = 8, PAGE_WORDS = PAGE_BYTES / WORD_BYTES, IS_MARK = 1, SITE_BITS = 24 };
 
 static uint64_t **spans;
+
+static uint64_t mark_of(uint64_t stamp, uint32_t site) {
+    return (stamp << SITE_BITS | (site >> SITE_BITS ? 0 : site)) << 1 | IS_MARK;
+}
+
+static uint32_t site_in(uint64_t mark) {
+    return (uint32_t)(mark >> 1) % (1U << SITE_BITS);
+}
+
+/* NULL for an entry that is a mark, or empty. */
+static uint64_t *words_in(uint64_t entry) {
+    return entry & IS_MARK ? NULL : (uint64_t *)entry;
+}
+
+/* NULL if there has been no block in its span. */
+static uint64_t *entry_of(uint64_t address) {
+    uint64_t **all = __atomic_load_n(&spans, __ATOMIC_ACQUIRE), span = address >> SPAN_BITS;
+    uint64_t *pages = all && span < SPANS ? __atomic_load_n(&all[span], __ATOMIC_ACQUIRE) : NULL;
+    return pages ? &pages[address / PAGE_BYTES % SPAN_PAGES] : NULL;
+}
 
 static void *map_zeros(size_t bytes) {
     return map_pages(0, bytes, PROT_READ | PROT_WRITE);
 }
 
-static uint32_t *new_words(void) {
-    enum { AT_ONCE = 256 };
-    static uint32_t *next, *end;
-    if (next == end && (next = end = map_zeros(sizeof *next * AT_ONCE * PAGE_WORDS)))
-        end += (size_t)AT_ONCE * PAGE_WORDS;
-    return next ? (next += PAGE_WORDS) - PAGE_WORDS : NULL;
-}
-
-static uint64_t *entry_of(uint64_t address, bool makes) {
+static uint64_t *add_span(uint64_t address) {
     uint64_t span = address >> SPAN_BITS;
-    if (makes && !spans)
+    engine_lock();
+    if (!spans)
         __atomic_store_n(&spans, map_zeros(SPANS * sizeof *spans), __ATOMIC_RELEASE);
-    uint64_t **all = __atomic_load_n(&spans, __ATOMIC_ACQUIRE);
-    if (!all || span >= SPANS)
-        return NULL;
-    if (makes && !all[span])
-        __atomic_store_n(&all[span], map_zeros(SPAN_PAGES * sizeof **all), __ATOMIC_RELEASE);
-    uint64_t *pages = __atomic_load_n(&all[span], __ATOMIC_ACQUIRE);
-    return pages ? &pages[address / PAGE_BYTES % SPAN_PAGES] : NULL;
+    if (spans && span < SPANS && !spans[span])
+        __atomic_store_n(&spans[span], map_zeros(SPAN_PAGES * sizeof **spans), __ATOMIC_RELEASE);
+    engine_unlock();
+    return entry_of(address);
 }
 
-static bool has_words(uint64_t entry) {
-    return entry && !(entry & IS_WHOLE);
+static uint64_t *add_words(uint64_t *entry) {
+    enum { AT_ONCE = 256 };
+    static uint64_t *next, *end;
+    engine_lock();
+    if (next == end && (next = end = map_zeros((size_t)AT_ONCE * PAGE_BYTES)))
+        end += (size_t)AT_ONCE * PAGE_WORDS;
+    uint64_t mark = __atomic_load_n(entry, __ATOMIC_RELAXED);
+    if (next && !words_in(mark)) {
+        for (size_t i = 0; i < PAGE_WORDS; i++)
+            next[i] = mark;
+        __atomic_store_n(entry, (uint64_t)next, __ATOMIC_RELEASE);
+        next += PAGE_WORDS;
+    }
+    engine_unlock();
+    return words_in(__atomic_load_n(entry, __ATOMIC_ACQUIRE));
 }
 
-static void mark_in_page(uint64_t start, uint64_t end, uint32_t site) {
-    uint64_t *entry = entry_of(start, site != 0);
+static void mark_in_page(uint64_t start, uint64_t end, uint64_t mark) {
+    uint64_t *entry = entry_of(start) ?: add_span(start);
     if (!entry)
         return;
-    if (!has_words(*entry) && (end - start == PAGE_BYTES || !site)) {
-        __atomic_store_n(entry, (uint64_t)site << 1 | IS_WHOLE, __ATOMIC_RELAXED);
+    uint64_t found = __atomic_load_n(entry, __ATOMIC_ACQUIRE), *words = words_in(found);
+    if (!words && end - start == PAGE_BYTES) {
+        __atomic_compare_exchange_n(entry, &found, MAX(found, mark), false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED);
         return;
     }
-    if (!has_words(*entry))
-        __atomic_store_n(entry, (uint64_t)new_words(), __ATOMIC_RELEASE);
-    uint32_t *words = (uint32_t *)*entry;
+    words = words ?: add_words(entry);
     for (uint64_t word = start / WORD_BYTES; words && word * WORD_BYTES < end; word++)
-        words[word % PAGE_WORDS] = site;
+        words[word % PAGE_WORDS] = MAX(words[word % PAGE_WORDS], mark);
 }
 
-void live_blocks_mark(uint64_t address, uint64_t bytes, uint32_t site) {
-    ASSERT(engine_is_locked());
+void block_sites_set(uint64_t address, uint64_t bytes, uint64_t stamp, uint32_t site) {
     for (uint64_t end = address + bytes, next; address < end; address = next) {
         next = MIN(address - address % PAGE_BYTES + PAGE_BYTES, end);
-        mark_in_page(address, next, site);
+        mark_in_page(address, next, mark_of(stamp, site));
     }
 }
 
-uint32_t live_blocks_site_at(uint64_t address) {
-    const uint64_t *place = entry_of(address, false);
-    uint64_t entry = place ? __atomic_load_n(place, __ATOMIC_ACQUIRE) : 0;
-    return has_words(entry) ? ((const uint32_t *)entry)[address / WORD_BYTES % PAGE_WORDS]
-                            : (uint32_t)(entry >> 1);
+/* Where the mark of an address is, and how many bytes it is for. NULL if there is none. */
+static inline uint64_t *place_of(uint64_t address, size_t *bytes) {
+    uint64_t *entry = entry_of(address);
+    uint64_t *words = entry ? words_in(__atomic_load_n(entry, __ATOMIC_ACQUIRE)) : NULL;
+    *bytes = words ? WORD_BYTES : PAGE_BYTES;
+    return words ? &words[address / WORD_BYTES % PAGE_WORDS] : entry;
+}
+
+/* A block goes on as far as its mark does. */
+void block_sites_clear(uint64_t address, uint64_t stamp) {
+    size_t bytes;
+    uint64_t *place = place_of(address, &bytes), cleared = mark_of(stamp, 0);
+    const uint64_t mark = place ? __atomic_load_n(place, __ATOMIC_RELAXED) : 0;
+    if (!(mark & IS_MARK) || !site_in(mark) || mark > cleared)
+        return;
+    while (place && __atomic_load_n(place, __ATOMIC_RELAXED) == mark) {
+        __atomic_store_n(place, cleared, __ATOMIC_RELAXED);
+        address += bytes - address % bytes;
+        place = address % PAGE_BYTES ? place + 1 : place_of(address, &bytes);
+    }
+}
+
+uint32_t block_sites_at(uint64_t address) {
+    size_t bytes;
+    const uint64_t *place = place_of(address, &bytes);
+    uint64_t mark = place ? __atomic_load_n(place, __ATOMIC_RELAXED) : 0;
+    return mark & IS_MARK ? site_in(mark) : 0;
 }

@@ -1,7 +1,11 @@
-/* The heap blocks that are live. Call these under the lock, but for the last. */
+/* The heap blocks that are live. */
 #pragma once
 
 #include "core/thread.h"
+
+/* --- Sizes ------------------------------------------------------------------------------------ */
+
+/* Call these under the lock. */
 
 enum { OWNER_BITS = 17, MOST_OWNERS = (1 << OWNER_BITS) - 1 };
 #define MOST_BLOCK_BYTES (UINT64_MAX >> OWNER_BITS)
@@ -21,7 +25,16 @@ void live_blocks_prefetch(uint64_t key);
 
 void live_blocks_clear(void);
 
-/* Gives some memory a site's number, or 0 for none. Without memory it gets none. */
-void live_blocks_mark(uint64_t address, uint64_t bytes, uint32_t site);
+/* --- Sites ------------------------------------------------------------------------------------ */
 
-uint32_t live_blocks_site_at(uint64_t address);
+/* Where the block at each address was allocated, as a node of the calling-context tree. Threads tell
+ * of their calls in any order, and the later stamp wins. Call these without the lock. */
+
+/* Without memory, the block has no site. */
+void block_sites_set(uint64_t address, uint64_t bytes, uint64_t stamp, uint32_t site);
+
+/* For the block that starts there. */
+void block_sites_clear(uint64_t address, uint64_t stamp);
+
+/* 0 for none. */
+uint32_t block_sites_at(uint64_t address);

@@ -14,16 +14,17 @@ IS_AT(heap_call.return_pc, AT_HEAP_RETURN_PC);
 IS_AT(heap_call.bytes, AT_HEAP_BYTES);
 IS_AT(heap_call.result_at, AT_HEAP_RESULT_AT);
 IS_AT(heap_call.resize_key, AT_HEAP_RESIZE_KEY);
+IS_AT(heap_call.function, AT_HEAP_FUNCTION);
 IS_AT(heap_cursor, AT_HEAP_CURSOR);
 IS_AT(heap_log_end, AT_HEAP_LOG_END);
 _Static_assert(offsetof(struct tr_context, modelled) == AT_ALLOCATIONS &&
                    (int)TR_ALLOCATIONS == (int)TR_WEIGHED_EVENTS &&
                    TR_ALLOCATED_BYTES == TR_ALLOCATIONS + 1,
                "heap_return.S adds to the first two");
-_Static_assert(HEAP_LOGGED == 2 && HEAP_PROMPT == 8 && sizeof(struct heap_record) == 32,
+_Static_assert(HEAP_LOGS == 14 && HEAP_PROMPT == 16 && sizeof(struct heap_record) == 64,
                "heap_return.S has these numbers");
 
-enum { CARRY = 2, ZERO = 4 };
+enum { ZERO = 4 };
 
 static enum reg argument(unsigned number) {
     static const enum reg registers[] = {RDI, RSI, RDX};
@@ -77,7 +78,9 @@ static void emit_room_check(struct emitter *emitter) {
  *     mov qword [rcx + 16], RELEASED
  *     (the frame, or else 0, into rax)
  *     mov [rcx + 24], rax
- *     lea rcx, [rcx + 32]
+ *     mov rax, gs:[cursor]
+ *     mov [rcx + 32], rax
+ *     lea rcx, [rcx + 64]
  *     mov gs:[heap_cursor], rcx
  *     unspill rax and rcx
  */
@@ -95,27 +98,12 @@ static void emit_record(struct emitter *emitter, enum reg block, bool resizes) {
     else
         EMIT(emitter, 0x31, 0xc0);
     EMIT(emitter, 0x48, 0x89, 0x41, 24);
+    emit_load(emitter, RAX, AT_CURSOR);
+    EMIT(emitter, 0x48, 0x89, 0x41, 32);
     emit_advance(emitter, RCX, sizeof(struct heap_record));
     emit_store(emitter, AT_HEAP_CURSOR, RCX);
     emit_unspill(emitter, 1);
     emit_unspill(emitter, 0);
-}
-
-/*         shr dword gs:[has_logged_free], 1
- *         jc done
- *         (the record)
- *         mov dword gs:[has_logged_free], 1
- *         jmp (the engine, which comes back to the allocator's start)
- *     done:
- */
-static void emit_prompt_record(struct emitter *emitter, enum reg block) {
-    const uint32_t offset = offsetof(struct thread, has_logged_free);
-    emit_on_thread(emitter, 0xd1, 5, offset);
-    uint8_t *after = emit_conditional(emitter, CARRY);
-    emit_record(emitter, block, false);
-    emit_store_constant(emitter, offset, &(uint32_t){true}, sizeof(uint32_t));
-    emit_exit(emitter, ALWAYS, emitter->now.pc);
-    patch_32(after, emitter->at);
 }
 
 /*         test BLOCK, BLOCK
@@ -124,15 +112,12 @@ static void emit_prompt_record(struct emitter *emitter, enum reg block) {
  *     done:
  */
 static void emit_release(struct emitter *emitter, const struct allocator *allocator) {
-    if (!allocator->released || !(heap_mode & HEAP_LOGGED))
+    if (!allocator->released || !(heap_mode & HEAP_LOGS_FREES))
         return;
     enum reg block = argument(allocator->released);
     EMIT(emitter, 0x48, 0x85, (uint8_t)(0xc0 | block << 3 | block));
     uint8_t *after = emit_conditional(emitter, ZERO);
-    if (heap_mode & HEAP_NAMED && !allocator->size)
-        emit_prompt_record(emitter, block);
-    else
-        emit_record(emitter, block, allocator->size);
+    emit_record(emitter, block, allocator->size);
     patch_32(after, emitter->at);
 }
 
@@ -156,7 +141,7 @@ static void emit_call_note(struct emitter *emitter, const struct allocator *allo
     emit_spill(emitter, 0, RCX);
     if (is_exact_profile()) {
         emit_constant(emitter, RCX, emitter->now.pc);
-        emit_store(emitter, offsetof(struct thread, heap_call.function), RCX);
+        emit_store(emitter, AT_HEAP_FUNCTION, RCX);
     }
     emit_bytes_asked(emitter, allocator);
     if (allocator->result)
@@ -249,7 +234,7 @@ unsigned heap_operations(uint64_t pc, const struct instruction *last) {
     const struct allocator *allocator = allocator_at(pc);
     bool is_watched = last->kind == KIND_RETURN || (last->kind == KIND_JUMP && last->is_indirect);
     return (is_watched ? WATCH : 0) + (allocator && allocator->size ? CALL : 0) +
-           (allocator && heap_mode & HEAP_LOGGED ? RECORD : 0);
+           (allocator && heap_mode & HEAP_LOGS ? RECORD : 0);
 }
 
 /* Until its record is there for other threads to see, the call is left for heap_catch_up(). */

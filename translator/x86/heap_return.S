@@ -7,8 +7,8 @@
 
     .intel_syntax noprefix
 
-#define HEAP_LOGGED 2
-#define HEAP_PROMPT 8
+#define HEAP_LOGS 14
+#define HEAP_PROMPT 16
 
 .macro label name
     .globl \name
@@ -41,20 +41,23 @@ label heap_return_spilled
     mov ecx, [rip + heap_mode]
     test cl, HEAP_PROMPT
     jnz leave_to_engine
-    test cl, HEAP_LOGGED
+    test cl, HEAP_LOGS
     mov rcx, gs:[AT_HEAP_CURSOR]
     jz 2f
     cmp rcx, gs:[AT_HEAP_LOG_END]
     je leave_to_engine
     mov [rcx + 8], r11
-    mov r11, gs:[AT_HEAP_BYTES]
-    mov [rcx + 16], r11
-    mov r11, gs:[AT_HEAP_RESIZE_KEY]
-    mov [rcx + 24], r11
+    .set field, 16
+    .irp from, AT_HEAP_BYTES, AT_HEAP_RESIZE_KEY, AT_CURSOR, AT_HEAP_FRAME, AT_HEAP_RETURN_PC, \
+        AT_HEAP_FUNCTION
+        mov r11, gs:[\from]
+        mov [rcx + field], r11
+        .set field, field + 8
+    .endr
     mov r11d, 1
     lock xadd [rip + heap_clock], r11
     mov [rcx], r11
-    add rcx, 32
+    add rcx, 64
 
 2:  mov r11, gs:[AT_HEAP_BYTES]
     inc qword ptr gs:[AT_ALLOCATIONS]
