@@ -260,6 +260,23 @@ static void killed(void) {
     raise(SIGKILL);
 }
 
+static void *pass_on(size_t size) {
+    return malloc(size);
+}
+
+static void *(*volatile passer)(size_t) = pass_on;
+
+static void *keep_small(void) {
+    return tallied(passer(1000), 1000);
+}
+
+/* With optimisation, pass_on() jumps to malloc(). */
+static void parts(void) {
+    free(take(MIB));
+    for (int i = 0; i < rounds; i++)
+        keep_small();
+}
+
 static char *copy_of(const char *text) {
     return strdup(text);
 }
@@ -288,7 +305,7 @@ int main(int argc, char **argv) {
 #ifdef OWN_ALLOCATOR
                   {"signals", signals},
 #endif
-                  {"stores", stores}};
+                  {"parts", parts}, {"stores", stores}};
     rounds = atoi(argv[argc - 1]);
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(argv[1], scenes[i].name) == 0)

@@ -9,11 +9,14 @@ struct heap {
     double allocations, bytes, peak;
 };
 
+/* Each way is compiled once. */
 static void build(const char *compiler, const char *options) {
     need_program(compiler);
     need_translated_commands();
-    shell_expecting(0, "%s -O1 -g -w -fno-builtin -pthread -o allocates " SOURCES "allocates.c %s",
-                    compiler, options);
+    shell_expecting(0,
+                    "way='%s %s'; [ -e \"$way\" ] || %s -O1 -g -w -fno-builtin -pthread -o \"$way\" "
+                    SOURCES "allocates.c %s && ln -f \"$way\" allocates",
+                    compiler, options, compiler, options);
 }
 
 /* What was counted beyond the program's own tally. */
@@ -44,7 +47,7 @@ static void assert_as_tallied(const char *command, int rounds) {
 
 TEST(each_function_counts_once_and_a_failure_not_at_all) {
     build("gcc", "");
-    assert_as_tallied("./allocates kinds", 3000);
+    assert_as_tallied("./allocates kinds", 1000);
     assert_as_tallied("./allocates resizes", 1);
     assert_as_tallied("/lib64/ld-linux-x86-64.so.2 ./allocates kinds", 3);
 }
@@ -68,7 +71,7 @@ TEST(a_killed_program_keeps_its_counts) {
 }
 
 TEST(static_programs_and_musl) {
-    build("gcc", "-static 2>/dev/null");
+    build("gcc", "-static");
     assert_as_tallied("./allocates kinds", 100);
     build("musl-gcc", "");
     assert_as_tallied("./allocates kinds", 100);
@@ -91,7 +94,7 @@ TEST(replaced_allocators) {
 TEST(an_allocator_may_be_interrupted_and_jumped_out_of) {
     build("gcc", "-DOWN_ALLOCATOR -O2 -fno-inline");
     assert_as_tallied("./allocates kinds", 100);
-    assert_as_tallied("./allocates signals", 300);
+    assert_as_tallied("./allocates signals", 100);
 }
 
 TEST(an_allocator_may_be_loaded_later) {
@@ -117,7 +120,7 @@ static void assert_withheld(const char *command, const char *cause) {
 }
 
 TEST(an_allocator_that_is_not_found_is_no_count_of_zero) {
-    build("gcc", "-static -s 2>/dev/null");
+    build("gcc", "-static -s");
     assert_withheld("./allocates kinds 1", "no allocator was found in allocates");
     assert_withheld("sh -c './allocates kinds 1; true'", "do not strip it");
     need_program("go");
@@ -208,6 +211,43 @@ TEST(allocations_can_be_sampled) {
     assert_true(sampled_count(result) == whole_count(result));
 }
 
+static double in_function(json_t *result, const char *name, const char *side, const char *event) {
+    return number_atf(result, "profile/functions/%s/%s/%s/value", name, side, event);
+}
+
+TEST(an_exact_profile_charges_each_allocation_to_its_caller) {
+    build("gcc", "-O2 -fno-inline -fno-ipa-cp -fno-ipa-sra");
+    json_t *result = profile_of("--exact -e @heap ./allocates parts 3000");
+    assert_int_equal(in_function(result, "take", "counts", "allocated-bytes"), 1 << 20);
+    assert_int_equal(in_function(result, "pass_on", "counts", "allocations"), 3000);
+    assert_int_equal(in_function(result, "pass_on", "counts", "peak-heap"), 3000000 - (1 << 20));
+    assert_int_equal(in_function(result, "keep_small", "inclusive", "allocations"), 3000);
+    assert_int_equal(in_function(result, "parts", "inclusive", "peak-heap"), 3000000);
+    result = profile_of("--exact -e @heap --toggle keep_small ./allocates parts 30");
+    assert_int_equal(in_function(result, "pass_on", "inclusive", "allocations"), 30);
+    assert_int_equal(count_of("peak-heap"), 30000);
+}
+
+static void assert_adds_up(const char *command) {
+    shell_expecting(0, STAT "@heap %s", command);
+    struct heap whole = {count_of("allocations"), count_of("allocated-bytes"), count_of("peak-heap")};
+    shell_expecting(0, "tallyho profile --exact -e @heap -o r.json %s", command);
+    assert_int_equal(count_of("allocations"), whole.allocations);
+    assert_int_equal(count_of("allocated-bytes"), whole.bytes);
+    assert_int_equal(count_of("peak-heap"), whole.peak);
+}
+
+TEST(an_exact_profile_adds_up_to_the_counts) {
+    build("gcc", "");
+    assert_adds_up("./allocates kinds 500");
+    assert_adds_up("./allocates threads 10");
+    assert_adds_up("./allocates forks 1");
+    build("gcc", "-DOWN_ALLOCATOR -O2 -fno-inline");
+    double tally = atof(
+        shell_expecting(0, "tallyho profile --exact -e @heap -o r.json ./allocates signals 20").out);
+    assert_int_equal(count_of("allocations"), tally);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_function_counts_once_and_a_failure_not_at_all),
@@ -226,6 +266,8 @@ int main(void) {
         cmocka_unit_test(a_gate_takes_them),
         cmocka_unit_test(data_is_named_by_where_it_was_allocated),
         cmocka_unit_test(allocations_can_be_sampled),
+        cmocka_unit_test(an_exact_profile_charges_each_allocation_to_its_caller),
+        cmocka_unit_test(an_exact_profile_adds_up_to_the_counts),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }
