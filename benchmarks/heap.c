@@ -36,10 +36,10 @@ int main(void) {
         contest(native, translated, at->words, 3, &alone, &plain);
         contest(counted, with_peak, at->words, 3, &counts, &peak);
         double peer_ms = run(dhat, at->words).cpu_ms;
-        printf("  %-30s %8.2f %8.2f %8.2f %6.1f %11.0f %11.0f", at->name,
-               plain.cpu_ms / alone.cpu_ms, counts.cpu_ms / alone.cpu_ms,
-               peak.cpu_ms / alone.cpu_ms, peer_ms / alone.cpu_ms,
-               isnan(peak.cpu_ms) ? NAN : saved_count("ours.json", "allocations"), blocks_of_peer());
+        printf(
+            "  %-30s %8.2f %8.2f %8.2f %6.1f %11.0f %11.0f", at->name, plain.cpu_ms / alone.cpu_ms,
+            counts.cpu_ms / alone.cpu_ms, peak.cpu_ms / alone.cpu_ms, peer_ms / alone.cpu_ms,
+            isnan(peak.cpu_ms) ? NAN : saved_count("ours.json", "allocations"), blocks_of_peer());
         judge(peak.cpu_ms / peer_ms, at->target);
     }
     return 0;

@@ -177,8 +177,8 @@ enum tr_heap_loss { TR_HEAP_FOUND, TR_HEAP_NOT_FOUND, TR_HEAP_OF_GO, TR_HEAP_UNR
 
 /* What a command's processes have told of their heaps. See models/heap.c. */
 struct tr_heap {
-    uint64_t peak_bytes;     /* of the largest */
-    uint64_t followed_bytes; /* allocated, and taken into account for that */
+    uint64_t peak_bytes;                 /* of the largest */
+    uint64_t followed_bytes;             /* allocated, and taken into account for that */
     struct tr_native_process first_loss; /* with an enum tr_heap_loss */
 };
 
@@ -311,9 +311,9 @@ struct tr_sweep {
     uint64_t pollute_bytes;
 };
 
-/* For a thread that counts heap events. The asker sets `wanted`, and zeroes the rest. The last three
- * are only for TR_PEAK_HEAP, and are of the live blocks that the thread has allocated while it has
- * had any gauge. */
+/* For a thread that counts heap events. The asker sets `wanted`, and zeroes the rest. The last
+ * three are only for TR_PEAK_HEAP, and are of the live blocks that the thread has allocated while
+ * it has had any gauge. */
 struct tr_heap_gauge {
     tr_event_set wanted;
     enum tr_heap_loss loss;

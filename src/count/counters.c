@@ -494,9 +494,8 @@ UNCOUNTED int tallyho_counters_metric(const tallyho_counters *counters, const ch
         };
     }
     if (th_metric_mixes_model_and_machine(found, counts, layout->event_count))
-        return FAIL(ENODATA,
-                    "there is no %s, because %s is modelled and %s is not",
-                    found->name, found->numerator[0], found->denominator);
+        return FAIL(ENODATA, "there is no %s, because %s is modelled and %s is not", found->name,
+                    found->numerator[0], found->denominator);
     struct th_ratio ratio;
     if (!th_metric_estimate(found, counts, layout->event_count, &ratio))
         return FAIL(ENODATA, "%s needs a count of %s, and one of %s that is above 0", found->name,

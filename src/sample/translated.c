@@ -52,15 +52,16 @@ int th_translated_plan(struct th_translated_plan *plan, const struct th_sampling
 void th_translated_facts(const struct th_translated_plan *plan,
                          const struct th_sampling_request *request,
                          struct th_profile_facts *facts) {
-    *facts = (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
-                                       .unit = request->event.unit,
-                                       .period = plan->settings.sampling.period,
-                                       .attribution = ATTRIBUTION_EXACT,
-                                       .method = "by translation",
-                                       .has_stacks = request->wants_stacks,
-                                       .has_data_addresses = plan->definition->sum.plus & TR_DATA_EVENTS,
-                                       .geometry = plan->settings.geometry,
-                                       .coverage = 1};
+    *facts =
+        (struct th_profile_facts){.origin = th_definition_origin(plan->definition),
+                                  .unit = request->event.unit,
+                                  .period = plan->settings.sampling.period,
+                                  .attribution = ATTRIBUTION_EXACT,
+                                  .method = "by translation",
+                                  .has_stacks = request->wants_stacks,
+                                  .has_data_addresses = plan->definition->sum.plus & TR_DATA_EVENTS,
+                                  .geometry = plan->settings.geometry,
+                                  .coverage = 1};
     snprintf(facts->event, sizeof facts->event, "%s", request->event.name);
     th_definition_note(plan->definition, &facts->geometry, facts->note, sizeof facts->note);
     if (request->wants_plain || request->wants_both)

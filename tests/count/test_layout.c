@@ -24,8 +24,11 @@ static int free_layout(void **state) {
 }
 
 static struct th_formula *use_weights(int32_t a, int32_t b) {
-    *layout = (struct th_layout){
-        .event_count = 1, .word_count = WORDS, .level_word = NO_WORD, .heap = NO_WORD, .precisions = NO_WORD};
+    *layout = (struct th_layout){.event_count = 1,
+                                 .word_count = WORDS,
+                                 .level_word = NO_WORD,
+                                 .heap = NO_WORD,
+                                 .precisions = NO_WORD};
     layout->formulas[0] = (struct th_formula){.origin = ORIGIN_HARDWARE,
                                               .term_count = b ? 2 : 1,
                                               .terms = {{COUNT_A, RAN_A, a}, {COUNT_B, RAN_B, b}}};

@@ -133,7 +133,8 @@ static void a_metric_of_scaled_counts_is_marked(void **state) {
     (void)state;
     struct th_layout *layout = calloc(1, th_layout_size(2));
     assert_non_null(layout);
-    *layout = (struct th_layout){.event_count = 2, .word_count = 4, .level_word = NO_WORD, .heap = NO_WORD};
+    *layout = (struct th_layout){
+        .event_count = 2, .word_count = 4, .level_word = NO_WORD, .heap = NO_WORD};
     layout->formulas[0] = (struct th_formula){
         .name = "instructions", .origin = ORIGIN_HARDWARE, .term_count = 1, .terms = {{0, 2, 1}}};
     layout->formulas[1] = (struct th_formula){

@@ -1,7 +1,6 @@
 /* allocates SCENE ROUNDS: makes allocations whose number, bytes and peak it knows, and prints them.
  * With 0 rounds it makes only those of the C library. With OWN_ALLOCATOR it has a malloc() of its
  * own, which signal handlers can call. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -305,7 +304,7 @@ int main(int argc, char **argv) {
 #ifdef OWN_ALLOCATOR
                   {"signals", signals},
 #endif
-                  {"parts", parts}, {"stores", stores}};
+                  {"parts", parts},     {"stores", stores}};
     rounds = atoi(argv[argc - 1]);
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(argv[1], scenes[i].name) == 0)

@@ -13,10 +13,11 @@ struct heap {
 static void build(const char *compiler, const char *options) {
     need_program(compiler);
     need_translated_commands();
-    shell_expecting(0,
-                    "way='%s %s'; [ -e \"$way\" ] || %s -O1 -g -w -fno-builtin -pthread -o \"$way\" "
-                    SOURCES "allocates.c %s && ln -f \"$way\" allocates",
-                    compiler, options, compiler, options);
+    shell_expecting(
+        0,
+        "way='%s %s'; [ -e \"$way\" ] || %s -O1 -g -w -fno-builtin -pthread -o \"$way\" " SOURCES
+        "allocates.c %s && ln -f \"$way\" allocates",
+        compiler, options, compiler, options);
 }
 
 /* What was counted beyond the program's own tally. */
@@ -132,7 +133,8 @@ TEST(other_counts_do_not_change) {
                                          "loads"};
     double alone[5];
     build("gcc", "");
-    shell_expecting(0, STAT "instructions,calls,syscalls,branches-taken,loads ./allocates kinds 9999");
+    shell_expecting(0,
+                    STAT "instructions,calls,syscalls,branches-taken,loads ./allocates kinds 9999");
     for (size_t i = 0; i < 5; i++)
         alone[i] = count_of(events[i]);
     shell_expecting(0, STAT "instructions,calls,syscalls,branches-taken,loads,@heap "
@@ -146,10 +148,13 @@ TEST(a_real_program_is_counted_as_valgrind_does) {
     need_translated_commands();
     struct heap theirs;
     const char *report =
-        shell_expecting(0, "LC_ALL=C valgrind --tool=dhat --dhat-out-file=/dev/null ls -R "
-                           SOURCES " 2>&1 >/dev/null | tr -d ,").out;
-    assert_int_equal(sscanf(strstr(report, "Total:"), "Total: %lf bytes in %lf blocks %*s At t-gmax: %lf",
-                            &theirs.bytes, &theirs.allocations, &theirs.peak), 3);
+        shell_expecting(0, "LC_ALL=C valgrind --tool=dhat --dhat-out-file=/dev/null ls -R " SOURCES
+                           " 2>&1 >/dev/null | tr -d ,")
+            .out;
+    assert_int_equal(sscanf(strstr(report, "Total:"),
+                            "Total: %lf bytes in %lf blocks %*s At t-gmax: %lf", &theirs.bytes,
+                            &theirs.allocations, &theirs.peak),
+                     3);
     shell_expecting(0, "LC_ALL=C " STAT "@heap -- ls -R " SOURCES " >/dev/null");
     assert_int_equal(count_of("allocations"), theirs.allocations);
     assert_int_equal(count_of("allocated-bytes"), theirs.bytes);
@@ -176,7 +181,8 @@ TEST(a_regions_peak_is_its_greatest_rise) {
 
 TEST(a_gate_takes_them) {
     build("gcc", "");
-    shell_expecting(0, "for n in 100 101; do tallyho stat -e @heap -o $n.json ./allocates kinds $n; done");
+    shell_expecting(
+        0, "for n in 100 101; do tallyho stat -e @heap -o $n.json ./allocates kinds $n; done");
     shell_expecting(0, "tallyho diff --fail-over peak-heap=0 100.json 101.json");
     shell_expecting(1, "tallyho diff --fail-over allocations=0.5%% 100.json 101.json");
 }
@@ -187,7 +193,7 @@ static double stores_to(json_t *result, const char *function, const char *mark) 
     json_t *entry;
     int line = atoi(shell_expecting(0, "grep -n \"%s\" " SOURCES "allocates.c", mark).out);
     snprintf(name, sizeof name, "[heap] %s (allocates.c:%d)", function, line);
-    json_array_foreach(at(result, "profile/data"), i, entry) {
+    json_array_foreach (at(result, "profile/data"), i, entry) {
         if (strcmp(text_at(entry, "name"), name) == 0)
             return number_at(entry, "samples");
     }
@@ -230,7 +236,8 @@ TEST(an_exact_profile_charges_each_allocation_to_its_caller) {
 
 static void assert_adds_up(const char *command) {
     shell_expecting(0, STAT "@heap %s", command);
-    struct heap whole = {count_of("allocations"), count_of("allocated-bytes"), count_of("peak-heap")};
+    struct heap whole = {count_of("allocations"), count_of("allocated-bytes"),
+                         count_of("peak-heap")};
     shell_expecting(0, "tallyho profile --exact -e @heap -o r.json %s", command);
     assert_int_equal(count_of("allocations"), whole.allocations);
     assert_int_equal(count_of("allocated-bytes"), whole.bytes);
@@ -243,8 +250,9 @@ TEST(an_exact_profile_adds_up_to_the_counts) {
     assert_adds_up("./allocates threads 10");
     assert_adds_up("./allocates forks 1");
     build("gcc", "-DOWN_ALLOCATOR -O2 -fno-inline");
-    double tally = atof(
-        shell_expecting(0, "tallyho profile --exact -e @heap -o r.json ./allocates signals 20").out);
+    double tally =
+        atof(shell_expecting(0, "tallyho profile --exact -e @heap -o r.json ./allocates signals 20")
+                 .out);
     assert_int_equal(count_of("allocations"), tally);
 }
 

@@ -61,7 +61,8 @@ void th_heap_site_name(struct th_modules *modules, struct th_place call,
         snprintf(where, sizeof where, "%.100s+%#jx", basename(th_module_path(modules, call.module)),
                  (uintmax_t)call.address);
     if (line.function)
-        snprintf(name, HEAP_SITE_BYTES, HEAP_MARK "%.360s (%s)", th_name_within(line.function, FUNCTION_BYTES).text, where);
+        snprintf(name, HEAP_SITE_BYTES, HEAP_MARK "%.360s (%s)",
+                 th_name_within(line.function, FUNCTION_BYTES).text, where);
     else
         snprintf(name, HEAP_SITE_BYTES, HEAP_MARK "%s", where);
 }

@@ -19,7 +19,7 @@ int th_recording_open(struct th_recording *recording) {
                                        .threads = ROWS_OF(struct th_sampled_thread),
                                        .code.nodes = ROWS_OF(struct th_node),
                                        .data.nodes = ROWS_OF(struct th_node),
-.heap_sites = ROWS_OF(struct heap_site)};
+                                       .heap_sites = ROWS_OF(struct heap_site)};
     return recording->modules ? 0 : FAIL_MEMORY();
 }
 

@@ -118,7 +118,7 @@ static bool ends_with(const char *text, const char *end) {
 static void abridge(char *text, size_t bytes) {
     size_t kept = th_starts_with(text, caller_mark)   ? strlen(caller_mark)
                   : th_starts_with(text, callee_mark) ? strlen(callee_mark)
-                  : th_starts_with(text, HEAP_MARK) ? strlen(HEAP_MARK)
+                  : th_starts_with(text, HEAP_MARK)   ? strlen(HEAP_MARK)
                                                       : 0;
     bool is_heap_site = th_starts_with(text, HEAP_MARK);
     text += kept;
@@ -139,13 +139,14 @@ static void put_name(const struct list *list, enum th_media shown, const char *l
     if (!th_view_shows(view, shown))
         return;
     bool is_whole = list->options.top == ALL_ROWS;
+    bool keeps_name = is_whole || th_starts_with(name, HEAP_MARK);
     bool is_place = list->options.by == BY_LINE || list->options.by == BY_ADDRESS;
     bool follows_place = is_place && th_view_shows(view, list->starts_with_name);
     th_put(list->table,
            COLUMN(lists[list->options.by].heading, shown, .is_whole = is_whole, .abridge = abridge,
                   .is_name = !follows_place, .drop = follows_place ? DROP_LAST : DROP_NEVER),
            th_text_cell(th_format(&view->arena, "%s%s%s", lead,
-                                  is_whole || th_starts_with(name, HEAP_MARK) ? name : th_short_name(name).text, mark)));
+                                  keeps_name ? name : th_short_name(name).text, mark)));
 }
 
 /* Each frame but the first gets a row of its own. A function that calls itself is one frame. */

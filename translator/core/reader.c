@@ -6,9 +6,9 @@
 #include "core/reader.h"
 
 #include "core/cache.h"
+#include "models/allocators.h"
 #include "models/blocks.h"
 #include "x86/body.h"
-#include "models/allocators.h"
 #include "x86/native.h"
 
 enum { BLOCK_WEIGHT = 16000 }; /* keeps a block's byte counts within 16 bits */

@@ -51,8 +51,8 @@ enum {
     LOGS_BRANCHES = 4,
     LOGS_SITES = 8, /* which instruction each entry is from */
     LOGS_CALLS = 16,
-    LOGS_BLOCKS = 32,  /* see models/blocks.h */
-    LOGS_AMOUNTS = 64, /* of instructions whose counts depend on their data */
+    LOGS_BLOCKS = 32,    /* see models/blocks.h */
+    LOGS_AMOUNTS = 64,   /* of instructions whose counts depend on their data */
     LOGS_FOR_CORE = 128, /* prefetches too, and blocks get their operations */
     LOGS_ANY = 255,
     COUNTS_DOWN = 256,
@@ -235,8 +235,8 @@ static inline bool logs_all_blocks(void) {
 
 /* Whether a command's thread has logs that would be lost if it were killed, as in its sleep. */
 static inline bool must_catch_up_to_end(void) {
-    return !is_in_library() &&
-           (logs_all_blocks() || engine.mode.flags & SAMPLES_HEAP || engine.control->wanted & TR_BIT(TR_PEAK_HEAP));
+    return !is_in_library() && (logs_all_blocks() || engine.mode.flags & SAMPLES_HEAP ||
+                                engine.control->wanted & TR_BIT(TR_PEAK_HEAP));
 }
 
 static inline struct tr_context *context_of(struct thread *thread) {

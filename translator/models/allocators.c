@@ -93,7 +93,8 @@ static struct {
 } search;
 
 #define FOR_ALL(type, at, buffer)                                                                  \
-    for (type *at = (type *)(buffer).start; (char *)at < (buffer).start + (buffer).used; at++)
+    for (typeof(type) *(at) = (void *)(buffer).start;                                              \
+         (char *)(at) < (buffer).start + (buffer).used; (at)++)
 
 static void lose(enum tr_heap_loss loss) {
     search.loss = search.loss ?: loss;

@@ -151,7 +151,8 @@ struct tr_geometry analysis_geometry(const struct analysis *analysis,
 bool analysis_model(struct analysis *analysis, tr_event_set wanted,
                     const struct tr_geometry *geometry) {
     struct tr_geometry settled = analysis_geometry(analysis, geometry);
-    if (wanted & TR_CORE_EVENTS && !(analysis->windows = analysis->windows ?: windows_new(&settled)))
+    if (wanted & TR_CORE_EVENTS &&
+        !(analysis->windows = analysis->windows ?: windows_new(&settled)))
         return false;
     if (wanted & TR_CACHE_EVENTS) {
         if (!(analysis->hierarchy = analysis->hierarchy ?: hierarchy_new(&settled)))

@@ -242,9 +242,9 @@ uint64_t *heap_replay(struct thread *thread, bool replays) {
     if (!(heap_mode & (HEAP_NAMED | HEAP_CHARGED)) || !end || end == thread->heap->log)
         return start;
     engine_lock();
-    empty_own_log(thread);
+    const struct heap_thread *state = empty_own_log(thread);
     engine_unlock();
-    for (const struct heap_record *record = thread->heap->log; record < end; record++) {
+    for (const struct heap_record *record = state ? state->log : end; record < end; record++) {
         if (record->bytes == RELEASED && !(heap_mode & HEAP_NAMED))
             continue;
         if (replays && record->cursor > start && record->cursor <= thread->cursor) {
@@ -271,8 +271,8 @@ static void end_resizing(struct heap_thread *state, const struct heap_call *call
 /* An exact profile's peak is of the blocks that were allocated while it was counting. */
 static void follow_call(struct thread *thread, const struct heap_call *call,
                         struct heap_record *record) {
-    bool is_counted = !(heap_mode & HEAP_PROMPT) ||
-                      exact_return(exact_of(thread), call->function, ~call->frame);
+    bool is_counted =
+        !(heap_mode & HEAP_PROMPT) || exact_return(exact_of(thread), call->function, ~call->frame);
     engine_lock();
     struct heap_thread *state = empty_own_log(thread);
     if (state && call->resize_key)
@@ -284,13 +284,14 @@ static void follow_call(struct thread *thread, const struct heap_call *call,
 }
 
 static void end_call(struct thread *thread, const struct heap_call *call, uint64_t result) {
-    struct heap_record record = {
-        .stamp = __atomic_fetch_add(&heap_clock, 1, __ATOMIC_SEQ_CST),
-        .address = !call->result_at ? result : (int)result == 0 ? *call->result_at : 0,
-        .bytes = call->bytes,
-        .frame = call->frame,
-        .return_pc = call->return_pc,
-        .function = call->function};
+    struct heap_record record = {.stamp = __atomic_fetch_add(&heap_clock, 1, __ATOMIC_SEQ_CST),
+                                 .address = !call->result_at   ? result
+                                            : (int)result == 0 ? *call->result_at
+                                                               : 0,
+                                 .bytes = call->bytes,
+                                 .frame = call->frame,
+                                 .return_pc = call->return_pc,
+                                 .function = call->function};
     if (heap_mode & HEAP_FOLLOWED)
         follow_call(thread, call, &record);
     if (!record.address)

@@ -31,7 +31,7 @@ struct heap_record {
         uint64_t resize_key; /* of the call */
         uint64_t raised;     /* how far it has raised the command's peak, once that is known */
     };
-    uint64_t *cursor; /* how far the thread's event buffer had got */
+    uint64_t *cursor;                    /* how far the thread's event buffer had got */
     uint64_t frame, return_pc, function; /* of the call */
 };
 

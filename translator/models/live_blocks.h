@@ -27,8 +27,8 @@ void live_blocks_clear(void);
 
 /* --- Sites ------------------------------------------------------------------------------------ */
 
-/* Where the block at each address was allocated, as a node of the calling-context tree. Threads tell
- * of their calls in any order, and the later stamp wins. Call these without the lock. */
+/* Where the block at each address was allocated, as a node of the calling-context tree. Threads
+ * tell of their calls in any order, and the later stamp wins. Call these without the lock. */
 
 /* Without memory, the block has no site. */
 void block_sites_set(uint64_t address, uint64_t bytes, uint64_t stamp, uint32_t site);

@@ -57,10 +57,11 @@ struct overhead overhead_of(const struct source_block *block, const struct code_
     enum { ROUNDED = 4 };
     unsigned count = (unsigned)block->count;
     bool is_ours = is_uncounted(block->instructions[0].pc);
-    unsigned operations = ending_operations(&block->instructions[count - 1]) +
-                          heap_operations(block->instructions[0].pc, &block->instructions[count - 1]) +
-                          (range->may_change ? CHECK_OPERATIONS + count : 0) +
-                          (is_ours ? 2 * count : logging_operations(block));
+    unsigned operations =
+        ending_operations(&block->instructions[count - 1]) +
+        heap_operations(block->instructions[0].pc, &block->instructions[count - 1]) +
+        (range->may_change ? CHECK_OPERATIONS + count : 0) +
+        (is_ours ? 2 * count : logging_operations(block));
     return (struct overhead){(operations * copies + ROUNDED / 2) / ROUNDED * ROUNDED,
                              copies == 1 && !is_ours && closes_short_loop(block), copies};
 }

@@ -103,7 +103,8 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
     return thread->pc;
 }
 
-static uint64_t recover_in_heap_return(struct thread *thread, ucontext_t *ucontext, const char *at) {
+static uint64_t recover_in_heap_return(struct thread *thread, ucontext_t *ucontext,
+                                       const char *at) {
     heap_return_settle(thread, at);
     if (at >= heap_return_spilled)
         *ucontext_register(ucontext, R11) = (greg_t)thread->spills[1];

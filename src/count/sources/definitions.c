@@ -130,10 +130,11 @@ static void note_streams(const struct th_definition *definition, const uint64_t 
     uint64_t misses = tr_sum_of((struct tr_sum){DATA(TR_L1D_READ_MISSES), 0}, totals);
     uint64_t streamed = MIN(totals[TR_STREAMED_MISSES], misses);
     if (streamed > misses / 2 && (definition->sum.plus | definition->sum.minus) & of_data)
-        th_note_add(note, size,
-                    "%.0f%% of the level 1 misses follow a stream, so the CPU would have prefetched "
-                    "most; @why gives their cost",
-                    100 * (double)streamed / (double)misses);
+        th_note_add(
+            note, size,
+            "%.0f%% of the level 1 misses follow a stream, so the CPU would have prefetched "
+            "most; @why gives their cost",
+            100 * (double)streamed / (double)misses);
 }
 
 void th_definition_note_run(const struct th_definition *definition,

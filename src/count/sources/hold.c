@@ -212,7 +212,8 @@ int th_hold_take(struct th_hold *hold, struct tr_settings *settings, bool is_cho
         return FAIL(EBUSY,
                     "this thread's caches are already modelled as %s%s%s; use that geometry, or "
                     "close what has it first",
-                    th_geometry_text(&model.geometry).text, model.geometry.core.design ? ",core=" : "",
+                    th_geometry_text(&model.geometry).text,
+                    model.geometry.core.design ? ",core=" : "",
                     th_core_model_name(&model.geometry.core) ?: "");
     }
     settings->geometry = model.geometry;

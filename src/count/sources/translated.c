@@ -17,7 +17,7 @@ struct translated {
     struct th_hold hold;
     size_t first_word, word_count;
     struct tr_sum sums[MAX_EVENTS + PRECISION_WORDS + HEAP_WORDS]; /* of each word */
-    const struct th_core_speed *speed;                /* NULL unless it has words of cost */
+    const struct th_core_speed *speed; /* NULL unless it has words of cost */
     uint64_t loop_turns[TR_STRIPES], tightest_turns, reads;
     const struct th_definition *definitions[MAX_EVENTS]; /* of each event, or NULL */
     bool was_behind; /* a reading found a model behind its thread */
@@ -107,7 +107,8 @@ static void claim(struct translated *source, struct th_layout *layout,
         formula->origin = (uint8_t)th_definition_origin(definitions[i]);
         th_definition_note(definitions[i], &layout->geometry, formula->note, sizeof formula->note);
         th_definition_note_run(definitions[i], NULL, formula->note, sizeof formula->note);
-        formula->terms[0] = (struct th_term){claim_word(source, layout, definitions[i]->sum), NO_WORD, 1};
+        formula->terms[0] =
+            (struct th_term){claim_word(source, layout, definitions[i]->sum), NO_WORD, 1};
         formula->term_count = 1;
     }
 }
@@ -191,7 +192,8 @@ static void update_notes(struct translated *source, const uint64_t totals[TR_EVE
     struct th_layout *layout = source->layout;
     bool is_behind = th_translator_open_buffers(source->command) > 0;
     source->was_behind |= is_behind;
-    const char *lag = !source->was_behind ? "" : is_behind
+    const char *lag = !source->was_behind ? ""
+                      : is_behind
                           ? "incomplete: it lacks the last few thousand accesses and branches "
                             "of a thread that was killed as it ran, or still runs; "
                           : "an interval's last few thousand accesses and branches may be "
