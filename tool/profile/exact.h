@@ -83,7 +83,7 @@ struct th_exact;
 
 /* Fills in the recording's facts, and names places in its modules. Fails with the cause and the
  * remedy. The request must last until it is closed. */
-int th_exact_open(struct th_exact **exact, const struct th_exact_request *request,
+int th_exact_open(struct th_exact **result, const struct th_exact_request *request,
                   const struct th_target *target, struct th_recording *recording);
 
 /* The command has been told to call exec. */

@@ -67,7 +67,7 @@ static struct edge *find_edge(struct calls *calls, struct logged_block *site,
         callee,
         calls->edges};
     calls->edges = edge;
-    return calls->lacks_memory ? NULL : edge;
+    return edge->pair && edge->whole ? edge : NULL;
 }
 
 static uint64_t *row_of(struct calls *calls, struct edge *edge) {

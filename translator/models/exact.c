@@ -7,8 +7,8 @@
 
 #include "core/valgrind.h"
 #include "models/analysis.h"
-#include "models/windows.h"
 #include "models/calls.h"
+#include "models/windows.h"
 #include "x86/emit.h"
 
 #include <linux/prctl.h>
@@ -46,7 +46,8 @@ struct exact *exact_new(struct thread *thread) {
         return NULL;
     tr_event_set wanted = engine.control->wanted;
     ASSERT(wanted & TR_BIT(TR_INSTRUCTIONS)); /* so they are column 0 */
-    for (uint8_t event = 0, column = 0; event < TR_EVENTS; event++)
+    uint8_t column = 0;
+    for (enum tr_event event = 0; event < TR_EVENTS; event++)
         exact->columns[event] = wanted & TR_BIT(event) ? column++ : UNWANTED;
     exact->thread = thread;
     exact->calls.is_off = engine.control->exact.starts_off;

@@ -26,7 +26,7 @@ bool exact_came_for_stack(const struct exact *exact);
 
 /* Replays entries while they are those of blocks, and returns their number. Another must come.
  * With a `scaler`, each block adds its scaled costs to the totals of the core's events. */
-size_t exact_run(struct exact *exact, const uint64_t *entry, struct windows *scaler);
+size_t exact_run(struct exact *exact, const uint64_t *first, struct windows *scaler);
 
 /* The model of the core adds to the totals and the steps by itself. Its events lie side by side in
  * both. The first is NULL unless they are wanted, and the second gives the first step's. */
