@@ -267,16 +267,14 @@ static void put_place(struct writer *writer, const char *own_file, const uint32_
         add_own_costs(writer, writer->costs, addresses[i]);
         has_edges |= writer->first_edges[addresses[i]] != NO_ROW;
     }
-    bool has_costs = count_costs(writer, writer->costs) > 0;
-    if (!has_costs && !has_edges)
+    if (count_costs(writer, writer->costs) == 0 && !has_edges)
         return;
     const char *file = line->file == NO_ROW ? own_file : th_profile_file(data, line->file);
     if (strcmp(file, writer->file) != 0)
         put_name(writer, strcmp(file, own_file) == 0 ? "fe" : "fi", &writer->files, file);
     writer->file = file;
     struct position at = {address->address, line->line};
-    if (has_costs || is_exact(writer)) /* callgrind_annotate trips over a file of only calls */
-        put_costs(writer, at, writer->costs);
+    put_costs(writer, at, writer->costs); /* callgrind_annotate trips over a file of only calls */
     for (size_t i = 0; i < count; i++)
         put_edges(writer, writer->first_edges[addresses[i]], at);
 }
