@@ -3,7 +3,7 @@
 #include "support/stepping.h"
 
 #define STAT "tallyho stat --translate always -e instructions -o r.json -- callgrind_scenes "
-#define EXACT "tallyho profile --exact -e instructions -o r.json -- callgrind_scenes "
+#define SCENE "tallyho profile --exact -e instructions -o r.json -- callgrind_scenes "
 
 static void stat_says_that_it_ignores_a_profilers_request(void **state) {
     (void)state;
@@ -50,7 +50,7 @@ static void an_exact_profile_honours_callgrinds_requests(void **state) {
                 {"dump", 1000, 2000, 3000},
                 {"cachegrind", 1000, 2000, 3000}};
     for (size_t i = 0; i < sizeof runs / sizeof *runs; i++) {
-        const char *messages = shell_expecting(0, EXACT "%s", runs[i].scene).err;
+        const char *messages = shell_expecting(0, SCENE "%s", runs[i].scene).err;
         assert_int_equal(occurrences(messages, "Valgrind"), runs[i].scene[0] == 'c');
         json_t *result = load_result("r.json");
         assert_near(instructions_of(result, "part_one"), runs[i].one, 0);
@@ -62,12 +62,12 @@ static void an_exact_profile_honours_callgrinds_requests(void **state) {
 static void an_exact_profile_counts_a_request_as_stat_does(void **state) {
     (void)state;
     need_scenes();
-    assert_string_equal(shell_expecting(0, EXACT "ask").out, "0\n");
+    assert_string_equal(shell_expecting(0, SCENE "ask").out, "0\n");
     shell_expecting(0, STAT "vain");
     double total = count_of("instructions");
     if (json_is_true(at(load_result("r.json"), "aslr")))
         skip_because("address randomisation cannot be turned off here");
-    shell_expecting(0, EXACT "vain");
+    shell_expecting(0, SCENE "vain");
     assert_near(count_of("instructions"), total, 0);
 }
 
