@@ -8,7 +8,7 @@ if(TARGET tallyho::zydis)
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND is_zydis_4)
-  file(GLOB sources CONFIGURE_DEPENDS core/*.c models/*.c x86/*.c x86/*.S)
+  file(GLOB sources CONFIGURE_DEPENDS core/*.c models/*.c pmu/*.c x86/*.c x86/*.S)
   add_library(tallyho_engine MODULE ${sources})
   set_target_properties(tallyho_engine PROPERTIES
     PREFIX "" OUTPUT_NAME engine C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF

@@ -202,6 +202,7 @@ struct tr_control {
     struct tr_sampling sampling; /* for the calling-context tree; or its period is 0 */
     struct tr_exact exact;
     uint32_t wants_stacks, tree_nodes, context_limit;
+    uint32_t pmu_pages;        /* for the rings of a virtual PMU, or 0 if there is none */
     struct tr_filters filters; /* late, so that a copy can end with the steps in use */
     struct tr_question question;
 
@@ -301,6 +302,7 @@ enum tr_request {
 struct tr_sibling {
     int32_t id;
     bool is_found;
+    bool has_pmu;        /* the command has a virtual one */
     tr_event_set wanted; /* the events that the command is counted for, or 0 if it is no command */
     struct tr_geometry geometry;
     uint64_t totals[TR_EVENTS]; /* since it started */
@@ -416,13 +418,18 @@ static inline void tr_add_own_cost(const struct tr_context *context, struct tr_c
     cost->processes += tr_peek(&context->processes);
 }
 
-static inline void tr_add_cost(const struct tr_control *control, const struct tr_context *context,
-                               struct tr_cost *cost) {
-    tr_add_own_cost(context, cost);
+static inline void tr_add_class_cost(const struct tr_control *control,
+                                     const struct tr_context *context, struct tr_cost *cost) {
     for (size_t class = 0; class < TR_CLASSES && class < control->class_count; class ++) {
         uint64_t runs = tr_peek(&context->runs[class]);
         cost->updates += runs;
         cost->operations += runs * control->classes[class].operations;
         cost->loop_turns[class % TR_STRIPES] += runs * control->classes[class].is_loop_turn;
     }
+}
+
+static inline void tr_add_cost(const struct tr_control *control, const struct tr_context *context,
+                               struct tr_cost *cost) {
+    tr_add_own_cost(context, cost);
+    tr_add_class_cost(control, context, cost);
 }

@@ -22,6 +22,7 @@ struct tr_settings {
     bool wants_stacks;
     const struct tr_substitute *substitutes;
     size_t substitute_count;
+    const struct tr_pmu_offer *pmu;     /* or NULL; see virtual_pmu.h. It rules out sampling */
     const struct tr_valgrind *valgrind; /* or NULL */
     struct tr_exact exact;
 };
@@ -81,6 +82,13 @@ const struct tr_machine_state *th_translator_machine_state(const struct tr_comma
 /* Gives the path of a file that it has run code from, which may be "". False past the last. */
 bool th_translator_module(const struct tr_command *command, size_t index,
                           char path[TR_MODULE_PATH_BYTES]);
+
+/* What a command that was prepared with a virtual PMU has asked of it. The program can write over
+ * this. */
+const struct tr_pmu_uses *th_translator_pmu_uses(const struct tr_command *command);
+
+/* Notes the times of the threads that it counts for other processes, in case they are killed. */
+void th_translator_pmu_poll(const struct tr_command *command);
 
 /* The threads that were killed, or are running, with the end of their event buffers not yet
  * replayed. */

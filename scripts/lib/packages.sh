@@ -78,6 +78,10 @@ is_ubuntu || stage_packages+=(chromium firefox-esr)
 [[ $host_arch != amd64 ]] ||
     stage_packages+=(musl-tools luajit ruby libjemalloc-dev libmimalloc-dev
         "${node_packages[@]}" "${rust_packages[@]}")
+# Clients for `tallyho pmu`. Ubuntu's perf is tied to its kernel.
+if [[ $host_arch == amd64 ]] && ! is_ubuntu; then
+    stage_packages+=(linux-perf papi-tools golang-github-hodgesds-perf-utils-dev)
+fi
 
 papi_packages=(libpapi-dev papi-tools papi-examples make)
 

@@ -10,7 +10,7 @@
 
 static void every_subcommand_has_help_with_an_example(void **state) {
     (void)state;
-    static const char *const subcommands[] = {"stat", "profile", "bench", "blas", "papi",
+    static const char *const subcommands[] = {"stat", "profile", "bench", "blas", "papi",  "pmu",
                                               "java", "report",  "diff",  "list", "doctor"};
     for (size_t i = 0; i < sizeof subcommands / sizeof *subcommands; i++) {
         char usage[64];

@@ -46,6 +46,9 @@
 - match: solve\.py|model\.m
   needs: python3 -c 'import numpy'
   why: there is no NumPy
+- match: tallyho pmu
+  needs: tallyho pmu --translate always -- perf stat -e instructions,task-clock true
+  why: there is no translation here, or no perf
 - match: papi_avail
   needs: command -v papi_avail && ldd "$(command -v papi_avail)" | grep -F libpapi.so.7.0
   why: there is no papi_avail of PAPI 7.0

@@ -54,7 +54,7 @@ static uint64_t class_total(struct thread *thread) {
 
 uint64_t clocks_instructions(struct thread *thread) {
     return tr_plain_total(context_of(thread), TR_INSTRUCTIONS) +
-           (thread->clock.has_class_total ? thread->clock.class_total : class_total(thread));
+           (thread->classes.is_kept ? thread->classes.of[TR_INSTRUCTIONS] : class_total(thread));
 }
 
 /* Adding up the classes takes a microsecond. */
@@ -62,8 +62,7 @@ void clocks_use_plain_counters(struct thread *thread) {
     if (engine.uses_classes)
         cache_flush();
     engine.uses_classes = false;
-    thread->clock.class_total = class_total(thread);
-    thread->clock.has_class_total = true;
+    classes_keep_totals(thread);
 }
 
 static uint64_t cpu_ns_at(const struct thread_clock *clock, uint64_t instructions) {

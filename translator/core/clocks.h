@@ -58,7 +58,7 @@ bool clocks_serve_status(struct thread *thread, const struct lookup *lookup, lon
  * the second. That may flush. */
 static inline bool clocks_want_plain_counters(const struct thread *thread) {
     enum { MANY_READS = 2000 };
-    return thread->clock.close_reads >= MANY_READS && !thread->clock.has_class_total;
+    return thread->clock.close_reads >= MANY_READS && !thread->classes.is_kept;
 }
 
 void clocks_use_plain_counters(struct thread *thread);

@@ -20,8 +20,10 @@
 #include "exec.h"
 #include "models/analysis.h"
 #include "models/heap.h"
+#include "pmu/pmu.h"
 #include "x86/decode.h"
 #include "x86/native.h"
+#include "x86/pmu.h"
 #include "x86/runtime.h"
 
 /* --- Choosing code ---------------------------------------------------------------------------- */
@@ -51,6 +53,8 @@ static struct translation translate(struct thread *thread, bool is_indirect) {
         engine.is_abandoned = true;
         return (struct translation){.obstacle = KIND_UNKNOWN};
     }
+    if (engine.pmu && !pmu_heed(thread))
+        return (struct translation){.obstacle = KIND_PLAIN};
     if (rseq_abort_if_begun(thread))
         return (struct translation){.obstacle = KIND_RESTARTABLE};
     if (thread->failed_fragment)
@@ -96,6 +100,8 @@ void go_native(struct thread *thread) {
     ASSERT(is_running_as(thread));
     mask_signals();
     struct native_frame *frame = native_frame_make(thread);
+    if (engine.pmu)
+        pmu_lose(thread);
     dismiss(thread);
     bool unmaps_engine = give_memory_back(thread);
     engine.has_native_threads = true;
@@ -201,6 +207,10 @@ void engine_run(struct thread *thread) {
         heap_catch_up(thread, stack_pointer_in(&thread->cpu), function_result(&thread->cpu));
     is_routine = is_routine && !is_probe && !countdown_is_near(thread) &&
                  !clocks_want_plain_counters(thread);
+    if (thread->notes.awaits_answer)
+        pmu_answer(thread);
+    if (thread->pmu.has_overflows)
+        pmu_announce(thread);
     if (thread->reason == REASON_SYSCALL)
         analysis_announce_later(thread);
     else

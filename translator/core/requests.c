@@ -85,6 +85,7 @@ void siblings_join(struct thread *thread) {
 static void siblings_read(struct tr_sibling *sibling) {
     if (!baselines || is_exact_profile()) /* whose contexts count only while there is a hold */
         return;
+    sibling->has_pmu = engine.pmu;
     sibling->wanted = engine.control->wanted;
     sibling->geometry = engine.control->geometry;
     struct thread *thread = engine.threads;
@@ -243,7 +244,7 @@ void request_end_handler(struct thread *thread, uint64_t ucontext) {
     change_pause(thread, false);
 }
 
-static bool hold_model(struct analysis *analysis, struct tr_model *model) {
+bool hold_model(struct analysis *analysis, struct tr_model *model) {
     if (!analysis_model(analysis, model->wanted, &model->geometry))
         return false;
     analysis->cache_holds += (model->wanted & TR_CACHE_EVENTS) != 0;
@@ -261,8 +262,7 @@ static bool let_go(struct analysis *analysis, uint32_t *holds, tr_event_set even
     return !(analysis->wanted & events);
 }
 
-/* `held` are the events that the hold was for. */
-static void release_model(struct analysis *analysis, tr_event_set held) {
+void release_model(struct analysis *analysis, tr_event_set held) {
     if (held & TR_BRANCH_MISSES && let_go(analysis, &analysis->predictor_holds, TR_BRANCH_MISSES))
         memset(&analysis->predictor, 0, sizeof analysis->predictor);
     if (held & TR_CACHE_EVENTS && let_go(analysis, &analysis->cache_holds, TR_CACHE_EVENTS)) {

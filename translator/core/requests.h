@@ -46,6 +46,11 @@ bool request_serve_read(struct thread *thread);
 /* Counts these events too, from now on, and only on plain counters. */
 void hold(struct thread *thread, tr_event_set wanted);
 
+/* A thread's models run while anything holds them. The first is false without memory, and the
+ * second takes the events that the hold was for. */
+bool hold_model(struct analysis *analysis, struct tr_model *model);
+void release_model(struct analysis *analysis, tr_event_set held);
+
 /* Nothing is counted from the arrival of a signal that announces samples until its handler, with
  * this ucontext, returns. Otherwise each sample would cause more. */
 void request_begin_handler(struct thread *thread, int signal_number, uint64_t ucontext);

@@ -22,6 +22,7 @@
 #include "exec.h"
 #include "models/analysis.h"
 #include "models/heap.h"
+#include "pmu/pmu.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
 
@@ -109,6 +110,8 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         analysis_inherit(child);
     }
     siblings_join(child);
+    if (engine.pmu)
+        pmu_child_start(child);
     if (child->clone_flags & CLONE_CLEAR_SIGHAND)
         actions_take_over(child->actions);
     /* The library counts only the thread that asked. */
@@ -152,6 +155,7 @@ static long task_clone(struct thread *thread) {
         sigaction_patch_update();
     }
     bool is_sharer = flags & CLONE_VM && !(flags & CLONE_THREAD);
+    struct pmu_ticket ticket = engine.pmu ? pmu_clone_begin(thread, child) : (struct pmu_ticket){0};
     lock_count_sharers(is_sharer);
     if (flags & CLONE_VM)
         engine_unlock();
@@ -163,6 +167,8 @@ static long task_clone(struct thread *thread) {
         context_pass(context_of(child), unknown, (int32_t)result);
     if (flags & CLONE_VM)
         engine_lock();
+    if (engine.pmu)
+        pmu_clone_end(thread, ticket, result);
     if (result < 0 || flags & CLONE_VFORK) {
         lock_count_sharers(-is_sharer);
         unlist_departed(child, actions);
@@ -182,6 +188,8 @@ static void task_exit(struct thread *thread) {
     heap_note_ending();
     if (call.number == SYS_exit_group)
         siblings_stop(thread);
+    if (engine.pmu)
+        pmu_exit(thread, call.number == SYS_exit_group);
     if (call.number == SYS_exit_group || !engine.threads->next)
         footprint_settle();
     if (call.number == SYS_exit && is_in_library())
@@ -214,6 +222,8 @@ static long task_exec(struct thread *thread) {
 
     heap_note_ending();
     siblings_stop(thread);
+    if (engine.pmu)
+        pmu_exec_begin(thread);
     footprint_settle();
     /* Once the call has succeeded, the context is free for others while vfork's parent still
      * runs. */
@@ -234,6 +244,8 @@ static long task_exec(struct thread *thread) {
     engine.threads = thread;
     footprint_reopen();
     siblings_resume(thread);
+    if (engine.pmu)
+        pmu_exec_failed(thread, loss);
     if (loss)
         tr_note_loss(engine.control, loss, path);
     if (loss || is_skipped)
@@ -268,12 +280,13 @@ void syscalls_set_up(void) {
         writers_note_inherited();
 }
 
-/* A tracer would see our code. */
+/* A tracer would see our code. But a program that counts its child has that traced only to stop it,
+ * and a debugger's child goes native at exec. */
 static enum tr_loss obstacle_in(const struct syscall *call) {
     if (call->number == SYS_arch_prctl)
         return machine_obstacle_in(call);
-    return call->number == SYS_ptrace && (int)call->args[0] == PTRACE_TRACEME ? TR_TRACED
-                                                                              : TR_NOTHING_LOST;
+    bool is_traced = call->number == SYS_ptrace && (int)call->args[0] == PTRACE_TRACEME;
+    return is_traced && !engine.pmu ? TR_TRACED : TR_NOTHING_LOST;
 }
 
 static long call_for_memory(struct thread *thread) {
@@ -281,6 +294,8 @@ static long call_for_memory(struct thread *thread) {
     footprint_note_call(&call);
     long result = is_repeatable() ? layout_memory_call(thread) : memory_call(thread);
     limits_check(thread, result);
+    if (engine.pmu)
+        pmu_note_memory(thread, result);
     return result;
 }
 
@@ -375,6 +390,12 @@ static void answer_for_machine(struct thread *thread, const struct syscall *call
         answer(thread, result);
 }
 
+static void answer_for_pmu(struct thread *thread) {
+    long result = 0;
+    if (pmu_serve(thread, &result))
+        answer(thread, result);
+}
+
 void syscall_handle(struct thread *thread) {
     ASSERT(engine_is_locked());
     ASSERT(is_running_as(thread));
@@ -386,6 +407,8 @@ void syscall_handle(struct thread *thread) {
     if (engine.is_abandoned || obstacle_in(&call))
         abandon(thread, obstacle_in(&call));
     machine_note_syscall(thread, &call);
+    if (engine.pmu)
+        answer_for_pmu(thread);
     answer_for_machine(thread, &call);
     if (needs_no_help(thread))
         resume_at(thread, runtime_plain_syscall);

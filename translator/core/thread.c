@@ -111,6 +111,17 @@ void context_change_pause(struct tr_context *context) {
     __atomic_store_n(&context->pause_edges, context->pause_edges + 1, __ATOMIC_RELEASE);
 }
 
+void classes_keep_totals(struct thread *thread) {
+    const struct tr_context *context = context_of(thread);
+    struct class_totals *kept = &thread->classes;
+    uint64_t totals[TR_EVENTS];
+    tr_read_context(engine.control, context, totals);
+    *kept = (struct class_totals){.is_kept = true};
+    for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++)
+        kept->of[event] = totals[event] - tr_plain_total(context, event);
+    tr_add_class_cost(engine.control, context, &kept->cost);
+}
+
 static bool is_in_use(const struct tr_context *context) {
     return stacks[context - engine.control->contexts] &&
            __atomic_load_n(&context->is_in_use, __ATOMIC_ACQUIRE);

@@ -94,8 +94,6 @@ struct thread_clock {
     uint64_t first_instructions, reads;
     uint64_t cpu_ns, now_ns; /* as of its last look */
     uint64_t close_reads;    /* that came soon after another */
-    uint64_t class_total;    /* the instructions on its classes, once those have stopped */
-    bool has_class_total;
     uint64_t looked_ticks;
     struct clock_window {
         uint64_t real_ns, now_ns, busy_ns; /* at its start */
@@ -120,6 +118,27 @@ struct thread_turn {
     bool is_released; /* its time-out is due, but the kernel's has yet to come */
     uint64_t futex, arrival;
     uint64_t deadline_ns, real_end_ns; /* of a time-out that is not yet due; or 0 */
+};
+
+/* What a thread keeps for the virtual PMU (pmu/pmu.h). */
+struct pmu_thread {
+    struct pmu_ticket {
+        uint32_t task, serial; /* the second is 0 if it has no task */
+        bool is_thread;
+    } ticket;
+    uint32_t version; /* of its task, as it last heeded that */
+    struct pmu_ids {
+        int32_t process, thread;
+    } parent;
+    bool has_overflows, is_early, has_waited; /* see pmu_announce() */
+    bool has_read_core;
+};
+
+/* What a context has counted in classes, for a thread that runs no more code that does. */
+struct class_totals {
+    bool is_kept;
+    uint64_t of[TR_WEIGHED_EVENTS];
+    struct tr_cost cost;
 };
 
 /* A translated thread. own_thread() finds it, at the start of its context in the control segment.
@@ -181,17 +200,21 @@ struct thread {
     struct timed_wait wait;
     struct thread_turn turn;
     struct heap_thread *heap; /* NULL until it needs one */
+    struct pmu_thread pmu;
+    struct class_totals classes;
 };
 
 /* The state of the engine as a whole. */
 extern struct engine {
     struct tr_control *control;
+    struct tr_pmu *pmu; /* or NULL */
     struct thread *threads;
     struct action actions[SIGNALS];
     tr_event_set wanted; /* of the weighed events */
     struct mode mode;
     int32_t process; /* differs from the real id after a fork by a native thread */
     bool uses_classes, counts_overhead;
+    bool skips_classes;      /* but makes traces as if it used them */
     bool has_native_threads; /* whose changes to memory we do not see */
     bool checks_all_code;
     bool takes_turns;   /* see core/turns.c */
@@ -269,6 +292,10 @@ bool write_program(uint64_t address, const void *from, size_t bytes);
 
 /* Begins a pause, or ends it and takes what was counted meanwhile back off the plain counters. */
 void context_change_pause(struct tr_context *context);
+
+/* Fills in thread->classes, for the calling thread, after the flush that ended them. Adding them up
+ * takes a microsecond. */
+void classes_keep_totals(struct thread *thread);
 
 /* The rest are called under the lock. */
 

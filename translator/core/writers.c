@@ -315,6 +315,12 @@ static void see_through(struct tr_context *context, uint64_t inode) {
                           __ATOMIC_SEQ_CST);
 }
 
+void notices_see_through(struct thread *self, struct tr_context *context) {
+    __atomic_store_n(&context_of(self)->will_look, true, __ATOMIC_SEQ_CST);
+    KERNEL(getpid, 0); /* see send() */
+    see_through(context, 0);
+}
+
 static bool is_addressed(const struct tr_context *context, const struct tr_context *own,
                          int32_t id) {
     int32_t owner = __atomic_load_n(&context->owner, __ATOMIC_SEQ_CST);

@@ -41,6 +41,9 @@ enum {
  * program block it, but posix_spawn() leaves it ignored. */
 enum { NOTICE_SIGNAL = 33 };
 
+/* Waits, without the lock, until a thread that has been given a notice is sure to see it. */
+void notices_see_through(struct thread *self, struct tr_context *context);
+
 /* It needs no lock. */
 bool notices_is_signal(const siginfo_t *info);
 

@@ -80,12 +80,21 @@ const struct tr_machine_state *th_translator_machine_state(const struct tr_comma
     return NULL;
 }
 
+const struct tr_pmu_uses *th_translator_pmu_uses(const struct tr_command *command) {
+    (void)command;
+    return NULL;
+}
+
 bool th_translator_module(const struct tr_command *command, size_t index,
                           char path[TR_MODULE_PATH_BYTES]) {
     (void)command;
     (void)index;
     *path = '\0';
     return false;
+}
+
+void th_translator_pmu_poll(const struct tr_command *command) {
+    (void)command;
 }
 
 size_t th_translator_open_buffers(const struct tr_command *command) {

@@ -7,6 +7,7 @@
 #include "host/inject.h"
 #include "host/injector.h"
 #include "host/machine.h"
+#include "task_times.h"
 #include "translator.h"
 
 #include <limits.h>
@@ -113,7 +114,8 @@ static const char *build_payload(struct tr_payload *payload, const struct tr_set
     size_t context_limit = contexts_within(limit.rlim_cur);
     size_t tree_nodes =
         settings->sampling.period || settings->exact.is_on ? th_control_tree_nodes() : 0;
-    payload->control_bytes = tr_control_bytes(context_limit, tree_nodes);
+    size_t pmu_pages = settings->pmu ? th_control_pmu_pages() : 0;
+    payload->control_bytes = tr_control_bytes(context_limit, tree_nodes) + tr_pmu_bytes(pmu_pages);
     if (limit.rlim_cur < payload->control_bytes)
         return "`ulimit -f` leaves no room for the translator's memory; raise it";
     char *memory = mmap(NULL, TR_IMAGE_BYTES + payload->control_bytes, PROT_NONE,
@@ -129,6 +131,9 @@ static const char *build_payload(struct tr_payload *payload, const struct tr_set
         return failure ?: "there is not enough memory for the translator";
     th_control_set_up(payload->control, context_limit, settings);
     payload->control->tree_nodes = (uint32_t)tree_nodes;
+    payload->control->pmu_pages = (uint32_t)pmu_pages;
+    if (settings->pmu)
+        tr_pmu_of(payload->control)->offer = *settings->pmu;
     payload->control->pid_namespace = tr_pid_namespace();
     struct stat file = {0};
     fstat(payload->file, &file);
@@ -238,6 +243,30 @@ bool th_translator_module(const struct tr_command *command, size_t index,
     memcpy(path, modules->paths[index], TR_MODULE_PATH_BYTES);
     path[TR_MODULE_PATH_BYTES - 1] = '\0';
     return true;
+}
+
+const struct tr_pmu_uses *th_translator_pmu_uses(const struct tr_command *command) {
+    return &tr_pmu_of(command->payload.control)->uses;
+}
+
+void th_translator_pmu_poll(const struct tr_command *command) {
+    struct tr_control *control = command->payload.control;
+    struct tr_pmu *pmu = tr_pmu_of(control);
+    for (size_t i = 1; i <= pmu->last_task % TR_PMU_TASKS; i++) {
+        struct tr_pmu_task *task = &pmu->tasks[i];
+        uint32_t serial = __atomic_load_n(&task->serial, __ATOMIC_ACQUIRE);
+        char path[64];
+        if (!task->is_watched || task->name.space != (uint32_t)control->pid_namespace)
+            continue;
+        snprintf(path, sizeof path, "/proc/%d/task/%d", task->name.id, task->name.id);
+        struct tr_pmu_times times = tr_task_times(path);
+        if (serial != __atomic_load_n(&task->serial, __ATOMIC_ACQUIRE))
+            continue;
+        if (times.cpu_ns)
+            task->polled = times;
+        else if (task->polled.cpu_ns) /* it has gone */
+            task->is_watched = false;
+    }
 }
 
 size_t th_translator_open_buffers(const struct tr_command *command) {

@@ -24,6 +24,11 @@ size_t th_control_tree_nodes(void) {
     return MIN(MOST_NODES, affordable_bytes() / sizeof(struct tr_node));
 }
 
+size_t th_control_pmu_pages(void) {
+    enum { MOST_BYTES = 512 << 20, LEAST_BYTES = 2 << 20 };
+    return MAX(MIN(MOST_BYTES, affordable_bytes()), LEAST_BYTES) / TR_PAGE_BYTES;
+}
+
 static void find_xsave_layout(struct tr_xsave_layout *layout) {
     enum { XSAVE_LEAF = 0xd, FIRST_EXTENDED = 2, IS_ALIGNED = 2 };
     unsigned unused, features, enabled, bytes, offset, flags;

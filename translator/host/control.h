@@ -6,6 +6,7 @@
 /* Fewer than `most` under a tight limit on address space. */
 size_t th_control_context_limit(size_t most);
 size_t th_control_tree_nodes(void);
+size_t th_control_pmu_pages(void);
 
 void th_control_set_up(struct tr_control *control, size_t context_limit,
                        const struct tr_settings *settings);

@@ -12,6 +12,7 @@
 #include "models/event_buffer.h"
 #include "models/heap.h"
 #include "models/windows.h"
+#include "pmu/pmu.h"
 #include "x86/decode.h"
 
 #include <sys/mman.h>
@@ -184,6 +185,8 @@ void sampler_take(struct analysis *analysis, struct sampler *sampler,
     sampler->next_at += sample->count * sampler->sampling.period;
     if (sampler->queue)
         queue_add(sampler->queue, sampler->first_new, sample);
+    else if (sampler->pmu_counter)
+        pmu_overflow(sampler, sample);
     else
         call_tree_add(&analysis->tree, &analysis->frames, sample, sampler->counts_down);
 }
@@ -217,6 +220,13 @@ void countdown_share(struct thread *thread) {
         uint64_t shares = EVEN_SHARE + (analysis->recent_spending[i] * scale >> 48);
         thread->budgets[i] = analysis->budgets_given[i] = (int64_t)(amount * shares >> SHARE_BITS);
         analysis->recent_spending[i] /= 2;
+    }
+}
+
+void countdown_expire_soon(struct thread *thread) {
+    for (size_t i = 0; i < BUDGETS; i++) {
+        thread->budgets[i] -= thread->analysis->budgets_given[i];
+        thread->analysis->budgets_given[i] = 0;
     }
 }
 
@@ -393,7 +403,7 @@ static void prepare_samplers(struct thread *thread, bool has_registers) {
          at++)
         if (at->queue)
             at->first_new = at->queue->added;
-        else
+        else if (!at->pmu_counter)
             call_tree_begin(&analysis->tree, thread, has_registers);
 }
 

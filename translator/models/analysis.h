@@ -24,6 +24,7 @@ struct sampler {
     struct tr_sample_queue *queue; /* NULL for the calling-context tree */
     uint64_t next_at;              /* the total of its event that takes the next sample */
     uint32_t first_new;            /* see queue_add() */
+    uint32_t pmu_counter;          /* of the virtual PMU, that gets the samples instead; or 0 */
     bool counts_down;
 };
 
@@ -36,6 +37,7 @@ struct analysis {
     uint64_t totals[TR_EVENTS], published[TR_EVENTS];
 
     tr_event_set wanted;
+    tr_event_set held_for_pmu;
     uint32_t cache_holds, predictor_holds, core_holds;
     struct hierarchy *hierarchy; /* or NULL */
     struct windows *windows;     /* of the model of the core, or NULL */
@@ -104,6 +106,9 @@ bool countdown_is_near(const struct thread *thread);
 
 /* Call it after a change to the samplers, or to whether the thread is paused. */
 void countdown_share(struct thread *thread);
+
+/* Brings the thread back to the engine after the block whose budget has just expired. */
+void countdown_expire_soon(struct thread *thread);
 
 /* --- The instrumentation mode ----------------------------------------------------------------- */
 

@@ -142,7 +142,7 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     if (tally->count == 0 && overhead.operations == 0)
         return;
     class.is_loop_turn = overhead.is_loop_turn;
-    int number = engine.uses_classes ? class_number(&class) : NO_CLASS;
+    int number = engine.uses_classes && !engine.skips_classes ? class_number(&class) : NO_CLASS;
     if (number == NO_CLASS && overhead.copies)
         plan_plain_overhead(tally, overhead, stripe);
     if (number == NO_CLASS)

@@ -10,6 +10,7 @@
 #include "x86/fixed_cpu.h"
 #include "x86/native.h"
 #include "x86/operands.h"
+#include "x86/pmu.h"
 #include "x86/valgrind.h"
 
 #include <asm/prctl.h>
@@ -450,7 +451,8 @@ static void make_uncounted(struct instruction *instruction) {
         instruction->target += UNCOUNTED_BIT;
     instruction->weights = instruction->weights_each = (struct tr_weights){{0}};
     instruction->amount = AMOUNT_NONE;
-    if (is_emulated(instruction->irregular)) /* tallyho's own code sees the real machine */
+    /* tallyho's own code sees the real machine. */
+    if (is_emulated(instruction->irregular) && instruction->irregular != IRREGULAR_RDPMC)
         instruction->irregular = REGULAR;
 }
 
@@ -462,6 +464,8 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
     }
     decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
     client_request_recognise(instruction, real_address(pc) + (limit - pc));
+    if (engine.pmu)
+        pmu_study(instruction);
     if (sigaction_patch_is_at(instruction->pc))
         sigaction_patch_hide(instruction);
     if (is_uncounted(pc))

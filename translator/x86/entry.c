@@ -18,6 +18,7 @@
 #include "models/analysis.h"
 #include "models/heap.h"
 #include "models/rows.h"
+#include "pmu/pmu.h"
 #include "x86/decode.h"
 #include "x86/native.h"
 #include "x86/runtime.h"
@@ -86,6 +87,8 @@ void engine_start(uint64_t entry, uint64_t signal_mask, uint64_t *stack) {
         thread->pc = entry;
         context_of(thread)->processes++;
         thread->cpu.registers[RSP] = (uint64_t)stack;
+        if (engine.control->pmu_pages)
+            pmu_start(thread);
         runtime_call_on_stack(thread, NULL, run_first);
     }
     cache_take_down(); /* the program may need the room */

@@ -8,6 +8,7 @@
 #include "core/clocks.h"
 #include "core/randomness.h"
 #include "core/repeatable.h"
+#include "x86/pmu.h"
 
 static const uint32_t *leaf_values(uint32_t leaf, uint32_t subleaf) {
     static const uint32_t zeros[4];
@@ -113,7 +114,10 @@ void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
     const struct irregular *irregular = &thread->notes.irregular;
     switch (irregular->kind) {
     case IRREGULAR_CPUID:
-        identify(registers);
+        if (is_repeatable())
+            identify(registers);
+        else
+            pmu_identify(irregular->pc, registers);
         break;
     case IRREGULAR_XGETBV:
         set_pair(registers, engine.control->machine.xcr0);

@@ -323,6 +323,8 @@ bool irregular_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
     if (!thread->notes.has_run_irregular)
         return false;
     thread->notes.has_run_irregular = false;
+    if ((thread->notes.awaits_answer = irregular->kind == IRREGULAR_RDPMC))
+        return true;
     uint64_t address = address_at(&irregular->address, registers, 1);
     if (!is_uncounted(irregular->pc))
         count(thread, address, registers);

@@ -204,6 +204,7 @@ enum __attribute__((packed)) irregular_kind {
     IRREGULAR_RDTSCP,
     IRREGULAR_RDPID,
     IRREGULAR_RDRAND, /* or rdseed */
+    IRREGULAR_RDPMC,  /* for the virtual PMU, in any run; see x86/pmu.h */
 
     /* These matter only to memory events. */
     IRREGULAR_FXRSTOR,
@@ -219,7 +220,7 @@ enum __attribute__((packed)) irregular_kind {
 };
 
 static inline bool is_emulated(enum irregular_kind kind) {
-    return kind >= IRREGULAR_CPUID && kind <= IRREGULAR_RDRAND;
+    return kind >= IRREGULAR_CPUID && kind <= IRREGULAR_RDPMC;
 }
 
 /* What translated code tells the engine of one. */
@@ -254,6 +255,7 @@ struct instruction_notes {
         uint64_t pc;
         uint32_t code; /* the low half of its copy's address */
     } last_x87;
+    bool awaits_answer; /* see x86/pmu.h */
 };
 
 union wide_spill {

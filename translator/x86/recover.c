@@ -140,6 +140,12 @@ static void settle_irregular(struct thread *thread, ucontext_t *ucontext) {
     irregular_finish(thread, registers, (uint64_t *)&ucontext->uc_mcontext.gregs[REG_EFL]);
     for (enum reg reg = RAX; reg < REGISTERS; reg++)
         *ucontext_register(ucontext, reg) = (greg_t)registers[reg];
+    if (!thread->notes.awaits_answer)
+        return;
+    /* Only a nop has run, so it is taken back, and answered after the handler. */
+    thread->notes.awaits_answer = false;
+    ucontext_set_pc(ucontext, (const void *)thread->notes.irregular.pc);
+    count_event(thread, TR_INSTRUCTIONS, is_uncounted(thread->notes.irregular.pc) ? 0 : UINT64_MAX);
 }
 
 static void settle_wait(struct thread *thread, ucontext_t *ucontext) {

@@ -84,6 +84,15 @@ static int perf_name_find(const char *name, struct th_event *event) {
     return find_raw(name, event);
 }
 
+bool th_perf_name_of(uint32_t type, uint64_t config, struct th_event *event) {
+    for (size_t i = 0; i < NAMES; i++) {
+        name_number(i, event);
+        if (event->code.type == type && event->code.config[0] == config)
+            return true;
+    }
+    return false;
+}
+
 void th_perf_names_each(th_name_visitor *visit, void *context) {
     for (size_t i = 0; i < NAMES; i++) {
         struct th_event event;
@@ -262,21 +271,36 @@ static void visit_event(int index, th_name_visitor *visit, void *context) {
         visit(event.name, event.desc ? event.desc : "", context);
 }
 
+/* The installed library may know more PMUs than the header that we were built with. */
+static bool next_core_pmu(int *number, pfm_pmu_info_t *pmu) {
+    while (*number < 4 * PFM_PMU_MAX) {
+        *pmu = (pfm_pmu_info_t){.size = sizeof *pmu};
+        if (pfm.get_pmu_info((pfm_pmu_t)(*number)++, pmu) == PFM_SUCCESS && pmu->is_present &&
+            pmu->type == PFM_PMU_TYPE_CORE)
+            return true;
+    }
+    return false;
+}
+
 int th_libpfm_each(th_name_visitor *visit, void *context) {
     if (!is_ready())
         return check_shortage()
                    ?: FAIL(ENOENT,
                            "native event names need libpfm4 (libpfm.so.4), which is missing");
-    /* The installed library may know more PMUs than the header that we were built with. */
-    for (int number = 0; number < 4 * PFM_PMU_MAX; number++) {
-        pfm_pmu_info_t pmu = {.size = sizeof pmu};
-        if (pfm.get_pmu_info((pfm_pmu_t)number, &pmu) != PFM_SUCCESS || !pmu.is_present ||
-            pmu.type != PFM_PMU_TYPE_CORE)
-            continue;
+    pfm_pmu_info_t pmu;
+    for (int number = 0; next_core_pmu(&number, &pmu);)
         for (int index = pmu.first_event; index != -1; index = pfm.get_event_next(index))
             visit_event(index, visit, context);
-    }
     return 0;
+}
+
+/* Intel's few architectural events are there for any core. */
+bool th_libpfm_lacks_core(void) {
+    pfm_pmu_info_t pmu;
+    for (int number = 0; is_ready() && next_core_pmu(&number, &pmu);)
+        if (pmu.pmu != PFM_PMU_INTEL_X86_ARCH)
+            return false;
+    return is_ready();
 }
 
 /* ---- PAPI's presets ---- */

@@ -80,5 +80,11 @@ typedef void th_name_visitor(const char *name, const char *meaning, void *contex
 /* perf's generic hardware, cache and software names, and rNNNN. */
 FOR_PAPI void th_perf_names_each(th_name_visitor *visit, void *context);
 
+/* Fills in the name and code of the event among those that has this code, if there is one. */
+bool th_perf_name_of(uint32_t type, uint64_t config, struct th_event *event);
+
 /* libpfm4's names for this machine's events. The library is loaded on first use. */
 FOR_PAPI int th_libpfm_each(th_name_visitor *visit, void *context);
+
+/* Whether it is installed, and does not know this machine's core. */
+bool th_libpfm_lacks_core(void);

@@ -3,6 +3,7 @@
 
 #include "count/events/count.h"
 #include "machine/caches.h"
+#include "machine/clock.h"
 #include "translator.h"
 
 #include <tallyho.h>
@@ -41,3 +42,14 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
 /* Whether the event calls for the translator even where hardware could count it. */
 bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,
                                const struct th_model_choice *model);
+
+/* The most that each thing in a struct tr_cost can hold a program up. */
+struct th_cost_rates {
+    double update_ns, operation_ns, loop_turn_ns;
+};
+
+static inline struct th_cost_rates th_cost_rates(const struct th_core_speed *speed) {
+    const double update_operations = 3.6, added_operations = 1.4, loop_cycles = 6;
+    return (struct th_cost_rates){update_operations * speed->operation_ns,
+                                  added_operations * speed->operation_ns, loop_cycles / speed->ghz};
+}

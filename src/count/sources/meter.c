@@ -195,7 +195,9 @@ static void offer_models(struct th_plan *plan) {
 /* Each source gets what those before it could not count. They are read in this order too. */
 static int assign_events(struct th_meter *meter, struct th_plan *plan,
                          tallyho_translate translate) {
-    int status = needs_translator(plan, translate) ? ask(meter, plan, &th_translated_source) : 0;
+    int status = ask(meter, plan, &th_virtual_pmu_source);
+    if (status == 0 && meter->source_count == 0 && needs_translator(plan, translate))
+        status = ask(meter, plan, &th_translated_source);
     plan->layout->is_under_translation = meter->source_count > 0 || is_translated_already(plan);
     if (translate == TALLYHO_TRANSLATE_ALWAYS)
         explain_translator(plan, plan->translator_note, true);

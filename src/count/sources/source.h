@@ -162,8 +162,9 @@ struct th_source_type {
     void (*close)(struct th_source *source);
 };
 
-extern const struct th_source_type th_translated_source, th_hardware_source, th_software_source,
-    th_clock_source, th_usage_source, th_thread_times_source, th_self_translation_source;
+extern const struct th_source_type th_translated_source, th_virtual_pmu_source, th_hardware_source,
+    th_software_source, th_clock_source, th_usage_source, th_thread_times_source,
+    th_self_translation_source;
 
 static inline bool th_plan_wants(const struct th_plan *plan, size_t event) {
     return plan->layout->formulas[event].origin == ORIGIN_UNAVAILABLE;

@@ -55,7 +55,7 @@ static int begin(struct translated *source, const struct th_plan *plan,
     if (target->is_sibling)
         return find_sibling(source, target->pid, settings->wanted & TR_ALL_EVENTS);
     if (th_target_is_task(target->kind))
-        return FAIL(EOPNOTSUPP, "translation counts only the calling thread, without its children");
+        return FAIL(EOPNOTSUPP, "translation counts other tasks only under `tallyho pmu`");
     if (target->kind == TARGET_THREAD && target->is_only_asked_about)
         return try_translating(source);
     if (target->kind == TARGET_THREAD)
@@ -270,18 +270,18 @@ static uint64_t count_tightest_turns(struct translated *source, const struct tr_
 /* Where in a read each clock is taken is not known, so each adds to the doubt. */
 static __attribute__((noinline)) void
 read_costs(struct translated *source, const struct tr_context *context, uint64_t *costs) {
-    const double update_operations = 3.6, added_operations = 1.4, loop_cycles = 6;
     const double start_ns = 1.5e6, read_ns = context ? 200 : 0;
     const struct th_core_speed *speed = source->speed;
+    const struct th_cost_rates rates = th_cost_rates(speed);
     struct tr_cost cost = {0};
     if (context)
         tr_add_own_cost(context, &cost);
     else if (!th_translator_cost(source->command, &cost))
         cost.stalled_ticks = (uint64_t)INT64_MAX / 4;
     double ns[COST_WORDS] = {
-        [COST_COUNTING] = (double)cost.updates * update_operations * speed->operation_ns,
-        [COST_ADDED_CODE] = (double)cost.operations * added_operations * speed->operation_ns,
-        [COST_LOOPS] = (double)count_tightest_turns(source, &cost) * loop_cycles / speed->ghz,
+        [COST_COUNTING] = (double)cost.updates * rates.update_ns,
+        [COST_ADDED_CODE] = (double)cost.operations * rates.operation_ns,
+        [COST_LOOPS] = (double)count_tightest_turns(source, &cost) * rates.loop_turn_ns,
         [COST_ENGINE] = (double)cost.engine_ticks / speed->counter_ghz,
         [COST_STALLED] =
             (double)cost.stalled_ticks / speed->counter_ghz + (double)++source->reads * read_ns,
