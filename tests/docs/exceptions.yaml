@@ -13,6 +13,9 @@
 - match: instructions(@\w+)?=|stat -e instructions,loads
   needs: jq -e .counts.instructions.value old.json
   why: instructions cannot be counted here
+- match: --repeatable
+  needs: tallyho stat --repeatable -- true
+  why: there is no translation here, or the CPU is not x86-64-v3
 - match: --translate always
   needs: tallyho stat --translate always -- true
   why: there is no translation here

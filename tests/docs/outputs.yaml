@@ -12,6 +12,9 @@ unavailable:
 models:
   run: tallyho stat --translate always -e @dcache,@load-stalls -o out.json -- ./solver
   has: [.cache_model.core, '.counts["cpu-time"].under_translation']
+repeatable:
+  run: tallyho stat --repeatable --date 2030-01-01 -o out.json -- true
+  has: [.repeatable.fixed, '.settings[].value', '.modules[].path']
 killed:
   run: tallyho stat -o out.json -- sh -c 'kill -TERM $$' || test $? = 143
   has: [.signal]

@@ -1,5 +1,6 @@
 /* What a program can learn of its machine, and what it relies on. For `--repeatable`. */
 #include <cpuid.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <immintrin.h>
@@ -284,6 +285,27 @@ static void compare_file_times(void) {
     CHECK(ns_on(CLOCK_REALTIME) >= new.st_mtim.tv_sec * 1000 * MS + new.st_mtim.tv_nsec);
 }
 
+/* From each entry's position, the same entry comes next. */
+static void seek_in_folder(void) {
+    static char names[4096][16];
+    static long positions[4096];
+    DIR *folder = opendir("listed");
+    size_t count = 0;
+    CHECK(folder != NULL);
+    for (struct dirent *entry; positions[count] = telldir(folder), (entry = readdir(folder));)
+        snprintf(names[count++], sizeof *names, "%.15s", entry->d_name);
+    for (size_t i = count; i-- > 0; i -= i / 8) {
+        seekdir(folder, positions[i]);
+        for (size_t j = i; j < count; j++) {
+            const struct dirent *entry = readdir(folder);
+            CHECK(entry && strcmp(entry->d_name, names[j]) == 0);
+        }
+        CHECK(!readdir(folder));
+    }
+    closedir(folder);
+    printf("%zu\n", count);
+}
+
 static void give_bad_pointers(void) {
     CHECK(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, 8) == -1 && errno == EFAULT);
     CHECK(syscall(SYS_gettimeofday, "constant", NULL) == -1 && errno == EFAULT);
@@ -345,7 +367,8 @@ int main(int argc, char **argv) {
                   {"threads", race_threads},
                   {"files", compare_file_times},
                   {"pointers", give_bad_pointers},
-                  {"memory", use_memory}};
+                  {"memory", use_memory},
+                  {"seek", seek_in_folder}};
     if (argc > 2)
         deny_personality(argv + 2);
     for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++) {

@@ -118,6 +118,16 @@ TEST(proc_and_sys_agree_with_it) {
     shell_expecting(1, "test -e %.*s", (int)(strstr(folder, "/sys/") - folder), folder);
 }
 
+TEST(folders_are_listed_in_order_and_can_be_sought_in) {
+    need_fixed_machine();
+    shell_expecting(0, "mkdir listed; cd listed; touch b 10 a 9 .c");
+    assert_string_equal(output_of("-- ls -f listed"), ".\n..\n9\na\nb\n.c\n10\n");
+    assert_string_equal(output_of("-- ./fixed seek"), "7\n");
+    shell_expecting(0, "cd listed; touch $(seq 11 2010)");
+    assert_string_equal(output_of("-- ./fixed seek"), "2007\n");
+    output_of("-- rm -r listed");
+}
+
 TEST(processes_and_threads_get_different_random_bytes) {
     need_fixed_machine();
     assert_string_equal(
@@ -264,6 +274,7 @@ int main(void) {
         cmocka_unit_test(modelled_cycles_repeat_too),
         cmocka_unit_test(the_cpu_has_its_level_and_no_more),
         cmocka_unit_test(proc_and_sys_agree_with_it),
+        cmocka_unit_test(folders_are_listed_in_order_and_can_be_sought_in),
         cmocka_unit_test(processes_and_threads_get_different_random_bytes),
         cmocka_unit_test(waits_take_real_time_and_show_on_the_clock),
         cmocka_unit_test(the_clock_keeps_up_with_files_and_peers),

@@ -8,6 +8,7 @@
 
 #include "core/clocks.h"
 #include "core/layout.h"
+#include "core/listings.h"
 #include "core/randomness.h"
 #include "core/sandbox.h"
 #include "core/signals.h"
@@ -42,6 +43,7 @@ void repeatable_start(struct thread *thread) {
     turns_start();
     clocks_start(thread);
     waits_start();
+    listings_start();
 }
 
 void repeatable_inherit(struct thread *child, struct thread *parent) {
@@ -209,6 +211,6 @@ bool repeatable_serve(struct thread *thread, const struct lookup *lookup, long *
     default:
         return lookup ? serve_lookup(thread, lookup, result)
                       : clocks_serve(thread, result) || waits_serve(thread, result) ||
-                            randomness_serve(thread, result);
+                            randomness_serve(thread, result) || listings_serve(thread, result);
     }
 }
