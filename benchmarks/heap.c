@@ -9,9 +9,9 @@ static const char *const *const dhat =
     WORDS("valgrind", "--tool=dhat", "--dhat-out-file=/dev/null", "--log-file=peer.txt");
 
 static const struct workload allocators[] = {
-    {"lua, small tables", WORDS("lua5.4", "-e", "for i = 1, 1e6 do local t = {i, i} end"), 0.2},
+    {"lua, small tables", WORDS("lua5.4", "-e", "for i = 1, 5e5 do local t = {i, i} end"), 0.2},
     {"python3 with malloc, strings",
-     WORDS("/usr/bin/python3", "-c", "d = {str(i): [i] for i in range(300000)}"), 0.2},
+     WORDS("/usr/bin/python3", "-c", "d = {str(i): [i] for i in range(100000)}"), 0.2},
 };
 
 /* Its line is "Total: N bytes in N blocks", with commas in the numbers. */

@@ -125,6 +125,25 @@ TEST(a_set_goes_on_in_the_child_of_a_fork) {
     free(dropped);
 }
 
+static void add_sample(tallyho_sampler *sampler, const tallyho_sample *sample, void *total) {
+    (void)sampler;
+    (void)sample;
+    ++*(uint64_t *)total;
+}
+
+TEST(a_thread_can_sample_its_allocations) {
+    uint64_t samples = 0;
+    tallyho_sampler *sampler;
+    tallyho_sampler_options options = {
+        .size = sizeof options, .period = 10, .callback = add_sample, .user_data = &samples};
+    need_translator();
+    assert_int_equal(tallyho_sampler_open(&sampler, "allocations", &options), 0);
+    for (int i = 0; i < 2500; i++)
+        use(8);
+    tallyho_sampler_close(sampler);
+    assert_int_equal(samples, 250);
+}
+
 static void use_two(void *unused) {
     (void)unused;
     void *first = take(100);
@@ -155,6 +174,7 @@ int main(void) {
         cmocka_unit_test(sets_and_series_do_not_disturb_each_other),
         cmocka_unit_test(a_block_is_its_threads_whoever_frees_it),
         cmocka_unit_test(a_set_goes_on_in_the_child_of_a_fork),
+        cmocka_unit_test(a_thread_can_sample_its_allocations),
         cmocka_unit_test(a_benchmarks_peak_is_not_shared_out_among_its_calls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,6 +105,8 @@ void th_view_emptiness(struct th_view *view, const struct th_profile *profile) {
                         "the program run longer";
     if (th_whole_of(profile->lost) > 0)
         cause = "all were lost";
+    else if (profile->note && strstr(profile->note, "it is incomplete"))
+        cause = "the event could not be counted";
     else if (profile->period == 1)
         cause = "the event did not occur";
     th_view_note(view, IN_TEXT, "no samples", "%s", cause);
