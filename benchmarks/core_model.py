@@ -166,4 +166,5 @@ def main() -> None:
         judge("kernels with the wrong cause", sum(wrong), 0)
 
 
-main()
+if __name__ == "__main__":
+    main()

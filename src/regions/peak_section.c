@@ -22,6 +22,9 @@ struct th_flop_row {
     struct th_workload work;
     struct th_ratio gflops;
     const char *why_no_peak; /* or NULL */
+    /* If it declared no bytes: those loaded and stored, and those that the model moved to and from
+     * memory. Each is -1 if it was not counted. */
+    double counted_bytes, memory_bytes;
 };
 
 enum { DOUBLE = TALLYHO_PRECISION_DOUBLE, SINGLE = TALLYHO_PRECISION_SINGLE };
@@ -106,6 +109,24 @@ static unsigned count_callers(struct th_parts parts) {
     return count;
 }
 
+static double bytes_counted(const struct th_region_counts *figures, const char *event) {
+    for (const struct th_count *at = figures->counts; at < figures->counts + figures->count; at++)
+        if (strcmp(at->name, event) == 0 && at->origin != ORIGIN_UNAVAILABLE)
+            return (double)at->value;
+    return -1;
+}
+
+/* Counts are the calling thread's alone. */
+static void take_counted_bytes(const struct th_region_counts *figures, struct th_flop_row *row) {
+    row->counted_bytes = row->memory_bytes = -1;
+    if (row->work.bytes > 0 || figures->declared.parallel.flops > 0)
+        return;
+    double loaded = bytes_counted(figures, "load-bytes"),
+           stored = bytes_counted(figures, "store-bytes");
+    row->counted_bytes = loaded < 0 ? -1 : loaded + MAX(stored, 0);
+    row->memory_bytes = bytes_counted(figures, "memory-bytes");
+}
+
 void th_flop_rows_add(struct th_arena *arena, struct th_flop_rows *rows, struct th_region *region,
                       struct th_parts parts, const struct th_region_counts *figures) {
     const struct th_count *time = &figures->counts[0];
@@ -131,6 +152,7 @@ void th_flop_rows_add(struct th_arena *arena, struct th_flop_rows *rows, struct 
     work->bytes = lacks_some_bytes(parts) ? 0 : (double)figures->declared.all.bytes;
     work->largest_bytes = figures->declared.largest_bytes;
     work->callers = count_callers(parts);
+    take_counted_bytes(figures, &row);
     TH_APPEND(arena, *rows, row);
 }
 
@@ -310,19 +332,50 @@ static const char *why_level(const struct th_roof *roofline) {
 }
 
 static void set_verdict(struct th_arena *arena, const struct th_flop_row *row,
-                        const struct th_roof *roofline) {
+                        const struct th_roof *roofline, const char *level_from, const char *why) {
     static const char *const verdicts[] = {[BOUND_MEMORY] = "memory-bound",
                                            [BOUND_COMPUTE] = "compute-bound",
                                            [BOUND_UNDECIDED] = "undecided"};
     struct th_roofline *facts = row->region->roofline;
     facts->verdict = verdicts[roofline->bound];
     facts->level = th_peak_level_names[roofline->level];
-    facts->level_from = roofline->is_level_from_rate ? "rate" : "size";
-    facts->largest_call_bytes = th_whole(row->work.largest_bytes);
+    facts->level_from = level_from;
+    facts->largest_call_bytes = row->work.bytes > 0 ? th_whole(row->work.largest_bytes) : NO_NUMBER;
     facts->gb_per_second = th_real(roofline->gbs);
-    add_metric(arena, row->region, "ridge", "", measured(roofline->gflops / roofline->gbs),
-               th_format(arena, "%s, by the bandwidth of %s: %s", facts->verdict, facts->level,
-                         why_level(roofline)));
+    add_metric(
+        arena, row->region, "ridge", "", measured(roofline->gflops / roofline->gbs),
+        th_format(arena, "%s, by the bandwidth of %s: %s", facts->verdict, facts->level, why));
+}
+
+/* The roof for so many bytes, if a call needs room for `largest_bytes`. */
+static struct th_roof roof_for(const struct th_flop_row *row, const struct th_machine_peak *peak,
+                               double bytes, double largest_bytes) {
+    struct th_workload work = row->work;
+    work.bytes = MAX(bytes, 1);
+    work.largest_bytes = (uint64_t)largest_bytes;
+    return th_roofline_of(&work, &peak->rates, th_peak_cores(peak));
+}
+
+/* Counted bytes all pass through level 1, so its roof holds wherever they came from. At worst no
+ * byte was used twice, and a call's came from the level that holds them all. That roof is not the
+ * limit of a row that moves its bytes at under half of its rate. */
+static void judge_counted_bytes(struct th_arena *arena, const struct th_flop_row *row,
+                                const struct th_machine_peak *peak) {
+    double bytes = row->counted_bytes, calls = MAX(th_real_of(row->region->calls), 1);
+    struct th_roof memory = roof_for(row, peak, row->memory_bytes, 0x1p62);
+    struct th_roof nearest = roof_for(row, peak, bytes, 0),
+                   worst = roof_for(row, peak, bytes, bytes / calls);
+    if (row->memory_bytes >= 0 &&
+        (bytes < 0 || memory.bound == BOUND_MEMORY || nearest.bound != BOUND_MEMORY)) {
+        set_verdict(arena, row, &memory, "traffic",
+                    "the model of the core gave the bytes from there");
+        return;
+    }
+    if (nearest.bound == BOUND_COMPUTE && worst.bound != BOUND_COMPUTE &&
+        2 * bytes / row->work.ns > worst.gbs)
+        nearest.bound = BOUND_UNDECIDED;
+    set_verdict(arena, row, &nearest, "counted",
+                "all counted bytes pass through it; count memory-bytes too for the roof of memory");
 }
 
 static const char *precision_of(const struct th_flop_row *row) {
@@ -383,7 +436,10 @@ static void set_row(struct th_arena *arena, const struct th_flop_row *row,
     region->roofline->precision = precision_of(row);
     region->roofline->cores = th_real(roofline.cores);
     if (roofline.bound != BOUND_UNKNOWN)
-        set_verdict(arena, row, &roofline);
+        set_verdict(arena, row, &roofline, roofline.is_level_from_rate ? "rate" : "size",
+                    why_level(&roofline));
+    else if (row->counted_bytes >= 0 || row->memory_bytes >= 0)
+        judge_counted_bytes(arena, row, peak);
 }
 
 static struct th_peak *describe_peak(struct th_arena *arena, const struct th_machine_peak *peak) {
@@ -419,29 +475,50 @@ static void set_unavailable(struct th_result *result, const char *reason) {
             (struct th_peak){.source = "unavailable", .reason = th_text(&result->arena, reason)};
 }
 
-void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot,
-                    struct th_flop_rows rows) {
-    int setting = rows.count > 0 ? th_peak_setting() : PEAK_OFF;
-    if (setting == PEAK_OFF)
-        return;
-    if (setting < 0) {
+/* False if the peak is turned off. */
+static bool open_peak(struct th_result *result, struct th_machine_peak *peak, int *setting) {
+    if ((*setting = th_peak_setting()) < 0)
         set_unavailable(result, tallyho_error());
-        return;
-    }
-    struct th_machine_peak peak;
-    struct recheck recheck = {0};
-    th_peak_open(&peak);
-    if (setting == PEAK_AUTO)
-        measure_if_needed(&peak, snapshot, rows, &recheck);
-    if (!peak.is_known) {
+    if (*setting < 0 || *setting == PEAK_OFF)
+        return false;
+    th_peak_open(peak);
+    return true;
+}
+
+/* Gives the result the peak, or the reason that there is none. */
+static bool put_peak(struct th_result *result, const struct th_machine_peak *peak, int setting) {
+    if (peak->is_known)
+        result->peak = describe_peak(&result->arena, peak);
+    else
         set_unavailable(
             result,
             setting == PEAK_AUTO
                 ? tallyho_error()
                 : "none is cached, and TALLYHO_PEAK is `cached`; run `tallyho doctor` once");
+    return peak->is_known;
+}
+
+void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot,
+                    struct th_flop_rows rows) {
+    struct th_machine_peak peak;
+    struct recheck recheck = {0};
+    int setting;
+    if (rows.count == 0 || !open_peak(result, &peak, &setting))
         return;
-    }
-    result->peak = describe_peak(&result->arena, &peak);
-    FOR_EACH (row, rows)
-        set_row(&result->arena, row, &peak, &recheck);
+    if (setting == PEAK_AUTO)
+        measure_if_needed(&peak, snapshot, rows, &recheck);
+    if (put_peak(result, &peak, setting))
+        FOR_EACH (row, rows)
+            set_row(&result->arena, row, &peak, &recheck);
+}
+
+bool th_peak_add_alone(struct th_result *result, struct th_rates *rates) {
+    struct th_machine_peak peak;
+    int setting;
+    if (!open_peak(result, &peak, &setting))
+        return false;
+    if (setting == PEAK_AUTO && !peak.is_known)
+        th_peak_measure(&peak, MEASURER_TOOL);
+    *rates = peak.rates;
+    return put_peak(result, &peak, setting);
 }

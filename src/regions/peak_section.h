@@ -15,3 +15,8 @@ void th_flop_rows_add(struct th_arena *arena, struct th_flop_rows *rows, struct 
  * verdict. It may measure the peak, if that disturbs nothing. */
 void th_peak_add_to(struct th_result *result, const struct th_snapshot *snapshot,
                     struct th_flop_rows rows);
+
+/* For the tool, once its command has ended: adds only the peak, measured if none is cached, and
+ * gives its rates. False if there is none. */
+struct th_rates;
+bool th_peak_add_alone(struct th_result *result, struct th_rates *rates);

@@ -14,18 +14,26 @@ static struct th_cell value_cell(const struct th_figure *figure) {
 }
 
 static struct th_cell level_cell(const struct th_roofline *roofline) {
-    return th_with_note(th_text_cell(roofline->level),
-                        th_same_text(roofline->level_from, "rate")
-                            ? "the bytes moved too fast for the level that holds the largest "
-                              "call's, so they came from a nearer one"
-                            : NULL);
+    return th_with_note(
+        th_text_cell(roofline->level),
+        th_same_text(roofline->level_from, "rate")
+            ? "the bytes moved too fast for the level that holds the largest "
+              "call's, so they came from a nearer one"
+        : th_same_text(roofline->level_from, "counted")
+            ? "all counted bytes pass through it; count memory-bytes too for the roof of memory"
+        : th_same_text(roofline->level_from, "traffic")
+            ? "by the bytes that the model of the core moves to and from it"
+            : NULL);
 }
 
 static struct th_cell verdict_cell(const struct th_roofline *roofline) {
-    return th_with_note(th_text_cell(roofline->verdict),
-                        th_same_text(roofline->verdict, "undecided")
-                            ? "it depends on how much of the memory's bandwidth each thread got"
-                            : NULL);
+    return th_with_note(
+        th_text_cell(roofline->verdict),
+        th_same_text(roofline->verdict, "undecided")
+            ? th_same_text(roofline->level_from, "counted")
+                  ? "it depends on where the counted bytes came from; count memory-bytes too"
+                  : "it depends on how much of the memory's bandwidth each thread got"
+            : NULL);
 }
 
 /* The peak's note, which is about the precision, is a caveat of the percentage too. */
@@ -142,7 +150,9 @@ const char *th_roofline_gap(struct th_arena *arena, const struct th_region *regi
         return "No verdict: some of its flops came with no bytes, or its ranks differ; give bytes "
                "to every tallyho_region_work().";
     return th_is_known(th_intensity_of(region).value)
-               ? "No verdict: counted bytes do not show which cache held them; declare its bytes "
+               ? "No verdict: counted bytes serve only with all its loads, on all its threads; "
+                 "count load-bytes, or declare its bytes "
                  "with tallyho_region_work()."
-               : "No verdict: it has no bytes; declare them with tallyho_region_work().";
+               : "No verdict: it has no bytes; declare them with tallyho_region_work(), or count "
+                 "`@memory`.";
 }

@@ -83,6 +83,7 @@ enum th_chart_kind {
     CHART_SERIES,          /* th_series */
     CHART_RUNS,            /* th_benchmarks */
     CHART_RANKS,           /* th_job_ranks */
+    CHART_CAUSES,          /* th_result */
     CHART_FLAME,           /* th_profile */
     CHART_FUNCTION_SOURCE, /* th_profile_function */
     CHART_LINE_SOURCE      /* th_profile_line */

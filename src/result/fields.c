@@ -182,7 +182,8 @@ static const struct th_shape roofline = {SHAPE("roofline", ONE_LINE,
     FIELD(verdict, 0, "Which roof limits it, if it has bytes",
           "compute-bound|memory-bound|undecided"),
     FIELD(level, 0, "Whose bandwidth the verdict uses", "l1d|l2|llc|memory"),
-    FIELD(level_from, 0, "Whether its largest call or its data rate chose the level", "size|rate"),
+    FIELD(level_from, 0, "What chose the level: its largest call, its data rate, that its bytes "
+          "were counted at level 1, or the model's traffic", "size|rate|counted|traffic"),
     FIELD(largest_call_bytes, WHOLE, "The most bytes of one call"),
     FIELD(gb_per_second, 0, "That level's bandwidth"))};
 #undef RECORD
@@ -337,7 +338,12 @@ static const struct th_shape timeline = {SHAPE("timeline", MANY_LINES,
 #define SAMPLES(rules) \
     FIELD(samples, rules), \
     FIELD(plain_samples, WHOLE, "Plain samples, when they were taken beside precise ones")
-#define OWN_COUNTS FIGURES(counts, "In an exact profile, its own count of each event")
+#define OWN_COUNTS \
+    FIGURES(counts, "In an exact profile, its own count of each event; from why, also its cycles")
+#define CAUSE \
+    FIELD(cause, 0, "From why: the largest cause of its modelled cycles, or unexplained if those " \
+          "are under half of the measured ones", \
+          "work|dependency|units|divider|l2|llc|memory|tlb|sharing|branch|fetch|unexplained")
 
 #define RECORD struct th_profile_module
 static const struct th_shape module = {SHAPE("profile_module", ONE_LINE, "A program or library",
@@ -375,6 +381,9 @@ const struct th_shape th_profile_function_shape = {SHAPE("profile_function", ONE
     FIELD(calls, WHOLE, "In an exact profile, how often it was called"),
     OWN_COUNTS,
     FIGURES(inclusive, "The same with all that it called; recursion counts once"),
+    CAUSE,
+    FIGURES(metrics, "From why: ipc, model-ratio, and those of the roofline; see why.md"),
+    ONE(roofline, roofline, 0, "From why, if it is hot and does flops"),
     FIELDS(mix, 0, "In an exact profile, its own instructions of each of the operations"),
     FIELD(module_index, WHOLE, "In modules"),
     FIELD(address, ADDRESS, "Its start"),
@@ -476,6 +485,34 @@ const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
     MANY(threads, profile_thread, 0),
     MANY(data, variable, 0),
     ONE(stacks, stacks, 0))};
+#undef RECORD
+
+/* ---- Why ---- */
+
+#define RECORD struct th_finding
+static const struct th_shape why_finding = {SHAPE("finding", MANY_LINES, "What some of the time went to",
+    FIELD(kind, REQUIRED, "See why.md",
+          "chain|divider|branch|latency|memory|bandwidth|stride|tlb|sharing|fetch|scalar|units|"
+          "work|allocator|loader|kernel|waiting|unexplained"),
+    FIELD(share, REQUIRED | UP_TO_1, "Of the time in the program, in the kernel and waiting"),
+    FIELD(function_index, WHOLE, "In the profile's functions"),
+    FIELD(file_index, WHOLE, "In the profile's files"),
+    FIELD(line, WHOLE, "The first of those that have the most"),
+    FIELD(variable, 0, "The one that threads share"),
+    FIELD(text, REQUIRED, "The finding, in words"),
+    FIELD(evidence, 0, "The figures that it rests on"),
+    FIELD(remedy, 0, "What usually helps"))};
+#undef RECORD
+
+#define RECORD struct th_why
+static const struct th_shape why = {SHAPE("why", MANY_LINES,
+    "What tallyho why adds. The counts and the profile have the figures of both its runs.",
+    CAUSE,
+    FIELD(no_model, 0, "Why there is only the measured half"),
+    FIELD(no_samples, 0, "Why no function's cycles are measured"),
+    FIELD(cycles_per_sample, WHOLE, "Measured cycles of a function or line are a multiple of this"),
+    FIGURES(times, "Of the native run: program, kernel, waiting, and queued for a CPU"),
+    MANY(findings, why_finding, 0, "From the most important down"))};
 #undef RECORD
 
 /* ---- Benchmarks ---- */
@@ -648,6 +685,7 @@ const struct th_shape th_result_shape = {SHAPE("tallyho result", MANY_LINES,
     ONE(probe_cost, cost, 0, "One begin and end"),
     MANY(series, th_series_shape, 0),
     ONE(timeline, timeline, 0),
+    ONE(why, why, 0),
     ONE(profile, th_profile_shape, 0),
     MANY(benchmarks, th_benchmark_shape, 0),
     ONE(conditions, th_conditions_shape, 0),

@@ -318,7 +318,9 @@ struct th_profile_function {
     uint64_t samples;
     struct th_number plain_samples, inclusive_samples, module_index, address, file_index, line;
     struct th_number calls;
-    struct th_figures counts, inclusive;
+    const char *cause;
+    struct th_figures counts, inclusive, metrics;
+    struct th_roofline *roofline;
     struct th_wholes mix;
     struct LIST_OF(struct th_excerpt) source;
     struct LIST_OF(struct th_instruction) assembly;
@@ -384,6 +386,22 @@ struct th_profile {
     struct LIST_OF(struct th_profile_call) calls;
     struct LIST_OF(struct th_profile_thread) threads;
     struct th_profile_stacks *stacks;
+    struct th_unknown *unknown;
+};
+
+/* ---- Why ---- */
+
+struct th_finding {
+    const char *kind, *text, *evidence, *remedy, *variable;
+    struct th_number share, function_index, file_index, line;
+    struct th_unknown *unknown;
+};
+
+struct th_why {
+    const char *cause, *no_model, *no_samples;
+    struct th_number cycles_per_sample;
+    struct th_figures times;
+    struct LIST_OF(struct th_finding) findings;
     struct th_unknown *unknown;
 };
 
@@ -532,6 +550,7 @@ struct th_result {
     struct LIST_OF(struct th_series) series;
     struct th_timeline *timeline;
     struct th_profile *profile;
+    struct th_why *why;
     struct th_benchmarks benchmarks;
     struct th_conditions *conditions;
     struct th_noise *noise;

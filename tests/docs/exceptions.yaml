@@ -19,7 +19,7 @@
 - match: --translate always
   needs: tallyho stat --translate always -- true
   why: there is no translation here
-- match: profile --exact|exact\.json
+- match: profile --exact|exact\.json|why -o old\.json
   needs: tallyho profile --exact -- true
   why: there is no translation here
 - match: tallyho callgrind|tallyho-valgrind

@@ -105,3 +105,6 @@ diff-of-open-regions:
 diff-of-profiles:
   run: tallyho diff --format json -o out.json profile.json profile.json
   has: ['.subjects[].rows[].old.samples']
+why:
+  run: tallyho why -o out.json -- ./solver 20
+  has: [.why.times.kernel, .why.findings]

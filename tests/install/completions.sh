@@ -44,6 +44,7 @@ completion_has_the_values() {
     expect_offers 'auto always never' profile --translate ''
     expect_offers 'function line address data stack caller thread' profile -g --by ''
     expect_offers 'inclusive called instructions l1d-miss-rate' report --sort ''
+    expect_offers 'zen3 golden-cove generic' why --core ''
     expect_offers 'best plain both' profile --attribution ''
     expect_offers 'auto always never' java --translate ''
     expect_offers '--cache-model --translate' java --

@@ -241,6 +241,22 @@ static void the_function_table_has_both_verdicts(void **state) {
     assert_string_equal(text_at(result, "regions/gemv/roofline/verdict"), "memory-bound");
 }
 
+static void counted_bytes_give_a_verdict(void **state) {
+    (void)state;
+    need_translated_commands();
+    plant_peak(made_rates());
+    json_t *result = result_of_scenario(
+        "tallyho stat -r 1 --translate always -e @flops,@memory -o r.json", "counted");
+    assert_string_equal(text_at(result, "regions/streams/roofline/verdict"), "memory-bound");
+    assert_string_equal(text_at(result, "regions/computes/roofline/verdict"), "compute-bound");
+    assert_string_equal(text_at(result, "regions/computes/roofline/level_from"), "counted");
+    result = result_of_scenario(
+        "tallyho stat -r 1 --translate always --core zen3 -e @flops,memory-bytes -o r.json",
+        "counted");
+    assert_string_equal(text_at(result, "regions/computes/roofline/verdict"), "compute-bound");
+    assert_string_equal(text_at(result, "regions/computes/roofline/level"), "memory");
+}
+
 #define FRESH(test) cmocka_unit_test_setup(test, forget_peak)
 
 int main(void) {
@@ -256,6 +272,7 @@ int main(void) {
         FRESH(clearing_forgets_precision_threads_and_size),
         FRESH(a_row_above_the_peak_says_so_and_is_not_cut_down),
         FRESH(counted_flops_bring_their_precision),
+        FRESH(counted_bytes_give_a_verdict),
         FRESH(sixteen_bit_flops_have_no_peak),
         FRESH(an_open_call_does_not_pass_the_peak),
         FRESH(a_shared_calls_rates_are_of_all_its_threads),

@@ -257,6 +257,31 @@ static void an_exact_profile_has_its_calls_and_its_changes(void **state) {
     assert_headings_differ();
 }
 
+static void causes_are_bars_by_function_and_beside_the_source(void **state) {
+    (void)state;
+    // clang-format off
+#define CYCLES(measured, modelled, work, branch) "'counts': {" COUNT("cycles", measured, "estimated", "") "," \
+    COUNT("cycles-modelled", modelled, "modelled", "") "," COUNT("cycles-work", work, "modelled", "") "," \
+    COUNT("cycles-branch", branch, "modelled", "") "}"
+    browser_show("{'tallyho': 1, " CYCLES(2000, 1250, 500, 750) ", 'why': {'cycles_per_sample': 1,"
+        "'findings': [{'kind': 'branch', 'share': 0.5, 'text': 'a.c:2 <b>guesses</b>', 'remedy': 'Sort.'}]},"
+        "'profile': {'event': 'cycles-modelled', 'events': ['cycles-modelled'], 'period': 1, 'samples': 1250,"
+        "'files': ['a.c'], 'functions': ["
+        "{'name': 'pick', 'samples': 1000, " CYCLES(1000, 1000, 250, 750) ","
+        " 'source': [{'file_index': 0, 'line': 1, 'text': ['int pick() {', 'if (x)']}]},"
+        "{'name': 'odd', 'samples': 250, " CYCLES(1000, 250, 250, 0) "}], 'lines': ["
+        "{'function_index': 0, 'file_index': 0, 'line': 2, 'samples': 1000, " CYCLES(1000, 1000, 250, 750) "}]}}");
+    // clang-format on
+    assert_page("texts('[aria-label=Why] h3')", "a.c:2 <b>guesses</b>");
+    assert_page("all('summary .stack').map(bar => bar.getAttribute('aria-label')).join('|')",
+                "branch 75.0%, work 25.0%|unexplained 75.0%, work 25.0%");
+    assert_page("one('.source [role=img]').parentElement.querySelector('code').textContent",
+                "if (x)");
+    browser_click("named('summary', 'odd')");
+    browser_reload();
+    assert_page("all('details[open]').length", "2");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_diff_opens_with_its_outcome_and_the_largest_changes),
@@ -267,6 +292,7 @@ int main(void) {
         cmocka_unit_test(a_function_leads_to_its_callers_code_and_frames),
         cmocka_unit_test(the_focus_is_never_covered),
         cmocka_unit_test(an_exact_profile_has_its_calls_and_its_changes),
+        cmocka_unit_test(causes_are_bars_by_function_and_beside_the_source),
     };
     /* These have the layout, the focus, and scaled and precise counts. */
     const struct CMUnitTest some[] = {

@@ -37,6 +37,17 @@ TEST(cycles_are_the_default_and_read_three_to_one) {
 #endif
 }
 
+TEST(why_measures_with_the_hardwares_cycles) {
+    need_pmu();
+    shell_expecting(0, "tallyho why -o r.json profile_ratio spin 4000000 3");
+    json_t *result = load_result("r.json");
+    assert_hardware_profile(result, "cycles");
+    assert_string_equal(text_at(result, "profile/functions/heavy/counts/cycles/source"),
+                        "hardware");
+    assert_string_equal(text_at(result, "metrics/ipc/source"), "hardware");
+    assert_non_null(at(result, "why/no_model"));
+}
+
 /* QEMU looks for an overflow of instructions only when it looks at the PMU for another reason.
  * It can also lose one at such a time, so it must not look too often. */
 static int keep_qemu_looking(void) {
@@ -122,6 +133,7 @@ TEST(anyone_profiles_at_paranoid_2_in_the_memory_that_they_may_lock) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cycles_are_the_default_and_read_three_to_one),
+        cmocka_unit_test(why_measures_with_the_hardwares_cycles),
         cmocka_unit_test(instructions_read_three_to_one),
         cmocka_unit_test(stacks_reach_main),
         cmocka_unit_test(both_attributions_are_shown_or_the_note_says_why_not),

@@ -50,6 +50,24 @@ static void without_flops(void) {
     declare("copy", 0, 1000, DOUBLE, 1);
 }
 
+/* Each turn does 2 flops for 64 bytes, or 128 for 8. */
+static void counted(void) {
+    static volatile double input = 1, output;
+    for (int steps = 1; steps <= 64; steps += 63) {
+        TALLYHO_SCOPE(steps == 1 ? "streams" : "computes");
+        double value = 1;
+        for (int turn = 0; turn < 1000; turn++) {
+            double factor = input;
+            for (int i = 0; steps == 1 && i < 7; i++)
+                factor = input;
+            for (int step = 0; step < steps; step++)
+                value = value * factor + 1;
+        }
+        output = value;
+    }
+    (void)output;
+}
+
 static void too_much(void) {
     declare("work", UINT64_C(1) << 60, 8, DOUBLE, 1);
 }
@@ -168,6 +186,7 @@ int main(int argc, char **argv) {
                                                 {"kinds", kinds},
                                                 {"without-bytes", without_bytes},
                                                 {"without-flops", without_flops},
+                                                {"counted", counted},
                                                 {"too-much", too_much},
                                                 {"at-rate", at_rate},
                                                 {"at-rate-midway", at_rate_midway},

@@ -3,7 +3,7 @@
 
 #include "support/made_profile.h"
 
-enum { MADE_MOST_EVENTS = 16, MADE_MOST_FUNCTIONS = 32, MADE_DEEPEST = 64 };
+enum { MADE_MOST_EVENTS = 24, MADE_MOST_FUNCTIONS = 32, MADE_DEEPEST = 64 };
 
 struct made_exact {
     struct made_profile made;

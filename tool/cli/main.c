@@ -18,19 +18,13 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-const struct subcommand *const subcommands[] = {&stat_subcommand,
-                                                &profile_subcommand,
-                                                &callgrind_subcommand,
-                                                &bench_subcommand,
-                                                &blas_subcommand,
-                                                &papi_subcommand,
-                                                &pmu_subcommand,
-                                                &java_subcommand,
-                                                &report_subcommand,
-                                                &diff_subcommand,
-                                                &list_subcommand,
-                                                &doctor_subcommand,
-                                                NULL};
+const struct subcommand *const subcommands[] = {&stat_subcommand,   &profile_subcommand,
+                                                &why_subcommand,    &callgrind_subcommand,
+                                                &bench_subcommand,  &blas_subcommand,
+                                                &papi_subcommand,   &pmu_subcommand,
+                                                &java_subcommand,   &report_subcommand,
+                                                &diff_subcommand,   &list_subcommand,
+                                                &doctor_subcommand, NULL};
 
 static void print_help(FILE *stream) {
     fputs("tallyho tells you what your code did, and where each number came from.\n\n"
@@ -39,6 +33,7 @@ static void print_help(FILE *stream) {
     for (const struct subcommand *const *at = subcommands; *at; at++)
         fprintf(stream, "  %-9s %s\n", (*at)->name, (*at)->summary);
     fputs("\nExamples:\n"
+          "  tallyho why -- ./solver\n"
           "  tallyho stat -- gzip -k big.txt\n"
           "  tallyho stat -e @ipc,@dcache -o run.json -- ./solver\n"
           "  tallyho report --format markdown run.json\n\n"

@@ -13,7 +13,9 @@
 
 static int open_subject(struct profiling *profiling) {
     const struct subject_options *options = profiling->options;
-    profiling->subject = (struct subject){.process = options->process, .aslr = options->aslr};
+    profiling->subject = (struct subject){.process = options->process,
+                                          .aslr = options->aslr,
+                                          .is_reference = profiling->is_reference};
     if (!options->process)
         profiling->java_words =
             java_names_command(&profiling->arena, options->command,
@@ -21,7 +23,7 @@ static int open_subject(struct profiling *profiling) {
     profiling->subject.words = profiling->java_words ?: options->command;
     struct th_events events = {0};
     int status =
-        th_events_add(&events, SUBJECT_EVENTS, false)
+        th_events_add(&events, profiling->free_events ?: SUBJECT_EVENTS, false)
             ?: subject_open(&profiling->subject, &events,
                             &(tallyho_counters_options){.translate = TALLYHO_TRANSLATE_NEVER});
     th_events_free(&events);
@@ -29,11 +31,12 @@ static int open_subject(struct profiling *profiling) {
     return status;
 }
 
-static int prepare(struct profiling *profiling) {
+int profiling_prepare(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_recording *recording = &profiling->recording;
-    int status = open_subject(profiling) ?: th_recording_open(recording);
-    if (status != 0)
+    int status = open_subject(profiling) ?: recording->modules ? 0 : th_recording_open(recording);
+    assert(!profiling->sampling || !profiling->counting);
+    if (status != 0 || (!profiling->sampling && !profiling->counting))
         return status;
     bool is_translated = profiling->counting || th_sampling_needs_translator(profiling->sampling);
     const struct th_sampler_type *type = is_translated ? &th_translated_sampler : &th_perf_sampler;
@@ -48,7 +51,7 @@ static void launch(void *context) {
     struct profiling *profiling = context;
     if (profiling->counter)
         th_exact_launch(profiling->counter);
-    else if (profiling->sampler->type->launch)
+    else if (profiling->sampler && profiling->sampler->type->launch)
         profiling->sampler->type->launch(profiling->sampler);
 }
 
@@ -92,7 +95,7 @@ static void add_counts(struct profiling *profiling, const struct th_count *own, 
     memcpy(counts, own, total * sizeof *own);
     subject_counts(subject, free_counts);
     for (size_t i = 0; i < subject->meter.layout->event_count; i++) {
-        if (strcmp(free_counts[i].name, own->name) != 0)
+        if (own_total == 0 || strcmp(free_counts[i].name, own->name) != 0)
             counts[total++] = free_counts[i];
         else if (own->origin == ORIGIN_UNAVAILABLE)
             counts[0] = free_counts[i];
@@ -108,29 +111,31 @@ static void add_counts(struct profiling *profiling, const struct th_count *own, 
 static int finish(struct profiling *profiling) {
     struct subject *subject = &profiling->subject;
     struct th_sampler *sampler = profiling->sampler;
-    struct th_count sampled;
+    struct th_count sampled = {0};
     if (sampler)
         sampled = sampler->type->finish(sampler);
-    else if (th_exact_finish(profiling->counter, &profiling->exact) < 0)
+    else if (profiling->counter && th_exact_finish(profiling->counter, &profiling->exact) < 0)
         return complain(STATUS_OWN_FAILURE);
     subject_describe(subject);
     th_result_set_model(&subject->result, &profiling->recording.facts.geometry);
-    if (sampler)
-        add_counts(profiling, &sampled, 1);
+    if (!profiling->exact)
+        add_counts(profiling, &sampled, sampler ? 1 : 0);
     else
         add_counts(profiling, profiling->exact->counts, profiling->exact->event_count);
     return 0;
 }
 
-int profiling_run(struct profiling *profiling) {
-    assert(!profiling->sampling != !profiling->counting);
-    if (prepare(profiling) != 0)
-        return complain(STATUS_OWN_FAILURE);
+int profiling_execute(struct profiling *profiling) {
     int status = subject_start(&profiling->subject, launch, profiling);
     if (status != 0)
         return status;
     follow(profiling);
     return finish(profiling);
+}
+
+int profiling_run(struct profiling *profiling) {
+    return profiling_prepare(profiling) != 0 ? complain(STATUS_OWN_FAILURE)
+                                             : profiling_execute(profiling);
 }
 
 static int add_exact(struct profiling *profiling, const struct th_report_options *view,

@@ -5,11 +5,14 @@
 #include "profile/sampler.h"
 #include "subject.h"
 
-/* The caller sets the options and one of the two requests, and zeroes the rest. */
+/* The caller sets the options and at most one of the two requests, and zeroes the rest. It may
+ * move an earlier run's recording here, so that the places of both are in one set of modules. */
 struct profiling {
     const struct subject_options *options;
     const struct th_sampling_request *sampling;
     const struct th_exact_request *counting;
+    const char *free_events; /* or NULL for SUBJECT_EVENTS */
+    bool is_reference;       /* as for a subject */
 
     struct subject subject; /* has the result, and the command's exit status */
     struct th_recording recording;
@@ -24,6 +27,10 @@ struct profiling {
 /* Runs the command to its end, and fills in the result but for its profile. Returns 0, or else the
  * exit status, having said why. */
 int profiling_run(struct profiling *profiling);
+
+/* The same in two steps. The first holds the command, and fails like a library call. */
+int profiling_prepare(struct profiling *profiling);
+int profiling_execute(struct profiling *profiling);
 
 /* Gives the result its profile, as th_profile_add_section() does. An exact profile in several parts
  * needs th_profile_add_exact() for each. */

@@ -7,9 +7,9 @@
 #include "merge/merge.h"
 #include "page/page.h"
 #include "profile/export.h"
-#include "profile/view.h"
 #include "report/trace.h"
 #include "shared_options.h"
+#include "why/view.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -164,7 +164,7 @@ static int write_report(struct report *report, char **paths, size_t count) {
 
 /* ---- Options */
 
-static struct report given = {.output = "-", .view.chosen.view_profile = th_view_profile};
+static struct report given = {.output = "-", .view.chosen.view_profile = th_view_why};
 
 static int take_format(const struct cli_option *option, char *name) {
     int choice = option_choose(option, name);

@@ -41,10 +41,22 @@ static int watch_open(struct watch *watch, pid_t process) {
         watch->process_end = th_pidfd_open(process);
     }
     sigset_t signals;
-    th_signals_block(&signals, true, &watch->mask_before);
+    static sigset_t first_mask; /* which a later command must get too */
+    static bool has_blocked;
+    th_signals_block(&signals, true, has_blocked ? NULL : &first_mask);
+    has_blocked = true;
+    watch->mask_before = first_mask;
     watch->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     open_watch = watch;
     return watch->signals < 0 ? th_fail_errno("cannot wait for signals") : 0;
+}
+
+/* It can be read until the command is reaped. */
+static void note_queued_time(struct watch *watch) {
+    char text[96];
+    if (watch->command && !watch->command->has_ended &&
+        th_read_text(text, sizeof text, "/proc/%d/schedstat", watch->command->pid))
+        watch->queued_ns = strtoull(text + strcspn(text, " "), NULL, 10);
 }
 
 /* Returns whether one of them ends the measurement. */
@@ -52,8 +64,11 @@ static bool take_signals(struct watch *watch) {
     struct signalfd_siginfo signal;
     while (read(watch->signals, &signal, sizeof signal) == sizeof signal) {
         int number = (int)signal.ssi_signo;
-        if (number == SIGCHLD)
+        if (number == SIGCHLD) {
+            note_queued_time(watch);
             continue;
+        }
+        watch->was_asked_to_stop |= th_signal_asks_to_stop(number);
         if (!watch->command)
             return true;
         th_signal_pass_on(watch->command->pid, number, signal.ssi_code, (pid_t)signal.ssi_pid);
@@ -155,7 +170,8 @@ static void settle_addresses(struct subject *subject) {
 }
 
 int subject_start(struct subject *subject, void (*launch)(void *context), void *context) {
-    if (th_setup_check(subject->command.translation, subject->meter.layout) < 0 ||
+    if ((!subject->is_reference &&
+         th_setup_check(subject->command.translation, subject->meter.layout) < 0) ||
         th_meter_read(&subject->meter, subject->first) < 0)
         return complain(STATUS_OWN_FAILURE);
     subject->start_ticks = tallyho_clock_ticks();

@@ -14,6 +14,8 @@ struct watch {
     pid_t process;              /* one that we have attached to, or 0 */
     int signals, process_end;   /* descriptors */
     sigset_t mask_before;
+    bool was_asked_to_stop; /* by a signal to us */
+    uint64_t queued_ns;     /* that the command's first thread has waited for a CPU, or 0 */
 };
 
 #define NO_DEADLINE UINT64_MAX
@@ -29,11 +31,12 @@ void watch_outlast_command(void);
 
 #define SUBJECT_EVENTS FREE_PROCESS_EVENTS
 
-/* The caller sets the first three, and zeroes the rest. */
+/* The caller sets the first four, and zeroes the rest. */
 struct subject {
     char **words;  /* or NULL. With a process too, the command only sets the duration */
     pid_t process; /* or 0 */
     enum aslr aslr;
+    bool is_reference; /* a native run to hold a translated one against, even a repeatable one */
 
     struct watch watch;
     struct th_held_child child;

@@ -2,6 +2,7 @@
 
 #include "base/shortage.h"
 #include "base/text.h"
+#include "diff/causes.h"
 #include "diff/exact.h"
 #include "diff/names.h"
 #include "diff/setup.h"
@@ -254,6 +255,8 @@ static void note_results(struct th_diff *diff, const struct th_result *old,
     th_diff_note_setups(diff, old, new);
     note_result(diff, old, OLD);
     note_result(diff, new, NEW);
+    th_diff_note_fit(diff, old, "old");
+    th_diff_note_fit(diff, new, "new");
 }
 
 /* What ran, whatever its label; or NULL. */
@@ -481,6 +484,7 @@ static int add_subject(struct comparing *comparing) {
     th_arena_free(&scratch);
     if (!are_exact)
         rank_functions(entry);
+    th_diff_find_cause(entry);
     return status;
 }
 

@@ -59,6 +59,7 @@ static const struct th_shape subject = {SHAPE("diff_subject", MANY_LINES, "A com
     FIELD(old, 0, "Its name in the old result"),
     FIELD(new, 0, "Its name in the new one"),
     FIELD(benchmark, 0, "It is a benchmark"),
+    FIELD(cause, 0, "Of modelled cycles, the one that changed most, if by 1% of them"),
     FIELDS(exact_events, 0, "If both are exact profiles, the events that they share"),
     MANY(rows, diff_row, REQUIRED, "All of them, with or without -v; but only lines that changed"))};
 #undef RECORD

@@ -46,7 +46,7 @@ struct th_diff_row {
 };
 
 struct th_diff_subject {
-    const char *old, *new;
+    const char *old, *new, *cause;
     bool benchmark;
     struct th_texts exact_events;
     struct LIST_OF(struct th_diff_row) rows;

@@ -14,7 +14,7 @@
 
 /* What one profile has of a part. */
 struct half {
-    bool is_present, has_several_names, has_several_holders;
+    bool is_present, has_several_names, has_several_holders, lacks_lines;
     uint32_t line;
     const char *name, *module, *holder, *file, *text, *incomplete, *note;
     uint64_t *values; /* for each event, and then how often it was called */
@@ -138,6 +138,7 @@ static void add_functions(struct matcher *matcher, enum th_side side) {
         name_half(half, function->record->name, function);
         add_values(matcher, side, half, function->values);
         half->values[matcher->events.count] += th_whole_of(function->record->calls);
+        half->lacks_lines |= matcher->in[side].result->why && function->file == NO_ROW;
         half = enter(matcher, side, PART_INCLUSIVE, function, function->label);
         name_half(half, function->record->name, function);
         add_values(matcher, side, half, function->inclusive_values);
@@ -252,6 +253,14 @@ static void include_inlined(struct matcher *matcher, enum th_side side,
     }
 }
 
+/* `why` looks up lines only in hot functions. Those of a function that it left without any would
+ * all seem to have come or gone. */
+static bool has_lines_to_match(struct matcher *matcher, enum th_side side,
+                               const struct th_function_row *function) {
+    const struct half *both = enter(matcher, side, PART_FUNCTION, function, function->label) - side;
+    return !both[OLD].lacks_lines && !both[NEW].lacks_lines;
+}
+
 static void add_inclusive_of_inlined(struct matcher *matcher, enum th_side side) {
     const struct profile *own = &matcher->in[side];
     const struct th_profile_data *data = &own->data;
@@ -264,7 +273,8 @@ static void add_inclusive_of_inlined(struct matcher *matcher, enum th_side side)
         is_inlined[own->stems[data->lines[i].label]] |= data->lines[i].caller != NO_ROW;
     for (uint32_t i = 0; i < data->line_count; i++)
         for (const struct th_line_row *line = &data->lines[i]; line; line = outer_line(own, line))
-            if (is_inlined[own->stems[line->label]])
+            if (is_inlined[own->stems[line->label]] &&
+                has_lines_to_match(matcher, side, &data->functions[line->function]))
                 checked(th_rows_enter(
                     &members,
                     (struct th_key){th_pair(own->modules[line->function], own->stems[line->label]),
@@ -316,7 +326,8 @@ static void add_line(struct matcher *matcher, enum th_side side, const struct th
 static void add_lines(struct matcher *matcher, enum th_side side) {
     const struct th_profile_data *data = &matcher->in[side].data;
     for (uint32_t i = 0; i < data->line_count; i++)
-        if (th_tracks_any(data->lines[i].samples))
+        if (th_tracks_any(data->lines[i].samples) &&
+            has_lines_to_match(matcher, side, &data->functions[data->lines[i].function]))
             add_line(matcher, side, &data->lines[i]);
 }
 
@@ -503,8 +514,9 @@ static void match(struct matcher *matcher, struct th_part_pairs *pairs) {
     matcher->spare_values = opened(matcher, &matcher->spare.in[OLD])->values;
     for (enum th_side side = OLD; side < SIDES; side++)
         number_names(matcher, side);
-    for (enum th_side side = OLD; side < SIDES && th_shortage() != ENOMEM; side++) {
+    for (enum th_side side = OLD; side < SIDES && th_shortage() != ENOMEM; side++)
         add_functions(matcher, side);
+    for (enum th_side side = OLD; side < SIDES && th_shortage() != ENOMEM; side++) {
         add_lines(matcher, side);
         add_inclusive_of_inlined(matcher, side);
     }

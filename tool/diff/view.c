@@ -1,6 +1,7 @@
 #include "diff/view.h"
 
 #include "base/text.h"
+#include "diff/causes.h"
 #include "profile/names.h"
 #include "report/benchmarks.h"
 #include "result/benchmarks.h"
@@ -309,6 +310,8 @@ static void weigh_rows(struct choice *choice, const struct th_diff_subject *subj
             return;
         long double old = th_value_of(row->old), new = th_value_of(row->new);
         choice->scales.at[event] = MAX(choice->scales.at[event], (double)MAX(old, new));
+        if (!row->is_gated && th_is_told_with_causes(subject, row))
+            continue;
         if (!choice->ranks_all && (row->is_gated || leads(subject, row, subjects))) {
             show(choice, first + index);
         } else if (row->has_failed || competes(subject, row, latest)) {
@@ -545,6 +548,7 @@ static void view_every_row(struct th_view *view, const struct th_diff *diff) {
 static void view_page(struct th_view *view, const struct th_diff *diff) {
     view_outcome(view, diff);
     view_failures(view, diff);
+    th_view_changed_causes(view, diff);
     th_view_mark(view, IN_PAGE, BLOCK_SECTION, "Largest changes");
     view_briefly(view, diff);
     th_view_culprits(view, diff, DIFF_BY_BOTH);
@@ -562,7 +566,9 @@ static void view_text(struct th_view *view, const struct th_diff *diff,
         th_format(&view->arena, "tallyho diff: %s to %s", diff->old->path, diff->new->path));
     if (!style.ends_with_findings)
         tell_findings(view, diff);
-    th_view_culprits(view, diff, style.by);
+    /* In brief, the causes stand in for tables with a column for each of them. */
+    if (!th_view_changed_causes(view, diff) || view->medium != IN_BRIEF || style.by != DIFF_BY_BOTH)
+        th_view_culprits(view, diff, style.by);
     (view->medium == IN_BRIEF ? view_briefly : view_every_row)(view, diff);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
     view_notes(view, diff);

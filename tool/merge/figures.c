@@ -407,7 +407,9 @@ static void finish_roofline(struct th_arena *arena, struct owner *owner) {
         return;
     }
     if (has_verdict) {
-        roofline->largest_call_bytes = th_number((long double)owner->roofline.largest_call_bytes);
+        if (owner->roofline.largest_call_bytes > 0)
+            roofline->largest_call_bytes =
+                th_number((long double)owner->roofline.largest_call_bytes);
         roofline->gb_per_second = th_real(owner->roofline.gb_per_second / time);
     } else {
         *roofline = (struct th_roofline){.precision = roofline->precision};

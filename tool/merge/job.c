@@ -208,6 +208,9 @@ int th_job_sum_add(struct th_job_sum *sum, const struct th_result *result,
     add_times(sum, result, input);
     sum->has_series |= result->series.count > 0;
     sum->has_timeline |= result->timeline != NULL;
+    if (result->why)
+        th_result_warn(&sum->merged, "the findings of `why` are each rank's own; `tallyho report "
+                                     "--no-merge` shows them");
     th_figure_sums_add(&sum->figures, result, input->rank);
     if (result->profile)
         th_profile_sum_add(&sum->profile, result->profile, input->rank);

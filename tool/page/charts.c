@@ -1,6 +1,7 @@
 #include "charts.h"
 
 #include "base/text.h"
+#include "causes.h"
 #include "report/cell_text.h"
 #include "report/regions.h"
 #include "report/roofline.h"
@@ -247,6 +248,9 @@ void chart_put(struct script *script, const char *key, struct th_chart chart) {
     script_open(script, key, '{');
     switch (chart.kind) {
     case CHART_NONE:
+        break;
+    case CHART_CAUSES:
+        causes_put(script, chart.subject);
         break;
     case CHART_ROOFLINE:
         put_roofline(script, chart.subject);

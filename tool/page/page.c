@@ -8,9 +8,9 @@
 #include "charts.h"
 #include "code.h"
 #include "diff/view.h"
-#include "profile/view.h"
 #include "report/cell_text.h"
 #include "report/report.h"
+#include "why/view.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -241,7 +241,7 @@ static int put_result(struct script *script, const char *label, const struct th_
                       const char *name) {
     struct th_view view = {.medium = IN_PAGE};
     view_origin(&view, result, name);
-    struct th_report_options options = {.view_profile = th_view_profile};
+    struct th_report_options options = {.view_profile = th_view_why};
     int status = th_view_result(&view, result, &options)
                      ?: put_view(script, &view, label, title_of(&view, name), result->profile);
     th_view_close(&view);

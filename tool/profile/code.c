@@ -300,9 +300,11 @@ static void add_listed(const struct th_listed *row, void *context) {
 static void add_functions(struct copier *copier, const struct th_report_options *options,
                           bool is_saved) {
     const struct th_profile_data *data = &copier->data;
-    for (uint32_t i = 0; is_saved && i < data->function_count; i++)
-        if (copier->used_bytes < (size_t)CODE_BUDGET_MIB << 20)
+    for (uint32_t i = 0; is_saved && i < data->profile->functions.count; i++) {
+        const struct th_function_sums *sums = th_row(&copier->tally->functions, copier->order[i]);
+        if (sums->wants_lines && copier->used_bytes < (size_t)CODE_BUDGET_MIB << 20)
             add_function(copier, i);
+    }
     uint32_t chosen;
     if (options->annotate && th_choose_function(data, options->annotate, &chosen) == 0)
         add_function(copier, chosen);

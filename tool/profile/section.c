@@ -84,7 +84,8 @@ static double percent_of(const struct th_tally *tally, uint64_t samples) {
 }
 
 static const char *what_is_added(const struct th_tally *tally) {
-    return tally->part ? tally->recording->facts.event : "samples";
+    const char *event = tally->recording->facts.event;
+    return !tally->part ? "samples" : strcmp(event, "cycles-modelled") == 0 ? "cycles" : event;
 }
 
 /* Returns the samples without names in each module's row, for the caller to free; or NULL. */
@@ -158,6 +159,7 @@ struct builder {
     struct th_profile *profile;
     const struct th_exact_profile *exact; /* or NULL */
     bool omits_code;
+    void (*choose_lines)(struct th_tally *tally); /* or NULL */
 };
 
 /* An empty text is left out, and so is an index of NO_ROW. */
@@ -398,7 +400,10 @@ static int build(struct builder *builder, const struct th_report_options *option
                         (is_saved || options->by == BY_STACK || options->by == BY_CALLER);
     bool needs_code = is_saved || options->annotate || options->by == BY_ADDRESS;
     *builder->profile = describe(builder);
-    int status = choose_lines(tally, options, is_saved) ?: th_tally_find_lines(tally);
+    int status = choose_lines(tally, options, is_saved);
+    if (builder->choose_lines)
+        builder->choose_lines(tally);
+    status = status ?: th_tally_find_lines(tally);
     status = status ?: ADD_LIST(builder, modules, add_module);
     status = status ?: ADD_LIST(builder, functions, add_function);
     status = status ?: add_data(builder) ?: add_files(builder) ?: add_threads(builder);
@@ -445,6 +450,15 @@ int th_profile_add_exact(struct th_result *result, struct th_recording *recordin
 int th_profile_add_bare(struct th_result *result, struct th_recording *recording,
                         const struct th_exact_profile *exact, const struct th_exact_part *part) {
     struct builder builder = {.arena = &result->arena, .exact = exact, .omits_code = true};
+    int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
+    return add_section(result, &builder, status, &(struct th_report_options){0}, true);
+}
+
+int th_profile_add_exact_lines(struct th_result *result, struct th_recording *recording,
+                               const struct th_exact_profile *exact,
+                               const struct th_exact_part *part,
+                               void (*choose)(struct th_tally *tally)) {
+    struct builder builder = {.arena = &result->arena, .exact = exact, .choose_lines = choose};
     int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
     return add_section(result, &builder, status, &(struct th_report_options){0}, true);
 }

@@ -22,3 +22,11 @@ int th_profile_add_exact(struct th_result *result, struct th_recording *recordin
 /* The same with all that an export needs, which is no source or assembly. */
 int th_profile_add_bare(struct th_result *result, struct th_recording *recording,
                         const struct th_exact_profile *exact, const struct th_exact_part *part);
+
+/* An exact one to save, with lines and code only for the functions whose `wants_lines` is true once
+ * `choose` has seen the tally. */
+struct th_tally;
+int th_profile_add_exact_lines(struct th_result *result, struct th_recording *recording,
+                               const struct th_exact_profile *exact,
+                               const struct th_exact_part *part,
+                               void (*choose)(struct th_tally *tally));

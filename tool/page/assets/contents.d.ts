@@ -1,4 +1,4 @@
-// What ../page.c, charts.c and code.c put in the page.
+// What ../page.c, charts.c, causes.c and code.c put in the page.
 // src/report/view.h explains blocks and tables.
 
 /** An integer past 2^53 is a string of its digits, and null is unavailable. */
@@ -28,7 +28,7 @@ interface Section {
     mark?: string;
 }
 
-type Block = Paragraph | TableBlock | Roofline | Series | Runs | Ranks | {kind: "flame"};
+type Block = Paragraph | TableBlock | Roofline | Series | Runs | Ranks | Causes | {kind: "flame"};
 
 interface Paragraph {
     kind: "heading" | "remark" | "warning" | "passed" | "failed";
@@ -144,6 +144,26 @@ interface Ranks {
     title: string;
     each: [rank: number, ns: Amount][];
     slowest?: number;
+}
+
+interface Causes {
+    kind: "causes";
+    names: string[];
+    whole: CauseBar;
+    functions: CausesOfFunction[];
+}
+
+interface CauseBar {
+    /** The cycles for each of the names. */
+    parts: Amount[];
+    /** Modelled over measured cycles, if there are samples enough. */
+    ratio?: number;
+}
+
+interface CausesOfFunction extends CauseBar {
+    /** An index of the code's functions. */
+    function: number;
+    lines: [file: number, line: number, parts: Amount[]][];
 }
 
 // ---- A profile ----

@@ -1,4 +1,5 @@
 // Lays the page out: the view of one result, or those of two and of their differences.
+import {causesChart} from "./causes.js";
 import {ranksChart, rooflineChart, runsChart} from "./charts.js";
 import {Profile} from "./code.js";
 import {banner, button, html, inBatches, isolated, remark, switcher, warning} from "./dom.js";
@@ -28,6 +29,7 @@ function blockContent(block, section, profile, memory) {
     case "series": return seriesCharts(block, section, memory);
     case "runs": return runsChart(block, memory);
     case "ranks": return ranksChart(block);
+    case "causes": return profile && causesChart(block, profile, memory);
     case "flame": return profile?.flameGraph(memory);
     }
 }
