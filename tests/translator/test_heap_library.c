@@ -127,8 +127,7 @@ TEST(a_set_goes_on_in_the_child_of_a_fork) {
 
 static void add_sample(tallyho_sampler *sampler, const tallyho_sample *sample, void *total) {
     (void)sampler;
-    (void)sample;
-    ++*(uint64_t *)total;
+    *(uint64_t *)total += sample->count;
 }
 
 TEST(a_thread_can_sample_its_allocations) {
