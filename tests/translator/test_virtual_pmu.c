@@ -124,10 +124,11 @@ TEST(a_repeatable_run_repeats) {
     need_client("perf");
     need_plain_stage();
     const char *outcome =
-        shell_expecting(0,
-                        "for i in 1 2; do tallyho pmu --repeatable=v2 -- perf stat -x, -o $i "
-                        "-e instructions,cycles,cache-misses pmu_counting - work_once || exit; "
-                        "done; grep -hv '^#' 1 2 | cut -d, -f1,3 | grep '^[0-9]' | sort | uniq -d")
+        shell_expecting(
+            0,
+            "for i in 1 2; do tallyho pmu --repeatable=v2 -- perf stat -x, -o $i "
+            "-e instructions,cycles,cache-misses $(command -v pmu_counting) - work_once || exit; "
+            "done; grep -hv '^#' 1 2 | cut -d, -f1,3 | grep '^[0-9]' | sort | uniq -d")
             .out;
     assert_int_equal(occurrences(outcome, "\n"), 3);
 }
