@@ -42,6 +42,15 @@ static void requests_choose_what_is_counted(void **state) {
     }
 }
 
+static void instrumentation_is_for_all_threads(void **state) {
+    (void)state;
+    need_scenes();
+    shell_expecting(0, RUN "--instr-atstart=no --cache-sim=yes callgrind_scenes worker");
+    assert_loops("out", 2, 2, 2);
+    assert_near(cost_of("out", "part_outer", "calls"), 2, 0);
+    assert_near(cost_of("out", "part_two", "inclusive Ir"), 4000, 0);
+}
+
 static void each_dump_is_a_part(void **state) {
     (void)state;
     need_scenes();
@@ -253,6 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_program_is_told_that_it_runs_on_valgrind),
         cmocka_unit_test(requests_choose_what_is_counted),
+        cmocka_unit_test(instrumentation_is_for_all_threads),
         cmocka_unit_test(each_dump_is_a_part),
         cmocka_unit_test(a_bad_label_spoils_nothing),
         cmocka_unit_test(functions_can_dump_and_zero),

@@ -178,6 +178,32 @@ static void on_two_threads(void) {
     CHECK(pthread_create(&thread, NULL, run_two, NULL) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+static pthread_barrier_t barrier;
+
+static void *work_in_rounds(void *unused) {
+    for (int round = 0; round < 4; round++) {
+        pthread_barrier_wait(&barrier);
+        part_outer();
+        pthread_barrier_wait(&barrier);
+    }
+    return unused;
+}
+
+/* Another thread, which has begun before, works in four rounds. The second and the last count. */
+static void instrument_a_worker(void) {
+    pthread_t thread;
+    pthread_barrier_init(&barrier, NULL, 2);
+    CHECK(pthread_create(&thread, NULL, work_in_rounds, NULL) == 0);
+    for (int round = 0; round < 4; round++) {
+        if (round % 2)
+            CALLGRIND_START_INSTRUMENTATION;
+        pthread_barrier_wait(&barrier);
+        pthread_barrier_wait(&barrier);
+        CALLGRIND_STOP_INSTRUMENTATION;
+    }
+    pthread_join(thread, NULL);
+}
+
 /* It prints the ids of itself, of a copy, and of a child that runs a program. */
 static void start_children(void) {
     pid_t copy = fork();
@@ -221,6 +247,7 @@ int main(int argc, char **argv) {
         {"simulate", simulate},
         {"copy", copy},
         {"threads", on_two_threads},
+        {"worker", instrument_a_worker},
         {"children", start_children},
         {"die", die},
         {"sleep", sleep_briefly},

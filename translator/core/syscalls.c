@@ -271,7 +271,7 @@ void syscalls_set_up(void) {
         SYS_sigaltstack,  SYS_mlockall,   SYS_setrlimit,       SYS_prlimit64};
     /* A command's threads replay their event buffers first, as they may sleep until they are
      * killed. */
-    if (must_catch_up_to_end())
+    if (must_catch_up_to_end() || is_exact_profile())
         memset(runtime_special_syscalls, SYSCALL_ONLY_REPLAYS, MOST_SYSCALLS);
     for (size_t i = 0; i < LENGTH(special); i++)
         runtime_special_syscalls[special[i]] = SYSCALL_NEEDS_HELP;

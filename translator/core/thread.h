@@ -238,6 +238,11 @@ static inline bool is_exact_profile(void) {
     return engine.control->exact.is_on;
 }
 
+/* One in place of Callgrind does not while it is stopped. */
+static inline bool follows_functions(void) {
+    return is_exact_profile() && engine.mode.flags & LOGS_BLOCKS;
+}
+
 static inline bool logs_only_blocks(void) {
     return engine.mode.flags == LOGS_BLOCKS;
 }

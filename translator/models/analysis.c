@@ -346,7 +346,7 @@ void mode_update(void) {
     if (is_exact_profile())
         mode.flags |= mode_for_exact(control->wanted);
     if (emulates_callgrind() && exact_is_stopped()) /* its caches are empty when it starts again */
-        mode.flags = LOGS_BLOCKS;
+        mode.flags = 0;
     if (control->sampling.period)
         add_sampling(&mode, &control->sampling);
     for (const struct thread *thread = engine.threads; thread; thread = thread->next) {
@@ -409,7 +409,8 @@ static void prepare_samplers(struct thread *thread, bool has_registers) {
 
 bool analysis_catch_up(struct thread *thread, bool has_registers) {
     ASSERT(is_running_as(thread));
-    if (!thread->analysis && !__atomic_load_n(&engine.mode.flags, __ATOMIC_RELAXED))
+    if (!thread->analysis && !is_exact_profile() &&
+        !__atomic_load_n(&engine.mode.flags, __ATOMIC_RELAXED))
         return true;
     if (!thread->analysis && !analysis_create(thread))
         return false;

@@ -126,7 +126,7 @@ static const struct found *find(uint64_t pc) {
 }
 
 struct tr_range functions_extent(uint64_t pc) {
-    if (!is_exact_profile() || is_uncounted(pc))
+    if (!follows_functions() || is_uncounted(pc))
         return (struct tr_range){0, UINT64_MAX};
     const struct tr_function *function = &find(pc)->function;
     return (struct tr_range){function->start, function->start + function->bytes};

@@ -365,6 +365,13 @@ static void end_handler(struct calls *calls) {
     update_counting(calls);
 }
 
+void calls_restart(struct calls *calls, uint64_t stack_pointer) {
+    while (calls->handler_count)
+        end_handler(calls);
+    pop_all(calls);
+    begin_stack(calls, stack_pointer, 0);
+}
+
 bool calls_end_handler(struct calls *calls, uint64_t ucontext) {
     size_t level = calls->handler_count;
     while (level > 0 &&

@@ -63,6 +63,9 @@ struct calls {
 };
 
 void calls_start(struct calls *calls, uint64_t stack_pointer);
+
+/* Ends all its frames, and starts from no root. */
+void calls_restart(struct calls *calls, uint64_t stack_pointer);
 void calls_free(struct calls *calls);
 
 /* Call it before each replay, and after a change to `is_off` or `is_stopped`. */

@@ -28,6 +28,7 @@ struct exact {
     uint64_t *charged_row;
     size_t unsettled; /* blocks */
     bool came_for_stack, is_in_exec;
+    uint32_t stop_changes; /* that it has heeded */
     struct syscall_times owed_since;
     uint64_t misses[TR_EVENTS];  /* as they were last charged */
     uint64_t settled[TR_EVENTS]; /* the totals, as the thread's row last had them */
@@ -36,7 +37,7 @@ struct exact {
 
 #define EXACT_BYTES roundup(sizeof(struct exact), PAGE_BYTES)
 
-static bool has_changed_stop; /* the process is not as it started */
+static uint32_t stop_changes; /* how often the process has been stopped or started */
 
 /* --- Threads and parts ------------------------------------------------------------------------ */
 
@@ -268,7 +269,19 @@ static bool is_at_syscall(const struct logged_block *block, uint64_t pc) {
 
 bool exact_is_stopped(void) {
     return engine.control->exact.starts_stopped !=
-           __atomic_load_n(&has_changed_stop, __ATOMIC_RELAXED);
+           __atomic_load_n(&stop_changes, __ATOMIC_RELAXED) % 2;
+}
+
+/* In place of Callgrind a stopped process logs nothing, so its calls are not known afterwards. */
+static void heed_stop(struct exact *exact) {
+    uint32_t changes = __atomic_load_n(&stop_changes, __ATOMIC_RELAXED);
+    if (changes != exact->stop_changes && emulates_callgrind()) {
+        exact_settle(exact);
+        calls_restart(&exact->calls, stack_pointer_in(&exact->thread->cpu));
+        exact->last = NULL;
+    }
+    exact->stop_changes = changes;
+    exact->calls.is_stopped = exact_is_stopped();
 }
 
 static bool times_syscalls(const struct exact *exact) {
@@ -305,7 +318,7 @@ bool exact_begin(struct exact *exact, bool has_registers) {
     }
     if (exact->is_in_exec)
         parts_note_exec(exact->is_in_exec = false);
-    exact->calls.is_stopped = exact_is_stopped();
+    heed_stop(exact);
     exact->calls.entered = exact->calls.left = NULL; /* a switch of stacks is neither */
     return calls_prepare(&exact->calls);
 }
@@ -316,8 +329,6 @@ static void defer_syscall(struct exact *exact) {
         exact_settle(exact);
         if (exact->row)
             name_thread(exact->row);
-        if ((call == SYS_execve || call == SYS_execveat) && is_in_commands_process(exact->thread))
-            parts_note_exec(exact->is_in_exec = true);
     } else if (call != SYS_rt_sigreturn) {
         recount_steps(exact, 1, -1);
         exact->owed = exact->last;
@@ -356,6 +367,9 @@ bool exact_end(struct exact *exact, bool has_registers) {
         defer_syscall(exact);
     if (!has_registers)
         exact->last = NULL;
+    else if (thread->reason == REASON_SYSCALL && is_in_commands_process(thread) &&
+             (thread->last_call == SYS_execve || thread->last_call == SYS_execveat))
+        parts_note_exec(exact->is_in_exec = true);
     exact->came_for_stack = exact->calls.now.ending == ENDS_IN_STACK_LOAD;
     if (exact->came_for_stack)
         follow_load(exact);
@@ -387,9 +401,9 @@ void exact_toggle(struct exact *exact) {
     calls_prepare(&exact->calls);
 }
 
-void exact_set_stopped(bool is_stopped) {
-    __atomic_store_n(&has_changed_stop, is_stopped != engine.control->exact.starts_stopped,
-                     __ATOMIC_RELAXED);
+void exact_stop_or_start(struct exact *exact) {
+    __atomic_add_fetch(&stop_changes, 1, __ATOMIC_RELAXED);
+    heed_stop(exact);
 }
 
 void exact_dump(struct exact *exact, const char *label, size_t length) {

@@ -66,7 +66,7 @@ void exact_end_handler(struct exact *exact, uint64_t ucontext, uint64_t stack_po
 void exact_toggle(struct exact *exact);
 
 /* The rest are for the whole process. Its other threads follow at their next replay. */
-void exact_set_stopped(bool is_stopped);
+void exact_stop_or_start(struct exact *exact);
 bool exact_is_stopped(void);
 
 /* These end its part. The first throws that away. */

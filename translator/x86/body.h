@@ -17,7 +17,7 @@ bool may_switch_stacks(const struct source_block *block, size_t index);
 /* An exact profile must look at such a stack before the program changes it. So the block ends
  * there, and its thread comes to the engine. */
 static inline bool ends_in_stack_load(const struct source_block *block) {
-    return is_exact_profile() && !is_uncounted(block->instructions[0].pc) &&
+    return follows_functions() && !is_uncounted(block->instructions[0].pc) &&
            may_switch_stacks(block, block->count - 1);
 }
 
