@@ -28,7 +28,8 @@ static double megabytes_in(const char *path) {
 }
 
 static void show_workloads(void) {
-    double product = 1, peer_product = 1, count = LENGTH(workloads);
+    double product = 1, peer_product = 1;
+    size_t count = LENGTH(workloads);
     printf("  %-32s %10s %8s %10s %8s %10s %8s\n", "CPU time", "native", "tallyho", "Callgrind",
            "MB", "Callgrind", "file MB");
     for (const struct workload *at = workloads; at < workloads + LENGTH(workloads); at++) {
@@ -42,8 +43,8 @@ static void show_workloads(void) {
         product *= ours.cpu_ms / peer.cpu_ms;
         peer_product *= peer_ratio;
     }
-    double mean = pow(product, 1 / count);
-    printf("  %-43s %8.2f %10.1f", "geometric mean", mean, pow(peer_product, 1 / count));
+    double mean = pow(product, 1 / (double)count);
+    printf("  %-43s %8.2f %10.1f", "geometric mean", mean, pow(peer_product, 1 / (double)count));
     judge(mean, 2.5);
 }
 

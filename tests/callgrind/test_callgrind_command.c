@@ -241,6 +241,7 @@ static void what_is_not_supported_is_refused_by_name(void **state) {
         {"--D1=32768,8,32", "--D1 with lines of 32 bytes"},
         {"--I1=1000,8,64", "--I1"},
         {"--LL=8388608", "--LL"},
+        {"--LL=1024,2,64", "--LL must be at least"},
         {"--log-fd=99", "--log-fd"},
         {"--log-file=%z", "--log-file"},
         {"--log-file=nowhere/log", "nowhere"},

@@ -44,11 +44,9 @@ static void an_exact_profile_honours_callgrinds_requests(void **state) {
     static const struct {
         const char *scene;
         int one, two, three;
-    } runs[] = {{"toggle", 1000, 0, 3000},
-                {"instrument", 1000, 2000, 0},
-                {"zero", 0, 2000, 0},
-                {"dump", 1000, 2000, 3000},
-                {"cachegrind", 1000, 2000, 3000}};
+    } runs[] = {{"toggle", 1000, 0, 3000},  {"instrument", 1000, 2000, 0},
+                {"zero", 0, 2000, 0},       {"worker", 3000, 6000, 9000},
+                {"dump", 1000, 2000, 3000}, {"cachegrind", 1000, 2000, 3000}};
     for (size_t i = 0; i < sizeof runs / sizeof *runs; i++) {
         const char *messages = shell_expecting(0, SCENE "%s", runs[i].scene).err;
         assert_int_equal(occurrences(messages, "Valgrind"), runs[i].scene[0] == 'c');

@@ -122,7 +122,7 @@ static _Alignas(4096) char memory[1 << 20];
 #define OVER_MEMORY(name, step, code)                                                              \
     PART static void name(void) {                                                                  \
         for (char *at = memory; at < memory + sizeof memory - 128; at += (step))                   \
-            __asm__ volatile(code : : "r"(at) : "rax", "memory", "cc");                            \
+            __asm__ volatile("" code : : "r"(at) : "rax", "memory", "cc");                            \
     }
 
 OVER_MEMORY(part_reads, 32, "add (%0), %%rax")
@@ -178,29 +178,33 @@ static void on_two_threads(void) {
     CHECK(pthread_create(&thread, NULL, run_two, NULL) == 0 && pthread_join(thread, NULL) == 0);
 }
 
-static pthread_barrier_t barrier;
+static _Atomic int turn;
 
+/* The worker makes no system call as it waits, so nothing of its own brings it to the engine. */
 static void *work_in_rounds(void *unused) {
     for (int round = 0; round < 4; round++) {
-        pthread_barrier_wait(&barrier);
+        while (turn != 2 * round + 1)
+            __builtin_ia32_pause();
         part_outer();
-        pthread_barrier_wait(&barrier);
+        turn++;
     }
+    while (turn != 9)
+        __builtin_ia32_pause();
     return unused;
 }
 
 /* Another thread, which has begun before, works in four rounds. The second and the last count. */
 static void instrument_a_worker(void) {
     pthread_t thread;
-    pthread_barrier_init(&barrier, NULL, 2);
     CHECK(pthread_create(&thread, NULL, work_in_rounds, NULL) == 0);
     for (int round = 0; round < 4; round++) {
         if (round % 2)
             CALLGRIND_START_INSTRUMENTATION;
-        pthread_barrier_wait(&barrier);
-        pthread_barrier_wait(&barrier);
+        for (turn++; turn % 2;)
+            sched_yield();
         CALLGRIND_STOP_INSTRUMENTATION;
     }
+    turn++;
     pthread_join(thread, NULL);
 }
 

@@ -1,10 +1,7 @@
-/* tallyho callgrind, and tallyho-valgrind: an exact profile, in the files that Callgrind would
- * write.
+/* tallyho callgrind, and tallyho-valgrind: an exact profile, in Callgrind's files.
  *
  * Each process has a file and a log. A dump ends a part of its profile, which gets a file of its
- * own unless the dumps are combined, and so may each thread. All are written when the command has
- * ended.
- */
+ * own unless dumps are combined, and so may each thread. All are written at the command's end. */
 #include "callgrind.h"
 
 #include "base/error.h"
@@ -81,11 +78,11 @@ static void choose_events(struct run *run) {
 }
 
 /* Caches that were not given are this machine's, or else the fixed one's. */
-static const char *choose_caches(struct run *run) {
+static int choose_caches(struct run *run) {
     struct th_model_choice machine = {0};
     struct tr_geometry geometry = run->options->geometry;
     if (!run->options->simulates_caches)
-        return NULL;
+        return 0;
     if (th_setup_is_repeatable())
         machine.geometry = th_cache_model_standard();
     else
@@ -93,10 +90,13 @@ static const char *choose_caches(struct run *run) {
     for (enum tr_level level = TR_L1D; level <= TR_L2; level++)
         if (!geometry.of[level].lines)
             geometry.of[level] = machine.geometry.of[level == TR_L2 ? TR_LLC : level];
-    return th_text(&run->arena, th_geometry_text(&geometry).text);
+    if (geometry.of[TR_L2].lines < MAX(geometry.of[TR_L1D].lines, geometry.of[TR_L1I].lines))
+        return FAIL(EINVAL, "--LL must be at least as large as --I1 and --D1");
+    run->request.cache_model = th_text(&run->arena, th_geometry_text(&geometry).text);
+    return 0;
 }
 
-static void make_request(struct run *run) {
+static int make_request(struct run *run) {
     const struct callgrind_options *options = run->options;
     run->style = (struct th_callgrind_style){.has_totals = true,
                                              .omits_instructions = !options->dumps_instructions,
@@ -108,8 +108,7 @@ static void make_request(struct run *run) {
     choose_events(run);
     run->request =
         (struct th_exact_request){&run->events,
-                                  choose_caches(run),
-                                  options->toggles,
+                                  .toggles = options->toggles,
                                   .toggles_flip = true,
                                   .starts_off = !options->collects_at_start,
                                   .starts_stopped = !options->instruments_at_start,
@@ -120,6 +119,7 @@ static void make_request(struct run *run) {
                                                [TR_ZERO_BEFORE] = options->zeroes_before},
                                   .valgrind = &options->valgrind};
     run->profiling = (struct profiling){.options = &options->subject, .counting = &run->request};
+    return choose_caches(run);
 }
 
 static int check_file(const char *option, const char *pattern) {
@@ -329,7 +329,7 @@ static int by_process(const void *first, const void *second) {
                ?: th_compare(a->number, b->number) ?: by_start(a->tid, b->tid, a->pid);
 }
 
-/* `sorted` has all the profile's parts. */
+/* `sorted` has all the profile's parts. The child of a vfork is no thread of the process. */
 static void find_parts(const struct run *run, const struct th_exact_part **sorted,
                        struct process *process) {
     size_t low = 0, count = run->profiling.exact->part_count;
@@ -341,8 +341,9 @@ static void find_parts(const struct run *run, const struct th_exact_part **sorte
             high = middle;
     }
     process->parts = sorted + low;
-    while (low < count && sorted[low++]->process == process->record->process)
-        process->part_count++;
+    for (; low < count && sorted[low]->process == process->record->process; low++)
+        if (sorted[low]->pid == process->record->pid || !run->options->separates_threads)
+            process->parts[process->part_count++] = sorted[low];
 }
 
 static void put_words(const void *command, FILE *stream) {
@@ -374,43 +375,58 @@ static int save_process(struct run *run, struct process *process, bool has_profi
     return status ?: (has_profile ? save_parts(run, process) : 0) ?: save_log(run, process);
 }
 
-static int save_all(struct run *run) {
+static const struct th_exact_part **sort_parts(struct run *run) {
     const struct th_exact_profile *exact = run->profiling.exact;
     const struct th_exact_part **sorted =
         th_arena_take(&run->arena, (exact->part_count + 1) * sizeof(void *));
-    if (!sorted || exact->processes.count == 0)
-        return sorted ? 0 : FAIL_MEMORY();
+    if (!sorted)
+        return NULL;
     for (size_t i = 0; i < exact->part_count; i++)
         sorted[i] = &exact->parts[i];
     qsort(sorted, exact->part_count, sizeof(void *), by_process);
-    struct th_exact_process *records = exact->processes.at;
-    qsort_r(records, exact->processes.count, sizeof *records, by_turn, run);
+    return sorted;
+}
 
-    bool are_apart = tells_processes_apart(run->options->out_file);
-    size_t left_out = 0;
-    int status = 0;
-    for (size_t i = 0; status == 0 && i < exact->processes.count; i++) {
-        bool is_command = records[i].pid == command_pid(run),
-             is_last = i + 1 == exact->processes.count;
-        bool is_as_typed = is_command && (i == 0 || records[i - 1].pid != records[i].pid);
-        struct process process = {&records[i],
-                                  .command = is_as_typed ? th_printed(&run->arena, put_words,
-                                                                      run->options->subject.command)
-                                                         : records[i].command};
-        find_parts(run, sorted, &process);
-        if (!is_kept(&process, is_last))
-            continue;
-        left_out += !are_apart && !is_command;
-        status = save_process(run, &process, are_apart || is_command);
-        if (is_last && records[i].has_called_exec && !run->options->traces_children)
-            th_complain("the command called exec, and the profile ends there; add "
-                        "--trace-children=yes for the program that it ran");
-    }
+/* The first program of the command has its words as they were typed. */
+static const char *command_of(struct run *run, const struct th_exact_process *record) {
+    bool is_first = record->pid == command_pid(run) &&
+                    (record == run->profiling.exact->processes.at || record[-1].pid != record->pid);
+    return is_first ? th_printed(&run->arena, put_words, run->options->subject.command)
+                    : record->command;
+}
+
+static void warn_of_missing(const struct run *run, const struct th_exact_process *last,
+                            size_t left_out) {
+    if (last->has_called_exec && !run->options->traces_children)
+        th_complain("the command called exec, and the profile ends there; add "
+                    "--trace-children=yes for the program that it ran");
     if (left_out && th_output_is_replaced(run->options->out_file))
         th_complain("the profile leaves out %zu other process%s; put %%p in " OUT_OPTION
                     " to give each a file",
                     left_out, left_out == 1 ? "" : "es");
-    return status;
+}
+
+static int save_all(struct run *run) {
+    struct th_exact_process *records = run->profiling.exact->processes.at;
+    size_t count = run->profiling.exact->processes.count, left_out = 0;
+    const struct th_exact_part **sorted = sort_parts(run);
+    if (!sorted || count == 0)
+        return sorted ? 0 : FAIL_MEMORY();
+    qsort_r(records, count, sizeof *records, by_turn, run);
+    bool are_apart = tells_processes_apart(run->options->out_file);
+    for (const struct th_exact_process *at = records; at < records + count; at++) {
+        struct process process = {at, .command = command_of(run, at)};
+        find_parts(run, sorted, &process);
+        if (!is_kept(&process, at + 1 == records + count))
+            continue;
+        bool has_profile = are_apart || at->pid == command_pid(run);
+        left_out += !has_profile;
+        int status = save_process(run, &process, has_profile);
+        if (status < 0)
+            return status;
+    }
+    warn_of_missing(run, &records[count - 1], left_out);
+    return 0;
 }
 
 /* ---- Running */
@@ -464,9 +480,10 @@ static int callgrind_main(int argc, char **argv) {
         printf("valgrind-3.22.0.tallyho-%s\n", tallyho_version());
         return finish_output(0);
     }
-    if (check(run.options) < 0)
+    if (check(run.options) < 0 || make_request(&run) < 0) {
+        th_arena_free(&run.arena);
         return complain(STATUS_OWN_FAILURE);
-    make_request(&run);
+    }
     status = profiling_run(&run.profiling) ?: report(&run);
     int signal_number = run.profiling.subject.command.ending.signal_number;
     profiling_close(&run.profiling);

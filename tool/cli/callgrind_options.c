@@ -295,7 +295,7 @@ static int take_word(struct parser *parser, char ***words) {
     char *value = th_arena_take(&given.arena, strlen(word));
     if (!value)
         return FAIL_MEMORY();
-    memcpy(value, word + 2, strlen(word) - 1);
+    snprintf(value, strlen(word), "%s", word + 2);
     char *name = strsep(&value, "="), *colon = strchr(name, ':');
     if (colon && !th_starts_with(name, "callgrind:"))
         return 0;
