@@ -114,7 +114,7 @@ void fixed_cpu_finish(struct thread *thread, uint64_t *registers, uint64_t *flag
     const struct irregular *irregular = &thread->notes.irregular;
     switch (irregular->kind) {
     case IRREGULAR_CPUID:
-        if (is_repeatable())
+        if (engine.control->machine.leaf_count)
             identify(registers);
         else
             pmu_identify(irregular->pc, registers);
