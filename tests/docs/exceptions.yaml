@@ -13,7 +13,7 @@
 - match: instructions(@\w+)?=|stat -e instructions,loads
   needs: jq -e .counts.instructions.value old.json
   why: instructions cannot be counted here
-- match: --repeatable
+- match: --repeatable|tallyho baseline
   needs: tallyho stat --repeatable -- true
   why: there is no translation here, or the CPU is not x86-64-v3
 - match: --translate always
@@ -77,9 +77,19 @@
 - match: ^cmake -S \. -B build
   before: mkdir source && cd source && ln -s "$SOURCE_DIR"/{CMakeLists.txt,LICENSE,README.md,bindings,cmake,completions,docs,include,src,tool,translator} .
   why: it is run in the source tree
-- match: ^git -C head worktree
+- match: baseline add lookup
+  before: mkdir build && cc -O2 -g -o build/lookup "$FIXTURES/lookup.c"
+  why: the program has been built
+- match: (-o build/lookup) lookup\.c
+  replace: \1 -DCHANGED "$FIXTURES/lookup.c"
+  why: its source has been changed
+- match: ^cd project
   before: '"$FIXTURES/prepare-repository" && GITHUB_STEP_SUMMARY=summary.md'
-  why: the workflow has checked out a project
+  needs: tallyho stat --repeatable -- true
+  why: the workflow has checked out a project, which can be translated
+- match: accept --file project/
+  before: cd ..
+  why: each step starts in the workflow's folder
 - match: GITHUB_PATH
   before: GITHUB_PATH=path.txt
   why: the workflow's runner sets it

@@ -177,6 +177,12 @@ static void complete_argument(struct answer *answer, const struct subcommand *su
     const struct cli_option *option;
     const char *value;
     options_list(&list, subcommand);
+    if (subcommand->actions && last == 1 && *answer->word != '-') {
+        begin(answer, "words");
+        for (const char *const *action = subcommand->actions; *action; action++)
+            offer(*action, "", answer);
+        return;
+    }
     for (int i = 1; i < last; i++) {
         bool is_dashes = strcmp(words[i], "--") == 0, is_operand = *words[i] != '-';
         if (is_dashes || (is_operand && subcommand->ends_at_operand)) {
@@ -193,7 +199,9 @@ static void complete_argument(struct answer *answer, const struct subcommand *su
             return;
         }
     }
-    if (*answer->word != '-') {
+    if (*answer->word != '-' && subcommand->actions) { /* only "--" leads to its operands' kind */
+        begin(answer, "words");
+    } else if (*answer->word != '-') {
         complete_operand(answer, subcommand, &list, last + 1);
     } else if ((option = option_with_value(&list, answer->word, &value)) && value) {
         answer->typed = value;

@@ -23,7 +23,7 @@ const struct subcommand *const subcommands[] = {&stat_subcommand,   &profile_sub
                                                 &bench_subcommand,  &blas_subcommand,
                                                 &papi_subcommand,   &pmu_subcommand,
                                                 &java_subcommand,   &report_subcommand,
-                                                &diff_subcommand,   &list_subcommand,
+                                                &diff_subcommand, &baseline_subcommand,   &list_subcommand,
                                                 &doctor_subcommand, NULL};
 
 static void print_help(FILE *stream) {

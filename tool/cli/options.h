@@ -60,6 +60,7 @@ struct subcommand {
     const struct cli_option *options; /* they end with {0}; NULL if there is only --help */
     /* Its options are taken too. A row here that has the name of one there replaces its texts. */
     const struct subcommand *base;
+    const char *const *actions; /* what its first operand may be, and then NULL; or NULL */
     enum value_kind operands;
     bool
         ends_at_operand; /* what follows the first is another program's, even if it starts with - */

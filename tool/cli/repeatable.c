@@ -44,7 +44,7 @@ static int settle(const struct cli_option *option) {
     subject->translate = TALLYHO_TRANSLATE_ALWAYS;
     if (!strstr(subject->cache_model.text, "core="))
         th_core_option("generic", &subject->cache_model);
-    th_complain("randomness is fixed, so keys made in this run are not secret");
+    th_complain(NOT_SECRET);
     return 0;
 }
 

@@ -7,6 +7,8 @@
 
 #include "shared_options.h"
 
+#define NOT_SECRET "randomness is fixed, so keys made in this run are not secret"
+
 /* A repeatable run settles the subject's translation, cache model and addresses. */
 #define REPEATABLE_OPTIONS(subject)                                                                \
     {.like = &repeatable_option, .to = (subject)}, {.like = &env_option}, {                        \

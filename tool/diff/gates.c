@@ -46,6 +46,11 @@ bool th_is_over(struct th_number old, struct th_number new, struct th_limit limi
     return found.digits > allowed.digits;
 }
 
+bool th_gate_is_over(const struct th_gate *gate, struct th_number old, struct th_number new) {
+    return th_is_over(old, new, gate->limit) &&
+           th_exact_of(new) - th_exact_of(old) > (long double)gate->floor;
+}
+
 double th_limit_percent(struct th_limit limit) {
     return 100 * (double)limit.digits / (double)hundred_percent(limit);
 }

@@ -21,6 +21,9 @@ struct th_gate {
     uint64_t floor; /* a rise of up to this much is within any limit */
 };
 
+/* Whether the rise passes both its limit and its floor. */
+bool th_gate_is_over(const struct th_gate *gate, struct th_number old, struct th_number new);
+
 /* Start it at zero. */
 struct th_gates {
     struct th_arena arena;

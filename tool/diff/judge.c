@@ -226,8 +226,7 @@ static struct th_number value_of(const struct th_diff_figure *side) {
 }
 
 static bool is_over(const struct trial *trial, const struct th_diff_row *row) {
-    return th_is_over(value_of(row->old), value_of(row->new), trial->gate->limit) &&
-           th_value_of(row->new) - th_value_of(row->old) > (long double)trial->gate->floor;
+    return th_gate_is_over(trial->gate, value_of(row->old), value_of(row->new));
 }
 
 static double limit_ratio(const struct trial *trial) {

@@ -68,8 +68,7 @@ static const char *name_of(struct th_arena *arena, const struct th_loaded_module
                      name);
 }
 
-/* The user's own program is expected to differ, and an interpreter is not. */
-static bool is_dependency(const struct th_loaded_module *module) {
+bool th_is_dependency(const struct th_loaded_module *module) {
     static const char *const folders[] = {"/usr/", "/bin/", "/opt/", "/nix/"};
     bool is_found = strstr(module->path, ".so");
     for (size_t i = 0; i < LENGTH(folders); i++)
@@ -105,7 +104,7 @@ static void note_modules(struct th_diff *diff, const struct th_result *own,
     FOR_EACH (module, own->modules) {
         const char *other_id = NULL;
         enum match match =
-            is_dependency(module) ? match_of(arena, module, other, &other_id) : SAME_BUILD;
+            th_is_dependency(module) ? match_of(arena, module, other, &other_id) : SAME_BUILD;
         if (match == SAME_NAME && is_old && changed_count++ < MOST_NAMED)
             changed =
                 th_format(arena, "%s%s%s (build id %.8s, now %.8s)", changed, *changed ? ", " : "",

@@ -460,7 +460,7 @@ static void tell(struct th_view *view, const char *outcome, const char *gate, co
         th_complain("%s: %s: %s", outcome, gate, text);
 }
 
-static void tell_findings(struct th_view *view, const struct th_diff *diff) {
+void th_view_findings(struct th_view *view, const struct th_diff *diff) {
     size_t most = view && view->medium == IN_VERBOSE ? SIZE_MAX : MOST_FINDINGS;
     FOR_EACH (gate, diff->gates) {
         size_t failures = 0;
@@ -477,7 +477,7 @@ static void tell_findings(struct th_view *view, const struct th_diff *diff) {
 }
 
 void th_findings_complain(const struct th_diff *diff) {
-    tell_findings(NULL, diff);
+    th_view_findings(NULL, diff);
 }
 
 static const char *first_failure(const struct th_diff_gate *gate) {
@@ -565,7 +565,7 @@ static void view_text(struct th_view *view, const struct th_diff *diff,
         view, IN_TEXT, BLOCK_TITLE,
         th_format(&view->arena, "tallyho diff: %s to %s", diff->old->path, diff->new->path));
     if (!style.ends_with_findings)
-        tell_findings(view, diff);
+        th_view_findings(view, diff);
     /* In brief, the causes stand in for tables with a column for each of them. */
     if (!th_view_changed_causes(view, diff) || view->medium != IN_BRIEF || style.by != DIFF_BY_BOTH)
         th_view_culprits(view, diff, style.by);
@@ -574,7 +574,7 @@ static void view_text(struct th_view *view, const struct th_diff *diff,
     view_notes(view, diff);
     view_failures(view, diff);
     if (style.ends_with_findings)
-        tell_findings(view, diff);
+        th_view_findings(view, diff);
 }
 
 int th_view_diff(struct th_view *view, const struct th_diff *diff, struct th_diff_style style) {

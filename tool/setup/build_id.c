@@ -27,24 +27,53 @@ static void search_notes(struct th_build_id *id, int file, const Elf64_Phdr *seg
     }
 }
 
-/* The command names the path, and a device might act on being opened. */
-bool th_build_id_read(struct th_build_id *id, const char *path) {
-    *id = (struct th_build_id){""};
+/* Gives a descriptor, or -1. The command names the path, and a device might act on being opened. */
+static int open_module(const char *path, Elf64_Ehdr *header) {
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
+        return -1;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return false;
+    if (file < 0 || (read(file, header, sizeof *header) == sizeof *header &&
+                     memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+                     header->e_ident[EI_CLASS] == ELFCLASS64))
+        return file;
+    close(file);
+    return -1;
+}
+
+bool th_build_id_read(struct th_build_id *id, const char *path) {
+    *id = (struct th_build_id){""};
     Elf64_Ehdr header;
     Elf64_Phdr segments[64];
-    bool is_module = read(file, &header, sizeof header) == sizeof header &&
-                     memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-                     header.e_ident[EI_CLASS] == ELFCLASS64;
-    ssize_t length = is_module ? pread(file, segments, sizeof segments, (off_t)header.e_phoff) : 0;
+    int file = open_module(path, &header);
+    if (file < 0)
+        return false;
+    ssize_t length = pread(file, segments, sizeof segments, (off_t)header.e_phoff);
     for (size_t i = 0; i < (size_t)MAX(length, 0) / sizeof *segments && i < header.e_phnum; i++)
         if (segments[i].p_type == PT_NOTE)
             search_notes(id, file, &segments[i]);
     close(file);
-    return is_module;
+    return true;
+}
+
+size_t th_compilers_read(const char *path, char *names, size_t size) {
+    static const char wanted[] = ".comment";
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[128];
+    int file = open_module(path, &header);
+    if (file < 0)
+        return 0;
+    ssize_t bytes = pread(file, sections, sizeof sections, (off_t)header.e_shoff), length = 0;
+    size_t count = MIN((size_t)MAX(bytes, 0) / sizeof *sections, header.e_shnum);
+    for (size_t i = 0; i < count && header.e_shstrndx < count; i++) {
+        char name[sizeof wanted];
+        off_t at = (off_t)(sections[header.e_shstrndx].sh_offset + sections[i].sh_name);
+        if (pread(file, name, sizeof name, at) == sizeof name &&
+            memcmp(name, wanted, sizeof name) == 0)
+            length =
+                pread(file, names, MIN(size - 1, sections[i].sh_size), (off_t)sections[i].sh_offset);
+    }
+    close(file);
+    names[MAX(length, 0)] = '\0';
+    return (size_t)MAX(length, 0);
 }
