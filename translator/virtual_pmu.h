@@ -90,11 +90,12 @@ struct tr_pmu_task {
         uint32_t space;
         int32_t id;
     } name, name_for_parent;
+    uint32_t owes_trace;        /* see pmu/tracing.c */
     uint32_t is_watched;        /* by another process, which may outlive it */
     struct tr_pmu_times polled; /* by the host, in case it is killed */
 
     /* See pmu/readings.c. */
-    uint64_t cpu_ns, synced_ns, synced_ticks;
+    uint64_t cpu_ns, synced_ns, synced_ticks, is_gone;
     uint64_t native_time, has_baseline, settled_ns;
     struct tr_pmu_times split;
     struct tr_cost cost;

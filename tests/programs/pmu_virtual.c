@@ -137,6 +137,23 @@ static void counts_a_child_that_is_traced(void) {
     CHECK_WORK(count_of(event), 1, CALLS);
 }
 
+static void counts_a_program_that_is_traced(void) {
+    int status = 0;
+    close(open_own(INSTRUCTIONS()));
+    pid_t child = fork();
+    if (child == 0) {
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        execlp("true", "true", NULL);
+        _exit(1);
+    }
+    waitpid(child, &status, 0);
+    CHECK_EQUAL(WSTOPSIG(status), SIGTRAP);
+    int event = open_for(INSTRUCTIONS(), child, -1);
+    ptrace(PTRACE_CONT, child, 0, 0);
+    await(child);
+    CHECK_BETWEEN(count_of(event), 1000, 10000000);
+}
+
 /* The translator needs gs, so the child goes native. */
 static void lost_counts_are_not_given(void) {
     enum { GET_GS = 0x1004 };
@@ -165,6 +182,7 @@ int main(int argc, char **argv) {
 #endif
         SCENE(refuses_what_it_cannot_count),
         SCENE(counts_a_child_that_is_traced),
+        SCENE(counts_a_program_that_is_traced),
         SCENE(lost_counts_are_not_given),
         {0},
     };

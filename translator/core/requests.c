@@ -36,6 +36,10 @@ bool uncounted_starts_at(uint64_t pc) {
     return false;
 }
 
+bool uncounted_exists(void) {
+    return ranges.used > 0;
+}
+
 /* May flush. False without memory. */
 static bool uncounted_add(struct tr_range range) {
     if (range.start >= range.end || uncounted_starts_at(range.start))

@@ -13,6 +13,8 @@ void uncounted_forget(struct tr_range range);
 /* Whether a thread that comes to `pc` stops counting there. */
 bool uncounted_starts_at(uint64_t pc);
 
+bool uncounted_exists(void);
+
 /* --- The other threads of a process ----------------------------------------------------------- */
 
 /* What a thread of a command can ask about the others of its process. Call these under the lock. */

@@ -280,8 +280,7 @@ void syscalls_set_up(void) {
         writers_note_inherited();
 }
 
-/* A tracer would see our code. But a program that counts its child has that traced only to stop it,
- * and a debugger's child goes native at exec. */
+/* A tracer would see our code. For the exception, see pmu/tracing.c. */
 static enum tr_loss obstacle_in(const struct syscall *call) {
     if (call->number == SYS_arch_prctl)
         return machine_obstacle_in(call);

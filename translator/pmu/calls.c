@@ -8,6 +8,7 @@
 #include <linux/prctl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 
 /* --- libpfm4 ---------------------------------------------------------------------------------- */
 
@@ -153,7 +154,12 @@ static bool serve_thread(struct thread *thread, const struct syscall *call, long
 
 bool pmu_serve(struct thread *thread, long *result) {
     const struct syscall call = syscall_in(&thread->cpu);
+    if (call.number != SYS_execve && call.number != SYS_execveat)
+        tracing_settle(thread, false);
     switch (call.number) {
+    case SYS_ptrace:
+        *result = 0;
+        return (int)call.args[0] == PTRACE_TRACEME && tracing_put_off(thread);
     case SYS_perf_event_open:
         pmu_lock();
         *result = event_open(thread, &call);

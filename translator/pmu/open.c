@@ -113,6 +113,7 @@ static bool is_ours(const struct request *request) {
                (given->config == PERF_COUNT_SW_DUMMY && has_sampled && request->id != -1);
     bool is_hardware =
         given->type == TR_PMU_SUM_TYPE || is_generic(given->type) || is_core_type(given->type);
+    pmu_private->has_opened |= is_hardware;
     has_sampled |= is_hardware && given->sample_period;
     return is_hardware;
 }

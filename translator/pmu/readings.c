@@ -149,7 +149,10 @@ static uint64_t others_cpu_ns(struct reading *reading) {
     if (ns)
         return ns;
     read_proc(reading);
-    return reading->of_proc.cpu_ns ?: task->name.id ? task->synced_ns + MOMENT_NS : 0;
+    if (reading->of_proc.cpu_ns || !task->name.id || task->is_gone)
+        return reading->of_proc.cpu_ns;
+    task->is_gone = true;
+    return task->cpu_ns + MOMENT_NS;
 }
 
 uint64_t reading_cpu_ns(struct reading *reading) {

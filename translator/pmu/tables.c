@@ -213,6 +213,7 @@ void pmu_exit(struct thread *thread, bool is_whole_process) {
 }
 
 void pmu_lose(struct thread *thread) {
+    tracing_settle(thread, false);
     pmu_lock();
     struct tr_pmu_task *task = task_of(thread->pmu.ticket);
     if (task) {
@@ -387,6 +388,7 @@ static void task_resume(struct thread *thread, struct tr_pmu_task *task) {
 }
 
 void pmu_exec_failed(struct thread *thread, bool tries_natively) {
+    tracing_settle(thread, false);
     if (tries_natively)
         pmu_lose(thread);
     pmu_lock();
@@ -455,4 +457,5 @@ void pmu_start(struct thread *thread) {
         record_mappings(thread, (struct tr_range){0, UINT64_MAX}, true);
     }
     pmu_unlock();
+    tracing_settle(thread, true);
 }

@@ -16,6 +16,7 @@ extern struct pmu_private {
     } mappings[TR_PMU_EVENTS];
     uint64_t record[MOST_RECORD_WORDS];
     uint16_t notified[TR_MAX_CONTEXTS]; /* contexts, under the lock that is held now */
+    bool has_opened;                    /* an event of ours */
 } * pmu_private;
 
 /* --- tables.c: entries and their lists -------------------------------------------------------- */
@@ -255,3 +256,10 @@ void overflow_restart(struct tr_pmu_counter *counter, uint64_t count);
 /* The model of the core takes a thread's read of it for the start of a region, and models all of
  * what follows. Call it outside a replay; it needs no lock. */
 void models_note_read(struct thread *thread);
+
+/* --- tracing.c -------------------------------------------------------------------------------- */
+
+/* These need only the engine's lock. The first is for PTRACE_TRACEME, and false if the kernel is to
+ * have the call now. The second makes a call that was put off. */
+bool tracing_put_off(struct thread *self);
+void tracing_settle(struct thread *self, bool is_after_exec);
