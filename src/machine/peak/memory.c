@@ -88,10 +88,13 @@ static double best_ns(double (*trial)(struct ring *, size_t), struct ring ring, 
     return best;
 }
 
-/* After so many steps, what is in the caches is no longer what making the ring left there. */
-static double settled_ns(char *start, size_t lines, size_t spacing) {
+/* The sweeps leave the ring's start in the outermost cache that holds it all. Other guests evict a
+ * line within milliseconds, so `earlier_steps` let some time pass. */
+static double ring_ns(char *start, size_t lines, size_t spacing, size_t earlier_steps) {
     struct ring ring = ring_make(start, lines, spacing);
-    follow(&ring, MIN(2 * lines, 1 << 18));
+    for (int i = 0; i < 3 && spacing == TR_LINE_BYTES; i++)
+        sweep(&ring, lines);
+    follow(&ring, earlier_steps);
     return best_ns(follow, ring, STEPS, false);
 }
 
@@ -106,7 +109,7 @@ static size_t power_of_two_from(size_t least) {
 /* Takes the share of a ring's steps that hit to be the share of it that is kept. 0 for all. */
 static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns, double memory_ns) {
     for (; lines <= MIN(most, BUFFER_BYTES / TR_LINE_BYTES); lines *= 2) {
-        double hits = (memory_ns - settled_ns(start, lines, TR_LINE_BYTES)) / (memory_ns - llc_ns);
+        double hits = (memory_ns - ring_ns(start, lines, TR_LINE_BYTES, 1 << 16)) / (memory_ns - llc_ns);
         if (hits < 0.5)
             return (uint32_t)(lines / 4 * (hits < 0.2 ? 2 : 3));
     }
@@ -116,7 +119,7 @@ static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns
 static void measure_latencies(char *start, struct tr_geometry *geometry) {
     struct tr_memory_speed *speed = &geometry->core.memory, typical = *speed;
     size_t lines = MIN(power_of_two_from(geometry->of[TR_L2].lines * (size_t)3), 8 * MIB / 64);
-    double llc_ns = settled_ns(start, lines, TR_LINE_BYTES);
+    double llc_ns = ring_ns(start, lines, TR_LINE_BYTES, geometry->of[TR_L2].lines);
     double memory_ns = best_ns(follow, ring_make(start, STEPS, 2048), STEPS, true);
     speed->llc_latency = cycles_of(MIN(llc_ns, memory_ns));
     speed->memory_latency = cycles_of(memory_ns);
@@ -132,8 +135,8 @@ static void measure_small_pages(char *start, struct tr_geometry *geometry) {
     enum { SWEPT_LINES = 4 * MIB / TR_LINE_BYTES };
     struct tr_memory_speed *speed = &geometry->core.memory;
     size_t pages = MIN(power_of_two_from(2 * (size_t)geometry->of[TR_DTLB].lines), 8192);
-    double packed_ns = settled_ns(start, pages, TR_LINE_BYTES);
-    speed->walk_latency = cycles_of(settled_ns(start, pages, TR_PAGE_BYTES) - packed_ns);
+    double packed_ns = ring_ns(start, pages, TR_LINE_BYTES, 2 * pages);
+    speed->walk_latency = cycles_of(ring_ns(start, pages, TR_PAGE_BYTES, 2 * pages) - packed_ns);
     struct ring ring = ring_make(start, SWEPT_LINES, TR_LINE_BYTES);
     speed->memory_cycles_per_10_lines = cycles_of(10 * best_ns(sweep, ring, SWEPT_LINES, true));
 }
