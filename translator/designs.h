@@ -96,7 +96,7 @@ enum { TR_P10 = 1, TR_P6 = 2, TR_P5 = 4, TR_P1 = 8, TR_P0 = 16 };
 #define FOUR_PORTS (TR_P0 | TR_P1 | TR_P5 | TR_P6)
 
 #define GOLDEN_COVE(code_kib, multiply_latency)                                                    \
-    .width = 6, .taken_per_cycle = 1, .decode_bytes = 24, .branch_penalty = 17,                    \
+    .width = 6, .taken_per_cycle = 1, .decode_bytes = 24, .branch_penalty = 20,                    \
     .window = 512, .scheduler = 97, .stores = 112, .decoded_lines = 256, .branch_targets = 12288,  \
     .load_latency = 5, .vector_load_latency = 7, .forward_latency = 0,                             \
     .l2_latency = 16, .l2_line_cycles = 2, .misses = 16, .walks = 4, .tlb_entries = 96,            \

@@ -311,7 +311,7 @@ static uint32_t mode_for_models(tr_event_set wanted) {
     const tr_event_set only_data = TR_SPAN(TR_L1D_READ_MISSES, TR_L1D_WRITE_MISSES) |
                                    TR_SPAN(TR_DTLB_READ_MISSES, TR_STRADDLES);
     tr_event_set caches = wanted & TR_CACHE_EVENTS;
-    return (caches & ~TR_BIT(TR_L1I_MISSES) ? LOGS_DATA : 0) |
+    return (caches & ~TR_BIT(TR_L1I_MISSES) ? LOGS_DATA | LOGS_ALL_DATA : 0) |
            (caches & ~only_data ? LOGS_FETCHES : 0) |
            (wanted & TR_BRANCH_MISSES ? LOGS_BRANCHES : 0) |
            (wanted & TR_CORE_EVENTS ? LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE : 0);
@@ -328,7 +328,7 @@ static void add_sampling(struct mode *mode, const struct tr_sampling *sampling) 
         return;
     }
     mode->sampled |= weighed;
-    mode->flags |= LOGS_SITES | (weighed & TR_MEMORY_EVENTS ? LOGS_DATA : 0) |
+    mode->flags |= LOGS_SITES | (weighed & TR_MEMORY_EVENTS ? LOGS_DATA | LOGS_ALL_DATA : 0) |
                    (weighed & TR_BIT(TR_BRANCHES_TAKEN) ? LOGS_BRANCHES : 0);
 }
 

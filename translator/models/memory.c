@@ -97,6 +97,7 @@ INLINE enum source bring_line(struct memory *memory, uint64_t line, bool is_writ
     struct places places = places_of(memory, line);
     if (sets_bring(&memory->l2, places.l2, line))
         return FROM_L2;
+    memory->l2_misses++;
     if (sets_bring(&memory->llc, places.llc, line))
         return FROM_LLC;
     memory->outer_misses++;
@@ -229,7 +230,7 @@ static bool is_taken(struct memory *memory, const struct request *request) {
         return false;
     *claim = (struct claim){
         line, memory->instructions + (rival.writes ? EPOCH_INSTRUCTIONS / rival.writes : 0),
-        request->ready + memory->latencies[FROM_RIVAL] * 3 / 2};
+        request->ready + memory->latencies[FROM_RIVAL] * 5 / 4};
     memory->contended_address = request->address;
     memory->rival_pc = rival.pc;
     return true;
@@ -313,12 +314,23 @@ uint64_t memory_sweep(struct memory *memory, struct tr_range range, bool is_writ
 
 void memory_pass(struct memory *memory, const uint64_t *entries, size_t count) {
     for (const uint64_t *entry = entries; entry < entries + count; entry++) {
+        if (kind_in(*entry) == ENTRY_BLOCK)
+            continue;
         uint64_t address = address_in(*entry), key = page_key(memory, address);
         uint32_t *recent = &memory->recent_pages[key % RECENT_PAGES];
         if (*recent != (uint32_t)key && !sets_bring(&memory->tlb, *recent = (uint32_t)key, key))
             walk(memory, key);
         bring_line(memory, address / TR_LINE_BYTES, use_in(*entry) == USE_WRITE);
     }
+}
+
+/* Level 2 does not see a line while it is recent, and must not lose it for that. */
+void memory_refresh(struct memory *memory) {
+    if (memory->l2_misses < memory->forgets_at)
+        return;
+    memory->forgets_at = memory->l2_misses + MAX(memory->l2.count * (memory->l2.last_way + 1) / 4, RECENT_LINES);
+    memset(memory->recent_lines, 0, sizeof memory->recent_lines);
+    memset(memory->recent_pages, 0, sizeof memory->recent_pages);
 }
 
 void memory_pass_code(struct memory *memory, uint64_t pc) {

@@ -10,7 +10,7 @@
 enum source { FROM_L1, FROM_L2, FROM_LLC, FROM_MEMORY, FROM_RIVAL, SOURCES };
 
 enum { MOST_MISSES = 64, MOST_WALKS = 8, ARRIVALS = 512, STREAMS = 64, STRIDES = 64, CLAIMS = 64 };
-enum { RECENT_LINES = 1024, RECENT_PAGES = 256 };
+enum { RECENT_LINES = 4096, RECENT_PAGES = 256 };
 
 struct memory {
     const struct tr_design *design;
@@ -20,7 +20,8 @@ struct memory {
     moment latencies[SOURCES], line_times[SOURCES], walk_latency;
     struct sets l1d, l1i, l2, llc, first_tlb, tlb, decoded, targets;
     size_t set_bytes;
-    uint64_t instructions, walk_count, outer_misses;
+    uint64_t instructions, walk_count, l2_misses, outer_misses;
+    uint64_t forgets_at; /* the misses of level 2 at which nothing is recent any more */
 
     struct memory_times {
         moment channels[SOURCES]; /* when each has sent all that it was asked for */
@@ -48,7 +49,7 @@ struct memory {
     uint64_t contended_address, rival_pc;
 
     /* What memory_pass() has lately seen. */
-    uint32_t recent_lines[RECENT_LINES + 1], recent_pages[RECENT_PAGES];
+    uint32_t recent_lines[RECENT_LINES], recent_pages[RECENT_PAGES];
 };
 
 /* It must be zero. False without memory. */
@@ -86,15 +87,18 @@ uint64_t memory_sweep(struct memory *memory, struct tr_range range, bool is_writ
 /* The outer caches and the TLB take too long to warm, so they see all of the program. A small filter
  * stands in for level 1. */
 
-INLINE bool memory_is_recent(struct memory *memory, uint64_t entry, bool is_ignored) {
-    uint32_t line = (uint32_t)(entry / TR_LINE_BYTES);
-    uint32_t *recent = &memory->recent_lines[is_ignored ? RECENT_LINES : line % RECENT_LINES], last = *recent;
+INLINE bool memory_is_recent(struct memory *memory, uint64_t entry) {
+    uint32_t line = (uint32_t)entry / TR_LINE_BYTES;
+    uint32_t *recent = &memory->recent_lines[line % RECENT_LINES];
+    if (__builtin_expect(*recent == line, true))
+        return true;
     *recent = line;
-    return last == line;
+    return false;
 }
 
-/* Takes accesses, as the event buffer has them, that are not recent. */
+/* Takes entries of the event buffer that are not recent. It passes over those of blocks. */
 void memory_pass(struct memory *memory, const uint64_t *entries, size_t count);
+void memory_refresh(struct memory *memory);
 void memory_pass_code(struct memory *memory, uint64_t pc);
 
 void memory_evict(struct memory *memory, uint64_t address);

@@ -17,6 +17,17 @@ enum trait {
 
 enum __attribute__((packed)) turn { GOES_STRAIGHT, TURNS_IF, TURNS_DIRECTLY, TURNS_INDIRECTLY };
 
+/* Most accesses are not logged, since their address is a known distance from that of an earlier
+ * step's, from the stack pointer as the block began, or from the instruction. */
+enum { FROM_STACK = 254, FROM_PC };
+
+struct implied_use {
+    int32_t distance;
+    uint8_t from;  /* a step, or one of the above */
+    uint8_t bytes; /* 0 if there is no such access */
+    uint8_t use, unused;
+};
+
 struct operation {
     uint8_t sources[4];
     uint8_t address[2], results[4];
@@ -25,4 +36,6 @@ struct operation {
     uint8_t vector_bytes; /* 0 if it has no vector register */
     uint8_t traits;
     enum turn turn; /* a return turns directly, since a stack predicts it */
+    uint8_t unused;
+    struct implied_use implied;
 };

@@ -13,7 +13,7 @@ enum {
     DECODE_REDIRECT_CYCLES = 8,  /* for a taken branch whose target was not known */
     FILL_CYCLES = 12,            /* from dispatch to retirement, when nothing is in the way */
     LONG_WAIT_CYCLES = 12,       /* shorter waits do not fill the scheduler */
-    FAILED_FORWARD_CYCLES = 11,
+    FAILED_FORWARD_CYCLES = 10,
     STRADDLE_CYCLES = 5,
 };
 
@@ -89,11 +89,12 @@ void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, 
     enum turn turn = block->operations[block->count - 1].turn;
     uint64_t pc = block->steps[block->count - 1].pc;
     bool is_taken = turn > TURNS_IF || (turn == TURNS_IF && next_pc != block_end(block));
-    bool is_wrong = turn == TURNS_IF ? predictor_conditional(&pipeline->predictor, pc, is_taken)
-                                     : turn == TURNS_INDIRECTLY &&
-                                           predictor_indirect(&pipeline->predictor, pc, next_pc);
-    if (is_taken)
+    bool is_wrong = (turn == TURNS_IF || turn == TURNS_INDIRECTLY) &&
+                    path_predict(&pipeline->predictor, pc, is_taken ? (uint32_t)next_pc : 0);
+    if (is_taken) {
+        path_follow(&pipeline->predictor, pc, next_pc);
         take_branch(pipeline, pc);
+    }
     if (!is_wrong)
         return;
     moment restart = time_of(times->resolved) + (pipeline->design->branch_penalty - 1U) * CYCLE;
@@ -153,8 +154,10 @@ static moment execute_slowly(struct pipeline *pipeline, const struct operation *
     size_t unit = (operation->work >= TR_DIVIDE_32) + (operation->work >= TR_DIVIDE_SINGLE);
     unsigned lane = unit ? LANE(TR_CYCLES_DIVIDER) : LANE(TR_CYCLES_UNITS);
     unsigned parts = unit ? MAX(operation->vector_bytes / pipeline->design->divider_bytes, 1) : 1;
-    moment issue = take_port(times, delay(ready, times->busy_until[unit], lane), timing->ports);
-    times->busy_until[unit] = time_of(issue) + CYCLE * parts * timing->busy_cycles;
+    /* By the clock of dispatch, so that one which starts late does not hold up the next. */
+    moment idle = later(times->busy_until[unit], times->dispatched);
+    moment issue = take_port(times, delay(ready, idle, lane), timing->ports);
+    times->busy_until[unit] = idle + CYCLE * parts * timing->busy_cycles;
     wait_in_scheduler(pipeline, issue);
     return unit ? delay(issue, issue + latency, lane) : issue + latency;
 }
@@ -178,6 +181,7 @@ struct flight {
     uint64_t pc;
     struct payer payer;
     moment address;     /* when that is known */
+    moment line_ready;  /* of its last load */
     moment translation; /* the part of its loads' wait that was for the TLB */
 };
 
@@ -220,13 +224,13 @@ INLINE moment load(struct pipeline *pipeline, struct flight *flight,
         issue = take_port(times, issue, ports);
         latency += STRADDLE_CYCLES * CYCLE;
     }
-    moment cached = reach(pipeline, flight, use, issue) + latency;
+    moment cached = (flight->line_ready = reach(pipeline, flight, use, issue)) + latency;
     const struct stored_word *store = stored_at(times, use->address);
     uint64_t offset = use->address - store->start;
-    if (store->committed <= issue || offset + use->bytes - 1 >= store->bytes + use->bytes - 1U)
+    if (store->committed <= issue || operation->work == TR_ATOMIC || offset + use->bytes - 1 >= store->bytes + use->bytes - 1U)
         return cached;
     if (offset >= store->bytes || offset + use->bytes > store->bytes)
-        return later(cached, later(issue, store->ready) + latency + FAILED_FORWARD_CYCLES * CYCLE);
+        return later(cached, time_of(store->committed) + latency + FAILED_FORWARD_CYCLES * CYCLE);
     if (store->is_renamed && !offset && operation->traits & HAS_PLAIN_ADDRESS && !operation->vector_bytes)
         return later(store->ready, times->dispatched);
     return later(issue + latency, store->ready + (operation->vector_bytes ? latency : design->load_latency * CYCLE));
@@ -242,7 +246,7 @@ INLINE void store(struct pipeline *pipeline, struct flight *flight, const struct
     moment *place = &times->commits[(times->store_count - design->stores) % MOST_STORES];
     hold_dispatch(times, time_of(*place), blamed_lane(*place), flight->payer);
     moment issue = take_port(times, time_of(flight->address), design->store_ports);
-    moment line_ready = use->use == USE_WRITE ? reach(pipeline, flight, use, issue) : issue;
+    moment line_ready = use->use == USE_WRITE ? reach(pipeline, flight, use, issue) : flight->line_ready;
     uint64_t line = use->address / TR_LINE_BYTES;
     bool pairs = line == pipeline->stored_line && use->bytes <= design->vector_bytes / 2;
     moment next = times->committed + (straddles(use) ? 2 * CYCLE : pairs ? CYCLE / 2 : CYCLE);
@@ -280,9 +284,9 @@ INLINE moment retire(struct pipeline *pipeline, const struct flight *flight, mom
     return complete - (blamed >> WAIT_SHIFT & -(moment)LANES);
 }
 
-/* Takes the uses before that word. Returns the first of the rest. */
+/* Takes the step's uses. Returns the first of the rest. */
 INLINE const struct use_of_memory *run_operation(struct pipeline *pipeline, struct flight *flight,
-                                                 const struct use_of_memory *uses, size_t end_word) {
+                                                 const struct use_of_memory *uses, size_t step) {
     struct pipeline_times *times = &pipeline->times;
     const struct operation *operation = flight->operation;
     const uint8_t *sources = operation->sources;
@@ -293,24 +297,23 @@ INLINE const struct use_of_memory *run_operation(struct pipeline *pipeline, stru
     moment ready = later(later(later(registers[sources[0]], registers[sources[1]]), dispatched),
                          later(registers[sources[2]], registers[sources[3]]));
     const struct use_of_memory *end = uses, *stores = NULL;
-    if (end->word < end_word) {
+    if (end->place == step) {
         flight->address = later(later(registers[operation->address[0]], dispatched),
                                 registers[operation->address[1]]);
         if (operation->work == TR_ATOMIC)
             flight->address = later(flight->address, time_of(times->retired));
-        for (; end->word < end_word; end++) {
+        for (; end->place == step; end++) {
             if (end->use != USE_WRITE)
                 ready = later(ready, load(pipeline, flight, end));
             if (end->use == USE_WRITE || end->use == USE_MODIFY)
                 stores = stores ?: end;
         }
     }
-    moment complete = execute(pipeline, operation, ready);
+    moment complete = times->resolved = retire(pipeline, flight, execute(pipeline, operation, ready));
     for (; stores && stores < end; stores++)
         store(pipeline, flight, stores, complete);
     if (operation->work == TR_ATOMIC)
-        times->committed = times->fence = time_of(complete);
-    times->resolved = complete = retire(pipeline, flight, complete);
+        times->fence = time_of(complete);
     for (size_t i = 0; i < LENGTH(operation->results); i++)
         registers[operation->results[i]] = complete;
     return end;
@@ -329,13 +332,13 @@ void pipeline_run(struct pipeline *pipeline, const struct logged_block *block,
     if (pipeline->times.retired > UINT64_MAX / 2)
         pipeline_drain(pipeline);
     count_instructions(&pipeline->memory, block->count);
-    for (size_t i = 0, words = 0; i < block->count; i++, payers.first.sums += payers.stride) {
+    for (size_t i = 0; i < block->count; i++, payers.first.sums += payers.stride) {
         struct flight flight = {&operations[i], block->steps[i].pc, .payer = payers.first};
         if (operations[i].traits & FOLLOWS_JUMP)
             take_branch(pipeline, block->steps[i - 1].pc);
         if (operations[i].traits & STARTS_FETCH)
             fetch(pipeline, flight.pc, flight.payer);
-        uses = run_operation(pipeline, &flight, uses, words += block->steps[i].words);
+        uses = run_operation(pipeline, &flight, uses, i);
     }
 }
 
@@ -346,6 +349,6 @@ void pipeline_warm(struct pipeline *pipeline, const struct logged_block *block,
     struct payer nobody = {sums, &total};
     fetch(pipeline, block->steps->pc, nobody);
     fetch(pipeline, block->steps[block->count - 1].pc, nobody);
-    for (; uses->word != UINT16_MAX; uses++)
+    for (; uses->place != UINT16_MAX; uses++)
         memory_warm(&pipeline->memory, uses->address, uses->use == USE_WRITE);
 }

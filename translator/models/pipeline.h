@@ -17,7 +17,7 @@ struct pipeline {
         moment predicted, fetched, dispatched, retired, committed; /* the latest of each */
         moment resolved; /* when the last instruction was complete */
         moment fence;    /* no access starts before this */
-        moment busy_until[3];
+        moment busy_until[3]; /* of the units that are not pipelined */
         moment registers[MODEL_REGISTERS];
         uint32_t operation_count, waiting_count, store_count;
         moment retirements[MOST_IN_WINDOW], issues[MOST_WAITING], commits[MOST_STORES];
@@ -33,13 +33,13 @@ struct pipeline {
     uint64_t code_line, stored_line;
 
     struct memory memory;
-    struct predictor predictor;
+    struct path_predictor predictor;
 };
 
 /* A load, store or prefetch of a block. */
 struct use_of_memory {
     uint64_t address;
-    uint16_t word; /* of its entry, among those that the block's steps log */
+    uint16_t place; /* its step; or until that is known, its word among those that the steps log */
     uint16_t bytes;
     enum use use; /* USE_FETCH stands for a prefetch */
 };
@@ -56,7 +56,7 @@ bool pipeline_open(struct pipeline *pipeline, const struct tr_geometry *geometry
 /* Forgets all that is in flight. */
 void pipeline_drain(struct pipeline *pipeline);
 
-/* A use with a `word` of UINT16_MAX must end the uses. */
+/* A use whose place is UINT16_MAX must end the uses. */
 void pipeline_run(struct pipeline *pipeline, const struct logged_block *block,
                   const struct use_of_memory *uses, struct payers payers);
 

@@ -30,15 +30,16 @@ static void claim(struct guess *slot, uint16_t tag, uint32_t outcome) {
 }
 
 /* The first table, with no history, has a guess for any branch. */
-static inline bool is_wrong(struct predictor *predictor, uint64_t pc, uint32_t outcome) {
-    static const uint64_t remembered[PREDICTOR_TABLES] = {0, 0xff, 0xffffff, UINT64_MAX};
+INLINE bool guesses_wrongly(struct guess *tables, unsigned bits,
+                            const uint64_t histories[PREDICTOR_TABLES], uint64_t pc,
+                            uint32_t outcome) {
     struct guess *slots[PREDICTOR_TABLES];
     uint16_t tags[PREDICTOR_TABLES];
     size_t longest = 0, trusted = 0;
 #pragma GCC unroll 4
     for (size_t i = 0; i < PREDICTOR_TABLES; i++) {
-        uint64_t hash = scrambled(scrambled(pc) + (predictor->history & remembered[i]));
-        slots[i] = &predictor->tables[i][hash >> (64 - PREDICTOR_BITS)];
+        uint64_t hash = scrambled(scrambled(pc) + histories[i]);
+        slots[i] = &tables[i << bits | hash >> (64 - bits)];
         tags[i] = (uint16_t)(hash >> 32);
         longest = slots[i]->tag == tags[i] ? i : longest;
         trusted = longest == i && slots[i]->confidence > 0 ? i : trusted;
@@ -67,6 +68,13 @@ static bool is_new_target(struct predictor *predictor, uint64_t pc, uint64_t tar
     return is_new;
 }
 
+static inline bool is_wrong(struct predictor *predictor, uint64_t pc, uint32_t outcome) {
+    uint64_t history = predictor->history;
+    return guesses_wrongly((struct guess *)predictor->tables, PREDICTOR_BITS,
+                           (const uint64_t[]){0, history & 0xff, history & 0xffffff, history}, pc,
+                           outcome);
+}
+
 bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken) {
     bool has_missed = emulates_callgrind() ? is_counter_wrong(predictor, pc, is_taken)
                                            : is_wrong(predictor, pc, is_taken);
@@ -81,4 +89,26 @@ bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t targe
     predictor->history =
         predictor->history << TARGET_BITS | scrambled(target) >> (64 - TARGET_BITS);
     return has_missed;
+}
+
+bool path_predict(struct path_predictor *predictor, uint64_t pc, uint32_t outcome) {
+    return guesses_wrongly((struct guess *)predictor->tables, PATH_BITS, predictor->histories, pc,
+                           outcome);
+}
+
+INLINE uint64_t rotated(uint64_t value, unsigned bits) {
+    return value << bits % 64 | value >> -bits % 64;
+}
+
+/* The hash turns by a bit for each branch, so that of the last few is the difference of two. */
+void path_follow(struct path_predictor *predictor, uint64_t pc, uint64_t target) {
+    static const unsigned lengths[PREDICTOR_TABLES] = {0, 5, 18, 63};
+    uint32_t count = ++predictor->count;
+    uint64_t hash =
+        rotated(predictor->hashes[(count - 1) % LONGEST_PATH], 1) ^ scrambled(pc * 3 + target);
+    predictor->hashes[count % LONGEST_PATH] = hash;
+#pragma GCC unroll 4
+    for (size_t i = 1; i < PREDICTOR_TABLES; i++)
+        predictor->histories[i] =
+            hash ^ rotated(predictor->hashes[(count - lengths[i]) % LONGEST_PATH], lengths[i]);
 }

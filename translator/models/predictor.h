@@ -24,3 +24,19 @@ struct predictor {
 /* Both return whether the guess was wrong. */
 bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken);
 bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target);
+
+/* A larger one, for the model of the core. As in recent cores, its history is the path of the
+ * branches that were taken. */
+
+enum { PATH_BITS = 13, LONGEST_PATH = 64 };
+
+struct path_predictor {
+    uint32_t count;
+    uint64_t hashes[LONGEST_PATH]; /* of the whole path, up to each of the latest branches */
+    uint64_t histories[PREDICTOR_TABLES];
+    struct guess tables[PREDICTOR_TABLES][1 << PATH_BITS];
+};
+
+/* Returns whether the guess was wrong. The outcome is 0 if the branch was not taken. */
+bool path_predict(struct path_predictor *predictor, uint64_t pc, uint32_t outcome);
+void path_follow(struct path_predictor *predictor, uint64_t pc, uint64_t target);

@@ -19,8 +19,7 @@ enum {
     WARMING_INSTRUCTIONS = 24000,
     FILLING_INSTRUCTIONS = 1000,
     WINDOW_INSTRUCTIONS = EPOCH_INSTRUCTIONS,
-    CHUNK_BLOCKS = 128, /* whose costs fit in 32 bits */
-    CHUNK_USES = 1024,
+    CHUNK_BLOCKS = 256, /* whose costs fit in 32 bits */
     TRUSTED_RUNS = 4,
     REMEMBERED_RUNS = 64, /* from earlier windows */
     MOST_ACCOUNT_BYTES = 1 << 20,
@@ -44,7 +43,9 @@ struct windows *windows_new(const struct tr_geometry *geometry) {
     struct windows *windows = map_pages(0, WINDOWS_BYTES, PROT_READ | PROT_WRITE);
     if (!windows)
         return NULL;
+    touch_pages(windows, sizeof *windows);
     windows->geometry = *geometry;
+    windows->uses[0].place = UINT16_MAX;
     windows->phase = MODELLING;
     windows->left = FIRST_INSTRUCTIONS;
     if (!pipeline_open(&windows->pipeline, geometry)) {
@@ -271,10 +272,10 @@ void windows_settle(struct windows *windows) {
 static void sample_account(struct analysis *analysis) {
     struct windows *windows = analysis->windows;
     const struct account *account = (const struct account *)windows->accounts.start;
-    const struct use_of_memory *use = windows->uses, *end = use + windows->use_count;
-    for (size_t i = 0, words = 0; windows->accounts.used && i < account->step_count; i++) {
+    const struct use_of_memory *use = windows->uses;
+    for (size_t i = 0; windows->accounts.used && i < account->step_count; i++) {
         uint64_t data_address = 0;
-        for (words += account->block->steps[i].words; use < end && use->word < words; use++)
+        for (; use->place == i; use++)
             data_address = data_address ?: use->address;
         for (size_t lane = 0; lane < LANES - 1; lane++)
             if (account->sums[i][lane])
@@ -300,14 +301,16 @@ static uint64_t progress_of(const struct windows *windows) {
            MISS_CYCLES * windows->pipeline.memory.outer_misses;
 }
 
-/* Skips grow with the time since the counts were read. They vary, so that no loop keeps step. */
+/* Skips grow with the time since the counts were read, and with the blocks that the last one had to
+ * settle. They vary, so that no loop keeps step. */
 static int64_t skip_length(struct windows *windows) {
-    enum { SHORTEST = 50000, USUAL = 2000000, LONGEST = 8000000 };
+    enum { SHORTEST = 50000, USUAL = 3000000, LONGEST = 12000000, CYCLES_PER_BLOCK = 1000 };
     if (windows->has_been_read)
         windows->started_at = progress_of(windows);
     windows->has_been_read = false;
     uint64_t age = progress_of(windows) - windows->started_at;
-    uint64_t length = MIN(MAX(MIN(MAX(age / 16, SHORTEST), USUAL), age / 512), LONGEST);
+    uint64_t least = MAX(SHORTEST, MAX(age / 256, windows->scaled_count * (uint64_t)CYCLES_PER_BLOCK));
+    uint64_t length = MIN(MAX(MIN(age / 16, USUAL), least), LONGEST);
     return (int64_t)(length / 2 + (mixed(windows->number) >> 32) % length);
 }
 
@@ -320,6 +323,7 @@ static void next_phase(struct windows *windows) {
         windows->has_news = false;
         windows->chunk_blocks = 0;
     } else if (windows->phase == WARMING) {
+        windows->scaled_count = (uint32_t)(windows->scaled.used / sizeof(uint32_t));
         windows_settle(windows);
         windows->left = WARMING_INSTRUCTIONS;
     } else if (windows->phase == FILLING) {
@@ -346,12 +350,13 @@ static void count_skipped(struct windows *windows, size_t blocks) {
         return;
     uint64_t progress = progress_of(windows);
     windows->left -= (int64_t)(progress - windows->chunk_cycles);
+    memory_refresh(&windows->pipeline.memory);
     windows->chunk_cycles = progress;
     windows->chunk_blocks = 0;
     if (windows->left <= 0) {
         windows->extra_count -= windows->extra_count > 0;
     } else if (windows->has_news && windows->extra_count < MOST_EXTRA) {
-        windows->extra_count += 2;
+        windows->extra_count += 2 + windows->scaled_count / 1024;
         windows->left = 0;
     }
 }
@@ -457,11 +462,33 @@ static void pass_on(struct analysis *analysis) {
         costs_flush(&windows->unflushed, windows->totals);
 }
 
+/* Gives each logged use its step, and adds those that are implied. A signal may have come before
+ * the step that one follows from. */
+static void list_uses(struct windows *windows) {
+    const struct logged_block *block = windows->block;
+    const struct use_of_memory *logged = windows->logged, *end = logged + windows->use_count;
+    struct use_of_memory *use = windows->uses;
+    uint64_t origins[FROM_PC + 1];
+    origins[FROM_STACK] = windows->stack_pointer;
+    for (size_t i = 0, words = 0; i < block->count; i++) {
+        const struct implied_use *implied = &block->operations[i].implied;
+        origins[i] = 0;
+        origins[FROM_PC] = block->steps[i].pc;
+        for (words += block->steps[i].words; logged < end && logged->place < words; logged++)
+            *use++ = (struct use_of_memory){origins[i] = logged->address, (uint16_t)i,
+                                            logged->bytes, logged->use};
+        if (implied->bytes && origins[implied->from])
+            *use++ = (struct use_of_memory){origins[implied->from] + (uint64_t)implied->distance,
+                                            (uint16_t)i, implied->bytes, implied->use};
+    }
+    use->place = UINT16_MAX;
+}
+
 void windows_finish_block(struct analysis *analysis) {
     struct windows *windows = analysis->windows;
     if (!windows->block || windows->has_finished)
         return;
-    windows->uses[windows->use_count].word = UINT16_MAX;
+    list_uses(windows);
     windows->has_finished = true;
     if (windows->phase == WARMING) {
         pipeline_warm(&windows->pipeline, windows->block, windows->uses);
@@ -470,7 +497,7 @@ void windows_finish_block(struct analysis *analysis) {
     pipeline_run(&windows->pipeline, windows->block, windows->uses,
                  payers_in(windows, account_for_run(windows)));
     pass_on(analysis);
-    windows->use_count = 0;
+    windows->uses[0].place = UINT16_MAX;
 }
 
 static void turn_to(struct analysis *analysis, const struct logged_block *next) {
@@ -511,6 +538,11 @@ static void scale_blocks(struct analysis *analysis, const uint64_t *entries, siz
         exact_run(analysis->exact, entries, NULL);
 }
 
+/* The address with that low half which is nearest. */
+static uint64_t widened(uint64_t near, uint32_t low_half) {
+    return near + (uint64_t)(int32_t)(low_half - (uint32_t)near);
+}
+
 /* Code that was translated before the model was wanted has no operations. */
 void windows_take_block(struct analysis *analysis, const uint64_t *entry) {
     struct windows *windows = analysis->windows;
@@ -527,6 +559,7 @@ void windows_take_block(struct analysis *analysis, const uint64_t *entry) {
     else if (analysis->exact)
         exact_run(analysis->exact, alone, NULL);
     if (windows->phase == SKIPPING) {
+        memory_is_recent(&windows->pipeline.memory, *entry);
         count_skipped(windows, 1);
         return;
     }
@@ -534,44 +567,69 @@ void windows_take_block(struct analysis *analysis, const uint64_t *entry) {
         windows->payer = windows->exact ? exact_payer(windows->exact) : block;
     windows->block = __atomic_load_n(&block->operations, __ATOMIC_ACQUIRE) ? block : NULL;
     windows->has_finished = false;
+    windows->stack_pointer = widened(stack_pointer_in(&own_thread()->cpu), (uint32_t)*entry);
     windows->use_count = 0;
     windows->left -= block->count;
 }
 
-/* The loop sorts the entries without a branch that depends on their kind. */
-size_t windows_skip(struct analysis *analysis, const uint64_t *first) {
-    struct windows *windows = analysis->windows;
-    struct memory *memory = &windows->pipeline.memory;
-    if (windows->phase != SKIPPING || windows->left <= 0)
-        return 0;
-    uint64_t blocks[CHUNK_BLOCKS + 1], uses[CHUNK_USES];
-    uint64_t *block = blocks, *block_end = blocks + CHUNK_BLOCKS - windows->chunk_blocks, *use = uses;
-    const uint64_t *entry = first, *last_block = first;
-    for (; block < block_end && use < uses + CHUNK_USES; entry++) {
-        uint64_t word = *entry, is_block = word >> 63;
-        if (kind_in(word) != (ENTRY_BLOCK & -is_block) &&
+/* Adding this leaves one bit of the kind at most, for a block or a plain access. */
+INLINE bool is_block_or_access(uint64_t entry) {
+    _Static_assert(ENTRY_ACCESS == 0 && ENTRY_BLOCK == 14, "they are two apart");
+    return !((entry + (UINT64_C(2) << 60)) & UINT64_C(13) << 60);
+}
+
+/* Copies out the entries of blocks, with no branch that depends on an entry's kind. A block's entry
+ * passes for an access to the stack, which is nearly always recent. */
+static __attribute__((noinline)) const uint64_t *
+sift(struct memory *memory, const uint64_t *entry, uint64_t *blocks, size_t *count, size_t most) {
+    enum { MOST_NEW = 256 };
+    uint64_t fresh[MOST_NEW];
+    size_t block_count = 0, fresh_count = 0;
+#pragma GCC unroll 4
+    for (; block_count < most; entry++) {
+        uint64_t word = *entry;
+        if (__builtin_expect(!is_block_or_access(word), false) &&
             (kind_in(word) != ENTRY_HINT || use_in(word) != USE_FETCH))
             break;
-        *block = *use = word;
-        block += is_block;
-        last_block = is_block ? entry : last_block;
-        use += !memory_is_recent(memory, word, is_block) & !is_block;
+        blocks[block_count] = word;
+        block_count += word >> 63;
+        if (memory_is_recent(memory, word))
+            continue;
+        fresh[fresh_count++] = word;
+        if (fresh_count == MOST_NEW) {
+            memory_pass(memory, fresh, fresh_count);
+            fresh_count = 0;
+        }
     }
-    *block = 0;
-    memory_pass(memory, uses, (size_t)(use - uses));
-    scale_blocks(analysis, blocks, (size_t)(block - blocks));
-    count_skipped(windows, (size_t)(block - blocks));
-    analysis->block = (struct block_cursor){.entry = last_block};
-    return (size_t)(entry - first);
+    memory_pass(memory, fresh, fresh_count);
+    *count = block_count;
+    return entry;
+}
+
+size_t windows_skip(struct analysis *analysis, const uint64_t *first) {
+    struct windows *windows = analysis->windows;
+    if (windows->phase != SKIPPING || windows->left <= 0)
+        return 0;
+    uint64_t blocks[CHUNK_BLOCKS + 1];
+    size_t count;
+    const uint64_t *end =
+        sift(&windows->pipeline.memory, first, blocks, &count, CHUNK_BLOCKS - windows->chunk_blocks);
+    blocks[count] = 0;
+    scale_blocks(analysis, blocks, count);
+    count_skipped(windows, count);
+    analysis->block = (struct block_cursor){.entry = end - 1};
+    while (kind_in(*analysis->block.entry) != ENTRY_BLOCK)
+        analysis->block.entry--;
+    return (size_t)(end - first);
 }
 
 void windows_take_use(struct windows *windows, struct use_of_memory use) {
     struct memory *memory = &windows->pipeline.memory;
     uint64_t entry = (uint64_t)tag_of(ENTRY_ACCESS, use.use) << ADDRESS_BITS | use.address;
-    if (windows->phase == SKIPPING && !memory_is_recent(memory, entry, false))
+    if (windows->phase == SKIPPING && !memory_is_recent(memory, entry))
         memory_pass(memory, &entry, 1);
     if (windows->block && !windows->has_finished && windows->use_count < MOST_USES)
-        windows->uses[windows->use_count++] = use;
+        windows->logged[windows->use_count++] = use;
 }
 
 /* Lengths vary too much to be scaled, so this is modelled in every phase. */

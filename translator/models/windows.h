@@ -30,6 +30,7 @@ struct windows {
     bool has_news;         /* a block has been scaled more often than its costs deserve */
     bool is_sampled, has_been_read, lacks_memory;
     uint32_t number, extra_count; /* of this window; of those that began early, lately */
+    uint32_t scaled_count;        /* of different blocks, in the last skip */
     uint64_t *totals;             /* of the first lane, during a replay */
     struct exact *exact;          /* that wants each step's costs, or NULL */
     uint64_t started_at, chunk_cycles, next_survey, scaled_blocks, told_blocks;
@@ -38,7 +39,8 @@ struct windows {
     const struct logged_block *payer; /* of that, or of the stub that it is; NULL for nobody */
     bool has_finished;                /* only its turn is still to come */
     size_t use_count;
-    struct use_of_memory uses[MOST_USES + 1];
+    uint64_t stack_pointer; /* as it began */
+    struct use_of_memory logged[MOST_USES], uses[MOST_USES + UINT8_MAX + 1];
 
     struct buffer scaled, accounts, step_rates;
     uint64_t carries[LANES], unread_sums[LANES];
@@ -88,7 +90,7 @@ void windows_finish_block(struct analysis *analysis);
 
 /* --- Scaling, for the loops that skip --------------------------------------------------------- */
 
-void windows_note(struct windows *windows, uint32_t number);
+__attribute__((cold)) void windows_note(struct windows *windows, uint32_t number);
 
 INLINE void windows_scale(struct windows *windows, union costs *sum, uint32_t number) {
     struct block_rate *rate = (struct block_rate *)windows->rates.start + number;

@@ -21,7 +21,13 @@ static inline bool ends_in_stack_load(const struct source_block *block) {
            may_switch_stacks(block, block->count - 1);
 }
 
-/* Gives the logged block of that number its operations. */
+/* Takes each instruction of a block in turn, with its accesses. Returns whether the model of the
+ * core can work those out, and nothing else needs them logged. */
+struct accesses;
+bool operations_imply(const struct source_block *block, size_t index,
+                      const struct accesses *accesses);
+
+/* Then this gives the logged block of that number its operations. */
 void operations_describe(const struct source_block *source, uint32_t number);
 
 /* Emits a block with all that checks, counts and logs it, but leaves a call at its end to the

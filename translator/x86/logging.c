@@ -420,7 +420,8 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
     bool logs_data = mode_has(LOGS_DATA) || (has_amount && instruction->amount == AMOUNT_REPEATS);
     if (is_counted && (logs_data || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
-    size_t access_count = logs_data ? accesses.count : 0;
+    bool is_implied = mode_has(LOGS_FOR_CORE) && operations_imply(block, index, &accesses);
+    size_t access_count = logs_data && !is_implied ? accesses.count : 0;
     uint64_t line = is_counted ? take_new_lines(emitter, instruction) : UINT64_MAX;
     bool fetches = line <= last_line(instruction);
     bool has_site = mode_has(LOGS_SITES) &&

@@ -255,6 +255,78 @@ static void add_flags(uint8_t places[4], uint8_t unused, ZydisAccessedFlagsMask 
     list(places, unused, flags & ZYDIS_CPUFLAG_CF ? CARRY : 0);
 }
 
+/* --- Implied accesses ------------------------------------------------------------------------- */
+
+/* Of the block that is being emitted. */
+static struct implied_use implied[TRACE_INSTRUCTIONS];
+
+/* By base register: the last address with it that was logged, as the registers now give it. */
+static struct anchor {
+    struct address address;
+    uint8_t from;
+    bool is_known;
+} anchors[REGISTERS];
+
+static int stack_step_of(const struct instruction *instruction) {
+    const uint8_t *code = instruction->bytes + ((instruction->bytes[0] & 0xf0) == 0x40);
+    bool pops_rsp = *code == 0x5c && !(instruction->rex & REX_B);
+    return (*code & 0xf8) == 0x50 ? -8 : (*code & 0xf8) == 0x58 && !pops_rsp ? 8 : 0;
+}
+
+static void follow_registers(const struct instruction *instruction) {
+    unsigned written = instruction->registers_written;
+    int step = stack_step_of(instruction);
+    anchors[RSP].address.displacement -= step;
+    written &= step ? ~(1U << RSP) : ~0U;
+    for (enum reg base = RAX; base < REGISTERS && written; base++) {
+        int8_t index = anchors[base].address.index;
+        anchors[base].is_known &= !(written & (1U << base | (index == NO_REGISTER ? 0 : 1U << index)));
+    }
+}
+
+/* Between windows, the outer caches see only what is logged. So one access in each line is, but for
+ * the stack and global variables, which are few and hot. */
+static bool find_implied(struct implied_use *use, const struct address *address, uint64_t pc,
+                         size_t index) {
+    if (address->base == NO_REGISTER) {
+        int64_t distance = address->displacement - (int64_t)pc;
+        *use = (struct implied_use){(int32_t)distance, .from = FROM_PC};
+        return address->index == NO_REGISTER && fits_32_bits(distance);
+    }
+    struct anchor *anchor = &anchors[address->base];
+    int64_t distance = address->displacement - anchor->address.displacement;
+    int64_t reach = address->base == RSP || address->base == RBP ? PAGE_BYTES : TR_LINE_BYTES;
+    *use = (struct implied_use){(int32_t)distance, .from = anchor->from};
+    if (anchor->is_known && anchor->address.index == address->index &&
+        anchor->address.scale == address->scale && distance > -reach && distance < reach)
+        return true;
+    *anchor = (struct anchor){*address, (uint8_t)index, true};
+    return false;
+}
+
+bool operations_imply(const struct source_block *block, size_t index,
+                      const struct accesses *accesses) {
+    const struct access *access = accesses->each;
+    if (index == 0) {
+        memset(anchors, 0, sizeof anchors);
+        anchors[RSP] = (struct anchor){{RSP, NO_REGISTER, .scale = 1}, FROM_STACK, true};
+    } else {
+        follow_registers(&block->instructions[index - 1]);
+    }
+    bool is_implied = !(engine.mode.flags & LOGS_ALL_DATA) && accesses->count == 1 &&
+                      access->kind == ENTRY_ACCESS && !block->instructions[index].amount &&
+                      access->bytes <= TR_LINE_BYTES && !access->address.uses_fs &&
+                      !access->address.is_short &&
+                      find_implied(&implied[index], &access->address, block->instructions[index].pc, index);
+    if (is_implied) {
+        implied[index].bytes = (uint8_t)access->bytes;
+        implied[index].use = (uint8_t)access->use;
+    } else {
+        implied[index] = (struct implied_use){0};
+    }
+    return is_implied;
+}
+
 /* --- Instructions and blocks ------------------------------------------------------------------ */
 
 static enum turn turn_of(const struct instruction *instruction) {
@@ -347,6 +419,7 @@ void operations_describe(const struct source_block *source, uint32_t number) {
     size_t bytes = source->count * sizeof *operations;
     for (size_t i = 0; i < source->count; i++) {
         operations[i] = recall(&source->instructions[i]);
+        operations[i].implied = implied[i];
         if (i > 0)
             join(&operations[i], &source->instructions[i]);
     }
