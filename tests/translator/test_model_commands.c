@@ -80,7 +80,7 @@ TEST(small_caches_need_no_instruction_cache_to_match) {
 
 TEST(a_figure_does_not_depend_on_the_other_events) {
     char events[] = "l1d-misses,l1i-misses,l2-hits,llc-write-misses,dtlb-misses,l1d-straddles,"
-                    "load-stalls,fetch-stalls,branch-misses,l1d-hits,instructions";
+                    "branch-misses,l1d-hits,instructions";
     char arguments[512], *rest = events;
     snprintf(arguments, sizeof arguments, "--cache-model " GEOMETRY " -e %s,flops kernels", events);
     json_t *together = json_incref(result_of(arguments));

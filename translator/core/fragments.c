@@ -110,12 +110,12 @@ static bool can_be_hot(const struct code_range *range) {
 /* Returns whether the code goes on to the next instruction. Where a block's only cost is its entry
  * in the event buffer, the turns of a hot loop share one. */
 static bool add_block(struct fragment *fragment, uint64_t pc, bool is_entrance) {
-    if (logs_only_blocks() && fragment->tier == TIER_HOT)
+    if (logs_traces() && fragment->tier == TIER_HOT)
         unroll_block(&source);
     struct block_options options = {
         .is_entrance = is_entrance,
         .may_unroll =
-            fragment->tier != TIER_RECORDING && !fragment->range.may_change && !logs_only_blocks(),
+            fragment->tier != TIER_RECORDING && !fragment->range.may_change && !logs_traces(),
         .may_probe =
             fragment->tier == TIER_FIRST && can_be_hot(&fragment->range) && !is_uncounted(pc),
     };
@@ -165,7 +165,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
             return;
         pc = end_of(last_instruction());
         follows_lookup_entry = last_instruction()->kind == KIND_CALL;
-        is_entrance = !logs_all_blocks() || logs_only_blocks() || follows_lookup_entry;
+        is_entrance = !logs_all_blocks() || logs_traces() || follows_lookup_entry;
         if (!may_extend(fragment, pc, is_entrance))
             break;
         read_next(fragment, pc);
@@ -312,7 +312,7 @@ static uint32_t buffers_per_probe = LEAST_BUFFERS;
 
 bool recording_is_due(const struct thread *thread) {
     static uint32_t buffers;
-    return logs_only_blocks() && makes_traces() && thread->cursor != NO_ROOM &&
+    return logs_traces() && makes_traces() && thread->cursor != NO_ROOM &&
            __atomic_add_fetch(&buffers, 1, __ATOMIC_RELAXED) %
                    __atomic_load_n(&buffers_per_probe, __ATOMIC_RELAXED) ==
                0;

@@ -24,14 +24,14 @@ static bool ends_block(const struct source_block *block, const struct instructio
     return instruction->kind != KIND_PLAIN || instruction->irregular ||
            (range->may_change && (instruction->writes_memory || serializes(instruction))) ||
            is_heavy(block) || ends_in_stack_load(block) ||
-           (instruction->amount && logs_only_blocks()); /* no exit can follow its entry */
+           (instruction->amount && logs_traces()); /* no exit can follow its entry */
 }
 
 /* Code that logs events within a block needs to tell a call from the entry that it goes through.
  * And a function that only jumps through a pointer has a row of its own in an exact profile. */
 static bool may_skip_stub(const struct code_range *range, const struct instruction *call) {
     return may_follow(range, call) && (!(engine.mode.flags & LOGS_ANY) ||
-                                       (logs_only_blocks() && functions_is_stub(call->target)));
+                                       (logs_traces() && functions_is_stub(call->target)));
 }
 
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
@@ -106,7 +106,7 @@ static bool pass_branch(struct source_block *block, const struct code_range *ran
 }
 
 void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    read_up_to(block, range, pc, logs_only_blocks() ? TRACE_INSTRUCTIONS : BLOCK_INSTRUCTIONS);
+    read_up_to(block, range, pc, logs_traces() ? TRACE_INSTRUCTIONS : BLOCK_INSTRUCTIONS);
     while (block->count > 0 && block->exit_count < TRACE_EXITS && !is_heavy(block)) {
         pc = usual_way(range, &block->instructions[block->count - 1]);
         if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))

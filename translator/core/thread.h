@@ -248,12 +248,17 @@ static inline bool logs_only_blocks(void) {
     return engine.mode.flags == LOGS_BLOCKS;
 }
 
+/* A trace's entry can stand for the part that has run, even with the core's accesses after it. */
+static inline bool logs_traces(void) {
+    return logs_only_blocks() || engine.mode.flags == (LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE);
+}
+
 /* A thread that reads its own counts needs each block counted at the same place every time, and
- * code that logs events within a block has no way to leave it early. Each sample of a countdown
+ * code that logs any other event has no way to leave it early. Each sample of a countdown
  * costs more among traces. */
 static inline bool makes_traces(void) {
     enum { SHORTEST_PERIOD = 50000 };
-    return engine.uses_classes && (!engine.mode.flags || logs_only_blocks() ||
+    return engine.uses_classes && (!engine.mode.flags || logs_traces() ||
                                    (engine.mode.flags == COUNTS_DOWN &&
                                     engine.control->sampling.period >= SHORTEST_PERIOD));
 }

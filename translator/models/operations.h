@@ -8,8 +8,8 @@
 enum { NO_SOURCE = 0, MODEL_REGISTERS = 72, NO_RESULT = MODEL_REGISTERS - 1 };
 
 enum trait {
-    STARTS_FETCH = 1, /* it is the first in its block or line of code, or follows a jump */
-    FOLLOWS_JUMP = 2,
+    STARTS_FETCH = 1, /* it is the first in its block or line of code, or follows a branch */
+    FOLLOWS_BRANCH = 2,
     HAS_PLAIN_ADDRESS = 4, /* with no index, so that renaming can match a load with its store */
     BYPASSES_CACHES = 8,   /* a non-temporal store */
     CAN_FUSE = 16,         /* with a conditional branch after it */

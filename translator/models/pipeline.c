@@ -83,12 +83,12 @@ INLINE void fetch(struct pipeline *pipeline, uint64_t pc, struct payer payer) {
     hold_dispatch(times, times->fetched, LANE(TR_CYCLES_FETCH), payer);
 }
 
-void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, uint64_t next_pc,
-                   struct payer payer) {
+void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, size_t step,
+                   uint64_t next_pc, struct payer payer) {
     struct pipeline_times *times = &pipeline->times;
-    enum turn turn = block->operations[block->count - 1].turn;
-    uint64_t pc = block->steps[block->count - 1].pc;
-    bool is_taken = turn > TURNS_IF || (turn == TURNS_IF && next_pc != block_end(block));
+    enum turn turn = block->operations[step].turn;
+    uint64_t pc = block->steps[step].pc;
+    bool is_taken = turn > TURNS_IF || (turn == TURNS_IF && next_pc != pc + block->steps[step].length);
     bool is_wrong = (turn == TURNS_IF || turn == TURNS_INDIRECTLY) &&
                     path_predict(&pipeline->predictor, pc, is_taken ? (uint32_t)next_pc : 0);
     if (is_taken) {
@@ -334,8 +334,9 @@ void pipeline_run(struct pipeline *pipeline, const struct logged_block *block,
     count_instructions(&pipeline->memory, block->count);
     for (size_t i = 0; i < block->count; i++, payers.first.sums += payers.stride) {
         struct flight flight = {&operations[i], block->steps[i].pc, .payer = payers.first};
-        if (operations[i].traits & FOLLOWS_JUMP)
-            take_branch(pipeline, block->steps[i - 1].pc);
+        if (operations[i].traits & FOLLOWS_BRANCH)
+            pipeline_turn(pipeline, block, i - 1, flight.pc,
+                          (struct payer){flight.payer.sums - payers.stride, flight.payer.total});
         if (operations[i].traits & STARTS_FETCH)
             fetch(pipeline, flight.pc, flight.payer);
         uses = run_operation(pipeline, &flight, uses, i);
@@ -347,8 +348,12 @@ void pipeline_warm(struct pipeline *pipeline, const struct logged_block *block,
     uint64_t sums[LANES] = {0};
     union costs total = {{0}};
     struct payer nobody = {sums, &total};
-    fetch(pipeline, block->steps->pc, nobody);
-    fetch(pipeline, block->steps[block->count - 1].pc, nobody);
+    for (size_t i = 0; i < block->count; i++) {
+        if (block->operations[i].traits & FOLLOWS_BRANCH)
+            pipeline_turn(pipeline, block, i - 1, block->steps[i].pc, nobody);
+        if (block->operations[i].traits & STARTS_FETCH)
+            fetch(pipeline, block->steps[i].pc, nobody);
+    }
     for (; uses->place != UINT16_MAX; uses++)
         memory_warm(&pipeline->memory, uses->address, uses->use == USE_WRITE);
 }

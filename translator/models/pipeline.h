@@ -60,10 +60,10 @@ void pipeline_drain(struct pipeline *pipeline);
 void pipeline_run(struct pipeline *pipeline, const struct logged_block *block,
                   const struct use_of_memory *uses, struct payers payers);
 
-/* The same for the caches and the prefetcher alone. */
+/* The same for the caches, the prefetcher and the predictor alone. */
 void pipeline_warm(struct pipeline *pipeline, const struct logged_block *block,
                    const struct use_of_memory *uses);
 
-/* Says where the last block went. */
-void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, uint64_t next_pc,
-                   struct payer payer);
+/* Says where the step that was run last has gone. Only a block's last one needs the caller to. */
+void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, size_t step,
+                   uint64_t next_pc, struct payer payer);

@@ -19,9 +19,9 @@ enum {
     WARMING_INSTRUCTIONS = 24000,
     FILLING_INSTRUCTIONS = 1000,
     WINDOW_INSTRUCTIONS = EPOCH_INSTRUCTIONS,
-    CHUNK_BLOCKS = 256, /* whose costs fit in 32 bits */
+    CHUNK_BLOCKS = 64, /* whose costs fit in 32 bits */
     TRUSTED_RUNS = 4,
-    REMEMBERED_RUNS = 64, /* from earlier windows */
+    REMEMBERED_RUNS = 32, /* from earlier windows */
     MOST_ACCOUNT_BYTES = 1 << 20,
 };
 
@@ -209,7 +209,7 @@ static void update_seldom(struct windows *windows) {
 /* Moves a step's costs to the mean of the old runs and the new. */
 static void blend(uint32_t costs[LANES - 1], uint32_t old_runs, const uint64_t sums[LANES],
                   uint32_t new_runs) {
-    const uint64_t most = UINT32_MAX / CHUNK_BLOCKS / 2;
+    const uint64_t most = UINT32_MAX / CHUNK_BLOCKS - ONE;
     uint64_t runs = (uint64_t)old_runs + new_runs;
     for (size_t lane = 0; lane < LANES - 1; lane++) {
         uint64_t sum = (uint64_t)costs[lane] * old_runs + sums[lane];
@@ -508,7 +508,7 @@ static void turn_to(struct analysis *analysis, const struct logged_block *next) 
         return;
     uint64_t sums[LANES];
     sums[LANE(TR_CYCLES_BRANCH)] = 0;
-    pipeline_turn(&windows->pipeline, windows->block, next->steps->pc,
+    pipeline_turn(&windows->pipeline, windows->block, windows->block->count - 1U, next->steps->pc,
                   (struct payer){sums, &windows->unread_total});
     struct account *account = !sums[LANE(TR_CYCLES_BRANCH)] || !payer ? NULL
                               : windows->is_sampled                   ? account_new(windows, payer)

@@ -411,6 +411,7 @@ static void emit_exits(struct emitter *emitter, const struct code_range *range) 
             decode(&next, pc, range->end);
         if (next.kind != KIND_PLAIN)
             next = (struct instruction){.dead_register = NO_REGISTER};
+        log_emit_exit(emitter);
         if (at->number)
             steps_emit_exit(emitter, at->number, &next);
         tally_plan(&tally, &at->situation.owed, stripe_of(pc));

@@ -61,6 +61,9 @@ void emit_read_mask(struct emitter *emitter, const struct instruction *instructi
 size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
 size_t log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);
 
+/* At a trace's exit, in the situation that its branch left. */
+void log_emit_exit(struct emitter *emitter);
+
 /* --- Logging blocks --------------------------------------------------------------------------- */
 
 /* Goes at the start of a counted block. Returns where its entry's number ends. */

@@ -472,3 +472,10 @@ size_t log_emit_after(struct emitter *emitter, const struct source_block *block,
         cursor_release(emitter);
     return loads_rsp(block, index);
 }
+
+void log_emit_exit(struct emitter *emitter) {
+    if (!cursor_is_held(emitter))
+        return;
+    emitter->logged = emitter->now.buffer.words;
+    cursor_release(emitter);
+}

@@ -339,8 +339,7 @@ static enum turn turn_of(const struct instruction *instruction) {
 
 static struct operation describe(const struct instruction *instruction) {
     struct operation operation = {.results = {NO_RESULT, NO_RESULT, NO_RESULT, NO_RESULT},
-                                  .slots = 1,
-                                  .turn = turn_of(instruction)};
+                                  .slots = 1};
     struct decoded decoded = {.loads = false};
     if (!ZYAN_SUCCESS(
             zydis_decode(instruction->bytes, instruction->length, &decoded.is, decoded.operands)) ||
@@ -402,7 +401,7 @@ static struct operation recall(const struct instruction *instruction) {
 static void join(struct operation *operation, const struct instruction *instruction) {
     const struct instruction *before = instruction - 1;
     if (operation[-1].turn)
-        operation->traits |= STARTS_FETCH | FOLLOWS_JUMP;
+        operation->traits |= STARTS_FETCH | FOLLOWS_BRANCH;
     if (before->pc / TR_LINE_BYTES != instruction->pc / TR_LINE_BYTES)
         operation->traits |= STARTS_FETCH;
     if (operation->turn == TURNS_IF && operation[-1].traits & CAN_FUSE) {
@@ -420,6 +419,9 @@ void operations_describe(const struct source_block *source, uint32_t number) {
     for (size_t i = 0; i < source->count; i++) {
         operations[i] = recall(&source->instructions[i]);
         operations[i].implied = implied[i];
+        operations[i].turn = turn_of(&source->instructions[i]);
+        /* A call may stand for its entry in the linkage table too. */
+        operations[i].slots += (uint8_t)MAX(source->instructions[i].weights.of[TR_INSTRUCTIONS] - 1, 0);
         if (i > 0)
             join(&operations[i], &source->instructions[i]);
     }

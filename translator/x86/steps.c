@@ -64,14 +64,15 @@ static void note_steps_left(struct emitter *emitter, size_t count) {
 }
 
 /*     OPCODE dword [BASE + OFFSET], REGISTER */
-static void emit_half(struct emitter *emitter, uint8_t opcode, enum reg base, int8_t offset,
+static void emit_half(struct emitter *emitter, uint8_t opcode, enum reg base, int32_t offset,
                       unsigned reg) {
+    bool is_short = offset == (int8_t)offset;
     if (base >= R8)
         EMIT(emitter, 0x40 | REX_B);
-    EMIT(emitter, opcode, (uint8_t)(0x40 | reg << 3 | (base & 7)));
+    EMIT(emitter, opcode, (uint8_t)((is_short ? 0x40 : 0x80) | reg << 3 | (base & 7)));
     if ((base & 7) == RSP)
         EMIT(emitter, 0x24);
-    EMIT(emitter, (uint8_t)offset);
+    emit_bytes(emitter, &offset, is_short ? 1 : sizeof offset);
 }
 
 /*     mov CURSOR, gs:[cursor]
@@ -92,15 +93,19 @@ uint8_t *steps_emit_entry(struct emitter *emitter, const struct source_block *bl
     return after_number;
 }
 
-/* The trace's entry is the last, and becomes that of the part which has run.
+/* The trace's entry, which only its steps' words follow, becomes that of the part which has run.
  *
  *     mov CURSOR, gs:[cursor]
- *     mov dword [CURSOR - 4], NUMBER
+ *     mov dword [CURSOR - 8 * WORDS - 4], NUMBER
  */
 void steps_emit_exit(struct emitter *emitter, uint32_t number, const struct instruction *next) {
-    ASSERT(logs_only_blocks());
+    ASSERT(logs_traces());
     uint32_t part = blocks_shorten(number, emitter->now.steps_left);
-    emit_half(emitter, 0xc7, load_cursor(emitter, next), -(int8_t)sizeof(uint32_t), 0);
+    const struct logged_block *block = logged_block(number);
+    int32_t offset = -(int32_t)sizeof(uint32_t);
+    for (size_t i = 0; i + emitter->now.steps_left < block->count; i++)
+        offset -= block->steps[i].words * (int32_t)sizeof(uint64_t);
+    emit_half(emitter, 0xc7, load_cursor(emitter, next), offset, 0);
     emit_32(emitter, block_entry_tag(part));
     note_steps_left(emitter, 0);
 }
