@@ -38,6 +38,10 @@ enum tr_node_kind {
     /* Only where processes are separate. `value` is where its command starts, `area` is its id and
      * `caller` its parent's. `context_index` is 1 once it has called exec. */
     TR_NODE_PROCESS,
+    /* The code `caller` has waited `value` times for a line that the code `area` keeps writing in
+     * another thread. `address` has the nodes of their data: the first one's, and above it the
+     * other's. */
+    TR_NODE_SHARING,
 
     /* Rows, whose `caller` is their part, and `value` their first word. `address` is a block. They
      * have a word for each event that is wanted, in order, where these say "events". */

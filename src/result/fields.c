@@ -429,6 +429,26 @@ static const struct th_shape call = {SHAPE("profile_call", ONE_LINE,
            "The part of the values that is within an outer call of the callee, if any is"))};
 #undef RECORD
 
+#define RECORD struct th_sharer
+static const struct th_shape sharer = {SHAPE("sharer", ONE_LINE,
+    "An instruction that uses a shared line, and its data",
+    FIELD(function, 0),
+    FIELD(file, 0),
+    FIELD(line, WHOLE),
+    FIELD(variable, 0, "Absent for the heap and for stacks"),
+    FIELD(offset, WHOLE, "In bytes, from the start of that variable"),
+    FIELD(data_address, WHOLE | ADDRESS, "For a variable, as objdump shows it"))};
+#undef RECORD
+
+#define RECORD struct th_profile_sharing
+static const struct th_shape sharing = {SHAPE("profile_sharing", MANY_LINES,
+    "One thread waits for a cache line that another keeps writing. Where the addresses differ, the "
+    "sharing is false.",
+    FIELD(waits, REQUIRED, "That the model saw, which only ranks the rows"),
+    ONE(waiter, sharer, REQUIRED),
+    ONE(writer, sharer, REQUIRED))};
+#undef RECORD
+
 #define RECORD struct th_profile_thread
 static const struct th_shape profile_thread = {SHAPE("profile_thread", ONE_LINE,
     "A thread that calls exec has a row for each program.",
@@ -483,6 +503,7 @@ const struct th_shape th_profile_shape = {SHAPE("profile", MANY_LINES,
     MANY(addresses, address, 0),
     MANY(calls, call, 0),
     MANY(threads, profile_thread, 0),
+    MANY(sharing, sharing, 0),
     MANY(data, variable, 0),
     ONE(stacks, stacks, 0))};
 #undef RECORD

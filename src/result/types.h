@@ -359,6 +359,18 @@ struct th_profile_thread {
     struct th_unknown *unknown;
 };
 
+struct th_sharer {
+    const char *function, *file, *variable;
+    struct th_number line, offset, data_address;
+    struct th_unknown *unknown;
+};
+
+struct th_profile_sharing {
+    uint64_t waits;
+    struct th_sharer *waiter, *writer;
+    struct th_unknown *unknown;
+};
+
 struct th_profile_variable {
     const char *name, *module;
     uint64_t samples;
@@ -385,6 +397,7 @@ struct th_profile {
     struct LIST_OF(struct th_profile_variable) data;
     struct LIST_OF(struct th_profile_call) calls;
     struct LIST_OF(struct th_profile_thread) threads;
+    struct LIST_OF(struct th_profile_sharing) sharing;
     struct th_profile_stacks *stacks;
     struct th_unknown *unknown;
 };

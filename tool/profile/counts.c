@@ -291,6 +291,44 @@ static void write_threads(const struct adder *adder) {
 
 /* ---- The whole ---- */
 
+static struct th_sharer *describe_sharer(const struct adder *adder, struct th_place code,
+                                         struct th_place data) {
+    struct th_modules *modules = adder->tally->recording->modules;
+    struct th_symbol function = {0}, variable = {0};
+    struct th_source_line lines[8] = {0};
+    struct th_sharer *sharer = th_arena_take(adder->arena, sizeof *sharer);
+    th_symbol_at(modules, code, &function);
+    size_t depth = th_lines_at(modules, code, lines, LENGTH(lines));
+    bool is_variable = th_symbol_at(modules, data, &variable);
+    if (sharer)
+        *sharer = (struct th_sharer){
+            .function = th_text(adder->arena, function.name),
+            .file = th_text(adder->arena, lines->file),
+            .variable = th_text(adder->arena, variable.name),
+            .line = depth && lines->line ? th_whole(lines->line) : NO_NUMBER,
+            .offset = is_variable ? th_whole(data.address - variable.start) : NO_NUMBER,
+            .data_address = th_whole(data.address)};
+    return sharer;
+}
+
+static int by_falling_waits(const void *first, const void *second) {
+    const struct th_exact_sharing *a = first, *b = second;
+    return (a->waits < b->waits) - (a->waits > b->waits);
+}
+
+static void write_sharing(const struct adder *adder) {
+    enum { MOST_ROWS = 32 };
+    struct th_exact_sharing *rows = adder->exact->sharing.at;
+    size_t count = adder->exact->sharing.count;
+    if (count)
+        qsort(rows, count, sizeof *rows, by_falling_waits);
+    for (const struct th_exact_sharing *at = rows; count && at < rows + MIN(count, MOST_ROWS); at++)
+        TH_APPEND(adder->arena, adder->profile->sharing,
+                  {.waits = at->waits,
+                   .waiter = describe_sharer(adder, at->code[0], at->data[0]),
+                   .writer = describe_sharer(adder, at->code[1], at->data[1])});
+}
+
 int th_counts_add(struct th_arena *arena, struct th_profile *profile, const struct th_tally *tally,
                   const struct th_exact_profile *exact) {
     size_t width = exact->event_count, functions = tally->functions.count;
@@ -311,6 +349,7 @@ int th_counts_add(struct th_arena *arena, struct th_profile *profile, const stru
         if (exact->has_inclusive)
             write_inclusive(&adder);
         write_threads(&adder);
+        write_sharing(&adder);
     }
     th_arena_free(&adder.scratch);
     return th_shortage() == ENOMEM ? FAIL_MEMORY() : 0;

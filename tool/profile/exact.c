@@ -404,11 +404,24 @@ static void read_thread(const struct reading *reading, struct th_exact_part *par
     add_columns(reading, row->events, thread->values, 1);
 }
 
+static void read_sharing(const struct reading *reading, const struct tr_node *node) {
+    struct th_exact_sharing sharing = {.waits = node->value};
+    for (size_t side = 0; side < 2; side++) {
+        struct tr_node code = node_at(reading, side ? node->area : node->caller, TR_NODE_CODE);
+        struct tr_node data = node_at(reading, (uint32_t)(node->address >> 32 * side), TR_NODE_DATA);
+        sharing.code[side] = place_of(reading, code.area, code.address);
+        sharing.data[side] = place_of(reading, data.area, data.address);
+    }
+    TH_APPEND(&reading->exact->labels, reading->exact->profile.sharing, sharing);
+}
+
 static void read_rows(struct reading *reading) {
     struct th_exact_part *part = NULL;
     uint32_t part_node = 0;
     for (size_t number = 1; number < reading->node_count; number++) {
         struct tr_node node = reading->tree->nodes[number];
+        if (node.kind == TR_NODE_SHARING)
+            read_sharing(reading, &node);
         if (node.kind < TR_NODE_RUNS || node.kind > TR_NODE_THREAD)
             continue;
         if (node.caller != part_node)

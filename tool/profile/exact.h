@@ -71,11 +71,18 @@ struct th_exact_request {
     const struct tr_valgrind *valgrind;    /* or NULL */
 };
 
+/* One thread waits for a line that another keeps writing. The first of each pair is the waiter's. */
+struct th_exact_sharing {
+    struct th_place code[2], data[2];
+    uint64_t waits; /* within the model's windows */
+};
+
 struct th_exact_profile {
     struct th_count counts[MAX_EVENTS]; /* the totals, which the rows add up to */
     size_t event_count, part_count;
     struct th_exact_part *parts;
     struct LIST_OF(struct th_exact_process) processes; /* if they are separate */
+    struct LIST_OF(struct th_exact_sharing) sharing;   /* if the core is modelled */
     bool has_inclusive; /* or else the calls' values are not to be trusted, and the facts say why */
 };
 

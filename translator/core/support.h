@@ -15,6 +15,8 @@
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define INLINE static inline __attribute__((always_inline))
 
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8), may_alias));
+
 enum { PAGE_BYTES = 4096 };
 
 /* States an invariant of the engine. Without NDEBUG, one that is broken is named on standard error,

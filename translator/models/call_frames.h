@@ -73,10 +73,16 @@ INLINE struct tally_so_far so_far(const struct calls *calls) {
     return (struct tally_so_far){calls->totals[0], calls->rows.event_count, calls->now.root};
 }
 
+/* The last column goes alone, so that the pairs are those that costs_flush() has just stored. */
 INLINE void note_totals(const struct calls *calls, struct tally_so_far now, struct pair *pair) {
     pair->totals[0] = now.instructions;
-    for (size_t i = 1; i < now.columns; i++)
+    size_t i = now.columns - 1;
+    if (i > 0)
         pair->totals[i] = calls->totals[i];
+    for (; i > 2; i -= 2)
+        *(word_pair *)&pair->totals[i - 2] = *(const word_pair *)&calls->totals[i - 2];
+    if (i == 2)
+        pair->totals[1] = calls->totals[1];
 }
 
 INLINE void link_frame(const struct calls *calls, struct tally_so_far now, struct call_frame *frame,
@@ -96,8 +102,14 @@ INLINE void add_to_row(const struct calls *calls, struct tally_so_far now,
     uint64_t *words =
         frame->edge->row + 1 + (frame->outer_of_function < now.root ? 0 : now.columns);
     words[0] += now.instructions - then[0];
-    for (size_t i = 1; i < now.columns; i++)
+    size_t i = now.columns - 1;
+    if (i > 0)
         words[i] += calls->totals[i] - then[i];
+    for (; i > 2; i -= 2)
+        *(word_pair *)&words[i - 2] +=
+            *(const word_pair *)&calls->totals[i - 2] - *(const word_pair *)&then[i - 2];
+    if (i == 2)
+        words[1] += calls->totals[1] - then[1];
 }
 
 INLINE void unlink_frame(const struct call_frame *frame) {

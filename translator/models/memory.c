@@ -216,12 +216,24 @@ static moment fill(struct memory *memory, const struct request *request, enum so
     return start;
 }
 
+static void note_contention(struct memory *memory, const struct request *request,
+                            struct rival rival) {
+    struct contention *at = memory->contentions, *end = at + memory->contention_count;
+    while (at < end && (at->pc != request->pc || at->address != request->address))
+        at++;
+    if (at < end)
+        at->count++;
+    else if (memory->contention_count < CONTENTIONS)
+        memory->contentions[memory->contention_count++] =
+            (struct contention){request->pc, request->address, 1, rival};
+}
+
 /* Whether another thread has taken the line away. One that keeps writing it does so each time that
  * its request has had time to come, but no more often than it writes. */
 static bool is_taken(struct memory *memory, const struct request *request) {
     uint64_t line = request->address / TR_LINE_BYTES;
     struct rival rival =
-        commons_use_line(memory->commons, memory->thread, line, request->is_write, request->pc);
+        commons_use_line(memory->commons, memory->thread, request->address, request->is_write, request->pc);
     if (!rival.has_written && !rival.writes)
         return false;
     struct claim *claim = &memory->times.claims[line % CLAIMS];
@@ -231,8 +243,8 @@ static bool is_taken(struct memory *memory, const struct request *request) {
     *claim = (struct claim){
         line, memory->instructions + (rival.writes ? EPOCH_INSTRUCTIONS / rival.writes : 0),
         request->ready + memory->latencies[FROM_RIVAL] * 5 / 4};
-    memory->contended_address = request->address;
-    memory->rival_pc = rival.pc;
+    if (rival.writes)
+        note_contention(memory, request, rival);
     return true;
 }
 

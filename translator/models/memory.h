@@ -10,7 +10,7 @@
 enum source { FROM_L1, FROM_L2, FROM_LLC, FROM_MEMORY, FROM_RIVAL, SOURCES };
 
 enum { MOST_MISSES = 64, MOST_WALKS = 8, ARRIVALS = 512, STREAMS = 64, STRIDES = 64, CLAIMS = 64 };
-enum { RECENT_LINES = 4096, RECENT_PAGES = 256 };
+enum { RECENT_LINES = 4096, RECENT_PAGES = 256, CONTENTIONS = 8 };
 
 struct memory {
     const struct tr_design *design;
@@ -45,8 +45,8 @@ struct memory {
         uint64_t line, step;
     } strides[STRIDES];
 
-    /* The last line that was waited for because of another thread, and that thread's write. */
-    uint64_t contended_address, rival_pc;
+    size_t contention_count; /* the caller clears this */
+    struct contention contentions[CONTENTIONS];
 
     /* What memory_pass() has lately seen. */
     uint32_t recent_lines[RECENT_LINES], recent_pages[RECENT_PAGES];

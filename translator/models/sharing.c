@@ -6,6 +6,7 @@
 #include "models/sharing.h"
 
 #include "core/thread.h"
+#include "models/call_tree.h"
 #include "models/sets.h"
 
 #include <sys/mman.h>
@@ -92,7 +93,7 @@ static uint32_t rate_of(const struct commons *commons, const struct writer *writ
 }
 
 static void note_write(const struct commons *commons, struct writer *writer, uint32_t thread,
-                       uint64_t pc) {
+                       uint64_t pc, uint64_t address) {
     uint32_t epoch = commons->threads[thread].epoch;
     if (writer->thread != thread + 1)
         *writer = (struct writer){thread + 1, .epoch = epoch};
@@ -100,12 +101,14 @@ static void note_write(const struct commons *commons, struct writer *writer, uin
         *writer = (struct writer){thread + 1, epoch,
                                   .earlier_writes = writer->epoch + 1 == epoch ? writer->writes : 0};
     writer->writes++;
-    writer->pc = pc;
+    writer->pc = pc & ((UINT64_C(1) << 56) - 1);
+    writer->offset = address % TR_LINE_BYTES;
 }
 
 /* A line that is written often keeps its place from one that is written once. */
-struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t line,
+struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t address,
                               bool is_write, uint64_t pc) {
+    uint64_t line = address / TR_LINE_BYTES;
     struct written_line *entry = &commons->lines[mixed(line) >> (64 - WRITTEN_LINE_BITS)];
     struct writer *writers = entry->writers;
     uint64_t own_bit = UINT64_C(1) << thread % 64;
@@ -119,11 +122,36 @@ struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t
                  : !writers[0].thread              ? 0
                                                    : rate_of(commons, &writers[1]) <=
                                                          rate_of(commons, &writers[0]);
-    struct rival rival = {writers[!own].pc, rate_of(commons, &writers[!own]),
+    struct rival rival = {writers[!own].pc, line * TR_LINE_BYTES + writers[!own].offset,
+                          rate_of(commons, &writers[!own]),
                           !(entry->readers & own_bit)};
     if (is_write)
-        note_write(commons, &writers[own], thread, pc);
+        note_write(commons, &writers[own], thread, pc, address);
     if (is_write || rival.has_written)
         entry->readers = is_write ? own_bit : entry->readers | own_bit;
     return rival;
+}
+
+static uint32_t node_for(struct tr_context *context, uint64_t address, enum tr_node_kind kind) {
+    struct tr_node key = {address, .area = area_at(context, address).node, .kind = (uint16_t)kind};
+    return node_find(&key) ?: node_add(context, &key);
+}
+
+/* A large table that threads all write has more lines than anyone will read about. */
+void contention_report(const struct contention *contention) {
+    enum { MOST_NODES = 4096 };
+    static uint32_t node_count;
+    if (node_count > MOST_NODES)
+        return;
+    struct tr_context *context = context_of(own_thread());
+    uint64_t other_data = node_for(context, contention->rival.address, TR_NODE_DATA);
+    struct tr_node key = {other_data << 32 | node_for(context, contention->address, TR_NODE_DATA),
+                          .area = node_for(context, contention->rival.pc, TR_NODE_CODE),
+                          .caller = node_for(context, contention->pc, TR_NODE_CODE),
+                          .kind = TR_NODE_SHARING};
+    uint32_t node = node_find(&key);
+    if (!node && (node = node_add(context, &key)))
+        __atomic_add_fetch(&node_count, 1, __ATOMIC_RELAXED);
+    if (node)
+        __atomic_add_fetch(&call_tree()->nodes[node].value, contention->count, __ATOMIC_RELAXED);
 }

@@ -13,7 +13,7 @@ struct writer {
     uint32_t thread; /* plus one; or 0 */
     uint32_t epoch;
     uint32_t writes, earlier_writes; /* in that epoch, and in the one before */
-    uint64_t pc;
+    uint64_t pc : 56, offset : 8;    /* of its last write, and in the line */
 };
 
 /* Threads change all this without a lock. A lost update costs a little accuracy, and no more. */
@@ -60,11 +60,20 @@ enum { EPOCH_INSTRUCTIONS = 1 << 14 };
 
 /* What another thread has done to a line. */
 struct rival {
-    uint64_t pc;     /* of its last write; 0 if there is no such thread */
+    uint64_t pc, address; /* of its last write */
     uint32_t writes; /* in an epoch, if it is still running and writing; or 0 */
     bool has_written; /* since this thread last used the line */
 };
 
-/* Notes a use of the line by a thread. */
-struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t line,
+/* An instruction that has had to wait for a line, which a rival keeps writing. */
+struct contention {
+    uint64_t pc, address, count;
+    struct rival rival;
+};
+
+/* Adds it to an exact profile. Takes the lock. */
+void contention_report(const struct contention *contention);
+
+/* Notes a use of a line by a thread. */
+struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t address,
                               bool is_write, uint64_t pc);

@@ -427,6 +427,10 @@ bool windows_end(struct analysis *analysis, bool may_sleep) {
     if (may_sleep)
         commons_of(windows)->threads[own_index()].is_running = false;
     survey_pages(windows);
+    struct memory *memory = &windows->pipeline.memory;
+    for (size_t i = 0; i < memory->contention_count && windows->exact; i++)
+        contention_report(&memory->contentions[i]);
+    memory->contention_count = 0;
     return !windows->lacks_memory;
 }
 

@@ -103,12 +103,11 @@ INLINE void windows_scale(struct windows *windows, union costs *sum, uint32_t nu
 
 /* Moves whole events to the totals. */
 INLINE void costs_flush(union costs *sum, uint64_t totals[LANES]) {
-    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
 #pragma GCC unroll 4
     for (size_t i = 0; i < LANES / 4; i++) {
         __m128i whole = (__m128i)(sum->quarters[i] >> FRACTION_BITS);
         sum->quarters[i] &= ONE - 1;
-        ((pair *)totals)[2 * i] += (pair)_mm_unpacklo_epi32(whole, _mm_setzero_si128());
-        ((pair *)totals)[2 * i + 1] += (pair)_mm_unpackhi_epi32(whole, _mm_setzero_si128());
+        ((word_pair *)totals)[2 * i] += (word_pair)_mm_unpacklo_epi32(whole, _mm_setzero_si128());
+        ((word_pair *)totals)[2 * i + 1] += (word_pair)_mm_unpackhi_epi32(whole, _mm_setzero_si128());
     }
 }

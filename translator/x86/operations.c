@@ -421,7 +421,8 @@ void operations_describe(const struct source_block *source, uint32_t number) {
         operations[i].implied = implied[i];
         operations[i].turn = turn_of(&source->instructions[i]);
         /* A call may stand for its entry in the linkage table too. */
-        operations[i].slots += (uint8_t)MAX(source->instructions[i].weights.of[TR_INSTRUCTIONS] - 1, 0);
+        int more = source->instructions[i].weights.of[TR_INSTRUCTIONS] - 1;
+        operations[i].slots = (uint8_t)(operations[i].slots + MAX(more, 0));
         if (i > 0)
             join(&operations[i], &source->instructions[i]);
     }
