@@ -57,9 +57,9 @@ struct tr_design {
     uint8_t branch_penalty;             /* cycles */
     uint16_t window, scheduler, stores; /* entries */
     uint16_t decoded_lines;             /* of code, that the cache of decoded operations holds */
-    uint16_t branch_targets;
+    uint16_t near_targets, branch_targets; /* of taken branches: the first cost no extra cycle */
     uint8_t load_latency, vector_load_latency;
-    uint8_t forward_latency; /* from an integer store to a load; renaming may make it 0 */
+    bool renames_memory; /* a load takes an integer straight from a store by the same register */
     uint8_t l2_latency, l2_line_cycles;
     uint8_t misses, walks; /* that can be under way at once */
     uint8_t tlb_entries;   /* at level 1 */
@@ -97,8 +97,9 @@ enum { TR_P10 = 1, TR_P6 = 2, TR_P5 = 4, TR_P1 = 8, TR_P0 = 16 };
 
 #define GOLDEN_COVE(code_kib, multiply_latency)                                                    \
     .width = 6, .taken_per_cycle = 1, .decode_bytes = 24, .branch_penalty = 20,                    \
-    .window = 512, .scheduler = 97, .stores = 112, .decoded_lines = 256, .branch_targets = 12288,  \
-    .load_latency = 5, .vector_load_latency = 7, .forward_latency = 0,                             \
+    .window = 512, .scheduler = 97, .stores = 112, .decoded_lines = 256,                           \
+     .near_targets = 128, .branch_targets = 12288,                                                 \
+    .load_latency = 5, .vector_load_latency = 7, .renames_memory = true,                           \
     .l2_latency = 16, .l2_line_cycles = 2, .misses = 16, .walks = 4, .tlb_entries = 96,            \
     .vector_bytes = 64, .divider_bytes = 16, .widest_ports = ~(uint32_t)TR_P1,                     \
     .load_ports = LOADS(3), .vector_load_ports = LOADS(3), .store_ports = STORES(2),               \
@@ -134,8 +135,9 @@ enum { TR_P10 = 1, TR_P6 = 2, TR_P5 = 4, TR_P1 = 8, TR_P0 = 16 };
 /* A tr_core's `design` is one more than an index here. Results name these, so a name must stay. */
 static const struct tr_design tr_designs[] = {
     {"generic", .width = 4, .taken_per_cycle = 1, .decode_bytes = 16, .branch_penalty = 16,
-     .window = 256, .scheduler = 80, .stores = 64, .decoded_lines = 192, .branch_targets = 4096,
-     .load_latency = 4, .vector_load_latency = 7, .forward_latency = 4,
+     .window = 256, .scheduler = 80, .stores = 64, .decoded_lines = 192,
+     .near_targets = 128, .branch_targets = 4096,
+     .load_latency = 4, .vector_load_latency = 7,
      .l2_latency = 14, .l2_line_cycles = 2, .misses = 12, .walks = 2, .tlb_entries = 64,
      .vector_bytes = 32, .divider_bytes = 32, .widest_ports = ~0U,
      .load_ports = LOADS(2), .vector_load_ports = LOADS(2), .store_ports = STORES(1),
@@ -146,8 +148,9 @@ static const struct tr_design tr_designs[] = {
                  [TR_DIVIDE_64] = {20, 12, PORTS(0, 1)}, [TR_ATOMIC] = {18}}},
 
     {"skylake", .width = 4, .taken_per_cycle = 1, .decode_bytes = 12, .branch_penalty = 16,
-     .window = 224, .scheduler = 64, .stores = 56, .decoded_lines = 96, .branch_targets = 4096,
-     .load_latency = 5, .vector_load_latency = 6, .forward_latency = 4,
+     .window = 224, .scheduler = 64, .stores = 56, .decoded_lines = 96,
+     .near_targets = 128, .branch_targets = 4096,
+     .load_latency = 5, .vector_load_latency = 6,
      .l2_latency = 14, .l2_line_cycles = 2, .misses = 12, .walks = 2, .tlb_entries = 64,
      .vector_bytes = 64, .divider_bytes = 16, .widest_ports = ~(uint32_t)TR_P1,
      .load_ports = LOADS(2), .vector_load_ports = LOADS(2), .store_ports = STORES(1),
@@ -159,8 +162,9 @@ static const struct tr_design tr_designs[] = {
                  [TR_DIVIDE_32] = {26, 6, TR_P0}, [TR_DIVIDE_64] = {40, 26, TR_P0}}},
 
     {"ice-lake", .width = 5, .taken_per_cycle = 1, .decode_bytes = 14, .branch_penalty = 16,
-     .window = 352, .scheduler = 80, .stores = 72, .decoded_lines = 144, .branch_targets = 5120,
-     .load_latency = 5, .vector_load_latency = 7, .forward_latency = 5,
+     .window = 352, .scheduler = 80, .stores = 72, .decoded_lines = 144,
+     .near_targets = 256, .branch_targets = 5120,
+     .load_latency = 5, .vector_load_latency = 7,
      .l2_latency = 14, .l2_line_cycles = 2, .misses = 16, .walks = 2, .tlb_entries = 64,
      .vector_bytes = 64, .divider_bytes = 16, .widest_ports = ~(uint32_t)TR_P1,
      .load_ports = LOADS(2), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
@@ -175,8 +179,9 @@ static const struct tr_design tr_designs[] = {
     {"redwood-cove", GOLDEN_COVE(64, 3)},
 
     {"lion-cove", .width = 8, .taken_per_cycle = 2, .decode_bytes = 32, .branch_penalty = 17,
-     .window = 576, .scheduler = 114, .stores = 120, .decoded_lines = 320, .branch_targets = 12288,
-     .load_latency = 4, .vector_load_latency = 6, .forward_latency = 0,
+     .window = 576, .scheduler = 114, .stores = 120, .decoded_lines = 320,
+     .near_targets = 256, .branch_targets = 12288,
+     .load_latency = 4, .vector_load_latency = 6, .renames_memory = true,
      .l2_latency = 17, .l2_line_cycles = 2, .misses = 24, .walks = 4, .tlb_entries = 128,
      .vector_bytes = 32, .divider_bytes = 32, .widest_ports = ~0U,
      .load_ports = LOADS(3), .vector_load_ports = LOADS(3), .store_ports = STORES(2),
@@ -187,8 +192,9 @@ static const struct tr_design tr_designs[] = {
                  [TR_ATOMIC] = {20}}},
 
     {"zen2", .width = 5, .taken_per_cycle = 1, .decode_bytes = 16, .branch_penalty = 18,
-     .window = 224, .scheduler = 64, .stores = 48, .decoded_lines = 256, .branch_targets = 7168,
-     .load_latency = 4, .vector_load_latency = 7, .forward_latency = 0,
+     .window = 224, .scheduler = 64, .stores = 48, .decoded_lines = 256,
+     .near_targets = 512, .branch_targets = 7168,
+     .load_latency = 4, .vector_load_latency = 7, .renames_memory = true,
      .l2_latency = 12, .l2_line_cycles = 2, .misses = 22, .walks = 2, .tlb_entries = 64,
      .vector_bytes = 32, .divider_bytes = 32, .widest_ports = ~0U,
      .load_ports = LOADS(2), .vector_load_ports = LOADS(2), .store_ports = STORES(1),
@@ -198,8 +204,9 @@ static const struct tr_design tr_designs[] = {
                  [TR_DIVIDE_64] = {24, 24, PORTS(2, 1)}, [TR_ATOMIC] = {17}}},
 
     {"zen3", .width = 6, .taken_per_cycle = 1, .decode_bytes = 16, .branch_penalty = 15,
-     .window = 256, .scheduler = 96, .stores = 64, .decoded_lines = 256, .branch_targets = 6656,
-     .load_latency = 4, .vector_load_latency = 7, .forward_latency = 0,
+     .window = 256, .scheduler = 96, .stores = 64, .decoded_lines = 256,
+     .near_targets = 1024, .branch_targets = 6656,
+     .load_latency = 4, .vector_load_latency = 7, .renames_memory = true,
      .l2_latency = 12, .l2_line_cycles = 2, .misses = 24, .walks = 6, .tlb_entries = 64,
      .vector_bytes = 32, .divider_bytes = 32, .widest_ports = ~0U,
      .load_ports = LOADS(3), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
@@ -208,8 +215,9 @@ static const struct tr_design tr_designs[] = {
      .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8}}},
 
     {"zen4", .width = 6, .taken_per_cycle = 2, .decode_bytes = 16, .branch_penalty = 15,
-     .window = 320, .scheduler = 96, .stores = 64, .decoded_lines = 416, .branch_targets = 8192,
-     .load_latency = 4, .vector_load_latency = 7, .forward_latency = 0,
+     .window = 320, .scheduler = 96, .stores = 64, .decoded_lines = 416,
+     .near_targets = 1536, .branch_targets = 8192,
+     .load_latency = 4, .vector_load_latency = 7, .renames_memory = true,
      .l2_latency = 14, .l2_line_cycles = 2, .misses = 24, .walks = 6, .tlb_entries = 72,
      .vector_bytes = 32, .divider_bytes = 32, .widest_ports = ~0U,
      .load_ports = LOADS(3), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
@@ -218,8 +226,9 @@ static const struct tr_design tr_designs[] = {
      .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8}}},
 
     {"zen5", .width = 8, .taken_per_cycle = 2, .decode_bytes = 16, .branch_penalty = 16,
-     .window = 448, .scheduler = 114, .stores = 104, .decoded_lines = 384, .branch_targets = 24576,
-     .load_latency = 4, .vector_load_latency = 7, .forward_latency = 0,
+     .window = 448, .scheduler = 114, .stores = 104, .decoded_lines = 384,
+     .near_targets = 16384, .branch_targets = 24576,
+     .load_latency = 4, .vector_load_latency = 7, .renames_memory = true,
      .l2_latency = 14, .l2_line_cycles = 1, .misses = 48, .walks = 6, .tlb_entries = 96,
      .vector_bytes = 64, .divider_bytes = 64, .widest_ports = ~0U,
      .load_ports = LOADS(4), .vector_load_ports = LOADS(2), .store_ports = STORES(2),

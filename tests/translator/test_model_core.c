@@ -1,6 +1,7 @@
 /* Loops whose cycles follow from the table of a core. */
 #include "support/model.h"
 
+#include <errno.h>
 #include <math.h>
 
 #define LOOP(name, start, body) COLD_CODE(name, start "; .p2align 6; 1: " body "; dec r9; jnz 1b")

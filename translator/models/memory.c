@@ -43,7 +43,7 @@ bool memory_open(struct memory *memory, const struct tr_geometry *geometry) {
     const struct tr_design *design = memory->design = tr_design_of(&geometry->core);
     const struct tr_shape *shapes = geometry->of;
     struct sets *all[] = {&memory->l1d,       &memory->l1i, &memory->l2,      &memory->llc,
-                          &memory->first_tlb, &memory->tlb, &memory->decoded, &memory->targets};
+                          &memory->first_tlb, &memory->tlb, &memory->decoded, &memory->targets, &memory->near_targets};
     const struct tr_shape all_shapes[] = {
         shapes[TR_L1D],
         shapes[TR_L1I],
@@ -52,7 +52,8 @@ bool memory_open(struct memory *memory, const struct tr_geometry *geometry) {
         {design->tlb_entries, design->tlb_entries / 8U},
         shapes[TR_DTLB],
         {design->decoded_lines, design->decoded_lines / 32U},
-        {design->branch_targets, 12}};
+        {design->branch_targets, 12},
+        {design->near_targets, 8}};
     for (size_t i = 0; i < LENGTH(all); i++) {
         *all[i] = sets_shaped(all_shapes[i]);
         memory->set_bytes += (size_t)all[i]->count * SET_BYTES;

@@ -18,7 +18,7 @@ struct memory {
     uint32_t thread;
     bool knows_first_uses; /* it has seen the process from its start */
     moment latencies[SOURCES], line_times[SOURCES], walk_latency;
-    struct sets l1d, l1i, l2, llc, first_tlb, tlb, decoded, targets;
+    struct sets l1d, l1i, l2, llc, first_tlb, tlb, decoded, targets, near_targets;
     size_t set_bytes;
     uint64_t instructions, walk_count, l2_misses, outer_misses;
     uint64_t forgets_at; /* the misses of level 2 at which nothing is recent any more */

@@ -10,6 +10,7 @@
 enum {
     FETCH_QUEUE_CYCLES = 12,     /* by which fetching can run ahead of dispatch */
     PREDICTION_QUEUE_CYCLES = 48, /* and prediction, which prefetches the code */
+    FAR_TARGET_CYCLES = 2,
     DECODE_REDIRECT_CYCLES = 8,  /* for a taken branch whose target was not known */
     FILL_CYCLES = 12,            /* from dispatch to retirement, when nothing is in the way */
     LONG_WAIT_CYCLES = 12,       /* shorter waits do not fill the scheduler */
@@ -57,16 +58,17 @@ INLINE void catch_up_front(struct pipeline_times *times) {
     times->fetched = later(times->fetched, times->dispatched - FETCH_QUEUE_CYCLES * CYCLE);
 }
 
-INLINE bool is_target_known(struct pipeline *pipeline, uint64_t pc) {
-    return sets_use(&pipeline->memory.targets, (uint32_t)(mixed(pc) >> 32), pc);
-}
-
 INLINE void take_branch(struct pipeline *pipeline, uint64_t pc) {
     struct pipeline_times *times = &pipeline->times;
     catch_up_front(times);
     times->predicted += pipeline->taken_time;
     times->fetched += pipeline->taken_time;
-    if (!is_target_known(pipeline, pc))
+    uint32_t place = (uint32_t)(mixed(pc) >> 32);
+    if (sets_use(&pipeline->memory.near_targets, place, pc))
+        return;
+    times->predicted += FAR_TARGET_CYCLES * CYCLE;
+    times->fetched = later(times->fetched, times->predicted);
+    if (!sets_bring(&pipeline->memory.targets, place, pc))
         times->predicted = times->fetched += DECODE_REDIRECT_CYCLES * CYCLE;
 }
 
@@ -210,6 +212,11 @@ INLINE moment reach(struct pipeline *pipeline, struct flight *flight,
     return later(answer.at, memory_access(&pipeline->memory, &request, flight->payer).at);
 }
 
+INLINE uint8_t renamed_base(const struct tr_design *design, const struct operation *operation) {
+    bool can = design->renames_memory && operation->traits & HAS_PLAIN_ADDRESS;
+    return can && !operation->vector_bytes ? operation->address[0] : NO_SOURCE;
+}
+
 /* A store that is still in its buffer gives its data to a load that it covers. Any other load that
  * it overlaps has to wait for the cache. */
 INLINE moment load(struct pipeline *pipeline, struct flight *flight,
@@ -231,7 +238,7 @@ INLINE moment load(struct pipeline *pipeline, struct flight *flight,
         return cached;
     if (offset >= store->bytes || offset + use->bytes > store->bytes)
         return later(cached, time_of(store->committed) + latency + FAILED_FORWARD_CYCLES * CYCLE);
-    if (store->is_renamed && !offset && operation->traits & HAS_PLAIN_ADDRESS && !operation->vector_bytes)
+    if (store->base && store->base == renamed_base(design, operation) && !offset)
         return later(store->ready, times->dispatched);
     return later(issue + latency, store->ready + (operation->vector_bytes ? latency : design->load_latency * CYCLE));
 }
@@ -255,8 +262,7 @@ INLINE void store(struct pipeline *pipeline, struct flight *flight, const struct
     times->commits[times->store_count++ % MOST_STORES] = times->committed;
     pipeline->stored_line = line;
     struct stored_word word = {use->address, use->bytes,
-                               !design->forward_latency && operation->traits & HAS_PLAIN_ADDRESS &&
-                                   !operation->vector_bytes && use->bytes >= 4,
+                               use->bytes >= 4 ? renamed_base(design, operation) : NO_SOURCE,
                                data, times->committed + CYCLE};
     for (uint64_t at = use->address & -UINT64_C(8); at < use->address + MIN(use->bytes, 64); at += 8)
         *stored_at(times, at) = word;

@@ -26,7 +26,7 @@ struct pipeline {
         } ports[PORT_CYCLES];
         struct stored_word {
             uint64_t start;
-            uint32_t bytes, is_renamed;
+            uint32_t bytes, base; /* the register by which a load can be renamed; or NO_SOURCE */
             moment ready, committed;
         } stored[STORED_WORDS];
     } times;

@@ -10,6 +10,8 @@ struct run {
     uint32_t top;
     struct usage *last;
     struct windows *scaler; /* or NULL */
+    size_t weighed_count;
+    bool scales_weights; /* the scaler has all that are wanted */
 };
 
 INLINE bool is_ready(const struct run *run, const struct edge *edge) {
@@ -121,9 +123,13 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
     const uint64_t *entry = *next;
     uint64_t instructions = 0;
     union costs costs = run->scaler ? run->scaler->unflushed : (union costs){{0}};
+    quarter weights[2] = {{0}};
     do {
-        if (run->scaler)
-            windows_scale(run->scaler, &costs, block_number_in(*entry));
+        if (run->scaler) {
+            const struct block_rate *rate = windows_scale(run->scaler, &costs, block_number_in(*entry));
+            weights[0] += rate->weights[0];
+            weights[1] += rate->weights[1];
+        }
         if (run->is_counting) {
             ++*usage->runs;
             instructions += usage->instructions;
@@ -135,6 +141,10 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
     } while (usage && usage->tag == run->last->next_tag);
     run->now.instructions += instructions;
     if (run->scaler) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++)
+            if (run->scales_weights && 2 * i < run->weighed_count)
+                *(word_pair *)&calls->totals[1 + 2 * i] += half_of(weights[i / 2], i % 2);
         costs_flush(&costs, run->scaler->totals);
         run->scaler->unflushed = costs;
     }
@@ -151,7 +161,10 @@ INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *entry, bo
                       frame_at(calls, calls->top),
                       calls->top,
                       &usages[now->site->number],
-                      scaler};
+                      .scaler = scaler};
+    for (tr_event_set set = scaler ? calls->weighed : 0; set; set &= set - 1)
+        run.weighed_count++;
+    run.scales_weights = scaler && run.weighed_count <= 8;
     const uint64_t *start = entry;
     struct usage *usage = ready_usage(&run, usages, *entry);
     for (uint32_t expected = tag_after(now->ending, now->tag);

@@ -9,6 +9,7 @@ struct analysis;
 /* What a thread keeps of each block. */
 struct block_rate {
     union costs costs;       /* of a run */
+    quarter weights[2];      /* the first eight that an exact profile wants, after instructions */
     uint32_t runs, limit;    /* that have been scaled since the last settling; see windows_note() */
     uint32_t weight;         /* the modelled runs that stand behind the costs */
     uint32_t scaled;         /* runs since it was last modelled */
@@ -92,22 +93,31 @@ void windows_finish_block(struct analysis *analysis);
 
 __attribute__((cold)) void windows_note(struct windows *windows, uint32_t number);
 
-INLINE void windows_scale(struct windows *windows, union costs *sum, uint32_t number) {
+INLINE const struct block_rate *windows_scale(struct windows *windows, union costs *sum,
+                                               uint32_t number) {
     struct block_rate *rate = (struct block_rate *)windows->rates.start + number;
     if (__builtin_expect(rate->runs++ == rate->limit, false))
         windows_note(windows, number);
 #pragma GCC unroll 4
     for (size_t i = 0; i < LANES / 4; i++)
         sum->quarters[i] += rate->costs.quarters[i];
+    return rate;
+}
+
+/* Half 0 or 1, as two words. */
+INLINE word_pair half_of(quarter lanes, size_t half) {
+    __m128i zero = _mm_setzero_si128();
+    return (word_pair)(half ? _mm_unpackhi_epi32((__m128i)lanes, zero)
+                            : _mm_unpacklo_epi32((__m128i)lanes, zero));
 }
 
 /* Moves whole events to the totals. */
 INLINE void costs_flush(union costs *sum, uint64_t totals[LANES]) {
 #pragma GCC unroll 4
     for (size_t i = 0; i < LANES / 4; i++) {
-        __m128i whole = (__m128i)(sum->quarters[i] >> FRACTION_BITS);
+        quarter whole = sum->quarters[i] >> FRACTION_BITS;
         sum->quarters[i] &= ONE - 1;
-        ((word_pair *)totals)[2 * i] += (word_pair)_mm_unpacklo_epi32(whole, _mm_setzero_si128());
-        ((word_pair *)totals)[2 * i + 1] += (word_pair)_mm_unpackhi_epi32(whole, _mm_setzero_si128());
+        ((word_pair *)totals)[2 * i] += half_of(whole, 0);
+        ((word_pair *)totals)[2 * i + 1] += half_of(whole, 1);
     }
 }
