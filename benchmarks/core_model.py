@@ -14,6 +14,7 @@ import subprocess
 from typing import Any, Dict, List, NamedTuple
 
 RUNS = 5
+EVENTS = "@why,load-bytes,store-bytes,flops,syscalls"
 CAUSES = "work dependency units divider l2 llc memory tlb sharing branch fetch".split()
 SORT_ROWS = ("with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000) "
              "select i from n order by i * 7919 % 200003")
@@ -145,7 +146,7 @@ def main() -> None:
         errors = []
         for name, command in programs.items():
             if is_chosen(name, group, command):
-                result = measure(["profile", "--exact", "-e", "@why"], command)
+                result = measure(["profile", "--exact", "-e", EVENTS], command)
                 slowdowns.append(result["cpu_ns"] / Native(*kept[name]).cpu_ns)
                 errors.append(show(name, result, Native(*kept[name]), f"{slowdowns[-1]:.1f}x"))
         if errors:

@@ -73,9 +73,9 @@ TEST(this_machines_memory_is_measured_once) {
 TEST(a_run_repeats_and_gates_need_the_same_core) {
     double first = count_in(result_of(STAT "core_scenes exits && cp r.json old.json"), "cycles-modelled");
     assert_near(count_in(result_of(STAT "core_scenes exits"), "cycles-modelled"), first, 0.002);
-    shell_expecting(0, "tallyho diff --fail-over cycles-modelled=1% old.json r.json");
+    shell_expecting(0, "tallyho diff --fail-over cycles-modelled=1%% old.json r.json");
     result_of("tallyho stat --core zen2 --cache-model llc=32M/16 -e @why -o r.json true");
-    assert_contains(shell("tallyho diff --fail-over cycles-modelled=1% old.json r.json 2>&1").out,
+    assert_contains(shell("tallyho diff --fail-over cycles-modelled=1%% old.json r.json 2>&1").out,
                     "the modelled cores differ");
 }
 

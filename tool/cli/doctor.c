@@ -11,6 +11,7 @@
 #include "machine/clock.h"
 #include "machine/cpu.h"
 #include "machine/known_loop.h"
+#include "machine/peak/memory.h"
 #include "machine/peak/peak.h"
 
 #include <stdarg.h>
@@ -454,6 +455,8 @@ static void check_peak(struct checks *checks) {
                          "; set XDG_CACHE_HOME to a folder of your own, to keep the peak");
     if (!peak.is_known)
         return;
+    if (!peak.rates.was_busy)
+        th_memory_speed_renew();
     if (peak.rates.was_busy)
         add_peak_problem(checks, "the machine was busy, so the rates may be too low",
                          "; run `tallyho doctor` again when it is idle");

@@ -10,7 +10,6 @@ struct run {
     uint32_t top;
     struct usage *last;
     struct windows *scaler; /* or NULL */
-    size_t weighed_count;
     bool scales_weights; /* the scaler has all that are wanted */
 };
 
@@ -134,7 +133,7 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
             ++*usage->runs;
             instructions += usage->instructions;
         }
-        if (run->is_counting && run->now.columns > 1)
+        if (run->is_counting && run->now.columns > 1 && !run->scales_weights)
             add_weights(calls, (size_t)(usage - usages));
         run->last = usage;
         usage = ready_usage(run, usages, *++entry);
@@ -143,7 +142,7 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
     if (run->scaler) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)
-            if (run->scales_weights && 2 * i < run->weighed_count)
+            if (run->scales_weights && 2 * i < calls->weighed_count)
                 *(word_pair *)&calls->totals[1 + 2 * i] += half_of(weights[i / 2], i % 2);
         costs_flush(&costs, run->scaler->totals);
         run->scaler->unflushed = costs;
@@ -162,9 +161,7 @@ INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *entry, bo
                       calls->top,
                       &usages[now->site->number],
                       .scaler = scaler};
-    for (tr_event_set set = scaler ? calls->weighed : 0; set; set &= set - 1)
-        run.weighed_count++;
-    run.scales_weights = scaler && run.weighed_count <= 8;
+    run.scales_weights = scaler && calls->weighed_count <= 8;
     const uint64_t *start = entry;
     struct usage *usage = ready_usage(&run, usages, *entry);
     for (uint32_t expected = tag_after(now->ending, now->tag);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "designs.h"
+#include "machine/caches.h"
 #include "machine/clock.h"
 #include "machine/peak/peak.h"
 
@@ -190,29 +191,29 @@ static int measure_and_save(const struct th_peak_cache *cache, struct tr_geometr
 }
 
 /* Another process may measure while we wait for our turn. */
-static int find(struct tr_geometry *geometry, bool renews) {
+static void find(struct tr_geometry *geometry, bool renews) {
     struct th_peak_cache cache;
     int setting = th_peak_setting();
     th_peak_cache_locate(&cache, "memory");
-    if (!CAN_FLUSH || setting == PEAK_OFF || (!renews && load(&cache, geometry)))
-        return 0;
-    if ((setting != PEAK_AUTO && !renews) || th_peak_is_slowed())
-        return 0;
-    int lock = th_peak_cache_lock(&cache), status = 0;
+    if (!CAN_FLUSH || setting == PEAK_OFF || load(&cache, geometry) != renews ||
+        setting != PEAK_AUTO || th_peak_is_slowed())
+        return;
+    int lock = th_peak_cache_lock(&cache);
     if (lock < 0 && lock != -ENOLCK && lock != -ENOSYS)
-        return lock;
+        return;
     if (renews || !load(&cache, geometry))
-        status = measure_and_save(&cache, *geometry);
+        measure_and_save(&cache, *geometry);
     load(&cache, geometry);
     if (lock >= 0)
         close(lock);
-    return status;
 }
 
 void th_memory_speed_find(struct tr_geometry *geometry) {
     find(geometry, false);
 }
 
-int th_memory_speed_renew(struct tr_geometry *geometry) {
-    return find(geometry, true);
+void th_memory_speed_renew(void) {
+    struct th_model_choice machine = {0};
+    th_cache_model_complete(&machine);
+    find(&machine.geometry, true);
 }

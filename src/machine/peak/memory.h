@@ -8,5 +8,5 @@
  * that, the core keeps its typical ones. */
 void th_memory_speed_find(struct tr_geometry *geometry);
 
-/* Measures and keeps them, whatever was cached. */
-int th_memory_speed_renew(struct tr_geometry *geometry);
+/* Measures them again, if any are cached. */
+void th_memory_speed_renew(void);
