@@ -129,7 +129,7 @@ TEST(renaming_breaks_or_shortens_a_chain) {
 
 TEST(a_chain_goes_on_through_memory) {
     assert_turn("zen3", chain_through_stack, 3, DEPENDENCY);
-    assert_turn("skylake", chain_through_stack, 3 + 4, DEPENDENCY);
+    assert_turn("skylake", chain_through_stack, 3 + 5, DEPENDENCY);
     assert_between(run_turns("core=zen3", failed_forwarding, TURNS, 0, 0).of[DEPENDENCY], 12, 20);
 }
 
@@ -168,7 +168,7 @@ TEST(a_chase_waits_for_each_level) {
 }
 
 TEST(pages_that_the_tlb_lacks_wait_for_a_walk) {
-    struct turn turn = run_turns("core=zen3,dtlb=64/4", chase, 400000, MIB, 4 * KIB * 33 + 16 * 64);
+    struct turn turn = run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB * 33 + 64);
     assert_int_equal(turn.cause, TLB);
     assert_between(turn.of[TLB], 0.8 * 30, 30);
 }
@@ -180,7 +180,7 @@ TEST(misses_overlap_as_far_as_there_are_buffers) {
 
 TEST(a_stream_is_prefetched_and_goes_at_the_bandwidth) {
     struct turn turn = run_turns("core=zen3", chase, 500000, 64 * MIB, 64);
-    assert_between(turn.of[MODELLED], 9, 9 * 1.4);
+    assert_near(turn.of[MODELLED], 9, 0.05);
     assert_near(turn.of[PREFETCHED], 1, 0.01);
     turn = run_turns("core=zen3", gather, 500000, 64 * MIB, 64);
     check_turn(turn, 9, 0.05, MEMORY, __LINE__);

@@ -122,7 +122,8 @@ static void set_spans(const struct th_plan *plan) {
         bool is_estimated = th_plan_wants(plan, i) && th_is_cycles(event) &&
                             timing->cpu != NO_WORD &&
                             (timing->system != NO_WORD || th_span_of(event) != SPAN_KERNEL);
-        if (!is_estimated && (timing->costs == NO_WORD || th_span_of(event) == SPAN_NONE))
+        if (formula->origin == ORIGIN_MODELLED ||
+            (!is_estimated && (timing->costs == NO_WORD || th_span_of(event) == SPAN_NONE)))
             continue;
         formula->span = (uint8_t)th_span_of(event);
         formula->per_ns = th_is_cycles(event) ? th_clock_core_ghz()
