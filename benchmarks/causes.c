@@ -88,37 +88,41 @@ static void remainders(void) {
 
 static void quotients(void) {
     double *x = reals(512), *y = reals(512);
-    KERNEL(20000000, y[i % 512] = (x[i % 512] + 1) / (x[i % 512] + 2) / x[i % 512]; FORGET_MEMORY());
+    KERNEL(20000000, y[i % 512] = (x[i % 512] + 1) / (x[i % 512] + 2) / x[i % 512];
+           FORGET_MEMORY());
 }
 
 static void products(void) {
     uint64_t factor = 3;
     KEEP(factor);
-    KERNEL(20000000, _Pragma("GCC unroll 12") for (int j = 0; j < 12; j++) {
-        uint64_t value = i;
-        KEEP(value);
-        value *= factor;
-        KEEP(value);
-    });
+    KERNEL(
+        20000000, _Pragma("GCC unroll 12") for (int j = 0; j < 12; j++) {
+            uint64_t value = i;
+            KEEP(value);
+            value *= factor;
+            KEEP(value);
+        });
 }
 
 static void mix_lanes(void) {
     uint64_t *x = small_pages(8 * KIB), *y = small_pages(8 * KIB);
-    KERNEL(60000, for (size_t j = 0; j < 1024; j++) {
-        uint64_t value = (x[j] + i) ^ (y[j] | j);
-        KEEP(value);
-        y[j] = value - x[j];
-    });
+    KERNEL(
+        60000, for (size_t j = 0; j < 1024; j++) {
+            uint64_t value = (x[j] + i) ^ (y[j] | j);
+            KEEP(value);
+            y[j] = value - x[j];
+        });
 }
 
 /* ---- Branches and code ---- */
 
 static void coin_tosses(void) {
     uint64_t *tosses = small_pages(MIB), heads = 0;
-    KERNEL(10000000, if (tosses[i % (MIB / 8)] >> 7 & 1) {
-        heads++;
-        KEEP(heads);
-    });
+    KERNEL(
+        10000000, if (tosses[i % (MIB / 8)] >> 7 & 1) {
+            heads++;
+            KEEP(heads);
+        });
 }
 
 #define STEP(name, constant)                                                                       \
@@ -276,7 +280,8 @@ static void neighbouring_sums(void) {
     on_two_cpus(sum_into, 4);
 }
 
-#define CAUSE(kernel, cause) {#kernel, cause, kernel}
+#define CAUSE(kernel, cause)                                                                       \
+    { #kernel, cause, kernel }
 
 static const struct {
     const char *name, *causes; /* any of which will do */

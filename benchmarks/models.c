@@ -1,8 +1,7 @@
 /* The cache model beside Cachegrind's, at one geometry: its speed, and its level 1 data misses. */
 #include "workloads.h"
 
-static const char every_cache_event[] =
-    "@dcache,l1d-hits,l1i-misses,@l2,llc-misses,dtlb-misses";
+static const char every_cache_event[] = "@dcache,l1d-hits,l1i-misses,@l2,llc-misses,dtlb-misses";
 static const char *const *const modelled =
     WORDS("tallyho", "stat", "-e", every_cache_event, "-o", "ours.json", "--cache-model",
           "l1d=32K/8,l1i=32K/8,l2=512K/8,llc=8M/16", "--");

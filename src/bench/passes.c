@@ -1,8 +1,8 @@
 #include "bench/passes.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "base/rows.h"
+#include "base/text.h"
 #include "count/sources/definitions.h"
 #include "count/sources/perf/group.h"
 

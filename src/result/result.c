@@ -109,8 +109,8 @@ static struct th_core_model *describe_core(struct th_arena *arena,
         *core = (struct th_core_model){
             .name = th_text(arena, name),
             .measured = th_flag(geometry->core.is_measured),
-            .llc_bytes =
-                th_whole((uint64_t)(memory->llc_lines ?: geometry->of[TR_LLC].lines) * TR_LINE_BYTES),
+            .llc_bytes = th_whole((uint64_t)(memory->llc_lines ?: geometry->of[TR_LLC].lines) *
+                                  TR_LINE_BYTES),
             .llc_latency = th_whole(memory->llc_latency),
             .memory_latency = th_whole(memory->memory_latency),
             .walk_latency = th_whole(memory->walk_latency),
@@ -338,8 +338,9 @@ bool th_uses_cache_model(const char *event, enum th_origin source) {
 
 bool th_uses_core_model(const char *event, enum th_origin source) {
     return source == ORIGIN_MODELLED &&
-           (strstr(event, "cycle") || strstr(event, "stall") || th_starts_with(event, "line-fills") ||
-            th_starts_with(event, "memory-bytes") || th_starts_with(event, "ipc"));
+           (strstr(event, "cycle") || strstr(event, "stall") ||
+            th_starts_with(event, "line-fills") || th_starts_with(event, "memory-bytes") ||
+            th_starts_with(event, "ipc"));
 }
 
 bool th_is_peak_metric(const char *name) {

@@ -16,7 +16,10 @@
 /* Each turn takes four multiplications' latency. */
 #ifdef __x86_64__
 #define CHAIN(turns)                                                                               \
-    __asm__ volatile("1: .rept 4; imul %%rax, %%rax; .endr; dec %0; jnz 1b" : "+r"(turns) : : "rax", "cc")
+    __asm__ volatile("1: .rept 4; imul %%rax, %%rax; .endr; dec %0; jnz 1b"                        \
+                     : "+r"(turns)                                                                 \
+                     :                                                                             \
+                     : "rax", "cc")
 #else
 #define CHAIN(turns) KEEP(turns)
 #endif

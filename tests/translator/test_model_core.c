@@ -29,8 +29,8 @@ LOOP(coin_tosses, "mov eax, 1; movabs rsi, 6364136223846793005",
 #define STEP "add rsi, r11; and rsi, r10"
 LOOP(chase, "xor esi, esi; mov qword ptr [r8], 0", "add rsi, [r8 + rsi]; " STEP);
 LOOP(hinted_chase, "xor esi, esi; mov qword ptr [r8], 0; imul rcx, r11, 32",
-     "add rcx, r11; and rcx, r10; prefetcht0 [r8 + rcx]; add rsi, [r8 + rsi]; " STEP "; "
-     TIMES(20, "imul rsi, rsi, 1"));
+     "add rcx, r11; and rcx, r10; prefetcht0 [r8 + rcx]; add rsi, [r8 + rsi]; " STEP
+     "; " TIMES(20, "imul rsi, rsi, 1"));
 LOOP(gather, "xor esi, esi", "mov rax, [r8 + rsi]; " STEP);
 LOOP(update, "xor esi, esi", "add qword ptr [r8 + rsi], 0; " STEP);
 COLD_CODE(string, "mov rsi, r8; lea rdi, [r8 + r9]; mov rcx, r9; rep movsb");
@@ -160,7 +160,8 @@ TEST(code_that_does_not_fit_waits_to_be_fetched) {
 
 /* The step adds three cycles. Pages that level 1 of the TLB lacks add seven. */
 TEST(a_chase_waits_for_each_level) {
-    check_turn(run_turns("core=zen3", chase, 1000000, 128 * KIB, SCATTERED), 12 + 3, 0.1, L2, __LINE__);
+    check_turn(run_turns("core=zen3", chase, 1000000, 128 * KIB, SCATTERED), 12 + 3, 0.1, L2,
+               __LINE__);
     check_turn(run_turns(FULL_TLB, chase, 2000000, 2 * MIB, SCATTERED), 46 + 3 + 7, 0.15, LLC,
                __LINE__);
     check_turn(run_turns(FULL_TLB, chase, 200000, 64 * MIB, SCATTERED), 340 + 3 + 7, 0.05, MEMORY,
@@ -168,7 +169,8 @@ TEST(a_chase_waits_for_each_level) {
 }
 
 TEST(pages_that_the_tlb_lacks_wait_for_a_walk) {
-    struct turn turn = run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB * 33 + 64);
+    struct turn turn =
+        run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB * 33 + 64);
     assert_int_equal(turn.cause, TLB);
     assert_between(turn.of[TLB], 0.8 * 30, 30);
 }
@@ -198,11 +200,13 @@ TEST(a_software_prefetch_hides_a_miss) {
 
 TEST(a_stride_into_few_sets_is_counted) {
     assert_near(run_turns("core=zen3", gather, TURNS, 256 * KIB, 2 * KIB).of[CONFLICTING], 1, 0.03);
-    assert_true(run_turns("core=zen3", gather, TURNS, 4 * MIB, 2 * KIB + 64).of[CONFLICTING] < 0.01);
+    assert_true(run_turns("core=zen3", gather, TURNS, 4 * MIB, 2 * KIB + 64).of[CONFLICTING] <
+                0.01);
 }
 
 TEST(a_long_stretch_is_scaled_to_the_same_cycles) {
-    check_turn(run_turns("core=zen3", multiply_chain, 10000000, 0, 0), 12, 0.005, DEPENDENCY, __LINE__);
+    check_turn(run_turns("core=zen3", multiply_chain, 10000000, 0, 0), 12, 0.005, DEPENDENCY,
+               __LINE__);
 }
 
 TEST(a_thread_has_one_core) {

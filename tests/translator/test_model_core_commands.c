@@ -46,10 +46,11 @@ TEST(the_result_names_the_core_and_says_what_was_scaled) {
 }
 
 TEST(a_core_is_chosen_as_people_write_it) {
-    static const char *const ways[] = {"tallyho stat --core 'Golden Cove' --cache-model l2=1M/8",
-                                       "tallyho stat --cache-model l2=1M/8 --core GOLDEN_COVE",
-                                       "tallyho stat --cache-model 'core = golden-cove l2=1M/8'",
-                                       "TALLYHO_CORE=goldencove tallyho stat --cache-model l2=1M/8"};
+    static const char *const ways[] = {
+        "tallyho stat --core 'Golden Cove' --cache-model l2=1M/8",
+        "tallyho stat --cache-model l2=1M/8 --core GOLDEN_COVE",
+        "tallyho stat --cache-model 'core = golden-cove l2=1M/8'",
+        "TALLYHO_CORE=goldencove tallyho stat --cache-model l2=1M/8"};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         char command[256];
         snprintf(command, sizeof command, "%s -e cycles-work -o r.json true", ways[i]);
@@ -62,7 +63,8 @@ TEST(a_core_is_chosen_as_people_write_it) {
 }
 
 TEST(this_machines_memory_is_measured_once) {
-    const char *command = "XDG_CACHE_HOME=$PWD/cache TALLYHO_PEAK=auto tallyho stat -e cycles-modelled -o r.json true";
+    const char *command = "XDG_CACHE_HOME=$PWD/cache TALLYHO_PEAK=auto tallyho stat -e "
+                          "cycles-modelled -o r.json true";
     json_t *first = json_deep_copy(at(result_of(command), "cache_model/core"));
     assert_true(json_is_true(at(first, "measured")));
     assert_true(number_at(first, "memory_latency") >= number_at(first, "llc_latency"));
@@ -71,7 +73,8 @@ TEST(this_machines_memory_is_measured_once) {
 }
 
 TEST(a_run_repeats_and_gates_need_the_same_core) {
-    double first = count_in(result_of(STAT "core_scenes exits && cp r.json old.json"), "cycles-modelled");
+    double first =
+        count_in(result_of(STAT "core_scenes exits && cp r.json old.json"), "cycles-modelled");
     assert_near(count_in(result_of(STAT "core_scenes exits"), "cycles-modelled"), first, 0.002);
     shell_expecting(0, "tallyho diff --fail-over cycles-modelled=1%% old.json r.json");
     result_of("tallyho stat --core zen2 --cache-model llc=32M/16 -e @why -o r.json true");
@@ -92,17 +95,18 @@ TEST(each_function_gets_its_own_cycles) {
 }
 
 TEST(toggles_and_children_count_their_own_parts) {
-    assert_near(count_in(result_of(EXACT "--toggle 'short_chain*' core_scenes chains"), "cycles-modelled"),
-                20000.0 * TURN_CYCLES, 0.3);
+    assert_near(
+        count_in(result_of(EXACT "--toggle 'short_chain*' core_scenes chains"), "cycles-modelled"),
+        20000.0 * TURN_CYCLES, 0.3);
     assert_near(count_in(function_in(result_of(EXACT "core_scenes forks"), "long_chain"),
                          "cycles-modelled"),
                 2 * 8000000.0 * TURN_CYCLES, 0.01);
 }
 
 TEST(traces_and_signals_keep_the_counts_exact) {
-    double instructions =
-        count_in(function_in(result_of("tallyho profile --exact -o r.json core_scenes exits"), "sift"),
-                 "instructions");
+    double instructions = count_in(
+        function_in(result_of("tallyho profile --exact -o r.json core_scenes exits"), "sift"),
+        "instructions");
     json_t *calm = function_in(result_of(EXACT "core_scenes exits"), "sift");
     double cycles = count_in(calm, "cycles-modelled");
     assert_int_equal(count_in(calm, "instructions"), instructions);
@@ -117,8 +121,10 @@ TEST(a_short_region_is_right_beside_a_long_one) {
         "TALLYHO_EVENTS=@why TALLYHO_CORE=zen3 TALLYHO_OUTPUT=r.json core_scenes regions"};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         json_t *regions = at(result_of(ways[i]), "regions");
-        assert_near(count_in(named(regions, "long"), "cycles-modelled"), 3 * 2e6 * TURN_CYCLES, 0.01);
-        assert_near(count_in(named(regions, "short"), "cycles-modelled"), 3 * 5e3 * TURN_CYCLES, 0.05);
+        assert_near(count_in(named(regions, "long"), "cycles-modelled"), 3 * 2e6 * TURN_CYCLES,
+                    0.01);
+        assert_near(count_in(named(regions, "short"), "cycles-modelled"), 3 * 5e3 * TURN_CYCLES,
+                    0.05);
     }
 }
 
@@ -132,7 +138,8 @@ TEST(huge_pages_spare_the_tlb) {
 }
 
 TEST(false_sharing_names_the_variable_and_both_writers) {
-    json_t *result = result_of(EXACT "core_scenes neighbours"), *row = at(result, "profile/sharing/0");
+    json_t *result = result_of(EXACT "core_scenes neighbours"),
+           *row = at(result, "profile/sharing/0");
     assert_true(count_in(result, "cycles-sharing") > count_in(result, "cycles-modelled") / 3);
     assert_string_equal(text_at(row, "waiter/variable"), "tallies");
     assert_contains(text_at(row, "waiter/function"), "count_up");
@@ -143,10 +150,12 @@ TEST(false_sharing_names_the_variable_and_both_writers) {
 }
 
 TEST(stalls_are_a_share_of_the_models_cycles) {
-    json_t *result = result_of("tallyho stat --core zen3 -e @load-stalls -o r.json core_scenes small-pages");
+    json_t *result =
+        result_of("tallyho stat --core zen3 -e @load-stalls -o r.json core_scenes small-pages");
     assert_string_equal(text_at(result, "counts/cycles/source"), "modelled");
     assert_between(number_at(result, "metrics/load-stall-share/value"), 70, 100);
-    result = result_of("tallyho bench -r 1 --core zen3 -e @load-stalls -o r.json 'core_scenes small-pages'");
+    result = result_of(
+        "tallyho bench -r 1 --core zen3 -e @load-stalls -o r.json 'core_scenes small-pages'");
     assert_between(number_at(result, "benchmarks/0/metrics/load-stall-share/value"), 70, 100);
 }
 

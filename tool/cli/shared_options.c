@@ -1,11 +1,11 @@
 #include "shared_options.h"
 
 #include "base/error.h"
-#include "designs.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "bench/commands.h"
 #include "count/sources/meter.h"
+#include "designs.h"
 #include "machine/clock.h"
 #include "page/page.h"
 #include "report/report.h"

@@ -408,7 +408,8 @@ static void read_sharing(const struct reading *reading, const struct tr_node *no
     struct th_exact_sharing sharing = {.waits = node->value};
     for (size_t side = 0; side < 2; side++) {
         struct tr_node code = node_at(reading, side ? node->area : node->caller, TR_NODE_CODE);
-        struct tr_node data = node_at(reading, (uint32_t)(node->address >> 32 * side), TR_NODE_DATA);
+        struct tr_node data =
+            node_at(reading, (uint32_t)(node->address >> 32 * side), TR_NODE_DATA);
         sharing.code[side] = place_of(reading, code.area, code.address);
         sharing.data[side] = place_of(reading, data.area, data.address);
     }

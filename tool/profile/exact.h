@@ -71,7 +71,8 @@ struct th_exact_request {
     const struct tr_valgrind *valgrind;    /* or NULL */
 };
 
-/* One thread waits for a line that another keeps writing. The first of each pair is the waiter's. */
+/* One thread waits for a line that another keeps writing. The first of each pair is the waiter's.
+ */
 struct th_exact_sharing {
     struct th_place code[2], data[2];
     uint64_t waits; /* within the model's windows */

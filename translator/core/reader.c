@@ -30,8 +30,8 @@ static bool ends_block(const struct source_block *block, const struct instructio
 /* Code that logs events within a block needs to tell a call from the entry that it goes through.
  * And a function that only jumps through a pointer has a row of its own in an exact profile. */
 static bool may_skip_stub(const struct code_range *range, const struct instruction *call) {
-    return may_follow(range, call) && (!(engine.mode.flags & LOGS_ANY) ||
-                                       (logs_traces() && functions_is_stub(call->target)));
+    return may_follow(range, call) &&
+           (!(engine.mode.flags & LOGS_ANY) || (logs_traces() && functions_is_stub(call->target)));
 }
 
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,

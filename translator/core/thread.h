@@ -56,7 +56,7 @@ enum {
     LOGS_FOR_CORE = 128, /* prefetches too, and blocks get their operations */
     LOGS_ANY = 255,
     COUNTS_DOWN = 256,
-    LOGS_ALL_DATA = 512, /* with LOGS_DATA: even accesses whose addresses follow from others' */
+    LOGS_ALL_DATA = 512,    /* with LOGS_DATA: even accesses whose addresses follow from others' */
     SAMPLES_HEAP = 1 << 16, /* from the heap log */
 };
 

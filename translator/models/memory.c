@@ -42,8 +42,9 @@ static void set_speeds(struct memory *memory, const struct tr_memory_speed *spee
 bool memory_open(struct memory *memory, const struct tr_geometry *geometry) {
     const struct tr_design *design = memory->design = tr_design_of(&geometry->core);
     const struct tr_shape *shapes = geometry->of;
-    struct sets *all[] = {&memory->l1d,       &memory->l1i, &memory->l2,      &memory->llc,
-                          &memory->first_tlb, &memory->tlb, &memory->decoded, &memory->targets, &memory->near_targets};
+    struct sets *all[] = {&memory->l1d,     &memory->l1i,       &memory->l2,
+                          &memory->llc,     &memory->first_tlb, &memory->tlb,
+                          &memory->decoded, &memory->targets,   &memory->near_targets};
     const struct tr_shape all_shapes[] = {
         shapes[TR_L1D],
         shapes[TR_L1I],
@@ -102,7 +103,8 @@ INLINE enum source bring_line(struct memory *memory, uint64_t line, bool is_writ
     if (sets_bring(&memory->llc, places.llc, line))
         return FROM_LLC;
     memory->outer_misses++;
-    if (!memory->knows_first_uses || !use_page_first(memory->commons, line / PAGE_LINES) || !is_write)
+    if (!memory->knows_first_uses || !use_page_first(memory->commons, line / PAGE_LINES) ||
+        !is_write)
         return FROM_MEMORY;
     bring_page(memory, line / PAGE_LINES);
     return FROM_L2;
@@ -145,12 +147,13 @@ static bool is_near(const struct stream *stream, uint64_t line) {
     return line - stream->line + NEAR_LINES <= 2 * NEAR_LINES;
 }
 
-/* Returns how far a stream has stepped to reach the line, or 0 if none has. Each page has one, which
- * may go on from the page before. */
+/* Returns how far a stream has stepped to reach the line, or 0 if none has. Each page has one,
+ * which may go on from the page before. */
 static unsigned follow_stream(struct memory *memory, uint64_t line) {
     struct stream *stream = stream_for(memory, line), *from = stream;
     if (!is_near(from, line))
-        from = stream_for(memory, line % PAGE_LINES < NEAR_LINES ? line - NEAR_LINES : line + NEAR_LINES);
+        from = stream_for(memory,
+                          line % PAGE_LINES < NEAR_LINES ? line - NEAR_LINES : line + NEAR_LINES);
     int32_t step = is_near(from, line) ? (int32_t)(line - from->line) : 0;
     int32_t run = step > 0   ? MIN(MAX(from->run, 0), CONFIRMED_RUN) + 1
                   : step < 0 ? MAX(MIN(from->run, 0), -CONFIRMED_RUN) - 1
@@ -159,7 +162,8 @@ static unsigned follow_stream(struct memory *memory, uint64_t line) {
     return run > CONFIRMED_RUN ? (unsigned)step : run < -CONFIRMED_RUN ? (unsigned)-step : 0;
 }
 
-/* Whether the instruction misses at a steady stride, which reaches an eighth of the sets or less. */
+/* Whether the instruction misses at a steady stride, which reaches an eighth of the sets or less.
+ */
 static bool has_conflicting_stride(struct memory *memory, uint64_t pc, uint64_t line) {
     struct stride *stride = &memory->strides[mixed(pc) >> 32 & (STRIDES - 1)];
     uint64_t step = line - stride->line;
@@ -233,8 +237,8 @@ static void note_contention(struct memory *memory, const struct request *request
  * its request has had time to come, but no more often than it writes. */
 static bool is_taken(struct memory *memory, const struct request *request) {
     uint64_t line = request->address / TR_LINE_BYTES;
-    struct rival rival =
-        commons_use_line(memory->commons, memory->thread, request->address, request->is_write, request->pc);
+    struct rival rival = commons_use_line(memory->commons, memory->thread, request->address,
+                                          request->is_write, request->pc);
     if (!rival.has_written && !rival.writes)
         return false;
     struct claim *claim = &memory->times.claims[line % CLAIMS];
@@ -341,7 +345,8 @@ void memory_pass(struct memory *memory, const uint64_t *entries, size_t count) {
 void memory_refresh(struct memory *memory) {
     if (memory->l2_misses < memory->forgets_at)
         return;
-    memory->forgets_at = memory->l2_misses + MAX(memory->l2.count * (memory->l2.last_way + 1) / 4, RECENT_LINES);
+    memory->forgets_at =
+        memory->l2_misses + MAX(memory->l2.count * (memory->l2.last_way + 1) / 4, RECENT_LINES);
     memset(memory->recent_lines, 0, sizeof memory->recent_lines);
     memset(memory->recent_pages, 0, sizeof memory->recent_pages);
 }

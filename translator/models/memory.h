@@ -1,4 +1,5 @@
-/* When a modelled core gets its data and code: its caches, TLBs, prefetcher and misses in flight. */
+/* When a modelled core gets its data and code: its caches, TLBs, prefetcher and misses in flight.
+ */
 #pragma once
 
 #include "designs.h"
@@ -84,8 +85,8 @@ uint64_t memory_sweep(struct memory *memory, struct tr_range range, bool is_writ
 
 /* --- Between windows -------------------------------------------------------------------------- */
 
-/* The outer caches and the TLB take too long to warm, so they see all of the program. A small filter
- * stands in for level 1. */
+/* The outer caches and the TLB take too long to warm, so they see all of the program. A small
+ * filter stands in for level 1. */
 
 INLINE bool memory_is_recent(struct memory *memory, uint64_t entry) {
     uint32_t line = (uint32_t)entry / TR_LINE_BYTES;

@@ -31,9 +31,9 @@ INLINE void pay(struct payer payer, unsigned lane, uint64_t cost) {
 
 /* --- Moments ---------------------------------------------------------------------------------- */
 
-/* A moment is a time, and in its low bits the *blame*: the longest wait on the way to that time, and
- * its lane. So the later of two moments brings its blame along, and an addition that waits for a
- * missing load is not taken for a chain of additions. */
+/* A moment is a time, and in its low bits the *blame*: the longest wait on the way to that time,
+ * and its lane. So the later of two moments brings its blame along, and an addition that waits for
+ * a missing load is not taken for a chain of additions. */
 typedef uint64_t moment;
 
 enum { LANE_BITS = 4, BLAME_BITS = 20, WAIT_SHIFT = 22 };

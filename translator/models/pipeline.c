@@ -8,12 +8,12 @@
 #include "models/pipeline.h"
 
 enum {
-    FETCH_QUEUE_CYCLES = 12,     /* by which fetching can run ahead of dispatch */
+    FETCH_QUEUE_CYCLES = 12,      /* by which fetching can run ahead of dispatch */
     PREDICTION_QUEUE_CYCLES = 48, /* and prediction, which prefetches the code */
     FAR_TARGET_CYCLES = 2,
-    DECODE_REDIRECT_CYCLES = 8,  /* for a taken branch whose target was not known */
-    FILL_CYCLES = 12,            /* from dispatch to retirement, when nothing is in the way */
-    LONG_WAIT_CYCLES = 12,       /* shorter waits do not fill the scheduler */
+    DECODE_REDIRECT_CYCLES = 8, /* for a taken branch whose target was not known */
+    FILL_CYCLES = 12,           /* from dispatch to retirement, when nothing is in the way */
+    LONG_WAIT_CYCLES = 12,      /* shorter waits do not fill the scheduler */
     FAILED_FORWARD_CYCLES = 10,
     STRADDLE_CYCLES = 5,
 };
@@ -39,8 +39,8 @@ void pipeline_drain(struct pipeline *pipeline) {
 
 /* --- The front end ---------------------------------------------------------------------------- */
 
-/* Dispatch stops until then. As much of that is lost as the work in flight does not cover, and it is
- * paid for at once, so that the instructions which refill the pipeline are not blamed. */
+/* Dispatch stops until then. As much of that is lost as the work in flight does not cover, and it
+ * is paid for at once, so that the instructions which refill the pipeline are not blamed. */
 INLINE void hold_dispatch(struct pipeline_times *times, moment until, unsigned lane,
                           struct payer payer) {
     if (until <= times->dispatched)
@@ -78,8 +78,9 @@ INLINE void fetch(struct pipeline *pipeline, uint64_t pc, struct payer payer) {
     uint64_t line = pc / TR_LINE_BYTES;
     if (line != pipeline->code_line && !sets_use(&pipeline->memory.decoded, (uint32_t)line, line)) {
         catch_up_front(times);
-        times->fetched = later(times->fetched, times->predicted + memory_fetch(&pipeline->memory, pc)) +
-                         time_of(TR_LINE_BYTES / 2 * CYCLE / pipeline->design->decode_bytes);
+        times->fetched =
+            later(times->fetched, times->predicted + memory_fetch(&pipeline->memory, pc)) +
+            time_of(TR_LINE_BYTES / 2 * CYCLE / pipeline->design->decode_bytes);
     }
     pipeline->code_line = line;
     hold_dispatch(times, times->fetched, LANE(TR_CYCLES_FETCH), payer);
@@ -90,7 +91,8 @@ void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, 
     struct pipeline_times *times = &pipeline->times;
     enum turn turn = block->operations[step].turn;
     uint64_t pc = block->steps[step].pc;
-    bool is_taken = turn > TURNS_IF || (turn == TURNS_IF && next_pc != pc + block->steps[step].length);
+    bool is_taken =
+        turn > TURNS_IF || (turn == TURNS_IF && next_pc != pc + block->steps[step].length);
     bool is_wrong = (turn == TURNS_IF || turn == TURNS_INDIRECTLY) &&
                     path_predict(&pipeline->predictor, pc, is_taken ? (uint32_t)next_pc : 0);
     if (is_taken) {
@@ -196,7 +198,7 @@ INLINE bool straddles(const struct use_of_memory *use) {
 }
 
 INLINE moment reach(struct pipeline *pipeline, struct flight *flight,
-                     const struct use_of_memory *use, moment ready) {
+                    const struct use_of_memory *use, moment ready) {
     struct request request = {use->address,
                               flight->pc,
                               use->use == USE_WRITE || use->use == USE_MODIFY,
@@ -225,7 +227,8 @@ INLINE moment load(struct pipeline *pipeline, struct flight *flight,
     const struct tr_design *design = pipeline->design;
     const struct operation *operation = flight->operation;
     uint32_t ports = operation->vector_bytes ? design->vector_load_ports : design->load_ports;
-    moment latency = (operation->vector_bytes ? design->vector_load_latency : design->load_latency) * CYCLE;
+    moment latency =
+        (operation->vector_bytes ? design->vector_load_latency : design->load_latency) * CYCLE;
     moment issue = take_ports(pipeline, operation, later(flight->address, times->fence), ports);
     if (straddles(use)) {
         issue = take_port(times, issue, ports);
@@ -234,13 +237,15 @@ INLINE moment load(struct pipeline *pipeline, struct flight *flight,
     moment cached = (flight->line_ready = reach(pipeline, flight, use, issue)) + latency;
     const struct stored_word *store = stored_at(times, use->address);
     uint64_t offset = use->address - store->start;
-    if (store->committed <= issue || operation->work == TR_ATOMIC || offset + use->bytes - 1 >= store->bytes + use->bytes - 1U)
+    if (store->committed <= issue || operation->work == TR_ATOMIC ||
+        offset + use->bytes - 1 >= store->bytes + use->bytes - 1U)
         return cached;
     if (offset >= store->bytes || offset + use->bytes > store->bytes)
         return later(cached, time_of(store->committed) + latency + FAILED_FORWARD_CYCLES * CYCLE);
     if (store->base && store->base == renamed_base(design, operation) && !offset)
         return later(store->ready, times->dispatched);
-    return later(issue + latency, store->ready + (operation->vector_bytes ? latency : design->load_latency * CYCLE));
+    return later(issue + latency,
+                 store->ready + (operation->vector_bytes ? latency : design->load_latency * CYCLE));
 }
 
 /* Stores leave their buffer in order, once they have retired and their line has come. Two can go in
@@ -253,7 +258,8 @@ INLINE void store(struct pipeline *pipeline, struct flight *flight, const struct
     moment *place = &times->commits[(times->store_count - design->stores) % MOST_STORES];
     hold_dispatch(times, time_of(*place), blamed_lane(*place), flight->payer);
     moment issue = take_port(times, time_of(flight->address), design->store_ports);
-    moment line_ready = use->use == USE_WRITE ? reach(pipeline, flight, use, issue) : flight->line_ready;
+    moment line_ready =
+        use->use == USE_WRITE ? reach(pipeline, flight, use, issue) : flight->line_ready;
     uint64_t line = use->address / TR_LINE_BYTES;
     bool pairs = line == pipeline->stored_line && use->bytes <= design->vector_bytes / 2;
     moment next = times->committed + (straddles(use) ? 2 * CYCLE : pairs ? CYCLE / 2 : CYCLE);
@@ -262,9 +268,10 @@ INLINE void store(struct pipeline *pipeline, struct flight *flight, const struct
     times->commits[times->store_count++ % MOST_STORES] = times->committed;
     pipeline->stored_line = line;
     struct stored_word word = {use->address, use->bytes,
-                               use->bytes >= 4 ? renamed_base(design, operation) : NO_SOURCE,
-                               data, times->committed + CYCLE};
-    for (uint64_t at = use->address & -UINT64_C(8); at < use->address + MIN(use->bytes, 64); at += 8)
+                               use->bytes >= 4 ? renamed_base(design, operation) : NO_SOURCE, data,
+                               times->committed + CYCLE};
+    for (uint64_t at = use->address & -UINT64_C(8); at < use->address + MIN(use->bytes, 64);
+         at += 8)
         *stored_at(times, at) = word;
 }
 
@@ -282,7 +289,8 @@ INLINE moment retire(struct pipeline *pipeline, const struct flight *flight, mom
     moment stall = times->retired - due, wait = blamed_wait(complete), blamed = MIN(stall, wait);
     moment translating = 0;
     if (flight->translation && blamed) {
-        translating = cost_of(blamed) * cost_of(MIN(flight->translation, wait)) / cost_of(wait) << BLAME_BITS;
+        translating = cost_of(blamed) * cost_of(MIN(flight->translation, wait)) / cost_of(wait)
+                      << BLAME_BITS;
         pay(flight->payer, LANE(TR_CYCLES_TLB), cost_of(translating));
     }
     pay(flight->payer, blamed_lane(complete), cost_of(blamed - translating));
@@ -297,9 +305,9 @@ INLINE const struct use_of_memory *run_operation(struct pipeline *pipeline, stru
     const struct operation *operation = flight->operation;
     const uint8_t *sources = operation->sources;
     moment *registers = times->registers;
-    moment dispatched = times->dispatched =
-        later(times->dispatched + operation->slots * pipeline->slot_time,
-              times->retirements[(times->operation_count - pipeline->design->window) % MOST_IN_WINDOW]);
+    moment dispatched = times->dispatched = later(
+        times->dispatched + operation->slots * pipeline->slot_time,
+        times->retirements[(times->operation_count - pipeline->design->window) % MOST_IN_WINDOW]);
     moment ready = later(later(later(registers[sources[0]], registers[sources[1]]), dispatched),
                          later(registers[sources[2]], registers[sources[3]]));
     const struct use_of_memory *end = uses, *stores = NULL;
@@ -315,7 +323,8 @@ INLINE const struct use_of_memory *run_operation(struct pipeline *pipeline, stru
                 stores = stores ?: end;
         }
     }
-    moment complete = times->resolved = retire(pipeline, flight, execute(pipeline, operation, ready));
+    moment complete = times->resolved =
+        retire(pipeline, flight, execute(pipeline, operation, ready));
     for (; stores && stores < end; stores++)
         store(pipeline, flight, stores, complete);
     if (operation->work == TR_ATOMIC)

@@ -15,8 +15,8 @@ struct pipeline {
 
     struct pipeline_times {
         moment predicted, fetched, dispatched, retired, committed; /* the latest of each */
-        moment resolved; /* when the last instruction was complete */
-        moment fence;    /* no access starts before this */
+        moment resolved;      /* when the last instruction was complete */
+        moment fence;         /* no access starts before this */
         moment busy_until[3]; /* of the units that are not pipelined */
         moment registers[MODEL_REGISTERS];
         uint32_t operation_count, waiting_count, store_count;

@@ -1,8 +1,8 @@
 /* What a thread's blocks cost in the model of the core.
  *
- * Within a window, costs add up in *accounts*. Elsewhere a block only counts its runs, and each adds
- * the block's *rate* to the totals. When the thread *settles*, an exact profile's steps get their
- * parts of both, and then the rates learn from the accounts. */
+ * Within a window, costs add up in *accounts*. Elsewhere a block only counts its runs, and each
+ * adds the block's *rate* to the totals. When the thread *settles*, an exact profile's steps get
+ * their parts of both, and then the rates learn from the accounts. */
 #include "models/rates.h"
 
 #include "models/exact.h"
@@ -123,7 +123,8 @@ static void update_seldom(struct windows *windows) {
         windows->seldom.sums[lane] >>= forgets;
     }
     windows->seldom.costs.of[LANE(TR_CYCLES_WORK)] =
-        windows->seldom.costs.of[LANE(TR_CYCLES_WORK)] ?: (uint32_t)cost_of(windows->pipeline.slot_time);
+        windows->seldom.costs.of[LANE(TR_CYCLES_WORK)]
+            ?: (uint32_t)cost_of(windows->pipeline.slot_time);
     windows->seldom.instructions >>= forgets;
 }
 
@@ -160,7 +161,8 @@ static void learn_steps(struct windows *windows, const struct account *account,
  * has seen. */
 static void learn(struct windows *windows, const struct account *account) {
     struct block_rate *rate = rate_of(windows, account->block->number);
-    uint32_t weight = rate->window == windows->number ? rate->weight : MIN(rate->weight, REMEMBERED_RUNS);
+    uint32_t weight =
+        rate->window == windows->number ? rate->weight : MIN(rate->weight, REMEMBERED_RUNS);
     uint32_t old_runs = weight >= TRUSTED_RUNS ? weight : 0;
     if (weight + account->runs < 4 * TRUSTED_RUNS)
         learn_seldom(windows, account);
@@ -206,7 +208,8 @@ void windows_note(struct windows *windows, uint32_t number) {
         *listed = number;
     tr_event_set weighed = engine.control->wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
     for (size_t i = 0; i < 8 && weighed && windows->exact; i++, weighed &= weighed - 1)
-        rate->weights[i / 4][i % 4] = (uint16_t)logged_block(number)->weights.of[tr_first_event(weighed)];
+        rate->weights[i / 4][i % 4] =
+            (uint16_t)logged_block(number)->weights.of[tr_first_event(weighed)];
     rate->has_run = true;
     rate->limit = rate->weight >= REMEMBERED_RUNS ? 0 : allowed - MIN(rate->scaled, allowed - 1);
     for (size_t i = 0; i < LANES / 4 && rate->weight < TRUSTED_RUNS; i++)

@@ -1,5 +1,5 @@
-/* A set-associative cache for the model of the core, which needs speed more than certainty. A set is
- * 16-bit hashes in order of use, so about one miss in 4,000 is taken for a hit. */
+/* A set-associative cache for the model of the core, which needs speed more than certainty. A set
+ * is 16-bit hashes in order of use, so about one miss in 4,000 is taken for a hit. */
 #pragma once
 
 #include "models/moments.h"

@@ -66,8 +66,9 @@ static bool visit_detail(const struct maps_line *line, void *user_data) {
     else if (starts_with(line, "AnonHugePages:"))
         survey->huge_kib = kib_in(line);
     else if (starts_with(line, "VmFlags:") &&
-             (has_flag(line, " ht") || (survey->as_asked ? has_flag(line, " hg")
-                                                         : 2 * survey->huge_kib > survey->resident_kib)))
+             (has_flag(line, " ht") ||
+              (survey->as_asked ? has_flag(line, " hg")
+                                : 2 * survey->huge_kib > survey->resident_kib)))
         mark_huge(survey);
     return true;
 }
@@ -98,8 +99,8 @@ static void note_write(const struct commons *commons, struct writer *writer, uin
     if (writer->thread != thread + 1)
         *writer = (struct writer){thread + 1, .epoch = epoch};
     if (writer->epoch != epoch)
-        *writer = (struct writer){thread + 1, epoch,
-                                  .earlier_writes = writer->epoch + 1 == epoch ? writer->writes : 0};
+        *writer = (struct writer){
+            thread + 1, epoch, .earlier_writes = writer->epoch + 1 == epoch ? writer->writes : 0};
     writer->writes++;
     writer->pc = pc & ((UINT64_C(1) << 56) - 1);
     writer->offset = address % TR_LINE_BYTES;
@@ -119,12 +120,11 @@ struct rival commons_use_line(struct commons *commons, uint32_t thread, uint64_t
     }
     size_t own = writers[0].thread == thread + 1   ? 0
                  : writers[1].thread == thread + 1 ? 1
-                 : !writers[0].thread              ? 0
-                                                   : rate_of(commons, &writers[1]) <=
-                                                         rate_of(commons, &writers[0]);
+                 : !writers[0].thread
+                     ? 0
+                     : rate_of(commons, &writers[1]) <= rate_of(commons, &writers[0]);
     struct rival rival = {writers[!own].pc, line * TR_LINE_BYTES + writers[!own].offset,
-                          rate_of(commons, &writers[!own]),
-                          !(entry->readers & own_bit)};
+                          rate_of(commons, &writers[!own]), !(entry->readers & own_bit)};
     if (is_write)
         note_write(commons, &writers[own], thread, pc, address);
     if (is_write || rival.has_written)

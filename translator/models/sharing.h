@@ -61,8 +61,8 @@ enum { EPOCH_INSTRUCTIONS = 1 << 14 };
 /* What another thread has done to a line. */
 struct rival {
     uint64_t pc, address; /* of its last write */
-    uint32_t writes; /* in an epoch, if it is still running and writing; or 0 */
-    bool has_written; /* since this thread last used the line */
+    uint32_t writes;      /* in an epoch, if it is still running and writing; or 0 */
+    bool has_written;     /* since this thread last used the line */
 };
 
 /* An instruction that has had to wait for a line, which a rival keeps writing. */

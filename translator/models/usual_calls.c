@@ -10,7 +10,7 @@ struct run {
     uint32_t top;
     struct usage *last;
     struct windows *scaler; /* or NULL */
-    bool scales_weights; /* the scaler has all that are wanted */
+    bool scales_weights;    /* the scaler has all that are wanted */
 };
 
 INLINE bool is_ready(const struct run *run, const struct edge *edge) {
@@ -125,7 +125,8 @@ INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usa
     quarter weights[2] = {{0}};
     do {
         if (run->scaler) {
-            const struct block_rate *rate = windows_scale(run->scaler, &costs, block_number_in(*entry));
+            const struct block_rate *rate =
+                windows_scale(run->scaler, &costs, block_number_in(*entry));
             weights[0] += rate->weights[0];
             weights[1] += rate->weights[1];
         }

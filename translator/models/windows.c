@@ -110,7 +110,8 @@ static int64_t skip_length(struct windows *windows) {
         windows->started_at = progress_of(windows);
     windows->has_been_read = false;
     uint64_t age = progress_of(windows) - windows->started_at;
-    uint64_t least = MAX(SHORTEST, MAX(age / 256, windows->scaled_count * (uint64_t)CYCLES_PER_BLOCK));
+    uint64_t least =
+        MAX(SHORTEST, MAX(age / 256, windows->scaled_count * (uint64_t)CYCLES_PER_BLOCK));
     uint64_t length = MIN(MAX(MIN(age / 8, USUAL), least), LONGEST);
     return (int64_t)(length / 2 + (mixed(windows->number) >> 32) % length);
 }
@@ -300,7 +301,8 @@ static void turn_to(struct analysis *analysis, const struct logged_block *next) 
                               : windows->is_sampled                   ? account_new(windows, payer)
                                                                       : account_of(windows, payer);
     if (account) {
-        pay((struct payer){account->sums[account->step_count - 1], payers_in(windows, account).first.total},
+        pay((struct payer){account->sums[account->step_count - 1],
+                           payers_in(windows, account).first.total},
             LANE(TR_CYCLES_BRANCH), sums[LANE(TR_CYCLES_BRANCH)]);
         pass_on(analysis);
     }
@@ -398,8 +400,8 @@ size_t windows_skip(struct analysis *analysis, const uint64_t *first) {
         return 0;
     uint64_t blocks[CHUNK_BLOCKS + 1];
     size_t count;
-    const uint64_t *end =
-        sift(&windows->pipeline.memory, first, blocks, &count, CHUNK_BLOCKS - windows->chunk_blocks);
+    const uint64_t *end = sift(&windows->pipeline.memory, first, blocks, &count,
+                               CHUNK_BLOCKS - windows->chunk_blocks);
     blocks[count] = 0;
     scale_blocks(analysis, blocks, count);
     count_skipped(windows, count);

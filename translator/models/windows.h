@@ -94,7 +94,7 @@ void windows_finish_block(struct analysis *analysis);
 __attribute__((cold)) void windows_note(struct windows *windows, uint32_t number);
 
 INLINE const struct block_rate *windows_scale(struct windows *windows, union costs *sum,
-                                               uint32_t number) {
+                                              uint32_t number) {
     struct block_rate *rate = (struct block_rate *)windows->rates.start + number;
     if (__builtin_expect(rate->runs++ == rate->limit, false))
         windows_note(windows, number);

@@ -127,7 +127,8 @@ static enum tr_work work_of(const struct decoded *decoded, const struct instruct
                             bool has_vectors) {
     const ZydisDecodedInstruction *is = &decoded->is;
     const char *name = decoded->name;
-    if (is->attributes & ZYDIS_ATTRIB_HAS_LOCK || (is->mnemonic == ZYDIS_MNEMONIC_XCHG && decoded->loads))
+    if (is->attributes & ZYDIS_ATTRIB_HAS_LOCK ||
+        (is->mnemonic == ZYDIS_MNEMONIC_XCHG && decoded->loads))
         return TR_ATOMIC;
     if (instruction->amount == AMOUNT_REPEATS)
         return TR_STRING;
@@ -138,7 +139,8 @@ static enum tr_work work_of(const struct decoded *decoded, const struct instruct
     if (is->mnemonic == ZYDIS_MNEMONIC_DIV || is->mnemonic == ZYDIS_MNEMONIC_IDIV)
         return is->operand_width == 64 ? TR_DIVIDE_64 : TR_DIVIDE_32;
     if (is->operand_count_visible >= 2 &&
-        (has_stem(name, "mov_ movzx movsx movap movup movdq movnt movq_ movd_ movss movsd lddqu ") ||
+        (has_stem(name,
+                  "mov_ movzx movsx movap movup movdq movnt movq_ movd_ movss movsd lddqu ") ||
          (decoded->loads && has_stem(name, "broadcast pbroadcastd pbroadcastq movddup "))))
         return work_of_move(decoded);
     if (is->operand_width == 64 && is_general(decoded->operands) &&
@@ -159,7 +161,8 @@ static uint8_t slots_of(const struct decoded *decoded, enum tr_work work) {
     bool has_two_results = work == TR_MULTIPLY && (decoded->is.operand_count_visible == 1 ||
                                                    decoded->is.mnemonic == ZYDIS_MNEMONIC_MULX);
     bool shifts_by_cl = work == TR_SHIFT && is_register(&decoded->operands[1]) &&
-                        decoded->is.operand_count_visible == 2 && has_stem(decoded->name, "sh sa ro ");
+                        decoded->is.operand_count_visible == 2 &&
+                        has_stem(decoded->name, "sh sa ro ");
     bool is_two = (decoded->loads && decoded->stores) || has_two_results || shifts_by_cl ||
                   has_stem(decoded->name, "call leave cvtsi cvttsd cvttss pinsr pextr ");
     return is_two ? 2 : 1;
@@ -223,8 +226,8 @@ static void add_register(struct operation *operation, const struct decoded *deco
         (number == MASKS && operand->encoding == ZYDIS_OPERAND_ENCODING_MASK))
         return;
     if (number >= MASKS)
-        operation->vector_bytes = (uint8_t)MAX(operation->vector_bytes,
-                                               MIN(MAX(operand->size / 8, 16), 64));
+        operation->vector_bytes =
+            (uint8_t)MAX(operation->vector_bytes, MIN(MAX(operand->size / 8, 16), 64));
     if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
         list(operation->results, NO_RESULT, number);
     if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ || merges(decoded, operand))
@@ -280,7 +283,8 @@ static void follow_registers(const struct instruction *instruction) {
     written &= step ? ~(1U << RSP) : ~0U;
     for (enum reg base = RAX; base < REGISTERS && written; base++) {
         int8_t index = anchors[base].address.index;
-        anchors[base].is_known &= !(written & (1U << base | (index == NO_REGISTER ? 0 : 1U << index)));
+        anchors[base].is_known &=
+            !(written & (1U << base | (index == NO_REGISTER ? 0 : 1U << index)));
     }
 }
 
@@ -313,11 +317,11 @@ bool operations_imply(const struct source_block *block, size_t index,
     } else {
         follow_registers(&block->instructions[index - 1]);
     }
-    bool is_implied = !(engine.mode.flags & LOGS_ALL_DATA) && accesses->count == 1 &&
-                      access->kind == ENTRY_ACCESS && !block->instructions[index].amount &&
-                      access->bytes <= TR_LINE_BYTES && !access->address.uses_fs &&
-                      !access->address.is_short &&
-                      find_implied(&implied[index], &access->address, block->instructions[index].pc, index);
+    bool is_implied =
+        !(engine.mode.flags & LOGS_ALL_DATA) && accesses->count == 1 &&
+        access->kind == ENTRY_ACCESS && !block->instructions[index].amount &&
+        access->bytes <= TR_LINE_BYTES && !access->address.uses_fs && !access->address.is_short &&
+        find_implied(&implied[index], &access->address, block->instructions[index].pc, index);
     if (is_implied) {
         implied[index].bytes = (uint8_t)access->bytes;
         implied[index].use = (uint8_t)access->use;

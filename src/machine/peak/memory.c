@@ -108,9 +108,11 @@ static size_t power_of_two_from(size_t least) {
 }
 
 /* Takes the share of a ring's steps that hit to be the share of it that is kept. 0 for all. */
-static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns, double memory_ns) {
+static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns,
+                           double memory_ns) {
     for (; lines <= MIN(most, BUFFER_BYTES / TR_LINE_BYTES); lines *= 2) {
-        double hits = (memory_ns - ring_ns(start, lines, TR_LINE_BYTES, 1 << 16)) / (memory_ns - llc_ns);
+        double hits =
+            (memory_ns - ring_ns(start, lines, TR_LINE_BYTES, 1 << 16)) / (memory_ns - llc_ns);
         if (hits < 0.5)
             return (uint32_t)(lines / 4 * (hits < 0.2 ? 2 : 3));
     }

@@ -128,8 +128,9 @@ void th_peak_cache_read(const struct th_peak_cache *cache, char text[PEAK_FILE_B
         return;
     }
     struct stat status;
-    ssize_t length =
-        fstat(file, &status) == 0 && is_own_file(&status) ? read(file, text, PEAK_FILE_BYTES - 1) : -1;
+    ssize_t length = fstat(file, &status) == 0 && is_own_file(&status)
+                         ? read(file, text, PEAK_FILE_BYTES - 1)
+                         : -1;
     close(file);
     text[MAX(length, 0)] = '\0';
 }
