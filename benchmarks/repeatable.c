@@ -15,13 +15,13 @@ int main(void) {
     set_up_workloads();
     printf("  %-32s %10s %10s\n", "wall time", "counting", "repeatable");
     for (const struct workload *at = workloads; at < workloads + LENGTH(workloads) - 1; at++)
-        show_row(at->name, at->words, 5);
+        show_row(at->name, at->words, 3);
     show_row("python3 -c pass", WORDS("/usr/bin/python3", "-c", "pass"), 10);
     show_row("node, strings in a map",
              WORDS("node", "-e",
                    "const m = new Map; for (let i = 0; i < 1e6; i++) m.set('k' + i % 5000, [i])"),
              3);
-    show_row("find /usr/share -ls", WORDS("find", "/usr/share", "-ls"), 3);
+    show_row("find /usr/include -ls", WORDS("find", "/usr/include", "-ls"), 3);
     show_row("true", WORDS("true"), 20);
     return 0;
 }
