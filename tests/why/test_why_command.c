@@ -80,6 +80,23 @@ static void each_kernel_gets_its_finding_at_its_line(void **state) {
     }
 }
 
+static void sharing_names_the_variable_and_both_writers(void **state) {
+    (void)state;
+    struct th_result result;
+    need_both_runs();
+#ifdef TALLYHO_SANITIZED
+    skip_because("the sanitizer's start-up outweighs the kernels");
+#endif
+    find_as_if_exact("sharing", &result);
+    const struct th_finding *finding = finding_of(&result, "sharing");
+    assert_string_equal(finding->variable, "neighbours");
+    assert_contains(finding->text, "false sharing");
+    assert_contains(finding->evidence, "neighbours+8");
+    assert_contains(finding->evidence, "in count_hits");
+    assert_contains(finding->evidence, "in count_misses");
+    th_result_close(&result);
+}
+
 static void the_screen_fits_and_a_report_shows_it_again(void **state) {
     (void)state;
     need_both_runs();
@@ -179,6 +196,7 @@ static void without_perf_event_the_model_stands_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_gets_its_finding_at_its_line),
+        cmocka_unit_test(sharing_names_the_variable_and_both_writers),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
         cmocka_unit_test(both_runs_get_the_input_and_the_output_comes_once),
         cmocka_unit_test(both_runs_start_as_a_plain_one_would),

@@ -10,7 +10,7 @@
 #include "why/view.h"
 
 enum { PERIOD = 1000000, MILLION = 1000000, MS = 1000000 };
-enum { MAIN, SOLVE, OTHER, MALLOC, INNER };
+enum { MAIN, SOLVE, OTHER, MALLOC, INNER, CLOCK };
 
 static struct made_exact made;
 static struct th_result native, modelled;
@@ -26,11 +26,13 @@ static void set_times(double program_ms, double kernel_ms, double elapsed_ms) {
     set_count(&native, "user-time", program_ms * MS);
     set_count(&native, "cpu-time", (program_ms + kernel_ms) * MS);
     set_count(&native, "wall-time", elapsed_ms * MS);
+    set_count(&modelled, "wall-time", 10 * elapsed_ms * MS);
     set_count(&modelled, "cpu-time", 10 * (program_ms + kernel_ms) * MS);
 }
 
 static int set_up(void **state) {
-    static const char *const names[] = {"main", "solve", "other", "malloc", "inner"};
+    static const char *const names[] = {"main",   "solve", "other",
+                                        "malloc", "inner", "clock_gettime"};
     made_exact_open(&made, names, LENGTH(names), WHY_EVENTS);
     made_exact_call(&made, 0, MAIN);
     th_result_open(&native, (char *[]){(char[]){"solver"}, NULL});
@@ -200,6 +202,15 @@ static void a_quicker_second_run_is_other_work(void **state) {
     assert_measured_half_alone(explain());
 }
 
+static void a_run_for_a_fixed_time_is_other_work(void **state) {
+    (void)state;
+    set_count(&modelled, "wall-time", 510 * MS);
+    call(SOLVE, 500, "instructions=5,cycles-work=5");
+    for (int i = 0; i < 100; i++)
+        call(CLOCK, 0, "instructions=0.0001");
+    assert_measured_half_alone(explain());
+}
+
 static void a_pmu_counts_the_first_runs_instructions_too(void **state) {
     (void)state;
     set_count(&native, "instructions", 1000e6);
@@ -257,6 +268,7 @@ int main(void) {
         CASE(the_kernel_and_waiting_come_before_the_code),
         CASE(more_instructions_than_there_was_time_for_are_other_work),
         CASE(a_quicker_second_run_is_other_work),
+        CASE(a_run_for_a_fixed_time_is_other_work),
         CASE(a_pmu_counts_the_first_runs_instructions_too),
         CASE(the_roofline_takes_the_slower_roof),
         CASE(a_diff_names_the_cause_that_changed),

@@ -78,12 +78,20 @@ static const char *place_text(struct finder *finder, const struct th_spot *spot)
                                             name_of(finder, spot->function));
 }
 
-static const char *tell_of_caller(struct finder *finder, uint32_t function) {
+/* Where the user's code calls a library's function, if that has a name to go by. */
+static bool find_users_call(struct finder *finder, uint32_t function, struct th_spot *site) {
     const struct th_call_row *call = th_users_call(&finder->data, function);
     if (!call || strstr(name_of(finder, call->caller), "+0x"))
-        return NULL;
-    struct th_spot site = th_spot_of_address(&finder->data, call->address);
-    return th_format(finder->arena, "It is reached mostly from %s.", place_text(finder, &site));
+        return false;
+    *site = th_spot_of_address(&finder->data, call->address);
+    return true;
+}
+
+/* As in "strlen, mostly from solver.c:12 in solve". */
+static const char *called_from(struct finder *finder, uint32_t function,
+                               const struct th_spot *site) {
+    return th_format(finder->arena, "%s, mostly from %s", name_of(finder, function),
+                     place_text(finder, site));
 }
 
 /* ---- Causes in functions ---- */
@@ -101,66 +109,87 @@ static const char *tell_of_fit(struct finder *finder, const struct th_split *spl
     return fit == FIT_UNCHECKED ? BY_MODEL_ALONE : NULL;
 }
 
-/* False if its cycles turn out too few for a finding. */
+/* False if its cycles turn out too few for a finding. A library's own lines are of little use, so
+ * the finding is then at the user's call. */
 static bool add_cause(struct finder *finder, uint32_t function, const struct th_split *split,
                       enum th_topic topic, double scale) {
     struct th_wording words = th_word_function(finder->result, &finder->data, function, topic);
-    bool is_at_spot = words.spot.part >= TH_MOST_OF_IT;
-    double cycles = scale * words.cycles * (is_at_spot ? words.spot.part : 1);
+    struct th_spot spot = words.spot;
+    bool is_called = find_users_call(finder, function, &spot);
+    bool is_at_spot = !is_called && spot.part >= TH_MOST_OF_IT;
+    double cycles = scale * words.cycles * (is_at_spot ? spot.part : 1);
     if (share_of(finder, cycles) <
         (strcmp(words.kind, "work") == 0 ? LEAST_WORK_SHARE : LEAST_SHARE))
         return false;
-    const char *where =
-        is_at_spot ? NULL
-                   : th_format(finder->arena, "They are spread out; %s has %.0f%% of them.",
-                               spot_text(finder, &words.spot), 100 * words.spot.part);
-    const char *evidence =
-        then(finder, then(finder, where, words.evidence), tell_of_caller(finder, function));
+    const char *place = is_called    ? called_from(finder, function, &spot)
+                        : is_at_spot ? place_text(finder, &spot)
+                                     : name_of(finder, function);
+    const char *evidence = words.evidence;
+    double calls = th_real_of(finder->data.functions[function].record->calls);
+    if (is_called && calls > 1 && topic != TOPIC_WORK)
+        evidence = th_format(finder->arena, "It is called %s times. %s",
+                             th_rounded(finder->arena, calls, NULL), evidence);
+    else if (!is_called && !is_at_spot)
+        evidence = th_format(finder->arena, "They are spread out; %s has %.0f%% of them. %s",
+                             spot_text(finder, &spot), 100 * spot.part, evidence);
     add(finder,
         (struct th_finding){.kind = words.kind,
                             .share = th_real(share_of(finder, cycles)),
-                            .text = th_format(finder->arena, "%s: %.0f%% of the cycles %s",
-                                              is_at_spot ? place_text(finder, &words.spot)
-                                                         : name_of(finder, function),
+                            .text = th_format(finder->arena, "%s: %.0f%% of the cycles %s", place,
                                               percent_of(finder, cycles), words.claim),
                             .evidence = then(finder, evidence, tell_of_fit(finder, split)),
                             .remedy = words.remedy,
                             .variable = words.variable},
-        &words.spot);
+        &spot);
     return true;
 }
 
-static void add_mismatch(struct finder *finder, uint32_t function, const struct th_split *split) {
-    struct th_spot spot = th_spot_of_samples(&finder->data, function);
-    bool is_under = split->modelled < split->measured;
+/* What is known of a function that the model misses. That threads share a line is a fact, though
+ * its cost depends on where and when they ran. */
+static const char *tell_of_mismatch(struct finder *finder, uint32_t function,
+                                    const struct th_split *split) {
+    enum { SHORT_CALL_INSTRUCTIONS = 30 };
+    const struct th_profile_function *record = finder->data.functions[function].record;
     enum th_cause order[CAUSES];
     th_split_order(split, order);
-    const char *evidence = th_format(finder->arena, "It took %s cycles, and the model has %s.",
-                                     th_rounded(finder->arena, split->measured, NULL),
-                                     th_rounded(finder->arena, split->modelled, NULL));
-    if (split->modelled > 0)
-        evidence = th_format(finder->arena,
-                             "%s Its largest cause is %s, which the measurement does "
-                             "not confirm.",
-                             evidence, th_cause_name(order[0]));
-    if (spot.file != NO_ROW)
-        evidence = th_format(finder->arena, "%s %.0f%% of the samples are at %s.", evidence,
-                             100 * spot.part, spot_text(finder, &spot));
+    if (order[0] == CAUSE_SHARING)
+        return then(
+            finder,
+            "Most of those wait for a shared line, whose cost depends on where and when the "
+            "threads run.",
+            th_word_function(finder->result, &finder->data, function, TOPIC_SHARING).evidence);
+    if (split->modelled < split->measured &&
+        count_of(record->counts, "instructions") <
+            SHORT_CALL_INSTRUCTIONS * th_real_of(record->calls))
+        return "Its calls are so short that its samples may be of its callers' waits.";
+    return split->modelled > 0
+               ? th_format(finder->arena, "The measurement does not confirm its largest cause, %s.",
+                           th_cause_name(order[0]))
+               : NULL;
+}
+
+#define ANNOTATE "`tallyho profile --annotate` shows which instructions take the time."
+
+static void add_mismatch(struct finder *finder, uint32_t function, const struct th_split *split) {
+    struct th_spot spot = th_spot_of_samples(&finder->data, function);
+    bool is_under = split->modelled < split->measured, is_at_spot = spot.part >= TH_MOST_OF_IT;
+    const char *figures =
+        th_format(finder->arena, "The function took %s cycles, and the model has %s.",
+                  th_rounded(finder->arena, split->measured, NULL),
+                  th_rounded(finder->arena, split->modelled, NULL));
     add(finder,
         (struct th_finding){
             .kind = "unexplained",
             .share = th_real(share_of(finder, split->measured)),
             .text = th_format(finder->arena,
                               "%s: %.0f%% of the cycles are in a function that the model %s",
-                              name_of(finder, function), percent_of(finder, split->measured),
+                              is_at_spot ? place_text(finder, &spot) : name_of(finder, function),
+                              percent_of(finder, split->measured),
                               is_under ? "does not explain" : "takes to be much slower than it is"),
-            .evidence = evidence,
-            .remedy =
-                is_under
-                    ? "`tallyho profile --annotate` shows which instructions take the time. The "
-                      "model lacks denormal numbers, the after-effects of page faults and "
-                      "system calls, and other programs on the same core."
-                    : "`tallyho profile --annotate` shows which instructions take the time."},
+            .evidence = then(finder, figures, tell_of_mismatch(finder, function, split)),
+            .remedy = is_under ? ANNOTATE " The model lacks denormal numbers, the after-effects of "
+                                          "page faults, and other programs on the same core."
+                               : ANNOTATE},
         &spot);
 }
 
@@ -331,10 +360,10 @@ static const char *tell_of_system_calls(struct finder *finder, double calls) {
     }
     if (most < 0.3 * calls || most < 1000)
         return NULL;
-    return then(finder,
-                th_format(finder->arena, "%.0f%% of the calls are made by %s.", 100 * most / calls,
-                          name_of(finder, top)),
-                tell_of_caller(finder, top));
+    struct th_spot site;
+    return th_format(finder->arena, "%.0f%% of the calls are made by %s.", 100 * most / calls,
+                     find_users_call(finder, top, &site) ? called_from(finder, top, &site)
+                                                         : name_of(finder, top));
 }
 
 static void add_kernel(struct finder *finder) {

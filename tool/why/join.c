@@ -190,9 +190,57 @@ static double counted_in(const struct th_exact_profile *exact, const char *name)
     return 0;
 }
 
-/* What shows beyond doubt that the work differed, or NULL. */
+static bool has_threads(const struct th_exact_part *part) {
+    for (uint32_t i = 0; i < part->threads.count; i++) {
+        const struct th_exact_thread *thread = th_row(&part->threads, i);
+        if (thread->tid != thread->pid)
+            return true;
+    }
+    return false;
+}
+
+static bool watches_the_clock(const struct joiner *joiner) {
+    static const char *const clocks[] = {"clock_gettime", "gettimeofday", "time"};
+    enum { FEWEST_READINGS = 20 };
+    for (uint32_t i = 0; i < joiner->part.calls.count; i++) {
+        const struct th_exact_call *call = th_row(&joiner->part.calls, i);
+        struct th_symbol callee;
+        if (call->calls < FEWEST_READINGS || !th_symbol_at(joiner->modules, call->callee, &callee))
+            continue;
+        const char *name =
+            callee.name +
+            (th_starts_with(callee.name, "__vdso_") ? strlen("__vdso_") : strspn(callee.name, "_"));
+        for (size_t clock = 0; clock < LENGTH(clocks); clock++)
+            if (strcmp(name, clocks[clock]) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* The same work takes far longer under the model, unless threads then get in each other's way less.
+ */
+static const char *proof_by_times(const struct joiner *joiner) {
+    enum { START_NS = 50 * NS_PER_MS };
+    const struct th_result *native = joiner->result, *modelled = joiner->runs->modelled;
+    struct th_split split = {.modelled = counted_in(joiner->runs->exact, "cycles-modelled"),
+                             .measured = count_in(native, "cycles"),
+                             .is_modelled = true,
+                             .is_measured = true};
+    double program_ns = th_real_of(th_value_in(native->why->times, "program"));
+    double wall_ns = count_in(native, "wall-time");
+    if (th_split_fit(&split, native->why) != FIT_FAR_UNDER || 2 * program_ns < wall_ns)
+        return NULL;
+    if (count_in(modelled, "wall-time") < 1.25 * wall_ns + START_NS && watches_the_clock(joiner))
+        return "the command reads the clock, and took about as long in both, so it seems to run "
+               "for a fixed time";
+    if (count_in(modelled, "cpu-time") < 0.7 * program_ns && !has_threads(&joiner->part))
+        return "the second took less time than the first, though translation slows a program";
+    return NULL;
+}
+
+/* What shows that the work differed, or NULL. */
 static const char *proof_of_difference(const struct joiner *joiner, double unreached) {
-    enum { WIDEST_CORE = 12, LEAST_NS = 20 * NS_PER_MS };
+    enum { WIDEST_CORE = 12 };
     struct th_result *native = joiner->result;
     const struct th_result *modelled = joiner->runs->modelled;
     struct th_arena *arena = &native->arena;
@@ -216,10 +264,7 @@ static const char *proof_of_difference(const struct joiner *joiner, double unrea
         most_cycles = cycles;
     if (instructions > WIDEST_CORE * most_cycles)
         return "the second ran more instructions than the first had time for";
-    if (count_in(modelled, "cpu-time") + LEAST_NS <
-        0.7 * th_real_of(th_value_in(native->why->times, "program")))
-        return "the second took less time than the first, though translation slows a program";
-    return NULL;
+    return proof_by_times(joiner);
 }
 
 #define SAME_WORK "make each run start from the same files and input, and do a fixed amount of work"

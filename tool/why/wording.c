@@ -3,6 +3,7 @@
 #include "why/wording.h"
 
 #include "base/text.h"
+#include "profile/names.h"
 #include "result/result.h"
 
 #include <fnmatch.h>
@@ -273,17 +274,16 @@ static struct level main_level(const struct writer *writer) {
     return (struct level){"the level 2 cache", 0};
 }
 
-/* The counts of lines at the spot's own source lines, since a function may have many loops. */
 struct traffic {
     double fills, prefetched, conflicting, used_bytes, cycles;
 };
 
-static struct traffic traffic_at_spot(const struct writer *writer) {
+static struct traffic traffic_of(const struct writer *writer, bool only_at_spot) {
     const struct th_profile_data *data = writer->data;
     struct traffic sum = {0};
     for (uint32_t i = writer->function->first_address; i != NO_ROW; i = data->addresses[i].next) {
         const struct th_address_row *address = &data->addresses[i];
-        if (writer->words.spot.part >= TH_MOST_OF_IT && !th_spot_has(data, &writer->words.spot, i))
+        if (only_at_spot && !th_spot_has(data, &writer->words.spot, i))
             continue;
         sum.fills += th_count_at(data, address, "line-fills");
         sum.prefetched += th_count_at(data, address, "line-fills-prefetched");
@@ -343,7 +343,10 @@ static void word_misses(struct writer *writer, struct level level, const struct 
 
 static void word_data(struct writer *writer) {
     struct level level = main_level(writer);
-    struct traffic traffic = traffic_at_spot(writer);
+    /* A function may have many loops. But the line that waits need not be the one that loads. */
+    struct traffic all = traffic_of(writer, false), traffic = traffic_of(writer, true);
+    if (writer->words.spot.part < TH_MOST_OF_IT || traffic.fills < 0.1 * all.fills)
+        traffic = all;
     if (traffic.fills <= 0 || writer->words.spot.file == NO_ROW)
         cite_instruction(writer);
     if (traffic.fills <= 0)
@@ -356,7 +359,47 @@ static void word_data(struct writer *writer) {
         word_misses(writer, level, &traffic);
 }
 
+/* ---- Sharing ---- */
+
+static const char *code_text(const struct writer *writer, const struct th_sharer *sharer) {
+    const char *function =
+        th_text(writer->arena, th_name_within(sharer->function ?: "code without a name", 60).text);
+    return sharer->file ? th_format(writer->arena, "%s:%" PRIu64 " in %s", basename(sharer->file),
+                                    th_whole_of(sharer->line), function)
+                        : function;
+}
+
+static const char *data_text(const struct writer *writer, const struct th_sharer *sharer) {
+    if (!sharer->variable)
+        return th_format(writer->arena, "0x%" PRIx64, th_whole_of(sharer->data_address));
+    return th_whole_of(sharer->offset) > 0
+               ? th_format(writer->arena, "%.100s+%" PRIu64, sharer->variable,
+                           th_whole_of(sharer->offset))
+               : th_format(writer->arena, "%.100s", sharer->variable);
+}
+
+/* The profile's rows are in the order of their waits. */
 static void word_sharing(struct writer *writer) {
+    FOR_EACH (row, writer->data->profile->sharing) {
+        const struct th_sharer *waiter = row->waiter, *other = row->writer;
+        if (waiter->function && strcmp(waiter->function, writer->function->record->name) != 0)
+            continue;
+        bool is_false = th_whole_of(waiter->data_address) != th_whole_of(other->data_address);
+        writer->words.variable = waiter->variable ?: other->variable;
+        writer->words.claim = th_format(writer->arena, "are lost to %s of %.100s between threads",
+                                        is_false ? "false sharing" : "the sharing",
+                                        writer->words.variable ?: "data on the heap or a stack");
+        EVIDENCE(writer, "%s uses %s, while another thread writes %s at %s.",
+                 code_text(writer, waiter), data_text(writer, waiter),
+                 is_false ? th_format(writer->arena, "%s, on the same cache line,",
+                                      data_text(writer, other))
+                          : "it",
+                 code_text(writer, other));
+        if (!is_false)
+            writer->words.remedy = "Give each thread a copy of its own, on its own cache line, and "
+                                   "combine them at the end.";
+        return;
+    }
     cite_instruction(writer);
 }
 
