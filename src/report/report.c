@@ -95,8 +95,9 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     view_warnings(view, result, IN_PAGE); /* which is read from the top */
     /* In brief, the table of regions has the command's counts too, and a profile has only its list.
      */
-    bool has_other_answer = result->regions.count > 0 || result->profile || result->why;
-    th_view_counts(view, result, has_other_answer ? IN_DETAIL | IN_CSV : EVERYWHERE);
+    bool has_other_answer = result->regions.count > 0 || result->profile;
+    if (!result->why)
+        th_view_counts(view, result, has_other_answer ? IN_DETAIL | IN_CSV : EVERYWHERE);
     th_view_ranks(view, result);
     th_view_regions(view, result);
     th_view_all_series(view, result);
@@ -104,6 +105,8 @@ int th_view_result(struct th_view *view, const struct th_result *result,
     th_view_benchmarks(view, result);
     assert(!(result->profile || result->why) || options->view_profile);
     int status = result->profile || result->why ? options->view_profile(view, result, options) : 0;
+    if (result->why) /* its findings come first */
+        th_view_counts(view, result, IN_DETAIL | IN_CSV);
     th_view_rank_findings(view, result);
     th_view_mark(view, IN_TEXT, BLOCK_FOOTNOTES, NULL);
     view_threads(view, result);

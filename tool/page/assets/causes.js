@@ -30,7 +30,11 @@ function stackedBar(names, parts, full) {
         }));
 }
 
-/** @param {Causes} causes @param {CausesOfFunction} row @param {import("./code.js").Profile} profile */
+/**
+ * @param {Causes} causes
+ * @param {CausesOfFunction} row
+ * @param {import("./code.js").Profile} profile
+ */
 function sourceWithCauses({names}, row, profile) {
     const {spans, notes = []} = profile.code.functions[row.function];
     const byLine = new Map(row.lines.map(([file, line, parts]) => [`${file}:${line}`, parts]));
@@ -64,7 +68,8 @@ function sourceWithCauses({names}, row, profile) {
  */
 export function causesChart(causes, profile, memory) {
     const {names, whole, functions} = causes, total = sumOfParts(whole.parts);
-    const most = functions.reduce((greatest, row) => Math.max(greatest, sumOfParts(row.parts)), 1);
+    // The functions have the whole run's scale, unless all would be too small to read.
+    const first = sumOfParts(functions[0]?.parts ?? []), most = 3 * first > total ? total : first;
 
     /** @param {Child} name @param {CauseBar} bar @param {number} full */
     const cells = (name, {parts, ratio}, full) => [name,
@@ -93,9 +98,10 @@ export function causesChart(causes, profile, memory) {
     const used = names.filter((_, cause) =>
         [whole, ...functions].some(({parts}) => plotted(parts[cause]) > 0.005 * sumOfParts(parts)));
     return html("div", {class: "causes"},
-        html("p", {class: "legend"}, used.map(name => html("span", {class: `cause-${name}`}, name))),
+        html("p", {class: "legend"},
+            used.map(name => html("span", {class: `cause-${name}`}, name))),
         html("div", {class: "whole"}, cells(html("span", {}, "whole run"), whole, total)),
         inBatches(functions, FIRST_CAUSE_BARS, opening, memory),
-        remark("A function's bar is its share of the run, divided by the model. Beside the source " +
-            "are the shares of its modelled cycles."));
+        remark("A function's bar is its share of the run, divided by the model. Beside the " +
+            "source are the shares of its modelled cycles."));
 }
