@@ -10,7 +10,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from typing import Any, Dict, List, NamedTuple
 
 from core_model import HELD_OUT, TUNED, judge, write_inputs
@@ -36,12 +35,11 @@ class Cost(NamedTuple):
 
 
 def cost_of(command: List[str]) -> Cost:
-    """The memory is that of the largest process."""
-    start = time.monotonic()
+    """The CPU time of all its processes, and the memory of the largest."""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as process:
         usage = os.wait4(process.pid, 0)[2]
-    return Cost(time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def explain(command: List[str]) -> Dict[str, Any]:
@@ -74,7 +72,7 @@ def judge_pairs(names: List[str]) -> None:
 
 def judge_costs(programs: Dict[str, List[str]]) -> None:
     slowdowns, extras = [], []
-    print(f"  {'':10} {'native':>9} {'why':>7} {'more memory':>12}")
+    print(f"  {'':10} {'native':>9} {'why':>7} {'memory':>12}")
     for name, command in programs.items():
         if not shutil.which(command[0]):
             print(f"  {name}: skipped, as it is not installed")
@@ -82,7 +80,7 @@ def judge_costs(programs: Dict[str, List[str]]) -> None:
         native = min(cost_of(command) for _ in range(3))
         whole = cost_of(["tallyho", "why", "--", *command])
         slowdowns.append(whole.seconds / native.seconds)
-        # tallyho and the command are two processes, of which only the larger is known.
+        # tallyho is largest once the command has ended, so all of it may be extra.
         extras.append(whole.megabytes)
         print(f"  {name:10} {native.seconds * 1e3:6.0f} ms {slowdowns[-1]:6.1f}x {extras[-1]:9.0f} MB",
               flush=True)
