@@ -48,7 +48,11 @@ static inline void check_equal(int line, const char *what, long long value, long
     check(line, what, value, expected, expected);
 }
 
-static __attribute__((noinline, noclone, unused)) void work(uint64_t times) {
+#if __has_attribute(noclone) /* a copy would have another name */
+__attribute__((noclone))
+#endif
+static __attribute__((noinline, unused)) void
+work(uint64_t times) {
     spin(times * TURNS);
 }
 

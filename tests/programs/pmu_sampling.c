@@ -262,7 +262,7 @@ static void poll_wakes_for_samples_and_the_end(void) {
 
 static void name_fork_and_map(void) {
     prctl(PR_SET_NAME, "renamed");
-    mmap(NULL, 3 * PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    (void)mmap(NULL, 3 * PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
     if (child == 0)
         _exit(0);

@@ -103,7 +103,7 @@ TEST(perf_stat_counts) {
             .err;
     double instructions = number_before(counts, ",instructions");
     assert_between(instructions, LONG_TIMES * WORK, (LONG_TIMES + 1) * WORK);
-    assert_near(number_before(counts, ",branches"), LONG_TIMES * WORK / 5, 0.01);
+    assert_near(number_before(counts, ",branches"), LONG_TIMES * WORK / 5.0, 0.01);
     assert_near(number_before(counts, ",cpu/instructions/"), instructions, 0);
     assert_near(number_before(counts, ",r00c0"), instructions, 0);
     assert_between(number_before(counts, ",cycles"), instructions / 50, instructions * 10);
@@ -116,7 +116,7 @@ TEST(cycles_come_from_the_core_on_request) {
     need_client("perf");
     const char *output =
         shell_expecting(0, "tallyho pmu --core skylake -- perf stat -x, -e cycles " LONG_WORK).err;
-    assert_near(number_before(output, ",cycles"), LONG_TIMES * WORK / 5, 0.1);
+    assert_near(number_before(output, ",cycles"), LONG_TIMES * WORK / 5.0, 0.1);
     assert_contains(squeezed(output), " cycles cycles-modelled modelled");
 }
 
@@ -140,7 +140,7 @@ TEST(perf_record_samples) {
                            "sh -c '" LONG_WORK "; " LONG_WORK "'");
     const char *report =
         shell_expecting(0, "HOME=. perf report --stdio -F sample,comm,dso,sym | grep -v '^#'").out;
-    assert_near(number_before(report, "[.] work"), 2 * LONG_TIMES * WORK / 100000, 0.002);
+    assert_near(number_before(report, "[.] work"), 2 * LONG_TIMES * WORK / 1e5, 0.002);
     assert_contains(squeezed(report), " pmu_counting pmu_counting [.] work");
 }
 

@@ -139,7 +139,7 @@ static int prepare(struct run *run, struct th_model_choice *model) {
                      ?: subject_open(subject, &clock, NULL)
                      ?: th_pmu_offer_make(&run->offer, model, given.cycles == CYCLES_MODELLED);
     th_events_free(&clock);
-    if (status < 0)
+    if (status)
         return status;
     const char *obstacle = th_translator_prepare(&run->translation, &run->offer.settings,
                                                  subject->child.pid, subject->words[0]);

@@ -42,6 +42,7 @@ static inline struct tr_pmu_counter *counter_at(uint32_t number) {
 
 #define NUMBER_OF(table, entry) ((uint32_t)((entry)-engine.pmu->table))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take names to declare */
 #define EACH_TASK(task)                                                                            \
     for (struct tr_pmu_task *task = task_at(1); task <= task_at(engine.pmu->last_task); task++)
 #define EACH_EVENT(event)                                                                          \
@@ -59,6 +60,7 @@ static inline struct tr_pmu_counter *counter_after(const struct tr_pmu_counter *
          counter; counter = counter_after(counter, counter->next))
 #define EACH_OF_TASK(counter, task) EACH_COUNTER (counter, task, next_of_task)
 #define EACH_OF_EVENT(counter, event) EACH_COUNTER (counter, event, next_of_event)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline size_t group_size(const struct tr_pmu_event *leader) {
     size_t count = __atomic_load_n(&leader->member_count, __ATOMIC_RELAXED);

@@ -22,8 +22,8 @@ bool tracing_put_off(struct thread *self) {
     struct tr_pmu_task *task = task_of(self->pmu.ticket);
     if (!task || !counts_for_itself())
         return false;
-    for (uint16_t number = 0; number < MOST_SYSCALLS; number++)
-        syscalls_watch(number);
+    for (int number = 0; number < MOST_SYSCALLS; number++)
+        syscalls_watch((uint16_t)number);
     task->owes_trace = true;
     return true;
 }
