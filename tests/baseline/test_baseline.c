@@ -4,18 +4,19 @@
 #include "support/shell.h"
 #include "support/translation.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CHECK "tallyho baseline check"
 #define ACCEPT "tallyho baseline accept"
-#define BUILD "gcc -O2 -g a.c -o app"
+#define BUILD "gcc -O2 -g -static -nostdlib -e main a.c -o app" /* a C library is slow to name */
 #define EDIT(script) "sed -i '" script "' tallyho.baseline && "
 #define PLANT "sed -i -e '1i /* */' -e '4a __asm__ volatile(\"nop; nop; nop\"); /* <b>|@me */' a.c"
 
 static const char source[] =
-    "#include <stdlib.h>\n"
-    "#include <string.h>\n"
+    "#include <stddef.h>\n"
+    "#include <sys/syscall.h>\n"
     "static volatile unsigned table[256];\n"
     "static inline unsigned hash(unsigned key) {\n"
     "    return table[key % 256] * 31;\n"
@@ -33,7 +34,7 @@ static const char source[] =
     "    size_t bytes = 4096;\n"
     "    void *to = block;\n"
     "    __asm__ volatile(\"rep stosb\" : \"+D\"(to), \"+c\"(bytes) : \"a\"(0) : \"memory\");\n"
-    "    return getenv(\"FAIL\") != NULL;\n"
+    "    __asm__ volatile(\"syscall\" : : \"a\"(SYS_exit_group), \"D\"(0));\n"
     "}\n";
 
 /* Each test gets a copy of one project, in another folder than it was accepted in. */
@@ -68,7 +69,8 @@ static void the_same_program_passes_from_anywhere(void **state) {
     assert_contains(report(0, "here=$PWD; cd / && " CHECK " app --file $here/tallyho.baseline"),
                     "passed");
     shell_expecting(0, ACCEPT " && cmp tallyho.baseline first/tallyho.baseline");
-    shell_expecting(0, "! grep -F \"$PWD\" tallyho.baseline && [ $(wc -c <tallyho.baseline) -lt 4000 ]");
+    shell_expecting(
+        0, "! grep -F \"$PWD\" tallyho.baseline && [ $(wc -c <tallyho.baseline) -lt 4000 ]");
     shell_expecting(0, "cd deep && tallyho baseline add up -- ../app && cd .. && " CHECK " up");
 }
 
@@ -112,8 +114,10 @@ static void limits_may_be_on_functions_and_modelled_cycles(void **state) {
 static void another_setup_is_named_as_a_possible_cause(void **state) {
     (void)state;
     enter_project();
-    const char *text = report(1, EDIT("s/^total .*/total 1000/; s/^library [^ ]* libc/library 0 libc/;"
-                                      "s/compiler = .*/compiler = ours/; s/TZ = .*/TZ = CET/") CHECK);
+    shell_expecting(0, "gcc -O2 -g a.c -o app && " ACCEPT);
+    const char *text =
+        report(1, EDIT("s/^total .*/total 1000/; s/^library [^ ]* libc/library 0 libc/;"
+                       "s/compiler = .*/compiler = ours/; s/TZ = .*/TZ = CET/") CHECK);
     assert_contains(text, "the libraries differ: libc.so.6");
     assert_contains(text, "the compiler differs: ours");
     assert_contains(text, "TZ differs: CET");
@@ -131,7 +135,7 @@ static void what_was_not_measured_never_passes_and_is_never_saved(void **state) 
         {"echo 'echo oops >&2; exit 3' >app", "failed, with exit status 3"},
         {"echo 'kill -KILL $$' >app", "killed by SIGKILL"},
         {"rm app", "cannot run \"./app\""},
-        {EDIT("s/^limit.*/&\\nenv = FAIL=1/") "cp tallyho.baseline before", "not checked"},
+        {EDIT("s/^limit.*/&\\nfolder = missing/") "cp tallyho.baseline before", "not checked"},
         {EDIT("s/^limit.*/&\\ntoggle = nothing/") "cp tallyho.baseline before", "not checked"}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         enter_project();
@@ -191,6 +195,7 @@ static void mistakes_are_named_with_their_line(void **state) {
     }
     assert_contains(shell_expecting(2, CHECK " --file x b").err, "no command named \"b\"");
     assert_contains(shell_expecting(2, CHECK " --file x -o ./x").err, "would destroy");
+    assert_contains(shell_expecting(2, CHECK " --file x -o r.json").err, "markdown");
     assert_contains(shell_expecting(2, CHECK " --file /dev/zero").err, "over the limit");
     write_file("x", "[\0a\0]\0", 6);
     assert_contains(shell_expecting(2, CHECK " --file x").err, "UTF-8");
@@ -213,16 +218,22 @@ static void any_name_survives_the_file(void **state) {
             name[i] = letters[(size_t)rand_r(&seed) % strlen(letters)];
         uint64_t value = (uint64_t)rand_r(&seed) << 30;
         struct th_summary_line line = {name, name, .number = 7, .values = &value};
-        struct th_summary_function function = {name, name, .values = &value, .lines = {&line, 1, 0}};
-        struct th_summary read = {0}, written = {
-            name, .events = {(const char *[]){"e"}, 1, 0}, .totals = &value, .unlisted = &value,
-            .setup.repeatable = &(struct th_repeatable){.cpu = "c"}, .functions = {&function, 1, 0}};
+        struct th_summary_function function = {name, name, .values = &value,
+                                               .lines = {&line, 1, 0}};
+        struct th_summary read = {0},
+                          written = {name,
+                                     .events = {(const char *[]){"e"}, 1, 0},
+                                     .totals = &value,
+                                     .unlisted = &value,
+                                     .setup.repeatable = &(struct th_repeatable){.cpu = "c"},
+                                     .functions = {&function, 1, 0}};
         struct th_figures_reader reader = {&arena, .summary = &read};
         char *text = strdup(th_printed(&arena, put_figures, &written)), *rest = text;
         for (char *row; *(row = strsep(&rest, "\n"));)
             assert_true(th_figures_read_row(&reader, th_trim(row)));
         assert_true(th_figures_are_whole(&read));
         const struct th_summary_function *found = read.functions.at;
+        assert(found);
         const char *names[] = {read.run, found->name, found->module, found->lines.at->file,
                                found->lines.at->inlined};
         for (size_t i = 0; i < LENGTH(names); i++)

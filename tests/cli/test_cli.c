@@ -10,9 +10,9 @@
 
 static void every_subcommand_has_help_with_an_example(void **state) {
     (void)state;
-    static const char *const subcommands[] = {"stat",   "profile", "why",  "bench",
-                                              "blas",   "papi",    "pmu",  "java",
-                                              "report", "diff",    "list", "doctor", "baseline"};
+    static const char *const subcommands[] = {"stat", "profile", "why",     "bench",  "blas",
+                                              "papi", "pmu",     "java",    "report", "diff",
+                                              "list", "doctor",  "baseline"};
     for (size_t i = 0; i < sizeof subcommands / sizeof *subcommands; i++) {
         char usage[64];
         snprintf(usage, sizeof usage, "Usage: tallyho %s", subcommands[i]);

@@ -10,8 +10,8 @@ enum { ROW_WIDTH = 100 };
 
 /* ---- Writing ---- */
 
-/* As %20, what an editor might change, or what would end the text. A row's last text may have spaces
- * within it. */
+/* As %20, what an editor might change, or what would end the text. A row's last text may have
+ * spaces within it. */
 static int put_text(const char *text, bool is_last, FILE *stream) {
     int width = fprintf(stream, " ");
     for (const char *at = text; *at;) {

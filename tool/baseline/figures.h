@@ -5,7 +5,8 @@
 
 /* For those who open the file. */
 #define FIGURES_LEGEND                                                                             \
-    "# Written by `tallyho baseline accept`. A function has a count for each event, and its calls.\n" \
+    "# Written by `tallyho baseline accept`. A function has a count for each event, and its "      \
+    "calls.\n"                                                                                     \
     "# A line is NUMBER=COUNTS~CHECKSUM."
 
 void th_figures_put(const struct th_summary *summary, FILE *stream);

@@ -73,7 +73,10 @@ static int take_limits(struct th_arena *arena, struct th_baseline_command *comma
     int status =
         th_gates_add(&command->gates, is_bare ? th_format(arena, "instructions=%s", text) : text);
     if (status < 0 && th_starts_with(tallyho_error(), "--fail-over"))
-        return FAIL(EINVAL, "`limit`%s", tallyho_error() + strlen("--fail-over"));
+        return FAIL(EINVAL,
+                    "`limit` takes gates such as instructions=0.1%% or cycles-modelled@solve=2%%, "
+                    "not \"%.80s\"",
+                    text);
     FOR_EACH (gate, command->gates.each)
         status = status ?: check_gate(command, gate);
     return status;
@@ -211,9 +214,8 @@ static int check_sections(struct th_baseline *baseline) {
                         command->words.count ? "limit = instructions=0.1%" : "command = ./solver");
     FOR_EACH (figures, baseline->figures)
         if (!baseline->damage && !th_figures_are_whole(&figures->summary))
-            baseline->damage =
-                th_format(&baseline->arena, "%s: the figures of %s are incomplete", baseline->path,
-                          figures->name);
+            baseline->damage = th_format(&baseline->arena, "%s: the figures of %s are incomplete",
+                                         baseline->path, figures->name);
     if (baseline->damage)
         baseline->figures.count = 0;
     return th_shortage_check();
@@ -246,8 +248,9 @@ static int load(const char *path, char **text) {
     (*text)[length] = '\0';
     if (length > most)
         return FAIL(EFBIG, "\"%s\" is over the limit of %d MiB", path, LIMIT_MIB);
-    return strlen(*text) < length ? FAIL(EILSEQ, "\"%s\" is not text in UTF-8; save it as that", path)
-                                  : 0;
+    return strlen(*text) < length
+               ? FAIL(EILSEQ, "\"%s\" is not text in UTF-8; save it as that", path)
+               : 0;
 }
 
 int th_baseline_read(struct th_baseline *baseline, const char *path, bool may_be_new) {
@@ -279,7 +282,8 @@ int th_baseline_add(struct th_baseline *baseline, const char *name, struct th_pa
     end_paragraph(baseline);
     int status = check_name(name) ?: add_line(&parser, th_format(arena, "[%s]", name));
     FOR_EACH (entry, entries)
-        status = status ?: add_line(&parser, th_format(arena, "%s = %s", entry->name, entry->value));
+        status =
+            status ?: add_line(&parser, th_format(arena, "%s = %s", entry->name, entry->value));
     return status ?: check_sections(baseline);
 }
 
@@ -357,7 +361,8 @@ int th_baseline_save(struct th_baseline *baseline) {
         baseline->text ? status == 0 && th_same_text(now, baseline->text) : status == -ENOENT;
     free(now);
     if (!is_unchanged)
-        return FAIL(EBUSY, "\"%s\" changed while its commands ran, so it is left as it is; try again",
+        return FAIL(EBUSY,
+                    "\"%s\" changed while its commands ran, so it is left as it is; try again",
                     baseline->path);
     end_paragraph(baseline);
     struct draft draft = {th_printed(&baseline->arena, put_baseline, baseline),

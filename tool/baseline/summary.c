@@ -71,10 +71,10 @@ static void keep_libraries(struct th_arena *arena, const struct th_result *resul
         struct th_loaded_module brief = {.path = basename(module->path)};
         if (is_within(module->path, project) || !th_is_dependency(module))
             continue;
-        TH_APPEND(arena, setup->modules,
-                  {th_text(arena, th_is_dependency(&brief) ? brief.path : module->path),
-                   .build_id = module->build_id ? th_format(arena, "%.12s", module->build_id)
-                                                : NULL});
+        TH_APPEND(
+            arena, setup->modules,
+            {th_text(arena, th_is_dependency(&brief) ? brief.path : module->path),
+             .build_id = module->build_id ? th_format(arena, "%.12s", module->build_id) : NULL});
     }
 }
 
@@ -96,10 +96,11 @@ static void keep_compilers(struct th_arena *arena, const struct th_result *resul
 
 static void keep_setup(struct th_arena *arena, const struct th_result *result, const char *project,
                        struct th_result *setup) {
-    const struct th_result *copy = th_record_copy(
-        arena, &th_result_shape,
-        &(struct th_result){.repeatable = result->repeatable, .warnings = result->warnings,
-                            .counts = result->counts});
+    const struct th_result *copy =
+        th_record_copy(arena, &th_result_shape,
+                       &(struct th_result){.repeatable = result->repeatable,
+                                           .warnings = result->warnings,
+                                           .counts = result->counts});
     *setup = *copy;
     TH_RESERVE(arena, setup->settings, 0);
     FOR_EACH (setting, result->settings)
@@ -110,8 +111,8 @@ static void keep_setup(struct th_arena *arena, const struct th_result *result, c
     keep_libraries(arena, result, project, setup);
     const struct th_cache_model *model = result->cache_model;
     if (model && TH_NEW(arena, setup->cache_model))
-        setup->cache_model->geometry = th_format(arena, "%s (%04x)", model->geometry,
-                                                 checksum_of(th_core_key(arena, model)));
+        setup->cache_model->geometry =
+            th_format(arena, "%s (%04x)", model->geometry, checksum_of(th_core_key(arena, model)));
 }
 
 /* ---- From a profile ---- */
@@ -392,8 +393,10 @@ static const struct th_result *result_of(struct th_arena *arena, const struct th
     *result = summary->setup;
     result->counts = figures_of(arena, whole, summary->totals);
     struct th_profile *profile = TH_NEW(arena, result->profile);
-    *profile = (struct th_profile){.event = whole->events.at[0], .source = ORIGIN_TRANSLATED,
-                                   .period = 1, .events = whole->events};
+    *profile = (struct th_profile){.event = whole->events.at[0],
+                                   .source = ORIGIN_TRANSLATED,
+                                   .period = 1,
+                                   .events = whole->events};
     FOR_EACH (function, summary->functions) {
         TH_APPEND(arena, profile->functions,
                   {function->name, function->module, .calls = th_whole(function->calls),
@@ -476,9 +479,8 @@ static void fold_renamed(struct th_arena *arena, struct th_summary *old, struct 
 }
 
 /* Gives whether a function that seems new may have been among the old one's others. */
-static bool choose_alike(struct th_arena *arena, struct th_summary *old,
-                         struct th_summary *whole, const struct th_gates *gates,
-                         enum detail *details) {
+static bool choose_alike(struct th_arena *arena, struct th_summary *old, struct th_summary *whole,
+                         const struct th_gates *gates, enum detail *details) {
     struct th_rows places = places_of(old);
     bool has_doubt = false;
     FOR_EACH (function, whole->functions) {

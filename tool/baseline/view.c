@@ -70,8 +70,8 @@ static void put_total(struct th_table *table, const struct th_baseline_verdict *
     const struct th_gate *gate = total_gate(verdict->command, event);
     th_table_row(table, ROW(IN_TEXT));
     th_put(table, COLUMN("command", IN_TEXT), th_text_cell(verdict->command->name));
-    th_put(table, COLUMN("event", IN_TEXT, .is_whole = true), th_text_cell(now ? event : NULL));
-    th_put(table, COLUMN("baseline", IN_TEXT),
+    th_put(table, COLUMN("event", IN_TEXT), th_text_cell(now ? event : NULL));
+    th_put(table, COLUMN("baseline", IN_TEXT, .drop = DROP_FIRST),
            th_amount_cell(row ? row->old->figure->value : NO_NUMBER, now ? now->unit : NULL));
     th_put(table, COLUMN("now", IN_TEXT),
            th_amount_cell(now ? now->value : NO_NUMBER, now ? now->unit : NULL));
@@ -91,7 +91,8 @@ static const char *headline(struct th_arena *arena, struct th_baseline_verdicts 
     FOR_EACH (verdict, verdicts)
         counts[verdict->outcome]++;
     size_t over = counts[OUTCOME_OVER], refused = counts[OUTCOME_REFUSED];
-    const char *all = th_format(arena, "%u command%s", verdicts.count, verdicts.count > 1 ? "s" : "");
+    const char *all =
+        th_format(arena, "%u command%s", verdicts.count, verdicts.count > 1 ? "s" : "");
     if (is_accepted)
         return th_format(arena, "accepted the figures of %s", all);
     if (over + refused == 0)
@@ -162,8 +163,8 @@ static void view_advice(struct th_view *view, const struct th_baseline *baseline
             improved = th_format(&view->arena, "%s %s", improved, verdict->command->name);
     }
     if (*over)
-        th_view_note(view, IN_TEXT, NULL, "If the rise is intended, run this and commit the file: %s%s",
-                     accept, over);
+        th_view_note(view, IN_TEXT, NULL,
+                     "If the rise is intended, run this and commit the file: %s%s", accept, over);
     if (*improved)
         th_view_note(view, IN_TEXT, NULL, "So that the gain cannot hide a later rise, run: %s%s",
                      accept, improved);

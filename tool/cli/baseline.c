@@ -207,17 +207,17 @@ static int accept_figures(struct request *request, struct th_baseline_verdict *v
     FOR_EACH (warning, now->setup.warnings)
         th_complain("%s: %s", command->name, *warning);
     struct th_baseline_figures *figures = TH_FIND(baseline->figures, command->name);
-    bool is_alike = !th_baseline_staleness(baseline, command) &&
-                    figures->summary.events.count == events.count &&
-                    memcmp(figures->summary.events.at, now->events.at,
-                           events.count * sizeof *events.at) == 0;
-    if (is_alike && (compare(request, verdict, &figures->summary) < 0 ||
-                     verdict->outcome == OUTCOME_REFUSED)) {
+    bool is_alike =
+        !th_baseline_staleness(baseline, command) &&
+        figures->summary.events.count == events.count &&
+        memcmp(figures->summary.events.at, now->events.at, events.count * sizeof *events.at) == 0;
+    if (is_alike &&
+        (compare(request, verdict, &figures->summary) < 0 || verdict->outcome == OUTCOME_REFUSED)) {
         th_diff_close(&verdict->diff); /* the old figures are only for show */
         verdict->outcome = OUTCOME_WITHIN;
     }
-    *(figures ?: TH_ADD(arena, baseline->figures)) =
-        (struct th_baseline_figures){command->name, th_summary_trimmed(arena, now, &command->gates)};
+    *(figures ?: TH_ADD(arena, baseline->figures)) = (struct th_baseline_figures){
+        command->name, th_summary_trimmed(arena, now, &command->gates)};
     return 0;
 }
 
@@ -268,10 +268,10 @@ static int accept_all(struct request *request) {
 
 static struct request given = {.output = "-", .format = BY_EXTENSION};
 
-/* Each is checked as the line of the file that it becomes. */
+/* Each is checked as the line of the file that it becomes. Only --repeatable may lack a value. */
 static int take_entry(const struct cli_option *option, char *value) {
     given.has_limit |= strcmp(option->name, "limit") == 0;
-    TH_APPEND(&given.baseline.arena, given.entries, {option->name, th_trim(value)});
+    TH_APPEND(&given.baseline.arena, given.entries, {option->name, value ? th_trim(value) : "v3"});
     return 0;
 }
 
@@ -289,8 +289,8 @@ static const struct cli_option option_table[] = {
      .help = "set a variable for the command, or pass ours on; may be repeated"},
     {"toggle", 0, "FUNCTION", .take = take_entry,
      .help = "count only inside this function and what it calls"},
-    {"repeatable", 0, "LEVEL", .choices = CHOICES("v2", "v3", "v4"), .take = take_entry,
-     .help = "the fixed CPU's level of x86-64: v2, v3 (the default) or v4"},
+    {"repeatable", 0, "LEVEL", .is_value_optional = true, .choices = CHOICES("v2", "v3", "v4"),
+     .take = take_entry, .help = "the fixed CPU's level of x86-64: v2, v3 (the default) or v4"},
     {"date", 0, "YYYY-MM-DD", .take = take_entry, .help = "start the command on this day"},
     {"core", 0, "NAME", .take = take_entry, .help = "model this core in place of the generic one"},
     {"cache-model", 0, "GEOMETRY", .take = take_entry, .help = "model these caches"},
@@ -309,7 +309,9 @@ static int prepare(struct request *request, char **operands, int count) {
                     request->entries.at->name);
     if (request->format == BY_EXTENSION)
         request->format =
-            th_same_text(format_of_file(request->output), "markdown") ? MARKDOWN : TABLE;
+            th_choose("the report's format", format_of_file(request->output) ?: "table", formats);
+    if (request->format < 0)
+        return request->format;
     int status = open_file(request) ?: th_output_check(request->output);
     if (status == 0 && action == ADD)
         status = add_command(request, operands + 1);
@@ -335,16 +337,18 @@ const struct subcommand baseline_subcommand = {
     .summary = "hold commands to figures that you commit, and name the code that rose",
     .usage = "check [OPTIONS] [NAME...]\naccept [OPTIONS] [NAME...]\n"
              "add [OPTIONS] NAME -- COMMAND...",
-    .about = "Keeps named commands, their limits and their repeatable counts in one file. check runs\n"
-             "them, and names the functions and lines of any that is over a limit. accept saves new\n"
-             "figures, and add a new command.\n",
-    .epilogue = "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for a\n"
-                "command that failed or could not be checked.\n"
-                "\n"
-                "Examples:\n"
-                "  tallyho baseline add solve --limit instructions=0.5% -- ./solver\n"
-                "  tallyho baseline check --format markdown\n"
-                "  tallyho baseline accept solve\n",
+    .about =
+        "Keeps named commands, their limits and their repeatable counts in one file. check runs\n"
+        "them, and names the functions and lines of any that is over a limit. accept saves new\n"
+        "figures, and add a new command.\n",
+    .epilogue =
+        "The exit status is 0 within the limits, 1 over a limit, and 2 for an error or for a\n"
+        "command that failed or could not be checked.\n"
+        "\n"
+        "Examples:\n"
+        "  tallyho baseline add solve --limit instructions=0.5% -- ./solver\n"
+        "  tallyho baseline check --format markdown\n"
+        "  tallyho baseline accept solve\n",
     .options = option_table,
     .actions = actions,
     .operands = VALUE_COMMAND,

@@ -13,7 +13,8 @@ enum { STATUS_ERROR = 2 };
 
 extern const struct subcommand stat_subcommand, profile_subcommand, why_subcommand,
     callgrind_subcommand, bench_subcommand, blas_subcommand, papi_subcommand, pmu_subcommand,
-    java_subcommand, report_subcommand, diff_subcommand, baseline_subcommand, list_subcommand, doctor_subcommand;
+    java_subcommand, report_subcommand, diff_subcommand, baseline_subcommand, list_subcommand,
+    doctor_subcommand;
 
 /* Gets the words that follow --complete. `implied` is the subcommand that they lack, or NULL. */
 int complete_main(int count, char **words, const struct subcommand *implied);

@@ -18,13 +18,12 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-const struct subcommand *const subcommands[] = {&stat_subcommand,   &profile_subcommand,
-                                                &why_subcommand,    &callgrind_subcommand,
-                                                &bench_subcommand,  &blas_subcommand,
-                                                &papi_subcommand,   &pmu_subcommand,
-                                                &java_subcommand,   &report_subcommand,
-                                                &diff_subcommand, &baseline_subcommand,   &list_subcommand,
-                                                &doctor_subcommand, NULL};
+const struct subcommand *const subcommands[] = {
+    &stat_subcommand,      &profile_subcommand, &why_subcommand,
+    &callgrind_subcommand, &bench_subcommand,   &blas_subcommand,
+    &papi_subcommand,      &pmu_subcommand,     &java_subcommand,
+    &report_subcommand,    &diff_subcommand,    &baseline_subcommand,
+    &list_subcommand,      &doctor_subcommand,  NULL};
 
 static void print_help(FILE *stream) {
     fputs("tallyho tells you what your code did, and where each number came from.\n\n"

@@ -33,9 +33,9 @@ static int open_module(const char *path, Elf64_Ehdr *header) {
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return -1;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0 || (read(file, header, sizeof *header) == sizeof *header &&
-                     memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-                     header->e_ident[EI_CLASS] == ELFCLASS64))
+    if (file < 0 ||
+        (read(file, header, sizeof *header) == sizeof *header &&
+         memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_ident[EI_CLASS] == ELFCLASS64))
         return file;
     close(file);
     return -1;
@@ -70,8 +70,8 @@ size_t th_compilers_read(const char *path, char *names, size_t size) {
         off_t at = (off_t)(sections[header.e_shstrndx].sh_offset + sections[i].sh_name);
         if (pread(file, name, sizeof name, at) == sizeof name &&
             memcmp(name, wanted, sizeof name) == 0)
-            length =
-                pread(file, names, MIN(size - 1, sections[i].sh_size), (off_t)sections[i].sh_offset);
+            length = pread(file, names, MIN(size - 1, sections[i].sh_size),
+                           (off_t)sections[i].sh_offset);
     }
     close(file);
     names[MAX(length, 0)] = '\0';
