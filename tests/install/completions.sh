@@ -13,7 +13,7 @@ completion_has_the_real_options() {
     while read -r subcommand; do
         tallyho "$subcommand" --help >usage
         echo "The options in the help of $subcommand (<), and those offered (>):"
-        sed -En 's/^  (-., |    )(--[a-z-]+).*/\2/p' usage | diff - <(offers "$subcommand" --)
+        sed -En 's/^  (-., |    )(--[A-Za-z0-9-]+).*/\2/p' usage | diff - <(offers "$subcommand" --)
         sed -En 's/^  (-.), --.*/\1/p' usage | while read -r name; do
             [[ $(offers "$subcommand" "$name") == "$name" ]]
         done

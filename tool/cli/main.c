@@ -30,7 +30,7 @@ static void print_help(FILE *stream) {
           "Usage: tallyho COMMAND [OPTIONS]\n\n",
           stream);
     for (const struct subcommand *const *at = subcommands; *at; at++)
-        fprintf(stream, "  %-9s %s\n", (*at)->name, (*at)->summary);
+        fprintf(stream, "  %-10s %s\n", (*at)->name, (*at)->summary);
     fputs("\nExamples:\n"
           "  tallyho why -- ./solver\n"
           "  tallyho stat -- gzip -k big.txt\n"
