@@ -300,6 +300,8 @@ static void put_sentences(const char *text, FILE *page) {
         } else if (*at == '\n') {
             fputs("\n.br\n", page);
             at += strspn(at + 1, " ");
+        } else if (*at == '\'' && (at == text || at[-1] == ' ')) { /* it may start a line */
+            fputs("\\&'", page);
         } else if (*at == '-' && is_bold) {
             fputs("\\-", page);
         } else if (*at == ' ' && at > text && at[-1] == '.') {
