@@ -122,7 +122,7 @@ static _Alignas(4096) char memory[1 << 20];
 #define OVER_MEMORY(name, step, code)                                                              \
     PART static void name(void) {                                                                  \
         for (char *at = memory; at < memory + sizeof memory - 128; at += (step))                   \
-            __asm__ volatile("" code : : "r"(at) : "rax", "memory", "cc");                            \
+            __asm__ volatile("" code : : "r"(at) : "rax", "memory", "cc");                         \
     }
 
 OVER_MEMORY(part_reads, 32, "add (%0), %%rax")
