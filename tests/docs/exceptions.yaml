@@ -16,9 +16,6 @@
 - match: --repeatable|tallyho baseline
   needs: tallyho stat --repeatable -- true
   why: there is no translation here, or the CPU is not x86-64-v3
-- match: --translate always
-  needs: tallyho stat --translate always -- true
-  why: there is no translation here
 - match: profile --exact|exact\.json|why -o old\.json
   needs: tallyho profile --exact -- true
   why: there is no translation here
@@ -83,6 +80,9 @@
 - match: (-o build/lookup) lookup\.c
   replace: \1 -DCHANGED "$FIXTURES/lookup.c"
   why: its source has been changed
+- match: baseline (check --format markdown$|accept solve)
+  before: tallyho baseline add solve -- true
+  why: there is a baseline
 - match: ^cd project
   before: '"$FIXTURES/prepare-repository" && GITHUB_STEP_SUMMARY=summary.md'
   needs: tallyho stat --repeatable -- true
@@ -100,6 +100,9 @@
   before: ./server &
   replace: -p $! -- sleep 0.3
   why: the process is one of our own, and the wait is shorter
+- match: (baseline add solve .*)-- \./solver
+  replace: \1--env LD_LIBRARY_PATH -- ./solver
+  why: the library is not in a system folder
 - match: octave model\.m
   replace: python3 solve.py
   why: NumPy stands for Octave

@@ -110,6 +110,8 @@ static int read_result(const struct run *run, struct th_result *result) {
     if (status < 0 || (!result->signal && th_whole_of(result->exit_status) == 0))
         return status;
     show_log(run);
+    FOR_EACH (warning, result->warnings)
+        th_complain("%s: %s", run->command->name, *warning);
     return result->signal ? FAIL(ECHILD, "the command was killed by %s", result->signal)
                           : FAIL(ECHILD, "the command failed, with exit status %" PRIu64,
                                  th_whole_of(result->exit_status));
