@@ -153,7 +153,7 @@ TEST(a_group_adds_only_what_is_not_there_yet) {
 TEST(every_group_brings_a_metric) {
     for (const struct th_group *group = th_groups; group->name; group++) {
         struct th_events events = {0};
-        struct th_count counts[8];
+        struct th_count counts[MAX_EVENTS];
         assert_ok(th_events_add(&events, group->name, false));
         assert_in_range(events.count, 2, LENGTH(counts));
         for (size_t i = 0; i < events.count; i++)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Words of perf, hyperfine and the like. One that becomes ours is no longer looked up here. */
@@ -71,16 +72,28 @@ void complain_of_subcommand(const char *name) {
         th_complain("unknown command \"%s\"; %s", name, advice ?: "`tallyho --help` lists them");
 }
 
-void complain_of_unknown_option(const char *subcommand, const char *flag,
-                                const struct option_list *list) {
-    struct th_nearest nearest = {.typed = flag + 2};
-    for (size_t i = 0; flag[1] == '-' && i < list->count; i++) {
+static struct th_nearest nearest_option(const char *typed, const struct option_list *list) {
+    struct th_nearest nearest = {.typed = typed};
+    for (size_t i = 0; i < list->count; i++) {
         if (list->each[i].is_hidden)
             continue;
         th_nearest_offer(&nearest, list->each[i].name);
         if (list->each[i].alias)
             th_nearest_offer(&nearest, list->each[i].alias);
     }
+    return nearest;
+}
+
+/* --event-list is near --events in its first word. */
+void complain_of_unknown_option(const char *subcommand, const char *flag,
+                                const struct option_list *list) {
+    const char *typed = flag[1] == '-' ? flag + 2 : "";
+    char first_word[32];
+    snprintf(first_word, sizeof first_word, "%.*s", (int)strcspn(typed, "-"), typed);
+    struct th_nearest nearest = nearest_option(typed, list);
+    struct th_nearest by_word = nearest_option(first_word, list);
+    if (!th_nearest_is_close(&nearest) && !strchr(by_word.best, '-'))
+        nearest = by_word;
     const char *advice = advice_on(subcommand, flag);
     if (advice)
         th_complain("%s has no option %s; %s", subcommand, flag, advice);
