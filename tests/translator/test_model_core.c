@@ -31,6 +31,7 @@ LOOP(chase, "xor esi, esi; mov qword ptr [r8], 0", "add rsi, [r8 + rsi]; " STEP)
 LOOP(hinted_chase, "xor esi, esi; mov qword ptr [r8], 0; imul rcx, r11, 32",
      "add rcx, r11; and rcx, r10; prefetcht0 [r8 + rcx]; add rsi, [r8 + rsi]; " STEP
      "; " TIMES(20, "imul rsi, rsi, 1"));
+LOOP(chase_with_value, "xor esi, esi", "add rax, [r8 + rsi + 8]; add rsi, [r8 + rsi]; " STEP);
 LOOP(gather, "xor esi, esi", "mov rax, [r8 + rsi]; " STEP);
 LOOP(update, "xor esi, esi", "add qword ptr [r8 + rsi], 0; " STEP);
 COLD_CODE(string, "mov rsi, r8; lea rdi, [r8 + r9]; mov rcx, r9; rep movsb");
@@ -168,9 +169,17 @@ TEST(a_chase_waits_for_each_level) {
                __LINE__);
 }
 
+/* The first load of each line takes the stall, and the second must not keep the blame for it. */
+TEST(a_wait_is_blamed_on_its_own_level) {
+    struct turn turn = run_turns("core=zen3,l2=2M/8,llc=2M/16,dtlb=32768/16", chase_with_value,
+                                 200000, 2 * MIB, SCATTERED);
+    double misses = turn.of[BYTES] / 64;
+    assert_near(turn.of[MEMORY], misses * (340 - 4), 0.1);
+}
+
 TEST(pages_that_the_tlb_lacks_wait_for_a_walk) {
     struct turn turn =
-        run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB * 33 + 64);
+        run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB + 64);
     assert_int_equal(turn.cause, TLB);
     assert_between(turn.of[TLB], 0.8 * 30, 30);
 }
@@ -227,6 +236,7 @@ int main(void) {
         cmocka_unit_test(a_wrong_branch_costs_the_penalty),
         cmocka_unit_test(code_that_does_not_fit_waits_to_be_fetched),
         cmocka_unit_test(a_chase_waits_for_each_level),
+        cmocka_unit_test(a_wait_is_blamed_on_its_own_level),
         cmocka_unit_test(pages_that_the_tlb_lacks_wait_for_a_walk),
         cmocka_unit_test(misses_overlap_as_far_as_there_are_buffers),
         cmocka_unit_test(a_stream_is_prefetched_and_goes_at_the_bandwidth),

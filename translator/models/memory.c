@@ -235,7 +235,7 @@ static void note_contention(struct memory *memory, const struct request *request
 
 /* Whether another thread has taken the line away. One that keeps writing it does so each time that
  * its request has had time to come, but no more often than it writes. */
-static bool is_taken(struct memory *memory, const struct request *request) {
+static bool is_taken(struct memory *memory, const struct request *request, moment needed) {
     uint64_t line = request->address / TR_LINE_BYTES;
     struct rival rival = commons_use_line(memory->commons, memory->thread, request->address,
                                           request->is_write, request->pc);
@@ -243,11 +243,11 @@ static bool is_taken(struct memory *memory, const struct request *request) {
         return false;
     struct claim *claim = &memory->times.claims[line % CLAIMS];
     if (claim->line == line &&
-        (request->ready < claim->until || memory->instructions < claim->until_instruction))
+        (needed < claim->until || memory->instructions < claim->until_instruction))
         return false;
     *claim = (struct claim){
         line, memory->instructions + (rival.writes ? EPOCH_INSTRUCTIONS / rival.writes : 0),
-        request->ready + memory->latencies[FROM_RIVAL] * 5 / 4};
+        needed + memory->latencies[FROM_RIVAL] * 5 / 4};
     if (rival.writes)
         note_contention(memory, request, rival);
     return true;
@@ -279,9 +279,12 @@ struct answer memory_access(struct memory *memory, const struct request *request
     enum source source = sets_use(&memory->l1d, (uint32_t)line, line)
                              ? FROM_L1
                              : bring_line(memory, line, request->is_write);
-    if (memory->commons->thread_count > 1 && is_taken(memory, request) && source <= FROM_L2)
+    moment needed = request->is_write ? later(translated, request->committed) : translated;
+    if (memory->commons->thread_count > 1 && is_taken(memory, request, needed) && source <= FROM_L2)
         source = FROM_RIVAL;
-    moment start = source ? fill(memory, request, source, translated, payer) : translated;
+    moment start =
+        source ? fill(memory, request, source, source == FROM_RIVAL ? needed : translated, payer)
+               : translated;
     struct arrival *arrival = arrival_for(memory, line);
     moment at = delay(request->ready, translated, LANE(TR_CYCLES_TLB));
     if (arrival->line != line)

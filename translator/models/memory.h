@@ -60,8 +60,9 @@ void memory_close(struct memory *memory);
 struct request {
     uint64_t address, pc;
     bool is_write, is_hint, bypasses_caches;
-    moment ready; /* its address */
-    moment now;   /* of the instruction's dispatch */
+    moment ready;     /* its address */
+    moment now;       /* of the instruction's dispatch */
+    moment committed; /* the stores before it */
 };
 
 /* When a line can be read at level 1, and how much of the wait was for its translation. */

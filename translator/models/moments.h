@@ -61,6 +61,9 @@ INLINE moment later(moment a, moment b) {
     return a > b ? a : b;
 }
 
+/* A wait that others have hidden is blamed for no more than this, by what follows from it. */
+#define LASTING_WAIT (32 * CYCLE)
+
 /* Holds a moment up until another, if that is later. */
 INLINE moment delay(moment value, moment until, unsigned lane) {
     if (time_of(until) <= value)
@@ -68,7 +71,8 @@ INLINE moment delay(moment value, moment until, unsigned lane) {
     moment wait = time_of(until) - time_of(value), old = blamed_wait(value);
     if (lane == blamed_lane(value))
         return blame(until, lane, wait + old);
-    return wait >= old ? blame(until, lane, wait) : time_of(until) | (value & BLAME_MASK);
+    return wait >= MIN(old, LASTING_WAIT / 2) ? blame(until, lane, wait)
+                                              : time_of(until) | (value & BLAME_MASK);
 }
 
 INLINE uint64_t cost_of(moment duration) {

@@ -205,7 +205,8 @@ INLINE moment reach(struct pipeline *pipeline, struct flight *flight,
                               use->use == USE_FETCH,
                               flight->operation->traits & BYPASSES_CACHES,
                               ready,
-                              pipeline->times.dispatched};
+                              pipeline->times.dispatched,
+                              time_of(pipeline->times.committed)};
     struct answer answer = memory_access(&pipeline->memory, &request, flight->payer);
     flight->translation = answer.translation;
     if (!straddles(use))
@@ -295,7 +296,7 @@ INLINE moment retire(struct pipeline *pipeline, const struct flight *flight, mom
     }
     pay(flight->payer, blamed_lane(complete), cost_of(blamed - translating));
     pay(flight->payer, LANE(TR_CYCLES_DEPENDENCY), cost_of(stall - blamed));
-    return complete - (blamed >> WAIT_SHIFT & -(moment)LANES);
+    return blame(complete, blamed_lane(complete), MIN(wait - blamed, LASTING_WAIT));
 }
 
 /* Takes the step's uses. Returns the first of the rest. */

@@ -7,6 +7,7 @@
 #include "designs.h"
 #include "machine/caches.h"
 #include "machine/clock.h"
+#include "machine/cpu.h"
 #include "machine/peak/peak.h"
 
 #include <stdio.h>
@@ -107,7 +108,8 @@ static size_t power_of_two_from(size_t least) {
     return least > 1 ? (size_t)2 << (63 - __builtin_clzl(least - 1)) : 1;
 }
 
-/* Takes the share of a ring's steps that hit to be the share of it that is kept. 0 for all. */
+/* Takes the share of a ring's steps that hit to be the share of it that is kept. 0 for all. A guest
+ * is trusted with no more than has been tried. */
 static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns,
                            double memory_ns) {
     for (; lines <= MIN(most, BUFFER_BYTES / TR_LINE_BYTES); lines *= 2) {
@@ -116,7 +118,7 @@ static uint32_t kept_lines(char *start, size_t lines, size_t most, double llc_ns
         if (hits < 0.5)
             return (uint32_t)(lines / 4 * (hits < 0.2 ? 2 : 3));
     }
-    return 0;
+    return lines <= most && th_cpu_is_virtual() ? (uint32_t)(lines / 2) : 0;
 }
 
 static void measure_latencies(char *start, struct tr_geometry *geometry) {
