@@ -120,6 +120,20 @@ static void the_screen_fits_and_a_report_shows_it_again(void **state) {
         "for by in line address caller thread; do tallyho report -v --by $by r.json || exit; done");
 }
 
+/* Cold functions lose their lines, and nothing else. */
+static void every_function_counts_as_in_an_exact_profile(void **state) {
+    (void)state;
+    need_both_runs();
+    shell_expecting(0, WHY "--repeatable=v2 true 2>log && tallyho profile --exact --repeatable=v2 "
+                           "-o e.json true 2>log");
+    shell_expecting(0, "for r in r e; do for by in function operation; do tallyho report -f csv "
+                       "--by $by $r.json; done |"
+                       "grep -E '^profile-(function|operation),.*,(instructions|calls),[1-9]' | "
+                       "sort >$r.csv; done");
+    assert_string_equal(shell("diff r.csv e.csv; rm log").out, "");
+    shell_expecting(0, "grep -q operation r.csv && grep -q function r.csv");
+}
+
 static void both_runs_get_the_input_and_the_output_comes_once(void **state) {
     (void)state;
     need_both_runs();
@@ -198,6 +212,7 @@ int main(void) {
         cmocka_unit_test(each_kernel_gets_its_finding_at_its_line),
         cmocka_unit_test(sharing_names_the_variable_and_both_writers),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
+        cmocka_unit_test(every_function_counts_as_in_an_exact_profile),
         cmocka_unit_test(both_runs_get_the_input_and_the_output_comes_once),
         cmocka_unit_test(both_runs_start_as_a_plain_one_would),
         cmocka_unit_test(a_second_run_that_fails_leaves_the_measured_half),

@@ -159,7 +159,8 @@ struct builder {
     struct th_profile *profile;
     const struct th_exact_profile *exact; /* or NULL */
     bool omits_code;
-    void (*choose_lines)(struct th_tally *tally); /* or NULL */
+    void (*choose_lines)(struct th_tally *tally, void *context); /* or NULL */
+    void *context;
 };
 
 /* An empty text is left out, and so is an index of NO_ROW. */
@@ -402,7 +403,7 @@ static int build(struct builder *builder, const struct th_report_options *option
     *builder->profile = describe(builder);
     int status = choose_lines(tally, options, is_saved);
     if (builder->choose_lines)
-        builder->choose_lines(tally);
+        builder->choose_lines(tally, builder->context);
     status = status ?: th_tally_find_lines(tally);
     status = status ?: ADD_LIST(builder, modules, add_module);
     status = status ?: ADD_LIST(builder, functions, add_function);
@@ -457,8 +458,10 @@ int th_profile_add_bare(struct th_result *result, struct th_recording *recording
 int th_profile_add_exact_lines(struct th_result *result, struct th_recording *recording,
                                const struct th_exact_profile *exact,
                                const struct th_exact_part *part,
-                               void (*choose)(struct th_tally *tally)) {
-    struct builder builder = {.arena = &result->arena, .exact = exact, .choose_lines = choose};
+                               void (*choose)(struct th_tally *tally, void *context),
+                               void *context) {
+    struct builder builder = {
+        .arena = &result->arena, .exact = exact, .choose_lines = choose, .context = context};
     int status = th_tally_open_exact(&builder.tally, recording, part, exact->event_count);
     return add_section(result, &builder, status, &(struct th_report_options){0}, true);
 }

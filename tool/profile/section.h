@@ -29,4 +29,5 @@ struct th_tally;
 int th_profile_add_exact_lines(struct th_result *result, struct th_recording *recording,
                                const struct th_exact_profile *exact,
                                const struct th_exact_part *part,
-                               void (*choose)(struct th_tally *tally));
+                               void (*choose)(struct th_tally *tally, void *context),
+                               void *context);

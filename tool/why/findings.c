@@ -399,10 +399,21 @@ static void add_kernel(struct finder *finder) {
         NULL);
 }
 
-static void add_waiting(struct finder *finder) {
-    const struct th_result *result = finder->result;
+/* Only the first thread's waits for a CPU are known. On a busy machine those of the others may be
+ * all that seems to be waiting, unless it is long for its number of switches. */
+static double waiting_ns(const struct th_result *result) {
+    enum { LONGEST_QUEUE_NS = 10 * NS_PER_MS };
     double ns = count_of(result->why->times, "waiting");
     bool was_busy = result->noise && th_real_of(result->noise->other_cpus) >= 0.25;
+    bool is_alone = result->profile && result->profile->threads.count <= 1;
+    return was_busy && !is_alone &&
+                   ns < LONGEST_QUEUE_NS * count_of(result->counts, "context-switches")
+               ? 0
+               : ns;
+}
+
+static void add_waiting(struct finder *finder) {
+    double ns = waiting_ns(finder->result);
     if (ns < 0.15 * finder->all_ns || ns < 5 * NS_PER_MS)
         return;
     add(finder,
@@ -412,9 +423,9 @@ static void add_waiting(struct finder *finder) {
             .text = th_format(finder->arena, "%.0f%% of the time is spent waiting, off the CPU",
                               100 * ns / finder->all_ns),
             .evidence = th_format(
-                finder->arena, "That is %s, with %s context switches.%s", time_text(finder, ns),
-                th_rounded(finder->arena, count_of(result->counts, "context-switches"), NULL),
-                was_busy ? " On this busy machine, some may be a wait for a CPU." : ""),
+                finder->arena, "That is %s, with %s context switches.", time_text(finder, ns),
+                th_rounded(finder->arena, count_of(finder->result->counts, "context-switches"),
+                           NULL)),
             .remedy =
                 "Faster code does not shorten a sleep, or a wait for input, output or a lock. "
                 "`tallyho profile -g -e context-switches` shows where it waits."},
@@ -462,8 +473,7 @@ int th_why_add_findings(struct th_result *result) {
     struct th_split whole = th_split_of(result->counts);
     struct finder finder = {result, &result->arena, .cycles = th_split_weight(&whole, result)};
     double program_ns = count_of(why->times, "program");
-    finder.all_ns =
-        MAX(program_ns + count_of(why->times, "kernel") + count_of(why->times, "waiting"), 1);
+    finder.all_ns = MAX(program_ns + count_of(why->times, "kernel") + waiting_ns(result), 1);
     finder.in_code = program_ns / finder.all_ns;
     TH_RESERVE(&result->arena, why->findings, 0);
     int status = result->profile ? explain_code(&finder) : 0;

@@ -11,6 +11,7 @@
 #include "profile/tally.h"
 #include "result/result.h"
 #include "why/causes.h"
+#include "why/heat.h"
 
 #include <assert.h>
 #include <string.h>
@@ -85,6 +86,7 @@ struct joiner {
     uint32_t nameless; /* the module of generated code without names, or 0 */
     struct th_text_index generated_names;
     struct LIST_OF(struct th_place) generated_places;
+    struct th_heat heat;
     struct th_arena scratch;
 };
 
@@ -114,10 +116,38 @@ static struct th_key key_of(struct th_place place) {
     return (struct th_key){place.module, place.address};
 }
 
+static struct th_place place_of(const struct th_exact_address *address) {
+    return (struct th_place){(uint32_t)address->key.high, address->key.low};
+}
+
+static uint64_t cycles_of(const struct joiner *joiner, const struct th_node *node) {
+    return sampled_cycles(joiner->result, node->samples[TRACK_BEST]).value;
+}
+
+static void find_heat(struct joiner *joiner) {
+    const struct th_exact_part *from = joiner->runs->exact->parts;
+    const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
+    for (uint32_t i = 0; i < from->addresses.count; i++) {
+        const struct th_exact_address *address = th_row(&from->addresses, i);
+        th_heat_add(&joiner->heat, common_place(joiner, place_of(address)), address->values[0], 0,
+                    0);
+    }
+    for (uint32_t i = 0; i < from->calls.count; i++) {
+        const struct th_exact_call *call = th_row(&from->calls, i);
+        th_heat_add(&joiner->heat, common_place(joiner, call->callee), 0, 0,
+                    call->values->outermost);
+    }
+    for (uint32_t i = 0; i < nodes->count; i++)
+        th_heat_add(&joiner->heat, common_place(joiner, th_node_place(th_row(nodes, i))), 0,
+                    cycles_of(joiner, th_row(nodes, i)), 0);
+}
+
+/* The two ends of each call have rows already, and keep their own counts. */
 static void copy_address(struct joiner *joiner, const struct th_exact_address *from) {
-    struct th_place place = {(uint32_t)from->key.high, from->key.low};
-    struct th_exact_address *to =
-        enter(&joiner->part.addresses, key_of(common_place(joiner, place)));
+    struct th_place place = common_place(joiner, place_of(from));
+    if (th_rows_find(&joiner->part.addresses, key_of(place)) == NO_ROW)
+        place = th_heat_fold(&joiner->heat, place, from->operation);
+    struct th_exact_address *to = enter(&joiner->part.addresses, key_of(place));
     if (!to)
         return;
     to->runs += from->runs;
@@ -131,8 +161,9 @@ static void copy_call(struct joiner *joiner, const struct th_exact_call *from) {
     if (!to)
         return;
     memcpy(to, from, sizeof *to + joiner->counted * sizeof *to->values);
-    to->site = from->has_site ? common_place(joiner, from->site) : from->site;
-    to->callee = common_place(joiner, from->callee);
+    enter(&joiner->part.addresses, key_of(to->callee = common_place(joiner, from->callee)));
+    if (from->has_site)
+        enter(&joiner->part.addresses, key_of(to->site = common_place(joiner, from->site)));
 }
 
 static void copy_thread(struct joiner *joiner, const struct th_exact_thread *from) {
@@ -147,10 +178,10 @@ static void copy_counted(struct joiner *joiner) {
     joiner->part.addresses.row_bytes = sizeof(struct th_exact_address) + bytes;
     joiner->part.calls.row_bytes = sizeof(struct th_exact_call) + 2 * bytes;
     joiner->part.threads.row_bytes = sizeof(struct th_exact_thread) + bytes;
-    for (uint32_t i = 0; i < from->addresses.count; i++)
-        copy_address(joiner, th_row(&from->addresses, i));
     for (uint32_t i = 0; i < from->calls.count; i++)
         copy_call(joiner, th_row(&from->calls, i));
+    for (uint32_t i = 0; i < from->addresses.count; i++)
+        copy_address(joiner, th_row(&from->addresses, i));
     for (uint32_t i = 0; i < from->threads.count; i++)
         copy_thread(joiner, th_row(&from->threads, i));
 }
@@ -159,16 +190,15 @@ static void copy_counted(struct joiner *joiner) {
  * clocks is not run under translation, and a stub of the linkage table counts at its caller. */
 static double add_samples(struct joiner *joiner) {
     const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
-    uint32_t reached = joiner->part.addresses.count;
     double unreached = 0;
     for (uint32_t i = 0; i < nodes->count; i++) {
         const struct th_node *node = th_row(nodes, i);
         struct th_place place = common_place(joiner, th_node_place(node));
-        uint64_t cycles = sampled_cycles(joiner->result, node->samples[TRACK_BEST]).value;
+        uint64_t cycles = cycles_of(joiner, node);
         struct th_exact_address *address = enter(&joiner->part.addresses, key_of(place));
         if (address)
             address->values[joiner->counted] += cycles;
-        if (th_rows_find(&joiner->part.addresses, key_of(place)) >= reached &&
+        if (th_rows_find(&joiner->runs->exact->parts->addresses, key_of(place)) == NO_ROW &&
             *th_module_path(joiner->modules, place.module) != '[' &&
             !th_linkage_table_at(joiner->modules, place, &(struct th_symbol){0}))
             unreached += (double)cycles;
@@ -289,32 +319,11 @@ static void warn_of_doubts(const struct joiner *joiner, double unreached) {
 
 /* ---- The profile ---- */
 
-/* Looking lines up is slow, and each has some twenty counts. A function that has little of its own
- * may still make the calls that matter. */
-static void choose_hot_lines(struct th_tally *tally) {
-    const struct th_rows *addresses = &tally->part->addresses;
-    size_t last = (addresses->row_bytes - sizeof(struct th_exact_address)) / sizeof(uint64_t) - 1;
-    double *sums = th_needed(calloc(tally->functions.count + (size_t)1, sizeof *sums)), total = 0;
-    for (uint32_t i = 0; sums && i < addresses->count; i++) {
-        if (tally->node_addresses[i] == NO_ROW)
-            continue;
-        const struct th_address_sums *row = th_row(&tally->addresses, tally->node_addresses[i]);
-        double cycles =
-            (double)((const struct th_exact_address *)th_row(addresses, i))->values[last];
-        sums[row->function] += cycles;
-        total += cycles;
-    }
-    double modelled = (double)MAX(tally->samples[TRACK_BEST], 1);
-    for (uint32_t i = 0; sums && i < tally->functions.count; i++) {
+static void choose_hot_lines(struct th_tally *tally, void *heat) {
+    for (uint32_t i = 0; i < tally->functions.count; i++) {
         struct th_function_sums *function = th_row(&tally->functions, i);
-        double share =
-            MAX((double)function->sums.samples[TRACK_BEST] / modelled, sums[i] / MAX(total, 1));
-        bool is_hot = share >= 0.002 || (double)function->inclusive >= 0.02 * modelled;
-        function->wants_lines =
-            is_hot && ((share >= 0.04 && modelled > 1e8) ||
-                       !th_lines_are_slow(tally->recording->modules, function->start.module));
+        function->wants_lines = th_is_hot(heat, function->start);
     }
-    free(sums);
 }
 
 static void drop_last(uint32_t *count) {
@@ -336,7 +345,8 @@ static void take_cycles_from_events(struct th_profile *profile) {
     }
 }
 
-/* Most addresses are in code that hardly ran. Those of calls stay, to tell who called. */
+/* The addresses of cold functions are folded, and so not their own. Those of calls are, and stay to
+ * tell who called. */
 static void drop_cold_addresses(struct th_profile *profile) {
     uint32_t *kept = th_needed(calloc(profile->addresses.count + (size_t)1, sizeof *kept));
     uint32_t count = 0;
@@ -378,7 +388,7 @@ static int add_both_halves(struct joiner *joiner, double unreached) {
     th_rows_free(&runs->recording->data.nodes);
     runs->recording->data.nodes = ROWS_OF(struct th_node);
     int status = th_profile_add_exact_lines(result, runs->recording, &joiner->profile,
-                                            &joiner->part, choose_hot_lines);
+                                            &joiner->part, choose_hot_lines, &joiner->heat);
     if (status < 0)
         return status;
     if (!runs->no_samples)
@@ -391,13 +401,18 @@ static int add_both_halves(struct joiner *joiner, double unreached) {
 
 /* Leaves the result without a profile, and with the reason, if the runs cannot be joined. */
 static int join(struct th_result *result, const struct th_why_runs *runs) {
-    struct joiner joiner = {result, runs, runs->recording->modules, *runs->exact,
-                            .counted = runs->exact->event_count};
+    struct joiner joiner = {result,
+                            runs,
+                            runs->recording->modules,
+                            *runs->exact,
+                            .counted = runs->exact->event_count,
+                            .heat = th_heat_of(runs->recording->modules)};
     assert(runs->exact->part_count == 1 && joiner.counted < MAX_EVENTS);
     if (!runs->no_samples) {
         joiner.profile.counts[joiner.profile.event_count] = sampled_cycles(result, 0);
         joiner.profile.counts[joiner.profile.event_count++].origin = runs->sampled.origin;
     }
+    find_heat(&joiner);
     copy_counted(&joiner);
     double unreached = runs->no_samples ? 0 : add_samples(&joiner);
     const char *proof = proof_of_difference(&joiner, unreached);
@@ -412,6 +427,7 @@ static int join(struct th_result *result, const struct th_why_runs *runs) {
     th_rows_free(&joiner.part.calls);
     th_rows_free(&joiner.part.threads);
     th_text_index_free(&joiner.generated_names);
+    th_heat_free(&joiner.heat);
     th_arena_free(&joiner.scratch);
     return status;
 }

@@ -35,7 +35,7 @@ static const char *label_of(const struct viewer *viewer, uint32_t function) {
 static const char *const time_names[][2] = {{"program", "in the program"},
                                             {"kernel", "in the kernel"},
                                             {"waiting", "waiting"},
-                                            {"queued", "waiting for a CPU"}};
+                                            {"queued", "queued for a CPU"}};
 
 /* In whole milliseconds or so, since samples tell no more. */
 static void put_times(const void *subject, FILE *stream) {
