@@ -90,11 +90,15 @@ struct joiner {
     struct th_arena scratch;
 };
 
+static bool is_generated(const struct joiner *joiner, struct th_place place) {
+    return strcmp(th_module_path(joiner->modules, place.module), "[anon]") == 0;
+}
+
 /* Generated code is somewhere else in each run, so it is matched by name. What has none is one
  * function. */
 static struct th_place common_place(struct joiner *joiner, struct th_place place) {
     struct th_symbol symbol;
-    if (strcmp(th_module_path(joiner->modules, place.module), "[anon]") != 0)
+    if (!is_generated(joiner, place))
         return place;
     if (!th_symbol_at(joiner->modules, place, &symbol)) {
         joiner->profile.has_inclusive = false;
@@ -129,8 +133,8 @@ static void find_heat(struct joiner *joiner) {
     const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
     for (uint32_t i = 0; i < from->addresses.count; i++) {
         const struct th_exact_address *address = th_row(&from->addresses, i);
-        th_heat_add(&joiner->heat, common_place(joiner, place_of(address)), address->values[0], 0,
-                    0);
+        struct th_place place = address->home.module ? address->home : place_of(address);
+        th_heat_add(&joiner->heat, common_place(joiner, place), address->values[0], 0, 0);
     }
     for (uint32_t i = 0; i < from->calls.count; i++) {
         const struct th_exact_call *call = th_row(&from->calls, i);
@@ -145,12 +149,15 @@ static void find_heat(struct joiner *joiner) {
 /* The two ends of each call have rows already, and keep their own counts. */
 static void copy_address(struct joiner *joiner, const struct th_exact_address *from) {
     struct th_place place = common_place(joiner, place_of(from));
-    if (th_rows_find(&joiner->part.addresses, key_of(place)) == NO_ROW)
+    bool has_home = from->home.module && !is_generated(joiner, place);
+    if (!has_home && th_rows_find(&joiner->part.addresses, key_of(place)) == NO_ROW)
         place = th_heat_fold(&joiner->heat, place, from->operation);
     struct th_exact_address *to = enter(&joiner->part.addresses, key_of(place));
     if (!to)
         return;
     to->runs += from->runs;
+    to->in_stubs += from->in_stubs;
+    to->home = has_home ? from->home : to->home;
     to->operation = from->operation;
     for (size_t i = 0; i < joiner->counted; i++)
         to->values[i] += from->values[i];
