@@ -133,6 +133,10 @@
 - match: ^scripts/vm
   skip: true
   why: it boots the VM, as `./dev test-pmu` does
+- match: \./minigzip
+  replace: gzip
+  skip: true
+  why: the findings need zlib built from its source; gzip runs in its place
 - match: ^mvn install:install-file -Dfile=(\S+) -DpomFile=(\S+)
   replace: ls \1 \2
   skip: true

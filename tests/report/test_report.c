@@ -136,8 +136,10 @@ static void mistakes_are_named_and_destroy_nothing(void **state) {
     assert_contains(shell_expecting(2, "tallyho report -f xml r.json").err,
                     "csv, markdown, html, trace, folded, pprof or callgrind");
     assert_contains(shell_expecting(2, "tallyho report r.json >/dev/full").err, "No space left");
-    assert_contains(shell_expecting(2, "tallyho report -f table -o ./r.json r.json").err, "would destroy");
-    assert_contains(shell_expecting(2, "tallyho report -f csv -o r.json - <r.json").err, "would destroy");
+    assert_contains(shell_expecting(2, "tallyho report -f table -o ./r.json r.json").err,
+                    "would destroy");
+    assert_contains(shell_expecting(2, "tallyho report -f csv -o r.json - <r.json").err,
+                    "would destroy");
     assert_string_equal(shell("cat r.json").out, sample_result);
 }
 

@@ -38,7 +38,8 @@ static void memory_and_faults_are_the_programs(void **state) {
         check_against_native(options[i], MANY_PROCESSES, 9);
         check_against_native(options[i], LARGE, 1);
     }
-    check_against_native("stat --translate always -e llc-misses --cache-model llc=240M/15", "cat /dev/null", 1);
+    check_against_native("stat --translate always -e llc-misses --cache-model llc=240M/15",
+                         "cat /dev/null", 1);
     check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 

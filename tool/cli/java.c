@@ -6,8 +6,8 @@
 #include "bench.h"
 #include "bench/jvm.h"
 #include "cli.h"
-#include "setup/setup.h"
 #include "result/result.h"
+#include "setup/setup.h"
 
 #include <limits.h>
 #include <stdlib.h>
