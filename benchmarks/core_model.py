@@ -11,7 +11,7 @@ import math
 import os
 import shutil
 import subprocess
-from typing import Any, Dict, List, NamedTuple
+from typing import Any, Dict, List, NamedTuple, Tuple
 
 RUNS = 5
 EVENTS = "@why,load-bytes,store-bytes,flops,syscalls"
@@ -93,7 +93,7 @@ def run_natively(command: List[str]) -> Native:
                   min(count(run, "cpu-time") for run in runs))
 
 
-def split_of(result: Dict[str, Any]) -> List[Any]:
+def split_of(result: Dict[str, Any]) -> List[Tuple[str, float]]:
     """Each cause with its share, from the largest down."""
     total = count(result, "cycles-modelled")
     shares = [(cause, count(result, "cycles-" + cause) / total) for cause in CAUSES]
