@@ -1,7 +1,7 @@
 # ---- The parts that tests link too. No public call reaches them, so they are in neither library.
 
 file(GLOB sources CONFIGURE_DEPENDS baseline/*.c bench/*.c diff/*.c json/*.c merge/*.c pmu/*.c
-     profile/*.c setup/*.c symbols/*.c why/*.c)
+     profile/*.c python/*.c setup/*.c symbols/*.c why/*.c)
 add_library(tallyho_tool STATIC ${sources})
 target_include_directories(tallyho_tool PRIVATE . ../src ../translator)
 target_include_directories(tallyho_tool SYSTEM PRIVATE

@@ -217,7 +217,7 @@ static void add_source(struct copier *copier, const struct th_function_row *func
              at = lines[at].caller)
             if (lines[at].file != NO_ROW && lines[at].line > 0)
                 add_key(copier, &keys, lines[at].file, lines[at].line);
-    if (keys.count == 0)
+    if (keys.count == 0 && strcmp(function->module_name, "[python]") != 0)
         add_note(copier, function,
                  "%.255s has no line information for this function; build it with -g, or install "
                  "its debug symbols",
@@ -251,6 +251,7 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
     const struct th_function_row *function = &data->functions[index];
     const struct th_function_sums *sums = th_row(&copier->tally->functions, copier->order[index]);
     struct th_rows keys = ROWS_OF(struct th_key);
+    bool is_script = th_module_is_script(copier->tally->recording->modules, sums->start.module);
     for (uint32_t i = function->first_address; i != NO_ROW; i = data->addresses[i].next)
         if (data->addresses[i].is_known && th_tracks_any(data->addresses[i].samples))
             add_key(copier, &keys, 0, data->addresses[i].address - function->address);
@@ -265,7 +266,7 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
         uint64_t certain = next < keys.count ? sampled[next].low : UINT64_MAX;
         offset = length > 0 ? MIN(offset + length, certain) : certain;
     }
-    if (record->assembly.count == 0)
+    if (record->assembly.count == 0 && !is_script)
         add_note(copier, function, "the code in %.255s could not be disassembled",
                  function->module_name);
     th_rows_free(&keys);

@@ -12,7 +12,7 @@
 #define EACH(DO) \
     DO(ZydisDecoderInit) DO(ZydisDecoderDecodeFull) DO(ZydisFormatterInit) \
     DO(ZydisFormatterSetProperty) DO(ZydisFormatterFormatInstruction) \
-    DO(ZydisDecoderDecodeInstruction)
+    DO(ZydisDecoderDecodeInstruction) DO(ZydisRegisterGetLargestEnclosing)
 /* clang-format on */
 
 static struct { EACH(LIBRARY_MEMBER) } zydis;
@@ -101,6 +101,69 @@ static bool x86_flow(int machine, const uint8_t *code, size_t length, uint64_t a
         return false;
     *flow = (struct th_flow){x86_kind(&instruction), instruction.length,
                              x86_target(&instruction, address + instruction.length)};
+    return true;
+}
+
+/* The DWARF number of the general register that it is part of, or -1. */
+static int8_t number_of(ZydisRegister name) {
+    static const int8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    name = zydis.ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    return (int8_t)(name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15
+                        ? numbers[name - ZYDIS_REGISTER_RAX]
+                        : -1);
+}
+
+static struct th_operand operand_of(const ZydisDecodedOperand *operand) {
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return (struct th_operand){.base = number_of(operand->reg.value)};
+    if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.index != ZYDIS_REGISTER_NONE)
+        return (struct th_operand){.base = -1};
+    return (struct th_operand){number_of(operand->mem.base),
+                               operand->mem.type == ZYDIS_MEMOP_TYPE_MEM,
+                               (int32_t)operand->mem.disp.value};
+}
+
+static void find_copy(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands,
+                      struct th_effect *effect) {
+    if (mnemonic == ZYDIS_MNEMONIC_MOV || mnemonic == ZYDIS_MNEMONIC_LEA) {
+        effect->from = operand_of(&operands[1]);
+    } else if ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) &&
+               operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !effect->to.is_memory) {
+        int64_t amount = operands[1].imm.value.s;
+        effect->from = effect->to;
+        effect->from.offset = (int32_t)(mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount);
+    }
+    effect->is_copy = effect->from.base >= 0 && effect->to.base >= 0 && operands[0].size == 64;
+}
+
+static bool x86_effect(const uint8_t *code, size_t length, uint64_t address,
+                       struct th_effect *effect) {
+    enum { SCRATCH_REGISTERS = 0x0f37, STACK_POINTER = 1 << 7 };
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction instruction;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = {0};
+    if (!start_decoder(&decoder, EM_X86_64) ||
+        ZYAN_FAILED(zydis.ZydisDecoderDecodeFull(&decoder, code, length, &instruction, operands)))
+        return false;
+    ZydisMnemonic mnemonic = instruction.mnemonic;
+    *effect = (struct th_effect){{x86_kind(&instruction), instruction.length,
+                                  x86_target(&instruction, address + instruction.length)},
+                                 .to = operand_of(operands),
+                                 .from.base = -1,
+                                 .is_call = mnemonic == ZYDIS_MNEMONIC_CALL};
+    for (size_t i = 0; i < instruction.operand_count; i++)
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+            number_of(operands[i].reg.value) >= 0)
+            effect->written |= 1 << number_of(operands[i].reg.value);
+    if (effect->to.is_memory && operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+        effect->stored_bytes = operands[0].size / 8;
+    if (mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_POP)
+        effect->pushed_bytes = mnemonic == ZYDIS_MNEMONIC_PUSH ? 8 : -8;
+    if (effect->is_call || effect->pushed_bytes)
+        effect->written &= ~STACK_POINTER;
+    effect->written |= effect->is_call ? SCRATCH_REGISTERS : 0;
+    find_copy(mnemonic, operands, effect);
     return true;
 }
 
@@ -203,6 +266,18 @@ bool th_assembly_flow(int machine, const uint8_t *code, size_t length, uint64_t 
 #ifdef HAS_X86_FLOW
     return has_decoder() && x86_flow(machine, code, length, address, flow);
 #else
+    return false;
+#endif
+}
+
+bool th_assembly_effect(const struct th_image *image, uint64_t address, struct th_effect *effect) {
+#ifdef HAS_X86_FLOW
+    uint8_t code[16];
+    size_t length = th_image_read_code(image, address, code, sizeof code);
+    return image->header.e_machine == EM_X86_64 && has_decoder() &&
+           x86_effect(code, length, address, effect);
+#else
+    (void)image, (void)address, (void)effect;
     return false;
 #endif
 }

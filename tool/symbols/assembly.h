@@ -28,3 +28,24 @@ struct th_flow {
 /* For the instruction at the start of `code`. False if it is not one, or there is no decoder. */
 bool th_assembly_flow(int machine, const uint8_t *code, size_t length, uint64_t address,
                       struct th_flow *flow);
+
+/* A register by its DWARF number, plus an offset; or the memory at that address. */
+struct th_operand {
+    int8_t base; /* or -1 */
+    bool is_memory;
+    int32_t offset;
+};
+
+/* What an instruction of x86-64 does to the general registers and to memory. */
+struct th_effect {
+    struct th_flow flow;
+    bool is_copy; /* of 64 bits, and nothing else */
+    struct th_operand to, from;
+    uint32_t stored_bytes; /* at `to` */
+    uint16_t written;      /* a bit for each register, with all that a callee may change */
+    int8_t pushed_bytes;   /* `written` leaves that change to the stack pointer out */
+    bool is_call;
+};
+
+/* False as for th_assembly_flow(), and on other machines. */
+bool th_assembly_effect(const struct th_image *image, uint64_t address, struct th_effect *effect);

@@ -9,11 +9,67 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Modules ---- */
-
 static struct th_module *numbered(const struct th_modules *modules, uint32_t number) {
     return modules->all[number < modules->count ? number : UNKNOWN_MODULE];
 }
+
+/* ---- Scripts ----
+ * An address is the function's first line, a hash of its name, and then the line plus 1, which is 0
+ * for the function's start. It fits in a double, for those who read JSON. */
+
+enum { SCRIPT_LINES = 1 << 20, SCRIPT_NAMES = 1 << 12 };
+
+struct script_function {
+    struct th_key key; /* its module and start */
+    const char *name;
+};
+
+struct th_place th_script_function(struct th_modules *modules, const char *path, const char *name,
+                                   uint32_t first_line) {
+    const struct th_module *module = th_modules_add_script(modules, path);
+    uint64_t hash = th_hash_text(name), line = first_line < SCRIPT_LINES ? first_line : 0;
+    modules->script_functions.row_bytes = sizeof(struct script_function);
+    for (uint64_t i = 0; module && i < SCRIPT_NAMES; i++) {
+        uint64_t start = (line * SCRIPT_NAMES + (hash + i) % SCRIPT_NAMES) * SCRIPT_LINES;
+        uint32_t row =
+            th_rows_enter(&modules->script_functions, (struct th_key){module->number, start});
+        if (row == NO_ROW)
+            break;
+        struct script_function *function = th_row(&modules->script_functions, row);
+        function->name = function->name ?: th_text(&modules->names, name);
+        if (strcmp(function->name, name) == 0)
+            return (struct th_place){module->number, start};
+    }
+    return (struct th_place){UNKNOWN_MODULE, 0};
+}
+
+struct th_place th_script_line(struct th_place function, uint32_t line) {
+    function.address += (line < SCRIPT_LINES - 1 ? line : 0) + 1;
+    return function;
+}
+
+bool th_module_is_script(const struct th_modules *modules, uint32_t module) {
+    return numbered(modules, module)->kind == MODULE_SCRIPT;
+}
+
+static struct th_symbol script_symbol(const struct th_modules *modules, struct th_place place) {
+    uint64_t start = place.address - place.address % SCRIPT_LINES;
+    uint32_t row = th_rows_find(&modules->script_functions, (struct th_key){place.module, start});
+    const struct script_function *function =
+        row == NO_ROW ? NULL : th_row(&modules->script_functions, row);
+    return (struct th_symbol){.name = function ? function->name : NULL, .start = start};
+}
+
+static size_t script_line(const struct th_modules *modules, struct th_place place,
+                          struct th_source_line *source) {
+    uint64_t offset = place.address % SCRIPT_LINES;
+    uint64_t line = offset ? offset - 1 : place.address / SCRIPT_LINES / SCRIPT_NAMES;
+    *source = (struct th_source_line){script_symbol(modules, place).name,
+                                      th_module_path(modules, place.module), (uint32_t)line};
+    return line > 0;
+}
+
+/* ---- Modules ---- */
 
 static struct th_image *readable_image(struct th_module *module) {
     struct th_image *image = th_module_image(module);
@@ -76,7 +132,9 @@ bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_s
                            symbol);
         return symbol->name;
     }
-    if (th_module_image(module))
+    if (module->kind == MODULE_SCRIPT)
+        *symbol = script_symbol(modules, place);
+    else if (th_module_image(module))
         th_lookup_symbol(&module->lookup, module->image, &modules->names, place.address, symbol);
     symbol->module = place.module;
     return symbol->name;
@@ -96,7 +154,9 @@ size_t th_lines_from(struct th_modules *modules, struct th_place place,
                      struct th_source_line *lines, size_t room, uint64_t *until) {
     struct th_module *module = numbered(modules, place.module);
     struct th_image *image = readable_image(module);
-    *until = UINT64_MAX;
+    *until = module->kind == MODULE_SCRIPT ? place.address + 1 : UINT64_MAX;
+    if (module->kind == MODULE_SCRIPT && room > 0)
+        return script_line(modules, place, lines);
     if (!image || (!module->lines && !(module->lines = th_lines_open(image))))
         return 0;
     size_t count = th_lines_find(module->lines, &modules->names, place.address, lines, room, until);

@@ -80,6 +80,19 @@ size_t th_lines_from(struct th_modules *modules, struct th_place place,
 /* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);
 
+/* ---- Scripts ----
+ * The functions of an interpreted language. Each source file is a module. Its addresses are made
+ * from lines and names, so they are the same in every process and run. */
+
+/* The start of a function, which is added if need be. Without memory it is in "[unknown]". */
+struct th_place th_script_function(struct th_modules *modules, const char *path, const char *name,
+                                   uint32_t first_line);
+
+/* A line of that function, or 0 for an unknown one. */
+struct th_place th_script_line(struct th_place function, uint32_t line);
+
+bool th_module_is_script(const struct th_modules *modules, uint32_t module);
+
 /* ---- The cost of lines ----
  * What it would take to look up a module's lines. */
 

@@ -64,6 +64,11 @@ struct th_module *th_modules_add_memory(struct th_modules *modules, const char *
     return find_or_add(modules, &(struct th_module){.mapped.area.path = name});
 }
 
+struct th_module *th_modules_add_script(struct th_modules *modules, const char *path) {
+    return find_or_add(modules,
+                       &(struct th_module){.kind = MODULE_SCRIPT, .mapped.area.path = path});
+}
+
 struct th_module *th_modules_add_moment(struct th_modules *modules, struct th_perf_map *map,
                                         uint64_t moment_ns) {
     return find_or_add(modules, &(struct th_module){.kind = MODULE_ANONYMOUS,
@@ -231,6 +236,7 @@ void th_modules_free(struct th_modules *modules) {
     for (uint32_t i = 0; i < modules->count; i++)
         free_module(modules->all[i]);
     th_rules_clear(&modules->rules);
+    th_rows_free(&modules->script_functions);
     th_arena_free(&modules->names);
     free(modules->all);
     free(modules);

@@ -11,6 +11,7 @@ enum th_module_kind {
     MODULE_ANONYMOUS, /* one process's at one moment, which its perf map may name */
     MODULE_FILE,
     MODULE_VDSO,
+    MODULE_SCRIPT, /* a source file of an interpreted language */
 };
 
 enum { UNKNOWN_MODULE = 0 };
@@ -39,6 +40,7 @@ struct th_modules {
     size_t code_files, copy_budget_bytes;
     struct th_arena names; /* one copy of each, which outlasts the file that it came from */
     struct th_rules rules;
+    struct th_rows script_functions;
 };
 
 /* All of these give NULL without memory. */
@@ -50,6 +52,9 @@ struct th_module *th_modules_add(struct th_modules *modules, const struct th_are
 
 /* The same for memory that is not a file's, and has no names. */
 struct th_module *th_modules_add_memory(struct th_modules *modules, const char *name);
+
+/* The same for a script. */
+struct th_module *th_modules_add_script(struct th_modules *modules, const char *path);
 
 /* Adds a process's anonymous memory, with a copy of the map. */
 struct th_module *th_modules_add_anonymous(struct th_modules *modules,

@@ -1,5 +1,6 @@
 #include "symbols/unwind.h"
 
+#include "base/text.h"
 #include "symbols/image.h"
 #include "symbols/lookup.h"
 #include "symbols/registry.h"
@@ -162,6 +163,28 @@ static bool step_by_frame_pointer(struct walk *walk, struct th_registers *caller
     return could_have_called(walk, caller, record);
 }
 
+/* With -X perf, CPython calls each function through a trampoline of its own. On x86-64 that takes
+ * one word of the stack, where only some versions keep the frame pointer, and changes no other
+ * register. Few compilers' code calls a file's with so small a frame, so the name is seldom sought.
+ *     sub $8, %rsp     or    push %rbp; mov %rsp, %rbp
+ *     call *%rcx
+ */
+static bool step_from_trampoline(const struct walk *walk, struct th_place place,
+                                 struct th_registers *caller) {
+    uint64_t top = walk->now.values[REGISTER_SP];
+    struct th_symbol symbol;
+    *caller = walk->now;
+    if (OWN_MACHINE != (int)EM_X86_64 || walk->now.is_interrupted ||
+        !th_stack_word(walk->copy, top + sizeof top, &caller->pc) ||
+        !th_space_has_code(walk->space, caller->pc) ||
+        th_space_is_generated(walk->space, caller->pc) ||
+        !th_symbol_at(walk->modules, place, &symbol) || !th_starts_with(symbol.name, "py::"))
+        return false;
+    caller->values[REGISTER_SP] = top + 2 * sizeof top;
+    return walk->now.values[REGISTER_FP] != top ||
+           th_stack_word(walk->copy, top, &caller->values[REGISTER_FP]);
+}
+
 static enum step taken_if(bool is_taken) {
     return is_taken ? STEP_TAKEN : STEP_FAILED;
 }
@@ -204,7 +227,8 @@ static enum step step(struct walk *walk, struct th_place *place, struct th_regis
     *place = th_space_place(walk->space, walk->now.pc - !walk->now.is_interrupted);
     struct th_module *module = module_of(walk, *place);
     if (module->kind == MODULE_ANONYMOUS)
-        return taken_if(step_by_frame_pointer(walk, caller));
+        return taken_if(step_from_trampoline(walk, *place, caller) ||
+                        step_by_frame_pointer(walk, caller));
     const struct th_rule *rule =
         module->image ? th_rules_find(&walk->modules->rules, module->image, *place) : NULL;
     if (!rule)
@@ -257,11 +281,20 @@ static enum step move_to_caller(struct walk *walk, struct th_place *place) {
 
 size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struct th_place *frames,
                  size_t room, bool *is_cut) {
+    return th_unwind_registers(space, copy, frames, NULL, room, is_cut);
+}
+
+size_t th_unwind_registers(struct th_space *space, const struct th_stack_copy *copy,
+                           struct th_place *frames, struct th_registers *registers, size_t room,
+                           bool *is_cut) {
     struct walk walk = begin(space, copy);
     size_t count = 0;
     enum step outcome = STEP_TAKEN;
-    while (outcome == STEP_TAKEN && count < room)
-        outcome = move_to_caller(&walk, &frames[count++]);
+    for (; outcome == STEP_TAKEN && count < room; count++) {
+        if (registers)
+            registers[count] = walk.now;
+        outcome = move_to_caller(&walk, &frames[count]);
+    }
     *is_cut = outcome != STEP_OUTERMOST;
     return count;
 }

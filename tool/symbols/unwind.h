@@ -16,6 +16,11 @@ struct th_raw_frame {
 size_t th_unwind(struct th_space *space, const struct th_stack_copy *copy, struct th_place *frames,
                  size_t room, bool *is_cut);
 
+/* The same, with each frame's registers. */
+size_t th_unwind_registers(struct th_space *space, const struct th_stack_copy *copy,
+                           struct th_place *frames, struct th_registers *registers, size_t room,
+                           bool *is_cut);
+
 /* The same, but it writes the callers alone, and by their addresses. */
 size_t th_unwind_raw(struct th_space *space, const struct th_stack_copy *copy,
                      struct th_raw_frame *callers, size_t room, bool *is_cut);
