@@ -18,6 +18,7 @@ struct th_sampling_request {
     bool wants_stacks;
     bool wants_plain; /* instead of the most precise attribution */
     bool wants_both;
+    bool shows_interpreter; /* its C functions, and not the Python ones that they run */
     bool needs_precise, needs_data_addresses; /* so hardware without them is of no use */
     tallyho_translate translate;
     const char *cache_model; /* as the user typed it, or NULL */

@@ -6,6 +6,7 @@
 #include "count/sources/meter.h"
 #include "profile/columns.h"
 #include "profile/view.h"
+#include "python/build.h"
 #include "profiling.h"
 #include "repeatable.h"
 #include "report/report.h"
@@ -136,6 +137,10 @@ static const struct cli_option option_table[] = {
      .details = "A stack has up to 256 frames. `--by stack`, `--by caller` and `--sort inclusive` "
                 "imply this option."},
     {.like = &call_graph_option, .to = &given.request.wants_stacks},
+    {"no-python", .take = take_flag, .to = &given.request.shows_interpreter,
+     .help = "show CPython's own C functions, and not Python's",
+     .details = "By default, Python's functions and lines take their place, and a command that "
+                "looks like Python implies -g."},
     {.like = &pid_option, .to = &given.subject.process},
     {.like = &output_option, .to = &given.subject.output},
     {.like = &by_option, .to = &given.view},
@@ -230,6 +235,14 @@ static int settle_exact(struct profile_options *options) {
                  : keep_countable(options) ?: check_sort(options, &sort);
 }
 
+/* They come from stacks, which rule out the hardware's precise samples. */
+static bool needs_python_frames(const struct profile_options *options) {
+    const struct th_sampling_request *request = &options->request;
+    return !request->shows_interpreter && !request->wants_both &&
+           options->view.chosen.by != BY_DATA && !th_sampling_needs_translator(request) &&
+           th_python_is_likely(options->subject.command, options->subject.process);
+}
+
 static int settle_sampling(struct profile_options *options) {
     struct th_sampling_request *request = &options->request;
     const struct th_events *events = &options->events;
@@ -245,6 +258,7 @@ static int settle_sampling(struct profile_options *options) {
     int status = check_sort(options, &sort);
     request->event = events->each[0];
     request->wants_stacks |= by == BY_STACK || by == BY_CALLER || sort.kind == SORT_INCLUSIVE;
+    request->wants_stacks |= needs_python_frames(options);
     if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
         return FAIL(EINVAL,
                     "the period of %s is a number of events, not a time; give one such as "

@@ -8,6 +8,7 @@
 #include "profile/perf_channels.h"
 #include "profile/recording.h"
 #include "profile/sampler.h"
+#include "python/stacks.h"
 #include "symbols/space.h"
 
 #include <linux/perf_event.h>
@@ -43,6 +44,7 @@ struct th_task_group {
     struct th_owner owner; /* starts with its pid, so that a pid alone is a key */
     struct th_ids threads;
     struct th_space *space;
+    struct th_python_process *python;
 };
 
 /* The records, as perf_event_open(2) lays them out. */
@@ -82,6 +84,7 @@ static struct th_task_group *find(struct th_tasks *tasks, pid_t pid) {
 static void free_group(void *node) {
     struct th_task_group *group = node;
     th_space_free(group->space);
+    th_python_process_free(group->python);
     free(group->threads.ids);
     free(group);
 }
@@ -280,6 +283,8 @@ struct perf_sampler {
     struct th_recording *recording;
     struct th_sampled_event event;
     struct th_channels channels;
+    struct th_python python;
+    bool shows_python;
     struct th_tasks tasks;
     struct th_place kernel; /* stands for all of it */
     struct th_sampling_outcome outcome;
@@ -287,6 +292,15 @@ struct perf_sampler {
 
 static bool is_in_user_mode(const struct th_sample_record *sample) {
     return (sample->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+}
+
+/* As th_unwind(). The sample's space must be its process's own. */
+static size_t unwind(struct perf_sampler *sampler, struct th_python_sample sample,
+                     struct th_place *frames, size_t room, bool *is_cut) {
+    if (!sampler->shows_python)
+        return th_unwind(sample.space, sample.copy, frames, room, is_cut);
+    sample.process = &find(&sampler->tasks, sample.pid)->python;
+    return th_python_unwind(&sampler->python, &sample, frames, room, is_cut);
 }
 
 /* After the fixed fields come the ABI, the registers, the room for the stack, the stack, and how
@@ -310,7 +324,12 @@ static size_t add_user_frames(struct perf_sampler *sampler, struct th_space *spa
     copy.bytes = stack + 1;
     copy.length = stack[0] ? stack[1 + stack[0] / sizeof *stack] : 0;
     bool is_cut = false;
-    size_t depth = th_unwind(space, &copy, frames, room, &is_cut);
+    struct th_python_sample taken = {.space = space,
+                                     .copy = &copy,
+                                     .pid = (pid_t)sample->pid,
+                                     .tid = (pid_t)sample->tid,
+                                     .time_ns = sample->time_ns};
+    size_t depth = unwind(sampler, taken, frames, room, &is_cut);
     facts->cut_stacks += is_cut;
     return depth;
 }
@@ -333,7 +352,12 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
         depth = first +
                 add_user_frames(sampler, space, sample, frames + first, MAX_STACK_DEPTH - first);
     }
-    frames[0] = place_of(sampler, space, sample);
+    /* Python's frames take the place of its interpreter's. */
+    if (depth == 0 || !is_in_user_mode(sample) ||
+        !th_module_is_script(sampler->recording->modules, frames[0].module))
+        frames[0] = place_of(sampler, space, sample);
+    if (depth == 0 && sampler->shows_python)
+        th_python_notice(&sampler->python, sampler->recording->modules, frames[0]);
     return MAX(depth, 1);
 }
 
@@ -397,6 +421,8 @@ static void collect(struct th_sampler *base) {
         th_channels_stay_alert(&sampler->channels);
     base->due_ns = tasks_watch(&sampler->tasks);
     base->due_ns = MIN(base->due_ns, due_ns);
+    due_ns = th_python_end_round(&sampler->python);
+    base->due_ns = MIN(base->due_ns, due_ns);
 }
 
 static struct th_count finish(struct th_sampler *base) {
@@ -409,6 +435,8 @@ static struct th_count finish(struct th_sampler *base) {
              !sampler->outcome.exact_samples)
         th_recording_undo_skid(sampler->recording, TRACK_BEST, sampler->kernel.module);
     sampler->outcome.threads = sampler->tasks.threads_seen;
+    th_python_explain(&sampler->python, sampler->recording->facts.note,
+                      sizeof sampler->recording->facts.note);
     return th_sampling_conclude(&sampler->outcome, &sampler->channels, &sampler->recording->facts);
 }
 
@@ -416,6 +444,7 @@ static void close_sampler(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_close(&sampler->channels);
     tasks_free(&sampler->tasks);
+    th_python_clear(&sampler->python);
     free(sampler);
 }
 
@@ -497,6 +526,7 @@ static int open_sampler(const struct th_sampling_request *request, const struct 
     *sampler = (struct perf_sampler){
         .base.type = &th_perf_sampler,
         .recording = recording,
+        .shows_python = !request->shows_interpreter,
         .channels = {.event = &sampler->event, .facts = &recording->facts, .kind = target->kind},
         .tasks = {recording->modules, .names = ROWS_OF(struct thread_name)},
     };
