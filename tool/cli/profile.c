@@ -243,6 +243,17 @@ static bool needs_python_frames(const struct profile_options *options) {
            th_python_is_likely(options->subject.command, options->subject.process);
 }
 
+/* Samples with stacks cost more, so by default there are fewer. */
+static void adapt_to_python(struct profile_options *options) {
+    enum { PYTHON_HZ = 1000 };
+    struct th_sampling_request *request = &options->request;
+    const char *event = request->event.portable;
+    request->wants_stacks = true;
+    if (!request->period && !options->frequency_hz &&
+        (th_same_text(event, "cycles") || th_same_text(event, "cpu-time")))
+        options->frequency_hz = PYTHON_HZ;
+}
+
 static int settle_sampling(struct profile_options *options) {
     struct th_sampling_request *request = &options->request;
     const struct th_events *events = &options->events;
@@ -258,7 +269,8 @@ static int settle_sampling(struct profile_options *options) {
     int status = check_sort(options, &sort);
     request->event = events->each[0];
     request->wants_stacks |= by == BY_STACK || by == BY_CALLER || sort.kind == SORT_INCLUSIVE;
-    request->wants_stacks |= needs_python_frames(options);
+    if (needs_python_frames(options))
+        adapt_to_python(options);
     if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
         return FAIL(EINVAL,
                     "the period of %s is a number of events, not a time; give one such as "
