@@ -4,6 +4,7 @@
  * follows the copies to every instruction. */
 #include "python/dispatch.h"
 
+#include "base/text.h"
 #include "symbols/assembly.h"
 
 /* ---- States ----
@@ -274,6 +275,20 @@ static bool meet(struct state *state, const struct state *other) {
     return has_changed;
 }
 
+/* What follows such a call is other code, whose state this one's must not spoil. */
+static bool never_returns(const struct analysis *analysis, const struct th_effect *effect) {
+    static const char *const prefixes[] = {"_Py_Fatal",     "Py_Fatal", "fatal_error",
+                                           "__stack_chk_f", "abort",    "__assert_fail"};
+    struct th_place callee = {analysis->source->start.module, effect->flow.target};
+    struct th_symbol symbol;
+    bool is_named = effect->is_call && th_image_has_code(analysis->source->image, callee.address) &&
+                    th_symbol_at(analysis->source->modules, callee, &symbol);
+    for (size_t i = 0; is_named && i < LENGTH(prefixes); i++)
+        if (th_starts_with(symbol.name, prefixes[i]))
+            return true;
+    return false;
+}
+
 static bool reach(struct analysis *analysis, uint64_t address, const struct state *state) {
     uint32_t known = analysis->steps.count;
     uint32_t index = th_rows_enter(&analysis->steps, (struct th_key){address, 0});
@@ -284,6 +299,8 @@ static bool reach(struct analysis *analysis, uint64_t address, const struct stat
         step->state = *state;
         if (!th_assembly_effect(analysis->source->image, address, &step->effect))
             return false;
+        if (never_returns(analysis, &step->effect))
+            step->effect.flow.kind = FLOW_END;
     }
     if ((index == known || meet(&step->state, state)) && !step->is_due) {
         step->is_due = true;
