@@ -74,7 +74,8 @@ static double samples_on_line(json_t *result, int line) {
     double sum = 0;
     for (size_t i = 0; i < json_array_size(at(result, "profile/lines")); i++) {
         json_t *row = json_array_get(at(result, "profile/lines"), i);
-        if (number_at(row, "function_index") == 0 && at(row, "line") && number_at(row, "line") == line)
+        if (number_at(row, "function_index") == 0 && at(row, "line") &&
+            number_at(row, "line") == line)
             sum += number_at(row, "samples");
     }
     return sum;
@@ -179,6 +180,22 @@ TEST(a_trampoline_without_a_frame_pointer_does_not_cut_the_stack) {
     assert_true(samples_like(";outer;.*py::inner.*;spin") > samples_like(";spin") / 2);
 }
 
+TEST(a_long_call_whose_stack_is_cut_has_its_python_callers) {
+    need_python(11);
+    static const char call[] =
+        "import ctypes, mmap\n"
+        "page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)\n"
+        /* push %rbp; xor %ebp, %ebp; 1: imul %eax, %eax; dec %edi; jnz 1b; pop %rbp; ret */
+        "page.write(bytes.fromhex('55 31ed 0fafc0 ffcf 75f9 5d c3'))\n"
+        "start = ctypes.addressof(ctypes.c_char.from_buffer(page))\n"
+        "def outer(): repeat(heavy, 0.1); ctypes.CFUNCTYPE(None, ctypes.c_int)(start)(1 << 28)\n"
+        "outer()\n";
+    write_file("call", call, strlen(call));
+    profile_python("", "exec(open(\"call\").read())");
+    assert_true(samples_like(";outer;.unknown callers.;.anon") > samples_like("anon") / 3);
+    assert_int_equal(samples_like("(repeat|heavy|spin).*anon"), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_known_split_shows_by_caller_and_line),
@@ -190,6 +207,7 @@ int main(void) {
         cmocka_unit_test(the_interpreter_can_be_seen_and_a_hidden_python_is_pointed_out),
         cmocka_unit_test(an_unknown_version_gets_a_note_and_no_names),
         cmocka_unit_test(a_trampoline_without_a_frame_pointer_does_not_cut_the_stack),
+        cmocka_unit_test(a_long_call_whose_stack_is_cut_has_its_python_callers),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

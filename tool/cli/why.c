@@ -109,8 +109,8 @@ static int execute(struct why *why, struct profiling *run) {
 static int prepare_native(struct why *why) {
     const char *events = th_pmu_samples_cycles() ? SUBJECT_EVENTS ",user-time,instructions"
                                                  : SUBJECT_EVENTS ",user-time";
-    why->sampling =
-        (struct th_sampling_request){why->cycles.each[0], .translate = TALLYHO_TRANSLATE_NEVER};
+    why->sampling = (struct th_sampling_request){why->cycles.each[0], .shows_interpreter = true,
+                                                 .translate = TALLYHO_TRANSLATE_NEVER};
     why->native = (struct profiling){&given.subject, &why->sampling, .free_events = events,
                                      .is_reference = true};
     if (prepare(why, &why->native, -1) == 0)

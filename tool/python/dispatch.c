@@ -1,7 +1,7 @@
-/* Each compiler puts the variables elsewhere, and leaves stale copies about, so we analyse the code.
- * Any handler may follow any other, so all start with the variables in the same locations. Most
- * then store the one in the other, which shows where those are. From there a data-flow analysis
- * follows the copies to every instruction. */
+/* Each compiler puts the variables elsewhere, and leaves stale copies about, so we analyse the
+ * code. Any handler may follow any other, so all start with the variables in the same locations.
+ * Most then store the one in the other, which shows where those are. From there a data-flow
+ * analysis follows the copies to every instruction. */
 #include "python/dispatch.h"
 
 #include "base/text.h"

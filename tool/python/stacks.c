@@ -65,7 +65,7 @@ static struct known_module *module_at(struct th_python *python, struct th_module
     python->modules.row_bytes = sizeof(struct known_module);
     uint32_t index = th_rows_enter(&python->modules, (struct th_key){module, 0});
     struct known_module *known = index == NO_ROW ? NULL : th_row(&python->modules, index);
-    if (index == count)
+    if (known && index == count)
         known->is_candidate = th_python_is_named(th_module_path(modules, module));
     return known && known->is_candidate ? known : NULL;
 }
@@ -122,13 +122,17 @@ struct weaving {
     bool overflows, lacks_name, lacks_callers;
 };
 
-static struct thread *thread_of(struct th_python_process *process, pid_t tid) {
+static struct thread *find_thread(struct th_python_process *process, pid_t tid) {
+    for (size_t i = 0; i < MOST_THREADS; i++)
+        if (process->threads[i].tid == tid)
+            return &process->threads[i];
+    return NULL;
+}
+
+static struct thread *add_thread(struct th_python_process *process, pid_t tid) {
     struct thread *oldest = process->threads;
-    for (struct thread *thread = oldest; thread < process->threads + MOST_THREADS; thread++) {
-        if (thread->tid == tid)
-            return thread;
+    for (struct thread *thread = oldest; thread < process->threads + MOST_THREADS; thread++)
         oldest = thread->round < oldest->round ? thread : oldest;
-    }
     free(oldest->frames);
     *oldest = (struct thread){.tid = tid};
     return oldest;
@@ -144,7 +148,8 @@ static bool try_state(struct weaving *weaving, uint64_t state, uint64_t frame) {
     return true;
 }
 
-/* The loop has the thread's state in a register, or near the top of its stack frame. */
+/* The loop has the thread's state in a register, or near the top of its stack frame. Without
+ * `registers`, it must be known already. */
 static bool find_state(struct weaving *weaving, const struct th_registers *registers,
                        uint64_t frame) {
     enum { MOST_SLOTS = 96 };
@@ -155,6 +160,8 @@ static bool find_state(struct weaving *weaving, const struct th_registers *regis
         th_thread_id(&weaving->process->memory, thread->state, 0, &owns_frame) == thread->id)
         return true;
     thread->state = thread->depth = thread->looks = 0;
+    if (!registers)
+        return false;
     for (uint64_t i = 0; i < REGISTER_COUNT; i++)
         if (th_register_get(registers, i, &word) && try_state(weaving, word, frame))
             return true;
@@ -251,6 +258,7 @@ static void look(struct weaving *weaving, const struct th_registers *registers, 
 /* ---- Stacks ---- */
 
 #define ANY_LEVEL UINT32_MAX
+#define UNKNOWN_CALLERS "[unknown callers]"
 
 static void put(struct weaving *weaving, struct th_place place) {
     weaving->overflows |= weaving->count == weaving->room;
@@ -290,20 +298,31 @@ static bool is_steady(const struct thread *thread, uint32_t looks) {
     return looks >= MIN(STEADY_LOOKS, MAX(thread->looks, STEADY_LOOKS / 4));
 }
 
-/* Those of a level that have been there at every look for long. `serial` is of one that is not. */
-static void put_steady_frames(struct weaving *weaving, uint32_t level, uint64_t serial) {
+/* How many of the outer frames have been there at every look, since long before the sample. */
+static size_t steady_depth(const struct weaving *weaving) {
     const struct thread *thread = weaving->thread;
-    size_t count = 0;
-    while (count < thread->depth && is_steady(thread, thread->frames[count].looks) &&
-           thread->frames[count].since_ns < weaving->sample->time_ns &&
-           (thread->frames[count].frame.serial != serial || thread->frames[count].level != level))
+    uint64_t time_ns = weaving->sample->time_ns;
+    size_t depth = 0;
+    while (depth < thread->depth && is_steady(thread, thread->frames[depth].looks) &&
+           thread->frames[depth].since_ns < time_ns && time_ns < thread->looked_ns + FRESH_NS)
+        depth++;
+    return depth;
+}
+
+static void put_steady_frame(struct weaving *weaving, struct seen_frame seen) {
+    seen.frame.line = is_steady(weaving->thread, seen.looks_at_line) ? seen.frame.line : 0;
+    put_line(weaving, &seen.frame);
+}
+
+/* Those of a level, outside any that runs the code with that serial. */
+static void put_steady_frames(struct weaving *weaving, uint32_t level, uint64_t serial) {
+    const struct seen_frame *frames = weaving->thread->frames;
+    size_t count = 0, depth = steady_depth(weaving);
+    while (count < depth && (frames[count].frame.serial != serial || frames[count].level != level))
         count++;
-    while (count-- > 0 && weaving->sample->time_ns < thread->looked_ns + FRESH_NS) {
-        struct seen_frame seen = thread->frames[count];
-        seen.frame.line = is_steady(thread, seen.looks_at_line) ? seen.frame.line : 0;
-        if (seen.level == level)
-            put_line(weaving, &seen.frame);
-    }
+    while (count-- > 0)
+        if (frames[count].level == level)
+            put_steady_frame(weaving, frames[count]);
 }
 
 static void put_callers(struct weaving *weaving, struct th_python_frame frame, uint32_t level) {
@@ -324,7 +343,7 @@ static void put_callers(struct weaving *weaving, struct th_python_frame frame, u
         put_line(weaving, &frame);
     }
     weaving->lacks_callers = true;
-    put_unknown(weaving, "[unknown callers]");
+    put_unknown(weaving, UNKNOWN_CALLERS);
     put_steady_frames(weaving, level, frame.serial);
 }
 
@@ -408,6 +427,19 @@ static void weave(struct weaving *weaving, const struct native_stack *native, ui
     }
 }
 
+/* For a stack that was cut before it reached Python, as it is in a BLAS kernel without unwinding
+ * tables. */
+static void bridge(struct weaving *weaving, const struct native_stack *native) {
+    for (size_t i = 0; i < native->depth; i++)
+        put(weaving, native->frames[i]);
+    look(weaving, NULL, 0);
+    size_t depth = steady_depth(weaving);
+    if (depth > 0)
+        put_unknown(weaving, UNKNOWN_CALLERS);
+    while (depth-- > 0)
+        put_steady_frame(weaving, weaving->thread->frames[depth]);
+}
+
 size_t th_python_unwind(struct th_python *python, const struct th_python_sample *sample,
                         struct th_place *frames, size_t room, bool *is_cut) {
     struct native_stack native;
@@ -420,16 +452,20 @@ size_t th_python_unwind(struct th_python *python, const struct th_python_sample 
         levels += is_loop(process, &native, i);
     python->last_sample_ns = process ? sample->time_ns : python->last_sample_ns;
     *is_cut = native.is_cut;
-    if (levels == 0) {
+    struct thread *thread = process ? find_thread(process, sample->tid) : NULL;
+    if (levels == 0 && !(thread && native.is_cut)) {
         memcpy(frames, native.frames, native.depth * sizeof *frames);
         return native.depth;
     }
     process->memory.tid = sample->tid;
     process->memory.round = python->round + 1;
-    struct weaving weaving = {sample, process, thread_of(process, sample->tid), frames,
+    struct weaving weaving = {sample, process, thread ?: add_thread(process, sample->tid), frames,
                               .room = room};
-    weave(&weaving, &native, levels);
-    if (!sample->holds_still) {
+    if (levels > 0)
+        weave(&weaving, &native, levels);
+    else
+        bridge(&weaving, &native);
+    if (levels > 0 && !sample->holds_still) {
         python->samples++;
         python->nameless += weaving.lacks_name;
         python->callerless += weaving.lacks_callers && !weaving.lacks_name;
@@ -448,7 +484,8 @@ uint64_t th_python_end_round(struct th_python *python) {
     python->round++;
     if (!python->last_sample_ns)
         return UINT64_MAX;
-    return now_ns + (now_ns < python->last_sample_ns + 2 * IDLE_ROUND_NS ? ROUND_NS : IDLE_ROUND_NS);
+    return now_ns +
+           (now_ns < python->last_sample_ns + 2 * IDLE_ROUND_NS ? ROUND_NS : IDLE_ROUND_NS);
 }
 
 void th_python_explain(const struct th_python *python, char *note, size_t size) {

@@ -151,11 +151,12 @@ static bool x86_effect(const uint8_t *code, size_t length, uint64_t address,
                                  .to = operand_of(operands),
                                  .from.base = -1,
                                  .is_call = mnemonic == ZYDIS_MNEMONIC_CALL};
-    for (size_t i = 0; i < instruction.operand_count; i++)
-        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
-            number_of(operands[i].reg.value) >= 0)
-            effect->written |= 1 << number_of(operands[i].reg.value);
+    for (size_t i = 0; i < instruction.operand_count; i++) {
+        struct th_operand operand = operand_of(&operands[i]);
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER && operand.base >= 0 &&
+            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+            effect->written |= 1 << operand.base;
+    }
     if (effect->to.is_memory && operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
         effect->stored_bytes = operands[0].size / 8;
     if (mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_POP)
