@@ -267,7 +267,7 @@ static inline size_t tr_contexts_in_use(const struct tr_control *control, size_t
 /* A command's processes have the engine's image at this address, and then the control segment.
  * Sanitizers and language runtimes leave it free. */
 #define TR_IMAGE_ADDRESS UINT64_C(0x550000000000)
-enum { TR_IMAGE_BYTES = 4 << 20 };
+enum { TR_IMAGE_BYTES = 5 << 20 };
 #define TR_CONTROL_ADDRESS (TR_IMAGE_ADDRESS + TR_IMAGE_BYTES)
 
 enum tr_request {

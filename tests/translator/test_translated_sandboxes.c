@@ -139,7 +139,7 @@ TEST(other_limits) {
     need_translated_commands();
     assert_counted("sandboxed full-queue 1000");
     assert_counted("sh -c 'ulimit -n 4; ulimit -f 1; ulimit -s 32; exec sandboxed work 1000'");
-    assert_tallied("ulimit -s 32; ulimit -f 2048; " COUNTED "sandboxed work 1000");
+    assert_tallied("ulimit -s 32; ulimit -f 4096; " COUNTED "sandboxed work 1000");
 }
 
 static uint32_t below(uint32_t limit) {

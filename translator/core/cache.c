@@ -262,6 +262,14 @@ static bool has_room(const struct arena *arena) {
            arena->next_stub + FRAGMENT_CODE_BYTES <= (uint8_t *)arena->words;
 }
 
+/* Under `ulimit -v`, an arena that is only nearer must not take the room that tables will need. */
+static bool can_spare_arena(void) {
+    const size_t bytes = ARENA_BYTES + 8 * MIB;
+    void *trial = headroom_bytes ? map_pages(0, bytes, PROT_NONE) : NULL;
+    unmap_pages(trial, bytes);
+    return trial || !headroom_bytes;
+}
+
 /* One that is far away will do once there can be no more. */
 static struct arena *arena_for(uint64_t pc) {
     struct arena *far = NULL;
@@ -272,8 +280,8 @@ static struct arena *arena_for(uint64_t pc) {
             return at;
         far = at;
     }
-    struct arena *near =
-        current.arena_count < ARENAS && !(far && current.is_short) ? new_arena(pc) : NULL;
+    bool wants_new = !far || (!current.is_short && can_spare_arena());
+    struct arena *near = wants_new && current.arena_count < ARENAS ? new_arena(pc) : NULL;
     current.is_short |= !near;
     return near ?: far;
 }

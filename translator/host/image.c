@@ -169,6 +169,8 @@ const char *th_image_link(char *memory, uint64_t address, struct tr_image *image
     bool is_linked = image->bytes <= TR_IMAGE_BYTES && relocate(modules, &modules[ENGINE]) &&
                      relocate(modules, &modules[ZYDIS]);
     munmap(zydis, (size_t)status.st_size);
+    if (image->bytes > TR_IMAGE_BYTES)
+        return "this build of Zydis is too large for the translator; use the distribution's";
     return is_linked ? NULL
                      : "this build of Zydis needs more of the C library than the translator has; "
                        "use the distribution's";
