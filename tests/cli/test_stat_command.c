@@ -34,7 +34,7 @@ static void bad_options_give_125_and_run_nothing(void **state) {
     static const char *const cases[][2] = {{"-e instrucions", "\"instructions\""},
                                            {"-e @ipx", "@ipc"},
                                            {"--event-list=x", "--events"},
-                                           {"--events=ticks -xe", "no option -x"},
+                                           {"--events=ticks -Ze", "no option -Z"},
                                            {"-I 0", "between 1ms and 24h"},
                                            {"-I 0.5", "milliseconds"},
                                            {"-I 1,5s", "not a time"},

@@ -150,6 +150,7 @@ TEST(a_group_adds_only_what_is_not_there_yet) {
     assert_names("cycles,@IPC,@load_stalls,cycles", "cycles instructions load-stalls cycles");
 }
 
+/* But for the one that splits a count into its parts. */
 TEST(every_group_brings_a_metric) {
     for (const struct th_group *group = th_groups; group->name; group++) {
         struct th_events events = {0};
@@ -162,7 +163,7 @@ TEST(every_group_brings_a_metric) {
         for (const struct th_metric *metric = th_metrics; metric->name; metric++)
             has_metric |= th_metric_applies(metric, counts, events.count);
         th_events_free(&events);
-        assert_true(has_metric);
+        assert_true(has_metric || strcmp(group->name, "@why") == 0);
     }
 }
 
