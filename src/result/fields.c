@@ -457,6 +457,7 @@ static const struct th_shape profile_thread = {SHAPE("profile_thread", ONE_LINE,
     FIELD(pid, REQUIRED),
     FIELD(tid, REQUIRED),
     FIELD(samples, REQUIRED),
+    FIELD(waiting_samples, WHOLE, "Of wall-time: those of its samples in which it was off the CPU"),
     OWN_COUNTS)};
 #undef RECORD
 

@@ -354,7 +354,7 @@ struct th_profile_call {
 struct th_profile_thread {
     const char *name;
     uint64_t pid, tid, samples;
-    struct th_number rank;
+    struct th_number rank, waiting_samples;
     struct th_figures counts;
     struct th_unknown *unknown;
 };

@@ -28,7 +28,7 @@
 - match: profile -e page-faults
   needs: tallyho profile -e page-faults --by data -- true
   why: page faults cannot be sampled here
-- match: tallyho profile|profile\.json
+- match: tallyho profile|(profile|wall)\.json
   needs: test -e profile.json
   why: commands cannot be sampled here
 - match: '-p (\$!|4242)'

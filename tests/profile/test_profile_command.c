@@ -28,7 +28,7 @@ TEST(bad_options_give_125_and_run_nothing) {
         {"-e @dcache", "such as l1d-misses"},
         {"-e instrucions", "\"instructions\""},
         {"-e max-rss", "sample page-faults"},
-        {"-e wall-time", "sample cpu-time"},
+        {"-e ticks", "sample cpu-time"},
         {"-e no_such_pmu/x/", "no PMU of that name"},
         {"--attribution exact", "best, plain or both"},
         {"--perod 5", "--period"},

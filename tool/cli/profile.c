@@ -118,6 +118,7 @@ static int take_attribution(const struct cli_option *option, char *word) {
 static const struct cli_option option_table[] = {
     {"event", 'e', "EVENTS", VALUE_EVENTS, .take = take_events, .to = &given,
      .help = "one event of `tallyho list` to sample; by default cycles with a PMU, else cpu-time. "
+             "wall-time also shows where threads waited. "
              "With --exact, a list of translated and modelled ones; by default instructions"},
     {"exact", .take = take_flag, .to = &given.is_exact,
      .help = "count every event and call, by translating the command, and do not sample",
@@ -127,15 +128,15 @@ static const struct cli_option option_table[] = {
      .help = "with --exact, count only inside this function and what it calls; it may have * and ?",
      .details = "It may be given several times. The name may lack its arguments."},
     {"period", 'c', "N", .alias = "count", .take = take_period, .to = &given,
-     .help = "events between samples, or for cpu-time a time such as 250us",
+     .help = "events between samples, or for cpu-time and wall-time a time such as 250us",
      .details =
          "A number may be written as 100000 or 1e6. The default depends on the event and its "
          "source. Under translation, a period of 1 gives the exact count of each instruction."},
     {.like = &frequency_option, .to = &given.frequency_hz},
     {"stacks", 'g', .take = take_flag, .to = &given.request.wants_stacks,
      .help = "also record call stacks, which needs no frame pointers",
-     .details = "A stack has up to 256 frames. `--by stack`, `--by caller` and `--sort inclusive` "
-                "imply this option."},
+     .details = "A stack has up to 256 frames. `--by stack`, `--by caller`, `--sort inclusive` "
+                "and `-e wall-time` imply this option."},
     {.like = &call_graph_option, .to = &given.request.wants_stacks},
     {"no-python", .take = take_flag, .to = &given.request.shows_interpreter,
      .help = "show CPython's own C functions, and not Python's",
@@ -268,7 +269,8 @@ static int settle_sampling(struct profile_options *options) {
     struct th_sort sort;
     int status = check_sort(options, &sort);
     request->event = events->each[0];
-    request->wants_stacks |= by == BY_STACK || by == BY_CALLER || sort.kind == SORT_INCLUSIVE;
+    request->wants_stacks |= by == BY_STACK || by == BY_CALLER || sort.kind == SORT_INCLUSIVE ||
+                             request->event.quantity == QUANTITY_WALL_TIME;
     if (needs_python_frames(options))
         adapt_to_python(options);
     if (status == 0 && options->period_is_time && request->event.unit != UNIT_NS)
@@ -317,6 +319,7 @@ const struct subcommand profile_subcommand = {
         "command's status.\n",
     .epilogue = "Examples:\n"
                 "  tallyho profile -- gzip -k big.txt\n"
+                "  tallyho profile -e wall-time -- ./solver\n"
                 "  tallyho profile -e l1d-misses --by line -- ./solver\n"
                 "  tallyho profile --exact --sort inclusive -- ./solver\n"
                 "  tallyho profile --exact -e instructions,@dcache --toggle 'by_*' -- ./solver\n"

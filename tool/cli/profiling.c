@@ -4,6 +4,7 @@
 #include "cli.h"
 #include "java.h"
 #include "machine/clock.h"
+#include "node.h"
 #include "profile/section.h"
 
 #include <assert.h>
@@ -20,7 +21,11 @@ static int open_subject(struct profiling *profiling) {
         profiling->java_words =
             java_names_command(&profiling->arena, options->command,
                                profiling->sampling && profiling->sampling->wants_stacks);
-    profiling->subject.words = profiling->java_words ?: options->command;
+    /* Writing the names is work of the program's, which translation would count. */
+    if (!options->process && profiling->sampling &&
+        !th_sampling_needs_translator(profiling->sampling))
+        profiling->node_words = node_names_command(&profiling->arena, options->command);
+    profiling->subject.words = profiling->java_words ?: profiling->node_words ?: options->command;
     struct th_events events = {0};
     int status =
         th_events_add(&events, profiling->free_events ?: SUBJECT_EVENTS, false)
@@ -170,6 +175,8 @@ void profiling_close(struct profiling *profiling) {
     th_exact_close(profiling->counter);
     if (profiling->java_words)
         java_names_remove(profiling->subject.command.pid);
+    if (profiling->node_words)
+        node_names_remove(profiling->subject.command.pid, &profiling->recording);
     th_arena_free(&profiling->arena);
     subject_close(&profiling->subject);
     th_recording_close(&profiling->recording);

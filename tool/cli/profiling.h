@@ -22,6 +22,7 @@ struct profiling {
     struct th_exact *counter;
     struct th_arena arena;
     char **java_words; /* the command with our agent, if it starts a JVM */
+    char **node_words; /* the command with options for names, if it starts Node.js */
 };
 
 /* Runs the command to its end, and fills in the result but for its profile. Returns 0, or else the

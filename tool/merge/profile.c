@@ -295,7 +295,7 @@ static void add_rows(struct visit *visit, uint32_t rank) {
         TH_APPEND(
             visit->arena, visit->sum->common.threads,
             {th_text(visit->arena, thread->name), thread->pid, thread->tid, thread->samples,
-             th_whole(rank),
+             th_whole(rank), thread->waiting_samples,
              .counts = th_counts_sum_like(&visit->sum->counts, visit->arena, thread->counts)});
 }
 

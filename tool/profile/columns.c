@@ -9,7 +9,7 @@ struct th_amounts th_function_amounts(const struct th_profile_data *data,
                                       const struct th_function_row *function) {
     return (struct th_amounts){
         function->samples, data->has_inclusive ? th_whole(function->inclusive) : NO_NUMBER,
-        function->record->calls, function->values, function->inclusive_values};
+        function->record->calls, function->values, .inclusive = function->inclusive_values};
 }
 
 /* ---- Sorting ---- */

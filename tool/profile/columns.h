@@ -10,6 +10,7 @@ struct th_amounts {
     struct th_tracks samples;
     struct th_number inclusive_samples, calls;
     const uint64_t *values, *inclusive; /* of each event of an exact profile */
+    struct th_number waiting_samples;   /* of a thread or process */
 };
 
 struct th_amounts th_function_amounts(const struct th_profile_data *data,

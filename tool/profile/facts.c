@@ -1,6 +1,7 @@
 #include "profile/facts.h"
 
 #include "base/text.h"
+#include "profile/wait_sites.h"
 #include "report/cell_text.h"
 
 #include <string.h>
@@ -87,12 +88,32 @@ static void add_facts(struct th_view *view, const struct th_profile *profile) {
     th_put(table, COLUMN("note", IN_CSV), th_text_cell(profile->note));
 }
 
+static bool has_waits(const struct th_profile *profile) {
+    return th_same_text(profile->event, "wall-time");
+}
+
+static struct th_label time_text(double ns) {
+    return th_amount_text(ns < 0x1p63 ? th_whole((uint64_t)ns) : th_real(ns), "ns");
+}
+
+static void add_states(struct th_view *view, const struct th_profile *profile) {
+    double all = (double)profile->samples, period = (double)profile->period, waiting = 0;
+    FOR_EACH (function, profile->functions)
+        waiting += th_same_text(function->module, WAITING_MODULE) ? (double)function->samples : 0;
+    th_view_note(view, FOR_PEOPLE, NULL, "%s for %s (%.1f%%) and waited for %s (%.1f%%)",
+                 profile->threads.count > 1 ? "all threads together ran" : "it ran",
+                 time_text((all - waiting) * period).text, 100 * (all - waiting) / all,
+                 time_text(waiting * period).text, 100 * waiting / all);
+}
+
 void th_view_facts(struct th_view *view, const struct th_profile *profile) {
     if (profile->events.count > 0) {
         add_exact_facts(view, profile);
     } else {
         add_summary(view, profile);
         add_facts(view, profile);
+        if (has_waits(profile) && profile->samples > 0)
+            add_states(view, profile);
     }
 }
 
@@ -123,6 +144,33 @@ static const char *own_note(const struct th_view *view, const struct th_result *
     return th_starts_with(rest, "; ") ? rest + 2 : *rest ? note : "";
 }
 
+static void point_to_waits(struct th_view *view, const struct th_result *result) {
+    const double least_wait_ns = 50e6;
+    const struct th_profile *profile = result->profile;
+    const struct th_figure *wall = TH_FIND(result->counts, "wall-time");
+    const struct th_figure *cpu = TH_FIND(result->counts, "cpu-time");
+    bool is_of_time = th_same_text(profile->unit, "ns") || th_starts_with(profile->event, "cycles");
+    if (!is_of_time || profile->events.count > 0 || !wall || !cpu || !th_is_known(wall->value) ||
+        !th_is_known(cpu->value))
+        return;
+    double wall_ns = (double)th_exact_of(wall->value), cpu_ns = (double)th_exact_of(cpu->value);
+    if (wall_ns - cpu_ns > MAX(cpu_ns, least_wait_ns))
+        th_view_note(view, FOR_PEOPLE, "note",
+                     "the program mostly waited, and these samples are only of its %s on a CPU in "
+                     "%s; `tallyho profile -e wall-time` shows where it waited",
+                     th_amount_text(cpu->value, "ns").text, th_amount_text(wall->value, "ns").text);
+}
+
+static void explain_unsampled(struct th_view *view, const struct th_profile *profile) {
+    const struct th_profile_function *unsampled = TH_FIND(profile->functions, UNSAMPLED_FUNCTION);
+    if (unsampled && unsampled->samples > profile->samples / 20)
+        th_view_note(
+            view, FOR_PEOPLE, "note",
+            "%s is time in the kernel, which only root or kernel.perf_event_paranoid=1 can "
+            "sample, or in threads that ran for less than a period",
+            UNSAMPLED_FUNCTION);
+}
+
 void th_view_remarks(struct th_view *view, const struct th_result *result) {
     const struct th_profile *profile = result->profile;
     uint64_t lost = th_whole_of(profile->lost), throttled = th_whole_of(profile->throttled);
@@ -132,6 +180,10 @@ void th_view_remarks(struct th_view *view, const struct th_result *result) {
     const char *note = own_note(view, result);
     if (*note)
         th_view_note(view, FOR_PEOPLE, "note", "%s", note);
+    if (has_waits(profile))
+        explain_unsampled(view, profile);
+    else
+        point_to_waits(view, result);
     if (lost > 0)
         th_view_note(view, FOR_PEOPLE, "warning",
                      "lost samples (%s) are in no row, so shares may be off; a larger `--period` "

@@ -61,7 +61,7 @@ struct group {
     struct th_key key;
     long double rank; /* what it is sorted by */
     struct th_tracks samples;
-    struct th_number inclusive_samples, calls;
+    struct th_number inclusive_samples, calls, waiting_samples;
     uint32_t first, members; /* one of them, and their number */
     bool has_values, has_inclusive;
     uint64_t values[]; /* its own, and then the inclusive ones */
@@ -107,6 +107,7 @@ static struct group *gather(struct lister *lister, struct th_rows *groups, struc
     th_tracks_add(&group->samples, amounts.samples);
     add_number(&group->inclusive_samples, amounts.inclusive_samples);
     add_number(&group->calls, amounts.calls);
+    add_number(&group->waiting_samples, amounts.waiting_samples);
     group->has_values |= amounts.values != NULL;
     group->has_inclusive |= amounts.inclusive != NULL;
     for (uint32_t i = 0; amounts.values && i < width; i++)
@@ -117,10 +118,13 @@ static struct group *gather(struct lister *lister, struct th_rows *groups, struc
 }
 
 static struct th_amounts amounts_of(const struct lister *lister, const struct group *group) {
-    return (struct th_amounts){group->samples, group->inclusive_samples, group->calls,
+    return (struct th_amounts){group->samples,
+                               group->inclusive_samples,
+                               group->calls,
                                group->has_values ? group->values : NULL,
                                group->has_inclusive ? group->values + lister->data->event_count
-                                                    : NULL};
+                                                    : NULL,
+                               group->waiting_samples};
 }
 
 static struct th_amounts own(struct th_tracks samples, const uint64_t *values) {
@@ -187,7 +191,9 @@ static void gather_threads(struct lister *lister, struct th_rows *groups) {
         th_profile_values(data, thread->counts, values);
         struct group *group = gather(
             lister, groups, lister->options->by == BY_THREAD ? (struct th_key){i, 0} : process, i,
-            own((struct th_tracks){.best = thread->samples}, data->events ? values : NULL));
+            (struct th_amounts){.samples.best = thread->samples,
+                                .values = data->events ? values : NULL,
+                                .waiting_samples = thread->waiting_samples});
         if (!group || lister->options->by == BY_THREAD)
             continue;
         if (thread->tid == thread->pid && threads[group->first].tid != thread->pid)

@@ -128,6 +128,7 @@ static struct perf_event_attr attributes_of(const struct th_channels *channels,
         ask_for_user_state(&attributes, channels);
     else
         attributes.precise_ip = 0;
+    attributes.context_switch = channels->has_switches && channel->role == ROLE_BEST;
     attributes.inherit = true;
     attributes.enable_on_exec = channels->kind == TARGET_COMMAND;
     attributes.sample_id_all = true;
@@ -434,6 +435,8 @@ struct th_count th_sampling_conclude(struct th_sampling_outcome *outcome,
         return unavailable(outcome, count, tallyho_error());
     facts->lost += reading.lost;
     note_doubts(outcome, channels, facts);
+    if (channels->has_switches)
+        return unavailable(outcome, count, "its samples add up the time of all threads");
     if (facts->throttled)
         return unavailable(outcome, count,
                            "the kernel stops the counter while it throttles "

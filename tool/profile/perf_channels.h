@@ -49,11 +49,12 @@ struct th_channel {
     uint64_t due, next_ns; /* while it is being drained: how far at least, and the next time */
 };
 
-/* The caller sets the first three, and zeroes the rest. */
+/* The caller sets the first four, and zeroes the rest. */
 struct th_channels {
     const struct th_sampled_event *event;
     const struct th_profile_facts *facts;
     enum th_target_kind kind;
+    bool has_switches; /* the rings of ROLE_BEST also get a record of each context switch */
 
     struct th_channel *each;
     size_t count;

@@ -8,6 +8,7 @@
 #include "profile/perf_channels.h"
 #include "profile/recording.h"
 #include "profile/sampler.h"
+#include "profile/waits.h"
 #include "python/stacks.h"
 #include "symbols/space.h"
 
@@ -154,17 +155,20 @@ static struct th_task_group *find_or_adopt(struct th_tasks *tasks, pid_t pid, pi
     return group;
 }
 
-/* Takes in a thread that was there before the records began, with what its process has mapped. */
-static void tasks_adopt(struct th_tasks *tasks, pid_t thread) {
+/* Takes in a thread that was there before the records began, with what its process has mapped.
+ * Returns that process, or 0 if the thread has ended. */
+static pid_t tasks_adopt(struct th_tasks *tasks, pid_t thread) {
     char status[1024];
     th_read_text(status, sizeof status, "/proc/%d/status", thread);
     pid_t pid = (pid_t)th_status_field(status, "Tgid");
     tasks->threads_seen++;
-    if (pid > 0 && !strstr(status, "\nState:\tZ"))
+    pid = strstr(status, "\nState:\tZ") ? 0 : pid;
+    if (pid > 0)
         add_thread(find_or_adopt(tasks, pid, thread), thread);
     char name[2 * THREAD_NAME_BYTES];
     if (th_read_text(name, sizeof name, "/proc/%d/comm", thread))
         set_name(tasks, thread, name, true);
+    return pid;
 }
 
 /* Takes in a command that has yet to call exec. What it has mapped so far is ours. */
@@ -288,6 +292,7 @@ struct perf_sampler {
     struct th_tasks tasks;
     struct th_place kernel; /* stands for all of it */
     struct th_sampling_outcome outcome;
+    struct th_waits *waits; /* NULL unless it samples wall-time */
 };
 
 static bool is_in_user_mode(const struct th_sample_record *sample) {
@@ -361,14 +366,30 @@ static size_t find_frames(struct perf_sampler *sampler, struct th_space *space,
     return MAX(depth, 1);
 }
 
-static void add_to_thread(struct perf_sampler *sampler, const struct th_sample_record *sample) {
-    struct thread_name known = name_of(&sampler->tasks, (pid_t)sample->tid);
-    struct th_sampled_thread thread = {{th_pair(sample->pid, sample->tid), known.serial},
-                                       (pid_t)sample->pid,
-                                       (pid_t)sample->tid,
-                                       .samples = 1};
+/* With one sample. */
+static struct th_sampled_thread identify(void *context, pid_t pid, pid_t tid) {
+    struct perf_sampler *sampler = context;
+    struct thread_name known = name_of(&sampler->tasks, tid);
+    struct th_sampled_thread thread = {
+        {th_pair((uint32_t)pid, (uint32_t)tid), known.serial}, pid, tid, .samples = 1};
     memcpy(thread.name, known.name, sizeof thread.name);
-    th_recording_add_thread(sampler->recording, thread);
+    return thread;
+}
+
+static size_t unwind_waiting(void *context, pid_t pid, pid_t tid, const struct th_stack_copy *copy,
+                             struct th_place *frames, size_t room, bool *is_cut) {
+    struct perf_sampler *sampler = context;
+    struct th_space *space = tasks_space(&sampler->tasks, pid);
+    if (!space)
+        return 0;
+    struct th_python_sample taken = {.space = space,
+                                     .copy = copy,
+                                     .pid = pid,
+                                     .tid = tid,
+                                     .time_ns = th_system_ns(CLOCK_MONOTONIC),
+                                     .holds_still = true};
+    th_space_set_time(space, taken.time_ns);
+    return unwind(sampler, taken, frames, room, is_cut);
 }
 
 static void add_sample(struct perf_sampler *sampler, enum th_role role,
@@ -385,11 +406,14 @@ static void add_sample(struct perf_sampler *sampler, enum th_role role,
         frames[0] = place_of(sampler, space, sample);
         th_recording_add(recording, TRACK_PLAIN, frames, 1, 1);
     } else {
-        th_recording_add(recording, TRACK_BEST, frames, find_frames(sampler, space, sample, frames),
-                         1);
+        size_t depth = find_frames(sampler, space, sample, frames);
+        th_recording_add(recording, TRACK_BEST, frames, depth, 1);
+        if (sampler->waits)
+            th_waits_note_sample(sampler->waits, (pid_t)sample->tid, frames, depth);
         if (sampler->event.has_data_addresses && sample->data_address)
             th_recording_add_data(recording, th_space_place(space, sample->data_address), 1);
-        add_to_thread(sampler, sample);
+        th_recording_add_thread(recording,
+                                identify(sampler, (pid_t)sample->pid, (pid_t)sample->tid));
         sampler->outcome.samples++;
         sampler->outcome.exact_samples += (sample->header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
     }
@@ -399,6 +423,8 @@ static void take_record(void *context, struct th_channel *channel,
                         const struct perf_event_header *record) {
     struct perf_sampler *sampler = context;
     const void *whole = record;
+    if (sampler->waits)
+        th_waits_apply(sampler->waits, record);
     if (record->type == PERF_RECORD_SAMPLE)
         add_sample(sampler, channel->role, whole);
     else if (record->type == PERF_RECORD_LOST)
@@ -419,6 +445,10 @@ static void collect(struct th_sampler *base) {
     th_channels_drain(&sampler->channels, take_record, sampler);
     if (th_modules_code_files(sampler->recording->modules) > files)
         th_channels_stay_alert(&sampler->channels);
+    if (sampler->waits) {
+        uint64_t look_ns = th_waits_look(sampler->waits);
+        due_ns = MIN(due_ns, look_ns);
+    }
     base->due_ns = tasks_watch(&sampler->tasks);
     base->due_ns = MIN(base->due_ns, due_ns);
     due_ns = th_python_end_round(&sampler->python);
@@ -429,6 +459,8 @@ static struct th_count finish(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_stop(&sampler->channels);
     collect(base);
+    if (sampler->waits)
+        th_waits_finish(sampler->waits, th_system_ns(CLOCK_MONOTONIC));
     if (sampler->recording->facts.has_plain_track)
         th_recording_undo_skid(sampler->recording, TRACK_PLAIN, sampler->kernel.module);
     else if (sampler->recording->facts.attribution == ATTRIBUTION_PLAIN &&
@@ -443,6 +475,7 @@ static struct th_count finish(struct th_sampler *base) {
 static void close_sampler(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     th_channels_close(&sampler->channels);
+    th_waits_free(sampler->waits);
     tasks_free(&sampler->tasks);
     th_python_clear(&sampler->python);
     free(sampler);
@@ -490,10 +523,40 @@ static void ask_to_wake_promptly(void) {
     }
 }
 
+/* Running threads are sampled as for cpu-time. */
+static int plan_wall_time(struct perf_sampler *sampler, struct th_sampling_request request) {
+    enum { DEFAULT_PERIOD_NS = 2000000 };
+    struct th_recording *recording = sampler->recording;
+    request.event.code =
+        (__typeof__(request.event.code)){true, PERF_TYPE_SOFTWARE, {PERF_COUNT_SW_TASK_CLOCK}};
+    request.period =
+        request.period ?: MAX(DEFAULT_PERIOD_NS, 2 * NS_PER_SECOND / th_most_timer_hz());
+    int status = th_sampled_event_plan(&sampler->event, &request, &recording->facts);
+    if (status < 0)
+        return status;
+    snprintf(recording->facts.method, sizeof recording->facts.method,
+             "the kernel's timer and context switches");
+    recording->has_waits = sampler->channels.has_switches = true;
+    sampler->waits =
+        th_waits_new(recording, (struct th_waits_sampler){sampler, identify, unwind_waiting});
+    return sampler->waits ? 0 : FAIL_MEMORY();
+}
+
+static void adopt_threads(struct perf_sampler *sampler) {
+    for (size_t i = 0; i < sampler->channels.tasks.count; i++) {
+        pid_t thread = sampler->channels.tasks.ids[i], pid = tasks_adopt(&sampler->tasks, thread);
+        if (pid > 0 && sampler->waits)
+            th_waits_adopt(sampler->waits, pid, thread);
+    }
+}
+
 static int start(struct perf_sampler *sampler, const struct th_sampling_request *request,
                  const struct th_target *target) {
     struct th_profile_facts *facts = &sampler->recording->facts;
-    int status = th_sampled_event_plan(&sampler->event, request, facts) ?: find_kernel(sampler);
+    int status = request->event.quantity == QUANTITY_WALL_TIME
+                     ? plan_wall_time(sampler, *request)
+                     : th_sampled_event_plan(&sampler->event, request, facts);
+    status = status ?: find_kernel(sampler);
     if (status < 0)
         return offer_translator(status, target);
     facts->has_stacks = request->wants_stacks;
@@ -511,9 +574,8 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
     if (target->kind == TARGET_COMMAND)
         tasks_expect(&sampler->tasks, target->pid);
     else
-        for (size_t i = 0; i < sampler->channels.tasks.count; i++)
-            tasks_adopt(&sampler->tasks, sampler->channels.tasks.ids[i]);
-    sampler->base.due_ns = tasks_watch(&sampler->tasks);
+        adopt_threads(sampler);
+    sampler->base.due_ns = sampler->waits ? 0 : tasks_watch(&sampler->tasks);
     ask_to_wake_promptly();
     return 0;
 }

@@ -74,6 +74,7 @@ void th_recording_add_thread(struct th_recording *recording, struct th_sampled_t
         return;
     struct th_sampled_thread *row = th_row(&recording->threads, index);
     thread.samples += row->samples;
+    thread.waiting_samples += row->waiting_samples;
     *row = thread;
 }
 

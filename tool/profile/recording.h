@@ -49,10 +49,12 @@ struct th_sampled_thread {
     pid_t pid, tid;
     char name[THREAD_NAME_BYTES]; /* it need not end with a null byte */
     uint64_t samples;
+    uint64_t waiting_samples; /* of those */
 };
 
 struct th_recording {
     struct th_profile_facts facts;
+    bool has_waits; /* it is of wall-time */
     struct th_modules *modules;
     struct th_rows threads;
     struct th_stacks code, data; /* a node of data that has a caller is a call of an allocator */

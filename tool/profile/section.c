@@ -389,7 +389,9 @@ static int add_threads(const struct builder *builder) {
         left -= samples;
         TH_APPEND(builder->arena, builder->profile->threads,
                   {*thread->name ? th_format(builder->arena, "%.16s", thread->name) : NULL,
-                   (uint64_t)thread->pid, (uint64_t)thread->tid, .samples = samples});
+                   (uint64_t)thread->pid, (uint64_t)thread->tid, .samples = samples,
+                   .waiting_samples = whole_if(builder->tally.recording->has_waits,
+                                               MIN(thread->waiting_samples, samples))});
     }
     free(order);
     return 0;

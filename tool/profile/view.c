@@ -69,6 +69,14 @@ static void put_call_figures(const struct list *list, const struct th_listed *ro
     th_put_inclusive(list->table, list->columns, &row->amounts, true);
 }
 
+static void put_states(const struct list *list, const struct th_amounts *amounts) {
+    const struct th_profile *profile = list->data->profile;
+    uint64_t waiting = MIN(th_whole_of(amounts->waiting_samples), amounts->samples.best);
+    th_put(list->table, COLUMN("running", FOR_PEOPLE),
+           amount_cell(profile, amounts->samples.best - waiting));
+    th_put(list->table, COLUMN("waiting", FOR_PEOPLE), amount_cell(profile, waiting));
+}
+
 /* Every column of figures in every list, for people. */
 static void put_figures(const struct list *list, const struct th_listed *row) {
     const struct th_profile *profile = list->data->profile;
@@ -82,6 +90,8 @@ static void put_figures(const struct list *list, const struct th_listed *row) {
     if (profile->period > 1 && list->options.by != BY_ADDRESS)
         th_put(table, COLUMN(profile->event, FOR_PEOPLE, .drop = DROP_FIRST),
                amount_cell(profile, row->amounts.samples.best));
+    if (th_is_known(row->amounts.waiting_samples))
+        put_states(list, &row->amounts);
     th_put_inclusive(table, list->columns, &row->amounts, false);
     const struct th_row_ranks *ranks = is_function(list, row) ? row->function->record->ranks : NULL;
     if (ranks && ranks->samples)
@@ -104,6 +114,7 @@ static void put_csv_figures(const struct list *list, const struct th_listed *row
         if (data->has_plain && (row->function || samples.plain > 0))
             th_put_csv_number(list->table, data, "plain_samples", th_whole(samples.plain), note);
     }
+    th_put_csv_number(list->table, data, "waiting_samples", row->amounts.waiting_samples, note);
     th_put_csv_amounts(list->table, list->columns, &row->amounts, note);
 }
 

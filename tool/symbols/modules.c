@@ -57,7 +57,8 @@ static struct th_symbol script_symbol(const struct th_modules *modules, struct t
     uint32_t row = th_rows_find(&modules->script_functions, (struct th_key){place.module, start});
     const struct script_function *function =
         row == NO_ROW ? NULL : th_row(&modules->script_functions, row);
-    return (struct th_symbol){.name = function ? function->name : NULL, .start = start};
+    return (struct th_symbol){
+        .name = function ? function->name : NULL, .start = start, .is_script = true};
 }
 
 static size_t script_line(const struct th_modules *modules, struct th_place place,
@@ -123,6 +124,13 @@ enum th_namelessness th_module_namelessness(struct th_modules *modules, uint32_t
     return image && !th_debug_has_section(image, ".symtab") ? NAMELESS_STRIPPED : NAMELESS_FOR_GOOD;
 }
 
+static struct th_source_line made_line(const struct th_modules *modules, struct th_place place) {
+    uint32_t index =
+        th_rows_find(&modules->made_places, (struct th_key){place.module, place.address});
+    return index == NO_ROW ? (struct th_source_line){0}
+                           : ((const struct th_made *)th_row(&modules->made_places, index))->line;
+}
+
 bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_symbol *symbol) {
     struct th_module *module = numbered(modules, place.module);
     *symbol = (struct th_symbol){.start = place.address};
@@ -134,6 +142,9 @@ bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_s
     }
     if (module->kind == MODULE_SCRIPT)
         *symbol = script_symbol(modules, place);
+    else if (module->kind == MODULE_MADE)
+        *symbol = (struct th_symbol){made_line(modules, place).function, place.address,
+                                     .is_generated = true};
     else if (th_module_image(module))
         th_lookup_symbol(&module->lookup, module->image, &modules->names, place.address, symbol);
     symbol->module = place.module;
@@ -157,6 +168,11 @@ size_t th_lines_from(struct th_modules *modules, struct th_place place,
     *until = module->kind == MODULE_SCRIPT ? place.address + 1 : UINT64_MAX;
     if (module->kind == MODULE_SCRIPT && room > 0)
         return script_line(modules, place, lines);
+    if (module->kind == MODULE_MADE && room > 0) {
+        *until = place.address + 1;
+        lines[0] = made_line(modules, place);
+        return lines[0].file != NULL;
+    }
     if (!image || (!module->lines && !(module->lines = th_lines_open(image))))
         return 0;
     size_t count = th_lines_find(module->lines, &modules->names, place.address, lines, room, until);

@@ -49,6 +49,7 @@ struct th_symbol {
     uint64_t start, bytes;
     uint32_t module;      /* to list it under, which for generated code may not be its place's */
     bool is_generated;    /* by a JIT compiler; all its versions have the same pointer for a name */
+    bool is_script;       /* of an interpreted language */
     bool is_in_doubt;     /* it has no name because its address had several in turn */
     uint64_t holds_until; /* in a file, later addresses below this give the same; or 0 */
 };
@@ -76,6 +77,11 @@ size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_
 /* The same. The answer holds for the function's later addresses too, below `until`. */
 size_t th_lines_from(struct th_modules *modules, struct th_place place,
                      struct th_source_line *lines, size_t room, uint64_t *until);
+
+/* A place for a frame that is no code, in a module such as "[waiting]". It has the function's name,
+ * as generated code would, and the line if there is a file. */
+struct th_place th_made_place(struct th_modules *modules, const char *module_name,
+                              struct th_source_line line);
 
 /* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
 size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);

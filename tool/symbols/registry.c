@@ -90,6 +90,31 @@ struct th_module *th_modules_add_anonymous(struct th_modules *modules,
     return module;
 }
 
+static struct th_made *enter_made(struct th_rows *rows, struct th_key key) {
+    uint32_t index = th_rows_enter(rows, key);
+    return index == NO_ROW ? NULL : th_row(rows, index);
+}
+
+/* The address is a hash, so that it is the same in every run. */
+struct th_place th_made_place(struct th_modules *modules, const char *module_name,
+                              struct th_source_line line) {
+    const struct th_module *module = find_or_add(
+        modules, &(struct th_module){.kind = MODULE_MADE, .mapped.area.path = module_name});
+    uint64_t name_hash = th_hash_text(line.function);
+    uint64_t address = ((name_hash ^ 3 * th_hash_text(line.file ?: "")) >> 17) + line.line;
+    struct th_made *name = enter_made(&modules->made_names, (struct th_key){name_hash, 0});
+    struct th_made *made =
+        module && name ? enter_made(&modules->made_places, (struct th_key){module->number, address})
+                       : NULL;
+    if (!made)
+        return (struct th_place){UNKNOWN_MODULE, 0};
+    name->line.function = name->line.function ?: th_text(&modules->names, line.function);
+    if (!made->line.function)
+        made->line = (struct th_source_line){name->line.function,
+                                             th_text(&modules->names, line.file), line.line};
+    return (struct th_place){module->number, address};
+}
+
 /* The files of the system are seldom written over, and copying them would cost every profile. */
 static bool is_of_the_system(const struct th_module *module) {
     const struct th_mapped *mapped = &module->mapped;
@@ -206,6 +231,7 @@ struct th_modules *th_modules_new(void) {
     th_elfutils_load();
     struct th_modules *modules = calloc(1, sizeof *modules);
     if (modules && th_modules_add_memory(modules, "[unknown]")) {
+        modules->made_places = modules->made_names = ROWS_OF(struct th_made);
         modules->copy_budget_bytes =
             th_memory_is_limited() ? LIMITED_COPY_BUDGET_BYTES : COPY_BUDGET_BYTES;
         return modules;
@@ -237,6 +263,8 @@ void th_modules_free(struct th_modules *modules) {
         free_module(modules->all[i]);
     th_rules_clear(&modules->rules);
     th_rows_free(&modules->script_functions);
+    th_rows_free(&modules->made_places);
+    th_rows_free(&modules->made_names);
     th_arena_free(&modules->names);
     free(modules->all);
     free(modules);

@@ -12,6 +12,7 @@ enum th_module_kind {
     MODULE_FILE,
     MODULE_VDSO,
     MODULE_SCRIPT, /* a source file of an interpreted language */
+    MODULE_MADE,   /* has the places of th_made_place() */
 };
 
 enum { UNKNOWN_MODULE = 0 };
@@ -41,6 +42,12 @@ struct th_modules {
     struct th_arena names; /* one copy of each, which outlasts the file that it came from */
     struct th_rules rules;
     struct th_rows script_functions;
+    struct th_rows made_places, made_names;
+};
+
+struct th_made {
+    struct th_key key; /* a place, or the hash of a name */
+    struct th_source_line line;
 };
 
 /* All of these give NULL without memory. */

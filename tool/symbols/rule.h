@@ -15,6 +15,7 @@ struct th_stack_copy {
     uint64_t registers[UNWIND_REGISTERS]; /* by their DWARF numbers */
     const void *bytes;                    /* from the stack pointer up */
     size_t length;
+    uint64_t unknown; /* a bit for each register that it lacks */
 };
 
 /* ---- A frame's registers ----

@@ -1,6 +1,7 @@
 #include "symbols/unwind.h"
 
 #include "base/text.h"
+#include "symbols/assembly.h"
 #include "symbols/image.h"
 #include "symbols/lookup.h"
 #include "symbols/registry.h"
@@ -217,6 +218,87 @@ static bool is_end_of_coroutine(struct walk *walk, struct th_place *place) {
     return true;
 }
 
+/* The bytes that an x86-64 function's prologue puts below its frame pointer. It may take more
+ * later, as for alloca().
+ *     push %rbp; mov %rsp,%rbp; push %r12; push %rbx; sub $0x40,%rsp
+ */
+static uint64_t least_frame_bytes(const struct th_image *image, uint64_t at, uint64_t end) {
+    uint64_t bytes = 0;
+    struct th_flow flow = {FLOW_PLAIN};
+    for (uint8_t code[16]; at < end && flow.kind <= FLOW_NOP; at += flow.length) {
+        size_t length = th_image_read_code(image, at, code, sizeof code);
+        if (!th_assembly_flow(EM_X86_64, code, length, at, &flow) || code[0] == 0xe8)
+            break;
+        if (code[0] == 0x53 || (code[0] == 0x41 && (code[1] & 0xfc) == 0x54))
+            bytes += sizeof(uint64_t);
+        else if (memcmp(code, "\x48\x83\xec", 3) == 0 && code[3] < 0x80)
+            return bytes + code[3];
+        else if (memcmp(code, "\x48\x83\xc4\x80", 4) == 0) /* add $-128,%rsp */
+            return bytes + 128;
+        else if (memcmp(code, "\x48\x81\xec", 3) == 0)
+            return bytes + th_image_code_word(image, at + 3);
+    }
+    return bytes;
+}
+
+/* Whether the code may align the stack pointer, move it by a register, or probe a large frame page
+ * by page. Bytes that only look like these do no harm.
+ *     and $-32,%rsp    sub %rax,%rsp    mov %rax,%rsp    sub $0x1000,%rsp
+ */
+static bool may_grow_frame(const struct th_image *image, uint64_t start, uint64_t end) {
+    uint8_t code[16 << 10];
+    size_t length = th_image_read_code(image, start, code, MIN(end - start, sizeof code));
+    for (const uint8_t *at = code; at + 3 <= code + length; at++)
+        if ((at[0] & 0xfb) == 0x48 &&
+            (((at[1] & 0xfd) == 0x81 && at[2] == 0xe4) ||
+             ((at[1] == 0x29 || at[1] == 0x89) && (at[2] & 0xc7) == 0xc4)))
+            return true;
+    return length < end - start || memmem(code, length, "\x48\x81\xec\x00\x10\x00\x00", 7);
+}
+
+/* Earlier calls leave return addresses in a frame's unused bytes. So unless the record is where it
+ * `is_expected`, its call must name the function, or that function's stub. */
+static bool is_call_of(struct walk *walk, uint64_t return_address, const struct th_symbol *function,
+                       bool is_expected) {
+    if (!th_space_has_code(walk->space, return_address - 1))
+        return false;
+    struct th_place place = th_space_place(walk->space, return_address - 1);
+    struct th_image *image = module_of(walk, place)->image;
+    if (is_expected || !image || !th_image_is_intact(image) ||
+        call_before(image, place.address + 1, &place.address) != CALL_DIRECT)
+        return is_expected;
+    if (place.module == function->module && place.address == function->start)
+        return true;
+    struct th_symbol stub;
+    return function->name && th_symbol_at(walk->modules, place, &stub) &&
+           th_starts_with(stub.name, function->name) &&
+           strcmp(stub.name + strlen(function->name), "@plt") == 0;
+}
+
+/* A waiting thread shows only its stack pointer. So if a function's rule needs the frame pointer,
+ * and no callee has saved that, we search its frame for the record that it points to. */
+static bool step_by_search(struct walk *walk, struct th_place place, struct th_registers *caller) {
+    struct th_image *image = module_of(walk, place)->image;
+    struct th_registers now = walk->now;
+    uint64_t record, return_address;
+    struct th_symbol symbol;
+    if (OWN_MACHINE != (int)EM_X86_64 || !walk->copy->unknown ||
+        th_register_get(&now, REGISTER_FP, &record))
+        return false;
+    th_symbol_at(walk->modules, place, &symbol);
+    bool is_fixed = symbol.bytes > 0 && !may_grow_frame(image, symbol.start, place.address);
+    uint64_t least =
+        now.values[REGISTER_SP] + least_frame_bytes(image, symbol.start, place.address);
+    for (record = least; th_stack_word(walk->copy, record + sizeof record, &return_address);
+         record += sizeof record)
+        if (is_call_of(walk, return_address, &symbol, is_fixed && record == least)) {
+            const struct th_rule *rule = th_rules_find(&walk->modules->rules, image, place);
+            th_register_set(&now, REGISTER_FP, record);
+            return rule && th_rule_apply(rule, walk->copy, &now, caller);
+        }
+    return false;
+}
+
 /* Also gives the frame's own place. The kernel makes a handler return to the start of the code that
  * ends a signal, so no call comes before that. */
 static enum step step(struct walk *walk, struct th_place *place, struct th_registers *caller) {
@@ -241,7 +323,8 @@ static enum step step(struct walk *walk, struct th_place *place, struct th_regis
         return STEP_OUTERMOST;
     if (kind == RULE_SIGNAL)
         place->address += !walk->now.is_interrupted;
-    if (!th_rule_apply(rule, walk->copy, &walk->now, caller))
+    if (!th_rule_apply(rule, walk->copy, &walk->now, caller) &&
+        !step_by_search(walk, *place, caller))
         return STEP_FAILED;
     return caller->pc == 0 && kind == RULE_CALL ? STEP_OUTERMOST : STEP_TAKEN;
 }
@@ -261,7 +344,7 @@ static struct walk begin(struct th_space *space, const struct th_stack_copy *cop
         .space = space,
         .modules = th_space_modules(space),
         .copy = copy,
-        .now = {.pc = copy->pc, .is_interrupted = true, .known = COPIED_REGISTERS},
+        .now = {.pc = copy->pc, .is_interrupted = true, .known = COPIED_REGISTERS & ~copy->unknown},
     };
     memcpy(walk.now.values, copy->registers, sizeof walk.now.values);
     return walk;

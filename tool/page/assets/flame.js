@@ -139,10 +139,12 @@ export class FlameTree {
 const FRAME_HEIGHT = 20, NARROWEST_FRAME = 2, MOST_CALLERS = 30;
 
 /**
- * The same for a name wherever it is, from red to yellow.
+ * The same for a name wherever it is, from red to yellow. Waiting is blue.
  * @param {string} name
  */
 function hueOf(name) {
+    if (name.startsWith("[waiting"))
+        return 210;
     let hash = 0;
     for (let index = 0; index < name.length; index++)
         hash = (hash * 31 + name.charCodeAt(index)) % 9973;
