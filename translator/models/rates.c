@@ -95,6 +95,8 @@ static void settle_scaled(struct windows *windows) {
         rate->scaled = (uint32_t)MIN((uint64_t)rate->scaled + rate->runs, INT32_MAX);
         rate->runs = rate->limit = 0;
     }
+    windows->scaled_count =
+        MAX(windows->scaled_count, (uint32_t)(windows->scaled.used / sizeof *numbers));
     windows->scaled.used = 0;
 }
 

@@ -116,6 +116,12 @@ static int64_t skip_length(struct windows *windows) {
     return (int64_t)(length / 2 + (mixed(windows->number) >> 32) % length);
 }
 
+/* Much code takes longer to teach the predictor, and to come by again. */
+static int64_t surplus_blocks(const struct windows *windows) {
+    enum { FEW_BLOCKS = 3000, MOST_SURPLUS = 12000 };
+    return MIN(MAX((int64_t)windows->scaled_count - FEW_BLOCKS, 0), MOST_SURPLUS);
+}
+
 static void next_phase(struct windows *windows) {
     windows->phase = windows->phase == MODELLING ? SKIPPING : windows->phase + 1;
     if (windows->phase == SKIPPING) {
@@ -123,16 +129,16 @@ static void next_phase(struct windows *windows) {
         windows->left = skip_length(windows);
         windows->chunk_cycles = progress_of(windows);
         windows->has_news = false;
+        windows->scaled_count = 0;
         windows->chunk_blocks = 0;
     } else if (windows->phase == WARMING) {
-        windows->scaled_count = (uint32_t)(windows->scaled.used / sizeof(uint32_t));
         windows_settle(windows);
-        windows->left = WARMING_INSTRUCTIONS;
+        windows->left = WARMING_INSTRUCTIONS + 200 * surplus_blocks(windows);
     } else if (windows->phase == FILLING) {
         windows->left = FILLING_INSTRUCTIONS;
     } else {
         windows->number++;
-        windows->left = WINDOW_INSTRUCTIONS;
+        windows->left = WINDOW_INSTRUCTIONS + 20 * surplus_blocks(windows);
     }
 }
 
@@ -158,7 +164,7 @@ static void count_skipped(struct windows *windows, size_t blocks) {
     if (windows->left <= 0) {
         windows->extra_count -= windows->extra_count > 0;
     } else if (windows->has_news && windows->extra_count < MOST_EXTRA) {
-        windows->extra_count += 2 + windows->scaled_count / 1024;
+        windows->extra_count += 2 + (uint32_t)(windows->scaled.used / sizeof(uint32_t) / 1024);
         windows->left = 0;
     }
 }
