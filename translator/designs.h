@@ -91,8 +91,8 @@ enum { TR_P10 = 1, TR_P6 = 2, TR_P5 = 4, TR_P1 = 8, TR_P0 = 16 };
     [TR_CONVERT] = {6, 0, TR_P0 | TR_P1},        [TR_CIPHER] = {3, 0, TR_P0 | TR_P1},              \
     [TR_HASH] = {6, 3, TR_P5},                   [TR_TILE_PRODUCT] = {52, 16, TR_P5},              \
     [TR_DIVIDE_SINGLE] = {11, 3, TR_P0},         [TR_DIVIDE_DOUBLE] = {14, 4, TR_P0},              \
-    [TR_ROOT_DOUBLE] = {18, 6, TR_P0},           [TR_ATOMIC] = {18},                               \
-    [TR_STRING] = {25},  [TR_MICROCODE] = {30},  [TR_LONG_MICROCODE] = {120}
+    [TR_ROOT_DOUBLE] = {18, 6, TR_P0},           [TR_ATOMIC] = {18, 0, 0},                         \
+    [TR_STRING] = {25, 0, 0}, [TR_MICROCODE] = {30, 0, 0}, [TR_LONG_MICROCODE] = {120, 0, 0}
 #define FOUR_PORTS (TR_P0 | TR_P1 | TR_P5 | TR_P6)
 
 #define GOLDEN_COVE(code_kib, multiply_latency)                                                    \
@@ -126,7 +126,7 @@ enum { TR_P10 = 1, TR_P6 = 2, TR_P5 = 4, TR_P1 = 8, TR_P0 = 16 };
     [TR_CIPHER] = {4, 0, VECTORS(2, 2)},         [TR_HASH] = {4, 2, VECTORS(2, 1)},                \
     [TR_TILE_PRODUCT] = {52, 16, VECTORS(2, 1)}, [TR_DIVIDE_SINGLE] = {10, 3, VECTORS(3, 1)},      \
     [TR_DIVIDE_DOUBLE] = {13, 5, VECTORS(3, 1)}, [TR_ROOT_DOUBLE] = {20, 9, VECTORS(3, 1)},        \
-    [TR_STRING] = {25},  [TR_MICROCODE] = {30},  [TR_LONG_MICROCODE] = {70}
+    [TR_STRING] = {25, 0, 0}, [TR_MICROCODE] = {30, 0, 0}, [TR_LONG_MICROCODE] = {70, 0, 0}
 #define ZEN_TIMINGS(integer, add, fused)                                                           \
     SPLIT_TIMINGS(integer, add, 3, fused), [TR_SMALL_STEP] = {1, 0, PORTS(0, integer)},            \
     [TR_BIT_COUNT] = {1, 0, PORTS(0, integer)}
@@ -145,7 +145,7 @@ static const struct tr_design tr_designs[] = {
      .memory = {0, 50, 300, 30, 150, 50, 150},
      .timings = {SPLIT_TIMINGS(4, 3, 4, 4), [TR_SMALL_STEP] = {1, 0, PORTS(0, 4)},
                  [TR_BIT_COUNT] = {3, 0, PORTS(3, 1)}, [TR_DIVIDE_32] = {14, 8, PORTS(0, 1)},
-                 [TR_DIVIDE_64] = {20, 12, PORTS(0, 1)}, [TR_ATOMIC] = {18}}},
+                 [TR_DIVIDE_64] = {20, 12, PORTS(0, 1)}, [TR_ATOMIC] = {18, 0, 0}}},
 
     {"skylake", .width = 4, .taken_per_cycle = 1, .decode_bytes = 12, .branch_penalty = 16,
      .window = 224, .scheduler = 64, .stores = 56, .decoded_lines = 96,
@@ -189,7 +189,7 @@ static const struct tr_design tr_designs[] = {
      .memory = {0, 84, 450, 30, 200, 55, 110},
      .timings = {SPLIT_TIMINGS(6, 2, 3, 4), [TR_BIT_COUNT] = {3, 0, PORTS(3, 3)},
                  [TR_DIVIDE_32] = {12, 6, PORTS(0, 1)}, [TR_DIVIDE_64] = {15, 10, PORTS(0, 1)},
-                 [TR_ATOMIC] = {20}}},
+                 [TR_ATOMIC] = {20, 0, 0}}},
 
     {"zen2", .width = 5, .taken_per_cycle = 1, .decode_bytes = 16, .branch_penalty = 18,
      .window = 224, .scheduler = 64, .stores = 48, .decoded_lines = 256,
@@ -201,7 +201,7 @@ static const struct tr_design tr_designs[] = {
      .caches = {KIB(32, 8), KIB(32, 8), KIB(512, 8), KIB(16384, 16), {2048, 16}},
      .memory = {0, 39, 370, 30, 110, 28, 110},
      .timings = {ZEN_TIMINGS(4, 3, 5), [TR_DIVIDE_32] = {20, 20, PORTS(2, 1)},
-                 [TR_DIVIDE_64] = {24, 24, PORTS(2, 1)}, [TR_ATOMIC] = {17}}},
+                 [TR_DIVIDE_64] = {24, 24, PORTS(2, 1)}, [TR_ATOMIC] = {17, 0, 0}}},
 
     {"zen3", .width = 6, .taken_per_cycle = 1, .decode_bytes = 16, .branch_penalty = 15,
      .window = 256, .scheduler = 96, .stores = 64, .decoded_lines = 256,
@@ -212,7 +212,7 @@ static const struct tr_design tr_designs[] = {
      .load_ports = LOADS(3), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
      .caches = {KIB(32, 8), KIB(32, 8), KIB(512, 8), KIB(32768, 16), {2048, 16}},
      .memory = {0, 46, 340, 30, 90, 28, 90},
-     .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8}}},
+     .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8, 0, 0}}},
 
     {"zen4", .width = 6, .taken_per_cycle = 2, .decode_bytes = 16, .branch_penalty = 15,
      .window = 320, .scheduler = 96, .stores = 64, .decoded_lines = 416,
@@ -223,7 +223,7 @@ static const struct tr_design tr_designs[] = {
      .load_ports = LOADS(3), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
      .caches = {KIB(32, 8), KIB(32, 8), KIB(1024, 8), KIB(32768, 16), {3072, 24}},
      .memory = {0, 50, 400, 30, 100, 28, 75},
-     .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8}}},
+     .timings = {ZEN_TIMINGS(4, 3, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {8, 0, 0}}},
 
     {"zen5", .width = 8, .taken_per_cycle = 2, .decode_bytes = 16, .branch_penalty = 16,
      .window = 448, .scheduler = 114, .stores = 104, .decoded_lines = 384,
@@ -234,7 +234,7 @@ static const struct tr_design tr_designs[] = {
      .load_ports = LOADS(4), .vector_load_ports = LOADS(2), .store_ports = STORES(2),
      .caches = {KIB(48, 12), KIB(32, 8), KIB(1024, 16), KIB(32768, 16), {4096, 16}},
      .memory = {0, 47, 480, 30, 150, 24, 60},
-     .timings = {ZEN_TIMINGS(6, 2, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {16}}},
+     .timings = {ZEN_TIMINGS(6, 2, 4), ZEN_3_DIVISIONS, [TR_ATOMIC] = {16, 0, 0}}},
 
     {0},
 };

@@ -178,10 +178,9 @@ TEST(a_wait_is_blamed_on_its_own_level) {
 }
 
 TEST(pages_that_the_tlb_lacks_wait_for_a_walk) {
-    struct turn turn =
-        run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB + 64);
+    struct turn turn = run_turns("core=zen3,l2=4M/16,dtlb=64/4", chase, 1000000, MIB, 4 * KIB + 64);
     assert_int_equal(turn.cause, TLB);
-    assert_between(turn.of[TLB], 0.8 * 30, 30);
+    assert_near(turn.of[TLB], 30, 0.03);
 }
 
 TEST(misses_overlap_as_far_as_there_are_buffers) {

@@ -39,8 +39,9 @@ static void set_speeds(struct memory *memory, const struct tr_memory_speed *spee
     memory->walk_latency = speed->walk_latency * CYCLE;
 }
 
-bool memory_open(struct memory *memory, const struct tr_geometry *geometry) {
-    const struct tr_design *design = memory->design = tr_design_of(&geometry->core);
+bool memory_open(struct memory *memory, const struct tr_design *design,
+                 const struct tr_geometry *geometry) {
+    memory->design = design;
     const struct tr_shape *shapes = geometry->of;
     struct sets *all[] = {&memory->l1d,     &memory->l1i,       &memory->l2,
                           &memory->llc,     &memory->first_tlb, &memory->tlb,

@@ -54,7 +54,8 @@ struct memory {
 };
 
 /* It must be zero. False without memory. */
-bool memory_open(struct memory *memory, const struct tr_geometry *geometry);
+bool memory_open(struct memory *memory, const struct tr_design *design,
+                 const struct tr_geometry *geometry);
 void memory_close(struct memory *memory);
 
 struct request {

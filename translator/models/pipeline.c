@@ -20,13 +20,15 @@ enum {
 
 bool pipeline_open(struct pipeline *pipeline, const struct tr_geometry *geometry) {
     const struct tr_design *design = pipeline->design = tr_design_of(&geometry->core);
+    if (!design)
+        return false;
     ASSERT(design->window <= MOST_IN_WINDOW && design->scheduler <= MOST_WAITING &&
            design->stores <= MOST_STORES && design->misses <= MOST_MISSES &&
            design->walks <= MOST_WALKS);
     pipeline->slot_time = time_of(CYCLE / design->width + BLAME_MASK / 2);
     pipeline->taken_time = CYCLE / design->taken_per_cycle;
     pipeline_drain(pipeline);
-    return memory_open(&pipeline->memory, geometry);
+    return memory_open(&pipeline->memory, design, geometry);
 }
 
 void pipeline_drain(struct pipeline *pipeline) {

@@ -79,7 +79,7 @@ void windows_take_block(struct analysis *analysis, const uint64_t *entry);
 
 /* Takes as many entries of blocks and plain accesses as it can skip, from a block's on, where no
  * other model needs them. Returns their number, which may be 0. */
-size_t windows_skip(struct analysis *analysis, const uint64_t *entry);
+size_t windows_skip(struct analysis *analysis, const uint64_t *first);
 
 /* These are of the latest block, and must come in order. */
 void windows_take_use(struct windows *windows, struct use_of_memory use);
