@@ -104,6 +104,22 @@ TEST(a_plain_profile_of_a_program_that_waits_points_to_wall_time) {
     assert_null(strstr(shell_expecting(0, "tallyho profile -e wall-time sleep 0.1").err, "mostly"));
 }
 
+TEST(a_wait_in_python_has_the_scripts_function_and_line) {
+    need_sampling();
+    if (shell("/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'").status != 0)
+        skip_because("there is no Python 3.11 or later");
+#ifndef __x86_64__
+    skip_because("the stack of a waiting thread may be cut here");
+#endif
+    static const char script[] = "import threading\n"
+                                 "def patient():\n"
+                                 "    threading.Event().wait(0.3)\n"
+                                 "patient()\n";
+    write_file("wait.py", script, strlen(script));
+    profile_of("-e wall-time /usr/bin/python3 wait.py");
+    assert_contains(report("--by line"), "wait.py:3 [waiting in futex] patient");
+}
+
 TEST(node_names_its_functions_and_leaves_no_files) {
     need_sampling();
     if (shell("command -v node").status != 0)
@@ -129,6 +145,7 @@ int main(void) {
         cmocka_unit_test(waiting_for_a_cpu_is_not_running),
         cmocka_unit_test(attaching_finds_a_wait_that_has_begun),
         cmocka_unit_test(a_plain_profile_of_a_program_that_waits_points_to_wall_time),
+        cmocka_unit_test(a_wait_in_python_has_the_scripts_function_and_line),
         cmocka_unit_test(node_names_its_functions_and_leaves_no_files),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

@@ -84,35 +84,33 @@ static bool is_standard(const struct th_source_line *line) {
                            "StubRoutines", "call_stub", "Builtin:", "uv_", "v8::");
 }
 
-/* Looks among the functions that are inlined at the place too. */
-static bool find_own_line(struct th_modules *modules, struct th_place place, bool must_be_managed,
+/* Looks among the functions that are inlined at the place too. May leave `found` empty. */
+static void find_own_line(struct th_modules *modules, struct th_place place, bool must_be_managed,
                           struct th_source_line *found) {
     struct th_source_line lines[64] = {0};
     struct th_symbol symbol;
     if (is_standard_module(th_module_path(modules, place.module)) ||
         !th_symbol_at(modules, place, &symbol) ||
         (must_be_managed && !symbol.is_generated && !symbol.is_script))
-        return false;
+        return;
     size_t count = th_lines_are_slow(modules, place.module)
                        ? 0
                        : th_lines_at(modules, place, lines, LENGTH(lines));
     count = MAX(count, 1);
     lines[count - 1].function = symbol.name;
-    for (size_t i = 0; i < count; i++)
-        if (!is_standard(&lines[i])) {
+    for (size_t i = 0; !found->function && i < count; i++)
+        if (!is_standard(&lines[i]))
             *found = lines[i];
-            return true;
-        }
-    return false;
 }
 
 /* Where a runtime runs the program, its own native functions say little. */
 static struct th_source_line find_site(struct th_modules *modules, const struct th_place *frames,
                                        size_t depth) {
     struct th_source_line site = {0};
-    for (size_t i = 0; i < 2 * depth; i++)
-        if (find_own_line(modules, frames[i % depth], i < depth, &site))
-            break;
+    for (size_t i = 0; !site.function && i < depth; i++)
+        find_own_line(modules, frames[i], true, &site);
+    for (size_t i = 0; !site.function && i < depth; i++)
+        find_own_line(modules, frames[i], false, &site);
     return site;
 }
 

@@ -224,7 +224,7 @@ static bool is_end_of_coroutine(struct walk *walk, struct th_place *place) {
  */
 static uint64_t least_frame_bytes(const struct th_image *image, uint64_t at, uint64_t end) {
     uint64_t bytes = 0;
-    struct th_flow flow = {FLOW_PLAIN};
+    struct th_flow flow = {.kind = FLOW_PLAIN};
     for (uint8_t code[16]; at < end && flow.kind <= FLOW_NOP; at += flow.length) {
         size_t length = th_image_read_code(image, at, code, sizeof code);
         if (!th_assembly_flow(EM_X86_64, code, length, at, &flow) || code[0] == 0xe8)
