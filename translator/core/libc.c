@@ -1,10 +1,13 @@
 /* The functions of the C library that the engine, the compiler and the private copy of Zydis call.
  */
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #pragma GCC visibility push(default)
 void *memcpy(void *restrict to, const void *restrict from, size_t bytes);
+void *memmove(void *to, const void *from, size_t bytes);
 void *memset(void *to, int byte, size_t bytes);
 int memcmp(const void *a, const void *b, size_t bytes);
 size_t strlen(const char *text);
@@ -22,6 +25,16 @@ void *memcpy(void *restrict to, const void *restrict from, size_t bytes) {
         *(chunk *)((char *)to + at) = *(const chunk *)((const char *)from + at);
     for (; at < bytes; at++)
         ((char *)to)[at] = ((const char *)from)[at];
+    return to;
+}
+
+/* Clang calls this to assign a structure. */
+void *memmove(void *to, const void *from, size_t bytes) {
+    bool goes_down = (uintptr_t)to < (uintptr_t)from;
+    for (size_t done = 0; done < bytes; done++) {
+        size_t at = goes_down ? done : bytes - 1 - done;
+        ((char *)to)[at] = ((const char *)from)[at];
+    }
     return to;
 }
 
