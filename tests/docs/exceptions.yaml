@@ -64,6 +64,10 @@
 - match: instructions=0\.5% old\.json new\.json
   before: tallyho stat -e instructions -o new.json -- ./solver 3
   why: the new build does more work
+- match: report --annotate solve run\.json
+  before: tallyho why -o run.json -- ./solver
+  needs: tallyho profile --exact -- true
+  why: why has saved a result, for which it needs translation
 - match: base/lookup
   before: mkdir base head && cc -O2 -g -o base/lookup "$FIXTURES/lookup.c" && cc -O2 -g -DCHANGED -o head/lookup "$FIXTURES/lookup.c"
   needs: tallyho profile --exact -- true
