@@ -165,6 +165,8 @@ static void run_under_model(struct why *why) {
                                        .recording = why->native.recording};
     why->native.recording = (struct th_recording){0};
     why->runs.recording = &why->modelled.recording;
+    /* A program with regions has printed their native times, and needs no translated ones. */
+    setenv("TALLYHO_QUIET", "1", true);
     int sink = open_sink(&reading_end), status = prepare(why, &why->modelled, sink);
     if (sink >= 0)
         close(sink);
