@@ -72,6 +72,9 @@ TEST(a_frame_pointer_that_no_callee_saved_is_found) {
     const char *stacks = report("--format folded");
     assert_contains(stacks, ";framed;fixed_frame;");
     assert_contains(stacks, ";framed;growing_frame;");
+#ifndef TALLYHO_SANITIZED /* which has a vfork() of its own */
+    assert_contains(stacks, "[waiting in vfork] spawning");
+#endif
     assert_null(strstr(stacks, "litter;fixed_frame"));
     assert_null(strstr(stacks, "litter;growing_frame"));
 }

@@ -111,7 +111,19 @@ WITH_FRAME_POINTER static void growing_frame(size_t bytes) {
     require(ppoll(NULL, 0, &wait_time, NULL) == unused[0]);
 }
 
+/* The return address of vfork() is in a register. */
+OWN_FRAME static void spawning(void) {
+    /* NOLINTBEGIN(*vfork*, *Vfork*) */
+    if (vfork() == 0) {
+        nanosleep(&wait_time, NULL);
+        _exit(0);
+    }
+    /* NOLINTEND(*vfork*, *Vfork*) */
+    require(wait(NULL) > 0);
+}
+
 WITH_FRAME_POINTER static void framed(void) {
+    spawning();
     litter(1000);
     fixed_frame();
     litter(1000);

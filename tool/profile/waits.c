@@ -280,6 +280,13 @@ static bool parse_syscall(char *text, long *number, struct th_stack_copy *copy) 
         copy->registers[REGISTER_SP] = copy->pc;
         copy->pc = strtoull(at + 1, &at, 16);
     }
+#ifdef __x86_64__
+    enum { FIRST_ARGUMENT = 5 }; /* where vfork() keeps its return address */
+    if (*number >= 0 && at > text) {
+        copy->registers[FIRST_ARGUMENT] = strtoull(text + strcspn(text, " "), NULL, 16);
+        copy->unknown &= ~(UINT64_C(1) << FIRST_ARGUMENT);
+    }
+#endif
     return at > text && copy->pc != 0;
 }
 
