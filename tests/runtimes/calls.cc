@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define APART extern "C" __attribute__((noipa))
@@ -132,6 +133,36 @@ APART void interrupted() {
     printf("%d %ld\n", handled, turns);
 }
 
+static ucontext_t preempted_context, other_context;
+static char *guarded;
+
+APART void other_coroutine() {
+    for (;;)
+        swapcontext(&other_context, &preempted_context);
+}
+
+APART void preempt(int) {
+    mprotect(guarded, 4096, PROT_WRITE);
+    swapcontext(&preempted_context, &other_context);
+}
+
+APART void touch(char *byte) {
+    *byte = 1;
+}
+
+// At the first instruction of each call, a handler runs another coroutine.
+APART void preempted() {
+    static char stack[1 << 16];
+    getcontext(&other_context);
+    other_context.uc_stack = {stack, 0, sizeof stack};
+    makecontext(&other_context, other_coroutine, 0);
+    signal(SIGSEGV, preempt);
+    for (int i = 0; i < 10; i++) {
+        guarded = (char *)mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        touch(guarded);
+    }
+}
+
 APART void with_array(size_t bytes) {
     void *saved;
     __asm__ volatile("mov %%rsp, %0; mov %1, %%rsp"
@@ -204,7 +235,8 @@ int main(int, char **words) {
     } scenes[] = {{"recursion", recursion}, {"tail", tail_calls},    {"stubs", stubs},
                   {"longjmp", leaving},     {"exception", leaving},  {"handler", leaving},
                   {"signals", interrupted}, {"arrays", arrays},      {"tasks", tasks},
-                  {"generated", generated}, {"nameless", generated}, {"killed", killed}};
+                  {"generated", generated}, {"nameless", generated}, {"killed", killed},
+                  {"preempted", preempted}};
     names_code = !strcmp(words[1], "generated");
     way = !strcmp(words[1], "exception") ? BY_EXCEPTION
           : !strcmp(words[1], "handler") ? BY_HANDLER

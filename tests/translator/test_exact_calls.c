@@ -166,6 +166,13 @@ TEST(signals_cut_nothing_and_add_nothing) {
     assert_int_equal((long)own("getppid") % turns, 0);
 }
 
+TEST(a_handler_that_switches_stacks_adds_no_calls) {
+    play("preempted");
+    assert_int_equal(calls_of("preempt"), 10);
+    assert_int_equal(calls_of("touch"), 10);
+    assert_int_equal(calls_between("preempted", "touch"), 10);
+}
+
 TEST(an_array_on_the_stack_is_no_switch) {
     play("arrays");
     assert_int_equal(inclusive("with_array"), own("with_array") + 10 * LEAF);
@@ -259,6 +266,7 @@ int main(void) {
         cmocka_unit_test(stubs_and_the_dynamic_linker_are_passed_over),
         cmocka_unit_test(frames_end_when_they_are_left),
         cmocka_unit_test(signals_cut_nothing_and_add_nothing),
+        cmocka_unit_test(a_handler_that_switches_stacks_adds_no_calls),
         cmocka_unit_test(an_array_on_the_stack_is_no_switch),
         cmocka_unit_test(threads_forks_and_programs_add_up),
         cmocka_unit_test(generated_functions_have_their_names),

@@ -26,7 +26,7 @@ struct edge {
     bool is_resolver; /* the dynamic linker's, which goes on to the function that was meant */
 };
 
-enum record_kind { EDGE, PAIR, WHOLE };
+enum record_kind { EDGE, PAIR, WHOLE, INTERRUPTION };
 
 INLINE uint64_t key_of(enum record_kind kind, uint32_t from, uint32_t to) {
     return (uint64_t)kind << 62 | (uint64_t)from << 32 | to;

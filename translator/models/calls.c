@@ -424,12 +424,38 @@ static void arrive_unseen(struct calls *calls) {
     calls->now.is_in_stub = false;
 }
 
+static uint64_t key_of_interruption(uint64_t ucontext) {
+    return key_of(INTERRUPTION, 0, 0) | ucontext;
+}
+
+/* One that preempts a coroutine returns after all, perhaps between a call and its callee. */
+static void leave_handler(struct calls *calls) {
+    struct position *kept =
+        find_record(calls, key_of_interruption(calls->now.ucontext), sizeof *kept);
+    end_handler(calls);
+    if (kept)
+        *kept = calls->now;
+    arrive_unseen(calls);
+}
+
+void calls_end_interruption(struct calls *calls, uint64_t ucontext) {
+    struct position *kept =
+        (struct position *)table_find(&calls->records, key_of_interruption(ucontext));
+    if (!kept || !kept->site)
+        return;
+    calls->now.tag = kept->tag;
+    calls->now.site = kept->site;
+    calls->now.ending = kept->ending;
+    calls->now.is_in_stub = kept->is_in_stub;
+    calls->now.stub_height = kept->stub_height;
+    kept->site = NULL;
+}
+
 bool calls_stay(struct calls *calls, uint64_t stack_pointer) {
     while (!is_plainly_same(calls, stack_pointer)) {
         if (!calls->handler_count || is_above(calls, stack_pointer))
             return false;
-        end_handler(calls);
-        arrive_unseen(calls);
+        leave_handler(calls);
     }
     return true;
 }

@@ -100,3 +100,7 @@ bool calls_stay(struct calls *calls, uint64_t stack_pointer);
 
 /* If not, this looks at what is there. Call it under the lock. */
 void calls_switch(struct calls *calls, uint64_t stack_pointer, uint64_t frame_pointer);
+
+/* A handler that had left its stack has returned, and the thread is back on the one that it
+ * interrupted. Goes on from the block where that was. */
+void calls_end_interruption(struct calls *calls, uint64_t ucontext);

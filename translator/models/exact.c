@@ -392,8 +392,11 @@ void exact_begin_handler(struct exact *exact, uint64_t ucontext) {
 /* A handler that has switched to other stacks and back is no longer known as one. */
 void exact_end_handler(struct exact *exact, uint64_t ucontext, uint64_t stack_pointer) {
     exact->last = NULL;
-    if (!calls_end_handler(&exact->calls, ucontext) && !calls_stay(&exact->calls, stack_pointer))
+    if (calls_end_handler(&exact->calls, ucontext))
+        return;
+    if (!calls_stay(&exact->calls, stack_pointer))
         calls_switch(&exact->calls, stack_pointer, 0);
+    calls_end_interruption(&exact->calls, ucontext);
 }
 
 void exact_toggle(struct exact *exact) {
