@@ -97,7 +97,7 @@ TEST(three_to_one_reads_three_to_one) {
         "-e instructions profile_ratio spin 4000000 5",
         "-e loads --period 101 profile_ratio loads 50000 2",
         "-e l1d-misses profile_ratio misses 10000 2",
-        "-e load-stalls --period 10007 profile_ratio misses 10000 2",
+        "-e load-stalls --period 10007 profile_ratio misses 10000 40",
         "-e branch-misses profile_ratio branches 20000 2"};
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
         assert_three_to_one(translated_profile(lines[i]), 0.03);
