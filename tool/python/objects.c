@@ -135,17 +135,28 @@ static uint64_t code_type(const struct th_python_memory *memory) {
     return memory->build->code_type + memory->bias;
 }
 
+/* From 3.12 on, each code object has a number of its own. Before, it has a count of its first runs,
+ * and one that has had none cannot be in a sample. */
+static uint64_t version_of(const struct th_python_memory *memory, const struct header *header) {
+    enum { WARMUP = 52, NEVER_RUN = (uint16_t)-8, VERSION_BEFORE_FILE = 20 };
+    if (memory->build->minor == 11)
+        return number_in(header->bytes, WARMUP, sizeof(uint16_t)) != NEVER_RUN;
+    size_t offset = MAX(memory->build->layout.code_file, VERSION_BEFORE_FILE) - VERSION_BEFORE_FILE;
+    return 1 + number_in(header->bytes, offset, sizeof(uint32_t));
+}
+
 /* 0 if it is no code object. The allocator puts a link or 0 over a freed one's reference count. */
 static uint64_t identity_of(const struct th_python_memory *memory, const struct header *header) {
     const struct th_python_layout *layout = &memory->build->layout;
     const uint16_t words[] = {OBJECT_SIZE, layout->code_file, layout->code_name,
                               layout->code_lines};
     uint64_t hash = number_in(header->bytes, layout->code_first_line, sizeof(uint32_t));
-    uint64_t count = word_in(header->bytes, 0);
+    uint64_t count = word_in(header->bytes, 0), version = version_of(memory, header);
     count = memory->build->minor >= 14 ? count & ~(UINT64_C(0xffff) << 48) : count; /* flags */
     if (word_in(header->bytes, OBJECT_TYPE) != code_type(memory) || count == 0 || count >> 33 ||
-        word_in(header->bytes, OBJECT_SIZE) - 1 >= LONGEST_CODE / UNIT_BYTES)
+        word_in(header->bytes, OBJECT_SIZE) - 1 >= LONGEST_CODE / UNIT_BYTES || !version)
         return 0;
+    hash ^= version << 32;
     for (size_t i = 0; i < LENGTH(words); i++)
         hash = (hash ^ word_in(header->bytes, words[i])) * UINT64_C(0x9e3779b97f4a7c15);
     return hash | 1;
@@ -153,7 +164,7 @@ static uint64_t identity_of(const struct th_python_memory *memory, const struct 
 
 static bool read_code(struct th_python_memory *memory, const struct header *header,
                       struct th_code *code) {
-    enum { FLAGS = 48, GENERATOR_FLAGS = 0x20 | 0x80 | 0x200 };
+    enum { FLAGS = 48, FUNCTION_FLAG = 1, GENERATOR_FLAGS = 0x20 | 0x80 | 0x200 };
     const struct th_python_layout *layout = &memory->build->layout;
     uint64_t identity = identity_of(memory, header), address = code->key.high;
     uint32_t first_line = (uint32_t)number_in(header->bytes, layout->code_first_line, 4);
@@ -170,6 +181,7 @@ static bool read_code(struct th_python_memory *memory, const struct header *head
                              .round = code->round,
                              .changes = code->changes + (code->serial != 0),
                              .is_generator = number_in(header->bytes, FLAGS, 4) & GENERATOR_FLAGS,
+                             .is_function = number_in(header->bytes, FLAGS, 4) & FUNCTION_FLAG,
                              .function = function,
                              .first_line = first_line,
                              .units = (uint32_t)word_in(header->bytes, OBJECT_SIZE),
@@ -249,6 +261,14 @@ bool th_frame_name(struct th_python_memory *memory, struct th_python_frame *fram
     frame->function = code->function;
     frame->line = unit < code->units ? code->lines[unit] : 0;
     return true;
+}
+
+bool th_frame_has_same_code(const struct th_python_memory *memory,
+                            const struct th_python_frame *frame) {
+    uint32_t index = th_rows_find(&memory->codes, (struct th_key){frame->code, 0});
+    const struct th_code *code = index == NO_ROW ? NULL : th_row(&memory->codes, index);
+    struct header header = header_at(memory, frame->code);
+    return code && code->identity == identity_of(memory, &header);
 }
 
 uint64_t th_frame_code(const struct th_python_memory *memory, uint64_t frame) {

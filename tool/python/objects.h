@@ -12,7 +12,7 @@ struct th_code {
     uint64_t identity; /* a hash of what does not change in it */
     uint64_t round;    /* in which it was last checked */
     uint32_t rounds, changes;
-    bool is_valid, is_generator;
+    bool is_valid, is_generator, is_function;
     struct th_place function;
     uint32_t first_line, units; /* of bytecode */
     uint32_t *lines;            /* of each unit */
@@ -50,6 +50,10 @@ struct th_python_frame {
 
 /* False if the frame has no code object. */
 bool th_frame_name(struct th_python_memory *memory, struct th_python_frame *frame);
+
+/* Whether its code object is still the one that th_frame_name() found. */
+bool th_frame_has_same_code(const struct th_python_memory *memory,
+                            const struct th_python_frame *frame);
 
 /* The address of the code that is running in a frame, or last did. */
 uint64_t th_frame_code(const struct th_python_memory *memory, uint64_t frame);

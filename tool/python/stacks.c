@@ -211,11 +211,33 @@ static void note_call(struct th_rows *calls, struct th_key key,
         call->caller.address = 0;
 }
 
+static bool was_seen_running(const struct th_python_process *process, uint64_t serial) {
+    return th_rows_find(&process->calls, (struct th_key){serial, 0}) != NO_ROW;
+}
+
+/* Returns how many of the outer frames have names. Code may be replaced between the reading of a
+ * frame and that of its name, so new code must still run afterwards, and then still be the same. */
+static size_t name_frames(struct th_python_process *process, uint64_t state,
+                          struct th_python_frame *frames, size_t depth) {
+    struct th_python_memory *memory = &process->memory;
+    struct th_python_frame again[MOST_FRAMES];
+    size_t named = 0, sure = 0;
+    while (named < depth && th_frame_name(memory, &frames[named]))
+        named++;
+    while (sure < named && was_seen_running(process, frames[sure].serial))
+        sure++;
+    size_t count = sure < named ? th_thread_frames(memory, state, again, MOST_FRAMES) : 0;
+    while (sure < MIN(named, count) && again[sure].code == frames[sure].code &&
+           (was_seen_running(process, frames[sure].serial) ||
+            th_frame_has_same_code(memory, &frames[sure])))
+        sure++;
+    return sure;
+}
+
 static void keep_frames(struct th_python_process *process, struct thread *thread,
                         struct th_python_frame *frames, size_t depth) {
-    size_t kept = 0;
-    for (bool is_same = true; kept < depth && th_frame_name(&process->memory, &frames[kept]);
-         kept++) {
+    size_t kept = 0, named = name_frames(process, thread->state, frames, depth);
+    for (bool is_same = true; kept < named; kept++) {
         struct th_python_frame *frame = &frames[kept], *caller = frame->is_entry ? NULL : frame - 1;
         struct seen_frame *seen = &thread->frames[kept];
         is_same = is_same && kept < thread->depth && seen->frame.address == frame->address &&
@@ -348,12 +370,21 @@ static void put_callers(struct weaving *weaving, struct th_python_frame frame, u
 }
 
 /* Code that we have not seen before may have been made since the sample, in the place of code that
- * was freed. But then it would hardly have run in the same frame too. */
+ * was freed. That is the usual end of a module's or a class's, so a look must have seen it run. For
+ * a function's it is enough that it was the last to run in the sample's frame. */
+static bool has_run(const struct th_python_process *process, const struct th_code *code,
+                    uint64_t frame) {
+    if (was_seen_running(process, code->serial))
+        return true;
+    return code->is_function &&
+           (code->rounds > 1 || th_frame_code(&process->memory, frame) == code->key.high);
+}
+
 static bool find_running(struct weaving *weaving, const uint64_t values[LOOP_VARIABLES],
                          struct th_python_frame *frame) {
     struct th_python_memory *memory = &weaving->process->memory;
     const struct th_code *code = th_code_holding(memory, values[LOOP_INSTRUCTION]);
-    if (!code || (code->rounds == 1 && th_frame_code(memory, values[LOOP_FRAME]) != code->key.high))
+    if (!code || !has_run(weaving->process, code, values[LOOP_FRAME]))
         return false;
     *frame = (struct th_python_frame){values[LOOP_FRAME], code->key.high,
                                       .instruction = values[LOOP_INSTRUCTION]};
