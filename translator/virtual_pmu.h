@@ -137,6 +137,7 @@ struct tr_pmu_event {
     int32_t cpu, overflows_left;
     struct tr_pmu_name process; /* that last used it... */
     int32_t descriptor;         /* ...by this */
+    struct tr_pmu_name exiting; /* the last process that had it, until poll() has seen it die */
     uint32_t unread_wakeups;
     uint8_t is_closed, is_async, is_lost, is_wakeup_seen;
     uint32_t member_count;

@@ -172,6 +172,24 @@ static void lost_counts_are_not_given(void) {
     CHECK_EQUAL(read(all, &word, sizeof word), 0);
 }
 
+/* The child has memory to give back, so its exit takes a while. */
+static void hangs_up_once_the_process_is_dead(void) {
+    struct gate gate = gate_new();
+    pid_t child = fork();
+    if (child == 0) {
+        (void)mmap(NULL, 16 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        gate_pass(gate);
+        _exit(0);
+    }
+    int event = open_for(INSTRUCTIONS(.sample_period = WORK, .task = 1), child, -1);
+    struct pollfd end = {event, POLLIN, 0};
+    map(event, 1);
+    gate_open(gate);
+    while (poll(&end, 1, 1) >= 0 && !(end.revents & POLLHUP))
+        continue;
+    CHECK_EQUAL(waitpid(child, NULL, WNOHANG), child);
+}
+
 int main(int argc, char **argv) {
     static const struct scene scenes[] = {
         SCENE(models_start_when_needed),
@@ -184,6 +202,7 @@ int main(int argc, char **argv) {
         SCENE(counts_a_child_that_is_traced),
         SCENE(counts_a_program_that_is_traced),
         SCENE(lost_counts_are_not_given),
+        SCENE(hangs_up_once_the_process_is_dead),
         {0},
     };
     return run_scenes(argc, argv, scenes, &(struct scene){0});

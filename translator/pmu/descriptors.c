@@ -228,6 +228,19 @@ int descriptor_own_signal(const struct thread *self, const struct tr_pmu_event *
     return (int)KERNEL(fcntl, descriptor, F_GETSIG) ?: SIGIO;
 }
 
+/* The kernel hangs up just before it sends SIGCHLD, and a reader may spin from the one to the
+ * other. Our events end before their process has even called exit. */
+static void await_death(const struct thread *self, struct tr_pmu_name process) {
+    enum { PATIENCE_MS = 1000 };
+    if (!process.id || process.space != own_process(self).space)
+        return;
+    struct pollfd death = {(int)KERNEL(pidfd_open, process.id, 0), POLLIN, 0};
+    if (death.fd < 0)
+        return;
+    KERNEL(poll, &death, 1, PATIENCE_MS);
+    KERNEL(close, death.fd);
+}
+
 /* The kernel reports each wakeup to one poll(). We cannot tell that one has, but the reader may
  * have taken the records, or have polled before. A pipe with no writer hangs up, as an event does
  * when its tasks have ended. */
@@ -242,11 +255,18 @@ static void prepare_poll(struct tr_pmu_event *event, int descriptor) {
 void descriptors_prepare_poll(struct thread *self) {
     if (!ours_end || !is_in_commands_process(self))
         return;
+    struct tr_pmu_name exiting = {0};
     pmu_lock();
     for (uint32_t at = 0; at < ours_end; at++) {
         struct tr_pmu_event *event = known_event(at);
-        if (event && !is_kernels(event) && ring_owner(event)->ring.pages)
-            prepare_poll(event, (int)at);
+        if (!event || is_kernels(event) || !ring_owner(event)->ring.pages)
+            continue;
+        prepare_poll(event, (int)at);
+        if (!event->first_counter && event->exiting.id) {
+            exiting = event->exiting;
+            event->exiting.id = 0;
+        }
     }
     pmu_unlock();
+    await_death(self, exiting);
 }

@@ -203,8 +203,11 @@ void pmu_exit(struct thread *thread, bool is_whole_process) {
     }
     pmu_lock();
     struct tr_pmu_task *task = task_of(thread->pmu.ticket);
-    if (task && is_whole_process)
+    if (task && is_whole_process) {
         end_siblings(thread);
+        EACH_OF_TASK (counter, task)
+            event_at(counter->event)->exiting = own_process(thread);
+    }
     if (task) {
         record_exit(thread);
         task_end(thread, task);
