@@ -26,6 +26,7 @@
 #include <sys/sysinfo.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -93,6 +94,8 @@ static void show_randomness(void) {
     unsigned char is_drawn;
     int device = open("/dev/urandom", O_RDONLY), copy = dup(device);
     CHECK(read(copy, &from_device, sizeof from_device) == sizeof from_device);
+    CHECK(preadv(copy, &(struct iovec){&drawn, sizeof drawn}, 1, 0) == sizeof drawn);
+    printf("%lx ", drawn);
     __asm__ volatile("rdrand %%r9\n\tsetc %1\n\tmov %%r9, %0"
                      : "=r"(drawn), "=r"(is_drawn)
                      :
@@ -122,7 +125,10 @@ static void show_addresses(void) {
 
 /* As a harness that adapts its iterations. */
 static void show_clocks(void) {
-    const clockid_t clocks[] = {CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_PROCESS_CPUTIME_ID};
+    clockid_t clocks[6] = {CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_PROCESS_CPUTIME_ID};
+    CHECK(pthread_getcpuclockid(pthread_self(), &clocks[3]) == 0);
+    CHECK(clock_getcpuclockid(0, &clocks[4]) == 0 &&
+          clock_getcpuclockid(getpid(), &clocks[5]) == 0);
     for (size_t i = 0; i < sizeof clocks / sizeof *clocks; i++) {
         long turns = 0;
         for (int64_t start = ns_on(clocks[i]); ns_on(clocks[i]) < start + MS; turns++)

@@ -184,6 +184,17 @@ bool clocks_is_cpu_time(int clock) {
     return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
 }
 
+/* pthread_getcpuclockid() and clock_getcpuclockid() have other numbers for the caller's clocks. */
+static int usual_number(int clock) {
+    enum { KIND_BITS = 3, OF_PROCESS = 2, OF_THREAD = 6 };
+    int kind = clock & ((1 << KIND_BITS) - 1), id = ~clock >> KIND_BITS;
+    if (clock < 0 && kind == OF_PROCESS && (!id || id == KERNEL(getpid, 0)))
+        return CLOCK_PROCESS_CPUTIME_ID;
+    if (clock < 0 && kind == OF_THREAD && (!id || id == KERNEL(gettid, 0)))
+        return CLOCK_THREAD_CPUTIME_ID;
+    return clock;
+}
+
 /* Other threads' and devices' clocks, which have negative numbers, stay real. */
 static bool is_fixed(int clock) {
     enum { UNUSED_NUMBER = 10 };
@@ -275,7 +286,8 @@ bool clocks_serve_status(struct thread *thread, const struct lookup *lookup, lon
 }
 
 static bool serve_read(struct thread *thread, const struct syscall *call, long *result) {
-    int clock = (int)call->args[0];
+    bool names_clock = call->number == SYS_clock_gettime || call->number == SYS_clock_getres;
+    int clock = names_clock ? usual_number((int)call->args[0]) : 0;
     if (call->number == SYS_clock_gettime && is_fixed(clock))
         *result = get_time(thread, clock, call->args[1]);
     else if (call->number == SYS_clock_getres && is_fixed(clock))

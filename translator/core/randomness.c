@@ -51,6 +51,8 @@ void randomness_watch_reads(void) {
     syscalls_watch(SYS_read);
     syscalls_watch(SYS_pread64);
     syscalls_watch(SYS_readv);
+    syscalls_watch(SYS_preadv);
+    syscalls_watch(SYS_preadv2);
 }
 
 void randomness_start(struct thread *thread) {
@@ -158,9 +160,11 @@ bool randomness_serve(struct thread *thread, long *result) {
     case SYS_read:
     case SYS_pread64:
     case SYS_readv:
+    case SYS_preadv:
+    case SYS_preadv2:
         if (!may_have_device || !is_random_device((int)call.args[0]))
             return false;
-        *result = call.number == SYS_readv
+        *result = call.number != SYS_read && call.number != SYS_pread64
                       ? read_fixed(thread, (const struct iovec *)call.args[1], call.args[2])
                       : read_fixed(thread, &(struct iovec){(void *)call.args[1], call.args[2]}, 1);
         return true;

@@ -185,10 +185,17 @@ static bool open_own_file(const struct lookup *lookup, long *result) {
 
 /* --- Sharing the calls out -------------------------------------------------------------------- */
 
+/* By any way there. Each read then checks which device it is. */
+static bool may_be_random_device(const char *path) {
+    static const char ending[] = "random";
+    size_t length = strlen(path);
+    return length >= strlen(ending) && is_same_text(path + length - strlen(ending), ending);
+}
+
 static bool serve_lookup(struct thread *thread, const struct lookup *lookup, long *result) {
     if (!lookup->opens)
         return clocks_serve_status(thread, lookup, result);
-    if (is_same_text(lookup->path, "/dev/urandom") || is_same_text(lookup->path, "/dev/random"))
+    if (may_be_random_device(lookup->path))
         randomness_watch_reads();
     return !lookup->writes && open_own_file(lookup, result);
 }
