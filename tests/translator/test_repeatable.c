@@ -118,6 +118,23 @@ TEST(proc_and_sys_agree_with_it) {
     shell_expecting(1, "test -e %.*s", (int)(strstr(folder, "/sys/") - folder), folder);
 }
 
+#define SAY_FOLDER "cd /sys/devices/system/cpu; folder=$(pwd -P); echo ${folder%%%%/sys/*}"
+
+/* The command kills its whole group: tallyho, the injector and itself. */
+TEST(the_files_of_a_killed_run_are_swept_and_no_others) {
+    need_fixed_machine();
+    shell_expecting(0, "setsid -fw " REPEATABLE "-- sh -c '" SAY_FOLDER "; kill -KILL 0' >dead; "
+                       "grep /tallyho- dead");
+    shell_expecting(0, "mine=$(mktemp -d \"$(dirname $(cat dead))/tallyho-XXXXXX\"); "
+                       "chmod 755 $mine; for try in $(seq 50); do " REPEATABLE "-- true; "
+                       "[ -e $(cat dead) ] || break; sleep 0.1; done; "
+                       "rmdir $mine && [ ! -e $(cat dead) ]");
+    shell_expecting(0, "mkfifo asks answers; " TIMED REPEATABLE
+                       "-- sh -c 'echo >asks; read line <answers; " SAY_FOLDER "' >live & "
+                       "read line <asks; " REPEATABLE "-- true; echo >answers; "
+                       "wait $! && grep /tallyho- live && rm dead live asks answers");
+}
+
 TEST(folders_are_listed_in_order_and_can_be_sought_in) {
     need_fixed_machine();
     shell_expecting(0, "mkdir listed; cd listed; touch b 10 a 9 .c");
@@ -141,6 +158,8 @@ TEST(processes_and_threads_get_different_random_bytes) {
     free(first);
     shell_expecting(0,
                     "for i in 1 2; do " REPEATABLE "-- od -N16 </dev/urandom >$i; done; cmp 1 2");
+    shell_expecting(0, "for i in 1 2; do " REPEATABLE
+                       "-- env -C /dev od -N16 urandom >$i; done; cmp 1 2");
     shell_expecting(1, "for i in 1 2; do tallyho stat -- od -N16 /dev/urandom >$i; done; cmp 1 2");
 }
 
@@ -274,6 +293,7 @@ int main(void) {
         cmocka_unit_test(modelled_cycles_repeat_too),
         cmocka_unit_test(the_cpu_has_its_level_and_no_more),
         cmocka_unit_test(proc_and_sys_agree_with_it),
+        cmocka_unit_test(the_files_of_a_killed_run_are_swept_and_no_others),
         cmocka_unit_test(folders_are_listed_in_order_and_can_be_sought_in),
         cmocka_unit_test(processes_and_threads_get_different_random_bytes),
         cmocka_unit_test(waits_take_real_time_and_show_on_the_clock),

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 /* The command may become another user. */
@@ -24,13 +27,55 @@ static bool note_made(struct tr_substitute_folder *folder, const char *path) {
     return true;
 }
 
+/* The host and its injector share a lock on their folder, and only then make it sticky, as no
+ * folder of the user's would be. So a sticky one with no lock is from a run that was killed. */
+enum { LOCKED_MODE = FOLDER_MODE | S_ISVTX };
+
+static int open_folder(const char *path) {
+    return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static bool lock_own_folder(struct tr_substitute_folder *folder, const char *path) {
+    folder->lock = open_folder(path);
+    return chmod(path, flock(folder->lock, LOCK_EX | LOCK_NB) == 0 ? LOCKED_MODE : FOLDER_MODE) ==
+           0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+static void remove_if_abandoned(const char *path) {
+    enum { OPEN_FOLDERS = 8 };
+    struct stat status;
+    int lock = open_folder(path);
+    if (lock < 0)
+        return;
+    if (fstat(lock, &status) == 0 && status.st_uid == geteuid() &&
+        status.st_mode == (S_IFDIR | LOCKED_MODE) && flock(lock, LOCK_EX | LOCK_NB) == 0)
+        nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    close(lock);
+}
+
+static void sweep(const char *place) {
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+    snprintf(pattern, sizeof pattern, "%s/tallyho-??????", place);
+    if (glob(pattern, GLOB_NOSORT, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            remove_if_abandoned(found.gl_pathv[i]);
+    globfree(&found);
+}
+
 /* Memory is quickest, and lists a folder in the same order on every machine. */
 static bool make_own_folder(struct tr_substitute_folder *folder, struct tr_substitutes *shown) {
     const char *const places[] = {"/dev/shm", "/tmp"};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        sweep(places[i]);
         snprintf(shown->folder, sizeof shown->folder, "%s/tallyho-XXXXXX", places[i]);
         if (mkdtemp(shown->folder))
-            return note_made(folder, shown->folder) && chmod(shown->folder, FOLDER_MODE) == 0;
+            return note_made(folder, shown->folder) && lock_own_folder(folder, shown->folder);
     }
     return false;
 }
@@ -96,4 +141,6 @@ void th_substitutes_remove(const struct tr_substitute_folder *folder) {
             continue;
         remove(folder->made + end);
     }
+    if (folder->made && folder->lock >= 0)
+        close(folder->lock);
 }
