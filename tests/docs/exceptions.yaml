@@ -141,6 +141,10 @@
   replace: gzip
   skip: true
   why: the findings need zlib built from its source; gzip runs in its place
+- match: (profile --top 3 -- python3) solve\.py
+  replace: \1 -c 'sum(i * i for i in range(10**6))'
+  skip: true
+  why: the rows name the BLAS kernel of one CPU; a short loop runs in the script's place
 - match: ^mvn install:install-file -Dfile=(\S+) -DpomFile=(\S+)
   replace: ls \1 \2
   skip: true
