@@ -12,7 +12,9 @@ static double inclusive_ns(json_t *result, const char *function) {
 }
 
 static double own_ns(json_t *result, const char *function) {
-    return PERIOD_NS * samples_in(result, function);
+    char path[256];
+    snprintf(path, sizeof path, "profile/functions/%s", function);
+    return at(result, path) ? PERIOD_NS * samples_in(result, function) : 0;
 }
 
 static double timed_ns(const char *output, const char *function) {
@@ -24,12 +26,13 @@ static const char *report(const char *options) {
     return squeezed(shell_expecting(0, "tallyho report %s r.json", options).out);
 }
 
-/* A busy machine may keep a thread from a CPU, in its wait or outside. */
+/* A busy machine may keep a thread from a CPU, in its wait or outside, and tallyho from a look. */
 static void assert_wait(json_t *result, const char *output, const char *call, const char *function,
                         double least_ns) {
     char name[128];
     snprintf(name, sizeof name, "[waiting in %s] %s", call, function);
-    assert_between(own_ns(result, name), least_ns, timed_ns(output, function) + 2 * PERIOD_NS);
+    assert_true(own_ns(result, name) + own_ns(result, "[waiting, not seen]") >= least_ns);
+    assert_between(own_ns(result, name), 0, timed_ns(output, function) + 2 * PERIOD_NS);
 }
 
 /* The program fails if a wait is cut short. */
@@ -61,6 +64,18 @@ TEST(waits_of_threads_and_children_have_their_calls_and_lengths) {
     shell_expecting(0, "tallyho profile -e wall-time -o old.json sleep 0.01");
     assert_contains(shell_expecting(0, "tallyho diff --format json old.json r.json").out,
                     "[waiting in clock_nanosleep] in_naps");
+}
+
+TEST(waits_that_were_missed_are_not_charged_to_later_ones) {
+    need_sampling();
+    const char *output =
+        shell_expecting(0, "tallyho profile -e wall-time -o r.json profile_waits late").out;
+    json_t *result = load_result("r.json");
+    assert_true(own_ns(result, "[waiting, not seen]") >= 300e6);
+    assert_true(own_ns(result, "[waiting in epoll_pwait] in_epoll") <=
+                timed_ns(output, "in_epoll") + 2 * PERIOD_NS);
+    assert_true(own_ns(result, "[waiting in ppoll] in_later_naps") <=
+                timed_ns(output, "in_later_naps") + 5 * PERIOD_NS);
 }
 
 TEST(a_frame_pointer_that_no_callee_saved_is_found) {
@@ -144,6 +159,7 @@ TEST(node_names_its_functions_and_leaves_no_files) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waits_of_threads_and_children_have_their_calls_and_lengths),
+        cmocka_unit_test(waits_that_were_missed_are_not_charged_to_later_ones),
         cmocka_unit_test(a_frame_pointer_that_no_callee_saved_is_found),
         cmocka_unit_test(waiting_for_a_cpu_is_not_running),
         cmocka_unit_test(attaching_finds_a_wait_that_has_begun),

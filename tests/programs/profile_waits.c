@@ -154,12 +154,29 @@ OWN_FRAME static void until_killed(void) {
     require(epoll_pwait(epoll_create1(0), &event, 1, 60000, NULL) == 0);
 }
 
+OWN_FRAME static void in_later_naps(void) {
+    for (int i = 0; i < 50; i++)
+        require(ppoll(NULL, 0, &(struct timespec){.tv_nsec = 400000}, NULL) == 0);
+}
+
+/* The parent is the profiler, which misses the first waits as it might on a busy machine. */
+static void late(void) {
+    require(kill(getppid(), SIGSTOP) == 0);
+    TIMED(in_sleep);
+    TIMED(in_naps);
+    require(kill(getppid(), SIGCONT) == 0);
+    TIMED(in_epoll);
+    TIMED(in_later_naps);
+}
+
 int main(int argc, char **argv) {
     const char *scene = argc > 1 ? argv[1] : "";
     if (strcmp(scene, "framed") == 0)
         framed();
     else if (strcmp(scene, "crowd") == 0)
         crowd();
+    else if (strcmp(scene, "late") == 0)
+        late();
     else if (strcmp(scene, "hang") == 0)
         until_killed();
     else

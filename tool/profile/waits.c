@@ -15,6 +15,7 @@ enum {
     /* Waits are classed by length: under 64 us, and then by factors of 4. */
     LENGTH_CLASSES = 6,
     BRIEF_WAIT_NS = 64000,
+    PROMPT_LOOK_NS = 1000000,
     USUAL_STACK_BYTES = 16 << 10,
     MOST_STACK_BYTES = 256 << 10,
     /* Looks take at most one part in so many of a CPU, unless that would make them too rare. */
@@ -53,10 +54,7 @@ struct thread {
     uint64_t since_ns, serial;
     uint64_t ran_ns, samples, runnable_ns;
     struct sighting sighting;
-    struct {
-        uint64_t unseen_ns;
-        uint32_t last_stack; /* or NO_ROW */
-    } classes[LENGTH_CLASSES];
+    uint64_t skipped_ns[LENGTH_CLASSES]; /* of short waits, since the last that was seen */
 };
 
 struct th_waits {
@@ -66,6 +64,8 @@ struct th_waits {
     struct th_ids live; /* and those that have ended since the last look */
     struct th_place for_cpu;
     uint64_t serials, due_ns;
+    uint64_t punctual_ns; /* since when the looks have been on time */
+    uint64_t cost_ns;     /* of the last look that had a thread to read */
     unsigned seed;
     bool was_denied;
     char stack_bytes[MOST_STACK_BYTES];
@@ -133,23 +133,35 @@ static size_t length_class(uint64_t ns) {
 }
 
 /* A sighting is surely of a wait that outlasted it. Brief waits seldom do, so for those it is
- * enough that /proc was read meanwhile. */
+ * enough that /proc was read meanwhile, unless the look was held up. */
 static bool is_of_wait(const struct sighting *sighting, uint64_t start_ns, uint64_t end_ns) {
     if (sighting->stack == NO_ROW)
         return false;
     return length_class(end_ns - start_ns) == 0
-               ? start_ns <= sighting->read_ns && sighting->start_ns <= end_ns
+               ? start_ns <= sighting->read_ns && sighting->start_ns <= end_ns &&
+                     sighting->end_ns - sighting->start_ns <= PROMPT_LOOK_NS
                : start_ns <= sighting->start_ns && sighting->end_ns <= end_ns;
 }
 
+/* Looks that are on time take a fair sample of the waits that fit between them. They say nothing of
+ * a longer wait, or of a stretch in which we were late. */
+static bool is_left_to_sampling(const struct th_waits *waits, uint64_t start_ns, uint64_t end_ns) {
+    uint64_t period = waits->recording->facts.period;
+    return end_ns - start_ns < period && start_ns >= waits->punctual_ns &&
+           end_ns <= waits->due_ns + period;
+}
+
 static void end_wait(struct th_waits *waits, struct thread *thread, uint64_t end_ns) {
-    __auto_type class = &thread->classes[length_class(end_ns - thread->since_ns)];
-    class->unseen_ns += end_ns - thread->since_ns;
-    if (!is_of_wait(&thread->sighting, thread->since_ns, end_ns))
-        return;
-    charge(waits, thread, class->last_stack = thread->sighting.stack, class->unseen_ns);
-    class->unseen_ns = 0;
-    thread->sighting.stack = NO_ROW;
+    uint64_t ns = end_ns - thread->since_ns, *skipped_ns = &thread->skipped_ns[length_class(ns)];
+    if (is_of_wait(&thread->sighting, thread->since_ns, end_ns)) {
+        charge(waits, thread, thread->sighting.stack, ns + *skipped_ns);
+        *skipped_ns = 0;
+        thread->sighting.stack = NO_ROW;
+    } else if (is_left_to_sampling(waits, thread->since_ns, end_ns)) {
+        *skipped_ns += ns;
+    } else {
+        charge(waits, thread, stackless(waits, CAUSE_UNSEEN), ns);
+    }
 }
 
 /* ---- Threads ---- */
@@ -175,11 +187,8 @@ static void change_state(struct th_waits *waits, struct thread *thread, enum sta
 
 static void end_thread(struct th_waits *waits, struct thread *thread, uint64_t time_ns) {
     change_state(waits, thread, ENDED, time_ns);
-    for (size_t i = 0; i < LENGTH_CLASSES; i++) {
-        uint32_t last = thread->classes[i].last_stack;
-        charge(waits, thread, last == NO_ROW ? stackless(waits, CAUSE_UNSEEN) : last,
-               thread->classes[i].unseen_ns);
-    }
+    for (size_t i = 0; i < LENGTH_CLASSES; i++)
+        charge(waits, thread, stackless(waits, CAUSE_UNSEEN), thread->skipped_ns[i]);
     uint64_t sampled_ns = thread->samples * waits->recording->facts.period;
     charge(waits, thread, stackless(waits, CAUSE_NO_CPU), thread->runnable_ns);
     charge(waits, thread, stackless(waits, CAUSE_UNSAMPLED),
@@ -202,8 +211,6 @@ static void begin_thread(struct th_waits *waits, pid_t pid, pid_t tid, enum stat
                               .since_ns = time_ns,
                               .serial = ++waits->serials,
                               .sighting.stack = NO_ROW};
-    for (size_t i = 0; i < LENGTH_CLASSES; i++)
-        thread->classes[i].last_stack = NO_ROW;
 }
 
 /* `pid` is 0 for all. */
@@ -290,19 +297,26 @@ static bool parse_syscall(char *text, long *number, struct th_stack_copy *copy) 
     return at > text && copy->pc != 0;
 }
 
+/* `end_ns` is when the thread was last read. Unwinding may take long, but it works on the copy,
+ * except for a script's frames. */
 static size_t read_frames(struct th_waits *waits, const struct thread *thread,
-                          struct th_stack_copy *copy, struct th_place *frames, bool *is_cut) {
+                          struct th_stack_copy *copy, struct th_place *frames, bool *is_cut,
+                          uint64_t *end_ns) {
     size_t depth = 0;
     *is_cut = true;
     for (size_t bytes = USUAL_STACK_BYTES; *is_cut && bytes <= MOST_STACK_BYTES; bytes *= 4) {
         size_t depth_before = depth;
         copy->length += th_memory_read(thread->tid, copy->registers[REGISTER_SP] + copy->length,
                                        waits->stack_bytes + copy->length, bytes - copy->length);
+        *end_ns = th_system_ns(CLOCK_MONOTONIC);
         depth = waits->sampler.unwind(waits->sampler.context, thread->pid, thread->tid, copy,
                                       frames, MAX_STACK_DEPTH - 1, is_cut);
         if (copy->length < bytes || depth == MAX_STACK_DEPTH - 1 || depth == depth_before)
             break;
     }
+    for (size_t i = 0; i < depth; i++)
+        if (th_module_is_script(waits->recording->modules, frames[i].module))
+            *end_ns = th_system_ns(CLOCK_MONOTONIC);
     return depth;
 }
 
@@ -316,12 +330,12 @@ static void look_at(struct th_waits *waits, struct thread *thread) {
     errno = 0;
     th_read_text(text, sizeof text, "/proc/%d/task/%d/syscall", thread->pid, thread->tid);
     bool is_denied = errno == EPERM || errno == EACCES, is_cut;
-    sighting.read_ns = th_system_ns(CLOCK_MONOTONIC);
+    sighting.end_ns = sighting.read_ns = th_system_ns(CLOCK_MONOTONIC);
     if (is_denied) {
         waits->was_denied = true;
         sighting.stack = stackless(waits, CAUSE_UNSEEN);
     } else if (parse_syscall(text, &cause, &copy)) {
-        size_t depth = read_frames(waits, thread, &copy, frames, &is_cut);
+        size_t depth = read_frames(waits, thread, &copy, frames, &is_cut, &sighting.end_ns);
         if (depth > 0 && cause >= 0)
             frames[0].address -= SYSTEM_CALL_BYTES;
         if (cause < 0)
@@ -332,7 +346,6 @@ static void look_at(struct th_waits *waits, struct thread *thread) {
     } else {
         return;
     }
-    sighting.end_ns = th_system_ns(CLOCK_MONOTONIC);
     thread->sighting = sighting;
 }
 
@@ -341,26 +354,40 @@ static bool needs_look(const struct thread *thread) {
            (thread->sighting.stack == NO_ROW || thread->sighting.start_ns < thread->since_ns);
 }
 
-/* The interval varies, so as not to keep step with a program's own timer. */
-uint64_t th_waits_look(struct th_waits *waits) {
-    if (th_system_ns(CLOCK_MONOTONIC) < waits->due_ns)
-        return waits->due_ns;
-    uint64_t cpu_ns = th_system_ns(CLOCK_THREAD_CPUTIME_ID);
+/* Returns the CPU time that such a look can be expected to take. One that has read a module's
+ * tables or analysed an interpreter is no guide, so it is the less of the last two. */
+static uint64_t look_at_all(struct th_waits *waits) {
+    uint64_t cpu_ns = th_system_ns(CLOCK_THREAD_CPUTIME_ID), earlier_ns = waits->cost_ns;
+    bool has_looked = false;
     struct th_ids *live = &waits->live;
     for (size_t i = live->count; i-- > 0;) {
         struct thread *thread =
             th_row(&waits->threads,
                    th_rows_find(&waits->threads, (struct th_key){(uint64_t)live->ids[i], 0}));
-        if (!(thread->is_listed = thread->state != ENDED))
+        if (!(thread->is_listed = thread->state != ENDED)) {
             live->ids[i] = live->ids[--live->count];
-        else if (needs_look(thread))
+        } else if (needs_look(thread)) {
             look_at(waits, thread);
+            has_looked = true;
+        }
     }
     uint64_t cost_ns = th_system_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    if (!has_looked)
+        return cost_ns;
+    waits->cost_ns = cost_ns;
+    return MIN(cost_ns, earlier_ns);
+}
+
+/* The interval varies, so as not to keep step with a program's own timer. */
+uint64_t th_waits_look(struct th_waits *waits) {
+    if (th_system_ns(CLOCK_MONOTONIC) < waits->due_ns)
+        return waits->due_ns;
+    uint64_t cost_ns = look_at_all(waits), now_ns = th_system_ns(CLOCK_MONOTONIC);
     uint64_t rest_ns =
         MIN(MAX(waits->recording->facts.period, LOOK_COST_FACTOR * cost_ns), LONGEST_REST_NS);
-    return waits->due_ns = th_system_ns(CLOCK_MONOTONIC) + rest_ns / 2 +
-                           (uint64_t)rand_r(&waits->seed) % rest_ns;
+    if (now_ns > waits->due_ns + rest_ns)
+        waits->punctual_ns = now_ns;
+    return waits->due_ns = now_ns + rest_ns / 2 + (uint64_t)rand_r(&waits->seed) % rest_ns;
 }
 
 /* ---- The whole ---- */

@@ -5,8 +5,9 @@
  * system call. So we look at the waiting threads from outside, about once a period: /proc has their
  * system call, stack pointer and program counter, and their stacks hold still to be read.
  *
- * A wait that was seen is charged to its own stack. One that fell between two looks is charged to
- * the next wait of the same thread and of about the same length that is seen. */
+ * A wait that was seen is charged to its own stack. Waits shorter than a period are sampled: while
+ * the looks are on time, one that is seen stands for those of its thread and of about its length
+ * that fell between looks. Any other wait is charged to no place. */
 #pragma once
 
 #include "profile/recording.h"
