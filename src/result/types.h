@@ -389,6 +389,7 @@ struct th_profile {
     enum th_origin source;
     uint64_t period, samples;
     struct th_number plain_samples, lost, throttled, cut_stacks;
+    bool mostly_waited;
     struct th_texts events, toggles, operations, files;
     struct LIST_OF(struct th_profile_module) modules;
     struct LIST_OF(struct th_profile_function) functions;

@@ -117,9 +117,21 @@ TEST(attaching_finds_a_wait_that_has_begun) {
 
 TEST(a_plain_profile_of_a_program_that_waits_points_to_wall_time) {
     need_sampling();
-    assert_contains(squeezed(shell_expecting(0, "tallyho profile sleep 0.3").err),
+    assert_contains(squeezed(shell_expecting(0, "tallyho profile -o r.json sleep 0.3").err),
                     "`tallyho profile -e wall-time` shows where");
+    assert_contains(report(""), "mostly waited");
     assert_null(strstr(shell_expecting(0, "tallyho profile -e wall-time sleep 0.1").err, "mostly"));
+}
+
+TEST(time_queued_for_a_cpu_does_not_point_to_wall_time) {
+    need_sampling();
+    const char *commands[] = {"profile_waits compute", "sh -c 'profile_waits compute; true'"};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        struct outcome outcome =
+            shell_expecting(0, "profile_waits jostle tallyho profile -e cpu-time %s", commands[i]);
+        assert_contains(outcome.err, "computing");
+        assert_null(strstr(outcome.err, "mostly"));
+    }
 }
 
 TEST(a_wait_in_python_has_the_scripts_function_and_line) {
@@ -164,6 +176,7 @@ int main(void) {
         cmocka_unit_test(waiting_for_a_cpu_is_not_running),
         cmocka_unit_test(attaching_finds_a_wait_that_has_begun),
         cmocka_unit_test(a_plain_profile_of_a_program_that_waits_points_to_wall_time),
+        cmocka_unit_test(time_queued_for_a_cpu_does_not_point_to_wall_time),
         cmocka_unit_test(a_wait_in_python_has_the_scripts_function_and_line),
         cmocka_unit_test(node_names_its_functions_and_leaves_no_files),
     };

@@ -137,15 +137,38 @@ static void *compute_too(void *unused) {
     return unused;
 }
 
-static void crowd(void) {
+static void keep_to_one_cpu(void) {
     cpu_set_t one;
-    pthread_t thread;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     require(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
+static void crowd(void) {
+    pthread_t thread;
+    keep_to_one_cpu();
     require(pthread_create(&thread, NULL, compute_too, NULL) == 0);
     computing();
     pthread_join(thread, NULL);
+}
+
+/* Runs a command on a CPU for which three other processes compete. */
+static void jostle(char **command) {
+    pid_t rivals[3], child;
+    int status;
+    keep_to_one_cpu();
+    for (int i = 0; i < 3; i++) {
+        require((rivals[i] = fork()) >= 0);
+        if (rivals[i] == 0)
+            for (alarm(60);;)
+                computing();
+    }
+    if ((child = fork()) == 0)
+        _exit(execvp(command[0], command));
+    pid_t ended = waitpid(child, &status, 0);
+    for (int i = 0; i < 3; i++)
+        require(kill(rivals[i], SIGKILL) == 0 && waitpid(rivals[i], NULL, 0) > 0);
+    require(ended > 0 && status == 0);
 }
 
 OWN_FRAME static void until_killed(void) {
@@ -177,6 +200,10 @@ int main(int argc, char **argv) {
         crowd();
     else if (strcmp(scene, "late") == 0)
         late();
+    else if (strcmp(scene, "compute") == 0)
+        computing();
+    else if (strcmp(scene, "jostle") == 0)
+        jostle(argv + 2);
     else if (strcmp(scene, "hang") == 0)
         until_killed();
     else

@@ -158,12 +158,31 @@ static int add_exact(struct profiling *profiling, const struct th_report_options
     return 0;
 }
 
+/* Time queued for a CPU is not waiting. The kernel gives all of the first thread's, and the other
+ * threads are taken to have fared like those that the sampler has read. */
+static bool has_mostly_waited(const struct profiling *profiling) {
+    const double least_wait_ns = 50e6;
+    const struct th_recording *recording = &profiling->recording;
+    const struct subject *subject = &profiling->subject;
+    const struct th_figure *wall = TH_FIND(subject->result.counts, "wall-time");
+    const struct th_figure *cpu = TH_FIND(subject->result.counts, "cpu-time");
+    if (!wall || !cpu || !th_is_known(wall->value) || !th_is_known(cpu->value))
+        return false;
+    double wall_ns = (double)th_exact_of(wall->value), cpu_ns = (double)th_exact_of(cpu->value);
+    double queued_ns = cpu_ns * (double)recording->queued_ns / (double)MAX(recording->ran_ns, 1);
+    if (!subject->process)
+        queued_ns = MAX(queued_ns, (double)subject->watch.queued_ns);
+    return wall_ns - cpu_ns - queued_ns > MAX(cpu_ns + queued_ns, least_wait_ns);
+}
+
 int profiling_add_section(struct profiling *profiling, const struct th_report_options *view,
                           bool is_saved) {
     struct th_result *result = &profiling->subject.result;
     int status = profiling->exact
                      ? add_exact(profiling, view, is_saved)
                      : th_profile_add_section(result, &profiling->recording, view, is_saved);
+    if (status == 0 && !profiling->exact && !profiling->recording.has_waits)
+        result->profile->mostly_waited = has_mostly_waited(profiling);
     if (status == 0 && !profiling->java_words)
         java_names_advise(result);
     return status;

@@ -145,16 +145,11 @@ static const char *own_note(const struct th_view *view, const struct th_result *
 }
 
 static void point_to_waits(struct th_view *view, const struct th_result *result) {
-    const double least_wait_ns = 50e6;
     const struct th_profile *profile = result->profile;
     const struct th_figure *wall = TH_FIND(result->counts, "wall-time");
     const struct th_figure *cpu = TH_FIND(result->counts, "cpu-time");
     bool is_of_time = th_same_text(profile->unit, "ns") || th_starts_with(profile->event, "cycles");
-    if (!is_of_time || profile->events.count > 0 || !wall || !cpu || !th_is_known(wall->value) ||
-        !th_is_known(cpu->value))
-        return;
-    double wall_ns = (double)th_exact_of(wall->value), cpu_ns = (double)th_exact_of(cpu->value);
-    if (wall_ns - cpu_ns > MAX(cpu_ns, least_wait_ns))
+    if (is_of_time && profile->mostly_waited && wall && cpu)
         th_view_note(view, FOR_PEOPLE, "note",
                      "the program mostly waited, and these samples are only of its %s on a CPU in "
                      "%s; `tallyho profile -e wall-time` shows where it waited",

@@ -1,5 +1,6 @@
 /* The sampler of `tallyho profile` that uses perf_event. */
 #include "base/error.h"
+#include "base/files.h"
 #include "count/sources/perf/counter.h"
 #include "count/sources/perf/encode.h"
 #include "machine/clock.h"
@@ -29,6 +30,8 @@ struct perf_sampler {
     struct th_place kernel; /* stands for all of it */
     struct th_sampling_outcome outcome;
     struct th_waits *waits; /* NULL unless it samples wall-time */
+    pid_t last_sampled;     /* a thread, or 0 once its time in the queue has been read */
+    uint64_t start_ns, queue_due_ns;
 };
 
 static bool is_in_user_mode(const struct th_sample_record *sample) {
@@ -150,6 +153,7 @@ static void add_sample(struct perf_sampler *sampler, enum th_role role,
             th_recording_add_data(recording, th_space_place(space, sample->data_address), 1);
         th_recording_add_thread(recording,
                                 identify(sampler, (pid_t)sample->pid, (pid_t)sample->tid));
+        sampler->last_sampled = (pid_t)sample->tid;
         sampler->outcome.samples++;
         sampler->outcome.exact_samples += (sample->header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
     }
@@ -174,6 +178,23 @@ static void take_record(void *context, struct th_channel *channel,
         th_tasks_apply(&sampler->tasks, record);
 }
 
+/* Notes how long a thread that ran of late has been queued for a CPU, which is gone when it ends.
+ * Returns when that is next due. */
+static uint64_t read_queued_time(struct perf_sampler *sampler) {
+    const uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC), interval_ns = 50 * NS_PER_MS;
+    char text[96], *rest;
+    if (now_ns < sampler->queue_due_ns)
+        return sampler->queue_due_ns;
+    if (sampler->last_sampled &&
+        th_read_text(text, sizeof text, "/proc/%d/schedstat", sampler->last_sampled)) {
+        sampler->recording->ran_ns += strtoull(text, &rest, 10);
+        sampler->recording->queued_ns += strtoull(rest, NULL, 10);
+    }
+    sampler->last_sampled = 0;
+    /* Ever more seldom, since a long run gives many chances. */
+    return sampler->queue_due_ns = now_ns + MAX(interval_ns, (now_ns - sampler->start_ns) / 8);
+}
+
 static void collect(struct th_sampler *base) {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     uint64_t due_ns = th_channels_acknowledge(&sampler->channels);
@@ -181,10 +202,8 @@ static void collect(struct th_sampler *base) {
     th_channels_drain(&sampler->channels, take_record, sampler);
     if (th_modules_code_files(sampler->recording->modules) > files)
         th_channels_stay_alert(&sampler->channels);
-    if (sampler->waits) {
-        uint64_t look_ns = th_waits_look(sampler->waits);
-        due_ns = MIN(due_ns, look_ns);
-    }
+    uint64_t look_ns = sampler->waits ? th_waits_look(sampler->waits) : read_queued_time(sampler);
+    due_ns = MIN(due_ns, look_ns);
     base->due_ns = th_tasks_watch(&sampler->tasks);
     base->due_ns = MIN(base->due_ns, due_ns);
     due_ns = th_python_end_round(&sampler->python);
@@ -312,7 +331,7 @@ static int start(struct perf_sampler *sampler, const struct th_sampling_request 
         th_tasks_expect(&sampler->tasks, target->pid);
     else
         adopt_threads(sampler);
-    sampler->base.due_ns = sampler->waits ? 0 : th_tasks_watch(&sampler->tasks);
+    sampler->start_ns = th_system_ns(CLOCK_MONOTONIC);
     ask_to_wake_promptly();
     return 0;
 }

@@ -54,7 +54,8 @@ struct th_sampled_thread {
 
 struct th_recording {
     struct th_profile_facts facts;
-    bool has_waits; /* it is of wall-time */
+    bool has_waits;             /* it is of wall-time */
+    uint64_t ran_ns, queued_ns; /* of some threads, on a CPU and for one. Only their ratio counts */
     struct th_modules *modules;
     struct th_rows threads;
     struct th_stacks code, data; /* a node of data that has a caller is a call of an allocator */
