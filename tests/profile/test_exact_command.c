@@ -157,6 +157,9 @@ TEST(so_have_translated_samples) {
 
 TEST(so_have_the_kernels_samples) {
     need_sampling();
+#ifdef TALLYHO_SANITIZED
+    skip_because("a sanitizer's runtime takes page faults of its own");
+#endif
     check_tasks("-e page-faults --period 1", "samples", 300);
 }
 

@@ -143,7 +143,7 @@ TEST(a_wait_in_python_has_the_scripts_function_and_line) {
 #endif
     static const char script[] = "import threading\n"
                                  "def patient():\n"
-                                 "    threading.Event().wait(0.3)\n"
+                                 "    for _ in range(5): threading.Event().wait(0.1)\n"
                                  "patient()\n";
     write_file("wait.py", script, strlen(script));
     profile_of("-e wall-time /usr/bin/python3 wait.py");

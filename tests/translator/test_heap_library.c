@@ -91,7 +91,7 @@ static void *free_handed(void *unused) {
 
 TEST(a_block_is_its_threads_whoever_frees_it) {
     pthread_t thread;
-    need_translator();
+    tallyho_counters_close(open_translated("@heap")); /* any skip comes before the thread */
     pthread_barrier_init(&turn, NULL, 2);
     pthread_create(&thread, NULL, free_handed, NULL);
     pthread_barrier_wait(&turn);
