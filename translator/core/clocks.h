@@ -20,7 +20,7 @@ static inline uint64_t excess(uint64_t amount, uint64_t over) {
     return amount - MIN(amount, over);
 }
 
-/* The kernel's. */
+/* The kernel's, in any run, or 0 if it cannot be read. It needs no lock. */
 uint64_t clocks_real_ns(int clock);
 
 /* What the clock read when the command started. Other times here are from then. */

@@ -18,6 +18,7 @@
 #include "exec.h"
 #include "models/allocators.h"
 #include "models/analysis.h"
+#include "models/blocks.h"
 #include "models/event_buffer.h"
 #include "models/live_blocks.h"
 #include "x86/heap.h"
@@ -48,11 +49,6 @@ struct heap_thread {
     struct heap_record log[LOG_RECORDS];
 };
 
-static void run_out_of_memory(void) {
-    tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
-    engine.is_abandoned = true;
-}
-
 /* The memory stays with the context, for its next thread. NULL without memory. */
 static struct heap_thread *state_of(struct thread *thread) {
     static struct heap_thread *by_context[TR_MAX_CONTEXTS];
@@ -61,7 +57,7 @@ static struct heap_thread *state_of(struct thread *thread) {
         return thread->heap;
     struct heap_thread **place = &by_context[context_of(thread) - engine.control->contexts];
     if (!*place && !(*place = map_pages(0, sizeof **place, PROT_READ | PROT_WRITE))) {
-        run_out_of_memory();
+        abandon_engine();
         return NULL;
     }
     return thread->heap = memset(*place, 0, offsetof(struct heap_thread, log));
@@ -97,7 +93,7 @@ static void put(struct heap_thread *state, struct live_block block) {
     if (live_blocks_put(block, &replaced))
         subtract(state, replaced);
     else
-        run_out_of_memory();
+        abandon_engine();
 }
 
 /* Before realloc() returns, another thread may have the old address. So the old block waits under

@@ -36,7 +36,7 @@ INLINE void pay(struct payer payer, unsigned lane, uint64_t cost) {
  * a missing load is not taken for a chain of additions. */
 typedef uint64_t moment;
 
-enum { LANE_BITS = 4, BLAME_BITS = 20, WAIT_SHIFT = 22 };
+enum { BLAME_BITS = 20, WAIT_SHIFT = 22 };
 #define CYCLE ((moment)ONE << BLAME_BITS)
 #define BLAME_MASK ((UINT64_C(1) << BLAME_BITS) - 1)
 

@@ -31,10 +31,6 @@ struct survey {
     uint64_t resident_kib, huge_kib;
 };
 
-static bool starts_with(const struct maps_line *line, const char *start) {
-    return line->length >= strlen(start) && memcmp(line->text, start, strlen(start)) == 0;
-}
-
 static uint64_t kib_in(const struct maps_line *line) {
     const char *at = line->text;
     while (*at != '\n' && (*at < '0' || *at > '9'))
@@ -61,11 +57,11 @@ static bool visit_detail(const struct maps_line *line, void *user_data) {
     struct survey *survey = user_data;
     if (line->range.end > line->range.start)
         survey->range = line->range;
-    else if (starts_with(line, "Rss:"))
+    else if (has_start(line->text, "Rss:"))
         survey->resident_kib = kib_in(line);
-    else if (starts_with(line, "AnonHugePages:"))
+    else if (has_start(line->text, "AnonHugePages:"))
         survey->huge_kib = kib_in(line);
-    else if (starts_with(line, "VmFlags:") &&
+    else if (has_start(line->text, "VmFlags:") &&
              (has_flag(line, " ht") ||
               (survey->as_asked ? has_flag(line, " hg")
                                 : 2 * survey->huge_kib > survey->resident_kib)))

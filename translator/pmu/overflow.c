@@ -5,6 +5,7 @@
  * instructions, and look at the counter a few times in each period. */
 #include "pmu/tables.h"
 
+#include "core/clocks.h"
 #include "core/requests.h"
 #include "core/writers.h"
 #include "models/analysis.h"
@@ -16,7 +17,7 @@
 
 /* --- Periods ---------------------------------------------------------------------------------- */
 
-enum { NS_PER_SECOND = 1000000000, QUICK_PERIOD = 1000 /* and longer ones count down */ };
+enum { QUICK_PERIOD = 1000 }; /* and longer ones count down */
 
 static bool is_polled(const struct tr_pmu_code *code) {
     return code->source != TR_PMU_SUM;

@@ -6,6 +6,7 @@
 #include "pmu/tables.h"
 
 #include "core/cache.h"
+#include "core/clocks.h"
 #include "core/writers.h"
 #include "task_times.h"
 
@@ -90,17 +91,8 @@ static uint64_t total_of_sum(struct reading *reading, struct tr_sum sum) {
 
 /* --- Time ------------------------------------------------------------------------------------- */
 
-enum { NS_PER_SECOND = 1000000000 };
-
 static uint64_t at_rate(uint64_t amount, uint32_t rate) {
     return (uint64_t)((__uint128_t)amount * rate >> TR_RATE_BITS);
-}
-
-/* 0 if it cannot be read. */
-static uint64_t clock_ns(clockid_t clock) {
-    struct timespec now = {0};
-    KERNEL(clock_gettime, clock, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
 /* The kernel's clock takes a system call. For a little while after a reading the thread is taken to
@@ -113,7 +105,7 @@ static uint64_t own_cpu_ns(struct reading *reading) {
     uint64_t ticks = has_ticks ? (entered_at ?: read_ticks()) - task->synced_ticks : TRUSTED_TICKS;
     if (ticks < TRUSTED_TICKS)
         return task->synced_ns + at_rate(ticks, engine.pmu->offer.rates.ns_per_tick);
-    task->synced_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    task->synced_ns = clocks_real_ns(CLOCK_THREAD_CPUTIME_ID);
     task->synced_ticks = has_ticks ? read_ticks() : 0;
     if (entered_at && has_ticks)
         reading->engine_ticks = MIN(task->synced_ticks - entered_at, LONGEST_VISIT_TICKS);
@@ -144,7 +136,7 @@ static uint64_t others_cpu_ns(struct reading *reading) {
     struct tr_pmu_task *task = reading->task;
     uint32_t id = (uint32_t)id_of(task);
     uint64_t ns = id && task->process == own_process(own_thread()).id
-                      ? clock_ns((clockid_t)(~id << 3 | THREAD_SCHEDULER_CLOCK))
+                      ? clocks_real_ns((clockid_t)(~id << 3 | THREAD_SCHEDULER_CLOCK))
                       : 0;
     if (ns)
         return ns;
@@ -172,10 +164,6 @@ uint64_t reading_cpu_ns(struct reading *reading) {
 
 enum { FINE_BITS = 8, WHOLE = 1024 };
 
-static uint64_t gain(uint64_t now, uint64_t before) {
-    return now - MIN(now, before);
-}
-
 static uint64_t share_of(uint64_t part, uint64_t all) {
     return MIN(part / (all / WHOLE + 1), WHOLE);
 }
@@ -199,10 +187,10 @@ static uint64_t kernel_part(struct reading *reading, uint64_t time) {
     if (time >> FINE_BITS < half_tick)
         return 0;
     struct tr_pmu_times now = split_times(reading), before = task->split;
-    uint64_t system = gain(now.system_ns, before.system_ns);
+    uint64_t system = excess(now.system_ns, before.system_ns);
     task->split = now;
     return time / WHOLE *
-           share_of(system, system + MAX(gain(now.user_ns, before.user_ns), half_tick));
+           share_of(system, system + MAX(excess(now.user_ns, before.user_ns), half_tick));
 }
 
 static uint64_t added_code_time(const struct tr_cost *now, const struct tr_cost *before,
@@ -210,12 +198,12 @@ static uint64_t added_code_time(const struct tr_cost *now, const struct tr_cost 
     const struct tr_pmu_rates *rates = &engine.pmu->offer.rates;
     uint64_t turns = 0;
     for (size_t i = 0; i < TR_STRIPES; i++)
-        turns = MAX(turns, gain(now->loop_turns[i], before->loop_turns[i]));
+        turns = MAX(turns, excess(now->loop_turns[i], before->loop_turns[i]));
     uint64_t loops = MIN(at_rate(turns << FINE_BITS, rates->ns_per_loop_turn), busy);
     uint64_t tight = loops ? share_of(loops, busy) : 0;
     uint64_t waiting = loops / WHOLE * (tight * tight * tight / WHOLE / WHOLE) * 45 / 100;
-    uint64_t updates = gain(now->updates, before->updates) << FINE_BITS;
-    uint64_t operations = gain(now->operations, before->operations) << FINE_BITS;
+    uint64_t updates = excess(now->updates, before->updates) << FINE_BITS;
+    uint64_t operations = excess(now->operations, before->operations) << FINE_BITS;
     return MIN(at_rate(updates, rates->ns_per_update) / 4 +
                    at_rate(operations, rates->ns_per_operation) + waiting,
                busy - busy / 5);
@@ -224,9 +212,9 @@ static uint64_t added_code_time(const struct tr_cost *now, const struct tr_cost 
 static uint64_t native_part(struct reading *reading, const struct tr_cost *cost, uint64_t time) {
     const struct tr_cost *before = &reading->task->cost;
     uint64_t kernel = kernel_part(reading, time), user = time - kernel;
-    uint64_t ours = at_rate(gain(cost->engine_ticks, before->engine_ticks) << FINE_BITS,
+    uint64_t ours = at_rate(excess(cost->engine_ticks, before->engine_ticks) << FINE_BITS,
                             engine.pmu->offer.rates.ns_per_tick);
-    uint64_t busy = gain(user, ours - MIN(ours / 3, kernel));
+    uint64_t busy = excess(user, ours - MIN(ours / 3, kernel));
     return MAX(busy - added_code_time(cost, before, busy), user / 100);
 }
 

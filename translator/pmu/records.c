@@ -2,6 +2,7 @@
  * linux/perf_event.h has each one's layout. */
 #include "pmu/tables.h"
 
+#include "core/clocks.h"
 #include "core/sandbox.h"
 
 #include <linux/prctl.h>
@@ -28,12 +29,10 @@ static uint64_t pair(uint32_t first, uint32_t second) {
 static struct origin begin(struct thread *self, const struct tr_pmu_counter *counter) {
     const struct tr_pmu_task *task = task_at(counter->task);
     struct tr_pmu_event *event = event_at(counter->event);
-    struct timespec now = {0};
-    KERNEL(clock_gettime,
-           event->attributes.use_clockid ? event->attributes.clockid : CLOCK_MONOTONIC, &now);
+    uint64_t ns =
+        clocks_real_ns(event->attributes.use_clockid ? event->attributes.clockid : CLOCK_MONOTONIC);
     word_count = 1;
-    return (struct origin){self, counter, event, pair(task->process, task->name.id),
-                           (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec};
+    return (struct origin){self, counter, event, pair(task->process, task->name.id), ns};
 }
 
 static void put(uint64_t word) {
