@@ -246,6 +246,7 @@ struct candidate {
     double weight; /* its change, over the largest figure of its event in its subject */
     const struct th_diff_subject *subject;
     const struct th_diff_row *row;
+    bool is_sure; /* that it changed; only the page works this out */
 };
 
 struct choice {
@@ -410,11 +411,10 @@ static void view_chosen(struct th_view *view, const struct th_diff *diff,
 }
 
 /* What failed a gate, then what surely changed, and then what may be noise. */
-static int by_interest(const void *first, const void *second, void *arena) {
+static int by_interest(const void *first, const void *second) {
     const struct candidate *a = first, *b = second;
     return th_compare(b->row->has_failed, a->row->has_failed)
-               ?: th_compare(th_difference_cell(arena, b->row).tone != TONE_PLAIN,
-                             th_difference_cell(arena, a->row).tone != TONE_PLAIN)
+               ?: th_compare(b->is_sure, a->is_sure)
                   ?: by_turn_and_weight(a, b);
 }
 
@@ -426,7 +426,9 @@ static void view_largest(struct th_view *view, const struct th_diff *diff, struc
                      choice->rows > 0 && diff->subjects.at->exact_events.at ? "" : " or part");
         return;
     }
-    qsort_r(all, choice->candidates.count, sizeof *all, by_interest, &choice->arena);
+    FOR_EACH (candidate, choice->candidates)
+        candidate->is_sure = th_difference_cell(&choice->arena, candidate->row).tone != TONE_PLAIN;
+    qsort(all, choice->candidates.count, sizeof *all, by_interest);
     struct listing listing = {view, .table = th_view_table(view, IN_PAGE, "Largest changes")};
     for (size_t i = 0; i < choice->candidates.count && (i < MOST_ROWS || all[i].row->has_failed);
          i++) {
