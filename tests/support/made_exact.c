@@ -129,12 +129,5 @@ char *made_exact_show(struct made_exact *exact, struct th_report_options view) {
     struct th_result result;
     view.view_profile = th_view_profile;
     open_result(&result, exact, &view, false);
-    char *text = NULL;
-    size_t length;
-    FILE *stream = open_memstream(&text, &length);
-    if (th_result_show(&result, stream, &view) < 0)
-        fprintf(stream, "failed: %s", tallyho_error());
-    fclose(stream);
-    th_result_close(&result);
-    return text;
+    return show_and_close(&result, &view);
 }

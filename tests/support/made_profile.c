@@ -72,18 +72,22 @@ void made_save(struct made_profile *made, const char *path, const char *annotate
     th_result_close(&result);
 }
 
+char *show_and_close(struct th_result *result, const struct th_report_options *view) {
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (th_result_show(result, stream, view) < 0)
+        fprintf(stream, "failed: %s", tallyho_error());
+    fclose(stream);
+    th_result_close(result);
+    return text;
+}
+
 char *made_show(struct made_profile *made, struct th_report_options view) {
     struct th_result result;
     view.view_profile = th_view_profile;
     open_result(&result, made, &view, false);
-    char *text = NULL;
-    size_t length;
-    FILE *stream = open_memstream(&text, &length);
-    if (th_result_show(&result, stream, &view) < 0)
-        fprintf(stream, "failed: %s", tallyho_error());
-    fclose(stream);
-    th_result_close(&result);
-    return text;
+    return show_and_close(&result, &view);
 }
 
 struct made_sums made_random(struct made_profile *made, uint64_t seed, size_t stacks,

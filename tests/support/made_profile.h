@@ -23,6 +23,9 @@ void made_add(struct made_profile *made, const char *digits, uint64_t samples);
 
 void made_save(struct made_profile *made, const char *path, const char *annotate);
 
+/* A result's table, or why there is none, which the caller frees. */
+char *show_and_close(struct th_result *result, const struct th_report_options *view);
+
 /* The table of a profile that is not saved, which the caller frees. */
 char *made_show(struct made_profile *made, struct th_report_options view);
 

@@ -288,8 +288,10 @@ int th_commands_run(struct th_commands *commands) {
         if (has_hook(command, HOOK_SETUP) || has_hook(command, HOOK_CLEANUP))
             commands->runner.turn_to = turn_to;
     settle_addresses(commands);
-    int status = th_setup_check(th_passes_translated(&commands->runner.passes), NULL) ?: check_programs(commands) ?: th_runner_run(&commands->runner)
-        ?: run_hook(commands, &commands->each.at[commands->each.count - 1], HOOK_CLEANUP);
+    int status = th_setup_check(th_passes_translated(&commands->runner.passes), NULL);
+    status = status ?: check_programs(commands) ?: th_runner_run(&commands->runner);
+    if (status == 0)
+        status = run_hook(commands, &commands->each.at[commands->each.count - 1], HOOK_CLEANUP);
     if (commands->failure_status)
         commands->runner.result->exit_status = th_number(commands->failure_status);
     return status;

@@ -2,6 +2,8 @@
  * Callgrind's. */
 #include "callgrind.h"
 
+#include "report/cell_text.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <tallyho.h>
@@ -35,23 +37,8 @@ static void put_header(const struct callgrind_log *log, FILE *stream) {
 
 /* ---- The summary */
 
-struct figure {
-    char text[32];
-};
-
-static struct figure count_of(uint64_t count) {
-    struct figure figure = {""};
-    char digits[24], *to = figure.text;
-    for (int i = 0, length = snprintf(digits, sizeof digits, "%" PRIu64, count); i < length; i++) {
-        if (i > 0 && (length - i) % 3 == 0)
-            *to++ = ',';
-        *to++ = digits[i];
-    }
-    return figure;
-}
-
-static struct figure rate_of(uint64_t misses, uint64_t uses, int decimals) {
-    struct figure figure;
+static struct th_label rate_of(uint64_t misses, uint64_t uses, int decimals) {
+    struct th_label figure;
     snprintf(figure.text, sizeof figure.text, "%.*f%%", decimals,
              100.0 * (double)misses / (double)MAX(uses, 1));
     return figure;
@@ -68,22 +55,22 @@ struct summary {
     int width; /* of the largest count */
 };
 
-static void put_figure(const struct summary *summary, const char *label, struct figure figure) {
+static void put_figure(const struct summary *summary, const char *label, struct th_label figure) {
     fprintf(new_line(summary->log, summary->stream), "%-14s %*s", label, summary->width,
             figure.text);
 }
 
-static void put_alone(const struct summary *summary, const char *label, struct figure figure) {
+static void put_alone(const struct summary *summary, const char *label, struct th_label figure) {
     put_figure(summary, label, figure);
     fputc('\n', summary->stream);
 }
 
 static void put_counts(const struct summary *summary, const char *label, struct pair counts,
                        bool of_branches) {
-    put_figure(summary, label, count_of(counts.first + counts.second));
-    fprintf(summary->stream, "  (%*s %s + %*s %s)\n", summary->width, count_of(counts.first).text,
-            of_branches ? "cond" : "rd", summary->width, count_of(counts.second).text,
-            of_branches ? "ind" : "wr");
+    put_figure(summary, label, th_whole_text(counts.first + counts.second));
+    fprintf(summary->stream, "  (%*s %s + %*s %s)\n", summary->width,
+            th_whole_text(counts.first).text, of_branches ? "cond" : "rd", summary->width,
+            th_whole_text(counts.second).text, of_branches ? "ind" : "wr");
 }
 
 static void put_rates(const struct summary *summary, const char *label, struct pair misses,
@@ -101,8 +88,8 @@ static void put_gap(const struct summary *summary) {
 static void put_caches(const struct summary *summary, const uint64_t *of) {
     struct pair uses = {of[DR], of[DW]}, first = {of[D1MR], of[D1MW]}, last = {of[DLMR], of[DLMW]};
     struct pair all_last = {of[ILMR] + of[DLMR], of[DLMW]};
-    put_alone(summary, "I1  misses:", count_of(of[I1MR]));
-    put_alone(summary, "LLi misses:", count_of(of[ILMR]));
+    put_alone(summary, "I1  misses:", th_whole_text(of[I1MR]));
+    put_alone(summary, "LLi misses:", th_whole_text(of[ILMR]));
     put_alone(summary, "I1  miss rate:", rate_of(of[I1MR], of[IR], 2));
     put_alone(summary, "LLi miss rate:", rate_of(of[ILMR], of[IR], 2));
     put_gap(summary);
@@ -126,7 +113,7 @@ static void put_branches(const struct summary *summary, const uint64_t *of) {
 }
 
 void callgrind_log_print(const struct callgrind_log *log, FILE *stream) {
-    struct summary summary = {log, stream, (int)strlen(count_of(log->totals[IR]).text)};
+    struct summary summary = {log, stream, (int)strlen(th_whole_text(log->totals[IR]).text)};
     put_header(log, stream);
     fputs("Events    :", new_line(log, stream));
     for (enum callgrind_event event = 0; event < CALLGRIND_EVENTS; event++)
@@ -139,7 +126,7 @@ void callgrind_log_print(const struct callgrind_log *log, FILE *stream) {
             fprintf(stream, " %" PRIu64, log->totals[event]);
     fputc('\n', stream);
     put_gap(&summary);
-    put_alone(&summary, "I   refs:", count_of(log->totals[IR]));
+    put_alone(&summary, "I   refs:", th_whole_text(log->totals[IR]));
     if (log->options->simulates_caches)
         put_caches(&summary, log->totals);
     if (log->options->simulates_branches)

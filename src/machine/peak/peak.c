@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output.h"
+#include "base/rows.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "machine/cpu.h"
@@ -40,14 +41,6 @@ static void describe(const struct th_allowed_cores *allowed, char *text, size_t 
              bytes[LEVEL_L1D], bytes[LEVEL_L2], bytes[LEVEL_LLC], METHOD);
 }
 
-/* FNV-1a. */
-static uint64_t hash_of(const char *text) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 /* The XDG specification says to ignore a relative path. */
 static const char *folder_in(const char *variable) {
     const char *path = th_setting(variable);
@@ -58,8 +51,9 @@ static void locate(struct th_peak_cache *cache, const char *subject,
                    const struct th_allowed_cores *allowed) {
     describe(allowed, cache->machine, sizeof cache->machine);
     const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
-    if (!base || snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/%s-%016" PRIx64 ".json",
-                          base, own ? "" : "/.cache", subject, hash_of(cache->machine)) >= PATH_MAX)
+    if (!base ||
+        snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/%s-%016" PRIx64 ".json", base,
+                 own ? "" : "/.cache", subject, th_hash_text(cache->machine)) >= PATH_MAX)
         *cache->path = '\0';
 }
 
