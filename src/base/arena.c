@@ -61,6 +61,11 @@ void *th_arena_take(struct th_arena *arena, size_t bytes) {
     return record ? memset(record, 0, bytes) : NULL;
 }
 
+uint32_t *th_new_indexes(struct th_arena *arena, size_t count) {
+    uint32_t *indexes = th_arena_take(arena, count * sizeof *indexes);
+    return indexes ? memset(indexes, 0xff, count * sizeof *indexes) : NULL;
+}
+
 /* ---- Texts ---- */
 
 const char *th_text(struct th_arena *arena, const char *text) {
@@ -154,6 +159,17 @@ void *th_list_add(struct th_arena *arena, void *any, size_t item_bytes) {
         return NULL;
     assert(list->at && list->count < list->room);
     return memset((char *)list->at + list->count++ * item_bytes, 0, item_bytes);
+}
+
+bool th_same_texts(struct th_texts a, struct th_texts b) {
+    for (size_t i = 0; a.count == b.count && i < a.count; i++)
+        if (!th_same_text(a.at[i], b.at[i]))
+            return false;
+    return a.count == b.count;
+}
+
+int th_compare_names(const void *first, const void *second) {
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
 }
 
 void *th_list_find(const void *any, size_t item_bytes, const char *name) {

@@ -29,6 +29,9 @@ void *th_arena_take(struct th_arena *arena, size_t bytes);
 /* Points `pointer` at a new zeroed record, and gives that. */
 #define TH_NEW(arena, pointer) ((pointer) = th_arena_take(arena, sizeof *(pointer)))
 
+/* So many indexes, all NO_ROW. */
+uint32_t *th_new_indexes(struct th_arena *arena, size_t count);
+
 /* ---- Texts ----
  * An arena holds each distinct text once, so equal texts from one arena are equal pointers. */
 
@@ -62,6 +65,8 @@ const char *th_visible(struct th_arena *arena, const char *text);
 struct __attribute__((may_alias)) th_any_list LIST_OF(void);
 struct th_texts LIST_OF(const char *);
 
+bool th_same_texts(struct th_texts a, struct th_texts b);
+
 /* Gives room for `room` items in all. Afterwards `at` is not NULL, even for no room. */
 bool th_list_reserve(struct th_arena *arena, void *any, size_t item_bytes, size_t room);
 #define TH_RESERVE(arena, list, room) th_list_reserve(arena, &(list), sizeof *(list).at, room)
@@ -82,6 +87,12 @@ void *th_list_add(struct th_arena *arena, void *any, size_t item_bytes);
 #define FOR_EACH(item, list)                                                                       \
     for (__typeof__(*(list).at) *item = (list).at; item && item < (list).at + (list).count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+#define TH_SORT(list, compare)                                                                     \
+    ((list).count > 1 ? qsort((list).at, (list).count, sizeof *(list).at, compare) : (void)0)
+
+/* For sorting texts, or items that start with their name. */
+int th_compare_names(const void *first, const void *second);
 
 /* In a list whose items start with their name, the first that has this one; or NULL. */
 void *th_list_find(const void *any, size_t item_bytes, const char *name);

@@ -1,5 +1,6 @@
 /* Growing arrays: plain ones, and those whose entries are also found by key or by text. Entries
- * keep their indexes, but may move. */
+ * keep their indexes, but may move. Rows and indexes of texts note a shortage (shortage.h) when
+ * they have no memory. */
 #pragma once
 
 #include "base/common.h"
@@ -42,6 +43,17 @@ void th_rows_free(struct th_rows *rows);
 
 static inline void *th_row(const struct th_rows *rows, uint32_t index) {
     return rows->bytes + index * rows->row_bytes;
+}
+
+/* As th_rows_enter() and th_rows_find(), but these give the row itself, or NULL. */
+static inline void *th_row_enter(struct th_rows *rows, struct th_key key) {
+    uint32_t index = th_rows_enter(rows, key);
+    return index == NO_ROW ? NULL : th_row(rows, index);
+}
+
+static inline void *th_row_find(const struct th_rows *rows, struct th_key key) {
+    uint32_t index = th_rows_find(rows, key);
+    return index == NO_ROW ? NULL : th_row(rows, index);
 }
 
 /* The indexes in the order that `compare` gives their rows, for the caller to free; or NULL. Rows

@@ -26,6 +26,10 @@ bool th_same_name(const char *a, const char *b) {
     return th_starts_with(a, b) && !a[strlen(b)];
 }
 
+bool th_ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
 char *th_trim(char *text) {
     static const char spaces[] = " \t\r\n";
     text += strspn(text, spaces);

@@ -15,6 +15,9 @@ FOR_PAPI bool th_same_name(const char *a, const char *b);
 /* The same, for the start of `text`. */
 FOR_PAPI bool th_starts_with(const char *text, const char *prefix);
 
+/* Letter for letter. */
+bool th_ends_with(const char *text, const char *end);
+
 /* Cuts white space off both ends, in place. */
 FOR_PAPI char *th_trim(char *text);
 

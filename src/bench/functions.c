@@ -90,10 +90,6 @@ int th_bench_add_loop(tallyho_bench *bench, const char *name, th_bench_loop *loo
     return add(bench, name, (struct th_function){.loop = loop, .setup = setup, .data = data});
 }
 
-static double value_of(struct th_figures counts, const char *event) {
-    return th_real_of(th_value_in(counts, event));
-}
-
 static void do_nothing(void *data) {
     __asm__ volatile("" : : "r"(data));
 }
@@ -126,14 +122,14 @@ static int measure_loop(struct th_runner *runner, struct th_figures *cost) {
 
 /* It is not taken off the figures, since a CPU does the loop's work alongside the function's. */
 static void note_loop_cost(struct th_result *result, struct th_figures cost) {
-    double loop_ns = value_of(cost, "wall-time");
+    double loop_ns = th_real_in(cost, "wall-time");
     unsigned loop_ps = (unsigned)(1000 * loop_ns);
     FOR_EACH (benchmark, result->benchmarks) {
         struct th_number instructions = th_value_in(benchmark->counts, "instructions");
         struct th_figure *time = TH_FIND(benchmark->counts, "wall-time");
-        double ns = value_of(benchmark->counts, "wall-time");
+        double ns = th_real_in(benchmark->counts, "wall-time");
         if (th_is_known(instructions)
-                ? th_real_of(instructions) < value_of(cost, "instructions") + 1
+                ? th_real_of(instructions) < th_real_in(cost, "instructions") + 1
                 : ns < 1.1 * loop_ns)
             th_result_warn(result,
                            "\"%.200s\" does no more than an empty function; if the compiler has "

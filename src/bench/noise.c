@@ -123,10 +123,9 @@ struct process_time {
 static uint64_t note_process(struct th_rows *rows, pid_t pid, struct th_process *process) {
     if (pid == getpid() || !th_process_read(pid, process))
         return 0;
-    uint32_t index = th_rows_enter(rows, (struct th_key){.low = (uint64_t)pid});
-    if (index == NO_ROW)
+    struct process_time *row = th_row_enter(rows, (struct th_key){.low = (uint64_t)pid});
+    if (!row)
         return 0;
-    struct process_time *row = th_row(rows, index);
     uint64_t before = row->ns;
     row->ns = process->user_ns + process->system_ns - process->children_cpu_ns;
     return row->ns - MIN(row->ns, before);

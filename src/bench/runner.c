@@ -125,7 +125,7 @@ static void note_translated(struct rounds *rounds, struct entry *entry, struct t
     if (!entry->first_translated.at)
         merge_figures(&rounds->of_all, NULL, &entry->first_translated, counts);
     FOR_EACH (figure, counts) {
-        double first = th_real_of(th_value_in(entry->first_translated, figure->name));
+        double first = th_real_in(entry->first_translated, figure->name);
         rounds->has_translated_counts |= th_is_known(figure->value);
         rounds->translated_counts_vary |= fabs(th_real_of(figure->value) - first) > 1e-4 * first;
     }

@@ -342,8 +342,7 @@ static struct th_cell group_total(struct th_runs runs, const char *group,
         if (!figure || !th_is_known(figure->value))
             return th_amount_cell(NULL_NUMBER, NULL);
         sum += th_exact_of(figure->value);
-        if (th_is_known(figure->coverage))
-            coverage = MIN(coverage, th_real_of(figure->coverage));
+        coverage = MIN(coverage, th_coverage_of(figure));
     }
     struct th_figure total = *like;
     total.coverage = th_real(coverage);
@@ -363,8 +362,7 @@ static void view_jvm_threads(struct th_view *view, struct th_runs runs) {
         th_put(table, COLUMN("event", IN_DETAIL), th_text_cell(figure->name));
         for (size_t i = 0; i < LENGTH(groups); i++) {
             struct th_cell total = group_total(runs, groups[i], figure);
-            if (total.is_scaled && (!th_is_known(least_covered.coverage) ||
-                                    total.coverage < th_real_of(least_covered.coverage)))
+            if (total.is_scaled && total.coverage < th_coverage_of(&least_covered))
                 least_covered.coverage = th_real(total.coverage);
             th_put(table, COLUMN(groups[i], IN_DETAIL), total);
         }
@@ -441,7 +439,7 @@ static const struct th_benchmark *quickest(struct th_benchmarks all,
     FOR_EACH (benchmark, all) {
         struct th_number time = th_value_in(benchmark->counts, TIME);
         if (benchmark != except && th_is_known(time) &&
-            (!best || th_real_of(time) < th_real_of(th_value_in(best->counts, TIME))))
+            (!best || th_real_of(time) < th_real_in(best->counts, TIME)))
             best = benchmark;
     }
     return best;
@@ -490,8 +488,7 @@ static void note_slowest(struct th_view *view, enum th_media shown, struct th_be
                          const struct th_benchmark *best, const struct th_benchmark *next) {
     const struct th_benchmark *worst = next;
     FOR_EACH (benchmark, all)
-        if (th_real_of(th_value_in(benchmark->counts, TIME)) >
-            th_real_of(th_value_in(worst->counts, TIME)))
+        if (th_real_in(benchmark->counts, TIME) > th_real_in(worst->counts, TIME))
             worst = benchmark;
     if (worst == next || worst == best)
         return;

@@ -401,10 +401,9 @@ static void put_probe_cost(const void *subject, FILE *stream) {
 
 /* Whether the probes take over 1% of the time of a region, or of the one around it. */
 static bool probes_matter(const struct th_result *result) {
-    double pair_ns = th_real_of(th_value_in(result->probe_cost->counts, "wall-time"));
+    double pair_ns = th_real_in(result->probe_cost->counts, "wall-time");
     FOR_EACH (region, result->regions)
-        if (100 * pair_ns * th_real_of(region->calls) >
-            th_real_of(th_value_in(region->counts, "wall-time")))
+        if (100 * pair_ns * th_real_of(region->calls) > th_real_in(region->counts, "wall-time"))
             return true;
     return false;
 }

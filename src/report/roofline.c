@@ -98,7 +98,7 @@ struct th_figure th_intensity_of(const struct th_region *region) {
     const struct th_figure *declared = TH_FIND(region->metrics, "flops-per-byte");
     const struct th_figure *loads = TH_FIND(region->counts, "load-bytes");
     const struct th_figure *stores = TH_FIND(region->counts, "store-bytes");
-    double flops = th_real_of(th_value_in(region->counts, "flops"));
+    double flops = th_real_in(region->counts, "flops");
     double bytes =
         (loads ? th_real_of(loads->value) : 0) + (stores ? th_real_of(stores->value) : 0);
     if (declared || !(flops > 0 && bytes > 0))
@@ -126,7 +126,7 @@ static const char *why_no_rate(struct th_arena *arena, const struct th_region *r
     if (!region->sizes.at)
         return "it has no flops; declare them with tallyho_region_work(), or count them with "
                "`tallyho stat -r 3 -e flops`";
-    return th_real_of(th_value_in(region->counts, "bytes")) > 0
+    return th_real_in(region->counts, "bytes") > 0
                ? "it only moves or compares data, so judge it by its bytes and time"
                : "its flops depend on the data, so it is only timed; `tallyho blas -e flops` "
                  "counts them";
@@ -135,7 +135,7 @@ static const char *why_no_rate(struct th_arena *arena, const struct th_region *r
 const char *th_roofline_gap(struct th_arena *arena, const struct th_region *region,
                             const struct th_peak *peak) {
     const struct th_figure *percent = TH_FIND(region->metrics, "percent-of-peak");
-    if (!(th_real_of(th_value_in(region->metrics, "gflops")) > 0))
+    if (!(th_real_in(region->metrics, "gflops") > 0))
         return th_format(arena, "No rate or percent of peak: %s.", why_no_rate(arena, region));
     if (!percent || !th_is_known(percent->value))
         return th_format(arena, "No percent of peak: %s.",

@@ -54,8 +54,7 @@ struct th_run_values th_run_values_read(struct th_runs runs, const struct th_fig
         if (!own || !th_is_known(own->value) || !th_figures_alike(own, like))
             continue;
         place = own - run->counts.at;
-        if (th_is_known(own->coverage))
-            read.coverage = MIN(read.coverage, th_real_of(own->coverage));
+        read.coverage = MIN(read.coverage, th_coverage_of(own));
         has_rounds &= th_is_known(run->round);
         rounds[read.sample.count] = th_whole_of(run->round);
         values[read.sample.count++] = th_real_of(own->value);
@@ -70,6 +69,19 @@ struct th_run_values th_run_values_read(struct th_runs runs, const struct th_fig
 void th_run_values_free(struct th_run_values *values) {
     free((void *)(uintptr_t)values->sample.values);
     free((void *)(uintptr_t)values->sample.rounds);
+}
+
+struct th_average th_runs_average(struct th_runs runs, const struct th_figure *like) {
+    struct th_run_values read = like ? th_run_values_read(runs, like) : (struct th_run_values){0};
+    size_t count = read.sample.count;
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += read.sample.values[i];
+    double mean = count > 0 ? sum / (double)count : NAN;
+    for (size_t i = 0; i < count; i++)
+        squares += pow(read.sample.values[i] - mean, 2);
+    th_run_values_free(&read);
+    return (struct th_average){count, mean, count > 1 ? sqrt(squares / (double)(count - 1)) : NAN};
 }
 
 struct th_runs_by_region th_runs_by_region(struct th_runs runs) {

@@ -18,6 +18,15 @@ struct th_run_values {
 struct th_run_values th_run_values_read(struct th_runs runs, const struct th_figure *like);
 void th_run_values_free(struct th_run_values *values);
 
+/* What other tools give in place of a median and its spread. */
+struct th_average {
+    size_t runs;
+    double mean, deviation; /* NaN with no run, and with under two */
+};
+
+/* Of those values. `like` may be NULL, which no run has. */
+struct th_average th_runs_average(struct th_runs runs, const struct th_figure *like);
+
 /* For each region, runs of its own: its calls and counts, with the round of the whole run. */
 struct th_runs_by_region {
     struct th_text_index names;

@@ -294,7 +294,6 @@ struct th_figures th_metrics_of_figures(struct th_arena *arena, struct th_figure
         greatest = MAX(greatest, MAX(th_exact_of(figure->value), th_exact_of(figure->doubt)));
     int bits = 63 - ilogbl(greatest);
     FOR_EACH (figure, figures) {
-        double coverage = th_is_known(figure->coverage) ? th_real_of(figure->coverage) : 1;
         counts[figure - figures.at] = (struct th_count){
             .name = figure->name,
             .origin = th_is_known(figure->value) ? figure->source : ORIGIN_UNAVAILABLE,
@@ -304,7 +303,7 @@ struct th_figures th_metrics_of_figures(struct th_arena *arena, struct th_figure
             .doubt = shifted(figure->doubt, bits),
             .value = shifted(figure->value, bits),
             .enabled_ns = FULL_NS,
-            .running_ns = (uint64_t)llround(MIN(coverage, 1) * FULL_NS)};
+            .running_ns = (uint64_t)llround(th_coverage_of(figure) * FULL_NS)};
     }
     struct th_figures metrics = th_metrics_of(arena, counts, figures.count);
     free(counts);

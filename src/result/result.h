@@ -72,6 +72,16 @@ void th_figures_remove(struct th_arena *arena, struct th_figures *figures, const
 /* The value of the figure with this name, which is absent if the figure is. */
 struct th_number th_value_in(struct th_figures figures, const char *name);
 
+/* The same, or 0 if it is not known. */
+static inline double th_real_in(struct th_figures figures, const char *name) {
+    return th_real_of(th_value_in(figures, name));
+}
+
+/* The share of the time that it was counted. */
+static inline double th_coverage_of(const struct th_figure *figure) {
+    return th_is_known(figure->coverage) ? MIN(th_real_of(figure->coverage), 1) : 1;
+}
+
 /* Whether two figures are the same kind of number: in source, unit and translation. */
 bool th_figures_alike(const struct th_figure *a, const struct th_figure *b);
 

@@ -72,6 +72,10 @@ static void the_same_program_passes_from_anywhere(void **state) {
     shell_expecting(
         0, "! grep -F \"$PWD\" tallyho.baseline && [ $(wc -c <tallyho.baseline) -lt 4000 ]");
     shell_expecting(0, "cd deep && tallyho baseline add up -- ../app && cd .. && " CHECK " up");
+
+    /* A folder whose name only starts like the project's does not hold it. */
+    shell_expecting(0, "mkdir de && cp app deep/own.so && cd de && tallyho baseline add own --file "
+                       "../deep/b -- ../deep/own.so && ! grep ^library ../deep/b");
 }
 
 static void a_rise_is_named_with_its_inlined_line_until_it_is_accepted(void **state) {
@@ -132,7 +136,7 @@ static void another_setup_is_named_as_a_possible_cause(void **state) {
 static void what_was_not_measured_never_passes_and_is_never_saved(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"echo 'echo oops >&2; exit 3' >app", "failed, with exit status 3"},
+        {"echo 'echo tallyho: oops >&2; exit 3' >app", "failed, with exit status 3"},
         {"echo 'kill -KILL $$' >app", "killed by SIGKILL"},
         {"rm app", "cannot run \"./app\""},
         {EDIT("s/^limit.*/&\\nfolder = missing/") "cp tallyho.baseline before", "not checked"},

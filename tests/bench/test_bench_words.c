@@ -10,7 +10,7 @@ static void assert_splits_as_in_sh(const char *text) {
     snprintf(line, sizeof line, "printf '[%%s]' %s", text);
     struct th_arena arena = {0};
     struct th_words words = {0};
-    if (th_words_split(&arena, &words, line) < 0)
+    if (th_words_split(&arena, &words, line, "add --shell") < 0)
         fail_msg("%s", tallyho_error());
     for (size_t i = 2, used = 0; i < words.count; i++)
         used += (size_t)snprintf(ours + used, sizeof ours - used, "[%s]", words.at[i]);
@@ -41,7 +41,7 @@ TEST(words_are_split_as_a_shell_splits_them) {
 TEST(windows_line_ends_change_nothing) {
     struct th_arena arena = {0};
     struct th_words words = {0};
-    assert_int_equal(th_words_split(&arena, &words, "a \\\r\n b\r\n"), 0);
+    assert_int_equal(th_words_split(&arena, &words, "a \\\r\n b\r\n", "add --shell"), 0);
     assert_int_equal(words.count, 2);
     assert_string_equal(words.at[1], "b");
     th_arena_free(&arena);
@@ -67,7 +67,7 @@ TEST(what_needs_a_shell_is_refused_by_name) {
     for (size_t i = 0; i < LENGTH(cases); i++) {
         struct th_arena arena = {0};
         struct th_words words = {0};
-        assert_true(th_words_split(&arena, &words, cases[i][0]) < 0);
+        assert_true(th_words_split(&arena, &words, cases[i][0], "add --shell") < 0);
         assert_contains(tallyho_error(), cases[i][1]);
         th_arena_free(&arena);
     }

@@ -65,6 +65,20 @@ static void by_default_a_job_is_one_table_and_its_slowest_rank(void **state) {
                 "The slowest is rank 1, with 300 ns of wall-time against a mean of 200 ns.");
 }
 
+static void what_spoils_one_rank_spoils_the_job(void **state) {
+    (void)state;
+#define FIXED(threads)                                                                             \
+    "'repeatable': {'cpu': 'x86-64-v3', 'version': 1, 'fixed': [], 'threads': " threads "}"
+    start_job();
+    save_rank(0, 3, FIXED("false"));
+    save_rank(1, 3, FIXED("true"));
+    assert_true(json_is_true(at(merged("runs"), "repeatable/threads")));
+    save_rank(2, 3, "'interrupted': true");
+    json_t *job = merged("runs");
+    assert_null(at(job, "repeatable"));
+    assert_true(json_is_true(at(job, "interrupted")));
+}
+
 static void a_class_of_sizes_takes_in_those_of_every_rank(void **state) {
     (void)state;
     start_job();
@@ -309,6 +323,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(regions_get_a_spread_and_the_slowest_is_named),
         cmocka_unit_test(by_default_a_job_is_one_table_and_its_slowest_rank),
+        cmocka_unit_test(what_spoils_one_rank_spoils_the_job),
         cmocka_unit_test(a_class_of_sizes_takes_in_those_of_every_rank),
         cmocka_unit_test(every_format_shows_a_job),
         cmocka_unit_test(random_counts_match_a_direct_sum),

@@ -45,11 +45,7 @@ static int take_words(struct th_arena *arena, struct th_baseline_command *comman
                       const char *text) {
     if (command->words.count > 0)
         return FAIL(EINVAL, "[%s] has a command already", command->name);
-    int status = th_words_split(arena, &command->words, text);
-    const char *remedy = status < 0 ? strstr(tallyho_error(), "; add --shell") : NULL;
-    return remedy ? FAIL(EINVAL, "%.*s; write it as sh -c '...'", (int)(remedy - tallyho_error()),
-                         tallyho_error())
-                  : status;
+    return th_words_split(arena, &command->words, text, "write it as sh -c '...'");
 }
 
 static int check_gate(struct th_baseline_command *command, const struct th_gate *gate) {
@@ -70,13 +66,8 @@ static int check_gate(struct th_baseline_command *command, const struct th_gate 
 static int take_limits(struct th_arena *arena, struct th_baseline_command *command,
                        const char *text) {
     bool is_bare = isdigit((unsigned char)*text) || *text == '.';
-    int status =
-        th_gates_add(&command->gates, is_bare ? th_format(arena, "instructions=%s", text) : text);
-    if (status < 0 && th_starts_with(tallyho_error(), "--fail-over"))
-        return FAIL(EINVAL,
-                    "`limit` takes gates such as instructions=0.1%% or cycles-modelled@solve=2%%, "
-                    "not \"%.80s\"",
-                    text);
+    int status = th_gates_add(&command->gates, "`limit`",
+                              is_bare ? th_format(arena, "instructions=%s", text) : text);
     FOR_EACH (gate, command->gates.each)
         status = status ?: check_gate(command, gate);
     return status;

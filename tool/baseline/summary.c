@@ -45,11 +45,6 @@ static bool is_others(const struct th_summary_function *function) {
     return strcmp(function->name, OTHER_FUNCTIONS) == 0;
 }
 
-/* An item's place in a list of functions, by key_of(). */
-struct place {
-    struct th_key key;
-};
-
 static int by_name(const void *first, const void *second) {
     const struct th_summary_function *a = first, *b = second;
     return strcmp(a->module, b->module) ?: strcmp(a->name, b->name);
@@ -117,13 +112,6 @@ static void keep_setup(struct th_arena *arena, const struct th_result *result, c
 
 /* ---- From a profile ---- */
 
-/* Without a library's version. */
-static const char *module_name(struct th_arena *arena, const char *name) {
-    const char *version = strstr(name, ".so.");
-    return th_format(arena, "%.*s", version ? (int)(version + strlen(".so") - name) : INT32_MAX,
-                     *name ? name : "?");
-}
-
 /* The loader's hundred functions say nothing, and their names depend on its debug symbols. */
 static const char *function_name(struct th_arena *arena, const struct th_function_row *row) {
     if (th_starts_with(row->module_name, "ld-linux"))
@@ -140,8 +128,7 @@ static int by_place(const void *first, const void *second) {
 /* A line has a row for each place that it was inlined at. */
 static void join_lines(const struct th_summary *summary, struct th_summary_lines *lines) {
     uint32_t kept = 0;
-    if (lines->count > 0)
-        qsort(lines->at, lines->count, sizeof *lines->at, by_place);
+    TH_SORT(*lines, by_place);
     FOR_EACH (line, *lines) {
         if (kept > 0 && by_place(&lines->at[kept - 1], line) == 0)
             add_values(summary, lines->at[kept - 1].values, line->values);
@@ -174,12 +161,13 @@ static void add_lines(struct th_arena *arena, const struct th_summary *summary,
 /* Namesakes in a module are added up, and so are the pieces of a function. */
 static void add_functions(struct th_arena *arena, const struct th_profile_data *data,
                           const char *project, struct th_summary *summary) {
-    struct th_rows places = ROWS_OF(struct place);
+    struct th_rows places = ROWS_OF(struct th_key);
     uint32_t *place_of = th_arena_take(arena, (data->function_count + 1UL) * sizeof *place_of);
     for (uint32_t i = 0; i < data->function_count; i++) {
         const struct th_function_row *row = &data->functions[i];
-        struct th_summary_function named = {function_name(arena, row),
-                                            .module = module_name(arena, row->module_name)};
+        struct th_summary_function named = {
+            function_name(arena, row),
+            .module = th_module_stem(arena, *row->module_name ? row->module_name : "?")};
         if ((place_of[i] = th_rows_enter(&places, key_of(&named))) == summary->functions.count) {
             named.values = new_values(arena, summary);
             TH_APPEND(arena, summary->functions, named);
@@ -203,9 +191,7 @@ static void add_functions(struct th_arena *arena, const struct th_profile_data *
     th_rows_free(&places);
     FOR_EACH (function, summary->functions)
         join_lines(summary, &function->lines);
-    if (summary->functions.count > 0)
-        qsort(summary->functions.at, summary->functions.count, sizeof *summary->functions.at,
-              by_name);
+    TH_SORT(summary->functions, by_name);
 }
 
 int th_summary_make(struct th_arena *arena, const struct th_result *result, const char *project,
@@ -295,8 +281,7 @@ static struct th_summary_functions listed(struct th_arena *arena, const struct t
                        .values = others = new_values(arena, whole)});
         add_values(whole, others, function->values);
     }
-    if (kept.count > 0)
-        qsort(kept.at, kept.count, sizeof *kept.at, by_name);
+    TH_SORT(kept, by_name);
     return kept;
 }
 
@@ -437,7 +422,7 @@ static void pair_lines(struct th_arena *arena, const struct th_gates *gates,
 }
 
 static struct th_rows places_of(const struct th_summary *summary) {
-    struct th_rows places = ROWS_OF(struct place);
+    struct th_rows places = ROWS_OF(struct th_key);
     FOR_EACH (function, summary->functions)
         th_rows_enter(&places, key_of(function));
     return places;

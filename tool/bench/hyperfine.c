@@ -28,34 +28,21 @@ struct table {
     enum th_time_unit unit;
 };
 
-static double seconds_of(const struct th_run *run, const char *event) {
-    struct th_number ns = th_value_in(run->counts, event);
+static double seconds_of(struct th_number ns) {
     return th_is_known(ns) ? th_real_of(ns) / 1e9 : NAN;
 }
 
-static void summarise(struct th_arena *arena, struct row *row) {
-    size_t count = row->runs.count;
-    double *times = th_arena_take(arena, count * sizeof *times), *figures = row->figures;
-    if (!times)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        times[i] = seconds_of(&row->runs.at[i], "wall-time");
-        figures[MEAN] += times[i] / (double)count;
-        figures[USER] += seconds_of(&row->runs.at[i], "user-time") / (double)count;
-        figures[SYSTEM] += seconds_of(&row->runs.at[i], "system-time") / (double)count;
-    }
-    double squares = 0;
-    for (size_t i = 0; i < count; i++)
-        squares += pow(times[i] - figures[MEAN], 2);
-    figures[STDDEV] = count > 1 ? sqrt(squares / (double)(count - 1)) : NAN;
-    th_sort_values(times, count);
-    figures[MEDIAN] = (times[(count - 1) / 2] + times[count / 2]) / 2;
-    figures[LEAST] = times[0];
-    figures[MOST] = times[count - 1];
-}
-
-static int by_name(const void *a, const void *b) {
-    return strcmp(((const struct th_parameter *)a)->name, ((const struct th_parameter *)b)->name);
+static void summarise(const struct th_benchmark *benchmark, double figures[COLUMNS]) {
+    struct th_figures medians = benchmark->counts;
+    struct th_average wall = th_runs_average(benchmark->runs, TH_FIND(medians, "wall-time"));
+    const struct th_statistics *range = TH_FIND(benchmark->statistics, "wall-time");
+    figures[MEAN] = wall.mean / 1e9;
+    figures[STDDEV] = wall.deviation / 1e9;
+    figures[MEDIAN] = seconds_of(th_value_in(medians, "wall-time"));
+    figures[USER] = th_runs_average(benchmark->runs, TH_FIND(medians, "user-time")).mean / 1e9;
+    figures[SYSTEM] = th_runs_average(benchmark->runs, TH_FIND(medians, "system-time")).mean / 1e9;
+    figures[LEAST] = seconds_of(range ? range->min : NO_NUMBER);
+    figures[MOST] = seconds_of(range ? range->max : NO_NUMBER);
 }
 
 static struct row row_of(struct th_arena *arena, const struct th_benchmark *benchmark,
@@ -68,9 +55,8 @@ static struct row row_of(struct th_arena *arena, const struct th_benchmark *benc
     row.title = th_visible(arena, row.title);
     FOR_EACH (parameter, benchmark->parameters)
         TH_APPEND(arena, row.parameters, *parameter);
-    if (row.parameters.count > 1)
-        qsort(row.parameters.at, row.parameters.count, sizeof *row.parameters.at, by_name);
-    summarise(arena, &row);
+    TH_SORT(row.parameters, th_compare_names);
+    summarise(benchmark, row.figures);
     return row;
 }
 
@@ -97,7 +83,7 @@ static void put_json_row(const struct row *row, FILE *stream) {
     fputs(",\n      \"times\": [", stream);
     FOR_EACH (run, row->runs) {
         fputs(run == row->runs.at ? "\n        " : ",\n        ", stream);
-        th_json_put_number(th_real(seconds_of(run, "wall-time")), stream);
+        th_json_put_number(th_real(seconds_of(th_value_in(run->counts, "wall-time"))), stream);
     }
     fputs("\n      ],\n      \"exit_codes\": [", stream);
     FOR_EACH (run, row->runs)

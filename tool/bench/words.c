@@ -24,9 +24,16 @@ void th_words_add_all(struct th_arena *arena, struct th_words *words, char *cons
         th_words_add(arena, words, *more);
 }
 
-static int fail_syntax(const char *text, const char *what, const char *remedy) {
-    return FAIL(EINVAL, "commands start without a shell, and \"%.200s\" has %s; add --shell%s",
-                text, what, remedy);
+/* A command as it was typed. */
+struct typed {
+    const char *text;
+    const char *remedy; /* for what only a shell understands */
+    bool is_plain;      /* wildcards and the like are only text */
+};
+
+static int fail_syntax(struct typed typed, const char *what, const char *other_remedy) {
+    return FAIL(EINVAL, "commands start without a shell, and \"%.200s\" has %s; %s%s", typed.text,
+                what, typed.remedy, other_remedy);
 }
 
 static bool is_one_of(char letter, const char *letters) {
@@ -61,10 +68,10 @@ static size_t continuation_length(const char *at) {
 
 /* Copies the word at *rest, and moves past it. Even as plain text, a word that starts with an
  * operator is taken for a mistake. */
-static int take_word(const char *text, bool is_plain, const char **rest, char *word) {
+static int take_word(struct typed typed, const char **rest, char *word) {
     const char *at = *rest, *syntax;
     char quote = 0;
-    is_plain &= !is_one_of(*at, "|<>;&");
+    bool is_plain = typed.is_plain && !is_one_of(*at, "|<>;&");
     for (; *at && (quote || !is_one_of(*at, BLANKS)); at++) {
         if (*at == quote)
             quote = 0;
@@ -75,13 +82,13 @@ static int take_word(const char *text, bool is_plain, const char **rest, char *w
         else if (*at == '\\' && (quote ? quote == '"' && is_one_of(at[1], "$`\"\\") : at[1] != 0))
             *word++ = *++at;
         else if (!is_plain && (syntax = syntax_at(at, quote, at == *rest)))
-            return fail_syntax(text, syntax, ", or put plain text in single quotes");
+            return fail_syntax(typed, syntax, ", or put plain text in single quotes");
         else
             *word++ = *at;
     }
     *word = '\0';
     *rest = at;
-    return quote ? FAIL(EINVAL, "the command \"%.200s\" lacks a closing %c", text, quote) : 0;
+    return quote ? FAIL(EINVAL, "the command \"%.200s\" lacks a closing %c", typed.text, quote) : 0;
 }
 
 static const char *skip_blanks(const char *at, bool *ends_line) {
@@ -92,20 +99,20 @@ static const char *skip_blanks(const char *at, bool *ends_line) {
     }
 }
 
-static int split(struct th_arena *arena, struct th_words *words, const char *text, bool is_plain) {
+static int split(struct th_arena *arena, struct th_words *words, struct typed typed) {
     bool ends_line = false;
-    const char *at = skip_blanks(text, &ends_line);
+    const char *at = skip_blanks(typed.text, &ends_line);
     size_t name_length = strspn(at, NAME_LETTERS);
     if (!*at)
         return FAIL(EINVAL, "a command is empty");
     if (name_length > 0 && at[name_length] == '=')
-        return fail_syntax(text, "the setting of a variable", ", or put `env` before it");
+        return fail_syntax(typed, "the setting of a variable", ", or put `env` before it");
     char *word = th_arena_take(arena, strlen(at) + 1);
     if (!word)
         return FAIL_MEMORY();
     for (ends_line = false; *at; at = skip_blanks(at, &ends_line)) {
-        int status = ends_line ? fail_syntax(text, "several lines", "")
-                               : take_word(text, is_plain, &at, word);
+        int status =
+            ends_line ? fail_syntax(typed, "several lines", "") : take_word(typed, &at, word);
         if (status < 0)
             return status;
         th_words_add(arena, words, word);
@@ -113,8 +120,9 @@ static int split(struct th_arena *arena, struct th_words *words, const char *tex
     return 0;
 }
 
-int th_words_split(struct th_arena *arena, struct th_words *words, const char *text) {
-    return split(arena, words, text, false);
+int th_words_split(struct th_arena *arena, struct th_words *words, const char *text,
+                   const char *remedy) {
+    return split(arena, words, (struct typed){text, remedy, false});
 }
 
 bool th_word_is_shell(const char *word) {
@@ -395,7 +403,7 @@ int th_sweep_command(struct th_arena *arena, const struct th_sweep *sweep, size_
     text = th_printed(arena, put_plain, &(struct pattern){sweep, point, text, FILL_SPLICED});
     if (shell)
         shell = th_printed(arena, put_plain, &(struct pattern){sweep, point, shell, FILL_SPLICED});
-    int status = split(arena, &typed, shell ?: text, is_plain);
+    int status = split(arena, &typed, (struct typed){shell ?: text, "add --shell", is_plain});
     if (status < 0)
         return status;
     if (shell) {

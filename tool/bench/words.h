@@ -16,8 +16,9 @@ void th_words_add(struct th_arena *arena, struct th_words *words, const char *wo
 void th_words_add_all(struct th_arena *arena, struct th_words *words, char *const *more);
 
 /* Adds the words of `text`, with quotes and backslashes as in sh. Fails on anything else that a
- * shell would act on, such as a pipe or a variable. */
-int th_words_split(struct th_arena *arena, struct th_words *words, const char *text);
+ * shell would act on, such as a pipe or a variable, and then offers the `remedy`. */
+int th_words_split(struct th_arena *arena, struct th_words *words, const char *text,
+                   const char *remedy);
 
 /* Whether it is the name or path of sh, or of a well-known shell like it. */
 bool th_word_is_shell(const char *word);

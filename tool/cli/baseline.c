@@ -208,9 +208,7 @@ static int accept_figures(struct request *request, struct th_baseline_verdict *v
         th_complain("%s: %s", command->name, *warning);
     struct th_baseline_figures *figures = TH_FIND(baseline->figures, command->name);
     bool is_alike =
-        !th_baseline_staleness(baseline, command) &&
-        figures->summary.events.count == events.count &&
-        memcmp(figures->summary.events.at, now->events.at, events.count * sizeof *events.at) == 0;
+        !th_baseline_staleness(baseline, command) && th_same_texts(figures->summary.events, events);
     if (is_alike &&
         (compare(request, verdict, &figures->summary) < 0 || verdict->outcome == OUTCOME_REFUSED)) {
         th_diff_close(&verdict->diff); /* the old figures are only for show */
@@ -245,7 +243,7 @@ static int check_all(struct request *request) {
     }
     int status = report(request);
     if (status < 0)
-        return status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
+        return complain_of_report(status);
     /* A job's log should say why it failed, wherever the report went. */
     if (request->format != TABLE || strcmp(request->output, "-") != 0 || !isatty(STDOUT_FILENO))
         th_baseline_complain(request->verdicts);
@@ -261,7 +259,7 @@ static int accept_all(struct request *request) {
         }
     }
     int status = th_baseline_save(&request->baseline) ?: report(request);
-    return status == 0 ? 0 : status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
+    return status == 0 ? 0 : complain_of_report(status);
 }
 
 /* ---- Options ---- */
@@ -271,7 +269,8 @@ static struct request given = {.output = "-", .format = BY_EXTENSION};
 /* Each is checked as the line of the file that it becomes. Only --repeatable may lack a value. */
 static int take_entry(const struct cli_option *option, char *value) {
     given.has_limit |= strcmp(option->name, "limit") == 0;
-    TH_APPEND(&given.baseline.arena, given.entries, {option->name, value ? th_trim(value) : "v3"});
+    TH_APPEND(&given.baseline.arena, given.entries,
+              {option->name, value ? th_trim(value) : USUAL_LEVEL});
     return 0;
 }
 
@@ -289,7 +288,7 @@ static const struct cli_option option_table[] = {
      .help = "set a variable for the command, or pass ours on; may be repeated"},
     {"toggle", 0, "FUNCTION", .take = take_entry,
      .help = "count only inside this function and what it calls"},
-    {"repeatable", 0, "LEVEL", .is_value_optional = true, .choices = CHOICES("v2", "v3", "v4"),
+    {"repeatable", 0, "LEVEL", .is_value_optional = true, .choices = repeatable_levels,
      .take = take_entry, .help = "the fixed CPU's level of x86-64: v2, v3 (the default) or v4"},
     {"date", 0, "YYYY-MM-DD", .take = take_entry, .help = "start the command on this day"},
     {"core", 0, "NAME", .take = take_entry, .help = "model this core in place of the generic one"},

@@ -3,6 +3,8 @@
 #include "baseline.h"
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/output.h"
 #include "base/process.h"
 #include "cli.h"
 #include "profiling.h"
@@ -21,7 +23,7 @@ struct run {
     const struct th_baseline_command *command;
     struct th_texts events;
     const char *folder;
-    FILE *log, *result; /* the command's stderr, with ours; and the JSON */
+    FILE *log, *result; /* the command's stderr; and the JSON, or why there is none */
 };
 
 /* ---- In the child ---- */
@@ -56,51 +58,51 @@ static int take_options(const struct run *run, struct th_exact_request *counting
     return status;
 }
 
-static int enter(const struct run *run) {
+/* The command inherits its streams when it is prepared. What we say ourselves goes nowhere. */
+static int prepare(const struct run *run, struct th_exact_request *counting,
+                   struct profiling *profiling) {
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (dup2(fileno(run->log), STDERR_FILENO) < 0 || dup2(nothing, STDIN_FILENO) < 0 ||
-        dup2(nothing, STDOUT_FILENO) < 0)
-        return th_fail_errno("cannot give the command its streams");
-    return chdir(run->folder) == 0 ? 0 : th_fail_errno("cannot enter \"%s\"", run->folder);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (dup2(nothing, stream) < 0)
+            return th_fail_errno("cannot give the command its streams");
+    if (chdir(run->folder) != 0)
+        return th_fail_errno("cannot enter \"%s\"", run->folder);
+    int status = take_options(run, counting);
+    dup2(fileno(run->log), STDERR_FILENO);
+    status = status ?: profiling_prepare(profiling);
+    dup2(nothing, STDERR_FILENO);
+    return status;
 }
 
-/* Gives 0 if there is a result, and else its last line in the log says why not. */
-static int profile(const struct run *run) {
+/* Gives whether it has left a result. If not, it leaves the error's text there, with its NUL. */
+static bool profile(const struct run *run) {
     struct th_events events = {0};
     struct th_exact_request counting = {.events = &events};
     struct profiling profiling = {.options = &subject, .counting = &counting};
-    int status = enter(run) ?: take_options(run, &counting);
+    int status = 0;
     FOR_EACH (event, run->events)
         status = status ?: th_events_add(&events, *event, false);
-    if (status < 0)
-        return complain(STATUS_OWN_FAILURE);
-    status = profiling_run(&profiling);
-    if (status == 0 &&
-        (profiling_add_section(&profiling, &(struct th_report_options){0}, true) < 0 ||
-         th_result_write(&profiling.subject.result, run->result, TALLYHO_FORMAT_JSON) < 0))
-        status = complain(STATUS_OWN_FAILURE);
+    status = status ?: prepare(run, &counting, &profiling);
+    status = status ?: profiling_execute(&profiling);
+    status = status ?: profiling_add_section(&profiling, &(struct th_report_options){0}, true);
+    status = status ?: th_result_write(&profiling.subject.result, run->result, TALLYHO_FORMAT_JSON);
+    if (status != 0 && lseek(fileno(run->result), 0, SEEK_SET) == 0)
+        th_output_write(fileno(run->result), tallyho_error(), strlen(tallyho_error()) + 1);
     profiling_close(&profiling);
-    return status;
+    return status == 0;
 }
 
 /* ---- In the parent ---- */
 
-/* Shows the last lines of the log but for our own, and gives the last of those. */
-static const char *show_log(const struct run *run) {
-    static const char ours[] = "tallyho: ";
+/* Only its last lines. */
+static void show_log(const struct run *run) {
     char tail[2048], *rest = tail;
-    const char *cause = "";
     off_t start = MAX(lseek(fileno(run->log), 0, SEEK_END) - (off_t)sizeof tail + 1, 0);
     ssize_t length = pread(fileno(run->log), tail, sizeof tail - 1, start);
     tail[MAX(length, 0)] = '\0';
-    for (const char *line; (line = strsep(&rest, "\n"));) {
-        const char *own = strstr(line, ours);
-        if (own)
-            cause = th_text(run->arena, own + strlen(ours));
-        else if (*line)
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (*line)
             th_complain("%s said: %s", run->command->name, line);
-    }
-    return cause;
 }
 
 static int read_result(const struct run *run, struct th_result *result) {
@@ -124,12 +126,14 @@ static int run_in_child(const struct run *run, struct th_result *result) {
         return th_fail_errno("cannot start a process");
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM); /* which is passed on to the command */
-        _exit(profile(run));
+        _exit(profile(run) ? 0 : STATUS_OWN_FAILURE);
     }
     struct th_exit ending = th_child_reap(child);
     if (ending.status == 0)
         return read_result(run, result);
-    const char *cause = show_log(run);
+    char cause[1024];
+    th_read_text(cause, sizeof cause, "/proc/self/fd/%d", fileno(run->result));
+    show_log(run);
     return ending.signal_number ? FAIL(ECHILD, "its profiler was killed by %s",
                                        th_signal_name(run->arena, ending.signal_number))
                                 : FAIL(ECHILD, "%s", cause);
@@ -144,7 +148,8 @@ static int open_scratch(FILE **stream) {
 /* The project is the baseline's folder, or the command's if that holds it. */
 static const char *project_of(const struct run *run, const char *home) {
     char folder[PATH_MAX];
-    bool holds_home = realpath(run->folder, folder) && strncmp(home, folder, strlen(folder)) == 0;
+    bool holds_home = realpath(run->folder, folder) && strncmp(home, folder, strlen(folder)) == 0 &&
+                      home[strlen(folder)] == '/';
     return holds_home ? th_text(run->arena, folder) : home;
 }
 

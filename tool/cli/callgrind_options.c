@@ -46,7 +46,7 @@ int callgrind_file_name(const char *option, const char *pattern, pid_t pid, char
         return FAIL_MEMORY();
     int status = 0;
     fputs(strcmp(pattern, "-") == 0 ? "./" : "", stream); /* it is not standard output */
-    for (const char *at = pattern; *at && status == 0; at++) {
+    for (const char *at = pattern; status == 0 && *at; at++) {
         if (*at != '%' || *++at == '%')
             fputc(*at, stream);
         else if (*at == 'p' || *at == 'n') /* the second counts a process's files */

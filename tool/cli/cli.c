@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
+#include <unistd.h>
 
 int complain(int status) {
     th_complain("%s", tallyho_error());
@@ -17,11 +18,15 @@ int complain(int status) {
 
 int complain_of_exec(const char *program, int error) {
     int status = th_exec_failure_status(program, &error);
-    th_complain("cannot run \"%s\": %s%s", program, th_error_words(error),
-                error == ENOENT && strchr(program, ' ')
-                    ? " (do not quote a command together with its arguments)"
-                    : "");
-    return status;
+    th_error_set("cannot run \"%.300s\": %s%s", program, th_error_words(error),
+                 error == ENOENT && strchr(program, ' ')
+                     ? " (do not quote a command together with its arguments)"
+                     : "");
+    return complain(status);
+}
+
+int complain_of_report(int failure) {
+    return failure == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
 }
 
 int finish_output(int status) {
@@ -35,9 +40,7 @@ int finish_view(struct th_view *view, int status) {
     int failure =
         th_view_check(view) ?: th_views_write(view, 1, TALLYHO_FORMAT_TABLE, NULL, stdout);
     th_view_close(view);
-    return failure == -EPIPE ? STATUS_ERROR
-           : failure         ? complain(STATUS_ERROR)
-                             : finish_output(status);
+    return failure ? complain_of_report(failure) : finish_output(status);
 }
 
 /* Where it is installed, or else where it is in a build tree. */
@@ -59,6 +62,12 @@ int module_find(const char *name, const char *separators, char path[PATH_MAX]) {
                          : 0;
     }
     return FAIL(ENOENT, "%s/%s/%s is missing; install tallyho again", tool, folders[0], name);
+}
+
+void remove_perf_map(pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", pid);
+    unlink(path);
 }
 
 int set_joined_variable(const char *name, const char *first, const char *second) {

@@ -31,11 +31,18 @@ int module_find(const char *name, const char *separators, char path[PATH_MAX]);
 /* Sets an environment variable to two lists with colons, one after the other. Either may be "". */
 int set_joined_variable(const char *name, const char *first, const char *second);
 
+/* Removes the names of its code that we had a process write. */
+void remove_perf_map(pid_t pid);
+
 /* Shows tallyho_error(), and returns `status`. */
 int complain(int status);
 
 /* Says why exec failed with `error`, and returns the status that a shell would. */
 int complain_of_exec(const char *program, int error);
+
+/* For a report that could not be made or written. Returns STATUS_ERROR, and says why unless its
+ * reader has only stopped reading. */
+int complain_of_report(int failure);
 
 /* Returns `status`, unless standard output could not be written, or its text is incomplete. */
 int finish_output(int status);

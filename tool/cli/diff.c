@@ -94,7 +94,7 @@ static int compare(const struct request *request, char **paths, struct th_result
     enum th_outcome outcome = th_gates_apply(diff, &request->gates);
     int status = th_shortage_check() ?: save(request, results, paths, diff);
     if (status < 0)
-        return status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
+        return complain_of_report(status);
     /* A job's log should say why it failed, wherever the table went. */
     bool was_seen =
         request->format == TABLE && is_standard(request->output) && isatty(STDOUT_FILENO);
@@ -106,7 +106,7 @@ static int compare(const struct request *request, char **paths, struct th_result
 static struct request given = {.output = "-", .format = BY_EXTENSION, .by = -1};
 
 static int take_gates(const struct cli_option *option, char *gates) {
-    return th_gates_add(option->to, gates);
+    return th_gates_add(option->to, "--fail-over", gates);
 }
 
 static const struct cli_option option_table[] = {

@@ -13,7 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tallyho.h>
-#include <unistd.h>
 
 /* ---- The agent */
 
@@ -72,12 +71,6 @@ void java_names_advise(struct th_result *result) {
             "Java methods have no names, since tallyho did not start `java` itself; give "
             "the JVM -agentpath:%s, as in JAVA_TOOL_OPTIONS",
             agent);
-}
-
-void java_names_remove(pid_t jvm) {
-    char path[32];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", jvm);
-    unlink(path);
 }
 
 /* ---- The subcommand */

@@ -1,9 +1,9 @@
 #include "node.h"
 
 #include "bench/words.h"
+#include "cli.h"
 
 #include <glob.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -51,17 +51,11 @@ char **node_names_command(struct th_arena *arena, char *const *command) {
     return words.at;
 }
 
-static void remove_map(pid_t pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", pid);
-    unlink(path);
-}
-
 void node_names_remove(pid_t node, const struct th_recording *recording) {
-    remove_map(node);
+    remove_perf_map(node);
     for (uint32_t i = 0; i < recording->threads.count; i++) {
         const struct th_sampled_thread *thread = th_row(&recording->threads, i);
         if (strncmp(thread->name, "node", strlen("node")) == 0)
-            remove_map(thread->pid);
+            remove_perf_map(thread->pid);
     }
 }

@@ -110,25 +110,11 @@ static struct metric metric_of(const struct block *block, const struct th_figure
     return rate_of(block, count);
 }
 
-/* Over the runs that have the count. `error` is the standard error of the mean, in percent. */
-struct average {
-    size_t runs;
-    double mean, error;
-};
-
-static struct average average_of(struct th_runs runs, const struct th_figure *count) {
-    struct th_run_values read = th_run_values_read(runs, count);
-    struct average average = {.runs = read.sample.count};
-    double total = (double)average.runs, sum = 0, squares = 0;
-    for (size_t i = 0; i < average.runs; i++)
-        sum += read.sample.values[i];
-    average.mean = sum / fmax(total, 1);
-    for (size_t i = 0; i < average.runs; i++)
-        squares += pow(read.sample.values[i] - average.mean, 2);
-    if (average.runs > 1 && average.mean > 0)
-        average.error = 100 * sqrt(squares / (total - 1) / total) / average.mean;
-    th_run_values_free(&read);
-    return average;
+/* The standard error of the mean, in percent. */
+static double error_of(struct th_average average) {
+    return average.runs > 1 && average.mean > 0
+               ? 100 * average.deviation / sqrt((double)average.runs) / average.mean
+               : 0;
 }
 
 struct line {
@@ -144,8 +130,8 @@ static struct line line_of(const struct block *block, const struct perf_row *row
                            const struct th_figure *count) {
     bool is_known = th_is_known(count->value), is_msec = strcmp(row->name, "cpu-time") == 0;
     struct line line = {count, row->typed, is_msec ? "msec" : count->unit ?: "",
-                        .error = is_known ? average_of(block->runs, count).error : 0,
-                        .coverage = th_is_known(count->coverage) ? th_real_of(count->coverage) : 1,
+                        .error = is_known ? error_of(th_runs_average(block->runs, count)) : 0,
+                        .coverage = th_coverage_of(count),
                         .metric = metric_of(block, count)};
     struct th_number time = count->source == ORIGIN_CLOCK ? th_value_in(block->counts, "wall-time")
                                                           : th_value_in(block->counts, "cpu-time");
@@ -274,7 +260,7 @@ static void take_means(struct th_arena *arena, struct block *block) {
     struct th_figures means = {0};
     FOR_EACH (count, block->counts) {
         struct th_figure figure = *count;
-        struct average average = average_of(block->runs, count);
+        struct th_average average = th_runs_average(block->runs, count);
         if (average.runs > 0 && th_is_known(count->value))
             figure.value = th_number(average.mean);
         TH_APPEND(arena, means, figure);

@@ -1,6 +1,5 @@
 /* tallyho profile */
 #include "base/error.h"
-#include "base/output.h"
 #include "cli.h"
 #include "count/sources/definitions.h"
 #include "count/sources/meter.h"
@@ -9,7 +8,6 @@
 #include "profiling.h"
 #include "python/build.h"
 #include "repeatable.h"
-#include "report/report.h"
 #include "result/result.h"
 #include "sample/perf_event.h"
 #include "sample/request.h"
@@ -31,25 +29,6 @@ struct profile_options {
     struct th_exact_request counting;
     struct th_arena arena;
 };
-
-/* The table comes first, so that it is seen even if the file cannot be written; and the file is
- * written even if the function to annotate is not there. */
-static int report(const struct profile_options *options, struct profiling *profiling) {
-    struct th_result *result = &profiling->subject.result;
-    const char *output = options->subject.output;
-    if (profiling_add_section(profiling, &options->view.chosen, output != NULL) < 0)
-        return complain(STATUS_OWN_FAILURE);
-    int status = subject_exit_status(&profiling->subject);
-    th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(result, stderr, &options->view.chosen);
-    if (shown == -ENOENT)
-        complain(0); /* the run itself was good, so the status stays the command's */
-    else if (shown < 0 && !output)
-        status = complain(STATUS_OWN_FAILURE);
-    if (output && save_result(result, output, &options->view.chosen) < 0)
-        status = complain(STATUS_OWN_FAILURE);
-    return status;
-}
 
 /* ---- Options */
 
@@ -304,7 +283,12 @@ static int profile_main(int argc, char **argv) {
     struct profiling profiling = {.options = &given.subject,
                                   .sampling = given.is_exact ? NULL : &given.request,
                                   .counting = given.is_exact ? &given.counting : NULL};
-    status = profiling_run(&profiling) ?: report(&given, &profiling);
+    status = profiling_run(&profiling);
+    if (status == 0)
+        status =
+            profiling_add_section(&profiling, &given.view.chosen, given.subject.output != NULL) < 0
+                ? complain(STATUS_OWN_FAILURE)
+                : profiling_report(&profiling, &given.view.chosen);
     profiling_close(&profiling);
     return status;
 }

@@ -1,11 +1,13 @@
 #include "profiling.h"
 
 #include "base/error.h"
+#include "base/output.h"
 #include "cli.h"
 #include "java.h"
 #include "machine/clock.h"
 #include "node.h"
 #include "profile/section.h"
+#include "report/report.h"
 
 #include <assert.h>
 #include <string.h>
@@ -188,12 +190,25 @@ int profiling_add_section(struct profiling *profiling, const struct th_report_op
     return status;
 }
 
+int profiling_report(struct profiling *profiling, const struct th_report_options *view) {
+    struct th_result *result = &profiling->subject.result;
+    const char *output = profiling->options->output;
+    int status = subject_exit_status(&profiling->subject);
+    th_output_send(stderr, "\n", 1);
+    int shown = th_result_show(result, stderr, view);
+    if (shown == -ENOENT)
+        complain(0); /* the run itself was good, so the status stays the command's */
+    else if (shown < 0 && !output)
+        status = complain(STATUS_OWN_FAILURE);
+    return output && save_result(result, output, view) < 0 ? complain(STATUS_OWN_FAILURE) : status;
+}
+
 void profiling_close(struct profiling *profiling) {
     if (profiling->sampler)
         profiling->sampler->type->close(profiling->sampler);
     th_exact_close(profiling->counter);
     if (profiling->java_words)
-        java_names_remove(profiling->subject.command.pid);
+        remove_perf_map(profiling->subject.command.pid);
     if (profiling->node_words)
         node_names_remove(profiling->subject.command.pid, &profiling->recording);
     th_arena_free(&profiling->arena);

@@ -38,5 +38,9 @@ int profiling_execute(struct profiling *profiling);
 int profiling_add_section(struct profiling *profiling, const struct th_report_options *view,
                           bool is_saved);
 
+/* Shows the result, and then saves it, so that it is seen even if the file cannot be written. The
+ * file is written even if the function to annotate is not there. Returns the exit status. */
+int profiling_report(struct profiling *profiling, const struct th_report_options *view);
+
 /* Needed after a failure too. It closes the result. */
 void profiling_close(struct profiling *profiling);

@@ -7,18 +7,16 @@
 #include <string.h>
 #include <time.h>
 
-enum { LOWEST_LEVEL = 2, USUAL_LEVEL = 3 };
+enum { LOWEST_LEVEL = 2 };
+const char *const repeatable_levels[] = {"v2", "v3", "v4", NULL};
 
 static unsigned level;  /* or 0 */
 static uint64_t date_s; /* or 0 */
 
 static int take_level(const struct cli_option *option, char *word) {
     static const char family[] = "x86-64-";
-    int choice = USUAL_LEVEL - LOWEST_LEVEL;
-    if (word) {
-        word = th_trim(word);
-        choice = option_choose(option, word + (th_starts_with(word, family) ? strlen(family) : 0));
-    }
+    const char *name = word ? th_trim(word) : USUAL_LEVEL;
+    int choice = option_choose(option, name + (th_starts_with(name, family) ? strlen(family) : 0));
     level = (unsigned)(LOWEST_LEVEL + choice);
     return MIN(choice, 0);
 }
@@ -53,7 +51,7 @@ const struct cli_option repeatable_option = {
     0,
     "LEVEL",
     .is_value_optional = true,
-    .choices = CHOICES("v2", "v3", "v4"),
+    .choices = repeatable_levels,
     .take = take_level,
     .settle = settle,
     .help = "show the command one fixed machine, so that counts repeat anywhere; its CPU is x86-64 "

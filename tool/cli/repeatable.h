@@ -7,6 +7,9 @@
 
 #include "shared_options.h"
 
+#define USUAL_LEVEL "v3"
+extern const char *const repeatable_levels[];
+
 #define NOT_SECRET "randomness is fixed, so keys made in this run are not secret"
 
 /* A repeatable run settles the subject's translation, cache model and addresses. */

@@ -201,7 +201,7 @@ static int report_main(int argc, char **argv) {
         given.format =
             &formats[option_choose(&option_table[0], format_of_file(given.output) ?: "table")];
     status = write_report(&given, argv + optind, (size_t)(argc - optind));
-    return status == 0 ? 0 : status == -EPIPE ? STATUS_ERROR : complain(STATUS_ERROR);
+    return status == 0 ? 0 : complain_of_report(status);
 }
 
 const struct subcommand report_subcommand = {

@@ -47,7 +47,7 @@ static const struct habit {
     {"profile", " --rate ", "use -F"},
 
     {"report", " -i --input ", "give the file with no option before it"},
-    {"report", " -s ", "--by chooses what to list"},
+    {"report", " -s ", "--sort chooses the order of the rows, and --by what they are"},
     {"report", " --stdio --tui ", "it always prints a table"},
     {"report", " -g --call-graph --children ", "--by stack lists the stacks"},
 };

@@ -1,13 +1,11 @@
 /* tallyho why */
 #include "base/error.h"
-#include "base/output.h"
 #include "bench/input.h"
 #include "bench/noise.h"
 #include "cli.h"
 #include "java.h"
 #include "profiling.h"
 #include "repeatable.h"
-#include "report/report.h"
 #include "sample/perf_event.h"
 #include "why/findings.h"
 #include "why/join.h"
@@ -202,22 +200,6 @@ static int explain(struct why *why) {
     return status;
 }
 
-/* The screen comes first, so that it is seen even if the file cannot be written. */
-static int report(struct why *why) {
-    struct th_result *result = &why->native.subject.result;
-    const char *output = given.subject.output;
-    if (explain(why) < 0)
-        return complain(STATUS_OWN_FAILURE);
-    int status = subject_exit_status(&why->native.subject);
-    th_output_send(stderr, "\n", 1);
-    int shown = th_result_show(result, stderr, &given.view.chosen);
-    if (shown < 0 && !output)
-        status = complain(STATUS_OWN_FAILURE);
-    if (output && save_result(result, output, &given.view.chosen) < 0)
-        status = complain(STATUS_OWN_FAILURE);
-    return status;
-}
-
 static int settle(struct why *why, char **operands) {
     tallyho_translate translate = given.subject.translate;
     if (!*operands)
@@ -256,7 +238,9 @@ static int why_main(int argc, char **argv) {
     status = run_natively(&why);
     if (status == 0 && !why.runs.no_model)
         run_under_model(&why);
-    status = status ?: report(&why);
+    if (status == 0)
+        status = explain(&why) < 0 ? complain(STATUS_OWN_FAILURE)
+                                   : profiling_report(&why.native, &given.view.chosen);
     close_why(&why);
     return status;
 }

@@ -51,12 +51,9 @@ static void join_unique_texts(const struct aligner *aligner) {
     for (int side = 0; side < 2; side++) {
         struct th_aligned_lines lines = side ? aligner->new : aligner->old;
         FOR_EACH (line, lines) {
-            uint32_t index = th_rows_enter(&texts, (struct th_key){(uintptr_t)line->text, 0});
-            if (index == NO_ROW) {
-                th_shortage_note(ENOMEM);
+            struct uses *uses = th_row_enter(&texts, (struct th_key){(uintptr_t)line->text, 0});
+            if (!uses)
                 break;
-            }
-            struct uses *uses = th_row(&texts, index);
             uses->count[side]++;
             uses->place[side] = (uint32_t)(line - lines.at);
         }
@@ -92,12 +89,9 @@ static uint32_t try_pair(struct aligner *aligner, uint32_t old, uint32_t new, ui
     if (gain == 0)
         return NO_ROW;
     uint64_t distance = (uint64_t)aligner->new.at[new].number - aligner->old.at[old].number;
-    uint32_t index = th_rows_enter(&aligner->shifts, (struct th_key){distance, 0});
-    if (index == NO_ROW) {
-        th_shortage_note(ENOMEM);
+    struct shift *shift = th_row_enter(&aligner->shifts, (struct th_key){distance, 0});
+    if (!shift)
         return NO_ROW;
-    }
-    struct shift *shift = th_row(&aligner->shifts, index);
     struct pair pair = {distance == 0 ? 0 : -FIRST_SHIFT, NO_ROW, old, new};
     if (earlier != NO_ROW && aligner->pairs[earlier].score - LATER_SHIFT > pair.score)
         pair = (struct pair){aligner->pairs[earlier].score - LATER_SHIFT, earlier, old, new};

@@ -167,8 +167,7 @@ static void add_functions(struct th_view *view, const struct th_diff_subject *su
             is_large(change.of[order[0]], total))
             TH_APPEND(&view->arena, changes, change);
     }
-    if (changes.at)
-        qsort(changes.at, changes.count, sizeof *changes.at, by_falling_size);
+    TH_SORT(changes, by_falling_size);
     struct th_table *table = th_view_table(view, FOR_PEOPLE, "Causes by function");
     size_t most = view->medium == IN_BRIEF ? BRIEF_FUNCTIONS : MOST_FUNCTIONS;
     for (size_t i = 0; table && changes.at && i < MIN(changes.count, most); i++)

@@ -79,8 +79,7 @@ static struct changes find_changes(const struct listing *listing, enum th_part_k
             (change.rows->kind == PART_INLINED ? PART_FUNCTION : change.rows->kind) == kind)
             TH_APPEND(&listing->view->arena, changes, change);
     }
-    if (changes.at)
-        qsort(changes.at, changes.count, sizeof *changes.at, by_size);
+    TH_SORT(changes, by_size);
     return changes;
 }
 

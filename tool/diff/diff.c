@@ -269,7 +269,7 @@ static const char *command_of(struct th_arena *arena, const struct th_subject *s
 }
 
 static void note_scaling(struct th_diff *diff, const struct th_figure *figure, enum th_side side) {
-    if (th_is_known(figure->coverage) && th_real_of(figure->coverage) < 1)
+    if (th_coverage_of(figure) < 1)
         th_diff_note(diff,
                      "%s is scaled up from part of the time in the %s result, so it is an "
                      "estimate; ask for fewer events, or use `tallyho bench`",

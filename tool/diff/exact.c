@@ -50,16 +50,6 @@ struct matcher {
     uint64_t *spare_values;
 };
 
-static uint32_t checked(uint32_t index) {
-    if (index == NO_ROW)
-        th_shortage_note(ENOMEM);
-    return index;
-}
-
-static uint32_t number_of(struct matcher *matcher, const char *name) {
-    return checked(th_text_index_enter(&matcher->names, name));
-}
-
 /* ---- Sums ---- */
 
 static struct half *opened(struct matcher *matcher, struct half *half) {
@@ -75,8 +65,7 @@ static struct half *enter(struct matcher *matcher, enum th_side side, enum th_pa
     const struct profile *own = &matcher->in[side];
     struct th_key key = {th_pair(kind, own->modules[holder - own->data.functions]),
                          own->stems[label]};
-    uint32_t index = checked(th_rows_enter(&matcher->sums, key));
-    struct sum *sum = index == NO_ROW ? &matcher->spare : th_row(&matcher->sums, index);
+    struct sum *sum = th_row_enter(&matcher->sums, key) ?: &matcher->spare;
     return opened(matcher, &sum->in[side]);
 }
 
@@ -161,19 +150,16 @@ struct call_graph {
     uint32_t *marks, *queue;          /* for each function */
 };
 
-static uint32_t *indexes(struct matcher *matcher, size_t count) {
-    uint32_t *all = th_arena_take(matcher->scratch, (count + 1) * sizeof *all);
-    return all ? memset(all, 0xff, (count + 1) * sizeof *all) : NULL; /* all NO_ROW */
-}
-
 static bool link_calls(struct matcher *matcher, const struct profile *own,
                        struct call_graph *graph) {
     const struct th_profile_data *data = &own->data;
     uint32_t calls = data->call_count;
-    *graph = (struct call_graph){
-        indexes(matcher, data->function_count), indexes(matcher, calls),
-        indexes(matcher, data->line_count),     indexes(matcher, calls),
-        indexes(matcher, data->function_count), indexes(matcher, data->function_count)};
+    *graph = (struct call_graph){th_new_indexes(matcher->scratch, data->function_count),
+                                 th_new_indexes(matcher->scratch, calls),
+                                 th_new_indexes(matcher->scratch, data->line_count),
+                                 th_new_indexes(matcher->scratch, calls),
+                                 th_new_indexes(matcher->scratch, data->function_count),
+                                 th_new_indexes(matcher->scratch, data->function_count)};
     if (!graph->first_to || !graph->next_to || !graph->first_from || !graph->next_from ||
         !graph->marks || !graph->queue)
         return false;
@@ -275,10 +261,9 @@ static void add_inclusive_of_inlined(struct matcher *matcher, enum th_side side)
         for (const struct th_line_row *line = &data->lines[i]; line; line = outer_line(own, line))
             if (is_inlined[own->stems[line->label]] &&
                 has_lines_to_match(matcher, side, &data->functions[line->function]))
-                checked(th_rows_enter(
-                    &members,
-                    (struct th_key){th_pair(own->modules[line->function], own->stems[line->label]),
-                                    i}));
+                th_rows_enter(&members, (struct th_key){th_pair(own->modules[line->function],
+                                                                own->stems[line->label]),
+                                                        i});
     if (members.count > 0)
         qsort(members.bytes, members.count, sizeof(struct member), th_compare_keys);
     const struct member *all = (const void *)members.bytes;
@@ -310,12 +295,13 @@ static void add_line(struct matcher *matcher, enum th_side side, const struct th
     }
     const char *file = line->line > 0 ? th_profile_file(&own->data, line->file) : "";
     uint32_t number = *file ? MIN(line->line, INT32_MAX) : 0;
-    struct th_key key = {th_pair(own->modules[line->function], own->stems[line->label]),
-                         th_pair(number_of(matcher, basename(file)), number * SIDES + side)};
-    uint32_t index = checked(th_rows_enter(&matcher->lines, key));
-    if (index == NO_ROW)
+    struct th_key key = {
+        th_pair(own->modules[line->function], own->stems[line->label]),
+        th_pair(th_text_index_enter(&matcher->names, basename(file)), number * SIDES + side)};
+    struct line_sum *sum = th_row_enter(&matcher->lines, key);
+    if (!sum)
         return;
-    struct half *half = opened(matcher, &((struct line_sum *)th_row(&matcher->lines, index))->half);
+    struct half *half = opened(matcher, &sum->half);
     name_half(half, name, holder);
     add_values(matcher, side, half, line->values);
     half->line = number;
@@ -483,25 +469,26 @@ static uint32_t place_of(struct th_texts events, const char *event) {
 static void number_names(struct matcher *matcher, enum th_side side) {
     struct profile *own = &matcher->in[side];
     const struct th_profile_data *data = &own->data, *other = &matcher->in[!side].data;
-    own->events = indexes(matcher, matcher->events.count);
-    own->modules = indexes(matcher, data->function_count);
-    own->stems = indexes(matcher, data->labels.count);
+    own->events = th_new_indexes(matcher->scratch, matcher->events.count);
+    own->modules = th_new_indexes(matcher->scratch, data->function_count);
+    own->stems = th_new_indexes(matcher->scratch, data->labels.count);
     if (!own->events || !own->modules || !own->stems)
         return;
     for (uint32_t i = 0; i < matcher->events.count; i++)
         own->events[i] = place_of(data->profile->events, matcher->events.at[i]);
     struct th_text_index shared = {0};
     for (uint32_t i = 0; i < other->function_count; i++)
-        checked(th_text_index_enter(&shared, other->functions[i].module_name));
+        th_text_index_enter(&shared, other->functions[i].module_name);
     for (uint32_t i = 0; i < data->labels.count; i++)
-        own->stems[i] =
-            number_of(matcher, th_function_stem(matcher->scratch, th_profile_label(data, i)));
+        own->stems[i] = th_text_index_enter(
+            &matcher->names, th_function_stem(matcher->scratch, th_profile_label(data, i)));
     for (uint32_t i = 0; i < data->function_count; i++) {
         const struct th_function_row *function = &data->functions[i];
         bool is_shared = th_text_index_find(&shared, function->module_name) != NO_ROW;
-        own->modules[i] = number_of(matcher, is_shared ? function->module_name : "");
-        own->stems[function->label] =
-            number_of(matcher, th_function_stem(matcher->scratch, function->record->name));
+        own->modules[i] =
+            th_text_index_enter(&matcher->names, is_shared ? function->module_name : "");
+        own->stems[function->label] = th_text_index_enter(
+            &matcher->names, th_function_stem(matcher->scratch, function->record->name));
     }
     th_text_index_free(&shared);
 }

@@ -135,26 +135,22 @@ static const char *keep_text(struct th_gates *gates, const char *start, const ch
     return th_printed(&gates->arena, put_trimmed, &(struct span){start, end});
 }
 
-static int fail_form(const char *text) {
+static int fail_form(const char *what, const char *text) {
     if (strcasestr(text, "floor"))
         return FAIL(EINVAL,
                     "a floor follows the limit, as a plain number in the event's unit, as in "
                     "'instructions=1%% floor 10000'; not \"%.80s\"",
                     text);
     if (*text >= '0' && *text <= '9')
-        return FAIL(EINVAL,
-                    "--fail-over has \"%.80s\" with no event; a limit's decimal mark is a "
-                    "point, %s",
-                    text, EXAMPLE);
-    return FAIL(EINVAL,
-                "--fail-over takes one event, '=' and a rise of 0%% or more, %s; not "
-                "\"%.80s\"",
-                EXAMPLE, text);
+        return FAIL(EINVAL, "%s has \"%.80s\" with no event; a limit's decimal mark is a point, %s",
+                    what, text, EXAMPLE);
+    return FAIL(EINVAL, "%s takes one event, '=' and a rise of 0%% or more, %s; not \"%.80s\"",
+                what, EXAMPLE, text);
 }
 
 /* Adds the first gate of *list, and moves past it. A place may hold commas and '=', as the names of
  * C++ functions do, so it runs up to the first '=' that a limit follows. */
-static int add_gate(struct th_gates *gates, const char **list) {
+static int add_gate(struct th_gates *gates, const char *what, const char **list) {
     const char *text = *list, *event_end = text + event_length(text), *sign = event_end;
     struct th_gate gate = {0};
     bool is_too_long = false, has_place = *event_end == '@';
@@ -164,7 +160,7 @@ static int add_gate(struct th_gates *gates, const char **list) {
     while (has_place && !*list && (sign = strchr(sign + 1, '=')))
         *list = read_limit(sign + 1, &gate, &is_too_long);
     if (!*list || event_end == text || (has_place && skip_blanks(event_end + 1) == sign))
-        return fail_form(text);
+        return fail_form(what, text);
     if (is_too_long)
         return FAIL(ERANGE, "the limit in \"%.80s\" has over 9 digits on one side of its point",
                     text);
@@ -175,14 +171,14 @@ static int add_gate(struct th_gates *gates, const char **list) {
     return th_shortage_check();
 }
 
-int th_gates_add(struct th_gates *gates, const char *list) {
+int th_gates_add(struct th_gates *gates, const char *what, const char *list) {
     size_t before = gates->each.count;
     while (*(list += strspn(list, "," BLANKS))) {
-        int status = add_gate(gates, &list);
+        int status = add_gate(gates, what, &list);
         if (status < 0)
             return status;
     }
-    return gates->each.count > before ? 0 : fail_form("");
+    return gates->each.count > before ? 0 : fail_form(what, "");
 }
 
 void th_gates_free(struct th_gates *gates) {

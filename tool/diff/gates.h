@@ -31,8 +31,8 @@ struct th_gates {
 };
 
 /* Adds the gates of a list such as "instructions=1% floor 1e4, wall-time@solve = 5". An empty list
- * is an error. */
-int th_gates_add(struct th_gates *gates, const char *list);
+ * is an error. `what` names the setting in errors. */
+int th_gates_add(struct th_gates *gates, const char *what, const char *list);
 
 void th_gates_free(struct th_gates *gates);
 

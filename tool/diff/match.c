@@ -237,16 +237,12 @@ static bool put_feature(const struct th_subject *subject, size_t place, enum lik
            (words.count > first && !(name && likeness == SAME_ARGUMENTS));
 }
 
-static int by_name(const void *a, const void *b) {
-    return strcmp(((const struct th_parameter *)a)->name, ((const struct th_parameter *)b)->name);
-}
-
 /* The points of a sweep match only if their parameters do, in whatever order. */
 static void put_parameters(struct th_arena *arena, struct th_parameters given, FILE *key) {
     struct th_parameters sorted = {given.at, given.count, 0};
     if (!given.at || !TH_RESERVE(arena, sorted, given.count + 1))
         return;
-    qsort(sorted.at, sorted.count, sizeof *sorted.at, by_name);
+    TH_SORT(sorted, th_compare_names);
     fputc('(', key);
     FOR_EACH (parameter, sorted) {
         put_word(parameter->name, key);

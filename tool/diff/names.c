@@ -84,14 +84,10 @@ static size_t hash_length(const char *at) {
     return 0;
 }
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 /* A number that only keeps two names apart, after `kept`: in C's "f.12", Clang's ".omp_outlined..3"
  * and a JVM's "A$$Lambda$14". In Go's "main.f.func1.2" it tells which closure this is. */
 static size_t serial_length(const char *kept, const char *at) {
-    if (*at == '$' && ends_with(kept, "$$Lambda"))
+    if (*at == '$' && th_ends_with(kept, "$$Lambda"))
         return strspn(at + 1, DIGITS) ? 1 + strspn(at + 1, DIGITS) : 0;
     size_t length = number_length(at);
     return length && (!strpbrk(kept, ". ") || strstr(kept, "omp_outlined")) ? length : 0;
@@ -113,12 +109,20 @@ const char *th_function_stem(struct th_arena *arena, const char *name) {
     return kept;
 }
 
+/* ---- Modules ---- */
+
+const char *th_module_stem(struct th_arena *arena, const char *path) {
+    const char *name = basename(path), *version = strstr(name, ".so.");
+    return th_format(arena, "%.*s", version ? (int)(version + strlen(".so") - name) : INT32_MAX,
+                     name);
+}
+
 /* ---- Events ---- */
 
 #define USER_MODE ":u"
 
 bool th_names_user_mode(const char *event) {
-    return ends_with(event, USER_MODE);
+    return th_ends_with(event, USER_MODE);
 }
 
 const char *th_other_spelling(struct th_arena *arena, const char *event) {

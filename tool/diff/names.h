@@ -1,4 +1,4 @@
-/* When two names in two results stand for one function, or one event. */
+/* When two names in two results stand for one function, module or event. */
 #pragma once
 
 #include "result/types.h"
@@ -6,6 +6,10 @@
 /* The name without the suffixes, hashes and addresses that compilers add: "f" for "f.part.0.cold"
  * or "f.llvm.123". */
 const char *th_function_stem(struct th_arena *arena, const char *name);
+
+/* A module's file name without its folder, which may be another in each checkout, and without a
+ * library's version. */
+const char *th_module_stem(struct th_arena *arena, const char *path);
 
 /* A core's event counts user mode unless it is asked otherwise, so perf's "cycles:u" is plain
  * "cycles" here. The kernel's own events count both modes. */

@@ -1,6 +1,7 @@
 #include "diff/setup.h"
 
 #include "base/text.h"
+#include "diff/names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -60,14 +61,6 @@ static void note_settings(struct th_diff *diff, const struct th_result *old,
 
 /* ---- Libraries ---- */
 
-/* Without its folder, which may be another in each checkout, or a library's version. */
-static const char *name_of(struct th_arena *arena, const struct th_loaded_module *module) {
-    const char *name = basename(module->path);
-    const char *version = strstr(name, ".so.");
-    return th_format(arena, "%.*s", (int)(version ? version + strlen(".so") - name : INT32_MAX),
-                     name);
-}
-
 bool th_is_dependency(const struct th_loaded_module *module) {
     static const char *const folders[] = {"/usr/", "/bin/", "/opt/", "/nix/"};
     bool is_found = strstr(module->path, ".so");
@@ -80,11 +73,11 @@ enum match { NO_MATCH, SAME_NAME, SAME_BUILD };
 
 static enum match match_of(struct th_arena *arena, const struct th_loaded_module *module,
                            const struct th_result *other, const char **other_id) {
-    const char *name = name_of(arena, module);
+    const char *name = th_module_stem(arena, module->path);
     enum match best = NO_MATCH;
     FOR_EACH (candidate, other->modules) {
         bool is_same_build = th_same_text(candidate->build_id, module->build_id);
-        bool is_namesake = name_of(arena, candidate) == name;
+        bool is_namesake = th_module_stem(arena, candidate->path) == name;
         if (is_same_build && (module->build_id || is_namesake))
             return SAME_BUILD;
         if (is_namesake) {
@@ -110,7 +103,8 @@ static void note_modules(struct th_diff *diff, const struct th_result *own,
                 th_format(arena, "%s%s%s (build id %.8s, now %.8s)", changed, *changed ? ", " : "",
                           basename(module->path), module->build_id ?: "none", other_id ?: "none");
         if (match == NO_MATCH && alone_count++ < MOST_NAMED)
-            alone = th_format(arena, "%s%s%s", alone, *alone ? ", " : "", name_of(arena, module));
+            alone = th_format(arena, "%s%s%s", alone, *alone ? ", " : "",
+                              th_module_stem(arena, module->path));
     }
     if (changed_count > 0)
         th_diff_note(diff, "the libraries differ: %s%s" MAY_BE_CAUSE, changed,

@@ -50,8 +50,7 @@ static void add_to_total(struct th_figure *total, struct th_arena *arena,
 }
 
 static struct counted *enter(struct th_rows *rows, uint64_t high, uint64_t low) {
-    uint32_t index = low == NO_ROW ? NO_ROW : th_rows_enter(rows, (struct th_key){high, low});
-    return index == NO_ROW ? NULL : th_row(rows, index);
+    return low == NO_ROW ? NULL : th_row_enter(rows, (struct th_key){high, low});
 }
 
 static void add_figures(const struct th_counts_sum *sum, struct counted *row, size_t first,

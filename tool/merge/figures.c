@@ -29,10 +29,6 @@ struct figure_sum {
     uint32_t absent_count, note_count, translated_count, doubt_count;
 };
 
-static double coverage_of(const struct th_figure *figure) {
-    return th_is_known(figure->coverage) ? MIN(th_real_of(figure->coverage), 1) : 1;
-}
-
 static const char *clash_in(struct th_arena *arena, const struct figure_sum *sum,
                             const struct th_figure *figure, uint32_t rank) {
     bool in_source = figure->source != sum->source;
@@ -76,7 +72,7 @@ static void add_figure(struct th_arena *arena, struct figure_sum *sum,
     th_spread_add(&sum->spread, th_exact_of(figure->value), rank);
     sum->weighted += th_exact_of(figure->value) * (long double)weight;
     sum->weight += (long double)weight;
-    sum->uncovered = MAX(sum->uncovered, 1 - coverage_of(figure));
+    sum->uncovered = MAX(sum->uncovered, 1 - th_coverage_of(figure));
     sum->translated_count += figure->under_translation;
     sum->doubt_count += th_is_known(figure->doubt);
     sum->doubt += th_exact_of(figure->doubt);
@@ -136,14 +132,14 @@ static struct th_figure merged_figure(struct th_arena *arena, const struct figur
 /* ---- Metrics ---- */
 
 static double time_of(const struct th_region *row) {
-    return th_real_of(th_value_in(row->counts, "wall-time"));
+    return th_real_in(row->counts, "wall-time");
 }
 
 /* A rate counts for as long as it held, and a part of the peak for the work that the peak allows.
  */
 static double weight_of(const struct th_region *row, const char *metric) {
     bool is_part = th_same_text(metric, "percent-of-peak");
-    return time_of(row) * (is_part ? th_real_of(th_value_in(row->metrics, "peak-gflops")) : 1);
+    return time_of(row) * (is_part ? th_real_in(row->metrics, "peak-gflops") : 1);
 }
 
 /* ---- Adding a rank ---- */
@@ -183,11 +179,10 @@ static struct figure_sum *find_sum(const struct visit *visit, enum section secti
                                    const char *name) {
     struct th_figure_sums *sums = visit->sums;
     name = th_text(&sums->merged->arena, name);
-    uint32_t index = th_rows_enter(
+    struct figure_sum *sum = th_row_enter(
         &sums->figures, (struct th_key){th_pair(visit->owner, section), (uintptr_t)name});
-    if (index == NO_ROW)
+    if (!sum)
         return NULL;
-    struct figure_sum *sum = th_row(&sums->figures, index);
     struct owner *owner = th_row(&sums->owners, visit->owner);
     owner->figure_counts[section] += !sum->name;
     sum->name = name;
@@ -235,10 +230,9 @@ static void add_roofline(struct th_arena *arena, struct owner *owner, const stru
 
 /* Two rows of one name in a rank, as an edited file may have, stay two. */
 static uint32_t find_owner(struct th_figure_sums *sums, enum owner_kind kind, uint64_t id) {
-    uint32_t index = th_rows_enter(&sums->owners, (struct th_key){th_pair(kind, 0), id});
-    if (index == NO_ROW)
+    struct owner *first = th_row_enter(&sums->owners, (struct th_key){th_pair(kind, 0), id});
+    if (!first)
         return NO_ROW;
-    struct owner *first = th_row(&sums->owners, index);
     first->namesakes = first->last_met == sums->ranks ? first->namesakes + 1 : 0;
     first->last_met = sums->ranks;
     return th_rows_enter(&sums->owners, (struct th_key){th_pair(kind, first->namesakes), id});

@@ -126,18 +126,16 @@ static void add_models(struct th_job_sum *sum, const struct th_result *result) {
         merged->peak = th_record_copy(&merged->arena, &th_peak_shape, result->peak);
 }
 
-static bool are_same_words(struct th_texts a, struct th_texts b) {
-    bool are_same = a.count == b.count;
-    for (size_t i = 0; are_same && i < a.count; i++)
-        are_same = th_same_text(a.at[i], b.at[i]);
-    return are_same;
-}
-
 static void add_command(struct th_job_sum *sum, const struct th_result *result, uint32_t rank) {
     struct th_result *merged = &sum->merged;
-    sum->commands_differ |= merged->command.at && !are_same_words(merged->command, result->command);
+    sum->commands_differ |= merged->command.at && !th_same_texts(merged->command, result->command);
     keep_common_number(&merged->exit_status, result->exit_status);
     keep_common_flag(&merged->aslr, result->aslr);
+    merged->interrupted |= result->interrupted;
+    if (!result->repeatable)
+        merged->repeatable = NULL;
+    else if (merged->repeatable && result->repeatable->threads.is_true)
+        merged->repeatable->threads = th_flag(true);
     if (th_whole_of(result->exit_status) == 0 && !result->signal)
         return;
     if (sum->failed.count++ == 0 || rank < sum->failed.rank) {
@@ -318,7 +316,7 @@ static void finish_ranks(struct th_job_sum *sum) {
     struct th_job_ranks *ranks = sum->merged.ranks;
     ranks->count = ranks->each.count;
     ranks->hosts = th_whole(sum->hosts.count);
-    qsort(ranks->each.at, ranks->each.count, sizeof *ranks->each.at, by_rank);
+    TH_SORT(ranks->each, by_rank);
     bool by_regions = sum->regions_ns.max > 0;
     const struct th_spread_sum *time = by_regions ? &sum->regions_ns : &sum->wall_ns;
     FOR_EACH (one, ranks->each)

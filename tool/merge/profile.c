@@ -218,10 +218,9 @@ static void add_excerpt(const struct visit *visit, uint32_t function,
     uint32_t file = index_key(merged_file(visit, th_whole(excerpt->file_index)));
     for (uint32_t i = 0; i < excerpt->text.count; i++) {
         struct th_key key = {function, th_pair(file, (uint32_t)excerpt->line + i)};
-        uint32_t index = th_rows_enter(&visit->sum->source, key);
-        if (index == NO_ROW)
+        struct source_line *line = th_row_enter(&visit->sum->source, key);
+        if (!line)
             return;
-        struct source_line *line = th_row(&visit->sum->source, index);
         line->text = line->text ?: th_text(visit->arena, excerpt->text.at[i]);
     }
 }
@@ -247,14 +246,8 @@ static void add_function_details(const struct visit *visit, uint32_t rank) {
     }
 }
 
-/* As many indexes, all NO_ROW; or NULL. */
-static uint32_t *new_indexes(struct th_arena *arena, size_t count) {
-    uint32_t *indexes = th_arena_take(arena, count * sizeof *indexes);
-    return indexes ? memset(indexes, 0xff, count * sizeof *indexes) : NULL;
-}
-
 static void add_stacks(struct visit *visit, const struct th_profile_stacks *stacks) {
-    uint32_t *indexes = new_indexes(&visit->scratch, stacks->samples.count);
+    uint32_t *indexes = th_new_indexes(&visit->scratch, stacks->samples.count);
     for (size_t i = 0; indexes && i < stacks->samples.count; i++) {
         struct th_key key = {index_key(merged_index(indexes, stacks->caller_index.at[i])),
                              visit->indexes[MERGED_ADDRESSES][stacks->address_index.at[i]]};
@@ -270,9 +263,9 @@ static void add_rows(struct visit *visit, uint32_t rank) {
                                               profile->lines.count, profile->addresses.count,
                                               profile->data.count};
     for (size_t list = 0; list < MERGED_LIST_COUNT; list++)
-        if (!(visit->indexes[list] = new_indexes(&visit->scratch, counts[list])))
+        if (!(visit->indexes[list] = th_new_indexes(&visit->scratch, counts[list])))
             return;
-    uint32_t *waiting = new_indexes(&visit->scratch, profile->lines.count);
+    uint32_t *waiting = th_new_indexes(&visit->scratch, profile->lines.count);
     if (!waiting)
         return;
     for (size_t i = 0; i < profile->modules.count; i++)
@@ -299,13 +292,6 @@ static void add_rows(struct visit *visit, uint32_t rank) {
              .counts = th_counts_sum_like(&visit->sum->counts, visit->arena, thread->counts)});
 }
 
-static bool are_same(struct th_texts a, struct th_texts b) {
-    for (size_t i = 0; a.count == b.count && i < a.count; i++)
-        if (!th_same_text(a.at[i], b.at[i]))
-            return false;
-    return a.count == b.count;
-}
-
 static struct th_texts copy_texts(struct th_arena *arena, struct th_texts texts) {
     struct th_texts copy = {0};
     FOR_EACH (text, texts)
@@ -322,7 +308,8 @@ static const char *find_clash(const struct th_profile_sum *sum, const struct th_
                         : !th_same_text(common->unit, own->unit) ? "unit"
                         : common->period != own->period          ? "period"
                                                                  : NULL;
-    if (!are_same(common->events, own->events) || !are_same(common->toggles, own->toggles))
+    if (!th_same_texts(common->events, own->events) ||
+        !th_same_texts(common->toggles, own->toggles))
         return th_format(&sum->merged->arena,
                          "ranks %u and %u differ in what they counted; profile all ranks with one "
                          "--exact, -e and --toggle",
@@ -456,7 +443,7 @@ static int by_falling_samples(const void *first, const void *second) {
 /* Gives false without memory. */
 static bool write_list(struct writer *writer, enum th_profile_list list, struct th_arena *scratch) {
     const struct th_rows *rows = &writer->sum->lists[list];
-    uint32_t *positions = writer->positions[list] = new_indexes(scratch, rows->count);
+    uint32_t *positions = writer->positions[list] = th_new_indexes(scratch, rows->count);
     uint32_t *order = positions ? th_rows_order(rows, by_falling_samples) : NULL;
     if (!order)
         return false;
@@ -515,9 +502,7 @@ static int by_thread_samples(const void *first, const void *second) {
 static void write_threads(const struct th_profile_sum *sum, struct th_profile *profile) {
     FOR_EACH (thread, profile->threads)
         thread->counts = th_counts_sum_like(&sum->counts, &sum->merged->arena, thread->counts);
-    if (profile->threads.count > 0)
-        qsort(profile->threads.at, profile->threads.count, sizeof *profile->threads.at,
-              by_thread_samples);
+    TH_SORT(profile->threads, by_thread_samples);
 }
 
 static void write_profile(const struct th_profile_sum *sum, struct th_profile *profile) {

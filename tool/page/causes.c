@@ -1,6 +1,5 @@
 #include "causes.h"
 
-#include "base/shortage.h"
 #include "result/result.h"
 #include "why/causes.h"
 
@@ -26,9 +25,8 @@ static void put_lines(struct script *script, const struct th_profile *profile, u
     FOR_EACH (line, profile->lines) {
         if (line->function_index != function || !th_is_known(line->file_index))
             continue;
-        uint32_t index = th_rows_enter(
+        struct line_sum *sum = th_row_enter(
             &sums, (struct th_key){th_whole_of(line->file_index), th_whole_of(line->line)});
-        struct line_sum *sum = th_needed(index == NO_ROW ? NULL : th_row(&sums, index));
         struct th_split split = th_split_of(line->counts);
         if (sum)
             th_split_add(&sum->split, &split);

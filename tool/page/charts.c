@@ -58,8 +58,8 @@ static void describe_point(const void *subject, FILE *stream) {
 /* In GFLOP/s, or 0 if the row has no rate to draw. */
 static double rate_per_core(const struct th_region *region) {
     struct th_number cores = region->roofline ? region->roofline->cores : NO_NUMBER;
-    double rate = th_real_of(th_value_in(region->metrics, "gflops")) /
-                  (th_is_known(cores) ? th_real_of(cores) : 1);
+    double rate =
+        th_real_in(region->metrics, "gflops") / (th_is_known(cores) ? th_real_of(cores) : 1);
     return rate > 0 && isfinite(rate) ? rate : 0;
 }
 

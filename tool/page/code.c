@@ -1,6 +1,5 @@
 #include "code.h"
 
-#include "base/shortage.h"
 #include "profile/listing.h"
 
 #include <inttypes.h>
@@ -52,11 +51,6 @@ struct instruction {
     const char *text;
 };
 
-static struct instruction *enter_instruction(struct th_rows *rows, uint64_t address) {
-    uint32_t index = th_rows_enter(rows, (struct th_key){address, 0});
-    return th_needed(index == NO_ROW ? NULL : th_row(rows, index));
-}
-
 static void put_instruction(struct script *script, const struct th_profile_data *data,
                             const struct instruction *instruction) {
     char text[300];
@@ -78,11 +72,12 @@ static void put_assembly(struct script *script, const struct th_profile_data *da
     struct th_rows rows = ROWS_OF(struct instruction);
     struct instruction *row;
     FOR_EACH (listed, function->record->assembly)
-        if ((row = enter_instruction(&rows, function->address + listed->offset)))
+        if ((row = th_row_enter(&rows, (struct th_key){function->address + listed->offset, 0})))
             row->text = listed->text;
     for (uint32_t i = function->first_address; i != NO_ROW; i = data->addresses[i].next) {
         const struct th_address_row *address = &data->addresses[i];
-        if (address->is_known && (row = enter_instruction(&rows, address->address))) {
+        if (address->is_known &&
+            (row = th_row_enter(&rows, (struct th_key){address->address, 0}))) {
             row->samples += address->samples.best;
             row->line = &data->lines[address->line];
         }
@@ -160,9 +155,8 @@ static void put_calls(struct script *script, const struct th_profile_data *data)
     for (const struct th_call_row *call = data->calls; call < data->calls + data->call_count;
          call++) {
         uint32_t caller = call->caller == NO_ROW ? NO_ROW : data->functions[call->caller].label;
-        uint32_t index =
-            th_rows_enter(&edges, (struct th_key){caller, data->functions[call->callee].label});
-        struct edge *edge = th_needed(index == NO_ROW ? NULL : th_row(&edges, index));
+        struct edge *edge =
+            th_row_enter(&edges, (struct th_key){caller, data->functions[call->callee].label});
         if (!edge)
             break;
         edge->calls += call->calls;

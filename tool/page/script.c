@@ -1,6 +1,5 @@
 #include "script.h"
 
-#include "base/shortage.h"
 #include "base/text.h"
 #include "profile/names.h"
 #include "result/json_write.h"
@@ -112,14 +111,8 @@ union look {
 };
 static_assert(sizeof(union look) == sizeof(struct th_key), "a look is its own key");
 
-static uint32_t checked(uint32_t index) {
-    if (index == NO_ROW)
-        th_shortage_note(ENOMEM);
-    return index;
-}
-
 static uint32_t number_of(struct th_text_index *index, const char *text) {
-    return text ? checked(th_text_index_enter(index, text)) + 1 : 0;
+    return text ? th_text_index_enter(index, text) + 1 : 0;
 }
 
 void script_footnote(struct script *script, const char *key, const char *note) {
@@ -143,7 +136,7 @@ static uint32_t look_of(struct script *script, const struct th_cell *cell,
     look.is_scaled = cell->is_scaled && (is_labelled || cell->kind == CELL_SOURCE);
     look.coverage_percent = look.is_scaled ? (uint8_t)th_coverage_percent(cell) : 0;
     script->looks.row_bytes = sizeof look;
-    return checked(th_rows_enter(&script->looks, look.key));
+    return th_rows_enter(&script->looks, look.key);
 }
 
 static void put_look(struct script *script, const union look *look) {

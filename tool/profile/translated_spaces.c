@@ -31,8 +31,7 @@ struct process_row {
 };
 
 static void *row_of(struct th_rows *rows, uint64_t key) {
-    uint32_t index = th_rows_enter(rows, (struct th_key){key, 0});
-    return th_needed(index == NO_ROW ? NULL : th_row(rows, index));
+    return th_row_enter(rows, (struct th_key){key, 0});
 }
 
 static pid_t process_of(pid_t thread) {

@@ -121,10 +121,6 @@ static void put_csv_figures(const struct list *list, const struct th_listed *row
 static const char inlined_mark[] = " (inlined)", frames_mark[] = " frames)";
 static const char caller_mark[] = "from ", callee_mark[] = "to ";
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 /* The middle of a C++ name often says most, so a narrow column takes from it by its structure. */
 static void abridge(char *text, size_t bytes) {
     size_t kept = th_starts_with(text, caller_mark)   ? strlen(caller_mark)
@@ -134,7 +130,8 @@ static void abridge(char *text, size_t bytes) {
     bool is_heap_site = th_starts_with(text, HEAP_MARK);
     text += kept;
     bytes -= MIN(bytes, kept);
-    bool has_mark = is_heap_site || ends_with(text, inlined_mark) || ends_with(text, frames_mark);
+    bool has_mark =
+        is_heap_site || th_ends_with(text, inlined_mark) || th_ends_with(text, frames_mark);
     char *open = has_mark ? strrchr(text, '(') : NULL;
     char *mark = open && open > text ? open - 1 : text + strlen(text), first = *mark;
     size_t mark_bytes = strlen(mark);

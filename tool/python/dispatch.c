@@ -355,10 +355,9 @@ static void look_ahead(const struct analysis *analysis, struct hints *hints) {
 static bool add_hints(struct analysis *analysis) {
     for (uint32_t i = 0; i < analysis->steps.count; i++) {
         const struct step *step = th_row(&analysis->steps, i);
-        uint32_t index = th_rows_enter(&analysis->loop->hints, step->key);
-        if (index == NO_ROW)
+        struct hints *hints = th_row_enter(&analysis->loop->hints, step->key);
+        if (!hints)
             return false;
-        struct hints *hints = th_row(&analysis->loop->hints, index);
         for (size_t variable = 0; variable < LOOP_VARIABLES; variable++)
             hints->each[variable] = hint_of(analysis, &step->state, analysis->homes[variable]);
         if (hints->each[LOOP_INSTRUCTION].operand.base < 0)
@@ -410,8 +409,7 @@ static uint64_t follow(struct hint hint, const struct th_registers *registers,
 void th_loop_read(const struct th_loop *loop, uint64_t address,
                   const struct th_registers *registers, const struct th_stack_copy *copy,
                   uint64_t values[LOOP_VARIABLES]) {
-    uint32_t index = th_rows_find(&loop->hints, (struct th_key){address, 0});
-    const struct hints *hints = index == NO_ROW ? NULL : th_row(&loop->hints, index);
+    const struct hints *hints = th_row_find(&loop->hints, (struct th_key){address, 0});
     for (size_t variable = 0; variable < LOOP_VARIABLES; variable++)
         values[variable] = hints ? follow(hints->each[variable], registers, copy) : 0;
 }

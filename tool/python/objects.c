@@ -197,8 +197,7 @@ static bool read_code(struct th_python_memory *memory, const struct header *head
 
 static struct th_code *code_at(struct th_python_memory *memory, uint64_t address) {
     memory->codes.row_bytes = sizeof(struct th_code);
-    uint32_t index = th_rows_enter(&memory->codes, (struct th_key){address, 0});
-    struct th_code *code = index == NO_ROW ? NULL : th_row(&memory->codes, index);
+    struct th_code *code = th_row_enter(&memory->codes, (struct th_key){address, 0});
     if (code && code->round != memory->round) {
         struct header header = header_at(memory, address);
         uint64_t identity = identity_of(memory, &header);
@@ -265,8 +264,7 @@ bool th_frame_name(struct th_python_memory *memory, struct th_python_frame *fram
 
 bool th_frame_has_same_code(const struct th_python_memory *memory,
                             const struct th_python_frame *frame) {
-    uint32_t index = th_rows_find(&memory->codes, (struct th_key){frame->code, 0});
-    const struct th_code *code = index == NO_ROW ? NULL : th_row(&memory->codes, index);
+    const struct th_code *code = th_row_find(&memory->codes, (struct th_key){frame->code, 0});
     struct header header = header_at(memory, frame->code);
     return code && code->identity == identity_of(memory, &header);
 }

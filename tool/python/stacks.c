@@ -63,9 +63,8 @@ static struct known_module *module_at(struct th_python *python, struct th_module
                                       uint32_t module) {
     uint32_t count = python->modules.count;
     python->modules.row_bytes = sizeof(struct known_module);
-    uint32_t index = th_rows_enter(&python->modules, (struct th_key){module, 0});
-    struct known_module *known = index == NO_ROW ? NULL : th_row(&python->modules, index);
-    if (known && index == count)
+    struct known_module *known = th_row_enter(&python->modules, (struct th_key){module, 0});
+    if (known && python->modules.count > count)
         known->is_candidate = th_python_is_named(th_module_path(modules, module));
     return known && known->is_candidate ? known : NULL;
 }
@@ -197,11 +196,11 @@ static struct th_key key_of(const struct th_python_frame *frame) {
 
 static void note_call(struct th_rows *calls, struct th_key key,
                       const struct th_python_frame *caller) {
-    uint32_t count = calls->count, index = th_rows_enter(calls, key);
-    if (index == NO_ROW)
+    uint32_t count = calls->count;
+    struct call *call = th_row_enter(calls, key);
+    if (!call)
         return;
-    struct call *call = th_row(calls, index);
-    if (index == count)
+    if (calls->count > count)
         *call = (struct call){key, caller ? *caller : call->caller, .is_entry = !caller};
     if (call->is_entry != !caller || (caller && caller->serial != call->caller.serial))
         call->varies = true;
@@ -355,8 +354,7 @@ static void put_callers(struct weaving *weaving, struct th_python_frame frame, u
             put_seen_callers(weaving, seen);
             return;
         }
-        uint32_t index = th_rows_find(calls, key_of(&frame));
-        const struct call *call = index == NO_ROW ? NULL : th_row(calls, index);
+        const struct call *call = th_row_find(calls, key_of(&frame));
         if (!call || call->varies)
             break;
         if (call->is_entry)

@@ -1,14 +1,9 @@
 #include "setup/build_id.h"
 
-#include <elf.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static void search_notes(struct th_build_id *id, int file, const Elf64_Phdr *segment) {
+static void search_notes(char id[BUILD_ID_SIZE], int file, const Elf64_Phdr *segment) {
     unsigned char notes[1024];
     ssize_t length =
         pread(file, notes, MIN(sizeof notes, segment->p_filesz), (off_t)segment->p_offset);
@@ -22,17 +17,13 @@ static void search_notes(struct th_build_id *id, int file, const Elf64_Phdr *seg
             value + note.n_descsz > end ||
             memcmp(notes + at + sizeof note, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) != 0)
             continue;
-        for (size_t i = 0; i < MIN(note.n_descsz, sizeof id->text / 2); i++)
-            snprintf(id->text + 2 * i, 3, "%02x", notes[value + i]);
+        th_build_id_spell(notes + value, note.n_descsz, id);
     }
 }
 
-/* Gives a descriptor, or -1. The command names the path, and a device might act on being opened. */
+/* Gives a descriptor, or a negative number. */
 static int open_module(const char *path, Elf64_Ehdr *header) {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return -1;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = th_open_regular(path, &(struct stat){0});
     if (file < 0 ||
         (read(file, header, sizeof *header) == sizeof *header &&
          memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_ident[EI_CLASS] == ELFCLASS64))
@@ -41,8 +32,8 @@ static int open_module(const char *path, Elf64_Ehdr *header) {
     return -1;
 }
 
-bool th_build_id_read(struct th_build_id *id, const char *path) {
-    *id = (struct th_build_id){""};
+bool th_build_id_read(char id[BUILD_ID_SIZE], const char *path) {
+    *id = '\0';
     Elf64_Ehdr header;
     Elf64_Phdr segments[64];
     int file = open_module(path, &header);

@@ -88,10 +88,6 @@ static const char *path_for(const char *program) {
     return path;
 }
 
-static int compare_texts(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
-
 char *const *th_setup_environment(const char *program) {
     if (!th_setup_is_repeatable() && setup.given.count == 0)
         return NULL;
@@ -113,7 +109,7 @@ char *const *th_setup_environment(const char *program) {
             set_variable(th_format(&setup.arena, "%s=%s", *given, getenv(*given)));
     }
     if (th_setup_is_repeatable())
-        qsort(setup.variables.at, setup.variables.count, sizeof(char *), compare_texts);
+        TH_SORT(setup.variables, th_compare_names);
     TH_APPEND(&setup.arena, setup.variables, NULL);
     return (void *)setup.variables.at;
 }
@@ -215,23 +211,16 @@ void th_setup_record_streams(struct th_result *result) {
 
 /* ---- The result ---- */
 
-static int compare_modules(const void *one, const void *other) {
-    return strcmp(((const struct th_loaded_module *)one)->path,
-                  ((const struct th_loaded_module *)other)->path);
-}
-
 static void record_modules(struct th_result *result, const struct tr_command *translation) {
     char path[TR_MODULE_PATH_BYTES];
     for (size_t i = 0; th_translator_module(translation, i, path); i++) {
-        struct th_build_id id;
-        if (!TH_FIND(result->modules, path) && th_build_id_read(&id, path))
+        char id[BUILD_ID_SIZE];
+        if (!TH_FIND(result->modules, path) && th_build_id_read(id, path))
             TH_APPEND(&result->arena, result->modules,
                       {th_text(&result->arena, path),
-                       .build_id = *id.text ? th_text(&result->arena, id.text) : NULL});
+                       .build_id = *id ? th_text(&result->arena, id) : NULL});
     }
-    if (result->modules.count > 0)
-        qsort(result->modules.at, result->modules.count, sizeof *result->modules.at,
-              compare_modules);
+    TH_SORT(result->modules, th_compare_names);
 }
 
 static const char *date_text(struct th_arena *arena, time_t seconds) {

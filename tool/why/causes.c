@@ -28,7 +28,7 @@ struct th_split th_split_of(struct th_figures counts) {
                              .is_modelled = th_is_known(th_value_in(counts, "cycles-modelled")),
                              .is_measured = th_is_known(measured)};
     for (enum th_cause cause = 0; split.is_modelled && cause < CAUSES; cause++)
-        split.modelled += split.of[cause] = th_real_of(th_value_in(counts, th_cause_event(cause)));
+        split.modelled += split.of[cause] = th_real_in(counts, th_cause_event(cause));
     return split;
 }
 
@@ -76,13 +76,11 @@ enum th_fit th_split_fit(const struct th_split *split, const struct th_why *why)
 
 bool th_is_mostly_system_calls(struct th_figures counts) {
     enum { CYCLES_PER_CALL = 1000 };
-    return CYCLES_PER_CALL * th_real_of(th_value_in(counts, "syscalls")) >
-           th_real_of(th_value_in(counts, "cycles"));
+    return CYCLES_PER_CALL * th_real_in(counts, "syscalls") > th_real_in(counts, "cycles");
 }
 
 double th_split_weight(const struct th_split *split, const struct th_result *result) {
-    bool is_sampled =
-        th_is_well_sampled(th_real_of(th_value_in(result->counts, "cycles")), result->why);
+    bool is_sampled = th_is_well_sampled(th_real_in(result->counts, "cycles"), result->why);
     return is_sampled || !split->is_modelled ? split->measured : split->modelled;
 }
 

@@ -36,10 +36,6 @@ struct finder {
     } spread[TOPICS];
 };
 
-static double count_of(struct th_figures counts, const char *name) {
-    return th_real_of(th_value_in(counts, name));
-}
-
 static double percent_of(const struct finder *finder, double cycles) {
     return 100 * MIN(cycles / finder->cycles, 1);
 }
@@ -159,7 +155,7 @@ static const char *tell_of_mismatch(struct finder *finder, uint32_t function,
             "threads run.",
             th_word_function(finder->result, &finder->data, function, TOPIC_SHARING).evidence);
     if (split->modelled < split->measured &&
-        count_of(record->counts, "instructions") <
+        th_real_in(record->counts, "instructions") <
             SHORT_CALL_INSTRUCTIONS * th_real_of(record->calls))
         return "Its calls are so short that its samples may be of its callers' waits.";
     return split->modelled > 0
@@ -276,7 +272,7 @@ static void add_loader(struct finder *finder) {
     double cycles = 0, starts = 0;
     for (uint32_t i = 0; i < finder->data.function_count; i++) {
         const struct th_profile_function *function = finder->data.functions[i].record;
-        cycles += is_loader(finder, i) ? count_of(function->counts, "cycles") : 0;
+        cycles += is_loader(finder, i) ? th_real_in(function->counts, "cycles") : 0;
     }
     FOR_EACH (thread, finder->result->profile->threads)
         starts += thread->pid == thread->tid;
@@ -354,7 +350,7 @@ static const char *tell_of_system_calls(struct finder *finder, double calls) {
     uint32_t top = 0;
     double most = 0;
     for (uint32_t i = 0; i < data->function_count; i++) {
-        double own = count_of(data->functions[i].record->counts, "syscalls");
+        double own = th_real_in(data->functions[i].record->counts, "syscalls");
         top = own > most ? i : top;
         most = MAX(most, own);
     }
@@ -368,8 +364,8 @@ static const char *tell_of_system_calls(struct finder *finder, double calls) {
 
 static void add_kernel(struct finder *finder) {
     struct th_figures counts = finder->result->counts;
-    double ns = count_of(finder->result->why->times, "kernel");
-    double faults = count_of(counts, "page-faults"), calls = count_of(counts, "syscalls");
+    double ns = th_real_in(finder->result->why->times, "kernel");
+    double faults = th_real_in(counts, "page-faults"), calls = th_real_in(counts, "syscalls");
     bool has_calls = th_is_known(th_value_in(counts, "syscalls"));
     if (ns < 0.15 * finder->all_ns || ns < 5 * NS_PER_MS)
         return;
@@ -403,11 +399,11 @@ static void add_kernel(struct finder *finder) {
  * all that seems to be waiting, unless it is long for its number of switches. */
 static double waiting_ns(const struct th_result *result) {
     enum { LONGEST_QUEUE_NS = 10 * NS_PER_MS };
-    double ns = count_of(result->why->times, "waiting");
+    double ns = th_real_in(result->why->times, "waiting");
     bool was_busy = result->noise && th_real_of(result->noise->other_cpus) >= 0.25;
     bool is_alone = result->profile && result->profile->threads.count <= 1;
     return was_busy && !is_alone &&
-                   ns < LONGEST_QUEUE_NS * count_of(result->counts, "context-switches")
+                   ns < LONGEST_QUEUE_NS * th_real_in(result->counts, "context-switches")
                ? 0
                : ns;
 }
@@ -424,7 +420,7 @@ static void add_waiting(struct finder *finder) {
                               100 * ns / finder->all_ns),
             .evidence = th_format(
                 finder->arena, "That is %s, with %s context switches.", time_text(finder, ns),
-                th_rounded(finder->arena, count_of(finder->result->counts, "context-switches"),
+                th_rounded(finder->arena, th_real_in(finder->result->counts, "context-switches"),
                            NULL)),
             .remedy =
                 "Faster code does not shorten a sleep, or a wait for input, output or a lock. "
@@ -472,8 +468,8 @@ int th_why_add_findings(struct th_result *result) {
     struct th_why *why = result->why;
     struct th_split whole = th_split_of(result->counts);
     struct finder finder = {result, &result->arena, .cycles = th_split_weight(&whole, result)};
-    double program_ns = count_of(why->times, "program");
-    finder.all_ns = MAX(program_ns + count_of(why->times, "kernel") + waiting_ns(result), 1);
+    double program_ns = th_real_in(why->times, "program");
+    finder.all_ns = MAX(program_ns + th_real_in(why->times, "kernel") + waiting_ns(result), 1);
     finder.in_code = program_ns / finder.all_ns;
     TH_RESERVE(&result->arena, why->findings, 0);
     int status = result->profile ? explain_code(&finder) : 0;

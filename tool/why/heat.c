@@ -20,8 +20,7 @@ void th_heat_free(struct th_heat *heat) {
 static struct function *function_at(struct th_heat *heat, struct th_place place) {
     struct th_symbol symbol;
     th_symbol_at(heat->modules, place, &symbol);
-    uint32_t index = th_rows_enter(&heat->functions, (struct th_key){symbol.module, symbol.start});
-    return th_needed(index == NO_ROW ? NULL : th_row(&heat->functions, index));
+    return th_row_enter(&heat->functions, (struct th_key){symbol.module, symbol.start});
 }
 
 void th_heat_add(struct th_heat *heat, struct th_place place, uint64_t modelled, uint64_t measured,

@@ -19,7 +19,7 @@
 /* ---- Times and cycles ---- */
 
 static double count_in(const struct th_result *result, const char *name) {
-    return th_real_of(th_value_in(result->counts, name));
+    return th_real_in(result->counts, name);
 }
 
 static uint64_t total_samples(const struct th_recording *recording) {
@@ -54,7 +54,7 @@ static void add_times(struct th_result *result, const struct th_why_runs *runs) 
 /* A counter that was shared took no samples while it was off. */
 static uint64_t cycles_per_sample(const struct th_result *result, const struct th_why_runs *runs) {
     const struct th_figure *cycles = TH_FIND(result->counts, "cycles");
-    double coverage = cycles && th_is_known(cycles->coverage) ? th_real_of(cycles->coverage) : 1;
+    double coverage = cycles ? th_coverage_of(cycles) : 1;
     return (uint64_t)((double)runs->sampled.period / MAX(coverage, 0.001));
 }
 
@@ -112,8 +112,7 @@ static struct th_place common_place(struct joiner *joiner, struct th_place place
 }
 
 static void *enter(struct th_rows *rows, struct th_key key) {
-    uint32_t index = th_rows_enter(rows, key);
-    return th_needed(index == NO_ROW ? NULL : th_row(rows, index));
+    return th_row_enter(rows, key);
 }
 
 static struct th_key key_of(struct th_place place) {
@@ -263,7 +262,7 @@ static const char *proof_by_times(const struct joiner *joiner) {
                              .measured = count_in(native, "cycles"),
                              .is_modelled = true,
                              .is_measured = true};
-    double program_ns = th_real_of(th_value_in(native->why->times, "program"));
+    double program_ns = th_real_in(native->why->times, "program");
     double wall_ns = count_in(native, "wall-time");
     if (th_split_fit(&split, native->why) != FIT_FAR_UNDER || 2 * program_ns < wall_ns)
         return NULL;

@@ -67,8 +67,7 @@ static void add_to_line(struct th_rows *sums, const struct th_line_row *line, do
                         const struct th_address_row *address) {
     if (amount <= 0)
         return;
-    uint32_t index = th_rows_enter(sums, (struct th_key){line->file, line->line});
-    struct line_sum *sum = th_needed(index == NO_ROW ? NULL : th_row(sums, index));
+    struct line_sum *sum = th_row_enter(sums, (struct th_key){line->file, line->line});
     if (!sum)
         return;
     sum->amount += amount;
@@ -135,7 +134,7 @@ struct th_spot th_spot_of_samples(const struct th_profile_data *data, uint32_t f
     for (uint32_t i = data->functions[function].first_line; i != NO_ROW; i = data->lines[i].next)
         if (i < data->profile->lines.count)
             add_to_line(&sums, users_line(data, i),
-                        th_real_of(th_value_in(data->profile->lines.at[i].counts, "cycles")), NULL);
+                        th_real_in(data->profile->lines.at[i].counts, "cycles"), NULL);
     return spot_among(&sums, function);
 }
 

@@ -5,10 +5,6 @@
 #include "result/result.h"
 #include "why/causes.h"
 
-static double count_of(struct th_figures counts, const char *name) {
-    return th_real_of(th_value_in(counts, name));
-}
-
 static void add_metric(struct th_result *result, struct th_figures *metrics, const char *name,
                        const char *unit, double value, enum th_origin origin) {
     th_figures_set(&result->arena, metrics,
@@ -39,24 +35,25 @@ static void add_ratios(struct th_result *result, struct th_figures counts,
 /* A stray multiplication does not make code numeric. The peak has no 16-bit flops. */
 static bool is_numeric(const struct th_result *result, const struct th_profile_function *function) {
     struct th_figures counts = function->counts;
-    double flops = count_of(counts, "flops"), cycles = count_of(counts, "cycles");
+    double flops = th_real_in(counts, "flops"), cycles = th_real_in(counts, "cycles");
     return th_is_well_sampled(cycles, result->why) &&
-           cycles >= 0.01 * count_of(result->counts, "cycles") &&
-           flops > 0.02 * count_of(counts, "instructions") &&
-           count_of(counts, "flops-single") + count_of(counts, "flops-double") >= 0.99 * flops;
+           cycles >= 0.01 * th_real_in(result->counts, "cycles") &&
+           flops > 0.02 * th_real_in(counts, "instructions") &&
+           th_real_in(counts, "flops-single") + th_real_in(counts, "flops-double") >= 0.99 * flops;
 }
 
 /* Each roof gives a least time. All that comes to level 1 comes through level 2. */
 static void place_under_roofs(struct th_result *result, struct th_profile_function *function,
                               const struct th_rates *rates) {
     struct th_figures counts = function->counts;
-    double singles = count_of(counts, "flops-single"), doubles = count_of(counts, "flops-double");
-    double ns = count_of(result->why->times, "program") * count_of(counts, "cycles") /
-                count_of(result->counts, "cycles");
+    double singles = th_real_in(counts, "flops-single"),
+           doubles = th_real_in(counts, "flops-double");
+    double ns = th_real_in(result->why->times, "program") * th_real_in(counts, "cycles") /
+                th_real_in(result->counts, "cycles");
     double compute_ns = singles / rates->gflops[TALLYHO_PRECISION_SINGLE] +
                         doubles / rates->gflops[TALLYHO_PRECISION_DOUBLE];
-    double bytes[LEVELS] = {[LEVEL_L2] = count_of(counts, "line-fills") * TR_LINE_BYTES,
-                            [LEVEL_MEMORY] = count_of(counts, "memory-bytes")};
+    double bytes[LEVELS] = {[LEVEL_L2] = th_real_in(counts, "line-fills") * TR_LINE_BYTES,
+                            [LEVEL_MEMORY] = th_real_in(counts, "memory-bytes")};
     enum th_level level = LEVEL_MEMORY;
     if (rates->read_gbs[LEVEL_L2] > 0 &&
         bytes[LEVEL_L2] / rates->read_gbs[LEVEL_L2] > bytes[level] / rates->read_gbs[level])

@@ -40,13 +40,13 @@ static const char *const time_names[][2] = {{"program", "in the program"},
 /* In whole milliseconds or so, since samples tell no more. */
 static void put_times(const void *subject, FILE *stream) {
     const struct th_result *result = subject;
-    double wall_ns = th_real_of(th_value_in(result->counts, "wall-time"));
+    double wall_ns = th_real_in(result->counts, "wall-time");
     double unit_ns = wall_ns < 1e10 ? 1e6 : 1e9;
     const char *unit = wall_ns < 1e10 ? "ms" : "s";
     int decimals = wall_ns < 100 * unit_ns;
     fprintf(stream, "%.*f %s elapsed:", decimals, wall_ns / unit_ns, unit);
     for (size_t i = 0; i < LENGTH(time_names); i++) {
-        double ns = th_real_of(th_value_in(result->why->times, time_names[i][0]));
+        double ns = th_real_in(result->why->times, time_names[i][0]);
         if (i + 1 < LENGTH(time_names) || ns >= 0.02 * wall_ns)
             fprintf(stream, "%s %.*f %s %s", i ? "," : "", decimals, ns / unit_ns, unit,
                     time_names[i][1]);
@@ -180,8 +180,8 @@ static bool is_worth_a_row(const struct viewer *viewer, struct th_figures counts
 
 /* Then the program's own code is beside the point. */
 static bool hardly_runs(const struct th_result *result) {
-    return th_real_of(th_value_in(result->why->times, "program")) <
-           0.02 * th_real_of(th_value_in(result->counts, "wall-time"));
+    return th_real_in(result->why->times, "program") <
+           0.02 * th_real_in(result->counts, "wall-time");
 }
 
 static void add_functions(struct viewer *viewer, const uint32_t *order) {

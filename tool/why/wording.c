@@ -75,7 +75,7 @@ struct writer {
 };
 
 static double count_of(const struct writer *writer, const char *event) {
-    return th_real_of(th_value_in(writer->function->record->counts, event));
+    return th_real_in(writer->function->record->counts, event);
 }
 
 static const char *rounded(const struct writer *writer, double amount) {
