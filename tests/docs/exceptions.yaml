@@ -49,7 +49,7 @@
 - match: tallyho pmu
   needs: tallyho pmu --translate always -- perf stat -e instructions,task-clock true
   why: there is no translation here, or no perf
-- match: papi_avail
+- match: papi_avail|papi -- papi_command_line
   needs: command -v papi_avail && ldd "$(command -v papi_avail)" | grep -F libpapi.so.7.0
   why: there is no papi_avail of PAPI 7.0
 - match: go tool pprof
