@@ -49,9 +49,11 @@ enum {
     TR_MAX_CONTEXTS = 4096,
 };
 
+/* Its lanes fill two vectors. Those that are no event's are 0. */
 struct tr_weights {
-    int16_t of[TR_WEIGHED_EVENTS];
+    int16_t of[16];
 };
+_Static_assert(TR_WEIGHED_EVENTS <= 16, "each has a lane");
 
 /* What translation adds to the program's code, counted so that its time can be estimated. */
 enum tr_overhead {

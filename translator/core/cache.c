@@ -198,6 +198,7 @@ void cache_free_retired(void) {
         for (size_t i = 0; i < old->arena_count; i++) {
             unmap_pages(old->arenas[i].start, ARENA_BYTES);
             buffer_free(&old->arenas[i].states);
+            buffer_free(&old->arenas[i].state_runs);
         }
     }
     retired.used = (size_t)(kept - first) * sizeof *kept;
@@ -230,7 +231,7 @@ static size_t bytes_in_use(void) {
     size_t bytes = links_bytes() + metadata.used + blocks_bytes();
     for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
         bytes +=
-            (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used;
+            (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used + at->state_runs.used;
     return bytes;
 }
 
@@ -252,8 +253,7 @@ static struct arena *new_arena(uint64_t pc) {
                             start + CODE_BYTES,
                             start + CODE_BYTES,
                             (const uint8_t **)(start + ARENA_BYTES),
-                            .wanted = engine.wanted,
-                            .state_bytes = state_bytes(engine.wanted)};
+                            .wanted = engine.wanted};
     return arena;
 }
 
@@ -291,7 +291,7 @@ static struct arena *try_for_room(uint64_t pc) {
         cache_free_retired();
     struct arena *arena = arena_for(pc);
     bool is_ready = arena && blocks_reserve((size_t)3 * FRAGMENT_LINKS) &&
-                    buffer_reserve(&arena->states, FRAGMENT_STATES * arena->state_bytes) &&
+                    states_reserve(arena) &&
                     links_reserve(FRAGMENT_LINKS) && buffer_reserve(&metadata, PAGE_BYTES);
     return is_ready ? arena : NULL;
 }

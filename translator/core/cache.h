@@ -13,9 +13,8 @@ struct arena {
     uint8_t *start, *next; /* code, up to `stubs` */
     uint8_t *stubs, *next_stub;
     const uint8_t **words; /* that code reads or jumps through, from the arena's end down */
-    struct buffer states;  /* in the order of the code */
+    struct buffer states, state_runs; /* in the order of the code; see x86/emit.c */
     tr_event_set wanted;   /* the events that its states have corrections for */
-    size_t state_bytes;
     size_t code_ready, stubs_ready; /* how far its pages have been faulted in */
 };
 

@@ -14,13 +14,15 @@ static struct tr_weights less_taken(const struct instruction *branch) {
 
 /* The block counted the branch as taken. */
 static void emit_not_taken(struct emitter *emitter, const struct instruction *branch) {
-    struct tally tally;
-    struct tr_weights correction = less_taken(branch);
-    tally_plan(&tally, &correction, stripe_of(branch->pc));
-    emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
-                                      .owed = correction};
-    emit_note(emitter);
-    tally_emit_spilling(emitter, &tally);
+    if (engine.wanted & TR_BIT(TR_BRANCHES_TAKEN)) {
+        struct tally tally;
+        struct tr_weights correction = less_taken(branch);
+        tally_plan(&tally, &correction, stripe_of(branch->pc));
+        emitter->now = (struct situation){end_of(branch), .spilled = {NO_REGISTER, NO_REGISTER},
+                                          .owed = correction};
+        emit_note(emitter);
+        tally_emit_spilling(emitter, &tally);
+    }
     emit_note_clean(emitter, end_of(branch));
 }
 

@@ -117,12 +117,15 @@ static inline bool has_bytes(const struct instruction *instruction, const uint8_
     return instruction->length == count && memcmp(instruction->bytes, bytes, count) == 0;
 }
 
+typedef int16_t weight_lanes __attribute__((vector_size(16), aligned(2), may_alias));
+
 static inline void weights_add(struct tr_weights *to, const struct tr_weights *more, int sign) {
-    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++) {
-        int sum = to->of[i] + sign * more->of[i];
-        ASSERT(sum == (int16_t)sum);
-        to->of[i] = (int16_t)sum;
-    }
+    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
+        ASSERT(to->of[i] + sign * more->of[i] == (int16_t)(to->of[i] + sign * more->of[i]));
+    weight_lanes *sums = (weight_lanes *)to->of;
+    const weight_lanes *terms = (const weight_lanes *)more->of;
+    sums[0] += terms[0] * (int16_t)sign;
+    sums[1] += terms[1] * (int16_t)sign;
 }
 
 /* cpuid and serialize, after which a thread must see what others have done to its code. */

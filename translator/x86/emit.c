@@ -2,10 +2,12 @@
  *
  * An emitter appends instructions to an arena, and keeps track of what is spilled and which events
  * are yet to be counted. After each change it appends a state, so the arena's states are in address
- * order and cover all of its code. */
+ * order and cover all of its code. Of two at one address, the later holds. */
 #include "x86/emit.h"
 
 #include "x86/links.h"
+
+#include <emmintrin.h>
 
 /* --- States ----------------------------------------------------------------------------------- */
 
@@ -26,56 +28,170 @@ const struct tr_weights *state_weights(uint8_t number) {
     return &interned[number];
 }
 
+/* There are more states than instructions, and few are ever looked at. So a fragment's are packed,
+ * and must be read from its first. Each starts with a byte that says which parts follow, and a part
+ * that is left out is as in a clean state. Then come the steps of the code and of the pc from the
+ * state before, a byte each unless it says otherwise. */
+enum {
+    HAS_FAR_PC = 1, /* its step has 32 bits */
+    HAS_SPILLS = 2, /* the situation's fields from `flags` */
+    HAS_CURSOR = 4, /* those from `buffer` */
+    HAS_OWED = 8,   /* a byte for each event, up to the last that is wanted */
+    IS_WHOLE = 16,  /* nothing is packed: a struct whole_state follows */
+};
+
+/* The pc is a step here too. */
+struct whole_state {
+    uint32_t code_step;
+    struct situation situation;
+};
+
+/* Where a fragment's states start. */
+struct state_run {
+    uint32_t code, position; /* offsets in the arena, and in its states */
+    uint64_t pc;
+};
+
+#define CLEAN(address) ((struct situation){address, .spilled = {NO_REGISTER, NO_REGISTER}})
+
+static size_t owed_bytes(const struct arena *arena) {
+    return 64 - (size_t)__builtin_clzll(arena->wanted | 1);
+}
+
+bool states_reserve(struct arena *arena) {
+    return buffer_reserve(&arena->states, FRAGMENT_STATES * (1 + sizeof(struct whole_state))) &&
+           buffer_reserve(&arena->state_runs, sizeof(struct state_run));
+}
+
+void states_begin(struct arena *arena, const uint8_t *code, uint64_t pc) {
+    *(struct state_run *)buffer_take(&arena->state_runs, sizeof(struct state_run)) =
+        (struct state_run){(uint32_t)(code - arena->start), (uint32_t)arena->states.used, pc};
+}
+
+/* Writes all `bytes`, but keeps only `kept` of them. */
+INLINE uint8_t *put(uint8_t *to, const void *from, size_t bytes, size_t kept) {
+    __builtin_memcpy(to, from, bytes);
+    return to + kept;
+}
+
+static __attribute__((noinline)) void add_whole(struct buffer *states, const struct situation *now,
+                                                size_t code_step, int64_t pc_step) {
+    struct whole_state whole;
+    memset(&whole, 0, sizeof whole);
+    whole.code_step = (uint32_t)code_step;
+    whole.situation = *now;
+    whole.situation.pc = (uint64_t)pc_step;
+    *(uint8_t *)buffer_take(states, 1) = IS_WHOLE;
+    memcpy(buffer_take(states, sizeof whole), &whole, sizeof whole);
+}
+
+/* Its usual way has no branch, since the processor could not predict them. */
+INLINE void add_state(struct emitter *emitter, const struct situation *now) {
+    enum { NO_SPILLS = -0x10000, ALL_LANES = 0xffff };
+    struct arena *arena = emitter->arena;
+    if (!emitter->noted_at)
+        states_begin(arena, emitter->noted_at = emitter->at, emitter->noted_pc = now->pc);
+    ASSERT(emitter->noted_at <= emitter->at);
+    size_t code_step = (size_t)(emitter->at - emitter->noted_at);
+    int64_t pc_step = (int64_t)(now->pc - emitter->noted_pc);
+    emitter->noted_at = emitter->at;
+    emitter->noted_pc = now->pc;
+
+    const weight_lanes *lanes = (const weight_lanes *)now->owed.of;
+    __m128i owed = _mm_packs_epi16((__m128i)lanes[0], (__m128i)lanes[1]);
+    __m128i excess = (__m128i)(((lanes[0] + 128) | (lanes[1] + 128)) >> 8);
+    if (code_step > UINT8_MAX || !fits_32_bits(pc_step) ||
+        _mm_movemask_epi8(_mm_cmpeq_epi8(excess, _mm_setzero_si128())) != ALL_LANES) {
+        add_whole(&arena->states, now, code_step, pc_step);
+        return;
+    }
+    int32_t spills;
+    uint64_t cursor;
+    __builtin_memcpy(&spills, &now->flags, sizeof spills);
+    __builtin_memcpy(&cursor, &now->buffer, sizeof cursor);
+    size_t is_far = pc_step != (int8_t)pc_step, has_spills = spills != NO_SPILLS,
+           has_cursor = cursor != 0,
+           has_owed = _mm_movemask_epi8(_mm_cmpeq_epi8(owed, _mm_setzero_si128())) != ALL_LANES;
+    size_t kept_owed = has_owed * owed_bytes(arena);
+    uint8_t *start = (uint8_t *)arena->states.start + arena->states.used, *to = start;
+    *to++ = (uint8_t)(is_far * HAS_FAR_PC + has_spills * HAS_SPILLS + has_cursor * HAS_CURSOR +
+                      has_owed * HAS_OWED);
+    *to++ = (uint8_t)code_step;
+    to = put(to, &pc_step, sizeof(int32_t), 1 + 3 * is_far);
+    to = put(to, &spills, sizeof spills, has_spills * sizeof spills);
+    to = put(to, &cursor, sizeof cursor, has_cursor * sizeof cursor);
+    to = put(to, &owed, sizeof owed, kept_owed);
+    buffer_take(&arena->states, (size_t)(to - start));
+}
+
+static const int8_t *take(const int8_t *from, void *to, size_t bytes) {
+    memcpy(to, from, bytes);
+    return from + bytes;
+}
+
+/* Returns where the next one starts. */
+static const int8_t *unpack(const struct arena *arena, const int8_t *from,
+                            struct whole_state *state) {
+    int8_t parts = *from++;
+    if (parts & IS_WHOLE)
+        return take(from, state, sizeof *state);
+    state->code_step = (uint8_t)*from++;
+    int32_t pc_step = (int32_t)*from;
+    from = parts & HAS_FAR_PC ? take(from, &pc_step, sizeof pc_step) : from + 1;
+    state->situation = CLEAN((uint64_t)pc_step);
+    if (parts & HAS_SPILLS)
+        from = take(from, &state->situation.flags, sizeof(int32_t));
+    if (parts & HAS_CURSOR)
+        from = take(from, &state->situation.buffer, sizeof(uint64_t));
+    for (size_t i = 0; parts & HAS_OWED && i < owed_bytes(arena); i++)
+        state->situation.owed.of[i] = (int16_t)*from++;
+    return from;
+}
+
+struct situation state_at(const struct arena *arena, uint64_t address) {
+    const struct state_run *runs = (const struct state_run *)arena->state_runs.start;
+    size_t count = arena->state_runs.used / sizeof *runs, low = 0, high = count;
+    uint64_t wanted = address - (uint64_t)arena->start;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(runs[middle].code <= wanted ? &low : &high) = middle;
+    }
+    const int8_t *states = (const int8_t *)arena->states.start,
+                 *end = states + (high < count ? runs[high].position : arena->states.used);
+    struct situation found = CLEAN(runs[low].pc);
+    uint64_t offset = runs[low].code;
+    for (const int8_t *at = states + runs[low].position; at < end;) {
+        struct whole_state next;
+        at = unpack(arena, at, &next);
+        if ((offset += next.code_step) > wanted)
+            break;
+        next.situation.pc += found.pc;
+        found = next.situation;
+    }
+    return found;
+}
+
 /* --- Emitters --------------------------------------------------------------------------------- */
 
 enum { GS = 0x65, REX_W = 0x48 };
 
 void emit_note(struct emitter *emitter) {
-    struct arena *arena = emitter->arena;
-    const struct situation *now = &emitter->now;
-    size_t bytes = arena->state_bytes;
-    uint32_t offset = (uint32_t)(emitter->at - arena->start);
-    struct state *state = (struct state *)(arena->states.start + arena->states.used - bytes);
-    ASSERT(arena->states.used == 0 || state->offset <= offset); /* a signal bisects them */
-    if (arena->states.used == 0 || state->offset != offset)
-        state = buffer_take(&arena->states, bytes);
-    state->offset = offset;
-    state->flags = now->flags;
-    state->spilled[0] = now->spilled[0];
-    state->spilled[1] = now->spilled[1];
-    state->per_element = now->per_element;
-    state->pc_low = (uint32_t)now->pc;
-    state->pc_high = (uint16_t)(now->pc >> 32);
-    state->buffer = now->buffer;
-    state->stack_bytes = now->stack_bytes;
-    state->steps_left = now->steps_left;
-    int16_t *correction = state->corrections;
-    for (tr_event_set wanted = arena->wanted; wanted; wanted &= wanted - 1)
-        *correction++ = now->owed.of[tr_first_event(wanted)];
+    add_state(emitter, &emitter->now);
 }
 
 void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, uint64_t pc) {
     emitter->now.pc = pc;
-    emitter->now.buffer.words = emitter->logged;
+    if (emitter->now.buffer.words != emitter->logged)
+        emitter->now.buffer.words = emitter->logged;
     if (emitter->now.steps_left)
         emitter->now.steps_left--;
     weights_add(&emitter->now.owed, weights, 1);
-    emit_note(emitter);
+    add_state(emitter, &emitter->now);
 }
 
 void emit_note_clean(struct emitter *emitter, uint64_t pc) {
-    emitter->now = (struct situation){.pc = pc, .spilled = {NO_REGISTER, NO_REGISTER}};
-    emit_note(emitter);
-}
-
-void emit_32(struct emitter *emitter, uint32_t value) {
-    __builtin_memcpy(emitter->at, &value, sizeof value);
-    emitter->at += sizeof value;
-}
-
-void emit_64(struct emitter *emitter, uint64_t value) {
-    emit_32(emitter, (uint32_t)value);
-    emit_32(emitter, (uint32_t)(value >> 32));
+    emitter->now = CLEAN(pc);
+    add_state(emitter, &emitter->now);
 }
 
 void emit_padding(struct emitter *emitter, size_t bytes) {

@@ -1,8 +1,8 @@
 /* Part of the seam: writing machine code, and the states that a signal recovers from.
  *
- * The rest of the engine starts an emitter and reads where it is. It uses state_bytes(),
- * emit_note_clean(), emit_jump(), emit_branch() with ALWAYS, can_divert() and divert(). All else
- * here is for x86/. */
+ * The rest of the engine starts an emitter and reads where it is. It uses states_reserve(),
+ * states_begin(), emit_note_clean(), emit_jump(), emit_branch() with ALWAYS, can_divert() and
+ * divert(). All else here is for x86/. */
 #pragma once
 
 #include "core/cache.h"
@@ -34,25 +34,28 @@ static inline enum reg borrowed_register(struct buffer_state state, size_t spill
     return (enum reg)((state.registers >> 4 * spill & 0xf) ^ RSP);
 }
 
-struct state {
-    uint32_t offset; /* in its arena */
+/* A state, unpacked. */
+struct situation {
+    uint64_t pc;
     uint8_t flags;
-    int8_t spilled[2];   /* the registers that are in the thread's spills, or NO_REGISTER */
     uint8_t per_element; /* what is still owed for each element of the amount; see state_intern() */
-    uint32_t pc_low;
-    uint16_t pc_high;
+    int8_t spilled[2];   /* the registers that are in the thread's spills, or NO_REGISTER */
     struct buffer_state buffer;
-    int32_t stack_bytes;   /* to add to rsp */
-    uint8_t steps_left;    /* of a block that has been logged */
-    int16_t corrections[]; /* to add to each event that is wanted, in order */
+    uint16_t steps_left;    /* of a block that has been logged */
+    int32_t stack_bytes;    /* to add to rsp */
+    struct tr_weights owed; /* events that have happened, less those that have been counted */
 };
 
-static inline size_t state_bytes(tr_event_set wanted) {
-    size_t bytes = offsetof(struct state, corrections);
-    for (; wanted; wanted &= wanted - 1)
-        bytes += sizeof(int16_t);
-    return roundup(bytes, _Alignof(struct state));
-}
+/* Makes room for a fragment's. */
+bool states_reserve(struct arena *arena);
+
+/* The bytes that are added to the arena's states from now on are for a fragment at `code`, whose
+ * first state has `pc`. They hold no address, so they can be those of a fragment made elsewhere.
+ * An emitter calls this itself. */
+void states_begin(struct arena *arena, const uint8_t *code, uint64_t pc);
+
+/* The one that holds at an address in the arena's code. */
+struct situation state_at(const struct arena *arena, uint64_t address);
 
 /* Instructions have only a few different weights for an element, so each gets a number. 0 is
  * none. */
@@ -64,16 +67,6 @@ const struct tr_weights *state_weights(uint8_t number);
 /* Writing machine code, and the states that go with it. Unless its comment says so, no emitter's
  * code changes the flags. Our own accesses are all aligned, as the program may have set the flag
  * that checks alignment. */
-
-/* A state in the making. */
-struct situation {
-    uint64_t pc;
-    uint8_t flags, per_element, steps_left;
-    int8_t spilled[2];
-    struct buffer_state buffer;
-    int32_t stack_bytes;
-    struct tr_weights owed; /* events that have happened, less those that have been counted */
-};
 
 /* What a block that counts down takes from one of its thread's budgets, as it starts. */
 struct spending {
@@ -89,6 +82,8 @@ struct emitter {
     struct tr_range fetched; /* lines of code that were just logged, or none at an entrance */
     struct spending unspent; /* the part that is for instructions still to come */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
+    const uint8_t *noted_at; /* where the last state holds from, or NULL */
+    uint64_t noted_pc;
 };
 
 /* Records that `now` holds from here on. */
@@ -107,15 +102,22 @@ static inline void emit_original(struct emitter *emitter, const struct instructi
 }
 
 static inline void emit_bytes(struct emitter *emitter, const void *bytes, size_t count) {
-    __builtin_memcpy(emitter->at, bytes, count);
-    emitter->at += count;
+    uint8_t *at = emitter->at;
+    __builtin_memcpy(at, bytes, count);
+    emitter->at = at + count;
 }
 
 #define EMIT(emitter, ...)                                                                         \
     emit_bytes(emitter, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
-void emit_32(struct emitter *emitter, uint32_t value);
-void emit_64(struct emitter *emitter, uint64_t value);
+static inline void emit_32(struct emitter *emitter, uint32_t value) {
+    emit_bytes(emitter, &value, sizeof value);
+}
+
+static inline void emit_64(struct emitter *emitter, uint64_t value) {
+    emit_bytes(emitter, &value, sizeof value);
+}
+
 void emit_padding(struct emitter *emitter, size_t bytes);
 
 /* mov REGISTER, gs:[OFFSET], and the other way */

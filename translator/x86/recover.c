@@ -21,54 +21,42 @@ static greg_t *ucontext_register(ucontext_t *ucontext, enum reg reg) {
     return &ucontext->uc_mcontext.gregs[places[reg]];
 }
 
-static const struct state *state_at(const struct arena *arena, uint64_t address) {
-    size_t bytes = arena->state_bytes, low = 0, high = arena->states.used / bytes;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        const struct state *state = (const struct state *)(arena->states.start + middle * bytes);
-        *((uint64_t)arena->start + state->offset <= address ? &low : &high) = middle;
-    }
-    return (const struct state *)(arena->states.start + low * bytes);
-}
-
 static greg_t with_saved_flags(greg_t flags, uint64_t saved) {
     enum { FROM_LAHF = 0xd5, OVERFLOW_BIT = 11 };
     return (flags & ~(greg_t)(FROM_LAHF | 1 << OVERFLOW_BIT)) |
            (greg_t)((saved >> 8 & FROM_LAHF) | (saved & 1) << OVERFLOW_BIT);
 }
 
-static void settle_counts(struct thread *thread, const struct state *state, tr_event_set wanted,
+static void settle_counts(struct thread *thread, const struct situation *state, tr_event_set wanted,
                           uint64_t rcx) {
-    for (const int16_t *correction = state->corrections; wanted; wanted &= wanted - 1)
-        count_event(thread, tr_first_event(wanted), (uint64_t)*correction++);
+    for (; wanted; wanted &= wanted - 1)
+        count_event(thread, tr_first_event(wanted),
+                    (uint64_t)state->owed.of[tr_first_event(wanted)]);
     uint64_t elements = thread->amount - (state->flags & STATE_REPEATS ? rcx : 0);
     for (enum tr_event event = 0; event < TR_WEIGHED_EVENTS; event++)
         count_event(thread, event,
                     elements * (uint64_t)state_weights(state->per_element)->of[event]);
 }
 
-static void settle_buffer(struct thread *thread, const struct state *state, ucontext_t *ucontext) {
+static void settle_buffer(struct thread *thread, const struct situation *state,
+                          ucontext_t *ucontext) {
     for (size_t i = 0; i < LENGTH(thread->buffer_spills); i++)
         if (borrowed_register(state->buffer, i) != RSP)
             *ucontext_register(ucontext, borrowed_register(state->buffer, i)) =
                 (greg_t)thread->buffer_spills[i];
     thread->cursor += state->buffer.words;
-    thread->steps_left = state->steps_left;
+    thread->steps_left = (uint8_t)state->steps_left;
     if (state->flags & STATE_LOGS_REPEATS) {
         thread->cursor[-2] = (uint64_t)*ucontext_register(ucontext, RSI);
         thread->cursor[-1] = (uint64_t)*ucontext_register(ucontext, RDI);
     }
 }
 
-static uint64_t pc_in(const struct state *state) {
-    return (uint64_t)state->pc_high << 32 | state->pc_low;
-}
-
 static uint64_t recover_in_arena(struct thread *thread, ucontext_t *ucontext,
                                  const struct arena *arena, uint64_t address) {
     if (address >= (uint64_t)arena->stubs)
         return stub_target((const uint8_t *)(address - address % STUB_BYTES));
-    const struct state *state = state_at(arena, address);
+    const struct situation found = state_at(arena, address), *state = &found;
     for (size_t i = 0; i < LENGTH(state->spilled); i++)
         if (state->spilled[i] != NO_REGISTER)
             *ucontext_register(ucontext, (enum reg)state->spilled[i]) = (greg_t)thread->spills[i];
@@ -81,7 +69,7 @@ static uint64_t recover_in_arena(struct thread *thread, ucontext_t *ucontext,
     if (state->flags & STATE_FLAGS_SAVED)
         *flags = with_saved_flags(*flags, thread->saved_flags);
     settle_counts(thread, state, arena->wanted, (uint64_t)*ucontext_register(ucontext, RCX));
-    return state->flags & STATE_PC_IN_THREAD ? thread->pc : pc_in(state);
+    return state->flags & STATE_PC_IN_THREAD ? thread->pc : state->pc;
 }
 
 /* A system call that is to be restarted has been wound back by the kernel to before it was made. */
@@ -162,7 +150,7 @@ static void settle_x87(const struct thread *thread, fpregset_t saved) {
         return;
     const struct arena *arena = cache_arena_of(saved->rip);
     if (arena)
-        saved->rip = real_address(pc_in(state_at(arena, saved->rip)));
+        saved->rip = real_address(state_at(arena, saved->rip).pc);
 }
 
 /* Anywhere else the thread is at an address that we sent it to in order to fault. */
