@@ -275,16 +275,21 @@ static void copy_histogram(const struct copier *copier, const struct th_record *
                            struct th_part *part) {
     const struct th_histogram *stored = ACQUIRE(record->histogram);
     const struct th_histogram *histogram = FOLLOW(copier, stored, sizeof *histogram);
-    size_t listed = stored ? 0 : ACQUIRE(record->listed_count);
-    for (size_t i = 0; i < MIN(listed, LISTED_CALLS); i++)
-        add_calls(copier, part, LOAD(record->listed_buckets[i]), 1);
     if (!histogram)
         return;
     uint32_t low = MIN(histogram->low, BUCKET_COUNT),
              span = MIN(histogram->span, BUCKET_COUNT - low);
     if (FOLLOW(copier, stored, sizeof *histogram + span * sizeof histogram->buckets[0]))
         for (unsigned i = 0; i < span; i++)
-            add_calls(copier, part, low + i, LOAD(histogram->buckets[i]));
+            add_calls(copier, part, low + i, ACQUIRE(histogram->buckets[i]));
+}
+
+/* The histogram has been copied, so it has no call that is later than these. */
+static void copy_listed_calls(const struct copier *copier, const struct th_record *record,
+                              struct th_part *part) {
+    uint64_t finished = ACQUIRE(record->finished);
+    for (uint64_t left = MIN(finished - MIN(finished, part->finished), LISTED_CALLS); left; left--)
+        add_calls(copier, part, LOAD(record->listed_buckets[(finished - left) % LISTED_CALLS]), 1);
 }
 
 static const char *copy_parent_name(const struct copier *copier, const struct th_record *record) {
@@ -300,11 +305,11 @@ static struct th_part copy_part(const struct copier *copier, const struct th_rec
                            .parent = copy_parent_name(copier, record),
                            .thread = copier->thread,
                            .order = copier->snapshot->parts.count};
-    unsigned latest_bucket = NO_BUCKET;
+    uint64_t earlier_calls = 0;
     if (!copier->cleared_at) {
         copy_histogram(copier, record, &part);
-        latest_bucket = LOAD(record->latest_bucket);
-        add_calls(copier, &part, latest_bucket, 1);
+        copy_listed_calls(copier, record, &part);
+        earlier_calls = LOAD(record->earlier_calls);
         part.shortest = LOAD(record->shortest);
         part.longest = LOAD(record->longest);
         part.stray_ends = LOAD(record->stray_ends);
@@ -312,7 +317,7 @@ static struct th_part copy_part(const struct copier *copier, const struct th_rec
         part.threads = LOAD(record->earlier_threads);
     }
     part.open = LOAD(record->depth);
-    part.threads += part.open || latest_bucket < BUCKET_COUNT;
+    part.threads += part.open || part.finished > earlier_calls;
     part.exclusive = copy_side(copier, LOAD(record->exclusive), &record->declared_exclusive,
                                record->words + word_count(copier));
     part.inclusive =

@@ -41,10 +41,9 @@ bool th_region_arena_grow(struct th_region_arena *arena, size_t bytes);
 
 enum { BUCKET_BITS = 4, BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS, BUCKET_COUNT = 61 << BUCKET_BITS };
 
-enum { NO_BUCKET = UINT16_MAX };
-
-/* A region lists the buckets of its first calls, and gets a histogram only when the list is full.
- * So most regions of a large program need none, and the others get one that fits at once. */
+/* A region lists the buckets of its latest calls, and moves them to its histogram each time that
+ * the list is full. So most regions of a large program need none, and a probe seldom touches one.
+ */
 enum { LISTED_CALLS = 32 };
 
 /* Only the range of buckets that a region has needed. */
@@ -122,7 +121,7 @@ struct th_chunk_header {
  * `tallyho stat` may be of another release than the program's library. Any change to these structs,
  * to struct th_layout or to the histogram's buckets needs a new STORE_VERSION. */
 
-enum { STORE_VERSION = 7, CACHE_LINE = 64 };
+enum { STORE_VERSION = 8, CACHE_LINE = 64 };
 
 /* A running total, which is negative while it is open. Opening takes away the reading and closing
  * adds the later one, so the word needs no second word to say when it was opened. */
@@ -160,35 +159,30 @@ struct th_declared {
     uint64_t most_threads;
 };
 
-/* One region on one thread. A probe that only times touches just its first cache line. */
+/* One region on one thread. A probe that only times touches just its first two cache lines. */
 struct th_record {
     th_tally inclusive; /* ticks; open while the region is, however deep it recurses */
     th_tally exclusive; /* open while it is the innermost */
     uint64_t shortest, longest;
-    uint64_t *buckets; /* with `low` and `span`, a copy of what `histogram` has */
     const struct th_record *parent;
-    uint32_t depth; /* open calls; the finished ones are the latest, and those in the histogram */
-    uint16_t low, span;
-    /* The latest call enters the histogram only when the next one ends. A store whose address had
-     * to wait for the clock would hold up all later loads on a core that may not speculate past it.
-     */
-    uint16_t latest_bucket;
+    uint64_t finished; /* calls: those that the histogram lacks are the last to be listed */
+    uint32_t depth;    /* open calls */
     uint8_t has_other_parents;
-    uint8_t listed_count;
+    _Alignas(CACHE_LINE) uint16_t listed_buckets[LISTED_CALLS]; /* a ring, by the call's number */
 
-    _Alignas(CACHE_LINE) struct th_record *next;
+    struct th_record *next;
     const char *name;
     uint32_t name_length;
     uint32_t stray_ends;      /* ends that came while it was not open */
     uint32_t cut_short;       /* calls that were ended for it */
     uint32_t earlier_threads; /* that made calls and ended, before this one took over */
+    uint64_t earlier_calls;   /* that those finished */
     struct th_histogram *histogram;
-    uint16_t listed_buckets[LISTED_CALLS]; /* they stand for the histogram while that is NULL */
     struct th_declared declared_inclusive, declared_exclusive;
     th_tally words[]; /* the layout's words: all inclusive, then all exclusive */
 };
 
-_Static_assert(offsetof(struct th_record, next) == CACHE_LINE, "a probe touches one cache line");
+_Static_assert(offsetof(struct th_record, next) == 2 * CACHE_LINE, "a probe touches two lines");
 
 /* The begin of a call, or the end of the innermost one that is open. */
 struct th_mark {

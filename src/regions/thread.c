@@ -101,64 +101,52 @@ static size_t word_count(const struct th_thread *thread) {
     return thread->log.layout ? thread->log.layout->word_count : 0;
 }
 
-/* A histogram with the record's calls so far, and a place for `bucket`. It leaves spare buckets on
+/* Makes room for the buckets from `least` to `most`, if there is memory. It leaves spare buckets on
  * the side that grows, more each time, so that all the outgrown histograms together are no larger
  * than the last. */
-static struct th_histogram *widened(const struct th_record *record, int bucket) {
-    size_t listed = record->histogram ? 0 : record->listed_count;
-    int least = bucket, most = bucket;
-    for (size_t i = 0; i < listed; i++) {
-        least = MIN(least, record->listed_buckets[i]);
-        most = MAX(most, record->listed_buckets[i]);
-    }
-    int low = record->low, high = low + record->span;
-    int spare = MAX(record->span / 2, BUCKETS_PER_OCTAVE);
-    if (!record->histogram || least < low)
+static COLD void widen(struct th_record *record, int least, int most) {
+    const struct th_histogram *old = record->histogram;
+    int low = old ? (int)old->low : 0, high = old ? low + (int)old->span : 0;
+    int spare = MAX((high - low) / 2, BUCKETS_PER_OCTAVE);
+    if (!old || least < low)
         low = MAX(least - spare, 0);
-    if (!record->histogram || most >= high)
+    if (most >= high)
         high = MIN(most + spare, BUCKET_COUNT);
-    assert(low <= least && most < high && high - low >= record->span);
+    assert(low <= least && most < high);
+    int saved_errno = errno;
     struct th_histogram *wider =
         regions_allocate(sizeof *wider + (size_t)(high - low) * sizeof wider->buckets[0]);
-    if (!wider)
-        return NULL;
-    *wider = (struct th_histogram){(uint32_t)low, (uint32_t)(high - low)};
-    for (size_t i = 0; i < listed; i++)
-        wider->buckets[record->listed_buckets[i] - low]++;
-    if (record->histogram)
-        memcpy(&wider->buckets[record->low - low], record->buckets,
-               record->span * sizeof wider->buckets[0]);
-    return wider;
-}
-
-static void widen(struct th_record *record, unsigned bucket) {
-    int saved_errno = errno;
-    struct th_histogram *wider = widened(record, (int)bucket);
     errno = saved_errno;
     if (!wider)
         return;
-    record->buckets = wider->buckets;
-    record->low = (uint16_t)wider->low;
-    record->span = (uint16_t)wider->span;
+    *wider = (struct th_histogram){(uint32_t)low, (uint32_t)(high - low)};
+    if (old)
+        memcpy(&wider->buckets[old->low - low], old->buckets, old->span * sizeof old->buckets[0]);
     PUBLISH(record->histogram, wider);
 }
 
-/* Without memory to widen a histogram, the call counts as the nearest length that it has. */
-COLD int th_record_count_slowly(struct th_record *record, unsigned bucket) {
-    if (bucket == NO_BUCKET)
-        return 0;
-    uint8_t listed = record->listed_count;
-    assert(bucket < BUCKET_COUNT && listed <= LISTED_CALLS);
-    if (!record->histogram && listed < LISTED_CALLS) {
-        STORE(record->listed_buckets[listed], (uint16_t)bucket);
-        PUBLISH(record->listed_count, listed + 1);
+static bool has_buckets(const struct th_histogram *histogram, unsigned least, unsigned most) {
+    return histogram && least >= histogram->low && most < histogram->low + histogram->span;
+}
+
+int th_record_empty_list(struct th_record *record) {
+    const uint16_t *listed = record->listed_buckets;
+    int16_t least = BUCKET_COUNT, most = 0; /* signed, as SSE2 compares only those */
+    for (size_t i = 0; i < LISTED_CALLS; i++) {
+        least = MIN(least, (int16_t)listed[i]);
+        most = MAX(most, (int16_t)listed[i]);
+    }
+    if (!has_buckets(record->histogram, least, most))
+        widen(record, least, most);
+    struct th_histogram *histogram = record->histogram;
+    if (!has_buckets(histogram, least, most)) {
+        th_store_note_lost_call();
         return 0;
     }
-    widen(record, bucket);
-    if (record->span > 0)
-        ADD(record->buckets[MIN(bucket - MIN(bucket, record->low), record->span - 1U)], 1);
-    else
-        th_store_note_lost_call();
+    size_t low = histogram->low;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < LISTED_CALLS; i++)
+        ADD(histogram->buckets[listed[i] - low], 1);
     return 0;
 }
 
@@ -169,7 +157,6 @@ static struct th_record *new_record(const struct th_thread *thread, const char *
     if (!record)
         return NULL;
     record->shortest = UINT64_MAX;
-    record->latest_bucket = NO_BUCKET;
     record->name = memcpy((char *)record + name_offset, name, length + 1);
     record->name_length = (uint32_t)length;
     return record;
@@ -185,14 +172,11 @@ static bool reserve_frames(struct th_thread *thread, size_t depth, size_t room) 
     return true;
 }
 
-/* Without a latest call, a record shows whether its next thread has made one. */
 static void take_over(struct th_record *record) {
     assert(record->depth == 0);
-    unsigned bucket = record->latest_bucket;
-    if (bucket == NO_BUCKET)
+    if (record->earlier_calls == record->finished)
         return;
-    STORE(record->latest_bucket, NO_BUCKET);
-    th_record_count(record, bucket);
+    STORE(record->earlier_calls, record->finished);
     ADD(record->earlier_threads, 1);
 }
 
@@ -300,15 +284,15 @@ static void clear_record(struct th_thread *thread, struct th_record *record, uin
     STORE(record->exclusive, is_innermost ? TALLY_OPENED(0, when) : 0);
     STORE(record->shortest, UINT64_MAX);
     STORE(record->longest, 0);
-    STORE(record->latest_bucket, NO_BUCKET);
-    STORE(record->listed_count, 0);
+    STORE(record->finished, 0);
+    STORE(record->earlier_calls, 0);
     STORE(record->stray_ends, 0);
     STORE(record->cut_short, 0);
     STORE(record->earlier_threads, 0);
     clear_declared(&record->declared_inclusive);
     clear_declared(&record->declared_exclusive);
-    for (size_t i = 0; i < record->span; i++)
-        STORE(record->buckets[i], 0);
+    for (size_t i = 0; record->histogram && i < record->histogram->span; i++)
+        STORE(record->histogram->buckets[i], 0);
     for (size_t i = 0; i < 2 * word_count(thread); i++)
         STORE(record->words[i], 0);
     if (is_open)

@@ -65,7 +65,6 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
     uint32_t depth = record->depth;
     *frame = (struct th_frame){record, now, id, 0};
     thread->top = frame;
-    __builtin_prefetch(record->buckets + (record->latest_bucket - record->low), 1);
     STORE(thread->log.last_ticks, now);
     STORE(parent->exclusive, TALLY_CLOSED(parent->exclusive, now));
     STORE(record->exclusive, TALLY_OPENED(record->exclusive, now));
@@ -79,17 +78,8 @@ ALWAYS_INLINE void th_thread_push(struct th_thread *thread, struct th_record *re
         STORE(record->has_other_parents, true);
 }
 
-/* Counts a call whose bucket is outside the record's histogram, if it has one, or is NO_BUCKET.
- * Returns 0, for the probe to return. */
-int th_record_count_slowly(struct th_record *record, unsigned bucket);
-
-ALWAYS_INLINE int th_record_count(struct th_record *record, unsigned bucket) {
-    unsigned index = bucket - record->low;
-    if (UNLIKELY(index >= record->span))
-        return th_record_count_slowly(record, bucket);
-    ADD(record->buckets[index], 1);
-    return 0;
-}
+/* Moves its listed calls to its histogram. Returns 0, for the probe to return. */
+int th_record_empty_list(struct th_record *record);
 
 ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
     struct th_frame *frame = thread->top;
@@ -103,15 +93,16 @@ ALWAYS_INLINE int th_thread_pop(struct th_thread *thread, uint64_t now) {
     if (LIKELY(depth == 0))
         STORE(record->inclusive, TALLY_CLOSED(record->inclusive, now));
     STORE(record->depth, depth);
-    /* Nothing here branches on the time, so that a probe always runs the same instructions. Two
-     * cores' counters may be a few ticks apart. */
+    /* Nothing here branches on the time, so that the probes of a program run the same instructions
+     * each time. Two cores' counters may be a few ticks apart. */
     ticks &= ~(uint64_t)((int64_t)ticks >> 63);
     uint64_t shortest = record->shortest, longest = record->longest;
     STORE(record->shortest, MIN(shortest, ticks));
     STORE(record->longest, MAX(longest, ticks));
-    unsigned bucket = record->latest_bucket;
-    STORE(record->latest_bucket, (uint16_t)th_bucket_of(ticks));
-    return th_record_count(record, bucket);
+    uint64_t call = record->finished;
+    STORE(record->listed_buckets[call % LISTED_CALLS], (uint16_t)th_bucket_of(ticks));
+    PUBLISH(record->finished, call + 1);
+    return UNLIKELY((call + 1) % LISTED_CALLS == 0) ? th_record_empty_list(record) : 0;
 }
 
 /* Gives a new thread, or one whose figures a new thread takes over, an empty stack. */
