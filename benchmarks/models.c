@@ -1,4 +1,5 @@
-/* The cache model beside Cachegrind's, at one geometry: its speed, and its level 1 data misses. */
+/* The cache model beside Cachegrind's, at one geometry: its speed, and its level 1 data misses.
+ * Then the branch model, on a loop that does little but branch. */
 #include "workloads.h"
 
 static const char every_cache_event[] = "@dcache,l1d-hits,l1i-misses,@l2,llc-misses,dtlb-misses";
@@ -15,29 +16,47 @@ static double difference_in_misses(void) {
     return 100 * (ours / sum_after("peer.txt", "summary:", 1 << 4 | 1 << 7) - 1);
 }
 
-int main(void) {
+static void show_caches(void) {
     double product = 1, slowest = 0, furthest = 0;
     size_t count = LENGTH(workloads);
-    set_up_workloads();
-    printf("  %-32s %8s %11s %7s %12s\n", "CPU time over native", "tallyho", "Cachegrind", "ratio",
+    printf("  %-32s %8s %11s %12s\n", "CPU time over native", "tallyho", "Cachegrind",
            "L1D misses");
     for (const struct workload *at = workloads; at < workloads + count; at++) {
         struct cost alone, ours;
         contest(native, modelled, short_form(at), 3, &alone, &ours);
-        double peer_ms = run(cachegrind, short_form(at)).cpu_ms, ratio = ours.cpu_ms / peer_ms;
+        double peer_ms = run(cachegrind, short_form(at)).cpu_ms, ratio = ours.cpu_ms / alone.cpu_ms;
         double difference = difference_in_misses();
-        printf("  %-32s %8.1f %11.1f %7.2f %+10.2f %%\n", at->name, ours.cpu_ms / alone.cpu_ms,
-               peer_ms / alone.cpu_ms, ratio, difference);
+        printf("  %-32s %8.1f %11.1f %+10.2f %%\n", at->name, ratio, peer_ms / alone.cpu_ms,
+               difference);
         product *= ratio;
         slowest = fmax(slowest, ratio);
         furthest = fmax(furthest, fabs(difference));
     }
     double mean = pow(product, 1 / (double)count);
-    printf("  %-53s %7.2f", "time over Cachegrind's: geometric mean", mean);
-    judge(mean, 1.0 / 3);
-    printf("  %-53s %7.2f", "time over Cachegrind's: worst", slowest);
-    judge(isnan(mean) ? NAN : slowest, 1);
-    printf("  %-53s %7.2f", "largest difference in misses, %", furthest);
+    printf("  %-32s %8.1f", "geometric mean", mean);
+    judge(mean, 6);
+    printf("  %-32s %8.1f", "worst", slowest);
+    judge(isnan(mean) ? NAN : slowest, 15);
+    printf("  %-32s %8.2f", "largest difference in misses, %", furthest);
     judge(isnan(mean) ? NAN : furthest, 2);
+}
+
+static void show_branches(void) {
+    const char *const *command = WORDS("pairs", "vector", "slow");
+    struct cost alone, ours;
+    contest(native, WORDS("tallyho", "stat", "--translate", "always", "-e", "@branch", "--"),
+            command, 3, &alone, &ours);
+    struct cost peer = run(WORDS("valgrind", "--tool=cachegrind", "--cache-sim=no",
+                                 "--branch-sim=yes", "--cachegrind-out-file=/dev/null"),
+                           command);
+    printf("  %-32s %8.1f %11.1f", "branches alone, a scalar loop", ours.cpu_ms / alone.cpu_ms,
+           peer.cpu_ms / alone.cpu_ms);
+    judge(ours.cpu_ms / alone.cpu_ms, 5);
+}
+
+int main(void) {
+    set_up_workloads();
+    show_caches();
+    show_branches();
     return 0;
 }

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 enum { PAIRS = 100000, MANY = 10000 };
-#define TARGET 1.5
+#define TARGET 1.3
+#define TARGET_IN_TURN 1.5
 
 static void one_region(long count) {
     for (long i = 0; i < count; i++) {
@@ -79,7 +80,7 @@ int main(void) {
     struct comparison in_turn = compare(many_in_turn, read_counter_twice, PAIRS);
     long with_many = resident_bytes();
     show("one region among 10,000", compare(one_region, read_counter_twice, PAIRS), TARGET);
-    show("each of 10,000 regions in turn", in_turn, TARGET);
+    show("each of 10,000 regions in turn", in_turn, TARGET_IN_TURN);
     show("a name made at run time", compare(run_time_name, read_counter_twice, PAIRS), 0);
 
     long before_calls = resident_bytes();

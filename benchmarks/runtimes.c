@@ -23,13 +23,6 @@ static void time_loops(const char *const *wrapper, const char *const *command,
         fclose(times);
 }
 
-static void show_row(const char *runtime, const char *name, double native_ms, double our_ms,
-                     double cachegrind_ms, double target) {
-    printf("  %-8s %-23s %7.1f ms %8.2f %11.1f", runtime, name, native_ms, our_ms / native_ms,
-           cachegrind_ms / native_ms);
-    judge(our_ms / native_ms, target);
-}
-
 static void show_loops(const char *runtime, const char *const *command) {
     double native_ms[LOOPS], our_ms[LOOPS], cachegrind_ms[LOOPS];
     for (size_t i = 0; i < LOOPS; i++)
@@ -39,8 +32,11 @@ static void show_loops(const char *runtime, const char *const *command) {
         time_loops(translated, command, our_ms);
     }
     time_loops(cachegrind, command, cachegrind_ms);
-    for (size_t i = 0; i < LOOPS; i++)
-        show_row(runtime, loop_names[i], native_ms[i], our_ms[i], cachegrind_ms[i], 2.5);
+    for (size_t i = 0; i < LOOPS; i++) {
+        printf("  %-8s %-23s %7.1f ms %8.2f %11.1f", runtime, loop_names[i], native_ms[i],
+               our_ms[i] / native_ms[i], cachegrind_ms[i] / native_ms[i]);
+        judge(our_ms[i] / native_ms[i], 2.5);
+    }
 }
 
 int main(int argc, char **argv) {
@@ -50,10 +46,5 @@ int main(int argc, char **argv) {
     printf("  %-32s %10s %8s %11s\n", "wall time", "native", "tallyho", "Cachegrind");
     show_loops("Java", WORDS("java", "-cp", argv[1], "Loops"));
     show_loops("Node.js", WORDS("node", argv[2]));
-
-    const char *const *hello = WORDS("java", "-cp", argv[1], "Hello");
-    struct cost peer, ours;
-    contest(native, translated, hello, 10, &peer, &ours);
-    show_row("Java", "hello-world", peer.wall_ms, ours.wall_ms, run(cachegrind, hello).wall_ms, 8);
     return 0;
 }

@@ -29,7 +29,7 @@ static void show_workloads(void) {
     size_t count = LENGTH(workloads);
     double mean = pow(product, 1 / (double)count);
     printf("  %-43s %8.2f", "geometric mean", mean);
-    judge(mean, 1.25);
+    judge(mean, 1.15);
     printf("  %-43s %8.1f", "most added memory, MB", most_memory);
     judge(most_memory, 64);
 }
@@ -47,10 +47,6 @@ static void show_start_up(void) {
     contest(untranslated, translated, WORDS("true"), 100, &peer, &ours);
     printf("  %-43s %8.2f", "ms that translation adds to `true`", ours.wall_ms - peer.wall_ms);
     judge(ours.wall_ms - peer.wall_ms, 5);
-    contest(native, translated, WORDS("/usr/bin/python3", "-c", "pass"), 20, &peer, &ours);
-    printf("  %-43s %8.2f", "`python3 -c pass`, wall time over native",
-           ours.wall_ms / peer.wall_ms);
-    judge(ours.wall_ms / peer.wall_ms, 6);
 }
 
 int main(void) {

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -24,23 +25,23 @@ static const struct workload {
     const char *const *words;
     double target;
 } workloads[] = {
-    {"xz -6, 1.5 MB", WORDS("xz", "-6", "-T1", "-c", "small.txt"), 2.2},
-    {"zstd -9, 18 MB", WORDS("zstd", "-9", "--single-thread", "-c", "large.txt"), 2.2},
-    {"gzip -6, 12 MB", WORDS("gzip", "-6", "-c", "medium.txt"), 2.2},
+    {"xz -6, 1.5 MB", WORDS("xz", "-6", "-T1", "-c", "small.txt"), 1.4},
+    {"zstd -9, 18 MB", WORDS("zstd", "-9", "--single-thread", "-c", "large.txt"), 1.4},
+    {"gzip -6, 12 MB", WORDS("gzip", "-6", "-c", "medium.txt"), 1.4},
     {"sqlite3, sorting 600,000 rows",
      WORDS("sqlite3", ":memory:",
            "with recursive n(i) as (select 1 union all select i + 1 from n where i < 600000) "
            "select i from n order by i * 7919 % 600011"),
-     2.2},
+     1.4},
     {"lua, fib(34)",
      WORDS(
          "lua5.4", "-e",
          "local function f(n) if n < 2 then return n end return f(n-1) + f(n-2) end print(f(34))"),
-     2.2},
+     1.4},
     {"python3, arithmetic",
      WORDS("/usr/bin/python3", "-c", "s = 0\nfor i in range(10000000): s += i * i % 7\nprint(s)"),
-     2.2},
-    {"naive multiply, n = 700", WORDS("matrices", "naive", "700"), 2.2},
+     1.4},
+    {"naive multiply, n = 700", WORDS("matrices", "naive", "700"), 1.4},
     {"OpenBLAS dgemm, n = 1000", WORDS("matrices", "dgemm", "1000", "20"), 1.05},
 };
 
@@ -57,7 +58,7 @@ static inline double to_ms(struct timeval time) {
 
 static inline struct cost run_into(const char *output, const char *const *wrapper,
                                    const char *const *command) {
-    const char *words[24] = {0}, **next = words;
+    const char *words[32] = {0}, **next = words;
     for (; *wrapper; wrapper++)
         *next++ = *wrapper;
     for (; *command; command++)

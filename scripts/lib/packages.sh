@@ -90,7 +90,8 @@ lint_packages=("${test_packages[@]}" "${docs_packages[@]}" "${rust_packages[@]}"
     flake8 mypy python3-typeshed golang-go lua-check)
 
 bench_packages=("${build_packages[@]}" "${node_packages[@]}" g++ libpapi-dev valgrind xz-utils zstd
-    bc bzip2 jq lz4 mawk sqlite3 lua5.4 python3-dev libopenblas0 hyperfine default-jdk-headless)
+    bc bzip2 jq lz4 mawk sqlite3 lua5.4 python3-dev libopenblas0 hyperfine default-jdk-headless
+    make golang-go)
 if is_ubuntu; then
     bench_packages+=(linux-tools-generic)
 else
