@@ -121,7 +121,7 @@ static const struct cli_option option_table[] = {
                 "models, is refused. So is one on a figure that was measured under translation, or "
                 "that has too few samples for the limit."},
     {"by", 0, "WHAT", .choices = CHOICES("function", "line"), .take = take_choice, .to = &given.by,
-     .help = "of two exact profiles, list only the functions or only the lines that changed"},
+     .help = "of two exact profiles, list what changed only by function, or only by line"},
     {"format", 'f', "FORMAT", .choices = formats, .take = take_choice, .to = &given.format,
      .help = "what to write: table (the default), markdown, json or html"},
     {.like = &destination_option, .to = &given.output},

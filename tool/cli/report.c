@@ -206,7 +206,7 @@ static int report_main(int argc, char **argv) {
 
 const struct subcommand report_subcommand = {
     .name = "report",
-    .summary = "show a saved result as a table, JSON, CSV or Markdown",
+    .summary = "show a saved result as a table or an HTML page, or export it",
     .usage = "[OPTIONS] RESULT...",
     .about = "Shows results that were saved by -o, TALLYHO_OUTPUT or the library.\n"
              "A RESULT is a file, a folder of them, or - for standard input. The ranks of an MPI "
