@@ -1,4 +1,5 @@
-/* Reading another process's thread times from /proc, for the engine and the host alike. */
+/* Reading short files of /proc, and a thread's times from them, for the engine and the host alike.
+ */
 #pragma once
 
 #include "virtual_pmu.h"
@@ -19,6 +20,7 @@ static inline uint64_t tr_proc_field(const char *text, size_t length, int field)
     return number;
 }
 
+/* Returns the length, or 0 if it cannot be read. */
 static inline size_t tr_read_at(long folder, const char *name, char *text, size_t room) {
     long file = KERNEL(openat, folder, name, O_RDONLY | O_CLOEXEC);
     if (file < 0)

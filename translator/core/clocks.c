@@ -12,6 +12,7 @@
 #include "core/randomness.h"
 #include "core/turns.h"
 #include "core/waits.h"
+#include "task_times.h"
 #include "x86/runtime.h"
 
 #include <sys/resource.h>
@@ -99,18 +100,12 @@ uint64_t clocks_peek_ns(struct thread *thread) {
  * the whole process, with an allowance for its queueing. */
 static uint64_t busy_ns(void) {
     struct rusage usage = {0};
-    char text[64] = "", *second = text;
+    char text[64] = "";
     KERNEL(getrusage, engine.takes_turns ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
-    long file = KERNEL(open, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        KERNEL(read, file, text, sizeof text - 1);
-        KERNEL(close, file);
-    }
-    while (*second && *second++ != ' ')
-        continue;
+    size_t length = tr_read_at(AT_FDCWD, "/proc/thread-self/schedstat", text, sizeof text);
     return ns_of((struct timespec){usage.ru_utime.tv_sec, usage.ru_utime.tv_usec * 1000}) *
                (engine.takes_turns ? 4 : 1) +
-           decimal_at(second);
+           tr_proc_field(text, length, 1);
 }
 
 static void keep_up(struct thread *thread) {

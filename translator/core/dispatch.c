@@ -49,8 +49,7 @@ static const uint8_t *step_to_sample(struct thread *thread) {
  * indirect branches will lead there too. */
 static struct translation translate(struct thread *thread, bool is_indirect) {
     if (!writers_heed(thread)) {
-        tr_note_loss(engine.control, TR_CHANGED_UNSEEN, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_CHANGED_UNSEEN);
         return (struct translation){.obstacle = KIND_UNKNOWN};
     }
     if (engine.pmu && !pmu_heed(thread))

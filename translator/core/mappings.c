@@ -68,8 +68,7 @@ static void mappings_add(const struct maps_line *line) {
             (struct mapping){line->range, line->inode, line->is_writable, line->is_shared,
                              .has_file = line->has_file};
     } else { /* it would be taken for data, and a thread sent there to fault would run natively */
-        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_NO_MEMORY);
     }
 }
 
@@ -149,8 +148,7 @@ static void find_without_proc(uint64_t address) {
     if (is_in_library()) {
         mappings_add(&(struct maps_line){{page, page + PAGE_BYTES}, .is_shared = true});
     } else if (has_other_code || first->has_more) {
-        tr_note_loss(engine.control, TR_CANNOT_FIND_CODE, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_CANNOT_FIND_CODE);
     }
 }
 
@@ -206,8 +204,7 @@ static bool can_read(const struct mapping *mapping, uint64_t address) {
     if (!(may_be_gone || may_hide_code()) || is_readable(address, 1))
         return true;
     if (may_hide_code() && (!may_be_gone || keys_deny(address))) {
-        tr_note_loss(engine.control, TR_UNREADABLE_CODE, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_UNREADABLE_CODE);
     }
     return false;
 }
@@ -217,8 +214,7 @@ bool mappings_find(uint64_t pc, struct code_range *found) {
     uint64_t address = real_address(pc);
     struct mapping *mapping = find(address);
     if (mapping && is_kernel_address(address)) {
-        tr_note_loss(engine.control, TR_CALLS_VSYSCALL, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_CALLS_VSYSCALL);
         return false;
     }
     if (!mapping || !can_read(mapping, address))

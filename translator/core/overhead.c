@@ -7,6 +7,7 @@
 
 #include "core/sandbox.h"
 #include "core/support.h"
+#include "task_times.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -119,11 +120,8 @@ static uint64_t status_bytes(const char *text, const char *name, size_t length) 
  * counts pages that only other processes map, so this trims `residency`. */
 static bool note_peak(struct residency *residency) {
     char text[2048] = {0};
-    long file = KERNEL(open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    if (!tr_read_at(AT_FDCWD, "/proc/thread-self/status", text, sizeof text - 1))
         return false;
-    KERNEL(read, file, text, sizeof text - 1);
-    KERNEL(close, file);
     uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
     struct page_counts *shared = &residency->shared;
     shared->pages = MIN(shared->pages, STATUS_BYTES(text, "\nRssShmem:") / PAGE_BYTES);

@@ -69,10 +69,8 @@ void limits_check(struct thread *thread, long result) {
             own_range,
             (struct tr_range){(uint64_t)result,
                               (uint64_t)result + call.args[call.number == SYS_mremap ? 2 : 1] + 1});
-    if (!has_headroom()) {
-        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
-        engine.is_abandoned = true;
-    }
+    if (!has_headroom())
+        abandon_engine(TR_NO_MEMORY);
 }
 
 static bool is_programs(struct tr_range range) {

@@ -98,6 +98,14 @@ static inline uint64_t hash_add(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 32;
 }
 
+/* This processor may have no popcnt. */
+static inline unsigned count_bits(uint64_t bits) {
+    unsigned count = 0;
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
+}
+
 static inline bool stat_descriptor(int descriptor, struct stat *status) {
     return KERNEL(newfstatat, descriptor, "", status, AT_EMPTY_PATH) == 0;
 }

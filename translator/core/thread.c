@@ -42,6 +42,11 @@ static bool has_ended(uint32_t id) {
            tr_has_hosts_ids(engine.control);
 }
 
+void abandon_engine(enum tr_loss loss) {
+    tr_note_loss(engine.control, loss, NULL);
+    engine.is_abandoned = true;
+}
+
 void engine_lock(void) {
     const struct timespec patience = {0, 100000000};
     if (replace(FREE, own_id()))
@@ -56,8 +61,7 @@ void engine_lock(void) {
             break;
     }
     /* What it was doing is half done. */
-    tr_note_loss(engine.control, TR_KILLED_MIDWAY, NULL);
-    engine.is_abandoned = true;
+    abandon_engine(TR_KILLED_MIDWAY);
 }
 
 bool engine_is_locked(void) {

@@ -235,6 +235,9 @@ static inline bool is_in_commands_process(const struct thread *thread) {
     return !is_in_library() && thread->actions == engine.actions;
 }
 
+/* Gives the host the reason, and has every thread go native when it next comes to the engine. */
+void abandon_engine(enum tr_loss loss);
+
 static inline bool is_exact_profile(void) {
     return engine.control->exact.is_on;
 }

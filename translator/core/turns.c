@@ -13,6 +13,7 @@
 #include "core/clocks.h"
 #include "core/layout.h"
 #include "core/overhead.h"
+#include "task_times.h"
 
 #include <linux/futex.h>
 #include <linux/sched.h>
@@ -116,14 +117,10 @@ static bool sleeps_in_kernel(struct thread *thread) {
     char path[PROC_PATH_BYTES], text[48] = "";
     proc_path(path, "/proc/self/task/#/stat",
               (const int32_t[]){MAX(context_of(thread)->thread_id, 0)});
-    long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return true;
-    long length = KERNEL(read, file, text, sizeof text - 2);
-    KERNEL(close, file);
+    size_t length = tr_read_at(AT_FDCWD, path, text, sizeof text - 2);
     while (length > 0 && text[length - 1] != ')')
         length--;
-    return length <= 0 || text[length + 1] == 'S';
+    return length == 0 || text[length + 1] == 'S';
 }
 
 static bool is_in_kernel(const struct thread *thread) {

@@ -211,11 +211,6 @@ static bool may_sleep(const struct syscall *call, const struct timed_call *kind)
     return kind->form != AS_MILLISECONDS || (int)call->args[kind->index] != 0;
 }
 
-/* The runtime makes the call, and a notice to itself brings the thread back with the result. */
-static void come_back(struct thread *thread) {
-    __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
-}
-
 /* Returns whether the call is left to the gate: others would wait for a short sleep's real end. */
 static bool begin_wait(struct thread *thread, const struct syscall *call,
                        const struct timed_call *kind) {
@@ -227,8 +222,8 @@ static bool begin_wait(struct thread *thread, const struct syscall *call,
         thread->turn.deadline_ns = deadline_ns;
         thread->turn.real_end_ns = thread->wait.real_start_ns + thread->wait.length_ns;
     }
-    if (deadline_ns || engine.takes_turns)
-        come_back(thread);
+    if (deadline_ns || engine.takes_turns) /* to see the result, as the runtime makes the call */
+        notices_recall(context_of(thread));
     return engine.takes_turns && deadline_ns && call->number == SYS_nanosleep &&
            thread->wait.length_ns <= SHORT_SLEEP_NS;
 }
@@ -275,7 +270,7 @@ bool waits_serve(struct thread *thread, long *result) {
         note_alarm(thread, &call);
     if (call.number == SYS_sched_yield && engine.takes_turns) {
         turns_note_wait(thread, false, 0);
-        come_back(thread);
+        notices_recall(context_of(thread));
     }
     *result = 0;
     for (const struct timed_call *at = timed_calls; at < timed_calls + LENGTH(timed_calls); at++)

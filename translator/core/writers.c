@@ -10,6 +10,7 @@
 #include "core/dispatch.h"
 #include "core/support.h"
 #include "exec.h"
+#include "task_times.h"
 #include "x86/runtime.h"
 
 #include <dirent.h>
@@ -265,12 +266,7 @@ static int signal_for(int32_t process, int32_t id) {
     static const char caught[] = "SigCgt:\t", blocked[] = "SigBlk:\t";
     char path[PROC_PATH_BYTES], status[PAGE_BYTES + sizeof caught] = "";
     proc_path(path, "/proc/#/task/#/status", (const int32_t[]){process, id});
-    long file = KERNEL(open, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return 0;
-    long length = KERNEL(read, file, status, PAGE_BYTES - 1);
-    KERNEL(close, file);
-    status[MAX(length, 0)] = '\n';
+    status[tr_read_at(AT_FDCWD, path, status, PAGE_BYTES - 1)] = '\n';
     uint64_t open =
         mask_in(status, caught, sizeof caught - 1) & ~mask_in(status, blocked, sizeof blocked - 1);
     return open & signal_bit(NOTICE_SIGNAL) ? NOTICE_SIGNAL
@@ -489,7 +485,7 @@ void writers_call(struct thread *thread) {
     struct stat status = {0};
     if (opens_for_writing(&call)) {
         thread->after_opening = real_address(thread->pc) + SYSCALL_BYTES;
-        __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
+        notices_recall(context_of(thread));
     }
     if (call.number == SYS_truncate && KERNEL(newfstatat, AT_FDCWD, call.args[0], &status, 0) == 0)
         note_file_writer(thread, status.st_ino);

@@ -41,6 +41,12 @@ enum {
  * program block it, but posix_spawn() leaves it ignored. */
 enum { NOTICE_SIGNAL = 33 };
 
+/* Only brings a thread to the engine, after its next system call at the latest. It needs no lock.
+ */
+static inline void notices_recall(struct tr_context *context) {
+    __atomic_or_fetch(&context->notices, NOTICE_FILE, __ATOMIC_SEQ_CST);
+}
+
 /* Waits, without the lock, until a thread that has been given a notice is sure to see it. */
 void notices_see_through(struct thread *self, struct tr_context *context);
 

@@ -11,11 +11,6 @@ static struct tr_context *own_context(void) {
     return context_of(own_thread());
 }
 
-void abandon_engine(void) {
-    tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
-    engine.is_abandoned = true;
-}
-
 /* --- Functions -------------------------------------------------------------------------------- */
 
 /* The host lists a file's functions a window at a time, as each question costs two switches of
@@ -88,7 +83,7 @@ static struct tr_function find_in_file(const struct area *area, uint64_t pc) {
             return search(*link, pc);
         rest.start = (*link)->range.end;
     }
-    abandon_engine();
+    abandon_engine(TR_NO_MEMORY);
     return gap(pc, pc + 1);
 }
 
@@ -199,7 +194,7 @@ static uint32_t enter(struct logged_block model, uint64_t hash, bool copies_step
     size_t step_bytes = copies_steps ? model.count * sizeof *model.steps : 0;
     struct logged_block *block = number && make_room() ? keep(sizeof *block + step_bytes) : NULL;
     if (!block) {
-        abandon_engine();
+        abandon_engine(TR_NO_MEMORY);
         return 0;
     }
     *block = model;
@@ -220,7 +215,7 @@ uint32_t blocks_add(const struct step *steps, size_t count, enum ending ending) 
     if (is_exact_profile()) {
         const struct found *found = find(steps->pc);
         if (!(block.function = function_at(found, steps->pc))) {
-            abandon_engine();
+            abandon_engine(TR_NO_MEMORY);
             return 0;
         }
         block.area = found->area;

@@ -12,9 +12,6 @@ static inline void note_flaw(enum tr_flaw flaw) {
     __atomic_or_fetch(&call_tree()->flaws, flaw, __ATOMIC_RELAXED);
 }
 
-/* For want of memory. */
-void abandon_engine(void);
-
 /* --- Functions -------------------------------------------------------------------------------- */
 
 /* An exact profile asks the host where functions start and end, and no block leaves its function.

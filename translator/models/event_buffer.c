@@ -130,14 +130,6 @@ static uint64_t active_lanes(uint64_t mask, unsigned count) {
     return mask << (64 - count) >> (64 - count);
 }
 
-/* This processor may have no popcnt. */
-static unsigned count_bits(uint64_t bits) {
-    unsigned count = 0;
-    for (; bits; bits &= bits - 1)
-        count++;
-    return count;
-}
-
 static struct lanes lanes_in(const uint64_t *entry) {
     struct lanes lanes;
     __builtin_memcpy(&lanes, entry, sizeof lanes);

@@ -57,7 +57,7 @@ static struct heap_thread *state_of(struct thread *thread) {
         return thread->heap;
     struct heap_thread **place = &by_context[context_of(thread) - engine.control->contexts];
     if (!*place && !(*place = map_pages(0, sizeof **place, PROT_READ | PROT_WRITE))) {
-        abandon_engine();
+        abandon_engine(TR_NO_MEMORY);
         return NULL;
     }
     return thread->heap = memset(*place, 0, offsetof(struct heap_thread, log));
@@ -93,7 +93,7 @@ static void put(struct heap_thread *state, struct live_block block) {
     if (live_blocks_put(block, &replaced))
         subtract(state, replaced);
     else
-        abandon_engine();
+        abandon_engine(TR_NO_MEMORY);
 }
 
 /* Before realloc() returns, another thread may have the old address. So the old block waits under

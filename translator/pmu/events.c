@@ -46,16 +46,9 @@ static bool is_writable(uint64_t address, size_t bytes) {
 
 /* --- Reading ---------------------------------------------------------------------------------- */
 
-static size_t words_for(uint64_t format, uint64_t parts) {
-    size_t count = 0;
-    for (parts &= format; parts; parts &= parts - 1)
-        count++;
-    return count;
-}
-
 #define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
-#define WORDS_FOR_EACH(format) (1 + words_for(format, PERF_FORMAT_ID | PERF_FORMAT_LOST))
-#define WORDS_FOR_ALL(format) words_for(format, PERF_FORMAT_GROUP | TIMES)
+#define WORDS_FOR_EACH(format) (1 + count_bits((format) & (PERF_FORMAT_ID | PERF_FORMAT_LOST)))
+#define WORDS_FOR_ALL(format) count_bits((format) & (PERF_FORMAT_GROUP | TIMES))
 
 /* The kernel gives a group of its own in the order in which we have it. */
 static long read_kernels(struct thread *self, struct tr_pmu_event *event, uint64_t *count) {

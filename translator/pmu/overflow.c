@@ -115,8 +115,7 @@ static bool hold_models(struct analysis *analysis, tr_event_set wanted) {
         return false;
     release_model(analysis, analysis->held_for_pmu);
     analysis->held_for_pmu = wanted;
-    for (unsigned number = 0; number < MOST_SYSCALLS; number++)
-        syscalls_watch((uint16_t)number);
+    syscalls_watch_all();
     return true;
 }
 
@@ -263,7 +262,7 @@ void pmu_announce(struct thread *thread) {
     if (is_early)
         countdown_expire_soon(thread);
     if (thread->reason == REASON_SYSCALL)
-        __atomic_or_fetch(&context_of(thread)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
+        notices_recall(context_of(thread));
     if (is_early || thread->reason == REASON_SYSCALL || !task)
         return;
     thread->pmu.has_overflows = false;

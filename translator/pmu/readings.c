@@ -52,7 +52,7 @@ static bool is_quick(const struct reading *reading) {
     if (reading->self->classes.is_kept)
         return context_of(reading->self)->pause_edges % 2 == 0;
     if (++slow_reads >= SLOW_READS) /* rdpmc does not bring it to the dispatcher */
-        __atomic_or_fetch(&context_of(reading->self)->notices, NOTICE_FILE, __ATOMIC_RELAXED);
+        notices_recall(context_of(reading->self));
     return false;
 }
 

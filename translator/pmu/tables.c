@@ -140,7 +140,7 @@ void task_notify(struct tr_pmu_task *task) {
     task->version++;
     if (!context)
         return;
-    __atomic_or_fetch(&context->notices, NOTICE_FILE, __ATOMIC_SEQ_CST);
+    notices_recall(context);
     size_t count = notified_count;
     if (context != context_of(own_thread()) && count < LENGTH(pmu_private->notified)) {
         pmu_private->notified[count] = (uint16_t)(context - engine.control->contexts);
@@ -438,8 +438,7 @@ void pmu_start(struct thread *thread) {
                                        SYS_sched_setaffinity,
                                        SYS_dup};
     if (!(pmu_private = map_pages(0, sizeof *pmu_private, PROT_READ | PROT_WRITE))) {
-        tr_note_loss(engine.control, TR_NO_MEMORY, NULL);
-        engine.is_abandoned = true;
+        abandon_engine(TR_NO_MEMORY);
         return;
     }
     for (size_t i = 0; i < LENGTH(watched); i++)

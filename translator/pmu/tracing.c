@@ -22,8 +22,7 @@ bool tracing_put_off(struct thread *self) {
     struct tr_pmu_task *task = task_of(self->pmu.ticket);
     if (!task || !counts_for_itself())
         return false;
-    for (int number = 0; number < MOST_SYSCALLS; number++)
-        syscalls_watch((uint16_t)number);
+    syscalls_watch_all();
     task->owes_trace = true;
     return true;
 }

@@ -437,5 +437,5 @@ void operations_describe(const struct source_block *source, uint32_t number) {
     if (kept)
         __atomic_store_n(&block->operations, memcpy(kept, operations, bytes), __ATOMIC_RELEASE);
     else
-        abandon_engine();
+        abandon_engine(TR_NO_MEMORY);
 }

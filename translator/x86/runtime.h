@@ -23,6 +23,11 @@ static inline void syscalls_watch(uint16_t number) {
     runtime_special_syscalls[number] = runtime_special_syscalls[number] ?: SYSCALL_ONLY_REPLAYS;
 }
 
+static inline void syscalls_watch_all(void) {
+    for (unsigned number = 0; number < MOST_SYSCALLS; number++)
+        syscalls_watch((uint16_t)number);
+}
+
 /* Blocking signals while in the engine takes two system calls, a tenth of a short program's time.
  * So while this is 0 they are left open, and one that arrives there is sent again, for later. That
  * will not do once the program has an alternate stack, whose live frames the kernel would write
