@@ -142,8 +142,7 @@ int PAPI_get_dev_attr(void *type, int device, PAPI_dev_attr_e attribute, void *v
     return lack_devices();
 }
 
-/* ---- The machine ----
- * The description of the machine. */
+/* ---- The machine ---- */
 
 #ifdef __x86_64__
 #include <cpuid.h>

@@ -3,7 +3,6 @@
 #include "base/common.h"
 #include "base/uncounted.h"
 #include "machine/clock.h"
-#include "overflow.h"
 #include "set.h"
 
 #include <errno.h>
@@ -155,7 +154,6 @@ struct th_papi_thread *th_papi_thread(void) {
     self.is_known = true;
     TAILQ_INSERT_TAIL(&threads, &self, link);
     th_papi_unlock();
-    th_papi_overflow_thread_start();
     return &self;
 }
 
@@ -277,8 +275,7 @@ int PAPI_unlock(int lock) {
     return use_lock(lock, pthread_mutex_unlock);
 }
 
-/* ---- Starting and ending ----
- * Starting and ending the library. */
+/* ---- Starting and ending ---- */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int levels;

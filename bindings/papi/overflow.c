@@ -318,8 +318,7 @@ static void watch_close(struct th_papi_watch *watch) {
     free(watch);
 }
 
-/* ---- The public calls ----
- * Overflow handlers and profiles: the public calls, and a set's watches. */
+/* ---- The public calls ---- */
 
 struct th_papi_overflows {
     struct th_papi_watch *watches[PAPI_SET_EVENTS]; /* by the event's place, or NULL */
@@ -383,9 +382,6 @@ int th_papi_overflow_state(const struct th_papi_set *set) {
         if (watch_at(set, i))
             state |= PAPI_OVERFLOWING | (watch_at(set, i)->buckets ? PAPI_PROFILING : 0);
     return state;
-}
-
-void th_papi_overflow_thread_start(void) {
 }
 
 /* Fills in the event's place, and checks that `asked` can be had there. */

@@ -1,5 +1,5 @@
-/* What the life of sets, threads and the library means for overflow handlers and profiles. All are
- * called on the thread that made the PAPI call, with no lock held. */
+/* What the life of a set means for overflow handlers and profiles. All are called on the thread
+ * that made the PAPI call, with no lock held. */
 #pragma once
 
 #include "set.h"
@@ -21,6 +21,3 @@ void th_papi_overflow_cleanup(struct th_papi_set *set);
 
 /* PAPI_OVERFLOWING and PAPI_PROFILING, as they apply. */
 int th_papi_overflow_state(const struct th_papi_set *set);
-
-/* The calling thread has become known to the library. */
-void th_papi_overflow_thread_start(void);

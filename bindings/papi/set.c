@@ -39,9 +39,14 @@ void th_papi_set_bind(struct th_papi_set *set) {
     set->has_component = true;
 }
 
-static void take_spec(struct th_papi_set *set, const struct th_papi_spec *spec) {
-    tallyho_counters_close(set->counters);
+static void close_counters(struct th_papi_set *set) {
+    tallyho_counters *counters = set->counters;
     set->counters = NULL;
+    tallyho_counters_close(counters);
+}
+
+static void take_spec(struct th_papi_set *set, const struct th_papi_spec *spec) {
+    close_counters(set);
     set->quick_restarts = 0;
     set->spec = *spec;
     memset(set->base, 0, sizeof set->base);
@@ -279,12 +284,6 @@ static void tell_of_no_turn(int code) {
 
 /* ---- Counting ----
  * Starting, reading and stopping a set. */
-
-static void close_counters(struct th_papi_set *set) {
-    tallyho_counters *counters = set->counters;
-    set->counters = NULL;
-    tallyho_counters_close(counters);
-}
 
 /* Each return to translation takes a millisecond or two, since all code is translated anew. So a
  * set that is restarted in a tight loop stays translated. A model would stay warm, and so change

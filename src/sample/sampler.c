@@ -144,8 +144,7 @@ static void sampler_unregister(tallyho_sampler *sampler) {
     unlock_registry();
 }
 
-/* ---- The public calls ----
- * The public calls on a sampler. */
+/* ---- The public calls ---- */
 
 static const struct th_overflow_type *choose_back_end(const struct th_sampling_request *request) {
     return th_sampling_needs_translator(request) ? &th_translated_overflow : &th_perf_overflow;

@@ -78,6 +78,7 @@ TEST(any_column_sorts) {
     assert_contains(report("--sort l1d-misses r.json"), " help 300 300 83.3% 75 25.0% 75 3");
     assert_contains(shell_expecting(2, REPORT " --sort flops r.json").err, "no column \"flops\"");
     assert_contains(shell_expecting(2, REPORT " -f json --sort name r.json").err, "--sort");
+    assert_contains(shell_expecting(2, REPORT " -s name r.json").err, "--sort chooses");
 }
 
 TEST(many_events_fit_100_columns_and_none_is_left_out) {

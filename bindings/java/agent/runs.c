@@ -64,7 +64,10 @@ static bool comes_from_runtime(JNIEnv *env) {
     return false;
 }
 
-static void exits_reset(JNIEnv *env);
+/* Undoes what a diverted exit has changed in the JVM. */
+static void exits_reset(JNIEnv *env) {
+    (*env)->SetStaticIntField(env, vm, level, running_level);
+}
 
 static void stop_diverting(JNIEnv *env) {
     if (__atomic_exchange_n(&exit_handler, NULL, __ATOMIC_ACQ_REL))
@@ -117,11 +120,6 @@ static bool exits_divert(JNIEnv *env, void (*handler)(JNIEnv *env, jint status))
     running_level = (*env)->GetStaticIntField(env, vm, level);
     PUBLISH(exit_handler, handler);
     return true;
-}
-
-/* Undoes what a diverted exit has changed in the JVM. */
-static void exits_reset(JNIEnv *env) {
-    (*env)->SetStaticIntField(env, vm, level, running_level);
 }
 
 /* Runs the shutdown hooks, and ends the JVM. */

@@ -379,8 +379,7 @@ static void write_report(const struct th_papi_settings *settings, const struct t
     free(text);
 }
 
-/* ---- The public calls ----
- * The high-level region calls. */
+/* ---- The public calls ---- */
 
 static struct th_papi_settings settings;
 static int set_up_status;

@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-/* ---- Elapsed time ----
- * The source of elapsed time. */
+/* ---- Elapsed time ---- */
 
 struct clocks {
     struct th_source base;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "machine/clock.h"
 #include "machine/conditions/helper.h"
 #include "machine/processes.h"
 
@@ -32,9 +33,7 @@ struct th_promoted {
 /* In microseconds. The upper bits make it 570 years or more; the rest tell benchmarks apart. */
 static uint64_t promoted_new_mark(void) {
     enum { PID_BITS = 22, TIME_BITS = 32 };
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint32_t time = (uint32_t)((uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec);
+    uint32_t time = (uint32_t)th_system_ns(CLOCK_MONOTONIC);
     return (UINT64_C(1) << TIME_BITS | time) << PID_BITS | (uint64_t)getpid();
 }
 
