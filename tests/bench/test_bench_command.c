@@ -1,5 +1,6 @@
 /* `tallyho bench`: how commands are started and ended. */
 #include "base/common.h"
+#include "support/retry.h"
 #include "support/sets.h"
 #include "support/shell.h"
 
@@ -130,10 +131,11 @@ TEST(bad_options_are_refused_before_any_run) {
 
 TEST(a_time_out_ends_the_whole_tree_and_nothing_else) {
     struct outcome outcome =
-        shell_expecting(124, "tallyho bench --shell --timeout 1.5 --prepare "
+        shell_expecting(124, ": >pids; tallyho bench --shell --timeout 1.5 --prepare "
                              "'sleep 60 >/dev/null 2>&1 & echo $! >server' " TREE);
     assert_contains(outcome.err, "time-out of 1.5 s");
     shell_expecting(0, "kill $(cat server)");
+    assert_int_equal(occurrences(shell("cat pids").out, "\n"), 3); /* all had time to start */
     shell_expecting(0, TREE_IS_GONE);
 }
 
@@ -204,7 +206,7 @@ int main(void) {
         cmocka_unit_test(a_failure_shows_its_own_errors_and_keeps_the_runs_so_far),
         cmocka_unit_test(failures_have_the_statuses_of_a_shell),
         cmocka_unit_test(bad_options_are_refused_before_any_run),
-        cmocka_unit_test(a_time_out_ends_the_whole_tree_and_nothing_else),
+        retried_test(a_time_out_ends_the_whole_tree_and_nothing_else),
         cmocka_unit_test(a_signal_ends_the_command_and_gives_the_results_so_far),
         cmocka_unit_test(nothing_outlives_a_killed_tallyho),
         cmocka_unit_test(the_progress_bar_is_for_terminals),

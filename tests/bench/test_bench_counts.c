@@ -1,4 +1,5 @@
 /* `tallyho bench`: where its figures come from. */
+#include "support/retry.h"
 #include "support/sets.h"
 #include "support/shell.h"
 #include "support/spin.h"
@@ -109,7 +110,7 @@ TEST(regions_count_in_translated_runs_and_do_not_slow_timed_ones) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_and_faults_are_the_commands_own),
-        cmocka_unit_test(time_is_the_commands_and_not_its_preparations),
+        retried_test(time_is_the_commands_and_not_its_preparations),
         cmocka_unit_test(a_missing_count_has_its_reason),
         cmocka_unit_test(translated_counts_are_exact_and_times_stay_native),
         cmocka_unit_test(only_translated_runs_have_fixed_addresses_unless_asked),

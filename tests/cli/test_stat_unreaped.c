@@ -88,6 +88,7 @@ static void and_translated_ones(void **state) {
     /* What a translated child says of itself includes the translator's faults and memory. */
     struct usage native = sum_of(shell_expecting(0, "unreaped_work ignoring").out);
     native.faults *= 0.95;
+    native.cpu_ns = 150e6; /* the least that the child takes in any run */
     shell_expecting(0, STAT " --translate always -e instructions unreaped_work ignoring");
     check_counts(at(load_result("r.json"), "counts"), native);
     shell_expecting(0, STAT " --translate always -e instructions -r 1 unreaped_work ignoring");

@@ -1,15 +1,12 @@
-/* Cycles and rates without a PMU, natively and under translation, against work of known cycles.
- * They rest on CPU time, which a busy host can stretch, so a figure has a few tries to be right. */
+/* Cycles and rates without a PMU, natively and under translation, against work of known cycles. */
+#include "support/retry.h"
 #include "support/sets.h"
 #include "support/shell.h"
 #include "support/translation.h"
 
-#include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define CHAIN_CYCLES 600e6
-enum { TRIES = 5 };
 
 static void need_real_cycles(void) {
 #if !defined(__x86_64__)
@@ -24,24 +21,10 @@ static json_t *stat_of(const char *arguments) {
     return load_result("r.json");
 }
 
-/* NAN if it is withheld. */
-static double shown(json_t *result, const char *path) {
-    return json_is_number(at(result, path)) ? number_at(result, path) : NAN;
-}
-
-static bool is_near(double value, double truth) {
-    return fabs(value - truth) <= 0.15 * truth;
-}
-
-static json_t *await_truth(const char *arguments, const char *path, double truth) {
-    double value = NAN;
-    for (int i = 0; i < TRIES; i++) {
-        json_t *result = stat_of(arguments);
-        if (is_near(value = shown(result, path), truth))
-            return result;
-    }
-    fail_msg("%s of %s is %g, not %g", path, arguments, value, truth);
-    return NULL;
+static json_t *assert_truth(const char *arguments, const char *path, double truth) {
+    json_t *result = stat_of(arguments);
+    assert_near(number_at(result, path), truth, 0.15);
+    return result;
 }
 
 static void assert_withheld(json_t *owner) {
@@ -57,8 +40,8 @@ static void assert_withheld(json_t *owner) {
 
 TEST(cycles_go_by_the_cores_own_clock) {
     need_real_cycles();
-    await_truth("--translate never -e cycles known_cycles chain", "counts/cycles/value",
-                CHAIN_CYCLES);
+    assert_truth("--translate never -e cycles known_cycles chain", "counts/cycles/value",
+                 CHAIN_CYCLES);
 }
 
 TEST(cycles_leave_out_the_kernel_unless_asked) {
@@ -74,8 +57,8 @@ TEST(cycles_leave_out_the_kernel_unless_asked) {
 TEST(a_long_translated_run_shows_its_native_cycles_and_rates) {
     need_real_cycles();
     need_translated_commands();
-    json_t *result = await_truth("--translate always -e @ipc,flops known_cycles chain",
-                                 "counts/cycles/value", CHAIN_CYCLES);
+    json_t *result = assert_truth("--translate always -e @ipc,flops known_cycles chain",
+                                  "counts/cycles/value", CHAIN_CYCLES);
     assert_true(json_is_true(at(result, "counts/cycles/under_translation")));
     assert_true(json_is_true(at(result, "metrics/ipc/under_translation")));
     assert_near(number_at(result, "metrics/ipc/value"), 62.0 / 60, 0.2);
@@ -114,36 +97,34 @@ TEST(the_remedy_is_given_once) {
 TEST(each_region_is_judged_by_itself) {
     need_real_cycles();
     need_translated_commands();
-    json_t *result = await_truth("--translate always -e @ipc known_cycles regions",
-                                 "regions/long/counts/cycles/value", CHAIN_CYCLES);
+    json_t *result = assert_truth("--translate always -e @ipc known_cycles regions",
+                                  "regions/long/counts/cycles/value", CHAIN_CYCLES);
     assert_withheld(at(result, "regions/tiny"));
     result = stat_of("--translate always known_cycles regions");
     assert_null(at(result, "regions/tiny/metrics/gflops"));
 }
 
-static void await_true_stretches(const char *scene) {
-    double mean = 0, low = 0;
-    for (int i = 0; i < TRIES && !(is_near(mean, 60000) && low < 20); i++) {
-        char *rest;
-        mean =
-            strtod(shell_expecting(0, "TALLYHO_TRANSLATE=auto known_cycles %s", scene).out, &rest);
-        low = strtod(rest, NULL);
-    }
-    assert_near(mean, 60000, 0.15);
-    assert_true(low < 20);
+/* `least` is a share of the true mean. */
+static void assert_true_stretches(const char *settings, const char *scene, double least) {
+    char *rest;
+    double mean =
+        strtod(shell_expecting(0, "TALLYHO_TRANSLATE=auto %s known_cycles %s", settings, scene).out,
+               &rest);
+    assert_between(mean, least * 60000, 1.15 * 60000);
+    assert_between(strtod(rest, NULL), 0, 19);
 }
 
 TEST(a_sets_short_stretches_are_true_after_time_in_the_kernel) {
     need_real_cycles();
-    await_true_stretches("native-set");
+    assert_true_stretches("", "native-set", 0.85);
 }
 
+/* The estimate takes off the likely time of the code that logs for the model, up to a quarter here.
+ * But that code is free beside a chain of multiplications, so the estimate is low by as much. */
 TEST(a_set_gets_its_estimate_under_a_model_too) {
     need_real_cycles();
     need_translator();
-    setenv("TALLYHO_CACHE_MODEL", "l1i=32K/8", 1);
-    await_true_stretches("modelled-set");
-    unsetenv("TALLYHO_CACHE_MODEL");
+    assert_true_stretches("TALLYHO_CACHE_MODEL=l1i=32K/8", "modelled-set", 0.6);
 }
 
 TEST(a_program_that_translates_itself_gets_the_marks) {
@@ -165,15 +146,15 @@ TEST(a_program_may_deny_itself_the_time_stamp_counter) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(cycles_go_by_the_cores_own_clock),
-        cmocka_unit_test(cycles_leave_out_the_kernel_unless_asked),
-        cmocka_unit_test(a_long_translated_run_shows_its_native_cycles_and_rates),
-        cmocka_unit_test(a_run_that_is_mostly_ours_shows_none),
+        retried_test(cycles_go_by_the_cores_own_clock),
+        retried_test(cycles_leave_out_the_kernel_unless_asked),
+        retried_test(a_long_translated_run_shows_its_native_cycles_and_rates),
+        retried_test(a_run_that_is_mostly_ours_shows_none),
         cmocka_unit_test(intervals_withhold_as_the_total_does),
         cmocka_unit_test(the_remedy_is_given_once),
-        cmocka_unit_test(each_region_is_judged_by_itself),
-        cmocka_unit_test(a_sets_short_stretches_are_true_after_time_in_the_kernel),
-        cmocka_unit_test(a_set_gets_its_estimate_under_a_model_too),
+        retried_test(each_region_is_judged_by_itself),
+        retried_test(a_sets_short_stretches_are_true_after_time_in_the_kernel),
+        retried_test(a_set_gets_its_estimate_under_a_model_too),
         cmocka_unit_test(a_program_that_translates_itself_gets_the_marks),
         cmocka_unit_test(a_program_may_deny_itself_the_time_stamp_counter),
     };

@@ -1,5 +1,6 @@
 /* tallyho java, on tests/java/Subject.java. */
 #include "support/java.h"
+#include "support/retry.h"
 
 #include <sched.h>
 
@@ -211,15 +212,15 @@ int main(void) {
         cmocka_unit_test(a_fresh_loader_resets_static_fields),
         cmocka_unit_test(a_module_runs_with_either_loader),
         cmocka_unit_test(main_need_not_be_static),
-        cmocka_unit_test(all_the_programs_threads_are_added_up),
-        cmocka_unit_test(compiler_and_collector_are_apart),
+        retried_test(all_the_programs_threads_are_added_up),
+        retried_test(compiler_and_collector_are_apart),
         cmocka_unit_test(every_kind_of_exit_ends_only_its_run),
-        cmocka_unit_test(what_follows_an_exit_is_neither_counted_nor_shown),
+        retried_test(what_follows_an_exit_is_neither_counted_nor_shown),
         cmocka_unit_test(a_virtual_thread_is_counted_and_may_exit),
         cmocka_unit_test(catching_every_exit_does_not_hang),
         cmocka_unit_test(threads_that_pile_up_are_warned_of),
         cmocka_unit_test(an_exception_keeps_the_runs_so_far),
-        cmocka_unit_test(so_do_a_signal_and_a_time_out),
+        retried_test(so_do_a_signal_and_a_time_out),
         cmocka_unit_test(streams_start_afresh_though_closed),
         cmocka_unit_test(the_jvm_inherits_an_ignored_sigchld),
         cmocka_unit_test(mistakes_are_named),

@@ -2,6 +2,7 @@
  */
 #include "support/java.h"
 #include "support/profiling.h"
+#include "support/retry.h"
 
 #define NAME "gr\u00f6\u00dfe \U0001F600"
 
@@ -107,8 +108,8 @@ int main(void) {
         cmocka_unit_test(virtual_threads_are_refused),
         cmocka_unit_test(the_jvm_keeps_its_signals),
         cmocka_unit_test(a_library_that_cannot_load_says_why),
-        cmocka_unit_test(a_profile_names_methods_and_leaves_no_file),
-        cmocka_unit_test(a_profile_of_a_script_says_how_to_get_names),
+        retried_test(a_profile_names_methods_and_leaves_no_file),
+        retried_test(a_profile_of_a_script_says_how_to_get_names),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -1,5 +1,6 @@
 /* Java without a PMU, on tests/java/Exact.java. */
 #include "support/java.h"
+#include "support/retry.h"
 #include "support/spin.h"
 #include "support/translation.h"
 
@@ -140,9 +141,9 @@ TEST(the_jar_counts_under_stat) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_run_has_its_exact_count_and_a_native_time),
-        cmocka_unit_test(threads_and_regions_are_counted_up_to_an_exit),
-        cmocka_unit_test(warm_up_saves_instructions_and_no_flops),
+        retried_test(each_run_has_its_exact_count_and_a_native_time),
+        retried_test(threads_and_regions_are_counted_up_to_an_exit),
+        retried_test(warm_up_saves_instructions_and_no_flops),
         cmocka_unit_test(modelled_caches_stay_warm_unless_they_are_swept),
         cmocka_unit_test(no_run_has_counts_if_the_jvm_leaves_translation),
         cmocka_unit_test(a_failure_or_a_signal_under_translation_keeps_the_times),

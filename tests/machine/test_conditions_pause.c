@@ -61,7 +61,7 @@ static void stops_every_thread_until_it_leaves(void **state) {
     assert_true(threads.count >= 9);
     for (size_t i = 0; i < threads.count; i++)
         assert_int_equal(state_of(threads.ids[i]), 'T');
-    assert_int_equal(news_of(sleeper), CLD_STOPPED);
+    assert_soon(news_of(sleeper) == CLD_STOPPED);
     leave();
     assert_int_equal(news_of(sleeper), CLD_CONTINUED);
     assert_refused(text_of("%d", threads.ids[1]), EINVAL, "it is a thread; give its process");
@@ -83,7 +83,7 @@ static void stops_one_whose_main_thread_has_ended(void **state) {
     sleeper = start_child(end_main_thread);
     assert_soon(state_of(sleeper) == 'Z');
     enter(text_of("%d", sleeper));
-    assert_int_equal(news_of(sleeper), CLD_STOPPED);
+    assert_soon(news_of(sleeper) == CLD_STOPPED);
 }
 
 static void wait_for_a_child(void) {
@@ -115,7 +115,7 @@ static void one_that_was_stopped_stays_stopped(void **state) {
     json_auto_t *description = described(conditions);
     json_t *json = at(description, "conditions");
     leave();
-    assert_int_equal(news_of(sleeper), CLD_STOPPED);
+    assert_soon(news_of(sleeper) == CLD_STOPPED);
     assert_int_equal(news_of(other), CLD_CONTINUED);
     assert_int_equal(json_array_size(at(json, "already_stopped")), 1);
     assert_int_equal(number_at(json, "already_stopped/0"), sleeper);
@@ -161,17 +161,19 @@ static void run_script(void) {
     execl(script, script, NULL);
 }
 
+/* The script starts no command, since a shell that is in vfork() cannot stop until it wakes. */
 static void tells_long_names_apart(void **state) {
     (void)state;
-    const char text[] = "#!/bin/sh\n: >started\nsleep 60\n:\n";
+    const char text[] = "#!/bin/sh\n: >started\nread line <silent\n";
     snprintf(script, sizeof script, "./th%d-has-a-long-name", getpid());
     write_file(script, text, sizeof text - 1);
     chmod(script, 0700);
+    mkfifo("silent", 0600);
     sleeper = start_child(run_script);
-    assert_soon(access("started", F_OK) == 0);
+    assert_soon(access("started", F_OK) == 0 && state_of(sleeper) == 'S');
     assert_refused(text_of("%s-too", script + 2), ESRCH, "no process");
     enter(script + 2);
-    assert_int_equal(news_of(sleeper), CLD_STOPPED);
+    assert_soon(news_of(sleeper) == CLD_STOPPED);
 }
 
 static void do_nothing(void) {

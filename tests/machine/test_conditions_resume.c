@@ -200,7 +200,9 @@ static void a_killed_helper_fails_the_next_run(void **state) {
     (void)state;
     start_bystander();
     enter();
-    kill(helper_of(getpid()), SIGKILL);
+    pid_t helper = helper_of(getpid());
+    kill(helper, SIGKILL);
+    assert_soon(state_of(helper) == 'Z');
     assert_resumes();
     assert_int_equal(tallyho_conditions_prepare(conditions), -ECHILD);
     assert_contains(tallyho_error(), "pause-guardian was killed");

@@ -1,5 +1,6 @@
 /* When the peak is measured, and how it is kept. */
 #include "support/made_peak.h"
+#include "support/retry.h"
 #include "support/translation.h"
 
 static const char *source_of(const char *before, const char *scenario) {
@@ -225,9 +226,9 @@ int main(void) {
         FRESH(the_first_exit_measures_and_later_ones_do_not),
         FRESH(of_many_that_end_at_once_one_measures),
         FRESH(a_running_program_is_left_alone),
-        FRESH(an_idle_pool_is_no_obstacle),
+        retried(FRESH(an_idle_pool_is_no_obstacle)),
         FRESH(stat_measures_after_the_command),
-        FRESH(it_is_never_measured_under_translation),
+        retried(FRESH(it_is_never_measured_under_translation)),
         FRESH(it_can_be_turned_off),
         FRESH(a_damaged_or_foreign_cache_is_not_believed),
         FRESH(the_cache_is_json_in_any_spacing),

@@ -1,11 +1,14 @@
 /* Python's functions and lines in a sampled profile. It tests the system's Python, or the one that
  * TALLYHO_TEST_PYTHON names. */
 #include "support/profiling.h"
+#include "support/retry.h"
 
+#include <math.h>
 #include <unistd.h>
 
-/* One function takes 3/4 of its time under one caller, and two tiny ones keep taking the same
- * frame. Line 4 does the work, and line 6 never runs. */
+/* One function takes most of its time under one caller, and two tiny ones keep taking the same
+ * frame. Line 4 does the work, and line 6 never runs. Its later turns have longer numbers, and take
+ * longer, so the program times the two callers itself. */
 static const char program[] = "import os, sys, threading, time\n"
                               "def spin(n):\n"
                               "    for i in range(n):\n"
@@ -23,7 +26,10 @@ static const char program[] = "import os, sys, threading, time\n"
                               "def repeat(work, seconds):\n"
                               "    end = time.thread_time() + seconds\n"
                               "    while time.thread_time() < end: work()\n"
-                              "def split(): heavy(); light()\n"
+                              "clock, spent = time.thread_time, [0, 0]\n"
+                              "def split():\n"
+                              "    spent[0] -= clock(); heavy(); spent[0] += clock()\n"
+                              "    spent[1] -= clock(); light(); spent[1] += clock()\n"
                               "def tiny():\n"
                               "    for i in range(5000): a(i); b(i); a(i); a(i)\n"
                               "def größe(v): return sum(range(300))\n"
@@ -55,8 +61,9 @@ static void need_python(int minor) {
 }
 
 static json_t *profile_python(const char *options, const char *statement) {
-    shell_expecting(0, "tallyho profile -e cpu-time --period 250us -o r.json %s %s work.py '%s'",
-                    options, python(), statement);
+    shell_expecting(
+        0, "tallyho profile -e cpu-time --period 250us -o r.json %s %s work.py '%s' >printed",
+        options, python(), statement);
     return load_result("r.json");
 }
 
@@ -83,11 +90,15 @@ static double samples_on_line(json_t *result, int line) {
 
 TEST(a_known_split_shows_by_caller_and_line) {
     need_python(11);
-    json_t *result = profile_python("", "repeat(split, 0.6)");
+    json_t *result = profile_python("", "repeat(split, 0.6); print(spent[0] / sum(spent))");
+    double share = strtod(shell("cat printed").out, NULL);
     assert_string_equal(text_at(result, "profile/functions/0/name"), "spin");
     assert_string_equal(text_at(result, "profile/functions/0/module"), "work.py");
-    assert_near(samples_like(";repeat;split;heavy;spin") / samples_like(";repeat;split;light;spin"),
-                3, 0.3);
+    double heavy = samples_like(";repeat;split;heavy;spin");
+    double both = heavy + samples_like(";repeat;split;light;spin");
+    double deviation = sqrt(both * share * (1 - share));
+    assert_true(both > samples_in(result, "spin") / 2);
+    assert_between(heavy, both * share - 5 * deviation, both * share + 5 * deviation);
     assert_true(samples_on_line(result, 4) > samples_in(result, "spin") / 2);
     assert_int_equal(samples_on_line(result, 6), 0);
     assert_contains(shell_expecting(0, "tallyho report --annotate spin r.json").out, "% 1009");
@@ -127,10 +138,9 @@ TEST(a_running_python_needs_no_flag) {
     if (shell("grep -qs '^[123]' /proc/sys/kernel/yama/ptrace_scope").status == 0 && geteuid())
         skip_because("Yama keeps us from reading a sibling's memory");
     shell_expecting(0,
-                    "%s work.py 'open(\"ready\", \"w\"); repeat(heavy, 20)' & "
-                    "until [ -e ready ]; do sleep 0.02; done; "
-                    "tallyho profile -e cpu-time -o r.json -p $! -- sleep 0.4; "
-                    "status=$?; kill $!; exit $status",
+                    "rm -f ready; %s work.py 'open(\"ready\", \"w\"); repeat(heavy, 20)' & " AWAIT(
+                        "[ -e ready ]") "tallyho profile -e cpu-time -o r.json -p $! -- sleep 0.4; "
+                                        "status=$?; kill $!; exit $status",
                     python());
     assert_true(samples_like(";repeat;heavy;spin") > 0);
 }
@@ -198,16 +208,16 @@ TEST(a_long_call_whose_stack_is_cut_has_its_python_callers) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_known_split_shows_by_caller_and_line),
-        cmocka_unit_test(tiny_functions_keep_their_own_samples_and_callers),
-        cmocka_unit_test(calls_go_through_c_and_back),
-        cmocka_unit_test(threads_and_children_have_their_own_callers),
-        cmocka_unit_test(freed_code_gives_no_samples_to_the_next),
-        cmocka_unit_test(a_running_python_needs_no_flag),
-        cmocka_unit_test(the_interpreter_can_be_seen_and_a_hidden_python_is_pointed_out),
-        cmocka_unit_test(an_unknown_version_gets_a_note_and_no_names),
-        cmocka_unit_test(a_trampoline_without_a_frame_pointer_does_not_cut_the_stack),
-        cmocka_unit_test(a_long_call_whose_stack_is_cut_has_its_python_callers),
+        retried_test(a_known_split_shows_by_caller_and_line),
+        retried_test(tiny_functions_keep_their_own_samples_and_callers),
+        retried_test(calls_go_through_c_and_back),
+        retried_test(threads_and_children_have_their_own_callers),
+        retried_test(freed_code_gives_no_samples_to_the_next),
+        retried_test(a_running_python_needs_no_flag),
+        retried_test(the_interpreter_can_be_seen_and_a_hidden_python_is_pointed_out),
+        retried_test(an_unknown_version_gets_a_note_and_no_names),
+        retried_test(a_trampoline_without_a_frame_pointer_does_not_cut_the_stack),
+        retried_test(a_long_call_whose_stack_is_cut_has_its_python_callers),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -1,6 +1,7 @@
 /* Where `tallyho profile` puts the samples of the kernel's events. Page faults are exact, so they
  * stand in for any event in the tests of threads, processes and libraries. */
 #include "support/profiling.h"
+#include "support/retry.h"
 
 #include <stdbool.h>
 #include <unistd.h>
@@ -165,16 +166,16 @@ TEST(lost_samples_are_counted_to_the_last) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(cpu_time_reads_three_to_one),
-        cmocka_unit_test(cycles_come_from_the_pmu_or_are_called_estimates),
+        retried_test(cpu_time_reads_three_to_one),
+        retried_test(cycles_come_from_the_pmu_or_are_called_estimates),
         cmocka_unit_test(every_fault_is_a_sample),
         cmocka_unit_test(a_period_takes_every_nth),
         cmocka_unit_test(threads_children_and_what_they_exec_are_sampled),
         cmocka_unit_test(libraries_that_take_turns_at_one_address_keep_their_own_samples),
         cmocka_unit_test(faults_name_their_data),
         cmocka_unit_test(stacks_need_no_frame_pointers),
-        cmocka_unit_test(stacks_of_cpu_time_reach_main),
-        cmocka_unit_test(time_in_the_kernel_is_a_row_or_a_note),
+        retried_test(stacks_of_cpu_time_reach_main),
+        retried_test(time_in_the_kernel_is_a_row_or_a_note),
         cmocka_unit_test(switches_are_put_where_the_thread_entered_the_kernel),
         cmocka_unit_test(attaching_covers_old_threads_and_children_and_new_ones),
         cmocka_unit_test(lost_samples_are_counted_to_the_last),

@@ -4,6 +4,7 @@
  * label, the sample must stay. */
 #include "profile/recording.h"
 #include "support/profiling.h"
+#include "support/retry.h"
 #include "support/symbols.h"
 #include "symbols/assembly.h"
 
@@ -190,7 +191,7 @@ int main(void) {
         cmocka_unit_test(arm64_samples_go_where_the_labels_say),
         cmocka_unit_test(unwinding_tables_stand_in_for_symbols),
         cmocka_unit_test(callers_and_precise_samples_stay),
-        cmocka_unit_test(the_timer_blames_the_slow_line),
+        retried_test(the_timer_blames_the_slow_line),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

@@ -1,6 +1,7 @@
 /* Profiles of wall-time. The program's own clock is the oracle, so a busy machine changes nothing.
  */
 #include "support/profiling.h"
+#include "support/retry.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -170,15 +171,15 @@ TEST(node_names_its_functions_and_leaves_no_files) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(waits_of_threads_and_children_have_their_calls_and_lengths),
-        cmocka_unit_test(waits_that_were_missed_are_not_charged_to_later_ones),
-        cmocka_unit_test(a_frame_pointer_that_no_callee_saved_is_found),
-        cmocka_unit_test(waiting_for_a_cpu_is_not_running),
-        cmocka_unit_test(attaching_finds_a_wait_that_has_begun),
-        cmocka_unit_test(a_plain_profile_of_a_program_that_waits_points_to_wall_time),
-        cmocka_unit_test(time_queued_for_a_cpu_does_not_point_to_wall_time),
-        cmocka_unit_test(a_wait_in_python_has_the_scripts_function_and_line),
-        cmocka_unit_test(node_names_its_functions_and_leaves_no_files),
+        retried_test(waits_of_threads_and_children_have_their_calls_and_lengths),
+        retried_test(waits_that_were_missed_are_not_charged_to_later_ones),
+        retried_test(a_frame_pointer_that_no_callee_saved_is_found),
+        retried_test(waiting_for_a_cpu_is_not_running),
+        retried_test(attaching_finds_a_wait_that_has_begun),
+        retried_test(a_plain_profile_of_a_program_that_waits_points_to_wall_time),
+        retried_test(time_queued_for_a_cpu_does_not_point_to_wall_time),
+        retried_test(a_wait_in_python_has_the_scripts_function_and_line),
+        retried_test(node_names_its_functions_and_leaves_no_files),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);
 }

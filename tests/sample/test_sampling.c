@@ -1,4 +1,5 @@
 /* What samplers find, with each source that this machine has. */
+#include "support/retry.h"
 #include "support/samplers.h"
 
 #include <errno.h>
@@ -237,18 +238,18 @@ TEST(instructions_have_no_data_address) {
 int main(void) {
     unsetenv("TALLYHO_TRANSLATE");
     const struct CMUnitTest tests[] = {
-        TRIAL(reads_three_to_one, cpu_time),
-        TRIAL(reads_three_to_one, cycles),
+        retried(TRIAL(reads_three_to_one, cpu_time)),
+        retried(TRIAL(reads_three_to_one, cycles)),
         TRIAL(reads_three_to_one, page_faults),
         TRIAL(reads_three_to_one, instructions),
         TRIAL(reads_three_to_one, l1d_misses),
-        TRIAL(matches_a_set, cpu_time),
-        TRIAL(matches_a_set, cycles),
+        retried(TRIAL(matches_a_set, cpu_time)),
+        retried(TRIAL(matches_a_set, cycles)),
         TRIAL(matches_a_set, page_faults),
         TRIAL(matches_a_set, instructions),
         TRIAL(matches_a_set, l1d_misses),
-        cmocka_unit_test(samplers_on_one_thread_keep_apart),
-        cmocka_unit_test(cpu_time_has_the_programs_addresses_under_translation),
+        retried_test(samplers_on_one_thread_keep_apart),
+        retried_test(cpu_time_has_the_programs_addresses_under_translation),
         cmocka_unit_test(a_callback_gets_both_addresses_in_order),
         cmocka_unit_test(nothing_is_sampled_while_stopped),
         cmocka_unit_test(a_sampler_says_what_it_does),

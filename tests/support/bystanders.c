@@ -61,6 +61,11 @@ pid_t start_sleeper(const char *name, int threads) {
     sleeper_threads = threads;
     pid_t pid = start_child(be_sleeper);
     await_ready();
+    struct th_ids ids = {0};
+    th_process_threads(pid, &ids);
+    for (size_t i = 0; i < ids.count; i++) /* one that is in a page fault would stop late */
+        assert_soon(state_of(ids.ids[i]) == 'S');
+    free(ids.ids);
     return pid;
 }
 

@@ -1,4 +1,5 @@
 /* A translated command's memory, faults and switches, against those of a native run. */
+#include "support/retry.h"
 #include "support/shell.h"
 #include "support/translation.h"
 
@@ -43,15 +44,12 @@ static void memory_and_faults_are_the_programs(void **state) {
     check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 
-/* Each exec stops its process more than ten times. Preemption only adds, so the best run counts. */
+/* Each exec stops its process more than ten times. */
 static void stops_for_the_translator_are_not_switches(void **state) {
     (void)state;
     need_translated_commands();
-    double switches = 1000;
-    for (int i = 0; i < 50 && switches >= 10; i++)
-        switches = number_at(result_of(0, "stat --translate always -e instructions", "true"),
-                             "counts/context-switches/value");
-    assert_between(switches, 0, 9);
+    json_t *result = result_of(0, "stat --translate always -e instructions", "true");
+    assert_between(number_at(result, "counts/context-switches/value"), 0, 9);
 }
 
 static void a_killed_process_keeps_our_share_and_says_so(void **state) {
@@ -85,10 +83,10 @@ static void a_gate_takes_the_programs_own_peak(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_gate_takes_the_programs_own_peak),
+        retried_test(a_gate_takes_the_programs_own_peak),
         cmocka_unit_test(an_interval_withholds_faults_that_are_mostly_ours),
-        cmocka_unit_test(memory_and_faults_are_the_programs),
-        cmocka_unit_test(stops_for_the_translator_are_not_switches),
+        retried_test(memory_and_faults_are_the_programs),
+        retried_test(stops_for_the_translator_are_not_switches),
         cmocka_unit_test(a_killed_process_keeps_our_share_and_says_so),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

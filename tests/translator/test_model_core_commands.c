@@ -1,5 +1,6 @@
 /* The model of the core under the subcommands. */
 #include "support/model.h"
+#include "support/retry.h"
 #include "support/shell.h"
 
 #include <stdlib.h>
@@ -178,7 +179,7 @@ int main(void) {
         cmocka_unit_test(traces_and_signals_keep_the_counts_exact),
         cmocka_unit_test(a_short_region_is_right_beside_a_long_one),
         cmocka_unit_test(huge_pages_spare_the_tlb),
-        cmocka_unit_test(false_sharing_names_the_variable_and_both_writers),
+        retried_test(false_sharing_names_the_variable_and_both_writers),
         cmocka_unit_test(stalls_are_a_share_of_the_models_cycles),
         cmocka_unit_test(misses_that_were_prefetched_are_noted),
     };

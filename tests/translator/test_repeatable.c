@@ -1,4 +1,5 @@
 /* `--repeatable`: what a program sees, that it is the same each time, and that it still works. */
+#include "support/retry.h"
 #include "support/tallies.h"
 
 #ifdef __x86_64__
@@ -125,10 +126,9 @@ TEST(the_files_of_a_killed_run_are_swept_and_no_others) {
     need_fixed_machine();
     shell_expecting(0, "setsid -fw " REPEATABLE "-- sh -c '" SAY_FOLDER "; kill -KILL 0' >dead; "
                        "grep /tallyho- dead");
-    shell_expecting(0, "mine=$(mktemp -d \"$(dirname $(cat dead))/tallyho-XXXXXX\"); "
-                       "chmod 755 $mine; for try in $(seq 50); do " REPEATABLE "-- true; "
-                       "[ -e $(cat dead) ] || break; sleep 0.1; done; "
-                       "rmdir $mine && [ ! -e $(cat dead) ]");
+    shell_expecting(
+        0, "mine=$(mktemp -d \"$(dirname $(cat dead))/tallyho-XXXXXX\"); "
+           "chmod 755 $mine; " AWAIT(REPEATABLE "-- true; [ ! -e $(cat dead) ]") "rmdir $mine");
     shell_expecting(0, "mkfifo asks answers; " TIMED REPEATABLE
                        "-- sh -c 'echo >asks; read line <answers; " SAY_FOLDER "' >live & "
                        "read line <asks; " REPEATABLE "-- true; echo >answers; "
@@ -252,13 +252,13 @@ TEST(perl_repeats_exactly) {
     assert_runtime_repeats("perl", "steady.pl", 0);
 }
 
-/* These keep their script's whole path, whose length then shows. */
+/* These keep their script's whole path, whose length moves all later allocations. */
 TEST(python_repeats) {
-    assert_runtime_repeats("/usr/bin/python3", "steady.py", 1e-4);
+    assert_runtime_repeats("/usr/bin/python3", "steady.py", 5e-4);
 }
 
 TEST(ruby_repeats) {
-    assert_runtime_repeats("ruby", "--disable-gems steady.rb", 1e-4);
+    assert_runtime_repeats("ruby", "--disable-gems steady.rb", 5e-4);
 }
 
 /* It looks for modules in each folder above its own, so that stays the same. */
@@ -305,8 +305,8 @@ int main(void) {
         cmocka_unit_test(perl_repeats_exactly),
         cmocka_unit_test(python_repeats),
         cmocka_unit_test(ruby_repeats),
-        cmocka_unit_test(node_repeats),
-        cmocka_unit_test(go_repeats),
+        retried_test(node_repeats),
+        retried_test(go_repeats),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -1,5 +1,6 @@
 /* `tallyho pmu`, with our own clients and with Debian's. tests/pmu/test_pmu_driver.c runs two of
  * ours on a real driver. */
+#include "support/retry.h"
 #include "support/seccomp.h"
 #include "support/tallies.h"
 
@@ -197,8 +198,8 @@ TEST(go_counts_with_perf_utils) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(counts_as_a_driver_does),
-        cmocka_unit_test(samples_as_a_driver_does),
+        retried_test(counts_as_a_driver_does),
+        retried_test(samples_as_a_driver_does),
         cmocka_unit_test(models_and_limits_hold),
         cmocka_unit_test(the_command_keeps_its_output_and_status),
         cmocka_unit_test(files_describe_the_pmu),

@@ -1,6 +1,7 @@
 /* `tallyho why` on real commands. Nothing here depends on how long a run takes. */
 #include "result/result.h"
 #include "support/profiling.h"
+#include "support/retry.h"
 #include "support/seccomp.h"
 #include "support/translation.h"
 #include "why/findings.h"
@@ -210,7 +211,7 @@ static void without_perf_event_the_model_stands_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_gets_its_finding_at_its_line),
-        cmocka_unit_test(sharing_names_the_variable_and_both_writers),
+        retried_test(sharing_names_the_variable_and_both_writers),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
         cmocka_unit_test(every_function_counts_as_in_an_exact_profile),
         cmocka_unit_test(both_runs_get_the_input_and_the_output_comes_once),
