@@ -131,9 +131,10 @@ static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_ent
                          : !(block && block->code);
     for (size_t i = 0; i < fragment->block_count; i++)
         is_wanted &= fragment->blocks[i].pc != pc || !is_entrance;
-    return is_wanted && fragment->tier != TIER_RECORDING &&
-           !block_keeps_failing(block_find(fragment->blocks[0].pc)) &&
-           !block_keeps_failing(block_find(pc)) && last_instruction()->kind != KIND_TRAP &&
+    if (fragment->range.is_generated)
+        is_wanted &= !block_keeps_failing(block_find(fragment->blocks[0].pc)) &&
+                     !block_keeps_failing(block_find(pc));
+    return is_wanted && fragment->tier != TIER_RECORDING && last_instruction()->kind != KIND_TRAP &&
            fragment->block_count < FRAGMENT_BLOCKS &&
            fragment->instruction_count < FRAGMENT_INSTRUCTIONS;
 }

@@ -42,7 +42,7 @@ static void append(struct source_block *block, const struct code_range *range, u
             return;
         struct instruction *instruction = &block->instructions[block->count];
         decode(instruction, pc, range->end);
-        if (rseq_is_started_by(instruction, range->end))
+        if (is_in_library() && rseq_is_started_by(instruction, range->end))
             instruction->kind = KIND_RESTARTABLE;
         block->obstacle = instruction->kind;
         if (instruction->kind >= KIND_MARKER)

@@ -74,18 +74,24 @@ static uint32_t plain_offset(size_t event, unsigned stripe) {
     return (uint32_t)(AT_COUNTERS + (event * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t));
 }
 
+static bool is_same_class(const struct tr_class *one, const struct tr_class *other) {
+    return one->stripe == other->stripe && one->is_loop_turn == other->is_loop_turn &&
+           one->operations == other->operations && one->operation == other->operation &&
+           weights_are_equal(&one->weights, &other->weights);
+}
+
 /* Other processes add classes too, with no lock between us. */
 int class_number(const struct tr_class *class) {
     struct tr_control *control = engine.control;
-    uint32_t hash = (uint32_t)(class->stripe | class->is_loop_turn << 7 | class->operations << 8) ^
-                    (uint32_t) class->operation << 24;
-    for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
-        hash = (hash + (uint16_t) class->weights.of[i]) * 0x9e3779b1;
+    const word_pair *pairs = (const word_pair *)class->weights.of;
+    uint64_t rest = class->stripe | class->is_loop_turn << 7 | (uint64_t) class->operations << 8 |
+                    (uint64_t) class->operation << 24;
+    uint32_t hash = (uint32_t)hash_add(hash_add(hash_add(pairs[0][0], rest << 32), pairs[0][1]),
+                                       hash_add(0, pairs[1][0]) + pairs[1][1]);
     for (size_t index = hash >> 16; index < (hash >> 16) + LENGTH(control->class_table); index++) {
         uint16_t *slot = &control->class_table[index % LENGTH(control->class_table)];
         uint16_t found = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-        if (found && found <= TR_CLASSES &&
-            memcmp(&control->classes[found - 1], class, sizeof *class) == 0)
+        if (found && found <= TR_CLASSES && is_same_class(&control->classes[found - 1], class))
             return found - 1;
         if (found)
             continue;
@@ -121,36 +127,47 @@ static void plan_plain_overhead(struct tally *tally, struct overhead overhead, u
         add_overhead(tally, TR_LOOP_TURNS, 1, stripe);
 }
 
-void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
-                      struct overhead overhead, unsigned stripe) {
-    if (!engine.counts_overhead)
-        overhead = (struct overhead){0};
-    struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
-                             .operations = (uint16_t)overhead.operations};
-    tally->count = 0;
-    /* An exact profile's rows count, and no thread reads its own, unless its clocks need that. */
-    if (is_exact_profile() && engine.uses_classes && !is_repeatable())
-        return;
+static void plan_plain(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {
     for (tr_event_set wanted = engine.wanted; wanted; wanted &= wanted - 1) {
         enum tr_event event = tr_first_event(wanted);
         if (!weights->of[event])
             continue;
         struct addition *addition = &tally->additions[tally->count++];
         *addition = (struct addition){plain_offset(event, stripe), weights->of[event], {{0}}};
-        addition->weights.of[event] = class.weights.of[event] = weights->of[event];
+        addition->weights.of[event] = weights->of[event];
     }
-    if (tally->count == 0 && overhead.operations == 0)
+}
+
+static void keep_wanted(struct tr_weights *to, const struct tr_weights *from) {
+    const weight_lanes bits = {1, 2, 4, 8, 16, 32, 64, 128};
+    for (size_t i = 0; i < 2; i++)
+        ((weight_lanes *)to->of)[i] = ((const weight_lanes *)from->of)[i] &
+                                      ((bits & (int16_t)(engine.wanted >> 8 * i)) != 0);
+}
+
+void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
+                      struct overhead overhead, unsigned stripe) {
+    if (!engine.counts_overhead)
+        overhead = (struct overhead){0};
+    struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
+                             .is_loop_turn = overhead.is_loop_turn,
+                             .operations = (uint16_t)overhead.operations};
+    keep_wanted(&class.weights, weights);
+    tally->count = 0;
+    /* An exact profile's rows count, and no thread reads its own, unless its clocks need that. */
+    if ((is_exact_profile() && engine.uses_classes && !is_repeatable()) ||
+        (weights_are_equal(&class.weights, &(struct tr_weights){{0}}) && overhead.operations == 0))
         return;
-    class.is_loop_turn = overhead.is_loop_turn;
     int number = engine.uses_classes && !engine.skips_classes ? class_number(&class) : NO_CLASS;
-    if (number == NO_CLASS && overhead.copies)
-        plan_plain_overhead(tally, overhead, stripe);
-    if (number == NO_CLASS)
+    if (number != NO_CLASS) {
+        tally->additions[tally->count++] = (struct addition){
+            (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t)), 1,
+            class.weights};
         return;
-    tally->count = 1;
-    tally->additions[0] = (struct addition){
-        (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t)), 1,
-        class.weights};
+    }
+    plan_plain(tally, weights, stripe);
+    if (overhead.copies)
+        plan_plain_overhead(tally, overhead, stripe);
 }
 
 void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {

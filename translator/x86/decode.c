@@ -1,8 +1,8 @@
 /* Decoding x86-64 instructions.
  *
  * Zydis decodes an instruction, and what the translator needs of the answer goes in a struct
- * instruction. That is remembered by the instruction's first bytes, so most instructions are never
- * shown to Zydis. */
+ * instruction. That is remembered by the instruction's form (forms.c), so most instructions are
+ * never shown to Zydis. */
 #include "x86/decode.h"
 #include "markers.h"
 
@@ -77,88 +77,6 @@ ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInst
         return status;
     return ZydisDecoderDecodeOperands(&decoder, &context, decoded, operands,
                                       decoded->operand_count);
-}
-
-/* --- The cache of shapes ---------------------------------------------------------------------- */
-
-/* A memory of what Zydis has said, since asking it takes most of the time of a translation. An
- * instruction's shape is its bytes up to any displacement or immediate, and those few bytes decide
- * all that we need to know but the address that it names. */
-
-/* Where the signed distance to the instruction's target is among its bytes; 0 bytes for none. */
-struct distance_field {
-    uint8_t offset, bytes;
-};
-
-enum { LONGEST_SHAPE = 5, NUMBER_BITS = 14, SHAPES = (1 << NUMBER_BITS) - 1, INDEX_BITS = 13 };
-
-static struct shape {
-    struct instruction model;
-    struct distance_field distance;
-} shapes[SHAPES];
-
-/* Each has a key, with a shape's number in its low bits. A clash forgets the older. */
-static uint64_t slots[1 << INDEX_BITS];
-static uint8_t lengths_seen[256]; /* by first byte, a bit for each length of shape */
-static size_t shape_count;
-static tr_event_set weighed_for; /* the weights cover only the events that were wanted */
-
-/* No shape is the start of another, so at most one length can match. */
-static uint64_t key_of(uint64_t first_bytes, size_t length) {
-    return first_bytes << (64 - 8 * length) | length << NUMBER_BITS;
-}
-
-static uint64_t *slot_for(uint64_t key) {
-    return &slots[((key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - INDEX_BITS)];
-}
-
-static const struct shape *find(uint64_t first_bytes) {
-    for (unsigned lengths = lengths_seen[(uint8_t)first_bytes]; lengths; lengths &= lengths - 1) {
-        uint64_t key = key_of(first_bytes, (size_t)__builtin_ctz(lengths));
-        uint64_t number = *slot_for(key) ^ key;
-        if (number < SHAPES)
-            return &shapes[number];
-    }
-    return NULL;
-}
-
-/* Fills in the instruction at `pc`, if its shape is known. 16 bytes must be readable there. */
-static bool shape_recall(struct instruction *instruction, uint64_t pc) {
-    uint64_t words[2];
-    __builtin_memcpy(words, (const void *)pc, sizeof words);
-    const struct shape *shape = weighed_for == engine.wanted ? find(words[0]) : NULL;
-    if (!shape)
-        return false;
-    *instruction = shape->model;
-    instruction->pc = pc;
-    __builtin_memcpy(instruction->bytes, words, sizeof words);
-    if (shape->distance.bytes == 0)
-        return true;
-    uint32_t field;
-    __builtin_memcpy(&field, instruction->bytes + shape->distance.offset, sizeof field);
-    unsigned unused_bits = 32 - 8U * shape->distance.bytes;
-    instruction->target =
-        end_of(instruction) + (uint64_t)((int32_t)(field << unused_bits) >> unused_bits);
-    return true;
-}
-
-static void shape_remember(const struct instruction *instruction, size_t shape_bytes,
-                           struct distance_field distance) {
-    if (shape_count == 0)
-        touch_pages(slots, sizeof slots);
-    if (shape_count > 0 && (weighed_for != engine.wanted || shape_count == SHAPES)) {
-        memset(slots, 0, sizeof slots);
-        shape_count = 0;
-    }
-    weighed_for = engine.wanted;
-    if (shape_bytes > LONGEST_SHAPE)
-        return;
-    uint64_t first_bytes;
-    __builtin_memcpy(&first_bytes, instruction->bytes, sizeof first_bytes);
-    uint64_t key = key_of(first_bytes, shape_bytes);
-    shapes[shape_count] = (struct shape){*instruction, distance};
-    *slot_for(key) = key | shape_count++;
-    lengths_seen[instruction->bytes[0]] |= (uint8_t)(1U << shape_bytes);
 }
 
 /* --- Instructions ----------------------------------------------------------------------------- */
@@ -274,7 +192,7 @@ static unsigned bit_of(ZydisRegister name) {
     return 0;
 }
 
-static unsigned registers_in(const ZydisDecodedOperand *operand) {
+unsigned registers_in(const ZydisDecodedOperand *operand) {
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
         return bit_of(operand->mem.base) | bit_of(operand->mem.index);
     return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(operand->reg.value) : 0;
@@ -286,11 +204,16 @@ static bool cannot_fault(const ZydisDecodedOperand *source) {
            (source->type == ZYDIS_OPERAND_TYPE_REGISTER && bit_of(source->reg.value));
 }
 
-static int dead_register_of(const ZydisDecodedInstruction *decoded,
-                            const ZydisDecodedOperand *operands) {
+bool overwrites_register(const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands) {
     bool is_move = decoded->mnemonic == ZYDIS_MNEMONIC_LEA ||
                    (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && cannot_fault(&operands[1]));
-    if (!is_move || operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER || operands[0].size < 32)
+    return is_move && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[0].size >= 32;
+}
+
+static int dead_register_of(const ZydisDecodedInstruction *decoded,
+                            const ZydisDecodedOperand *operands) {
+    if (!overwrites_register(decoded, operands))
         return NO_REGISTER;
     unsigned dead = registers_in(&operands[0]) & ~registers_in(&operands[1]) & ~(1U << RSP);
     return dead ? __builtin_ctz(dead) : NO_REGISTER;
@@ -392,30 +315,6 @@ static void study(struct instruction *instruction, const ZydisDecodedInstruction
         instruction->kind = KIND_UNKNOWN;
 }
 
-/* For these the displacement or the immediate changes what they are or weigh. */
-static bool has_telling_operand(const struct instruction *instruction,
-                                const ZydisDecodedInstruction *decoded) {
-    return instruction->kind > KIND_CALL || instruction->kind == KIND_TRAP ||
-           decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F3A ||
-           decoded->mnemonic == ZYDIS_MNEMONIC_ENTER ||
-           (decoded->mnemonic == ZYDIS_MNEMONIC_NOP && decoded->raw.disp.size == 32);
-}
-
-static void remember(const struct instruction *instruction,
-                     const ZydisDecodedInstruction *decoded) {
-    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
-    struct distance_field distance = {0};
-    if (instruction->is_rip_relative)
-        distance = (struct distance_field){raw->disp.offset, raw->disp.size / 8};
-    else if (raw->imm[0].is_relative)
-        distance = (struct distance_field){raw->imm[0].offset, raw->imm[0].size / 8};
-    size_t shape_bytes = raw->disp.size     ? raw->disp.offset
-                         : raw->imm[0].size ? raw->imm[0].offset
-                                            : decoded->length;
-    if (shape_bytes == decoded->length || !has_telling_operand(instruction, decoded))
-        shape_remember(instruction, shape_bytes, distance);
-}
-
 static void ask_zydis(struct instruction *instruction, size_t available) {
     static const uint8_t marker[] = {TR_MARKER_BYTES}, context_marker[] = {TR_CONTEXT_MARKER_BYTES},
                          leave_marker[] = {TR_LEAVE_MARKER_BYTES};
@@ -432,13 +331,13 @@ static void ask_zydis(struct instruction *instruction, size_t available) {
         instruction->kind = KIND_MARKER;
     instruction->asks_for_context = has_bytes(instruction, context_marker, sizeof context_marker);
     instruction->leaves_uncounted = has_bytes(instruction, leave_marker, sizeof leave_marker);
-    remember(instruction, &decoded);
+    form_remember(instruction, &decoded, operands);
 }
 
 /* The bytes are copied first, since another thread may be changing them. */
 static void decode_real(struct instruction *instruction, uint64_t pc, uint64_t limit) {
     size_t available = MIN(limit - pc, sizeof instruction->bytes);
-    if (available == sizeof instruction->bytes && shape_recall(instruction, pc))
+    if (available == sizeof instruction->bytes && form_recall(instruction, pc))
         return;
     *instruction = (struct instruction){.pc = pc};
     memcpy(instruction->bytes, (const void *)pc, available);
@@ -466,7 +365,7 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
     client_request_recognise(instruction, real_address(pc) + (limit - pc));
     if (engine.pmu)
         pmu_study(instruction);
-    if (sigaction_patch_is_at(instruction->pc))
+    if (is_in_library() && sigaction_patch_is_at(instruction->pc))
         sigaction_patch_hide(instruction);
     if (is_uncounted(pc))
         make_uncounted(instruction);

@@ -128,6 +128,12 @@ static inline void weights_add(struct tr_weights *to, const struct tr_weights *m
     sums[1] += terms[1] * (int16_t)sign;
 }
 
+static inline bool weights_are_equal(const struct tr_weights *one, const struct tr_weights *other) {
+    const weight_lanes *ones = (const weight_lanes *)one->of, *others = (const weight_lanes *)other->of;
+    word_pair difference = (word_pair)((ones[0] ^ others[0]) | (ones[1] ^ others[1]));
+    return !(difference[0] | difference[1]);
+}
+
 /* cpuid and serialize, after which a thread must see what others have done to its code. */
 static inline bool serializes(const struct instruction *instruction) {
     return has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2) ||

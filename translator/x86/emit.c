@@ -16,7 +16,7 @@ static size_t interned_count = 1;
 
 uint8_t state_intern(const struct tr_weights *weights) {
     size_t number = 0;
-    while (number < interned_count && memcmp(&interned[number], weights, sizeof *weights) != 0)
+    while (number < interned_count && !weights_are_equal(&interned[number], weights))
         number++;
     if (number == interned_count && number < LENGTH(interned))
         interned[interned_count++] = *weights;

@@ -189,7 +189,7 @@ static bool stores_before_signature(const struct instruction *instruction, uint6
 }
 
 bool rseq_is_started_by(const struct instruction *instruction, uint64_t limit) {
-    return is_in_library() && instruction->kind == KIND_PLAIN &&
+    return instruction->kind == KIND_PLAIN &&
            (takes_descriptor(instruction) || stores_before_signature(instruction, limit));
 }
 

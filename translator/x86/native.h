@@ -35,7 +35,7 @@ void sigaction_patch_hide(struct instruction *jump);
 void rseq_set_up(int64_t offset);
 
 /* Whether it takes the address of a sequence's descriptor, or stores a word shortly before the
- * signature of a handler for aborts. Its code ends at `limit`. */
+ * signature of a handler for aborts. Its code ends at `limit`. Only the library need ask. */
 bool rseq_is_started_by(const struct instruction *instruction, uint64_t limit);
 
 /* For a sequence that has neither sign: whether the thread has begun a sequence. If it

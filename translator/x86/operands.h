@@ -11,6 +11,21 @@
 ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
                         ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
 
+/* A bit for each general register that it names, or names a part of. In decode.c, as is the next. */
+unsigned registers_in(const ZydisDecodedOperand *operand);
+
+/* Whether its first operand is a register that it overwrites whole, with no chance of a fault. */
+bool overwrites_register(const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operands);
+
+/* --- Forms ------------------------------------------------------------------------------------ */
+
+/* Fills in the instruction at `pc`, if its form is known. 16 bytes must be readable there. */
+bool form_recall(struct instruction *instruction, uint64_t pc);
+
+void form_remember(const struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                   const ZydisDecodedOperand *operands);
+
 /* --- Weights ---------------------------------------------------------------------------------- */
 
 /* Fills in the weights and the amount, and whether it is irregular. The kind must be set. */
