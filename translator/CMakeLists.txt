@@ -19,7 +19,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND is_zydis_4)
     "$<$<COMPILE_LANGUAGE:C>:-O2;-ffreestanding;-mno-avx;-fno-sanitize=all;-fno-lto;-U_FORTIFY_SOURCE>"
     "$<$<COMPILE_LANGUAGE:C>:-fno-stack-protector;-fno-strict-aliasing;-fno-profile-arcs>")
   target_link_options(tallyho_engine PRIVATE
-    -nostdlib -fno-sanitize=all LINKER:-Bsymbolic LINKER:--no-undefined LINKER:--strip-debug)
+    -nostdlib -fno-sanitize=all LINKER:-Bsymbolic LINKER:--no-undefined LINKER:--strip-debug
+    LINKER:--build-id=sha1)
   target_link_libraries(tallyho_engine PRIVATE tallyho::zydis)
 
   file(GLOB sources CONFIGURE_DEPENDS host/*.c)

@@ -174,6 +174,25 @@ struct tr_substitutes {
     char tops[512];  /* the files and whole folders, each ending with a zero, and then "" */
 };
 
+/* The folder of translations that are kept between runs. See core/kept.c. */
+enum { TR_KEPT_NAME_BYTES = 17 }; /* of a file there, with its zero */
+struct tr_kept {
+    uint64_t most_bytes; /* 0 if none are kept */
+    uint64_t build;      /* a hash of the engine, Zydis and the CPU */
+    uint64_t device, inode;
+    uint32_t owner;
+    char folder[460];
+};
+
+static inline bool tr_is_private(const struct stat *status, uint32_t owner) {
+    return status->st_uid == owner && !(status->st_mode & (S_IRWXG | S_IRWXO));
+}
+
+static inline bool tr_is_kept_folder(const struct tr_kept *kept, const struct stat *status) {
+    return status->st_dev == kept->device && status->st_ino == kept->inode &&
+           tr_is_private(status, kept->owner);
+}
+
 /* Why a process's allocations cannot be counted. */
 enum tr_heap_loss { TR_HEAP_FOUND, TR_HEAP_NOT_FOUND, TR_HEAP_OF_GO, TR_HEAP_UNREADABLE };
 
@@ -197,6 +216,7 @@ struct tr_control {
     struct tr_xsave_layout xsave;
     struct tr_first_code first_code;
     struct tr_substitutes substitutes;
+    struct tr_kept kept;
     struct tr_machine machine;
 
     struct tr_valgrind valgrind;
@@ -225,6 +245,7 @@ struct tr_control {
     struct tr_class classes[TR_CLASSES];
     struct tr_files files;
     struct tr_footprint footprint;
+    uint64_t kept_bytes; /* that the command has added to the kept translations */
     struct tr_machine_state machine_state;
     struct tr_modules modules;
     struct tr_heap heap;

@@ -18,6 +18,7 @@ struct tr_settings {
     uint32_t cache_bytes; /* for translated code; 0 for the default */
     struct tr_geometry geometry;
     /* For a command. */
+    uint64_t kept_bytes;         /* the most that translations may take on disk; 0 to keep none */
     struct tr_sampling sampling; /* its period is 0 for none */
     bool wants_stacks;
     const struct tr_substitute *substitutes;

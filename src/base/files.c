@@ -1,13 +1,17 @@
 #include "base/files.h"
 
+#include "base/error.h"
 #include "base/shortage.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool th_read_text(char *text, size_t size, const char *path_format, ...) {
@@ -56,4 +60,35 @@ void th_allow_more_files(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* The XDG specification says to ignore a relative path. */
+static const char *folder_in(const char *variable) {
+    const char *path = th_setting(variable);
+    return path && *path == '/' ? path : NULL;
+}
+
+bool th_cache_path(char path[PATH_MAX], const char *name) {
+    const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
+    if (!base ||
+        snprintf(path, PATH_MAX, "%s%s/tallyho/%s", base, own ? "" : "/.cache", name) >= PATH_MAX)
+        *path = '\0';
+    return *path;
+}
+
+/* Under sudo, root must not leave its own in a user's home, where the user could then not write. */
+int th_make_folders(const char *path, int depth) {
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *folder = dirname(copy);
+    struct stat status;
+    if (stat(folder, &status) == 0)
+        return geteuid() == 0 && status.st_uid != 0
+                   ? FAIL(EPERM, "\"%s\" is another user's", folder)
+                   : 0;
+    int outcome =
+        depth > 0 ? th_make_folders(folder, depth - 1) : th_fail_errno("cannot use \"%s\"", folder);
+    if (outcome == 0 && mkdir(folder, 0700) != 0 && errno != EEXIST)
+        return th_fail_errno("cannot make \"%s\"", folder);
+    return outcome;
 }

@@ -1,8 +1,10 @@
-/* The small text files of /proc and /sys. A failure for want of descriptors or memory is noted as
- * a shortage (shortage.h). */
+/* The small text files of /proc and /sys, and the user's cache folder. A failure to read for want
+ * of descriptors or memory is noted as a shortage (shortage.h). */
 #pragma once
 
 #include "base/common.h"
+
+#include <limits.h>
 
 /* Reads what fits of the file at the formatted path, without trailing white space. Leaves `text`
  * empty and returns false when it cannot be read. */
@@ -18,3 +20,9 @@ FOR_PAPI bool th_each_entry(const char *folder, bool (*visit)(const char *name, 
 
 /* Raises the limit on open files as far as it may go. */
 void th_allow_more_files(void);
+
+/* The path of `name` in our folder of the user's cache. False, with "", if there is none. */
+bool th_cache_path(char path[PATH_MAX], const char *name);
+
+/* Makes up to `depth` private folders above `path`. */
+int th_make_folders(const char *path, int depth);

@@ -6,6 +6,7 @@
  * it. */
 #include "core/cache.h"
 
+#include "core/kept.h"
 #include "core/layout.h"
 #include "core/repeatable.h"
 #include "x86/emit.h"
@@ -79,8 +80,10 @@ static bool grow_slots(void) {
 }
 
 static bool blocks_reserve(size_t more) {
-    return (2 * (blocks.used / sizeof(struct block) + more) <= slot_count || grow_slots()) &&
-           buffer_reserve(&blocks, more * sizeof(struct block));
+    while (2 * (blocks.used / sizeof(struct block) + more) > slot_count)
+        if (!grow_slots())
+            return false;
+    return buffer_reserve(&blocks, more * sizeof(struct block));
 }
 
 bool blocks_any_in(struct tr_range range) {
@@ -210,6 +213,7 @@ void cache_flush(void) {
         return;
     clear_table();
     links_forget();
+    kept_flush();
     buffer_free(&metadata);
     blocks_forget();
     if (buffer_reserve(&retired, sizeof current))
@@ -230,8 +234,8 @@ void cache_await_leavers(void) {
 static size_t bytes_in_use(void) {
     size_t bytes = links_bytes() + metadata.used + blocks_bytes();
     for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
-        bytes +=
-            (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) + at->states.used + at->state_runs.used;
+        bytes += (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) +
+                 at->states.used + at->state_runs.used;
     return bytes;
 }
 
@@ -290,8 +294,7 @@ static struct arena *try_for_room(uint64_t pc) {
     if (retired.used)
         cache_free_retired();
     struct arena *arena = arena_for(pc);
-    bool is_ready = arena && blocks_reserve((size_t)3 * FRAGMENT_LINKS) &&
-                    states_reserve(arena) &&
+    bool is_ready = arena && blocks_reserve((size_t)3 * FRAGMENT_LINKS) && states_reserve(arena) &&
                     links_reserve(FRAGMENT_LINKS) && buffer_reserve(&metadata, PAGE_BYTES);
     return is_ready ? arena : NULL;
 }
@@ -310,6 +313,20 @@ struct arena *cache_make_room(uint64_t pc) {
         prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), &arena->stubs_ready);
     }
     return arena;
+}
+
+bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links,
+                          size_t block_count) {
+    size_t stub_bytes = links * STUB_BYTES;
+    if (code_bytes > (size_t)(arena->stubs - arena->next) ||
+        stub_bytes + block_count * sizeof *arena->words >
+            (size_t)((uint8_t *)arena->words - arena->next_stub))
+        return false;
+    prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes,
+                   &arena->code_ready);
+    prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes,
+                   &arena->stubs_ready);
+    return blocks_reserve(block_count) && links_reserve(links);
 }
 
 static const struct arena *arena_in(const struct generation *generation, struct tr_range range) {

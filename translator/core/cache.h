@@ -14,8 +14,8 @@ struct arena {
     uint8_t *stubs, *next_stub;
     const uint8_t **words; /* that code reads or jumps through, from the arena's end down */
     struct buffer states, state_runs; /* in the order of the code; see x86/emit.c */
-    tr_event_set wanted;   /* the events that its states have corrections for */
-    size_t code_ready, stubs_ready; /* how far its pages have been faulted in */
+    tr_event_set wanted;              /* the events that its states have corrections for */
+    size_t code_ready, stubs_ready;   /* how far its pages have been faulted in */
 };
 
 /* Puts a constant among the words, aligned to its size. */
@@ -40,6 +40,7 @@ struct block {
     uint8_t failures;          /* of checks here */
     bool has_lookup_entry : 1; /* in the table of indirect branches */
     bool has_indirect_call : 1;
+    bool has_kept_call : 1; /* later runs will load one with its part; see core/kept.c */
 
     /* What trace recording has found, and what has come of it. */
     bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */
@@ -105,6 +106,9 @@ uint64_t cache_generation(void);
 
 /* An arena for code at `pc`, with room for a translation; this may flush. NULL without memory. */
 struct arena *cache_make_room(uint64_t pc);
+
+/* Room in that arena for many translations at once. It never flushes. */
+bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links, size_t block_count);
 
 /* Whether it is in an arena that has not been retired. */
 bool cache_is_current(const void *code);

@@ -45,6 +45,17 @@ static const uint8_t *step_to_sample(struct thread *thread) {
     return block && block->is_hot ? recording_code(thread) : NULL;
 }
 
+static struct translation find_or_make(struct thread *thread, bool is_indirect) {
+    const struct block *block = block_with_code(thread->pc);
+    if (block && is_indirect && !block->has_lookup_entry) {
+        if (!fragment_make_lookup_entry(thread->pc))
+            return (struct translation){.obstacle = KIND_PLAIN};
+        block = block_with_code(thread->pc); /* that may have moved it, or flushed */
+    }
+    return block ? (struct translation){.code = block->code}
+                 : fragment_make(thread, thread->pc, TIER_FIRST, is_indirect);
+}
+
 /* Finds or makes the code for the thread's pc, under the lock. With `is_indirect`, the table of
  * indirect branches will lead there too. */
 static struct translation translate(struct thread *thread, bool is_indirect) {
@@ -62,14 +73,10 @@ static struct translation translate(struct thread *thread, bool is_indirect) {
     const uint8_t *recorded = recording_next(thread) ?: step_to_sample(thread);
     if (recorded)
         return (struct translation){.code = recorded};
-    const struct block *block = block_with_code(thread->pc);
-    if (block && is_indirect && !block->has_lookup_entry) {
-        if (!fragment_make_lookup_entry(thread->pc))
-            return (struct translation){.obstacle = KIND_PLAIN};
-        block = block_with_code(thread->pc); /* that may have moved it, or flushed */
-    }
-    return block ? (struct translation){.code = block->code}
-                 : fragment_make(thread, thread->pc, TIER_FIRST, is_indirect);
+    struct translation found = find_or_make(thread, is_indirect);
+    while (found.has_loaded)
+        found = find_or_make(thread, is_indirect);
+    return found;
 }
 
 /* --- Leaving the engine ----------------------------------------------------------------------- */

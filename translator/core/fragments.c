@@ -8,6 +8,7 @@
 
 #include "core/cache.h"
 #include "core/jit.h"
+#include "core/kept.h"
 #include "x86/body.h"
 #include "x86/links.h"
 
@@ -85,6 +86,7 @@ static bool emit_shared_call(struct fragment *fragment, const struct instruction
         if (fragment->range.may_change)
             jit_borrow_call();
         emit_jump(emitter, shared);
+        draft_note_shared_call(emitter, block, shared);
         return false;
     }
     fragment->calls[fragment->call_count++] =
@@ -190,6 +192,7 @@ static void publish_call(const struct fragment *fragment, const struct entrance 
     if (block->call && fragment->tier == TIER_HOT)
         divert(block->call, call->code);
     block->call = call->code;
+    draft_note(RELOCATE_CALL, call->code, call->pc, block->has_indirect_call);
     block->has_hot_call = fragment->tier == TIER_HOT;
 }
 
@@ -199,6 +202,7 @@ static void publish(const struct fragment *fragment) {
         if (at->code) {
             struct block *block = block_get(at->pc);
             links_point(block, at->code);
+            draft_note(RELOCATE_BLOCK, at->code, at->pc, false);
             block->is_hot = fragment->tier == TIER_HOT;
         }
     }
@@ -210,6 +214,7 @@ static void publish(const struct fragment *fragment) {
             publish_call(fragment, &fragment->calls[i]);
     if (fragment->range.is_generated)
         jit_end(fragment->range.end);
+    kept_end(&fragment->emitter);
 }
 
 /* NULL without memory. */
@@ -252,8 +257,13 @@ struct translation fragment_make(struct thread *thread, uint64_t pc, enum tier t
     if (!fragment || (tier != TIER_FIRST && !can_be_hot(&fragment->range)) ||
         (fragment->range.is_generated && !page_get(pc)))
         return (struct translation){.obstacle = KIND_PLAIN};
+    if (tier == TIER_FIRST && kept_load(fragment->emitter.arena, &fragment->range, pc))
+        return (struct translation){.has_loaded = true};
+    if (tier == TIER_FIRST && fragment->range.inode)
+        kept_begin(&fragment->emitter, pc);
     uint64_t thread_pointer = decoder_begin(thread);
     struct translation made = emit_fragment(fragment, pc, needs_lookup_entry);
+    draft_refuse(); /* if there was nothing to publish */
     decoder_end(thread_pointer);
     return made;
 }
@@ -263,6 +273,7 @@ bool fragment_make_lookup_entry(uint64_t pc) {
     struct fragment *fragment = begin(pc, TIER_FIRST);
     if (!fragment)
         return false;
+    kept_begin(&fragment->emitter, pc);
     add_lookup_entry(fragment, pc);
     emit_lookup_entry_exit(&fragment->emitter, pc);
     finish(fragment);

@@ -20,6 +20,7 @@ struct translation {
     const uint8_t *code;
     /* Without code, why: KIND_MARKER or a later kind, or else KIND_PLAIN for want of memory. */
     enum kind obstacle;
+    bool has_loaded; /* kept code in place of making any, so the caller must look again */
     /* For TIER_RECORDING: its last instruction, until the next call. */
     const struct instruction *last;
 };

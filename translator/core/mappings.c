@@ -26,7 +26,7 @@
 
 struct mapping {
     struct tr_range range;
-    uint64_t inode;
+    uint64_t inode, file_offset;
     bool is_writable, is_shared, has_file;
     bool has_fixed_code, has_denial;
     uint32_t denial; /* from keys_denial_for() */
@@ -65,8 +65,8 @@ static struct mapping *known_at(uint64_t address) {
 static void mappings_add(const struct maps_line *line) {
     if (buffer_reserve(&known, sizeof(struct mapping))) {
         *(struct mapping *)buffer_take(&known, sizeof(struct mapping)) =
-            (struct mapping){line->range, line->inode, line->is_writable, line->is_shared,
-                             .has_file = line->has_file};
+            (struct mapping){line->range,       line->inode,     line->offset,
+                             line->is_writable, line->is_shared, .has_file = line->has_file};
     } else { /* it would be taken for data, and a thread sent there to fault would run natively */
         abandon_engine(TR_NO_MEMORY);
     }
@@ -187,7 +187,10 @@ static struct code_range range_in(struct mapping *mapping, uint64_t address) {
                       engine.checks_all_code || has_unsteady_file(mapping);
     if (mapping->has_file && !may_change && !engine.patches_files) {
         mapping->has_fixed_code = true;
-        return (struct code_range){.start = mapping->range.start, .end = mapping->range.end};
+        return (struct code_range){.start = mapping->range.start,
+                                   .end = mapping->range.end,
+                                   .inode = has_guard_regions ? 0 : mapping->inode,
+                                   .file_offset = mapping->file_offset};
     }
     return (struct code_range){page_start(address),
                                page_start(address) + PAGE_BYTES,
@@ -229,7 +232,7 @@ bool mappings_find(uint64_t pc, struct code_range *found) {
                                      found->is_generated || next.is_generated,
                                      found->may_change || next.may_change,
                                      found->denials | next.denials,
-                                     found->has_alias || next.has_alias};
+                                     .has_alias = found->has_alias || next.has_alias};
     }
     found->start += pc - address;
     found->end += pc - address;
@@ -282,9 +285,10 @@ static long map_memory(struct thread *thread) {
         change_memory(thread, pages_at(call.args[0], call.args[3] & MAP_FIXED ? call.args[1] : 0));
     if (tr_is_error(start) || !(call.args[2] & PROT_EXEC))
         return start;
-    struct maps_line line = {
-        pages_at((uint64_t)start, call.args[1]), .is_writable = call.args[2] & PROT_WRITE,
-        .is_shared = call.args[3] & MAP_SHARED, .has_file = !(call.args[3] & MAP_ANONYMOUS)};
+    struct maps_line line = {pages_at((uint64_t)start, call.args[1]), call.args[5],
+                             .is_writable = call.args[2] & PROT_WRITE,
+                             .is_shared = call.args[3] & MAP_SHARED,
+                             .has_file = !(call.args[3] & MAP_ANONYMOUS)};
     invalidate(line.range);
     if (line.has_file) {
         areas_show_file(context_of(thread), (int)call.args[4], (uint64_t)start);

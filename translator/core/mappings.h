@@ -17,6 +17,8 @@ struct code_range {
     bool may_change;   /* without a system call that we see */
     uint32_t denials;  /* the protection keys that would keep a check from reading it */
     bool has_alias;    /* a store to some other address may change it */
+    /* If it is a whole mapping of a file that is fixed, and can all be read; or 0. */
+    uint64_t inode, file_offset;
 };
 
 /* False when the address is not executable. The range has the same UNCOUNTED_BIT as `pc`. */

@@ -36,7 +36,11 @@ static bool may_skip_stub(const struct code_range *range, const struct instructi
 
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
                    size_t limit) {
-    struct tr_range function = functions_extent(block->count ? block->instructions[0].pc : pc);
+    /* A block that is kept stays within its part, so that loading that reads no other. */
+    struct tr_range function =
+        draft.is_open && is_within(draft.part, pc)
+            ? draft.part
+            : functions_extent(block->count ? block->instructions[0].pc : pc);
     while (block->count < limit && (block->count == 0 || is_within(function, pc))) {
         if (block->count > 0 && allocator_at(pc)) /* it is watched at the start of a block */
             return;

@@ -29,11 +29,15 @@ static struct tr_range *end_of_ranges(void) {
     return first_range() + ranges.used / sizeof(struct tr_range);
 }
 
-bool uncounted_starts_at(uint64_t pc) {
+bool uncounted_overlaps(struct tr_range range) {
     for (const struct tr_range *at = first_range(); at < end_of_ranges(); at++)
-        if (is_within(*at, pc))
+        if (overlaps(*at, range))
             return true;
     return false;
+}
+
+bool uncounted_starts_at(uint64_t pc) {
+    return uncounted_overlaps((struct tr_range){pc, pc + 1});
 }
 
 bool uncounted_exists(void) {

@@ -13,6 +13,7 @@ void uncounted_forget(struct tr_range range);
 /* Whether a thread that comes to `pc` stops counting there. */
 bool uncounted_starts_at(uint64_t pc);
 
+bool uncounted_overlaps(struct tr_range range);
 bool uncounted_exists(void);
 
 /* --- The other threads of a process ----------------------------------------------------------- */

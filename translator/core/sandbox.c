@@ -24,8 +24,7 @@
 static const struct tr_range own_range = {OWN_RANGE_START, OWN_RANGE_END};
 static bool program_maps_in_own_range;
 
-/* The last that was read, since a seccomp filter may forbid reading it. */
-static uint64_t limit_of(int resource) {
+uint64_t limit_of(int resource) {
     static uint64_t inverses[RLIM_NLIMITS]; /* so that they start as infinite */
     struct rlimit limit = {0};
     if (KERNEL(prlimit64, 0, resource, NULL, &limit) == 0)

@@ -8,6 +8,9 @@
 /* Our memory counts against the program's resource limits, and the program comes first. Call these
  * under the lock. */
 
+/* The last that was read, since a seccomp filter may forbid reading it. */
+uint64_t limit_of(int resource);
+
 /* At the start of a command's program, and whenever it has changed its limits. */
 void limits_read(void);
 

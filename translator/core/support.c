@@ -91,6 +91,14 @@ void prefault(void *start, size_t used, size_t *ready) {
     *ready = used + PREFAULT_BYTES;
 }
 
+void prefault_up_to(void *start, size_t end, size_t *ready) {
+    if (end <= *ready)
+        return;
+    end = roundup(end, PAGE_BYTES);
+    KERNEL(madvise, (char *)start + *ready, end - *ready, MADV_POPULATE_WRITE);
+    *ready = end;
+}
+
 bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
     more_bytes += PREFAULT_BYTES;
     if (buffer->used + more_bytes <= buffer->room) {

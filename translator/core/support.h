@@ -50,6 +50,7 @@ bool make_page_private(void *page);
 /* Faults in the next PREFAULT_BYTES of memory that is filled from its start, when they are due. */
 enum { PREFAULT_BYTES = 8 * PAGE_BYTES };
 void prefault(void *start, size_t used, size_t *ready);
+void prefault_up_to(void *start, size_t end, size_t *ready);
 
 /* For a table that is read before it is written, which would take two faults for each page:
  * core/overhead.c takes only one out of the program's. `start` must be aligned to a word. */

@@ -8,6 +8,7 @@
 
 #include "core/cache.h"
 #include "core/dispatch.h"
+#include "core/kept.h"
 #include "core/layout.h"
 #include "core/mappings.h"
 #include "core/overhead.h"
@@ -106,6 +107,7 @@ void engine_child(struct thread *child, uint64_t new_stack_pointer) {
         footprint_note_fork();
         threads_forget_others(child);
         memory_note_fork();
+        kept_note_fork();
         repeatable_note_fork();
         analysis_inherit(child);
     }
@@ -190,8 +192,10 @@ static void task_exit(struct thread *thread) {
         siblings_stop(thread);
     if (engine.pmu)
         pmu_exit(thread, call.number == SYS_exit_group);
-    if (call.number == SYS_exit_group || !engine.threads->next)
+    if (call.number == SYS_exit_group || !engine.threads->next) {
+        kept_save();
         footprint_settle();
+    }
     if (call.number == SYS_exit && is_in_library())
         dismiss(thread);
     else
@@ -224,6 +228,7 @@ static long task_exec(struct thread *thread) {
     siblings_stop(thread);
     if (engine.pmu)
         pmu_exec_begin(thread);
+    kept_save();
     footprint_settle();
     /* Once the call has succeeded, the context is free for others while vfork's parent still
      * runs. */

@@ -6,6 +6,7 @@
 #include "host/control.h"
 #include "host/inject.h"
 #include "host/injector.h"
+#include "host/kept.h"
 #include "host/machine.h"
 #include "task_times.h"
 #include "translator.h"
@@ -130,6 +131,7 @@ static const char *build_payload(struct tr_payload *payload, const struct tr_set
     if (failure || !share_control(payload))
         return failure ?: "there is not enough memory for the translator";
     th_control_set_up(payload->control, context_limit, settings);
+    th_kept_set_up(&payload->control->kept, settings->kept_bytes, payload->image.build);
     payload->control->tree_nodes = (uint32_t)tree_nodes;
     payload->control->pmu_pages = (uint32_t)pmu_pages;
     if (settings->pmu)
@@ -307,6 +309,8 @@ void th_translator_close(struct tr_command *command) {
     struct tr_payload *payload = &command->payload;
     if (command->injector > 0)
         th_injector_stop(payload->control);
+    if (command->injector > 0 && payload->control->kept.most_bytes && payload->control->kept_bytes)
+        th_kept_trim(&payload->control->kept);
     if (payload->memory)
         munmap(payload->memory, TR_IMAGE_BYTES + payload->control_bytes);
     if (payload->file >= 0)

@@ -1,12 +1,15 @@
 #include "host/image.h"
 
 #include "base/library.h"
+#include "base/rows.h"
 #include "control.h"
 
+#include <cpuid.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -142,6 +145,26 @@ static int open_zydis(const struct module *engine) {
     return status;
 }
 
+/* The linker has hashed the engine, for its build id. A file's time of change cannot be set back.
+ */
+static uint64_t identify(const struct module *engine, const struct stat *zydis) {
+    char text[512];
+    unsigned model, unused, features, more_features;
+    __cpuid(1, model, unused, features, more_features);
+    size_t length = (size_t)snprintf(text, sizeof text, "%x %x %x %lx %lx %lx %lx ", model,
+                                     features, more_features, zydis->st_ino, zydis->st_size,
+                                     zydis->st_ctim.tv_sec, zydis->st_ctim.tv_nsec);
+    for (size_t i = 0; i < header_of(engine)->e_shnum; i++) {
+        const Elf64_Nhdr *note = contents(engine, section(engine, i));
+        if (section(engine, i)->sh_type != SHT_NOTE || note->n_type != NT_GNU_BUILD_ID)
+            continue;
+        for (size_t j = 0; j < note->n_namesz + note->n_descsz; j++)
+            length += (size_t)snprintf(text + length, sizeof text - length, "%02x",
+                                       ((const uint8_t *)(note + 1))[j]);
+    }
+    return th_hash_text(text);
+}
+
 const char *th_image_link(char *memory, uint64_t address, struct tr_image *image) {
     struct module modules[MODULES] = {{engine_file, memory, address}};
     int file = open_zydis(&modules[ENGINE]);
@@ -165,7 +188,8 @@ const char *th_image_link(char *memory, uint64_t address, struct tr_image *image
     *image = (struct tr_image){used + load(&modules[ZYDIS], TR_IMAGE_BYTES - used),
                                {section_of_type(&modules[ENGINE], SHT_NOBITS)->sh_addr, used},
                                find_in(&modules[ENGINE], "tr_start"),
-                               find_in(&modules[ENGINE], "tr_enter")};
+                               find_in(&modules[ENGINE], "tr_enter"),
+                               identify(&modules[ENGINE], &status)};
     bool is_linked = image->bytes <= TR_IMAGE_BYTES && relocate(modules, &modules[ENGINE]) &&
                      relocate(modules, &modules[ZYDIS]);
     munmap(zydis, (size_t)status.st_size);

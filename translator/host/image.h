@@ -9,6 +9,7 @@ struct tr_image {
     size_t bytes;
     struct tr_range zeros; /* the offsets of the engine's .bss */
     uint64_t start, enter; /* tr_start and tr_enter, at the address that it was linked for */
+    uint64_t build;        /* differs for any other engine, Zydis or model of CPU */
 };
 
 /* Fills `memory`, which has TR_IMAGE_BYTES of zeros, with an image that will run at `address`.

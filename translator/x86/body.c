@@ -217,6 +217,9 @@ static const uint8_t *emit_readdressed(struct emitter *emitter,
     emit_original(emitter, instruction);
     copy[0] = modrm;
     __builtin_memcpy(copy + 1, &displacement, sizeof displacement);
+    if (!(modrm & MODRM_DISPLACED)) /* it counts from beyond any immediate */
+        draft_note(RELOCATE_DISTANCE, copy + 1 + sizeof displacement,
+                   (uint64_t)(copy + 1 + sizeof displacement + displacement), false);
     return note_done(emitter, instruction);
 }
 

@@ -131,6 +131,7 @@ static void emit_store_target(struct emitter *emitter, const struct instruction 
     } else if (branch->is_rip_relative) {
         EMIT(emitter, 0x48, 0x8b, 0x0d);
         emit_32(emitter, (uint32_t)distance);
+        draft_note(RELOCATE_DISTANCE, emitter->at, branch->target, false);
     } else {
         if (branch->has_short_addresses)
             EMIT(emitter, 0x67);
@@ -305,5 +306,6 @@ void emit_trampoline(struct emitter *emitter, const struct trampoline *trampolin
         emit_padding(emitter, -(uint64_t)emitter->at % sizeof(uint64_t));
         patch_32(after_push, emitter->at);
         emit_64(emitter, trampoline->return_pc);
+        draft_note(RELOCATE_ADDRESS, emitter->at, trampoline->return_pc, false);
     }
 }

@@ -74,7 +74,7 @@ static uint32_t plain_offset(size_t event, unsigned stripe) {
     return (uint32_t)(AT_COUNTERS + (event * TR_STRIPES + stripe % TR_STRIPES) * sizeof(uint64_t));
 }
 
-static bool is_same_class(const struct tr_class *one, const struct tr_class *other) {
+bool is_same_class(const struct tr_class *one, const struct tr_class *other) {
     return one->stripe == other->stripe && one->is_loop_turn == other->is_loop_turn &&
            one->operations == other->operations && one->operation == other->operation &&
            weights_are_equal(&one->weights, &other->weights);
@@ -160,11 +160,12 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
         return;
     int number = engine.uses_classes && !engine.skips_classes ? class_number(&class) : NO_CLASS;
     if (number != NO_CLASS) {
-        tally->additions[tally->count++] = (struct addition){
-            (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t)), 1,
-            class.weights};
+        draft_note_class(number, &class);
+        tally->additions[tally->count++] =
+            (struct addition){class_counter(number), 1, class.weights};
         return;
     }
+    draft_refuse(); /* the next run may have room for the class */
     plan_plain(tally, weights, stripe);
     if (overhead.copies)
         plan_plain_overhead(tally, overhead, stripe);
@@ -194,6 +195,7 @@ void tally_emit_over_flags(struct emitter *emitter, const struct tally *tally) {
         bool is_short = at->amount == (int8_t)at->amount;
         EMIT(emitter, 0x65, 0x48, at->amount == 1 ? 0xff : is_short ? 0x83 : 0x81, 0x04, 0x25);
         emit_32(emitter, at->offset);
+        draft_note_counter(emitter->at, at->offset);
         if (at->amount != 1)
             emit_bytes(emitter, &at->amount, is_short ? 1 : sizeof at->amount);
         note_added(emitter, at);
@@ -207,8 +209,10 @@ void tally_emit_over_flags(struct emitter *emitter, const struct tally *tally) {
 void tally_emit_over_register(struct emitter *emitter, const struct tally *tally, enum reg reg) {
     for (const struct addition *at = tally->additions; at < tally->additions + tally->count; at++) {
         emit_load(emitter, reg, at->offset);
+        draft_note_counter(emitter->at, at->offset);
         emit_advance(emitter, reg, at->amount);
         emit_store(emitter, at->offset, reg);
+        draft_note_counter(emitter->at, at->offset);
         note_added(emitter, at);
     }
 }

@@ -18,9 +18,16 @@ struct overhead {
 struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
                             unsigned copies);
 
+bool is_same_class(const struct tr_class *one, const struct tr_class *other);
+
 /* Finds or adds it. */
 enum { NO_CLASS = -1 };
 int class_number(const struct tr_class *class);
+
+/* The offset of its counter, behind gs. */
+static inline uint32_t class_counter(int number) {
+    return (uint32_t)(offsetof(struct tr_context, runs) + (size_t)number * sizeof(uint64_t));
+}
 
 /* The additions to a thread's counters that stand for some weights. */
 struct tally {

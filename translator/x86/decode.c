@@ -7,6 +7,7 @@
 #include "markers.h"
 
 #include "core/requests.h"
+#include "x86/batches.h"
 #include "x86/fixed_cpu.h"
 #include "x86/native.h"
 #include "x86/operands.h"
@@ -362,6 +363,7 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         return;
     }
     decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
+    draft_note_source(instruction);
     client_request_recognise(instruction, real_address(pc) + (limit - pc));
     if (engine.pmu)
         pmu_study(instruction);

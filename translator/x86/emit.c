@@ -21,6 +21,8 @@ uint8_t state_intern(const struct tr_weights *weights) {
     if (number == interned_count && number < LENGTH(interned))
         interned[interned_count++] = *weights;
     ASSERT(number < LENGTH(interned));
+    if (number) /* another process has other numbers */
+        draft_refuse();
     return (uint8_t)number;
 }
 
@@ -58,9 +60,13 @@ static size_t owed_bytes(const struct arena *arena) {
     return 64 - (size_t)__builtin_clzll(arena->wanted | 1);
 }
 
+bool states_reserve_more(struct arena *arena, size_t fragments, size_t bytes) {
+    return buffer_reserve(&arena->states, bytes) &&
+           buffer_reserve(&arena->state_runs, fragments * sizeof(struct state_run));
+}
+
 bool states_reserve(struct arena *arena) {
-    return buffer_reserve(&arena->states, FRAGMENT_STATES * (1 + sizeof(struct whole_state))) &&
-           buffer_reserve(&arena->state_runs, sizeof(struct state_run));
+    return states_reserve_more(arena, 1, FRAGMENT_STATES * (1 + sizeof(struct whole_state)));
 }
 
 void states_begin(struct arena *arena, const uint8_t *code, uint64_t pc) {
@@ -223,6 +229,7 @@ void emit_store(struct emitter *emitter, uint32_t offset, enum reg reg) {
 
 void emit_store_constant(struct emitter *emitter, uint32_t offset, const void *bytes,
                          size_t count) {
+    draft_refuse();
     for (uint32_t done = 0; done < count; done += sizeof(uint32_t)) {
         EMIT(emitter, GS, 0xc7, 0x04, 0x25);
         emit_32(emitter, offset + done);
@@ -233,6 +240,7 @@ void emit_store_constant(struct emitter *emitter, uint32_t offset, const void *b
 void emit_constant(struct emitter *emitter, enum reg reg, uint64_t value) {
     EMIT(emitter, REX_W | (reg >= R8 ? REX_B : 0), (uint8_t)(0xb8 | (reg & 7)));
     emit_64(emitter, value);
+    draft_note(RELOCATE_ADDRESS, emitter->at, value, false);
 }
 
 void emit_advance(struct emitter *emitter, enum reg reg, int32_t amount) {
@@ -341,6 +349,8 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
 
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc) {
     uint32_t link = emit_exit(emitter, condition, pc);
-    if (pc && !emitter->is_unlinked) /* 0 is a call of a missing weak function */
-        link_join(block_get(pc), link);
+    if (!pc || emitter->is_unlinked) /* 0 is a call of a missing weak function */
+        return;
+    link_join(block_get(pc), link);
+    draft_note(RELOCATE_LINK, emitter->at, pc, false);
 }

@@ -7,6 +7,7 @@
 
 #include "core/cache.h"
 #include "core/thread.h"
+#include "x86/batches.h"
 #include "x86/decode.h"
 
 /* --- States ----------------------------------------------------------------------------------- */
@@ -46,8 +47,9 @@ struct situation {
     struct tr_weights owed; /* events that have happened, less those that have been counted */
 };
 
-/* Makes room for a fragment's. */
+/* Make room for a fragment's, and for so many bytes of several. */
 bool states_reserve(struct arena *arena);
+bool states_reserve_more(struct arena *arena, size_t fragments, size_t bytes);
 
 /* The bytes that are added to the arena's states from now on are for a fragment at `code`, whose
  * first state has `pc`. They hold no address, so they can be those of a fragment made elsewhere.
@@ -127,7 +129,7 @@ void emit_store(struct emitter *emitter, uint32_t offset, enum reg reg);
 /* mov dword gs:[OFFSET], VALUE, for each four of the bytes in turn */
 void emit_store_constant(struct emitter *emitter, uint32_t offset, const void *bytes, size_t count);
 
-/* mov REGISTER, VALUE */
+/* mov REGISTER, VALUE. In code that may be kept, that is an address of the program. */
 void emit_constant(struct emitter *emitter, enum reg reg, uint64_t value);
 
 /* lea REGISTER, [REGISTER + AMOUNT] */

@@ -58,8 +58,7 @@ uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc) {
     return links_made();
 }
 
-/* For a link that the table of indirect branches leads to. Call it before link_join(). */
-static void link_avoid_table(uint32_t link) {
+void link_avoid_table(uint32_t link) {
     numbered(link)->avoids_table = true;
 }
 
@@ -128,6 +127,11 @@ static uint32_t expected_for(uint64_t pc) {
     return ((uint32_t)pc & 0xffff0000) | (uint16_t)(pc >> 32);
 }
 
+void lookup_entry_relocate(struct arena *arena, uint8_t *lookup_entry, uint64_t pc) {
+    store_32(lookup_entry + EXPECTED_END - sizeof(int32_t), -expected_for(pc));
+    patch_32(lookup_entry + JUMP_END, (const uint8_t *)--arena->words);
+}
+
 /*         mov ecx, gs:[pc]
  *         mov cx, gs:[pc + 4]
  *         lea ecx, [rcx - EXPECTED]
@@ -143,10 +147,10 @@ uint8_t *emit_lookup_entry(struct emitter *emitter, uint64_t pc) {
     emit_note(emitter);
     EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC, 0, 0, 0);
     EMIT(emitter, 0x65, 0x66, 0x8b, 0x0c, 0x25, AT_PC + 4, 0, 0, 0, 0x8d, 0x89);
-    emit_32(emitter, -expected_for(pc));
-    EMIT(emitter, 0xe3, 6, 0xff, 0x25, 0, 0, 0, 0);
+    EMIT(emitter, 0, 0, 0, 0, 0xe3, 6, 0xff, 0x25, 0, 0, 0, 0);
     ASSERT(emitter->at == lookup_entry + JUMP_END);
-    patch_32(emitter->at, (const uint8_t *)--emitter->arena->words);
+    lookup_entry_relocate(emitter->arena, lookup_entry, pc);
+    draft_note(RELOCATE_LOOKUP_ENTRY, lookup_entry, pc, false);
     emit_unspill(emitter, 0);
     emit_note_clean(emitter, pc);
     return lookup_entry;
@@ -157,6 +161,7 @@ void emit_lookup_entry_exit(struct emitter *emitter, uint64_t pc) {
     uint32_t link = emit_exit(emitter, ALWAYS, pc);
     link_avoid_table(link);
     link_join(block_get(pc), link);
+    draft_note(RELOCATE_LINK, emitter->at, pc, true);
 }
 
 static int32_t field_before(const uint8_t *end) {

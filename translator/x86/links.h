@@ -21,6 +21,9 @@ bool links_reserve(size_t more);
 /* Makes the branch whose 32-bit offset is at `site` go to the engine, for `pc`. */
 uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc);
 
+/* For a link that the table of indirect branches leads to. Call it before link_join(). */
+void link_avoid_table(uint32_t link);
+
 /* From now on it goes straight to the block's code, whenever that has some. */
 void link_join(struct block *block, uint32_t link);
 
@@ -49,6 +52,9 @@ void links_forget(void);
 /* Falls through, clean, if the branch was to `pc`. Returns the lookup entry, to be published once
  * the code after it is whole. */
 uint8_t *emit_lookup_entry(struct emitter *emitter, uint64_t pc);
+
+/* Makes a copy of one into a lookup entry of this arena, for `pc`. */
+void lookup_entry_relocate(struct arena *arena, uint8_t *lookup_entry, uint64_t pc);
 
 /* Follows a lookup entry whose block's code is elsewhere. */
 void emit_lookup_entry_exit(struct emitter *emitter, uint64_t pc);

@@ -166,6 +166,14 @@ void th_definition_note(const struct th_definition *definition, const struct tr_
                  definition->model ? "from a model of a predictor, which is not this CPU's" : "");
 }
 
+static int read_kept_bytes(uint64_t *bytes) {
+    const char *text = th_setting("TALLYHO_TRANSLATION_CACHE") ?: "512M";
+    if (strcmp(text, "off") == 0 || (th_parse_size(text, bytes) && (!*bytes || *bytes >= 1 << 20)))
+        return 0;
+    return FAIL(EINVAL,
+                "TALLYHO_TRANSLATION_CACHE must be off, or a size of 1M or more, not \"%s\"", text);
+}
+
 int th_definitions_settle(const struct th_definition *const *definitions, size_t count,
                           struct th_model_choice *model, struct tr_settings *settings) {
     enum { LEAST_KIB = 256, MOST_KIB = 1 << 20 };
@@ -191,7 +199,7 @@ int th_definitions_settle(const struct th_definition *const *definitions, size_t
         return FAIL(EINVAL, "TALLYHO_CODE_CACHE_KIB must be a number from %d to %d, not \"%s\"",
                     LEAST_KIB, MOST_KIB, text);
     settings->cache_bytes = (uint32_t)kib * 1024;
-    return 0;
+    return read_kept_bytes(&settings->kept_bytes);
 }
 
 bool th_definition_is_demanded(const struct th_definition *definition, tallyho_translate translate,

@@ -1,6 +1,7 @@
 #include "machine/peak/peak.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/output.h"
 #include "base/rows.h"
 #include "base/shortage.h"
@@ -10,7 +11,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -41,20 +41,12 @@ static void describe(const struct th_allowed_cores *allowed, char *text, size_t 
              bytes[LEVEL_L1D], bytes[LEVEL_L2], bytes[LEVEL_LLC], METHOD);
 }
 
-/* The XDG specification says to ignore a relative path. */
-static const char *folder_in(const char *variable) {
-    const char *path = th_setting(variable);
-    return path && *path == '/' ? path : NULL;
-}
-
 static void locate(struct th_peak_cache *cache, const char *subject,
                    const struct th_allowed_cores *allowed) {
     describe(allowed, cache->machine, sizeof cache->machine);
-    const char *own = folder_in("XDG_CACHE_HOME"), *base = own ?: folder_in("HOME");
-    if (!base ||
-        snprintf(cache->path, sizeof cache->path, "%s%s/tallyho/%s-%016" PRIx64 ".json", base,
-                 own ? "" : "/.cache", subject, th_hash_text(cache->machine)) >= PATH_MAX)
-        *cache->path = '\0';
+    char name[NAME_MAX];
+    snprintf(name, sizeof name, "%s-%016" PRIx64 ".json", subject, th_hash_text(cache->machine));
+    th_cache_path(cache->path, name);
 }
 
 void th_peak_cache_locate(struct th_peak_cache *cache, const char *subject) {
@@ -156,24 +148,6 @@ int th_peak_cache_write(const struct th_peak_cache *cache, const char *text) {
     return th_output_save(cache->path, text, strlen(text));
 }
 
-/* Makes up to `depth` folders above `path`. Under sudo, root must not leave its own in a user's
- * home, where the user could then not write. */
-static int make_folders(const char *path, int depth) {
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    const char *folder = dirname(copy);
-    struct stat status;
-    if (stat(folder, &status) == 0)
-        return geteuid() == 0 && status.st_uid != 0
-                   ? FAIL(EPERM, "\"%s\" is another user's", folder)
-                   : 0;
-    int outcome =
-        depth > 0 ? make_folders(folder, depth - 1) : th_fail_errno("cannot use \"%s\"", folder);
-    if (outcome == 0 && mkdir(folder, 0700) != 0 && errno != EEXIST)
-        return th_fail_errno("cannot make \"%s\"", folder);
-    return outcome;
-}
-
 static int wait_for_turn(int file) {
     enum { NAPS = 100 };
     for (int naps = 0; flock(file, LOCK_EX | LOCK_NB) != 0; naps++) {
@@ -187,7 +161,7 @@ static int wait_for_turn(int file) {
 int th_peak_cache_lock(const struct th_peak_cache *cache) {
     if (!*cache->path)
         return FAIL(ENOENT, "neither XDG_CACHE_HOME nor HOME names a folder");
-    int status = make_folders(cache->path, 2);
+    int status = th_make_folders(cache->path, 2);
     if (status < 0)
         return status;
     char path[PATH_MAX];
