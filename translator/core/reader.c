@@ -82,14 +82,15 @@ static bool is_in(const struct source_block *block, uint64_t pc) {
     return false;
 }
 
-/* Leaving by an exit costs several times what going on saves. 0 if there is no usual way. */
+/* Leaving by an exit costs several times what going on saves, unless that saves an entry in the
+ * event buffer. 0 if there is no usual way. */
 static uint64_t usual_way(const struct code_range *range, const struct instruction *branch) {
     enum { ODDS = 4, LEAST_OUTCOMES = 2 };
     const struct block *block = branch->kind == KIND_CONDITIONAL ? block_find(branch->pc) : NULL;
     if (!block || branch->target == end_of(branch) || !may_follow(range, branch))
         return 0;
     bool is_taken = block->outcomes[true] > block->outcomes[false];
-    if (block->outcomes[is_taken] < MAX(LEAST_OUTCOMES, ODDS * block->outcomes[!is_taken]))
+    if (!logs_traces() && block->outcomes[is_taken] < MAX(LEAST_OUTCOMES, ODDS * block->outcomes[!is_taken]))
         return 0;
     return is_taken ? branch->target : end_of(branch);
 }

@@ -248,12 +248,13 @@ static inline bool follows_functions(void) {
 }
 
 static inline bool logs_only_blocks(void) {
-    return engine.mode.flags == LOGS_BLOCKS;
+    return (engine.mode.flags & ~LOGS_AMOUNTS) == LOGS_BLOCKS;
 }
 
 /* A trace's entry can stand for the part that has run, even with the core's accesses after it. */
 static inline bool logs_traces(void) {
-    return logs_only_blocks() || engine.mode.flags == (LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE);
+    return logs_only_blocks() ||
+           (engine.mode.flags & ~LOGS_AMOUNTS) == (LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE);
 }
 
 /* A thread that reads its own counts needs each block counted at the same place every time, and
