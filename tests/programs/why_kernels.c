@@ -34,6 +34,10 @@ KERNEL(take_remainders) {
     LOOP(100000, table, "mov $7, %%r8d", "mov %%ecx, %%eax; xor %%edx, %%edx; div %%r8d"); /* divider */
 }
 
+KERNEL(add_quotients) {
+    LOOP(100000, table, "", "xorps %%xmm1, %%xmm1; divsd (%%rsi), %%xmm1; mulsd %%xmm1, %%xmm1; addsd %%xmm1, %%xmm0");
+}
+
 KERNEL(toss_coins) {
     LOOP(100000, table, "mov $1, %%eax; mov $6364136223846793005, %%r8", "imul %%r8, %%rax; inc %%rax; js 2f; nop\n2:"); /* branch */
 }
@@ -101,10 +105,11 @@ int main(int argc, char **argv) {
     static const struct {
         const char *kind;
         void (*run)(void);
-    } kernels[] = {
-        {"chain", sum_in_turn},   {"divider", take_remainders}, {"branch", toss_coins},
-        {"scalar", scale_singly}, {"stride", walk_columns},     {"bandwidth", stream},
-        {"latency", chase},       {"sharing", share},           {"allocator", borrow_often}};
+    } kernels[] = {{"chain", sum_in_turn},      {"divider", take_remainders},
+                   {"branch", toss_coins},      {"scalar", scale_singly},
+                   {"stride", walk_columns},    {"bandwidth", stream},
+                   {"latency", chase},          {"sharing", share},
+                   {"allocator", borrow_often}, {"quotients", add_quotients}};
     for (size_t i = 0; argc == 2 && i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(argv[1], kernels[i].kind) == 0)
             kernels[i].run();

@@ -81,6 +81,21 @@ static void each_kernel_gets_its_finding_at_its_line(void **state) {
     }
 }
 
+/* The model charges most of these cycles to the multiplication that needs the quotient. */
+static void the_evidence_is_the_cause_and_not_what_waits_for_it(void **state) {
+    (void)state;
+    struct th_result result;
+    need_both_runs();
+#ifdef TALLYHO_SANITIZED
+    skip_because("the sanitizer's start-up outweighs the kernels");
+#endif
+    find_as_if_exact("quotients", &result);
+    const struct th_finding *finding = finding_of(&result, "divider");
+    assert_contains(finding->evidence, "`divsd ");
+    assert_lacks(finding->text, "square roots");
+    th_result_close(&result);
+}
+
 static void sharing_names_the_variable_and_both_writers(void **state) {
     (void)state;
     struct th_result result;
@@ -212,6 +227,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_gets_its_finding_at_its_line),
         retried_test(sharing_names_the_variable_and_both_writers),
+        cmocka_unit_test(the_evidence_is_the_cause_and_not_what_waits_for_it),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
         cmocka_unit_test(every_function_counts_as_in_an_exact_profile),
         cmocka_unit_test(both_runs_get_the_input_and_the_output_comes_once),

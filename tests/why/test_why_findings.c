@@ -239,6 +239,31 @@ static void the_roofline_takes_the_slower_roof(void **state) {
     assert_contains(screen, "solve is memory-bound");
 }
 
+static void a_roof_that_the_causes_deny_is_no_verdict(void **state) {
+    (void)state;
+    plant_peak(made_rates());
+    call(SOLVE, 500,
+         "instructions=900,flops=50,flops-double=50,memory-bytes=250,cycles-dependency=500");
+    call(OTHER, 500, "instructions=900,flops=500,flops-double=500,memory-bytes=1,cycles-tlb=500");
+    json_t *result = explain();
+    assert_string_equal(text_at(result, "profile/functions/solve/roofline/verdict"), "undecided");
+    assert_string_equal(text_at(result, "profile/functions/other/roofline/verdict"), "undecided");
+    assert_contains(screen, "solve is held back by neither roof");
+    assert_contains(screen, "10.0% of what the bandwidth of");
+    assert_contains(screen, "5.0% of the peak");
+}
+
+static void a_stray_sample_gets_no_row(void **state) {
+    (void)state;
+    call(SOLVE, 60, "cycles-divider=60");
+    call(OTHER, 2, "cycles-work=0.001");
+    call(INNER, 1, "cycles-work=1");
+    explain();
+    assert_lacks(screen, "other 3.2%");
+    assert_contains(screen, "inner 1.6%");
+    assert_contains(squeezed(shell("tallyho report -v r.json").out), "other 3.2%");
+}
+
 static void a_diff_names_the_cause_that_changed(void **state) {
     call(SOLVE, 1000, "cycles-work=200,cycles-branch=800");
     explain();
@@ -271,6 +296,8 @@ int main(void) {
         CASE(a_run_for_a_fixed_time_is_other_work),
         CASE(a_pmu_counts_the_first_runs_instructions_too),
         CASE(the_roofline_takes_the_slower_roof),
+        CASE(a_roof_that_the_causes_deny_is_no_verdict),
+        CASE(a_stray_sample_gets_no_row),
         CASE(a_diff_names_the_cause_that_changed),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

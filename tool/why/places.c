@@ -37,7 +37,7 @@ double th_measure_at(const struct th_measure *measure, const struct th_address_r
         return 0;
     for (size_t i = 0; address->values && i < measure->event_count; i++)
         sum += (double)address->values[measure->events[i]];
-    return sum;
+    return measure->moved ? sum + measure->moved[address - measure->data->addresses] : sum;
 }
 
 /* ---- Spots ---- */

@@ -10,6 +10,7 @@ struct th_measure {
     uint32_t events[4]; /* indexes of the profile's */
     size_t event_count;
     double least_runs; /* instructions that ran less often are left out */
+    double *moved;     /* what to add at each of the profile's addresses, or NULL */
 };
 
 /* Adds an event to it, unless the profile lacks that. */

@@ -42,6 +42,17 @@ static bool is_numeric(const struct th_result *result, const struct th_profile_f
            th_real_in(counts, "flops-single") + th_real_in(counts, "flops-double") >= 0.99 * flops;
 }
 
+/* The lower roof is the limit only if the function is near it, or its causes agree. */
+static const char *verdict_of(struct th_figures counts, bool is_data_lower, double of_roof) {
+    struct th_split split = th_split_of(counts);
+    double for_data = (split.of[CAUSE_L2] + split.of[CAUSE_LLC] + split.of[CAUSE_MEMORY] +
+                       split.of[CAUSE_TLB] + split.of[CAUSE_SHARING]) /
+                      MAX(split.modelled, 1);
+    if (of_roof < 2.0 / 3 && (is_data_lower ? for_data < 0.2 : for_data > 0.5))
+        return "undecided";
+    return is_data_lower ? "memory-bound" : "compute-bound";
+}
+
 /* Each roof gives a least time. All that comes to level 1 comes through level 2. */
 static void place_under_roofs(struct th_result *result, struct th_profile_function *function,
                               const struct th_rates *rates) {
@@ -61,15 +72,15 @@ static void place_under_roofs(struct th_result *result, struct th_profile_functi
     double data_ns = bytes[level] / rates->read_gbs[level];
     if (!(ns > 0) || !TH_NEW(&result->arena, function->roofline))
         return;
-    *function->roofline =
-        (struct th_roofline){.precision = singles <= 0   ? "double"
-                                          : doubles <= 0 ? "single"
-                                                         : "mixed",
-                             .verdict = data_ns > compute_ns ? "memory-bound" : "compute-bound",
-                             .level = th_peak_level_names[level],
-                             .level_from = "traffic",
-                             .cores = th_whole(1),
-                             .gb_per_second = th_real(rates->read_gbs[level])};
+    *function->roofline = (struct th_roofline){
+        .precision = singles <= 0   ? "double"
+                     : doubles <= 0 ? "single"
+                                    : "mixed",
+        .verdict = verdict_of(counts, data_ns > compute_ns, MAX(compute_ns, data_ns) / ns),
+        .level = th_peak_level_names[level],
+        .level_from = "traffic",
+        .cores = th_whole(1),
+        .gb_per_second = th_real(rates->read_gbs[level])};
     struct th_figures *metrics = &function->metrics;
     add_metric(result, metrics, "gflops", "GFLOP/s", (singles + doubles) / ns, ORIGIN_ESTIMATED);
     if (bytes[level] > 0)

@@ -171,11 +171,17 @@ static size_t most_rows(const struct viewer *viewer, size_t in_brief) {
                                      : ALL_ROWS;
 }
 
+/* In a short run a stray sample is over 1%, so a few need the model to bear them out. */
 static bool is_worth_a_row(const struct viewer *viewer, struct th_figures counts) {
+    enum { FEWEST_SAMPLES = 4 };
     struct th_split split = th_split_of(counts);
     double least = viewer->options->top ? 0 : viewer->view->medium == IN_BRIEF ? 0.01 : 0.001;
-    return th_split_weight(&split, viewer->result) >
-           least * th_split_weight(&viewer->whole, viewer->result);
+    bool is_stray =
+        viewer->view->medium == IN_BRIEF && split.is_modelled &&
+        split.measured < FEWEST_SAMPLES * th_real_of(viewer->result->why->cycles_per_sample) &&
+        split.modelled < least * viewer->whole.modelled;
+    return !is_stray && th_split_weight(&split, viewer->result) >
+                            least * th_split_weight(&viewer->whole, viewer->result);
 }
 
 /* Then the program's own code is beside the point. */
@@ -188,16 +194,20 @@ static void add_functions(struct viewer *viewer, const uint32_t *order) {
     const struct th_result *result = viewer->result;
     struct th_table *table = th_view_table(viewer->view, FOR_PEOPLE, "Functions");
     size_t most = most_rows(viewer, hardly_runs(result) ? 0 : BRIEF_FUNCTIONS), count = 0;
+    size_t all = order ? result->profile->functions.count : 0;
     viewer->name_width = strlen("whole run");
-    for (; order && count < MIN(result->profile->functions.count, most) &&
-           is_worth_a_row(viewer, result->profile->functions.at[order[count]].counts);
-         count++)
+    uint32_t *shown = th_arena_take(&viewer->view->arena, (all + 1) * sizeof *shown);
+    for (size_t i = 0; shown && i < all && count < most; i++) {
+        if (!is_worth_a_row(viewer, result->profile->functions.at[order[i]].counts))
+            continue;
+        shown[count++] = order[i];
         viewer->name_width =
-            MAX(viewer->name_width, strlen(fitted(viewer, label_of(viewer, order[count]))));
+            MAX(viewer->name_width, strlen(fitted(viewer, label_of(viewer, order[i]))));
+    }
     for (size_t i = 0; i < count; i++) {
-        const struct th_profile_function *function = &result->profile->functions.at[order[i]];
+        const struct th_profile_function *function = &result->profile->functions.at[shown[i]];
         th_table_row(table, ROW(FOR_PEOPLE, .chart = {CHART_FUNCTION_SOURCE, function}));
-        put_name(viewer, table, "function", label_of(viewer, order[i]));
+        put_name(viewer, table, "function", label_of(viewer, shown[i]));
         put_figures(viewer, table, function->counts, &function->metrics);
     }
     th_table_row(table, ROW(FOR_PEOPLE, .kind = count > 0 ? ROW_TOTAL : ROW_PLAIN));
@@ -286,16 +296,25 @@ static void put_roofline(const void *subject, FILE *stream) {
     const struct th_profile_function *function = subject;
     struct th_number intensity = th_value_in(function->metrics, "flops-per-byte");
     struct th_number of_roof = th_value_in(function->metrics, "percent-of-roof");
-    bool is_of_data = th_same_text(function->roofline->verdict, "memory-bound");
-    fprintf(stream, "%s by the roofline", function->roofline->verdict ?: "undecided");
+    const char *verdict = function->roofline->verdict ?: "undecided";
+    const char *level = function->roofline->level ?: "memory";
+    bool is_of_data = th_same_text(verdict, "memory-bound");
+    bool is_bound = !th_same_text(verdict, "undecided");
+    if (is_bound)
+        fprintf(stream, "%s by the roofline", verdict);
+    else
+        fputs("held back by neither roof", stream);
     if (is_of_data && th_is_known(intensity))
-        fprintf(stream, ", with %.2g flops for each byte from %s", th_real_of(intensity),
-                function->roofline->level ?: "memory");
+        fprintf(stream, ", with %.2g flops for each byte from %s", th_real_of(intensity), level);
     fprintf(stream, "; it does %s",
             th_amount_text(th_value_in(function->metrics, "gflops"), "GFLOP/s").text);
-    if (th_is_known(of_roof))
-        fprintf(stream, ", %s of %s", th_amount_text(of_roof, "%").text,
-                is_of_data ? "that roof" : "the peak");
+    if (!th_is_known(of_roof))
+        return;
+    fprintf(stream, ", %s of ", th_amount_text(of_roof, "%").text);
+    if (!is_bound && th_real_of(of_roof) > th_real_in(function->metrics, "percent-of-peak"))
+        fprintf(stream, "what the bandwidth of %s allows", level);
+    else
+        fputs(is_of_data ? "that roof" : "the peak", stream);
 }
 
 static void add_rooflines(const struct viewer *viewer, const uint32_t *order) {

@@ -2,12 +2,14 @@
  * where a count bears it out. */
 #include "why/wording.h"
 
+#include "base/shortage.h"
 #include "base/text.h"
 #include "profile/names.h"
 #include "result/result.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -24,7 +26,8 @@ static const struct {
                      "the loop; or shorten the chain."},
     [TOPIC_DIVIDER] = {CAUSE_DIVIDER, CAUSE_DIVIDER, CAUSES, "divider",
                        "wait for divisions or square roots",
-                       "Divide once, and multiply by the reciprocal."},
+                       "Where a divisor repeats, divide once and multiply by the reciprocal. Else "
+                       "divide several numbers at once with vectors, or in single precision."},
     [TOPIC_DATA] = {CAUSE_L2, CAUSE_MEMORY, CAUSES, "memory",
                     "wait for data that missed the caches",
                     "Make the data smaller, keep what is used together side by side, and visit it "
@@ -70,6 +73,7 @@ struct writer {
     const struct th_profile_data *data;
     const struct th_function_row *function;
     struct th_split split;
+    enum th_topic topic;
     struct th_measure measure; /* of the topic */
     struct th_wording words;
 };
@@ -95,21 +99,6 @@ static void add_evidence(struct writer *writer, const char *sentence) {
 
 #define EVIDENCE(writer, ...) add_evidence(writer, th_format((writer)->arena, __VA_ARGS__))
 
-/* Code without lines can be found again only by its address. */
-static void cite_instruction(struct writer *writer) {
-    const struct th_address_row *address = writer->words.spot.address;
-    double runs = th_count_at(writer->data, address, "instructions");
-    const char *text = instruction_at(writer, address);
-    if (runs <= 0 || !*text)
-        return;
-    double each = th_measure_at(&writer->measure, address) / runs;
-    EVIDENCE(writer, "`%s`%s runs %s times, and costs %.*f cycles each time.", text,
-             writer->words.spot.file == NO_ROW
-                 ? th_format(writer->arena, " at 0x%" PRIx64, address->address)
-                 : "",
-             rounded(writer, runs), each < 1 ? 2 : each < 10, each);
-}
-
 static bool matches_any(const char *text, const char *patterns) {
     for (char pattern[32]; *patterns; patterns += strspn(patterns, "|")) {
         size_t length = strcspn(patterns, "|");
@@ -119,6 +108,90 @@ static bool matches_any(const char *text, const char *patterns) {
         patterns += length;
     }
     return false;
+}
+
+/* Whether the wait can be the instruction's own, and not just that of a result which it needs. */
+static bool can_cause(const struct writer *writer, const struct th_address_row *address) {
+    switch (writer->topic) {
+    case TOPIC_DIVIDER:
+        return matches_any(instruction_at(writer, address), "div*|?div*|fidiv*|sqrt*|[vf]sqrt*");
+    case TOPIC_DATA:
+    case TOPIC_TLB:
+    case TOPIC_SHARING:
+        return th_count_at(writer->data, address, "load-bytes") > 0 ||
+               th_count_at(writer->data, address, "store-bytes") > 0 ||
+               th_count_at(writer->data, address, "line-fills") > 0;
+    default:
+        return true;
+    }
+}
+
+struct suspect {
+    const struct th_address_row *address;
+    double cycles, runs;
+};
+
+/* Of those that come shortly before the waiter, and run about as often, the one that waits most. */
+static const struct suspect *culprit_of(const struct writer *writer,
+                                        const struct th_address_row *waiter,
+                                        const struct suspect *suspects, size_t count) {
+    enum { NEAR_BYTES = 128 };
+    const struct suspect *most = NULL;
+    double runs = th_count_at(writer->data, waiter, "instructions");
+    for (const struct suspect *suspect = suspects; suspect < suspects + count; suspect++)
+        if (waiter->address - suspect->address->address <= NEAR_BYTES &&
+            2 * suspect->runs >= runs && (!most || suspect->cycles > most->cycles))
+            most = suspect;
+    return most;
+}
+
+/* The model charges a wait to whatever holds up retirement, which is often the user of a quotient
+ * or of loaded data. This gives those cycles back to the division or the load. */
+static void move_to_causes(struct writer *writer) {
+    const struct th_profile_data *data = writer->data;
+    struct th_arena scratch = {0};
+    struct LIST_OF(struct suspect) suspects = {0};
+    for (uint32_t i = writer->function->first_address; i != NO_ROW; i = data->addresses[i].next) {
+        const struct th_address_row *address = &data->addresses[i];
+        struct suspect suspect = {address, th_measure_at(&writer->measure, address),
+                                  th_count_at(data, address, "instructions")};
+        if (can_cause(writer, address) &&
+            (writer->topic == TOPIC_DIVIDER || th_count_at(data, address, "line-fills") > 0))
+            TH_APPEND(&scratch, suspects, suspect);
+    }
+    double *moved = th_needed(calloc(data->address_count + (size_t)1, sizeof *moved));
+    for (uint32_t i = writer->function->first_address; moved && i != NO_ROW;
+         i = data->addresses[i].next) {
+        const struct th_address_row *waiter = &data->addresses[i];
+        double cycles = th_measure_at(&writer->measure, waiter);
+        const struct suspect *culprit =
+            cycles > 0 && !can_cause(writer, waiter)
+                ? culprit_of(writer, waiter, suspects.at, suspects.count)
+                : NULL;
+        if (!culprit)
+            continue;
+        moved[i] -= cycles;
+        moved[culprit->address - data->addresses] += cycles;
+    }
+    writer->measure.moved = moved;
+    th_arena_free(&scratch);
+}
+
+/* Code without lines can be found again only by its address. */
+static void cite_instruction(struct writer *writer) {
+    const struct th_address_row *address = writer->words.spot.address;
+    double runs = th_count_at(writer->data, address, "instructions");
+    const char *text = instruction_at(writer, address);
+    if (runs <= 0 || !*text)
+        return;
+    double each = th_measure_at(&writer->measure, address) / runs;
+    bool is_cause = can_cause(writer, address);
+    EVIDENCE(writer, "`%s`%s runs %s times, and %s %.*f cycles each time%s.", text,
+             writer->words.spot.file == NO_ROW
+                 ? th_format(writer->arena, " at 0x%" PRIx64, address->address)
+                 : "",
+             rounded(writer, runs), is_cause ? "costs" : "waits", each < 1 ? 2 : each < 10, each,
+             is_cause ? "" : " for a result from elsewhere");
 }
 
 /* Patterns are for the text of an instruction, without the v of its AVX form. */
@@ -412,11 +485,12 @@ struct th_wording th_word_function(struct th_result *result, const struct th_pro
         [TOPIC_BRANCH] = word_branch,   [TOPIC_FETCH] = cite_instruction};
     const struct th_function_row *row = &data->functions[function];
     struct writer writer = {
-        result,         &result->arena,      data, row, th_split_of(row->record->counts),
+        result,         &result->arena,      data, row, th_split_of(row->record->counts), topic,
         {.data = data}, th_word_topic(topic)};
     for (enum th_cause cause = 0; cause < CAUSES; cause++)
         if (is_of_topic(cause, topic))
             th_measure_add(&writer.measure, th_cause_event(cause));
+    move_to_causes(&writer);
     writer.words.spot = th_spot_find(&writer.measure, function);
     writer.words.cycles = th_topic_cycles(&writer.split, topic);
     worders[topic](&writer);
@@ -424,5 +498,6 @@ struct th_wording th_word_function(struct th_result *result, const struct th_pro
         EVIDENCE(&writer, "The function runs %s instructions, in %s modelled cycles.",
                  rounded(&writer, count_of(&writer, "instructions")),
                  rounded(&writer, writer.split.modelled));
+    free(writer.measure.moved);
     return writer.words;
 }
