@@ -88,7 +88,8 @@ static bool blocks_reserve(size_t more) {
 
 bool blocks_any_in(struct tr_range range) {
     for (uint32_t number = 1; number <= blocks.used / sizeof(struct block); number++)
-        if (numbered(number)->code && is_within(range, numbered(number)->pc))
+        if ((numbered(number)->code || numbered(number)->recorded) &&
+            is_within(range, numbered(number)->pc))
             return true;
     return false;
 }
@@ -288,6 +289,10 @@ static struct arena *arena_for(uint64_t pc) {
     struct arena *near = wants_new && current.arena_count < ARENAS ? new_arena(pc) : NULL;
     current.is_short |= !near;
     return near ?: far;
+}
+
+bool cache_reserve(void) {
+    return blocks_reserve(FRAGMENT_LINKS) && buffer_reserve(&metadata, PAGE_BYTES);
 }
 
 static struct arena *try_for_room(uint64_t pc) {

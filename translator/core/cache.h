@@ -30,6 +30,22 @@ static inline const uint8_t *arena_keep(struct arena *arena, const void *bytes, 
 
 /* The current generation's blocks, by the program's address. Call these under the lock. */
 
+/* A trace within an inlined call goes by a key, which has the number of its context above its
+ * address. With no context, that is just the address. */
+enum { CONTEXT_SHIFT = 48 };
+
+static inline uint64_t key_in(uint16_t context, uint64_t pc) {
+    return (uint64_t)context << CONTEXT_SHIFT | pc;
+}
+
+static inline uint16_t context_in(uint64_t key) {
+    return (uint16_t)(key >> CONTEXT_SHIFT);
+}
+
+static inline uint64_t pc_in(uint64_t key) {
+    return key % (UINT64_C(1) << CONTEXT_SHIFT);
+}
+
 /* What we have for one address of the program. */
 struct block {
     uint64_t pc;
@@ -42,21 +58,16 @@ struct block {
     bool has_indirect_call : 1;
     bool has_kept_call : 1; /* later runs will load one with its part; see core/kept.c */
 
-    /* What trace recording has found, and what has come of it. */
-    bool is_head : 1, is_jumped_to : 1; /* the second, by an indirect jump or call */
-    bool is_hot : 1, has_hot_call : 1;
-    uint8_t runs;
-    uint8_t outcomes[2]; /* for a conditional branch here: how often it was not taken, and taken */
-    uint32_t recorded;   /* metadata: its struct recorded_block, or 0 */
+    /* What trace recording has found, and what has come of it. See core/traces.c. */
+    bool is_jumped_to : 1; /* by an indirect jump or call */
+    bool is_hot : 1;
+    uint32_t recorded, profile; /* metadata, or 0 */
+    uint32_t hot_call;          /* the first trace of the fragment that has `call`, or 0 */
 };
 
 /* Spreads blocks over counters. */
 static inline unsigned stripe_of(uint64_t pc) {
     return (unsigned)((pc * UINT64_C(0x9e3779b97f4a7c15)) >> 48);
-}
-
-static inline bool block_is_warm(const struct block *block) {
-    return block->runs >= 2;
 }
 
 /* Its code is translated in small fragments, which cost less to make again and assume nothing. */
@@ -70,7 +81,7 @@ struct block *block_find(uint64_t pc);
 /* Finds or adds it. There must be room, and blocks stay where they are until more is made. */
 struct block *block_get(uint64_t pc);
 
-/* Whether any in the range has code. */
+/* Whether any in the range has been translated. */
 bool blocks_any_in(struct tr_range range);
 
 /* --- Arenas and generations ------------------------------------------------------------------- */
@@ -109,6 +120,9 @@ struct arena *cache_make_room(uint64_t pc);
 
 /* Room in that arena for many translations at once. It never flushes. */
 bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links, size_t block_count);
+
+/* Makes room for a few blocks and their metadata, which may move all that there are. */
+bool cache_reserve(void);
 
 /* Whether it is in an arena that has not been retired. */
 bool cache_is_current(const void *code);

@@ -10,6 +10,7 @@
 #include "core/fragments.h"
 #include "core/jit.h"
 #include "core/overhead.h"
+#include "core/recording.h"
 #include "core/requests.h"
 #include "core/sandbox.h"
 #include "core/signals.h"

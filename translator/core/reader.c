@@ -63,60 +63,70 @@ static void append(struct source_block *block, const struct code_range *range, u
     }
 }
 
-static void read_up_to(struct source_block *block, const struct code_range *range, uint64_t pc,
-                       size_t limit) {
-    block->count = block->exit_count = 0;
+static void begin(struct source_block *block) {
+    block->count = block->exit_count = block->passage_count = 0;
     block->weights = (struct tr_weights){{0}};
     block->stores.count = 0;
-    append(block, range, pc, limit);
+    block->has_legs = false;
 }
 
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    read_up_to(block, range, pc, BLOCK_INSTRUCTIONS);
+    begin(block);
+    append(block, range, pc, BLOCK_INSTRUCTIONS);
 }
 
-static bool is_in(const struct source_block *block, uint64_t pc) {
-    for (size_t i = 0; i < block->count; i++)
-        if (block->instructions[i].pc == pc)
-            return true;
-    return false;
-}
-
-/* Leaving by an exit costs several times what going on saves, unless that saves an entry in the
- * event buffer. 0 if there is no usual way. */
-static uint64_t usual_way(const struct code_range *range, const struct instruction *branch) {
-    enum { ODDS = 4, LEAST_OUTCOMES = 2 };
-    const struct block *block = branch->kind == KIND_CONDITIONAL ? block_find(branch->pc) : NULL;
-    if (!block || branch->target == end_of(branch) || !may_follow(range, branch))
-        return 0;
-    bool is_taken = block->outcomes[true] > block->outcomes[false];
-    if (!logs_traces() && block->outcomes[is_taken] < MAX(LEAST_OUTCOMES, ODDS * block->outcomes[!is_taken]))
-        return 0;
-    return is_taken ? branch->target : end_of(branch);
-}
-
-/* Makes an exit of the branch at the block's end. False if there is nothing at `pc` to go on with.
- */
-static bool pass_branch(struct source_block *block, const struct code_range *range, uint64_t pc) {
+/* Makes an exit of the branch at the block's end, if there is anything at `pc` to go on with. */
+static void pass_branch(struct source_block *block, const struct code_range *range, uint64_t pc,
+                        size_t limit) {
     size_t count = block->count;
     struct instruction *branch = &block->instructions[count - 1];
-    append(block, range, pc, TRACE_INSTRUCTIONS);
+    append(block, range, pc, limit);
     if (block->count == count)
-        return false;
+        return;
     weights_add(&block->weights, &branch->weights, -1);
     branch->weights.of[TR_BRANCHES_TAKEN] = pc == branch->target ? weight_if_taken(branch) : 0;
     weights_add(&block->weights, &branch->weights, 1);
     block->exit_count++;
-    return true;
 }
 
-void read_trace(struct source_block *block, const struct code_range *range, uint64_t pc) {
-    read_up_to(block, range, pc, logs_traces() ? TRACE_INSTRUCTIONS : BLOCK_INSTRUCTIONS);
-    while (block->count > 0 && block->exit_count < TRACE_EXITS && !is_heavy(block)) {
-        pc = usual_way(range, &block->instructions[block->count - 1]);
-        if (!pc || is_in(block, pc) || !pass_branch(block, range, pc))
-            return;
+static void read_leg(struct source_block *block, const struct leg *leg) {
+    struct code_range range;
+    uint64_t pc = pc_in(leg->key);
+    size_t count = block->count, limit = MIN(count + BLOCK_INSTRUCTIONS, TRACE_INSTRUCTIONS - 1);
+    const struct instruction *last = count ? &block->instructions[count - 1] : NULL;
+    if (!mappings_find(pc, &range) || range.is_generated || is_heavy(block))
+        return;
+    if (last && last->kind == KIND_CONDITIONAL)
+        pass_branch(block, &range, pc, limit);
+    else if (!last || last->kind != KIND_PLAIN || !ends_block(block, last, &range))
+        append(block, &range, pc, limit);
+    for (; count < block->count; count++) {
+        block->legs[count] = leg;
+        block->limits[count] = range.end;
     }
+}
+
+size_t read_trace(struct source_block *block, const struct plan *plan) {
+    const struct leg *leg = plan->legs;
+    bool passes = false;
+    begin(block);
+    block->has_legs = true;
+    for (bool goes_on = true; goes_on && leg < plan->legs + plan->count; leg++) {
+        size_t count = block->count;
+        read_leg(block, leg);
+        if (block->count == count)
+            break;
+        const struct instruction *last = &block->instructions[block->count - 1];
+        goes_on = leg->next && last->pc == leg->last_pc;
+        passes = goes_on && is_passage(last);
+        block->passage_count += passes;
+    }
+    if (passes) {
+        block->legs[block->count] = leg - 1;
+        block->instructions[block->count++] =
+            (struct instruction){pc_in(leg[-1].next), .dead_register = NO_REGISTER};
+    }
+    return (size_t)(leg - plan->legs);
 }
 
 void unroll_block(struct source_block *block) {
@@ -129,6 +139,10 @@ void unroll_block(struct source_block *block) {
     while (block->count + count <= MIN(MOST_COPIES * count, TRACE_INSTRUCTIONS) &&
            block->exit_count + exits_each <= TRACE_EXITS && !is_heavy(block)) {
         memcpy(&block->instructions[block->count], block->instructions, count * sizeof *last);
+        for (size_t i = 0; i < count; i++) {
+            block->legs[block->count + i] = block->legs[i];
+            block->limits[block->count + i] = block->limits[i];
+        }
         block->count += count;
         block->exit_count += exits_each;
         weights_add(&block->weights, &weights, 1);
@@ -148,7 +162,7 @@ static void go_straight_on(struct source_block *block, const struct code_range *
         return;
     if (last->kind == KIND_CONDITIONAL && is_forward(range, last) &&
         block->exit_count < TRACE_EXITS)
-        pass_branch(block, range, pc);
+        pass_branch(block, range, pc, TRACE_INSTRUCTIONS);
     else if (last->kind == KIND_JUMP ? is_forward(range, last)
                                      : last->kind == KIND_PLAIN && !range->has_alias &&
                                            stores_add(&block->stores, last))

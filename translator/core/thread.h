@@ -179,6 +179,10 @@ struct thread {
     struct heap_call heap_call;
     struct heap_record *heap_cursor, *heap_log_end;
 
+    /* Used by traces that leave their context. */
+    const void *fall_back;
+    uint32_t fall_backs; /* for its probe */
+
     /* Written by translated code for a few instructions. */
     struct instruction_notes notes;
     union wide_spill wide;

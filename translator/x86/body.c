@@ -10,6 +10,7 @@
 #include "models/event_buffer.h"
 #include "x86/branches.h"
 #include "x86/fixed_cpu.h"
+#include "x86/guards.h"
 #include "x86/heap.h"
 #include "x86/irregular.h"
 #include "x86/native.h"
@@ -28,6 +29,8 @@ static struct {
         struct situation situation;
         struct spending unspent;
         uint32_t number; /* of its trace, if that is logged */
+        uint16_t context;
+        uint64_t limit; /* of the code that it leads to, or 0 if that cannot be read */
     } exits[FRAGMENT_BLOCKS * TRACE_EXITS];
     struct limit_exit {
         uint8_t *after_branch;
@@ -333,14 +336,16 @@ static void emit_tally_before(struct emitter *emitter, const struct tally *tally
 }
 
 /* The trace goes on at `next`, and so falls through even where the program's branch is taken. */
-static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
-                             uint64_t next) {
+static void emit_exit_branch(struct emitter *emitter, const struct source_block *block,
+                             size_t index) {
+    const struct instruction *branch = &block->instructions[index];
+    uint64_t next = branch[1].pc, limit = block->has_legs ? block->limits[index] : 0;
     bool is_taken = next == branch->target;
     uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
     ASSERT(deferred.exit_count < LENGTH(deferred.exits));
     struct exit *exit = &deferred.exits[deferred.exit_count++];
-    *exit = (struct exit){after, emitter->now, emitter->unspent, 0};
+    *exit = (struct exit){after, emitter->now, emitter->unspent, 0, emitter->context, limit};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
                 &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},
@@ -379,6 +384,8 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
         const struct instruction *instruction = &block->instructions[i];
         bool logs = logs_all || (logs_block && instruction->amount);
         words[i] = logs ? (uint8_t)log_emit_before(emitter, block, i) : 0;
+        if (block->passage_count)
+            guards_emit_early(emitter, block, i);
         if (i == place)
             emit_tally_before(emitter, tally, instruction);
         if (instruction->uses_flags) /* a check may have left them saved until here */
@@ -389,7 +396,9 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
         if (instruction->kind <= KIND_TRAP)
             emit_plain(emitter, block, i);
         else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
-            emit_exit_branch(emitter, instruction, instruction[1].pc);
+            emit_exit_branch(emitter, block, i);
+        else if (i + 1 < block->count && is_passage(instruction))
+            emit_passage(emitter, block, i);
         else if (i + 1 < block->count) /* a jump to the code that comes next */
             emit_note_done(emitter, &instruction->weights, instruction->target);
         if (logs)
@@ -402,7 +411,7 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
 }
 
 /* Each counts what its trace has not, and gives back what it has spent in vain. */
-static void emit_exits(struct emitter *emitter, const struct code_range *range) {
+static void emit_exits(struct emitter *emitter) {
     for (const struct exit *at = deferred.exits; at < deferred.exits + deferred.exit_count; at++) {
         uint64_t pc = at->situation.pc;
         struct instruction next = {.kind = KIND_UNKNOWN};
@@ -410,8 +419,9 @@ static void emit_exits(struct emitter *emitter, const struct code_range *range) 
         patch_32(at->after_branch, emitter->at);
         emitter->now = at->situation;
         emit_note(emitter);
-        if (!range->may_change)
-            decode(&next, pc, range->end);
+        emitter->context = at->context;
+        if (pc < at->limit)
+            decode(&next, pc, at->limit);
         if (next.kind != KIND_PLAIN)
             next = (struct instruction){.dead_register = NO_REGISTER};
         log_emit_exit(emitter);
@@ -463,7 +473,7 @@ static bool emit_ending(struct emitter *emitter, const struct source_block *bloc
 static bool is_tight_loop(const struct source_block *block) {
     const struct instruction *last = last_of(block);
     return last->kind == KIND_CONDITIONAL && last->target == block->instructions[0].pc &&
-           block->count <= UNROLLED_INSTRUCTIONS && block->exit_count <= UNROLLED_EXITS &&
+           !block->passage_count && block->count <= UNROLLED_INSTRUCTIONS && block->exit_count <= UNROLLED_EXITS &&
            !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
 }
 
@@ -508,11 +518,13 @@ void emit_block_call(struct emitter *emitter, const struct instruction *call) {
     emit_call(emitter, call, &deferred.trampolines[deferred.trampoline_count++]);
 }
 
-void emit_deferred(struct emitter *emitter, const struct code_range *range, uint32_t jit_number) {
+void emit_deferred(struct emitter *emitter, uint32_t jit_number) {
+    emitter->context = 0;
     for (size_t i = 0; i < deferred.trampoline_count; i++)
         emit_trampoline(emitter, &deferred.trampolines[i]);
     deferred.trampoline_count = 0;
-    emit_exits(emitter, range);
+    emit_exits(emitter);
+    guards_emit_exits(emitter);
     emit_check_exits(emitter, &deferred.checks, jit_number);
     emit_limit_exits(emitter);
 }

@@ -8,7 +8,7 @@
 struct block_options {
     bool is_entrance; /* other code can jump to it */
     bool may_unroll;
-    bool may_probe; /* see core/fragments.h */
+    bool may_probe; /* see core/recording.h */
 };
 
 /* Whether instruction number `index` loads the stack pointer, perhaps with another stack's. */
@@ -40,4 +40,4 @@ void emit_block_call(struct emitter *emitter, const struct instruction *call);
 
 /* Ends a fragment, with the ways out that its blocks and calls have put off. A check that fails
  * goes to the engine with `jit_number` as the thread's failed_fragment. */
-void emit_deferred(struct emitter *emitter, const struct code_range *range, uint32_t jit_number);
+void emit_deferred(struct emitter *emitter, uint32_t jit_number);

@@ -115,10 +115,8 @@ static void emit_keep_uncounted(struct emitter *emitter, const struct instructio
     emit_load(emitter, RCX, AT_PC);
 }
 
-/*     mov rcx, OPERAND
- *     mov gs:[pc], rcx
- */
-static void emit_store_target(struct emitter *emitter, const struct instruction *branch) {
+/*     mov rcx, OPERAND */
+void emit_load_target(struct emitter *emitter, const struct instruction *branch) {
     const uint8_t *modrm = branch->bytes + branch->modrm_offset;
     int64_t distance = emit_distance(emitter, 7 + branch->uses_fs, branch->target);
     bool is_far = branch->is_rip_relative && !fits_32_bits(distance);
@@ -139,6 +137,10 @@ static void emit_store_target(struct emitter *emitter, const struct instruction 
              (uint8_t)((*modrm & ~MODRM_REG) | RCX << 3));
         emit_bytes(emitter, modrm + 1, branch->length - branch->modrm_offset - 1U);
     }
+}
+
+static void emit_store_target(struct emitter *emitter, const struct instruction *branch) {
+    emit_load_target(emitter, branch);
     emit_store(emitter, AT_PC, RCX);
     emit_keep_uncounted(emitter, branch, 0);
 }

@@ -21,6 +21,9 @@ void emit_abort(struct emitter *emitter);
 
 void emit_syscall(struct emitter *emitter, uint64_t pc);
 
+/* Puts the target of an indirect jump or call in rcx, which must be spilled and unchanged. */
+void emit_load_target(struct emitter *emitter, const struct instruction *branch);
+
 /* What a call still needs once the straight-line code is done. */
 struct trampoline {
     uint8_t *site; /* of the call's offset */
@@ -30,7 +33,7 @@ struct trampoline {
 };
 
 /* Each emits `tally` too, which may be NULL, since it has a register to spare. A probe
- * (core/fragments.h) needs a tally that is not empty. */
+ * (core/recording.h) needs a tally that is not empty. */
 void emit_indirect_jump(struct emitter *emitter, const struct instruction *jump,
                         const struct tally *tally, bool has_probe);
 void emit_return(struct emitter *emitter, const struct instruction *instruction,

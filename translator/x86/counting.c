@@ -9,6 +9,7 @@
 #include "x86/counting.h"
 
 #include "core/repeatable.h"
+#include "x86/guards.h"
 #include "x86/heap.h"
 
 /* --- Overhead --------------------------------------------------------------------------------- */
@@ -59,6 +60,7 @@ struct overhead overhead_of(const struct source_block *block, const struct code_
     bool is_ours = is_uncounted(block->instructions[0].pc);
     unsigned operations =
         ending_operations(&block->instructions[count - 1]) +
+        (block->passage_count ? guards_operations(block) : 0) +
         heap_operations(block->instructions[0].pc, &block->instructions[count - 1]) +
         (range->may_change ? CHECK_OPERATIONS + count : 0) +
         (is_ours ? 2 * count : logging_operations(block));

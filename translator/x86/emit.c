@@ -347,7 +347,18 @@ uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc) {
     return link_new(emitter->arena, emitter->at - sizeof(int32_t), pc);
 }
 
+uint32_t emit_fall_back(struct emitter *emitter, int condition, uint64_t pc) {
+    uint32_t link = emit_exit(emitter, condition, pc);
+    link_fall_back(link);
+    return link;
+}
+
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc) {
+    if (emitter->context && pc && pc < UNCOUNTED_BIT) {
+        uint32_t link = emit_fall_back(emitter, condition, pc);
+        link_join(block_get(key_in(emitter->context, pc)), link);
+        return;
+    }
     uint32_t link = emit_exit(emitter, condition, pc);
     if (!pc || emitter->is_unlinked) /* 0 is a call of a missing weak function */
         return;

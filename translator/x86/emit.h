@@ -80,6 +80,7 @@ struct emitter {
     struct arena *arena;
     uint8_t *at;
     bool is_unlinked;        /* all its branches go to the engine */
+    uint16_t context;        /* of the blocks that its branches lead to; see core/traces.c */
     int8_t logged;           /* words after the cursor that count once this instruction is done */
     struct tr_range fetched; /* lines of code that were just logged, or none at an entrance */
     struct spending unspent; /* the part that is for instructions still to come */
@@ -161,6 +162,9 @@ static inline uint8_t *emit_conditional(struct emitter *emitter, int condition) 
 
 /* To the program's `pc`, on a condition code or ALWAYS. */
 void emit_branch(struct emitter *emitter, int condition, uint64_t pc);
+
+/* The same, but to the code that has no context, and by way of a probe. */
+uint32_t emit_fall_back(struct emitter *emitter, int condition, uint64_t pc);
 
 /* The same, but by way of the engine. Returns the link. */
 uint32_t emit_exit(struct emitter *emitter, int condition, uint64_t pc);

@@ -62,6 +62,11 @@ void link_avoid_table(uint32_t link) {
     numbered(link)->avoids_table = true;
 }
 
+void link_fall_back(uint32_t link) {
+    link_avoid_table(link);
+    store_32(numbered(link)->stub + STUB_WAY, AT_FALL_BACK);
+}
+
 void link_join(struct block *block, uint32_t link) {
     numbered(link)->next = block->links;
     block->links = link;
@@ -94,10 +99,6 @@ uint64_t stub_target(const uint8_t *stub) {
     __builtin_memcpy(&low, stub + STUB_LOW, sizeof low);
     __builtin_memcpy(&high, stub + STUB_HIGH, sizeof high);
     return (uint64_t)high << 32 | low;
-}
-
-uint64_t link_target(uint32_t link) {
-    return stub_target(numbered(link)->stub);
 }
 
 void links_cut(uint32_t before, uint32_t last) {

@@ -24,6 +24,9 @@ uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc);
 /* For a link that the table of indirect branches leads to. Call it before link_join(). */
 void link_avoid_table(uint32_t link);
 
+/* Its stub is to go through the table of indirect branches, and now and then to a probe. */
+void link_fall_back(uint32_t link);
+
 /* From now on it goes straight to the block's code, whenever that has some. */
 void link_join(struct block *block, uint32_t link);
 
@@ -32,8 +35,6 @@ void links_point(struct block *block, uint8_t *code);
 
 /* The number of the newest. */
 uint32_t links_made(void);
-
-uint64_t link_target(uint32_t link);
 
 /* The address that a stub is for. */
 uint64_t stub_target(const uint8_t *stub);

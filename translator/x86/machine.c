@@ -43,6 +43,8 @@ IS_AT(budgets, AT_BUDGETS);
 IS_AT(last_call, AT_LAST_CALL);
 IS_AT(uncounted_frame, AT_UNCOUNTED_FRAME);
 IS_AT(on_notice, AT_ON_NOTICE);
+IS_AT(fall_back, AT_FALL_BACK);
+IS_AT(fall_backs, AT_FALL_BACKS);
 _Static_assert(sizeof(struct thread) <= offsetof(struct tr_context, is_in_use),
                "a thread fits in its context");
 _Static_assert(offsetof(struct tr_context, is_in_use) == AT_IN_USE, "is_in_use");

@@ -38,6 +38,8 @@
 #define AT_HEAP_FUNCTION 672
 #define AT_HEAP_CURSOR 680
 #define AT_HEAP_LOG_END 688
+#define AT_FALL_BACK 696
+#define AT_FALL_BACKS 704
 #define AT_IN_USE 2048
 #define AT_OWNER 4224
 #define AT_NOTICES 4256
@@ -55,4 +57,4 @@
 #define REASON_DISPATCH 0 /* for the code at its pc */
 #define REASON_MISS 1     /* the same, after an indirect branch */
 #define REASON_SYSCALL 2  /* its pc is at a system call that the engine must see */
-#define REASON_PROBE 3    /* see core/fragments.h */
+#define REASON_PROBE 3    /* see core/recording.h */

@@ -83,7 +83,7 @@ static uint64_t recover_in_runtime(struct thread *thread, ucontext_t *ucontext, 
         count_event(thread, TR_INSTRUCTIONS, counts && at < runtime_syscall_counted);
         return thread->pc + (at >= runtime_syscall_made ? SYSCALL_BYTES : 0);
     }
-    if (at >= runtime_lookup_spilled && at < runtime_dispatch)
+    if (at >= runtime_lookup_spilled && at < runtime_fall_back)
         *rcx = (greg_t)thread->spills[0];
     for (enum reg reg = RAX; at >= runtime_registers_saved && reg < REGISTERS; reg++)
         if (reg != RSP)

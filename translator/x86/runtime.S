@@ -9,6 +9,7 @@
 
     .intel_syntax noprefix
 
+#define FALL_BACKS_PER_PROBE 8192
 #define SIG_SETMASK 2
 #define READ_AND_EXECUTE 5
 #define REGISTER(number) qword ptr gs:[AT_REGISTERS + 8 * (number)]
@@ -127,6 +128,20 @@ label runtime_miss
     mov rcx, gs:[AT_SPILL]
     mov dword ptr gs:[AT_REASON], REASON_MISS
     jmp to_engine
+
+fall_back_spilled:
+    mov ecx, gs:[AT_FALL_BACKS]
+    lea ecx, [rcx + 0x10000 / FALL_BACKS_PER_PROBE]
+    mov gs:[AT_FALL_BACKS], ecx
+    movzx ecx, cx
+    jrcxz 1f
+    jmp runtime_lookup_spilled
+1:  jmp runtime_probe
+
+/* The same as runtime_lookup, for a trace whose context has no code at pc. */
+label runtime_fall_back
+    mov gs:[AT_SPILL], rcx
+    jmp fall_back_spilled
 
 label runtime_dispatch
     mov dword ptr gs:[AT_REASON], REASON_DISPATCH
