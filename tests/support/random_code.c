@@ -11,7 +11,7 @@
 
 #ifdef __x86_64__
 /* rsp is the stack, r15 points at the data, and r14 counts the turns of loops. */
-enum { RCX = 1, RSP = 4, RSI = 6, RDI = 7, R14 = 14, FAR_BYTES = 0x7ff00000 };
+enum { RCX = 1, RSP = 4, RSI = 6, RDI = 7, R14 = 14, FAR_BYTES = 0x7ff00000, POINTER_AT = 2048 };
 
 struct writer {
     struct random_code *program;
@@ -154,11 +154,112 @@ static void put_skip(struct writer *writer, int depth) {
     aim(end, writer->at);
 }
 
+/* They write no memory, and neither this register nor the stack pointer. */
+static void put_harmless(struct writer *writer, int kept) {
+    for (unsigned count = below(writer, 3); count > 0; count--) {
+        int reg = any_register(writer), other = any_register(writer);
+        if (reg != kept && other != kept)
+            PUT(writer, rex(writer, reg, other), any_opcode(writer),
+                0xc0 | (reg & 7) << 3 | (other & 7));
+        if (below(writer, 4) == 0)
+            PUT(writer, 0x0f, 0x80 + (int)below(writer, 16), 2, 0, 0, 0), PUT(writer, 0x66, 0x90);
+    }
+}
+
+/* Returns the end of its offset. */
+static uint8_t *put_address(struct writer *writer, int reg) {
+    PUT(writer, 0x48 | (reg >> 3) << 2, 0x8d, 5 | (reg & 7) << 3, 0, 0, 0, 0);
+    return writer->at;
+}
+
+/* It may have a frame. It may also return past the two bytes after its call, or by a jump. */
+static uint8_t *put_unruly_function(struct writer *writer, int depth) {
+    uint8_t *function = writer->at;
+    int saved = any_register(writer), frame = (int)below(writer, 3) * 80;
+    bool saves = below(writer, 2);
+    if (below(writer, 3) == 0) {
+        PUT(writer, 0x0f, 0x80 + (int)below(writer, 16), 5, 0, 0, 0);
+        PUT(writer, 0x48, 0x83, 0x04, 0x24, 2); /* add qword [rsp], 2 */
+    }
+    if (saves)
+        PUT(writer, 0x40 | saved >> 3, 0x50 | (saved & 7));
+    PUT(writer, 0x48, 0x8d, 0xa4, 0x24, -frame, -(frame > 0), -(frame > 0), -(frame > 0));
+    put_sequence(writer, depth);
+    PUT(writer, 0x48, 0x81, 0xc4, frame, 0, 0, 0); /* add rsp */
+    if (saves && saved < 8)
+        PUT(writer, 0x58 | saved);
+    else if (saves)
+        PUT(writer, 0x41, 0x58 | (saved & 7));
+    if (below(writer, 2))
+        put_harmless(writer, RSP);
+    if (below(writer, 8))
+        PUT(writer, 0xc3);
+    else
+        PUT(writer, 0x59), PUT(writer, 0xff, 0xe0 | RCX);
+    return function;
+}
+
+/* A call or a jump to the address in a register: by that, by memory, or by a linkage table. */
+static void put_indirect(struct writer *writer, int reg, bool is_call, const uint8_t *linkage) {
+    int high = 0x48 | (reg >> 3) << 2, kind = is_call ? 0x10 : 0x20;
+    unsigned form = below(writer, 4);
+    if (form == 0)
+        PUT(writer, high, 0x89, 0x44 | (reg & 7) << 3, 0x24, -16);
+    if (form == 1) {
+        PUT(writer, high, 0x89, 5 | (reg & 7) << 3, 0, 0, 0, 0);
+        aim(writer->at, writer->program->data + POINTER_AT);
+    }
+    put_harmless(writer, reg);
+    if (form == 0) {
+        PUT(writer, 0xff, 0x44 | kind, 0x24, -16);
+    } else if (form == 1) {
+        PUT(writer, is_call ? 0xe8 : 0xe9, 0, 0, 0, 0);
+        aim(writer->at, linkage);
+    } else {
+        PUT(writer, 0x40 | reg >> 3, 0xff, 0xc0 | kind | (reg & 7));
+    }
+}
+
+/* Calls one of some functions, or jumps to one of some cases, once or twice. */
+static void put_choice(struct writer *writer, int depth) {
+    uint8_t *targets[5], *after_cases[5];
+    unsigned count = 1 + below(writer, 5);
+    bool is_call = below(writer, 3);
+    PUT(writer, 0xe9, 0, 0, 0, 0);
+    uint8_t *linkage = writer->at;
+    PUT(writer, 0xff, 0x25, 0, 0, 0, 0);
+    aim(writer->at, writer->program->data + POINTER_AT);
+    for (unsigned i = 0; i < count && is_call; i++)
+        targets[i] = put_unruly_function(writer, i ? 0 : depth);
+    for (unsigned i = 0; i < count && !is_call; i++) {
+        targets[i] = writer->at;
+        put_sequence(writer, i ? 0 : depth);
+        PUT(writer, 0xe9, 0, 0, 0, 0);
+        after_cases[i] = writer->at;
+    }
+    aim(linkage, writer->at);
+    for (unsigned times = 1 + (is_call && below(writer, 2)); times > 0; times--) {
+        int reg = any_register(writer), other = reg == RDI ? RSI : RDI;
+        aim(put_address(writer, reg), targets[0]);
+        for (unsigned i = 1; i < count; i++) {
+            aim(put_address(writer, other), targets[i]);
+            PUT(writer, 0x48 | (reg >> 3) << 2, 0x0f, 0x40 + (int)below(writer, 16),
+                0xc0 | (reg & 7) << 3 | other);
+        }
+        put_indirect(writer, reg, is_call, linkage);
+        PUT(writer, 0x11, 0xc3); /* adc ebx, eax */
+    }
+    for (unsigned i = 0; i < count && !is_call; i++)
+        aim(after_cases[i], writer->at);
+}
+
 static void put_sequence(struct writer *writer, int depth) {
     for (unsigned count = below(writer, depth == 3 ? 40 : 6) + 1; count > 0; count--) {
         bool has_room = writer->at - writer->program->code < RANDOM_CODE_BYTES - 2048;
         unsigned choice = depth > 0 && has_room ? below(writer, 12) : 11;
-        if (choice < 2)
+        if (writer->program->is_unruly && choice % 4 == 2)
+            put_choice(writer, depth - 1);
+        else if (choice < 2)
             put_skip(writer, depth - 1);
         else if (choice < 4)
             put_call(writer, depth - 1);
@@ -222,11 +323,13 @@ __asm__(
     "  .endr\n"
     ".endm\n"
     "run_from_state:\n"
-    "  .irp name, rbx, rbp, r12, r13, r14, r15, rsi\n push \\name\n .endr\n"
+    "  .irp name, rbx, rbp, r12, r13, r14, r15\n push \\name\n .endr\n"
+    "  mov rax, rsp\n and rsp, -256\n push rax\n push rsi\n" /* for the flags of `add rsp` */
     "  mov r14, rdi\n each_register 1\n push qword ptr [r14 + 128]\n popfq\n"
     "  call qword ptr [rsp]\n"
     "  pushfq\n pop qword ptr [r14 + 128]\n push 0\n popfq\n each_register 0\n"
-    "  .irp name, rsi, r15, r14, r13, r12, rbp, rbx\n pop \\name\n .endr\n"
+    "  mov rsp, [rsp + 8]\n"
+    "  .irp name, r15, r14, r13, r12, rbp, rbx\n pop \\name\n .endr\n"
     "  ret\n.att_syntax\n");
 
 void random_code_run(const struct random_code *program, bool is_stepped,

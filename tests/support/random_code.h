@@ -16,6 +16,7 @@ struct machine_state {
 struct random_code {
     uint8_t *code, *data; /* the data is within reach of the code's rip-relative operands */
     unsigned start;       /* picks the registers that a run starts with */
+    bool is_unruly;       /* its indirect branches and its returns go where the flags say */
     bool starts_instruction[RANDOM_CODE_BYTES];
 };
 

@@ -40,6 +40,7 @@ static void place_program(uint64_t seed) {
     program.code =
         mmap(place, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     program.data = program.code + RANDOM_CODE_BYTES;
+    program.is_unruly = seed % 3;
     random_code_write(&program, seed);
     FILE *file = tmpfile();
     if (!file || fwrite(program.code, RANDOM_CODE_BYTES, 1, file) != 1 || fflush(file) != 0 ||
@@ -114,9 +115,14 @@ static struct sum count_rounds(int rounds, long alarm_us) {
 }
 
 /* The first round is not yet hot, so all later ones must match it in the events that
- * single-stepping cannot tell. */
-static void describe_translated(void) {
-    struct sum cold = count_rounds(1, 0), hot = count_rounds(ROUNDS, 150);
+ * single-stepping cannot tell. Traces that are surprised have been made for one start only. */
+static void describe_translated(bool is_surprised) {
+    static struct machine_state state;
+    struct sum cold = count_rounds(1, 0);
+    program.start = 0;
+    for (int run = 0; is_surprised && run < ROUNDS * ROUND; run++)
+        random_code_run(&program, false, &state);
+    struct sum hot = count_rounds(ROUNDS, 150);
     printf(" %lu %lx", hot.of[TR_INSTRUCTIONS] + (uint64_t)ROUNDS * ROUND, hot.hash);
     subtract(&hot, &cold, ROUNDS);
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
@@ -155,7 +161,10 @@ static int be_subject(const char *role) {
     for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
         place_program(seed);
         printf("seed %lu:", seed);
-        (is_translated ? describe_translated : describe_native)();
+        if (is_translated)
+            describe_translated(seed / 4 % 2);
+        else
+            describe_native();
         printf("\n");
     }
     return 0;

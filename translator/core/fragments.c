@@ -150,7 +150,7 @@ static void read_next(struct fragment *fragment, uint64_t pc) {
         if (legs > 0)
             fragment->leader = trace_note_made(legs, fragment->leader);
     } else if (fragment->range.may_change && makes_traces() && !engine.mode.flags &&
-        !block_keeps_failing(block_find(pc)))
+               !block_keeps_failing(block_find(pc)))
         read_straight_trace(&source, &fragment->range, pc);
     else
         read_block(&source, &fragment->range, pc);

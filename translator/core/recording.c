@@ -69,10 +69,10 @@ static struct recorded_block describe(const struct translation *made) {
         .is_indirect = is_branch && last->is_indirect,
         .keeps_context = last->kind != KIND_SYSCALL && !last->irregular &&
                          !is_uncounted(last->pc) && !enters_uncounted(last),
-        .may_go_on = last->kind == KIND_PLAIN ? block->count == BLOCK_INSTRUCTIONS
-                                              : is_branch && last->kind != KIND_LOOP &&
-                                                    made->may_follow &&
-                                                    last->target != end_of(last),
+        .may_go_on = last->kind == KIND_PLAIN
+                         ? block->count == BLOCK_INSTRUCTIONS
+                         : is_branch && last->kind != KIND_LOOP && made->may_follow &&
+                               last->target != end_of(last),
     };
 }
 

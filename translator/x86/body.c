@@ -473,8 +473,8 @@ static bool emit_ending(struct emitter *emitter, const struct source_block *bloc
 static bool is_tight_loop(const struct source_block *block) {
     const struct instruction *last = last_of(block);
     return last->kind == KIND_CONDITIONAL && last->target == block->instructions[0].pc &&
-           !block->passage_count && block->count <= UNROLLED_INSTRUCTIONS && block->exit_count <= UNROLLED_EXITS &&
-           !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
+           !block->passage_count && block->count <= UNROLLED_INSTRUCTIONS &&
+           block->exit_count <= UNROLLED_EXITS && !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
 }
 
 /* Counting is cheapest within the check, but a limit check must come before it. Returns whether it

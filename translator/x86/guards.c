@@ -26,8 +26,8 @@ static struct failure *add_failure(const struct emitter *emitter, const struct s
                                    size_t index) {
     ASSERT(failures.count < LENGTH(failures.each));
     struct failure *failure = &failures.each[failures.count++];
-    *failure = (struct failure){
-        {NULL}, emitter->now, block->instructions[index], *block->legs[index]};
+    *failure =
+        (struct failure){{NULL}, emitter->now, block->instructions[index], *block->legs[index]};
     return failure;
 }
 
