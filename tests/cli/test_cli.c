@@ -72,6 +72,9 @@ static void a_file_has_the_format_of_its_extension(void **state) {
         }
     }
     assert_contains(shell_expecting(125, "tallyho stat --trace on -o x.md true").err, ".json");
+    assert_contains(shell_expecting(125, "tallyho stat -o x.folded true").err, "tallyho profile");
+    assert_contains(shell_expecting(2, "tallyho report -o x.pb.gz r.json").err, "no profile");
+    assert_contains(shell_expecting(2, "tallyho diff -o x.csv r.json r.json").err, "not \"csv\"");
 }
 
 static void an_option_has_its_usual_forms(void **state) {

@@ -24,7 +24,7 @@ static void totals_regions_and_series(void **state) {
                                   "'x': {'source': 'kernel', 'values': [3]}, "
                                   "'max-rss': {'source': 'kernel', 'values': [7]}}}]");
     const char *table = diff_table("");
-    assert_contains(table, "\n instructions 2,000,000,000 2,000,000,001 +5.0e-08% translated\n");
+    assert_contains(table, "\n instructions 2,000,000,000 2,000,000,001 +0.00000005% translated\n");
     assert_contains(table, "\n region solve\n calls 1 1 same\n instructions 0 9 up from 0 ");
     assert_contains(table, "\n region gone\n calls 1 only in old\n instructions 5 only in old ");
     assert_contains(table, "\n region come\n calls 1 only in new\n");

@@ -260,15 +260,17 @@ static void an_exact_profile_has_its_calls_and_its_changes(void **state) {
 static void causes_are_bars_by_function_and_beside_the_source(void **state) {
     (void)state;
     // clang-format off
+#define TEN ",'','','','','','','','','',''"
 #define CYCLES(measured, modelled, work, branch) "'counts': {" COUNT("cycles", measured, "estimated", "") "," \
     COUNT("cycles-modelled", modelled, "modelled", "") "," COUNT("cycles-work", work, "modelled", "") "," \
     COUNT("cycles-branch", branch, "modelled", "") "}"
     browser_show("{'tallyho': 1, " CYCLES(2000, 1250, 500, 750) ", 'why': {'cycles_per_sample': 1,"
-        "'findings': [{'kind': 'branch', 'share': 0.5, 'text': 'a.c:2 <b>guesses</b>', 'remedy': 'Sort.'}]},"
+        "'findings': [{'kind': 'branch', 'share': 0.5, 'text': 'a.c:2 <b>guesses</b>', 'remedy': 'Sort.',"
+        "'evidence': '`jnz 0x8` runs in `odd`.'}]},"
         "'profile': {'event': 'cycles-modelled', 'events': ['cycles-modelled'], 'period': 1, 'samples': 1250,"
         "'files': ['a.c'], 'functions': ["
         "{'name': 'pick', 'samples': 1000, " CYCLES(1000, 1000, 250, 750) ","
-        " 'source': [{'file_index': 0, 'line': 1, 'text': ['int pick() {', 'if (x)']}]},"
+        " 'source': [{'file_index': 0, 'line': 1, 'text': ['int pick() {', 'if (x)'" TEN TEN TEN TEN "]}]},"
         "{'name': 'odd', 'samples': 250, " CYCLES(1000, 250, 250, 0) "}], 'lines': ["
         "{'function_index': 0, 'file_index': 0, 'line': 2, 'samples': 1000, " CYCLES(1000, 1000, 250, 750) "}]}}");
     // clang-format on
@@ -277,6 +279,10 @@ static void causes_are_bars_by_function_and_beside_the_source(void **state) {
                 "branch 75.0%, work 25.0%|unexplained 75.0%, work 25.0%");
     assert_page("one('.source [role=img]').parentElement.querySelector('code').textContent",
                 "if (x)");
+    assert_contains(browser_value("texts('[aria-label=Why] .remark')"), "jnz 0x8 runs in `odd`.");
+    assert_page("all('.source .code').length", "5");
+    browser_click("named('button', 'Show 37 lines')");
+    assert_page("all('.source .code').length", "42");
     browser_click("named('summary', 'odd')");
     browser_reload();
     assert_page("all('details[open]').length", "2");

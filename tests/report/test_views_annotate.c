@@ -1,4 +1,5 @@
 /* Lines, inlining and annotation, for real functions of this program. */
+#include "support/browser.h"
 #include "support/made_profile.h"
 #include "support/shell.h"
 #include "support/testing.h"
@@ -151,6 +152,11 @@ static void a_view_that_is_not_saved_is_the_same(void **state) {
     assert_contains(table, "failed: the profile has no samples in a function \"anotated\"; the "
                            "nearest is \"annotated\"");
     free(table);
+    write_result("flat.json",
+                 "{'tallyho': 1, 'profile': {'event': 'cpu-time', 'period': 1, 'samples': 1,"
+                 "'functions': [{'name': 'leaf', 'samples': 1}]}}");
+    assert_contains(shell_expecting(2, "tallyho report --annotate caller flat.json").err,
+                    "`tallyho profile -g`");
     made_close(&made);
 }
 

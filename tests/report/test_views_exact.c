@@ -124,8 +124,38 @@ TEST(callers_threads_and_the_mix_are_listed) {
     assert_contains(report("--by module r.json"), " 100.0% 1,000 [anon]\n");
     assert_contains(report("--by operation r.json"),
                     " 60.0% 600 float-256\n 35.0% 350 load\n 5.0% 50 call\n");
+    assert_contains(report("--by operation --top 1 r.json"), " float-256\n 40.0% 400 (2 more)\n");
     assert_contains(report("--by operation --annotate tiny r.json"), " 100.0% 50 load\n");
     assert_contains(report("--by stack r.json"), "`--by caller` lists them");
+}
+
+TEST(a_files_name_chooses_its_export) {
+    static const char *const files[][2] = {{"x.folded", "folded"},
+                                           {"x.PB.gz", "pprof"},
+                                           {"x.callgrind", "callgrind"},
+                                           {"callgrind.out.7", "callgrind"}};
+    save("r.json", "instructions");
+    for (size_t i = 0; i < LENGTH(files); i++)
+        shell_expecting(
+            0, "x=%s; tallyho report -o $x r.json && tallyho report -f %s r.json | cmp - $x",
+            files[i][0], files[i][1]);
+    assert_contains(shell("tallyho report -f table -o x.folded r.json; cat x.folded").out, "total");
+}
+
+TEST(functions_that_counted_nothing_are_listed_only_on_request) {
+    struct made_exact exact;
+    made_exact_open(&exact, names, LENGTH(names), "allocations");
+    made_exact_call(&exact, 0, MAIN);
+    made_exact_call(&exact, 4, TINY);
+    made_exact_return(&exact);
+    made_exact_call(&exact, 8, SOLVE);
+    MADE_RUN(&exact, 0, TR_OP_CALL, 3);
+    made_exact_save(&exact, "r.json");
+    made_exact_close(&exact);
+    assert_contains(report("r.json"), " main\n");
+    assert_lacks(report("r.json"), "tiny");
+    assert_contains(report("--top all r.json"), "tiny");
+    assert_contains(report("--sort called r.json"), "tiny");
 }
 
 TEST(a_profile_that_is_not_saved_shows_the_same) {
@@ -228,6 +258,8 @@ int main(void) {
         cmocka_unit_test(many_events_fit_100_columns_and_none_is_left_out),
         cmocka_unit_test(a_long_name_is_shortened_before_a_count_is_rounded),
         cmocka_unit_test(callers_threads_and_the_mix_are_listed),
+        cmocka_unit_test(a_files_name_chooses_its_export),
+        cmocka_unit_test(functions_that_counted_nothing_are_listed_only_on_request),
         cmocka_unit_test(a_profile_that_is_not_saved_shows_the_same),
         cmocka_unit_test(an_event_that_is_unavailable_shows_no_number),
         cmocka_unit_test(sampled_stacks_give_callers_and_count_a_pair_once),

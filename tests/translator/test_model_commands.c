@@ -19,6 +19,13 @@ static double count_in(json_t *result, const char *event) {
     return number_atf(result, "counts/%s/value", event);
 }
 
+TEST(perfs_last_level_loads_are_the_reads_of_data) {
+    json_t *result = result_of("--cache-model " GEOMETRY " -e LLC-load-misses,llc-load-misses,"
+                               "LLC-loads,llc-load-accesses true");
+    assert_int_equal(count_in(result, "LLC-load-misses"), count_in(result, "llc-load-misses"));
+    assert_int_equal(count_in(result, "LLC-loads"), count_in(result, "llc-load-accesses"));
+}
+
 TEST(rows_and_columns_miss_as_the_geometry_says) {
     json_t *result = result_of("--cache-model " GEOMETRY " -e l1d-read-misses,l1d-write-misses,"
                                "llc-read-misses,@dcache,@l2 model_scenes orders");
@@ -181,6 +188,7 @@ TEST(cachegrind_agrees) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(perfs_last_level_loads_are_the_reads_of_data),
         cmocka_unit_test(rows_and_columns_miss_as_the_geometry_says),
         cmocka_unit_test(the_result_has_the_geometry),
         cmocka_unit_test(the_machines_geometry_can_be_given_back),

@@ -133,10 +133,11 @@ static int diff_main(int argc, char **argv) {
     int status = options_parse(&diff_subcommand, argc, argv);
     struct th_result results[2] = {0};
     struct th_diff diff = {0};
-    if (given.format == BY_EXTENSION)
-        given.format = MAX(th_choose("", format_of_file(given.output) ?: "", formats), TABLE);
+    if (status == CARRY_ON && given.format == BY_EXTENSION)
+        given.format =
+            th_choose("the format of -o", format_of_file(given.output) ?: "table", formats);
     if (status == CARRY_ON)
-        status = check(&given, argv + optind, argc - optind) < 0
+        status = given.format < 0 || check(&given, argv + optind, argc - optind) < 0
                      ? complain(STATUS_ERROR)
                      : compare(&given, argv + optind, results, &diff);
     th_diff_close(&diff);

@@ -122,7 +122,7 @@ static const struct cli_option option_table[] = {
      .details = "By default, Python's functions and lines take their place, and a command that "
                 "looks like Python implies -g."},
     {.like = &pid_option, .to = &given.subject.process},
-    {.like = &output_option, .to = &given.subject.output},
+    {.like = &profile_output_option, .to = &given.subject.output},
     {.like = &by_option, .to = &given.view},
     {.like = &sort_option, .to = &given.view},
     {.like = &annotate_option, .to = &given.view},

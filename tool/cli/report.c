@@ -2,6 +2,7 @@
 #include "report/report.h"
 #include "base/error.h"
 #include "base/output.h"
+#include "base/text.h"
 #include "cli.h"
 #include "diff/diff.h"
 #include "merge/merge.h"
@@ -12,6 +13,7 @@
 #include "why/view.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -193,13 +195,23 @@ static const struct cli_option option_table[] = {
     {0},
 };
 
+/* Only here, since a command that measures must keep its result under such a name. */
+static const char *format_of_output(const char *path) {
+    static const char *const traces[] = {"*.trace.json", "*.trace"};
+    for (size_t i = 0; i < LENGTH(traces); i++)
+        if (fnmatch(traces[i], path, FNM_CASEFOLD) == 0)
+            return "trace";
+    if (!format_of_file(path) && th_starts_with(basename(path), "callgrind.out"))
+        return "callgrind";
+    return format_of_file(path) ?: "table";
+}
+
 static int report_main(int argc, char **argv) {
     int status = options_parse(&report_subcommand, argc, argv);
     if (status != CARRY_ON)
         return status;
     if (!given.format)
-        given.format =
-            &formats[option_choose(&option_table[0], format_of_file(given.output) ?: "table")];
+        given.format = &formats[option_choose(&option_table[0], format_of_output(given.output))];
     status = write_report(&given, argv + optind, (size_t)(argc - optind));
     return status == 0 ? 0 : complain_of_report(status);
 }

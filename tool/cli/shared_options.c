@@ -8,9 +8,11 @@
 #include "designs.h"
 #include "machine/clock.h"
 #include "page/page.h"
+#include "profile/export.h"
 #include "report/report.h"
 #include "sample/perf_event.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -46,10 +48,29 @@ const struct cli_option pid_option = {
                "signal also ends the measurement. The process is not translated, and its regions "
                "are not collected."};
 
-static int take_output(const struct cli_option *option, char *pattern) {
+/* The export that a file's name asks for, or a negative number. */
+static int export_of_file(const char *path) {
+    static const char *const exports[] = {
+        [EXPORT_FOLDED] = "folded", [EXPORT_PPROF] = "pprof", [EXPORT_CALLGRIND] = "callgrind"};
+    for (size_t i = 0; i < LENGTH(exports); i++)
+        if (th_same_text(format_of_file(path), exports[i]))
+            return (int)i;
+    return -1;
+}
+
+static int take_profile_output(const struct cli_option *option, char *pattern) {
     static char path[PATH_MAX];
     *(const char **)option->to = path;
     return th_output_name(pattern, "", path) ?: th_output_check(path);
+}
+
+static int take_output(const struct cli_option *option, char *pattern) {
+    if (export_of_file(pattern) >= 0)
+        return FAIL(
+            EINVAL,
+            "\"%.200s\" names the %s format, which needs `tallyho profile`; end it in .json",
+            pattern, format_of_file(pattern));
+    return take_profile_output(option, pattern);
 }
 
 const struct cli_option output_option = {
@@ -64,19 +85,37 @@ const struct cli_option output_option = {
     .details = "`-` is standard output. The path is checked before the command starts, and the "
                "file appears whole or not at all. See MPI JOBS."};
 
+const struct cli_option profile_output_option = {
+    "output",
+    'o',
+    "FILE",
+    VALUE_FILE,
+    .take = take_profile_output,
+    .help = "save the result as JSON, for `tallyho report` and `tallyho diff`; .md, .csv, .html, "
+            ".txt, .folded, .pb.gz or .callgrind gets that format instead",
+    .details = "Otherwise as for `stat`."};
+
+/* A rank goes before the last extension. */
 const char *format_of_file(const char *path) {
     static const char *const formats[][2] = {
-        {".json", "json"}, {".md", "markdown"}, {".markdown", "markdown"}, {".csv", "csv"},
-        {".html", "html"}, {".htm", "html"},    {".txt", "table"}};
-    const char *extension = strrchr(path, '.');
-    for (size_t i = 0; extension && i < LENGTH(formats); i++)
-        if (th_same_name(extension, formats[i][0]))
+        {"*.json", "json"},         {"*.md", "markdown"},
+        {"*.markdown", "markdown"}, {"*.csv", "csv"},
+        {"*.html", "html"},         {"*.htm", "html"},
+        {"*.txt", "table"},         {"*.folded", "folded"},
+        {"*.pb.gz", "pprof"},       {"*.pb.[0-9]*.gz", "pprof"},
+        {"*.pprof", "pprof"},       {"*.callgrind", "callgrind"}};
+    for (size_t i = 0; i < LENGTH(formats); i++)
+        if (fnmatch(formats[i][0], path, FNM_CASEFOLD) == 0)
             return formats[i][1];
     return NULL;
 }
 
 int save_result(struct th_result *result, const char *path, const struct th_report_options *view) {
     const char *name = format_of_file(path) ?: "json";
+    int export = export_of_file(path);
+    if (export >= 0)
+        return result->profile ? th_export_save(result, path, (enum th_export) export)
+                               : FAIL(ENODATA, "there is no profile to save as %s", name);
     if (strcmp(name, "html") == 0)
         return page_save(result, NULL, (const char *const[]){basename(path)}, NULL, path);
     tallyho_format format = strcmp(name, "markdown") == 0 ? TALLYHO_FORMAT_MARKDOWN

@@ -22,8 +22,8 @@ struct subject_options {
 };
 
 /* Each for its field of a struct subject_options. The output has its placeholders filled in. */
-extern const struct cli_option pid_option, output_option, translate_option, cache_model_option,
-    core_option, aslr_option;
+extern const struct cli_option pid_option, output_option, profile_output_option, translate_option,
+    cache_model_option, core_option, aslr_option;
 
 /* The format that a file's extension stands for, by its name in `report --format`; or NULL. */
 const char *format_of_file(const char *path);

@@ -247,7 +247,7 @@ static int why_main(int argc, char **argv) {
 
 static const struct cli_option option_table[] = {
     {.like = &core_option, .to = &given.subject.cache_model},
-    {.like = &output_option, .to = &given.subject.output},
+    {.like = &profile_output_option, .to = &given.subject.output},
     {.like = &top_option,
      .to = &given.view,
      .help = "list at most N functions, or all; the default is 5, and 25 with -v"},

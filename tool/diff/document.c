@@ -137,8 +137,10 @@ struct th_label th_change_text(const struct th_diff_row *row) {
         snprintf(words.text, sizeof words.text, "only in %s", row->only_in);
     else if (!th_is_known(row->change_percent))
         stpcpy(words.text, th_is_present(row->change_percent) ? "up from 0" : "-");
-    else if (size < 0.00005 || size >= 1e6) /* a change is never rounded to none */
+    else if (size < 1e-12 || size >= 1e12)
         snprintf(words.text, sizeof words.text, "%+.1e%%", percent);
+    else if (size < 0.00005) /* a change is never rounded to none */
+        snprintf(words.text, sizeof words.text, "%+.*f%%", (int)-floor(log10(size)), percent);
     else
         snprintf(words.text, sizeof words.text, "%+.*f%%", 2 * ((size < 0.01) + (size < 100)),
                  percent);

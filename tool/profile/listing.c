@@ -141,10 +141,19 @@ static bool has_own(const struct lister *lister, struct th_tracks samples, const
 
 /* ---- What each list gathers ---- */
 
+/* Most functions count none of a rare event, such as allocations. */
+static bool is_of_interest(const struct lister *lister, const struct th_function_row *function) {
+    return !function->values || lister->options->top == ALL_ROWS ||
+           lister->columns->sort.kind == SORT_CALLS ||
+           has_own(lister, function->samples, function->values) ||
+           has_own(lister, function->samples, function->inclusive_values);
+}
+
 static void gather_functions(struct lister *lister, struct th_rows *groups) {
     const struct th_profile_data *data = lister->data;
     for (uint32_t i = 0; i < data->function_count; i++)
-        if (lister->only == NO_ROW || lister->only == i)
+        if (lister->only == NO_ROW ? is_of_interest(lister, &data->functions[i])
+                                   : lister->only == i)
             gather(lister, groups, (struct th_key){i, 0}, i,
                    th_function_amounts(data, &data->functions[i]));
 }

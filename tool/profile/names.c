@@ -239,13 +239,17 @@ static int fail_unknown(const struct th_profile_data *data, const char *typed) {
         cut_arguments(name);
         th_nearest_offer(&nearest, name);
     }
-    if (!th_nearest_is_close(&nearest))
+    const char *lack = data->events ? "no function" : "no samples in a function";
+    if (th_nearest_is_close(&nearest))
+        return FAIL(ENOENT, "the profile has %s \"%.200s\"; the nearest is \"%s\"", lack, typed,
+                    nearest.best);
+    if (!data->events && !data->has_stacks)
         return FAIL(ENOENT,
-                    "the profile has no samples in a function \"%.200s\"; `--top all` lists them",
+                    "no sample fell in a function \"%.200s\" itself; if its time is in "
+                    "what it calls, `tallyho profile -g` shows that, and `--top all` lists the "
+                    "functions that have samples",
                     typed);
-    return FAIL(ENOENT,
-                "the profile has no samples in a function \"%.200s\"; the nearest is \"%s\"", typed,
-                nearest.best);
+    return FAIL(ENOENT, "the profile has %s \"%.200s\"; `--top all` lists them", lack, typed);
 }
 
 /* What to type for just this function, and what it is. */

@@ -319,7 +319,8 @@ static void add_total(const struct list *list) {
     enum th_by by = list->options.by;
     if (!list->data->events || by == BY_CALLER || by == BY_DATA)
         return;
-    th_table_row(list->table, ROW(FOR_PEOPLE, .kind = ROW_TOTAL));
+    bool has_rows = list->table && list->table->rows.count > 0;
+    th_table_row(list->table, ROW(FOR_PEOPLE, .kind = has_rows ? ROW_TOTAL : ROW_PLAIN));
     put_cells(list,
               &(struct th_listed){LISTED_REST, th_total_amounts(list->data), .name = "total"});
 }
@@ -341,7 +342,8 @@ static void add_operation(struct th_table *table, const char *name, uint64_t run
 }
 
 /* Of one function, or of all for NO_ROW. */
-static int add_mix(struct th_view *view, const struct th_profile *profile, uint32_t function) {
+static int add_mix(struct th_view *view, const struct th_profile *profile, uint32_t function,
+                   size_t top) {
     uint32_t count = profile->operations.count;
     uint64_t *runs = th_arena_take(&view->arena, (count + 1) * sizeof *runs), total = 0;
     uint32_t *order = th_arena_take(&view->arena, (count + 1) * sizeof *order);
@@ -355,11 +357,16 @@ static int add_mix(struct th_view *view, const struct th_profile *profile, uint3
         order[i] = i;
     qsort_r(order, count, sizeof *order, by_falling_runs, runs);
     struct th_table *table = th_view_table(view, EVERYWHERE, lists[BY_OPERATION].name);
-    for (uint32_t i = 0; i < count && runs[order[i]] > 0; i++) {
-        const char *name = profile->operations.at[order[i]];
-        th_table_row(table, ROW(EVERYWHERE, .csv_section = lists[BY_OPERATION].csv_section,
-                                .csv_name = name));
-        add_operation(table, name, runs[order[i]], total);
+    while (count > 0 && runs[order[count - 1]] == 0)
+        count--;
+    uint64_t rest = total;
+    for (uint32_t i = 0; i < count && i <= top; rest -= runs[order[i++]]) {
+        const char *name = i < top ? profile->operations.at[order[i]]
+                                   : th_format(&view->arena, "(%u more)", count - i);
+        th_table_row(
+            table, ROW(EVERYWHERE, .csv_name = name,
+                       .csv_section = i < top ? lists[BY_OPERATION].csv_section : "profile-rest"));
+        add_operation(table, name, i < top ? runs[order[i]] : rest, total);
     }
     if (total > 0 && th_table_row(table, ROW(FOR_PEOPLE, .kind = ROW_TOTAL)))
         add_operation(table, "total", total, total);
@@ -376,7 +383,7 @@ static int add_list(struct th_view *view, struct th_columns *columns,
     if (obstacle)
         options = (struct th_report_options){.top = th_profile_rows(&options)};
     if (options.by == BY_OPERATION)
-        return add_mix(view, data->profile, function);
+        return add_mix(view, data->profile, function, options.top ?: ALL_ROWS);
     if (!th_view_shows(view, IN_TEXT))
         options.top = options.top ?: ALL_ROWS;
     struct list list = {view,

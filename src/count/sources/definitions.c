@@ -100,7 +100,7 @@ static const char *const perf_names[][2] = {
     {"L1-dcache-loads", "l1d-read-accesses"},  {"L1-dcache-load-misses", "l1d-read-misses"},
     {"L1-dcache-stores", "l1d-write-accesses"}, {"L1-dcache-store-misses", "l1d-write-misses"},
     {"L1-icache-loads", "l1i-accesses"},       {"L1-icache-load-misses", "l1i-misses"},
-    {"LLC-loads", "llc-read-accesses"},        {"LLC-load-misses", "llc-read-misses"},
+    {"LLC-loads", "llc-load-accesses"},        {"LLC-load-misses", "llc-load-misses"},
     {"LLC-stores", "llc-write-accesses"},      {"LLC-store-misses", "llc-write-misses"},
     {"dTLB-loads", "dtlb-read-accesses"},      {"dTLB-load-misses", "dtlb-read-misses"},
     {"dTLB-stores", "dtlb-write-accesses"},    {"dTLB-store-misses", "dtlb-write-misses"},

@@ -52,10 +52,7 @@ function sourceWithCauses({names}, row, profile) {
     }
 
     return [
-        profile.knownSpans({spans}).map(([file, first, count]) => [
-            remark(isolated(profile.code.paths[file] ?? "")),
-            html("div", {class: "source", tabindex: 0},
-                Array.from({length: count}, (_, index) => lineAt(file, first + index)))]),
+        profile.excerpts({spans}, lineAt, key => sumOfParts(byLine.get(key) ?? [])),
         notes.map(note => remark(note)),
         spans.length + notes.length === 0 && remark("The result has no source for it."),
     ];

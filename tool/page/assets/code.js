@@ -8,6 +8,7 @@ import {table} from "./table.js";
 /** @typedef {[name: number, amounts: Amount[]]} Neighbour a caller or a callee */
 
 const INSTRUCTIONS_AROUND = 8, FIRST_INSTRUCTIONS = 300, NO_CALLER = -1;
+const LINES_AROUND = 3, LINES_UNFOLDED = 40, LEAST_LINE_SHARE = 0.02;
 
 export class Profile {
     /** @param {Code} code */
@@ -67,11 +68,49 @@ export class Profile {
             row.classList.toggle("chosen", line === listing.chosen);
             return text !== undefined && row;
         };
-        return this.knownSpans(listing).map(([file, first, count]) => [
-            remark(isolated(this.code.paths[file] ?? "")),
-            html("div", {class: "source", tabindex: 0},
-                Array.from({length: count}, (_, index) => lineAt(file, first + index))),
-        ]);
+        return this.excerpts(listing, lineAt, key => Number(this.samples.get(key) ?? 0));
+    }
+
+    /**
+     * In a long function, what is far from any hot line is folded, so that those are in view.
+     * @param {Listing} listing
+     * @param {(file: number, line: number) => Child} lineAt
+     * @param {(key: string) => number} amountAt by "file:line"
+     */
+    excerpts(listing, lineAt, amountAt) {
+        const spans = this.knownSpans(listing);
+        const amounts = spans.map(([file, first, count]) =>
+            Array.from({length: count}, (_, index) => amountAt(`${file}:${first + index}`)));
+        const all = amounts.flat(), most = all.reduce((a, b) => Math.max(a, b), 0);
+        const least = all.length <= LINES_UNFOLDED || listing.chosen ? 0
+            : Math.min(LEAST_LINE_SHARE * all.reduce((a, b) => a + b, 0), most);
+        return spans.map(([file, first, count], span) => {
+            const box = html("div", {class: "source", tabindex: 0});
+            /** @param {number} at */
+            const isCold = at => at < count && amounts[span]
+                .slice(Math.max(at - LINES_AROUND, 0), at + LINES_AROUND + 1)
+                .every(amount => amount < least);
+            /** @param {number} from @param {number} length */
+            const lines = (from, length) =>
+                Array.from({length}, (_, index) => lineAt(file, first + from + index));
+            /** @param {number} from @param {number} length */
+            const folded = (from, length) => {
+                const part = html("div", {}, button(`Show ${length} lines`, () => {
+                    fill(part, lines(from, length));
+                    box.focus({preventScroll: true});
+                }));
+                return part;
+            };
+            /** @type {Child[]} */
+            const rows = [];
+            for (let at = 0, cold = 0; at < count; at += cold || 1) {
+                for (cold = 0; isCold(at + cold);)
+                    cold++;
+                rows.push(cold > LINES_AROUND ? folded(at, cold) : lines(at, cold || 1));
+            }
+            fill(box, rows);
+            return [remark(isolated(this.code.paths[file] ?? "")), box];
+        });
     }
 
     /**

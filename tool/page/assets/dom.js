@@ -46,11 +46,13 @@ export function svg(tag, attributes, ...children) {
 }
 
 /**
- * The tool's messages put its own commands and options in backquotes.
+ * The tool's messages put its own commands and options in backquotes, and a finding its
+ * instruction. Other backquotes may be the user's.
  * @param {Child} child
  */
 function withCode(child) {
-    return typeof child !== "string" ? child : child.split(/`((?:tallyho |--)[^`]*)`/)
+    return typeof child !== "string" ? child : child
+        .split(/`((?:tallyho |-|#pragma )[^`]*|[^`]+(?=` (?:runs|at 0x)))`/)
         .map((part, index) => index % 2 ? html("code", {}, part) : part);
 }
 
