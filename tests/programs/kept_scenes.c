@@ -69,14 +69,11 @@ static void tell_bytes_read(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenes[] = {{"whole", call_whole},
-                                             {"half", call_half},
-                                             {"patch", patch},
-                                             {"filter", forbid_writing_files},
-                                             {"chroot", change_root},
-                                             {"setuid", change_user},
-                                             {"reads", tell_bytes_read},
-                                             {NULL, NULL}};
+    static const struct scenario scenes[] = {
+        {"whole", call_whole},      {"half", call_half},
+        {"patch", patch},           {"filter", forbid_writing_files},
+        {"chroot", change_root},    {"setuid", change_user},
+        {"reads", tell_bytes_read}, {NULL, NULL}};
     int file = open("code", O_RDONLY);
     code = mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
     CHECK(code != MAP_FAILED && close(file) == 0);

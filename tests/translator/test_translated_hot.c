@@ -9,6 +9,7 @@
 #include "support/shell.h"
 #include "support/translation.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -17,9 +18,13 @@
 
 static unsigned long first_seed = 1, seed_count = 16;
 
+/* For the subject. */
+static int all_rounds = 3000;
+static unsigned long shift; /* of its code */
+
 #ifdef __x86_64__
 /* Most runs of a round start from one state, so that branches have a usual way. */
-enum { ROUND = 32, RARE_RUNS = 5, ROUNDS = 3000 };
+enum { ROUND = 32, RARE_RUNS = 5 };
 
 static struct random_code program;
 static volatile uint64_t signals;
@@ -33,21 +38,31 @@ static void on_alarm(int number) {
     signals++;
 }
 
+/* Each seed has a file, which is closed before it is mapped. Code in one that is open for
+ * writing would be checked, and never become hot. */
+static int open_program(uint64_t seed) {
+    char name[32];
+    snprintf(name, sizeof name, "code-%lu", seed);
+    int file = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (write(file, program.code, RANDOM_CODE_BYTES) != RANDOM_CODE_BYTES || close(file) != 0)
+        abort();
+    return open(name, O_RDONLY | O_CLOEXEC);
+}
+
 /* Registers hold addresses of the code and the data, so both runs have those at one place. */
 static void place_program(uint64_t seed) {
     enum { BYTES = RANDOM_CODE_BYTES + RANDOM_DATA_BYTES };
-    void *place = (void *)(seed % 4 ? 0x200000000000 : 0x20000000);
+    void *place = (void *)(seed % 4 ? 0x200000000000 + shift : 0x20000000);
     program.code =
         mmap(place, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     program.data = program.code + RANDOM_CODE_BYTES;
     program.is_unruly = seed % 3;
     random_code_write(&program, seed);
-    FILE *file = tmpfile();
-    if (!file || fwrite(program.code, RANDOM_CODE_BYTES, 1, file) != 1 || fflush(file) != 0 ||
-        mmap(place, RANDOM_CODE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fileno(file),
-             0) != place)
+    int file = open_program(seed);
+    if (mmap(place, RANDOM_CODE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, 0) !=
+        place)
         abort();
-    fclose(file);
+    close(file);
 }
 
 /* In as many instructions whatever the code does. Returns a hash of the registers. */
@@ -120,11 +135,11 @@ static void describe_translated(bool is_surprised) {
     static struct machine_state state;
     struct sum cold = count_rounds(1, 0);
     program.start = 0;
-    for (int run = 0; is_surprised && run < ROUNDS * ROUND; run++)
+    for (int run = 0; is_surprised && run < all_rounds * ROUND; run++)
         random_code_run(&program, false, &state);
-    struct sum hot = count_rounds(ROUNDS, 150);
-    printf(" %lu %lx", hot.of[TR_INSTRUCTIONS] + (uint64_t)ROUNDS * ROUND, hot.hash);
-    subtract(&hot, &cold, ROUNDS);
+    struct sum hot = count_rounds(all_rounds, 150);
+    printf(" %lu %lx", hot.of[TR_INSTRUCTIONS] + (uint64_t)all_rounds * ROUND, hot.hash);
+    subtract(&hot, &cold, all_rounds);
     for (size_t i = 0; i < TR_WEIGHED_EVENTS; i++)
         if (hot.of[i])
             printf(", and event %zu is off by %ld", i, (long)hot.of[i]);
@@ -138,7 +153,7 @@ static void describe_native(void) {
         random_code_run(&program, true, &state);
         steps += (random_code_steps() - before) * (program.start ? 1 : ROUND - RARE_RUNS);
     }
-    printf(" %lu %lx", steps * ROUNDS, run_rounds(&program, 1) * ROUNDS);
+    printf(" %lu %lx", steps * all_rounds, run_rounds(&program, 1) * all_rounds);
 }
 
 /* Prints the instructions in a round, and then runs many. */
@@ -153,7 +168,7 @@ static int repeat_rounds(int rounds) {
 
 static int be_subject(const char *role) {
     if (strcmp(role, "once") == 0 || strcmp(role, "often") == 0)
-        return repeat_rounds(strcmp(role, "once") == 0 ? 1 : 2 * ROUNDS);
+        return repeat_rounds(strcmp(role, "once") == 0 ? 1 : 2 * all_rounds);
     bool is_translated = strcmp(role, "translated") == 0;
     random_code_count_steps(&program);
     signal(SIGALRM, on_alarm);
@@ -175,26 +190,39 @@ static int be_subject(const char *role) {
 }
 #endif
 
-static void check_against_native(const char *events, unsigned part) {
+/* `more` is for the subject: nothing, or its rounds and its shift. */
+static void check_against_native(const char *events, unsigned part, const char *more) {
     need_translated_commands();
     unsigned long count = seed_count / 2, first = first_seed + part * count;
-    shell_expecting(0, "/proc/%d/exe %lu %lu native > native.txt", getpid(), first, count);
+    shell_expecting(0, "/proc/%d/exe %lu %lu native %s > native.txt", getpid(), first, count, more);
     shell_expecting(0,
-                    "tallyho stat --translate always -e %s -- /proc/%d/exe %lu %lu translated "
+                    "tallyho stat --translate always -e %s -- /proc/%d/exe %lu %lu translated %s "
                     "> translated.txt",
-                    events, getpid(), first, count);
+                    events, getpid(), first, count, more);
     shell_expecting(0, "diff native.txt translated.txt >&2");
 }
 
 static void paths_count_as_their_blocks_did(void **unused) {
     (void)unused;
-    check_against_native("instructions,branches,loads,store-bytes", 0);
+    check_against_native("instructions,branches,loads,store-bytes", 0, "");
 }
 
 /* Loops are then not unrolled, and each way out of a path has another weight. */
 static void so_they_do_with_taken_branches(void **unused) {
     (void)unused;
-    check_against_native("instructions,branches-taken,branches-indirect,load-bytes", 1);
+    check_against_native("instructions,branches-taken,branches-indirect,load-bytes", 1, "");
+}
+
+/* The first run for each list of events keeps its translations, and the second loads them at
+ * another address. With few rounds, most signals come before there are traces. */
+static void so_does_code_that_was_kept(void **unused) {
+    (void)unused;
+    static const char *const lists[] = {"instructions,branches",
+                                        "instructions,branches-taken,loads"};
+    for (unsigned part = 0; part < 2; part++) {
+        check_against_native(lists[part], part, "1 0");
+        check_against_native(lists[part], part, "200 0x12345677000");
+    }
 }
 
 static double most_samples_at_one_address(json_t *result) {
@@ -234,11 +262,16 @@ int main(int argc, char **argv) {
         first_seed = strtoul(argv[1], NULL, 10);
         seed_count = strtoul(argv[2], NULL, 10);
     }
-    if (argc == 4)
+    if (argc == 6) {
+        all_rounds = atoi(argv[4]);
+        shift = strtoul(argv[5], NULL, 0);
+    }
+    if (argc >= 4)
         return be_subject(argv[3]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_count_as_their_blocks_did),
         cmocka_unit_test(so_they_do_with_taken_branches),
+        cmocka_unit_test(so_does_code_that_was_kept),
         cmocka_unit_test(paths_leave_every_nth_instruction_in_its_place)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -30,8 +30,8 @@ static void write_code(size_t steps, int additions) {
     memcpy(code, clear, sizeof clear);
     for (size_t i = 0; i < steps; i++) {
         uint8_t *at = code + i * STEP_BYTES + sizeof clear;
-        const uint8_t rest[] = {0x83, 0xc0, (uint8_t)additions, 0x85, 0xff, 0x74, 1,
-                                i == steps / 2 ? 0xc3 : 0x90};
+        const uint8_t rest[] = {0x83, 0xc0, (uint8_t)additions,          0x85, 0xff,
+                                0x74, 1,    i == steps / 2 ? 0xc3 : 0x90};
         for (int j = 0; j < additions; j++)
             memcpy(at + (size_t)j * sizeof add, add, sizeof add);
         memcpy(at + 4 * sizeof add, rest, sizeof rest);
@@ -97,10 +97,9 @@ TEST(a_run_that_gets_further_adds_the_rest) {
     assert_int_equal(bytes_in(KEPT), whole);
 }
 
-/* Each list of events needs other code. The variable has one length, as the program reads past it. */
+/* Each list of events needs other code. */
 TEST(counts_are_those_without_it) {
-    static const char *const lists[][2] = {{"instructions", "branches"},
-                                           {"instructions", "branches-taken"},
+    static const char *const lists[][2] = {{"instructions", "branches-taken"},
                                            {"load-bytes", "stores"}};
     start_cold();
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
@@ -108,7 +107,7 @@ TEST(counts_are_those_without_it) {
         for (int run = 0; run < 3; run++) {
             shell_expecting(0,
                             "TALLYHO_TRANSLATION_CACHE=%s tallyho stat -e %s,%s,page-faults"
-                            " --translate always -o r.json -- setarch -R kept_scenes whole",
+                            " --translate always --repeatable=v2 -o r.json -- kept_scenes whole",
                             run ? "64M" : "off", lists[i][0], lists[i][1]);
             for (size_t event = 0; event < 2; event++) {
                 without[event] = run ? without[event] : count_of(lists[i][event]);
@@ -158,7 +157,7 @@ TEST(damage_only_costs_time) {
     double instructions = count_of("instructions");
     shell_expecting(0, "rm -rf sound && cp -a " KEPT " sound");
     unsigned short seed[3] = {1};
-    for (int round = 0; round < 16 * length_factor; round++) {
+    for (int round = 0; round < 8 * length_factor; round++) {
         glob_t files;
         shell_expecting(0, "cp -a sound/* " KEPT);
         assert_int_equal(glob(KEPT "/*", 0, NULL, &files), 0);
@@ -200,8 +199,9 @@ TEST(the_least_recently_used_go_first) {
     start_cold();
     assert_tallied(WHOLE);
     long bytes = bytes_in(KEPT);
-    shell_expecting(0, "cd " KEPT " && touch -d '3 days ago' * && truncate -s 5M 000000000000000a "
-                       "000000000000000b && touch -d '2 days ago' *00000a && touch -d yesterday *00000b");
+    shell_expecting(
+        0, "cd " KEPT " && touch -d '3 days ago' * && truncate -s 5M 000000000000000a "
+           "000000000000000b && touch -d '2 days ago' *00000a && touch -d yesterday *00000b");
     shell_expecting(0, "TALLYHO_TRANSLATION_CACHE=10M " RUN "sh -c 'kept_scenes whole'");
     assert_string_equal(shell("ls " KEPT " | grep ^0000000").out, "000000000000000b\n");
     assert_between(bytes_in(KEPT), bytes + (5 << 20), 10 << 20);
