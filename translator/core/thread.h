@@ -255,9 +255,15 @@ static inline bool logs_only_blocks(void) {
     return (engine.mode.flags & ~LOGS_AMOUNTS) == LOGS_BLOCKS;
 }
 
+/* For the totals of the caches and the predictor, whose entries need no instruction's name. */
+static inline bool logs_only_for_totals(void) {
+    const uint32_t needed = LOGS_DATA | LOGS_ALL_DATA | LOGS_FETCHES | LOGS_BRANCHES;
+    return engine.mode.flags && !(engine.mode.flags & ~needed);
+}
+
 /* A trace's entry can stand for the part that has run, even with the core's accesses after it. */
 static inline bool logs_traces(void) {
-    return logs_only_blocks() ||
+    return logs_only_blocks() || (logs_only_for_totals() && engine.uses_classes) ||
            (engine.mode.flags & ~LOGS_AMOUNTS) == (LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE);
 }
 

@@ -3,34 +3,40 @@
 
 #include "models/event_buffer.h"
 
-enum { HINTS = 1 << 15, UNUSED_SLOTS = 8, SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES };
-enum { STREAMED_PAGES = 64 };
+enum { UNUSED_SLOTS = 8, L1_SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES, SLOTS = 1 << 16 };
+enum { HINTS = 1 << 15, L2_HINTS = 1 << 17, PAGE_HINTS = 1 << 13, STREAMED_PAGES = 64 };
 
 struct level {
     uint32_t sets, ways;
-    uint32_t first_slot; /* at level 1 */
-    uint64_t *lines;     /* at the others: each set in order, from its newest; 0 for none */
+    uint32_t first_slot; /* or 0 for a level that has lists */
+    uint64_t *lists;     /* each set's lines in order, from its newest; 0 for none */
 };
 
 struct hierarchy {
-    struct level levels[TR_LEVELS];
+    struct level l1d, l1i, l2, llc, tlb;
     struct tr_geometry geometry;
     bool has_outer_caches, has_tlb; /* the rest is skipped until an event needs it */
     size_t bytes;
     uint64_t last_misses[STREAMED_PAGES]; /* lines, by their page */
+    uint64_t now, l2_now;
+    uint64_t orphaned_at; /* a line of data that has been used since then has its page in the TLB */
 
-    /* Nearly all accesses hit at level 1, so there a hit only notes the time in its line's slot,
-     * and a miss looks for the oldest. */
-    uint64_t now;
+    /* The slots of the caches. Slot 0 stands for none. */
     _Alignas(64) uint64_t addresses[SLOTS]; /* 0 for none */
     char stagger[2048]; /* keeps a slot's two words from having like addresses, which would stall */
-    _Alignas(64) uint64_t times[SLOTS];
-    /* By the low bits of a line's number, the slot that last had it. The hints of a page are wiped
-     * when it stops being the newest in its set of the TLB, so a hit by a hint leaves that as is.
-     */
-    _Alignas(64) uint16_t hints[HINTS];
+    _Alignas(64) uint64_t times[SLOTS]; /* each plus its slot's number */
+    struct tlb_page *pages_of[L1_SLOTS];
 
-    _Alignas(PAGE_BYTES) uint64_t lines[]; /* so that few sets lie across two pages */
+    /* By the low bits of a line's number or a page's, the slot that last had it. */
+    _Alignas(64) uint16_t hints[HINTS], l2_hints[L2_HINTS];
+    struct tlb_page *page_hints[PAGE_HINTS];
+
+    /* The slots of the TLB. The first is that of lines whose page is not there. */
+    _Alignas(64) struct tlb_page {
+        uint64_t number; /* 0 for none */
+        uint64_t lines;  /* a bit for each that is in level 1, and names this slot as its page's */
+        uint64_t time;   /* of its last use, unless one of those lines has a later */
+    } pages[];
 };
 
 /* Empty. NULL without memory. */

@@ -4,6 +4,7 @@
  * samples that come due. Runs of plain accesses go to the caches in bulk. */
 #include "models/event_buffer.h"
 
+#include "core/valgrind.h"
 #include "models/analysis.h"
 #include "models/windows.h"
 
@@ -69,7 +70,7 @@ static inline void replay_access(struct analysis *analysis, const uint64_t *entr
 }
 
 static inline struct touch touch_in(uint64_t entry, uint64_t address) {
-    unsigned bytes = (detail_in(entry) >> USE_BITS) + 1;
+    unsigned bytes = bytes_in(entry);
     return (struct touch){address_in(address), bytes, use_in(entry), 1, bytes};
 }
 
@@ -316,11 +317,50 @@ static bool samples_hits(const struct analysis *analysis) {
     return false;
 }
 
-void replay(struct analysis *analysis, const uint64_t *start, uint64_t *end) {
+/* Takes the branches out of a run of them and of accesses, with no branch that would often be
+ * guessed wrong, and replays the two apart. Returns the first entry that is neither. */
+static uint64_t *replay_apart(struct analysis *analysis, uint64_t *start) {
+    uint64_t *entry = start, *accesses = start, *branches = analysis->passed_blocks;
+    for (;; entry++) {
+        uint64_t word = *branches = *accesses = *entry, is_access = kind_in(word) == ENTRY_ACCESS;
+        accesses += is_access;
+        branches += 1 - is_access;
+        if (__builtin_expect(1U << kind_in(word) & (1 << ENTRY_ACCESS | 1 << ENTRY_CONDITIONAL), 1))
+            continue;
+        if (kind_in(word) != ENTRY_INDIRECT)
+            break;
+        *branches++ = *++entry;
+    }
+    hierarchy_run(analysis->hierarchy, start, false, analysis->totals);
+    predictor_run(&analysis->predictor, analysis->passed_blocks, analysis->totals);
+    return entry;
+}
+
+/* Where only totals are wanted, it does not matter which instruction has missed. */
+static void replay_for_totals(struct analysis *analysis, uint64_t *entry, const uint64_t *end) {
+    bool predicts = analysis->wanted & TR_BRANCH_MISSES;
+    for (;; entry += replay_entry(analysis, entry)) {
+        if (predicts && analysis->hierarchy)
+            entry = replay_apart(analysis, entry);
+        else if (predicts)
+            entry += predictor_run(&analysis->predictor, entry, analysis->totals) - entry;
+        else if (analysis->hierarchy)
+            entry += hierarchy_run(analysis->hierarchy, entry, false, analysis->totals) - entry;
+        if (entry == end)
+            return;
+    }
+}
+
+void replay(struct analysis *analysis, uint64_t *start, uint64_t *end) {
     ASSERT((uint64_t)end - (uint64_t)analysis->buffer <
            EVENT_BUFFER_BYTES + EVENT_BUFFER_SLACK_BYTES);
     struct hierarchy *hierarchy = samples_hits(analysis) ? NULL : analysis->hierarchy;
     *end = (uint64_t)tag_of(ENTRY_STACK, 0) << ADDRESS_BITS; /* any kind that ends a run */
+    if (!analysis->exact && !analysis->windows && !analysis->sampler_count &&
+        !emulates_callgrind()) {
+        replay_for_totals(analysis, start, end);
+        return;
+    }
     bool charges_misses = analysis->exact && analysis->wanted & ~TR_CORE_EVENTS;
     bool stops_at_miss = charges_misses || analysis->sampler_count > 0;
     bool passes_blocks = hierarchy && analysis->exact && !analysis->sampler_count &&

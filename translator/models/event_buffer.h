@@ -83,6 +83,10 @@ static inline enum use use_in(uint64_t entry) {
     return (enum use)(detail_in(entry) % (1 << USE_BITS));
 }
 
+static inline unsigned bytes_in(uint64_t entry) {
+    return (detail_in(entry) >> USE_BITS) + 1;
+}
+
 static inline enum entry_kind kind_in(uint64_t entry) {
     return (enum entry_kind)(entry >> (ADDRESS_BITS + DETAIL_BITS));
 }
@@ -97,8 +101,8 @@ static inline size_t index_words(struct lanes lanes) {
 
 struct analysis;
 
-/* Writes over the word at `end`. */
-void replay(struct analysis *analysis, const uint64_t *start, uint64_t *end);
+/* Writes over the entries, and the word at `end`. */
+void replay(struct analysis *analysis, uint64_t *start, uint64_t *end);
 
 /* Takes the samples that have come due since, at this instruction. */
 void replay_samples_at(struct analysis *analysis, uint64_t pc, uint64_t data_address);

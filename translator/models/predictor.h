@@ -25,6 +25,11 @@ struct predictor {
 bool predictor_conditional(struct predictor *predictor, uint64_t pc, bool is_taken);
 bool predictor_indirect(struct predictor *predictor, uint64_t pc, uint64_t target);
 
+/* Replays entries while they are branches, and returns the first that is not. One that is not must
+ * come, and the word after it be readable. Not for Callgrind's predictor. */
+const uint64_t *predictor_run(struct predictor *predictor, const uint64_t *entry,
+                              uint64_t totals[TR_EVENTS]);
+
 /* A larger one, for the model of the core. As in recent cores, its history is the path of the
  * branches that were taken. */
 

@@ -255,15 +255,14 @@ static uint64_t last_line(const struct instruction *instruction) {
 }
 
 /* The first of its lines that the event buffer needs, which may be past its last. A few
- * neighbouring lines are in different sets, so fetching one of them again changes nothing. A call's
- * code is shared between blocks, so its entries must not depend on what precedes it. */
+ * neighbouring lines are in different sets, so fetching one of them again changes nothing. */
 static uint64_t take_new_lines(struct emitter *emitter, const struct instruction *instruction) {
     enum { NEIGHBOURS = 4 };
     struct tr_range *fetched = &emitter->fetched;
     uint64_t first = instruction->pc / TR_LINE_BYTES;
     if (!mode_has(LOGS_FETCHES))
         return UINT64_MAX;
-    if (first < fetched->start || first > fetched->end || instruction->kind == KIND_CALL)
+    if (first < fetched->start || first > fetched->end)
         *fetched = (struct tr_range){first, first};
     first = fetched->end;
     fetched->end = MAX(fetched->end, last_line(instruction) + 1);
