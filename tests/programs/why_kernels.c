@@ -101,15 +101,23 @@ KERNEL(borrow_often) {
     }
 }
 
+KERNEL(measure_often) {
+    static char text[2000];
+    size_t (*volatile length)(const char *) = strlen;
+    memset(text, 'a', sizeof text - 1);
+    for (int i = 0; i < 200000; i++)
+        length(text);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *kind;
         void (*run)(void);
-    } kernels[] = {{"chain", sum_in_turn},      {"divider", take_remainders},
-                   {"branch", toss_coins},      {"scalar", scale_singly},
-                   {"stride", walk_columns},    {"bandwidth", stream},
-                   {"latency", chase},          {"sharing", share},
-                   {"allocator", borrow_often}, {"quotients", add_quotients}};
+    } kernels[] = {
+        {"chain", sum_in_turn},       {"divider", take_remainders}, {"branch", toss_coins},
+        {"scalar", scale_singly},     {"stride", walk_columns},     {"bandwidth", stream},
+        {"latency", chase},           {"sharing", share},           {"allocator", borrow_often},
+        {"quotients", add_quotients}, {"library", measure_often}};
     for (size_t i = 0; argc == 2 && i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(argv[1], kernels[i].kind) == 0)
             kernels[i].run();

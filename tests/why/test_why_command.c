@@ -96,6 +96,20 @@ static void the_evidence_is_the_cause_and_not_what_waits_for_it(void **state) {
     th_result_close(&result);
 }
 
+static void the_remedy_for_a_librarys_code_is_one_that_its_caller_has(void **state) {
+    (void)state;
+    struct th_result result;
+    need_both_runs();
+#ifdef TALLYHO_SANITIZED
+    skip_because("the sanitizer has a strlen of its own");
+#endif
+    find_as_if_exact("library", &result);
+    assert_true(result.why->findings.count > 0);
+    assert_contains(result.why->findings.at->text, "in measure_often");
+    assert_contains(result.why->findings.at->remedy, "call it less often");
+    th_result_close(&result);
+}
+
 static void sharing_names_the_variable_and_both_writers(void **state) {
     (void)state;
     struct th_result result;
@@ -227,6 +241,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_gets_its_finding_at_its_line),
         retried_test(sharing_names_the_variable_and_both_writers),
+        cmocka_unit_test(the_remedy_for_a_librarys_code_is_one_that_its_caller_has),
         cmocka_unit_test(the_evidence_is_the_cause_and_not_what_waits_for_it),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
         cmocka_unit_test(every_function_counts_as_in_an_exact_profile),

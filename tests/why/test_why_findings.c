@@ -264,6 +264,14 @@ static void a_stray_sample_gets_no_row(void **state) {
     assert_contains(squeezed(shell("tallyho report -v r.json").out), "other 3.2%");
 }
 
+static void a_model_that_misses_everywhere_says_so(void **state) {
+    (void)state;
+    call(SOLVE, 20, "instructions=5,cycles-work=5");
+    call(OTHER, 20, "instructions=5,cycles-branch=5");
+    assert_int_equal(findings_in(explain()), 0);
+    assert_contains(screen, "too far from the measurement");
+}
+
 static void a_diff_names_the_cause_that_changed(void **state) {
     call(SOLVE, 1000, "cycles-work=200,cycles-branch=800");
     explain();
@@ -298,6 +306,7 @@ int main(void) {
         CASE(the_roofline_takes_the_slower_roof),
         CASE(a_roof_that_the_causes_deny_is_no_verdict),
         CASE(a_stray_sample_gets_no_row),
+        CASE(a_model_that_misses_everywhere_says_so),
         CASE(a_diff_names_the_cause_that_changed),
     };
     return cmocka_run_group_tests(tests, enter_plain_scratch, leave_scratch);

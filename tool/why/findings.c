@@ -105,6 +105,14 @@ static const char *tell_of_fit(struct finder *finder, const struct th_split *spl
     return fit == FIT_UNCHECKED ? BY_MODEL_ALONE : NULL;
 }
 
+/* The user chooses a library function's data, but cannot change its instructions. */
+static const char *remedy_for_library(enum th_topic topic, const char *usual) {
+    return topic == TOPIC_DATA || topic == TOPIC_TLB || topic == TOPIC_SHARING
+               ? usual
+               : "This is a library's code, so call it less often or give it less to do: move the "
+                 "call out of the loop, keep its results, or use a cheaper function.";
+}
+
 /* False if its cycles turn out too few for a finding. A library's own lines are of little use, so
  * the finding is then at the user's call. */
 static bool add_cause(struct finder *finder, uint32_t function, const struct th_split *split,
@@ -114,8 +122,8 @@ static bool add_cause(struct finder *finder, uint32_t function, const struct th_
     bool is_called = find_users_call(finder, function, &spot);
     bool is_at_spot = !is_called && spot.part >= TH_MOST_OF_IT;
     double cycles = scale * words.cycles * (is_at_spot ? spot.part : 1);
-    if (share_of(finder, cycles) <
-        (strcmp(words.kind, "work") == 0 ? LEAST_WORK_SHARE : LEAST_SHARE))
+    double least_work = is_called ? 2 * LEAST_SHARE : LEAST_WORK_SHARE;
+    if (share_of(finder, cycles) < (strcmp(words.kind, "work") == 0 ? least_work : LEAST_SHARE))
         return false;
     const char *place = is_called    ? called_from(finder, function, &spot)
                         : is_at_spot ? place_text(finder, &spot)
@@ -134,7 +142,8 @@ static bool add_cause(struct finder *finder, uint32_t function, const struct th_
                             .text = th_format(finder->arena, "%s: %.0f%% of the cycles %s", place,
                                               percent_of(finder, cycles), words.claim),
                             .evidence = then(finder, evidence, tell_of_fit(finder, split)),
-                            .remedy = words.remedy,
+                            .remedy =
+                                is_called ? remedy_for_library(topic, words.remedy) : words.remedy,
                             .variable = words.variable},
         &spot);
     return true;

@@ -133,9 +133,11 @@ static void put_figures(const struct viewer *viewer, struct th_table *table,
            COLUMN("cycles-modelled", metrics && split.is_measured ? IN_DETAIL : FOR_PEOPLE,
                   .is_compact = true),
            plain(th_figure_cell(TH_FIND(counts, "cycles-modelled"))));
+    struct th_cell counted = plain(th_figure_cell(instructions));
+    if (instructions && split.measured > 0 && !(th_real_of(instructions->value) > 0))
+        counted.value = NULL_NUMBER; /* it ran, but counts elsewhere, as a linkage stub does */
     if (instructions && th_is_known(instructions->value))
-        th_put(table, COLUMN("instructions", FOR_PEOPLE, .is_compact = true),
-               plain(th_figure_cell(instructions)));
+        th_put(table, COLUMN("instructions", FOR_PEOPLE, .is_compact = true), counted);
     if (metrics && split.is_measured && instructions && th_is_known(instructions->value))
         th_put(table, COLUMN("ipc", FOR_PEOPLE), ipc_cell(arena, *metrics));
     if (metrics && split.is_measured && split.is_modelled)
@@ -285,7 +287,10 @@ static void add_findings(const struct viewer *viewer) {
                th_with_note(th_share_cell(finding->share), finding->text));
     }
     if (why->findings.count == 0 && !why->no_model)
-        th_view_note(view, FOR_PEOPLE, NULL, "No one cause has enough of the time to name.");
+        th_view_note(view, FOR_PEOPLE, NULL, "%s",
+                     th_fit_is_far(th_split_fit(&viewer->whole, why))
+                         ? "The model is too far from the measurement to name a cause."
+                         : "No one cause has enough of the time to name.");
     if (why->findings.count > BRIEF_FINDINGS)
         th_view_note(view, IN_BRIEF, NULL, "`-v` shows %u more finding%s.",
                      why->findings.count - BRIEF_FINDINGS,
