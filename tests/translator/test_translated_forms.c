@@ -16,6 +16,7 @@
 /* What the decoder needs of the rest of the engine. */
 static struct tr_control control;
 struct engine engine = {.control = &control};
+struct draft draft;
 
 bool engine_is_locked(void) {
     return true;
@@ -54,11 +55,21 @@ static bool check(uint8_t prefix, uint8_t rex, unsigned opcode, uint8_t modrm) {
     memset(&true_one, 0, sizeof true_one);
     true_one.pc = (uint64_t)words;
     memcpy(true_one.bytes, words, sizeof words);
-    bool is_known = form_recall(&ours, (uint64_t)words);
+    bool is_known = form_recall(&ours, (const uint8_t *)words, (uint64_t)words);
     ask_zydis(&true_one, sizeof words);
     for (size_t i = 0; is_known && i < sizeof ours; i++)
         if (((const char *)&ours)[i] != ((const char *)&true_one)[i])
             fail_msg("%016lx differs at byte %zu", __builtin_bswap64(words[0]), i);
+    struct head head;
+    struct tr_weights weights;
+    uint64_t end = head_read(&head, &weights, (uint64_t)words, (uint64_t)words + sizeof words);
+    if (head.count > 0 && is_known) {
+        assert_int_equal(end, end_of(&true_one));
+        assert_int_equal(true_one.kind, KIND_PLAIN);
+        assert_memory_equal(&weights, &true_one.weights, sizeof weights);
+        assert_int_equal(head.kill_flags, true_one.kills == KILLS_ALL);
+        assert_true(head.may_make_room || true_one.dead_register == NO_REGISTER);
+    }
     return is_known;
 }
 
@@ -70,6 +81,8 @@ static double check_all(tr_event_set wanted, size_t tries) {
     engine.wanted = wanted;
     for (size_t i = 0; i < LENGTH(prefixes); i++) {
         for (unsigned opcode = 0; opcode < 2 * 256; opcode++) {
+            if (form_count > LENGTH(forms) / 2)
+                forget_forms();
             size_t repeats = tries * (prefixes[i] ? 1 : 4) * (strchr("gw", layouts[opcode]) ? 64 : 8);
             for (size_t j = 0; j < repeats && layouts[opcode] != '-'; j++, count++) {
                 uint64_t random = next_random();
@@ -98,7 +111,7 @@ static void a_marker_is_not_taken_for_the_nop_of_its_form(void **unused) {
     static const uint8_t nop[16] = {0x0f, 0x1f, 0x84}, marker[16] = {TR_MARKER_BYTES};
     struct instruction instruction;
     decode_real(&instruction, (uint64_t)nop, UINT64_MAX);
-    assert_true(form_recall(&instruction, (uint64_t)nop));
+    assert_true(form_recall(&instruction, nop, (uint64_t)nop));
     decode_real(&instruction, (uint64_t)marker, UINT64_MAX);
     assert_int_equal(instruction.kind, KIND_MARKER);
 }

@@ -152,6 +152,8 @@ static void read_next(struct fragment *fragment, uint64_t pc) {
     } else if (fragment->range.may_change && makes_traces() && !engine.mode.flags &&
                !block_keeps_failing(block_find(pc)))
         read_straight_trace(&source, &fragment->range, pc);
+    else if (fragment->tier == TIER_FIRST)
+        read_block_with_head(&source, &fragment->range, pc);
     else
         read_block(&source, &fragment->range, pc);
 }
@@ -171,7 +173,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
             emitter->fetched = (struct tr_range){0};
             offer(fragment, pc);
         }
-        fragment->instruction_count += source.count;
+        fragment->instruction_count += source.head.count + source.count;
         if (!add_block(fragment, pc, is_entrance))
             return;
         pc = key_in(emitter->context, end_of(last_instruction()));

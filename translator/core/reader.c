@@ -6,8 +6,10 @@
 #include "core/reader.h"
 
 #include "core/cache.h"
+#include "core/requests.h"
 #include "models/allocators.h"
 #include "models/blocks.h"
+#include "models/heap.h"
 #include "x86/body.h"
 #include "x86/native.h"
 
@@ -64,7 +66,7 @@ static void append(struct source_block *block, const struct code_range *range, u
 }
 
 static void begin(struct source_block *block) {
-    block->count = block->exit_count = block->passage_count = 0;
+    block->head.count = block->count = block->exit_count = block->passage_count = 0;
     block->weights = (struct tr_weights){{0}};
     block->stores.count = 0;
     block->has_legs = false;
@@ -73,6 +75,20 @@ static void begin(struct source_block *block) {
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc) {
     begin(block);
     append(block, range, pc, BLOCK_INSTRUCTIONS);
+}
+
+/* Code that logs, checks or watches allocators must know all of each instruction. */
+void read_block_with_head(struct source_block *block, const struct code_range *range, uint64_t pc) {
+    if (!engine.mode.flags && !heap_mode && !range->may_change && !is_uncounted(pc)) {
+        uint64_t limit = draft.is_open && is_within(draft.part, pc) ? MIN(range->end, draft.part.end) : range->end;
+        begin(block);
+        uint64_t rest = head_read(&block->head, &block->weights, pc, limit);
+        if (!uncounted_overlaps((struct tr_range){pc, rest}))
+            append(block, range, rest, BLOCK_INSTRUCTIONS);
+        if (block->count > 0)
+            return;
+    }
+    read_block(block, range, pc);
 }
 
 /* Makes an exit of the branch at the block's end, if there is anything at `pc` to go on with. */

@@ -18,6 +18,7 @@ struct plan {
 };
 
 struct source_block {
+    struct head head; /* the instructions before these, if it has any */
     size_t count, exit_count;
     struct instruction instructions[TRACE_INSTRUCTIONS];
     struct tr_weights weights;
@@ -34,6 +35,9 @@ struct source_block {
 /* Any branch before the last instruction is a direct jump to the one that comes next. Call it
  * between decoder_begin() and decoder_end(). */
 void read_block(struct source_block *block, const struct code_range *range, uint64_t pc);
+
+/* The same, but quicker where the block can have a head. Only emit_block() knows of that. */
+void read_block_with_head(struct source_block *block, const struct code_range *range, uint64_t pc);
 
 /* A trace is a block that also goes on through conditional branches, which are its exits, where
  * recording found that they mostly go one way. Their weights are for that way. It may go on

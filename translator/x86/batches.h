@@ -77,21 +77,23 @@ static inline void draft_note(enum relocation_kind kind, const uint8_t *place, u
         draft_add(kind, place, (int64_t)(address - draft.base), is_marked);
 }
 
-static inline void draft_note_source(const struct instruction *instruction) {
-    if (draft.source_end + sizeof(struct stretch) + sizeof instruction->bytes >
+/* The program has these at `pc`. It reads up to 15 bytes beyond them. */
+static inline void draft_note_bytes(uint64_t pc, const uint8_t *bytes, size_t count) {
+    if (draft.source_end + sizeof(struct stretch) + count + sizeof(word_pair) >
         draft.source + sizeof draft.source)
         draft_refuse();
-    if (!draft.is_open)
+    if (!draft.is_open || count == 0)
         return;
-    if (instruction->pc != draft.stretch_end) {
+    if (pc != draft.stretch_end) {
         draft.stretch = (struct stretch *)draft.source_end;
-        *draft.stretch = (struct stretch){(uint32_t)(instruction->pc - draft.base), 0};
+        *draft.stretch = (struct stretch){(uint32_t)(pc - draft.base), 0};
         draft.source_end += sizeof(struct stretch);
     }
-    __builtin_memcpy(draft.source_end, instruction->bytes, sizeof instruction->bytes);
-    draft.source_end += instruction->length;
-    draft.stretch->length += instruction->length;
-    draft.stretch_end = end_of(instruction);
+    for (size_t i = 0; i < count; i += sizeof(word_pair))
+        __builtin_memcpy(draft.source_end + i, bytes + i, sizeof(word_pair));
+    draft.source_end += count;
+    draft.stretch->length += (uint16_t)count;
+    draft.stretch_end = pc + count;
 }
 
 /* Call it for each class whose counter the fragment has. */

@@ -45,6 +45,10 @@ static const struct instruction *last_of(const struct source_block *block) {
     return &block->instructions[block->count - 1];
 }
 
+static uint64_t start_of(const struct source_block *block) {
+    return block->head.count ? block->head.pc : block->instructions[0].pc;
+}
+
 /* --- Limit checks ----------------------------------------------------------------------------- */
 
 /* Limit checks, at the start of a block, bring its thread to the engine: when the event buffer is
@@ -368,6 +372,38 @@ static void emit_plain(struct emitter *emitter, const struct source_block *block
         x87_emit_note(emitter, &block->instructions[index], copy);
 }
 
+static void copy_head(struct emitter *emitter, const struct head *head, size_t index, size_t end) {
+    while (index < end && (index = emit_head(emitter, head, index, end)) < end) {
+        struct instruction instruction;
+        head_decode(&instruction, head, index++);
+        emit_copy(emitter, &instruction);
+    }
+}
+
+/* Counts within it, if a tally is given and there is a good place. Returns whether it has. */
+static bool emit_counted_head(struct emitter *emitter, const struct head *head,
+                              const struct tally *tally) {
+    size_t place = head->count;
+    struct instruction found;
+    if (tally && head->kill_flags) {
+        place = (size_t)__builtin_ctz(head->kill_flags);
+        found.kills = KILLS_ALL;
+        found.dead_register = NO_REGISTER;
+    }
+    for (uint32_t left = head->may_make_room; tally && left && place == head->count;
+         left &= left - 1) {
+        head_decode(&found, head, (size_t)__builtin_ctz(left));
+        if (has_dead_register(&found) || tally_fits_flags(tally, found.kills))
+            place = (size_t)__builtin_ctz(left);
+    }
+    copy_head(emitter, head, 0, place);
+    if (place == head->count)
+        return false;
+    emit_tally_before(emitter, tally, &found);
+    copy_head(emitter, head, place, head->count);
+    return true;
+}
+
 /* Returns whether the counting is left to a last instruction with a spare register, as it is if
  * that `wants_tally`. */
 static bool emit_body(struct emitter *emitter, const struct source_block *block,
@@ -376,9 +412,11 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
     bool logs_block = engine.mode.flags & LOGS_BLOCKS && !is_uncounted(block->instructions[0].pc);
     uint8_t words[TRACE_INSTRUCTIONS],
         *after_number = logs_block ? steps_emit_entry(emitter, block) : NULL;
-    size_t place = wants_tally ? block->count : place_for(block, tally);
-    bool is_left = place == block->count && has_spare_register(last_of(block));
-    if (place == block->count && !is_left)
+    bool has_counted =
+        block->head.count && emit_counted_head(emitter, &block->head, wants_tally ? NULL : tally);
+    size_t place = wants_tally || has_counted ? block->count : place_for(block, tally);
+    bool is_left = place == block->count && !has_counted && has_spare_register(last_of(block));
+    if (place == block->count && !has_counted && !is_left)
         tally_emit_spilling(emitter, tally);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
@@ -472,8 +510,8 @@ static bool emit_ending(struct emitter *emitter, const struct source_block *bloc
  * counter for each copy. */
 static bool is_tight_loop(const struct source_block *block) {
     const struct instruction *last = last_of(block);
-    return last->kind == KIND_CONDITIONAL && last->target == block->instructions[0].pc &&
-           !block->passage_count && block->count <= UNROLLED_INSTRUCTIONS &&
+    return last->kind == KIND_CONDITIONAL && last->target == start_of(block) &&
+           !block->passage_count && block->head.count + block->count <= UNROLLED_INSTRUCTIONS &&
            block->exit_count <= UNROLLED_EXITS && !(engine.wanted & TR_BIT(TR_BRANCHES_TAKEN));
 }
 
@@ -491,7 +529,7 @@ static bool check_block(struct emitter *emitter, const struct source_block *bloc
 bool emit_block(struct emitter *emitter, const struct source_block *block,
                 const struct code_range *range, struct block_options options) {
     const struct instruction *last = last_of(block);
-    uint64_t pc = block->instructions[0].pc;
+    uint64_t pc = start_of(block);
     unsigned stripe = stripe_of(pc);
     struct tally tally;
     unsigned copies = options.may_unroll && is_tight_loop(block) ? UNROLLED_COPIES : 1;

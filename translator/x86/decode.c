@@ -338,7 +338,7 @@ static void ask_zydis(struct instruction *instruction, size_t available) {
 /* The bytes are copied first, since another thread may be changing them. */
 static void decode_real(struct instruction *instruction, uint64_t pc, uint64_t limit) {
     size_t available = MIN(limit - pc, sizeof instruction->bytes);
-    if (available == sizeof instruction->bytes && form_recall(instruction, pc))
+    if (available == sizeof instruction->bytes && form_recall(instruction, (const uint8_t *)pc, pc))
         return;
     *instruction = (struct instruction){.pc = pc};
     memcpy(instruction->bytes, (const void *)pc, available);
@@ -363,8 +363,9 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         return;
     }
     decode_real(instruction, real_address(pc), real_address(pc) + (limit - pc));
-    draft_note_source(instruction);
-    client_request_recognise(instruction, real_address(pc) + (limit - pc));
+    draft_note_bytes(instruction->pc, instruction->bytes, instruction->length);
+    if (instruction->kind == KIND_PLAIN)
+        client_request_recognise(instruction, real_address(pc) + (limit - pc));
     if (engine.pmu)
         pmu_study(instruction);
     if (is_in_library() && sigaction_patch_is_at(instruction->pc))
@@ -373,10 +374,20 @@ void decode(struct instruction *instruction, uint64_t pc, uint64_t limit) {
         make_uncounted(instruction);
 }
 
+/* Most calls are of functions, which are told from it sooner than they are decoded. */
+static bool may_be_stub(uint64_t pc, uint64_t limit) {
+    enum { ENDBR_START = 0xf3, ENDBR_BYTES = 4, BND = 0xf2, INDIRECT = 0xff };
+    const volatile uint8_t *bytes = (const uint8_t *)real_address(pc);
+    uint8_t first = bytes[bytes[0] == ENDBR_START && limit - pc > ENDBR_BYTES ? ENDBR_BYTES : 0];
+    return first == INDIRECT || first == BND;
+}
+
 void skip_linkage_table(struct instruction *call, uint64_t limit) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     struct instruction next;
     struct tr_weights weights = {{0}};
+    if (!may_be_stub(call->target, limit))
+        return;
     decode(&next, call->target, limit);
     if (has_bytes(&next, endbr64, sizeof endbr64)) {
         weights = next.weights;

@@ -151,6 +151,29 @@ static inline enum tr_loss loss_for(enum kind kind) {
  * pointer, which weighs as both. Any other is left alone. It decodes, no further than `limit`. */
 void skip_linkage_table(struct instruction *call, uint64_t limit);
 
+/* --- Heads ------------------------------------------------------------------------------------ */
+
+/* Most of a block is instructions that need nothing but copying. Those that it starts with are its
+ * head, and take a fraction of the time, as all that is worked out of each is its length. */
+
+enum { HEAD_INSTRUCTIONS = 32 };
+
+struct head {
+    uint64_t pc;
+    size_t count;
+    /* A bit for each instruction. By the second, it may kill some flags or a register. */
+    uint32_t kill_flags, may_make_room;
+    uint16_t offsets[HEAD_INSTRUCTIONS + 1];              /* the last is of its end */
+    const struct instruction *models[HEAD_INSTRUCTIONS]; /* each with other operands */
+    uint8_t bytes[(HEAD_INSTRUCTIONS + 1) * LONGEST_INSTRUCTION + 1];
+};
+
+/* Sets the weights to the head's, and returns where it ends. None of it may be uncounted. */
+uint64_t head_read(struct head *head, struct tr_weights *weights, uint64_t pc, uint64_t limit);
+
+/* All of one of its instructions. */
+void head_decode(struct instruction *instruction, const struct head *head, size_t index);
+
 /* --- Stores in code that may change ----------------------------------------------------------- */
 
 /* Code that may change may do so to its very next instruction, so a check covers it only up to a

@@ -91,9 +91,18 @@ static __attribute__((noinline)) void add_whole(struct buffer *states, const str
     memcpy(buffer_take(states, sizeof whole), &whole, sizeof whole);
 }
 
-/* Its usual way has no branch, since the processor could not predict them. */
+INLINE bool is_zero(__m128i bytes) {
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) == UINT16_MAX;
+}
+
+INLINE bool fits_bytes(weight_lanes low, weight_lanes high) {
+    return is_zero((__m128i)(((low + 128) | (high + 128)) >> 8));
+}
+
+/* `now` is the emitter's, or a copy. The usual way has no branch, since the processor could not
+ * predict them. */
 INLINE void add_state(struct emitter *emitter, const struct situation *now) {
-    enum { NO_SPILLS = -0x10000, ALL_LANES = 0xffff };
+    enum { NO_SPILLS = -0x10000 };
     struct arena *arena = emitter->arena;
     if (!emitter->noted_at)
         states_begin(arena, emitter->noted_at = emitter->at, emitter->noted_pc = now->pc);
@@ -105,10 +114,8 @@ INLINE void add_state(struct emitter *emitter, const struct situation *now) {
 
     const weight_lanes *lanes = (const weight_lanes *)now->owed.of;
     __m128i owed = _mm_packs_epi16((__m128i)lanes[0], (__m128i)lanes[1]);
-    __m128i excess = (__m128i)(((lanes[0] + 128) | (lanes[1] + 128)) >> 8);
-    if (code_step > UINT8_MAX || !fits_32_bits(pc_step) ||
-        _mm_movemask_epi8(_mm_cmpeq_epi8(excess, _mm_setzero_si128())) != ALL_LANES) {
-        add_whole(&arena->states, now, code_step, pc_step);
+    if (code_step > UINT8_MAX || !fits_32_bits(pc_step) || !fits_bytes(lanes[0], lanes[1])) {
+        add_whole(&arena->states, &emitter->now, code_step, pc_step);
         return;
     }
     int32_t spills;
@@ -117,7 +124,7 @@ INLINE void add_state(struct emitter *emitter, const struct situation *now) {
     __builtin_memcpy(&cursor, &now->buffer, sizeof cursor);
     size_t is_far = pc_step != (int8_t)pc_step, has_spills = spills != NO_SPILLS,
            has_cursor = cursor != 0,
-           has_owed = _mm_movemask_epi8(_mm_cmpeq_epi8(owed, _mm_setzero_si128())) != ALL_LANES;
+           has_owed = !is_zero(owed);
     size_t kept_owed = has_owed * owed_bytes(arena);
     uint8_t *start = (uint8_t *)arena->states.start + arena->states.used, *to = start;
     *to++ = (uint8_t)(is_far * HAS_FAR_PC + has_spills * HAS_SPILLS + has_cursor * HAS_CURSOR +
@@ -197,7 +204,53 @@ void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, u
 
 void emit_note_clean(struct emitter *emitter, uint64_t pc) {
     emitter->now = CLEAN(pc);
-    add_state(emitter, &emitter->now);
+    add_state(emitter, &CLEAN(pc));
+}
+
+/* False if it is out of reach. It has been copied from `pc` to `copy`. */
+static bool aim_again(uint8_t *copy, const struct instruction *model, uint64_t pc) {
+    int32_t displacement;
+    uint8_t *after = copy + model->modrm_offset + 1 + sizeof displacement;
+    __builtin_memcpy(&displacement, after - sizeof displacement, sizeof displacement);
+    uint64_t target = pc + (uint64_t)(after - copy) + (uint64_t)displacement;
+    if (!fits_32_bits((int64_t)(target - (uint64_t)after)))
+        return false;
+    patch_32(after, (const uint8_t *)target);
+    draft_note(RELOCATE_DISTANCE, after, target, false);
+    return true;
+}
+
+/* This is emit_original() and emit_note_done() for each, with all that they change in registers. */
+size_t emit_head(struct emitter *emitter, const struct head *head, size_t index, size_t end) {
+    struct situation *now = &emitter->now;
+    struct buffer *states = &emitter->arena->states;
+    ASSERT(emitter->noted_at == emitter->at && emitter->noted_pc == now->pc);
+    ASSERT(now->pc == head->pc + head->offsets[index] && !now->flags && !now->per_element);
+    ASSERT(now->spilled[0] == NO_REGISTER && now->spilled[1] == NO_REGISTER);
+    uint8_t *code = emitter->at - head->offsets[index];
+    uint8_t *start = (uint8_t *)states->start + states->used, *to = start;
+    weight_lanes *owed = (weight_lanes *)now->owed.of, low = owed[0], high = owed[1];
+    size_t kept = owed_bytes(emitter->arena), offset = head->offsets[index];
+    for (; index < end; index++) {
+        const struct instruction *model = head->models[index];
+        const weight_lanes *more = (const weight_lanes *)model->weights.of;
+        size_t length = head->offsets[index + 1] - offset;
+        weight_lanes next_low = low + more[0], next_high = high + more[1];
+        __builtin_memcpy(code + offset, head->bytes + offset, sizeof model->bytes);
+        if (!fits_bytes(next_low, next_high) ||
+            (model->is_rip_relative && !aim_again(code + offset, model, head->pc + offset)))
+            break;
+        __m128i packed = _mm_packs_epi16((__m128i)(low = next_low), (__m128i)(high = next_high));
+        to = put(to, &(uint32_t){HAS_OWED | (uint32_t)length * 0x10100}, sizeof(uint32_t), 3);
+        to = put(to, &packed, sizeof packed, kept);
+        offset += length;
+    }
+    buffer_take(states, (size_t)(to - start));
+    owed[0] = low;
+    owed[1] = high;
+    emitter->noted_at = emitter->at = code + offset;
+    emitter->noted_pc = now->pc = head->pc + offset;
+    return index;
 }
 
 void emit_padding(struct emitter *emitter, size_t bytes) {

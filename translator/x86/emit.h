@@ -98,6 +98,10 @@ void emit_note_done(struct emitter *emitter, const struct tr_weights *weights, u
 /* Nothing is spilled or owed, and the program is at `pc`. */
 void emit_note_clean(struct emitter *emitter, uint64_t pc);
 
+/* Copies a head's instructions from `index` up to `end`, with nothing spilled. Returns where it has
+ * stopped, which is early if one needs more than that. */
+size_t emit_head(struct emitter *emitter, const struct head *head, size_t index, size_t end);
+
 /* The original, with what follows it; later code covers that. */
 static inline void emit_original(struct emitter *emitter, const struct instruction *instruction) {
     __builtin_memcpy(emitter->at, instruction->bytes, sizeof instruction->bytes);

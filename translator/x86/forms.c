@@ -4,6 +4,8 @@
  * memory. A few hundred forms make up nearly all code. Zydis is asked about the first instruction
  * of each, and the others differ from that only in their registers, their length and the address
  * that they name. tests/translator/test_translated_forms.c holds every form to Zydis's answers. */
+#include "x86/batches.h"
+#include "x86/native.h"
 #include "x86/operands.h"
 
 /* --- Taking an instruction apart -------------------------------------------------------------- */
@@ -30,43 +32,66 @@ static const char layouts[] = /* clang-format off */
 
 enum { REX = 0x40, REX_W = 8, ESCAPE = 0x0f, WIDE_NOP = 0x11f };
 
-/* The bits of the prefix and of the ModRM byte that are part of the form. */
-static const struct layout {
-    uint8_t rex, modrm;
-    bool has_modrm;
-} layout_by_letter[32] = {['n' % 32] = {0xff, 0, false},
-                          ['r' % 32] = {REX | REX_W, 0, true},
-                          ['g' % 32] = {REX | REX_W, MODRM_REG, true},
-                          ['w' % 32] = {0xff, 0xff, true}};
-
 /* An instruction with two of these, or with any other, has no form. */
 static const uint8_t prefix_numbers[256] = {
     [0x66] = 1, [0xf2] = 2, [0xf3] = 3, [0xf0] = 4, [0x64] = 5, [0x2e] = 6, [0x3e] = 7};
 
+/* Fields of a word that is made from the REX prefix and the ModRM byte. The first four can be part
+ * of a form's key. */
+enum {
+    FIELD_REX = 0xff,
+    FIELD_MODRM = 0xff << 8,
+    IS_MEMORY = 1 << 16,
+    IS_RIP_RELATIVE = 1 << 17,
+    FIELD_KEY = (1 << 18) - 1,
+    MAY_LACK_BASE = 1 << 18, /* the SIB byte says */
+    MORE_BYTES_SHIFT = 19,   /* of the SIB byte and the displacement */
+};
+
+/* The word for each ModRM byte, and the fields that count for each opcode. */
+static uint32_t modrm_fields[256], opcode_masks[2 * 256];
+
+static void fill_tables(void) {
+    const uint32_t of_operand = ~(uint32_t)(FIELD_REX | FIELD_MODRM) | REX | REX_W;
+    for (uint32_t modrm = 0; modrm < LENGTH(modrm_fields); modrm++) {
+        uint32_t mod = modrm >> 6, has_sib = (modrm & 7) == RSP, *fields = &modrm_fields[modrm];
+        *fields = modrm << 8;
+        if (mod == 0 && (modrm & 7) == RBP)
+            *fields |= IS_MEMORY | IS_RIP_RELATIVE | 4 << MORE_BYTES_SHIFT;
+        else if (mod < 3)
+            *fields |= IS_MEMORY | (mod == 0 && has_sib ? MAY_LACK_BASE : 0) |
+                       (has_sib + (mod == 2 ? 4 : mod)) << MORE_BYTES_SHIFT;
+    }
+    for (size_t opcode = 0; opcode < LENGTH(opcode_masks); opcode++)
+        opcode_masks[opcode] = layouts[opcode] == 'r'   ? of_operand
+                               : layouts[opcode] == 'g' ? of_operand | MODRM_REG << 8
+                               : layouts[opcode] == 'w' ? UINT32_MAX
+                                                        : FIELD_REX;
+}
+
 struct parts {
     uint32_t key; /* of its form */
     unsigned opcode, rex, modrm, sib;
-    bool is_memory, is_rip_relative;
+    unsigned fields, more_bytes;
 };
 
-/* These two have next to no branches, since the processor could not predict them. */
+/* This has no branches, since the processor could not predict them. */
 INLINE struct parts parts_of(uint64_t bytes) {
     struct parts parts;
     unsigned prefix = prefix_numbers[(uint8_t)bytes];
     bytes >>= 8 * (prefix != 0);
-    bool has_rex = (bytes & 0xf0) == REX;
-    parts.rex = (uint8_t)bytes & -(unsigned)has_rex;
-    bytes >>= 8 * has_rex;
-    bool is_escaped = (uint8_t)bytes == ESCAPE;
-    bytes >>= 8 * is_escaped;
-    parts.opcode = (uint8_t)bytes | (unsigned)is_escaped << 8;
+    unsigned rex_mask = -(unsigned)((bytes & 0xf0) == REX);
+    parts.rex = (uint8_t)bytes & rex_mask;
+    bytes >>= 8 & rex_mask;
+    unsigned escape_mask = -(unsigned)((uint8_t)bytes == ESCAPE);
+    bytes >>= 8 & escape_mask;
+    parts.opcode = (uint8_t)bytes | (0x100 & escape_mask);
     parts.modrm = (uint8_t)(bytes >> 8);
     parts.sib = (uint8_t)(bytes >> 16);
-    const struct layout *layout = &layout_by_letter[layouts[parts.opcode] & 31];
-    parts.is_memory = layout->has_modrm & (parts.modrm < 0xc0);
-    parts.is_rip_relative = layout->has_modrm & ((parts.modrm & 0xc7) == RBP);
-    parts.key = parts.opcode | prefix << 9 | (unsigned)(parts.is_memory + parts.is_rip_relative) << 12 |
-                (parts.rex & layout->rex) << 14 | (parts.modrm & layout->modrm) << 22;
+    parts.fields = (parts.rex | modrm_fields[parts.modrm]) & opcode_masks[parts.opcode];
+    bool lacks_base = ((parts.fields & MAY_LACK_BASE) | (parts.sib & 7)) == (MAY_LACK_BASE | RBP);
+    parts.more_bytes = (parts.fields >> MORE_BYTES_SHIFT) + 4 * lacks_base;
+    parts.key = (parts.fields & FIELD_KEY) << 12 | prefix << 9 | parts.opcode;
     return parts;
 }
 
@@ -74,18 +99,16 @@ INLINE struct parts parts_of(uint64_t bytes) {
 struct place {
     unsigned base, index, scale;
     bool has_base, has_index;
-    unsigned bytes; /* of the SIB byte and the displacement */
 };
 
 INLINE struct place place_of(struct parts parts) {
-    unsigned mod = parts.modrm >> 6, has_sib = parts.is_memory & ((parts.modrm & 7) == RSP);
+    unsigned has_sib = ((parts.fields & IS_MEMORY) | (parts.modrm & 7)) == (IS_MEMORY | RSP);
     unsigned base = (parts.modrm ^ ((parts.modrm ^ parts.sib) & -has_sib)) & 7;
     struct place place = {.base = base | (parts.rex & REX_B) << 3,
                           .index = (parts.sib >> 3 & 7) | (parts.rex & REX_X) << 2,
-                          .has_base = (mod != 0) | (base != RBP)};
+                          .has_base = (parts.modrm >> 6 != 0) | (base != RBP)};
     place.has_index = has_sib & (place.index != RSP);
     place.scale = 1U << (parts.sib >> 6) * place.has_index;
-    place.bytes = (has_sib + mod * mod + 4 * !place.has_base) * parts.is_memory;
     return place;
 }
 
@@ -99,22 +122,33 @@ struct role {
     uint8_t number_mask; /* without REX, the bytes from ah on are of the first four registers */
 };
 
+/* They are forgotten only when other events are wanted, so none goes while a block is made. */
 static struct form {
-    uint32_t key;
+    _Alignas(TR_LINE_BYTES) struct instruction model; /* without what its ModRM byte adds */
+    bool has_modrm;
+    uint8_t distance_end, distance_shift; /* of the signed field that leads to its target */
+    uint64_t target_mask; /* 0 if it has none */
     struct role reg, rm;
     uint16_t may_be_dead;
-    uint8_t distance_end, distance_shift; /* of the signed field that leads to its target */
-    uint64_t target_mask;                 /* 0 if it has none */
-    struct instruction model;             /* without what its ModRM byte adds */
-} forms[2048];
+} forms[1536];
 
-static uint16_t slots[2 * LENGTH(forms)]; /* open addressing, with numbers from 1 */
+/* Open addressing. A slot has all that it takes to find the next instruction. */
+static struct slot {
+    uint32_t key;
+    uint16_t number; /* from 1, or 0 if it is free */
+    uint8_t length;  /* without the SIB byte and the displacement */
+    uint8_t in_head;
+} slots[2048];
+
+/* What it is to a head, if it may be in one. */
+enum { KILLS_FLAGS = 1, MAY_MAKE_ROOM = 2, IS_ONLY_COPIED = 4 };
+
 static size_t form_count;
-static tr_event_set weighed_for; /* the weights cover only the events that were wanted */
+static tr_event_set weighed_for = UINT64_MAX; /* the weights cover only the events that were wanted */
 
-INLINE uint16_t *slot_for(uint32_t key) {
+INLINE struct slot *slot_for(uint32_t key) {
     size_t index = key * 0x9e3779b1 / (UINT32_MAX / LENGTH(slots) + 1);
-    while (slots[index] && forms[slots[index]].key != key)
+    while (slots[index].key != key && slots[index].number)
         index = (index + 1) % LENGTH(slots);
     return &slots[index];
 }
@@ -149,30 +183,73 @@ INLINE void add_registers(struct instruction *instruction, const struct form *fo
     instruction->store.scale = (uint8_t)(place.scale & stores);
 }
 
-bool form_recall(struct instruction *instruction, uint64_t pc) {
+bool form_recall(struct instruction *instruction, const uint8_t *source, uint64_t pc) {
     /* Room before the bytes, for a field that starts with the second. They are read only once,
      * since another thread may be changing them. */
     uint64_t words[3];
     words[0] = 0;
-    __builtin_memcpy(&words[1], (const void *)pc, sizeof instruction->bytes);
+    __builtin_memcpy(&words[1], source, sizeof instruction->bytes);
     __asm__("" : "+m"(words));
     const uint8_t *bytes = (const uint8_t *)&words[1];
+    if (weighed_for != engine.wanted)
+        return false;
     struct parts parts = parts_of(words[1]);
-    uint16_t number = *slot_for(parts.key);
-    const struct form *form = &forms[number];
-    struct place place = place_of(parts);
-    size_t length = form->model.length + place.bytes;
-    if (!number || weighed_for != engine.wanted || may_be_marker(parts, bytes, length))
+    const struct slot *slot = slot_for(parts.key);
+    const struct form *form = &forms[slot->number];
+    size_t length = slot->length + parts.more_bytes;
+    if (!slot->number || may_be_marker(parts, bytes, length))
         return false;
     *instruction = form->model;
     instruction->pc = pc;
     __builtin_memcpy(instruction->bytes, bytes, sizeof instruction->bytes);
-    instruction->length = (uint8_t)length;
-    instruction->rex = parts.rex & (REX_B | REX_X | REX_R);
     int32_t distance = (int32_t)field_before(bytes + form->distance_end) >> form->distance_shift;
     instruction->target = (pc + length + (uint64_t)distance) & form->target_mask;
-    add_registers(instruction, form, parts, place);
+    if (form->has_modrm) {
+        instruction->length = (uint8_t)length;
+        instruction->rex = parts.rex & (REX_B | REX_X | REX_R);
+        add_registers(instruction, form, parts, place_of(parts));
+    }
     return true;
+}
+
+/* --- Heads ------------------------------------------------------------------------------------ */
+
+uint64_t head_read(struct head *head, struct tr_weights *weights, uint64_t pc, uint64_t limit) {
+    size_t count = 0, offset = 0;
+    uint32_t kill_flags = 0, may_make_room = 0;
+    weight_lanes low = {0}, high = {0};
+    limit = weighed_for == engine.wanted ? limit : 0;
+    for (; count < HEAD_INSTRUCTIONS && pc + offset + sizeof(word_pair) <= limit; count++) {
+        word_pair words = *(const volatile word_pair *)(pc + offset);
+        struct parts parts = parts_of(words[0]);
+        const struct slot slot = *slot_for(parts.key);
+        const struct form *form = &forms[slot.number];
+        if (!slot.in_head || (parts.opcode == WIDE_NOP && parts.modrm >> 6 == 2))
+            break;
+        __builtin_memcpy(head->bytes + offset, &words, sizeof words);
+        head->models[count] = &form->model;
+        head->offsets[count] = (uint16_t)offset;
+        offset += slot.length + parts.more_bytes;
+        kill_flags |= (uint32_t)(slot.in_head & KILLS_FLAGS) << count;
+        may_make_room |= (uint32_t)((slot.in_head & MAY_MAKE_ROOM) != 0) << count;
+        low += ((const weight_lanes *)form->model.weights.of)[0];
+        high += ((const weight_lanes *)form->model.weights.of)[1];
+    }
+    head->pc = pc;
+    head->count = count;
+    head->offsets[count] = (uint16_t)offset;
+    head->kill_flags = kill_flags;
+    head->may_make_room = may_make_room;
+    ((weight_lanes *)weights->of)[0] = low;
+    ((weight_lanes *)weights->of)[1] = high;
+    draft_note_bytes(pc, head->bytes, offset);
+    return pc + offset;
+}
+
+void head_decode(struct instruction *instruction, const struct head *head, size_t index) {
+    bool is_known =
+        form_recall(instruction, head->bytes + head->offsets[index], head->pc + head->offsets[index]);
+    ASSERT(is_known);
 }
 
 /* --- Learning a form -------------------------------------------------------------------------- */
@@ -215,24 +292,41 @@ static bool has_form(const struct instruction *instruction, struct parts parts,
            !may_be_marker(parts, instruction->bytes, instruction->length);
 }
 
+/* It needs nothing but copying, whatever its registers and operands. */
+static bool may_be_in_head(const struct instruction *instruction, ZydisMnemonic mnemonic) {
+    bool may_be_request = mnemonic == ZYDIS_MNEMONIC_ROL || mnemonic == ZYDIS_MNEMONIC_XCHG;
+    return instruction->kind == KIND_PLAIN && !instruction->amount &&
+           !instruction->sets_x87_pointer && !instruction->pops_flags && !may_be_request &&
+           !(is_in_library() && rseq_may_be_started_by(instruction));
+}
+
+static void forget_forms(void) {
+    fill_tables();
+    memset(slots, 0, sizeof slots);
+    form_count = 0;
+    weighed_for = engine.wanted;
+}
+
 void form_remember(const struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                    const ZydisDecodedOperand *operands) {
+    if (weighed_for != engine.wanted)
+        forget_forms();
     uint64_t first_bytes;
     __builtin_memcpy(&first_bytes, instruction->bytes, sizeof first_bytes);
     struct parts parts = parts_of(first_bytes);
-    if (weighed_for != engine.wanted || form_count + 1 == LENGTH(forms)) {
-        memset(slots, 0, sizeof slots);
-        form_count = 0;
-        weighed_for = engine.wanted;
-    }
-    uint16_t *slot = slot_for(parts.key);
-    if (*slot || !has_form(instruction, parts, decoded))
+    struct slot *slot = slot_for(parts.key);
+    if (slot->number || form_count + 1 == LENGTH(forms) || !has_form(instruction, parts, decoded))
         return;
-    struct form *form = &forms[*slot = (uint16_t)++form_count];
-    *form = (struct form){.key = parts.key, .model = *instruction};
-    form->model.length = (uint8_t)(instruction->length - place_of(parts).bytes);
+    *slot = (struct slot){parts.key, (uint16_t)++form_count,
+                          (uint8_t)(instruction->length - parts.more_bytes), 0};
+    struct form *form = &forms[slot->number];
+    *form = (struct form){*instruction, .has_modrm = layouts[parts.opcode] != 'n'};
     form->model.registers_used = form->model.registers_written = 0;
     form->may_be_dead = overwrites_register(decoded, operands) ? UINT16_MAX & ~(1U << RSP) : 0;
+    if (may_be_in_head(instruction, decoded->mnemonic))
+        slot->in_head = instruction->kills == KILLS_ALL           ? KILLS_FLAGS
+                        : instruction->kills || form->may_be_dead ? MAY_MAKE_ROOM
+                                                                  : IS_ONLY_COPIED;
     for (size_t i = 0; i < decoded->operand_count; i++)
         learn_operand(form, parts, &operands[i], i == 1);
     if (instruction->is_rip_relative)

@@ -135,7 +135,7 @@ void rseq_set_up(int64_t offset) {
 
 /* The constant that a mov or a lea gives, or 0. */
 static uint64_t constant_of(const struct instruction *instruction) {
-    enum { MOVE_TO_REGISTER = 0xb8, MOVE_TO_OPERAND = 0xc7, LONG_MOVE_BYTES = 10 };
+    enum { LONG_MOVE_BYTES = 10 };
     if (instruction->is_lea)
         return instruction->is_rip_relative ? instruction->target : 0;
     bool is_to_register = (instruction->opcode & ~7) == MOVE_TO_REGISTER;
@@ -176,7 +176,6 @@ static bool takes_descriptor(const struct instruction *instruction) {
 }
 
 static bool stores_before_signature(const struct instruction *instruction, uint64_t limit) {
-    enum { MOVE_FROM_REGISTER = 0x89 };
     if (instruction->opcode != MOVE_FROM_REGISTER || !instruction->writes_memory ||
         instruction->registers_used & 1U << RSP)
         return false;

@@ -34,6 +34,15 @@ void sigaction_patch_hide(struct instruction *jump);
 /* Says where each thread's struct rseq is, from its fs base; or 0 if that is not known. */
 void rseq_set_up(int64_t offset);
 
+enum { MOVE_FROM_REGISTER = 0x89, MOVE_TO_REGISTER = 0xb8, MOVE_TO_OPERAND = 0xc7 };
+
+/* Whether the next could say so of any instruction of this one's form. */
+static inline bool rseq_may_be_started_by(const struct instruction *instruction) {
+    return (instruction->is_lea && instruction->is_rip_relative) ||
+           (instruction->opcode & ~7) == MOVE_TO_REGISTER || instruction->opcode == MOVE_TO_OPERAND ||
+           (instruction->opcode == MOVE_FROM_REGISTER && instruction->writes_memory);
+}
+
 /* Whether it takes the address of a sequence's descriptor, or stores a word shortly before the
  * signature of a handler for aborts. Its code ends at `limit`. Only the library need ask. */
 bool rseq_is_started_by(const struct instruction *instruction, uint64_t limit);

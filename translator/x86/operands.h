@@ -20,8 +20,8 @@ bool overwrites_register(const ZydisDecodedInstruction *decoded,
 
 /* --- Forms ------------------------------------------------------------------------------------ */
 
-/* Fills in the instruction at `pc`, if its form is known. 16 bytes must be readable there. */
-bool form_recall(struct instruction *instruction, uint64_t pc);
+/* Fills in the instruction at `pc`, if its form is known. `source` has 16 bytes from there. */
+bool form_recall(struct instruction *instruction, const uint8_t *source, uint64_t pc);
 
 void form_remember(const struct instruction *instruction, const ZydisDecodedInstruction *decoded,
                    const ZydisDecodedOperand *operands);
