@@ -32,7 +32,7 @@ static struct block *numbered(uint32_t number) {
 
 /* Blocks that are close together are looked up together, so they get slots that are too. */
 static uint32_t tag_of(uint64_t pc) {
-    return (uint32_t)(((pc >> 8) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) + (uint8_t)pc / 2;
+    return (uint32_t)(((pc >> 8) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) + (uint8_t)pc / 4;
 }
 
 static struct slot *slot_for(uint64_t pc) {
@@ -42,6 +42,10 @@ static struct slot *slot_for(uint64_t pc) {
         if (!slot->number || (slot->tag == tag && numbered(slot->number)->pc == pc))
             return slot;
     }
+}
+
+void block_prefetch(uint64_t pc) {
+    __builtin_prefetch(&slots[tag_of(pc) & (slot_count - 1)]);
 }
 
 struct block *block_find(uint64_t pc) {

@@ -75,6 +75,9 @@ static inline bool block_keeps_failing(const struct block *block) {
     return block && block->failures >= 4;
 }
 
+/* For one that will soon be looked for. There must be room for a translation. */
+void block_prefetch(uint64_t pc);
+
 /* NULL if there is none. */
 struct block *block_find(uint64_t pc);
 

@@ -111,11 +111,24 @@ static bool can_be_hot(const struct code_range *range) {
     return makes_traces() && !range->is_generated;
 }
 
+/* The tables are far larger than the processor's caches. What the block's end will need of them can
+ * be on its way while the body is emitted. */
+static void prefetch_for(const struct instruction *last) {
+    block_prefetch(last->target);
+    block_prefetch(end_of(last));
+    block_prefetch(end_of(last) + TR_LINE_BYTES / 2);
+    __builtin_prefetch((const void *)last->target);
+    __builtin_prefetch((const void *)(last->pc + TR_LINE_BYTES));
+    if (last->kind == KIND_CALL)
+        __builtin_prefetch(&cache_table[(uint16_t)end_of(last)]);
+}
+
 /* Returns whether the code goes on to the next instruction. Where a block's only cost is its entry
  * in the event buffer, the turns of a hot loop share one. */
 static bool add_block(struct fragment *fragment, uint64_t pc, bool is_entrance) {
     if (logs_traces() && fragment->tier == TIER_HOT)
         unroll_block(&source);
+    prefetch_for(last_instruction());
     struct block_options options = {
         .is_entrance = is_entrance,
         .may_unroll =
