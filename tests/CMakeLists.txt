@@ -61,6 +61,15 @@ endif()
 
 file(GLOB tests CONFIGURE_DEPENDS */test_*.c */test_*.cpp)
 
+# ThreadSanitizer can find something only where the library or the tool runs on several threads.
+if(TALLYHO_SANITIZE STREQUAL thread)
+  set(threaded bench_command bench_functions blas clock conditions_.* counters fake_.* heap_library
+      java_threads model_library papi_high papi_information peak_cache regions.* sampling.* series
+      stat stat_repeat timeline uncounted why_command)
+  list(JOIN threaded | threaded)
+  list(FILTER tests INCLUDE REGEX "/test_(${threaded})\\.c$")
+endif()
+
 # The fake kernel takes the place of the functions in wrapped.txt, and emulates x86's rdpmc.
 file(GLOB sources CONFIGURE_DEPENDS fake/*.c)
 file(GLOB wrapped_list CONFIGURE_DEPENDS fake/wrapped.txt)
@@ -91,6 +100,12 @@ foreach(source IN LISTS tests)
     target_link_libraries(${target} PRIVATE tallyho::pfm)
   elseif(target MATCHES "^tests_(pmu_)?test_papi")
     target_link_libraries(${target} PRIVATE tallyho_papi)
+  endif()
+
+  # For another architecture, most are only built. Small ones also boot the VM sooner.
+  if(CMAKE_CROSSCOMPILING AND NOT target MATCHES "^tests_(pmu_|test_fake_)")
+    target_compile_options(${target} PRIVATE -O0 -g0)
+    target_link_options(${target} PRIVATE LINKER:--strip-debug)
   endif()
 
   string(REGEX REPLACE "^tests/" "" name ${program})

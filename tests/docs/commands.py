@@ -2,6 +2,7 @@
 import re
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -102,6 +103,29 @@ def run_block(installed: Installed, commands: list[Command], logs: Path) -> None
     installed.run(script + "true", installed.new_folder(), str(logs))
 
 
+def missing_words(installed: Installed, command: Command, log: Path) -> list[str]:
+    """The pages show what a machine without a PMU prints."""
+    if not (command.shown and (log / "output").exists()
+            and holds(installed, "jq -e '.machine.pmu | not' old.json")):
+        return []
+    return sorted(set(command.shown) - set(words((log / "output").read_text(errors="replace"))))
+
+
+def run_until_as_shown(installed: Installed, commands: list[Command], logs: Path) -> None:
+    """Rows and verdicts that rest on times or samples may differ on a busy machine."""
+    run_block(installed, commands, logs)
+    for pause_seconds in (0, 2, 6):
+        missing = [word for number, command in enumerate(commands)
+                   if not any(rule.skip for rule in rules_for(command.text))
+                   for word in missing_words(installed, command, logs / str(number))]
+        if not missing:
+            return
+        print("    retried: the output lacked", *missing, flush=True)
+        time.sleep(pause_seconds)
+        installed.run('rm -r "${1:?}"/*', logs, str(logs))
+        run_block(installed, commands, logs)
+
+
 def judge(installed: Installed, command: Command, log: Path) -> str:
     if not (log / "status").exists():
         raise Failure("The shell did not get past it")
@@ -114,10 +138,8 @@ def judge(installed: Installed, command: Command, log: Path) -> str:
     for rule in rules:
         if rule.skip:
             raise Skip(rule.why)
-    # The pages show what a machine without a PMU prints.
-    if command.shown and holds(installed, "jq -e '.machine.pmu | not' old.json"):
-        missing = sorted(set(command.shown) - set(words(output)))
-        expect_none(f"{output}\nThe page shows words that are not in this output", missing)
+    expect_none(f"{output}\nThe page shows words that are not in this output",
+                missing_words(installed, command, log))
     for saved in log.glob("*.json*"):
         schema.check_if_ours(installed, saved)
     return "; ".join(f"adapted: {rule.why}" for rule in rules if rule.replace)
@@ -131,7 +153,7 @@ def check(tally: Tally, installed: Installed, block: Block) -> None:
         # Later commands may need what an earlier one made.
         check_needs(installed, "\n".join(command.text for command in commands[: number + 1]))
         if number == 0:
-            run_block(installed, runnable(installed, commands), logs)
+            run_until_as_shown(installed, runnable(installed, commands), logs)
         return judge(installed, commands[number], logs / str(number))
 
     for number, command in enumerate(commands):

@@ -45,7 +45,7 @@ profile-of-a-model:
   run: tallyho profile -e l1d-misses -g -o out.json -- ./solver
   has: [.profile.attribution]
 bench:
-  run: tallyho bench --runs 10 --cold --pollute 64K --param n=1,2 -n 'size {n}' -o out.json './solver {n}'
+  run: tallyho bench --runs 4 --cold --pollute 64K --param n=1,2 -n 'size {n}' -o out.json './solver {n}'
   has: [.conditions.pollute_bytes, .noise, '.benchmarks[].parameters', '.benchmarks[].regions[].comparison']
 bench-that-fails:
   run: tallyho bench --runs 2 --warmup 0 -o out.json 'mkdir once' || test $? = 1

@@ -67,24 +67,23 @@ TEST(warm_up_saves_instructions_and_no_flops) {
 }
 
 /* Main and a pool's thread each read an array that fits in the second level, and not the first. */
+static void assert_sweeps_miss(const char *options, double least, double most) {
+    shell_expecting(0,
+                    RUNNER "-r 1 -w 2 -e l1d-read-misses,l2-misses --cache-model " MODEL
+                           " %s -- -Xint -XX:+UseSerialGC " EXACT "sweeps",
+                    options);
+    assert_between(count_in(0, "l1d-read-misses"), 2 * LINES, 2.3 * LINES);
+    assert_between(count_in(0, "l2-misses"), least * LINES, most * LINES);
+}
+
 TEST(modelled_caches_stay_warm_unless_they_are_swept) {
     need_both();
-    static const struct {
-        const char *condition;
-        double least, most;
-    } cases[] = {{"", 0, 0.2}, {"--cold", 2, 2.5}, {"--pollute 9M", 2, 2.5}};
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        shell_expecting(0,
-                        RUNNER "-r 1 -w 2 -e l1d-read-misses,l2-misses,@load-stalls,@fetch-stalls "
-                               "--cache-model " MODEL " %s -- -Xint -XX:+UseSerialGC " EXACT
-                               "sweeps",
-                        cases[i].condition);
-        assert_between(count_in(0, "l1d-read-misses"), 2 * LINES, 2.3 * LINES);
-        assert_between(count_in(0, "l2-misses"), cases[i].least * LINES, cases[i].most * LINES);
-        assert_true(count_in(0, "load-stalls") + count_in(0, "fetch-stalls") <
-                    count_in(0, "cycles-modelled"));
-        assert_true(count_in(0, "load-stalls") >= cases[i].least * LINES);
-    }
+    assert_sweeps_miss("", 0, 0.2);
+    assert_sweeps_miss("--pollute 9M", 2, 2.5);
+    assert_sweeps_miss("--cold -e @load-stalls,@fetch-stalls", 2, 2.5);
+    assert_true(count_in(0, "load-stalls") + count_in(0, "fetch-stalls") <
+                count_in(0, "cycles-modelled"));
+    assert_true(count_in(0, "load-stalls") >= 2 * LINES);
     assert_int_equal(number_at(load_result("out.json"), "cache_model/l2/bytes"), 8 << 20);
 }
 

@@ -174,6 +174,16 @@ static void finds_only_the_matching_debug_file(void **state) {
     }
 }
 
+static void finds_a_debug_file_in_the_users_folder(void **state) {
+    (void)state;
+    build("-g -Wl,--build-id=0xabcdef01");
+    shell_expecting(0, "mkdir -p mine/.build-id/ab && strip -o bare.so lib.so && "
+                       "objcopy --only-keep-debug lib.so mine/.build-id/ab/cdef01.debug");
+    setenv("TALLYHO_DEBUG_DIR", "mine", 1);
+    assert_string_equal(name_at(module_of("bare.so"), symbol_by_nm("lib.so", "hidden").start),
+                        "hidden");
+}
+
 static void reads_packed_symbols(void **state) {
     (void)state;
     need_tool("command -v xz", "xz is not installed");
@@ -283,6 +293,7 @@ int main(void) {
         symbols_test(names_linkage_stubs_of_lld),
         symbols_test(demangles_as_cxxfilt_does),
         symbols_test(finds_only_the_matching_debug_file),
+        symbols_test(finds_a_debug_file_in_the_users_folder),
         symbols_test(reads_packed_symbols),
         symbols_test(gives_the_build_id_and_asks_no_server),
         symbols_test(disassembles_as_objdump_does),

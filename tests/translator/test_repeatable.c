@@ -246,6 +246,13 @@ static void assert_runtime_repeats(const char *program, const char *script, doub
         skip_because("the runtime is not installed");
     snprintf(command, sizeof command, "%s %s", program, script);
     assert_repeats("", command, tolerance);
+    if (tolerance == 0)
+        return;
+    /* In one folder, whose listing stays the same, there is no tolerance. */
+    shell_expecting(0, TIMED REPEATABLE "-- %s", command);
+    double count = count_of("instructions");
+    shell_expecting(0, TIMED REPEATABLE "-- %s", command);
+    assert_near(count_of("instructions"), count, 0);
 }
 
 TEST(perl_repeats_exactly) {

@@ -1,6 +1,7 @@
 #include "symbols/debug.h"
 
 #include "base/shortage.h"
+#include "base/text.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -58,7 +59,11 @@ PRINTF(2) static bool try_path(struct search *search, const char *format, ...) {
 
 static bool try_build_id(struct search *search) {
     const char *id = search->build_id;
-    return *id && try_path(search, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+    const char *const folders[] = {th_setting("TALLYHO_DEBUG_DIR"), DEBUG_ROOT};
+    for (size_t i = 0; *id && i < LENGTH(folders); i++)
+        if (folders[i] && try_path(search, "%s/.build-id/%.2s/%s.debug", folders[i], id, id + 2))
+            return true;
+    return false;
 }
 
 static int folder_length(const char *path) {
