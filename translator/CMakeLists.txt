@@ -17,7 +17,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND is_zydis_4)
   # Whatever CFLAGS say: it saves only the SSE registers, and can call nothing outside itself.
   target_compile_options(tallyho_engine PRIVATE
     "$<$<COMPILE_LANGUAGE:C>:-O2;-ffreestanding;-mno-avx;-fno-sanitize=all;-fno-lto;-U_FORTIFY_SOURCE>"
-    "$<$<COMPILE_LANGUAGE:C>:-fno-stack-protector;-fno-strict-aliasing;-fno-profile-arcs>")
+    "$<$<COMPILE_LANGUAGE:C>:-fno-stack-protector;-fno-strict-aliasing;-fno-profile-arcs;-g0>")
   target_link_options(tallyho_engine PRIVATE
     -nostdlib -fno-sanitize=all LINKER:-Bsymbolic LINKER:--no-undefined LINKER:--strip-debug
     LINKER:--build-id=sha1)
