@@ -87,9 +87,9 @@ static struct context {
 } contexts[CONTEXTS];
 static size_t context_count;
 
-/* Code that logs, or watches the heap, must see each call and return. */
+/* Code that follows the stack, or watches the heap, must see each call and return. */
 static bool may_inline(void) {
-    return !engine.mode.flags && !heap_mode;
+    return (!engine.mode.flags || logs_only_for_totals()) && !heap_mode;
 }
 
 /* A guard that fails leads to the block that starts at its branch, which must not fail likewise. */

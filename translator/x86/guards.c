@@ -19,6 +19,7 @@ static struct {
         struct situation situation;
         struct instruction branch;
         struct leg leg;
+        int8_t logged; /* as the emitter had it */
     } each[FRAGMENT_BLOCKS * TRACE_GUARDS];
 } failures;
 
@@ -27,7 +28,7 @@ static struct failure *add_failure(const struct emitter *emitter, const struct s
     ASSERT(failures.count < LENGTH(failures.each));
     struct failure *failure = &failures.each[failures.count++];
     *failure =
-        (struct failure){{NULL}, emitter->now, block->instructions[index], *block->legs[index]};
+        (struct failure){{NULL}, emitter->now, block->instructions[index], *block->legs[index], emitter->logged};
     return failure;
 }
 
@@ -279,6 +280,7 @@ static void emit_settling(struct emitter *emitter) {
         tally_emit_over_register(emitter, &tally, RCX);
         emit_unspill(emitter, 0);
     }
+    log_emit_exit(emitter);
 }
 
 /* The branch's other ways keep their context too. */
@@ -288,6 +290,7 @@ static void emit_other_way(struct emitter *emitter, const struct failure *failur
     EMIT(emitter, 0xe9, 0, 0, 0, 0);
     uint8_t *after_jump = emitter->at;
     patch_short(emitter, after_test);
+    emitter->logged = failure->logged;
     emit_taken(emitter, &failure->branch, key_in(context_in(failure->leg.next), pc));
     emit_settling(emitter);
     emit_branch(emitter, ALWAYS, pc);

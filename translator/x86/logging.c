@@ -238,11 +238,20 @@ static bool mode_has(uint32_t flag) {
     return engine.mode.flags & flag;
 }
 
+/* A trace's guard may look at the register of the next indirect branch ahead of time. */
+static unsigned registers_needed(const struct source_block *block, size_t index) {
+    const struct instruction *at = &block->instructions[index], *next = at;
+    while (block->passage_count && !is_passage(next) &&
+           next + 1 < block->instructions + block->count)
+        next++;
+    return at->registers_used | next->registers_used;
+}
+
 /* Those that the block leaves alone for longest, from an instruction on. */
 static unsigned unused_registers(const struct source_block *block, size_t index) {
     unsigned unused = UINT16_MAX & ~(1U << RSP);
     for (; index < block->count; index++) {
-        unsigned fewer = unused & ~block->instructions[index].registers_used;
+        unsigned fewer = unused & ~registers_needed(block, index);
         if (!(fewer & (fewer - 1)))
             break;
         unused = fewer;
@@ -260,7 +269,7 @@ static uint64_t take_new_lines(struct emitter *emitter, const struct instruction
     enum { NEIGHBOURS = 4 };
     struct tr_range *fetched = &emitter->fetched;
     uint64_t first = instruction->pc / TR_LINE_BYTES;
-    if (!mode_has(LOGS_FETCHES))
+    if (!mode_has(LOGS_FETCHES) || instruction->length == 0) /* that only ends a trace */
         return UINT64_MAX;
     if (first < fetched->start || first > fetched->end)
         *fetched = (struct tr_range){first, first};
@@ -403,11 +412,10 @@ static void write_frame(struct emitter *emitter, const struct instruction *branc
     write_stack(emitter, branch->kind == KIND_RETURN ? AFTER_RETURN : AT_JUMP);
 }
 
-static bool must_release_cursor(const struct emitter *emitter,
-                                const struct instruction *instruction) {
+static bool must_release_cursor(const struct emitter *emitter, unsigned needed) {
     unsigned borrowed =
         1U << borrowed_register(emitter->now.buffer, 0) | 1U << cursor_scratch(emitter);
-    return cursor_is_held(emitter) && (instruction->registers_used & borrowed ||
+    return cursor_is_held(emitter) && (needed & borrowed ||
                                        emitter->logged > INT8_MAX - INSTRUCTION_WORDS);
 }
 
@@ -426,7 +434,7 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
     bool has_site = mode_has(LOGS_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
-    if (must_release_cursor(emitter, instruction))
+    if (must_release_cursor(emitter, registers_needed(block, index)))
         cursor_release(emitter);
     if (!cursor_is_held(emitter) &&
         (fetches || has_site || has_amount || access_count || is_predicted(instruction) ||
