@@ -2,73 +2,20 @@
  *
  * For a longer run, give the first seed and the number of seeds as arguments. */
 #include "support/model.h"
+#include "support/plain_models.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
 static uint64_t first_seed = 1, seed_count = 10;
 
-enum { STEPS = 3000, PASSES = 4, CODE_BYTES = 16 * STEPS, MOST_LINES = 4096 };
-enum use { READ, WRITE, FETCH, EVICT };
-enum { L1D, L1I, L2, LLC, TLB, LEVELS };
-
-/* Each place has a line, and the time of its last use or else 0. */
-static struct cache {
-    uint64_t sets, ways, lines[MOST_LINES], used[MOST_LINES];
-    uint64_t misses[3];
-} caches[LEVELS];
-
-static uint64_t now, straddles, l2_accesses[3];
-
-static bool has(struct cache *cache, uint64_t line) {
-    size_t first = line % cache->sets * cache->ways, oldest = first;
-    for (size_t i = first; i < first + cache->ways; i++) {
-        if (cache->used[i] && cache->lines[i] == line) {
-            cache->used[i] = ++now;
-            return true;
-        }
-        oldest = cache->used[i] < cache->used[oldest] ? i : oldest;
-    }
-    cache->lines[oldest] = line;
-    cache->used[oldest] = ++now;
-    return false;
-}
-
-static void evict(uint64_t line) {
-    for (struct cache *cache = caches; cache < caches + TLB; cache++)
-        for (size_t i = 0; i < cache->sets * cache->ways; i++)
-            cache->used[i] = cache->lines[i] == line ? 0 : cache->used[i];
-}
-
-static void fill(uint64_t line, enum use use) {
-    bool is_in_l2 = has(&caches[L2], line), is_cached = is_in_l2 || has(&caches[LLC], line);
-    l2_accesses[use]++;
-    caches[L2].misses[use] += !is_in_l2;
-    caches[LLC].misses[use] += !is_cached;
-}
-
-static void touch(uint64_t first, uint64_t bytes, enum use use) {
-    struct cache *nearest = &caches[use == FETCH ? L1I : L1D];
-    uint64_t last = first + bytes - 1;
-    bool lacks_line = false, lacks_page = false;
-    for (uint64_t line = first / 64; line <= last / 64; line++) {
-        if (!has(nearest, line)) {
-            lacks_line = true;
-            fill(line, use);
-        }
-    }
-    for (uint64_t page = first / 4096; page <= last / 4096 && use != FETCH; page++)
-        lacks_page |= !has(&caches[TLB], page);
-    nearest->misses[use] += lacks_line;
-    caches[TLB].misses[use] += lacks_page;
-    straddles += use != FETCH && first / 64 != last / 64;
-}
+enum { STEPS = 3000, PASSES = 4, CODE_BYTES = 16 * STEPS };
 
 /* Each is followed by a 32-bit offset from rsi. */
 static const struct form {
     const char *opcode;
     unsigned bytes;
-    enum use use;
+    enum plain_use use;
 } forms[] = {
     {"\x8a\x86", 1, READ},       /* mov al, [] */
     {"\x8b\x86", 4, READ},       /* mov eax, [] */
@@ -93,7 +40,7 @@ static uint32_t next_offset(uint64_t *seed, uint32_t done) {
     if (done == 0 || choice == 0)
         return random_below(seed, 4096U << random_below(seed, 13));
     uint32_t earlier = steps[done - 1 - random_below(seed, 1U << 3 * (choice / 2)) % done].offset;
-    return choice == 1 ? earlier + (4096U << random_below(seed, 7) & 0xfffff)
+    return choice == 1 ? earlier ^ 4096U << random_below(seed, 14)
                        : earlier ^ random_below(seed, choice % 2 ? 128 : 8);
 }
 
@@ -119,53 +66,31 @@ static void run_reference(void) {
     for (int pass = 0; pass < PASSES; pass++) {
         for (const struct step *at = steps; at < steps + STEPS; at++) {
             uint64_t address = (uintptr_t)model_memory() + at->offset;
-            touch((uintptr_t)at->start, (uint64_t)(at->end - at->start), FETCH);
-            if (at->form->use == EVICT)
-                evict(address / 64);
-            else
-                touch(address, at->form->bytes, at->form->use);
+            plain_touch((uintptr_t)at->start, (uint64_t)(at->end - at->start), FETCH);
+            plain_touch(address, at->form->bytes, at->form->use);
         }
-        touch((uintptr_t)steps[STEPS - 1].end, 2, FETCH);
-        touch((uintptr_t)steps[STEPS - 1].end + 2, 6, FETCH);
+        plain_touch((uintptr_t)steps[STEPS - 1].end, 2, FETCH);
+        plain_touch((uintptr_t)steps[STEPS - 1].end + 2, 6, FETCH);
     }
-}
-
-static void shape(int level, uint64_t sets, uint64_t ways) {
-    caches[level] = (struct cache){.sets = sets, .ways = ways};
-}
-
-static void choose_geometry(uint64_t *seed, char *text, size_t size) {
-    shape(L1D, 1U << random_below(seed, 6), 1 + random_below(seed, 12));
-    shape(L1I, 1U << random_below(seed, 7), 1 + random_below(seed, 6));
-    shape(L2, 96 + random_below(seed, 2) * random_below(seed, 32), 4 + random_below(seed, 5));
-    shape(LLC, random_below(seed, 2) ? 128 : 131, 8 + random_below(seed, 17));
-    shape(TLB, 1 + random_below(seed, 16), 1 + random_below(seed, 8));
-    static const char *const names[LEVELS] = {"l1d", "l1i", "l2", "llc", "dtlb"};
-    for (size_t level = 0, used = 0; level < LEVELS; level++)
-        used += (size_t)snprintf(text + used, size - used, "%s=%lu/%lu,", names[level],
-                                 caches[level].sets * caches[level].ways * (level == TLB ? 1 : 64),
-                                 caches[level].ways);
 }
 
 /* The empty body, whose figures are taken away, has one fetch from memory. */
 static void check_seed(uint64_t seed, uint8_t *code) {
     char geometry[128];
-    choose_geometry(&seed, geometry, sizeof geometry);
+    plain_choose_geometry(&seed, geometry, sizeof geometry);
     mprotect(code, CODE_BYTES, PROT_READ | PROT_WRITE);
     struct cold_run run = {geometry, write_code(code, &seed), .a = PASSES};
     mprotect(code, CODE_BYTES, PROT_READ | PROT_EXEC);
-    straddles = 0;
-    memset(l2_accesses, 0, sizeof l2_accesses);
     run_reference();
-    const uint64_t *l1d = caches[L1D].misses, *l2 = caches[L2].misses, *llc = caches[LLC].misses;
-    assert_figures(run, {"l1d-read-misses", l1d[READ]}, {"l1d-write-misses", l1d[WRITE]},
-                   {"l1d-straddles", straddles}, {"l1i-misses", caches[L1I].misses[FETCH] - 1},
-                   {"l2-read-accesses", l2_accesses[READ] + l2_accesses[FETCH] - 1},
-                   {"l2-write-hits", l2_accesses[WRITE] - l2[WRITE]},
-                   {"l2-read-misses", l2[READ] + l2[FETCH] - 1},
-                   {"llc-read-misses", llc[READ] + llc[FETCH] - 1},
-                   {"llc-write-misses", llc[WRITE]}, {"dtlb-read-misses", caches[TLB].misses[READ]},
-                   {"dtlb-write-misses", caches[TLB].misses[WRITE]});
+    const uint64_t *l1d = plain.misses[L1D], *l2 = plain.misses[L2], *llc = plain.misses[LLC];
+    const uint64_t *fills = plain.l2_accesses, *tlb = plain.misses[TLB];
+    assert_figures(
+        run, {"l1d-read-misses", l1d[READ]}, {"l1d-write-misses", l1d[WRITE]},
+        {"l1d-straddles", plain.straddles}, {"l1i-misses", plain.misses[L1I][FETCH] - 1},
+        {"l2-read-accesses", fills[READ] + fills[FETCH] - 1},
+        {"l2-write-hits", fills[WRITE] - l2[WRITE]}, {"l2-read-misses", l2[READ] + l2[FETCH] - 1},
+        {"llc-read-misses", llc[READ] + llc[FETCH] - 1}, {"llc-write-misses", llc[WRITE]},
+        {"dtlb-read-misses", tlb[READ]}, {"dtlb-write-misses", tlb[WRITE]});
 }
 
 TEST(random_streams_match_a_plain_model) {

@@ -183,7 +183,7 @@ static void emit_blocks(struct fragment *fragment, uint64_t pc) {
         fragment->blocks[fragment->block_count++] =
             (struct entrance){pc, is_entrance ? emitter->at : NULL};
         if (is_entrance) {
-            emitter->fetched = (struct tr_range){0};
+            emitter->fetched = 0;
             offer(fragment, pc);
         }
         fragment->instruction_count += source.head.count + source.count;

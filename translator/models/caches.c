@@ -516,6 +516,7 @@ INLINE const uint64_t *run_accesses(struct hierarchy *hierarchy, size_t ways, bo
     uint64_t now = hierarchy->now, *fill = fills->each + fills->count;
     do {
         entry = pass_hits(hierarchy, entry, &now);
+        __asm__("" : "+r"(entry)); /* or each hit would keep a copy of its word for here */
         uint64_t word = *entry, line = line_in(word);
         if (__builtin_expect(beyond_line(word, word & (FETCH_MARK - TR_LINE_BYTES)) != 0, false))
             break;

@@ -4,7 +4,7 @@
 #include "models/event_buffer.h"
 
 enum { UNUSED_SLOTS = 8, L1_SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES, SLOTS = 1 << 16 };
-enum { HINTS = 1 << 15, L2_HINTS = 1 << 17, PAGE_HINTS = 1 << 13, STREAMED_PAGES = 64 };
+enum { HINTS = 1 << 16, L2_HINTS = 1 << 17, PAGE_HINTS = 1 << 13, STREAMED_PAGES = 64 };
 
 struct level {
     uint32_t sets, ways;

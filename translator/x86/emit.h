@@ -82,7 +82,7 @@ struct emitter {
     bool is_unlinked;        /* all its branches go to the engine */
     uint16_t context;        /* of the blocks that its branches lead to; see core/traces.c */
     int8_t logged;           /* words after the cursor that count once this instruction is done */
-    struct tr_range fetched; /* lines of code that were just logged, or none at an entrance */
+    uint64_t fetched;        /* a bit for each set of code whose newest line is known */
     struct spending unspent; /* the part that is for instructions still to come */
     struct situation now;    /* the caller keeps it true, and calls emit_note() after each change */
     const uint8_t *noted_at; /* where the last state holds from, or NULL */

@@ -207,11 +207,16 @@ static void append_vector(struct emitter *emitter, unsigned vector, size_t words
 
 /* These change the last word: its tag, or the low byte of that.
  *
- *     mov word [CURSOR + OFFSET], TAG */
+ *     mov SCRATCH, TAG
+ *     mov word [CURSOR + OFFSET], SCRATCH
+ *
+ * A constant of 16 bits would stall Intel's decoders. */
 static void set_tag(struct emitter *emitter, uint16_t tag) {
+    enum reg scratch = cursor_scratch(emitter);
+    EMIT(emitter, REX | (scratch >= R8 ? REX_B : 0), (uint8_t)(0xb8 | (scratch & 7)));
+    emit_32(emitter, tag);
     EMIT(emitter, 0x66);
-    emit_with_memory(emitter, REX, 0xc7, 0, last_tag(emitter));
-    emit_bytes(emitter, &tag, sizeof tag);
+    emit_with_memory(emitter, REX, 0x89, scratch, last_tag(emitter));
 }
 
 /*     mov byte [CURSOR + OFFSET], VALUE */
@@ -259,24 +264,30 @@ static unsigned unused_registers(const struct source_block *block, size_t index)
     return unused;
 }
 
-static uint64_t last_line(const struct instruction *instruction) {
-    return (end_of(instruction) - 1) / TR_LINE_BYTES;
+/* Lines whose numbers differ modulo this are in different sets. Only a command's threads all have
+ * caches of a shape that is known here. */
+static uint64_t code_sets(void) {
+    enum { ASSUMED = 4 };
+    struct tr_shape shape = engine.control->geometry.of[TR_L1I];
+    return engine.uses_classes && shape.ways ? MIN(shape.lines / shape.ways, 64) : ASSUMED;
 }
 
-/* The first of its lines that the event buffer needs, which may be past its last. A few
- * neighbouring lines are in different sets, so fetching one of them again changes nothing. */
-static uint64_t take_new_lines(struct emitter *emitter, const struct instruction *instruction) {
-    enum { NEIGHBOURS = 4 };
-    struct tr_range *fetched = &emitter->fetched;
-    uint64_t first = instruction->pc / TR_LINE_BYTES;
-    if (!mode_has(LOGS_FETCHES) || instruction->length == 0) /* that only ends a trace */
-        return UINT64_MAX;
-    if (first < fetched->start || first > fetched->end)
-        *fetched = (struct tr_range){first, first};
-    first = fetched->end;
-    fetched->end = MAX(fetched->end, last_line(instruction) + 1);
-    fetched->start = MAX(fetched->start + NEIGHBOURS, fetched->end) - NEIGHBOURS;
-    return first;
+/* Returns how many of the instruction's lines the event buffer needs. Fetching the newest line of a
+ * set again changes nothing. A length of 0 only marks the end of a trace. */
+static size_t take_new_lines(struct emitter *emitter, const struct instruction *instruction,
+                             uint64_t lines[2]) {
+    static uint64_t newest[64];
+    size_t count = 0;
+    if (!mode_has(LOGS_FETCHES) || instruction->length == 0)
+        return 0;
+    for (uint64_t line = instruction->pc / TR_LINE_BYTES;
+         line * TR_LINE_BYTES < end_of(instruction); line++) {
+        size_t set = line & (code_sets() - 1);
+        if (!(emitter->fetched >> set & 1) || newest[set] != line)
+            lines[count++] = newest[set] = line;
+        emitter->fetched |= UINT64_C(1) << set;
+    }
+    return count;
 }
 
 static bool is_predicted(const struct instruction *instruction) {
@@ -344,7 +355,12 @@ static void write_access(struct emitter *emitter, const struct instruction *inst
         append_constant(emitter, tag, (uint64_t)address->displacement);
     } else {
         append_address(emitter, address);
-        set_tag(emitter, tag);
+        /* Only the top byte of an address on the stack is sure to be 0. */
+        if (address->base == RSP && address->index == NO_REGISTER && !address->uses_fs &&
+            tag <= UINT8_MAX)
+            set_tag_byte(emitter, (uint8_t)tag);
+        else
+            set_tag(emitter, tag);
     }
     if (access->kind == ENTRY_BIT || access->kind == ENTRY_TABLE)
         append_register(emitter, access->offset);
@@ -415,8 +431,8 @@ static void write_frame(struct emitter *emitter, const struct instruction *branc
 static bool must_release_cursor(const struct emitter *emitter, unsigned needed) {
     unsigned borrowed =
         1U << borrowed_register(emitter->now.buffer, 0) | 1U << cursor_scratch(emitter);
-    return cursor_is_held(emitter) && (needed & borrowed ||
-                                       emitter->logged > INT8_MAX - INSTRUCTION_WORDS);
+    return cursor_is_held(emitter) &&
+           (needed & borrowed || emitter->logged > INT8_MAX - INSTRUCTION_WORDS);
 }
 
 size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
@@ -429,8 +445,8 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
         accesses_find(&accesses, instruction);
     bool is_implied = mode_has(LOGS_FOR_CORE) && operations_imply(block, index, &accesses);
     size_t access_count = logs_data && !is_implied ? accesses.count : 0;
-    uint64_t line = is_counted ? take_new_lines(emitter, instruction) : UINT64_MAX;
-    bool fetches = line <= last_line(instruction);
+    uint64_t lines[2];
+    size_t fetches = is_counted ? take_new_lines(emitter, instruction, lines) : 0;
     bool has_site = mode_has(LOGS_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));
@@ -442,9 +458,9 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
         cursor_acquire(emitter, unused_registers(block, index));
 
     int8_t before = emitter->logged;
-    for (; line <= last_line(instruction); line++)
+    for (size_t i = 0; i < fetches; i++)
         append_constant(emitter, tag_of(ENTRY_ACCESS, USE_FETCH),
-                        line * TR_LINE_BYTES | FETCH_MARK);
+                        lines[i] * TR_LINE_BYTES | FETCH_MARK);
     if (has_site)
         write_weights(emitter, instruction);
     if (has_amount && instruction->amount != AMOUNT_REPEATS) {
