@@ -68,11 +68,6 @@ static void stops_every_thread_until_it_leaves(void **state) {
     free(threads.ids);
 }
 
-static void *sleep_in_thread(void *unused) {
-    (void)unused;
-    sleep_for_ever();
-}
-
 static void end_main_thread(void) {
     REQUIRE(pthread_create(&(pthread_t){0}, NULL, sleep_in_thread, NULL) == 0);
     syscall(SYS_exit, 0);

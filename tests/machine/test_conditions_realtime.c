@@ -95,21 +95,15 @@ static void for_children_the_caller_stays_ordinary(void **state) {
     assert_int_equal(sched_getscheduler(stranger), SCHED_RR);
 }
 
-static bool has_warning(const char *part) {
-    json_auto_t *result = described(conditions);
-    const char *warning = json_string_value(at(result, "warnings/0"));
-    return warning && strstr(warning, part);
-}
-
 /* To the watchdogs, a stopped canary is a starved one. */
 static void starvation_brings_a_demotion(void **state) {
     (void)state;
     pid_t child = promote_sleeper();
-    assert_false(has_warning(""));
+    assert_false(warns_of(conditions, ""));
     kill(helper(getpid(), "rt-canary"), SIGSTOP);
     assert_soon(sched_getscheduler(child) == SCHED_OTHER);
     assert_soon(sched_getscheduler(child) == SCHED_RR);
-    assert_true(has_warning("real-time priority was lifted"));
+    assert_true(warns_of(conditions, "real-time priority was lifted"));
 }
 
 static void a_killed_watchdog_fails_the_next_run(void **state) {

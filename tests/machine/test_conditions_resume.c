@@ -157,14 +157,8 @@ static void after_a_kill_at_any_moment(void **state) {
     assert_resumes();
 }
 
-static bool warns_of(const char *part) {
-    json_auto_t *result = described(conditions);
-    const char *warning = json_string_value(at(result, "warnings/0"));
-    return warning && strstr(warning, part);
-}
-
 static void leave_with_a_warning(void) {
-    REQUIRE(warns_of("ran for part of the time"));
+    REQUIRE(warns_of(conditions, "ran for part of the time"));
     leave();
 }
 
@@ -186,12 +180,12 @@ static void the_second_owner_takes_over(void **state) {
     start_bystander();
     pid_t first = start_owner(leave);
     enter();
-    assert_false(warns_of(""));
+    assert_false(warns_of(conditions, ""));
     kill(first, SIGUSR1);
     assert_int_equal(status_of(first), 0);
     assert_int_equal(tallyho_conditions_prepare(conditions), 0);
     assert_int_equal(state_of(sleeper), 'T');
-    assert_true(warns_of(text_of("%d (sleeper) ran", sleeper)));
+    assert_true(warns_of(conditions, text_of("%d (sleeper) ran", sleeper)));
     leave();
     assert_resumes();
 }
@@ -206,7 +200,7 @@ static void a_killed_helper_fails_the_next_run(void **state) {
     assert_resumes();
     assert_int_equal(tallyho_conditions_prepare(conditions), -ECHILD);
     assert_contains(tallyho_error(), "pause-guardian was killed");
-    assert_true(warns_of("resumed early"));
+    assert_true(warns_of(conditions, "resumed early"));
     leave();
 }
 
@@ -217,7 +211,7 @@ static void a_forked_child_cannot_resume_them(void **state) {
     assert_int_equal(status_of(start_child(leave)), 0);
     assert_int_equal(state_of(sleeper), 'T');
     assert_int_equal(tallyho_conditions_prepare(conditions), 0);
-    assert_false(warns_of(""));
+    assert_false(warns_of(conditions, ""));
     leave();
 }
 

@@ -1,10 +1,9 @@
 /* The Fortran bindings and headers, through gfortran. */
+#include "support/sets.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
 #include <papi.h>
-
-#define FORTRAN_TEST(name) static void name(__attribute__((unused)) void **state)
 
 /* Shell text that names the build's folders. */
 #define FOLDERS                                                                                    \
@@ -21,7 +20,7 @@ static void need_fortran(void) {
         skip_because("there is no gfortran for this machine");
 }
 
-FORTRAN_TEST(a_program_counts_and_passes_strings) {
+TEST(a_program_counts_and_passes_strings) {
     need_fortran();
     struct outcome outcome = shell_expecting(
         0, FOLDERS
@@ -33,7 +32,7 @@ FORTRAN_TEST(a_program_counts_and_passes_strings) {
     assert_contains(shell_expecting(0, "cat papi_hl_output/*").out, "\"name\":\"a region\",");
 }
 
-FORTRAN_TEST(each_header_suits_both_source_forms) {
+TEST(each_header_suits_both_source_forms) {
     need_fortran();
     char expected[64];
     snprintf(expected, sizeof expected, "%d %d %d\n", PAPI_L1_DCM, PAPI_EINVAL,
@@ -54,7 +53,7 @@ FORTRAN_TEST(each_header_suits_both_source_forms) {
     }
 }
 
-FORTRAN_TEST(all_names_and_constants_of_papi_are_there) {
+TEST(all_names_and_constants_of_papi_are_there) {
     if (shell("grep -q 'PAPI_VER_CURRENT *117440512' /usr/include/fpapi.h && "
               "ls /usr/lib/*/libpapi.so.7.0")
             .status != 0)

@@ -1,10 +1,10 @@
 /* PAPI's high-level regions, and the files that they leave. */
+#include "support/sets.h"
 #include "support/shell.h"
 #include "support/testing.h"
 
 #include <stdlib.h>
 
-#define HIGH_TEST(name) static void name(__attribute__((unused)) void **state)
 #define FAULTS "perf::PAGE-FAULTS"
 #define STEPS "PAPI_EVENTS=" FAULTS " papi_steps "
 
@@ -32,7 +32,7 @@ static double figure(json_t *report, const char *path) {
 #define assert_faults(report, path, pages)                                                         \
     assert_between(figure(report, "threads/" path), pages, (pages) + 60)
 
-HIGH_TEST(regions_nest_repeat_and_are_read) {
+TEST(regions_nest_repeat_and_are_read) {
     json_t *report = report_of(STEPS "+a pages=100 +b pages=200 '?b' pages=300 -b -a +a -a");
     assert_faults(report, "0/regions/0/" FAULTS, 600);
     assert_faults(report, "0/regions/1/" FAULTS "/region_value", 500);
@@ -45,7 +45,7 @@ HIGH_TEST(regions_nest_repeat_and_are_read) {
                    figure(report, "threads/0/regions/0/real_time_nsec"));
 }
 
-HIGH_TEST(the_default_events_count_instructions) {
+TEST(the_default_events_count_instructions) {
     json_t *report = report_of("TALLYHO_TRANSLATE=auto papi_steps +a spin=10000000 -a");
     assert_true(figure(report, "threads/0/regions/0/perf::TASK-CLOCK") > 0);
     if (!at(report, "event_definitions/PAPI_TOT_INS"))
@@ -53,7 +53,7 @@ HIGH_TEST(the_default_events_count_instructions) {
     assert_near(figure(report, "threads/0/regions/0/PAPI_TOT_INS"), 10000000, 0.01);
 }
 
-HIGH_TEST(events_are_taken_as_people_type_them) {
+TEST(events_are_taken_as_people_type_them) {
     struct outcome outcome = shell_expecting(
         0, "PAPI_MULTIPLEX=1 PAPI_EVENTS=' " FAULTS " = instant ,, nonsense,perf::TASK-CLOCK=delta,"
            "perf::TASK-CLOCK\r' papi_steps +a pages=200 -a +b pages=100 -b");
@@ -68,7 +68,7 @@ HIGH_TEST(events_are_taken_as_people_type_them) {
     shell_expecting(0, "PAPI_EVENTS=NONE papi_steps +a -a && [ ! -e papi_hl_output ]");
 }
 
-HIGH_TEST(threads_and_children_have_their_own) {
+TEST(threads_and_children_have_their_own) {
     json_t *report = report_of(STEPS "+a pages=300 -a thread +b pages=100 -b");
     assert_int_equal(json_object_size(at(report, "threads/1/regions")), 1);
     assert_faults(report, "1/regions/0/" FAULTS, 100);
@@ -81,7 +81,7 @@ HIGH_TEST(threads_and_children_have_their_own) {
     assert_int_equal(occurrences(files, "\"name\":\"b\""), 2);
 }
 
-HIGH_TEST(a_mistake_costs_only_its_own_region) {
+TEST(a_mistake_costs_only_its_own_region) {
     struct outcome outcome = shell_expecting(0, STEPS "-z stop +a -z -a +cut stop -cut low "
                                                       "+b -b shutdown +c pages=100 -c");
     assert_string_equal(outcome.out, "-z: -14\nstop: -7\n-z: -1\n-cut: -9\n");
@@ -91,7 +91,7 @@ HIGH_TEST(a_mistake_costs_only_its_own_region) {
     assert_faults(report, "0/regions/3/" FAULTS, 100);
 }
 
-HIGH_TEST(names_stay_text) {
+TEST(names_stay_text) {
     json_t *report =
         report_of("n=$(printf 'q\"\\\\ \\n\\033\\303\\251\\360\\237\\246\\212\\377');" STEPS
                   "\"+$n\" \"-$n\"");
@@ -99,7 +99,7 @@ HIGH_TEST(names_stay_text) {
                         "q\"\\ \n\033\303\251\360\237\246\212\\xff");
 }
 
-HIGH_TEST(earlier_results_are_never_lost) {
+TEST(earlier_results_are_never_lost) {
     for (int run = 0; run < 3; run++)
         shell_expecting(0, "PMI_RANK=7 " STEPS "+run%d -run%d", run, run);
     assert_string_equal(text_at(only_report("papi_hl_output"), "threads/0/regions/0/name"), "run2");
@@ -108,7 +108,7 @@ HIGH_TEST(earlier_results_are_never_lost) {
     assert_contains(older, "run1");
 }
 
-HIGH_TEST(ranks_share_a_folder) {
+TEST(ranks_share_a_folder) {
     /* One rank has started, but reaches its first region only after the other has ended. */
     shell_expecting(0, "OMPI_COMM_WORLD_RANK=0 " STEPS "'run=sleep 0.05; "
                        "OMPI_COMM_WORLD_RANK=1 papi_steps +a -a' +a -a");
@@ -116,12 +116,12 @@ HIGH_TEST(ranks_share_a_folder) {
                         "papi_hl_output/rank_000000.json\npapi_hl_output/rank_000001.json\n");
 }
 
-HIGH_TEST(ranks_are_those_of_tallyhos_own_files) {
+TEST(ranks_are_those_of_tallyhos_own_files) {
     shell_expecting(0, "PMI_PORT=node:1 PMI_ID=5 " STEPS "+a -a");
     assert_string_equal(shell_expecting(0, "ls papi_hl_output").out, "rank_000005.json\n");
 }
 
-HIGH_TEST(the_report_goes_where_it_is_asked) {
+TEST(the_report_goes_where_it_is_asked) {
     struct outcome outcome = shell_expecting(
         0, "PAPI_REPORT=1 PAPI_HL_VERBOSE=1 PAPI_OUTPUT_DIRECTORY='out/a b' " STEPS "+a -a cd=/");
     assert_contains(outcome.out, "\"name\":\"a\"");
@@ -133,7 +133,7 @@ HIGH_TEST(the_report_goes_where_it_is_asked) {
     assert_contains(outcome.err, "\"name\":\"kept\"");
 }
 
-HIGH_TEST(the_script_of_papi_reads_it) {
+TEST(the_script_of_papi_reads_it) {
     if (shell("command -v papi_hl_output_writer").status != 0)
         skip_because("papi-tools is not installed");
     shell_expecting(0, "PAPI_EVENTS=perf::TASK-CLOCK," FAULTS " papi_steps "

@@ -40,7 +40,7 @@ void sleep_for_ever(void) {
         pause();
 }
 
-static void *sleep_in_thread(void *unused) {
+void *sleep_in_thread(void *unused) {
     (void)unused;
     sleep_for_ever();
 }

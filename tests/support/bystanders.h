@@ -23,6 +23,7 @@ void require(bool holds, const char *condition, int line);
 
 /* Stops a child until it is killed. */
 __attribute__((noreturn)) void sleep_for_ever(void);
+void *sleep_in_thread(void *unused);
 
 /* The child says that it is ready, and the test waits for that. */
 void say_ready(void);

@@ -3,6 +3,7 @@
 
 #include "bench/runner.h"
 #include "result/json_write.h"
+#include "support/shell.h"
 #include "support/testing.h"
 
 #include <jansson.h>
@@ -27,4 +28,10 @@ static inline json_t *described(const tallyho_conditions *conditions) {
     json_t *json = json_of_record(&th_result_shape, &result);
     th_result_close(&result);
     return json;
+}
+
+static inline bool warns_of(const tallyho_conditions *conditions, const char *part) {
+    json_auto_t *result = described(conditions);
+    const char *warning = json_string_value(at(result, "warnings/0"));
+    return warning && strstr(warning, part);
 }

@@ -37,6 +37,14 @@ void assert_reason_has(const char *event, const char *cause) {
     assert_contains(text_at(count, "reason"), cause);
 }
 
+struct outcome same_as_native(int status, const char *way, const char *command) {
+    char *expected = strdup(shell_expecting(status, TIMED "%s", command).out);
+    struct outcome outcome = shell_expecting(status, TIMED "%s%s", way, command);
+    assert_string_equal(outcome.out, expected);
+    free(expected);
+    return outcome;
+}
+
 void assert_tally_of(struct outcome outcome) {
     double tally = strtod(last_line(outcome.out), NULL);
     assert_true(tally > 0);

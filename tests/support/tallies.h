@@ -37,6 +37,10 @@ double count_of(const char *event);
 
 void assert_reason_has(const char *event, const char *cause);
 
+/* Runs a command natively and then behind `way`. Both must exit with `status`, and print the same.
+ */
+struct outcome same_as_native(int status, const char *way, const char *command);
+
 /* Runs a line of shell, which must succeed, and whose count of flops must be its tally. */
 #define assert_tallied(...) assert_tally_of(shell_expecting(0, __VA_ARGS__))
 void assert_tally_of(struct outcome outcome);

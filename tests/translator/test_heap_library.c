@@ -1,4 +1,5 @@
 /* The heap events of sets, series and benchmarks of functions. */
+#include "support/samplers.h"
 #include "support/sets.h"
 #include "support/translation.h"
 
@@ -125,16 +126,11 @@ TEST(a_set_goes_on_in_the_child_of_a_fork) {
     free(dropped);
 }
 
-static void add_sample(tallyho_sampler *sampler, const tallyho_sample *sample, void *total) {
-    (void)sampler;
-    *(uint64_t *)total += sample->count;
-}
-
 TEST(a_thread_can_sample_its_allocations) {
     uint64_t samples = 0;
     tallyho_sampler *sampler;
     tallyho_sampler_options options = {
-        .size = sizeof options, .period = 10, .callback = add_sample, .user_data = &samples};
+        .size = sizeof options, .period = 10, .callback = count_samples, .user_data = &samples};
     need_translator();
     assert_int_equal(tallyho_sampler_open(&sampler, "allocations", &options), 0);
     for (int i = 0; i < 2500; i++)

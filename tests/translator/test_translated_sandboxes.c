@@ -10,20 +10,12 @@
 
 #include <sys/wait.h>
 
-static struct outcome same_as_native(const char *way, const char *command) {
-    char *expected = strdup(shell_expecting(0, TIMED "%s", command).out);
-    struct outcome outcome = shell_expecting(0, TIMED "%s%s", way, command);
-    assert_string_equal(outcome.out, expected);
-    free(expected);
-    return outcome;
-}
-
 static void assert_counted(const char *command) {
-    assert_tally_of(same_as_native(COUNTED, command));
+    assert_tally_of(same_as_native(0, COUNTED, command));
 }
 
 static void assert_native_because(const char *command, const char *cause) {
-    same_as_native(COUNTED, command);
+    same_as_native(0, COUNTED, command);
     assert_reason_has("flops", cause);
 }
 
@@ -35,7 +27,7 @@ static void need_filters(void) {
 TEST(a_filter_that_allows_the_translator_still_holds) {
     need_filters();
     assert_counted("sandboxed deny-some 1000");
-    assert_tally_of(same_as_native(PROFILED, "sandboxed deny-some 1000"));
+    assert_tally_of(same_as_native(0, PROFILED, "sandboxed deny-some 1000"));
     assert_counted("sandboxed trap 1000");
     assert_counted("sandboxed fail 1000");
 }
@@ -46,7 +38,7 @@ TEST(no_call_of_ours_meets_a_filter_that_forbids_it) {
                                          "sandboxed callers 1"};
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         assert_native_because(scenes[i], "it filters its own system calls");
-    same_as_native(PROFILED, "sandboxed allow-few 1000");
+    same_as_native(0, PROFILED, "sandboxed allow-few 1000");
     assert_native_because("sandboxed allow-few 1", "it uses the gs register");
     assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed allow-few 1000 flops").out), 10000);
     assert_int_equal(atol(shell_expecting(0, TIMED "sandboxed one-thread 1000 flops").out), 8000);
@@ -84,7 +76,7 @@ TEST(a_process_that_overwrites_the_shared_memory_harms_no_other) {
     for (int byte = 0; byte < 256; byte += 85) {
         char command[64];
         snprintf(command, sizeof command, "sandboxed overwrite %d", byte);
-        same_as_native(byte % 2 ? PROFILED : COUNTED, command);
+        same_as_native(0, byte % 2 ? PROFILED : COUNTED, command);
         assert_reason_has("flops", "wrote over");
     }
 }
@@ -108,7 +100,7 @@ TEST(mlockall_locks_the_programs_memory_alone) {
     assert_counted("sandboxed lock 1000");
     assert_counted("sandboxed lock-within 8192");
     assert_counted("sandboxed lock-within 64");
-    assert_tally_of(same_as_native(PROFILED, "sandboxed lock-within 8192"));
+    assert_tally_of(same_as_native(0, PROFILED, "sandboxed lock-within 8192"));
 }
 
 TEST(the_program_can_have_all_of_its_memory) {
@@ -121,7 +113,7 @@ TEST(the_program_can_have_all_of_its_memory) {
     for (int mib = 130; mib < 170; mib += 4) {
         char command[64];
         snprintf(command, sizeof command, "sandboxed stack %d", mib);
-        same_as_native(COUNTED, command);
+        same_as_native(0, COUNTED, command);
     }
 }
 
