@@ -96,6 +96,17 @@ static bool is_wanted(struct tr_range range) {
            limit_of(RLIMIT_AS) >= ample_bytes && limit_of(RLIMIT_DATA) >= ample_bytes;
 }
 
+/* Each program has its own file for a large library, or it would load what all the others use. */
+static uint64_t user_of(const struct code_range *range) {
+    enum { LARGE_BYTES = 4 * PART_BYTES };
+    uint64_t path[32] = {0}, hash = 0;
+    if (range->end - range->start > LARGE_BYTES)
+        KERNEL(readlink, "/proc/thread-self/exe", path, sizeof path);
+    for (size_t i = 0; i < LENGTH(path); i++)
+        hash = hash_add(hash, path[i]);
+    return hash;
+}
+
 /* Code for a low address has that in shorter forms, which are not relocated. */
 static uint64_t key_of(const struct code_range *range) {
     const uint64_t words[] = {engine.control->kept.build,
@@ -109,7 +120,8 @@ static uint64_t key_of(const struct code_range *range) {
                               range->start >> 33 ? 0 : range->start,
                               range->end - range->start,
                               range->inode,
-                              range->file_offset};
+                              range->file_offset,
+                              user_of(range)};
     uint64_t key = 0;
     for (size_t i = 0; i < LENGTH(words); i++)
         key = hash_add(key, words[i]);
@@ -184,7 +196,7 @@ static void file_close(const struct file *file) {
 /* Appends to the scratch buffer. NULL if the file does not have it all. */
 static void *file_read(const struct file *file, struct place place) {
     if ((uint64_t)place.offset + place.bytes > file->bytes ||
-        !buffer_reserve(&scratch, place.bytes))
+        !buffer_prepare(&scratch, place.bytes))
         return NULL;
     void *bytes = buffer_take(&scratch, place.bytes);
     return KERNEL(pread64, file->descriptor, bytes, place.bytes, place.offset) == place.bytes
@@ -286,10 +298,11 @@ static bool load_part(const struct file *file, struct module *module, size_t num
     enum batch_outcome outcome =
         read_records(file, module, number, starts) ? BATCH_LOADED : BATCH_IS_STALE;
     for (size_t i = part->record_count; outcome == BATCH_LOADED && i-- > 0;) {
-        const void *batch = scratch.start + starts[i] + sizeof(struct record);
+        const struct batch *batch =
+            (const void *)(scratch.start + starts[i] + sizeof(struct record));
         outcome = batch_load(batch, arena, module->range.start, part_range(module, number));
         part->is_reached |= outcome == BATCH_LOADED;
-        module->loaded_count += batch_fragment_count(batch);
+        module->loaded_count += batch->fragment_count;
     }
     part->is_closed = outcome != BATCH_LOADED || part->record_count == MOST_RECORDS;
     if (outcome == BATCH_IS_STALE)
@@ -346,7 +359,7 @@ static bool add_record(const struct file *file, const struct module *module, siz
         return false;
     *(struct record *)buffer_take(&scratch, sizeof(struct record)) =
         (struct record){.older = part->newest};
-    if (!batch_write(&scratch, part->drafts))
+    if (!batch_write(&scratch, &part->drafts))
         return false;
     struct record *record = (struct record *)(scratch.start + start);
     part->newest =

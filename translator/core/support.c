@@ -119,6 +119,13 @@ bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
     return true;
 }
 
+bool buffer_prepare(struct buffer *buffer, size_t more_bytes) {
+    if (!buffer_reserve(buffer, more_bytes))
+        return false;
+    prefault_up_to(buffer->start, buffer->used + more_bytes, &buffer->ready);
+    return true;
+}
+
 void buffer_free(struct buffer *buffer) {
     unmap_pages(buffer->start, buffer->room);
     *buffer = (struct buffer){0};

@@ -67,6 +67,10 @@ struct buffer {
 };
 
 bool buffer_reserve(struct buffer *buffer, size_t more_bytes);
+
+/* The same for bytes that will all be written soon, so that their pages are faulted in at once. */
+bool buffer_prepare(struct buffer *buffer, size_t more_bytes);
+
 void buffer_free(struct buffer *buffer);
 
 /* There must be room. */

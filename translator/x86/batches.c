@@ -44,6 +44,7 @@ void draft_begin(const struct emitter *emitter, uint64_t pc, uint64_t base, stru
     draft.states_before = emitter->arena->states.used;
     draft.relocation_count = draft.stretch_end = 0;
     draft.source_end = draft.source;
+    __builtin_memset(draft.counts, 0, sizeof draft.counts);
 }
 
 void draft_note_class(int number, const struct tr_class *class) {
@@ -68,11 +69,8 @@ void draft_note_shared_call(const struct emitter *emitter, const struct block *b
 
 /* Whether each link and each word that the fragment has made has its relocation. */
 static bool is_described(const struct arena *arena) {
-    size_t counts[RELOCATION_KINDS] = {0};
-    for (size_t i = 0; i < draft.relocation_count; i++)
-        counts[draft.relocations[i].kind]++;
-    return counts[RELOCATE_LINK] == links_made() - draft.links_before &&
-           counts[RELOCATE_LOOKUP_ENTRY] == (size_t)(draft.words_before - arena->words);
+    return draft.counts[RELOCATE_LINK] == links_made() - draft.links_before &&
+           draft.counts[RELOCATE_LOOKUP_ENTRY] == draft.words_before - arena->words;
 }
 
 /* In whole vectors, so it reads and writes up to 15 bytes more. Returns where the copy ends. */
@@ -84,6 +82,11 @@ static uint8_t *append(uint8_t *to, const void *from, size_t bytes) {
 
 static struct copy *numbered(uint32_t number) {
     return number ? (struct copy *)(copies.start + number - 1) : NULL;
+}
+
+/* Code must lie as it did within the pieces that are fetched whole. */
+static uint32_t gap_before(const struct copy *copy, size_t offset) {
+    return (uint32_t)((copy->skew - offset) % BATCH_ALIGNMENT);
 }
 
 static void add_copy(const struct emitter *emitter, struct drafts *drafts) {
@@ -104,6 +107,13 @@ static void add_copy(const struct emitter *emitter, struct drafts *drafts) {
     buffer_take(&copies, roundup((size_t)(end - (uint8_t *)copy), _Alignof(struct copy)));
     *(drafts->last ? &numbered(drafts->last)->next : &drafts->first) = number;
     drafts->last = number;
+    struct batch *batch = &drafts->batch;
+    batch->fragment_count++;
+    batch->code_bytes += gap_before(copy, batch->code_bytes) + copy->code_bytes;
+    batch->state_bytes += copy->state_bytes;
+    batch->source_bytes += copy->source_bytes;
+    for (uint32_t kind = 0, total = 0; kind < RELOCATION_KINDS; kind++)
+        batch->ends[kind] += total += draft.counts[kind];
 }
 
 bool draft_end(const struct emitter *emitter, struct drafts *drafts) {
@@ -130,12 +140,6 @@ void drafts_forget(void) {
 }
 
 /* --- Writing a batch -------------------------------------------------------------------------- */
-
-/* Its sections follow. */
-struct batch {
-    uint32_t fragment_count, code_bytes, state_bytes, source_bytes, class_count;
-    uint32_t ends[RELOCATION_KINDS]; /* of the relocations of each kind */
-};
 
 struct kept_fragment {
     uint32_t offset, pc, state_bytes;
@@ -169,27 +173,6 @@ static const uint8_t *code_of(const struct copy *copy) {
     return (const uint8_t *)(relocations_of(copy) + copy->relocation_count);
 }
 
-/* Code must lie as it did within the pieces that are fetched whole. */
-static uint32_t gap_before(const struct copy *copy, size_t offset) {
-    return (uint32_t)((copy->skew - offset) % BATCH_ALIGNMENT);
-}
-
-static struct batch plan(struct drafts drafts) {
-    struct batch batch = {0};
-    for (const struct copy *copy = numbered(drafts.first); copy; copy = numbered(copy->next)) {
-        __builtin_prefetch(numbered(copy->next));
-        batch.fragment_count++;
-        batch.code_bytes += gap_before(copy, batch.code_bytes) + copy->code_bytes;
-        batch.state_bytes += copy->state_bytes;
-        batch.source_bytes += copy->source_bytes;
-        for (size_t i = 0; i < copy->relocation_count; i++)
-            batch.ends[relocations_of(copy)[i].kind]++;
-    }
-    for (size_t kind = 1; kind < RELOCATION_KINDS; kind++)
-        batch.ends[kind] += batch.ends[kind - 1];
-    return batch;
-}
-
 static uint32_t start_of(const struct batch *batch, enum relocation_kind kind) {
     return kind ? batch->ends[kind - 1] : 0;
 }
@@ -199,14 +182,16 @@ static uint32_t start_of(const struct batch *batch, enum relocation_kind kind) {
                            *end_ = sections_of(batch).relocations + (batch)->ends[kind];           \
          at < end_; at++)
 
-static void fill(const struct batch *batch, struct drafts drafts) {
+static void fill(const struct batch *batch, const struct drafts *drafts) {
+    enum { USUAL_BYTES = 640 }; /* of a copy */
     struct sections to = sections_of(batch);
     uint32_t offset = 0, places[RELOCATION_KINDS];
     for (enum relocation_kind kind = 0; kind < RELOCATION_KINDS; kind++)
         places[kind] = start_of(batch, kind);
-    for (const struct copy *copy = numbered(drafts.first); copy; copy = numbered(copy->next)) {
-        uint32_t gap = gap_before(copy, offset);
-        offset += gap;
+    for (const struct copy *copy = numbered(drafts->first); copy; copy = numbered(copy->next)) {
+        for (size_t ahead = 0; copy->next && ahead < USUAL_BYTES; ahead += TR_LINE_BYTES)
+            __builtin_prefetch((const char *)numbered(copy->next) + ahead);
+        offset += gap_before(copy, offset);
         for (size_t i = 0; i < copy->relocation_count; i++) {
             struct relocation relocation = relocations_of(copy)[i];
             relocation.offset += offset & 0x7ffffff;
@@ -238,13 +223,13 @@ static void number_classes(struct batch *batch) {
         used[i]->in_batch = 0;
 }
 
-bool batch_write(struct buffer *out, struct drafts drafts) {
-    const struct batch planned = plan(drafts);
-    size_t bytes = (size_t)((const char *)sections_of(&planned).classes - (const char *)&planned);
+bool batch_write(struct buffer *out, const struct drafts *drafts) {
+    size_t bytes =
+        (size_t)((const char *)sections_of(&drafts->batch).classes - (const char *)&drafts->batch);
     if (!buffer_reserve(out, bytes + TR_CLASSES * sizeof(struct tr_class) + BATCH_ALIGNMENT))
         return false;
     struct batch *batch = (struct batch *)(out->start + out->used);
-    *batch = planned;
+    *batch = drafts->batch;
     fill(batch, drafts);
     number_classes(batch);
     buffer_take(out,
@@ -253,10 +238,6 @@ bool batch_write(struct buffer *out, struct drafts drafts) {
 }
 
 /* --- Loading a batch -------------------------------------------------------------------------- */
-
-size_t batch_fragment_count(const void *bytes) {
-    return ((const struct batch *)bytes)->fragment_count;
-}
 
 static uint64_t word_at(const uint8_t *bytes) {
     uint64_t word;
@@ -394,9 +375,17 @@ static void publish(const struct loading *loading) {
     }
 }
 
-enum batch_outcome batch_load(const void *bytes, struct arena *arena, uint64_t base,
+/* Nearly each of these would miss the caches, one after the other. */
+static void prefetch_tables(const struct loading *loading) {
+    for (enum relocation_kind kind = RELOCATE_LINK; kind <= RELOCATE_CALL; kind++)
+        EACH_RELOCATION (at, loading->batch, kind)
+            block_prefetch(address_of(loading, at));
+    EACH_RELOCATION (at, loading->batch, RELOCATE_LOOKUP_ENTRY)
+        __builtin_prefetch(&cache_table[(uint16_t)address_of(loading, at)]);
+}
+
+enum batch_outcome batch_load(const struct batch *batch, struct arena *arena, uint64_t base,
                               struct tr_range part) {
-    const struct batch *batch = bytes;
     struct loading loading = {batch, arena,
                               (uint8_t *)roundup((uint64_t)arena->next, BATCH_ALIGNMENT), base};
     if (!has_same_source(batch, base))
@@ -404,8 +393,9 @@ enum batch_outcome batch_load(const void *bytes, struct arena *arena, uint64_t b
     if (!cache_make_more_room(arena, batch->code_bytes + 2 * BATCH_ALIGNMENT,
                               batch->ends[RELOCATE_LINK] - start_of(batch, RELOCATE_LINK),
                               batch->ends[RELOCATION_KINDS - 1] - start_of(batch, RELOCATE_LINK)) ||
-        !states_reserve_more(arena, batch->fragment_count, batch->state_bytes))
+        !states_prepare(arena, batch->fragment_count, batch->state_bytes))
         return BATCH_DOES_NOT_FIT;
+    prefetch_tables(&loading);
     append(loading.code, sections_of(batch).code, batch->code_bytes);
     if (!relocate_fields(&loading) || !share_calls(&loading, part))
         return BATCH_DOES_NOT_FIT;

@@ -48,6 +48,7 @@ extern struct draft {
     const uint8_t **words_before;
     uint32_t links_before;
     size_t states_before, relocation_count;
+    uint16_t counts[RELOCATION_KINDS];
     struct stretch *stretch; /* the last */
     uint64_t stretch_end;
     uint8_t *source_end;
@@ -64,11 +65,13 @@ static inline void draft_refuse(void) {
 
 static inline void draft_add(enum relocation_kind kind, const uint8_t *place, int64_t value,
                              bool is_marked) {
-    if (!fits_32_bits(value) || draft.relocation_count == LENGTH(draft.relocations))
+    if (!fits_32_bits(value) || draft.relocation_count == LENGTH(draft.relocations)) {
         draft_refuse();
-    else
-        draft.relocations[draft.relocation_count++] = (struct relocation){
-            (uint32_t)(place - draft.code) & 0xfffff, kind, is_marked, (int32_t)value};
+        return;
+    }
+    draft.counts[kind]++;
+    draft.relocations[draft.relocation_count++] = (struct relocation){
+        (uint32_t)(place - draft.code) & 0xfffff, kind, is_marked, (int32_t)value};
 }
 
 static inline void draft_note(enum relocation_kind kind, const uint8_t *place, uint64_t address,
@@ -113,9 +116,16 @@ void draft_note_shared_call(const struct emitter *emitter, const struct block *b
 
 /* --- Batches ---------------------------------------------------------------------------------- */
 
+/* The start of one. Its sections follow. */
+struct batch {
+    uint32_t fragment_count, code_bytes, state_bytes, source_bytes, class_count;
+    uint32_t ends[RELOCATION_KINDS]; /* of the relocations of each kind */
+};
+
 /* A list of finished drafts, all of one part. Start it at zero. */
 struct drafts {
     uint32_t first, last;
+    struct batch batch; /* that they will make */
 };
 
 /* Copies the fragment, which has just been published, to the list. False if it was refused. */
@@ -126,12 +136,10 @@ void drafts_forget(void);
 
 /* Appends a batch with the list's fragments. Its length is a multiple of BATCH_ALIGNMENT. */
 enum { BATCH_ALIGNMENT = 32 };
-bool batch_write(struct buffer *out, struct drafts drafts);
+bool batch_write(struct buffer *out, const struct drafts *drafts);
 
 /* Puts a batch's fragments into the code cache, all or none, for a module whose code is at `base`.
  * The batch itself must be as it was written. */
 enum batch_outcome { BATCH_LOADED, BATCH_IS_STALE, BATCH_DOES_NOT_FIT };
-enum batch_outcome batch_load(const void *bytes, struct arena *arena, uint64_t base,
+enum batch_outcome batch_load(const struct batch *batch, struct arena *arena, uint64_t base,
                               struct tr_range part);
-
-size_t batch_fragment_count(const void *bytes);

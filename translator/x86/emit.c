@@ -60,13 +60,14 @@ static size_t owed_bytes(const struct arena *arena) {
     return 64 - (size_t)__builtin_clzll(arena->wanted | 1);
 }
 
-bool states_reserve_more(struct arena *arena, size_t fragments, size_t bytes) {
-    return buffer_reserve(&arena->states, bytes) &&
-           buffer_reserve(&arena->state_runs, fragments * sizeof(struct state_run));
+bool states_reserve(struct arena *arena) {
+    return buffer_reserve(&arena->states, FRAGMENT_STATES * (1 + sizeof(struct whole_state))) &&
+           buffer_reserve(&arena->state_runs, sizeof(struct state_run));
 }
 
-bool states_reserve(struct arena *arena) {
-    return states_reserve_more(arena, 1, FRAGMENT_STATES * (1 + sizeof(struct whole_state)));
+bool states_prepare(struct arena *arena, size_t fragments, size_t bytes) {
+    return buffer_prepare(&arena->states, bytes) &&
+           buffer_prepare(&arena->state_runs, fragments * sizeof(struct state_run));
 }
 
 void states_begin(struct arena *arena, const uint8_t *code, uint64_t pc) {
@@ -123,8 +124,7 @@ INLINE void add_state(struct emitter *emitter, const struct situation *now) {
     __builtin_memcpy(&spills, &now->flags, sizeof spills);
     __builtin_memcpy(&cursor, &now->buffer, sizeof cursor);
     size_t is_far = pc_step != (int8_t)pc_step, has_spills = spills != NO_SPILLS,
-           has_cursor = cursor != 0,
-           has_owed = !is_zero(owed);
+           has_cursor = cursor != 0, has_owed = !is_zero(owed);
     size_t kept_owed = has_owed * owed_bytes(arena);
     uint8_t *start = (uint8_t *)arena->states.start + arena->states.used, *to = start;
     *to++ = (uint8_t)(is_far * HAS_FAR_PC + has_spills * HAS_SPILLS + has_cursor * HAS_CURSOR +

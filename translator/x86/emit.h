@@ -49,7 +49,7 @@ struct situation {
 
 /* Make room for a fragment's, and for so many bytes of several. */
 bool states_reserve(struct arena *arena);
-bool states_reserve_more(struct arena *arena, size_t fragments, size_t bytes);
+bool states_prepare(struct arena *arena, size_t fragments, size_t bytes);
 
 /* The bytes that are added to the arena's states from now on are for a fragment at `code`, whose
  * first state has `pc`. They hold no address, so they can be those of a fragment made elsewhere.
