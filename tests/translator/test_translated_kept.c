@@ -252,6 +252,8 @@ TEST(another_user_or_root_has_no_part_in_it) {
     assert_warms_up();
     assert_false(is_warm("chown 65534 " KEPT "/* &&"));
     assert_false(is_warm("chown 65534 " KEPT " &&"));
+    assert_tallied("rm -r tallyho && ln -s root tallyho && chown -h 65534 tallyho && " WHOLE);
+    shell_expecting(0, "[ ! -e root/translations ]");
 }
 
 /* Each is tried cold, and then with whatever that has kept. */

@@ -130,7 +130,7 @@ static uint64_t key_of(const struct code_range *range) {
 
 /* --- Files ------------------------------------------------------------------------------------ */
 
-/* They are open only while the lock is held, so no child inherits one. */
+/* One is open only while the lock is held, and so never across a fork. */
 struct file {
     long folder, descriptor;
     char name[TR_KEPT_NAME_BYTES];
@@ -433,15 +433,27 @@ static bool has_grown(const struct module *module) {
     return module->new_count >= LEAST_FRAGMENTS + module->loaded_count / LEAST_SHARE;
 }
 
+/* Another thread may put a file of its own at a low descriptor that it knows to be free. */
+static void move_aside(struct file *file) {
+    enum { UNUSUAL = 47 };
+    long moved = KERNEL(fcntl, file->descriptor, F_DUPFD_CLOEXEC, UNUSUAL);
+    if (moved < 0)
+        return;
+    KERNEL(close, file->descriptor);
+    file->descriptor = moved;
+}
+
 static void save_module(struct module *module) {
     struct thread *thread = own_thread();
     bool was_timed = thread->entered_at;
     struct file file;
     overhead_start_clock(thread);
-    if (file_open(&file, module, O_RDWR | O_CREAT) &&
-        KERNEL(flock, file.descriptor, LOCK_EX | LOCK_NB) == 0 && !extend(&file, module))
-        for (size_t i = 0; i < module->part_count; i++)
-            part_of(module, i)->is_closed = true;
+    if (file_open(&file, module, O_RDWR | O_CREAT)) {
+        move_aside(&file);
+        if (KERNEL(flock, file.descriptor, LOCK_EX | LOCK_NB) == 0 && !extend(&file, module))
+            for (size_t i = 0; i < module->part_count; i++)
+                part_of(module, i)->is_closed = true;
+    }
     file_close(&file);
     module->loaded_count += module->new_count;
     module->new_count = 0;

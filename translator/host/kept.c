@@ -10,12 +10,23 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/* In a place such as /tmp, anyone could have made a link called tallyho. */
+static bool has_own_parent(void) {
+    char path[PATH_MAX];
+    struct stat status;
+    if (!th_cache_path(path, ""))
+        return false;
+    path[strlen(path) - 1] = '\0'; /* its slash would follow a link */
+    return lstat(path, &status) != 0 || status.st_uid == geteuid();
+}
+
 void th_kept_set_up(struct tr_kept *kept, uint64_t most_bytes, uint64_t build) {
     enum { FOLDERS = 3 }; /* .cache, tallyho and its own */
     char path[PATH_MAX];
     struct stat status;
-    if (!most_bytes || getuid() != geteuid() || !th_cache_path(path, "translations/any") ||
-        strlen(path) >= sizeof kept->folder || th_make_folders(path, FOLDERS) < 0)
+    if (!most_bytes || getuid() != geteuid() || !has_own_parent() ||
+        !th_cache_path(path, "translations/any") || strlen(path) >= sizeof kept->folder ||
+        th_make_folders(path, FOLDERS) < 0)
         return;
     *strrchr(path, '/') = '\0';
     if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) || !tr_is_private(&status, geteuid()))
