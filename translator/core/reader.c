@@ -31,9 +31,11 @@ static bool ends_block(const struct source_block *block, const struct instructio
 
 /* Code that logs events within a block needs to tell a call from the entry that it goes through.
  * And a function that only jumps through a pointer has a row of its own in an exact profile. */
-static bool may_skip_stub(const struct code_range *range, const struct instruction *call) {
-    return may_follow(range, call) &&
-           (!(engine.mode.flags & LOGS_ANY) || (logs_traces() && functions_is_stub(call->target)));
+static bool may_skip_stub(const struct code_range *range, const struct instruction *branch) {
+    if ((branch->kind != KIND_CALL && branch->kind != KIND_JUMP) || !may_follow(range, branch))
+        return false;
+    return engine.mode.flags & LOGS_ANY ? logs_traces() && functions_is_stub(branch->target)
+                                        : branch->kind == KIND_CALL; /* a jump is followed */
 }
 
 static void append(struct source_block *block, const struct code_range *range, uint64_t pc,
@@ -54,7 +56,7 @@ static void append(struct source_block *block, const struct code_range *range, u
         if (instruction->kind >= KIND_MARKER)
             return;
         block->count++;
-        if (instruction->kind == KIND_CALL && may_skip_stub(range, instruction))
+        if (may_skip_stub(range, instruction))
             skip_linkage_table(instruction, range->end);
         if (instruction->kind != KIND_SYSCALL) /* the runtime counts that, once it has been made */
             weights_add(&block->weights, &instruction->weights, 1);

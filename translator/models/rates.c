@@ -209,7 +209,7 @@ void windows_note(struct windows *windows, uint32_t number) {
     if (listed)
         *listed = number;
     tr_event_set weighed = engine.control->wanted & TR_WEIGHED & ~TR_BIT(TR_INSTRUCTIONS);
-    for (size_t i = 0; i < 8 && weighed && windows->exact; i++, weighed &= weighed - 1)
+    for (size_t i = 0; i < SCALED_WEIGHTS && weighed && windows->exact; i++, weighed &= weighed - 1)
         rate->weights[i / 4][i % 4] =
             (uint16_t)logged_block(number)->weights.of[tr_first_event(weighed)];
     rate->has_run = true;

@@ -8,7 +8,9 @@ struct run {
     bool is_counting;
     struct call_frame *frame; /* the innermost */
     uint32_t top;
-    struct usage *last;
+    struct usage *usages, *last;
+    struct usage *next; /* that of `entry`, or NULL */
+    const uint64_t *entry;
     struct windows *scaler; /* or NULL */
     bool scales_weights;    /* the scaler has all that are wanted */
 };
@@ -52,15 +54,6 @@ INLINE void run_pop(struct calls *calls, struct run *run) {
     run->top--;
 }
 
-INLINE bool run_call(struct calls *calls, struct run *run, const struct usage *usage,
-                     uint32_t height) {
-    struct edge *edge = ready_edge(calls, run, usage);
-    if (!edge || has_passed(height + 1, run->frame))
-        return false;
-    run_push(calls, run, edge, height, true);
-    return true;
-}
-
 /* A tail call; or a jump to a function's cold part, or back from that. */
 INLINE bool run_jump(struct calls *calls, struct run *run, const struct usage *usage,
                      uint32_t height) {
@@ -99,85 +92,140 @@ INLINE bool run_return(struct calls *calls, struct run *run, const struct usage 
 }
 
 /* NULL for an entry of another kind, or a block that has no row yet. */
-INLINE struct usage *ready_usage(const struct run *run, struct usage *usages, uint64_t entry) {
-    uint64_t number = (entry >> 32) - block_entry_tag(0);
+INLINE struct usage *ready_usage(const struct run *run, uint64_t entry) {
+    uint32_t number = (uint32_t)(entry >> 32) - block_entry_tag(0);
     if (__builtin_expect(number >= 1U << BLOCK_NUMBER_BITS, false))
         return NULL;
-    struct usage *usage = &usages[number];
+    struct usage *usage = &run->usages[number];
     return __builtin_expect(run->is_counting ? usage->runs != NULL : usage->tag != NO_TAG, true)
                ? usage
                : NULL;
 }
 
-INLINE bool run_change(struct calls *calls, struct run *run, uint32_t expected,
-                       const struct usage *usage, uint32_t height) {
-    return expected == TAG_AFTER_RETURN ? run_return(calls, run, usage, height)
-           : expected == TAG_AFTER_CALL ? run_call(calls, run, usage, height)
-                                        : run_jump(calls, run, usage, height);
+/* What some blocks in one call have counted. The vectors are for a scaler. */
+struct stretch {
+    uint64_t instructions;
+    quarter weights[2];
+    union costs costs; /* in whole events */
+};
+
+/* Whether a stretch has all of its blocks' events, none of which are in the totals yet. */
+INLINE bool defers_totals(const struct run *run) {
+    return run->is_counting && (run->now.columns == 1 || run->scales_weights);
 }
 
-/* Takes this block, and those after it that are in the same call. Returns the next one's usage. */
-INLINE struct usage *run_within(struct calls *calls, struct run *run, struct usage *usages,
-                                struct usage *usage, const uint64_t **next) {
-    const uint64_t *entry = *next;
-    uint64_t instructions = 0;
-    union costs costs = run->scaler ? run->scaler->unflushed : (union costs){{0}};
-    quarter weights[2] = {{0}};
+/* Takes the next block, and those after it that are in the same call. */
+INLINE struct stretch run_within(struct calls *calls, struct run *run) {
+    struct stretch stretch = {.costs = run->scaler ? run->scaler->unflushed : (union costs){{0}}};
     do {
+        struct usage *usage = run->last = run->next;
+        size_t number = (size_t)(usage - run->usages);
         if (run->scaler) {
             const struct block_rate *rate =
-                windows_scale(run->scaler, &costs, block_number_in(*entry));
-            weights[0] += rate->weights[0];
-            weights[1] += rate->weights[1];
+                windows_scale(run->scaler, &stretch.costs, (uint32_t)number);
+            stretch.weights[0] += rate->weights[0];
+            stretch.weights[1] += rate->weights[1];
         }
         if (run->is_counting) {
             ++*usage->runs;
-            instructions += usage->instructions;
+            stretch.instructions += usage->instructions;
         }
-        if (run->is_counting && run->now.columns > 1 && !run->scales_weights)
-            add_weights(calls, (size_t)(usage - usages));
-        run->last = usage;
-        usage = ready_usage(run, usages, *++entry);
-    } while (usage && usage->tag == run->last->next_tag);
-    run->now.instructions += instructions;
-    if (run->scaler) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < 4; i++)
-            if (run->scales_weights && 2 * i < calls->weighed_count)
-                *(word_pair *)&calls->totals[1 + 2 * i] += half_of(weights[i / 2], i % 2);
-        costs_flush(&costs, run->scaler->totals);
-        run->scaler->unflushed = costs;
-    }
-    *next = entry;
-    return usage;
+        if (run->is_counting && !defers_totals(run))
+            add_weights(calls, number);
+        run->next = ready_usage(run, *++run->entry);
+    } while (run->next && run->next->tag == run->last->next_tag);
+    if (run->scaler)
+        run->scaler->unflushed = costs_split(&stretch.costs);
+    return stretch;
 }
 
-INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *entry, bool is_counting,
-                                  size_t columns, struct windows *scaler) {
+/* Adds all but its instructions to words that are laid out as the totals are. */
+INLINE void add_stretch(const struct calls *calls, const struct run *run,
+                        const struct stretch *stretch, uint64_t *words) {
+    if (!run->scaler)
+        return;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        if (run->scales_weights && 2 * i < calls->weighed_count)
+            *(word_pair *)&words[1 + 2 * i] += half_of(stretch->weights[i / 2], i % 2);
+    costs_add(words + (run->scaler->totals - calls->totals), &stretch->costs);
+}
+
+INLINE void add_to_totals(struct calls *calls, struct run *run, const struct stretch *stretch) {
+    run->now.instructions += stretch->instructions;
+    add_stretch(calls, run, stretch, calls->totals);
+}
+
+/* Whether the next block is the caller's again, and the callee is on the stack nowhere else. */
+INLINE bool has_returned(const struct run *run, const struct edge *edge, uint32_t height) {
+    uint32_t next_height = (uint32_t)*run->entry;
+    return run->last->next_tag == TAG_AFTER_RETURN && run->next &&
+           run->next->tag == edge->caller_tag && (int32_t)(next_height - height) > 0 &&
+           !has_passed(next_height, run->frame) && edge->whole->innermost < run->now.root;
+}
+
+/* Most calls make no other. They need no frame, so that waits until the first stretch is over.
+ * Returns whether the thread is back in the caller. */
+INLINE bool run_callee(struct calls *calls, struct run *run, struct edge *edge) {
+    uint32_t height = (uint32_t)*run->entry;
+    if (!defers_totals(run))
+        run_push(calls, run, edge, height, true);
+    struct stretch stretch = run_within(calls, run);
+    bool is_over = defers_totals(run) && has_returned(run, edge, height);
+    if (is_over) {
+        edge->usual_row[0]++;
+        edge->usual_row[1] += stretch.instructions;
+        add_stretch(calls, run, &stretch, edge->usual_row + 1);
+    } else if (defers_totals(run)) {
+        run_push(calls, run, edge, height, true);
+    }
+    add_to_totals(calls, run, &stretch);
+    return is_over;
+}
+
+/* `expected` is the tag that needs no change of frames. False if the next block is not usual. */
+INLINE bool run_step(struct calls *calls, struct run *run, uint32_t expected) {
+    uint32_t height = (uint32_t)*run->entry;
+    if (expected == TAG_AFTER_CALL) {
+        struct edge *edge = ready_edge(calls, run, run->next);
+        if (!edge || has_passed(height + 1, run->frame))
+            return false;
+        if (!run_callee(calls, run, edge))
+            return true;
+    } else if (expected == TAG_AFTER_RETURN
+                   ? !run_return(calls, run, run->next, height)
+                   : run->next->tag != expected && !run_jump(calls, run, run->next, height)) {
+        return false;
+    }
+    struct stretch stretch = run_within(calls, run);
+    add_to_totals(calls, run, &stretch);
+    return true;
+}
+
+INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *first, bool is_counting,
+                                  size_t columns, struct windows *scaler, bool scales_weights) {
     struct position *now = &calls->now;
-    struct usage *usages = usage_of(calls, 0);
     struct run run = {{calls->totals[0], columns, now->root},
                       is_counting,
                       frame_at(calls, calls->top),
                       calls->top,
-                      &usages[now->site->number],
-                      .scaler = scaler};
-    run.scales_weights = scaler && calls->weighed_count <= 8;
-    const uint64_t *start = entry;
-    struct usage *usage = ready_usage(&run, usages, *entry);
+                      usage_of(calls, 0),
+                      usage_of(calls, now->site->number),
+                      .entry = first,
+                      scaler,
+                      scales_weights};
+    run.next = ready_usage(&run, *first);
     for (uint32_t expected = tag_after(now->ending, now->tag);
-         usage &&
-         (usage->tag == expected || run_change(calls, &run, expected, usage, (uint32_t)*entry));
-         expected = run.last->next_tag)
-        usage = run_within(calls, &run, usages, usage, &entry);
-    if (entry > start) {
+         run.next && run_step(calls, &run, expected);)
+        expected = run.last->next_tag;
+    if (run.entry > first) {
         calls->totals[0] = run.now.instructions;
         calls->top = run.top;
-        now->site = logged_block((uint32_t)(run.last - usages));
+        now->site = logged_block((uint32_t)(run.last - run.usages));
         now->ending = now->site->ending;
         now->tag = run.last->tag;
     }
-    return entry;
+    return run.entry;
 }
 
 const uint64_t *calls_run(struct calls *calls, const uint64_t *entry, struct windows *scaler) {
@@ -185,11 +233,11 @@ const uint64_t *calls_run(struct calls *calls, const uint64_t *entry, struct win
     if (!now->site || now->is_in_stub || now->tag == NO_TAG || calls->top < now->root ||
         calls->lacks_memory)
         return entry;
+    size_t columns = calls->rows.event_count;
     if (!calls->is_counting)
-        return run_blocks(calls, entry, false, calls->rows.event_count, NULL);
-    if (scaler)
-        return run_blocks(calls, entry, true, calls->rows.event_count, scaler);
-    return calls->rows.event_count == 1
-               ? run_blocks(calls, entry, true, 1, NULL)
-               : run_blocks(calls, entry, true, calls->rows.event_count, NULL);
+        return run_blocks(calls, entry, false, columns, NULL, false);
+    if (scaler && calls->weighed_count <= SCALED_WEIGHTS)
+        return run_blocks(calls, entry, true, columns, scaler, true);
+    return columns == 1 ? run_blocks(calls, entry, true, 1, NULL, false)
+                        : run_blocks(calls, entry, true, columns, scaler, false);
 }

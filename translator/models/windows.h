@@ -6,6 +6,8 @@
 
 struct analysis;
 
+enum { SCALED_WEIGHTS = 8 };
+
 /* What a thread keeps of each block. */
 struct block_rate {
     union costs costs;       /* of a run */
@@ -111,13 +113,28 @@ INLINE word_pair half_of(quarter lanes, size_t half) {
                             : _mm_unpacklo_epi32((__m128i)lanes, zero));
 }
 
-/* Moves whole events to the totals. */
-INLINE void costs_flush(union costs *sum, uint64_t totals[LANES]) {
+/* Leaves whole events in `sum`, and returns the fractions. */
+INLINE union costs costs_split(union costs *sum) {
+    union costs fractions;
 #pragma GCC unroll 4
     for (size_t i = 0; i < LANES / 4; i++) {
-        quarter whole = sum->quarters[i] >> FRACTION_BITS;
-        sum->quarters[i] &= ONE - 1;
-        ((word_pair *)totals)[2 * i] += half_of(whole, 0);
-        ((word_pair *)totals)[2 * i + 1] += half_of(whole, 1);
+        fractions.quarters[i] = sum->quarters[i] & (ONE - 1);
+        sum->quarters[i] >>= FRACTION_BITS;
     }
+    return fractions;
+}
+
+INLINE void costs_add(uint64_t totals[LANES], const union costs *whole) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < LANES / 4; i++) {
+        ((word_pair *)totals)[2 * i] += half_of(whole->quarters[i], 0);
+        ((word_pair *)totals)[2 * i + 1] += half_of(whole->quarters[i], 1);
+    }
+}
+
+/* Moves whole events to the totals. */
+INLINE void costs_flush(union costs *sum, uint64_t totals[LANES]) {
+    union costs whole = *sum;
+    *sum = costs_split(&whole);
+    costs_add(totals, &whole);
 }
