@@ -239,14 +239,19 @@ static size_t measure(const struct th_result *result) {
 
 /* Most of an exact profile is rows of numbers, whose size has a bound that needs no writing. */
 static bool surely_fits(const struct th_result *result, size_t limit) {
-    enum { ROW_BYTES = 200, NUMBER_BYTES = 25 };
+    enum { ROW_BYTES = 200, NUMBER_BYTES = 25, ESCAPE_BYTES = 6 };
     if (!result->profile || !result->profile->events.at)
         return false;
     struct th_profile profile = *result->profile;
     struct th_result rest = *result;
     size_t bytes = ((size_t)profile.addresses.count + 2 * (size_t)profile.calls.count) *
                    (ROW_BYTES + (size_t)profile.events.count * NUMBER_BYTES);
-    profile.addresses.count = profile.calls.count = 0;
+    FOR_EACH (line, profile.lines) {
+        bytes += ROW_BYTES + ESCAPE_BYTES * strlen(line->inlined ?: "");
+        FOR_EACH (count, line->counts)
+            bytes += ROW_BYTES + ESCAPE_BYTES * strlen(count->name);
+    }
+    profile.addresses.count = profile.calls.count = profile.lines.count = 0;
     rest.profile = &profile;
     return bytes < limit && measure(&rest) <= limit - bytes;
 }

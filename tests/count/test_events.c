@@ -1,6 +1,8 @@
 /* Event names in every vocabulary. Expected codes are those of perf_event_open(2). */
 #include "count/events/catalog.h"
 #include "count/events/count.h"
+#include "count/sources/definitions.h"
+#include "result/result.h"
 #include "support/sets.h"
 
 #include <errno.h>
@@ -181,6 +183,24 @@ TEST(limits_are_stated) {
     assert_refused(" , ", EINVAL, "is empty");
 }
 
+/* A saved result has only the names. */
+static void a_name_tells_which_model_its_figure_rests_on(void **state) {
+    (void)state;
+    size_t modelled = 0;
+    for (size_t i = 0; th_portables[i].name; i++) {
+        struct th_event event = parse_one(th_portables[i].name);
+        const struct th_definition *definition =
+            th_definition_of(&event) ?: th_definition_beside_core(&event);
+        if (!definition || !definition->model)
+            continue;
+        modelled++;
+        if (th_uses_core_model(event.name, ORIGIN_MODELLED) != (definition->model == MODEL_CORE) ||
+            th_uses_cache_model(event.name, ORIGIN_MODELLED) == (definition->model == MODEL_BRANCHES))
+            fail_msg("%s is taken for another model's", event.name);
+    }
+    assert_true(modelled > 50);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spelling_makes_no_difference),
@@ -196,6 +216,7 @@ int main(void) {
         cmocka_unit_test(a_group_adds_only_what_is_not_there_yet),
         cmocka_unit_test(every_group_brings_a_metric),
         cmocka_unit_test(limits_are_stated),
+        cmocka_unit_test(a_name_tells_which_model_its_figure_rests_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* Lines, inlining and annotation, for real functions of this program. */
+#include "profile/names.h"
 #include "support/browser.h"
 #include "support/made_profile.h"
 #include "support/shell.h"
@@ -36,7 +37,7 @@ static void open_real(struct made_profile *made) {
     struct th_source_line line;
     char text[64];
     if (th_lines_at(made->profile.modules, place, &line, 1) == 0 ||
-        th_disassemble(made->profile.modules, place, text, sizeof text) == 0) {
+        th_disassemble(th_module_code(made->profile.modules, place.module), place.address, text, sizeof text) == 0) {
         made_close(made);
         skip_because("this build has no debug information or no disassembler");
     }
@@ -281,6 +282,18 @@ static void a_name_without_room_keeps_its_end_and_can_be_typed_back(void **state
                         names[i]);
 }
 
+static void a_name_is_kept_before_the_module_that_sets_it_apart(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"check_match [ld-linux-x86-64.so.2+0x8bf0]", "check_match [+0x8bf0]"},
+        {"strcmp [ld-linux-x86-64.so.2]", "strcmp [ld-linux-x86...]"},
+        {"_dl_relocate_object [libc.so.6]", "_dl_relocate_object [libc...]"},
+        {"strcmp [libc.so.6]", "strcmp [libc.so.6]"},
+        {"[waiting in a page fault or stop]", "[waiting in a page fault or stop]"}};
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_string_equal(th_name_within(cases[i][0], 24).text, cases[i][1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(inlined_code_is_under_its_holder_and_in_stacks),
@@ -292,6 +305,7 @@ int main(void) {
         cmocka_unit_test(a_name_may_be_short_but_not_ambiguous),
         cmocka_unit_test(a_long_name_is_shortened_and_can_be_typed_back),
         cmocka_unit_test(a_name_without_room_keeps_its_end_and_can_be_typed_back),
+        cmocka_unit_test(a_name_is_kept_before_the_module_that_sets_it_apart),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);
 }

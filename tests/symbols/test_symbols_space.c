@@ -159,7 +159,7 @@ static void assert_lost(uint32_t module, uint64_t address) {
     char text[100];
     assert_string_equal(name_at(module, address), "");
     assert_int_equal(th_lines_at(modules, (struct th_place){module, address}, &line, 1), 0);
-    assert_int_equal(th_disassemble(modules, (struct th_place){module, address}, text, 100), 0);
+    assert_int_equal(th_disassemble(th_module_code(modules, module), address, text, 100), 0);
     assert_non_null(th_module_warning(modules, module));
     assert_contains(th_module_warning(modules, module), "deleted or changed");
 }

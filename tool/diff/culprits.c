@@ -100,14 +100,7 @@ static const struct th_diff_row *drop_lineless(struct changes *changes) {
 /* ---- Rows ---- */
 
 static void abridge(char *text, size_t bytes) {
-    static const char mark[] = " (inlined)";
-    size_t length = strlen(text) - MIN(strlen(text), strlen(mark));
-    bool has_mark = strcmp(text + length, mark) == 0;
-    if (has_mark)
-        text[length] = '\0';
-    struct th_short_name brief =
-        th_name_within(text, bytes - MIN(bytes, has_mark ? strlen(mark) : 0));
-    stpcpy(stpcpy(text, brief.text), has_mark ? mark : "");
+    th_name_abridge(text, th_name_length(text), bytes);
 }
 
 /* A line of source says most at its start. */
@@ -133,7 +126,7 @@ static void put_function(struct th_table *table, const struct th_diff_row *row) 
     struct th_view *view = table->view;
     bool is_inlined = row->kind == PART_INLINED;
     th_put(table, COLUMN("function", FOR_PEOPLE, .is_name = true, .abridge = abridge),
-           name_cell(view, row->name, is_inlined ? " (inlined)" : ""));
+           name_cell(view, row->name, is_inlined ? INLINED_MARK : ""));
     th_put(table, COLUMN("in", FOR_PEOPLE, .drop = DROP_SECOND, .abridge = abridge),
            is_inlined ? name_cell(view, row->function ?: "several functions", "")
                       : th_text_cell(row->module));

@@ -218,15 +218,13 @@ void script_cell(struct script *script, const char *key, const struct th_cell *c
 /* A mark would be taken for the name's arguments, so it is set aside. */
 struct th_label script_short_symbol(const char *name) {
     enum { LONGEST_SYMBOL = 100 };
-    static const char mark[] = " (inlined)";
-    size_t length = strlen(name) - MIN(strlen(name), strlen(mark));
-    bool has_mark = strcmp(name + length, mark) == 0;
+    size_t length = th_name_length(name);
     struct th_short_name brief;
-    snprintf(brief.text, sizeof brief.text, "%.*s",
-             (int)MIN(has_mark ? length : SIZE_MAX, sizeof brief.text - 1), name);
+    snprintf(brief.text, sizeof brief.text, "%.*s", (int)MIN(length, sizeof brief.text - 1), name);
     brief = th_name_within(th_short_name(brief.text).text, LONGEST_SYMBOL);
     struct th_label label = th_shortened(brief.text, LONGEST_SYMBOL);
-    stpcpy(label.text + strlen(label.text), has_mark ? mark : "");
+    size_t used = strlen(label.text);
+    snprintf(label.text + used, sizeof label.text - used, "%s", name + length);
     return label;
 }
 

@@ -160,10 +160,9 @@ static const struct th_key *sort_keys(struct th_rows *keys) {
 
 static const struct th_source_file *open_file(struct copier *copier, uint32_t file) {
     uint32_t known = copier->files.count;
-    uint32_t index = th_rows_enter(&copier->files, (struct th_key){file, 0});
-    copier->has_failed |= index == NO_ROW;
-    struct opened_file *opened = index == NO_ROW ? NULL : th_row(&copier->files, index);
-    if (opened && index == known)
+    struct opened_file *opened = th_row_enter(&copier->files, (struct th_key){file, 0});
+    copier->has_failed |= !opened;
+    if (copier->files.count > known)
         source_file_open(&opened->file, copier->profile->files.at[file]);
     return opened ? &opened->file : NULL;
 }
@@ -233,10 +232,9 @@ static void add_source(struct copier *copier, const struct th_function_row *func
 
 /* Returns the instruction's length, or 0. */
 static size_t add_instruction(struct copier *copier, struct th_profile_function *record,
-                              struct th_place start, uint64_t offset) {
+                              const struct th_image *code, uint64_t start, uint64_t offset) {
     char text[256];
-    struct th_place place = {start.module, start.address + offset};
-    size_t length = th_disassemble(copier->tally->recording->modules, place, text, sizeof text);
+    size_t length = th_disassemble(code, start + offset, text, sizeof text);
     if (length == 0)
         return 0;
     TH_APPEND(copier->arena, record->assembly, {offset, .text = th_text(copier->arena, text)});
@@ -251,22 +249,23 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
     const struct th_function_row *function = &data->functions[index];
     const struct th_function_sums *sums = th_row(&copier->tally->functions, copier->order[index]);
     struct th_rows keys = ROWS_OF(struct th_key);
-    bool is_script = th_module_is_script(copier->tally->recording->modules, sums->start.module);
+    struct th_modules *modules = copier->tally->recording->modules;
     for (uint32_t i = function->first_address; i != NO_ROW; i = data->addresses[i].next)
         if (data->addresses[i].is_known && th_tracks_any(data->addresses[i].samples))
             add_key(copier, &keys, 0, data->addresses[i].address - function->address);
     const struct th_key *sampled = sort_keys(&keys);
     struct th_profile_function *record = record_of(copier, function);
+    const struct th_image *code = th_module_code(modules, sums->start.module);
     copier->has_failed |= !TH_RESERVE(copier->arena, record->assembly, 0);
     for (uint64_t offset = 0, next = 0; offset != UINT64_MAX;) {
         bool is_sampled = next < keys.count && sampled[next].low == offset;
         size_t length =
-            is_sampled || offset < bytes ? add_instruction(copier, record, sums->start, offset) : 0;
+            is_sampled || offset < bytes ? add_instruction(copier, record, code, sums->start.address, offset) : 0;
         next += is_sampled;
         uint64_t certain = next < keys.count ? sampled[next].low : UINT64_MAX;
         offset = length > 0 ? MIN(offset + length, certain) : certain;
     }
-    if (record->assembly.count == 0 && !is_script)
+    if (record->assembly.count == 0 && !th_module_is_script(modules, sums->start.module))
         add_note(copier, function, "the code in %.255s could not be disassembled",
                  function->module_name);
     th_rows_free(&keys);

@@ -138,13 +138,14 @@ struct part_row {
 struct block_row {
     struct th_key key; /* its part's index, and its node */
     uint64_t runs;
-    uint32_t home;   /* the node of the code that was called, if it had no name; or 0 */
-    uint64_t *steps; /* as in TR_NODE_STEPS, or NULL */
+    uint32_t home;           /* the node of the code that was called, if it had no name; or 0 */
+    uint32_t charge_count;   /* of words */
+    const uint64_t *charges; /* as in TR_NODE_STEPS, or NULL */
+    uint64_t *sums;          /* the same, if they are of several rows of the tree; or NULL */
 };
 
 static void *enter(struct th_rows *rows, uint64_t high, uint64_t low) {
-    uint32_t index = th_rows_enter(rows, (struct th_key){high, low});
-    return th_needed(index == NO_ROW ? NULL : th_row(rows, index));
+    return th_row_enter(rows, (struct th_key){high, low});
 }
 
 /* A copy, which cannot change under us. Its kind is TR_NODE_UNUSED unless it is the one wanted. */
@@ -263,6 +264,19 @@ static struct th_exact_address *enter_address(struct th_exact_part *part, struct
     return enter(&part->addresses, place.module, place.address);
 }
 
+static void add_charges(struct block_row *row, const uint64_t *words, size_t count) {
+    if (!row->charges) {
+        row->charges = words;
+        row->charge_count = (uint32_t)count;
+        return;
+    }
+    size_t bytes = row->charge_count * sizeof *words;
+    if (!row->sums && (row->sums = th_needed(malloc(bytes))))
+        row->charges = memcpy(row->sums, row->charges, bytes);
+    for (size_t i = 0; row->sums && i < MIN(count, row->charge_count); i++)
+        row->sums[i] += words[i];
+}
+
 /* Threads and processes that ran the same block are added up before it is multiplied out. */
 static void read_block_row(struct reading *reading, const struct th_exact_part *part,
                            const struct tr_node *node) {
@@ -276,10 +290,8 @@ static void read_block_row(struct reading *reading, const struct th_exact_part *
     if (row && node->kind == TR_NODE_RUNS) {
         row->runs += *words;
         row->home = row->home ?: node->area;
-    } else if (row && (row->steps = row->steps ?: th_needed(calloc(1 + count, sizeof *words)))) {
-        row->steps[0] = row->steps[0] ?: count;
-        for (size_t i = 0; i < MIN(count, row->steps[0]); i++)
-            row->steps[1 + i] += words[i];
+    } else if (row) {
+        add_charges(row, words, count);
     }
 }
 
@@ -332,13 +344,13 @@ static void multiply_out(const struct reading *reading, const struct block_row *
     struct tr_node node = node_at(reading, row->key.low, TR_NODE_BLOCK);
     size_t count = node.context_index, stride = 1 + reading->column_count;
     const uint64_t *steps = words_of(reading, &node, count);
-    if (!steps || !count || (row->steps && row->steps[0] != count * stride))
+    if (!steps || !count || (row->charges && row->charge_count != count * stride))
         return;
     uint64_t first = address_in(steps[0]);
     struct th_place place = place_of(reading, node.area, first);
     struct th_place home = home_of(reading, row, place);
     for (size_t i = 0; i < count; i++) {
-        const uint64_t *charges = row->steps ? row->steps + 1 + i * stride : NULL;
+        const uint64_t *charges = row->charges ? row->charges + i * stride : NULL;
         uint64_t step = steps[i];
         if (charges ? row->runs + charges[0] == 0 && row->runs + charges[1] == 0 &&
                           (row->runs || is_zero(charges, stride))
@@ -437,7 +449,7 @@ static void read_rows(struct reading *reading) {
     for (uint32_t i = 0; i < reading->blocks.count; i++) {
         struct block_row *row = th_row(&reading->blocks, i);
         multiply_out(reading, row);
-        free(row->steps);
+        free(row->sums);
     }
 }
 
@@ -474,13 +486,12 @@ static uint32_t read_tree(struct th_exact *exact) {
 
 /* ---- Finishing ---- */
 
-static uint64_t total_of(const struct th_exact_profile *profile, size_t event) {
-    uint64_t total = 0;
-    for (const struct th_exact_part *at = profile->parts; at < profile->parts + profile->part_count;
-         at++)
-        for (uint32_t i = 0; i < at->addresses.count; i++)
-            total += ((const struct th_exact_address *)th_row(&at->addresses, i))->values[event];
-    return total;
+static void add_to_counts(struct th_exact_profile *profile, const struct th_exact_part *part) {
+    for (uint32_t i = 0; i < part->addresses.count; i++) {
+        const struct th_exact_address *address = th_row(&part->addresses, i);
+        for (size_t event = 0; event < profile->event_count; event++)
+            profile->counts[event].value += address->values[event];
+    }
 }
 
 static void make_counts(struct th_exact *exact, const char *lost_code) {
@@ -505,9 +516,10 @@ static void make_counts(struct th_exact *exact, const char *lost_code) {
                                                loss ? ORIGIN_UNAVAILABLE
                                                     : th_definition_origin(exact->definitions[i]),
                                                event->unit,
-                                               .value = total_of(profile, i),
                                                .is_partial = lost_code};
     }
+    for (size_t i = 0; i < profile->part_count; i++)
+        add_to_counts(profile, &profile->parts[i]);
 }
 
 static const char *loss_in(const struct th_exact *exact, uint32_t flaws) {
@@ -515,8 +527,7 @@ static const char *loss_in(const struct th_exact *exact, uint32_t flaws) {
     const char *loss = th_translator_totals(exact->command, unused);
     if (!loss && flaws & TR_ROWS_LOST)
         loss = "the command ran more code than the translator has room to count; profile a part of "
-               "it, "
-               "or raise `ulimit -v`";
+               "it, or raise `ulimit -v`";
     if (!loss && flaws & TR_NOT_ZEROED)
         loss = "one of very many processes asked to zero its counts; profile it on its own";
     return loss;

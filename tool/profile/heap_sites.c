@@ -24,14 +24,8 @@ static bool allocates_for_others(const struct th_source_line *line) {
  * if there is none, and then it gives the one that holds the code. */
 static bool find_line(struct th_modules *modules, struct th_place call,
                       struct th_source_line *found) {
-    struct th_source_line lines[64] = {0};
-    struct th_symbol symbol;
-    size_t count = th_lines_are_slow(modules, call.module)
-                       ? 0
-                       : th_lines_at(modules, call, lines, LENGTH(lines));
-    count = MAX(count, 1);
-    if (th_symbol_at(modules, call, &symbol))
-        lines[count - 1].function = symbol.name;
+    struct th_source_line lines[64];
+    size_t count = th_quick_lines_at(modules, call, lines, LENGTH(lines));
     for (size_t i = 0; i < count; i++) {
         *found = lines[i];
         if (!allocates_for_others(found))

@@ -98,6 +98,24 @@ static bool cut_scope(char *name) {
     return false;
 }
 
+/* Of "f [libm.so.6+0x8bf0]" it is the address that sets the function apart. Without one, the
+ * module's name keeps what room the function's leaves. */
+static void cut_module(char *name, size_t bytes) {
+    enum { FEWEST_LETTERS = 4 };
+    char *module = strrchr(name, '[');
+    if (!module || module == name || module[-1] != ' ' || !th_ends_with(++module, "]"))
+        return;
+    const char *address = strstr(module, "+0x");
+    size_t others = (size_t)(module - name) + strlen("...]");
+    size_t kept = MAX(bytes - MIN(bytes, others), FEWEST_LETTERS);
+    while (kept > 0 && kept < strlen(module) && th_utf8_length(module + kept) == 0)
+        kept--;
+    if (address)
+        memmove(module, address, strlen(address) + 1);
+    else if (kept + strlen("...]") < strlen(module))
+        stpcpy(module + kept, "...]");
+}
+
 static struct th_short_name abbreviated(const char *name, size_t bytes) {
     struct th_short_name brief;
     if ((size_t)snprintf(brief.text, sizeof brief.text, "%s", name) >= sizeof brief.text)
@@ -120,9 +138,26 @@ struct th_short_name th_name_within(const char *name, size_t bytes) {
         *arguments = '\0';
     if (strlen(brief.text) > bytes)
         cut_templates(brief.text);
+    if (strlen(brief.text) > bytes)
+        cut_module(brief.text, bytes);
     while (strlen(brief.text) > bytes && cut_scope(brief.text))
         continue;
     return brief;
+}
+
+size_t th_name_length(const char *text) {
+    bool has_mark = th_ends_with(text, INLINED_MARK) || th_ends_with(text, FRAMES_MARK);
+    const char *open = has_mark ? strrchr(text, '(') : NULL;
+    return open && open > text ? (size_t)(open - 1 - text) : strlen(text);
+}
+
+void th_name_abridge(char *text, size_t length, size_t bytes) {
+    char *rest = text + length, first = *rest;
+    size_t rest_bytes = strlen(rest);
+    *rest = '\0';
+    struct th_short_name brief = th_name_within(text, bytes - MIN(bytes, rest_bytes));
+    *rest = first;
+    memmove(mempcpy(text, brief.text, strlen(brief.text)), rest, rest_bytes + 1);
 }
 
 /* ---- Spelling ---- */

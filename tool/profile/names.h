@@ -12,9 +12,19 @@ struct th_short_name {
  * for its arguments. */
 struct th_short_name th_short_name(const char *name);
 
-/* For a narrow column. If those are not enough, the name loses both, and then its outer scopes. It
- * may still be longer than `bytes`. */
+/* For a narrow column. If those are not enough, the name loses both, then most of the module that
+ * sets it apart, and then its outer scopes. It may still be longer than `bytes`. */
 struct th_short_name th_name_within(const char *name, size_t bytes);
+
+/* What a table puts after the name of an inlined function, and of one that calls itself. */
+#define INLINED_MARK " (inlined)"
+#define FRAMES_MARK " frames)"
+
+/* How much of a table's text comes before any such mark. */
+size_t th_name_length(const char *text);
+
+/* As th_name_within(), in place, for the first `length` bytes. What follows them stays. */
+void th_name_abridge(char *text, size_t length, size_t bytes);
 
 /* For formats that have no quoting. Writes `text` as a table has it, and also spells out, as in
  * \x3b, each of `separators` and any space that a reader would drop or would take for the start of

@@ -118,7 +118,6 @@ static void put_csv_figures(const struct list *list, const struct th_listed *row
     th_put_csv_amounts(list->table, list->columns, &row->amounts, note);
 }
 
-static const char inlined_mark[] = " (inlined)", frames_mark[] = " frames)";
 static const char caller_mark[] = "from ", callee_mark[] = "to ";
 
 /* The middle of a C++ name often says most, so a narrow column takes from it by its structure. */
@@ -127,18 +126,10 @@ static void abridge(char *text, size_t bytes) {
                   : th_starts_with(text, callee_mark) ? strlen(callee_mark)
                   : th_starts_with(text, HEAP_MARK)   ? strlen(HEAP_MARK)
                                                       : 0;
-    bool is_heap_site = th_starts_with(text, HEAP_MARK);
+    const char *site = th_starts_with(text, HEAP_MARK) ? strrchr(text, '(') : NULL;
     text += kept;
-    bytes -= MIN(bytes, kept);
-    bool has_mark =
-        is_heap_site || th_ends_with(text, inlined_mark) || th_ends_with(text, frames_mark);
-    char *open = has_mark ? strrchr(text, '(') : NULL;
-    char *mark = open && open > text ? open - 1 : text + strlen(text), first = *mark;
-    size_t mark_bytes = strlen(mark);
-    *mark = '\0';
-    struct th_short_name brief = th_name_within(text, bytes - MIN(bytes, mark_bytes));
-    *mark = first;
-    memmove(mempcpy(text, brief.text, strlen(brief.text)), mark, mark_bytes + 1);
+    th_name_abridge(text, site && site > text ? (size_t)(site - 1 - text) : th_name_length(text),
+                    bytes - MIN(bytes, kept));
 }
 
 static void put_name(const struct list *list, enum th_media shown, const char *lead,
@@ -163,7 +154,7 @@ static void put_stack(const struct list *list, const struct th_listed *row) {
         for (run = 1; at + run < row->depth && row->labels[at + run] == row->labels[at];)
             run++;
         char frames[40];
-        snprintf(frames, sizeof frames, " (%zu%s", run, frames_mark);
+        snprintf(frames, sizeof frames, " (%zu%s", run, FRAMES_MARK);
         if (at > 0)
             th_table_row(list->table, ROW(IN_TEXT, .depth = 1));
         put_name(list, IN_TEXT, "", th_profile_label(list->data, row->labels[at]),
@@ -203,7 +194,7 @@ static void put_cells(const struct list *list, const struct th_listed *row) {
     const char *lead = row->kind == LISTED_CALLER   ? caller_mark
                        : row->kind == LISTED_CALLEE ? callee_mark
                                                     : "";
-    const char *mark = row->kind == LISTED_INLINED ? inlined_mark : "";
+    const char *mark = row->kind == LISTED_INLINED ? INLINED_MARK : "";
     struct th_cell line = th_line_cell(view, list->data, row->line);
     if (is_by_line)
         th_put(table, COLUMN("line", first),

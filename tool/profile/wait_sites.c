@@ -87,17 +87,13 @@ static bool is_standard(const struct th_source_line *line) {
 /* Looks among the functions that are inlined at the place too. May leave `found` empty. */
 static void find_own_line(struct th_modules *modules, struct th_place place, bool must_be_managed,
                           struct th_source_line *found) {
-    struct th_source_line lines[64] = {0};
+    struct th_source_line lines[64];
     struct th_symbol symbol;
     if (is_standard_module(th_module_path(modules, place.module)) ||
         !th_symbol_at(modules, place, &symbol) ||
         (must_be_managed && !symbol.is_generated && !symbol.is_script))
         return;
-    size_t count = th_lines_are_slow(modules, place.module)
-                       ? 0
-                       : th_lines_at(modules, place, lines, LENGTH(lines));
-    count = MAX(count, 1);
-    lines[count - 1].function = symbol.name;
+    size_t count = th_quick_lines_at(modules, place, lines, LENGTH(lines));
     for (size_t i = 0; !found->function && i < count; i++)
         if (!is_standard(&lines[i]))
             *found = lines[i];

@@ -167,8 +167,7 @@ static void end_wait(struct th_waits *waits, struct thread *thread, uint64_t end
 /* ---- Threads ---- */
 
 static struct thread *find(const struct th_waits *waits, pid_t tid) {
-    uint32_t index = th_rows_find(&waits->threads, (struct th_key){(uint64_t)tid, 0});
-    struct thread *thread = index == NO_ROW ? NULL : th_row(&waits->threads, index);
+    struct thread *thread = th_row_find(&waits->threads, (struct th_key){(uint64_t)tid, 0});
     return thread && thread->state != ENDED ? thread : NULL;
 }
 

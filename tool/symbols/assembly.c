@@ -1,5 +1,7 @@
 #include "symbols/assembly.h"
 
+#include "symbols/modules.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,7 +54,7 @@ static size_t decode(int machine, const uint8_t *code, size_t length, uint64_t a
                                                           instruction.operand_count_visible, whole,
                                                           sizeof whole, address, NULL)))
         return 0;
-    snprintf(text, size, "%s", whole);
+    *(char *)mempcpy(text, whole, strnlen(whole, size - 1)) = '\0';
     return instruction.length;
 }
 
@@ -215,14 +217,16 @@ static bool has_decoder(void) {
 }
 #endif
 
-size_t th_assembly_write(const struct th_image *image, uint64_t address, char *text, size_t size) {
+size_t th_disassemble(const struct th_image *image, uint64_t address, char *text, size_t size) {
 #ifdef NO_DISASSEMBLER
     (void)image, (void)address, (void)text, (void)size;
     return 0;
 #else
     uint8_t code[16];
+    if (!image || size == 0 || !has_decoder())
+        return 0;
     size_t length = th_image_read_code(image, address, code, sizeof code);
-    return has_decoder() ? decode(image->header.e_machine, code, length, address, text, size) : 0;
+    return decode(image->header.e_machine, code, length, address, text, size);
 #endif
 }
 

@@ -3,9 +3,6 @@
 
 #include "symbols/image.h"
 
-/* As th_disassemble(). */
-size_t th_assembly_write(const struct th_image *image, uint64_t address, char *text, size_t size);
-
 enum th_flow_kind {
     /* These go on to the next instruction. */
     FLOW_PLAIN, /* a call too */

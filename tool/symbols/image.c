@@ -1,5 +1,6 @@
 #include "symbols/image.h"
 
+#include "base/text.h"
 #include "symbols/file.h"
 
 #include <errno.h>
@@ -176,6 +177,13 @@ static bool elf_from_memory(const struct th_mapped *mapped, struct th_elf_file *
 
 /* ---- Images ---- */
 
+static void find_stub_sections(struct th_image *image) {
+    for (struct th_section section = {0}; th_section_next(image->file.elf, &section);)
+        if ((th_starts_with(section.name, ".plt") || strcmp(section.name, ".iplt") == 0) &&
+            image->stub_section_count < LENGTH(image->stub_sections))
+            image->stub_sections[image->stub_section_count++] = section.header;
+}
+
 static int read_headers(struct th_image *image) {
     Elf *elf = image->file.elf;
     size_t count;
@@ -190,6 +198,7 @@ static int read_headers(struct th_image *image) {
             image->segments[image->segment_count++] = segment;
     }
     th_elf_build_id(elf, image->build_id);
+    find_stub_sections(image);
     return 0;
 }
 
@@ -332,6 +341,13 @@ void th_image_each_code(const struct th_image *image, uint64_t start, uint64_t o
 bool th_image_has_code(const struct th_image *image, uint64_t address) {
     const GElf_Phdr *segment = segment_at(image, address);
     return segment && segment->p_flags & PF_X;
+}
+
+const GElf_Shdr *th_image_stub_section(const struct th_image *image, uint64_t address) {
+    for (size_t i = 0; i < image->stub_section_count; i++)
+        if (address - image->stub_sections[i].sh_addr < image->stub_sections[i].sh_size)
+            return &image->stub_sections[i];
+    return NULL;
 }
 
 struct th_bytes th_image_bytes(const struct th_image *image, uint64_t address) {

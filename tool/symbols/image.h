@@ -9,6 +9,8 @@ struct th_image {
     GElf_Ehdr header;
     GElf_Phdr *segments; /* those that are loaded */
     size_t segment_count;
+    GElf_Shdr stub_sections[8]; /* the parts of its procedure linkage table */
+    size_t stub_section_count;
     char build_id[BUILD_ID_SIZE];
     bool was_overwritten; /* one of its files was written to */
     const char *warning;  /* about its debug information */
@@ -49,6 +51,9 @@ void th_image_each_code(const struct th_image *image, uint64_t start, uint64_t o
 
 /* Whether the address is in an executable segment. This does not read the file. */
 bool th_image_has_code(const struct th_image *image, uint64_t address);
+
+/* The part of the procedure linkage table that has the address, or NULL. Nor does this. */
+const GElf_Shdr *th_image_stub_section(const struct th_image *image, uint64_t address);
 
 /* What the file has for a segment, from the address on. */
 struct th_bytes th_image_bytes(const struct th_image *image, uint64_t address);

@@ -64,22 +64,12 @@ static bool decode_arm64(const struct th_image *image, uint64_t address, struct 
            before != push_x16_x30 && address < stub->end;
 }
 
-bool th_stub_section_at(const struct th_image *image, uint64_t address, GElf_Shdr *header) {
-    for (struct th_section section = {0}; th_section_next(image->file.elf, &section);) {
-        *header = section.header;
-        if (address - header->sh_addr < header->sh_size &&
-            (strncmp(section.name, ".plt", 4) == 0 || strcmp(section.name, ".iplt") == 0))
-            return true;
-    }
-    return false;
-}
-
 bool th_stub_at(const struct th_image *image, uint64_t address, struct th_stub *stub) {
-    GElf_Shdr section;
-    if (!th_stub_section_at(image, address, &section))
+    const GElf_Shdr *section = th_image_stub_section(image, address);
+    if (!section)
         return false;
     if (image->header.e_machine == EM_X86_64)
-        return decode_x86_64(image, &section, address, stub);
+        return decode_x86_64(image, section, address, stub);
     return image->header.e_machine == EM_AARCH64 && decode_arm64(image, address, stub);
 }
 
@@ -505,8 +495,7 @@ void th_lookup_symbol(struct th_lookup *lookup, struct th_image *image, struct t
             *symbol = (struct th_symbol){NULL, extent->start, .bytes = extent->end - extent->start};
     }
     /* One extent or label may cover many stubs. */
-    GElf_Shdr stubs;
-    if (symbol->bytes > 0 && (is_settled || !th_stub_section_at(image, address, &stubs)))
+    if (symbol->bytes > 0 && (is_settled || !th_image_stub_section(image, address)))
         symbol->holds_until = symtab_limit(lookup->table, address, symbol->start + symbol->bytes);
 }
 

@@ -15,7 +15,6 @@ struct th_stub {
     uint64_t slot; /* where it finds its target */
 };
 
-bool th_stub_section_at(const struct th_image *image, uint64_t address, GElf_Shdr *header);
 bool th_stub_at(const struct th_image *image, uint64_t address, struct th_stub *stub);
 
 /* ---- Looking up ----

@@ -31,11 +31,10 @@ struct th_place th_script_function(struct th_modules *modules, const char *path,
     modules->script_functions.row_bytes = sizeof(struct script_function);
     for (uint64_t i = 0; module && i < SCRIPT_NAMES; i++) {
         uint64_t start = (line * SCRIPT_NAMES + (hash + i) % SCRIPT_NAMES) * SCRIPT_LINES;
-        uint32_t row =
-            th_rows_enter(&modules->script_functions, (struct th_key){module->number, start});
-        if (row == NO_ROW)
+        struct script_function *function =
+            th_row_enter(&modules->script_functions, (struct th_key){module->number, start});
+        if (!function)
             break;
-        struct script_function *function = th_row(&modules->script_functions, row);
         function->name = function->name ?: th_text(&modules->names, name);
         if (strcmp(function->name, name) == 0)
             return (struct th_place){module->number, start};
@@ -54,9 +53,8 @@ bool th_module_is_script(const struct th_modules *modules, uint32_t module) {
 
 static struct th_symbol script_symbol(const struct th_modules *modules, struct th_place place) {
     uint64_t start = place.address - place.address % SCRIPT_LINES;
-    uint32_t row = th_rows_find(&modules->script_functions, (struct th_key){place.module, start});
     const struct script_function *function =
-        row == NO_ROW ? NULL : th_row(&modules->script_functions, row);
+        th_row_find(&modules->script_functions, (struct th_key){place.module, start});
     return (struct th_symbol){
         .name = function ? function->name : NULL, .start = start, .is_script = true};
 }
@@ -125,10 +123,9 @@ enum th_namelessness th_module_namelessness(struct th_modules *modules, uint32_t
 }
 
 static struct th_source_line made_line(const struct th_modules *modules, struct th_place place) {
-    uint32_t index =
-        th_rows_find(&modules->made_places, (struct th_key){place.module, place.address});
-    return index == NO_ROW ? (struct th_source_line){0}
-                           : ((const struct th_made *)th_row(&modules->made_places, index))->line;
+    const struct th_made *made =
+        th_row_find(&modules->made_places, (struct th_key){place.module, place.address});
+    return made ? made->line : (struct th_source_line){0};
 }
 
 bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_symbol *symbol) {
@@ -153,12 +150,11 @@ bool th_symbol_at(struct th_modules *modules, struct th_place place, struct th_s
 
 bool th_linkage_table_at(struct th_modules *modules, struct th_place place,
                          struct th_symbol *table) {
-    const struct th_image *image = readable_image(numbered(modules, place.module));
-    GElf_Shdr section;
-    if (!image || !th_stub_section_at(image, place.address, &section))
-        return false;
-    *table = (struct th_symbol){.start = section.sh_addr, section.sh_size, place.module};
-    return true;
+    const struct th_image *image = th_module_image(numbered(modules, place.module));
+    const GElf_Shdr *section = image ? th_image_stub_section(image, place.address) : NULL;
+    if (section)
+        *table = (struct th_symbol){.start = section->sh_addr, section->sh_size, place.module};
+    return section;
 }
 
 size_t th_lines_from(struct th_modules *modules, struct th_place place,
@@ -187,9 +183,8 @@ size_t th_lines_at(struct th_modules *modules, struct th_place place, struct th_
     return th_lines_from(modules, place, lines, room, &until);
 }
 
-size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size) {
-    struct th_image *image = readable_image(numbered(modules, place.module));
-    return image && size ? th_assembly_write(image, place.address, text, size) : 0;
+const struct th_image *th_module_code(struct th_modules *modules, uint32_t module) {
+    return readable_image(numbered(modules, module));
 }
 
 /* ---- The cost of lines ---- */
@@ -206,6 +201,18 @@ bool th_lines_are_slow(struct th_modules *modules, uint32_t module) {
         (th_debug_file(image) && th_section_named(th_debug_file(image), ".debug_info", &section));
     return has_lines && section.header.sh_flags & SHF_COMPRESSED &&
            section.header.sh_size > QUICK_TO_UNPACK_BYTES;
+}
+
+size_t th_quick_lines_at(struct th_modules *modules, struct th_place place,
+                         struct th_source_line *lines, size_t room) {
+    struct th_symbol symbol;
+    size_t count =
+        th_lines_are_slow(modules, place.module) ? 0 : th_lines_at(modules, place, lines, room);
+    if (count == 0)
+        lines[count++] = (struct th_source_line){0};
+    if (th_symbol_at(modules, place, &symbol))
+        lines[count - 1].function = symbol.name;
+    return count;
 }
 
 /* ---- Predecessors ----
@@ -339,8 +346,8 @@ static const struct function *function_at(struct th_predecessors *known, struct 
         return NULL;
     th_symbol_at(known->modules, place, &symbol);
     known->functions.row_bytes = sizeof(struct function);
-    uint32_t row = th_rows_enter(&known->functions, (struct th_key){place.module, symbol.start});
-    struct function *function = row == NO_ROW ? NULL : th_row(&known->functions, row);
+    struct function *function =
+        th_row_enter(&known->functions, (struct th_key){place.module, symbol.start});
     if (function && !function->was_read) {
         function->was_read = true;
         read_function(image, &symbol, function);

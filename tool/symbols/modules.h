@@ -16,6 +16,7 @@ struct th_place {
     uint64_t address; /* in an ELF file as it was linked, as objdump shows it; else as it ran */
 };
 
+struct th_image;
 struct th_modules;
 
 struct th_modules *th_modules_new(void); /* NULL without memory */
@@ -83,8 +84,13 @@ size_t th_lines_from(struct th_modules *modules, struct th_place place,
 struct th_place th_made_place(struct th_modules *modules, const char *module_name,
                               struct th_source_line line);
 
-/* Writes the instruction at the place as assembly. Returns its length, or 0 if it cannot. */
-size_t th_disassemble(struct th_modules *modules, struct th_place place, char *text, size_t size);
+/* For th_disassemble(); NULL if the file cannot be read, or has been written to. That may happen at
+ * any time, so ask again for each function. */
+const struct th_image *th_module_code(struct th_modules *modules, uint32_t module);
+
+/* Writes the instruction at the address as assembly. Returns its length, or 0 if it cannot, as for
+ * an image of NULL. */
+size_t th_disassemble(const struct th_image *image, uint64_t address, char *text, size_t size);
 
 /* ---- Scripts ----
  * The functions of an interpreted language. Each source file is a module. Its addresses are made
@@ -105,6 +111,11 @@ bool th_module_is_script(const struct th_modules *modules, uint32_t module);
 /* Whether they are in much compressed debug information, as distributions ship it. The first lookup
  * then unpacks all of it, which for the C library takes longer than all the rest of a profile. */
 bool th_lines_are_slow(struct th_modules *modules, uint32_t module);
+
+/* As th_lines_at(), but it goes without lines that are slow. It always writes one, and the last has
+ * the name of the symbol. */
+size_t th_quick_lines_at(struct th_modules *modules, struct th_place place,
+                         struct th_source_line *lines, size_t room);
 
 /* ---- Predecessors ----
  * Which instruction ran just before another, as far as the code of their function tells. */

@@ -90,11 +90,6 @@ struct th_module *th_modules_add_anonymous(struct th_modules *modules,
     return module;
 }
 
-static struct th_made *enter_made(struct th_rows *rows, struct th_key key) {
-    uint32_t index = th_rows_enter(rows, key);
-    return index == NO_ROW ? NULL : th_row(rows, index);
-}
-
 /* The address is a hash, so that it is the same in every run. */
 struct th_place th_made_place(struct th_modules *modules, const char *module_name,
                               struct th_source_line line) {
@@ -102,9 +97,9 @@ struct th_place th_made_place(struct th_modules *modules, const char *module_nam
         modules, &(struct th_module){.kind = MODULE_MADE, .mapped.area.path = module_name});
     uint64_t name_hash = th_hash_text(line.function);
     uint64_t address = ((name_hash ^ 3 * th_hash_text(line.file ?: "")) >> 17) + line.line;
-    struct th_made *name = enter_made(&modules->made_names, (struct th_key){name_hash, 0});
+    struct th_made *name = th_row_enter(&modules->made_names, (struct th_key){name_hash, 0});
     struct th_made *made =
-        module && name ? enter_made(&modules->made_places, (struct th_key){module->number, address})
+        module && name ? th_row_enter(&modules->made_places, (struct th_key){module->number, address})
                        : NULL;
     if (!made)
         return (struct th_place){UNKNOWN_MODULE, 0};

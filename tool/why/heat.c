@@ -18,9 +18,15 @@ void th_heat_free(struct th_heat *heat) {
 }
 
 static struct function *function_at(struct th_heat *heat, struct th_place place) {
-    struct th_symbol symbol;
-    th_symbol_at(heat->modules, place, &symbol);
-    return th_row_enter(&heat->functions, (struct th_key){symbol.module, symbol.start});
+    if (place.module != heat->last.module || place.address < heat->last.address ||
+        place.address >= heat->until) {
+        struct th_symbol symbol;
+        th_symbol_at(heat->modules, place, &symbol);
+        heat->last = place;
+        heat->until = symbol.holds_until;
+        heat->last_function = (struct th_key){symbol.module, symbol.start};
+    }
+    return th_row_enter(&heat->functions, heat->last_function);
 }
 
 void th_heat_add(struct th_heat *heat, struct th_place place, uint64_t modelled, uint64_t measured,

@@ -10,6 +10,9 @@ struct th_heat {
     struct th_modules *modules;
     struct th_rows functions;
     double modelled, measured; /* the cycles of all */
+    struct th_place last;      /* that was asked about; its function goes on up to `until` */
+    uint64_t until;
+    struct th_key last_function;
 };
 
 struct th_heat th_heat_of(struct th_modules *modules);
