@@ -1,5 +1,6 @@
 /* Loops with one cause each, for the tests of `why`. They are in assembly, so that no compiler or
  * sanitizer changes them, and a comment marks the line that each should be found at. */
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -109,6 +110,13 @@ KERNEL(measure_often) {
         length(text);
 }
 
+KERNEL(call_through_stub) {
+    uint32_t sum = 0;
+    for (uint32_t i = 0; i < 2000000; i++)
+        sum += (htonl)(i);
+    table[0] = sum;
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *kind;
@@ -117,7 +125,7 @@ int main(int argc, char **argv) {
         {"chain", sum_in_turn},       {"divider", take_remainders}, {"branch", toss_coins},
         {"scalar", scale_singly},     {"stride", walk_columns},     {"bandwidth", stream},
         {"latency", chase},           {"sharing", share},           {"allocator", borrow_often},
-        {"quotients", add_quotients}, {"library", measure_often}};
+        {"quotients", add_quotients}, {"library", measure_often}, {"stub", call_through_stub}};
     for (size_t i = 0; argc == 2 && i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(argv[1], kernels[i].kind) == 0)
             kernels[i].run();

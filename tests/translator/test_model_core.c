@@ -36,6 +36,7 @@ LOOP(gather, "xor esi, esi", "mov rax, [r8 + rsi]; " STEP);
 LOOP(update, "xor esi, esi", "add qword ptr [r8 + rsi], 0; " STEP);
 COLD_CODE(string, "mov rsi, r8; lea rdi, [r8 + r9]; mov rcx, r9; rep movsb");
 LOOP(long_code, "", TIMES(2048, "jmp 2f; .p2align 6; 2:"));
+LOOP(calls, "jmp 3f; 2: ret; 3:", TIMES(4, "call 2b"));
 
 enum {
     MODELLED,
@@ -157,6 +158,11 @@ TEST(code_that_does_not_fit_waits_to_be_fetched) {
     assert_true(turn.of[MODELLED] > 2 * 2048);
 }
 
+/* The loop's own branch takes a cycle too. */
+TEST(a_call_and_its_return_take_two_cycles_each) {
+    assert_turn("golden-cove", calls, 4 * (2 + 2) + 1, FETCH);
+}
+
 #define FULL_TLB "core=zen3,dtlb=32768/16"
 
 /* The step adds three cycles. Pages that level 1 of the TLB lacks add seven. */
@@ -234,6 +240,7 @@ int main(void) {
         cmocka_unit_test(independent_work_waits_for_its_units),
         cmocka_unit_test(a_wrong_branch_costs_the_penalty),
         cmocka_unit_test(code_that_does_not_fit_waits_to_be_fetched),
+        cmocka_unit_test(a_call_and_its_return_take_two_cycles_each),
         cmocka_unit_test(a_chase_waits_for_each_level),
         cmocka_unit_test(a_wait_is_blamed_on_its_own_level),
         cmocka_unit_test(pages_that_the_tlb_lacks_wait_for_a_walk),

@@ -110,6 +110,20 @@ static void the_remedy_for_a_librarys_code_is_one_that_its_caller_has(void **sta
     th_result_close(&result);
 }
 
+static void samples_in_a_stub_count_at_its_caller(void **state) {
+    (void)state;
+    struct th_result result;
+    need_both_runs();
+    shell_expecting(0, WHY "why_kernels stub");
+    assert_int_equal(th_result_read("r.json", &result), 0);
+    assert_null(TH_FIND(result.profile->functions, "htonl@plt"));
+    uint64_t cycles = 0;
+    FOR_EACH (function, result.profile->functions)
+        cycles += th_whole_of(th_value_in(function->counts, "cycles"));
+    assert_int_equal(cycles % th_whole_of(result.why->cycles_per_sample), 0);
+    th_result_close(&result);
+}
+
 static void sharing_names_the_variable_and_both_writers(void **state) {
     (void)state;
     struct th_result result;
@@ -243,6 +257,7 @@ int main(void) {
         retried_test(sharing_names_the_variable_and_both_writers),
         cmocka_unit_test(the_remedy_for_a_librarys_code_is_one_that_its_caller_has),
         cmocka_unit_test(the_evidence_is_the_cause_and_not_what_waits_for_it),
+        cmocka_unit_test(samples_in_a_stub_count_at_its_caller),
         cmocka_unit_test(the_screen_fits_and_a_report_shows_it_again),
         cmocka_unit_test(every_function_counts_as_in_an_exact_profile),
         cmocka_unit_test(both_runs_get_the_input_and_the_output_comes_once),

@@ -187,6 +187,16 @@ const struct th_image *th_module_code(struct th_modules *modules, uint32_t modul
     return readable_image(numbered(modules, module));
 }
 
+uint64_t th_branch_target(struct th_modules *modules, struct th_place place) {
+    const struct th_image *image = th_module_code(modules, place.module);
+    struct th_bytes code = image ? th_image_bytes(image, place.address) : (struct th_bytes){0};
+    struct th_flow flow;
+    return code.length && th_assembly_flow(image->header.e_machine, code.start, code.length,
+                                           place.address, &flow)
+               ? flow.target
+               : 0;
+}
+
 /* ---- The cost of lines ---- */
 
 enum { QUICK_TO_UNPACK_BYTES = 256 << 10 };

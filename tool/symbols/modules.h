@@ -92,6 +92,9 @@ const struct th_image *th_module_code(struct th_modules *modules, uint32_t modul
  * an image of NULL. */
 size_t th_disassemble(const struct th_image *image, uint64_t address, char *text, size_t size);
 
+/* Where the direct call or jump at the place leads, in the same module; or 0. */
+uint64_t th_branch_target(struct th_modules *modules, struct th_place place);
+
 /* ---- Scripts ----
  * The functions of an interpreted language. Each source file is a module. Its addresses are made
  * from lines and names, so they are the same in every process and run. */

@@ -86,6 +86,7 @@ struct joiner {
     uint32_t nameless; /* the module of generated code without names, or 0 */
     struct th_text_index generated_names;
     struct LIST_OF(struct th_place) generated_places;
+    struct th_rows samples; /* struct measured */
     struct th_heat heat;
     struct th_arena scratch;
 };
@@ -119,20 +120,68 @@ static struct th_key key_of(struct th_place place) {
     return (struct th_key){place.module, place.address};
 }
 
-static struct th_place place_of(const struct th_exact_address *address) {
-    return (struct th_place){(uint32_t)address->key.high, address->key.low};
+static struct th_place place_of(const struct th_key *key) {
+    return (struct th_place){(uint32_t)key->high, key->low};
 }
 
-static uint64_t cycles_of(const struct joiner *joiner, const struct th_node *node) {
-    return sampled_cycles(joiner->result, node->samples[TRACK_BEST]).value;
+/* The native run's cycles at one place. */
+struct measured {
+    struct th_key key;
+    uint64_t cycles;
+    uint64_t calls; /* if it is a stub's start: those that have yet to get their part */
+};
+
+static struct measured *stub_called_at(struct joiner *joiner, const struct th_exact_address *site) {
+    struct th_place place = place_of(&site->key);
+    uint64_t target = site->in_stubs ? th_branch_target(joiner->modules, place) : 0;
+    return target ? th_row_find(&joiner->samples, (struct th_key){place.module, target}) : NULL;
+}
+
+/* The model counts a stub of the linkage table at the instruction that leads to it. So its samples
+ * go there too, by the number of calls from each. */
+static void move_stubs_to_callers(struct joiner *joiner) {
+    const struct th_rows *addresses = &joiner->runs->exact->parts->addresses;
+    for (uint32_t i = 0; i < addresses->count; i++) {
+        const struct th_exact_address *site = th_row(addresses, i);
+        struct measured *stub = stub_called_at(joiner, site);
+        if (stub)
+            stub->calls += site->runs;
+    }
+    for (uint32_t i = 0; i < addresses->count; i++) {
+        const struct th_exact_address *site = th_row(addresses, i);
+        struct measured *stub = stub_called_at(joiner, site);
+        if (!stub || !stub->calls)
+            continue;
+        uint64_t part = (uint64_t)((unsigned __int128)stub->cycles * site->runs / stub->calls);
+        stub->cycles -= part;
+        stub->calls -= site->runs;
+        struct measured *caller = th_row_enter(&joiner->samples, site->key);
+        if (caller)
+            caller->cycles += part;
+    }
+}
+
+static void gather_samples(struct joiner *joiner) {
+    const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        const struct th_node *node = th_row(nodes, i);
+        struct th_place place = common_place(joiner, th_node_place(node));
+        struct th_symbol stub;
+        if (th_linkage_table_at(joiner->modules, place, &stub) &&
+            th_symbol_at(joiner->modules, place, &stub))
+            place.address = stub.start;
+        struct measured *row = th_row_enter(&joiner->samples, key_of(place));
+        if (row)
+            row->cycles += sampled_cycles(joiner->result, node->samples[TRACK_BEST]).value;
+    }
+    move_stubs_to_callers(joiner);
 }
 
 static void find_heat(struct joiner *joiner) {
     const struct th_exact_part *from = joiner->runs->exact->parts;
-    const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
     for (uint32_t i = 0; i < from->addresses.count; i++) {
         const struct th_exact_address *address = th_row(&from->addresses, i);
-        struct th_place place = address->home.module ? address->home : place_of(address);
+        struct th_place place = address->home.module ? address->home : place_of(&address->key);
         th_heat_add(&joiner->heat, common_place(joiner, place), address->values[0], 0, 0);
     }
     for (uint32_t i = 0; i < from->calls.count; i++) {
@@ -140,14 +189,15 @@ static void find_heat(struct joiner *joiner) {
         th_heat_add(&joiner->heat, common_place(joiner, call->callee), 0, 0,
                     call->values->outermost);
     }
-    for (uint32_t i = 0; i < nodes->count; i++)
-        th_heat_add(&joiner->heat, common_place(joiner, th_node_place(th_row(nodes, i))), 0,
-                    cycles_of(joiner, th_row(nodes, i)), 0);
+    for (uint32_t i = 0; i < joiner->samples.count; i++) {
+        const struct measured *row = th_row(&joiner->samples, i);
+        th_heat_add(&joiner->heat, place_of(&row->key), 0, row->cycles, 0);
+    }
 }
 
 /* The two ends of each call have rows already, and keep their own counts. */
 static void copy_address(struct joiner *joiner, const struct th_exact_address *from) {
-    struct th_place place = common_place(joiner, place_of(from));
+    struct th_place place = common_place(joiner, place_of(&from->key));
     bool has_home = from->home.module && !is_generated(joiner, place);
     if (!has_home && th_rows_find(&joiner->part.addresses, key_of(place)) == NO_ROW)
         place = th_heat_fold(&joiner->heat, place, from->operation);
@@ -195,12 +245,13 @@ static void copy_counted(struct joiner *joiner) {
 /* Returns the cycles that are in code which the modelled run never reached. The kernel's code for
  * clocks is not run under translation, and a stub of the linkage table counts at its caller. */
 static double add_samples(struct joiner *joiner) {
-    const struct th_rows *nodes = &joiner->runs->recording->code.nodes;
     double unreached = 0;
-    for (uint32_t i = 0; i < nodes->count; i++) {
-        const struct th_node *node = th_row(nodes, i);
-        struct th_place place = common_place(joiner, th_node_place(node));
-        uint64_t cycles = cycles_of(joiner, node);
+    for (uint32_t i = 0; i < joiner->samples.count; i++) {
+        const struct measured *row = th_row(&joiner->samples, i);
+        struct th_place place = place_of(&row->key);
+        uint64_t cycles = row->cycles;
+        if (cycles == 0)
+            continue;
         struct th_exact_address *address = enter(&joiner->part.addresses, key_of(place));
         if (address)
             address->values[joiner->counted] += cycles;
@@ -412,15 +463,19 @@ static int join(struct th_result *result, const struct th_why_runs *runs) {
                             runs->recording->modules,
                             *runs->exact,
                             .counted = runs->exact->event_count,
+                            .samples = ROWS_OF(struct measured),
                             .heat = th_heat_of(runs->recording->modules)};
     assert(runs->exact->part_count == 1 && joiner.counted < MAX_EVENTS);
     if (!runs->no_samples) {
         joiner.profile.counts[joiner.profile.event_count] = sampled_cycles(result, 0);
         joiner.profile.counts[joiner.profile.event_count++].origin = runs->sampled.origin;
     }
+    gather_samples(&joiner);
     find_heat(&joiner);
     copy_counted(&joiner);
     double unreached = runs->no_samples ? 0 : add_samples(&joiner);
+    th_rows_free(&runs->exact->parts->addresses); /* they would double the peak of memory */
+    th_rows_free(&runs->exact->parts->calls);
     const char *proof = proof_of_difference(&joiner, unreached);
     if (proof) {
         result->why->no_model = "the two runs did different work";
@@ -431,6 +486,7 @@ static int join(struct th_result *result, const struct th_why_runs *runs) {
                                          : add_both_halves(&joiner, unreached);
     th_rows_free(&joiner.part.addresses);
     th_rows_free(&joiner.part.calls);
+    th_rows_free(&joiner.samples);
     th_rows_free(&joiner.part.threads);
     th_text_index_free(&joiner.generated_names);
     th_heat_free(&joiner.heat);

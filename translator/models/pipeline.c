@@ -60,11 +60,11 @@ INLINE void catch_up_front(struct pipeline_times *times) {
     times->fetched = later(times->fetched, times->dispatched - FETCH_QUEUE_CYCLES * CYCLE);
 }
 
-INLINE void take_branch(struct pipeline *pipeline, uint64_t pc) {
+INLINE void take_branch(struct pipeline *pipeline, uint64_t pc, unsigned jumps) {
     struct pipeline_times *times = &pipeline->times;
     catch_up_front(times);
-    times->predicted += pipeline->taken_time;
-    times->fetched += pipeline->taken_time;
+    times->predicted += jumps * pipeline->taken_time;
+    times->fetched += jumps * pipeline->taken_time;
     uint32_t place = (uint32_t)(mixed(pc) >> 32);
     if (sets_use(&pipeline->memory.near_targets, place, pc))
         return;
@@ -99,7 +99,7 @@ void pipeline_turn(struct pipeline *pipeline, const struct logged_block *block, 
                     path_predict(&pipeline->predictor, pc, is_taken ? (uint32_t)next_pc : 0);
     if (is_taken) {
         path_follow(&pipeline->predictor, pc, next_pc);
-        take_branch(pipeline, pc);
+        take_branch(pipeline, pc, block->operations[step].turn_jumps);
     }
     if (!is_wrong)
         return;

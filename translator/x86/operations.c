@@ -341,6 +341,14 @@ static enum turn turn_of(const struct instruction *instruction) {
                                             : GOES_STRAIGHT;
 }
 
+/* A call, a return or an indirect jump takes twice as long as a plain one. A branch may stand for
+ * the jump in its entry of the linkage table too. */
+static uint8_t jumps_of(const struct instruction *instruction) {
+    bool is_slow = instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN ||
+                   (instruction->kind == KIND_JUMP && instruction->is_indirect);
+    return (uint8_t)(is_slow ? 2 * instruction->weights.of[TR_BRANCHES] : 1);
+}
+
 static struct operation describe(const struct instruction *instruction) {
     struct operation operation = {.results = {NO_RESULT, NO_RESULT, NO_RESULT, NO_RESULT},
                                   .slots = 1};
@@ -424,6 +432,7 @@ void operations_describe(const struct source_block *source, uint32_t number) {
         operations[i] = recall(&source->instructions[i]);
         operations[i].implied = implied[i];
         operations[i].turn = turn_of(&source->instructions[i]);
+        operations[i].turn_jumps = jumps_of(&source->instructions[i]);
         /* A call may stand for its entry in the linkage table too. */
         int more = source->instructions[i].weights.of[TR_INSTRUCTIONS] - 1;
         operations[i].slots = (uint8_t)(operations[i].slots + MAX(more, 0));
