@@ -47,6 +47,7 @@ enum tr_node_kind {
      * have a word for each event that is wanted, in order, where these say "events". */
     TR_NODE_RUNS,   /* how often it began; without a name, it first ran in a call of `area` */
     TR_NODE_STEPS,  /* for each step: what to add to those runs, and to the events that they give */
+    TR_NODE_COSTS,  /* for each step: a struct tr_step_costs, to add as well */
     TR_NODE_CALLS,  /* from its last step to the code `area`: calls, outermost and nested events */
     TR_NODE_THREAD, /* struct tr_thread_row; its `address` only sets it apart */
 };
@@ -136,6 +137,12 @@ enum tr_flaw {
 
 /* A step is one instruction of a block, in a word: its address, and above that its class. */
 enum { TR_STEP_ADDRESS_BITS = 48 };
+
+/* The core's events, in order. Nearly every step has some, but few have many, and what does not fit
+ * here goes to TR_NODE_STEPS. */
+struct tr_step_costs {
+    uint16_t of[16];
+};
 
 struct tr_thread_row {
     uint64_t pid, tid;

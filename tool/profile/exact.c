@@ -366,6 +366,27 @@ static void multiply_out(const struct reading *reading, const struct block_row *
     }
 }
 
+/* They are widened to charges, for a block that has no runs of its own. */
+static void read_costs(const struct reading *reading, const struct th_exact_part *part,
+                       const struct tr_node *node) {
+    size_t steps = node_at(reading, node->address, TR_NODE_BLOCK).context_index;
+    const struct tr_step_costs *costs = (const struct tr_step_costs *)words_of(
+        reading, node, steps * sizeof *costs / sizeof(uint64_t));
+    tr_event_set wanted = reading->exact->settings.wanted;
+    size_t stride = 1 + reading->column_count;
+    size_t first = 1 + (size_t)__builtin_popcountll(wanted & (TR_BIT(TR_CYCLES_WORK) - 1));
+    uint64_t *charges = costs ? th_needed(calloc(steps * stride + 1, sizeof *charges)) : NULL;
+    if (!charges)
+        return;
+    for (size_t i = 0; i < steps; i++)
+        for (size_t lane = 0; lane < MIN(LENGTH(costs->of), stride - first); lane++)
+            charges[i * stride + first + lane] = costs[i].of[lane];
+    struct th_key key = {(uint64_t)(part - reading->exact->profile.parts), node->address};
+    multiply_out(reading, &(struct block_row){key, .charge_count = (uint32_t)(steps * stride),
+                                              .charges = charges});
+    free(charges);
+}
+
 /* ---- Calls and threads ---- */
 
 static bool find_site(const struct reading *reading, uint64_t block, struct th_place *site) {
@@ -443,6 +464,8 @@ static void read_rows(struct reading *reading) {
             read_calls(reading, part, &node);
         else if (part && node.kind == TR_NODE_THREAD)
             read_thread(reading, part, &node);
+        else if (part && node.kind == TR_NODE_COSTS)
+            read_costs(reading, part, &node);
         else if (part)
             read_block_row(reading, part, &node);
     }

@@ -23,5 +23,6 @@ struct th_why_runs {
 };
 
 /* `result` is the native run's. It gets the modelled counts, a profile, and `why` without findings.
- * If the runs did different work, it gets only the native half. It borrows from `modelled`. */
+ * If the runs did different work, it gets only the native half. It borrows from `modelled`,
+ * and uses up the rows of `exact`. */
 int th_why_join(struct th_result *result, const struct th_why_runs *runs);

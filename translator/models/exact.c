@@ -19,7 +19,7 @@ enum { UNWANTED = UINT8_MAX };
 struct exact {
     struct calls calls;
     struct thread *thread;
-    struct table step_rows;     /* by block */
+    struct table step_rows, cost_rows; /* by block */
     uint8_t columns[TR_EVENTS]; /* of each event among those that are wanted */
 
     struct logged_block *last;    /* that was replayed, until a signal comes; or NULL */
@@ -64,6 +64,7 @@ void exact_free(struct exact *exact) {
         return;
     calls_free(&exact->calls);
     table_free(&exact->step_rows);
+    table_free(&exact->cost_rows);
     unmap_pages(exact, EXACT_BYTES);
 }
 
@@ -102,6 +103,7 @@ static void begin_part(struct exact *exact) {
     calls_forget_rows(&exact->calls);
     exact->row = NULL;
     table_free(&exact->step_rows);
+    table_free(&exact->cost_rows);
     exact->charged = NULL;
 }
 
@@ -140,18 +142,21 @@ static __attribute__((noinline)) void pull_triggers(struct exact *exact) {
 
 /* --- Charges ---------------------------------------------------------------------------------- */
 
+static uint64_t *row_in(struct exact *exact, struct table *known, struct logged_block *block,
+                        uint32_t (*find)(struct rows *, struct logged_block *)) {
+    struct rows *rows = &exact->calls.rows;
+    uint64_t *row = table_enter(known, block->number);
+    exact->calls.lacks_memory |= !row;
+    return &rows->words[row ? (*row = *row ?: find(rows, block)) : NOWHERE];
+}
+
 /* A step's runs, and then its events. */
 static uint64_t *words_of(struct exact *exact, struct logged_block *block, size_t step) {
-    struct rows *rows = &exact->calls.rows;
     ASSERT(step < block->count);
-    if (block != exact->charged) {
-        uint64_t *row = table_enter(&exact->step_rows, block->number);
-        exact->calls.lacks_memory |= !row;
-        exact->charged = block;
-        exact->charged_row =
-            &rows->words[row ? (*row = *row ?: rows_for_steps(rows, block)) : NOWHERE];
-    }
-    return exact->charged_row + step * (1 + rows->event_count);
+    if (block != exact->charged)
+        exact->charged_row = row_in(exact, &exact->step_rows, block, rows_for_steps);
+    exact->charged = block;
+    return exact->charged_row + step * (1 + exact->calls.rows.event_count);
 }
 
 static void charge(struct exact *exact, struct logged_block *block, size_t step,
@@ -168,9 +173,13 @@ uint64_t *exact_core_totals(struct exact *exact) {
     return is_wanted ? &exact->calls.totals[exact->columns[TR_CYCLES_WORK]] : NULL;
 }
 
-uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t *stride) {
-    *stride = 1 + exact->calls.rows.event_count;
-    return words_of(exact, logged_block(block->number), 0) + 1 + exact->columns[TR_CYCLES_WORK];
+struct tr_step_costs *exact_core_costs(struct exact *exact, const struct logged_block *block) {
+    return (struct tr_step_costs *)row_in(exact, &exact->cost_rows, logged_block(block->number),
+                                          rows_for_costs);
+}
+
+uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t step) {
+    return words_of(exact, logged_block(block->number), step) + 1 + exact->columns[TR_CYCLES_WORK];
 }
 
 const struct logged_block *exact_payer(const struct exact *exact) {

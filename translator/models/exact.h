@@ -29,9 +29,11 @@ bool exact_came_for_stack(const struct exact *exact);
 size_t exact_run(struct exact *exact, const uint64_t *first, struct windows *scaler);
 
 /* The model of the core adds to the totals and the steps by itself. Its events lie side by side in
- * both. The first is NULL unless they are wanted, and the second gives the first step's. */
+ * both. The first is NULL unless they are wanted, and the last is for an amount that is too large
+ * for the second. */
 uint64_t *exact_core_totals(struct exact *exact);
-uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t *stride);
+struct tr_step_costs *exact_core_costs(struct exact *exact, const struct logged_block *block);
+uint64_t *exact_core_words(struct exact *exact, const struct logged_block *block, size_t step);
 
 /* The block that pays for the last one, which is another for a stub. NULL while not counting. */
 const struct logged_block *exact_payer(const struct exact *exact);

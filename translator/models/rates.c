@@ -66,16 +66,25 @@ static struct step_rate *step_rates_of(const struct windows *windows,
     return (struct step_rate *)(windows->step_rates.start + rate->steps - 1);
 }
 
+_Static_assert(LENGTH((struct tr_step_costs){0}.of) == LANES, "a step has room for each lane");
+
+INLINE void charge_step(struct windows *windows, const struct logged_block *block,
+                        struct tr_step_costs *costs, size_t step, size_t lane, uint64_t cost) {
+    uint64_t sum = costs[step].of[lane] + costs_carry(windows, lane, cost);
+    costs[step].of[lane] = sum <= UINT16_MAX ? (uint16_t)sum : 0;
+    if (sum > UINT16_MAX)
+        exact_core_words(windows->exact, block, step)[lane] += sum;
+}
+
 static void charge_scaled(struct windows *windows, const struct logged_block *block,
                           const struct block_rate *rate, const struct step_rate *seldom) {
     bool is_known = rate->weight >= TRUSTED_RUNS;
-    size_t stride;
-    uint64_t *words = exact_core_words(windows->exact, block, &stride);
+    struct tr_step_costs *costs = exact_core_costs(windows->exact, block);
     const struct step_rate *step = is_known ? step_rates_of(windows, rate) : seldom;
-    for (size_t i = 0; i < block->count; i++, words += stride, step += is_known) {
+    for (size_t i = 0; i < block->count; i++, step += is_known) {
         for (uint32_t lanes = step->lanes; lanes; lanes &= lanes - 1) {
             size_t lane = (size_t)__builtin_ctz(lanes);
-            words[lane] += costs_carry(windows, lane, (uint64_t)step->of[lane] * rate->runs);
+            charge_step(windows, block, costs, i, lane, (uint64_t)step->of[lane] * rate->runs);
         }
     }
 }
@@ -101,12 +110,11 @@ static void settle_scaled(struct windows *windows) {
 }
 
 static void charge_account(struct windows *windows, const struct account *account) {
-    size_t stride;
-    uint64_t *words = exact_core_words(windows->exact, account->block, &stride);
-    for (size_t i = 0; i < account->step_count; i++, words += stride)
+    struct tr_step_costs *costs = exact_core_costs(windows->exact, account->block);
+    for (size_t i = 0; i < account->step_count; i++)
         for (size_t lane = 0; lane < LANES - 1; lane++)
             if (account->sums[i][lane])
-                words[lane] += costs_carry(windows, lane, account->sums[i][lane]);
+                charge_step(windows, account->block, costs, i, lane, account->sums[i][lane]);
 }
 
 static void learn_seldom(struct windows *windows, const struct account *account) {

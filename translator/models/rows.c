@@ -173,6 +173,11 @@ uint32_t rows_for_steps(struct rows *rows, struct logged_block *block) {
                     block->count * (1 + rows->event_count));
 }
 
+uint32_t rows_for_costs(struct rows *rows, struct logged_block *block) {
+    return find_row(rows, (struct tr_node){node_of_block(rows, block), .kind = TR_NODE_COSTS},
+                    block->count * sizeof(struct tr_step_costs) / sizeof(uint64_t));
+}
+
 uint32_t rows_for_calls(struct rows *rows, struct logged_block *site, struct function *callee) {
     struct tr_node key = {site ? node_of_block(rows, site) : 0,
                           .area = node_of_function(rows, callee), .kind = TR_NODE_CALLS};

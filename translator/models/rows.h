@@ -28,6 +28,7 @@ bool rows_are_stale(const struct rows *rows);
 /* These find or add one. `home` is the function that a block without a name runs in, or NULL. */
 uint32_t rows_for_runs(struct rows *rows, struct logged_block *block, struct function *home);
 uint32_t rows_for_steps(struct rows *rows, struct logged_block *block);
+uint32_t rows_for_costs(struct rows *rows, struct logged_block *block);
 uint32_t rows_for_calls(struct rows *rows, struct logged_block *site, struct function *callee);
 struct tr_thread_row *rows_for_thread(struct rows *rows);
 
