@@ -52,6 +52,24 @@ static void rewrite_file(void) {
     put_and_close(open(PATH, O_WRONLY), WIDE);
 }
 
+/* As dlclose() and dlopen() do. The same call leads to each, and is hot by the end. */
+static void by_unloading(void) {
+    static const uint32_t versions[] = {NARROW, WIDE, NOPS};
+    static const char *const paths[] = {"narrow.bin", "wide.bin", "nops.bin"};
+    for (size_t i = 0; i < 3; i++) {
+        unlink(paths[i]);
+        put_and_close(creat(paths[i], 0644), versions[i]);
+    }
+    code = (uint8_t *)map(3 * PAGE, PROT_NONE, MAP_PRIVATE, -1) + PAGE;
+    for (size_t i = 0; i < 12; i++) {
+        int file = open(paths[i % 3], O_RDONLY);
+        CHECK(munmap(code, PAGE) == 0);
+        CHECK(mmap(code, PAGE, RX, MAP_PRIVATE | MAP_FIXED_NOREPLACE, file, 0) == code);
+        close(file);
+        run_expecting(code, i % 4 == 3 ? 4 * size : 2, versions[i % 3]);
+    }
+}
+
 static void by_own_descriptor(int file) {
     put(file, NARROW, 0);
     code = map(PAGE, RX, MAP_PRIVATE, file);
@@ -326,6 +344,7 @@ static const struct scenario scenes[] = {{"descriptors", by_descriptors},
                                          {"truncated", by_truncating},
                                          {"discarded", by_discarding},
                                          {"own-memory", by_own_memory_file},
+                                         {"unloaded", by_unloading},
                                          {"copied", by_another_program},
                                          {"forked", by_forking},
                                          {"child", in_a_child},

@@ -19,83 +19,118 @@
 
 static struct buffer blocks;
 
-/* Open addressing, at most half full. The tag saves looking at blocks that cannot match. */
-struct slot {
-    uint32_t tag, number; /* plus one */
-};
-static struct slot *slots;
+/* Open addressing, at most half full. A slot has a block's number plus one, and in its low bits a
+ * tag, which saves looking at most blocks that cannot match. */
+enum { TAG_BITS = 7, TAG_MASK = (1 << TAG_BITS) - 1, ADDRESSES_PER_SLOT = 4 };
+static uint32_t *slots;
 static size_t slot_count;
 
 static struct block *numbered(uint32_t number) {
     return number ? (struct block *)blocks.start + number - 1 : NULL;
 }
 
-/* Blocks that are close together are looked up together, so they get slots that are too. */
-static uint32_t tag_of(uint64_t pc) {
-    return (uint32_t)(((pc >> 8) * UINT64_C(0x9e3779b97f4a7c15)) >> 32) + (uint8_t)pc / 4;
+static uint32_t block_count(void) {
+    return (uint32_t)(blocks.used / sizeof(struct block));
 }
 
-static struct slot *slot_for(uint64_t pc) {
+static uint64_t hash_of(uint64_t pc) {
+    return (pc >> 8) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+/* Blocks that are close together are looked up together, so they get slots that are too. */
+static size_t index_of(uint64_t pc) {
+    return (hash_of(pc) + (uint8_t)pc / ADDRESSES_PER_SLOT) & (slot_count - 1);
+}
+
+static uint32_t tag_of(uint64_t pc) {
+    return (uint32_t)((hash_of(pc) >> (32 - TAG_BITS)) + pc) & TAG_MASK;
+}
+
+INLINE uint32_t *slot_for(uint64_t pc) {
     uint32_t tag = tag_of(pc);
-    for (size_t index = tag;; index++) {
-        struct slot *slot = &slots[index & (slot_count - 1)];
-        if (!slot->number || (slot->tag == tag && numbered(slot->number)->pc == pc))
-            return slot;
+    for (size_t index = index_of(pc);; index = (index + 1) & (slot_count - 1)) {
+        uint32_t slot = slots[index];
+        if (!slot || ((slot & TAG_MASK) == tag && numbered(slot >> TAG_BITS)->pc == pc))
+            return &slots[index];
     }
 }
 
 void block_prefetch(uint64_t pc) {
-    __builtin_prefetch(&slots[tag_of(pc) & (slot_count - 1)]);
+    __builtin_prefetch(&slots[index_of(pc)]);
 }
 
 struct block *block_find(uint64_t pc) {
     ASSERT(engine_is_locked());
-    return slots ? numbered(slot_for(pc)->number) : NULL;
+    return slots ? numbered(*slot_for(pc) >> TAG_BITS) : NULL;
 }
 
 struct block *block_get(uint64_t pc) {
     ASSERT(engine_is_locked());
-    struct slot *slot = slot_for(pc);
-    if (!slot->number) {
-        ASSERT(blocks.used / sizeof(struct block) < slot_count / 2);
-        *(struct block *)buffer_take(&blocks, sizeof(struct block)) = (struct block){.pc = pc};
-        *slot = (struct slot){tag_of(pc), (uint32_t)(blocks.used / sizeof(struct block))};
-    }
-    return numbered(slot->number);
+    uint32_t *slot = slot_for(pc);
+    if (*slot)
+        return numbered(*slot >> TAG_BITS);
+    ASSERT(block_count() < slot_count / 2);
+    struct block *block = buffer_take(&blocks, sizeof *block);
+    *block = (struct block){.pc = pc};
+    *slot = block_count() << TAG_BITS | tag_of(pc);
+    return block;
 }
 
 static bool grow_slots(void) {
-    size_t count = MAX(4 * slot_count, 8192);
-    struct slot *larger = map_pages(0, count * sizeof *larger, PROT_READ | PROT_WRITE);
+    enum { AHEAD = 8 };
+    size_t count = MAX(4 * slot_count, 1 << 15);
+    uint32_t *larger = count / 2 <= UINT32_MAX >> TAG_BITS
+                           ? map_pages(0, count * sizeof *larger, PROT_READ | PROT_WRITE)
+                           : NULL;
     if (!larger)
         return false;
-    KERNEL(madvise, larger, count * sizeof *larger, MADV_POPULATE_WRITE);
-    for (size_t i = 0; i < slot_count; i++) {
-        size_t index = slots[i].tag;
-        while (slots[i].number && larger[index & (count - 1)].number)
-            index++;
-        if (slots[i].number)
-            larger[index & (count - 1)] = slots[i];
-    }
+    prefault_all(larger, count * sizeof *larger);
     unmap_pages(slots, slot_count * sizeof *slots);
     slots = larger;
     slot_count = count;
+    for (uint32_t number = 1; number <= block_count(); number++) {
+        uint64_t pc = numbered(number)->pc;
+        block_prefetch(numbered(MIN(number + AHEAD, block_count()))->pc);
+        *slot_for(pc) = number << TAG_BITS | tag_of(pc);
+    }
     return true;
 }
 
 static bool blocks_reserve(size_t more) {
-    while (2 * (blocks.used / sizeof(struct block) + more) > slot_count)
+    while (2 * (block_count() + more) > slot_count)
         if (!grow_slots())
             return false;
     return buffer_reserve(&blocks, more * sizeof(struct block));
 }
 
 bool blocks_any_in(struct tr_range range) {
-    for (uint32_t number = 1; number <= blocks.used / sizeof(struct block); number++)
+    for (uint32_t number = 1; number <= block_count(); number++)
         if ((numbered(number)->code || numbered(number)->recorded) &&
             is_within(range, numbered(number)->pc))
             return true;
     return false;
+}
+
+/* A trace may have a copy of any block that has been recorded. */
+static bool drop(struct block *block) {
+    if (block->recorded || block->profile)
+        return false;
+    lookup_entry_withdraw(block, (struct tr_range){0, UINT64_MAX});
+    links_point(block, NULL);
+    *block = (struct block){block->pc, .links = block->links};
+    return true;
+}
+
+/* To try so many addresses takes about as long as to make one block again. */
+bool blocks_drop(struct tr_range range) {
+    enum { ADDRESSES_PER_BLOCK = 256 };
+    if (engine.mode.flags || (range.end - range.start) / ADDRESSES_PER_BLOCK >= block_count())
+        return false;
+    for (uint64_t first = range.start; first < range.end; first += ADDRESSES_PER_SLOT)
+        for (uint64_t pc = first; slots[index_of(first)] && pc < first + ADDRESSES_PER_SLOT; pc++)
+            if (block_find(pc) && !drop(block_find(pc)))
+                return false;
+    return true;
 }
 
 static size_t blocks_bytes(void) {
@@ -250,8 +285,8 @@ static struct arena *new_arena(uint64_t pc) {
     uint64_t top = (pc - 128 * MIB) & ~(8 * MIB - 1);
     if (is_repeatable() && LAYOUT_TOP - real_address(pc) < 1024 * MIB)
         top = LAYOUT_TOP + 384 * MIB;
-    uint8_t *start = pc < LOW_MEMORY_TOP ? map_below(LOW_MEMORY_TOP, 256 * MIB, ARENA_BYTES)
-                                         : map_below(top, top - 1024 * MIB, ARENA_BYTES);
+    uint8_t *start = pc < LOW_MEMORY_TOP ? map_below(LOW_MEMORY_TOP - SMALL_PAGES_BYTES, 256 * MIB, ARENA_BYTES)
+                                         : map_below(top - SMALL_PAGES_BYTES, top - 1024 * MIB, ARENA_BYTES);
     start = start ?: map_pages(0, ARENA_BYTES, RWX);
     if (!start)
         return NULL;
@@ -318,24 +353,22 @@ struct arena *cache_make_room(uint64_t pc) {
         arena = try_for_room(pc);
     }
     if (arena) {
-        prefault(arena->start, (size_t)(arena->next - arena->start), &arena->code_ready);
-        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), &arena->stubs_ready);
+        prefault(arena->start, (size_t)(arena->next - arena->start), CODE_BYTES, &arena->code_ready);
+        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
     }
     return arena;
 }
 
 bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links,
-                          size_t block_count) {
+                          size_t more_blocks) {
     size_t stub_bytes = links * STUB_BYTES;
     if (code_bytes > (size_t)(arena->stubs - arena->next) ||
-        stub_bytes + block_count * sizeof *arena->words >
+        stub_bytes + more_blocks * sizeof *arena->words >
             (size_t)((uint8_t *)arena->words - arena->next_stub))
         return false;
-    prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes,
-                   &arena->code_ready);
-    prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes,
-                   &arena->stubs_ready);
-    return blocks_reserve(block_count) && links_reserve(links);
+    prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes, CODE_BYTES, &arena->code_ready);
+    prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes, ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
+    return blocks_reserve(more_blocks) && links_reserve(links);
 }
 
 static const struct arena *arena_in(const struct generation *generation, struct tr_range range) {

@@ -87,12 +87,16 @@ struct block *block_get(uint64_t pc);
 /* Whether any in the range has been translated. */
 bool blocks_any_in(struct tr_range range);
 
+/* Takes the code away from all in the range, which nothing outside it may have been made from. Its
+ * memory stays until the next flush. False if there must be one now, or that would be quicker. */
+bool blocks_drop(struct tr_range range);
+
 /* --- Arenas and generations ------------------------------------------------------------------- */
 
 /* The code cache: translated code, how to find it, and how to get rid of it. Call these under the
  * lock.
  *
- * But for JIT fragments (core/jit.h), code is thrown away all at once, by a flush, which ends a
+ * But for JIT fragments (core/jit.h) and unloaded libraries, code is thrown away all at once, by a flush, which ends a
  * generation. The old code is unlinked, so that threads in it soon come to the engine, and is freed
  * when they all have. */
 
@@ -122,7 +126,7 @@ uint64_t cache_generation(void);
 struct arena *cache_make_room(uint64_t pc);
 
 /* Room in that arena for many translations at once. It never flushes. */
-bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links, size_t block_count);
+bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links, size_t more_blocks);
 
 /* Makes room for a few blocks and their metadata, which may move all that there are. */
 bool cache_reserve(void);

@@ -462,17 +462,34 @@ static void save_module(struct module *module) {
 }
 
 /* An abandoned engine may have been left half way. Once the host has gone, nobody trims. */
+static void save_if_due(struct module *module) {
+    if (has_grown(module) && !engine.is_abandoned && !engine.control->is_closed)
+        save_module(module);
+}
+
 void kept_save(void) {
     ASSERT(engine_is_locked());
     for (struct module *at = (struct module *)modules.start; at < end_of_modules(); at++)
-        if (has_grown(at) && !engine.is_abandoned && !engine.control->is_closed)
-            save_module(at);
+        save_if_due(at);
 }
 
 void kept_flush(void) {
     kept_save();
     modules.used = parts.used = 0;
     drafts_forget();
+}
+
+void kept_forget(struct tr_range range) {
+    for (size_t i = modules.used / sizeof(struct module); i-- > 0;) {
+        struct module *at = (struct module *)modules.start + i;
+        if (!overlaps(at->range, range))
+            continue;
+        save_if_due(at);
+        if (at->first_part + at->part_count == parts.used / sizeof(struct part))
+            parts.used -= at->part_count * sizeof(struct part);
+        *at = end_of_modules()[-1];
+        modules.used -= sizeof *at;
+    }
 }
 
 /* The parent will save what it has made, unless the child has cause to do so first. */

@@ -21,5 +21,8 @@ void kept_save(void);
 /* The same for a flush, after which everything is loaded again. */
 void kept_flush(void);
 
+/* The same for the code in a range alone. */
+void kept_forget(struct tr_range range);
+
 /* In the child. */
 void kept_note_fork(void);

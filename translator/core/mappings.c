@@ -1,7 +1,7 @@
 /* Which of the program's memory is code, and the system calls that change that.
  *
  * A mapping is learnt from the call that makes it, or from /proc when a thread first runs there.
- * Code in a read-only file is fixed, and only a flush gets rid of it. All other code is taken to be
+ * Code in a read-only file is fixed, and is dropped by the mapping, or by a flush. All other code is taken to be
  * generated: it is dropped by the page, and checked before each run if it can change with no call
  * that we see. */
 #include "core/mappings.h"
@@ -9,6 +9,7 @@
 #include "core/cache.h"
 #include "core/dispatch.h"
 #include "core/jit.h"
+#include "core/kept.h"
 #include "core/modules.h"
 #include "core/requests.h"
 #include "core/syscalls.h"
@@ -103,6 +104,24 @@ bool mappings_forget(struct tr_range changed) {
     }
     known.used = (size_t)((char *)kept - known.start);
     return had_fixed_code;
+}
+
+/* An instruction at the end of other code may have been read along with the start of this. */
+static bool drop_code_of(const struct mapping *mapping) {
+    struct tr_range range = mapping->range;
+    struct tr_range uncounted = {range.start + UNCOUNTED_BIT, range.end + UNCOUNTED_BIT};
+    return !known_at(range.start - 1) && blocks_drop(range) &&
+           (!uncounted_exists() || blocks_drop(uncounted));
+}
+
+/* Saves the flush for a library that is unloaded, where that can be done. */
+static void mappings_drop_code(struct tr_range unmapped) {
+    for (struct mapping *at = first_known(); at < end_of_known(); at++) {
+        if (at->has_fixed_code && overlaps(at->range, unmapped) && drop_code_of(at)) {
+            kept_forget(at->range);
+            at->has_fixed_code = false;
+        }
+    }
 }
 
 /* Returns whether later lines could matter. Without protection keys, execute-only memory can be
@@ -399,6 +418,7 @@ long memory_call(struct thread *thread) {
     case SYS_shmdt:
         return change_segment(thread);
     case SYS_munmap:
+        mappings_drop_code(pages_at(call.args[0], call.args[1]));
         uncounted_forget(pages_at(call.args[0], call.args[1]));
         allocators_forget(pages_at(call.args[0], call.args[1]));
         return change_memory(thread, pages_at(call.args[0], call.args[1]));

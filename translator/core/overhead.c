@@ -54,6 +54,7 @@ static struct {
     bool is_forked, is_settled;
     uint64_t given_pages; /* that were there at the start, for no fault of this process's */
     uint64_t unmapped_pages, reported_faults;
+    uint64_t spared_faults; /* by huge pages */
     uint64_t peak_bytes;       /* the program's */
     struct rusage when_peaked; /* as of the last look at that */
 } account;
@@ -151,6 +152,15 @@ void footprint_note_unmapping(void *start, size_t bytes) {
         __atomic_add_fetch(&account.unmapped_pages, page_counts.pages, __ATOMIC_RELAXED);
 }
 
+long footprint_count_faults(void) {
+    struct rusage usage = {0};
+    return KERNEL(getrusage, RUSAGE_THREAD, &usage) ?: usage.ru_minflt;
+}
+
+void footprint_note_huge(size_t pages) {
+    __atomic_add_fetch(&account.spared_faults, pages - 1, __ATOMIC_RELAXED);
+}
+
 static bool may_release_much(const struct syscall *call) {
     enum { MUCH_BYTES = 128 << 10 };
     return call->number == SYS_brk || call->number == SYS_shmdt ||
@@ -176,15 +186,15 @@ void footprint_note_call(const struct syscall *call) {
         note_peak(&residency);
 }
 
-/* Each private page has cost a fault. After a fork, only those have that parent and child no longer
- * share, which tells nothing once they do not even share our code. */
+/* Each small private page has cost a fault. After a fork, only those have that parent and child no
+ * longer share, which tells nothing once they do not even share our code. */
 static uint64_t count_faults(const struct residency *residency) {
     const struct page_counts *private = &residency->private;
-    if (account.is_forked)
-        return residency->shared.groups +
-               (count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive);
     uint64_t touched = private->pages + __atomic_load_n(&account.unmapped_pages, __ATOMIC_RELAXED);
-    return residency->shared.groups + touched - MIN(touched, account.given_pages);
+    if (account.is_forked)
+        touched = count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive;
+    uint64_t spared = account.given_pages + __atomic_load_n(&account.spared_faults, __ATOMIC_RELAXED);
+    return residency->shared.groups + touched - MIN(touched, spared);
 }
 
 static void report(uint64_t faults) {

@@ -24,8 +24,14 @@ void overhead_stop_clock(struct thread *thread);
 void footprint_start(void);
 void footprint_note_fork(void);
 
-/* Before we unmap memory of ours. This alone needs no lock. */
+/* Before we unmap memory of ours. This and the next two need no lock. */
 void footprint_note_unmapping(void *start, size_t bytes);
+
+/* The calling thread's so far, or an error. */
+long footprint_count_faults(void);
+
+/* After so many pages of ours have come in with one fault. */
+void footprint_note_huge(size_t pages);
 
 /* Before a call of the program's about memory, which may end its peak. */
 void footprint_note_call(const struct syscall *call);

@@ -26,16 +26,21 @@ void assertion_fail(const char *message) {
 #define GIB (UINT64_C(1) << 30)
 _Static_assert(OWN_RANGE_START == TR_IMAGE_ADDRESS, "the range starts with the image");
 
+#define HUGE_BYTES ((size_t)2 << 20)
+
 size_t headroom_bytes;
 bool future_is_locked;
 
 /* Among the program's mappings ours would move them, and its misses with them, by amounts that
- * depend on what is counted. So they go round a span of their own, beyond the control segment. */
+ * depend on what is counted. So they go round a span of their own, beyond the control segment.
+ * A large one ends where a huge page would. */
 static uint64_t next_own_place(size_t bytes) {
     static uint64_t used;
     const uint64_t start = OWN_RANGE_START + 4 * GIB;
-    uint64_t offset = __atomic_fetch_add(&used, roundup(bytes, PAGE_BYTES), __ATOMIC_RELAXED);
-    return start + offset % (OWN_RANGE_END - GIB - start);
+    size_t length = roundup(bytes, PAGE_BYTES), slack = length >= HUGE_BYTES ? HUGE_BYTES : 0;
+    uint64_t offset = __atomic_fetch_add(&used, length + slack, __ATOMIC_RELAXED);
+    uint64_t place = start + offset % (OWN_RANGE_END - GIB - start);
+    return place + (slack ? -(place + length) % HUGE_BYTES : 0);
 }
 
 /* A mapping that is unlocked stays so as it grows. It is not at `hint` if that is taken. */
@@ -82,30 +87,40 @@ bool make_page_private(void *page) {
     return map_unlocked((uint64_t)page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_FIXED);
 }
 
+/* A huge page costs a third of what its small ones do, and saves the processor's walks of the page
+ * tables, which take long in a virtual machine. No other way makes one, so that core/overhead.c
+ * knows of each. The kernel may give small pages all the same. */
+static void populate_huge(char *start) {
+    long before = footprint_count_faults();
+    bool is_asked = before >= 0 && KERNEL(madvise, start, HUGE_BYTES, MADV_HUGEPAGE) == 0;
+    KERNEL(madvise, start, HUGE_BYTES, MADV_POPULATE_WRITE);
+    if (!is_asked)
+        return;
+    KERNEL(madvise, start, HUGE_BYTES, MADV_NOHUGEPAGE);
+    if (footprint_count_faults() == before + 1)
+        footprint_note_huge(HUGE_BYTES / PAGE_BYTES);
+}
+
 /* Taking pages many at a time costs much less than a fault for each. */
-void prefault(void *start, size_t used, size_t *ready) {
-    if (used < PAGE_BYTES || used + PAGE_BYTES / 4 < *ready)
-        return;
-    used -= used % PAGE_BYTES;
-    KERNEL(madvise, (char *)start + used, PREFAULT_BYTES, MADV_POPULATE_WRITE);
-    *ready = used + PREFAULT_BYTES;
-}
-
-void prefault_up_to(void *start, size_t end, size_t *ready) {
-    if (end <= *ready)
-        return;
-    end = roundup(end, PAGE_BYTES);
-    KERNEL(madvise, (char *)start + *ready, end - *ready, MADV_POPULATE_WRITE);
-    *ready = end;
-}
-
-bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
-    more_bytes += PREFAULT_BYTES;
-    if (buffer->used + more_bytes <= buffer->room) {
-        prefault(buffer->start, buffer->used, &buffer->ready);
-        return true;
+void prefault_up_to(void *start, size_t end, size_t room, size_t *ready) {
+    end = MIN(roundup(end, PAGE_BYTES), room);
+    while (*ready < end) {
+        char *from = (char *)start + *ready;
+        size_t bytes = HUGE_BYTES - (uint64_t)from % HUGE_BYTES;
+        if (bytes == HUGE_BYTES && end > SMALL_PAGES_BYTES && *ready + bytes <= room && !is_in_library()) {
+            populate_huge(from);
+        } else {
+            bytes = MIN(bytes, end - *ready);
+            KERNEL(madvise, from, bytes, MADV_POPULATE_WRITE);
+        }
+        *ready += bytes;
     }
-    size_t room = roundup(2 * (buffer->used + more_bytes), (size_t)64 * PAGE_BYTES);
+}
+
+bool buffer_grow(struct buffer *buffer, size_t more_bytes) {
+    size_t room = roundup(2 * (buffer->used + more_bytes + PREFAULT_BYTES), (size_t)64 * PAGE_BYTES);
+    if (room > SMALL_PAGES_BYTES && !headroom_bytes)
+        room = SMALL_PAGES_BYTES + roundup(room, HUGE_BYTES);
     char *start = map_pages(0, room, PROT_READ | PROT_WRITE);
     if (!start)
         return false;
@@ -122,7 +137,7 @@ bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
 bool buffer_prepare(struct buffer *buffer, size_t more_bytes) {
     if (!buffer_reserve(buffer, more_bytes))
         return false;
-    prefault_up_to(buffer->start, buffer->used + more_bytes, &buffer->ready);
+    prefault_up_to(buffer->start, buffer->used + more_bytes, buffer->room, &buffer->ready);
     return true;
 }
 
@@ -141,7 +156,7 @@ void *keep(size_t bytes) {
         if (!(chunk = map_pages(0, CHUNK_BYTES + PREFAULT_BYTES, PROT_READ | PROT_WRITE)))
             return NULL;
     }
-    prefault(chunk, used, &ready);
+    prefault(chunk, used, CHUNK_BYTES, &ready);
     char *start = chunk + used;
     used += roundup(bytes, sizeof(uint64_t));
     return start;
@@ -164,7 +179,7 @@ static bool table_grow(struct table *table) {
     struct table larger = {map_pages(0, bytes, PROT_READ | PROT_WRITE), table->count, room};
     if (!larger.slots)
         return false;
-    KERNEL(madvise, larger.slots, bytes, MADV_POPULATE_WRITE);
+    prefault_all(larger.slots, bytes);
     for (size_t i = 0; i < table->room; i++)
         if (table->slots[i].key)
             *slot_for(&larger, table->slots[i].key) = table->slots[i];

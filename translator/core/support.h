@@ -47,10 +47,22 @@ void unmap_pages(void *start, size_t bytes);
 /* Puts a zeroed page in place of a shared one. */
 bool make_page_private(void *page);
 
-/* Faults in the next PREFAULT_BYTES of memory that is filled from its start, when they are due. */
-enum { PREFAULT_BYTES = 8 * PAGE_BYTES };
-void prefault(void *start, size_t used, size_t *ready);
-void prefault_up_to(void *start, size_t end, size_t *ready);
+/* Memory that is filled from its start goes on in huge pages after this much, if one can start
+ * there. */
+enum { SMALL_PAGES_BYTES = 512 << 10, PREFAULT_BYTES = 8 * PAGE_BYTES };
+
+/* Faults in such memory, of `room` bytes in all. `ready` says how far that has got. */
+void prefault_up_to(void *start, size_t end, size_t room, size_t *ready);
+
+static inline void prefault_all(void *start, size_t bytes) {
+    prefault_up_to(start, bytes, bytes, &(size_t){0});
+}
+
+/* The same for the next PREFAULT_BYTES, when they are due. */
+static inline void prefault(void *start, size_t used, size_t room, size_t *ready) {
+    if (used >= PAGE_BYTES && used + PAGE_BYTES / 2 >= *ready)
+        prefault_up_to(start, used + PREFAULT_BYTES, room, ready);
+}
 
 /* For a table that is read before it is written, which would take two faults for each page:
  * core/overhead.c takes only one out of the program's. `start` must be aligned to a word. */
@@ -66,7 +78,14 @@ struct buffer {
     size_t ready; /* how far its pages have been faulted in */
 };
 
-bool buffer_reserve(struct buffer *buffer, size_t more_bytes);
+bool buffer_grow(struct buffer *buffer, size_t more_bytes);
+
+static inline bool buffer_reserve(struct buffer *buffer, size_t more_bytes) {
+    if (buffer->used + more_bytes >= buffer->room)
+        return buffer_grow(buffer, more_bytes);
+    prefault(buffer->start, buffer->used, buffer->room, &buffer->ready);
+    return true;
+}
 
 /* The same for bytes that will all be written soon, so that their pages are faulted in at once. */
 bool buffer_prepare(struct buffer *buffer, size_t more_bytes);

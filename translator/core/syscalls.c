@@ -359,6 +359,9 @@ static bool needs_no_help(const struct thread *thread) {
         return !sandbox_is_entered_by(thread);
     case SYS_prlimit64:
         return !call.args[2];
+    case SYS_open:
+    case SYS_openat:
+        return !opens_for_writing(&call);
     case SYS_arch_prctl:
         return !machine_refuses(&call);
     case SYS_execve:

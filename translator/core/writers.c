@@ -463,7 +463,7 @@ static bool is_for_writing(uint64_t flags) {
     return (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
 }
 
-static bool opens_for_writing(const struct syscall *call) {
+bool opens_for_writing(const struct syscall *call) {
     switch (call->number) {
     case SYS_open:
         return is_for_writing(call->args[1]);

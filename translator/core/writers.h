@@ -59,6 +59,8 @@ bool notices_is_signal(const siginfo_t *info);
  * through a file, through /proc/PID/mem, or with ptrace. From before the first such change, the
  * code is checked, in whichever process of the command has it. Call these under the lock. */
 
+bool opens_for_writing(const struct syscall *call);
+
 /* Releases the lock and leaves the call to the runtime. */
 _Noreturn void writers_call(struct thread *thread);
 

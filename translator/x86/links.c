@@ -10,10 +10,10 @@
 enum { STUB_LOW = 8, STUB_HIGH = 20, STUB_WAY = 28 };
 
 struct link {
-    uint8_t *site; /* NULL once it is cut */
-    uint8_t *stub;
-    uint32_t next; /* to the same block */
-    bool avoids_table;
+    uint8_t *site;          /* NULL once it is cut */
+    uint32_t next;          /* to the same block */
+    uint32_t to_stub : 31;  /* from the site */
+    bool avoids_table : 1;
 };
 
 static struct buffer links;
@@ -21,6 +21,10 @@ static struct buffer links;
 static struct link *numbered(uint32_t number) {
     ASSERT(number > 0 && number <= links_made());
     return (struct link *)links.start + number - 1;
+}
+
+static uint8_t *stub_of(const struct link *link) {
+    return link->site + link->to_stub;
 }
 
 /* A thread that is running the branch sees the old offset or the new one. */
@@ -34,7 +38,7 @@ static void connect(const struct link *link, const uint8_t *code) {
     if (fits_32_bits(offset))
         store_32(link->site, offset);
     else if (!link->avoids_table)
-        store_32(link->stub + STUB_WAY, AT_LOOKUP);
+        store_32(stub_of(link) + STUB_WAY, AT_LOOKUP);
 }
 
 bool links_reserve(size_t more) {
@@ -48,13 +52,13 @@ uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc) {
         0x65, 0xc7, 0x04, 0x25, AT_PC + 4,   0, 0, 0, 0, 0, 0, 0, //
         0x65, 0xff, 0x24, 0x25, AT_DISPATCH, 0, 0, 0};
     struct link *link = buffer_take(&links, sizeof *link);
-    *link = (struct link){.site = site, .stub = arena->next_stub};
+    *link = (struct link){.site = site, .to_stub = (uint32_t)(arena->next_stub - site) & INT32_MAX};
     ASSERT(arena->next_stub + STUB_BYTES <= (uint8_t *)arena->words);
     arena->next_stub += STUB_BYTES;
-    __builtin_memcpy(link->stub, stub, sizeof stub);
-    store_32(link->stub + STUB_LOW, (int64_t)pc);
-    store_32(link->stub + STUB_HIGH, (int64_t)(pc >> 32));
-    connect(link, link->stub);
+    __builtin_memcpy(stub_of(link), stub, sizeof stub);
+    store_32(stub_of(link) + STUB_LOW, (int64_t)pc);
+    store_32(stub_of(link) + STUB_HIGH, (int64_t)(pc >> 32));
+    connect(link, stub_of(link));
     return links_made();
 }
 
@@ -64,7 +68,7 @@ void link_avoid_table(uint32_t link) {
 
 void link_fall_back(uint32_t link) {
     link_avoid_table(link);
-    store_32(numbered(link)->stub + STUB_WAY, AT_FALL_BACK);
+    store_32(stub_of(numbered(link)) + STUB_WAY, AT_FALL_BACK);
 }
 
 void link_join(struct block *block, uint32_t link) {
@@ -82,7 +86,7 @@ void links_point(struct block *block, uint8_t *code) {
     for (uint32_t *place = &block->links; *place;) {
         struct link *link = numbered(*place);
         if (link->site) {
-            connect(link, code ?: link->stub);
+            connect(link, code ?: stub_of(link));
             place = &link->next;
         } else {
             *place = link->next;
@@ -105,7 +109,7 @@ void links_cut(uint32_t before, uint32_t last) {
     for (uint32_t number = before + 1; number <= last; number++) {
         struct link *link = numbered(number);
         if (link->site)
-            connect(link, link->stub);
+            connect(link, stub_of(link));
         link->site = NULL;
     }
 }
