@@ -28,9 +28,11 @@ static struct buffer copies;
 /* As this process asked for them, since any other may write over the control segment's. */
 static struct own_class {
     struct tr_class class;
-    bool is_known;
     uint16_t in_batch; /* its place in the batch that is being written, plus one */
 } own_classes[TR_CLASSES];
+
+/* Apart from those, so that no page of them is read before it is written. See touch_pages(). */
+static bool is_own_class[TR_CLASSES];
 
 /* A jump to the runtime from near it has the distance, where from elsewhere it has the address. */
 void draft_begin(const struct emitter *emitter, uint64_t pc, uint64_t base, struct tr_range part) {
@@ -49,10 +51,12 @@ void draft_begin(const struct emitter *emitter, uint64_t pc, uint64_t base, stru
 
 void draft_note_class(int number, const struct tr_class *class) {
     struct own_class *own = &own_classes[number];
-    if (draft.is_open && !own->is_known)
-        *own = (struct own_class){*class, .is_known = true};
-    else if (draft.is_open && !is_same_class(&own->class, class))
+    if (draft.is_open && !is_own_class[number]) {
+        *own = (struct own_class){.class = *class};
+        is_own_class[number] = true;
+    } else if (draft.is_open && !is_same_class(&own->class, class)) {
         draft_refuse();
+    }
 }
 
 /* The call must be sure to be loaded no later than the jump. */
@@ -178,9 +182,9 @@ static uint32_t start_of(const struct batch *batch, enum relocation_kind kind) {
 }
 
 #define EACH_RELOCATION(at, batch, kind)                                                           \
-    for (struct relocation *at = sections_of(batch).relocations + start_of(batch, kind),           \
-                           *end_ = sections_of(batch).relocations + (batch)->ends[kind];           \
-         at < end_; at++)
+    for (struct relocation * (at) = sections_of(batch).relocations + start_of(batch, kind),        \
+                             *end_ = sections_of(batch).relocations + (batch)->ends[kind];         \
+         (at) < end_; (at)++)
 
 static void fill(const struct batch *batch, const struct drafts *drafts) {
     enum { USUAL_BYTES = 640 }; /* of a copy */
@@ -211,7 +215,7 @@ static void number_classes(struct batch *batch) {
     struct tr_class *classes = sections_of(batch).classes;
     EACH_RELOCATION (at, batch, RELOCATE_COUNTER) {
         struct own_class *own = &own_classes[at->value];
-        ASSERT(own->is_known);
+        ASSERT(is_own_class[at->value]);
         if (!own->in_batch) {
             used[batch->class_count] = own;
             classes[batch->class_count++] = own->class;
