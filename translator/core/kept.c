@@ -23,6 +23,7 @@
 #include "x86/batches.h"
 
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -233,6 +234,9 @@ static uint64_t checksum_of(const struct record *record, size_t bytes, const str
 /* The host takes a file's time for that of its last use. */
 static void read_index(const struct module *module) {
     struct file file;
+    /* If a child shared it, the parent's faults on it would be taken for the program's. */
+    if (!scratch.start && buffer_reserve(&scratch, 0))
+        KERNEL(madvise, scratch.start, scratch.room, MADV_WIPEONFORK);
     scratch.used = 0;
     const struct place *index =
         file_open(&file, module, O_RDONLY) ? file_read(&file, index_place(module)) : NULL;
