@@ -76,6 +76,10 @@ struct block *block_get(uint64_t pc) {
     return block;
 }
 
+/* The smaller ones stay, or core/overhead.c would take them for part of the program's peak. */
+static struct tr_range slot_tables[8];
+static size_t slot_table_count;
+
 static bool grow_slots(void) {
     enum { AHEAD = 8 };
     size_t count = MAX(4 * slot_count, 1 << 15);
@@ -85,7 +89,8 @@ static bool grow_slots(void) {
     if (!larger)
         return false;
     prefault_all(larger, count * sizeof *larger);
-    unmap_pages(slots, slot_count * sizeof *slots);
+    ASSERT(slot_table_count < LENGTH(slot_tables));
+    slot_tables[slot_table_count++] = (struct tr_range){(uint64_t)larger, (uint64_t)(larger + count)};
     slots = larger;
     slot_count = count;
     for (uint32_t number = 1; number <= block_count(); number++) {
@@ -139,7 +144,9 @@ static size_t blocks_bytes(void) {
 
 static void blocks_forget(void) {
     buffer_free(&blocks);
-    unmap_pages(slots, slot_count * sizeof *slots);
+    for (const struct tr_range *at = slot_tables; at < slot_tables + slot_table_count; at++)
+        unmap_pages((void *)at->start, at->end - at->start);
+    slot_table_count = 0;
     slots = NULL;
     slot_count = 0;
 }
