@@ -258,6 +258,49 @@ bool mappings_find(uint64_t pc, struct code_range *found) {
     return true;
 }
 
+/* --- Sealed memory ---------------------------------------------------------------------------- */
+
+/* What the loader has made read-only after relocating it, such as a linkage table's pointers. */
+static struct buffer sealed;
+
+struct seal {
+    struct tr_range range;
+    bool is_relied_on;
+};
+
+static struct seal *end_of_seals(void) {
+    return (struct seal *)(sealed.start + sealed.used);
+}
+
+bool mappings_rely_on(uint64_t address) {
+    ASSERT(engine_is_locked());
+    for (struct seal *at = (struct seal *)sealed.start; at < end_of_seals(); at++)
+        if (is_within(at->range, address) && !engine.has_native_threads)
+            return at->is_relied_on = true;
+    return false;
+}
+
+/* A call from any other code might be for memory that is shared. */
+static void seals_add(struct tr_range range, uint64_t pc) {
+    const struct tr_first_code *first = &engine.control->first_code;
+    for (size_t i = 0; i < LENGTH(first->read_only); i++)
+        if (is_within(first->read_only[i], pc) && buffer_reserve(&sealed, sizeof(struct seal)))
+            *(struct seal *)buffer_take(&sealed, sizeof(struct seal)) = (struct seal){range, false};
+}
+
+/* Returns whether code may have relied on one of them. */
+static bool seals_forget(struct tr_range changed) {
+    bool was_relied_on = false;
+    for (struct seal *at = end_of_seals(); at > (struct seal *)sealed.start; at--) {
+        if (overlaps(at[-1].range, changed)) {
+            was_relied_on |= at[-1].is_relied_on;
+            at[-1] = end_of_seals()[-1];
+            sealed.used -= sizeof *at;
+        }
+    }
+    return was_relied_on;
+}
+
 /* --- System calls about memory ---------------------------------------------------------------- */
 
 static struct tr_range pages_at(uint64_t start, uint64_t bytes) {
@@ -272,7 +315,8 @@ static void invalidate(struct tr_range range) {
     for (const struct page *page = pages.first; page < pages.end; page++)
         jit_drop_page(page->address);
     pages_remove(pages);
-    if (mappings_forget(range))
+    bool was_relied_on = seals_forget(range);
+    if (mappings_forget(range) || was_relied_on)
         cache_flush();
 }
 
@@ -396,7 +440,10 @@ static long protect_memory(struct thread *thread) {
     const struct syscall call = syscall_in(&thread->cpu);
     struct tr_range range = pages_at(call.args[0], call.args[1]);
     engine.patches_files |= mappings_has_fixed(range);
-    return change_memory(thread, range);
+    long result = change_memory(thread, range);
+    if (result == 0 && call.number == SYS_mprotect && call.args[2] == PROT_READ)
+        seals_add(range, thread->pc);
+    return result;
 }
 
 long memory_call(struct thread *thread) {

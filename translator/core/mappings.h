@@ -27,6 +27,9 @@ bool mappings_find(uint64_t pc, struct code_range *found);
 /* Forgets what was known of a range that has changed. Returns whether it had such code. */
 bool mappings_forget(struct tr_range changed);
 
+/* Whether the loader has made the data there read-only. If so, a change to that will flush. */
+bool mappings_rely_on(uint64_t address);
+
 /* --- System calls about memory ---------------------------------------------------------------- */
 
 /* The system calls that can change the program's code. */

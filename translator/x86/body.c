@@ -542,7 +542,8 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
         emit_branch(emitter, condition_of(last) ^ 1, end_of(last));
         emit_note_clean(emitter, pc);
     }
-    tally_plan_block(&tally, &block->weights, overhead_of(block, range, copies), stripe);
+    unsigned guarding = block->passage_count ? guards_plan(emitter, block) : 0;
+    tally_plan_block(&tally, &block->weights, overhead_of(block, range, copies, guarding), stripe);
     if (range->may_change && check_block(emitter, block, range, &tally))
         tally.count = 0;
     emit_limit_checks(emitter, block, range, stripe, options.is_entrance);

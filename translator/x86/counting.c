@@ -9,7 +9,6 @@
 #include "x86/counting.h"
 
 #include "core/repeatable.h"
-#include "x86/guards.h"
 #include "x86/heap.h"
 
 /* --- Overhead --------------------------------------------------------------------------------- */
@@ -54,13 +53,12 @@ static bool closes_short_loop(const struct source_block *block) {
 
 /* All of an uncounted block is ours. Rounding keeps the classes few. */
 struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
-                            unsigned copies) {
+                            unsigned copies, unsigned guarding) {
     enum { ROUNDED = 4 };
     unsigned count = (unsigned)block->count;
     bool is_ours = is_uncounted(block->instructions[0].pc);
     unsigned operations =
-        ending_operations(&block->instructions[count - 1]) +
-        (block->passage_count ? guards_operations(block) : 0) +
+        guarding + ending_operations(&block->instructions[count - 1]) +
         heap_operations(block->instructions[0].pc, &block->instructions[count - 1]) +
         (range->may_change ? CHECK_OPERATIONS + count : 0) +
         (is_ours ? 2 * count : logging_operations(block));

@@ -14,9 +14,9 @@ struct overhead {
     unsigned copies; /* of an unrolled block, which all go to this one's account */
 };
 
-/* That of a block, apart from the updates of its counters. */
+/* That of a block, apart from the updates of its counters. `guarding` is from guards_plan(). */
 struct overhead overhead_of(const struct source_block *block, const struct code_range *range,
-                            unsigned copies);
+                            unsigned copies, unsigned guarding);
 
 bool is_same_class(const struct tr_class *one, const struct tr_class *other);
 

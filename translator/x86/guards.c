@@ -11,7 +11,17 @@
 
 #include "x86/branches.h"
 
-/* What the fragment in the making has put off. It is only used under the lock. */
+/* The guard of each passage in the trace in the making. Like the next, it is only used under the
+ * lock. */
+static struct guard {
+    enum { NO_GUARD, EARLY_GUARD, GUARD_AT_BRANCH } kind;
+    int32_t stack_bytes; /* from where an early one is, to the return address */
+} guards[TRACE_INSTRUCTIONS];
+
+/* For each instruction, the passage whose early guard goes before it, or 0. */
+static uint8_t guarded_from[TRACE_INSTRUCTIONS];
+
+/* What the fragment has put off. */
 static struct {
     size_t count;
     struct failure {
@@ -32,10 +42,6 @@ static struct failure *add_failure(const struct emitter *emitter, const struct s
     return failure;
 }
 
-static bool needs_guard(const struct instruction *branch) {
-    return branch->is_indirect || branch->kind == KIND_RETURN;
-}
-
 static bool has_register_form(const struct instruction *instruction) {
     return instruction->modrm_offset && instruction->bytes[instruction->modrm_offset] >= 0xc0;
 }
@@ -53,21 +59,25 @@ static void emit_constant_operand(struct emitter *emitter, uint64_t value) {
     patch_32(emitter->at, arena_keep(emitter->arena, &value, sizeof value));
 }
 
-/* --- Early guards ----------------------------------------------------------------------------- */
+/* --- Choosing guards -------------------------------------------------------------------------- */
 
 enum { UNKNOWN = -1, LARGEST_FRAME = 1024 };
 
-/* What `pop` or `add rsp` takes off the stack; 0 for any other instruction. */
-static int32_t popped_by(const struct instruction *instruction) {
-    const uint8_t *bytes = instruction->bytes;
+/* What a branch, a push or pop of a register, or an add or sub adds to rsp; or else 0. */
+static int32_t stack_step(const struct instruction *instruction) {
+    enum { WORD = sizeof(uint64_t), PUSH = 0x50, POP = 0x58, ADD = 0xc4, SUB = 0xec };
+    const uint8_t *bytes = instruction->bytes, *code = bytes + (bytes[0] == 0x41);
+    if (instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN)
+        return instruction->kind == KIND_CALL ? -WORD : WORD + instruction->released_bytes;
+    if ((*code & 0xf0) == PUSH && bytes[0] != POP + RSP)
+        return *code < POP ? -WORD : WORD;
     int32_t step = (int8_t)bytes[3];
-    if (instruction->length == 1 + (bytes[0] == 0x41) &&
-        (bytes[instruction->length - 1] & 0xf8) == 0x58 && bytes[0] != 0x58 + RSP)
-        return sizeof(uint64_t);
     if (bytes[1] == 0x81)
         memcpy(&step, bytes + 3, sizeof step);
-    bool is_add = bytes[0] == 0x48 && (bytes[1] | 2) == 0x83 && bytes[2] == 0xc4;
-    return is_add && step > 0 && step <= LARGEST_FRAME && step % 8 == 0 ? step : 0;
+    if (bytes[0] != 0x48 || (bytes[1] | 2) != 0x83 || step <= 0 || step > LARGEST_FRAME ||
+        step % WORD != 0)
+        return 0;
+    return bytes[2] == ADD ? step : bytes[2] == SUB ? -step : 0;
 }
 
 /* Only common instructions are known not to. A fence writes no register. */
@@ -88,36 +98,76 @@ static int32_t step_over(const struct instruction *instruction, const struct ins
     if (reg != NO_REGISTER)
         return instruction->registers_written & 1U << reg ? UNKNOWN : 0;
     if (branch->kind == KIND_RETURN && instruction->registers_written & 1U << RSP)
-        return popped_by(instruction) ?: UNKNOWN;
+        return stack_step(instruction) > 0 ? stack_step(instruction) : UNKNOWN;
     return leaves_memory_alone(instruction) ? 0 : UNKNOWN;
 }
 
-struct early_guard {
-    size_t place;        /* the instruction that it goes before, or 0 if there can be none */
-    int32_t stack_bytes; /* to the return address from there */
-};
+static bool is_within_reach(const struct emitter *emitter, const struct instruction *branch) {
+    int64_t distance = emit_distance(emitter, 0, branch->target);
+    return !branch->is_rip_relative || fits_32_bits(distance + distance / 64);
+}
 
 /* Any other memory than the stack and the linkage table's might fault. No guard is the first thing
  * in a trace, or its failure could lead back to it. */
-static struct early_guard early_guard_of(const struct source_block *block, size_t index) {
+static struct guard place_guard(const struct emitter *emitter, const struct source_block *block,
+                                size_t index) {
     const struct instruction *branch = &block->instructions[index];
-    struct early_guard guard = {0};
-    if (!needs_guard(branch) || block->legs[index]->other_ways[0] ||
-        !(branch->kind == KIND_RETURN || register_of(branch) != NO_REGISTER ||
-          branch->bytes[0] == 0xe8))
-        return guard;
-    for (size_t i = index; i-- > 1;) {
-        int32_t bytes = step_over(&block->instructions[i], branch);
-        if (bytes == UNKNOWN)
+    bool may_be_early = !block->legs[index]->other_ways[0] &&
+                        (branch->kind == KIND_RETURN || register_of(branch) != NO_REGISTER ||
+                         (branch->bytes[0] == 0xe8 && is_within_reach(emitter, branch)));
+    int32_t stack_bytes = 0, more;
+    for (size_t i = index; may_be_early && i-- > 1; ) {
+        if ((more = step_over(&block->instructions[i], branch)) == UNKNOWN)
             break;
-        guard.stack_bytes += bytes;
+        stack_bytes += more;
         if (block->instructions[i].kills == KILLS_ALL) {
-            guard.place = i;
-            break;
+            guarded_from[i] = (uint8_t)index;
+            return (struct guard){EARLY_GUARD, stack_bytes};
         }
     }
-    return guard;
+    return (struct guard){.kind = GUARD_AT_BRANCH};
 }
+
+/* Whether the trace has pushed the address that this return pops, and since then has only pushed
+ * below it. */
+static bool has_known_return(const struct source_block *block, size_t index) {
+    uint64_t target = block->instructions[index + 1].pc;
+    int32_t above = 0; /* how far the address is above the stack pointer */
+    while (index-- > 0 && above >= 0) {
+        const struct instruction *at = &block->instructions[index];
+        if (at->kind == KIND_CALL && above == 0)
+            return end_of(at) == target;
+        int32_t step = stack_step(at);
+        if (step == 0 && (at->writes_memory || at->registers_written & 1U << RSP))
+            return false;
+        above += step;
+    }
+    return false;
+}
+
+static bool needs_guard(const struct source_block *block, size_t index) {
+    const struct instruction *branch = &block->instructions[index];
+    if (branch->kind == KIND_RETURN)
+        return !has_known_return(block, index);
+    return branch->is_indirect &&
+           !(branch->is_rip_relative && !branch->uses_fs && branch->target % 8 == 0 &&
+             mappings_rely_on(branch->target) && *(const uint64_t *)branch->target == branch[1].pc);
+}
+
+/* The program's own branches are left out, which pays for some of them. */
+unsigned guards_plan(const struct emitter *emitter, const struct source_block *block) {
+    static const uint8_t operations[] = {[EARLY_GUARD] = 2, [GUARD_AT_BRANCH] = 6};
+    unsigned sum = 0;
+    memset(guarded_from, 0, sizeof guarded_from);
+    for (size_t i = 0; i + 1 < block->count; i++) {
+        bool is_guarded = is_passage(&block->instructions[i]) && needs_guard(block, i);
+        guards[i] = is_guarded ? place_guard(emitter, block, i) : (struct guard){.kind = NO_GUARD};
+        sum += operations[guards[i].kind];
+    }
+    return sum;
+}
+
+/* --- Early guards ----------------------------------------------------------------------------- */
 
 /*     cmp REGISTER, TARGET      or      cmp REGISTER, [rip + CONSTANT] */
 static void emit_compare_register(struct emitter *emitter, enum reg reg, uint64_t target) {
@@ -149,35 +199,23 @@ static void emit_compare_memory(struct emitter *emitter, const struct instructio
     emit_32(emitter, value);
 }
 
-static bool is_within_reach(const struct emitter *emitter, const struct instruction *branch) {
-    int64_t distance = branch->target - (uint64_t)emitter->arena->next;
-    return !branch->is_rip_relative || fits_32_bits(distance + distance / 64);
-}
-
 void guards_emit_early(struct emitter *emitter, const struct source_block *block, size_t place) {
-    if (place == 0 || block->instructions[place].kills != KILLS_ALL)
-        return;
-    size_t index = place + 1;
-    while (index < block->count && !is_passage(&block->instructions[index]) &&
-           block->instructions[index].kills != KILLS_ALL)
-        index++;
-    if (index + 1 >= block->count || !is_passage(&block->instructions[index]))
+    size_t index = guarded_from[place];
+    if (!index)
         return;
     const struct instruction *branch = &block->instructions[index];
-    struct early_guard guard = early_guard_of(block, index);
-    if (guard.place != place || !is_within_reach(emitter, branch))
-        return;
+    int32_t offset = guards[index].stack_bytes;
     uint64_t target = branch[1].pc;
     struct failure *failure = add_failure(emitter, block, index);
     bool is_whole = register_of(branch) != NO_REGISTER || fits_32_bits((int64_t)target);
     if (register_of(branch) != NO_REGISTER)
         emit_compare_register(emitter, (enum reg)register_of(branch), target);
     else
-        emit_compare_memory(emitter, branch, guard.stack_bytes, (uint32_t)target, is_whole);
+        emit_compare_memory(emitter, branch, offset, (uint32_t)target, is_whole);
     failure->after_branches[0] = emit_conditional(emitter, NOT_ZERO);
     if (is_whole)
         return;
-    emit_compare_memory(emitter, branch, guard.stack_bytes + 4, (uint32_t)(target >> 32), false);
+    emit_compare_memory(emitter, branch, offset + 4, (uint32_t)(target >> 32), false);
     failure->after_branches[1] = emit_conditional(emitter, NOT_ZERO);
 }
 
@@ -252,20 +290,9 @@ static void emit_taken(struct emitter *emitter, const struct instruction *branch
 void emit_passage(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *branch = &block->instructions[index];
     ASSERT(branch[1].pc == pc_in(block->legs[index]->next));
-    if (needs_guard(branch) &&
-        !(early_guard_of(block, index).place && is_within_reach(emitter, branch)))
+    if (guards[index].kind == GUARD_AT_BRANCH)
         emit_guard(emitter, block, index);
     emit_taken(emitter, branch, block->legs[index]->next);
-}
-
-/* The program's own branch is left out, which pays for one of them. */
-unsigned guards_operations(const struct source_block *block) {
-    enum { EARLY_OPERATIONS = 2, GUARD_OPERATIONS = 6 };
-    unsigned operations = 0;
-    for (size_t i = 0; i + 1 < block->count; i++)
-        if (is_passage(&block->instructions[i]) && needs_guard(&block->instructions[i]))
-            operations += early_guard_of(block, i).place ? EARLY_OPERATIONS : GUARD_OPERATIONS;
-    return operations;
 }
 
 /* --- Failures --------------------------------------------------------------------------------- */
