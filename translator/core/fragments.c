@@ -141,6 +141,13 @@ static bool add_block(struct fragment *fragment, uint64_t pc, bool is_entrance) 
                                                  : goes_on;
 }
 
+/* Code that only counts is so short that a fragment can have many traces. */
+static bool has_room(const struct fragment *fragment) {
+    return fragment->instruction_count < FRAGMENT_INSTRUCTIONS ||
+           (fragment->tier == TIER_HOT && !engine.mode.flags &&
+            fragment->emitter.at - fragment->emitter.arena->next < FRAGMENT_CODE_BYTES / 16);
+}
+
 static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_entrance) {
     const struct block *block = is_entrance ? block_find(pc) : NULL;
     bool is_wanted = fragment->tier == TIER_HOT
@@ -153,8 +160,7 @@ static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_ent
                      !block_keeps_failing(block_find(pc));
     return is_wanted && fragment->tier != TIER_RECORDING && last_instruction()->kind != KIND_TRAP &&
            fragment->block_count < FRAGMENT_BLOCKS &&
-           (fragment->instruction_count < FRAGMENT_INSTRUCTIONS ||
-            (fragment->tier == TIER_HOT && !engine.mode.flags));
+           has_room(fragment);
 }
 
 static void read_next(struct fragment *fragment, uint64_t pc) {
