@@ -252,6 +252,8 @@ static struct fragment *begin(uint64_t pc, enum tier tier) {
     struct arena *arena = cache_make_room(pc);
     if (!arena)
         return NULL;
+    if (tier == TIER_HOT) /* as it is fetched in whole lines */
+        arena->next = (uint8_t *)roundup((uint64_t)arena->next, 64);
     fragment.emitter =
         (struct emitter){.arena = arena, .at = arena->next, .is_unlinked = tier == TIER_RECORDING};
     fragment.range = (struct code_range){0};

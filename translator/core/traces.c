@@ -134,10 +134,24 @@ static bool can_lead_to(const struct recorded_block *block, uint64_t pc) {
 
 /* The margins keep a call from changing back and forth. */
 static void judge(struct recorded_block *site, bool is_fit) {
-    enum { LEAST_CALLS = 4, ODDS_TO_START = 16, ODDS_TO_STAY = 6 };
+    enum { LEAST_CALLS = 7, ODDS_TO_START = 12, ODDS_TO_STAY = 6 };
     count_in(site->calls, 2, is_fit);
     unsigned odds = site->is_inlined ? ODDS_TO_STAY : ODDS_TO_START;
     site->is_inlined = site->calls[true] >= MAX(LEAST_CALLS, odds * site->calls[false]);
+}
+
+/* Whether the callee has gone a way that is new since its first run, which is as often as an inlined one
+ * would have to fall back. One with many ways would also take much code. */
+static bool has_surprised(struct recorded_block *site, const uint32_t *recorded, size_t count) {
+    enum { MOST_WAYS = 64 };
+    uint8_t before = site->seen_count;
+    for (size_t i = 0; i < count; i++) {
+        unsigned bit = (recorded[i] * 31 + recorded[i + 1]) * 0x9e3779b1 >> 25;
+        if (!(site->seen[bit / 64] >> bit % 64 & 1))
+            site->seen_count++;
+        site->seen[bit / 64] |= UINT64_C(1) << bit % 64;
+    }
+    return site->seen_count > (before ? MIN(before, MOST_WAYS) : MOST_WAYS);
 }
 
 /* A call is fit to be inlined if it soon returns, and all the calls within it are fit. */
@@ -158,8 +172,11 @@ static void judge_calls(const uint32_t *recorded, size_t count) {
             is_broken |= block->is_banned;
         } else if (block->kind == KIND_RETURN && depth > 0) {
             is_broken |= next != open[depth - 1].site->end;
-            if (!is_broken)
-                judge(open[--depth].site, true);
+            if (!is_broken) {
+                size_t start = open[--depth].start;
+                judge(open[depth].site,
+                      !has_surprised(open[depth].site, recorded + start, i - start));
+            }
         }
         while (depth > 0 && (is_broken || depth > DEEPEST || i - open[0].start > MOST_BLOCKS)) {
             judge(open[0].site, false);

@@ -20,6 +20,8 @@ struct recorded_block {
 
     /* For a call. */
     bool is_inlined, is_banned;
+    uint64_t seen[2]; /* a Bloom filter of the ways that its callee has gone */
+    uint8_t seen_count;
     uint8_t calls[2]; /* that were unfit to be inlined, and fit */
     uint8_t stays[2]; /* inlined ones that fell back, and that stayed in their context */
 };
