@@ -256,6 +256,50 @@ static void paths(void) {
     beside(keep_sleeping, keep_changing_code, descend_in_threads);
 }
 
+/* Adders that are in the program's file, and so get traces. One calls through a pointer that the
+ * loader makes read-only, and one through the pointer at rdi, with a mark in rcx. */
+adder add_narrow, add_wide, add_by_sealed;
+lanes add_by_pointer(lanes sum, lanes ones, adder **pointer);
+extern adder *sealed_pointer;
+extern const char guarded_call[];
+__asm__(".pushsection .data.rel.ro\n.balign 8\nsealed_pointer: .quad add_narrow\n.text\n"
+        "add_narrow: addsd %xmm1, %xmm0\nret\n"
+        "add_wide: addpd %xmm1, %xmm0\nret\n"
+        "add_by_sealed: nop\ncall *sealed_pointer(%rip)\nret\n"
+        "add_by_pointer: mov $12345, %ecx\nguarded_call: call *(%rdi)\nret\n.popsection");
+
+enum { INLINED_RUNS = 1000000 };
+
+static void sealed(void) {
+    run_expecting(add_by_sealed, size * INLINED_RUNS, NARROW);
+    void *page = (void *)((uintptr_t)&sealed_pointer & -(uintptr_t)PAGE);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
+    sealed_pointer = add_wide;
+    run_expecting(add_by_sealed, size * INLINED_RUNS, WIDE);
+    sealed_pointer = add_narrow;
+    run_expecting(add_by_sealed, size * INLINED_RUNS, NARROW);
+}
+
+static void mend_pointer(int number, siginfo_t *info, void *context) {
+    static adder *other = add_wide;
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    CHECK(number == SIGSEGV && !info->si_addr && registers[REG_RIP] == (greg_t)guarded_call &&
+          registers[REG_RCX] == 12345);
+    registers[REG_RDI] = (greg_t)&other;
+}
+
+static void faulting_guard(void) {
+    enum { PERIOD = 100000 };
+    adder *usual = add_narrow;
+    lanes sum = {0, 0};
+    long runs = size * INLINED_RUNS;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = mend_pointer, .sa_flags = SA_SIGINFO},
+              NULL);
+    for (long i = 1; i <= runs; i++)
+        sum = add_by_pointer(sum, ONES, (adder **)((uintptr_t)&usual * (i % PERIOD != 0)));
+    tally_expecting(sum, runs, runs / PERIOD);
+}
+
 /* Takes so many MiB of address space, in three ways. */
 static void appetite(void) {
     size_t third = ((size_t)size << 20) / 3;
@@ -276,6 +320,8 @@ int main(int argc, char **argv) {
                                              {"everything", everything},
                                              {"patched", patched},
                                              {"paths", paths},
+                                             {"sealed", sealed},
+                                             {"faulting-guard", faulting_guard},
                                              {NULL, NULL}};
     start_tally(argc, argv);
     const struct scenario *scene = scenes;

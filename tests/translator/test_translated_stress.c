@@ -36,6 +36,16 @@ TEST(paths_replace_code_that_threads_are_running) {
     assert_tallied(TINY TIMED COUNTED "stress_scenes paths %d", length_factor);
 }
 
+TEST(an_inlined_call_follows_a_pointer_that_was_read_only) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "stress_scenes sealed %d", length_factor);
+}
+
+TEST(a_guard_faults_as_its_branch_would) {
+    need_plain_stage();
+    assert_tallied(TIMED COUNTED "stress_scenes faulting-guard %d", length_factor);
+}
+
 TEST(all_at_once) {
     need_plain_stage();
     assert_tallied(TINY TIMED COUNTED "stress_scenes everything %d", length_factor);
@@ -98,6 +108,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_storm_of_signals),
         cmocka_unit_test(hot_code_is_patched_while_threads_run_it),
         cmocka_unit_test(paths_replace_code_that_threads_are_running),
+        cmocka_unit_test(an_inlined_call_follows_a_pointer_that_was_read_only),
+        cmocka_unit_test(a_guard_faults_as_its_branch_would),
         cmocka_unit_test(all_at_once),
         cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
         cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),

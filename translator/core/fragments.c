@@ -159,8 +159,7 @@ static bool may_extend(const struct fragment *fragment, uint64_t pc, bool is_ent
         is_wanted &= !block_keeps_failing(block_find(fragment->blocks[0].pc)) &&
                      !block_keeps_failing(block_find(pc));
     return is_wanted && fragment->tier != TIER_RECORDING && last_instruction()->kind != KIND_TRAP &&
-           fragment->block_count < FRAGMENT_BLOCKS &&
-           has_room(fragment);
+           fragment->block_count < FRAGMENT_BLOCKS && has_room(fragment);
 }
 
 static void read_next(struct fragment *fragment, uint64_t pc) {

@@ -282,8 +282,9 @@ bool mappings_rely_on(uint64_t address) {
 
 /* A call from any other code might be for memory that is shared. */
 static void seals_add(struct tr_range range, uint64_t pc) {
+    enum { MOST_BYTES = 512 * sizeof(struct seal) }; /* as they are searched one by one */
     const struct tr_first_code *first = &engine.control->first_code;
-    for (size_t i = 0; i < LENGTH(first->read_only); i++)
+    for (size_t i = 0; i < LENGTH(first->read_only) && sealed.used < MOST_BYTES; i++)
         if (is_within(first->read_only[i], pc) && buffer_reserve(&sealed, sizeof(struct seal)))
             *(struct seal *)buffer_take(&sealed, sizeof(struct seal)) = (struct seal){range, false};
 }

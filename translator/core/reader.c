@@ -82,7 +82,9 @@ void read_block(struct source_block *block, const struct code_range *range, uint
 /* Code that logs, checks or watches allocators must know all of each instruction. */
 void read_block_with_head(struct source_block *block, const struct code_range *range, uint64_t pc) {
     if (!engine.mode.flags && !heap_mode && !range->may_change && !is_uncounted(pc)) {
-        uint64_t limit = draft.is_open && is_within(draft.part, pc) ? MIN(range->end, draft.part.end) : range->end;
+        uint64_t limit = draft.is_open && is_within(draft.part, pc)
+                             ? MIN(range->end, draft.part.end)
+                             : range->end;
         begin(block);
         uint64_t rest = head_read(&block->head, &block->weights, pc, limit);
         if (!uncounted_overlaps((struct tr_range){pc, rest}))

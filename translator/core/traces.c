@@ -140,8 +140,8 @@ static void judge(struct recorded_block *site, bool is_fit) {
     site->is_inlined = site->calls[true] >= MAX(LEAST_CALLS, odds * site->calls[false]);
 }
 
-/* Whether the callee has gone a way that is new since its first run, which is as often as an inlined one
- * would have to fall back. One with many ways would also take much code. */
+/* Whether the callee has gone a way that is new since its first run, which is as often as an
+ * inlined one would have to fall back. One with many ways would also take much code. */
 static bool has_surprised(struct recorded_block *site, const uint32_t *recorded, size_t count) {
     enum { MOST_WAYS = 64 };
     uint8_t before = site->seen_count;

@@ -141,8 +141,8 @@ static void plan_plain(struct tally *tally, const struct tr_weights *weights, un
 static void keep_wanted(struct tr_weights *to, const struct tr_weights *from) {
     const weight_lanes bits = {1, 2, 4, 8, 16, 32, 64, 128};
     for (size_t i = 0; i < 2; i++)
-        ((weight_lanes *)to->of)[i] = ((const weight_lanes *)from->of)[i] &
-                                      ((bits & (int16_t)(engine.wanted >> 8 * i)) != 0);
+        ((weight_lanes *)to->of)[i] =
+            ((const weight_lanes *)from->of)[i] & ((bits & (int16_t)(engine.wanted >> 8 * i)) != 0);
 }
 
 void tally_plan_block(struct tally *tally, const struct tr_weights *weights,

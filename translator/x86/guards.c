@@ -37,8 +37,8 @@ static struct failure *add_failure(const struct emitter *emitter, const struct s
                                    size_t index) {
     ASSERT(failures.count < LENGTH(failures.each));
     struct failure *failure = &failures.each[failures.count++];
-    *failure =
-        (struct failure){{NULL}, emitter->now, block->instructions[index], *block->legs[index], emitter->logged};
+    *failure = (struct failure){
+        {NULL}, emitter->now, block->instructions[index], *block->legs[index], emitter->logged};
     return failure;
 }
 
@@ -116,7 +116,7 @@ static struct guard place_guard(const struct emitter *emitter, const struct sour
                         (branch->kind == KIND_RETURN || register_of(branch) != NO_REGISTER ||
                          (branch->bytes[0] == 0xe8 && is_within_reach(emitter, branch)));
     int32_t stack_bytes = 0, more;
-    for (size_t i = index; may_be_early && i-- > 1; ) {
+    for (size_t i = index; may_be_early && i-- > 1;) {
         if ((more = step_over(&block->instructions[i], branch)) == UNKNOWN)
             break;
         stack_bytes += more;
