@@ -102,7 +102,15 @@ static void put_test(bool is_tame) {
     PUT((TEST_BITS, reg, .value = mask), 0x40 | reg / 8, 0xf7, 0xc0 | reg % 8, WORD(mask));
 }
 
-static void put_access(void) {
+static void put_index(void) {
+    uint8_t shift = (uint8_t)(9 + random_below(&seed, 18));
+    PUT((STIR), 0x69, 0xdb, WORD(69069));
+    PUT((NOTHING), 0x89, 0xda); /* mov edx, ebx */
+    PUT((INDEX, .value = shift), 0xc1, 0xea, shift);
+}
+
+/* A few, often side by side. */
+static void put_accesses(void) {
     static const struct {
         uint8_t opcode, bytes;
         enum plain_use use;
@@ -112,19 +120,20 @@ static void put_access(void) {
     uint8_t base = PICK(bases), index = random_below(&seed, 3) ? RSP : RDX;
     uint32_t offset =
         random_below(&seed, 200) + (4096U << random_below(&seed, 14)) * !random_below(&seed, 3);
-    PUT((ACCESS, base, index, forms[form].bytes, .value = offset, forms[form].use), 0x40 | base / 8,
-        0x0f, forms[form].opcode, 0x84, (uint8_t)(index << 3 | base % 8), WORD(offset));
+    uint32_t step = random_below(&seed, 49) - 24;
+    for (uint32_t left = 1 + random_below(&seed, 2) * random_below(&seed, 6); left > 0; left--) {
+        PUT((ACCESS, base, index, forms[form].bytes, .value = offset, forms[form].use),
+            0x40 | base / 8, 0x0f, forms[form].opcode, 0x84, (uint8_t)(index << 3 | base % 8),
+            WORD(offset));
+        offset += random_below(&seed, 4) ? step : -step;
+        form = random_below(&seed, 3) ? form : random_below(&seed, sizeof forms / sizeof *forms);
+        if (random_below(&seed, 8) == 0)
+            put_index();
+    }
 }
 
 static void put_plain(void) {
-    uint8_t shift = (uint8_t)(9 + random_below(&seed, 18));
-    if (random_below(&seed, 4)) {
-        put_access();
-        return;
-    }
-    PUT((STIR), 0x69, 0xdb, WORD(69069));
-    PUT((NOTHING), 0x89, 0xda); /* mov edx, ebx */
-    PUT((INDEX, .value = shift), 0xc1, 0xea, shift);
+    (random_below(&seed, 4) ? put_accesses : put_index)();
 }
 
 /* Its target is `other` if the test gives zero. A guard can go at the comparison. */
@@ -224,7 +233,7 @@ static uint32_t put_program(struct variant variant, uint32_t *rounds_at) {
                     CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_FS | CLONE_FILES,
                     STACK + STACK_BYTES / 2);
     for (size_t i = 0; i < sizeof bases; i++)
-        put_set(bases[i], DATA + random_below(&seed, 1 << 16));
+        put_set(bases[i], DATA + 4096 + random_below(&seed, 1 << 16));
     put_set(RBX, 12345);
     put_set(RDX, 0);
     *rounds_at = here();

@@ -57,6 +57,7 @@ enum {
     LOGS_ANY = 255,
     COUNTS_DOWN = 256,
     LOGS_ALL_DATA = 512,    /* with LOGS_DATA: even accesses whose addresses follow from others' */
+    LOGS_STRADDLES = 1024,  /* and even those that can only hit */
     SAMPLES_HEAP = 1 << 16, /* from the heap log */
 };
 
@@ -257,7 +258,8 @@ static inline bool logs_only_blocks(void) {
 
 /* For the totals of the caches and the predictor, whose entries need no instruction's name. */
 static inline bool logs_only_for_totals(void) {
-    const uint32_t needed = LOGS_DATA | LOGS_ALL_DATA | LOGS_FETCHES | LOGS_BRANCHES;
+    const uint32_t needed =
+        LOGS_DATA | LOGS_ALL_DATA | LOGS_STRADDLES | LOGS_FETCHES | LOGS_BRANCHES;
     return engine.mode.flags && !(engine.mode.flags & ~needed);
 }
 

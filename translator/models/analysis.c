@@ -312,6 +312,7 @@ static uint32_t mode_for_models(tr_event_set wanted) {
                                    TR_SPAN(TR_DTLB_READ_MISSES, TR_STRADDLES);
     tr_event_set caches = wanted & TR_CACHE_EVENTS;
     return (caches & ~TR_BIT(TR_L1I_MISSES) ? LOGS_DATA | LOGS_ALL_DATA : 0) |
+           (caches & TR_BIT(TR_STRADDLES) ? LOGS_STRADDLES : 0) |
            (caches & ~only_data ? LOGS_FETCHES : 0) |
            (wanted & TR_BRANCH_MISSES ? LOGS_BRANCHES : 0) |
            (wanted & TR_CORE_EVENTS ? LOGS_BLOCKS | LOGS_DATA | LOGS_FOR_CORE : 0);

@@ -3,7 +3,10 @@
  * Nearly all accesses hit at level 1. There a table of hints finds the line's slot, and a hit only
  * notes the time in it. That is the TLB's use too: a page knows which of its lines level 1 has, and
  * looks at their times only when it seems the oldest. A miss takes the oldest slot of its set, and
- * joins a queue for the outer caches, on which nothing here depends. */
+ * joins a queue for the outer caches, on which nothing here depends.
+ *
+ * Level 2 has slots and hints too, unless it is very large. The last level is mostly unused or
+ * missed, so there each set is only a list in order of use. */
 #include "models/caches.h"
 
 #include "core/valgrind.h"
@@ -346,7 +349,10 @@ INLINE size_t fill_lists(struct level level, size_t ways, uint64_t *fills, size_
     uint64_t *lists[MOST_FILLS], *missed = fills;
     for (size_t i = 0; i < count; i++) {
         touch_for_writing(lists[i] = list_for(&level, line_in(fills[i])));
-        touch_for_writing(lists[i] + ways - 1);
+        uint64_t *last = lists[i] + ways - 1;
+        __builtin_prefetch(last);
+        if (__builtin_expect(((uint64_t)lists[i] ^ (uint64_t)last) >= PAGE_BYTES, false))
+            touch_for_writing(last);
     }
     for (size_t i = 0; i < count; i++)
         if (!bring_to_list(lists[i], ways, line_in(fills[i])))

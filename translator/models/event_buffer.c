@@ -1,7 +1,8 @@
 /* The event buffer's entries, and their replay.
  *
  * The replay takes each entry in turn to the caches, the predictor or the frames, and takes the
- * samples that come due. Runs of plain accesses go to the caches in bulk. */
+ * samples that come due. Runs of plain accesses go to the caches in bulk, and so do runs of
+ * branches to the predictor if only totals are wanted. */
 #include "models/event_buffer.h"
 
 #include "core/valgrind.h"

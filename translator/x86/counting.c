@@ -20,6 +20,7 @@ enum {
     CHECK_OPERATIONS = 8,
     LOGGED_BLOCK_OPERATIONS = 8,
     ENTRY_OPERATIONS = 3,
+    LINE_INSTRUCTIONS = 16,
 };
 
 static unsigned ending_operations(const struct instruction *last) {
@@ -33,6 +34,7 @@ static unsigned logging_operations(const struct source_block *block) {
     const int16_t *weights = block->weights.of;
     uint32_t mode = engine.mode.flags;
     int entries = (mode & LOGS_DATA ? weights[TR_LOADS] + weights[TR_STORES] : 0) +
+                  (mode & LOGS_FETCHES ? 1 + (int)block->count / LINE_INSTRUCTIONS : 0) +
                   (mode & LOGS_BRANCHES ? weights[TR_BRANCHES] : 0) +
                   (mode & LOGS_SITES ? (int)block->count : 0);
     if (!logs_all_blocks())

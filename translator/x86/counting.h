@@ -68,6 +68,9 @@ void emit_read_mask(struct emitter *emitter, const struct instruction *instructi
 size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index);
 size_t log_emit_after(struct emitter *emitter, const struct source_block *block, size_t index);
 
+/* Marks the instructions whose accesses could change none of the counts that are wanted. */
+void redundant_find(const struct source_block *block, bool is_redundant[TRACE_INSTRUCTIONS]);
+
 /* At a trace's exit, in the situation that its branch left. */
 void log_emit_exit(struct emitter *emitter);
 

@@ -437,6 +437,9 @@ static bool must_release_cursor(const struct emitter *emitter, unsigned needed) 
 
 size_t log_emit_before(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *instruction = &block->instructions[index];
+    static bool is_redundant[TRACE_INSTRUCTIONS];
+    if (index == 0)
+        redundant_find(block, is_redundant);
     struct accesses accesses = {0};
     bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
     bool has_amount = is_exact_profile() && instruction->amount;
@@ -444,7 +447,7 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
     if (is_counted && (logs_data || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
     bool is_implied = mode_has(LOGS_FOR_CORE) && operations_imply(block, index, &accesses);
-    size_t access_count = logs_data && !is_implied ? accesses.count : 0;
+    size_t access_count = logs_data && !is_implied && !is_redundant[index] ? accesses.count : 0;
     uint64_t lines[2];
     size_t fetches = is_counted ? take_new_lines(emitter, instruction, lines) : 0;
     bool has_site = mode_has(LOGS_SITES) &&
