@@ -4,7 +4,8 @@
 #include "core/mappings.h"
 #include "x86/decode.h"
 
-enum { BLOCK_INSTRUCTIONS = 48, TRACE_INSTRUCTIONS = 96, TRACE_EXITS = 12 };
+/* A trace has room for two whole blocks, and for what stands for the way on from a passage. */
+enum { BLOCK_INSTRUCTIONS = 48, TRACE_INSTRUCTIONS = 2 * BLOCK_INSTRUCTIONS + 1, TRACE_EXITS = 12 };
 enum { TRACE_GUARDS = 8, TRACE_LEGS = 32, WAYS = 3 };
 
 /* The blocks that a trace is to go through. */

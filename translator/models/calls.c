@@ -81,9 +81,12 @@ void calls_forget_rows(struct calls *calls) {
     for (struct edge *edge = calls->edges; edge; edge = edge->next)
         edge->row = edge->usual_row = NULL;
     size_t count = MIN(blocks_limit(), calls->usages.room / sizeof(struct usage));
-    for (struct usage *at = usage_of(calls, 0); count--; at++)
-        if (at->runs)
+    for (struct usage *at = usage_of(calls, 0); count--; at++) {
+        if (at->runs) {
             at->runs = NULL;
+            at->counted_tag = NO_TAG;
+        }
+    }
 }
 
 /* --- Frames ----------------------------------------------------------------------------------- */
@@ -283,11 +286,12 @@ void calls_count(struct calls *calls, struct logged_block *block) {
     uint32_t tag = block->function->tag;
     if (tag == STUB_TAG)
         usage = &unused;
-    *usage = (struct usage){tag,
+    *usage = (struct usage){usage->runs || calls->is_counting ? tag : NO_TAG,
                             tag_after(block->ending, tag),
                             block->function->number,
                             (uint16_t)block->weights.of[TR_INSTRUCTIONS],
                             block->is_entry,
+                            tag == NAMELESS_TAG,
                             usage->runs,
                             usage->edge};
     if (!calls->is_counting)

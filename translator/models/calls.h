@@ -28,11 +28,11 @@ struct position {
 
 /* What the thread keeps of each block, so that most need no look at their records. */
 struct usage {
-    uint32_t tag;
-    uint32_t next_tag; /* the same; or another that no block has, after a call or a return */
-    uint32_t function; /* its number */
+    uint32_t counted_tag; /* its tag, once it has a row */
+    uint32_t next_tag;    /* its tag; or another that no block has, after a call or a return */
+    uint32_t function;    /* its number, or 0 until the block has run */
     uint16_t instructions;
-    bool is_entry;
+    bool is_entry, is_nameless;
     uint64_t *runs;    /* its row, or NULL */
     struct edge *edge; /* the last from it, or NULL */
 };

@@ -15,6 +15,11 @@ struct run {
     bool scales_weights;    /* the scaler has all that are wanted */
 };
 
+/* NO_TAG for a block that is new, or needs a row. */
+INLINE uint32_t ready_tag(const struct run *run, const struct usage *usage) {
+    return run->is_counting ? usage->counted_tag : usage->is_nameless ? NAMELESS_TAG : usage->function;
+}
+
 INLINE bool is_ready(const struct run *run, const struct edge *edge) {
     return run->is_counting ? edge->usual_row != NULL : is_usual(edge);
 }
@@ -83,7 +88,7 @@ INLINE bool run_return(struct calls *calls, struct run *run, const struct usage 
          index--)
         if (index == run->now.root || !is_ready_to_end(run, (--frame)->edge))
             return false;
-    if (frame->edge->caller_tag != usage->tag)
+    if (frame->edge->caller_tag != ready_tag(run, usage))
         return false;
     do
         run_pop(calls, run);
@@ -91,15 +96,16 @@ INLINE bool run_return(struct calls *calls, struct run *run, const struct usage 
     return true;
 }
 
-/* NULL for an entry of another kind, or a block that has no row yet. */
-INLINE struct usage *ready_usage(const struct run *run, uint64_t entry) {
-    uint32_t number = (uint32_t)(entry >> 32) - block_entry_tag(0);
-    if (__builtin_expect(number >= 1U << BLOCK_NUMBER_BITS, false))
-        return NULL;
-    struct usage *usage = &run->usages[number];
-    return __builtin_expect(run->is_counting ? usage->runs != NULL : usage->tag != NO_TAG, true)
-               ? usage
-               : NULL;
+/* NULL for an entry of another kind. */
+INLINE struct usage *usage_at(const struct run *run, const uint64_t *entry) {
+    uint32_t upper_half;
+    __builtin_memcpy(&upper_half, (const char *)entry + sizeof upper_half, sizeof upper_half);
+    uint32_t number = upper_half - block_entry_tag(0);
+    return __builtin_expect(number < 1U << BLOCK_NUMBER_BITS, true) ? &run->usages[number] : NULL;
+}
+
+INLINE struct usage *if_ready(const struct run *run, struct usage *usage) {
+    return usage && ready_tag(run, usage) != NO_TAG ? usage : NULL;
 }
 
 /* What some blocks in one call have counted. The vectors are for a scaler. */
@@ -132,8 +138,9 @@ INLINE struct stretch run_within(struct calls *calls, struct run *run) {
         }
         if (run->is_counting && !defers_totals(run))
             add_weights(calls, number);
-        run->next = ready_usage(run, *++run->entry);
-    } while (run->next && run->next->tag == run->last->next_tag);
+        run->next = usage_at(run, ++run->entry);
+    } while (__builtin_expect(run->next && ready_tag(run, run->next) == run->last->next_tag, true));
+    run->next = if_ready(run, run->next);
     if (run->scaler)
         run->scaler->unflushed = costs_split(&stretch.costs);
     return stretch;
@@ -160,7 +167,7 @@ INLINE void add_to_totals(struct calls *calls, struct run *run, const struct str
 INLINE bool has_returned(const struct run *run, const struct edge *edge, uint32_t height) {
     uint32_t next_height = (uint32_t)*run->entry;
     return run->last->next_tag == TAG_AFTER_RETURN && run->next &&
-           run->next->tag == edge->caller_tag && (int32_t)(next_height - height) > 0 &&
+           ready_tag(run, run->next) == edge->caller_tag && (int32_t)(next_height - height) > 0 &&
            !has_passed(next_height, run->frame) && edge->whole->innermost < run->now.root;
 }
 
@@ -194,7 +201,7 @@ INLINE bool run_step(struct calls *calls, struct run *run, uint32_t expected) {
             return true;
     } else if (expected == TAG_AFTER_RETURN
                    ? !run_return(calls, run, run->next, height)
-                   : run->next->tag != expected && !run_jump(calls, run, run->next, height)) {
+                   : ready_tag(run, run->next) != expected && !run_jump(calls, run, run->next, height)) {
         return false;
     }
     struct stretch stretch = run_within(calls, run);
@@ -214,7 +221,7 @@ INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *first, bo
                       .entry = first,
                       scaler,
                       scales_weights};
-    run.next = ready_usage(&run, *first);
+    run.next = if_ready(&run, usage_at(&run, first));
     for (uint32_t expected = tag_after(now->ending, now->tag);
          run.next && run_step(calls, &run, expected);)
         expected = run.last->next_tag;
@@ -223,7 +230,7 @@ INLINE const uint64_t *run_blocks(struct calls *calls, const uint64_t *first, bo
         calls->top = run.top;
         now->site = logged_block((uint32_t)(run.last - run.usages));
         now->ending = now->site->ending;
-        now->tag = run.last->tag;
+        now->tag = ready_tag(&run, run.last);
     }
     return run.entry;
 }
