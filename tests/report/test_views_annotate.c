@@ -294,6 +294,13 @@ static void a_name_is_kept_before_the_module_that_sets_it_apart(void **state) {
         assert_string_equal(th_name_within(cases[i][0], 24).text, cases[i][1]);
 }
 
+static void a_linker_is_not_taken_for_the_loader(void **state) {
+    (void)state;
+    assert_true(th_is_loader("ld-linux-x86-64.so.2") && th_is_loader("ld-musl-aarch64.so.1") &&
+                th_is_loader("ld-2.17.so"));
+    assert_false(th_is_loader("ld-new"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(inlined_code_is_under_its_holder_and_in_stacks),
@@ -306,6 +313,7 @@ int main(void) {
         cmocka_unit_test(a_long_name_is_shortened_and_can_be_typed_back),
         cmocka_unit_test(a_name_without_room_keeps_its_end_and_can_be_typed_back),
         cmocka_unit_test(a_name_is_kept_before_the_module_that_sets_it_apart),
+        cmocka_unit_test(a_linker_is_not_taken_for_the_loader),
     };
     return cmocka_run_group_tests(tests, start, leave_scratch);
 }

@@ -52,10 +52,6 @@ struct adder {
     uint64_t (*mixes)[OPERATIONS], mix[OPERATIONS];
 };
 
-static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
-    return ((const struct th_row_sums *)th_row(rows, index))->rank;
-}
-
 static void add_values(const struct adder *adder, uint64_t *sums, size_t row,
                        const uint64_t *values) {
     for (size_t i = 0; i < adder->width; i++)
@@ -132,13 +128,13 @@ static void write_counts(const struct adder *adder) {
     const struct th_tally *tally = adder->tally;
     struct th_profile *profile = adder->profile;
     for (uint32_t i = 0; i < tally->lines.count; i++)
-        profile->lines.at[rank_of(&tally->lines, i)].counts =
+        profile->lines.at[th_rank_of(&tally->lines, i)].counts =
             figures_of(adder, adder->lines + i * adder->width);
     for (uint32_t i = 0; i < tally->modules.count; i++)
-        profile->modules.at[rank_of(&tally->modules, i)].counts =
+        profile->modules.at[th_rank_of(&tally->modules, i)].counts =
             figures_of(adder, adder->modules + i * adder->width);
     for (uint32_t i = 0; i < tally->functions.count; i++)
-        profile->functions.at[rank_of(&tally->functions, i)].counts =
+        profile->functions.at[th_rank_of(&tally->functions, i)].counts =
             figures_of(adder, adder->functions + i * adder->width);
 }
 
@@ -159,7 +155,7 @@ static void write_mixes(struct adder *adder) {
     for (size_t i = 0; i < count; i++)
         TH_APPEND(adder->arena, profile->operations, operation_names[kinds[i]]);
     for (uint32_t row = 0; count > 0 && row < profile->functions.count; row++) {
-        struct th_wholes *mix = &profile->functions.at[rank_of(&adder->tally->functions, row)].mix;
+        struct th_wholes *mix = &profile->functions.at[th_rank_of(&adder->tally->functions, row)].mix;
         TH_RESERVE(adder->arena, *mix, count);
         for (size_t i = 0; i < count; i++)
             TH_APPEND(adder->arena, *mix, adder->mixes[row][kinds[i]]);
@@ -179,12 +175,11 @@ static void add_edge(const struct adder *adder, struct th_rows *edges,
                      const struct th_exact_call *call, uint32_t callee) {
     const struct th_tally *tally = adder->tally;
     uint32_t site = call->has_site
-                        ? rank_of(&tally->addresses, th_tally_address_at(tally, call->site))
+                        ? th_rank_of(&tally->addresses, th_tally_address_at(tally, call->site))
                         : NO_ROW;
-    uint32_t index = th_rows_enter(edges, (struct th_key){site, callee});
-    if (index == NO_ROW)
+    struct edge *edge = th_row_enter(edges, (struct th_key){site, callee});
+    if (!edge)
         return;
-    struct edge *edge = th_row(edges, index);
     edge->calls += call->calls;
     for (size_t i = 0; i < adder->width; i++) {
         edge->values[i].outermost += call->values[i].outermost;
@@ -234,7 +229,7 @@ static void add_up_calls(const struct adder *adder) {
         const struct th_exact_call *call = th_row(&tally->part->calls, i);
         const struct th_address_sums *entry =
             th_row(&tally->addresses, th_tally_address_at(tally, call->callee));
-        uint32_t callee = rank_of(&tally->functions, entry->function);
+        uint32_t callee = th_rank_of(&tally->functions, entry->function);
         profile->functions.at[callee].calls.whole += call->calls;
         for (size_t event = 0; event < adder->width; event++)
             adder->inclusive[entry->function * adder->width + event] +=
@@ -252,7 +247,7 @@ static void add_up_calls(const struct adder *adder) {
 static void write_inclusive(const struct adder *adder) {
     const struct th_rows *rows = &adder->tally->functions;
     for (uint32_t row = 0; row < rows->count; row++) {
-        struct th_profile_function *function = &adder->profile->functions.at[rank_of(rows, row)];
+        struct th_profile_function *function = &adder->profile->functions.at[th_rank_of(rows, row)];
         const uint64_t *own = adder->functions + row * adder->width;
         uint64_t *inclusive = adder->inclusive + row * adder->width;
         for (size_t i = 0; i < adder->width; i++)

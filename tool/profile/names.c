@@ -160,6 +160,10 @@ void th_name_abridge(char *text, size_t length, size_t bytes) {
     memmove(mempcpy(text, brief.text, strlen(brief.text)), rest, rest_bytes + 1);
 }
 
+bool th_is_loader(const char *module_name) {
+    return th_starts_with(module_name, "ld-") && strstr(module_name, ".so");
+}
+
 /* ---- Spelling ---- */
 
 void th_put_name(const char *text, const char *separators, FILE *stream) {

@@ -26,6 +26,9 @@ size_t th_name_length(const char *text);
 /* As th_name_within(), in place, for the first `length` bytes. What follows them stays. */
 void th_name_abridge(char *text, size_t length, size_t bytes);
 
+/* Whether a module of this name is the dynamic loader, and not a linker such as ld-new. */
+bool th_is_loader(const char *module_name);
+
 /* For formats that have no quoting. Writes `text` as a table has it, and also spells out, as in
  * \x3b, each of `separators` and any space that a reader would drop or would take for the start of
  * a count. */

@@ -94,16 +94,15 @@ static void add_thread(struct th_task_group *group, pid_t thread) {
 }
 
 struct th_thread_name th_tasks_name(const struct th_tasks *tasks, pid_t thread) {
-    uint32_t index = th_rows_find(&tasks->names, (struct th_key){(uint64_t)thread, 0});
-    return index == NO_ROW ? (struct th_thread_name){0}
-                           : *(const struct th_thread_name *)th_row(&tasks->names, index);
+    const struct th_thread_name *row =
+        th_row_find(&tasks->names, (struct th_key){(uint64_t)thread, 0});
+    return row ? *row : (struct th_thread_name){0};
 }
 
 static void set_name(struct th_tasks *tasks, pid_t thread, const char *name, bool is_new) {
-    uint32_t index = th_rows_enter(&tasks->names, (struct th_key){(uint64_t)thread, 0});
-    if (index == NO_ROW)
+    struct th_thread_name *row = th_row_enter(&tasks->names, (struct th_key){(uint64_t)thread, 0});
+    if (!row)
         return;
-    struct th_thread_name *row = th_row(&tasks->names, index);
     snprintf(row->name, sizeof row->name, "%s", name);
     row->serial = is_new ? ++tasks->programs_run : row->serial;
 }
@@ -166,8 +165,7 @@ struct th_python_process **th_tasks_python(struct th_tasks *tasks, pid_t pid) {
     return &find(tasks, pid)->python;
 }
 
-/* A record ends with its time, which is on CLOCK_MONOTONIC. */
-static uint64_t time_of(const struct perf_event_header *record) {
+uint64_t th_record_time(const struct perf_event_header *record) {
     uint64_t time_ns;
     memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
     return time_ns;
@@ -175,7 +173,7 @@ static uint64_t time_of(const struct perf_event_header *record) {
 
 static void apply_fork(struct th_tasks *tasks, const struct task_record *record) {
     struct th_task_group *group = find_or_adopt(tasks, record->parent_pid, record->parent_tid);
-    struct th_owner owner = {record->pid, record->parent_pid, .born_ns = time_of(&record->header)};
+    struct th_owner owner = {record->pid, record->parent_pid, .born_ns = th_record_time(&record->header)};
     if (group && record->pid != record->parent_pid)
         group = begin(tasks, owner, th_space_fork(group->space, owner.pid, owner.born_ns));
     add_thread(group, record->tid);
@@ -206,7 +204,7 @@ static void apply_name(struct th_tasks *tasks, const struct name_record *record)
 
 static uint64_t real_time_of(const struct perf_event_header *record) {
     uint64_t now_ns = th_system_ns(CLOCK_MONOTONIC);
-    return th_system_ns(CLOCK_REALTIME) - (now_ns - time_of(record));
+    return th_system_ns(CLOCK_REALTIME) - (now_ns - th_record_time(record));
 }
 
 static void apply_mapping(struct th_tasks *tasks, const struct mapping_record *record) {

@@ -8,6 +8,9 @@
 
 #include <linux/perf_event.h>
 
+/* Any record but a sample ends with its time, which is on CLOCK_MONOTONIC. */
+uint64_t th_record_time(const struct perf_event_header *record);
+
 /* Start it at zero, but for `modules` and the size of the rows of `names`. */
 struct th_tasks {
     struct th_modules *modules;

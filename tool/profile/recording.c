@@ -100,11 +100,10 @@ void th_recording_add_heap(struct th_recording *recording, const struct th_place
     char name[HEAP_SITE_BYTES];
     struct th_place call = th_heap_site_choose(recording->modules, calls, depth);
     th_heap_site_name(recording->modules, call, name);
-    uint32_t index =
-        th_rows_enter(&recording->heap_sites, (struct th_key){call.module, th_hash_text(name)});
-    if (index == NO_ROW)
+    struct heap_site *site =
+        th_row_enter(&recording->heap_sites, (struct th_key){call.module, th_hash_text(name)});
+    if (!site)
         return;
-    struct heap_site *site = th_row(&recording->heap_sites, index);
     site->call = site->call.address ? site->call : call;
     const struct th_place frames[] = {site->call, {.address = NO_VARIABLE}};
     struct th_node *node = enter(&recording->data, frames, LENGTH(frames));

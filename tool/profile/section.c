@@ -180,10 +180,6 @@ static struct th_number plain_of(const struct builder *builder, const uint64_t *
     return whole_if(builder->tally.recording->facts.has_plain_track, samples[TRACK_PLAIN]);
 }
 
-static uint32_t rank_of(const struct th_rows *rows, uint32_t index) {
-    return index == NO_ROW ? NO_ROW : ((const struct th_row_sums *)th_row(rows, index))->rank;
-}
-
 static const char *module_name(const struct builder *builder, uint32_t module) {
     const char *path = th_module_path(builder->tally.recording->modules, module);
     return th_text(builder->arena, *basename(path) && *path != '[' ? basename(path)
@@ -239,7 +235,7 @@ static void add_function(const struct builder *builder, const void *sums) {
          .samples = function->sums.samples[TRACK_BEST],
          .plain_samples = plain_of(builder, function->sums.samples),
          .inclusive_samples = whole_if(tally->recording->facts.has_stacks, function->inclusive),
-         .module_index = index_of(rank_of(&tally->modules, function->module)),
+         .module_index = index_of(th_rank_of(&tally->modules, function->module)),
          .address = th_whole(function->start.address),
          .file_index = index_of(function->file),
          .line = whole_if(function->file != NO_ROW, function->line)});
@@ -251,20 +247,20 @@ static void add_line(const struct builder *builder, const void *sums) {
     const char *inlined =
         line->caller == NO_ROW ? NULL : tally->inlined_names.at[line->inlined_name];
     TH_APPEND(builder->arena, builder->profile->lines,
-              {.function_index = rank_of(&tally->functions, line->function),
+              {.function_index = th_rank_of(&tally->functions, line->function),
                .file_index = index_of(line->file),
                .line = whole_if(line->file != NO_ROW, line->line),
                .samples = line->sums.samples[TRACK_BEST],
                .plain_samples = plain_of(builder, line->sums.samples),
                .inlined = th_text(builder->arena, inlined),
-               .caller_index = index_of(rank_of(&tally->lines, line->caller))});
+               .caller_index = index_of(th_rank_of(&tally->lines, line->caller))});
 }
 
 static void add_address(const struct builder *builder, const void *sums) {
     const struct th_address_sums *address = sums;
     TH_APPEND(builder->arena, builder->profile->addresses,
               {.address = th_whole(address->place.address),
-               .line_index = rank_of(&builder->tally.lines, address->line),
+               .line_index = th_rank_of(&builder->tally.lines, address->line),
                .samples = address->sums.samples[TRACK_BEST],
                .plain_samples = plain_of(builder, address->sums.samples)});
 }
@@ -311,7 +307,7 @@ static int fill_stacks(const struct builder *builder, const uint32_t *order, uin
         positions[order[i]] = i;
         TH_APPEND(arena, stacks->caller_index,
                   caller == NO_ROW ? NULL_NUMBER : th_whole(positions[caller]));
-        TH_APPEND(arena, stacks->address_index, rank_of(&tally->addresses, address));
+        TH_APPEND(arena, stacks->address_index, th_rank_of(&tally->addresses, address));
         TH_APPEND(arena, stacks->samples, node->samples[TRACK_BEST]);
     }
     return 0;

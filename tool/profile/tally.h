@@ -24,6 +24,10 @@ struct th_row_sums {
     uint32_t rank; /* its index in the result's list */
 };
 
+static inline uint32_t th_rank_of(const struct th_rows *rows, uint32_t index) {
+    return index == NO_ROW ? NO_ROW : ((const struct th_row_sums *)th_row(rows, index))->rank;
+}
+
 struct th_module_sums {
     struct th_row_sums sums;
     uint32_t module;

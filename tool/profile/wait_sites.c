@@ -65,7 +65,8 @@ static bool starts_with_any(const char *text, const char *const *prefixes) {
 static bool is_standard_module(const char *path) {
     if (strstr(path, "/lib/python3") && !strstr(path, "-packages/"))
         return true;
-    return STARTS_WITH_ANY(basename(path), "libc.so", "libc-2", "libpthread", "librt.", "ld-",
+    return th_is_loader(basename(path)) ||
+           STARTS_WITH_ANY(basename(path), "libc.so", "libc-2", "libpthread", "librt.",
                            "libstdc++", "libc++", "libgomp", "libomp", "libgfortran", "libasan",
                            "libtsan", "[vdso]", "<frozen ");
 }

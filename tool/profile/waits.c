@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "machine/clock.h"
 #include "machine/processes.h"
+#include "profile/perf_tasks.h"
 #include "profile/wait_sites.h"
 #include "symbols/mapped.h"
 
@@ -196,10 +197,9 @@ static void end_thread(struct th_waits *waits, struct thread *thread, uint64_t t
 
 static void begin_thread(struct th_waits *waits, pid_t pid, pid_t tid, enum state state,
                          uint64_t time_ns) {
-    uint32_t index = th_rows_enter(&waits->threads, (struct th_key){(uint64_t)tid, 0});
-    if (index == NO_ROW)
+    struct thread *thread = th_row_enter(&waits->threads, (struct th_key){(uint64_t)tid, 0});
+    if (!thread)
         return;
-    struct thread *thread = th_row(&waits->threads, index);
     if (thread->state != ENDED)
         end_thread(waits, thread, time_ns);
     *thread = (struct thread){thread->key,
@@ -241,8 +241,7 @@ static void apply_switch(struct th_waits *waits, struct thread *thread, unsigned
 /* A thread that calls exec takes the id of its process, and there is no exit for its own. */
 void th_waits_apply(struct th_waits *waits, const struct perf_event_header *record) {
     const pid_t *ids = (const pid_t *)(record + 1); /* those of a fork or exit have the parent's */
-    uint64_t time_ns;
-    memcpy(&time_ns, (const char *)record + record->size - sizeof time_ns, sizeof time_ns);
+    uint64_t time_ns = th_record_time(record);
     struct thread *thread;
     if (record->type == PERF_RECORD_SWITCH && (thread = find(waits, ids[1]))) {
         apply_switch(waits, thread, record->misc, time_ns);

@@ -207,7 +207,7 @@ static void collect(const struct frames *frames, struct th_extents *extents, siz
 
 static int by_end(const void *left, const void *right) {
     const struct th_extent *a = left, *b = right;
-    return (a->end > b->end) - (a->end < b->end);
+    return th_compare(a->end, b->end);
 }
 
 /* NULL without memory; free() it */

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/shortage.h"
 #include "base/text.h"
+#include "profile/names.h"
 #include "result/result.h"
 #include "why/wording.h"
 
@@ -274,7 +275,7 @@ static void add_spread(struct finder *finder, enum th_topic topic) {
 /* ---- Starting programs ---- */
 
 static bool is_loader(const struct finder *finder, uint32_t function) {
-    return th_starts_with(finder->data.functions[function].module_name, "ld-");
+    return th_is_loader(finder->data.functions[function].module_name);
 }
 
 static void add_loader(struct finder *finder) {
