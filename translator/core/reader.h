@@ -14,7 +14,7 @@ struct plan {
     struct leg {
         uint64_t key, last_pc;         /* of its first instruction, and its last */
         uint64_t next;                 /* the key that it goes on with, or 0 */
-        uint64_t other_ways[WAYS - 1]; /* of an indirect branch, in that key's context; or 0 */
+        uint64_t other_ways[WAYS - 1]; /* that it has been seen to go, in that context; or 0 */
     } legs[TRACE_LEGS];
 };
 

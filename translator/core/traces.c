@@ -314,6 +314,7 @@ static struct leg leg_at(uint64_t key, const struct profile *profile) {
             plan_passage(&leg, profile);
     } else if (block->may_go_on && has_usual_way(profile)) {
         leg.next = key_in(context_in(key), profile->ways[0]);
+        leg.other_ways[0] = profile->counts[1] ? profile->ways[1] : 0;
     }
     return leg;
 }

@@ -30,6 +30,7 @@ static struct {
         struct spending unspent;
         uint32_t number; /* of its trace, if that is logged */
         uint16_t context;
+        bool is_expected;
         uint64_t limit; /* of the code that it leads to, or 0 if that cannot be read */
     } exits[FRAGMENT_BLOCKS * TRACE_EXITS];
     struct limit_exit {
@@ -349,7 +350,8 @@ static void emit_exit_branch(struct emitter *emitter, const struct source_block 
     emit_note_done(emitter, &branch->weights, next);
     ASSERT(deferred.exit_count < LENGTH(deferred.exits));
     struct exit *exit = &deferred.exits[deferred.exit_count++];
-    *exit = (struct exit){after, emitter->now, emitter->unspent, 0, emitter->context, limit};
+    bool is_expected = !block->has_legs || block->legs[index]->other_ways[0];
+    *exit = (struct exit){after, emitter->now, emitter->unspent, 0, emitter->context, is_expected, limit};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
                 &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},
@@ -465,7 +467,7 @@ static void emit_exits(struct emitter *emitter) {
         log_emit_exit(emitter);
         if (at->number)
             steps_emit_exit(emitter, at->number, &next);
-        tally_plan(&tally, &at->situation.owed, stripe_of(pc));
+        tally_plan_exit(&tally, &at->situation.owed, at->is_expected);
         if (engine.mode.flags & COUNTS_DOWN && !is_uncounted(pc))
             tally.additions[tally.count++] =
                 (struct addition){at->unspent.budget, at->unspent.instructions, {{0}}};
@@ -543,7 +545,7 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
         emit_note_clean(emitter, pc);
     }
     unsigned guarding = block->passage_count ? guards_plan(emitter, block) : 0;
-    tally_plan_block(&tally, &block->weights, overhead_of(block, range, copies, guarding), stripe);
+    tally_plan_block(&tally, block, overhead_of(block, range, copies, guarding), stripe);
     if (range->may_change && check_block(emitter, block, range, &tally))
         tally.count = 0;
     emit_limit_checks(emitter, block, range, stripe, options.is_entrance);

@@ -82,8 +82,9 @@ bool is_same_class(const struct tr_class *one, const struct tr_class *other) {
            weights_are_equal(&one->weights, &other->weights);
 }
 
-/* Other processes add classes too, with no lock between us. */
-int class_number(const struct tr_class *class) {
+/* Adds it only if there are fewer than `most`. Other processes add classes too, with no lock
+ * between us. */
+static int find_class(const struct tr_class *class, uint32_t most) {
     struct tr_control *control = engine.control;
     const word_pair *pairs = (const word_pair *)class->weights.of;
     uint64_t rest = class->stripe | class->is_loop_turn << 7 | (uint64_t) class->operations << 8 |
@@ -97,7 +98,7 @@ int class_number(const struct tr_class *class) {
             return found - 1;
         if (found)
             continue;
-        uint32_t number = control->class_count < TR_CLASSES
+        uint32_t number = control->class_count < most
                               ? __atomic_fetch_add(&control->class_count, 1, __ATOMIC_RELAXED)
                               : TR_CLASSES;
         if (number >= TR_CLASSES)
@@ -107,6 +108,10 @@ int class_number(const struct tr_class *class) {
         return (int)number;
     }
     return NO_CLASS;
+}
+
+int class_number(const struct tr_class *class) {
+    return find_class(class, TR_CLASSES);
 }
 
 static void add_overhead(struct tally *tally, enum tr_overhead kind, unsigned amount,
@@ -147,8 +152,8 @@ static void keep_wanted(struct tr_weights *to, const struct tr_weights *from) {
             ((const weight_lanes *)from->of)[i] & ((bits & (int16_t)(engine.wanted >> 8 * i)) != 0);
 }
 
-void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
-                      struct overhead overhead, unsigned stripe) {
+static void plan(struct tally *tally, const struct tr_weights *weights, struct overhead overhead,
+                 unsigned stripe, uint32_t most_classes) {
     if (!engine.counts_overhead)
         overhead = (struct overhead){0};
     struct tr_class class = {.stripe = (uint8_t)(stripe % CLASS_STRIPES),
@@ -160,7 +165,7 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
     if ((is_exact_profile() && engine.uses_classes && !is_repeatable()) ||
         (weights_are_equal(&class.weights, &(struct tr_weights){{0}}) && overhead.operations == 0))
         return;
-    int number = engine.uses_classes && !engine.skips_classes ? class_number(&class) : NO_CLASS;
+    int number = engine.uses_classes && !engine.skips_classes ? find_class(&class, most_classes) : NO_CLASS;
     if (number != NO_CLASS) {
         draft_note_class(number, &class);
         tally->additions[tally->count++] =
@@ -173,8 +178,24 @@ void tally_plan_block(struct tally *tally, const struct tr_weights *weights,
         plan_plain_overhead(tally, overhead, stripe);
 }
 
+/* Traces have many more different weights than blocks do, and must leave some classes for the first
+ * tier of later processes. */
+enum { CLASSES_FOR_TRACES = TR_CLASSES - TR_CLASSES / 6 };
+
+/* A long block updates its counter too seldom to need stripes. */
+void tally_plan_block(struct tally *tally, const struct source_block *block,
+                      struct overhead overhead, unsigned stripe) {
+    enum { LONG_INSTRUCTIONS = 24 };
+    plan(tally, &block->weights, overhead, block->count < LONG_INSTRUCTIONS ? stripe : 0,
+         block->has_legs ? CLASSES_FOR_TRACES : TR_CLASSES);
+}
+
+void tally_plan_exit(struct tally *tally, const struct tr_weights *weights, bool is_expected) {
+    plan(tally, weights, (struct overhead){0}, 0, is_expected ? CLASSES_FOR_TRACES : 0);
+}
+
 void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned stripe) {
-    tally_plan_block(tally, weights, (struct overhead){0}, stripe);
+    plan(tally, weights, (struct overhead){0}, stripe, TR_CLASSES);
 }
 
 bool tally_fits_flags(const struct tally *tally, enum kills kills) {

@@ -298,9 +298,9 @@ void emit_passage(struct emitter *emitter, const struct source_block *block, siz
 /* --- Failures --------------------------------------------------------------------------------- */
 
 /* Counts what the trace has not. An early guard has left the flags dead, and any other, rcx. */
-static void emit_settling(struct emitter *emitter) {
+static void emit_settling(struct emitter *emitter, bool is_expected) {
     struct tally tally;
-    tally_plan(&tally, &emitter->now.owed, 0);
+    tally_plan_exit(&tally, &emitter->now.owed, is_expected);
     if (emitter->now.spilled[0] == NO_REGISTER) {
         tally_emit_over_flags(emitter, &tally);
     } else {
@@ -319,7 +319,7 @@ static void emit_other_way(struct emitter *emitter, const struct failure *failur
     patch_short(emitter, after_test);
     emitter->logged = failure->logged;
     emit_taken(emitter, &failure->branch, key_in(context_in(failure->leg.next), pc));
-    emit_settling(emitter);
+    emit_settling(emitter, true);
     emit_branch(emitter, ALWAYS, pc);
     patch_32(after_jump, emitter->at);
     emitter->now = failure->situation;
@@ -334,7 +334,7 @@ void guards_emit_exits(struct emitter *emitter) {
         emit_note(emitter);
         for (size_t i = 0; i < LENGTH(at->leg.other_ways) && at->leg.other_ways[i]; i++)
             emit_other_way(emitter, at, at->leg.other_ways[i]);
-        emit_settling(emitter);
+        emit_settling(emitter, false);
         emit_fall_back(emitter, ALWAYS, at->situation.pc);
     }
     failures.count = 0;
