@@ -261,17 +261,20 @@ static void paths(void) {
 adder add_narrow, add_wide, add_by_sealed;
 lanes add_by_pointer(lanes sum, lanes ones, adder **pointer);
 extern adder *sealed_pointer;
-extern const char guarded_call[];
+extern const char guarded_call[], after_sealed[];
+const char *left_on_stack;
 __asm__(".pushsection .data.rel.ro\n.balign 8\nsealed_pointer: .quad add_narrow\n.text\n"
         "add_narrow: addsd %xmm1, %xmm0\nret\n"
         "add_wide: addpd %xmm1, %xmm0\nret\n"
-        "add_by_sealed: nop\ncall *sealed_pointer(%rip)\nret\n"
+        "add_by_sealed: nop\ncall *sealed_pointer(%rip)\nafter_sealed:\n"
+        "mov -8(%rsp), %rax\nmov %rax, left_on_stack(%rip)\nret\n"
         "add_by_pointer: mov $12345, %ecx\nguarded_call: call *(%rdi)\nret\n.popsection");
 
 enum { INLINED_RUNS = 1000000 };
 
 static void sealed(void) {
     run_expecting(add_by_sealed, size * INLINED_RUNS, NARROW);
+    CHECK(left_on_stack == after_sealed); /* which a real return would have written over */
     void *page = (void *)((uintptr_t)&sealed_pointer & -(uintptr_t)PAGE);
     CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
     sealed_pointer = add_wide;

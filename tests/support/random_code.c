@@ -222,7 +222,7 @@ static void put_indirect(struct writer *writer, int reg, bool is_call, const uin
 
 /* Calls one of some functions, or jumps to one of some cases, once or twice. */
 static void put_choice(struct writer *writer, int depth) {
-    uint8_t *targets[5], *after_cases[5];
+    uint8_t *targets[5] = {0}, *after_cases[5] = {0};
     unsigned count = 1 + below(writer, 5);
     bool is_call = below(writer, 3);
     PUT(writer, 0xe9, 0, 0, 0, 0);

@@ -2,7 +2,7 @@
  *
  * A fragment is emitted in one pass: each block's checks, counting and body, and then the ways out
  * that they need. Other threads see none of it until it is published. First-tier code has probes,
- * which start a recording of where branches go; the blocks that prove hot are then built again as
+ * which start a recording (core/recording.h); the blocks that prove hot are then built again as
  * traces. */
 #include "core/fragments.h"
 

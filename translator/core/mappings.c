@@ -1,9 +1,9 @@
 /* Which of the program's memory is code, and the system calls that change that.
  *
  * A mapping is learnt from the call that makes it, or from /proc when a thread first runs there.
- * Code in a read-only file is fixed, and is dropped by the mapping, or by a flush. All other code is taken to be
- * generated: it is dropped by the page, and checked before each run if it can change with no call
- * that we see. */
+ * Code in a read-only file is fixed, and is dropped by the mapping, or by a flush. All other code
+ * is taken to be generated: it is dropped by the page, and checked before each run if it can change
+ * with no call that we see. */
 #include "core/mappings.h"
 
 #include "core/cache.h"

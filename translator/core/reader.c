@@ -2,7 +2,8 @@
  *
  * A block goes on through direct jumps, and through calls of the linkage table. A trace goes on
  * through conditional branches too: the usual way for hot code, and straight on for code that may
- * change. The weights of its instructions are added up, so that it can be counted once. */
+ * change. A hot one follows a plan, which may lead through calls and returns as well. The weights
+ * of its instructions are added up, so that it can be counted once. */
 #include "core/reader.h"
 
 #include "core/cache.h"

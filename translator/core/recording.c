@@ -96,7 +96,7 @@ static const uint8_t *code_of(uint32_t recorded) {
 static void make_traces(struct thread *thread) {
     static uint64_t keys[RECORDING_BLOCKS];
     size_t count = recording.count;
-    if (!traces_learn(recording.visited, keys, count))
+    if (!traces_learn(recording.visited, keys, count, count < RECORDING_BLOCKS))
         return;
     for (size_t i = 0; i < count && cache_reserve(); i += trace_follow(keys + i, count - i))
         trace_review(keys[i]);

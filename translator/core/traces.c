@@ -155,7 +155,7 @@ static bool has_surprised(struct recorded_block *site, const uint32_t *recorded,
 }
 
 /* A call is fit to be inlined if it soon returns, and all the calls within it are fit. */
-static void judge_calls(const uint32_t *recorded, size_t count) {
+static void judge_calls(const uint32_t *recorded, size_t count, bool is_cut_short) {
     enum { MOST_BLOCKS = 128 };
     struct {
         struct recorded_block *site;
@@ -185,6 +185,8 @@ static void judge_calls(const uint32_t *recorded, size_t count) {
                 open[j] = open[j + 1];
         }
     }
+    while (is_cut_short && depth > 0)
+        judge(open[--depth].site, false);
 }
 
 /* Falling back is slow, so calls that often do are never inlined again. */
@@ -238,14 +240,14 @@ static void note_jumped_to(uint64_t key) {
     block->is_jumped_to = true;
 }
 
-bool traces_learn(const uint32_t *recorded, uint64_t *keys, size_t count) {
+bool traces_learn(const uint32_t *recorded, uint64_t *keys, size_t count, bool is_cut_short) {
     static uint64_t generation;
     if (generation != cache_generation())
         context_count = 1;
     generation = cache_generation();
     recording_number++;
     if (may_inline())
-        judge_calls(recorded, count);
+        judge_calls(recorded, count, is_cut_short);
     uint16_t context = 0;
     for (size_t i = 0; i < count; i++) {
         if (!cache_reserve())
@@ -255,8 +257,11 @@ bool traces_learn(const uint32_t *recorded, uint64_t *keys, size_t count) {
         struct profile *profile = profile_get(keys[i]);
         profile->recorded = recorded[i];
         profile->runs = (uint8_t)MIN(profile->runs + 1, UINT8_MAX);
-        if (i + 1 == count)
+        if (i + 1 == count) {
+            if (is_cut_short && block->is_indirect)
+                count_in(profile->counts, WAYS + 1, WAYS);
             break;
+        }
         uint64_t next = ((const struct recorded_block *)cache_metadata(recorded[i + 1]))->pc;
         if (can_lead_to(block, next))
             note_way(profile, next);

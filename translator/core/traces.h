@@ -27,8 +27,8 @@ struct recorded_block {
 };
 
 /* Takes the metadata numbers of the blocks that a thread has run, in order, and gives each its key.
- * False without memory. */
-bool traces_learn(const uint32_t *recorded, uint64_t *keys, size_t count);
+ * A recording that is cut short has come to code that gets no traces. False without memory. */
+bool traces_learn(const uint32_t *recorded, uint64_t *keys, size_t count, bool is_cut_short);
 
 /* How many of these keys the trace of the first goes through; 1 if it has none. */
 size_t trace_follow(const uint64_t *keys, size_t count);

@@ -351,7 +351,8 @@ static void emit_exit_branch(struct emitter *emitter, const struct source_block 
     ASSERT(deferred.exit_count < LENGTH(deferred.exits));
     struct exit *exit = &deferred.exits[deferred.exit_count++];
     bool is_expected = !block->has_legs || block->legs[index]->other_ways[0];
-    *exit = (struct exit){after, emitter->now, emitter->unspent, 0, emitter->context, is_expected, limit};
+    *exit = (struct exit){after,       emitter->now, emitter->unspent, 0, emitter->context,
+                          is_expected, limit};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
                 &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},

@@ -5,7 +5,7 @@
  *
  * A call is a real call, and a return a real return, so that the processor's prediction of returns
  * keeps working. But in between, the stack has the program's own return address, so exceptions,
- * longjmp() and stack walks see nothing of us. */
+ * longjmp() and stack walks see nothing of us. A trace may do without both (x86/guards.h). */
 #pragma once
 
 #include "x86/counting.h"

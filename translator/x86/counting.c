@@ -165,7 +165,8 @@ static void plan(struct tally *tally, const struct tr_weights *weights, struct o
     if ((is_exact_profile() && engine.uses_classes && !is_repeatable()) ||
         (weights_are_equal(&class.weights, &(struct tr_weights){{0}}) && overhead.operations == 0))
         return;
-    int number = engine.uses_classes && !engine.skips_classes ? find_class(&class, most_classes) : NO_CLASS;
+    int number =
+        engine.uses_classes && !engine.skips_classes ? find_class(&class, most_classes) : NO_CLASS;
     if (number != NO_CLASS) {
         draft_note_class(number, &class);
         tally->additions[tally->count++] =

@@ -53,7 +53,7 @@ static int register_of(const struct instruction *branch) {
     return (branch->bytes[branch->modrm_offset] & 7) + (branch->rex & REX_B ? R8 : 0);
 }
 
-/*     OPCODE with [rip + CONSTANT], where the last byte of the opcode is its ModRM */
+/* Ends an instruction whose operand is [rip + CONSTANT]. */
 static void emit_constant_operand(struct emitter *emitter, uint64_t value) {
     emit_32(emitter, 0);
     patch_32(emitter->at, arena_keep(emitter->arena, &value, sizeof value));
@@ -71,7 +71,7 @@ static int32_t stack_step(const struct instruction *instruction) {
         return instruction->kind == KIND_CALL ? -WORD : WORD + instruction->released_bytes;
     if ((*code & 0xf0) == PUSH && bytes[0] != POP + RSP)
         return *code < POP ? -WORD : WORD;
-    int32_t step = (int8_t)bytes[3];
+    int32_t step = bytes[3] <= INT8_MAX ? bytes[3] : 0;
     if (bytes[1] == 0x81)
         memcpy(&step, bytes + 3, sizeof step);
     if (bytes[0] != 0x48 || (bytes[1] | 2) != 0x83 || step <= 0 || step > LARGEST_FRAME ||
@@ -290,6 +290,7 @@ static void emit_taken(struct emitter *emitter, const struct instruction *branch
 void emit_passage(struct emitter *emitter, const struct source_block *block, size_t index) {
     const struct instruction *branch = &block->instructions[index];
     ASSERT(branch[1].pc == pc_in(block->legs[index]->next));
+    ASSERT(branch->is_indirect || branch->kind == KIND_RETURN || branch->target == branch[1].pc);
     if (guards[index].kind == GUARD_AT_BRANCH)
         emit_guard(emitter, block, index);
     emit_taken(emitter, branch, block->legs[index]->next);

@@ -10,7 +10,7 @@ unsigned guards_plan(const struct emitter *emitter, const struct source_block *b
 
 /* Goes before each of its instructions. It may change the flags only where
  * that instruction overwrites them. */
-void guards_emit_early(struct emitter *emitter, const struct source_block *block, size_t index);
+void guards_emit_early(struct emitter *emitter, const struct source_block *block, size_t place);
 
 /* In place of the instruction. The emitter goes on in its target's context. */
 void emit_passage(struct emitter *emitter, const struct source_block *block, size_t index);
