@@ -23,6 +23,7 @@
 #include "models/heap.h"
 #include "pmu/pmu.h"
 #include "x86/decode.h"
+#include "x86/links.h"
 #include "x86/native.h"
 #include "x86/pmu.h"
 #include "x86/runtime.h"
@@ -71,6 +72,9 @@ static struct translation translate(struct thread *thread, bool is_indirect) {
     if (thread->failed_fragment)
         jit_fail(thread->failed_fragment, thread->pc);
     thread->failed_fragment = 0;
+    struct block *sought = is_indirect ? block_find(thread->pc) : NULL;
+    if (sought && sought->has_lookup_entry)
+        lookup_entry_put_first(sought);
     const uint8_t *recorded = recording_next(thread) ?: step_to_sample(thread);
     if (recorded)
         return (struct translation){.code = recorded};

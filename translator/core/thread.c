@@ -195,6 +195,7 @@ struct thread *thread_new(int32_t owner) {
         .is_masked = true,
         .dispatch = runtime_dispatch,
         .lookup = runtime_lookup,
+        .hop = runtime_hop,
         .fall_back = runtime_fall_back,
         .syscall = runtime_syscall,
         .on_notice = runtime_miss,

@@ -184,6 +184,10 @@ struct thread {
     const void *fall_back;
     uint32_t fall_backs; /* for its probe */
 
+    /* Used on the way from one lookup entry to the next. */
+    uint32_t hops;
+    const void *hop, *next_hop;
+
     /* Written by translated code for a few instructions. */
     struct instruction_notes notes;
     union wide_spill wide;

@@ -125,7 +125,7 @@ void links_forget(void) {
 
 /* --- Indirect-branch lookup ------------------------------------------------------------------- */
 
-enum { EXPECTED_END = 23, JUMP_END = 31 };
+enum { EXPECTED_END = 23, NEXT_END = 32 };
 
 /* The low 16 bits chose the chain. The next 32 are loaded in two aligned halves, and so swapped. */
 static uint32_t expected_for(uint64_t pc) {
@@ -134,14 +134,15 @@ static uint32_t expected_for(uint64_t pc) {
 
 void lookup_entry_relocate(struct arena *arena, uint8_t *lookup_entry, uint64_t pc) {
     store_32(lookup_entry + EXPECTED_END - sizeof(int32_t), -expected_for(pc));
-    patch_32(lookup_entry + JUMP_END, (const uint8_t *)--arena->words);
+    patch_32(lookup_entry + NEXT_END, (const uint8_t *)--arena->words);
 }
 
 /*         mov ecx, gs:[pc]
  *         mov cx, gs:[pc + 4]
  *         lea ecx, [rcx - EXPECTED]
  *         jrcxz match
- *         jmp [rip + NEXT_IN_CHAIN]
+ *         mov rcx, [rip + NEXT_IN_CHAIN]
+ *         jmp gs:[hop]
  *     match:
  *         unspill rcx
  */
@@ -152,8 +153,10 @@ uint8_t *emit_lookup_entry(struct emitter *emitter, uint64_t pc) {
     emit_note(emitter);
     EMIT(emitter, 0x65, 0x8b, 0x0c, 0x25, AT_PC, 0, 0, 0);
     EMIT(emitter, 0x65, 0x66, 0x8b, 0x0c, 0x25, AT_PC + 4, 0, 0, 0, 0x8d, 0x89);
-    EMIT(emitter, 0, 0, 0, 0, 0xe3, 6, 0xff, 0x25, 0, 0, 0, 0);
-    ASSERT(emitter->at == lookup_entry + JUMP_END);
+    EMIT(emitter, 0, 0, 0, 0, 0xe3, 15, 0x48, 0x8b, 0x0d, 0, 0, 0, 0);
+    ASSERT(emitter->at == lookup_entry + NEXT_END);
+    EMIT(emitter, 0x65, 0xff, 0x24, 0x25);
+    emit_32(emitter, AT_HOP);
     lookup_entry_relocate(emitter->arena, lookup_entry, pc);
     draft_note(RELOCATE_LOOKUP_ENTRY, lookup_entry, pc, false);
     emit_unspill(emitter, 0);
@@ -176,7 +179,15 @@ static int32_t field_before(const uint8_t *end) {
 }
 
 static const uint8_t **next_of(const uint8_t *lookup_entry) {
-    return (const uint8_t **)(lookup_entry + JUMP_END + field_before(lookup_entry + JUMP_END));
+    return (const uint8_t **)(lookup_entry + NEXT_END + field_before(lookup_entry + NEXT_END));
+}
+
+/* The word that leads to the block's lookup entry, which it must have. */
+static const uint8_t **place_of(const struct block *block) {
+    const uint8_t **place = &cache_table[(uint16_t)block->pc];
+    while ((uint32_t)field_before(*place + EXPECTED_END) != -expected_for(block->pc))
+        place = next_of(*place);
+    return place;
 }
 
 void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry) {
@@ -184,17 +195,22 @@ void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry) {
     ASSERT(engine_is_locked());
     const uint8_t **first = &cache_table[(uint16_t)block->pc];
     lookup_entry_withdraw(block, (struct tr_range){0, UINT64_MAX});
-    *next_of(lookup_entry) = *first;
+    __atomic_store_n(next_of(lookup_entry), *first, __ATOMIC_RELAXED);
     __atomic_store_n(first, lookup_entry, __ATOMIC_RELEASE);
     block->has_lookup_entry = true;
+}
+
+/* A thread that is going along the chain meanwhile may pass an entry twice, or come to the engine. */
+void lookup_entry_put_first(struct block *block) {
+    const uint8_t *lookup_entry = *place_of(block);
+    if (lookup_entry != cache_table[(uint16_t)block->pc])
+        lookup_entry_publish(block, lookup_entry);
 }
 
 void lookup_entry_withdraw(struct block *block, struct tr_range code) {
     if (!block->has_lookup_entry)
         return;
-    const uint8_t **place = &cache_table[(uint16_t)block->pc];
-    while ((uint32_t)field_before(*place + EXPECTED_END) != -expected_for(block->pc))
-        place = next_of(*place);
+    const uint8_t **place = place_of(block);
     if (is_within(code, (uint64_t)*place)) {
         __atomic_store_n(place, *next_of(*place), __ATOMIC_RELEASE);
         block->has_lookup_entry = false;

@@ -63,6 +63,10 @@ void emit_lookup_entry_exit(struct emitter *emitter, uint64_t pc);
 /* Puts it first in its chain, in place of any that the block had. */
 void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry);
 
+/* For one that the block has. A branch is predicted only if its entry is the first, so now and then
+ * a thread that finds otherwise comes to the engine. */
+void lookup_entry_put_first(struct block *block);
+
 /* Takes the block's lookup entry out of its chain, if it is within this code. */
 void lookup_entry_withdraw(struct block *block, struct tr_range code);
 

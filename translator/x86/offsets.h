@@ -40,6 +40,9 @@
 #define AT_HEAP_LOG_END 688
 #define AT_FALL_BACK 696
 #define AT_FALL_BACKS 704
+#define AT_HOPS 708
+#define AT_HOP 712
+#define AT_NEXT_HOP 720
 #define AT_IN_USE 2048
 #define AT_OWNER 4224
 #define AT_NOTICES 4256

@@ -11,6 +11,7 @@
 
 #define FALL_BACKS_PER_PROBE 8192
 #define SIG_SETMASK 2
+#define HOPS_PER_MISS 512
 #define READ_AND_EXECUTE 5
 #define REGISTER(number) qword ptr gs:[AT_REGISTERS + 8 * (number)]
 
@@ -122,6 +123,16 @@ label runtime_leave
 1:  mov rcx, gs:[AT_SPILL]
     mov dword ptr gs:[AT_IN_SYSCALL], 1
     jmp qword ptr gs:[AT_PC]
+
+/* Goes on to the lookup entry in rcx, or now and then to the engine, to have the chain reordered. */
+label runtime_hop
+    mov gs:[AT_NEXT_HOP], rcx
+    mov ecx, gs:[AT_HOPS]
+    lea ecx, [rcx + 0x10000 / HOPS_PER_MISS]
+    mov gs:[AT_HOPS], ecx
+    movzx ecx, cx
+    jrcxz runtime_miss
+    jmp qword ptr gs:[AT_NEXT_HOP]
 
 /* The end of every chain in that table. */
 label runtime_miss
