@@ -63,12 +63,13 @@ INLINE void catch_up_front(struct pipeline_times *times) {
 INLINE void take_branch(struct pipeline *pipeline, uint64_t pc, unsigned jumps) {
     struct pipeline_times *times = &pipeline->times;
     catch_up_front(times);
+    moment far_target = times->predicted + pipeline->taken_time + FAR_TARGET_CYCLES * CYCLE;
     times->predicted += jumps * pipeline->taken_time;
     times->fetched += jumps * pipeline->taken_time;
     uint32_t place = (uint32_t)(mixed(pc) >> 32);
     if (sets_use(&pipeline->memory.near_targets, place, pc))
         return;
-    times->predicted += FAR_TARGET_CYCLES * CYCLE;
+    times->predicted = later(times->predicted, far_target);
     times->fetched = later(times->fetched, times->predicted);
     if (!sets_bring(&pipeline->memory.targets, place, pc))
         times->predicted = times->fetched += DECODE_REDIRECT_CYCLES * CYCLE;
