@@ -143,7 +143,8 @@ static uint32_t put_indirect(enum effect effect, uint32_t usual, uint32_t other,
     put_set(RDI, other);
     put_set(reg, usual);
     put_test(is_tame);
-    PUT((SET_IF_ZERO, reg, RDI), 0x40 | reg / 8 << 2, 0x0f, 0x44, (uint8_t)(0xc7 | reg % 8 << 3));
+    PUT((SET_IF_ZERO, reg, RDI), reg >= R8 ? 0x44 : 0x40, 0x0f, 0x44,
+        (uint8_t)(0xc7 | reg % 8 << 3));
     PUT((NOTHING), 0x39, 0xd3); /* cmp ebx, edx */
     PUT((effect, reg), 0x40 | reg / 8, 0xff, (effect == CALL_THROUGH ? 0xd0 : 0xe0) | reg % 8);
     return start;

@@ -4,7 +4,7 @@
 #include "models/event_buffer.h"
 
 enum { UNUSED_SLOTS = 8, L1_SLOTS = UNUSED_SLOTS + 2 * TR_MOST_L1_LINES, SLOTS = 1 << 16 };
-enum { HINTS = 1 << 16, L2_HINTS = 1 << 17, PAGE_HINTS = 1 << 13, STREAMED_PAGES = 64 };
+enum { HINTS = 1 << 16, PAGE_HINTS = 1 << 13, STREAMED_PAGES = 64 };
 
 struct level {
     uint32_t sets, ways;
@@ -28,7 +28,7 @@ struct hierarchy {
     struct tlb_page *pages_of[L1_SLOTS];
 
     /* By the low bits of a line's number or a page's, the slot that last had it. */
-    _Alignas(64) uint16_t hints[HINTS], l2_hints[L2_HINTS];
+    _Alignas(64) uint16_t hints[HINTS], l2_hints[HINTS];
     struct tlb_page *page_hints[PAGE_HINTS];
 
     /* The slots of the TLB. The first is that of lines whose page is not there. */

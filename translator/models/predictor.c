@@ -51,7 +51,7 @@ INLINE enum verdict guess(struct guess *tables, unsigned bits,
         return SURELY_RIGHT;
 #pragma GCC unroll 4
     for (size_t i = 1; i < PREDICTOR_TABLES; i++)
-        trusted = (slots[i]->tag == tags[i]) & (slots[i]->confidence > 0) ? i : trusted;
+        trusted = slots[i]->tag == tags[i] && slots[i]->confidence > 0 ? i : trusted;
     bool has_missed = slots[trusted]->outcome != outcome;
     if (has_missed && slots[longest]->outcome != outcome && longest + 1 < PREDICTOR_TABLES)
         claim(slots[longest + 1], tags[longest + 1], outcome);
