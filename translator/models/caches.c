@@ -291,6 +291,22 @@ static void finish_fills(struct hierarchy *hierarchy, struct fills *fills,
                     &totals[TR_LLC_READ_MISSES]);
 }
 
+/* The same for one, as when each miss is charged to its instruction. */
+static void finish_fill(struct hierarchy *hierarchy, uint64_t fill, uint64_t totals[TR_EVENTS]) {
+    uint64_t *by_event = totals + use_in(fill);
+    by_event[TR_L1D_READ_MISSES]++;
+    if (use_in(fill) != USE_FETCH)
+        totals[TR_STREAMED_MISSES] += continues_stream(hierarchy, line_in(fill));
+    if (!hierarchy->has_outer_caches)
+        return;
+    by_event[TR_L2_READS]++;
+    if (!fill_level(hierarchy, &hierarchy->l2, &fill, 1))
+        return;
+    by_event[TR_L2_READ_MISSES]++;
+    if (!emulates_callgrind())
+        by_event[TR_LLC_READ_MISSES] += fill_level(hierarchy, &hierarchy->llc, &fill, 1);
+}
+
 INLINE void add_fill(struct hierarchy *hierarchy, struct fills *fills, uint64_t fill,
                      uint64_t totals[TR_EVENTS]) {
     size_t count = fills->count;
@@ -316,6 +332,12 @@ INLINE bool bring_with_page(struct hierarchy *hierarchy, size_t first, size_t wa
     return found;
 }
 
+INLINE bool bring_unhinted(struct hierarchy *hierarchy, size_t first, size_t ways, uint64_t line,
+                           struct tlb_page *page, uint64_t now) {
+    return page ? bring_with_page(hierarchy, first, ways, line, now, page)
+                : bring_to_slot(hierarchy, first, ways, &hierarchy->hints[line % HINTS], line, now);
+}
+
 static bool bring_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
                        uint64_t *page_misses) {
     uint64_t now = hierarchy->now += TICK;
@@ -326,11 +348,12 @@ static bool bring_line(struct hierarchy *hierarchy, uint64_t line, enum use use,
     }
     const struct level *level = use == USE_FETCH ? &hierarchy->l1i : &hierarchy->l1d;
     size_t first = first_slot_for(level, line);
-    if (use == USE_FETCH || !hierarchy->has_tlb)
-        return bring_to_slot(hierarchy, first, level->ways, &hierarchy->hints[line % HINTS], line,
-                             now);
-    return bring_with_page(hierarchy, first, level->ways, line, now,
-                           use_page(hierarchy, line / PAGE_LINES, now, page_misses));
+    struct tlb_page *page = use != USE_FETCH && hierarchy->has_tlb
+                                ? use_page(hierarchy, line / PAGE_LINES, now, page_misses)
+                                : NULL;
+    return level->ways == 8    ? bring_unhinted(hierarchy, first, 8, line, page, now)
+           : level->ways == 12 ? bring_unhinted(hierarchy, first, 12, line, page, now)
+                               : bring_unhinted(hierarchy, first, level->ways, line, page, now);
 }
 
 static uint64_t fill_for(uint64_t line, enum use use) {
@@ -377,8 +400,8 @@ void hierarchy_use(struct hierarchy *hierarchy, uint64_t address, unsigned bytes
     struct fills fills;
     fills.count = 0;
     use_bytes(hierarchy, &fills, address, bytes, use, totals);
-    if (fills.count)
-        finish_fills(hierarchy, &fills, totals);
+    for (size_t i = 0; i < fills.count; i++)
+        finish_fill(hierarchy, fills.each[i], totals);
 }
 
 /* --- Runs of entries -------------------------------------------------------------------------- */
@@ -427,9 +450,7 @@ INLINE const uint64_t *run_accesses(struct hierarchy *hierarchy, size_t ways, bo
             break;
         size_t first = UNUSED_SLOTS + (line & (hierarchy->l1d.sets - 1)) * ways;
         entry++;
-        if (!(has_tlb ? bring_with_page(hierarchy, first, ways, line, now, page)
-                      : bring_to_slot(hierarchy, first, ways, &hierarchy->hints[line % HINTS], line,
-                                      now)))
+        if (!bring_unhinted(hierarchy, first, ways, line, page, now))
             *fill++ = word;
     } while (fill < fills->each + MOST_FILLS - 1);
     hierarchy->now = now;
