@@ -64,6 +64,40 @@ static void endless(void) {
     beside(keep_adding, keep_sleeping, change_much_code);
 }
 
+/* The translator finds these by the same low bits, and keeps changing the order that it tries. */
+enum { RIVALS = 6, RIVALS_APART = 1 << 16 };
+static uint8_t *rivals;
+
+static void call_rivals(long rounds) {
+    for (long i = 0; i < rounds * RIVALS; i++)
+        run_expecting(rivals + i % RIVALS * RIVALS_APART, 1 + i % 3, i % 2 ? WIDE : NARROW);
+}
+
+static void keep_calling_rivals(void) {
+    while (!is_over)
+        call_rivals(100);
+}
+
+static void on_rival_alarm(int number) {
+    (void)number;
+    call_rivals(1);
+}
+
+static void call_rivals_under_signals(void) {
+    signal(SIGALRM, on_rival_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    call_rivals(50000 * size);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
+
+static void rivalry(void) {
+    rivals = map((size_t)RIVALS * RIVALS_APART, PROT_READ | PROT_WRITE, MAP_PRIVATE, -1);
+    for (size_t i = 0; i < RIVALS; i++)
+        write_adder(rivals + i * RIVALS_APART, i % 2 ? WIDE : NARROW);
+    CHECK(mprotect(rivals, (size_t)RIVALS * RIVALS_APART, PROT_READ | PROT_EXEC) == 0);
+    beside(keep_calling_rivals, keep_calling_rivals, call_rivals_under_signals);
+}
+
 enum { CROWD = 300 };
 static pthread_barrier_t all_alive;
 
@@ -323,6 +357,7 @@ int main(int argc, char **argv) {
                                              {"everything", everything},
                                              {"patched", patched},
                                              {"paths", paths},
+                                             {"rivalry", rivalry},
                                              {"sealed", sealed},
                                              {"faulting-guard", faulting_guard},
                                              {NULL, NULL}};

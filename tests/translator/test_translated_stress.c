@@ -25,6 +25,10 @@ TEST(a_storm_of_signals) {
     assert_tallied(TIMED EXACT "stress_scenes storm %d", length_factor);
 }
 
+TEST(lookup_entries_are_reordered_while_threads_pass_them) {
+    assert_scene("rivalry");
+}
+
 TEST(hot_code_is_patched_while_threads_run_it) {
     assert_scene("patched");
     assert_tallied(TIMED MODELLED "stress_scenes patched %d", length_factor);
@@ -106,6 +110,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(hundreds_of_threads),
         cmocka_unit_test(forks_from_a_threaded_program),
         cmocka_unit_test(a_storm_of_signals),
+        cmocka_unit_test(lookup_entries_are_reordered_while_threads_pass_them),
         cmocka_unit_test(hot_code_is_patched_while_threads_run_it),
         cmocka_unit_test(paths_replace_code_that_threads_are_running),
         cmocka_unit_test(an_inlined_call_follows_a_pointer_that_was_read_only),

@@ -375,7 +375,7 @@ bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links,
         return false;
     prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes, CODE_BYTES, &arena->code_ready);
     prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes, ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
-    return blocks_reserve(more_blocks) && links_reserve(links);
+    return blocks_reserve(more_blocks) && buffer_prepare(&blocks, more_blocks * sizeof(struct block)) && links_reserve(links);
 }
 
 static const struct arena *arena_in(const struct generation *generation, struct tr_range range) {

@@ -311,6 +311,7 @@ void th_translator_close(struct tr_command *command) {
         th_injector_stop(payload->control);
     if (command->injector > 0 && payload->control->kept.most_bytes && payload->control->kept_bytes)
         th_kept_trim(&payload->control->kept);
+    th_image_release(&payload->image);
     if (payload->memory)
         munmap(payload->memory, TR_IMAGE_BYTES + payload->control_bytes);
     if (payload->file >= 0)

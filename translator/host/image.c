@@ -50,27 +50,44 @@ static const void *contents(const struct module *module, const Elf64_Shdr *part)
     return module->file + part->sh_offset;
 }
 
+/* Of the dynamic section, or NULL. */
+static const Elf64_Dyn *entry_of(const struct module *module, int64_t tag) {
+    const Elf64_Dyn *entry = contents(module, section_of_type(module, SHT_DYNAMIC));
+    while (entry->d_tag != tag && entry->d_tag != DT_NULL)
+        entry++;
+    return entry->d_tag == tag ? entry : NULL;
+}
+
 static const char *name_at(const struct module *module, uint64_t offset) {
     const Elf64_Shdr *strings = section(module, section_of_type(module, SHT_DYNSYM)->sh_link);
     return (const char *)contents(module, strings) + offset;
 }
 
-/* Returns the bytes that it takes, or more than `room`. */
-static size_t load(const struct module *module, size_t room) {
+/* All its pages at once cost less than a fault each. */
+static void copy_to(char *place, const void *from, size_t bytes) {
+    size_t skew = (uint64_t)place % PAGE_BYTES;
+    madvise(place - skew, bytes + skew, MADV_POPULATE_WRITE);
+    memcpy(place, from, bytes);
+}
+
+/* Adds the module at the image's end. False if there is no room. */
+static bool load(struct tr_image *image, const struct module *module) {
     const Elf64_Phdr *segments = (const void *)(module->file + header_of(module)->e_phoff);
-    size_t end = 0;
+    size_t start = image->bytes;
     for (const Elf64_Phdr *at = segments; at < segments + header_of(module)->e_phnum; at++) {
         if (at->p_type != PT_LOAD)
             continue;
-        end = MAX(end, roundup(at->p_vaddr + at->p_memsz, PAGE_BYTES));
-        if (end > room)
-            break;
-        size_t skew =
-            at->p_vaddr % PAGE_BYTES; /* all its pages at once cost less than a fault each */
-        madvise(module->memory + at->p_vaddr - skew, at->p_filesz + skew, MADV_POPULATE_WRITE);
-        memcpy(module->memory + at->p_vaddr, module->file + at->p_offset, at->p_filesz);
+        image->bytes = MAX(image->bytes, start + roundup(at->p_vaddr + at->p_memsz, PAGE_BYTES));
+        if (image->bytes > TR_IMAGE_BYTES || image->piece_count == TR_IMAGE_PIECES)
+            return false;
+        struct tr_piece piece = {start + at->p_vaddr, at->p_filesz, module->file + at->p_offset};
+        if (at->p_flags & PF_W) {
+            copy_to(module->memory + at->p_vaddr, piece.source, piece.bytes);
+            piece.source = module->memory + at->p_vaddr;
+        }
+        image->pieces[image->piece_count++] = piece;
     }
-    return end;
+    return true;
 }
 
 /* 0 if it does not define the name. */
@@ -114,7 +131,7 @@ static void relocate_packed(const struct module *module, const uint64_t *entries
 }
 
 static bool relocate(const struct module *modules, const struct module *module) {
-    bool is_sound = section_of_type(module, SHT_DYNSYM)->sh_size > 0;
+    bool is_sound = section_of_type(module, SHT_DYNSYM)->sh_size > 0 && !entry_of(module, DT_TEXTREL);
     for (size_t i = 0; is_sound && i < header_of(module)->e_shnum; i++) {
         const Elf64_Shdr *part = section(module, i);
         const Elf64_Rela *relocations = contents(module, part);
@@ -129,9 +146,7 @@ static bool relocate(const struct module *modules, const struct module *module) 
 
 /* The dynamic loader knows where the library that the engine names is. */
 static int open_zydis(const struct module *engine) {
-    const Elf64_Dyn *needed = contents(engine, section_of_type(engine, SHT_DYNAMIC));
-    while (needed->d_tag != DT_NEEDED)
-        needed++;
+    const Elf64_Dyn *needed = entry_of(engine, DT_NEEDED);
     void *library;
     int status =
         th_library_open(name_at(engine, needed->d_un.d_val), TALLYHO_ZYDIS_PACKAGE, &library);
@@ -183,19 +198,27 @@ const char *th_image_link(char *memory, uint64_t address, struct tr_image *image
     if (zydis == MAP_FAILED)
         return "there is not enough memory for the translator";
 
-    size_t used = load(&modules[ENGINE], TR_IMAGE_BYTES);
-    modules[ZYDIS] = (struct module){zydis, memory + used, address + used};
-    *image = (struct tr_image){used + load(&modules[ZYDIS], TR_IMAGE_BYTES - used),
-                               {section_of_type(&modules[ENGINE], SHT_NOBITS)->sh_addr, used},
-                               find_in(&modules[ENGINE], "tr_start"),
-                               find_in(&modules[ENGINE], "tr_enter"),
-                               identify(&modules[ENGINE], &status)};
-    bool is_linked = image->bytes <= TR_IMAGE_BYTES && relocate(modules, &modules[ENGINE]) &&
-                     relocate(modules, &modules[ZYDIS]);
-    munmap(zydis, (size_t)status.st_size);
-    if (image->bytes > TR_IMAGE_BYTES)
+    *image = (struct tr_image){.start = find_in(&modules[ENGINE], "tr_start"),
+                               .enter = find_in(&modules[ENGINE], "tr_enter"),
+                               .build = identify(&modules[ENGINE], &status),
+                               .zydis = {zydis, (size_t)status.st_size}};
+    bool fits = load(image, &modules[ENGINE]);
+    modules[ZYDIS] = (struct module){zydis, memory + image->bytes, address + image->bytes};
+    if (!fits || !load(image, &modules[ZYDIS]))
         return "this build of Zydis is too large for the translator; use the distribution's";
+    bool is_linked = relocate(modules, &modules[ENGINE]) && relocate(modules, &modules[ZYDIS]);
     return is_linked ? NULL
                      : "this build of Zydis needs more of the C library than the translator has; "
                        "use the distribution's";
+}
+
+void th_image_fill(const struct tr_image *image, char *memory) {
+    for (const struct tr_piece *at = image->pieces; at < image->pieces + image->piece_count; at++)
+        if (at->source != memory + at->offset)
+            copy_to(memory + at->offset, at->source, at->bytes);
+}
+
+void th_image_release(const struct tr_image *image) {
+    if (image->zydis.iov_base)
+        munmap(image->zydis.iov_base, image->zydis.iov_len);
 }

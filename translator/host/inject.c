@@ -214,11 +214,11 @@ static bool copy_private_part(const struct tracee *tracee) {
 }
 
 static bool copy_image(const struct tracee *tracee) {
-    const struct tr_payload *payload = tracee->payload;
-    size_t end = payload->image.zeros.start, again = payload->image.zeros.end;
-    return th_inject_write(tracee->pid, TR_IMAGE_ADDRESS, payload->memory, end) &&
-           th_inject_write(tracee->pid, TR_IMAGE_ADDRESS + again, payload->memory + again,
-                           payload->image.bytes - again);
+    const struct tr_image *image = &tracee->payload->image;
+    for (const struct tr_piece *at = image->pieces; at < image->pieces + image->piece_count; at++)
+        if (!th_inject_write(tracee->pid, TR_IMAGE_ADDRESS + at->offset, at->source, at->bytes))
+            return false;
+    return true;
 }
 
 static enum tr_loss map_control(struct tracee *tracee) {

@@ -10,7 +10,7 @@
 /* A new program gets a copy of the image and of the control segment's private part, and maps the
  * rest. */
 struct tr_payload {
-    char *memory; /* with the image, and then the control segment */
+    char *memory; /* with the image's writable pieces, and then the control segment */
     struct tr_control *control;
     size_t control_bytes;
     int file; /* of the control segment */

@@ -29,6 +29,9 @@ static void load_engine(void) {
     struct tr_image image = {0};
     failure = memory == MAP_FAILED ? "there is not enough memory for the translator"
                                    : th_image_link(memory, (uint64_t)memory, &image);
+    if (!failure)
+        th_image_fill(&image, memory);
+    th_image_release(&image);
     if (!failure && mprotect(memory, image.bytes, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
         failure = "a security policy denies the translator writable and executable memory";
     if (failure) {

@@ -42,7 +42,8 @@ static void connect(const struct link *link, const uint8_t *code) {
 }
 
 bool links_reserve(size_t more) {
-    return buffer_reserve(&links, more * sizeof(struct link));
+    size_t bytes = more * sizeof(struct link);
+    return more > FRAGMENT_LINKS ? buffer_prepare(&links, bytes) : buffer_reserve(&links, bytes);
 }
 
 uint32_t link_new(struct arena *arena, uint8_t *site, uint64_t pc) {
