@@ -41,6 +41,8 @@ static void memory_and_faults_are_the_programs(void **state) {
     }
     check_against_native("stat --translate always -e llc-misses --cache-model llc=240M/15",
                          "cat /dev/null", 1);
+    /* This has enough code for huge pages. */
+    check_against_native(options[0], "cc -O2 -c -xc /dev/null -o empty.o", 3);
     check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 
