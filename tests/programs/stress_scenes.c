@@ -84,7 +84,8 @@ static void on_rival_alarm(int number) {
 }
 
 static void call_rivals_under_signals(void) {
-    signal(SIGALRM, on_rival_alarm);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_rival_alarm, .sa_flags = SA_RESTART},
+              NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
     call_rivals(50000 * size);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);

@@ -41,8 +41,8 @@ TEST(hot_pages_stay_open_to_any_use) {
 
 TEST(changes_through_files_and_by_other_processes) {
     static const char *const scenes[] = {
-        "descriptors", "inherited",  "opened", "leased", "shared", "later",  "truncated",
-        "discarded",   "own-memory", "unloaded", "copied", "forked", "child",  "ignored"};
+        "descriptors", "inherited",  "opened",   "leased", "shared", "later", "truncated",
+        "discarded",   "own-memory", "unloaded", "copied", "forked", "child", "ignored"};
     enum { IN_ONE_PROCESS = 10 };
     need_translated_commands();
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {

@@ -83,7 +83,8 @@ static double check_all(tr_event_set wanted, size_t tries) {
         for (unsigned opcode = 0; opcode < 2 * 256; opcode++) {
             if (form_count > LENGTH(forms) / 2)
                 forget_forms();
-            size_t repeats = tries * (prefixes[i] ? 1 : 4) * (strchr("gw", layouts[opcode]) ? 64 : 8);
+            size_t repeats =
+                tries * (prefixes[i] ? 1 : 4) * (strchr("gw", layouts[opcode]) ? 64 : 8);
             for (size_t j = 0; j < repeats && layouts[opcode] != '-'; j++, count++) {
                 uint64_t random = next_random();
                 uint8_t modrm = (uint8_t)(random >> 8);

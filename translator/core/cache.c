@@ -90,7 +90,8 @@ static bool grow_slots(void) {
         return false;
     prefault_all(larger, count * sizeof *larger);
     ASSERT(slot_table_count < LENGTH(slot_tables));
-    slot_tables[slot_table_count++] = (struct tr_range){(uint64_t)larger, (uint64_t)(larger + count)};
+    slot_tables[slot_table_count++] =
+        (struct tr_range){(uint64_t)larger, (uint64_t)(larger + count)};
     slots = larger;
     slot_count = count;
     for (uint32_t number = 1; number <= block_count(); number++) {
@@ -292,8 +293,9 @@ static struct arena *new_arena(uint64_t pc) {
     uint64_t top = (pc - 128 * MIB) & ~(8 * MIB - 1);
     if (is_repeatable() && LAYOUT_TOP - real_address(pc) < 1024 * MIB)
         top = LAYOUT_TOP + 384 * MIB;
-    uint8_t *start = pc < LOW_MEMORY_TOP ? map_below(LOW_MEMORY_TOP - SMALL_PAGES_BYTES, 256 * MIB, ARENA_BYTES)
-                                         : map_below(top - SMALL_PAGES_BYTES, top - 1024 * MIB, ARENA_BYTES);
+    uint8_t *start = pc < LOW_MEMORY_TOP
+                         ? map_below(LOW_MEMORY_TOP - SMALL_PAGES_BYTES, 256 * MIB, ARENA_BYTES)
+                         : map_below(top - SMALL_PAGES_BYTES, top - 1024 * MIB, ARENA_BYTES);
     start = start ?: map_pages(0, ARENA_BYTES, RWX);
     if (!start)
         return NULL;
@@ -360,8 +362,10 @@ struct arena *cache_make_room(uint64_t pc) {
         arena = try_for_room(pc);
     }
     if (arena) {
-        prefault(arena->start, (size_t)(arena->next - arena->start), CODE_BYTES, &arena->code_ready);
-        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
+        prefault(arena->start, (size_t)(arena->next - arena->start), CODE_BYTES,
+                 &arena->code_ready);
+        prefault(arena->stubs, (size_t)(arena->next_stub - arena->stubs), ARENA_BYTES - CODE_BYTES,
+                 &arena->stubs_ready);
     }
     return arena;
 }
@@ -373,9 +377,12 @@ bool cache_make_more_room(struct arena *arena, size_t code_bytes, size_t links,
         stub_bytes + more_blocks * sizeof *arena->words >
             (size_t)((uint8_t *)arena->words - arena->next_stub))
         return false;
-    prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes, CODE_BYTES, &arena->code_ready);
-    prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes, ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
-    return blocks_reserve(more_blocks) && buffer_prepare(&blocks, more_blocks * sizeof(struct block)) && links_reserve(links);
+    prefault_up_to(arena->start, (size_t)(arena->next - arena->start) + code_bytes, CODE_BYTES,
+                   &arena->code_ready);
+    prefault_up_to(arena->stubs, (size_t)(arena->next_stub - arena->stubs) + stub_bytes,
+                   ARENA_BYTES - CODE_BYTES, &arena->stubs_ready);
+    return blocks_reserve(more_blocks) &&
+           buffer_prepare(&blocks, more_blocks * sizeof(struct block)) && links_reserve(links);
 }
 
 static const struct arena *arena_in(const struct generation *generation, struct tr_range range) {

@@ -96,9 +96,9 @@ bool blocks_drop(struct tr_range range);
 /* The code cache: translated code, how to find it, and how to get rid of it. Call these under the
  * lock.
  *
- * But for JIT fragments (core/jit.h) and unloaded libraries, code is thrown away all at once, by a flush, which ends a
- * generation. The old code is unlinked, so that threads in it soon come to the engine, and is freed
- * when they all have. */
+ * But for JIT fragments (core/jit.h) and unloaded libraries, code is thrown away all at once, by a
+ * flush, which ends a generation. The old code is unlinked, so that threads in it soon come to the
+ * engine, and is freed when they all have. */
 
 /* The most that one translation may add. */
 enum {

@@ -54,7 +54,7 @@ static struct {
     bool is_forked, is_settled;
     uint64_t given_pages; /* that were there at the start, for no fault of this process's */
     uint64_t unmapped_pages, reported_faults;
-    uint64_t spared_faults; /* by huge pages */
+    uint64_t spared_faults;    /* by huge pages */
     uint64_t peak_bytes;       /* the program's */
     struct rusage when_peaked; /* as of the last look at that */
 } account;
@@ -193,7 +193,8 @@ static uint64_t count_faults(const struct residency *residency) {
     uint64_t touched = private->pages + __atomic_load_n(&account.unmapped_pages, __ATOMIC_RELAXED);
     if (account.is_forked)
         touched = count_exclusive(private->pagemap, TR_IMAGE_ADDRESS, 1) ? 0 : private->exclusive;
-    uint64_t spared = account.given_pages + __atomic_load_n(&account.spared_faults, __ATOMIC_RELAXED);
+    uint64_t spared =
+        account.given_pages + __atomic_load_n(&account.spared_faults, __ATOMIC_RELAXED);
     return residency->shared.groups + touched - MIN(touched, spared);
 }
 

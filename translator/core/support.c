@@ -107,7 +107,8 @@ void prefault_up_to(void *start, size_t end, size_t room, size_t *ready) {
     while (*ready < end) {
         char *from = (char *)start + *ready;
         size_t bytes = HUGE_BYTES - (uint64_t)from % HUGE_BYTES;
-        if (bytes == HUGE_BYTES && end > SMALL_PAGES_BYTES && *ready + bytes <= room && !is_in_library()) {
+        if (bytes == HUGE_BYTES && end > SMALL_PAGES_BYTES && *ready + bytes <= room &&
+            !is_in_library()) {
             populate_huge(from);
         } else {
             bytes = MIN(bytes, end - *ready);
@@ -118,7 +119,8 @@ void prefault_up_to(void *start, size_t end, size_t room, size_t *ready) {
 }
 
 bool buffer_grow(struct buffer *buffer, size_t more_bytes) {
-    size_t room = roundup(2 * (buffer->used + more_bytes + PREFAULT_BYTES), (size_t)64 * PAGE_BYTES);
+    size_t room =
+        roundup(2 * (buffer->used + more_bytes + PREFAULT_BYTES), (size_t)64 * PAGE_BYTES);
     if (room > SMALL_PAGES_BYTES && !headroom_bytes)
         room = SMALL_PAGES_BYTES + roundup(room, HUGE_BYTES);
     char *start = map_pages(0, room, PROT_READ | PROT_WRITE);

@@ -131,7 +131,8 @@ static void relocate_packed(const struct module *module, const uint64_t *entries
 }
 
 static bool relocate(const struct module *modules, const struct module *module) {
-    bool is_sound = section_of_type(module, SHT_DYNSYM)->sh_size > 0 && !entry_of(module, DT_TEXTREL);
+    bool is_sound =
+        section_of_type(module, SHT_DYNSYM)->sh_size > 0 && !entry_of(module, DT_TEXTREL);
     for (size_t i = 0; is_sound && i < header_of(module)->e_shnum; i++) {
         const Elf64_Shdr *part = section(module, i);
         const Elf64_Rela *relocations = contents(module, part);

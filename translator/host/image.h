@@ -17,7 +17,7 @@ struct tr_image {
         size_t offset, bytes;
         const char *source;
     } pieces[TR_IMAGE_PIECES];
-    struct iovec zydis; /* the mapping of its file */
+    struct iovec zydis;    /* the mapping of its file */
     uint64_t start, enter; /* tr_start and tr_enter, at the address that it was linked for */
     uint64_t build;        /* differs for any other engine, Zydis or model of CPU */
 };

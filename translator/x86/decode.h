@@ -129,7 +129,8 @@ static inline void weights_add(struct tr_weights *to, const struct tr_weights *m
 }
 
 static inline bool weights_are_equal(const struct tr_weights *one, const struct tr_weights *other) {
-    const weight_lanes *ones = (const weight_lanes *)one->of, *others = (const weight_lanes *)other->of;
+    const weight_lanes *ones = (const weight_lanes *)one->of,
+                       *others = (const weight_lanes *)other->of;
     word_pair difference = (word_pair)((ones[0] ^ others[0]) | (ones[1] ^ others[1]));
     return !(difference[0] | difference[1]);
 }
@@ -163,7 +164,7 @@ struct head {
     size_t count;
     /* A bit for each instruction. By the second, it may kill some flags or a register. */
     uint32_t kill_flags, may_make_room;
-    uint16_t offsets[HEAD_INSTRUCTIONS + 1];              /* the last is of its end */
+    uint16_t offsets[HEAD_INSTRUCTIONS + 1];             /* the last is of its end */
     const struct instruction *models[HEAD_INSTRUCTIONS]; /* each with other operands */
     uint8_t bytes[(HEAD_INSTRUCTIONS + 1) * LONGEST_INSTRUCTION + 1];
 };

@@ -127,7 +127,7 @@ static struct form {
     _Alignas(TR_LINE_BYTES) struct instruction model; /* without what its ModRM byte adds */
     bool has_modrm;
     uint8_t distance_end, distance_shift; /* of the signed field that leads to its target */
-    uint64_t target_mask; /* 0 if it has none */
+    uint64_t target_mask;                 /* 0 if it has none */
     struct role reg, rm;
     uint16_t may_be_dead;
 } forms[1536];
@@ -144,7 +144,8 @@ static struct slot {
 enum { KILLS_FLAGS = 1, MAY_MAKE_ROOM = 2, IS_ONLY_COPIED = 4 };
 
 static size_t form_count;
-static tr_event_set weighed_for = UINT64_MAX; /* the weights cover only the events that were wanted */
+static tr_event_set weighed_for =
+    UINT64_MAX; /* the weights cover only the events that were wanted */
 
 INLINE struct slot *slot_for(uint32_t key) {
     size_t index = key * 0x9e3779b1 / (UINT32_MAX / LENGTH(slots) + 1);
@@ -166,7 +167,8 @@ static bool may_be_marker(struct parts parts, const uint8_t *bytes, size_t lengt
 
 INLINE void add_registers(struct instruction *instruction, const struct form *form,
                           struct parts parts, struct place place) {
-    unsigned reg = 1U << (((parts.modrm >> 3 & 7) | (parts.rex & REX_R) << 1) & form->reg.number_mask);
+    unsigned reg =
+        1U << (((parts.modrm >> 3 & 7) | (parts.rex & REX_R) << 1) & form->reg.number_mask);
     unsigned rm = (unsigned)place.has_base << (place.base & form->rm.number_mask) |
                   (unsigned)place.has_index << place.index;
     unsigned written =
@@ -247,8 +249,8 @@ uint64_t head_read(struct head *head, struct tr_weights *weights, uint64_t pc, u
 }
 
 void head_decode(struct instruction *instruction, const struct head *head, size_t index) {
-    bool is_known =
-        form_recall(instruction, head->bytes + head->offsets[index], head->pc + head->offsets[index]);
+    bool is_known = form_recall(instruction, head->bytes + head->offsets[index],
+                                head->pc + head->offsets[index]);
     ASSERT(is_known);
 }
 
@@ -264,8 +266,9 @@ static void learn_operand(struct form *form, struct parts parts, const ZydisDeco
                           bool is_source) {
     struct role *role = role_of(form, operand);
     bool is_register = operand->type == ZYDIS_OPERAND_TYPE_REGISTER;
-    uint16_t used = role && (!is_register || registers_in(operand)) ? UINT16_MAX
-                                                                    : (uint16_t)registers_in(operand);
+    uint16_t used = role && (!is_register || registers_in(operand))
+                        ? UINT16_MAX
+                        : (uint16_t)registers_in(operand);
     uint16_t written = is_register && operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? used : 0;
     if (role) {
         bool is_old_byte = is_register && operand->size == 8 && !parts.rex;

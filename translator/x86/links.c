@@ -10,9 +10,9 @@
 enum { STUB_LOW = 8, STUB_HIGH = 20, STUB_WAY = 28 };
 
 struct link {
-    uint8_t *site;          /* NULL once it is cut */
-    uint32_t next;          /* to the same block */
-    uint32_t to_stub : 31;  /* from the site */
+    uint8_t *site;         /* NULL once it is cut */
+    uint32_t next;         /* to the same block */
+    uint32_t to_stub : 31; /* from the site */
     bool avoids_table : 1;
 };
 
@@ -201,7 +201,8 @@ void lookup_entry_publish(struct block *block, const uint8_t *lookup_entry) {
     block->has_lookup_entry = true;
 }
 
-/* A thread that is going along the chain meanwhile may pass an entry twice, or come to the engine. */
+/* A thread that is going along the chain meanwhile may pass an entry twice, or come to the engine.
+ */
 void lookup_entry_put_first(struct block *block) {
     const uint8_t *lookup_entry = *place_of(block);
     if (lookup_entry != cache_table[(uint16_t)block->pc])

@@ -39,7 +39,8 @@ enum { MOVE_FROM_REGISTER = 0x89, MOVE_TO_REGISTER = 0xb8, MOVE_TO_OPERAND = 0xc
 /* Whether the next could say so of any instruction of this one's form. */
 static inline bool rseq_may_be_started_by(const struct instruction *instruction) {
     return (instruction->is_lea && instruction->is_rip_relative) ||
-           (instruction->opcode & ~7) == MOVE_TO_REGISTER || instruction->opcode == MOVE_TO_OPERAND ||
+           (instruction->opcode & ~7) == MOVE_TO_REGISTER ||
+           instruction->opcode == MOVE_TO_OPERAND ||
            (instruction->opcode == MOVE_FROM_REGISTER && instruction->writes_memory);
 }
 

@@ -11,7 +11,8 @@
 ZyanStatus zydis_decode(const uint8_t *bytes, size_t available, ZydisDecodedInstruction *decoded,
                         ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT]);
 
-/* A bit for each general register that it names, or names a part of. In decode.c, as is the next. */
+/* A bit for each general register that it names, or names a part of. In decode.c, as is the next.
+ */
 unsigned registers_in(const ZydisDecodedOperand *operand);
 
 /* Whether its first operand is a register that it overwrites whole, with no chance of a fault. */

@@ -6,8 +6,8 @@
 /* Places, in the order of their addresses. recover.c says what holds between each and the next. */
 extern const char runtime_syscall[], runtime_plain_syscall[], runtime_syscall_made[],
     runtime_syscall_half_counted[], runtime_syscall_counted[], runtime_lookup[],
-    runtime_lookup_spilled[], runtime_probe[], runtime_leave[], runtime_hop[], runtime_miss[], runtime_fall_back[],
-    runtime_dispatch[], runtime_registers_saved[], runtime_end[];
+    runtime_lookup_spilled[], runtime_probe[], runtime_leave[], runtime_hop[], runtime_miss[],
+    runtime_fall_back[], runtime_dispatch[], runtime_registers_saved[], runtime_end[];
 
 /* The handler of every signal that the program handles. */
 extern const char runtime_signal[];
