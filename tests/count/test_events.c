@@ -195,7 +195,8 @@ static void a_name_tells_which_model_its_figure_rests_on(void **state) {
             continue;
         modelled++;
         if (th_uses_core_model(event.name, ORIGIN_MODELLED) != (definition->model == MODEL_CORE) ||
-            th_uses_cache_model(event.name, ORIGIN_MODELLED) == (definition->model == MODEL_BRANCHES))
+            th_uses_cache_model(event.name, ORIGIN_MODELLED) ==
+                (definition->model == MODEL_BRANCHES))
             fail_msg("%s is taken for another model's", event.name);
     }
     assert_true(modelled > 50);

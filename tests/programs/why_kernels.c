@@ -125,7 +125,7 @@ int main(int argc, char **argv) {
         {"chain", sum_in_turn},       {"divider", take_remainders}, {"branch", toss_coins},
         {"scalar", scale_singly},     {"stride", walk_columns},     {"bandwidth", stream},
         {"latency", chase},           {"sharing", share},           {"allocator", borrow_often},
-        {"quotients", add_quotients}, {"library", measure_often}, {"stub", call_through_stub}};
+        {"quotients", add_quotients}, {"library", measure_often},   {"stub", call_through_stub}};
     for (size_t i = 0; argc == 2 && i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(argv[1], kernels[i].kind) == 0)
             kernels[i].run();

@@ -37,7 +37,8 @@ static void open_real(struct made_profile *made) {
     struct th_source_line line;
     char text[64];
     if (th_lines_at(made->profile.modules, place, &line, 1) == 0 ||
-        th_disassemble(th_module_code(made->profile.modules, place.module), place.address, text, sizeof text) == 0) {
+        th_disassemble(th_module_code(made->profile.modules, place.module), place.address, text,
+                       sizeof text) == 0) {
         made_close(made);
         skip_because("this build has no debug information or no disassembler");
     }

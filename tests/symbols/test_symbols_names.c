@@ -217,7 +217,8 @@ static void disassembles_as_objdump_does(void **state) {
     struct th_symbol hidden = symbol_by_nm("lib.so", "hidden");
     struct th_place place = {module_of("lib.so"), hidden.start};
     char text[100], part[100];
-    if (th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text) == 0)
+    if (th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text) ==
+        0)
         skip_because("this build has no disassembler");
     char *rest =
         (char *)shell_expecting(0, "objdump --disassemble=hidden --no-show-raw-insn lib.so | "
@@ -228,8 +229,10 @@ static void disassembles_as_objdump_does(void **state) {
         uint64_t address, target;
         int fields = sscanf(line, "%" SCNx64 ": %*s %" SCNx64 " <%c", &address, &target, part);
         assert_int_equal(place.address, address);
-        assert_int_not_equal(th_disassemble(th_module_code(modules, place.module), place.address, part, 3), 0);
-        place.address += th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text);
+        assert_int_not_equal(
+            th_disassemble(th_module_code(modules, place.module), place.address, part, 3), 0);
+        place.address +=
+            th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text);
         if (fields == 3) {
             snprintf(part, sizeof part, "0x%" PRIx64, target);
             assert_contains(text, part);
@@ -250,12 +253,15 @@ static void disassembles_its_own_code(void **state) {
     map_self();
     struct th_place place = th_space_place(space, (uintptr_t)known_code);
     char text[100];
-    size_t length = th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text);
+    size_t length =
+        th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text);
     if (length == 0)
         skip_because("this build has no disassembler");
     assert_string_equal(text, "nop");
     place.address += length;
-    assert_int_equal(th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text), length);
+    assert_int_equal(
+        th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text),
+        length);
     assert_string_equal(text, "ret");
 }
 
@@ -276,7 +282,8 @@ static void survives_damaged_files(void **state) {
         for (struct th_source_line lines[4]; place.address < start + 200; place.address += 20) {
             named += *name_at(place.module, place.address) != '\0';
             assert_true(th_lines_at(modules, place, lines, LENGTH(lines)) <= LENGTH(lines));
-            assert_true(th_disassemble(th_module_code(modules, place.module), place.address, text, sizeof text) < 16);
+            assert_true(th_disassemble(th_module_code(modules, place.module), place.address, text,
+                                       sizeof text) < 16);
         }
     }
     assert_true(named > 0);

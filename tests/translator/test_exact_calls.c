@@ -105,6 +105,7 @@ TEST(totals_are_those_of_stat) {
         assert_totals_are_stats(0, "instructions,loads,load-bytes,store-bytes,flops,branches-taken",
                                 commands[i]);
     }
+    assert_totals_are_stats(0, "instructions,load-bytes,flops", "gzip -c numbers"); /* in traces */
     assert_totals_are_stats(0, "instructions,l1d-misses,l1i-misses,l2-misses,branch-misses",
                             "gzip -c numbers");
 }

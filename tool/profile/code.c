@@ -259,8 +259,9 @@ static void add_assembly(struct copier *copier, uint32_t index, uint64_t bytes) 
     copier->has_failed |= !TH_RESERVE(copier->arena, record->assembly, 0);
     for (uint64_t offset = 0, next = 0; offset != UINT64_MAX;) {
         bool is_sampled = next < keys.count && sampled[next].low == offset;
-        size_t length =
-            is_sampled || offset < bytes ? add_instruction(copier, record, code, sums->start.address, offset) : 0;
+        size_t length = is_sampled || offset < bytes
+                            ? add_instruction(copier, record, code, sums->start.address, offset)
+                            : 0;
         next += is_sampled;
         uint64_t certain = next < keys.count ? sampled[next].low : UINT64_MAX;
         offset = length > 0 ? MIN(offset + length, certain) : certain;

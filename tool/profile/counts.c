@@ -155,7 +155,8 @@ static void write_mixes(struct adder *adder) {
     for (size_t i = 0; i < count; i++)
         TH_APPEND(adder->arena, profile->operations, operation_names[kinds[i]]);
     for (uint32_t row = 0; count > 0 && row < profile->functions.count; row++) {
-        struct th_wholes *mix = &profile->functions.at[th_rank_of(&adder->tally->functions, row)].mix;
+        struct th_wholes *mix =
+            &profile->functions.at[th_rank_of(&adder->tally->functions, row)].mix;
         TH_RESERVE(adder->arena, *mix, count);
         for (size_t i = 0; i < count; i++)
             TH_APPEND(adder->arena, *mix, adder->mixes[row][kinds[i]]);

@@ -199,9 +199,8 @@ static uint32_t add_part(struct reading *reading, struct th_exact_part part) {
     part.addresses.row_bytes = sizeof(struct th_exact_address) + bytes;
     part.calls.row_bytes = sizeof(struct th_exact_call) + 2 * bytes;
     part.threads.row_bytes = sizeof(struct th_exact_thread) + bytes;
-    return th_needed(TH_PUSH(profile->parts, profile->part_count, part) ? profile : NULL)
-               ? (uint32_t)profile->part_count
-               : 0;
+    bool is_added = th_needed(TH_PUSH(profile->parts, profile->part_count, part) ? profile : NULL);
+    return is_added ? (uint32_t)profile->part_count : 0;
 }
 
 static const char *label_of(const struct reading *reading, const struct end_row *end) {
@@ -260,8 +259,9 @@ static uint64_t address_in(uint64_t step) {
     return step % (UINT64_C(1) << TR_STEP_ADDRESS_BITS);
 }
 
-static struct th_exact_address *enter_address(struct th_exact_part *part, struct th_place place) {
-    return enter(&part->addresses, place.module, place.address);
+static struct th_key block_key(const struct reading *reading, const struct th_exact_part *part,
+                               const struct tr_node *node) {
+    return (struct th_key){(uint64_t)(part - reading->exact->profile.parts), node->address};
 }
 
 static void add_charges(struct block_row *row, const uint64_t *words, size_t count) {
@@ -284,9 +284,7 @@ static void read_block_row(struct reading *reading, const struct th_exact_part *
     size_t count = node->kind == TR_NODE_RUNS ? 1 : steps * (1 + reading->column_count);
     const uint64_t *words = steps ? words_of(reading, node, count) : NULL;
     struct block_row *row =
-        words ? enter(&reading->blocks, (uint64_t)(part - reading->exact->profile.parts),
-                      node->address)
-              : NULL;
+        words ? th_row_enter(&reading->blocks, block_key(reading, part, node)) : NULL;
     if (row && node->kind == TR_NODE_RUNS) {
         row->runs += *words;
         row->home = row->home ?: node->area;
@@ -356,13 +354,13 @@ static void multiply_out(const struct reading *reading, const struct block_row *
                           (row->runs || is_zero(charges, stride))
                     : row->runs == 0)
             continue;
-        struct th_exact_address *address = enter_address(
-            part, (struct th_place){place.module, place.address + address_in(step) - first});
-        if (address && (!address->home.module || address->key.low == home.address))
+        struct th_exact_address *address =
+            enter(&part->addresses, place.module, place.address + address_in(step) - first);
+        if (!address)
+            return;
+        if (!address->home.module || address->key.low == home.address)
             address->home = home;
-        if (address)
-            add_step(reading, address, (step >> TR_STEP_ADDRESS_BITS) % TR_CLASSES, row->runs,
-                     charges);
+        add_step(reading, address, (step >> TR_STEP_ADDRESS_BITS) % TR_CLASSES, row->runs, charges);
     }
 }
 
@@ -376,14 +374,11 @@ static void read_costs(const struct reading *reading, const struct th_exact_part
     size_t stride = 1 + reading->column_count;
     size_t first = 1 + (size_t)__builtin_popcountll(wanted & (TR_BIT(TR_CYCLES_WORK) - 1));
     uint64_t *charges = costs ? th_needed(calloc(steps * stride + 1, sizeof *charges)) : NULL;
-    if (!charges)
-        return;
-    for (size_t i = 0; i < steps; i++)
+    for (size_t i = 0; charges && i < steps; i++)
         for (size_t lane = 0; lane < MIN(LENGTH(costs->of), stride - first); lane++)
             charges[i * stride + first + lane] = costs[i].of[lane];
-    struct th_key key = {(uint64_t)(part - reading->exact->profile.parts), node->address};
-    multiply_out(reading, &(struct block_row){key, .charge_count = (uint32_t)(steps * stride),
-                                              .charges = charges});
+    multiply_out(reading, &(struct block_row){block_key(reading, part, node), .charges = charges,
+                                              .charge_count = (uint32_t)(steps * stride)});
     free(charges);
 }
 
@@ -534,12 +529,10 @@ static void make_counts(struct th_exact *exact, const char *lost_code) {
                                NOTE_BYTES);
         if (!loss)
             th_definition_note_run(exact->definitions[i], totals, exact->notes[i], NOTE_BYTES);
-        profile->counts[i] = (struct th_count){event->name,
-                                               exact->notes[i],
+        profile->counts[i] = (struct th_count){event->name, exact->notes[i],
                                                loss ? ORIGIN_UNAVAILABLE
                                                     : th_definition_origin(exact->definitions[i]),
-                                               event->unit,
-                                               .is_partial = lost_code};
+                                               event->unit, .is_partial = lost_code};
     }
     for (size_t i = 0; i < profile->part_count; i++)
         add_to_counts(profile, &profile->parts[i]);

@@ -173,7 +173,8 @@ uint64_t th_record_time(const struct perf_event_header *record) {
 
 static void apply_fork(struct th_tasks *tasks, const struct task_record *record) {
     struct th_task_group *group = find_or_adopt(tasks, record->parent_pid, record->parent_tid);
-    struct th_owner owner = {record->pid, record->parent_pid, .born_ns = th_record_time(&record->header)};
+    struct th_owner owner = {record->pid, record->parent_pid,
+                             .born_ns = th_record_time(&record->header)};
     if (group && record->pid != record->parent_pid)
         group = begin(tasks, owner, th_space_fork(group->space, owner.pid, owner.born_ns));
     add_thread(group, record->tid);

@@ -66,9 +66,9 @@ static bool is_standard_module(const char *path) {
     if (strstr(path, "/lib/python3") && !strstr(path, "-packages/"))
         return true;
     return th_is_loader(basename(path)) ||
-           STARTS_WITH_ANY(basename(path), "libc.so", "libc-2", "libpthread", "librt.",
-                           "libstdc++", "libc++", "libgomp", "libomp", "libgfortran", "libasan",
-                           "libtsan", "[vdso]", "<frozen ");
+           STARTS_WITH_ANY(basename(path), "libc.so", "libc-2", "libpthread", "librt.", "libstdc++",
+                           "libc++", "libgomp", "libomp", "libgfortran", "libasan", "libtsan",
+                           "[vdso]", "<frozen ");
 }
 
 /* Of C when it is linked statically, C++, Rust, Go, Java, Node.js, and the JVM's stubs. */

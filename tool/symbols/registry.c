@@ -98,9 +98,9 @@ struct th_place th_made_place(struct th_modules *modules, const char *module_nam
     uint64_t name_hash = th_hash_text(line.function);
     uint64_t address = ((name_hash ^ 3 * th_hash_text(line.file ?: "")) >> 17) + line.line;
     struct th_made *name = th_row_enter(&modules->made_names, (struct th_key){name_hash, 0});
-    struct th_made *made =
-        module && name ? th_row_enter(&modules->made_places, (struct th_key){module->number, address})
-                       : NULL;
+    struct th_made *made = module && name ? th_row_enter(&modules->made_places,
+                                                         (struct th_key){module->number, address})
+                                          : NULL;
     if (!made)
         return (struct th_place){UNKNOWN_MODULE, 0};
     name->line.function = name->line.function ?: th_text(&modules->names, line.function);

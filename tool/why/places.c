@@ -49,7 +49,8 @@ struct line_sum {
 };
 
 static bool is_system_path(const char *path) {
-    static const char *const folders[] = {"/usr/include/", "/usr/lib", "/lib/", "/lib64/", "/rustc/", "["};
+    static const char *const folders[] = {"/usr/include/", "/usr/lib", "/lib/",
+                                          "/lib64/",       "/rustc/",  "["};
     for (size_t i = 0; i < LENGTH(folders); i++)
         if (strncmp(path, folders[i], strlen(folders[i])) == 0)
             return true;

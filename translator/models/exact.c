@@ -20,7 +20,7 @@ struct exact {
     struct calls calls;
     struct thread *thread;
     struct table step_rows, cost_rows; /* by block */
-    uint8_t columns[TR_EVENTS]; /* of each event among those that are wanted */
+    uint8_t columns[TR_EVENTS];        /* of each event among those that are wanted */
 
     struct logged_block *last;    /* that was replayed, until a signal comes; or NULL */
     struct logged_block *owed;    /* whose system call is yet to be made, or NULL */

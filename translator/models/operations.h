@@ -35,7 +35,7 @@ struct operation {
     uint8_t slots;        /* that it takes of the core's width; 0 if it is fused with the last */
     uint8_t vector_bytes; /* 0 if it has no vector register */
     uint8_t traits;
-    enum turn turn; /* a return turns directly, since a stack predicts it */
+    enum turn turn;     /* a return turns directly, since a stack predicts it */
     uint8_t turn_jumps; /* how many plain jumps take as long to predict and fetch */
     struct implied_use implied;
 };

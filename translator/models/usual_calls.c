@@ -17,7 +17,9 @@ struct run {
 
 /* NO_TAG for a block that is new, or needs a row. */
 INLINE uint32_t ready_tag(const struct run *run, const struct usage *usage) {
-    return run->is_counting ? usage->counted_tag : usage->is_nameless ? NAMELESS_TAG : usage->function;
+    return run->is_counting     ? usage->counted_tag
+           : usage->is_nameless ? NAMELESS_TAG
+                                : usage->function;
 }
 
 INLINE bool is_ready(const struct run *run, const struct edge *edge) {
@@ -199,9 +201,9 @@ INLINE bool run_step(struct calls *calls, struct run *run, uint32_t expected) {
             return false;
         if (!run_callee(calls, run, edge))
             return true;
-    } else if (expected == TAG_AFTER_RETURN
-                   ? !run_return(calls, run, run->next, height)
-                   : ready_tag(run, run->next) != expected && !run_jump(calls, run, run->next, height)) {
+    } else if (expected == TAG_AFTER_RETURN ? !run_return(calls, run, run->next, height)
+                                            : ready_tag(run, run->next) != expected &&
+                                                  !run_jump(calls, run, run->next, height)) {
         return false;
     }
     struct stretch stretch = run_within(calls, run);
