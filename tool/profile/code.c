@@ -162,7 +162,7 @@ static const struct th_source_file *open_file(struct copier *copier, uint32_t fi
     uint32_t known = copier->files.count;
     struct opened_file *opened = th_row_enter(&copier->files, (struct th_key){file, 0});
     copier->has_failed |= !opened;
-    if (copier->files.count > known)
+    if (opened && copier->files.count > known)
         source_file_open(&opened->file, copier->profile->files.at[file]);
     return opened ? &opened->file : NULL;
 }
