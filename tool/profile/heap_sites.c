@@ -45,7 +45,7 @@ struct th_place th_heap_site_choose(struct th_modules *modules, const struct th_
 
 void th_heap_site_name(struct th_modules *modules, struct th_place call,
                        char name[HEAP_SITE_BYTES]) {
-    struct th_source_line line;
+    struct th_source_line line = {0};
     enum { FUNCTION_BYTES = 48 };
     char where[128];
     find_line(modules, call, &line);
