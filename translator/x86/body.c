@@ -32,7 +32,7 @@ static struct {
         uint16_t context;
         bool is_expected;
         uint64_t limit; /* of the code that it leads to, or 0 if that cannot be read */
-    } exits[FRAGMENT_BLOCKS * TRACE_EXITS];
+    } exits[FRAGMENT_BLOCKS * (TRACE_EXITS + UNROLLED_COPIES)];
     struct limit_exit {
         uint8_t *after_branch;
         uint64_t pc;
@@ -341,22 +341,29 @@ static void emit_tally_before(struct emitter *emitter, const struct tally *tally
 }
 
 /* The trace goes on at `next`, and so falls through even where the program's branch is taken. */
-static void emit_exit_branch(struct emitter *emitter, const struct source_block *block,
-                             size_t index) {
-    const struct instruction *branch = &block->instructions[index];
-    uint64_t next = branch[1].pc, limit = block->has_legs ? block->limits[index] : 0;
+static void emit_exit_branch(struct emitter *emitter, const struct instruction *branch,
+                             uint64_t next, bool is_expected, uint64_t limit) {
     bool is_taken = next == branch->target;
     uint8_t *after = emit_conditional(emitter, condition_of(branch) ^ is_taken);
     emit_note_done(emitter, &branch->weights, next);
     ASSERT(deferred.exit_count < LENGTH(deferred.exits));
     struct exit *exit = &deferred.exits[deferred.exit_count++];
-    bool is_expected = !block->has_legs || block->legs[index]->other_ways[0];
     *exit = (struct exit){after,       emitter->now, emitter->unspent, 0, emitter->context,
                           is_expected, limit};
     exit->situation.pc = is_taken ? end_of(branch) : branch->target;
     weights_add(&exit->situation.owed,
                 &(struct tr_weights){.of[TR_BRANCHES_TAKEN] = weight_if_taken(branch)},
                 is_taken ? -1 : 1);
+}
+
+static void emit_passed_branch(struct emitter *emitter, const struct source_block *block,
+                               size_t index) {
+    const struct instruction *branch = &block->instructions[index];
+    if (block->has_legs)
+        emit_exit_branch(emitter, branch, branch[1].pc, block->legs[index]->other_ways[0],
+                         block->limits[index]);
+    else
+        emit_exit_branch(emitter, branch, branch[1].pc, true, 0);
 }
 
 static bool leaves_x87_pointer(const struct source_block *block, size_t index) {
@@ -437,7 +444,7 @@ static bool emit_body(struct emitter *emitter, const struct source_block *block,
         if (instruction->kind <= KIND_TRAP)
             emit_plain(emitter, block, i);
         else if (i + 1 < block->count && instruction->kind == KIND_CONDITIONAL)
-            emit_exit_branch(emitter, block, i);
+            emit_passed_branch(emitter, block, i);
         else if (i + 1 < block->count && is_passage(instruction))
             emit_passage(emitter, block, i);
         else if (i + 1 < block->count) /* a jump to the code that comes next */
@@ -509,8 +516,8 @@ static bool emit_ending(struct emitter *emitter, const struct source_block *bloc
     }
 }
 
-/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled, with another
- * counter for each copy. */
+/* A turn of a tight loop can be quicker than an addition to memory, so it is unrolled. Where there
+ * may be traces, its last copy counts for all. Elsewhere each has another counter. */
 static bool is_tight_loop(const struct source_block *block) {
     const struct instruction *last = last_of(block);
     return last->kind == KIND_CONDITIONAL && last->target == start_of(block) &&
@@ -538,6 +545,12 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
     unsigned copies = options.may_unroll && is_tight_loop(block) ? UNROLLED_COPIES : 1;
     heap_emit_entry(emitter);
     for (unsigned copy = 1; copy < copies; copy++) {
+        if (makes_traces() && !engine.mode.flags) {
+            emit_body(emitter, block, &(struct tally){0}, false);
+            emit_exit_branch(emitter, last, pc, true,
+                             block->has_legs ? block->limits[block->count - 1] : range->end);
+            continue;
+        }
         emit_limit_checks(emitter, block, range, stripe, options.is_entrance);
         options.is_entrance = false;
         tally_plan(&tally, &block->weights, stripe++);
@@ -546,7 +559,9 @@ bool emit_block(struct emitter *emitter, const struct source_block *block,
         emit_note_clean(emitter, pc);
     }
     unsigned guarding = block->passage_count ? guards_plan(emitter, block) : 0;
-    tally_plan_block(&tally, block, overhead_of(block, range, copies, guarding), stripe);
+    struct tr_weights weights = emitter->now.owed; /* by earlier copies */
+    weights_add(&weights, &block->weights, 1);
+    tally_plan_block(&tally, block, &weights, overhead_of(block, range, copies, guarding), stripe);
     if (range->may_change && check_block(emitter, block, range, &tally))
         tally.count = 0;
     emit_limit_checks(emitter, block, range, stripe, options.is_entrance);

@@ -185,9 +185,9 @@ enum { CLASSES_FOR_TRACES = TR_CLASSES - TR_CLASSES / 6 };
 
 /* A long block updates its counter too seldom to need stripes. */
 void tally_plan_block(struct tally *tally, const struct source_block *block,
-                      struct overhead overhead, unsigned stripe) {
+                      const struct tr_weights *weights, struct overhead overhead, unsigned stripe) {
     enum { LONG_INSTRUCTIONS = 24 };
-    plan(tally, &block->weights, overhead, block->count < LONG_INSTRUCTIONS ? stripe : 0,
+    plan(tally, weights, overhead, block->count < LONG_INSTRUCTIONS ? stripe : 0,
          block->has_legs ? CLASSES_FOR_TRACES : TR_CLASSES);
 }
 

@@ -44,7 +44,7 @@ void tally_plan(struct tally *tally, const struct tr_weights *weights, unsigned 
 
 /* The same with a block's overhead, if that is wanted. A signal may lose it or repeat it. */
 void tally_plan_block(struct tally *tally, const struct source_block *block,
-                      struct overhead overhead, unsigned stripe);
+                      const struct tr_weights *weights, struct overhead overhead, unsigned stripe);
 
 /* For a way out of a trace. One that is not expected to be taken adds no class. */
 void tally_plan_exit(struct tally *tally, const struct tr_weights *weights, bool is_expected);
