@@ -4,10 +4,14 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/perf_event.h>
 #include <linux/seccomp.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <tallyho.h>
 
 enum { MAPPED_BYTES = 256 << 10 };
 
@@ -60,6 +64,56 @@ static void change_user(void) {
     call_whole();
 }
 
+static __attribute__((noinline)) void read_register(void) {
+#ifdef __x86_64__
+    __asm__ volatile("rdpmc" : : "c"(1 << 30) : "rax", "rdx");
+#endif
+}
+
+static sigjmp_buf after_probe;
+
+static void end_probe(int number) {
+    siglongjmp(after_probe, number);
+}
+
+/* The same rdpmc faults until the event's page is mapped, and then works. */
+static void probe_register(void) {
+    struct perf_event_attr attributes = {PERF_TYPE_HARDWARE, sizeof attributes,
+                                         PERF_COUNT_HW_INSTRUCTIONS, .exclude_kernel = 1};
+    int event = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0);
+    CHECK(event >= 0 && signal(SIGSEGV, end_probe) != SIG_ERR);
+    if (!sigsetjmp(after_probe, 1))
+        read_register();
+    CHECK(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    CHECK(mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, event, 0) != MAP_FAILED);
+    read_register();
+    call_whole();
+}
+
+/* The caller ends with a jump to the leaf, which adds one flop. */
+void add_in_leaf(void), jump_to_leaf(void);
+#ifdef __x86_64__
+__asm__(".pushsection .text\n"
+        "jump_to_leaf: jmp add_in_leaf\n"
+        "add_in_leaf: addsd %xmm0, %xmm0; ret\n"
+        ".popsection\n");
+#else
+void add_in_leaf(void) {
+}
+void jump_to_leaf(void) {
+}
+#endif
+
+static void call_leaf(void) {
+    jump_to_leaf();
+    call_whole();
+}
+
+static void exclude_leaf(void) {
+    CHECK(tallyho_exclude_function(add_in_leaf) == 0);
+    call_leaf();
+}
+
 /* Kept code shows only in what the process has read. */
 static void tell_bytes_read(void) {
     char text[64] = "";
@@ -69,11 +123,17 @@ static void tell_bytes_read(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenes[] = {
-        {"whole", call_whole},      {"half", call_half},
-        {"patch", patch},           {"filter", forbid_writing_files},
-        {"chroot", change_root},    {"setuid", change_user},
-        {"reads", tell_bytes_read}, {NULL, NULL}};
+    static const struct scenario scenes[] = {{"whole", call_whole},
+                                             {"half", call_half},
+                                             {"patch", patch},
+                                             {"filter", forbid_writing_files},
+                                             {"chroot", change_root},
+                                             {"setuid", change_user},
+                                             {"reads", tell_bytes_read},
+                                             {"probe", probe_register},
+                                             {"leaf", call_leaf},
+                                             {"exclude", exclude_leaf},
+                                             {NULL, NULL}};
     int file = open("code", O_RDONLY);
     code = mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
     CHECK(code != MAP_FAILED && close(file) == 0);

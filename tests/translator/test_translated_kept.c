@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -134,6 +135,52 @@ TEST(other_contents_are_noticed) {
     assert_tallied(WHOLE);
 }
 
+/* The first run keeps a block that has the function's body in it. */
+TEST(a_function_can_be_excluded_later) {
+    start_cold();
+    shell_expecting(0, RUN "kept_scenes leaf");
+    assert_near(count_of("flops"), STEPS + 1, 0);
+    assert_tallied(RUN "kept_scenes exclude");
+}
+
+TEST(an_rdpmc_that_has_faulted_can_work_later) {
+    start_cold();
+    for (int run = 0; run < 2; run++)
+        shell_expecting(0, TIMED "tallyho pmu --translate always -- kept_scenes probe");
+}
+
+/* In the copy each build id is another, and so is that of its engine. */
+static void write_other_build(void) {
+    static const char note[] = "\4\0\0\0\24\0\0\0\3\0\0\0GNU";
+    struct stat status;
+    shell_expecting(0, "mkdir -p other-build && cp \"$(command -v tallyho)\" other-build");
+    int file = open("other-build/tallyho", O_RDWR | O_CLOEXEC);
+    assert_int_equal(fstat(file, &status), 0);
+    size_t bytes = (size_t)status.st_size;
+    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    assert_true(start != MAP_FAILED);
+    for (char *at = start; (at = memmem(at, bytes - (size_t)(at - start), note, sizeof note)); at++)
+        at[sizeof note] ^= 1;
+    munmap(start, bytes);
+    close(file);
+}
+
+TEST(each_build_and_decoder_has_its_own) {
+    static const char *const others[] = {"PATH=$PWD/other-build:$PATH",
+                                         "LD_LIBRARY_PATH=$PWD/other-zydis:$LD_LIBRARY_PATH"};
+    start_cold();
+    write_other_build();
+    shell_expecting(0, "mkdir -p other-zydis && LD_DEBUG=libs " COUNTED "true 2>&1 | "
+                       "sed -n 's/.*calling init: \\(.*libZydis.*\\)/\\1/p' | "
+                       "xargs cp -t other-zydis");
+    assert_warms_up();
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
+        assert_false(is_warm(others[i]));
+        assert_true(is_warm(others[i]));
+    }
+    assert_true(is_warm(""));
+}
+
 /* A fifth of the damage is to the index, or soon after it. */
 static void damage(const char *path, unsigned short *seed, bool cuts) {
     struct stat status;
@@ -193,6 +240,10 @@ TEST(a_full_disk_is_no_error) {
         skip_because("this user cannot mount a file system");
     assert_tallied("XDG_CACHE_HOME=$PWD/small unshare -rm sh -c 'mount -t tmpfs -o size=400k none "
                    "small && " WHOLE " && " WHOLE "'");
+    /* Its last eighth is left to the program. */
+    shell_expecting(
+        0, "XDG_CACHE_HOME=$PWD/small unshare -rm sh -c 'mount -t tmpfs -o size=2m none "
+           "small && fallocate -l 1792K small/old && " WHOLE " && fallocate -l 256K small/new'");
 }
 
 TEST(the_least_recently_used_go_first) {
@@ -200,11 +251,11 @@ TEST(the_least_recently_used_go_first) {
     assert_tallied(WHOLE);
     long bytes = bytes_in(KEPT);
     shell_expecting(
-        0, "cd " KEPT " && touch -d '3 days ago' * && truncate -s 5M 000000000000000a "
+        0, "cd " KEPT " && touch -d '3 days ago' * && truncate -s 20M 000000000000000a "
            "000000000000000b && touch -d '2 days ago' *00000a && touch -d yesterday *00000b");
-    shell_expecting(0, "TALLYHO_TRANSLATION_CACHE=10M " RUN "sh -c 'kept_scenes whole'");
+    shell_expecting(0, "TALLYHO_TRANSLATION_CACHE=40M " RUN "sh -c 'kept_scenes whole'");
     assert_string_equal(shell("ls " KEPT " | grep ^0000000").out, "000000000000000b\n");
-    assert_between(bytes_in(KEPT), bytes + (5 << 20), 10 << 20);
+    assert_between(bytes_in(KEPT), bytes + (20 << 20), 40 << 20);
     assert_true(is_warm(""));
 
     start_cold();
@@ -287,6 +338,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_run_that_gets_further_adds_the_rest),
         cmocka_unit_test(counts_are_those_without_it),
         cmocka_unit_test(other_contents_are_noticed),
+        cmocka_unit_test(a_function_can_be_excluded_later),
+        cmocka_unit_test(an_rdpmc_that_has_faulted_can_work_later),
+        cmocka_unit_test(each_build_and_decoder_has_its_own),
         cmocka_unit_test(damage_only_costs_time),
         cmocka_unit_test(runs_may_overlap_and_be_killed),
         cmocka_unit_test(a_full_disk_is_no_error),

@@ -11,6 +11,10 @@
  * file that fails either test is removed. Writers only append records and then write the index, so
  * one that is killed leaves some waste and no harm, and readers need no lock.
  *
+ * So whatever else changes the code that is emitted must be in key_of(), or turn the cache off in
+ * is_wanted(), or call draft_refuse() where it matters. A flush alone will not do, since the same
+ * code is loaded again.
+ *
  * The engine does this itself, with the rights of its process, so a sandbox can add nothing to the
  * cache that it could not have written there anyway. The host makes the folder, and trims it. */
 #include "core/kept.h"
@@ -25,6 +29,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 /* --- Modules ---------------------------------------------------------------------------------- */
@@ -139,13 +144,25 @@ struct file {
     long switches; /* of the thread, before */
 };
 
+/* Another thread may put a file of its own at a low descriptor that it knows to be free, and we
+ * would then close that. */
+static long open_aside(long folder, const char *path, int flags) {
+    enum { UNUSUAL = 47 }; /* and yet within the kernel's first table */
+    long low = KERNEL(openat, folder, path, flags | O_CLOEXEC, 0600);
+    long high = low < 0 ? low : KERNEL(fcntl, low, F_DUPFD_CLOEXEC, UNUSUAL);
+    if (high < 0)
+        return low;
+    KERNEL(close, low);
+    return high;
+}
+
 /* After a chroot, or in another namespace, the path may lead anywhere. */
 static long open_folder(void) {
     const struct tr_kept *kept = &engine.control->kept;
     struct stat status = {0};
     if (KERNEL(geteuid, 0) != kept->owner)
         return -1;
-    long folder = KERNEL(openat, AT_FDCWD, kept->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    long folder = open_aside(AT_FDCWD, kept->folder, O_PATH | O_DIRECTORY);
     if (folder < 0 || (stat_descriptor((int)folder, &status) && tr_is_kept_folder(kept, &status)))
         return folder;
     KERNEL(close, folder);
@@ -170,8 +187,8 @@ static bool file_open(struct file *file, const struct module *module, int flags)
         file->name[i] = "0123456789abcdef"[module->key >> 4 * i & 0xf];
     if ((file->folder = open_folder()) < 0)
         return false;
-    file->descriptor = KERNEL(openat, file->folder, file->name,
-                              flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
+    file->descriptor =
+        open_aside(file->folder, file->name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (file->descriptor < 0 && file->descriptor != -ELOOP && file->descriptor != -EACCES)
         return false;
     if (file->descriptor < 0 || !stat_descriptor((int)file->descriptor, &status) ||
@@ -374,6 +391,17 @@ static bool add_record(const struct file *file, const struct module *module, siz
     return true;
 }
 
+/* The end of a disk is for the program. Some file systems in memory tell no size. */
+static bool can_spare(const struct file *file, size_t bytes) {
+    enum { RESERVED_SHARE = 8, MOST_RESERVED_BYTES = 1 << 30 };
+    struct statfs disk = {0};
+    if (KERNEL(fstatfs, file->descriptor, &disk) != 0)
+        return false;
+    uint64_t unit = (uint64_t)disk.f_frsize;
+    uint64_t reserved = MIN(disk.f_blocks * unit / RESERVED_SHARE, MOST_RESERVED_BYTES);
+    return !disk.f_blocks || disk.f_bavail * unit >= reserved + bytes;
+}
+
 /* A command adds no more than the cache may hold, and one file takes at most half of that. A write
  * past the program's limit would raise a signal. */
 static bool write_scratch(struct file *file) {
@@ -381,7 +409,7 @@ static bool write_scratch(struct file *file) {
     struct rlimit limit = {0};
     KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
     uint64_t most = MIN(MIN(control->kept.most_bytes / 2, UINT32_MAX), limit.rlim_cur);
-    bool is_written = file->bytes + scratch.used <= most &&
+    bool is_written = file->bytes + scratch.used <= most && can_spare(file, scratch.used) &&
                       __atomic_add_fetch(&control->kept_bytes, scratch.used, __ATOMIC_RELAXED) <=
                           control->kept.most_bytes &&
                       KERNEL(pwrite64, file->descriptor, scratch.start, scratch.used,
@@ -437,27 +465,15 @@ static bool has_grown(const struct module *module) {
     return module->new_count >= LEAST_FRAGMENTS + module->loaded_count / LEAST_SHARE;
 }
 
-/* Another thread may put a file of its own at a low descriptor that it knows to be free. */
-static void move_aside(struct file *file) {
-    enum { UNUSUAL = 47 };
-    long moved = KERNEL(fcntl, file->descriptor, F_DUPFD_CLOEXEC, UNUSUAL);
-    if (moved < 0)
-        return;
-    KERNEL(close, file->descriptor);
-    file->descriptor = moved;
-}
-
 static void save_module(struct module *module) {
     struct thread *thread = own_thread();
     bool was_timed = thread->entered_at;
     struct file file;
     overhead_start_clock(thread);
-    if (file_open(&file, module, O_RDWR | O_CREAT)) {
-        move_aside(&file);
-        if (KERNEL(flock, file.descriptor, LOCK_EX | LOCK_NB) == 0 && !extend(&file, module))
-            for (size_t i = 0; i < module->part_count; i++)
-                part_of(module, i)->is_closed = true;
-    }
+    if (file_open(&file, module, O_RDWR | O_CREAT) &&
+        KERNEL(flock, file.descriptor, LOCK_EX | LOCK_NB) == 0 && !extend(&file, module))
+        for (size_t i = 0; i < module->part_count; i++)
+            part_of(module, i)->is_closed = true;
     file_close(&file);
     module->loaded_count += module->new_count;
     module->new_count = 0;

@@ -44,14 +44,18 @@ bool uncounted_exists(void) {
     return ranges.used > 0;
 }
 
-/* May flush. False without memory. */
+/* May flush. False without memory.
+ *
+ * A module gives its range before anything calls it. A lone function may be given at any time, and
+ * a block that starts elsewhere may have followed a jump into it, in an earlier run too. */
 static bool uncounted_add(struct tr_range range) {
     if (range.start >= range.end || uncounted_starts_at(range.start))
         return true;
     if (!buffer_reserve(&ranges, sizeof range))
         return false;
     *(struct tr_range *)buffer_take(&ranges, sizeof range) = range;
-    if (blocks_any_in(range))
+    bool is_lone_function = range.end - range.start == 1;
+    if (is_lone_function || blocks_any_in(range))
         cache_flush();
     return true;
 }

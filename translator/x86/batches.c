@@ -351,7 +351,7 @@ static void add_states(const struct loading *loading) {
         buffer_take(&loading->arena->states, at->state_bytes);
     }
     const struct buffer *states = &loading->arena->states;
-    append((uint8_t *)states->start + states->used - loading->batch->state_bytes, from.states,
+    memcpy(states->start + states->used - loading->batch->state_bytes, from.states,
            loading->batch->state_bytes);
 }
 

@@ -6,6 +6,7 @@
 #include "x86/pmu.h"
 
 #include "pmu/pmu.h"
+#include "x86/batches.h"
 
 #include <asm/perf_regs.h>
 #include <cpuid.h>
@@ -13,6 +14,8 @@
 void pmu_study(struct instruction *instruction) {
     bool is_rdpmc = has_bytes(instruction, (const uint8_t[]){0x0f, 0x33}, 2);
     bool is_cpuid = has_bytes(instruction, (const uint8_t[]){0x0f, 0xa2}, 2);
+    if (is_rdpmc || is_cpuid) /* whether it is emulated depends on what the process has mapped */
+        draft_refuse();
     if (is_rdpmc && pmu_has_registers())
         instruction->irregular = IRREGULAR_RDPMC;
     if (is_cpuid && pmu_cpu_signature_at(instruction->pc))
