@@ -18,6 +18,7 @@
 /* --- Blocks ----------------------------------------------------------------------------------- */
 
 static struct buffer blocks;
+static size_t dropped_count; /* of translations whose memory only a flush will give back */
 
 /* Open addressing, at most half full. A slot has a block's number plus one, and in its low bits a
  * tag, which saves looking at most blocks that cannot match. */
@@ -121,6 +122,7 @@ bool blocks_any_in(struct tr_range range) {
 static bool drop(struct block *block) {
     if (block->recorded || block->profile)
         return false;
+    dropped_count += block->code != NULL;
     lookup_entry_withdraw(block, (struct tr_range){0, UINT64_MAX});
     links_point(block, NULL);
     *block = (struct block){block->pc, .links = block->links};
@@ -130,7 +132,8 @@ static bool drop(struct block *block) {
 /* To try so many addresses takes about as long as to make one block again. */
 bool blocks_drop(struct tr_range range) {
     enum { ADDRESSES_PER_BLOCK = 256 };
-    if (engine.mode.flags || (range.end - range.start) / ADDRESSES_PER_BLOCK >= block_count())
+    if (engine.mode.flags || dropped_count > block_count() ||
+        (range.end - range.start) / ADDRESSES_PER_BLOCK >= block_count())
         return false;
     for (uint64_t first = range.start; first < range.end; first += ADDRESSES_PER_SLOT)
         for (uint64_t pc = first; slots[index_of(first)] && pc < first + ADDRESSES_PER_SLOT; pc++)
@@ -149,7 +152,7 @@ static void blocks_forget(void) {
         unmap_pages((void *)at->start, at->end - at->start);
     slot_table_count = 0;
     slots = NULL;
-    slot_count = 0;
+    slot_count = dropped_count = 0;
 }
 
 /* --- Arenas and generations ------------------------------------------------------------------- */

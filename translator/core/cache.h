@@ -88,7 +88,7 @@ struct block *block_get(uint64_t pc);
 bool blocks_any_in(struct tr_range range);
 
 /* Takes the code away from all in the range, which nothing outside it may have been made from. Its
- * memory stays until the next flush. False if there must be one now, or that would be quicker. */
+ * memory stays until the next flush. False if there must be one now, or that would be better. */
 bool blocks_drop(struct tr_range range);
 
 /* --- Arenas and generations ------------------------------------------------------------------- */
