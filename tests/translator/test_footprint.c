@@ -4,6 +4,8 @@
 #include "support/translation.h"
 
 #define MANY_PROCESSES "sh -c 'for i in 1 2 3 4 5 6 7 8; do cat /dev/null; done'"
+#define FORKS_AND_GOES_ON                                                                          \
+    "/usr/bin/python3 -c 'import os\nfor i in range(3): os.fork() or os._exit(0); os.wait()'"
 #define LARGE "dd if=/dev/zero of=/dev/null bs=32M count=1"
 
 static json_t *result_of(int status, const char *options, const char *command) {
@@ -43,6 +45,10 @@ static void memory_and_faults_are_the_programs(void **state) {
                          "cat /dev/null", 1);
     /* This has enough code for huge pages. */
     check_against_native(options[0], "cc -O2 -c -xc /dev/null -o empty.o", 3);
+    /* A parent that translates much after its forks. */
+    setenv("TALLYHO_TRANSLATION_CACHE", "off", 1);
+    check_against_native(options[0], FORKS_AND_GOES_ON, 4);
+    unsetenv("TALLYHO_TRANSLATION_CACHE");
     check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 

@@ -182,8 +182,10 @@ void dispatch(struct thread *thread, bool is_indirect) {
         thread->generation = 0; /* it is in no code, and holds up no flush */
         siblings_wait_if_stopped(thread);
         struct translation found = {.obstacle = KIND_UNKNOWN};
+        long faults = footprint_watch();
         if (!engine.is_abandoned)
             found = translate(thread, is_indirect);
+        footprint_unwatch(faults);
         if (engine.is_abandoned)
             abandon(thread, TR_UNKNOWN_INSTRUCTION);
         ASSERT(!found.code || cache_is_current(found.code));

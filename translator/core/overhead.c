@@ -51,8 +51,9 @@ struct page_counts {
 
 static struct {
     long process; /* 0 in the library */
-    bool is_forked, is_settled;
-    uint64_t given_pages; /* that were there at the start, for no fault of this process's */
+    bool is_forked, has_forked, is_settled;
+    uint64_t watched_faults; /* once it has forked: ours until then, and those seen since */
+    uint64_t given_pages;    /* that were there at the start, for no fault of this process's */
     uint64_t unmapped_pages, reported_faults;
     uint64_t spared_faults;    /* by huge pages */
     uint64_t peak_bytes;       /* the program's */
@@ -198,6 +199,33 @@ static uint64_t count_faults(const struct residency *residency) {
     return residency->shared.groups + touched - MIN(touched, spared);
 }
 
+/* Returns whether it could. */
+static bool measure_faults(uint64_t *faults) {
+    long pagemap =
+        account.is_forked ? KERNEL(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
+    struct residency residency;
+    bool is_measured = measure_residency(&residency, pagemap) && note_peak(&residency);
+    if (is_measured)
+        *faults = count_faults(&residency);
+    if (pagemap >= 0)
+        KERNEL(close, pagemap);
+    return is_measured;
+}
+
+void footprint_prepare_fork(void) {
+    if (account.process && !account.has_forked)
+        account.has_forked = measure_faults(&account.watched_faults);
+}
+
+long footprint_watch(void) {
+    return account.has_forked ? footprint_count_faults() : -1;
+}
+
+void footprint_unwatch(long before) {
+    if (before >= 0)
+        account.watched_faults += (uint64_t)MAX(footprint_count_faults() - before, 0);
+}
+
 static void report(uint64_t faults) {
     struct tr_footprint *total = &engine.control->footprint;
     uint64_t peak = __atomic_load_n(&total->peak_bytes, __ATOMIC_RELAXED);
@@ -213,15 +241,10 @@ static void report(uint64_t faults) {
 
 /* A child of vfork leaves the account to its parent, whose memory it has. */
 void footprint_settle(void) {
-    if (!account.process || account.is_settled || account.process != KERNEL(getpid, 0))
-        return;
-    long pagemap =
-        account.is_forked ? KERNEL(open, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC) : -1;
-    struct residency residency;
-    if (measure_residency(&residency, pagemap) && note_peak(&residency))
-        report(count_faults(&residency));
-    if (pagemap >= 0)
-        KERNEL(close, pagemap);
+    uint64_t faults;
+    if (account.process && !account.is_settled && account.process == KERNEL(getpid, 0) &&
+        measure_faults(&faults))
+        report(MAX(faults, account.watched_faults));
 }
 
 void footprint_reopen(void) {

@@ -24,6 +24,12 @@ void overhead_stop_clock(struct thread *thread);
 void footprint_start(void);
 void footprint_note_fork(void);
 
+/* After each fork our pages fault again as we write to them, which leaves no trace. So from its
+ * first, a parent watches the kernel's count around the work that writes the most. */
+void footprint_prepare_fork(void);
+long footprint_watch(void);
+void footprint_unwatch(long before);
+
 /* Before we unmap memory of ours. This and the next two need no lock. */
 void footprint_note_unmapping(void *start, size_t bytes);
 

@@ -159,10 +159,12 @@ static long task_clone(struct thread *thread) {
     bool is_sharer = flags & CLONE_VM && !(flags & CLONE_THREAD);
     struct pmu_ticket ticket = engine.pmu ? pmu_clone_begin(thread, child) : (struct pmu_ticket){0};
     lock_count_sharers(is_sharer);
-    if (flags & CLONE_VM)
+    if (flags & CLONE_VM) {
         engine_unlock();
-    else
+    } else {
         thread_retire(child); /* it is not in this process */
+        footprint_prepare_fork();
+    }
     long result = runtime_clone(thread, child);
     /* In case it is killed before it can put its own id there. */
     if (result > 0 && !(flags & CLONE_VM) && tr_has_hosts_ids(engine.control))
@@ -184,6 +186,13 @@ static long task_clone(struct thread *thread) {
     return result;
 }
 
+static void end_program(void) {
+    long faults = footprint_watch();
+    kept_save();
+    footprint_unwatch(faults);
+    footprint_settle();
+}
+
 /* exit and exit_group. */
 static void task_exit(struct thread *thread) {
     const struct syscall call = syscall_in(&thread->cpu);
@@ -192,10 +201,8 @@ static void task_exit(struct thread *thread) {
         siblings_stop(thread);
     if (engine.pmu)
         pmu_exit(thread, call.number == SYS_exit_group);
-    if (call.number == SYS_exit_group || !engine.threads->next) {
-        kept_save();
-        footprint_settle();
-    }
+    if (call.number == SYS_exit_group || !engine.threads->next)
+        end_program();
     if (call.number == SYS_exit && is_in_library())
         dismiss(thread);
     else
@@ -228,8 +235,7 @@ static long task_exec(struct thread *thread) {
     siblings_stop(thread);
     if (engine.pmu)
         pmu_exec_begin(thread);
-    kept_save();
-    footprint_settle();
+    end_program();
     /* Once the call has succeeded, the context is free for others while vfork's parent still
      * runs. */
     thread_retire(thread);
