@@ -2,6 +2,7 @@
 #ifdef __x86_64__
 #include "tally.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <sys/time.h>
 
@@ -307,15 +308,62 @@ __asm__(".pushsection .data.rel.ro\n.balign 8\nsealed_pointer: .quad add_narrow\
 
 enum { INLINED_RUNS = 1000000 };
 
+static void unseal(void) {
+    void *page = (void *)((uintptr_t)&sealed_pointer & -(uintptr_t)PAGE);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
+    *(adder *volatile *)&sealed_pointer = add_wide;
+}
+
 static void sealed(void) {
     run_expecting(add_by_sealed, size * INLINED_RUNS, NARROW);
     CHECK(left_on_stack == after_sealed); /* which a real return would have written over */
-    void *page = (void *)((uintptr_t)&sealed_pointer & -(uintptr_t)PAGE);
-    CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
-    sealed_pointer = add_wide;
+    unseal();
     run_expecting(add_by_sealed, size * INLINED_RUNS, WIDE);
     sealed_pointer = add_narrow;
     run_expecting(add_by_sealed, size * INLINED_RUNS, NARROW);
+}
+
+static volatile bool is_warm;
+
+/* The pause makes it likely that the thread is put aside just before it looks. */
+static void add_until_unsealed(void) {
+    for (long i = 0, has_seen = false; !has_seen; i++) {
+        is_warm = i > INLINED_RUNS;
+        __builtin_ia32_pause();
+        has_seen = is_over;
+        lanes sum = add_by_sealed((lanes){0, 0}, ONES);
+        CHECK((long)sum[1] >= has_seen);
+        tally(sum);
+    }
+}
+
+/* On one CPU, so that the other thread is in the middle of a trace. */
+static void unsealed_meanwhile(void) {
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    pthread_t thread = start_thread(counted, (void *)add_until_unsealed);
+    while (!is_warm)
+        usleep(1000);
+    unseal();
+    is_over = true;
+    pthread_join(thread, NULL);
+}
+
+/* The first compares its numbers and jumps to `way`. */
+bool compare_and_jump(const char *way, long one, long other);
+extern const char ignores_flags[], reads_flags[];
+__asm__(".pushsection .text\ncompare_and_jump: cmp %rdx, %rsi\njrcxz 1f\n1: nop\njmp *%rdi\n"
+        "ignores_flags: xor %eax, %eax\nret\n"
+        "reads_flags: setl %al\nret\n.popsection");
+
+static void other_ways(void) {
+    enum { PERIOD = 1000 };
+    for (long i = 1; i <= size * INLINED_RUNS; i++) {
+        bool is_rare = i % PERIOD == 0;
+        CHECK(compare_and_jump(is_rare ? reads_flags : ignores_flags, 1, 2) == is_rare);
+    }
+    add(1000);
 }
 
 static void mend_pointer(int number, siginfo_t *info, void *context) {
@@ -360,6 +408,8 @@ int main(int argc, char **argv) {
                                              {"paths", paths},
                                              {"rivalry", rivalry},
                                              {"sealed", sealed},
+                                             {"unsealed-meanwhile", unsealed_meanwhile},
+                                             {"other-ways", other_ways},
                                              {"faulting-guard", faulting_guard},
                                              {NULL, NULL}};
     start_tally(argc, argv);

@@ -43,6 +43,15 @@ TEST(paths_replace_code_that_threads_are_running) {
 TEST(an_inlined_call_follows_a_pointer_that_was_read_only) {
     need_plain_stage();
     assert_tallied(TIMED COUNTED "stress_scenes sealed %d", length_factor);
+    assert_tallied(TIMED COUNTED "stress_scenes unsealed-meanwhile 1");
+}
+
+TEST(the_flags_are_kept_for_every_way_from_a_guard) {
+    need_plain_stage();
+    assert_tallied(
+        TIMED "tallyho stat -e flops,flops-single,flops-double,instructions,l1d-misses" TRANSLATED
+              "stress_scenes other-ways %d",
+        length_factor);
 }
 
 TEST(a_guard_faults_as_its_branch_would) {
@@ -115,6 +124,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(paths_replace_code_that_threads_are_running),
         cmocka_unit_test(an_inlined_call_follows_a_pointer_that_was_read_only),
         cmocka_unit_test(a_guard_faults_as_its_branch_would),
+        cmocka_unit_test(the_flags_are_kept_for_every_way_from_a_guard),
         cmocka_unit_test(all_at_once),
         cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
         cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),

@@ -322,11 +322,17 @@ static void invalidate(struct tr_range range) {
 }
 
 /* The call itself may take long, so other threads go on meanwhile. Code that they translate from
- * the range in that time is thrown away with the rest. */
+ * the range in that time is thrown away with the rest.
+ *
+ * A thread in flushed code could see a store that follows the call, and still go by the range's old
+ * code or pointers. Only a broken program does that with what it unmaps. */
 static long change_memory(struct thread *thread, struct tr_range range) {
     if (cache_overlaps(range))
         abandon(thread, TR_ADDRESS_CLASH);
+    uint64_t generation = cache_generation();
     invalidate(range);
+    if (cache_generation() != generation && syscall_in(&thread->cpu).number != SYS_munmap)
+        cache_await_leavers();
     engine_unlock();
     long result = forward_syscall(thread);
     engine_lock();

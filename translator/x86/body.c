@@ -142,20 +142,23 @@ static bool may_log(const struct source_block *block, bool is_entrance) {
     return engine.mode.flags & LOGS_CALLS && last->kind >= KIND_JUMP && last->kind <= KIND_RETURN;
 }
 
-/* Whether the flags are overwritten before any is read, in the block or soon after it. */
+/* Whether the flags are overwritten before any is read, in the block or soon after it. A guard may
+ * lead anywhere, and a trace may end outside the range. */
 static bool has_dead_flags(const struct source_block *block, const struct code_range *range) {
     enum { LOOK_AHEAD = 16 };
     const struct instruction *at = block->instructions;
     struct instruction next;
     for (size_t i = 1; !at->reads_flags && at->kills != KILLS_ALL; i++) {
+        if (at->kind != KIND_PLAIN && (at->is_indirect || at->kind == KIND_RETURN))
+            return false;
         if (i < block->count) {
             at = &block->instructions[i];
             continue;
         }
         bool is_followed =
             (at->kind == KIND_CALL || at->kind == KIND_JUMP) && may_follow(range, at);
-        if (i == block->count + LOOK_AHEAD || range->may_change ||
-            !(is_followed || at->kind == KIND_PLAIN))
+        if (i == block->count + LOOK_AHEAD || range->may_change || at->pc < range->start ||
+            at->pc >= range->end || !(is_followed || at->kind == KIND_PLAIN))
             return false;
         decode(&next, is_followed ? at->target : end_of(at), range->end);
         at = &next;
