@@ -132,8 +132,19 @@ static void put_accesses(void) {
     }
 }
 
+/* Of code nearby, or of data. */
+static void put_clflush(void) {
+    uint8_t base = PICK(bases);
+    uint32_t offset = random_below(&seed, 200);
+    if (random_below(&seed, 3))
+        put_set(base = RDI, here() - 100);
+    PUT((ACCESS, base, RSP, 1, .value = offset, EVICT), 0x40 | base / 8, 0x0f, 0xae, 0xbc,
+        (uint8_t)(RSP << 3 | base % 8), WORD(offset));
+}
+
 static void put_plain(void) {
-    (random_below(&seed, 4) ? put_accesses : put_index)();
+    uint32_t choice = random_below(&seed, 40);
+    (choice == 0 ? put_clflush : choice <= 10 ? put_index : put_accesses)();
 }
 
 /* Its target is `other` if the test gives zero. A guard can go at the comparison. */
@@ -361,7 +372,9 @@ static void compare(uint64_t number, const char *geometry, bool has_signals) {
                                      {"l2-read-misses", l2[READ] + l2[FETCH]},
                                      {"llc-misses", llc[READ] + llc[WRITE] + llc[FETCH]},
                                      {"l1d-straddles", plain.straddles}};
-    static const struct { size_t first, end; } mixtures[] = {{0, 2}, {2, 4}, {2, 9}, {0, 10}};
+    static const struct {
+        size_t first, end;
+    } mixtures[] = {{0, 2}, {2, 4}, {6, 7}, {2, 9}, {0, 10}};
     for (size_t i = 0; i < sizeof mixtures / sizeof *mixtures; i++) {
         char events[256] = "instructions";
         for (size_t k = mixtures[i].first, used = strlen(events); k < mixtures[i].end; k++)

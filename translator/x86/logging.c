@@ -443,13 +443,17 @@ size_t log_emit_before(struct emitter *emitter, const struct source_block *block
     struct accesses accesses = {0};
     bool is_counted = !is_uncounted(instruction->pc) && !enters_uncounted(instruction);
     bool has_amount = is_exact_profile() && instruction->amount;
-    bool logs_data = mode_has(LOGS_DATA) || (has_amount && instruction->amount == AMOUNT_REPEATS);
+    bool may_evict_code = mode_has(LOGS_FETCHES) && evicts_line(instruction);
+    bool logs_data = mode_has(LOGS_DATA) || may_evict_code ||
+                     (has_amount && instruction->amount == AMOUNT_REPEATS);
     if (is_counted && (logs_data || is_predicted(instruction)))
         accesses_find(&accesses, instruction);
     bool is_implied = mode_has(LOGS_FOR_CORE) && operations_imply(block, index, &accesses);
     size_t access_count = logs_data && !is_implied && !is_redundant[index] ? accesses.count : 0;
     uint64_t lines[2];
     size_t fetches = is_counted ? take_new_lines(emitter, instruction, lines) : 0;
+    if (may_evict_code)
+        emitter->fetched = 0;
     bool has_site = mode_has(LOGS_SITES) &&
                     (fetches || access_count || is_predicted(instruction) ||
                      sampled_in(&instruction->weights) || sampled_in(&instruction->weights_each));

@@ -493,13 +493,23 @@ static bool prefetches(const ZydisDecodedInstruction *decoded, const ZydisDecode
            decoded->meta.category == ZYDIS_CATEGORY_PREFETCH;
 }
 
+enum { CLFLUSH_OPCODE = 0xae };
+
 /* Asking Zydis is slow, and most instructions plainly need no answer. */
 static bool may_have_any(const struct instruction *instruction) {
-    enum { CLFLUSH_OPCODE = 0xae, PREFETCH_OPCODE = 0x18, PREFETCHW_OPCODE = 0x0d };
+    enum { PREFETCH_OPCODE = 0x18, PREFETCHW_OPCODE = 0x0d };
     const int16_t *weights = instruction->weights.of;
     return weights[TR_LOADS] || weights[TR_STORES] || weights[TR_BRANCHES_INDIRECT] ||
            instruction->amount || instruction->opcode == CLFLUSH_OPCODE ||
            instruction->opcode == PREFETCH_OPCODE || instruction->opcode == PREFETCHW_OPCODE;
+}
+
+bool evicts_line(const struct instruction *instruction) {
+    struct accesses accesses;
+    if (instruction->opcode != CLFLUSH_OPCODE)
+        return false;
+    accesses_find(&accesses, instruction);
+    return accesses.count && accesses.each[0].kind == ENTRY_HINT;
 }
 
 void accesses_find(struct accesses *accesses, const struct instruction *instruction) {

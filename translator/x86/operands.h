@@ -74,3 +74,6 @@ struct address address_of(const struct instruction *instruction, ZydisMnemonic m
 
 /* Finds none for an irregular instruction. Call it between decoder_begin() and decoder_end(). */
 void accesses_find(struct accesses *accesses, const struct instruction *instruction);
+
+/* Whether it is clflush or its kin. */
+bool evicts_line(const struct instruction *instruction);
