@@ -413,11 +413,35 @@ TEST(hot_programs_match_the_plain_models) {
         check_seed(number);
 }
 
+/* A call is reached first by a jump, so that it is fetched, and then from a read in its line, so
+ * that it is not. This time its push faults, and the read must still count. */
+TEST(a_signal_at_a_call_takes_back_only_what_the_call_has_logged) {
+    enum { START = CODE + 256, READING = START + 32, CALLING = READING + 7 };
+    need_translated_commands();
+    written = START - CODE;
+    put_set(RSP, STACK + STACK_BYTES);
+    put_set(RAX, CALLING);
+    PUT((NOTHING), 0xff, 0xe0); /* jmp rax */
+    written = READING - CODE;
+    PUT((NOTHING), 0x8b, 0x04, 0x25, WORD(DATA)); /* mov eax, [DATA] */
+    PUT((NOTHING), 0xe8, WORD(0));                /* call the next */
+    put_set(RSP, STACK + STACK_BYTES + 8);        /* the signal has room below */
+    put_set(RAX, READING);
+    PUT((NOTHING), 0xff, 0xe0);
+    save_program(START);
+    shell_expecting(128 + SIGSEGV, "ulimit -c 0; tallyho stat --translate always -o r.json "
+                                   "-e l1d-read-misses,l1i-misses ./program");
+    assert_int_equal(number_atf(load_result("r.json"), "counts/l1d-read-misses/value"), 1);
+}
+
 int main(int argc, char **argv) {
     if (argc == 3) {
         first_seed = strtoull(argv[1], NULL, 10);
         seed_count = strtoull(argv[2], NULL, 10);
     }
-    const struct CMUnitTest tests[] = {cmocka_unit_test(hot_programs_match_the_plain_models)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hot_programs_match_the_plain_models),
+        cmocka_unit_test(a_signal_at_a_call_takes_back_only_what_the_call_has_logged),
+    };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

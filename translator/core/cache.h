@@ -54,6 +54,7 @@ struct block {
     uint32_t links;            /* the first of those that lead here, or 0 */
     uint32_t call_bytes;       /* metadata: what `call` was made from, in checked code */
     uint8_t failures;          /* of checks here */
+    uint8_t call_words;        /* that `call` logs, plus one; or 0 until there has been one */
     bool has_lookup_entry : 1; /* in the table of indirect branches */
     bool has_indirect_call : 1;
     bool has_kept_call : 1; /* later runs will load one with its part; see core/kept.c */

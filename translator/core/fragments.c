@@ -59,12 +59,20 @@ static const uint8_t *call_to_share(const struct fragment *fragment, const struc
     return takes_over ? NULL : block->call;
 }
 
+/* As `struct block` has it, for the call that is about to be emitted. */
+static uint8_t call_words_of(const struct fragment *fragment) {
+    return (uint8_t)(1 - fragment->emitter.now.buffer.words);
+}
+
 /* Blocks must be thrown away together, and weigh their call alike: one that was read from another
- * range may differ on whether it skips the procedure linkage table. */
-static bool may_share(const struct code_range *range, const struct block *block,
+ * range may differ on whether it skips the procedure linkage table. They must also have logged as
+ * much for it, since a signal takes that back. What came before can save a fetch or a push. */
+static bool may_share(const struct fragment *fragment, const struct block *block,
                       const struct instruction *call) {
+    const struct code_range *range = &fragment->range;
     return !(range->is_generated && range->end - range->start > PAGE_BYTES) &&
-           (!block->call || block->has_indirect_call == call->is_indirect);
+           (!block->call || block->has_indirect_call == call->is_indirect) &&
+           (!block->call_words || block->call_words == call_words_of(fragment));
 }
 
 /* The JIT fragment that has the call may not have run since that was changed. */
@@ -81,7 +89,7 @@ static bool emit_shared_call(struct fragment *fragment, const struct instruction
     emitter->context = 0; /* its return cannot tell */
     if (has_stale_call(block, call))
         block->call = NULL;
-    bool shares = may_share(&fragment->range, block, call);
+    bool shares = may_share(fragment, block, call);
     const uint8_t *shared =
         shares && fragment->tier != TIER_RECORDING ? call_to_share(fragment, block) : NULL;
     if (shared) {
@@ -93,8 +101,10 @@ static bool emit_shared_call(struct fragment *fragment, const struct instruction
     }
     fragment->calls[fragment->call_count++] =
         (struct entrance){call->pc, shares ? emitter->at : NULL};
-    if (shares)
+    if (shares) {
         block->has_indirect_call = call->is_indirect;
+        block->call_words = call_words_of(fragment);
+    }
     if (shares && fragment->range.may_change) {
         block->call_bytes = cache_add_metadata(call->bytes, sizeof call->bytes);
         jit_lend_call();
