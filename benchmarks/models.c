@@ -56,6 +56,11 @@ static void show_branches(void) {
 
 int main(void) {
     set_up_workloads();
+#ifdef __x86_64__
+    /* Valgrind shows OpenBLAS this CPU, and misses can be compared only for one kernel. */
+    if (__builtin_cpu_supports("avx2"))
+        setenv("OPENBLAS_CORETYPE", "Haswell", 1);
+#endif
     show_caches();
     show_branches();
     return 0;

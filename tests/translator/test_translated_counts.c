@@ -135,8 +135,9 @@ static void each_kind_of_branch(void **state) {
 
 static void calls_and_system_calls(void **state) {
     (void)state;
-    check_events("calls,syscalls", 0, branches, (const uint64_t[]){2, 0});
-    check_events("calls,syscalls,instructions", 0, system_calls, (const uint64_t[]){0, 2, 5 + 2});
+    check_events("calls,syscalls", 0, branches, (const uint64_t[EVENTS]){2, 0});
+    check_events("calls,syscalls,instructions", 0, system_calls,
+                 (const uint64_t[EVENTS]){0, 2, 5 + 2});
 }
 
 static void loads_and_stores(void **state) {
