@@ -6,6 +6,8 @@
 #define MANY_PROCESSES "sh -c 'for i in 1 2 3 4 5 6 7 8; do cat /dev/null; done'"
 #define FORKS_AND_GOES_ON                                                                          \
     "/usr/bin/python3 -c 'import os\nfor i in range(3): os.fork() or os._exit(0); os.wait()'"
+#define FLUSHES_AND_ENDS                                                                           \
+    "/usr/bin/python3 -c 'import os; os.open(\"/proc/self/mem\", os.O_RDWR); os._exit(0)'"
 #define LARGE "dd if=/dev/zero of=/dev/null bs=32M count=1"
 
 static json_t *result_of(int status, const char *options, const char *command) {
@@ -49,6 +51,8 @@ static void memory_and_faults_are_the_programs(void **state) {
     setenv("TALLYHO_TRANSLATION_CACHE", "off", 1);
     check_against_native(options[0], FORKS_AND_GOES_ON, 4);
     unsetenv("TALLYHO_TRANSLATION_CACHE");
+    /* The translator is smaller at the end than at the process's peak. */
+    check_against_native(options[0], FLUSHES_AND_ENDS, 1);
     check_against_native("profile --translate always -e instructions", LARGE, 1);
 }
 

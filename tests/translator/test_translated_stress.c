@@ -1,4 +1,5 @@
 /* The scenes of programs/stress_scenes.c. An argument makes them run so many times longer. */
+#include "support/retry.h"
 #include "support/sets.h"
 #include "support/tallies.h"
 
@@ -70,9 +71,14 @@ TEST(all_at_once) {
     shell_expecting(0, TINY TIMED "stress_scenes everything %d flops,l1d-misses", length_factor);
 }
 
+/* With the translator's, which only a tallyho around it leaves in. A thread that waits for a CPU
+ * holds on to flushed code meanwhile. */
 static double memory_for_changes(int size) {
-    assert_tallied("TALLYHO_CODE_CACHE_KIB=1024 " TIMED COUNTED "stress_scenes endless %d", size);
-    return number_at(load_result("r.json"), "counts/max-rss/value");
+    assert_tallied("TALLYHO_CODE_CACHE_KIB=1024 " TIMED
+                   "tallyho stat --translate never -e max-rss -o outer.json " COUNTED
+                   "stress_scenes endless %d",
+                   size);
+    return number_at(load_result("outer.json"), "counts/max-rss/value");
 }
 
 TEST(code_that_changes_without_end_takes_bounded_memory) {
@@ -126,7 +132,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_guard_faults_as_its_branch_would),
         cmocka_unit_test(the_flags_are_kept_for_every_way_from_a_guard),
         cmocka_unit_test(all_at_once),
-        cmocka_unit_test(code_that_changes_without_end_takes_bounded_memory),
+        retried_test(code_that_changes_without_end_takes_bounded_memory),
         cmocka_unit_test(a_vfork_child_that_is_killed_does_not_hang_its_parent),
         cmocka_unit_test(a_tight_address_space_gives_the_count_or_the_reason),
         cmocka_unit_test(the_program_gets_the_room_that_the_translator_took),

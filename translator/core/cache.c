@@ -8,6 +8,7 @@
 
 #include "core/kept.h"
 #include "core/layout.h"
+#include "core/overhead.h"
 #include "core/repeatable.h"
 #include "x86/emit.h"
 #include "x86/links.h"
@@ -238,6 +239,15 @@ static bool may_be_running(uint64_t generation) {
     return false;
 }
 
+static size_t arena_bytes(const struct generation *generation) {
+    size_t bytes = 0;
+    for (const struct arena *at = generation->arenas;
+         at < generation->arenas + generation->arena_count; at++)
+        bytes += (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) +
+                 at->states.used + at->state_runs.used;
+    return bytes;
+}
+
 void cache_free_retired(void) {
     ASSERT(engine_is_locked());
     struct generation *first = (struct generation *)retired.start, *kept = first;
@@ -249,6 +259,7 @@ void cache_free_retired(void) {
             kept++;
             continue;
         }
+        footprint_note_shrinking(arena_bytes(old));
         for (size_t i = 0; i < old->arena_count; i++) {
             unmap_pages(old->arenas[i].start, ARENA_BYTES);
             buffer_free(&old->arenas[i].states);
@@ -263,8 +274,9 @@ void cache_flush(void) {
     if (current.arena_count == 0)
         return;
     clear_table();
-    links_forget();
     kept_flush();
+    footprint_note_shrinking(arena_bytes(&current));
+    links_forget();
     buffer_free(&metadata);
     blocks_forget();
     if (buffer_reserve(&retired, sizeof current))
@@ -283,11 +295,7 @@ void cache_await_leavers(void) {
 }
 
 static size_t bytes_in_use(void) {
-    size_t bytes = links_bytes() + metadata.used + blocks_bytes();
-    for (const struct arena *at = current.arenas; at < current.arenas + current.arena_count; at++)
-        bytes += (size_t)(at->next - at->start) + (size_t)(at->next_stub - at->stubs) +
-                 at->states.used + at->state_runs.used;
-    return bytes;
+    return links_bytes() + metadata.used + blocks_bytes() + arena_bytes(&current);
 }
 
 /* Below the code there is usually a gap, where above it the heap or the stack will grow. A

@@ -55,9 +55,10 @@ static struct {
     uint64_t watched_faults; /* once it has forked: ours until then, and those seen since */
     uint64_t given_pages;    /* that were there at the start, for no fault of this process's */
     uint64_t unmapped_pages, reported_faults;
-    uint64_t spared_faults;    /* by huge pages */
-    uint64_t peak_bytes;       /* the program's */
-    struct rusage when_peaked; /* as of the last look at that */
+    uint64_t spared_faults;                /* by huge pages */
+    uint64_t peak_bytes;                   /* the program's */
+    uint64_t kernels_peak, outdated_bytes; /* its latest, and that from when we last shrank */
+    struct rusage when_peaked;             /* as of the last look at that */
 } account;
 
 static uint64_t count_exclusive(long pagemap, uint64_t address, size_t pages) {
@@ -118,13 +119,18 @@ static uint64_t status_bytes(const char *text, const char *name, size_t length) 
 
 #define STATUS_BYTES(text, name) status_bytes(text, name, sizeof(name) - 1)
 
-/* getrusage()'s peak will not do, as it survives exec. For the control segment, mincore() also
- * counts pages that only other processes map, so this trims `residency`. */
+/* getrusage()'s peak will not do, as it survives exec. Nor will one that has stood since before we
+ * shrank, within the error of the kernel's counters, so then the present size stands in. For the
+ * control segment, mincore() also counts pages that only other processes map, so this trims
+ * `residency`. */
 static bool note_peak(struct residency *residency) {
+    enum { ERROR_BYTES = 1 << 20 };
     char text[2048] = {0};
     if (!tr_read_at(AT_FDCWD, "/proc/thread-self/status", text, sizeof text - 1))
         return false;
-    uint64_t peak = STATUS_BYTES(text, "\nVmHWM:");
+    uint64_t peak = account.kernels_peak = STATUS_BYTES(text, "\nVmHWM:");
+    if (account.outdated_bytes && peak <= account.outdated_bytes + ERROR_BYTES)
+        peak = STATUS_BYTES(text, "\nVmRSS:");
     struct page_counts *shared = &residency->shared;
     shared->pages = MIN(shared->pages, STATUS_BYTES(text, "\nRssShmem:") / PAGE_BYTES);
     shared->groups = MIN(shared->groups, shared->pages / 2);
@@ -185,6 +191,14 @@ void footprint_note_call(const struct syscall *call) {
     account.when_peaked = now;
     if (measure_residency(&residency, -1))
         note_peak(&residency);
+}
+
+void footprint_note_shrinking(size_t bytes) {
+    enum { MUCH_BYTES = 512 << 10 };
+    struct residency residency;
+    if (account.process && bytes >= MUCH_BYTES && measure_residency(&residency, -1) &&
+        note_peak(&residency))
+        account.outdated_bytes = account.kernels_peak;
 }
 
 /* Each small private page has cost a fault. After a fork, only those have that parent and child no

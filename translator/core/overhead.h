@@ -39,6 +39,9 @@ long footprint_count_faults(void);
 /* After so many pages of ours have come in with one fault. */
 void footprint_note_huge(size_t pages);
 
+/* Before we free about so much, which may have been a part of the process's peak. */
+void footprint_note_shrinking(size_t bytes);
+
 /* Before a call of the program's about memory, which may end its peak. */
 void footprint_note_call(const struct syscall *call);
 
