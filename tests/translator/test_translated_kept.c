@@ -266,6 +266,7 @@ TEST(the_least_recently_used_go_first) {
 TEST(it_can_be_turned_off_or_have_no_home) {
     start_cold();
     assert_tallied("TALLYHO_TRANSLATION_CACHE=off " WHOLE);
+    assert_tallied("TALLYHO_TRANSLATION_CACHE=' Off\r' " WHOLE);
     assert_tallied("TALLYHO_TRANSLATION_CACHE=0 " WHOLE);
     assert_tallied("XDG_CACHE_HOME= HOME= " WHOLE);
     assert_tallied("XDG_CACHE_HOME= HOME=$PWD/absent " WHOLE);

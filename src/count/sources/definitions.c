@@ -167,8 +167,10 @@ void th_definition_note(const struct th_definition *definition, const struct tr_
 }
 
 static int read_kept_bytes(uint64_t *bytes) {
-    const char *text = th_setting("TALLYHO_TRANSLATION_CACHE") ?: "512M";
-    if (strcmp(text, "off") == 0 || (th_parse_size(text, bytes) && (!*bytes || *bytes >= 1 << 20)))
+    char copy[64];
+    snprintf(copy, sizeof copy, "%s", th_setting("TALLYHO_TRANSLATION_CACHE") ?: "512M");
+    const char *text = th_trim(copy);
+    if (th_same_name(text, "off") || (th_parse_size(text, bytes) && (!*bytes || *bytes >= 1 << 20)))
         return 0;
     return FAIL(EINVAL,
                 "TALLYHO_TRANSLATION_CACHE must be off, or a size of 1M or more, not \"%s\"", text);
