@@ -10,6 +10,7 @@
 #include "x86/guards.h"
 
 #include "x86/branches.h"
+#include "x86/operands.h"
 
 /* The guard of each passage in the trace in the making. Like the next, it is only used under the
  * lock. */
@@ -65,12 +66,12 @@ enum { UNKNOWN = -1, LARGEST_FRAME = 1024 };
 
 /* What a branch, a push or pop of a register, or an add or sub adds to rsp; or else 0. */
 static int32_t stack_step(const struct instruction *instruction) {
-    enum { WORD = sizeof(uint64_t), PUSH = 0x50, POP = 0x58, ADD = 0xc4, SUB = 0xec };
-    const uint8_t *bytes = instruction->bytes, *code = bytes + (bytes[0] == 0x41);
+    enum { WORD = sizeof(uint64_t), ADD = 0xc4, SUB = 0xec };
+    const uint8_t *bytes = instruction->bytes;
     if (instruction->kind == KIND_CALL || instruction->kind == KIND_RETURN)
         return instruction->kind == KIND_CALL ? -WORD : WORD + instruction->released_bytes;
-    if ((*code & 0xf0) == PUSH && bytes[0] != POP + RSP)
-        return *code < POP ? -WORD : WORD;
+    if (push_step(instruction))
+        return push_step(instruction);
     int32_t step = bytes[3] <= INT8_MAX ? bytes[3] : 0;
     if (bytes[1] == 0x81)
         memcpy(&step, bytes + 3, sizeof step);

@@ -77,3 +77,12 @@ void accesses_find(struct accesses *accesses, const struct instruction *instruct
 
 /* Whether it is clflush or its kin. */
 bool evicts_line(const struct instruction *instruction);
+
+/* What a push or a pop of a whole register adds to rsp, or 0 for any other instruction. */
+static inline int32_t push_step(const struct instruction *instruction) {
+    enum { PUSH = 0x50, POP = 0x58 };
+    const uint8_t *bytes = instruction->bytes;
+    if (instruction->length != 1 + (bytes[0] == (0x40 | REX_B)) || bytes[0] == POP + RSP)
+        return 0;
+    return (instruction->opcode & ~7) == PUSH ? -8 : (instruction->opcode & ~7) == POP ? 8 : 0;
+}

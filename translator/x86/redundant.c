@@ -61,18 +61,9 @@ static void add_access(struct run *run, const struct source_block *block, size_t
     run->span = whole;
 }
 
-/* What a push or a pop of a whole register adds to rsp, or 0 for any other instruction. */
-static int64_t stack_step(const struct instruction *instruction) {
-    enum { PUSH = 0x50, POP = 0x58 };
-    const uint8_t *bytes = instruction->bytes;
-    if (instruction->length != 1 + (bytes[0] == (0x40 | REX_B)) || bytes[0] == POP + RSP)
-        return 0;
-    return (instruction->opcode & ~7) == PUSH ? -8 : (instruction->opcode & ~7) == POP ? 8 : 0;
-}
-
 static void follow_registers(struct run *run, const struct instruction *instruction) {
     int8_t base = run->address.base, index = run->address.index;
-    int64_t step = base == RSP ? stack_step(instruction) : 0;
+    int64_t step = base == RSP ? push_step(instruction) : 0;
     run->moved += step;
     if ((base != NO_REGISTER && !step && instruction->registers_written & 1U << base) ||
         (index != NO_REGISTER && instruction->registers_written & 1U << index))
