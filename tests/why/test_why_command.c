@@ -16,6 +16,13 @@ static void need_both_runs(void) {
     need_translated_commands();
 }
 
+static void need_plain_kernels(void) {
+    need_both_runs();
+#ifdef TALLYHO_SANITIZED
+    skip_because("the sanitizer's start-up outweighs the kernels");
+#endif
+}
+
 static void set_value(struct th_result *result, struct th_figures *figures, const char *name,
                       struct th_number value) {
     th_figures_set(&result->arena, figures, (struct th_figure){name, .value = value});
@@ -64,10 +71,7 @@ static void each_kernel_gets_its_finding_at_its_line(void **state) {
         {"bandwidth", "in read_one_field", "a stream of data"},
         {"latency", "in follow_links", "one miss at a time"},
         {"allocator", "in borrow_often", "in the memory allocator"}};
-    need_both_runs();
-#ifdef TALLYHO_SANITIZED
-    skip_because("the sanitizer's start-up outweighs the kernels");
-#endif
+    need_plain_kernels();
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
         struct th_result result;
         find_as_if_exact(kernels[i][0], &result);
@@ -85,10 +89,7 @@ static void each_kernel_gets_its_finding_at_its_line(void **state) {
 static void the_evidence_is_the_cause_and_not_what_waits_for_it(void **state) {
     (void)state;
     struct th_result result;
-    need_both_runs();
-#ifdef TALLYHO_SANITIZED
-    skip_because("the sanitizer's start-up outweighs the kernels");
-#endif
+    need_plain_kernels();
     find_as_if_exact("quotients", &result);
     const struct th_finding *finding = finding_of(&result, "divider");
     assert_contains(finding->evidence, "`divsd ");
@@ -127,10 +128,7 @@ static void samples_in_a_stub_count_at_its_caller(void **state) {
 static void sharing_names_the_variable_and_both_writers(void **state) {
     (void)state;
     struct th_result result;
-    need_both_runs();
-#ifdef TALLYHO_SANITIZED
-    skip_because("the sanitizer's start-up outweighs the kernels");
-#endif
+    need_plain_kernels();
     find_as_if_exact("sharing", &result);
     const struct th_finding *finding = finding_of(&result, "sharing");
     assert_string_equal(finding->variable, "neighbours");
